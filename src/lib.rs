@@ -1,0 +1,2 @@
+//! Internals of the `upheaval` binary, exposed for its tests. Nothing here is a stable API.
+#![doc(hidden)]
