@@ -1,2 +1,4 @@
 //! Internals of the `upheaval` binary, exposed for its tests. Nothing here is a stable API.
 #![doc(hidden)]
+
+pub mod config;
