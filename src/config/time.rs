@@ -1,0 +1,132 @@
+//! Durations, ranges of them, times of day and time zones.
+
+use std::time::Duration;
+
+use jiff::{civil, tz::TimeZone};
+
+use super::{
+    Span,
+    error::{Slip, closest, slip},
+    values::{is_digits, quoted},
+};
+
+/// Ten years: no sum of a few of these, added to the present, can overflow.
+const LONGEST: Duration = Duration::from_secs(315_576_000);
+const EXAMPLES: &str = "write it like 90s, 5m or 1h 30m";
+
+/// Splits the text itself, because humantime reads `1 5m` as 15 minutes and `5M` as months.
+pub(super) fn duration(text: &str) -> Result<Duration, Slip> {
+    if text == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let refuse = |why: &str, fix: String| slip(format!("{} {why}", quoted(text)), fix);
+    let mut total = Duration::ZERO;
+    let mut rest = text;
+    loop {
+        let (number, after) = take(rest, |c| c.is_ascii_digit() || c == '.');
+        let (unit, after) = take(after, char::is_alphabetic);
+        if !number.splitn(2, '.').all(is_digits) || (unit.is_empty() && !after.is_empty()) {
+            return Err(refuse("is not a duration", EXAMPLES.into()));
+        }
+        if unit.is_empty() {
+            return Err(refuse("has no unit", format!("did you mean `{text}s` or `{text}m`?")));
+        }
+        if unit == "M" || unit.to_lowercase().starts_with("month") {
+            let fix = format!("write `{number}m` for minutes, or give it in days");
+            return Err(refuse("would be read as months", fix));
+        }
+        let too_long = || refuse("is longer than the limit of ten years", "shorten it".into());
+        total += match humantime::parse_duration(&format!("{number}{}", unit.to_lowercase())) {
+            Ok(part) if part <= LONGEST.saturating_sub(total) => part,
+            Err(humantime::DurationError::UnknownUnit { .. }) => {
+                return Err(refuse("has an unknown unit", "use ms, s, m, h, d or w".into()));
+            }
+            Err(_) if number.contains('.') => {
+                return Err(refuse("cannot be held exactly", "use whole numbers".into()));
+            }
+            _ => return Err(too_long()),
+        };
+        if after.is_empty() {
+            return Ok(total);
+        }
+        rest = after;
+    }
+}
+
+/// The leading run of `wanted` characters, and what follows it after any spaces.
+fn take(text: &str, wanted: impl Fn(char) -> bool) -> (&str, &str) {
+    let (run, rest) = text.split_at(text.find(|c| !wanted(c)).unwrap_or(text.len()));
+    (run, rest.trim_start())
+}
+
+pub(super) fn timeout(text: &str) -> Result<Duration, Slip> {
+    let limit = duration(text)?;
+    if limit < Duration::from_millis(1) {
+        return Err(slip(
+            format!("a limit of {} would run out at once", quoted(text)),
+            "give a longer one, or remove the key; zero does not mean unlimited",
+        ));
+    }
+    Ok(limit)
+}
+
+pub(super) fn span(text: &str) -> Result<Span, Slip> {
+    let Some((low, high)) = text.split_once("..") else {
+        let mistaken =
+            ["-", "\u{2013}", "\u{2026}", " to "].iter().find_map(|s| text.split_once(s));
+        if let Some((low, high)) = mistaken.filter(|(low, _)| !low.is_empty()) {
+            let fix = format!("did you mean `{}..{}`?", low.trim(), high.trim());
+            return Err(slip(format!("{} is not a range", quoted(text)), fix));
+        }
+        return duration(text).map(|only| Span { min: only, max: only });
+    };
+    let (low, high) = (low.trim(), high.trim());
+    if low.is_empty() || high.is_empty() || high.starts_with('.') {
+        let fix = "write both ends with two dots between, like 5m..15m";
+        return Err(slip(format!("{} is not a range", quoted(text)), fix));
+    }
+    let (min, max) = (duration(low)?, duration(high)?);
+    if min > max {
+        let fix = format!("did you mean `{high}..{low}`?");
+        return Err(slip(format!("the range {} is reversed", quoted(text)), fix));
+    }
+    Ok(Span { min, max })
+}
+
+pub(super) fn show(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string()
+}
+
+pub(super) fn time_of_day(text: &str) -> Result<civil::Time, Slip> {
+    let part = |digits: &str, shortest| {
+        (is_digits(digits) && (shortest..=2).contains(&digits.len()))
+            .then(|| digits.parse().ok())?
+    };
+    let time = match text.split(':').collect::<Vec<_>>()[..] {
+        [hour, minute] | [hour, minute, "00"] => match (part(hour, 1), part(minute, 2)) {
+            (Some(24), Some(0)) => Some(civil::Time::midnight()),
+            (Some(hour), Some(minute)) => civil::Time::new(hour, minute, 0, 0).ok(),
+            _ => None,
+        },
+        _ => None,
+    };
+    time.ok_or_else(|| {
+        let fix = "write hours and minutes on the 24-hour clock, in quotes, like \"16:30\"";
+        slip(format!("{} is not a time of day", quoted(text)), fix)
+    })
+}
+
+pub(super) fn zone(text: &str) -> Result<TimeZone, Slip> {
+    if ["UTC", "Etc/UTC"].iter().any(|name| name.eq_ignore_ascii_case(text)) {
+        return Ok(TimeZone::UTC);
+    }
+    TimeZone::get(text).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+        let names: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let fix = match closest(text, names.iter().map(String::as_str).filter(|n| n.contains('/')))
+        {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "write an IANA name, like Europe/Berlin or America/New_York".into(),
+        };
+        slip(format!("{} is not a time zone", quoted(text)), fix)
+    })
+}

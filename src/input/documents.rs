@@ -1,0 +1,123 @@
+//! YAML and JSON, parsed within limits.
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{
+    Budget, DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, Options, budget::BudgetBreach,
+};
+
+use super::{MIB, printable};
+
+const MAX_DEPTH: usize = 64;
+const MAX_VALUES_FROM_ALIASES: usize = 100_000;
+
+/// What a file is read as, which sets its limits and its dialect.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Drill,
+    Kubeconfig,
+    Dump,
+}
+
+impl Kind {
+    pub(super) fn max_bytes(self) -> usize {
+        match self {
+            Self::Drill => MIB,
+            Self::Kubeconfig => 32 * MIB,
+            Self::Dump => 256 * MIB,
+        }
+    }
+
+    fn max_values(self) -> usize {
+        match self {
+            Self::Drill => 100_000,
+            Self::Kubeconfig => 1_000_000,
+            Self::Dump => 10_000_000,
+        }
+    }
+
+    fn options(self) -> Options {
+        let mut budget = Budget::default();
+        budget.max_depth = MAX_DEPTH;
+        budget.max_nodes = self.max_values();
+        budget.max_documents = self.max_values();
+        budget.max_events = 4 * self.max_values();
+        budget.max_total_scalar_bytes = 2 * self.max_bytes();
+        // One anchor used by every entry is ordinary; what aliases expand to is limited instead.
+        budget.enforce_alias_anchor_ratio = false;
+
+        let mut options = Options::default();
+        options.budget = Some(budget);
+        options.alias_limits.max_total_replayed_events = MAX_VALUES_FROM_ALIASES;
+        options.emit_comments = false;
+        options.with_snippet = false;
+        options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
+        options.reject_unsupported_tags = self == Self::Drill;
+        // kubectl reads `yes` as true, and lets the last of two equal keys win.
+        options.strict_booleans = self != Self::Kubeconfig;
+        if self == Self::Kubeconfig {
+            options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+        }
+        options
+    }
+}
+
+/// Never quotes a value, which could be a credential.
+#[derive(Debug, thiserror::Error)]
+#[error("{line}:{column}: {cause}; {fix}")]
+pub struct SyntaxError {
+    pub line: u64,
+    pub column: u64,
+    pub cause: String,
+    pub fix: &'static str,
+}
+
+/// Every document of `text` that is not empty.
+pub fn documents<T: DeserializeOwned>(text: &str, kind: Kind) -> Result<Vec<T>, SyntaxError> {
+    serde_saphyr::from_multiple_with_options(text, kind.options()).map_err(|error| {
+        let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
+        let (cause, fix) = explain(&error, kind);
+        SyntaxError { line, column, cause: printable(&cause), fix }
+    })
+}
+
+fn explain(error: &Error, kind: Kind) -> (String, &'static str) {
+    const WRONG_FILE: &str = "check that it is the right file";
+    const LAYOUT: &str = "check the indentation (spaces, not tabs), quotes and brackets here \
+                          and on the line before";
+    match error.without_snippet() {
+        Error::AliasError { error, .. } => explain(error, kind),
+        Error::DuplicateMappingKey { key, .. } => (
+            format!("the key `{}` is repeated", key.as_deref().unwrap_or_default()),
+            match kind {
+                Kind::Dump => "put a line with `---` between objects",
+                Kind::Drill | Kind::Kubeconfig => "keep one of them",
+            },
+        ),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            (format!("nesting is deeper than the limit of {MAX_DEPTH} levels"), WRONG_FILE)
+        }
+        Error::Budget { .. } => (
+            format!(
+                "with its aliases expanded, the file is past the limit of {} values or {} MiB",
+                kind.max_values(),
+                2 * kind.max_bytes() / MIB
+            ),
+            WRONG_FILE,
+        ),
+        Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => (
+            format!("aliases expand past the limit of {MAX_VALUES_FROM_ALIASES} values"),
+            WRONG_FILE,
+        ),
+        Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => (
+            "this alias names no anchor that ends before it".into(),
+            "put text that starts with `*` in quotes",
+        ),
+        Error::UnsupportedTag { .. } => {
+            ("YAML reads this as a tag".into(), "put text that starts with `!` in quotes")
+        }
+        Error::ExternalMessage { msg, .. } => (format!("not valid YAML or JSON: {msg}"), LAYOUT),
+        Error::SerdeMissingField { field, .. } => (format!("`{field}` is missing"), "add it"),
+        Error::Unexpected { expected, .. } => (format!("expected {expected}"), LAYOUT),
+        _ => ("this value is not of the type that belongs here".into(), LAYOUT),
+    }
+}
