@@ -1,5 +1,6 @@
 //! Internals of the `upheaval` binary, exposed for its tests. Nothing here is a stable API.
 #![doc(hidden)]
 
+pub mod cluster;
 pub mod config;
 pub mod input;

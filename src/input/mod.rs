@@ -1,6 +1,7 @@
 //! The one place that turns a path into text, and text into documents.
 
 mod documents;
+pub mod dump;
 
 use std::{
     fs::File,
@@ -22,6 +23,8 @@ pub enum Error {
     NotText { name: String, line: usize },
     #[error("{name}:{cause}")]
     Syntax { name: String, cause: SyntaxError },
+    #[error("{name} holds no Kubernetes objects; save them with `-o yaml` or `-o json`")]
+    NoObjects { name: String },
 }
 
 /// Reads a drill file or one of its size. `-` is standard input.

@@ -1,0 +1,103 @@
+//! kube's errors, reworded with a remedy and without the text that they quote.
+
+use std::io::{self, Write};
+
+use kube::{
+    client::AuthError,
+    config::{ExecConfig, KubeconfigError, LoadDataError},
+};
+use tower::BoxError;
+
+use crate::input::printable;
+
+pub(super) const FRESH_COPY: &str = "log in again, or get a fresh copy of the kubeconfig";
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(super) String);
+
+pub(super) fn refuse(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Error {
+    Error(printable(&format!("{}; {}", cause.as_ref(), fix.as_ref())))
+}
+
+pub(super) fn bad_token() -> Error {
+    refuse("the token has a line break or a control character in it", FRESH_COPY)
+}
+
+pub(super) fn unloadable(error: &KubeconfigError) -> Error {
+    let (key, cause) = match error {
+        KubeconfigError::LoadCertificateAuthority(cause) => ("certificate-authority", cause),
+        KubeconfigError::LoadClientCertificate(cause) => ("client-certificate", cause),
+        KubeconfigError::LoadClientKey(cause) => ("client-key", cause),
+        _ => return refuse("the kubeconfig cannot be used", FRESH_COPY),
+    };
+    match cause {
+        LoadDataError::DecodeBase64(_) => refuse(format!("`{key}-data` is not base64"), FRESH_COPY),
+        // The path is left out: it may be the key itself, pasted in the wrong place.
+        LoadDataError::ReadFile(cause, _) => refuse(
+            format!("cannot read the file that `{key}` names: {cause}"),
+            "correct the path, which is relative to the kubeconfig",
+        ),
+        LoadDataError::NoBase64DataOrFile => {
+            refuse(format!("`{key}` is missing"), "give both the client certificate and its key")
+        }
+    }
+}
+
+pub(super) fn explain(error: &kube::Error, exec: Option<&ExecConfig>) -> Error {
+    match error {
+        kube::Error::Auth(error) => explain_auth(error, exec),
+        kube::Error::InferKubeconfig(error) => unloadable(error),
+        kube::Error::RustlsTls(error) => match error.to_string() {
+            cause if cause.contains("UnsupportedCertVersion") => refuse(
+                "the client certificate is X.509 version 1, which kubectl takes and rustls does not",
+                "issue it again as version 3 (with extendedKeyUsage=clientAuth), or use a token \
+                 from `kubectl create token`",
+            ),
+            // The parser's message can hold a line of the key.
+            cause if cause.contains("PEM") => {
+                refuse("the client certificate or key is missing, encrypted or not PEM", FRESH_COPY)
+            }
+            cause => refuse(
+                format!("cannot set up TLS: {cause}"),
+                "check the kubeconfig's certificates, key and `tls-server-name`",
+            ),
+        },
+        kube::Error::ProxyProtocolUnsupported { .. }
+        | kube::Error::ProxyProtocolDisabled { .. } => {
+            refuse("the proxy's protocol is not supported", "use http, https or socks5")
+        }
+        other => refuse(format!("cannot set up the client: {other}"), "check the kubeconfig"),
+    }
+}
+
+fn explain_auth(error: &AuthError, exec: Option<&ExecConfig>) -> Error {
+    const TRY_IT: &str = "log in again, and check that `kubectl version` works";
+    let plugin = exec.and_then(|exec| exec.command.as_deref()).unwrap_or_default();
+    match error {
+        AuthError::AuthExecStart(cause) => {
+            let hint = exec.and_then(|exec| exec.install_hint.as_deref());
+            let hint = hint.unwrap_or("install it, or correct `exec.command` or PATH");
+            let hint = Vec::from_iter(hint.split_whitespace()).join(" ");
+            refuse(format!("cannot start the credential plugin `{plugin}`: {cause}"), hint)
+        }
+        AuthError::AuthExecRun { cmd, out } => {
+            // Passed on as kubectl does, but kept out of the error, which may be stored.
+            io::stderr().write_all(&out.stderr).ok();
+            refuse(format!("the credential plugin `{cmd}` failed ({})", out.status), TRY_IT)
+        }
+        AuthError::AuthExecParse(_) | AuthError::ExecPluginFailed => {
+            refuse(format!("the credential plugin `{plugin}` printed no ExecCredential"), TRY_IT)
+        }
+        AuthError::InvalidBearerToken(_) => bad_token(),
+        other => refuse(format!("cannot get credentials: {other}"), TRY_IT),
+    }
+}
+
+/// A plugin also runs in mid-drill, to renew its token, and kube's error holds all it printed.
+pub(super) fn without_output(error: BoxError, exec: Option<&ExecConfig>) -> BoxError {
+    match error.downcast_ref::<AuthError>() {
+        Some(error) => Box::new(AuthError::AuthExec(explain_auth(error, exec).0)),
+        None => error,
+    }
+}

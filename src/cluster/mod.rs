@@ -1,0 +1,3 @@
+//! All that talks to Kubernetes.
+
+pub mod kubeconfig;

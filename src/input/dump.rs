@@ -1,0 +1,166 @@
+//! Kubernetes objects from saved files: `oc get -o yaml` or JSON, or a must-gather tree.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{Error, Kind, documents, is_stdin, name_of, read_text};
+
+#[derive(Debug, Default)]
+pub struct Dump {
+    /// Each wanted object once, with its kind, ordered by kind, namespace and name.
+    pub objects: Vec<(String, Value)>,
+    /// What was skipped or looks incomplete, a line each.
+    pub warnings: Vec<String>,
+}
+
+/// Reads files, folders and `-`. Of two copies of an object, the one read later stays.
+pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, Error> {
+    let mut reader = Reader {
+        wanted: &wanted,
+        objects: BTreeMap::new(),
+        warnings: Vec::new(),
+        visited: BTreeSet::new(),
+    };
+    for path in paths {
+        if !is_stdin(path) && path.is_dir() {
+            reader.folder(path)?;
+        } else if !reader.file(path)? {
+            return Err(Error::NoObjects { name: name_of(path) });
+        }
+    }
+    let objects = reader.objects.into_iter().map(|([kind, ..], object)| (kind, object)).collect();
+    Ok(Dump { objects, warnings: reader.warnings })
+}
+
+struct Reader<'a> {
+    wanted: &'a dyn Fn(&str) -> bool,
+    /// By kind, namespace and name.
+    objects: BTreeMap<[String; 3], Value>,
+    warnings: Vec<String>,
+    visited: BTreeSet<PathBuf>,
+}
+
+impl Reader<'_> {
+    fn folder(&mut self, folder: &Path) -> Result<(), Error> {
+        let unreadable = |cause| Error::Unreadable { name: name_of(folder), cause };
+        if !self.visited.insert(folder.canonicalize().map_err(unreadable)?) {
+            return Ok(());
+        }
+        let entries = fs::read_dir(folder).and_then(|entries| {
+            entries.map(|entry| Ok(entry?.path())).collect::<io::Result<BTreeSet<_>>>()
+        });
+        for path in entries.map_err(unreadable)?.iter().filter(|path| !is_hidden_or_logs(path)) {
+            let outcome = if path.is_dir() {
+                self.folder(path)
+            } else if has_dump_extension(path) && (path.is_file() || !path.exists()) {
+                // A named pipe would block, while a broken link deserves its warning.
+                self.file(path).map(drop)
+            } else {
+                continue;
+            };
+            self.warnings.extend(outcome.err().map(|error| format!("skipped: {error}")));
+        }
+        Ok(())
+    }
+
+    /// False if the file holds something, and none of it is from Kubernetes.
+    fn file(&mut self, path: &Path) -> Result<bool, Error> {
+        let name = name_of(path);
+        let documents: Vec<Value> =
+            documents(&separate_json(&read_text(path, Kind::Dump)?), Kind::Dump)
+                .map_err(|cause| Error::Syntax { name: name.clone(), cause })?;
+        let mut recognised = documents.is_empty();
+        if documents.is_empty() {
+            self.warnings.push(format!("{name} is empty"));
+        }
+        for document in documents {
+            recognised |= self.take(document, &name);
+        }
+        Ok(recognised)
+    }
+
+    /// Whether `value` is an object or a list of them, wanted or not.
+    fn take(&mut self, mut value: Value, file: &str) -> bool {
+        if let Value::Array(items) = value {
+            let empty = items.is_empty();
+            return items.into_iter().map(|item| self.take(item, file)).filter(|is| *is).count()
+                > 0
+                || empty;
+        }
+        let kind = text(&value, "/kind");
+        let version = text(&value, "/apiVersion");
+        let item_kind = kind.strip_suffix("List");
+        if let Some(Value::Array(items)) = value.get_mut("items")
+            && (item_kind.is_some() || (kind.is_empty() && !version.is_empty()))
+        {
+            if item_kind.is_none() {
+                // A List's own kind comes after its items.
+                self.warnings.push(format!("{file} has a list with no kind: it may be cut short"));
+            }
+            let mut unread = 0;
+            for mut item in std::mem::take(items) {
+                if let (Some(fields), Some(kind)) =
+                    (item.as_object_mut(), item_kind.filter(|kind| !kind.is_empty()))
+                {
+                    fields.entry("kind").or_insert(kind.into());
+                    fields.entry("apiVersion").or_insert(version.as_str().into());
+                }
+                unread += usize::from(!self.take(item, file));
+            }
+            if unread > 0 {
+                self.warnings.push(format!("{file}: skipped {unread} of a list's items: no kind"));
+            }
+            return true;
+        }
+        if kind.is_empty() {
+            return false;
+        }
+        // OpenShift has a setting named `cluster` whose kind is also Node.
+        let namesake = kind == "Node" && version.contains('/');
+        if (self.wanted)(&kind) && !namesake {
+            let key = [kind, text(&value, "/metadata/namespace"), text(&value, "/metadata/name")];
+            self.objects.insert(key, value);
+        }
+        true
+    }
+}
+
+fn text(value: &Value, pointer: &str) -> String {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
+}
+
+/// `jq` and `oc get --watch` print JSON values one after another, where YAML wants a marker.
+fn separate_json(text: &str) -> Cow<'_, str> {
+    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let mut values = Vec::new();
+    let mut rest = text;
+    while rest.trim_start().starts_with('{') && matches!(stream.next(), Some(Ok(_))) {
+        let (value, after) = rest.split_at(stream.byte_offset() - (text.len() - rest.len()));
+        values.push(value);
+        rest = after;
+    }
+    if values.len() > 1 && rest.trim().is_empty() {
+        values.join("\n---\n").into()
+    } else {
+        text.into()
+    }
+}
+
+fn has_dump_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// A must-gather keeps logs in `logs`, `audit_logs` and the like. A namespace may be named so too.
+fn is_hidden_or_logs(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_namespace = path.parent().is_some_and(|parent| parent.ends_with("namespaces"));
+    name.starts_with('.') || name.ends_with("_logs") || (name == "logs" && !is_namespace)
+}
