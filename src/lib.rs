@@ -3,4 +3,5 @@
 
 pub mod cluster;
 pub mod config;
+pub mod drill;
 pub mod input;

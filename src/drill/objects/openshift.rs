@@ -1,0 +1,197 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Conditions, Meta, lenient_time, nullable};
+
+/// Either part may be empty while it is not known.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Release {
+    #[serde(deserialize_with = "nullable")]
+    pub version: String,
+    #[serde(deserialize_with = "nullable")]
+    pub image: String,
+}
+
+impl Release {
+    pub fn digest(&self) -> Option<&str> {
+        self.image.rsplit_once('@').map(|(_, digest)| digest)
+    }
+
+    /// By digest where there is one, since mirrors change the repository.
+    pub fn same_as(&self, other: &Self) -> bool {
+        if self.image.is_empty() || other.image.is_empty() {
+            return !self.version.is_empty() && self.version == other.version;
+        }
+        self.digest().unwrap_or(&self.image) == other.digest().unwrap_or(&other.image)
+    }
+
+    pub fn label(&self) -> &str {
+        if self.version.is_empty() { &self.image } else { &self.version }
+    }
+}
+
+/// `spec.desiredUpdate`. Every key is always written: in a merge patch an omitted one would survive.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DesiredUpdate {
+    #[serde(deserialize_with = "nullable")]
+    pub architecture: String,
+    #[serde(flatten)]
+    pub release: Release,
+    pub force: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ClusterVersion {
+    pub metadata: Meta,
+    pub spec: VersionSpec,
+    #[serde(deserialize_with = "nullable")]
+    pub status: VersionStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VersionSpec {
+    #[serde(rename = "clusterID")]
+    pub cluster_id: String,
+    pub desired_update: Option<DesiredUpdate>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VersionStatus {
+    pub desired: Release,
+    /// Newest first.
+    #[serde(deserialize_with = "nullable")]
+    pub history: Vec<HistoryEntry>,
+    #[serde(deserialize_with = "nullable")]
+    pub available_updates: Vec<Release>,
+    pub observed_generation: i64,
+    pub conditions: Conditions,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct HistoryEntry {
+    pub state: String,
+    #[serde(flatten)]
+    pub release: Release,
+    #[serde(deserialize_with = "lenient_time")]
+    pub started_time: Option<Timestamp>,
+    /// Also set on an entry that was abandoned, so it never means success.
+    #[serde(deserialize_with = "lenient_time")]
+    pub completion_time: Option<Timestamp>,
+}
+
+impl HistoryEntry {
+    pub fn completed(&self) -> bool {
+        self.state == "Completed"
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ClusterOperator {
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    pub status: OperatorStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct OperatorStatus {
+    #[serde(deserialize_with = "nullable")]
+    pub versions: Vec<OperandVersion>,
+    pub conditions: Conditions,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct OperandVersion {
+    pub name: String,
+    pub version: String,
+}
+
+impl ClusterOperator {
+    pub fn operand(&self, name: &str) -> Option<&str> {
+        let operand = self.status.versions.iter().find(|operand| operand.name == name)?;
+        Some(operand.version.as_str()).filter(|version| !version.is_empty())
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Pool {
+    pub metadata: Meta,
+    pub spec: PoolSpec,
+    #[serde(deserialize_with = "nullable")]
+    pub status: PoolStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct PoolSpec {
+    pub paused: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PoolStatus {
+    pub observed_generation: i64,
+    pub machine_count: i64,
+    pub updated_machine_count: i64,
+    pub conditions: Conditions,
+}
+
+impl Pool {
+    /// Why the pool is not done. A paused one is done.
+    pub fn unfinished(&self) -> Option<String> {
+        let PoolStatus { observed_generation, machine_count, updated_machine_count, conditions } =
+            &self.status;
+        let why = if self.spec.paused {
+            return None;
+        } else if let Some(degraded) = conditions.when("Degraded", true) {
+            format!(
+                "is degraded: {}",
+                conditions.when("NodeDegraded", true).unwrap_or(degraded).words()
+            )
+        } else if *observed_generation < self.metadata.generation {
+            "has not seen its latest configuration".to_owned()
+        } else if conditions.is_true("Updating") || !conditions.is_true("Updated") {
+            format!("has updated {updated_machine_count} of {machine_count} nodes")
+        } else {
+            return None;
+        };
+        Some(format!("pool {} {why}", self.metadata.name))
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Infrastructure {
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    pub status: InfrastructureStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InfrastructureStatus {
+    pub control_plane_topology: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Etcd {
+    pub metadata: Meta,
+    #[serde(deserialize_with = "nullable")]
+    pub status: EtcdStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct EtcdStatus {
+    pub conditions: Conditions,
+}

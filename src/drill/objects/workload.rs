@@ -1,0 +1,144 @@
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Conditions, Meta, PodSpec, nullable};
+
+/// A Deployment, a StatefulSet or a DaemonSet.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "WireController")]
+pub struct Controller {
+    pub metadata: Meta,
+    pub spec: ControllerSpec,
+    pub status: ControllerStatus,
+    /// The field manager that set each container's image.
+    pub image_managers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControllerSpec {
+    pub replicas: Option<u32>,
+    pub paused: bool,
+    pub min_ready_seconds: u32,
+    pub selector: Selector,
+    pub template: Template,
+    #[serde(alias = "updateStrategy")]
+    pub strategy: Strategy,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Template {
+    pub spec: PodSpec,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Strategy {
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[serde(deserialize_with = "nullable")]
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct RollingUpdate {
+    pub partition: u32,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ControllerStatus {
+    pub observed_generation: i64,
+    pub replicas: u32,
+    pub ready_replicas: u32,
+    #[serde(alias = "updatedNumberScheduled")]
+    pub updated_replicas: u32,
+    #[serde(alias = "numberAvailable")]
+    pub available_replicas: u32,
+    pub desired_number_scheduled: u32,
+    pub current_revision: String,
+    pub update_revision: String,
+    pub conditions: Conditions,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Selector {
+    #[serde(deserialize_with = "nullable")]
+    match_labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "nullable")]
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Requirement {
+    key: String,
+    operator: String,
+    #[serde(deserialize_with = "nullable")]
+    values: Vec<String>,
+}
+
+impl Selector {
+    /// As the `labelSelector` parameter spells it.
+    pub fn query(&self) -> String {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(
+            |Requirement { key, operator, values }| match operator.as_str() {
+                "Exists" => key.clone(),
+                "DoesNotExist" => format!("!{key}"),
+                set => format!("{key} {} ({})", set.to_lowercase(), values.join(",")),
+            },
+        );
+        labels.chain(expressions).collect::<Vec<_>>().join(",")
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireController {
+    metadata: ManagedMeta,
+    spec: ControllerSpec,
+    status: ControllerStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedMeta {
+    #[serde(flatten)]
+    meta: Meta,
+    #[serde(deserialize_with = "nullable")]
+    managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    manager: String,
+    fields_v1: Value,
+}
+
+impl From<WireController> for Controller {
+    fn from(WireController { metadata, spec, status }: WireController) -> Self {
+        let manager_of = |container: &str| {
+            let owns = |fields: &&ManagedFields| {
+                ["containers", "initContainers"].iter().any(|list| {
+                    let path = format!(
+                        r#"/f:spec/f:template/f:spec/f:{list}/k:{{"name":"{container}"}}/f:image"#
+                    );
+                    fields.fields_v1.pointer(&path).is_some()
+                })
+            };
+            metadata.managed_fields.iter().rfind(owns).map(|fields| fields.manager.clone())
+        };
+        let containers = spec.template.spec.images().into_keys();
+        let image_managers = containers
+            .filter_map(|name| manager_of(&name).map(|manager| (name, manager)))
+            .collect();
+        Self { metadata: metadata.meta, spec, status, image_managers }
+    }
+}

@@ -1,0 +1,372 @@
+//! The stored format of the journal and the checkpoint. Every later release must read what is
+//! written here: add variants and optional fields, and change nothing else.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, Totals};
+use crate::{
+    config::RebootMode,
+    drill::objects::{DesiredUpdate, Release},
+};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub seq: u64,
+    pub at: Timestamp,
+    /// The latest round that had started, or 0.
+    pub round: u64,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    RunStarted(Box<Header>),
+    /// Stands for the rounds that are no longer kept.
+    Pruned(Box<Totals>),
+    Resumed {
+        unobserved_since: Timestamp,
+        from_checkpoint: bool,
+    },
+    Interrupted {
+        signal: String,
+    },
+    Notice {
+        message: String,
+    },
+    Paused {
+        paused: bool,
+    },
+    Aborted,
+    /// Why the next round has not started.
+    Idle {
+        reason: IdleReason,
+        message: String,
+    },
+    /// With the check that ended it between rounds, if one did.
+    RunEnded {
+        check: Option<Check>,
+    },
+
+    RoundStarted(Box<Plan>),
+    /// Copied from the annotation, so it is recorded only for a request that took effect.
+    Requested(Box<Mark>),
+    /// `to` is the round's target, as the cluster resolved it.
+    Accepted {
+        to: Release,
+    },
+    RollbackDue {
+        cause: RollbackCause,
+    },
+    Reached,
+    PoolsDone,
+    Settled,
+    Checked(Check),
+    RoundEnded,
+
+    Progress(Progress),
+    Component(Component),
+    Node(NodeState),
+    Waiting {
+        on: String,
+    },
+    Refusal {
+        words: Option<String>,
+    },
+    /// Why the cluster cannot be read, or nothing when it can again.
+    Sight {
+        problem: Option<String>,
+    },
+    /// What breaks the settle period, or nothing when an unbroken stretch begins.
+    Health {
+        problem: Option<String>,
+    },
+    PodMix {
+        workload: String,
+        mix: PodMix,
+    },
+
+    /// `reason` is absent when the hold ends.
+    Hold {
+        reason: Option<String>,
+        message: String,
+    },
+    /// Whether one of `reboots.during` is updating.
+    Window {
+        open: bool,
+    },
+    RebootRequested(Box<RebootIntent>),
+    /// The machine-config operator took the node while our reboot was in flight.
+    RebootContested,
+    /// etcd's signals showed a member missing, so they are not older than the reboot.
+    RebootSeenByEtcd,
+    RebootWithdrawn {
+        reason: String,
+    },
+    CommandEnded {
+        status: String,
+        output: String,
+    },
+    RebootEnded(RebootEnd),
+
+    OutageBegan {
+        probe: String,
+        from: Timestamp,
+        error: String,
+    },
+    OutageEnded {
+        probe: String,
+        to: Timestamp,
+        cause: Cause,
+    },
+    /// Stands for outages that a checkpoint had no room for.
+    OutagesOmitted {
+        probe: String,
+        millis: u64,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    pub format: u32,
+    pub tool_version: String,
+    /// Unique to the run, and kept across resumes.
+    pub uid: String,
+    pub run_id: Option<String>,
+    pub name: String,
+    pub seed: u64,
+    /// The scenario, if the cluster was simulated.
+    pub simulated: Option<String>,
+    pub cluster_id: String,
+    pub server: String,
+    pub settings: BTreeMap<String, String>,
+    /// The command that repeats the run.
+    pub command: String,
+    pub probes: Vec<String>,
+    /// `--round`.
+    pub only_round: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum IdleReason {
+    Pause,
+    Paused,
+    Window,
+    Unfit,
+}
+
+/// All that is decided, and all that was true, before a round's first request.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub number: u64,
+    /// For workloads, `version` lists the images.
+    pub from: Release,
+    pub to: Release,
+    pub rollback_at: Option<Trigger>,
+    pub sweep: bool,
+    /// Whether the hop is made in full after its rollback, because another follows.
+    pub redo: bool,
+    /// Each operator's operand versions, or each workload's images by container.
+    pub baseline: BTreeMap<String, BTreeMap<String, String>>,
+    /// Each workload's revision hash.
+    pub revisions: BTreeMap<String, String>,
+    /// The request that the ClusterVersion held.
+    pub earlier: Option<DesiredUpdate>,
+    pub quorum: QuorumSignals,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Trigger {
+    Percent(u8),
+    Component(String),
+}
+
+/// What this cluster was seen to have. If one of them goes missing later, that is not "skipped".
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct QuorumSignals {
+    pub voters: usize,
+    pub etcd_status: bool,
+    pub etcd_budget: bool,
+    pub etcd_pods: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Direction {
+    Upgrade,
+    Rollback,
+    /// Takes back an upgrade that was never accepted.
+    Withdrawal,
+}
+
+/// The annotation that travels in the same write as a request.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Mark {
+    pub format: u32,
+    pub run: String,
+    pub round: u64,
+    /// 1 for the upgrade, 2 for its reverse; 3 and 4 when the hop is then made in full.
+    pub step: u32,
+    pub direction: Direction,
+    pub requested_at: Timestamp,
+    /// The release that the round started from, in either direction.
+    pub from: Release,
+    pub to: Release,
+    /// On a workload, its original images.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
+    /// What a withdrawal puts back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<DesiredUpdate>,
+    /// Fingerprints of the complaints that were there before this request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<RollbackFacts>,
+    /// Why the upgrade is withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollbackFacts {
+    pub cause: RollbackCause,
+    pub progress: Option<Progress>,
+    /// The upgrade had completed in the very object that the request was written against.
+    pub after_completion: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RollbackCause {
+    Planned,
+    Failure,
+    Budget,
+    Abort,
+}
+
+/// Operators, or pods, that are on the round's target. It falls again during a rollback.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub updated: u32,
+    pub total: u32,
+}
+
+impl Progress {
+    /// To one decimal.
+    pub fn percent(self) -> f64 {
+        (f64::from(self.updated) * 1000.0 / f64::from(self.total.max(1))).round() / 10.0
+    }
+
+    pub fn whole_percent(self) -> u64 {
+        u64::from(self.updated) * 100 / u64::from(self.total.max(1))
+    }
+}
+
+/// An operator or a workload.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Component {
+    pub name: String,
+    /// False for an operator outside the release, which is shown but neither counted nor judged.
+    pub counted: bool,
+    pub version: Option<String>,
+    /// On the round's target, whichever way the cluster is going.
+    pub updated: bool,
+    /// At work on the current request.
+    pub updating: bool,
+    pub available: Option<bool>,
+    pub degraded: Option<bool>,
+    pub progressing: Option<bool>,
+    pub message: String,
+    /// Why it is not done with the current request.
+    pub lag: Option<Lag>,
+    /// When the cluster says that the condition behind `message` began.
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Lag {
+    NotReported,
+    /// The operands that are not at their expected version.
+    Behind(Vec<String>),
+    Unavailable,
+    Degraded,
+    Progressing,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeState {
+    pub name: String,
+    pub ready: bool,
+    /// Taken by the machine-config operator.
+    pub updating: bool,
+    pub boot_id: String,
+}
+
+/// Which pods of a `Recreate` Deployment run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodMix {
+    pub original: bool,
+    pub updated: bool,
+    pub any_ready: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RebootIntent {
+    pub node: String,
+    pub mode: RebootMode,
+    pub voter: bool,
+    pub boot_id: String,
+    pub machine_id: String,
+    pub machine_config: String,
+    /// Absent when `reboots.command` does it.
+    pub pod: Option<String>,
+    /// Masters that were already unhealthy, which five masters or `allowQuorumLoss` permit.
+    pub already_down: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RebootEnd {
+    pub outcome: Outcome,
+    pub boot_id_after: Option<String>,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Confirmed,
+    NotFired,
+    NotRecovered,
+}
+
+/// The likely cause of an outage.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cause {
+    OurReboot(String),
+    UpgradeReboot(String),
+    Updating(String),
+    /// Not counted against any budget.
+    Observer,
+    Unknown,
+}

@@ -1,0 +1,226 @@
+//! Deployments, StatefulSets and DaemonSets as the thing upgraded.
+
+mod preflight;
+mod rollout;
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use self::rollout::Rollout;
+use super::{
+    objects::{Controller, Meta, Release},
+    snapshot::{Snapshot, Source},
+    state::{Direction, Mark, Plan, Progress, Round},
+    target::{Findings, Reading, Standing, Target, Write},
+    text::some_of,
+};
+use crate::config::{Workload, WorkloadId};
+
+type Images = BTreeMap<String, String>;
+
+pub struct Workloads {
+    /// In stage order.
+    entries: Vec<Workload>,
+}
+
+fn controller<'a>(snapshot: &'a Snapshot, id: &WorkloadId) -> Option<&'a Controller> {
+    snapshot.only(&Source::Workload(id.clone()))
+}
+
+/// The current images of the containers that the entry names.
+fn images_of(controller: &Controller, entry: &Workload) -> Images {
+    let mut images = controller.spec.template.spec.images();
+    images.retain(|container, _| entry.images.contains_key(container));
+    images
+}
+
+fn label<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
+    let mut names: Vec<_> = images.flat_map(Images::values).cloned().collect();
+    names.dedup();
+    Release { version: some_of(&names, 3, ", "), image: String::new() }
+}
+
+impl Workloads {
+    pub fn new(entries: &[Workload]) -> Self {
+        let mut entries = entries.to_vec();
+        entries.sort_by_key(|entry| entry.stage);
+        Self { entries }
+    }
+
+    /// Fails with the first workload that is gone.
+    fn rollouts<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        plan: &'a Plan,
+        leg: Option<&Mark>,
+    ) -> Result<Vec<Rollout<'a>>, &'a WorkloadId> {
+        self.entries
+            .iter()
+            .map(|entry| Rollout::new(snapshot, entry, plan, leg).ok_or(&entry.id))
+            .collect()
+    }
+}
+
+/// The rollouts of the first stage that has not converged, in the order of the leg's direction.
+fn open_stage<'a, 'b>(rollouts: &'b [Rollout<'a>], leg: &Mark) -> Vec<&'b Rollout<'a>> {
+    // A stage that was begun holds the earlier ones open no longer: a reboot may unsettle them again.
+    let begun = rollouts.iter().filter(|it| it.requested).map(|it| it.entry.stage);
+    let open = rollouts
+        .iter()
+        .filter(|it| it.involved && !(it.requested && it.converged()))
+        .map(|it| it.entry.stage);
+    let stage = match leg.direction {
+        Direction::Upgrade => open.filter(|stage| Some(*stage) >= begun.clone().max()).min(),
+        _ => {
+            let owed = rollouts
+                .iter()
+                .filter(|it| it.involved && !it.requested)
+                .map(|it| it.entry.stage)
+                .max();
+            let reached = begun.min();
+            open.filter(|stage| reached.is_none_or(|reached| *stage <= reached)).max().max(owed)
+        }
+    };
+    rollouts.iter().filter(|it| it.involved && Some(it.entry.stage) == stage).collect()
+}
+
+fn patch(rollout: &Rollout, leg: &Mark) -> Option<Write> {
+    let wanted =
+        if leg.direction == Direction::Upgrade { &rollout.entry.images } else { &rollout.original };
+    let template = &rollout.controller.spec.template.spec;
+    let mut pod = Map::new();
+    for (key, containers) in
+        [("containers", &template.containers), ("initContainers", &template.init_containers)]
+    {
+        let changed = containers
+            .iter()
+            .filter_map(|it| Some(json!({"name": it.name, "image": wanted.get(&it.name)?})));
+        let changed: Vec<Value> = changed.collect();
+        if !changed.is_empty() {
+            pod.insert(key.to_owned(), changed.into());
+        }
+    }
+    let stale = rollout
+        .missed_deadline_condition()
+        .map(|condition| condition.fingerprint())
+        .into_iter()
+        .collect();
+    let mark = Mark { images: rollout.original.clone(), stale, ..leg.clone() };
+    let source = Source::Workload(rollout.entry.id.clone());
+    Write::marked(source, &rollout.controller.metadata, &mark, json!({"template": {"spec": pod}}))
+}
+
+fn next_write(rollouts: &[Rollout], leg: &Mark) -> Option<Write> {
+    let stage = open_stage(rollouts, leg);
+    match stage.iter().find(|rollout| !rollout.requested) {
+        Some(rollout) => patch(rollout, leg),
+        None => rollouts.iter().find_map(|rollout| rollout.unstick()),
+    }
+}
+
+fn standing(rollouts: &[Rollout], round: &Round) -> Standing {
+    if let Some(change) = rollouts.iter().find_map(Rollout::foreign_change) {
+        return Standing::Foreign(change);
+    }
+    if round.leg().is_none() {
+        return Standing::Pending;
+    }
+    if !rollouts.iter().any(|rollout| rollout.requested) {
+        let why = "the record of this run's request is gone from the workloads, so the run is no longer in charge";
+        return Standing::Foreign(why.to_owned());
+    }
+    if let Some(failure) = rollouts.iter().find_map(Rollout::missed_deadline) {
+        return Standing::Failed(failure);
+    }
+    match rollouts.iter().all(|it| !it.involved || it.requested && it.converged()) {
+        true => Standing::Reached(None),
+        false => Standing::Working,
+    }
+}
+
+impl Target for Workloads {
+    fn sources(&self, known: &Snapshot) -> Vec<Source> {
+        let sources = self.entries.iter().flat_map(|Workload { id, .. }| {
+            let pods =
+                controller(known, id).map(|it| Source::Pods(id.clone(), it.spec.selector.query()));
+            [Source::Workload(id.clone())].into_iter().chain(pods)
+        });
+        sources.collect()
+    }
+
+    fn hops(&self) -> usize {
+        1
+    }
+
+    fn preflight(&self, snapshot: &Snapshot, _: usize) -> Findings {
+        let problems =
+            self.entries.iter().flat_map(|entry| preflight::problems(snapshot, entry)).collect();
+        Findings { problems, notes: Vec::new() }
+    }
+
+    fn plan(&self, snapshot: &Snapshot, _: usize) -> Plan {
+        let mut plan =
+            Plan { to: label(self.entries.iter().map(|entry| &entry.images)), ..Plan::default() };
+        for entry in &self.entries {
+            let Some(controller) = controller(snapshot, &entry.id) else { continue };
+            plan.baseline.insert(entry.id.to_string(), images_of(controller, entry));
+            if let Some((pod, _)) =
+                rollout::running_pods(snapshot, &entry.id).max_by_key(|(_, count)| *count)
+            {
+                plan.revisions.insert(entry.id.to_string(), pod.shape.revision.clone());
+            }
+        }
+        plan.from =
+            label(self.entries.iter().filter_map(|entry| plan.baseline.get(&entry.id.to_string())));
+        plan
+    }
+
+    fn size(&self, snapshot: &Snapshot) -> u32 {
+        let desired = |entry: &Workload| {
+            Some(rollout::desired(entry.id.kind, controller(snapshot, &entry.id)?))
+        };
+        self.entries.iter().filter_map(desired).fold(0, u32::saturating_add)
+    }
+
+    fn marked<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Meta> {
+        self.entries
+            .iter()
+            .filter_map(|entry| controller(snapshot, &entry.id))
+            .map(|it| &it.metadata)
+            .collect()
+    }
+
+    fn read(&self, snapshot: &Snapshot, round: &Round) -> Reading {
+        let (to, leg) = (round.plan.to.clone(), round.leg().map(|leg| &leg.mark));
+        let rollouts = match self.rollouts(snapshot, &round.plan, leg) {
+            Ok(rollouts) => rollouts,
+            Err(id) => {
+                return Reading {
+                    standing: Standing::Foreign(format!("{id} was deleted")),
+                    to,
+                    ..<_>::default()
+                };
+            }
+        };
+        let updated =
+            rollouts.iter().map(Rollout::updated_and_available).fold(0, u32::saturating_add);
+        let total = self.size(snapshot);
+        Reading {
+            standing: standing(&rollouts, round),
+            to,
+            progress: (total > 0).then_some(Progress { updated, total }),
+            components: rollouts.iter().map(Rollout::component).collect(),
+            pod_mixes: rollouts
+                .iter()
+                .filter_map(|it| Some((it.entry.id.to_string(), it.recreate_mix()?)))
+                .collect(),
+            follow_up: leg.and_then(|leg| next_write(&rollouts, leg)),
+            ..Reading::default()
+        }
+    }
+
+    fn request(&self, snapshot: &Snapshot, round: &Round, mark: Mark) -> Option<Write> {
+        next_write(&self.rollouts(snapshot, &round.plan, Some(&mark)).ok()?, &mark)
+    }
+}
