@@ -1,0 +1,43 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: upheaval
+  namespace: upheaval
+spec:
+  groups:
+    - name: upheaval
+      rules:
+        # Not increase(): a new pod starts with the run's totals, and a series may first appear at 1.
+        - alert: UpheavalRoundFailed
+          expr: |
+            max by (namespace) (upheaval_rounds_total{verdict="fail"})
+              > (max by (namespace) (max_over_time(upheaval_rounds_total{verdict="fail"}[1h] offset 1h))
+                 or 0 * max by (namespace) (upheaval_rounds_total{verdict="fail"}))
+          labels: {severity: warning}
+          annotations:
+            summary: A drill's round failed in the last hour. The leader's page at / says why.
+        - alert: UpheavalNodeNotRecovered
+          expr: max by (namespace) (upheaval_reboots_total{outcome="not-recovered"}) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: A node that the drill rebooted did not come back.
+        - alert: UpheavalNoLeader
+          expr: |
+            max by (namespace) (upheaval_leader) == 0
+              unless max by (namespace) (upheaval_phase{phase="finished"}) == 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: No copy holds the lease, so nobody would send a rollback.
+        - alert: UpheavalDown
+          expr: absent(up{job="upheaval", namespace="upheaval"} == 1)
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: No copy answers. An upgrade under way is not being watched.
+        - alert: UpheavalPausedForADay
+          expr: max by (namespace) (upheaval_paused) == 1
+          for: 24h
+          labels: {severity: info}
+          annotations:
+            summary: The drill is still paused. `upheaval unpause` lets it go on.

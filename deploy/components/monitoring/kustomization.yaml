@@ -1,0 +1,13 @@
+# Needs the Prometheus operator's CRDs.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - scrape.yaml
+  - alerts.yaml
+configMapGenerator:
+  - name: upheaval-dashboard
+    namespace: upheaval
+    files: [dashboard.json]
+    options:
+      disableNameSuffixHash: true
+      labels: {grafana_dashboard: "1"}

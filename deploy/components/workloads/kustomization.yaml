@@ -1,0 +1,5 @@
+# For drills that upgrade Deployments, StatefulSets or DaemonSets.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - rbac.yaml

@@ -1,0 +1,26 @@
+# Grants nothing until it is bound in a namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: upheaval-workloads
+rules:
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list, watch, patch]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, patch]
+  # Deleting frees a StatefulSet whose broken pod blocks the rollback.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, delete]
+---
+# One of these for each namespace that the drill names.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upheaval-workloads
+  namespace: shop
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upheaval-workloads}
+subjects:
+  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}

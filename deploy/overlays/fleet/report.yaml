@@ -1,0 +1,32 @@
+# Compares the clusters' results. Not part of the kustomization: see deploy/README.md.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: report
+  namespace: upheaval-fleet
+spec:
+  automountServiceAccountToken: false
+  restartPolicy: Never
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    fsGroup: 65532
+    seccompProfile: {type: RuntimeDefault}
+  containers:
+    - name: upheaval
+      image: registry.example/upheaval:0.1.0
+      args: [report, /out/$(RUN_ID)/0, /out/$(RUN_ID)/1, /out/$(RUN_ID)/2]
+      env:
+        - {name: RUN_ID, value: the UID of the fleet Job}
+      resources:
+        requests: {cpu: 50m, memory: 128Mi}
+        limits: {memory: 1Gi}
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+      volumeMounts:
+        - {name: out, mountPath: /out, readOnly: true}
+  volumes:
+    - name: out
+      persistentVolumeClaim: {claimName: results}

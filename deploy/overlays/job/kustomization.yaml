@@ -1,0 +1,12 @@
+# One drill, from inside the cluster that it drills.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+  - job.yaml
+components:
+  - ../../components/openshift
+configMapGenerator:
+  - {name: drill, namespace: upheaval, files: [drill.yaml]}
+images:
+  - {name: upheaval, newName: registry.example/upheaval, newTag: 0.1.0}

@@ -1,0 +1,138 @@
+# shellcheck shell=bash disable=SC2154 # variables are from vm.sh
+# The guests, their network and the control plane.
+#
+# The network namespace holds only `lo`. Each guest has QEMU's user networking, and its address is
+# also one of lo's, with ports forwarded: so one address serves the host and the other guests. The
+# API server listens on the `kubernetes` Service's address, so pods reach it without kube-proxy.
+
+nodes=(node-1 node-2 node-3)
+api=10.96.0.1
+
+address_of() { echo "10.0.${1#node-}.15"; }
+
+inside() { ip netns exec "$netns" "$@"; }
+
+kube() {
+    inside "$lab/api/bin/kubectl" --kubeconfig "$lab/api/admin.kubeconfig" \
+        --cache-dir "$lab/api/kubectl" "$@"
+}
+
+# Under some hypervisors /dev/kvm opens and then runs nothing, so a kernel has to speak.
+accelerator() {
+    timeout 5 qemu-system-x86_64 -accel kvm -cpu host -nodefaults -display none -no-reboot -m 256 \
+        -kernel "$guest/vmlinuz" -append 'console=ttyS0 panic=-1' -serial "file:$lab/kvm-test.log" \
+        </dev/null >/dev/null 2>&1 || true
+    if grep -qs 'Kernel panic.*root fs' "$lab/kvm-test.log"; then echo kvm; else echo tcg; fi
+}
+
+make_node() {
+    local node=$1 files=$lab/$1/files address
+    address=$(address_of "$node")
+    mkdir -p "$files/manifests"
+    cp -rl "$lab/images" "$files/"
+    echo "ADDRESS=$address" >"$files/node.env"
+    sed "s/@NODE@/$node/; s/@ADDRESS@/$address/" "$here/vm/etcd.yaml" >"$files/manifests/etcd.yaml"
+    add_user "$lab/api" "https://$api:443" "system:node:$node" system:nodes "$files/kubeconfig"
+    mke2fs -q -t ext4 -d "$files" "$lab/$node/files.img" 512M >/dev/null
+    rm -rf "$files"
+    cp --sparse=always "$guest/root.img" "$lab/$node/"
+}
+
+power_on() {
+    local node=$1 address port network cpu=(-accel tcg)
+    address=$(address_of "$node")
+    network=user,model=virtio-net-pci,ipv6=off,net=${address%.*}.0/24
+    for port in 2379 2380 8080 10250; do network+=,hostfwd=tcp:$address:$port-$address:$port; done
+    [[ $(<"$lab/accelerator") == tcg ]] || cpu=(-accel kvm -cpu host)
+    spawn "$lab/$node/qemu" ip netns exec "$netns" qemu-system-x86_64 "${cpu[@]}" -m 1536 \
+        -nodefaults -display none -nic "$network" -device virtio-rng-pci \
+        -kernel "$lab/vmlinuz" -initrd "$lab/initrd.img" \
+        -append "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off no_timer_check \
+            systemd.hostname=$node systemd.log_color=0" \
+        -drive "file=$lab/$node/root.img,format=raw,if=virtio,cache=unsafe" \
+        -drive "file=$lab/$node/files.img,format=raw,if=virtio,readonly=on" \
+        -chardev "file,id=console,path=$lab/$node/console.log,append=on" -serial chardev:console \
+        -qmp "unix:$lab/$node/qmp,server=on,wait=off"
+}
+
+power_off() { end "$lab/$1/qemu"; }
+
+# stay_down NODE: the machine's next reboot switches it off.
+stay_down() {
+    local replies
+    replies=$(socat -t 5 - "UNIX-CONNECT:$lab/$1/qmp" <<<'{"execute": "qmp_capabilities"}
+        {"execute": "set-action", "arguments": {"reboot": "shutdown"}}')
+    [[ $(grep -c '"return"' <<<"$replies") == 2 ]] || die "QEMU said: $replies"
+}
+
+# boot_ids NODE: the ID of each boot, as the guest printed it.
+boot_ids() { grep -aoP 'lab: boot ID \K[0-9a-f-]{36}' "$lab/$1/console.log"; }
+
+etcd_answers() { inside curl -fsm 5 "http://$(address_of "$1"):2379/health" | grep -q true; }
+
+# The Node is Ready on the boot that the console shows, and its etcd member has caught up.
+node_healthy() {
+    local ready='{.status.conditions[?(@.type=="Ready")].status}'
+    etcd_answers "$1" &&
+        [[ $(kube get node "$1" -o "jsonpath=$ready {.status.nodeInfo.bootID}") == \
+            "True $(boot_ids "$1" | tail -n 1)" ]] &&
+        [[ $(kube -n kube-system get pod "etcd-$1" -o "jsonpath=$ready") == True ]]
+} 2>/dev/null
+
+# await_nodes CHECK
+await_nodes() {
+    local node
+    for node in "${nodes[@]}"; do
+        within 900 "$1" "$node" || die "$node never passed $1: see $lab/$node/console.log"
+    done
+}
+
+require_down() {
+    [[ ! -e /run/netns/$netns ]] || die "the lab is already up: run $0 down"
+}
+
+up() {
+    local node members=''
+    [[ ! -e $lab/made-by-vm.sh ]] || rm -rf "$lab"
+    mkdir -p "$lab"
+    [[ -z $(ls -A "$lab") ]] || die "$lab holds other files: set UPHEAVAL_LAB_DIR to a new folder"
+    touch "$lab/made-by-vm.sh"
+    cp "$guest/vmlinuz" "$guest/initrd.img" "$lab/"
+    cp "$program" "$lab/upheaval"
+    ln -s "$tools" "$lab/tools"
+    accelerator >"$lab/accelerator"
+    build_images
+
+    ip netns add "$netns"
+    inside ip link set lo up
+    inside ip address add "$api/32" dev lo
+    mkdir "$lab/api"
+    make_pki "$lab/api" "$api"
+    say "booting ${nodes[*]} with $(<"$lab/accelerator")"
+    for node in "${nodes[@]}"; do
+        # The source must differ from the destination, or the guest drops the packet as its own.
+        inside ip route add local "$(address_of "$node")" dev lo src "$api"
+        members+=,http://$(address_of "$node"):2379
+        make_node "$node"
+        power_on "$node"
+    done
+    await_nodes etcd_answers
+
+    say "starting the control plane"
+    inside "$here/control-plane.sh" start "$lab/api" --no-crds --real-nodes \
+        --listen "$api:443" --etcd "${members#,}"
+    await_nodes node_healthy
+    kube label nodes --all node-role.kubernetes.io/control-plane= >/dev/null
+    say "up after $SECONDS s"
+}
+
+down() {
+    local node
+    end "$lab/drill-process"
+    "$here/control-plane.sh" stop "$lab/api"
+    for node in "${nodes[@]}"; do
+        power_off "$node"
+        rm -f "$lab/$node"/{root,files}.img
+    done
+    [[ ! -e /run/netns/$netns ]] || ip netns delete "$netns"
+}

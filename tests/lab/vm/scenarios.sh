@@ -1,0 +1,127 @@
+# shellcheck shell=bash disable=SC2154 # variables are from vm.sh
+# Scenarios in which the program runs beside the cluster.
+
+on_node() { echo "{nodeSelector: {\"kubernetes.io/hostname\": \"$1\"}}"; }
+
+scenario_drill() {
+    local node
+    workload DaemonSet edge '{minReadySeconds: 30}' '{hostNetwork: true}'
+    slow_deployment 5 30
+    rolled_out daemonset/edge
+    {
+        drill_header reboots-and-rollback
+        cat <<YAML
+    - {kind: DaemonSet, namespace: shop, name: edge, images: {app: "lab.invalid/app:2"}, stage: 1}
+rollback: {at: 50%}
+reboots: {mode: mixed, delay: 1s..5s, cooldown: 5s..10s, max: 2, image: "lab.invalid/busybox:1"}
+probes:
+YAML
+        for node in "${nodes[@]}"; do
+            echo "  - {name: $node, url: \"http://$(address_of "$node"):8080/version\"}"
+        done
+    } >"$work/drill.yaml"
+    start_drill
+    expect_exit 0
+
+    expect_report "the verdict is a real pass" '.verdict == "pass" and .simulated == false'
+    expect_report "both modes are confirmed" \
+        '[.rounds[0].reboots[] | select(.outcome == "confirmed").mode] | sort == ["force", "graceful"]'
+    expect_consoles_to_match_report
+    expect_report "the rollback went out half-way" \
+        '.rounds[0].rollback | .actualPercent >= 50 and .peakPercent < 100'
+    # A pod's replacement is an outage too, but a shorter one than any boot.
+    # shellcheck disable=SC2016 # jq's variables
+    expect_report "the HTTP probe saw each rebooted node go away" '.rounds[0] as $round |
+        all($round.reboots[].node; . as $node | any($round.outages[]; .probe == $node and .seconds > 10))'
+    expect "each workload was patched twice" "api api edge edge" "$(
+        { writes drill patch deployments && writes drill patch daemonsets; } |
+            jq -r 'select(.requestObject | tostring | contains("\"template\"")).objectRef.name' | xargs
+    )"
+    expect "every pod is back on the first image" lab.invalid/app:1 "$(pod_images)"
+    for node in "${nodes[@]}"; do
+        expect "$node serves the first version" 1 "$(curl -fsm 20 "http://$(address_of "$node"):8080/version")"
+    done
+    expect_no_pods_left
+}
+
+pod_ended() { [[ $(kube -n shop get pod "$1" -o 'jsonpath={.status.phase}') =~ Succeeded|Failed ]]; }
+
+# expect_refusal REASON HOST-PID BOOT-ID EXPIRES: runs the reboot script on node-2, in both modes.
+expect_refusal() {
+    local mode name
+    for mode in force graceful; do
+        name=$1-$mode
+        jq -n --rawfile script "$repo/src/cluster/reboot.sh" --arg name "$name" --arg mode "$mode" \
+            --argjson hostPID "$2" --arg boot "$3" --arg expires "$4" '
+            {apiVersion: "v1", kind: "Pod", metadata: {$name, namespace: "shop"}, spec: {
+                nodeName: "node-2", restartPolicy: "Never", $hostPID, hostNetwork: true,
+                automountServiceAccountToken: false,
+                containers: [{name: "reboot", image: "lab.invalid/busybox:1",
+                    command: ["sh", "-c", $script], securityContext: {privileged: true},
+                    env: [{name: "UPHEAVAL_BOOT_ID", value: $boot}, {name: "UPHEAVAL_MODE", value: $mode},
+                        {name: "UPHEAVAL_EXPIRES", value: $expires}]}]}}' | kube create -f - >/dev/null
+        within 600 pod_ended "$name" || die "the pod $name did not end"
+        expect "the script refuses ($name)" "3 refused: $1" "$(kube -n shop get pod "$name" -o json |
+            jq -r '.status.containerStatuses[0].state.terminated | "\(.exitCode) \(.message)"')"
+    done
+}
+
+scenario_script() {
+    local boot now
+    boot=$(boot_ids node-2 | tail -n 1)
+    now=$(date +%s)
+    expect_refusal boot-id true 00000000-0000-4000-8000-000000000000 $((now + 3600))
+    expect_refusal expired true "$boot" $((now - 60))
+    expect_refusal container false "$boot" $((now + 3600))
+    # Time for a reboot that had begun to reach the console.
+    sleep 20
+    expect "node-2 began no shutdown" 0 \
+        "$(console_of node-2 "$boot" | grep -acE 'sysrq: Resetting|Stopping kubelet' || true)"
+    expect_boots 0
+}
+
+scenario_guard() {
+    slow_deployment 5 25 "$(on_node node-1)"
+    {
+        drill_header guard
+        # The delay lets the silence show. Before that, nothing in the cluster knows of it.
+        echo 'reboots: {mode: force, delay: 45s..45s, image: "lab.invalid/busybox:1"}'
+    } >"$work/drill.yaml"
+    start_drill
+    within 300 upgrade_requested || die "the drill did not start: see $work/stderr"
+    power_off node-3
+    rolled_out deployment/api
+    expect_boots 0
+    # No reboot is due once the upgrade is complete, and the drill needs its masters to settle.
+    power_on node-3
+    expect_exit 4
+
+    expect_report "the guard held for the missing master" 'any(.rounds[0].holds[]; .reason == "master-down")'
+    expect_report "the report has no reboot" '.verdict == "inconclusive" and .rounds[0].reboots == []'
+    expect "no pod was made" '' "$(writes drill create pods)"
+}
+
+scenario_dead_node() {
+    slow_deployment 3 20 "$(on_node node-1)"
+    {
+        drill_header dead-node 1m
+        cat <<YAML
+reboots:
+  mode: force
+  delay: 1s..1s
+  recoveryTimeout: 3m
+  selector: kubernetes.io/hostname=node-3
+  image: lab.invalid/busybox:1
+YAML
+    } >"$work/drill.yaml"
+    stay_down node-3
+    start_drill
+    expect_exit 1
+
+    expect "node-3 was reset" force "$(ending_of node-3 "$(boot_ids node-3 | tail -n 1)")"
+    gone "$lab/node-3/qemu" || die "node-3 is still on"
+    expect_report "the report blames node-3" \
+        '.verdict == "fail" and [.rounds[].reboots[] | [.node, .outcome]] == [["node-3", "not-recovered"]]'
+    expect "no second pod was made" 1 "$(writes drill create pods | wc -l)"
+    expect_boots 0
+}
