@@ -5,3 +5,5 @@ pub mod cluster;
 pub mod config;
 pub mod drill;
 pub mod input;
+pub mod report;
+pub mod serve;

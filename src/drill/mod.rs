@@ -1,5 +1,6 @@
 //! Every rule of a drill, as pure functions of the journal, a snapshot of the cluster and the time.
 
+pub mod audit;
 pub mod chance;
 pub mod objects;
 pub mod quorum;

@@ -71,6 +71,24 @@ pub enum Hold {
 }
 
 impl Hold {
+    /// Every value of `reason`, so that each has a metric series from the start.
+    pub const REASONS: [&str; 14] = [
+        "unreadable",
+        "reboot-unfinished",
+        "etcd-catching-up",
+        "no-candidate",
+        "node-unfit",
+        "nothing-to-spare",
+        "master-down",
+        "etcd-degraded",
+        "etcd-budget",
+        "machine-config-updating",
+        "paused",
+        "outside-window",
+        "lease-stale",
+        "cannot-record",
+    ];
+
     /// For reports and metric labels.
     pub fn reason(&self) -> &'static str {
         match self {
