@@ -160,7 +160,10 @@ fn credentials(mut user: AuthInfo, cluster: ExecAuthCluster) -> Result<AuthInfo,
             }
             Ok(token) => user.token = Some(token.into()),
             Err(_) if user.token.is_some() => {}
-            Err(error) => return Err(Error(format!("tokenFile: {error}"))),
+            Err(input::Error::Unreadable { cause, .. }) => {
+                return Err(errors::unreadable("tokenFile", &cause));
+            }
+            Err(_) => return Err(refuse("`tokenFile` holds no token", "check the path")),
         }
     }
     user.token = user.token.map(|token| token.expose_secret().trim().into());

@@ -62,10 +62,21 @@ fn snippet(text: &str, line: u64, column: u64) -> Option<String> {
     let source = text.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?)?;
     let before = usize::try_from(column).ok()?.saturating_sub(1);
     let skipped = before.saturating_sub(SNIPPET_RADIUS);
-    let shown: String = mask_urls(source).chars().skip(skipped).take(2 * SNIPPET_RADIUS).collect();
+    let masked = mask_urls(&mask_after_secret_key(source));
+    let shown: String = masked.chars().skip(skipped).take(2 * SNIPPET_RADIUS).collect();
     let gutter = " ".repeat(line.to_string().len());
     let indent = " ".repeat(before - skipped);
     Some(format!("  {line} | {}\n  {gutter} | {indent}^\n", printable(&shown)))
+}
+
+/// Messages end up in the logs of pipelines.
+fn mask_after_secret_key(line: &str) -> String {
+    let lower = line.to_ascii_lowercase();
+    let keys = ["command", "token", "password", "secret", "authorization"];
+    let value = keys.iter().filter_map(|key| lower.find(key)).min();
+    let value = value.and_then(|key| Some(key + line[key..].find(':')? + 1));
+    let (shown, hidden) = line.split_at(value.unwrap_or(line.len()));
+    format!("{shown}{}", hidden.replace(|c| c != ' ', "*"))
 }
 
 /// A password, a token or a webhook's secret can be in any part of a URL but the scheme.

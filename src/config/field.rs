@@ -96,6 +96,7 @@ impl<'a> Field<'a> {
             }
             let homes = keys::homes(name, keys::DRILL);
             let fix = match (closest(name, names()), homes.is_empty()) {
+                _ if name.contains('\u{a0}') => "replace the no-break spaces (U+00A0)".into(),
                 (Some(meant), true) => format!("did you mean `{meant}`?"),
                 (Some(meant), false) => {
                     format!("did you mean `{meant}`, or {}?", homes.join(" or "))

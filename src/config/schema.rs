@@ -64,7 +64,7 @@ fn of(shape: &Shape) -> Value {
         Shape::Release => matching(r"[vV]?[0-9]+\.[0-9]+\.[0-9]+([-+]\S+)?|[^\s,]+[/:@][^\s,]+"),
         Shape::RollbackPoint => any([
             json!({"type": "integer", "minimum": 1, "maximum": 100}),
-            matching(r"(100|[1-9][0-9]?)\s*%?"),
+            matching(r"(100|[1-9][0-9]?)(\.0)?\s*%?"),
             choice(&["random", "sweep"]),
             section(keys::AT_OPERATOR),
         ]),
@@ -91,7 +91,10 @@ fn matching(pattern: &str) -> Value {
 }
 
 fn whole(min: u64, max: u64) -> Value {
-    any([json!({"type": "integer", "minimum": min, "maximum": max}), matching("0|[1-9][0-9]*")])
+    any([
+        json!({"type": "integer", "minimum": min, "maximum": max}),
+        matching(r"(0|[1-9][0-9]*)(\.0)?"),
+    ])
 }
 
 /// The `enum` is what editors offer as completions.

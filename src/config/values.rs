@@ -45,6 +45,8 @@ pub(super) fn whole<T>(text: &str, range: RangeInclusive<T>) -> Result<T, Slip>
 where
     T: std::str::FromStr + PartialOrd + std::fmt::Display,
 {
+    // Some JSON writers give every number a decimal point.
+    let text = text.strip_suffix(".0").unwrap_or(text);
     let number = text.parse().ok().filter(|number| is_digits(text) && range.contains(number));
     let Some(number) = number else {
         return Err(slip(
@@ -68,6 +70,8 @@ where
 
 pub(super) fn percent(text: &str) -> Result<u8, Slip> {
     let bare = text.strip_suffix('%').map_or(text, str::trim_end);
+    // `1.0` could be all of it.
+    let bare = bare.strip_suffix(".0").filter(|_| text != "1.0").unwrap_or(bare);
     if is_digits(bare) {
         return whole(bare, 1..=100).map_err(|refusal| match bare.parse::<u8>() {
             Ok(1..=100) => refusal,

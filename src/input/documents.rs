@@ -1,14 +1,15 @@
 //! YAML and JSON, parsed within limits.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{
-    Budget, DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, Options, budget::BudgetBreach,
-};
+use serde_saphyr::{Budget, Error, NonFiniteFloatPolicy, Options, budget::BudgetBreach};
 
 use super::{MIB, printable};
 
 const MAX_DEPTH: usize = 64;
+const MAX_ALIASES: usize = 50_000;
 const MAX_VALUES_FROM_ALIASES: usize = 100_000;
+const LAYOUT: &str =
+    "check the indentation (spaces, not tabs), quotes and brackets here and on the line before";
 
 /// What a file is read as, which sets its limits and its dialect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +39,9 @@ impl Kind {
     fn options(self) -> Options {
         let mut budget = Budget::default();
         budget.max_depth = MAX_DEPTH;
+        budget.max_anchors = MAX_ALIASES;
+        budget.max_aliases = MAX_ALIASES;
+        budget.max_merge_keys = MAX_ALIASES;
         budget.max_nodes = self.max_values();
         budget.max_documents = self.max_values();
         budget.max_events = 4 * self.max_values();
@@ -52,11 +56,8 @@ impl Kind {
         options.with_snippet = false;
         options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
         options.reject_unsupported_tags = self == Self::Drill;
-        // kubectl reads `yes` as true, and lets the last of two equal keys win.
+        // kubectl reads `yes` as true.
         options.strict_booleans = self != Self::Kubeconfig;
-        if self == Self::Kubeconfig {
-            options.duplicate_keys = DuplicateKeyPolicy::LastWins;
-        }
         options
     }
 }
@@ -76,14 +77,31 @@ pub fn documents<T: DeserializeOwned>(text: &str, kind: Kind) -> Result<Vec<T>, 
     serde_saphyr::from_multiple_with_options(text, kind.options()).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
         let (cause, fix) = explain(&error, kind);
+        let fix = if fix == LAYOUT { pasted(text, line).unwrap_or(fix) } else { fix };
         SyntaxError { line, column, cause: printable(&cause), fix }
+    })
+}
+
+/// What copying from a web page leaves behind. The parser may trip only a few lines later.
+fn pasted(text: &str, line: u64) -> Option<&'static str> {
+    let skipped = usize::try_from(line).ok()?.saturating_sub(3);
+    text.lines().skip(skipped).take(3).find_map(|line| {
+        if line.starts_with("```") {
+            Some("remove the Markdown fence (the lines of backticks)")
+        } else if line.trim_start().starts_with("//") {
+            Some("remove the `//` comment, or start it with `#`")
+        } else if line.contains('\u{a0}') {
+            Some("replace the no-break spaces (U+00A0) here or just above with plain ones")
+        } else {
+            None
+        }
     })
 }
 
 fn explain(error: &Error, kind: Kind) -> (String, &'static str) {
     const WRONG_FILE: &str = "check that it is the right file";
-    const LAYOUT: &str = "check the indentation (spaces, not tabs), quotes and brackets here \
-                          and on the line before";
+    let too_deep =
+        || (format!("nesting is deeper than the limit of {MAX_DEPTH} levels"), WRONG_FILE);
     match error.without_snippet() {
         Error::AliasError { error, .. } => explain(error, kind),
         Error::DuplicateMappingKey { key, .. } => (
@@ -93,9 +111,19 @@ fn explain(error: &Error, kind: Kind) -> (String, &'static str) {
                 Kind::Drill | Kind::Kubeconfig => "keep one of them",
             },
         ),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            (format!("nesting is deeper than the limit of {MAX_DEPTH} levels"), WRONG_FILE)
-        }
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        // The scanner looks ahead over brackets, and meets its own limit first.
+        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => too_deep(),
+        Error::Budget {
+            breach:
+                BudgetBreach::Aliases { .. }
+                | BudgetBreach::Anchors { .. }
+                | BudgetBreach::MergeKeys { .. },
+            ..
+        } => (
+            format!("anchors, aliases or merge keys are past the limit of {MAX_ALIASES}"),
+            WRONG_FILE,
+        ),
         Error::Budget { .. } => (
             format!(
                 "with its aliases expanded, the file is past the limit of {} values or {} MiB",

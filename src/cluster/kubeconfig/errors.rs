@@ -24,6 +24,14 @@ pub(super) fn bad_token() -> Error {
     refuse("the token has a line break or a control character in it", FRESH_COPY)
 }
 
+/// The path is left out: it may be the credential itself, pasted in the wrong place.
+pub(super) fn unreadable(key: &str, cause: &io::Error) -> Error {
+    refuse(
+        format!("cannot read the file that `{key}` names: {cause}"),
+        "correct the path, which is relative to the kubeconfig",
+    )
+}
+
 pub(super) fn unloadable(error: &KubeconfigError) -> Error {
     let (key, cause) = match error {
         KubeconfigError::LoadCertificateAuthority(cause) => ("certificate-authority", cause),
@@ -33,11 +41,7 @@ pub(super) fn unloadable(error: &KubeconfigError) -> Error {
     };
     match cause {
         LoadDataError::DecodeBase64(_) => refuse(format!("`{key}-data` is not base64"), FRESH_COPY),
-        // The path is left out: it may be the key itself, pasted in the wrong place.
-        LoadDataError::ReadFile(cause, _) => refuse(
-            format!("cannot read the file that `{key}` names: {cause}"),
-            "correct the path, which is relative to the kubeconfig",
-        ),
+        LoadDataError::ReadFile(cause, _) => unreadable(key, cause),
         LoadDataError::NoBase64DataOrFile => {
             refuse(format!("`{key}` is missing"), "give both the client certificate and its key")
         }

@@ -1,0 +1,8 @@
+//! Tests that need no server.
+#![cfg(test)]
+
+mod config;
+mod config_input;
+mod config_kubeconfig;
+mod config_properties;
+mod config_slips;
