@@ -7,3 +7,4 @@ pub mod drill;
 pub mod input;
 pub mod report;
 pub mod serve;
+pub mod sim;

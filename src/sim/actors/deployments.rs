@@ -1,0 +1,228 @@
+//! The Deployment controller: RollingUpdate and Recreate, over ReplicaSets.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{
+    controllers::{available, count, owner_references, replicas, share, status_of, template_hash},
+    world::{Alarm, World},
+};
+use crate::sim::{
+    clock::{Dice, after},
+    json::{Conditions, Json, Key},
+    kinds::Kind,
+};
+
+const REVISION: &str = "deployment.kubernetes.io/revision";
+const HASH: &str = "pod-template-hash";
+
+struct Set {
+    object: Arc<Value>,
+    wanted: i64,
+    pods: Vec<Arc<Value>>,
+}
+
+impl Set {
+    fn present(&self) -> i64 {
+        count(&self.pods, |pod| !pod.terminating())
+    }
+
+    fn available(&self) -> i64 {
+        count(&self.pods, available)
+    }
+
+    fn revision(&self) -> u32 {
+        self.object["metadata"]["annotations"][REVISION].text().parse().unwrap_or(0)
+    }
+}
+
+struct Rollout<'a> {
+    deployment: &'a Value,
+    hash: String,
+    new: Option<Set>,
+    old: Vec<Set>,
+}
+
+/// How far a rollout has come: its template, then its new, old and available pods.
+type Mark = (String, i64, i64, i64);
+
+pub struct Deployments {
+    dice: Dice,
+    /// The last mark of each Deployment, and when it must have bettered it.
+    deadlines: BTreeMap<Key, (Mark, Instant)>,
+}
+
+impl Deployments {
+    pub fn new(world: &World) -> Self {
+        Self { dice: Dice::new(&world.setup, "deployments"), deadlines: BTreeMap::new() }
+    }
+
+    pub async fn tend(&mut self, world: &World, deployment: &Value, alarm: &mut Alarm) {
+        let rollout = Rollout::of(world, deployment);
+        let progressing = self.judge(&rollout, alarm);
+        rollout.report(world, progressing).await;
+        if deployment["spec"]["paused"] != true {
+            rollout.step(world).await;
+        }
+    }
+
+    /// The reason of the Progressing condition.
+    fn judge(&mut self, rollout: &Rollout, alarm: &mut Alarm) -> &'static str {
+        let Rollout { deployment, hash, .. } = rollout;
+        let (updated, ready) = (rollout.updated(), rollout.sum(Set::available));
+        let old = rollout.sum(Set::present) - updated;
+        let seconds = deployment["spec"]["progressDeadlineSeconds"].as_f64().unwrap_or(600.0);
+        let (mark, fresh) = ((hash.clone(), updated, old, ready), after(self.dice.paced(seconds)));
+        let (last, due) = self.deadlines.entry(deployment.key()).or_insert((mark.clone(), fresh));
+        let same_template = last.0 == *hash;
+        if !same_template || updated > last.1 || old < last.2 || ready > last.3 {
+            *due = fresh;
+        }
+        *last = mark;
+        // Once a rollout is complete, the loss of a pod does not reopen it.
+        let was_complete = same_template
+            && deployment.condition("Progressing")["reason"] == "NewReplicaSetAvailable";
+        if old == 0 && (was_complete || updated == replicas(deployment) && ready == updated) {
+            "NewReplicaSetAvailable"
+        } else if deployment["spec"]["paused"] != true && alarm.passed(*due) {
+            "ProgressDeadlineExceeded"
+        } else {
+            "ReplicaSetUpdated"
+        }
+    }
+}
+
+impl<'a> Rollout<'a> {
+    fn of(world: &World, deployment: &'a Value) -> Self {
+        let hash = template_hash(deployment);
+        let sets = world.owned_by(Kind::ReplicaSet, deployment).into_iter().map(|object| Set {
+            wanted: replicas(&object),
+            pods: world.owned_by(Kind::Pod, &object),
+            object,
+        });
+        let (mut new, mut old): (Vec<_>, Vec<_>) = sets.partition(|s| s.object.label(HASH) == hash);
+        old.sort_by_key(Set::revision);
+        Self { deployment, hash, new: new.pop(), old }
+    }
+
+    fn sum(&self, measure: fn(&Set) -> i64) -> i64 {
+        self.new.iter().chain(&self.old).map(measure).sum()
+    }
+
+    fn updated(&self) -> i64 {
+        self.new.as_ref().map_or(0, Set::present)
+    }
+
+    fn recreates(&self) -> bool {
+        self.deployment["spec"]["strategy"]["type"] == "Recreate"
+    }
+
+    fn revision(&self) -> String {
+        let next = self.old.last().map_or(0, Set::revision).saturating_add(1);
+        self.new.as_ref().map_or(0, Set::revision).max(next).to_string()
+    }
+
+    /// The most pods that may exist, and the fewest that must be available.
+    fn bounds(&self) -> (i64, i64) {
+        let desired = replicas(self.deployment);
+        if self.recreates() {
+            return (desired, desired);
+        }
+        let rolling = &self.deployment["spec"]["strategy"]["rollingUpdate"];
+        let surge = share(&rolling["maxSurge"], desired, true).unwrap_or((desired + 3) / 4);
+        let gap = share(&rolling["maxUnavailable"], desired, false).unwrap_or(desired / 4);
+        (desired + surge, desired - gap.max(i64::from(surge == 0)))
+    }
+
+    async fn step(&self, world: &World) {
+        if self.recreates() && self.old.iter().any(|set| set.wanted > 0 || !set.pods.is_empty()) {
+            for set in &self.old {
+                scale(world, set, 0).await;
+            }
+            return;
+        }
+        let Some(new) = &self.new else {
+            return world.create(Kind::ReplicaSet, self.new_set()).await;
+        };
+        // Annotations are copied to the current ReplicaSet, and never taken off it.
+        let mut annotations = self.deployment["metadata"]["annotations"].clone();
+        annotations.put(REVISION, self.revision().into());
+        let copy = |set: &mut Value| {
+            json_patch::merge(set.slot(&["metadata", "annotations"]), &annotations);
+        };
+        world.edit(Kind::ReplicaSet, &new.object, copy).await;
+
+        let (most, fewest) = self.bounds();
+        let total = self.sum(|set| set.wanted);
+        let size = (new.wanted + (most - total).max(0)).min(replicas(self.deployment));
+        if size != new.wanted {
+            return scale(world, new, size).await;
+        }
+        // Old pods that do not work go first, and cost no availability.
+        let mut removable = total - fewest - (new.wanted - new.available());
+        let mut spare = self.sum(|set| set.available().min(set.wanted)) - fewest;
+        for set in &self.old {
+            let broken = (set.wanted - set.available()).min(removable).max(0);
+            let working = (set.wanted - broken).min(spare).min(removable - broken).max(0);
+            (removable, spare) = (removable - broken - working, spare - working);
+            scale(world, set, set.wanted - broken - working).await;
+        }
+    }
+
+    fn new_set(&self) -> Value {
+        let (deployment, hash) = (self.deployment, self.hash.as_str());
+        let (mut template, mut selector) =
+            (deployment["spec"]["template"].clone(), deployment["spec"]["selector"].clone());
+        *template.slot(&["metadata", "labels", HASH]) = hash.into();
+        *selector.slot(&["matchLabels", HASH]) = hash.into();
+        json!({
+            "metadata": {
+                "namespace": deployment["metadata"]["namespace"],
+                "name": format!("{:.240}-{hash}", deployment.name()),
+                "labels": template["metadata"]["labels"],
+                "annotations": {REVISION: self.revision()},
+                "ownerReferences": owner_references(Kind::Deployment, deployment),
+            },
+            "spec": {"replicas": 0, "selector": selector, "template": template},
+        })
+    }
+
+    async fn report(&self, world: &World, reason: &str) {
+        let (present, ready) = (self.sum(Set::present), self.sum(Set::available));
+        let counts = [
+            ("replicas", present),
+            ("updatedReplicas", self.updated()),
+            ("readyReplicas", ready),
+            ("availableReplicas", ready),
+            ("unavailableReplicas", (self.sum(|set| set.wanted) - ready).max(0)),
+        ];
+        let status = status_of(self.deployment, &[], &counts);
+        let late = reason == "ProgressDeadlineExceeded";
+        let news = match reason {
+            "NewReplicaSetAvailable" => "has successfully progressed",
+            _ if late => "has timed out progressing",
+            _ => "is progressing",
+        };
+        let message = format!("ReplicaSet \"{}-{}\" {news}.", self.deployment.name(), self.hash);
+        let enough = ready >= self.bounds().1;
+        let show = |deployment: &mut Value| {
+            json_patch::merge(deployment.slot(&["status"]), &status);
+            *deployment.slot(&["metadata", "annotations", REVISION]) = self.revision().into();
+            let mut conditions = Conditions::of(deployment, world.clock.stamp());
+            let why =
+                if enough { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" };
+            conditions.set("Available", enough, why, "");
+            conditions.set("Progressing", !late, reason, &message);
+        };
+        world.report(Kind::Deployment, self.deployment, show).await;
+    }
+}
+
+async fn scale(world: &World, set: &Set, size: i64) {
+    if size != set.wanted {
+        let resize = |set: &mut Value| *set.slot(&["spec", "replicas"]) = size.into();
+        world.edit(Kind::ReplicaSet, &set.object, resize).await;
+    }
+}

@@ -1,0 +1,153 @@
+//! The releases that exist, and what the version operator makes of a request for one.
+
+use serde_json::{Value, json};
+
+use crate::sim::{Payloads, clock::digest, json::Json};
+
+pub const FIRST_VERSION: &str = "4.20.1";
+
+#[derive(Clone)]
+pub struct Release {
+    pub version: String,
+    pub image: String,
+    /// Whether the update service knows it.
+    offered: bool,
+}
+
+impl Release {
+    fn published(version: &str) -> Self {
+        let image = format!("registry.example/release@sha256:{}", digest(version, 64));
+        Self { version: version.into(), image, offered: true }
+    }
+
+    pub fn first() -> Self {
+        Self::published(FIRST_VERSION)
+    }
+
+    pub fn json(&self) -> Value {
+        json!({"version": self.version, "image": self.image})
+    }
+}
+
+pub enum Ruling {
+    /// Nothing to do, and nothing to object to.
+    Stay,
+    Accept(Release),
+    Invalid(String),
+    Refuse {
+        reason: &'static str,
+        message: String,
+    },
+}
+
+/// Oldest first.
+pub struct Releases(Vec<Release>);
+
+impl Releases {
+    pub fn new(targets: &[String]) -> Self {
+        let mut releases = Self(vec![Release::first()]);
+        for target in targets {
+            if target.contains(['/', ':', '@']) {
+                releases.load(target, targets);
+            } else if releases.position(&json!({"version": target})).is_none() {
+                releases.0.push(Release::published(target));
+            }
+        }
+        releases
+    }
+
+    /// Finds a release by its image or, with no image, by its version.
+    pub fn position(&self, wanted: &Value) -> Option<usize> {
+        fn identity(image: &str) -> &str {
+            image.rsplit_once('@').map_or(image, |(_, digest)| digest)
+        }
+        self.0.iter().position(|release| match wanted["image"].text() {
+            "" => wanted["version"] == release.version,
+            image => identity(image) == identity(&release.image),
+        })
+    }
+
+    pub fn updates_from(&self, current: &Release) -> Vec<Release> {
+        let later = self.0.iter().skip_while(|release| release.version != current.version).skip(1);
+        later.filter(|release| release.offered).cloned().collect()
+    }
+
+    /// An image never seen before turns out to hold the next patch release.
+    fn load(&mut self, image: &str, reserved: &[String]) -> Release {
+        let known = self.position(&json!({"image": image})).and_then(|index| self.0.get(index));
+        if let Some(known) = known {
+            return Release { image: image.into(), ..known.clone() };
+        }
+        let minor = self.0.last().map_or("", |last| minor(&last.version));
+        let free = |version: &String| {
+            !reserved.contains(version) && self.0.iter().all(|other| other.version != *version)
+        };
+        let newest = self.0.last().and_then(|last| last.version.rsplit('.').next()?.parse().ok());
+        let patches = u64::from(newest.unwrap_or(0_u32))..;
+        let version = patches.map(|patch| format!("{minor}.{patch}")).find(free);
+        let release =
+            Release { version: version.unwrap_or_default(), image: image.into(), offered: false };
+        self.0.push(release.clone());
+        release
+    }
+
+    pub fn rule(
+        &mut self,
+        request: &Value,
+        current: &Release,
+        history: &[Value],
+        payloads: Payloads,
+    ) -> Ruling {
+        let (version, force) = (request["version"].text(), request["force"] == true);
+        let offer = self.updates_from(current).into_iter().find(|r| r.version == version);
+        let release = match (request["image"].text(), offer) {
+            ("", Some(offer)) => offer,
+            ("", None) if version.is_empty() || history.iter().any(|h| h["version"] == version) => {
+                return Ruling::Stay;
+            }
+            ("", None) => {
+                return Ruling::Invalid(format!(
+                    "The cluster version is invalid: spec.desiredUpdate.version: Invalid value: \
+                     {version:?}: when image is empty the update must be an available update"
+                ));
+            }
+            (image, _) => self.load(image, &[]),
+        };
+        let refuse = |reason, step: &str, failure: &str| {
+            let image = &release.image;
+            let message = format!("{step} version={version:?} image={image:?} failure={failure}");
+            Ruling::Refuse { reason, message }
+        };
+        let (from, to) = (&current.version, &release.version);
+        let verifiable = payloads == Payloads::Signed && release.image.contains("@sha256:");
+        let just_left = history.get(1).is_some_and(|previous| previous["version"] == *to);
+        let lower = self.position(&release.json()) < self.position(&current.json());
+
+        if to != from && payloads == Payloads::Unreachable && to != FIRST_VERSION {
+            let failure = "Unable to download and prepare the update: manifest unknown";
+            refuse("RetrievePayload", "Retrieving payload failed", failure)
+        } else if to != from && !force && !verifiable {
+            let failure = "The update cannot be verified: verification is not possible";
+            refuse("RetrievePayload", "Retrieving payload failed", failure)
+        } else if !version.is_empty() && version != to {
+            let failure = format!(
+                "release image version {to} does not match the expected upstream version {version}"
+            );
+            refuse("VerifyPayloadVersion", "Verifying payload failed", &failure)
+        } else if lower && !force && !(just_left && minor(to) == minor(from)) {
+            let failure = format!(
+                "Precondition \"ClusterVersionRollback\" failed because of \"LowDesiredVersion\": \
+                 {to} is less than the current target {from}"
+            );
+            refuse("PreconditionChecks", "Preconditions failed for payload loaded", &failure)
+        } else if to == from {
+            Ruling::Stay
+        } else {
+            Ruling::Accept(release)
+        }
+    }
+}
+
+fn minor(version: &str) -> &str {
+    version.match_indices('.').nth(1).and_then(|(dot, _)| version.get(..dot)).unwrap_or(version)
+}

@@ -1,0 +1,171 @@
+//! The objects that a cluster starts with. The actors fill in their statuses.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{
+    Actor, Role, etcd, machine_config, nodes, operators::STAGES, releases::FIRST_VERSION,
+    world::World,
+};
+use crate::sim::{
+    Flavour, WorkloadSeed,
+    json::{Json, key},
+    kinds::Kind,
+};
+
+/// Namespace, name, and the one limit of the rolling update.
+pub const PLATFORM_DAEMONS: [(&str, &str, &str, &str); 3] = [
+    ("openshift-machine-config-operator", "machine-config-daemon", "maxUnavailable", "10%"),
+    ("openshift-dns", "dns-default", "maxSurge", "10%"),
+    ("openshift-image-registry", "node-ca", "maxUnavailable", "33%"),
+];
+
+pub async fn plant(world: &World) {
+    let mut namespaces = BTreeSet::from(["default", "kube-system"]);
+    namespaces.extend(world.setup.workloads.iter().map(|seed| seed.namespace.as_str()));
+    if world.openshift() {
+        namespaces.extend(["openshift-cluster-version", etcd::NAMESPACE]);
+        namespaces.extend(PLATFORM_DAEMONS.map(|daemon| daemon.0));
+    }
+    for name in namespaces {
+        world.create(Kind::Namespace, json!({"metadata": {"name": name}})).await;
+    }
+    for (name, machine) in world.machines() {
+        let mut node = nodes::node(world, &name, &machine);
+        if world.plays(Actor::MachineConfig) {
+            let config = machine_config::rendered(machine.role.name(), FIRST_VERSION);
+            machine_config::settle(&mut node, &config);
+        }
+        world.create(Kind::Node, node).await;
+        if world.setup.flavour == Flavour::Kubeadm && machine.votes() {
+            world.create(Kind::Pod, etcd_pod(&name)).await;
+        }
+    }
+    if world.openshift() {
+        plant_openshift(world).await;
+    }
+    for seed in &world.setup.workloads {
+        match Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind) {
+            Some(kind) => world.create(kind, workload(kind, seed)).await,
+            None => world.complain(format!("{:?} is no kind of workload", seed.kind)),
+        }
+    }
+}
+
+async fn plant_openshift(world: &World) {
+    let named = |name: &str, spec: Value| json!({"metadata": {"name": name}, "spec": spec});
+    if world.plays(Actor::VersionOperator) {
+        let spec = json!({"clusterID": world.setup.cluster_id, "channel": "stable-4.20"});
+        world.create(Kind::ClusterVersion, named("version", spec)).await;
+        for name in STAGES.iter().flat_map(|stage| stage.operators) {
+            let mut operator = named(name, json!({}));
+            let included = "include.release.openshift.io/self-managed-high-availability";
+            *operator.slot(&["metadata", "annotations", included]) = "true".into();
+            world.create(Kind::ClusterOperator, operator).await;
+        }
+        world.create(Kind::Infrastructure, named("cluster", json!({}))).await;
+        let describe = |infrastructure: &mut Value| {
+            *infrastructure.slot(&["status", "controlPlaneTopology"]) = topology(world).into();
+        };
+        if let Some(infrastructure) = world.get(Kind::Infrastructure, &key("", "cluster")) {
+            world.report(Kind::Infrastructure, &infrastructure, describe).await;
+        }
+    }
+    if world.plays(Actor::MachineConfig) {
+        let present = |role: &Role| *role != Role::Arbiter || world.setup.topology.arbiter;
+        for pool in Role::ALL.into_iter().filter(present).map(Role::name) {
+            let spec = json!({
+                "paused": false,
+                "configuration": {"name": machine_config::rendered(pool, FIRST_VERSION)},
+                "nodeSelector": {"matchLabels": {format!("node-role.kubernetes.io/{pool}"): ""}},
+            });
+            world.create(Kind::MachineConfigPool, named(pool, spec)).await;
+        }
+    }
+    if world.plays(Actor::Etcd) {
+        world.create(Kind::Etcd, named("cluster", json!({"managementState": "Managed"}))).await;
+        if let voters @ 2.. = etcd::voters(world).len() {
+            let budget = json!({
+                "metadata": {"namespace": etcd::NAMESPACE, "name": "etcd-guard-pdb"},
+                "spec": {"minAvailable": voters - 1, "selector": {"matchLabels": {"app": "guard"}}},
+            });
+            world.create(Kind::PodDisruptionBudget, budget).await;
+        }
+    }
+    if world.plays(Actor::Kubelet) {
+        for daemon in PLATFORM_DAEMONS {
+            world.create(Kind::DaemonSet, platform_daemon(daemon)).await;
+        }
+    }
+}
+
+fn topology(world: &World) -> &'static str {
+    match (world.setup.topology.masters, world.setup.topology.arbiter) {
+        (0, _) => "External",
+        (_, true) => "HighlyAvailableArbiter",
+        (1, _) => "SingleReplica",
+        (2, _) => "DualReplica",
+        _ => "HighlyAvailable",
+    }
+}
+
+fn etcd_pod(node: &str) -> Value {
+    let labels = json!({"component": "etcd", "tier": "control-plane"});
+    json!({
+        "metadata": {"namespace": "kube-system", "name": format!("etcd-{node}"), "labels": labels},
+        "spec": {"nodeName": node, "containers": [{"name": "etcd", "image": "registry.example/etcd:3"}]},
+    })
+}
+
+fn with_template(namespace: &str, name: &str, labels: &Value, pod: &Value) -> Value {
+    json!({
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    })
+}
+
+fn platform_daemon((namespace, name, limit, amount): (&str, &str, &str, &str)) -> Value {
+    let pod = json!({
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [{"name": name, "image": format!("registry.example/{name}:1")}],
+    });
+    let mut rolling = json!({"maxSurge": 0, "maxUnavailable": 0});
+    rolling.put(limit, amount.into());
+    let mut set = with_template(namespace, name, &json!({"k8s-app": name}), &pod);
+    *set.slot(&["spec", "updateStrategy"]) =
+        json!({"type": "RollingUpdate", "rollingUpdate": rolling});
+    set
+}
+
+/// With the defaults that a real server would fill in.
+fn workload(kind: Kind, seed: &WorkloadSeed) -> Value {
+    let containers = |names: &[String]| -> Value {
+        names.iter().map(|name| json!({"name": name, "image": WorkloadSeed::FIRST_IMAGE})).collect()
+    };
+    let mut pod = json!({"containers": containers(&seed.containers)});
+    if !seed.init_containers.is_empty() {
+        pod.put("initContainers", containers(&seed.init_containers));
+    }
+    let mut workload = with_template(&seed.namespace, &seed.name, &json!({"app": seed.name}), &pod);
+    let spec = workload.slot(&["spec"]);
+    let (field, rolling) = match kind {
+        Kind::Deployment => {
+            spec.put("progressDeadlineSeconds", seed.progress_deadline_seconds.into());
+            ("strategy", json!({"maxSurge": "25%", "maxUnavailable": "25%"}))
+        }
+        Kind::StatefulSet => {
+            spec.put("podManagementPolicy", "OrderedReady".into());
+            ("updateStrategy", json!({"partition": 0}))
+        }
+        _ => ("updateStrategy", json!({"maxSurge": 0, "maxUnavailable": 1})),
+    };
+    let mut strategy = json!({"type": seed.strategy});
+    strategy.put("rollingUpdate", (seed.strategy == "RollingUpdate").then_some(rolling).into());
+    spec.put(field, strategy);
+    spec.put("replicas", (kind != Kind::DaemonSet).then_some(seed.replicas).into());
+    workload
+}

@@ -1,0 +1,140 @@
+//! An HTTP request, read as a Kubernetes call.
+
+use http::{Method, Request, Uri, header};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Refusal;
+use crate::sim::{
+    json::{Key, key},
+    kinds::Kind,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Get,
+    List,
+    Watch,
+    Create,
+    Update,
+    Patch,
+    Delete,
+}
+
+impl Verb {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Get | Self::List | Self::Watch)
+    }
+
+    /// As RBAC spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Watch => "watch",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Query {
+    watch: String,
+    pub label_selector: String,
+    pub field_selector: String,
+    pub resource_version: String,
+    pub allow_watch_bookmarks: bool,
+    pub timeout_seconds: Option<u64>,
+    pub limit: usize,
+    pub r#continue: String,
+    dry_run: String,
+    pub field_manager: String,
+    pub grace_period_seconds: Option<i64>,
+}
+
+pub struct Call {
+    pub uri: Uri,
+    pub verb: Verb,
+    /// None when the path names no stored kind.
+    pub kind: Option<Kind>,
+    pub key: Key,
+    pub subresource: String,
+    pub query: Query,
+    pub content_type: String,
+    pub body: Value,
+}
+
+impl Call {
+    pub async fn read(request: Request<kube::client::Body>) -> Result<Self, Refusal> {
+        let bad = |error: &dyn std::fmt::Display| Refusal::new(400, error.to_string());
+        let (head, body) = request.into_parts();
+        let query: Query = serde_urlencoded::from_str(head.uri.query().unwrap_or_default())
+            .map_err(|error| bad(&error))?;
+        let (kind, key, subresource) = match route(head.uri.path()) {
+            Some((kind, key, subresource)) => (Some(kind), key, subresource.to_owned()),
+            None => Default::default(),
+        };
+        let verb = match (&head.method, key.1.is_empty()) {
+            (&Method::GET, true) if matches!(query.watch.as_str(), "true" | "1") => Verb::Watch,
+            (&Method::GET, true) => Verb::List,
+            (&Method::GET, false) => Verb::Get,
+            (&Method::POST, unnamed) if unnamed || subresource == "binding" => Verb::Create,
+            (&Method::PUT, false) => Verb::Update,
+            (&Method::PATCH, false) => Verb::Patch,
+            (&Method::DELETE, false) => Verb::Delete,
+            _ if kind.is_none() => return Err(Refusal::no_such_path()),
+            (method, _) => return Err(Refusal::new(405, format!("{method} is not allowed here"))),
+        };
+        let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|v| v.to_str().ok());
+        let content_type = content_type.unwrap_or_default().to_owned();
+        let bytes = body.collect_bytes().await.map_err(|error| bad(&error))?;
+        let body = if bytes.is_empty() {
+            Value::Null
+        } else {
+            Value::Object(serde_json::from_slice(&bytes).map_err(|error| bad(&error))?)
+        };
+        Ok(Self { uri: head.uri, verb, kind, key, subresource, query, content_type, body })
+    }
+
+    pub fn dry_run(&self) -> bool {
+        !self.query.dry_run.is_empty()
+            || self.verb == Verb::Delete && self.body["dryRun"][0] == "All"
+    }
+}
+
+fn route(path: &str) -> Option<(Kind, Key, &str)> {
+    let (api_version, rest) = match path.strip_prefix("/api/v1/") {
+        Some(rest) => ("v1", rest),
+        None => {
+            let grouped = path.strip_prefix("/apis/")?;
+            let (version, rest) = grouped.split_at(grouped.find("/v1/")? + "/v1".len());
+            (version, rest.strip_prefix('/')?)
+        }
+    };
+    let segments: Vec<&str> = rest.split('/').collect();
+    let (namespace, segments) = match segments.as_slice() {
+        ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => {
+            (*namespace, rest)
+        }
+        all => ("", all),
+    };
+    let (plural, name, subresource) = match *segments {
+        [plural] => (plural, "", ""),
+        [plural, name] => (plural, name, ""),
+        [plural, name, subresource] => (plural, name, subresource),
+        _ => return None,
+    };
+    let served = |kind: &Kind| kind.plural() == plural && kind.api_version() == api_version;
+    let kind = Kind::ALL.into_iter().find(served)?;
+    let known = match subresource {
+        "status" => kind.has_status(),
+        "binding" => kind == Kind::Pod,
+        other => other.is_empty(),
+    };
+    let scoped = kind.namespaced() || namespace.is_empty();
+    (known && scoped).then(|| (kind, key(namespace, name), subresource))
+}

@@ -1,0 +1,41 @@
+//! The few of a real server's rules that a client could break by accident.
+
+use serde_json::Value;
+
+use super::{Refusal, selector::is_label};
+use crate::sim::{
+    json::{Json, images},
+    kinds::Kind,
+};
+
+pub fn check(kind: Kind, object: &Value) -> Result<(), Refusal> {
+    match flaw(kind, object) {
+        None => Ok(()),
+        Some(flaw) => {
+            Err(Refusal::new(422, format!("{kind:?} {:?} is invalid: {flaw}", object.name())))
+        }
+    }
+}
+
+fn flaw(kind: Kind, object: &Value) -> Option<&'static str> {
+    let (name, metadata) = (object.name(), &object["metadata"]);
+    let size = |map: &Value| map.fields().map(|(k, v)| k.len() + v.text().len()).sum::<usize>();
+    let in_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
+    let subdomain = name.len() <= 253 && name.chars().all(in_name) && !name.ends_with(['-', '.']);
+    let label = |value: &Value| value.as_str().is_some_and(|v| v.len() <= 63 && is_label(v));
+    let pod = if kind == Kind::Pod { &object["spec"] } else { &object["spec"]["template"]["spec"] };
+
+    if name.is_empty() || kind != Kind::Event && !subdomain {
+        Some("metadata.name: must be a lowercase RFC 1123 subdomain")
+    } else if !metadata["labels"].fields().all(|(_, value)| label(value)) {
+        Some("metadata.labels: a value must be at most 63 letters, digits, '-', '_' or '.'")
+    } else if size(&metadata["annotations"]) > 256 << 10 {
+        Some("metadata.annotations: Too long")
+    } else if size(&object["data"]) > 1 << 20 {
+        Some("data: Too long")
+    } else if images(pod).any(|(name, image)| name.is_empty() || image.is_empty()) {
+        Some("a container needs a name and an image")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,89 @@
+//! Time and chance. Both follow from the setup alone.
+
+use std::{ops::Range, time::Duration};
+
+use jiff::Timestamp;
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::Setup;
+
+/// Longer than any run, and short enough to add to an `Instant`.
+pub const AGES: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    start: Timestamp,
+    origin: Instant,
+}
+
+impl Clock {
+    pub fn starting_at(start: Timestamp) -> Self {
+        Self { start, origin: Instant::now() }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.start.checked_add(self.origin.elapsed()).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Now, in the whole seconds that Kubernetes objects carry.
+    pub fn stamp(&self) -> String {
+        format!("{:.0}", self.now())
+    }
+}
+
+pub fn after(wait: Duration) -> Instant {
+    Instant::now() + wait.min(AGES)
+}
+
+/// One named stream of chance, so that a draw for one purpose shifts no other.
+pub struct Dice {
+    rng: ChaCha8Rng,
+    pace: f64,
+}
+
+impl Dice {
+    pub fn new(setup: &Setup, purpose: &str) -> Self {
+        let key = Sha256::digest(format!("world/{}/{purpose}", setup.seed));
+        Self { rng: ChaCha8Rng::from_seed(key.into()), pace: setup.pace }
+    }
+
+    pub fn chance(&mut self, rate: f64) -> bool {
+        rate > 0.0 && self.rng.random::<f64>() < rate
+    }
+
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.rng.random_range(0..limit.max(1))
+    }
+
+    /// So many seconds of the world's time.
+    pub fn paced(&self, seconds: f64) -> Duration {
+        Duration::try_from_secs_f64(seconds * self.pace).unwrap_or(AGES)
+    }
+
+    pub fn span(&mut self, seconds: Range<f64>) -> Duration {
+        let share = self.rng.random::<f64>();
+        self.paced(seconds.start + share * (seconds.end - seconds.start))
+    }
+
+    pub fn deadline(&mut self, seconds: Range<f64>) -> Instant {
+        after(self.span(seconds))
+    }
+
+    /// The wait for something that happens once in `mean`, on average.
+    pub fn gap(&mut self, mean: Duration) -> Duration {
+        self.span(mean.as_secs_f64() * 0.2..mean.as_secs_f64() * 1.8).max(Duration::from_millis(1))
+    }
+
+    pub fn uuid(&mut self) -> String {
+        let [a, b, c, d, e, f, g, h] = self.rng.random::<[u16; 8]>();
+        let (d, e) = (d >> 4, e >> 4);
+        format!("{a:04x}{b:04x}-{c:04x}-4{d:03x}-8{e:03x}-{f:04x}{g:04x}{h:04x}")
+    }
+}
+
+/// The first `digits` hexadecimal digits of a SHA-256.
+pub fn digest(text: &str, digits: usize) -> String {
+    Sha256::digest(text).iter().take(digits / 2).map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,149 @@
+//! Reading and writing Kubernetes objects as plain JSON. What is absent reads as empty.
+
+use serde_json::{Value, json};
+
+/// Namespace and name. The namespace of a cluster-wide object is empty.
+pub type Key = (String, String);
+
+pub fn key(namespace: &str, name: &str) -> Key {
+    (namespace.into(), name.into())
+}
+
+pub trait Json {
+    fn text(&self) -> &str;
+    fn int(&self) -> i64;
+    fn items(&self) -> &[Value];
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)>;
+    /// The place at `path`, made if need be.
+    fn slot(&mut self, path: &[&str]) -> &mut Value;
+    /// Removes a field and returns it.
+    fn pluck(&mut self, field: &str) -> Value;
+    /// Sets a field, or removes it when the value is null.
+    fn put(&mut self, field: &str, value: Value);
+
+    fn name(&self) -> &str;
+    fn uid(&self) -> &str;
+    fn key(&self) -> Key;
+    fn label(&self, name: &str) -> &str;
+    fn terminating(&self) -> bool;
+    fn condition(&self, kind: &str) -> &Value;
+    /// Whether the condition is there and True.
+    fn is(&self, kind: &str) -> bool;
+}
+
+impl Json for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn int(&self) -> i64 {
+        self.as_i64().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.as_object().into_iter().flatten()
+    }
+
+    fn slot(&mut self, path: &[&str]) -> &mut Value {
+        path.iter().fold(self, |parent, field| {
+            if !parent.is_object() {
+                *parent = json!({});
+            }
+            &mut parent[*field]
+        })
+    }
+
+    fn pluck(&mut self, field: &str) -> Value {
+        self.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_default()
+    }
+
+    fn put(&mut self, field: &str, value: Value) {
+        if value.is_null() {
+            self.pluck(field);
+        } else {
+            *self.slot(&[field]) = value;
+        }
+    }
+
+    fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+
+    fn uid(&self) -> &str {
+        self["metadata"]["uid"].text()
+    }
+
+    fn key(&self) -> Key {
+        key(self["metadata"]["namespace"].text(), self.name())
+    }
+
+    fn label(&self, name: &str) -> &str {
+        self["metadata"]["labels"][name].text()
+    }
+
+    fn terminating(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    fn condition(&self, kind: &str) -> &Value {
+        let conditions = self["status"]["conditions"].items();
+        conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    fn is(&self, kind: &str) -> bool {
+        self.condition(kind)["status"] == "True"
+    }
+}
+
+/// Edits an object's conditions. A transition time moves only when the status does.
+pub struct Conditions<'a> {
+    list: &'a mut Value,
+    now: String,
+}
+
+impl<'a> Conditions<'a> {
+    pub fn of(object: &'a mut Value, now: String) -> Self {
+        Self { list: object.slot(&["status", "conditions"]), now }
+    }
+
+    pub fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
+        self.set_status(kind, if holds { "True" } else { "False" }, reason, message);
+    }
+
+    pub fn set_status(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
+        if !self.list.is_array() {
+            *self.list = json!([]);
+        }
+        let Value::Array(list) = self.list else { return };
+        if !list.iter().any(|condition| condition["type"] == kind) {
+            list.push(json!({"type": kind}));
+        }
+        for condition in list.iter_mut().filter(|condition| condition["type"] == kind) {
+            if condition["status"] != status {
+                condition.put("status", status.into());
+                condition.put("lastTransitionTime", self.now.as_str().into());
+            }
+            for (field, text) in [("reason", reason), ("message", message)] {
+                condition.put(field, if text.is_empty() { Value::Null } else { text.into() });
+            }
+        }
+    }
+
+    pub fn remove(&mut self, kind: &str) {
+        if let Value::Array(list) = self.list {
+            list.retain(|condition| condition["type"] != kind);
+        }
+    }
+}
+
+pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
+
+/// Each container's name and image in a pod's spec.
+pub fn images(pod_spec: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let containers = CONTAINER_LISTS.iter().flat_map(|list| pod_spec[list].items());
+    containers.map(|container| (container["name"].text(), container["image"].text()))
+}

@@ -1,0 +1,115 @@
+//! The kinds of object in the simulated cluster, and where each is served.
+
+use super::json::Key;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Namespace,
+    Node,
+    Pod,
+    ConfigMap,
+    Event,
+    Lease,
+    PodDisruptionBudget,
+    Deployment,
+    ReplicaSet,
+    StatefulSet,
+    DaemonSet,
+    ClusterVersion,
+    ClusterOperator,
+    Infrastructure,
+    Etcd,
+    MachineConfigPool,
+}
+
+use Kind::*;
+
+impl Kind {
+    pub const ALL: [Kind; 16] = [
+        Namespace,
+        Node,
+        Pod,
+        ConfigMap,
+        Event,
+        Lease,
+        PodDisruptionBudget,
+        Deployment,
+        ReplicaSet,
+        StatefulSet,
+        DaemonSet,
+        ClusterVersion,
+        ClusterOperator,
+        Infrastructure,
+        Etcd,
+        MachineConfigPool,
+    ];
+    pub const WORKLOADS: [Kind; 3] = [Deployment, StatefulSet, DaemonSet];
+
+    pub fn api_version(self) -> &'static str {
+        match self {
+            Namespace | Node | Pod | ConfigMap | Event => "v1",
+            Lease => "coordination.k8s.io/v1",
+            PodDisruptionBudget => "policy/v1",
+            Deployment | ReplicaSet | StatefulSet | DaemonSet => "apps/v1",
+            ClusterVersion | ClusterOperator | Infrastructure => "config.openshift.io/v1",
+            Etcd => "operator.openshift.io/v1",
+            MachineConfigPool => "machineconfiguration.openshift.io/v1",
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Namespace => "namespaces",
+            Node => "nodes",
+            Pod => "pods",
+            ConfigMap => "configmaps",
+            Event => "events",
+            Lease => "leases",
+            PodDisruptionBudget => "poddisruptionbudgets",
+            Deployment => "deployments",
+            ReplicaSet => "replicasets",
+            StatefulSet => "statefulsets",
+            DaemonSet => "daemonsets",
+            ClusterVersion => "clusterversions",
+            ClusterOperator => "clusteroperators",
+            Infrastructure => "infrastructures",
+            Etcd => "etcds",
+            MachineConfigPool => "machineconfigpools",
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    /// OpenShift's kinds are custom resources.
+    pub fn custom(self) -> bool {
+        matches!(self, ClusterVersion | ClusterOperator | Infrastructure | Etcd | MachineConfigPool)
+    }
+
+    pub fn namespaced(self) -> bool {
+        !self.custom() && !matches!(self, Namespace | Node)
+    }
+
+    pub fn has_status(self) -> bool {
+        !matches!(self, ConfigMap | Event | Lease)
+    }
+
+    pub fn has_generation(self) -> bool {
+        self.has_status() && !matches!(self, Namespace | Node | Pod)
+    }
+
+    /// The path of the collection; in every namespace when `namespace` is empty.
+    pub fn collection(self, namespace: &str) -> String {
+        let (version, plural) = (self.api_version(), self.plural());
+        let root = if version == "v1" { "api" } else { "apis" };
+        match namespace {
+            "" => format!("/{root}/{version}/{plural}"),
+            _ => format!("/{root}/{version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
+    pub fn path(self, (namespace, name): &Key) -> String {
+        format!("{}/{name}", self.collection(namespace))
+    }
+}

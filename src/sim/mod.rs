@@ -1,0 +1,191 @@
+//! The built-in cluster: a small API under the real `kube::Client`, and actors that play the rest.
+//!
+//! It speaks wire JSON and imports nothing from the rest of the crate, so that one mistake cannot
+//! pass on both sides. On a current-thread runtime with a paused clock, a seed gives one history.
+
+mod actors;
+mod api;
+mod clock;
+mod faults;
+mod json;
+mod kinds;
+mod network;
+mod setup;
+mod transport;
+mod truth;
+mod weather;
+mod witness;
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::task::JoinSet;
+
+use self::{
+    actors::World,
+    api::{Api, Lag},
+    clock::{Clock, after},
+    network::{Cut, Network, Trap},
+    transport::Dates,
+};
+pub use self::{
+    actors::{Actor, Actors},
+    faults::{Fault, Faults},
+    setup::{Flavour, Payloads, Scenario, Setup, Topology, WorkloadSeed},
+    truth::{
+        Direction, Leftover, Outage, OutageCause, Reboot, RebootCause, RebootRequest, Request,
+        State, Truth, Write,
+    },
+};
+
+/// The cluster lives until the last clone is dropped.
+#[derive(Clone)]
+pub struct Sim {
+    inner: Arc<Inner>,
+    actors: Arc<Actors>,
+    _weather: Arc<JoinSet<()>>,
+}
+
+struct Inner {
+    setup: Arc<Setup>,
+    api: Api,
+    world: Arc<World>,
+    network: Shared<Network>,
+    dates: Dates,
+}
+
+impl Inner {
+    fn outage(&self, length: Duration, silent: bool) {
+        let cut = if silent { Cut::Silent } else { Cut::Reset };
+        self.network.lock().cut_every_connection(cut);
+        weather::fail_requests(self, length, cut, OutageCause::Injected);
+    }
+
+    fn stale_replica(&self, length: Duration) {
+        let version = self.api.store.lock().version;
+        self.network.lock().stale = Some(Lag { version, until: after(length) });
+    }
+}
+
+impl Sim {
+    /// Returns a healthy cluster. A workload that no server would take is left out, and named in
+    /// `complaints`.
+    pub async fn start(setup: Setup) -> Sim {
+        let (clock, setup) = (Clock::starting_at(setup.start), Arc::new(setup));
+        let api = Api::new(setup.clone(), clock);
+        let backstage = transport::direct(api.clone(), clock, Duration::ZERO);
+        let actors = Actors::start_at(clock, backstage, setup.clone(), &Actor::ALL).await;
+        let inner = Arc::new(Inner {
+            api,
+            world: actors.world.clone(),
+            network: Shared::new(Network::new(&setup)),
+            dates: Dates::new(clock),
+            setup,
+        });
+        let mut tasks = JoinSet::new();
+        tasks.spawn(weather::follow_machines(inner.clone()));
+        tasks.spawn(weather::follow_site(inner.clone()));
+        if let Some(every) = inner.setup.faults.outage_every {
+            tasks.spawn(weather::random_outages(inner.clone(), every));
+        }
+        if let Some(every) = inner.setup.faults.stale_every {
+            tasks.spawn(weather::random_staleness(inner.clone(), every));
+        }
+        Sim { inner, actors: Arc::new(actors), _weather: Arc::new(tasks) }
+    }
+
+    pub fn now(&self) -> jiff::Timestamp {
+        self.inner.world.clock.now()
+    }
+
+    /// A fresh connection pool with fresh credentials, subject to faults.
+    pub fn client(&self) -> kube::Client {
+        transport::pooled(self.inner.clone())
+    }
+
+    /// Answers any request with 200 while the application is up, and otherwise with 503. That is
+    /// the seeded workloads, or with none the routers.
+    pub fn site(&self) -> kube::Client {
+        transport::site(self.inner.clone())
+    }
+
+    /// Meets no fault, and leaves no mark in `Truth`.
+    pub fn admin(&self) -> kube::Client {
+        transport::direct(self.inner.api.clone(), self.inner.world.clock, Duration::from_millis(1))
+    }
+
+    /// What a reboot command would do.
+    pub fn power_cycle(&self, node: &str, graceful: bool) {
+        witness::reboot_requested(&self.inner.world, node, RebootCause::Command, graceful);
+        self.actors.power_cycle(node, graceful);
+    }
+
+    /// Crashes a node, which stays off for `length`.
+    pub fn accident(&self, node: &str, length: Duration) {
+        self.actors.accident(node, length);
+    }
+
+    /// Takes the API away. Connections that a silent outage catches never speak again.
+    pub fn outage(&self, length: Duration, silent: bool) {
+        self.inner.outage(length, silent);
+    }
+
+    /// Answers every request with this status code, until `allow`.
+    pub fn deny(&self, code: u16) {
+        self.inner.network.lock().denial = Some(code);
+    }
+
+    pub fn allow(&self) {
+        self.inner.network.lock().denial = None;
+    }
+
+    /// Every client made so far gets 401 from now on.
+    pub fn expire_credentials(&self) {
+        self.inner.network.lock().credentials += 1;
+    }
+
+    /// For `length`, new watches and reads at version 0 see the cluster as it is now.
+    pub fn stale_replica(&self, length: Duration) {
+        self.inner.stale_replica(length);
+    }
+
+    /// Strikes the next request that has this verb (as RBAC spells it) and `path` in its path.
+    pub fn fail_next(&self, fault: Fault, verb: &str, path: &str) {
+        self.inner.network.lock().traps.push(Trap { fault, verb: verb.into(), path: path.into() });
+    }
+
+    pub fn truth(&self) -> Truth {
+        self.with_present(self.inner.world.logs().clone())
+    }
+
+    /// Like `truth`, but hands over what has ended and forgets it.
+    pub fn drain_truth(&self) -> Truth {
+        self.with_present(self.inner.world.logs().drain())
+    }
+
+    /// See `Actors::complaints`.
+    pub fn complaints(&self) -> Vec<String> {
+        self.actors.complaints()
+    }
+
+    fn with_present(&self, logs: Truth) -> Truth {
+        let (state, leftovers) = (self.actors.state(), witness::leftovers(&self.inner));
+        Truth { state, leftovers, ..logs }
+    }
+}
+
+/// A mutex that a panic elsewhere does not spoil.
+#[derive(Default)]
+struct Shared<T>(Mutex<T>);
+
+impl<T> Shared<T> {
+    fn new(value: T) -> Self {
+        Self(Mutex::new(value))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,170 @@
+//! What a simulated cluster is made of, and what is wrong with it.
+
+use std::{fmt, ops::Range, str::FromStr, time::Duration};
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+
+use super::faults::Faults;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Scenario {
+    /// Everything works
+    #[default]
+    Healthy,
+    /// The new release or images cannot be downloaded
+    Refused,
+    /// The upgrade works, but the way back does not
+    StuckRollback,
+    /// The first node to reboot never returns
+    DeadNode,
+    /// The API drops, delays and refuses requests
+    FlakyApi,
+    /// One node, so every reboot takes the API away
+    SingleNode,
+}
+
+impl FromStr for Scenario {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        <Self as ValueEnum>::from_str(name, false).map_err(|_| {
+            let names: Vec<_> = Self::value_variants().iter().map(Self::to_string).collect();
+            format!("unknown scenario {name:?}; choose one of {}", names.join(", "))
+        })
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavour {
+    OpenShift,
+    /// No OpenShift APIs; etcd runs as pods in `kube-system`.
+    Kubeadm,
+    /// No OpenShift APIs, and no masters to see.
+    Managed,
+}
+
+/// Nodes are named `master-N`, `arbiter-0` and `worker-N`, from 0. OpenShift without masters is
+/// the `External` topology.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Topology {
+    pub masters: usize,
+    pub arbiter: bool,
+    pub workers: usize,
+}
+
+/// What the version operator finds when it fetches a release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Payloads {
+    Signed,
+    /// Accepted only by force.
+    Unsigned,
+    /// Only the release and the workload images that the cluster started with can be fetched.
+    Unreachable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub seed: u64,
+    pub start: Timestamp,
+    /// Multiplies every duration in the world: 1.0 is real times, 0.002 makes an hour 7 s.
+    pub pace: f64,
+    /// ClusterVersion's `clusterID`. The built-in API also gives it to `kube-system` as its UID.
+    pub cluster_id: String,
+    pub flavour: Flavour,
+    pub topology: Topology,
+    /// The releases after 4.20.1, in order: bare versions or images.
+    pub releases: Vec<String>,
+    pub payloads: Payloads,
+    pub workloads: Vec<WorkloadSeed>,
+    /// How long a pod takes to become Ready, in seconds.
+    pub pod_start: Range<f64>,
+    /// kube-apiserver cannot return to a release that it left, nor a pod to its first image.
+    pub stuck_rollback: bool,
+    /// Which reboot, of any cause and counted from 1, the machine does not return from.
+    pub fatal_reboot: Option<u32>,
+    /// The chance that an updating operator is briefly degraded or unavailable.
+    pub spells: f64,
+    /// The mean time between crashes of a node that nobody asked for.
+    pub accident_every: Option<Duration>,
+    pub faults: Faults,
+    /// Pairs of verb and resource that `Sim::client` has no permission for.
+    pub forbidden: Vec<(String, String)>,
+    /// Off, the logs in `Truth` stay empty, so that an endless run does not grow.
+    pub record_truth: bool,
+}
+
+impl Setup {
+    pub fn new(scenario: Scenario, seed: u64) -> Self {
+        let mut setup = Self {
+            seed,
+            start: Timestamp::constant(1_767_603_600, 0),
+            pace: 1.0,
+            cluster_id: "51a1a7ed-0000-4000-8000-000000000001".into(),
+            flavour: Flavour::OpenShift,
+            topology: Topology { masters: 3, arbiter: false, workers: 3 },
+            releases: vec!["4.20.2".into()],
+            payloads: Payloads::Signed,
+            workloads: Vec::new(),
+            pod_start: 30.0..90.0,
+            stuck_rollback: false,
+            fatal_reboot: None,
+            spells: 0.1,
+            accident_every: None,
+            faults: Faults::default(),
+            forbidden: Vec::new(),
+            record_truth: true,
+        };
+        match scenario {
+            Scenario::Healthy => {}
+            Scenario::Refused => setup.payloads = Payloads::Unreachable,
+            Scenario::StuckRollback => setup.stuck_rollback = true,
+            Scenario::DeadNode => setup.fatal_reboot = Some(1),
+            Scenario::FlakyApi => setup.faults = Faults::flaky(),
+            Scenario::SingleNode => {
+                setup.topology = Topology { masters: 1, arbiter: false, workers: 0 };
+            }
+        }
+        setup
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkloadSeed {
+    /// `Deployment`, `StatefulSet` or `DaemonSet`.
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// Container names. Each starts with `WorkloadSeed::FIRST_IMAGE`.
+    pub containers: Vec<String>,
+    pub init_containers: Vec<String>,
+    pub replicas: u32,
+    /// `RollingUpdate`, `Recreate` or `OnDelete`, as the kind allows.
+    pub strategy: String,
+    pub progress_deadline_seconds: u32,
+}
+
+impl WorkloadSeed {
+    pub const FIRST_IMAGE: &str = "registry.example/app:original";
+}
+
+impl Default for WorkloadSeed {
+    fn default() -> Self {
+        Self {
+            kind: "Deployment".into(),
+            namespace: "default".into(),
+            name: "app".into(),
+            containers: vec!["app".into()],
+            init_containers: Vec::new(),
+            replicas: 6,
+            strategy: "RollingUpdate".into(),
+            progress_deadline_seconds: 600,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What really happened, for checking what a drill says happened.
+
+use std::{collections::BTreeMap, mem::take};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+/// Each log is in order of its start. A span with no end is still going on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Truth {
+    /// Writes through `Sim::client` that the server accepted, dry runs aside.
+    pub writes: Vec<Write>,
+    pub requests: Vec<Request>,
+    pub reboot_requests: Vec<RebootRequest>,
+    pub reboots: Vec<Reboot>,
+    pub quorum_losses: Vec<Outage>,
+    /// These can overlap.
+    pub api_outages: Vec<Outage>,
+    pub site_outages: Vec<Outage>,
+    pub state: State,
+    pub leftovers: Vec<Leftover>,
+}
+
+impl Truth {
+    /// Empties the logs of all that has ended, and returns that.
+    pub(super) fn drain(&mut self) -> Self {
+        let ended = |log: &mut Vec<Outage>| log.extract_if(.., |o| o.to.is_some()).collect();
+        Self {
+            writes: take(&mut self.writes),
+            requests: take(&mut self.requests),
+            reboot_requests: take(&mut self.reboot_requests),
+            reboots: self.reboots.extract_if(.., |reboot| reboot.up.is_some()).collect(),
+            quorum_losses: ended(&mut self.quorum_losses),
+            api_outages: ended(&mut self.api_outages),
+            site_outages: ended(&mut self.site_outages),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub at: Timestamp,
+    /// `create`, `update`, `patch` or `delete`.
+    pub verb: &'static str,
+    pub path: String,
+    pub body: Value,
+}
+
+/// A write that named a release or images.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub at: Timestamp,
+    /// `ClusterVersion`, or a workload as `Kind/namespace/name`.
+    pub subject: String,
+    pub direction: Direction,
+    /// The `desiredUpdate`, or the images by container, after the write.
+    pub target: Value,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Upgrade,
+    /// To an earlier release, or to the workload's first images.
+    Rollback,
+    /// Back to the release that the version operator never left.
+    Withdrawal,
+    /// For what the spec already asked.
+    Repeat,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RebootRequest {
+    pub at: Timestamp,
+    pub node: String,
+    pub cause: RebootCause,
+    pub graceful: bool,
+    /// None when the cluster could spare the node. Otherwise, since when too many of the other
+    /// voters had been drained, shutting down, off, or not yet back in etcd.
+    pub needed_since: Option<Timestamp>,
+    /// Nodes that an earlier pod or command was about to reboot, or was still rebooting.
+    pub unfinished: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RebootCause {
+    Pod,
+    Command,
+    Upgrade,
+    Accident,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reboot {
+    pub node: String,
+    pub cause: RebootCause,
+    pub graceful: bool,
+    pub boot_id_before: String,
+    pub boot_id_after: Option<String>,
+    pub began: Timestamp,
+    pub down: Option<Timestamp>,
+    /// When the kubelet came back.
+    pub up: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outage {
+    pub from: Timestamp,
+    pub to: Option<Timestamp>,
+    pub cause: OutageCause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OutageCause {
+    Reboot {
+        node: String,
+        cause: RebootCause,
+    },
+    /// A workload had no pod to serve, through no node's fault.
+    Rollout,
+    /// From `Faults` or `Sim::outage`.
+    Injected,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    /// The release that the version operator has reached or is working towards.
+    pub release: Option<String>,
+    /// ClusterVersion's `spec.desiredUpdate`.
+    pub desired_update: Value,
+    /// For each seeded workload, as `Kind/namespace/name`, its images by container.
+    pub images: BTreeMap<String, Value>,
+    /// The release, its operators and its pools, and the seeded workloads, are done and healthy.
+    pub converged: bool,
+    pub nodes_down: Vec<String>,
+}
+
+/// An object made through `Sim::client`, or one with an annotation under `upheaval.dev/`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leftover {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    /// Set when only this annotation is left, on an object of the cluster's own.
+    pub annotation: Option<String>,
+}
