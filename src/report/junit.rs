@@ -7,7 +7,7 @@ use super::{
     words,
 };
 use crate::drill::{
-    state::{CheckKind, Component, Run, Since, Verdict},
+    state::{Component, Run, Since, Verdict},
     text::plain,
     time::{between, human, stamp},
 };
@@ -70,13 +70,12 @@ fn operator<'a>(
     history: &'a [Since<Component>],
 ) -> TestCase {
     let name = format!("Operator upgrade {}", last.name);
-    let judged = [CheckKind::Completed, CheckKind::Settled];
     let mut case = match &last.lag {
         None => case(&name, Verdict::Pass, ""),
-        Some(lag) => {
-            let why = words::quoting(format!("{} {}", last.name, words::lag(lag)), &last.message);
+        Some(_) => {
+            let why = last.to_string();
             let mut case = case(&name, Verdict::Fail, &why);
-            if !judged.iter().any(|kind| observed.round.failed(kind)) {
+            if !observed.blames(last) {
                 case.status = TestCaseStatus::skipped();
                 case.status.set_message(plain(&format!("not judged; when last seen, {why}")));
             }

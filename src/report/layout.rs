@@ -24,6 +24,10 @@ impl Text {
         self.wrapped("", text);
     }
 
+    pub fn note(&mut self, text: &str) {
+        self.wrapped("    ", text);
+    }
+
     /// A value beside its label. Further values for one label pass an empty one.
     pub fn fact(&mut self, label: &str, value: &str) {
         self.wrapped(&format!("  {label:<11} "), value);
@@ -68,7 +72,7 @@ impl Text {
             self.0.push_str(line.trim_end());
             self.0.push('\n');
             if !note.is_empty() {
-                self.wrapped("    ", &clip_to(note, LONGEST_NOTE));
+                self.note(&clip_to(note, LONGEST_NOTE));
             }
         }
     }

@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use super::words;
 use crate::drill::{
-    state::{Cause, Component, NodeState, Outage, Outcome, Round, Run, Since, Totals, latest},
+    state::{
+        Cause, CheckKind, Component, NodeState, Outage, Outcome, Round, Run, Since, Totals, latest,
+    },
     time::between,
 };
 
@@ -67,6 +69,8 @@ impl Span<'_, Component> {
 pub struct OtherBoot<'a> {
     pub node: &'a str,
     pub at: Timestamp,
+    pub before: &'a str,
+    pub after: &'a str,
     /// Otherwise nothing explains it.
     pub by_upgrade: bool,
 }
@@ -126,6 +130,12 @@ impl<'a> Observed<'a> {
         self.round.components.values().filter_map(|all| Some((latest(all)?, all.as_slice())))
     }
 
+    /// Whether the component was not done when the round failed for want of that.
+    pub fn blames(self, last: &Component) -> bool {
+        let unconverged = [CheckKind::Completed, CheckKind::Settled];
+        last.counted && last.lag.is_some() && unconverged.iter().any(|kind| self.round.failed(kind))
+    }
+
     pub fn length(self) -> Duration {
         between(self.round.started, self.end)
     }
@@ -156,7 +166,8 @@ impl<'a> Observed<'a> {
                 });
                 if !ours {
                     let by_upgrade = before.updating || now.updating;
-                    boots.push(OtherBoot { node, at: *at, by_upgrade });
+                    let (before, after) = (&before.boot_id, &now.boot_id);
+                    boots.push(OtherBoot { node, at: *at, before, after, by_upgrade });
                 }
             }
         }

@@ -68,10 +68,7 @@ pub fn stuck(observed: Observed) -> Vec<String> {
     let lost = round.lost_node().map(|reboot| {
         format!("{} has not come back since {}", reboot.intent.node, stamp(reboot.requested))
     });
-    if !round.failed(&CheckKind::Completed) && !round.failed(&CheckKind::Settled) {
-        return lost.into_iter().collect();
-    }
-    let lagging = observed.components().filter(|(last, _)| last.counted && last.lag.is_some());
+    let lagging = observed.components().filter(|(last, _)| observed.blames(last));
     // Those that only wait their turn say nothing, and would bury those that do.
     let (loud, quiet): (Vec<_>, Vec<_>) = lagging.partition(|(last, _)| !last.message.is_empty());
     let describe = |(last, history): (&Component, &[Since<Component>])| {
@@ -79,7 +76,7 @@ pub fn stuck(observed: Observed) -> Vec<String> {
         let since = last.since.or(unchanged.map(|it| it.at)).unwrap_or(round.started);
         let state = match (Spell::ALL.iter().rfind(|spell| spell.holds(last)), &last.lag) {
             (Some(spell), _) => format!("has been {}", spell.name()),
-            (None, lag) => lag.as_ref().map(words::lag).unwrap_or_default(),
+            (None, lag) => lag.as_ref().map(ToString::to_string).unwrap_or_default(),
         };
         let length = human(between(since, observed.end));
         let sentence = format!("{} {state} since {} ({length})", last.name, stamp(since));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::drill::{
     state::{
-        Cause, Direction, Lag, Mark, Outcome, Progress, Reboot, RollbackCause, Round, Run, Trigger,
+        Cause, Direction, Mark, Outcome, Progress, Reboot, RollbackCause, Round, Run, Trigger,
     },
     time::human,
 };
@@ -106,18 +106,6 @@ pub fn cause(cause: &Cause) -> String {
         Cause::Updating(name) => format!("the update of {name}"),
         Cause::Observer => "the observer's own trouble".to_owned(),
         Cause::Unknown => "unknown".to_owned(),
-    }
-}
-
-pub fn lag(lag: &Lag) -> String {
-    match lag {
-        Lag::NotReported => "has not reported yet".to_owned(),
-        Lag::Behind(operands) => {
-            format!("is not at the expected version ({})", operands.join(", "))
-        }
-        Lag::Unavailable => "is not available".to_owned(),
-        Lag::Degraded => "is degraded".to_owned(),
-        Lag::Progressing => "is still progressing".to_owned(),
     }
 }
 

@@ -4,7 +4,12 @@ mod metrics;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use axum::{Router, extract::State, response::IntoResponse, routing::get};
+use axum::{
+    Router,
+    extract::State,
+    response::{Html, IntoResponse},
+    routing::get,
+};
 use http::{StatusCode, header};
 use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
@@ -77,5 +82,5 @@ async fn scrape(State(live): Shared) -> impl IntoResponse {
 }
 
 async fn page(State(live): Shared) -> impl IntoResponse {
-    live.run().as_ref().map(report::summary).unwrap_or_default()
+    ([(header::CACHE_CONTROL, "no-store")], Html(report::live_page(live.run().as_ref())))
 }
