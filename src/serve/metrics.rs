@@ -67,7 +67,7 @@ impl Collector for Scrape {
         let totals = self.run.totals();
         self.gauges(&mut out)?;
         self.counters(&mut out, &totals)?;
-        let bounds = RECOVERY_BUCKETS.map(f64::from).into_iter().chain([f64::MAX]);
+        let bounds = RECOVERY_BUCKETS.map(f64::from).into_iter().chain([f64::INFINITY]);
         let buckets: Vec<_> = bounds.zip(totals.recoveries).collect();
         let count = totals.recoveries.into_iter().fold(0, u64::saturating_add);
         let help =
