@@ -2,9 +2,10 @@
 # Three virtual machines that really reboot, under a real control plane. Needs root.
 #
 #   vm.sh                      All of the following, in order.
-#   vm.sh build                Build the guests' disk (cached) and the program.
+#   vm.sh build                Install what is missing, and build the guests' disk (cached).
 #   vm.sh up                   Boot a new cluster, and return when it is healthy.
-#   vm.sh run [SCENARIO...]    Run these, or all: drill script guard in-cluster soak dead-node.
+#   vm.sh run [SCENARIO...]    Build the program and run these, or all:
+#                              drill script guard in-cluster soak dead-node.
 #   vm.sh kubectl ARG...       Run kubectl against the cluster.
 #   vm.sh down                 End every process. Consoles, logs and reports stay.
 #
@@ -36,7 +37,6 @@ poll=2
 build() {
     install_host_packages
     build_guest
-    build_program
     tools=$(tool_folder etcd kubectl kustomize promtool)
 }
 
@@ -52,6 +52,7 @@ run() {
         [[ " ${scenarios[*]} " == *" $name "* ]] || die "no scenario '$name': try ${scenarios[*]}"
     done
     require_up
+    build_program
     for name; do
         began=$SECONDS
         say "== $name"

@@ -13,9 +13,9 @@ install_host_packages() {
     DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${missing[@]}" >&2
 }
 
-# Sets `guest` to a folder with root.img, vmlinuz, initrd.img and busybox.
+# Sets `guest` to a folder with root.img, vmlinuz and busybox.
 build_guest() {
-    local kubelet key root
+    local kubelet key root unit
     kubelet=$(tool kubelet)
     key=$(cd "$here/vm" && find guest build.sh "$kubelet" -xtype f -print0 | sort -z |
         xargs -0 cat | sha256sum | cut -c1-12)
@@ -42,19 +42,23 @@ build_guest() {
     cp -L "$kubelet" "$root/usr/local/bin/"
     rm -f "$root/etc/hostname" "$root/etc/resolv.conf" "$root"/etc/systemd/system/timers.target.wants/*
     : >"$root/etc/machine-id"
+    # Emulated time is dear, and the lab needs none of these.
+    for unit in systemd-{udevd,udev-trigger,logind}.service systemd-udevd-{control,kernel}.socket \
+        getty.target e2scrub_reap.service; do
+        ln -sf /dev/null "$root/etc/systemd/system/$unit"
+    done
     mkdir -p "$root/etc/systemd/system/multi-user.target.wants"
     ln -s ../kubelet.service "$root/etc/systemd/system/multi-user.target.wants/"
     cp "$root"/boot/vmlinuz-* "$guest/vmlinuz"
-    cp "$root"/boot/initrd.img-* "$guest/initrd.img"
     cp "$root/bin/busybox" "$guest/"
     mke2fs -q -t ext4 -d "$root" "$guest/root.img" 4G >/dev/null
     rm -rf "$root"
     touch "$guest/complete"
 }
 
-# Sets `program`. The flag is the one in deploy/Containerfile.
+# Puts the program in the lab's folder. The flag is the one in deploy/Containerfile.
 build_program() {
-    program=${UPHEAVAL_BIN:-}
+    local program=${UPHEAVAL_BIN:-}
     if [[ -z $program ]]; then
         program=$(cd "$repo" && cargo rustc --locked --bin upheaval \
             --message-format json-render-diagnostics -- -C target-feature=+crt-static |
@@ -64,4 +68,5 @@ build_program() {
     [[ $(readelf --program-headers "$program") != *INTERP* ]] ||
         die "$program is linked dynamically, and the image has no libraries." \
             "Build it with: cargo rustc --bin upheaval -- -C target-feature=+crt-static"
+    install -s "$program" "$lab/upheaval"
 }

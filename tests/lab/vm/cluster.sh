@@ -38,19 +38,24 @@ make_node() {
     cp --sparse=always "$guest/root.img" "$lab/$node/"
 }
 
+# The disks are NVMe, which the kernel has built in, so that no initrd is needed. The third is
+# shared: the host writes an image archive to it while the guests run.
 power_on() {
-    local node=$1 address port network cpu=(-accel tcg)
+    local node=$1 address port network cpu=(-accel tcg -cpu "qemu64,+rdrand")
     address=$(address_of "$node")
     network=user,model=virtio-net-pci,ipv6=off,net=${address%.*}.0/24
     for port in 2379 2380 8080 10250; do network+=,hostfwd=tcp:$address:$port-$address:$port; done
     [[ $(<"$lab/accelerator") == tcg ]] || cpu=(-accel kvm -cpu host)
     spawn "$lab/$node/qemu" ip netns exec "$netns" qemu-system-x86_64 "${cpu[@]}" -m 1536 \
-        -nodefaults -display none -nic "$network" -device virtio-rng-pci \
-        -kernel "$lab/vmlinuz" -initrd "$lab/initrd.img" \
-        -append "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off no_timer_check \
-            systemd.hostname=$node systemd.log_color=0" \
-        -drive "file=$lab/$node/root.img,format=raw,if=virtio,cache=unsafe" \
-        -drive "file=$lab/$node/files.img,format=raw,if=virtio,readonly=on" \
+        -nodefaults -display none -nic "$network" \
+        -kernel "$lab/vmlinuz" \
+        -append "root=/dev/nvme0n1 rootwait rw console=ttyS0 systemd.hostname=$node systemd.log_color=0 \
+            mitigations=off no_timer_check tsc=reliable highres=off init_on_alloc=0 cryptomgr.notests" \
+        -drive "file=$lab/$node/root.img,format=raw,if=none,id=root,cache=unsafe" \
+        -drive "file=$lab/$node/files.img,format=raw,if=none,id=files,cache=unsafe" \
+        -drive "file=$lab/parcel.img,format=raw,if=none,id=parcel,file.locking=off" \
+        -device nvme,serial=lab -device nvme-ns,drive=root -device nvme-ns,drive=files \
+        -device nvme-ns,drive=parcel \
         -chardev "file,id=console,path=$lab/$node/console.log,append=on" -serial chardev:console \
         -qmp "unix:$lab/$node/qmp,server=on,wait=off"
 }
@@ -97,8 +102,8 @@ up() {
     mkdir -p "$lab"
     [[ -z $(ls -A "$lab") ]] || die "$lab holds other files: set UPHEAVAL_LAB_DIR to a new folder"
     touch "$lab/made-by-vm.sh"
-    cp "$guest/vmlinuz" "$guest/initrd.img" "$lab/"
-    cp "$program" "$lab/upheaval"
+    cp "$guest/vmlinuz" "$lab/"
+    truncate -s 512M "$lab/parcel.img"
     ln -s "$tools" "$lab/tools"
     accelerator >"$lab/accelerator"
     build_images

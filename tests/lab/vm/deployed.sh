@@ -3,6 +3,28 @@
 
 account=system:serviceaccount:upheaval:upheaval
 
+# load_program NODE...: gives them the image of the program as it is now.
+load_program() {
+    local node
+    program_image
+    dd if="$lab/images/upheaval-1.tar" of="$lab/parcel.img" bs=1M conv=notrunc status=none
+    for node; do
+        jq -n --arg node "$node" '
+            {apiVersion: "v1", kind: "Pod", metadata: {name: "load-\($node)", namespace: "shop"}, spec: {
+                nodeName: $node, restartPolicy: "Never", hostNetwork: true,
+                volumes: [{name: "host", hostPath: {path: "/"}}],
+                containers: [{name: "load", image: "lab.invalid/busybox:1",
+                    securityContext: {privileged: true}, volumeMounts: [{name: "host", mountPath: "/host"}],
+                    command: ["chroot", "/host", "sh", "-c",
+                        "ctr -n k8s.io images import /dev/nvme0n3 && sync"]}]}}' | kube create -f - >/dev/null
+    done
+    for node; do
+        within 900 pod_ended "load-$node" || die "$node did not load the image in time"
+        expect "$node has the image" Succeeded "$(kube -n shop get pod "load-$node" -o 'jsonpath={.status.phase}')"
+        kube -n shop delete pod "load-$node" >/dev/null
+    done
+}
+
 # deploy OVERLAY [PATCH]: edits a copy as deploy/README.md tells users to. The drill is on stdin.
 deploy() (
     local kustomize=$lab/tools/kustomize
@@ -34,6 +56,7 @@ image_requests() {
 scenario_in_cluster() {
     local boot
     boot=$(boot_ids node-2 | tail -n 1)
+    load_program node-2
     slow_deployment 8 45 "$(on_node node-1)"
     # Pinned, so that the node which the drill reboots is sure to be its own.
     {
@@ -72,7 +95,7 @@ pod_get() {
     local node address
     read -r node address < <(kube -n upheaval get "$1" -o 'jsonpath={.spec.nodeName} {.status.podIP}{"\n"}')
     kube -n shop exec "$(kube -n shop get pods -l app=shell --field-selector "spec.nodeName=$node" -o name)" \
-        -- wget -qO- "http://$address:8080$2"
+        -- sh -c "{ printf 'GET $2 HTTP/1.0\r\n\r\n'; sleep 3; } | nc $address 8080" | sed '1,/^\r$/d'
 }
 
 # metric_is NAME VALUES: the values that the soak's pods report, in rising order.
@@ -84,6 +107,7 @@ metric_is() {
 
 scenario_soak() {
     local pod passed='upheaval_rounds_total{verdict="pass"}'
+    load_program "${nodes[@]}"
     workload DaemonSet shell '{}' '{hostNetwork: true}'
     slow_deployment 4 20
     rolled_out daemonset/shell

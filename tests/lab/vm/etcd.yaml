@@ -23,6 +23,8 @@ spec:
         - --heartbeat-interval=500
         - --election-timeout=5000
         - --pre-vote
+      env:
+        - {name: GOGC, value: "400"}
       resources:
         requests: {cpu: 400m}
       readinessProbe:

@@ -31,9 +31,9 @@ shell_config() {
 
 # The last stage of deploy/Containerfile, whose USER and ENTRYPOINT are read from it.
 program_image() {
-    local root=$1 file=$repo/deploy/Containerfile
+    local root=$lab/images/root file=$repo/deploy/Containerfile
     install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs/ca-certificates.crt"
-    install -s "$program" "$root/upheaval"
+    install "$lab/upheaval" "$root/upheaval"
     pack upheaval:1 "$root" "$(jq -n --arg User "$(sed -n 's/^USER //p' "$file")" \
         --argjson Entrypoint "$(sed -n 's/^ENTRYPOINT //p' "$file")" '{$User, $Entrypoint}')"
 }
@@ -50,5 +50,4 @@ build_images() {
     done
     install -D "$tools/etcd" "$root/etcd"
     pack etcd:1 "$root" '{"Entrypoint": ["/etcd"]}'
-    program_image "$root"
 }

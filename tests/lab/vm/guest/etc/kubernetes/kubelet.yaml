@@ -3,6 +3,7 @@ kind: KubeletConfiguration
 cgroupDriver: systemd
 staticPodPath: /lab/manifests
 resolvConf: ""
+localStorageCapacityIsolation: false
 # Only the lab's own network namespace can reach this kubelet.
 authentication:
   anonymous: {enabled: true}
