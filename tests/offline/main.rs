@@ -1,6 +1,8 @@
 //! Tests that need no server.
 #![cfg(test)]
 
+#[path = "../common/api_checks.rs"]
+mod api_checks;
 mod config;
 mod config_input;
 mod config_kubeconfig;
@@ -10,3 +12,7 @@ mod report;
 mod report_browser;
 mod report_story;
 mod serve;
+mod sim_api;
+mod sim_traces;
+mod sim_workloads;
+mod sim_world;
