@@ -2,12 +2,17 @@
 
 pub mod audit;
 pub mod chance;
+pub mod deadline;
 pub mod objects;
+pub mod observe;
+pub mod outage;
 pub mod quorum;
+pub mod reboot;
 pub mod release;
 pub mod rounds;
 pub mod snapshot;
 pub mod state;
+pub mod step;
 pub mod target;
 pub mod text;
 pub mod time;

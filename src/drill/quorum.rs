@@ -165,10 +165,16 @@ pub fn ailment(snapshot: &Snapshot, node: &Node) -> Option<Ailment> {
     }
 }
 
+/// The nodes of kubeadm's etcd pods that are not ready.
+pub fn unready_members(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
+    etcd_pods(snapshot)
+        .filter(|pod| !pod.shape.ready || pod.shape.terminating)
+        .map(|pod| pod.node.as_str())
+}
+
 /// Every master or etcd member that cannot be counted on.
 pub fn unhealthy_voters(snapshot: &Snapshot) -> BTreeMap<&str, Ailment> {
-    let unready = etcd_pods(snapshot).filter(|pod| !pod.shape.ready || pod.shape.terminating);
-    let members = unready.map(|pod| (pod.node.as_str(), Ailment::EtcdPodNotReady));
+    let members = unready_members(snapshot).map(|node| (node, Ailment::EtcdPodNotReady));
     let masters = snapshot
         .voters()
         .into_iter()
@@ -218,13 +224,17 @@ pub fn spare(members: usize) -> usize {
     members.saturating_sub(1) / 2
 }
 
-fn machine_config_at_work(snapshot: &Snapshot) -> bool {
-    let operator = snapshot.get::<ClusterOperator>(&Source::Operators, "machine-config");
-    let pools = ["master", "arbiter"]
+pub fn master_pool_updating(snapshot: &Snapshot) -> bool {
+    let mut pools = ["master", "arbiter"]
         .into_iter()
         .filter_map(|name| snapshot.get::<Pool>(&Source::Pools, name));
+    pools.any(|pool| pool.status.conditions.is_true("Updating"))
+}
+
+fn machine_config_at_work(snapshot: &Snapshot) -> bool {
+    let operator = snapshot.get::<ClusterOperator>(&Source::Operators, "machine-config");
     operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
-        || pools.into_iter().any(|pool| pool.status.conditions.is_true("Updating"))
+        || master_pool_updating(snapshot)
 }
 
 /// What the run itself knows that no object in the cluster shows.

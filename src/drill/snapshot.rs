@@ -25,6 +25,7 @@ pub enum Source {
     Role(&'static str),
     /// The nodes that `reboots.selector` matches.
     Selected(String),
+    Node(String),
     /// The kubelet's lease of this node.
     Heartbeat(String),
     /// Our pods in this namespace.
@@ -50,6 +51,7 @@ impl fmt::Display for Source {
             Self::EtcdBudget => f.write_str("etcd's disruption budget"),
             Self::EtcdPods => f.write_str("etcd's pods"),
             Self::Role(_) | Self::Selected(_) => f.write_str("the nodes"),
+            Self::Node(name) => write!(f, "node {name}"),
             Self::Heartbeat(node) => write!(f, "the lease of node {node}"),
             Self::RebootPods(_) => f.write_str("the reboot pods"),
             Self::Control => f.write_str("the pause and abort switches"),
@@ -72,6 +74,10 @@ macro_rules! objects {
             pub fn meta(&self) -> &Meta {
                 match self { $(Self::$kind(object) => &object.metadata,)* }
             }
+
+            pub fn meta_mut(&mut self) -> &mut Meta {
+                match self { $(Self::$kind(object) => &mut object.metadata,)* }
+            }
         }
 
         $(impl Kind for $kind {
@@ -93,16 +99,11 @@ objects! {
     Infrastructure from Source::Infrastructure,
     Etcd from Source::Etcd,
     DisruptionBudget from Source::EtcdBudget,
-    Node from Source::Role(_) | Source::Selected(_),
+    Node from Source::Role(_) | Source::Selected(_) | Source::Node(_),
     Lease from Source::Heartbeat(_),
     Pod from Source::EtcdPods | Source::RebootPods(_) | Source::Pods(..),
     ConfigMap from Source::Control,
     Controller from Source::Workload(_),
-}
-
-/// A resource version, where it is a number. The API server counts them upwards.
-fn ordinal(resource_version: &str) -> Option<u64> {
-    resource_version.parse().ok()
 }
 
 #[derive(Debug, Clone, Default)]
@@ -215,6 +216,18 @@ impl Snapshot {
 
     pub fn has_read(&self, source: &Source) -> bool {
         self.tables.contains_key(source)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.tables.keys()
+    }
+
+    pub fn metadata(&self, source: &Source) -> impl Iterator<Item = &Meta> + use<'_> {
+        self.tables
+            .get(source)
+            .into_iter()
+            .flat_map(|table| table.objects.values())
+            .map(Object::meta)
     }
 
     pub fn all<T: Kind>(&self, source: &Source) -> impl Iterator<Item = &T> + use<'_, T> {

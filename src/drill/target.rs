@@ -175,7 +175,12 @@ pub enum Write {
 impl Write {
     /// A change of `spec` that carries its mark, and lands only on the version that it was decided on.
     pub fn marked(source: Source, object: &Meta, mark: &Mark, spec: Value) -> Option<Self> {
-        let annotations = json!({MARK_ANNOTATION: serde_json::to_string(mark).ok()?});
+        let mark = Mark {
+            object_uid: object.uid.clone(),
+            based_on: object.resource_version.clone(),
+            ..mark.clone()
+        };
+        let annotations = json!({MARK_ANNOTATION: serde_json::to_string(&mark).ok()?});
         let metadata =
             json!({"resourceVersion": object.resource_version, "annotations": annotations});
         Some(Self::Patch {

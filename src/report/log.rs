@@ -66,6 +66,12 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
         Event::Interrupted { signal } => {
             warn(format!("stopped by {signal}; the same command resumes the drill"))
         }
+        Event::Superseded { by } => {
+            warn(format!("{by} took the lease; this process writes nothing more"))
+        }
+        Event::RebootCalledOff { reason } => {
+            warn(format!("the reboot was not sent after all: {reason}"))
+        }
         Event::Notice { message } => warn(message),
         Event::Paused { paused: true } => warn("paused: no new reboot or round will start"),
         Event::Paused { paused: false } => info("no longer paused"),

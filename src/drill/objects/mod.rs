@@ -44,9 +44,24 @@ pub struct Meta {
     pub annotations: BTreeMap<String, String>,
     #[serde(deserialize_with = "nullable")]
     pub owner_references: Vec<Owner>,
+    /// The whole object as JSON, for the kinds that are saved with a report.
+    #[serde(skip)]
+    pub wire: Option<Box<str>>,
+}
+
+/// A resource version, where it is a number. The API server counts them upwards.
+pub fn ordinal(resource_version: &str) -> Option<u64> {
+    resource_version.parse().ok()
 }
 
 impl Meta {
+    /// Whether this copy is known to be no newer than `resource_version`.
+    pub fn no_newer_than(&self, resource_version: &str) -> bool {
+        ordinal(&self.resource_version)
+            .zip(ordinal(resource_version))
+            .is_some_and(|(own, other)| own <= other)
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }

@@ -141,7 +141,9 @@ impl<'a> Seen<'a> {
                 mix.original && mix.updated && newest("overlap", workload)
             }
             Event::Paused { .. } => newest("paused", ""),
-            Event::Interrupted { .. } | Event::OutagesOmitted { .. } => false,
+            Event::Interrupted { .. } | Event::Superseded { .. } | Event::OutagesOmitted { .. } => {
+                false
+            }
             Event::Idle { .. } => newest("idle", ""),
             Event::Resumed { .. } => {
                 self.resumes += 1;

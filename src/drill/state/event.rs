@@ -44,6 +44,10 @@ pub enum Event {
         paused: bool,
     },
     Aborted,
+    /// Another process took the lease. Only this copy of the journal stops here.
+    Superseded {
+        by: String,
+    },
     /// Why the next round has not started.
     Idle {
         reason: IdleReason,
@@ -104,6 +108,10 @@ pub enum Event {
     RebootRequested(Box<RebootIntent>),
     /// The machine-config operator took the node while our reboot was in flight.
     RebootContested,
+    /// The reboot that was just recorded was never sent, so it does not count as one.
+    RebootCalledOff {
+        reason: String,
+    },
     /// etcd's signals showed a member missing, so they are not older than the reboot.
     RebootSeenByEtcd,
     RebootWithdrawn {
@@ -119,6 +127,9 @@ pub enum Event {
         probe: String,
         from: Timestamp,
         error: String,
+        /// The trouble is on our side.
+        #[serde(default)]
+        observer: bool,
     },
     OutageEnded {
         probe: String,
@@ -221,6 +232,9 @@ pub struct Mark {
     pub step: u32,
     pub direction: Direction,
     pub requested_at: Timestamp,
+    /// The object, and the resource version of it, that the request was decided on.
+    pub object_uid: String,
+    pub based_on: String,
     /// The release that the round started from, in either direction.
     pub from: Release,
     pub to: Release,
@@ -337,6 +351,8 @@ pub struct RebootIntent {
     pub boot_id: String,
     pub machine_id: String,
     pub machine_config: String,
+    /// Of the Node. An older copy has an older boot ID, which proves nothing.
+    pub based_on: String,
     /// Absent when `reboots.command` does it.
     pub pod: Option<String>,
     /// Masters that were already unhealthy, which five masters or `allowQuorumLoss` permit.

@@ -79,8 +79,8 @@ pub struct Leg {
     pub refusal: Option<Since<String>>,
     /// What breaks the settle period; an inner `None` is an unbroken stretch.
     pub health: Option<Since<Option<String>>>,
-    /// Nothing has broken the settle period since a resume did.
-    pub only_resume_broke_settle: bool,
+    /// Whether this process has seen anything break the settle period.
+    pub seen_unhealthy: bool,
 }
 
 #[derive(Debug, Clone)]

@@ -18,6 +18,8 @@ pub struct Run {
     pub final_check: Option<Check>,
     /// The signal that stopped it, until it is resumed.
     pub interrupted: Option<String>,
+    /// Who took the lease, until the run is resumed.
+    pub superseded: Option<String>,
     pub paused: bool,
     pub aborted: bool,
     pub idle: Option<Since<(IdleReason, String)>>,
@@ -57,7 +59,11 @@ impl Run {
 
     pub fn verdict(&self) -> Verdict {
         if self.ended.is_none() {
-            return Verdict::Interrupted;
+            return if self.superseded.is_some() {
+                Verdict::Inconclusive
+            } else {
+                Verdict::Interrupted
+            };
         }
         let rounds = self.totals().rounds.into_keys();
         rounds
@@ -68,6 +74,9 @@ impl Run {
 
     /// One sentence for the verdict: the first check that decided it.
     pub fn reason(&self) -> String {
+        if let Some(by) = &self.superseded {
+            return format!("{by} took the lease, so this process does not know how the run ends");
+        }
         let verdict = self.verdict();
         let checks = self.rounds.iter().flat_map(|round| &round.checks).chain(&self.final_check);
         let mut deciding = checks.filter(|check| check.result == verdict);
@@ -98,12 +107,14 @@ impl Run {
             }
             Event::Pruned(totals) => self.pruned = (**totals).clone(),
             Event::Resumed { .. } => {
-                (self.resumed, self.interrupted, self.blind) = (at, None, None)
+                (self.resumed, self.interrupted, self.superseded, self.blind) =
+                    (at, None, None, None)
             }
             Event::Interrupted { signal } => self.interrupted = Some(signal.clone()),
             Event::Notice { message } => self.notices.push(Since { at, value: message.clone() }),
             Event::Paused { paused } => self.paused = *paused,
             Event::Aborted => self.aborted = true,
+            Event::Superseded { by } => self.superseded = Some(by.clone()),
             Event::Sight { problem } => self.blind.clone_from(problem),
             Event::Idle { reason, message } => {
                 let since = self
@@ -154,10 +165,10 @@ fn apply_to_leg(round: &mut Round, at: Timestamp, event: &Event) {
             leg.refusal = words.clone().map(|value| Since { at: since, value });
         }
         Event::Health { problem } => {
-            leg.only_resume_broke_settle &= problem.is_none();
+            leg.seen_unhealthy |= problem.is_some();
             leg.health = Some(Since { at, value: problem.clone() });
         }
-        Event::Resumed { .. } => (leg.health, leg.only_resume_broke_settle) = (None, true),
+        Event::Resumed { .. } => (leg.health, leg.seen_unhealthy) = (None, false),
         _ => {}
     }
 }
@@ -235,15 +246,11 @@ fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
                 end: None,
             });
         }
-        Event::OutageBegan { probe, from, error } => {
+        Event::RebootCalledOff { .. } => drop(round.reboots.pop_if(|reboot| reboot.end.is_none())),
+        Event::OutageBegan { probe, from, error, observer } => {
+            let cause = if *observer { Cause::Observer } else { Cause::Unknown };
             let (probe, error) = (probe.clone(), error.clone());
-            round.outages.push(Outage {
-                probe,
-                from: *from,
-                to: None,
-                error,
-                cause: Cause::Unknown,
-            });
+            round.outages.push(Outage { probe, from: *from, to: None, error, cause });
         }
         Event::OutageEnded { probe, to, cause } => {
             if let Some(outage) =
@@ -274,7 +281,7 @@ fn begin_leg(round: &mut Round, mark: &Mark) {
         rollback_due: None,
         refusal: None,
         health: None,
-        only_resume_broke_settle: false,
+        seen_unhealthy: false,
     });
 }
 

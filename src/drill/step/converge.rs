@@ -1,0 +1,194 @@
+//! Following a request: accepted, reached, pools done, settled. Each has its limit and its check.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Situation, Step};
+use crate::drill::{
+    state::{CheckKind, Direction, Event, Leg, Since, Verdict},
+    target::{Pools, Standing},
+    time::{after, between, human, stamp},
+};
+
+impl Situation<'_> {
+    fn goal(&self, leg: &Leg) -> String {
+        match leg.mark.direction {
+            Direction::Upgrade => format!("the upgrade to {}", self.reading.to.label()),
+            _ => format!("the rollback to {}", leg.mark.from.label()),
+        }
+    }
+
+    /// Records that the request was accepted, or reached its target.
+    pub(super) fn milestone(&self, leg: &Leg) -> Option<Step> {
+        let requested = leg.mark.requested_at;
+        let events = match self.reading.standing {
+            Standing::Working | Standing::Failed(_) | Standing::Reached(_)
+                if leg.accepted.is_none() =>
+            {
+                let message = format!("{} was accepted", self.goal(leg));
+                [
+                    self.check(CheckKind::Accepted, Verdict::Pass, message),
+                    Event::Accepted { to: self.reading.to.clone() },
+                ]
+            }
+            Standing::Reached(said) if leg.reached.is_none() => {
+                let limit = self.drill.upgrade.timeout;
+                [
+                    self.in_time(CheckKind::Completed, &self.goal(leg), requested, limit, said),
+                    Event::Reached,
+                ]
+            }
+            _ => return None,
+        };
+        Some(Step::Record(events.into()))
+    }
+
+    /// The check for something that is done. If that was seen only after its limit, the cluster's own
+    /// time for it decides.
+    fn in_time(
+        &self,
+        kind: CheckKind,
+        what: &str,
+        start: Timestamp,
+        limit: Duration,
+        said: Option<Timestamp>,
+    ) -> Event {
+        let seen = between(start, self.now);
+        let took = if seen <= limit { Some(seen) } else { said.map(|said| between(start, said)) };
+        let (result, message) = match took {
+            Some(took) if took <= limit => {
+                (Verdict::Pass, format!("{what} completed in {}", human(took)))
+            }
+            Some(took) => (
+                Verdict::Fail,
+                format!("{what} took {}, over the limit of {}", human(took), human(limit)),
+            ),
+            None => (
+                Verdict::Inconclusive,
+                format!("{what} completed, but nobody saw if within {}", human(limit)),
+            ),
+        };
+        self.check(kind, result, message)
+    }
+
+    pub(super) fn converge(&self, leg: &Leg) -> Step {
+        match *leg {
+            Leg { accepted: None, .. } => self.await_acceptance(leg),
+            Leg { reached: None, .. } => self.await_target(leg),
+            Leg { pools_done: None, reached: Some(reached), .. } => self.await_pools(reached),
+            _ if self.round.reboot_in_flight().is_some() => Step::Wait(None),
+            _ if self.round.lost_node().is_some() => self.conclude(),
+            Leg { settled: None, pools_done: Some(pools_done), .. } => self.settle(leg, pools_done),
+            _ if self.hop_is_owed(leg) => self.request_upgrade(3),
+            _ => self.conclude(),
+        }
+    }
+
+    fn hop_is_owed(&self, leg: &Leg) -> bool {
+        let as_planned = self
+            .round
+            .rollback()
+            .is_some_and(|(_, it)| it.cause == crate::drill::state::RollbackCause::Planned);
+        self.round.plan.redo
+            && leg.mark.step == 2
+            && as_planned
+            && self.round.converged()
+            && !self.run.aborted
+    }
+
+    fn await_acceptance(&self, leg: &Leg) -> Step {
+        let (goal, timeout) = (self.goal(leg), self.drill.upgrade.accept_timeout);
+        let mut limit = after(leg.mark.requested_at, timeout);
+        let withdrawable = leg.mark.direction == Direction::Upgrade;
+        let why = match (&self.reading.standing, &leg.refusal) {
+            (Standing::Refused { words, patience }, Some(Since { at, .. })) => {
+                if withdrawable {
+                    limit = limit.min(after(*at, *patience));
+                }
+                format!("the cluster refused {goal}: {words}")
+            }
+            _ => format!("the cluster did not accept {goal} within {}", human(timeout)),
+        };
+        self.unless_passed(limit, CheckKind::Accepted, || match withdrawable {
+            true => self.withdraw(leg, why),
+            // Withdrawing a rollback would start the upgrade again.
+            false => self.fail(CheckKind::Accepted, format!("{why} (the request stands)")),
+        })
+    }
+
+    fn await_target(&self, leg: &Leg) -> Step {
+        let (goal, timeout) = (self.goal(leg), self.drill.upgrade.timeout);
+        if let Standing::Failed(why) = &self.reading.standing {
+            return self.fail(CheckKind::Completed, format!("{goal} failed: {why}"));
+        }
+        self.unless_passed(after(leg.mark.requested_at, timeout), CheckKind::Completed, || {
+            let moved = self
+                .round
+                .progress
+                .last()
+                .map_or(leg.mark.requested_at, |it| it.at.max(leg.mark.requested_at));
+            let (timeout, moved, stuck) = (human(timeout), stamp(moved), self.reading.stuck());
+            self.fail(
+                CheckKind::Completed,
+                format!(
+                    "{goal} did not complete within {timeout}, and last moved at {moved}: {stuck}"
+                ),
+            )
+        })
+    }
+
+    fn await_pools(&self, reached: Timestamp) -> Step {
+        let timeout = self.drill.upgrade.pool_timeout;
+        match &self.reading.pools {
+            None => Step::Record(vec![Event::PoolsDone]),
+            Some(Pools::Done(said)) => {
+                let check =
+                    self.in_time(CheckKind::Pools, "the pools' update", reached, timeout, *said);
+                Step::Record(vec![check, Event::PoolsDone])
+            }
+            Some(Pools::Unfinished(why)) => {
+                self.unless_passed(after(reached, timeout), CheckKind::Pools, || {
+                    let (timeout, reached) = (human(timeout), stamp(reached));
+                    self.fail(
+                        CheckKind::Pools,
+                        format!("{timeout} after the ClusterVersion completed at {reached}, {why}"),
+                    )
+                })
+            }
+        }
+    }
+
+    fn settle(&self, leg: &Leg, pools_done: Timestamp) -> Step {
+        let upgrade = &self.drill.upgrade;
+        let last_outcome =
+            self.round.reboots.last().and_then(|reboot| reboot.end.as_ref()).map(|end| end.at);
+        let began = last_outcome.map_or(pools_done, |outcome| outcome.max(pools_done));
+        let limit = after(began, upgrade.settle_timeout);
+        let (settle, timeout) = (human(upgrade.settle), human(upgrade.settle_timeout));
+        let why = match &leg.health {
+            Some(Since { at, value: None }) => {
+                let enough = after(*at, upgrade.settle);
+                // A stretch that only our own restart cut short is not the cluster's failure.
+                if enough <= limit || !leg.seen_unhealthy {
+                    return self.unless_passed(enough, CheckKind::Settled, || {
+                        let message = format!("healthy for {settle} after {}", self.goal(leg));
+                        Step::Record(vec![
+                            self.check(CheckKind::Settled, Verdict::Pass, message),
+                            Event::Settled,
+                        ])
+                    });
+                }
+                format!("it has been healthy only since {}", stamp(*at))
+            }
+            Some(Since { at, value: Some(problem) }) => format!("since {}, {problem}", stamp(*at)),
+            None => "its health is not known".to_owned(),
+        };
+        self.unless_passed(limit, CheckKind::Settled, || {
+            self.fail(
+                CheckKind::Settled,
+                format!("the cluster was never healthy for {settle} within {timeout}: {why}"),
+            )
+        })
+    }
+}
