@@ -40,6 +40,23 @@ pub enum Source {
 pub const VOTER_ROLES: [Source; 3] =
     [Source::Role(CONTROL_PLANE_ROLE), Source::Role(MASTER_ROLE), Source::Role(ARBITER_ROLE)];
 
+impl Source {
+    /// Whether its objects are saved, whole, beside the reports.
+    pub fn is_saved(&self) -> bool {
+        matches!(
+            self,
+            Self::Version
+                | Self::Operators
+                | Self::Pools
+                | Self::Infrastructure
+                | Self::Etcd
+                | Self::EtcdBudget
+                | Self::Role(_)
+                | Self::Workload(_)
+        )
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -212,6 +229,11 @@ impl Snapshot {
 
     pub fn troubles(&self) -> impl Iterator<Item = (&Source, &Trouble)> {
         self.troubles.iter()
+    }
+
+    /// Where a watch has to start so as to miss nothing.
+    pub fn position(&self, source: &Source) -> Option<String> {
+        Some(self.tables.get(source)?.listed?.to_string())
     }
 
     pub fn has_read(&self, source: &Source) -> bool {

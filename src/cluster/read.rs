@@ -1,0 +1,146 @@
+//! Consistent reads. A list without a resource version is served from a quorum of etcd.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
+
+use super::{Api, Collection, Error, patiently};
+use crate::drill::snapshot::{Object, Snapshot, Source, Trouble};
+
+/// Keeps memory flat on large clusters.
+const PAGE: &str = "250";
+const READS_AT_ONCE: usize = 12;
+
+#[derive(Debug, Clone)]
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    /// Empty when the cluster does not serve the resource.
+    pub resource_version: String,
+    pub server_time: Option<Timestamp>,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PageMeta {
+    #[serde(default)]
+    resource_version: String,
+    #[serde(rename = "continue")]
+    more: Option<String>,
+}
+
+async fn pages<T>(
+    api: &Api,
+    collection: &Collection,
+    mut parse: impl FnMut(&RawValue) -> serde_json::Result<T>,
+) -> Result<Listing<T>, Error> {
+    let malformed =
+        |error| Error::Malformed(format!("cannot read {}: {error}", collection.resource));
+    let mut listing =
+        Listing { items: Vec::new(), resource_version: String::new(), server_time: None };
+    let mut position = String::new();
+    loop {
+        let mut reply =
+            match api.open(collection.select(&[("limit", PAGE), ("continue", &position)])).await {
+                Err(error) if error.is_not_found() && !api.is_served(collection.resource) => {
+                    return Ok(listing);
+                }
+                reply => reply?,
+            };
+        api.expect_served(collection.resource);
+        listing.server_time = reply.server_time();
+        let body = reply.whole().await?;
+        let page: Page = serde_json::from_slice(&body).map_err(malformed)?;
+        for item in page.items.unwrap_or_default() {
+            listing.items.push(parse(item).map_err(malformed)?);
+        }
+        listing.resource_version = page.metadata.resource_version;
+        position = page.metadata.more.unwrap_or_default();
+        if position.is_empty() {
+            return Ok(listing);
+        }
+    }
+}
+
+/// A resource that the cluster does not have is an empty list.
+pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> Result<Vec<T>, Error> {
+    Ok(pages(api, collection, |item| serde_json::from_str(item.get())).await?.items)
+}
+
+pub(super) fn parse(source: &Source, wire: &RawValue) -> serde_json::Result<Object> {
+    let mut object = Object::parse(source, &mut serde_json::Deserializer::from_str(wire.get()))?;
+    if source.is_saved() {
+        object.meta_mut().wire = Some(wire.get().into());
+    }
+    Ok(object)
+}
+
+pub async fn list(api: &Api, source: &Source) -> Result<Listing<Object>, Error> {
+    pages(api, &Collection::of(source), |item| parse(source, item)).await
+}
+
+/// Reads the sources side by side, each with `patience` for a failure that may pass.
+pub async fn lists(
+    api: &Api,
+    sources: Vec<Source>,
+    patience: Duration,
+) -> Vec<(Source, Result<Listing<Object>, Error>)> {
+    let read = |source: Source| async move {
+        let listing = patiently(patience, || list(api, &source)).await;
+        (source, listing)
+    };
+    stream::iter(sources).map(read).buffered(READS_AT_ONCE).collect().await
+}
+
+pub fn trouble(error: &Error, now: Timestamp) -> Trouble {
+    Trouble { since: now, denied: error.is_denial(), message: error.to_string() }
+}
+
+/// Puts what was read into the snapshot, and what could not be among its troubles.
+pub fn absorb(
+    snapshot: &mut Snapshot,
+    source: &Source,
+    read: Result<Listing<Object>, Error>,
+    now: Timestamp,
+) -> Result<(), Error> {
+    let absorbed = read.and_then(|Listing { items, resource_version, server_time }| {
+        snapshot.server_time = server_time.max(snapshot.server_time);
+        match snapshot.replace(source, items, &resource_version) {
+            true => Ok(()),
+            false => {
+                Err(Error::NoAnswer("the answer is older than what is already known".to_owned()))
+            }
+        }
+    });
+    absorbed.inspect_err(|error| snapshot.set_trouble(source, trouble(error, now)))
+}
+
+/// Reads what `wanted` names, and again what it names once those are known.
+pub async fn snapshot(
+    api: &Api,
+    wanted: impl Fn(&Snapshot) -> Vec<Source>,
+    patience: Duration,
+    now: Timestamp,
+) -> Snapshot {
+    let (mut snapshot, mut tried) = (Snapshot::default(), std::collections::BTreeSet::new());
+    loop {
+        let new: Vec<_> =
+            wanted(&snapshot).into_iter().filter(|source| tried.insert(source.clone())).collect();
+        if new.is_empty() {
+            return snapshot;
+        }
+        for (source, read) in lists(api, new, patience).await {
+            // A failure stays in the snapshot, for the caller to weigh.
+            let _ = absorb(&mut snapshot, &source, read, now);
+        }
+    }
+}
