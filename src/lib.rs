@@ -1,6 +1,7 @@
 //! Internals of the `upheaval` binary, exposed for its tests. Nothing here is a stable API.
 #![doc(hidden)]
 
+pub mod cli;
 pub mod clock;
 pub mod cluster;
 pub mod config;
@@ -10,3 +11,4 @@ pub mod journal;
 pub mod report;
 pub mod serve;
 pub mod sim;
+pub mod supervisor;

@@ -113,10 +113,16 @@ pub async fn record_of_uid(api: &Api, uid: &str) -> Result<Option<Checkpoint>, E
         .transpose()
 }
 
-pub async fn leave_record(api: &Api, record: &Checkpoint) -> Result<(), Error> {
+/// `own_id` is this process's `--run-id`, which need not be the one that the run began under.
+pub async fn leave_record(
+    api: &Api,
+    record: &Checkpoint,
+    own_id: Option<&String>,
+) -> Result<(), Error> {
     let run = record.run();
     let mut calls = Vec::new();
-    if let Some(run_id) = &run.header.run_id {
+    for run_id in run.header.run_id.iter().chain(own_id).collect::<std::collections::BTreeSet<_>>()
+    {
         calls.push(collection().create(&record.config_map(&record_name(run_id))?));
     }
     let mut event = events::verdict(&verdict_event_name(&run.header.uid), &run);

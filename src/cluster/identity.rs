@@ -42,13 +42,16 @@ pub async fn has_openshift_apis(api: &Api) -> Result<bool, Error> {
 }
 
 pub async fn identify(api: &Api) -> Result<Identity, Error> {
-    let system: Named = api.call(Collection::NAMESPACES.get("kube-system")).await?;
+    // Where a read is forbidden, the preflight names the permission along with any others.
+    let system: Named = match api.call(Collection::NAMESPACES.get("kube-system")).await {
+        Err(error) if error.code() == Some(403) => Named::default(),
+        system => system?,
+    };
     let mut cluster_id = None;
     if has_openshift_apis(api).await? {
         api.expect_served(Collection::VERSIONS.resource);
         cluster_id =
             match read::all::<ClusterVersion>(api, &Collection::VERSIONS.named("version")).await {
-                // The preflight names the permission, along with any others.
                 Err(error) if error.code() == Some(403) => Some(String::new()),
                 versions => versions?.pop().map(|version| version.spec.cluster_id),
             };

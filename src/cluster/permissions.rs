@@ -64,7 +64,11 @@ impl Needs {
 fn needs(plans: &Plans, sources: &[Source]) -> Needs {
     let (drill, mut needs) = (plans.drill, Needs::default());
     sources.iter().for_each(|source| needs.add(&["list", "watch"], Collection::of(source)));
-    needs.add(&["get"], Collection::NAMESPACES.named("default"));
+    let pods =
+        drill.reboots.iter().filter(|it| it.command.is_none()).map(|it| it.namespace.as_str());
+    for namespace in ["default", "kube-system", HOME].into_iter().chain(pods) {
+        needs.add(&["get"], Collection::NAMESPACES.named(namespace));
+    }
     needs.add(&["get", "create", "update", "delete"], Collection::LEASES.within(HOME));
     needs.add(&["get", "create", "update", "delete"], Collection::CONFIG_MAPS.within(HOME));
     needs.add(&["get", "create"], Collection::EVENTS.within(HOME));

@@ -101,6 +101,10 @@ pub async fn lists(
     stream::iter(sources).map(read).buffered(READS_AT_ONCE).collect().await
 }
 
+pub fn stale() -> Error {
+    Error::NoAnswer("the answer is older than what is already known".to_owned())
+}
+
 pub fn trouble(error: &Error, now: Timestamp) -> Trouble {
     Trouble { since: now, denied: error.is_denial(), message: error.to_string() }
 }
@@ -116,9 +120,7 @@ pub fn absorb(
         snapshot.server_time = server_time.max(snapshot.server_time);
         match snapshot.replace(source, items, &resource_version) {
             true => Ok(()),
-            false => {
-                Err(Error::NoAnswer("the answer is older than what is already known".to_owned()))
-            }
+            false => Err(stale()),
         }
     });
     absorbed.inspect_err(|error| snapshot.set_trouble(source, trouble(error, now)))

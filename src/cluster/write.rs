@@ -23,8 +23,8 @@ pub async fn send(api: &Api, write: &Write) -> Result<Option<Object>, Error> {
                 .map(Some)
                 .map_err(|error| Error::Malformed(error.to_string()))
         }
-        Write::DeletePod { namespace, name, uid } => api
-            .find::<IgnoredAny>(Collection::PODS.within(namespace).delete_this(name, uid))
+        Write::DeletePod { source, name, uid } => api
+            .find::<IgnoredAny>(Collection::of(source).delete_this(name, uid))
             .await
             .map(|_| None),
     }

@@ -224,7 +224,7 @@ pub fn spare(members: usize) -> usize {
     members.saturating_sub(1) / 2
 }
 
-pub fn master_pool_updating(snapshot: &Snapshot) -> bool {
+fn master_pool_updating(snapshot: &Snapshot) -> bool {
     let mut pools = ["master", "arbiter"]
         .into_iter()
         .filter_map(|name| snapshot.get::<Pool>(&Source::Pools, name));

@@ -166,13 +166,18 @@ pub enum Write {
     },
     /// Of a pod that blocks a rollback.
     DeletePod {
-        namespace: String,
+        source: Source,
         name: String,
         uid: String,
     },
 }
 
 impl Write {
+    pub fn source(&self) -> &Source {
+        let (Self::Patch { source, .. } | Self::DeletePod { source, .. }) = self;
+        source
+    }
+
     /// A change of `spec` that carries its mark, and lands only on the version that it was decided on.
     pub fn marked(source: Source, object: &Meta, mark: &Mark, spec: Value) -> Option<Self> {
         let mark = Mark {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 pub use self::disk::{Disk, Folder};
-use crate::drill::state::{Entry, Event, FORMAT, Run, surplus_rounds, without_rounds};
+use crate::drill::state::{Entry, Event, FORMAT, Round, Run, surplus_rounds, without_rounds};
 
 pub const FILE: &str = "journal.jsonl";
 /// Old rounds go sooner than `repeat.keep` says, rather than let the journal pass this.
@@ -121,7 +121,9 @@ impl Journal {
             Event::RoundStarted(plan) => plan.number,
             _ => self.run.rounds.last().map_or(0, |round| round.plan.number),
         };
-        if event.is_essential() {
+        // Operators in flight raise the peak after a rollback, and it is not seen twice.
+        let new_peak = |round: &Round| matches!(event, Event::Progress(now) if round.rollback().is_some() && round.peak().is_some_and(|peak| now.updated > peak.updated));
+        if event.is_essential() || self.run.current().is_some_and(new_peak) {
             self.essential = seq;
         }
         let entry = Entry { seq, at, round, event };

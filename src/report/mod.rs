@@ -9,14 +9,22 @@ mod layout;
 mod live;
 mod log;
 mod page;
+mod plan;
 mod spans;
 mod status;
 mod summary;
 pub(crate) mod words;
 
 pub use self::{
-    audit::Audit, compare::compare, junit::junit, live::live, log::log_line, page::live_page,
-    status::Status, summary::summary,
+    audit::Audit,
+    compare::compare,
+    junit::junit,
+    live::live,
+    log::log_line,
+    page::live_page,
+    plan::{Place, plan, resumption},
+    status::Status,
+    summary::summary,
 };
 use crate::drill::state::Run;
 

@@ -11,7 +11,7 @@ use crate::{
     drill::{
         chance::Chance,
         objects::Node,
-        quorum::{self, Hold, Own},
+        quorum::{self, Ailment, Hold, Own},
         rounds,
         snapshot::Snapshot,
         state::{Round, Run},
@@ -109,6 +109,21 @@ impl Schedule<'_> {
 
     pub fn guard(&self, snapshot: &Snapshot, node: &Node) -> Result<(), Hold> {
         let unfinished = self.round.reboot_in_flight().map(|reboot| reboot.intent.node.as_str());
+        self.guard_with(snapshot, node, unfinished)
+    }
+
+    /// For the moment between recording a reboot and sending it.
+    pub fn still_safe(&self, snapshot: &Snapshot, node: &str) -> Result<(), Hold> {
+        self.permitted()?;
+        self.guard_with(snapshot, snapshot.node(node).ok_or(Hold::NoCandidate)?, None)
+    }
+
+    fn guard_with(
+        &self,
+        snapshot: &Snapshot,
+        node: &Node,
+        unfinished: Option<&str>,
+    ) -> Result<(), Hold> {
         let earlier = self.run.rounds.iter().rev().flat_map(|round| round.reboots.iter().rev());
         let just_back = earlier.filter(|reboot| reboot.intent.voter).take(1).find(|reboot| {
             let end = reboot.end.as_ref().filter(|end| end.value.boot_id_after.is_some());
@@ -124,7 +139,11 @@ impl Schedule<'_> {
 
     /// Why the reboot in flight must not act, if it has not yet.
     pub fn objection(&self, snapshot: &Snapshot) -> Option<String> {
-        let intent = &self.round.reboot_in_flight()?.intent;
+        let reboot = self.round.reboot_in_flight()?;
+        let intent = &reboot.intent;
+        if reboot.contested {
+            return Some(Hold::NodeUnfit(intent.node.clone(), Ailment::Taken).to_string());
+        }
         if self.run.aborted || self.round.halted.is_some() {
             return Some("the drill is ending".to_owned());
         }
@@ -136,10 +155,8 @@ impl Schedule<'_> {
         }
         let mut others =
             quorum::unhealthy_voters(snapshot).into_iter().filter(|(name, _)| *name != intent.node);
-        match others.find(|(name, _)| !intent.already_down.iter().any(|known| known == name)) {
-            Some((name, ailment)) => Some(Hold::MasterDown(name.to_owned(), ailment).to_string()),
-            None => quorum::master_pool_updating(snapshot)
-                .then(|| Hold::MachineConfigUpdating.to_string()),
-        }
+        let (name, ailment) =
+            others.find(|(name, _)| !intent.already_down.iter().any(|known| known == name))?;
+        Some(Hold::MasterDown(name.to_owned(), ailment).to_string())
     }
 }

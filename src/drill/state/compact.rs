@@ -14,6 +14,9 @@ const HOPS_IN_CHECKPOINT: usize = 8;
 impl Event {
     /// Whether a resume needs it. The rest can be observed again, or only feeds the timeline.
     pub fn is_essential(&self) -> bool {
+        if let Self::PodMix { mix, .. } = self {
+            return mix.original && mix.updated;
+        }
         !matches!(
             self,
             Self::Notice { .. }
@@ -24,7 +27,6 @@ impl Event {
                 | Self::Refusal { .. }
                 | Self::Sight { .. }
                 | Self::Health { .. }
-                | Self::PodMix { .. }
                 | Self::Hold { .. }
                 | Self::Window { .. }
                 | Self::CommandEnded { .. }
@@ -116,6 +118,35 @@ pub fn checkpoint_entries(run: &Run, entries: &[Entry], repeats: bool) -> Vec<En
     without_rounds(run, chosen.iter().rev(), &dropped)
 }
 
+/// The verdict and the totals of a finished run, and nothing that grows with it.
+pub fn record_entries(run: &Run, entries: &[Entry]) -> Vec<Entry> {
+    let every_round = run.rounds.iter().map(|round| round.plan.number).collect();
+    let ends = entries
+        .iter()
+        .filter(|entry| matches!(entry.event, Event::RunStarted(_) | Event::RunEnded { .. }));
+    let ends: Vec<_> = ends.map(|entry| Entry { round: 0, ..entry.clone() }).collect();
+    without_rounds(run, &ends, &every_round)
+}
+
+/// A checkpoint that is ahead of the journal, with what the journal observed put back in its place.
+pub fn with_observations(checkpoint: Vec<Entry>, journal: Vec<Entry>) -> Vec<Entry> {
+    let kept: BTreeSet<u64> = checkpoint.iter().map(|entry| entry.round).collect();
+    let observed = journal
+        .into_iter()
+        .filter(|entry| !entry.event.is_essential() && kept.contains(&entry.round));
+    let (mut observed, mut merged) = (observed.peekable(), Vec::new());
+    for entry in checkpoint {
+        while let Some(earlier) =
+            observed.next_if(|it| !merged.is_empty() && (it.round, it.at) < (entry.round, entry.at))
+        {
+            merged.push(earlier);
+        }
+        merged.push(entry);
+    }
+    merged.extend(observed);
+    merged
+}
+
 /// Chooses entries while walking from the newest to the oldest.
 #[derive(Default)]
 struct Seen<'a> {
@@ -137,8 +168,8 @@ impl<'a> Seen<'a> {
             Event::Component(state) => {
                 round.is_some_and(|it| it.ended.is_some()) && newest("component", &state.name)
             }
-            Event::PodMix { workload, mix } => {
-                mix.original && mix.updated && newest("overlap", workload)
+            Event::PodMix { workload, .. } => {
+                entry.event.is_essential() && newest("overlap", workload)
             }
             Event::Paused { .. } => newest("paused", ""),
             Event::Interrupted { .. } | Event::Superseded { .. } | Event::OutagesOmitted { .. } => {

@@ -5,7 +5,7 @@ use crate::{
     config::{Workload, WorkloadId, WorkloadKind},
     drill::{
         objects::{Condition, Controller, Pod},
-        snapshot::Snapshot,
+        snapshot::{Snapshot, Source},
         state::{Component, Direction, Lag, Mark, Plan, PodMix},
         target::Write,
         text::{clip, some_of},
@@ -225,7 +225,7 @@ impl<'a> Rollout<'a> {
             .find(|it| it.new && !it.pod.shape.ready && !it.pod.shape.terminating)?;
         let meta = &blocking.pod.metadata;
         Some(Write::DeletePod {
-            namespace: meta.namespace.clone(),
+            source: Source::Pods(self.entry.id.clone(), self.controller.spec.selector.query()),
             name: meta.name.clone(),
             uid: meta.uid.clone(),
         })

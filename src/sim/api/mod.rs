@@ -145,6 +145,15 @@ impl Api {
                 review.put("status", json!({"allowed": allowed}));
                 Ok(Reply::json(201, &review))
             }
+            "/apis" => {
+                let served =
+                    |kind: &Kind| !kind.custom() || self.setup.flavour == Flavour::OpenShift;
+                let versions = Kind::ALL.into_iter().filter(served).map(Kind::api_version);
+                let groups: std::collections::BTreeSet<_> =
+                    versions.filter_map(|it| Some(it.split_once('/')?.0)).collect();
+                let groups: Vec<_> = groups.into_iter().map(|name| json!({"name": name})).collect();
+                Ok(Reply::json(200, &json!({"kind": "APIGroupList", "groups": groups})))
+            }
             "/version" => {
                 let version = json!({"major": "1", "minor": "33", "gitVersion": "v1.33.5"});
                 Ok(Reply::json(200, &version))

@@ -1,0 +1,143 @@
+//! The command line.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::{cluster::kubeconfig::Access, sim::Scenario};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  pass                  3         preflight refused, or no cluster; nothing was touched
+  1  fail                  4         inconclusive: the drill did not happen as written
+  2  bad usage or drill    130, 143  interrupted; the same command resumes";
+
+/// Reboots a cluster's control plane in mid-upgrade, rolls back half-way, and says whether it came back.
+#[derive(Debug, Parser)]
+#[command(name = "upheaval", version, after_help = format!(
+    "Example:\n  upheaval run --simulate --to-image registry.example/release:next \
+     --options abort-at=50,disrupt-reboot=force\n\n{EXIT_CODES}"
+))]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a drill, or resume one. A drill can destroy a cluster
+    #[command(after_help = format!(
+        "Examples:\n  upheaval run drill.yaml --simulate\n  upheaval run drill.yaml --dry-run\n  \
+         upheaval run drill.yaml --yes --out results\n\n{EXIT_CODES}"
+    ))]
+    Run(Box<RunArgs>),
+    /// Start no new reboot or round until `unpause`. A rollback still goes out
+    #[command(after_help = "Example:\n  upheaval pause --context soak")]
+    Pause(ClusterArgs),
+    /// Let a paused drill go on
+    #[command(after_help = "Example:\n  upheaval unpause --context soak")]
+    Unpause(ClusterArgs),
+    /// Stop the reboots, roll back now, and end the run as inconclusive
+    #[command(after_help = "Example:\n  upheaval abort --context soak")]
+    Abort(ClusterArgs),
+    /// Remove everything that runs have left in the cluster
+    #[command(after_help = "Example:\n  upheaval cleanup --context soak")]
+    Cleanup(ClusterArgs),
+    /// Print the drill file's JSON Schema
+    #[command(after_help = "Example:\n  upheaval schema > drill.schema.json")]
+    Schema,
+    /// Print a completion script
+    #[command(after_help = "Example:\n  source <(upheaval completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Clone, Args)]
+pub struct ClusterArgs {
+    /// In place of KUBECONFIG and ~/.kube/config
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    pub kubeconfig: Option<PathBuf>,
+    /// In place of the kubeconfig's current context
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    pub context: Option<String>,
+}
+
+impl ClusterArgs {
+    pub fn access(&self) -> Access {
+        Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct RunArgs {
+    /// The drill file, YAML or JSON; `-` reads standard input
+    pub drill: Option<PathBuf>,
+    /// Run on the built-in cluster, in virtual time
+    #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, ignore_case = true, default_missing_value = "healthy")]
+    pub simulate: Option<Scenario>,
+    /// For the journal and the reports [default: upheaval-out/NAME]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Repeats the chance of an earlier run
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Do not ask before starting
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Do the preflight, print the plan, and store nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Once a run with this ID has finished on the cluster, repeat its verdict and start nothing
+    #[arg(long, value_name = "ID", value_parser = run_id)]
+    pub run_id: Option<String>,
+    /// Make only this round of a drill that repeats, with the chance that it had there
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
+    pub round: Option<u64>,
+    /// Serve /healthz, /readyz, /metrics and the live timeline, such as on 127.0.0.1:8080
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub listen: Option<SocketAddr>,
+    /// After the verdict, stay idle and keep serving until a signal
+    #[arg(long)]
+    pub stay: bool,
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: LogFormat,
+    /// Upgrade to these release images in turn, forced
+    #[arg(long, value_name = "A[,B]", help_heading = "As in openshift-tests run-upgrade")]
+    pub to_image: Option<String>,
+    /// abort-at=N|random, disrupt-reboot=graceful|force
+    #[arg(
+        long,
+        value_name = "KEY=VALUE[,...]",
+        help_heading = "As in openshift-tests run-upgrade"
+    )]
+    pub options: Vec<String>,
+    /// Also write the JUnit file here, as junit_upheaval.xml
+    #[arg(long, value_name = "DIR", help_heading = "As in openshift-tests run-upgrade")]
+    pub junit_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+fn run_id(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        // Most likely a variable that was not set, and every such run would be the same one.
+        "" => Err("it is empty; give an ID, or leave the flag out"),
+        id if id.len() > 253 => Err("it is longer than 253 bytes"),
+        id => Ok(id.to_owned()),
+    }
+}
+
+/// `:8080` is every interface, as in Go programs.
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    text.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
+}

@@ -1,0 +1,94 @@
+//! Arguments, signals, the terminal, and the wiring of everything else.
+
+mod args;
+mod manage;
+mod run;
+mod signals;
+pub mod simulation;
+mod terminal;
+
+use std::{io::Write, process::ExitCode};
+
+use clap::{CommandFactory, Parser};
+
+use self::args::{Cli, ClusterArgs, Command};
+use crate::{
+    cluster::{
+        Api,
+        world::{RealWorld, World},
+    },
+    config,
+    drill::{
+        observe::{ABORT_KEY, PAUSE_KEY},
+        text::plain,
+    },
+};
+
+/// A command that could not do its work.
+#[derive(Debug)]
+struct Failure {
+    code: u8,
+    message: String,
+}
+
+impl Failure {
+    fn usage(message: impl ToString) -> Self {
+        Self { code: 2, message: message.to_string() }
+    }
+
+    fn cluster(message: impl ToString) -> Self {
+        Self { code: 3, message: plain(&message.to_string()) }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::run(&args),
+        Command::Pause(cluster) => block_on(manage::switch(&cluster, PAUSE_KEY, true)),
+        Command::Unpause(cluster) => block_on(manage::switch(&cluster, PAUSE_KEY, false)),
+        Command::Abort(cluster) => block_on(manage::switch(&cluster, ABORT_KEY, true)),
+        Command::Cleanup(cluster) => block_on(manage::cleanup(&cluster)),
+        Command::Schema => print(format!("{:#}\n", config::schema())).map(|()| 0),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "upheaval", &mut script);
+            print(script).map(|()| 0)
+        }
+    };
+    ExitCode::from(result.unwrap_or_else(|failure| {
+        terminal::complain(&failure.message);
+        failure.code
+    }))
+}
+
+/// To standard output. A reader that has gone away is no error.
+fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Failure::usage(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// On one thread. It does not wait for a blocking task, such as a hung exec plugin, on the way out.
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Failure::usage)?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+async fn real_world(cluster: &ClusterArgs) -> Result<RealWorld, Failure> {
+    RealWorld::open(cluster.access()).await.map_err(Failure::cluster)
+}
+
+/// With the server's address, for messages.
+async fn connect(cluster: &ClusterArgs) -> Result<(Api, String), Failure> {
+    let world = real_world(cluster).await?;
+    Ok((Api::new(world.api()), world.server()))
+}

@@ -1,0 +1,106 @@
+//! Standard error: log lines, the live display and the question.
+
+use std::{
+    io::{self, IsTerminal, Write},
+    sync::OnceLock,
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use indicatif::{ProgressBar, ProgressStyle};
+use tracing::Level;
+use tracing_subscriber::{
+    Layer,
+    filter::Targets,
+    fmt::{format::Writer, time::FormatTime},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
+
+use super::args::LogFormat;
+use crate::{clock::Clock, report, supervisor::View};
+
+static DISPLAY: OnceLock<ProgressBar> = OnceLock::new();
+
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let write = || io::stderr().write_all(line).map(|()| line.len());
+        DISPLAY.get().map_or_else(write, |display| display.suspend(write))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl FormatTime for Clock {
+    fn format_time(&self, to: &mut Writer<'_>) -> std::fmt::Result {
+        write!(to, "{:.3}", self.now())
+    }
+}
+
+/// Only our own lines: a library's might hold a URL or a header.
+pub fn start_logging(format: LogFormat, clock: Clock, view: &View) {
+    let live = format == LogFormat::Text && io::stderr().is_terminal();
+    let colour = live && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(|| Stderr)
+        .with_timer(clock)
+        .with_target(false)
+        .with_ansi(colour)
+        .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    let ours =
+        Targets::new().with_target("upheaval", if live { Level::INFO } else { Level::DEBUG });
+    if tracing_subscriber::registry().with(lines.with_filter(ours)).try_init().is_ok() && live {
+        show_progress(view.clone());
+    }
+}
+
+fn show_progress(view: View) {
+    let style = ProgressStyle::with_template("{spinner} {msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let display = DISPLAY.get_or_init(|| ProgressBar::new_spinner().with_style(style));
+    std::thread::spawn(move || {
+        while !display.is_finished() {
+            if let Some(lines) = view.with_run(report::live) {
+                display.set_message(lines.join("\n  "));
+                display.tick();
+            }
+            std::thread::sleep(Duration::from_millis(120));
+        }
+    });
+}
+
+pub fn end_progress() {
+    DISPLAY.get().into_iter().for_each(ProgressBar::finish_and_clear);
+}
+
+pub fn remark(line: &str) {
+    // Where standard error is gone, the exit code has to do.
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn complain(message: &str) {
+    end_progress();
+    remark(&format!("error: {}", message.trim_end()));
+}
+
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub fn ask(plan: String) -> BoxFuture<'static, bool> {
+    let answer = tokio::task::spawn_blocking(move || {
+        write!(io::stderr(), "{plan}\nA drill can destroy this cluster. Go ahead? [y/N] ")?;
+        io::stdin().lines().next().unwrap_or(Ok(String::new()))
+    });
+    Box::pin(async {
+        matches!(answer.await, Ok(Ok(line)) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes"))
+    })
+}

@@ -1,0 +1,512 @@
+//! From a fresh process to one of: the holder of a new or resumed run, the bearer of an earlier verdict,
+//! or a refusal. A standby is a process that stays here.
+
+mod seat;
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+pub use self::seat::Seat;
+use super::{Consent, Launch, Refusal, Shown, preflight, sameness::difference};
+use crate::{
+    cluster::{
+        Api, Backoff, Error, HOME,
+        checkpoint::{self, Checkpoint},
+        identity::{self, Identity},
+        lease::{self, Sign, Vigil},
+        patiently, write,
+    },
+    drill::{
+        deadline::BLIND_GRACE,
+        objects::Lease,
+        state::{Check, CheckKind, Entry, Event, Header, Run, Verdict, record_entries},
+        text::plain,
+    },
+    journal, report,
+};
+
+/// Tells this folder's earlier process, which the folder's lock shows to be dead, from a live rival.
+const FOLDER_ID: &str = ".holder";
+
+pub enum Admission {
+    Holder(Box<Seat>),
+    Finished(Vec<Entry>),
+    Planned(String),
+}
+
+enum Setback {
+    Api(Error),
+    Refused(Refusal),
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Api(error)
+    }
+}
+
+impl From<Refusal> for Setback {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+struct Applicant<'a> {
+    launch: &'a Launch,
+    api: &'a Api,
+    journal: Vec<Entry>,
+    /// The journal, replayed.
+    own: Option<Run>,
+    identity: Option<Identity>,
+    /// The checkpoint that was last seen, while waiting for its holder.
+    followed: Option<Checkpoint>,
+    consented: bool,
+    /// The preflight has passed, and the namespaces are there.
+    cleared: bool,
+    notes: Vec<String>,
+    folder_id: String,
+    vigil: Vigil,
+    renewals_seen: u32,
+    /// The lease as we wrote it and when, and the one that it replaced.
+    held: Option<(Lease, Instant)>,
+    predecessor: Option<Lease>,
+    announced_standby: bool,
+}
+
+pub async fn admit(launch: &Launch, api: &Api) -> Result<Admission, Refusal> {
+    let mut applicant = Applicant {
+        launch,
+        api,
+        journal: Vec::new(),
+        own: None,
+        identity: None,
+        followed: None,
+        consented: false,
+        cleared: false,
+        notes: Vec::new(),
+        folder_id: String::new(),
+        vigil: Vigil::default(),
+        renewals_seen: 0,
+        held: None,
+        predecessor: None,
+        announced_standby: false,
+    };
+    let admission = applicant.apply().await;
+    if applicant.held.is_some() && !matches!(admission, Ok(Admission::Holder(_))) {
+        // Left behind, it only expires.
+        let _ = patiently(preflight::PATIENCE, || {
+            lease::give_up(api, applicant.holder(), true, launch.clock.now())
+        })
+        .await;
+    }
+    admission
+}
+
+impl Applicant<'_> {
+    fn holder(&self) -> &str {
+        self.held.as_ref().map_or("", |(lease, _)| &lease.spec.holder_identity)
+    }
+
+    fn finished(&self) -> bool {
+        self.own.as_ref().is_some_and(|run| run.ended.is_some())
+    }
+
+    async fn apply(&mut self) -> Result<Admission, Refusal> {
+        if !matches!(self.launch.consent, Consent::DryRun) {
+            self.take_folder().await?;
+        }
+        if matches!(self.launch.consent, Consent::Unobtainable) && !self.finished() {
+            let fix =
+                "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file";
+            return Err(Refusal::Usage(fix.to_owned()));
+        }
+        let (mut failing_since, mut backoff) = (None, Backoff::default());
+        loop {
+            let began = Instant::now();
+            let error = match self.try_once().await {
+                Ok(Some(admission)) => return Ok(admission),
+                Ok(None) => {
+                    (failing_since, backoff) = (None, Backoff::default());
+                    continue;
+                }
+                Err(Setback::Refused(refusal)) => return Err(refusal),
+                Err(Setback::Api(error)) => error,
+            };
+            let first = failing_since.is_none();
+            let failing_for = failing_since.get_or_insert(began).elapsed();
+            let same_server =
+                self.own.as_ref().is_some_and(|run| run.header.server == self.launch.server);
+            if self.finished() && same_server && self.identity.is_none() {
+                return Ok(Admission::Finished(std::mem::take(&mut self.journal)));
+            }
+            // A run that is under way may itself be why the API is away.
+            let under_way =
+                self.own.is_some() && !self.finished() || self.followed.is_some() || self.cleared;
+            let unattended = self.launch.run_id.is_some()
+                && matches!(error, Error::NoAnswer(_) | Error::Status { code: 429 | 500.., .. });
+            let patience = if under_way && !error.is_denial() || unattended {
+                2 * BLIND_GRACE
+            } else if self.identity.is_some() {
+                3 * preflight::PATIENCE
+            } else {
+                Duration::from_secs(6)
+            };
+            if !(error.may_pass() || error.is_conflict()) || failing_for >= patience {
+                return Err(self.unreachable(&error));
+            }
+            if first && (under_way || unattended) && !error.is_conflict() {
+                tracing::warn!("waiting for {}: {}", self.launch.server, plain(&error.to_string()));
+            }
+            sleep(backoff.delay(&error)).await;
+        }
+    }
+
+    fn unreachable(&self, error: &Error) -> Refusal {
+        let server = &self.launch.server;
+        Refusal::because(match error {
+            Error::Malformed(why) => why.clone(),
+            Error::Status { code: 401, .. } => {
+                format!("{server} refuses our credentials ({error}): log in again")
+            }
+            Error::Status { code: 403, .. } => {
+                format!("{server} denies us a request ({error}): grant that permission")
+            }
+            _ => format!(
+                "cannot reach {server} ({error}): check the cluster, --kubeconfig and --context"
+            ),
+        })
+    }
+
+    fn stand_by(&mut self, holder: &str) {
+        if !std::mem::replace(&mut self.announced_standby, true) {
+            tracing::info!(
+                "{} holds the drill; standing by until it finishes or dies",
+                plain(holder)
+            );
+            self.launch.view.show(Shown::Standby);
+        }
+    }
+
+    /// Waits for the folder's lock, and reads its journal.
+    async fn take_folder(&mut self) -> Result<(), Refusal> {
+        let (launch, folder) = (self.launch, self.launch.disk.describe());
+        loop {
+            let locked = launch.disk.lock().map_err(|error| {
+                Refusal::Usage(format!("cannot open {folder}: {error}; give another --out"))
+            })?;
+            let unreadable = |error| Refusal::Usage(format!("{folder}/{} {error}", journal::FILE));
+            self.journal = journal::read(&*launch.disk).map_err(unreadable)?;
+            self.own = (!self.journal.is_empty()).then(|| Run::replay(&self.journal));
+            if let Some(Run { header, ended, .. }) = &self.own {
+                let other_id = launch
+                    .run_id
+                    .as_ref()
+                    .filter(|id| ended.is_some() && header.run_id.as_ref() != Some(id));
+                if let Some(difference) = difference(launch, header)
+                    .or(other_id.map(|id| format!("its --run-id was not {id}")))
+                {
+                    let (state, fix) = match ended {
+                        Some(_) => ("a finished", "give another --out"),
+                        None => (
+                            "an unfinished",
+                            "resume it with its own settings, or give another --out",
+                        ),
+                    };
+                    return Err(Refusal::because(format!(
+                        "{folder} holds {state} run of drill {}, which differs ({difference}): {fix}",
+                        header.name
+                    )));
+                }
+            }
+            if locked {
+                return Ok(());
+            }
+            self.stand_by(&format!("another process with the folder {folder}"));
+            sleep(lease::LOOK_EVERY).await;
+        }
+    }
+
+    async fn identify(&mut self) -> Result<Identity, Setback> {
+        if let Some(identity) = &self.identity {
+            return Ok(identity.clone());
+        }
+        let identity = identity::identify(self.api).await?;
+        if let Some(run) =
+            self.own.as_ref().filter(|run| !identity.answers_to(&run.header.cluster_id))
+        {
+            let (folder, theirs, ours) =
+                (self.launch.disk.describe(), &run.header.cluster_id, identity.id());
+            return Err(Refusal::because(format!("{folder} holds a run on cluster {theirs}, and this is cluster {ours}: check the context, or give another --out")).into());
+        }
+        Ok(self.identity.insert(identity).clone())
+    }
+
+    /// One look at the cluster, and at most one move. Nothing means look again.
+    async fn try_once(&mut self) -> Result<Option<Admission>, Setback> {
+        let identity = self.identify().await?;
+        // In this order: a holder leaves its record before it deletes its checkpoint.
+        let found = match checkpoint::read(self.api).await {
+            Err(error) if error.code() == Some(403) && self.own.is_none() => {
+                self.preflight(&identity).await?;
+                return Err(error.into());
+            }
+            _ if preflight::wrong_cluster(self.launch, &identity).is_some() => {
+                return self.preflight(&identity).await;
+            }
+            found => found?,
+        };
+        let running = found.as_ref().map(|(checkpoint, _)| checkpoint.run());
+        if let Some(entries) = self.earlier_verdict(running.as_ref().map(|run| &run.header)).await?
+        {
+            if running.is_none()
+                && self.held.is_none()
+                && !matches!(self.launch.consent, Consent::DryRun)
+            {
+                self.remove_orphaned_lease().await?;
+            }
+            return Ok(Some(Admission::Finished(entries)));
+        }
+        if let (Some(run), Some((checkpoint, _))) = (&running, &found) {
+            self.refuse_a_stranger(run, &checkpoint.writer)?;
+            self.followed = Some(checkpoint.clone());
+        }
+        if let Some(run) = running.as_ref().or(self.own.as_ref()) {
+            let plan = report::resumption(&self.launch.server, run);
+            if matches!(self.launch.consent, Consent::DryRun) {
+                return Ok(Some(Admission::Planned(plan)));
+            }
+            if !self.consented {
+                self.consent(plan, true).await?;
+                return Ok(None);
+            }
+        } else if !self.cleared {
+            return match self.preflight(&identity).await {
+                // A copy of this drill may have begun since the look above, and be the reason.
+                Err(Setback::Refused(Refusal::Preflight(_)))
+                    if matches!(checkpoint::read(self.api).await, Ok(Some(_))) =>
+                {
+                    Ok(None)
+                }
+                result => result,
+            };
+        }
+        if self.held.is_none() {
+            self.try_lease().await?;
+            return Ok(None);
+        }
+        Ok(Some(Admission::Holder(Box::new(self.take_seat(&identity, found).await?))))
+    }
+
+    /// The entries of this run, if it has ended and left nothing to clean up.
+    async fn earlier_verdict(
+        &mut self,
+        running: Option<&Header>,
+    ) -> Result<Option<Vec<Entry>>, Setback> {
+        let is_running = |uid: &str| running.is_some_and(|header| header.uid == uid);
+        if matches!(self.launch.consent, Consent::DryRun) {
+            return Ok(None);
+        }
+        if let Some(run) = self.own.as_ref().filter(|run| run.ended.is_some()) {
+            return Ok((!is_running(&run.header.uid)).then(|| self.journal.clone()));
+        }
+        let followed = self.followed.as_ref().map(Checkpoint::run);
+        let known = self.own.as_ref().or(followed.as_ref()).map(|run| run.header.uid.clone());
+        if known.as_deref().is_some_and(is_running) {
+            return Ok(None);
+        }
+        let mut record = match &self.launch.run_id {
+            Some(run_id) => checkpoint::record_of_id(self.api, run_id).await?,
+            None => None,
+        };
+        if let (None, Some(uid)) = (&record, &known) {
+            record = checkpoint::record_of_uid(self.api, uid).await?;
+            if let Some(record) = &record {
+                checkpoint::leave_record(self.api, record, self.launch.run_id.as_ref()).await?;
+            }
+        }
+        let Some(record) = record else {
+            return Ok(self
+                .followed
+                .as_ref()
+                .filter(|_| self.own.is_none())
+                .map(|last| self.vanished(last)));
+        };
+        let run = record.run();
+        if let Some(difference) = difference(self.launch, &run.header) {
+            return Err(Refusal::because(format!(
+                "this --run-id has finished here as another drill ({difference}): give a new one"
+            ))
+            .into());
+        }
+        Ok((!is_running(&run.header.uid)).then_some(record.entries))
+    }
+
+    /// For a standby whose run is gone without a word. It must not begin another.
+    fn vanished(&self, last: &Checkpoint) -> Vec<Entry> {
+        let (mut run, mut entries) = (last.run(), last.entries.clone());
+        if run.ended.is_none() {
+            let why = "the run that this standby waited for is gone from the cluster, and left no verdict";
+            let check = Some(Check::new(
+                &self.launch.drill,
+                CheckKind::NotAborted,
+                Verdict::Inconclusive,
+                why,
+            ));
+            entries.push(Entry {
+                seq: last.seq.saturating_add(1),
+                at: self.launch.clock.now(),
+                round: 0,
+                event: Event::RunEnded { check },
+            });
+            run = Run::replay(&entries);
+        }
+        record_entries(&run, &entries)
+    }
+
+    fn refuse_a_stranger(&self, run: &Run, writer: &str) -> Result<(), Refusal> {
+        let header = &run.header;
+        let other_run = self.own.as_ref().filter(|own| own.header.uid != header.uid);
+        let difference = difference(self.launch, header)
+            .or(other_run.map(|_| format!("{} holds another run", self.launch.disk.describe())));
+        difference.map_or(Ok(()), |difference| {
+            Err(Refusal::because(format!(
+                "drill {} (run {}, last held by {writer}) has not finished on this cluster, and this one differs \
+                 ({difference}): wait for it, resume it with its own settings, or give it up with `upheaval cleanup`",
+                header.name, header.uid
+            )))
+        })
+    }
+
+    async fn preflight(&mut self, identity: &Identity) -> Result<Option<Admission>, Setback> {
+        let (launch, api) = (self.launch, self.api);
+        let seed = launch.drill.seed.unwrap_or(launch.drawn_seed);
+        let preflight::Preflight { mut findings, plan, unrehearsed } =
+            preflight::run(launch, api, identity, seed).await?;
+        if !findings.problems.is_empty() {
+            return Err(Refusal::Preflight(findings.problems).into());
+        }
+        let by_pod = launch.drill.reboots.as_ref().filter(|settings| settings.command.is_none());
+        let dry_run = matches!(launch.consent, Consent::DryRun);
+        if let Some(settings) = by_pod.filter(|_| dry_run && unrehearsed.is_some()) {
+            findings.notes.push(format!(
+                "the reboot pod went untested, as namespace {} does not exist yet",
+                settings.namespace
+            ));
+        }
+        let place = report::Place {
+            server: &launch.server,
+            id: identity.id(),
+            simulated: launch.simulated.as_deref(),
+        };
+        let plan = report::plan(&launch.drill, place, seed, &plan, &findings.notes);
+        if dry_run {
+            return Ok(Some(Admission::Planned(plan)));
+        }
+        if !self.consented {
+            self.consent(plan, false).await?;
+        }
+        for namespace in
+            [HOME].into_iter().chain(by_pod.map(|settings| settings.namespace.as_str()))
+        {
+            patiently(preflight::PATIENCE, || write::ensure_namespace(api, namespace)).await?;
+        }
+        if let Some((settings, node)) = by_pod.zip(unrehearsed)
+            && let Some(problem) =
+                preflight::rehearse(api, settings, identity.openshift(), &node).await?
+        {
+            return Err(Refusal::because(format!(
+                "{problem}. The namespace {} was created for this test, and stays",
+                settings.namespace
+            ))
+            .into());
+        }
+        (self.cleared, self.notes) = (true, findings.notes);
+        Ok(None)
+    }
+
+    /// Asks, and then makes the folder. A run under way goes on even without one.
+    async fn consent(&mut self, plan: String, under_way: bool) -> Result<(), Refusal> {
+        let (launch, disk) = (self.launch, &self.launch.disk);
+        match launch.consent {
+            Consent::Ask(ask) if !self.finished() => {
+                if !ask(plan).await {
+                    return Err(Refusal::Usage("not confirmed, so nothing was touched".to_owned()));
+                }
+            }
+            _ => plan.lines().for_each(|line| tracing::info!("{line}")),
+        }
+        let stored = disk.read(FOLDER_ID).ok().flatten().and_then(|id| String::from_utf8(id).ok());
+        self.folder_id = stored.filter(|id| !id.is_empty()).unwrap_or_else(|| launch.nonce.clone());
+        if let Err(error) = disk.replace(FOLDER_ID, self.folder_id.as_bytes())
+            && !under_way
+        {
+            return Err(Refusal::Usage(format!(
+                "cannot write to {}: {error}; give another --out",
+                disk.describe()
+            )));
+        }
+        self.consented = true;
+        self.take_folder().await
+    }
+
+    fn is_of_this_folder(&self, holder: &str) -> bool {
+        holder.rsplit('/').nth(1) == Some(&self.folder_id)
+    }
+
+    async fn try_lease(&mut self) -> Result<(), Setback> {
+        let seen = lease::read(self.api).await?;
+        let holder = format!("{}/{}/{}", self.launch.host, self.folder_id, self.launch.nonce);
+        if let Some(lease) = &seen
+            && !self.is_of_this_folder(&lease.spec.holder_identity)
+            && let sign @ (Sign::Alive | Sign::Unsure) = self.vigil.look(lease)
+        {
+            // A copy of this drill would have written its checkpoint long before its third renewal.
+            self.renewals_seen += u32::from(sign == Sign::Alive && self.followed.is_none());
+            if self.renewals_seen >= 3 {
+                return Err(Refusal::because(format!(
+                    "{} holds the lease {HOME}/{}: wait until it has finished",
+                    lease.spec.holder_identity,
+                    lease::NAME
+                ))
+                .into());
+            }
+            self.stand_by(&lease.spec.holder_identity);
+            sleep(lease::LOOK_EVERY).await;
+            return Ok(());
+        }
+        if seen.as_ref().is_none_or(|lease| lease.spec.holder_identity != holder) {
+            self.predecessor.clone_from(&seen);
+        }
+        let sent = Instant::now();
+        let written =
+            match lease::write(self.api, seen.as_ref(), &holder, self.launch.clock.now()).await {
+                Err(error) if error.is_not_found() => {
+                    return Ok(write::ensure_namespace(self.api, HOME).await?);
+                }
+                written => written?,
+            };
+        self.held = Some((written, sent));
+        Ok(())
+    }
+
+    /// A holder can die between deleting its checkpoint and its lease.
+    async fn remove_orphaned_lease(&mut self) -> Result<(), Error> {
+        while let Some(lease) = lease::read(self.api).await? {
+            match self.vigil.look(&lease) {
+                Sign::Alive => break,
+                Sign::Unsure => sleep(lease::LOOK_EVERY).await,
+                Sign::Free => {
+                    return lease::give_up(
+                        self.api,
+                        &lease.spec.holder_identity,
+                        true,
+                        self.launch.clock.now(),
+                    )
+                    .await;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,246 @@
+//! The holder's tasks, from their start to each way out: the verdict, a signal, or a lost lease.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::{task::JoinSet, time::timeout};
+
+use super::{
+    Launch, Refusal, Shown,
+    admission::Seat,
+    announce::Outbox,
+    driver::Driver,
+    keeper::{self, Tenure},
+    monitor, output,
+    probes::Prober,
+    reboots::Rebooter,
+    session::{self, Session, State},
+};
+use crate::{
+    cluster::{
+        Api,
+        checkpoint::{self, Checkpoint},
+        cleanup, lease, patiently, reboot_pod,
+    },
+    drill::{
+        state::{Event, Run, record_entries},
+        target::target_of,
+        text::plain,
+    },
+    journal::Journal,
+};
+
+/// The three waits on a signal add up to well under three seconds.
+const FOR_A_CALL_IN_FLIGHT: Duration = Duration::from_millis(600);
+const TO_DISARM: Duration = Duration::from_millis(1000);
+const TO_HAND_OVER: Duration = Duration::from_millis(700);
+const TO_CLEAN_UP: Duration = Duration::from_secs(120);
+const FOR_LAST_MESSAGES: Duration = Duration::from_secs(3);
+
+/// Grouped by when they stop. Dropping a group aborts its tasks.
+#[derive(Default)]
+struct Tasks {
+    observers: JoinSet<()>,
+    reboots: JoinSet<()>,
+    renewal: JoinSet<()>,
+    messengers: JoinSet<()>,
+}
+
+pub async fn run(launch: Launch, api: Api, seat: Seat) -> Result<Run, Refusal> {
+    let mut tasks = Tasks::default();
+    let session = open(launch, api, seat, &mut tasks);
+    let stop = &session.launch.stop;
+    let drilled = tokio::select! {
+        biased;
+        () = session.superseded.cancelled() => None,
+        () = stop.requested() => None,
+        drilled = drill(&session, &mut tasks) => Some(drilled),
+    };
+    match drilled {
+        Some(Ok(())) => tokio::select! {
+            biased;
+            () = session.superseded.cancelled() => {}
+            () = stop.requested() => {}
+            () = finish(&session, &mut tasks) => {}
+        },
+        Some(Err(why)) => {
+            return Err(Refusal::because(format!(
+                "{why}; the run is unfinished, and the same command resumes it"
+            )));
+        }
+        None if session.superseded.is_cancelled() => {
+            drop(tasks);
+            let by = session.read(|state| state.tenure.rival.clone());
+            session.record([Event::Superseded { by }]);
+            write_files(&session);
+        }
+        None => interrupt(&session, tasks).await,
+    }
+    Ok(session.read(|state| state.journal.run().clone()))
+}
+
+fn open(launch: Launch, api: Api, seat: Seat, tasks: &mut Tasks) -> Arc<Session> {
+    let journal = Journal::open(launch.disk.clone(), seat.entries);
+    for entry in journal.entries().iter().rev().take(seat.added).rev() {
+        session::log(entry, journal.run());
+    }
+    let tenure = Tenure {
+        trusted_until: seat.lease_sent + lease::TRUSTED_FOR,
+        refused: None,
+        rival: String::new(),
+        saved: journal.essential_seq(),
+        synced: 0,
+    };
+    let outbox = Outbox::open(&launch, &api, &mut tasks.messengers);
+    let session = Arc::new(Session {
+        target: target_of(&launch.drill),
+        launch,
+        api,
+        openshift: seat.openshift,
+        holder: seat.lease.spec.holder_identity.clone(),
+        checkpoint: seat.checkpoint_version.into(),
+        superseded: <_>::default(),
+        state: Mutex::new(State {
+            journal,
+            snapshot: <_>::default(),
+            loaded: false,
+            reading: <_>::default(),
+            tenure,
+            outbox,
+        }),
+        changes: <_>::default(),
+    });
+    session.read(|state| session.mention_disk(state));
+    session.launch.view.show(Shown::Running(Arc::downgrade(&session)));
+    tasks.renewal.spawn(keeper::renew(session.clone(), seat.lease));
+    tasks.observers.spawn(keeper::keep_up(session.clone()));
+    session
+}
+
+async fn drill(session: &Arc<Session>, tasks: &mut Tasks) -> Result<(), String> {
+    let (launch, drill) = (&session.launch, &session.launch.drill);
+    if session.read(|state| state.journal.run().ended.is_some()) {
+        return Ok(());
+    }
+    let probers: Vec<_> =
+        drill.probes.iter().map(|probe| Prober::new(launch, probe)).collect::<Result<_, _>>()?;
+    session.start_watching(&mut tasks.observers).await?;
+    for prober in probers {
+        tasks.observers.spawn(prober.run(session.clone()));
+    }
+    if drill.publish_operator {
+        tasks.observers.spawn(monitor::publish_operator(session.clone()));
+    }
+    if let Some(settings) = drill.reboots.clone() {
+        tasks.reboots.spawn(
+            Rebooter {
+                session: session.clone(),
+                settings,
+                faults: launch.stop.token.child_token(),
+            }
+            .run(),
+        );
+    }
+    // A task that died would leave the driver blind or waiting for ever.
+    let died = async |tasks: &mut JoinSet<()>| loop {
+        match tasks.join_next().await {
+            Some(Err(error)) => return Err(format!("a task of the drill failed: {error}")),
+            Some(Ok(())) => {}
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        biased;
+        () = Driver::new(session).run() => Ok(()),
+        failure = died(&mut tasks.observers) => failure,
+        failure = died(&mut tasks.reboots) => failure,
+    }
+}
+
+fn write_files(session: &Session) {
+    let files = session.read(|state| {
+        if state.journal.trouble().is_some() {
+            state.journal.rewrite();
+        }
+        output::everything(state.journal.run(), &state.snapshot)
+    });
+    output::write_or_warn(&*session.launch.disk, files);
+}
+
+/// If this is cut short, the checkpoint stays, and the same command takes it up again.
+async fn finish(session: &Session, tasks: &mut Tasks) {
+    let (api, launch) = (&session.api, &session.launch);
+    write_files(session);
+    tasks.reboots.shutdown().await;
+    tasks.observers.shutdown().await;
+    let record = session.read(|State { journal, outbox, .. }| {
+        *outbox = Outbox::default();
+        Checkpoint::new(
+            &session.holder,
+            journal.essential_seq(),
+            record_entries(journal.run(), journal.entries()),
+        )
+    });
+    // The record below says the same, so this may fail.
+    let _ = session.persist().await;
+    let mut failures = Vec::new();
+    match patiently(TO_CLEAN_UP, || checkpoint::leave_record(api, &record, launch.run_id.as_ref()))
+        .await
+    {
+        Ok(()) => {
+            failures = cleanup::sweep(api, &cleanup::Scope::of_drill(&launch.drill), TO_CLEAN_UP)
+                .await
+                .failures
+        }
+        Err(error) => failures.push(format!("the record of the run: {error}")),
+    }
+    tasks.renewal.shutdown().await;
+    let (delete, patience) =
+        (failures.is_empty(), if failures.is_empty() { TO_CLEAN_UP } else { Duration::ZERO });
+    let given_up =
+        patiently(patience, || lease::give_up(api, &session.holder, delete, session.now())).await;
+    failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
+    if !failures.is_empty() {
+        tracing::warn!(
+            "not everything was cleaned up, so run `upheaval cleanup`: {}",
+            plain(&failures.join("; "))
+        );
+    }
+    let _ =
+        timeout(FOR_LAST_MESSAGES, async { while tasks.messengers.join_next().await.is_some() {} })
+            .await;
+}
+
+async fn interrupt(session: &Session, mut tasks: Tasks) {
+    let (api, launch) = (&session.api, &session.launch);
+    // The reboot loop's token is already cancelled. A pod that it is creating must exist before it is deleted.
+    let _ = timeout(FOR_A_CALL_IN_FLIGHT, tasks.reboots.join_next()).await;
+    drop(tasks);
+    let signal = launch.stop.signal().unwrap_or_default().to_owned();
+    let armed =
+        session.read(|state| state.journal.run().current()?.reboot_in_flight()?.intent.pod.clone());
+    if let Some((settings, pod)) = launch.drill.reboots.as_ref().zip(armed) {
+        match timeout(
+            TO_DISARM,
+            patiently(TO_DISARM, || reboot_pod::delete(api, &settings.namespace, &pod)),
+        )
+        .await
+        {
+            Ok(Ok(())) => session
+                .record([Event::RebootWithdrawn { reason: format!("the drill got {signal}") }]),
+            _ => tracing::warn!(
+                "pod {pod} could not be deleted; it can do nothing once its `startTimeout` is over"
+            ),
+        }
+    }
+    session.record([Event::Interrupted { signal }]);
+    write_files(session);
+    // Without this a successor waits for the lease to expire, which is all the harm.
+    let _ = timeout(TO_HAND_OVER, async {
+        session.save().await?;
+        lease::give_up(api, &session.holder, false, session.now()).await
+    })
+    .await;
+}

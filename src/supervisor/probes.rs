@@ -1,0 +1,143 @@
+//! Samples the probes. Samples overlap, so one that hangs hides nothing.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream::FuturesOrdered};
+use tokio::time::{Instant, sleep_until};
+
+use super::{Launch, session::Session};
+use crate::{
+    cluster::{Api, Call, Collection, Error},
+    config::{Probe, ProbeKind},
+    drill::{
+        outage::{self, Sample},
+        state::Event,
+    },
+};
+
+const RESTING_PACE: Duration = Duration::from_secs(1);
+const CLOSE_PACE: Duration = Duration::from_millis(100);
+/// Enough to keep the close pace while every sample runs into its 5 s deadline.
+const MOST_IN_FLIGHT: usize = 64;
+/// A timer this late means that the process was not running.
+const STALL: Duration = Duration::from_secs(2);
+const BODY_SEARCHED: usize = 1 << 20;
+
+pub struct Prober {
+    pub probe: Probe,
+    api: Api,
+    call: Call,
+}
+
+impl Prober {
+    pub fn new(launch: &Launch, probe: &Probe) -> Result<Self, String> {
+        let default_namespace = Collection::NAMESPACES.get("default");
+        let (connector, call) = match &probe.kind {
+            ProbeKind::ApiNewConnections => {
+                (launch.world.api(), default_namespace.on_new_connection())
+            }
+            ProbeKind::ApiReusedConnections => (launch.world.api(), default_namespace),
+            ProbeKind::Http(http) => {
+                let site = launch
+                    .world
+                    .site(http)
+                    .map_err(|why| format!("probe {}: {why}", probe.name))?;
+                (site.connector, Call::get(site.path).on_new_connection())
+            }
+        };
+        Ok(Self { probe: probe.clone(), api: Api::new(connector), call })
+    }
+
+    pub async fn sample(&self) -> Sample {
+        if let Err(error) = self.api.prepare().await {
+            return Sample::Unusable(error.to_string());
+        }
+        match self.exchange().await {
+            Ok(sample) => sample,
+            Err(Error::Local(why)) => Sample::Unusable(why),
+            Err(error) => Sample::Bad(error.to_string()),
+        }
+    }
+
+    async fn exchange(&self) -> Result<Sample, Error> {
+        let mut reply = self.api.exchange(self.call.clone()).await?;
+        let (code, body) = (reply.code, reply.bytes(BODY_SEARCHED).await?);
+        let (status, text) = match &self.probe.kind {
+            ProbeKind::Http(http) => (http.expect_status, http.expect_body.as_deref()),
+            _ if code == 401 => {
+                return Ok(Sample::Unusable("our credentials were refused".to_owned()));
+            }
+            _ => (None, None),
+        };
+        Ok(if !status.map_or((200..400).contains(&code), |status| status == code) {
+            Sample::Bad(format!("status {code}"))
+        } else if text.is_some_and(|text| !String::from_utf8_lossy(&body).contains(text)) {
+            Sample::Bad("the body lacks the expected text".to_owned())
+        } else {
+            Sample::Good
+        })
+    }
+
+    pub async fn run(self, session: Arc<Session>) {
+        let (mut samples, mut starts) = (FuturesOrdered::new(), VecDeque::new());
+        let (mut last_start, mut stalled_until) = (Instant::now(), Instant::now());
+        loop {
+            let changed = session.changed();
+            let close = session.read(|state| {
+                state
+                    .journal
+                    .run()
+                    .current()
+                    .map(|round| outage::wants_close_watch(round, &self.probe.name))
+            });
+            let hanging =
+                starts.front().is_some_and(|(oldest, _)| *oldest + RESTING_PACE <= last_start);
+            let pace = close.map(|close| if close || hanging { CLOSE_PACE } else { RESTING_PACE });
+            let due = pace
+                .filter(|_| samples.len() < MOST_IN_FLIGHT)
+                .map(|pace| (last_start + pace).max(Instant::now()));
+            let waited_from = Instant::now();
+            let finished = tokio::select! {
+                biased;
+                Some(sample) = samples.next() => starts.pop_front().zip(Some(sample)),
+                () = sleep_until(due.unwrap_or(waited_from)), if due.is_some() => {
+                    last_start = Instant::now();
+                    starts.push_back((last_start, session.now()));
+                    samples.push_back(self.sample());
+                    None
+                }
+                () = changed => None,
+            };
+            if due.is_some_and(|due| due.elapsed() > STALL) {
+                stalled_until = Instant::now();
+            }
+            match finished {
+                Some(((started, at), Sample::Bad(_))) if started + STALL < stalled_until => {
+                    self.record(
+                        &session,
+                        at,
+                        &Sample::Unusable("this process was not running".to_owned()),
+                    );
+                }
+                Some(((_, at), sample)) => self.record(&session, at, &sample),
+                None => {}
+            }
+        }
+    }
+
+    fn record(&self, session: &Session, started: jiff::Timestamp, sample: &Sample) {
+        let events = session.read(|state| {
+            let round = state.journal.run().current();
+            round.map(|round| {
+                outage::changes(&session.launch.drill, round, &self.probe, started, sample)
+            })
+        });
+        let Some(events) = events.filter(|events| !events.is_empty()) else { return };
+        let unanswered = |event: &Event| matches!(event, Event::OutageBegan { error, observer: false, .. } if !error.starts_with("status"));
+        if !matches!(self.probe.kind, ProbeKind::Http(_)) && events.iter().any(unanswered) {
+            // The watches may hang on the same dead server.
+            session.api.drop_pool();
+        }
+        session.record(events);
+    }
+}

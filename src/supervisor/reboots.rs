@@ -1,0 +1,163 @@
+//! The reboot loop: wait until one is due, fire it, wait for its outcome, remove its pod.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    fire,
+    session::{Session, State},
+};
+use crate::{
+    cluster::reboot_pod,
+    config::Reboots,
+    drill::{
+        quorum::Hold,
+        reboot::{
+            proof::{self, Judgement},
+            schedule::Schedule,
+        },
+        snapshot::Source,
+        state::Event,
+        time::after,
+    },
+};
+
+/// Some holds end with time, or show only in a fresh read.
+const LOOK_AGAIN: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(500);
+
+enum Action {
+    Wait(Option<Timestamp>),
+    Record(Event),
+    Verify,
+    Withdraw { pod: String, reason: String },
+    Remove(String),
+    Fire(String),
+    Hold(Hold),
+}
+
+pub struct Rebooter {
+    pub session: Arc<Session>,
+    pub settings: Reboots,
+    /// A child of the stop token. Rollback and clean-up do not run under it.
+    pub faults: CancellationToken,
+}
+
+impl Rebooter {
+    pub fn schedule<'a>(&'a self, state: &'a State) -> Option<Schedule<'a>> {
+        let (run, drill) = (state.journal.run(), &self.session.launch.drill);
+        Some(Schedule {
+            drill,
+            settings: &self.settings,
+            run,
+            round: run.current()?,
+            now: self.session.now(),
+        })
+    }
+
+    pub async fn run(self) {
+        let session = &self.session;
+        let mut removed = None;
+        while !self.faults.is_cancelled() {
+            let changed = session.changed();
+            let until = match session.read(|state| self.next_action(state, removed.as_deref())) {
+                Action::Wait(until) => until,
+                Action::Hold(hold) => {
+                    self.hold(&hold);
+                    Some(after(session.now(), LOOK_AGAIN))
+                }
+                Action::Record(event) => {
+                    session.record([event]);
+                    continue;
+                }
+                Action::Verify => {
+                    self.faults.run_until_cancelled(session.verify()).await;
+                    continue;
+                }
+                Action::Withdraw { pod, reason } => {
+                    if self.delete(&pod).await {
+                        session.record([Event::RebootWithdrawn { reason }]);
+                    }
+                    continue;
+                }
+                Action::Remove(pod) => {
+                    removed = self.delete(&pod).await.then_some(pod);
+                    continue;
+                }
+                Action::Fire(node) => {
+                    if let Err(hold) = fire::attempt(&self, &node).await {
+                        self.hold(&hold);
+                        self.faults.run_until_cancelled(sleep(LOOK_AGAIN)).await;
+                    }
+                    continue;
+                }
+            };
+            tokio::select! {
+                biased;
+                () = self.faults.cancelled() => {}
+                () = changed => {}
+                () = session.launch.clock.sleep_until(until) => {}
+            }
+        }
+    }
+
+    fn next_action(&self, state: &State, removed: Option<&str>) -> Action {
+        let schedule = self.schedule(state);
+        if let Some(schedule) = schedule
+            && let Some(reboot) = schedule.round.reboot_in_flight()
+        {
+            let judgement =
+                proof::judge(&self.settings, schedule.run, reboot, &state.snapshot, schedule.now);
+            let armed = reboot.intent.pod.clone().filter(|_| reboot.withdrawn.is_none());
+            return match (judgement, armed.zip(schedule.objection(&state.snapshot))) {
+                (Judgement::Ended(end), _) => Action::Record(Event::RebootEnded(end)),
+                (Judgement::Verify, _) => Action::Verify,
+                (Judgement::Wait(_), Some((pod, reason))) => Action::Withdraw { pod, reason },
+                (Judgement::Wait(until), None) => Action::Wait(Some(until)),
+            };
+        }
+        let mut spent =
+            state.snapshot.metadata(&Source::RebootPods(self.settings.namespace.clone()));
+        if let Some(pod) =
+            spent.find(|pod| pod.deletion_timestamp.is_none() && Some(pod.name.as_str()) != removed)
+        {
+            return Action::Remove(pod.name.clone());
+        }
+        let Some(schedule) = schedule else { return Action::Wait(None) };
+        match schedule.due() {
+            Some(due) if due <= schedule.now => match schedule.pick(&state.snapshot) {
+                Ok(node) => Action::Fire(node.name().to_owned()),
+                Err(hold) => Action::Hold(hold),
+            },
+            _ if schedule.round.hold().is_some() => Action::Record(Event::Hold {
+                reason: None,
+                message: "no reboot is due any more".to_owned(),
+            }),
+            due => Action::Wait(due),
+        }
+    }
+
+    fn hold(&self, hold: &Hold) {
+        let known = |state: &mut State| {
+            Some(state.journal.run().current()?.hold()?.reason == hold.reason())
+        };
+        if self.session.read(known) != Some(true) {
+            self.session.record([Event::Hold {
+                reason: Some(hold.reason().to_owned()),
+                message: hold.to_string(),
+            }]);
+        }
+    }
+
+    async fn delete(&self, pod: &str) -> bool {
+        let deleted =
+            reboot_pod::delete(&self.session.api, &self.settings.namespace, pod).await.is_ok();
+        if !deleted {
+            self.faults.run_until_cancelled(sleep(RETRY)).await;
+        }
+        deleted
+    }
+}
