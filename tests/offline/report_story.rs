@@ -67,6 +67,8 @@ impl Story {
 
     fn request(&mut self, step: u32, rollback: Option<RollbackFacts>) -> &mut Self {
         self.add(Event::Requested(Box::new(Mark {
+            object_uid: String::new(),
+            based_on: String::new(),
             format: FORMAT,
             run: "uid".into(),
             round: self.round,
@@ -116,6 +118,7 @@ impl Story {
 
     pub fn start_reboot(&mut self, boot_id: &str) -> &mut Self {
         self.add(Event::RebootRequested(Box::new(RebootIntent {
+            based_on: String::new(),
             node: "master-0".into(),
             mode: RebootMode::Force,
             voter: true,
@@ -134,7 +137,12 @@ impl Story {
 
     pub fn outage(&mut self, seconds: f64, cause: Cause, error: &str) -> &mut Self {
         let probe = API_PROBE_NEW.to_owned();
-        self.add(Event::OutageBegan { probe: probe.clone(), from: self.now, error: error.into() });
+        self.add(Event::OutageBegan {
+            probe: probe.clone(),
+            from: self.now,
+            error: error.into(),
+            observer: false,
+        });
         let to = self.wait(seconds).now;
         self.add(Event::OutageEnded { probe, to, cause })
     }
