@@ -227,6 +227,8 @@ pub enum Direction {
 pub struct Mark {
     pub format: u32,
     pub run: String,
+    /// An entry has a `round` of its own, and holds a mark's fields beside it.
+    #[serde(rename = "roundNumber")]
     pub round: u64,
     /// 1 for the upgrade, 2 for its reverse; 3 and 4 when the hop is then made in full.
     pub step: u32,
