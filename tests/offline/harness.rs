@@ -1,0 +1,232 @@
+//! Whole drills on the simulated cluster, in a test on tokio's paused clock.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, ErrorKind},
+    sync::{
+        Arc, Mutex, MutexGuard, Weak,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use tokio::{
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+use upheaval::{
+    cli::simulation::{self, SimulatedWorld},
+    clock::Clock,
+    config::{self, Drill},
+    drill::state::Run,
+    journal::{self, Disk},
+    sim::{Scenario, Setup, Sim},
+    supervisor::{self, Consent, Launch, Outcome, Refusal, Stop, View},
+};
+
+/// Of simulated time. A test that waits this long would wait for ever.
+const PATIENCE: Duration = Duration::from_hours(12);
+
+/// A folder in memory. Its clones are the same folder.
+#[derive(Clone, Default)]
+pub struct Memory(Arc<Mutex<Contents>>);
+
+#[derive(Default)]
+struct Contents {
+    files: BTreeMap<String, Vec<u8>>,
+    /// How much of the journal would survive a power cut.
+    durable: usize,
+    failure: Option<ErrorKind>,
+    locked_by: Weak<()>,
+}
+
+impl Memory {
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.contents().files.get(name).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    pub fn report(&self) -> serde_json::Value {
+        serde_json::from_str(&self.text("report.json").expect("no report.json")).unwrap()
+    }
+
+    /// `StorageFull` lets half of an append through. `None` mends the disk.
+    pub fn fail_writes(&self, failure: Option<ErrorKind>) {
+        self.contents().failure = failure;
+    }
+
+    /// Keeps only this share of what the journal gained since its last sync, whole lines or not.
+    pub fn cut_power(&self, share: f64) {
+        let Contents { files, durable, .. } = &mut *self.contents();
+        if let Some(bytes) = files.get_mut(journal::FILE) {
+            bytes.truncate(*durable + ((bytes.len() - *durable) as f64 * share) as usize);
+        }
+    }
+}
+
+/// One process's hold on a folder, and on its lock.
+struct Opened(Memory, Arc<()>);
+
+impl Disk for Opened {
+    fn describe(&self) -> String {
+        "the-folder".to_owned()
+    }
+
+    fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.0.contents().files.get(name).cloned())
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let Contents { files, failure, .. } = &mut *self.0.contents();
+        let written = match failure {
+            None => bytes.len(),
+            Some(ErrorKind::StorageFull) => bytes.len() / 2,
+            Some(_) => 0,
+        };
+        files.get_mut(name).ok_or(ErrorKind::NotFound)?.extend(&bytes[..written]);
+        failure.map_or(Ok(()), |kind| Err(kind.into()))
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let mut contents = self.0.contents();
+        contents.failure.map_or(Ok(()), Err)?;
+        contents.files.insert(name.to_owned(), bytes.to_vec());
+        if name == journal::FILE {
+            contents.durable = bytes.len();
+        }
+        Ok(())
+    }
+
+    fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(async move {
+            let length = self.0.contents().files.get(name).ok_or(ErrorKind::NotFound)?.len();
+            // Long enough for a crash to fall into.
+            sleep(Duration::from_millis(5)).await;
+            let Contents { files, durable, .. } = &mut *self.0.contents();
+            *durable = length.max(*durable).min(files[name].len());
+            Ok(())
+        })
+    }
+
+    fn lock(&self) -> io::Result<bool> {
+        let mut contents = self.0.contents();
+        if contents.locked_by.strong_count() == 0 {
+            contents.locked_by = Arc::downgrade(&self.1);
+        }
+        Ok(contents.locked_by.ptr_eq(&Arc::downgrade(&self.1)))
+    }
+}
+
+/// `body` is a drill file from its fourth line on.
+pub fn drill(body: &str) -> Drill {
+    config::parse(&format!("apiVersion: upheaval/v1\nkind: Drill\nname: test\n{body}"))
+        .unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// A cluster, and the drill that its processes run.
+pub struct Bench {
+    pub sim: Sim,
+    pub drill: Drill,
+    started: AtomicU32,
+}
+
+impl Bench {
+    /// A healthy cluster that has what the drill names, and moves ten times as fast as a real one.
+    pub async fn new(body: &str) -> Self {
+        Self::with(body, |_| ()).await
+    }
+
+    pub async fn with(body: &str, change: impl FnOnce(&mut Setup)) -> Self {
+        let drill = drill(body);
+        let mut setup = simulation::setup(&drill, Scenario::Healthy, 1);
+        (setup.pace, setup.record_truth) = (0.1, true);
+        change(&mut setup);
+        Self { sim: Sim::start(setup).await, drill, started: AtomicU32::new(0) }
+    }
+
+    pub fn start(&self, folder: &Memory) -> Process {
+        self.start_with(folder, |_| ())
+    }
+
+    /// `change` may set `run_id`, another `drill`, `consent`, or a `world` with a layer in it.
+    pub fn start_with(&self, folder: &Memory, change: impl FnOnce(&mut Launch)) -> Process {
+        let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
+        let mut launch = Launch {
+            drill: self.drill.clone(),
+            world: Arc::new(SimulatedWorld(self.sim.clone())),
+            disk: Arc::new(Opened(folder.clone(), Arc::default())),
+            clock: Clock::starting_at(self.sim.now()),
+            nonce: format!("p{number}"),
+            host: format!("host-{number}"),
+            drawn_seed: number.into(),
+            server: "the simulated cluster".to_owned(),
+            simulated: Some("test".to_owned()),
+            command: "upheaval run drill.yaml".to_owned(),
+            run_id: None,
+            only_round: None,
+            release_version: "unknown".to_owned(),
+            consent: Consent::Given,
+            stop: Stop::default(),
+            view: View::default(),
+        };
+        change(&mut launch);
+        let (stop, view) = (launch.stop.clone(), launch.view.clone());
+        Process { stop, view, task: tokio::spawn(supervisor::run(launch)) }
+    }
+}
+
+/// Dropping it is SIGKILL.
+pub struct Process {
+    pub stop: Stop,
+    pub view: View,
+    task: JoinHandle<Result<Outcome, Refusal>>,
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Process {
+    pub fn has_exited(&self) -> bool {
+        self.task.is_finished()
+    }
+
+    /// Returns within 50 ms of the moment at which the run is first like this.
+    pub async fn until(&self, holds: impl Fn(&Run) -> bool) {
+        let wait = async {
+            while self.view.with_run(&holds) != Some(true) {
+                assert!(!self.has_exited(), "it exited: {:?}", self.view.with_run(Run::reason));
+                sleep(Duration::from_millis(50)).await;
+            }
+        };
+        timeout(PATIENCE, wait).await.expect("the run never got there");
+    }
+
+    pub async fn outcome(mut self) -> Result<Outcome, Refusal> {
+        timeout(PATIENCE, &mut self.task).await.expect("the process never exited").unwrap()
+    }
+
+    /// The run as the process leaves it: ended, interrupted or superseded.
+    pub async fn run(self) -> Arc<Run> {
+        match self.outcome().await {
+            Ok(Outcome::Ran(run)) => run,
+            Ok(_) => panic!("the process had no part in a run"),
+            Err(refusal) => panic!("{refusal:?}"),
+        }
+    }
+
+    /// The words of an exit with 2 or 3.
+    pub async fn refusal(self) -> String {
+        match self.outcome().await {
+            Err(Refusal::Usage(message)) => message,
+            Err(Refusal::Preflight(problems)) => problems.join("\n"),
+            Ok(_) => panic!("the process was not refused"),
+        }
+    }
+}
