@@ -4,6 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::{audit::AuditArgs, status::StatusArgs};
 use crate::{cluster::kubeconfig::Access, sim::Scenario};
 
 const EXIT_CODES: &str = "\
@@ -31,6 +32,22 @@ pub enum Command {
          upheaval run drill.yaml --yes --out results\n\n{EXIT_CODES}"
     ))]
     Run(Box<RunArgs>),
+    /// Show where an upgrade stands, and whether a master could be rebooted now
+    #[command(
+        after_help = "Examples:\n  upheaval status --watch\n  upheaval status --from must-gather/ -o json"
+    )]
+    Status(StatusArgs),
+    /// Check that platform DaemonSets roll in an allowed way. Exits 1 with findings
+    #[command(after_help = "Examples:\n  upheaval audit -o junit > junit_audit.xml\n  \
+        upheaval audit --from daemonsets.yaml --namespace shop --exempt shop/agent")]
+    Audit(AuditArgs),
+    /// Make a run's reports again from its journal. With several runs, compare them
+    #[command(after_help = "Examples:\n  upheaval report results\n  upheaval report east west")]
+    Report {
+        /// The output folder of a run, finished or not
+        #[arg(value_name = "DIR", required = true)]
+        folders: Vec<PathBuf>,
+    },
     /// Start no new reboot or round until `unpause`. A rollback still goes out
     #[command(after_help = "Example:\n  upheaval pause --context soak")]
     Pause(ClusterArgs),

@@ -18,7 +18,7 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_secs(6);
 
-fn failure(server: &str) -> impl Fn(Error) -> Failure {
+pub fn failure(server: &str) -> impl Fn(Error) -> Failure {
     move |error| match error {
         Error::Malformed(why) => Failure::cluster(why),
         _ if error.is_denial() => Failure::cluster(format!(

@@ -1,10 +1,14 @@
 //! Arguments, signals, the terminal, and the wiring of everything else.
 
 mod args;
+mod audit;
 mod manage;
+mod report;
 mod run;
+mod saved;
 mod signals;
 pub mod simulation;
+mod status;
 mod terminal;
 
 use std::{io::Write, process::ExitCode};
@@ -44,6 +48,9 @@ impl Failure {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(&args),
+        Command::Status(args) => status::status(&args),
+        Command::Audit(args) => audit::audit(&args),
+        Command::Report { folders } => report::report(&folders),
         Command::Pause(cluster) => block_on(manage::switch(&cluster, PAUSE_KEY, true)),
         Command::Unpause(cluster) => block_on(manage::switch(&cluster, PAUSE_KEY, false)),
         Command::Abort(cluster) => block_on(manage::switch(&cluster, ABORT_KEY, true)),
@@ -63,12 +70,16 @@ pub fn main() -> ExitCode {
 
 /// To standard output. A reader that has gone away is no error.
 fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
+    print_while_read(text).map(drop)
+}
+
+/// False once the reader has gone away.
+fn print_while_read(text: impl AsRef<[u8]>) -> Result<bool, Failure> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Failure::usage(format!("cannot write to standard output: {error}")))
-        }
-        _ => Ok(()),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Failure::usage(format!("cannot write to standard output: {error}"))),
     }
 }
 

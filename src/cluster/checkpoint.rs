@@ -40,6 +40,10 @@ impl Checkpoint {
         serde_json::from_str(text).map_err(damaged)
     }
 
+    pub fn stored_in(map: &ConfigMap) -> Result<Self, Error> {
+        Self::parse(map.data.get(KEY).map_or("", String::as_str))
+    }
+
     pub fn run(&self) -> Run {
         Run::replay(&self.entries)
     }
@@ -62,7 +66,7 @@ pub fn collection() -> Collection {
 /// With its resource version.
 async fn read_from(api: &Api, name: &str) -> Result<Option<(Checkpoint, String)>, Error> {
     let Some(map) = api.find::<ConfigMap>(collection().get(name)).await? else { return Ok(None) };
-    let checkpoint = Checkpoint::parse(map.data.get(KEY).map_or("", String::as_str))?;
+    let checkpoint = Checkpoint::stored_in(&map)?;
     Ok(Some((checkpoint, map.metadata.resource_version)))
 }
 

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Call, HOME, OWNER_LABEL, control};
+use super::{Call, HOME, OWNER_LABEL, checkpoint, control};
 use crate::{
     config::WorkloadKind,
     drill::{objects::Meta, snapshot::Source},
@@ -83,6 +83,7 @@ impl Collection {
             Source::Heartbeat(node) => Self::LEASES.within("kube-node-lease").named(node),
             Source::RebootPods(namespace) => Self::PODS.within(namespace).ours(),
             Source::Control => Self::CONFIG_MAPS.within(HOME).named(control::NAME),
+            Source::Checkpoint => Self::CONFIG_MAPS.within(HOME).named(checkpoint::NAME),
             Source::Workload(id) => Self::of_kind(id.kind).within(&id.namespace).named(&id.name),
             Source::Pods(id, selector) => Self::PODS.within(&id.namespace).labelled(selector),
         }

@@ -5,10 +5,12 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{objects::Meta, text::plain};
+use super::{
+    objects::{MASTER_ROLE, Meta},
+    text::plain,
+};
 
 const PLATFORM: &str = "openshift-*";
-const MASTER_ROLE: &str = "node-role.kubernetes.io/master";
 const ALLOWED: &str = "RollingUpdate with maxUnavailable 10% or 33%, or maxSurge 10%";
 
 const EXEMPT: [&str; 3] = [
@@ -89,22 +91,38 @@ fn matches(pattern: &str, text: &str) -> bool {
 }
 
 impl Rules {
+    pub fn scope(&self) -> Vec<&str> {
+        match self.namespaces.as_slice() {
+            [] => vec![PLATFORM],
+            chosen => chosen.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// Whether this DaemonSet is in one of the namespaces, exempt or not.
+    pub fn reach(&self, set: &DaemonSet) -> bool {
+        self.scope().iter().any(|pattern| matches(pattern, &set.metadata.namespace))
+    }
+
     /// Whether the rule applies to this DaemonSet.
     pub fn cover(&self, set: &DaemonSet) -> bool {
-        let Meta { namespace, name, .. } = &set.metadata;
-        let in_scope = match self.namespaces.as_slice() {
-            [] => matches(PLATFORM, namespace),
-            chosen => chosen.iter().any(|pattern| matches(pattern, namespace)),
-        };
-        let id = format!("{namespace}/{name}");
+        let id = set.id();
         let exempt = EXEMPT.contains(&id.as_str())
-            || self.external_topology && EXEMPT_WHEN_EXTERNAL.contains(&id.as_str())
-            || self.exemptions.iter().any(|pattern| matches(pattern, &id));
-        in_scope && !exempt && !set.node_selector().is_some_and(|it| it.contains_key(MASTER_ROLE))
+            || self.external_topology && set.is_exempt_when_external()
+            || self.exemptions.iter().any(|pattern| matches(pattern, &id))
+            || set.node_selector().is_some_and(|selector| selector.contains_key(MASTER_ROLE));
+        self.reach(set) && !exempt
     }
 }
 
 impl DaemonSet {
+    fn id(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+
+    pub fn is_exempt_when_external(&self) -> bool {
+        EXEMPT_WHEN_EXTERNAL.contains(&self.id().as_str())
+    }
+
     fn node_selector(&self) -> Option<&BTreeMap<String, Value>> {
         self.spec.as_ref()?.template.as_ref()?.spec.as_ref()?.node_selector.as_ref()
     }

@@ -32,6 +32,7 @@ pub enum Source {
     RebootPods(String),
     /// Pause and abort.
     Control,
+    Checkpoint,
     Workload(WorkloadId),
     /// The pods that match this workload's selector.
     Pods(WorkloadId, String),
@@ -72,6 +73,7 @@ impl fmt::Display for Source {
             Self::Heartbeat(node) => write!(f, "the lease of node {node}"),
             Self::RebootPods(_) => f.write_str("the reboot pods"),
             Self::Control => f.write_str("the pause and abort switches"),
+            Self::Checkpoint => f.write_str("the drill's checkpoint"),
             Self::Workload(id) => id.fmt(f),
             Self::Pods(id, _) => write!(f, "the pods of {id}"),
         }
@@ -119,7 +121,7 @@ objects! {
     Node from Source::Role(_) | Source::Selected(_) | Source::Node(_),
     Lease from Source::Heartbeat(_),
     Pod from Source::EtcdPods | Source::RebootPods(_) | Source::Pods(..),
-    ConfigMap from Source::Control,
+    ConfigMap from Source::Control | Source::Checkpoint,
     Controller from Source::Workload(_),
 }
 

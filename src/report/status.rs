@@ -8,7 +8,7 @@ use crate::drill::{
     quorum::{self, Hold, Own},
     release,
     snapshot::{Snapshot, Source, VOTER_ROLES},
-    state::{Component, Progress, Run},
+    state::{Component, Lag, Progress, Run},
     text::{clip_to, some_of},
     time::stamp,
 };
@@ -16,18 +16,22 @@ use crate::drill::{
 pub struct Status<'a> {
     snapshot: &'a Snapshot,
     /// The run that has not ended, from its checkpoint.
-    drill: Option<&'a Run>,
+    drill: Option<Run>,
+    /// Why the checkpoint cannot be read.
+    drill_problem: Option<String>,
     components: Vec<Component>,
 }
 
 impl<'a> Status<'a> {
-    pub fn new(snapshot: &'a Snapshot, drill: Option<&'a Run>) -> Self {
+    pub fn new(snapshot: &'a Snapshot, drill: Result<Option<Run>, String>) -> Self {
         let mut components = release::current_components(snapshot);
         if snapshot.version().is_none() {
             // With no target to judge them against, none is behind.
             components.iter_mut().for_each(|it| (it.lag, it.updating) = (None, false));
         }
-        Self { snapshot, drill: drill.filter(|run| run.ended.is_none()), components }
+        let drill_problem = drill.as_ref().err().cloned();
+        let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
+        Self { snapshot, drill, drill_problem, components }
     }
 
     fn history(&self, index: usize) -> Option<&HistoryEntry> {
@@ -79,11 +83,15 @@ impl<'a> Status<'a> {
     }
 
     fn waiting_for(&self) -> Vec<String> {
-        let lagging = self.components.iter().filter(|it| self.upgrading() && it.lag.is_some());
+        let busy = |it: &&Component| it.lag.is_some() || it.counted && it.progressing == Some(true);
+        let lagging = self.components.iter().filter(|_| self.upgrading()).filter(busy);
         let (active, queued): (Vec<_>, Vec<_>) = lagging.partition(|it| !it.message.is_empty());
         // The table has their messages.
-        let active =
-            active.into_iter().map(|it| Component { message: String::new(), ..it.clone() });
+        let active = active.into_iter().map(|it| Component {
+            message: String::new(),
+            lag: it.lag.clone().or(Some(Lag::Progressing)),
+            ..it.clone()
+        });
         let queued: Vec<_> = queued.into_iter().map(|it| it.name.clone()).collect();
         let queued =
             (!queued.is_empty()).then(|| format!("not begun: {}", some_of(&queued, 3, ", ")));
@@ -92,7 +100,7 @@ impl<'a> Status<'a> {
     }
 
     fn masters(&self) -> Vec<(&Node, Result<(), Hold>)> {
-        let round = self.drill.and_then(Run::current);
+        let round = self.drill.as_ref().and_then(Run::current);
         let had = round.map_or_else(|| quorum::signals(self.snapshot), |it| it.plan.quorum.clone());
         let reboot = round.and_then(|round| round.reboot_in_flight());
         let own = Own { unfinished: reboot.map(|it| it.intent.node.as_str()), ..Own::default() };
@@ -107,7 +115,12 @@ impl<'a> Status<'a> {
         wanted.extend(openshift.then_some(Source::Version));
         wanted.retain(|source| !self.snapshot.has_read(source) && !VOTER_ROLES.contains(source));
         wanted.extend(VOTER_ROLES.into_iter().find(|role| !self.snapshot.has_read(role)));
-        wanted.iter().map(Source::to_string).collect()
+        wanted.retain(|source| self.snapshot.troubles().all(|(troubled, _)| troubled != source));
+        let troubles = self.snapshot.troubles().map(|(it, why)| format!("{it} ({})", why.message));
+        let mut unknown: Vec<_> = wanted.iter().map(Source::to_string).chain(troubles).collect();
+        unknown.dedup();
+        unknown.extend(self.drill_problem.clone());
+        unknown
     }
 
     pub fn text(&self) -> String {
@@ -126,7 +139,7 @@ impl<'a> Status<'a> {
         let brief = |lines: Vec<String>| lines.into_iter().map(|line| clip_to(&line, 340));
         text.facts("Problems", brief(self.complaints()));
         text.facts("Waiting for", brief(self.waiting_for()));
-        text.facts("Drill", self.drill.map(drill_lines).unwrap_or_default());
+        text.facts("Drill", self.drill.as_ref().map(drill_lines).unwrap_or_default());
         let unknown = self.unknown();
         text.facts("Not known", (!unknown.is_empty()).then(|| unknown.join(", ")));
         self.master_table(&mut text, unknown.is_empty());
@@ -154,9 +167,14 @@ impl<'a> Status<'a> {
             return;
         }
         // One reason for all is said once, under the last.
-        let shared =
-            rows.windows(2).all(|pair| pair.first().map(|it| &it.1) == pair.last().map(|it| &it.1));
-        rows.iter_mut().rev().skip(1).filter(|_| shared).for_each(|(_, why)| why.clear());
+        if let [others @ .., (_, last)] = rows.as_mut_slice()
+            && !others.is_empty()
+            && !last.is_empty()
+            && others.iter().all(|(_, why)| why == last)
+        {
+            others.iter_mut().for_each(|(_, why)| why.clear());
+            last.insert_str(0, "for each: ");
+        }
         text.blank();
         text.table(&["MASTER", "READY", "COULD BE REBOOTED NOW"], rows);
     }
@@ -205,7 +223,7 @@ impl<'a> Status<'a> {
             "operators": self.components.iter().map(Operator::from).collect::<Vec<_>>(),
             "pools": self.snapshot.pools().map(pool).collect::<Vec<_>>(),
             "masters": self.masters().into_iter().map(master).collect::<Vec<_>>(),
-            "drill": self.drill.map(drill),
+            "drill": self.drill.as_ref().map(drill),
             "unknown": self.unknown(),
         }))
     }

@@ -23,7 +23,7 @@ pub fn summary(run: &Run) -> String {
         "{}: {title}, seed {seed}, after {took}",
         verdict.to_string().to_uppercase()
     ));
-    text.paragraph(&words::capitalised(&run.reason()));
+    text.paragraph(&headline(run));
     let shown = deciding_round(run);
     if let Some(observed) = shown {
         text.facts("Stuck", at_most(stuck(observed)));
@@ -60,6 +60,17 @@ pub fn deciding_round(run: &Run) -> Option<Observed<'_>> {
     let verdict = run.verdict();
     let deciding = |it: &Observed| verdict != Verdict::Pass && it.round.verdict() == verdict;
     spans::rounds(run).find(deciding).or(spans::rounds(run).next_back())
+}
+
+/// The reason, up to where it begins to list what `stuck` says more clearly.
+pub fn headline(run: &Run) -> String {
+    let reason = run.reason();
+    let listed = deciding_round(run).into_iter().flat_map(|observed| {
+        let blamed = observed.components().filter(move |(last, _)| observed.blames(last));
+        blamed.filter_map(|(last, _)| reason.split_once(&format!(": {last}")))
+    });
+    let shortest = listed.map(|(before, _)| before).min_by_key(|before| before.len());
+    words::capitalised(shortest.unwrap_or(&reason))
 }
 
 /// What keeps a failed round from converging, why, and since when.

@@ -3,6 +3,7 @@
 
 #[path = "../common/api_checks.rs"]
 mod api_checks;
+mod audit;
 mod config;
 mod config_input;
 mod config_kubeconfig;
@@ -11,10 +12,12 @@ mod config_slips;
 mod harness;
 mod report;
 mod report_browser;
+mod report_command;
 mod report_story;
 mod serve;
 mod sim_api;
 mod sim_traces;
 mod sim_workloads;
 mod sim_world;
+mod status;
 mod survival;

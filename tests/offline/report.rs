@@ -271,3 +271,23 @@ fn the_progress_display_shows_the_reboot_in_flight_or_else_the_hold() {
     let lines = report::live(&story.start_reboot("a").run());
     assert_eq!(lines.last().unwrap(), "rebooting master-0 (force, 0s)");
 }
+
+#[test]
+fn a_failure_opens_with_what_is_stuck_why_and_since_when() {
+    let lagging =
+        |name| Component { lag: Some(Lag::Behind(vec!["operator".into()])), ..operator(name) };
+    let stuck = Component { degraded: Some(true), message: "no quorum".into(), ..lagging("etcd") };
+    let reason = format!("the rollback did not complete: {stuck}; {}", lagging("dns"));
+    let mut story = Story::new(None);
+    story.eventful_round().add(Event::Component(stuck)).add(Event::Component(lagging("dns")));
+    story.wait(600.0).check(CheckKind::Completed, Verdict::Fail, &reason).add(Event::RoundEnded);
+    assert_eq!(
+        report::summary(&story.end()).lines().take(4).collect::<Vec<_>>(),
+        [
+            "FAIL: story, seed 7, after 25m",
+            "The rollback did not complete",
+            "  Stuck       etcd has been degraded since 2026-01-05T09:15:00Z (10m): no quorum",
+            "              not done yet: dns",
+        ]
+    );
+}

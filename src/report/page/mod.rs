@@ -85,9 +85,7 @@ fn render(run: &Run, running: bool) -> String {
             let mut lines = live(run).into_iter();
             (lines.next().unwrap_or_default(), lines.collect())
         }
-        false => {
-            (words::capitalised(&run.reason()), deciding.map(summary::stuck).unwrap_or_default())
-        }
+        false => (summary::headline(run), deciding.map(summary::stuck).unwrap_or_default()),
     };
     let page = Page {
         run,

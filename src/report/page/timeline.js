@@ -4,6 +4,7 @@
 // For each kind of mark: its name in the legend, its shape, and its height as a share of its lane.
 const KINDS = {
   updating: ["updating", "bar", 0.8],
+  progressing: ["progressing", "bar", 0.7],
   updated: ["on the new version", "bar", 0.45],
   reverting: ["rolling back", "arrow", 0.8],
   degraded: ["degraded", "bar", 0.8],

@@ -220,6 +220,16 @@ impl<'a> Builder<'a> {
             let title = format!("at {}", observed.round.plan.to.label());
             marks.push(self.mark("updated", (span.from, span.to), &title, ""));
         }
+        // As are those in flight when a rollback is requested.
+        let otherwise_busy = |it: &Component| it.progressing == Some(true) && !it.updating;
+        for span in observed.spans(history, otherwise_busy) {
+            marks.push(self.mark(
+                "progressing",
+                (span.from, span.to),
+                "progressing",
+                span.message(),
+            ));
+        }
         for spell in Spell::ALL {
             for span in observed.spells(history, spell) {
                 let going_back = spell == Spell::Updating

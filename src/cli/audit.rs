@@ -1,0 +1,128 @@
+//! `audit`: the DaemonSet rule, on a cluster or on files.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+
+use super::{Failure, args::ClusterArgs, block_on, connect, manage, print, saved::Saved};
+use crate::{
+    cluster::{Collection, patiently, read},
+    drill::{
+        audit::{DaemonSet, Rules},
+        objects::Infrastructure,
+        snapshot::Source,
+        text::plain,
+    },
+    report::Audit,
+};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+const EXTERNAL: &str = "External";
+
+#[derive(Debug, Args)]
+pub struct AuditArgs {
+    /// Read saved objects in place of a cluster: files, folders, or `-` for standard input
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    from: Vec<PathBuf>,
+    /// Audit this namespace in place of openshift-*. Repeatable; a final * matches any ending
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    namespace: Vec<String>,
+    /// Leave out this DaemonSet too. Repeatable; a final * matches any ending
+    #[arg(long, value_name = "NAMESPACE/NAME", value_delimiter = ',', value_parser = exemption)]
+    exempt: Vec<String>,
+    /// What to print
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Junit,
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+}
+
+fn is_pattern(text: &str) -> bool {
+    text == "*" || is_name(text.strip_suffix('*').unwrap_or(text))
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    is_pattern(text).then(|| text.to_owned()).ok_or("give a namespace such as shop, or shop-*")
+}
+
+fn exemption(text: &str) -> Result<String, &'static str> {
+    let sound =
+        text.split_once('/').is_some_and(|(space, name)| is_name(space) && is_pattern(name));
+    sound.then(|| text.to_owned()).ok_or("give NAMESPACE/NAME, such as shop/agent or shop/*")
+}
+
+pub fn audit(args: &AuditArgs) -> Result<u8, Failure> {
+    let (sets, external_topology) =
+        if args.from.is_empty() { block_on(from_cluster(args))? } else { from_files(&args.from)? };
+    let (namespaces, exemptions) = (args.namespace.clone(), args.exempt.clone());
+    let rules = Rules { namespaces, exemptions, external_topology };
+    // Most likely the wrong file or a slip in a name, which must not look like a pass.
+    if !sets.iter().any(|set| rules.reach(set)) {
+        return Err(Failure::usage(format!(
+            "there is no DaemonSet in {} to audit: choose other namespaces with --namespace",
+            rules.scope().join(", ")
+        )));
+    }
+    let audit = Audit::new(&sets, &rules);
+    print(match args.output {
+        Format::Text => audit.text(),
+        Format::Json => audit.json(),
+        Format::Junit => audit.junit(),
+    })?;
+    Ok(u8::from(!audit.findings.is_empty()))
+}
+
+/// With whether the topology is external.
+fn from_files(paths: &[PathBuf]) -> Result<(Vec<DaemonSet>, bool), Failure> {
+    let saved = Saved::read(paths, &["DaemonSet", "Infrastructure"])?;
+    let parse = |set: &serde_json::Value| {
+        DaemonSet::deserialize(set).map_err(|error| {
+            let name = &set["metadata"]["name"];
+            Failure::usage(plain(&format!(
+                "DaemonSet {name} is malformed ({error}): save it again"
+            )))
+        })
+    };
+    let sets = saved.of_kind("DaemonSet").map(parse).collect::<Result<Vec<_>, _>>()?;
+    if sets.is_empty() {
+        let advice = "save them with `oc get daemonsets --all-namespaces -o yaml`";
+        return Err(Failure::usage(format!("the files hold no DaemonSet: {advice}")));
+    }
+    Ok((sets, saved.snapshot(&[Source::Infrastructure]).topology() == Some(EXTERNAL)))
+}
+
+async fn from_cluster(args: &AuditArgs) -> Result<(Vec<DaemonSet>, bool), Failure> {
+    let (api, server) = connect(&args.cluster).await?;
+    // Namespaces that are named in full are read one by one, which needs no cluster-wide role.
+    let mut places: Vec<_> = args.namespace.iter().map(String::as_str).collect();
+    if places.is_empty() || places.iter().any(|place| place.ends_with('*')) {
+        places = vec![""];
+    }
+    places.sort_unstable();
+    places.dedup();
+    let mut sets: Vec<DaemonSet> = Vec::new();
+    for place in places {
+        let collection = Collection::DAEMON_SETS.within(place);
+        let read = patiently(PATIENCE, || read::all(&api, &collection)).await;
+        sets.extend(read.map_err(manage::failure(&server))?);
+    }
+    if !sets.iter().any(DaemonSet::is_exempt_when_external) {
+        return Ok((sets, false));
+    }
+    let collection = Collection::of(&Source::Infrastructure);
+    let read = patiently(PATIENCE, || read::all::<Infrastructure>(&api, &collection)).await;
+    let found = read.map_err(manage::failure(&server))?;
+    Ok((sets, found.iter().any(|it| it.status.control_plane_topology == EXTERNAL)))
+}
