@@ -74,7 +74,7 @@ impl Reader<'_> {
     fn file(&mut self, path: &Path) -> Result<bool, Error> {
         let name = name_of(path);
         let documents: Vec<Value> =
-            documents(&separate_json(&read_text(path, Kind::Dump)?), Kind::Dump)
+            documents(&json_as_yaml(&read_text(path, Kind::Dump)?), Kind::Dump)
                 .map_err(|cause| Error::Syntax { name: name.clone(), cause })?;
         let mut recognised = documents.is_empty();
         if documents.is_empty() {
@@ -136,21 +136,30 @@ fn text(value: &Value, pointer: &str) -> String {
     value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 
-/// `jq` and `oc get --watch` print JSON values one after another, where YAML wants a marker.
-fn separate_json(text: &str) -> Cow<'_, str> {
+/// `jq` and `oc get --watch` print JSON values one after another, where YAML wants a marker. JSON
+/// may also hold characters that YAML takes only as escapes.
+fn json_as_yaml(text: &str) -> Cow<'_, str> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     let mut values = Vec::new();
     let mut rest = text;
-    while rest.trim_start().starts_with('{') && matches!(stream.next(), Some(Ok(_))) {
+    while rest.trim_start().starts_with(['{', '[']) && matches!(stream.next(), Some(Ok(_))) {
         let (value, after) = rest.split_at(stream.byte_offset() - (text.len() - rest.len()));
         values.push(value);
         rest = after;
     }
-    if values.len() > 1 && rest.trim().is_empty() {
-        values.join("\n---\n").into()
-    } else {
-        text.into()
+    if values.is_empty() || !rest.trim().is_empty() {
+        return text.into();
     }
+    let mut yaml = String::with_capacity(text.len());
+    for c in values.join("\n---\n").chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
+                yaml += &format!("\\u{:04x}", u32::from(c))
+            }
+            c => yaml.push(c),
+        }
+    }
+    yaml.into()
 }
 
 fn has_dump_extension(path: &Path) -> bool {
