@@ -232,7 +232,7 @@ fn a_hostile_message_stays_plain_text_in_every_file_and_on_the_terminal() {
     let texts = [("summary", report::summary(&run)), ("comparison", compared)];
     for (name, text) in report::files(&run).into_iter().chain(texts) {
         assert_inert(&text);
-        assert!(text.contains("the end"), "{name}");
+        assert!(text.contains("last-word"), "{name}");
         if name.ends_with("ml") {
             assert!(["<img", "]]>", "<!--"].iter().all(|raw| !text.contains(raw)), "{name}");
         }

@@ -10,7 +10,7 @@ use upheaval::{
 
 /// Markup, a way out of every context, terminal escapes and characters that XML forbids.
 pub const HOSTILE: &str = "</script><img src=x onerror=\"document.title='broken'\">]]><!-- &amp; \
-    \x1b[2J\x1b]0;title\x07\u{9b}31m\0\r\n\u{202e}\u{ffff} the end";
+    \x1b[2J\x1b]0;title\x07\u{9b}31m\0\r\n\u{202e}\u{ffff} last-word";
 
 pub struct Story {
     pub entries: Vec<Entry>,
