@@ -21,7 +21,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::task::JoinSet;
+use tokio::{sync::Notify, task::JoinSet};
 
 use self::{
     actors::World,
@@ -35,8 +35,8 @@ pub use self::{
     faults::{Fault, Faults},
     setup::{Flavour, Payloads, Scenario, Setup, Topology, WorkloadSeed},
     truth::{
-        Direction, Leftover, Outage, OutageCause, Reboot, RebootCause, RebootRequest, Request,
-        State, Truth, Write,
+        Direction, Leftover, Moment, Origin, Outage, OutageCause, Reboot, RebootCause,
+        RebootRequest, Request, State, Truth, Write,
     },
 };
 
@@ -44,6 +44,7 @@ pub use self::{
 #[derive(Clone)]
 pub struct Sim {
     inner: Arc<Inner>,
+    name: Arc<str>,
     actors: Arc<Actors>,
     _weather: Arc<JoinSet<()>>,
 }
@@ -54,6 +55,7 @@ struct Inner {
     world: Arc<World>,
     network: Shared<Network>,
     dates: Dates,
+    written: Notify,
 }
 
 impl Inner {
@@ -82,18 +84,27 @@ impl Sim {
             world: actors.world.clone(),
             network: Shared::new(Network::new(&setup)),
             dates: Dates::new(clock),
+            written: Notify::new(),
             setup,
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(weather::follow_machines(inner.clone()));
         tasks.spawn(weather::follow_site(inner.clone()));
+        if inner.setup.record_truth {
+            tasks.spawn(witness::follow_progress(inner.world.clone()));
+        }
         if let Some(every) = inner.setup.faults.outage_every {
             tasks.spawn(weather::random_outages(inner.clone(), every));
         }
         if let Some(every) = inner.setup.faults.stale_every {
             tasks.spawn(weather::random_staleness(inner.clone(), every));
         }
-        Sim { inner, actors: Arc::new(actors), _weather: Arc::new(tasks) }
+        Sim { inner, name: "".into(), actors: Arc::new(actors), _weather: Arc::new(tasks) }
+    }
+
+    /// The same cluster, for one of several processes that `Truth` and `isolate` are to tell apart.
+    pub fn named(&self, name: &str) -> Sim {
+        Sim { name: name.into(), ..self.clone() }
     }
 
     pub fn now(&self) -> jiff::Timestamp {
@@ -102,7 +113,7 @@ impl Sim {
 
     /// A fresh connection pool with fresh credentials, subject to faults.
     pub fn client(&self) -> kube::Client {
-        transport::pooled(self.inner.clone())
+        transport::pooled(self.inner.clone(), self.name.clone())
     }
 
     /// Answers any request with 200 while the application is up, and otherwise with 503. That is
@@ -118,7 +129,8 @@ impl Sim {
 
     /// What a reboot command would do.
     pub fn power_cycle(&self, node: &str, graceful: bool) {
-        witness::reboot_requested(&self.inner.world, node, RebootCause::Command, graceful);
+        let origin = Origin { by: self.name.clone(), sent: self.now() };
+        witness::reboot_requested(&self.inner.world, origin, node, None, graceful);
         self.actors.power_cycle(node, graceful);
     }
 
@@ -130,6 +142,11 @@ impl Sim {
     /// Takes the API away. Connections that a silent outage catches never speak again.
     pub fn outage(&self, length: Duration, silent: bool) {
         self.inner.outage(length, silent);
+    }
+
+    /// A silent outage for the clients of this name alone.
+    pub fn isolate(&self, name: &str, length: Duration) {
+        self.inner.network.lock().isolated.insert(name.into(), after(length));
     }
 
     /// Answers every request with this status code, until `allow`.
@@ -154,6 +171,19 @@ impl Sim {
     /// Strikes the next request that has this verb (as RBAC spells it) and `path` in its path.
     pub fn fail_next(&self, fault: Fault, verb: &str, path: &str) {
         self.inner.network.lock().traps.push(Trap { fault, verb: verb.into(), path: path.into() });
+    }
+
+    /// Returns once the server has taken such a write, and before its reply has arrived.
+    pub async fn next_write(&self, wanted: impl Fn(&Write) -> bool) -> Write {
+        let mut seen = self.inner.world.logs().writes.len();
+        loop {
+            self.inner.written.notified().await;
+            let logs = self.inner.world.logs();
+            if let Some(write) = logs.writes.iter().skip(seen).find(|write| wanted(write)) {
+                return write.clone();
+            }
+            seen = logs.writes.len();
+        }
     }
 
     pub fn truth(&self) -> Truth {

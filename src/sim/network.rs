@@ -33,6 +33,8 @@ pub struct Network {
     servers: BTreeMap<String, Line>,
     outages: Vec<(Instant, Cut)>,
     pub quorum_lost: Option<Cut>,
+    /// Until when the clients of each name are cut off.
+    pub isolated: BTreeMap<Arc<str>, Instant>,
     pub denial: Option<u16>,
     /// Credentials issued under a lower number are void.
     pub credentials: u64,
@@ -49,6 +51,7 @@ impl Network {
             servers: hosted.then(Default::default).into_iter().collect(),
             outages: Vec::new(),
             quorum_lost: None,
+            isolated: BTreeMap::new(),
             denial: None,
             credentials: 0,
             stale: None,
@@ -64,6 +67,10 @@ impl Network {
             self.outages.retain(|(until, _)| now < *until);
         }
         self.quorum_lost.or(self.outages.last().map(|(_, cut)| *cut))
+    }
+
+    pub fn isolates(&self, name: &str) -> bool {
+        self.isolated.get(name).is_some_and(|until| Instant::now() < *until)
     }
 
     pub fn connect(&mut self) -> Option<Line> {

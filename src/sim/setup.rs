@@ -75,6 +75,9 @@ pub struct Setup {
     pub start: Timestamp,
     /// Multiplies every duration in the world: 1.0 is real times, 0.002 makes an hour 7 s.
     pub pace: f64,
+    /// Further multiplies how long operators work and nodes drain, and so shortens an upgrade without
+    /// shortening the lag of any signal.
+    pub work_pace: f64,
     /// ClusterVersion's `clusterID`. The built-in API also gives it to `kube-system` as its UID.
     pub cluster_id: String,
     pub flavour: Flavour,
@@ -106,6 +109,7 @@ impl Setup {
             seed,
             start: Timestamp::constant(1_767_603_600, 0),
             pace: 1.0,
+            work_pace: 1.0,
             cluster_id: "51a1a7ed-0000-4000-8000-000000000001".into(),
             flavour: Flavour::OpenShift,
             topology: Topology { masters: 3, arbiter: false, workers: 3 },

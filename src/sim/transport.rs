@@ -11,7 +11,7 @@ use kube::client::Body;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Inner, Shared,
+    Inner, Origin, Shared,
     api::{Api, Call, Caller, Refusal, Reply, Watch},
     clock::{AGES, Clock, after},
     faults::Fault,
@@ -56,17 +56,18 @@ pub fn site(sim: Arc<Inner>) -> kube::Client {
     })
 }
 
-pub fn pooled(sim: Arc<Inner>) -> kube::Client {
+pub fn pooled(sim: Arc<Inner>, name: Arc<str>) -> kube::Client {
     let credentials = sim.network.lock().credentials;
     let lifetime = sim.setup.faults.credential_lifetime;
     let expires = after(lifetime.map_or(AGES, |l| sim.network.lock().dice.paced(l.as_secs_f64())));
-    let pool = Arc::new(Pool { sim, idle: Shared::default(), credentials, expires });
+    let pool = Arc::new(Pool { sim, name, idle: Shared::default(), credentials, expires });
     client(move |request| pool.clone().exchange(request))
 }
 
 /// HTTP/1.1 connections: each carries one request at a time, and is kept only if that ends well.
 struct Pool {
     sim: Arc<Inner>,
+    name: Arc<str>,
     idle: Shared<Vec<Line>>,
     credentials: u64,
     expires: Instant,
@@ -76,13 +77,14 @@ impl Pool {
     async fn exchange(self: Arc<Self>, request: Request<Body>) -> Answer {
         let sim = &self.sim;
         let reuse = request.headers().get(header::CONNECTION).is_none_or(|value| value != "close");
+        let origin = Origin { by: self.name.clone(), sent: sim.world.clock.now() };
         self.travel().await;
         let line = match self.connection(reuse) {
             Ok(line) => line,
             Err(cut) => return Err(suffer(cut).await),
         };
         let reply = match self.admit().and(Call::read(request).await) {
-            Ok(call) => self.deliver(call, &line).await?,
+            Ok(call) => self.deliver(call, origin, &line).await?,
             Err(refusal) => Err(refusal),
         };
         Ok(respond(reply, &sim.dates, reuse.then_some(&self), line))
@@ -95,6 +97,9 @@ impl Pool {
 
     fn connection(&self, reuse: bool) -> Result<Line, Cut> {
         let mut network = self.sim.network.lock();
+        if network.isolates(&self.name) {
+            return Err(Cut::Silent);
+        }
         let mut idle = self.idle.lock();
         // A client notices that an idle connection was closed, but not that it went silent.
         idle.retain(|line| line.get() != Some(&Cut::Reset));
@@ -113,7 +118,12 @@ impl Pool {
         network.denial.map_or(Ok(()), |code| Err(Refusal::new(code, "the request was denied")))
     }
 
-    async fn deliver(&self, call: Call, line: &Line) -> io::Result<Result<Reply, Refusal>> {
+    async fn deliver(
+        &self,
+        call: Call,
+        origin: Origin,
+        line: &Line,
+    ) -> io::Result<Result<Reply, Refusal>> {
         let sim = &self.sim;
         let (fault, lag) = {
             let mut network = sim.network.lock();
@@ -127,7 +137,7 @@ impl Pool {
                 tokio::spawn(async move {
                     sleep(delay).await;
                     if sim.network.lock().away().is_none() {
-                        let _ = witness::serve(&sim, &call, None);
+                        let _ = witness::serve(&sim, &call, origin, None);
                     }
                 });
                 return Err(suffer(Cut::Silent).await);
@@ -138,7 +148,7 @@ impl Pool {
                 let code = [500, 503, 504][sim.network.lock().dice.below(3)];
                 Err(Refusal::new(code, "etcdserver: request timed out"))
             }
-            _ => witness::serve(sim, &call, lag),
+            _ => witness::serve(sim, &call, origin, lag),
         };
         if let (Some(Fault::Gone), Ok(Reply::Watch(watch))) = (fault, &mut reply) {
             watch.expire();
@@ -200,6 +210,9 @@ fn events(
             cut = line.wait() => return Some((Err(suffer(*cut).await), None)),
             lines = watch.next() => lines,
         };
+        if pool.as_ref().is_some_and(|pool| pool.sim.network.lock().isolates(&pool.name)) {
+            return pending().await;
+        }
         if let (None, Some(pool)) = (&lines, &pool) {
             pool.idle.lock().push(line.clone());
         }

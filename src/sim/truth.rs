@@ -1,6 +1,6 @@
 //! What really happened, for checking what a drill says happened.
 
-use std::{collections::BTreeMap, mem::take};
+use std::{collections::BTreeMap, mem::take, sync::Arc};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -17,6 +17,8 @@ pub struct Truth {
     /// These can overlap.
     pub api_outages: Vec<Outage>,
     pub site_outages: Vec<Outage>,
+    /// One for each change.
+    pub moments: Vec<Moment>,
     pub state: State,
     pub leftovers: Vec<Leftover>,
 }
@@ -33,14 +35,24 @@ impl Truth {
             quorum_losses: ended(&mut self.quorum_losses),
             api_outages: ended(&mut self.api_outages),
             site_outages: ended(&mut self.site_outages),
+            moments: take(&mut self.moments),
             ..Self::default()
         }
     }
 }
 
+/// Where a write came from. The network may have held it up since.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    /// See `Sim::named`.
+    pub by: Arc<str>,
+    pub sent: Timestamp,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     pub at: Timestamp,
+    pub origin: Origin,
     /// `create`, `update`, `patch` or `delete`.
     pub verb: &'static str,
     pub path: String,
@@ -51,6 +63,7 @@ pub struct Write {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub at: Timestamp,
+    pub origin: Origin,
     /// `ClusterVersion`, or a workload as `Kind/namespace/name`.
     pub subject: String,
     pub direction: Direction,
@@ -72,7 +85,10 @@ pub enum Direction {
 #[derive(Clone, Debug, PartialEq)]
 pub struct RebootRequest {
     pub at: Timestamp,
+    pub origin: Origin,
     pub node: String,
+    /// The boot that a pod names, or that a command finds.
+    pub boot_id: String,
     pub cause: RebootCause,
     pub graceful: bool,
     /// None when the cluster could spare the node. Otherwise, since when too many of the other
@@ -120,6 +136,20 @@ pub enum OutageCause {
     Rollout,
     /// From `Faults` or `Sim::outage`.
     Injected,
+}
+
+/// How far the release, or else the seeded workloads, had got.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Moment {
+    pub at: Timestamp,
+    /// The release that the version operator has completed, unless it is working on one.
+    pub completed: Option<String>,
+    /// As in `State`.
+    pub converged: bool,
+    /// A Deployment has missed its progress deadline.
+    pub gave_up: bool,
+    /// The version of each operator, or the first image of each available pod, by name.
+    pub versions: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -1,18 +1,22 @@
 //! Takes down what the product does, and the state that it leaves.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{
     Inner, WorkloadSeed,
-    actors::{RebootPod, World, health},
+    actors::{RebootPod, Topic, World, health},
     api::{Call, Caller, Lag, Refusal, Reply, Verb},
     json::{Json, images, key},
     kinds::Kind,
-    truth::{Direction, Leftover, RebootCause, RebootRequest, Request, State, Write},
+    truth::{
+        Direction, Leftover, Moment, Origin, RebootCause, RebootRequest, Request, State, Write,
+    },
 };
 
 /// Serves one of the product's calls.
-pub fn serve(sim: &Inner, call: &Call, lag: Option<Lag>) -> Result<Reply, Refusal> {
+pub fn serve(sim: &Inner, call: &Call, origin: Origin, lag: Option<Lag>) -> Result<Reply, Refusal> {
     let recorded = sim.setup.record_truth && call.verb.writes() && !call.dry_run();
     let Some(kind) = call.kind.filter(|_| recorded) else {
         return sim.api.serve(call, Caller::Product, lag);
@@ -26,19 +30,29 @@ pub fn serve(sim: &Inner, call: &Call, lag: Option<Lag>) -> Result<Reply, Refusa
 
     let (world, at) = (&sim.world, sim.world.clock.now());
     let (verb, path) = (call.verb.name(), call.uri.path().to_owned());
-    world.record(|truth| truth.writes.push(Write { at, verb, path, body: call.body.clone() }));
+    let write = Write { at, origin: origin.clone(), verb, path, body: call.body.clone() };
+    world.record(|truth| truth.writes.push(write));
+    sim.written.notify_waiters();
     if let Some((before, target)) = before.and_then(|before| Some((before, target()?))) {
         let direction = direction(world, kind, &before, &target);
         let subject = subject(kind, &call.key.0, &call.key.1);
-        world.record(|truth| truth.requests.push(Request { at, subject, direction, target }));
+        let request = Request { at, origin: origin.clone(), subject, direction, target };
+        world.record(|truth| truth.requests.push(request));
     }
     if let (Kind::Pod, Verb::Create, Some(pod)) = (kind, call.verb, RebootPod::of(&call.body)) {
-        reboot_requested(world, pod.node, RebootCause::Pod, pod.graceful);
+        reboot_requested(world, origin, pod.node, Some(pod.boot_id), pod.graceful);
     }
     Ok(reply)
 }
 
-pub fn reboot_requested(world: &World, node: &str, cause: RebootCause, graceful: bool) {
+/// By a pod, which names a boot, or by a command.
+pub fn reboot_requested(
+    world: &World,
+    origin: Origin,
+    node: &str,
+    named_boot: Option<&str>,
+    graceful: bool,
+) {
     let machines = world.machines();
     let ours = |cause| matches!(cause, RebootCause::Pod | RebootCause::Command);
     let pods = world.list(Kind::Pod);
@@ -52,8 +66,13 @@ pub fn reboot_requested(world: &World, node: &str, cause: RebootCause, graceful:
     });
     let request = RebootRequest {
         at: world.clock.now(),
+        origin,
         node: node.into(),
-        cause,
+        boot_id: named_boot
+            .or(machines.get(node).map(|it| &*it.boot_id))
+            .unwrap_or_default()
+            .into(),
+        cause: if named_boot.is_some() { RebootCause::Pod } else { RebootCause::Command },
         graceful,
         needed_since: world.needed_since(node),
         unfinished: unfinished.map(|(name, _)| name.clone()).collect(),
@@ -102,6 +121,32 @@ pub fn state(world: &World) -> State {
         images: images.collect(),
         converged: health::converged(world),
         nodes_down: down.map(|(name, _)| name).collect(),
+    }
+}
+
+pub async fn follow_progress(world: Arc<World>) {
+    let kinds = match world.setup.workloads.is_empty() {
+        true => vec![Kind::ClusterVersion, Kind::ClusterOperator, Kind::MachineConfigPool],
+        false => [Kind::Pod].into_iter().chain(Kind::WORKLOADS).collect(),
+    };
+    let bell = world.bell(&kinds.into_iter().map(Topic::Objects).collect::<Vec<_>>());
+    let mut last = Moment::default();
+    loop {
+        let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
+        let latest = &version["status"]["history"][0];
+        let moment = Moment {
+            at: last.at,
+            completed: (latest["state"] == "Completed").then(|| latest["version"].text().into()),
+            converged: health::converged(&world),
+            gave_up: health::seeded_workloads(&world)
+                .any(|(.., it)| it.condition("Progressing")["status"] == "False"),
+            versions: health::versions(&world),
+        };
+        if moment != last {
+            last = Moment { at: world.clock.now(), ..moment };
+            world.record(|truth| truth.moments.push(last.clone()));
+        }
+        bell.wait(None).await;
     }
 }
 

@@ -145,6 +145,10 @@ impl Bench {
         let mut setup = simulation::setup(&drill, Scenario::Healthy, 1);
         (setup.pace, setup.record_truth) = (0.1, true);
         change(&mut setup);
+        Self::on(drill, setup).await
+    }
+
+    pub async fn on(drill: Drill, setup: Setup) -> Self {
         Self { sim: Sim::start(setup).await, drill, started: AtomicU32::new(0) }
     }
 
@@ -155,12 +159,13 @@ impl Bench {
     /// `change` may set `run_id`, another `drill`, `consent`, or a `world` with a layer in it.
     pub fn start_with(&self, folder: &Memory, change: impl FnOnce(&mut Launch)) -> Process {
         let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
+        let name = format!("p{number}");
         let mut launch = Launch {
             drill: self.drill.clone(),
-            world: Arc::new(SimulatedWorld(self.sim.clone())),
+            world: Arc::new(SimulatedWorld(self.sim.named(&name))),
             disk: Arc::new(Opened(folder.clone(), Arc::default())),
             clock: Clock::starting_at(self.sim.now()),
-            nonce: format!("p{number}"),
+            nonce: name.clone(),
             host: format!("host-{number}"),
             drawn_seed: number.into(),
             server: "the simulated cluster".to_owned(),
@@ -175,12 +180,14 @@ impl Bench {
         };
         change(&mut launch);
         let (stop, view) = (launch.stop.clone(), launch.view.clone());
-        Process { stop, view, task: tokio::spawn(supervisor::run(launch)) }
+        Process { name, stop, view, task: tokio::spawn(supervisor::run(launch)) }
     }
 }
 
 /// Dropping it is SIGKILL.
 pub struct Process {
+    /// In `Truth`, and for `Sim::isolate`.
+    pub name: String,
     pub stop: Stop,
     pub view: View,
     task: JoinHandle<Result<Outcome, Refusal>>,

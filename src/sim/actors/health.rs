@@ -1,6 +1,6 @@
 //! The simulator's own judgement of how the cluster is.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -28,6 +28,23 @@ pub fn seeded_workloads(world: &World) -> impl Iterator<Item = (Kind, &WorkloadS
 pub fn converged(world: &World) -> bool {
     (!world.plays(Actor::VersionOperator) || release_converged(world))
         && seeded_workloads(world).all(|(kind, _, workload)| rolled_out(world, kind, &workload))
+}
+
+/// See `Moment::versions`.
+pub fn versions(world: &World) -> BTreeMap<String, String> {
+    if world.setup.workloads.is_empty() {
+        let version = |name: &&str| {
+            let operator = world.get(Kind::ClusterOperator, &key("", name))?;
+            let own = operator["status"]["versions"].items().last()?;
+            Some(((*name).to_owned(), own["version"].text().to_owned()))
+        };
+        return STAGES.iter().flat_map(|stage| stage.operators).filter_map(version).collect();
+    }
+    let pods = seeded_workloads(world).flat_map(|(kind, _, it)| pods_of(world, kind, &it));
+    let image = |pod: Arc<Value>| {
+        (pod.name().to_owned(), pod["spec"]["containers"][0]["image"].text().to_owned())
+    };
+    pods.filter(|pod| available(pod)).map(image).collect()
 }
 
 /// Converged, with every actor's first report in.

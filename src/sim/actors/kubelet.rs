@@ -23,7 +23,7 @@ use crate::sim::{
 pub struct RebootPod<'a> {
     pub node: &'a str,
     pub graceful: bool,
-    boot_id: &'a str,
+    pub boot_id: &'a str,
     expires: i64,
 }
 

@@ -139,8 +139,9 @@ impl Operator {
         self.world.edit(Kind::Node, node, drain).await;
         self.world.set_drained(node.name(), true);
         let seconds = if role == Role::Worker { 270.0..390.0 } else { 60.0..120.0 };
-        self.steps
-            .insert(node.name().into(), Step::Draining { until: self.dice.deadline(seconds) });
+        let work = self.world.setup.work_pace;
+        let until = self.dice.deadline(seconds.start * work..seconds.end * work);
+        self.steps.insert(node.name().into(), Step::Draining { until });
     }
 
     async fn advance(&mut self, node: &Value, alarm: &mut Alarm) {

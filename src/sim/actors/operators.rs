@@ -15,6 +15,7 @@ use super::{
     world::{Alarm, Topic, World},
 };
 use crate::sim::{
+    Setup,
     clock::{Dice, after},
     json::{Conditions, Json, key},
     kinds::Kind,
@@ -170,7 +171,7 @@ impl Operator {
             let orders = world.orders.lock();
             if orders.wanted(self.name) != self.report.version {
                 self.report.towards = Some(orders.wanted(self.name).into());
-                self.update = Some(self.plan(dice, world.setup.spells));
+                self.update = Some(self.plan(dice, &world.setup));
             }
         }
         let (Some(update), Some(target)) = (&self.update, self.report.towards.clone()) else {
@@ -203,9 +204,11 @@ impl Operator {
         }
     }
 
-    fn plan(&self, dice: &mut Dice, spells: f64) -> Update {
-        let length = dice.span(self.minutes.start * 60.0..self.minutes.end * 60.0);
-        let spell = dice.chance(spells).then(|| {
+    fn plan(&self, dice: &mut Dice, setup: &Setup) -> Update {
+        // This one's time is also the warning that it gives before it takes a node.
+        let minute = if self.name == "machine-config" { 60.0 } else { 60.0 * setup.work_pace };
+        let length = dice.span(self.minutes.start * minute..self.minutes.end * minute);
+        let spell = dice.chance(setup.spells).then(|| {
             let trouble = if dice.chance(0.5) { Trouble::Degraded } else { Trouble::Unavailable };
             let begins = after(length / 4);
             (trouble, begins..begins + dice.span(5.0..60.0).min(length / 2))
