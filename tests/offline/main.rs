@@ -21,3 +21,4 @@ mod sim_workloads;
 mod sim_world;
 mod status;
 mod survival;
+mod sweep;

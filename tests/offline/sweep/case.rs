@@ -1,0 +1,333 @@
+//! What a seed stands for: a drill, a cluster, and what befalls them.
+
+use std::{io::ErrorKind, ops::Range, time::Duration};
+
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+use serde_json::{Value, json};
+use upheaval::sim::{Fault, Faults, Flavour, Payloads, Scenario, Setup, Topology, WorkloadSeed};
+
+pub const API_PROBES: [&str; 2] = ["kube-api-new-connections", "kube-api-reused-connections"];
+pub const SITE_PROBE: &str = "site";
+
+pub struct Dice(ChaCha8Rng);
+
+impl Dice {
+    pub fn chance(&mut self, rate: f64) -> bool {
+        self.0.random_bool(rate)
+    }
+
+    pub fn within(&mut self, range: Range<f64>) -> f64 {
+        self.0.random_range(range)
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.0.random_range(0..choices.len())].clone()
+    }
+
+    fn seconds(&mut self, range: Range<f64>) -> Duration {
+        Duration::from_millis((self.within(range) * 1000.0) as u64)
+    }
+}
+
+/// What keeps this cluster from passing.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Doom {
+    Refused,
+    StuckRollback,
+    DeadNode,
+    ShortTimeout,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Cue {
+    After(Duration),
+    /// This long after the server takes the next write with that in its path.
+    Write(&'static str, Duration),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Folder {
+    Kept,
+    /// With this share of what was not synced.
+    Torn(f64),
+    Lost,
+}
+
+#[derive(Debug, Clone)]
+pub enum Blow {
+    Kill(Folder, Duration),
+    Signal(Folder, Duration),
+    Outage { length: Duration, silent: bool },
+    Isolate(Duration),
+    Accident(String, Duration),
+    FailDisk(ErrorKind, Duration),
+    ExpireCredentials,
+    Pause(Duration),
+    Abort,
+    Meddle,
+}
+
+#[derive(Debug, Clone)]
+pub struct Case {
+    /// The drill file. Durations are whole seconds, as in `90s`.
+    pub drill: Value,
+    pub setup: Setup,
+    pub doom: Option<Doom>,
+    pub run_id: bool,
+    pub standby: bool,
+    pub incidents: Vec<(Cue, Blow)>,
+}
+
+fn span(seconds: f64) -> Value {
+    format!("{}s", seconds.ceil()).into()
+}
+
+impl Case {
+    pub fn of(seed: u64) -> Self {
+        let dice = &mut Dice(ChaCha8Rng::seed_from_u64(seed));
+        let mut setup = Setup::new(Scenario::Healthy, seed);
+        // Machines, and the signals that trail them, keep their real times in some runs.
+        setup.pace = dice.pick(&[0.1, 0.1, 0.1, 0.15, 0.15, 0.25, 0.25, 0.5, 1.0]);
+        setup.work_pace = dice.within(0.015..0.04) / setup.pace;
+        setup.faults = faults(dice);
+        let dooms = [Doom::Refused, Doom::StuckRollback, Doom::DeadNode, Doom::ShortTimeout];
+        let standby = dice.chance(0.25);
+        let mut case = Self {
+            drill: json!({"apiVersion": "upheaval/v1", "kind": "Drill", "name": "sweep"}),
+            setup,
+            doom: dice.chance(0.16).then(|| dice.pick(&dooms)),
+            run_id: standby || dice.chance(0.5),
+            standby,
+            incidents: Vec::new(),
+        };
+        let parts = if dice.chance(0.6) { case.releases(dice) } else { case.workloads(dice) };
+        case.limits(dice);
+        case.rollback(dice, &parts);
+        if dice.chance(0.85) {
+            case.reboots(dice, &parts);
+        }
+        case.probes(dice);
+        for _ in 0..dice.pick(&[0, 1, 2, 3, 4, 6, 9]) {
+            let incident = (case.cue(dice), case.blow(dice));
+            case.incidents.push(incident);
+        }
+        case
+    }
+
+    pub fn of_workloads(&self) -> bool {
+        !self.setup.workloads.is_empty()
+    }
+
+    /// Whether single requests fail, arrive late or meet a stale replica.
+    pub fn noisy(&self) -> bool {
+        !self.setup.faults.rates.is_empty()
+    }
+
+    pub fn seconds(&self, pointer: &str) -> Option<f64> {
+        self.drill.pointer(pointer)?.as_str()?.strip_suffix('s')?.parse().ok()
+    }
+
+    pub fn budget(&self, probe: &str) -> Option<f64> {
+        let probes = self.drill["probes"].as_array()?;
+        let index = probes.iter().position(|it| it["name"] == probe)?;
+        self.seconds(&format!("/probes/{index}/budget"))
+    }
+
+    /// These two return the names that `during` and `rollback.at` may use.
+    fn releases(&mut self, dice: &mut Dice) -> Vec<String> {
+        let (masters, arbiter) = dice.pick(&[
+            (3, false),
+            (3, false),
+            (3, false),
+            (3, false),
+            (5, false),
+            (2, true),
+            (1, false),
+        ]);
+        let workers = if masters == 1 { 0 } else { dice.pick(&[0, 2, 2, 3]) };
+        self.setup.topology = Topology { masters, arbiter, workers };
+        let first = dice.pick(&[
+            "4.20.2".to_owned(),
+            format!("registry.example/release@sha256:{}", "ab".repeat(32)),
+        ]);
+        self.setup.releases = vec![first];
+        self.setup.releases.extend(dice.chance(0.1).then(|| "4.20.3".to_owned()));
+        self.drill["upgrade"] = json!({"to": self.setup.releases, "force": dice.chance(0.3)});
+        self.drill["publishOperator"] = dice.chance(0.15).into();
+        ["etcd", "kube-apiserver", "kube-scheduler", "ingress", "network"].map(String::from).into()
+    }
+
+    fn workloads(&mut self, dice: &mut Dice) -> Vec<String> {
+        self.setup.flavour = dice.pick(&[Flavour::Kubeadm, Flavour::Kubeadm, Flavour::Managed]);
+        let masters = dice.pick(&[3, 3, 3, 5]);
+        self.setup.topology = Topology { masters, arbiter: false, workers: dice.pick(&[2, 3]) };
+        let names = &["api", "db", "web"][..dice.pick(&[1, 1, 2, 3])];
+        let mut entries = Vec::new();
+        for name in names {
+            let (kind, strategy) = dice.pick(&[
+                ("Deployment", "RollingUpdate"),
+                ("Deployment", "RollingUpdate"),
+                ("Deployment", "Recreate"),
+                ("StatefulSet", "RollingUpdate"),
+                ("DaemonSet", "RollingUpdate"),
+            ]);
+            self.setup.workloads.push(WorkloadSeed {
+                kind: kind.into(),
+                strategy: strategy.into(),
+                name: (*name).into(),
+                replicas: dice.pick(&[2, 3, 4, 6]),
+                progress_deadline_seconds: if self.doom.is_some() { 600 } else { 100_000 },
+                ..WorkloadSeed::default()
+            });
+            entries.push(json!({
+                "kind": kind, "namespace": "default", "name": name, "stage": dice.pick(&[1, 2, 3]),
+                "images": {"app": "registry.example/app:new"},
+            }));
+        }
+        self.drill["upgrade"] = json!({"workloads": entries});
+        names.iter().map(|name| (*name).to_owned()).collect()
+    }
+
+    fn limits(&mut self, dice: &mut Dice) {
+        let (pace, upgrade) = (self.setup.pace, &mut self.drill["upgrade"]);
+        upgrade["settle"] = span(dice.within(5.0..30.0));
+        upgrade["onFailure"] = dice.pick(&["leave", "rollback"]).into();
+        upgrade["timeout"] = span(9000.0);
+        if dice.chance(0.15) {
+            upgrade["expectWithin"] = span(dice.within(30.0..300.0 + 1500.0 * pace));
+        }
+        // A run that will hang should not take long over it.
+        if self.doom.is_some() {
+            upgrade["timeout"] = span(200.0 + 1500.0 * pace);
+        }
+        match self.doom {
+            Some(Doom::Refused) => self.setup.payloads = Payloads::Unreachable,
+            Some(Doom::StuckRollback) => self.setup.stuck_rollback = true,
+            Some(Doom::ShortTimeout) => upgrade["timeout"] = span(dice.within(20.0..200.0)),
+            Some(Doom::DeadNode) => {
+                self.setup.fatal_reboot = Some(dice.pick(&[1, 1, 2, 3]));
+                (upgrade["poolTimeout"], upgrade["settleTimeout"]) = (span(300.0), span(200.0));
+            }
+            None => {}
+        }
+    }
+
+    fn rollback(&mut self, dice: &mut Dice, parts: &[String]) {
+        let percent = json!(format!("{}%", dice.within(1.0..100.0) as u8));
+        let operator = json!({"operator": dice.pick(parts)});
+        let points =
+            [percent.clone(), percent.clone(), percent, operator, json!("100%"), json!("random")];
+        if dice.chance(0.85) {
+            self.drill["rollback"] = json!({"at": dice.pick(&points)});
+            if self.setup.releases.len() == 1 && dice.chance(0.1) {
+                self.drill["repeat"] = json!({"times": 2, "pause": span(dice.within(0.0..20.0))});
+            }
+        }
+    }
+
+    fn reboots(&mut self, dice: &mut Dice, parts: &[String]) {
+        let Setup { pace, topology, flavour, .. } = self.setup;
+        let mut reboots = json!({
+            "mode": dice.pick(&["graceful", "force", "mixed"]),
+            "delay": format!("0s..{}s", dice.pick(&[0, 5, 20])),
+            "cooldown": dice.pick(&["0s", "0s..30s", "20s..90s"]),
+            "startTimeout": span(15.0 + 45.0 * pace),
+            "recoveryTimeout": span(60.0 + 400.0 * pace),
+        });
+        if topology.masters == 1 || dice.chance(0.04) {
+            reboots["allowQuorumLoss"] = true.into();
+        }
+        if flavour == Flavour::Managed || dice.chance(0.15) {
+            reboots["selector"] = "kubernetes.io/os=linux".into();
+        }
+        if dice.chance(0.15) {
+            reboots["during"] = json!([dice.pick(parts)]);
+        }
+        if dice.chance(0.3) {
+            reboots["max"] = dice.pick(&[1, 2, 3]).into();
+        }
+        if dice.chance(0.2) {
+            reboots["command"] = json!(["bmc", "{node}", "{mode}"]);
+        } else if dice.chance(0.03) {
+            reboots["image"] = "registry.example/missing:1".into();
+        }
+        self.drill["reboots"] = reboots;
+    }
+
+    fn probes(&mut self, dice: &mut Dice) {
+        let mut probes = Vec::new();
+        if dice.chance(0.15) {
+            probes
+                .push(json!({"name": API_PROBES[0], "budget": span(dice.pick(&[1.0, 5.0, 60.0]))}));
+            if dice.chance(0.5) {
+                self.drill["rollback"]["onBudgetBreach"] = true.into();
+            }
+        }
+        if dice.chance(0.25) {
+            probes.push(json!({"name": SITE_PROBE, "url": "http://site.example/"}));
+        }
+        if !probes.is_empty() {
+            self.drill["probes"] = probes.into();
+        }
+    }
+
+    fn cue(&self, dice: &mut Dice) -> Cue {
+        let target = if self.of_workloads() { "/apis/apps/" } else { "/clusterversions/" };
+        match dice.pick(&[target, "/pods", "/configmaps", "/events", "", "", "", ""]) {
+            "" => Cue::After(dice.seconds(0.0..40.0 + 100.0 * self.setup.pace)),
+            path => {
+                let longest = dice.pick(&[0.001, 0.02, 3.0]);
+                Cue::Write(path, dice.seconds(0.0..longest))
+            }
+        }
+    }
+
+    fn blow(&self, dice: &mut Dice) -> Blow {
+        let longest = dice.pick(&[0.5, 5.0, 5.0, 30.0, 30.0, 30.0, 90.0, 90.0, 90.0, 600.0]);
+        let length = dice.seconds(0.01..longest);
+        let folders = [Folder::Kept, Folder::Torn(dice.within(0.0..1.0)), Folder::Lost];
+        let folder = dice.pick(&folders);
+        match dice.within(0.0..100.0) as u8 {
+            0..36 => Blow::Kill(folder, length),
+            36..48 => Blow::Signal(folder, length),
+            48..66 => Blow::Outage { length, silent: dice.chance(0.5) },
+            66..73 => Blow::Isolate(length),
+            73..86 => {
+                let node = dice.pick(&["master-0", "master-1", "master-2", "worker-0"]);
+                Blow::Accident(node.to_owned(), dice.seconds(25.0..200.0).mul_f64(self.setup.pace))
+            }
+            86..92 => Blow::FailDisk(
+                dice.pick(&[ErrorKind::StorageFull, ErrorKind::ReadOnlyFilesystem]),
+                length,
+            ),
+            92..94 => Blow::ExpireCredentials,
+            94..97 => Blow::Pause(length),
+            97..99 => Blow::Abort,
+            _ => Blow::Meddle,
+        }
+    }
+}
+
+fn faults(dice: &mut Dice) -> Faults {
+    if dice.chance(0.45) {
+        return Faults::default();
+    }
+    let highest = [
+        (Fault::Reset, 0.06),
+        (Fault::Silence, 0.015),
+        (Fault::LostReply, 0.2),
+        (Fault::LateWrite, 0.08),
+        (Fault::Conflict, 0.15),
+        (Fault::Gone, 0.05),
+        (Fault::Throttle, 0.05),
+        (Fault::ServerError, 0.05),
+    ];
+    Faults {
+        rates: highest.map(|(fault, most)| (fault, most * dice.pick(&[0.0, 0.2, 1.0]))).into(),
+        stale_every: dice.chance(0.4).then_some(Duration::from_mins(4)),
+        stale_reads: dice.pick(&[0.0, 0.05, 0.3]),
+        credential_lifetime: dice.chance(0.3).then_some(Duration::from_mins(15)),
+        outage_every: dice.chance(0.3).then_some(Duration::from_mins(30)),
+        longest_outage: Duration::from_secs(90),
+    }
+}

@@ -1,0 +1,262 @@
+//! Plays a case: starts the processes, strikes them, and starts them again, as a Deployment would.
+
+use std::{sync::Arc, time::Duration};
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+use upheaval::{
+    cluster::{Api, Call, control},
+    drill::state::Phase,
+    report,
+    sim::Sim,
+    supervisor::{Launch, Outcome},
+};
+
+use super::{
+    case::{Blow, Case, Cue, Folder},
+    evidence::{Life, Log, seconds},
+};
+use crate::harness::{Bench, Memory, Process};
+
+const TICK: Duration = Duration::from_millis(250);
+const LONGEST_CUE: Duration = Duration::from_secs(90);
+const LONGEST_RUN: Duration = Duration::from_hours(4);
+const AFTER_A_REFUSAL: Duration = Duration::from_secs(10);
+const MOST_REFUSALS: usize = 150;
+
+/// Changes each process before it starts.
+pub type Tampering<'a> = &'a dyn Fn(&Sim, &mut Launch);
+
+/// A pod, with its volume.
+struct Slot {
+    folder: Memory,
+    process: Option<Process>,
+    /// Nothing once a process here has given the verdict.
+    starts: Option<Instant>,
+    /// With the time at which the trouble began.
+    mends: Option<(Instant, f64)>,
+}
+
+pub struct Conductor<'a> {
+    case: &'a Case,
+    bench: &'a Bench,
+    tampering: Tampering<'a>,
+    slots: Vec<Slot>,
+    unpauses: Option<Instant>,
+    gives_up: Instant,
+    log: Log,
+}
+
+impl<'a> Conductor<'a> {
+    pub async fn play(case: &'a Case, bench: &'a Bench, tampering: Tampering<'a>) -> Log {
+        let now = Instant::now();
+        let slot =
+            |_| Slot { folder: Memory::default(), process: None, starts: Some(now), mends: None };
+        let mut conductor = Self {
+            case,
+            bench,
+            tampering,
+            slots: (0..=u8::from(case.standby)).map(slot).collect(),
+            unpauses: None,
+            gives_up: now + LONGEST_RUN,
+            log: Log::default(),
+        };
+        for (cue, blow) in &case.incidents {
+            let cued = async {
+                match *cue {
+                    Cue::After(wait) => sleep(wait).await,
+                    Cue::Write(path, wait) => {
+                        let write = bench.sim.next_write(|write| write.path.contains(path));
+                        let _ = timeout(LONGEST_CUE, write).await;
+                        sleep(wait).await;
+                    }
+                }
+            };
+            if conductor.tend_until(cued).await {
+                conductor.strike(blow).await;
+            }
+        }
+        conductor.tend_until(std::future::pending()).await;
+        conductor.log
+    }
+
+    fn now(&self) -> f64 {
+        seconds(self.bench.sim.now())
+    }
+
+    /// False if the run was over first.
+    async fn tend_until(&mut self, event: impl Future<Output = ()>) -> bool {
+        let mut event = std::pin::pin!(event);
+        loop {
+            for index in 0..self.slots.len() {
+                self.tend(index).await;
+            }
+            if self.unpauses.take_if(|at| *at <= Instant::now()).is_some() {
+                self.switch("pause", None).await;
+                let now = self.now();
+                self.log.pauses.last_mut().unwrap().end = now;
+            }
+            if self.slots.iter().all(|slot| slot.starts.is_none())
+                || self.log.refusals.len() > MOST_REFUSALS
+                || Instant::now() > self.gives_up
+            {
+                return false;
+            }
+            if timeout(TICK, &mut event).await.is_ok() {
+                return true;
+            }
+        }
+    }
+
+    async fn tend(&mut self, index: usize) {
+        let (now, slot) = (self.now(), &mut self.slots[index]);
+        if let Some((_, since)) = slot.mends.take_if(|(at, _)| *at <= Instant::now()) {
+            slot.folder.fail_writes(None);
+            self.log.disk_troubles.push((index, since..now));
+        }
+        if let Some(process) = slot.process.take_if(|process| process.has_exited()) {
+            let name = process.name.clone();
+            slot.starts = match process.outcome().await {
+                Ok(Outcome::Ran(run)) if run.ended.is_some() => {
+                    let files = report::files(&run);
+                    let (_, text) = files.iter().find(|(name, _)| *name == "report.json").unwrap();
+                    self.log.reports.push(serde_json::from_str(text).unwrap());
+                    None
+                }
+                Ok(_) => Some(Instant::now()),
+                Err(refusal) => {
+                    self.log.refusals.push(format!("{name} at {now:.1}: {refusal:?}"));
+                    Some(Instant::now() + AFTER_A_REFUSAL)
+                }
+            };
+            self.life(&name).span.end = now;
+        }
+        let slot = &mut self.slots[index];
+        if slot.process.is_none() && slot.starts.is_some_and(|at| at <= Instant::now()) {
+            let process = self.bench.start_with(&slot.folder, |launch| {
+                launch.run_id = self.case.run_id.then(|| "nightly".to_owned());
+                launch.drawn_seed += self.case.setup.seed << 8;
+                (self.tampering)(&self.bench.sim.named(&launch.nonce), launch);
+            });
+            let name = process.name.clone();
+            self.log.lives.push(Life {
+                name,
+                slot: index,
+                span: now..f64::INFINITY,
+                signalled: None,
+            });
+            slot.process = Some(process);
+        }
+    }
+
+    fn life(&mut self, name: &str) -> &mut Life {
+        self.log.lives.iter_mut().find(|life| life.name == name).unwrap()
+    }
+
+    async fn strike(&mut self, blow: &Blow) {
+        let (sim, now) = (&self.bench.sim, self.now());
+        let holds = |slot: &Slot| slot.process.as_ref().map(|it| it.view.with_run(|_| ()));
+        let index = (0..self.slots.len()).max_by_key(|index| holds(&self.slots[*index])).unwrap();
+        let slot = &mut self.slots[index];
+        let under_way = slot.process.as_ref().and_then(|process| {
+            process.view.with_run(|run| {
+                run.ended.is_none().then(|| (run.header.uid.clone(), run.phase()))
+            })?
+        });
+        match (blow, under_way) {
+            (Blow::Kill(folder, length), run) => {
+                self.restart(index, *folder, *length, run.is_some())
+            }
+            (Blow::Signal(folder, length), _) => {
+                let Some(process) = &slot.process else { return };
+                process.stop.request("SIGTERM");
+                let exit = async {
+                    while !process.has_exited() {
+                        sleep(Duration::from_millis(20)).await;
+                    }
+                };
+                let _ = timeout(Duration::from_secs(10), exit).await;
+                let unfinished = process.view.with_run(|run| run.ended.is_none()) == Some(true);
+                let name = process.name.clone();
+                self.life(&name).signalled = Some(now);
+                self.restart(index, *folder, *length, unfinished);
+            }
+            (Blow::Outage { length, silent }, _) => sim.outage(*length, *silent),
+            (Blow::Isolate(length), _) => {
+                let Some(Process { name, .. }) = &slot.process else { return };
+                let isolations = &mut self.log.isolations;
+                if !isolations.iter().any(|(other, span)| other == name && span.contains(&now)) {
+                    sim.isolate(name, *length);
+                    isolations.push((name.clone(), now..now + length.as_secs_f64()));
+                }
+            }
+            (Blow::Accident(node, length), _) => sim.accident(node, *length),
+            (Blow::FailDisk(kind, length), _) => {
+                slot.folder.fail_writes(Some(*kind));
+                slot.mends.get_or_insert((Instant::now() + *length, now));
+            }
+            (Blow::ExpireCredentials, _) => {
+                sim.expire_credentials();
+                self.log.expiries.push(now);
+            }
+            (Blow::Pause(length), Some((uid, _))) if self.unpauses.is_none() => {
+                self.switch("pause", Some(&uid)).await;
+                self.unpauses = Some(Instant::now() + *length);
+                self.log.pauses.push(now..f64::INFINITY);
+            }
+            (Blow::Abort, Some((uid, _))) => {
+                self.switch("abort", Some(&uid)).await;
+                self.log.aborted.get_or_insert(now);
+            }
+            (Blow::Meddle, Some((_, Phase::Upgrading | Phase::RollingBack))) => {
+                self.meddle().await;
+                self.log.meddled.get_or_insert(now);
+            }
+            (Blow::Pause(_) | Blow::Abort | Blow::Meddle, _) => {}
+        }
+    }
+
+    fn restart(&mut self, index: usize, folder: Folder, after: Duration, unfinished: bool) {
+        let (now, slot) = (self.now(), &mut self.slots[index]);
+        let Some(name) = slot.process.take().map(|process| process.name.clone()) else { return };
+        slot.starts = Some(Instant::now() + after);
+        match folder {
+            Folder::Torn(share) => slot.folder.cut_power(share),
+            // With neither a folder nor a run ID, a process that comes after the end begins a new run.
+            Folder::Lost if unfinished || self.case.run_id => {
+                (slot.folder, slot.mends) = (Memory::default(), None);
+                self.log.folders_lost += 1;
+            }
+            Folder::Lost | Folder::Kept => {}
+        }
+        self.log.restarts += 1;
+        self.life(&name).span.end = now;
+    }
+
+    fn admin(&self) -> Api {
+        let sim = self.bench.sim.clone();
+        Api::new(Arc::new(move || sim.admin()))
+    }
+
+    async fn switch(&self, key: &str, uid: Option<&str>) {
+        control::set(&self.admin(), key, uid).await.unwrap();
+    }
+
+    /// Someone else asks for something else.
+    async fn meddle(&self) {
+        let (path, spec) = match self.case.setup.workloads.first() {
+            None => (
+                "/apis/config.openshift.io/v1/clusterversions/version".to_owned(),
+                json!({"desiredUpdate": {"version": "4.20.9-theirs", "image": ""}}),
+            ),
+            Some(it) => (
+                format!("/apis/apps/v1/namespaces/default/{}s/{}", it.kind.to_lowercase(), it.name),
+                json!({"template": {"spec": {"containers": [{"name": "app", "image": "app:theirs"}]}}}),
+            ),
+        };
+        let kind = "application/merge-patch+json";
+        let call = Call::with_body(Method::PATCH, path, kind, &json!({"spec": spec}));
+        self.admin().call::<Value>(call).await.unwrap();
+    }
+}

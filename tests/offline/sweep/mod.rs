@@ -1,0 +1,135 @@
+//! Whole drills under faults that a seed picks, judged by the simulated world's own truth.
+
+mod bite;
+mod case;
+mod conductor;
+mod course;
+mod evidence;
+mod outages;
+mod safety;
+mod verdict;
+
+use std::{ops::Range, time::Duration};
+
+use upheaval::{config, sim::Truth};
+
+use self::{
+    case::Case,
+    conductor::{Conductor, Tampering},
+    evidence::{Evidence, Findings, Log, is_ours, items},
+};
+use crate::harness::Bench;
+
+/// Long enough for a write that the network held up to arrive, and for its pod to fire.
+const AFTERMATH: Duration = Duration::from_secs(90);
+
+fn play(case: &Case, tampering: Tampering) -> (Truth, Log) {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.unwrap().block_on(async {
+        let drill =
+            config::parse(&case.drill.to_string()).unwrap_or_else(|error| panic!("{error}"));
+        let bench = Bench::on(drill, case.setup.clone()).await;
+        let log = Conductor::play(case, &bench, tampering).await;
+        tokio::time::sleep(AFTERMATH.max(Duration::from_secs(300).mul_f64(case.setup.pace))).await;
+        assert_eq!(bench.sim.complaints(), [""; 0], "the simulator is at fault in {case:?}");
+        (bench.sim.truth(), log)
+    })
+}
+
+fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
+    let (evidence, mut found) = (Evidence::new(case, truth, log), Findings::default());
+    evidence.check_safety(&mut found);
+    let legs = evidence.legs(&mut found);
+    for report in &log.reports {
+        evidence.check_verdict(&legs, report, &mut found);
+        let agree = report["verdict"] == log.reports[0]["verdict"];
+        found.require("verdict", agree, || "the standby gave another".to_owned());
+    }
+    // A standby that never took over has the verdict, and no rounds.
+    if let Some(report) = log.reports.iter().max_by_key(|it| items(&it["rounds"]).len()) {
+        evidence.check_reboots(report, &mut found);
+        evidence.check_rollbacks(&legs, report, &mut found);
+        evidence.check_outages(report, &mut found);
+    }
+    let unfit = evidence.reigns.is_empty() && !truth.state.nodes_down.is_empty();
+    let ended = log.reports.len() == 1 + usize::from(case.standby);
+    found.require("end", ended || unfit, || format!("no verdict: {:?}", log.refusals.last()));
+
+    let verdict = log.reports.first().and_then(|it| it["verdict"].as_str()).unwrap_or("refused");
+    found.count(format!("verdict {verdict}"), 1);
+    found.count(if case.of_workloads() { "drills of workloads" } else { "drills of releases" }, 1);
+    found.count("reboots", truth.reboots.iter().filter(|it| is_ours(it.cause)).count() as u64);
+    found.count("restarts", log.restarts);
+    found.count("restarts without the folder", log.folders_lost);
+    found.count("exits with 2 or 3, tried again", log.refusals.len() as u64);
+    found
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("UPHEAVAL_SWEEP") else { return 0..4 };
+    let range =
+        text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+    range
+        .filter(|range| !range.is_empty())
+        .expect("UPHEAVAL_SWEEP must be FROM..TO, such as 0..200")
+}
+
+/// All that there is to know about one seed.
+fn narrate(case: &Case, truth: &Truth, log: &Log) {
+    let Case { drill, setup, doom, incidents, .. } = case;
+    println!("{drill}\n{setup:?}\n{doom:?}\n{incidents:?}\n{log:?}");
+    let requests = truth.requests.iter().map(|it| (it.at, format!("{it:?}")));
+    let orders = truth.reboot_requests.iter().map(|it| (it.at, format!("{it:?}")));
+    let reboots = truth.reboots.iter().map(|it| (it.began, format!("{it:?}")));
+    let outages = truth.api_outages.iter().map(|it| (it.from, format!("{it:?}")));
+    let mut lines: Vec<_> = requests.chain(orders).chain(reboots).chain(outages).collect();
+    lines.sort();
+    for (at, line) in lines {
+        println!("{:8.2} {line}", evidence::seconds(at));
+    }
+}
+
+#[test]
+fn every_seed_keeps_every_rule() {
+    let (mut total, mut failed) = (Findings::default(), Vec::new());
+    for seed in seeds() {
+        let case = Case::of(seed);
+        let played = std::panic::catch_unwind(|| play(&case, &|_, _| ()));
+        let mut found = Findings::default();
+        found.require("panic", played.is_ok(), || "see above".to_owned());
+        if let Ok((truth, log)) = &played {
+            found = judge(&case, truth, log);
+            if seeds().count() == 1 {
+                narrate(&case, truth, log);
+            }
+        }
+        for (rule, detail) in &found.violations {
+            println!("seed {seed} breaks the rule `{rule}`: {detail}");
+        }
+        failed.extend(found.violations.first().map(|_| seed));
+        found.counts.into_iter().for_each(|(what, count)| total.count(what, count));
+    }
+    println!("seeds {:?}", seeds());
+    for (what, count) in &total.counts {
+        println!("{count:>8}  {what}");
+    }
+    if let Some(seed) = failed.first() {
+        let replay =
+            format!("UPHEAVAL_SWEEP={seed}..{} cargo test --test offline every_seed", seed + 1);
+        panic!(
+            "{} seeds failed: {failed:?}\nTo replay the first, with its story: {replay}",
+            failed.len()
+        );
+    }
+}
+
+#[test]
+fn a_seed_repeats_its_history() {
+    let case =
+        (0..).map(Case::of).find(|it| it.of_workloads() && it.noisy() && it.standby).unwrap();
+    let [first, second] = [(); 2].map(|()| play(&case, &|_, _| ()));
+    assert!(
+        first.0 == second.0 && first.1.reports == second.1.reports && !first.1.reports.is_empty()
+    );
+}

@@ -1,0 +1,216 @@
+//! The verdicts that what really happened allows.
+
+use serde_json::Value;
+use upheaval::sim::RebootCause;
+
+use super::{
+    case::{API_PROBES, Doom},
+    course::Leg,
+    evidence::{
+        Evidence, Findings, Span, downtime, is_ours, items, merged, overlap, reported, seconds,
+        span_of,
+    },
+};
+
+const VERDICTS: [&str; 3] = ["pass", "inconclusive", "fail"];
+const INCONCLUSIVE: usize = 1;
+const FAIL: usize = 2;
+
+/// What speaks for each verdict other than a pass.
+#[derive(Debug, Default)]
+struct Grounds {
+    /// The verdict is at least this bad.
+    certain: Vec<(usize, &'static str)>,
+    /// It is too close to call, or turns on what was seen.
+    possible: Vec<(usize, &'static str)>,
+}
+
+impl Grounds {
+    fn add(&mut self, verdict: usize, why: &'static str, certain: bool, possible: bool) {
+        self.certain.extend(certain.then_some((verdict, why)));
+        self.possible.extend((certain || possible).then_some((verdict, why)));
+    }
+}
+
+impl Evidence<'_> {
+    pub fn check_verdict(&self, legs: &[Leg], report: &Value, found: &mut Findings) {
+        let (mut grounds, ended) = (Grounds::default(), reported(&report["ended"]));
+        self.weigh_the_end(legs, ended, &mut grounds);
+        self.weigh_the_time(legs, ended, &mut grounds);
+        self.weigh_the_reboots(legs, ended, &mut grounds);
+        self.weigh_the_rollbacks(legs, &mut grounds);
+        self.weigh_the_budget(legs, report, &mut grounds);
+        let verdict = VERDICTS.iter().position(|it| report["verdict"] == *it).unwrap();
+        let reason = &report["reason"];
+        found.require(
+            "verdict",
+            grounds.certain.iter().all(|(least, _)| verdict >= *least),
+            || format!("{} ({reason}) in spite of {:?}", VERDICTS[verdict], grounds.certain),
+        );
+        let founded = verdict == 0 || grounds.possible.iter().any(|(it, _)| *it == verdict);
+        found.require("verdict", founded, || {
+            format!("{} ({reason}), with only {:?}", VERDICTS[verdict], grounds.possible)
+        });
+    }
+
+    fn weigh_the_end(&self, legs: &[Leg], ended: f64, grounds: &mut Grounds) {
+        let (doom, log) = (self.case.doom, self.log);
+        let settle = self.case.seconds("/upgrade/settle").unwrap();
+        let settled = legs.last().is_none_or(|leg| {
+            let moments = self.moments(leg.span.start..ended);
+            let healthy = moments.filter(|(_, it)| it.converged && leg.is_reached(it));
+            merged(healthy.map(|(span, _)| span), 0.0)
+                .iter()
+                .any(|it| it.end - it.start >= settle - 0.1)
+        });
+        // A failure must have a cause of its own, so this one is not among the possible.
+        grounds
+            .certain
+            .extend((!settled).then_some((FAIL, "the cluster never settled at its goal")));
+        let whole = legs.len() == self.planned_legs().len();
+        grounds.certain.extend((!whole).then_some((INCONCLUSIVE, "not every leg was made")));
+        grounds.add(FAIL, "the target cannot be fetched", false, doom == Some(Doom::Refused));
+        let stuck = doom == Some(Doom::StuckRollback) && legs.iter().any(|leg| !leg.up);
+        grounds.add(FAIL, "there is no way back", false, stuck);
+        let dead = self.truth.reboots.iter().any(|it| it.up.is_none() && seconds(it.began) < ended);
+        grounds.add(FAIL, "a node is dead", false, dead);
+        let meddled = log.meddled.unwrap_or(f64::INFINITY);
+        grounds.add(
+            FAIL,
+            "someone changed the target",
+            self.seen_by(meddled) < ended,
+            meddled < ended,
+        );
+        let aborted = log.aborted.unwrap_or(f64::INFINITY);
+        grounds.add(INCONCLUSIVE, "an abort", self.seen_by(aborted) < ended, aborted < ended);
+        grounds.add(
+            FAIL,
+            "a controller gave up",
+            false,
+            self.moments(0.0..ended).any(|(_, it)| it.gave_up),
+        );
+        let limits =
+            ["/upgrade/poolTimeout", "/upgrade/settleTimeout"].map(|it| self.case.seconds(it));
+        let waited =
+            legs.iter().filter_map(|leg| Some(leg.span.end.min(ended) - self.reached(leg)?));
+        let long =
+            waited.fold(0.0, f64::max) >= limits.into_iter().flatten().fold(1800.0, f64::min);
+        grounds.add(FAIL, "pools or health took too long", false, long && !settled);
+    }
+
+    fn weigh_the_time(&self, legs: &[Leg], ended: f64, grounds: &mut Grounds) {
+        let limits = ["/upgrade/timeout", "/upgrade/expectWithin"].map(|it| self.case.seconds(it));
+        for (limit, leg) in
+            limits.into_iter().flatten().flat_map(|it| legs.iter().map(move |leg| (it, leg)))
+        {
+            let done = self.reached(leg).unwrap_or(leg.span.end.min(ended));
+            let limit = leg.sent + limit;
+            // A ClusterVersion says when it completed, to the second. A workload does not, and a
+            // reboot can unsettle it again.
+            let late = done > self.seen_by(limit);
+            let again = self.case.of_workloads()
+                && self
+                    .moments(done..self.seen_by(limit).min(leg.span.end).min(ended))
+                    .any(|(span, it)| span.end >= limit && !it.converged)
+                && self.seen_by(done)
+                    > self
+                        .moments(done..ended)
+                        .find(|(_, it)| !it.converged)
+                        .map_or(ended, |(span, _)| span.start);
+            grounds.add(FAIL, "a leg was slow", late, done > limit - 1.0 || again);
+            let unseen = self.case.of_workloads() && self.seen_by(done) > limit;
+            grounds.add(INCONCLUSIVE, "nobody saw when a leg was done", false, unseen);
+            grounds.certain.extend(
+                (done > limit + 1.0 && done < leg.span.end.min(ended))
+                    .then_some((INCONCLUSIVE, "a leg was done late")),
+            );
+        }
+    }
+
+    fn weigh_the_reboots(&self, legs: &[Leg], ended: f64, grounds: &mut Grounds) {
+        let Some(timeout) = self.case.seconds("/reboots/recoveryTimeout") else { return };
+        let reboots = &self.truth.reboots;
+        for round in legs.chunk_by(|a, b| a.round == b.round) {
+            let span = round[0].span.start..round[round.len() - 1].span.end.min(ended);
+            let within = || reboots.iter().filter(|it| span.contains(&seconds(it.began)));
+            let none = within().all(|it| it.cause == RebootCause::Upgrade);
+            let unproven = within().filter(|it| is_ours(it.cause)).all(|it| self.was_contested(it));
+            grounds.add(INCONCLUSIVE, "no reboot was proven", none, unproven);
+        }
+        let lost = |it: &upheaval::sim::Reboot| {
+            is_ours(it.cause) && it.up.is_none() && !self.was_contested(it)
+        };
+        grounds.add(FAIL, "a node that we rebooted is dead", reboots.iter().any(lost), false);
+        // Whatever took the node down again, or kept its kubelet from reporting, it was not back in time.
+        let intents = self
+            .truth
+            .reboot_requests
+            .iter()
+            .map(|it| (&it.node, seconds(it.origin.sent) + timeout));
+        for (node, limit) in intents {
+            let judged = limit - 10.0..self.seen_by(limit);
+            let own = reboots.iter().filter(|it| it.node == *node).map(downtime);
+            let mut away = own.chain(self.truth.quorum_losses.iter().map(span_of));
+            grounds.add(
+                FAIL,
+                "a node was away at its time limit",
+                false,
+                away.any(|it| overlap(&it, &judged)),
+            );
+        }
+    }
+
+    fn weigh_the_rollbacks(&self, legs: &[Leg], grounds: &mut Grounds) {
+        let at = &self.case.drill["rollback"]["at"];
+        for pair in legs.windows(2).filter(|pair| pair[0].turns_back && at != "100%") {
+            let (upgrade, sent) = (&pair[0], pair[1].sent);
+            // The request lands only on the ClusterVersion that was read. A workload's last old pod
+            // can go without a change to the workload.
+            let margin = if self.case.of_workloads() { self.reaction() } else { 0.0 };
+            let complete = self.moments(sent - margin..sent).all(|(_, it)| upgrade.is_reached(it));
+            let certain = complete && at != "random";
+            grounds.add(
+                INCONCLUSIVE,
+                "the upgrade completed first",
+                certain,
+                self.reached(upgrade).is_some(),
+            );
+        }
+    }
+
+    fn weigh_the_budget(&self, legs: &[Leg], report: &Value, grounds: &mut Grounds) {
+        let Some(budget) = self.case.budget(API_PROBES[0]) else { return };
+        let run = reported(&report["started"])..reported(&report["ended"]);
+        let outages = merged(self.truth.api_outages.iter().map(span_of), 0.0);
+        let within = |spans: &[Span], round: &Span, error: f64| -> f64 {
+            let shared = spans.iter().filter(|it| overlap(it, round));
+            shared
+                .map(|it| (it.end.min(round.end) - it.start.max(round.start) + error).max(0.0))
+                .sum()
+        };
+        for round in legs.chunk_by(|a, b| a.round == b.round) {
+            let whole = legs.last().is_some_and(|last| last.round == 1);
+            let span = round[0].span.start..if whole {
+                run.end
+            } else {
+                round[round.len() - 1].span.start
+            };
+            let over = within(&outages, &span, -1.1) > budget;
+            grounds.certain.extend(over.then_some((INCONCLUSIVE, "the budget was exceeded")));
+            let seen: Vec<_> =
+                outages.iter().filter(|it| self.was_watched(it, report)).cloned().collect();
+            grounds.add(
+                FAIL,
+                "the budget was seen exceeded",
+                within(&seen, &span, -1.1) > budget,
+                false,
+            );
+        }
+        // A process that is cut off cannot tell that from an outage.
+        let cuts: Vec<_> = self.log.isolations.iter().map(|(_, span)| span.clone()).collect();
+        let down = within(&outages, &run, 1.1) + within(&cuts, &run, 1.1);
+        grounds.add(FAIL, "the budget was exceeded", false, down > budget);
+        let resumed = self.reigns.len() > 1 || !items(&report["unobserved"]).is_empty();
+        grounds.add(INCONCLUSIVE, "the budget may have been exceeded unseen", false, resumed);
+    }
+}
