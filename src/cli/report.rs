@@ -36,6 +36,9 @@ fn replay(folder: &Path) -> Result<Run, Failure> {
         }
         Ok(entries) => Ok(Run::replay(&entries)),
         Err(error @ journal::Error::Io(_)) => Err(unusable(format!("{error}: {advice}"))),
+        Err(journal::Error::Damaged { line, cause }) => Err(unusable(format!(
+            "is damaged at line {line} ({cause}): a copy without that line and the rest can be reported"
+        ))),
         Err(error) => Err(unusable(error.to_string())),
     }
 }

@@ -33,10 +33,11 @@ impl<'a> Audit<'a> {
         }
         let (found, audited) =
             (count(self.findings.len(), "finding"), count(self.audited(), "DaemonSet"));
-        let others = self.read - self.audited();
-        text.paragraph(&format!(
-            "{found} in {audited} ({others} more exempt or in other namespaces)"
-        ));
+        let others = match self.read - self.audited() {
+            0 => String::new(),
+            others => format!(" ({others} more exempt or in other namespaces)"),
+        };
+        text.paragraph(&format!("{found} in {audited}{others}"));
         text.finish()
     }
 

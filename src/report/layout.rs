@@ -11,6 +11,8 @@ use crate::drill::{
 const WIDTH: usize = 100;
 /// The most of a message that a table shows; the JSON has all of it.
 const LONGEST_NOTE: usize = 280;
+/// A nightly's name does not fit beside an operator's, and the lines above the table have it.
+const LONGEST_VERSION: usize = 18;
 
 #[derive(Default)]
 pub struct Text(String);
@@ -95,7 +97,9 @@ impl Text {
                 (None, ..) => "-".to_owned(),
                 (Some(version), true, false) => version.to_owned(),
                 (Some(version), true, true) => {
-                    format!("{version} ({})", if it.updated { "new" } else { "old" })
+                    let age = if it.updated { "new" } else { "old" };
+                    let room = noun != "operator" || version.len() <= LONGEST_VERSION;
+                    if room { format!("{version} ({age})") } else { age.to_owned() }
                 }
             };
             let conditions = [it.available, it.progressing, it.degraded].map(condition);

@@ -1,5 +1,7 @@
 //! `upheaval status`: where an upgrade stands, from whatever is known of the cluster.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::{json::Operator, layout, layout::Text, live::live, words};
@@ -116,9 +118,15 @@ impl<'a> Status<'a> {
         wanted.retain(|source| !self.snapshot.has_read(source) && !VOTER_ROLES.contains(source));
         wanted.extend(VOTER_ROLES.into_iter().find(|role| !self.snapshot.has_read(role)));
         wanted.retain(|source| self.snapshot.troubles().all(|(troubled, _)| troubled != source));
-        let troubles = self.snapshot.troubles().map(|(it, why)| format!("{it} ({})", why.message));
+        let mut troubles = BTreeMap::<_, Vec<_>>::new();
+        for (source, trouble) in self.snapshot.troubles() {
+            troubles.entry(&trouble.message).or_default().push(source.to_string());
+        }
+        let troubles = troubles.into_iter().map(|(why, mut sources)| {
+            sources.dedup();
+            format!("{} ({why})", some_of(&sources, 3, ", "))
+        });
         let mut unknown: Vec<_> = wanted.iter().map(Source::to_string).chain(troubles).collect();
-        unknown.dedup();
         unknown.extend(self.drill_problem.clone());
         unknown
     }

@@ -62,23 +62,21 @@ pub fn deciding_round(run: &Run) -> Option<Observed<'_>> {
     spans::rounds(run).find(deciding).or(spans::rounds(run).next_back())
 }
 
-/// The reason, up to where it begins to list what `stuck` says more clearly.
 pub fn headline(run: &Run) -> String {
     let reason = run.reason();
-    let listed = deciding_round(run).into_iter().flat_map(|observed| {
-        let blamed = observed.components().filter(move |(last, _)| observed.blames(last));
-        blamed.filter_map(|(last, _)| reason.split_once(&format!(": {last}")))
-    });
-    let shortest = listed.map(|(before, _)| before).min_by_key(|before| before.len());
-    words::capitalised(shortest.unwrap_or(&reason))
+    words::capitalised(deciding_round(run).map_or(&reason, |observed| gist(observed, &reason)))
+}
+
+/// A check's message, up to where it begins to list what `stuck` says more clearly.
+fn gist<'a>(observed: Observed, message: &'a str) -> &'a str {
+    let blamed = observed.components().filter(|(last, _)| observed.blames(last));
+    let cuts = blamed.filter_map(|(last, _)| message.split_once(&format!(": {last}")));
+    cuts.map(|(before, _)| before).min_by_key(|before| before.len()).unwrap_or(message)
 }
 
 /// What keeps a failed round from converging, why, and since when.
 pub fn stuck(observed: Observed) -> Vec<String> {
     let round = observed.round;
-    let lost = round.lost_node().map(|reboot| {
-        format!("{} has not come back since {}", reboot.intent.node, stamp(reboot.requested))
-    });
     let lagging = observed.components().filter(|(last, _)| observed.blames(last));
     // Those that only wait their turn say nothing, and would bury those that do.
     let (loud, quiet): (Vec<_>, Vec<_>) = lagging.partition(|(last, _)| !last.message.is_empty());
@@ -95,7 +93,7 @@ pub fn stuck(observed: Observed) -> Vec<String> {
     };
     let quiet: Vec<_> = quiet.iter().map(|(last, _)| last.name.clone()).collect();
     let rest = (!quiet.is_empty()).then(|| format!("not done yet: {}", some_of(&quiet, 5, ", ")));
-    lost.into_iter().chain(loud.into_iter().map(describe)).chain(rest).collect()
+    loud.into_iter().map(describe).chain(rest).collect()
 }
 
 fn at_most(mut lines: Vec<String>) -> Vec<String> {
@@ -175,7 +173,7 @@ fn one_round(text: &mut Text, run: &Run, observed: Observed) {
     text.paragraph(&format!("Round {number}, {hop}: {verdict} after {}", human(observed.length())));
     let reason = run.reason();
     let checks = round.checks.iter().filter(|it| it.result != Verdict::Pass).map(|check| {
-        let words = if check.message == reason { "" } else { &check.message };
+        let words = if check.message == reason { "" } else { gist(observed, &check.message) };
         words::quoting(format!("{}: {}", check.result, check.name), words)
     });
     let passed = round.checks.iter().filter(|it| it.result == Verdict::Pass).count();

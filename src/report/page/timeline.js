@@ -21,7 +21,7 @@ const KINDS = {
   unobserved: ["unobserved", "bar", 1],
 };
 const SECONDS_A_TICK = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
-const CHARACTER_WIDTH = 6.3;
+const CHARACTER_WIDTH = 5.8;
 const NARROWEST_VIEW = 1000;
 const REFRESH_EVERY = 10000;
 
@@ -155,8 +155,8 @@ function drawMoments(height) {
 }
 
 function draw() {
-  const names = round.groups.flatMap(([, members]) => members.map((lane) => lane.name.length + 2));
-  left = clamp(Math.max(...names, 18) * CHARACTER_WIDTH, 0, lanes.clientWidth * 0.3);
+  const names = round.groups.flatMap(([, members]) => members.map((lane) => lane.name.length + 4));
+  left = clamp(Math.max(...names, 22) * CHARACTER_WIDTH, 0, lanes.clientWidth * 0.3);
   width = lanes.clientWidth - left - 16;
   axis.replaceChildren();
   lanes.replaceChildren();

@@ -12,7 +12,7 @@ use crate::{
     },
     report::{
         layout,
-        spans::{self, Observed, Spell},
+        spans::{self, Observed, Span, Spell},
         words,
     },
 };
@@ -213,6 +213,28 @@ impl<'a> Builder<'a> {
         components.into_iter().map(|(last, history)| self.component(last, history)).collect()
     }
 
+    /// A mark for each request that the span falls under.
+    fn updates(&mut self, span: &Span<Component>) -> Vec<Mark> {
+        let round = self.observed.round;
+        // A workload turns round at once. An operator in flight first reaches the new version.
+        let turns = !round.plan.revisions.is_empty() || span.states.iter().any(|it| it.updated);
+        let reversals = round.legs.iter().skip(1).filter(|_| turns);
+        let (mut from, mut back, mut pieces) = (span.from, false, Vec::new());
+        for leg in reversals.take_while(|leg| leg.mark.requested_at < span.to) {
+            if from < leg.mark.requested_at {
+                pieces.push((back, (from, leg.mark.requested_at)));
+                from = leg.mark.requested_at;
+            }
+            back = leg.mark.direction != Direction::Upgrade;
+        }
+        pieces.push((back, (from, span.to)));
+        let mark = |(back, when)| match back {
+            true => self.mark("reverting", when, "rolling back", span.message()),
+            false => self.mark("updating", when, "updating", span.message()),
+        };
+        pieces.into_iter().map(mark).collect()
+    }
+
     fn component(&mut self, last: &Component, history: &'a [Since<Component>]) -> Lane {
         let observed = self.observed;
         let mut marks = Vec::new();
@@ -230,13 +252,17 @@ impl<'a> Builder<'a> {
                 span.message(),
             ));
         }
-        for spell in Spell::ALL {
+        for span in observed.spells(history, Spell::Updating) {
+            marks.extend(self.updates(&span));
+        }
+        for spell in [Spell::Degraded, Spell::Unavailable] {
             for span in observed.spells(history, spell) {
-                let going_back = spell == Spell::Updating
-                    && span.states.first().is_some_and(|state| state.updated);
-                let kind = if going_back { "reverting" } else { spell.name() };
-                let title = if going_back { "rolling back" } else { spell.name() };
-                marks.push(self.mark(kind, (span.from, span.to), title, span.message()));
+                marks.push(self.mark(
+                    spell.name(),
+                    (span.from, span.to),
+                    spell.name(),
+                    span.message(),
+                ));
             }
         }
         let flagged = observed.blames(last) && !last.message.is_empty();
