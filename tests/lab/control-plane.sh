@@ -184,7 +184,8 @@ start() {
         "service-account-key-file=$dir/pki/service-accounts.key" \
         "service-account-signing-key-file=$dir/pki/service-accounts.key" \
         allow-privileged "disable-admission-plugins=$plugins_off" \
-        "audit-policy-file=$dir/audit-policy.yaml" "audit-log-path=$dir/audit.log"
+        "audit-policy-file=$dir/audit-policy.yaml" "audit-log-path=$dir/audit.log" \
+        audit-log-maxsize=10000
     start_apiserver
 
     [[ -z $crds ]] || load_crds

@@ -11,14 +11,12 @@ use std::{
 };
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use tempfile::TempDir;
 use upheaval::cluster::kubeconfig::{self, Access};
 
-const CONTROL_PLANE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");
+use crate::lab::{CONTROL_PLANE, ControlPlane};
 
 /// Makes the server take client certificates, and issues the credentials that the forms use.
 const SET_UP: &str = r#"
-"$0" start . --no-crds
 "$0" kill-apiserver .
 echo "--client-ca-file=$PWD/pki/ca.crt" >>kube-apiserver.flags
 "$0" start-apiserver .
@@ -39,36 +37,36 @@ chmod +x plugin
 base64 pki/ca.crt >ca.base64
 "#;
 
-struct Server(TempDir);
+struct Server(ControlPlane);
 
 impl Server {
     fn start() -> Self {
-        let server = Self(TempDir::new().unwrap());
+        let server = Self(ControlPlane::start(&["--no-crds"]));
         let output = server.shell(SET_UP).unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         server
     }
 
     fn shell(&self, script: &str) -> io::Result<std::process::Output> {
-        Command::new("bash").args(["-ec", script, CONTROL_PLANE]).current_dir(&self.0).output()
+        Command::new("bash").args(["-ec", script, CONTROL_PLANE]).current_dir(&self.0.dir).output()
     }
 
     fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap().trim().to_owned()
+        self.0.read(name)
     }
 
     fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        let path = self.0.path().join(name);
+        let path = self.0.dir.join(name);
         fs::write(&path, content).unwrap();
         path.to_str().unwrap().to_owned()
     }
 
     async fn assert_both_log_in(&self, env: &[(&str, &str)], context: Option<&str>, user: &str) {
-        let kubectl = Command::new(self.0.path().join("bin/kubectl"))
+        let kubectl = Command::new(self.0.dir.join("bin/kubectl"))
             .args(["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"])
             .args(context.map(|name| format!("--context={name}")))
             .env_clear()
-            .envs([("PATH", Path::new("/usr/bin:/bin")), ("HOME", self.0.path())])
+            .envs([("PATH", Path::new("/usr/bin:/bin")), ("HOME", &self.0.dir)])
             .envs(env.iter().copied())
             .output()
             .unwrap();
@@ -82,12 +80,6 @@ impl Server {
         let review = reviews.create(&Default::default(), &SelfSubjectReview::default()).await;
         let status = review.unwrap_or_else(|error| panic!("{env:?}: {error:?}")).status.unwrap();
         assert_eq!(status.user_info.unwrap().username.unwrap(), user, "{env:?}");
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.shell(r#""$0" stop ."#).ok();
     }
 }
 

@@ -1,0 +1,241 @@
+//! One test's turn on a shared API server, emptied and then filled by new actors.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{Read, Seek, SeekFrom},
+    path::PathBuf,
+    process::Command,
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use upheaval::sim::{Actor, Actors, Flavour, Scenario, Setup};
+
+use super::{ControlPlane, Gate, block_on, each, items, json_lines, succeed, text};
+use crate::api_checks;
+
+static OPENSHIFT: LazyLock<Mutex<ControlPlane>> =
+    LazyLock::new(|| ControlPlane::start(&["--audit-reads"]).into());
+static PLAIN: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
+    ControlPlane::start(&["--audit-reads", "--no-crds", "--controller-manager"]).into()
+});
+
+pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
+pub const OPERATORS: &str = "/apis/config.openshift.io/v1/clusteroperators";
+pub const POOLS: &str = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools";
+pub const HOME: &str = "/api/v1/namespaces/upheaval";
+const OPENSHIFT_KINDS: [&str; 5] = [
+    "/apis/config.openshift.io/v1/clusterversions",
+    OPERATORS,
+    "/apis/config.openshift.io/v1/infrastructures",
+    "/apis/operator.openshift.io/v1/etcds",
+    POOLS,
+];
+/// Owners before what they own.
+const WORKLOAD_KINDS: [(&str, &str); 6] = [
+    ("/apis/policy/v1", "poddisruptionbudgets"),
+    ("/apis/apps/v1", "deployments"),
+    ("/apis/apps/v1", "replicasets"),
+    ("/apis/apps/v1", "statefulsets"),
+    ("/apis/apps/v1", "daemonsets"),
+    ("/api/v1", "pods"),
+];
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/upheaval/leases";
+
+pub struct Cluster {
+    actors: Option<Arc<Actors>>,
+    pub gate: Gate,
+    pub client: kube::Client,
+    pub folder: TempDir,
+    openshift: bool,
+    audit_from: u64,
+    pub server: MutexGuard<'static, ControlPlane>,
+}
+
+impl Cluster {
+    /// Has OpenShift's CRDs, and no objects or actors.
+    pub fn empty() -> Self {
+        Self::take(&OPENSHIFT, true)
+    }
+
+    pub fn openshift() -> Self {
+        Self::openshift_with(|_| ())
+    }
+
+    pub fn openshift_with(change: impl FnOnce(&mut Setup)) -> Self {
+        Self::empty().populate(&Actor::ALL, change)
+    }
+
+    /// As kubeadm makes it, with the real controller manager.
+    pub fn plain() -> Self {
+        let kubeadm = |setup: &mut Setup| {
+            setup.flavour = Flavour::Kubeadm;
+            setup.topology.workers = 4;
+        };
+        Self::take(&PLAIN, false).populate(&[Actor::Kubelet], kubeadm)
+    }
+
+    fn take(shared: &'static Mutex<ControlPlane>, openshift: bool) -> Self {
+        let server = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        if !server.dir.join("kube-apiserver.pid").exists() {
+            server.control("start-apiserver");
+        }
+        let file = Kubeconfig::read_from(server.dir.join("admin.kubeconfig")).unwrap();
+        let client = block_on(async {
+            let options = KubeConfigOptions::default();
+            let mut config = kube::Config::from_custom_kubeconfig(file, &options).await.unwrap();
+            config.proxy_url = None;
+            kube::Client::try_from(config).unwrap()
+        });
+        let audit_from = fs::metadata(server.dir.join("audit.log")).unwrap().len();
+        let (gate, folder) = (Gate::default(), TempDir::new().unwrap());
+        let cluster = Self { actors: None, gate, client, folder, openshift, audit_from, server };
+        cluster.clear();
+        cluster
+    }
+
+    fn clear(&self) {
+        let delete = |path: &str| self.ok("DELETE", path, json!({"gracePeriodSeconds": 0}));
+        let (configs, events) = (format!("{HOME}/configmaps"), format!("{HOME}/events"));
+        let announced = "/api/v1/namespaces/openshift-cluster-version/events";
+        let custom = OPENSHIFT_KINDS.into_iter().filter(|_| self.openshift);
+        for path in custom.chain([LEASES, &configs, &events, announced, "/api/v1/nodes"]) {
+            delete(path);
+        }
+        for (root, kind) in WORKLOAD_KINDS {
+            let objects = self.list(&format!("{root}/{kind}"));
+            for namespace in BTreeSet::from_iter(each(&objects, "/metadata/namespace")) {
+                delete(&format!("{root}/namespaces/{namespace}/{kind}"));
+            }
+        }
+        // No controller is there to finish the deletion.
+        if self.openshift && self.exists(HOME) {
+            let mut namespace = delete(HOME);
+            namespace["spec"] = json!({});
+            self.ok("PUT", &format!("{HOME}/finalize"), namespace);
+        }
+    }
+
+    fn populate(mut self, cast: &[Actor], change: impl FnOnce(&mut Setup)) -> Self {
+        let mut setup = Setup::new(Scenario::Healthy, 1);
+        (setup.start, setup.pace) = (jiff::Timestamp::now(), 0.001);
+        change(&mut setup);
+        let start = async { Actors::start(self.gate.before(self.client.clone()), setup, cast).await };
+        let actors = block_on(start);
+        assert_eq!(actors.complaints(), [""; 0]);
+        self.actors = Some(Arc::new(actors));
+        self
+    }
+
+    pub fn actors(&self) -> &Arc<Actors> {
+        self.actors.as_ref().unwrap()
+    }
+
+    #[track_caller]
+    pub fn ok(&self, method: &str, path: &str, body: Value) -> Value {
+        let (code, reply) = block_on(api_checks::call(&self.client, method, path, body));
+        assert!(code < 300, "{method} {path}: {reply}");
+        reply
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.ok("GET", path, Value::Null)
+    }
+
+    #[track_caller]
+    pub fn merge(&self, path: &str, patch: Value) -> Value {
+        self.ok(api_checks::MERGE, path, patch)
+    }
+
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        items(&self.get(path)["items"]).to_vec()
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        let (code, reply) = block_on(api_checks::call(&self.client, "GET", path, Value::Null));
+        assert!(matches!(code, 200 | 404), "{path}: {reply}");
+        code == 200
+    }
+
+    /// Its words are split at spaces.
+    #[track_caller]
+    pub fn kubectl(&self, words: &str) -> String {
+        let mut kubectl = Command::new(self.server.dir.join("bin/kubectl"));
+        kubectl.env_clear().env("KUBECONFIG", self.server.dir.join("admin.kubeconfig"));
+        succeed(kubectl.env("HOME", &self.server.dir).current_dir(&self.folder).args(words.split(' ')))
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.folder.path().join(name);
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// What the built binary has asked of the server in this test, by the audit log.
+    pub fn audit(&self) -> Vec<Value> {
+        let (mut log, mut bytes) = (File::open(self.server.dir.join("audit.log")).unwrap(), vec![]);
+        log.seek(SeekFrom::Start(self.audit_from)).unwrap();
+        log.read_to_end(&mut bytes).unwrap();
+        let log = String::from_utf8_lossy(&bytes);
+        let ours = log.split_inclusive('\n').filter(|line| line.contains(r#"Agent":"upheaval/"#));
+        json_lines(ours.collect::<String>().as_bytes())
+    }
+
+    /// The writes that stored something.
+    pub fn writes(&self) -> Vec<Value> {
+        let mut calls = self.audit();
+        calls.retain(|call| {
+            let uri = text(&call["requestURI"]);
+            !matches!(text(&call["verb"]), "get" | "list" | "watch")
+                && call["responseStatus"]["code"].as_u64() < Some(300)
+                && !uri.contains("dryRun=All")
+                && !uri.contains("/selfsubjectaccessreviews")
+        });
+        calls
+    }
+
+    /// The writes that asked for a release or for images.
+    pub fn requests(&self) -> Vec<Value> {
+        let mut writes = self.writes();
+        writes.retain(|call| call["verb"] == "patch" && call["requestObject"]["spec"].is_object());
+        writes
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_left(&self) {
+        let ours = "labelSelector=app.kubernetes.io/managed-by%3Dupheaval";
+        let mut left = self.list(&format!("/api/v1/pods?{ours}"));
+        left.extend(self.list(&format!("/api/v1/configmaps?{ours}")));
+        left.retain(|it| !text(&it["metadata"]["name"]).starts_with("upheaval-run-"));
+        left.extend(self.list(LEASES));
+        let workloads = WORKLOAD_KINDS.map(|(root, kind)| format!("{root}/{kind}"));
+        let custom = OPENSHIFT_KINDS.into_iter().filter(|_| self.openshift).map(str::to_owned);
+        let marked = |it: &Value| {
+            it["metadata"]["name"] == "upheaval"
+                || it["metadata"]["annotations"].to_string().contains("upheaval.dev/")
+        };
+        left.extend(custom.chain(workloads).flat_map(|path| self.list(&path)).filter(marked));
+        assert_eq!(each(&left, "/metadata/name"), [""; 0], "left behind");
+        assert_eq!(self.actors().complaints(), [""; 0]);
+    }
+
+    /// The cluster is back where it began, by exactly one upgrade and one rollback.
+    #[track_caller]
+    pub fn assert_went_there_and_back(&self) {
+        let requests = self.requests();
+        let asked = |field| each(&requests, &format!("/requestObject/spec/desiredUpdate/{field}"));
+        assert_eq!(requests.len(), 2, "{requests:#?}");
+        assert_eq!(asked("version")[0], "4.20.2");
+        let status = &self.get(CLUSTER_VERSION)["status"];
+        let history = items(&status["history"]);
+        assert_eq!(each(history, "/version"), ["4.20.1", "4.20.2", "4.20.1"]);
+        assert_eq!(each(history, "/state"), ["Completed", "Partial", "Completed"]);
+        assert_eq!(asked("image")[1], history[2]["image"]);
+        assert!(self.actors().state().converged);
+        self.assert_nothing_left();
+    }
+}

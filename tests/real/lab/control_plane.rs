@@ -1,0 +1,67 @@
+//! An etcd and an API server that end with the test binary, however that ends.
+
+use std::{
+    io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+};
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const CONTROL_PLANE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");
+
+/// Its input closes when this process dies, even by SIGKILL.
+const KEEPER: &str = r#"
+dir=$(mktemp -d)
+trap '"$0" stop "$dir"; rm -rf "$dir"' EXIT
+"$0" start "$dir" "$@" >&2
+echo "$dir"
+exec >/dev/null 2>&1
+cat
+"#;
+
+pub struct ControlPlane {
+    pub dir: PathBuf,
+    keeper: Child,
+}
+
+impl ControlPlane {
+    pub fn start(options: &[&str]) -> Self {
+        let mut keeper = Command::new("bash")
+            .args(["-ec", KEEPER, CONTROL_PLANE])
+            .args(options)
+            // Out of the reach of a Ctrl-C.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let dir = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
+        Self { dir: dir.expect("the control plane did not start").unwrap().into(), keeper }
+    }
+
+    /// `kill-apiserver` or `start-apiserver`.
+    pub fn control(&self, command: &str) {
+        succeed(Command::new(CONTROL_PLANE).arg(command).arg(&self.dir));
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.dir.join(name)).unwrap().trim().to_owned()
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        // Closes its input first.
+        self.keeper.wait().ok();
+    }
+}
+
+/// Returns what it printed.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?}: {out}{err}");
+    out.into_owned()
+}

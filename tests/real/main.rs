@@ -1,0 +1,9 @@
+//! The built binary against a real API server. The simulator's actors play the rest of the
+//! cluster, so no pod is ever run. See tests/lab/control-plane.sh for what gets installed.
+#![cfg(test)]
+
+#[path = "../common/api_checks.rs"]
+mod api_checks;
+mod drills;
+mod kubeconfig;
+mod lab;
