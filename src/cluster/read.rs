@@ -8,7 +8,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use super::{Api, Collection, Error, patiently};
-use crate::drill::snapshot::{Object, Snapshot, Source, Trouble};
+use crate::drill::{
+    objects::ordinal,
+    snapshot::{Object, Snapshot, Source, Trouble},
+};
 
 /// Keeps memory flat on large clusters.
 const PAGE: &str = "250";
@@ -20,6 +23,16 @@ pub struct Listing<T> {
     /// Empty when the cluster does not serve the resource.
     pub resource_version: String,
     pub server_time: Option<Timestamp>,
+}
+
+impl<T> Listing<T> {
+    pub fn is_older_than(&self, version: Option<u64>) -> bool {
+        ordinal(&self.resource_version).is_some_and(|own| Some(own) < version)
+    }
+
+    pub fn no_older_than(self, version: Option<u64>) -> Result<Self, Error> {
+        if self.is_older_than(version) { Err(stale()) } else { Ok(self) }
+    }
 }
 
 #[derive(Deserialize)]
@@ -101,7 +114,7 @@ pub async fn lists(
     stream::iter(sources).map(read).buffered(READS_AT_ONCE).collect().await
 }
 
-pub fn stale() -> Error {
+fn stale() -> Error {
     Error::NoAnswer("the answer is older than what is already known".to_owned())
 }
 

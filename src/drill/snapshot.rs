@@ -238,6 +238,10 @@ impl Snapshot {
         Some(self.tables.get(source)?.listed?.to_string())
     }
 
+    pub fn newest(&self, source: &Source) -> Option<u64> {
+        self.tables.get(source)?.newest
+    }
+
     pub fn has_read(&self, source: &Source) -> bool {
         self.tables.contains_key(source)
     }

@@ -9,14 +9,15 @@ use crate::{
     cluster::{
         Backoff, Collection, Error,
         feed::{self, Change},
-        own_operator, read,
+        own_operator,
+        read::{self, Listing},
     },
     config::Drill,
     drill::{
         deadline::{self, BLIND_GRACE},
         reboot,
         release::OWN_OPERATOR,
-        snapshot::{Snapshot, Source},
+        snapshot::{Object, Snapshot, Source},
         target::Target,
     },
 };
@@ -84,12 +85,29 @@ impl Session {
         applied.map(drop)
     }
 
+    /// A watch may overtake a list that is on its way. That list is no news, but it is stale only if it
+    /// is older than what was known when it was asked for.
+    async fn lists(&self, sources: Vec<Source>) -> Vec<(Source, Result<Listing<Object>, Error>)> {
+        let known: Vec<_> =
+            self.read(|state| sources.iter().map(|it| state.snapshot.newest(it)).collect());
+        let lists = read::lists(&self.api, sources, PATIENCE).await.into_iter().zip(known);
+        lists
+            .map(|((source, list), known)| (source, list.and_then(|it| it.no_older_than(known))))
+            .collect()
+    }
+
     pub async fn reread(&self, sources: Vec<Source>) -> Result<(), Error> {
-        let lists = read::lists(&self.api, sources, PATIENCE).await;
+        let lists = self.lists(sources).await;
         self.update(|state| {
-            let absorb =
-                |(source, list)| read::absorb(&mut state.snapshot, &source, list, self.now());
-            lists.into_iter().map(absorb).collect::<Vec<_>>().into_iter().collect()
+            let mut outcome = Ok(());
+            for (source, list) in lists {
+                let newest = state.snapshot.newest(&source);
+                if !list.as_ref().is_ok_and(|listing| listing.is_older_than(newest)) {
+                    outcome =
+                        outcome.and(read::absorb(&mut state.snapshot, &source, list, self.now()));
+                }
+            }
+            outcome
         })
     }
 
@@ -106,19 +124,13 @@ impl Session {
 
     /// A snapshot of just these sources, read just now. What it shows is journalled as well.
     pub async fn read_afresh(&self, sources: Vec<Source>) -> Snapshot {
-        let (mut fresh, lists) =
-            (Snapshot::default(), read::lists(&self.api, sources, PATIENCE).await);
+        let (mut fresh, lists) = (Snapshot::default(), self.lists(sources).await);
         self.update(|state| {
-            for (source, mut list) in lists {
-                if let Ok(listing) = &list
+            for (source, list) in lists {
+                if let Ok(Listing { items, resource_version, .. }) = &list
                     && state.snapshot.has_read(&source)
-                    && !state.snapshot.replace(
-                        &source,
-                        listing.items.clone(),
-                        &listing.resource_version,
-                    )
                 {
-                    list = Err(read::stale());
+                    state.snapshot.replace(&source, items.clone(), resource_version);
                 }
                 // A failure stays in the snapshot, where it makes the guard hold.
                 let _ = read::absorb(&mut fresh, &source, list, self.now());
