@@ -50,6 +50,14 @@ impl Memory {
         self.contents().files.get(name).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
     }
 
+    pub fn put(&self, name: &str, text: &str) {
+        self.contents().files.insert(name.to_owned(), text.into());
+    }
+
+    pub fn size(&self) -> usize {
+        self.contents().files.values().map(Vec::len).sum()
+    }
+
     pub fn report(&self) -> serde_json::Value {
         serde_json::from_str(&self.text("report.json").expect("no report.json")).unwrap()
     }

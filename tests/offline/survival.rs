@@ -2,18 +2,30 @@
 
 use std::{io::ErrorKind, time::Duration};
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use upheaval::{
-    drill::state::{Phase, Run, Verdict},
-    sim::{Direction, Sim},
+    drill::state::{CheckKind, Outcome, Phase, Run, Verdict},
+    sim::{
+        Direction::{self, Rollback, Upgrade},
+        Sim,
+    },
 };
 
 use crate::harness::{Bench, Memory, drill};
 
-pub const DRILL: &str = "upgrade: {to: 4.20.2, settle: 20s}
+pub const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}
 rollback: {at: 50%}
-reboots: {mode: mixed, delay: 5s..10s, cooldown: 60s, max: 2}
+reboots: {mode: mixed, delay: 5s..10s, max: 1}
 ";
+
+/// An upgrade reaches 50% in about a minute.
+pub async fn bench(drill: &str) -> Bench {
+    Bench::with(drill, |setup| setup.work_pace = 0.25).await
+}
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
 
 pub fn requests(sim: &Sim) -> Vec<Direction> {
     sim.truth().requests.iter().map(|request| request.direction).collect()
@@ -23,25 +35,69 @@ pub fn upgrading(run: &Run) -> bool {
     run.phase() == Phase::Upgrading
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_power_cut_and_a_full_disk_repeat_no_request() {
-    let (bench, folder) = (Bench::new(DRILL).await, Memory::default());
-    let first = bench.start(&folder);
-    first.until(upgrading).await;
-    folder.fail_writes(Some(ErrorKind::StorageFull));
-    sleep(Duration::from_secs(20)).await;
-    drop(first);
-    folder.cut_power(0.5);
-    folder.fail_writes(None);
-    let run = bench.start(&folder).run().await;
+/// The names of what is left, Events and the namespace aside.
+pub fn leftovers(sim: &Sim) -> Vec<String> {
+    let left = sim.truth().leftovers.into_iter();
+    left.filter(|it| it.kind != "Event" && it.kind != "Namespace").map(|it| it.name).collect()
+}
+
+#[track_caller]
+pub fn assert_passed(run: &Run, sim: &Sim) {
     assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
-    assert_eq!(folder.report()["verdict"], "pass");
-    assert_eq!(requests(&bench.sim), [Direction::Upgrade, Direction::Rollback]);
+    assert_eq!(requests(sim), [Upgrade, Rollback]);
+    assert_eq!(leftovers(sim), [""; 0]);
+}
+
+/// Kills the process as the server takes its reboot pod. Returns how long the next took to resume.
+async fn crash_and_resume(next_folder: impl Fn(&Memory) -> Memory) -> Duration {
+    let (bench, folder) = (bench(DRILL).await, Memory::default());
+    let first = bench.start(&folder);
+    bench.sim.next_write(|write| write.path.ends_with("/pods")).await;
+    let (seed, killed) = (first.view.with_run(|run| run.header.seed), bench.sim.now());
+    drop(first);
+    sleep(seconds(3)).await;
+    let (folder, restarted) = (next_folder(&folder), Instant::now());
+    let second = bench.start(&folder);
+    second.until(|_| true).await;
+    let (took, resumed) = (restarted.elapsed(), bench.sim.now());
+    let run = second.run().await;
+    assert_passed(&run, &bench.sim);
+    assert_eq!(Some(run.header.seed), seed);
+    assert_eq!(run.rounds[0].reboots[0].outcome(), Some(Outcome::Confirmed));
+    assert_eq!(bench.sim.truth().reboot_requests.len(), 1);
+    let gap = &folder.report()["unobserved"][0];
+    for (end, truly) in [("from", killed), ("to", resumed)] {
+        let marked: jiff::Timestamp = gap[end].as_str().unwrap().parse().unwrap();
+        assert!(marked.duration_until(truly).as_secs_f64().abs() < 1.0, "{gap} {truly}");
+    }
+    took
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_its_folder_a_drill_resumes_at_once() {
+    assert!(crash_and_resume(Memory::clone).await < seconds(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_its_folder_a_drill_resumes_within_half_a_minute() {
+    assert!(crash_and_resume(|_| Memory::default()).await < seconds(30));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resume_does_not_restart_a_time_limit() {
+    let bench = Bench::new("upgrade: {to: 4.20.2, timeout: 60s}").await;
+    let first = bench.start(&Memory::default());
+    first.until(upgrading).await;
+    sleep(seconds(25)).await;
+    drop(first);
+    let run = bench.start(&Memory::default()).run().await;
+    assert!(run.rounds[0].failed(&CheckKind::Completed), "{}", run.reason());
+    assert_eq!(run.ended.unwrap().duration_since(run.started).as_secs(), 60);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_changed_drill_is_refused_with_the_difference() {
-    let (bench, folder) = (Bench::new(DRILL).await, Memory::default());
+    let (bench, folder) = (bench(DRILL).await, Memory::default());
     let first = bench.start(&folder);
     first.until(upgrading).await;
     first.stop.request("SIGTERM");
@@ -53,4 +109,55 @@ async fn a_changed_drill_is_refused_with_the_difference() {
         assert!(refusal.contains("rollback.at was 50% and is now 60%"), "{refusal}");
     }
     assert_eq!(bench.sim.truth().writes.len(), writes);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_folder_or_run_id_repeats_its_verdict_and_starts_nothing() {
+    let bench = Bench::new("upgrade: {to: 4.20.2, timeout: 10s}").await;
+    let (folder, id) = (Memory::default(), || Some("nightly".to_owned()));
+    let first = bench.start_with(&folder, |launch| launch.run_id = id()).run().await;
+    assert_eq!(first.verdict(), Verdict::Fail);
+    assert!(matches!(&leftovers(&bench.sim)[..], [record] if record.starts_with("upheaval-run-")));
+    let writes = bench.sim.truth().writes.len();
+    // Until the cluster has dropped the run's Events.
+    sleep(Duration::from_hours(2)).await;
+    for (folder, run_id) in [(folder, None), (Memory::default(), id())] {
+        let again = bench.start_with(&folder, |launch| launch.run_id = run_id).run().await;
+        assert_eq!((again.verdict(), again.ended), (Verdict::Fail, first.ended));
+        assert_eq!(folder.report()["verdict"], "fail");
+    }
+    assert_eq!(bench.sim.truth().writes.len(), writes);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_or_read_only_disk_stops_reboots_and_says_so_but_lets_the_rollback_out() {
+    for failure in [ErrorKind::StorageFull, ErrorKind::ReadOnlyFilesystem] {
+        let (bench, folder) = (bench(DRILL).await, Memory::default());
+        let process = bench.start(&folder);
+        process.until(upgrading).await;
+        folder.fail_writes(Some(failure));
+        process.until(|run| run.phase() == Phase::RollingBack).await;
+        assert_eq!(requests(&bench.sim), [Upgrade, Rollback]);
+        assert_eq!(bench.sim.truth().reboot_requests, []);
+        folder.fail_writes(None);
+        assert_passed(&*process.run().await, &bench.sim);
+        assert_eq!(folder.report()["rounds"][0]["holds"][0]["reason"], "cannot-record");
+        let journal = folder.text("journal.jsonl").unwrap();
+        assert!(journal.contains(&format!("cannot write to the-folder: {failure}")));
+        assert!(upheaval::journal::parse(journal.as_bytes()).is_ok());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_line_that_a_full_disk_and_a_power_cut_tore_is_left_out() {
+    let (bench, folder) = (bench(DRILL).await, Memory::default());
+    let first = bench.start(&folder);
+    first.until(upgrading).await;
+    folder.fail_writes(Some(ErrorKind::StorageFull));
+    sleep(seconds(20)).await;
+    drop(first);
+    folder.cut_power(0.99);
+    assert!(!folder.text("journal.jsonl").unwrap().ends_with('\n'));
+    folder.fail_writes(None);
+    assert_passed(&*bench.start(&folder).run().await, &bench.sim);
 }

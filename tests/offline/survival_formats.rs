@@ -1,0 +1,84 @@
+//! What format 1 stored still opens and resumes. The samples are never written anew: a later format
+//! gets samples of its own.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use upheaval::{
+    cluster::{Api, Collection, HOME, checkpoint, write},
+    drill::{snapshot::Source, state::Outcome},
+};
+
+use crate::{
+    harness::{Bench, Memory},
+    survival::assert_passed,
+};
+
+/// One run, killed in mid-upgrade after its reboot: its drill, what it stored, and its request.
+const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}
+rollback: {at: 50%}
+reboots: {mode: force, delay: 1s, max: 1}
+";
+const JOURNAL: &str = include_str!("../samples/format-1/journal.jsonl");
+const CHECKPOINT: &str = include_str!("../samples/format-1/checkpoint.json");
+const REQUEST: &str = include_str!("../samples/format-1/request.json");
+
+/// A cluster that is just beginning the samples' upgrade, a minute after they end.
+async fn cluster_with(checkpoint: &str) -> Bench {
+    let last: Value = serde_json::from_str(JOURNAL.lines().last().unwrap()).unwrap();
+    let killed: jiff::Timestamp = last["at"].as_str().unwrap().parse().unwrap();
+    let bench = Bench::with(DRILL, |setup| {
+        // Another seed gives other UIDs, so the samples' resource versions mean nothing here.
+        (setup.seed, setup.work_pace) = (2, 0.25);
+        setup.start = killed + jiff::SignedDuration::from_mins(1);
+    })
+    .await;
+    let sim = bench.sim.clone();
+    let api = Api::new(Arc::new(move || sim.client()));
+    write::ensure_namespace(&api, HOME).await.unwrap();
+    let map = json!({"metadata": {"name": "upheaval-checkpoint"}, "data": {"checkpoint.json": checkpoint}});
+    api.call::<Value>(checkpoint::collection().create(&map)).await.unwrap();
+    let request = serde_json::from_str(REQUEST).unwrap();
+    api.call::<Value>(Collection::of(&Source::Version).merge("version", &request)).await.unwrap();
+    bench
+}
+
+fn folder_with(journal: &str) -> Memory {
+    let folder = Memory::default();
+    folder.put("journal.jsonl", journal);
+    folder.put(".holder", "p1");
+    folder
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_journal_and_a_checkpoint_of_format_1_each_resume() {
+    for (folder, from_checkpoint) in [(folder_with(JOURNAL), false), (Memory::default(), true)] {
+        let bench = cluster_with(CHECKPOINT).await;
+        let run = bench.start_with(&folder, |it| it.nonce = "later".to_owned()).run().await;
+        assert_passed(&run, &bench.sim);
+        assert_eq!(run.header.uid, "p1");
+        assert_eq!(run.rounds[0].reboots[0].outcome(), Some(Outcome::Confirmed));
+        let resumed = format!("\"fromCheckpoint\":{from_checkpoint}");
+        assert!(folder.text("journal.jsonl").unwrap().contains(&resumed));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_format_is_refused_by_name_and_left_as_it_is() {
+    let newer = |text: &str| text.replacen("\"format\":1", "\"format\":99", 1);
+    let cases = [
+        (newer(JOURNAL), CHECKPOINT.to_owned(), "journal.jsonl has format version 99"),
+        (
+            JOURNAL.to_owned(),
+            newer(CHECKPOINT),
+            "checkpoint in namespace upheaval has format version 99",
+        ),
+    ];
+    for (journal, checkpoint, words) in cases {
+        let (bench, folder) = (cluster_with(&checkpoint).await, folder_with(&journal));
+        let refusal = bench.start(&folder).refusal().await;
+        assert!(refusal.contains(words), "{refusal}");
+        assert_eq!(folder.text("journal.jsonl"), Some(journal));
+        assert!(bench.sim.truth().writes.iter().all(|write| write.origin.by.is_empty()));
+    }
+}

@@ -1,0 +1,74 @@
+//! One drill to a cluster: rivals, standbys, and a holder that loses its lease.
+
+use tokio::time::sleep;
+use upheaval::drill::state::Verdict;
+
+use crate::{
+    harness::Memory,
+    survival::{DRILL, assert_passed, bench, seconds, upgrading},
+};
+
+#[tokio::test(start_paused = true)]
+async fn another_drill_is_refused_with_the_name_of_the_holder_alive_or_dead() {
+    let bench = bench(DRILL).await;
+    let mut holder = Some(bench.start(&Memory::default()));
+    holder.as_ref().unwrap().until(upgrading).await;
+    for _ in 0..2 {
+        let rival = bench.start_with(&Memory::default(), |it| it.drill.name = "other".to_owned());
+        let refusal = rival.refusal().await;
+        assert!(refusal.contains("drill test") && refusal.contains("host-1"), "{refusal}");
+        drop(holder.take());
+        sleep(seconds(60)).await;
+    }
+    assert!(bench.sim.truth().writes.iter().all(|write| &*write.origin.by == "p1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_ends_with_the_verdict_of_the_holder_and_asks_for_nothing() {
+    let (bench, folder) = (bench(DRILL).await, Memory::default());
+    let holder = bench.start(&folder);
+    holder.until(upgrading).await;
+    let standbys = [bench.start(&Memory::default()), bench.start(&folder)];
+    let run = holder.run().await;
+    for standby in standbys {
+        let seen = standby.run().await;
+        assert_eq!((&seen.header.uid, seen.ended), (&run.header.uid, run.ended));
+        assert_passed(&seen, &bench.sim);
+    }
+    assert!(bench.sim.truth().writes.iter().all(|write| &*write.origin.by == "p1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_standby_takes_over_from_a_holder_that_is_cut_off_which_then_writes_nothing_more() {
+    let bench = bench(DRILL).await;
+    let holder = bench.start(&Memory::default());
+    holder.until(upgrading).await;
+    let standby = bench.start(&Memory::default());
+    // Until after the rollback is due, so that the holder comes back with something to ask for.
+    bench.sim.isolate(&holder.name, seconds(80));
+    let cut = bench.sim.now();
+    standby.until(|_| true).await;
+    assert!(bench.sim.now().duration_since(cut).as_secs() < 30);
+    let superseded = holder.run().await;
+    assert_eq!(superseded.verdict(), Verdict::Inconclusive);
+    assert!(superseded.reason().contains("host-2"), "{}", superseded.reason());
+    assert_passed(&*standby.run().await, &bench.sim);
+    let writes = bench.sim.truth().writes;
+    let late = writes.iter().filter(|it| &*it.origin.by == "p1" && it.origin.sent > cut);
+    // An Event that was queued before the cut changes nothing.
+    assert_eq!(late.filter(|it| !it.path.ends_with("/events")).count(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_hands_the_run_to_the_standby_at_once() {
+    let bench = bench(DRILL).await;
+    let holder = bench.start(&Memory::default());
+    holder.until(upgrading).await;
+    let standby = bench.start(&Memory::default());
+    bench.sim.next_write(|write| write.path.ends_with("/leases/upheaval")).await;
+    holder.stop.request("SIGTERM");
+    let signalled = bench.sim.now();
+    standby.until(|_| true).await;
+    assert!(bench.sim.now().duration_since(signalled).as_secs() < 3);
+    assert_passed(&*standby.run().await, &bench.sim);
+}

@@ -1,0 +1,51 @@
+//! An API that is away, or will not have us.
+
+use upheaval::drill::state::{CheckKind, Phase, Verdict};
+
+use crate::{
+    harness::Memory,
+    survival::{assert_passed, bench, seconds, upgrading},
+};
+
+const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}\nrollback: {at: 50%}";
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_that_fell_due_in_ten_minutes_of_outage_goes_out_within_ten_seconds() {
+    for silent in [false, true] {
+        let (bench, folder) = (bench(DRILL).await, Memory::default());
+        let process = bench.start(&folder);
+        process.until(upgrading).await;
+        bench.sim.outage(seconds(600), silent);
+        let back = bench.sim.now() + seconds(600);
+        let run = process.run().await;
+        let sent = bench.sim.truth().requests[1].at.duration_since(back).as_secs_f64();
+        assert!((0.0..10.0).contains(&sent), "{sent}");
+        // The upgrade completed meanwhile, which is not what the drill was to try.
+        assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.reason());
+        let measured = &folder.report()["totals"]["outageSeconds"]["kube-api-new-connections"];
+        assert!((measured.as_f64().unwrap() - 600.0).abs() < 1.1, "{measured}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lasting_denial_is_reported_as_one_and_not_as_a_time_out() {
+    for code in [401, 403] {
+        let bench = bench("upgrade: {to: 4.20.2, timeout: 60s}").await;
+        let process = bench.start(&Memory::default());
+        process.until(upgrading).await;
+        bench.sim.deny(code);
+        let run = process.run().await;
+        let round = &run.rounds[0];
+        assert!(round.failed(&CheckKind::Access) && !round.failed(&CheckKind::Completed));
+        assert!(run.reason().contains(&format!(": {code} ")), "{}", run.reason());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn expired_credentials_are_read_anew() {
+    let bench = bench(DRILL).await;
+    let process = bench.start(&Memory::default());
+    process.until(upgrading).await;
+    bench.sim.expire_credentials();
+    assert_passed(&*process.run().await, &bench.sim);
+}
