@@ -96,6 +96,31 @@ async fn a_resume_does_not_restart_a_time_limit() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn time_that_nobody_observed_does_not_make_an_upgrade_slow() {
+    let workload =
+        "workloads: [{kind: Deployment, namespace: shop, name: api, images: {api: 'api:2'}}]";
+    let cases = [
+        ("to: 4.20.2", 400, true, Verdict::Pass),
+        ("to: 4.20.2", 20, true, Verdict::Fail),
+        (workload, 400, true, Verdict::Inconclusive),
+        (workload, 2, false, Verdict::Fail),
+    ];
+    for (subject, expected, crashes, verdict) in cases {
+        let drill = format!("upgrade: {{{subject}, settle: 5s, expectWithin: {expected}s}}");
+        let (bench, folder) = (bench(&drill).await, Memory::default());
+        let mut process = bench.start(&folder);
+        if crashes {
+            process.until(upgrading).await;
+            drop(process);
+            sleep(seconds(600)).await;
+            process = bench.start(&folder);
+        }
+        let run = process.run().await;
+        assert_eq!(run.rounds[0].check(&CheckKind::Timely).unwrap().result, verdict, "{drill}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_changed_drill_is_refused_with_the_difference() {
     let (bench, folder) = (bench(DRILL).await, Memory::default());
     let first = bench.start(&folder);

@@ -121,10 +121,11 @@ impl Situation<'_> {
         let expected = self.drill.upgrade.expect_within?;
         let legs = &self.round.legs;
         let superseded = legs.iter().skip(1).map(|leg| leg.mark.requested_at).chain([self.now]);
-        let spans = legs
-            .iter()
-            .zip(superseded)
-            .map(|(leg, next)| between(leg.mark.requested_at, leg.reached.unwrap_or(next)));
+        // One that was seen done only after the expected time was judged then.
+        let spans = legs.iter().zip(superseded).filter_map(|(leg, next)| {
+            let took = between(leg.mark.requested_at, leg.reached.unwrap_or(next));
+            (leg.reached.is_none() || took <= expected).then_some(took)
+        });
         let longest = spans.max()?;
         let result = if longest > expected { Verdict::Fail } else { Verdict::Pass };
         let message = format!(

@@ -5,11 +5,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{Situation, Step};
-use crate::drill::{
-    state::{CheckKind, Direction, Event, Leg, Since, Verdict},
-    target::{Pools, Standing},
-    time::{after, between, human, stamp},
+use crate::{
+    config::API_PROBE_NEW,
+    drill::{
+        state::{CheckKind, Direction, Event, Leg, Since, Verdict},
+        target::{Pools, Standing},
+        time::{after, between, human, stamp},
+    },
 };
+
+/// How long after the API's return the watches may take to bring what they missed.
+const TO_CATCH_UP: Duration = Duration::from_secs(15);
 
 impl Situation<'_> {
     fn goal(&self, leg: &Leg) -> String {
@@ -27,21 +33,23 @@ impl Situation<'_> {
                 if leg.accepted.is_none() =>
             {
                 let message = format!("{} was accepted", self.goal(leg));
-                [
+                vec![
                     self.check(CheckKind::Accepted, Verdict::Pass, message),
                     Event::Accepted { to: self.reading.to.clone() },
                 ]
             }
             Standing::Reached(said) if leg.reached.is_none() => {
-                let limit = self.drill.upgrade.timeout;
-                [
-                    self.in_time(CheckKind::Completed, &self.goal(leg), requested, limit, said),
-                    Event::Reached,
-                ]
+                let (upgrade, goal) = (&self.drill.upgrade, self.goal(leg));
+                let in_time = |kind, limit| self.in_time(kind, &goal, requested, limit, said);
+                let overdue = upgrade.expect_within.filter(|it| between(requested, self.now) > *it);
+                let mut events = vec![in_time(CheckKind::Completed, upgrade.timeout)];
+                events.extend(overdue.map(|expected| in_time(CheckKind::Timely, expected)));
+                events.push(Event::Reached);
+                events
             }
             _ => return None,
         };
-        Some(Step::Record(events.into()))
+        Some(Step::Record(events))
     }
 
     /// The check for something that is done. If that was seen only after its limit, the cluster's own
@@ -55,7 +63,11 @@ impl Situation<'_> {
         said: Option<Timestamp>,
     ) -> Event {
         let seen = between(start, self.now);
-        let took = if seen <= limit { Some(seen) } else { said.map(|said| between(start, said)) };
+        let took = match said {
+            _ if seen <= limit => Some(seen),
+            Some(said) => Some(between(start, said)),
+            None => (between(start, self.last_in_sight()) > limit).then_some(seen),
+        };
         let (result, message) = match took {
             Some(took) if took <= limit => {
                 (Verdict::Pass, format!("{what} completed in {}", human(took)))
@@ -70,6 +82,18 @@ impl Situation<'_> {
             ),
         };
         self.check(kind, result, message)
+    }
+
+    /// Now, unless a gap or an outage of the API has only just ended: what is news may date from then.
+    fn last_in_sight(&self) -> Timestamp {
+        let gaps = self.round.gaps.iter().map(|gap| (gap.to, gap.from));
+        let outages = self.round.outages.iter().filter(|it| it.probe == API_PROBE_NEW);
+        let mut spans: Vec<_> =
+            gaps.chain(outages.map(|it| (it.to.unwrap_or(self.now), it.from))).collect();
+        spans.sort();
+        spans.into_iter().rfold(self.now, |time, (to, from)| {
+            if between(to, time) <= TO_CATCH_UP { time.min(from) } else { time }
+        })
     }
 
     pub(super) fn converge(&self, leg: &Leg) -> Step {
