@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::{task::JoinSet, time::timeout};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     Launch, Refusal, Shown,
@@ -25,6 +28,7 @@ use crate::{
         cleanup, lease, patiently, reboot_pod,
     },
     drill::{
+        deadline::BLIND_GRACE,
         state::{Event, Run, record_entries},
         target::target_of,
         text::plain,
@@ -36,7 +40,7 @@ use crate::{
 const FOR_A_CALL_IN_FLIGHT: Duration = Duration::from_millis(600);
 const TO_DISARM: Duration = Duration::from_millis(1000);
 const TO_HAND_OVER: Duration = Duration::from_millis(700);
-const TO_CLEAN_UP: Duration = Duration::from_secs(120);
+const TRIES_TO_CLEAN_UP: u32 = 30;
 const FOR_LAST_MESSAGES: Duration = Duration::from_secs(3);
 
 /// Grouped by when they stop. Dropping a group aborts its tasks.
@@ -171,7 +175,7 @@ fn write_files(session: &Session) {
 
 /// If this is cut short, the checkpoint stays, and the same command takes it up again.
 async fn finish(session: &Session, tasks: &mut Tasks) {
-    let (api, launch) = (&session.api, &session.launch);
+    let api = &session.api;
     write_files(session);
     tasks.reboots.shutdown().await;
     tasks.observers.shutdown().await;
@@ -185,20 +189,10 @@ async fn finish(session: &Session, tasks: &mut Tasks) {
     });
     // The record below says the same, so this may fail.
     let _ = session.persist().await;
-    let mut failures = Vec::new();
-    match patiently(TO_CLEAN_UP, || checkpoint::leave_record(api, &record, launch.run_id.as_ref()))
-        .await
-    {
-        Ok(()) => {
-            failures = cleanup::sweep(api, &cleanup::Scope::of_drill(&launch.drill), TO_CLEAN_UP)
-                .await
-                .failures
-        }
-        Err(error) => failures.push(format!("the record of the run: {error}")),
-    }
+    let mut failures = clean_up(session, &record).await;
     tasks.renewal.shutdown().await;
     let (delete, patience) =
-        (failures.is_empty(), if failures.is_empty() { TO_CLEAN_UP } else { Duration::ZERO });
+        (failures.is_empty(), if failures.is_empty() { BLIND_GRACE } else { Duration::ZERO });
     let given_up =
         patiently(patience, || lease::give_up(api, &session.holder, delete, session.now())).await;
     failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
@@ -211,6 +205,29 @@ async fn finish(session: &Session, tasks: &mut Tasks) {
     let _ =
         timeout(FOR_LAST_MESSAGES, async { while tasks.messengers.join_next().await.is_some() {} })
             .await;
+}
+
+/// Waits out an outage, and after one hears from the lease first: a standby may have taken the run on.
+/// Returns what could not be done.
+async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
+    let (api, launch) = (&session.api, &session.launch);
+    let (began, mut tries) = (Instant::now(), 0);
+    loop {
+        let failures = if session.read(|state| state.tenure.may_reverse()) {
+            tries += 1;
+            let scope = cleanup::Scope::of_drill(&launch.drill);
+            match checkpoint::leave_record(api, record, launch.run_id.as_ref()).await {
+                Ok(()) => cleanup::sweep(api, &scope, lease::RENEW_EVERY).await.failures,
+                Err(error) => vec![format!("the record of the run: {error}")],
+            }
+        } else {
+            vec!["the lease cannot be renewed".to_owned()]
+        };
+        if failures.is_empty() || tries == TRIES_TO_CLEAN_UP || began.elapsed() > BLIND_GRACE {
+            return failures;
+        }
+        sleep(lease::LOOK_EVERY).await;
+    }
 }
 
 async fn interrupt(session: &Session, mut tasks: Tasks) {

@@ -28,6 +28,15 @@ async fn a_rollback_that_fell_due_in_ten_minutes_of_outage_goes_out_within_ten_s
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_long_outage_just_after_the_verdict_leaves_nothing_behind() {
+    let bench = bench(DRILL).await;
+    let process = bench.start(&Memory::default());
+    bench.sim.next_write(|write| write.body.to_string().contains("runEnded")).await;
+    bench.sim.outage(seconds(600), false);
+    assert_passed(&*process.run().await, &bench.sim);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lasting_denial_is_reported_as_one_and_not_as_a_time_out() {
     for code in [401, 403] {
         let bench = bench("upgrade: {to: 4.20.2, timeout: 60s}").await;
