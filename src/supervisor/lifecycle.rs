@@ -130,10 +130,11 @@ async fn drill(session: &Arc<Session>, tasks: &mut Tasks) -> Result<(), String> 
     }
     let probers: Vec<_> =
         drill.probes.iter().map(|probe| Prober::new(launch, probe)).collect::<Result<_, _>>()?;
-    session.start_watching(&mut tasks.observers).await?;
+    // First, since an outage can hold up the watches, and the time since the resume counts as observed.
     for prober in probers {
         tasks.observers.spawn(prober.run(session.clone()));
     }
+    session.start_watching(&mut tasks.observers).await?;
     if drill.publish_operator {
         tasks.observers.spawn(monitor::publish_operator(session.clone()));
     }

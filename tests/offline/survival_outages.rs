@@ -37,6 +37,24 @@ async fn a_long_outage_just_after_the_verdict_leaves_nothing_behind() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_outage_that_begins_as_a_drill_resumes_is_measured() {
+    let (bench, folder) = (bench(DRILL).await, Memory::default());
+    let first = bench.start(&folder);
+    first.until(|run| run.phase() == Phase::RollingBack).await;
+    drop(first);
+    let second = bench.start(&folder);
+    bench.sim.next_write(|write| write.body.to_string().contains("resumed")).await;
+    // Once the reply is in, and before the first read is.
+    while second.view.with_run(|_| ()).is_none() {
+        tokio::time::sleep(seconds(1) / 1000).await;
+    }
+    bench.sim.outage(seconds(20), false);
+    second.run().await;
+    let measured = &folder.report()["totals"]["outageSeconds"]["kube-api-new-connections"];
+    assert!(measured.as_f64().unwrap() > 18.0, "{measured}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lasting_denial_is_reported_as_one_and_not_as_a_time_out() {
     for code in [401, 403] {
         let bench = bench("upgrade: {to: 4.20.2, timeout: 60s}").await;
