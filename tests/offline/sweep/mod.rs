@@ -107,6 +107,9 @@ fn every_seed_keeps_every_rule() {
         for (rule, detail) in &found.violations {
             println!("seed {seed} breaks the rule `{rule}`: {detail}");
         }
+        if (seed + 1) % 500 == 0 {
+            println!("up to seed {seed}, {} failed", failed.len());
+        }
         failed.extend(found.violations.first().map(|_| seed));
         found.counts.into_iter().for_each(|(what, count)| total.count(what, count));
     }

@@ -57,8 +57,17 @@ impl Evidence<'_> {
                 merged(spans.map(|it| it.start - CLOSELY..it.end + ROUGHLY + lingering), 0.0);
             for outage in of_probe(probe).into_iter().filter(|it| it["counted"] == true) {
                 let span = measured(outage);
-                let real = spans.iter().any(|it| it.start <= span.start && span.end <= it.end);
-                found.require("outage", real, || format!("{outage} at {span:.1?} is not true"));
+                let true_until = spans.iter().find(|it| it.contains(&span.start)).map(|it| it.end);
+                let cut_short =
+                    items(&report["unobserved"]).iter().any(|gap| gap["from"] == outage["to"]);
+                match true_until {
+                    Some(end) if span.end <= end => {}
+                    Some(end) if cut_short && span.end <= self.seen_by(end) => {
+                        found.allow("a process died before it could record the end of an outage");
+                    }
+                    _ => found
+                        .require("outage", false, || format!("{outage} at {span:.1?} is not true")),
+                }
             }
         }
         for pair in self.reigns.windows(2).filter(|pair| pair[1].start - pair[0].end > 1.0) {

@@ -208,7 +208,12 @@ impl Evidence<'_> {
         }
         // A process that is cut off cannot tell that from an outage.
         let cuts: Vec<_> = self.log.isolations.iter().map(|(_, span)| span.clone()).collect();
-        let down = within(&outages, &run, 1.1) + within(&cuts, &run, 1.1);
+        let overrun = |it: &&Span| {
+            self.reigns.iter().any(|reign| (it.end..it.end + self.reaction()).contains(&reign.end))
+        };
+        let unrecorded =
+            outages.iter().chain(&cuts).filter(overrun).count() as f64 * self.reaction();
+        let down = within(&outages, &run, 1.1) + within(&cuts, &run, 1.1) + unrecorded;
         grounds.add(FAIL, "the budget was exceeded", false, down > budget);
         let resumed = self.reigns.len() > 1 || !items(&report["unobserved"]).is_empty();
         grounds.add(INCONCLUSIVE, "the budget may have been exceeded unseen", false, resumed);
