@@ -1,7 +1,7 @@
 //! One drill to a cluster: rivals, standbys, and a holder that loses its lease.
 
 use tokio::time::sleep;
-use upheaval::drill::state::Verdict;
+use upheaval::{drill::state::Verdict, sim::Fault};
 
 use crate::{
     harness::Memory,
@@ -71,4 +71,23 @@ async fn a_signal_hands_the_run_to_the_standby_at_once() {
     standby.until(|_| true).await;
     assert!(bench.sim.now().duration_since(signalled).as_secs() < 3);
     assert_passed(&*standby.run().await, &bench.sim);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_journal_never_replaces_what_a_standby_did() {
+    let (bench, old) = (bench(DRILL).await, Memory::default());
+    let first = bench.start(&old);
+    first.until(upgrading).await;
+    drop(first);
+    let standby = bench.start(&Memory::default());
+    bench.sim.next_write(|write| write.path.ends_with("/pods")).await;
+    drop(standby);
+    // The first to take the run back dies as its checkpoint lands, and the next loses that reply.
+    let struck = bench.start(&old);
+    bench.sim.next_write(|write| write.path.ends_with("/upheaval-checkpoint")).await;
+    drop(struck);
+    bench.sim.fail_next(Fault::LostReply, "update", "upheaval-checkpoint");
+    let run = bench.start(&old).run().await;
+    assert_passed(&run, &bench.sim);
+    assert_eq!(bench.sim.truth().reboot_requests.len(), 1);
 }

@@ -71,6 +71,8 @@ struct Applicant<'a> {
     /// The lease as we wrote it and when, and the one that it replaced.
     held: Option<(Lease, Instant)>,
     predecessor: Option<Lease>,
+    /// The entries behind our last try at the checkpoint, and how many of them were new.
+    offered: Option<(Vec<Entry>, usize)>,
     announced_standby: bool,
 }
 
@@ -90,6 +92,7 @@ pub async fn admit(launch: &Launch, api: &Api) -> Result<Admission, Refusal> {
         renewals_seen: 0,
         held: None,
         predecessor: None,
+        offered: None,
         announced_standby: false,
     };
     let admission = applicant.apply().await;

@@ -32,19 +32,12 @@ impl Applicant<'_> {
         found: Option<(Checkpoint, String)>,
     ) -> Result<Seat, Error> {
         let (checkpoint, seen) = found.unzip();
-        let (mut entries, events) = self.history(identity, checkpoint);
-        let added = events.len();
-        for event in events {
-            let (seq, round) = entries
-                .iter()
-                .fold((0, 0), |(seq, round), it| (it.seq.max(seq), it.round.max(round)));
-            entries.push(Entry {
-                seq: seq.saturating_add(1),
-                at: self.launch.clock.now(),
-                round,
-                event,
-            });
-        }
+        let (entries, added) = match (self.offered.take(), checkpoint) {
+            // Our own first write, whose reply was lost.
+            (Some(offered), Some(found)) if found.entries.last() == offered.0.last() => offered,
+            (_, checkpoint) => self.first_entries(identity, checkpoint),
+        };
+        self.offered = Some((entries.clone(), added));
         let seq = entries.iter().map(|entry| entry.seq).max().unwrap_or(0);
         let essential = checkpoint_entries(
             &Run::replay(&entries),
@@ -71,6 +64,28 @@ impl Applicant<'_> {
         })
     }
 
+    /// With how many of them are new.
+    fn first_entries(
+        &self,
+        identity: &Identity,
+        checkpoint: Option<Checkpoint>,
+    ) -> (Vec<Entry>, usize) {
+        let (mut entries, events) = self.history(identity, checkpoint);
+        let added = events.len();
+        for event in events {
+            let (seq, round) = entries
+                .iter()
+                .fold((0, 0), |(seq, round), it| (it.seq.max(seq), it.round.max(round)));
+            entries.push(Entry {
+                seq: seq.saturating_add(1),
+                at: self.launch.clock.now(),
+                round,
+                event,
+            });
+        }
+        (entries, added)
+    }
+
     /// What is known of the run, and what this process adds to it.
     fn history(
         &self,
@@ -78,7 +93,6 @@ impl Applicant<'_> {
         checkpoint: Option<Checkpoint>,
     ) -> (Vec<Entry>, Vec<Event>) {
         let journal = self.journal.clone();
-        let journal_seq = journal.iter().map(|entry| entry.seq).max();
         let writer = checkpoint.as_ref().map(|checkpoint| checkpoint.writer.clone());
         let (entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
@@ -93,12 +107,11 @@ impl Applicant<'_> {
             }
             _ if self.finished() => return (journal, Vec::new()),
             None => (journal, false),
-            Some(it) if self.is_of_this_folder(&it.writer) && Some(it.seq) <= journal_seq => {
+            // Neither the writer nor the numbers tell: a journal can be long, and yet lack what a
+            // standby did.
+            Some(it) if it.entries.last().is_some_and(|last| journal.contains(last)) => {
                 (journal, false)
             }
-            // Our own first write, whose reply was lost.
-            Some(it) if it.writer == self.holder() && !journal.is_empty() => (journal, false),
-            Some(it) if it.writer == self.holder() => return (it.entries, Vec::new()),
             Some(it) => (with_observations(it.entries, journal), true),
         };
         let run = Run::replay(&entries);
