@@ -1,10 +1,16 @@
 //! An API that is away, or will not have us.
 
-use upheaval::drill::state::{CheckKind, Phase, Verdict};
+use std::sync::Arc;
+
+use upheaval::{
+    cluster::{Api, control},
+    drill::state::{CheckKind, Phase, Verdict},
+    sim::{Direction, Fault},
+};
 
 use crate::{
-    harness::Memory,
-    survival::{assert_passed, bench, seconds, upgrading},
+    harness::{Bench, Memory},
+    survival::{assert_passed, bench, leftovers, requests, seconds, upgrading},
 };
 
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}\nrollback: {at: 50%}";
@@ -75,4 +81,21 @@ async fn expired_credentials_are_read_anew() {
     process.until(upgrading).await;
     bench.sim.expire_credentials();
     assert_passed(&*process.run().await, &bench.sim);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upgrade_request_that_lands_after_an_abort_is_taken_back() {
+    let bench = Bench::with(DRILL, |setup| (setup.pace, setup.work_pace) = (1.0, 0.02)).await;
+    bench.sim.fail_next(Fault::LateWrite, "patch", "clusterversions");
+    let process = bench.start(&Memory::default());
+    process.until(|run| run.current().is_some()).await;
+    tokio::time::sleep(seconds(1)).await;
+    let sim = bench.sim.clone();
+    let admin = Api::new(Arc::new(move || sim.admin()));
+    control::set(&admin, "abort", Some(&process.name)).await.unwrap();
+    assert_eq!(process.run().await.verdict(), Verdict::Inconclusive);
+    tokio::time::sleep(seconds(120)).await;
+    assert!(matches!(requests(&bench.sim)[..], [Direction::Upgrade, _]));
+    assert_eq!(bench.sim.truth().state.release.as_deref(), Some("4.20.1"));
+    assert_eq!(leftovers(&bench.sim), [""; 0]);
 }

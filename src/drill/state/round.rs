@@ -140,6 +140,7 @@ pub struct Round {
     pub legs: Vec<Leg>,
     /// When a check stopped the current leg.
     pub halted: Option<Timestamp>,
+    pub aborted: Option<Timestamp>,
     /// No reboot starts once this is set, and nothing unsets it.
     pub faults_over: bool,
     /// One for each kind, with its worst result.

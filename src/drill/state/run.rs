@@ -194,7 +194,7 @@ fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
     match event {
         Event::Requested(mark) => begin_leg(round, mark),
         Event::Checked(check) => add_check(round, at, check),
-        Event::Aborted => round.faults_over = true,
+        Event::Aborted => (round.aborted, round.faults_over) = (Some(at), true),
         Event::RoundEnded => {
             round.ended = Some(at);
             close_open_spans(round, at);

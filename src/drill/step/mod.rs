@@ -74,7 +74,8 @@ impl Situation<'_> {
             {
                 self.fail(CheckKind::TargetKept, change)
             }
-            None if round.halted.is_some() || self.run.aborted => self.conclude(),
+            None if round.halted.is_some() => self.conclude(),
+            None if let Some(aborted) = round.aborted => self.await_a_stray_request(aborted),
             None => self.request_upgrade(1),
             Some(leg) => self.follow(leg),
         }

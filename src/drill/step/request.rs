@@ -9,8 +9,11 @@ use crate::drill::{
     deadline::{BLIND_GRACE, LASTING_DENIAL},
     state::{CheckKind, Direction, FORMAT, Leg, Mark, RollbackCause, RollbackFacts},
     target::Standing,
-    time::{between, stamp},
+    time::{after, between, stamp},
 };
+
+/// An API server gives up on a write after a minute.
+const LONGEST_WRITE: Duration = Duration::from_secs(65);
 
 /// Writes have been failing in the same way since then.
 #[derive(Debug, Clone, PartialEq)]
@@ -63,6 +66,12 @@ impl Situation<'_> {
 
     pub(super) fn request_upgrade(&self, step: u32) -> Step {
         self.request(self.mark(step, Direction::Upgrade))
+    }
+
+    /// A request that got no answer can still land, as long as nothing else changes its object. It
+    /// would start an upgrade that nobody rolls back.
+    pub(super) fn await_a_stray_request(&self, last_sent: Timestamp) -> Step {
+        self.unless_passed(after(last_sent, LONGEST_WRITE), CheckKind::Accepted, || self.conclude())
     }
 
     pub(super) fn request_rollback(&self, upgrade: &Leg, cause: RollbackCause) -> Step {
