@@ -1,6 +1,8 @@
 //! From a fresh process to one of: the holder of a new or resumed run, the bearer of an earlier verdict,
 //! or a refusal. A standby is a process that stays here.
 
+mod ended;
+mod folder;
 mod seat;
 
 use std::time::Duration;
@@ -20,14 +22,11 @@ use crate::{
     drill::{
         deadline::BLIND_GRACE,
         objects::Lease,
-        state::{Check, CheckKind, Entry, Event, Header, Run, Verdict, record_entries},
+        state::{Entry, Run},
         text::plain,
     },
-    journal, report,
+    report,
 };
-
-/// Tells this folder's earlier process, which the folder's lock shows to be dead, from a live rival.
-const FOLDER_ID: &str = ".holder";
 
 pub enum Admission {
     Holder(Box<Seat>),
@@ -191,45 +190,6 @@ impl Applicant<'_> {
         }
     }
 
-    /// Waits for the folder's lock, and reads its journal.
-    async fn take_folder(&mut self) -> Result<(), Refusal> {
-        let (launch, folder) = (self.launch, self.launch.disk.describe());
-        loop {
-            let locked = launch.disk.lock().map_err(|error| {
-                Refusal::Usage(format!("cannot open {folder}: {error}; give another --out"))
-            })?;
-            let unreadable = |error| Refusal::Usage(format!("{folder}/{} {error}", journal::FILE));
-            self.journal = journal::read(&*launch.disk).map_err(unreadable)?;
-            self.own = (!self.journal.is_empty()).then(|| Run::replay(&self.journal));
-            if let Some(Run { header, ended, .. }) = &self.own {
-                let other_id = launch
-                    .run_id
-                    .as_ref()
-                    .filter(|id| ended.is_some() && header.run_id.as_ref() != Some(id));
-                if let Some(difference) = difference(launch, header)
-                    .or(other_id.map(|id| format!("its --run-id was not {id}")))
-                {
-                    let (state, fix) = match ended {
-                        Some(_) => ("a finished", "give another --out"),
-                        None => (
-                            "an unfinished",
-                            "resume it with its own settings, or give another --out",
-                        ),
-                    };
-                    return Err(Refusal::because(format!(
-                        "{folder} holds {state} run of drill {}, which differs ({difference}): {fix}",
-                        header.name
-                    )));
-                }
-            }
-            if locked {
-                return Ok(());
-            }
-            self.stand_by(&format!("another process with the folder {folder}"));
-            sleep(lease::LOOK_EVERY).await;
-        }
-    }
-
     async fn identify(&mut self) -> Result<Identity, Setback> {
         if let Some(identity) = &self.identity {
             return Ok(identity.clone());
@@ -301,72 +261,6 @@ impl Applicant<'_> {
         Ok(Some(Admission::Holder(Box::new(self.take_seat(&identity, found).await?))))
     }
 
-    /// The entries of this run, if it has ended and left nothing to clean up.
-    async fn earlier_verdict(
-        &mut self,
-        running: Option<&Header>,
-    ) -> Result<Option<Vec<Entry>>, Setback> {
-        let is_running = |uid: &str| running.is_some_and(|header| header.uid == uid);
-        if matches!(self.launch.consent, Consent::DryRun) {
-            return Ok(None);
-        }
-        if let Some(run) = self.own.as_ref().filter(|run| run.ended.is_some()) {
-            return Ok((!is_running(&run.header.uid)).then(|| self.journal.clone()));
-        }
-        let followed = self.followed.as_ref().map(Checkpoint::run);
-        let known = self.own.as_ref().or(followed.as_ref()).map(|run| run.header.uid.clone());
-        if known.as_deref().is_some_and(is_running) {
-            return Ok(None);
-        }
-        let mut record = match &self.launch.run_id {
-            Some(run_id) => checkpoint::record_of_id(self.api, run_id).await?,
-            None => None,
-        };
-        if let (None, Some(uid)) = (&record, &known) {
-            record = checkpoint::record_of_uid(self.api, uid).await?;
-            if let Some(record) = &record {
-                checkpoint::leave_record(self.api, record, self.launch.run_id.as_ref()).await?;
-            }
-        }
-        let Some(record) = record else {
-            return Ok(self
-                .followed
-                .as_ref()
-                .filter(|_| self.own.is_none())
-                .map(|last| self.vanished(last)));
-        };
-        let run = record.run();
-        if let Some(difference) = difference(self.launch, &run.header) {
-            return Err(Refusal::because(format!(
-                "this --run-id has finished here as another drill ({difference}): give a new one"
-            ))
-            .into());
-        }
-        Ok((!is_running(&run.header.uid)).then_some(record.entries))
-    }
-
-    /// For a standby whose run is gone without a word. It must not begin another.
-    fn vanished(&self, last: &Checkpoint) -> Vec<Entry> {
-        let (mut run, mut entries) = (last.run(), last.entries.clone());
-        if run.ended.is_none() {
-            let why = "the run that this standby waited for is gone from the cluster, and left no verdict";
-            let check = Some(Check::new(
-                &self.launch.drill,
-                CheckKind::NotAborted,
-                Verdict::Inconclusive,
-                why,
-            ));
-            entries.push(Entry {
-                seq: last.seq.saturating_add(1),
-                at: self.launch.clock.now(),
-                round: 0,
-                event: Event::RunEnded { check },
-            });
-            run = Run::replay(&entries);
-        }
-        record_entries(&run, &entries)
-    }
-
     fn refuse_a_stranger(&self, run: &Run, writer: &str) -> Result<(), Refusal> {
         let header = &run.header;
         let other_run = self.own.as_ref().filter(|own| own.header.uid != header.uid);
@@ -428,35 +322,6 @@ impl Applicant<'_> {
         Ok(None)
     }
 
-    /// Asks, and then makes the folder. A run under way goes on even without one.
-    async fn consent(&mut self, plan: String, under_way: bool) -> Result<(), Refusal> {
-        let (launch, disk) = (self.launch, &self.launch.disk);
-        match launch.consent {
-            Consent::Ask(ask) if !self.finished() => {
-                if !ask(plan).await {
-                    return Err(Refusal::Usage("not confirmed, so nothing was touched".to_owned()));
-                }
-            }
-            _ => plan.lines().for_each(|line| tracing::info!("{line}")),
-        }
-        let stored = disk.read(FOLDER_ID).ok().flatten().and_then(|id| String::from_utf8(id).ok());
-        self.folder_id = stored.filter(|id| !id.is_empty()).unwrap_or_else(|| launch.nonce.clone());
-        if let Err(error) = disk.replace(FOLDER_ID, self.folder_id.as_bytes())
-            && !under_way
-        {
-            return Err(Refusal::Usage(format!(
-                "cannot write to {}: {error}; give another --out",
-                disk.describe()
-            )));
-        }
-        self.consented = true;
-        self.take_folder().await
-    }
-
-    fn is_of_this_folder(&self, holder: &str) -> bool {
-        holder.rsplit('/').nth(1) == Some(&self.folder_id)
-    }
-
     async fn try_lease(&mut self) -> Result<(), Setback> {
         let seen = lease::read(self.api).await?;
         let holder = format!("{}/{}/{}", self.launch.host, self.folder_id, self.launch.nonce);
@@ -490,26 +355,6 @@ impl Applicant<'_> {
                 written => written?,
             };
         self.held = Some((written, sent));
-        Ok(())
-    }
-
-    /// A holder can die between deleting its checkpoint and its lease.
-    async fn remove_orphaned_lease(&mut self) -> Result<(), Error> {
-        while let Some(lease) = lease::read(self.api).await? {
-            match self.vigil.look(&lease) {
-                Sign::Alive => break,
-                Sign::Unsure => sleep(lease::LOOK_EVERY).await,
-                Sign::Free => {
-                    return lease::give_up(
-                        self.api,
-                        &lease.spec.holder_identity,
-                        true,
-                        self.launch.clock.now(),
-                    )
-                    .await;
-                }
-            }
-        }
         Ok(())
     }
 }

@@ -1,0 +1,102 @@
+//! A run that has already ended: its verdict stands, and nothing starts.
+
+use tokio::time::sleep;
+
+use super::{Applicant, Setback};
+use crate::{
+    cluster::{
+        Error,
+        checkpoint::{self, Checkpoint},
+        lease::{self, Sign},
+    },
+    drill::state::{Check, CheckKind, Entry, Event, Header, Run, Verdict, record_entries},
+    supervisor::{Consent, Refusal, sameness::difference},
+};
+
+impl Applicant<'_> {
+    /// The entries of this run, if it has ended and left nothing to clean up.
+    pub(super) async fn earlier_verdict(
+        &mut self,
+        running: Option<&Header>,
+    ) -> Result<Option<Vec<Entry>>, Setback> {
+        let is_running = |uid: &str| running.is_some_and(|header| header.uid == uid);
+        if matches!(self.launch.consent, Consent::DryRun) {
+            return Ok(None);
+        }
+        if let Some(run) = self.own.as_ref().filter(|run| run.ended.is_some()) {
+            return Ok((!is_running(&run.header.uid)).then(|| self.journal.clone()));
+        }
+        let followed = self.followed.as_ref().map(Checkpoint::run);
+        let known = self.own.as_ref().or(followed.as_ref()).map(|run| run.header.uid.clone());
+        if known.as_deref().is_some_and(is_running) {
+            return Ok(None);
+        }
+        let mut record = match &self.launch.run_id {
+            Some(run_id) => checkpoint::record_of_id(self.api, run_id).await?,
+            None => None,
+        };
+        if let (None, Some(uid)) = (&record, &known) {
+            record = checkpoint::record_of_uid(self.api, uid).await?;
+            if let Some(record) = &record {
+                checkpoint::leave_record(self.api, record, self.launch.run_id.as_ref()).await?;
+            }
+        }
+        let Some(record) = record else {
+            return Ok(self
+                .followed
+                .as_ref()
+                .filter(|_| self.own.is_none())
+                .map(|last| self.vanished(last)));
+        };
+        let run = record.run();
+        if let Some(difference) = difference(self.launch, &run.header) {
+            return Err(Refusal::because(format!(
+                "this --run-id has finished here as another drill ({difference}): give a new one"
+            ))
+            .into());
+        }
+        Ok((!is_running(&run.header.uid)).then_some(record.entries))
+    }
+
+    /// For a standby whose run is gone without a word. It must not begin another.
+    fn vanished(&self, last: &Checkpoint) -> Vec<Entry> {
+        let (mut run, mut entries) = (last.run(), last.entries.clone());
+        if run.ended.is_none() {
+            let why = "the run that this standby waited for is gone from the cluster, and left no verdict";
+            let check = Some(Check::new(
+                &self.launch.drill,
+                CheckKind::NotAborted,
+                Verdict::Inconclusive,
+                why,
+            ));
+            entries.push(Entry {
+                seq: last.seq.saturating_add(1),
+                at: self.launch.clock.now(),
+                round: 0,
+                event: Event::RunEnded { check },
+            });
+            run = Run::replay(&entries);
+        }
+        record_entries(&run, &entries)
+    }
+
+    /// A holder can die between deleting its checkpoint and its lease.
+    pub(super) async fn remove_orphaned_lease(&mut self) -> Result<(), Error> {
+        while let Some(lease) = lease::read(self.api).await? {
+            match self.vigil.look(&lease) {
+                Sign::Alive => break,
+                Sign::Unsure => sleep(lease::LOOK_EVERY).await,
+                Sign::Free => {
+                    return lease::give_up(
+                        self.api,
+                        &lease.spec.holder_identity,
+                        true,
+                        self.launch.clock.now(),
+                    )
+                    .await;
+                }
+            }
+        }
+        Ok(())
+    }
+}
