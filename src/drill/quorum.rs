@@ -271,6 +271,14 @@ pub fn may_reboot(
     Ok(())
 }
 
+/// A deleted node takes its etcd pod along, and is still one member.
+fn missing_members(snapshot: &Snapshot, had: &QuorumSignals, now: &QuorumSignals) -> usize {
+    let pods_gone = had.etcd_pods.saturating_sub(now.etcd_pods);
+    let lacks_pod = |node: &&Node| !etcd_pods(snapshot).any(|pod| pod.node == node.name());
+    let bereft = snapshot.voters().into_iter().filter(lacks_pod).count().min(pods_gone);
+    (had.voters.saturating_sub(now.voters) + bereft).max(pods_gone)
+}
+
 fn quorum_survives(
     snapshot: &Snapshot,
     had: &QuorumSignals,
@@ -282,8 +290,7 @@ fn quorum_survives(
         return Err(Hold::NothingToSpare(members));
     }
     let now = signals(snapshot);
-    let missing =
-        had.voters.saturating_sub(now.voters) + had.etcd_pods.saturating_sub(now.etcd_pods);
+    let missing = missing_members(snapshot, had, &now);
     let down = unhealthy_voters(snapshot);
     if down.contains_key(node.name()) || down.len() + missing >= spare(members) {
         let first = down
