@@ -4,12 +4,17 @@
 #[path = "../common/api_checks.rs"]
 mod api_checks;
 mod audit;
+mod cli;
 mod config;
 mod config_input;
 mod config_kubeconfig;
 mod config_properties;
 mod config_slips;
+mod drill_reboots;
+mod drill_repeat;
+mod drill_rounds;
 mod harness;
+mod quorum;
 mod report;
 mod report_browser;
 mod report_command;
@@ -26,3 +31,4 @@ mod survival_formats;
 mod survival_lease;
 mod survival_outages;
 mod sweep;
+mod traces;

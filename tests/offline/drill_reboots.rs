@@ -1,0 +1,229 @@
+//! The reboot loop on the simulated cluster.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+use upheaval::{
+    cluster::{Collection, HOME},
+    config::RebootMode,
+    drill::state::{CheckKind, Outcome, Run, Verdict},
+    sim::{Flavour, RebootCause, Setup, Topology},
+};
+
+use crate::{
+    drill_rounds::{APP, QUICK, meddle, message, updated},
+    harness::{Bench, Memory},
+};
+
+fn rebooting(settings: &str) -> String {
+    format!(
+        "{QUICK}reboots: {{delay: 1s, cooldown: 20s, startTimeout: 10s, recoveryTimeout: 3m, {settings}}}\n"
+    )
+}
+
+async fn drill(body: &str) -> (Bench, Arc<Run>) {
+    let bench = Bench::new(body).await;
+    let run = bench.start(&Memory::default()).run().await;
+    (bench, run)
+}
+
+async fn pods(bench: &Bench) -> Vec<Value> {
+    meddle(bench, Collection::PODS.within(HOME).select(&[])).await["items"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default()
+}
+
+/// Returns at the first moment that a reboot pod exists.
+async fn armed(bench: &Bench) -> Value {
+    loop {
+        if let Some(pod) = pods(bench).await.pop() {
+            return pod;
+        }
+    }
+}
+
+fn outcomes(run: &Run) -> Vec<Outcome> {
+    run.rounds[0].reboots.iter().map(|reboot| reboot.outcome().unwrap()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_reboots_take_three_masters_and_both_modes_and_none_of_the_upgrades_is_claimed() {
+    let (bench, run) = drill(&rebooting("mode: mixed, max: 3")).await;
+    let (ours, truth) = (&run.rounds[0].reboots, bench.sim.truth());
+    assert_eq!((run.verdict(), outcomes(&run)), (Verdict::Pass, vec![Outcome::Confirmed; 3]));
+    assert_eq!(ours.iter().map(|reboot| &reboot.intent.node).collect::<BTreeSet<_>>().len(), 3);
+    assert_eq!(ours.iter().map(|reboot| reboot.intent.mode).collect::<BTreeSet<_>>().len(), 2);
+    let reported = ours.iter().map(|it| {
+        (
+            it.end.as_ref().unwrap().value.boot_id_after.clone(),
+            it.intent.mode == RebootMode::Graceful,
+        )
+    });
+    let real = truth
+        .reboots
+        .iter()
+        .filter(|it| it.cause == RebootCause::Pod)
+        .map(|it| (it.boot_id_after.clone(), it.graceful));
+    assert_eq!(reported.collect::<Vec<_>>(), real.collect::<Vec<_>>());
+    assert_eq!(
+        truth.reboots.iter().filter(|reboot| reboot.cause == RebootCause::Upgrade).count(),
+        6
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_window_of_during_starts_the_delay_and_a_selector_reaches_workers() {
+    let body = format!(
+        "{QUICK}reboots: {{during: [kube-apiserver], delay: 7s, cooldown: 0s, selector: node-role.kubernetes.io/worker}}"
+    );
+    let (_, run) = drill(&body).await;
+    let round = &run.rounds[0];
+    let states = &round.components["kube-apiserver"];
+    let opened = states.iter().find(|state| state.value.updating).unwrap().at;
+    let closed = states.iter().find(|state| state.value.updated).unwrap().at;
+    assert_eq!(round.reboots[0].requested.duration_since(opened).as_secs(), 7);
+    assert!(
+        round
+            .reboots
+            .iter()
+            .all(|reboot| reboot.requested < closed && reboot.intent.node.starts_with("worker"))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_guard_holds_while_a_master_is_away_and_while_machine_config_is_at_work() {
+    let bench = Bench::new(&rebooting("").replace("delay: 1s", "delay: 30s")).await;
+    let folder = Memory::default();
+    let process = bench.start(&folder);
+    process.until(|run| run.current().is_some_and(|round| round.leg().is_some())).await;
+    bench.sim.accident("master-0", Duration::from_secs(900));
+    let (run, truth) = (process.run().await, bench.sim.truth());
+    let holds = folder.report()["rounds"][0]["holds"].to_string();
+    assert!(holds.contains("master master-0 is not Ready"), "{holds}");
+    assert!(
+        run.rounds[0].holds.iter().any(|hold| hold.reason == "machine-config-updating"),
+        "{holds}"
+    );
+    assert!(
+        !truth.reboot_requests.is_empty()
+            && truth.reboot_requests.iter().all(|request| request.needed_since.is_none())
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_is_deleted_when_another_master_ails_and_its_node_counts_as_down_until_the_limit() {
+    let bench = Bench::new(&rebooting("max: 2")).await;
+    let process = bench.start(&Memory::default());
+    let other =
+        if armed(&bench).await["spec"]["nodeName"] == "master-0" { "master-1" } else { "master-0" };
+    for unschedulable in [true, false] {
+        meddle(
+            &bench,
+            Collection::NODES.merge(other, &json!({"spec": {"unschedulable": unschedulable}})),
+        )
+        .await;
+        sleep(Duration::from_secs(1)).await;
+    }
+    assert_eq!(pods(&bench).await, [] as [Value; 0]);
+    let run = process.run().await;
+    let reboots = &run.rounds[0].reboots;
+    assert_eq!(outcomes(&run), [Outcome::NotFired, Outcome::Confirmed]);
+    assert_eq!(reboots[0].withdrawn.as_ref().unwrap(), &format!("master {other} is cordoned"));
+    assert!(reboots[1].requested.duration_since(reboots[0].requested).as_secs() >= 180);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reboot_that_may_be_the_upgrades_is_not_claimed() {
+    let bench = Bench::new(&rebooting("max: 1")).await;
+    let process = bench.start(&Memory::default());
+    let node = armed(&bench).await["spec"]["nodeName"].as_str().unwrap().to_owned();
+    for state in ["Working", "Done"] {
+        let taken = json!({"metadata": {"annotations": {"machineconfiguration.openshift.io/state": state}}});
+        meddle(&bench, Collection::NODES.merge(&node, &taken)).await;
+    }
+    bench.sim.power_cycle(&node, true);
+    let run = process.run().await;
+    assert_eq!((run.verdict(), outcomes(&run)), (Verdict::Inconclusive, vec![Outcome::NotFired]));
+    assert!(run.reason().contains("may be the upgrade's"), "{}", run.reason());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_cannot_act_is_not_fired_and_the_round_is_inconclusive() {
+    let unpullable = ("image: registry.example/missing", "the image cannot be pulled");
+    for (setting, why) in [unpullable, ("startTimeout: 1ms", "the script refused")] {
+        let body = format!("{APP}reboots: {{max: 1, delay: 1s, {setting}}}");
+        let real_times = |setup: &mut Setup| (setup.pace, setup.pod_start) = (1.0, 5.0..10.0);
+        let bench = Bench::with(&body, real_times).await;
+        let run = bench.start(&Memory::default()).run().await;
+        assert_eq!(
+            (run.verdict(), outcomes(&run)),
+            (Verdict::Inconclusive, vec![Outcome::NotFired]),
+            "{why}"
+        );
+        assert!(message(&run, CheckKind::RebootsProven).contains(why), "{}", run.reason());
+        assert!(
+            bench.sim.truth().reboots.iter().all(|reboot| reboot.cause == RebootCause::Upgrade)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_does_not_return_fails_the_drill_and_ends_all_faults() {
+    let body = rebooting("selector: node-role.kubernetes.io/worker")
+        + "rollback: {at: 50%}\nrepeat: {times: 3, stopOnFailure: false}";
+    let bench = Bench::with(&body, |setup| setup.fatal_reboot = Some(1)).await;
+    let run = bench.start(&Memory::default()).run().await;
+    assert_eq!(
+        (run.verdict(), outcomes(&run), run.rounds.len()),
+        (Verdict::Fail, vec![Outcome::NotRecovered], 1)
+    );
+    assert_eq!(bench.sim.truth().state.release.unwrap(), "4.20.1", "the rollback still goes out");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_single_node_is_refused_unless_quorum_loss_is_allowed() {
+    let bench = Bench::with(&rebooting("max: 1"), |it| {
+        it.topology = Topology { masters: 1, arbiter: false, workers: 0 }
+    })
+    .await;
+    assert!(bench.start(&Memory::default()).refusal().await.contains("allowQuorumLoss"));
+    let allowed = bench.start_with(&Memory::default(), |it| {
+        it.drill.reboots.as_mut().unwrap().allow_quorum_loss = true
+    });
+    let run = allowed.run().await;
+    assert_eq!(
+        (run.verdict(), outcomes(&run)),
+        (Verdict::Pass, vec![Outcome::Confirmed]),
+        "{}",
+        run.reason()
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_managed_cluster_is_told_to_set_a_selector_and_needs_no_nodes_without_reboots() {
+    let bench = Bench::with(&format!("{APP}reboots: {{}}"), |it| {
+        (it.flavour, it.topology.masters) = (Flavour::Managed, 0)
+    })
+    .await;
+    assert!(bench.start(&Memory::default()).refusal().await.contains("set `reboots.selector`"));
+    let bench =
+        Bench::with(APP, |setup| setup.forbidden = vec![("list".into(), "nodes".into())]).await;
+    assert_eq!(bench.start(&Memory::default()).run().await.verdict(), Verdict::Pass);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_deletes_the_pending_pod_and_the_same_command_finishes_the_drill() {
+    let (bench, folder) = (Bench::new(&rebooting("max: 2")).await, Memory::default());
+    let process = bench.start(&folder);
+    armed(&bench).await;
+    process.stop.request("SIGTERM");
+    assert_eq!(process.run().await.verdict(), Verdict::Interrupted);
+    assert_eq!((pods(&bench).await.len(), &folder.report()["verdict"]), (0, &json!("interrupted")));
+    sleep(Duration::from_secs(30)).await;
+    assert_eq!(bench.sim.truth().reboots, []);
+    let resumed = bench.start(&folder);
+    resumed.until(|run| updated(run) > 0).await;
+    assert_eq!(outcomes(&*resumed.run().await), [Outcome::NotFired, Outcome::Confirmed]);
+}

@@ -1,0 +1,291 @@
+//! The quorum guard, on dumps of real clusters and on generated ones.
+
+use std::{env, path::PathBuf};
+
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
+use upheaval::{
+    drill::{
+        objects::{ARBITER_ROLE, MASTER_ROLE},
+        quorum::{self, Ailment, Hold, Own},
+        snapshot::{Object, Snapshot, Source, Trouble},
+    },
+    input,
+};
+
+const NOW: &str = "2026-01-05T09:00:00Z";
+
+fn set(snapshot: &mut Snapshot, source: Source, objects: impl IntoIterator<Item = Value>) {
+    let objects =
+        objects.into_iter().map(|object| Object::parse(&source, object).unwrap()).collect();
+    snapshot.replace(&source, objects, "");
+}
+
+fn condition(kind: &str, value: bool) -> Value {
+    json!({"type": kind, "status": if value { "True" } else { "False" }})
+}
+
+fn etcd(members_degraded: bool, controller_degraded: bool) -> Value {
+    let conditions = [
+        condition("EtcdMembersAvailable", true),
+        condition("EtcdMembersDegraded", members_degraded),
+        condition("EtcdMembersControllerDegraded", controller_degraded),
+    ];
+    json!({"metadata": {"name": "cluster"}, "status": {"conditions": conditions}})
+}
+
+/// Every node gets a boot ID, so that the want of one is not what holds.
+fn dump(name: &str) -> Snapshot {
+    let folder =
+        PathBuf::from(env::var("UPHEAVAL_TEST_DATA").expect("UPHEAVAL_TEST_DATA is not set"));
+    let objects = input::dump::read(&[folder.join("dumps").join(name)], |_| true).unwrap().objects;
+    let of = |wanted: &'static str| {
+        objects.iter().filter(move |(kind, _)| kind == wanted).map(|(_, it)| it.clone())
+    };
+    let masters = of("Node")
+        .filter(|node| node["metadata"]["labels"].get(MASTER_ROLE).is_some())
+        .map(|mut node| {
+            node["status"]["nodeInfo"]["bootID"] = "boot".into();
+            node
+        });
+    let mut snapshot = Snapshot::default();
+    set(&mut snapshot, Source::Role(MASTER_ROLE), masters);
+    set(&mut snapshot, Source::Operators, of("ClusterOperator"));
+    set(&mut snapshot, Source::Pools, of("MachineConfigPool"));
+    snapshot
+}
+
+fn answers(snapshot: &Snapshot) -> Vec<Result<(), Hold>> {
+    let had = quorum::signals(snapshot);
+    snapshot
+        .voters()
+        .into_iter()
+        .map(|node| quorum::may_reboot(snapshot, &had, Own::default(), node))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs UPHEAVAL_TEST_DATA"]
+fn the_guard_lets_any_master_of_a_healthy_dump_go_until_etcd_objects() {
+    let mut snapshot = dump("not-upgrading");
+    assert_eq!(answers(&snapshot), [Ok(()), Ok(()), Ok(())]);
+    set(&mut snapshot, Source::Etcd, [etcd(true, false)]);
+    assert!(answers(&snapshot).iter().all(|answer| matches!(answer, Err(Hold::EtcdDegraded(_)))));
+}
+
+#[test]
+#[ignore = "needs UPHEAVAL_TEST_DATA"]
+fn the_guard_holds_every_master_of_the_unhealthy_dumps() {
+    let reasons = |snapshot| {
+        answers(&snapshot)
+            .into_iter()
+            .map(|answer| answer.unwrap_err().reason())
+            .collect::<Vec<_>>()
+    };
+    let mut degraded = dump("4.14.1-degraded");
+    set(&mut degraded, Source::Etcd, [etcd(true, false)]);
+    assert_eq!(reasons(degraded), ["etcd-degraded"; 3]);
+    assert_eq!(reasons(dump("to-multi-arch")), ["master-down"; 3]);
+    assert_eq!(reasons(dump("4.16.0-single-node")), ["nothing-to-spare"]);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Health {
+    Fine,
+    NotReady,
+    Cordoned,
+    Silent,
+    NewConfig,
+    Working,
+    Draining,
+    Rebooting,
+    EtcdPodDown,
+    Deleted,
+}
+
+#[derive(Debug, Clone, Default)]
+struct Cluster {
+    voters: Vec<Health>,
+    /// The last voter is one.
+    arbiter: bool,
+    /// Members degraded, their controller degraded.
+    etcd: Option<(bool, bool)>,
+    disruptions_allowed: Option<i64>,
+    pool_updating: bool,
+}
+
+fn node(name: &str, role: &str, health: Health) -> Value {
+    let config = |key: &str| format!("machineconfiguration.openshift.io/{key}");
+    let annotations = json!({
+        config("currentConfig"): "a",
+        config("desiredConfig"): if health == Health::NewConfig { "b" } else { "a" },
+        config("state"): if health == Health::Working { "Working" } else { "Done" },
+        config("desiredDrain"): if health == Health::Draining { "drain-b" } else { "uncordon-a" },
+        config("post-config-action"): if health == Health::Rebooting { "Rebooting" } else { "" },
+    });
+    json!({
+        "metadata": {"name": name, "labels": {role: ""}, "annotations": annotations},
+        "spec": {"unschedulable": health == Health::Cordoned},
+        "status": {"conditions": [condition("Ready", health != Health::NotReady)], "nodeInfo": {"bootID": "boot"}},
+    })
+}
+
+impl Cluster {
+    fn of(voters: &[Health]) -> Self {
+        Self { voters: voters.to_vec(), ..Self::default() }
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        snapshot.server_time = NOW.parse().ok();
+        let (mut masters, mut arbiters, mut members) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, health) in
+            self.voters.iter().copied().enumerate().filter(|(_, it)| *it != Health::Deleted)
+        {
+            let name = format!("node-{index}");
+            match self.arbiter && index + 1 == self.voters.len() {
+                true => arbiters.push(node(&name, ARBITER_ROLE, health)),
+                false => masters.push(node(&name, MASTER_ROLE, health)),
+            }
+            let status = json!({"conditions": [condition("Ready", health != Health::EtcdPodDown)]});
+            members.push(json!({"metadata": {"name": format!("etcd-{name}")}, "spec": {"nodeName": name}, "status": status}));
+            let renewed = if health == Health::Silent {
+                "2026-01-05T08:59:30Z"
+            } else {
+                "2026-01-05T08:59:51Z"
+            };
+            set(&mut snapshot, Source::Heartbeat(name), [json!({"spec": {"renewTime": renewed}})]);
+        }
+        set(&mut snapshot, Source::Role(MASTER_ROLE), masters);
+        set(&mut snapshot, Source::Role(ARBITER_ROLE), arbiters);
+        set(&mut snapshot, Source::EtcdPods, members);
+        set(
+            &mut snapshot,
+            Source::Selected("worker".into()),
+            [node("worker", "worker", Health::Fine)],
+        );
+        set(
+            &mut snapshot,
+            Source::Etcd,
+            self.etcd.map(|(members, controller)| etcd(members, controller)),
+        );
+        set(
+            &mut snapshot,
+            Source::EtcdBudget,
+            self.disruptions_allowed.map(|it| json!({"status": {"disruptionsAllowed": it}})),
+        );
+        let pool = json!({"metadata": {"name": "master"}, "status": {"conditions": [condition("Updating", self.pool_updating)]}});
+        set(&mut snapshot, Source::Pools, [pool]);
+        snapshot
+    }
+
+    /// As if the round had begun with every voter there.
+    fn ask(&self, snapshot: &Snapshot, name: &str, own: Own) -> Result<(), Hold> {
+        let had = quorum::signals(
+            &Self { voters: vec![Health::Fine; self.voters.len()], ..self.clone() }.snapshot(),
+        );
+        quorum::may_reboot(snapshot, &had, own, snapshot.node(name).ok_or(Hold::NoCandidate)?)
+    }
+
+    fn first(&self) -> Result<(), Hold> {
+        self.ask(&self.snapshot(), "node-0", Own::default())
+    }
+}
+
+#[test]
+fn each_topology_spares_what_its_quorum_can() {
+    use Health::{Fine, NotReady};
+    assert_eq!(Cluster::of(&[Fine]).first(), Err(Hold::NothingToSpare(1)));
+    assert_eq!(Cluster::of(&[Fine; 2]).first(), Err(Hold::NothingToSpare(2)));
+    assert_eq!(Cluster { arbiter: true, ..Cluster::of(&[Fine; 3]) }.first(), Ok(()));
+    let arbiter_down = Cluster { arbiter: true, ..Cluster::of(&[Fine, Fine, NotReady]) };
+    assert_eq!(arbiter_down.first(), Err(Hold::MasterDown("node-2".into(), Ailment::NotReady)));
+    assert!(Cluster::of(&[Fine, Fine, Fine, NotReady]).first().is_err());
+    assert_eq!(Cluster::of(&[Fine, Fine, Fine, Fine, NotReady]).first(), Ok(()));
+    assert!(Cluster::of(&[Fine, Fine, Fine, NotReady, NotReady]).first().is_err());
+}
+
+#[test]
+fn a_signal_that_the_cluster_had_may_not_go_missing() {
+    let cluster = Cluster {
+        etcd: Some((false, false)),
+        disruptions_allowed: Some(1),
+        ..Cluster::of(&[Health::Fine; 3])
+    };
+    assert_eq!(cluster.first(), Ok(()));
+    for source in [Source::Etcd, Source::EtcdBudget, Source::EtcdPods] {
+        let mut snapshot = cluster.snapshot();
+        set(&mut snapshot, source.clone(), []);
+        assert!(cluster.ask(&snapshot, "node-0", Own::default()).is_err(), "{source}");
+    }
+}
+
+#[test]
+fn a_master_that_etcd_has_not_missed_yet_holds_the_next_but_no_worker() {
+    let (cluster, own) =
+        (Cluster::of(&[Health::Fine; 3]), Own { just_back: Some("node-1"), ..Own::default() });
+    assert_eq!(
+        cluster.ask(&cluster.snapshot(), "node-0", own),
+        Err(Hold::EtcdCatchingUp("node-1".into()))
+    );
+    assert_eq!(cluster.ask(&cluster.snapshot(), "worker", own), Ok(()));
+}
+
+fn clusters() -> impl Strategy<Value = Cluster> {
+    use Health::*;
+    let ailing = prop::sample::select(vec![
+        NotReady,
+        Cordoned,
+        Silent,
+        NewConfig,
+        Working,
+        Draining,
+        Rebooting,
+        EtcdPodDown,
+        Deleted,
+    ]);
+    let rarely = || prop::bool::weighted(0.1);
+    let voters = prop::collection::vec(prop_oneof![5 => Just(Fine), 1 => ailing], 1..=5);
+    let budget = prop::option::of(prop_oneof![1 => Just(0), 6 => 1..3i64]);
+    (voters, any::<bool>(), prop::option::of((rarely(), rarely())), budget, rarely()).prop_map(
+        |(voters, arbiter, etcd, disruptions_allowed, pool_updating)| Cluster {
+            voters,
+            arbiter,
+            etcd,
+            disruptions_allowed,
+            pool_updating,
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..<_>::default() })]
+
+    #[test]
+    fn it_says_go_exactly_when_a_majority_stays_and_no_signal_objects(cluster in clusters()) {
+        let staying = cluster.voters.iter().skip(1).filter(|health| **health == Health::Fine).count();
+        let quiet = cluster.etcd.is_none_or(|etcd| etcd == (false, false))
+            && cluster.disruptions_allowed != Some(0)
+            && !cluster.pool_updating;
+        let safe = cluster.voters[0] == Health::Fine && 2 * staying > cluster.voters.len() && quiet;
+        prop_assert_eq!(cluster.first().is_ok(), safe, "{:?}", cluster.first());
+    }
+
+    #[test]
+    fn nothing_goes_beside_an_unfinished_reboot_or_an_unreadable_signal(cluster in clusters(), allow_quorum_loss: bool) {
+        let own = Own { allow_quorum_loss, ..Own::default() };
+        let (mut blind, trouble) = (cluster.snapshot(), Trouble { since: NOW.parse().unwrap(), denied: false, message: String::new() });
+        blind.set_trouble(&Source::EtcdBudget, trouble);
+        for name in ["node-0", "worker"] {
+            let busy = Own { unfinished: Some("node-1"), ..own };
+            prop_assert!(cluster.ask(&cluster.snapshot(), name, busy).is_err());
+            prop_assert!(cluster.ask(&blind, name, own).is_err());
+        }
+    }
+
+    #[test]
+    fn with_quorum_loss_allowed_only_the_node_itself_matters(cluster in clusters()) {
+        let answer = cluster.ask(&cluster.snapshot(), "node-0", Own { allow_quorum_loss: true, ..Own::default() });
+        prop_assert_eq!(answer.is_ok(), matches!(cluster.voters[0], Health::Fine | Health::EtcdPodDown));
+    }
+}
