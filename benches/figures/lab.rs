@@ -1,0 +1,185 @@
+//! A real control plane, and programs measured against it.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+    sync::Arc,
+    time::Instant,
+};
+
+use http::Method;
+use serde_json::Value;
+use tempfile::TempDir;
+use upheaval::{
+    cluster::{Api, Call, Collection, kubeconfig},
+    input,
+    sim::{Actor, Actors, Scenario, Setup},
+};
+
+pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_upheaval");
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");
+
+pub fn checked(output: Output) -> Result<String> {
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    match output.status.success() {
+        true => Ok(text(&output.stdout)),
+        false => {
+            Err(format!("{}: {}{}", output.status, text(&output.stdout), text(&output.stderr))
+                .into())
+        }
+    }
+}
+
+pub fn tool(name: &str) -> Result<PathBuf> {
+    Ok(Path::new(checked(Command::new(SCRIPT).args(["install", "oc"]).output()?)?.trim())
+        .join(name))
+}
+
+pub fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
+
+/// By nearest rank.
+pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples
+        .get((samples.len() * percent).div_ceil(100).saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
+}
+
+/// The objects of a dump of a real cluster, by kind.
+pub fn dump(name: &str) -> Result<Vec<(String, Value)>> {
+    let data = env::var("UPHEAVAL_TEST_DATA").map_err(|_| "set UPHEAVAL_TEST_DATA")?;
+    Ok(input::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?.objects)
+}
+
+pub struct Usage {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mebibytes: f64,
+    pub output: String,
+}
+
+pub struct Lab {
+    folder: TempDir,
+    client: kube::Client,
+    pub admin: Api,
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if let Err(error) = Command::new(SCRIPT).arg("stop").arg(self.folder.path()).output() {
+            eprintln!("the control plane may still run: {error}");
+        }
+    }
+}
+
+pub async fn client_of(kubeconfig: PathBuf) -> Result<kube::Client> {
+    Ok(kubeconfig::client(
+        kubeconfig::load(&kubeconfig::Access { kubeconfig: Some(kubeconfig), context: None })
+            .await?,
+    )?)
+}
+
+impl Lab {
+    pub async fn start() -> Result<Self> {
+        let folder = TempDir::new()?;
+        checked(Command::new(SCRIPT).arg("start").arg(folder.path()).output()?)?;
+        let client = client_of(folder.path().join("admin.kubeconfig")).await?;
+        let shared = client.clone();
+        Ok(Self { folder, client, admin: Api::new(Arc::new(move || shared.clone())) })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Stand-ins for an OpenShift cluster. At `pace` 1 they take real times.
+    pub async fn actors(&self, pace: f64) -> Actors {
+        let setup =
+            Setup { start: jiff::Timestamp::now(), pace, ..Setup::new(Scenario::Healthy, 1) };
+        Actors::start(self.client.clone(), setup, &Actor::ALL).await
+    }
+
+    /// Creates an object of a dump, and gives it its status.
+    pub async fn load(&self, mut object: Value) -> Result {
+        let metadata = object["metadata"].as_object_mut().ok_or("an object has no metadata")?;
+        metadata.retain(|key, _| matches!(key.as_str(), "name" | "labels" | "annotations"));
+        let text = |key: &str| object[key].as_str().unwrap_or_default().to_lowercase();
+        let root = if text("apiVersion") == "v1" { "api" } else { "apis" };
+        let path = format!("/{root}/{}/{}s", text("apiVersion"), text("kind"));
+        let send = |method, path, object: &Value| {
+            self.admin.call::<Value>(Call::with_body(method, path, "application/json", object))
+        };
+        let mut created = send(Method::POST, path.clone(), &object).await?;
+        if object["kind"] != "Node" {
+            created["status"] = object["status"].take();
+            if created["status"].get("observedGeneration").is_some() {
+                created["status"]["observedGeneration"] = 1.into();
+            }
+            let name = created["metadata"]["name"].as_str().unwrap_or_default();
+            send(Method::PUT, format!("{path}/{name}/status"), &created).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn load_dump(&self, name: &str) -> Result {
+        for (_, object) in dump(name)? {
+            self.load(object).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn edit_status(
+        &self,
+        collection: &Collection,
+        name: &str,
+        edit: impl FnOnce(&mut Value),
+    ) -> Result {
+        let mut object: Value = self.admin.call(collection.get(name)).await?;
+        edit(&mut object);
+        self.admin.call::<Value>(collection.replace(&format!("{name}/status"), &object)).await?;
+        Ok(())
+    }
+
+    /// Runs a program as the user `drill`. It must succeed.
+    pub async fn measure(&self, program: &Path, arguments: &[&str]) -> Result<Usage> {
+        let mut command = tokio::process::Command::new("/usr/bin/time");
+        command
+            .args(["--format=%M %U %S", "--output=usage"])
+            .arg(program)
+            .args(arguments)
+            .current_dir(&self.folder);
+        command
+            .env("KUBECONFIG", "kubeconfig")
+            .env("HOME", self.folder.path())
+            .env("OC_ENABLE_CMD_UPGRADE_STATUS", "true");
+        let started = Instant::now();
+        let output = checked(command.stdin(Stdio::null()).output().await?)?;
+        let seconds = started.elapsed().as_secs_f64();
+        let usage = fs::read_to_string(self.path("usage"))?;
+        let [kibibytes, user, system] = usage
+            .split_whitespace()
+            .filter_map(|it| it.parse::<f64>().ok())
+            .collect::<Vec<_>>()[..]
+        else {
+            return Err(format!("GNU time wrote {usage}").into());
+        };
+        Ok(Usage {
+            seconds,
+            cpu_seconds: user + system,
+            peak_mebibytes: kibibytes / 1024.0,
+            output,
+        })
+    }
+
+    /// Runs a drill that must pass.
+    pub async fn drill(&self, name: &str, body: &str) -> Result<Usage> {
+        fs::write(self.path("drill.yaml"), format!("name: {name}\nseed: 1\n{body}"))?;
+        self.measure(Path::new(BINARY), &["run", "drill.yaml", "--yes"]).await
+    }
+}
