@@ -4,12 +4,20 @@ use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde_json::json;
+use tokio::time::{sleep, timeout};
 
 use super::{Api, Collection, Error, checkpoint, control, identity, own_operator, patiently, read};
 use crate::{
     config::{Drill, Subject, WorkloadKind},
-    drill::{objects::Named, release::OWN_OPERATOR, snapshot::Source, target::MARK_ANNOTATION},
+    drill::{
+        objects::{Controller, Named},
+        release::OWN_OPERATOR,
+        snapshot::Source,
+        target::MARK_ANNOTATION,
+    },
 };
+
+const FOR_THE_CONTROLLER: Duration = Duration::from_secs(5);
 
 /// Where to look.
 #[derive(Debug, Default)]
@@ -101,6 +109,15 @@ impl Sweep<'_> {
     }
 }
 
+/// Until a Deployment's controller has seen the annotation go, it copies it to the ReplicaSet again.
+async fn observed(api: &Api, deployment: Collection) {
+    while let Ok(found) = read::all::<Controller>(api, &deployment).await
+        && found.iter().any(|it| it.status.observed_generation < it.metadata.generation)
+    {
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
 /// Faults first and the checkpoint last, so that a clean-up that is cut short can be taken up again.
 /// The lease is the caller's to hold meanwhile, and to delete.
 pub async fn sweep(api: &Api, scope: &Scope, patience: Duration) -> Outcome {
@@ -121,6 +138,11 @@ pub async fn sweep(api: &Api, scope: &Scope, patience: Duration) -> Outcome {
                     collection.describe(&object.name)
                 );
                 sweep.remove(what, collection.merge(&object.name, &unmark)).await;
+                if collection.resource == Collection::DEPLOYMENTS.resource {
+                    let _ =
+                        timeout(FOR_THE_CONTROLLER, observed(api, collection.named(&object.name)))
+                            .await;
+                }
             }
         }
     }
