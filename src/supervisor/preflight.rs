@@ -7,7 +7,7 @@ use crate::{
     cluster::{
         Api, Error, HOME, identity::Identity, patiently, permissions, read, reboot_pod, write,
     },
-    config::{Drill, Reboots},
+    config::{Drill, ProbeKind, Reboots},
     drill::{
         outage::Sample,
         reboot, rounds,
@@ -90,7 +90,8 @@ pub async fn run(
         creates_namespace: pods_homeless || missing(HOME).await?,
     };
     let permitted = permissions::check(api, &plans, &sources(&snapshot), PATIENCE).await?;
-    if permitted.problems.is_empty() {
+    let authorized = permitted.problems.is_empty();
+    if authorized {
         findings.problems.extend(
             snapshot.troubles().map(|(source, it)| format!("cannot read {source}: {}", it.message)),
         );
@@ -107,7 +108,7 @@ pub async fn run(
             }
         }
     }
-    findings.problems.extend(of_surroundings(launch).await);
+    findings.problems.extend(of_surroundings(launch, authorized).await);
     Ok(Preflight {
         findings,
         plan: rounds::plan(drill, &*target, &snapshot, seed, number),
@@ -130,8 +131,8 @@ pub async fn rehearse(
     reboot_pod::rehearse(api, &settings.namespace, node, &image, PATIENCE).await
 }
 
-/// The command, the webhooks and the probes.
-async fn of_surroundings(launch: &Launch) -> Vec<String> {
+/// The command, the webhooks and the probes. Without its permissions, the API would only look down.
+async fn of_surroundings(launch: &Launch, authorized: bool) -> Vec<String> {
     let (drill, world) = (&launch.drill, &launch.world);
     let program = drill.reboots.as_ref().and_then(|settings| settings.command.as_ref()?.first());
     let mut problems: Vec<_> =
@@ -152,11 +153,10 @@ async fn of_surroundings(launch: &Launch) -> Vec<String> {
             prober.probe.name
         ))
     };
+    let probes =
+        drill.probes.iter().filter(|it| authorized || matches!(it.kind, ProbeKind::Http(_)));
     problems.extend(
-        futures::future::join_all(drill.probes.iter().map(try_probe))
-            .await
-            .into_iter()
-            .filter_map(Result::err),
+        futures::future::join_all(probes.map(try_probe)).await.into_iter().filter_map(Result::err),
     );
     problems
 }
