@@ -1,6 +1,6 @@
 //! How a call fails, and how long to wait before the next.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -46,20 +46,24 @@ impl Error {
 
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes: Vec<_> = std::iter::successors(Some(error), |error| error.source()).collect();
-        let text = causes.last().map(ToString::to_string).unwrap_or_default();
-        let out_of_resources =
-            causes.iter().filter_map(|cause| cause.downcast_ref::<std::io::Error>()).any(|io| {
-                use rustix::io::Errno;
-                let local = [
-                    Errno::MFILE,
-                    Errno::NFILE,
-                    Errno::NOMEM,
-                    Errno::NOBUFS,
-                    Errno::ADDRNOTAVAIL,
-                    Errno::NETDOWN,
-                ];
-                Errno::from_io_error(io).is_some_and(|errno| local.contains(&errno))
-            });
+        let mut io_errors = causes.iter().filter_map(|cause| cause.downcast_ref::<io::Error>());
+        // The TLS library's words for this send the reader to its manual.
+        let text = match io_errors.clone().any(|io| io.kind() == io::ErrorKind::UnexpectedEof) {
+            true => "the connection was closed".to_owned(),
+            false => causes.last().map(ToString::to_string).unwrap_or_default(),
+        };
+        let out_of_resources = io_errors.any(|io| {
+            use rustix::io::Errno;
+            let local = [
+                Errno::MFILE,
+                Errno::NFILE,
+                Errno::NOMEM,
+                Errno::NOBUFS,
+                Errno::ADDRNOTAVAIL,
+                Errno::NETDOWN,
+            ];
+            Errno::from_io_error(io).is_some_and(|errno| local.contains(&errno))
+        });
         let no_credentials = matches!(error.downcast_ref(), Some(kube::Error::Auth(_)));
         match causes.iter().any(|cause| cause.to_string().starts_with("dns error"))
             || out_of_resources
