@@ -17,11 +17,11 @@ pub struct Collection {
     /// Narrows a list to one object.
     pub name: Option<String>,
     labels: Option<String>,
-    node: Option<String>,
+    fields: Option<String>,
 }
 
 const fn everywhere(group: &'static str, resource: &'static str) -> Collection {
-    Collection { group, resource, namespace: None, name: None, labels: None, node: None }
+    Collection { group, resource, namespace: None, name: None, labels: None, fields: None }
 }
 
 impl Collection {
@@ -52,7 +52,7 @@ impl Collection {
     }
 
     pub fn on_node(self, node: &str) -> Self {
-        Self { node: Some(node.to_owned()), ..self }
+        Self { fields: Some(format!("spec.nodeName={node}")), ..self }
     }
 
     pub fn ours(self) -> Self {
@@ -61,7 +61,7 @@ impl Collection {
 
     /// As far as RBAC tells collections apart.
     pub fn unfiltered(self) -> Self {
-        Self { labels: None, node: None, ..self }
+        Self { labels: None, fields: None, ..self }
     }
 
     pub fn of(source: &Source) -> Self {
@@ -85,6 +85,10 @@ impl Collection {
             Source::Control => Self::CONFIG_MAPS.within(HOME).named(control::NAME),
             Source::Checkpoint => Self::CONFIG_MAPS.within(HOME).named(checkpoint::NAME),
             Source::Workload(id) => Self::of_kind(id.kind).within(&id.namespace).named(&id.name),
+            Source::FailedCreates(namespace) => Self {
+                fields: Some("reason=FailedCreate".to_owned()),
+                ..Self::EVENTS.within(namespace)
+            },
             Source::Pods(id, selector) => Self::PODS.within(&id.namespace).labelled(selector),
         }
     }
@@ -119,10 +123,7 @@ impl Collection {
     /// A list or a watch, by `parameters`.
     pub fn select(&self, parameters: &[(&str, &str)]) -> Call {
         let name = self.name.iter().map(|name| format!("metadata.name={name}"));
-        let fields = name
-            .chain(self.node.iter().map(|node| format!("spec.nodeName={node}")))
-            .collect::<Vec<_>>()
-            .join(",");
+        let fields = name.chain(self.fields.clone()).collect::<Vec<_>>().join(",");
         let selectors = [
             ("fieldSelector", fields.as_str()),
             ("labelSelector", self.labels.as_deref().unwrap_or_default()),

@@ -36,6 +36,8 @@ pub enum Source {
     Workload(WorkloadId),
     /// The pods that match this workload's selector.
     Pods(WorkloadId, String),
+    /// The Events about pods that could not be made in this namespace.
+    FailedCreates(String),
 }
 
 pub const VOTER_ROLES: [Source; 3] =
@@ -75,6 +77,7 @@ impl fmt::Display for Source {
             Self::Control => f.write_str("the pause and abort switches"),
             Self::Checkpoint => f.write_str("the drill's checkpoint"),
             Self::Workload(id) => id.fmt(f),
+            Self::FailedCreates(namespace) => write!(f, "the Events in {namespace}"),
             Self::Pods(id, _) => write!(f, "the pods of {id}"),
         }
     }
@@ -123,6 +126,7 @@ objects! {
     Pod from Source::EtcdPods | Source::RebootPods(_) | Source::Pods(..),
     ConfigMap from Source::Control | Source::Checkpoint,
     Controller from Source::Workload(_),
+    FailedCreate from Source::FailedCreates(_),
 }
 
 #[derive(Debug, Clone, Default)]

@@ -14,6 +14,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, delete]
+  # Only there do StatefulSets and DaemonSets say why they cannot make a pod.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
 ---
 # One of these for each namespace that the drill names.
 apiVersion: rbac.authorization.k8s.io/v1

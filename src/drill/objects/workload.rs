@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Conditions, Meta, PodSpec, nullable};
+use super::{Conditions, Meta, PodSpec, message, nullable};
 
 /// A Deployment, a StatefulSet or a DaemonSet.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -53,6 +53,7 @@ pub struct RollingUpdate {
 #[serde(default, rename_all = "camelCase")]
 pub struct ControllerStatus {
     pub observed_generation: i64,
+    #[serde(alias = "currentNumberScheduled")]
     pub replicas: u32,
     pub ready_replicas: u32,
     #[serde(alias = "updatedNumberScheduled")]
@@ -96,6 +97,16 @@ impl Selector {
         );
         labels.chain(expressions).collect::<Vec<_>>().join(",")
     }
+}
+
+/// An Event in which a controller says why it could not make a pod.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FailedCreate {
+    pub metadata: Meta,
+    pub involved_object: Meta,
+    #[serde(deserialize_with = "message")]
+    pub message: String,
 }
 
 #[derive(Default, Deserialize)]

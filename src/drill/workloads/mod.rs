@@ -15,7 +15,7 @@ use super::{
     target::{Findings, Reading, Standing, Target, Write},
     text::some_of,
 };
-use crate::config::{Workload, WorkloadId};
+use crate::config::{Workload, WorkloadId, WorkloadKind};
 
 type Images = BTreeMap<String, String>;
 
@@ -144,7 +144,10 @@ impl Target for Workloads {
         let sources = self.entries.iter().flat_map(|Workload { id, .. }| {
             let pods =
                 controller(known, id).map(|it| Source::Pods(id.clone(), it.spec.selector.query()));
-            [Source::Workload(id.clone())].into_iter().chain(pods)
+            // A Deployment says in a condition why it cannot make pods. The others only post Events.
+            let events = (id.kind != WorkloadKind::Deployment)
+                .then(|| Source::FailedCreates(id.namespace.clone()));
+            [Source::Workload(id.clone())].into_iter().chain(pods).chain(events)
         });
         sources.collect()
     }

@@ -4,7 +4,7 @@ use super::{Images, controller, images_of};
 use crate::{
     config::{Workload, WorkloadId, WorkloadKind},
     drill::{
-        objects::{Condition, Controller, Pod},
+        objects::{Condition, Controller, FailedCreate, Pod, ordinal},
         snapshot::{Snapshot, Source},
         state::{Component, Direction, Lag, Mark, Plan, PodMix},
         target::Write,
@@ -62,6 +62,19 @@ pub fn running_pods<'a>(
     })
 }
 
+/// The controller's last word on why it is short of pods, while it is.
+fn failed_create<'a>(
+    snapshot: &'a Snapshot,
+    id: &WorkloadId,
+    controller: &Controller,
+) -> Option<&'a FailedCreate> {
+    snapshot
+        .all::<FailedCreate>(&Source::FailedCreates(id.namespace.clone()))
+        .filter(|event| event.involved_object.uid == controller.metadata.uid)
+        .max_by_key(|event| ordinal(&event.metadata.resource_version))
+        .filter(|_| controller.status.replicas < desired(id.kind, controller))
+}
+
 struct Group<'a> {
     pod: &'a Pod,
     count: u32,
@@ -80,6 +93,7 @@ pub struct Rollout<'a> {
     /// This round's latest request to it.
     mark: Option<Mark>,
     groups: Vec<Group<'a>>,
+    failed_create: Option<&'a FailedCreate>,
 }
 
 impl<'a> Rollout<'a> {
@@ -117,6 +131,7 @@ impl<'a> Rollout<'a> {
             original,
             mark,
             groups,
+            failed_create: failed_create(snapshot, &entry.id, controller),
         })
     }
 
@@ -207,7 +222,8 @@ impl<'a> Rollout<'a> {
                 if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
             Some(format!("pod {name}{others}: {reason}: {message}"))
         });
-        refused.into_iter().chain(stuck).collect()
+        let told = self.failed_create.map(|event| format!("FailedCreate: {}", event.message));
+        refused.into_iter().chain(told).chain(stuck).collect()
     }
 
     /// A StatefulSet waits for ever for a broken pod, even of the revision that it is leaving.

@@ -83,7 +83,8 @@ impl Selection {
         let fields = parse(&call.query.field_selector)?;
         for Term { subject, .. } in &fields {
             let known = matches!(subject.as_str(), "metadata.name" | "metadata.namespace")
-                || kind == Kind::Pod && subject == "spec.nodeName";
+                || kind == Kind::Pod && subject == "spec.nodeName"
+                || kind == Kind::Event && subject == "reason";
             if !known {
                 return Err(Refusal::new(400, format!("field label not supported: {subject}")));
             }
@@ -99,6 +100,7 @@ impl Selection {
         let field = |name: &str| match name {
             "metadata.name" => &object.key.1,
             "metadata.namespace" => &object.key.0,
+            "reason" => &object.reason,
             _ => &object.node,
         };
         (self.namespace.is_empty() || self.namespace == object.key.0)

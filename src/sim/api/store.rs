@@ -29,6 +29,7 @@ pub struct Snapshot {
     pub key: Key,
     pub labels: Value,
     pub node: String,
+    pub reason: String,
     pub json: Bytes,
     /// Where `json` goes on after `apiVersion` and `kind`.
     fields_at: usize,
@@ -42,6 +43,7 @@ impl Snapshot {
             key: object.key(),
             labels: object["metadata"]["labels"].clone(),
             node: object["spec"]["nodeName"].text().into(),
+            reason: object["reason"].text().into(),
             json: [head.as_bytes(), fields.get(1..).unwrap_or_default()].concat().into(),
             fields_at: head.len(),
         }
