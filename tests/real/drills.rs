@@ -45,11 +45,13 @@ fn a_drill_reboots_masters_rolls_back_at_half_and_leaves_only_its_reports() {
 
     let (reported, real) = (items(&round["reboots"]), cluster.actors().reboots());
     assert_eq!((reported.len(), real.len()), (2, 2));
+    assert!(!each(items(&round["holds"]), "/reason").contains(&"unreadable"), "{}", round["holds"]);
     assert!(real[0].node != real[1].node && real[0].graceful != real[1].graceful);
     for (reported, real) in reported.iter().zip(real) {
         let mode = if real.graceful { "graceful" } else { "force" };
         assert_eq!(
-            ["node", "mode", "outcome", "bootIdBefore", "bootIdAfter"].map(|it| text(&reported[it])),
+            ["node", "mode", "outcome", "bootIdBefore", "bootIdAfter"]
+                .map(|it| text(&reported[it])),
             [&real.node, mode, "confirmed", &real.boot_id_before, &real.boot_id_after.unwrap()]
         );
     }

@@ -4,6 +4,12 @@
 
 #[path = "../common/api_checks.rs"]
 mod api_checks;
+mod daemon;
 mod drills;
 mod kubeconfig;
 mod lab;
+mod preflight;
+mod probes;
+mod rbac;
+mod survival;
+mod workloads;

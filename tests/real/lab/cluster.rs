@@ -6,7 +6,7 @@ use std::{
     io::{Read, Seek, SeekFrom},
     path::PathBuf,
     process::Command,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
 };
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -46,7 +46,7 @@ const WORKLOAD_KINDS: [(&str, &str); 6] = [
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/upheaval/leases";
 
 pub struct Cluster {
-    actors: Option<Arc<Actors>>,
+    actors: Option<Actors>,
     pub gate: Gate,
     pub client: kube::Client,
     pub folder: TempDir,
@@ -123,14 +123,15 @@ impl Cluster {
         let mut setup = Setup::new(Scenario::Healthy, 1);
         (setup.start, setup.pace) = (jiff::Timestamp::now(), 0.001);
         change(&mut setup);
-        let start = async { Actors::start(self.gate.before(self.client.clone()), setup, cast).await };
+        let start =
+            async { Actors::start(self.gate.before(self.client.clone()), setup, cast).await };
         let actors = block_on(start);
         assert_eq!(actors.complaints(), [""; 0]);
-        self.actors = Some(Arc::new(actors));
+        self.actors = Some(actors);
         self
     }
 
-    pub fn actors(&self) -> &Arc<Actors> {
+    pub fn actors(&self) -> &Actors {
         self.actors.as_ref().unwrap()
     }
 
@@ -166,7 +167,9 @@ impl Cluster {
     pub fn kubectl(&self, words: &str) -> String {
         let mut kubectl = Command::new(self.server.dir.join("bin/kubectl"));
         kubectl.env_clear().env("KUBECONFIG", self.server.dir.join("admin.kubeconfig"));
-        succeed(kubectl.env("HOME", &self.server.dir).current_dir(&self.folder).args(words.split(' ')))
+        succeed(
+            kubectl.env("HOME", &self.server.dir).current_dir(&self.folder).args(words.split(' ')),
+        )
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -221,6 +224,15 @@ impl Cluster {
         left.extend(custom.chain(workloads).flat_map(|path| self.list(&path)).filter(marked));
         assert_eq!(each(&left, "/metadata/name"), [""; 0], "left behind");
         assert_eq!(self.actors().complaints(), [""; 0]);
+    }
+
+    /// It is in no output, no file of the run and no request to the cluster.
+    #[track_caller]
+    pub fn assert_keeps_secret(&self, said: &str, secret: &str) {
+        let files = succeed(Command::new("grep").args(["-r", "", "out"]).current_dir(&self.folder));
+        for place in [said, &files, &Value::from(self.audit()).to_string()] {
+            assert_eq!(place.lines().find(|line| line.contains(secret)), None);
+        }
     }
 
     /// The cluster is back where it began, by exactly one upgrade and one rollback.

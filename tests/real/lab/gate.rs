@@ -74,6 +74,7 @@ impl Gate {
 /// Where an upgrade can be held, by the share of the operators that are then updated.
 pub const AT_0_PERCENT: &str = "/clusteroperators/config-operator/";
 pub const AT_24_PERCENT: &str = "/clusteroperators/baremetal/";
+pub const AT_27_PERCENT: &str = "/clusteroperators/authentication/";
 pub const AT_91_PERCENT: &str = "/clusteroperators/dns/";
 /// Keeps the version operator from answering.
 pub const VERSION: &str = "/clusterversions/";

@@ -1,10 +1,14 @@
 //! What the tests are made of. They steer by state: where the world must wait for a test, the test
 //! holds it at the gate.
 
+mod account;
 mod cluster;
 mod control_plane;
 mod gate;
 mod process;
+mod relay;
+mod site;
+mod workload;
 
 use std::{
     sync::LazyLock,
@@ -15,7 +19,9 @@ use std::{
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle};
 
-pub use self::{cluster::*, control_plane::*, gate::*, process::*};
+pub use self::{
+    account::*, cluster::*, control_plane::*, gate::*, process::*, relay::*, site::*, workload::*,
+};
 
 /// Far longer than anything takes on a busy machine. Only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(150);
