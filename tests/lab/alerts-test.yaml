@@ -17,11 +17,11 @@ tests:
       - {<<: *failed, eval_time: 185m, exp_samples: [{labels: "{}", value: 0}]}
       - {<<: *failed, eval_time: 205m}
 
-  - name: having no leader alerts only while the run is unfinished
+  - name: standbys alert until one of them leads
     interval: 1m
     input_series:
-      - {series: 'upheaval_leader{namespace="upheaval"}', values: 0x60}
-      - {series: 'upheaval_phase{namespace="upheaval", phase="finished"}', values: 0x30 1x30}
+      - {series: 'upheaval_leader{namespace="upheaval", pod="a"}', values: 0x60}
+      - {series: 'upheaval_leader{namespace="upheaval", pod="b"}', values: 0x30 1x30}
     promql_expr_test:
       - &leaderless
         expr: count(ALERTS{alertname="UpheavalNoLeader", alertstate="firing"}) or vector(0)

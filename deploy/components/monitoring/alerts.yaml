@@ -22,9 +22,7 @@ spec:
           annotations:
             summary: A node that the drill rebooted did not come back.
         - alert: UpheavalNoLeader
-          expr: |
-            max by (namespace) (upheaval_leader) == 0
-              unless max by (namespace) (upheaval_phase{phase="finished"}) == 1
+          expr: max by (namespace) (upheaval_leader) == 0
           for: 15m
           labels: {severity: warning}
           annotations:
