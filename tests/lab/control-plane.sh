@@ -110,12 +110,21 @@ load_crds() {
     await kube-apiserver admin wait --for condition=Established --timeout 5s crd --all
 }
 
+ready_or_gone() {
+    gone "$dir/kube-apiserver" || admin get --request-timeout 20s --raw /readyz >/dev/null 2>&1
+}
+
 start_apiserver() {
     local flags
     gone "$dir/kube-apiserver" || die "the API server in $dir is already running"
     mapfile -t flags <"$dir/kube-apiserver.flags"
-    spawn "$dir/kube-apiserver" "$dir/bin/kube-apiserver" "${flags[@]}"
-    await kube-apiserver admin get --request-timeout 5s --raw /readyz
+    # It exits if its first writes are slow, as on a busy machine, and gets further each time.
+    for _ in 1 2 3 4 5; do
+        spawn "$dir/kube-apiserver" "$dir/bin/kube-apiserver" "${flags[@]}"
+        poll=0.5 within 600 ready_or_gone || true
+        gone "$dir/kube-apiserver" || break
+    done
+    await kube-apiserver admin get --request-timeout 20s --raw /readyz
     await kube-apiserver admin get --request-timeout 5s --raw /api/v1/namespaces/default
 }
 
@@ -183,6 +192,7 @@ start() {
         service-account-issuer=https://kubernetes.default.svc \
         "service-account-key-file=$dir/pki/service-accounts.key" \
         "service-account-signing-key-file=$dir/pki/service-accounts.key" \
+        etcd-count-metric-poll-period=0 etcd-readycheck-timeout=15s etcd-healthcheck-timeout=15s \
         allow-privileged "disable-admission-plugins=$plugins_off" \
         "audit-policy-file=$dir/audit-policy.yaml" "audit-log-path=$dir/audit.log" \
         audit-log-maxsize=10000
