@@ -26,7 +26,11 @@ fn cut(relay: &Relay, drill: &mut Process, seconds: f64) -> [f64; 2] {
     sleep(Duration::from_secs_f64(seconds));
     relay.set(Mode::Open);
     let length = began.elapsed().as_secs_f64();
-    let over = |it: &Process| it.entries("outageEnded").len() == it.entries("outageBegan").len();
+    let over = |it: &Process| {
+        let seen = it.entries("outageBegan").len();
+        let missed = began.elapsed().as_secs_f64() > length + 5.0;
+        (seen >= earlier + 2 || missed) && it.entries("outageEnded").len() == seen
+    };
     drill.until("the outages are over", over);
     API_PROBES.map(|probe| {
         let times = |event, field: &'static str| {

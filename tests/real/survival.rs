@@ -109,13 +109,14 @@ fn a_drill_outlives_its_api_server_in_each_direction() {
         cluster.server.control("kill-apiserver");
         drill.records(outages + 2, "outageBegan");
         // The actors go on the moment that it is back, whether or not the drill has noticed.
-        cluster.gate.hold(&[AT_91_PERCENT]);
+        cluster.gate.hold(&[AT_91_PERCENT, AT_0_PERCENT]);
         cluster.server.control("start-apiserver");
     };
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, ONE_REBOOT]);
     cluster.gate.hold(&[AT_24_PERCENT, NODES]);
     let mut drill = cluster.start(RUN);
     drill.until("the node reboots", |_| !cluster.actors().reboots().is_empty());
+    drill.until("it is at 24%", |it| it.entries("progress").iter().any(|it| it["updated"] == 8));
     restart_server(&mut drill);
     drill.records(2, "accepted");
     restart_server(&mut drill);

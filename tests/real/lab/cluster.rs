@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     io::{Read, Seek, SeekFrom},
+    net::TcpStream,
     path::PathBuf,
     process::Command,
     sync::{LazyLock, Mutex, MutexGuard, PoisonError},
@@ -80,7 +81,8 @@ impl Cluster {
 
     fn take(shared: &'static Mutex<ControlPlane>, openshift: bool) -> Self {
         let server = shared.lock().unwrap_or_else(PoisonError::into_inner);
-        if !server.dir.join("kube-apiserver.pid").exists() {
+        // An earlier test may have failed while it was down.
+        if TcpStream::connect(server.read("url").replace("https://", "")).is_err() {
             server.control("start-apiserver");
         }
         let file = Kubeconfig::read_from(server.dir.join("admin.kubeconfig")).unwrap();
