@@ -43,7 +43,7 @@ fn cut(relay: &Relay, drill: &mut Process, seconds: f64) -> [f64; 2] {
 }
 
 /// A busy machine keeps requests in flight for longer, and a cut fails those too. So each length has
-/// several tries, and must be measured well twice in a row.
+/// several tries, and must be measured well twice in a row. That takes about half a core.
 #[test]
 #[ignore = "needs a control plane"]
 fn cuts_during_a_reboot_are_measured_to_a_quarter_of_a_second() {

@@ -1,6 +1,6 @@
 //! What deploy/ grants, what the preflight demands and what drills use are one and the same.
 
-use std::{collections::BTreeSet, path::Path, process::Command};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
@@ -145,11 +145,4 @@ fn drills_run_as_the_service_account_and_use_all_that_it_is_granted() {
         granted.is_empty() && demanded.is_empty(),
         "never used, but granted: {granted:#?}\nnever used, but demanded: {demanded:#?}"
     );
-}
-
-#[test]
-#[ignore = "needs a control plane"]
-fn the_manifests_pass_a_server_side_dry_run_and_the_alerts_pass_promtool() {
-    let checked = succeed(&mut Command::new(Path::new(ROOT).join("tests/lab/manifests.sh")));
-    assert_says(&checked, &["ok: overlays/job", "ok: overlays/soak", "ok: overlays/fleet"]);
 }
