@@ -13,6 +13,8 @@ use crate::config::RebootMode;
 
 /// Of each stream. The rest is read and dropped, so that the program never blocks on a full pipe.
 const OUTPUT_KEPT: u64 = 8 << 10;
+/// Between SIGTERM and SIGKILL. A signal to the drill itself cuts it shorter.
+const GRACE: Duration = Duration::from_secs(5);
 /// How long output is awaited from children that outlive the program.
 const LINGER: Duration = Duration::from_millis(200);
 
@@ -25,12 +27,18 @@ pub struct Ended {
 /// Ends whatever the program started, however its future ends.
 struct Group(Option<Pid>);
 
-impl Drop for Group {
-    fn drop(&mut self) {
+impl Group {
+    fn signal(&self, signal: Signal) {
         if let Some(group) = self.0 {
             // It fails only when nothing of the group is left.
-            let _ = kill_process_group(group, Signal::KILL);
+            let _ = kill_process_group(group, signal);
         }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
     }
 }
 
@@ -93,6 +101,8 @@ pub async fn run(
             },
             never = async { reading.as_mut().await; std::future::pending::<String>().await } => never,
         };
+        group.signal(Signal::TERM);
+        let _ = timeout(GRACE, child.wait()).await;
         drop(group);
         let _ = timeout(LINGER, reading).await;
         status
@@ -135,16 +145,19 @@ mod tests {
 
     #[tokio::test]
     async fn the_time_limit_and_cancellation_end_the_whole_group_and_keep_the_output() {
-        let (script, second) = (shell("sleep 60 & echo $!; wait"), Duration::from_secs(1));
+        let (script, second) = (
+            shell(
+                "trap 'echo tidied >&2; exit' TERM; (trap '' TERM; exec sleep 60) & echo $!; wait",
+            ),
+            Duration::from_secs(1),
+        );
         let limited = run(&script, second, pending()).await.unwrap();
         let cancelled = run(&script, 60 * second, tokio::time::sleep(second)).await.unwrap();
         assert_eq!(limited.status, "ended at its time limit of 1s");
         assert_eq!(cancelled.status, "ended on cancellation");
         for ended in [limited, cancelled] {
-            assert!(
-                ended.output.trim().parse::<u32>().is_ok() && is_gone(&ended.output).await,
-                "{ended:?}"
-            );
+            let (child, rest) = ended.output.split_once('\n').unwrap();
+            assert!(rest == "tidied\n" && is_gone(child).await, "{ended:?}");
         }
     }
 

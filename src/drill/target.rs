@@ -92,6 +92,8 @@ pub struct Reading {
     pub pod_mixes: BTreeMap<String, PodMix>,
     /// The next write of a leg that takes several.
     pub follow_up: Option<Write>,
+    /// A write that a rollback still owes, whether or not its turn has come.
+    pub remainder: Option<Write>,
 }
 
 #[derive(Debug, Clone)]

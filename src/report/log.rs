@@ -72,6 +72,7 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
         Event::RebootCalledOff { reason } => {
             warn(format!("the reboot was not sent after all: {reason}"))
         }
+        Event::GaveUp { .. } => warn(run.reason()),
         Event::Notice { message } => warn(message),
         Event::Paused { paused: true } => warn("paused: no new reboot or round will start"),
         Event::Paused { paused: false } => info("no longer paused"),

@@ -61,7 +61,16 @@ fn rollback(drill: &Drill, first: &Plan) -> String {
         (drill.upgrade.on_failure == OnFailure::Rollback).then(|| "on a failure".to_owned());
     match [planned, on_budget, on_failure].into_iter().flatten().collect::<Vec<_>>() {
         occasions if occasions.is_empty() => "none".to_owned(),
-        occasions => format!("to {}, {}", first.from.label(), occasions.join(", or ")),
+        occasions => {
+            let forced = matches!(drill.upgrade.subject, Subject::Releases(_))
+                && rollback.is_none_or(|it| it.force);
+            format!(
+                "to {}, {}{}",
+                first.from.label(),
+                occasions.join(", or "),
+                if forced { "; forced" } else { "" }
+            )
+        }
     }
 }
 

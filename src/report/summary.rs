@@ -81,9 +81,12 @@ pub fn stuck(observed: Observed) -> Vec<String> {
     // Those that only wait their turn say nothing, and would bury those that do.
     let (loud, quiet): (Vec<_>, Vec<_>) = lagging.partition(|(last, _)| !last.message.is_empty());
     let describe = |(last, history): (&Component, &[Since<Component>])| {
-        let unchanged = history.iter().rev().take_while(|it| it.value.lag == last.lag).last();
+        let spell = Spell::ALL.iter().rfind(|spell| spell.holds(last));
+        let same =
+            |state: &Component| spell.map_or(state.lag == last.lag, |spell| spell.holds(state));
+        let unchanged = history.iter().rev().take_while(|it| same(&it.value)).last();
         let since = last.since.or(unchanged.map(|it| it.at)).unwrap_or(round.started);
-        let state = match (Spell::ALL.iter().rfind(|spell| spell.holds(last)), &last.lag) {
+        let state = match (spell, &last.lag) {
             (Some(spell), _) => format!("has been {}", spell.name()),
             (None, lag) => lag.as_ref().map(ToString::to_string).unwrap_or_default(),
         };

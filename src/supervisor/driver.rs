@@ -30,11 +30,19 @@ pub struct Driver<'a> {
     backoff: Backoff,
     /// What a failed write was aimed at. The write may have landed, so it is read before the next.
     unsure_of: Option<Source>,
+    /// The last step read every source.
+    just_verified: bool,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(session: &'a Session) -> Self {
-        Self { session, blocked: None, backoff: Backoff::default(), unsure_of: None }
+        Self {
+            session,
+            blocked: None,
+            backoff: Backoff::default(),
+            unsure_of: None,
+            just_verified: false,
+        }
     }
 
     /// Returns once the journal says that the run has ended.
@@ -47,6 +55,7 @@ impl<'a> Driver<'a> {
             {
                 self.blocked = None;
             }
+            self.just_verified = false;
             match step {
                 Step::Record(events) => {
                     let round_ends = events.contains(&Event::RoundEnded);
@@ -60,7 +69,7 @@ impl<'a> Driver<'a> {
                     () = changed => {}
                     () = session.launch.clock.sleep_until(until) => {}
                 },
-                Step::Verify => session.verify().await,
+                Step::Verify => self.just_verified = session.verify().await,
                 Step::Audit => session.record([Event::Checked(self.audit().await)]),
                 Step::Begin(_) if !session.read(|state| state.is_persisted()) => {
                     if let Err(why) = session.persist().await {
@@ -132,10 +141,7 @@ impl<'a> Driver<'a> {
         problems.extend(deadline::worst_trouble(snapshot).map(deadline::describe));
         problems.extend(state.journal.trouble().map(str::to_owned));
         if problems.is_empty() {
-            return match snapshot
-                .verified_at
-                .is_some_and(|verified| now < after(verified, Duration::from_secs(10)))
-            {
+            return match self.just_verified {
                 true => Step::Record(vec![Event::RoundStarted(Box::new(rounds::plan(
                     drill,
                     target,

@@ -11,13 +11,20 @@ use crate::{
         checkpoint::{self, Checkpoint},
         lease,
     },
-    drill::{objects::Lease, state::checkpoint_entries},
+    drill::{
+        objects::Lease,
+        state::{Event, checkpoint_entries},
+        time::between,
+    },
     journal,
 };
 
 /// Lets a burst of entries, and a rollback request, go first.
 const GATHER: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(2);
+
+const PULSE: Duration = Duration::from_secs(2);
+const SUSPENSION: Duration = Duration::from_secs(5);
 
 pub struct Tenure {
     pub trusted_until: Instant,
@@ -187,6 +194,18 @@ pub async fn renew(session: Arc<Session>, lease: Lease) {
                     session.read(|state| state.tenure.refused = Some(Instant::now()));
                 }
             }
+        }
+    }
+}
+
+/// A process that was suspended saw as little as one that was dead, and knows as little of its lease.
+pub async fn notice_suspension(session: Arc<Session>) {
+    loop {
+        let before = session.now();
+        sleep(PULSE).await;
+        if between(before, session.now()) > PULSE + SUSPENSION {
+            session.read(|state| state.tenure.trusted_until = Instant::now());
+            session.record([Event::Resumed { unobserved_since: before, from_checkpoint: false }]);
         }
     }
 }

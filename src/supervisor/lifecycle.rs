@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    Launch, Refusal, Shown,
+    Launch, Shown,
     admission::Seat,
     announce::Outbox,
     driver::Driver,
@@ -52,7 +52,7 @@ struct Tasks {
     messengers: JoinSet<()>,
 }
 
-pub async fn run(launch: Launch, api: Api, seat: Seat) -> Result<Run, Refusal> {
+pub async fn run(launch: Launch, api: Api, seat: Seat) -> Run {
     let mut tasks = Tasks::default();
     let session = open(launch, api, seat, &mut tasks);
     let stop = &session.launch.stop;
@@ -69,20 +69,19 @@ pub async fn run(launch: Launch, api: Api, seat: Seat) -> Result<Run, Refusal> {
             () = stop.requested() => {}
             () = finish(&session, &mut tasks) => {}
         },
-        Some(Err(why)) => {
-            return Err(Refusal::because(format!(
-                "{why}; the run is unfinished, and the same command resumes it"
-            )));
-        }
+        Some(Err(why)) => leave(&session, tasks, Event::GaveUp { why }).await,
         None if session.superseded.is_cancelled() => {
             drop(tasks);
             let by = session.read(|state| state.tenure.rival.clone());
             session.record([Event::Superseded { by }]);
             write_files(&session);
         }
-        None => interrupt(&session, tasks).await,
+        None => {
+            let signal = stop.signal().unwrap_or_default().to_owned();
+            leave(&session, tasks, Event::Interrupted { signal }).await
+        }
     }
-    Ok(session.read(|state| state.journal.run().clone()))
+    session.read(|state| state.journal.run().clone())
 }
 
 fn open(launch: Launch, api: Api, seat: Seat, tasks: &mut Tasks) -> Arc<Session> {
@@ -128,10 +127,10 @@ async fn drill(session: &Arc<Session>, tasks: &mut Tasks) -> Result<(), String> 
     if session.read(|state| state.journal.run().ended.is_some()) {
         return Ok(());
     }
-    let probers: Vec<_> =
-        drill.probes.iter().map(|probe| Prober::new(launch, probe)).collect::<Result<_, _>>()?;
+    tasks.observers.spawn(keeper::notice_suspension(session.clone()));
     // First, since an outage can hold up the watches, and the time since the resume counts as observed.
-    for prober in probers {
+    for probe in &drill.probes {
+        let prober = Prober::new(launch, probe).unwrap_or_else(|why| Prober::unusable(probe, why));
         tasks.observers.spawn(prober.run(session.clone()));
     }
     session.start_watching(&mut tasks.observers).await?;
@@ -231,12 +230,13 @@ async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
     }
 }
 
-async fn interrupt(session: &Session, mut tasks: Tasks) {
+/// Disarms, and leaves the run for the same command to resume.
+async fn leave(session: &Session, mut tasks: Tasks, farewell: Event) {
     let (api, launch) = (&session.api, &session.launch);
-    // The reboot loop's token is already cancelled. A pod that it is creating must exist before it is deleted.
+    // A pod that the reboot loop is creating must exist before it is deleted.
+    launch.stop.token.cancel();
     let _ = timeout(FOR_A_CALL_IN_FLIGHT, tasks.reboots.join_next()).await;
     drop(tasks);
-    let signal = launch.stop.signal().unwrap_or_default().to_owned();
     let armed =
         session.read(|state| state.journal.run().current()?.reboot_in_flight()?.intent.pod.clone());
     if let Some((settings, pod)) = launch.drill.reboots.as_ref().zip(armed) {
@@ -247,13 +247,13 @@ async fn interrupt(session: &Session, mut tasks: Tasks) {
         .await
         {
             Ok(Ok(())) => session
-                .record([Event::RebootWithdrawn { reason: format!("the drill got {signal}") }]),
+                .record([Event::RebootWithdrawn { reason: "the process is stopping".to_owned() }]),
             _ => tracing::warn!(
                 "pod {pod} could not be deleted; it can do nothing once its `startTimeout` is over"
             ),
         }
     }
-    session.record([Event::Interrupted { signal }]);
+    session.record([farewell]);
     write_files(session);
     // Without this a successor waits for the lease to expire, which is all the harm.
     let _ = timeout(TO_HAND_OVER, async {

@@ -168,7 +168,7 @@ pub async fn run(launch: Launch) -> Result<Outcome, Refusal> {
             output::write_or_warn(&*launch.disk, output::reports(journal.run()));
             journal.run().clone()
         }
-        Admission::Holder(seat) => lifecycle::run(launch, api, *seat).await?,
+        Admission::Holder(seat) => lifecycle::run(launch, api, *seat).await,
     };
     let run = Arc::new(run);
     view.show(Shown::Over(run.clone()));

@@ -112,14 +112,16 @@ impl Session {
     }
 
     /// Reads every source, so that a time limit can be judged. After a failure it pauses.
-    pub async fn verify(&self) {
+    pub async fn verify(&self) -> bool {
         let (began, sources) = (self.now(), self.read(|state| self.sources(&state.snapshot)));
-        match self.reread(sources).await {
-            Ok(()) => self.update(|state| {
+        let verified = self.reread(sources).await.is_ok();
+        match verified {
+            true => self.update(|state| {
                 state.snapshot.verified_at = state.snapshot.verified_at.max(Some(began))
             }),
-            Err(_) => tokio::time::sleep(PATIENCE).await,
+            false => tokio::time::sleep(PATIENCE).await,
         }
+        verified
     }
 
     /// A snapshot of just these sources, read just now. What it shows is journalled as well.

@@ -2,12 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use futures::{StreamExt, stream::FuturesOrdered};
+use futures::{StreamExt, future::BoxFuture, stream::FuturesOrdered};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Launch, session::Session};
 use crate::{
-    cluster::{Api, Call, Collection, Error},
+    cluster::{Api, Call, Collection, Connect, Error},
     config::{Probe, ProbeKind},
     drill::{
         outage::{self, Sample},
@@ -29,7 +29,20 @@ pub struct Prober {
     call: Call,
 }
 
+struct Unusable(String);
+
+impl Connect for Unusable {
+    fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>> {
+        Box::pin(async { Err(self.0.clone()) })
+    }
+}
+
 impl Prober {
+    /// For a run resumed where the probe's token or CA is missing. That must not keep a rollback back.
+    pub fn unusable(probe: &Probe, why: String) -> Self {
+        Self { probe: probe.clone(), api: Api::new(Arc::new(Unusable(why))), call: Call::get("/") }
+    }
+
     pub fn new(launch: &Launch, probe: &Probe) -> Result<Self, String> {
         let default_namespace = Collection::NAMESPACES.get("default");
         let (connector, call) = match &probe.kind {

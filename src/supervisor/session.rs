@@ -110,11 +110,8 @@ impl Session {
 
     fn observe(&self, state: &mut State) {
         let run = state.journal.run();
-        if !state.loaded
-            || run.ended.is_some()
-            || run.interrupted.is_some()
-            || run.superseded.is_some()
-        {
+        let left = run.interrupted.is_some() || run.superseded.is_some() || run.gave_up.is_some();
+        if !state.loaded || run.ended.is_some() || left {
             return;
         }
         while let Some(request) =

@@ -227,3 +227,27 @@ async fn a_signal_deletes_the_pending_pod_and_the_same_command_finishes_the_dril
     resumed.until(|run| updated(run) > 0).await;
     assert_eq!(outcomes(&*resumed.run().await), [Outcome::NotFired, Outcome::Confirmed]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_runs_out_during_a_shutdown_frees_no_second_master() {
+    let body = "upgrade: {to: 4.20.2, timeout: 6m}\nreboots: {delay: 0s, cooldown: 0s, recoveryTimeout: 15s, max: 4}";
+    let bench = Bench::with(body, |setup| setup.pace = 1.0).await;
+    let (run, truth) = (bench.start(&Memory::default()).run().await, bench.sim.truth());
+    assert_eq!((outcomes(&run)[0], truth.reboots[0].cause), (Outcome::NotFired, RebootCause::Pod));
+    assert_eq!(truth.quorum_losses, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_the_upgrade_took_and_that_never_returns_is_not_recovered() {
+    let bench = Bench::with(&rebooting("mode: force"), |setup| setup.fatal_reboot = Some(1)).await;
+    let process = bench.start(&Memory::default());
+    let node = armed(&bench).await["spec"]["nodeName"].as_str().unwrap().to_owned();
+    bench.sim.power_cycle(&node, false);
+    let taken = json!({"metadata": {"annotations": {"machineconfiguration.openshift.io/state": "Working"}}});
+    meddle(&bench, Collection::NODES.merge(&node, &taken)).await;
+    let run = process.run().await;
+    assert_eq!(
+        (run.rounds[0].reboots[0].contested, outcomes(&run)),
+        (true, vec![Outcome::NotRecovered])
+    );
+}

@@ -279,3 +279,49 @@ async fn an_exceeded_budget_fails_and_rolls_back_at_once() {
     assert_eq!((run.verdict(), truth.requests[1].direction), (Verdict::Fail, Direction::Rollback));
     assert!(truth.requests[1].at.duration_since(back).as_secs() < 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn time_in_which_a_probe_was_blind_or_the_process_suspended_proves_no_budget() {
+    for suspended in [false, true] {
+        let bench = Bench::new(&format!("{APP}probes: [{{name: kube-api, budget: 4s}}]")).await;
+        let process = bench.start(&Memory::default());
+        process.until(|run| run.phase() == Phase::Upgrading).await;
+        if suspended {
+            tokio::time::advance(Duration::from_secs(9)).await;
+        } else {
+            bench.sim.deny(401);
+            sleep(Duration::from_secs(8)).await;
+            bench.sim.allow();
+        }
+        let run = process.run().await;
+        assert_eq!(
+            (run.verdict(), run.rounds[0].gaps.len()),
+            (Verdict::Inconclusive, usize::from(suspended))
+        );
+        assert!(run.reason().contains("nobody observed"), "{}", run.reason());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stage_that_cannot_come_back_leaves_no_earlier_one_upgraded() {
+    let entry = |name| {
+        format!("{{kind: Deployment, namespace: shop, name: {name}, images: {{app: '{name}:2'}}}}")
+    };
+    let body = format!(
+        "upgrade: {{workloads: [{}, {}], timeout: 5m}}\nrollback: {{at: 75%}}",
+        entry("db"),
+        entry("api")
+    );
+    let bench = Bench::with(&body, |setup| setup.stuck_rollback = true).await;
+    assert_eq!(bench.start(&Memory::default()).run().await.verdict(), Verdict::Fail);
+    let requests = bench
+        .sim
+        .truth()
+        .requests
+        .into_iter()
+        .filter(|request| request.direction == Direction::Rollback);
+    assert_eq!(
+        requests.map(|request| request.subject).collect::<Vec<_>>(),
+        ["Deployment/shop/api", "Deployment/shop/db"]
+    );
+}

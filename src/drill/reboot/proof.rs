@@ -71,7 +71,12 @@ pub fn judge(
     now: Timestamp,
 ) -> Judgement {
     let node = snapshot.node(&reboot.intent.node);
-    let limit = after(reboot.requested, settings.recovery_timeout);
+    let mut allowed = settings.recovery_timeout;
+    if reboot.contested && !node.is_some_and(Node::ready) {
+        // It may be down for the upgrade's own reboot, begun at any time within ours.
+        allowed = allowed.saturating_mul(2);
+    }
+    let limit = after(reboot.requested, allowed);
     if let Some(node) = node.filter(|node| node.ready() && has_booted(reboot, node)) {
         return back(settings, reboot, node, now);
     }
@@ -93,7 +98,7 @@ pub fn judge(
             ended(Outcome::NotRecovered, None, format!("it was never seen again: {why}"))
         }
         Deadline::Passed => {
-            let timeout = human(settings.recovery_timeout);
+            let timeout = human(allowed);
             match (pull_failure, &reboot.withdrawn) {
                 (Some(why), _) => ended(Outcome::NotFired, None, why),
                 (None, Some(why)) if unmoved => {
@@ -104,7 +109,7 @@ pub fn judge(
                     None,
                     format!("Ready with its old boot ID after {timeout}"),
                 ),
-                _ if reboot.contested => ended(Outcome::NotFired, None, CONTESTED),
+
                 _ => {
                     let state = if node.is_some() { "not Ready" } else { "gone from the cluster" };
                     let detail = format!(

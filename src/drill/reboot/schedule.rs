@@ -14,7 +14,7 @@ use crate::{
         quorum::{self, Ailment, Hold, Own},
         rounds,
         snapshot::Snapshot,
-        state::{Round, Run},
+        state::{Reboot, Round, Run},
         time::{after, between},
     },
 };
@@ -23,6 +23,11 @@ use crate::{
 pub const MOST_IN_A_ROUND: u32 = 500;
 /// OpenShift's report on etcd's members can be this old.
 const ETCD_LAG: Duration = Duration::from_secs(60);
+
+/// How long after a reboot took effect its node can still show as Ready with its old boot ID.
+fn longest_silence(mode: RebootMode) -> Duration {
+    Duration::from_secs(if mode == RebootMode::Graceful { 600 } else { 60 })
+}
 
 #[derive(Clone, Copy)]
 pub struct Schedule<'a> {
@@ -125,7 +130,13 @@ impl Schedule<'_> {
         unfinished: Option<&str>,
     ) -> Result<(), Hold> {
         let earlier = self.run.rounds.iter().rev().flat_map(|round| round.reboots.iter().rev());
-        let just_back = earlier.filter(|reboot| reboot.intent.voter).take(1).find(|reboot| {
+        let masters = earlier.filter(|reboot| reboot.intent.voter);
+        let guarded = quorum::votes(snapshot, node) && !self.settings.allow_quorum_loss;
+        let doubtful = masters.clone().find(|reboot| {
+            guarded && reboot.intent.node != node.name() && self.may_still_act(reboot, snapshot)
+        });
+        let unfinished = unfinished.or(doubtful.map(|reboot| reboot.intent.node.as_str()));
+        let just_back = masters.take(1).find(|reboot| {
             let end = reboot.end.as_ref().filter(|end| end.value.boot_id_after.is_some());
             !reboot.seen_by_etcd && end.is_some_and(|end| between(end.at, self.now) < ETCD_LAG)
         });
@@ -135,6 +146,20 @@ impl Schedule<'_> {
             allow_quorum_loss: self.settings.allow_quorum_loss,
         };
         quorum::may_reboot(snapshot, &self.round.plan.quorum, own, node)
+    }
+
+    /// A short `recoveryTimeout` can run out in the middle of a shutdown. That settles the report, but
+    /// must not free a second master.
+    fn may_still_act(&self, reboot: &Reboot, snapshot: &Snapshot) -> bool {
+        let (intent, settings) = (&reboot.intent, self.settings);
+        let timed_out = reboot.end.as_ref().is_some_and(|end| {
+            end.value.boot_id_after.is_none()
+                && between(reboot.requested, end.at) >= settings.recovery_timeout
+        });
+        timed_out
+            && between(reboot.requested, self.now)
+                < settings.start_timeout.saturating_add(longest_silence(intent.mode))
+            && snapshot.node(&intent.node).is_none_or(|node| node.boot_id() == intent.boot_id)
     }
 
     /// Why the reboot in flight must not act, if it has not yet.

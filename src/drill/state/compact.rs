@@ -172,9 +172,10 @@ impl<'a> Seen<'a> {
                 entry.event.is_essential() && newest("overlap", workload)
             }
             Event::Paused { .. } => newest("paused", ""),
-            Event::Interrupted { .. } | Event::Superseded { .. } | Event::OutagesOmitted { .. } => {
-                false
-            }
+            Event::Interrupted { .. }
+            | Event::GaveUp { .. }
+            | Event::Superseded { .. }
+            | Event::OutagesOmitted { .. } => false,
             Event::Idle { .. } => newest("idle", ""),
             Event::Resumed { .. } => {
                 self.resumes += 1;

@@ -44,6 +44,10 @@ pub enum Event {
         paused: bool,
     },
     Aborted,
+    /// This process cannot go on, and leaves the run unfinished.
+    GaveUp {
+        why: String,
+    },
     /// Another process took the lease. Only this copy of the journal stops here.
     Superseded {
         by: String,

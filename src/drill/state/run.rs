@@ -20,6 +20,8 @@ pub struct Run {
     pub interrupted: Option<String>,
     /// Who took the lease, until the run is resumed.
     pub superseded: Option<String>,
+    /// Why the last process could not go on, until the run is resumed.
+    pub gave_up: Option<String>,
     pub paused: bool,
     pub aborted: bool,
     pub idle: Option<Since<(IdleReason, String)>>,
@@ -59,7 +61,7 @@ impl Run {
 
     pub fn verdict(&self) -> Verdict {
         if self.ended.is_none() {
-            return if self.superseded.is_some() {
+            return if self.superseded.is_some() || self.gave_up.is_some() {
                 Verdict::Inconclusive
             } else {
                 Verdict::Interrupted
@@ -76,6 +78,9 @@ impl Run {
     pub fn reason(&self) -> String {
         if let Some(by) = &self.superseded {
             return format!("{by} took the lease, so this process does not know how the run ends");
+        }
+        if let Some(why) = &self.gave_up {
+            return format!("{why}; the run is unfinished, and the same command resumes it");
         }
         let verdict = self.verdict();
         let checks = self.rounds.iter().flat_map(|round| &round.checks).chain(&self.final_check);
@@ -107,13 +112,14 @@ impl Run {
             }
             Event::Pruned(totals) => self.pruned = (**totals).clone(),
             Event::Resumed { .. } => {
-                (self.resumed, self.interrupted, self.superseded, self.blind) =
-                    (at, None, None, None)
+                (self.resumed, self.blind) = (at, None);
+                (self.interrupted, self.superseded, self.gave_up) = (None, None, None);
             }
             Event::Interrupted { signal } => self.interrupted = Some(signal.clone()),
             Event::Notice { message } => self.notices.push(Since { at, value: message.clone() }),
             Event::Paused { paused } => self.paused = *paused,
             Event::Aborted => self.aborted = true,
+            Event::GaveUp { why } => self.gave_up = Some(why.clone()),
             Event::Superseded { by } => self.superseded = Some(by.clone()),
             Event::Sight { problem } => self.blind.clone_from(problem),
             Event::Idle { reason, message } => {

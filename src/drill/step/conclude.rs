@@ -6,7 +6,9 @@ use super::{Situation, Step};
 use crate::{
     config::{AuditMode, Probe},
     drill::{
-        state::{CheckKind, Event, History, Outcome, PodMix, RollbackCause, Trigger, Verdict},
+        state::{
+            Cause, CheckKind, Event, History, Outcome, PodMix, RollbackCause, Trigger, Verdict,
+        },
         time::{between, human},
     },
 };
@@ -145,8 +147,15 @@ impl Situation<'_> {
     }
 
     fn budget(&self, probe: &Probe) -> Option<Finding> {
-        let (budget, down, unobserved) =
-            (probe.budget?, self.round.downtime(&probe.name, self.now), self.unobserved());
+        let (budget, down) = (probe.budget?, self.round.downtime(&probe.name, self.now));
+        let blind = self
+            .round
+            .outages
+            .iter()
+            .filter(|it| it.probe == probe.name && it.cause == Cause::Observer);
+        let unobserved = blind
+            .map(|it| between(it.from, it.to.unwrap_or(self.now)))
+            .fold(self.unobserved(), Duration::saturating_add);
         let measured = format!(
             "{} was down for {} in all, with a budget of {}",
             probe.name,

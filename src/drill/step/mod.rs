@@ -100,7 +100,17 @@ impl Situation<'_> {
             return Step::Record(vec![Event::RollbackDue { cause }]);
         }
         if halted {
-            return self.conclude();
+            // A stage that cannot come back is no reason to leave the earlier ones upgraded.
+            let writable =
+                ![CheckKind::Accepted, CheckKind::Access].iter().any(|it| self.round.failed(it));
+            return match self.reading.remainder.clone() {
+                Some(write)
+                    if writable && !matches!(self.reading.standing, Standing::Foreign(_)) =>
+                {
+                    self.send(Step::Reverse(write))
+                }
+                _ => self.conclude(),
+            };
         }
         match (self.converge(leg), self.reading.follow_up.clone()) {
             (Step::Wait(_), Some(write)) if leg.mark.direction == Direction::Upgrade => {

@@ -121,7 +121,13 @@ fn next_write(rollouts: &[Rollout], leg: &Mark) -> Option<Write> {
 
 fn standing(rollouts: &[Rollout], round: &Round) -> Standing {
     if let Some(change) = rollouts.iter().find_map(Rollout::foreign_change) {
-        return Standing::Foreign(change);
+        let others = rollouts
+            .iter()
+            .filter(|it| it.foreign_change().is_none())
+            .filter_map(Rollout::way_back);
+        return Standing::Foreign(
+            [change].into_iter().chain(others).collect::<Vec<_>>().join("; "),
+        );
     }
     if round.leg().is_none() {
         return Standing::Pending;
@@ -219,6 +225,9 @@ impl Target for Workloads {
                 .filter_map(|it| Some((it.entry.id.to_string(), it.recreate_mix()?)))
                 .collect(),
             follow_up: leg.and_then(|leg| next_write(&rollouts, leg)),
+            remainder: leg.filter(|leg| leg.direction == Direction::Rollback).and_then(|leg| {
+                patch(rollouts.iter().rfind(|it| it.involved && !it.requested)?, leg)
+            }),
             ..Reading::default()
         }
     }

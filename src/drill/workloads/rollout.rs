@@ -195,6 +195,14 @@ impl<'a> Rollout<'a> {
         ))
     }
 
+    /// For a drill that stops with this workload on its new images.
+    pub fn way_back(&self) -> Option<String> {
+        let images: Vec<_> =
+            self.original.iter().map(|(container, image)| format!("{container}={image}")).collect();
+        self.heading_for_new()
+            .then(|| format!("{} stays upgraded, and had {}", self.entry.id, images.join(" ")))
+    }
+
     pub fn missed_deadline_condition(&self) -> Option<&Condition> {
         let condition = self.controller.status.conditions.when("Progressing", false);
         condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")

@@ -20,7 +20,7 @@ use crate::{
         patiently, write,
     },
     drill::{
-        deadline::BLIND_GRACE,
+        deadline::{BLIND_GRACE, LASTING_DENIAL},
         objects::Lease,
         state::{Entry, Run},
         text::plain,
@@ -154,7 +154,15 @@ impl Applicant<'_> {
             } else {
                 Duration::from_secs(6)
             };
-            if !(error.may_pass() || error.is_conflict()) || failing_for >= patience {
+            // A server that has just started denies, and lacks, what it will serve in a moment.
+            let starting_up = (self.own.is_some() && under_way
+                || self.followed.is_some()
+                || self.launch.run_id.is_some())
+                && matches!(error.code(), Some(401 | 403 | 404))
+                && failing_for < LASTING_DENIAL;
+            if !starting_up
+                && (!(error.may_pass() || error.is_conflict()) || failing_for >= patience)
+            {
                 return Err(self.unreachable(&error));
             }
             if first && (under_way || unattended) && !error.is_conflict() {
