@@ -94,8 +94,11 @@ fn cause(round: &Round, probe: &Probe, from: Timestamp, to: Timestamp) -> Cause 
             && reboot.requested <= onset
             && reboot.end.as_ref().is_none_or(|end| end.at >= from)
     });
-    let taken =
-        round.nodes.iter().filter(|(_, history)| ever(history, from, to, |node| node.updating));
+    // Workers are watched once we have rebooted them, and take no API server down.
+    let worker = |name| round.reboots.iter().any(|it| it.intent.node == name && !it.intent.voter);
+    let taken = round.nodes.iter().filter(|(name, history)| {
+        !(of_api && worker(name.as_str())) && ever(history, from, to, |node| node.updating)
+    });
     // Of two masters that were taken in that time, the one that still is.
     let upgrades =
         taken.max_by_key(|(_, history)| ever(history, from, onset, |node| node.updating));
@@ -106,7 +109,10 @@ fn cause(round: &Round, probe: &Probe, from: Timestamp, to: Timestamp) -> Cause 
     let component = updating
         .min_by_key(|(name, _)| suspects.iter().position(|it| it == name).unwrap_or(usize::MAX));
     match (ours, upgrades, component) {
-        (Some(reboot), Some((node, _)), _) if reboot.contested || reboot.withdrawn.is_some() => {
+        (Some(reboot), Some(_), _) if reboot.contested => {
+            Cause::UpgradeReboot(reboot.intent.node.clone())
+        }
+        (Some(reboot), Some((node, _)), _) if reboot.withdrawn.is_some() => {
             Cause::UpgradeReboot(node.clone())
         }
         (Some(reboot), _, _) => Cause::OurReboot(reboot.intent.node.clone()),

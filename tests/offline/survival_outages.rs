@@ -99,3 +99,17 @@ async fn an_upgrade_request_that_lands_after_an_abort_is_taken_back() {
     assert_eq!(bench.sim.truth().state.release.as_deref(), Some("4.20.1"));
     assert_eq!(leftovers(&bench.sim), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_the_api_is_never_laid_to_a_worker() {
+    let drill = "upgrade: {to: 4.20.2, settle: 5s}
+reboots: {selector: node-role.kubernetes.io/worker, delay: 0s, cooldown: 0s, max: 3}";
+    // Workers take long to drain, so one is always taken while a master reboots.
+    let (bench, folder) = (bench(drill).await, Memory::default());
+    bench.start(&folder).run().await;
+    let report = folder.report();
+    let outages = report["rounds"][0]["outages"].as_array().unwrap();
+    let causes: Vec<_> = outages.iter().map(|outage| outage["cause"].as_str().unwrap()).collect();
+    let true_cause = |cause: &&str| cause.starts_with("the upgrade's reboot of master-");
+    assert!(!causes.is_empty() && causes.iter().all(true_cause), "{causes:?}");
+}
