@@ -34,7 +34,13 @@ impl Applicant<'_> {
         let (checkpoint, seen) = found.unzip();
         let (entries, added) = match (self.offered.take(), checkpoint) {
             // Our own first write, whose reply was lost.
-            (Some(offered), Some(found)) if found.entries.last() == offered.0.last() => offered,
+            (Some((mut entries, added)), Some(found)) if found.entries.last() == entries.last() => {
+                // Nobody has been watching since, either.
+                if let Some(Entry { at, event: Event::Resumed { .. }, .. }) = entries.last_mut() {
+                    *at = self.launch.clock.now();
+                }
+                (entries, added)
+            }
             (_, checkpoint) => self.first_entries(identity, checkpoint),
         };
         self.offered = Some((entries.clone(), added));
