@@ -1,6 +1,6 @@
 //! A run that has already ended: its verdict stands, and nothing starts.
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{Applicant, Setback};
 use crate::{
@@ -29,6 +29,7 @@ impl Applicant<'_> {
         let followed = self.followed.as_ref().map(Checkpoint::run);
         let known = self.own.as_ref().or(followed.as_ref()).map(|run| run.header.uid.clone());
         if known.as_deref().is_some_and(is_running) {
+            self.missing_since = None;
             return Ok(None);
         }
         let mut record = match &self.launch.run_id {
@@ -42,11 +43,14 @@ impl Applicant<'_> {
             }
         }
         let Some(record) = record else {
-            return Ok(self
-                .followed
-                .as_ref()
-                .filter(|_| self.own.is_none())
-                .map(|last| self.vanished(last)));
+            let Some(last) = self.followed.as_ref().filter(|_| self.own.is_none()) else {
+                return Ok(None);
+            };
+            // One answer may come from a replica that has not seen the checkpoint yet.
+            return match self.missing_since.get_or_insert_with(Instant::now).elapsed() {
+                missing if missing > 2 * lease::DURATION => Ok(Some(self.vanished(last))),
+                _ => Err(Error::NoAnswer("the run's checkpoint is missing".to_owned()).into()),
+            };
         };
         let run = record.run();
         if let Some(difference) = difference(self.launch, &run.header) {

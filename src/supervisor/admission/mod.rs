@@ -60,6 +60,7 @@ struct Applicant<'a> {
     identity: Option<Identity>,
     /// The checkpoint that was last seen, while waiting for its holder.
     followed: Option<Checkpoint>,
+    missing_since: Option<Instant>,
     consented: bool,
     /// The preflight has passed, and the namespaces are there.
     cleared: bool,
@@ -83,6 +84,7 @@ pub async fn admit(launch: &Launch, api: &Api) -> Result<Admission, Refusal> {
         own: None,
         identity: None,
         followed: None,
+        missing_since: None,
         consented: false,
         cleared: false,
         notes: Vec::new(),
