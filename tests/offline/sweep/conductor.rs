@@ -34,6 +34,8 @@ struct Slot {
     process: Option<Process>,
     /// Nothing once a process here has given the verdict.
     starts: Option<Instant>,
+    /// Applied at the next start, when no task of the killed process can write any more.
+    torn: Option<f64>,
     /// With the time at which the trouble began.
     mends: Option<(Instant, f64)>,
 }
@@ -51,8 +53,13 @@ pub struct Conductor<'a> {
 impl<'a> Conductor<'a> {
     pub async fn play(case: &'a Case, bench: &'a Bench, tampering: Tampering<'a>) -> Log {
         let now = Instant::now();
-        let slot =
-            |_| Slot { folder: Memory::default(), process: None, starts: Some(now), mends: None };
+        let slot = |_| Slot {
+            folder: Memory::default(),
+            process: None,
+            starts: Some(now),
+            torn: None,
+            mends: None,
+        };
         let mut conductor = Self {
             case,
             bench,
@@ -134,6 +141,9 @@ impl<'a> Conductor<'a> {
         }
         let slot = &mut self.slots[index];
         if slot.process.is_none() && slot.starts.is_some_and(|at| at <= Instant::now()) {
+            if let Some(share) = slot.torn.take() {
+                slot.folder.cut_power(share);
+            }
             let process = self.bench.start_with(&slot.folder, |launch| {
                 launch.run_id = self.case.run_id.then(|| "nightly".to_owned());
                 launch.drawn_seed += self.case.setup.seed << 8;
@@ -222,7 +232,7 @@ impl<'a> Conductor<'a> {
         let Some(name) = slot.process.take().map(|process| process.name.clone()) else { return };
         slot.starts = Some(Instant::now() + after);
         match folder {
-            Folder::Torn(share) => slot.folder.cut_power(share),
+            Folder::Torn(share) => slot.torn = Some(share),
             // With neither a folder nor a run ID, a process that comes after the end begins a new run.
             Folder::Lost if unfinished || self.case.run_id => {
                 (slot.folder, slot.mends) = (Memory::default(), None);

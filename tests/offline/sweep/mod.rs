@@ -53,8 +53,11 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
         evidence.check_outages(report, &mut found);
     }
     let unfit = evidence.reigns.is_empty() && !truth.state.nodes_down.is_empty();
+    let gone = truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none());
     let ended = log.reports.len() == 1 + usize::from(case.standby);
-    found.require("end", ended || unfit, || format!("no verdict: {:?}", log.refusals.last()));
+    found.require("end", ended || unfit || gone, || {
+        format!("no verdict: {:?}", log.refusals.last())
+    });
 
     let verdict = log.reports.first().and_then(|it| it["verdict"].as_str()).unwrap_or("refused");
     found.count(format!("verdict {verdict}"), 1);
@@ -124,6 +127,16 @@ fn every_seed_keeps_every_rule() {
             "{} seeds failed: {failed:?}\nTo replay the first, with its story: {replay}",
             failed.len()
         );
+    }
+}
+
+/// A stale replica hid a checkpoint, a first checkpoint landed late, and an old journal was trusted.
+#[test]
+#[ignore = "needs a release build"]
+fn seeds_that_found_faults_keep_every_rule() {
+    for case in [400, 526, 639, 872].map(Case::of) {
+        let (truth, log) = play(&case, &|_, _| ());
+        assert_eq!(judge(&case, &truth, &log).violations, [], "seed {}", case.setup.seed);
     }
 }
 

@@ -1,12 +1,13 @@
 //! The outages in the report, and their causes, beside the true ones.
 
 use serde_json::Value;
-use upheaval::sim::{Outage, OutageCause, RebootCause};
+use upheaval::sim::{Outage, OutageCause, Reboot, RebootCause, RebootRequest};
 
 use super::{
     case::{API_PROBES, SITE_PROBE},
     evidence::{
-        Evidence, Findings, Span, is_ours, items, merged, overlap, reported, seconds, span_of,
+        Evidence, Findings, Span, downtime, is_ours, items, merged, overlap, reported, seconds,
+        span_of,
     },
 };
 
@@ -150,7 +151,7 @@ impl Evidence<'_> {
 
     fn check_cause(&self, outage: &Outage, cause: &str, claimed: &str, found: &mut Findings) {
         let from = seconds(outage.from);
-        let in_flight = |request: &upheaval::sim::RebootRequest| {
+        let in_flight = |request: &RebootRequest| {
             let fired = self.truth.reboots.iter().find(|it| it.boot_id_before == request.boot_id);
             let timeout = self.case.seconds("/reboots/recoveryTimeout").unwrap();
             let over = fired
@@ -160,8 +161,18 @@ impl Evidence<'_> {
             claimed == format!("our reboot of {}", request.node)
                 && (seconds(request.at) - 10.0..self.seen_by(over)).contains(&from)
         };
+        let contested = |ours: &Reboot| {
+            is_ours(ours.cause)
+                && claimed == format!("the upgrade's reboot of {}", ours.node)
+                && downtime(ours).contains(&from)
+                && self.was_contested(ours)
+        };
         if claimed.starts_with(cause) {
             found.count("causes matched", 1);
+        } else if self.truth.reboots.iter().any(contested) {
+            found.allow(
+                "an outage was laid to the upgrade, which took the node that we were rebooting",
+            );
         } else if self.truth.reboot_requests.iter().any(in_flight) {
             found.allow(
                 "an outage was laid to our reboot, which was in flight beside its true cause",

@@ -174,6 +174,9 @@ impl Evidence<'_> {
     }
 
     fn nothing_is_left(&self, found: &mut Findings) {
+        if self.truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none()) {
+            return found.allow("nothing could be cleaned up, as the API never came back");
+        }
         for left in &self.truth.leftovers {
             let record = self.case.run_id
                 && left.kind == "ConfigMap"
