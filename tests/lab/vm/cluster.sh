@@ -31,7 +31,8 @@ make_node() {
     mkdir -p "$files/manifests"
     cp -rl "$lab/images" "$files/"
     echo "ADDRESS=$address" >"$files/node.env"
-    sed "s/@NODE@/$node/; s/@ADDRESS@/$address/" "$here/vm/etcd.yaml" >"$files/manifests/etcd.yaml"
+    [[ ! -e $lab/etcd-inside ]] ||
+        sed "s/@NODE@/$node/; s/@ADDRESS@/$address/" "$here/vm/etcd.yaml" >"$files/manifests/etcd.yaml"
     add_user "$lab/api" "https://$api:443" "system:node:$node" system:nodes "$files/kubeconfig"
     mke2fs -q -t ext4 -d "$files" "$lab/$node/files.img" 512M >/dev/null
     rm -rf "$files"
@@ -75,13 +76,13 @@ boot_ids() { grep -aoP 'lab: boot ID \K[0-9a-f-]{36}' "$lab/$1/console.log"; }
 
 etcd_answers() { inside curl -fsm 5 "http://$(address_of "$1"):2379/health" | grep -q true; }
 
-# The Node is Ready on the boot that the console shows, and its etcd member has caught up.
+# The Node is Ready on the boot that the console shows, and its etcd member, if any, has caught up.
 node_healthy() {
     local ready='{.status.conditions[?(@.type=="Ready")].status}'
-    etcd_answers "$1" &&
-        [[ $(kube get node "$1" -o "jsonpath=$ready {.status.nodeInfo.bootID}") == \
-            "True $(boot_ids "$1" | tail -n 1)" ]] &&
-        [[ $(kube -n kube-system get pod "etcd-$1" -o "jsonpath=$ready") == True ]]
+    [[ $(kube get node "$1" -o "jsonpath=$ready {.status.nodeInfo.bootID}") == \
+        "True $(boot_ids "$1" | tail -n 1)" ]] || return
+    [[ -e $lab/etcd-inside ]] || return 0
+    etcd_answers "$1" && [[ $(kube -n kube-system get pod "etcd-$1" -o "jsonpath=$ready") == True ]]
 } 2>/dev/null
 
 # await_nodes CHECK
@@ -97,7 +98,7 @@ require_down() {
 }
 
 up() {
-    local node members=''
+    local node members='' etcd=()
     [[ ! -e $lab/made-by-vm.sh ]] || rm -rf "$lab"
     mkdir -p "$lab"
     [[ -z $(ls -A "$lab") ]] || die "$lab holds other files: set UPHEAVAL_LAB_DIR to a new folder"
@@ -106,6 +107,7 @@ up() {
     truncate -s 512M "$lab/parcel.img"
     ln -s "$tools" "$lab/tools"
     accelerator >"$lab/accelerator"
+    [[ ${UPHEAVAL_LAB_ETCD:-} != inside ]] || touch "$lab/etcd-inside"
     build_images
 
     ip netns add "$netns"
@@ -121,11 +123,14 @@ up() {
         make_node "$node"
         power_on "$node"
     done
-    await_nodes etcd_answers
+    if [[ -e $lab/etcd-inside ]]; then
+        await_nodes etcd_answers
+        etcd=(--etcd "${members#,}")
+    fi
 
     say "starting the control plane"
     inside "$here/control-plane.sh" start "$lab/api" --no-crds --real-nodes \
-        --listen "$api:443" --etcd "${members#,}"
+        --listen "$api:443" "${etcd[@]}"
     await_nodes node_healthy
     kube label nodes --all node-role.kubernetes.io/control-plane= >/dev/null
     say "up after $SECONDS s"

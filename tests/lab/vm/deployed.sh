@@ -57,7 +57,7 @@ scenario_in_cluster() {
     local boot
     boot=$(boot_ids node-2 | tail -n 1)
     load_program node-2
-    slow_deployment 8 45 "$(on_node node-1)"
+    slow_deployment 4 60 "$(on_node node-1)"
     # Pinned, so that the node which the drill reboots is sure to be its own.
     {
         drill_header own-node
@@ -67,6 +67,7 @@ reboots:
   mode: force
   delay: 5s..5s
   max: 1
+  startTimeout: 5m
   selector: kubernetes.io/hostname=node-2
   image: lab.invalid/busybox:1
 YAML

@@ -6,19 +6,17 @@ on_node() { echo "{nodeSelector: {\"kubernetes.io/hostname\": \"$1\"}}"; }
 scenario_drill() {
     local node
     workload DaemonSet edge '{minReadySeconds: 30}' '{hostNetwork: true}'
-    slow_deployment 5 30
+    slow_deployment 4 30 "$(on_node node-1)"
     rolled_out daemonset/edge
     {
         drill_header reboots-and-rollback
         cat <<YAML
     - {kind: DaemonSet, namespace: shop, name: edge, images: {app: "lab.invalid/app:2"}, stage: 1}
 rollback: {at: 50%}
-reboots: {mode: mixed, delay: 1s..5s, cooldown: 5s..10s, max: 2, image: "lab.invalid/busybox:1"}
-probes:
+reboots: {mode: mixed, delay: 1s..5s, cooldown: 5s..10s, max: 2, startTimeout: 5m, image: "lab.invalid/busybox:1"}
+# Only the first node that this seed reboots: ten requests a second keep an emulated guest busy.
+probes: [{name: node-2, url: "http://$(address_of node-2):8080/version"}]
 YAML
-        for node in "${nodes[@]}"; do
-            echo "  - {name: $node, url: \"http://$(address_of "$node"):8080/version\"}"
-        done
     } >"$work/drill.yaml"
     start_drill
     expect_exit 0
@@ -30,9 +28,8 @@ YAML
     expect_report "the rollback went out half-way" \
         '.rounds[0].rollback | .actualPercent >= 50 and .peakPercent < 100'
     # A pod's replacement is an outage too, but a shorter one than any boot.
-    # shellcheck disable=SC2016 # jq's variables
-    expect_report "the HTTP probe saw each rebooted node go away" '.rounds[0] as $round |
-        all($round.reboots[].node; . as $node | any($round.outages[]; .probe == $node and .seconds > 10))'
+    expect_report "the HTTP probe saw its node go away, and names the cause" \
+        'any(.rounds[0].outages[]; .probe == "node-2" and .seconds > 10 and .cause == "our reboot of node-2")'
     expect "each workload was patched twice" "api api edge edge" "$(
         { writes drill patch deployments && writes drill patch daemonsets; } |
             jq -r 'select(.requestObject | tostring | contains("\"template\"")).objectRef.name' | xargs
@@ -109,7 +106,8 @@ scenario_dead_node() {
 reboots:
   mode: force
   delay: 1s..1s
-  recoveryTimeout: 3m
+  startTimeout: 100s
+  recoveryTimeout: 2m
   selector: kubernetes.io/hostname=node-3
   image: lab.invalid/busybox:1
 YAML
