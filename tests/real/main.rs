@@ -11,5 +11,6 @@ mod lab;
 mod preflight;
 mod probes;
 mod rbac;
+mod status;
 mod survival;
 mod workloads;
