@@ -49,11 +49,14 @@ pub fn next(drill: &Drill, hops: usize, run: &Run, now: Timestamp) -> Next {
         passes.map(|passes| passes.saturating_mul(u64::try_from(hops).unwrap_or(u64::MAX)));
     let stops = last.is_some_and(|round| match &drill.repeat {
         _ if round.lost_node().is_some() || round.failed(&CheckKind::TargetKept) => true,
-        Some(repeat) => repeat.stop_on_failure && round.verdict() == Verdict::Fail,
-        None => {
-            !round.converged()
-                || round.plan.redo && round.leg().is_some_and(|leg| leg.mark.rollback.is_some())
+        // The next hop would start from the wrong release.
+        _ if hop_of(number, hops) > 0
+            && round.leg().is_some_and(|it| it.mark.rollback.is_some()) =>
+        {
+            true
         }
+        Some(repeat) => repeat.stop_on_failure && round.verdict() == Verdict::Fail,
+        None => !round.converged(),
     });
     if run.aborted || stops || run.header.only_round.or(planned).is_some_and(|last| number > last) {
         return Next::End;

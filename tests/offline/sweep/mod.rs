@@ -134,7 +134,7 @@ fn every_seed_keeps_every_rule() {
 #[test]
 #[ignore = "needs a release build"]
 fn seeds_that_found_faults_keep_every_rule() {
-    for case in [400, 526, 639, 872].map(Case::of) {
+    for case in [400, 453, 526, 639, 872].map(Case::of) {
         let (truth, log) = play(&case, &|_, _| ());
         assert_eq!(judge(&case, &truth, &log).violations, [], "seed {}", case.setup.seed);
     }
