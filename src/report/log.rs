@@ -199,7 +199,9 @@ fn component(before: Option<&Component>, now: &Component) -> Line {
     if let Some(spell) = troubles.into_iter().find(began) {
         warn(quoting(format!("{name} is {}", spell.name()), message))
     } else if before.is_some_and(|before| before.version != now.version) {
-        info(format!("{name} is now at {version}"))
+        // A workload's images change with the request, and an operator's version when it is done.
+        let verb = if now.updating { "is heading for" } else { "is now at" };
+        info(format!("{name} {verb} {version}"))
     } else if let Some(spell) = troubles.into_iter().find(ended) {
         info(format!("{name} is no longer {}", spell.name()))
     } else if began(&Spell::Updating) {
