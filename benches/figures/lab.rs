@@ -9,6 +9,7 @@ use std::{
 };
 
 use http::Method;
+use kube::client::Body;
 use serde_json::Value;
 use tempfile::TempDir;
 use upheaval::{
@@ -20,6 +21,8 @@ use upheaval::{
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_upheaval");
+/// Labels a node that the stand-ins do not see. They could not keep up with thousands.
+pub const BYSTANDER: &str = "bystander";
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");
 
 pub fn checked(output: Output) -> Result<String> {
@@ -85,6 +88,17 @@ pub async fn client_of(kubeconfig: PathBuf) -> Result<kube::Client> {
     )?)
 }
 
+async fn without_bystanders(
+    client: kube::Client,
+    mut request: http::Request<Body>,
+) -> std::result::Result<http::Response<Body>, tower::BoxError> {
+    if request.method() == Method::GET && request.uri().path() == "/api/v1/nodes" {
+        let query = request.uri().query().unwrap_or_default();
+        *request.uri_mut() = format!("/api/v1/nodes?labelSelector=!{BYSTANDER}&{query}").parse()?;
+    }
+    Ok(client.send(request).await?)
+}
+
 impl Lab {
     pub async fn start() -> Result<Self> {
         let folder = TempDir::new()?;
@@ -102,7 +116,10 @@ impl Lab {
     pub async fn actors(&self, pace: f64) -> Actors {
         let setup =
             Setup { start: jiff::Timestamp::now(), pace, ..Setup::new(Scenario::Healthy, 1) };
-        Actors::start(self.client.clone(), setup, &Actor::ALL).await
+        let client = self.client.clone();
+        let blinkered =
+            tower::service_fn(move |request| without_bystanders(client.clone(), request));
+        Actors::start(kube::Client::new(blinkered, "default"), setup, &Actor::ALL).await
     }
 
     /// Creates an object of a dump, and gives it its status.

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use crate::lab::{self, Lab, Result};
+use crate::lab::{self, BYSTANDER, Lab, Result};
 
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 1s}\nrollback: {at: 50%}\nreboots: {mode: mixed, delay: 0s, cooldown: 2s, recoveryTimeout: 30s}";
 
@@ -18,7 +18,8 @@ pub async fn measure() -> Result {
     let mut nodes = 6;
     for size in [6, 500, 5000] {
         let workers = (nodes..size).map(|index| {
-            let metadata = json!({"name": format!("extra-{index}"), "labels": {"node-role.kubernetes.io/worker": ""}});
+            let labels = json!({"node-role.kubernetes.io/worker": "", BYSTANDER: ""});
+            let metadata = json!({"name": format!("extra-{index}"), "labels": labels});
             lab.load(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": real["status"]}))
         });
         stream::iter(workers).buffer_unordered(8).try_collect::<()>().await?;

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
-use super::{Failure, args::ClusterArgs, block_on, connect, manage, print, saved::Saved};
+use super::{Failure, args::ClusterArgs, block_on, connect, print, saved::Saved};
 use crate::{
     cluster::{Collection, patiently, read},
     drill::{
@@ -116,13 +116,13 @@ async fn from_cluster(args: &AuditArgs) -> Result<(Vec<DaemonSet>, bool), Failur
     for place in places {
         let collection = Collection::DAEMON_SETS.within(place);
         let read = patiently(PATIENCE, || read::all(&api, &collection)).await;
-        sets.extend(read.map_err(manage::failure(&server))?);
+        sets.extend(read.map_err(Failure::of_call(&server))?);
     }
     if !sets.iter().any(DaemonSet::is_exempt_when_external) {
         return Ok((sets, false));
     }
     let collection = Collection::of(&Source::Infrastructure);
     let read = patiently(PATIENCE, || read::all::<Infrastructure>(&api, &collection)).await;
-    let found = read.map_err(manage::failure(&server))?;
+    let found = read.map_err(Failure::of_call(&server))?;
     Ok((sets, found.iter().any(|it| it.status.control_plane_topology == EXTERNAL)))
 }

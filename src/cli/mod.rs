@@ -2,7 +2,8 @@
 
 mod args;
 mod audit;
-mod manage;
+mod cleanup;
+mod control;
 mod report;
 mod run;
 mod saved;
@@ -11,14 +12,14 @@ pub mod simulation;
 mod status;
 mod terminal;
 
-use std::{io::Write, process::ExitCode};
+use std::{io::Write, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser};
 
 use self::args::{Cli, ClusterArgs, Command};
 use crate::{
     cluster::{
-        Api,
+        Api, Error,
         world::{RealWorld, World},
     },
     config,
@@ -27,6 +28,9 @@ use crate::{
         text::plain,
     },
 };
+
+/// For a call that fails in a way that may pass.
+const PATIENCE: Duration = Duration::from_secs(6);
 
 /// A command that could not do its work.
 #[derive(Debug)]
@@ -43,6 +47,10 @@ impl Failure {
     fn cluster(message: impl ToString) -> Self {
         Self { code: 3, message: plain(&message.to_string()) }
     }
+
+    fn of_call(server: &str) -> impl Fn(Error) -> Self {
+        move |error| Self::cluster(error.advice(server))
+    }
 }
 
 pub fn main() -> ExitCode {
@@ -51,10 +59,10 @@ pub fn main() -> ExitCode {
         Command::Status(args) => status::status(&args),
         Command::Audit(args) => audit::audit(&args),
         Command::Report { folders } => report::report(&folders),
-        Command::Pause(cluster) => block_on(manage::switch(&cluster, PAUSE_KEY, true)),
-        Command::Unpause(cluster) => block_on(manage::switch(&cluster, PAUSE_KEY, false)),
-        Command::Abort(cluster) => block_on(manage::switch(&cluster, ABORT_KEY, true)),
-        Command::Cleanup(cluster) => block_on(manage::cleanup(&cluster)),
+        Command::Pause(cluster) => block_on(control::switch(&cluster, PAUSE_KEY, true)),
+        Command::Unpause(cluster) => block_on(control::switch(&cluster, PAUSE_KEY, false)),
+        Command::Abort(cluster) => block_on(control::switch(&cluster, ABORT_KEY, true)),
+        Command::Cleanup(cluster) => block_on(cleanup::cleanup(&cluster)),
         Command::Schema => print(format!("{:#}\n", config::schema())).map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();

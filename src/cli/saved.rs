@@ -19,18 +19,11 @@ pub struct Saved(Vec<(String, Value)>);
 
 /// Of the sources that can come from files.
 pub fn kind_of(source: &Source) -> Option<&'static str> {
-    Some(match source {
-        Source::Version => "ClusterVersion",
-        Source::Operators => "ClusterOperator",
-        Source::Pools => "MachineConfigPool",
-        Source::Infrastructure => "Infrastructure",
-        Source::Etcd => "Etcd",
-        Source::EtcdBudget => "PodDisruptionBudget",
-        Source::EtcdPods => "Pod",
-        Source::Role(_) => "Node",
-        Source::Checkpoint => "ConfigMap",
-        _ => return None,
-    })
+    match source {
+        Source::EtcdPods => Some("Pod"),
+        Source::Checkpoint => Some("ConfigMap"),
+        _ => source.saved_as().map(|saved| saved.kind),
+    }
 }
 
 /// Whether a list of `source` would have had this object of its kind.

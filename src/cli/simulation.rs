@@ -27,7 +27,7 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
                 setup.flavour = Flavour::Kubeadm;
             }
             let seeds = entries.iter().map(|entry| WorkloadSeed {
-                kind: format!("{:?}", entry.id.kind),
+                kind: entry.id.kind.name().to_owned(),
                 namespace: entry.id.namespace.clone(),
                 name: entry.id.name.clone(),
                 containers: entry.images.keys().cloned().collect(),

@@ -44,6 +44,22 @@ impl Error {
             && self.code().is_none_or(|code| matches!(code, 401 | 408 | 429 | 500..))
     }
 
+    /// The cause and the fix, for a command that cannot go on.
+    pub fn advice(&self, server: &str) -> String {
+        match self {
+            Self::Malformed(why) => why.clone(),
+            Self::Status { code: 401, .. } => {
+                format!("{server} refuses our credentials ({self}): log in again")
+            }
+            Self::Status { code: 403, .. } => {
+                format!("{server} denies us a request ({self}): grant that permission")
+            }
+            _ => format!(
+                "cannot reach {server} ({self}): check the cluster, --kubeconfig and --context"
+            ),
+        }
+    }
+
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes: Vec<_> = std::iter::successors(Some(error), |error| error.source()).collect();
         let mut io_errors = causes.iter().filter_map(|cause| cause.downcast_ref::<io::Error>());

@@ -91,7 +91,7 @@ pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> Res
 
 pub(super) fn parse(source: &Source, wire: &RawValue) -> serde_json::Result<Object> {
     let mut object = Object::parse(source, &mut serde_json::Deserializer::from_str(wire.get()))?;
-    if source.is_saved() {
+    if source.saved_as().is_some() {
         object.meta_mut().wire = Some(wire.get().into());
     }
     Ok(object)

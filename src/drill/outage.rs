@@ -5,11 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    state::{Cause, Check, CheckKind, Event, History, Round, Verdict, latest},
+    state::{Cause, Check, CheckKind, Event, History, Outage, Reboot, Round, Verdict, latest},
     text::clip_to,
     time::{after, human},
 };
 use crate::config::{Drill, Probe, ProbeKind};
+
+/// The first bad sample may have started this long before what broke it.
+const ONSET: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Sample {
@@ -44,14 +47,7 @@ pub fn changes(
     let open = round.open_outage(name);
     let mut events = Vec::new();
     if open.map(|outage| outage.cause == Cause::Observer) != failure.map(|(observer, _)| observer) {
-        events.extend(open.map(|outage| {
-            let cause = if outage.cause == Cause::Observer {
-                Cause::Observer
-            } else {
-                cause(round, probe, outage.from, at)
-            };
-            Event::OutageEnded { probe: name.clone(), to: at, cause }
-        }));
+        events.extend(open.map(|outage| ending(round, probe, outage, at)));
         events.extend(failure.map(|(observer, error)| Event::OutageBegan {
             probe: name.clone(),
             from: at,
@@ -85,15 +81,30 @@ fn ever<T>(
     history.iter().skip(first).take_while(|since| since.at <= to).any(|since| wanted(&since.value))
 }
 
-fn cause(round: &Round, probe: &Probe, from: Timestamp, to: Timestamp) -> Cause {
-    let of_api = !matches!(probe.kind, ProbeKind::Http(_));
-    // The first bad sample may have started a moment before what broke it.
-    let onset = after(from, Duration::from_secs(1));
+fn ending(round: &Round, probe: &Probe, outage: &Outage, to: Timestamp) -> Event {
+    let (from, of_api) = (outage.from, !matches!(probe.kind, ProbeKind::Http(_)));
     let ours = round.reboots.iter().rfind(|reboot| {
         (reboot.intent.voter || !of_api)
-            && reboot.requested <= onset
+            && !reboot.never_acted()
+            && reboot.requested <= after(from, ONSET)
             && reboot.end.as_ref().is_none_or(|end| end.at >= from)
     });
+    let given = |ours| cause(round, of_api, from, to, ours);
+    let (cause, otherwise) = match outage.cause {
+        Cause::Observer => (Cause::Observer, None),
+        _ => (given(ours), ours.filter(|reboot| reboot.end.is_none()).map(|_| given(None))),
+    };
+    Event::OutageEnded { probe: probe.name.clone(), to, cause, otherwise }
+}
+
+fn cause(
+    round: &Round,
+    of_api: bool,
+    from: Timestamp,
+    to: Timestamp,
+    ours: Option<&Reboot>,
+) -> Cause {
+    let onset = after(from, ONSET);
     // Workers are watched once we have rebooted them, and take no API server down.
     let worker = |name| round.reboots.iter().any(|it| it.intent.node == name && !it.intent.voter);
     let taken = round.nodes.iter().filter(|(name, history)| {

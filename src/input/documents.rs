@@ -8,6 +8,7 @@ use super::{MIB, printable};
 const MAX_DEPTH: usize = 64;
 const MAX_ALIASES: usize = 50_000;
 const MAX_VALUES_FROM_ALIASES: usize = 100_000;
+const MAX_TEXT_FROM_ALIASES: usize = 16 * MIB;
 const LAYOUT: &str =
     "check the indentation (spaces, not tabs), quotes and brackets here and on the line before";
 
@@ -36,7 +37,12 @@ impl Kind {
         }
     }
 
-    fn options(self) -> Options {
+    /// With aliases expanded. An escape can stand for more bytes than it has, though never twice as many.
+    fn max_text(self, file_bytes: usize) -> usize {
+        (2 * self.max_bytes()).min(2 * file_bytes + MAX_TEXT_FROM_ALIASES)
+    }
+
+    fn options(self, file_bytes: usize) -> Options {
         let mut budget = Budget::default();
         budget.max_depth = MAX_DEPTH;
         budget.max_anchors = MAX_ALIASES;
@@ -45,7 +51,7 @@ impl Kind {
         budget.max_nodes = self.max_values();
         budget.max_documents = self.max_values();
         budget.max_events = 4 * self.max_values();
-        budget.max_total_scalar_bytes = 2 * self.max_bytes();
+        budget.max_total_scalar_bytes = self.max_text(file_bytes);
         // One anchor used by every entry is ordinary; what aliases expand to is limited instead.
         budget.enforce_alias_anchor_ratio = false;
 
@@ -74,9 +80,9 @@ pub struct SyntaxError {
 
 /// Every document of `text` that is not empty.
 pub fn documents<T: DeserializeOwned>(text: &str, kind: Kind) -> Result<Vec<T>, SyntaxError> {
-    serde_saphyr::from_multiple_with_options(text, kind.options()).map_err(|error| {
+    serde_saphyr::from_multiple_with_options(text, kind.options(text.len())).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
-        let (cause, fix) = explain(&error, kind);
+        let (cause, fix) = explain(&error, kind, text.len());
         let fix = if fix == LAYOUT { pasted(text, line).unwrap_or(fix) } else { fix };
         SyntaxError { line, column, cause: printable(&cause), fix }
     })
@@ -98,12 +104,12 @@ fn pasted(text: &str, line: u64) -> Option<&'static str> {
     })
 }
 
-fn explain(error: &Error, kind: Kind) -> (String, &'static str) {
+fn explain(error: &Error, kind: Kind, file_bytes: usize) -> (String, &'static str) {
     const WRONG_FILE: &str = "check that it is the right file";
     let too_deep =
         || (format!("nesting is deeper than the limit of {MAX_DEPTH} levels"), WRONG_FILE);
     match error.without_snippet() {
-        Error::AliasError { error, .. } => explain(error, kind),
+        Error::AliasError { error, .. } => explain(error, kind, file_bytes),
         Error::DuplicateMappingKey { key, .. } => (
             format!("the key `{}` is repeated", key.as_deref().unwrap_or_default()),
             match kind {
@@ -128,7 +134,7 @@ fn explain(error: &Error, kind: Kind) -> (String, &'static str) {
             format!(
                 "with its aliases expanded, the file is past the limit of {} values or {} MiB",
                 kind.max_values(),
-                2 * kind.max_bytes() / MIB
+                kind.max_text(file_bytes) / MIB
             ),
             WRONG_FILE,
         ),

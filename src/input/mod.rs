@@ -58,6 +58,10 @@ fn is_stdin(path: &Path) -> bool {
 fn read_text(path: &Path, kind: Kind) -> Result<String, Error> {
     let name = name_of(path);
     let limit = kind.max_bytes();
+    let too_large = || Error::TooLarge { name: name_of(path), mebibytes: limit / MIB };
+    if !is_stdin(path) && path.metadata().is_ok_and(|file| file.len() > limit as u64) {
+        return Err(too_large());
+    }
     let mut bytes = Vec::new();
     let mut fill = |source: &mut dyn Read| source.take(limit as u64 + 1).read_to_end(&mut bytes);
     let filled = if is_stdin(path) {
@@ -69,7 +73,7 @@ fn read_text(path: &Path, kind: Kind) -> Result<String, Error> {
         return Err(Error::Unreadable { name, cause });
     }
     if bytes.len() > limit {
-        return Err(Error::TooLarge { name, mebibytes: limit / MIB });
+        return Err(too_large());
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     match text.find(if malformed { '\u{fffd}' } else { '\0' }) {

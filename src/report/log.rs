@@ -156,7 +156,7 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
         }
 
         Event::OutageBegan { probe, error, .. } => warn(quoting(format!("{probe} is down"), error)),
-        Event::OutageEnded { probe, to, cause } => {
+        Event::OutageEnded { probe, to, cause, .. } => {
             let outage = round.outages.iter().rfind(|outage| outage.probe == *probe);
             let length = human(outage.map(|it| between(it.from, *to)).unwrap_or_default());
             info(format!("{probe} is back after {length}; likely cause: {}", words::cause(cause)))

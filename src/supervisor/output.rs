@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     drill::{
-        snapshot::{Snapshot, Source},
+        snapshot::{SavedAs, Snapshot},
         state::Run,
     },
     journal::Disk,
@@ -21,7 +21,7 @@ pub fn everything(run: &Run, snapshot: &Snapshot) -> Files {
     let mut files = reports(run);
     let mut lists = std::collections::BTreeMap::<_, std::collections::BTreeMap<_, Value>>::new();
     for source in snapshot.sources() {
-        let Some((file, api_version, kind)) = saved_as(source) else { continue };
+        let Some(SavedAs { file, api_version, kind }) = source.saved_as() else { continue };
         for meta in snapshot.metadata(source) {
             let Some(mut object) = meta
                 .wire
@@ -32,12 +32,9 @@ pub fn everything(run: &Run, snapshot: &Snapshot) -> Files {
                 continue;
             };
             // Items of a list come without these.
-            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.as_str().into());
+            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
             redact(&mut object);
-            lists
-                .entry(file)
-                .or_default()
-                .insert((kind.clone(), &meta.namespace, &meta.name), object);
+            lists.entry(file).or_default().insert((kind, &meta.namespace, &meta.name), object);
         }
     }
     let remark = if run.header.simulated.is_some() {
@@ -53,23 +50,6 @@ pub fn everything(run: &Run, snapshot: &Snapshot) -> Files {
         );
     }
     files
-}
-
-fn saved_as(source: &Source) -> Option<(&'static str, &'static str, String)> {
-    let (file, api_version, kind) = match source {
-        Source::Version => ("clusterversion", "config.openshift.io/v1", "ClusterVersion"),
-        Source::Operators => ("clusteroperators", "config.openshift.io/v1", "ClusterOperator"),
-        Source::Pools => {
-            ("machineconfigpools", "machineconfiguration.openshift.io/v1", "MachineConfigPool")
-        }
-        Source::Infrastructure => ("infrastructure", "config.openshift.io/v1", "Infrastructure"),
-        Source::Etcd => ("etcd", "operator.openshift.io/v1", "Etcd"),
-        Source::EtcdBudget => ("etcd", "policy/v1", "PodDisruptionBudget"),
-        Source::Role(_) => ("nodes", "v1", "Node"),
-        Source::Workload(id) => return Some(("workloads", "apps/v1", format!("{:?}", id.kind))),
-        _ => return None,
-    };
-    Some((file, api_version, kind.to_owned()))
 }
 
 /// Drops the places where people put credentials: a container's environment, arguments and probes, and

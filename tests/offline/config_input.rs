@@ -69,7 +69,11 @@ fn deep_nesting_and_alias_bombs_are_refused() {
         }
     }
     let wide = format!("- &a {}\n{}", "x".repeat(100_000), "- *a\n".repeat(40_000));
-    assert!(input::documents::<Value>(&wide, Kind::Drill).unwrap_err().cause.contains("2 MiB"));
+    for (kind, limit) in
+        [(Kind::Drill, " 2 MiB"), (Kind::Kubeconfig, " 16 MiB"), (Kind::Dump, " 16 MiB")]
+    {
+        assert!(input::documents::<Value>(&wide, kind).unwrap_err().cause.contains(limit));
+    }
     assert!(input::documents::<Value>(&("- ".repeat(64) + "x"), Kind::Dump).is_ok());
 }
 

@@ -1,6 +1,6 @@
 //! The reboot loop on the simulated cluster.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -12,20 +12,14 @@ use upheaval::{
 };
 
 use crate::{
-    drill_rounds::{APP, QUICK, meddle, message, updated},
     harness::{Bench, Memory},
+    shorthand::{APP, QUICK, drilled, meddle, message, updated},
 };
 
 fn rebooting(settings: &str) -> String {
     format!(
         "{QUICK}reboots: {{delay: 1s, cooldown: 20s, startTimeout: 10s, recoveryTimeout: 3m, {settings}}}\n"
     )
-}
-
-async fn drill(body: &str) -> (Bench, Arc<Run>) {
-    let bench = Bench::new(body).await;
-    let run = bench.start(&Memory::default()).run().await;
-    (bench, run)
 }
 
 async fn pods(bench: &Bench) -> Vec<Value> {
@@ -50,7 +44,7 @@ fn outcomes(run: &Run) -> Vec<Outcome> {
 
 #[tokio::test(start_paused = true)]
 async fn three_reboots_take_three_masters_and_both_modes_and_none_of_the_upgrades_is_claimed() {
-    let (bench, run) = drill(&rebooting("mode: mixed, max: 3")).await;
+    let (bench, run) = drilled(&rebooting("mode: mixed, max: 3")).await;
     let (ours, truth) = (&run.rounds[0].reboots, bench.sim.truth());
     assert_eq!((run.verdict(), outcomes(&run)), (Verdict::Pass, vec![Outcome::Confirmed; 3]));
     assert_eq!(ours.iter().map(|reboot| &reboot.intent.node).collect::<BTreeSet<_>>().len(), 3);
@@ -78,7 +72,7 @@ async fn the_window_of_during_starts_the_delay_and_a_selector_reaches_workers() 
     let body = format!(
         "{QUICK}reboots: {{during: [kube-apiserver], delay: 7s, cooldown: 0s, selector: node-role.kubernetes.io/worker}}"
     );
-    let (_, run) = drill(&body).await;
+    let (_, run) = drilled(&body).await;
     let round = &run.rounds[0];
     let states = &round.components["kube-apiserver"];
     let opened = states.iter().find(|state| state.value.updating).unwrap().at;

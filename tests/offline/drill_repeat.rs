@@ -1,10 +1,10 @@
 //! Repeated rounds and their controls on the simulated cluster.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tokio::time::sleep;
 use upheaval::{
-    cluster::{Api, control},
+    cluster::control,
     drill::{
         observe::{ABORT_KEY, PAUSE_KEY},
         state::{Phase, Round, Run, Verdict},
@@ -15,14 +15,13 @@ use upheaval::{
 };
 
 use crate::{
-    drill_rounds::{APP, QUICK, directions, updated},
     harness::{Bench, Memory, Process},
+    shorthand::{APP, QUICK, admin, requests, updated},
 };
 
 async fn switch(bench: &Bench, process: &Process, key: &str, on: bool) {
-    let (sim, uid) =
-        (bench.sim.clone(), process.view.with_run(|run| run.header.uid.clone()).unwrap());
-    control::set(&Api::new(Arc::new(move || sim.admin())), key, on.then_some(&uid)).await.unwrap();
+    let uid = process.view.with_run(|run| run.header.uid.clone()).unwrap();
+    control::set(&admin(&bench.sim), key, on.then_some(&uid)).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -164,7 +163,7 @@ async fn a_pause_stops_faults_and_rounds_but_no_rollback_and_survives_a_lost_dis
     let second = bench.start(&Memory::default());
     second.until(|run| run.idle.is_some()).await;
     sleep(Duration::from_secs(600)).await;
-    assert_eq!((directions(&bench).len(), bench.sim.truth().reboot_requests.len()), (2, 0));
+    assert_eq!((requests(&bench.sim).len(), bench.sim.truth().reboot_requests.len()), (2, 0));
     switch(&bench, &second, PAUSE_KEY, false).await;
     assert_eq!(second.run().await.rounds[1].verdict(), Verdict::Pass);
 }
@@ -181,7 +180,7 @@ async fn an_abort_rolls_back_now_and_ends_the_run_as_inconclusive() {
     let aborted = bench.sim.now();
     let (run, truth) = (process.run().await, bench.sim.truth());
     assert_eq!(
-        (run.verdict(), directions(&bench)),
+        (run.verdict(), requests(&bench.sim)),
         (Verdict::Inconclusive, vec![Direction::Upgrade, Direction::Rollback])
     );
     assert!(truth.requests[1].at.duration_since(aborted).as_secs() < 10);

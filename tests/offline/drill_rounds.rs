@@ -1,51 +1,25 @@
 //! Upgrades, rollbacks and verdicts on the simulated cluster.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use upheaval::{
-    cluster::{Api, Call, Collection},
-    drill::state::{CheckKind, Phase, Run, Verdict},
+    cluster::Collection,
+    drill::state::{CheckKind, Phase, Verdict},
     sim::{Direction, Payloads},
     supervisor::Consent,
 };
 
-use crate::harness::{Bench, Memory};
+use crate::{
+    harness::{Bench, Memory},
+    shorthand::{APP, QUICK, drilled, meddle, message, requests, updated},
+};
 
-pub const QUICK: &str = "upgrade: {to: 4.20.2, settle: 20s, settleTimeout: 2m, timeout: 20m}\n";
-
-pub const APP: &str = "upgrade: {settle: 5s, timeout: 3m, workloads: [{kind: Deployment, namespace: shop, name: api, images: {api: 'api:2'}}]}\n";
-
-/// A call by someone other than the drill.
-pub async fn meddle(bench: &Bench, call: Call) -> Value {
-    let sim = bench.sim.clone();
-    Api::new(Arc::new(move || sim.admin())).call(call).await.unwrap()
-}
-
-pub fn directions(bench: &Bench) -> Vec<Direction> {
-    bench.sim.truth().requests.iter().map(|request| request.direction).collect()
-}
-
-pub fn message(run: &Run, kind: CheckKind) -> &str {
-    &run.rounds
-        .last()
-        .unwrap()
-        .check(&kind)
-        .unwrap_or_else(|| panic!("no check {kind:?}: {}", run.reason()))
-        .message
-}
-
-pub fn updated(run: &Run) -> u32 {
-    run.current()
-        .and_then(|round| round.progress.last())
-        .map_or(0, |progress| progress.value.updated)
-}
-
-async fn drill(body: &str) -> (Bench, Arc<Run>) {
-    let bench = Bench::new(body).await;
-    let run = bench.start(&Memory::default()).run().await;
-    (bench, run)
+async fn upgrade_by_hand(bench: &Bench) {
+    let request = json!({"spec": {"desiredUpdate": {"version": "4.20.2"}}});
+    meddle(bench, Collection::VERSIONS.merge("version", &request)).await;
+    sleep(Duration::from_secs(30)).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -90,13 +64,7 @@ async fn the_preflight_refuses_a_target_that_is_current_unknown_or_already_under
         assert!(refusal.contains(problem), "{refusal}");
     }
     let bench = Bench::new(QUICK).await;
-    meddle(
-        &bench,
-        Collection::VERSIONS
-            .merge("version", &json!({"spec": {"desiredUpdate": {"version": "4.20.2"}}})),
-    )
-    .await;
-    sleep(Duration::from_secs(30)).await;
+    upgrade_by_hand(&bench).await;
     assert!(
         bench
             .start(&Memory::default())
@@ -131,13 +99,7 @@ async fn a_refusal_is_withdrawn_and_a_leftover_one_is_not_ours() {
         (Verdict::Fail, Value::Null)
     );
 
-    meddle(
-        &bench,
-        Collection::VERSIONS
-            .merge("version", &json!({"spec": {"desiredUpdate": {"version": "4.20.2"}}})),
-    )
-    .await;
-    sleep(Duration::from_secs(30)).await;
+    upgrade_by_hand(&bench).await;
     let forced = bench
         .start_with(&Memory::default(), |launch| launch.drill.upgrade.force = true)
         .run()
@@ -161,7 +123,7 @@ async fn a_target_that_someone_else_sets_fails_the_drill_and_stays() {
         message(&run, CheckKind::TargetKept)
             .contains("from 4.20.2 to registry.example/release:theirs")
     );
-    assert_eq!((run.verdict(), directions(&bench)), (Verdict::Fail, vec![Direction::Upgrade]));
+    assert_eq!((run.verdict(), requests(&bench.sim)), (Verdict::Fail, vec![Direction::Upgrade]));
     assert_eq!(bench.sim.truth().state.desired_update, theirs);
 }
 
@@ -185,7 +147,7 @@ async fn operators_outside_the_release_neither_trigger_a_rollback_nor_fail_the_r
 
 #[tokio::test(start_paused = true)]
 async fn a_hundred_percent_of_a_bare_version_is_after_completion_and_goes_back_by_image() {
-    let (bench, run) = drill(&format!("{QUICK}rollback: {{at: 100%}}")).await;
+    let (bench, run) = drilled(&format!("{QUICK}rollback: {{at: 100%}}")).await;
     assert!(run.rounds[0].rollback().unwrap().1.after_completion);
     let truth = bench.sim.truth();
     assert_eq!(truth.requests[1].target["image"], run.rounds[0].plan.from.image);
@@ -201,7 +163,7 @@ async fn a_threshold_that_nobody_saw_still_rolls_back_and_is_inconclusive() {
     let run = bench.start(&folder).run().await;
     assert!(run.reason().contains("the upgrade had completed before"), "{}", run.reason());
     assert_eq!(
-        (run.verdict(), directions(&bench)),
+        (run.verdict(), requests(&bench.sim)),
         (Verdict::Inconclusive, vec![Direction::Upgrade, Direction::Rollback])
     );
     assert_eq!(folder.report()["rounds"][0]["rollback"]["actualPercent"], 100.0);
@@ -211,14 +173,14 @@ async fn a_threshold_that_nobody_saw_still_rolls_back_and_is_inconclusive() {
 async fn a_hop_that_was_rolled_back_is_made_in_full_before_the_next() {
     use Direction::{Rollback, Upgrade};
     let (bench, run) =
-        drill("upgrade: {to: [4.20.2, 4.20.3], settle: 10s}\nrollback: {at: 5%}").await;
+        drilled("upgrade: {to: [4.20.2, 4.20.3], settle: 10s}\nrollback: {at: 5%}").await;
     let hops: Vec<_> =
         run.rounds.iter().map(|round| (round.plan.from.label(), round.plan.to.label())).collect();
     assert_eq!(
         (run.verdict(), hops),
         (Verdict::Pass, vec![("4.20.1", "4.20.2"), ("4.20.2", "4.20.3")])
     );
-    assert_eq!(directions(&bench), [Upgrade, Rollback, Upgrade, Upgrade, Rollback]);
+    assert_eq!(requests(&bench.sim), [Upgrade, Rollback, Upgrade, Upgrade, Rollback]);
     assert!(run.rounds[0].peak().unwrap().percent() < 20.0);
     assert_eq!(bench.sim.truth().state.release.unwrap(), "4.20.2");
 }
@@ -246,7 +208,7 @@ async fn a_completed_cluster_version_that_stays_failing_fails_the_round() {
 #[tokio::test(start_paused = true)]
 async fn each_time_limit_fails_its_own_check_and_only_on_failure_rollback_turns_back() {
     use Direction::{Rollback, Upgrade};
-    for (settings, kind, requests) in [
+    for (settings, kind, sent) in [
         ("timeout: 1m", CheckKind::Completed, vec![Upgrade]),
         ("poolTimeout: 1s, onFailure: rollback", CheckKind::Pools, vec![Upgrade, Rollback]),
         ("expectWithin: 1m, onFailure: rollback", CheckKind::Timely, vec![Upgrade]),
@@ -260,7 +222,7 @@ async fn each_time_limit_fails_its_own_check_and_only_on_failure_rollback_turns_
             .filter(|check| check.result != Verdict::Pass)
             .map(|it| &it.kind)
             .collect();
-        assert_eq!((failed, directions(&bench)), (vec![&kind], requests), "{settings}");
+        assert_eq!((failed, requests(&bench.sim)), (vec![&kind], sent), "{settings}");
     }
 }
 

@@ -20,6 +20,7 @@ mod report_browser;
 mod report_command;
 mod report_story;
 mod serve;
+mod shorthand;
 mod sim_api;
 mod sim_traces;
 mod sim_workloads;

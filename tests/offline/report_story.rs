@@ -144,7 +144,7 @@ impl Story {
             observer: false,
         });
         let to = self.wait(seconds).now;
-        self.add(Event::OutageEnded { probe, to, cause })
+        self.add(Event::OutageEnded { probe, to, cause, otherwise: None })
     }
 
     pub fn check(&mut self, kind: CheckKind, result: Verdict, message: &str) -> &mut Self {

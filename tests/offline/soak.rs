@@ -1,13 +1,16 @@
 //! A daemon does not grow with the number of its rounds.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use upheaval::{
-    cluster::{Api, checkpoint},
+    cluster::checkpoint,
     drill::state::{Phase, Run, Verdict},
 };
 
-use crate::harness::{Bench, Memory, Process};
+use crate::{
+    harness::{Bench, Memory, Process},
+    shorthand::admin,
+};
 
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 5s}
 rollback: {at: 50%}
@@ -37,9 +40,8 @@ async fn sizes(
     process.until(|run| number(run) == round && run.phase() == Phase::Settling).await;
     tokio::time::sleep(Duration::from_secs(1)).await;
     let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
-    let sim = bench.sim.clone();
-    let (stored, _) =
-        checkpoint::read(&Api::new(Arc::new(move || sim.admin()))).await.unwrap().unwrap();
+
+    let (stored, _) = checkpoint::read(&admin(&bench.sim)).await.unwrap().unwrap();
     [
         ("resident KiB", resident_kib()),
         ("tasks", tasks),

@@ -4,14 +4,14 @@ use std::{io::ErrorKind, time::Duration};
 
 use tokio::time::{Instant, sleep};
 use upheaval::{
-    drill::state::{CheckKind, Outcome, Phase, Run, Verdict},
-    sim::{
-        Direction::{self, Rollback, Upgrade},
-        Sim,
-    },
+    drill::state::{CheckKind, Outcome, Phase, Verdict},
+    sim::Direction::{Rollback, Upgrade},
 };
 
-use crate::harness::{Bench, Memory, drill};
+use crate::{
+    harness::{Bench, Memory, drill},
+    shorthand::{assert_passed, leftovers, requests, seconds, upgrading},
+};
 
 pub const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}
 rollback: {at: 50%}
@@ -21,31 +21,6 @@ reboots: {mode: mixed, delay: 5s..10s, max: 1}
 /// An upgrade reaches 50% in about a minute.
 pub async fn bench(drill: &str) -> Bench {
     Bench::with(drill, |setup| setup.work_pace = 0.25).await
-}
-
-pub fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count)
-}
-
-pub fn requests(sim: &Sim) -> Vec<Direction> {
-    sim.truth().requests.iter().map(|request| request.direction).collect()
-}
-
-pub fn upgrading(run: &Run) -> bool {
-    run.phase() == Phase::Upgrading
-}
-
-/// The names of what is left, Events and the namespace aside.
-pub fn leftovers(sim: &Sim) -> Vec<String> {
-    let left = sim.truth().leftovers.into_iter();
-    left.filter(|it| it.kind != "Event" && it.kind != "Namespace").map(|it| it.name).collect()
-}
-
-#[track_caller]
-pub fn assert_passed(run: &Run, sim: &Sim) {
-    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
-    assert_eq!(requests(sim), [Upgrade, Rollback]);
-    assert_eq!(leftovers(sim), [""; 0]);
 }
 
 /// Kills the process as the server takes its reboot pod. Returns how long the next took to resume.

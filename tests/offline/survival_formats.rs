@@ -11,7 +11,7 @@ use upheaval::{
 
 use crate::{
     harness::{Bench, Memory},
-    survival::assert_passed,
+    shorthand::assert_passed,
 };
 
 /// One run, killed in mid-upgrade after its reboot: its drill, what it stored, and its request.

@@ -5,7 +5,8 @@ use upheaval::{drill::state::Verdict, sim::Fault};
 
 use crate::{
     harness::Memory,
-    survival::{DRILL, assert_passed, bench, seconds, upgrading},
+    shorthand::{assert_passed, seconds, upgrading},
+    survival::{DRILL, bench},
 };
 
 #[tokio::test(start_paused = true)]

@@ -1,16 +1,15 @@
 //! An API that is away, or will not have us.
 
-use std::sync::Arc;
-
 use upheaval::{
-    cluster::{Api, control},
+    cluster::control,
     drill::state::{CheckKind, Phase, Verdict},
     sim::{Direction, Fault},
 };
 
 use crate::{
     harness::{Bench, Memory},
-    survival::{assert_passed, bench, leftovers, requests, seconds, upgrading},
+    shorthand::{APP, admin, assert_passed, leftovers, requests, seconds, upgrading},
+    survival::bench,
 };
 
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}\nrollback: {at: 50%}";
@@ -90,9 +89,7 @@ async fn an_upgrade_request_that_lands_after_an_abort_is_taken_back() {
     let process = bench.start(&Memory::default());
     process.until(|run| run.current().is_some()).await;
     tokio::time::sleep(seconds(1)).await;
-    let sim = bench.sim.clone();
-    let admin = Api::new(Arc::new(move || sim.admin()));
-    control::set(&admin, "abort", Some(&process.name)).await.unwrap();
+    control::set(&admin(&bench.sim), "abort", Some(&process.name)).await.unwrap();
     assert_eq!(process.run().await.verdict(), Verdict::Inconclusive);
     tokio::time::sleep(seconds(120)).await;
     assert!(matches!(requests(&bench.sim)[..], [Direction::Upgrade, _]));
@@ -112,4 +109,23 @@ reboots: {selector: node-role.kubernetes.io/worker, delay: 0s, cooldown: 0s, max
     let causes: Vec<_> = outages.iter().map(|outage| outage["cause"].as_str().unwrap()).collect();
     let true_cause = |cause: &&str| cause.starts_with("the upgrade's reboot of master-");
     assert!(!causes.is_empty() && causes.iter().all(true_cause), "{causes:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_not_laid_to_a_reboot_that_never_acted() {
+    let drill = format!(
+        "{APP}reboots: {{max: 1, delay: 0s, startTimeout: 20s, image: registry.example/missing}}"
+    );
+    // One outage ends before the reboot has its outcome, and the other after.
+    for length in [5, 200] {
+        let (bench, folder) = (Bench::new(&drill).await, Memory::default());
+        let process = bench.start(&folder);
+        process.until(|run| run.current().is_some_and(|it| !it.reboots.is_empty())).await;
+        tokio::time::sleep(seconds(2)).await;
+        bench.sim.outage(seconds(length), false);
+        process.run().await;
+        let round = &folder.report()["rounds"][0];
+        assert_eq!(round["reboots"][0]["outcome"], "not-fired");
+        assert_eq!(round["outages"][0]["cause"], "the update of Deployment/shop/api");
+    }
 }

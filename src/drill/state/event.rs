@@ -139,6 +139,9 @@ pub enum Event {
         probe: String,
         to: Timestamp,
         cause: Cause,
+        /// The cause, should the reboot that `cause` blames turn out not to have acted.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        otherwise: Option<Cause>,
     },
     /// Stands for outages that a checkpoint had no room for.
     OutagesOmitted {

@@ -100,6 +100,12 @@ impl Reboot {
         self.end.as_ref().map(|end| end.value.outcome)
     }
 
+    /// Whether it ended with the node still on its old boot.
+    pub fn never_acted(&self) -> bool {
+        let end = self.end.as_ref().map(|end| &end.value);
+        end.is_some_and(|end| end.outcome == Outcome::NotFired && end.boot_id_after.is_none())
+    }
+
     /// From the request until the node was seen Ready with its new boot ID.
     pub fn recovery(&self) -> Option<Duration> {
         let end = self.end.as_ref().filter(|end| end.value.outcome == Outcome::Confirmed)?;
@@ -122,6 +128,8 @@ pub struct Outage {
     pub to: Option<Timestamp>,
     pub error: String,
     pub cause: Cause,
+    /// Set while the cause rests on a reboot that has no outcome yet.
+    pub otherwise: Option<Cause>,
 }
 
 /// A stretch of time that nobody observed.

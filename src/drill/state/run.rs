@@ -191,8 +191,22 @@ fn apply_to_reboot(round: &mut Round, at: Timestamp, event: &Event) {
         Event::RebootEnded(end) => {
             reboot.end = Some(Since { at, value: end.clone() });
             round.faults_over |= end.outcome == Outcome::NotRecovered;
+            let acted = !reboot.never_acted();
+            settle_causes(round, acted);
+        }
+        Event::RebootCalledOff { .. } if reboot.end.is_none() => {
+            round.reboots.pop();
+            settle_causes(round, false);
         }
         _ => {}
+    }
+}
+
+fn settle_causes(round: &mut Round, reboot_acted: bool) {
+    for outage in &mut round.outages {
+        if let Some(cause) = outage.otherwise.take().filter(|_| !reboot_acted) {
+            outage.cause = cause;
+        }
     }
 }
 
@@ -252,17 +266,25 @@ fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
                 end: None,
             });
         }
-        Event::RebootCalledOff { .. } => drop(round.reboots.pop_if(|reboot| reboot.end.is_none())),
+
         Event::OutageBegan { probe, from, error, observer } => {
             let cause = if *observer { Cause::Observer } else { Cause::Unknown };
             let (probe, error) = (probe.clone(), error.clone());
-            round.outages.push(Outage { probe, from: *from, to: None, error, cause });
+            round.outages.push(Outage {
+                probe,
+                from: *from,
+                to: None,
+                error,
+                cause,
+                otherwise: None,
+            });
         }
-        Event::OutageEnded { probe, to, cause } => {
+        Event::OutageEnded { probe, to, cause, otherwise } => {
             if let Some(outage) =
                 round.outages.iter_mut().rfind(|it| it.probe == *probe && it.to.is_none())
             {
-                (outage.to, outage.cause) = (Some(*to), cause.clone());
+                (outage.to, outage.cause, outage.otherwise) =
+                    (Some(*to), cause.clone(), otherwise.clone());
             }
         }
         Event::OutagesOmitted { probe, millis } => {

@@ -56,7 +56,7 @@ pub fn running_pods<'a>(
                 owner.kind == "ReplicaSet"
                     && owner.name.rsplit_once('-').is_some_and(|(name, _)| name == id.name)
             }
-            kind => owner.kind == format!("{kind:?}") && owner.name == id.name,
+            kind => owner.kind == kind.name() && owner.name == id.name,
         };
         owned && pod.shape.runs
     })

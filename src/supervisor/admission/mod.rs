@@ -1,9 +1,11 @@
 //! From a fresh process to one of: the holder of a new or resumed run, the bearer of an earlier verdict,
 //! or a refusal. A standby is a process that stays here.
 
+mod clearance;
 mod ended;
 mod folder;
 mod seat;
+mod vacancy;
 
 use std::time::Duration;
 
@@ -13,11 +15,11 @@ pub use self::seat::Seat;
 use super::{Consent, Launch, Refusal, Shown, preflight, sameness::difference};
 use crate::{
     cluster::{
-        Api, Backoff, Error, HOME,
+        Api, Backoff, Error,
         checkpoint::{self, Checkpoint},
         identity::{self, Identity},
-        lease::{self, Sign, Vigil},
-        patiently, write,
+        lease::{self, Vigil},
+        patiently,
     },
     drill::{
         deadline::{BLIND_GRACE, LASTING_DENIAL},
@@ -165,29 +167,13 @@ impl Applicant<'_> {
             if !starting_up
                 && (!(error.may_pass() || error.is_conflict()) || failing_for >= patience)
             {
-                return Err(self.unreachable(&error));
+                return Err(Refusal::because(error.advice(&self.launch.server)));
             }
             if first && (under_way || unattended) && !error.is_conflict() {
                 tracing::warn!("waiting for {}: {}", self.launch.server, plain(&error.to_string()));
             }
             sleep(backoff.delay(&error)).await;
         }
-    }
-
-    fn unreachable(&self, error: &Error) -> Refusal {
-        let server = &self.launch.server;
-        Refusal::because(match error {
-            Error::Malformed(why) => why.clone(),
-            Error::Status { code: 401, .. } => {
-                format!("{server} refuses our credentials ({error}): log in again")
-            }
-            Error::Status { code: 403, .. } => {
-                format!("{server} denies us a request ({error}): grant that permission")
-            }
-            _ => format!(
-                "cannot reach {server} ({error}): check the cluster, --kubeconfig and --context"
-            ),
-        })
     }
 
     fn stand_by(&mut self, holder: &str) {
@@ -283,88 +269,5 @@ impl Applicant<'_> {
                 header.name, header.uid
             )))
         })
-    }
-
-    async fn preflight(&mut self, identity: &Identity) -> Result<Option<Admission>, Setback> {
-        let (launch, api) = (self.launch, self.api);
-        let seed = launch.drill.seed.unwrap_or(launch.drawn_seed);
-        let preflight::Preflight { mut findings, plan, unrehearsed } =
-            preflight::run(launch, api, identity, seed).await?;
-        if !findings.problems.is_empty() {
-            return Err(Refusal::Preflight(findings.problems).into());
-        }
-        let by_pod = launch.drill.reboots.as_ref().filter(|settings| settings.command.is_none());
-        let dry_run = matches!(launch.consent, Consent::DryRun);
-        if let Some(settings) = by_pod.filter(|_| dry_run && unrehearsed.is_some()) {
-            findings.notes.push(format!(
-                "the reboot pod went untested, as namespace {} does not exist yet",
-                settings.namespace
-            ));
-        }
-        let place = report::Place {
-            server: &launch.server,
-            id: identity.id(),
-            simulated: launch.simulated.as_deref(),
-        };
-        let plan = report::plan(&launch.drill, place, seed, &plan, &findings.notes);
-        if dry_run {
-            return Ok(Some(Admission::Planned(plan)));
-        }
-        if !self.consented {
-            self.consent(plan, false).await?;
-        }
-        for namespace in
-            [HOME].into_iter().chain(by_pod.map(|settings| settings.namespace.as_str()))
-        {
-            patiently(preflight::PATIENCE, || write::ensure_namespace(api, namespace)).await?;
-        }
-        if let Some((settings, node)) = by_pod.zip(unrehearsed)
-            && let Some(problem) =
-                preflight::rehearse(api, settings, identity.openshift(), &node).await?
-        {
-            return Err(Refusal::because(format!(
-                "{problem}. The namespace {} was created for this test, and stays",
-                settings.namespace
-            ))
-            .into());
-        }
-        (self.cleared, self.notes) = (true, findings.notes);
-        Ok(None)
-    }
-
-    async fn try_lease(&mut self) -> Result<(), Setback> {
-        let seen = lease::read(self.api).await?;
-        let holder = format!("{}/{}/{}", self.launch.host, self.folder_id, self.launch.nonce);
-        if let Some(lease) = &seen
-            && !self.is_of_this_folder(&lease.spec.holder_identity)
-            && let sign @ (Sign::Alive | Sign::Unsure) = self.vigil.look(lease)
-        {
-            // A copy of this drill would have written its checkpoint long before its third renewal.
-            self.renewals_seen += u32::from(sign == Sign::Alive && self.followed.is_none());
-            if self.renewals_seen >= 3 {
-                return Err(Refusal::because(format!(
-                    "{} holds the lease {HOME}/{}: wait until it has finished",
-                    lease.spec.holder_identity,
-                    lease::NAME
-                ))
-                .into());
-            }
-            self.stand_by(&lease.spec.holder_identity);
-            sleep(lease::LOOK_EVERY).await;
-            return Ok(());
-        }
-        if seen.as_ref().is_none_or(|lease| lease.spec.holder_identity != holder) {
-            self.predecessor.clone_from(&seen);
-        }
-        let sent = Instant::now();
-        let written =
-            match lease::write(self.api, seen.as_ref(), &holder, self.launch.clock.now()).await {
-                Err(error) if error.is_not_found() => {
-                    return Ok(write::ensure_namespace(self.api, HOME).await?);
-                }
-                written => written?,
-            };
-        self.held = Some((written, sent));
-        Ok(())
     }
 }

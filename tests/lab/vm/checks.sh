@@ -77,7 +77,7 @@ upgrade:
   settle: 15s
   settleTimeout: ${2:-15m}
   workloads:
-    - {kind: Deployment, namespace: shop, name: api, images: {app: "lab.invalid/app:2"}, stage: 2}
+    - {kind: Deployment, namespace: shop, name: api, images: {app: "lab.invalid/app:2"}, stage: 1}
 YAML
 }
 

@@ -6,12 +6,12 @@ on_node() { echo "{nodeSelector: {\"kubernetes.io/hostname\": \"$1\"}}"; }
 scenario_drill() {
     local node
     workload DaemonSet edge '{minReadySeconds: 30}' '{hostNetwork: true}'
-    slow_deployment 4 30 "$(on_node node-1)"
+    slow_deployment 2 30 "$(on_node node-1)"
     rolled_out daemonset/edge
     {
         drill_header reboots-and-rollback
         cat <<YAML
-    - {kind: DaemonSet, namespace: shop, name: edge, images: {app: "lab.invalid/app:2"}, stage: 1}
+    - {kind: DaemonSet, namespace: shop, name: edge, images: {app: "lab.invalid/app:2"}, stage: 2}
 rollback: {at: 50%}
 reboots: {mode: mixed, delay: 1s..5s, cooldown: 5s..10s, max: 2, startTimeout: 5m, image: "lab.invalid/busybox:1"}
 # Only the first node that this seed reboots: ten requests a second keep an emulated guest busy.
@@ -27,7 +27,7 @@ YAML
     expect_consoles_to_match_report
     expect_report "the rollback went out half-way" \
         '.rounds[0].rollback | .actualPercent >= 50 and .peakPercent < 100'
-    # A pod's replacement is an outage too, but a shorter one than any boot.
+    # The DaemonSet goes second, so that the reboot, and not a pod's replacement, begins this outage.
     expect_report "the HTTP probe saw its node go away, and names the cause" \
         'any(.rounds[0].outages[]; .probe == "node-2" and .seconds > 10 and .cause == "our reboot of node-2")'
     expect "each workload was patched twice" "api api edge edge" "$(

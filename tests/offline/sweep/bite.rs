@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use upheaval::{
     cli::simulation::SimulatedWorld,
     cluster::{
-        Api, Call, Connect, command,
+        Call, Connect, command,
         world::{Endpoint, RebootCommand, World},
     },
     config::{HttpProbe, Notify},
@@ -21,6 +21,7 @@ use super::{
     conductor::Tampering,
     judge, play,
 };
+use crate::shorthand::admin;
 
 /// Passes unless it is tampered with. A master crashes just before the first reboot falls due.
 fn case() -> Case {
@@ -107,11 +108,11 @@ impl World for Tampered {
             if !self.forges_boot_ids {
                 return SimulatedWorld(self.sim.clone()).reboot(order).await;
             }
-            let (sim, path) = (self.sim.clone(), format!("/api/v1/nodes/{}/status", order.node));
+            let path = format!("/api/v1/nodes/{}/status", order.node);
             let forgery = json!({"status": {"nodeInfo": {"bootID": "forged"}}});
             let call =
                 Call::with_body(Method::PATCH, path, "application/merge-patch+json", &forgery);
-            Api::new(Arc::new(move || sim.admin())).call::<Value>(call).await.unwrap();
+            admin(&self.sim).call::<Value>(call).await.unwrap();
             Ok(command::Ended { status: "exit status: 0".to_owned(), output: String::new() })
         })
     }

@@ -1,12 +1,12 @@
 //! Plays a case: starts the processes, strikes them, and starts them again, as a Deployment would.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use upheaval::{
-    cluster::{Api, Call, control},
+    cluster::{Call, control},
     drill::state::Phase,
     report,
     sim::Sim,
@@ -17,7 +17,10 @@ use super::{
     case::{Blow, Case, Cue, Folder},
     evidence::{Life, Log, seconds},
 };
-use crate::harness::{Bench, Memory, Process};
+use crate::{
+    harness::{Bench, Memory, Process},
+    shorthand::admin,
+};
 
 const TICK: Duration = Duration::from_millis(250);
 const LONGEST_CUE: Duration = Duration::from_secs(90);
@@ -244,13 +247,8 @@ impl<'a> Conductor<'a> {
         self.life(&name).span.end = now;
     }
 
-    fn admin(&self) -> Api {
-        let sim = self.bench.sim.clone();
-        Api::new(Arc::new(move || sim.admin()))
-    }
-
     async fn switch(&self, key: &str, uid: Option<&str>) {
-        control::set(&self.admin(), key, uid).await.unwrap();
+        control::set(&admin(&self.bench.sim), key, uid).await.unwrap();
     }
 
     /// Someone else asks for something else.
@@ -267,6 +265,6 @@ impl<'a> Conductor<'a> {
         };
         let kind = "application/merge-patch+json";
         let call = Call::with_body(Method::PATCH, path, kind, &json!({"spec": spec}));
-        self.admin().call::<Value>(call).await.unwrap();
+        admin(&self.bench.sim).call::<Value>(call).await.unwrap();
     }
 }

@@ -149,30 +149,6 @@ impl Evidence<'_> {
         }
     }
 
-    /// A request that got no answer counts as in flight until `recoveryTimeout`. If it never landed,
-    /// the world knows of it only from the checkpoint.
-    fn awaited_a_lost_request(&self, claimed: &str, from: f64) -> bool {
-        let stored =
-            self.truth.writes.iter().filter_map(|it| it.body["data"]["checkpoint.json"].as_str());
-        let mut entries = stored.flat_map(|text| {
-            serde_json::from_str::<Value>(text).unwrap()["entries"].as_array().unwrap().clone()
-        });
-        entries.any(|entry| {
-            let Some(node) = entry["node"].as_str().filter(|_| entry["event"] == "rebootRequested")
-            else {
-                return false;
-            };
-            let at = seconds(entry["at"].as_str().unwrap().parse().unwrap());
-            let awaited = at..at + self.case.seconds("/reboots/recoveryTimeout").unwrap();
-            let landed = self
-                .truth
-                .reboot_requests
-                .iter()
-                .any(|it| it.node == node && awaited.contains(&seconds(it.at)));
-            claimed == format!("our reboot of {node}") && awaited.contains(&from) && !landed
-        })
-    }
-
     fn check_cause(&self, outage: &Outage, cause: &str, claimed: &str, found: &mut Findings) {
         let from = seconds(outage.from);
         let in_flight = |request: &RebootRequest| {
@@ -197,8 +173,6 @@ impl Evidence<'_> {
             found.allow(
                 "an outage was laid to the upgrade, which took the node that we were rebooting",
             );
-        } else if self.awaited_a_lost_request(claimed, from) {
-            found.allow("an outage was laid to our reboot, whose unanswered request never landed");
         } else if self.truth.reboot_requests.iter().any(in_flight) {
             found.allow(
                 "an outage was laid to our reboot, which was in flight beside its true cause",

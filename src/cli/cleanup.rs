@@ -1,60 +1,17 @@
-//! `pause`, `unpause`, `abort` and `cleanup`. They go through the API, and so through its RBAC.
-
-use std::time::Duration;
+//! `upheaval cleanup`.
 
 use jiff::Timestamp;
 
-use super::{Failure, args::ClusterArgs, connect, print};
+use super::{Failure, PATIENCE, args::ClusterArgs, connect, print};
 use crate::{
     cluster::{
         Api, Error, HOME, checkpoint,
         cleanup::{self, Scope},
-        control,
         lease::{self, Sign, Vigil},
         patiently, write,
     },
-    drill::{objects::Lease, observe::ABORT_KEY, text::plain},
+    drill::{objects::Lease, text::plain},
 };
-
-const PATIENCE: Duration = Duration::from_secs(6);
-
-pub fn failure(server: &str) -> impl Fn(Error) -> Failure {
-    move |error| match error {
-        Error::Malformed(why) => Failure::cluster(why),
-        _ if error.is_denial() => Failure::cluster(format!(
-            "{server} denies the request ({error}): check your login and its roles"
-        )),
-        _ => Failure::cluster(format!(
-            "cannot reach {server} ({error}): check the cluster, --kubeconfig and --context"
-        )),
-    }
-}
-
-pub async fn switch(cluster: &ClusterArgs, key: &str, on: bool) -> Result<u8, Failure> {
-    let (api, server) = connect(cluster).await?;
-    let found = patiently(PATIENCE, || checkpoint::read(&api)).await.map_err(failure(&server))?;
-    let run = found.map(|(checkpoint, _)| checkpoint.run()).filter(|run| run.ended.is_none());
-    let run = run.ok_or_else(|| Failure::cluster(format!("no drill is under way on {server}")))?;
-    let uid = on.then_some(run.header.uid.as_str());
-    patiently(PATIENCE, || control::set(&api, key, uid)).await.map_err(failure(&server))?;
-    let effect = match (key, on) {
-        (ABORT_KEY, _) => "is told to abort: it stops its reboots and rolls back",
-        (_, true) => "is paused: it starts no reboot and no round until `upheaval unpause`",
-        (_, false) => "is no longer paused",
-    };
-    let lease = lease::read(&api).await.ok().flatten();
-    let idle =
-        lease.and_then(|it| it.spec.renew_time.filter(|_| !it.spec.holder_identity.is_empty()));
-    let idle = idle.is_none_or(|renewed| {
-        crate::drill::time::between(renewed, Timestamp::now()) > lease::DURATION
-    });
-    let caveat = if idle {
-        "\nNo process seems to be running it, so this takes effect once it is resumed."
-    } else {
-        ""
-    };
-    print(format!("Drill {} {effect}.{caveat}\n", plain(&run.header.name))).map(|()| 0)
-}
 
 /// Takes the lease once its holder is seen to be dead, so that no drill starts in mid-clean-up. Returns
 /// the lease that was there.
@@ -95,7 +52,7 @@ async fn keep_lease(api: &Api, holder: &str) -> ! {
 
 pub async fn cleanup(cluster: &ClusterArgs) -> Result<u8, Failure> {
     let (api, server) = connect(cluster).await?;
-    let failure = failure(&server);
+    let failure = Failure::of_call(&server);
     let holder = format!("upheaval-cleanup-{:08x}", rand::random::<u32>());
     let scope = patiently(PATIENCE, || Scope::of_cluster(&api)).await.map_err(&failure)?;
     let mut earlier_lease = None;

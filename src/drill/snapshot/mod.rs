@@ -1,87 +1,15 @@
 //! What is known of the cluster. It never moves backwards, whatever a stale replica sends.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+mod source;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
+pub use self::source::{SavedAs, Source, VOTER_ROLES};
 use super::objects::*;
 use crate::config::WorkloadId;
-
-/// One list of objects that can be read and watched.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Source {
-    Version,
-    Operators,
-    Pools,
-    Infrastructure,
-    Etcd,
-    EtcdBudget,
-    EtcdPods,
-    /// The nodes with this role label. A selector has no "or", so each role is a source.
-    Role(&'static str),
-    /// The nodes that `reboots.selector` matches.
-    Selected(String),
-    Node(String),
-    /// The kubelet's lease of this node.
-    Heartbeat(String),
-    /// Our pods in this namespace.
-    RebootPods(String),
-    /// Pause and abort.
-    Control,
-    Checkpoint,
-    Workload(WorkloadId),
-    /// The pods that match this workload's selector.
-    Pods(WorkloadId, String),
-    /// The Events about pods that could not be made in this namespace.
-    FailedCreates(String),
-}
-
-pub const VOTER_ROLES: [Source; 3] =
-    [Source::Role(CONTROL_PLANE_ROLE), Source::Role(MASTER_ROLE), Source::Role(ARBITER_ROLE)];
-
-impl Source {
-    /// Whether its objects are saved, whole, beside the reports.
-    pub fn is_saved(&self) -> bool {
-        matches!(
-            self,
-            Self::Version
-                | Self::Operators
-                | Self::Pools
-                | Self::Infrastructure
-                | Self::Etcd
-                | Self::EtcdBudget
-                | Self::Role(_)
-                | Self::Workload(_)
-        )
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Version => f.write_str("the ClusterVersion"),
-            Self::Operators => f.write_str("the ClusterOperators"),
-            Self::Pools => f.write_str("the machine config pools"),
-            Self::Infrastructure => f.write_str("the Infrastructure"),
-            Self::Etcd => f.write_str("etcd's status"),
-            Self::EtcdBudget => f.write_str("etcd's disruption budget"),
-            Self::EtcdPods => f.write_str("etcd's pods"),
-            Self::Role(_) | Self::Selected(_) => f.write_str("the nodes"),
-            Self::Node(name) => write!(f, "node {name}"),
-            Self::Heartbeat(node) => write!(f, "the lease of node {node}"),
-            Self::RebootPods(_) => f.write_str("the reboot pods"),
-            Self::Control => f.write_str("the pause and abort switches"),
-            Self::Checkpoint => f.write_str("the drill's checkpoint"),
-            Self::Workload(id) => id.fmt(f),
-            Self::FailedCreates(namespace) => write!(f, "the Events in {namespace}"),
-            Self::Pods(id, _) => write!(f, "the pods of {id}"),
-        }
-    }
-}
 
 macro_rules! objects {
     ($($kind:ident from $sources:pat,)*) => {

@@ -1,0 +1,77 @@
+//! What the tests of whole drills keep saying.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+use upheaval::{
+    cluster::{Api, Call},
+    drill::state::{CheckKind, Phase, Run, Verdict},
+    sim::{
+        Direction::{self, Rollback, Upgrade},
+        Sim,
+    },
+};
+
+use crate::harness::{Bench, Memory};
+
+pub const QUICK: &str = "upgrade: {to: 4.20.2, settle: 20s, settleTimeout: 2m, timeout: 20m}\n";
+
+pub const APP: &str = "upgrade: {settle: 5s, timeout: 3m, workloads: [{kind: Deployment, namespace: shop, name: api, images: {api: 'api:2'}}]}\n";
+
+/// A client that no fault touches.
+pub fn admin(sim: &Sim) -> Api {
+    let sim = sim.clone();
+    Api::new(Arc::new(move || sim.admin()))
+}
+
+/// A call by someone other than the drill.
+pub async fn meddle(bench: &Bench, call: Call) -> Value {
+    admin(&bench.sim).call(call).await.unwrap()
+}
+
+pub fn message(run: &Run, kind: CheckKind) -> &str {
+    &run.rounds
+        .last()
+        .unwrap()
+        .check(&kind)
+        .unwrap_or_else(|| panic!("no check {kind:?}: {}", run.reason()))
+        .message
+}
+
+pub fn updated(run: &Run) -> u32 {
+    run.current()
+        .and_then(|round| round.progress.last())
+        .map_or(0, |progress| progress.value.updated)
+}
+
+/// A whole drill on a healthy cluster.
+pub async fn drilled(body: &str) -> (Bench, Arc<Run>) {
+    let bench = Bench::new(body).await;
+    let run = bench.start(&Memory::default()).run().await;
+    (bench, run)
+}
+
+pub fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+pub fn requests(sim: &Sim) -> Vec<Direction> {
+    sim.truth().requests.iter().map(|request| request.direction).collect()
+}
+
+pub fn upgrading(run: &Run) -> bool {
+    run.phase() == Phase::Upgrading
+}
+
+/// The names of what is left, Events and the namespace aside.
+pub fn leftovers(sim: &Sim) -> Vec<String> {
+    let left = sim.truth().leftovers.into_iter();
+    left.filter(|it| it.kind != "Event" && it.kind != "Namespace").map(|it| it.name).collect()
+}
+
+#[track_caller]
+pub fn assert_passed(run: &Run, sim: &Sim) {
+    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+    assert_eq!(requests(sim), [Upgrade, Rollback]);
+    assert_eq!(leftovers(sim), [""; 0]);
+}
