@@ -10,6 +10,7 @@ pub mod quorum;
 pub mod reboot;
 pub mod release;
 pub mod rounds;
+pub mod samples;
 pub mod snapshot;
 pub mod state;
 pub mod step;

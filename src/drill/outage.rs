@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
+    samples::Sample,
     state::{Cause, Check, CheckKind, Event, History, Outage, Reboot, Round, Verdict, latest},
     text::clip_to,
     time::{after, human},
@@ -13,14 +14,6 @@ use crate::config::{Drill, Probe, ProbeKind};
 
 /// The first bad sample may have started this long before what broke it.
 const ONSET: Duration = Duration::from_secs(1);
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Sample {
-    Good,
-    Bad(String),
-    /// It failed for a reason on our side.
-    Unusable(String),
-}
 
 /// Whether an outage is likely enough to sample ten times a second.
 pub fn wants_close_watch(round: &Round, probe: &str) -> bool {

@@ -2,47 +2,37 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::{
-    output, preflight,
+    audit, output, preflight,
     session::{Session, State},
+    writer::Writer,
 };
-use crate::{
-    cluster::{Backoff, Collection, Error, feed::Change, patiently, read, write},
-    config::AuditMode,
-    drill::{
-        audit,
-        deadline::{self, BLIND_GRACE, Deadline},
-        rounds::{self, Next},
-        snapshot::Source,
-        state::{Check, CheckKind, Event, IdleReason, Verdict},
-        step::{Blocked, Obstacle, Situation, Step},
-        target::Write,
-        text::some_of,
-        time::{after, human},
-    },
+use crate::drill::{
+    deadline::{self, Deadline},
+    rounds::{self, Next},
+    state::{Check, CheckKind, Event, IdleReason, Verdict},
+    step::{Situation, Step},
+    text::some_of,
+    time::{after, human},
 };
+
+/// A lease that cannot be renewed delays a verdict by no more than this.
+const TO_HEAR_THE_LEASE: Duration = Duration::from_secs(60);
 
 pub struct Driver<'a> {
     session: &'a Session,
-    blocked: Option<Blocked>,
-    backoff: Backoff,
-    /// What a failed write was aimed at. The write may have landed, so it is read before the next.
-    unsure_of: Option<Source>,
+    writer: Writer<'a>,
     /// The last step read every source.
     just_verified: bool,
+    /// Since when a verdict has been waiting for the lease.
+    doubtful_since: Option<Instant>,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(session: &'a Session) -> Self {
-        Self {
-            session,
-            blocked: None,
-            backoff: Backoff::default(),
-            unsure_of: None,
-            just_verified: false,
-        }
+        Self { session, writer: Writer::new(session), just_verified: false, doubtful_since: None }
     }
 
     /// Returns once the journal says that the run has ended.
@@ -53,9 +43,13 @@ impl<'a> Driver<'a> {
             let Some(step) = session.read(|state| self.next_step(state)) else { return };
             if !matches!(step, Step::Begin(_) | Step::Advance(_) | Step::Reverse(_) | Step::Verify)
             {
-                self.blocked = None;
+                self.writer.blocked = None;
             }
             self.just_verified = false;
+            if self.must_hear_the_lease_before(&step) {
+                sleep(Duration::from_millis(250)).await;
+                continue;
+            }
             match step {
                 Step::Record(events) => {
                     let round_ends = events.contains(&Event::RoundEnded);
@@ -70,25 +64,43 @@ impl<'a> Driver<'a> {
                     () = session.launch.clock.sleep_until(until) => {}
                 },
                 Step::Verify => self.just_verified = session.verify().await,
-                Step::Audit => session.record([Event::Checked(self.audit().await)]),
+                Step::Audit => session.record([Event::Checked(audit::check(session).await)]),
                 Step::Begin(_) if !session.read(|state| state.is_persisted()) => {
                     if let Err(why) = session.persist().await {
-                        self.hold_back(why).await;
+                        self.writer.hold_back(why).await;
                     }
                 }
                 Step::Begin(write) | Step::Advance(write)
                     if session.read(|it| it.tenure.may_start_a_fault()) =>
                 {
-                    self.send(write).await;
+                    self.writer.send(write).await;
                 }
                 Step::Reverse(write) if session.read(|state| state.tenure.may_reverse()) => {
-                    self.send(write).await
+                    if !self.writer.catch_up().await {
+                        self.writer.send(write).await;
+                    }
                 }
                 Step::Begin(_) | Step::Advance(_) | Step::Reverse(_) => {
-                    self.hold_back("the drill's lease cannot be renewed".to_owned()).await;
+                    self.writer.hold_back("the drill's lease cannot be renewed".to_owned()).await;
                 }
             }
         }
+    }
+
+    /// While this process was cut off, a standby may have finished the run and cleaned up. What is read
+    /// then would pass for someone else's meddling.
+    fn must_hear_the_lease_before(&mut self, step: &Step) -> bool {
+        let decides = |event: &Event| match event {
+            Event::Checked(check) => check.result == Verdict::Fail,
+            event => matches!(event, Event::RoundEnded | Event::RunEnded { .. }),
+        };
+        let doubtful = matches!(step, Step::Record(events) if events.iter().any(decides))
+            && self.session.read(|State { tenure, snapshot, .. }| {
+                let sources = self.session.target.sources(snapshot);
+                !tenure.may_start_a_fault() && sources.iter().any(|it| !snapshot.has_trouble(it))
+            });
+        self.doubtful_since = doubtful.then(|| self.doubtful_since.unwrap_or_else(Instant::now));
+        self.doubtful_since.is_some_and(|since| since.elapsed() < TO_HEAR_THE_LEASE)
     }
 
     fn next_step(&self, state: &State) -> Option<Step> {
@@ -104,7 +116,7 @@ impl<'a> Driver<'a> {
             round,
             snapshot: &state.snapshot,
             reading: &state.reading,
-            blocked: self.blocked.as_ref(),
+            blocked: self.writer.blocked.as_ref(),
             now: session.now(),
         };
         Some(situation.next_step())
@@ -191,103 +203,5 @@ impl<'a> Driver<'a> {
             more.then(|| output::everything(state.journal.run(), &state.snapshot))
         });
         output::write_or_warn(&*launch.disk, files.unwrap_or_default());
-    }
-
-    fn block(&mut self, obstacle: Obstacle, message: String) {
-        let since = self
-            .blocked
-            .take()
-            .filter(|blocked| blocked.obstacle == obstacle)
-            .map(|blocked| blocked.since);
-        if since.is_none() && obstacle != Obstacle::Passing {
-            self.session.record([Event::Notice {
-                message: format!("the API refuses our request: {message}"),
-            }]);
-        }
-        self.blocked =
-            Some(Blocked { since: since.unwrap_or(self.session.now()), obstacle, message });
-    }
-
-    async fn hold_back(&mut self, why: String) {
-        // If the reads are denied too, that is the cause to report.
-        let denial = self.session.read(|it| {
-            deadline::worst_trouble(&it.snapshot)
-                .filter(|(_, it)| it.denied)
-                .map(deadline::describe)
-        });
-        match denial {
-            Some(denial) => self.block(Obstacle::Denied, denial),
-            None => self.block(Obstacle::Passing, why),
-        }
-        sleep(Duration::from_millis(250)).await;
-    }
-
-    async fn send(&mut self, write: Write) {
-        let session = self.session;
-        if let Some(source) = self.unsure_of.clone() {
-            match session.reread(vec![source]).await {
-                Ok(()) => self.unsure_of = None,
-                Err(error) => self.failed(error).await,
-            }
-            return;
-        }
-        let source = write.source().clone();
-        match write::send(&session.api, &write).await {
-            Ok(object) => {
-                self.blocked = None;
-                self.backoff.reset();
-                match object {
-                    Some(object) => drop(session.take_in(&source, Change::Put(object))),
-                    None => self.unsure_of = Some(source),
-                }
-            }
-            Err(error) => {
-                self.unsure_of = Some(source);
-                self.failed(error).await;
-            }
-        }
-    }
-
-    async fn failed(&mut self, error: Error) {
-        let first_conflict = error.is_conflict() && self.blocked.is_none();
-        let obstacle = match error.code() {
-            Some(401 | 403) => Obstacle::Denied,
-            Some(400 | 422) => Obstacle::Rejected,
-            _ => Obstacle::Passing,
-        };
-        self.block(obstacle, error.to_string());
-        if !first_conflict {
-            sleep(self.backoff.delay(&error)).await;
-        }
-    }
-
-    async fn audit(&self) -> Check {
-        let (session, drill) = (self.session, &self.session.launch.drill);
-        let daemon_sets = Collection::DAEMON_SETS;
-        let strict = drill.audit == AuditMode::Fail;
-        let external_topology = session.read(|state| state.snapshot.topology() == Some("External"));
-        let rules = audit::Rules { external_topology, ..audit::Rules::default() };
-        let (result, message) =
-            match patiently(BLIND_GRACE, || read::all(&session.api, &daemon_sets)).await {
-                Err(error) => {
-                    (Verdict::Inconclusive, format!("the DaemonSets could not be read: {error}"))
-                }
-                Ok(sets) => match audit::findings(&sets, &rules)
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect::<Vec<_>>()
-                {
-                    findings if findings.is_empty() => (
-                        Verdict::Pass,
-                        format!("{} DaemonSets conform", audit::audited(&sets, &rules)),
-                    ),
-                    findings => (Verdict::Fail, some_of(&findings, 10, "; ")),
-                },
-            };
-        match result {
-            Verdict::Pass => Check::new(drill, CheckKind::Audit, result, message),
-            _ if strict => Check::new(drill, CheckKind::Audit, result, message),
-            _ => Check::new(drill, CheckKind::Audit, Verdict::Pass, format!("warning: {message}")),
-        }
     }
 }

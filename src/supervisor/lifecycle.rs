@@ -12,7 +12,7 @@ use tokio::{
 
 use super::{
     Launch, Shown,
-    admission::Seat,
+    admission::{Seat, note_clean_up},
     announce::Outbox,
     driver::Driver,
     keeper::{self, Tenure},
@@ -196,7 +196,9 @@ async fn finish(session: &Session, tasks: &mut Tasks) {
     let given_up =
         patiently(patience, || lease::give_up(api, &session.holder, delete, session.now())).await;
     failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
-    if !failures.is_empty() {
+    if failures.is_empty() {
+        note_clean_up(&*session.launch.disk);
+    } else {
         tracing::warn!(
             "not everything was cleaned up, so run `upheaval cleanup`: {}",
             plain(&failures.join("; "))

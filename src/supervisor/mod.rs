@@ -2,6 +2,7 @@
 
 mod admission;
 mod announce;
+mod audit;
 mod driver;
 mod fire;
 mod keeper;
@@ -13,6 +14,7 @@ mod probes;
 mod reboots;
 mod sameness;
 mod session;
+mod writer;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 

@@ -155,6 +155,8 @@ pub async fn publish_operator(session: Arc<Session>) {
                 state.journal.trouble(),
                 session.now(),
             )
+            // It may be gone because a standby has finished the run.
+            .filter(|_| state.tenure.may_start_a_fault())
         });
         let Some(call) = correction else {
             changed.await;

@@ -9,8 +9,8 @@ use crate::{
     },
     config::{Drill, ProbeKind, Reboots},
     drill::{
-        outage::Sample,
         reboot, rounds,
+        samples::Sample,
         snapshot::Snapshot,
         state::Plan,
         target::{Findings, Target, target_of},

@@ -1,8 +1,8 @@
 //! Samples the probes. Samples overlap, so one that hangs hides nothing.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::{StreamExt, future::BoxFuture, stream::FuturesOrdered};
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep_until};
 
 use super::{Launch, session::Session};
@@ -10,7 +10,8 @@ use crate::{
     cluster::{Api, Call, Collection, Connect, Error},
     config::{Probe, ProbeKind},
     drill::{
-        outage::{self, Sample},
+        outage,
+        samples::{Queue, Sample},
         state::Event,
     },
 };
@@ -92,8 +93,9 @@ impl Prober {
     }
 
     pub async fn run(self, session: Arc<Session>) {
-        let (mut samples, mut starts) = (FuturesOrdered::new(), VecDeque::new());
+        let (mut in_flight, mut queue) = (FuturesUnordered::new(), Queue::default());
         let (mut last_start, mut stalled_until) = (Instant::now(), Instant::now());
+        let sample = async |number| (number, self.sample().await);
         loop {
             let changed = session.changed();
             let close = session.read(|state| {
@@ -104,36 +106,32 @@ impl Prober {
                     .map(|round| outage::wants_close_watch(round, &self.probe.name))
             });
             let hanging =
-                starts.front().is_some_and(|(oldest, _)| *oldest + RESTING_PACE <= last_start);
+                queue.oldest().is_some_and(|(oldest, _)| *oldest + RESTING_PACE <= last_start);
             let pace = close.map(|close| if close || hanging { CLOSE_PACE } else { RESTING_PACE });
             let due = pace
-                .filter(|_| samples.len() < MOST_IN_FLIGHT)
+                .filter(|_| in_flight.len() < MOST_IN_FLIGHT)
                 .map(|pace| (last_start + pace).max(Instant::now()));
             let waited_from = Instant::now();
-            let finished = tokio::select! {
+            tokio::select! {
                 biased;
-                Some(sample) = samples.next() => starts.pop_front().zip(Some(sample)),
+                Some((number, sample)) = in_flight.next() => queue.finish(number, sample),
                 () = sleep_until(due.unwrap_or(waited_from)), if due.is_some() => {
                     last_start = Instant::now();
-                    starts.push_back((last_start, session.now()));
-                    samples.push_back(self.sample());
-                    None
+                    in_flight.push(sample(queue.start((last_start, session.now()))));
                 }
-                () = changed => None,
-            };
+                () = changed => {}
+            }
             if due.is_some_and(|due| due.elapsed() > STALL) {
                 stalled_until = Instant::now();
             }
-            match finished {
-                Some(((started, at), Sample::Bad(_))) if started + STALL < stalled_until => {
-                    self.record(
-                        &session,
-                        at,
-                        &Sample::Unusable("this process was not running".to_owned()),
-                    );
-                }
-                Some(((_, at), sample)) => self.record(&session, at, &sample),
-                None => {}
+            while let Some(((started, at), sample)) = queue.pop() {
+                let sample = match sample {
+                    Sample::Bad(_) if started + STALL < stalled_until => {
+                        Sample::Unusable("this process was not running".to_owned())
+                    }
+                    sample => sample,
+                };
+                self.record(&session, at, &sample);
             }
         }
     }

@@ -123,6 +123,8 @@ impl Rebooter {
             state.snapshot.metadata(&Source::RebootPods(self.settings.namespace.clone()));
         if let Some(pod) =
             spent.find(|pod| pod.deletion_timestamp.is_none() && Some(pod.name.as_str()) != removed)
+            // Without the lease, the pod may be a successor's.
+            && state.tenure.may_start_a_fault()
         {
             return Action::Remove(pod.name.clone());
         }

@@ -161,6 +161,10 @@ impl Snapshot {
         self.troubles.remove(source).is_some()
     }
 
+    pub fn has_trouble(&self, source: &Source) -> bool {
+        self.troubles.contains_key(source)
+    }
+
     pub fn troubles(&self) -> impl Iterator<Item = (&Source, &Trouble)> {
         self.troubles.iter()
     }

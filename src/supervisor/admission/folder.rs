@@ -6,12 +6,28 @@ use super::Applicant;
 use crate::{
     cluster::lease,
     drill::state::Run,
-    journal,
+    journal::{self, Disk},
     supervisor::{Consent, Refusal, sameness::difference},
 };
 
 /// Tells this folder's earlier process, which the folder's lock shows to be dead, from a live rival.
+/// It is emptied once the run has left nothing in the cluster.
 const FOLDER_ID: &str = ".holder";
+
+fn stored_id(disk: &dyn Disk) -> Option<String> {
+    String::from_utf8(disk.read(FOLDER_ID).ok()??).ok().filter(|id| !id.is_empty())
+}
+
+pub fn may_owe_a_clean_up(disk: &dyn Disk) -> bool {
+    stored_id(disk).is_some()
+}
+
+pub fn note_clean_up(disk: &dyn Disk) {
+    if may_owe_a_clean_up(disk) {
+        // If this fails, the next process only looks at the cluster again.
+        let _ = disk.replace(FOLDER_ID, b"");
+    }
+}
 
 impl Applicant<'_> {
     /// Waits for the folder's lock, and reads its journal.
@@ -64,8 +80,7 @@ impl Applicant<'_> {
             }
             _ => plan.lines().for_each(|line| tracing::info!("{line}")),
         }
-        let stored = disk.read(FOLDER_ID).ok().flatten().and_then(|id| String::from_utf8(id).ok());
-        self.folder_id = stored.filter(|id| !id.is_empty()).unwrap_or_else(|| launch.nonce.clone());
+        self.folder_id = stored_id(&**disk).unwrap_or_else(|| launch.nonce.clone());
         if let Err(error) = disk.replace(FOLDER_ID, self.folder_id.as_bytes())
             && !under_way
         {

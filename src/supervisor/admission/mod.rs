@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-pub use self::seat::Seat;
+pub use self::{folder::note_clean_up, seat::Seat};
 use super::{Consent, Launch, Refusal, Shown, preflight, sameness::difference};
 use crate::{
     cluster::{
@@ -143,12 +143,14 @@ impl Applicant<'_> {
             let failing_for = failing_since.get_or_insert(began).elapsed();
             let same_server =
                 self.own.as_ref().is_some_and(|run| run.header.server == self.launch.server);
-            if self.finished() && same_server && self.identity.is_none() {
+            let verdict_stands = self.finished() && same_server;
+            if verdict_stands && !folder::may_owe_a_clean_up(&*self.launch.disk) {
                 return Ok(Admission::Finished(std::mem::take(&mut self.journal)));
             }
             // A run that is under way may itself be why the API is away.
-            let under_way =
-                self.own.is_some() && !self.finished() || self.followed.is_some() || self.cleared;
+            let under_way = self.own.is_some() && (same_server || !self.finished())
+                || self.followed.is_some()
+                || self.cleared;
             let unattended = self.launch.run_id.is_some()
                 && matches!(error, Error::NoAnswer(_) | Error::Status { code: 429 | 500.., .. });
             let patience = if under_way && !error.is_denial() || unattended {
@@ -167,7 +169,12 @@ impl Applicant<'_> {
             if !starting_up
                 && (!(error.may_pass() || error.is_conflict()) || failing_for >= patience)
             {
-                return Err(Refusal::because(error.advice(&self.launch.server)));
+                let advice = error.advice(&self.launch.server);
+                if !verdict_stands {
+                    return Err(Refusal::because(advice));
+                }
+                tracing::warn!("{}; then run `upheaval cleanup`", plain(&advice));
+                return Ok(Admission::Finished(std::mem::take(&mut self.journal)));
             }
             if first && (under_way || unattended) && !error.is_conflict() {
                 tracing::warn!("waiting for {}: {}", self.launch.server, plain(&error.to_string()));
@@ -223,6 +230,7 @@ impl Applicant<'_> {
                 && !matches!(self.launch.consent, Consent::DryRun)
             {
                 self.remove_orphaned_lease().await?;
+                note_clean_up(&*self.launch.disk);
             }
             return Ok(Some(Admission::Finished(entries)));
         }

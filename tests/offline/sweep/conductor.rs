@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use upheaval::{
     cluster::{Call, control},
     drill::state::Phase,
-    report,
+    journal, report,
     sim::Sim,
     supervisor::{Launch, Outcome},
 };
@@ -88,7 +88,8 @@ impl<'a> Conductor<'a> {
             }
         }
         conductor.tend_until(std::future::pending()).await;
-        conductor.log
+        let journals = conductor.slots.iter().filter_map(|slot| slot.folder.text(journal::FILE));
+        Log { journals: journals.collect(), ..conductor.log }
     }
 
     fn now(&self) -> f64 {

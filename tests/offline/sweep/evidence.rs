@@ -77,6 +77,8 @@ pub struct Log {
     pub lives: Vec<Life>,
     /// One from each slot whose process ended with a verdict.
     pub reports: Vec<Value>,
+    /// What each slot's folder holds at the end.
+    pub journals: Vec<String>,
     pub refusals: Vec<String>,
     pub isolations: Vec<(String, Span)>,
     /// By slot.

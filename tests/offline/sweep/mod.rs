@@ -11,7 +11,10 @@ mod verdict;
 
 use std::{ops::Range, time::Duration};
 
-use upheaval::{config, sim::Truth};
+use upheaval::{
+    config, journal,
+    sim::{Truth, Write},
+};
 
 use self::{
     case::Case,
@@ -81,13 +84,26 @@ fn seeds() -> Range<u64> {
 /// All that there is to know about one seed.
 fn narrate(case: &Case, truth: &Truth, log: &Log) {
     let Case { drill, setup, doom, incidents, .. } = case;
-    println!("{drill}\n{setup:?}\n{doom:?}\n{incidents:?}\n{log:?}");
+    let Log { lives, refusals, isolations, disk_troubles, .. } = log;
+    println!("{drill}\n{setup:?}\n{doom:?}\n{incidents:?}");
+    println!("{lives:?}\n{refusals:?}\ncut off: {isolations:?}\nno disk: {disk_troubles:?}");
     let requests = truth.requests.iter().map(|it| (it.at, format!("{it:?}")));
     let orders = truth.reboot_requests.iter().map(|it| (it.at, format!("{it:?}")));
     let reboots = truth.reboots.iter().map(|it| (it.began, format!("{it:?}")));
     let outages = truth.api_outages.iter().map(|it| (it.from, format!("{it:?}")));
-    let mut lines: Vec<_> = requests.chain(orders).chain(reboots).chain(outages).collect();
-    lines.sort();
+    let writes = truth.writes.iter().map(|Write { at, origin, verb, path, .. }| {
+        (
+            *at,
+            format!("{}: {verb} {path}, sent at {:.2}", origin.by, evidence::seconds(origin.sent)),
+        )
+    });
+    let entries = log.journals.iter().enumerate().flat_map(|(slot, journal)| {
+        let entries = journal::parse(journal.as_bytes()).unwrap().into_iter();
+        entries.map(move |it| (it.at, format!("folder {slot}: {:?}", it.event)))
+    });
+    let mut lines: Vec<_> =
+        requests.chain(orders).chain(reboots).chain(outages).chain(writes).chain(entries).collect();
+    lines.sort_by_key(|(at, _)| *at);
     for (at, line) in lines {
         println!("{:8.2} {line}", evidence::seconds(at));
     }

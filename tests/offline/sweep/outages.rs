@@ -173,6 +173,8 @@ impl Evidence<'_> {
             found.allow(
                 "an outage was laid to the upgrade, which took the node that we were rebooting",
             );
+        } else if !claimed.contains("reboot") && self.seen_by(from - self.reaction()) > from {
+            found.allow("an outage began before a process had caught up with the nodes");
         } else if self.truth.reboot_requests.iter().any(in_flight) {
             found.allow(
                 "an outage was laid to our reboot, which was in flight beside its true cause",
