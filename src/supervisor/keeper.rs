@@ -50,6 +50,10 @@ impl Tenure {
 }
 
 impl State {
+    pub fn is_in_the_checkpoint(&self) -> bool {
+        self.tenure.saved >= self.journal.essential_seq()
+    }
+
     pub fn is_persisted(&self) -> bool {
         self.tenure.saved.min(self.tenure.synced) >= self.journal.essential_seq()
             && self.journal.trouble().is_none()

@@ -65,17 +65,16 @@ pub async fn run(launch: Launch, api: Api, seat: Seat) -> Run {
     match drilled {
         Some(Ok(())) => tokio::select! {
             biased;
-            () = session.superseded.cancelled() => {}
+            () = session.superseded.cancelled() => {
+                if !session.read(|state| state.is_in_the_checkpoint()) {
+                    step_down(&session, tasks);
+                }
+            }
             () = stop.requested() => {}
             () = finish(&session, &mut tasks) => {}
         },
         Some(Err(why)) => leave(&session, tasks, Event::GaveUp { why }).await,
-        None if session.superseded.is_cancelled() => {
-            drop(tasks);
-            let by = session.read(|state| state.tenure.rival.clone());
-            session.record([Event::Superseded { by }]);
-            write_files(&session);
-        }
+        None if session.superseded.is_cancelled() => step_down(&session, tasks),
         None => {
             let signal = stop.signal().unwrap_or_default().to_owned();
             leave(&session, tasks, Event::Interrupted { signal }).await
@@ -173,6 +172,13 @@ fn write_files(session: &Session) {
     output::write_or_warn(&*session.launch.disk, files);
 }
 
+fn step_down(session: &Session, tasks: Tasks) {
+    drop(tasks);
+    let by = session.read(|state| state.tenure.rival.clone());
+    session.record([Event::Superseded { by }]);
+    write_files(session);
+}
+
 /// If this is cut short, the checkpoint stays, and the same command takes it up again.
 async fn finish(session: &Session, tasks: &mut Tasks) {
     let api = &session.api;
@@ -187,7 +193,7 @@ async fn finish(session: &Session, tasks: &mut Tasks) {
             record_entries(journal.run(), journal.entries()),
         )
     });
-    // The record below says the same, so this may fail.
+    // The clean-up tries the checkpoint again, and does not need the disk.
     let _ = session.persist().await;
     let mut failures = clean_up(session, &record).await;
     tasks.renewal.shutdown().await;
@@ -218,7 +224,12 @@ async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
         let failures = if session.read(|state| state.tenure.may_reverse()) {
             tries += 1;
             let scope = cleanup::Scope::of_drill(&launch.drill);
-            match checkpoint::leave_record(api, record, launch.run_id.as_ref()).await {
+            // A successor that found the checkpoint unfinished would take the clean-up for meddling.
+            let recorded = async {
+                session.save().await?;
+                checkpoint::leave_record(api, record, launch.run_id.as_ref()).await
+            };
+            match recorded.await {
                 Ok(()) => cleanup::sweep(api, &scope, lease::RENEW_EVERY).await.failures,
                 Err(error) => vec![format!("the record of the run: {error}")],
             }

@@ -128,12 +128,21 @@ pub fn record_entries(run: &Run, entries: &[Entry]) -> Vec<Entry> {
     without_rounds(run, &ends, &every_round)
 }
 
+/// When a process with another journal first took the run up, if one did.
+pub fn takeover(checkpoint: &[Entry], journal: &[Entry]) -> Option<jiff::Timestamp> {
+    let mut resumes =
+        checkpoint.iter().filter(|entry| matches!(entry.event, Event::Resumed { .. }));
+    resumes.find(|entry| !journal.contains(entry)).map(|entry| entry.at)
+}
+
 /// A checkpoint that is ahead of the journal, with what the journal observed put back in its place.
 pub fn with_observations(checkpoint: Vec<Entry>, journal: Vec<Entry>) -> Vec<Entry> {
     let kept: BTreeSet<u64> = checkpoint.iter().map(|entry| entry.round).collect();
-    let observed = journal
-        .into_iter()
-        .filter(|entry| !entry.event.is_essential() && kept.contains(&entry.round));
+    // What a process noted after another had taken over is late news, and would hide a gap.
+    let takeover = takeover(&checkpoint, &journal).unwrap_or(jiff::Timestamp::MAX);
+    let observed = journal.into_iter().filter(|entry| {
+        !entry.event.is_essential() && kept.contains(&entry.round) && entry.at <= takeover
+    });
     let (mut observed, mut merged) = (observed.peekable(), Vec::new());
     for entry in checkpoint {
         while let Some(earlier) =

@@ -48,7 +48,8 @@ pub enum Event {
     GaveUp {
         why: String,
     },
-    /// Another process took the lease. Only this copy of the journal stops here.
+    /// Another process took the lease. Only this copy of the journal stops here, and an end that it had not
+    /// shared is void.
     Superseded {
         by: String,
     },

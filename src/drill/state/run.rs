@@ -120,7 +120,9 @@ impl Run {
             Event::Paused { paused } => self.paused = *paused,
             Event::Aborted => self.aborted = true,
             Event::GaveUp { why } => self.gave_up = Some(why.clone()),
-            Event::Superseded { by } => self.superseded = Some(by.clone()),
+            Event::Superseded { by } => {
+                (self.superseded, self.ended, self.final_check) = (Some(by.clone()), None, None)
+            }
             Event::Sight { problem } => self.blind.clone_from(problem),
             Event::Idle { reason, message } => {
                 let since = self

@@ -2,18 +2,43 @@
 
 use tokio::time::{Instant, sleep};
 
-use super::{Applicant, Setback};
+use super::{Applicant, Setback, folder::may_owe_a_clean_up};
 use crate::{
     cluster::{
         Error,
         checkpoint::{self, Checkpoint},
         lease::{self, Sign},
     },
-    drill::state::{Check, CheckKind, Entry, Event, Header, Run, Verdict, record_entries},
+    drill::state::{
+        Check, CheckKind, Entry, Event, Header, Run, Verdict, record_entries, takeover,
+    },
     supervisor::{Consent, Refusal, sameness::difference},
 };
 
 impl Applicant<'_> {
+    /// A process can die, or be cut off, between its verdict and the checkpoint. If a standby has taken
+    /// the run on since, the verdict is the standby's.
+    pub(super) async fn void_an_overtaken_end(
+        &mut self,
+        found: Option<&Checkpoint>,
+    ) -> Result<(), Error> {
+        let unsure = |run: &&Run| run.ended.is_some() && may_owe_a_clean_up(&*self.launch.disk);
+        let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
+        let rival = match found.filter(|it| it.run().header.uid == own.header.uid) {
+            Some(it) => takeover(&it.entries, &self.journal).map(|_| it.writer.clone()),
+            None => checkpoint::record_of_uid(self.api, &own.header.uid)
+                .await?
+                .filter(|record| record.run().ended != own.ended)
+                .map(|record| record.writer),
+        };
+        if let Some((by, last)) = rival.zip(self.journal.last()) {
+            let seq = last.seq.saturating_add(1);
+            self.journal.push(Entry { seq, event: Event::Superseded { by }, ..*last });
+            self.own = Some(Run::replay(&self.journal));
+        }
+        Ok(())
+    }
+
     /// The entries of this run, if it has ended and left nothing to clean up.
     pub(super) async fn earlier_verdict(
         &mut self,

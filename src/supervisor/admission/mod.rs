@@ -222,6 +222,7 @@ impl Applicant<'_> {
             }
             found => found?,
         };
+        self.void_an_overtaken_end(found.as_ref().map(|(checkpoint, _)| checkpoint)).await?;
         let running = found.as_ref().map(|(checkpoint, _)| checkpoint.run());
         if let Some(entries) = self.earlier_verdict(running.as_ref().map(|run| &run.header)).await?
         {

@@ -173,6 +173,11 @@ impl Evidence<'_> {
             found.allow(
                 "an outage was laid to the upgrade, which took the node that we were rebooting",
             );
+        } else if cause.starts_with("the upgrade's reboot of worker") && !claimed.starts_with("our")
+        {
+            found.allow(
+                "an outage of the site came from the upgrade of a worker, which is not watched",
+            );
         } else if !claimed.contains("reboot") && self.seen_by(from - self.reaction()) > from {
             found.allow("an outage began before a process had caught up with the nodes");
         } else if self.truth.reboot_requests.iter().any(in_flight) {
