@@ -7,14 +7,16 @@ use super::{
     case::{API_PROBES, Doom},
     course::Leg,
     evidence::{
-        Evidence, Findings, Span, downtime, is_ours, items, merged, overlap, reported, seconds,
-        span_of,
+        Evidence, Findings, Span, downtime, first_clear, is_ours, items, merged, overlap, reported,
+        seconds, span_of,
     },
 };
 
 const VERDICTS: [&str; 3] = ["pass", "inconclusive", "fail"];
 const INCONCLUSIVE: usize = 1;
 const FAIL: usize = 2;
+/// For this long after an outage, what a watch brings may have happened during it.
+const NEWS_MAY_BE_OLD: f64 = 15.0;
 
 /// What speaks for each verdict other than a pass.
 #[derive(Debug, Default)]
@@ -37,7 +39,7 @@ impl Evidence<'_> {
         let (mut grounds, ended) = (Grounds::default(), reported(&report["ended"]));
         self.weigh_the_end(legs, ended, &mut grounds);
         self.weigh_the_time(legs, ended, &mut grounds);
-        self.weigh_the_reboots(legs, ended, &mut grounds);
+        self.weigh_the_reboots(legs, report, &mut grounds);
         self.weigh_the_rollbacks(legs, &mut grounds);
         self.weigh_the_budget(legs, report, &mut grounds);
         let verdict = VERDICTS.iter().position(|it| report["verdict"] == *it).unwrap();
@@ -107,7 +109,8 @@ impl Evidence<'_> {
             let limit = leg.sent + limit;
             // A ClusterVersion says when it completed, to the second. A workload does not, and a
             // reboot can unsettle it again.
-            let late = done > self.seen_by(limit);
+            let doubt = if self.case.of_workloads() { NEWS_MAY_BE_OLD } else { 0.0 };
+            let late = done > first_clear(&self.blind, limit, self.reaction() + doubt);
             let again = self.case.of_workloads()
                 && self
                     .moments(done..self.seen_by(limit).min(leg.span.end).min(ended))
@@ -127,7 +130,8 @@ impl Evidence<'_> {
         }
     }
 
-    fn weigh_the_reboots(&self, legs: &[Leg], ended: f64, grounds: &mut Grounds) {
+    fn weigh_the_reboots(&self, legs: &[Leg], report: &Value, grounds: &mut Grounds) {
+        let ended = reported(&report["ended"]);
         let Some(timeout) = self.case.seconds("/reboots/recoveryTimeout") else { return };
         let reboots = &self.truth.reboots;
         for round in legs.chunk_by(|a, b| a.round == b.round) {
@@ -142,14 +146,14 @@ impl Evidence<'_> {
         };
         grounds.add(FAIL, "a node that we rebooted is dead", reboots.iter().any(lost), false);
         // Whatever took the node down again, or kept its kubelet from reporting, it was not back in time.
-        let intents = self
-            .truth
-            .reboot_requests
-            .iter()
-            .map(|it| (&it.node, seconds(it.origin.sent) + timeout));
-        for (node, limit) in intents {
+        // A request that was recorded and then lost on the way is awaited like any other.
+        let sent = self.truth.reboot_requests.iter().map(|it| (&*it.node, seconds(it.origin.sent)));
+        let claims = items(&report["rounds"]).iter().flat_map(|round| items(&round["reboots"]));
+        let recorded = claims.map(|it| (it["node"].as_str().unwrap(), reported(&it["requested"])));
+        for (node, requested) in sent.chain(recorded) {
+            let limit = requested + timeout;
             let judged = limit - 10.0..self.seen_by(limit);
-            let own = reboots.iter().filter(|it| it.node == *node).map(downtime);
+            let own = reboots.iter().filter(|it| it.node == node).map(downtime);
             let mut away = own.chain(self.truth.quorum_losses.iter().map(span_of));
             grounds.add(
                 FAIL,
