@@ -20,7 +20,12 @@ use super::{
     saved::{Saved, kind_of},
 };
 use crate::{
-    cluster::{Api, checkpoint::Checkpoint, feed, read},
+    cluster::{
+        Api,
+        checkpoint::Checkpoint,
+        feed,
+        read::{self, Freshness},
+    },
     drill::{
         objects::ConfigMap,
         quorum,
@@ -63,7 +68,8 @@ pub fn status(args: &StatusArgs) -> Result<u8, Failure> {
     }
     block_on(async {
         let (api, server) = connect(&args.cluster).await?;
-        let snapshot = read::snapshot(&api, wanted, PATIENCE, Timestamp::now()).await;
+        let snapshot =
+            read::snapshot(&api, wanted, Freshness::Cached, PATIENCE, Timestamp::now()).await;
         if let Some((_, trouble)) = snapshot.troubles().next().filter(|_| is_blank(&snapshot)) {
             return Err(Failure::cluster(format!(
                 "nothing can be read from {server} ({}): check {}",

@@ -6,7 +6,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Api, Backoff, Collection, Error, read};
+use super::{
+    Api, Backoff, Collection, Error,
+    read::{self, Freshness},
+};
 use crate::drill::{
     objects::Named,
     snapshot::{Object, Snapshot, Source},
@@ -70,7 +73,7 @@ pub async fn follow(
         let result = match &mut position {
             Some(position) if position.is_empty() => return,
             Some(position) => watch(&api, &source, position, &mut sink).await,
-            None => read::list(&api, &source).await.and_then(|listing| {
+            None => read::list(&api, &source, Freshness::Consistent).await.and_then(|listing| {
                 let listed = listing.resource_version.clone();
                 sink(Change::Listed(listing)).map(|()| position = Some(listed))
             }),

@@ -16,6 +16,7 @@ use kube::{
     client::ClientBuilder,
     config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig},
 };
+use rustls::{NamedGroup, crypto::ring};
 use secrecy::ExposeSecret;
 use tower::util::MapErrLayer;
 
@@ -61,8 +62,18 @@ pub fn load_in(access: &Access, env: Environment) -> Result<kube::Config, Error>
     Ok(config)
 }
 
+/// The library's first choice, P-384, costs each new connection milliseconds.
+#[allow(deprecated, reason = "ring has no post-quantum exchange, but is what kube uses anyway")]
+fn prefer_fast_key_exchange() {
+    let mut provider = ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    // Fails only if this has been done before.
+    let _ = provider.install_default();
+}
+
 /// Blocks for as long as an exec plugin runs. Needs a tokio runtime.
 pub fn client(config: kube::Config) -> Result<kube::Client, Error> {
+    prefer_fast_key_exchange();
     let exec = config.auth_info.exec.clone();
     // kube panics on a token from a plugin that cannot go into a header.
     let builder = catch_unwind(AssertUnwindSafe(|| ClientBuilder::try_from(config)))

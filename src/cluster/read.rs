@@ -1,4 +1,4 @@
-//! Consistent reads. A list without a resource version is served from a quorum of etcd.
+//! Lists, and snapshots made of them.
 
 use std::time::Duration;
 
@@ -16,6 +16,14 @@ use crate::drill::{
 /// Keeps memory flat on large clusters.
 const PAGE: &str = "250";
 const READS_AT_ONCE: usize = 12;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    /// As new as a quorum of etcd has it.
+    Consistent,
+    /// From an API server's cache, if that is ready. Faster, and never for a decision.
+    Cached,
+}
 
 #[derive(Debug, Clone)]
 pub struct Listing<T> {
@@ -54,6 +62,7 @@ struct PageMeta {
 async fn pages<T>(
     api: &Api,
     collection: &Collection,
+    freshness: Freshness,
     mut parse: impl FnMut(&RawValue) -> serde_json::Result<T>,
 ) -> Result<Listing<T>, Error> {
     let malformed =
@@ -62,13 +71,14 @@ async fn pages<T>(
         Listing { items: Vec::new(), resource_version: String::new(), server_time: None };
     let mut position = String::new();
     loop {
-        let mut reply =
-            match api.open(collection.select(&[("limit", PAGE), ("continue", &position)])).await {
-                Err(error) if error.is_not_found() && !api.is_served(collection.resource) => {
-                    return Ok(listing);
-                }
-                reply => reply?,
-            };
+        let version = if freshness == Freshness::Cached && position.is_empty() { "0" } else { "" };
+        let parameters = [("limit", PAGE), ("continue", &position), ("resourceVersion", version)];
+        let mut reply = match api.open(collection.select(&parameters)).await {
+            Err(error) if error.is_not_found() && !api.is_served(collection.resource) => {
+                return Ok(listing);
+            }
+            reply => reply?,
+        };
         api.expect_served(collection.resource);
         listing.server_time = reply.server_time();
         let body = reply.whole().await?;
@@ -86,7 +96,9 @@ async fn pages<T>(
 
 /// A resource that the cluster does not have is an empty list.
 pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> Result<Vec<T>, Error> {
-    Ok(pages(api, collection, |item| serde_json::from_str(item.get())).await?.items)
+    Ok(pages(api, collection, Freshness::Consistent, |item| serde_json::from_str(item.get()))
+        .await?
+        .items)
 }
 
 pub(super) fn parse(source: &Source, wire: &RawValue) -> serde_json::Result<Object> {
@@ -97,18 +109,30 @@ pub(super) fn parse(source: &Source, wire: &RawValue) -> serde_json::Result<Obje
     Ok(object)
 }
 
-pub async fn list(api: &Api, source: &Source) -> Result<Listing<Object>, Error> {
-    pages(api, &Collection::of(source), |item| parse(source, item)).await
+pub async fn list(
+    api: &Api,
+    source: &Source,
+    freshness: Freshness,
+) -> Result<Listing<Object>, Error> {
+    let collection = Collection::of(source);
+    let read = |freshness| pages(api, &collection, freshness, |item| parse(source, item));
+    match read(freshness).await {
+        Err(Error::Status { code: 429 | 500.., .. }) if freshness == Freshness::Cached => {
+            read(Freshness::Consistent).await
+        }
+        listing => listing,
+    }
 }
 
 /// Reads the sources side by side, each with `patience` for a failure that may pass.
 pub async fn lists(
     api: &Api,
     sources: Vec<Source>,
+    freshness: Freshness,
     patience: Duration,
 ) -> Vec<(Source, Result<Listing<Object>, Error>)> {
     let read = |source: Source| async move {
-        let listing = patiently(patience, || list(api, &source)).await;
+        let listing = patiently(patience, || list(api, &source, freshness)).await;
         (source, listing)
     };
     stream::iter(sources).map(read).buffered(READS_AT_ONCE).collect().await
@@ -143,6 +167,7 @@ pub fn absorb(
 pub async fn snapshot(
     api: &Api,
     wanted: impl Fn(&Snapshot) -> Vec<Source>,
+    freshness: Freshness,
     patience: Duration,
     now: Timestamp,
 ) -> Snapshot {
@@ -153,7 +178,7 @@ pub async fn snapshot(
         if new.is_empty() {
             return snapshot;
         }
-        for (source, read) in lists(api, new, patience).await {
+        for (source, read) in lists(api, new, freshness, patience).await {
             // A failure stays in the snapshot, for the caller to weigh.
             let _ = absorb(&mut snapshot, &source, read, now);
         }

@@ -80,12 +80,33 @@ pub struct SyntaxError {
 
 /// Every document of `text` that is not empty.
 pub fn documents<T: DeserializeOwned>(text: &str, kind: Kind) -> Result<Vec<T>, SyntaxError> {
+    let most = kind.max_values();
+    if kind == Kind::Dump && likely_values(text) > most {
+        let cause = format!("by its punctuation, the file is past the limit of {most} values");
+        return Err(SyntaxError {
+            line: 1,
+            column: 1,
+            cause,
+            fix: "save each kind to a file of its own",
+        });
+    }
     serde_saphyr::from_multiple_with_options(text, kind.options(text.len())).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
         let (cause, fix) = explain(&error, kind, text.len());
         let fix = if fix == LAYOUT { pasted(text, line).unwrap_or(fix) } else { fix };
         SyntaxError { line, column, cause: printable(&cause), fix }
     })
+}
+
+/// The parser counts exactly, but takes seconds and gigabytes to reach a dump's limit.
+fn likely_values(text: &str) -> usize {
+    let marks_a_value = |pair: &&[u8]| {
+        matches!(
+            pair,
+            [b',' | b'[' | b'{', _] | [b':', b' ' | b'"' | b'[' | b'{'] | [b'-', b' '] | [_, b'\n']
+        )
+    };
+    text.as_bytes().windows(2).filter(marks_a_value).count()
 }
 
 /// What copying from a web page leaves behind. The parser may trip only a few lines later.

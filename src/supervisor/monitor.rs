@@ -10,7 +10,7 @@ use crate::{
         Backoff, Collection, Error,
         feed::{self, Change},
         own_operator,
-        read::{self, Listing},
+        read::{self, Freshness::Consistent, Listing},
     },
     config::Drill,
     drill::{
@@ -54,8 +54,14 @@ impl Session {
         }
         let started = tokio::time::Instant::now();
         let snapshot = loop {
-            let snapshot =
-                read::snapshot(&self.api, |known| self.sources(known), PATIENCE, self.now()).await;
+            let snapshot = read::snapshot(
+                &self.api,
+                |known| self.sources(known),
+                Consistent,
+                PATIENCE,
+                self.now(),
+            )
+            .await;
             if self.target.sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
                 break snapshot;
             }
@@ -90,7 +96,8 @@ impl Session {
     async fn lists(&self, sources: Vec<Source>) -> Vec<(Source, Result<Listing<Object>, Error>)> {
         let known: Vec<_> =
             self.read(|state| sources.iter().map(|it| state.snapshot.newest(it)).collect());
-        let lists = read::lists(&self.api, sources, PATIENCE).await.into_iter().zip(known);
+        let lists =
+            read::lists(&self.api, sources, Consistent, PATIENCE).await.into_iter().zip(known);
         lists
             .map(|((source, list), known)| (source, list.and_then(|it| it.no_older_than(known))))
             .collect()

@@ -51,7 +51,9 @@ pub async fn run(
     let (drill, openshift, target) =
         (&launch.drill, identity.openshift(), target_of(&launch.drill));
     let sources = |known: &Snapshot| monitor::sources(drill, &*target, openshift, known);
-    let snapshot = read::snapshot(api, sources, PATIENCE, launch.clock.now()).await;
+    let snapshot =
+        read::snapshot(api, sources, read::Freshness::Consistent, PATIENCE, launch.clock.now())
+            .await;
     if let Some((source, trouble)) = snapshot.troubles().find(|(_, trouble)| !trouble.denied) {
         return Err(Error::NoAnswer(format!("cannot read {source}: {}", trouble.message)));
     }

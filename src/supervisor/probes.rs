@@ -105,6 +105,10 @@ impl Prober {
                     .current()
                     .map(|round| outage::wants_close_watch(round, &self.probe.name))
             });
+            if close.is_none() {
+                // A kept connection that dies between rounds is no outage of the next.
+                self.api.drop_pool();
+            }
             let hanging =
                 queue.oldest().is_some_and(|(oldest, _)| *oldest + RESTING_PACE <= last_start);
             let pace = close.map(|close| if close || hanging { CLOSE_PACE } else { RESTING_PACE });

@@ -1,7 +1,10 @@
 //! One drill to a cluster: rivals, standbys, and a holder that loses its lease.
 
 use tokio::time::sleep;
-use upheaval::{drill::state::Verdict, sim::Fault};
+use upheaval::{
+    drill::state::{Phase, Verdict},
+    sim::Fault,
+};
 
 use crate::{
     harness::Memory,
@@ -91,4 +94,52 @@ async fn an_old_journal_never_replaces_what_a_standby_did() {
     let run = bench.start(&old).run().await;
     assert_passed(&run, &bench.sim);
     assert_eq!(bench.sim.truth().reboot_requests.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_returns_after_the_standby_has_finished_gives_no_verdict_and_makes_nothing() {
+    // The watches and the renewal race when it returns.
+    for length in 1200..1204 {
+        let bench = bench(&format!("{DRILL}publishOperator: true")).await;
+        let holder = bench.start(&Memory::default());
+        holder.until(upgrading).await;
+        bench.sim.isolate(&holder.name, seconds(length));
+        let run = bench.start(&Memory::default()).run().await;
+        assert!(!holder.has_exited());
+        let superseded = holder.run().await;
+        assert_eq!((superseded.ended, superseded.verdict()), (None, Verdict::Inconclusive));
+        assert_passed(&run, &bench.sim);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_verdict_that_never_reached_the_cluster_yields_to_the_standbys() {
+    for killed in [false, true] {
+        let (bench, folder) = (bench(DRILL).await, Memory::default());
+        let holder = bench.start(&folder);
+        holder.until(|run| run.phase() == Phase::Settling).await;
+        sleep(seconds(2)).await;
+        bench.sim.fail_next(Fault::Silence, "update", "upheaval-checkpoint");
+        holder.until(|run| run.ended.is_some()).await;
+        bench.sim.isolate(&holder.name, seconds(200));
+        let holder = (!killed).then_some(holder);
+        let run = bench.start(&Memory::default()).run().await;
+        if let Some(holder) = holder {
+            assert_eq!(holder.run().await.ended, None);
+        }
+        assert_eq!(bench.start(&folder).run().await.ended, run.ended);
+        assert_passed(&run, &bench.sim);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_clean_up_begins_only_once_the_checkpoint_has_the_verdict() {
+    let bench = bench(DRILL).await;
+    let holder = bench.start(&Memory::default());
+    holder.until(|run| run.phase() == Phase::Settling).await;
+    sleep(seconds(2)).await;
+    bench.sim.fail_next(Fault::Reset, "update", "upheaval-checkpoint");
+    bench.sim.next_write(|write| write.path.contains("/clusterversions/")).await;
+    drop(holder);
+    assert_passed(&*bench.start(&Memory::default()).run().await, &bench.sim);
 }

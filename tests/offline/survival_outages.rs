@@ -129,3 +129,29 @@ async fn an_outage_is_not_laid_to_a_reboot_that_never_acted() {
         assert_eq!(round["outages"][0]["cause"], "the update of Deployment/shop/api");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_finished_folder_waits_out_an_outage_only_if_its_clean_up_is_owed() {
+    let (bench, folder) = (bench(DRILL).await, Memory::default());
+    let first = bench.start(&folder);
+    bench.sim.next_write(|write| write.body.to_string().contains("runEnded")).await;
+    drop(first);
+    for owed in [true, false] {
+        bench.sim.outage(seconds(60), false);
+        let back = bench.sim.now() + seconds(60);
+        assert_passed(&*bench.start(&folder).run().await, &bench.sim);
+        assert_eq!(bench.sim.now() > back, owed);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_died_between_rounds_is_no_outage() {
+    let drill = format!("{APP}rollback: {{at: 50%}}\nrepeat: {{times: 2, pause: 60s}}");
+    let (bench, folder) = (Bench::new(&drill).await, Memory::default());
+    let process = bench.start(&folder);
+    process.until(|run| run.rounds.len() == 1 && run.current().is_none()).await;
+    tokio::time::sleep(seconds(5)).await;
+    bench.sim.outage(seconds(5), true);
+    assert_eq!(process.run().await.verdict(), Verdict::Pass);
+    assert_eq!(folder.report()["rounds"][1]["outages"], serde_json::json!([]));
+}

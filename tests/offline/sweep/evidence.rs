@@ -159,6 +159,11 @@ impl<'a> Evidence<'a> {
         first_clear(&self.blind, time, self.reaction())
     }
 
+    /// Then a probe is blind for a moment.
+    pub fn credentials_expire(&self) -> bool {
+        self.case.setup.faults.credential_lifetime.is_some() || !self.log.expiries.is_empty()
+    }
+
     /// How far behind a stale replica can be that passes for a fresh one.
     pub fn staleness(&self) -> f64 {
         let faults = &self.case.setup.faults;

@@ -109,9 +109,9 @@ impl Evidence<'_> {
                 continue;
             };
             if claim["counted"] != true {
-                let expired = self.case.setup.faults.credential_lifetime.is_some()
-                    || !self.log.expiries.is_empty();
-                found.require("outage", expired, || format!("not counted: {claim}"));
+                found.require("outage", self.credentials_expire(), || {
+                    format!("not counted: {claim}")
+                });
                 continue;
             }
             if alone {

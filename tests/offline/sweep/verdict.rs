@@ -220,6 +220,7 @@ impl Evidence<'_> {
         let down = within(&outages, &run, 1.1) + within(&cuts, &run, 1.1) + unrecorded;
         grounds.add(FAIL, "the budget was exceeded", false, down > budget);
         let resumed = self.reigns.len() > 1 || !items(&report["unobserved"]).is_empty();
-        grounds.add(INCONCLUSIVE, "the budget may have been exceeded unseen", false, resumed);
+        let unseen = resumed || self.credentials_expire();
+        grounds.add(INCONCLUSIVE, "the budget may have been exceeded unseen", false, unseen);
     }
 }
