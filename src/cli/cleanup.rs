@@ -14,8 +14,8 @@ use crate::{
 };
 
 /// Takes the lease once its holder is seen to be dead, so that no drill starts in mid-clean-up. Returns
-/// the lease that was there.
-async fn take_lease(api: &Api, holder: &str) -> Result<Result<Option<Lease>, String>, Error> {
+/// it and whether it had been there, or else the living holder.
+async fn take_lease(api: &Api, holder: &str) -> Result<Result<(Lease, bool), String>, Error> {
     let (mut vigil, mut told) = (Vigil::default(), false);
     loop {
         let seen = patiently(PATIENCE, || lease::read(api)).await?;
@@ -32,7 +32,7 @@ async fn take_lease(api: &Api, holder: &str) -> Result<Result<Option<Lease>, Str
             }
             _ => match lease::write(api, seen.as_ref(), holder, Timestamp::now()).await {
                 Err(error) if error.is_conflict() => tokio::time::sleep(lease::LOOK_EVERY).await,
-                written => return written.map(|_| Ok(seen)),
+                written => return written.map(|lease| Ok((lease, seen.is_some()))),
             },
         }
     }
@@ -55,14 +55,14 @@ pub async fn cleanup(cluster: &ClusterArgs) -> Result<u8, Failure> {
     let failure = Failure::of_call(&server);
     let holder = format!("upheaval-cleanup-{:08x}", rand::random::<u32>());
     let scope = patiently(PATIENCE, || Scope::of_cluster(&api)).await.map_err(&failure)?;
-    let mut earlier_lease = None;
+    let mut taken = None;
     if patiently(PATIENCE, || write::namespace_exists(&api, HOME)).await.map_err(&failure)? {
         let alive = |rival| {
             Failure::cluster(format!(
                 "a drill is alive, held by {rival}: `upheaval abort` it, or stop its process first"
             ))
         };
-        earlier_lease = take_lease(&api, &holder).await.map_err(&failure)?.map_err(alive)?;
+        taken = Some(take_lease(&api, &holder).await.map_err(&failure)?.map_err(alive)?);
     }
     let abandoned =
         checkpoint::read(&api).await.ok().flatten().map(|(checkpoint, _)| checkpoint.run());
@@ -70,11 +70,12 @@ pub async fn cleanup(cluster: &ClusterArgs) -> Result<u8, Failure> {
         outcome = cleanup::sweep(&api, &scope, 5 * PATIENCE) => outcome,
         never = keep_lease(&api, &holder) => never,
     };
-    match patiently(PATIENCE, || lease::give_up(&api, &holder, true, Timestamp::now())).await {
-        Ok(()) => {
-            outcome.removed.extend(earlier_lease.map(|_| lease::collection().describe(lease::NAME)))
+    if let Some((held, was_left)) = &taken {
+        match patiently(PATIENCE, || lease::give_up(&api, held, true, Timestamp::now())).await {
+            Ok(()) if *was_left => outcome.removed.push(lease::collection().describe(lease::NAME)),
+            Ok(()) => {}
+            Err(error) => outcome.failures.push(format!("the lease: {error}")),
         }
-        Err(error) => outcome.failures.push(format!("the lease: {error}")),
     }
     let mut lines: Vec<_> = outcome.removed.iter().map(|what| format!("removed {what}")).collect();
     if lines.is_empty() && outcome.failures.is_empty() {

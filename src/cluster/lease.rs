@@ -42,16 +42,20 @@ pub async fn write(
     api.call(collection().replace(NAME, &lease)).await
 }
 
-/// Releases or deletes the lease, if it is still ours.
-pub async fn give_up(api: &Api, holder: &str, delete: bool, now: Timestamp) -> Result<(), Error> {
-    let Some(lease) = read(api).await?.filter(|lease| lease.spec.holder_identity == holder) else {
+/// Releases or deletes the lease, if it still has the holder that it was `known` to have.
+pub async fn give_up(api: &Api, known: &Lease, delete: bool, now: Timestamp) -> Result<(), Error> {
+    // A replica may not have seen it taken yet. The write below is conditional either way.
+    let newer =
+        read(api).await?.filter(|it| !it.metadata.no_newer_than(&known.metadata.resource_version));
+    let lease = newer.as_ref().unwrap_or(known);
+    if lease.spec.holder_identity != known.spec.holder_identity {
         return Ok(());
-    };
+    }
     let given = match delete {
         true => {
             api.find::<IgnoredAny>(collection().delete_unchanged(&lease.metadata)).await.map(drop)
         }
-        false => write(api, Some(&lease), "", now).await.map(drop),
+        false => write(api, Some(lease), "", now).await.map(drop),
     };
     // A renewal of ours that was still on its way has landed.
     given.map_err(

@@ -173,8 +173,9 @@ impl Session {
     }
 }
 
-pub async fn renew(session: Arc<Session>, lease: Lease) {
-    let (mut held, mut backoff, mut delay) = (Some(lease), Backoff::default(), lease::RENEW_EVERY);
+pub async fn renew(session: Arc<Session>) {
+    let (mut held, mut backoff, mut delay) =
+        (Some(session.lease.clone()), Backoff::default(), lease::RENEW_EVERY);
     while !session.superseded.is_cancelled() {
         sleep(delay).await;
         let sent = Instant::now();

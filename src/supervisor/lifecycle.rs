@@ -102,6 +102,7 @@ fn open(launch: Launch, api: Api, seat: Seat, tasks: &mut Tasks) -> Arc<Session>
         api,
         openshift: seat.openshift,
         holder: seat.lease.spec.holder_identity.clone(),
+        lease: seat.lease,
         checkpoint: seat.checkpoint_version.into(),
         superseded: <_>::default(),
         state: Mutex::new(State {
@@ -116,7 +117,7 @@ fn open(launch: Launch, api: Api, seat: Seat, tasks: &mut Tasks) -> Arc<Session>
     });
     session.read(|state| session.mention_disk(state));
     session.launch.view.show(Shown::Running(Arc::downgrade(&session)));
-    tasks.renewal.spawn(keeper::renew(session.clone(), seat.lease));
+    tasks.renewal.spawn(keeper::renew(session.clone()));
     tasks.observers.spawn(keeper::keep_up(session.clone()));
     session
 }
@@ -200,7 +201,7 @@ async fn finish(session: &Session, tasks: &mut Tasks) {
     let (delete, patience) =
         (failures.is_empty(), if failures.is_empty() { BLIND_GRACE } else { Duration::ZERO });
     let given_up =
-        patiently(patience, || lease::give_up(api, &session.holder, delete, session.now())).await;
+        patiently(patience, || lease::give_up(api, &session.lease, delete, session.now())).await;
     failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
     if failures.is_empty() {
         note_clean_up(&*session.launch.disk);
@@ -271,7 +272,7 @@ async fn leave(session: &Session, mut tasks: Tasks, farewell: Event) {
     // Without this a successor waits for the lease to expire, which is all the harm.
     let _ = timeout(TO_HAND_OVER, async {
         session.save().await?;
-        lease::give_up(api, &session.holder, false, session.now()).await
+        lease::give_up(api, &session.lease, false, session.now()).await
     })
     .await;
 }

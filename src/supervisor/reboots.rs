@@ -14,6 +14,7 @@ use crate::{
     cluster::reboot_pod,
     config::Reboots,
     drill::{
+        objects::Meta,
         quorum::Hold,
         reboot::{
             proof::{self, Judgement},
@@ -34,7 +35,7 @@ enum Action {
     Record(Event),
     Verify,
     Withdraw { pod: String, reason: String },
-    Remove(String),
+    Remove { pod: String, uid: String },
     Fire(String),
     Hold(Hold),
 }
@@ -78,13 +79,16 @@ impl Rebooter {
                     continue;
                 }
                 Action::Withdraw { pod, reason } => {
+                    let uid =
+                        session.read(|state| self.live_pod(state, None).map(|it| it.uid.clone()));
                     if self.delete(&pod).await {
+                        removed = uid;
                         session.record([Event::RebootWithdrawn { reason }]);
                     }
                     continue;
                 }
-                Action::Remove(pod) => {
-                    removed = self.delete(&pod).await.then_some(pod);
+                Action::Remove { pod, uid } => {
+                    removed = self.delete(&pod).await.then_some(uid);
                     continue;
                 }
                 Action::Fire(node) => {
@@ -104,8 +108,20 @@ impl Rebooter {
         }
     }
 
+    /// `removed` is the uid of a pod whose deletion the watch may not have shown yet.
+    fn live_pod<'a>(&self, state: &'a State, removed: Option<&str>) -> Option<&'a Meta> {
+        let mut pods =
+            state.snapshot.metadata(&Source::RebootPods(self.settings.namespace.clone()));
+        pods.find(|pod| pod.deletion_timestamp.is_none() && Some(pod.uid.as_str()) != removed)
+    }
+
     fn next_action(&self, state: &State, removed: Option<&str>) -> Action {
         let schedule = self.schedule(state);
+        let removal = self
+            .live_pod(state, removed)
+            // Without the lease, the pod may be a successor's.
+            .filter(|_| state.tenure.may_start_a_fault())
+            .map(|pod| Action::Remove { pod: pod.name.clone(), uid: pod.uid.clone() });
         if let Some(schedule) = schedule
             && let Some(reboot) = schedule.round.reboot_in_flight()
         {
@@ -116,17 +132,14 @@ impl Rebooter {
                 (Judgement::Ended(end), _) => Action::Record(Event::RebootEnded(end)),
                 (Judgement::Verify, _) => Action::Verify,
                 (Judgement::Wait(_), Some((pod, reason))) => Action::Withdraw { pod, reason },
-                (Judgement::Wait(until), None) => Action::Wait(Some(until)),
+                // A request that got no answer can make the pod again after it was withdrawn.
+                (Judgement::Wait(until), None) => removal
+                    .filter(|_| reboot.withdrawn.is_some())
+                    .unwrap_or(Action::Wait(Some(until))),
             };
         }
-        let mut spent =
-            state.snapshot.metadata(&Source::RebootPods(self.settings.namespace.clone()));
-        if let Some(pod) =
-            spent.find(|pod| pod.deletion_timestamp.is_none() && Some(pod.name.as_str()) != removed)
-            // Without the lease, the pod may be a successor's.
-            && state.tenure.may_start_a_fault()
-        {
-            return Action::Remove(pod.name.clone());
+        if let Some(removal) = removal {
+            return removal;
         }
         let Some(schedule) = schedule else { return Action::Wait(None) };
         match schedule.due() {

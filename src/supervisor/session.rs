@@ -10,6 +10,7 @@ use super::{Launch, announce::Outbox, keeper::Tenure};
 use crate::{
     cluster::Api,
     drill::{
+        objects::Lease,
         observe,
         snapshot::Snapshot,
         state::{Entry, Event, Run},
@@ -36,6 +37,8 @@ pub struct Session {
     pub target: Box<dyn Target>,
     pub openshift: bool,
     pub holder: String,
+    /// As this process took it.
+    pub lease: Lease,
     /// The checkpoint's resource version, locked for as long as it is being written.
     pub checkpoint: tokio::sync::Mutex<String>,
     /// Cancelled when someone else turns out to hold the lease.

@@ -112,7 +112,10 @@ impl Story {
     pub fn roll_back(&mut self, updated: u32) -> &mut Self {
         let (cause, progress) = (RollbackCause::Planned, Some(Progress { updated, total: 33 }));
         self.progress(updated);
-        self.request(2, Some(RollbackFacts { cause, progress, after_completion: false }));
+        self.request(
+            2,
+            Some(RollbackFacts { cause, progress, after_completion: false, failures: Vec::new() }),
+        );
         self.check(CheckKind::RollbackPoint, Verdict::Pass, "on the point")
     }
 

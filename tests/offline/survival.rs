@@ -161,3 +161,17 @@ async fn a_line_that_a_full_disk_and_a_power_cut_tore_is_left_out() {
     folder.fail_writes(None);
     assert_passed(&*bench.start(&folder).run().await, &bench.sim);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_outlives_a_process_that_dies_with_its_folder_as_it_rolls_back() {
+    let bench = bench("upgrade: {to: 4.20.2, timeout: 9m, settle: 5s, onFailure: rollback}").await;
+    let first = bench.start(&Memory::default());
+    first.until(upgrading).await;
+    bench.sim.accident("master-0", seconds(560));
+    bench.sim.next_write(|write| write.path.contains("/clusterversions/")).await;
+    drop(first);
+    let run = bench.start(&Memory::default()).run().await;
+    assert!(run.rounds[0].leg().unwrap().settled.is_some(), "{}", run.reason());
+    assert_eq!(run.verdict(), Verdict::Fail);
+    assert!(run.reason().contains("the upgrade to 4.20.2 did not complete"), "{}", run.reason());
+}

@@ -271,6 +271,9 @@ pub struct RollbackFacts {
     pub progress: Option<Progress>,
     /// The upgrade had completed in the very object that the request was written against.
     pub after_completion: bool,
+    /// The checks that had failed. A rollback does not wait for them to be stored, and hides their cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Check>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

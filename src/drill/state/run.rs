@@ -298,6 +298,11 @@ fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
 }
 
 fn begin_leg(round: &mut Round, mark: &Mark) {
+    for check in mark.rollback.iter().flat_map(|facts| &facts.failures) {
+        if !round.failed(&check.kind) {
+            add_check(round, mark.requested_at, check);
+        }
+    }
     let planned = mark.rollback.as_ref().is_some_and(|facts| facts.cause == RollbackCause::Planned);
     round.faults_over |= mark.step > 1 && !planned;
     round.halted = None;

@@ -7,8 +7,11 @@ use jiff::Timestamp;
 use super::{Situation, Step};
 use crate::drill::{
     deadline::{BLIND_GRACE, LASTING_DENIAL},
-    state::{CheckKind, Direction, FORMAT, Leg, Mark, RollbackCause, RollbackFacts},
+    state::{
+        Check, CheckKind, Direction, FORMAT, Leg, Mark, RollbackCause, RollbackFacts, Verdict,
+    },
     target::Standing,
+    text::clip,
     time::{after, between, stamp},
 };
 
@@ -76,8 +79,15 @@ impl Situation<'_> {
 
     pub(super) fn request_rollback(&self, upgrade: &Leg, cause: RollbackCause) -> Step {
         let after_completion = matches!(self.reading.standing, Standing::Reached(_));
-        let rollback =
-            Some(RollbackFacts { cause, progress: self.reading.progress, after_completion });
+        let failed = self.round.checks.iter().filter(|check| check.result == Verdict::Fail);
+        let failures =
+            failed.map(|check| Check { message: clip(&check.message), ..check.clone() }).collect();
+        let rollback = Some(RollbackFacts {
+            cause,
+            progress: self.reading.progress,
+            after_completion,
+            failures,
+        });
         self.request(Mark { rollback, ..self.mark(upgrade.mark.step + 1, Direction::Rollback) })
     }
 

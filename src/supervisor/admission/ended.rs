@@ -111,18 +111,15 @@ impl Applicant<'_> {
 
     /// A holder can die between deleting its checkpoint and its lease.
     pub(super) async fn remove_orphaned_lease(&mut self) -> Result<(), Error> {
+        let mut renewals = 0;
         while let Some(lease) = lease::read(self.api).await? {
             match self.vigil.look(&lease) {
-                Sign::Alive => break,
+                // The first may be a dead process's last, landing late.
+                Sign::Alive if renewals > 0 => break,
+                Sign::Alive => renewals += 1,
                 Sign::Unsure => sleep(lease::LOOK_EVERY).await,
                 Sign::Free => {
-                    return lease::give_up(
-                        self.api,
-                        &lease.spec.holder_identity,
-                        true,
-                        self.launch.clock.now(),
-                    )
-                    .await;
+                    return lease::give_up(self.api, &lease, true, self.launch.clock.now()).await;
                 }
             }
         }

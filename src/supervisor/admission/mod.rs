@@ -99,12 +99,13 @@ pub async fn admit(launch: &Launch, api: &Api) -> Result<Admission, Refusal> {
         announced_standby: false,
     };
     let admission = applicant.apply().await;
-    if applicant.held.is_some() && !matches!(admission, Ok(Admission::Holder(_))) {
+    if let Some((held, _)) = &applicant.held
+        && !matches!(admission, Ok(Admission::Holder(_)))
+    {
         // Left behind, it only expires.
-        let _ = patiently(preflight::PATIENCE, || {
-            lease::give_up(api, applicant.holder(), true, launch.clock.now())
-        })
-        .await;
+        let _ =
+            patiently(preflight::PATIENCE, || lease::give_up(api, held, true, launch.clock.now()))
+                .await;
     }
     admission
 }

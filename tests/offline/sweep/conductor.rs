@@ -24,7 +24,7 @@ use crate::{
 
 const TICK: Duration = Duration::from_millis(250);
 const LONGEST_CUE: Duration = Duration::from_secs(90);
-const LONGEST_RUN: Duration = Duration::from_hours(4);
+const LONGEST_RUN: Duration = Duration::from_hours(12);
 const AFTER_A_REFUSAL: Duration = Duration::from_secs(10);
 const MOST_REFUSALS: usize = 150;
 

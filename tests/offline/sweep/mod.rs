@@ -149,8 +149,8 @@ fn every_seed_keeps_every_rule() {
 #[test]
 #[ignore = "needs a release build"]
 fn seeds_that_found_faults_keep_every_rule() {
-    let checkpoints = [400, 453, 526, 639, 872, 2389, 2422, 2584];
-    let lapsed_leases = [1229, 1321, 1937, 4494];
+    let checkpoints = [400, 453, 526, 639, 872, 2389, 2422, 2584, 5724];
+    let lapsed_leases = [1229, 1321, 1937, 4494, 5783, 8861];
     let outages = [991, 1004, 1204, 1422, 2022, 3690, 3693, 7500];
     for case in [&checkpoints[..], &lapsed_leases, &outages].concat().into_iter().map(Case::of) {
         let (truth, log) = play(&case, &|_, _| ());

@@ -13,14 +13,18 @@ const READ_AGE: f64 = 8.0;
 const NODE_GRACE: f64 = 50.0;
 
 impl Evidence<'_> {
-    /// A pod that is sent again, or arrives twice, is one request.
+    /// A pod that is sent again, or arrives twice, is one request: the first to arrive.
     pub fn reboot_requests(&self) -> Vec<&RebootRequest> {
         let mut requests: Vec<_> = self.truth.reboot_requests.iter().collect();
         requests.sort_by_key(|it| it.origin.sent);
         requests.dedup_by(|next, last| {
-            (&next.boot_id, &next.origin.by) == (&last.boot_id, &last.origin.by)
+            let same = (&next.boot_id, &next.origin.by) == (&last.boot_id, &last.origin.by)
                 && next.cause == RebootCause::Pod
-                && seconds(next.origin.sent) - seconds(last.origin.sent) <= READ_AGE
+                && seconds(next.origin.sent) - seconds(last.origin.sent) <= READ_AGE;
+            if same && next.at < last.at {
+                *last = *next;
+            }
+            same
         });
         requests
     }

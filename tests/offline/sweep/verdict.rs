@@ -137,7 +137,12 @@ impl Evidence<'_> {
         for round in legs.chunk_by(|a, b| a.round == b.round) {
             let span = round[0].span.start..round[round.len() - 1].span.end.min(ended);
             let within = || reboots.iter().filter(|it| span.contains(&seconds(it.began)));
-            let none = within().all(|it| it.cause == RebootCause::Upgrade);
+            // A crash just before the round shows no sooner than a reboot of ours would.
+            let mut touching = reboots.iter().filter(|it| {
+                span.contains(&seconds(it.began))
+                    || it.cause == RebootCause::Accident && downtime(it).contains(&span.start)
+            });
+            let none = touching.all(|it| it.cause == RebootCause::Upgrade);
             let unproven = within().filter(|it| is_ours(it.cause)).all(|it| self.was_contested(it));
             grounds.add(INCONCLUSIVE, "no reboot was proven", none, unproven);
         }
