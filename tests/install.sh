@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the committed tree from a git URL and from its package, and runs a drill with each binary
-# in an empty folder.
+# in an empty folder. Arguments go to `cargo install`: --debug saves ten minutes.
 set -euo pipefail
 
 repo=$(realpath "$(dirname "$0")/..")
@@ -11,8 +11,8 @@ export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repo/target}
 
 cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$repo/Cargo.toml"
 tar -xzf "$CARGO_TARGET_DIR"/package/upheaval-*.crate -C "$work"
-cargo install --quiet --locked --root "$work/from-package" --path "$work"/upheaval-*/
-cargo install --quiet --locked --root "$work/from-git" --git "file://$repo" \
+cargo install --quiet --locked "$@" --root "$work/from-package" --path "$work"/upheaval-*/
+cargo install --quiet --locked "$@" --root "$work/from-git" --git "file://$repo" \
     --rev "$(git -C "$repo" rev-parse HEAD)"
 
 for root in "$work"/from-*; do

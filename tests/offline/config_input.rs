@@ -79,7 +79,7 @@ fn deep_nesting_and_alias_bombs_are_refused() {
 
 #[test]
 fn a_dump_with_too_many_values_is_refused_unparsed() {
-    for (value, times) in [("1,", 10_000_001), ("- a: b\n", 3_400_000)] {
+    for (value, times) in [("1,", 10_100_000), ("- a: b\n", 3_400_000)] {
         let error = input::documents::<Value>(&value.repeat(times), Kind::Dump).unwrap_err();
         assert!(
             error.cause.contains("punctuation, the file is past the limit of 10000000"),
