@@ -48,6 +48,11 @@ impl Checkpoint {
         Run::replay(&self.entries)
     }
 
+    /// Neither the writer nor the numbers tell: a journal can be long, and yet lack what a standby did.
+    pub fn is_ahead_of(&self, journal: &[Entry]) -> bool {
+        self.entries.last().is_none_or(|last| !journal.contains(last))
+    }
+
     fn text(&self) -> Result<String, Error> {
         serde_json::to_string(self).map_err(|error| Error::Malformed(error.to_string()))
     }

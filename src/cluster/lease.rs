@@ -17,6 +17,7 @@ pub const RENEW_EVERY: Duration = Duration::from_secs(4);
 /// How long after a renewal was sent a fault may start: a call begun then ends before `DURATION` does.
 pub const TRUSTED_FOR: Duration = Duration::from_secs(12);
 pub const LOOK_EVERY: Duration = Duration::from_secs(1);
+const SEQ_ANNOTATION: &str = "upheaval.dev/seq";
 
 pub fn collection() -> Collection {
     Collection::LEASES.within(HOME)
@@ -33,13 +34,29 @@ pub async fn write(
     holder: &str,
     now: Timestamp,
 ) -> Result<Lease, Error> {
+    renew(api, seen, holder, now, 0).await
+}
+
+/// A `write` that also tells a successor the `seq` of the last journal entry that a resume needs.
+pub async fn renew(
+    api: &Api,
+    seen: Option<&Lease>,
+    holder: &str,
+    now: Timestamp,
+    seq: u64,
+) -> Result<Lease, Error> {
     let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": format!("{now:.6}")});
     let mut lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": our_metadata(NAME), "spec": spec});
+    lease["metadata"]["annotations"] = json!({SEQ_ANNOTATION: seq.to_string()});
     let Some(seen) = seen else { return api.call(collection().create(&lease)).await };
     lease["metadata"]["resourceVersion"] = seen.metadata.resource_version.as_str().into();
     // A lease is created by an update as well, unless the uid says which one is meant.
     lease["metadata"]["uid"] = seen.metadata.uid.as_str().into();
     api.call(collection().replace(NAME, &lease)).await
+}
+
+pub fn journal_seq(lease: &Lease) -> u64 {
+    lease.metadata.annotation(SEQ_ANNOTATION).and_then(|seq| seq.parse().ok()).unwrap_or(0)
 }
 
 /// Releases or deletes the lease, if it still has the holder that it was `known` to have.
@@ -76,6 +93,8 @@ pub enum Sign {
 #[derive(Debug, Default)]
 pub struct Vigil {
     last: Option<(String, Instant)>,
+    /// Between the last two looks.
+    pace: Duration,
     unrenewed: Duration,
 }
 
@@ -83,6 +102,9 @@ impl Vigil {
     pub fn look(&mut self, lease: &Lease) -> Sign {
         let (version, now) = (&lease.metadata.resource_version, Instant::now());
         let previous = self.last.replace((version.clone(), now));
+        let gap = previous.as_ref().map_or(Duration::ZERO, |(_, then)| now - *then);
+        // An API that is always slow must not keep a dead holder's lease alive.
+        let usual = std::mem::replace(&mut self.pace, gap).max(2 * LOOK_EVERY);
         match previous {
             _ if lease.spec.holder_identity.is_empty() => return Sign::Free,
             Some((before, _)) if before != *version => {
@@ -90,11 +112,8 @@ impl Vigil {
                 return Sign::Alive;
             }
             // While the API was away, the holder could not renew either. It gets time to notice its return.
-            Some((_, then)) if now - then > 4 * LOOK_EVERY => {
-                self.unrenewed = self.unrenewed.min(DURATION / 2)
-            }
-            Some((_, then)) => self.unrenewed += now - then,
-            None => {}
+            _ if gap > 2 * usual => self.unrenewed = self.unrenewed.min(DURATION / 2),
+            _ => self.unrenewed += gap,
         }
         let duration = lease
             .spec

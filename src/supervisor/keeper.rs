@@ -178,8 +178,8 @@ pub async fn renew(session: Arc<Session>) {
         (Some(session.lease.clone()), Backoff::default(), lease::RENEW_EVERY);
     while !session.superseded.is_cancelled() {
         sleep(delay).await;
-        let sent = Instant::now();
-        match lease::write(&session.api, held.as_ref(), &session.holder, session.now()).await {
+        let (sent, seq) = (Instant::now(), session.read(|state| state.journal.essential_seq()));
+        match lease::renew(&session.api, held.as_ref(), &session.holder, session.now(), seq).await {
             Ok(renewed) => {
                 let lapsed = session.read(|state| {
                     std::mem::replace(&mut state.tenure.trusted_until, sent + lease::TRUSTED_FOR)

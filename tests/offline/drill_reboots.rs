@@ -129,6 +129,21 @@ async fn a_pod_is_deleted_when_another_master_ails_and_its_node_counts_as_down_u
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failure_that_brings_on_a_rollback_calls_off_the_pending_reboot() {
+    let upgrade = APP.replace("timeout: 3m", "timeout: 15s, onFailure: rollback");
+    let slow_pods = |setup: &mut Setup| (setup.pace, setup.pod_start) = (1.0, 40.0..41.0);
+    let bench = Bench::with(&format!("{upgrade}reboots: {{delay: 14.5s}}"), slow_pods).await;
+    let process = bench.start(&Memory::default());
+    armed(&bench).await;
+    process.until(|run| run.rounds[0].rollback().is_some()).await;
+    sleep(Duration::from_secs(3)).await;
+    let withdrawn = process.view.with_run(|run| run.rounds[0].reboots[0].withdrawn.clone());
+    assert_eq!(withdrawn.flatten().as_deref(), Some("the drill is ending"));
+    process.run().await;
+    assert_eq!(bench.sim.truth().reboots, []);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reboot_that_may_be_the_upgrades_is_not_claimed() {
     let bench = Bench::new(&rebooting("max: 1")).await;
     let process = bench.start(&Memory::default());

@@ -1,14 +1,27 @@
 //! One drill to a cluster: rivals, standbys, and a holder that loses its lease.
 
+use std::time::Duration;
+
 use tokio::time::sleep;
 use upheaval::{
-    drill::state::{Phase, Verdict},
-    sim::Fault,
+    cluster::{
+        checkpoint,
+        lease::{Sign, Vigil},
+    },
+    drill::{
+        objects::Lease,
+        state::{Entry, Event, Phase, Run, Verdict, checkpoint_entries},
+    },
+    journal,
+    sim::{
+        Direction::{Rollback, Upgrade},
+        Fault,
+    },
 };
 
 use crate::{
     harness::Memory,
-    shorthand::{assert_passed, seconds, upgrading},
+    shorthand::{APP, assert_passed, leftovers, meddle, requests, seconds, upgrading},
     survival::{DRILL, bench},
 };
 
@@ -142,4 +155,89 @@ async fn the_clean_up_begins_only_once_the_checkpoint_has_the_verdict() {
     bench.sim.next_write(|write| write.path.contains("/clusterversions/")).await;
     drop(holder);
     assert_passed(&*bench.start(&Memory::default()).run().await, &bench.sim);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_verdict_yields_to_a_standby_that_is_a_round_further() {
+    let bench =
+        bench(&format!("{APP}rollback: {{at: 50%}}\nrepeat: {{times: 2, pause: 40m}}")).await;
+    let folder = Memory::default();
+    let holder = bench.start(&folder);
+    holder.until(upgrading).await;
+    bench.sim.isolate(&holder.name, Duration::from_hours(2));
+    let standby = bench.start(&Memory::default());
+    holder.until(|run| run.ended.is_some()).await;
+    drop(holder);
+    standby.until(|run| upgrading(run) && run.rounds.len() == 2).await;
+    drop(standby);
+    bench.start(&folder).run().await;
+    assert_eq!(requests(&bench.sim), [Upgrade, Rollback, Upgrade, Rollback]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_void_verdict_stays_void_in_the_checkpoint() {
+    let folder = Memory::default();
+    bench(APP).await.start(&folder).run().await;
+    let mut entries = journal::parse(folder.text(journal::FILE).unwrap().as_bytes()).unwrap();
+    let ended = |entries: &[Entry]| {
+        Run::replay(&checkpoint_entries(&Run::replay(entries), entries, false)).ended.is_some()
+    };
+    let end = entries.last().unwrap().clone();
+    entries.push(Entry { event: Event::Superseded { by: "another".to_owned() }, ..end });
+    assert!(!ended(&entries));
+    entries.push(end);
+    assert!(ended(&entries));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_folder_does_not_revive_a_run_that_a_standby_finished_long_ago() {
+    for killed_in in [Phase::Upgrading, Phase::Idle] {
+        let drill = format!("{APP}rollback: {{at: 50%}}\nrepeat: {{times: 2, pause: 1m}}");
+        let (bench, old) = (bench(&drill).await, Memory::default());
+        let first = bench.start(&old);
+        first.until(|run| run.phase() == killed_in && !run.rounds.is_empty()).await;
+        drop(first);
+        bench.start(&Memory::default()).run().await;
+        // Until the cluster has dropped the run's Events.
+        sleep(Duration::from_hours(2)).await;
+        let writes = bench.sim.truth().writes.len();
+        let run = bench.start(&old).run().await;
+        assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.reason());
+        assert!(run.reason().contains("gone from the cluster"), "{}", run.reason());
+        assert_eq!(old.report()["rounds"].as_array().unwrap().len(), 1);
+        assert_eq!((bench.sim.truth().writes.len(), leftovers(&bench.sim)), (writes, vec![]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_folder_still_rolls_back_an_upgrade_whose_checkpoint_was_deleted() {
+    let (bench, folder) = (bench(DRILL).await, Memory::default());
+    let first = bench.start(&folder);
+    first.until(upgrading).await;
+    drop(first);
+    meddle(&bench, checkpoint::collection().delete(checkpoint::NAME)).await;
+    assert_passed(&*bench.start(&folder).run().await, &bench.sim);
+}
+
+/// How long after the first look a lease that nobody renews is free, with these pauses between looks.
+async fn free_after(pauses: impl IntoIterator<Item = u64>) -> Option<u64> {
+    let (mut vigil, mut lease, mut waited) = (Vigil::default(), Lease::default(), 0);
+    lease.spec.holder_identity = "dead".to_owned();
+    vigil.look(&lease);
+    for pause in pauses {
+        sleep(seconds(pause)).await;
+        waited += pause;
+        if vigil.look(&lease) == Sign::Free {
+            return Some(waited);
+        }
+    }
+    None
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_runs_out_on_a_slow_api_but_its_holder_gets_time_after_an_outage() {
+    assert_eq!(free_after([1; 60]).await, Some(20));
+    assert_eq!(free_after([6; 60]).await, Some(30));
+    assert_eq!(free_after([15; 60]).await, Some(45));
+    assert_eq!(free_after([1; 19].into_iter().chain([600]).chain([1; 60])).await, Some(629));
 }

@@ -155,3 +155,19 @@ async fn a_connection_that_died_between_rounds_is_no_outage() {
     assert_eq!(process.run().await.verdict(), Verdict::Pass);
     assert_eq!(folder.report()["rounds"][1]["outages"], serde_json::json!([]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_that_never_reached_the_checkpoint_does_not_pass_a_budget() {
+    let drill = "upgrade: {to: 4.20.2, settle: 5m}\nprobes: [{name: kube-api, budget: 45s}]";
+    let bench = bench(drill).await;
+    let first = bench.start(&Memory::default());
+    first.until(|run| run.phase() == Phase::Settling).await;
+    tokio::time::sleep(seconds(5)).await;
+    bench.sim.outage(seconds(60), false);
+    tokio::time::sleep(seconds(59)).await;
+    (0..3).for_each(|_| bench.sim.fail_next(Fault::Reset, "update", "upheaval-checkpoint"));
+    bench.sim.next_write(|write| write.path.ends_with("/leases/upheaval")).await;
+    drop(first);
+    let run = bench.start(&Memory::default()).run().await;
+    assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.reason());
+}

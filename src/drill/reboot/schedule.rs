@@ -169,7 +169,7 @@ impl Schedule<'_> {
         if reboot.contested {
             return Some(Hold::NodeUnfit(intent.node.clone(), Ailment::Taken).to_string());
         }
-        if self.run.aborted || self.round.halted.is_some() {
+        if self.run.aborted || self.round.is_cut_short() {
             return Some("the drill is ending".to_owned());
         }
         if self.run.paused {

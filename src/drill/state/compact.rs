@@ -129,7 +129,7 @@ pub fn record_entries(run: &Run, entries: &[Entry]) -> Vec<Entry> {
 }
 
 /// When a process with another journal first took the run up, if one did.
-pub fn takeover(checkpoint: &[Entry], journal: &[Entry]) -> Option<jiff::Timestamp> {
+fn takeover(checkpoint: &[Entry], journal: &[Entry]) -> Option<jiff::Timestamp> {
     let mut resumes =
         checkpoint.iter().filter(|entry| matches!(entry.event, Event::Resumed { .. }));
     resumes.find(|entry| !journal.contains(entry)).map(|entry| entry.at)
@@ -162,6 +162,8 @@ struct Seen<'a> {
     omitted_outages: BTreeSet<(u64, &'a str, jiff::Timestamp)>,
     once: BTreeSet<(u64, &'static str, &'a str)>,
     resumes: usize,
+    /// An end before this point is void.
+    superseded: bool,
 }
 
 impl<'a> Seen<'a> {
@@ -181,10 +183,14 @@ impl<'a> Seen<'a> {
                 entry.event.is_essential() && newest("overlap", workload)
             }
             Event::Paused { .. } => newest("paused", ""),
-            Event::Interrupted { .. }
-            | Event::GaveUp { .. }
-            | Event::Superseded { .. }
-            | Event::OutagesOmitted { .. } => false,
+            Event::Interrupted { .. } | Event::GaveUp { .. } | Event::OutagesOmitted { .. } => {
+                false
+            }
+            Event::Superseded { .. } => {
+                self.superseded = true;
+                false
+            }
+            Event::RunEnded { .. } => !self.superseded,
             Event::Idle { .. } => newest("idle", ""),
             Event::Resumed { .. } => {
                 self.resumes += 1;

@@ -236,6 +236,12 @@ impl Round {
             && !self.checks.iter().any(|c| c.result == Verdict::Fail && c.kind.halts())
     }
 
+    /// By a failure, or by a rollback that was not planned.
+    pub fn is_cut_short(&self) -> bool {
+        let mut due = self.legs.iter().filter_map(|leg| leg.rollback_due.as_ref());
+        !self.converged() || due.any(|due| due.value != RollbackCause::Planned)
+    }
+
     pub fn hold(&self) -> Option<&HoldSpan> {
         self.holds.last().filter(|hold| hold.to.is_none())
     }

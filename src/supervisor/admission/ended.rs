@@ -8,11 +8,14 @@ use crate::{
         Error,
         checkpoint::{self, Checkpoint},
         lease::{self, Sign},
+        read::{self, Freshness},
     },
-    drill::state::{
-        Check, CheckKind, Entry, Event, Header, Run, Verdict, record_entries, takeover,
+    drill::{
+        deadline::{describe, worst_trouble},
+        state::{Check, CheckKind, Entry, Event, Header, Mark, Run, Verdict},
+        target::target_of,
     },
-    supervisor::{Consent, Refusal, sameness::difference},
+    supervisor::{Consent, Refusal, preflight::PATIENCE, sameness::difference},
 };
 
 impl Applicant<'_> {
@@ -25,7 +28,7 @@ impl Applicant<'_> {
         let unsure = |run: &&Run| run.ended.is_some() && may_owe_a_clean_up(&*self.launch.disk);
         let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
         let rival = match found.filter(|it| it.run().header.uid == own.header.uid) {
-            Some(it) => takeover(&it.entries, &self.journal).map(|_| it.writer.clone()),
+            Some(it) => it.is_ahead_of(&self.journal).then(|| it.writer.clone()),
             None => checkpoint::record_of_uid(self.api, &own.header.uid)
                 .await?
                 .filter(|record| record.run().ended != own.ended)
@@ -68,14 +71,7 @@ impl Applicant<'_> {
             }
         }
         let Some(record) = record else {
-            let Some(last) = self.followed.as_ref().filter(|_| self.own.is_none()) else {
-                return Ok(None);
-            };
-            // One answer may come from a replica that has not seen the checkpoint yet.
-            return match self.missing_since.get_or_insert_with(Instant::now).elapsed() {
-                missing if missing > 2 * lease::DURATION => Ok(Some(self.vanished(last))),
-                _ => Err(Error::NoAnswer("the run's checkpoint is missing".to_owned()).into()),
-            };
+            return Ok(self.vanished(running.is_some()).await?);
         };
         let run = record.run();
         if let Some(difference) = difference(self.launch, &run.header) {
@@ -87,26 +83,54 @@ impl Applicant<'_> {
         Ok((!is_running(&run.header.uid)).then_some(record.entries))
     }
 
-    /// For a standby whose run is gone without a word. It must not begin another.
-    fn vanished(&self, last: &Checkpoint) -> Vec<Entry> {
-        let (mut run, mut entries) = (last.run(), last.entries.clone());
-        if run.ended.is_none() {
-            let why = "the run that this standby waited for is gone from the cluster, and left no verdict";
-            let check = Some(Check::new(
-                &self.launch.drill,
-                CheckKind::NotAborted,
-                Verdict::Inconclusive,
-                why,
-            ));
-            entries.push(Entry {
-                seq: last.seq.saturating_add(1),
-                at: self.launch.clock.now(),
-                round: 0,
-                event: Event::RunEnded { check },
-            });
-            run = Run::replay(&entries);
+    /// The entries of a known run that has neither a checkpoint nor a record, with an end to them. Another
+    /// copy may have finished it long ago, so going on could make its requests a second time.
+    async fn vanished(&mut self, another_runs: bool) -> Result<Option<Vec<Entry>>, Error> {
+        let entries = match (&self.own, &self.followed) {
+            (Some(own), _) if another_runs || self.bears_a_request_of(own).await? => {
+                return Ok(None);
+            }
+            (Some(_), _) => &self.journal,
+            (None, Some(followed)) => &followed.entries,
+            (None, None) => return Ok(None),
+        };
+        // One answer may come from a replica that has not seen the checkpoint yet.
+        if self.missing_since.get_or_insert_with(Instant::now).elapsed() <= 2 * lease::DURATION {
+            return Err(Error::NoAnswer("the run's checkpoint is missing".to_owned()));
         }
-        record_entries(&run, &entries)
+        Ok(Some(self.without_a_verdict(entries.clone())))
+    }
+
+    /// If so, only the checkpoint was lost, and the upgrade may still need its rollback.
+    async fn bears_a_request_of(&self, run: &Run) -> Result<bool, Error> {
+        let (target, now) = (target_of(&self.launch.drill), self.launch.clock.now());
+        let wanted = |known: &_| target.sources(known);
+        let snapshot = read::snapshot(self.api, wanted, Freshness::Consistent, PATIENCE, now).await;
+        let mut marks = target.marked(&snapshot).into_iter().filter_map(Mark::on);
+        match worst_trouble(&snapshot) {
+            _ if marks.any(|mark| mark.run == run.header.uid) => Ok(true),
+            Some(trouble) => Err(Error::NoAnswer(describe(trouble))),
+            None => Ok(false),
+        }
+    }
+
+    fn without_a_verdict(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
+        let run = Run::replay(&entries);
+        if run.ended.is_some() {
+            return entries;
+        }
+        let why = "the run is gone from the cluster, and left no verdict there: `upheaval cleanup` gave \
+                   it up, or another copy finished it. To begin anew, give another --out";
+        let check =
+            Check::new(&self.launch.drill, CheckKind::NotAborted, Verdict::Inconclusive, why);
+        let closing = run.current().map(|_| [Event::Checked(check.clone()), Event::RoundEnded]);
+        let round = run.rounds.last().map_or(0, |round| round.plan.number);
+        let mut seq = entries.iter().map(|entry| entry.seq).max().unwrap_or(0);
+        for event in closing.into_iter().flatten().chain([Event::RunEnded { check: Some(check) }]) {
+            seq = seq.saturating_add(1);
+            entries.push(Entry { seq, at: run.last_entry, round, event });
+        }
+        entries
     }
 
     /// A holder can die between deleting its checkpoint and its lease.

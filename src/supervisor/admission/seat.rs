@@ -8,6 +8,7 @@ use crate::{
         Error,
         checkpoint::{self, Checkpoint},
         identity::Identity,
+        lease,
     },
     drill::{
         objects::Lease,
@@ -99,7 +100,7 @@ impl Applicant<'_> {
         checkpoint: Option<Checkpoint>,
     ) -> (Vec<Entry>, Vec<Event>) {
         let journal = self.journal.clone();
-        let writer = checkpoint.as_ref().map(|checkpoint| checkpoint.writer.clone());
+        let (writer, saved) = checkpoint.as_ref().map(|it| (it.writer.clone(), it.seq)).unzip();
         let (entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
                 let notes = self.notes.iter().map(|note| Event::Notice { message: note.clone() });
@@ -113,19 +114,20 @@ impl Applicant<'_> {
             }
             _ if self.finished() => return (journal, Vec::new()),
             None => (journal, false),
-            // Neither the writer nor the numbers tell: a journal can be long, and yet lack what a
-            // standby did.
-            Some(it) if it.entries.last().is_some_and(|last| journal.contains(last)) => {
-                (journal, false)
-            }
-            Some(it) => (with_observations(it.entries, journal), true),
+            Some(it) if it.is_ahead_of(&journal) => (with_observations(it.entries, journal), true),
+            Some(_) => (journal, false),
         };
         let run = Run::replay(&entries);
         if run.ended.is_some() {
             return (entries, Vec::new());
         }
         // The journal is silent while nothing changes, but the lease shows how long its writer lived.
-        let own_lease = |lease: &&Lease| writer.as_ref() == Some(&lease.spec.holder_identity);
+        // That counts as observed only if all that the writer had seen by then has reached us.
+        let known = if from_checkpoint { saved } else { entries.iter().map(|it| it.seq).max() };
+        let own_lease = |lease: &&Lease| {
+            writer.as_ref() == Some(&lease.spec.holder_identity)
+                && Some(lease::journal_seq(lease)) <= known
+        };
         let last_alive =
             self.predecessor.as_ref().filter(own_lease).and_then(|lease| lease.spec.renew_time);
         let unobserved_since =
