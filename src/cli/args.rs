@@ -16,7 +16,7 @@ Exit codes:
 /// Reboots a cluster's control plane in mid-upgrade, rolls back half-way, and says whether it came back.
 #[derive(Debug, Parser)]
 #[command(name = "upheaval", version, after_help = format!(
-    "Example:\n  upheaval run --simulate --to-image registry.example/release:next \
+    "Example:\n  upheaval run --simulate --to-image registry.example/release:next \\\n    \
      --options abort-at=50,disrupt-reboot=force\n\n{EXIT_CODES}"
 ))]
 pub struct Cli {
@@ -65,7 +65,10 @@ pub enum Command {
     Schema,
     /// Print a completion script
     #[command(after_help = "Example:\n  source <(upheaval completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Debug, Clone, Args)]
@@ -88,7 +91,7 @@ impl ClusterArgs {
 pub struct RunArgs {
     /// The drill file, YAML or JSON; `-` reads standard input
     pub drill: Option<PathBuf>,
-    /// Run on the built-in cluster, in virtual time
+    /// Run on the built-in cluster, in virtual time. A scenario needs its `=`
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, ignore_case = true, default_missing_value = "healthy")]
     pub simulate: Option<Scenario>,
     /// For the journal and the reports [default: upheaval-out/NAME]

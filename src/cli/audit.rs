@@ -63,8 +63,15 @@ fn exemption(text: &str) -> Result<String, &'static str> {
     sound.then(|| text.to_owned()).ok_or("give NAMESPACE/NAME, such as shop/agent or shop/*")
 }
 
+struct Found {
+    sets: Vec<DaemonSet>,
+    external_topology: bool,
+    /// A file may have held more.
+    doubtful: bool,
+}
+
 pub fn audit(args: &AuditArgs) -> Result<u8, Failure> {
-    let (sets, external_topology) =
+    let Found { sets, external_topology, doubtful } =
         if args.from.is_empty() { block_on(from_cluster(args))? } else { from_files(&args.from)? };
     let (namespaces, exemptions) = (args.namespace.clone(), args.exempt.clone());
     let rules = Rules { namespaces, exemptions, external_topology };
@@ -76,6 +83,12 @@ pub fn audit(args: &AuditArgs) -> Result<u8, Failure> {
         )));
     }
     let audit = Audit::new(&sets, &rules);
+    if doubtful && audit.findings.is_empty() {
+        return Err(Failure::usage(
+            "nothing was found, but after the warnings above that is no pass: mend those files, or \
+             name only the ones with the DaemonSets",
+        ));
+    }
     print(match args.output {
         Format::Text => audit.text(),
         Format::Json => audit.json(),
@@ -84,8 +97,7 @@ pub fn audit(args: &AuditArgs) -> Result<u8, Failure> {
     Ok(u8::from(!audit.findings.is_empty()))
 }
 
-/// With whether the topology is external.
-fn from_files(paths: &[PathBuf]) -> Result<(Vec<DaemonSet>, bool), Failure> {
+fn from_files(paths: &[PathBuf]) -> Result<Found, Failure> {
     let saved = Saved::read(paths, &["DaemonSet", "Infrastructure"])?;
     let parse = |set: &serde_json::Value| {
         DaemonSet::deserialize(set).map_err(|error| {
@@ -100,10 +112,11 @@ fn from_files(paths: &[PathBuf]) -> Result<(Vec<DaemonSet>, bool), Failure> {
         let advice = "save them with `oc get daemonsets --all-namespaces -o yaml`";
         return Err(Failure::usage(format!("the files hold no DaemonSet: {advice}")));
     }
-    Ok((sets, saved.snapshot(&[Source::Infrastructure]).topology() == Some(EXTERNAL)))
+    let external_topology = saved.snapshot(&[Source::Infrastructure]).topology() == Some(EXTERNAL);
+    Ok(Found { sets, external_topology, doubtful: saved.0.doubtful })
 }
 
-async fn from_cluster(args: &AuditArgs) -> Result<(Vec<DaemonSet>, bool), Failure> {
+async fn from_cluster(args: &AuditArgs) -> Result<Found, Failure> {
     let (api, server) = connect(&args.cluster).await?;
     // Namespaces that are named in full are read one by one, which needs no cluster-wide role.
     let mut places: Vec<_> = args.namespace.iter().map(String::as_str).collect();
@@ -119,10 +132,11 @@ async fn from_cluster(args: &AuditArgs) -> Result<(Vec<DaemonSet>, bool), Failur
         sets.extend(read.map_err(Failure::of_call(&server))?);
     }
     if !sets.iter().any(DaemonSet::is_exempt_when_external) {
-        return Ok((sets, false));
+        return Ok(Found { sets, external_topology: false, doubtful: false });
     }
     let collection = Collection::of(&Source::Infrastructure);
     let read = patiently(PATIENCE, || read::all::<Infrastructure>(&api, &collection)).await;
     let found = read.map_err(Failure::of_call(&server))?;
-    Ok((sets, found.iter().any(|it| it.status.control_plane_topology == EXTERNAL)))
+    let external_topology = found.iter().any(|it| it.status.control_plane_topology == EXTERNAL);
+    Ok(Found { sets, external_topology, doubtful: false })
 }

@@ -15,7 +15,7 @@ use crate::{
     input::dump,
 };
 
-pub struct Saved(Vec<(String, Value)>);
+pub struct Saved(pub dump::Dump);
 
 /// Of the sources that can come from files.
 pub fn kind_of(source: &Source) -> Option<&'static str> {
@@ -46,11 +46,11 @@ impl Saved {
         dump.warnings
             .iter()
             .for_each(|line| terminal::remark(&format!("warning: {}", plain(line))));
-        Ok(Self(dump.objects))
+        Ok(Self(dump))
     }
 
     pub fn of_kind(&self, wanted: &str) -> impl Iterator<Item = &Value> {
-        self.0.iter().filter(move |(kind, _)| kind == wanted).map(|(_, object)| object)
+        self.0.objects.iter().filter(move |(kind, _)| kind == wanted).map(|(_, object)| object)
     }
 
     /// A source that the files do not have stays unread, which is not the same as empty.

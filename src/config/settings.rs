@@ -148,7 +148,7 @@ impl Settings {
         self.switch("repeat.stopOnFailure", repeat.stop_on_failure);
         self.put("repeat.waitTimeout", show(repeat.wait_timeout));
         self.put("repeat.keep", repeat.keep);
-        self.set("repeat.windows", repeat.windows.iter().map(window));
+        self.set("repeat.windows", repeat.windows.iter().map(Window::spelling));
     }
 }
 
@@ -161,11 +161,15 @@ fn range(Span { min, max }: Span) -> String {
     if min == max { show(min) } else { format!("{}..{}", show(min), show(max)) }
 }
 
-fn window(window: &Window) -> String {
-    let name = |day: &jiff::civil::Weekday| keys::DAYS.get(day.to_monday_zero_offset() as usize);
-    let days: Vec<_> = window.days.iter().filter_map(name).copied().collect();
-    let (from, to) = (window.from.strftime("%H:%M"), window.to.strftime("%H:%M"));
-    format!("{} {from}-{to} {}", days.join(" "), window.zone.iana_name().unwrap_or_default())
+impl Window {
+    /// This is stored, so it never changes.
+    pub fn spelling(&self) -> String {
+        let name =
+            |day: &jiff::civil::Weekday| keys::DAYS.get(day.to_monday_zero_offset() as usize);
+        let days: Vec<_> = self.days.iter().filter_map(name).copied().collect();
+        let (from, to) = (self.from.strftime("%H:%M"), self.to.strftime("%H:%M"));
+        format!("{} {from}-{to} {}", days.join(" "), self.zone.iana_name().unwrap_or_default())
+    }
 }
 
 fn digest(secret: &str) -> String {

@@ -28,11 +28,16 @@ pub(super) fn duration(text: &str) -> Result<Duration, Slip> {
         if !number.splitn(2, '.').all(is_digits) || (unit.is_empty() && !after.is_empty()) {
             return Err(refuse("is not a duration", EXAMPLES.into()));
         }
+        let before = text.strip_suffix(rest).unwrap_or_default();
         if unit.is_empty() {
-            return Err(refuse("has no unit", format!("did you mean `{text}s` or `{text}m`?")));
+            let fix = match before.trim_end().ends_with('m') {
+                true => format!("did you mean `{text}s`?"),
+                false => format!("did you mean `{text}s` or `{text}m`?"),
+            };
+            return Err(refuse("has no unit", fix));
         }
         if unit == "M" || unit.to_lowercase().starts_with("month") {
-            let fix = format!("write `{number}m` for minutes, or give it in days");
+            let fix = format!("write `{before}{number}m{after}` for minutes, or give it in days");
             return Err(refuse("would be read as months", fix));
         }
         let too_long = || refuse("is longer than the limit of ten years", "shorten it".into());

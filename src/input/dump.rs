@@ -18,14 +18,18 @@ pub struct Dump {
     pub objects: Vec<(String, Value)>,
     /// What was skipped or looks incomplete, a line each.
     pub warnings: Vec<String>,
+    /// Some warning means that an object may be missing, or not the copy that was meant.
+    pub doubtful: bool,
 }
 
-/// Reads files, folders and `-`. Of two copies of an object, the one read later stays.
+/// Reads files, folders and `-`. Of two copies of an object, the one read later stays, unless they show
+/// two clusters.
 pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, Error> {
     let mut reader = Reader {
         wanted: &wanted,
         objects: BTreeMap::new(),
-        warnings: Vec::new(),
+        dump: Dump::default(),
+        clusters: BTreeMap::new(),
         visited: BTreeSet::new(),
     };
     for path in paths {
@@ -35,19 +39,30 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, Er
             return Err(Error::NoObjects { name: name_of(path) });
         }
     }
-    let objects = reader.objects.into_iter().map(|([kind, ..], object)| (kind, object)).collect();
-    Ok(Dump { objects, warnings: reader.warnings })
+    let mut files = reader.clusters.into_values();
+    if let (Some(one), Some(other)) = (files.next(), files.next()) {
+        return Err(Error::TwoClusters { one, other });
+    }
+    let objects = reader.objects.into_iter().map(|([kind, ..], (object, _))| (kind, object));
+    Ok(Dump { objects: objects.collect(), ..reader.dump })
 }
 
 struct Reader<'a> {
     wanted: &'a dyn Fn(&str) -> bool,
-    /// By kind, namespace and name.
-    objects: BTreeMap<[String; 3], Value>,
-    warnings: Vec<String>,
+    /// By kind, namespace and name, each with its file.
+    objects: BTreeMap<[String; 3], (Value, String)>,
+    dump: Dump,
+    /// A file for each cluster ID.
+    clusters: BTreeMap<String, String>,
     visited: BTreeSet<PathBuf>,
 }
 
 impl Reader<'_> {
+    fn doubt(&mut self, warning: String) {
+        self.dump.warnings.push(warning);
+        self.dump.doubtful = true;
+    }
+
     fn folder(&mut self, folder: &Path) -> Result<(), Error> {
         let unreadable = |cause| Error::Unreadable { name: name_of(folder), cause };
         if !self.visited.insert(folder.canonicalize().map_err(unreadable)?) {
@@ -65,7 +80,9 @@ impl Reader<'_> {
             } else {
                 continue;
             };
-            self.warnings.extend(outcome.err().map(|error| format!("skipped: {error}")));
+            if let Err(error) = outcome {
+                self.doubt(format!("skipped: {error}"));
+            }
         }
         Ok(())
     }
@@ -78,7 +95,7 @@ impl Reader<'_> {
                 .map_err(|cause| Error::Syntax { name: name.clone(), cause })?;
         let mut recognised = documents.is_empty();
         if documents.is_empty() {
-            self.warnings.push(format!("{name} is empty"));
+            self.dump.warnings.push(format!("{name} is empty"));
         }
         for document in documents {
             recognised |= self.take(document, &name);
@@ -102,7 +119,7 @@ impl Reader<'_> {
         {
             if item_kind.is_none() {
                 // A List's own kind comes after its items.
-                self.warnings.push(format!("{file} has a list with no kind: it may be cut short"));
+                self.doubt(format!("{file} has a list with no kind: it may be cut short"));
             }
             let mut unread = 0;
             for mut item in std::mem::take(items) {
@@ -115,7 +132,7 @@ impl Reader<'_> {
                 unread += usize::from(!self.take(item, file));
             }
             if unread > 0 {
-                self.warnings.push(format!("{file}: skipped {unread} of a list's items: no kind"));
+                self.doubt(format!("{file}: skipped {unread} of a list's items: no kind"));
             }
             return true;
         }
@@ -124,11 +141,27 @@ impl Reader<'_> {
         }
         // OpenShift has a setting named `cluster` whose kind is also Node.
         let namesake = kind == "Node" && version.contains('/');
+        let cluster = text(&value, "/spec/clusterID");
+        if kind == "ClusterVersion" && !cluster.is_empty() {
+            self.clusters.insert(cluster, file.to_owned());
+        }
         if (self.wanted)(&kind) && !namesake {
-            let key = [kind, text(&value, "/metadata/namespace"), text(&value, "/metadata/name")];
-            self.objects.insert(key, value);
+            self.keep(kind, value, file);
         }
         true
+    }
+
+    /// Copies within one file are a watch's output, of which the last is the newest.
+    fn keep(&mut self, kind: String, object: Value, file: &str) {
+        let key = [kind, text(&object, "/metadata/namespace"), text(&object, "/metadata/name")];
+        if let Some((earlier, source)) = self.objects.get(&key)
+            && source != file
+            && earlier.get("spec") != object.get("spec")
+        {
+            let [kind, _, name] = &key;
+            self.doubt(format!("{kind} {name} differs in {source} and {file}: the latter is used"));
+        }
+        self.objects.insert(key, (object, file.to_owned()));
     }
 }
 

@@ -25,6 +25,8 @@ pub enum Error {
     Syntax { name: String, cause: SyntaxError },
     #[error("{name} holds no Kubernetes objects; save them with `-o yaml` or `-o json`")]
     NoObjects { name: String },
+    #[error("{one} and {other} are from different clusters; give the files of one")]
+    TwoClusters { one: String, other: String },
 }
 
 /// Reads a drill file or one of its size. `-` is standard input.

@@ -1,12 +1,15 @@
 //! What a run is about to do, for the person who has to say yes.
 
+use humantime::format_duration as exact;
+
 use super::words;
 use crate::{
-    config::{Drill, ModeChoice, OnFailure, Reboots, RollbackAt, Span, Subject},
+    config::{Drill, ModeChoice, OnFailure, Reboots, RollbackAt, Span, Subject, Window},
     drill::{
+        reboot::schedule::MOST_IN_A_ROUND,
         state::{Plan, Run},
         text::plain,
-        time::{human, stamp},
+        time::stamp,
     },
 };
 
@@ -17,7 +20,7 @@ pub struct Place<'a> {
 }
 
 fn span(Span { min, max }: Span) -> String {
-    if min == max { human(min) } else { format!("{} to {}", human(min), human(max)) }
+    if min == max { exact(min).to_string() } else { format!("{} to {}", exact(min), exact(max)) }
 }
 
 fn upgrade(drill: &Drill, first: &Plan) -> String {
@@ -39,7 +42,7 @@ fn upgrade(drill: &Drill, first: &Plan) -> String {
             changes.collect::<Vec<_>>().join("; ")
         }
     };
-    format!("{what}; up to {} each way", human(drill.upgrade.timeout))
+    format!("{what}; up to {} each way", exact(drill.upgrade.timeout))
 }
 
 fn rollback(drill: &Drill, first: &Plan) -> String {
@@ -96,10 +99,15 @@ fn reboots(settings: &Reboots) -> String {
             .map(|program| format!("by {program}")),
         (!settings.during.is_empty())
             .then(|| format!("only while {} is updating", settings.during.join(" or "))),
-        settings.max.map(|max| format!("at most {max} a round")),
+        settings.max.map(|max| format!("at most {} a round", max.min(MOST_IN_A_ROUND))),
         settings.allow_quorum_loss.then(|| "EVEN IF QUORUM IS LOST".to_owned()),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn window(window: &Window) -> String {
+    let overnight = window.to <= window.from && window.to != jiff::civil::Time::midnight();
+    window.spelling() + if overnight { ", through the night" } else { "" }
 }
 
 pub fn plan(drill: &Drill, place: Place, seed: u64, first: &Plan, notes: &[String]) -> String {
@@ -113,12 +121,16 @@ pub fn plan(drill: &Drill, place: Place, seed: u64, first: &Plan, notes: &[Strin
         ("upgrade", upgrade(drill, first)),
         ("rollback", rollback(drill, first)),
         ("reboots", drill.reboots.as_ref().map_or_else(|| "none".to_owned(), reboots)),
-        ("settle", format!("{} healthy at the end", human(drill.upgrade.settle))),
+        ("settle", format!("{} healthy at the end", exact(drill.upgrade.settle))),
     ];
+    rows.extend(drill.probes.iter().filter_map(|probe| {
+        Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
+    }));
     if let Some(repeat) = &drill.repeat {
         let times =
             repeat.times.map_or_else(|| "for ever".to_owned(), |times| words::count(times, "time"));
-        rows.push(("repeat", format!("{times}, with a pause of {}", human(repeat.pause))));
+        rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
+        rows.extend(repeat.windows.iter().map(|it| ("window", window(it))));
     }
     rows.extend(notes.iter().map(|note| ("note", note.clone())));
     rows.iter().map(|(label, text)| format!("{label:<9} {}\n", plain(text))).collect()

@@ -9,7 +9,7 @@
 #   vm.sh kubectl ARG...       Run kubectl against the cluster.
 #   vm.sh down                 End every process. Consoles, logs and reports stay.
 #
-#   UPHEAVAL_BIN       The program to test, statically linked. Default: a debug build of this tree.
+#   UPHEAVAL_BIN       The program to test, statically linked. Default: a release build of this tree.
 #   UPHEAVAL_LAB_ETCD  `inside` puts an etcd member in each guest, which is slow under emulation.
 #   UPHEAVAL_LAB_DIR   Where the lab keeps its files. Default: ${XDG_CACHE_HOME:-~/.cache}/upheaval/lab.
 set -euo pipefail

@@ -126,3 +126,17 @@ fn an_audit_of_nothing_is_not_a_pass() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(advice), "{output:?}");
     }
 }
+
+#[test]
+fn a_file_that_may_hide_a_finding_is_not_a_pass() {
+    let (good, bad) = (rolling(json!("10%"), json!(0)), rolling(json!(1), json!(0)));
+    let [good, bad] = [good, bad].map(|strategy| set("openshift-dns/dns", strategy).to_string());
+    for (other, code) in [("a: [", 2), (&bad, 2), (&good, 0), ("", 0)] {
+        let folder = tempdir().unwrap();
+        write(folder.path(), "a.yaml", other);
+        write(folder.path(), "b.yaml", &good);
+        let output = upheaval(&["audit", "-o", "junit", "--from", folder.path().to_str().unwrap()]);
+        assert_eq!((output.status.code(), output.stdout.is_empty()), (Some(code), code == 2));
+        assert!(code == 0 || String::from_utf8_lossy(&output.stderr).contains("a.yaml"));
+    }
+}

@@ -217,6 +217,25 @@ fn a_signal_ends_an_endless_run_with_its_code_and_its_reports() {
 }
 
 #[test]
+fn the_plan_shows_the_settings_in_which_a_slip_would_otherwise_hide() {
+    let place = Place::with(
+        "name: slips\nupgrade: {to: 4.20.2, timeout: 5ms}\nrollback: {at: 50}\nreboots: {max: 1000}\n\
+         probes: [{name: kube-api, budget: 5s}]\n\
+         repeat: {times: 9, windows: [{days: mon, from: '09:00', to: '5:00'}]}",
+    );
+    let plan = place.run("run drill.yaml --simulate --dry-run --round 3").1;
+    for words in [
+        "up to 5ms each way",
+        "at most 500 a round",
+        "5s of outage for kube-api-new-connections",
+        "mon 09:00-05:00 UTC, through the night",
+        "only round 3 is made, with a new seed",
+    ] {
+        assert!(plan.contains(words), "{words}: {plan}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() {
     let place = Place::with(SHORT);
     for line in ["schema", "completions bash", "run drill.yaml --simulate --dry-run", "--help"] {
@@ -245,7 +264,7 @@ fn every_command_has_an_example_and_completes_in_the_usual_shells() {
         );
         assert!(place.run(&format!("{command} --help")).1.contains("Example"), "{command}");
     }
-    for shell in ["bash", "zsh", "fish", "powershell"] {
+    for shell in ["bash", "zsh", "fish", "PowerShell"] {
         assert!(place.run(&format!("completions {shell}")).1.contains("dry-run"), "{shell}");
     }
 }

@@ -120,6 +120,17 @@ fn a_later_copy_replaces_an_earlier_one() {
 }
 
 #[test]
+fn files_of_two_clusters_are_refused_by_name() {
+    let folder = tempdir().unwrap();
+    for id in ["east", "west"] {
+        let version = format!("{{kind: ClusterVersion, spec: {{clusterID: {id}}}}}");
+        write(folder.path(), &format!("{id}.yaml"), version);
+    }
+    let message = dump::read(&[folder.path().into()], |_| false).unwrap_err().to_string();
+    assert!(message.contains("east.yaml and ") && message.contains("west.yaml"), "{message}");
+}
+
+#[test]
 fn a_must_gather_is_read_past_its_logs_loops_and_broken_files() {
     let folder = tempdir().unwrap();
     let root = folder.path();

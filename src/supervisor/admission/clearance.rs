@@ -27,6 +27,13 @@ impl Applicant<'_> {
                 settings.namespace
             ));
         }
+        if let Some(round) = launch.only_round {
+            let hint = match launch.drill.seed {
+                Some(_) => "",
+                None => ", with a new seed: give --seed to repeat an earlier run's",
+            };
+            findings.notes.push(format!("only round {round} is made{hint}"));
+        }
         let place = report::Place {
             server: &launch.server,
             id: identity.id(),

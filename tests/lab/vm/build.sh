@@ -56,17 +56,17 @@ build_guest() {
     touch "$guest/complete"
 }
 
-# Puts the program in the lab's folder. The flag is the one in deploy/Containerfile.
+# Puts the program in the lab's folder. The command is the one in deploy/Containerfile.
 build_program() {
     local program=${UPHEAVAL_BIN:-}
     if [[ -z $program ]]; then
-        program=$(cd "$repo" && cargo rustc --locked --bin upheaval \
+        program=$(cd "$repo" && cargo rustc --locked --release --bin upheaval \
             --message-format json-render-diagnostics -- -C target-feature=+crt-static |
             jq -r '.executable // empty')
     fi
     [[ -x $program ]] || die "$program is not a program"
     [[ $(readelf --program-headers "$program") != *INTERP* ]] ||
         die "$program is linked dynamically, and the image has no libraries." \
-            "Build it with: cargo rustc --bin upheaval -- -C target-feature=+crt-static"
+            "Build it with: cargo rustc --release --bin upheaval -- -C target-feature=+crt-static"
     install -s "$program" "$lab/upheaval"
 }
