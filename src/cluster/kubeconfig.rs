@@ -3,26 +3,22 @@
 mod errors;
 mod files;
 mod proxy;
+mod transport;
 
 use std::{
     ffi::OsString,
     io::IsTerminal,
-    panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
 };
 
 use http::{HeaderValue, Uri};
-use kube::{
-    client::ClientBuilder,
-    config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig},
-};
-use rustls::{NamedGroup, crypto::ring};
+use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig};
 use secrecy::ExposeSecret;
-use tower::util::MapErrLayer;
 
 pub use errors::Error;
 use errors::refuse;
 pub use proxy::{proxy_for, proxy_in};
+pub use transport::client;
 
 use crate::input;
 
@@ -60,27 +56,6 @@ pub fn load_in(access: &Access, env: Environment) -> Result<kube::Config, Error>
     // kube's retries hide outages, and could create a reboot pod minutes late.
     config.default_retry = false;
     Ok(config)
-}
-
-/// The library's first choice, P-384, costs each new connection milliseconds.
-#[allow(deprecated, reason = "ring has no post-quantum exchange, but is what kube uses anyway")]
-fn prefer_fast_key_exchange() {
-    let mut provider = ring::default_provider();
-    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
-    // Fails only if this has been done before.
-    let _ = provider.install_default();
-}
-
-/// Blocks for as long as an exec plugin runs. Needs a tokio runtime.
-pub fn client(config: kube::Config) -> Result<kube::Client, Error> {
-    prefer_fast_key_exchange();
-    let exec = config.auth_info.exec.clone();
-    // kube panics on a token from a plugin that cannot go into a header.
-    let builder = catch_unwind(AssertUnwindSafe(|| ClientBuilder::try_from(config)))
-        .map_err(|_| errors::bad_token())?
-        .map_err(|error| errors::explain(&error, exec.as_ref()))?;
-    let discreet = MapErrLayer::new(move |error| errors::without_output(error, exec.as_ref()));
-    Ok(builder.with_layer(&discreet).build())
 }
 
 fn select(file: Kubeconfig, context: Option<&str>) -> Result<kube::Config, Error> {
