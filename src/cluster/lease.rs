@@ -104,7 +104,7 @@ impl Vigil {
         let previous = self.last.replace((version.clone(), now));
         let gap = previous.as_ref().map_or(Duration::ZERO, |(_, then)| now - *then);
         // An API that is always slow must not keep a dead holder's lease alive.
-        let usual = std::mem::replace(&mut self.pace, gap).max(2 * LOOK_EVERY);
+        let longest_usual = (2 * std::mem::replace(&mut self.pace, gap)).max(DURATION / 2);
         match previous {
             _ if lease.spec.holder_identity.is_empty() => return Sign::Free,
             Some((before, _)) if before != *version => {
@@ -112,8 +112,9 @@ impl Vigil {
                 return Sign::Alive;
             }
             // While the API was away, the holder could not renew either. It gets time to notice its return.
-            _ if gap > 2 * usual => self.unrenewed = self.unrenewed.min(DURATION / 2),
-            _ => self.unrenewed += gap,
+            _ if gap > longest_usual => self.unrenewed = self.unrenewed.min(DURATION / 2),
+            // Nor may a second outage, which looks like a slow answer, run the lease out by itself.
+            _ => self.unrenewed += gap.min(DURATION / 4),
         }
         let duration = lease
             .spec

@@ -35,8 +35,13 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, Er
     for path in paths {
         if !is_stdin(path) && path.is_dir() {
             reader.folder(path)?;
-        } else if !reader.file(path)? {
-            return Err(Error::NoObjects { name: name_of(path) });
+            continue;
+        }
+        match reader.file(path)? {
+            Content::Objects => {}
+            // A must-gather has empty files, but one that is named was meant to hold something.
+            Content::Nothing => reader.dump.doubtful = true,
+            Content::Text | Content::Other => return Err(Error::NoObjects { name: name_of(path) }),
         }
     }
     let mut files = reader.clusters.into_values();
@@ -45,6 +50,14 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, Er
     }
     let objects = reader.objects.into_iter().map(|([kind, ..], (object, _))| (kind, object));
     Ok(Dump { objects: objects.collect(), ..reader.dump })
+}
+
+enum Content {
+    Objects,
+    Nothing,
+    /// Such as a table that was saved without `-o yaml`.
+    Text,
+    Other,
 }
 
 struct Reader<'a> {
@@ -76,7 +89,10 @@ impl Reader<'_> {
                 self.folder(path)
             } else if has_dump_extension(path) && (path.is_file() || !path.exists()) {
                 // A named pipe would block, while a broken link deserves its warning.
-                self.file(path).map(drop)
+                self.file(path).and_then(|content| match content {
+                    Content::Text => Err(Error::NoObjects { name: name_of(path) }),
+                    _ => Ok(()),
+                })
             } else {
                 continue;
             };
@@ -87,20 +103,23 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// False if the file holds something, and none of it is from Kubernetes.
-    fn file(&mut self, path: &Path) -> Result<bool, Error> {
+    fn file(&mut self, path: &Path) -> Result<Content, Error> {
         let name = name_of(path);
         let documents: Vec<Value> =
             documents(&json_as_yaml(&read_text(path, Kind::Dump)?), Kind::Dump)
                 .map_err(|cause| Error::Syntax { name: name.clone(), cause })?;
-        let mut recognised = documents.is_empty();
         if documents.is_empty() {
             self.dump.warnings.push(format!("{name} is empty"));
+            return Ok(Content::Nothing);
         }
+        let mut content =
+            if documents.iter().any(Value::is_string) { Content::Text } else { Content::Other };
         for document in documents {
-            recognised |= self.take(document, &name);
+            if self.take(document, &name) {
+                content = Content::Objects;
+            }
         }
-        Ok(recognised)
+        Ok(content)
     }
 
     /// Whether `value` is an object or a list of them, wanted or not.

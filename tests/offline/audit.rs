@@ -131,7 +131,8 @@ fn an_audit_of_nothing_is_not_a_pass() {
 fn a_file_that_may_hide_a_finding_is_not_a_pass() {
     let (good, bad) = (rolling(json!("10%"), json!(0)), rolling(json!(1), json!(0)));
     let [good, bad] = [good, bad].map(|strategy| set("openshift-dns/dns", strategy).to_string());
-    for (other, code) in [("a: [", 2), (&bad, 2), (&good, 0), ("", 0)] {
+    let table = "NAME   DESIRED\ndns    3\n";
+    for (other, code) in [("a: [", 2), (table, 2), (&bad, 2), (&good, 0), ("", 0), ("a: 1", 0)] {
         let folder = tempdir().unwrap();
         write(folder.path(), "a.yaml", other);
         write(folder.path(), "b.yaml", &good);
@@ -139,4 +140,17 @@ fn a_file_that_may_hide_a_finding_is_not_a_pass() {
         assert_eq!((output.status.code(), output.stdout.is_empty()), (Some(code), code == 2));
         assert!(code == 0 || String::from_utf8_lossy(&output.stderr).contains("a.yaml"));
     }
+}
+
+#[test]
+fn an_empty_file_that_was_named_is_not_a_pass() {
+    let good = set("openshift-dns/dns", rolling(json!("10%"), json!(0))).to_string();
+    let folder = tempdir().unwrap();
+    let files = [("a.yaml", ""), ("b.yaml", &good)].map(|(name, text)| {
+        write(folder.path(), name, text);
+        folder.path().join(name).display().to_string()
+    });
+    let output = upheaval(&["audit", "--from", &files[0], "--from", &files[1]]);
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("a.yaml is empty"), "{output:?}");
 }

@@ -8,7 +8,7 @@ use upheaval::{
     cluster::{Collection, HOME},
     config::RebootMode,
     drill::state::{CheckKind, Outcome, Run, Verdict},
-    sim::{Flavour, RebootCause, Setup, Topology},
+    sim::{Fault, Flavour, RebootCause, Setup, Topology},
 };
 
 use crate::{
@@ -140,6 +140,21 @@ async fn a_failure_that_brings_on_a_rollback_calls_off_the_pending_reboot() {
     let withdrawn = process.view.with_run(|run| run.rounds[0].reboots[0].withdrawn.clone());
     assert_eq!(withdrawn.flatten().as_deref(), Some("the drill is ending"));
     process.run().await;
+    assert_eq!(bench.sim.truth().reboots, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn so_does_a_successor_that_knows_of_that_rollback_only_from_the_workload() {
+    let upgrade = APP.replace("timeout: 3m", "timeout: 15s, onFailure: rollback");
+    let slow_pods = |setup: &mut Setup| (setup.pace, setup.pod_start) = (1.0, 40.0..41.0);
+    let bench = Bench::with(&format!("{upgrade}reboots: {{delay: 14.5s}}"), slow_pods).await;
+    let first = bench.start(&Memory::default());
+    armed(&bench).await;
+    bench.sim.fail_next(Fault::Reset, "update", "upheaval-checkpoint");
+    bench.sim.next_write(|write| write.path.contains("/deployments/")).await;
+    drop(first);
+    let run = bench.start(&Memory::default()).run().await;
+    assert_eq!(run.rounds[0].reboots[0].withdrawn.as_deref(), Some("the drill is ending"));
     assert_eq!(bench.sim.truth().reboots, []);
 }
 

@@ -127,21 +127,29 @@ async fn a_holder_that_returns_after_the_standby_has_finished_gives_no_verdict_a
 
 #[tokio::test(start_paused = true)]
 async fn a_verdict_that_never_reached_the_cluster_yields_to_the_standbys() {
-    for killed in [false, true] {
+    for (killed, run_id) in [(false, None), (true, None), (true, Some("nightly"))] {
         let (bench, folder) = (bench(DRILL).await, Memory::default());
-        let holder = bench.start(&folder);
+        let start =
+            |folder: &Memory| bench.start_with(folder, |it| it.run_id = run_id.map(String::from));
+        let holder = start(&folder);
         holder.until(|run| run.phase() == Phase::Settling).await;
         sleep(seconds(2)).await;
         bench.sim.fail_next(Fault::Silence, "update", "upheaval-checkpoint");
         holder.until(|run| run.ended.is_some()).await;
         bench.sim.isolate(&holder.name, seconds(200));
         let holder = (!killed).then_some(holder);
-        let run = bench.start(&Memory::default()).run().await;
+        let run = start(&Memory::default()).run().await;
         if let Some(holder) = holder {
             assert_eq!(holder.run().await.ended, None);
         }
-        assert_eq!(bench.start(&folder).run().await.ended, run.ended);
-        assert_passed(&run, &bench.sim);
+        if run_id.is_some() {
+            // Until the cluster has dropped the run's Events.
+            sleep(Duration::from_hours(2)).await;
+        }
+        assert_eq!(start(&folder).run().await.ended, run.ended);
+        assert_eq!(requests(&bench.sim), [Upgrade, Rollback]);
+        assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+        assert_eq!(leftovers(&bench.sim).len(), run_id.iter().len(), "only its record");
     }
 }
 
@@ -237,7 +245,9 @@ async fn free_after(pauses: impl IntoIterator<Item = u64>) -> Option<u64> {
 #[tokio::test(start_paused = true)]
 async fn a_lease_runs_out_on_a_slow_api_but_its_holder_gets_time_after_an_outage() {
     assert_eq!(free_after([1; 60]).await, Some(20));
-    assert_eq!(free_after([6; 60]).await, Some(30));
-    assert_eq!(free_after([15; 60]).await, Some(45));
+    assert_eq!(free_after([6; 60]).await, Some(24));
+    assert_eq!(free_after([15; 60]).await, Some(75));
+    assert_eq!(free_after([1, 6].repeat(30)).await, Some(28));
+    assert_eq!(free_after([600, 600].into_iter().chain([1; 60])).await, Some(1215));
     assert_eq!(free_after([1; 19].into_iter().chain([600]).chain([1; 60])).await, Some(629));
 }

@@ -238,8 +238,10 @@ impl Round {
 
     /// By a failure, or by a rollback that was not planned.
     pub fn is_cut_short(&self) -> bool {
-        let mut due = self.legs.iter().filter_map(|leg| leg.rollback_due.as_ref());
-        !self.converged() || due.any(|due| due.value != RollbackCause::Planned)
+        let due = self.legs.iter().filter_map(|leg| Some(leg.rollback_due.as_ref()?.value));
+        // A successor may know of it from the annotation alone.
+        let requested = self.rollback().map(|(_, facts)| facts.cause);
+        !self.converged() || due.chain(requested).any(|cause| cause != RollbackCause::Planned)
     }
 
     pub fn hold(&self) -> Option<&HoldSpan> {

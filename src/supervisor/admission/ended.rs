@@ -29,7 +29,8 @@ impl Applicant<'_> {
         let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
         let rival = match found.filter(|it| it.run().header.uid == own.header.uid) {
             Some(it) => it.is_ahead_of(&self.journal).then(|| it.writer.clone()),
-            None => checkpoint::record_of_uid(self.api, &own.header.uid)
+            None => self
+                .record_of(&own.header)
                 .await?
                 .filter(|record| record.run().ended != own.ended)
                 .map(|record| record.writer),
@@ -40,6 +41,17 @@ impl Applicant<'_> {
             self.own = Some(Run::replay(&self.journal));
         }
         Ok(())
+    }
+
+    /// The record of a `--run-id` outlasts the Event, but `cleanup` frees the ID for another run.
+    async fn record_of(&self, header: &Header) -> Result<Option<Checkpoint>, Error> {
+        if let Some(run_id) = &header.run_id
+            && let Some(record) = checkpoint::record_of_id(self.api, run_id).await?
+            && record.run().header.uid == header.uid
+        {
+            return Ok(Some(record));
+        }
+        checkpoint::record_of_uid(self.api, &header.uid).await
     }
 
     /// The entries of this run, if it has ended and left nothing to clean up.
