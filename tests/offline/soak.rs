@@ -25,13 +25,21 @@ fn resident_kib() -> usize {
     line.trim_end_matches("kB").trim().parse().unwrap()
 }
 
-/// While the round settles, which every round does alike. The simulator is in the first two.
-async fn sizes(
-    bench: &Bench,
-    process: &Process,
-    folder: &Memory,
-    round: u64,
-) -> [(&'static str, usize); 4] {
+type Sizes = [(&'static str, usize); 4];
+
+/// The largest over twenty rounds. The checkpoint holds the round under way, and one round has more
+/// outages and holds than another.
+async fn largest_up_to(bench: &Bench, process: &Process, folder: &Memory, last: u64) -> Sizes {
+    let mut largest = sizes(bench, process, folder, last - 19).await;
+    for round in last - 18..=last {
+        let now = sizes(bench, process, folder, round).await;
+        largest = std::array::from_fn(|index| largest[index].max(now[index]));
+    }
+    largest
+}
+
+/// While the round settles. The simulator is in the first two.
+async fn sizes(bench: &Bench, process: &Process, folder: &Memory, round: u64) -> Sizes {
     let number = |run: &Run| run.rounds.last().map_or(0, |it| it.plan.number);
     while process.view.with_run(number) < Some(round - 1) {
         assert!(!process.has_exited(), "{:?}", process.view.with_run(Run::reason));
@@ -59,9 +67,9 @@ async fn round_1000_takes_no_more_room_than_round_100() {
     .await;
     let folder = Memory::default();
     let process = bench.start(&folder);
-    let early = sizes(&bench, &process, &folder, 100).await;
-    let late = sizes(&bench, &process, &folder, 1000).await;
-    println!("round 100: {early:?}\nround 1000: {late:?}");
+    let early = largest_up_to(&bench, &process, &folder, 100).await;
+    let late = largest_up_to(&bench, &process, &folder, 1000).await;
+    println!("rounds 81 to 100: {early:?}\nrounds 981 to 1000: {late:?}");
     for ((what, early), (_, late)) in early.into_iter().zip(late) {
         assert!(late * 10 <= early * 11, "{what} grew from {early} to {late}");
     }
