@@ -28,7 +28,7 @@ fn resident_kib() -> usize {
 type Sizes = [(&'static str, usize); 4];
 
 /// The largest over twenty rounds. The checkpoint holds the round under way, and one round has more
-/// outages and holds than another.
+/// outages than another.
 async fn largest_up_to(bench: &Bench, process: &Process, folder: &Memory, last: u64) -> Sizes {
     let mut largest = sizes(bench, process, folder, last - 19).await;
     for round in last - 18..=last {
