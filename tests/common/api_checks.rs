@@ -72,6 +72,13 @@ async fn watch(client: &Client, path: &str, query: &str) -> Vec<Value> {
     lines.map_ok(|line| serde_json::from_str(&line).unwrap()).try_collect().await.unwrap()
 }
 
+/// Each event's type, with its object's name or its error's message.
+fn changes(events: &[Value]) -> Vec<(&str, &str)> {
+    let subjects = events.iter().map(|event| &event["object"]);
+    let subjects = subjects.map(|it| it["message"].as_str().unwrap_or_else(|| name(it)));
+    events.iter().map(|event| event["type"].as_str().unwrap()).zip(subjects).collect()
+}
+
 /// Makes a paused Deployment, which no controller rolls out, and returns its path.
 async fn deployment(client: &Client, namespace: &str) -> String {
     config_maps(client, namespace).await;
@@ -101,13 +108,15 @@ pub async fn a_watch_resumes_from_a_version_and_follows_its_selector(client: &Cl
 
     let query = format!("labelSelector=seen&resourceVersion={}", version(&first));
     let events = watch(client, &maps, &query).await;
-    let seen: Vec<_> =
-        events.iter().map(|e| (e["type"].as_str().unwrap(), name(&e["object"]))).collect();
+    let seen = changes(&events);
     assert_eq!(seen, [("MODIFIED", "a"), ("ADDED", "b"), ("DELETED", "a"), ("DELETED", "b")]);
     assert!(events.is_sorted_by(|a, b| version(&a["object"]) < version(&b["object"])));
 
-    let present = watch(client, &maps, "fieldSelector=metadata.name%3Da").await;
-    assert_eq!((present.len(), &present[0]["type"]), (1, &json!("ADDED")));
+    // With no version at all, a server waits for its cache of this kind to reach etcd's newest write.
+    // On an etcd that cannot report progress, any write of another kind then ends the watch with 504.
+    ok(client, "POST", "/api/v1/namespaces", named("check-watch-another-kind")).await;
+    let present = watch(client, &maps, "fieldSelector=metadata.name%3Da&resourceVersion=0").await;
+    assert_eq!(changes(&present), [("ADDED", "a")]);
 }
 
 pub async fn a_watch_from_too_far_back_gets_410_in_the_stream(client: &Client) {
