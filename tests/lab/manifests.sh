@@ -4,6 +4,8 @@ set -euo pipefail
 shopt -s inherit_errexit
 
 here=$(dirname "$(realpath "$0")")
+# shellcheck source-path=SCRIPTDIR source=lib/common.sh
+. "$here/lib/common.sh"
 deploy=$here/../../deploy
 PATH=$("$here/control-plane.sh" install):$PATH
 work=$(mktemp -d)
@@ -29,7 +31,8 @@ for kind in ServiceMonitor PrometheusRule; do
             versions: [{name: "v1", served: true, storage: true,
                 schema: {openAPIV3Schema: {type: "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}'
 done | kube create -f - >/dev/null
-kube wait --for condition=Established crd --all >/dev/null
+# kubectl gives up at once on a CRD that has no conditions yet.
+within 60 kube wait --for condition=Established crd --all >/dev/null
 for namespace in upheaval upheaval-fleet shop openshift-{etcd,cluster-version,machine-config-operator}; do
     kube create namespace "$namespace" --save-config >/dev/null
 done
