@@ -29,32 +29,38 @@ pub async fn request(client: &kube::Client, image: &str) -> Result {
     Ok(())
 }
 
-fn count_at(list: &Value, version: &str) -> usize {
-    let operators = list["items"].as_array().into_iter().flatten();
-    operators.filter(|it| operator_version(it) == Some(version)).count()
-}
-
 /// Each returns once `count` operators are at `version`.
 pub async fn poll_until(client: &kube::Client, version: &str, count: usize) -> Result {
-    while count_at(&poll(client).await?, version) < count {
+    loop {
+        let list = poll(client).await?;
+        if list["items"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|it| operator_version(it) == Some(version))
+            .count()
+            >= count
+        {
+            return Ok(());
+        }
         tokio::time::sleep(PERIOD).await;
     }
-    Ok(())
 }
 
 pub async fn watch_until(client: &kube::Client, version: &str, count: usize) -> Result {
     // On the lab's etcd, a watch with no version can end with 504.
-    let list = poll(client).await?;
-    let listed = list["metadata"]["resourceVersion"].as_str().ok_or("the list has no version")?;
-    let watch = Request::get(format!("{OPERATORS}?watch=1&resourceVersion={listed}"));
-    let mut events = std::pin::pin!(client.request_stream(watch.body(Vec::new())?).await?.lines());
+    let watch = Request::get(format!("{OPERATORS}?watch=1&resourceVersion=0")).body(Vec::new())?;
+    let mut events = std::pin::pin!(client.request_stream(watch).await?.lines());
     // Leaves a connection ready for the patch, as the drill has one.
     client.request::<Value>(Request::get(VERSION).body(Vec::new())?).await?;
-    let mut updated = count_at(&list, version);
-    while updated < count {
-        let line = events.try_next().await?.ok_or("the watch ended")?;
-        let event: Value = serde_json::from_str(&line)?;
-        updated += usize::from(operator_version(&event["object"]) == Some(version));
+    let mut updated = 0;
+    while let Some(line) = events.try_next().await? {
+        updated += usize::from(
+            operator_version(&serde_json::from_str::<Value>(&line)?["object"]) == Some(version),
+        );
+        if updated >= count {
+            return Ok(());
+        }
     }
-    Ok(())
+    Err("the watch ended".into())
 }
