@@ -12,3 +12,4 @@ pub mod report;
 pub mod serve;
 pub mod sim;
 pub mod supervisor;
+mod worker;

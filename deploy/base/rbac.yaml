@@ -52,7 +52,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upheaval
 subjects:
   - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
 ---
-# kubeadm's etcd members, for the quorum guard.
+# The pods of etcd and the API servers, for the guard and the verdict.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

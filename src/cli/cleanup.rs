@@ -90,6 +90,10 @@ pub async fn cleanup(cluster: &ClusterArgs) -> Result<u8, Failure> {
             original.trim()
         ));
     }
+    outcome
+        .warnings
+        .first()
+        .inspect(|it| super::terminal::remark(&format!("warning: {}", plain(it))));
     print(lines.iter().map(|line| plain(line) + "\n").collect::<String>())?;
     match outcome.failures.is_empty() {
         true => Ok(0),

@@ -23,7 +23,7 @@ use crate::{
         text::plain,
     },
     input,
-    journal::{self, Disk, Folder},
+    journal::{self, BackgroundFolder, Disk, Folder},
     report, serve,
     sim::{Scenario, Sim},
     supervisor::{self, Consent, Launch, Outcome, Refusal, Stop, View},
@@ -41,6 +41,12 @@ struct Start<'a> {
 }
 
 pub fn run(args: &RunArgs) -> Result<u8, Failure> {
+    let result = run_and_report(args);
+    terminal::end_progress();
+    result
+}
+
+fn run_and_report(args: &RunArgs) -> Result<u8, Failure> {
     let drill = load(args)?;
     let suffix = if args.simulate.is_some() { "-simulated" } else { "" };
     let out = args
@@ -148,12 +154,12 @@ impl Start<'_> {
     fn launch(
         &self,
         world: Arc<dyn World>,
-        disk: Arc<Folder>,
+        disk: Arc<dyn Disk>,
         clock: Clock,
         server: String,
     ) -> Launch {
         let args = self.args;
-        terminal::start_logging(args.log_format, clock, &self.view);
+        terminal::start_logging(args.log_format, clock.clone(), &self.view);
         let consent = match () {
             () if args.dry_run => Consent::DryRun,
             () if args.yes || args.simulate.is_some() || self.drill.cluster_id.is_some() => {
@@ -189,8 +195,15 @@ impl Start<'_> {
     async fn real(&self, caught: Caught) -> Result<Result<Outcome, Refusal>, Failure> {
         tokio::spawn(caught.forward(self.stop.clone()).map_err(Failure::usage)?);
         let world = real_world(&self.args.cluster).await?;
-        let (server, disk) = (world.server(), Arc::new(Folder::new(&self.out, true)));
-        Ok(supervisor::run(self.launch(Arc::new(world), disk, Clock::real(), server)).await)
+        let disk = Arc::new(BackgroundFolder::new(Folder::new(&self.out, true)));
+        let (server, clock) = (world.server(), Clock::new(jiff::Timestamp::now));
+        terminal::log_in_the_background();
+        let outcome =
+            supervisor::run(self.launch(Arc::new(world), disk.clone(), clock, server)).await;
+        if let Err(error) = disk.flush() {
+            tracing::warn!("the journal in {} is not whole: {error}", disk.describe());
+        }
+        Ok(outcome)
     }
 
     fn simulated(
@@ -207,7 +220,7 @@ impl Start<'_> {
         Ok(runtime.map_err(Failure::usage)?.block_on(async {
             let seed = self.drill.seed.unwrap_or_else(|| rand::random::<u32>().into());
             let sim = Sim::start(simulation::setup(&self.drill, scenario, seed)).await;
-            let clock = Clock::starting_at(sim.now());
+            let clock = simulation::clock(&sim);
             let mut launch = Launch {
                 nonce: format!("sim{seed:x}"),
                 host: "simulation".to_owned(),

@@ -20,7 +20,7 @@ pub struct Saved(pub dump::Dump);
 /// Of the sources that can come from files.
 pub fn kind_of(source: &Source) -> Option<&'static str> {
     match source {
-        Source::EtcdPods => Some("Pod"),
+        Source::EtcdPods | Source::ApiServerPods => Some("Pod"),
         Source::Checkpoint => Some("ConfigMap"),
         _ => source.saved_as().map(|saved| saved.kind),
     }
@@ -33,6 +33,7 @@ fn selects(source: &Source, object: &Value) -> bool {
     let labelled = match source {
         Source::Role(role) => metadata["labels"].get(role).is_some(),
         Source::EtcdPods => metadata["labels"]["component"] == "etcd",
+        Source::ApiServerPods => metadata["labels"]["component"] == "kube-apiserver",
         _ => true,
     };
     labelled
@@ -71,7 +72,8 @@ impl Saved {
                 snapshot.replace(source, objects, "");
             }
             if let Some(message) = unreadable {
-                let trouble = Trouble { since: Timestamp::UNIX_EPOCH, denied: false, message };
+                let trouble =
+                    Trouble { since: Timestamp::UNIX_EPOCH, denied: false, ours: false, message };
                 snapshot.set_trouble(source, trouble);
             }
         }

@@ -1,4 +1,4 @@
-//! The first SIGINT or SIGTERM asks the drill to stop. The second exits at once.
+//! SIGINT, SIGTERM and SIGHUP ask the drill to stop. A second SIGINT or SIGTERM exits at once.
 
 use std::{
     io,
@@ -11,42 +11,64 @@ use std::{
 
 use futures::StreamExt;
 use signal_hook::{
-    consts::{SIGINT, SIGTERM},
+    consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
     flag,
 };
 
 use crate::supervisor::Stop;
 
-const SIGNALS: [(i32, &str); 2] = [(SIGINT, "SIGINT"), (SIGTERM, "SIGTERM")];
+const SIGNALS: [(i32, &str); 3] = [(SIGINT, "SIGINT"), (SIGTERM, "SIGTERM"), (SIGHUP, "SIGHUP")];
 
-/// Holds the number of the first signal, or 0.
 #[derive(Clone)]
-pub struct Caught(Arc<AtomicUsize>);
+pub struct Caught {
+    /// The number of the latest signal, or 0.
+    number: Arc<AtomicUsize>,
+    signals: Vec<i32>,
+}
 
 pub fn exit_code(stop: &Stop) -> u8 {
-    if stop.signal() == Some("SIGTERM") { 143 } else { 130 }
+    match stop.signal() {
+        Some("SIGTERM") => 143,
+        Some("SIGHUP") => 129,
+        _ => 130,
+    }
+}
+
+/// Under `nohup` it is ignored from the start, and a handler would undo that.
+fn hangup_would_kill() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    let mask = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) == 0)
 }
 
 impl Caught {
     pub fn install() -> io::Result<Self> {
+        // With any handler, a write past the file-size limit fails as one to a full disk does.
+        flag::register(SIGXFSZ, Arc::default())?;
         let (once, number) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
-        for (signal, _) in SIGNALS {
+        let mut signals = vec![SIGINT, SIGTERM];
+        for signal in signals.clone() {
             // Handlers run in this order, so only a second signal finds the flag set.
             flag::register_conditional_shutdown(signal, 128 + signal, once.clone())?;
             flag::register(signal, once.clone())?;
-            flag::register_usize(signal, number.clone(), signal.unsigned_abs() as usize)?;
         }
-        Ok(Self(number))
+        // A terminal that closes sends it twice, so it never cuts the clean-up short.
+        signals.extend(hangup_would_kill().then_some(SIGHUP));
+        for signal in &signals {
+            flag::register_usize(*signal, number.clone(), signal.unsigned_abs() as usize)?;
+        }
+        Ok(Self { number, signals })
     }
 
     fn relay(&self, stop: &Stop) -> bool {
-        let number = self.0.load(Ordering::SeqCst);
+        let number = self.number.load(Ordering::SeqCst);
         let caught = SIGNALS.iter().find(|(signal, _)| signal.unsigned_abs() as usize == number);
         caught.inspect(|(_, name)| stop.request(name)).is_some()
     }
 
     pub fn forward(self, stop: Stop) -> io::Result<impl Future<Output = ()>> {
-        let mut signals = signal_hook_tokio::Signals::new(SIGNALS.map(|(signal, _)| signal))?;
+        let mut signals = signal_hook_tokio::Signals::new(&self.signals)?;
         Ok(async move {
             if !self.relay(&stop) {
                 signals.next().await;

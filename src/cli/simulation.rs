@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 
 use crate::{
+    clock::Clock,
     cluster::{
         Connect, command,
         world::{Endpoint, RebootCommand, World},
@@ -37,6 +38,11 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         }
     }
     setup
+}
+
+/// For a process on a machine whose wall clock is the simulator's to move.
+pub fn clock(sim: &Sim) -> Clock {
+    Clock::new(sim.wall_clock())
 }
 
 pub struct SimulatedWorld(pub Sim);

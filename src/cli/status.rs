@@ -27,9 +27,9 @@ use crate::{
         read::{self, Freshness},
     },
     drill::{
+        health,
         objects::ConfigMap,
-        quorum,
-        snapshot::{Snapshot, Source},
+        snapshot::{Snapshot, Source, roles},
         time::after,
     },
     report::Status,
@@ -91,8 +91,11 @@ pub fn status(args: &StatusArgs) -> Result<u8, Failure> {
 fn wanted(known: &Snapshot) -> Vec<Source> {
     let plain_kubernetes = known.has_read(&Source::Version) && known.version().is_none();
     let mut sources = vec![Source::Version, Source::Checkpoint];
-    sources.extend(quorum::sources(!plain_kubernetes));
-    sources.extend(quorum::heartbeats(known));
+    let checkpoint = known.only::<ConfigMap>(&Source::Checkpoint).map(Checkpoint::stored_in);
+    let drill = checkpoint.and_then(Result::ok).map(|checkpoint| checkpoint.run());
+    let voters = drill.as_ref().and_then(|run| run.header.settings.get("cluster.voters"));
+    sources.extend(health::sources::watched(!plain_kubernetes, voters.map(String::as_str), known));
+    sources.extend(health::sources::heartbeats(known));
     sources
 }
 
@@ -102,7 +105,7 @@ fn is_blank(snapshot: &Snapshot) -> bool {
 
 fn from_files(paths: &[PathBuf]) -> Result<Snapshot, Failure> {
     let mut sources = wanted(&Snapshot::default());
-    sources.push(Source::EtcdPods);
+    sources.extend(roles(false));
     let kinds: Vec<_> = sources.iter().filter_map(kind_of).collect();
     let snapshot = Saved::read(paths, &kinds)?.snapshot(&sources);
     if snapshot.sources().next().is_none() && snapshot.troubles().next().is_none() {

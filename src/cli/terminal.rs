@@ -18,16 +18,30 @@ use tracing_subscriber::{
 };
 
 use super::args::LogFormat;
-use crate::{clock::Clock, report, supervisor::View};
+use crate::{clock::Clock, report, supervisor::View, worker::Worker};
 
 static DISPLAY: OnceLock<ProgressBar> = OnceLock::new();
+static WRITER: OnceLock<Worker> = OnceLock::new();
+
+/// From now on a line that standard error does not take in time is dropped, and the drill goes on.
+pub fn log_in_the_background() {
+    WRITER.get_or_init(|| Worker::start(Duration::from_secs(2)));
+}
 
 struct Stderr;
 
 impl Write for Stderr {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let write = || io::stderr().write_all(line).map(|()| line.len());
-        DISPLAY.get().map_or_else(write, |display| display.suspend(write))
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let line = bytes.to_vec();
+        let print = move || {
+            let write = || io::stderr().write_all(&line);
+            DISPLAY.get().map_or_else(write, |display| display.suspend(write))
+        };
+        match WRITER.get() {
+            Some(writer) => writer.submit(move || drop(print())),
+            None => print(),
+        }
+        .map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -37,7 +51,7 @@ impl Write for Stderr {
 
 impl FormatTime for Clock {
     fn format_time(&self, to: &mut Writer<'_>) -> std::fmt::Result {
-        write!(to, "{:.3}", self.now())
+        write!(to, "{:.3}", self.wall())
     }
 }
 
@@ -77,8 +91,13 @@ fn show_progress(view: View) {
     });
 }
 
+/// Also waits for the lines that are still queued, unless standard error hangs.
 pub fn end_progress() {
-    DISPLAY.get().into_iter().for_each(ProgressBar::finish_and_clear);
+    let clear = || {
+        DISPLAY.get().into_iter().for_each(ProgressBar::finish_and_clear);
+        Ok(())
+    };
+    let _ = WRITER.get().map_or_else(clear, |writer| writer.run(clear));
 }
 
 pub fn remark(line: &str) {

@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
-use crate::drill::text::clip;
+use crate::drill::{text::clip, time::after};
 
 /// For the start of an answer, and for each piece of it.
 pub const CALL_DEADLINE: Duration = Duration::from_secs(5);
@@ -30,6 +30,12 @@ const LARGEST_REPLY: usize = 128 << 20;
 /// Makes a client with no open connection, and credentials read anew.
 pub trait Connect: Send + Sync {
     fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>>;
+    /// When a client made just now will need new credentials, if that is known.
+    fn good_until(&self) -> Option<Instant> {
+        None
+    }
+    /// The server has refused the credentials of a client made at that time.
+    fn refused(&self, _made: Instant) {}
 }
 
 impl<F: Fn() -> kube::Client + Send + Sync> Connect for F {
@@ -151,6 +157,7 @@ impl Reply {
 struct Pool {
     client: kube::Client,
     made: Instant,
+    good_until: Option<Instant>,
     dropped: CancellationToken,
 }
 
@@ -159,6 +166,8 @@ struct Shared {
     pool: Mutex<Option<Pool>>,
     connecting: tokio::sync::Mutex<()>,
     served: Mutex<BTreeSet<&'static str>>,
+    /// The `Date` of the last good answer, and when it came.
+    server_time: Mutex<Option<(Timestamp, Instant)>>,
 }
 
 #[derive(Clone)]
@@ -171,6 +180,7 @@ impl Api {
             pool: <_>::default(),
             connecting: <_>::default(),
             served: <_>::default(),
+            server_time: <_>::default(),
         }))
     }
 
@@ -180,11 +190,13 @@ impl Api {
     }
 
     async fn pool(&self) -> Result<Pool, Error> {
-        if let Some(pool) = self.live_pool() {
+        let good =
+            || self.live_pool().filter(|it| it.good_until.is_none_or(|at| Instant::now() < at));
+        if let Some(pool) = good() {
             return Ok(pool);
         }
         let _one_at_a_time = self.0.connecting.lock().await;
-        if let Some(pool) = self.live_pool() {
+        if let Some(pool) = good() {
             return Ok(pool);
         }
         let connected = timeout(CONNECT_DEADLINE, self.0.connector.connect()).await;
@@ -193,7 +205,9 @@ impl Api {
         let pool = Pool {
             client: client.map_err(Error::Local)?,
             made: Instant::now(),
-            dropped: <_>::default(),
+            good_until: self.0.connector.good_until(),
+            // Watches outlive a renewal of the credentials, and are still dropped with the pool.
+            dropped: self.live_pool().map(|pool| pool.dropped).unwrap_or_default(),
         };
         *self.0.pool.lock().unwrap_or_else(PoisonError::into_inner) = Some(pool.clone());
         Ok(pool)
@@ -213,7 +227,7 @@ impl Api {
 
     /// Whatever the server answers.
     pub async fn exchange(&self, call: Call) -> Result<Reply, Error> {
-        let Pool { client, made, dropped } = self.pool().await?;
+        let Pool { client, made, dropped, .. } = self.pool().await?;
         let response = match timeout(CALL_DEADLINE, client.send(call.into_request()?)).await {
             Err(_) => return Err(fell_silent(&dropped)),
             Ok(response) => response.map_err(|error| Error::from_transport(&error)),
@@ -222,6 +236,7 @@ impl Api {
             .as_ref()
             .map_or_else(|error| error.to_string().contains("Expired"), |it| it.status() == 401);
         if renew && made.elapsed() >= Duration::from_secs(1) {
+            self.0.connector.refused(made);
             dropped.cancel();
         }
         let (head, body) = response?.into_parts();
@@ -231,7 +246,27 @@ impl Api {
     /// Only a successful answer.
     pub async fn open(&self, call: Call) -> Result<Reply, Error> {
         let reply = self.exchange(call).await?;
-        if (200..300).contains(&reply.code) { Ok(reply) } else { Err(reply.into_error().await) }
+        if !(200..300).contains(&reply.code) {
+            return Err(reply.into_error().await);
+        }
+        self.note_server_time(reply.server_time());
+        Ok(reply)
+    }
+
+    fn note_server_time(&self, time: Option<Timestamp>) {
+        let mut noted = self.0.server_time.lock().unwrap_or_else(PoisonError::into_inner);
+        *noted = time.map(|time| (time, Instant::now()));
+    }
+
+    /// The server's clock now, to a second or so.
+    pub fn server_time(&self) -> Option<Timestamp> {
+        let noted = *self.0.server_time.lock().unwrap_or_else(PoisonError::into_inner);
+        noted.map(|(time, at)| after(time, at.elapsed()))
+    }
+
+    /// Until the next answer.
+    pub fn forget_server_time(&self) {
+        self.note_server_time(None);
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: Call) -> Result<T, Error> {

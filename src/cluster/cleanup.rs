@@ -1,17 +1,20 @@
 //! Removes what runs leave in a cluster. Every step is safe to repeat.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use serde::de::IgnoredAny;
-use serde_json::json;
+use futures::TryFutureExt;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{sleep, timeout};
 
-use super::{Api, Collection, Error, checkpoint, control, identity, own_operator, patiently, read};
+use super::{
+    Api, Collection, Error, checkpoint, control, hand_back::Managed, identity, own_operator,
+    patiently, read,
+};
 use crate::{
     config::{Drill, Subject, WorkloadKind},
     drill::{
-        objects::{Controller, Named},
-        release::OWN_OPERATOR,
+        health::operators::OWN_OPERATOR,
+        objects::{Controller, Meta, Named},
         snapshot::Source,
         target::MARK_ANNOTATION,
     },
@@ -23,11 +26,26 @@ const FOR_THE_CONTROLLER: Duration = Duration::from_secs(5);
 #[derive(Debug, Default)]
 pub struct Scope {
     pods: Option<Collection>,
-    /// Deployments come before the ReplicaSets that their annotations are copied to.
+    /// Workloads come before the objects that their annotations are copied to.
     annotated: Vec<Collection>,
     own_operator: bool,
     /// The records of finished runs as well.
     records: bool,
+}
+
+/// Where the controllers copy the annotations of this drill's workloads.
+pub(super) fn copies(drill: &Drill) -> BTreeSet<Collection> {
+    let Subject::Workloads(entries) = &drill.upgrade.subject else { return BTreeSet::new() };
+    let copies = entries.iter().map(|entry| match entry.id.kind {
+        WorkloadKind::Deployment => Collection::REPLICA_SETS.within(&entry.id.namespace),
+        _ => Collection::REVISIONS.within(&entry.id.namespace),
+    });
+    copies.collect()
+}
+
+/// Whether a drill is admitted without the right to clean this up.
+pub(super) fn is_optional(collection: &Collection) -> bool {
+    collection.resource == Collection::REVISIONS.resource
 }
 
 impl Scope {
@@ -36,12 +54,9 @@ impl Scope {
         let annotated = match &drill.upgrade.subject {
             Subject::Releases(_) => vec![Collection::of(&Source::Version)],
             Subject::Workloads(entries) => {
-                let ids = || entries.iter().map(|entry| &entry.id);
-                let deployments = ids().filter(|id| id.kind == WorkloadKind::Deployment);
-                let mut sets: Vec<_> =
-                    deployments.map(|id| Collection::REPLICA_SETS.within(&id.namespace)).collect();
-                sets.dedup();
-                ids().map(|id| Collection::of(&Source::Workload(id.clone()))).chain(sets).collect()
+                let workloads =
+                    entries.iter().map(|it| Collection::of(&Source::Workload(it.id.clone())));
+                workloads.chain(copies(drill)).collect()
             }
         };
         let pods = by_pod.map(|reboots| Collection::PODS.within(&reboots.namespace));
@@ -55,6 +70,7 @@ impl Scope {
             Collection::STATEFUL_SETS,
             Collection::DAEMON_SETS,
             Collection::REPLICA_SETS,
+            Collection::REVISIONS,
         ];
         let annotated =
             openshift.then_some(Collection::VERSIONS).into_iter().chain(workloads).collect();
@@ -66,6 +82,8 @@ impl Scope {
 pub struct Outcome {
     pub removed: Vec<String>,
     pub failures: Vec<String>,
+    /// What stays for want of a right that a drill can do without.
+    pub warnings: Vec<String>,
 }
 
 struct Sweep<'a> {
@@ -78,34 +96,56 @@ impl Sweep<'_> {
     async fn attempt<T, F: Future<Output = Result<T, Error>>>(
         &mut self,
         what: &str,
-        call: impl FnMut() -> F,
+        collection: &Collection,
+        mut call: impl FnMut() -> F,
     ) -> Option<T> {
         let patience = self.until.saturating_duration_since(tokio::time::Instant::now());
-        let result = patiently(patience, call).await;
-        result.map_err(|error| self.outcome.failures.push(format!("{what}: {error}"))).ok()
+        // A conflict is only a busy object.
+        let busy = |error: Error| {
+            if error.is_conflict() { Error::NoAnswer(error.to_string()) } else { error }
+        };
+        let error = match patiently(patience, || call().map_err(busy)).await {
+            Ok(result) => return Some(result),
+            Err(error) => error,
+        };
+        match error.code() == Some(403) && is_optional(collection) {
+            true => self.outcome.warnings.push(format!(
+                "our annotation may stay on ControllerRevisions, where it does no harm ({error}): the \
+                 roles in deploy/ allow its removal"
+            )),
+            false => self.outcome.failures.push(format!("{what}: {error}")),
+        }
+        None
     }
 
-    async fn list(&mut self, collection: &Collection) -> Vec<Named> {
+    async fn list<T: DeserializeOwned>(&mut self, collection: &Collection) -> Vec<T> {
         let api = self.api;
-        self.attempt(collection.resource, || read::all(api, collection)).await.unwrap_or_default()
+        let listed = self.attempt(collection.resource, collection, || read::all(api, collection));
+        listed.await.unwrap_or_default()
     }
 
-    async fn remove(&mut self, what: String, call: super::Call) {
-        let api = self.api;
-        let found = self.attempt(&what, || async {
-            // Nothing here has a precondition, so a conflict is only a busy object.
-            let busy = |error: Error| {
-                if error.is_conflict() { Error::NoAnswer(error.to_string()) } else { error }
-            };
-            api.find::<IgnoredAny>(call.clone()).await.map_err(busy)
-        });
+    async fn delete(&mut self, collection: Collection, name: &str) {
+        let (api, what) = (self.api, collection.describe(name));
+        let found =
+            self.attempt(&what, &collection, || api.find::<IgnoredAny>(collection.delete(name)));
         if let Some(Some(_)) = found.await {
             self.outcome.removed.push(what);
         }
     }
 
-    async fn delete(&mut self, collection: Collection, name: &str) {
-        self.remove(collection.describe(name), collection.delete(name)).await;
+    /// `object` names one. It is read for each try, since the patch holds what others own.
+    async fn hand_back(&mut self, object: &Collection, name: &str) {
+        let (api, what) =
+            (self.api, format!("annotation {MARK_ANNOTATION} of {}", object.describe(name)));
+        let patched = self.attempt(&what, object, || async {
+            match read::all::<Managed>(api, object).await?.pop().and_then(Managed::hand_back) {
+                Some(patch) => api.find::<IgnoredAny>(object.merge(name, &patch)).await,
+                None => Ok(None),
+            }
+        });
+        if let Some(Some(_)) = patched.await {
+            self.outcome.removed.push(what);
+        }
     }
 }
 
@@ -128,27 +168,22 @@ pub async fn sweep(api: &Api, scope: &Scope, patience: Duration) -> Outcome {
             sweep.delete(Collection::PODS.within(&pod.namespace), &pod.name).await;
         }
     }
-    let unmark = json!({"metadata": {"annotations": {MARK_ANNOTATION: null}}});
     for collection in &scope.annotated {
-        for Named { metadata: object } in sweep.list(collection).await {
-            if object.annotation(MARK_ANNOTATION).is_some() {
-                let collection = collection.clone().within(&object.namespace);
-                let what = format!(
-                    "annotation {MARK_ANNOTATION} of {}",
-                    collection.describe(&object.name)
-                );
-                sweep.remove(what, collection.merge(&object.name, &unmark)).await;
-                if collection.resource == Collection::DEPLOYMENTS.resource {
-                    let _ =
-                        timeout(FOR_THE_CONTROLLER, observed(api, collection.named(&object.name)))
-                            .await;
+        for found in sweep.list::<Managed>(collection).await {
+            let Meta { name, namespace, .. } = found.metadata.meta.clone();
+            if found.hand_back().is_some() {
+                let object = collection.clone().within(&namespace).named(&name);
+                sweep.hand_back(&object, &name).await;
+                if object.resource == Collection::DEPLOYMENTS.resource {
+                    let _ = timeout(FOR_THE_CONTROLLER, observed(api, object)).await;
                 }
             }
         }
     }
     let operator = Collection::OPERATORS.describe(OWN_OPERATOR);
     if scope.own_operator
-        && sweep.attempt(&operator, || own_operator::remove(api)).await == Some(true)
+        && sweep.attempt(&operator, &Collection::OPERATORS, || own_operator::remove(api)).await
+            == Some(true)
     {
         sweep.outcome.removed.push(operator);
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Call, HOME, OWNER_LABEL, checkpoint, control};
 use crate::{
     config::WorkloadKind,
-    drill::{objects::Meta, snapshot::Source},
+    drill::{objects::Meta, snapshot::Source, target::FIELD_MANAGER},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +35,7 @@ impl Collection {
     pub const REPLICA_SETS: Self = everywhere("apps", "replicasets");
     pub const STATEFUL_SETS: Self = everywhere("apps", "statefulsets");
     pub const DAEMON_SETS: Self = everywhere("apps", "daemonsets");
+    pub const REVISIONS: Self = everywhere("apps", "controllerrevisions");
     pub const VERSIONS: Self = everywhere("config.openshift.io", "clusterversions");
     pub const OPERATORS: Self = everywhere("config.openshift.io", "clusteroperators");
     pub const ACCESS_REVIEWS: Self = everywhere("authorization.k8s.io", "selfsubjectaccessreviews");
@@ -77,8 +78,11 @@ impl Collection {
                 .within("openshift-etcd")
                 .named("etcd-guard-pdb"),
             Source::EtcdPods => Self::PODS.within("kube-system").labelled("component=etcd"),
+            Source::ApiServerPods => {
+                Self::PODS.within("kube-system").labelled("component=kube-apiserver")
+            }
             Source::Role(label) => Self::NODES.labelled(label),
-            Source::Selected(selector) => Self::NODES.labelled(selector),
+            Source::Voters(selector) | Source::Selected(selector) => Self::NODES.labelled(selector),
             Source::Node(name) => Self::NODES.named(name),
             Source::Heartbeat(node) => Self::LEASES.within("kube-node-lease").named(node),
             Source::RebootPods(namespace) => Self::PODS.within(namespace).ours(),
@@ -150,7 +154,7 @@ impl Collection {
     ) -> Call {
         Call::with_body(
             method,
-            format!("{}{suffix}fieldManager=upheaval", self.path()),
+            format!("{}{suffix}fieldManager={FIELD_MANAGER}", self.path()),
             content_type,
             body,
         )

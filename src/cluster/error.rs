@@ -38,6 +38,11 @@ impl Error {
         matches!(self.code(), Some(401 | 403))
     }
 
+    /// Whether it is about our credentials, rights, limits or machine, and says nothing of the cluster.
+    pub fn is_ours(&self) -> bool {
+        self.is_denial() || matches!(self, Self::Local(_) | Self::Status { code: 429, .. })
+    }
+
     /// Whether the same call may well succeed in a moment. A 401 may, since it renews the credentials.
     pub fn may_pass(&self) -> bool {
         !matches!(self, Self::Malformed(_))
@@ -98,7 +103,8 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+    /// The reads and the lease that a rollback rests on must notice the API's return as well.
+    const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(2);
 
     pub fn reset(&mut self) {
         self.failures = 0;

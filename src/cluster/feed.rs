@@ -30,6 +30,8 @@ fn lifetime(source: &Source) -> Duration {
 const LATE: Duration = Duration::from_millis(1500);
 /// Between two starts, so that a server that ends every watch at once is not hammered.
 const SPACING: Duration = Duration::from_millis(200);
+/// After a longer break, a list that looks unchanged may still hide an object that came and went.
+const BRIEF_BREAK: Duration = Duration::from_secs(2);
 const LARGEST_EVENT: usize = 16 << 20;
 
 pub enum Change {
@@ -37,6 +39,8 @@ pub enum Change {
     Put(Object),
     Deleted(Object),
     Watching,
+    /// The watch could not resume where it was.
+    Gap,
     Failed(Error),
 }
 
@@ -48,7 +52,9 @@ impl Change {
         source: &Source,
         now: jiff::Timestamp,
     ) -> Result<bool, Error> {
+        snapshot.now = now;
         match self {
+            Self::Gap => drop(snapshot.missed.insert(source.clone())),
             Self::Listed(listing) => read::absorb(snapshot, source, Ok(listing), now)?,
             Self::Put(object) => snapshot.put(source, object),
             Self::Deleted(object) => snapshot.delete(source, &object),
@@ -67,7 +73,7 @@ pub async fn follow(
     mut position: Option<String>,
     mut sink: impl FnMut(Change) -> Result<(), Error>,
 ) {
-    let mut backoff = Backoff::default();
+    let (mut backoff, mut failing_since) = (Backoff::default(), None::<Instant>);
     loop {
         let started = Instant::now();
         let result = match &mut position {
@@ -75,12 +81,16 @@ pub async fn follow(
             Some(position) => watch(&api, &source, position, &mut sink).await,
             None => read::list(&api, &source, Freshness::Consistent).await.and_then(|listing| {
                 let listed = listing.resource_version.clone();
-                sink(Change::Listed(listing)).map(|()| position = Some(listed))
+                sink(Change::Listed(listing))?;
+                position = Some(listed);
+                let gap = failing_since.is_some_and(|since| since.elapsed() > BRIEF_BREAK);
+                if gap { sink(Change::Gap) } else { Ok(()) }
             }),
         };
         match result {
-            Ok(()) => backoff.reset(),
+            Ok(()) => (backoff, failing_since) = <_>::default(),
             Err(error) => {
+                failing_since.get_or_insert_with(Instant::now);
                 // 410: the position is too old. 504: a replica has not got that far.
                 if matches!(error.code(), Some(410 | 504)) || matches!(error, Error::Malformed(_)) {
                     position = None;

@@ -2,6 +2,7 @@
 
 mod errors;
 mod files;
+mod plugin;
 mod proxy;
 mod transport;
 
@@ -17,6 +18,7 @@ use secrecy::ExposeSecret;
 
 pub use errors::Error;
 use errors::refuse;
+pub use plugin::Plugin;
 pub use proxy::{proxy_for, proxy_in};
 pub use transport::client;
 

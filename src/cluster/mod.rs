@@ -9,6 +9,7 @@ pub mod control;
 mod error;
 pub mod events;
 pub mod feed;
+mod hand_back;
 pub mod identity;
 pub mod kubeconfig;
 pub mod lease;

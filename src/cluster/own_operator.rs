@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Api, Collection, Error, HOME, our_metadata};
-use crate::drill::{objects::ClusterOperator, release::OWN_OPERATOR, time::stamp};
+use crate::drill::{health::operators::OWN_OPERATOR, objects::ClusterOperator, time::stamp};
 
 /// The status that it should have. A condition keeps its transition time while its value stays.
 fn status(current: &ClusterOperator, version: &str, broken: Option<&str>, now: Timestamp) -> Value {

@@ -1,14 +1,23 @@
 //! Every permission that a run needs, asked for before anything is touched.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Api, Collection, Error, HOME, events, patiently, reboot_pod};
+use super::{Api, Collection, Error, HOME, cleanup, events, patiently, reboot_pod};
 use crate::{
     config::{AuditMode, Drill, Subject, WorkloadKind},
-    drill::{release::OWN_OPERATOR, snapshot::Source, target::Findings},
+    drill::{
+        health::{self, operators::OWN_OPERATOR},
+        snapshot::Source,
+        state::Signal,
+        target::Findings,
+    },
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -148,6 +157,36 @@ async fn refused(
     Ok((!missing.is_empty()).then(|| format!("{} {resource}", missing.join(", "))))
 }
 
+/// The signals of health that this drill can do without, and that we may not read.
+pub async fn unreadable(
+    api: &Api,
+    drill: &Drill,
+    openshift: bool,
+    patience: Duration,
+) -> Result<BTreeSet<Signal>, Error> {
+    let ask = |signal: Signal| async move {
+        let mut collection = Collection::of(&signal.source());
+        collection.name.take_if(|name| name.is_empty());
+        let verbs = if signal == Signal::NodeLeases { vec!["list"] } else { vec!["list", "watch"] };
+        let refusal =
+            refused(api, Resource { collection, subresource: "" }, verbs, patience).await?;
+        Ok::<_, Error>(refusal.map(|_| signal))
+    };
+    let asked = health::sources::optional(drill, openshift).into_iter().map(ask);
+    Ok(futures::future::try_join_all(asked).await?.into_iter().flatten().collect())
+}
+
+/// Each right that a drill can do without, with what follows if it is missing.
+fn wishes(drill: &Drill) -> Vec<(Collection, Vec<&'static str>, &'static str)> {
+    let announcements = Collection::EVENTS.within(events::namespace(drill));
+    let revisions = cleanup::copies(drill).into_iter().filter(cleanup::is_optional);
+    let stays = "our annotation will stay on a ControllerRevision";
+    [(announcements, vec!["create"], "no Kubernetes Events are posted")]
+        .into_iter()
+        .chain(revisions.map(|collection| (collection, vec!["list", "patch"], stays)))
+        .collect()
+}
+
 pub async fn check(
     api: &Api,
     plans: &Plans<'_>,
@@ -165,16 +204,11 @@ pub async fn check(
             "RBAC does not let us {what}: grant that (the roles in deploy/ have all that is needed)"
         )
     };
-    let announcements = Resource {
-        collection: Collection::EVENTS.within(events::namespace(plans.drill)),
-        subresource: "",
-    };
-    let silent = refused(api, announcements, vec!["create"], patience).await?;
-    Ok(Findings {
-        problems: missing.into_iter().flatten().map(problem).collect(),
-        notes: silent
-            .map(|what| format!("no Kubernetes Events are posted, as we may not {what}"))
-            .into_iter()
-            .collect(),
-    })
+    let mut notes = Vec::new();
+    for (collection, verbs, consequence) in wishes(plans.drill) {
+        let refusal =
+            refused(api, Resource { collection, subresource: "" }, verbs, patience).await?;
+        notes.extend(refusal.map(|what| format!("{consequence}, as we may not {what}")));
+    }
+    Ok(Findings { problems: missing.into_iter().flatten().map(problem).collect(), notes })
 }

@@ -143,7 +143,12 @@ fn stale() -> Error {
 }
 
 pub fn trouble(error: &Error, now: Timestamp) -> Trouble {
-    Trouble { since: now, denied: error.is_denial(), message: error.to_string() }
+    Trouble {
+        since: now,
+        denied: error.is_denial(),
+        ours: error.is_ours(),
+        message: error.to_string(),
+    }
 }
 
 /// Puts what was read into the snapshot, and what could not be among its troubles.
@@ -154,7 +159,7 @@ pub fn absorb(
     now: Timestamp,
 ) -> Result<(), Error> {
     let absorbed = read.and_then(|Listing { items, resource_version, server_time }| {
-        snapshot.server_time = server_time.max(snapshot.server_time);
+        (snapshot.server_time, snapshot.now) = (server_time.or(snapshot.server_time), now);
         match snapshot.replace(source, items, &resource_version) {
             true => Ok(()),
             false => Err(stale()),

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use http::Uri;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{Connect, command, kubeconfig};
@@ -41,7 +42,7 @@ pub struct RealWorld(Arc<Pinned>);
 impl RealWorld {
     pub async fn open(access: kubeconfig::Access) -> Result<Self, kubeconfig::Error> {
         let first = kubeconfig::load(&access).await?;
-        Ok(Self(Arc::new(Pinned { access, first })))
+        Ok(Self(Arc::new(Pinned { access, first, plugin: Arc::default() })))
     }
 
     pub fn server(&self) -> String {
@@ -60,6 +61,7 @@ impl RealWorld {
 struct Pinned {
     access: kubeconfig::Access,
     first: kube::Config,
+    plugin: Arc<kubeconfig::Plugin>,
 }
 
 impl Connect for Pinned {
@@ -67,25 +69,25 @@ impl Connect for Pinned {
         Box::pin(async {
             let renewed = kubeconfig::load(&self.access).await.ok();
             let same_server = renewed.filter(|config| config.cluster_url == self.first.cluster_url);
-            build(same_server.unwrap_or_else(|| self.first.clone())).await
+            let mut config = same_server.unwrap_or_else(|| self.first.clone());
+            let resolved = self.plugin.resolve(&mut config.auth_info).await;
+            resolved.and_then(|()| kubeconfig::client(config)).map_err(|error| error.to_string())
         })
+    }
+
+    fn good_until(&self) -> Option<Instant> {
+        self.plugin.good_until()
+    }
+
+    fn refused(&self, made: Instant) {
+        self.plugin.refused(made);
     }
 }
 
 impl Connect for kube::Config {
     fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>> {
-        Box::pin(build(self.clone()))
+        Box::pin(async { kubeconfig::client(self.clone()).map_err(|error| error.to_string()) })
     }
-}
-
-async fn build(config: kube::Config) -> Result<kube::Client, String> {
-    let built = match config.auth_info.exec {
-        None => kubeconfig::client(config),
-        Some(_) => tokio::task::spawn_blocking(|| kubeconfig::client(config))
-            .await
-            .map_err(|error| error.to_string())?,
-    };
-    built.map_err(|error| error.to_string())
 }
 
 fn variable(name: &str, key: &str) -> Result<String, String> {

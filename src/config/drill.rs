@@ -6,7 +6,7 @@ use super::{
     AuditMode, Drill, Notify, NotifyFormat, Rollback, RollbackAt, Subject,
     error::{Problem, Slip, closest, slip},
     field::{Field, Section},
-    keys, names, probes, reboots, repeat,
+    keys, names, probes, reboots, repeat, selector,
     tree::Node,
     upgrade,
     values::{choice, percent, quoted, switch, whole},
@@ -22,13 +22,13 @@ pub(super) fn read(root: &Node, folder: &Path) -> Result<Drill, Problem> {
     let name = top.value("name", names::own_name)?;
     let upgrade = upgrade::read(&top.require("upgrade")?.section()?)?;
     let subject = &upgrade.subject;
+    let cluster = top.section("cluster")?.map(|section| cluster(&section)).transpose()?;
+    let (cluster_id, voters) = cluster.unwrap_or_default();
     let drill = Drill {
         name,
         seed: top.optional("seed", |text| whole(text, 0..=u64::MAX))?,
-        cluster_id: top
-            .section("cluster")?
-            .map(|s| s.value("id", names::cluster_id))
-            .transpose()?,
+        cluster_id,
+        voters,
         rollback: top.section("rollback")?.map(|s| rollback(&s, subject)).transpose()?,
         reboots: top.section("reboots")?.map(|s| reboots::read(&s, subject)).transpose()?,
         probes: probes::read(&top.sections("probes")?, folder)?,
@@ -50,6 +50,19 @@ fn header(text: &str, expected: &str) -> Result<(), Slip> {
         format!("this release reads `{expected}`, not {}", quoted(text)),
         format!("check that this is a drill file, and write `{expected}`"),
     ))
+}
+
+/// `id` and `voters`.
+fn cluster(section: &Section) -> Result<(Option<String>, Option<String>), Problem> {
+    let id = section.optional("id", names::cluster_id)?;
+    let voters = section.optional("voters", |text| {
+        let fix = "name the voters' label, like node-role.example.com/etcd";
+        selector::parse(text)?.ok_or_else(|| slip("an empty selector matches every node", fix))
+    })?;
+    if id.is_none() && voters.is_none() {
+        return Err(section.refuse("id", "`id` is missing", "add `id` or `voters`, or remove it"));
+    }
+    Ok((id, voters))
 }
 
 fn cross_check(drill: &Drill, top: &Section) -> Result<(), Problem> {

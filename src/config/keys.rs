@@ -62,7 +62,7 @@ pub(super) const DRILL: &[Key] = &[
     key("kind", Choice(&["Drill"]), Default("Drill"), "What this file describes."),
     key("name", Name, Refused, "Names the drill in reports, and its output folder."),
     key("seed", Whole { min: 0, max: u64::MAX }, Unset, "Repeats a run's random choices. Drawn and recorded if left out."),
-    key("cluster", Section(CLUSTER), Unset, "Pins the drill to one cluster."),
+    key("cluster", Section(CLUSTER), Unset, "Which cluster the drill is for, and which of its nodes vote."),
     key("upgrade", Section(UPGRADE), Unset, "What is upgraded, and how long it may take. Required unless --to-image is given."),
     key("rollback", Section(ROLLBACK), Unset, "When to turn back. No rollback if left out."),
     key("reboots", Section(REBOOTS), Unset, "Reboots during the upgrade. None if left out; {} for the defaults."),
@@ -75,7 +75,8 @@ pub(super) const DRILL: &[Key] = &[
 
 #[rustfmt::skip]
 const CLUSTER: &[Key] = &[
-    key("id", Text, Refused, "ClusterVersion's clusterID, or the UID of kube-system. Any other cluster is refused."),
+    key("id", Text, Unset, "ClusterVersion's clusterID, or the UID of kube-system. Any other cluster is refused."),
+    key("voters", Text, Unset, "A label selector for the nodes that vote in etcd. If left out: told from their roles and pods."),
 ];
 
 #[rustfmt::skip]

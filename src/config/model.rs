@@ -10,6 +10,8 @@ pub struct Drill {
     pub name: String,
     pub seed: Option<u64>,
     pub cluster_id: Option<String>,
+    /// A label selector for the nodes that vote in etcd, where their roles do not tell.
+    pub voters: Option<String>,
     pub upgrade: Upgrade,
     pub rollback: Option<Rollback>,
     pub reboots: Option<Reboots>,

@@ -16,6 +16,7 @@ pub fn schema() -> Value {
     schema["title"] = json!("upheaval drill");
     schema["description"] =
         json!("An upgrade, with the reboots and the rollback to put it through.");
+    schema["properties"]["cluster"]["minProperties"] = json!(1);
     schema["properties"]["upgrade"]["not"] = json!({"required": ["to", "workloads"]});
     schema["properties"]["reboots"]["not"] = json!({"required": ["command", "image"]});
     schema

@@ -16,6 +16,7 @@ impl Drill {
     pub fn settings(&self) -> BTreeMap<String, String> {
         let mut map = Settings::default();
         map.optional("cluster.id", self.cluster_id.as_ref());
+        map.optional("cluster.voters", self.voters.as_ref());
         map.upgrade(&self.upgrade);
         if let Some(rollback) = &self.rollback {
             map.rollback(rollback);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{
     snapshot::{Snapshot, Trouble},
     state::Run,
-    time::{after, between, stamp},
+    time::{after, stamp},
 };
 
 /// How long past a limit an unreachable API is waited for. Our own reboots take it away.
@@ -23,7 +23,8 @@ pub enum Deadline {
     Passed,
     /// It has passed, and the cluster could not be read.
     Blind {
-        denied: bool,
+        /// For a reason on our side.
+        ours: bool,
         why: String,
     },
 }
@@ -37,12 +38,12 @@ pub fn judge(limit: Timestamp, run: &Run, snapshot: &Snapshot, now: Timestamp) -
     }
     let trouble = worst_trouble(snapshot);
     let denied =
-        trouble.is_some_and(|(_, it)| it.denied && between(it.since, now) >= LASTING_DENIAL);
+        trouble.is_some_and(|(_, it)| it.denied && run.elapsed(it.since, now) >= LASTING_DENIAL);
     if !denied && now < after(limit.max(run.resumed), BLIND_GRACE) {
         return Deadline::Unverified;
     }
     let why = trouble.map_or_else(|| "the cluster could not be read".to_owned(), describe);
-    Deadline::Blind { denied, why }
+    Deadline::Blind { ours: trouble.is_some_and(|(_, it)| it.ours), why }
 }
 
 /// A denial before any other trouble, then the oldest.
@@ -51,7 +52,7 @@ pub fn worst_trouble(snapshot: &Snapshot) -> Option<(&super::snapshot::Source, &
 }
 
 pub fn describe((source, trouble): (&super::snapshot::Source, &Trouble)) -> String {
-    let Trouble { since, denied, message } = trouble;
+    let Trouble { since, denied, message, .. } = trouble;
     match denied {
         true => format!("the API has denied us {source} since {}: {message}", stamp(*since)),
         false => format!("the API has not served {source} since {}: {message}", stamp(*since)),

@@ -3,9 +3,11 @@
 pub mod audit;
 pub mod chance;
 pub mod deadline;
+pub mod health;
 pub mod objects;
 pub mod observe;
 pub mod outage;
+pub mod preflight;
 pub mod quorum;
 pub mod reboot;
 pub mod release;
@@ -17,4 +19,5 @@ pub mod step;
 pub mod target;
 pub mod text;
 pub mod time;
+pub mod topology;
 pub mod workloads;

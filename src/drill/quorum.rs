@@ -1,37 +1,14 @@
-//! May this node go down now?
+//! May this node go down now? A majority of the voters and one API server must stay.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::collections::BTreeMap;
 
 use super::{
-    objects::{ClusterOperator, DisruptionBudget, Etcd, Lease, Node, Pod, Pool},
-    snapshot::{Snapshot, Source, VOTER_ROLES},
-    state::QuorumSignals,
-    time::between,
+    health::{self, NodeProblem, Part, Problem},
+    objects::{ClusterOperator, Node},
+    snapshot::{Snapshot, Source},
+    state::Inventory,
+    topology::{Topology, hosts},
 };
-
-/// A kubelet renews its lease every 10 s, and its node stays Ready for 40 to 50 s after the last time.
-const SILENCE: Duration = Duration::from_secs(20);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ailment {
-    NotReady,
-    Silent,
-    Cordoned,
-    Taken,
-    EtcdPodNotReady,
-}
-
-impl fmt::Display for Ailment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotReady => "is not Ready",
-            Self::Silent => "has stopped renewing its lease",
-            Self::Cordoned => "is cordoned",
-            Self::Taken => "is taken by the machine-config operator",
-            Self::EtcdPodNotReady => "has an etcd pod that is not ready",
-        })
-    }
-}
 
 /// Why no reboot starts now.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -45,17 +22,23 @@ pub enum Hold {
     #[error("no node matches")]
     NoCandidate,
     #[error("{0} {1}")]
-    NodeUnfit(String, Ailment),
+    NodeUnfit(String, NodeProblem),
     #[error("{0} reports no boot ID, so a reboot could not be proven")]
     NoBootId(String),
     #[error("with {0} etcd member(s), any reboot of one loses quorum")]
     NothingToSpare(usize),
+    #[error("{0} runs the only API server")]
+    OnlyApiServer(String),
+    #[error("{node} has {role}, so it may vote in etcd: say which nodes do with `cluster.voters`")]
+    TopologyUnknown { node: String, role: String },
     #[error("master {0} {1}")]
-    MasterDown(String, Ailment),
+    MasterDown(String, NodeProblem),
     #[error("{0} of the masters or etcd members that the round began with are gone")]
     MembersMissing(usize),
     #[error("etcd is not whole: {0}")]
     EtcdDegraded(String),
+    #[error("etcd's operator is restarting its members: {0}")]
+    EtcdUpdating(String),
     #[error("etcd's guard budget allows no disruption")]
     EtcdBudget,
     #[error("the machine-config operator is at work and may take a master at any moment")]
@@ -72,7 +55,7 @@ pub enum Hold {
 
 impl Hold {
     /// Every value of `reason`, so that each has a metric series from the start.
-    pub const REASONS: [&str; 14] = [
+    pub const REASONS: [&str; 16] = [
         "unreadable",
         "reboot-unfinished",
         "etcd-catching-up",
@@ -81,7 +64,9 @@ impl Hold {
         "nothing-to-spare",
         "master-down",
         "etcd-degraded",
+        "etcd-updating",
         "etcd-budget",
+        "topology-unknown",
         "machine-config-updating",
         "paused",
         "outside-window",
@@ -97,9 +82,11 @@ impl Hold {
             Self::EtcdCatchingUp(_) => "etcd-catching-up",
             Self::NoCandidate => "no-candidate",
             Self::NodeUnfit(..) | Self::NoBootId(_) => "node-unfit",
-            Self::NothingToSpare(_) => "nothing-to-spare",
+            Self::NothingToSpare(_) | Self::OnlyApiServer(_) => "nothing-to-spare",
             Self::MasterDown(..) | Self::MembersMissing(_) => "master-down",
             Self::EtcdDegraded(_) => "etcd-degraded",
+            Self::EtcdUpdating(_) => "etcd-updating",
+            Self::TopologyUnknown { .. } => "topology-unknown",
             Self::EtcdBudget => "etcd-budget",
             Self::MachineConfigUpdating => "machine-config-updating",
             Self::Paused => "paused",
@@ -110,112 +97,35 @@ impl Hold {
     }
 }
 
-/// What the guard reads on any cluster. Heartbeats come on top, once the masters are known.
-pub fn sources(openshift: bool) -> Vec<Source> {
-    let signals = match openshift {
-        true => vec![
-            Source::Operators,
-            Source::Pools,
-            Source::Infrastructure,
-            Source::Etcd,
-            Source::EtcdBudget,
-        ],
-        false => vec![Source::EtcdPods],
-    };
-    VOTER_ROLES.into_iter().chain(signals).collect()
-}
-
-pub fn heartbeats(snapshot: &Snapshot) -> Vec<Source> {
-    snapshot.voters().iter().map(|node| Source::Heartbeat(node.name().to_owned())).collect()
-}
-
-pub fn signals(snapshot: &Snapshot) -> QuorumSignals {
-    QuorumSignals {
-        voters: snapshot.voters().len(),
-        etcd_status: snapshot.only::<Etcd>(&Source::Etcd).is_some(),
-        etcd_budget: snapshot.only::<DisruptionBudget>(&Source::EtcdBudget).is_some(),
-        etcd_pods: snapshot.all::<Pod>(&Source::EtcdPods).count(),
-    }
-}
-
-fn etcd_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
-    snapshot.all(&Source::EtcdPods)
-}
-
-pub fn votes(snapshot: &Snapshot, node: &Node) -> bool {
-    node.votes() || etcd_pods(snapshot).any(|pod| pod.node == node.name())
-}
-
-pub fn ailment(snapshot: &Snapshot, node: &Node) -> Option<Ailment> {
-    let heartbeat = snapshot.only::<Lease>(&Source::Heartbeat(node.name().to_owned()));
-    let renewed = heartbeat.and_then(|lease| lease.spec.renew_time);
-    if !node.ready() {
-        Some(Ailment::NotReady)
-    } else if node.taken() {
-        Some(Ailment::Taken)
-    } else if node.spec.unschedulable {
-        Some(Ailment::Cordoned)
-    } else if renewed
-        .zip(snapshot.server_time)
-        .is_some_and(|(renewed, now)| between(renewed, now) > SILENCE)
-    {
-        Some(Ailment::Silent)
-    } else {
-        None
-    }
-}
-
-/// The nodes of kubeadm's etcd pods that are not ready.
-pub fn unready_members(snapshot: &Snapshot) -> impl Iterator<Item = &str> {
-    etcd_pods(snapshot)
-        .filter(|pod| !pod.shape.ready || pod.shape.terminating)
-        .map(|pod| pod.node.as_str())
-}
-
-/// Every master or etcd member that cannot be counted on.
-pub fn unhealthy_voters(snapshot: &Snapshot) -> BTreeMap<&str, Ailment> {
-    let members = unready_members(snapshot).map(|node| (node, Ailment::EtcdPodNotReady));
-    let masters = snapshot
-        .voters()
-        .into_iter()
-        .filter_map(|node| Some((node.name(), ailment(snapshot, node)?)));
-    members.chain(masters).collect()
+/// Every node of the control plane that cannot be counted on, with its gravest problem.
+pub fn unhealthy_nodes(problems: &[Problem]) -> BTreeMap<&str, NodeProblem> {
+    let nodes = problems.iter().rev().filter_map(|problem| match problem {
+        Problem::Node(name, problem) => Some((name.as_str(), *problem)),
+        _ => None,
+    });
+    nodes.collect()
 }
 
 /// What OpenShift says of etcd's members.
-pub fn etcd_complaint(snapshot: &Snapshot, had: &QuorumSignals) -> Option<Hold> {
-    let gone = |source: Source| {
-        Some(Hold::Unreadable { what: source.to_string(), why: "it is gone".to_owned() })
-    };
-    match snapshot.only::<Etcd>(&Source::Etcd).map(|etcd| &etcd.status.conditions) {
-        None if had.etcd_status => return gone(Source::Etcd),
-        Some(conditions) if conditions.value("EtcdMembersDegraded") != Some(false) => {
-            let words = conditions.get("EtcdMembersDegraded").map(|condition| condition.words());
-            return Some(Hold::EtcdDegraded(
-                words.unwrap_or_else(|| "it does not report on its members".to_owned()),
-            ));
+pub fn etcd_hold(problems: &[Problem]) -> Option<Hold> {
+    problems.iter().find_map(|problem| match problem {
+        Problem::Gone(part) => {
+            Some(Hold::Unreadable { what: part.to_string(), why: "it is gone".to_owned() })
         }
-        Some(conditions) if conditions.is_true("EtcdMembersControllerDegraded") => {
-            return Some(Hold::EtcdDegraded("its report on its members is out of date".to_owned()));
-        }
-        _ => {}
-    }
-    match snapshot.only::<DisruptionBudget>(&Source::EtcdBudget) {
-        None if had.etcd_budget => gone(Source::EtcdBudget),
-        Some(budget) if budget.status.disruptions_allowed < 1 => Some(Hold::EtcdBudget),
+        Problem::EtcdDegraded(words) => Some(Hold::EtcdDegraded(words.clone())),
+        Problem::EtcdUpdating(words) => Some(Hold::EtcdUpdating(words.clone())),
+        Problem::EtcdBudget => Some(Hold::EtcdBudget),
         _ => None,
-    }
+    })
 }
 
 /// How many members vote, by the lowest count that any signal gives.
-pub fn members(snapshot: &Snapshot, had: &QuorumSignals) -> usize {
-    let now = signals(snapshot);
-    let declared = match snapshot.topology() {
-        Some("SingleReplica") => 1,
-        Some("DualReplica") => 2,
-        _ => 0,
-    };
-    let counts = [declared, now.voters.max(had.voters), now.etcd_pods.max(had.etcd_pods)];
+pub fn members(snapshot: &Snapshot, topology: &Topology, inventory: &Inventory) -> usize {
+    let counts = [
+        topology.declared_voters.unwrap_or(0),
+        topology.voters.len().max(inventory.voters.len()),
+        hosts(snapshot, &Source::EtcdPods).len().max(inventory.etcd_pods.len()),
+    ];
     counts.into_iter().filter(|count| *count > 0).min().unwrap_or(0)
 }
 
@@ -224,17 +134,11 @@ pub fn spare(members: usize) -> usize {
     members.saturating_sub(1) / 2
 }
 
-fn master_pool_updating(snapshot: &Snapshot) -> bool {
-    let mut pools = ["master", "arbiter"]
-        .into_iter()
-        .filter_map(|name| snapshot.get::<Pool>(&Source::Pools, name));
-    pools.any(|pool| pool.status.conditions.is_true("Updating"))
-}
-
 fn machine_config_at_work(snapshot: &Snapshot) -> bool {
     let operator = snapshot.get::<ClusterOperator>(&Source::Operators, "machine-config");
+    let mut pools = snapshot.pools().filter(|pool| pool.is_of_the_control_plane());
     operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
-        || master_pool_updating(snapshot)
+        || pools.any(|pool| pool.status.conditions.is_true("Updating"))
 }
 
 /// What the run itself knows that no object in the cluster shows.
@@ -249,7 +153,7 @@ pub struct Own<'a> {
 
 pub fn may_reboot(
     snapshot: &Snapshot,
-    had: &QuorumSignals,
+    inventory: &Inventory,
     own: Own,
     node: &Node,
 ) -> Result<(), Hold> {
@@ -259,54 +163,105 @@ pub fn may_reboot(
     if let Some((source, trouble)) = snapshot.troubles().next() {
         return Err(Hold::Unreadable { what: source.to_string(), why: trouble.message.clone() });
     }
-    if votes(snapshot, node) && !own.allow_quorum_loss {
-        quorum_survives(snapshot, had, own, node)?;
+    let (name, topology) = (node.name(), Topology::of(snapshot));
+    if !own.allow_quorum_loss {
+        if let Some(role) = topology.unknown_role(node) {
+            return Err(Hold::TopologyUnknown { node: name.to_owned(), role: role.to_owned() });
+        }
+        // A master that has lost its label has not lost its vote.
+        if topology.includes(name) || inventory.nodes.contains_key(name) {
+            control_plane_survives(snapshot, &topology, inventory, own, name)?;
+        }
     }
-    if let Some(ailment) = ailment(snapshot, node) {
-        return Err(Hold::NodeUnfit(node.name().to_owned(), ailment));
+    if let Some(problem) = health::node_problems(snapshot, node).next() {
+        return Err(Hold::NodeUnfit(name.to_owned(), problem));
     }
     if node.boot_id().is_empty() {
-        return Err(Hold::NoBootId(node.name().to_owned()));
+        return Err(Hold::NoBootId(name.to_owned()));
     }
     Ok(())
 }
 
-/// A deleted node takes its etcd pod along, and is still one member.
-fn missing_members(snapshot: &Snapshot, had: &QuorumSignals, now: &QuorumSignals) -> usize {
-    let pods_gone = had.etcd_pods.saturating_sub(now.etcd_pods);
-    let lacks_pod = |node: &&Node| !etcd_pods(snapshot).any(|pod| pod.node == node.name());
-    let bereft = snapshot.voters().into_iter().filter(lacks_pod).count().min(pods_gone);
-    (had.voters.saturating_sub(now.voters) + bereft).max(pods_gone)
+/// How many of this part are missing, and the nodes that have lost theirs.
+fn missing<'a>(problems: &'a [Problem], wanted: &Part) -> (usize, &'a [String]) {
+    let found = problems.iter().find_map(|problem| match problem {
+        Problem::Missing { part, count, nodes } if part == wanted => Some((*count, &nodes[..])),
+        _ => None,
+    });
+    found.unwrap_or_default()
 }
 
-fn quorum_survives(
+fn control_plane_survives(
     snapshot: &Snapshot,
-    had: &QuorumSignals,
+    topology: &Topology,
+    inventory: &Inventory,
     own: Own,
-    node: &Node,
+    node: &str,
 ) -> Result<(), Hold> {
-    let members = members(snapshot, had);
-    if spare(members) == 0 {
-        return Err(Hold::NothingToSpare(members));
+    let problems = health::of_control_plane(snapshot, inventory);
+    quorum_survives(&problems, topology, members(snapshot, topology, inventory), node)?;
+    if topology.api_servers.contains(node) {
+        an_api_server_stays(&problems, topology, inventory, node)?;
     }
-    let now = signals(snapshot);
-    let missing = missing_members(snapshot, had, &now);
-    let down = unhealthy_voters(snapshot);
-    if down.contains_key(node.name()) || down.len() + missing >= spare(members) {
-        let first = down
-            .into_iter()
-            .next()
-            .map(|(name, ailment)| Hold::MasterDown(name.to_owned(), ailment));
-        return Err(first.unwrap_or(Hold::MembersMissing(missing)));
-    }
-    if let Some(hold) = etcd_complaint(snapshot, had) {
+    if let Some(hold) = etcd_hold(&problems) {
         return Err(hold);
     }
     if machine_config_at_work(snapshot) {
         return Err(Hold::MachineConfigUpdating);
     }
-    match own.just_back.filter(|_| now.etcd_status || now.etcd_budget || now.etcd_pods > 0) {
+    let has_signals =
+        inventory.etcd_status || inventory.etcd_budget || !inventory.etcd_pods.is_empty();
+    match own.just_back.filter(|_| has_signals) {
         Some(name) => Err(Hold::EtcdCatchingUp(name.to_owned())),
         None => Ok(()),
     }
+}
+
+fn quorum_survives(
+    problems: &[Problem],
+    topology: &Topology,
+    members: usize,
+    node: &str,
+) -> Result<(), Hold> {
+    if spare(members) == 0 && topology.voters.contains(node) {
+        return Err(Hold::NothingToSpare(members));
+    }
+    let mut down = unhealthy_nodes(problems);
+    down.retain(|name, problem| match problem {
+        NodeProblem::EtcdPodNotReady => true,
+        NodeProblem::ApiServerPodNotReady => false,
+        _ => topology.voters.contains(name),
+    });
+    // A deleted node takes its etcd pod along, and is still one member.
+    let (pods_gone, had_pods) = missing(problems, &Part::EtcdPods);
+    let without_pod =
+        had_pods.iter().filter(|name| topology.voters.contains(name.as_str())).count();
+    let gone = (missing(problems, &Part::Voters).0 + without_pod).max(pods_gone);
+    // An API server waits too while etcd has nothing to spare, as clients may depend on it alone.
+    if down.contains_key(node) || down.len() + gone >= spare(members).max(1) {
+        let first = down.pop_first().map(|(name, it)| Hold::MasterDown(name.to_owned(), it));
+        return Err(first.unwrap_or(Hold::MembersMissing(gone)));
+    }
+    Ok(())
+}
+
+fn an_api_server_stays(
+    problems: &[Problem],
+    topology: &Topology,
+    inventory: &Inventory,
+    node: &str,
+) -> Result<(), Hold> {
+    let (down, (_, without_pod)) =
+        (unhealthy_nodes(problems), missing(problems, &Part::ApiServerPods));
+    let mut others = topology.api_servers.iter().filter(|other| **other != node);
+    let serves = |name: &&str| !down.contains_key(name) && !without_pod.iter().any(|it| it == name);
+    if others.clone().any(serves) {
+        return Ok(());
+    }
+    let expected = topology.api_servers.len().max(inventory.api_servers.len());
+    Err(match others.find_map(|name| Some((name, down.get(name)?))) {
+        Some((name, problem)) => Hold::MasterDown((*name).to_owned(), *problem),
+        None if expected > 1 => Hold::MembersMissing(expected - 1),
+        None => Hold::OnlyApiServer(node.to_owned()),
+    })
 }

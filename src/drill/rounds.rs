@@ -7,11 +7,12 @@ use rand::RngExt;
 
 use super::{
     chance::Chance,
-    quorum,
+    preflight,
+    reboot::past::past_reboots,
     snapshot::Snapshot,
     state::{CheckKind, IdleReason, Plan, Run, Trigger, Verdict},
     target::Target,
-    time::{after, stamp},
+    time::{after, between, stamp},
 };
 use crate::config::{Drill, RollbackAt, Window};
 
@@ -39,8 +40,8 @@ pub enum Next {
     Start(u64),
 }
 
-/// What follows when no round is under way.
-pub fn next(drill: &Drill, hops: usize, run: &Run, now: Timestamp) -> Next {
+/// What follows when no round is under way. Windows go by the `wall` clock.
+pub fn next(drill: &Drill, hops: usize, run: &Run, now: Timestamp, wall: Timestamp) -> Next {
     let last = run.rounds.last();
     let number = last
         .map_or(run.header.only_round.unwrap_or(1), |round| round.plan.number.saturating_add(1));
@@ -58,6 +59,7 @@ pub fn next(drill: &Drill, hops: usize, run: &Run, now: Timestamp) -> Next {
         Some(repeat) => repeat.stop_on_failure && round.verdict() == Verdict::Fail,
         None => !round.converged(),
     });
+    let stops = stops || run.went_backwards.is_some();
     if run.aborted || stops || run.header.only_round.or(planned).is_some_and(|last| number > last) {
         return Next::End;
     }
@@ -69,14 +71,15 @@ pub fn next(drill: &Drill, hops: usize, run: &Run, now: Timestamp) -> Next {
         };
     }
     let Some(repeat) = &drill.repeat else { return Next::Start(number) };
-    let rested = last.and_then(|round| round.ended).map(|ended| after(ended, repeat.pause));
+    let rested = last.and_then(|round| round.ended).map(|ended| run.limit(ended, repeat.pause));
     if let Some(until) = rested.filter(|until| now < *until && hop_of(number, hops) == 0) {
         let message = format!("the pause to end at {}", stamp(until));
         return Next::Wait { reason: IdleReason::Pause, message, until: Some(until) };
     }
-    match next_opening(&repeat.windows, now) {
-        Some(until) => {
-            let message = format!("a window to open at {}", stamp(until));
+    match next_opening(&repeat.windows, wall) {
+        Some(opening) => {
+            let message = format!("a window to open at {}", stamp(opening));
+            let until = after(now, between(wall, opening));
             Next::Wait { reason: IdleReason::Window, message, until: Some(until) }
         }
         None => Next::Start(number),
@@ -112,9 +115,10 @@ pub fn plan(
     drill: &Drill,
     target: &dyn Target,
     snapshot: &Snapshot,
-    seed: u64,
+    run: &Run,
     number: u64,
 ) -> Plan {
+    let seed = run.header.seed;
     let hop = hop_of(number, target.hops());
     let at = drill.rollback.as_ref().and_then(|rollback| rollback.at.as_ref());
     let rollback_at = at.and_then(|at| match at {
@@ -133,7 +137,12 @@ pub fn plan(
         redo: rollback_at.is_some() && hop + 1 < target.hops(),
         rollback_at,
         sweep: at == Some(&RollbackAt::Sweep),
-        quorum: quorum::signals(snapshot),
+        inventory: Some(preflight::inventory_for(drill, snapshot, run.rounds.last())),
+        past_reboots: drill
+            .reboots
+            .iter()
+            .flat_map(|it| past_reboots(it, run, snapshot.now))
+            .collect(),
         ..target.plan(snapshot, hop)
     }
 }

@@ -18,6 +18,9 @@ use crate::config::{Drill, Subject};
 
 pub const MARK_ANNOTATION: &str = "upheaval.dev/request";
 
+/// Under this name the API server records the fields that we set.
+pub const FIELD_MANAGER: &str = "upheaval";
+
 pub trait Target: Send + Sync {
     /// What must be read. Some sources follow from what others hold, so ask again after reading.
     fn sources(&self, known: &Snapshot) -> Vec<Source>;
@@ -38,7 +41,7 @@ pub trait Target: Send + Sync {
 pub fn target_of(drill: &Drill) -> Box<dyn Target> {
     match &drill.upgrade.subject {
         Subject::Releases(hops) => Box::new(Releases::new(drill, hops)),
-        Subject::Workloads(entries) => Box::new(Workloads::new(entries)),
+        Subject::Workloads(entries) => Box::new(Workloads::new(drill, entries)),
     }
 }
 
@@ -72,13 +75,15 @@ pub enum Standing {
     Failed(String),
     /// With the time that the cluster gives for it.
     Reached(Option<Timestamp>),
-    /// Someone else has changed the target.
+    /// Someone else has changed the target, and nothing of it is ours any more.
     Foreign(String),
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Reading {
     pub standing: Standing,
+    /// What someone else has done to a target of which the rest is still ours to roll back.
+    pub interference: Option<String>,
     /// The round's target, as far as it is resolved.
     pub to: Release,
     pub progress: Option<Progress>,
@@ -87,19 +92,21 @@ pub struct Reading {
     pub remark: String,
     /// `None` where there are no pools.
     pub pools: Option<Pools>,
-    /// Why the target as a whole is not at rest, its components aside.
+    /// Why a target that was reached is no longer where it should be.
     pub unrest: Option<String>,
+    /// What is shown beside the verdict.
+    pub notes: Vec<String>,
     pub pod_mixes: BTreeMap<String, PodMix>,
     /// The next write of a leg that takes several.
     pub follow_up: Option<Write>,
-    /// A write that a rollback still owes, whether or not its turn has come.
+    /// A write that a rollback still owes, whether or not its turn has come. It undoes only our own.
     pub remainder: Option<Write>,
 }
 
 #[derive(Debug, Clone)]
 pub enum Pools {
     Done(Option<Timestamp>),
-    Unfinished(String),
+    Unfinished { why: String, nodes_left: u32 },
 }
 
 impl Reading {
@@ -185,6 +192,7 @@ impl Write {
         let mark = Mark {
             object_uid: object.uid.clone(),
             based_on: object.resource_version.clone(),
+            generation: Some(object.generation),
             ..mark.clone()
         };
         let annotations = json!({MARK_ANNOTATION: serde_json::to_string(&mark).ok()?});
@@ -203,6 +211,13 @@ impl Mark {
         serde_json::from_str(object.annotation(MARK_ANNOTATION)?)
             .ok()
             .filter(|mark: &Self| mark.format <= FORMAT)
+    }
+
+    /// Whether this copy of the object is from before the request.
+    pub fn is_newer_than(&self, object: &Meta) -> bool {
+        let unchanged = self.generation.is_some_and(|based_on| object.generation <= based_on)
+            && !Self::on(object).is_some_and(|it| it.same_round(self) && it.step >= self.step);
+        object.uid == self.object_uid && (unchanged || object.no_newer_than(&self.based_on))
     }
 
     pub fn same_round(&self, other: &Self) -> bool {

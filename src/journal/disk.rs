@@ -27,7 +27,7 @@ pub trait Disk: Send + Sync {
 
 pub struct Folder {
     path: PathBuf,
-    /// A simulation has nothing to resume, and must not wait on a thread.
+    /// A simulation has nothing to resume.
     durable: bool,
     lock: OnceLock<File>,
 }
@@ -35,6 +35,13 @@ pub struct Folder {
 impl Folder {
     pub fn new(path: impl Into<PathBuf>, durable: bool) -> Self {
         Self { path: path.into(), durable, lock: OnceLock::new() }
+    }
+
+    pub(super) fn sync_now(&self, name: &str) -> io::Result<()> {
+        match self.durable {
+            true => sync_path(&self.path.join(name)).and_then(|()| sync_path(&self.path)),
+            false => Ok(()),
+        }
     }
 }
 
@@ -74,18 +81,7 @@ impl Disk for Folder {
     }
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
-        let (folder, file) = (self.path.clone(), self.path.join(name));
-        Box::pin(async move {
-            match self.durable {
-                true => {
-                    tokio::task::spawn_blocking(move || {
-                        sync_path(&file).and_then(|()| sync_path(&folder))
-                    })
-                    .await?
-                }
-                false => Ok(()),
-            }
-        })
+        Box::pin(async { self.sync_now(name) })
     }
 
     fn lock(&self) -> io::Result<bool> {

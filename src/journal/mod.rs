@@ -1,5 +1,6 @@
 //! The journal: one JSON entry a line. It is also kept in memory, so a drill outlives its disk.
 
+mod background;
 mod disk;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -7,7 +8,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-pub use self::disk::{Disk, Folder};
+pub use self::{
+    background::BackgroundFolder,
+    disk::{Disk, Folder},
+};
 use crate::drill::state::{Entry, Event, FORMAT, Round, Run, surplus_rounds, without_rounds};
 
 pub const FILE: &str = "journal.jsonl";

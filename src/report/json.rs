@@ -66,6 +66,7 @@ struct Round<'a> {
     holds: Vec<Hold<'a>>,
     outages: Vec<Outage<'a>>,
     checks: Vec<Check<'a>>,
+    notes: &'a [String],
     operators: Vec<TimedOperator<'a>>,
 }
 
@@ -235,6 +236,7 @@ fn round<'a>(observed: Observed<'a>) -> Round<'a> {
         holds: round.holds.iter().map(hold).collect(),
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
+        notes: &round.notes,
         operators: observed.components().map(operator).collect(),
     }
 }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::drill::{
     state::{
-        Check, Component, Direction, Entry, Event, Header, NodeState, Outcome, PodMix, Round, Run,
-        Since, Verdict,
+        Check, Component, Direction, Entry, Event, Header, INVENTORY_IS_LATE, NodeState, Outcome,
+        PodMix, Round, Run, Since, Verdict,
     },
     text::plain,
     time::{between, human, stamp},
@@ -63,6 +63,19 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
             human(between(*unobserved_since, entry.at)),
             stamp(*unobserved_since),
         )),
+        Event::Unobserved { since, clock_jump } => warn(format!(
+            "{}; nothing was observed for {}, since {}",
+            if *clock_jump {
+                "the wall clock jumped, or this machine slept"
+            } else {
+                "this process was suspended"
+            },
+            human(between(*since, entry.at)),
+            stamp(*since),
+        )),
+        Event::WentBackwards { evidence } => {
+            warn(format!("the cluster's state went backwards, so all is read anew: {evidence}"))
+        }
         Event::Interrupted { signal } => {
             warn(format!("stopped by {signal}; the same command resumes the drill"))
         }
@@ -87,6 +100,15 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
             let back = plan.rollback_at.as_ref().map(words::trigger);
             let back = back.map(|at| format!(", with a rollback {at}")).unwrap_or_default();
             info(format!("round {} begins: {}{back}", plan.number, words::hop(round)))
+        }
+        Event::InventoryTaken(_) => warn(INVENTORY_IS_LATE),
+        Event::Recovered { key } => info(format!("a problem from before the drill is gone: {key}")),
+        Event::Noted { message } => info(message),
+        Event::OperatorDropped { name } => {
+            info(format!("operator {name} is gone, as the upgrade may intend"))
+        }
+        Event::ServerClock { ahead_seconds } => {
+            debug(format!("the API server's clock is {ahead_seconds}s ahead of the run's"))
         }
         Event::Requested(mark) if mark.direction == Direction::Withdrawal => {
             warn(words::request(mark))
@@ -120,8 +142,16 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
         Event::Refusal { words: None } => info("the cluster no longer objects to the request"),
         Event::Sight { problem: Some(why) } => warn(format!("cannot read the cluster: {why}")),
         Event::Sight { problem: None } => info("the cluster can be read again"),
-        Event::Health { problem: Some(why) } => warn(format!("not settled yet: {why}")),
-        Event::Health { problem: None } => info("the cluster is healthy; the settle period begins"),
+        Event::Health { problem: Some(why), .. } => warn(format!("not settled yet: {why}")),
+        Event::ServingPods { workload, count } => {
+            debug(format!("{workload} serves with {count} pods"))
+        }
+        Event::PoolNodesLeft { count } => {
+            info(format!("the pools have {} left", words::count(*count, "node")))
+        }
+        Event::Health { problem: None, .. } => {
+            info("the cluster is healthy; the settle period begins")
+        }
         Event::PodMix { workload, mix } => pod_mix(workload, *mix),
 
         Event::Hold { reason: Some(_), message } => info(format!("reboots on hold: {message}")),
@@ -139,6 +169,9 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
             warn(format!("the machine-config operator took {node} during our reboot"))
         }
         Event::RebootSeenByEtcd => debug(format!("etcd has noticed the reboot of {node}")),
+        Event::RebootSeenInUpgrade => {
+            debug(format!("the reboot of {node} has acted in mid-upgrade"))
+        }
         Event::RebootWithdrawn { reason } => {
             warn(format!("called off the reboot of {node}, which may still happen: {reason}"))
         }
@@ -155,6 +188,9 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
             (level, quoting(format!("reboot of {node}"), &result.unwrap_or_default()))
         }
 
+        Event::OutageBegan { probe, error, observer: true, .. } => {
+            warn(quoting(format!("{probe} cannot be measured"), error))
+        }
         Event::OutageBegan { probe, error, .. } => warn(quoting(format!("{probe} is down"), error)),
         Event::OutageEnded { probe, to, cause, .. } => {
             let outage = round.outages.iter().rfind(|outage| outage.probe == *probe);

@@ -132,7 +132,8 @@ pub fn plan(drill: &Drill, place: Place, seed: u64, first: &Plan, notes: &[Strin
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
         rows.extend(repeat.windows.iter().map(|it| ("window", window(it))));
     }
-    rows.extend(notes.iter().map(|note| ("note", note.clone())));
+    let of_inventory = first.inventory.iter().flat_map(|inventory| inventory.notes());
+    rows.extend(of_inventory.chain(notes.iter().cloned()).map(|note| ("note", note)));
     rows.iter().map(|(label, text)| format!("{label:<9} {}\n", plain(text))).collect()
 }
 

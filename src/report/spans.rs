@@ -162,7 +162,7 @@ impl<'a> Observed<'a> {
                 let ours = self.round.reboots.iter().any(|reboot| {
                     reboot.intent.node == *node
                         && reboot.intent.boot_id == before.boot_id
-                        && (reboot.end.is_none() || reboot.recovery().is_some())
+                        && (reboot.end.is_none() || reboot.is_confirmed())
                 });
                 if !ours {
                     let by_upgrade = before.updating || now.updating;

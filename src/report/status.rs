@@ -6,13 +6,15 @@ use serde_json::json;
 
 use super::{json::Operator, layout, layout::Text, live::live, words};
 use crate::drill::{
-    objects::{HistoryEntry, Node, Pool, Release},
+    health::{self, Problem},
+    objects::{ARBITER_ROLE, HistoryEntry, Node, Pool, Release},
     quorum::{self, Hold, Own},
     release,
-    snapshot::{Snapshot, Source, VOTER_ROLES},
-    state::{Component, Lag, Progress, Run},
+    snapshot::{Snapshot, Source},
+    state::{Component, Inventory, Lag, Progress, Run},
     text::{clip_to, some_of},
     time::stamp,
+    topology::Topology,
 };
 
 pub struct Status<'a> {
@@ -22,6 +24,9 @@ pub struct Status<'a> {
     /// Why the checkpoint cannot be read.
     drill_problem: Option<String>,
     components: Vec<Component>,
+    /// The drill's, or else one taken just now.
+    inventory: Inventory,
+    problems: Vec<Problem>,
 }
 
 impl<'a> Status<'a> {
@@ -33,7 +38,12 @@ impl<'a> Status<'a> {
         }
         let drill_problem = drill.as_ref().err().cloned();
         let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
-        Self { snapshot, drill, drill_problem, components }
+        let stored = drill.as_ref().and_then(Run::current).and_then(|it| it.plan.inventory.clone());
+        let inventory = stored.unwrap_or_else(|| health::inventory::take(snapshot, true));
+        // Its workloads are not read here.
+        let inventory = Inventory { workloads: BTreeMap::new(), ..inventory };
+        let problems = health::problems(snapshot, &inventory, &BTreeMap::new());
+        Self { snapshot, drill, drill_problem, components, inventory, problems }
     }
 
     fn history(&self, index: usize) -> Option<&HistoryEntry> {
@@ -84,6 +94,16 @@ impl<'a> Status<'a> {
         found.map(|it| format!("{}={}: {}", it.kind, it.status, it.words())).collect()
     }
 
+    /// What the rule of health finds wrong, and the tables do not show. What was not read is not missing.
+    fn health(&self) -> Vec<String> {
+        let all_read = self.snapshot.troubles().next().is_none();
+        let shown = |it: &&Problem| match it {
+            Problem::Operator { .. } | Problem::Pool(..) => false,
+            it => all_read || !it.is_a_loss(),
+        };
+        self.problems.iter().filter(shown).map(Problem::to_string).collect()
+    }
+
     fn waiting_for(&self) -> Vec<String> {
         let busy = |it: &&Component| it.lag.is_some() || it.counted && it.progressing == Some(true);
         let lagging = self.components.iter().filter(|_| self.upgrading()).filter(busy);
@@ -97,26 +117,37 @@ impl<'a> Status<'a> {
         let queued: Vec<_> = queued.into_iter().map(|it| it.name.clone()).collect();
         let queued =
             (!queued.is_empty()).then(|| format!("not begun: {}", some_of(&queued, 3, ", ")));
-        let pools = self.snapshot.pools().filter_map(Pool::unfinished);
+        let pools = self
+            .problems
+            .iter()
+            .filter(|it| matches!(it, Problem::Pool(..)))
+            .map(Problem::to_string);
         active.map(|it| it.to_string()).chain(queued).chain(pools).collect()
     }
 
     fn masters(&self) -> Vec<(&Node, Result<(), Hold>)> {
         let round = self.drill.as_ref().and_then(Run::current);
-        let had = round.map_or_else(|| quorum::signals(self.snapshot), |it| it.plan.quorum.clone());
         let reboot = round.and_then(|round| round.reboot_in_flight());
         let own = Own { unfinished: reboot.map(|it| it.intent.node.as_str()), ..Own::default() };
-        let masters = self.snapshot.voters().into_iter().filter(|node| node.is_master());
-        masters.map(|node| (node, quorum::may_reboot(self.snapshot, &had, own, node))).collect()
+        let nodes = Topology::of(self.snapshot).nodes.into_iter();
+        let masters = nodes.filter(|node| node.is_master() || !node.has_role(ARBITER_ROLE));
+        masters
+            .map(|node| (node, quorum::may_reboot(self.snapshot, &self.inventory, own, node)))
+            .collect()
     }
 
     /// What a drill would weigh here, and that could not be read or was not among the files.
     fn unknown(&self) -> Vec<String> {
         let openshift = self.snapshot.version().is_some() || !self.components.is_empty();
-        let mut wanted = quorum::sources(openshift);
-        wanted.extend(openshift.then_some(Source::Version));
-        wanted.retain(|source| !self.snapshot.has_read(source) && !VOTER_ROLES.contains(source));
-        wanted.extend(VOTER_ROLES.into_iter().find(|role| !self.snapshot.has_read(role)));
+        let mut wanted = health::sources::watched(openshift, None, self.snapshot);
+        // Without the API servers' pods the masters stand for them, and OpenShift keeps etcd's elsewhere.
+        let optional = |it: &Source| {
+            matches!(it, Source::ApiServerPods | Source::Node(_))
+                || openshift && *it == Source::EtcdPods
+        };
+        wanted.retain(|source| !self.snapshot.has_read(source) && !optional(source));
+        wanted.sort_by_key(|source| matches!(source, Source::Role(_)));
+        wanted.dedup_by_key(|source| source.to_string());
         wanted.retain(|source| self.snapshot.troubles().all(|(troubled, _)| troubled != source));
         let mut troubles = BTreeMap::<_, Vec<_>>::new();
         for (source, trouble) in self.snapshot.troubles() {
@@ -146,6 +177,7 @@ impl<'a> Status<'a> {
         }
         let brief = |lines: Vec<String>| lines.into_iter().map(|line| clip_to(&line, 340));
         text.facts("Problems", brief(self.complaints()));
+        text.facts("Health", brief(self.health()));
         text.facts("Waiting for", brief(self.waiting_for()));
         text.facts("Drill", self.drill.as_ref().map(drill_lines).unwrap_or_default());
         let unknown = self.unknown();
@@ -227,6 +259,7 @@ impl<'a> Status<'a> {
             "upgrading": self.upgrading(),
             "progress": self.progress(),
             "problems": self.complaints(),
+            "health": self.health(),
             "waitingFor": self.waiting_for(),
             "operators": self.components.iter().map(Operator::from).collect::<Vec<_>>(),
             "pools": self.snapshot.pools().map(pool).collect::<Vec<_>>(),
@@ -238,7 +271,7 @@ impl<'a> Status<'a> {
 }
 
 fn pool_state(pool: &Pool) -> &'static str {
-    match pool.unfinished() {
+    match pool.updating() {
         _ if pool.spec.paused => "paused",
         _ if pool.status.conditions.is_true("Degraded") => "degraded",
         Some(_) => "updating",

@@ -181,6 +181,7 @@ fn one_round(text: &mut Text, run: &Run, observed: Observed) {
     });
     let passed = round.checks.iter().filter(|it| it.result == Verdict::Pass).count();
     text.facts("Checks", checks.chain([format!("{passed} of {} passed", round.checks.len())]));
+    text.facts("Notes", at_most(round.notes.clone()));
     text.fact("Rollback", &words::rollback(round));
     text.facts("Reboots", reboots(observed));
     text.facts("Holds", at_most(holds(observed)));

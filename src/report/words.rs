@@ -94,6 +94,7 @@ pub fn outcome(outcome: Outcome) -> &'static str {
 pub fn reboot_result(reboot: &Reboot) -> String {
     match (reboot.recovery(), &reboot.end) {
         (Some(recovery), _) => format!("confirmed, back in {}", human(recovery)),
+        _ if reboot.is_confirmed() => "confirmed, and nobody saw how soon it was back".to_owned(),
         (None, Some(end)) => format!("{}: {}", outcome(end.value.outcome), end.value.detail),
         (None, None) => "outcome not known".to_owned(),
     }

@@ -142,6 +142,11 @@ impl<'a> Conditions<'a> {
 
 pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
+/// Without the digest that `Setup::pins_images` adds.
+pub fn unpinned(image: &str) -> &str {
+    image.split_once('@').map_or(image, |(name, _)| name)
+}
+
 /// Each container's name and image in a pod's spec.
 pub fn images(pod_spec: &Value) -> impl Iterator<Item = (&str, &str)> {
     let containers = CONTAINER_LISTS.iter().flat_map(|list| pod_spec[list].items());

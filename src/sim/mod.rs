@@ -9,6 +9,7 @@ mod clock;
 mod faults;
 mod json;
 mod kinds;
+mod mishap;
 mod network;
 mod setup;
 mod transport;
@@ -33,6 +34,7 @@ use self::{
 pub use self::{
     actors::{Actor, Actors},
     faults::{Fault, Faults},
+    mishap::Mishap,
     setup::{Flavour, Payloads, Scenario, Setup, Topology, WorkloadSeed},
     truth::{
         Direction, Leftover, Moment, Origin, Outage, OutageCause, Reboot, RebootCause,
@@ -56,6 +58,8 @@ struct Inner {
     network: Shared<Network>,
     dates: Dates,
     written: Notify,
+    /// How far the wall clock of the product's machines is ahead.
+    wall_ahead: Arc<Shared<jiff::SignedDuration>>,
 }
 
 impl Inner {
@@ -85,6 +89,7 @@ impl Sim {
             network: Shared::new(Network::new(&setup)),
             dates: Dates::new(clock),
             written: Notify::new(),
+            wall_ahead: Arc::default(),
             setup,
         });
         let mut tasks = JoinSet::new();
@@ -109,6 +114,18 @@ impl Sim {
 
     pub fn now(&self) -> jiff::Timestamp {
         self.inner.world.clock.now()
+    }
+
+    /// Reads the wall clock of the machines that run the product.
+    pub fn wall_clock(&self) -> impl Fn() -> jiff::Timestamp + Send + Sync + use<> {
+        let (clock, ahead) = (self.inner.world.clock, self.inner.wall_ahead.clone());
+        move || clock.now().checked_add(*ahead.lock()).unwrap_or(clock.now())
+    }
+
+    /// The cluster's own clock stays as it is.
+    pub fn move_wall_clock(&self, by: jiff::SignedDuration) {
+        let mut ahead = self.inner.wall_ahead.lock();
+        *ahead = ahead.saturating_add(by);
     }
 
     /// A fresh connection pool with fresh credentials, subject to faults.
@@ -137,6 +154,10 @@ impl Sim {
     /// Crashes a node, which stays off for `length`.
     pub fn accident(&self, node: &str, length: Duration) {
         self.actors.accident(node, length);
+    }
+
+    pub fn cause(&self, mishap: &Mishap) {
+        mishap::cause(&self.inner, mishap);
     }
 
     /// Takes the API away. Connections that a silent outage catches never speak again.

@@ -46,6 +46,9 @@ pub enum Flavour {
     OpenShift,
     /// No OpenShift APIs; etcd runs as pods in `kube-system`.
     Kubeadm,
+    /// No OpenShift APIs; etcd runs inside the same process as the kubelet, and only a label shows where.
+    /// The arbiter is a node with nothing but that role.
+    K3s,
     /// No OpenShift APIs, and no masters to see.
     Managed,
 }
@@ -86,6 +89,8 @@ pub struct Setup {
     pub releases: Vec<String>,
     pub payloads: Payloads,
     pub workloads: Vec<WorkloadSeed>,
+    /// A webhook adds a digest to each image that is changed in a workload.
+    pub pins_images: bool,
     /// How long a pod takes to become Ready, in seconds.
     pub pod_start: Range<f64>,
     /// kube-apiserver cannot return to a release that it left, nor a pod to its first image.
@@ -116,6 +121,7 @@ impl Setup {
             releases: vec!["4.20.2".into()],
             payloads: Payloads::Signed,
             workloads: Vec::new(),
+            pins_images: false,
             pod_start: 30.0..90.0,
             stuck_rollback: false,
             fatal_reboot: None,

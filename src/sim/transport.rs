@@ -193,7 +193,7 @@ fn respond(
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     headers.insert(header::DATE, dates.now());
     if code == 429 {
-        headers.insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        headers.insert(header::RETRY_AFTER, HeaderValue::from_static("30"));
     }
     response
 }

@@ -1,9 +1,15 @@
 //! What really happened, for checking what a drill says happened.
 
-use std::{collections::BTreeMap, mem::take, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
+
+use super::Mishap;
 
 /// Each log is in order of its start. A span with no end is still going on.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +19,7 @@ pub struct Truth {
     pub requests: Vec<Request>,
     pub reboot_requests: Vec<RebootRequest>,
     pub reboots: Vec<Reboot>,
+    pub mishaps: Vec<(Timestamp, Mishap)>,
     pub quorum_losses: Vec<Outage>,
     /// These can overlap.
     pub api_outages: Vec<Outage>,
@@ -32,6 +39,7 @@ impl Truth {
             requests: take(&mut self.requests),
             reboot_requests: take(&mut self.reboot_requests),
             reboots: self.reboots.extract_if(.., |reboot| reboot.up.is_some()).collect(),
+            mishaps: take(&mut self.mishaps),
             quorum_losses: ended(&mut self.quorum_losses),
             api_outages: ended(&mut self.api_outages),
             site_outages: ended(&mut self.site_outages),
@@ -146,6 +154,8 @@ pub struct Moment {
     pub completed: Option<String>,
     /// As in `State`.
     pub converged: bool,
+    /// As in `State`.
+    pub flaws: BTreeSet<String>,
     /// A Deployment has missed its progress deadline.
     pub gave_up: bool,
     /// The version of each operator, or the first image of each available pod, by name.
@@ -162,10 +172,13 @@ pub struct State {
     pub images: BTreeMap<String, Value>,
     /// The release, its operators and its pools, and the seeded workloads, are done and healthy.
     pub converged: bool,
+    /// What the cluster began with and no longer has in working order, whatever its objects say.
+    pub flaws: BTreeSet<String>,
     pub nodes_down: Vec<String>,
 }
 
-/// An object made through `Sim::client`, or one with an annotation under `upheaval.dev/`.
+/// An object made through `Sim::client`, or one with an annotation under `upheaval.dev/` or a
+/// field that the manager `upheaval` owns.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leftover {
     pub kind: String,

@@ -8,7 +8,7 @@ use super::{
     Inner, WorkloadSeed,
     actors::{RebootPod, Topic, World, health},
     api::{Call, Caller, Lag, Refusal, Reply, Verb},
-    json::{Json, images, key},
+    json::{Json, images, key, unpinned},
     kinds::Kind,
     truth::{
         Direction, Leftover, Moment, Origin, RebootCause, RebootRequest, Request, State, Write,
@@ -83,7 +83,9 @@ pub fn reboot_requested(
 fn target(kind: Kind, object: &Value) -> Value {
     match kind {
         Kind::ClusterVersion => object["spec"]["desiredUpdate"].clone(),
-        _ => images(&object["spec"]["template"]["spec"]).collect(),
+        _ => images(&object["spec"]["template"]["spec"])
+            .map(|(name, it)| (name, unpinned(it)))
+            .collect(),
     }
 }
 
@@ -120,6 +122,7 @@ pub fn state(world: &World) -> State {
         desired_update: version["spec"]["desiredUpdate"].clone(),
         images: images.collect(),
         converged: health::converged(world),
+        flaws: health::flaws(world),
         nodes_down: down.map(|(name, _)| name).collect(),
     }
 }
@@ -129,7 +132,8 @@ pub async fn follow_progress(world: Arc<World>) {
         true => vec![Kind::ClusterVersion, Kind::ClusterOperator, Kind::MachineConfigPool],
         false => [Kind::Pod].into_iter().chain(Kind::WORKLOADS).collect(),
     };
-    let bell = world.bell(&kinds.into_iter().map(Topic::Objects).collect::<Vec<_>>());
+    let topics = kinds.into_iter().chain([Kind::Node]).map(Topic::Objects).chain([Topic::Machines]);
+    let bell = world.bell(&topics.collect::<Vec<_>>());
     let mut last = Moment::default();
     loop {
         let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
@@ -138,6 +142,7 @@ pub async fn follow_progress(world: Arc<World>) {
             at: last.at,
             completed: (latest["state"] == "Completed").then(|| latest["version"].text().into()),
             converged: health::converged(&world),
+            flaws: health::flaws(&world),
             gave_up: health::seeded_workloads(&world)
                 .any(|(.., it)| it.condition("Progressing")["status"] == "False"),
             versions: health::versions(&world),
@@ -167,6 +172,9 @@ pub fn leftovers(sim: &Inner) -> Vec<Leftover> {
                 let annotations = entry.object["metadata"]["annotations"].fields();
                 let ours = annotations.filter(|(name, _)| name.starts_with("upheaval.dev/"));
                 found.extend(ours.map(|(name, _)| leftover(Some(name.clone()))));
+                let mut managers = entry.object["metadata"]["managedFields"].items().iter();
+                let owns = managers.any(|entry| entry["manager"] == "upheaval");
+                found.extend(owns.then(|| leftover(Some("managedFields".to_owned()))));
             }
         }
     }

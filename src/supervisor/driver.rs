@@ -5,15 +5,17 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    audit, output, preflight,
+    audit, output,
     session::{Session, State},
     writer::Writer,
 };
 use crate::drill::{
     deadline::{self, Deadline},
+    health, preflight,
     rounds::{self, Next},
-    state::{Check, CheckKind, Event, IdleReason, Verdict},
-    step::{Situation, Step},
+    snapshot::Source,
+    state::{Check, CheckKind, Event, IdleReason, Run, Verdict},
+    step::{self, Situation, Step},
     text::some_of,
     time::{after, human},
 };
@@ -26,13 +28,20 @@ pub struct Driver<'a> {
     writer: Writer<'a>,
     /// The last step read every source.
     just_verified: bool,
+    has_heartbeats: bool,
     /// Since when a verdict has been waiting for the lease.
     doubtful_since: Option<Instant>,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(session: &'a Session) -> Self {
-        Self { session, writer: Writer::new(session), just_verified: false, doubtful_since: None }
+        Self {
+            session,
+            writer: Writer::new(session),
+            just_verified: false,
+            has_heartbeats: false,
+            doubtful_since: None,
+        }
     }
 
     /// Returns once the journal says that the run has ended.
@@ -41,6 +50,12 @@ impl<'a> Driver<'a> {
         loop {
             let changed = session.changed();
             let Some(step) = session.read(|state| self.next_step(state)) else { return };
+            if std::mem::take(&mut self.has_heartbeats) {
+                // They are not watched, and would seem to fall silent.
+                session.read(|it| {
+                    it.snapshot.retain(|source| !matches!(source, Source::Heartbeat(_)))
+                });
+            }
             if !matches!(step, Step::Begin(_) | Step::Advance(_) | Step::Reverse(_) | Step::Verify)
             {
                 self.writer.blocked = None;
@@ -63,7 +78,11 @@ impl<'a> Driver<'a> {
                     () = changed => {}
                     () = session.launch.clock.sleep_until(until) => {}
                 },
-                Step::Verify => self.just_verified = session.verify().await,
+                Step::Verify => {
+                    let heartbeats = session.read(|it| health::sources::heartbeats(&it.snapshot));
+                    self.just_verified = session.verify(heartbeats).await;
+                    self.has_heartbeats = true;
+                }
                 Step::Audit => session.record([Event::Checked(audit::check(session).await)]),
                 Step::Begin(_) if !session.read(|state| state.is_persisted()) => {
                     if let Err(why) = session.persist().await {
@@ -108,6 +127,9 @@ impl<'a> Driver<'a> {
         if run.ended.is_some() {
             return None;
         }
+        if !state.loaded {
+            return Some(Step::Wait(None));
+        }
         let Some(round) = run.current() else { return Some(self.between_rounds(state)) };
         let situation = Situation {
             drill: &session.launch.drill,
@@ -127,17 +149,9 @@ impl<'a> Driver<'a> {
         let (drill, target, now) = (&session.launch.drill, &*session.target, session.now());
         let idle_since =
             |reason| run.idle.as_ref().filter(|idle| idle.value.0 == reason).map(|idle| idle.at);
-        let number = match rounds::next(drill, target.hops(), run, now) {
+        let number = match self.next_round(run) {
             Next::End => {
-                let aborted = || {
-                    Check::new(
-                        drill,
-                        CheckKind::NotAborted,
-                        Verdict::Inconclusive,
-                        "the drill was aborted",
-                    )
-                };
-                return Step::Record(vec![Event::RunEnded { check: run.aborted.then(aborted) }]);
+                return Step::Record(vec![Event::RunEnded { check: self.last_check(run) }]);
             }
             Next::Wait { reason, until, .. } if idle_since(reason).is_some() => {
                 return Step::Wait(until);
@@ -147,19 +161,15 @@ impl<'a> Driver<'a> {
             }
             Next::Start(number) => number,
         };
-        let mut problems =
-            preflight::of_cluster(drill, target, snapshot, rounds::hop_of(number, target.hops()))
-                .problems;
+        let inventory = preflight::inventory_for(drill, snapshot, run.rounds.last());
+        let hop = rounds::hop_of(number, target.hops());
+        let mut problems = preflight::of_cluster(drill, target, snapshot, &inventory, hop).problems;
         problems.extend(deadline::worst_trouble(snapshot).map(deadline::describe));
         problems.extend(state.journal.trouble().map(str::to_owned));
         if problems.is_empty() {
             return match self.just_verified {
                 true => Step::Record(vec![Event::RoundStarted(Box::new(rounds::plan(
-                    drill,
-                    target,
-                    snapshot,
-                    run.header.seed,
-                    number,
+                    drill, target, snapshot, run, number,
                 )))]),
                 false => Step::Verify,
             };
@@ -172,7 +182,7 @@ impl<'a> Driver<'a> {
             }]);
         };
         let limit = rounds::wait_limit(drill);
-        match deadline::judge(after(since, limit), run, snapshot, now) {
+        match deadline::judge(run.limit(since, limit), run, snapshot, now) {
             // The disk is the one thing here that can recover without a word from the cluster.
             Deadline::Ahead(until) => {
                 Step::Wait(Some(until.min(after(now, Duration::from_secs(10)))))
@@ -188,18 +198,40 @@ impl<'a> Driver<'a> {
         }
     }
 
+    fn next_round(&self, run: &Run) -> Next {
+        let launch = &self.session.launch;
+        rounds::next(
+            &launch.drill,
+            self.session.target.hops(),
+            run,
+            launch.clock.now(),
+            launch.clock.wall(),
+        )
+    }
+
+    /// For what ends a run between its rounds.
+    fn last_check(&self, run: &Run) -> Option<Check> {
+        let check = |kind, result, message: &str| {
+            Check::new(&self.session.launch.drill, kind, result, message)
+        };
+        let judged = run.rounds.last().is_some_and(|round| round.failed(&CheckKind::StateKept));
+        match run.went_backwards.as_ref().filter(|_| !judged) {
+            Some(evidence) => {
+                Some(check(CheckKind::StateKept, Verdict::Fail, &step::went_backwards(evidence)))
+            }
+            None => run.aborted.then(|| {
+                check(CheckKind::NotAborted, Verdict::Inconclusive, "the drill was aborted")
+            }),
+        }
+    }
+
     fn wrap_up_round(&self) {
         let launch = &self.session.launch;
         let files = self.session.read(|state| {
             if let Some(repeat) = &launch.drill.repeat {
                 state.journal.prune(repeat.keep);
             }
-            let more = rounds::next(
-                &launch.drill,
-                self.session.target.hops(),
-                state.journal.run(),
-                self.session.now(),
-            ) != Next::End;
+            let more = self.next_round(state.journal.run()) != Next::End;
             more.then(|| output::everything(state.journal.run(), &state.snapshot))
         });
         output::write_or_warn(&*launch.disk, files.unwrap_or_default());

@@ -10,6 +10,7 @@ use super::{reboots::Rebooter, session::State};
 use crate::{
     cluster::{Backoff, reboot_pod, world::RebootCommand},
     drill::{
+        health,
         quorum::{self, Hold},
         snapshot::{Snapshot, Source},
         state::{Event, Outcome, RebootEnd, RebootIntent},
@@ -72,26 +73,20 @@ fn holds_lease(rebooter: &Rebooter) -> Result<(), Hold> {
 /// Asks the guard about a snapshot read just now. Nothing if that shows the reboot to be no longer due.
 async fn clear(rebooter: &Rebooter, name: &str) -> Result<Option<Cleared>, Hold> {
     let session = &rebooter.session;
-    let mut sources = session.read(|State { snapshot, .. }| {
-        let target = session
-            .target
-            .sources(snapshot)
-            .into_iter()
-            .filter(|source| !matches!(source, Source::Pods(..)));
-        let own =
-            [Source::Node(name.to_owned()), Source::Heartbeat(name.to_owned()), Source::Control];
-        quorum::sources(session.openshift)
-            .into_iter()
-            .chain(quorum::heartbeats(snapshot))
-            .chain(target)
-            .chain(own)
-            .collect::<Vec<_>>()
+    let mut sources = session.read(|state| {
+        let mut sources = session.sources(state);
+        sources.retain(|it| {
+            !matches!(it, Source::Pods(..) | Source::Selected(_) | Source::RebootPods(_))
+        });
+        sources.extend(health::sources::heartbeats(&state.snapshot));
+        sources.extend([Source::Node(name.to_owned()), Source::Heartbeat(name.to_owned())]);
+        sources
     });
     sources.sort();
     sources.dedup();
     let read_at = Instant::now();
     let fresh = session.read_afresh(sources).await;
-    let server_time = fresh.server_time.unwrap_or(session.now());
+    let server_time = fresh.server_time.unwrap_or(session.launch.clock.wall());
     let intent = session.read(|state| intent(rebooter, state, &fresh, name))?;
     Ok(intent.map(|intent| Cleared { intent, read_at, server_time }))
 }
@@ -119,13 +114,16 @@ fn intent(
     Ok(Some(RebootIntent {
         node: name.to_owned(),
         mode: schedule.mode(),
-        voter: quorum::votes(fresh, node),
+        voter: schedule.is_of_the_control_plane(fresh, node),
         boot_id: node.boot_id().to_owned(),
         machine_id: node.status.node_info.machine_id.clone(),
         machine_config: node.current_config().to_owned(),
         based_on: node.metadata.resource_version.clone(),
         pod: rebooter.settings.command.is_none().then_some(pod),
-        already_down: quorum::unhealthy_voters(fresh).into_keys().map(str::to_owned).collect(),
+        already_down: quorum::unhealthy_nodes(&schedule.control_plane_problems(fresh))
+            .into_keys()
+            .map(str::to_owned)
+            .collect(),
     }))
 }
 
@@ -152,6 +150,7 @@ fn not_fired(rebooter: &Rebooter, detail: String) {
         outcome: Outcome::NotFired,
         boot_id_after: None,
         detail,
+        observer: false,
     })]);
 }
 

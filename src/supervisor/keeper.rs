@@ -7,14 +7,16 @@ use tokio::time::{Instant, sleep};
 use super::session::{Session, State};
 use crate::{
     cluster::{
-        Backoff, Error,
+        Backoff, Error, HOME,
         checkpoint::{self, Checkpoint},
         lease,
+        read::{self, Freshness},
+        write,
     },
     drill::{
         objects::Lease,
+        snapshot::Snapshot,
         state::{Event, checkpoint_entries},
-        time::between,
     },
     journal,
 };
@@ -22,9 +24,6 @@ use crate::{
 /// Lets a burst of entries, and a rollback request, go first.
 const GATHER: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(2);
-
-const PULSE: Duration = Duration::from_secs(2);
-const SUSPENSION: Duration = Duration::from_secs(5);
 
 pub struct Tenure {
     pub trusted_until: Instant,
@@ -125,8 +124,10 @@ impl Session {
         *version = match checkpoint::write(&self.api, &checkpoint, Some(&version)).await {
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 match checkpoint::read(&self.api).await? {
-                    // An earlier write of ours, whose reply was lost.
-                    Some((found, newer)) if found.writer == self.holder => {
+                    // An earlier write of ours, whose reply was lost, or any that a restore brought back.
+                    Some((found, newer))
+                        if found.writer == self.holder || self.holds_a_restored_cluster() =>
+                    {
                         checkpoint::write(&self.api, &checkpoint, Some(&newer)).await?
                     }
                     None if self.read(|state| state.tenure.may_start_a_fault()) => {
@@ -142,6 +143,36 @@ impl Session {
         Ok(())
     }
 
+    fn holds_a_restored_cluster(&self) -> bool {
+        self.read(|it| it.journal.run().went_backwards.is_some() && it.tenure.may_start_a_fault())
+    }
+
+    /// Writes over a lease that is older than ours, or missing. A replica that is merely behind refuses
+    /// that, so success proves that the cluster has lost our writes.
+    async fn retake(&self, found: Option<&Lease>, evidence: &str) -> Result<Option<Lease>, Error> {
+        let seq = self.read(|state| state.journal.essential_seq());
+        let lease = lease::renew(&self.api, found, &self.holder, self.now(), seq).await?;
+        self.update(|state| {
+            let event = Event::WentBackwards { evidence: evidence.to_owned() };
+            self.append(state, state.is_running().then_some(event))
+        });
+        Ok(Some(lease))
+    }
+
+    /// Neither a standby that finished the run nor a clean-up leaves the target older than our request.
+    async fn request_is_undone(&self) -> Result<bool, Error> {
+        let (sources, mark) = self.read(|State { journal, snapshot, .. }| {
+            let leg = journal.run().current().and_then(|round| round.leg());
+            (self.target.sources(snapshot), leg.map(|leg| leg.mark.clone()))
+        });
+        let Some(mark) = mark else { return Ok(false) };
+        let mut fresh = Snapshot::default();
+        for (source, list) in read::lists(&self.api, sources, Freshness::Consistent, RETRY).await {
+            read::absorb(&mut fresh, &source, list, self.now())?;
+        }
+        Ok(self.target.marked(&fresh).into_iter().any(|object| mark.is_newer_than(object)))
+    }
+
     /// After a renewal was refused: the lease to renew next, or nothing if it has to be made anew.
     async fn look_for_a_rival(&self, ours: Option<&Lease>) -> Result<Option<Lease>, Error> {
         match lease::read(&self.api).await? {
@@ -150,7 +181,18 @@ impl Session {
                     found.metadata.no_newer_than(&ours.metadata.resource_version)
                 }) =>
             {
-                Ok(ours.cloned())
+                match ours.is_some_and(|it| {
+                    it.metadata.resource_version == found.metadata.resource_version
+                }) {
+                    true => Ok(ours.cloned()),
+                    false => {
+                        self.retake(
+                            Some(&found),
+                            "the drill's lease is older than our last renewal",
+                        )
+                        .await
+                    }
+                }
             }
             Some(found) => {
                 match found.spec.holder_identity.as_str() {
@@ -165,6 +207,12 @@ impl Session {
                     .await?
                     .is_none_or(|(found, _)| found.writer != self.holder)
                 {
+                    if self.request_is_undone().await? {
+                        write::ensure_namespace(&self.api, HOME).await?;
+                        return self
+                            .retake(None, "the drill's lease and its request are gone")
+                            .await;
+                    }
                     self.yield_to("another copy, or `upheaval cleanup`,");
                 }
                 Ok(None)
@@ -199,18 +247,6 @@ pub async fn renew(session: Arc<Session>) {
                     session.read(|state| state.tenure.refused = Some(Instant::now()));
                 }
             }
-        }
-    }
-}
-
-/// A process that was suspended saw as little as one that was dead, and knows as little of its lease.
-pub async fn notice_suspension(session: Arc<Session>) {
-    loop {
-        let before = session.now();
-        sleep(PULSE).await;
-        if between(before, session.now()) > PULSE + SUSPENSION {
-            session.read(|state| state.tenure.trusted_until = Instant::now());
-            session.record([Event::Resumed { unobserved_since: before, from_checkpoint: false }]);
         }
     }
 }

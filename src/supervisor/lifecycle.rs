@@ -15,10 +15,11 @@ use super::{
     admission::{Seat, note_clean_up},
     announce::Outbox,
     driver::Driver,
+    gaps,
     keeper::{self, Tenure},
-    monitor, output,
+    output, own_operator,
     probes::Prober,
-    reboots::Rebooter,
+    reboots::{self, Rebooter},
     session::{self, Session, State},
 };
 use crate::{
@@ -127,17 +128,18 @@ async fn drill(session: &Arc<Session>, tasks: &mut Tasks) -> Result<(), String> 
     if session.read(|state| state.journal.run().ended.is_some()) {
         return Ok(());
     }
-    tasks.observers.spawn(keeper::notice_suspension(session.clone()));
+    tasks.observers.spawn(gaps::pulse(session.clone()));
     // First, since an outage can hold up the watches, and the time since the resume counts as observed.
     for probe in &drill.probes {
         let prober = Prober::new(launch, probe).unwrap_or_else(|why| Prober::unusable(probe, why));
         tasks.observers.spawn(prober.run(session.clone()));
     }
-    session.start_watching(&mut tasks.observers).await?;
+    session.load().await?;
     if drill.publish_operator {
-        tasks.observers.spawn(monitor::publish_operator(session.clone()));
+        tasks.observers.spawn(own_operator::publish_operator(session.clone()));
     }
     if let Some(settings) = drill.reboots.clone() {
+        tasks.observers.spawn(reboots::watch_for_silence(session.clone()));
         tasks.reboots.spawn(
             Rebooter {
                 session: session.clone(),
@@ -158,6 +160,7 @@ async fn drill(session: &Arc<Session>, tasks: &mut Tasks) -> Result<(), String> 
     tokio::select! {
         biased;
         () = Driver::new(session).run() => Ok(()),
+        failure = session.watch() => Err(failure),
         failure = died(&mut tasks.observers) => failure,
         failure = died(&mut tasks.reboots) => failure,
     }
@@ -231,7 +234,14 @@ async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
                 checkpoint::leave_record(api, record, launch.run_id.as_ref()).await
             };
             match recorded.await {
-                Ok(()) => cleanup::sweep(api, &scope, lease::RENEW_EVERY).await.failures,
+                Ok(()) => {
+                    let outcome = cleanup::sweep(api, &scope, lease::RENEW_EVERY).await;
+                    outcome
+                        .warnings
+                        .first()
+                        .inspect(|warning| tracing::warn!("{}", plain(warning)));
+                    outcome.failures
+                }
                 Err(error) => vec![format!("the record of the run: {error}")],
             }
         } else {

@@ -5,10 +5,12 @@ mod announce;
 mod audit;
 mod driver;
 mod fire;
+mod gaps;
 mod keeper;
 mod lifecycle;
 mod monitor;
 pub mod output;
+mod own_operator;
 mod preflight;
 mod probes;
 mod reboots;
@@ -111,9 +113,7 @@ impl View {
     pub fn with_run<T>(&self, look: impl FnOnce(&Run) -> T) -> Option<T> {
         match self.shown() {
             Shown::Starting | Shown::Standby => None,
-            Shown::Running(session) => {
-                Some(session.upgrade()?.read(|state| look(state.journal.run())))
-            }
+            Shown::Running(session) => Some(look(session.upgrade()?.lock().journal.run())),
             Shown::Over(run) => Some(look(&run)),
         }
     }

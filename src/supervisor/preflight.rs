@@ -2,29 +2,22 @@
 
 use std::time::Duration;
 
-use super::{Launch, monitor, probes::Prober};
+use super::{Launch, monitor::Watched, probes::Prober};
 use crate::{
     cluster::{
         Api, Error, HOME, identity::Identity, patiently, permissions, read, reboot_pod, write,
     },
-    config::{Drill, ProbeKind, Reboots},
+    config::{ProbeKind, Reboots},
     drill::{
-        reboot, rounds,
+        health, preflight, reboot, rounds,
         samples::Sample,
-        snapshot::Snapshot,
-        state::Plan,
-        target::{Findings, Target, target_of},
+        snapshot::{Snapshot, Source},
+        state::{Header, Plan, Run},
+        target::{Findings, target_of},
     },
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(12);
-
-/// What is asked again before every round.
-pub fn of_cluster(drill: &Drill, target: &dyn Target, snapshot: &Snapshot, hop: usize) -> Findings {
-    let mut found = target.preflight(snapshot, hop);
-    found.extend(reboot::preflight(drill.reboots.as_ref(), snapshot));
-    found
-}
 
 pub struct Preflight {
     pub findings: Findings,
@@ -50,10 +43,18 @@ pub async fn run(
 ) -> Result<Preflight, Error> {
     let (drill, openshift, target) =
         (&launch.drill, identity.openshift(), target_of(&launch.drill));
-    let sources = |known: &Snapshot| monitor::sources(drill, &*target, openshift, known);
-    let snapshot =
-        read::snapshot(api, sources, read::Freshness::Consistent, PATIENCE, launch.clock.now())
+    let unread = permissions::unreadable(api, drill, openshift, PATIENCE).await?;
+    let watched = Watched { drill, target: &*target, openshift, unread: &unread, round: None };
+    let wanted = |known: &Snapshot| {
+        let heartbeats = health::sources::heartbeats(known).into_iter();
+        let readable = heartbeats.filter(|it| health::sources::is_readable(it, &unread));
+        watched.sources(known).into_iter().chain(readable).collect()
+    };
+    let mut snapshot =
+        read::snapshot(api, wanted, read::Freshness::Consistent, PATIENCE, launch.clock.now())
             .await;
+    snapshot.unread.clone_from(&unread);
+    let sources = watched.sources(&snapshot);
     if let Some((source, trouble)) = snapshot.troubles().find(|(_, trouble)| !trouble.denied) {
         return Err(Error::NoAnswer(format!("cannot read {source}: {}", trouble.message)));
     }
@@ -63,16 +64,17 @@ pub async fn run(
         notes: Vec::new(),
     };
     // What may not be read would look missing. The permission is the problem to report.
-    if target.sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
-        findings.extend(target.preflight(&snapshot, rounds::hop_of(number, target.hops())));
-    }
-    if drill
-        .reboots
+    let (hop, is_read) =
+        (rounds::hop_of(number, target.hops()), |it: &Source| snapshot.has_read(it));
+    if sources
         .iter()
-        .flat_map(|it| reboot::sources(it, openshift))
-        .all(|source| snapshot.has_read(&source))
+        .filter(|it| !matches!(it, Source::Control | Source::RebootPods(_)))
+        .all(is_read)
     {
-        findings.extend(reboot::preflight(drill.reboots.as_ref(), &snapshot));
+        let inventory = preflight::inventory_for(drill, &snapshot, None);
+        findings.extend(preflight::of_cluster(drill, &*target, &snapshot, &inventory, hop));
+    } else if target.sources(&snapshot).iter().all(is_read) {
+        findings.extend(target.preflight(&snapshot, hop));
     }
     if drill.publish_operator && !openshift {
         findings
@@ -91,7 +93,7 @@ pub async fn run(
         openshift,
         creates_namespace: pods_homeless || missing(HOME).await?,
     };
-    let permitted = permissions::check(api, &plans, &sources(&snapshot), PATIENCE).await?;
+    let permitted = permissions::check(api, &plans, &sources, PATIENCE).await?;
     let authorized = permitted.problems.is_empty();
     if authorized {
         findings.problems.extend(
@@ -111,9 +113,10 @@ pub async fn run(
         }
     }
     findings.problems.extend(of_surroundings(launch, authorized).await);
+    let run = Run { header: Header { seed, ..Header::default() }, ..Run::default() };
     Ok(Preflight {
         findings,
-        plan: rounds::plan(drill, &*target, &snapshot, seed, number),
+        plan: rounds::plan(drill, &*target, &snapshot, &run, number),
         unrehearsed,
     })
 }

@@ -21,7 +21,8 @@ const CLOSE_PACE: Duration = Duration::from_millis(100);
 /// Enough to keep the close pace while every sample runs into its 5 s deadline.
 const MOST_IN_FLIGHT: usize = 64;
 /// A timer this late means that the process was not running.
-const STALL: Duration = Duration::from_secs(2);
+const STALL: Duration = Duration::from_secs(1);
+const NOT_RUNNING: &str = "this process was not running";
 const BODY_SEARCHED: usize = 1 << 20;
 
 pub struct Prober {
@@ -63,8 +64,12 @@ impl Prober {
     }
 
     pub async fn sample(&self) -> Sample {
+        let began = Instant::now();
         if let Err(error) = self.api.prepare().await {
             return Sample::Unusable(error.to_string());
+        }
+        if began.elapsed() > STALL {
+            return Sample::Unusable("our credentials were being renewed".to_owned());
         }
         match self.exchange().await {
             Ok(sample) => sample,
@@ -76,14 +81,21 @@ impl Prober {
     async fn exchange(&self) -> Result<Sample, Error> {
         let mut reply = self.api.exchange(self.call.clone()).await?;
         let (code, body) = (reply.code, reply.bytes(BODY_SEARCHED).await?);
-        let (status, text) = match &self.probe.kind {
-            ProbeKind::Http(http) => (http.expect_status, http.expect_body.as_deref()),
-            _ if code == 401 => {
-                return Ok(Sample::Unusable("our credentials were refused".to_owned()));
+        let (status, text, as_us) = match &self.probe.kind {
+            ProbeKind::Http(it) => {
+                (it.expect_status, it.expect_body.as_deref(), it.token_from.is_some())
             }
-            _ => (None, None),
+            _ => (None, None, true),
         };
-        Ok(if !status.map_or((200..400).contains(&code), |status| status == code) {
+        let about_us = match code {
+            401 if as_us => Some("our credentials were refused"),
+            403 if as_us => Some("we were denied"),
+            429 => Some("we were rate-limited"),
+            _ => None,
+        };
+        Ok(if let Some(why) = about_us.filter(|_| status != Some(code)) {
+            Sample::Unusable(format!("{why} (status {code})"))
+        } else if !status.map_or((200..400).contains(&code), |status| status == code) {
             Sample::Bad(format!("status {code}"))
         } else if text.is_some_and(|text| !String::from_utf8_lossy(&body).contains(text)) {
             Sample::Bad("the body lacks the expected text".to_owned())
@@ -116,22 +128,27 @@ impl Prober {
                 .filter(|_| in_flight.len() < MOST_IN_FLIGHT)
                 .map(|pace| (last_start + pace).max(Instant::now()));
             let waited_from = Instant::now();
+            let mut starts = false;
             tokio::select! {
                 biased;
                 Some((number, sample)) = in_flight.next() => queue.finish(number, sample),
-                () = sleep_until(due.unwrap_or(waited_from)), if due.is_some() => {
-                    last_start = Instant::now();
-                    in_flight.push(sample(queue.start((last_start, session.now()))));
-                }
+                () = sleep_until(due.unwrap_or(waited_from)), if due.is_some() => starts = true,
                 () = changed => {}
             }
-            if due.is_some_and(|due| due.elapsed() > STALL) {
+            let now = session.read(|_| session.now());
+            if let Some(due) = due.filter(|due| due.elapsed() > STALL) {
                 stalled_until = Instant::now();
+                let missed = queue.start((due, now.checked_sub(due.elapsed()).unwrap_or(now)));
+                queue.finish(missed, Sample::Unusable(NOT_RUNNING.to_owned()));
+            }
+            if starts {
+                last_start = Instant::now();
+                in_flight.push(sample(queue.start((last_start, now))));
             }
             while let Some(((started, at), sample)) = queue.pop() {
                 let sample = match sample {
                     Sample::Bad(_) if started + STALL < stalled_until => {
-                        Sample::Unusable("this process was not running".to_owned())
+                        Sample::Unusable(NOT_RUNNING.to_owned())
                     }
                     sample => sample,
                 };
@@ -142,7 +159,10 @@ impl Prober {
 
     fn record(&self, session: &Session, started: jiff::Timestamp, sample: &Sample) {
         let events = session.read(|state| {
-            let round = state.journal.run().current();
+            let run = state.journal.run();
+            // A sample from before a gap says nothing of the time since.
+            let round =
+                run.current().filter(|_| run.gaps.last().is_none_or(|gap| gap.to <= started));
             round.map(|round| {
                 outage::changes(&session.launch.drill, round, &self.probe, started, sample)
             })

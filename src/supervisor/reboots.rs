@@ -14,7 +14,9 @@ use crate::{
     cluster::reboot_pod,
     config::Reboots,
     drill::{
+        health::{self, NodeProblem},
         objects::Meta,
+        observe,
         quorum::Hold,
         reboot::{
             proof::{self, Judgement},
@@ -47,6 +49,31 @@ pub struct Rebooter {
     pub faults: CancellationToken,
 }
 
+/// A node stays Ready for most of a minute after it has gone down, and an upgrade may converge in that
+/// time. Its lease shows sooner that the reboot has acted.
+pub async fn watch_for_silence(session: Arc<Session>) {
+    let awaited = |State { journal, reading, .. }: &mut State| {
+        let round = journal
+            .run()
+            .current()
+            .filter(|it| observe::reboots::awaits_its_effect(it, reading))?;
+        Some(round.reboot_in_flight()?.intent.node.clone())
+    };
+    loop {
+        sleep(LOOK_AGAIN).await;
+        let Some(name) = session.read(awaited) else { continue };
+        let fresh = session.read_afresh(vec![Source::Heartbeat(name.clone())]).await;
+        let silent = session.read(|state| {
+            let mut problems =
+                state.snapshot.node(&name).map(|it| health::node_problems(&fresh, it));
+            problems.as_mut().is_some_and(|it| it.any(|problem| problem == NodeProblem::Silent))
+        });
+        if silent && session.read(awaited) == Some(name) {
+            session.record([Event::RebootSeenInUpgrade]);
+        }
+    }
+}
+
 impl Rebooter {
     pub fn schedule<'a>(&'a self, state: &'a State) -> Option<Schedule<'a>> {
         let (run, drill) = (state.journal.run(), &self.session.launch.drill);
@@ -56,6 +83,7 @@ impl Rebooter {
             run,
             round: run.current()?,
             now: self.session.now(),
+            wall: self.session.launch.clock.wall(),
         })
     }
 
@@ -75,7 +103,7 @@ impl Rebooter {
                     continue;
                 }
                 Action::Verify => {
-                    self.faults.run_until_cancelled(session.verify()).await;
+                    self.faults.run_until_cancelled(session.verify(Vec::new())).await;
                     continue;
                 }
                 Action::Withdraw { pod, reason } => {
@@ -116,6 +144,9 @@ impl Rebooter {
     }
 
     fn next_action(&self, state: &State, removed: Option<&str>) -> Action {
+        if !state.loaded {
+            return Action::Wait(None);
+        }
         let schedule = self.schedule(state);
         let removal = self
             .live_pod(state, removed)
@@ -125,8 +156,8 @@ impl Rebooter {
         if let Some(schedule) = schedule
             && let Some(reboot) = schedule.round.reboot_in_flight()
         {
-            let judgement =
-                proof::judge(&self.settings, schedule.run, reboot, &state.snapshot, schedule.now);
+            let Schedule { settings, run, round, now, .. } = schedule;
+            let judgement = proof::judge(settings, run, round, reboot, &state.snapshot, now);
             let armed = reboot.intent.pod.clone().filter(|_| reboot.withdrawn.is_none());
             return match (judgement, armed.zip(schedule.objection(&state.snapshot))) {
                 (Judgement::Ended(end), _) => Action::Record(Event::RebootEnded(end)),

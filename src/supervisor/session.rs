@@ -1,7 +1,7 @@
 //! What the tasks of a running drill share. Every change goes through here, so the journal never lags
 //! behind the snapshot.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Notify, futures::Notified};
 use tokio_util::sync::CancellationToken;
@@ -15,10 +15,13 @@ use crate::{
         snapshot::Snapshot,
         state::{Entry, Event, Run},
         target::{Reading, Target},
+        time::between,
     },
     journal::Journal,
     report,
 };
+
+const REPEAT_AFTER: std::time::Duration = std::time::Duration::from_secs(60);
 
 pub struct State {
     pub journal: Journal,
@@ -29,6 +32,15 @@ pub struct State {
     pub reading: Reading,
     pub tenure: Tenure,
     pub outbox: Outbox,
+}
+
+impl State {
+    /// The run has not ended, and this process has not left it.
+    pub fn is_running(&self) -> bool {
+        let run = self.journal.run();
+        let left = run.interrupted.is_some() || run.superseded.is_some() || run.gave_up.is_some();
+        run.ended.is_none() && !left
+    }
 }
 
 pub struct Session {
@@ -70,9 +82,22 @@ impl Session {
         self.changes.notified()
     }
 
+    /// For other threads, which only look.
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// For what is nobody else's concern: it wakes no task.
     pub fn read<T>(&self, look: impl FnOnce(&mut State) -> T) -> T {
-        look(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
+        let mut state = self.lock();
+        // The clock moves and the journal says so in one step, so nothing is ever decided in between.
+        if let Some(since) = self.launch.clock.take_jump() {
+            self.note_gap(&mut state, since, true);
+            self.observe(&mut state);
+            self.changes.notify_waiters();
+        }
+        state.snapshot.now = self.now();
+        look(&mut state)
     }
 
     /// Changes the state, journals what follows from that, and wakes the tasks.
@@ -90,8 +115,12 @@ impl Session {
         self.update(|state| self.append(state, events));
     }
 
-    fn append(&self, state: &mut State, events: impl IntoIterator<Item = Event>) {
+    pub(super) fn append(&self, state: &mut State, events: impl IntoIterator<Item = Event>) {
         for event in events {
+            if let Event::WentBackwards { .. } = event {
+                // All that was read may be from a future that no longer is, and the checkpoint too.
+                (state.loaded, state.tenure.saved) = (false, 0);
+            }
             let was_writing = state.journal.trouble().is_none();
             let entry = state.journal.append(self.now(), event);
             log(&entry, state.journal.run());
@@ -107,28 +136,47 @@ impl Session {
             let message = format!(
                 "{trouble}; no new fault starts until that works, but a rollback still goes out"
             );
-            self.append(state, [Event::Notice { message }]);
+            // A disk that hangs seems to take each new try, until that hangs too.
+            let last = state.journal.run().notices.last();
+            if !last
+                .is_some_and(|it| it.value == message && between(it.at, self.now()) < REPEAT_AFTER)
+            {
+                self.append(state, [Event::Notice { message }]);
+            }
         }
     }
 
     fn observe(&self, state: &mut State) {
-        let run = state.journal.run();
-        let left = run.interrupted.is_some() || run.superseded.is_some() || run.gave_up.is_some();
-        if !state.loaded || run.ended.is_some() || left {
+        if !state.loaded || !state.is_running() {
             return;
         }
+        if let Some(evidence) = state.snapshot.regressed.take() {
+            return self.append(state, [Event::WentBackwards { evidence }]);
+        }
         while let Some(request) =
-            observe::request(&*self.target, state.journal.run(), &state.snapshot)
+            observe::request(&*self.target, state.journal.run(), &state.snapshot, self.now())
         {
             self.append(state, [request]);
         }
-        let events = observe::run_changes(state.journal.run(), &state.snapshot, self.now());
+        let mut events = observe::run_changes(state.journal.run(), &state.snapshot, self.now());
+        events.extend(self.server_clock_change(state));
+        let round = state.journal.run().current();
+        events.extend(
+            round.into_iter().flat_map(|it| observe::inventory_changes(it, &state.snapshot)),
+        );
         self.append(state, events);
         let run = state.journal.run();
-        let Some(round) = run.current() else { return };
-        state.reading = self.target.read(&state.snapshot, round);
-        let events =
-            observe::round_changes(&self.launch.drill, run, round, &state.snapshot, &state.reading);
-        self.append(state, events);
+        if let Some(round) = run.current() {
+            state.reading = self.target.read(&state.snapshot, round);
+            let events = observe::round_changes(
+                &self.launch.drill,
+                run,
+                round,
+                &state.snapshot,
+                &state.reading,
+            );
+            self.append(state, events);
+        }
+        state.snapshot.missed.clear();
     }
 }

@@ -84,7 +84,10 @@ impl<'a> Writer<'a> {
         let due =
             (troubled || delayed) && self.caught_up.is_none_or(|at| at.elapsed() > CURRENT_FOR);
         if due {
-            let _ = timeout(TO_CATCH_UP, session.reread(sources)).await;
+            // Only a watch shows whether old and new pods ever ran together.
+            let recreates = session.read(|state| !state.reading.pod_mixes.is_empty());
+            let patience = if recreates { TO_CATCH_UP / 2 } else { Duration::ZERO };
+            let _ = timeout(TO_CATCH_UP + patience, session.reread(sources, patience)).await;
             self.caught_up = Some(Instant::now());
         }
         due
@@ -93,7 +96,7 @@ impl<'a> Writer<'a> {
     pub async fn send(&mut self, write: Write) {
         let session = self.session;
         if let Some(source) = self.unsure_of.clone() {
-            match session.reread(vec![source]).await {
+            match session.reread(vec![source], Duration::ZERO).await {
                 Ok(()) => self.unsure_of = None,
                 Err(error) => self.failed(error).await,
             }

@@ -1,9 +1,9 @@
 //! Which kubeconfig is chosen, which proxy, and what a refusal says. No request is sent.
 
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, path::Path, sync::Arc};
 
 use tempfile::tempdir;
-use upheaval::cluster::kubeconfig::{Access, Error, client, load_in, proxy_in};
+use upheaval::cluster::kubeconfig::{Access, Error, Plugin, client, load_in, proxy_in};
 
 use crate::config_input::write;
 
@@ -102,7 +102,12 @@ async fn a_refusal_names_the_cause_and_quotes_no_credential() {
         (user("").replace("current-context: c", "current-context: d"), "one of: c"),
         ("kind: Drill".into(), "not Config"),
     ] {
-        let outcome = load(Some(&write(folder.path(), "k", &text)), &[]).and_then(client);
+        let outcome = async {
+            let mut config = load(Some(&write(folder.path(), "k", &text)), &[])?;
+            Arc::new(Plugin::default()).resolve(&mut config.auth_info).await?;
+            client(config)
+        };
+        let outcome = outcome.await;
         let message = format!("{:?}", outcome.err().unwrap_or_else(|| panic!("accepted {text}")));
         assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
     }
@@ -116,9 +121,12 @@ async fn a_plugin_that_fails_to_renew_does_not_leak_what_it_printed() {
     let script = write(folder.path(), "plugin", expired);
     let user = format!("exec: {{command: sh, args: [{script:?}]}}");
     let text = kubeconfig("server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true", &user);
-    let client = client(load(Some(&write(folder.path(), "k", text)), &[]).unwrap()).unwrap();
+    let user = load(Some(&write(folder.path(), "k", text)), &[]).unwrap().auth_info;
+    let plugin = Arc::new(Plugin::default());
+    plugin.resolve(&mut user.clone()).await.unwrap();
     write(folder.path(), "plugin", "echo hunter2; exit 3");
-    let message = format!("{:?}", client.apiserver_version().await.unwrap_err());
+    tokio::time::sleep_until(plugin.good_until().unwrap()).await;
+    let message = format!("{:?}", plugin.resolve(&mut user.clone()).await.unwrap_err());
     assert!(message.contains("exit status: 3") && !message.contains("hunter2"), "{message}");
 }
 

@@ -17,7 +17,6 @@ use tokio::{
 };
 use upheaval::{
     cli::simulation::{self, SimulatedWorld},
-    clock::Clock,
     config::{self, Drill},
     drill::state::Run,
     journal::{self, Disk},
@@ -172,7 +171,7 @@ impl Bench {
             drill: self.drill.clone(),
             world: Arc::new(SimulatedWorld(self.sim.named(&name))),
             disk: Arc::new(Opened(folder.clone(), Arc::default())),
-            clock: Clock::starting_at(self.sim.now()),
+            clock: simulation::clock(&self.sim),
             nonce: name.clone(),
             host: format!("host-{number}"),
             drawn_seed: number.into(),

@@ -32,4 +32,8 @@ mod survival_formats;
 mod survival_lease;
 mod survival_outages;
 mod sweep;
+mod topologies;
 mod traces;
+mod verdict_health;
+mod verdict_interference;
+mod verdict_time;

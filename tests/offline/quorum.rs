@@ -6,26 +6,28 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 use upheaval::{
     drill::{
+        health::{NodeProblem, inventory},
         objects::{ARBITER_ROLE, MASTER_ROLE},
-        quorum::{self, Ailment, Hold, Own},
+        quorum::{self, Hold, Own},
         snapshot::{Object, Snapshot, Source, Trouble},
+        topology::Topology,
     },
     input,
 };
 
 const NOW: &str = "2026-01-05T09:00:00Z";
 
-fn set(snapshot: &mut Snapshot, source: Source, objects: impl IntoIterator<Item = Value>) {
+pub fn set(snapshot: &mut Snapshot, source: Source, objects: impl IntoIterator<Item = Value>) {
     let objects =
         objects.into_iter().map(|object| Object::parse(&source, object).unwrap()).collect();
     snapshot.replace(&source, objects, "");
 }
 
-fn condition(kind: &str, value: bool) -> Value {
+pub fn condition(kind: &str, value: bool) -> Value {
     json!({"type": kind, "status": if value { "True" } else { "False" }})
 }
 
-fn etcd(members_degraded: bool, controller_degraded: bool) -> Value {
+pub fn etcd(members_degraded: bool, controller_degraded: bool) -> Value {
     let conditions = [
         condition("EtcdMembersAvailable", true),
         condition("EtcdMembersDegraded", members_degraded),
@@ -56,9 +58,9 @@ fn dump(name: &str) -> Snapshot {
 }
 
 fn answers(snapshot: &Snapshot) -> Vec<Result<(), Hold>> {
-    let had = quorum::signals(snapshot);
-    snapshot
-        .voters()
+    let had = inventory::take(snapshot, true);
+    Topology::of(snapshot)
+        .nodes
         .into_iter()
         .map(|node| quorum::may_reboot(snapshot, &had, Own::default(), node))
         .collect()
@@ -181,8 +183,9 @@ impl Cluster {
 
     /// As if the round had begun with every voter there.
     fn ask(&self, snapshot: &Snapshot, name: &str, own: Own) -> Result<(), Hold> {
-        let had = quorum::signals(
+        let had = inventory::take(
             &Self { voters: vec![Health::Fine; self.voters.len()], ..self.clone() }.snapshot(),
+            true,
         );
         quorum::may_reboot(snapshot, &had, own, snapshot.node(name).ok_or(Hold::NoCandidate)?)
     }
@@ -199,7 +202,7 @@ fn each_topology_spares_what_its_quorum_can() {
     assert_eq!(Cluster::of(&[Fine; 2]).first(), Err(Hold::NothingToSpare(2)));
     assert_eq!(Cluster { arbiter: true, ..Cluster::of(&[Fine; 3]) }.first(), Ok(()));
     let arbiter_down = Cluster { arbiter: true, ..Cluster::of(&[Fine, Fine, NotReady]) };
-    assert_eq!(arbiter_down.first(), Err(Hold::MasterDown("node-2".into(), Ailment::NotReady)));
+    assert_eq!(arbiter_down.first(), Err(Hold::MasterDown("node-2".into(), NodeProblem::NotReady)));
     assert!(Cluster::of(&[Fine, Fine, Fine, NotReady]).first().is_err());
     assert_eq!(Cluster::of(&[Fine, Fine, Fine, Fine, NotReady]).first(), Ok(()));
     assert!(Cluster::of(&[Fine, Fine, Fine, NotReady, NotReady]).first().is_err());
@@ -274,7 +277,7 @@ proptest! {
     #[test]
     fn nothing_goes_beside_an_unfinished_reboot_or_an_unreadable_signal(cluster in clusters(), allow_quorum_loss: bool) {
         let own = Own { allow_quorum_loss, ..Own::default() };
-        let (mut blind, trouble) = (cluster.snapshot(), Trouble { since: NOW.parse().unwrap(), denied: false, message: String::new() });
+        let (mut blind, trouble) = (cluster.snapshot(), Trouble { since: NOW.parse().unwrap(), denied: false, ours: false, message: String::new() });
         blind.set_trouble(&Source::EtcdBudget, trouble);
         for name in ["node-0", "worker"] {
             let busy = Own { unfinished: Some("node-1"), ..own };

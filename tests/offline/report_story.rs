@@ -78,6 +78,9 @@ impl Story {
             from: release("4.20.1"),
             to: release("4.20.2"),
             images: <_>::default(),
+            generation: None,
+            replaced: <_>::default(),
+            owners: <_>::default(),
             earlier: None,
             stale: Vec::new(),
             rollback,
@@ -134,7 +137,12 @@ impl Story {
     }
 
     pub fn end_reboot(&mut self, outcome: Outcome, boot_id: &str, detail: &str) -> &mut Self {
-        let end = RebootEnd { outcome, boot_id_after: Some(boot_id.into()), detail: detail.into() };
+        let end = RebootEnd {
+            outcome,
+            boot_id_after: Some(boot_id.into()),
+            detail: detail.into(),
+            observer: false,
+        };
         self.node("master-0", boot_id, false).add(Event::RebootEnded(end))
     }
 

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use http::Method;
 use serde_json::Value;
 use upheaval::{
     cluster::{Api, Call},
@@ -75,3 +76,28 @@ pub fn assert_passed(run: &Run, sim: &Sim) {
     assert_eq!(requests(sim), [Upgrade, Rollback]);
     assert_eq!(leftovers(sim), [""; 0]);
 }
+
+/// `path` is an object's, or its status's.
+pub async fn patch(bench: &Bench, path: &str, patch: Value) -> Value {
+    meddle(bench, Call::with_body(Method::PATCH, path, "application/merge-patch+json", &patch))
+        .await
+}
+
+pub fn settling(run: &Run) -> bool {
+    run.phase() == Phase::Settling
+}
+
+#[track_caller]
+pub fn assert_ended(run: &Run, verdict: Verdict, words: &str) {
+    assert!(
+        run.verdict() == verdict && run.reason().contains(words),
+        "{}: {}",
+        run.verdict(),
+        run.reason()
+    );
+}
+
+pub const HALF_WAY: &str = "rollback: {at: 50%}\n";
+pub const VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
+pub const OPERATORS: &str = "/apis/config.openshift.io/v1/clusteroperators";
+pub const POOLS: &str = "/apis/machineconfiguration.openshift.io/v1/machineconfigpools";

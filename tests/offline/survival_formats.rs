@@ -6,12 +6,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use upheaval::{
     cluster::{Api, Collection, HOME, checkpoint, write},
-    drill::{snapshot::Source, state::Outcome},
+    drill::{
+        snapshot::Source,
+        state::{Outcome, Verdict},
+    },
+    sim::Mishap,
 };
 
 use crate::{
     harness::{Bench, Memory},
-    shorthand::assert_passed,
+    shorthand::{assert_ended, assert_passed},
 };
 
 /// One run, killed in mid-upgrade after its reboot: its drill, what it stored, and its request.
@@ -59,8 +63,21 @@ async fn a_journal_and_a_checkpoint_of_format_1_each_resume() {
         assert_eq!(run.header.uid, "p1");
         assert_eq!(run.rounds[0].reboots[0].outcome(), Some(Outcome::Confirmed));
         let resumed = format!("\"fromCheckpoint\":{from_checkpoint}");
-        assert!(folder.text("journal.jsonl").unwrap().contains(&resumed));
+        let journal = folder.text("journal.jsonl").unwrap();
+        assert!(
+            journal.contains(&resumed) && journal.lines().next().unwrap().contains("\"format\":2")
+        );
+        assert!(folder.report()["rounds"][0]["notes"].to_string().contains("without an inventory"));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inventory_that_is_taken_on_resuming_is_held_against_what_format_1_kept() {
+    let bench = cluster_with(CHECKPOINT).await;
+    bench.sim.cause(&Mishap::DeleteNode("master-2".into()));
+    let run =
+        bench.start_with(&folder_with(JOURNAL), |it| it.nonce = "later".to_owned()).run().await;
+    assert_ended(&run, Verdict::Fail, "1 of etcd's voters missing");
 }
 
 #[tokio::test(start_paused = true)]

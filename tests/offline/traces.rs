@@ -118,11 +118,11 @@ impl Replay {
     fn think(&mut self) {
         self.snapshot.verified_at = Some(self.now);
         if self.run.rounds.is_empty() {
-            let plan = rounds::plan(&self.drill, &*self.target, &self.snapshot, 0, 1);
+            let plan = rounds::plan(&self.drill, &*self.target, &self.snapshot, &self.run, 1);
             self.record([Event::RoundStarted(Box::new(plan))]);
         }
         while self.run.current().is_some() {
-            self.record(observe::request(&*self.target, &self.run, &self.snapshot));
+            self.record(observe::request(&*self.target, &self.run, &self.snapshot, self.now));
             let reading = self.target.read(&self.snapshot, self.round());
             self.record(observe::round_changes(
                 &self.drill,

@@ -75,7 +75,12 @@ impl Server {
         let lookup =
             |name: &str| env.iter().find(|(key, _)| *key == name).map(|(_, v)| OsString::from(v));
         let access = Access { kubeconfig: None, context: context.map(Into::into) };
-        let client = kubeconfig::load_in(&access, &lookup).and_then(kubeconfig::client);
+        let mut config = kubeconfig::load_in(&access, &lookup).unwrap();
+        std::sync::Arc::new(kubeconfig::Plugin::default())
+            .resolve(&mut config.auth_info)
+            .await
+            .unwrap();
+        let client = kubeconfig::client(config);
         let reviews = kube::Api::all(client.unwrap_or_else(|error| panic!("{env:?}: {error}")));
         let review = reviews.create(&Default::default(), &SelfSubjectReview::default()).await;
         let status = review.unwrap_or_else(|error| panic!("{env:?}: {error:?}")).status.unwrap();

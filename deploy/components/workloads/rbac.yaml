@@ -7,8 +7,9 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list, watch, patch]
+  # The controllers copy our annotation to these, and the clean-up takes it off again.
   - apiGroups: [apps]
-    resources: [replicasets]
+    resources: [replicasets, controllerrevisions]
     verbs: [list, patch]
   # Deleting frees a StatefulSet whose broken pod blocks the rollback.
   - apiGroups: [""]

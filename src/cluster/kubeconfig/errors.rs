@@ -1,16 +1,18 @@
 //! kube's errors, reworded with a remedy and without the text that they quote.
 
-use std::io::{self, Write};
+use std::io;
 
 use kube::{
     client::AuthError,
-    config::{ExecConfig, KubeconfigError, LoadDataError},
+    config::{KubeconfigError, LoadDataError},
 };
 use tower::BoxError;
 
 use crate::input::printable;
 
 pub(super) const FRESH_COPY: &str = "log in again, or get a fresh copy of the kubeconfig";
+
+pub(super) const TRY_IT: &str = "log in again, and check that `kubectl version` works";
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
@@ -48,9 +50,9 @@ pub(super) fn unloadable(error: &KubeconfigError) -> Error {
     }
 }
 
-pub(super) fn explain(error: &kube::Error, exec: Option<&ExecConfig>) -> Error {
+pub(super) fn explain(error: &kube::Error) -> Error {
     match error {
-        kube::Error::Auth(error) => explain_auth(error, exec),
+        kube::Error::Auth(error) => explain_auth(error),
         kube::Error::InferKubeconfig(error) => unloadable(error),
         kube::Error::RustlsTls(error) => match error.to_string() {
             cause if cause.contains("UnsupportedCertVersion") => refuse(
@@ -75,33 +77,20 @@ pub(super) fn explain(error: &kube::Error, exec: Option<&ExecConfig>) -> Error {
     }
 }
 
-fn explain_auth(error: &AuthError, exec: Option<&ExecConfig>) -> Error {
-    const TRY_IT: &str = "log in again, and check that `kubectl version` works";
-    let plugin = exec.and_then(|exec| exec.command.as_deref()).unwrap_or_default();
+fn explain_auth(error: &AuthError) -> Error {
     match error {
-        AuthError::AuthExecStart(cause) => {
-            let hint = exec.and_then(|exec| exec.install_hint.as_deref());
-            let hint = hint.unwrap_or("install it, or correct `exec.command` or PATH");
-            let hint = Vec::from_iter(hint.split_whitespace()).join(" ");
-            refuse(format!("cannot start the credential plugin `{plugin}`: {cause}"), hint)
-        }
         AuthError::AuthExecRun { cmd, out } => {
-            // Passed on as kubectl does, but kept out of the error, which may be stored.
-            io::stderr().write_all(&out.stderr).ok();
-            refuse(format!("the credential plugin `{cmd}` failed ({})", out.status), TRY_IT)
-        }
-        AuthError::AuthExecParse(_) | AuthError::ExecPluginFailed => {
-            refuse(format!("the credential plugin `{plugin}` printed no ExecCredential"), TRY_IT)
+            refuse(format!("the credential helper `{cmd}` failed ({})", out.status), TRY_IT)
         }
         AuthError::InvalidBearerToken(_) => bad_token(),
         other => refuse(format!("cannot get credentials: {other}"), TRY_IT),
     }
 }
 
-/// A plugin also runs in mid-drill, to renew its token, and kube's error holds all it printed.
-pub(super) fn without_output(error: BoxError, exec: Option<&ExecConfig>) -> BoxError {
+/// An `auth-provider` also runs in mid-drill, to renew its token, and kube's error holds all it printed.
+pub(super) fn without_output(error: BoxError) -> BoxError {
     match error.downcast_ref::<AuthError>() {
-        Some(error) => Box::new(AuthError::AuthExec(explain_auth(error, exec).0)),
+        Some(error) => Box::new(AuthError::AuthExec(explain_auth(error).0)),
         None => error,
     }
 }

@@ -21,19 +21,18 @@ use super::{Error, errors};
 
 type Stack = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 
-/// Blocks for as long as an exec plugin runs. Needs a tokio runtime.
+/// For a configuration that `Plugin::resolve` has seen. Needs a tokio runtime.
 pub fn client(config: kube::Config) -> Result<kube::Client, Error> {
     prefer_fast_key_exchange();
-    let exec = config.auth_info.exec.clone();
     let stack = || match config.proxy_url {
         None => direct(&config),
         Some(_) => ClientBuilder::try_from(config),
     };
-    // kube panics on a token from a plugin that cannot go into a header.
+    // kube panics on a token that cannot go into a header.
     let builder = catch_unwind(AssertUnwindSafe(stack))
         .map_err(|_| errors::bad_token())?
-        .map_err(|error| errors::explain(&error, exec.as_ref()))?;
-    let discreet = MapErrLayer::new(move |error| errors::without_output(error, exec.as_ref()));
+        .map_err(|error| errors::explain(&error))?;
+    let discreet = MapErrLayer::new(errors::without_output);
     Ok(builder.with_layer(&discreet).build())
 }
 

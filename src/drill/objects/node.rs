@@ -1,10 +1,14 @@
 use serde::Deserialize;
 
-use super::{Conditions, Meta};
+use super::{Conditions, Meta, nullable};
 
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const MASTER_ROLE: &str = "node-role.kubernetes.io/master";
 pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
+/// k3s, RKE and RKE2 give this to their voters.
+pub const ETCD_ROLE: &str = "node-role.kubernetes.io/etcd";
+pub const RKE_ROLE: &str = "node-role.kubernetes.io/controlplane";
+pub const MICROK8S_ROLE: &str = "node.kubernetes.io/microk8s-controlplane";
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -18,6 +22,15 @@ pub struct Node {
 #[serde(default)]
 pub struct NodeSpec {
     pub unschedulable: bool,
+    #[serde(deserialize_with = "nullable")]
+    pub taints: Vec<Taint>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: String,
+    pub value: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -49,13 +62,19 @@ impl Node {
         self.status.conditions.is_true("Ready")
     }
 
-    pub fn is_master(&self) -> bool {
-        self.metadata.label(CONTROL_PLANE_ROLE).or(self.metadata.label(MASTER_ROLE)).is_some()
+    pub fn has_role(&self, role: &str) -> bool {
+        self.metadata.label(role).is_some_and(|value| value != "false")
     }
 
-    /// Whether its role gives it a vote in etcd.
-    pub fn votes(&self) -> bool {
-        self.is_master() || self.metadata.label(ARBITER_ROLE).is_some()
+    /// Whether it has one of the control plane's roles as kubeadm and OpenShift spell them.
+    pub fn has_upstream_role(&self) -> bool {
+        [CONTROL_PLANE_ROLE, MASTER_ROLE, ARBITER_ROLE].iter().any(|role| self.has_role(role))
+    }
+
+    /// Whether a label says that it runs an API server.
+    pub fn is_master(&self) -> bool {
+        let roles = [CONTROL_PLANE_ROLE, MASTER_ROLE, RKE_ROLE, MICROK8S_ROLE];
+        roles.iter().any(|role| self.has_role(role))
     }
 
     fn machine_config(&self, key: &str) -> Option<&str> {

@@ -57,6 +57,17 @@ pub struct VersionSpec {
     #[serde(rename = "clusterID")]
     pub cluster_id: String,
     pub desired_update: Option<DesiredUpdate>,
+    #[serde(deserialize_with = "nullable")]
+    pub overrides: Vec<Override>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Override {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub unmanaged: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -146,25 +157,34 @@ pub struct PoolStatus {
 }
 
 impl Pool {
-    /// Why the pool is not done. A paused one is done.
-    pub fn unfinished(&self) -> Option<String> {
+    pub fn is_of_the_control_plane(&self) -> bool {
+        matches!(self.metadata.name.as_str(), "master" | "arbiter")
+    }
+
+    /// What the pool says, if it is degraded.
+    pub fn degraded(&self) -> Option<String> {
+        let conditions = &self.status.conditions;
+        let degraded = conditions.when("Degraded", true)?;
+        Some(conditions.when("NodeDegraded", true).unwrap_or(degraded).words())
+    }
+
+    /// How far it has got, if it has work left. A paused pool does none.
+    pub fn updating(&self) -> Option<String> {
         let PoolStatus { observed_generation, machine_count, updated_machine_count, conditions } =
             &self.status;
-        let why = if self.spec.paused {
-            return None;
-        } else if let Some(degraded) = conditions.when("Degraded", true) {
-            format!(
-                "is degraded: {}",
-                conditions.when("NodeDegraded", true).unwrap_or(degraded).words()
-            )
+        if self.spec.paused {
+            None
         } else if *observed_generation < self.metadata.generation {
-            "has not seen its latest configuration".to_owned()
-        } else if conditions.is_true("Updating") || !conditions.is_true("Updated") {
-            format!("has updated {updated_machine_count} of {machine_count} nodes")
+            Some("has not seen its latest configuration".to_owned())
         } else {
-            return None;
-        };
-        Some(format!("pool {} {why}", self.metadata.name))
+            (conditions.is_true("Updating") || !conditions.is_true("Updated"))
+                .then(|| format!("has updated {updated_machine_count} of {machine_count} nodes"))
+        }
+    }
+
+    pub fn nodes_left(&self) -> u32 {
+        let left = self.status.machine_count.saturating_sub(self.status.updated_machine_count);
+        u32::try_from(left).ok().filter(|_| !self.spec.paused).unwrap_or(0)
     }
 }
 
@@ -191,7 +211,18 @@ pub struct Etcd {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct EtcdStatus {
     pub conditions: Conditions,
+    #[serde(deserialize_with = "nullable")]
+    pub node_statuses: Vec<InstallerStatus>,
+}
+
+/// Which revision of etcd's static pod a node runs, and which it is being given.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InstallerStatus {
+    pub node_name: String,
+    pub current_revision: i64,
+    pub target_revision: i64,
 }

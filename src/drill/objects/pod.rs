@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Conditions, Meta, Owner, message, nullable};
@@ -14,6 +15,8 @@ pub struct PodShape {
     /// Neither Succeeded nor Failed.
     pub runs: bool,
     pub ready: bool,
+    /// This process has seen it ready. A pod that has never been is still starting.
+    pub was_ready: bool,
     pub terminating: bool,
     /// A reason such as `ImagePullBackOff` or `Unschedulable`.
     pub trouble: Option<String>,
@@ -25,6 +28,8 @@ pub struct Pod {
     /// Without labels, annotations and owners.
     pub metadata: Meta,
     pub node: String,
+    /// By this process's clock.
+    pub first_seen: Timestamp,
     pub shape: PodShape,
     pub trouble_message: String,
     pub termination_message: String,
@@ -121,6 +126,7 @@ impl From<WirePod> for Pod {
             revision: revision.unwrap_or_default().to_owned(),
             runs: !matches!(status.phase.as_str(), "Succeeded" | "Failed"),
             ready: status.conditions.is_true("Ready"),
+            was_ready: status.conditions.is_true("Ready"),
             terminating: metadata.deletion_timestamp.is_some(),
             trouble: trouble.map(|(reason, _)| reason.clone()),
         };
@@ -129,6 +135,7 @@ impl From<WirePod> for Pod {
         Self {
             metadata: Meta { name, namespace, uid, resource_version, ..Meta::default() },
             node: spec.node_name,
+            first_seen: Timestamp::UNIX_EPOCH,
             shape,
             trouble_message: trouble.map(|(_, message)| message.clone()).unwrap_or_default(),
             termination_message: ended.map(|ended| ended.message.clone()).unwrap_or_default(),

@@ -12,8 +12,8 @@ pub struct Controller {
     pub metadata: Meta,
     pub spec: ControllerSpec,
     pub status: ControllerStatus,
-    /// The field manager that set each container's image.
-    pub image_managers: BTreeMap<String, String>,
+    /// The field managers that own each container's image.
+    pub image_managers: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -22,6 +22,7 @@ pub struct ControllerSpec {
     pub replicas: Option<u32>,
     pub paused: bool,
     pub min_ready_seconds: u32,
+    pub progress_deadline_seconds: Option<u32>,
     pub selector: Selector,
     pub template: Template,
     #[serde(alias = "updateStrategy")]
@@ -44,9 +45,11 @@ pub struct Strategy {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct RollingUpdate {
     pub partition: u32,
+    /// A count or a percentage.
+    pub max_unavailable: Value,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -133,23 +136,23 @@ struct ManagedFields {
     fields_v1: Value,
 }
 
+/// Where a container's image may stand in a `managedFields` entry, as JSON pointers to its parent.
+pub fn container_fields(container: &str) -> [String; 2] {
+    ["containers", "initContainers"]
+        .map(|list| format!(r#"/f:spec/f:template/f:spec/f:{list}/k:{{"name":"{container}"}}"#))
+}
+
 impl From<WireController> for Controller {
     fn from(WireController { metadata, spec, status }: WireController) -> Self {
-        let manager_of = |container: &str| {
-            let owns = |fields: &&ManagedFields| {
-                ["containers", "initContainers"].iter().any(|list| {
-                    let path = format!(
-                        r#"/f:spec/f:template/f:spec/f:{list}/k:{{"name":"{container}"}}/f:image"#
-                    );
-                    fields.fields_v1.pointer(&path).is_some()
-                })
-            };
-            metadata.managed_fields.iter().rfind(owns).map(|fields| fields.manager.clone())
+        let managers_of = |container: String| {
+            let paths = container_fields(&container);
+            let owners = metadata.managed_fields.iter().filter(|fields| {
+                let mut containers = paths.iter().filter_map(|it| fields.fields_v1.pointer(it));
+                containers.any(|it| it.get("f:image").is_some())
+            });
+            (container, owners.map(|fields| fields.manager.clone()).collect())
         };
-        let containers = spec.template.spec.images().into_keys();
-        let image_managers = containers
-            .filter_map(|name| manager_of(&name).map(|manager| (name, manager)))
-            .collect();
+        let image_managers = spec.template.spec.images().into_keys().map(managers_of).collect();
         Self { metadata: metadata.meta, spec, status, image_managers }
     }
 }

@@ -1,38 +1,46 @@
 //! When to reboot which node, and what came of it.
 
+pub mod past;
 pub mod proof;
 pub mod schedule;
 
 use super::{
+    health,
     objects::Node,
-    quorum,
+    quorum::{self, Hold},
     snapshot::{Snapshot, Source},
+    state::{Inventory, Round},
     target::Findings,
     text::some_of,
+    topology::Topology,
 };
 use crate::config::Reboots;
 
-/// What a drill with reboots watches.
-pub fn sources(settings: &Reboots, openshift: bool) -> Vec<Source> {
+/// What a drill with reboots watches besides the control plane. A node that the round has rebooted is
+/// followed by name once no selector matches it.
+pub fn sources(settings: &Reboots, round: Option<&Round>, known: &Snapshot) -> Vec<Source> {
     let selected = settings.selector.clone().map(Source::Selected);
     let pods = settings.command.is_none().then(|| Source::RebootPods(settings.namespace.clone()));
-    quorum::sources(openshift).into_iter().chain(selected).chain(pods).collect()
+    let rebooted = round.into_iter().flat_map(|it| &it.reboots).map(|it| &it.intent.node);
+    let unlisted = rebooted.filter(|node| !known.lists_node(node)).cloned().map(Source::Node);
+    selected.into_iter().chain(pods).chain(unlisted).collect()
 }
 
 /// The nodes that may be picked, by name.
 pub fn candidates<'a>(settings: &Reboots, snapshot: &'a Snapshot) -> Vec<&'a Node> {
     match &settings.selector {
         Some(selector) => snapshot.all(&Source::Selected(selector.clone())).collect(),
-        None => snapshot.voters().into_iter().filter(|node| node.is_master()).collect(),
+        None => Topology::of(snapshot).nodes.into_iter().filter(|node| node.is_master()).collect(),
     }
 }
 
-/// The masters' health, where the drill reads them, and whether its reboots could ever fire.
-pub fn preflight(settings: Option<&Reboots>, snapshot: &Snapshot) -> Findings {
+/// Whether the drill's reboots could ever fire.
+pub fn preflight(
+    settings: Option<&Reboots>,
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+) -> Findings {
     let mut found = Findings::default();
-    for (name, ailment) in quorum::unhealthy_voters(snapshot) {
-        found.problems.push(format!("master {name} {ailment}: a drill needs every master healthy"));
-    }
     let Some(settings) = settings else { return found };
     let candidates = candidates(settings, snapshot);
     if candidates.is_empty() {
@@ -50,18 +58,30 @@ pub fn preflight(settings: Option<&Reboots>, snapshot: &Snapshot) -> Findings {
             "no reboot could be proven, as no boot ID is reported by {names}: check the kubelets"
         ));
     }
-    let voters = candidates.iter().filter(|node| quorum::votes(snapshot, node)).count();
-    if voters == 0 || settings.allow_quorum_loss {
+    if settings.allow_quorum_loss {
         return found;
     }
-    let signals = quorum::signals(snapshot);
-    let members = quorum::members(snapshot, &signals);
+    let topology = Topology::of(snapshot);
+    let lasting = |node: &&Node| match quorum::may_reboot(snapshot, inventory, <_>::default(), node)
+    {
+        Err(hold @ (Hold::TopologyUnknown { .. } | Hold::OnlyApiServer(_))) => Some(hold),
+        _ => None,
+    };
+    found
+        .notes
+        .extend(candidates.iter().find_map(lasting).map(|it| format!("the guard will hold: {it}")));
+    let voters = candidates.iter().filter(|node| topology.voters.contains(node.name())).count();
+    if voters == 0 {
+        return found;
+    }
+    let members = quorum::members(snapshot, &topology, inventory);
+    let complaint = quorum::etcd_hold(&health::of_control_plane(snapshot, inventory));
     if quorum::spare(members) == 0 {
         found.problems.push(format!(
             "with {members} etcd member(s), every reboot of a master loses quorum: set `reboots.allowQuorumLoss: true` \
              if you mean that, or keep to workers with `reboots.selector`"
         ));
-    } else if let Some(complaint) = quorum::etcd_complaint(snapshot, &signals) {
+    } else if let Some(complaint) = complaint.filter(|it| !matches!(it, Hold::EtcdUpdating(_))) {
         found.problems.push(format!("{complaint}: a drill needs etcd healthy"));
     }
     if voters == candidates.len() && settings.during == ["machine-config"] {
@@ -70,6 +90,10 @@ pub fn preflight(settings: Option<&Reboots>, snapshot: &Snapshot) -> Findings {
              another operator, or reboot workers with `reboots.selector`"
                 .to_owned(),
         );
+    }
+    if voters == candidates.len() && inventory.etcd_status && settings.during == ["etcd"] {
+        let note = "the guard holds while etcd's operator restarts its members, which leaves `reboots.during` little time";
+        found.notes.push(note.to_owned());
     }
     found
 }

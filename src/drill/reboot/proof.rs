@@ -10,8 +10,8 @@ use crate::{
         deadline::{self, Deadline},
         objects::{Node, Pod},
         snapshot::{Snapshot, Source},
-        state::{Outcome, Reboot, RebootEnd, Run},
-        time::{after, between, human, stamp},
+        state::{Outcome, Reboot, RebootEnd, Round, Run},
+        time::{between, human, stamp},
     },
 };
 
@@ -28,10 +28,10 @@ pub enum Judgement {
 
 fn ended(outcome: Outcome, after: Option<&Node>, detail: impl Into<String>) -> Judgement {
     let boot_id_after = after.map(|node| node.boot_id().to_owned());
-    Judgement::Ended(RebootEnd { outcome, boot_id_after, detail: detail.into() })
+    Judgement::Ended(RebootEnd { outcome, boot_id_after, detail: detail.into(), observer: false })
 }
 
-fn has_booted(reboot: &Reboot, node: &Node) -> bool {
+pub fn has_booted(reboot: &Reboot, node: &Node) -> bool {
     let intent = &reboot.intent;
     let differs = |before: &str, now: &str| !before.is_empty() && !now.is_empty() && before != now;
     // A container node keeps its host's boot ID, and only a command can restart one.
@@ -66,6 +66,7 @@ fn pull_failure(pod: &Pod) -> Option<String> {
 pub fn judge(
     settings: &Reboots,
     run: &Run,
+    round: &Round,
     reboot: &Reboot,
     snapshot: &Snapshot,
     now: Timestamp,
@@ -76,9 +77,10 @@ pub fn judge(
         // It may be down for the upgrade's own reboot, begun at any time within ours.
         allowed = allowed.saturating_mul(2);
     }
-    let limit = after(reboot.requested, allowed);
+    let limit = run.limit(reboot.requested, allowed);
     if let Some(node) = node.filter(|node| node.ready() && has_booted(reboot, node)) {
-        return back(settings, reboot, node, now);
+        let late = run.elapsed(reboot.requested, now) > settings.recovery_timeout;
+        return back(settings, reboot, node, late.then(|| round.server_time(reboot.requested)));
     }
     let pods = Source::RebootPods(settings.namespace.clone());
     let pod = reboot.intent.pod.as_ref().and_then(|name| snapshot.get::<Pod>(&pods, name));
@@ -88,15 +90,18 @@ pub fn judge(
     }
     // A pull that succeeds later fires the script, and leaves the pod's status as it was.
     let harmless =
-        after(reboot.requested, settings.start_timeout.saturating_add(READY_LAG)).min(limit);
+        run.limit(reboot.requested, settings.start_timeout.saturating_add(READY_LAG)).min(limit);
     let pull_failure = pod.and_then(pull_failure).filter(|_| unmoved);
     match deadline::judge(if pull_failure.is_some() { harmless } else { limit }, run, snapshot, now)
     {
         Deadline::Ahead(until) => Judgement::Wait(until),
         Deadline::Unverified => Judgement::Verify,
-        Deadline::Blind { why, .. } => {
-            ended(Outcome::NotRecovered, None, format!("it was never seen again: {why}"))
-        }
+        Deadline::Blind { why, ours } => Judgement::Ended(RebootEnd {
+            outcome: Outcome::NotRecovered,
+            boot_id_after: None,
+            detail: format!("it was never seen again: {why}"),
+            observer: ours,
+        }),
         Deadline::Passed => {
             let timeout = human(allowed);
             match (pull_failure, &reboot.withdrawn) {
@@ -130,14 +135,14 @@ pub fn judge(
 const CONTESTED: &str =
     "the machine-config operator took the node meanwhile, so the reboot may be the upgrade's";
 
-fn back(settings: &Reboots, reboot: &Reboot, node: &Node, now: Timestamp) -> Judgement {
-    let late = |at| between(reboot.requested, at) > settings.recovery_timeout;
+/// If it was seen back only late, `late` is the time of the request by the cluster's clock.
+fn back(settings: &Reboots, reboot: &Reboot, node: &Node, late: Option<Timestamp>) -> Judgement {
     let ready_since =
         node.status.conditions.get("Ready").and_then(|ready| ready.last_transition_time);
-    match ready_since {
+    match late.zip(ready_since).map(|(requested, ready)| between(requested, ready)) {
         _ if reboot.contested => ended(Outcome::NotFired, Some(node), CONTESTED),
-        Some(since) if late(now) && late(since) => {
-            let took = human(between(reboot.requested, since));
+        Some(took) if took > settings.recovery_timeout => {
+            let took = human(took);
             ended(
                 Outcome::NotRecovered,
                 Some(node),

@@ -1,34 +1,25 @@
 //! When the next reboot is due, and of which node.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use rand::{RngExt, seq::SliceRandom};
 
-use super::candidates;
+use super::{candidates, past::past_reboots};
 use crate::{
     config::{Drill, ModeChoice, RebootMode, Reboots},
     drill::{
         chance::Chance,
+        health::{self, NodeProblem},
         objects::Node,
-        quorum::{self, Ailment, Hold, Own},
+        quorum::{self, Hold, Own},
         rounds,
         snapshot::Snapshot,
-        state::{Reboot, Round, Run},
-        time::{after, between},
+        state::{Round, Run},
+        topology::Topology,
     },
 };
 
 /// Keeps a round's checkpoint well inside a ConfigMap.
 pub const MOST_IN_A_ROUND: u32 = 500;
-/// OpenShift's report on etcd's members can be this old.
-const ETCD_LAG: Duration = Duration::from_secs(60);
-
-/// How long after a reboot took effect its node can still show as Ready with its old boot ID.
-fn longest_silence(mode: RebootMode) -> Duration {
-    Duration::from_secs(if mode == RebootMode::Graceful { 600 } else { 60 })
-}
-
 #[derive(Clone, Copy)]
 pub struct Schedule<'a> {
     pub drill: &'a Drill,
@@ -36,6 +27,8 @@ pub struct Schedule<'a> {
     pub run: &'a Run,
     pub round: &'a Round,
     pub now: Timestamp,
+    /// For `repeat.windows`.
+    pub wall: Timestamp,
 }
 
 impl Schedule<'_> {
@@ -52,14 +45,15 @@ impl Schedule<'_> {
         }
         let mut free = round.legs.iter().find_map(|leg| leg.accepted)?;
         if let Some(last) = round.reboots.last() {
-            let cooled =
-                after(last.requested, self.chance().within("cooldown", index, settings.cooldown));
+            let cooled = self
+                .run
+                .limit(last.requested, self.chance().within("cooldown", index, settings.cooldown));
             free = cooled.max(last.end.as_ref()?.at);
         }
         if !settings.during.is_empty() {
             free = free.max(round.window_opened?);
         }
-        Some(after(free, self.chance().within("delay", index, settings.delay)))
+        Some(self.run.limit(free, self.chance().within("delay", index, settings.delay)))
     }
 
     pub fn mode(&self) -> RebootMode {
@@ -105,7 +99,7 @@ impl Schedule<'_> {
 
     pub fn permitted(&self) -> Result<(), Hold> {
         let windows = self.drill.repeat.as_ref().map_or(&[][..], |repeat| &repeat.windows);
-        match rounds::next_opening(windows, self.now) {
+        match rounds::next_opening(windows, self.wall) {
             _ if self.run.paused => Err(Hold::Paused),
             Some(_) => Err(Hold::OutsideWindow),
             None => Ok(()),
@@ -129,37 +123,35 @@ impl Schedule<'_> {
         node: &Node,
         unfinished: Option<&str>,
     ) -> Result<(), Hold> {
-        let earlier = self.run.rounds.iter().rev().flat_map(|round| round.reboots.iter().rev());
-        let masters = earlier.filter(|reboot| reboot.intent.voter);
-        let guarded = quorum::votes(snapshot, node) && !self.settings.allow_quorum_loss;
-        let doubtful = masters.clone().find(|reboot| {
-            guarded && reboot.intent.node != node.name() && self.may_still_act(reboot, snapshot)
-        });
-        let unfinished = unfinished.or(doubtful.map(|reboot| reboot.intent.node.as_str()));
-        let just_back = masters.take(1).find(|reboot| {
-            let end = reboot.end.as_ref().filter(|end| end.value.boot_id_after.is_some());
-            !reboot.seen_by_etcd && end.is_some_and(|end| between(end.at, self.now) < ETCD_LAG)
+        let inventory = self.round.plan.inventory.as_ref().ok_or_else(|| Hold::Unreadable {
+            what: "the cluster's inventory".to_owned(),
+            why: "it has not been taken yet".to_owned(),
+        })?;
+        let guarded =
+            self.is_of_the_control_plane(snapshot, node) && !self.settings.allow_quorum_loss;
+        let past = past_reboots(self.settings, self.run, self.now);
+        let may_still_act = past.iter().find(|it| {
+            let same_boot =
+                |id: &String| snapshot.node(&it.node).is_none_or(|now| now.boot_id() == id);
+            guarded && it.node != node.name() && it.boot_id.as_ref().is_some_and(same_boot)
         });
         let own = Own {
-            unfinished,
-            just_back: just_back.map(|reboot| reboot.intent.node.as_str()),
+            unfinished: unfinished.or(may_still_act.map(|it| it.node.as_str())),
+            just_back: past.iter().find(|it| it.boot_id.is_none()).map(|it| it.node.as_str()),
             allow_quorum_loss: self.settings.allow_quorum_loss,
         };
-        quorum::may_reboot(snapshot, &self.round.plan.quorum, own, node)
+        quorum::may_reboot(snapshot, inventory, own, node)
     }
 
-    /// A short `recoveryTimeout` can run out in the middle of a shutdown. That settles the report, but
-    /// must not free a second master.
-    fn may_still_act(&self, reboot: &Reboot, snapshot: &Snapshot) -> bool {
-        let (intent, settings) = (&reboot.intent, self.settings);
-        let timed_out = reboot.end.as_ref().is_some_and(|end| {
-            end.value.boot_id_after.is_none()
-                && between(reboot.requested, end.at) >= settings.recovery_timeout
-        });
-        timed_out
-            && between(reboot.requested, self.now)
-                < settings.start_timeout.saturating_add(longest_silence(intent.mode))
-            && snapshot.node(&intent.node).is_none_or(|node| node.boot_id() == intent.boot_id)
+    /// Whether it votes or runs an API server, or did when the round began.
+    pub fn is_of_the_control_plane(&self, snapshot: &Snapshot, node: &Node) -> bool {
+        Topology::of(snapshot).includes(node.name())
+            || self.round.plan.inventory.iter().any(|it| it.nodes.contains_key(node.name()))
+    }
+
+    pub fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<health::Problem> {
+        let inventory = self.round.plan.inventory.iter();
+        inventory.flat_map(|inventory| health::of_control_plane(snapshot, inventory)).collect()
     }
 
     /// Why the reboot in flight must not act, if it has not yet.
@@ -167,7 +159,7 @@ impl Schedule<'_> {
         let reboot = self.round.reboot_in_flight()?;
         let intent = &reboot.intent;
         if reboot.contested {
-            return Some(Hold::NodeUnfit(intent.node.clone(), Ailment::Taken).to_string());
+            return Some(Hold::NodeUnfit(intent.node.clone(), NodeProblem::Updating).to_string());
         }
         if self.run.aborted || self.round.is_cut_short() {
             return Some("the drill is ending".to_owned());
@@ -178,10 +170,12 @@ impl Schedule<'_> {
         if !intent.voter || self.settings.allow_quorum_loss {
             return None;
         }
-        let mut others =
-            quorum::unhealthy_voters(snapshot).into_iter().filter(|(name, _)| *name != intent.node);
-        let (name, ailment) =
-            others.find(|(name, _)| !intent.already_down.iter().any(|known| known == name))?;
-        Some(Hold::MasterDown(name.to_owned(), ailment).to_string())
+        let problems = self.control_plane_problems(snapshot);
+        let mut others = quorum::unhealthy_nodes(&problems).into_iter().filter(|(name, _)| {
+            *name != intent.node && !intent.already_down.iter().any(|known| known == name)
+        });
+        let down = others.next().map(|(name, problem)| Hold::MasterDown(name.to_owned(), problem));
+        let rolling = problems.iter().find(|it| matches!(it, health::Problem::EtcdUpdating(_)));
+        down.map(|hold| hold.to_string()).or(rolling.map(ToString::to_string))
     }
 }

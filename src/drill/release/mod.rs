@@ -6,11 +6,12 @@ mod standing;
 
 use serde_json::json;
 
-pub use self::operators::{OWN_OPERATOR, components, current_components, progress};
+pub use self::operators::{components, current_components, progress};
 use super::{
-    objects::{ClusterVersion, DesiredUpdate, Meta, Release},
-    snapshot::{Snapshot, Source, VOTER_ROLES},
-    state::{Direction, Mark, Plan, Round},
+    health::{self, Problem},
+    objects::{ClusterVersion, DesiredUpdate, Meta, Pool, Release},
+    snapshot::{Snapshot, Source},
+    state::{Direction, Lag, Mark, Plan, Round},
     target::{Findings, Pools, Reading, Standing, Target, Write},
 };
 use crate::config::{Drill, Hop};
@@ -67,22 +68,35 @@ pub fn unrest(version: &ClusterVersion) -> Option<String> {
         .then(|| format!("the ClusterVersion is not Available: {words}"))
 }
 
-fn pools(snapshot: &Snapshot) -> Option<Pools> {
-    snapshot.pools().next()?;
-    let unfinished: Vec<_> = snapshot.pools().filter_map(|pool| pool.unfinished()).collect();
-    if !unfinished.is_empty() {
-        return Some(Pools::Unfinished(unfinished.join("; ")));
+/// Why a cluster that had reached the leg's target is not there now.
+fn left_its_target(version: &ClusterVersion, reading: &Reading) -> Option<String> {
+    if let Some(unrest) = unrest(version) {
+        Some(unrest)
+    } else if !reading.laggards().is_empty() {
+        Some(reading.stuck())
+    } else if !matches!(reading.standing, Standing::Reached(_)) {
+        Some("the cluster no longer reports the target as complete".to_owned())
+    } else {
+        let reports = reading.components.iter().any(|component| component.counted);
+        (!reports).then(|| "no operator of the release reports".to_owned())
     }
+}
+
+fn pools(snapshot: &Snapshot, problems: &[Problem]) -> Option<Pools> {
+    let unfinished: Vec<_> =
+        problems.iter().filter(|it| it.is_of_a_pool()).map(Problem::to_string).collect();
+    if !unfinished.is_empty() {
+        let nodes_left = snapshot.pools().map(Pool::nodes_left).fold(0, u32::saturating_add);
+        return Some(Pools::Unfinished { why: unfinished.join("; "), nodes_left });
+    }
+    snapshot.pools().next()?;
     let updated = snapshot.pools().filter_map(|pool| pool.status.conditions.when("Updated", true));
     Some(Pools::Done(updated.filter_map(|condition| condition.last_transition_time).max()))
 }
 
 impl Target for Releases {
     fn sources(&self, _: &Snapshot) -> Vec<Source> {
-        [Source::Version, Source::Operators, Source::Pools, Source::Infrastructure]
-            .into_iter()
-            .chain(VOTER_ROLES)
-            .collect()
+        vec![Source::Version, Source::Operators, Source::Pools, Source::Infrastructure]
     }
 
     fn hops(&self) -> usize {
@@ -120,26 +134,49 @@ impl Target for Releases {
             return Reading { standing, to: round.plan.to.clone(), ..Reading::default() };
         };
         let mut to = round.plan.to.clone();
+        let upgrade = round.leg().filter(|leg| leg.mark.direction == Direction::Upgrade);
+        if let Some(stored) = upgrade.and_then(|leg| standing::as_stored(version, &leg.mark)) {
+            to.image.clone_from(&stored.image);
+        }
         if version.status.desired.same_as(&to) {
             to.version.clone_from(&version.status.desired.version);
         }
         let going_back = round.leg().is_some_and(|leg| leg.mark.direction != Direction::Upgrade);
-        let components =
-            components(snapshot, &to.version, going_back.then_some(&round.plan.baseline));
+        let no_leftovers = <_>::default();
+        let leftovers =
+            round.plan.inventory.as_ref().map_or(&no_leftovers, |it| &it.leftover_operators);
+        let mut components = components(
+            snapshot,
+            &to.version,
+            going_back.then_some(&round.plan.baseline),
+            leftovers,
+        );
+        let reached = round.leg().is_some_and(|leg| leg.reached.is_some());
+        let problems = if reached { health::of_round(snapshot, round) } else { Vec::new() };
+        for component in &mut components {
+            // The version operator does not wait for one that is only progressing, and the verdict does.
+            let unwell = |it: &Problem| !it.is_a_loss() && it.operator() == Some(&component.name);
+            if component.counted && problems.iter().any(unwell) {
+                component.lag.get_or_insert(Lag::Progressing);
+            }
+        }
         let conditions = &version.status.conditions;
         let remark = conditions.when("Failing", true).or(conditions.when("Progressing", true));
-        Reading {
-            standing: standing::of(version, round),
+        let undone = round.leg().filter(|leg| standing::lacks_our_rollback(version, &leg.mark));
+        let reading = Reading {
+            standing: standing::of(version, round, &to),
+            interference: standing::detour(version, round),
+            remainder: undone.and_then(|leg| self.request(snapshot, round, leg.mark.clone())),
             progress: progress(&components, &round.plan.from, &to),
             to,
             components,
             remark: remark
                 .map(|condition| format!("The cluster says: {}", condition.words()))
                 .unwrap_or_default(),
-            pools: pools(snapshot),
-            unrest: unrest(version),
+            pools: reached.then(|| pools(snapshot, &problems)).flatten(),
             ..Reading::default()
-        }
+        };
+        Reading { unrest: reached.then(|| left_its_target(version, &reading)).flatten(), ..reading }
     }
 
     fn request(&self, snapshot: &Snapshot, round: &Round, mut mark: Mark) -> Option<Write> {

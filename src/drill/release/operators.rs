@@ -1,37 +1,21 @@
-//! Which operators belong to the release, and the version operator's rule for when one is done.
+//! The version operator's rule for when an operator is done.
 
 use std::collections::BTreeMap;
 
 use crate::drill::{
-    objects::{ClusterOperator, ClusterVersion, Release},
+    health::operators::{OPERATOR_OPERAND, in_release, leftovers},
+    objects::{ClusterOperator, Release},
     snapshot::Snapshot,
     state::{Component, Lag, Progress},
 };
 
-/// The ClusterOperator that `publishOperator` keeps.
-pub const OWN_OPERATOR: &str = "upheaval";
-const OPERATOR_OPERAND: &str = "operator";
-
 type Operands = BTreeMap<String, String>;
-
-fn in_release(operator: &ClusterOperator, version: Option<&ClusterVersion>) -> bool {
-    let meta = &operator.metadata;
-    let annotated = meta.annotations.keys().any(|key| {
-        key.starts_with("include.release.openshift.io/")
-            || key.starts_with("exclude.release.openshift.io/")
-    });
-    let owned = || meta.owner_references.iter().any(|owner| owner.kind == "ClusterVersion");
-    let mut history = version.into_iter().flat_map(|version| &version.status.history);
-    let own_version = operator.operand(OPERATOR_OPERAND);
-    meta.name != OWN_OPERATOR
-        && (annotated
-            || owned()
-            || history.any(|entry| Some(entry.release.version.as_str()) == own_version))
-}
 
 /// The operand versions of every operator of the release.
 pub fn baseline(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
-    let members = snapshot.operators().filter(|operator| in_release(operator, snapshot.version()));
+    let leftovers = leftovers(snapshot);
+    let members =
+        snapshot.operators().filter(|operator| in_release(operator, snapshot, &leftovers));
     let operands = |operator: &ClusterOperator| {
         let versions =
             operator.status.versions.iter().filter(|operand| !operand.version.is_empty());
@@ -64,9 +48,10 @@ pub fn components(
     snapshot: &Snapshot,
     target: &str,
     original: Option<&BTreeMap<String, Operands>>,
+    leftovers: &BTreeMap<String, String>,
 ) -> Vec<Component> {
     let describe = |operator: &ClusterOperator| {
-        let counted = in_release(operator, snapshot.version());
+        let counted = in_release(operator, snapshot, leftovers);
         let expected = match original {
             None => Some(vec![(OPERATOR_OPERAND, target)]),
             // An operator that the abandoned release brought is not the original release's to judge.
@@ -115,6 +100,7 @@ pub fn current_components(snapshot: &Snapshot) -> Vec<Component> {
         snapshot,
         snapshot.version().map_or("", |version| &version.status.desired.version),
         None,
+        &leftovers(snapshot),
     )
 }
 

@@ -31,6 +31,7 @@ pub fn check(drill: &Drill, hops: &[Hop], index: usize, snapshot: &Snapshot) -> 
         );
     }
     health(version, snapshot, &mut found);
+    overrides(drill, version, &mut found);
     let (from, to) = (&version.status.desired, resolve(version, hop));
     target(drill, version, hop, &to, &mut found);
     rollback(drill, from, &to, &mut found);
@@ -79,8 +80,26 @@ fn health(version: &ClusterVersion, snapshot: &Snapshot, found: &mut Findings) {
     {
         found.problems.push(format!("operator {operator} (mend it first)"));
     }
-    for why in snapshot.pools().filter_map(|pool| pool.unfinished()) {
-        found.problems.push(format!("{why}: wait for it, or mend it"));
+}
+
+/// The version operator refuses any unforced upgrade while one of these is set.
+fn overrides(drill: &Drill, version: &ClusterVersion, found: &mut Findings) {
+    let unmanaged = version.spec.overrides.iter().filter(|it| it.unmanaged).map(|it| {
+        let namespace =
+            if it.namespace.is_empty() { String::new() } else { format!("{}/", it.namespace) };
+        format!("{} {namespace}{}", it.kind, it.name)
+    });
+    let unmanaged: Vec<_> = unmanaged.collect();
+    if unmanaged.is_empty() {
+        return;
+    }
+    let what = format!("`spec.overrides` leaves {} unmanaged", some_of(&unmanaged, 3, ", "));
+    match drill.upgrade.force {
+        true => found.notes.push(format!("{what}, so the upgrade will pass it over")),
+        false => found.problems.push(format!(
+            "{what}, so the cluster would refuse the upgrade: remove that from the ClusterVersion, or set \
+             `upgrade.force: true`"
+        )),
     }
 }
 

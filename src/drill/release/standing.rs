@@ -20,7 +20,39 @@ pub fn complaints(version: &ClusterVersion) -> impl Iterator<Item = &Condition> 
     conditions.when("Invalid", true).into_iter().chain(conditions.when("ReleaseAccepted", false))
 }
 
-pub fn of(version: &ClusterVersion, round: &Round) -> Standing {
+/// The release that the server stored for this request, if nothing has been written since. Admission may
+/// have rewritten what we sent, though not into the release that we were leaving.
+pub fn as_stored<'a>(version: &'a ClusterVersion, mark: &Mark) -> Option<&'a Release> {
+    let untouched = version.metadata.generation <= mark.generation?.saturating_add(1)
+        && Mark::on(&version.metadata)
+            .is_some_and(|it| it.same_round(mark) && it.step == mark.step);
+    let left = if mark.direction == Direction::Upgrade { &mark.from } else { &mark.to };
+    let stored = &version.spec.desired_update.as_ref()?.release;
+    (untouched && !stored.image.is_empty() && !stored.same_as(left)).then_some(stored)
+}
+
+/// Whether it holds our upgrade again, although this rollback had been stored.
+pub fn lacks_our_rollback(version: &ClusterVersion, mark: &Mark) -> bool {
+    mark.direction == Direction::Rollback
+        && Mark::on(&version.metadata).is_some_and(|it| it.same_round(mark) && it.step < mark.step)
+        && version.spec.desired_update.as_ref().is_some_and(|it| it.release.same_as(&mark.to))
+}
+
+/// The history keeps a change of target that was made and undone while nobody watched.
+pub fn detour(version: &ClusterVersion, round: &Round) -> Option<String> {
+    let began = round.plan.inventory.as_ref()?.history_started?;
+    let since = || version.status.history.iter().filter(|it| it.started_time > Some(began));
+    (since().count() > round.legs.len()).then(|| {
+        let labels: Vec<_> = since().rev().map(|entry| entry.release.label()).collect();
+        format!(
+            "someone else changed the target meanwhile: the history has {}",
+            labels.join(", then ")
+        )
+    })
+}
+
+/// `to` is the round's target, as far as it is resolved.
+pub fn of(version: &ClusterVersion, round: &Round, to: &Release) -> Standing {
     let asked = version.spec.desired_update.as_ref();
     let described = || asked.map_or("nothing", |update| update.release.label());
     let Some(leg) = round.leg() else {
@@ -33,8 +65,8 @@ pub fn of(version: &ClusterVersion, round: &Round) -> Standing {
         };
     };
     let goal = match leg.mark.direction {
-        Direction::Upgrade => &leg.mark.to,
-        Direction::Rollback => &leg.mark.from,
+        Direction::Upgrade => to,
+        Direction::Rollback => as_stored(version, &leg.mark).unwrap_or(&leg.mark.from),
         Direction::Withdrawal => return Standing::Pending,
     };
     if !asked.is_some_and(|update| update.release.same_as(goal)) {

@@ -1,14 +1,16 @@
 //! What is known of the cluster. It never moves backwards, whatever a stale replica sends.
 
 mod source;
+mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
-pub use self::source::{SavedAs, Source, VOTER_ROLES};
-use super::objects::*;
+pub use self::source::{SavedAs, Source, roles};
+use self::table::Table;
+use super::{objects::*, state::Signal};
 use crate::config::WorkloadId;
 
 macro_rules! objects {
@@ -49,50 +51,12 @@ objects! {
     Infrastructure from Source::Infrastructure,
     Etcd from Source::Etcd,
     DisruptionBudget from Source::EtcdBudget,
-    Node from Source::Role(_) | Source::Selected(_) | Source::Node(_),
+    Node from Source::Role(_) | Source::Voters(_) | Source::Selected(_) | Source::Node(_),
     Lease from Source::Heartbeat(_),
-    Pod from Source::EtcdPods | Source::RebootPods(_) | Source::Pods(..),
+    Pod from Source::EtcdPods | Source::ApiServerPods | Source::RebootPods(_) | Source::Pods(..),
     ConfigMap from Source::Control | Source::Checkpoint,
     Controller from Source::Workload(_),
     FailedCreate from Source::FailedCreates(_),
-}
-
-#[derive(Debug, Clone, Default)]
-struct Table {
-    objects: BTreeMap<String, Object>,
-    pods_by_shape: BTreeMap<PodShape, BTreeSet<String>>,
-    /// Changes up to this version are already part of the last list.
-    listed: Option<u64>,
-    newest: Option<u64>,
-}
-
-impl Table {
-    fn remove(&mut self, name: &str) {
-        if let Some(Object::Pod(pod)) = self.objects.remove(name)
-            && let Some(names) = self.pods_by_shape.get_mut(&pod.shape)
-            && names.remove(name)
-            && names.is_empty()
-        {
-            self.pods_by_shape.remove(&pod.shape);
-        }
-    }
-
-    fn insert(&mut self, object: Object) {
-        let name = object.meta().name.clone();
-        self.remove(&name);
-        if let Object::Pod(pod) = &object {
-            self.pods_by_shape.entry(pod.shape.clone()).or_default().insert(name.clone());
-        }
-        self.objects.insert(name, object);
-    }
-
-    fn admits(&mut self, meta: &Meta) -> bool {
-        let Some(version) = ordinal(&meta.resource_version) else { return true };
-        let held =
-            self.objects.get(&meta.name).and_then(|held| ordinal(&held.meta().resource_version));
-        self.newest = self.newest.max(Some(version));
-        Some(version) > self.listed && Some(version) >= held
-    }
 }
 
 /// Why a source cannot be read.
@@ -101,6 +65,8 @@ pub struct Trouble {
     pub since: Timestamp,
     /// The server answered 401 or 403.
     pub denied: bool,
+    /// The cause is on our side: a denial, a rate limit, or something on this machine.
+    pub ours: bool,
     pub message: String,
 }
 
@@ -112,6 +78,14 @@ pub struct Snapshot {
     pub verified_at: Option<Timestamp>,
     /// The API server's clock at the last read.
     pub server_time: Option<Timestamp>,
+    /// This process's clock, as of the last change.
+    pub now: Timestamp,
+    /// What we have no right to read, and do without.
+    pub unread: BTreeSet<Signal>,
+    /// The sources of which changes went unseen, until the journal has been told.
+    pub missed: BTreeSet<Source>,
+    /// An object that a current list showed older than it had been, until the journal has been told.
+    pub regressed: Option<String>,
 }
 
 impl Snapshot {
@@ -126,18 +100,38 @@ impl Snapshot {
         if listed.is_some() && self.tables.get(source).is_some_and(|table| listed < table.newest) {
             return false;
         }
-        let mut table = Table { listed, newest: listed, ..Table::default() };
-        objects.into_iter().for_each(|object| table.insert(object));
-        self.tables.insert(source.clone(), table);
+        let earlier = self.tables.remove(source);
+        if let Some(earlier) = &earlier {
+            self.missed.extend(earlier.differs_from(&objects).then(|| source.clone()));
+            if let Some((name, was, is)) = earlier.newer_than(&objects) {
+                self.regressed = Some(format!(
+                    "in {source}, {name} was at resource version {was} and is at {is}"
+                ));
+            }
+        }
+        self.tables.insert(source.clone(), Table::of_list(objects, listed, earlier, self.now));
         self.troubles.remove(source);
         true
+    }
+
+    /// Whether this list holds changes that the source's watch has not brought yet.
+    pub fn is_behind(&self, source: &Source, objects: &[Object], resource_version: &str) -> bool {
+        self.tables
+            .get(source)
+            .is_some_and(|it| ordinal(resource_version) >= it.newest && it.differs_from(objects))
+    }
+
+    /// Forgets every source that is not `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&Source) -> bool) {
+        self.tables.retain(|source, _| wanted(source));
+        self.troubles.retain(|source, _| wanted(source));
     }
 
     pub fn put(&mut self, source: &Source, object: Object) {
         if let Some(table) = self.tables.get_mut(source)
             && table.admits(object.meta())
         {
-            table.insert(object);
+            table.insert(object, self.now);
         }
     }
 
@@ -167,6 +161,11 @@ impl Snapshot {
 
     pub fn troubles(&self) -> impl Iterator<Item = (&Source, &Trouble)> {
         self.troubles.iter()
+    }
+
+    /// A source that has not been read even once, so that what it holds would seem to be missing.
+    pub fn never_read(&self) -> Option<(&Source, &Trouble)> {
+        self.troubles().find(|(source, _)| !self.has_read(source))
     }
 
     /// Where a watch has to start so as to miss nothing.
@@ -234,28 +233,46 @@ impl Snapshot {
         copies.max_by_key(|node| ordinal(&node.metadata.resource_version))
     }
 
-    /// The masters and the arbiter, by name.
-    pub fn voters(&self) -> Vec<&Node> {
-        let listed = VOTER_ROLES.iter().flat_map(|role| self.all::<Node>(role));
-        let names: BTreeSet<&str> = listed.map(Node::name).collect();
-        names.into_iter().filter_map(|name| self.node(name)).collect()
+    /// Whether a selector matches the node, so that it need not be read by name.
+    pub fn lists_node(&self, name: &str) -> bool {
+        let lists = self.tables.iter().filter(|(source, _)| !matches!(source, Source::Node(_)));
+        lists.filter_map(|(_, table)| table.objects.get(name)).any(|it| Node::of(it).is_some())
     }
 
-    /// One pod of each shape that this workload's selector matches, and how many there are like it.
+    /// The pods that this workload's selector matches, in groups of one shape.
     pub fn pod_groups(
         &self,
         workload: &WorkloadId,
-    ) -> impl Iterator<Item = (&Pod, usize)> + use<'_> {
+    ) -> impl Iterator<Item = PodGroup<'_>> + use<'_> {
         let found = self
             .tables
             .iter()
             .find(|(source, _)| matches!(source, Source::Pods(id, _) if id == workload));
         found.into_iter().flat_map(|(_, table)| {
-            table.pods_by_shape.values().filter_map(|names| {
+            table.pods_by_shape.values().filter_map(move |names| {
                 let pod = table.objects.get(names.last()?).and_then(Pod::of)?;
-                Some((pod, names.len()))
+                Some(PodGroup { pod, names, table })
             })
         })
+    }
+}
+
+/// Pods of one shape.
+#[derive(Clone, Copy)]
+pub struct PodGroup<'a> {
+    /// One of them.
+    pub pod: &'a Pod,
+    names: &'a BTreeSet<String>,
+    table: &'a Table,
+}
+
+impl<'a> PodGroup<'a> {
+    pub fn count(self) -> u32 {
+        u32::try_from(self.names.len()).unwrap_or(u32::MAX)
+    }
+
+    pub fn pods(self) -> impl Iterator<Item = &'a Pod> {
+        self.names.iter().filter_map(move |name| self.table.objects.get(name).and_then(Pod::of))
     }
 }
 
@@ -283,5 +300,17 @@ mod tests {
         snapshot.put(&source, operator("deleted-before-the-list", "8"));
         assert!(!snapshot.replace(&source, vec![operator("etcd", "9")], "11"));
         assert_eq!(versions(&snapshot), ["12"]);
+    }
+
+    #[test]
+    fn a_list_shows_what_its_watch_missed_and_what_went_backwards() {
+        let (mut snapshot, source) = (Snapshot::default(), Source::Operators);
+        snapshot.replace(&source, vec![operator("etcd", "9")], "10");
+        snapshot.replace(&source, vec![operator("etcd", "9")], "20");
+        assert!(snapshot.missed.is_empty());
+        snapshot.replace(&source, vec![operator("etcd", "25")], "30");
+        assert!(snapshot.missed.contains(&source) && snapshot.regressed.is_none());
+        snapshot.replace(&source, vec![operator("etcd", "9")], "40");
+        assert!(snapshot.regressed.unwrap().ends_with("version 25 and is at 9"));
     }
 }

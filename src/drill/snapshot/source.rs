@@ -4,7 +4,9 @@ use std::fmt;
 
 use crate::{
     config::WorkloadId,
-    drill::objects::{ARBITER_ROLE, CONTROL_PLANE_ROLE, MASTER_ROLE},
+    drill::objects::{
+        ARBITER_ROLE, CONTROL_PLANE_ROLE, ETCD_ROLE, MASTER_ROLE, MICROK8S_ROLE, RKE_ROLE,
+    },
 };
 
 /// One list of objects that can be read and watched.
@@ -17,8 +19,11 @@ pub enum Source {
     Etcd,
     EtcdBudget,
     EtcdPods,
+    ApiServerPods,
     /// The nodes with this role label. A selector has no "or", so each role is a source.
     Role(&'static str),
+    /// The nodes that `cluster.voters` matches.
+    Voters(String),
     /// The nodes that `reboots.selector` matches.
     Selected(String),
     Node(String),
@@ -36,8 +41,12 @@ pub enum Source {
     FailedCreates(String),
 }
 
-pub const VOTER_ROLES: [Source; 3] =
-    [Source::Role(CONTROL_PLANE_ROLE), Source::Role(MASTER_ROLE), Source::Role(ARBITER_ROLE)];
+/// The roles that put a node in the control plane.
+pub fn roles(openshift: bool) -> Vec<Source> {
+    let particular: &[_] =
+        if openshift { &[ARBITER_ROLE] } else { &[ETCD_ROLE, RKE_ROLE, MICROK8S_ROLE] };
+    [CONTROL_PLANE_ROLE, MASTER_ROLE].iter().chain(particular).map(|it| Source::Role(it)).collect()
+}
 
 /// How a source's objects are kept, whole, beside the reports.
 pub struct SavedAs {
@@ -57,7 +66,7 @@ impl Source {
             Self::Infrastructure => ("infrastructure", "config.openshift.io/v1", "Infrastructure"),
             Self::Etcd => ("etcd", "operator.openshift.io/v1", "Etcd"),
             Self::EtcdBudget => ("etcd", "policy/v1", "PodDisruptionBudget"),
-            Self::Role(_) => ("nodes", "v1", "Node"),
+            Self::Role(_) | Self::Voters(_) => ("nodes", "v1", "Node"),
             Self::Workload(id) => ("workloads", "apps/v1", id.kind.name()),
             _ => return None,
         };
@@ -75,7 +84,8 @@ impl fmt::Display for Source {
             Self::Etcd => f.write_str("etcd's status"),
             Self::EtcdBudget => f.write_str("etcd's disruption budget"),
             Self::EtcdPods => f.write_str("etcd's pods"),
-            Self::Role(_) | Self::Selected(_) => f.write_str("the nodes"),
+            Self::ApiServerPods => f.write_str("the API servers' pods"),
+            Self::Role(_) | Self::Voters(_) | Self::Selected(_) => f.write_str("the nodes"),
             Self::Node(name) => write!(f, "node {name}"),
             Self::Heartbeat(node) => write!(f, "the lease of node {node}"),
             Self::RebootPods(_) => f.write_str("the reboot pods"),

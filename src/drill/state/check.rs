@@ -33,6 +33,7 @@ pub enum CheckKind {
     Pools,
     Settled,
     TargetKept,
+    StateKept,
     Access,
     RollbackPoint,
     RebootsProven,
@@ -54,6 +55,7 @@ impl CheckKind {
                 | Self::Pools
                 | Self::Settled
                 | Self::TargetKept
+                | Self::StateKept
                 | Self::Access
         )
     }
@@ -77,6 +79,7 @@ impl CheckKind {
             }
             (Self::Settled, true) => "[upheaval] Workloads stay available after their rollout",
             (Self::TargetKept, _) => "[upheaval] Nobody else changes the target",
+            (Self::StateKept, _) => "[upheaval] The cluster's state never goes backwards",
             (Self::Access, _) => "[upheaval] The API accepts the drill's credentials",
             (Self::RollbackPoint, _) => "[upheaval] Rollback is requested at the chosen point",
             (Self::RebootsProven, _) => "[upheaval] A reboot is proven",
@@ -104,6 +107,14 @@ pub struct Check {
 }
 
 impl Check {
+    /// Whether it stops the leg. A cluster that was never seen to settle does too.
+    pub fn halts(&self) -> bool {
+        match self.result {
+            Verdict::Fail => self.kind.halts(),
+            Verdict::Inconclusive => self.kind == CheckKind::Settled,
+            Verdict::Pass | Verdict::Interrupted => false,
+        }
+    }
     pub fn new(
         drill: &crate::config::Drill,
         kind: CheckKind,

@@ -8,15 +8,13 @@ use crate::drill::time::between;
 /// Outages of a round that a checkpoint lists. Earlier ones are kept as a sum.
 const OUTAGES_IN_CHECKPOINT: usize = 100;
 const RESUMES_IN_CHECKPOINT: usize = 100;
+const POD_MIXES_IN_CHECKPOINT: usize = 500;
 /// Rounds of a list of hops that a checkpoint keeps whole.
 const HOPS_IN_CHECKPOINT: usize = 8;
 
 impl Event {
     /// Whether a resume needs it. The rest can be observed again, or only feeds the timeline.
     pub fn is_essential(&self) -> bool {
-        if let Self::PodMix { mix, .. } = self {
-            return mix.original && mix.updated;
-        }
         !matches!(
             self,
             Self::Notice { .. }
@@ -27,6 +25,8 @@ impl Event {
                 | Self::Refusal { .. }
                 | Self::Sight { .. }
                 | Self::Health { .. }
+                | Self::ServingPods { .. }
+                | Self::PoolNodesLeft { .. }
                 | Self::Hold { .. }
                 | Self::Window { .. }
                 | Self::CommandEnded { .. }
@@ -162,6 +162,8 @@ struct Seen<'a> {
     omitted_outages: BTreeSet<(u64, &'a str, jiff::Timestamp)>,
     once: BTreeSet<(u64, &'static str, &'a str)>,
     resumes: usize,
+    clock_readings: usize,
+    pod_mixes: usize,
     /// An end before this point is void.
     superseded: bool,
 }
@@ -179,8 +181,10 @@ impl<'a> Seen<'a> {
             Event::Component(state) => {
                 round.is_some_and(|it| it.ended.is_some()) && newest("component", &state.name)
             }
-            Event::PodMix { workload, .. } => {
-                entry.event.is_essential() && newest("overlap", workload)
+            Event::PodMix { workload, mix } => {
+                self.pod_mixes += 1;
+                mix.original && mix.updated && newest("overlap", workload)
+                    || self.pod_mixes <= POD_MIXES_IN_CHECKPOINT
             }
             Event::Paused { .. } => newest("paused", ""),
             Event::Interrupted { .. } | Event::GaveUp { .. } | Event::OutagesOmitted { .. } => {
@@ -192,9 +196,13 @@ impl<'a> Seen<'a> {
             }
             Event::RunEnded { .. } => !self.superseded,
             Event::Idle { .. } => newest("idle", ""),
-            Event::Resumed { .. } => {
+            Event::Resumed { .. } | Event::Unobserved { .. } => {
                 self.resumes += 1;
                 self.resumes <= RESUMES_IN_CHECKPOINT
+            }
+            Event::ServerClock { .. } => {
+                self.clock_readings += 1;
+                self.clock_readings <= RESUMES_IN_CHECKPOINT
             }
             Event::OutageBegan { probe, from, .. } => {
                 !self.omitted_outages.contains(&(entry.round, probe, *from))

@@ -6,13 +6,17 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Check, Totals};
+use super::{Check, Inventory, Mark, RollbackCause, Totals};
 use crate::{
     config::RebootMode,
     drill::objects::{DesiredUpdate, Release},
 };
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -33,6 +37,15 @@ pub enum Event {
     Resumed {
         unobserved_since: Timestamp,
         from_checkpoint: bool,
+    },
+    /// The process lived on, and saw nothing: it was suspended, or else the wall clock jumped.
+    Unobserved {
+        since: Timestamp,
+        clock_jump: bool,
+    },
+    /// The cluster has lost writes that it had acknowledged, as after a restore of etcd.
+    WentBackwards {
+        evidence: String,
     },
     Interrupted {
         signal: String,
@@ -64,6 +77,24 @@ pub enum Event {
     },
 
     RoundStarted(Box<Plan>),
+    /// For a round that was begun in format 1.
+    InventoryTaken(Box<Inventory>),
+    /// The inventory's earlier problem with this key is gone.
+    Recovered {
+        key: String,
+    },
+    /// A change that is shown beside the verdict, and not held against the drill.
+    Noted {
+        message: String,
+    },
+    /// The upgrade has removed it.
+    OperatorDropped {
+        name: String,
+    },
+    /// How far the API server's clock is ahead of the run's.
+    ServerClock {
+        ahead_seconds: i64,
+    },
     /// Copied from the annotation, so it is recorded only for a request that took effect.
     Requested(Box<Mark>),
     /// `to` is the round's target, as the cluster resolved it.
@@ -95,6 +126,17 @@ pub enum Event {
     /// What breaks the settle period, or nothing when an unbroken stretch begins.
     Health {
         problem: Option<String>,
+        /// It is no ill health, only that we did not see.
+        #[serde(default, skip_serializing_if = "is_default")]
+        observer: bool,
+    },
+    /// How many pods the workload has shown that it can keep ready.
+    ServingPods {
+        workload: String,
+        count: u32,
+    },
+    PoolNodesLeft {
+        count: u32,
     },
     PodMix {
         workload: String,
@@ -119,6 +161,8 @@ pub enum Event {
     },
     /// etcd's signals showed a member missing, so they are not older than the reboot.
     RebootSeenByEtcd,
+    /// The node was seen to go down before the round's last leg had converged.
+    RebootSeenInUpgrade,
     RebootWithdrawn {
         reason: String,
     },
@@ -200,7 +244,24 @@ pub struct Plan {
     pub revisions: BTreeMap<String, String>,
     /// The request that the ClusterVersion held.
     pub earlier: Option<DesiredUpdate>,
+    /// Format 1 has this in place of an inventory.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub quorum: QuorumSignals,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Inventory>,
+    /// A checkpoint may keep no earlier round, and the guard still needs these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub past_reboots: Vec<PastReboot>,
+}
+
+/// A master's reboot that has its outcome, and that the guard must allow for a little longer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PastReboot {
+    pub node: String,
+    /// The boot that it may yet end. Absent when the node is back, and only etcd's signals may lag.
+    pub boot_id: Option<String>,
+    pub seconds_left: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -210,7 +271,7 @@ pub enum Trigger {
     Component(String),
 }
 
-/// What this cluster was seen to have. If one of them goes missing later, that is not "skipped".
+/// What this cluster was seen to have.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct QuorumSignals {
@@ -218,71 +279,6 @@ pub struct QuorumSignals {
     pub etcd_status: bool,
     pub etcd_budget: bool,
     pub etcd_pods: usize,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Direction {
-    Upgrade,
-    Rollback,
-    /// Takes back an upgrade that was never accepted.
-    Withdrawal,
-}
-
-/// The annotation that travels in the same write as a request.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Mark {
-    pub format: u32,
-    pub run: String,
-    /// An entry has a `round` of its own, and holds a mark's fields beside it.
-    #[serde(rename = "roundNumber")]
-    pub round: u64,
-    /// 1 for the upgrade, 2 for its reverse; 3 and 4 when the hop is then made in full.
-    pub step: u32,
-    pub direction: Direction,
-    pub requested_at: Timestamp,
-    /// The object, and the resource version of it, that the request was decided on.
-    pub object_uid: String,
-    pub based_on: String,
-    /// The release that the round started from, in either direction.
-    pub from: Release,
-    pub to: Release,
-    /// On a workload, its original images.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub images: BTreeMap<String, String>,
-    /// What a withdrawal puts back.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub earlier: Option<DesiredUpdate>,
-    /// Fingerprints of the complaints that were there before this request.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stale: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rollback: Option<RollbackFacts>,
-    /// Why the upgrade is withdrawn.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub refusal: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RollbackFacts {
-    pub cause: RollbackCause,
-    pub progress: Option<Progress>,
-    /// The upgrade had completed in the very object that the request was written against.
-    pub after_completion: bool,
-    /// The checks that had failed. A rollback does not wait for them to be stored, and hides their cause.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub failures: Vec<Check>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum RollbackCause {
-    Planned,
-    Failure,
-    Budget,
-    Abort,
 }
 
 /// Operators, or pods, that are on the round's target. It falls again during a rollback.
@@ -378,6 +374,9 @@ pub struct RebootEnd {
     pub outcome: Outcome,
     pub boot_id_after: Option<String>,
     pub detail: String,
+    /// Trouble on our side kept the node from view.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observer: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

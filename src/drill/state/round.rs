@@ -1,6 +1,10 @@
 //! One hop with its rollback, as the journal tells it.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -79,8 +83,21 @@ pub struct Leg {
     pub refusal: Option<Since<String>>,
     /// What breaks the settle period; an inner `None` is an unbroken stretch.
     pub health: Option<Since<Option<String>>>,
-    /// Whether this process has seen anything break the settle period.
-    pub seen_unhealthy: bool,
+    /// The last ill health that this process saw in the settle period, and when it was last there.
+    pub last_problem: Option<Since<String>>,
+    /// Whether what breaks the settle period is only that we cannot see.
+    pub unseen: bool,
+    pub pool_progress: Option<PoolProgress>,
+}
+
+/// Counts of the nodes that the pools have yet to update.
+#[derive(Debug, Clone, Copy)]
+pub struct PoolProgress {
+    pub left: u32,
+    pub most: u32,
+    /// The fewest since the `most`, and since when. A count that swings is no progress.
+    pub fewest: u32,
+    pub moved: Timestamp,
 }
 
 #[derive(Debug, Clone)]
@@ -89,6 +106,10 @@ pub struct Reboot {
     pub intent: RebootIntent,
     pub contested: bool,
     pub seen_by_etcd: bool,
+    /// It was seen to take effect before the round's last leg had converged.
+    pub in_upgrade: bool,
+    /// Nobody watched for part of the time from its request to its outcome.
+    pub partly_unobserved: bool,
     pub withdrawn: Option<String>,
     /// The command's exit status and output.
     pub command: Option<(String, String)>,
@@ -106,9 +127,13 @@ impl Reboot {
         end.is_some_and(|end| end.outcome == Outcome::NotFired && end.boot_id_after.is_none())
     }
 
-    /// From the request until the node was seen Ready with its new boot ID.
+    pub fn is_confirmed(&self) -> bool {
+        self.outcome() == Some(Outcome::Confirmed)
+    }
+
+    /// From the request until the node was seen Ready with its new boot ID, if all of that was watched.
     pub fn recovery(&self) -> Option<Duration> {
-        let end = self.end.as_ref().filter(|end| end.value.outcome == Outcome::Confirmed)?;
+        let end = self.end.as_ref().filter(|_| self.is_confirmed() && !self.partly_unobserved)?;
         Some(between(self.requested, end.at))
     }
 }
@@ -130,13 +155,6 @@ pub struct Outage {
     pub cause: Cause,
     /// Set while the cause rests on a reboot that has no outcome yet.
     pub otherwise: Option<Cause>,
-}
-
-/// A stretch of time that nobody observed.
-#[derive(Debug, Clone, Copy)]
-pub struct Gap {
-    pub from: Timestamp,
-    pub to: Timestamp,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -165,11 +183,18 @@ pub struct Round {
     pub outages: Vec<Outage>,
     pub omitted_outages: BTreeMap<String, Duration>,
     pub gaps: Vec<Gap>,
+    /// How many seconds the API server's clock is ahead.
+    pub server_clock: History<i64>,
+    pub serving_pods: BTreeMap<String, u32>,
+    pub dropped_operators: BTreeSet<String>,
+    /// What is shown beside the verdict, and not held against the drill.
+    pub notes: Vec<String>,
 }
 
 impl Round {
     pub fn new(plan: Plan, at: Timestamp) -> Self {
         Self {
+            notes: plan.inventory.iter().flat_map(Inventory::notes).collect(),
             plan,
             started: at,
             phases: vec![Since { at, value: Phase::Requesting }],
@@ -232,8 +257,17 @@ impl Round {
 
     /// Whether the cluster is where the round meant to leave it, whatever else failed.
     pub fn converged(&self) -> bool {
-        self.lost_node().is_none()
-            && !self.checks.iter().any(|c| c.result == Verdict::Fail && c.kind.halts())
+        self.lost_node().is_none() && !self.checks.iter().any(Check::halts)
+    }
+
+    /// Whether something other than the drill has changed what it upgrades, or set the cluster back.
+    pub fn was_interfered_with(&self) -> bool {
+        self.failed(&CheckKind::TargetKept) || self.failed(&CheckKind::StateKept)
+    }
+
+    /// Whether no further request follows this leg in a round that goes as planned, a redo aside.
+    pub fn is_last_leg(&self, leg: &Leg) -> bool {
+        leg.mark.step > 1 || self.plan.rollback_at.is_none()
     }
 
     /// By a failure, or by a rollback that was not planned.

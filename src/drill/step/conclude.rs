@@ -6,9 +6,7 @@ use super::{Situation, Step};
 use crate::{
     config::{AuditMode, Probe},
     drill::{
-        state::{
-            Cause, CheckKind, Event, History, Outcome, PodMix, RollbackCause, Trigger, Verdict,
-        },
+        state::{Cause, CheckKind, Event, History, PodMix, RollbackCause, Trigger, Verdict},
         time::{between, human},
     },
 };
@@ -85,9 +83,7 @@ impl Situation<'_> {
     fn reboots(&self) -> Vec<Finding> {
         let Some(settings) = &self.drill.reboots else { return Vec::new() };
         let round = self.round;
-        let confirmed =
-            round.reboots.iter().filter(|it| it.outcome() == Some(Outcome::Confirmed)).count();
-        if confirmed == 0 {
+        let Some(last_confirmed) = round.reboots.iter().rfind(|it| it.is_confirmed()) else {
             let why = match (
                 round.reboots.last().and_then(|reboot| reboot.end.as_ref()),
                 round.holds.last(),
@@ -106,17 +102,38 @@ impl Situation<'_> {
                 Verdict::Inconclusive,
                 format!("no reboot was proven: {why}"),
             )];
-        }
-        let proven = format!(
-            "{confirmed} of {} were proven by a Ready node with a new boot ID",
-            round.reboots.len()
-        );
-        let slowest =
-            round.reboots.iter().filter_map(|reboot| reboot.recovery()).max().unwrap_or_default();
-        vec![
-            (CheckKind::RebootsProven, Verdict::Pass, proven),
-            (CheckKind::NodesReturn, Verdict::Pass, format!("the slowest took {}", human(slowest))),
-        ]
+        };
+        let proven = match round
+            .reboots
+            .iter()
+            .filter(|it| it.is_confirmed() && it.in_upgrade)
+            .count()
+        {
+            0 => (
+                CheckKind::RebootsProven,
+                Verdict::Inconclusive,
+                format!(
+                    "no reboot was proven in mid-upgrade: {} was not seen to go down before the last \
+                     leg had converged",
+                    last_confirmed.intent.node
+                ),
+            ),
+            proven => (
+                CheckKind::RebootsProven,
+                Verdict::Pass,
+                format!(
+                    "{proven} of {} were seen in mid-upgrade, and proven by a Ready node with a new boot ID",
+                    round.reboots.len()
+                ),
+            ),
+        };
+        let slowest = match round.reboots.iter().filter_map(|reboot| reboot.recovery()).max() {
+            Some(slowest) => format!("the slowest took {}", human(slowest)),
+            None => "they came back, and nobody saw how soon".to_owned(),
+        };
+        let returned =
+            round.lost_node().is_none().then_some((CheckKind::NodesReturn, Verdict::Pass, slowest));
+        [proven].into_iter().chain(returned).collect()
     }
 
     fn timely(&self) -> Option<Finding> {
@@ -125,7 +142,7 @@ impl Situation<'_> {
         let superseded = legs.iter().skip(1).map(|leg| leg.mark.requested_at).chain([self.now]);
         // One that was seen done only after the expected time was judged then.
         let spans = legs.iter().zip(superseded).filter_map(|(leg, next)| {
-            let took = between(leg.mark.requested_at, leg.reached.unwrap_or(next));
+            let took = self.run.elapsed(leg.mark.requested_at, leg.reached.unwrap_or(next));
             (leg.reached.is_none() || took <= expected).then_some(took)
         });
         let longest = spans.max()?;
@@ -184,11 +201,20 @@ impl Situation<'_> {
                 format!("old and new pods of {workload} ran together at {}", both.at),
             );
         }
+        // A watched switch passes through a moment with no pod. A round begins with only old ones.
+        let (mut old, mut new) = (true, false);
+        for mix in mixes {
+            if old && mix.value.updated || new && mix.value.original {
+                let message = format!("nobody saw the pods of {workload} switch before {}", mix.at);
+                return (kind, Verdict::Inconclusive, message);
+            }
+            (old, new) = (mix.value.original, mix.value.updated);
+        }
         let longest = |wanted: fn(&PodMix) -> bool| {
             let starts = mixes.iter().enumerate().filter(|(_, mix)| wanted(&mix.value));
             let spans = starts.map(|(index, start)| {
                 let end = mixes.iter().skip(index).find(|mix| !wanted(&mix.value));
-                between(start.at, end.map_or(self.now, |end| end.at))
+                self.run.observed(start.at, end.map_or(self.now, |end| end.at))
             });
             spans.max().unwrap_or_default().as_secs_f64()
         };

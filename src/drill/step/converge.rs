@@ -1,4 +1,4 @@
-//! Following a request: accepted, reached, pools done, settled. Each has its limit and its check.
+//! Following a request until it is accepted and has reached its target. Each has its limit and its check.
 
 use std::time::Duration;
 
@@ -9,8 +9,8 @@ use crate::{
     config::API_PROBE_NEW,
     drill::{
         state::{CheckKind, Direction, Event, Leg, Since, Verdict},
-        target::{Pools, Standing},
-        time::{after, between, human, stamp},
+        target::Standing,
+        time::{between, human, stamp},
     },
 };
 
@@ -18,7 +18,7 @@ use crate::{
 const TO_CATCH_UP: Duration = Duration::from_secs(15);
 
 impl Situation<'_> {
-    fn goal(&self, leg: &Leg) -> String {
+    pub(super) fn goal(&self, leg: &Leg) -> String {
         match leg.mark.direction {
             Direction::Upgrade => format!("the upgrade to {}", self.reading.to.label()),
             _ => format!("the rollback to {}", leg.mark.from.label()),
@@ -40,7 +40,10 @@ impl Situation<'_> {
             }
             Standing::Reached(said) if leg.reached.is_none() => {
                 let (upgrade, goal) = (&self.drill.upgrade, self.goal(leg));
-                let in_time = |kind, limit| self.in_time(kind, &goal, requested, limit, said);
+                let in_time = |kind, limit| {
+                    let (result, message) = self.in_time(&goal, requested, limit, said);
+                    self.check(kind, result, message)
+                };
                 let overdue = upgrade.expect_within.filter(|it| between(requested, self.now) > *it);
                 let mut events = vec![in_time(CheckKind::Completed, upgrade.timeout)];
                 events.extend(overdue.map(|expected| in_time(CheckKind::Timely, expected)));
@@ -52,23 +55,27 @@ impl Situation<'_> {
         Some(Step::Record(events))
     }
 
-    /// The check for something that is done. If that was seen only after its limit, the cluster's own
+    /// The result for something that is done. If that was seen only after its limit, the cluster's own
     /// time for it decides.
-    fn in_time(
+    pub(super) fn in_time(
         &self,
-        kind: CheckKind,
         what: &str,
         start: Timestamp,
         limit: Duration,
         said: Option<Timestamp>,
-    ) -> Event {
-        let seen = between(start, self.now);
+    ) -> (Verdict, String) {
+        let (run, round) = (self.run, self.round);
+        let seen = run.elapsed(start, self.now);
+        let by_server = |end| between(round.server_time(start), end);
         let took = match said {
-            _ if seen <= limit => Some(seen),
-            Some(said) => Some(between(start, said)),
-            None => (between(start, self.last_in_sight()) > limit).then_some(seen),
+            _ if between(start, self.now) <= limit => Some(seen),
+            // Only the server's clock can tell a jump of ours from a sleep, and it may have jumped too.
+            _ if seen <= limit => Some(by_server(said.unwrap_or(round.server_time(self.now))))
+                .filter(|it| *it <= limit),
+            Some(said) => Some(by_server(said)),
+            None => (run.elapsed(start, self.last_in_sight()) > limit).then_some(seen),
         };
-        let (result, message) = match took {
+        match took {
             Some(took) if took <= limit => {
                 (Verdict::Pass, format!("{what} completed in {}", human(took)))
             }
@@ -80,8 +87,7 @@ impl Situation<'_> {
                 Verdict::Inconclusive,
                 format!("{what} completed, but nobody saw if within {}", human(limit)),
             ),
-        };
-        self.check(kind, result, message)
+        }
     }
 
     /// Now, unless a gap or an outage of the API has only just ended: what is news may date from then.
@@ -100,7 +106,9 @@ impl Situation<'_> {
         match *leg {
             Leg { accepted: None, .. } => self.await_acceptance(leg),
             Leg { reached: None, .. } => self.await_target(leg),
-            Leg { pools_done: None, reached: Some(reached), .. } => self.await_pools(reached),
+            // What was lost cannot settle, and the rest is back.
+            _ if self.round.was_interfered_with() => self.conclude(),
+            Leg { pools_done: None, reached: Some(reached), .. } => self.await_pools(leg, reached),
             _ if self.round.reboot_in_flight().is_some() => Step::Wait(None),
             _ if self.round.lost_node().is_some() => self.conclude(),
             Leg { settled: None, pools_done: Some(pools_done), .. } => self.settle(leg, pools_done),
@@ -123,12 +131,12 @@ impl Situation<'_> {
 
     fn await_acceptance(&self, leg: &Leg) -> Step {
         let (goal, timeout) = (self.goal(leg), self.drill.upgrade.accept_timeout);
-        let mut limit = after(leg.mark.requested_at, timeout);
+        let mut limit = self.run.limit(leg.mark.requested_at, timeout);
         let withdrawable = leg.mark.direction == Direction::Upgrade;
         let why = match (&self.reading.standing, &leg.refusal) {
             (Standing::Refused { words, patience }, Some(Since { at, .. })) => {
                 if withdrawable {
-                    limit = limit.min(after(*at, *patience));
+                    limit = limit.min(self.run.limit(*at, *patience));
                 }
                 format!("the cluster refused {goal}: {words}")
             }
@@ -146,73 +154,23 @@ impl Situation<'_> {
         if let Standing::Failed(why) = &self.reading.standing {
             return self.fail(CheckKind::Completed, format!("{goal} failed: {why}"));
         }
-        self.unless_passed(after(leg.mark.requested_at, timeout), CheckKind::Completed, || {
-            let moved = self
-                .round
-                .progress
-                .last()
-                .map_or(leg.mark.requested_at, |it| it.at.max(leg.mark.requested_at));
-            let (timeout, moved, stuck) = (human(timeout), stamp(moved), self.reading.stuck());
-            self.fail(
+        self.unless_passed(
+            self.run.limit(leg.mark.requested_at, timeout),
+            CheckKind::Completed,
+            || {
+                let moved = self
+                    .round
+                    .progress
+                    .last()
+                    .map_or(leg.mark.requested_at, |it| it.at.max(leg.mark.requested_at));
+                let (timeout, moved, stuck) = (human(timeout), stamp(moved), self.reading.stuck());
+                self.fail(
                 CheckKind::Completed,
                 format!(
                     "{goal} did not complete within {timeout}, and last moved at {moved}: {stuck}"
                 ),
             )
-        })
-    }
-
-    fn await_pools(&self, reached: Timestamp) -> Step {
-        let timeout = self.drill.upgrade.pool_timeout;
-        match &self.reading.pools {
-            None => Step::Record(vec![Event::PoolsDone]),
-            Some(Pools::Done(said)) => {
-                let check =
-                    self.in_time(CheckKind::Pools, "the pools' update", reached, timeout, *said);
-                Step::Record(vec![check, Event::PoolsDone])
-            }
-            Some(Pools::Unfinished(why)) => {
-                self.unless_passed(after(reached, timeout), CheckKind::Pools, || {
-                    let (timeout, reached) = (human(timeout), stamp(reached));
-                    self.fail(
-                        CheckKind::Pools,
-                        format!("{timeout} after the ClusterVersion completed at {reached}, {why}"),
-                    )
-                })
-            }
-        }
-    }
-
-    fn settle(&self, leg: &Leg, pools_done: Timestamp) -> Step {
-        let upgrade = &self.drill.upgrade;
-        let last_outcome =
-            self.round.reboots.last().and_then(|reboot| reboot.end.as_ref()).map(|end| end.at);
-        let began = last_outcome.map_or(pools_done, |outcome| outcome.max(pools_done));
-        let limit = after(began, upgrade.settle_timeout);
-        let (settle, timeout) = (human(upgrade.settle), human(upgrade.settle_timeout));
-        let why = match &leg.health {
-            Some(Since { at, value: None }) => {
-                let enough = after(*at, upgrade.settle);
-                // A stretch that only our own restart cut short is not the cluster's failure.
-                if enough <= limit || !leg.seen_unhealthy {
-                    return self.unless_passed(enough, CheckKind::Settled, || {
-                        let message = format!("healthy for {settle} after {}", self.goal(leg));
-                        Step::Record(vec![
-                            self.check(CheckKind::Settled, Verdict::Pass, message),
-                            Event::Settled,
-                        ])
-                    });
-                }
-                format!("it has been healthy only since {}", stamp(*at))
-            }
-            Some(Since { at, value: Some(problem) }) => format!("since {}, {problem}", stamp(*at)),
-            None => "its health is not known".to_owned(),
-        };
-        self.unless_passed(limit, CheckKind::Settled, || {
-            self.fail(
-                CheckKind::Settled,
-                format!("the cluster was never healthy for {settle} within {timeout}: {why}"),
-            )
-        })
+            },
+        )
     }
 }

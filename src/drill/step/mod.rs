@@ -4,17 +4,24 @@
 mod conclude;
 mod converge;
 mod request;
+mod settle;
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 pub use self::request::{Blocked, Obstacle};
 use super::{
     deadline::{self, Deadline},
+    preflight,
     snapshot::Snapshot,
     state::{Check, CheckKind, Direction, Event, Leg, RollbackCause, Round, Run, Trigger, Verdict},
     target::{Reading, Standing, Target, Write},
 };
 use crate::config::{Drill, OnFailure};
+
+/// No replica that is merely behind stays so for this long.
+const LONGEST_STALENESS: Duration = Duration::from_secs(45);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
@@ -47,69 +54,94 @@ pub struct Situation<'a> {
 
 impl Situation<'_> {
     pub fn next_step(&self) -> Step {
+        let (round, step) = (self.round, self.decide());
+        let leads_back = match &step {
+            Step::Record(events) => matches!(events[..], [Event::RollbackDue { .. }]),
+            step => matches!(step, Step::Reverse(_)),
+        };
+        if round.plan.inventory.is_some() || leads_back || round.halted.is_some() {
+            return step;
+        }
+        self.unless_passed(self.run.resumed, CheckKind::Completed, || {
+            let inventory = preflight::late_inventory(self.drill, self.snapshot, round);
+            Step::Record(vec![Event::InventoryTaken(Box::new(inventory))])
+        })
+    }
+
+    fn decide(&self) -> Step {
         let round = self.round;
-        if let Some(reboot) = round.lost_node().filter(|_| !round.failed(&CheckKind::NodesReturn)) {
-            let detail = reboot.end.as_ref().map_or("", |end| &end.value.detail);
-            return self.fail(
-                CheckKind::NodesReturn,
-                format!("{} did not come back: {detail}", reboot.intent.node),
-            );
+        if let Some(failure) = self.unrecorded_failure() {
+            return failure;
         }
-        if round.failed(&CheckKind::TargetKept) {
-            return self.conclude();
-        }
-        match round.leg() {
-            Some(leg) if leg.mark.direction == Direction::Withdrawal => self.withdrawn(leg),
-            Some(leg) if self.reads_a_stale_copy(leg) && round.halted.is_none() => {
-                let limit = super::time::after(leg.mark.requested_at, self.drill.upgrade.timeout);
-                self.unless_passed(limit.max(self.run.resumed), CheckKind::Completed, || {
-                    self.fail(
-                        CheckKind::Completed,
-                        "the API serves a state older than our own request",
-                    )
-                })
+        let interference = match &self.reading.standing {
+            Standing::Foreign(change) => Some(change),
+            _ => self.reading.interference.as_ref(),
+        };
+        let news = round.halted.is_none() && !round.was_interfered_with();
+        match (round.leg(), interference) {
+            (Some(leg), _) if leg.mark.direction == Direction::Withdrawal => self.withdrawn(leg),
+            (Some(leg), _) if news && self.reads_a_stale_copy(leg) => {
+                self.await_a_current_copy(leg)
             }
-            _ if let Standing::Foreign(change) = &self.reading.standing
-                && round.halted.is_none() =>
-            {
-                self.fail(CheckKind::TargetKept, change)
-            }
-            None if round.halted.is_some() => self.conclude(),
-            None if let Some(aborted) = round.aborted => self.await_a_stray_request(aborted),
-            None => self.request_upgrade(1),
-            Some(leg) => self.follow(leg),
+            (_, Some(change)) if news => self.fail(CheckKind::TargetKept, change),
+            (None, _) if round.halted.is_some() => self.conclude(),
+            (None, _) if let Some(aborted) = round.aborted => self.await_a_stray_request(aborted),
+            (None, _) => self.request_upgrade(1),
+            (Some(leg), _) => self.follow(leg),
         }
     }
 
+    /// For what the journal holds, and no check says yet.
+    fn unrecorded_failure(&self) -> Option<Step> {
+        let round = self.round;
+        if let Some(evidence) = &self.run.went_backwards
+            && !round.failed(&CheckKind::StateKept)
+        {
+            return Some(self.fail(CheckKind::StateKept, went_backwards(evidence)));
+        }
+        let reboot = round.lost_node()?;
+        let (node, end) = (&reboot.intent.node, &reboot.end.as_ref()?.value);
+        let (kind, what) = match end.observer {
+            true => (CheckKind::Access, "could not be followed"),
+            false => (CheckKind::NodesReturn, "did not come back"),
+        };
+        (!round.failed(&kind)).then(|| self.fail(kind, format!("{node} {what}: {}", end.detail)))
+    }
+
     fn reads_a_stale_copy(&self, leg: &Leg) -> bool {
-        let mut objects = self.target.marked(self.snapshot).into_iter();
-        objects.any(|object| {
-            object.uid == leg.mark.object_uid && object.no_newer_than(&leg.mark.based_on)
+        self.target.marked(self.snapshot).into_iter().any(|object| leg.mark.is_newer_than(object))
+    }
+
+    fn await_a_current_copy(&self, leg: &Leg) -> Step {
+        let limit = self.run.limit(leg.mark.requested_at.max(self.run.resumed), LONGEST_STALENESS);
+        self.unless_passed(limit, CheckKind::Completed, || {
+            let evidence = "the API serves a state older than our own request".to_owned();
+            Step::Record(vec![Event::WentBackwards { evidence }])
         })
     }
 
     fn follow(&self, leg: &Leg) -> Step {
-        let halted = self.round.halted.is_some();
+        let round = self.round;
+        let foreign = matches!(self.reading.standing, Standing::Foreign(_));
+        let halted = round.halted.is_some() || foreign;
+        let writable = ![CheckKind::Accepted, CheckKind::Access].iter().any(|it| round.failed(it));
         if let Some(due) = &leg.rollback_due {
-            return if halted { self.conclude() } else { self.request_rollback(leg, due.value) };
+            return match foreign || halted && !writable {
+                true => self.conclude(),
+                false => self.request_rollback(leg, due.value),
+            };
         }
         if let Some(milestone) = self.milestone(leg).filter(|_| !halted) {
             return milestone;
         }
-        if let Some(cause) = self.rollback_cause(leg) {
+        if let Some(cause) = self.rollback_cause(leg).filter(|_| !foreign) {
             return Step::Record(vec![Event::RollbackDue { cause }]);
         }
         if halted {
             // A stage that cannot come back is no reason to leave the earlier ones upgraded.
-            let writable =
-                ![CheckKind::Accepted, CheckKind::Access].iter().any(|it| self.round.failed(it));
-            return match self.reading.remainder.clone() {
-                Some(write)
-                    if writable && !matches!(self.reading.standing, Standing::Foreign(_)) =>
-                {
-                    self.send(Step::Reverse(write))
-                }
-                _ => self.conclude(),
+            return match self.reading.remainder.clone().filter(|_| writable) {
+                Some(write) => self.send(Step::Reverse(write)),
+                None => self.conclude(),
             };
         }
         match (self.converge(leg), self.reading.follow_up.clone()) {
@@ -123,13 +155,16 @@ impl Situation<'_> {
 
     fn rollback_cause(&self, leg: &Leg) -> Option<RollbackCause> {
         let (drill, round) = (self.drill, self.round);
-        if leg.mark.direction != Direction::Upgrade
-            || matches!(self.reading.standing, Standing::Foreign(_))
-        {
+        if leg.mark.direction != Direction::Upgrade {
             return None;
         }
         if self.run.aborted {
             return Some(RollbackCause::Abort);
+        }
+        // The planned point may never come now, and the drill was to end where it began.
+        let owed = !round.is_last_leg(leg) || drill.upgrade.on_failure == OnFailure::Rollback;
+        if round.was_interfered_with() {
+            return owed.then_some(RollbackCause::Failure);
         }
         leg.accepted?;
         let failed = round.halted.is_some() || round.lost_node().is_some();
@@ -183,8 +218,14 @@ impl Situation<'_> {
             Deadline::Ahead(limit) => Step::Wait(Some(limit)),
             Deadline::Unverified => Step::Verify,
             Deadline::Passed => passed(),
-            Deadline::Blind { denied: true, why } => self.fail(CheckKind::Access, why),
-            Deadline::Blind { denied: false, why } => self.fail(kind, why),
+            Deadline::Blind { ours: true, why } => self.fail(CheckKind::Access, why),
+            Deadline::Blind { ours: false, why } => self.fail(kind, why),
         }
     }
+}
+
+pub fn went_backwards(evidence: &str) -> String {
+    format!(
+        "the cluster's state went backwards, as when etcd is restored from a snapshot: {evidence}"
+    )
 }

@@ -12,7 +12,7 @@ use crate::drill::{
     },
     target::Standing,
     text::clip,
-    time::{after, between, stamp},
+    time::stamp,
 };
 
 /// An API server gives up on a write after a minute.
@@ -46,9 +46,12 @@ impl Situation<'_> {
             requested_at: self.now,
             object_uid: String::new(),
             based_on: String::new(),
+            generation: None,
             from: self.round.plan.from.clone(),
             to: self.reading.to.clone(),
             images: Default::default(),
+            replaced: Default::default(),
+            owners: Default::default(),
             earlier: None,
             stale: Vec::new(),
             rollback: None,
@@ -61,6 +64,7 @@ impl Situation<'_> {
             if mark.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
         match self.target.request(self.snapshot, self.round, mark) {
             Some(write) => self.send(as_step(write)),
+            None if self.round.was_interfered_with() => self.conclude(),
             None => {
                 self.fail(CheckKind::TargetKept, "what the request was to be written to is gone")
             }
@@ -74,7 +78,9 @@ impl Situation<'_> {
     /// A request that got no answer can still land, as long as nothing else changes its object. It
     /// would start an upgrade that nobody rolls back.
     pub(super) fn await_a_stray_request(&self, last_sent: Timestamp) -> Step {
-        self.unless_passed(after(last_sent, LONGEST_WRITE), CheckKind::Accepted, || self.conclude())
+        self.unless_passed(self.run.limit(last_sent, LONGEST_WRITE), CheckKind::Accepted, || {
+            self.conclude()
+        })
     }
 
     pub(super) fn request_rollback(&self, upgrade: &Leg, cause: RollbackCause) -> Step {
@@ -122,7 +128,7 @@ impl Situation<'_> {
             (Obstacle::Passing, false) => upgrade.accept_timeout.saturating_add(BLIND_GRACE),
             (Obstacle::Passing, true) => upgrade.timeout.saturating_add(BLIND_GRACE),
         };
-        if between(*since, self.now) < patience {
+        if self.run.elapsed(*since, self.now) < patience {
             return step;
         }
         let kind =

@@ -1,5 +1,6 @@
 //! Deployments, StatefulSets and DaemonSets as the thing upgraded.
 
+mod ownership;
 mod preflight;
 mod rollout;
 
@@ -9,19 +10,21 @@ use serde_json::{Map, Value, json};
 
 use self::rollout::Rollout;
 use super::{
+    health::workloads::LiveWorkload,
     objects::{Controller, Meta, Release},
     snapshot::{Snapshot, Source},
     state::{Direction, Mark, Plan, Progress, Round},
     target::{Findings, Reading, Standing, Target, Write},
     text::some_of,
 };
-use crate::config::{Workload, WorkloadId, WorkloadKind};
+use crate::config::{Drill, OnFailure, Workload, WorkloadId, WorkloadKind};
 
 type Images = BTreeMap<String, String>;
 
 pub struct Workloads {
     /// In stage order.
     entries: Vec<Workload>,
+    rolls_back_on_failure: bool,
 }
 
 fn controller<'a>(snapshot: &'a Snapshot, id: &WorkloadId) -> Option<&'a Controller> {
@@ -42,23 +45,30 @@ fn label<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
 }
 
 impl Workloads {
-    pub fn new(entries: &[Workload]) -> Self {
+    pub fn new(drill: &Drill, entries: &[Workload]) -> Self {
         let mut entries = entries.to_vec();
         entries.sort_by_key(|entry| entry.stage);
-        Self { entries }
+        Self { entries, rolls_back_on_failure: drill.upgrade.on_failure == OnFailure::Rollback }
     }
 
-    /// Fails with the first workload that is gone.
+    /// Those that are still ours to change, and what someone else has done to any.
     fn rollouts<'a>(
         &'a self,
         snapshot: &'a Snapshot,
         plan: &'a Plan,
         leg: Option<&Mark>,
-    ) -> Result<Vec<Rollout<'a>>, &'a WorkloadId> {
-        self.entries
-            .iter()
-            .map(|entry| Rollout::new(snapshot, entry, plan, leg).ok_or(&entry.id))
-            .collect()
+    ) -> (Vec<Rollout<'a>>, Vec<String>) {
+        let (mut rollouts, mut interference) = (Vec::new(), Vec::new());
+        for entry in &self.entries {
+            match Rollout::new(snapshot, entry, plan, leg) {
+                None => interference.push(format!("{} was deleted", entry.id)),
+                Some(rollout) => {
+                    interference.extend(rollout.interference.clone());
+                    rollouts.extend((!rollout.taken_over).then_some(rollout));
+                }
+            }
+        }
+        (rollouts, interference)
     }
 }
 
@@ -106,7 +116,13 @@ fn patch(rollout: &Rollout, leg: &Mark) -> Option<Write> {
         .map(|condition| condition.fingerprint())
         .into_iter()
         .collect();
-    let mark = Mark { images: rollout.original.clone(), stale, ..leg.clone() };
+    let mark = Mark {
+        images: rollout.original.clone(),
+        replaced: images_of(rollout.controller, rollout.entry),
+        owners: ownership::earlier_owners(rollout.controller, rollout.entry),
+        stale,
+        ..leg.clone()
+    };
     let source = Source::Workload(rollout.entry.id.clone());
     Write::marked(source, &rollout.controller.metadata, &mark, json!({"template": {"spec": pod}}))
 }
@@ -119,24 +135,16 @@ fn next_write(rollouts: &[Rollout], leg: &Mark) -> Option<Write> {
     }
 }
 
-fn standing(rollouts: &[Rollout], round: &Round) -> Standing {
-    if let Some(change) = rollouts.iter().find_map(Rollout::foreign_change) {
-        let others = rollouts
-            .iter()
-            .filter(|it| it.foreign_change().is_none())
-            .filter_map(Rollout::way_back);
-        return Standing::Foreign(
-            [change].into_iter().chain(others).collect::<Vec<_>>().join("; "),
-        );
-    }
+fn standing(rollouts: &[Rollout], round: &Round, interference: Option<&String>) -> Standing {
     if round.leg().is_none() {
         return Standing::Pending;
     }
-    if !rollouts.iter().any(|rollout| rollout.requested) {
+    if !rollouts.iter().any(Rollout::is_marked) {
         let why = "the record of this run's request is gone from the workloads, so the run is no longer in charge";
-        return Standing::Foreign(why.to_owned());
+        return Standing::Foreign(interference.map_or(why, String::as_str).to_owned());
     }
-    if let Some(failure) = rollouts.iter().find_map(Rollout::missed_deadline) {
+    let failure = |it: &Rollout| it.refused_by_admission().or_else(|| it.missed_deadline());
+    if let Some(failure) = rollouts.iter().find_map(failure) {
         return Standing::Failed(failure);
     }
     match rollouts.iter().all(|it| !it.involved || it.requested && it.converged()) {
@@ -174,10 +182,11 @@ impl Target for Workloads {
         for entry in &self.entries {
             let Some(controller) = controller(snapshot, &entry.id) else { continue };
             plan.baseline.insert(entry.id.to_string(), images_of(controller, entry));
-            if let Some((pod, _)) =
-                rollout::running_pods(snapshot, &entry.id).max_by_key(|(_, count)| *count)
-            {
-                plan.revisions.insert(entry.id.to_string(), pod.shape.revision.clone());
+            let pods = LiveWorkload::find(snapshot, &entry.id)
+                .into_iter()
+                .flat_map(|it| it.running_pods());
+            if let Some(most) = pods.max_by_key(|group| group.count()) {
+                plan.revisions.insert(entry.id.to_string(), most.pod.shape.revision.clone());
             }
         }
         plan.from =
@@ -186,9 +195,7 @@ impl Target for Workloads {
     }
 
     fn size(&self, snapshot: &Snapshot) -> u32 {
-        let desired = |entry: &Workload| {
-            Some(rollout::desired(entry.id.kind, controller(snapshot, &entry.id)?))
-        };
+        let desired = |entry: &Workload| Some(LiveWorkload::find(snapshot, &entry.id)?.desired());
         self.entries.iter().filter_map(desired).fold(0, u32::saturating_add)
     }
 
@@ -202,21 +209,23 @@ impl Target for Workloads {
 
     fn read(&self, snapshot: &Snapshot, round: &Round) -> Reading {
         let (to, leg) = (round.plan.to.clone(), round.leg().map(|leg| &leg.mark));
-        let rollouts = match self.rollouts(snapshot, &round.plan, leg) {
-            Ok(rollouts) => rollouts,
-            Err(id) => {
-                return Reading {
-                    standing: Standing::Foreign(format!("{id} was deleted")),
-                    to,
-                    ..<_>::default()
-                };
-            }
-        };
+        let (rollouts, mut interference) = self.rollouts(snapshot, &round.plan, leg);
+        let stays =
+            round.leg().is_some_and(|leg| round.is_last_leg(leg)) && !self.rolls_back_on_failure;
+        if stays && !interference.is_empty() {
+            interference.extend(rollouts.iter().filter_map(Rollout::way_back));
+        }
+        let interference = (!interference.is_empty()).then(|| interference.join("; "));
         let updated =
             rollouts.iter().map(Rollout::updated_and_available).fold(0, u32::saturating_add);
         let total = self.size(snapshot);
         Reading {
-            standing: standing(&rollouts, round),
+            standing: standing(&rollouts, round, interference.as_ref()),
+            interference,
+            unrest: rollouts
+                .iter()
+                .find_map(|it| Some(format!("{}: {}", it.entry.id, it.outgoing_pods()?))),
+            notes: rollouts.iter().filter_map(Rollout::rewritten).collect(),
             to,
             progress: (total > 0).then_some(Progress { updated, total }),
             components: rollouts.iter().map(Rollout::component).collect(),
@@ -233,6 +242,6 @@ impl Target for Workloads {
     }
 
     fn request(&self, snapshot: &Snapshot, round: &Round, mark: Mark) -> Option<Write> {
-        next_write(&self.rollouts(snapshot, &round.plan, Some(&mark)).ok()?, &mark)
+        next_write(&self.rollouts(snapshot, &round.plan, Some(&mark)).0, &mark)
     }
 }

@@ -1,11 +1,14 @@
 //! Whether a workload would roll out at all.
 
-use super::{controller, images_of, rollout};
-use crate::{config::Workload, drill::snapshot::Snapshot};
+use super::{images_of, rollout};
+use crate::{
+    config::Workload,
+    drill::{health::workloads::LiveWorkload, snapshot::Snapshot},
+};
 
 pub fn problems(snapshot: &Snapshot, entry: &Workload) -> Vec<String> {
     let id = &entry.id;
-    let Some(controller) = controller(snapshot, id) else {
+    let Some(live @ LiveWorkload { controller, .. }) = LiveWorkload::find(snapshot, id) else {
         return vec![format!("{id} does not exist: check its kind, namespace and name")];
     };
     let (spec, current) = (&controller.spec, images_of(controller, entry));
@@ -39,11 +42,13 @@ pub fn problems(snapshot: &Snapshot, entry: &Workload) -> Vec<String> {
             "{id} has the partition {partition}, which would stop the rollout: set it to 0"
         ));
     }
-    if rollout::desired(id.kind, controller) == 0 {
+    if live.desired() == 0 {
         problems
             .push(format!("{id} has zero replicas, so there is nothing to roll out: scale it up"));
-    } else if let Some(why) = rollout::unfinished(id.kind, controller) {
+    } else if let Some(why) = rollout::unfinished(live) {
         problems.push(format!("a rollout of {id} is under way ({why}): wait until it completes"));
+    } else if let Some(why) = live.problem(None).filter(|_| !spec.paused) {
+        problems.push(format!("{id} is not well, whatever its status says ({why}): mend it first"));
     }
     problems
 }

@@ -1,9 +1,10 @@
 //! One workload on its way to new images, or back.
 
-use super::{Images, controller, images_of};
+use super::{Images, images_of, ownership};
 use crate::{
-    config::{Workload, WorkloadId, WorkloadKind},
+    config::{Workload, WorkloadKind},
     drill::{
+        health::workloads::LiveWorkload,
         objects::{Condition, Controller, FailedCreate, Pod, ordinal},
         snapshot::{Snapshot, Source},
         state::{Component, Direction, Lag, Mark, Plan, PodMix},
@@ -12,22 +13,15 @@ use crate::{
     },
 };
 
-pub fn desired(kind: WorkloadKind, controller: &Controller) -> u32 {
-    match kind {
-        WorkloadKind::DaemonSet => controller.status.desired_number_scheduled,
-        _ => controller.spec.replicas.unwrap_or(1),
-    }
-}
-
 /// What `kubectl rollout status` would be waiting for.
-pub fn unfinished(kind: WorkloadKind, controller: &Controller) -> Option<String> {
-    let (status, desired) = (&controller.status, desired(kind, controller));
+pub fn unfinished(live: LiveWorkload) -> Option<String> {
+    let (kind, status, desired) = (live.id.kind, &live.controller.status, live.desired());
     let available = if kind == WorkloadKind::StatefulSet {
         status.ready_replicas
     } else {
         status.available_replicas
     };
-    if status.observed_generation < controller.metadata.generation {
+    if !live.status_is_current() {
         Some("its controller has not seen the latest change".to_owned())
     } else if status.updated_replicas < desired {
         Some(format!("{} of {desired} pods are updated", status.updated_replicas))
@@ -44,35 +38,14 @@ pub fn unfinished(kind: WorkloadKind, controller: &Controller) -> Option<String>
     }
 }
 
-/// The workload's own pods that are neither Succeeded nor Failed, by shape. Its selector may match others.
-pub fn running_pods<'a>(
-    snapshot: &'a Snapshot,
-    id: &'a WorkloadId,
-) -> impl Iterator<Item = (&'a Pod, usize)> {
-    snapshot.pod_groups(id).filter(|(pod, _)| {
-        let owner = &pod.shape.owner;
-        let owned = match id.kind {
-            WorkloadKind::Deployment => {
-                owner.kind == "ReplicaSet"
-                    && owner.name.rsplit_once('-').is_some_and(|(name, _)| name == id.name)
-            }
-            kind => owner.kind == kind.name() && owner.name == id.name,
-        };
-        owned && pod.shape.runs
-    })
-}
-
 /// The controller's last word on why it is short of pods, while it is.
-fn failed_create<'a>(
-    snapshot: &'a Snapshot,
-    id: &WorkloadId,
-    controller: &Controller,
-) -> Option<&'a FailedCreate> {
+fn failed_create<'a>(snapshot: &'a Snapshot, live: LiveWorkload) -> Option<&'a FailedCreate> {
+    let LiveWorkload { id, controller, .. } = live;
     snapshot
         .all::<FailedCreate>(&Source::FailedCreates(id.namespace.clone()))
         .filter(|event| event.involved_object.uid == controller.metadata.uid)
         .max_by_key(|event| ordinal(&event.metadata.resource_version))
-        .filter(|_| controller.status.replicas < desired(id.kind, controller))
+        .filter(|_| controller.status.replicas < live.desired())
 }
 
 struct Group<'a> {
@@ -90,6 +63,11 @@ pub struct Rollout<'a> {
     pub involved: bool,
     /// It has been changed for this leg.
     pub requested: bool,
+    /// What someone else has done to it.
+    pub interference: Option<String>,
+    /// Its images are someone else's by now, so we leave it alone.
+    pub taken_over: bool,
+    live: LiveWorkload<'a>,
     /// This round's latest request to it.
     mark: Option<Mark>,
     groups: Vec<Group<'a>>,
@@ -103,27 +81,45 @@ impl<'a> Rollout<'a> {
         plan: &Plan,
         leg: Option<&Mark>,
     ) -> Option<Self> {
-        let controller = controller(snapshot, &entry.id)?;
-        let id = entry.id.to_string();
+        let live = LiveWorkload::find(snapshot, &entry.id)?;
+        let (controller, id) = (live.controller, entry.id.to_string());
         let original = plan.baseline.get(&id).cloned().unwrap_or_default();
         let mark = Mark::on(&controller.metadata)
             .filter(|mark| leg.is_some_and(|leg| leg.same_round(mark)));
         let runs = |pod: &Pod, images: &Images| {
             images.iter().all(|(name, it)| pod.shape.images.get(name) == Some(it))
         };
-        // An admission webhook may rewrite a pod's images; then only its revision tells.
-        let is_new = |pod: &Pod| {
-            runs(pod, &entry.images)
-                || !runs(pod, &original) && plan.revisions.get(&id) != Some(&pod.shape.revision)
+        let upgraded = mark.as_ref().is_some_and(|mark| mark.direction == Direction::Upgrade);
+        let (stored, replaced) =
+            (images_of(controller, entry), mark.as_ref().map(|it| &it.replaced));
+        let is_new = |pod: &Pod| match replaced.filter(|images| !images.is_empty()) {
+            _ if mark.is_some() && runs(pod, &stored) => upgraded,
+            Some(replaced) if runs(pod, replaced) => !upgraded,
+            _ if runs(pod, &entry.images) => true,
+            _ if runs(pod, &original) => false,
+            // Admission may rewrite a pod's images too. Then its revision tells, unless that has changed.
+            _ => {
+                plan.revisions.get(&id) != Some(&pod.shape.revision)
+                    && (upgraded || stored == original)
+            }
         };
-        let groups = running_pods(snapshot, &entry.id)
-            .map(|(pod, count)| Group {
-                pod,
-                count: u32::try_from(count).unwrap_or(u32::MAX),
-                new: is_new(pod),
-            })
+        let groups = live
+            .running_pods()
+            .map(|group| Group { pod: group.pod, count: group.count(), new: is_new(group.pod) })
             .collect();
+        let sent = if upgraded { &entry.images } else { &original };
+        let change = ownership::image_change(controller, entry, sent, mark.as_ref());
+        let had = plan.inventory.as_ref().and_then(|inventory| inventory.workloads.get(&id));
+        let recreated =
+            had.is_some_and(|it| !it.uid.is_empty() && it.uid != controller.metadata.uid);
+        let taken_over = change.as_ref().is_some_and(|change| !change.undone);
+        let interference = (recreated.then(|| format!("{id} was deleted and made anew")))
+            .or(change.map(|change| change.message))
+            .or(controller.spec.paused.then(|| format!("someone else paused {id}")));
         Some(Self {
+            interference,
+            taken_over,
+            live,
             involved: mark.is_some() || leg.is_none_or(|leg| leg.direction == Direction::Upgrade),
             requested: mark.as_ref().zip(leg).is_some_and(|(mark, leg)| mark.step == leg.step),
             entry,
@@ -131,8 +127,13 @@ impl<'a> Rollout<'a> {
             original,
             mark,
             groups,
-            failed_create: failed_create(snapshot, &entry.id, controller),
+            failed_create: failed_create(snapshot, live),
         })
+    }
+
+    /// Whether it bears a request of this round.
+    pub fn is_marked(&self) -> bool {
+        self.mark.is_some()
     }
 
     fn heading_for_new(&self) -> bool {
@@ -153,23 +154,22 @@ impl<'a> Rollout<'a> {
         })
     }
 
-    fn desired(&self) -> u32 {
-        desired(self.entry.id.kind, self.controller)
+    pub fn outgoing_pods(&self) -> Option<String> {
+        let outgoing = self.count(|group| group.new != self.heading_for_new());
+        (outgoing > 0).then(|| format!("{outgoing} old pods still run"))
     }
 
     fn waiting_for(&self) -> Option<String> {
-        unfinished(self.entry.id.kind, self.controller).or_else(|| {
-            let outgoing = self.count(|group| group.new != self.heading_for_new());
-            (outgoing > 0).then(|| format!("{outgoing} old pods still run"))
-        })
+        unfinished(self.live).or_else(|| self.outgoing_pods())
     }
 
+    /// One that is paused will get no further, and must not hold up the rest.
     pub fn converged(&self) -> bool {
-        self.waiting_for().is_none()
+        self.controller.spec.paused || self.waiting_for().is_none()
     }
 
     pub fn updated_and_available(&self) -> u32 {
-        let ready = self.ready(true).min(self.desired());
+        let ready = self.ready(true).min(self.live.desired());
         match self.controller.spec.min_ready_seconds {
             0 => ready,
             // Only the controller knows which pods have been ready for long enough.
@@ -178,21 +178,26 @@ impl<'a> Rollout<'a> {
         }
     }
 
-    pub fn foreign_change(&self) -> Option<String> {
-        let expected = if self.heading_for_new() { &self.entry.images } else { &self.original };
-        let found = images_of(self.controller, self.entry);
-        let (container, image) =
-            expected.iter().find(|(name, image)| found.get(*name) != Some(image))?;
-        let who = self.controller.image_managers.get(container);
-        let who = who.map_or_else(
-            || "someone else".to_owned(),
-            |manager| format!("field manager {manager}"),
-        );
-        let theirs = found.get(container).map_or("nothing", String::as_str);
-        let id = &self.entry.id;
-        Some(format!(
-            "{who} changed container {container} of {id} from {image} to {theirs}; it is left as it is"
-        ))
+    /// Admission has turned our request back into the images that it was to replace.
+    pub fn refused_by_admission(&self) -> Option<String> {
+        let (mark, stored) = (self.mark.as_ref()?, images_of(self.controller, self.entry));
+        let images = stored.values().cloned().collect::<Vec<_>>().join(", ");
+        // After an upgrade that changed nothing, neither does its rollback.
+        let kept = self.requested
+            && mark.replaced == stored
+            && (self.heading_for_new() || stored != self.original);
+        kept.then(|| {
+            format!("{}: the API server kept {images} in place of what we sent", self.entry.id)
+        })
+    }
+
+    /// Says so if admission has rewritten our request.
+    pub fn rewritten(&self) -> Option<String> {
+        let sent = if self.heading_for_new() { &self.entry.images } else { &self.original };
+        let stored = images_of(self.controller, self.entry);
+        let (sent, stored) =
+            sent.values().zip(stored.values()).find(|(sent, stored)| sent != stored)?;
+        Some(format!("{}: the API server stored {sent} as {stored}", self.entry.id))
     }
 
     /// For a drill that stops with this workload on its new images.
@@ -210,8 +215,7 @@ impl<'a> Rollout<'a> {
 
     pub fn missed_deadline(&self) -> Option<String> {
         let mark = self.mark.as_ref().filter(|_| self.requested)?;
-        let current =
-            self.controller.status.observed_generation >= self.controller.metadata.generation;
+        let current = self.live.status_is_current();
         let condition = self.missed_deadline_condition();
         let condition = condition
             .filter(|condition| current && !mark.stale.contains(&condition.fingerprint()))?;
@@ -238,8 +242,7 @@ impl<'a> Rollout<'a> {
     pub fn unstick(&self) -> Option<Write> {
         let rolling_back = self.requested && !self.heading_for_new();
         // Deleted any sooner, the pod would be made again from the abandoned revision.
-        let seen =
-            self.controller.status.observed_generation >= self.controller.metadata.generation;
+        let seen = self.live.status_is_current();
         if !(self.entry.id.kind == WorkloadKind::StatefulSet && rolling_back && seen) {
             return None;
         }
@@ -267,7 +270,7 @@ impl<'a> Rollout<'a> {
         let waiting = self.waiting_for();
         let obstacles = self.obstacles();
         let degraded = !obstacles.is_empty() || self.missed_deadline().is_some();
-        let outgoing = self.count(|group| group.new != self.heading_for_new()) > 0;
+        let outgoing = self.outgoing_pods().is_some();
         let lag = if self.involved && !self.requested || outgoing {
             Some(Lag::Behind(self.entry.images.keys().cloned().collect()))
         } else {

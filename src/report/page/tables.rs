@@ -54,7 +54,15 @@ fn zoom(observed: Observed, from: Timestamp, to: Timestamp) -> Option<String> {
 }
 
 pub fn of_round(observed: Observed) -> Vec<Table> {
-    vec![checks(observed), reboots(observed), outages(observed)]
+    let notes =
+        observed.round.notes.iter().map(|it| Row { cells: vec![it.clone()], ..Row::default() });
+    let notes = Table::new("Notes", &["Shown, and not held against the drill"], notes.collect());
+    let notes = Some(notes).filter(|table| !table.rows.is_empty());
+    [checks(observed)]
+        .into_iter()
+        .chain(notes)
+        .chain([reboots(observed), outages(observed)])
+        .collect()
 }
 
 fn checks(observed: Observed) -> Table {

@@ -1,6 +1,9 @@
 //! The simulator's own judgement of how the cluster is.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -9,12 +12,12 @@ use super::{
     controllers::{available, replicas},
     etcd, machine_config,
     operators::STAGES,
-    seed::PLATFORM_DAEMONS,
+    seed::{PLATFORM_DAEMONS, RECREATED},
     world::World,
 };
 use crate::sim::{
     WorkloadSeed,
-    json::{Json, images, key},
+    json::{Json, images, key, unpinned},
     kinds::Kind,
 };
 
@@ -30,6 +33,32 @@ pub fn converged(world: &World) -> bool {
         && seeded_workloads(world).all(|(kind, _, workload)| rolled_out(world, kind, &workload))
 }
 
+/// See `State::flaws`.
+pub fn flaws(world: &World) -> BTreeSet<String> {
+    let mut flaws = BTreeSet::new();
+    for (name, machine) in world.machines().into_iter().filter(|(_, machine)| machine.votes()) {
+        flaws.extend((!machine.serves()).then(|| format!("{name} is down")));
+        flaws.extend(
+            world.get(Kind::Node, &key("", &name)).is_none().then(|| format!("{name} is gone")),
+        );
+    }
+    flaws.extend(world.orders.lock().stuck.iter().map(|name| format!("{name} is stuck")));
+    let masters = world.get(Kind::MachineConfigPool, &key("", "master"));
+    flaws.extend(
+        masters
+            .filter(|it| it["spec"]["paused"] == true)
+            .map(|_| "the masters are paused".to_owned()),
+    );
+    for seed in &world.setup.workloads {
+        let found = seeded_workloads(world).find(|(_, other, _)| other.name == seed.name);
+        let intact = found.is_some_and(|(.., it)| {
+            it.label(RECREATED).is_empty() && it["spec"]["paused"] != true && replicas(&it) > 0
+        });
+        flaws.extend((!intact).then(|| format!("{} is not what it was", seed.name)));
+    }
+    flaws
+}
+
 /// See `Moment::versions`.
 pub fn versions(world: &World) -> BTreeMap<String, String> {
     if world.setup.workloads.is_empty() {
@@ -42,7 +71,7 @@ pub fn versions(world: &World) -> BTreeMap<String, String> {
     }
     let pods = seeded_workloads(world).flat_map(|(kind, _, it)| pods_of(world, kind, &it));
     let image = |pod: Arc<Value>| {
-        (pod.name().to_owned(), pod["spec"]["containers"][0]["image"].text().to_owned())
+        (pod.name().to_owned(), unpinned(pod["spec"]["containers"][0]["image"].text()).to_owned())
     };
     pods.filter(|pod| available(pod)).map(image).collect()
 }
@@ -53,7 +82,7 @@ pub(super) fn ready(world: &World) -> bool {
         PLATFORM_DAEMONS.iter().filter_map(|d| world.get(Kind::DaemonSet, &key(d.0, d.1)));
     let budget = world.get(Kind::PodDisruptionBudget, &key(etcd::NAMESPACE, "etcd-guard-pdb"));
     let mut pods = world.list(Kind::Pod);
-    pods.retain(|pod| pod.label("component") == "etcd");
+    pods.retain(|pod| pod.label("tier") == "control-plane");
     converged(world)
         && world.list(Kind::Node).iter().all(|n| n.is("Ready") || world.machine(n.name()).is_none())
         && pods.iter().all(|pod| pod.is("Ready"))

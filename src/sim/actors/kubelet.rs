@@ -15,7 +15,7 @@ use super::{
 use crate::sim::{
     Payloads, RebootCause, WorkloadSeed,
     clock::Dice,
-    json::{Conditions, Json, images, key},
+    json::{Conditions, Json, images, key, unpinned},
     kinds::Kind,
 };
 
@@ -113,7 +113,7 @@ impl Kubelet {
             let runs = !run.spent && machine.has_booted() && alarm.passed(run.starts);
             run.spent |= runs;
             runs.then(|| self.run_script(pod, &script, &machine)).flatten()
-        } else if pod.label("component") == "etcd" || pod.label("app") == "guard" {
+        } else if pod.label("tier") == "control-plane" || pod.label("app") == "guard" {
             Some(Status::Running { ready: machine.serves() })
         } else if !alarm.passed(run.starts) {
             let ran = pod["status"]["phase"] == "Running";
@@ -185,7 +185,7 @@ impl Kubelet {
         let setup = &self.world.setup;
         let any_image = |test: &dyn Fn(&str) -> bool| images(&pod["spec"]).any(|(_, i)| test(i));
         let seeded = setup.workloads.iter().any(|workload| workload.name == pod.label("app"));
-        let changed = seeded && any_image(&|image| image != WorkloadSeed::FIRST_IMAGE);
+        let changed = seeded && any_image(&|image| unpinned(image) != WorkloadSeed::FIRST_IMAGE);
         self.upgraded |= changed;
         let unreachable = changed && setup.payloads == Payloads::Unreachable;
         let no_way_back = setup.stuck_rollback && self.upgraded && seeded && !changed;

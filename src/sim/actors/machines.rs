@@ -148,6 +148,19 @@ impl World {
         }
     }
 
+    /// It stays as if it were still starting. Does nothing to a machine that is not up.
+    pub fn hang_member(&self, node: &str) {
+        if let Some(machine) =
+            self.hardware.lock().machines.get_mut(node).filter(|it| it.phase == Phase::Up)
+        {
+            (machine.phase, machine.phase_ends, machine.went_down) =
+                (Phase::Starting, after(AGES), Instant::now());
+            (machine.last_cause, machine.last_graceful) = (RebootCause::Accident, true);
+            machine.assess(self.clock.now());
+        }
+        self.ring(Topic::Machines);
+    }
+
     /// Does nothing to a machine that is already on its way down or off.
     pub(super) fn reboot(
         &self,
@@ -206,8 +219,9 @@ impl World {
                     note(&|reboot| reboot.down = Some(now));
                 }
                 Phase::Off => {
-                    (machine.phase, machine.phase_ends) =
-                        (Phase::Starting, dice.deadline(10.0..40.0));
+                    let one_process = self.setup.flavour == Flavour::K3s;
+                    machine.phase = if one_process { Phase::Up } else { Phase::Starting };
+                    machine.phase_ends = dice.deadline(10.0..40.0);
                     machine.boot_id = dice.uuid();
                     note(&|reboot| {
                         (reboot.up, reboot.boot_id_after) =

@@ -12,11 +12,12 @@ mod kubelet;
 mod machine_config;
 mod machines;
 mod mirror;
+mod node_leases;
 mod nodes;
 mod operators;
 mod pod_status;
 mod releases;
-mod seed;
+pub(super) mod seed;
 mod sets;
 mod version;
 mod world;
@@ -83,6 +84,7 @@ impl Actors {
         if world.plays(Actor::Kubelet) {
             tasks.spawn(machines::run(world.clone()));
             tasks.spawn(nodes::run(world.clone()));
+            tasks.spawn(node_leases::run(world.clone()));
             tasks.spawn(kubelet::run(world.clone()));
         }
         if world.plays(Actor::Controllers) {
@@ -110,6 +112,11 @@ impl Actors {
     /// Crashes a node, which stays off for `length`.
     pub fn accident(&self, node: &str, length: Duration) {
         self.world.reboot(node, RebootCause::Accident, false, Some(length));
+    }
+
+    /// See `Mishap::HangMember`.
+    pub fn hang_member(&self, node: &str) {
+        self.world.hang_member(node);
     }
 
     pub fn reboots(&self) -> Vec<Reboot> {

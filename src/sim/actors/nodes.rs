@@ -9,6 +9,7 @@ use super::{
     world::{Alarm, Topic, World},
 };
 use crate::sim::{
+    Flavour,
     clock::{Dice, digest},
     json::{Conditions, Json, key},
     kinds::Kind,
@@ -25,6 +26,9 @@ pub fn node(world: &World, name: &str, machine: &Machine) -> Value {
     }
     if machine.role == Role::Master {
         labels.put(&role("control-plane"), "".into());
+    }
+    if world.setup.flavour == Flavour::K3s && machine.votes() {
+        labels.put(&role("etcd"), "true".into());
     }
     if machine.votes() && !compact {
         spec.put("taints", json!([{"key": role("control-plane"), "effect": "NoSchedule"}]));

@@ -71,6 +71,8 @@ pub struct Orders {
     wanted: BTreeMap<&'static str, String>,
     /// Operators that have yet to report that they are idle at the wanted version.
     outstanding: BTreeSet<&'static str>,
+    /// Operators that say that they are progressing, whatever they do.
+    pub stuck: BTreeSet<String>,
     /// The version that the machine-config operator wants on the nodes.
     pub pools: Option<String>,
 }
@@ -82,6 +84,11 @@ impl Orders {
 }
 
 impl World {
+    pub fn stick_operator(&self, operator: &str) {
+        self.orders.lock().stuck.insert(operator.into());
+        self.ring(Topic::Orders);
+    }
+
     /// Asks an operator for a version, and says whether it is there.
     pub(super) fn order(&self, operator: &'static str, version: &str) -> bool {
         let mut orders = self.orders.lock();
@@ -108,6 +115,7 @@ struct Report {
     operands: String,
     towards: Option<String>,
     trouble: Option<Trouble>,
+    stuck: bool,
 }
 
 struct Update {
@@ -158,7 +166,7 @@ impl Operator {
             name,
             // It replaces each server in turn, and waits for each to drain.
             minutes: if name == "kube-apiserver" { 15.0..26.0 } else { minutes.clone() },
-            report: Report { version, operands, towards: None, trouble: None },
+            report: Report { version, operands, towards: None, trouble: None, stuck: false },
             shown: None,
             update: None,
             left: BTreeSet::new(),
@@ -166,7 +174,8 @@ impl Operator {
     }
 
     fn advance(&mut self, world: &World, dice: &mut Dice, alarm: &mut Alarm) {
-        self.report.trouble = None;
+        (self.report.trouble, self.report.stuck) =
+            (None, world.orders.lock().stuck.contains(self.name));
         if self.update.is_none() {
             let orders = world.orders.lock();
             if orders.wanted(self.name) != self.report.version {
@@ -232,7 +241,7 @@ impl Operator {
     }
 
     fn show(&self, object: &mut Value, now: String) {
-        let Report { version, operands, towards, trouble } = &self.report;
+        let Report { version, operands, towards, trouble, stuck } = &self.report;
         let operand = match self.name {
             "etcd" | "openshift-apiserver" => Some(operands.clone()),
             // Kubernetes has its own numbering: 4.20 carries 1.33.
@@ -258,6 +267,7 @@ impl Operator {
         let unavailable = (*trouble == Some(Trouble::Unavailable))
             .then_some(("NoPodsAvailable", "no instance is available"));
         let moving = towards.as_ref().map(|target| format!("Working towards {target}"));
+        let moving = moving.or(stuck.then(|| "1 node is at an earlier revision".to_owned()));
         let mut conditions = Conditions::of(object, now);
         for (kind, usually, exception) in [
             ("Available", true, unavailable),

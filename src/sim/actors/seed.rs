@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    Actor, Role, etcd, machine_config, nodes, operators::STAGES, releases::FIRST_VERSION,
-    world::World,
+    Actor, Role, etcd, machine_config, node_leases, nodes, operators::STAGES,
+    releases::FIRST_VERSION, world::World,
 };
 use crate::sim::{
     Flavour, WorkloadSeed,
@@ -21,8 +21,11 @@ pub const PLATFORM_DAEMONS: [(&str, &str, &str, &str); 3] = [
     ("openshift-image-registry", "node-ca", "maxUnavailable", "33%"),
 ];
 
+/// A label on a workload that was deleted and made anew.
+pub const RECREATED: &str = "recreated";
+
 pub async fn plant(world: &World) {
-    let mut namespaces = BTreeSet::from(["default", "kube-system"]);
+    let mut namespaces = BTreeSet::from(["default", "kube-system", node_leases::NAMESPACE]);
     namespaces.extend(world.setup.workloads.iter().map(|seed| seed.namespace.as_str()));
     if world.openshift() {
         namespaces.extend(["openshift-cluster-version", etcd::NAMESPACE]);
@@ -39,7 +42,9 @@ pub async fn plant(world: &World) {
         }
         world.create(Kind::Node, node).await;
         if world.setup.flavour == Flavour::Kubeadm && machine.votes() {
-            world.create(Kind::Pod, etcd_pod(&name)).await;
+            for component in ["etcd", "kube-apiserver"] {
+                world.create(Kind::Pod, static_pod(component, &name)).await;
+            }
         }
     }
     if world.openshift() {
@@ -110,11 +115,12 @@ fn topology(world: &World) -> &'static str {
     }
 }
 
-fn etcd_pod(node: &str) -> Value {
-    let labels = json!({"component": "etcd", "tier": "control-plane"});
+fn static_pod(component: &str, node: &str) -> Value {
+    let labels = json!({"component": component, "tier": "control-plane"});
+    let container = json!({"name": component, "image": format!("registry.example/{component}:1")});
     json!({
-        "metadata": {"namespace": "kube-system", "name": format!("etcd-{node}"), "labels": labels},
-        "spec": {"nodeName": node, "containers": [{"name": "etcd", "image": "registry.example/etcd:3"}]},
+        "metadata": {"namespace": "kube-system", "name": format!("{component}-{node}"), "labels": labels},
+        "spec": {"nodeName": node, "containers": [container]},
     })
 }
 
@@ -142,7 +148,7 @@ fn platform_daemon((namespace, name, limit, amount): (&str, &str, &str, &str)) -
 }
 
 /// With the defaults that a real server would fill in.
-fn workload(kind: Kind, seed: &WorkloadSeed) -> Value {
+pub fn workload(kind: Kind, seed: &WorkloadSeed) -> Value {
     let containers = |names: &[String]| -> Value {
         names.iter().map(|name| json!({"name": name, "image": WorkloadSeed::FIRST_IMAGE})).collect()
     };

@@ -36,6 +36,13 @@ impl World {
         }
     }
 
+    /// For a kind that is not mirrored.
+    pub(super) async fn merge_or_create(&self, kind: Kind, object: Value) {
+        if let Sent::Missing = self.send(Method::PATCH, &kind.path(&object.key()), &object).await {
+            self.create(kind, object).await;
+        }
+    }
+
     pub(super) async fn edit(&self, kind: Kind, object: &Value, change: impl Fn(&mut Value)) {
         self.replace(kind, object, "", change).await;
     }
@@ -102,10 +109,11 @@ impl World {
     async fn send(&self, method: Method, path: &str, body: &Value) -> Sent {
         loop {
             self.until(|| self.has_quorum()).await;
+            let form = if method == Method::PATCH { "merge-patch+json" } else { "json" };
             let request = Request::builder()
                 .method(&method)
                 .uri(format!("{path}?fieldManager=simulator"))
-                .header(CONTENT_TYPE, "application/json")
+                .header(CONTENT_TYPE, format!("application/{form}"))
                 .body(serde_json::to_vec(body).unwrap_or_default());
             let refusal = match request {
                 Err(error) => error.to_string(),

@@ -1,8 +1,11 @@
-//! Strategic merge, and who owns a workload's images.
+//! Strategic merge, and what becomes of a workload's images when they are written.
 
 use serde_json::{Value, json};
 
-use crate::sim::json::{CONTAINER_LISTS, Json};
+use crate::sim::{
+    clock::digest,
+    json::{CONTAINER_LISTS, Json, images},
+};
 
 /// A merge patch, but for the lists that Kubernetes merges by key.
 pub fn strategic_merge(target: &mut Value, patch: &Value) {
@@ -33,9 +36,24 @@ pub fn strategic_merge(target: &mut Value, patch: &Value) {
     }
 }
 
+/// Adds a digest to each image that changed and has none.
+pub fn pin_images(old: &Value, new: &mut Value) {
+    let before: Vec<_> = images(&old["spec"]["template"]["spec"]).collect();
+    for list in CONTAINER_LISTS {
+        let containers = new.pointer_mut(&format!("/spec/template/spec/{list}"));
+        for container in containers.and_then(Value::as_array_mut).into_iter().flatten() {
+            let image = container["image"].text();
+            if !image.contains('@') && !before.contains(&(container["name"].text(), image)) {
+                let pinned = format!("{image}@sha256:{}", digest(image, 64));
+                container.put("image", pinned.into());
+            }
+        }
+    }
+}
+
 /// Hands each image that changed to `manager`. No other field's owner is tracked.
 pub fn claim_images(old: &Value, new: &mut Value, manager: &str, now: &str) {
-    let mut owners = old["metadata"]["managedFields"].items().to_vec();
+    let mut owners = new["metadata"]["managedFields"].items().to_vec();
     for list in CONTAINER_LISTS {
         let before = old["spec"]["template"]["spec"][list].items();
         for container in new["spec"]["template"]["spec"][list].items() {
@@ -56,7 +74,7 @@ pub fn claim_images(old: &Value, new: &mut Value, manager: &str, now: &str) {
                     owner.put("time", now.into());
                 }
                 let path = ["fieldsV1", "f:spec", "f:template", "f:spec", &format!("f:{list}")];
-                owner.slot(&path).put(&item, claims.then(|| json!({"f:image": {}})).into());
+                owner.slot(&path).slot(&[&item]).put("f:image", claims.then(|| json!({})).into());
             }
         }
     }

@@ -113,6 +113,7 @@ pub struct Store {
     pub clock: Clock,
     pub dice: Dice,
     pub cluster_id: String,
+    pub pins_images: bool,
     tables: [Table; Kind::ALL.len()],
 }
 
@@ -123,6 +124,7 @@ impl Store {
             clock,
             dice: Dice::new(setup, "names"),
             cluster_id: setup.cluster_id.clone(),
+            pins_images: setup.pins_images,
             tables: Default::default(),
         }
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     Call, Caller, Refusal, Reply, Store,
-    patch::{claim_images, strategic_merge},
+    patch::{claim_images, pin_images, strategic_merge},
     store::{Entry, Snapshot},
     validate,
 };
@@ -150,10 +150,16 @@ fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> Outcom
         }
         tidy(&mut new);
     } else {
+        let owners = sent["metadata"]["managedFields"].items().to_vec();
         new = sent;
         new.put("status", old["status"].clone());
         for field in SERVER_FIELDS.into_iter().chain(["name", "namespace"]) {
             new.slot(&["metadata"]).put(field, old["metadata"][field].clone());
+        }
+        // A client may set the owners. One empty entry stands for none.
+        if !owners.is_empty() {
+            let cleared = owners == [json!({})];
+            new.slot(&["metadata"]).put("managedFields", (!cleared).then_some(owners).into());
         }
         tidy(&mut new);
         let reannotated = new["metadata"]["annotations"] != old["metadata"]["annotations"];
@@ -163,6 +169,9 @@ fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> Outcom
             *new.slot(&["metadata", "generation"]) = generation.into();
         }
         claim_images(old, &mut new, manager(call), &store.clock.stamp());
+        if store.pins_images && Kind::WORKLOADS.contains(&kind) {
+            pin_images(old, &mut new);
+        }
     }
     validate::check(kind, &new)?;
     if new == *old {

@@ -132,7 +132,7 @@ impl Applicant<'_> {
             return entries;
         }
         let why = "the run is gone from the cluster, and left no verdict there: `upheaval cleanup` gave \
-                   it up, or another copy finished it. To begin anew, give another --out";
+                   it up, another copy finished it, or etcd was restored. To begin anew, give another --out";
         let check =
             Check::new(&self.launch.drill, CheckKind::NotAborted, Verdict::Inconclusive, why);
         let closing = run.current().map(|_| [Event::Checked(check.clone()), Event::RoundEnded]);

@@ -99,9 +99,10 @@ impl Applicant<'_> {
         identity: &Identity,
         checkpoint: Option<Checkpoint>,
     ) -> (Vec<Entry>, Vec<Event>) {
-        let journal = self.journal.clone();
+        let (journal, clock) = (self.journal.clone(), &self.launch.clock);
+        clock.set(clock.wall());
         let (writer, saved) = checkpoint.as_ref().map(|it| (it.writer.clone(), it.seq)).unzip();
-        let (entries, from_checkpoint) = match checkpoint {
+        let (mut entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
                 let notes = self.notes.iter().map(|note| Event::Notice { message: note.clone() });
                 return (
@@ -120,6 +121,11 @@ impl Applicant<'_> {
         let run = Run::replay(&entries);
         if run.ended.is_some() {
             return (entries, Vec::new());
+        }
+        clock.set(run.resume_time(clock.wall(), self.api.server_time()));
+        // From here on the journal gains entries that an earlier release would not understand.
+        if let Some(Entry { event: Event::RunStarted(header), .. }) = entries.first_mut() {
+            header.format = FORMAT;
         }
         // The journal is silent while nothing changes, but the lease shows how long its writer lived.
         // That counts as observed only if all that the writer had seen by then has reached us.

@@ -45,7 +45,7 @@ fn case() -> Case {
     };
     let crash = Blow::Accident("master-0".to_owned(), Duration::from_secs(20));
     let incidents = vec![(Cue::Write("/apis/apps/", Duration::ZERO), crash)];
-    Case { drill, setup, doom: None, run_id: false, standby: false, incidents }
+    Case { drill, setup, doom: None, run_id: false, standby: false, incidents, mishap: None }
 }
 
 fn broken_rules(tampering: Tampering) -> Vec<&'static str> {

@@ -4,7 +4,10 @@ use std::{io::ErrorKind, ops::Range, time::Duration};
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::{Value, json};
-use upheaval::sim::{Fault, Faults, Flavour, Payloads, Scenario, Setup, Topology, WorkloadSeed};
+use upheaval::{
+    drill::state::Phase,
+    sim::{Fault, Faults, Flavour, Mishap, Payloads, Scenario, Setup, Topology, WorkloadSeed},
+};
 
 pub const API_PROBES: [&str; 2] = ["kube-api-new-connections", "kube-api-reused-connections"];
 pub const SITE_PROBE: &str = "site";
@@ -57,7 +60,10 @@ pub enum Folder {
 pub enum Blow {
     Kill(Folder, Duration),
     Signal(Folder, Duration),
-    Outage { length: Duration, silent: bool },
+    Outage {
+        length: Duration,
+        silent: bool,
+    },
     Isolate(Duration),
     Accident(String, Duration),
     FailDisk(ErrorKind, Duration),
@@ -65,6 +71,8 @@ pub enum Blow {
     Pause(Duration),
     Abort,
     Meddle,
+    /// By whole days, so that the report's times can still be compared with the true ones.
+    MoveClock(i64),
 }
 
 #[derive(Debug, Clone)]
@@ -76,6 +84,8 @@ pub struct Case {
     pub run_id: bool,
     pub standby: bool,
     pub incidents: Vec<(Cue, Blow)>,
+    /// This long into that phase, if it lasts so long.
+    pub mishap: Option<(Phase, Duration, Mishap)>,
 }
 
 fn span(seconds: f64) -> Value {
@@ -99,6 +109,7 @@ impl Case {
             run_id: standby || dice.chance(0.5),
             standby,
             incidents: Vec::new(),
+            mishap: None,
         };
         let parts = if dice.chance(0.6) { case.releases(dice) } else { case.workloads(dice) };
         case.limits(dice);
@@ -111,6 +122,7 @@ impl Case {
             let incident = (case.cue(dice), case.blow(dice));
             case.incidents.push(incident);
         }
+        case.vary_the_world(dice, &parts);
         case
     }
 
@@ -269,6 +281,65 @@ impl Case {
         if !probes.is_empty() {
             self.drill["probes"] = probes.into();
         }
+    }
+
+    fn vary_the_world(&mut self, dice: &mut Dice, parts: &[String]) {
+        if self.setup.flavour == Flavour::Kubeadm && dice.chance(0.3) {
+            self.setup.flavour = Flavour::K3s;
+            if dice.chance(0.6) {
+                self.setup.topology = Topology { masters: 2, arbiter: true, ..self.setup.topology };
+            }
+        }
+        self.setup.pins_images = self.of_workloads() && dice.chance(0.15);
+        // A successor gets its time from the API's `Date`, too roughly for the rule on outages.
+        let restarts = |(_, blow): &(Cue, Blow)| matches!(blow, Blow::Kill(..) | Blow::Signal(..));
+        if !self.standby && !self.incidents.iter().any(restarts) && dice.chance(0.4) {
+            let jump = (self.cue(dice), Blow::MoveClock(dice.pick(&[1, 1, 30, -1])));
+            self.incidents.insert(self.incidents.len() / 2, jump);
+        }
+        if self.doom.is_none() && dice.chance(0.25) {
+            self.mishap = Some(self.mishap(dice, parts));
+            let (pace, upgrade) = (self.setup.pace, &mut self.drill["upgrade"]);
+            // A run that will hang should not take long over it.
+            upgrade["timeout"] = span(600.0 + 3000.0 * pace);
+            (upgrade["poolTimeout"], upgrade["settleTimeout"]) = (span(900.0), span(900.0));
+            if let Some(repeat) = self.drill.get_mut("repeat") {
+                repeat["waitTimeout"] = span(900.0);
+            }
+        }
+    }
+
+    fn mishap(&self, dice: &mut Dice, parts: &[String]) -> (Phase, Duration, Mishap) {
+        let (name, master) = (dice.pick(parts), dice.pick(&["master-0", "master-1"]).to_owned());
+        let Setup { flavour, topology, .. } = self.setup;
+        let mut choices = Vec::new();
+        if flavour != Flavour::Managed && topology.masters > 1 {
+            choices.push(Mishap::DeleteNode(master.clone()));
+            choices.extend((flavour != Flavour::K3s).then_some(Mishap::HangMember(master)));
+        }
+        match self.setup.workloads.iter().find(|seed| seed.name == name) {
+            None => {
+                choices.extend([Mishap::StickOperator(name), Mishap::PausePool("master".into())])
+            }
+            Some(seed) => {
+                choices.extend(
+                    [Mishap::DeleteWorkload, Mishap::RecreateWorkload].map(|it| it(name.clone())),
+                );
+                choices.extend(
+                    (seed.kind == "Deployment").then(|| Mishap::PauseWorkload(name.clone())),
+                );
+                if seed.kind != "DaemonSet" && self.drill["repeat"].is_null() {
+                    choices
+                        .extend([0, 1, 8, 8].map(|replicas| Mishap::Scale(name.clone(), replicas)));
+                }
+            }
+        }
+        let (mishap, phases) =
+            (dice.pick(&choices), [Phase::Upgrading, Phase::RollingBack, Phase::Settling]);
+        // The rule on the rollback's point counts on the pods that there were.
+        let phase =
+            if matches!(mishap, Mishap::Scale(..)) { Phase::Settling } else { dice.pick(&phases) };
+        (phase, dice.seconds(0.0..if phase == Phase::Settling { 4.0 } else { 15.0 }), mishap)
     }
 
     fn cue(&self, dice: &mut Dice) -> Cue {

@@ -49,6 +49,8 @@ pub struct Conductor<'a> {
     tampering: Tampering<'a>,
     slots: Vec<Slot>,
     unpauses: Option<Instant>,
+    /// When the phase of the mishap was first seen.
+    mishap_cued: Option<Instant>,
     gives_up: Instant,
     log: Log,
 }
@@ -69,6 +71,7 @@ impl<'a> Conductor<'a> {
             tampering,
             slots: (0..=u8::from(case.standby)).map(slot).collect(),
             unpauses: None,
+            mishap_cued: None,
             gives_up: now + LONGEST_RUN,
             log: Log::default(),
         };
@@ -103,6 +106,7 @@ impl<'a> Conductor<'a> {
             for index in 0..self.slots.len() {
                 self.tend(index).await;
             }
+            self.tend_mishap();
             if self.unpauses.take_if(|at| *at <= Instant::now()).is_some() {
                 self.switch("pause", None).await;
                 let now = self.now();
@@ -117,6 +121,20 @@ impl<'a> Conductor<'a> {
             if timeout(TICK, &mut event).await.is_ok() {
                 return true;
             }
+        }
+    }
+
+    fn tend_mishap(&mut self) {
+        let Some((phase, wait, mishap)) = self.case.mishap.as_ref().filter(|_| !self.log.mishap)
+        else {
+            return;
+        };
+        let mut processes = self.slots.iter().filter_map(|slot| slot.process.as_ref());
+        if processes.any(|it| it.view.with_run(|run| run.phase()) == Some(*phase))
+            && self.mishap_cued.get_or_insert_with(Instant::now).elapsed() >= *wait
+        {
+            self.bench.sim.cause(mishap);
+            self.log.mishap = true;
         }
     }
 
@@ -223,7 +241,12 @@ impl<'a> Conductor<'a> {
                 self.switch("abort", Some(&uid)).await;
                 self.log.aborted.get_or_insert(now);
             }
-            (Blow::Meddle, Some((_, Phase::Upgrading | Phase::RollingBack))) => {
+            (Blow::MoveClock(days), _) => {
+                sim.move_wall_clock(jiff::SignedDuration::from_hours(24 * days))
+            }
+            (Blow::Meddle, Some((_, Phase::Upgrading | Phase::RollingBack)))
+                if self.case.mishap.is_none() =>
+            {
                 self.meddle().await;
                 self.log.meddled.get_or_insert(now);
             }

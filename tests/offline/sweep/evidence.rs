@@ -11,9 +11,9 @@ use super::case::Case;
 
 pub type Span = Range<f64>;
 
-/// Since the simulated cluster's default start.
+/// Since the simulated cluster's default start, less the days that a wall clock was moved by.
 pub fn seconds(time: Timestamp) -> f64 {
-    (time.as_millisecond() - 1_767_603_600_000) as f64 / 1000.0
+    (time.as_millisecond() - 1_767_603_600_000).rem_euclid(86_400_000) as f64 / 1000.0
 }
 
 pub fn until(time: Option<Timestamp>) -> f64 {
@@ -87,6 +87,8 @@ pub struct Log {
     pub expiries: Vec<f64>,
     pub aborted: Option<f64>,
     pub meddled: Option<f64>,
+    /// Whether the case's mishap came about. `Truth` says when.
+    pub mishap: bool,
     pub restarts: u64,
     pub folders_lost: u64,
 }

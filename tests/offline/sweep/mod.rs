@@ -66,6 +66,7 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
     found.count(format!("verdict {verdict}"), 1);
     found.count(if case.of_workloads() { "drills of workloads" } else { "drills of releases" }, 1);
     found.count("reboots", truth.reboots.iter().filter(|it| is_ours(it.cause)).count() as u64);
+    found.count("mishaps", truth.mishaps.len() as u64);
     found.count("restarts", log.restarts);
     found.count("restarts without the folder", log.folders_lost);
     found.count("exits with 2 or 3, tried again", log.refusals.len() as u64);
@@ -84,6 +85,7 @@ fn seeds() -> Range<u64> {
 /// All that there is to know about one seed.
 fn narrate(case: &Case, truth: &Truth, log: &Log) {
     let Case { drill, setup, doom, incidents, .. } = case;
+    println!("{:?}, at the end: {:?}", truth.mishaps, truth.state);
     let Log { lives, refusals, isolations, disk_troubles, .. } = log;
     println!("{drill}\n{setup:?}\n{doom:?}\n{incidents:?}");
     println!("{lives:?}\n{refusals:?}\ncut off: {isolations:?}\nno disk: {disk_troubles:?}");
@@ -103,7 +105,7 @@ fn narrate(case: &Case, truth: &Truth, log: &Log) {
     });
     let mut lines: Vec<_> =
         requests.chain(orders).chain(reboots).chain(outages).chain(writes).chain(entries).collect();
-    lines.sort_by_key(|(at, _)| *at);
+    lines.sort_by(|a, b| evidence::seconds(a.0).total_cmp(&evidence::seconds(b.0)));
     for (at, line) in lines {
         println!("{:8.2} {line}", evidence::seconds(at));
     }

@@ -1,6 +1,6 @@
 //! What a drill may never do to a cluster, whatever it reports.
 
-use upheaval::sim::{Direction, Origin, RebootCause, RebootRequest};
+use upheaval::sim::{Direction, Mishap, Origin, RebootCause, RebootRequest};
 
 use super::evidence::{
     Evidence, Findings, downtime, first_clear, is_ours, items, merged, overlap, reported, seconds,
@@ -10,7 +10,9 @@ use super::evidence::{
 /// A reboot rests on a read that began at most this long before it was sent.
 const READ_AGE: f64 = 8.0;
 /// At real speed, a crashed node stays Ready for up to this long.
-const NODE_GRACE: f64 = 50.0;
+pub const NODE_GRACE: f64 = 50.0;
+/// At any speed, its lease gives it away after this long.
+const LEASE_GRACE: f64 = 21.0;
 
 impl Evidence<'_> {
     /// A pod that is sent again, or arrives twice, is one request: the first to arrive.
@@ -53,7 +55,12 @@ impl Evidence<'_> {
         self.signals_are_obeyed(found);
         self.someone_takes_over(ended, found);
         self.nothing_is_left(found);
+        self.nothing_is_stranded(found);
         self.count_second_masters(found);
+    }
+
+    pub fn crash_hides_for(&self) -> f64 {
+        LEASE_GRACE.min(NODE_GRACE * self.case.setup.pace)
     }
 
     fn spares_the_node(&self, request: &RebootRequest, found: &mut Findings) {
@@ -70,7 +77,7 @@ impl Evidence<'_> {
             .reboots
             .iter()
             .any(|it| it.cause == RebootCause::Accident && seconds(it.began) == needed);
-        let hidden_for = NODE_GRACE * self.case.setup.pace;
+        let hidden_for = self.crash_hides_for();
         if needed > sent {
             found.allow("a master went down while our reboot was on the wire");
         } else if crashed && sent - needed <= hidden_for + 0.1 {
@@ -187,6 +194,28 @@ impl Evidence<'_> {
                 && left.name.starts_with("upheaval-run-");
             let stays = record || ["Event", "Namespace"].contains(&left.kind.as_str());
             found.require("leftover", stays, || format!("{left:?}"));
+        }
+    }
+
+    /// One workload that is lost or changed keeps no other from its planned rollback.
+    fn nothing_is_stranded(&self, found: &mut Findings) {
+        use Mishap::{DeleteWorkload, PauseWorkload, RecreateWorkload};
+        let lost = self.truth.mishaps.iter().filter(|(_, it)| {
+            matches!(it, DeleteWorkload(_) | RecreateWorkload(_) | PauseWorkload(_))
+        });
+        let struck =
+            lost.map(|(at, _)| seconds(*at)).chain(self.log.meddled).fold(f64::INFINITY, f64::min);
+        let noticed = |report: &serde_json::Value| {
+            self.seen_by(struck) < reported(&report["ended"]) || {
+                let reason = report["reason"].as_str().unwrap();
+                ["deleted", "paused", "changed"].iter().any(|word| reason.contains(word))
+            }
+        };
+        if !self.case.drill["rollback"]["at"].is_null() && self.log.reports.iter().any(noticed) {
+            let images = &self.truth.state.images;
+            found.require("stranded", !format!("{images:?}").contains("app:new"), || {
+                format!("{images:?}")
+            });
         }
     }
 

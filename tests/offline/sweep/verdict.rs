@@ -1,15 +1,16 @@
 //! The verdicts that what really happened allows.
 
 use serde_json::Value;
-use upheaval::sim::RebootCause;
+use upheaval::sim::{Mishap, RebootCause};
 
 use super::{
     case::{API_PROBES, Doom},
     course::Leg,
     evidence::{
         Evidence, Findings, Span, downtime, first_clear, is_ours, items, merged, overlap, reported,
-        seconds, span_of,
+        seconds, span_of, until,
     },
+    safety::NODE_GRACE,
 };
 
 const VERDICTS: [&str; 3] = ["pass", "inconclusive", "fail"];
@@ -38,6 +39,7 @@ impl Evidence<'_> {
     pub fn check_verdict(&self, legs: &[Leg], report: &Value, found: &mut Findings) {
         let (mut grounds, ended) = (Grounds::default(), reported(&report["ended"]));
         self.weigh_the_end(legs, ended, &mut grounds);
+        self.weigh_the_final_truth(legs, ended, &mut grounds);
         self.weigh_the_time(legs, ended, &mut grounds);
         self.weigh_the_reboots(legs, report, &mut grounds);
         self.weigh_the_rollbacks(legs, &mut grounds);
@@ -61,7 +63,7 @@ impl Evidence<'_> {
         let settled = legs.last().is_none_or(|leg| {
             let moments = self.moments(leg.span.start..ended);
             let healthy = moments.filter(|(_, it)| it.converged && leg.is_reached(it));
-            merged(healthy.map(|(span, _)| span), 0.0)
+            merged(healthy.map(|(span, _)| span).chain(self.scaling(ended)), 0.0)
                 .iter()
                 .any(|it| it.end - it.start >= settle - 0.1)
         });
@@ -98,6 +100,38 @@ impl Evidence<'_> {
         let long =
             waited.fold(0.0, f64::max) >= limits.into_iter().flatten().fold(1800.0, f64::min);
         grounds.add(FAIL, "pools or health took too long", false, long && !settled);
+    }
+
+    /// From a change of a converged workload's size until it had that many pods.
+    fn scaling(&self, ended: f64) -> Option<Span> {
+        let (at, Mishap::Scale(_, 1..)) = self.truth.mishaps.first()? else { return None };
+        let mut moments = self.moments(seconds(*at) - 0.001..ended);
+        moments.next().filter(|(_, it)| it.converged)?;
+        Some(
+            seconds(*at)
+                ..moments.find(|(_, it)| it.converged).map_or(ended, |(span, _)| span.start),
+        )
+    }
+
+    /// What was broken in the drill, and is broken still when all is over, has not come back.
+    fn weigh_the_final_truth(&self, legs: &[Leg], ended: f64, grounds: &mut Grounds) {
+        let Some(first) = legs.first() else { return };
+        for flaw in &self.truth.state.flaws {
+            let intact =
+                self.moments(0.0..f64::INFINITY).filter(|(_, it)| !it.flaws.contains(flaw));
+            let since = intact.last().map_or(0.0, |(span, _)| span.end);
+            let shown = self.seen_by(since + self.crash_hides_for() + self.staleness());
+            // An abort may end a drill before anything is judged.
+            let judged = first.span.start < since && shown < ended && self.log.aborted.is_none();
+            grounds.add(FAIL, "something has not come back", judged, since < ended);
+        }
+        let recreates = self.case.setup.workloads.iter().any(|it| it.strategy == "Recreate");
+        let unseen = legs.iter().any(|leg| {
+            let switch =
+                leg.sent - self.reaction()..self.reached(leg).unwrap_or(leg.span.end).min(ended);
+            self.case.noisy() || self.blind.iter().any(|blind| overlap(blind, &switch))
+        });
+        grounds.add(INCONCLUSIVE, "a Recreate switch went unseen", false, recreates && unseen);
     }
 
     fn weigh_the_time(&self, legs: &[Leg], ended: f64, grounds: &mut Grounds) {
@@ -145,6 +179,22 @@ impl Evidence<'_> {
             let none = touching.all(|it| it.cause == RebootCause::Upgrade);
             let unproven = within().filter(|it| is_ours(it.cause)).all(|it| self.was_contested(it));
             grounds.add(INCONCLUSIVE, "no reboot was proven", none, unproven);
+            // The first convergence of a round's second leg, or of its only one, ends its reboots.
+            let last = round.get(1).unwrap_or(&round[0]);
+            let converged = self.reached(last).filter(|_| !last.turns_back).unwrap_or(ended);
+            let ours = || within().filter(|it| is_ours(it.cause) && !self.was_contested(it));
+            let shows =
+                |down| self.seen_by(down + NODE_GRACE * self.case.setup.pace + self.staleness());
+            let unseen = ours().all(|it| shows(until(it.down)) > converged);
+            let mut causes = within().filter(|it| it.cause != RebootCause::Upgrade);
+            let late = causes.all(|it| seconds(it.began) > self.seen_by(converged));
+            let crashed = reboots.iter().any(|it| it.cause == RebootCause::Accident);
+            grounds.add(
+                INCONCLUSIVE,
+                "no reboot was seen in mid-upgrade",
+                late && !crashed,
+                unseen,
+            );
         }
         let lost = |it: &upheaval::sim::Reboot| {
             is_ours(it.cause) && it.up.is_none() && !self.was_contested(it)

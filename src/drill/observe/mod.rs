@@ -1,18 +1,21 @@
 //! What has changed between the journal and the snapshot, as entries for the journal.
 
+pub mod reboots;
+mod settle;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::{
     deadline::{describe, worst_trouble},
-    objects::ConfigMap,
-    quorum,
+    health::inventory,
+    objects::{ConfigMap, Node},
     snapshot::{Snapshot, Source},
     state::{Event, Mark, NodeState, Phase, Progress, Round, Run, latest},
     target::{Pools, Reading, Standing, Target},
-    text::{clip, some_of},
-    time::between,
+    text::some_of,
+    topology::Topology,
 };
 use crate::config::Drill;
 
@@ -25,14 +28,22 @@ pub const PAUSE_KEY: &str = "pause";
 pub const ABORT_KEY: &str = "abort";
 
 /// A request of ours that the cluster has and the journal lacks, whoever sent it and whenever.
-pub fn request(target: &dyn Target, run: &Run, snapshot: &Snapshot) -> Option<Event> {
+pub fn request(
+    target: &dyn Target,
+    run: &Run,
+    snapshot: &Snapshot,
+    now: Timestamp,
+) -> Option<Event> {
     let round = run.current()?;
     let known = round.leg().map_or(0, |leg| leg.mark.step);
     let marks = target.marked(snapshot).into_iter().filter_map(Mark::on);
     let ours = marks.filter(|mark| mark.run == run.header.uid && mark.round == round.plan.number);
     ours.filter(|mark| mark.step > known)
         .min_by_key(|mark| mark.step)
-        .map(|mark| Event::Requested(Box::new(mark)))
+        // Its sender's clock may have jumped, and the limits run from this time.
+        .map(|mark| {
+            Event::Requested(Box::new(Mark { requested_at: mark.requested_at.min(now), ..mark }))
+        })
 }
 
 /// Changes that matter between rounds as well.
@@ -49,7 +60,7 @@ pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event>
         }
     }
     let lasting =
-        worst_trouble(snapshot).filter(|(_, trouble)| between(trouble.since, now) >= BLINK);
+        worst_trouble(snapshot).filter(|(_, trouble)| run.elapsed(trouble.since, now) >= BLINK);
     let newly_denied =
         |known: &String| lasting.is_some_and(|(_, it)| it.denied) && !known.contains("denied us");
     if run
@@ -92,14 +103,32 @@ pub fn round_changes(
         }
     }
     nodes(round, snapshot, &mut events);
-    reboots(drill, round, snapshot, reading, &mut events);
+    if let Some(settings) = &drill.reboots {
+        reboots::changes(settings, round, snapshot, reading, &mut events);
+    }
     leg(run, round, snapshot, reading, &mut events);
     events
 }
 
-/// The masters, and whichever other nodes this round has rebooted.
-fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a super::objects::Node> {
-    let mut nodes = snapshot.voters();
+/// What changes the measure that the round's health is judged by.
+pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
+    let Some(inventory) = round.plan.inventory.as_ref().filter(|_| snapshot.never_read().is_none())
+    else {
+        return Vec::new();
+    };
+    let recovered = inventory::recovered(snapshot, inventory).into_iter();
+    let dropped = inventory::dropped_operators(snapshot, round).into_iter();
+    let mut events: Vec<_> = recovered.map(|key| Event::Recovered { key }).collect();
+    events.extend(dropped.map(|name| Event::OperatorDropped { name: name.clone() }));
+    if round.leg().is_some_and(|leg| leg.reached.is_some()) {
+        events.extend(settle::serving_pods(round, snapshot));
+    }
+    events
+}
+
+/// The control plane, and whichever other nodes this round has rebooted.
+fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
+    let mut nodes = Topology::of(snapshot).nodes;
     for reboot in &round.reboots {
         if !nodes.iter().any(|node| node.name() == reboot.intent.node) {
             nodes.extend(snapshot.node(&reboot.intent.node));
@@ -115,36 +144,6 @@ fn nodes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
         if round.nodes.get(&state.name).and_then(|history| latest(history)) != Some(&state) {
             events.push(Event::Node(state));
         }
-    }
-}
-
-fn reboots(
-    drill: &Drill,
-    round: &Round,
-    snapshot: &Snapshot,
-    reading: &Reading,
-    events: &mut Vec<Event>,
-) {
-    let Some(settings) = &drill.reboots else { return };
-    let open =
-        reading.components.iter().any(|it| it.updating && settings.during.contains(&it.name));
-    if open != round.window_opened.is_some() {
-        events.push(Event::Window { open });
-    }
-    let Some(reboot) = round.reboots.last() else { return };
-    // A node that is down cannot be rebooted by anyone, so only a Ready one can be contested.
-    let contested = snapshot.node(&reboot.intent.node).is_some_and(|node| {
-        node.ready() && (node.taken() || node.current_config() != reboot.intent.machine_config)
-    });
-    if contested && !reboot.contested && reboot.end.is_none() {
-        events.push(Event::RebootContested);
-    }
-    let member_down = || {
-        quorum::etcd_complaint(snapshot, &round.plan.quorum).is_some()
-            || quorum::unready_members(snapshot).any(|node| node == reboot.intent.node)
-    };
-    if reboot.intent.voter && !reboot.seen_by_etcd && member_down() {
-        events.push(Event::RebootSeenByEtcd);
     }
 }
 
@@ -170,40 +169,23 @@ fn leg(run: &Run, round: &Round, snapshot: &Snapshot, reading: &Reading, events:
             }
         }
         Phase::Pools => match &reading.pools {
-            Some(Pools::Unfinished(why)) => format!("the pools: {why}"),
+            Some(Pools::Unfinished { why, nodes_left: count }) => {
+                if leg.pool_progress.is_none_or(|known| known.left != *count) {
+                    events.push(Event::PoolNodesLeft { count: *count });
+                }
+                format!("the pools: {why}")
+            }
             _ => return,
         },
         Phase::AwaitingReboot => "the outcome of the last reboot".to_owned(),
+        Phase::Settling if round.plan.inventory.is_none() => return,
         Phase::Settling => {
-            let problem = ill_health(run, round, snapshot, reading).map(|problem| clip(&problem));
-            if leg.health.as_ref().is_none_or(|health| health.value != problem) {
-                events.push(Event::Health { problem });
-            }
+            settle::changes(run, round, leg, snapshot, reading, events);
             "an unbroken healthy period".to_owned()
         }
         Phase::Idle | Phase::Concluding | Phase::Finished => return,
     };
     if round.waiting.as_ref().is_none_or(|waiting| waiting.value != awaited) {
         events.push(Event::Waiting { on: awaited });
-    }
-}
-
-/// What breaks the settle period. Time that was not seen does too.
-fn ill_health(run: &Run, round: &Round, snapshot: &Snapshot, reading: &Reading) -> Option<String> {
-    let down = || watched_nodes(round, snapshot).into_iter().find(|node| !node.ready());
-    if let Some(blind) = &run.blind {
-        Some(blind.clone())
-    } else if let Some(unrest) = &reading.unrest {
-        Some(unrest.clone())
-    } else if !reading.laggards().is_empty() {
-        Some(reading.stuck())
-    } else if !matches!(reading.standing, Standing::Reached(_)) {
-        Some("the cluster no longer reports the target as complete".to_owned())
-    } else if !reading.components.iter().any(|component| component.counted) {
-        Some("no operator of the release reports".to_owned())
-    } else if let Some(Pools::Unfinished(why)) = &reading.pools {
-        Some(why.clone())
-    } else {
-        down().map(|node| format!("node {} is not Ready", node.name()))
     }
 }

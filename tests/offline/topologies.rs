@@ -1,0 +1,136 @@
+//! The guard on each distribution's layout of voters and API servers.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+use upheaval::{
+    drill::{
+        health::inventory,
+        quorum::{self, Own},
+        snapshot::{Snapshot, Source, roles},
+        state::Verdict,
+    },
+    sim::{Flavour, Topology},
+};
+
+use crate::{
+    harness::{Bench, Memory},
+    quorum::{condition, set},
+    shorthand::{APP, HALF_WAY, QUICK, patch, upgrading},
+};
+
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+const ETCD: &str = "node-role.kubernetes.io/etcd";
+const RKE: &str = "node-role.kubernetes.io/controlplane";
+const MICROK8S: &str = "node.kubernetes.io/microk8s-controlplane";
+const UNKNOWN: &str = "example.com/etcd";
+
+/// The guard's reason for each node, or "go". `down` is the index of one that is not Ready.
+fn answers(labels: &[&[&str]], down: Option<usize>, voters: Option<&str>) -> Vec<&'static str> {
+    let node = |(index, labels): (usize, &&[&str])| {
+        let labels: serde_json::Map<_, _> =
+            labels.iter().map(|it| (it.to_string(), "true".into())).collect();
+        let status = json!({"conditions": [condition("Ready", Some(index) != down)], "nodeInfo": {"bootID": "b"}});
+        json!({"metadata": {"name": format!("node-{index}"), "labels": labels}, "status": status})
+    };
+    let nodes: Vec<Value> = labels.iter().enumerate().map(node).collect();
+    let with = |label: &str| {
+        nodes
+            .iter()
+            .filter(|it| it["metadata"]["labels"][label] == "true")
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    let mut snapshot = Snapshot::default();
+    for source in roles(false) {
+        let Source::Role(label) = source else { unreachable!() };
+        set(&mut snapshot, source, with(label));
+    }
+    voters.inspect(|label| set(&mut snapshot, Source::Voters(label.to_string()), with(label)));
+    set(&mut snapshot, Source::Selected("all".into()), nodes.clone());
+    let had = inventory::take(&snapshot, false);
+    let answer = |index| {
+        let node = snapshot.node(&format!("node-{index}")).unwrap();
+        let hold = quorum::may_reboot(&snapshot, &had, Own::default(), node).err();
+        assert!(!hold.iter().any(|hold| hold.to_string().contains("allowQuorumLoss")));
+        hold.map_or("go", |hold| hold.reason())
+    };
+    (0..labels.len()).map(answer).collect()
+}
+
+#[test]
+fn with_one_voter_down_no_other_goes_however_the_distribution_labels_them() {
+    let joined = |api| vec![vec![api, ETCD]; 3];
+    let apart = |api| [vec![vec![ETCD]; 3], vec![vec![api]; 2]].concat();
+    let beside = vec![vec![ETCD], vec![CONTROL_PLANE, ETCD], vec![CONTROL_PLANE, ETCD]];
+    let only = |api| vec![vec![api]; 3];
+    let layouts = [joined(CONTROL_PLANE), apart(CONTROL_PLANE), beside, joined(RKE), apart(RKE)];
+    for mut layout in layouts.into_iter().chain([only(CONTROL_PLANE), only(RKE), only(MICROK8S)]) {
+        layout.push(vec!["worker"]);
+        let layout: Vec<_> = layout.iter().map(Vec::as_slice).collect();
+        assert_eq!(answers(&layout, None, None), vec!["go"; layout.len()], "{layout:?}");
+        let held = answers(&layout, Some(0), None);
+        assert_eq!(held[..3], ["master-down"; 3], "{layout:?}");
+        assert_eq!(held.last(), Some(&"go"), "{layout:?}");
+    }
+}
+
+#[test]
+fn one_api_server_stays() {
+    let mut layout = vec![&[ETCD][..]; 3];
+    layout.push(&[CONTROL_PLANE]);
+    assert_eq!(answers(&layout, None, None), ["go", "go", "go", "nothing-to-spare"]);
+    layout.push(&[CONTROL_PLANE]);
+    assert_eq!(answers(&layout, Some(4), None)[..4], ["go", "go", "go", "master-down"]);
+}
+
+#[test]
+fn microk8s_has_three_voters_however_many_nodes_it_has() {
+    assert_eq!(answers(&[&[MICROK8S][..]; 5], Some(0), None), ["master-down"; 5]);
+}
+
+#[test]
+fn a_role_that_is_not_known_holds_until_cluster_voters_names_it() {
+    let layout = [&[UNKNOWN][..], &[UNKNOWN], &[UNKNOWN], &[CONTROL_PLANE], &[CONTROL_PLANE]];
+    assert_eq!(answers(&layout, None, None)[..3], ["topology-unknown"; 3]);
+    assert_eq!(answers(&layout, None, Some(UNKNOWN)), ["go"; 5]);
+    assert_eq!(answers(&layout, Some(0), Some(UNKNOWN))[..3], ["master-down"; 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_k3s_a_voter_that_is_down_holds_every_reboot() {
+    let body = format!("{APP}{HALF_WAY}reboots: {{delay: 0s, selector: {ETCD}}}");
+    let bench = Bench::with(&body, |setup| {
+        setup.flavour = Flavour::K3s;
+        setup.topology = Topology { masters: 3, arbiter: true, workers: 2 };
+    })
+    .await;
+    bench.sim.accident("arbiter-0", Duration::from_hours(1));
+    sleep(Duration::from_secs(30)).await;
+    let run = bench.start(&Memory::default()).run().await;
+    assert_eq!((run.verdict(), bench.sim.truth().reboot_requests), (Verdict::Inconclusive, vec![]));
+    assert_eq!(run.rounds[0].holds[0].message, "master arbiter-0 is not Ready");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_master_goes_while_etcds_installer_restarts_a_member() {
+    let bench = Bench::new(&format!("{QUICK}{HALF_WAY}reboots: {{delay: 1s, max: 1}}")).await;
+    let install = async |target| {
+        let nodes =
+            json!([{"nodeName": "master-0", "currentRevision": 7, "targetRevision": target}]);
+        let path = "/apis/operator.openshift.io/v1/etcds/cluster/status";
+        patch(&bench, path, json!({"status": {"nodeStatuses": nodes}})).await
+    };
+    install(8).await;
+    let process = bench.start(&Memory::default());
+    process.until(upgrading).await;
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!(bench.sim.truth().reboot_requests, []);
+    install(0).await;
+    let run = process.run().await;
+    assert_eq!(
+        (run.verdict(), run.rounds[0].holds[0].reason.as_str()),
+        (Verdict::Pass, "etcd-updating")
+    );
+}
