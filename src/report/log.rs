@@ -68,7 +68,7 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
             if *clock_jump {
                 "the wall clock jumped, or this machine slept"
             } else {
-                "this process was suspended"
+                "this process was suspended, or is stopping"
             },
             human(between(*since, entry.at)),
             stamp(*since),

@@ -33,6 +33,7 @@ use crate::{
         state::{Event, Run, record_entries},
         target::target_of,
         text::plain,
+        time::after,
     },
     journal::Journal,
 };
@@ -40,6 +41,7 @@ use crate::{
 /// The three waits on a signal add up to well under three seconds.
 const FOR_A_CALL_IN_FLIGHT: Duration = Duration::from_millis(600);
 const TO_DISARM: Duration = Duration::from_millis(1000);
+const WORTH_A_GAP: Duration = Duration::from_millis(200);
 const TO_HAND_OVER: Duration = Duration::from_millis(700);
 const TRIES_TO_CLEAN_UP: u32 = 30;
 const FOR_LAST_MESSAGES: Duration = Duration::from_secs(3);
@@ -261,15 +263,17 @@ async fn leave(session: &Session, mut tasks: Tasks, farewell: Event) {
     launch.stop.token.cancel();
     let _ = timeout(FOR_A_CALL_IN_FLIGHT, tasks.reboots.join_next()).await;
     drop(tasks);
+    let blind_since = session.now();
     let armed =
         session.read(|state| state.journal.run().current()?.reboot_in_flight()?.intent.pod.clone());
     if let Some((settings, pod)) = launch.drill.reboots.as_ref().zip(armed) {
-        match timeout(
-            TO_DISARM,
-            patiently(TO_DISARM, || reboot_pod::delete(api, &settings.namespace, &pod)),
-        )
-        .await
-        {
+        let delete = || reboot_pod::delete(api, &settings.namespace, &pod);
+        let deleted = timeout(TO_DISARM, patiently(TO_DISARM, delete)).await;
+        // A successor takes all the time up to our last entry for observed.
+        if session.now() > after(blind_since, WORTH_A_GAP) {
+            session.record([Event::Unobserved { since: blind_since, clock_jump: false }]);
+        }
+        match deleted {
             Ok(Ok(())) => session
                 .record([Event::RebootWithdrawn { reason: "the process is stopping".to_owned() }]),
             _ => tracing::warn!(

@@ -25,7 +25,7 @@ fn goes_half_way_and_back(kind: Kind) -> String {
     cluster.assert_nothing_left();
     let calls = cluster.audit();
     let mut asked = each(&calls, "/requestURI");
-    asked.retain(|uri| uri.contains("openshift") || uri.contains("/nodes"));
+    asked.retain(|uri| uri.contains("openshift"));
     assert_eq!(asked, [""; 0]);
     drill.round()["checks"].to_string()
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Messages, waiting and background processes, for every lab script.
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/upheaval
+cache=${XDG_CACHE_HOME:-${HOME:-}/.cache}/upheaval
 export cache
 
 say() { printf '%s\n' "$*" >&2; }

@@ -8,6 +8,10 @@ conda_package() {
     kubectl) echo kubernetes-client=1.34.3 ;;
     kubelet) echo kubernetes-node=1.34.3 ;;
     kustomize) echo kustomize=5.8.1 ;;
+    helm) echo kubernetes-helm=4.2.0 ;;
+    python3) echo python=3.12 ;;
+    ruff) echo ruff=0.16.9 ;;
+    mypy) echo mypy=2.3.0 ;;
     oc) echo openshift-cli=4.20.2 ;;
     *) die "the lab cannot install '$1'" ;;
     esac

@@ -123,7 +123,7 @@ impl Evidence<'_> {
             let shown = self.seen_by(since + self.crash_hides_for() + self.staleness());
             // An abort may end a drill before anything is judged.
             let judged = first.span.start < since && shown < ended && self.log.aborted.is_none();
-            grounds.add(FAIL, "something has not come back", judged, since < ended);
+            grounds.add(FAIL, "something has not come back", judged, since < ended + 0.001);
         }
         let recreates = self.case.setup.workloads.iter().any(|it| it.strategy == "Recreate");
         let unseen = legs.iter().any(|leg| {

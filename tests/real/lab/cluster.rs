@@ -36,12 +36,13 @@ const OPENSHIFT_KINDS: [&str; 5] = [
     POOLS,
 ];
 /// Owners before what they own.
-const WORKLOAD_KINDS: [(&str, &str); 6] = [
+const WORKLOAD_KINDS: [(&str, &str); 7] = [
     ("/apis/policy/v1", "poddisruptionbudgets"),
     ("/apis/apps/v1", "deployments"),
     ("/apis/apps/v1", "replicasets"),
     ("/apis/apps/v1", "statefulsets"),
     ("/apis/apps/v1", "daemonsets"),
+    ("/apis/apps/v1", "controllerrevisions"),
     ("/api/v1", "pods"),
 ];
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/upheaval/leases";
@@ -67,7 +68,9 @@ impl Cluster {
     }
 
     pub fn openshift_with(change: impl FnOnce(&mut Setup)) -> Self {
-        Self::empty().populate(&Actor::ALL, change)
+        let mut cluster = Self::empty();
+        cluster.populate(&Actor::ALL, change);
+        cluster
     }
 
     /// As kubeadm makes it, with the real controller manager.
@@ -76,7 +79,9 @@ impl Cluster {
             setup.flavour = Flavour::Kubeadm;
             setup.topology.workers = 4;
         };
-        Self::take(&PLAIN, false).populate(&[Actor::Kubelet], kubeadm)
+        let mut cluster = Self::take(&PLAIN, false);
+        cluster.populate(&[Actor::Kubelet], kubeadm);
+        cluster
     }
 
     fn take(shared: &'static Mutex<ControlPlane>, openshift: bool) -> Self {
@@ -85,6 +90,12 @@ impl Cluster {
         if TcpStream::connect(server.read("url").replace("https://", "")).is_err() {
             server.control("start-apiserver");
         }
+        let cluster = Self::on(server, openshift);
+        cluster.clear();
+        cluster
+    }
+
+    pub(super) fn on(server: MutexGuard<'static, ControlPlane>, openshift: bool) -> Self {
         let file = Kubeconfig::read_from(server.dir.join("admin.kubeconfig")).unwrap();
         let client = block_on(async {
             let options = KubeConfigOptions::default();
@@ -94,9 +105,7 @@ impl Cluster {
         });
         let audit_from = fs::metadata(server.dir.join("audit.log")).unwrap().len();
         let (gate, folder) = (Gate::default(), TempDir::new().unwrap());
-        let cluster = Self { actors: None, gate, client, folder, openshift, audit_from, server };
-        cluster.clear();
-        cluster
+        Self { actors: None, gate, client, folder, openshift, audit_from, server }
     }
 
     fn clear(&self) {
@@ -121,7 +130,7 @@ impl Cluster {
         }
     }
 
-    fn populate(mut self, cast: &[Actor], change: impl FnOnce(&mut Setup)) -> Self {
+    pub(super) fn populate(&mut self, cast: &[Actor], change: impl FnOnce(&mut Setup)) {
         let mut setup = Setup::new(Scenario::Healthy, 1);
         (setup.start, setup.pace) = (jiff::Timestamp::now(), 0.001);
         change(&mut setup);
@@ -130,7 +139,6 @@ impl Cluster {
         let actors = block_on(start);
         assert_eq!(actors.complaints(), [""; 0]);
         self.actors = Some(actors);
-        self
     }
 
     pub fn actors(&self) -> &Actors {
@@ -222,10 +230,11 @@ impl Cluster {
         let marked = |it: &Value| {
             it["metadata"]["name"] == "upheaval"
                 || it["metadata"]["annotations"].to_string().contains("upheaval.dev/")
+                || each(items(&it["metadata"]["managedFields"]), "/manager").contains(&"upheaval")
         };
         left.extend(custom.chain(workloads).flat_map(|path| self.list(&path)).filter(marked));
         assert_eq!(each(&left, "/metadata/name"), [""; 0], "left behind");
-        assert_eq!(self.actors().complaints(), [""; 0]);
+        assert_eq!(self.actors.iter().flat_map(Actors::complaints).collect::<Vec<_>>(), [""; 0]);
     }
 
     /// It is in no output, no file of the run and no request to the cluster.

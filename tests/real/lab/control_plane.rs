@@ -22,13 +22,18 @@ cat
 
 pub struct ControlPlane {
     pub dir: PathBuf,
+    script: &'static str,
     keeper: Child,
 }
 
 impl ControlPlane {
     pub fn start(options: &[&str]) -> Self {
+        Self::start_by(CONTROL_PLANE, options)
+    }
+
+    pub fn start_by(script: &'static str, options: &[&str]) -> Self {
         let mut keeper = Command::new("bash")
-            .args(["-ec", KEEPER, CONTROL_PLANE])
+            .args(["-ec", KEEPER, script])
             .args(options)
             // Out of the reach of a Ctrl-C.
             .process_group(0)
@@ -37,12 +42,18 @@ impl ControlPlane {
             .spawn()
             .unwrap();
         let dir = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
-        Self { dir: dir.expect("the control plane did not start").unwrap().into(), keeper }
+        Self { dir: dir.expect("the control plane did not start").unwrap().into(), script, keeper }
     }
 
-    /// `kill-apiserver` or `start-apiserver`.
-    pub fn control(&self, command: &str) {
-        succeed(Command::new(CONTROL_PLANE).arg(command).arg(&self.dir));
+    /// One of its script's commands, without the folder.
+    pub fn control(&self, words: &str) {
+        let mut words = words.split(' ');
+        succeed(Command::new(self.script).args(words.next()).arg(&self.dir).args(words));
+    }
+
+    pub fn stop(&mut self) {
+        // Closes its input first.
+        self.keeper.wait().ok();
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -52,8 +63,7 @@ impl ControlPlane {
 
 impl Drop for ControlPlane {
     fn drop(&mut self) {
-        // Closes its input first.
-        self.keeper.wait().ok();
+        self.stop();
     }
 }
 

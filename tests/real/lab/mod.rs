@@ -5,6 +5,7 @@ mod account;
 mod cluster;
 mod control_plane;
 mod gate;
+mod masters;
 mod process;
 mod relay;
 mod site;
@@ -20,7 +21,8 @@ use serde_json::Value;
 use tokio::runtime::{Builder, Handle};
 
 pub use self::{
-    account::*, cluster::*, control_plane::*, gate::*, process::*, relay::*, site::*, workload::*,
+    account::*, cluster::*, control_plane::*, gate::*, masters::*, process::*, relay::*, site::*,
+    workload::*,
 };
 
 /// Far longer than anything takes on a busy machine. Only a failing test waits it out.

@@ -38,11 +38,22 @@ impl Cluster {
     }
 
     pub fn start_with(&self, words: &str, variables: &[(&str, &str)]) -> Process {
+        self.spawn(&[], words, variables)
+    }
+
+    /// `wrapper` is a command that runs its arguments in its own place.
+    pub fn start_through(&self, wrapper: &[&str], words: &str) -> Process {
+        self.spawn(wrapper, words, &[])
+    }
+
+    fn spawn(&self, wrapper: &[&str], words: &str, variables: &[(&str, &str)]) -> Process {
         static STARTED: AtomicU32 = AtomicU32::new(0);
         let folder = self.folder.path();
         let streams = folder.join(format!("process-{}", STARTED.fetch_add(1, Ordering::Relaxed)));
         let child = Command::new("setpriv")
-            .args(["--pdeathsig", "KILL", env!("CARGO_BIN_EXE_upheaval")])
+            .args(["--pdeathsig", "KILL"])
+            .args(wrapper)
+            .arg(env!("CARGO_BIN_EXE_upheaval"))
             .args(words.split(' '))
             .current_dir(folder)
             .env_clear()
@@ -78,8 +89,12 @@ impl Process {
         self.said()
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn kill(&mut self) {

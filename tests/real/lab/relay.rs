@@ -1,8 +1,9 @@
 //! A loopback relay between the built binary and the API server.
 
 use std::{
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
+    process::{Child, Command, Stdio},
     sync::{
         Arc, Mutex, Weak,
         atomic::{AtomicBool, Ordering},
@@ -23,7 +24,12 @@ pub enum Mode {
     Cut,
     /// Connections stay open and carry nothing ever again, as after a hard reboot.
     Swallow,
+    /// As `Cut`, but each new connection gets a 429. Only for plain HTTP.
+    Throttle,
 }
+
+const TOO_MANY: &str =
+    "HTTP/1.1 429 \r\nretry-after: 30\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 struct Link {
     ends: [TcpStream; 2],
@@ -36,21 +42,52 @@ struct State {
     links: Vec<Weak<Link>>,
 }
 
-pub struct Relay(Arc<Mutex<State>>);
+/// With the proxy that it needs for plain HTTP.
+pub struct Relay(Arc<Mutex<State>>, Option<Child>);
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        if let Some(proxy) = &mut self.1 {
+            proxy.kill().and_then(|()| proxy.wait()).unwrap();
+        }
+    }
+}
 
 impl Relay {
     /// Writes the kubeconfig `relayed`.
     pub fn before(cluster: &Cluster) -> Self {
+        Self::start(cluster, "https", cluster.server.read("url").replace("https://", ""), None)
+    }
+
+    pub fn before_plain_http(cluster: &Cluster) -> Self {
+        let mut command = Command::new("setpriv");
+        command.args(["--pdeathsig", "KILL"]).arg(cluster.server.dir.join("bin/kubectl"));
+        command
+            .args(["proxy", "--port=0", "--kubeconfig"])
+            .arg(cluster.server.dir.join("kubeconfig"));
+        let mut proxy = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let said = BufReader::new(proxy.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self::start(cluster, "http", said.rsplit(' ').next().unwrap().to_owned(), Some(proxy))
+    }
+
+    fn start(cluster: &Cluster, scheme: &str, server: String, proxy: Option<Child>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = cluster.server.read("url").replace("https://", "");
-        let own = listener.local_addr().unwrap().to_string();
-        cluster.write("relayed", cluster.server.read("kubeconfig").replace(&server, &own));
-        let relay = Self(Arc::default());
+        let own = format!("{scheme}://{}", listener.local_addr().unwrap());
+        cluster.write(
+            "relayed",
+            cluster.server.read("kubeconfig").replace(&cluster.server.read("url"), &own),
+        );
+        let relay = Self(Arc::default(), proxy);
         let state = relay.0.clone();
         thread::spawn(move || {
             for caller in listener.incoming().flatten() {
                 let mut state = state.lock().unwrap();
-                if state.mode != Mode::Cut
+                if state.mode == Mode::Throttle {
+                    thread::spawn(move || {
+                        let asked = (&caller).read(&mut [0; 16384]);
+                        asked.and_then(|_| (&caller).write_all(TOO_MANY.as_bytes()))
+                    });
+                } else if state.mode != Mode::Cut
                     && let Ok(server) = TcpStream::connect(&server)
                 {
                     let silent = (state.mode == Mode::Swallow).into();
@@ -71,7 +108,7 @@ impl Relay {
         for link in state.links.iter().filter_map(Weak::upgrade) {
             match mode {
                 Mode::Open => {}
-                Mode::Cut => link.close(),
+                Mode::Cut | Mode::Throttle => link.close(),
                 Mode::Swallow => link.silent.store(true, Ordering::SeqCst),
             }
         }

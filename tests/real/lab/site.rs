@@ -68,12 +68,18 @@ impl Site {
 fn serve(stream: impl Read + Write, visits: &Mutex<Vec<Visit>>, answer: &Answer) -> io::Result<()> {
     let (mut stream, mut head, mut body) = (BufReader::new(stream), String::new(), String::new());
     while stream.read_line(&mut head)? > "\r\n".len() {}
-    let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = head
+        .to_lowercase()
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     stream.by_ref().take(length.unwrap_or(0)).read_to_string(&mut body)?;
     let visit = Visit { head, body };
     visits.lock().unwrap().push(visit.clone());
     let (status, body) = answer(&visit);
-    let reply = format!("HTTP/1.1 {status} \r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    let reply = format!(
+        "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    );
     stream.get_mut().write_all(reply.as_bytes())
 }
 

@@ -1,0 +1,179 @@
+//! Drills on three real masters, whose etcd members and API servers really end.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use crate::lab::*;
+
+const MASTERS: [&str; 3] = ["master-0", "master-1", "master-2"];
+const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
+
+/// Asks each etcd member itself, twenty times a second.
+struct Sampler(Arc<AtomicBool>, JoinHandle<Vec<usize>>);
+
+impl Sampler {
+    fn start(lab: &Cluster) -> Self {
+        let members =
+            MASTERS.map(|it| lab.server.read(&format!("{it}/etcd.url")).replace("http://", ""));
+        let answers = |address: &&String| {
+            let mut reply = String::new();
+            let asked = TcpStream::connect(address).and_then(|mut stream| {
+                stream.set_read_timeout(Some(Duration::from_secs(5)))?;
+                stream.write_all(b"GET /version HTTP/1.0\r\n\r\n")?;
+                stream.read_to_string(&mut reply)
+            });
+            asked.is_ok() && reply.contains("etcdserver")
+        };
+        let over = Arc::new(AtomicBool::new(false));
+        let sample = {
+            let over = over.clone();
+            move || {
+                let mut counts = Vec::new();
+                while !over.load(Ordering::SeqCst) {
+                    counts.push(members.iter().filter(answers).count());
+                    thread::sleep(Duration::from_millis(50));
+                }
+                counts
+            }
+        };
+        Self(over, thread::spawn(sample))
+    }
+
+    /// How many members were up, with each change.
+    fn stop(self) -> Vec<usize> {
+        self.0.store(true, Ordering::SeqCst);
+        let mut counts = self.1.join().unwrap();
+        counts.dedup();
+        counts
+    }
+}
+
+#[track_caller]
+fn assert_rolled_back(lab: &Cluster) {
+    assert_eq!(
+        lab.get(WEB)["spec"]["template"]["spec"]["containers"][0]["image"],
+        "registry.example/web:1"
+    );
+    lab.assert_nothing_left();
+}
+
+/// One clean and one forced, each of which its etcd member's log bears out.
+#[track_caller]
+fn assert_two_real_reboots(lab: &Cluster, round: &Value) {
+    let reboots = items(&round["reboots"]);
+    assert_eq!(each(reboots, "/outcome"), ["confirmed"; 2]);
+    assert_ne!(reboots[0]["mode"], reboots[1]["mode"]);
+    for reboot in reboots {
+        let node = text(&reboot["node"]);
+        let log = lab.server.read(&format!("{node}/etcd.log"));
+        assert_eq!(log.contains("received terminated signal"), reboot["mode"] == "graceful");
+        assert_eq!(lab.server.read(&format!("{node}/boot-id")), reboot["bootIdAfter"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_passes() {
+    let lab = Masters::start(&[]);
+    let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
+    drill.records(2, "requested");
+    drill.exits(0);
+    assert_eq!(sampler.stop(), [3, 2, 3, 2, 3]);
+    let round = drill.round();
+    assert_two_real_reboots(&lab, &round);
+    assert_eq!(round["rollback"]["actualPercent"], 50.0);
+    assert_eq!(lab.requests().len(), 2);
+    assert_rolled_back(&lab);
+    let ours =
+        |it: &&Value| it["counted"] == true && text(&it["cause"]).starts_with("our reboot of");
+    let outages: Vec<_> =
+        items(&round["outages"]).iter().filter(ours).map(|it| &it["seconds"]).collect();
+    println!("outages in seconds: {}", serde_json::json!(outages));
+    assert!(outages.iter().any(|seconds| seconds.as_f64() > Some(0.0)));
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs a control plane"]
+    fn a_member_that_stays_down_fails_the_drill_and_no_other_is_rebooted() {
+        let lab = Masters::start(&[]);
+        lab.server.control("break");
+        let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
+        drill.records(1, "poolsDone");
+        drill.exits(1);
+        assert_eq!(sampler.stop(), [3, 2]);
+        let round = drill.round();
+        let [reboot] = items(&round["reboots"]) else { panic!("{}", round["reboots"]) };
+        let node = text(&reboot["node"]);
+        assert_says(&drill.failures(), &[&format!("{node} has an etcd pod that is not ready")]);
+        assert!(each(items(&round["holds"]), "/reason").contains(&"master-down"));
+        assert_rolled_back(&lab);
+    }
+
+    #[test]
+    #[ignore = "needs a control plane"]
+    fn a_member_that_hangs_fails_a_drill_without_reboots() {
+        let lab = Masters::start(&[]);
+        let file = lab.server.read("drill.yaml").replace("90s", "15s").replace("50%", "10%");
+        lab.drill(&[file.split_once("reboots:").unwrap().0]);
+        let mut drill = lab.start(RUN);
+        drill.records(2, "requested");
+        lab.server.control("freeze master-1");
+        drill.exits(1);
+        assert_says(&drill.failures(), &["master-1 has an etcd pod that is not ready"]);
+    }
+
+    #[test]
+    #[ignore = "needs a control plane"]
+    fn a_restore_of_etcd_is_named_and_the_rollback_still_goes_out() {
+        for snapshot_at in ["requested", "the start"] {
+            let lab = Masters::start(&[]);
+            lab.drill(&[lab.server.read("drill.yaml").split_once("reboots:").unwrap().0]);
+            if snapshot_at == "the start" {
+                lab.server.control("snapshot");
+            }
+            let mut drill = lab.start(RUN);
+            drill.records(1, "requested");
+            if snapshot_at == "requested" {
+                lab.server.control("snapshot");
+            }
+            drill.records(3, "progress");
+            lab.server.control("restore");
+            drill.exits(1);
+            assert_says(text(&drill.report()["reason"]), &["went backwards", "restored"]);
+            assert_eq!(lab.requests().len(), if snapshot_at == "requested" { 2 } else { 1 });
+            assert_rolled_back(&lab);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs a control plane"]
+    fn an_openshift_drill_with_stand_in_operators_passes_on_real_masters() {
+        let lab = Masters::start(&["--crds"]).with_operators();
+        let file = lab.server.read("drill.yaml");
+        let upgrade = PLAIN_UPGRADE.replace("1s", "10s");
+        lab.drill(&[&upgrade, &file[file.find("rollback:").unwrap()..]]);
+        lab.gate.hold(&[AT_24_PERCENT]);
+        let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
+        drill.records(2, "rebootEnded");
+        lab.gate.hold(&[AT_91_PERCENT]);
+        drill.records(2, "requested");
+        lab.gate.open();
+        drill.exits(0);
+        assert_eq!(sampler.stop(), [3, 2, 3, 2, 3]);
+        assert_two_real_reboots(&lab, &drill.round());
+        lab.assert_went_there_and_back();
+    }
+}
