@@ -199,7 +199,13 @@ fn control_plane_survives(
     node: &str,
 ) -> Result<(), Hold> {
     let problems = health::of_control_plane(snapshot, inventory);
-    quorum_survives(&problems, topology, members(snapshot, topology, inventory), node)?;
+    quorum_survives(&problems, topology, inventory, members(snapshot, topology, inventory), node)?;
+    // Whether it is no member, or one that is down, decides how many can be spared.
+    let mut doubtful = topology.voters_without_a_pod(snapshot).into_iter();
+    if let Some(other) = doubtful.find(|it| !inventory.etcd_pods.contains(*it)) {
+        let role = "a master's role and no etcd pod".to_owned();
+        return Err(Hold::TopologyUnknown { node: other.to_owned(), role });
+    }
     if topology.api_servers.contains(node) {
         an_api_server_stays(&problems, topology, inventory, node)?;
     }
@@ -220,6 +226,7 @@ fn control_plane_survives(
 fn quorum_survives(
     problems: &[Problem],
     topology: &Topology,
+    inventory: &Inventory,
     members: usize,
     node: &str,
 ) -> Result<(), Hold> {
@@ -229,7 +236,12 @@ fn quorum_survives(
     let mut down = unhealthy_nodes(problems);
     down.retain(|name, problem| match problem {
         NodeProblem::EtcdPodNotReady => true,
-        NodeProblem::ApiServerPodNotReady => false,
+        // Otherwise it is a master that is not all the way back.
+        NodeProblem::ApiServerPodNotReady
+            if Problem::Node((*name).to_owned(), *problem).was_there_before(inventory) =>
+        {
+            false
+        }
         _ => topology.voters.contains(name),
     });
     // A deleted node takes its etcd pod along, and is still one member.

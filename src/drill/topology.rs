@@ -77,6 +77,13 @@ impl<'a> Topology<'a> {
         self.voters.contains(node) || self.api_servers.contains(node)
     }
 
+    /// The masters that are taken for voters only because other masters have an etcd pod.
+    pub fn voters_without_a_pod(&self, snapshot: &Snapshot) -> Vec<&'a str> {
+        let hosts = hosts(snapshot, &Source::EtcdPods);
+        let told_by_pods = self.basis != Basis::DrillFile && !hosts.is_empty();
+        self.voters.iter().copied().filter(|it| told_by_pods && !hosts.contains(it)).collect()
+    }
+
     /// A label or taint by which the node may vote, and which the voters were not told by.
     pub fn unknown_role<'n>(&self, node: &'n Node) -> Option<&'n str> {
         let roles: &[&str] = match (self.basis, self.includes(node.name())) {

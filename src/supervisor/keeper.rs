@@ -26,6 +26,8 @@ const GATHER: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(2);
 
 pub struct Tenure {
+    /// As this process took it, or took it back after a restore.
+    pub lease: Lease,
     pub trusted_until: Instant,
     /// When the server last refused a renewal for a reason other than a rival.
     pub refused: Option<Instant>,
@@ -143,6 +145,11 @@ impl Session {
         Ok(())
     }
 
+    pub async fn give_up_lease(&self, delete: bool) -> Result<(), Error> {
+        let known = self.read(|state| state.tenure.lease.clone());
+        lease::give_up(&self.api, &known, delete, self.now()).await
+    }
+
     fn holds_a_restored_cluster(&self) -> bool {
         self.read(|it| it.journal.run().went_backwards.is_some() && it.tenure.may_start_a_fault())
     }
@@ -153,6 +160,7 @@ impl Session {
         let seq = self.read(|state| state.journal.essential_seq());
         let lease = lease::renew(&self.api, found, &self.holder, self.now(), seq).await?;
         self.update(|state| {
+            state.tenure.lease = lease.clone();
             let event = Event::WentBackwards { evidence: evidence.to_owned() };
             self.append(state, state.is_running().then_some(event))
         });
@@ -222,8 +230,8 @@ impl Session {
 }
 
 pub async fn renew(session: Arc<Session>) {
-    let (mut held, mut backoff, mut delay) =
-        (Some(session.lease.clone()), Backoff::default(), lease::RENEW_EVERY);
+    let mut held = Some(session.read(|state| state.tenure.lease.clone()));
+    let (mut backoff, mut delay) = (Backoff::default(), lease::RENEW_EVERY);
     while !session.superseded.is_cancelled() {
         sleep(delay).await;
         let (sent, seq) = (Instant::now(), session.read(|state| state.journal.essential_seq()));

@@ -91,7 +91,9 @@ fn open(launch: Launch, api: Api, seat: Seat, tasks: &mut Tasks) -> Arc<Session>
     for entry in journal.entries().iter().rev().take(seat.added).rev() {
         session::log(entry, journal.run());
     }
+    let holder = seat.lease.spec.holder_identity.clone();
     let tenure = Tenure {
+        lease: seat.lease,
         trusted_until: seat.lease_sent + lease::TRUSTED_FOR,
         refused: None,
         rival: String::new(),
@@ -104,8 +106,7 @@ fn open(launch: Launch, api: Api, seat: Seat, tasks: &mut Tasks) -> Arc<Session>
         launch,
         api,
         openshift: seat.openshift,
-        holder: seat.lease.spec.holder_identity.clone(),
-        lease: seat.lease,
+        holder,
         checkpoint: seat.checkpoint_version.into(),
         superseded: <_>::default(),
         state: Mutex::new(State {
@@ -187,7 +188,6 @@ fn step_down(session: &Session, tasks: Tasks) {
 
 /// If this is cut short, the checkpoint stays, and the same command takes it up again.
 async fn finish(session: &Session, tasks: &mut Tasks) {
-    let api = &session.api;
     write_files(session);
     tasks.reboots.shutdown().await;
     tasks.observers.shutdown().await;
@@ -205,8 +205,7 @@ async fn finish(session: &Session, tasks: &mut Tasks) {
     tasks.renewal.shutdown().await;
     let (delete, patience) =
         (failures.is_empty(), if failures.is_empty() { BLIND_GRACE } else { Duration::ZERO });
-    let given_up =
-        patiently(patience, || lease::give_up(api, &session.lease, delete, session.now())).await;
+    let given_up = patiently(patience, || session.give_up_lease(delete)).await;
     failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
     if failures.is_empty() {
         note_clean_up(&*session.launch.disk);
@@ -286,7 +285,7 @@ async fn leave(session: &Session, mut tasks: Tasks, farewell: Event) {
     // Without this a successor waits for the lease to expire, which is all the harm.
     let _ = timeout(TO_HAND_OVER, async {
         session.save().await?;
-        lease::give_up(api, &session.lease, false, session.now()).await
+        session.give_up_lease(false).await
     })
     .await;
 }

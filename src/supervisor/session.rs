@@ -10,7 +10,6 @@ use super::{Launch, announce::Outbox, keeper::Tenure};
 use crate::{
     cluster::Api,
     drill::{
-        objects::Lease,
         observe,
         snapshot::Snapshot,
         state::{Entry, Event, Run},
@@ -49,8 +48,6 @@ pub struct Session {
     pub target: Box<dyn Target>,
     pub openshift: bool,
     pub holder: String,
-    /// As this process took it.
-    pub lease: Lease,
     /// The checkpoint's resource version, locked for as long as it is being written.
     pub checkpoint: tokio::sync::Mutex<String>,
     /// Cancelled when someone else turns out to hold the lease.
@@ -92,6 +89,7 @@ impl Session {
         let mut state = self.lock();
         // The clock moves and the journal says so in one step, so nothing is ever decided in between.
         if let Some(since) = self.launch.clock.take_jump() {
+            state.snapshot.skip(between(since, self.now()));
             self.note_gap(&mut state, since, true);
             self.observe(&mut state);
             self.changes.notify_waiters();

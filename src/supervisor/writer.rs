@@ -28,6 +28,8 @@ pub struct Writer<'a> {
     /// What a failed write was aimed at. The write may have landed, so it is read before the next.
     unsure_of: Option<Source>,
     caught_up: Option<Instant>,
+    /// What has refused our writes, and since when. The one tried last comes last.
+    refused: Vec<(Source, Instant)>,
 }
 
 impl<'a> Writer<'a> {
@@ -38,6 +40,20 @@ impl<'a> Writer<'a> {
             backoff: Backoff::default(),
             unsure_of: None,
             caught_up: None,
+            refused: Vec::new(),
+        }
+    }
+
+    /// Lets the target turn to its other objects while this one refuses.
+    fn note_answer(&mut self, source: &Source, refused: bool) {
+        let known = self.refused.iter().position(|(it, _)| it == source);
+        let since = known.map(|index| self.refused.remove(index).1);
+        if refused {
+            self.refused.push((source.clone(), since.unwrap_or_else(Instant::now)));
+        }
+        if refused || since.is_some() {
+            let all = self.refused.iter().map(|(it, since)| (it.clone(), since.elapsed()));
+            self.session.update(|state| state.snapshot.refused_writes = all.collect());
         }
     }
 
@@ -45,7 +61,8 @@ impl<'a> Writer<'a> {
         let since = self
             .blocked
             .take()
-            .filter(|blocked| blocked.obstacle == obstacle)
+            // Several objects that are tried in turn may each refuse in their own way.
+            .filter(|blocked| blocked.obstacle == obstacle || self.refused.len() > 1)
             .map(|blocked| blocked.since);
         if since.is_none() && obstacle != Obstacle::Passing {
             self.session.record([Event::Notice {
@@ -98,7 +115,11 @@ impl<'a> Writer<'a> {
         if let Some(source) = self.unsure_of.clone() {
             match session.reread(vec![source], Duration::ZERO).await {
                 Ok(()) => self.unsure_of = None,
-                Err(error) => self.failed(error).await,
+                Err(error) => {
+                    // The trouble is the API's, and not any one object's.
+                    self.refused.iter_mut().for_each(|(_, since)| *since = Instant::now());
+                    self.failed(error).await
+                }
             }
             return;
         }
@@ -107,12 +128,16 @@ impl<'a> Writer<'a> {
             Ok(object) => {
                 self.blocked = None;
                 self.backoff.reset();
+                self.note_answer(&source, false);
                 match object {
                     Some(object) => drop(session.take_in(&source, Change::Put(object))),
                     None => self.unsure_of = Some(source),
                 }
             }
             Err(error) => {
+                if !error.is_conflict() {
+                    self.note_answer(&source, true);
+                }
                 self.unsure_of = Some(source);
                 self.failed(error).await;
             }

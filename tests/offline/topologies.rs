@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 use upheaval::{
     drill::{
-        health::inventory,
+        health::{self, inventory},
         quorum::{self, Own},
         snapshot::{Snapshot, Source, roles},
         state::Verdict,
@@ -83,6 +83,45 @@ fn one_api_server_stays() {
     assert_eq!(answers(&layout, None, None), ["go", "go", "go", "nothing-to-spare"]);
     layout.push(&[CONTROL_PLANE]);
     assert_eq!(answers(&layout, Some(4), None)[..4], ["go", "go", "go", "master-down"]);
+}
+
+/// kubeadm's masters, with a pod of `source` on each of `hosts`, which says if it is ready.
+fn kubeadm(masters: usize, source: Source, hosts: &[(usize, bool)]) -> Snapshot {
+    let node = |index| {
+        let status = json!({"conditions": [condition("Ready", true)], "nodeInfo": {"bootID": "b"}});
+        json!({"metadata": {"name": format!("node-{index}"), "labels": {CONTROL_PLANE: ""}}, "status": status})
+    };
+    let pod = |(index, ready): &(usize, bool)| {
+        let (name, conditions) = (format!("node-{index}"), [condition("Ready", *ready)]);
+        json!({"metadata": {"name": name}, "spec": {"nodeName": name}, "status": {"conditions": conditions}})
+    };
+    let mut snapshot = Snapshot::default();
+    set(&mut snapshot, Source::Role(CONTROL_PLANE), (0..masters).map(node).collect::<Vec<_>>());
+    set(&mut snapshot, source, hosts.iter().map(pod).collect::<Vec<_>>());
+    snapshot
+}
+
+fn hold_of_node_1(began: &Snapshot, now: &Snapshot) -> Option<&'static str> {
+    let (had, node) = (inventory::take(began, false), now.node("node-1").unwrap());
+    quorum::may_reboot(now, &had, Own::default(), node).err().map(|hold| hold.reason())
+}
+
+#[test]
+fn a_master_is_not_back_until_its_api_server_is() {
+    let [before, now] =
+        [true, false].map(|it| kubeadm(3, Source::ApiServerPods, &[(0, it), (1, true), (2, true)]));
+    assert_eq!(hold_of_node_1(&before, &now), Some("master-down"));
+    assert_eq!(hold_of_node_1(&now, &now), None);
+}
+
+#[test]
+fn a_new_masters_etcd_pod_does_not_make_up_for_one_that_another_has_lost() {
+    let before = kubeadm(3, Source::EtcdPods, &[(0, true), (1, true), (2, true)]);
+    let now = kubeadm(4, Source::EtcdPods, &[(1, true), (2, true), (3, true)]);
+    let problems = health::of_control_plane(&now, &inventory::take(&before, false));
+    assert_eq!(problems[0].to_string(), "1 of etcd's pods missing (node-0)");
+    assert_eq!(hold_of_node_1(&before, &now), Some("master-down"));
+    assert_eq!(hold_of_node_1(&now, &now), Some("topology-unknown"));
 }
 
 #[test]

@@ -251,6 +251,74 @@ async fn pools_may_take_longer_than_their_timeout_while_nodes_keep_finishing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rebooted_worker_whose_node_is_deleted_has_not_come_back() {
+    let reboots = "reboots: {delay: 0s, max: 1, selector: kubernetes.io/hostname=worker-0}";
+    let bench = bench(SHORT_APP, reboots).await;
+    let process = bench.start(&Memory::default());
+    process.until(settling).await;
+    bench.sim.cause(&Mishap::DeleteNode("worker-0".into()));
+    assert_ended(&*process.run().await, Verdict::Fail, "node worker-0 is gone");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operator_that_goes_in_mid_upgrade_was_dropped_only_if_that_was_seen() {
+    let path = "/apis/config.openshift.io/v1/clusteroperators";
+    for (watched, verdict, words) in
+        [(true, Verdict::Pass, ""), (false, Verdict::Inconclusive, "retired is gone")]
+    {
+        let (bench, folder) = (bench(QUICK, "").await, Memory::default());
+        let operators = Collection::of(&upheaval::drill::snapshot::Source::Operators);
+        let mut retired = meddle(&bench, operators.get("dns")).await;
+        retired["metadata"] = json!({"name": "retired"});
+        meddle(&bench, operators.create(&retired)).await;
+        patch(&bench, &format!("{path}/retired/status"), json!({"status": retired["status"]}))
+            .await;
+        let mut process = bench.start(&folder);
+        process.until(upgrading).await;
+        if !watched {
+            drop(process);
+            meddle(&bench, operators.delete("retired")).await;
+            process = bench.start(&folder);
+        } else {
+            meddle(&bench, operators.delete("retired")).await;
+        }
+        assert_ended(&*process.run().await, verdict, words);
+        let notes = folder.report()["rounds"][0]["notes"].to_string();
+        assert_eq!(notes.contains("the upgrade dropped operator retired"), watched);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_pool_that_is_kept_paused_is_not_judged() {
+    let bench = bench(SHORT_POOLS, "").await;
+    bench.sim.cause(&Mishap::PausePool("worker".into()));
+    let process = bench.start(&Memory::default());
+    process.until(settling).await;
+    let degraded = json!({"status": {"conditions": [{"type": "Degraded", "status": "True"}]}});
+    patch(&bench, &format!("{POOLS}/worker/status"), degraded).await;
+    assert_passed(&*process.run().await, &bench.sim);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_that_was_late_before_the_drill_excuses_no_later_silence() {
+    let body = SHORT_APP.replace("settle: 5s", "settle: 30s");
+    let bench = Bench::with(&format!("{body}{HALF_WAY}"), |setup| {
+        (setup.pace, setup.flavour) = (1.0, Flavour::K3s)
+    })
+    .await;
+    let late = json!({"spec": {"renewTime": "2026-01-05T08:00:00.000000Z"}});
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/master-1";
+    sleep(seconds(1)).await;
+    patch(&bench, lease, late).await;
+    let process = bench.start(&Memory::default());
+    process.until(settling).await;
+    bench.sim.accident("master-1", Duration::from_hours(1));
+    let run = process.run().await;
+    assert!(run.rounds[0].plan.inventory.as_ref().unwrap().notes()[0].contains("master-1"));
+    assert_ended(&run, Verdict::Fail, "master-1");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rebooted_worker_that_loses_its_label_is_still_followed() {
     let bench = bench(APP, "reboots: {delay: 0s, max: 1, mode: force, selector: chaos}").await;
     let label = |value: Value| json!({"metadata": {"labels": {"chaos": value}}});

@@ -89,6 +89,7 @@ fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_pass
     drill.records(2, "requested");
     drill.exits(0);
     assert_eq!(sampler.stop(), [3, 2, 3, 2, 3]);
+    assert!(!drill.said().contains("already down"));
     let round = drill.round();
     assert_two_real_reboots(&lab, &round);
     assert_eq!(round["rollback"]["actualPercent"], 50.0);

@@ -120,25 +120,55 @@ fn helm_can_upgrade_a_deployment_after_its_drill() {
 #[test]
 #[ignore = "needs a control plane"]
 fn a_workload_that_is_deleted_fails_the_drill_and_the_other_is_rolled_back() {
+    for finalizers in [json!([]), json!(["example.com/keep"])] {
+        let cluster = Cluster::plain();
+        let [db, api] =
+            ["db", "api"].map(|name| cluster.workload_with(Kind::Rolling, name, json!({})));
+        let entries = [&db, &api].map(|it| it.entry(TO_NEW)).concat();
+        cluster.drill(&[WORKLOAD_DRILL, &entries, "rollback: {at: 90%}\n"]);
+        cluster.merge(&api.path, json!({"metadata": {"finalizers": finalizers}}));
+        api.ration(NEW, 1);
+        let mut drill = cluster.start(RUN);
+        cluster.gate.until_reached();
+        db.assert_runs(NEW, PODS);
+        cluster.ok("DELETE", &api.path, json!({}));
+        drill.records(2, "requested");
+        cluster.gate.open();
+        drill.exits(1);
+        assert_says(&drill.failures(), &["api was deleted"]);
+        db.assert_is_as_it_was();
+        cluster.assert_nothing_left();
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_workload_that_refuses_its_rollback_keeps_no_other_from_theirs() {
     let cluster = Cluster::plain();
-    let [db, api] = ["db", "api"].map(|name| cluster.workload_with(Kind::Rolling, name, json!({})));
-    cluster.drill(&[
-        WORKLOAD_DRILL,
-        &db.entry(TO_NEW),
-        &api.entry(TO_NEW),
-        "rollback: {at: 90%}\n",
-    ]);
-    api.ration(NEW, 1);
+    let [db, api, web] =
+        ["db", "api", "web"].map(|name| cluster.workload_with(Kind::Rolling, name, json!({})));
+    let later = |it: &Workload| it.entry(TO_NEW).replace("images:", "stage: 2, images:");
+    let (name, entries) = (&db.namespace, [db.entry(TO_NEW), later(&api), later(&web)].concat());
+    let head = WORKLOAD_DRILL.replace("  workloads:", "  acceptTimeout: 10s\n  workloads:");
+    cluster.drill(&[&head, &entries, "rollback: {at: 100%}\n"]);
+    let policy = json!({
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}},
+            "resourceRules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"], "resourceNames": ["api"]}],
+        },
+        "validations": [{"expression": format!("object.spec.template.spec.containers[1].image != '{OLD}' || object.spec == oldObject.spec"), "message": "no downgrades"}],
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    for (kind, spec) in [("policies", policy), ("policybindings", binding)] {
+        let path = format!("/apis/admissionregistration.k8s.io/v1/validatingadmission{kind}");
+        cluster.ok("POST", &path, json!({"metadata": {"name": name}, "spec": spec}));
+    }
     let mut drill = cluster.start(RUN);
-    cluster.gate.until_reached();
-    db.assert_runs(NEW, PODS);
-    cluster.ok("DELETE", &api.path, json!({}));
-    drill.records(2, "requested");
-    cluster.gate.open();
     drill.exits(1);
-    assert_says(&drill.failures(), &["api was deleted"]);
+    assert_says(&drill.failures(), &["no downgrades", "by hand"]);
+    api.assert_runs(NEW, PODS);
+    web.assert_is_as_it_was();
     db.assert_is_as_it_was();
-    cluster.assert_nothing_left();
 }
 
 #[test]

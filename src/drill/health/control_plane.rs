@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use jiff::Timestamp;
+
 use super::problem::{NodeProblem, Part, Problem};
 use crate::drill::{
     objects::{DisruptionBudget, Etcd, Lease, Node, Pod},
@@ -14,13 +16,16 @@ use crate::drill::{
 /// A kubelet renews its lease every 10 s, and its node stays Ready for 40 to 50 s after the last time.
 const SILENCE: Duration = Duration::from_secs(20);
 
+pub fn last_heartbeat(snapshot: &Snapshot, node: &str) -> Option<Timestamp> {
+    snapshot.only::<Lease>(&Source::Heartbeat(node.to_owned()))?.spec.renew_time
+}
+
 /// What the Node and its lease show, the gravest first.
 pub fn node_problems(
     snapshot: &Snapshot,
     node: &Node,
 ) -> impl Iterator<Item = NodeProblem> + use<> {
-    let lease = snapshot.only::<Lease>(&Source::Heartbeat(node.name().to_owned()));
-    let renewed = lease.and_then(|lease| lease.spec.renew_time).zip(snapshot.server_time);
+    let renewed = last_heartbeat(snapshot, node.name()).zip(snapshot.server_time);
     let silent = renewed.is_some_and(|(renewed, now)| between(renewed, now) > SILENCE);
     [
         (NodeProblem::NotReady, !node.ready()),
@@ -61,6 +66,11 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<Problem> {
         problems.extend(unwell.map(|pod| Problem::Node(pod.node.clone(), unready)));
         let mut present = hosts(snapshot, &source);
         present.retain(|node| !orphaned(node));
+        // A new master's pod makes up for that of a master that has gone, and for no other.
+        let bereft = |node: &String| topology.includes(node) && !present.contains(node.as_str());
+        if had.iter().any(bereft) {
+            present.retain(|node| had.contains(*node));
+        }
         problems.extend(missing(part, had, &present));
     }
     problems.extend(of_etcd_status(snapshot, inventory));

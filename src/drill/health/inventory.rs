@@ -133,10 +133,19 @@ pub fn dropped_operators<'a>(snapshot: &Snapshot, round: &'a Round) -> Vec<&'a S
         let mut history = round.components.get(*name).into_iter().flatten();
         snapshot.get::<ClusterOperator>(&Source::Operators, name).is_none()
             && operators::may_be_dropped(name)
-            && !round.dropped_operators.contains(*name)
+            && !round.dropped_operators.contains_key(*name)
             && !history.any(|state| state.value.updated)
     };
     inventory.flat_map(|it| it.operators.keys()).filter(dropped).collect()
+}
+
+/// An operator that went after a gap, in which it may have reached the release and then been deleted.
+pub fn dropped_unseen<'a>(snapshot: &Snapshot, round: &'a Round) -> Option<&'a String> {
+    let unseen = round.dropped_operators.iter().find(|(name, at)| {
+        round.gaps.iter().any(|gap| gap.to <= **at)
+            && snapshot.get::<ClusterOperator>(&Source::Operators, name).is_none()
+    });
+    unseen.map(|(name, _)| name)
 }
 
 /// How the cluster differs from its inventory in ways that are no problem.
@@ -148,7 +157,7 @@ pub fn changes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
         let (was, is) = (inventory.workloads.get(&it.id.to_string())?.replicas, it.desired());
         (was != is).then(|| format!("{} was scaled from {was} to {is}", it.id))
     });
-    let dropped = round.dropped_operators.iter();
+    let dropped = round.dropped_operators.keys();
     new.map(|node| format!("master {} is new", node.name()))
         .chain(dropped.map(|name| format!("the upgrade dropped operator {name}")))
         .chain(scaled)

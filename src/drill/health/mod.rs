@@ -40,9 +40,22 @@ pub fn problems(
 pub fn of_round(snapshot: &Snapshot, round: &Round) -> Vec<Problem> {
     let Some(inventory) = &round.plan.inventory else { return vec![Problem::NoInventory] };
     let mut found = problems(snapshot, inventory, &round.serving_pods);
+    // Leases are not watched, so the end of a silence shows only in the time of the last renewal.
+    let is_a_new_silence = |problem: &Problem| {
+        let Problem::Node(name, NodeProblem::Silent) = problem else { return false };
+        control_plane::last_heartbeat(snapshot, name) > Some(round.server_time(round.started))
+    };
     found.retain(|problem| {
-        let dropped = problem.operator().is_some_and(|it| round.dropped_operators.contains(it));
-        !(problem.was_there_before(inventory) || dropped && problem.is_a_loss())
+        let dropped = problem.operator().is_some_and(|it| round.dropped_operators.contains_key(it));
+        let earlier = problem.was_there_before(inventory) && !is_a_new_silence(problem);
+        !(earlier || dropped && problem.is_a_loss())
+    });
+    // A master that is gone is also a voter and two pods that are, and would crowd out the rest.
+    found.dedup_by(|next, first| match (next, first) {
+        (Problem::Missing { nodes: next, .. }, Problem::Missing { nodes: first, .. }) => {
+            next == first
+        }
+        _ => false,
     });
     found
 }

@@ -12,17 +12,19 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<Problem> {
         let now = snapshot.get::<Pool>(&Source::Pools, name);
         loss(Part::Pool(name.clone()), &had.uid, now.map(|it| it.metadata.uid.as_str()))
     });
-    let judged =
-        snapshot.pools().filter(|it| inventory.whole_release || it.is_of_the_control_plane());
+    // Workers are often kept paused on purpose, and no upgrade touches them then.
+    let kept_paused = |pool: &Pool| {
+        pool.spec.paused && inventory.pools.get(&pool.metadata.name).is_none_or(|had| had.paused)
+    };
+    let judged = snapshot
+        .pools()
+        .filter(|it| it.is_of_the_control_plane() || inventory.whole_release && !kept_paused(it));
     let unwell = judged.flat_map(|pool| {
         let had = inventory.pools.get(&pool.metadata.name);
-        // Workers are often kept paused on purpose.
-        let paused = pool.spec.paused
-            && (pool.is_of_the_control_plane() || had.is_some_and(|it| !it.paused));
         let empty = pool.status.machine_count == 0 && had.is_some_and(|it| it.machines > 0);
         let problems = [
             pool.degraded().map(PoolProblem::Degraded),
-            paused.then_some(PoolProblem::Paused),
+            pool.spec.paused.then_some(PoolProblem::Paused),
             empty.then_some(PoolProblem::Empty),
             pool.updating().map(PoolProblem::Updating),
         ];

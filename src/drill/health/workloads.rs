@@ -141,7 +141,9 @@ impl<'a> LiveWorkload<'a> {
         });
         let deadline = self.controller.spec.progress_deadline_seconds;
         let to_start = deadline.map_or(TO_START, |seconds| Duration::from_secs(seconds.into()));
-        if desired == 0 {
+        if self.controller.metadata.deletion_timestamp.is_some() {
+            Some("it is being deleted".to_owned())
+        } else if desired == 0 {
             Some("it is scaled to zero".to_owned())
         } else if self.controller.spec.paused {
             Some("it is paused".to_owned())

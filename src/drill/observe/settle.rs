@@ -86,8 +86,13 @@ fn ill_health(
         let is_master =
             |name: &str| round.plan.inventory.iter().any(|it| it.nodes.contains_key(name));
         let workers = round.reboots.iter().map(|it| &it.intent.node).filter(|it| !is_master(it));
-        let down = workers.filter_map(|name| snapshot.node(name)).find(|node| !node.ready());
-        problems.extend(down.map(|node| format!("node {} is not Ready", node.name())));
+        let mut down = workers.filter_map(|name| match snapshot.node(name) {
+            Some(node) => (!node.ready()).then(|| format!("node {name} is not Ready")),
+            None => snapshot
+                .has_read(&Source::Node(name.clone()))
+                .then(|| format!("node {name} is gone")),
+        });
+        problems.extend(down.next());
     }
     (!problems.is_empty()).then(|| (some_of(&problems, 4, "; "), false))
 }

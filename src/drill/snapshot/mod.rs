@@ -3,14 +3,17 @@
 mod source;
 mod table;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 pub use self::source::{SavedAs, Source, roles};
 use self::table::Table;
-use super::{objects::*, state::Signal};
+use super::{objects::*, state::Signal, time::after};
 use crate::config::WorkloadId;
 
 macro_rules! objects {
@@ -86,9 +89,19 @@ pub struct Snapshot {
     pub missed: BTreeSet<Source>,
     /// An object that a current list showed older than it had been, until the journal has been told.
     pub regressed: Option<String>,
+    /// What can be read and has refused our writes, and for how long. The one tried last comes last.
+    pub refused_writes: Vec<(Source, Duration)>,
 }
 
 impl Snapshot {
+    /// The clock has jumped by this much, which no pod has had to start in.
+    pub fn skip(&mut self, jump: Duration) {
+        for object in self.tables.values_mut().flat_map(|table| table.objects.values_mut()) {
+            if let Object::Pod(pod) = object {
+                pod.first_seen = after(pod.first_seen, jump);
+            }
+        }
+    }
     /// Returns false, and changes nothing, for a list that is older than what is known.
     pub fn replace(
         &mut self,

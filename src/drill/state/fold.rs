@@ -134,7 +134,7 @@ fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
                 inventory.earlier_problems.remove(key);
             }
         }
-        Event::OperatorDropped { name } => drop(round.dropped_operators.insert(name.clone())),
+        Event::OperatorDropped { name } => drop(round.dropped_operators.insert(name.clone(), at)),
         Event::ServerClock { ahead_seconds } => {
             round.server_clock.push(Since { at, value: *ahead_seconds })
         }

@@ -1,10 +1,6 @@
 //! One hop with its rollback, as the journal tells it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use jiff::Timestamp;
 
@@ -186,7 +182,7 @@ pub struct Round {
     /// How many seconds the API server's clock is ahead.
     pub server_clock: History<i64>,
     pub serving_pods: BTreeMap<String, u32>,
-    pub dropped_operators: BTreeSet<String>,
+    pub dropped_operators: BTreeMap<String, Timestamp>,
     /// What is shown beside the verdict, and not held against the drill.
     pub notes: Vec<String>,
 }

@@ -101,6 +101,12 @@ impl Situation<'_> {
                     )
                 });
             }
+            if let Some(name) = inventory::dropped_unseen(self.snapshot, self.round) {
+                let message =
+                    format!("operator {name} is gone, and nobody saw if the upgrade dropped it");
+                let check = self.check(CheckKind::Settled, Verdict::Inconclusive, message);
+                return Step::Record(vec![check]);
+            }
             let message = format!("healthy for {} after {}", human(upgrade.settle), self.goal(leg));
             let changes = inventory::changes(self.snapshot, self.round);
             let notes = changes.into_iter().chain(self.reading.notes.clone());

@@ -4,7 +4,7 @@ mod ownership;
 mod preflight;
 mod rollout;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Map, Value, json};
 
@@ -25,6 +25,8 @@ pub struct Workloads {
     /// In stage order.
     entries: Vec<Workload>,
     rolls_back_on_failure: bool,
+    /// How long a stage that refuses its rollback holds up the earlier ones.
+    patience: Duration,
 }
 
 fn controller<'a>(snapshot: &'a Snapshot, id: &WorkloadId) -> Option<&'a Controller> {
@@ -48,7 +50,29 @@ impl Workloads {
     pub fn new(drill: &Drill, entries: &[Workload]) -> Self {
         let mut entries = entries.to_vec();
         entries.sort_by_key(|entry| entry.stage);
-        Self { entries, rolls_back_on_failure: drill.upgrade.on_failure == OnFailure::Rollback }
+        Self {
+            entries,
+            rolls_back_on_failure: drill.upgrade.on_failure == OnFailure::Rollback,
+            patience: drill.upgrade.accept_timeout / 2,
+        }
+    }
+
+    fn next_write(&self, snapshot: &Snapshot, rollouts: &[Rollout], leg: &Mark) -> Option<Write> {
+        let mut owed = open_stage(rollouts, leg);
+        owed.retain(|it| !it.requested);
+        if leg.direction != Direction::Upgrade {
+            let lasting = |it: &&Rollout| {
+                refusal(snapshot, it).is_some_and(|(_, lasted)| lasted >= self.patience)
+            };
+            if !owed.is_empty() && owed.iter().all(lasting) {
+                return remainder(snapshot, rollouts, leg);
+            }
+            owed.sort_by_key(|it| refusal(snapshot, it));
+        }
+        match owed.first() {
+            Some(rollout) => patch(rollout, leg),
+            None => rollouts.iter().find_map(|rollout| rollout.unstick()),
+        }
     }
 
     /// Those that are still ours to change, and what someone else has done to any.
@@ -62,6 +86,9 @@ impl Workloads {
         for entry in &self.entries {
             match Rollout::new(snapshot, entry, plan, leg) {
                 None => interference.push(format!("{} was deleted", entry.id)),
+                Some(it) if it.controller.metadata.deletion_timestamp.is_some() => {
+                    interference.push(format!("{} was deleted, and awaits a finalizer", entry.id))
+                }
                 Some(rollout) => {
                     interference.extend(rollout.interference.clone());
                     rollouts.extend((!rollout.taken_over).then_some(rollout));
@@ -127,12 +154,17 @@ fn patch(rollout: &Rollout, leg: &Mark) -> Option<Write> {
     Write::marked(source, &rollout.controller.metadata, &mark, json!({"template": {"spec": pod}}))
 }
 
-fn next_write(rollouts: &[Rollout], leg: &Mark) -> Option<Write> {
-    let stage = open_stage(rollouts, leg);
-    match stage.iter().find(|rollout| !rollout.requested) {
-        Some(rollout) => patch(rollout, leg),
-        None => rollouts.iter().find_map(|rollout| rollout.unstick()),
-    }
+/// Its place in the turn of those that have refused a write, and for how long it has.
+fn refusal(snapshot: &Snapshot, rollout: &Rollout) -> Option<(usize, Duration)> {
+    let source = Source::Workload(rollout.entry.id.clone());
+    let mut refused = snapshot.refused_writes.iter().enumerate();
+    refused.find(|(_, it)| it.0 == source).map(|(turn, it)| (turn, it.1))
+}
+
+/// A rollback that is still owed, whether or not its stage has come.
+fn remainder(snapshot: &Snapshot, rollouts: &[Rollout], leg: &Mark) -> Option<Write> {
+    let owed = rollouts.iter().rev().filter(|it| it.involved && !it.requested);
+    patch(owed.min_by_key(|it| refusal(snapshot, it))?, leg)
 }
 
 fn standing(rollouts: &[Rollout], round: &Round, interference: Option<&String>) -> Standing {
@@ -233,15 +265,15 @@ impl Target for Workloads {
                 .iter()
                 .filter_map(|it| Some((it.entry.id.to_string(), it.recreate_mix()?)))
                 .collect(),
-            follow_up: leg.and_then(|leg| next_write(&rollouts, leg)),
-            remainder: leg.filter(|leg| leg.direction == Direction::Rollback).and_then(|leg| {
-                patch(rollouts.iter().rfind(|it| it.involved && !it.requested)?, leg)
-            }),
+            follow_up: leg.and_then(|leg| self.next_write(snapshot, &rollouts, leg)),
+            remainder: leg
+                .filter(|leg| leg.direction == Direction::Rollback)
+                .and_then(|leg| remainder(snapshot, &rollouts, leg)),
             ..Reading::default()
         }
     }
 
     fn request(&self, snapshot: &Snapshot, round: &Round, mark: Mark) -> Option<Write> {
-        next_write(&self.rollouts(snapshot, &round.plan, Some(&mark)).0, &mark)
+        self.next_write(snapshot, &self.rollouts(snapshot, &round.plan, Some(&mark)).0, &mark)
     }
 }

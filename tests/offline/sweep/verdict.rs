@@ -1,7 +1,7 @@
 //! The verdicts that what really happened allows.
 
 use serde_json::Value;
-use upheaval::sim::{Mishap, RebootCause};
+use upheaval::sim::{Mishap, Moment, RebootCause, WorkloadSeed};
 
 use super::{
     case::{API_PROBES, Doom},
@@ -63,7 +63,7 @@ impl Evidence<'_> {
         let settled = legs.last().is_none_or(|leg| {
             let moments = self.moments(leg.span.start..ended);
             let healthy = moments.filter(|(_, it)| it.converged && leg.is_reached(it));
-            merged(healthy.map(|(span, _)| span).chain(self.scaling(ended)), 0.0)
+            merged(healthy.map(|(span, _)| span).chain(self.scaling(leg, ended)), 0.0)
                 .iter()
                 .any(|it| it.end - it.start >= settle - 0.1)
         });
@@ -102,15 +102,24 @@ impl Evidence<'_> {
         grounds.add(FAIL, "pools or health took too long", false, long && !settled);
     }
 
-    /// From a change of a converged workload's size until it had that many pods.
-    fn scaling(&self, ended: f64) -> Option<Span> {
-        let (at, Mishap::Scale(_, 1..)) = self.truth.mishaps.first()? else { return None };
-        let mut moments = self.moments(seconds(*at) - 0.001..ended);
-        moments.next().filter(|(_, it)| it.converged)?;
-        Some(
-            seconds(*at)
-                ..moments.find(|(_, it)| it.converged).map_or(ended, |(span, _)| span.start),
-        )
+    /// On the way to a new size that it does reach, with no fewer pods available than before or after.
+    fn scaling(&self, leg: &Leg, ended: f64) -> Vec<Span> {
+        let Some((at, Mishap::Scale(_, 1..))) = self.truth.mishaps.first() else { return vec![] };
+        let mut converged = self.truth.moments.iter().filter(|it| it.converged);
+        let (Some(before), Some(after)) = (converged.next(), converged.find(|it| it.at >= *at))
+        else {
+            return vec![];
+        };
+        let pods = |moment: &Moment, of: &WorkloadSeed| {
+            moment.versions.keys().filter(|it| it.starts_with(&format!("{}-", of.name))).count()
+        };
+        let serves = |now: &Moment| {
+            let enough = |it| pods(now, it) >= pods(before, it).min(pods(after, it));
+            now.versions.values().all(|image| *image == leg.goal)
+                && self.case.setup.workloads.iter().all(enough)
+        };
+        let moments = self.moments(seconds(*at)..seconds(after.at).min(ended));
+        moments.filter(|(_, it)| serves(it)).map(|(span, _)| span).collect()
     }
 
     /// What was broken in the drill, and is broken still when all is over, has not come back.
