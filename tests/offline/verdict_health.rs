@@ -266,7 +266,7 @@ async fn an_operator_that_goes_in_mid_upgrade_was_dropped_only_if_that_was_seen(
     for (watched, verdict, words) in
         [(true, Verdict::Pass, ""), (false, Verdict::Inconclusive, "retired is gone")]
     {
-        let (bench, folder) = (bench(QUICK, "").await, Memory::default());
+        let (bench, folder) = (Bench::new(QUICK).await, Memory::default());
         let operators = Collection::of(&upheaval::drill::snapshot::Source::Operators);
         let mut retired = meddle(&bench, operators.get("dns")).await;
         retired["metadata"] = json!({"name": "retired"});

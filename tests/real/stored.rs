@@ -147,8 +147,10 @@ fn a_workload_that_refuses_its_rollback_keeps_no_other_from_theirs() {
     let cluster = Cluster::plain();
     let [db, api, web] =
         ["db", "api", "web"].map(|name| cluster.workload_with(Kind::Rolling, name, json!({})));
-    let later = |it: &Workload| it.entry(TO_NEW).replace("images:", "stage: 2, images:");
-    let (name, entries) = (&db.namespace, [db.entry(TO_NEW), later(&api), later(&web)].concat());
+    let staged = |(it, stage): (&Workload, u8)| {
+        it.entry(TO_NEW).replace("images:", &format!("stage: {stage}, images:"))
+    };
+    let (name, entries) = (&api.namespace, [(&db, 1), (&api, 2), (&web, 2)].map(staged).concat());
     let head = WORKLOAD_DRILL.replace("  workloads:", "  acceptTimeout: 10s\n  workloads:");
     cluster.drill(&[&head, &entries, "rollback: {at: 100%}\n"]);
     let policy = json!({
