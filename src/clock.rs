@@ -1,33 +1,31 @@
-//! The one clock. It runs on tokio's monotonic time, so it can be paused, and no change to the system's
-//! clock moves it until a caller takes that in as a jump.
+//! The clock that all code reads. It runs on tokio's monotonic time, so a simulation can pause it.
+//! A change to the system clock has no effect until a caller applies it with `take_jump`.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use crate::drill::time::{after, between};
+use crate::time::{after, between};
 
-/// Two readings of two clocks never agree exactly.
-const SMALLEST_JUMP: Duration = Duration::from_secs(1);
+/// A smaller difference is noise, since two clocks are never read at exactly the same moment.
+const MIN_JUMP: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Clock {
     wall: Arc<dyn Fn() -> Timestamp + Send + Sync>,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ClockState>>,
 }
 
-struct State {
+struct ClockState {
     start: Timestamp,
     started: Instant,
     /// How far ahead the wall clock was when last compared.
     wall_ahead: SignedDuration,
 }
 
-impl State {
+impl ClockState {
     fn now(&self) -> Timestamp {
         after(self.start, self.started.elapsed())
     }
@@ -36,40 +34,40 @@ impl State {
 impl Clock {
     pub fn new(wall: impl Fn() -> Timestamp + Send + Sync + 'static) -> Self {
         let state =
-            State { start: wall(), started: Instant::now(), wall_ahead: SignedDuration::ZERO };
+            ClockState { start: wall(), started: Instant::now(), wall_ahead: SignedDuration::ZERO };
         Self { wall: Arc::new(wall), state: Arc::new(Mutex::new(state)) }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ClockState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// In whole milliseconds.
+    /// The current time, in whole milliseconds.
     pub fn now(&self) -> Timestamp {
         let now = self.state().now();
         Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
     }
 
-    /// For display and for the calendar, never for a limit.
+    /// The system's time. Use it for display and calendar schedules, never for a time limit.
     pub fn wall(&self) -> Timestamp {
         (self.wall)()
     }
 
-    /// Only before a run is taken up.
+    /// Sets the clock. Call this only before a run is started or resumed.
     pub fn set(&self, now: Timestamp) {
         let wall_ahead = self.wall().duration_since(now);
-        *self.state() = State { start: now, started: Instant::now(), wall_ahead };
+        *self.state() = ClockState { start: now, started: Instant::now(), wall_ahead };
     }
 
-    /// If the wall clock has jumped ahead, moves on by as much, and returns the time before. The machine
-    /// may have slept, which the monotonic clock does not count and the cluster does.
+    /// If the wall clock has jumped ahead, advances by as much and returns the time before the jump.
+    /// The monotonic clock stops while this machine sleeps, but the cluster keeps running.
     pub fn take_jump(&self) -> Option<Timestamp> {
         let mut state = self.state();
-        // In this order, a stall between the two readings cannot pass for a jump.
+        // The wall clock is read first, so that a stall between the readings is not seen as a jump.
         let (wall, before) = (self.wall(), state.now());
         let ahead = wall.duration_since(before);
         let change = ahead.saturating_sub(state.wall_ahead);
-        if change.unsigned_abs() < SMALLEST_JUMP {
+        if change.unsigned_abs() < MIN_JUMP {
             return None;
         }
         if change.is_negative() {
@@ -80,7 +78,7 @@ impl Clock {
         Timestamp::from_millisecond(before.as_millisecond()).ok()
     }
 
-    /// For ever, without a time.
+    /// Never returns if `time` is `None`.
     pub async fn sleep_until(&self, time: Option<Timestamp>) {
         match time {
             Some(time) => tokio::time::sleep(between(self.now(), time)).await,

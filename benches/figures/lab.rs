@@ -1,22 +1,20 @@
 //! A real control plane, and programs measured against it.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    process::{Command, Output, Stdio},
-    sync::Arc,
-    time::Instant,
-};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::Arc;
+use std::time::Instant;
+use std::{env, fs};
 
 use http::Method;
 use kube::client::Body;
 use serde_json::Value;
+use sim_controls::Actors;
 use tempfile::TempDir;
-use upheaval::{
-    cluster::{Api, Call, Collection, kubeconfig},
-    input,
-    sim::{Actor, Actors, Scenario, Setup},
-};
+use upheaval::cluster::{Api, ApiRequest, kubeconfig};
+use upheaval::objects::Collection;
+use upheaval::sim::actors::world::Actor;
+use upheaval::sim::setup::{Scenario, Setup};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -57,7 +55,7 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
 /// The objects of a dump of a real cluster, by kind.
 pub fn dump(name: &str) -> Result<Vec<(String, Value)>> {
     let data = env::var("UPHEAVAL_TEST_DATA").map_err(|_| "set UPHEAVAL_TEST_DATA")?;
-    Ok(input::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?.objects)
+    Ok(upheaval::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?.objects)
 }
 
 pub struct Usage {
@@ -82,10 +80,10 @@ impl Drop for Lab {
 }
 
 pub async fn client_of(kubeconfig: PathBuf) -> Result<kube::Client> {
-    Ok(kubeconfig::client(
-        kubeconfig::load(&kubeconfig::Access { kubeconfig: Some(kubeconfig), context: None })
-            .await?,
-    )?)
+    Ok(kubeconfig::client(kubeconfig::load(&kubeconfig::KubeconfigFlags {
+        kubeconfig: Some(kubeconfig),
+        context: None,
+    })?)?)
 }
 
 async fn without_bystanders(
@@ -130,16 +128,21 @@ impl Lab {
         let root = if text("apiVersion") == "v1" { "api" } else { "apis" };
         let path = format!("/{root}/{}/{}s", text("apiVersion"), text("kind"));
         let send = |method, path, object: &Value| {
-            self.admin.call::<Value>(Call::with_body(method, path, "application/json", object))
+            self.admin.call::<Value>(ApiRequest::with_body(
+                method,
+                path,
+                "application/json",
+                object,
+            ))
         };
-        let mut created = send(Method::POST, path.clone(), &object).await?;
+        let mut created = send(Method::POST, &path, &object).await?;
         if object["kind"] != "Node" {
             created["status"] = object["status"].take();
             if created["status"].get("observedGeneration").is_some() {
                 created["status"]["observedGeneration"] = 1.into();
             }
             let name = created["metadata"]["name"].as_str().unwrap_or_default();
-            send(Method::PUT, format!("{path}/{name}/status"), &created).await?;
+            send(Method::PUT, &format!("{path}/{name}/status"), &created).await?;
         }
         Ok(())
     }

@@ -1,16 +1,15 @@
 //! From the write that crosses the threshold to the rollback request, by the API server's audit log.
 
-use std::{fs, time::Duration};
+use std::fs;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use upheaval::cluster::Collection;
+use upheaval::platforms::openshift::{CLUSTER_OPERATORS, CLUSTER_VERSIONS};
 
-use crate::{
-    lab::{self, Lab, Result, percentile},
-    poller::{self, operator_version},
-};
+use crate::lab::{self, Lab, Result, percentile};
+use crate::poller::{self, operator_version};
 
 const NEW_IMAGE: &str = "registry.example/release@sha256:0000000000000000000000000000000000000000000000000000000000000002";
 const NEW_VERSION: &str = "4.14.2";
@@ -28,7 +27,7 @@ struct Stage {
 
 impl Stage {
     async fn await_request(&self, image: &Value) -> Result {
-        while self.lab.admin.call::<Value>(Collection::VERSIONS.get("version")).await?["spec"]["desiredUpdate"]
+        while self.lab.admin.call::<Value>(CLUSTER_VERSIONS.get("version")).await?["spec"]["desiredUpdate"]
             ["image"]
             != *image
         {
@@ -39,7 +38,7 @@ impl Stage {
 
     async fn set_release(&self, release: &Value, state: &str) -> Result {
         self.lab
-            .edit_status(&Collection::VERSIONS, "version", |object| {
+            .edit_status(&CLUSTER_VERSIONS, "version", |object| {
                 object["status"]["observedGeneration"] = object["metadata"]["generation"].clone();
                 let status = &mut object["status"];
                 (status["desired"], status["history"][0]["state"]) =
@@ -52,7 +51,7 @@ impl Stage {
 
     async fn set_operator(&self, name: &str, version: &Value) -> Result {
         self.lab
-            .edit_status(&Collection::OPERATORS, name, |object| {
+            .edit_status(&CLUSTER_OPERATORS.collection, name, |object| {
                 let versions = object["status"]["versions"].as_array_mut().into_iter().flatten();
                 versions
                     .filter(|it| it["name"] == "operator")
@@ -114,8 +113,7 @@ pub async fn measure() -> Result {
     let lab = Lab::start().await?;
     lab.load_dump("not-upgrading").await?;
     let desired =
-        lab.admin.call::<Value>(Collection::VERSIONS.get("version")).await?["status"]["desired"]
-            .take();
+        lab.admin.call::<Value>(CLUSTER_VERSIONS.get("version")).await?["status"]["desired"].take();
     let stage =
         Stage { lab, original: json!({"version": desired["version"], "image": desired["image"]}) };
     let client = lab::client_of(stage.lab.path("kubeconfig")).await?;

@@ -10,7 +10,8 @@ mod poller;
 mod status;
 mod traffic;
 
-use std::{env, fs, time::Instant};
+use std::time::Instant;
+use std::{env, fs};
 
 use lab::{BINARY, Result, mebibytes, percentile};
 

@@ -1,10 +1,12 @@
 //! `upheaval status` beside `oc adm upgrade status`, on the dump of a cluster in mid-upgrade.
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
-use upheaval::cluster::Call;
+use upheaval::cluster::ApiRequest;
 
 use crate::lab::{self, BINARY, Lab, Result, percentile};
 
@@ -16,7 +18,12 @@ const DUMP: &str = "4.16.0-compact";
 async fn add_machine_configs(lab: &Lab) -> Result {
     let group = "machineconfiguration.openshift.io";
     let post = |path: String, body: Value| {
-        lab.admin.call::<Value>(Call::with_body(Method::POST, path, "application/json", &body))
+        lab.admin.call::<Value>(ApiRequest::with_body(
+            Method::POST,
+            &path,
+            "application/json",
+            &body,
+        ))
     };
     let schema = json!({"openAPIV3Schema": {"type": "object"}});
     let spec = json!({

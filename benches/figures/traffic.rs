@@ -1,29 +1,20 @@
 //! Requests and bytes in an hour of upgrade, in real time. Both clients go through a counting relay to
 //! `kubectl proxy`, so that the bytes are HTTP's, in both directions, and the probes can be told apart.
 
-use std::{
-    fs,
-    process::Stdio,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::fs;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{
-        TcpListener, TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
-    process::Command,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::process::Command;
 
-use crate::{
-    lab::{self, BINARY, Lab, Result, mebibytes},
-    poller,
-};
+use crate::lab::{self, BINARY, Lab, Result, mebibytes};
+use crate::poller;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const PROBE: &[u8] = b"GET /api/v1/namespaces/default ";
@@ -137,7 +128,7 @@ pub async fn measure() -> Result {
     println!(
         "{} operators were updated, with {} refused writes by the stand-ins",
         updated.count(),
-        actors.complaints().len()
+        actors.refused_writes().len()
     );
     for (name, count) in counts {
         println!(

@@ -1,12 +1,17 @@
 //! The command line.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::net::SocketAddr;
+use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 
-use super::{audit::AuditArgs, status::StatusArgs};
-use crate::{cluster::kubeconfig::Access, sim::Scenario};
+use super::audit::AuditArgs;
+use super::cluster_args::ClusterArgs;
+use super::status::StatusArgs;
+use super::terminal::LogFormat;
+use crate::sim::setup::Scenario;
 
+const UPSTREAM_FLAGS: &str = "As in openshift-tests run-upgrade";
 const EXIT_CODES: &str = "\
 Exit codes:
   0  pass                  3              preflight refused, or no cluster; nothing was touched
@@ -32,7 +37,7 @@ pub enum Command {
          upheaval run drill.yaml --yes --out results\n\n{EXIT_CODES}"
     ))]
     Run(Box<RunArgs>),
-    /// Show where an upgrade stands, and whether a master could be rebooted now
+    /// Show where an upgrade stands, and whether a master could go down now
     #[command(
         after_help = "Examples:\n  upheaval status --watch\n  upheaval status --from must-gather/ -o json"
     )]
@@ -48,13 +53,13 @@ pub enum Command {
         #[arg(value_name = "DIR", required = true)]
         folders: Vec<PathBuf>,
     },
-    /// Start no new reboot or round until `unpause`. A rollback still goes out
+    /// Start no new fault or round until `unpause`. A rollback still goes out
     #[command(after_help = "Example:\n  upheaval pause --context soak")]
     Pause(ClusterArgs),
     /// Let a paused drill go on
     #[command(after_help = "Example:\n  upheaval unpause --context soak")]
     Unpause(ClusterArgs),
-    /// Stop the reboots, roll back now, and end the run as inconclusive
+    /// Stop the faults, roll back now, and end the run as inconclusive
     #[command(after_help = "Example:\n  upheaval abort --context soak")]
     Abort(ClusterArgs),
     /// Remove everything that runs have left in the cluster
@@ -71,22 +76,6 @@ pub enum Command {
     },
 }
 
-#[derive(Debug, Clone, Args)]
-pub struct ClusterArgs {
-    /// In place of KUBECONFIG and ~/.kube/config
-    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
-    pub kubeconfig: Option<PathBuf>,
-    /// In place of the kubeconfig's current context
-    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
-    pub context: Option<String>,
-}
-
-impl ClusterArgs {
-    pub fn access(&self) -> Access {
-        Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
-    }
-}
-
 #[derive(Debug, Args)]
 pub struct RunArgs {
     /// The drill file, YAML or JSON; `-` reads standard input
@@ -97,7 +86,7 @@ pub struct RunArgs {
     /// For the journal and the reports [default: upheaval-out/NAME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Repeats the chance of an earlier run
+    /// Repeats the random choices of an earlier run
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Do not ask before starting
@@ -109,7 +98,7 @@ pub struct RunArgs {
     /// Once a run with this ID has finished on the cluster, repeat its verdict and start nothing
     #[arg(long, value_name = "ID", value_parser = run_id)]
     pub run_id: Option<String>,
-    /// Make only this round of a drill that repeats, with the chance that it had there
+    /// Make only this round of a drill that repeats, with the random choices that it had there
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
     pub round: Option<u64>,
     /// Serve /healthz, /readyz, /metrics and the live timeline, such as on 127.0.0.1:8080
@@ -121,26 +110,20 @@ pub struct RunArgs {
     #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
     /// Upgrade to these release images in turn, forced
-    #[arg(long, value_name = "A[,B]", help_heading = "As in openshift-tests run-upgrade")]
+    #[arg(long, value_name = "A[,B]", help_heading = UPSTREAM_FLAGS)]
     pub to_image: Option<String>,
     /// abort-at=N|random, disrupt-reboot=graceful|force
     #[arg(
         long,
         value_name = "KEY=VALUE[,...]",
-        help_heading = "As in openshift-tests run-upgrade"
+        help_heading = UPSTREAM_FLAGS
     )]
     pub options: Vec<String>,
     /// Also write the JUnit file here, as junit_upheaval.xml
-    #[arg(long, value_name = "DIR", help_heading = "As in openshift-tests run-upgrade")]
+    #[arg(long, value_name = "DIR", help_heading = UPSTREAM_FLAGS)]
     pub junit_dir: Option<PathBuf>,
     #[command(flatten)]
     pub cluster: ClusterArgs,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
 }
 
 fn run_id(text: &str) -> Result<String, &'static str> {

@@ -1,24 +1,24 @@
 //! `audit`: the DaemonSet rule, on a cluster or on files.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use serde::Deserialize;
 
-use super::{Failure, args::ClusterArgs, block_on, connect, print, saved::Saved};
-use crate::{
-    cluster::{Collection, patiently, read},
-    drill::{
-        audit::{DaemonSet, Rules},
-        objects::Infrastructure,
-        snapshot::Source,
-        text::plain,
-    },
-    report::Audit,
-};
+use super::cluster_args::ClusterArgs;
+use super::command::{CommandError, CommandResult, block_on, print};
+use super::saved_objects::SavedObjects;
+use crate::checks::audit::{DaemonSet, platform_scope};
+use crate::cluster::read::ReadConsistency::Consistent;
+use crate::cluster::{read, retry_for};
+use crate::objects::Collection;
+use crate::platforms;
+use crate::report::AuditReport;
+use crate::snapshot::{Snapshot, Source};
+use crate::text::sanitize;
 
-const PATIENCE: Duration = Duration::from_secs(2);
-const EXTERNAL: &str = "External";
+const RETRY_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Args)]
 pub struct AuditArgs {
@@ -33,13 +33,13 @@ pub struct AuditArgs {
     exempt: Vec<String>,
     /// What to print
     #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    output: AuditFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
-enum Format {
+enum AuditFormat {
     Text,
     Json,
     Junit,
@@ -58,85 +58,92 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 fn exemption(text: &str) -> Result<String, &'static str> {
-    let sound =
-        text.split_once('/').is_some_and(|(space, name)| is_name(space) && is_pattern(name));
-    sound.then(|| text.to_owned()).ok_or("give NAMESPACE/NAME, such as shop/agent or shop/*")
+    let valid = text.split_once('/').is_some_and(|(ns, name)| is_name(ns) && is_pattern(name));
+    valid.then(|| text.to_owned()).ok_or("give NAMESPACE/NAME, such as shop/agent or shop/*")
 }
 
-struct Found {
+struct DaemonSetsRead {
     sets: Vec<DaemonSet>,
-    external_topology: bool,
+    /// What the platform's scope depends on.
+    snapshot: Snapshot,
     /// A file may have held more.
     doubtful: bool,
 }
 
-pub fn audit(args: &AuditArgs) -> Result<u8, Failure> {
-    let Found { sets, external_topology, doubtful } =
+pub fn audit(args: &AuditArgs) -> CommandResult {
+    let DaemonSetsRead { sets, snapshot, doubtful } =
         if args.from.is_empty() { block_on(from_cluster(args))? } else { from_files(&args.from)? };
-    let (namespaces, exemptions) = (args.namespace.clone(), args.exempt.clone());
-    let rules = Rules { namespaces, exemptions, external_topology };
-    // Most likely the wrong file or a slip in a name, which must not look like a pass.
-    if !sets.iter().any(|set| rules.reach(set)) {
-        return Err(Failure::usage(format!(
-            "there is no DaemonSet in {} to audit: choose other namespaces with --namespace",
-            rules.scope().join(", ")
-        )));
+    let mut rules = platform_scope(&snapshot);
+    rules.exemptions.extend(args.exempt.clone());
+    if !args.namespace.is_empty() {
+        rules.namespaces.clone_from(&args.namespace);
     }
-    let audit = Audit::new(&sets, &rules);
+    // Most likely the wrong file or a misspelt name, which must not look like a pass.
+    if !sets.iter().any(|set| set.is_in(&rules)) {
+        let problem = format!("there is no DaemonSet in {} to audit", rules.namespaces.join(", "));
+        let advice = "choose other namespaces with --namespace";
+        return Err(CommandError::usage(format!("{problem}: {advice}")));
+    }
+    let audit = AuditReport::new(&sets, &rules);
     if doubtful && audit.findings.is_empty() {
-        return Err(Failure::usage(
-            "nothing was found, but after the warnings above that is no pass: mend those files, or \
+        return Err(CommandError::usage(
+            "nothing was found, but after the warnings above that is no pass: fix those files, or \
              name only the ones with the DaemonSets",
         ));
     }
     print(match args.output {
-        Format::Text => audit.text(),
-        Format::Json => audit.json(),
-        Format::Junit => audit.junit(),
+        AuditFormat::Text => audit.text(),
+        AuditFormat::Json => audit.json(),
+        AuditFormat::Junit => audit.junit(),
     })?;
     Ok(u8::from(!audit.findings.is_empty()))
 }
 
-fn from_files(paths: &[PathBuf]) -> Result<Found, Failure> {
-    let saved = Saved::read(paths, &["DaemonSet", "Infrastructure"])?;
+fn scope_sources() -> Vec<Source> {
+    platforms::apis().map(|api| api.details().audit_source.clone()).collect()
+}
+
+fn from_files(paths: &[PathBuf]) -> CommandResult<DaemonSetsRead> {
+    let sources = scope_sources();
+    let kinds = sources.iter().map(|it| &*it.collection.kind).chain(["DaemonSet"]);
+    let saved = SavedObjects::read(paths, &Vec::from_iter(kinds))?;
     let parse = |set: &serde_json::Value| {
         DaemonSet::deserialize(set).map_err(|error| {
             let name = &set["metadata"]["name"];
-            Failure::usage(plain(&format!(
-                "DaemonSet {name} is malformed ({error}): save it again"
-            )))
+            let message = format!("DaemonSet {name} is malformed ({error}): save it again");
+            CommandError::usage(sanitize(&message))
         })
     };
     let sets = saved.of_kind("DaemonSet").map(parse).collect::<Result<Vec<_>, _>>()?;
     if sets.is_empty() {
         let advice = "save them with `oc get daemonsets --all-namespaces -o yaml`";
-        return Err(Failure::usage(format!("the files hold no DaemonSet: {advice}")));
+        return Err(CommandError::usage(format!("the files hold no DaemonSet: {advice}")));
     }
-    let external_topology = saved.snapshot(&[Source::Infrastructure]).topology() == Some(EXTERNAL);
-    Ok(Found { sets, external_topology, doubtful: saved.0.doubtful })
+    Ok(DaemonSetsRead { sets, snapshot: saved.snapshot(&sources), doubtful: saved.0.doubtful })
 }
 
-async fn from_cluster(args: &AuditArgs) -> Result<Found, Failure> {
-    let (api, server) = connect(&args.cluster).await?;
+async fn from_cluster(args: &AuditArgs) -> CommandResult<DaemonSetsRead> {
+    let (api, server) = args.cluster.connect()?;
     // Namespaces that are named in full are read one by one, which needs no cluster-wide role.
-    let mut places: Vec<_> = args.namespace.iter().map(String::as_str).collect();
-    if places.is_empty() || places.iter().any(|place| place.ends_with('*')) {
-        places = vec![""];
+    let mut namespaces: Vec<_> = args.namespace.iter().map(String::as_str).collect();
+    if namespaces.is_empty() || namespaces.iter().any(|namespace| namespace.ends_with('*')) {
+        namespaces = vec![""];
     }
-    places.sort_unstable();
-    places.dedup();
+    namespaces.sort_unstable();
+    namespaces.dedup();
     let mut sets: Vec<DaemonSet> = Vec::new();
-    for place in places {
-        let collection = Collection::DAEMON_SETS.within(place);
-        let read = patiently(PATIENCE, || read::all(&api, &collection)).await;
-        sets.extend(read.map_err(Failure::of_call(&server))?);
+    for namespace in namespaces {
+        let collection = Collection::DAEMON_SETS.within(namespace);
+        let read = retry_for(RETRY_LIMIT, || read::all(&api, &collection)).await;
+        sets.extend(read.map_err(CommandError::of_call(&server))?);
     }
-    if !sets.iter().any(DaemonSet::is_exempt_when_external) {
-        return Ok(Found { sets, external_topology: false, doubtful: false });
+    // This takes one more permission, so it is read only if it matters.
+    let conditional = platform_scope(&Snapshot::default()).conditional_exemptions;
+    let needs_scope = sets.iter().any(|set| conditional.contains(&set.id()));
+    let mut snapshot = Snapshot::default();
+    for source in scope_sources().iter().filter(|_| needs_scope) {
+        let list = retry_for(RETRY_LIMIT, || read::list(&api, source, Consistent)).await;
+        snapshot.replace(source, list.map_err(CommandError::of_call(&server))?.items, "");
     }
-    let collection = Collection::of(&Source::Infrastructure);
-    let read = patiently(PATIENCE, || read::all::<Infrastructure>(&api, &collection)).await;
-    let found = read.map_err(Failure::of_call(&server))?;
-    let external_topology = found.iter().any(|it| it.status.control_plane_topology == EXTERNAL);
-    Ok(Found { sets, external_topology, doubtful: false })
+    Ok(DaemonSetsRead { sets, snapshot, doubtful: false })
 }

@@ -2,31 +2,27 @@
 
 use jiff::Timestamp;
 
-use super::{Failure, PATIENCE, args::ClusterArgs, connect, print};
-use crate::{
-    cluster::{
-        Api, Error, HOME, checkpoint,
-        cleanup::{self, Scope},
-        lease::{self, Sign, Vigil},
-        patiently, write,
-    },
-    drill::{objects::Lease, text::plain},
-};
+use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
+use super::command::{CommandError, CommandResult, print};
+use super::terminal;
+use crate::cluster::cleanup::CleanupScope;
+use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
+use crate::cluster::{Api, ApiError, checkpoint, cleanup, lease, retry_for, write};
+use crate::objects::{Lease, OWN_NAMESPACE};
+use crate::text::sanitize;
 
 /// Takes the lease once its holder is seen to be dead, so that no drill starts in mid-clean-up. Returns
 /// it and whether it had been there, or else the living holder.
-async fn take_lease(api: &Api, holder: &str) -> Result<Result<(Lease, bool), String>, Error> {
-    let (mut vigil, mut told) = (Vigil::default(), false);
+async fn take_lease(api: &Api, holder: &str) -> Result<Result<(Lease, bool), String>, ApiError> {
+    let (mut watcher, mut told) = (LeaseWatcher::default(), false);
     loop {
-        let seen = patiently(PATIENCE, || lease::read(api)).await?;
-        match seen.as_ref().map(|lease| (vigil.look(lease), &lease.spec.holder_identity)) {
-            Some((Sign::Alive, rival)) => return Ok(Err(rival.clone())),
-            Some((Sign::Unsure, rival)) => {
+        let seen = retry_for(RETRY_LIMIT, || lease::read(api)).await?;
+        match seen.as_ref().map(|lease| (watcher.look(lease), &lease.spec.holder_identity)) {
+            Some((LeaseStatus::Alive, other)) => return Ok(Err(other.clone())),
+            Some((LeaseStatus::Unsure, other)) => {
                 if !std::mem::replace(&mut told, true) {
-                    super::terminal::remark(&format!(
-                        "watching for up to 20 s whether {} is alive",
-                        plain(rival)
-                    ));
+                    let other = sanitize(other);
+                    terminal::note(&format!("watching for up to 20 s whether {other} is alive"));
                 }
                 tokio::time::sleep(lease::LOOK_EVERY).await;
             }
@@ -50,28 +46,26 @@ async fn keep_lease(api: &Api, holder: &str) -> ! {
     }
 }
 
-pub async fn cleanup(cluster: &ClusterArgs) -> Result<u8, Failure> {
-    let (api, server) = connect(cluster).await?;
-    let failure = Failure::of_call(&server);
+pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
+    let (api, server) = cluster.connect()?;
+    let failure = CommandError::of_call(&server);
     let holder = format!("upheaval-cleanup-{:08x}", rand::random::<u32>());
-    let scope = patiently(PATIENCE, || Scope::of_cluster(&api)).await.map_err(&failure)?;
+    let scope = retry_for(RETRY_LIMIT, || CleanupScope::of_cluster(&api)).await;
+    let scope = scope.map_err(&failure)?;
+    let has_namespace = retry_for(RETRY_LIMIT, || write::namespace_exists(&api, OWN_NAMESPACE));
     let mut taken = None;
-    if patiently(PATIENCE, || write::namespace_exists(&api, HOME)).await.map_err(&failure)? {
-        let alive = |rival| {
-            Failure::cluster(format!(
-                "a drill is alive, held by {rival}: `upheaval abort` it, or stop its process first"
-            ))
-        };
+    if has_namespace.await.map_err(&failure)? {
+        let advice = "`upheaval abort` it, or stop its process first";
+        let alive = |by| CommandError::cluster(format!("a drill is alive, held by {by}: {advice}"));
         taken = Some(take_lease(&api, &holder).await.map_err(&failure)?.map_err(alive)?);
     }
-    let abandoned =
-        checkpoint::read(&api).await.ok().flatten().map(|(checkpoint, _)| checkpoint.run());
+    let abandoned = checkpoint::read(&api).await.ok().flatten().map(|(found, _)| found.run());
     let mut outcome = tokio::select! {
-        outcome = cleanup::sweep(&api, &scope, 5 * PATIENCE) => outcome,
+        outcome = cleanup::remove_all(&api, &scope, 5 * RETRY_LIMIT) => outcome,
         never = keep_lease(&api, &holder) => never,
     };
     if let Some((held, was_left)) = &taken {
-        match patiently(PATIENCE, || lease::give_up(&api, held, true, Timestamp::now())).await {
+        match retry_for(RETRY_LIMIT, || lease::give_up(&api, held, true, Timestamp::now())).await {
             Ok(()) if *was_left => outcome.removed.push(lease::collection().describe(lease::NAME)),
             Ok(()) => {}
             Err(error) => outcome.failures.push(format!("the lease: {error}")),
@@ -82,24 +76,16 @@ pub async fn cleanup(cluster: &ClusterArgs) -> Result<u8, Failure> {
         lines.push("nothing to remove".to_owned());
     }
     if let Some((run, round)) = abandoned.as_ref().and_then(|run| Some((run, run.current()?))) {
-        let (name, from) = (&run.header.name, &round.plan.from);
-        let original = format!("{} {}", from.version, from.image);
-        lines.push(format!(
-            "drill {name} was given up while {}; nothing was rolled back, and it had begun at {}",
-            run.phase(),
-            original.trim()
-        ));
+        let from = format!("{} {}", round.plan.from.version, round.plan.from.image);
+        let given_up = format!("drill {} was given up while {}", run.header.name, run.phase());
+        let effect = format!("nothing was rolled back, and it had begun at {}", from.trim());
+        lines.push(format!("{given_up}; {effect}"));
     }
-    outcome
-        .warnings
-        .first()
-        .inspect(|it| super::terminal::remark(&format!("warning: {}", plain(it))));
-    print(lines.iter().map(|line| plain(line) + "\n").collect::<String>())?;
-    match outcome.failures.is_empty() {
-        true => Ok(0),
-        false => Err(Failure::cluster(format!(
-            "not everything could be cleaned up: {}",
-            outcome.failures.join("; ")
-        ))),
+    outcome.warnings.first().inspect(|it| terminal::warn(it));
+    print(lines.iter().map(|line| sanitize(line) + "\n").collect::<String>())?;
+    if outcome.failures.is_empty() {
+        return Ok(0);
     }
+    let failures = outcome.failures.join("; ");
+    Err(CommandError::cluster(format!("not everything could be cleaned up: {failures}")))
 }

@@ -1,205 +1,86 @@
 //! `upheaval run`.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::{
-    Failure,
-    args::{LogFormat, RunArgs},
-    block_on, print, real_world,
-    signals::{self, Caught},
-    simulation::{self, SimulatedWorld},
-    terminal,
-};
-use crate::{
-    clock::Clock,
-    cluster::world::World,
-    config::{self, Drill, DrillText, Overrides, ProbeKind},
-    drill::{
-        state::{Run, Verdict},
-        text::plain,
-    },
-    input,
-    journal::{self, BackgroundFolder, Disk, Folder},
-    report, serve,
-    sim::{Scenario, Sim},
-    supervisor::{self, Consent, Launch, Outcome, Refusal, Stop, View},
-};
+use super::args::RunArgs;
+use super::command::{CommandError, CommandResult, block_on, print};
+use super::signals::SignalHandlers;
+use super::simulation::SimulatedWorld;
+use super::terminal::LogFormat;
+use super::{signals, simulation, terminal};
+use crate::clock::Clock;
+use crate::cluster::outside_world::OutsideWorld;
+use crate::drill::Drill;
+use crate::drill_file::{DrillText, FlagOverrides};
+use crate::journal::{BackgroundFolder, DiskFolder, OutputFolder};
+use crate::sim::Simulator;
+use crate::sim::hooks::NoHooks;
+use crate::sim::setup::Scenario;
+use crate::state::{Run, Verdict};
+use crate::supervisor::{Consent, RunContext, RunOutcome, RunView, StartRefusal, StopSignal};
+use crate::text::sanitize;
+use crate::{drill_file, input, journal, report, serve, supervisor};
 
 const JUNIT_FILE: &str = "junit_upheaval.xml";
 
 /// What a real run and a simulated one have in common.
-struct Start<'a> {
+struct RunCommand<'a> {
     args: &'a RunArgs,
     drill: Drill,
     out: PathBuf,
-    stop: Stop,
-    view: View,
+    stop: StopSignal,
+    view: RunView,
 }
 
-pub fn run(args: &RunArgs) -> Result<u8, Failure> {
-    let result = run_and_report(args);
-    terminal::end_progress();
-    result
-}
+type SupervisorResult = Result<RunOutcome, StartRefusal>;
 
-fn run_and_report(args: &RunArgs) -> Result<u8, Failure> {
-    let drill = load(args)?;
+/// Runs the drill, prints its result, and returns the exit code.
+pub fn run(args: &RunArgs) -> CommandResult {
+    let drill = load_drill(args)?;
     let suffix = if args.simulate.is_some() { "-simulated" } else { "" };
-    let out = args
-        .out
-        .clone()
-        .unwrap_or_else(|| Path::new("upheaval-out").join(format!("{}{suffix}", drill.name)));
+    let default_out = Path::new("upheaval-out").join(format!("{}{suffix}", drill.name));
+    let out = args.out.clone().unwrap_or(default_out);
     if let Some(folder) = args.junit_dir.as_ref().filter(|_| !args.dry_run) {
-        let unusable = |error| {
-            Failure::usage(format!(
-                "cannot make {}: {error}; give another --junit-dir",
-                folder.display()
-            ))
-        };
-        std::fs::create_dir_all(folder).map_err(unusable)?;
+        let name = folder.display();
+        let unusable = |error| format!("cannot make {name}: {error}; give another --junit-dir");
+        std::fs::create_dir_all(folder).map_err(unusable).map_err(CommandError::usage)?;
     }
-    let start = Start { args, drill, out, stop: Stop::default(), view: View::default() };
+    let command = RunCommand { args, drill, out, stop: <_>::default(), view: <_>::default() };
     if let Some(address) = args.listen {
-        listen(address, start.view.clone())?;
+        listen(address, command.view.clone())?;
     }
-    let caught = Caught::install().map_err(Failure::usage)?;
+    let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
     let outcome = match args.simulate {
-        Some(scenario) => start.simulated(scenario, &caught)?,
-        None => block_on(start.real(caught.clone()))?,
+        Some(scenario) => command.simulated(scenario, &handlers)?,
+        None => block_on(command.real(handlers.clone()))?,
     };
     terminal::end_progress();
     let code = match outcome {
-        Ok(Outcome::Ran(run)) => start.conclude(&run),
-        Ok(Outcome::Planned(plan)) => {
-            return print(format!("{plan}\nThe preflight passed. Nothing was touched.\n"))
-                .map(|()| 0);
+        Ok(RunOutcome::Ran(run)) => command.print_result(&run),
+        Ok(RunOutcome::Planned(plan)) => {
+            print(format!("{plan}\nThe preflight passed. Nothing was touched.\n"))?;
+            return Ok(0);
         }
-        Ok(Outcome::Stopped) => signals::exit_code(&start.stop),
-        Err(refusal) => return start.refused(refusal),
+        Ok(RunOutcome::Stopped) => signals::exit_code(&command.stop),
+        Err(refusal) => return command.refused(refusal),
     };
-    if args.stay && start.view.with_run(|run| run.ended.is_some()) == Some(true) {
-        caught.wait_blocking(&start.stop);
+    if args.stay && command.view.with_run(|run| run.ended.is_some()) == Some(true) {
+        handlers.wait_blocking(&command.stop);
     }
     Ok(code)
 }
 
-fn load(args: &RunArgs) -> Result<Drill, Failure> {
-    let options = (!args.options.is_empty()).then(|| args.options.join(","));
-    let flags = Overrides { seed: args.seed, to_image: args.to_image.clone(), options };
-    let drill = match &args.drill {
-        None => config::load(None, &flags),
-        Some(path) => {
-            let (name, text) = (input::name_of(path), input::read(path).map_err(Failure::usage)?);
-            config::load(
-                Some(DrillText { name: &name, text: &text, folder: path.parent().unwrap_or(path) }),
-                &flags,
-            )
-        }
-    };
-    let drill = drill.map_err(Failure::usage)?;
-    if args.round.is_some() && drill.repeat.is_none() {
-        return Err(Failure::usage("--round is for a drill with `repeat`: leave it out"));
-    }
-    Ok(drill)
-}
-
-/// On a thread of its own, so that no visitor can slow the drill.
-fn listen(address: std::net::SocketAddr, view: View) -> Result<(), Failure> {
-    let unusable = |error| {
-        Failure::usage(format!("cannot listen on {address}: {error}; give another --listen"))
-    };
-    let listener = std::net::TcpListener::bind(address).map_err(unusable)?;
-    listener.set_nonblocking(true).map_err(unusable)?;
-    std::thread::spawn(move || {
-        block_on(async {
-            serve::serve(
-                tokio::net::TcpListener::from_std(listener).map_err(Failure::usage)?,
-                Arc::new(view),
-            )
-            .await;
-            Ok(())
-        })
-    });
-    Ok(())
-}
-
-fn quoted(word: &str) -> String {
-    match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@=,%+".contains(c)) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
-impl Start<'_> {
-    /// The flags that decide what the drill does.
-    fn command(&self) -> String {
-        let args = self.args;
-        let words = [
-            args.drill.as_ref().map(|path| path.display().to_string()),
-            args.simulate.map(|scenario| format!("--simulate={scenario}")),
-            args.to_image.as_ref().map(|images| format!("--to-image={images}")),
-            (!args.options.is_empty()).then(|| format!("--options={}", args.options.join(","))),
-            args.round.map(|round| format!("--round={round}")),
-        ];
-        words
-            .into_iter()
-            .flatten()
-            .fold("upheaval run".to_owned(), |line, word| format!("{line} {}", quoted(&word)))
-    }
-
-    fn launch(
-        &self,
-        world: Arc<dyn World>,
-        disk: Arc<dyn Disk>,
-        clock: Clock,
-        server: String,
-    ) -> Launch {
-        let args = self.args;
-        terminal::start_logging(args.log_format, clock.clone(), &self.view);
-        let consent = match () {
-            () if args.dry_run => Consent::DryRun,
-            () if args.yes || args.simulate.is_some() || self.drill.cluster_id.is_some() => {
-                Consent::Given
-            }
-            () if terminal::can_ask() => Consent::Ask(terminal::ask),
-            () => Consent::Unobtainable,
-        };
-        let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
-        Launch {
-            drill: self.drill.clone(),
-            world,
-            disk,
-            clock,
-            nonce: format!("{:012x}", rand::random::<u64>() >> 16),
-            host: host.map_or_else(|_| "unknown".to_owned(), |host| host.trim().to_owned()),
-            drawn_seed: rand::random::<u32>().into(),
-            server,
-            simulated: None,
-            command: self.command(),
-            run_id: args.run_id.clone(),
-            only_round: args.round,
-            release_version: std::env::var("RELEASE_VERSION")
-                .ok()
-                .filter(|it| !it.is_empty())
-                .unwrap_or_else(|| "unknown".to_owned()),
-            consent,
-            stop: self.stop.clone(),
-            view: self.view.clone(),
-        }
-    }
-
-    async fn real(&self, caught: Caught) -> Result<Result<Outcome, Refusal>, Failure> {
-        tokio::spawn(caught.forward(self.stop.clone()).map_err(Failure::usage)?);
-        let world = real_world(&self.args.cluster).await?;
-        let disk = Arc::new(BackgroundFolder::new(Folder::new(&self.out, true)));
+impl RunCommand<'_> {
+    async fn real(&self, handlers: SignalHandlers) -> CommandResult<SupervisorResult> {
+        tokio::spawn(handlers.forward(self.stop.clone()).map_err(CommandError::usage)?);
+        let world = self.args.cluster.real_world()?;
+        let disk = Arc::new(BackgroundFolder::new(DiskFolder::new(&self.out, true)));
         let (server, clock) = (world.server(), Clock::new(jiff::Timestamp::now));
         terminal::log_in_the_background();
-        let outcome =
-            supervisor::run(self.launch(Arc::new(world), disk.clone(), clock, server)).await;
+        let context = self.context(Arc::new(world), disk.clone(), clock, server);
+        let outcome = supervisor::run(context).await;
         if let Err(error) = disk.flush() {
             tracing::warn!("the journal in {} is not whole: {error}", disk.describe());
         }
@@ -209,55 +90,50 @@ impl Start<'_> {
     fn simulated(
         &self,
         scenario: Scenario,
-        caught: &Caught,
-    ) -> Result<Result<Outcome, Refusal>, Failure> {
-        let disk = Arc::new(Folder::new(&self.out, false));
+        handlers: &SignalHandlers,
+    ) -> CommandResult<SupervisorResult> {
+        let disk = Arc::new(DiskFolder::new(&self.out, false));
         if !self.args.dry_run {
             self.clear_earlier_simulation(&disk);
         }
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        Ok(runtime.map_err(Failure::usage)?.block_on(async {
+        Ok(runtime.map_err(CommandError::usage)?.block_on(async {
             let seed = self.drill.seed.unwrap_or_else(|| rand::random::<u32>().into());
-            let sim = Sim::start(simulation::setup(&self.drill, scenario, seed)).await;
-            let clock = simulation::clock(&sim);
-            let mut launch = Launch {
+            let setup = simulation::setup(&self.drill, scenario, seed);
+            let sim = Simulator::start(setup, Arc::new(NoHooks)).await;
+            let clock = sim.cluster.world.clock;
+            let clock = Clock::new(move || clock.now());
+            let server = "the simulated cluster".to_owned();
+            let mut context = RunContext {
                 nonce: format!("sim{seed:x}"),
                 host: "simulation".to_owned(),
                 drawn_seed: seed,
                 simulated: Some(scenario.to_string()),
-                ..self.launch(
-                    Arc::new(SimulatedWorld(sim)),
-                    disk,
-                    clock,
-                    "the simulated cluster".to_owned(),
-                )
+                ..self.context(Arc::new(SimulatedWorld(sim)), disk, clock, server)
             };
             // The simulated site knows only up and down, not what the real one would answer.
-            for probe in &mut launch.drill.probes {
-                if let ProbeKind::Http(http) = &mut probe.kind {
-                    (http.expect_status, http.expect_body) = (None, None);
-                }
+            for probe in &mut context.drill.settings.probes {
+                (probe.expect_status, probe.expect_body) = (None, None);
             }
-            let mut drill = std::pin::pin!(supervisor::run(launch));
+            let mut drill = std::pin::pin!(supervisor::run(context));
             tokio::select! {
                 biased;
                 outcome = &mut drill => outcome,
-                () = caught.poll(&self.stop) => drill.await,
+                () = handlers.poll(&self.stop) => drill.await,
             }
         }))
     }
 
     /// A simulated cluster ends with its process, so there is nothing to resume. A finished simulation
     /// stands only in a folder that the user named. A real run is never cleared.
-    fn clear_earlier_simulation(&self, disk: &Folder) {
+    fn clear_earlier_simulation(&self, disk: &DiskFolder) {
         while disk.lock().is_ok_and(|locked| !locked) {
             std::thread::sleep(Duration::from_millis(100));
         }
         let earlier = Run::replay(&journal::read(disk).unwrap_or_default());
-        if earlier.header.simulated.is_some()
-            && (self.args.out.is_none() || earlier.ended.is_none())
-        {
+        let keep = self.args.out.is_some() && earlier.ended.is_some();
+        if earlier.header.simulated.is_some() && !keep {
             // If this fails, the run says what is wrong with the folder.
             let _ = std::fs::remove_file(self.out.join(journal::FILE));
             let _ = std::fs::remove_file(self.out.join(".holder"));
@@ -265,17 +141,53 @@ impl Start<'_> {
         }
     }
 
-    fn refused(&self, refusal: Refusal) -> Result<u8, Failure> {
+    fn context(
+        &self,
+        world: Arc<dyn OutsideWorld>,
+        disk: Arc<dyn OutputFolder>,
+        clock: Clock,
+        server: String,
+    ) -> RunContext {
+        let args = self.args;
+        terminal::start_logging(args.log_format, clock.clone(), &self.view);
+        let confirmed = args.yes || args.simulate.is_some() || self.drill.cluster.id.is_some();
+        let consent = match () {
+            () if args.dry_run => Consent::DryRun,
+            () if confirmed => Consent::Given,
+            () if terminal::can_ask() => Consent::Ask(terminal::ask),
+            () => Consent::Unobtainable,
+        };
+        let release_version = std::env::var("RELEASE_VERSION").ok().filter(|it| !it.is_empty());
+        let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
+        RunContext {
+            drill: self.drill.clone(),
+            world,
+            disk,
+            clock,
+            nonce: format!("{:012x}", rand::random::<u64>() >> 16),
+            host: host.map_or_else(|_| "unknown".to_owned(), |host| host.trim().to_owned()),
+            drawn_seed: rand::random::<u32>().into(),
+            server,
+            simulated: None,
+            command: command_line(args),
+            run_id: args.run_id.clone(),
+            only_round: args.round,
+            release_version: release_version.unwrap_or_else(|| "unknown".to_owned()),
+            consent,
+            stop: self.stop.clone(),
+            view: self.view.clone(),
+        }
+    }
+
+    fn refused(&self, refusal: StartRefusal) -> CommandResult {
         let simulated = if self.args.simulate.is_some() { " of the simulated cluster" } else { "" };
         let failure = match refusal {
-            Refusal::Usage(message) => Failure::usage(plain(&message)),
-            Refusal::Preflight(problems) => {
-                let lines: String =
-                    problems.iter().map(|problem| format!("\n  - {}", plain(problem))).collect();
-                Failure {
-                    code: 3,
-                    message: format!("the preflight{simulated} refused the drill:{lines}"),
-                }
+            StartRefusal::Usage(message) => CommandError::usage(sanitize(&message)),
+            StartRefusal::Preflight(problems) => {
+                let lines =
+                    String::from_iter(problems.iter().map(|it| format!("\n  - {}", sanitize(it))));
+                let message = format!("the preflight{simulated} refused the drill:{lines}");
+                CommandError { code: 3, message }
             }
         };
         if self.args.log_format == LogFormat::Json {
@@ -285,18 +197,13 @@ impl Start<'_> {
         Err(failure)
     }
 
-    fn conclude(&self, run: &Run) -> u8 {
+    fn print_result(&self, run: &Run) -> u8 {
         if let Some(folder) = &self.args.junit_dir {
-            supervisor::output::write_or_warn(
-                &Folder::new(folder, false),
-                vec![(JUNIT_FILE.to_owned(), report::junit(run))],
-            );
+            let files = vec![(JUNIT_FILE.to_owned(), report::junit(run))];
+            supervisor::output::write_or_warn(&DiskFolder::new(folder, false), files);
         }
-        if let Err(failure) = print(format!(
-            "{}\nReports: {}\n",
-            report::summary(run),
-            self.out.join("report.html").display()
-        )) {
+        let (summary, html) = (report::summary(run), self.out.join("report.html"));
+        if let Err(failure) = print(format!("{summary}\nReports: {}\n", html.display())) {
             tracing::warn!("{}", failure.message);
         }
         match run.verdict() {
@@ -306,4 +213,56 @@ impl Start<'_> {
             Verdict::Interrupted => signals::exit_code(&self.stop),
         }
     }
+}
+
+fn load_drill(args: &RunArgs) -> CommandResult<Drill> {
+    let options = joined_options(args);
+    let flags = FlagOverrides { seed: args.seed, to_image: args.to_image.clone(), options };
+    let drill = match &args.drill {
+        None => drill_file::load(None, &flags),
+        Some(path) => {
+            let (name, folder) = (input::name_of(path), path.parent().unwrap_or(path));
+            let text = input::read(path).map_err(CommandError::usage)?;
+            drill_file::load(Some(DrillText { name: &name, text: &text, folder }), &flags)
+        }
+    };
+    let drill = drill.map_err(CommandError::usage)?;
+    if args.round.is_some() && drill.repeat.is_none() {
+        return Err(CommandError::usage("--round is for a drill with `repeat`: leave it out"));
+    }
+    Ok(drill)
+}
+
+/// On a thread of its own, so that no visitor can slow the drill.
+fn listen(address: std::net::SocketAddr, view: RunView) -> CommandResult<()> {
+    let unusable = |error| {
+        CommandError::usage(format!("cannot listen on {address}: {error}; give another --listen"))
+    };
+    let listener = std::net::TcpListener::bind(address).map_err(unusable)?;
+    listener.set_nonblocking(true).map_err(unusable)?;
+    std::thread::spawn(move || {
+        block_on(async {
+            let listener = tokio::net::TcpListener::from_std(listener);
+            serve::serve(listener.map_err(CommandError::usage)?, Arc::new(view)).await;
+            Ok(())
+        })
+    });
+    Ok(())
+}
+
+/// Returns a command line with only the arguments that decide what the drill does.
+fn command_line(args: &RunArgs) -> String {
+    let flag = |name: &str, value: String| [name.to_owned(), value];
+    let mut words = Vec::from_iter(args.drill.iter().map(|path| path.display().to_string()));
+    words.extend(args.to_image.iter().flat_map(|images| flag("--to-image", images.clone())));
+    words.extend(joined_options(args).into_iter().flat_map(|options| flag("--options", options)));
+    words.extend(args.round.iter().flat_map(|round| flag("--round", round.to_string())));
+    // Quoting fails only on a NUL, which no argument can hold.
+    let words = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+    let simulate = args.simulate.map(|it| format!(" --simulate={it}")).unwrap_or_default();
+    format!("upheaval run {words}{simulate}")
+}
+
+fn joined_options(args: &RunArgs) -> Option<String> {
+    (!args.options.is_empty()).then(|| args.options.join(","))
 }

@@ -1,32 +1,26 @@
 //! SIGINT, SIGTERM and SIGHUP ask the drill to stop. A second SIGINT or SIGTERM exits at once.
 
-use std::{
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use futures::StreamExt;
-use signal_hook::{
-    consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ},
-    flag,
-};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::flag;
 
-use crate::supervisor::Stop;
+use crate::supervisor::StopSignal;
 
 const SIGNALS: [(i32, &str); 3] = [(SIGINT, "SIGINT"), (SIGTERM, "SIGTERM"), (SIGHUP, "SIGHUP")];
 
 #[derive(Clone)]
-pub struct Caught {
+pub struct SignalHandlers {
     /// The number of the latest signal, or 0.
     number: Arc<AtomicUsize>,
     signals: Vec<i32>,
 }
 
-pub fn exit_code(stop: &Stop) -> u8 {
+pub fn exit_code(stop: &StopSignal) -> u8 {
     match stop.signal() {
         Some("SIGTERM") => 143,
         Some("SIGHUP") => 129,
@@ -35,14 +29,14 @@ pub fn exit_code(stop: &Stop) -> u8 {
 }
 
 /// Under `nohup` it is ignored from the start, and a handler would undo that.
-fn hangup_would_kill() -> bool {
+fn sighup_is_not_ignored() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let mask = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
     mask.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) == 0)
 }
 
-impl Caught {
+impl SignalHandlers {
     pub fn install() -> io::Result<Self> {
         // With any handler, a write past the file-size limit fails as one to a full disk does.
         flag::register(SIGXFSZ, Arc::default())?;
@@ -54,20 +48,20 @@ impl Caught {
             flag::register(signal, once.clone())?;
         }
         // A terminal that closes sends it twice, so it never cuts the clean-up short.
-        signals.extend(hangup_would_kill().then_some(SIGHUP));
+        signals.extend(sighup_is_not_ignored().then_some(SIGHUP));
         for signal in &signals {
             flag::register_usize(*signal, number.clone(), signal.unsigned_abs() as usize)?;
         }
         Ok(Self { number, signals })
     }
 
-    fn relay(&self, stop: &Stop) -> bool {
+    fn relay(&self, stop: &StopSignal) -> bool {
         let number = self.number.load(Ordering::SeqCst);
         let caught = SIGNALS.iter().find(|(signal, _)| signal.unsigned_abs() as usize == number);
         caught.inspect(|(_, name)| stop.request(name)).is_some()
     }
 
-    pub fn forward(self, stop: Stop) -> io::Result<impl Future<Output = ()>> {
+    pub fn forward(self, stop: StopSignal) -> io::Result<impl Future<Output = ()>> {
         let mut signals = signal_hook_tokio::Signals::new(&self.signals)?;
         Ok(async move {
             if !self.relay(&stop) {
@@ -78,13 +72,13 @@ impl Caught {
     }
 
     /// For virtual time, where nothing may wait on the outside world.
-    pub async fn poll(&self, stop: &Stop) {
+    pub async fn poll(&self, stop: &StopSignal) {
         while !self.relay(stop) {
             tokio::time::sleep(Duration::from_secs(10)).await;
         }
     }
 
-    pub fn wait_blocking(&self, stop: &Stop) {
+    pub fn wait_blocking(&self, stop: &StopSignal) {
         while !self.relay(stop) {
             std::thread::sleep(Duration::from_millis(100));
         }

@@ -1,42 +1,32 @@
 //! `status`: once, as it changes, or from files.
 
-use std::{
-    collections::BTreeSet,
-    io::stdout,
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::collections::BTreeSet;
+use std::io::stdout;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use terminal_size::{Height, Width, terminal_size_of};
-use tokio::{task::JoinSet, time::Instant};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
 
-use super::{
-    Failure,
-    args::ClusterArgs,
-    block_on, connect, print, print_while_read,
-    saved::{Saved, kind_of},
-};
-use crate::{
-    cluster::{
-        Api,
-        checkpoint::Checkpoint,
-        feed,
-        read::{self, Freshness},
-    },
-    drill::{
-        health,
-        objects::ConfigMap,
-        snapshot::{Snapshot, Source, roles},
-        time::after,
-    },
-    report::Status,
-};
+use super::cluster_args::ClusterArgs;
+use super::command::{CommandError, CommandResult, block_on, print, print_while_read};
+use super::saved_objects::SavedObjects;
+use crate::cluster::checkpoint::Checkpoint;
+use crate::cluster::read::ReadConsistency::Cached;
+use crate::cluster::{Api, read, watch};
+use crate::objects::{CHECKPOINT_MAP, ConfigMap};
+use crate::report::StatusReport;
+use crate::snapshot::{Snapshot, Source};
+use crate::state::Run;
+use crate::time::after;
+use crate::{health, platforms};
 
 /// Someone is waiting, and can ask again.
-const PATIENCE: Duration = Duration::from_secs(1);
+const RETRY_LIMIT: Duration = Duration::from_secs(1);
 /// How often `--watch` looks at what its watches have brought. It asks the cluster nothing.
 const REDRAW_EVERY: Duration = Duration::from_millis(250);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
@@ -51,34 +41,31 @@ pub struct StatusArgs {
     watch: bool,
     /// What to print
     #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    output: StatusFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Format {
+enum StatusFormat {
     Text,
     Json,
 }
 
-pub fn status(args: &StatusArgs) -> Result<u8, Failure> {
+pub fn status(args: &StatusArgs) -> CommandResult {
     if !args.from.is_empty() {
         return print(render(&from_files(&args.from)?, args.output)).map(|()| 0);
     }
     block_on(async {
-        let (api, server) = connect(&args.cluster).await?;
-        let snapshot =
-            read::snapshot(&api, wanted, Freshness::Cached, PATIENCE, Timestamp::now()).await;
-        if let Some((_, trouble)) = snapshot.troubles().next().filter(|_| is_blank(&snapshot)) {
-            return Err(Failure::cluster(format!(
-                "nothing can be read from {server} ({}): check {}",
-                trouble.message,
-                match trouble.denied {
-                    true => "your login and its roles",
-                    false => "the cluster, --kubeconfig and --context",
-                }
-            )));
+        let (api, server) = args.cluster.connect()?;
+        let snapshot = read::snapshot(&api, wanted, Cached, RETRY_LIMIT, Timestamp::now()).await;
+        if let Some((_, error)) = snapshot.read_errors().next().filter(|_| is_blank(&snapshot)) {
+            let problem = format!("nothing can be read from {server} ({})", error.message);
+            let suspect = match error.denied {
+                true => "your login and its roles",
+                false => "the cluster, --kubeconfig and --context",
+            };
+            return Err(CommandError::cluster(format!("{problem}: check {suspect}")));
         }
         match args.watch {
             true => watch(api, snapshot, args.output).await,
@@ -87,43 +74,47 @@ pub fn status(args: &StatusArgs) -> Result<u8, Failure> {
     })
 }
 
-/// OpenShift is assumed until the answers say otherwise, which saves it a round trip.
+/// A platform is assumed until the answers say otherwise, which saves a round trip where there is one.
 fn wanted(known: &Snapshot) -> Vec<Source> {
-    let plain_kubernetes = known.has_read(&Source::Version) && known.version().is_none();
-    let mut sources = vec![Source::Version, Source::Checkpoint];
-    let checkpoint = known.only::<ConfigMap>(&Source::Checkpoint).map(Checkpoint::stored_in);
-    let drill = checkpoint.and_then(Result::ok).map(|checkpoint| checkpoint.run());
+    let identities = || platforms::apis().map(|api| (api, &api.details().identity));
+    let assumed = identities().find(|(_, it)| !known.has_read(it)).map(|(api, _)| api);
+    let platform = assumed.or(platforms::api_in(known));
+    let mut sources = Vec::from_iter(identities().map(|(_, it)| it.clone()));
+    sources.push(Source::own_config_map(CHECKPOINT_MAP));
+    let drill = stored_run(known).ok().flatten();
     let voters = drill.as_ref().and_then(|run| run.header.settings.get("cluster.voters"));
-    sources.extend(health::sources::watched(!plain_kubernetes, voters.map(String::as_str), known));
-    sources.extend(health::sources::heartbeats(known));
+    sources.extend(health::sources::watched(platform, voters.map(String::as_str), known));
+    sources.extend(health::sources::node_leases(known));
     sources
+}
+
+/// Returns the run in the cluster's checkpoint, if there is one.
+fn stored_run(snapshot: &Snapshot) -> Result<Option<Run>, String> {
+    let map = snapshot.only::<ConfigMap>(&Source::own_config_map(CHECKPOINT_MAP));
+    let checkpoint = map.map(Checkpoint::stored_in).transpose().map_err(|it| it.to_string())?;
+    Ok(checkpoint.as_ref().map(Checkpoint::run))
 }
 
 fn is_blank(snapshot: &Snapshot) -> bool {
     snapshot.sources().all(|source| snapshot.metadata(source).next().is_none())
 }
 
-fn from_files(paths: &[PathBuf]) -> Result<Snapshot, Failure> {
+fn from_files(paths: &[PathBuf]) -> CommandResult<Snapshot> {
     let mut sources = wanted(&Snapshot::default());
-    sources.extend(roles(false));
-    let kinds: Vec<_> = sources.iter().filter_map(kind_of).collect();
-    let snapshot = Saved::read(paths, &kinds)?.snapshot(&sources);
-    if snapshot.sources().next().is_none() && snapshot.troubles().next().is_none() {
-        return Err(Failure::usage(
-            "the files hold no ClusterVersion, operator, pool or node: save them with \
-             `oc get clusterversion,clusteroperators,machineconfigpools,nodes -o yaml`",
-        ));
+    sources.extend(platforms::role_sources(None));
+    let kinds: Vec<_> = sources.iter().map(|it| &*it.collection.kind).collect();
+    let snapshot = SavedObjects::read(paths, &kinds)?.snapshot(&sources);
+    if snapshot.sources().next().is_none() && snapshot.read_errors().next().is_none() {
+        return Err(CommandError::usage(StatusReport::NOTHING_SAVED));
     }
     Ok(snapshot)
 }
 
-fn render(snapshot: &Snapshot, format: Format) -> String {
-    let checkpoint = snapshot.only::<ConfigMap>(&Source::Checkpoint).map(Checkpoint::stored_in);
-    let drill = checkpoint.transpose().map(|found| found.as_ref().map(Checkpoint::run));
-    let status = Status::new(snapshot, drill.map_err(|error| error.to_string()));
+fn render(snapshot: &Snapshot, format: StatusFormat) -> String {
+    let status = StatusReport::new(snapshot, stored_run(snapshot));
     match format {
-        Format::Text => status.text(),
-        Format::Json => status.json(),
+        StatusFormat::Text => status.text(),
+        StatusFormat::Json => status.json(),
     }
 }
 
@@ -132,22 +123,22 @@ fn locked(snapshot: &Mutex<Snapshot>) -> MutexGuard<'_, Snapshot> {
 }
 
 /// Until a signal ends the process, or the reader goes away.
-async fn watch(api: Api, snapshot: Snapshot, format: Format) -> Result<u8, Failure> {
+async fn watch(api: Api, snapshot: Snapshot, format: StatusFormat) -> CommandResult {
     let (began, server_time) = (Instant::now(), snapshot.server_time);
     let shared = Arc::new(Mutex::new(snapshot));
-    let (mut feeds, mut followed, mut shown) = (JoinSet::new(), BTreeSet::new(), String::new());
+    let (mut watches, mut followed, mut shown) = (JoinSet::new(), BTreeSet::new(), String::new());
     loop {
         let text = {
             let mut snapshot = locked(&shared);
             for source in wanted(&snapshot).into_iter().filter(|it| followed.insert(it.clone())) {
                 let (shared, own) = (shared.clone(), source.clone());
-                feeds.spawn(feed::follow(api.clone(), source, None, move |change| {
+                watches.spawn(watch::follow(api.clone(), source, None, move |change| {
                     change.apply(&mut locked(&shared), &own, Timestamp::now()).map(drop)
                 }));
             }
             // Watches bring no time, and a lease that is not renewed must still grow old.
             snapshot.server_time = server_time.map(|then| after(then, began.elapsed()));
-            fitted(render(&snapshot, format), format)
+            fit_to_terminal(render(&snapshot, format), format)
         };
         if text != shown {
             if !print_while_read(&text)? {
@@ -160,11 +151,11 @@ async fn watch(api: Api, snapshot: Snapshot, format: Format) -> Result<u8, Failu
 }
 
 /// On a terminal, one screenful in place of the last, since the first lines matter most.
-fn fitted(text: String, format: Format) -> String {
+fn fit_to_terminal(text: String, format: StatusFormat) -> String {
     match (format, terminal_size_of(stdout())) {
-        (Format::Json, _) => text,
-        (Format::Text, None) => text + "\n",
-        (Format::Text, Some((Width(width), Height(height)))) => {
+        (StatusFormat::Json, _) => text,
+        (StatusFormat::Text, None) => text + "\n",
+        (StatusFormat::Text, Some((Width(width), Height(height)))) => {
             let mut room = usize::from(height).saturating_sub(2);
             let fits = |line: &&str| {
                 let rows = line.chars().count().div_ceil(usize::from(width).max(1)).max(1);

@@ -1,31 +1,38 @@
 //! Standard error: log lines, the live display and the question.
 
-use std::{
-    io::{self, IsTerminal, Write},
-    sync::OnceLock,
-    time::Duration,
-};
+use std::io;
+use std::io::{IsTerminal, Write};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use indicatif::{ProgressBar, ProgressStyle};
 use tracing::Level;
-use tracing_subscriber::{
-    Layer,
-    filter::Targets,
-    fmt::{format::Writer, time::FormatTime},
-    layer::SubscriberExt,
-    util::SubscriberInitExt,
-};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::FormatTime;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
-use super::args::LogFormat;
-use crate::{clock::Clock, report, supervisor::View, worker::Worker};
+use crate::background_writer::BackgroundWriter;
+use crate::clock::Clock;
+use crate::report;
+use crate::supervisor::RunView;
+use crate::text::sanitize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
 
 static DISPLAY: OnceLock<ProgressBar> = OnceLock::new();
-static WRITER: OnceLock<Worker> = OnceLock::new();
+static WRITER: OnceLock<BackgroundWriter> = OnceLock::new();
 
 /// From now on a line that standard error does not take in time is dropped, and the drill goes on.
 pub fn log_in_the_background() {
-    WRITER.get_or_init(|| Worker::start(Duration::from_secs(2)));
+    WRITER.get_or_init(|| BackgroundWriter::start(Duration::from_secs(2)));
 }
 
 struct Stderr;
@@ -56,7 +63,7 @@ impl FormatTime for Clock {
 }
 
 /// Only our own lines: a library's might hold a URL or a header.
-pub fn start_logging(format: LogFormat, clock: Clock, view: &View) {
+pub fn start_logging(format: LogFormat, clock: Clock, view: &RunView) {
     let live = format == LogFormat::Text && io::stderr().is_terminal();
     let colour = live && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let lines = tracing_subscriber::fmt::layer()
@@ -69,14 +76,14 @@ pub fn start_logging(format: LogFormat, clock: Clock, view: &View) {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    let ours =
-        Targets::new().with_target("upheaval", if live { Level::INFO } else { Level::DEBUG });
+    let level = if live { Level::INFO } else { Level::DEBUG };
+    let ours = Targets::new().with_target("upheaval", level);
     if tracing_subscriber::registry().with(lines.with_filter(ours)).try_init().is_ok() && live {
         show_progress(view.clone());
     }
 }
 
-fn show_progress(view: View) {
+fn show_progress(view: RunView) {
     let style = ProgressStyle::with_template("{spinner} {msg}")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
     let display = DISPLAY.get_or_init(|| ProgressBar::new_spinner().with_style(style));
@@ -100,14 +107,18 @@ pub fn end_progress() {
     let _ = WRITER.get().map_or_else(clear, |writer| writer.run(clear));
 }
 
-pub fn remark(line: &str) {
+pub fn note(line: &str) {
     // Where standard error is gone, the exit code has to do.
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-pub fn complain(message: &str) {
+pub fn warn(line: &str) {
+    note(&format!("warning: {}", sanitize(line)));
+}
+
+pub fn print_error(message: &str) {
     end_progress();
-    remark(&format!("error: {}", message.trim_end()));
+    note(&format!("error: {}", message.trim_end()));
 }
 
 pub fn can_ask() -> bool {

@@ -1,19 +1,21 @@
-//! What the cluster remembers of a run: a checkpoint while it lasts, and a small record after it.
+//! A run's state in the cluster: a checkpoint while the run lasts, and a small record afterwards.
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Api, Collection, Error, HOME, events, our_metadata};
-use crate::{
-    drill::{
-        objects::{ConfigMap, Named},
-        state::{Entry, FORMAT, Run},
-    },
-    journal,
+use super::api::Api;
+use super::error::{ApiError, ApiResult};
+use super::events;
+use crate::journal;
+use crate::objects::{
+    CHECKPOINT_MAP, Collection, ConfigMap, MetadataOnly, OWN_NAMESPACE, our_metadata,
 };
+use crate::state::{FORMAT, JournalEntry, Run};
 
-pub const NAME: &str = "upheaval-checkpoint";
 const KEY: &str = "checkpoint.json";
 const RECORD_ANNOTATION: &str = "upheaval.dev/record";
 
@@ -22,25 +24,27 @@ pub struct Checkpoint {
     pub format: u32,
     /// The lease holder that wrote it.
     pub writer: String,
-    /// Of the last entry that a resume needs.
+    /// The `seq` of the last entry that a resume needs.
     pub seq: u64,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
 }
 
 impl Checkpoint {
-    pub fn new(writer: &str, seq: u64, entries: Vec<Entry>) -> Self {
+    pub fn new(writer: &str, seq: u64, entries: Vec<JournalEntry>) -> Self {
         Self { format: FORMAT, writer: writer.to_owned(), seq, entries }
     }
 
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        let unreadable =
-            |why| Error::Malformed(format!("the checkpoint in namespace {HOME} {why}"));
-        journal::check_format(text.as_bytes()).map_err(|error| unreadable(error.to_string()))?;
-        let damaged = |error| unreadable(format!("is damaged ({error}): run `upheaval cleanup`"));
-        serde_json::from_str(text).map_err(damaged)
+    pub fn parse(text: &str) -> ApiResult<Self> {
+        let subject = format!("the checkpoint in namespace {OWN_NAMESPACE}");
+        let unreadable = |why: &dyn Display| ApiError::Malformed(format!("{subject} {why}"));
+        journal::check_format(text.as_bytes()).map_err(|error| unreadable(&error))?;
+        let damaged = |error| unreadable(&format!("is damaged ({error}): run `upheaval cleanup`"));
+        let checkpoint: Self = serde_json::from_str(text).map_err(damaged)?;
+        journal::check_entries(&checkpoint.entries).map_err(|error| unreadable(&error))?;
+        Ok(checkpoint)
     }
 
-    pub fn stored_in(map: &ConfigMap) -> Result<Self, Error> {
+    pub fn stored_in(map: &ConfigMap) -> ApiResult<Self> {
         Self::parse(map.data.get(KEY).map_or("", String::as_str))
     }
 
@@ -48,53 +52,46 @@ impl Checkpoint {
         Run::replay(&self.entries)
     }
 
-    /// Neither the writer nor the numbers tell: a journal can be long, and yet lack what a standby did.
-    pub fn is_ahead_of(&self, journal: &[Entry]) -> bool {
+    /// Whether the journal lacks this checkpoint's last entry. Comparing `writer` or `seq` is not
+    /// enough, because a longer journal may still lack what a standby did.
+    pub fn is_ahead_of(&self, journal: &[JournalEntry]) -> bool {
         self.entries.last().is_none_or(|last| !journal.contains(last))
     }
 
-    fn text(&self) -> Result<String, Error> {
-        serde_json::to_string(self).map_err(|error| Error::Malformed(error.to_string()))
+    fn text(&self) -> ApiResult<String> {
+        serde_json::to_string(self).map_err(|error| ApiError::Malformed(error.to_string()))
     }
+}
 
-    fn config_map(&self, name: &str) -> Result<Value, Error> {
-        Ok(
-            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": our_metadata(name), "data": {KEY: self.text()?}}),
-        )
-    }
+pub(super) fn config_map(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": our_metadata(name), "data": data})
 }
 
 pub fn collection() -> Collection {
-    Collection::CONFIG_MAPS.within(HOME)
+    Collection::CONFIG_MAPS.within(OWN_NAMESPACE)
 }
 
-/// With its resource version.
-async fn read_from(api: &Api, name: &str) -> Result<Option<(Checkpoint, String)>, Error> {
+async fn read_from(api: &Api, name: &str) -> ApiResult<Option<(Checkpoint, String)>> {
     let Some(map) = api.find::<ConfigMap>(collection().get(name)).await? else { return Ok(None) };
-    let checkpoint = Checkpoint::stored_in(&map)?;
-    Ok(Some((checkpoint, map.metadata.resource_version)))
+    Ok(Some((Checkpoint::stored_in(&map)?, map.metadata.resource_version)))
 }
 
 /// The checkpoint of the run under way, with its resource version.
-pub async fn read(api: &Api) -> Result<Option<(Checkpoint, String)>, Error> {
-    read_from(api, NAME).await
+pub async fn read(api: &Api) -> ApiResult<Option<(Checkpoint, String)>> {
+    read_from(api, CHECKPOINT_MAP).await
 }
 
-/// Writes over exactly the version that was seen, so that a holder that was replaced cannot.
-pub async fn write(
-    api: &Api,
-    checkpoint: &Checkpoint,
-    seen: Option<&str>,
-) -> Result<String, Error> {
-    let mut map = checkpoint.config_map(NAME)?;
+/// Overwrites only the resource version `seen`, so a former lease holder's write conflicts.
+pub async fn write(api: &Api, checkpoint: &Checkpoint, seen: Option<&str>) -> ApiResult<String> {
+    let mut map = config_map(CHECKPOINT_MAP, json!({KEY: checkpoint.text()?}));
     let call = match seen {
         None => collection().create(&map),
         Some(version) => {
             map["metadata"]["resourceVersion"] = version.into();
-            collection().replace(NAME, &map)
+            collection().replace(CHECKPOINT_MAP, &map)
         }
     };
-    Ok(api.call::<Named>(call).await?.metadata.resource_version)
+    Ok(api.call::<MetadataOnly>(call).await?.metadata.resource_version)
 }
 
 fn record_name(run_id: &str) -> String {
@@ -106,42 +103,26 @@ fn verdict_event_name(uid: &str) -> String {
 }
 
 /// The record of a finished `--run-id`.
-pub async fn record_of_id(api: &Api, run_id: &str) -> Result<Option<Checkpoint>, Error> {
+pub async fn record_of_id(api: &Api, run_id: &str) -> ApiResult<Option<Checkpoint>> {
     Ok(read_from(api, &record_name(run_id)).await?.map(|(record, _)| record))
 }
 
-/// The record of any run that finished lately. It is for standbys, and is kept in an Event so that the
-/// cluster removes it by itself.
-pub async fn record_of_uid(api: &Api, uid: &str) -> Result<Option<Checkpoint>, Error> {
-    let event =
-        api.find::<Named>(Collection::EVENTS.within(HOME).get(&verdict_event_name(uid))).await?;
-    event
-        .as_ref()
-        .and_then(|event| event.metadata.annotation(RECORD_ANNOTATION))
-        .map(Checkpoint::parse)
-        .transpose()
+/// The record of a recently finished run, from which a standby learns the verdict. The record is
+/// stored in an Event, so that the cluster removes it by itself.
+pub async fn record_of_uid(api: &Api, uid: &str) -> ApiResult<Option<Checkpoint>> {
+    let get = Collection::EVENTS.within(OWN_NAMESPACE).get(&verdict_event_name(uid));
+    let Some(MetadataOnly { metadata }) = api.find(get).await? else { return Ok(None) };
+    metadata.annotation(RECORD_ANNOTATION).map(Checkpoint::parse).transpose()
 }
 
-/// `own_id` is this process's `--run-id`, which need not be the one that the run began under.
-pub async fn leave_record(
-    api: &Api,
-    record: &Checkpoint,
-    own_id: Option<&String>,
-) -> Result<(), Error> {
-    let run = record.run();
-    let mut calls = Vec::new();
-    for run_id in run.header.run_id.iter().chain(own_id).collect::<std::collections::BTreeSet<_>>()
-    {
-        calls.push(collection().create(&record.config_map(&record_name(run_id))?));
+/// `id` is this process's `--run-id`, which may differ from the one that the run began under.
+pub async fn leave_record(api: &Api, record: &Checkpoint, id: Option<&String>) -> ApiResult<()> {
+    let (run, text) = (record.run(), record.text()?);
+    for run_id in BTreeSet::from_iter(run.header.run_id.iter().chain(id)) {
+        let map = config_map(&record_name(run_id), json!({KEY: text}));
+        api.created(collection().create(&map)).await?;
     }
     let mut event = events::verdict(&verdict_event_name(&run.header.uid), &run);
-    event["metadata"]["annotations"] = json!({RECORD_ANNOTATION: record.text()?});
-    calls.push(Collection::EVENTS.within(HOME).create(&event));
-    for call in calls {
-        match api.call::<IgnoredAny>(call).await {
-            Err(error) if !error.is_conflict() => return Err(error),
-            _ => {}
-        }
-    }
-    Ok(())
+    event["metadata"]["annotations"] = json!({RECORD_ANNOTATION: text});
+    api.created(Collection::EVENTS.within(OWN_NAMESPACE).create(&event)).await.map(drop)
 }

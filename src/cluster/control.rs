@@ -3,22 +3,19 @@
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::{Api, Error, checkpoint, our_metadata};
+use super::api::Api;
+use super::checkpoint;
+use super::error::ApiResult;
+use crate::objects::CONTROL_MAP;
 
-pub const NAME: &str = "upheaval-control";
-
-/// Turns the switch `key` on for the run `uid`, or off.
-pub async fn set(api: &Api, key: &str, uid: Option<&str>) -> Result<(), Error> {
+/// Turns the switch `key` on for the run `uid`, or off if `uid` is `None`.
+pub async fn set(api: &Api, key: &str, uid: Option<&str>) -> ApiResult<()> {
     let collection = checkpoint::collection();
-    let patch = json!({"data": {key: uid}});
-    if api.find::<IgnoredAny>(collection.merge(NAME, &patch)).await?.is_some() || uid.is_none() {
+    let patch = collection.merge(CONTROL_MAP, &json!({"data": {key: uid}}));
+    let create = collection.create(&checkpoint::config_map(CONTROL_MAP, json!({key: uid})));
+    if api.found(patch.clone()).await? || uid.is_none() || api.created(create).await? {
         return Ok(());
     }
-    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": our_metadata(NAME), "data": {key: uid}});
-    match api.call::<IgnoredAny>(collection.create(&map)).await {
-        Err(error) if error.is_conflict() => {
-            api.call::<IgnoredAny>(collection.merge(NAME, &patch)).await.map(drop)
-        }
-        created => created.map(drop),
-    }
+    // Someone else created the ConfigMap between our two requests.
+    api.call::<IgnoredAny>(patch).await.map(drop)
 }

@@ -3,68 +3,54 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{HOME, lease, our_metadata};
-use crate::{
-    config::{Drill, Subject},
-    drill::{
-        state::{Direction, Entry, Event, Outcome, Run, Verdict},
-        text::clip,
-        time::stamp,
-    },
-};
+use super::lease;
+use crate::drill::Drill;
+use crate::faults;
+use crate::objects::{OWN_NAMESPACE, our_metadata};
+use crate::state::{Direction, Event, FaultEvent, FaultOutcome, JournalEntry, Run, Verdict};
+use crate::text::truncate;
+use crate::time::format_time;
 
-const VERSION_NAMESPACE: &str = "openshift-cluster-version";
-
-pub fn namespace(drill: &Drill) -> &'static str {
-    match drill.upgrade.subject {
-        Subject::Releases(_) => VERSION_NAMESPACE,
-        Subject::Workloads(_) => HOME,
-    }
-}
+const OUR_LEASE: [&str; 4] = ["coordination.k8s.io/v1", "Lease", OWN_NAMESPACE, lease::NAME];
 
 fn event(
-    namespace: &str,
+    [api_version, kind, namespace, subject]: [&str; 4],
     name: &str,
     reason: &str,
     warning: bool,
     message: &str,
     at: Timestamp,
 ) -> Value {
-    let about = match namespace {
-        HOME => {
-            json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "name": lease::NAME, "namespace": HOME})
-        }
-        _ => {
-            json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterVersion", "name": "version", "namespace": namespace})
-        }
-    };
+    let about =
+        json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": subject});
     json!({
         "apiVersion": "v1", "kind": "Event", "metadata": our_metadata(name), "involvedObject": about,
-        "reason": reason, "message": clip(message), "type": if warning { "Warning" } else { "Normal" },
-        "source": {"component": "upheaval"}, "count": 1, "firstTimestamp": stamp(at), "lastTimestamp": stamp(at),
+        "reason": reason, "message": truncate(message), "type": if warning { "Warning" } else { "Normal" },
+        "source": {"component": "upheaval"}, "count": 1, "firstTimestamp": format_time(at), "lastTimestamp": format_time(at),
     })
 }
 
-/// The Event for this entry, if it is a milestone. Its name is the entry's, so posting can be retried.
-pub fn milestone(drill: &Drill, run: &Run, entry: &Entry, message: &str) -> Option<Value> {
+/// The Event for this entry, if it is a milestone. Its name is fixed, so a retry adds no copy.
+pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) -> Option<Value> {
     let (reason, warning) = match &entry.event {
-        Event::Requested(mark) if mark.direction == Direction::Upgrade => ("UpgradeStarted", false),
-        Event::Requested(mark) if mark.direction == Direction::Rollback => {
-            ("UpgradeRollback", false)
-        }
+        Event::Requested(it) if it.direction == Direction::Upgrade => ("UpgradeStarted", false),
+        Event::Requested(it) if it.direction == Direction::Rollback => ("UpgradeRollback", false),
         Event::Reached => ("UpgradeVersion", false),
         Event::RoundEnded if run.rounds.last()?.verdict() == Verdict::Fail => {
             ("UpgradeFailed", true)
         }
         Event::RoundEnded => ("UpgradeComplete", false),
-        Event::RebootEnded(end) => ("NodeReboot", end.outcome != Outcome::Confirmed),
+        Event::Fault { kind, step: FaultEvent::Ended(end) } => {
+            (faults::kind_named(kind)?.event_reason, end.outcome != FaultOutcome::Confirmed)
+        }
         _ => return None,
     };
     let name = format!("upheaval-{}.{}-{}", run.header.uid, entry.at.as_millisecond(), entry.seq);
-    Some(event(namespace(drill), &name, reason, warning, message, entry.at))
+    let subject = drill.target.kind().event_subject.unwrap_or(OUR_LEASE);
+    Some(event(subject, &name, reason, warning, message, entry.at))
 }
 
 pub(super) fn verdict(name: &str, run: &Run) -> Value {
     let message = format!("drill {}: {}: {}", run.header.name, run.verdict(), run.reason());
-    event(HOME, name, "DrillEnded", run.verdict() != Verdict::Pass, &message, run.last_entry)
+    event(OUR_LEASE, name, "DrillEnded", run.verdict() != Verdict::Pass, &message, run.last_entry)
 }

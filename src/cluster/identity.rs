@@ -1,60 +1,63 @@
-//! Which cluster this is, and of what kind.
+//! Which cluster this is, and of what platform.
 
-use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Api, Call, Collection, Error, read};
-use crate::drill::objects::{ClusterVersion, Named};
+use super::api::Api;
+use super::error::{ApiError, ApiResult};
+use super::read;
+use super::request::ApiRequest;
+use crate::objects::{Collection, MetadataOnly};
+use crate::platforms::{self, PlatformApi};
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Identity {
-    /// Of the namespace `kube-system`, which every cluster has.
+#[derive(Clone)]
+pub struct ClusterIdentity {
+    /// The UID of the namespace `kube-system`, which every cluster has.
     pub uid: String,
-    /// The ClusterVersion's `clusterID`, on OpenShift.
-    pub cluster_id: Option<String>,
+    /// The cluster's platform API, and the cluster ID that the platform reports.
+    platform: Option<(&'static dyn PlatformApi, String)>,
 }
 
-impl Identity {
-    pub fn openshift(&self) -> bool {
-        self.cluster_id.is_some()
+impl ClusterIdentity {
+    pub fn platform(&self) -> Option<&'static dyn PlatformApi> {
+        self.platform.as_ref().map(|(api, _)| *api)
     }
 
-    /// The one to show, and to pin.
+    /// The ID that users see and pin a drill to: the platform's if it has one, otherwise the UID.
     pub fn id(&self) -> &str {
-        self.cluster_id.as_deref().filter(|id| !id.is_empty()).unwrap_or(&self.uid)
+        self.platform.as_ref().map(|(_, id)| id).filter(|id| !id.is_empty()).unwrap_or(&self.uid)
     }
 
-    pub fn answers_to(&self, id: &str) -> bool {
+    pub fn has_id(&self, id: &str) -> bool {
         self.uid.eq_ignore_ascii_case(id) || self.id().eq_ignore_ascii_case(id)
     }
 }
 
-pub async fn has_openshift_apis(api: &Api) -> Result<bool, Error> {
-    #[derive(Deserialize)]
-    struct Groups {
-        groups: Vec<Group>,
-    }
-    #[derive(Deserialize)]
-    struct Group {
-        name: String,
-    }
-    let Groups { groups } = api.call(Call::get("/apis")).await?;
-    Ok(groups.iter().any(|group| group.name == Collection::VERSIONS.group))
+/// The platform whose API group the cluster serves.
+pub async fn served_platform(api: &Api) -> ApiResult<Option<&'static dyn PlatformApi>> {
+    let list: Value = api.call(ApiRequest::get("/apis")).await?;
+    let malformed = || ApiError::Malformed("the answer to /apis lists no groups".to_owned());
+    let groups = list["groups"].as_array().ok_or_else(malformed)?;
+    let is_served = |name: &str| groups.iter().any(|group| group["name"] == name);
+    Ok(platforms::apis().find(|it| is_served(&it.details().identity.collection.group)))
 }
 
-pub async fn identify(api: &Api) -> Result<Identity, Error> {
-    // Where a read is forbidden, the preflight names the permission along with any others.
-    let system: Named = match api.call(Collection::NAMESPACES.get("kube-system")).await {
-        Err(error) if error.code() == Some(403) => Named::default(),
+pub async fn identify(api: &Api) -> ApiResult<ClusterIdentity> {
+    // A 403 is ignored here, so that the preflight can list all missing permissions together.
+    let system: MetadataOnly = match api.call(Collection::NAMESPACES.get("kube-system")).await {
+        Err(error) if error.code() == Some(403) => MetadataOnly::default(),
         system => system?,
     };
-    let mut cluster_id = None;
-    if has_openshift_apis(api).await? {
-        api.expect_served(Collection::VERSIONS.resource);
-        cluster_id =
-            match read::all::<ClusterVersion>(api, &Collection::VERSIONS.named("version")).await {
-                Err(error) if error.code() == Some(403) => Some(String::new()),
-                versions => versions?.pop().map(|version| version.spec.cluster_id),
-            };
+    let mut identity = ClusterIdentity { uid: system.metadata.uid, platform: None };
+    if let Some(platform) = served_platform(api).await? {
+        let collection = &platform.details().identity.collection;
+        api.expect_served(&collection.resource);
+        let object = match read::all::<Value>(api, collection).await {
+            Err(error) if error.code() == Some(403) => Some(Value::Null),
+            objects => objects?.pop(),
+        };
+        let id = object.as_ref().and_then(|it| it.pointer(platform.details().cluster_id_field));
+        let id = id.and_then(Value::as_str).unwrap_or_default().to_owned();
+        identity.platform = object.map(|_| (platform, id));
     }
-    Ok(Identity { uid: system.metadata.uid, cluster_id })
+    Ok(identity)
 }

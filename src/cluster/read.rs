@@ -1,44 +1,46 @@
-//! Lists, and snapshots made of them.
+//! Lists objects, and builds snapshots from the lists.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use serde::{Deserialize, de::DeserializeOwned};
+use kube::api::ListParams;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{Api, Collection, Error, patiently};
-use crate::drill::{
-    objects::ordinal,
-    snapshot::{Object, Snapshot, Source, Trouble},
-};
+use super::api::Api;
+use super::error::{ApiError, ApiResult, retry_for};
+use crate::objects::{Collection, Object, parse_resource_version};
+use crate::snapshot::{ReadError, Snapshot, Source};
 
 /// Keeps memory flat on large clusters.
-const PAGE: &str = "250";
-const READS_AT_ONCE: usize = 12;
+const PAGE_SIZE: u32 = 250;
+const CONCURRENT_READS: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Freshness {
-    /// As new as a quorum of etcd has it.
+pub enum ReadConsistency {
+    /// A quorum read from etcd, which is never stale.
     Consistent,
-    /// From an API server's cache, if that is ready. Faster, and never for a decision.
+    /// From an API server's cache, if that is ready. This is faster, but never used to decide.
     Cached,
 }
 
 #[derive(Debug, Clone)]
-pub struct Listing<T> {
+pub struct ObjectList<T> {
     pub items: Vec<T>,
     /// Empty when the cluster does not serve the resource.
     pub resource_version: String,
     pub server_time: Option<Timestamp>,
 }
 
-impl<T> Listing<T> {
+impl<T> ObjectList<T> {
     pub fn is_older_than(&self, version: Option<u64>) -> bool {
-        ordinal(&self.resource_version).is_some_and(|own| Some(own) < version)
+        parse_resource_version(&self.resource_version).is_some_and(|own| Some(own) < version)
     }
 
-    pub fn no_older_than(self, version: Option<u64>) -> Result<Self, Error> {
+    pub fn no_older_than(self, version: Option<u64>) -> ApiResult<Self> {
         if self.is_older_than(version) { Err(stale()) } else { Ok(self) }
     }
 }
@@ -62,24 +64,26 @@ struct PageMeta {
 async fn pages<T>(
     api: &Api,
     collection: &Collection,
-    freshness: Freshness,
+    freshness: ReadConsistency,
     mut parse: impl FnMut(&RawValue) -> serde_json::Result<T>,
-) -> Result<Listing<T>, Error> {
+) -> ApiResult<ObjectList<T>> {
     let malformed =
-        |error| Error::Malformed(format!("cannot read {}: {error}", collection.resource));
+        |error| ApiError::Malformed(format!("cannot read {}: {error}", collection.resource));
     let mut listing =
-        Listing { items: Vec::new(), resource_version: String::new(), server_time: None };
+        ObjectList { items: Vec::new(), resource_version: String::new(), server_time: None };
     let mut position = String::new();
     loop {
-        let version = if freshness == Freshness::Cached && position.is_empty() { "0" } else { "" };
-        let parameters = [("limit", PAGE), ("continue", &position), ("resourceVersion", version)];
-        let mut reply = match api.open(collection.select(&parameters)).await {
-            Err(error) if error.is_not_found() && !api.is_served(collection.resource) => {
+        let page = match freshness {
+            ReadConsistency::Cached if position.is_empty() => ListParams::default().at("0"),
+            _ => ListParams::default().limit(PAGE_SIZE).continue_token(&position),
+        };
+        let mut reply = match api.open(collection.list(page)).await {
+            Err(error) if error.is_not_found() && !api.is_served(&collection.resource) => {
                 return Ok(listing);
             }
             reply => reply?,
         };
-        api.expect_served(collection.resource);
+        api.expect_served(&collection.resource);
         listing.server_time = reply.server_time();
         let body = reply.whole().await?;
         let page: Page = serde_json::from_slice(&body).map_err(malformed)?;
@@ -95,97 +99,85 @@ async fn pages<T>(
 }
 
 /// A resource that the cluster does not have is an empty list.
-pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> Result<Vec<T>, Error> {
-    Ok(pages(api, collection, Freshness::Consistent, |item| serde_json::from_str(item.get()))
-        .await?
-        .items)
-}
-
-pub(super) fn parse(source: &Source, wire: &RawValue) -> serde_json::Result<Object> {
-    let mut object = Object::parse(source, &mut serde_json::Deserializer::from_str(wire.get()))?;
-    if source.saved_as().is_some() {
-        object.meta_mut().wire = Some(wire.get().into());
-    }
-    Ok(object)
+pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> ApiResult<Vec<T>> {
+    let parse = |item: &RawValue| serde_json::from_str(item.get());
+    Ok(pages(api, collection, ReadConsistency::Consistent, parse).await?.items)
 }
 
 pub async fn list(
     api: &Api,
     source: &Source,
-    freshness: Freshness,
-) -> Result<Listing<Object>, Error> {
-    let collection = Collection::of(source);
-    let read = |freshness| pages(api, &collection, freshness, |item| parse(source, item));
+    freshness: ReadConsistency,
+) -> ApiResult<ObjectList<Object>> {
+    let read =
+        |freshness| pages(api, &source.collection, freshness, |item| source.parse(item.get()));
     match read(freshness).await {
-        Err(Error::Status { code: 429 | 500.., .. }) if freshness == Freshness::Cached => {
-            read(Freshness::Consistent).await
+        Err(ApiError::Status { code: 429 | 500.., .. }) if freshness == ReadConsistency::Cached => {
+            read(ReadConsistency::Consistent).await
         }
         listing => listing,
     }
 }
 
-/// Reads the sources side by side, each with `patience` for a failure that may pass.
+/// Lists the sources concurrently, and retries transient errors for up to `retry_limit`.
 pub async fn lists(
     api: &Api,
     sources: Vec<Source>,
-    freshness: Freshness,
-    patience: Duration,
-) -> Vec<(Source, Result<Listing<Object>, Error>)> {
+    freshness: ReadConsistency,
+    retry_limit: Duration,
+) -> Vec<(Source, ApiResult<ObjectList<Object>>)> {
     let read = |source: Source| async move {
-        let listing = patiently(patience, || list(api, &source, freshness)).await;
+        let listing = retry_for(retry_limit, || list(api, &source, freshness)).await;
         (source, listing)
     };
-    stream::iter(sources).map(read).buffered(READS_AT_ONCE).collect().await
+    stream::iter(sources).map(read).buffered(CONCURRENT_READS).collect().await
 }
 
-fn stale() -> Error {
-    Error::NoAnswer("the answer is older than what is already known".to_owned())
+fn stale() -> ApiError {
+    ApiError::NoAnswer("the answer is older than what is already known".to_owned())
 }
 
-pub fn trouble(error: &Error, now: Timestamp) -> Trouble {
-    Trouble {
-        since: now,
+pub(super) fn read_error(error: &ApiError, since: Timestamp) -> ReadError {
+    ReadError {
+        since,
         denied: error.is_denial(),
         ours: error.is_ours(),
         message: error.to_string(),
     }
 }
 
-/// Puts what was read into the snapshot, and what could not be among its troubles.
-pub fn absorb(
+/// Stores the list in the snapshot. A failed or stale read is stored as the source's read error.
+pub fn apply_list(
     snapshot: &mut Snapshot,
     source: &Source,
-    read: Result<Listing<Object>, Error>,
+    read: ApiResult<ObjectList<Object>>,
     now: Timestamp,
-) -> Result<(), Error> {
-    let absorbed = read.and_then(|Listing { items, resource_version, server_time }| {
+) -> ApiResult<()> {
+    let stored = read.and_then(|ObjectList { items, resource_version, server_time }| {
         (snapshot.server_time, snapshot.now) = (server_time.or(snapshot.server_time), now);
-        match snapshot.replace(source, items, &resource_version) {
-            true => Ok(()),
-            false => Err(stale()),
-        }
+        snapshot.replace(source, items, &resource_version).then_some(()).ok_or_else(stale)
     });
-    absorbed.inspect_err(|error| snapshot.set_trouble(source, trouble(error, now)))
+    stored.inspect_err(|error| snapshot.set_read_error(source, read_error(error, now)))
 }
 
-/// Reads what `wanted` names, and again what it names once those are known.
+/// Lists the sources that `wanted` returns, and repeats until the results lead to no new source.
 pub async fn snapshot(
     api: &Api,
     wanted: impl Fn(&Snapshot) -> Vec<Source>,
-    freshness: Freshness,
-    patience: Duration,
+    freshness: ReadConsistency,
+    retry_limit: Duration,
     now: Timestamp,
 ) -> Snapshot {
-    let (mut snapshot, mut tried) = (Snapshot::default(), std::collections::BTreeSet::new());
+    let (mut snapshot, mut tried) = (Snapshot::default(), BTreeSet::new());
     loop {
-        let new: Vec<_> =
-            wanted(&snapshot).into_iter().filter(|source| tried.insert(source.clone())).collect();
+        let mut new = wanted(&snapshot);
+        new.retain(|source| tried.insert(source.clone()));
         if new.is_empty() {
             return snapshot;
         }
-        for (source, read) in lists(api, new, freshness, patience).await {
-            // A failure stays in the snapshot, for the caller to weigh.
-            let _ = absorb(&mut snapshot, &source, read, now);
+        for (source, read) in lists(api, new, freshness, retry_limit).await {
+            // A failure stays in the snapshot, where the caller finds it.
+            let _ = apply_list(&mut snapshot, &source, read, now);
         }
     }
 }

@@ -1,41 +1,40 @@
-//! Carries out what a target asks for.
+//! Carries out a `Write`, and creates our namespaces.
 
-use serde::de::IgnoredAny;
-use serde_json::{json, value::RawValue};
+use kube::api::{Patch, Preconditions};
+use serde_json::json;
+use serde_json::value::RawValue;
 
-use super::{Api, Collection, Error, our_metadata, read};
-use crate::drill::{
-    snapshot::{Object, Source},
-    target::Write,
-};
+use super::api::Api;
+use super::error::{ApiError, ApiResult};
+use crate::effect::Write;
+use crate::objects::{Collection, Object, our_metadata};
+use crate::platforms;
+use crate::snapshot::Source;
 
-/// Returns the object as it now is, where there is one.
-pub async fn send(api: &Api, write: &Write) -> Result<Option<Object>, Error> {
-    match write {
-        Write::Patch { source, name, body } => {
-            let collection = Collection::of(source);
-            let call = match source {
-                Source::Workload(_) => collection.merge_strategically(name, body),
-                _ => collection.merge(name, body),
-            };
-            let wire: Box<RawValue> = api.call(call).await?;
-            read::parse(source, &wire)
-                .map(Some)
-                .map_err(|error| Error::Malformed(error.to_string()))
+/// Returns the object as the server stored it, unless it was deleted.
+pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
+    let (source @ Source { collection, .. }, name) = write.object();
+    let request = match write {
+        Write::Create { body, .. } => collection.create(body),
+        Write::ReplaceStatus { body, .. } => collection.replace_status(name, body),
+        // A custom resource's group has a dot in its name, and takes no strategic merge patch.
+        Write::Patch { body, .. } if collection.group.contains('.') => collection.merge(name, body),
+        Write::Patch { body, .. } => collection.patch(name, Patch::Strategic(body)),
+        Write::Delete { uid, .. } => {
+            let this_one = Preconditions { uid: Some(uid.clone()), resource_version: None };
+            return api.found(collection.delete_if(name, this_one)).await.map(|_| None);
         }
-        Write::DeletePod { source, name, uid } => api
-            .find::<IgnoredAny>(Collection::of(source).delete_this(name, uid))
-            .await
-            .map(|_| None),
-    }
+    };
+    let stored: Box<RawValue> = api.call(request).await?;
+    source.parse(stored.get()).map(Some).map_err(|error| ApiError::Malformed(error.to_string()))
 }
 
-pub async fn namespace_exists(api: &Api, name: &str) -> Result<bool, Error> {
-    Ok(api.find::<IgnoredAny>(Collection::NAMESPACES.get(name)).await?.is_some())
+pub async fn namespace_exists(api: &Api, name: &str) -> ApiResult<bool> {
+    api.found(Collection::NAMESPACES.get(name)).await
 }
 
 /// A namespace that exists is left as it is.
-pub async fn ensure_namespace(api: &Api, name: &str) -> Result<(), Error> {
+pub async fn ensure_namespace(api: &Api, name: &str) -> ApiResult<()> {
     if namespace_exists(api, name).await? {
         return Ok(());
     }
@@ -43,12 +42,8 @@ pub async fn ensure_namespace(api: &Api, name: &str) -> Result<(), Error> {
     for mode in ["enforce", "audit", "warn"] {
         metadata["labels"][format!("pod-security.kubernetes.io/{mode}")] = "privileged".into();
     }
-    metadata["labels"]["security.openshift.io/scc.podSecurityLabelSync"] = "false".into();
-    // Else OpenShift's default node selector would keep the pods off the masters.
-    metadata["annotations"] = json!({"openshift.io/node-selector": ""});
+    platforms::apis()
+        .for_each(|it| json_patch::merge(&mut metadata, &it.details().namespace_metadata));
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-    match api.call::<IgnoredAny>(Collection::NAMESPACES.create(&namespace)).await {
-        Err(error) if !error.is_conflict() => Err(error),
-        _ => Ok(()),
-    }
+    api.created(Collection::NAMESPACES.create(&namespace)).await.map(drop)
 }

@@ -1,60 +1,101 @@
-//! What is wrong with a drill, where, and how to mend it.
+//! What is wrong with a drill, where, and how to fix it.
 
-use super::DrillText;
-use crate::input::printable;
+use std::fmt;
 
-/// How much of a line is shown on either side of the fault, in characters.
+use serde::de::{Expected, Unexpected};
+
+use crate::text::sanitize;
+
+/// How much of a line is shown on either side of the error, in characters.
 const SNIPPET_RADIUS: usize = 70;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(String);
+pub struct DrillFileError(String);
 
 /// Where a value came from.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Origin {
+pub enum ValueOrigin {
     File { line: u64, column: u64 },
     Flag(&'static str),
 }
 
 /// Why a value is refused.
 #[derive(Debug)]
-pub(super) struct Slip {
+pub struct InvalidValue {
     pub cause: String,
     pub fix: String,
 }
 
-pub(super) fn slip(cause: impl Into<String>, fix: impl Into<String>) -> Slip {
-    Slip { cause: cause.into(), fix: fix.into() }
+pub fn invalid(cause: impl Into<String>, fix: impl Into<String>) -> InvalidValue {
+    InvalidValue { cause: cause.into(), fix: fix.into() }
 }
 
-impl Slip {
-    pub fn at(self, origin: Origin, key: &str) -> Problem {
-        Problem { origin, key: key.into(), slip: self }
+impl InvalidValue {
+    pub fn at(self, origin: ValueOrigin, key: &str) -> KeyError {
+        KeyError::from(self).unless_located(origin, key)
+    }
+
+    /// Carries the cause and the fix through serde, to `KeyError::invalid_value`.
+    pub fn into_serde<E: serde::de::Error>(self) -> E {
+        E::invalid_value(Unexpected::Other(&self.cause), &self.fix.as_str())
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Problem {
-    origin: Origin,
-    key: String,
-    slip: Slip,
+/// An invalid value, with its origin and the path of its key once those are known.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .invalid.cause)]
+pub struct KeyError {
+    place: Option<(ValueOrigin, String)>,
+    invalid: InvalidValue,
 }
 
-impl Error {
-    pub(super) fn new(Problem { origin, key, slip }: Problem, file: Option<DrillText>) -> Self {
-        let (name, text) = file.map_or(("", ""), |file| (file.name, file.text));
+impl KeyError {
+    pub fn unless_located(self, origin: ValueOrigin, key: &str) -> Self {
+        Self { place: self.place.or_else(|| Some((origin, key.to_owned()))), ..self }
+    }
+}
+
+impl From<InvalidValue> for KeyError {
+    fn from(invalid: InvalidValue) -> Self {
+        Self { place: None, invalid }
+    }
+}
+
+impl serde::de::Error for KeyError {
+    fn custom<T: fmt::Display>(cause: T) -> Self {
+        invalid(cause.to_string(), "see `upheaval schema` for what belongs here").into()
+    }
+
+    fn invalid_value(cause: Unexpected, fix: &dyn Expected) -> Self {
+        invalid(cause.to_string(), fix.to_string()).into()
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        invalid(format!("`{key}` is missing"), "add it").into()
+    }
+}
+
+impl DrillFileError {
+    /// `name` and `text` are the file's.
+    pub fn new(KeyError { place, invalid }: KeyError, name: &str, text: &str) -> Self {
+        let (origin, key) =
+            place.unwrap_or((ValueOrigin::File { line: 1, column: 1 }, String::new()));
         let (place, snippet) = match origin {
-            Origin::Flag(flag) => (flag.to_owned(), None),
-            Origin::File { line, column } => {
+            ValueOrigin::Flag(flag) => (flag.to_owned(), None),
+            ValueOrigin::File { line, column } => {
                 // A command's arguments may hold a password.
-                let shown = !key.starts_with("reboots.command");
+                let shown = !key.contains(".command");
                 (format!("{name}:{line}:{column}"), snippet(text, line, column).filter(|_| shown))
             }
         };
         let key = if key.is_empty() { key } else { format!("{key}: ") };
-        let headline = printable(&format!("{place}: {key}{}", mask_urls(&slip.cause)));
-        Self(format!("{headline}\n{}  fix: {}", snippet.unwrap_or_default(), printable(&slip.fix)))
+        let headline = sanitize(&format!("{place}: {key}{}", mask_urls(&invalid.cause)));
+        Self(format!(
+            "{headline}\n{}  fix: {}",
+            snippet.unwrap_or_default(),
+            sanitize(&invalid.fix)
+        ))
     }
 }
 
@@ -66,10 +107,10 @@ fn snippet(text: &str, line: u64, column: u64) -> Option<String> {
     let shown: String = masked.chars().skip(skipped).take(2 * SNIPPET_RADIUS).collect();
     let gutter = " ".repeat(line.to_string().len());
     let indent = " ".repeat(before - skipped);
-    Some(format!("  {line} | {}\n  {gutter} | {indent}^\n", printable(&shown)))
+    Some(format!("  {line} | {}\n  {gutter} | {indent}^\n", sanitize(&shown)))
 }
 
-/// Messages end up in the logs of pipelines.
+/// Masks the value after a key that may hold a secret, since errors end up in CI logs.
 fn mask_after_secret_key(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
     let keys = ["command", "token", "password", "secret", "authorization"];
@@ -92,20 +133,17 @@ fn mask_urls(text: &str) -> String {
 }
 
 /// The candidate that `word` is most likely a misspelling of.
-pub(super) fn closest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.chars().take(100).flat_map(char::to_lowercase).collect();
     candidates
         .into_iter()
-        .map(|candidate| (likeness(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(likeness, _)| *likeness >= 0.6)
+        .map(|candidate| (similarity(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(similarity, _)| *similarity >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
 
-fn likeness(word: &str, candidate: &str) -> f64 {
+fn similarity(word: &str, candidate: &str) -> f64 {
     let by_edits = strsim::normalized_damerau_levenshtein(word, candidate);
     let shortened = word.len() >= 3 && (candidate.starts_with(word) || candidate.ends_with(word));
     if shortened { by_edits.max(0.6) } else { by_edits }

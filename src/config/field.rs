@@ -1,177 +1,195 @@
-//! Reads a document by the table of keys, so that every refusal has a place and a key.
+//! A serde deserializer for drill files, which gives every error a place and a key.
 
-use super::{
-    error::{Problem, Slip, closest, slip},
-    keys::{self, Absent, Key},
-    tree::{Node, Value},
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use serde::Deserializer;
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{
+    DeserializeOwned, DeserializeSeed, IntoDeserializer, MapAccess, SeqAccess, Visitor,
 };
 
-/// One value of the document.
+use super::error::{InvalidValue, KeyError, invalid};
+use super::values::{choice, switch};
+use super::yaml_tree::{YamlNode, YamlValue};
+
+/// One value of the document, with its path.
 #[derive(Clone)]
-pub(super) struct Field<'a> {
-    node: &'a Node,
+pub struct Field<'a> {
+    node: &'a YamlNode,
     path: String,
-    keys: &'static [Key],
 }
 
-/// A mapping that has only known keys.
-pub(super) struct Section<'a>(Field<'a>);
-
 impl<'a> Field<'a> {
-    pub fn root(node: &'a Node) -> Self {
-        Self { node, path: String::new(), keys: keys::DRILL }
+    pub fn root(node: &'a YamlNode) -> Self {
+        Self { node, path: String::new() }
     }
 
-    pub fn refuse(&self, cause: impl Into<String>, fix: impl Into<String>) -> Problem {
-        self.locate(slip(cause, fix))
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, KeyError> {
+        self.read_seed(PhantomData)
     }
 
-    fn locate(&self, slip: Slip) -> Problem {
-        slip.at(self.node.origin, &self.path)
+    fn read_seed<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, KeyError> {
+        seed.deserialize(self.clone())
+            .map_err(|error| error.unless_located(self.node.origin, &self.path))
     }
 
-    fn expected(&self, wanted: &str, fix: impl Into<String>) -> Problem {
+    pub fn refuse(&self, cause: impl Into<String>, fix: impl Into<String>) -> KeyError {
+        self.locate(invalid(cause, fix))
+    }
+
+    pub fn locate(&self, invalid: InvalidValue) -> KeyError {
+        invalid.at(self.node.origin, &self.path)
+    }
+
+    /// The error for a value of the wrong shape.
+    pub fn expected(&self, wanted: &str, fix: impl Into<String>) -> KeyError {
         let found = match self.node.value {
-            Value::Null => "no value",
-            Value::Text(_) => "a single value",
-            Value::List(_) => "a list",
-            Value::Map(_) => "a mapping",
+            YamlValue::Null => "no value",
+            YamlValue::Text(_) => "a single value",
+            YamlValue::List(_) => "a list",
+            YamlValue::Map(_) => "a mapping",
         };
         self.refuse(format!("expected {wanted}, but found {found}"), fix)
     }
 
-    pub fn is_mapping(&self) -> bool {
-        matches!(self.node.value, Value::Map(_))
+    pub fn get(&self, key: &str) -> Option<Self> {
+        self.node.get(key).map(|node| self.child(key, node))
     }
 
-    /// The text as written, outer spaces included.
-    pub fn verbatim(&self) -> Result<&'a str, Problem> {
+    /// Where to point for an error about `key`: at the key if it is there, and otherwise at this section.
+    pub fn key(&self, key: &str) -> Self {
+        self.get(key).unwrap_or_else(|| self.clone())
+    }
+
+    /// Where to point for an error about an item of this list.
+    pub fn item(&self, index: usize) -> Self {
+        self.items().and_then(|items| items.into_iter().nth(index)).unwrap_or_else(|| self.clone())
+    }
+
+    /// `None` if it is not a list.
+    pub fn items(&self) -> Option<Vec<Self>> {
+        let YamlValue::List(items) = &self.node.value else { return None };
+        let item = |(index, node)| Self { node, path: format!("{}[{index}]", self.path) };
+        Some(items.iter().enumerate().map(item).collect())
+    }
+
+    /// `None` if it is not a mapping.
+    pub fn entries(&self) -> Option<Vec<(&'a str, Self)>> {
+        let YamlValue::Map(entries) = &self.node.value else { return None };
+        Some(entries.iter().map(|(key, node)| (key.as_str(), self.child(key, node))).collect())
+    }
+
+    fn child(&self, key: &str, node: &'a YamlNode) -> Self {
+        Self {
+            node,
+            path: if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) },
+        }
+    }
+
+    fn text(&self) -> Result<&'a str, KeyError> {
         let fix = match &self.node.value {
-            Value::Text(text) => return Ok(text),
-            Value::Null => "give it one, or remove it",
-            Value::List(_) => "give one value, without brackets or a dash",
-            Value::Map(_) => "put text that has braces or `: ` in quotes",
+            YamlValue::Text(text) => return Ok(text),
+            YamlValue::Null => "give it one, or remove it",
+            YamlValue::List(_) => "give one value, without brackets or a dash",
+            YamlValue::Map(_) => "put text that has braces or `: ` in quotes",
         };
         Err(self.expected("a single value", fix))
     }
+}
 
-    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Result<T, Slip>) -> Result<T, Problem> {
-        parser(self.verbatim()?.trim()).map_err(|slip| self.locate(slip))
-    }
+impl<'de> Deserializer<'de> for Field<'_> {
+    type Error = KeyError;
 
-    pub fn list(&self) -> Result<Vec<Field<'a>>, Problem> {
-        let Value::List(items) = &self.node.value else {
-            return Err(self.expected("a list", "start each entry with `- `, or remove the key"));
-        };
-        let item = |(i, node)| Field { node, path: format!("{}[{i}]", self.path), keys: self.keys };
-        Ok(items.iter().enumerate().map(item).collect())
-    }
-
-    /// A list, or a single value in place of a list of one.
-    pub fn one_or_more(&self) -> Result<Vec<Field<'a>>, Problem> {
-        if matches!(self.node.value, Value::List(_)) { self.list() } else { Ok(vec![self.clone()]) }
-    }
-
-    /// The entries of a mapping whose keys are the user's own.
-    pub fn entries(&self, fix: &str) -> Result<Vec<(&'a str, Field<'a>)>, Problem> {
-        let Value::Map(entries) = &self.node.value else {
-            return Err(self.expected("a mapping", fix));
-        };
-        Ok(entries.iter().map(|(name, node)| (name.as_str(), self.child(name, node))).collect())
-    }
-
-    pub fn section(&self) -> Result<Section<'a>, Problem> {
-        let names = || self.keys.iter().map(|key| key.name);
-        let known = names().collect::<Vec<_>>().join(", ");
-        let fix = match self.path.as_str() {
-            "" => format!("a drill file has lines of `key: value`; its keys are {known}"),
-            "reboots" => "write `reboots: {}` for the defaults, indent its keys below it, \
-                          or remove it for no reboots"
-                .into(),
-            _ => format!("indent its keys ({known}) below it, or remove it"),
-        };
-        for (name, field) in self.entries(&fix)? {
-            if names().any(|known| known == name) {
-                continue;
-            }
-            let homes = keys::homes(name, keys::DRILL);
-            let fix = match (closest(name, names()), homes.is_empty()) {
-                _ if name.contains('\u{a0}') => "replace the no-break spaces (U+00A0)".into(),
-                (Some(meant), true) => format!("did you mean `{meant}`?"),
-                (Some(meant), false) => {
-                    format!("did you mean `{meant}`, or {}?", homes.join(" or "))
-                }
-                (None, false) => {
-                    format!("check the indentation: it belongs at {}", homes.join(" or "))
-                }
-                (None, true) if name.contains([':', '=']) => {
-                    "write `key: value`, with a space".into()
-                }
-                (None, true) => format!("the keys here are {known}"),
-            };
-            return Err(field.refuse("unknown key", fix));
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
+        match self.node.value {
+            YamlValue::List(_) => self.deserialize_seq(visitor),
+            YamlValue::Map(_) => self.deserialize_map(visitor),
+            _ => self.deserialize_string(visitor),
         }
-        Ok(Section(self.clone()))
     }
 
-    pub fn get(&self, name: &str) -> Option<Field<'a>> {
-        self.node.get(name).map(|node| self.child(name, node))
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
+        visitor.visit_str(self.text()?)
     }
 
-    fn key(&self, name: &str) -> Option<&'static Key> {
-        self.keys.iter().find(|key| key.name == name)
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
+        visitor.visit_bool(switch(self.text()?.trim())?)
     }
 
-    fn child(&self, name: &str, node: &'a Node) -> Field<'a> {
-        let path = if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) };
-        Field { node, path, keys: self.key(name).map_or(&[], |key| key.shape.keys()) }
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, KeyError> {
+        visitor.visit_enum(choice(self.text()?.trim(), names)?.into_deserializer())
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
+        let no_list = || self.expected("a list", "start each entry with `- `, or remove the key");
+        visitor.visit_seq(UnreadFields::of_list(self.items().ok_or_else(no_list)?))
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, KeyError> {
+        let items = UnreadFields::of_list(self.items().unwrap_or_else(|| vec![self.clone()]));
+        visitor.visit_newtype_struct(SeqAccessDeserializer::new(items))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
+        let no_mapping = || self.expected("a mapping", "write it like {name: value}");
+        visitor.visit_map(UnreadFields(self.entries().ok_or_else(no_mapping)?.into()))
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
+        visitor.visit_unit()
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct
+        struct identifier
     }
 }
 
-impl<'a> Section<'a> {
-    pub fn get(&self, name: &str) -> Option<Field<'a>> {
-        self.0.get(name)
+/// The entries of a mapping, or the items of a list, that are still to be read.
+struct UnreadFields<'a>(VecDeque<(&'a str, Field<'a>)>);
+
+impl<'a> UnreadFields<'a> {
+    fn of_list(items: Vec<Field<'a>>) -> Self {
+        Self(items.into_iter().map(|item| ("", item)).collect())
+    }
+}
+
+impl<'de> SeqAccess<'de> for UnreadFields<'_> {
+    type Error = KeyError;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, KeyError> {
+        self.0.pop_front().map(|(_, item)| item.read_seed(seed)).transpose()
+    }
+}
+
+impl<'de> MapAccess<'de> for UnreadFields<'_> {
+    type Error = KeyError;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<Option<S::Value>, KeyError> {
+        self.0.front().map(|(key, _)| seed.deserialize(key.into_deserializer())).transpose()
     }
 
-    pub fn require(&self, name: &str) -> Result<Field<'a>, Problem> {
-        self.get(name).ok_or_else(|| {
-            let about = self.0.key(name).map_or("", |key| key.about);
-            self.0.refuse(format!("`{name}` is missing"), format!("add it. {about}"))
-        })
-    }
-
-    /// The key's value, or else its default. Without either it is refused.
-    pub fn value<T>(
-        &self,
-        name: &str,
-        parser: impl FnOnce(&str) -> Result<T, Slip>,
-    ) -> Result<T, Problem> {
-        match (self.get(name), self.0.key(name).map(|key| &key.absent)) {
-            (None, Some(Absent::Default(text))) => parser(text).map_err(|slip| self.0.locate(slip)),
-            _ => self.require(name)?.parse(parser),
-        }
-    }
-
-    pub fn optional<T>(
-        &self,
-        name: &str,
-        parser: impl FnOnce(&str) -> Result<T, Slip>,
-    ) -> Result<Option<T>, Problem> {
-        self.get(name).map(|field| field.parse(parser)).transpose()
-    }
-
-    pub fn section(&self, name: &str) -> Result<Option<Section<'a>>, Problem> {
-        self.get(name).map(|field| field.section()).transpose()
-    }
-
-    /// A list of sections, empty if the key is left out.
-    pub fn sections(&self, name: &str) -> Result<Vec<Section<'a>>, Problem> {
-        let Some(field) = self.get(name) else { return Ok(Vec::new()) };
-        field.list()?.iter().map(Field::section).collect()
-    }
-
-    /// Points at the key if it is there, and else at the section.
-    pub fn refuse(&self, name: &str, cause: impl Into<String>, fix: impl Into<String>) -> Problem {
-        self.get(name).as_ref().unwrap_or(&self.0).refuse(cause, fix)
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, KeyError> {
+        self.next_element_seed(seed)?.ok_or_else(|| serde::de::Error::missing_field("value"))
     }
 }

@@ -1,67 +1,151 @@
 //! The `repeat` section.
 
+use std::fmt;
+use std::time::Duration;
+
 use jiff::civil::Weekday;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan, civil};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    Repeat, Window,
-    error::{Problem, Slip, slip},
-    field::Section,
-    keys,
-    time::{duration, time_of_day, timeout, zone},
-    values::{choice, switch, whole},
-};
+use super::error::{InvalidValue, KeyError, invalid};
+use super::field::Field;
+use super::kind_settings::unordered;
+use super::schema::{any_of, choice_schema};
+use super::time::{AnyDuration, TimeOfDay, Timeout, ZoneName, minutes, time_of_day};
+use super::value_type::{As, text_value};
+use super::values::{Count, choice, count, on, whole_number};
 
-pub(super) fn read(section: &Section) -> Result<Repeat, Problem> {
-    Ok(Repeat {
-        times: section.value("times", times)?,
-        pause: section.value("pause", duration)?,
-        stop_on_failure: section.value("stopOnFailure", switch)?,
-        wait_timeout: section.value("waitTimeout", timeout)?,
-        keep: section.value("keep", |text| whole(text, 1..=u32::MAX as usize))?,
-        windows: section.sections("windows")?.iter().map(window).collect::<Result<_, _>>()?,
-    })
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RepeatSettings {
+    /// A number, or forever.
+    #[serde(with = "As::<Times>")]
+    pub times: Option<u64>,
+    /// Between rounds.
+    #[serde(default, with = "As::<AnyDuration>")]
+    pub pause: Duration,
+    /// Ends the drill at the first failed round.
+    #[serde(default = "on")]
+    pub stop_on_failure: bool,
+    /// How long an unhealthy cluster is waited for before a round.
+    #[serde(default = "minutes::<30>", with = "As::<Timeout>")]
+    pub wait_timeout: Duration,
+    /// How many finished rounds stay in the journal and the reports.
+    #[serde(default = "count::<20>", with = "As::<Count>")]
+    pub keep: usize,
+    /// When rounds and faults may start. If left out: at any time.
+    #[serde(default, serialize_with = "unordered")]
+    pub windows: Vec<TimeWindow>,
 }
 
-fn times(text: &str) -> Result<Option<u64>, Slip> {
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+pub struct TimeWindow {
+    /// The days on which the window opens. If left out: all.
+    #[serde(default = "every_day", with = "As::<Vec<DayName>>")]
+    pub days: Vec<Weekday>,
+    /// When it opens, on the 24-hour clock.
+    #[serde(with = "As::<OpeningTime>")]
+    pub from: civil::Time,
+    /// When it closes. A time at or before `from` means the next day.
+    #[serde(with = "As::<TimeOfDay>")]
+    pub to: civil::Time,
+    /// An IANA time zone, such as Europe/Berlin.
+    #[serde(default = "utc", with = "As::<ZoneName>")]
+    pub zone: TimeZone,
+}
+
+/// This spelling is stored, so it never changes.
+impl fmt::Display for TimeWindow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let days = Vec::from_iter(self.days.iter().map(day_name)).join(" ");
+        let (from, to) = (self.from.strftime("%H:%M"), self.to.strftime("%H:%M"));
+        write!(f, "{days} {from}-{to} {}", self.zone.iana_name().unwrap_or_default())
+    }
+}
+
+/// When the next window opens. `None` if one is open, or if there are none.
+pub fn next_opening(windows: &[TimeWindow], now: Timestamp) -> Option<Timestamp> {
+    let spans = windows.iter().flat_map(|window| {
+        let today = now.to_zoned(window.zone.clone()).date();
+        (-1..=8).filter_map(move |offset: i32| {
+            let day = today.checked_add(offset.days()).ok()?;
+            window.days.contains(&day.weekday()).then_some(())?;
+            let last_day = if window.to > window.from { day } else { day.tomorrow().ok()? };
+            let instant =
+                |day: civil::Date, time| window.zone.to_timestamp(day.to_datetime(time)).ok();
+            Some((instant(day, window.from)?, instant(last_day, window.to)?))
+        })
+    });
+    let earliest = spans.filter(|(from, to)| from < to && now < *to).map(|(from, _)| from).min()?;
+    (earliest > now).then_some(earliest)
+}
+
+impl RepeatSettings {
+    pub(super) fn validate(&mut self, section: &Field) -> Result<(), KeyError> {
+        for (index, window) in self.windows.iter_mut().enumerate() {
+            window.days = every_day().into_iter().filter(|day| window.days.contains(day)).collect();
+            if window.days.is_empty() {
+                let days = section.key("windows").item(index).key("days");
+                return Err(
+                    days.refuse("the window never opens", "name a day, or remove `days` for all")
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+text_value!(Times: Option<u64>, times, stored_times, any_of([Count::schema(), choice_schema(&["forever"])]));
+
+fn times(text: &str) -> Result<Option<u64>, InvalidValue> {
     if text.eq_ignore_ascii_case("forever") {
         return Ok(None);
     }
-    whole(text, 1..=u32::MAX.into())
-        .map(Some)
-        .map_err(|refusal| slip(refusal.cause, "write a number like 10, or `forever`"))
+    let fix = "write a number like 10, or `forever`";
+    whole_number(text, 1..=u32::MAX.into()).map(Some).map_err(|refusal| invalid(refusal.cause, fix))
 }
 
-fn window(section: &Section) -> Result<Window, Problem> {
-    let mut days: Vec<_> = Weekday::Monday.cycle_forward().take(7).collect();
-    if let Some(field) = section.get("days") {
-        let named = field.one_or_more()?;
-        let named = named.iter().map(|day| day.parse(weekday)).collect::<Result<Vec<_>, _>>()?;
-        days.retain(|day| named.contains(day));
-        if days.is_empty() {
-            return Err(
-                field.refuse("the window never opens", "name a day, or remove `days` for all")
-            );
-        }
-    }
-    Ok(Window {
-        days,
-        from: section.value("from", opening_time)?,
-        to: section.value("to", time_of_day)?,
-        zone: section.value("zone", zone)?,
-    })
+fn stored_times(times: &Option<u64>) -> String {
+    times.map_or("forever".into(), |times| times.to_string())
 }
 
-fn opening_time(text: &str) -> Result<jiff::civil::Time, Slip> {
+text_value!(OpeningTime: civil::Time, opening_time, ToString::to_string, TimeOfDay::schema());
+
+fn opening_time(text: &str) -> Result<civil::Time, InvalidValue> {
     if text.starts_with("24:") {
-        return Err(slip("24:00 belongs to the next day", "write \"00:00\", and name that day"));
+        return Err(invalid("24:00 belongs to the next day", "write \"00:00\", and name that day"));
     }
     time_of_day(text)
 }
 
-fn weekday(text: &str) -> Result<Weekday, Slip> {
-    choice(text, keys::DAYS, std::array::from_fn(|i| Weekday::Monday.wrapping_add(i as i64)))
-        .map_err(|refusal| match text.contains([',', '-', '.', ' ']) {
-            true => slip(refusal.cause, "list each day, like [mon, tue, wed]"),
+fn utc() -> TimeZone {
+    TimeZone::UTC
+}
+
+#[rustfmt::skip]
+const DAYS: [&str; 14] = [
+    "mon", "tue", "wed", "thu", "fri", "sat", "sun",
+    "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday",
+];
+
+text_value!(DayName: Weekday, weekday, day_name, choice_schema(&DAYS));
+
+fn every_day() -> Vec<Weekday> {
+    Weekday::Monday.cycle_forward().take(7).collect()
+}
+
+fn day_name(day: &Weekday) -> &'static str {
+    DAYS.get(day.to_monday_zero_offset() as usize).copied().unwrap_or_default()
+}
+
+fn weekday(text: &str) -> Result<Weekday, InvalidValue> {
+    let name =
+        choice(text, &DAYS).map_err(|refusal| match text.contains([',', '-', '.', ' ']) {
+            true => invalid(refusal.cause, "list each day, like [mon, tue, wed]"),
             false => refusal,
-        })
+        })?;
+    let day = every_day().into_iter().find(|day| name.starts_with(day_name(day)));
+    Ok(day.unwrap_or(Weekday::Monday))
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    error::{Slip, slip},
-    names::{is_subdomain, is_word},
-    values::{is_digits, quoted},
-};
+use super::error::{InvalidValue, invalid};
+use super::names::{is_subdomain, is_word};
+use super::schema::text_schema;
+use super::value_type::text_value;
+use super::values::{is_digits, quoted};
+
+text_value!(LabelSelector: Option<String>, parse, Clone::clone, text_schema());
 
 /// `None` for an empty selector.
-pub(super) fn parse(text: &str) -> Result<Option<String>, Slip> {
+fn parse(text: &str) -> Result<Option<String>, InvalidValue> {
     if text.is_empty() {
         return Ok(None);
     }
@@ -20,7 +22,7 @@ pub(super) fn parse(text: &str) -> Result<Option<String>, Slip> {
     });
     let requirements = parts.map(str::trim).map(|part| {
         requirement(part).ok_or_else(|| {
-            slip(
+            invalid(
                 format!("{} is not part of a label selector", quoted(part)),
                 "join any of `key`, `!key`, `key=value`, `key!=value`, `key in (a,b)` and \
                  `key notin (a,b)` with commas",

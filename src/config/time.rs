@@ -1,25 +1,63 @@
 //! Durations, ranges of them, times of day and time zones.
 
+use std::fmt;
 use std::time::Duration;
 
-use jiff::{civil, tz::TimeZone};
+use jiff::civil;
+use jiff::tz::TimeZone;
+use serde_json::{Value, json};
 
-use super::{
-    Span,
-    error::{Slip, closest, slip},
-    values::{is_digits, quoted},
-};
+use super::error::{InvalidValue, closest, invalid};
+use super::schema::{any_of, matching, text_schema};
+use super::value_type::text_value;
+use super::values::{is_digits, quoted};
 
 /// Ten years: no sum of a few of these, added to the present, can overflow.
-const LONGEST: Duration = Duration::from_secs(315_576_000);
+const MAX_DURATION: Duration = Duration::from_secs(315_576_000);
 const EXAMPLES: &str = "write it like 90s, 5m or 1h 30m";
 
+const DURATION: &str = r"(0|([0-9]+(\.[0-9]+)?\s*([A-LN-Za-zµ]|[A-Za-zµ]{2,})\s*)+)";
+
+text_value!(AnyDuration: Duration, duration, exact_duration, or_zero(DURATION));
+text_value!(Timeout: Duration, timeout, exact_duration, or_zero(DURATION));
+text_value!(RangeText: DurationRange, range, ToString::to_string, or_zero(&format!(r"{DURATION}(\s*\.\.\s*{DURATION})?")));
+text_value!(TimeOfDay: civil::Time, time_of_day, ToString::to_string, matching("(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)(:00)?"));
+text_value!(ZoneName: TimeZone, zone, TimeZone::iana_name, text_schema());
+
+fn or_zero(pattern: &str) -> Value {
+    any_of([matching(pattern), json!({"const": 0})])
+}
+
+/// An inclusive range with `min <= max`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DurationRange {
+    pub min: Duration,
+    pub max: Duration,
+}
+
+impl fmt::Display for DurationRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (min, max) = (exact_duration(&self.min), exact_duration(&self.max));
+        if min == max { f.write_str(&min) } else { write!(f, "{min}..{max}") }
+    }
+}
+
+/// For `#[serde(default = "minutes::<5>")]`.
+pub fn minutes<const N: u64>() -> Duration {
+    Duration::from_mins(N)
+}
+
+/// For `#[serde(default = "seconds_between::<0, 90>")]`.
+pub fn seconds_between<const MIN: u64, const MAX: u64>() -> DurationRange {
+    DurationRange { min: Duration::from_secs(MIN), max: Duration::from_secs(MAX) }
+}
+
 /// Splits the text itself, because humantime reads `1 5m` as 15 minutes and `5M` as months.
-pub(super) fn duration(text: &str) -> Result<Duration, Slip> {
+fn duration(text: &str) -> Result<Duration, InvalidValue> {
     if text == "0" {
         return Ok(Duration::ZERO);
     }
-    let refuse = |why: &str, fix: String| slip(format!("{} {why}", quoted(text)), fix);
+    let refuse = |why: &str, fix: String| invalid(format!("{} {why}", quoted(text)), fix);
     let mut total = Duration::ZERO;
     let mut rest = text;
     loop {
@@ -42,7 +80,7 @@ pub(super) fn duration(text: &str) -> Result<Duration, Slip> {
         }
         let too_long = || refuse("is longer than the limit of ten years", "shorten it".into());
         total += match humantime::parse_duration(&format!("{number}{}", unit.to_lowercase())) {
-            Ok(part) if part <= LONGEST.saturating_sub(total) => part,
+            Ok(part) if part <= MAX_DURATION.saturating_sub(total) => part,
             Err(humantime::DurationError::UnknownUnit { .. }) => {
                 return Err(refuse("has an unknown unit", "use ms, s, m, h, d or w".into()));
             }
@@ -64,10 +102,10 @@ fn take(text: &str, wanted: impl Fn(char) -> bool) -> (&str, &str) {
     (run, rest.trim_start())
 }
 
-pub(super) fn timeout(text: &str) -> Result<Duration, Slip> {
+fn timeout(text: &str) -> Result<Duration, InvalidValue> {
     let limit = duration(text)?;
     if limit < Duration::from_millis(1) {
-        return Err(slip(
+        return Err(invalid(
             format!("a limit of {} would run out at once", quoted(text)),
             "give a longer one, or remove the key; zero does not mean unlimited",
         ));
@@ -75,34 +113,34 @@ pub(super) fn timeout(text: &str) -> Result<Duration, Slip> {
     Ok(limit)
 }
 
-pub(super) fn span(text: &str) -> Result<Span, Slip> {
+fn range(text: &str) -> Result<DurationRange, InvalidValue> {
     let Some((low, high)) = text.split_once("..") else {
         let mistaken =
             ["-", "\u{2013}", "\u{2026}", " to "].iter().find_map(|s| text.split_once(s));
         if let Some((low, high)) = mistaken.filter(|(low, _)| !low.is_empty()) {
             let fix = format!("did you mean `{}..{}`?", low.trim(), high.trim());
-            return Err(slip(format!("{} is not a range", quoted(text)), fix));
+            return Err(invalid(format!("{} is not a range", quoted(text)), fix));
         }
-        return duration(text).map(|only| Span { min: only, max: only });
+        return duration(text).map(|only| DurationRange { min: only, max: only });
     };
     let (low, high) = (low.trim(), high.trim());
     if low.is_empty() || high.is_empty() || high.starts_with('.') {
         let fix = "write both ends with two dots between, like 5m..15m";
-        return Err(slip(format!("{} is not a range", quoted(text)), fix));
+        return Err(invalid(format!("{} is not a range", quoted(text)), fix));
     }
     let (min, max) = (duration(low)?, duration(high)?);
     if min > max {
         let fix = format!("did you mean `{high}..{low}`?");
-        return Err(slip(format!("the range {} is reversed", quoted(text)), fix));
+        return Err(invalid(format!("the range {} is reversed", quoted(text)), fix));
     }
-    Ok(Span { min, max })
+    Ok(DurationRange { min, max })
 }
 
-pub(super) fn show(duration: Duration) -> String {
-    humantime::format_duration(duration).to_string()
+pub fn exact_duration(duration: &Duration) -> String {
+    humantime::format_duration(*duration).to_string()
 }
 
-pub(super) fn time_of_day(text: &str) -> Result<civil::Time, Slip> {
+pub fn time_of_day(text: &str) -> Result<civil::Time, InvalidValue> {
     let part = |digits: &str, shortest| {
         (is_digits(digits) && (shortest..=2).contains(&digits.len()))
             .then(|| digits.parse().ok())?
@@ -117,11 +155,11 @@ pub(super) fn time_of_day(text: &str) -> Result<civil::Time, Slip> {
     };
     time.ok_or_else(|| {
         let fix = "write hours and minutes on the 24-hour clock, in quotes, like \"16:30\"";
-        slip(format!("{} is not a time of day", quoted(text)), fix)
+        invalid(format!("{} is not a time of day", quoted(text)), fix)
     })
 }
 
-pub(super) fn zone(text: &str) -> Result<TimeZone, Slip> {
+fn zone(text: &str) -> Result<TimeZone, InvalidValue> {
     if ["UTC", "Etc/UTC"].iter().any(|name| name.eq_ignore_ascii_case(text)) {
         return Ok(TimeZone::UTC);
     }
@@ -132,6 +170,6 @@ pub(super) fn zone(text: &str) -> Result<TimeZone, Slip> {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "write an IANA name, like Europe/Berlin or America/New_York".into(),
         };
-        slip(format!("{} is not a time zone", quoted(text)), fix)
+        invalid(format!("{} is not a time zone", quoted(text)), fix)
     })
 }

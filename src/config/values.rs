@@ -2,10 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use super::error::{Slip, closest, slip};
+use super::error::{InvalidValue, closest, invalid};
+use super::schema::{SWITCH_WORDS, text_schema, whole_number_schema};
+use super::value_type::text_value;
 
 /// A value as a message shows it.
-pub(super) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(80) {
         Some((end, _)) => format!("`{}...`", &text[..end]),
         None if text.is_empty() => "an empty text".into(),
@@ -13,35 +15,42 @@ pub(super) fn quoted(text: &str) -> String {
     }
 }
 
-/// The value at the position of the name that `text` spells, in any letter case.
-pub(super) fn choice<T, const N: usize>(
-    text: &str,
-    names: [&str; N],
-    values: [T; N],
-) -> Result<T, Slip> {
-    let found = names.iter().zip(values).find(|(name, _)| name.eq_ignore_ascii_case(text));
-    found.map(|(_, value)| value).ok_or_else(|| {
-        let fix = match closest(text, names) {
+text_value!(Count: usize, |text| whole_number(text, 1..=u32::MAX as usize), Clone::clone, whole_number_schema(1, u32::MAX.into()));
+text_value!(Seed: u64, |text| whole_number(text, 0..=u64::MAX), Clone::clone, whole_number_schema(0, u64::MAX));
+text_value!(NonEmptyText: String, not_empty, Clone::clone, text_schema());
+
+/// For `#[serde(default = "count::<20>")]`.
+pub fn count<const N: usize>() -> usize {
+    N
+}
+
+/// For `#[serde(default = "on")]`.
+pub fn on() -> bool {
+    true
+}
+
+/// The name that `text` spells, in any letter case.
+pub fn choice<'a>(text: &str, names: &[&'a str]) -> Result<&'a str, InvalidValue> {
+    names.iter().copied().find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
+        let fix = match closest(text, names.iter().copied()) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "write one of those".into(),
         };
-        slip(format!("{} is not one of: {}", quoted(text), names.join(", ")), fix)
+        invalid(format!("{} is not one of: {}", quoted(text), names.join(", ")), fix)
     })
 }
 
-pub(super) const SWITCH_WORDS: [&str; 6] = ["true", "false", "yes", "no", "on", "off"];
-
-pub(super) fn switch(text: &str) -> Result<bool, Slip> {
-    choice(text, SWITCH_WORDS, [true, false, true, false, true, false]).map_err(|_| {
-        slip(format!("{} is neither true nor false", quoted(text)), "write true or false")
-    })
+pub fn switch(text: &str) -> Result<bool, InvalidValue> {
+    let neither =
+        |_| invalid(format!("{} is neither true nor false", quoted(text)), "write true or false");
+    Ok(matches!(choice(text, &SWITCH_WORDS).map_err(neither)?, "true" | "yes" | "on"))
 }
 
-pub(super) fn is_digits(text: &str) -> bool {
+pub fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-pub(super) fn whole<T>(text: &str, range: RangeInclusive<T>) -> Result<T, Slip>
+pub fn whole_number<T>(text: &str, range: RangeInclusive<T>) -> Result<T, InvalidValue>
 where
     T: std::str::FromStr + PartialOrd + std::fmt::Display,
 {
@@ -49,33 +58,25 @@ where
     let text = text.strip_suffix(".0").unwrap_or(text);
     let number = text.parse().ok().filter(|number| is_digits(text) && range.contains(number));
     let Some(number) = number else {
-        return Err(slip(
-            format!(
-                "{} is not a whole number from {} to {}",
-                quoted(text),
-                range.start(),
-                range.end()
-            ),
-            "write one in that range, in plain digits",
-        ));
+        let (text, min, max) = (quoted(text), range.start(), range.end());
+        let cause = format!("{text} is not a whole number from {min} to {max}");
+        return Err(invalid(cause, "write one in that range, in plain digits"));
     };
     if text.len() > 1 && text.starts_with('0') {
-        return Err(slip(
-            format!("{} is an octal number to some YAML tools", quoted(text)),
-            format!("did you mean `{number}`?"),
-        ));
+        let cause = format!("{} is an octal number to some YAML tools", quoted(text));
+        return Err(invalid(cause, format!("did you mean `{number}`?")));
     }
     Ok(number)
 }
 
-pub(super) fn percent(text: &str) -> Result<u8, Slip> {
+pub fn percent(text: &str) -> Result<u8, InvalidValue> {
     let bare = text.strip_suffix('%').map_or(text, str::trim_end);
-    // `1.0` could be all of it.
+    // `1.0` could mean 1% or 100%, so it is refused.
     let bare = bare.strip_suffix(".0").filter(|_| text != "1.0").unwrap_or(bare);
     if is_digits(bare) {
-        return whole(bare, 1..=100).map_err(|refusal| match bare.parse::<u8>() {
+        return whole_number(bare, 1..=100).map_err(|refusal| match bare.parse::<u8>() {
             Ok(1..=100) => refusal,
-            _ => slip(
+            _ => invalid(
                 format!("{} is not from 1% to 100%", quoted(text)),
                 "write 1% for the earliest point, or 100% for after completion",
             ),
@@ -90,12 +91,12 @@ pub(super) fn percent(text: &str) -> Result<u8, Slip> {
         }
         _ => "write one from 1% to 100%".into(),
     };
-    Err(slip(format!("{} is not a whole percentage", quoted(text)), fix))
+    Err(invalid(format!("{} is not a whole percentage", quoted(text)), fix))
 }
 
-pub(super) fn not_empty(text: &str) -> Result<String, Slip> {
+pub fn not_empty(text: &str) -> Result<String, InvalidValue> {
     if text.is_empty() {
-        return Err(slip("the value is empty", "give it one, or remove the key"));
+        return Err(invalid("the value is empty", "give it one, or remove the key"));
     }
     Ok(text.into())
 }

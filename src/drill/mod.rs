@@ -1,23 +1,13 @@
-//! Every rule of a drill, as pure functions of the journal, a snapshot of the cluster and the time.
+//! The rules of a drill, as pure functions of the journal, a snapshot of the cluster and the time.
 
-pub mod audit;
-pub mod chance;
-pub mod deadline;
-pub mod health;
-pub mod objects;
+mod definition;
 pub mod observe;
 pub mod outage;
+pub mod permissions;
 pub mod preflight;
-pub mod quorum;
-pub mod reboot;
-pub mod release;
+pub mod probe_samples;
 pub mod rounds;
-pub mod samples;
-pub mod snapshot;
-pub mod state;
+pub mod sources;
 pub mod step;
-pub mod target;
-pub mod text;
-pub mod time;
-pub mod topology;
-pub mod workloads;
+
+pub use self::definition::Drill;

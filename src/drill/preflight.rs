@@ -1,21 +1,18 @@
 //! Whether the cluster is fit for a round. It is asked before the run, and again before every round.
 
-use super::{
-    health::{self, NodeProblem, PoolProblem, Problem, inventory},
-    reboot,
-    snapshot::{Snapshot, Source},
-    state::{Inventory, Round},
-    target::{Findings, Target},
-};
-use crate::config::{Drill, Subject};
-
-fn is_of_a_release(drill: &Drill) -> bool {
-    matches!(drill.upgrade.subject, Subject::Releases(_))
-}
+use super::definition::Drill;
+use crate::config::RollbackAt;
+use crate::faults::ConfiguredFault;
+use crate::health::inventory;
+use crate::health::workloads::WORKLOAD;
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{HealthProblem, Inventory, NodeProblem, Round};
+use crate::targets::PreflightFindings;
+use crate::{faults, health, platforms};
 
 /// For the round that follows `last`.
 pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -> Inventory {
-    let taken = inventory::take(snapshot, is_of_a_release(drill));
+    let taken = inventory::take(snapshot, drill.target.kind().upgrades_platform);
     match last.and_then(|round| round.plan.inventory.as_ref()) {
         Some(last) => inventory::carry_over(taken, last),
         None => taken,
@@ -24,24 +21,35 @@ pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -
 
 /// For a round that was begun in format 1.
 pub fn late_inventory(drill: &Drill, snapshot: &Snapshot, round: &Round) -> Inventory {
-    let taken = inventory_for(drill, snapshot, None);
-    inventory::complete_format_1(taken, snapshot, round, needs_healthy_masters(drill))
+    let (taken, had) = (inventory_for(drill, snapshot, None), round.plan.partial_inventory.clone());
+    inventory::complete(taken, snapshot, &had.unwrap_or_default(), needs_healthy_masters(drill))
 }
 
 fn needs_healthy_masters(drill: &Drill) -> bool {
-    is_of_a_release(drill) || drill.reboots.is_some()
+    drill.target.kind().upgrades_platform || !drill.faults.is_empty()
+}
+
+pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFindings {
+    let mut named = Vec::new();
+    if let Some(RollbackAt::Component(name)) = drill.rollback_at() {
+        named.push(("rollback.at".to_owned(), name.as_str()));
+    }
+    for ConfiguredFault { kind, schedule, .. } in &drill.faults {
+        let key = format!("{}.during", kind.key);
+        named.extend(schedule.during.iter().map(|name| (key.clone(), name.as_str())));
+    }
+    drill.target.preflight(drill, snapshot, hop, &named)
 }
 
 pub fn of_cluster(
     drill: &Drill,
-    target: &dyn Target,
     snapshot: &Snapshot,
     inventory: &Inventory,
     hop: usize,
-) -> Findings {
-    let mut found = target.preflight(snapshot, hop);
-    if let Some(selector) = &drill.voters
-        && snapshot.metadata(&Source::Voters(selector.clone())).next().is_none()
+) -> PreflightFindings {
+    let mut found = of_target(drill, snapshot, hop);
+    if let Some(selector) = &drill.cluster.voters
+        && snapshot.metadata(&Source::declared_voters(selector)).next().is_none()
     {
         found.problems.push(format!(
             "`cluster.voters` ({selector}) matches no node: see `kubectl get nodes --show-labels`"
@@ -49,7 +57,9 @@ pub fn of_cluster(
     }
     let problems = health::problems(snapshot, inventory, &<_>::default());
     found.problems.extend(problems.iter().filter_map(|it| refusal(drill, snapshot, inventory, it)));
-    found.extend(reboot::preflight(drill.reboots.as_ref(), snapshot, inventory));
+    for fault in &drill.faults {
+        found.extend(faults::preflight::check(fault, snapshot, inventory));
+    }
     found
 }
 
@@ -58,30 +68,24 @@ fn refusal(
     drill: &Drill,
     snapshot: &Snapshot,
     inventory: &Inventory,
-    problem: &Problem,
+    problem: &HealthProblem,
 ) -> Option<String> {
-    let paused = |name: &String| inventory.pools.get(name).is_some_and(|pool| pool.paused);
     let remedy = match problem {
         // The target has said what is wrong with its workloads.
-        Problem::Workload(..) => return None,
-        _ if !problem.was_there_before(inventory) => "the last round did not begin so",
-        // A silence, or a voter that only its distribution's label shows, is left to the guard.
-        Problem::Node(_, NodeProblem::Silent | NodeProblem::ApiServerPodNotReady) => return None,
-        Problem::Node(_, NodeProblem::EtcdPodNotReady) if drill.reboots.is_some() => {
-            "a drill needs every master healthy"
-        }
-        Problem::Node(name, kind)
-            if *kind != NodeProblem::EtcdPodNotReady
-                && needs_healthy_masters(drill)
-                && snapshot.node(name).is_some_and(|node| node.has_upstream_role()) =>
-        {
-            "a drill needs every master healthy"
-        }
-        Problem::Pool(_, PoolProblem::Paused) if is_of_a_release(drill) => {
-            "an upgrade cannot complete so; set its `spec.paused` to false"
-        }
-        Problem::Pool(name, _) if is_of_a_release(drill) && !paused(name) => {
-            "wait for it, or mend it"
+        _ if problem.object_of_kind(WORKLOAD).is_some() => return None,
+        _ if !problem.was_there_before(inventory) => "this appeared after the previous round began",
+        HealthProblem::Object(problem) => problem.remedy?,
+        HealthProblem::Node(name, problem) => {
+            // The guard deals with a silent node, and with a voter that only its vendor's label shows.
+            let refused = match problem {
+                NodeProblem::Silent | NodeProblem::ApiServerPodNotReady => false,
+                NodeProblem::EtcdPodNotReady => !drill.faults.is_empty(),
+                _ => {
+                    needs_healthy_masters(drill)
+                        && snapshot.node(name).is_some_and(platforms::has_upstream_role)
+                }
+            };
+            refused.then_some("a drill needs every master healthy")?
         }
         _ => return None,
     };

@@ -1,26 +1,28 @@
 //! YAML and JSON, parsed within limits.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Budget, Error, NonFiniteFloatPolicy, Options, budget::BudgetBreach};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Budget, Error, NonFiniteFloatPolicy, Options};
 
-use super::{MIB, printable};
+use crate::text::sanitize;
 
+pub(super) const MIB: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
 const MAX_ALIASES: usize = 50_000;
 const MAX_VALUES_FROM_ALIASES: usize = 100_000;
 const MAX_TEXT_FROM_ALIASES: usize = 16 * MIB;
-const LAYOUT: &str =
+const LAYOUT_FIX: &str =
     "check the indentation (spaces, not tabs), quotes and brackets here and on the line before";
 
 /// What a file is read as, which sets its limits and its dialect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     Drill,
     Kubeconfig,
     Dump,
 }
 
-impl Kind {
+impl FileKind {
     pub(super) fn max_bytes(self) -> usize {
         match self {
             Self::Drill => MIB,
@@ -37,7 +39,7 @@ impl Kind {
         }
     }
 
-    /// With aliases expanded. An escape can stand for more bytes than it has, though never twice as many.
+    /// The limit on text once aliases are expanded. Escapes can grow the text, but never double it.
     fn max_text(self, file_bytes: usize) -> usize {
         (2 * self.max_bytes()).min(2 * file_bytes + MAX_TEXT_FROM_ALIASES)
     }
@@ -68,7 +70,7 @@ impl Kind {
     }
 }
 
-/// Never quotes a value, which could be a credential.
+/// The message never quotes a value, which could be a credential.
 #[derive(Debug, thiserror::Error)]
 #[error("{line}:{column}: {cause}; {fix}")]
 pub struct SyntaxError {
@@ -79,38 +81,32 @@ pub struct SyntaxError {
 }
 
 /// Every document of `text` that is not empty.
-pub fn documents<T: DeserializeOwned>(text: &str, kind: Kind) -> Result<Vec<T>, SyntaxError> {
-    let most = kind.max_values();
-    if kind == Kind::Dump && likely_values(text) > most {
-        let cause = format!("by its punctuation, the file is past the limit of {most} values");
-        return Err(SyntaxError {
-            line: 1,
-            column: 1,
-            cause,
-            fix: "save each kind to a file of its own",
-        });
+pub fn documents<T: DeserializeOwned>(text: &str, kind: FileKind) -> Result<Vec<T>, SyntaxError> {
+    let max = kind.max_values();
+    if kind == FileKind::Dump && estimate_values(text) > max {
+        let cause = format!("by its punctuation, the file is past the limit of {max} values");
+        let fix = "save each kind to a file of its own";
+        return Err(SyntaxError { line: 1, column: 1, cause, fix });
     }
     serde_saphyr::from_multiple_with_options(text, kind.options(text.len())).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
         let (cause, fix) = explain(&error, kind, text.len());
-        let fix = if fix == LAYOUT { pasted(text, line).unwrap_or(fix) } else { fix };
-        SyntaxError { line, column, cause: printable(&cause), fix }
+        let fix = if fix == LAYOUT_FIX { paste_fix(text, line).unwrap_or(fix) } else { fix };
+        SyntaxError { line, column, cause: sanitize(&cause), fix }
     })
 }
 
 /// The parser counts exactly, but takes seconds and gigabytes to reach a dump's limit.
-fn likely_values(text: &str) -> usize {
-    let marks_a_value = |pair: &&[u8]| {
-        matches!(
-            pair,
-            [b',' | b'[' | b'{', _] | [b':', b' ' | b'"' | b'[' | b'{'] | [b'-', b' '] | [_, b'\n']
-        )
+fn estimate_values(text: &str) -> usize {
+    let starts_value = |pair: &&[u8]| match pair {
+        [b':', next] => b" \"[{\n".contains(next),
+        _ => matches!(pair, [b',' | b'[' | b'{', _] | [b'-', b' '] | [_, b'\n']),
     };
-    text.as_bytes().windows(2).filter(marks_a_value).count()
+    text.as_bytes().windows(2).filter(starts_value).count()
 }
 
-/// What copying from a web page leaves behind. The parser may trip only a few lines later.
-fn pasted(text: &str, line: u64) -> Option<&'static str> {
+/// The fix for debris from copying off a web page. The parser may fail a few lines after it.
+fn paste_fix(text: &str, line: u64) -> Option<&'static str> {
     let skipped = usize::try_from(line).ok()?.saturating_sub(3);
     text.lines().skip(skipped).take(3).find_map(|line| {
         if line.starts_with("```") {
@@ -125,44 +121,37 @@ fn pasted(text: &str, line: u64) -> Option<&'static str> {
     })
 }
 
-fn explain(error: &Error, kind: Kind, file_bytes: usize) -> (String, &'static str) {
-    const WRONG_FILE: &str = "check that it is the right file";
-    let too_deep =
-        || (format!("nesting is deeper than the limit of {MAX_DEPTH} levels"), WRONG_FILE);
+fn explain(error: &Error, kind: FileKind, file_bytes: usize) -> (String, &'static str) {
+    use BudgetBreach::{Aliases, Anchors, Depth, MergeKeys};
+    let past_limit = |cause| (cause, "check that it is the right file");
+    let too_deep = format!("nesting is deeper than the limit of {MAX_DEPTH} levels");
     match error.without_snippet() {
         Error::AliasError { error, .. } => explain(error, kind, file_bytes),
         Error::DuplicateMappingKey { key, .. } => (
             format!("the key `{}` is repeated", key.as_deref().unwrap_or_default()),
             match kind {
-                Kind::Dump => "put a line with `---` between objects",
-                Kind::Drill | Kind::Kubeconfig => "keep one of them",
+                FileKind::Dump => "put a line with `---` between objects",
+                FileKind::Drill | FileKind::Kubeconfig => "keep one of them",
             },
         ),
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Error::Budget { breach: Depth { .. }, .. } => past_limit(too_deep),
         // The scanner looks ahead over brackets, and meets its own limit first.
-        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => too_deep(),
-        Error::Budget {
-            breach:
-                BudgetBreach::Aliases { .. }
-                | BudgetBreach::Anchors { .. }
-                | BudgetBreach::MergeKeys { .. },
-            ..
-        } => (
-            format!("anchors, aliases or merge keys are past the limit of {MAX_ALIASES}"),
-            WRONG_FILE,
-        ),
-        Error::Budget { .. } => (
-            format!(
-                "with its aliases expanded, the file is past the limit of {} values or {} MiB",
-                kind.max_values(),
-                kind.max_text(file_bytes) / MIB
-            ),
-            WRONG_FILE,
-        ),
-        Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => (
-            format!("aliases expand past the limit of {MAX_VALUES_FROM_ALIASES} values"),
-            WRONG_FILE,
-        ),
+        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => {
+            past_limit(too_deep)
+        }
+        Error::Budget { breach: Aliases { .. } | Anchors { .. } | MergeKeys { .. }, .. } => {
+            past_limit(format!(
+                "anchors, aliases or merge keys are past the limit of {MAX_ALIASES}"
+            ))
+        }
+        Error::Budget { .. } => {
+            let (values, mib) = (kind.max_values(), kind.max_text(file_bytes) / MIB);
+            let limit = format!("{values} values or {mib} MiB");
+            past_limit(format!("with its aliases expanded, the file is past the limit of {limit}"))
+        }
+        Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => {
+            past_limit(format!("aliases expand past the limit of {MAX_VALUES_FROM_ALIASES} values"))
+        }
         Error::UnknownAnchor { .. } | Error::RecursiveReferencesRequireWeakTypes { .. } => (
             "this alias names no anchor that ends before it".into(),
             "put text that starts with `*` in quotes",
@@ -170,9 +159,11 @@ fn explain(error: &Error, kind: Kind, file_bytes: usize) -> (String, &'static st
         Error::UnsupportedTag { .. } => {
             ("YAML reads this as a tag".into(), "put text that starts with `!` in quotes")
         }
-        Error::ExternalMessage { msg, .. } => (format!("not valid YAML or JSON: {msg}"), LAYOUT),
+        Error::ExternalMessage { msg, .. } => {
+            (format!("not valid YAML or JSON: {msg}"), LAYOUT_FIX)
+        }
         Error::SerdeMissingField { field, .. } => (format!("`{field}` is missing"), "add it"),
-        Error::Unexpected { expected, .. } => (format!("expected {expected}"), LAYOUT),
-        _ => ("this value is not of the type that belongs here".into(), LAYOUT),
+        Error::Unexpected { expected, .. } => (format!("expected {expected}"), LAYOUT_FIX),
+        _ => ("this value is not of the type that belongs here".into(), LAYOUT_FIX),
     }
 }

@@ -1,60 +1,59 @@
-//! The output folder of a real run, written by other threads so that a disk that hangs stops nothing.
+//! The output folder of a real run. Other threads write it, so a hung disk cannot stop the drill.
 
-use std::{
-    io,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 
-use super::{Disk, FILE, Folder};
-use crate::worker::Worker;
+use super::folder::{DiskFolder, FILE, OutputFolder};
+use crate::background_writer::BackgroundWriter;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct BackgroundFolder {
-    shared: Arc<Shared>,
-    journal: Worker,
-    /// Apart from the journal, so that the reports can be written even if that file hangs.
-    others: Worker,
+    shared: Arc<SharedFolder>,
+    journal: BackgroundWriter,
+    /// Other files have their own thread, so that reports are written even if the journal hangs.
+    others: BackgroundWriter,
 }
 
-struct Shared {
-    folder: Folder,
-    /// Why the journal lacks entries. Nothing is appended after a hole, until it is written anew.
+struct SharedFolder {
+    folder: DiskFolder,
+    /// The last failed write of the journal. Appends are refused until the file is rewritten.
     failure: Mutex<Option<(io::ErrorKind, String)>>,
 }
 
-impl Shared {
+impl SharedFolder {
     fn failure(&self) -> MutexGuard<'_, Option<(io::ErrorKind, String)>> {
         self.failure.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn so_far(&self) -> io::Result<()> {
-        self.failure().clone().map_or(Ok(()), |(kind, words)| Err(io::Error::new(kind, words)))
+    fn status(&self) -> io::Result<()> {
+        self.failure().clone().map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))
     }
 
-    fn note(&self, result: io::Result<()>) {
+    fn record(&self, result: io::Result<()>) {
         *self.failure() = result.err().map(|error| (error.kind(), error.to_string()));
     }
 }
 
 impl BackgroundFolder {
-    pub fn new(folder: Folder) -> Self {
-        let shared = Arc::new(Shared { folder, failure: <_>::default() });
-        Self { shared, journal: Worker::start(PATIENCE), others: Worker::start(PATIENCE) }
+    pub fn new(folder: DiskFolder) -> Self {
+        let shared = Arc::new(SharedFolder { folder, failure: <_>::default() });
+        let writer = || BackgroundWriter::start(WRITE_TIMEOUT);
+        Self { shared, journal: writer(), others: writer() }
     }
 
-    /// Before the process ends.
+    /// Waits for the queued journal writes. Call this before the process exits.
     pub fn flush(&self) -> io::Result<()> {
         self.journal.run(|| Ok(()))
     }
 }
 
 /// A failed write of the journal is reported by the next call.
-impl Disk for BackgroundFolder {
+impl OutputFolder for BackgroundFolder {
     fn describe(&self) -> String {
         self.shared.folder.describe()
     }
@@ -66,9 +65,9 @@ impl Disk for BackgroundFolder {
 
     fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let (shared, name, bytes) = (self.shared.clone(), name.to_owned(), bytes.to_vec());
-        self.shared.so_far()?;
+        self.shared.status()?;
         self.journal.submit(move || {
-            shared.note(shared.so_far().and_then(|()| shared.folder.append(&name, &bytes)))
+            shared.record(shared.status().and_then(|()| shared.folder.append(&name, &bytes)))
         })
     }
 
@@ -77,17 +76,18 @@ impl Disk for BackgroundFolder {
         if name != FILE {
             return self.others.run(move || shared.folder.replace(&name, &bytes));
         }
-        let earlier = self.shared.so_far();
-        self.journal.submit(move || shared.note(shared.folder.replace(&name, &bytes))).and(earlier)
+        let earlier = self.shared.status();
+        self.journal
+            .submit(move || shared.record(shared.folder.replace(&name, &bytes)))
+            .and(earlier)
     }
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
-        let (shared, name, (sender, synced)) =
-            (self.shared.clone(), name.to_owned(), oneshot::channel());
-        let job =
-            move || drop(sender.send(shared.so_far().and_then(|()| shared.folder.sync_now(&name))));
+        let (shared, name) = (self.shared.clone(), name.to_owned());
+        let sync = move || shared.status().and_then(|()| shared.folder.sync_now(&name));
         Box::pin(async move {
-            self.journal.submit(job)?;
+            let (sender, synced) = oneshot::channel();
+            self.journal.submit(move || drop(sender.send(sync())))?;
             synced.await.map_err(io::Error::other)?
         })
     }

@@ -3,37 +3,35 @@
 use quick_junit::TestSuite;
 use serde_json::json;
 
-use super::{junit, layout, layout::Text, words::count};
-use crate::drill::{
-    audit::{DaemonSet, Finding, Rules, findings},
-    state::Verdict,
-};
+use super::layout::TextLayout;
+use super::wording::count;
+use super::{junit, layout};
+use crate::checks::audit::{AuditFinding, DaemonSet, findings};
+use crate::platforms::AuditScope;
+use crate::state::Verdict;
 
-pub struct Audit<'a> {
-    covered: Vec<&'a DaemonSet>,
-    read: usize,
-    pub findings: Vec<Finding>,
+pub struct AuditReport<'a> {
+    audited: Vec<&'a DaemonSet>,
+    /// How many DaemonSets were read, audited or not.
+    total: usize,
+    pub findings: Vec<AuditFinding>,
 }
 
-impl<'a> Audit<'a> {
-    pub fn new(sets: &'a [DaemonSet], rules: &Rules) -> Self {
-        let covered = sets.iter().filter(|set| rules.cover(set)).collect();
-        Self { covered, read: sets.len(), findings: findings(sets, rules) }
-    }
-
-    pub fn audited(&self) -> usize {
-        self.covered.len()
+impl<'a> AuditReport<'a> {
+    pub fn new(sets: &'a [DaemonSet], rules: &AuditScope) -> Self {
+        let audited = sets.iter().filter(|set| set.is_audited(rules)).collect();
+        Self { audited, total: sets.len(), findings: findings(sets, rules) }
     }
 
     pub fn text(&self) -> String {
-        let mut text = Text::default();
+        let mut text = TextLayout::default();
         for finding in &self.findings {
             text.paragraph(&format!("{}/{}", finding.namespace, finding.name));
             finding.message.split("; ").for_each(|part| text.note(part));
         }
-        let (found, audited) =
-            (count(self.findings.len(), "finding"), count(self.audited(), "DaemonSet"));
-        let others = match self.read - self.audited() {
+        let found = count(self.findings.len(), "finding");
+        let audited = count(self.audited.len(), "DaemonSet");
+        let others = match self.total - self.audited.len() {
             0 => String::new(),
             others => format!(" ({others} more exempt or in other namespaces)"),
         };
@@ -42,12 +40,12 @@ impl<'a> Audit<'a> {
     }
 
     pub fn json(&self) -> String {
-        layout::json(&json!({"audited": self.audited(), "findings": self.findings}))
+        layout::json(&json!({"audited": self.audited.len(), "findings": self.findings}))
     }
 
     pub fn junit(&self) -> String {
         let mut suite = TestSuite::new("DaemonSet update strategy");
-        suite.add_test_cases(self.covered.iter().map(|set| {
+        suite.add_test_cases(self.audited.iter().map(|set| {
             let (namespace, name) = (&set.metadata.namespace, &set.metadata.name);
             let title =
                 format!("[upheaval] DaemonSet {namespace}/{name} uses an allowed update strategy");

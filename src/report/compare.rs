@@ -2,17 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    layout::Text,
-    spans::{self, Spell},
-    summary, words,
-};
-use crate::drill::{
-    state::{Progress, Round, Run, Verdict},
-    time::{between, human},
-};
+use super::layout::TextLayout;
+use super::round_view::ComponentCondition::Updating;
+use super::{round_view, summary, wording};
+use crate::faults::FAULTS;
+use crate::state::{Progress, Round, Run, Verdict};
+use crate::time::format_duration;
 
-/// Each run comes with what to call it.
+/// Each run comes with the heading of its column.
 pub fn compare(runs: &[(String, Run)]) -> String {
     let row = |label: &str, cell: &dyn Fn(&Run) -> Option<String>| {
         let cells = runs.iter().map(|(_, run)| cell(run).unwrap_or_else(|| "-".to_owned()));
@@ -28,22 +25,24 @@ pub fn compare(runs: &[(String, Run)]) -> String {
         row("Drill", &|run| Some(run.header.name.clone())),
         row("Simulated", &|run| Some(run.header.simulated.clone().unwrap_or("no".to_owned()))),
         row("Seed", &|run| Some(run.header.seed.to_string())),
-        row("Duration", &|run| Some(human(between(run.started, run.last_entry)))),
+        row("Duration", &|run| Some(wording::elapsed(run.started, run.last_entry))),
         row("Rounds", &|run| Some(summary::round_tally(run))),
-        row("Reboots", &|run| Some(summary::reboot_tally(&run.totals()))),
-        heading("Outage"),
     ];
-    let probes = runs.iter().flat_map(|(_, run)| spans::downtime(run)).map(|(probe, _)| probe);
-    for probe in probes.collect::<BTreeSet<_>>() {
+    for kind in FAULTS {
+        let label = wording::upper_first(kind.key);
+        rows.push(row(&label, &|run| Some(summary::kind_tally(&run.totals(), kind.name))));
+    }
+    rows.push(heading("Outage"));
+    for probe in BTreeSet::from_iter(runs.iter().flat_map(|(_, run)| round_view::probes(run))) {
         rows.push(row(&format!("  {probe}"), &|run| {
-            let (_, down) = spans::downtime(run).into_iter().find(|(name, _)| *name == probe)?;
-            Some(format!("{:.1}s", down.as_secs_f64()))
+            let seconds = round_view::downtime(run, probe).as_secs_f64();
+            round_view::probes(run).contains(&probe).then(|| format!("{seconds:.1}s"))
         }));
     }
     rows.extend([
         of_round("Round shown below", &|round| Some(round.plan.number.to_string())),
-        of_round("Upgrade", &|round| Some(words::hop(round))),
-        of_round("Rollback planned", &|round| round.plan.rollback_at.as_ref().map(words::trigger)),
+        of_round("Upgrade", &|round| Some(wording::hop(round))),
+        of_round("Rollback planned", &|it| it.plan.rollback_at.as_ref().map(wording::trigger)),
         of_round("Rollback requested at", &|round| round.rollback()?.1.progress.map(percent)),
         of_round("Peak", &|round| round.peak().map(percent)),
         heading("Time spent updating"),
@@ -51,13 +50,13 @@ pub fn compare(runs: &[(String, Run)]) -> String {
     let shown = runs.iter().filter_map(|(_, run)| summary::deciding_round(run));
     for name in shown.flat_map(|it| it.round.components.keys()).collect::<BTreeSet<_>>() {
         rows.push(row(&format!("  {name}"), &|run| {
-            let observed = summary::deciding_round(run)?;
-            Some(human(observed.time_in(observed.round.components.get(name)?, Spell::Updating)))
+            let component =
+                summary::deciding_round(run)?.components().find(|it| it.last.name == *name)?;
+            Some(format_duration(component.time_in(Updating)))
         }));
     }
-    let mut text = Text::default();
-    let header: Vec<_> =
-        [""].into_iter().chain(runs.iter().map(|(name, _)| name.as_str())).collect();
+    let mut text = TextLayout::default();
+    let header = Vec::from_iter([""].into_iter().chain(runs.iter().map(|(name, _)| name.as_str())));
     text.table(&header, rows);
     for (name, run) in runs.iter().filter(|(_, run)| run.verdict() != Verdict::Pass) {
         text.blank();

@@ -1,18 +1,17 @@
-//! report.json. Pipelines read it: add fields, and change none.
+//! Writes report.json. Pipelines read it, so fields may be added but never changed or removed.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{
-    layout,
-    spans::{self, Observed, Spell},
-    words::{self, seconds},
-};
-use crate::{
-    config::RebootMode,
-    drill::state::{self, Component, Outcome, Progress, RollbackCause, Run, SweepPoint, Verdict},
+use super::round_view::{ComponentCondition, ComponentView, RoundView};
+use super::wording::seconds;
+use super::{layout, round_view, wording};
+use crate::faults::FAULTS;
+use crate::state;
+use crate::state::{
+    ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
 };
 
 #[derive(Serialize)]
@@ -29,15 +28,9 @@ struct Report<'a> {
     started: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<Timestamp>,
-    unobserved: Vec<Gap>,
+    unobserved: Vec<&'a state::UnobservedPeriod>,
     totals: Totals<'a>,
     rounds: Vec<Round<'a>>,
-}
-
-#[derive(Serialize)]
-struct Gap {
-    from: Timestamp,
-    to: Timestamp,
 }
 
 #[derive(Serialize)]
@@ -45,10 +38,12 @@ struct Gap {
 struct Totals<'a> {
     rounds: BTreeMap<Verdict, u64>,
     pruned_rounds: u64,
-    reboots: BTreeMap<Outcome, u64>,
+    /// A field for each kind of fault, named by its key.
+    #[serde(flatten)]
+    faults: BTreeMap<&'a str, BTreeMap<FaultOutcome, u64>>,
     holds: BTreeMap<String, u64>,
     outage_seconds: BTreeMap<&'a str, f64>,
-    sweep: Vec<SweepPoint>,
+    sweep: Vec<RollbackPointTotals>,
 }
 
 #[derive(Serialize)]
@@ -62,8 +57,9 @@ struct Round<'a> {
     ended: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rollback: Option<Rollback>,
-    reboots: Vec<Reboot<'a>>,
-    holds: Vec<Hold<'a>>,
+    #[serde(flatten)]
+    faults: BTreeMap<&'a str, Vec<FaultJson<'a>>>,
+    holds: &'a [state::HoldPeriod],
     outages: Vec<Outage<'a>>,
     checks: Vec<Check<'a>>,
     notes: &'a [String],
@@ -82,24 +78,16 @@ struct Rollback {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Reboot<'a> {
+struct FaultJson<'a> {
     node: &'a str,
-    mode: RebootMode,
+    mode: &'a str,
     requested: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<Outcome>,
+    outcome: Option<FaultOutcome>,
     boot_id_before: &'a str,
     boot_id_after: Option<&'a str>,
     recovery_seconds: Option<f64>,
     detail: &'a str,
-}
-
-#[derive(Serialize)]
-struct Hold<'a> {
-    reason: &'a str,
-    message: &'a str,
-    from: Timestamp,
-    to: Option<Timestamp>,
 }
 
 #[derive(Serialize)]
@@ -120,7 +108,7 @@ struct Check<'a> {
     message: &'a str,
 }
 
-/// As `status` shows it too.
+/// A component's state. `upheaval status` prints the same fields.
 #[derive(Serialize)]
 pub struct Operator<'a> {
     name: &'a str,
@@ -133,8 +121,8 @@ pub struct Operator<'a> {
     message: &'a str,
 }
 
-impl<'a> From<&'a Component> for Operator<'a> {
-    fn from(it: &'a Component) -> Self {
+impl<'a> From<&'a ComponentStatus> for Operator<'a> {
+    fn from(it: &'a ComponentStatus) -> Self {
         Self {
             name: &it.name,
             counted: it.counted,
@@ -159,7 +147,6 @@ struct TimedOperator<'a> {
 }
 
 pub fn report(run: &Run) -> String {
-    let gaps = run.rounds.iter().flat_map(|round| &round.gaps);
     layout::json(&Report {
         schema: 1,
         name: &run.header.name,
@@ -171,52 +158,49 @@ pub fn report(run: &Run) -> String {
         cluster_id: &run.header.cluster_id,
         started: run.started,
         ended: run.ended,
-        unobserved: gaps.map(|gap| Gap { from: gap.from, to: gap.to }).collect(),
+        unobserved: run.rounds.iter().flat_map(|round| &round.gaps).collect(),
         totals: totals(run),
-        rounds: spans::rounds(run).map(round).collect(),
+        rounds: round_view::rounds(run).map(round).collect(),
     })
 }
 
 fn totals(run: &Run) -> Totals<'_> {
     let totals = run.totals();
     let verdicts = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
+    let faults = FAULTS.iter().map(|kind| (kind.key, totals.outcomes_of(kind.name).into()));
+    let downtime = |probe| (probe, seconds(round_view::downtime(run, probe)));
     Totals {
         rounds: verdicts.map(|it| (it, totals.rounds.get(&it).copied().unwrap_or(0))).into(),
-        pruned_rounds: spans::pruned_rounds(run),
-        reboots: spans::reboots(&totals).into(),
-        outage_seconds: spans::downtime(run)
-            .into_iter()
-            .map(|(probe, down)| (probe, seconds(down)))
-            .collect(),
+        pruned_rounds: run.pruned.rounds_ended(),
+        faults: faults.collect(),
+        outage_seconds: round_view::probes(run).into_iter().map(downtime).collect(),
         holds: totals.holds,
         sweep: totals.sweep,
     }
 }
 
-fn round<'a>(observed: Observed<'a>) -> Round<'a> {
-    let round = observed.round;
-    let hold = |it: &'a state::HoldSpan| Hold {
-        reason: &it.reason,
-        message: &it.message,
-        from: it.from,
-        to: it.to,
-    };
+fn round<'a>(view: RoundView<'a>) -> Round<'a> {
+    let round = view.round;
+    let faults = FAULTS.iter().map(|it| (it.key, round.faults_of(it.name).map(fault).collect()));
     let outage = |it: &'a state::Outage| Outage {
         probe: &it.probe,
         from: it.from,
         to: it.to,
-        seconds: seconds(observed.outage_length(it)),
-        cause: words::cause(&it.cause),
-        counted: spans::counts(it),
+        seconds: seconds(view.outage_length(it)),
+        cause: wording::cause(&it.cause),
+        counted: it.is_counted(),
         error: &it.error,
     };
-    let check =
-        |it: &'a state::Check| Check { name: &it.name, result: it.result, message: &it.message };
-    let operator = |(last, history): (&'a Component, _)| TimedOperator {
-        last: last.into(),
-        updating_seconds: seconds(observed.time_in(history, Spell::Updating)),
-        unavailable_seconds: seconds(observed.time_in(history, Spell::Unavailable)),
-        degraded_seconds: seconds(observed.time_in(history, Spell::Degraded)),
+    let check = |it: &'a state::CheckResult| Check {
+        name: &it.name,
+        result: it.result,
+        message: &it.message,
+    };
+    let operator = |it: ComponentView<'a>| TimedOperator {
+        last: it.last.into(),
+        updating_seconds: seconds(it.time_in(ComponentCondition::Updating)),
+        unavailable_seconds: seconds(it.time_in(ComponentCondition::Unavailable)),
+        degraded_seconds: seconds(it.time_in(ComponentCondition::Degraded)),
     };
     Round {
         number: round.plan.number,
@@ -230,27 +214,27 @@ fn round<'a>(observed: Observed<'a>) -> Round<'a> {
             actual_percent: facts.progress.map(Progress::percent),
             peak_percent: round.peak().map(Progress::percent),
             cause: facts.cause,
-            requested: leg.mark.requested_at,
+            requested: leg.request.requested_at,
         }),
-        reboots: round.reboots.iter().map(reboot).collect(),
-        holds: round.holds.iter().map(hold).collect(),
+        faults: faults.collect(),
+        holds: &round.holds,
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
         notes: &round.notes,
-        operators: observed.components().map(operator).collect(),
+        operators: view.components().map(operator).collect(),
     }
 }
 
-fn reboot(reboot: &state::Reboot) -> Reboot<'_> {
-    let end = reboot.end.as_ref().map(|end| &end.value);
-    Reboot {
-        node: &reboot.intent.node,
-        mode: reboot.intent.mode,
-        requested: reboot.requested,
-        outcome: reboot.outcome(),
-        boot_id_before: &reboot.intent.boot_id,
+fn fault(fault: &state::FaultRecord) -> FaultJson<'_> {
+    let end = fault.end.as_ref().map(|end| &end.value);
+    FaultJson {
+        node: &fault.intent.node,
+        mode: &fault.intent.mode,
+        requested: fault.requested,
+        outcome: fault.outcome(),
+        boot_id_before: &fault.intent.boot_id,
         boot_id_after: end.and_then(|end| end.boot_id_after.as_deref()),
-        recovery_seconds: reboot.recovery().map(seconds),
+        recovery_seconds: fault.recovery().map(seconds),
         detail: end.map_or("", |end| &end.detail),
     }
 }

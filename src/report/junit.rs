@@ -2,98 +2,85 @@
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{
-    spans::{self, Observed, Spell},
-    words,
-};
-use crate::drill::{
-    state::{Component, Run, Since, Verdict},
-    text::plain,
-    time::{between, human, stamp},
-};
+use super::round_view::{ComponentCondition, ComponentView};
+use super::{round_view, wording};
+use crate::state::{Run, Verdict};
+use crate::text::sanitize;
+use crate::time::format_time;
 
-/// It is red exactly when the run did not pass, also when no kept check says why.
+/// This case fails exactly when the run did not pass, even if the failed check has been pruned.
 const VERDICT_CASE: &str = "[upheaval] The drill passes";
 
 pub fn junit(run: &Run) -> String {
-    let title = words::title(run);
+    let title = wording::title(run);
     let mut whole = suite(run, &title);
     whole.add_test_case(case(VERDICT_CASE, run.verdict(), &run.reason()));
     whole.add_test_cases(run.final_check.iter().map(|it| case(&it.name, it.result, &it.message)));
-    let rounds = spans::rounds(run).map(|observed| {
-        let round = observed.round;
-        let name = format!("{title}, round {}: {}", round.plan.number, words::hop(round));
+    let rounds = round_view::rounds(run).map(|view| {
+        let round = view.round;
+        let name = format!("{title}, round {}: {}", round.plan.number, wording::hop(round));
         let mut suite = suite(run, &name);
-        suite.set_time(observed.length());
+        suite.set_time(view.length());
         suite.add_test_cases(round.checks.iter().map(|it| case(&it.name, it.result, &it.message)));
-        let counted = observed.components().filter(|(last, _)| last.counted);
-        suite.add_test_cases(counted.map(|(last, history)| operator(observed, last, history)));
+        suite.add_test_cases(view.components().filter(|it| it.last.counted).map(component_case));
         suite
     });
     document(&title, std::iter::once(whole).chain(rounds))
 }
 
 pub fn document(name: &str, suites: impl IntoIterator<Item = TestSuite>) -> String {
-    let mut report = Report::new(plain(name));
+    let mut report = Report::new(sanitize(name));
     report.add_test_suites(suites);
     // Writing to memory cannot fail.
     report.to_string().unwrap_or_default()
 }
 
 fn suite(run: &Run, name: &str) -> TestSuite {
-    let mut suite = TestSuite::new(plain(name));
+    let mut suite = TestSuite::new(sanitize(name));
     suite.add_property(("seed".to_owned(), run.header.seed.to_string()));
     suite.add_property(("simulated".to_owned(), run.header.simulated.is_some().to_string()));
     suite
 }
 
 pub fn case(name: &str, result: Verdict, message: &str) -> TestCase {
+    let text = sanitize(message);
     let mut status = match result {
         Verdict::Pass => TestCaseStatus::success(),
         Verdict::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Verdict::Inconclusive | Verdict::Interrupted => {
-            TestCaseStatus::non_success(NonSuccessKind::Error)
-        }
+        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    status.set_type(result.to_string()).set_message(plain(message)).set_description(plain(message));
-    let mut case = TestCase::new(plain(name), status);
+    status.set_type(result.to_string()).set_message(&text).set_description(&text);
+    let mut case = TestCase::new(sanitize(name), status);
     case.set_classname("upheaval");
     if result == Verdict::Pass && !message.is_empty() {
-        case.set_system_out(plain(message));
+        case.set_system_out(text);
     }
     case
 }
 
-fn operator<'a>(
-    observed: Observed<'a>,
-    last: &Component,
-    history: &'a [Since<Component>],
-) -> TestCase {
+fn component_case(component: ComponentView) -> TestCase {
+    let last = component.last;
     let name = format!("Operator upgrade {}", last.name);
-    let mut case = match &last.lag {
+    let mut case = match last.pending {
         None => case(&name, Verdict::Pass, ""),
-        Some(_) => {
-            let why = last.to_string();
-            let mut case = case(&name, Verdict::Fail, &why);
-            if !observed.blames(last) {
-                case.status = TestCaseStatus::skipped();
-                case.status.set_message(plain(&format!("not judged; when last seen, {why}")));
-            }
-            case
-        }
+        Some(_) => case(&name, Verdict::Fail, &last.to_string()),
     };
-    let spells = [Spell::Unavailable, Spell::Degraded].into_iter().flat_map(|spell| {
-        observed.spells(history, spell).into_iter().map(move |span| {
-            let length = human(between(span.from, span.to));
-            let when = stamp(span.from);
-            let sentence = format!("{} for {length} from {when}", spell.name());
-            plain(&words::quoting(sentence, span.message()))
-        })
-    });
-    let spells: Vec<_> = spells.collect();
-    if !spells.is_empty() {
-        case.set_system_out(spells.join("\n"));
+    if last.pending.is_some() && !component.is_to_blame() {
+        case.status = TestCaseStatus::skipped();
+        case.status.set_message(sanitize(&format!("not judged; when last seen, {last}")));
     }
-    case.set_time(observed.time_in(history, Spell::Updating));
+    let mut lines = Vec::new();
+    for condition in ComponentCondition::UNHEALTHY {
+        for span in component.spans_in(condition) {
+            let (from, to) = span.period;
+            let length = wording::elapsed(from, to);
+            let sentence = format!("{} for {length} from {}", condition.name(), format_time(from));
+            lines.push(sanitize(&wording::quoting(sentence, span.message())));
+        }
+    }
+    if !lines.is_empty() {
+        case.set_system_out(lines.join("\n"));
+    }
+    case.set_time(component.time_in(ComponentCondition::Updating));
     case
 }

@@ -1,23 +1,22 @@
-//! Text for a terminal. Whatever passes through here comes out plain.
+//! Lays out text for a terminal. Control characters never reach the output.
 
-use comfy_table::{Table, presets::NOTHING};
+use comfy_table::Table;
+use comfy_table::presets::NOTHING;
 use serde::Serialize;
 
-use crate::drill::{
-    state::Component,
-    text::{clip_to, plain},
-};
+use crate::state::ComponentStatus;
+use crate::text::{sanitize, truncate_to};
 
 const WIDTH: usize = 100;
-/// The most of a message that a table shows; the JSON has all of it.
-const LONGEST_NOTE: usize = 280;
-/// A nightly's name does not fit beside an operator's, and the lines above the table have it.
-const LONGEST_VERSION: usize = 18;
+/// A table truncates a longer message. The JSON has all of it.
+const MAX_NOTE_CHARS: usize = 280;
+/// A longer operator version, such as a nightly's, is left out. It is shown above the table.
+const MAX_VERSION_CHARS: usize = 18;
 
 #[derive(Default)]
-pub struct Text(String);
+pub struct TextLayout(String);
 
-impl Text {
+impl TextLayout {
     pub fn blank(&mut self) {
         self.0.push('\n');
     }
@@ -30,11 +29,12 @@ impl Text {
         self.wrapped("    ", text);
     }
 
-    /// A value beside its label. Further values for one label pass an empty one.
+    /// Writes a value beside its label.
     pub fn fact(&mut self, label: &str, value: &str) {
         self.wrapped(&format!("  {label:<11} "), value);
     }
 
+    /// Writes one value a line, with the label beside the first.
     pub fn facts(&mut self, label: &str, values: impl IntoIterator<Item = String>) {
         for (index, value) in values.into_iter().enumerate() {
             self.fact(if index == 0 { label } else { "" }, &value);
@@ -46,7 +46,7 @@ impl Text {
         let indent = lead.chars().count();
         let mut column = indent;
         self.0.push_str(lead);
-        for word in plain(text).split_whitespace() {
+        for word in sanitize(text).split_whitespace() {
             let length = word.chars().count();
             if column > indent && column + 1 + length > WIDTH {
                 self.0.push_str(&format!("\n{:indent$}", ""));
@@ -64,8 +64,8 @@ impl Text {
     /// Each row comes with a note, which goes under it unless it is empty.
     pub fn table(&mut self, header: &[&str], rows: Vec<(Vec<String>, String)>) {
         let mut table = Table::new();
-        table.load_style(NOTHING).set_header(header.iter().map(|cell| plain(cell)));
-        table.add_rows(rows.iter().map(|(cells, _)| cells.iter().map(|cell| plain(cell))));
+        table.load_style(NOTHING).set_header(header.iter().map(|cell| sanitize(cell)));
+        table.add_rows(rows.iter().map(|(cells, _)| cells.iter().map(|cell| sanitize(cell))));
         for column in table.column_iter_mut() {
             column.set_padding((0, 2));
         }
@@ -74,39 +74,32 @@ impl Text {
             self.0.push_str(line.trim_end());
             self.0.push('\n');
             if !note.is_empty() {
-                self.note(&clip_to(note, LONGEST_NOTE));
+                self.note(&truncate_to(note, MAX_NOTE_CHARS));
             }
         }
     }
 
-    /// `aged` says whether each is on the old or the new version.
-    pub fn components<'a>(
-        &mut self,
-        noun: &str,
-        aged: bool,
-        components: impl Iterator<Item = &'a Component>,
-    ) {
-        let condition = |value| match value {
-            Some(true) => "True".to_owned(),
-            Some(false) => "False".to_owned(),
-            None => "-".to_owned(),
+    /// With `aged`, each version is marked as the old or the new one.
+    pub fn components(&mut self, noun: &str, aged: bool, components: Vec<&ComponentStatus>) {
+        let condition = |value: Option<bool>| {
+            value.map_or("-", |it| if it { "True" } else { "False" }).to_owned()
         };
-        let row = |it: &Component| {
+        let row = |it: &ComponentStatus| {
             let version = match (it.version.as_deref(), it.counted, aged) {
                 (version, false, _) => format!("{} (not counted)", version.unwrap_or("-")),
                 (None, ..) => "-".to_owned(),
                 (Some(version), true, false) => version.to_owned(),
                 (Some(version), true, true) => {
                     let age = if it.updated { "new" } else { "old" };
-                    let room = noun != "operator" || version.len() <= LONGEST_VERSION;
-                    if room { format!("{version} ({age})") } else { age.to_owned() }
+                    let fits = noun != "operator" || version.len() <= MAX_VERSION_CHARS;
+                    if fits { format!("{version} ({age})") } else { age.to_owned() }
                 }
             };
             let conditions = [it.available, it.progressing, it.degraded].map(condition);
             ([it.name.clone(), version].into_iter().chain(conditions).collect(), it.message.clone())
         };
         let header = [&noun.to_uppercase(), "VERSION", "AVAILABLE", "PROGRESSING", "DEGRADED"];
-        self.table(&header, components.map(row).collect());
+        self.table(&header, components.into_iter().map(row).collect());
     }
 
     pub fn finish(self) -> String {
@@ -114,14 +107,14 @@ impl Text {
     }
 }
 
-/// Indented JSON that is safe to print: what could steer a terminal is escaped, and nothing is lost.
+/// Indented JSON that is safe to print: characters that could control a terminal are escaped.
 pub fn json(value: &impl Serialize) -> String {
     // Serialising fails only on a map whose keys are not strings, and reports have none.
     let text = serde_json::to_string_pretty(value).unwrap_or_default();
-    escaped(&text, |c| c > '~' && !plain(c.encode_utf8(&mut [0; 4])).starts_with(c)) + "\n"
+    escaped(&text, |c| c > '~' && !sanitize(c.encode_utf8(&mut [0; 4])).starts_with(c)) + "\n"
 }
 
-/// JSON with the chosen characters, which must occur only inside its strings, written as escapes.
+/// Writes the `chosen` characters as `\u` escapes. They must occur only inside the JSON's strings.
 pub fn escaped(json: &str, chosen: impl Fn(char) -> bool) -> String {
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {

@@ -4,18 +4,15 @@ use std::time::Duration;
 
 use tracing::Level;
 
-use super::{
-    spans::Spell,
-    words::{self, quoting},
+use super::round_view::ComponentCondition;
+use super::wording;
+use super::wording::{count, elapsed, quoting};
+use crate::state::{
+    CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord, INVENTORY_IS_LATE,
+    JournalEntry, NodeState, OldAndNewPods, Round, Run, RunHeader, Timestamped, Verdict,
 };
-use crate::drill::{
-    state::{
-        Check, Component, Direction, Entry, Event, Header, INVENTORY_IS_LATE, NodeState, Outcome,
-        PodMix, Round, Run, Since, Verdict,
-    },
-    text::plain,
-    time::{between, human, stamp},
-};
+use crate::text::sanitize;
+use crate::time::{format_duration, format_time};
 
 type Line = (Level, String);
 
@@ -39,40 +36,40 @@ fn judged(verdict: Verdict, sentence: String) -> Line {
     }
 }
 
-/// `run` is the state after the entry. What only repeats or sets the scene is at the debug level.
-pub fn log_line(entry: &Entry, run: &Run) -> (Level, String) {
+/// `run` is the state after the entry. Repeated and background facts get the debug level.
+pub fn log_line(entry: &JournalEntry, run: &Run) -> (Level, String) {
     let no_round = Round::default();
     let (level, sentence) = sentence(entry, run, run.rounds.last().unwrap_or(&no_round));
-    (level, plain(&sentence))
+    (level, sanitize(&sentence))
 }
 
-fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
-    let going_back = round.leg().is_some_and(|leg| leg.mark.direction != Direction::Upgrade);
-    let aim = if going_back { round.plan.from.label() } else { round.plan.to.label() };
-    let node = round.reboots.last().map_or("the node", |reboot| &reboot.intent.node);
+fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
+    let going_back = round.leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
+    let target = if going_back { round.plan.from.label() } else { round.plan.to.label() };
+    let gap = |&since| {
+        format!(
+            "nothing was observed for {}, since {}",
+            elapsed(since, entry.at),
+            format_time(since)
+        )
+    };
+
     match &entry.event {
         Event::RunStarted(header) => started(header),
-        Event::Pruned(totals) => debug(format!(
-            "{} now kept only as totals",
-            words::count(totals.rounds_ended(), "round")
-        )),
-        Event::Resumed { unobserved_since, from_checkpoint } => warn(format!(
-            "resumed {} from {}; nothing was observed for {}, since {}",
-            words::title(run),
-            if *from_checkpoint { "the checkpoint in the cluster" } else { "its journal" },
-            human(between(*unobserved_since, entry.at)),
-            stamp(*unobserved_since),
-        )),
-        Event::Unobserved { since, clock_jump } => warn(format!(
-            "{}; nothing was observed for {}, since {}",
-            if *clock_jump {
-                "the wall clock jumped, or this machine slept"
-            } else {
-                "this process was suspended, or is stopping"
-            },
-            human(between(*since, entry.at)),
-            stamp(*since),
-        )),
+        Event::Pruned(totals) => {
+            debug(format!("{} now kept only as totals", count(totals.rounds_ended(), "round")))
+        }
+        Event::Resumed { unobserved_since, from_checkpoint } => {
+            let from =
+                if *from_checkpoint { "the checkpoint in the cluster" } else { "its journal" };
+            warn(format!("resumed {} from {from}; {}", wording::title(run), gap(unobserved_since)))
+        }
+        Event::Unobserved { since, clock_jump: true } => {
+            warn(format!("the wall clock jumped, or this machine slept; {}", gap(since)))
+        }
+        Event::Unobserved { since, clock_jump: false } => {
+            warn(format!("this process was suspended, or is stopping; {}", gap(since)))
+        }
         Event::WentBackwards { evidence } => {
             warn(format!("the cluster's state went backwards, so all is read anew: {evidence}"))
         }
@@ -82,111 +79,77 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
         Event::Superseded { by } => {
             warn(format!("{by} took the lease; this process writes nothing more"))
         }
-        Event::RebootCalledOff { reason } => {
-            warn(format!("the reboot was not sent after all: {reason}"))
-        }
+
         Event::GaveUp { .. } => warn(run.reason()),
         Event::Notice { message } => warn(message),
-        Event::Paused { paused: true } => warn("paused: no new reboot or round will start"),
+        Event::Paused { paused: true } => warn("paused: no new fault or round will start"),
         Event::Paused { paused: false } => info("no longer paused"),
-        Event::Aborted => warn("aborted: no more reboots, and an upgrade under way is rolled back"),
+        Event::Aborted => warn("aborted: no more faults, and an upgrade under way is rolled back"),
         Event::Idle { message, .. } => info(format!("the next round waits for {message}")),
-        Event::RunEnded { .. } => judged(
-            run.verdict(),
-            format!("{} ended: {}; {}", words::title(run), run.verdict(), run.reason()),
-        ),
-
+        Event::RunEnded { .. } => {
+            let verdict = run.verdict();
+            judged(verdict, format!("{} ended: {verdict}; {}", wording::title(run), run.reason()))
+        }
         Event::RoundStarted(plan) => {
-            let back = plan.rollback_at.as_ref().map(words::trigger);
+            let back = plan.rollback_at.as_ref().map(wording::trigger);
             let back = back.map(|at| format!(", with a rollback {at}")).unwrap_or_default();
-            info(format!("round {} begins: {}{back}", plan.number, words::hop(round)))
+            info(format!("round {} begins: {}{back}", plan.number, wording::hop(round)))
         }
         Event::InventoryTaken(_) => warn(INVENTORY_IS_LATE),
         Event::Recovered { key } => info(format!("a problem from before the drill is gone: {key}")),
         Event::Noted { message } => info(message),
-        Event::OperatorDropped { name } => {
-            info(format!("operator {name} is gone, as the upgrade may intend"))
+        Event::ComponentDropped { name } => {
+            info(format!("{} {name} is gone, as the upgrade may intend", round.plan.component_kind))
         }
         Event::ServerClock { ahead_seconds } => {
             debug(format!("the API server's clock is {ahead_seconds}s ahead of the run's"))
         }
-        Event::Requested(mark) if mark.direction == Direction::Withdrawal => {
-            warn(words::request(mark))
-        }
-        Event::Requested(mark) => info(words::request(mark)),
-        Event::Accepted { .. } => info(format!("the cluster accepted the request for {aim}")),
+        Event::Requested(it) if it.direction == Direction::Withdrawal => warn(wording::request(it)),
+        Event::Requested(it) => info(wording::request(it)),
+        Event::Accepted { .. } => info(format!("the cluster accepted the request for {target}")),
         Event::RollbackDue { cause } => {
-            info(format!("the rollback is due {}", words::rollback_cause(*cause)))
+            info(format!("the rollback is due {}", wording::rollback_cause(*cause)))
         }
         Event::Reached => {
-            let took = round.leg().map(|leg| between(leg.mark.requested_at, entry.at));
-            info(format!("the cluster reached {aim} in {}", human(took.unwrap_or_default())))
+            let requested = round.leg().map_or(entry.at, |leg| leg.request.requested_at);
+            info(format!("the cluster reached {target} in {}", elapsed(requested, entry.at)))
         }
-        Event::PoolsDone => info("no machine config pool has work left"),
+        Event::PoolsDone => info("no node pool has work left"),
         Event::Settled => info("the cluster stayed healthy for the whole settle period"),
         Event::Checked(check) => checked(check),
         Event::RoundEnded => {
-            let took = human(between(round.started, entry.at));
+            let took = elapsed(round.started, entry.at);
             let (number, verdict) = (round.plan.number, round.verdict());
             judged(verdict, format!("round {number} ended after {took}: {verdict}"))
         }
 
-        Event::Progress(progress) => info(words::progress(*progress)),
+        Event::Progress(progress) => info(wording::progress(*progress)),
         Event::Component(now) => component(previous(round.components.get(&now.name)), now),
         Event::Node(now) => node_change(previous(round.nodes.get(&now.name)), now),
         Event::Waiting { on } if on.is_empty() => debug("waiting for nothing"),
         Event::Waiting { on } => debug(format!("waiting for {on}")),
-        Event::Refusal { words: Some(words) } => {
-            warn(format!("the cluster objects to the request: {words}"))
+        Event::Refusal { words: Some(it) } => {
+            warn(format!("the cluster objects to the request: {it}"))
         }
         Event::Refusal { words: None } => info("the cluster no longer objects to the request"),
-        Event::Sight { problem: Some(why) } => warn(format!("cannot read the cluster: {why}")),
-        Event::Sight { problem: None } => info("the cluster can be read again"),
+        Event::Readability { problem: Some(e), .. } => {
+            warn(format!("cannot read the cluster: {e}"))
+        }
+        Event::Readability { .. } => info("the cluster can be read again"),
         Event::Health { problem: Some(why), .. } => warn(format!("not settled yet: {why}")),
+        Event::Health { .. } => info("the cluster is healthy; the settle period begins"),
         Event::ServingPods { workload, count } => {
             debug(format!("{workload} serves with {count} pods"))
         }
-        Event::PoolNodesLeft { count } => {
-            info(format!("the pools have {} left", words::count(*count, "node")))
-        }
-        Event::Health { problem: None, .. } => {
-            info("the cluster is healthy; the settle period begins")
+        Event::PoolNodesLeft { count: nodes } => {
+            info(format!("the pools have {} left", count(*nodes, "node")))
         }
         Event::PodMix { workload, mix } => pod_mix(workload, *mix),
 
-        Event::Hold { reason: Some(_), message } => info(format!("reboots on hold: {message}")),
-        Event::Hold { reason: None, .. } => info("reboots are no longer on hold"),
-        Event::Window { open: true } => info("one of `reboots.during` is updating"),
-        Event::Window { open: false } => info("none of `reboots.during` is updating"),
-        Event::RebootRequested(intent) => {
-            let sentence = format!("rebooting {} ({})", intent.node, intent.mode);
-            match intent.already_down.as_slice() {
-                [] => info(sentence),
-                down => warn(format!("{sentence}, with {} already down", down.join(", "))),
-            }
-        }
-        Event::RebootContested => {
-            warn(format!("the machine-config operator took {node} during our reboot"))
-        }
-        Event::RebootSeenByEtcd => debug(format!("etcd has noticed the reboot of {node}")),
-        Event::RebootSeenInUpgrade => {
-            debug(format!("the reboot of {node} has acted in mid-upgrade"))
-        }
-        Event::RebootWithdrawn { reason } => {
-            warn(format!("called off the reboot of {node}, which may still happen: {reason}"))
-        }
-        Event::CommandEnded { status, output } => {
-            info(quoting(format!("the reboot command for {node} ended ({status})"), output.trim()))
-        }
-        Event::RebootEnded(end) => {
-            let level = match end.outcome {
-                Outcome::Confirmed => Level::INFO,
-                Outcome::NotFired => Level::WARN,
-                Outcome::NotRecovered => Level::ERROR,
-            };
-            let result = round.reboots.last().map(words::reboot_result);
-            (level, quoting(format!("reboot of {node}"), &result.unwrap_or_default()))
-        }
+        Event::Hold { reason: Some(_), message } => info(format!("faults on hold: {message}")),
+        Event::Hold { reason: None, .. } => info("faults are no longer on hold"),
+        Event::Fault { kind, step } => fault(kind, step, round.faults.last()),
+        Event::Unknown => debug("an entry of a newer release"),
 
         Event::OutageBegan { probe, error, observer: true, .. } => {
             warn(quoting(format!("{probe} cannot be measured"), error))
@@ -194,17 +157,52 @@ fn sentence(entry: &Entry, run: &Run, round: &Round) -> Line {
         Event::OutageBegan { probe, error, .. } => warn(quoting(format!("{probe} is down"), error)),
         Event::OutageEnded { probe, to, cause, .. } => {
             let outage = round.outages.iter().rfind(|outage| outage.probe == *probe);
-            let length = human(outage.map(|it| between(it.from, *to)).unwrap_or_default());
-            info(format!("{probe} is back after {length}; likely cause: {}", words::cause(cause)))
+            let length = elapsed(outage.map_or(*to, |it| it.from), *to);
+            info(format!("{probe} is back after {length}; likely cause: {}", wording::cause(cause)))
         }
-        Event::OutagesOmitted { probe, millis } => debug(format!(
-            "{probe} had {} of earlier outages, kept only as a sum",
-            human(Duration::from_millis(*millis))
-        )),
+        Event::OutagesOmitted { probe, millis } => {
+            let length = format_duration(Duration::from_millis(*millis));
+            debug(format!("{probe} had {length} of earlier outages, kept only as a sum"))
+        }
     }
 }
 
-fn started(header: &Header) -> Line {
+fn fault(kind: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
+    let node = latest.map_or("the node", |it| &it.intent.node);
+    match step {
+        FaultEvent::Window { open } => {
+            let how_many = if *open { "one" } else { "none" };
+            info(format!("{how_many} of the {kind}'s `during` is updating"))
+        }
+        FaultEvent::Requested(intent) => {
+            let sentence = format!("{} {node} ({})", wording::ongoing(kind), intent.mode);
+            match intent.already_down.as_slice() {
+                [] => info(sentence),
+                down => warn(format!("{sentence}, with {} already down", down.join(", "))),
+            }
+        }
+        FaultEvent::CalledOff { reason } => {
+            warn(format!("the {kind} was not sent after all: {reason}"))
+        }
+        FaultEvent::Contested => warn(format!("an update of {node} began during our {kind}")),
+        FaultEvent::SeenByEtcd => debug(format!("etcd has noticed the {kind} of {node}")),
+        FaultEvent::SeenInUpgrade => {
+            debug(format!("the {kind} of {node} has acted in mid-upgrade"))
+        }
+        FaultEvent::Withdrawn { reason } => {
+            warn(format!("called off the {kind} of {node}, which may still happen: {reason}"))
+        }
+        FaultEvent::CommandEnded { status, output } => {
+            info(quoting(format!("the {kind} command for {node} ended ({status})"), output.trim()))
+        }
+        FaultEvent::Ended(end) => {
+            let result = latest.map(wording::fault_result).unwrap_or_default();
+            judged(end.outcome.verdict(), quoting(format!("{kind} of {node}"), &result))
+        }
+    }
+}
+
+fn started(header: &RunHeader) -> Line {
     let place = match &header.simulated {
         Some(scenario) => format!("a simulated cluster (scenario {scenario})"),
         None => format!("cluster {} at {}", header.cluster_id, header.server),
@@ -212,7 +210,7 @@ fn started(header: &Header) -> Line {
     info(format!("drill {} begins on {place}, with seed {}", header.name, header.seed))
 }
 
-fn checked(check: &Check) -> Line {
+fn checked(check: &CheckResult) -> Line {
     let result = match check.result {
         Verdict::Pass => "passed",
         Verdict::Fail => "failed",
@@ -221,26 +219,26 @@ fn checked(check: &Check) -> Line {
     judged(check.result, quoting(format!("check {result}: {}", check.name), &check.message))
 }
 
-fn previous<T>(history: Option<&Vec<Since<T>>>) -> Option<&T> {
+fn previous<T>(history: Option<&Vec<Timestamped<T>>>) -> Option<&T> {
     history?.iter().nth_back(1).map(|since| &since.value)
 }
 
-fn component(before: Option<&Component>, now: &Component) -> Line {
-    let Component { name, message, .. } = now;
+fn component(before: Option<&ComponentStatus>, now: &ComponentStatus) -> Line {
+    let ComponentStatus { name, message, .. } = now;
     let version = now.version.as_deref().unwrap_or("no version");
-    let held = |spell: Spell| before.is_some_and(|before| spell.holds(before));
-    let began = |spell: &Spell| spell.holds(now) && !held(*spell);
-    let ended = |spell: &Spell| !spell.holds(now) && held(*spell);
-    let troubles = [Spell::Unavailable, Spell::Degraded];
-    if let Some(spell) = troubles.into_iter().find(began) {
-        warn(quoting(format!("{name} is {}", spell.name()), message))
+    let held = |condition: ComponentCondition| before.is_some_and(|before| condition.holds(before));
+    let began = |condition: &ComponentCondition| condition.holds(now) && !held(*condition);
+    let ended = |condition: &ComponentCondition| !condition.holds(now) && held(*condition);
+
+    if let Some(condition) = ComponentCondition::UNHEALTHY.into_iter().find(began) {
+        warn(quoting(format!("{name} is {}", condition.name()), message))
     } else if before.is_some_and(|before| before.version != now.version) {
         // A workload's images change with the request, and an operator's version when it is done.
         let verb = if now.updating { "is heading for" } else { "is now at" };
         info(format!("{name} {verb} {version}"))
-    } else if let Some(spell) = troubles.into_iter().find(ended) {
-        info(format!("{name} is no longer {}", spell.name()))
-    } else if began(&Spell::Updating) {
+    } else if let Some(condition) = ComponentCondition::UNHEALTHY.into_iter().find(ended) {
+        info(format!("{name} is no longer {}", condition.name()))
+    } else if began(&ComponentCondition::Updating) {
         info(format!("{name} is updating from {version}"))
     } else {
         debug(quoting(format!("{name} is at {version}"), message))
@@ -250,23 +248,24 @@ fn component(before: Option<&Component>, now: &Component) -> Line {
 fn node_change(before: Option<&NodeState>, now: &NodeState) -> Line {
     let name = &now.name;
     let readiness = if now.ready { "Ready" } else { "not Ready" };
+    let was_ready = before.is_none_or(|it| it.ready);
     match before {
-        Some(before) if before.boot_id != now.boot_id => {
+        Some(old) if old.boot_id != now.boot_id => {
             info(format!("{name} has a new boot ID and is {readiness}"))
         }
-        _ if !now.ready && before.is_none_or(|before| before.ready) => {
-            warn(format!("{name} is not Ready"))
+        _ if was_ready && !now.ready => warn(format!("{name} is not Ready")),
+        _ if !was_ready && now.ready => info(format!("{name} is Ready again")),
+        Some(old) if now.updating && !old.updating => {
+            info(format!("{} is updating {name}", now.updater))
         }
-        Some(before) if now.ready && !before.ready => info(format!("{name} is Ready again")),
-        Some(before) if before.updating != now.updating => {
-            let verb = if now.updating { "has taken" } else { "is done with" };
-            info(format!("the machine-config operator {verb} {name}"))
+        Some(old) if old.updating && !now.updating => {
+            info(format!("{} is done with {name}", old.updater))
         }
         _ => debug(format!("{name} is {readiness}")),
     }
 }
 
-fn pod_mix(workload: &str, mix: PodMix) -> Line {
+fn pod_mix(workload: &str, mix: OldAndNewPods) -> Line {
     match (mix.original, mix.updated) {
         (true, true) => warn(format!("{workload} runs old and new pods together")),
         (true, false) => debug(format!("{workload} runs only old pods")),

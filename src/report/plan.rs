@@ -1,145 +1,108 @@
-//! What a run is about to do, for the person who has to say yes.
+//! Describes what a run is about to do, for the user to confirm.
 
 use humantime::format_duration as exact;
 
-use super::words;
-use crate::{
-    config::{Drill, ModeChoice, OnFailure, Reboots, RollbackAt, Span, Subject, Window},
-    drill::{
-        reboot::schedule::MOST_IN_A_ROUND,
-        state::{Plan, Run},
-        text::plain,
-        time::stamp,
-    },
-};
+use super::wording;
+use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow};
+use crate::drill::Drill;
+use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND};
+use crate::state::{RoundPlan, Run};
+use crate::text::sanitize;
+use crate::time::format_time;
 
-pub struct Place<'a> {
+pub struct ClusterDescription<'a> {
     pub server: &'a str,
     pub id: &'a str,
     pub simulated: Option<&'a str>,
 }
 
-fn span(Span { min, max }: Span) -> String {
+fn span(DurationRange { min, max }: DurationRange) -> String {
     if min == max { exact(min).to_string() } else { format!("{} to {}", exact(min), exact(max)) }
 }
 
-fn upgrade(drill: &Drill, first: &Plan) -> String {
-    let what = match &drill.upgrade.subject {
-        Subject::Releases(hops) => {
-            let hops: Vec<_> = hops.iter().map(ToString::to_string).collect();
-            format!(
-                "{} to {}{}",
-                first.from.label(),
-                hops.join(", then to "),
-                if drill.upgrade.force { ", forced" } else { "" }
-            )
-        }
-        Subject::Workloads(entries) => {
-            let changes = entries.iter().map(|entry| {
-                let images: Vec<_> = entry.images.values().map(String::as_str).collect();
-                format!("{} to {} (stage {})", entry.id, images.join(" and "), entry.stage)
-            });
-            changes.collect::<Vec<_>>().join("; ")
-        }
-    };
-    format!("{what}; up to {} each way", exact(drill.upgrade.timeout))
-}
-
-fn rollback(drill: &Drill, first: &Plan) -> String {
+fn rollback(drill: &Drill, first: &RoundPlan) -> String {
     let rollback = drill.rollback.as_ref();
-    let planned =
-        first.rollback_at.as_ref().map(|trigger| match rollback.and_then(|it| it.at.as_ref()) {
-            Some(RollbackAt::Random) => {
-                format!("{} (drawn from the seed)", words::trigger(trigger))
-            }
-            Some(RollbackAt::Sweep) => {
-                format!("{} first, then at each further point", words::trigger(trigger))
-            }
-            _ => words::trigger(trigger),
-        });
-    let on_budget = rollback
-        .is_some_and(|it| it.on_budget_breach)
-        .then(|| "when a probe exceeds its budget".to_owned());
-    let on_failure =
-        (drill.upgrade.on_failure == OnFailure::Rollback).then(|| "on a failure".to_owned());
-    match [planned, on_budget, on_failure].into_iter().flatten().collect::<Vec<_>>() {
-        occasions if occasions.is_empty() => "none".to_owned(),
-        occasions => {
-            let forced = matches!(drill.upgrade.subject, Subject::Releases(_))
-                && rollback.is_none_or(|it| it.force);
-            format!(
-                "to {}, {}{}",
-                first.from.label(),
-                occasions.join(", or "),
-                if forced { "; forced" } else { "" }
-            )
-        }
+    let mut occasions = Vec::from_iter(first.rollback_at.iter().map(|trigger| {
+        let detail = match rollback.and_then(|it| it.at.as_ref()) {
+            Some(RollbackAt::Random) => " (drawn from the seed)",
+            Some(RollbackAt::Sweep) => " first, then at each further point",
+            _ => "",
+        };
+        wording::trigger(trigger) + detail
+    }));
+    if rollback.is_some_and(|it| it.on_budget_breach) {
+        occasions.push("when a probe exceeds its budget".to_owned());
     }
+    if drill.upgrade.on_failure == OnFailure::Rollback {
+        occasions.push("on a failure".to_owned());
+    }
+    if occasions.is_empty() {
+        return "none".to_owned();
+    }
+    let forced = drill.target.kind().upgrades_platform && rollback.is_none_or(|it| it.force);
+    let forced = if forced { "; forced" } else { "" };
+    format!("to {}, {}{forced}", first.from.label(), occasions.join(", or "))
 }
 
-fn reboots(settings: &Reboots) -> String {
-    let mode = match settings.mode {
-        ModeChoice::Always(mode) => mode.to_string(),
-        ModeChoice::Mixed => "graceful and force".to_owned(),
-    };
-    let nodes = settings
-        .selector
-        .as_ref()
-        .map_or_else(|| "masters".to_owned(), |it| format!("nodes matching {it}"));
-    let parts = [
-        Some(format!(
-            "{nodes}, one at a time, {mode}; delay {}, cooldown {}",
-            span(settings.delay),
-            span(settings.cooldown)
-        )),
-        settings
-            .command
-            .as_ref()
-            .and_then(|command| command.first())
-            .map(|program| format!("by {program}")),
-        (!settings.during.is_empty())
-            .then(|| format!("only while {} is updating", settings.during.join(" or "))),
-        settings.max.map(|max| format!("at most {} a round", max.min(MOST_IN_A_ROUND))),
-        settings.allow_quorum_loss.then(|| "EVEN IF QUORUM IS LOST".to_owned()),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+fn fault(ConfiguredFault { schedule, action, .. }: &ConfiguredFault) -> String {
+    let nodes =
+        schedule.selector.as_ref().map_or("masters".into(), |it| format!("nodes matching {it}"));
+    let (mode, delay, cooldown) =
+        (action.describe(), span(schedule.delay), span(schedule.cooldown));
+    let mut parts =
+        vec![format!("{nodes}, one at a time, {mode}; delay {delay}, cooldown {cooldown}")];
+    if let FaultMechanism::Program(program) = action.mechanism() {
+        parts.push(format!("by {program}"));
+    }
+    if !schedule.during.is_empty() {
+        parts.push(format!("only while {} is updating", schedule.during.join(" or ")));
+    }
+    parts.extend(schedule.max.map(|max| format!("at most {} a round", max.min(MOST_IN_A_ROUND))));
+    parts.extend(schedule.allow_quorum_loss.then(|| "EVEN IF QUORUM IS LOST".to_owned()));
+    parts.join("; ")
 }
 
-fn window(window: &Window) -> String {
+fn window(window: &TimeWindow) -> String {
     let overnight = window.to <= window.from && window.to != jiff::civil::Time::midnight();
-    window.spelling() + if overnight { ", through the night" } else { "" }
+    window.to_string() + if overnight { ", through the night" } else { "" }
 }
 
-pub fn plan(drill: &Drill, place: Place, seed: u64, first: &Plan, notes: &[String]) -> String {
+pub fn plan(
+    drill: &Drill,
+    place: ClusterDescription,
+    seed: u64,
+    first: &RoundPlan,
+    notes: &[String],
+) -> String {
     let cluster = match place.simulated {
         Some(scenario) => format!("simulated ({scenario})"),
         None => format!("{} ({})", place.server, place.id),
     };
+    let (upgrade, timeout) = (drill.target.describe(drill, first), exact(drill.upgrade.timeout));
     let mut rows = vec![
         ("drill", format!("{}, seed {seed}", drill.name)),
         ("cluster", cluster),
-        ("upgrade", upgrade(drill, first)),
+        ("upgrade", format!("{upgrade}; up to {timeout} each way")),
         ("rollback", rollback(drill, first)),
-        ("reboots", drill.reboots.as_ref().map_or_else(|| "none".to_owned(), reboots)),
-        ("settle", format!("{} healthy at the end", exact(drill.upgrade.settle))),
     ];
+    rows.extend(drill.faults.iter().map(|it| (it.kind.key, fault(it))));
+    rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
+    rows.push(("settle", format!("{} healthy at the end", exact(drill.upgrade.settle))));
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));
     if let Some(repeat) = &drill.repeat {
-        let times =
-            repeat.times.map_or_else(|| "for ever".to_owned(), |times| words::count(times, "time"));
+        let times = repeat.times.map_or("for ever".into(), |times| wording::count(times, "time"));
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
         rows.extend(repeat.windows.iter().map(|it| ("window", window(it))));
     }
     let of_inventory = first.inventory.iter().flat_map(|inventory| inventory.notes());
     rows.extend(of_inventory.chain(notes.iter().cloned()).map(|note| ("note", note)));
-    rows.iter().map(|(label, text)| format!("{label:<9} {}\n", plain(text))).collect()
+    rows.iter().map(|(label, text)| format!("{label:<9} {}\n", sanitize(text))).collect()
 }
 
 pub fn resumption(server: &str, run: &Run) -> String {
-    let (name, started, phase) = (&run.header.name, stamp(run.started), run.phase());
-    plain(&format!(
-        "drill {name} began at {started} on {server} and was last seen {phase}; this command takes it up"
-    )) + "\n"
+    let (name, started, phase) = (&run.header.name, format_time(run.started), run.phase());
+    let state = format!("drill {name} began at {started} on {server} and was last seen {phase}");
+    sanitize(&format!("{state}; this command takes it up")) + "\n"
 }

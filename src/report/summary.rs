@@ -1,40 +1,37 @@
 //! What a run prints when it ends.
 
-use super::{
-    layout::Text,
-    spans::{self, Observed, Spell},
-    words::{self, count},
-};
-use crate::drill::{
-    state::{CheckKind, Component, Outcome, Run, Since, SweepPoint, Totals, Verdict},
-    text::{clip_to, some_of},
-    time::{between, human, stamp},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// The most lines for one kind of thing. The files have the rest.
-const LISTED: usize = 8;
+use super::layout::TextLayout;
+use super::round_view::{ComponentCondition, ComponentView, RoundView};
+use super::wording::{count, elapsed};
+use super::{round_view, wording};
+use crate::faults::FAULTS;
+use crate::state::{
+    ComponentStatus, FaultRecord, RollbackPointTotals, Round, Run, RunTotals, Verdict,
+};
+use crate::text::truncate_to;
+use crate::time::{between, format_duration, format_time};
+
+/// The most lines under one label. The report files have the rest.
+const MAX_LISTED: usize = 8;
 
 pub fn summary(run: &Run) -> String {
-    let mut text = Text::default();
-    let verdict = run.verdict();
-    let took = human(between(run.started, run.ended.unwrap_or(run.last_entry)));
-    let (title, seed) = (words::title(run), run.header.seed);
-    text.paragraph(&format!(
-        "{}: {title}, seed {seed}, after {took}",
-        verdict.to_string().to_uppercase()
-    ));
+    let mut text = TextLayout::default();
+    let verdict = run.verdict().to_string().to_uppercase();
+    let took = elapsed(run.started, run.ended.unwrap_or(run.last_entry));
+    let (title, seed) = (wording::title(run), run.header.seed);
+    text.paragraph(&format!("{verdict}: {title}, seed {seed}, after {took}"));
     text.paragraph(&headline(run));
     let shown = deciding_round(run);
-    if let Some(observed) = shown {
-        text.facts("Stuck", at_most(stuck(observed)));
-    }
-    if run.rounds.len() > 1 || spans::pruned_rounds(run) > 0 {
+    text.facts("Stuck", at_most(shown.map(stuck).unwrap_or_default()));
+    if round_view::has_several_rounds(run) {
         text.blank();
         all_rounds(&mut text, run);
     }
-    if let Some(observed) = shown {
+    if let Some(view) = shown {
         text.blank();
-        one_round(&mut text, run, observed);
+        one_round(&mut text, run, view);
     }
     let sweep = sweep(&run.totals());
     if !sweep.is_empty() {
@@ -42,13 +39,13 @@ pub fn summary(run: &Run) -> String {
         text.paragraph("Sweep of rollback points");
         sweep.iter().for_each(|(label, points)| text.fact(label, points));
     }
-    if let Some(observed) = shown.filter(|it| !it.round.components.is_empty()) {
+    if let Some(view) = shown.filter(|it| !it.round.components.is_empty()) {
         text.blank();
-        let aged = !observed.round.progress.is_empty();
-        let last = observed.components().map(|(last, _)| last);
-        text.components(words::component_noun(observed.round), aged, last);
+        let aged = !view.round.progress.is_empty();
+        let last = view.components().map(|it| it.last).collect();
+        text.components(&view.round.plan.component_kind, aged, last);
     }
-    if let Some(note) = words::simulation(run) {
+    if let Some(note) = wording::simulation(run) {
         text.blank();
         text.paragraph(&note);
     }
@@ -56,85 +53,93 @@ pub fn summary(run: &Run) -> String {
 }
 
 /// The first round that gave the run a bad verdict, or else the latest.
-pub fn deciding_round(run: &Run) -> Option<Observed<'_>> {
+pub fn deciding_round(run: &Run) -> Option<RoundView<'_>> {
     let verdict = run.verdict();
-    let deciding = |it: &Observed| verdict != Verdict::Pass && it.round.verdict() == verdict;
-    spans::rounds(run).find(deciding).or(spans::rounds(run).next_back())
+    let deciding = |it: &RoundView| verdict != Verdict::Pass && it.round.verdict() == verdict;
+    round_view::rounds(run).find(deciding).or(round_view::rounds(run).next_back())
 }
 
 pub fn headline(run: &Run) -> String {
     let reason = run.reason();
-    words::capitalised(deciding_round(run).map_or(&reason, |observed| gist(observed, &reason)))
+    let mut checks = deciding_round(run).into_iter().flat_map(|it| &it.round.checks);
+    let deciding = checks.find(|check| check.message == reason);
+    wording::capitalize_article(
+        deciding.and_then(|check| check.headline.as_ref()).unwrap_or(&reason),
+    )
 }
 
-/// A check's message, up to where it begins to list what `stuck` says more clearly.
-fn gist<'a>(observed: Observed, message: &'a str) -> &'a str {
-    let blamed = observed.components().filter(|(last, _)| observed.blames(last));
-    let cuts = blamed.filter_map(|(last, _)| message.split_once(&format!(": {last}")));
-    cuts.map(|(before, _)| before).min_by_key(|before| before.len()).unwrap_or(message)
-}
-
-/// What keeps a failed round from converging, why, and since when.
-pub fn stuck(observed: Observed) -> Vec<String> {
-    let round = observed.round;
-    let lagging = observed.components().filter(|(last, _)| observed.blames(last));
-    // Those that only wait their turn say nothing, and would bury those that do.
-    let (loud, quiet): (Vec<_>, Vec<_>) = lagging.partition(|(last, _)| !last.message.is_empty());
-    let describe = |(last, history): (&Component, &[Since<Component>])| {
-        let spell = Spell::ALL.iter().rfind(|spell| spell.holds(last));
-        let same =
-            |state: &Component| spell.map_or(state.lag == last.lag, |spell| spell.holds(state));
-        let unchanged = history.iter().rev().take_while(|it| same(&it.value)).last();
-        let since = last.since.or(unchanged.map(|it| it.at)).unwrap_or(round.started);
-        let state = match (spell, &last.lag) {
-            (Some(spell), _) => format!("has been {}", spell.name()),
-            (None, lag) => lag.as_ref().map(ToString::to_string).unwrap_or_default(),
+/// The components that kept a failed round from converging, each with why and since when.
+pub fn stuck(view: RoundView) -> Vec<String> {
+    let lagging = view.components().filter(|it| it.is_to_blame());
+    // Components that only wait their turn have no message. They share a line, after the others.
+    let (active, queued): (Vec<_>, Vec<_>) = lagging.partition(|it| !it.last.message.is_empty());
+    let describe = |ComponentView { last, history, .. }| {
+        let condition = ComponentCondition::ALL.iter().rfind(|condition| condition.holds(last));
+        let same = |state: &ComponentStatus| {
+            condition.map_or(state.pending == last.pending, |condition| condition.holds(state))
         };
-        let length = human(between(since, observed.end));
-        let sentence = format!("{} {state} since {} ({length})", last.name, stamp(since));
-        words::quoting(sentence, &clip_to(&last.message, 280))
+        let unchanged = history.iter().rev().take_while(|it| same(&it.value)).last();
+        let since = last.since.or(unchanged.map(|it| it.at)).unwrap_or(view.round.started);
+        let state = match (condition, &last.pending) {
+            (Some(condition), _) => format!("has been {}", condition.name()),
+            (None, pending) => pending.as_ref().map(ToString::to_string).unwrap_or_default(),
+        };
+        let length = elapsed(since, view.end);
+        let sentence = format!("{} {state} since {} ({length})", last.name, format_time(since));
+        wording::quoting(sentence, &truncate_to(&last.message, 280))
     };
-    let quiet: Vec<_> = quiet.iter().map(|(last, _)| last.name.clone()).collect();
-    let rest = (!quiet.is_empty()).then(|| format!("not done yet: {}", some_of(&quiet, 5, ", ")));
-    loud.into_iter().map(describe).chain(rest).collect()
+    let rest = wording::list("not done yet", queued.iter().map(|it| it.last.name.clone()), 5);
+    active.into_iter().map(describe).chain(rest).collect()
 }
 
 fn at_most(mut lines: Vec<String>) -> Vec<String> {
-    if lines.len() > LISTED {
-        let more = lines.split_off(LISTED - 1).len();
+    if lines.len() > MAX_LISTED {
+        let more = lines.split_off(MAX_LISTED - 1).len();
         lines.push(format!("and {more} more"));
     }
     lines
 }
 
-fn tally<T>(counts: impl IntoIterator<Item = (T, u64)>, name: impl Fn(T) -> String) -> String {
-    let some = counts.into_iter().filter(|(_, count)| *count > 0);
-    let parts: Vec<_> = some.map(|(what, count)| format!("{count} {}", name(what))).collect();
+fn join_or_none(parts: impl Iterator<Item = String>) -> String {
+    let parts: Vec<_> = parts.collect();
     if parts.is_empty() { "none".to_owned() } else { parts.join(", ") }
 }
 
-pub fn reboot_tally(totals: &Totals) -> String {
-    tally(spans::reboots(totals), |outcome: Outcome| words::outcome(outcome).to_owned())
+fn tally(counts: impl IntoIterator<Item = (impl std::fmt::Display, u64)>) -> String {
+    let nonzero = counts.into_iter().filter(|(_, count)| *count > 0);
+    join_or_none(nonzero.map(|(what, count)| format!("{count} {what}")))
+}
+
+pub fn kind_tally(totals: &RunTotals, kind: &str) -> String {
+    tally(totals.outcomes_of(kind))
+}
+
+/// The outcomes of all faults, whatever their kind.
+pub fn fault_tally(totals: &RunTotals) -> String {
+    let mut counts = BTreeMap::<_, u64>::new();
+    for (outcome, count) in totals.faults.keys().flat_map(|kind| totals.outcomes_of(kind)) {
+        counts.entry(outcome).and_modify(|it| *it = it.saturating_add(count)).or_insert(count);
+    }
+    tally(counts)
 }
 
 pub fn round_tally(run: &Run) -> String {
-    let ended = tally(run.totals().rounds, |verdict| verdict.to_string());
-    match spans::pruned_rounds(run) {
+    let ended = tally(run.totals().rounds);
+    match run.pruned.rounds_ended() {
         0 => ended,
         pruned => format!("{ended} ({pruned} kept only as totals)"),
     }
 }
 
-/// The points from which the cluster came back, did not, or was never rolled back.
-pub fn sweep(totals: &Totals) -> Vec<(&'static str, String)> {
-    let points = |label, times: fn(&SweepPoint) -> u64| {
+/// The rollback points that the cluster came back from, did not come back from, or missed.
+pub fn sweep(totals: &RunTotals) -> Vec<(&'static str, String)> {
+    let points = |label, times: fn(&RollbackPointTotals) -> u64| {
         let listed = totals.sweep.iter().filter_map(|point| match times(point) {
             0 => None,
             1 => Some(format!("{}%", point.percent)),
             times => Some(format!("{}% (x{times})", point.percent)),
         });
-        let listed: Vec<_> = listed.collect();
-        (label, if listed.is_empty() { "none".to_owned() } else { listed.join(", ") })
+        (label, join_or_none(listed))
     };
     let mut lines = Vec::new();
     if !totals.sweep.is_empty() {
@@ -146,125 +151,121 @@ pub fn sweep(totals: &Totals) -> Vec<(&'static str, String)> {
     lines
 }
 
-fn all_rounds(text: &mut Text, run: &Run) {
+fn all_rounds(text: &mut TextLayout, run: &Run) {
     let totals = run.totals();
     text.paragraph("All rounds");
     text.fact("Verdicts", &round_tally(run));
-    let (bad, good): (Vec<_>, Vec<_>) =
-        run.rounds.iter().partition(|round| round.verdict() != Verdict::Pass);
-    let mut listed: Vec<_> = bad.into_iter().chain(good.into_iter().rev()).take(LISTED).collect();
+    let bad = run.rounds.iter().filter(|round| round.verdict() != Verdict::Pass);
+    let good = run.rounds.iter().filter(|round| round.verdict() == Verdict::Pass);
+    let mut listed: Vec<_> = bad.chain(good.rev()).take(MAX_LISTED).collect();
     listed.sort_by_key(|round| round.plan.number);
     let lines = listed.iter().map(|round| {
-        let (number, hop, verdict) = (round.plan.number, words::hop(round), round.verdict());
-        format!("{number}: {verdict}, {hop}, rollback {}", words::rollback(round))
+        let (number, hop, verdict) = (round.plan.number, wording::hop(round), round.verdict());
+        format!("{number}: {verdict}, {hop}, rollback {}", wording::rollback(round))
     });
-    let more =
-        (run.rounds.len() > LISTED).then(|| format!("and {} more", run.rounds.len() - LISTED));
-    text.facts("Rounds", lines.chain(more));
-    text.fact("Reboots", &reboot_tally(&totals));
-    text.fact("Holds", &tally(totals.holds, |reason| reason));
-    let downtime = spans::downtime(run).into_iter();
-    text.facts("Outages", downtime.map(|(probe, down)| format!("{probe}: {}", human(down))));
-    let gaps = run.rounds.iter().flat_map(|round| &round.gaps);
-    let unobserved = spans::sum(gaps.map(|gap| between(gap.from, gap.to)));
-    text.facts("Unobserved", (!unobserved.is_zero()).then(|| human(unobserved)));
+    let more = run.rounds.len() - listed.len();
+    text.facts("Rounds", lines.chain((more > 0).then(|| format!("and {more} more"))));
+    for kind in FAULTS {
+        text.fact(&wording::upper_first(kind.key), &kind_tally(&totals, kind.name));
+    }
+    text.fact("Holds", &tally(totals.holds));
+    let downtime = |it| format!("{it}: {}", format_duration(round_view::downtime(run, it)));
+    text.facts("Outages", round_view::probes(run).into_iter().map(downtime));
+    let unobserved = round_view::sum(run.rounds.iter().map(Round::unobserved));
+    text.facts("Unobserved", (!unobserved.is_zero()).then(|| format_duration(unobserved)));
 }
 
-fn one_round(text: &mut Text, run: &Run, observed: Observed) {
-    let round = observed.round;
-    let (number, hop, verdict) = (round.plan.number, words::hop(round), round.verdict());
-    text.paragraph(&format!("Round {number}, {hop}: {verdict} after {}", human(observed.length())));
+fn one_round(text: &mut TextLayout, run: &Run, view: RoundView) {
+    let round = view.round;
+    let (number, hop, verdict) = (round.plan.number, wording::hop(round), round.verdict());
+    let took = format_duration(view.length());
+    text.paragraph(&format!("Round {number}, {hop}: {verdict} after {took}"));
     let reason = run.reason();
     let checks = round.checks.iter().filter(|it| it.result != Verdict::Pass).map(|check| {
-        let words = if check.message == reason { "" } else { gist(observed, &check.message) };
-        words::quoting(format!("{}: {}", check.result, check.name), words)
+        let words = check.headline.as_ref().unwrap_or(&check.message);
+        let words = if check.message == reason { "" } else { words };
+        wording::quoting(format!("{}: {}", check.result, check.name), words)
     });
-    let passed = round.checks.iter().filter(|it| it.result == Verdict::Pass).count();
-    text.facts("Checks", checks.chain([format!("{passed} of {} passed", round.checks.len())]));
+    text.facts("Checks", checks.chain([wording::checks_passed(round)]));
     text.facts("Notes", at_most(round.notes.clone()));
-    text.fact("Rollback", &words::rollback(round));
-    text.facts("Reboots", reboots(observed));
-    text.facts("Holds", at_most(holds(observed)));
-    text.facts("Outages", outages(run, observed));
-    text.facts("Spells", at_most(spells(observed)));
-    let audit = round.check(&CheckKind::Audit).filter(|check| check.result == Verdict::Pass);
-    text.facts("Audit", audit.map(|check| clip_to(&check.message, 400)));
-    let gaps = round
-        .gaps
-        .iter()
-        .map(|gap| format!("{} from {}", human(between(gap.from, gap.to)), stamp(gap.from)));
+    text.fact("Rollback", &wording::rollback(round));
+    for kind in FAULTS {
+        text.facts(&wording::upper_first(kind.key), faults(round, kind.name));
+    }
+    text.facts("Other boots", other_boots(view));
+    text.facts("Holds", at_most(holds(view)));
+    text.facts("Outages", round_view::probes(run).into_iter().map(|probe| outages(view, probe)));
+    text.facts("Spells", ComponentCondition::UNHEALTHY.iter().filter_map(|it| time_in(view, *it)));
+    for check in round.checks.iter().filter(|check| check.result == Verdict::Pass) {
+        check.label.iter().for_each(|label| text.fact(label, &truncate_to(&check.message, 400)));
+    }
+    let gaps = round.gaps.iter();
+    let gaps = gaps.map(|it| format!("{} from {}", elapsed(it.from, it.to), format_time(it.from)));
     text.facts("Unobserved", at_most(gaps.collect()));
 }
 
-fn reboots(observed: Observed) -> Vec<String> {
-    let reboots = &observed.round.reboots;
-    let mut totals = Totals::default();
-    totals.add(observed.round);
-    let recoveries = || reboots.iter().filter_map(|reboot| reboot.recovery());
-    let mut lines = vec![match (recoveries().min(), recoveries().max()) {
-        (Some(least), Some(most)) if least < most => {
-            format!("{}; back in {} to {}", reboot_tally(&totals), human(least), human(most))
+fn faults(round: &Round, kind: &str) -> Vec<String> {
+    let (tally, faults) = (kind_tally(&RunTotals::of(round), kind), round.faults_of(kind));
+    let recoveries = || faults.clone().filter_map(FaultRecord::recovery);
+    let mut lines = vec![match recoveries().min().zip(recoveries().max()) {
+        Some((least, most)) if least < most => {
+            format!("{tally}; back in {} to {}", format_duration(least), format_duration(most))
         }
-        (Some(only), _) => format!("{}; back in {}", reboot_tally(&totals), human(only)),
-        _ if totals.reboots.is_empty() && !reboots.is_empty() => "none ended".to_owned(),
-        _ => reboot_tally(&totals),
+        Some((only, _)) => format!("{tally}; back in {}", format_duration(only)),
+        None if faults.clone().next().is_some_and(|it| it.end.is_none()) => "none ended".to_owned(),
+        None => tally,
     }];
-    lines.extend(reboots.iter().filter(|reboot| reboot.recovery().is_none()).map(|reboot| {
-        format!("{} ({}) {}", reboot.intent.node, reboot.intent.mode, words::reboot_result(reboot))
+    let untimed = faults.filter(|it| it.recovery().is_none());
+    lines.extend(untimed.map(|it| {
+        format!("{} ({}) {}", it.intent.node, it.intent.mode, wording::fault_result(it))
     }));
-    let (upgrade, unexplained): (Vec<_>, Vec<_>) =
-        observed.other_boots().into_iter().partition(|boot| boot.by_upgrade);
-    if !upgrade.is_empty() {
-        lines.push(format!("{} more by the upgrade itself", upgrade.len()));
-    }
-    lines.extend(unexplained.iter().map(|boot| format!("{}, at {}", boot.words(), stamp(boot.at))));
     at_most(lines)
 }
 
-fn holds(observed: Observed) -> Vec<String> {
-    let holds = &observed.round.holds;
-    let reasons: std::collections::BTreeSet<_> = holds.iter().map(|hold| &hold.reason).collect();
+fn other_boots(view: RoundView) -> Vec<String> {
+    let boots = view.other_boots();
+    let count = boots.iter().filter(|boot| boot.by_upgrade).count();
+    let by_upgrade = (count > 0).then(|| format!("{count} by the upgrade itself"));
+    let unexplained = boots.iter().filter(|boot| !boot.by_upgrade);
+    let unexplained = unexplained.map(|it| format!("{}, at {}", it.describe(), format_time(it.at)));
+    at_most(by_upgrade.into_iter().chain(unexplained).collect())
+}
+
+fn holds(view: RoundView) -> Vec<String> {
+    let holds = &view.round.holds;
+    let reasons: BTreeSet<_> = holds.iter().map(|hold| &hold.reason).collect();
     let line = |reason: &String| {
         let own = || holds.iter().filter(|hold| hold.reason == *reason);
-        let held = spans::sum(own().map(|it| between(it.from, it.to.unwrap_or(observed.end))));
-        format!("{reason}: {}, {} in all", count(own().count(), "time"), human(held))
+        let held = round_view::sum(own().map(|it| between(it.from, it.to.unwrap_or(view.end))));
+        format!("{reason}: {}, {} in all", count(own().count(), "time"), format_duration(held))
     };
     reasons.into_iter().map(line).collect()
 }
 
-fn outages(run: &Run, observed: Observed) -> Vec<String> {
-    let line = |(probe, _): (&str, _)| {
-        let own = observed.round.outages.iter().filter(|outage| outage.probe == probe);
-        let (counted, excused): (Vec<_>, Vec<_>) = own.partition(|outage| spans::counts(outage));
-        let down = observed.round.downtime(probe, observed.end);
-        let mut line = match counted.iter().max_by_key(|outage| observed.outage_length(outage)) {
-            None if down.is_zero() => format!("{probe}: none"),
-            None => format!("{probe}: {}", human(down)),
-            Some(longest) => format!(
-                "{probe}: {} in {}; longest {} ({})",
-                human(down),
-                count(counted.len(), "outage"),
-                human(observed.outage_length(longest)),
-                words::cause(&longest.cause),
-            ),
-        };
-        if !excused.is_empty() {
-            line += &format!("; {} not counted (the observer's own trouble)", excused.len());
+fn outages(view: RoundView, probe: &str) -> String {
+    let counted = Vec::from_iter(view.round.outages_of(probe).filter(|it| it.is_counted()));
+    let down = view.round.downtime(probe, view.end);
+    let mut line = match counted.iter().max_by_key(|outage| view.outage_length(outage)) {
+        None if down.is_zero() => format!("{probe}: none"),
+        None => format!("{probe}: {}", format_duration(down)),
+        Some(longest) => {
+            let total = format!("{} in {}", format_duration(down), count(counted.len(), "outage"));
+            let length = format_duration(view.outage_length(longest));
+            format!("{probe}: {total}; longest {length} ({})", wording::cause(&longest.cause))
         }
-        line
     };
-    spans::downtime(run).into_iter().map(line).collect()
+    let uncounted = view.round.outages_of(probe).count() - counted.len();
+    if uncounted > 0 {
+        line += &format!("; {uncounted} not counted (the observer's own trouble)");
+    }
+    line
 }
 
-/// Time spent unavailable or degraded, which by itself fails nothing.
-fn spells(observed: Observed) -> Vec<String> {
-    let line = |spell: Spell| {
-        let timed = observed.components().map(|(it, all)| (observed.time_in(all, spell), &it.name));
-        let mut timed: Vec<_> = timed.filter(|(time, _)| !time.is_zero()).collect();
-        timed.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
-        let named: Vec<_> =
-            timed.iter().map(|(time, name)| format!("{name} {}", human(*time))).collect();
-        (!named.is_empty()).then(|| format!("{}: {}", spell.name(), some_of(&named, 4, ", ")))
-    };
-    [Spell::Unavailable, Spell::Degraded].into_iter().filter_map(line).collect()
+/// Lists the components that spent time in this condition, longest first. That alone fails no check.
+fn time_in(view: RoundView, condition: ComponentCondition) -> Option<String> {
+    let timed = view.components().map(|it| (it.time_in(condition), &it.last.name));
+    let mut timed: Vec<_> = timed.filter(|(time, _)| !time.is_zero()).collect();
+    timed.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
+    let named = timed.iter().map(|(time, name)| format!("{name} {}", format_duration(*time)));
+    wording::list(condition.name(), named, 4)
 }

@@ -1,60 +1,48 @@
-//! Metrics, worked out from the run at each scrape, so that they survive a restart as it does.
+//! Metrics are computed from the run's state at each scrape, so they survive a restart.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
-use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, NoLabelSet, text::encode_registry},
-    metrics::MetricType::{self, Counter, Gauge, Histogram},
-    registry::Registry,
-};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::text::encode_registry;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
+use prometheus_client::registry::Registry;
 
-use crate::{
-    config::{API_PROBE_NEW, API_PROBE_REUSED, RebootMode},
-    drill::{
-        quorum::Hold,
-        state::{Phase, RECOVERY_BUCKETS, Run, Totals, Verdict, latest},
-        text::plain,
-    },
-    report::words,
-};
+use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
+use crate::faults::{FAULTS, FaultKind};
+use crate::hold::Hold;
+use crate::report::wording;
+use crate::state::{FaultOutcome, Phase, RECOVERY_BUCKETS, Run, RunTotals, Verdict, latest};
+use crate::text::sanitize;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 type Series = (Vec<(&'static str, String)>, f64);
 
 pub fn encode(run: Option<Run>) -> Result<String, fmt::Error> {
+    let metrics = RunMetrics { leader: run.is_some(), run: run.unwrap_or_default() };
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Scrape {
-        leader: run.is_some(),
-        run: run.unwrap_or_default(),
-    }));
+    registry.register_collector(Box::new(metrics));
     let mut text = String::new();
     encode_registry(&mut text, &registry)?;
     Ok(text)
 }
 
 #[derive(Debug)]
-struct Scrape {
+struct RunMetrics {
     leader: bool,
     run: Run,
 }
 
-/// A counter is declared under its full name and written like a gauge. That gives Prometheus's own
-/// text format, which every scraper reads, where the crate would give OpenMetrics.
-fn family(
-    out: &mut DescriptorEncoder,
-    (name, kind): (&str, MetricType),
-    help: &str,
-    series: impl IntoIterator<Item = Series>,
-) -> fmt::Result {
+/// Writes a counter if `name` ends in `_total`, and otherwise a gauge. Both are encoded as gauges,
+/// which gives Prometheus's text format. The crate's counters would give OpenMetrics.
+fn family(out: &mut DescriptorEncoder, name: &str, help: &str, series: &[Series]) -> fmt::Result {
+    let kind = if name.ends_with("_total") { Counter } else { Gauge };
     let mut family = out.encode_descriptor(name, help, None, kind)?;
-    series.into_iter().try_for_each(|(labels, value)| match labels.is_empty() {
-        true => family.encode_gauge(&value),
-        false => family.encode_family(&labels)?.encode_gauge(&value),
+    series.iter().try_for_each(|(labels, value)| match labels.is_empty() {
+        true => family.encode_gauge(value),
+        false => family.encode_family(labels)?.encode_gauge(value),
     })
 }
 
@@ -62,27 +50,37 @@ fn number(count: Option<&u64>) -> f64 {
     count.copied().unwrap_or(0) as f64
 }
 
-impl Collector for Scrape {
+impl Collector for RunMetrics {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         let totals = self.run.totals();
         self.gauges(&mut out)?;
         self.counters(&mut out, &totals)?;
-        let bounds = RECOVERY_BUCKETS.map(f64::from).into_iter().chain([f64::INFINITY]);
-        let buckets: Vec<_> = bounds.zip(totals.recoveries).collect();
-        let count = totals.recoveries.into_iter().fold(0, u64::saturating_add);
-        let help =
-            "Time from the request for a reboot until the node was Ready with a new boot ID.";
-        out.encode_descriptor("upheaval_reboot_recovery_seconds", help, None, Histogram)?
-            .encode_histogram::<NoLabelSet>(
-                totals.recovery_millis as f64 / 1000.0,
-                count,
-                &buckets,
-                None,
-            )
+        FAULTS.iter().try_for_each(|kind| fault_metrics(&mut out, kind, &totals))
     }
 }
 
-impl Scrape {
+fn fault_metrics(out: &mut DescriptorEncoder, kind: &FaultKind, totals: &RunTotals) -> fmt::Result {
+    let FaultKind { name, key, modes, proof, .. } = kind;
+    let totals = totals.faults.get(*name).cloned().unwrap_or_default();
+    let series = modes.iter().flat_map(|mode| {
+        FaultOutcome::ALL.map(|outcome| {
+            let labels = vec![("mode", (*mode).to_owned()), ("outcome", outcome.to_string())];
+            (labels, number(totals.outcomes.get(*mode).and_then(|it| it.get(&outcome))))
+        })
+    });
+    let help = format!("{} that have an outcome.", wording::upper_first(key));
+    family(out, &format!("upheaval_{key}_total"), &help, &Vec::from_iter(series))?;
+    let bounds = RECOVERY_BUCKETS.map(f64::from).into_iter().chain([f64::INFINITY]);
+    let buckets = Vec::from_iter(bounds.zip(totals.recoveries));
+    let count = totals.recoveries.into_iter().fold(0, u64::saturating_add);
+    let metric = format!("upheaval_{}_recovery_seconds", name.replace('-', "_"));
+    let help = format!("Time from the request for a {name} until {proof}.");
+    let mut histogram = out.encode_descriptor(&metric, &help, None, Histogram)?;
+    let sum = totals.recovery_millis as f64 / 1000.0;
+    histogram.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
+}
+
+impl RunMetrics {
     fn gauges(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let Self { leader, run } = self;
         let progress = run.current().and_then(|round| latest(&round.progress));
@@ -94,36 +92,27 @@ impl Scrape {
             ("upheaval_paused", "1 while the drill is paused.", f64::from(run.paused)),
             ("upheaval_progress_ratio", "Share that is on the current round's target.", ratio),
         ] {
-            family(out, (name, Gauge), help, [(Vec::new(), value)])?;
+            family(out, name, help, &[(Vec::new(), value)])?;
         }
         let phases = Phase::ALL.map(|phase| {
             (vec![("phase", phase.to_string())], f64::from(*leader && phase == run.phase()))
         });
-        family(out, ("upheaval_phase", Gauge), "1 for the phase that the drill is in.", phases)
+        family(out, "upheaval_phase", "1 for the phase that the drill is in.", &phases)
     }
 
-    fn counters(&self, out: &mut DescriptorEncoder, totals: &Totals) -> fmt::Result {
+    fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
         let rounds = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail]
             .map(|it| (vec![("verdict", it.to_string())], number(totals.rounds.get(&it))));
-        family(out, ("upheaval_rounds_total", Counter), "Rounds that have ended.", rounds)?;
-
-        let reboots = [RebootMode::Graceful, RebootMode::Force].into_iter().flat_map(|mode| {
-            words::OUTCOMES.map(|outcome| {
-                let labels =
-                    vec![("mode", mode.to_string()), ("outcome", words::outcome(outcome).into())];
-                (labels, number(totals.reboots.get(&mode).and_then(|it| it.get(&outcome))))
-            })
-        });
-        family(out, ("upheaval_reboots_total", Counter), "Reboots that have an outcome.", reboots)?;
+        family(out, "upheaval_rounds_total", "Rounds that have ended.", &rounds)?;
 
         let holds = labelled("reason", Hold::REASONS, &totals.holds, 1.0);
-        family(out, ("upheaval_holds_total", Counter), "Times that reboots were held.", holds)?;
+        family(out, "upheaval_holds_total", "Times that faults were held.", &holds)?;
 
         let probes = self.run.header.probes.iter().map(String::as_str);
         let probes = probes.chain([API_PROBE_NEW, API_PROBE_REUSED]);
         let outages = labelled("probe", probes, &totals.outage_millis, 1000.0);
         let help = "Length of the counted outages that have ended.";
-        family(out, ("upheaval_outage_seconds_total", Counter), help, outages)
+        family(out, "upheaval_outage_seconds_total", help, &outages)
     }
 }
 
@@ -136,8 +125,8 @@ fn labelled<'a>(
 ) -> Vec<Series> {
     let values: BTreeSet<_> = known.into_iter().chain(counts.keys().map(String::as_str)).collect();
     let series = |value: &str| {
-        // The crate writes a label's value as it is given.
-        let quoted = plain(value).replace('\\', "\\\\").replace('"', "\\\"");
+        // The crate does not escape label values.
+        let quoted = sanitize(value).replace('\\', "\\\\").replace('"', "\\\"");
         (vec![(label, quoted)], number(counts.get(value)) / per_unit)
     };
     values.into_iter().map(series).collect()

@@ -2,41 +2,41 @@
 
 mod metrics;
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::{
-    Router,
-    extract::State,
-    response::{Html, IntoResponse},
-    routing::get,
-};
+use axum::Router;
+use axum::extract::State;
+use axum::response::{Html, IntoResponse};
+use axum::routing::get;
 use http::{StatusCode, header};
 use hyper::server::conn::http1;
-use hyper_util::{rt::TokioIo, service::TowerToHyperService};
-use tokio::{
-    net::TcpListener,
-    task::{AbortHandle, JoinSet},
-    time::{sleep, timeout},
-};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{sleep, timeout};
 
-use crate::{drill::state::Run, report};
+use crate::report;
+use crate::state::Run;
 
-const MOST_CONNECTIONS: usize = 64;
-/// For a connection's one request and its reply.
-const CONNECTION_LIFE: Duration = Duration::from_secs(20);
-const MOST_HEADER_BYTES: usize = 64 * 1024;
+const MAX_CONNECTIONS: usize = 64;
+/// A connection serves one request, which must be answered within this time.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_HEADER_BYTES: usize = 64 * 1024;
 const PAUSE_AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(200);
 
-pub trait Live: Send + Sync {
-    /// None before the run begins and while a standby.
+pub trait RunSource: Send + Sync {
+    /// Returns `None` before the run begins, and while this process is a standby.
     fn run(&self) -> Option<Run>;
     fn ready(&self) -> bool;
 }
 
-type Shared = State<Arc<dyn Live>>;
+type Shared = State<Arc<dyn RunSource>>;
 
-/// Never ends. Dropping it closes every connection.
-pub async fn serve(listener: TcpListener, live: Arc<dyn Live>) {
+/// Never returns. Dropping the future closes every connection.
+pub async fn serve(listener: TcpListener, live: Arc<dyn RunSource>) {
     let routes = Router::new()
         .route("/", get(page))
         .route("/healthz", get(async || "ok\n"))
@@ -47,23 +47,23 @@ pub async fn serve(listener: TcpListener, live: Arc<dyn Live>) {
     let mut open = VecDeque::<AbortHandle>::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, as a rule.
+            // The usual cause is that the process has run out of file descriptors.
             sleep(PAUSE_AFTER_ACCEPT_ERROR).await;
             continue;
         };
         while tasks.try_join_next().is_some() {}
         open.retain(|connection| !connection.is_finished());
-        // The oldest makes room, so that idle clients cannot keep a liveness probe out.
-        if open.len() >= MOST_CONNECTIONS
+        // The oldest connection is closed, so that idle clients cannot keep a liveness probe out.
+        if open.len() >= MAX_CONNECTIONS
             && let Some(oldest) = open.pop_front()
         {
             oldest.abort();
         }
         let connection = http1::Builder::new()
             .keep_alive(false)
-            .max_buf_size(MOST_HEADER_BYTES)
+            .max_buf_size(MAX_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
-        open.push_back(tasks.spawn(timeout(CONNECTION_LIFE, connection)));
+        open.push_back(tasks.spawn(timeout(CONNECTION_TIMEOUT, connection)));
         // Lets the evicted connection close before another is accepted.
         tokio::task::yield_now().await;
     }

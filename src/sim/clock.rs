@@ -1,13 +1,13 @@
-//! Time and chance. Both follow from the setup alone.
+//! The simulated clock and random numbers. Both depend only on the setup.
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
+use std::time::Duration;
 
 use jiff::Timestamp;
-use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
-
-use super::Setup;
 
 /// Longer than any run, and short enough to add to an `Instant`.
 pub const AGES: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
@@ -37,19 +37,19 @@ pub fn after(wait: Duration) -> Instant {
     Instant::now() + wait.min(AGES)
 }
 
-/// One named stream of chance, so that a draw for one purpose shifts no other.
-pub struct Dice {
+/// A named stream of random numbers. Each purpose has its own, so that no draw shifts another's.
+pub struct SeededRandom {
     rng: ChaCha8Rng,
     pace: f64,
 }
 
-impl Dice {
-    pub fn new(setup: &Setup, purpose: &str) -> Self {
-        let key = Sha256::digest(format!("world/{}/{purpose}", setup.seed));
-        Self { rng: ChaCha8Rng::from_seed(key.into()), pace: setup.pace }
+impl SeededRandom {
+    pub fn new(seed: u64, pace: f64, purpose: &str) -> Self {
+        let key = Sha256::digest(format!("world/{seed}/{purpose}"));
+        Self { rng: ChaCha8Rng::from_seed(key.into()), pace }
     }
 
-    pub fn chance(&mut self, rate: f64) -> bool {
+    pub fn happens(&mut self, rate: f64) -> bool {
         rate > 0.0 && self.rng.random::<f64>() < rate
     }
 
@@ -57,11 +57,12 @@ impl Dice {
         self.rng.random_range(0..limit.max(1))
     }
 
-    /// So many seconds of the world's time.
+    /// Converts simulated seconds to a duration at `Setup::pace`.
     pub fn paced(&self, seconds: f64) -> Duration {
         Duration::try_from_secs_f64(seconds * self.pace).unwrap_or(AGES)
     }
 
+    /// A random duration within this range of simulated seconds.
     pub fn span(&mut self, seconds: Range<f64>) -> Duration {
         let share = self.rng.random::<f64>();
         self.paced(seconds.start + share * (seconds.end - seconds.start))
@@ -71,9 +72,13 @@ impl Dice {
         after(self.span(seconds))
     }
 
-    /// The wait for something that happens once in `mean`, on average.
+    /// The time until the next event, for events that are `mean` apart on average.
     pub fn gap(&mut self, mean: Duration) -> Duration {
         self.span(mean.as_secs_f64() * 0.2..mean.as_secs_f64() * 1.8).max(Duration::from_millis(1))
+    }
+
+    pub fn pod_suffix(&mut self) -> String {
+        format!("{:.5}", self.uuid())
     }
 
     pub fn uuid(&mut self) -> String {

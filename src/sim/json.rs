@@ -14,12 +14,12 @@ pub trait Json {
     fn int(&self) -> i64;
     fn items(&self) -> &[Value];
     fn fields(&self) -> impl Iterator<Item = (&String, &Value)>;
-    /// The place at `path`, made if need be.
+    /// The value at `path`. Missing parents are created.
     fn slot(&mut self, path: &[&str]) -> &mut Value;
     /// Removes a field and returns it.
     fn pluck(&mut self, field: &str) -> Value;
     /// Sets a field, or removes it when the value is null.
-    fn put(&mut self, field: &str, value: Value);
+    fn put(&mut self, field: &str, value: impl Into<Value>);
 
     fn name(&self) -> &str;
     fn uid(&self) -> &str;
@@ -61,11 +61,10 @@ impl Json for Value {
         self.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_default()
     }
 
-    fn put(&mut self, field: &str, value: Value) {
-        if value.is_null() {
-            self.pluck(field);
-        } else {
-            *self.slot(&[field]) = value;
+    fn put(&mut self, field: &str, value: impl Into<Value>) {
+        match value.into() {
+            Value::Null => drop(self.pluck(field)),
+            value => *self.slot(&[field]) = value,
         }
     }
 
@@ -124,11 +123,11 @@ impl<'a> Conditions<'a> {
         }
         for condition in list.iter_mut().filter(|condition| condition["type"] == kind) {
             if condition["status"] != status {
-                condition.put("status", status.into());
-                condition.put("lastTransitionTime", self.now.as_str().into());
+                condition.put("status", status);
+                condition.put("lastTransitionTime", self.now.as_str());
             }
             for (field, text) in [("reason", reason), ("message", message)] {
-                condition.put(field, if text.is_empty() { Value::Null } else { text.into() });
+                condition.put(field, (!text.is_empty()).then_some(text));
             }
         }
     }
@@ -142,7 +141,7 @@ impl<'a> Conditions<'a> {
 
 pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
-/// Without the digest that `Setup::pins_images` adds.
+/// Returns the image without the digest that an admission webhook may have added.
 pub fn unpinned(image: &str) -> &str {
     image.split_once('@').map_or(image, |(name, _)| name)
 }

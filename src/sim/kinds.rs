@@ -1,5 +1,7 @@
 //! The kinds of object in the simulated cluster, and where each is served.
 
+use Kind::*;
+
 use super::json::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,8 +23,6 @@ pub enum Kind {
     Etcd,
     MachineConfigPool,
 }
-
-use Kind::*;
 
 impl Kind {
     pub const ALL: [Kind; 16] = [
@@ -57,25 +57,8 @@ impl Kind {
         }
     }
 
-    pub fn plural(self) -> &'static str {
-        match self {
-            Namespace => "namespaces",
-            Node => "nodes",
-            Pod => "pods",
-            ConfigMap => "configmaps",
-            Event => "events",
-            Lease => "leases",
-            PodDisruptionBudget => "poddisruptionbudgets",
-            Deployment => "deployments",
-            ReplicaSet => "replicasets",
-            StatefulSet => "statefulsets",
-            DaemonSet => "daemonsets",
-            ClusterVersion => "clusterversions",
-            ClusterOperator => "clusteroperators",
-            Infrastructure => "infrastructures",
-            Etcd => "etcds",
-            MachineConfigPool => "machineconfigpools",
-        }
+    pub fn plural(self) -> String {
+        format!("{self:?}s").to_ascii_lowercase()
     }
 
     pub fn name(self) -> String {
@@ -111,5 +94,35 @@ impl Kind {
 
     pub fn path(self, (namespace, name): &Key) -> String {
         format!("{}/{name}", self.collection(namespace))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Get,
+    List,
+    Watch,
+    Create,
+    Update,
+    Patch,
+    Delete,
+}
+
+impl Verb {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Get | Self::List | Self::Watch)
+    }
+
+    /// As RBAC spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Watch => "watch",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        }
     }
 }

@@ -1,123 +1,83 @@
 //! What lies between a client and the API: servers, connections and outages.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use tokio::{sync::SetOnce, time::Instant};
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
 
-use super::{
-    Setup,
-    api::{Call, Lag},
-    clock::{Dice, after},
-    faults::Fault,
-};
+use super::api::call::Call;
+use super::api::store::StaleReplica;
+use super::clock::SeededRandom;
+use super::kinds::Verb;
+use super::request_failures::RequestFailure;
+use super::setup::{Flavour, Setup};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Cut {
+pub enum ConnectionLoss {
     Reset,
     Silent,
 }
 
 /// Shared by the connections to one server, so that they all fail together.
-pub type Line = Arc<SetOnce<Cut>>;
-
-/// A fault that waits for a request with this verb, and this in its path.
-pub struct Trap {
-    pub fault: Fault,
-    pub verb: String,
-    pub path: String,
-}
+pub type ServerLink = Arc<SetOnce<ConnectionLoss>>;
 
 pub struct Network {
-    pub dice: Dice,
+    pub random: SeededRandom,
     /// The API servers that take connections, by node.
-    servers: BTreeMap<String, Line>,
-    outages: Vec<(Instant, Cut)>,
-    pub quorum_lost: Option<Cut>,
-    /// Until when the clients of each name are cut off.
-    pub isolated: BTreeMap<Arc<str>, Instant>,
-    pub denial: Option<u16>,
-    /// Credentials issued under a lower number are void.
-    pub credentials: u64,
-    pub stale: Option<Lag>,
-    pub traps: Vec<Trap>,
+    servers: BTreeMap<String, ServerLink>,
+    /// When each outage ends, and how requests fail until then.
+    pub outages: Vec<(Instant, ConnectionLoss)>,
+    pub quorum_lost: Option<ConnectionLoss>,
+    pub stale: Option<StaleReplica>,
     pub site_up: bool,
 }
 
 impl Network {
     pub fn new(setup: &Setup) -> Self {
-        let hosted = setup.topology.masters == 0 || setup.flavour == super::Flavour::Managed;
-        Self {
-            dice: Dice::new(setup, "network"),
-            servers: hosted.then(Default::default).into_iter().collect(),
-            outages: Vec::new(),
-            quorum_lost: None,
-            isolated: BTreeMap::new(),
-            denial: None,
-            credentials: 0,
-            stale: None,
-            traps: Vec::new(),
-            site_up: true,
-        }
+        let hosted = setup.topology.masters == 0 || setup.flavour == Flavour::Managed;
+        let servers = hosted.then(Default::default).into_iter().collect();
+        let random = setup.random("network");
+        Self { random, servers, outages: Vec::new(), quorum_lost: None, stale: None, site_up: true }
     }
 
     /// How requests fail at the moment, if they do.
-    pub fn away(&mut self) -> Option<Cut> {
-        if !self.outages.is_empty() {
-            let now = Instant::now();
-            self.outages.retain(|(until, _)| now < *until);
-        }
-        self.quorum_lost.or(self.outages.last().map(|(_, cut)| *cut))
+    pub fn current_outage(&mut self) -> Option<ConnectionLoss> {
+        self.outages.retain(|(until, _)| Instant::now() < *until);
+        self.quorum_lost.or(self.outages.last().map(|(_, loss)| *loss))
     }
 
-    pub fn isolates(&self, name: &str) -> bool {
-        self.isolated.get(name).is_some_and(|until| Instant::now() < *until)
-    }
-
-    pub fn connect(&mut self) -> Option<Line> {
-        let choice = self.dice.below(self.servers.len());
+    pub fn connect(&mut self) -> Option<ServerLink> {
+        let choice = self.random.below(self.servers.len());
         self.servers.values().nth(choice).cloned()
     }
 
     pub fn add_server(&mut self, node: &str) {
-        if !self.servers.contains_key(node) {
-            self.servers.insert(node.into(), Line::default());
-        }
+        self.servers.entry(node.into()).or_default();
     }
 
     /// False when the server was already gone.
-    pub fn remove_server(&mut self, node: &str, cut: Cut) -> bool {
-        self.servers.remove(node).is_some_and(|line| line.set(cut).is_ok())
+    pub fn remove_server(&mut self, node: &str, loss: ConnectionLoss) -> bool {
+        self.servers.remove(node).is_some_and(|link| link.set(loss).is_ok())
     }
 
-    pub fn cut_every_connection(&mut self, cut: Cut) {
-        for line in self.servers.values_mut() {
-            let _ = std::mem::take(line).set(cut);
+    pub fn cut_every_connection(&mut self, loss: ConnectionLoss) {
+        for link in self.servers.values_mut() {
+            let _ = std::mem::take(link).set(loss);
         }
     }
 
-    /// Fails the requests that are made in the next `length`.
-    pub fn fail_requests(&mut self, length: Duration, cut: Cut) {
-        self.outages.push((after(length), cut));
+    pub fn fault_for(&mut self, call: &Call, setup: &Setup) -> Option<RequestFailure> {
+        let is_probe = call.uri.path() == "/api/v1/namespaces/default";
+        let rates = if is_probe { &[] } else { setup.faults.rates.as_slice() };
+        let mut possible = rates.iter().filter(|(fault, _)| fault.can_strike(call.verb));
+        possible.find(|(_, rate)| self.random.happens(*rate)).map(|(fault, _)| *fault)
     }
 
-    pub fn fault_for(&mut self, call: &Call, setup: &Setup) -> Option<Fault> {
-        let path = call.uri.path();
-        let sprung = |trap: &Trap| {
-            trap.verb == call.verb.name()
-                && path.contains(&trap.path)
-                && trap.fault.can_strike(call.verb)
-        };
-        match self.traps.iter().position(sprung) {
-            Some(index) => Some(self.traps.remove(index).fault),
-            None if path == "/api/v1/namespaces/default" => None,
-            None => setup.faults.draw(call.verb, &mut self.dice),
-        }
-    }
-
-    /// The stale replica, if it is the one to answer.
-    pub fn lag_for(&mut self, call: &Call, setup: &Setup) -> Option<Lag> {
+    /// Returns the stale replica if this call is routed to it.
+    pub fn lag_for(&mut self, call: &Call, setup: &Setup) -> Option<StaleReplica> {
         let lag = self.stale.filter(|lag| Instant::now() < lag.until)?;
-        let takes_any = call.verb == super::api::Verb::Watch || call.query.resource_version == "0";
-        (takes_any || self.dice.chance(setup.faults.stale_reads)).then_some(lag)
+        let allows_stale = call.verb == Verb::Watch || call.query.resource_version == "0";
+        (allows_stale || self.random.happens(setup.faults.stale_reads)).then_some(lag)
     }
 }

@@ -1,11 +1,15 @@
 //! What a simulated cluster is made of, and what is wrong with it.
 
-use std::{fmt, ops::Range, str::FromStr, time::Duration};
+use std::fmt;
+use std::ops::Range;
 
 use clap::ValueEnum;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::faults::Faults;
+use super::clock::SeededRandom;
+use super::kinds::Kind;
+use super::request_failures::RequestFailures;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Scenario {
@@ -24,30 +28,19 @@ pub enum Scenario {
     SingleNode,
 }
 
-impl FromStr for Scenario {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        <Self as ValueEnum>::from_str(name, false).map_err(|_| {
-            let names: Vec<_> = Self::value_variants().iter().map(Self::to_string).collect();
-            format!("unknown scenario {name:?}; choose one of {}", names.join(", "))
-        })
-    }
-}
-
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Flavour {
     OpenShift,
     /// No OpenShift APIs; etcd runs as pods in `kube-system`.
     Kubeadm,
-    /// No OpenShift APIs; etcd runs inside the same process as the kubelet, and only a label shows where.
-    /// The arbiter is a node with nothing but that role.
+    /// No OpenShift APIs; etcd runs in the kubelet's process, and only a node label shows where.
+    /// The arbiter is a node with only the etcd role.
     K3s,
     /// No OpenShift APIs, and no masters to see.
     Managed,
@@ -55,7 +48,7 @@ pub enum Flavour {
 
 /// Nodes are named `master-N`, `arbiter-0` and `worker-N`, from 0. OpenShift without masters is
 /// the `External` topology.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Topology {
     pub masters: usize,
     pub arbiter: bool,
@@ -63,7 +56,7 @@ pub struct Topology {
 }
 
 /// What the version operator finds when it fetches a release.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Payloads {
     Signed,
     /// Accepted only by force.
@@ -72,14 +65,14 @@ pub enum Payloads {
     Unreachable,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Setup {
     pub seed: u64,
     pub start: Timestamp,
     /// Multiplies every duration in the world: 1.0 is real times, 0.002 makes an hour 7 s.
     pub pace: f64,
-    /// Further multiplies how long operators work and nodes drain, and so shortens an upgrade without
-    /// shortening the lag of any signal.
+    /// Further multiplies how long operators work and nodes drain. This shortens an upgrade without
+    /// shortening the delay of any status report.
     pub work_pace: f64,
     /// ClusterVersion's `clusterID`. The built-in API also gives it to `kube-system` as its UID.
     pub cluster_id: String,
@@ -89,26 +82,28 @@ pub struct Setup {
     pub releases: Vec<String>,
     pub payloads: Payloads,
     pub workloads: Vec<WorkloadSeed>,
-    /// A webhook adds a digest to each image that is changed in a workload.
-    pub pins_images: bool,
+
     /// How long a pod takes to become Ready, in seconds.
     pub pod_start: Range<f64>,
     /// kube-apiserver cannot return to a release that it left, nor a pod to its first image.
     pub stuck_rollback: bool,
     /// Which reboot, of any cause and counted from 1, the machine does not return from.
     pub fatal_reboot: Option<u32>,
-    /// The chance that an updating operator is briefly degraded or unavailable.
+    /// The probability that an updating operator is briefly degraded or unavailable.
     pub spells: f64,
-    /// The mean time between crashes of a node that nobody asked for.
-    pub accident_every: Option<Duration>,
-    pub faults: Faults,
-    /// Pairs of verb and resource that `Sim::client` has no permission for.
-    pub forbidden: Vec<(String, String)>,
-    /// Off, the logs in `Truth` stay empty, so that an endless run does not grow.
-    pub record_truth: bool,
+
+    pub faults: RequestFailures,
 }
 
 impl Setup {
+    pub fn random(&self, purpose: &str) -> SeededRandom {
+        SeededRandom::new(self.seed, self.pace, purpose)
+    }
+
+    pub fn serves(&self, kind: Kind) -> bool {
+        !kind.custom() || self.flavour == Flavour::OpenShift
+    }
+
     pub fn new(scenario: Scenario, seed: u64) -> Self {
         let mut setup = Self {
             seed,
@@ -121,22 +116,20 @@ impl Setup {
             releases: vec!["4.20.2".into()],
             payloads: Payloads::Signed,
             workloads: Vec::new(),
-            pins_images: false,
+
             pod_start: 30.0..90.0,
             stuck_rollback: false,
             fatal_reboot: None,
             spells: 0.1,
-            accident_every: None,
-            faults: Faults::default(),
-            forbidden: Vec::new(),
-            record_truth: true,
+
+            faults: RequestFailures::default(),
         };
         match scenario {
             Scenario::Healthy => {}
             Scenario::Refused => setup.payloads = Payloads::Unreachable,
             Scenario::StuckRollback => setup.stuck_rollback = true,
             Scenario::DeadNode => setup.fatal_reboot = Some(1),
-            Scenario::FlakyApi => setup.faults = Faults::flaky(),
+            Scenario::FlakyApi => setup.faults = RequestFailures::flaky(),
             Scenario::SingleNode => {
                 setup.topology = Topology { masters: 1, arbiter: false, workers: 0 };
             }
@@ -145,7 +138,7 @@ impl Setup {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct WorkloadSeed {
     /// `Deployment`, `StatefulSet` or `DaemonSet`.
     pub kind: String,
@@ -153,7 +146,7 @@ pub struct WorkloadSeed {
     pub name: String,
     /// Container names. Each starts with `WorkloadSeed::FIRST_IMAGE`.
     pub containers: Vec<String>,
-    pub init_containers: Vec<String>,
+
     pub replicas: u32,
     /// `RollingUpdate`, `Recreate` or `OnDelete`, as the kind allows.
     pub strategy: String,
@@ -171,7 +164,7 @@ impl Default for WorkloadSeed {
             namespace: "default".into(),
             name: "app".into(),
             containers: vec!["app".into()],
-            init_containers: Vec::new(),
+
             replicas: 6,
             strategy: "RollingUpdate".into(),
             progress_deadline_seconds: 600,

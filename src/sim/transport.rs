@@ -1,246 +1,225 @@
 //! The tower services under the `kube::Client`s that the simulator hands out.
 
-use std::{future::pending, io, sync::Arc, time::Duration};
+use std::future::pending;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{Stream, stream};
-use http::{HeaderValue, Request, Response, StatusCode, header};
+use futures::stream;
+use http::{Request, Response, StatusCode, header};
 use http_body::Frame;
-use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use jiff::fmt::rfc2822::DateTimePrinter;
 use kube::client::Body;
 use tokio::time::{Instant, sleep};
+use tower::service_fn;
 
-use super::{
-    Inner, Origin, Shared,
-    api::{Api, Call, Caller, Refusal, Reply, Watch},
-    clock::{AGES, Clock, after},
-    faults::Fault,
-    network::{Cut, Line},
-    witness,
-};
+use super::api::call::Call;
+use super::api::reply::{ApiResult, Reply};
+use super::api::server::Api;
+use super::api::status_error::{StatusError, reject};
+use super::api::store::Caller;
+use super::api::watch::Watch;
+use super::clock::{AGES, Clock, after};
+use super::cluster::SimCluster;
+use super::hooks::Origin;
+use super::network::{ConnectionLoss, ServerLink};
+use super::request_failures::RequestFailure;
+use super::shared::Shared;
 
-type Answer = io::Result<Response<UnsyncBoxBody<Bytes, io::Error>>>;
+type HttpBody = UnsyncBoxBody<Bytes, io::Error>;
+type HttpResult = io::Result<Response<HttpBody>>;
 
-fn client<F>(serve: impl Fn(Request<Body>) -> F + Send + 'static) -> kube::Client
-where
-    F: Future<Output = Answer> + Send + 'static,
-{
-    kube::Client::new(tower::service_fn(serve), "default")
-}
-
-/// Has every permission, and meets no fault.
+/// Returns a client that has every permission and suffers no faults.
 pub fn direct(api: Api, clock: Clock, delay: Duration) -> kube::Client {
-    let dates = Arc::new(Dates::new(clock));
-    client(move |request| {
-        let (api, dates) = (api.clone(), dates.clone());
+    let serve = move |request| {
+        let api = api.clone();
         async move {
             if !delay.is_zero() {
                 sleep(delay).await;
             }
             let call = Call::read(request).await;
             let reply = call.and_then(|call| api.serve(&call, Caller::Admin, None));
-            Ok(respond(reply, &dates, None, Line::default()))
+            respond(reply, clock, None, ServerLink::default())
         }
-    })
+    };
+    kube::Client::new(service_fn(serve), "default")
 }
 
-pub fn site(sim: Arc<Inner>) -> kube::Client {
-    client(move |_| {
-        let sim = sim.clone();
-        async move {
-            sleep(Duration::from_millis(3)).await;
-            let up = sim.network.lock().site_up;
-            let (code, text) = if up { (200, "ok") } else { (503, "no pod is available") };
-            Ok(respond(Ok(Reply::Json(code, text.into())), &sim.dates, None, Line::default()))
-        }
-    })
+pub fn site(sim: Arc<SimCluster>) -> kube::Client {
+    kube::Client::new(service_fn(move |_| serve_site(sim.clone())), "default")
 }
 
-pub fn pooled(sim: Arc<Inner>, name: Arc<str>) -> kube::Client {
-    let credentials = sim.network.lock().credentials;
-    let lifetime = sim.setup.faults.credential_lifetime;
-    let expires = after(lifetime.map_or(AGES, |l| sim.network.lock().dice.paced(l.as_secs_f64())));
-    let pool = Arc::new(Pool { sim, name, idle: Shared::default(), credentials, expires });
-    client(move |request| pool.clone().exchange(request))
+async fn serve_site(sim: Arc<SimCluster>) -> HttpResult {
+    sleep(Duration::from_millis(3)).await;
+    let up = sim.network.lock().site_up;
+    let (code, text) = if up { (200, "ok") } else { (503, "no pod is available") };
+    respond(Ok(Reply::Json(code, text.into())), sim.world.clock, None, ServerLink::default())
 }
 
-/// HTTP/1.1 connections: each carries one request at a time, and is kept only if that ends well.
-struct Pool {
-    sim: Arc<Inner>,
+pub fn pooled(sim: Arc<SimCluster>, name: Arc<str>) -> kube::Client {
+    let credentials = sim.world.hooks.issue_credentials();
+    let paced = |lifetime: Duration| sim.network.lock().random.paced(lifetime.as_secs_f64());
+    let expires = after(sim.world.setup.faults.credential_lifetime.map_or(AGES, paced));
+    let pool = Arc::new(ClientPool { sim, name, idle: Shared::default(), credentials, expires });
+    kube::Client::new(service_fn(move |request| pool.clone().exchange(request)), "default")
+}
+
+/// HTTP/1.1 connections: each carries one request at a time, and is reused only if that completes.
+struct ClientPool {
+    sim: Arc<SimCluster>,
     name: Arc<str>,
-    idle: Shared<Vec<Line>>,
+    idle: Shared<Vec<ServerLink>>,
     credentials: u64,
     expires: Instant,
 }
 
-impl Pool {
-    async fn exchange(self: Arc<Self>, request: Request<Body>) -> Answer {
+impl ClientPool {
+    async fn exchange(self: Arc<Self>, request: Request<Body>) -> HttpResult {
         let sim = &self.sim;
         let reuse = request.headers().get(header::CONNECTION).is_none_or(|value| value != "close");
         let origin = Origin { by: self.name.clone(), sent: sim.world.clock.now() };
-        self.travel().await;
-        let line = match self.connection(reuse) {
-            Ok(line) => line,
-            Err(cut) => return Err(suffer(cut).await),
+        self.network_delay().await;
+        let link = match self.connection(reuse) {
+            Ok(link) => link,
+            Err(loss) => return Err(connection_error(loss).await),
         };
-        let reply = match self.admit().and(Call::read(request).await) {
-            Ok(call) => self.deliver(call, origin, &line).await?,
+        let reply = match self.authenticate().and(Call::read(request).await) {
+            Ok(call) => self.deliver(call, origin, &link).await?,
             Err(refusal) => Err(refusal),
         };
-        Ok(respond(reply, &sim.dates, reuse.then_some(&self), line))
+        respond(reply, sim.world.clock, reuse.then_some(&self), link)
     }
 
-    async fn travel(&self) {
-        let millis = 2 + self.sim.network.lock().dice.below(4) as u64;
+    async fn network_delay(&self) {
+        let millis = 2 + self.sim.network.lock().random.below(4) as u64;
         sleep(Duration::from_millis(millis)).await;
     }
 
-    fn connection(&self, reuse: bool) -> Result<Line, Cut> {
+    fn connection(&self, reuse: bool) -> Result<ServerLink, ConnectionLoss> {
         let mut network = self.sim.network.lock();
-        if network.isolates(&self.name) {
-            return Err(Cut::Silent);
+        if self.sim.world.hooks.is_isolated(&self.name) {
+            return Err(ConnectionLoss::Silent);
         }
         let mut idle = self.idle.lock();
         // A client notices that an idle connection was closed, but not that it went silent.
-        idle.retain(|line| line.get() != Some(&Cut::Reset));
+        idle.retain(|link| link.get() != Some(&ConnectionLoss::Reset));
         let kept = if reuse { idle.pop() } else { None };
-        match kept.as_ref().and_then(|line| line.get().copied()).or(network.away()) {
-            Some(cut) => Err(cut),
-            None => kept.or_else(|| network.connect()).ok_or(Cut::Reset),
+        match kept.as_ref().and_then(|link| link.get().copied()).or(network.current_outage()) {
+            Some(loss) => Err(loss),
+            None => kept.or_else(|| network.connect()).ok_or(ConnectionLoss::Reset),
         }
     }
 
-    fn admit(&self) -> Result<(), Refusal> {
-        let network = self.sim.network.lock();
-        if self.credentials < network.credentials || Instant::now() >= self.expires {
-            return Err(Refusal::new(401, "Unauthorized"));
+    fn authenticate(&self) -> Result<(), StatusError> {
+        if Instant::now() >= self.expires {
+            return reject(401, "Unauthorized");
         }
-        network.denial.map_or(Ok(()), |code| Err(Refusal::new(code, "the request was denied")))
+        self.sim.world.hooks.denial(self.credentials).map_or(Ok(()), Err)
     }
 
     async fn deliver(
         &self,
         call: Call,
         origin: Origin,
-        line: &Line,
-    ) -> io::Result<Result<Reply, Refusal>> {
-        let sim = &self.sim;
-        let (fault, lag) = {
-            let mut network = sim.network.lock();
-            (network.fault_for(&call, &sim.setup), network.lag_for(&call, &sim.setup))
-        };
+        link: &ServerLink,
+    ) -> io::Result<ApiResult> {
+        let (sim, hooks, setup) = (&self.sim, &self.sim.world.hooks, &self.sim.world.setup);
+        let fault = hooks.fault_for(&call).or_else(|| sim.network.lock().fault_for(&call, setup));
+        let lag = sim.network.lock().lag_for(&call, setup);
         let mut reply = match (fault, call.kind) {
-            (Some(Fault::Reset), _) => return Err(suffer(Cut::Reset).await),
-            (Some(Fault::Silence), _) => return Err(suffer(Cut::Silent).await),
-            (Some(Fault::LateWrite), _) => {
-                let (sim, delay) = (sim.clone(), sim.network.lock().dice.span(5.0..60.0));
+            (Some(RequestFailure::Reset), _) => {
+                return Err(connection_error(ConnectionLoss::Reset).await);
+            }
+            (Some(RequestFailure::Silence), _) => {
+                return Err(connection_error(ConnectionLoss::Silent).await);
+            }
+            (Some(RequestFailure::LateWrite), _) => {
+                let (sim, delay) = (sim.clone(), sim.network.lock().random.span(5.0..60.0));
                 tokio::spawn(async move {
                     sleep(delay).await;
-                    if sim.network.lock().away().is_none() {
-                        let _ = witness::serve(&sim, &call, origin, None);
+                    if sim.network.lock().current_outage().is_none() {
+                        let _ = sim.serve(&call, origin, None);
                     }
                 });
-                return Err(suffer(Cut::Silent).await);
+                return Err(connection_error(ConnectionLoss::Silent).await);
             }
-            (Some(Fault::Conflict), Some(kind)) => Err(Refusal::conflict(kind, &call.key.1)),
-            (Some(Fault::Throttle), _) => Err(Refusal::new(429, "too many requests")),
-            (Some(Fault::ServerError), _) => {
-                let code = [500, 503, 504][sim.network.lock().dice.below(3)];
-                Err(Refusal::new(code, "etcdserver: request timed out"))
+            (Some(RequestFailure::Conflict), Some(kind)) => {
+                Err(StatusError::conflict(kind, &call.key.1))
             }
-            _ => witness::serve(sim, &call, origin, lag),
+            (Some(RequestFailure::Throttle), _) => reject(429, "too many requests"),
+            (Some(RequestFailure::ServerError), _) => {
+                let code = [500, 503, 504][sim.network.lock().random.below(3)];
+                reject(code, "etcdserver: request timed out")
+            }
+            _ => sim.serve(&call, origin, lag),
         };
-        if let (Some(Fault::Gone), Ok(Reply::Watch(watch))) = (fault, &mut reply) {
+        if let (Some(RequestFailure::Gone), Ok(Reply::Watch(watch))) = (fault, &mut reply) {
             watch.expire();
         }
         if call.verb.writes() {
-            self.travel().await;
+            self.network_delay().await;
         }
-        match line.get().copied().or((fault == Some(Fault::LostReply)).then_some(Cut::Reset)) {
-            Some(cut) => Err(suffer(cut).await),
+        let lost_reply =
+            (fault == Some(RequestFailure::LostReply)).then_some(ConnectionLoss::Reset);
+        match link.get().copied().or(lost_reply) {
+            Some(loss) => Err(connection_error(loss).await),
             None => Ok(reply),
         }
     }
 }
 
-async fn suffer(cut: Cut) -> io::Error {
-    match cut {
-        Cut::Reset => io::ErrorKind::ConnectionReset.into(),
-        Cut::Silent => pending().await,
+async fn connection_error(loss: ConnectionLoss) -> io::Error {
+    match loss {
+        ConnectionLoss::Reset => io::ErrorKind::ConnectionReset.into(),
+        ConnectionLoss::Silent => pending().await,
     }
 }
 
 fn respond(
-    reply: Result<Reply, Refusal>,
-    dates: &Dates,
-    pool: Option<&Arc<Pool>>,
-    line: Line,
-) -> Response<UnsyncBoxBody<Bytes, io::Error>> {
-    let (code, body) = match reply.unwrap_or_else(|no| Reply::json(no.code, &no.status())) {
+    reply: ApiResult,
+    clock: Clock,
+    pool: Option<&Arc<ClientPool>>,
+    link: ServerLink,
+) -> HttpResult {
+    let (code, body) = match reply.unwrap_or_else(|error| Reply::json(error.code, &error.status()))
+    {
         Reply::Json(code, json) => {
             if let Some(pool) = pool {
-                pool.idle.lock().push(line);
+                pool.idle.lock().push(link);
             }
             (code, Full::new(json).map_err(|never| match never {}).boxed_unsync())
         }
-        Reply::Watch(watch) => {
-            (200, StreamBody::new(events(watch, line, pool.cloned())).boxed_unsync())
-        }
+        Reply::Watch(watch) => (200, watch_body(watch, link, pool.cloned())),
     };
-    let mut response = Response::new(body);
-    *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_GATEWAY);
-    let headers = response.headers_mut();
-    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(header::DATE, dates.now());
+    let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&clock.now());
+    let mut response = Response::builder()
+        .status(StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_GATEWAY))
+        .header(header::CONTENT_TYPE, "application/json")
+        .header(header::DATE, date.unwrap_or_default());
     if code == 429 {
-        headers.insert(header::RETRY_AFTER, HeaderValue::from_static("30"));
+        response = response.header(header::RETRY_AFTER, "30");
     }
-    response
+    response.body(body).map_err(io::Error::other)
 }
 
-fn events(
-    watch: Box<Watch>,
-    line: Line,
-    pool: Option<Arc<Pool>>,
-) -> impl Stream<Item = io::Result<Frame<Bytes>>> {
-    let events = stream::unfold(Some((watch, line, pool)), |open| async {
-        let (mut watch, line, pool) = open?;
+fn watch_body(watch: Box<Watch>, link: ServerLink, pool: Option<Arc<ClientPool>>) -> HttpBody {
+    let events = stream::unfold(Some((watch, link, pool)), |open| async {
+        let (mut watch, link, pool) = open?;
         let lines = tokio::select! {
             biased;
-            cut = line.wait() => return Some((Err(suffer(*cut).await), None)),
+            loss = link.wait() => return Some((Err(connection_error(*loss).await), None)),
             lines = watch.next() => lines,
         };
-        if pool.as_ref().is_some_and(|pool| pool.sim.network.lock().isolates(&pool.name)) {
+        if pool.as_ref().is_some_and(|pool| pool.sim.world.hooks.is_isolated(&pool.name)) {
             return pending().await;
         }
         if let (None, Some(pool)) = (&lines, &pool) {
-            pool.idle.lock().push(line.clone());
+            pool.idle.lock().push(link.clone());
         }
-        Some((Ok(Frame::data(lines?)), Some((watch, line, pool))))
+        Some((Ok(Frame::data(lines?)), Some((watch, link, pool))))
     });
-    futures::StreamExt::fuse(events)
-}
-
-/// The `Date` header, formatted once a second.
-pub struct Dates {
-    clock: Clock,
-    last: Shared<Option<(i64, HeaderValue)>>,
-}
-
-impl Dates {
-    pub fn new(clock: Clock) -> Self {
-        Self { clock, last: Shared::default() }
-    }
-
-    fn now(&self) -> HeaderValue {
-        let now = self.clock.now();
-        let mut last = self.last.lock();
-        last.take_if(|(second, _)| *second != now.as_second());
-        let format = || {
-            let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&now);
-            let date = date.ok().and_then(|date| date.try_into().ok());
-            (now.as_second(), date.unwrap_or(HeaderValue::from_static("")))
-        };
-        last.get_or_insert_with(format).1.clone()
-    }
+    StreamBody::new(futures::StreamExt::fuse(events)).boxed_unsync()
 }

@@ -1,53 +1,46 @@
 //! The files beside the journal.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
-use crate::{
-    drill::{
-        snapshot::{SavedAs, Snapshot},
-        state::Run,
-    },
-    journal::Disk,
-    report,
-};
+use crate::journal::OutputFolder;
+use crate::report;
+use crate::snapshot::Snapshot;
+use crate::state::Run;
 
-pub type Files = Vec<(String, String)>;
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-pub fn reports(run: &Run) -> Files {
+/// Each file's name and text.
+pub type OutputFiles = Vec<(String, String)>;
+
+pub fn reports(run: &Run) -> OutputFiles {
     report::files(run).into_iter().map(|(name, text)| (name.to_owned(), text)).collect()
 }
 
-pub fn everything(run: &Run, snapshot: &Snapshot) -> Files {
+pub fn everything(run: &Run, snapshot: &Snapshot) -> OutputFiles {
     let mut files = reports(run);
-    let mut lists = std::collections::BTreeMap::<_, std::collections::BTreeMap<_, Value>>::new();
+    let mut lists = BTreeMap::<_, BTreeMap<_, Value>>::new();
     for source in snapshot.sources() {
-        let Some(SavedAs { file, api_version, kind }) = source.saved_as() else { continue };
+        let Some(file) = source.saved_in else { continue };
+        let api_version = source.collection.api_resource().api_version;
+        let kind = &*source.collection.kind;
         for meta in snapshot.metadata(source) {
-            let Some(mut object) = meta
-                .wire
-                .as_deref()
-                .and_then(|wire| serde_json::from_str::<Value>(wire).ok())
-                .filter(Value::is_object)
-            else {
-                continue;
-            };
+            let parsed = meta.json.as_deref().and_then(|json| serde_json::from_str(json).ok());
+            let Some(mut object) = parsed.filter(Value::is_object) else { continue };
             // Items of a list come without these.
-            (object["apiVersion"], object["kind"]) = (api_version.into(), kind.into());
+            (object["apiVersion"], object["kind"]) = (api_version.as_str().into(), kind.into());
             redact(&mut object);
             lists.entry(file).or_default().insert((kind, &meta.namespace, &meta.name), object);
         }
     }
-    let remark = if run.header.simulated.is_some() {
-        "# Simulated: no real cluster was involved.\n"
-    } else {
-        ""
-    };
+    let simulated = run.header.simulated.is_some();
+    let note = if simulated { "# Simulated: no real cluster was involved.\n" } else { "" };
     for (file, objects) in lists {
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects.into_values().collect::<Vec<_>>()});
-        files.extend(
-            serde_saphyr::to_string(&list)
-                .map(|yaml| (format!("snapshot/{file}.yaml"), format!("{remark}{yaml}"))),
-        );
+        let items = Vec::from_iter(objects.into_values());
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        let yaml = serde_saphyr::to_string(&list).map(|yaml| format!("{note}{yaml}"));
+        files.extend(yaml.map(|yaml| (format!("snapshot/{file}.yaml"), yaml)));
     }
     files
 }
@@ -64,25 +57,23 @@ fn redact(object: &mut Value) {
         _ => {}
     };
     keep_only("/metadata", |key| key != "managedFields");
-    keep_only("/metadata/annotations", |key| {
-        key != "kubectl.kubernetes.io/last-applied-configuration"
-    });
+    keep_only("/metadata/annotations", |key| key != LAST_APPLIED);
     for list in ["/spec/template/spec/containers", "/spec/template/spec/initContainers"] {
         keep_only(list, |key| matches!(key, "name" | "image"));
     }
 }
 
-pub fn write(disk: &dyn Disk, files: Files) -> Result<(), String> {
-    let failures = files
-        .iter()
-        .filter_map(|(name, text)| Some((name, disk.replace(name, text.as_bytes()).err()?)));
-    match failures.collect::<Vec<_>>().first() {
-        Some((name, error)) => Err(format!("cannot write {name} in {}: {error}", disk.describe())),
-        None => Ok(()),
+/// Tries every file, and returns the first error.
+pub fn write(disk: &dyn OutputFolder, files: OutputFiles) -> Result<(), String> {
+    let mut result = Ok(());
+    for (name, text) in files {
+        let describe = |error| format!("cannot write {name} in {}: {error}", disk.describe());
+        result = result.and(disk.replace(&name, text.as_bytes()).map_err(describe));
     }
+    result
 }
 
-pub fn write_or_warn(disk: &dyn Disk, files: Files) {
+pub fn write_or_warn(disk: &dyn OutputFolder, files: OutputFiles) {
     if let Err(why) = write(disk, files) {
         tracing::warn!("{why}");
     }

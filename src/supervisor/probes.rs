@@ -1,39 +1,40 @@
 //! Samples the probes. Samples overlap, so one that hangs hides nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Launch, session::Session};
-use crate::{
-    cluster::{Api, Call, Collection, Connect, Error},
-    config::{Probe, ProbeKind},
-    drill::{
-        outage,
-        samples::{Queue, Sample},
-        state::Event,
-    },
-};
+use super::context::RunContext;
+use super::session::Session;
+use crate::cluster::{Api, ApiError, ApiRequest, Connector};
+use crate::config::{API_PROBE_NEW, API_PROBE_REUSED, Probe};
+use crate::drill::outage;
+use crate::drill::probe_samples::{ProbeSample, SampleQueue};
+use crate::objects::Collection;
+use crate::state::Event;
 
-const RESTING_PACE: Duration = Duration::from_secs(1);
-const CLOSE_PACE: Duration = Duration::from_millis(100);
+const SLOW_INTERVAL: Duration = Duration::from_secs(1);
+const FAST_INTERVAL: Duration = Duration::from_millis(100);
 /// Enough to keep the close pace while every sample runs into its 5 s deadline.
-const MOST_IN_FLIGHT: usize = 64;
+const MAX_IN_FLIGHT: usize = 64;
 /// A timer this late means that the process was not running.
 const STALL: Duration = Duration::from_secs(1);
 const NOT_RUNNING: &str = "this process was not running";
-const BODY_SEARCHED: usize = 1 << 20;
+const MAX_BODY_BYTES: usize = 1 << 20;
 
 pub struct Prober {
     pub probe: Probe,
     api: Api,
-    call: Call,
+    call: ApiRequest,
 }
 
-struct Unusable(String);
+struct FailingConnector(String);
 
-impl Connect for Unusable {
+impl Connector for FailingConnector {
     fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>> {
         Box::pin(async { Err(self.0.clone()) })
     }
@@ -42,51 +43,44 @@ impl Connect for Unusable {
 impl Prober {
     /// For a run resumed where the probe's token or CA is missing. That must not keep a rollback back.
     pub fn unusable(probe: &Probe, why: String) -> Self {
-        Self { probe: probe.clone(), api: Api::new(Arc::new(Unusable(why))), call: Call::get("/") }
+        let api = Api::new(Arc::new(FailingConnector(why)));
+        Self { probe: probe.clone(), api, call: ApiRequest::get("/") }
     }
 
-    pub fn new(launch: &Launch, probe: &Probe) -> Result<Self, String> {
+    pub fn new(context: &RunContext, probe: &Probe) -> Result<Self, String> {
         let default_namespace = Collection::NAMESPACES.get("default");
-        let (connector, call) = match &probe.kind {
-            ProbeKind::ApiNewConnections => {
-                (launch.world.api(), default_namespace.on_new_connection())
-            }
-            ProbeKind::ApiReusedConnections => (launch.world.api(), default_namespace),
-            ProbeKind::Http(http) => {
-                let site = launch
-                    .world
-                    .site(http)
-                    .map_err(|why| format!("probe {}: {why}", probe.name))?;
-                (site.connector, Call::get(site.path).on_new_connection())
+        let (connector, call) = match probe.name.as_str() {
+            API_PROBE_NEW => (context.world.api(), default_namespace.on_new_connection()),
+            API_PROBE_REUSED => (context.world.api(), default_namespace),
+            _ => {
+                let site = context.world.site(probe);
+                let site = site.map_err(|why| format!("probe {}: {why}", probe.name))?;
+                (site.connector, ApiRequest::get(site.path).on_new_connection())
             }
         };
         Ok(Self { probe: probe.clone(), api: Api::new(connector), call })
     }
 
-    pub async fn sample(&self) -> Sample {
+    pub async fn sample(&self) -> ProbeSample {
         let began = Instant::now();
         if let Err(error) = self.api.prepare().await {
-            return Sample::Unusable(error.to_string());
+            return ProbeSample::Unusable(error.to_string());
         }
         if began.elapsed() > STALL {
-            return Sample::Unusable("our credentials were being renewed".to_owned());
+            return ProbeSample::Unusable("our credentials were being renewed".to_owned());
         }
         match self.exchange().await {
             Ok(sample) => sample,
-            Err(Error::Local(why)) => Sample::Unusable(why),
-            Err(error) => Sample::Bad(error.to_string()),
+            Err(ApiError::Local(why)) => ProbeSample::Unusable(why),
+            Err(error) => ProbeSample::NoAnswer(error.to_string()),
         }
     }
 
-    async fn exchange(&self) -> Result<Sample, Error> {
+    async fn exchange(&self) -> Result<ProbeSample, ApiError> {
         let mut reply = self.api.exchange(self.call.clone()).await?;
-        let (code, body) = (reply.code, reply.bytes(BODY_SEARCHED).await?);
-        let (status, text, as_us) = match &self.probe.kind {
-            ProbeKind::Http(it) => {
-                (it.expect_status, it.expect_body.as_deref(), it.token_from.is_some())
-            }
-            _ => (None, None, true),
-        };
+        let (code, body) = (reply.code, reply.bytes(MAX_BODY_BYTES).await?);
+        let (status, text) = (self.probe.expect_status, self.probe.expect_body.as_deref());
+        let as_us = self.probe.is_api_probe() || self.probe.token_from.is_some();
         let about_us = match code {
             401 if as_us => Some("our credentials were refused"),
             403 if as_us => Some("we were denied"),
@@ -94,39 +88,33 @@ impl Prober {
             _ => None,
         };
         Ok(if let Some(why) = about_us.filter(|_| status != Some(code)) {
-            Sample::Unusable(format!("{why} (status {code})"))
+            ProbeSample::Unusable(format!("{why} (status {code})"))
         } else if !status.map_or((200..400).contains(&code), |status| status == code) {
-            Sample::Bad(format!("status {code}"))
+            ProbeSample::Bad(format!("status {code}"))
         } else if text.is_some_and(|text| !String::from_utf8_lossy(&body).contains(text)) {
-            Sample::Bad("the body lacks the expected text".to_owned())
+            ProbeSample::Bad("the body lacks the expected text".to_owned())
         } else {
-            Sample::Good
+            ProbeSample::Good
         })
     }
 
     pub async fn run(self, session: Arc<Session>) {
-        let (mut in_flight, mut queue) = (FuturesUnordered::new(), Queue::default());
+        let (mut in_flight, mut queue) = (FuturesUnordered::new(), SampleQueue::default());
         let (mut last_start, mut stalled_until) = (Instant::now(), Instant::now());
         let sample = async |number| (number, self.sample().await);
         loop {
             let changed = session.changed();
-            let close = session.read(|state| {
-                state
-                    .journal
-                    .run()
-                    .current()
-                    .map(|round| outage::wants_close_watch(round, &self.probe.name))
-            });
+            let wants_close = |round: &_| outage::wants_close_watch(round, &self.probe.name);
+            let close = session.read(|state| state.run().current().map(wants_close));
             if close.is_none() {
                 // A kept connection that dies between rounds is no outage of the next.
                 self.api.drop_pool();
             }
-            let hanging =
-                queue.oldest().is_some_and(|(oldest, _)| *oldest + RESTING_PACE <= last_start);
-            let pace = close.map(|close| if close || hanging { CLOSE_PACE } else { RESTING_PACE });
-            let due = pace
-                .filter(|_| in_flight.len() < MOST_IN_FLIGHT)
-                .map(|pace| (last_start + pace).max(Instant::now()));
+            let hanging = queue.oldest().is_some_and(|(at, _)| *at + SLOW_INTERVAL <= last_start);
+            let interval =
+                close.map(|close| if close || hanging { FAST_INTERVAL } else { SLOW_INTERVAL });
+            let interval = interval.filter(|_| in_flight.len() < MAX_IN_FLIGHT);
+            let due = interval.map(|interval| (last_start + interval).max(Instant::now()));
             let waited_from = Instant::now();
             let mut starts = false;
             tokio::select! {
@@ -139,37 +127,32 @@ impl Prober {
             if let Some(due) = due.filter(|due| due.elapsed() > STALL) {
                 stalled_until = Instant::now();
                 let missed = queue.start((due, now.checked_sub(due.elapsed()).unwrap_or(now)));
-                queue.finish(missed, Sample::Unusable(NOT_RUNNING.to_owned()));
+                queue.finish(missed, ProbeSample::Unusable(NOT_RUNNING.to_owned()));
             }
             if starts {
                 last_start = Instant::now();
                 in_flight.push(sample(queue.start((last_start, now))));
             }
-            while let Some(((started, at), sample)) = queue.pop() {
-                let sample = match sample {
-                    Sample::Bad(_) if started + STALL < stalled_until => {
-                        Sample::Unusable(NOT_RUNNING.to_owned())
-                    }
-                    sample => sample,
-                };
+            while let Some(((started, at), mut sample)) = queue.pop() {
+                let failed = matches!(sample, ProbeSample::Bad(_) | ProbeSample::NoAnswer(_));
+                if failed && started + STALL < stalled_until {
+                    sample = ProbeSample::Unusable(NOT_RUNNING.to_owned());
+                }
                 self.record(&session, at, &sample);
             }
         }
     }
 
-    fn record(&self, session: &Session, started: jiff::Timestamp, sample: &Sample) {
+    fn record(&self, session: &Session, started: jiff::Timestamp, sample: &ProbeSample) {
         let events = session.read(|state| {
-            let run = state.journal.run();
-            // A sample from before a gap says nothing of the time since.
-            let round =
-                run.current().filter(|_| run.gaps.last().is_none_or(|gap| gap.to <= started));
-            round.map(|round| {
-                outage::changes(&session.launch.drill, round, &self.probe, started, sample)
-            })
+            // A sample that began before a gap says nothing about the time since.
+            let after_gap = state.run().gaps.last().is_none_or(|gap| gap.to <= started);
+            let round = state.run().current().filter(|_| after_gap);
+            round.map(|round| outage::changes(round, &self.probe, started, sample))
         });
         let Some(events) = events.filter(|events| !events.is_empty()) else { return };
-        let unanswered = |event: &Event| matches!(event, Event::OutageBegan { error, observer: false, .. } if !error.starts_with("status"));
-        if !matches!(self.probe.kind, ProbeKind::Http(_)) && events.iter().any(unanswered) {
+        let began = events.iter().any(|event| matches!(event, Event::OutageBegan { .. }));
+        if began && self.probe.is_api_probe() && matches!(sample, ProbeSample::NoAnswer(_)) {
             // The watches may hang on the same dead server.
             session.api.drop_pool();
         }

@@ -1,39 +1,70 @@
 //! What the tasks of a running drill share. Every change goes through here, so the journal never lags
 //! behind the snapshot.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use tokio::sync::{Notify, futures::Notified};
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Launch, announce::Outbox, keeper::Tenure};
-use crate::{
-    cluster::Api,
-    drill::{
-        observe,
-        snapshot::Snapshot,
-        state::{Entry, Event, Run},
-        target::{Reading, Target},
-        time::between,
-    },
-    journal::Journal,
-    report,
-};
+use super::context::RunContext;
+use super::held_lease::HeldLease;
+use super::notifier::Notifier;
+use super::view::{LiveRun, ViewState};
+use crate::cluster::Api;
+use crate::drill::observe;
+use crate::faults::{ConfiguredFault, FaultSchedule};
+use crate::journal::Journal;
+use crate::platforms::PlatformApi;
+use crate::report;
+use crate::snapshot::Snapshot;
+use crate::state::{CLOCKS_AGREE, Event, JournalEntry, Run};
+use crate::targets::{Target, TargetStatus};
+use crate::time::between;
 
-const REPEAT_AFTER: std::time::Duration = std::time::Duration::from_secs(60);
+const REPEAT_NOTICE_AFTER: Duration = Duration::from_secs(60);
 
-pub struct State {
+/// What admission hands to the process that has won the lease.
+pub struct AdmittedRun {
+    pub entries: Vec<JournalEntry>,
+    /// How many of the last entries this process added.
+    pub added: usize,
+    pub lease: HeldLease,
+    pub checkpoint_version: String,
+    pub platform: Option<&'static dyn PlatformApi>,
+}
+
+pub struct SessionState {
     pub journal: Journal,
     pub snapshot: Snapshot,
     /// Whether the target's sources have been read. Until then the snapshot means nothing.
     pub loaded: bool,
     /// Of the snapshot, for the current round.
-    pub reading: Reading,
-    pub tenure: Tenure,
-    pub outbox: Outbox,
+    pub status: TargetStatus,
+    pub lease: HeldLease,
+    /// The essential entries up to this one are in the checkpoint.
+    pub checkpoint_seq: u64,
+    /// The essential entries up to this one would survive a power cut.
+    pub synced_seq: u64,
+    pub notifier: Notifier,
 }
 
-impl State {
+impl SessionState {
+    pub fn run(&self) -> &Run {
+        self.journal.run()
+    }
+
+    pub fn is_checkpointed(&self) -> bool {
+        self.checkpoint_seq >= self.journal.essential_seq()
+    }
+
+    pub fn is_persisted(&self) -> bool {
+        self.checkpoint_seq.min(self.synced_seq) >= self.journal.essential_seq()
+            && self.journal.write_error().is_none()
+    }
     /// The run has not ended, and this process has not left it.
     pub fn is_running(&self) -> bool {
         let run = self.journal.run();
@@ -43,20 +74,20 @@ impl State {
 }
 
 pub struct Session {
-    pub launch: Launch,
+    pub context: RunContext,
     pub api: Api,
-    pub target: Box<dyn Target>,
-    pub openshift: bool,
+    pub platform: Option<&'static dyn PlatformApi>,
+    /// Our identity in the lease.
     pub holder: String,
     /// The checkpoint's resource version, locked for as long as it is being written.
-    pub checkpoint: tokio::sync::Mutex<String>,
+    pub checkpoint_version: tokio::sync::Mutex<String>,
     /// Cancelled when someone else turns out to hold the lease.
     pub superseded: CancellationToken,
-    pub state: Mutex<State>,
+    state: Mutex<SessionState>,
     pub changes: Notify,
 }
 
-pub fn log(entry: &Entry, run: &Run) {
+fn log(entry: &JournalEntry, run: &Run) {
     if !tracing::enabled!(tracing::Level::ERROR) {
         return;
     }
@@ -69,9 +100,88 @@ pub fn log(entry: &Entry, run: &Run) {
     }
 }
 
+impl LiveRun for Session {
+    fn look(&self, look: Box<dyn FnOnce(&Run) + '_>) {
+        look(self.lock().journal.run());
+    }
+}
+
 impl Session {
-    pub fn now(&self) -> jiff::Timestamp {
-        self.launch.clock.now()
+    pub fn open(
+        context: RunContext,
+        api: Api,
+        admitted: AdmittedRun,
+        notifier: Notifier,
+    ) -> Arc<Self> {
+        let AdmittedRun { entries, added, lease, checkpoint_version, platform } = admitted;
+        let journal = Journal::open(context.disk.clone(), entries);
+        let earlier = journal.entries().len().saturating_sub(added);
+        journal.entries().iter().skip(earlier).for_each(|entry| log(entry, journal.run()));
+        let session = Arc::new(Self {
+            context,
+            api,
+            platform,
+            holder: lease.object.spec.holder_identity.clone(),
+            checkpoint_version: checkpoint_version.into(),
+            superseded: <_>::default(),
+            state: Mutex::new(SessionState {
+                checkpoint_seq: journal.essential_seq(),
+                synced_seq: 0,
+                journal,
+                snapshot: <_>::default(),
+                loaded: false,
+                status: <_>::default(),
+                lease,
+                notifier,
+            }),
+            changes: <_>::default(),
+        });
+        session.read(|state| session.report_journal_error(state));
+        session.context.view.show(ViewState::Running(Arc::<Self>::downgrade(&session)));
+        session
+    }
+
+    pub fn target(&self) -> &dyn Target {
+        &*self.context.drill.target
+    }
+
+    /// `None` between rounds.
+    pub fn schedule_of<'a>(
+        &'a self,
+        fault: &'a ConfiguredFault,
+        state: &'a SessionState,
+    ) -> Option<FaultSchedule<'a>> {
+        let (RunContext { drill, clock, .. }, run) = (&self.context, state.run());
+        let (all_faults, windows, round) = (&drill.faults, drill.windows(), run.current()?);
+        let (now, wall) = (clock.now(), clock.wall());
+        Some(FaultSchedule { fault, all_faults, windows, run, round, now, wall })
+    }
+
+    /// A process that was suspended, or whose machine slept, knows as little of its lease and its
+    /// connections as one that was dead.
+    pub fn note_gap(&self, state: &mut SessionState, since: Timestamp, clock_jump: bool) {
+        state.lease.trusted_until = Instant::now();
+        self.api.drop_pool();
+        self.api.forget_server_time();
+        if state.is_running() {
+            self.append(state, [Event::Unobserved { since, clock_jump }]);
+        }
+    }
+
+    pub fn server_clock_change(&self, state: &SessionState) -> Option<Event> {
+        let known = state.run().current()?.server_ahead(Timestamp::MAX);
+        let ahead = self.api.server_time()?.duration_since(self.now());
+        (ahead.saturating_sub(known).unsigned_abs() > CLOCKS_AGREE)
+            .then(|| Event::ServerClock { ahead_seconds: ahead.as_secs() })
+    }
+
+    /// Whether no other process can have taken the lease.
+    pub fn holds_lease(&self) -> bool {
+        self.read(|state| state.lease.is_certain())
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.context.clock.now()
     }
 
     /// Take this before reading the state, and await it after.
@@ -79,16 +189,15 @@ impl Session {
         self.changes.notified()
     }
 
-    /// For other threads, which only look.
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, SessionState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// For what is nobody else's concern: it wakes no task.
-    pub fn read<T>(&self, look: impl FnOnce(&mut State) -> T) -> T {
+    /// Gives access to the state. It wakes the tasks only if the clock has jumped.
+    pub fn read<T>(&self, look: impl FnOnce(&mut SessionState) -> T) -> T {
         let mut state = self.lock();
         // The clock moves and the journal says so in one step, so nothing is ever decided in between.
-        if let Some(since) = self.launch.clock.take_jump() {
+        if let Some(since) = self.context.clock.take_jump() {
             state.snapshot.skip(between(since, self.now()));
             self.note_gap(&mut state, since, true);
             self.observe(&mut state);
@@ -99,7 +208,7 @@ impl Session {
     }
 
     /// Changes the state, journals what follows from that, and wakes the tasks.
-    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub fn update<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
         let result = self.read(|state| {
             let result = change(state);
             self.observe(state);
@@ -113,38 +222,34 @@ impl Session {
         self.update(|state| self.append(state, events));
     }
 
-    pub(super) fn append(&self, state: &mut State, events: impl IntoIterator<Item = Event>) {
+    pub(super) fn append(&self, state: &mut SessionState, events: impl IntoIterator<Item = Event>) {
         for event in events {
             if let Event::WentBackwards { .. } = event {
-                // All that was read may be from a future that no longer is, and the checkpoint too.
-                (state.loaded, state.tenure.saved) = (false, 0);
+                // After a restore, the snapshot and the checkpoint may hold lost writes. Renew both.
+                (state.loaded, state.checkpoint_seq) = (false, 0);
             }
-            let was_writing = state.journal.trouble().is_none();
+            let was_writing = state.journal.write_error().is_none();
             let entry = state.journal.append(self.now(), event);
-            log(&entry, state.journal.run());
-            state.outbox.post(&self.launch.drill, state.journal.run(), &entry);
+            log(&entry, state.run());
+            state.notifier.post(&self.context.drill, state.run(), &entry);
             if was_writing {
-                self.mention_disk(state);
+                self.report_journal_error(state);
             }
         }
     }
 
-    pub fn mention_disk(&self, state: &mut State) {
-        if let Some(trouble) = state.journal.trouble() {
-            let message = format!(
-                "{trouble}; no new fault starts until that works, but a rollback still goes out"
-            );
-            // A disk that hangs seems to take each new try, until that hangs too.
-            let last = state.journal.run().notices.last();
-            if !last
-                .is_some_and(|it| it.value == message && between(it.at, self.now()) < REPEAT_AFTER)
-            {
-                self.append(state, [Event::Notice { message }]);
-            }
+    pub fn report_journal_error(&self, state: &mut SessionState) {
+        let Some(error) = state.journal.write_error() else { return };
+        let effect = "no new fault starts until that works, but a rollback still goes out";
+        let message = format!("{error}; {effect}");
+        // A hung disk seems to accept each retry before it hangs again, so the error keeps recurring.
+        let last = state.run().notices.last().filter(|it| it.value == message);
+        if last.is_none_or(|it| between(it.at, self.now()) >= REPEAT_NOTICE_AFTER) {
+            self.append(state, [Event::Notice { message }]);
         }
     }
 
-    fn observe(&self, state: &mut State) {
+    fn observe(&self, state: &mut SessionState) {
         if !state.loaded || !state.is_running() {
             return;
         }
@@ -152,27 +257,20 @@ impl Session {
             return self.append(state, [Event::WentBackwards { evidence }]);
         }
         while let Some(request) =
-            observe::request(&*self.target, state.journal.run(), &state.snapshot, self.now())
+            observe::request(self.target(), state.run(), &state.snapshot, self.now())
         {
             self.append(state, [request]);
         }
-        let mut events = observe::run_changes(state.journal.run(), &state.snapshot, self.now());
+        let mut events = observe::run_changes(state.run(), &state.snapshot, self.now());
         events.extend(self.server_clock_change(state));
-        let round = state.journal.run().current();
-        events.extend(
-            round.into_iter().flat_map(|it| observe::inventory_changes(it, &state.snapshot)),
-        );
+        if let Some(round) = state.run().current() {
+            events.extend(observe::inventory_changes(round, &state.snapshot));
+        }
         self.append(state, events);
-        let run = state.journal.run();
+        let (drill, snapshot, run) = (&self.context.drill, &state.snapshot, state.journal.run());
         if let Some(round) = run.current() {
-            state.reading = self.target.read(&state.snapshot, round);
-            let events = observe::round_changes(
-                &self.launch.drill,
-                run,
-                round,
-                &state.snapshot,
-                &state.reading,
-            );
+            state.status = self.target().status(drill, snapshot, round);
+            let events = observe::round_changes(drill, run, round, snapshot, &state.status);
             self.append(state, events);
         }
         state.snapshot.missed.clear();

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 use tempfile::tempdir;
-use upheaval::drill::audit::{DaemonSet, Rules, findings};
+use upheaval::checks::audit::{DaemonSet, findings, platform_scope};
+use upheaval::platforms::AuditScope;
+use upheaval::platforms::openshift::INFRASTRUCTURE;
+use upheaval::snapshot::Snapshot;
 
-use crate::{
-    config_input::write,
-    report_command::{stdout, upheaval},
-    report_story::{HOSTILE, assert_inert},
-};
+use crate::config_input::write;
+use crate::report_command::{stdout, upheaval};
+use crate::report_story::{HOSTILE, assert_inert};
 
 fn set(id: &str, strategy: Value) -> Value {
     let (namespace, name) = id.split_once('/').unwrap();
@@ -20,7 +21,14 @@ fn rolling(unavailable: Value, surge: Value) -> Value {
     json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": unavailable, "maxSurge": surge}})
 }
 
-fn finding(set: Value, rules: &Rules) -> Option<String> {
+fn scope_with_topology(topology: &str) -> AuditScope {
+    let mut snapshot = Snapshot::default();
+    let infrastructure = json!({"status": {"controlPlaneTopology": topology}});
+    crate::quorum::set(&mut snapshot, INFRASTRUCTURE.clone(), [infrastructure]);
+    platform_scope(&snapshot)
+}
+
+fn finding(set: Value, rules: &AuditScope) -> Option<String> {
     let set: DaemonSet = serde_json::from_value(set).unwrap();
     findings(&[set], rules).pop().map(|finding| finding.message)
 }
@@ -43,7 +51,7 @@ fn a_finding_gives_the_value_found_and_the_values_allowed() {
     ] {
         let allowed = "RollingUpdate with maxUnavailable 10% or 33%, or maxSurge 10%";
         assert_eq!(
-            finding(set("openshift-dns/dns", strategy), &Rules::default()),
+            finding(set("openshift-dns/dns", strategy), &scope_with_topology("HighlyAvailable")),
             found.map(|found| format!("has {found}; allowed: {allowed}"))
         );
     }
@@ -51,7 +59,7 @@ fn a_finding_gives_the_value_found_and_the_values_allowed() {
 
 #[test]
 fn only_platform_daemon_sets_that_are_not_exempt_are_judged() {
-    let external = Rules { external_topology: true, ..Rules::default() };
+    let external = scope_with_topology("External");
     for (id, usually, when_external) in [
         ("openshift-dns/dns", true, true),
         ("openshift/dns", false, false),
@@ -63,14 +71,18 @@ fn only_platform_daemon_sets_that_are_not_exempt_are_judged() {
         ("openshift-multus/multus-admission-controller", true, false),
         ("openshift-sdn/sdn-controller", true, false),
     ] {
-        assert_eq!(finding(set(id, Value::Null), &Rules::default()).is_some(), usually, "{id}");
+        assert_eq!(
+            finding(set(id, Value::Null), &scope_with_topology("HighlyAvailable")).is_some(),
+            usually,
+            "{id}"
+        );
         assert_eq!(finding(set(id, Value::Null), &external).is_some(), when_external, "{id}");
     }
     for (role, judged) in [("master", false), ("worker", true)] {
         let mut pinned = set("openshift-dns/dns", Value::Null);
         let selector = json!({format!("node-role.kubernetes.io/{role}"): ""});
         pinned["spec"]["template"] = json!({"spec": {"nodeSelector": selector}});
-        assert_eq!(finding(pinned, &Rules::default()).is_some(), judged);
+        assert_eq!(finding(pinned, &scope_with_topology("HighlyAvailable")).is_some(), judged);
     }
 }
 

@@ -1,10 +1,17 @@
 //! What a drill file and the flags mean.
 
-use std::{path::Path, sync::LazyLock, time::Duration};
+use std::any::Any;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use jiff::civil::{Weekday, time};
 use serde_json::Value;
-use upheaval::{config::*, input};
+use upheaval::config::*;
+use upheaval::drill::Drill;
+use upheaval::drill_file::{DrillText, FlagOverrides, SCHEMA, load, parse};
+use upheaval::faults::reboot::Reboot;
+use upheaval::input;
 
 const EVERY_KEY: &str = r#"
 apiVersion: upheaval/v1
@@ -65,12 +72,12 @@ pub fn with(more: &str) -> String {
 pub fn schema_accepts(text: &str) -> bool {
     static COMPILED: LazyLock<(boon::Schemas, boon::SchemaIndex)> = LazyLock::new(|| {
         let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-        compiler.add_resource("urn:drill", schema()).unwrap();
+        compiler.add_resource("urn:drill", SCHEMA.clone()).unwrap();
         let index = compiler.compile("urn:drill", &mut schemas).unwrap();
         (schemas, index)
     });
     let (schemas, index) = &*COMPILED;
-    let documents: Vec<Value> = input::documents(text, input::Kind::Drill).unwrap();
+    let documents: Vec<Value> = input::documents(text, input::FileKind::Drill).unwrap();
     schemas.validate(&documents[0], *index).is_ok()
 }
 
@@ -80,14 +87,23 @@ fn accepted(text: &str) -> Drill {
     drill
 }
 
-fn flags(text: Option<&str>, to_image: Option<&str>, options: &str) -> Result<Drill, Error> {
+fn flags(
+    text: Option<&str>,
+    to_image: Option<&str>,
+    options: &str,
+) -> Result<Drill, DrillFileError> {
     let file = text.map(|text| DrillText { name: "f", text, folder: Path::new("") });
     let to_image = to_image.map(Into::into);
-    load(file, &Overrides { seed: Some(7), to_image, options: Some(options.into()) })
+    load(file, &FlagOverrides { seed: Some(7), to_image, options: Some(options.into()) })
+}
+
+fn command(drill: &Drill) -> Vec<String> {
+    let fault: &dyn Any = &*drill.faults[0].action;
+    fault.downcast_ref::<Reboot>().unwrap().command.clone().unwrap()
 }
 
 fn lines(drill: &Drill) -> String {
-    drill.settings().iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
+    drill.stored_settings().iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
 }
 
 #[test]
@@ -139,13 +155,13 @@ upgrade.to: 4.20.2, quay.io/ocp/release@sha256:ab12
 #[test]
 fn values_arrive_as_written() {
     let file = DrillText { name: "f", text: EVERY_KEY, folder: Path::new("/drills") };
-    let drill = load(Some(file), &Overrides::default()).unwrap();
+    let drill = load(Some(file), &FlagOverrides::default()).unwrap();
     assert_eq!(drill.seed, Some(u64::MAX));
-    let command = drill.reboots.unwrap().command.unwrap();
+    let command = command(&drill);
     assert_eq!(command[4..], ["010", "1.10", "yes", "0x1F", "0x1F", " é "]);
-    let ProbeKind::Http(shop) = &drill.probes[2].kind else { panic!("{:?}", drill.probes) };
+    let shop = &drill.probes[2];
     assert_eq!(shop.ca_file.as_deref(), Some(Path::new("/drills/pki/ca.pem")));
-    let window = &drill.repeat.unwrap().windows[0];
+    let window = &drill.settings.repeat.unwrap().windows[0];
     assert_eq!(window.days, [Weekday::Monday, Weekday::Tuesday]);
     assert_eq!((window.from, window.to), (time(22, 0, 0, 0), time(6, 30, 0, 0)));
 }
@@ -181,7 +197,7 @@ upgrade.to: 4.20.2
 ";
     assert_eq!(lines(&accepted(&with(more))), expected);
     let bare = accepted(&with(""));
-    assert_eq!((bare.rollback, bare.reboots, bare.repeat), (None, None, None));
+    assert_eq!((&bare.rollback, bare.faults.len(), &bare.repeat), (&None, 0, &None));
     assert_eq!(
         Vec::from_iter(bare.probes.iter().map(|p| &p.name)),
         [API_PROBE_NEW, API_PROBE_REUSED]
@@ -192,7 +208,7 @@ upgrade.to: 4.20.2
 fn a_default_limit_makes_room_for_the_value_given() {
     let drill = accepted(&with("  settle: 1h\nreboots: {recoveryTimeout: 30s}"));
     assert_eq!(drill.upgrade.settle_timeout, Duration::from_mins(85));
-    assert_eq!(drill.reboots.unwrap().start_timeout, Duration::from_secs(15));
+    assert_eq!(drill.faults[0].schedule.start_timeout, Duration::from_secs(15));
 }
 
 #[test]
@@ -249,10 +265,16 @@ fn workloads_are_staged_in_order_and_named_in_full() {
         )
     };
     let drill = accepted(&text("", ""));
-    assert_eq!(drill.settings(), accepted(&text(", stage: 10", ", stage: 20")).settings());
-    assert_ne!(drill.settings(), accepted(&text(", stage: 1", ", stage: 1")).settings());
-    assert_eq!(drill.rollback.unwrap().at, Some(RollbackAt::Operator("Deployment/a/api".into())));
-    assert_eq!(drill.reboots.unwrap().during, ["DaemonSet/b/log"]);
+    assert_eq!(
+        drill.stored_settings(),
+        accepted(&text(", stage: 10", ", stage: 20")).stored_settings()
+    );
+    assert_ne!(
+        drill.stored_settings(),
+        accepted(&text(", stage: 1", ", stage: 1")).stored_settings()
+    );
+    assert_eq!(drill.rollback_at(), Some(&RollbackAt::Component("Deployment/a/api".into())));
+    assert_eq!(drill.faults[0].schedule.during, ["DaemonSet/b/log"]);
 }
 
 #[test]
@@ -260,7 +282,7 @@ fn braces_that_are_not_placeholders_pass_into_a_command() {
     for word in [r#"{"reset":{"host":"{node}"}}"#, "${HOME}/{node}", "%{http_code} {.x} {} {node}"]
     {
         let drill = accepted(&with(&format!("reboots: {{command: [run, '{word}']}}")));
-        assert_eq!(drill.reboots.unwrap().command.unwrap(), ["run", word]);
+        assert_eq!(command(&drill), ["run", word]);
     }
 }
 
@@ -322,5 +344,5 @@ fn the_reference_has_every_key_of_the_schema() {
         })
         .sum()
     }
-    assert!(check(&schema(), include_str!("../../docs/drill-file.md")) > 60);
+    assert!(check(&SCHEMA, include_str!("../../docs/drill-file.md")) > 60);
 }

@@ -1,14 +1,13 @@
 //! Encodings, limits and dumps.
 
-use std::{
-    fs,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::tempdir;
-use upheaval::input::{self, Kind, dump};
+use upheaval::input::FileKind;
+use upheaval::{dump, input};
 
 pub fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
     let path = folder.join(name);
@@ -63,24 +62,26 @@ fn deep_nesting_and_alias_bombs_are_refused() {
     let level = |n: usize| format!("- &a{} [{}]\n", n + 1, format!("*a{n},").repeat(9));
     let laughs = format!("- &a0 x\n{}", (0..12).map(level).collect::<String>());
     for text in ["[".repeat(100_000), "- ".repeat(65) + "x", laughs] {
-        for kind in [Kind::Drill, Kind::Kubeconfig, Kind::Dump] {
+        for kind in [FileKind::Drill, FileKind::Kubeconfig, FileKind::Dump] {
             let message = input::documents::<Value>(&text, kind).unwrap_err().to_string();
             assert!(message.contains("the limit of"), "{message}");
         }
     }
     let wide = format!("- &a {}\n{}", "x".repeat(100_000), "- *a\n".repeat(40_000));
-    for (kind, limit) in
-        [(Kind::Drill, " 2 MiB"), (Kind::Kubeconfig, " 16 MiB"), (Kind::Dump, " 16 MiB")]
-    {
+    for (kind, limit) in [
+        (FileKind::Drill, " 2 MiB"),
+        (FileKind::Kubeconfig, " 16 MiB"),
+        (FileKind::Dump, " 16 MiB"),
+    ] {
         assert!(input::documents::<Value>(&wide, kind).unwrap_err().cause.contains(limit));
     }
-    assert!(input::documents::<Value>(&("- ".repeat(64) + "x"), Kind::Dump).is_ok());
+    assert!(input::documents::<Value>(&("- ".repeat(64) + "x"), FileKind::Dump).is_ok());
 }
 
 #[test]
 fn a_dump_with_too_many_values_is_refused_unparsed() {
     for (value, times) in [("1,", 10_100_000), ("- a: b\n", 3_400_000)] {
-        let error = input::documents::<Value>(&value.repeat(times), Kind::Dump).unwrap_err();
+        let error = input::documents::<Value>(&value.repeat(times), FileKind::Dump).unwrap_err();
         assert!(
             error.cause.contains("punctuation, the file is past the limit of 10000000"),
             "{error}"

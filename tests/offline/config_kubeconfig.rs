@@ -1,9 +1,13 @@
 //! Which kubeconfig is chosen, which proxy, and what a refusal says. No request is sent.
 
-use std::{ffi::OsString, path::Path, sync::Arc};
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::Arc;
 
 use tempfile::tempdir;
-use upheaval::cluster::kubeconfig::{Access, Error, Plugin, client, load_in, proxy_in};
+use upheaval::cluster::kubeconfig::{
+    CredentialPlugin, KubeconfigFlags, LoadError, client, load_in, proxy_in,
+};
 
 use crate::config_input::write;
 
@@ -18,8 +22,8 @@ fn environment<'a>(pairs: &'a [(&str, &str)]) -> impl Fn(&str) -> Option<OsStrin
     |name| pairs.iter().find(|(key, _)| *key == name).map(|(_, value)| value.into())
 }
 
-fn load(path: Option<&Path>, env: &[(&str, &str)]) -> Result<kube::Config, Error> {
-    load_in(&Access { kubeconfig: path.map(Into::into), context: None }, &environment(env))
+fn load(path: Option<&Path>, env: &[(&str, &str)]) -> Result<kube::Config, LoadError> {
+    load_in(&KubeconfigFlags { kubeconfig: path.map(Into::into), context: None }, &environment(env))
 }
 
 #[test]
@@ -104,7 +108,7 @@ async fn a_refusal_names_the_cause_and_quotes_no_credential() {
     ] {
         let outcome = async {
             let mut config = load(Some(&write(folder.path(), "k", &text)), &[])?;
-            Arc::new(Plugin::default()).resolve(&mut config.auth_info).await?;
+            Arc::new(CredentialPlugin::default()).resolve(&mut config.auth_info).await?;
             client(config)
         };
         let outcome = outcome.await;
@@ -122,7 +126,7 @@ async fn a_plugin_that_fails_to_renew_does_not_leak_what_it_printed() {
     let user = format!("exec: {{command: sh, args: [{script:?}]}}");
     let text = kubeconfig("server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true", &user);
     let user = load(Some(&write(folder.path(), "k", text)), &[]).unwrap().auth_info;
-    let plugin = Arc::new(Plugin::default());
+    let plugin = Arc::new(CredentialPlugin::default());
     plugin.resolve(&mut user.clone()).await.unwrap();
     write(folder.path(), "plugin", "echo hunter2; exit 3");
     tokio::time::sleep_until(plugin.good_until().unwrap()).await;

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::json;
-use upheaval::config::{Drill, Error, Overrides, Span, load, parse};
+use upheaval::config::{DrillFileError, DurationRange};
+use upheaval::drill::Drill;
+use upheaval::drill_file::{FlagOverrides, load, parse};
 
 use crate::config::{schema_accepts, with};
 
@@ -14,7 +17,7 @@ fn drill_with(section: &str, key: &str, value: &str) -> String {
     drill.to_string()
 }
 
-fn reboots(key: &str, value: &str) -> Result<Drill, Error> {
+fn reboots(key: &str, value: &str) -> Result<Drill, DrillFileError> {
     parse(&drill_with("reboots", key, value))
 }
 
@@ -33,7 +36,7 @@ proptest! {
     ) {
         let text = format!("{h}{gap}{}{gap}{m}{gap}{}{gap}{s}{}", units.0, units.1, units.2);
         let sum = Duration::from_secs(h * 3600 + m * 60 + s);
-        prop_assert_eq!(reboots("delay", &text)?.reboots.unwrap().delay, Span { min: sum, max: sum });
+        prop_assert_eq!(reboots("delay", &text)?.faults[0].schedule.delay, DurationRange { min: sum, max: sum });
     }
 
     #[test]
@@ -45,7 +48,7 @@ proptest! {
     fn a_selector_keeps_its_one_spelling(
         parts in prop::collection::vec("! ?[a-c]|(x\\.io/)?[a-c]( ?(=|==|!=) ?[a-c]?| (not)?in ?\\([a-c], ?[a-c]\\))?", 1..4),
     ) {
-        let canonical = |text: &str| reboots("selector", text).map(|d| d.reboots.unwrap().selector.unwrap());
+        let canonical = |text: &str| reboots("selector", text).map(|d| d.faults[0].schedule.selector.clone().unwrap());
         let once = canonical(&parts.join(","))?;
         prop_assert_eq!(&canonical(&once)?, &once);
         prop_assert_eq!(canonical(&Vec::from_iter(parts.into_iter().rev()).join(" , "))?, once);
@@ -80,7 +83,7 @@ proptest! {
 
     #[test]
     fn a_refused_flag_is_named(to_image in "\\PC{0,8}|4\\.20\\.2", options in "(abort-at=)?\\PC{0,6}") {
-        let flags = Overrides { seed: None, to_image: Some(to_image), options: Some(options) };
+        let flags = FlagOverrides { seed: None, to_image: Some(to_image), options: Some(options) };
         if let Err(error) = load(None, &flags) {
             prop_assert!(error.to_string().starts_with("--"), "{error}");
         }

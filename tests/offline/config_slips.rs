@@ -1,6 +1,6 @@
 //! What a drill file is refused for, and what the message says.
 
-use upheaval::config::parse;
+use upheaval::drill_file::parse;
 
 use crate::config::{schema_accepts, with};
 
@@ -104,7 +104,7 @@ reboots: {image: 'busybox: 1'} => not an image
 reboots: {selector: 'a=b c=d'} => label selector
 reboots: {selector: 'a in (b'} => label selector
 reboots: {selector: 'a=b,'} => label selector
-reboots: {command: 'bmc {node}'} => no shell
+reboots: {command: 'bmc {node}'} => no shell runs it
 reboots: {command: []} => no program
 reboots: {command: [bmc]} => without {node}
 reboots: {command: [bmc, {node}]} => in quotes
@@ -134,7 +134,7 @@ repeat: {times: 1, windows: [{from: '9:00', to: '10:00', zone: Berlin}]} => Euro
 fn keys_that_contradict_each_other_are_refused() {
     assert_refused(
         "
-  settleTimeout: 4m => cannot hold a `settle` of 5m
+  settleTimeout: 4m => too short for a `settle` of 5m
 reboots: {startTimeout: 20m} => shorter than `recoveryTimeout`
 reboots: {image: a, command: [b, '{node}']} => no pod
 rollback: {at: sweep} => no `repeat`

@@ -1,20 +1,18 @@
 //! The reboot loop on the simulated cluster.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use upheaval::{
-    cluster::{Collection, HOME},
-    config::RebootMode,
-    drill::state::{CheckKind, Outcome, Run, Verdict},
-    sim::{Fault, Flavour, RebootCause, Setup, Topology},
-};
+use upheaval::objects::{Collection, OWN_NAMESPACE};
+use upheaval::sim::hooks::RebootCause;
+use upheaval::sim::request_failures::RequestFailure;
+use upheaval::sim::setup::{Flavour, Setup, Topology};
+use upheaval::state::{CheckId, FaultOutcome, Run, Verdict};
 
-use crate::{
-    harness::{Bench, Memory},
-    shorthand::{APP, QUICK, drilled, meddle, message, updated},
-};
+use crate::harness::{Bench, Memory};
+use crate::shorthand::{APP, QUICK, drilled, meddle, message, updated};
 
 fn rebooting(settings: &str) -> String {
     format!(
@@ -23,7 +21,7 @@ fn rebooting(settings: &str) -> String {
 }
 
 async fn pods(bench: &Bench) -> Vec<Value> {
-    meddle(bench, Collection::PODS.within(HOME).select(&[])).await["items"]
+    meddle(bench, Collection::PODS.within(OWN_NAMESPACE).list(<_>::default())).await["items"]
         .as_array()
         .cloned()
         .unwrap_or_default()
@@ -38,22 +36,22 @@ async fn armed(bench: &Bench) -> Value {
     }
 }
 
-fn outcomes(run: &Run) -> Vec<Outcome> {
-    run.rounds[0].reboots.iter().map(|reboot| reboot.outcome().unwrap()).collect()
+fn outcomes(run: &Run) -> Vec<FaultOutcome> {
+    run.rounds[0].faults.iter().map(|reboot| reboot.outcome().unwrap()).collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn three_reboots_take_three_masters_and_both_modes_and_none_of_the_upgrades_is_claimed() {
     let (bench, run) = drilled(&rebooting("mode: mixed, max: 3")).await;
-    let (ours, truth) = (&run.rounds[0].reboots, bench.sim.truth());
-    assert_eq!((run.verdict(), outcomes(&run)), (Verdict::Pass, vec![Outcome::Confirmed; 3]));
+    let (ours, truth) = (&run.rounds[0].faults, bench.sim.truth());
+    assert_eq!((run.verdict(), outcomes(&run)), (Verdict::Pass, vec![FaultOutcome::Confirmed; 3]));
     assert_eq!(ours.iter().map(|reboot| &reboot.intent.node).collect::<BTreeSet<_>>().len(), 3);
-    assert_eq!(ours.iter().map(|reboot| reboot.intent.mode).collect::<BTreeSet<_>>().len(), 2);
+    assert_eq!(
+        ours.iter().map(|reboot| reboot.intent.mode.clone()).collect::<BTreeSet<_>>().len(),
+        2
+    );
     let reported = ours.iter().map(|it| {
-        (
-            it.end.as_ref().unwrap().value.boot_id_after.clone(),
-            it.intent.mode == RebootMode::Graceful,
-        )
+        (it.end.as_ref().unwrap().value.boot_id_after.clone(), it.intent.mode == "graceful")
     });
     let real = truth
         .reboots
@@ -77,10 +75,10 @@ async fn the_window_of_during_starts_the_delay_and_a_selector_reaches_workers() 
     let states = &round.components["kube-apiserver"];
     let opened = states.iter().find(|state| state.value.updating).unwrap().at;
     let closed = states.iter().find(|state| state.value.updated).unwrap().at;
-    assert_eq!(round.reboots[0].requested.duration_since(opened).as_secs(), 7);
+    assert_eq!(round.faults[0].requested.duration_since(opened).as_secs(), 7);
     assert!(
         round
-            .reboots
+            .faults
             .iter()
             .all(|reboot| reboot.requested < closed && reboot.intent.node.starts_with("worker"))
     );
@@ -122,8 +120,8 @@ async fn a_pod_is_deleted_when_another_master_ails_and_its_node_counts_as_down_u
     }
     assert_eq!(pods(&bench).await, [] as [Value; 0]);
     let run = process.run().await;
-    let reboots = &run.rounds[0].reboots;
-    assert_eq!(outcomes(&run), [Outcome::NotFired, Outcome::Confirmed]);
+    let reboots = &run.rounds[0].faults;
+    assert_eq!(outcomes(&run), [FaultOutcome::NotFired, FaultOutcome::Confirmed]);
     assert_eq!(reboots[0].withdrawn.as_ref().unwrap(), &format!("master {other} is cordoned"));
     assert!(reboots[1].requested.duration_since(reboots[0].requested).as_secs() >= 180);
 }
@@ -137,7 +135,7 @@ async fn a_failure_that_brings_on_a_rollback_calls_off_the_pending_reboot() {
     armed(&bench).await;
     process.until(|run| run.rounds[0].rollback().is_some()).await;
     sleep(Duration::from_secs(3)).await;
-    let withdrawn = process.view.with_run(|run| run.rounds[0].reboots[0].withdrawn.clone());
+    let withdrawn = process.view.with_run(|run| run.rounds[0].faults[0].withdrawn.clone());
     assert_eq!(withdrawn.flatten().as_deref(), Some("the drill is ending"));
     process.run().await;
     assert_eq!(bench.sim.truth().reboots, []);
@@ -150,11 +148,11 @@ async fn so_does_a_successor_that_knows_of_that_rollback_only_from_the_workload(
     let bench = Bench::with(&format!("{upgrade}reboots: {{delay: 14.5s}}"), slow_pods).await;
     let first = bench.start(&Memory::default());
     armed(&bench).await;
-    bench.sim.fail_next(Fault::Reset, "update", "upheaval-checkpoint");
+    bench.sim.fail_next(RequestFailure::Reset, "update", "upheaval-checkpoint");
     bench.sim.next_write(|write| write.path.contains("/deployments/")).await;
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
-    assert_eq!(run.rounds[0].reboots[0].withdrawn.as_deref(), Some("the drill is ending"));
+    assert_eq!(run.rounds[0].faults[0].withdrawn.as_deref(), Some("the drill is ending"));
     assert_eq!(bench.sim.truth().reboots, []);
 }
 
@@ -169,7 +167,10 @@ async fn a_reboot_that_may_be_the_upgrades_is_not_claimed() {
     }
     bench.sim.power_cycle(&node, true);
     let run = process.run().await;
-    assert_eq!((run.verdict(), outcomes(&run)), (Verdict::Inconclusive, vec![Outcome::NotFired]));
+    assert_eq!(
+        (run.verdict(), outcomes(&run)),
+        (Verdict::Inconclusive, vec![FaultOutcome::NotFired])
+    );
     assert!(run.reason().contains("may be the upgrade's"), "{}", run.reason());
 }
 
@@ -183,10 +184,14 @@ async fn a_pod_that_cannot_act_is_not_fired_and_the_round_is_inconclusive() {
         let run = bench.start(&Memory::default()).run().await;
         assert_eq!(
             (run.verdict(), outcomes(&run)),
-            (Verdict::Inconclusive, vec![Outcome::NotFired]),
+            (Verdict::Inconclusive, vec![FaultOutcome::NotFired]),
             "{why}"
         );
-        assert!(message(&run, CheckKind::RebootsProven).contains(why), "{}", run.reason());
+        assert!(
+            message(&run, CheckId::Named("rebootsProven".into())).contains(why),
+            "{}",
+            run.reason()
+        );
         assert!(
             bench.sim.truth().reboots.iter().all(|reboot| reboot.cause == RebootCause::Upgrade)
         );
@@ -201,7 +206,7 @@ async fn a_node_that_does_not_return_fails_the_drill_and_ends_all_faults() {
     let run = bench.start(&Memory::default()).run().await;
     assert_eq!(
         (run.verdict(), outcomes(&run), run.rounds.len()),
-        (Verdict::Fail, vec![Outcome::NotRecovered], 1)
+        (Verdict::Fail, vec![FaultOutcome::NotRecovered], 1)
     );
     assert_eq!(bench.sim.truth().state.release.unwrap(), "4.20.1", "the rollback still goes out");
 }
@@ -213,13 +218,12 @@ async fn a_single_node_is_refused_unless_quorum_loss_is_allowed() {
     })
     .await;
     assert!(bench.start(&Memory::default()).refusal().await.contains("allowQuorumLoss"));
-    let allowed = bench.start_with(&Memory::default(), |it| {
-        it.drill.reboots.as_mut().unwrap().allow_quorum_loss = true
-    });
+    let allowed = bench
+        .start_with(&Memory::default(), |it| it.drill.faults[0].schedule.allow_quorum_loss = true);
     let run = allowed.run().await;
     assert_eq!(
         (run.verdict(), outcomes(&run)),
-        (Verdict::Pass, vec![Outcome::Confirmed]),
+        (Verdict::Pass, vec![FaultOutcome::Confirmed]),
         "{}",
         run.reason()
     );
@@ -232,8 +236,8 @@ async fn a_managed_cluster_is_told_to_set_a_selector_and_needs_no_nodes_without_
     })
     .await;
     assert!(bench.start(&Memory::default()).refusal().await.contains("set `reboots.selector`"));
-    let bench =
-        Bench::with(APP, |setup| setup.forbidden = vec![("list".into(), "nodes".into())]).await;
+    let bench = Bench::new(APP).await;
+    bench.sim.forbid("list", "nodes");
     assert_eq!(bench.start(&Memory::default()).run().await.verdict(), Verdict::Pass);
 }
 
@@ -249,7 +253,7 @@ async fn a_signal_deletes_the_pending_pod_and_the_same_command_finishes_the_dril
     assert_eq!(bench.sim.truth().reboots, []);
     let resumed = bench.start(&folder);
     resumed.until(|run| updated(run) > 0).await;
-    assert_eq!(outcomes(&*resumed.run().await), [Outcome::NotFired, Outcome::Confirmed]);
+    assert_eq!(outcomes(&*resumed.run().await), [FaultOutcome::NotFired, FaultOutcome::Confirmed]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -257,7 +261,10 @@ async fn a_limit_that_runs_out_during_a_shutdown_frees_no_second_master() {
     let body = "upgrade: {to: 4.20.2, timeout: 6m}\nreboots: {delay: 0s, cooldown: 0s, recoveryTimeout: 15s, max: 4}";
     let bench = Bench::with(body, |setup| setup.pace = 1.0).await;
     let (run, truth) = (bench.start(&Memory::default()).run().await, bench.sim.truth());
-    assert_eq!((outcomes(&run)[0], truth.reboots[0].cause), (Outcome::NotFired, RebootCause::Pod));
+    assert_eq!(
+        (outcomes(&run)[0], truth.reboots[0].cause),
+        (FaultOutcome::NotFired, RebootCause::Pod)
+    );
     assert_eq!(truth.quorum_losses, []);
 }
 
@@ -271,7 +278,7 @@ async fn a_node_that_the_upgrade_took_and_that_never_returns_is_not_recovered() 
     meddle(&bench, Collection::NODES.merge(&node, &taken)).await;
     let run = process.run().await;
     assert_eq!(
-        (run.rounds[0].reboots[0].contested, outcomes(&run)),
-        (true, vec![Outcome::NotRecovered])
+        (run.rounds[0].faults[0].contested, outcomes(&run)),
+        (true, vec![FaultOutcome::NotRecovered])
     );
 }

@@ -2,22 +2,16 @@
 
 use std::time::Duration;
 
+use sim_controls::Direction;
 use tokio::time::sleep;
-use upheaval::{
-    cluster::control,
-    drill::{
-        observe::{ABORT_KEY, PAUSE_KEY},
-        state::{Phase, Round, Run, Verdict},
-        time::stamp,
-    },
-    report,
-    sim::Direction,
-};
+use upheaval::cluster::control;
+use upheaval::objects::{ABORT_KEY, PAUSE_KEY};
+use upheaval::report;
+use upheaval::state::{Phase, Round, Run, Verdict};
+use upheaval::time::format_time;
 
-use crate::{
-    harness::{Bench, Memory, Process},
-    shorthand::{APP, QUICK, admin, requests, updated},
-};
+use crate::harness::{Bench, Memory, Process};
+use crate::shorthand::{APP, QUICK, admin, requests, updated};
 
 async fn switch(bench: &Bench, process: &Process, key: &str, on: bool) {
     let uid = process.view.with_run(|run| run.header.uid.clone()).unwrap();
@@ -32,8 +26,8 @@ async fn one_round_can_be_repeated_alone() {
     let chance = |round: &Round| {
         (
             round.requested_percent(),
-            round.reboots[0].intent.node.clone(),
-            round.reboots[0].intent.mode,
+            round.faults[0].intent.node.clone(),
+            round.faults[0].intent.mode.clone(),
         )
     };
     let all = Bench::new(&body).await.start(&Memory::default()).run().await;
@@ -112,7 +106,7 @@ async fn a_window_gates_rounds_and_reboots_but_never_a_rollback() {
     let (run, truth) = (bench.start(&Memory::default()).run().await, bench.sim.truth());
     let closes = "2026-01-05T09:06:00Z".parse().unwrap();
     assert_eq!(
-        (run.verdict(), stamp(run.rounds[0].started).as_str()),
+        (run.verdict(), format_time(run.rounds[0].started).as_str()),
         (Verdict::Pass, "2026-01-05T09:05:00Z")
     );
     assert!(

@@ -3,22 +3,19 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sim_controls::Direction;
 use tokio::time::sleep;
-use upheaval::{
-    cluster::Collection,
-    drill::state::{CheckKind, Phase, Verdict},
-    sim::{Direction, Payloads},
-    supervisor::Consent,
-};
+use upheaval::platforms::openshift::{CLUSTER_OPERATORS, CLUSTER_VERSIONS};
+use upheaval::sim::setup::Payloads;
+use upheaval::state::{CheckId, Phase, Verdict};
+use upheaval::supervisor::Consent;
 
-use crate::{
-    harness::{Bench, Memory},
-    shorthand::{APP, QUICK, drilled, meddle, message, requests, updated},
-};
+use crate::harness::{Bench, Memory};
+use crate::shorthand::{APP, QUICK, drilled, meddle, message, requests, updated};
 
 async fn upgrade_by_hand(bench: &Bench) {
     let request = json!({"spec": {"desiredUpdate": {"version": "4.20.2"}}});
-    meddle(bench, Collection::VERSIONS.merge("version", &request)).await;
+    meddle(bench, CLUSTER_VERSIONS.merge("version", &request)).await;
     sleep(Duration::from_secs(30)).await;
 }
 
@@ -28,10 +25,10 @@ async fn the_preflight_names_every_problem_at_once_and_writes_nothing() {
                 rollback: {at: {operator: etdc}, force: false}\nreboots: {}";
     let bench = Bench::with(body, |setup| {
         setup.cluster_id = "22222222-2222-4222-8222-222222222222".into();
-        setup.forbidden =
-            vec![("patch".into(), "clusterversions".into()), ("delete".into(), "pods".into())];
     })
     .await;
+    bench.sim.forbid("patch", "clusterversions");
+    bench.sim.forbid("delete", "pods");
     bench.sim.accident("master-1", Duration::from_secs(3600));
     sleep(Duration::from_secs(120)).await;
     let folder = Memory::default();
@@ -101,7 +98,7 @@ async fn a_refusal_is_withdrawn_and_a_leftover_one_is_not_ours() {
 
     upgrade_by_hand(&bench).await;
     let forced = bench
-        .start_with(&Memory::default(), |launch| launch.drill.upgrade.force = true)
+        .start_with(&Memory::default(), |context| context.drill.settings.upgrade.force = true)
         .run()
         .await;
     assert_eq!(forced.verdict(), Verdict::Pass, "{}", forced.reason());
@@ -113,14 +110,11 @@ async fn a_target_that_someone_else_sets_fails_the_drill_and_stays() {
     let process = bench.start(&Memory::default());
     process.until(|run| updated(run) >= 2).await;
     let theirs = json!({"architecture": "", "version": "", "image": "registry.example/release:theirs", "force": true});
-    meddle(
-        &bench,
-        Collection::VERSIONS.merge("version", &json!({"spec": {"desiredUpdate": theirs}})),
-    )
-    .await;
+    meddle(&bench, CLUSTER_VERSIONS.merge("version", &json!({"spec": {"desiredUpdate": theirs}})))
+        .await;
     let run = process.run().await;
     assert!(
-        message(&run, CheckKind::TargetKept)
+        message(&run, CheckId::TargetKept)
             .contains("from 4.20.2 to registry.example/release:theirs")
     );
     assert_eq!((run.verdict(), requests(&bench.sim)), (Verdict::Fail, vec![Direction::Upgrade]));
@@ -132,16 +126,16 @@ async fn operators_outside_the_release_neither_trigger_a_rollback_nor_fail_the_r
     let bench = Bench::new(&format!("{QUICK}rollback: {{at: {{operator: etcd}}}}")).await;
     let mut vendor = json!({"apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": {"name": "vendor"}, "spec": {}});
     vendor["metadata"] =
-        meddle(&bench, Collection::OPERATORS.create(&vendor)).await["metadata"].take();
+        meddle(&bench, CLUSTER_OPERATORS.collection.create(&vendor)).await["metadata"].take();
     vendor["status"] = json!({"versions": [{"name": "operator", "version": "7.0"}], "conditions": [{"type": "Degraded", "status": "True"}]});
-    meddle(&bench, Collection::OPERATORS.replace("vendor/status", &vendor)).await;
+    meddle(&bench, CLUSTER_OPERATORS.collection.replace_status("vendor", &vendor)).await;
     let run = bench.start(&Memory::default()).run().await;
     let round = &run.rounds[0];
     let (leg, facts) = round.rollback().unwrap();
     let etcd_updated =
         round.components["etcd"].iter().find(|state| state.value.updated).unwrap().at;
     assert_eq!((run.verdict(), facts.progress.unwrap().total), (Verdict::Pass, 33));
-    assert!((0..100).contains(&leg.mark.requested_at.duration_since(etcd_updated).as_millis()));
+    assert!((0..100).contains(&leg.request.requested_at.duration_since(etcd_updated).as_millis()));
     assert!(!round.components["vendor"][0].value.counted);
 }
 
@@ -192,16 +186,16 @@ async fn a_completed_cluster_version_that_stays_failing_fails_the_round() {
     process.until(|run| run.phase() == Phase::Settling).await;
     // Written again and again, since the version operator takes it back.
     while !process.has_exited() {
-        let mut version = meddle(&bench, Collection::VERSIONS.get("version")).await;
+        let mut version = meddle(&bench, CLUSTER_VERSIONS.get("version")).await;
         let conditions = version["status"]["conditions"].as_array_mut().unwrap();
         let failing =
             conditions.iter_mut().find(|condition| condition["type"] == "Failing").unwrap();
         (failing["status"], failing["message"]) = ("True".into(), "a manifest is refused".into());
-        meddle(&bench, Collection::VERSIONS.replace("version/status", &version)).await;
+        meddle(&bench, CLUSTER_VERSIONS.replace_status("version", &version)).await;
         sleep(Duration::from_secs(15)).await;
     }
     let run = process.run().await;
-    assert!(message(&run, CheckKind::Settled).contains("never healthy for 20s within 2m"));
+    assert!(message(&run, CheckId::Settled).contains("never healthy for 20s within 2m"));
     assert_eq!(run.verdict(), Verdict::Fail);
 }
 
@@ -209,9 +203,9 @@ async fn a_completed_cluster_version_that_stays_failing_fails_the_round() {
 async fn each_time_limit_fails_its_own_check_and_only_on_failure_rollback_turns_back() {
     use Direction::{Rollback, Upgrade};
     for (settings, kind, sent) in [
-        ("timeout: 1m", CheckKind::Completed, vec![Upgrade]),
-        ("poolTimeout: 1s, onFailure: rollback", CheckKind::Pools, vec![Upgrade, Rollback]),
-        ("expectWithin: 1m, onFailure: rollback", CheckKind::Timely, vec![Upgrade]),
+        ("timeout: 1m", CheckId::Completed, vec![Upgrade]),
+        ("poolTimeout: 1s, onFailure: rollback", CheckId::Pools, vec![Upgrade, Rollback]),
+        ("expectWithin: 1m, onFailure: rollback", CheckId::Timely, vec![Upgrade]),
     ] {
         let body = format!("upgrade: {{to: 4.20.2, settle: 10s, {settings}}}");
         let bench = Bench::with(&body, |setup| setup.topology.workers = 12).await;

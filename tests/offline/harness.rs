@@ -1,28 +1,24 @@
 //! Whole drills on the simulated cluster, in a test on tokio's paused clock.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, ErrorKind},
-    sync::{
-        Arc, Mutex, MutexGuard, Weak,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
-use tokio::{
-    task::JoinHandle,
-    time::{sleep, timeout},
-};
-use upheaval::{
-    cli::simulation::{self, SimulatedWorld},
-    config::{self, Drill},
-    drill::state::Run,
-    journal::{self, Disk},
-    sim::{Scenario, Setup, Sim},
-    supervisor::{self, Consent, Launch, Outcome, Refusal, Stop, View},
-};
+use sim_controls::Sim;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use upheaval::cli::simulation;
+use upheaval::cli::simulation::SimulatedWorld;
+use upheaval::clock::Clock;
+use upheaval::drill::Drill;
+use upheaval::journal::OutputFolder;
+use upheaval::sim::setup::{Scenario, Setup};
+use upheaval::state::Run;
+use upheaval::supervisor::{Consent, RunContext, RunOutcome, RunView, StartRefusal, StopSignal};
+use upheaval::{journal, supervisor};
 
 /// Of simulated time. A test that waits this long would wait for ever.
 const PATIENCE: Duration = Duration::from_hours(12);
@@ -78,7 +74,7 @@ impl Memory {
 /// One process's hold on a folder, and on its lock.
 struct Opened(Memory, Arc<()>);
 
-impl Disk for Opened {
+impl OutputFolder for Opened {
     fn describe(&self) -> String {
         "the-folder".to_owned()
     }
@@ -130,8 +126,10 @@ impl Disk for Opened {
 
 /// `body` is a drill file from its fourth line on.
 pub fn drill(body: &str) -> Drill {
-    config::parse(&format!("apiVersion: upheaval/v1\nkind: Drill\nname: test\n{body}"))
-        .unwrap_or_else(|error| panic!("{error}"))
+    upheaval::drill_file::parse(&format!(
+        "apiVersion: upheaval/v1\nkind: Drill\nname: test\n{body}"
+    ))
+    .unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// A cluster, and the drill that its processes run.
@@ -150,13 +148,13 @@ impl Bench {
     pub async fn with(body: &str, change: impl FnOnce(&mut Setup)) -> Self {
         let drill = drill(body);
         let mut setup = simulation::setup(&drill, Scenario::Healthy, 1);
-        (setup.pace, setup.record_truth) = (0.1, true);
+        setup.pace = 0.1;
         change(&mut setup);
-        Self::on(drill, setup).await
+        Self::on(drill, Sim::start(setup).await)
     }
 
-    pub async fn on(drill: Drill, setup: Setup) -> Self {
-        Self { sim: Sim::start(setup).await, drill, started: AtomicU32::new(0) }
+    pub fn on(drill: Drill, sim: Sim) -> Self {
+        Self { sim, drill, started: AtomicU32::new(0) }
     }
 
     pub fn start(&self, folder: &Memory) -> Process {
@@ -164,14 +162,14 @@ impl Bench {
     }
 
     /// `change` may set `run_id`, another `drill`, `consent`, or a `world` with a layer in it.
-    pub fn start_with(&self, folder: &Memory, change: impl FnOnce(&mut Launch)) -> Process {
+    pub fn start_with(&self, folder: &Memory, change: impl FnOnce(&mut RunContext)) -> Process {
         let number = self.started.fetch_add(1, Ordering::Relaxed) + 1;
         let name = format!("p{number}");
-        let mut launch = Launch {
+        let mut context = RunContext {
             drill: self.drill.clone(),
             world: Arc::new(SimulatedWorld(self.sim.named(&name))),
             disk: Arc::new(Opened(folder.clone(), Arc::default())),
-            clock: simulation::clock(&self.sim),
+            clock: Clock::new(self.sim.wall_clock()),
             nonce: name.clone(),
             host: format!("host-{number}"),
             drawn_seed: number.into(),
@@ -182,12 +180,12 @@ impl Bench {
             only_round: None,
             release_version: "unknown".to_owned(),
             consent: Consent::Given,
-            stop: Stop::default(),
-            view: View::default(),
+            stop: StopSignal::default(),
+            view: RunView::default(),
         };
-        change(&mut launch);
-        let (stop, view) = (launch.stop.clone(), launch.view.clone());
-        Process { name, stop, view, task: tokio::spawn(supervisor::run(launch)) }
+        change(&mut context);
+        let (stop, view) = (context.stop.clone(), context.view.clone());
+        Process { name, stop, view, task: tokio::spawn(supervisor::run(context)) }
     }
 }
 
@@ -195,9 +193,9 @@ impl Bench {
 pub struct Process {
     /// In `Truth`, and for `Sim::isolate`.
     pub name: String,
-    pub stop: Stop,
-    pub view: View,
-    task: JoinHandle<Result<Outcome, Refusal>>,
+    pub stop: StopSignal,
+    pub view: RunView,
+    task: JoinHandle<Result<RunOutcome, StartRefusal>>,
 }
 
 impl Drop for Process {
@@ -222,14 +220,14 @@ impl Process {
         timeout(PATIENCE, wait).await.expect("the run never got there");
     }
 
-    pub async fn outcome(mut self) -> Result<Outcome, Refusal> {
+    pub async fn outcome(mut self) -> Result<RunOutcome, StartRefusal> {
         timeout(PATIENCE, &mut self.task).await.expect("the process never exited").unwrap()
     }
 
     /// The run as the process leaves it: ended, interrupted or superseded.
     pub async fn run(self) -> Arc<Run> {
         match self.outcome().await {
-            Ok(Outcome::Ran(run)) => run,
+            Ok(RunOutcome::Ran(run)) => run,
             Ok(_) => panic!("the process had no part in a run"),
             Err(refusal) => panic!("{refusal:?}"),
         }
@@ -238,8 +236,8 @@ impl Process {
     /// The words of an exit with 2 or 3.
     pub async fn refusal(self) -> String {
         match self.outcome().await {
-            Err(Refusal::Usage(message)) => message,
-            Err(Refusal::Preflight(problems)) => problems.join("\n"),
+            Err(StartRefusal::Usage(message)) => message,
+            Err(StartRefusal::Preflight(problems)) => problems.join("\n"),
             Ok(_) => panic!("the process was not refused"),
         }
     }

@@ -1,26 +1,39 @@
 //! The quorum guard, on dumps of real clusters and on generated ones.
 
-use std::{env, path::PathBuf};
+use std::env;
+use std::path::PathBuf;
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use upheaval::{
-    drill::{
-        health::{NodeProblem, inventory},
-        objects::{ARBITER_ROLE, MASTER_ROLE},
-        quorum::{self, Hold, Own},
-        snapshot::{Object, Snapshot, Source, Trouble},
-        topology::Topology,
-    },
-    input,
+use upheaval::guard;
+use upheaval::guard::{Footprint, OwnFaults};
+use upheaval::health::inventory;
+use upheaval::health::topology::Topology;
+use upheaval::hold::Hold;
+use upheaval::objects::Node;
+use upheaval::platforms::kubeadm::{ETCD_PODS, MASTER_ROLE};
+use upheaval::platforms::openshift::{
+    ARBITER_ROLE, CLUSTER_OPERATORS, ETCD_BUDGET, ETCD_STATUS, MACHINE_CONFIG_POOLS,
 };
+use upheaval::snapshot::{ReadError, Snapshot, Source, SourcePurpose};
+use upheaval::state::{EtcdProblem, Inventory, NodeProblem};
 
 const NOW: &str = "2026-01-05T09:00:00Z";
 
 pub fn set(snapshot: &mut Snapshot, source: Source, objects: impl IntoIterator<Item = Value>) {
     let objects =
-        objects.into_iter().map(|object| Object::parse(&source, object).unwrap()).collect();
+        objects.into_iter().map(|object| source.parse(&object.to_string()).unwrap()).collect();
     snapshot.replace(&source, objects, "");
+}
+
+pub fn may_reboot(
+    snapshot: &Snapshot,
+    had: &Inventory,
+    own: OwnFaults,
+    node: &Node,
+) -> Result<(), Hold> {
+    guard::may_take_down(snapshot, had, own, node, Footprint::WHOLE_NODE)
 }
 
 pub fn condition(kind: &str, value: bool) -> Value {
@@ -40,7 +53,8 @@ pub fn etcd(members_degraded: bool, controller_degraded: bool) -> Value {
 fn dump(name: &str) -> Snapshot {
     let folder =
         PathBuf::from(env::var("UPHEAVAL_TEST_DATA").expect("UPHEAVAL_TEST_DATA is not set"));
-    let objects = input::dump::read(&[folder.join("dumps").join(name)], |_| true).unwrap().objects;
+    let objects =
+        upheaval::dump::read(&[folder.join("dumps").join(name)], |_| true).unwrap().objects;
     let of = |wanted: &'static str| {
         objects.iter().filter(move |(kind, _)| kind == wanted).map(|(_, it)| it.clone())
     };
@@ -51,9 +65,9 @@ fn dump(name: &str) -> Snapshot {
             node
         });
     let mut snapshot = Snapshot::default();
-    set(&mut snapshot, Source::Role(MASTER_ROLE), masters);
-    set(&mut snapshot, Source::Operators, of("ClusterOperator"));
-    set(&mut snapshot, Source::Pools, of("MachineConfigPool"));
+    set(&mut snapshot, Source::role(MASTER_ROLE), masters);
+    set(&mut snapshot, CLUSTER_OPERATORS.clone(), of("ClusterOperator"));
+    set(&mut snapshot, MACHINE_CONFIG_POOLS.clone(), of("MachineConfigPool"));
     snapshot
 }
 
@@ -62,7 +76,7 @@ fn answers(snapshot: &Snapshot) -> Vec<Result<(), Hold>> {
     Topology::of(snapshot)
         .nodes
         .into_iter()
-        .map(|node| quorum::may_reboot(snapshot, &had, Own::default(), node))
+        .map(|node| may_reboot(snapshot, &had, OwnFaults::default(), node))
         .collect()
 }
 
@@ -71,8 +85,12 @@ fn answers(snapshot: &Snapshot) -> Vec<Result<(), Hold>> {
 fn the_guard_lets_any_master_of_a_healthy_dump_go_until_etcd_objects() {
     let mut snapshot = dump("not-upgrading");
     assert_eq!(answers(&snapshot), [Ok(()), Ok(()), Ok(())]);
-    set(&mut snapshot, Source::Etcd, [etcd(true, false)]);
-    assert!(answers(&snapshot).iter().all(|answer| matches!(answer, Err(Hold::EtcdDegraded(_)))));
+    set(&mut snapshot, ETCD_STATUS.clone(), [etcd(true, false)]);
+    assert!(
+        answers(&snapshot)
+            .iter()
+            .all(|answer| matches!(answer, Err(Hold::Etcd(EtcdProblem::Degraded(_)))))
+    );
 }
 
 #[test]
@@ -85,7 +103,7 @@ fn the_guard_holds_every_master_of_the_unhealthy_dumps() {
             .collect::<Vec<_>>()
     };
     let mut degraded = dump("4.14.1-degraded");
-    set(&mut degraded, Source::Etcd, [etcd(true, false)]);
+    set(&mut degraded, ETCD_STATUS.clone(), [etcd(true, false)]);
     assert_eq!(reasons(degraded), ["etcd-degraded"; 3]);
     assert_eq!(reasons(dump("to-multi-arch")), ["master-down"; 3]);
     assert_eq!(reasons(dump("4.16.0-single-node")), ["nothing-to-spare"]);
@@ -156,42 +174,46 @@ impl Cluster {
             } else {
                 "2026-01-05T08:59:51Z"
             };
-            set(&mut snapshot, Source::Heartbeat(name), [json!({"spec": {"renewTime": renewed}})]);
+            set(
+                &mut snapshot,
+                Source::node_lease(&name),
+                [json!({"spec": {"renewTime": renewed}})],
+            );
         }
-        set(&mut snapshot, Source::Role(MASTER_ROLE), masters);
-        set(&mut snapshot, Source::Role(ARBITER_ROLE), arbiters);
-        set(&mut snapshot, Source::EtcdPods, members);
+        set(&mut snapshot, Source::role(MASTER_ROLE), masters);
+        set(&mut snapshot, Source::role(ARBITER_ROLE), arbiters);
+        set(&mut snapshot, ETCD_PODS.clone(), members);
         set(
             &mut snapshot,
-            Source::Selected("worker".into()),
+            Source::nodes(SourcePurpose::FaultCandidates, "worker"),
             [node("worker", "worker", Health::Fine)],
         );
         set(
             &mut snapshot,
-            Source::Etcd,
+            ETCD_STATUS.clone(),
             self.etcd.map(|(members, controller)| etcd(members, controller)),
         );
         set(
             &mut snapshot,
-            Source::EtcdBudget,
+            ETCD_BUDGET.clone(),
             self.disruptions_allowed.map(|it| json!({"status": {"disruptionsAllowed": it}})),
         );
         let pool = json!({"metadata": {"name": "master"}, "status": {"conditions": [condition("Updating", self.pool_updating)]}});
-        set(&mut snapshot, Source::Pools, [pool]);
+        set(&mut snapshot, MACHINE_CONFIG_POOLS.clone(), [pool]);
         snapshot
     }
 
     /// As if the round had begun with every voter there.
-    fn ask(&self, snapshot: &Snapshot, name: &str, own: Own) -> Result<(), Hold> {
+    fn ask(&self, snapshot: &Snapshot, name: &str, own: OwnFaults) -> Result<(), Hold> {
         let had = inventory::take(
             &Self { voters: vec![Health::Fine; self.voters.len()], ..self.clone() }.snapshot(),
             true,
         );
-        quorum::may_reboot(snapshot, &had, own, snapshot.node(name).ok_or(Hold::NoCandidate)?)
+        may_reboot(snapshot, &had, own, snapshot.node(name).ok_or(Hold::NoCandidate)?)
     }
 
     fn first(&self) -> Result<(), Hold> {
-        self.ask(&self.snapshot(), "node-0", Own::default())
+        self.ask(&self.snapshot(), "node-0", OwnFaults::default())
     }
 }
 
@@ -216,17 +238,19 @@ fn a_signal_that_the_cluster_had_may_not_go_missing() {
         ..Cluster::of(&[Health::Fine; 3])
     };
     assert_eq!(cluster.first(), Ok(()));
-    for source in [Source::Etcd, Source::EtcdBudget, Source::EtcdPods] {
+    for source in [ETCD_STATUS.clone(), ETCD_BUDGET.clone(), ETCD_PODS.clone()] {
         let mut snapshot = cluster.snapshot();
         set(&mut snapshot, source.clone(), []);
-        assert!(cluster.ask(&snapshot, "node-0", Own::default()).is_err(), "{source}");
+        assert!(cluster.ask(&snapshot, "node-0", OwnFaults::default()).is_err(), "{source}");
     }
 }
 
 #[test]
 fn a_master_that_etcd_has_not_missed_yet_holds_the_next_but_no_worker() {
-    let (cluster, own) =
-        (Cluster::of(&[Health::Fine; 3]), Own { just_back: Some("node-1"), ..Own::default() });
+    let (cluster, own) = (
+        Cluster::of(&[Health::Fine; 3]),
+        OwnFaults { just_back: Some("node-1"), ..OwnFaults::default() },
+    );
     assert_eq!(
         cluster.ask(&cluster.snapshot(), "node-0", own),
         Err(Hold::EtcdCatchingUp("node-1".into()))
@@ -276,19 +300,19 @@ proptest! {
 
     #[test]
     fn nothing_goes_beside_an_unfinished_reboot_or_an_unreadable_signal(cluster in clusters(), allow_quorum_loss: bool) {
-        let own = Own { allow_quorum_loss, ..Own::default() };
-        let (mut blind, trouble) = (cluster.snapshot(), Trouble { since: NOW.parse().unwrap(), denied: false, ours: false, message: String::new() });
-        blind.set_trouble(&Source::EtcdBudget, trouble);
+        let own = OwnFaults { allow_quorum_loss, ..OwnFaults::default() };
+        let (mut unreadable, trouble) = (cluster.snapshot(), ReadError { since: NOW.parse().unwrap(), denied: false, ours: false, message: String::new() });
+        unreadable.set_read_error(&ETCD_BUDGET, trouble);
         for name in ["node-0", "worker"] {
-            let busy = Own { unfinished: Some("node-1"), ..own };
+            let busy = OwnFaults { unfinished: Some("node-1"), ..own };
             prop_assert!(cluster.ask(&cluster.snapshot(), name, busy).is_err());
-            prop_assert!(cluster.ask(&blind, name, own).is_err());
+            prop_assert!(cluster.ask(&unreadable, name, own).is_err());
         }
     }
 
     #[test]
     fn with_quorum_loss_allowed_only_the_node_itself_matters(cluster in clusters()) {
-        let answer = cluster.ask(&cluster.snapshot(), "node-0", Own { allow_quorum_loss: true, ..Own::default() });
+        let answer = cluster.ask(&cluster.snapshot(), "node-0", OwnFaults { allow_quorum_loss: true, ..OwnFaults::default() });
         prop_assert_eq!(answer.is_ok(), matches!(cluster.voters[0], Health::Fine | Health::EtcdPodDown));
     }
 }

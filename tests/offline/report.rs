@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
-use upheaval::{drill::state::*, report};
+use upheaval::report;
+use upheaval::state::{CheckResult, *};
 
 use crate::report_story::*;
 
@@ -68,7 +69,7 @@ fn every_output_gives_the_same_verdict_however_the_run_ends() {
         story
     };
     let unfit =
-        |result| Event::RunEnded { check: Some(check(CheckKind::FitForRound, result, "unfit")) };
+        |result| Event::RunEnded { check: Some(check(CheckId::FitForRound, result, "unfit")) };
     let then_passing =
         |result| without_first_round(round(result).eventful_round().end_round(Verdict::Pass));
     let endings = [
@@ -98,17 +99,18 @@ fn every_output_gives_the_same_verdict_however_the_run_ends() {
 #[test]
 fn a_lagging_operator_fails_only_in_a_round_that_did_not_converge() {
     let ending = |kind, result| {
-        let lagging = Component { lag: Some(Lag::NotReported), ..operator("dns") };
-        let vendor = Component { name: "vendor".into(), counted: false, ..lagging.clone() };
+        let lagging =
+            ComponentStatus { pending: Some(PendingReason::NotReported), ..operator("dns") };
+        let vendor = ComponentStatus { name: "vendor".into(), counted: false, ..lagging.clone() };
         let mut story = Story::new(None);
         story.eventful_round().add(Event::Component(lagging)).add(Event::Component(vendor));
         story.check(kind, result, "").add(Event::RoundEnded).end()
     };
     for (kind, result, element) in [
-        (CheckKind::Completed, Verdict::Fail, "<failure"),
-        (CheckKind::Settled, Verdict::Fail, "<failure"),
-        (CheckKind::Accepted, Verdict::Fail, "<skipped"),
-        (CheckKind::Completed, Verdict::Pass, "<skipped"),
+        (CheckId::Completed, Verdict::Fail, "<failure"),
+        (CheckId::Settled, Verdict::Fail, "<failure"),
+        (CheckId::Accepted, Verdict::Fail, "<skipped"),
+        (CheckId::Completed, Verdict::Pass, "<skipped"),
     ] {
         let run = ending(kind, result);
         assert!(case(&run, "Operator upgrade dns").contains(element));
@@ -150,7 +152,7 @@ fn a_new_boot_id_is_ours_the_upgrades_or_unexplained() {
     let mut story = Story::new(None);
     story.eventful_round().node("master-0", "b", true).node("master-0", "c", true);
     story.node("master-0", "c", false).wait(9.0).node("master-0", "", false);
-    story.start_reboot("c").end_reboot(Outcome::NotFired, "d", "refused");
+    story.start_reboot("c").end_reboot(FaultOutcome::NotFired, "d", "refused");
     let page = file(&story.run(), "report.html");
     let by = |ids| {
         page.lines().filter(|it| it.starts_with("<tr") && it.contains(ids)).collect::<String>()
@@ -165,7 +167,7 @@ fn unobserved_time_is_marked_and_is_nobodys_spell() {
     let mut story = Story::new(None);
     story
         .begin(50, false)
-        .add(Event::Component(Component { degraded: Some(true), ..operator("dns") }));
+        .add(Event::Component(ComponentStatus { degraded: Some(true), ..operator("dns") }));
     let unobserved_since = story.wait(10.0).now;
     story.wait(300.0).add(Event::Resumed { unobserved_since, from_checkpoint: true });
     let run = story.wait(5.0).end_round(Verdict::Pass).end();
@@ -256,7 +258,7 @@ fn times_at_the_ends_of_the_calendar_break_no_report() {
 }
 
 #[test]
-fn the_progress_display_shows_the_reboot_in_flight_or_else_the_hold() {
+fn the_progress_display_shows_the_fault_in_flight_or_else_the_hold() {
     let mut story = Story::new(None);
     story.begin(50, false).progress(11).add(Event::Waiting { on: "etcd".into() });
     story.add(Event::Hold { reason: Some("paused".into()), message: "the drill is paused".into() });
@@ -265,7 +267,7 @@ fn the_progress_display_shows_the_reboot_in_flight_or_else_the_hold() {
         [
             "[#######-----------------] 11 of 33 updated (33.3%), rollback at 50%",
             "waiting for etcd",
-            "reboots on hold: the drill is paused"
+            "faults on hold: the drill is paused"
         ]
     );
     let lines = report::live(&story.start_reboot("a").run());
@@ -274,13 +276,20 @@ fn the_progress_display_shows_the_reboot_in_flight_or_else_the_hold() {
 
 #[test]
 fn a_failure_opens_with_what_is_stuck_why_and_since_when() {
-    let lagging =
-        |name| Component { lag: Some(Lag::Behind(vec!["operator".into()])), ..operator(name) };
-    let stuck = Component { degraded: Some(true), message: "no quorum".into(), ..lagging("etcd") };
+    let lagging = |name| ComponentStatus {
+        pending: Some(PendingReason::Behind(vec!["operator".into()])),
+        ..operator(name)
+    };
+    let stuck =
+        ComponentStatus { degraded: Some(true), message: "no quorum".into(), ..lagging("etcd") };
     let reason = format!("the rollback did not complete: {stuck}; {}", lagging("dns"));
     let mut story = Story::new(None);
     story.eventful_round().add(Event::Component(stuck)).add(Event::Component(lagging("dns")));
-    story.wait(600.0).check(CheckKind::Completed, Verdict::Fail, &reason).add(Event::RoundEnded);
+    let check = CheckResult {
+        headline: Some("the rollback did not complete".to_owned()),
+        ..CheckResult::new(CheckId::Completed, "completes", Verdict::Fail, reason)
+    };
+    story.wait(600.0).add(Event::Checked(check)).add(Event::RoundEnded);
     assert_eq!(
         report::summary(&story.end()).lines().take(4).collect::<Vec<_>>(),
         [

@@ -1,20 +1,15 @@
 //! The page in headless Chromium, driven over its DevTools pipe.
 
-use std::{
-    env, fs,
-    io::{BufRead, BufReader, Write},
-    process::{Child, Command, Stdio},
-    sync::mpsc::{self, Receiver},
-    thread,
-    time::Duration,
-};
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use upheaval::drill::{
-    state::{Run, Verdict},
-    text::plain,
-};
+use upheaval::state::{Run, Verdict};
+use upheaval::text::sanitize;
 
 use crate::report_story::{HOSTILE, Story, file, hostile};
 
@@ -198,7 +193,7 @@ fn the_page_zooms_and_explains_an_outage_with_no_error_and_no_request() {
 fn a_hostile_message_is_only_text_in_the_browser() {
     let mut browser = Browser::open(&hostile().run());
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
-    let expected = squeezed(&plain(HOSTILE));
+    let expected = squeezed(&sanitize(HOSTILE));
     assert!(squeezed(&browser.tooltip_of("#lanes .degraded")).ends_with(&expected));
     let reason = browser.eval("document.getElementById('reason').innerText");
     assert_eq!(squeezed(reason.as_str().unwrap()), expected);

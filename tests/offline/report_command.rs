@@ -1,16 +1,15 @@
 //! `upheaval report`.
 
-use std::{
-    fs,
-    path::Path,
-    process::{Command, Output},
-};
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::tempdir;
-use upheaval::drill::state::Verdict;
+use upheaval::state::Verdict;
 
-use crate::{config_input::write, report_story::Story};
+use crate::config_input::write;
+use crate::report_story::Story;
 
 const FILES: [&str; 5] =
     ["report.json", "junit.xml", "report.html", "e2e-events.json", "backend-disruption.json"];

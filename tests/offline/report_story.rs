@@ -2,18 +2,16 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use upheaval::{
-    config::{API_PROBE_NEW, API_PROBE_REUSED, RebootMode},
-    drill::{objects::Release, state::*},
-    report,
-};
+use upheaval::config::{API_PROBE_NEW, API_PROBE_REUSED};
+use upheaval::report;
+use upheaval::state::{Release, *};
 
 /// Markup, a way out of every context, terminal escapes and characters that XML forbids.
 pub const HOSTILE: &str = "</script><img src=x onerror=\"document.title='broken'\">]]><!-- &amp; \
     \x1b[2J\x1b]0;title\x07\u{9b}31m\0\r\n\u{202e}\u{ffff} last-word";
 
 pub struct Story {
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
     pub now: Timestamp,
     round: u64,
 }
@@ -22,41 +20,41 @@ fn release(version: &str) -> Release {
     Release { version: version.into(), image: format!("example.com/release:{version}") }
 }
 
-pub fn operator(name: &str) -> Component {
-    Component {
+pub fn operator(name: &str) -> ComponentStatus {
+    ComponentStatus {
         name: name.into(),
         counted: true,
         version: Some("4.20.1".into()),
         available: Some(true),
         degraded: Some(false),
         progressing: Some(false),
-        ..Component::default()
+        ..ComponentStatus::default()
     }
 }
 
-pub fn check(kind: CheckKind, result: Verdict, message: &str) -> Check {
-    Check { name: format!("{kind:?}"), kind, result, message: message.into() }
+pub fn check(kind: CheckId, result: Verdict, message: &str) -> CheckResult {
+    CheckResult::new(kind.clone(), &format!("{kind:?}"), result, message)
 }
 
 impl Story {
     pub fn new(simulated: Option<&str>) -> Self {
         let now = "2026-01-05T09:00:00Z".parse().unwrap();
         let mut story = Self { entries: Vec::new(), now, round: 0 };
-        story.add(Event::RunStarted(Box::new(Header {
+        story.add(Event::RunStarted(Box::new(RunHeader {
             format: FORMAT,
             name: "story".into(),
             seed: 7,
             simulated: simulated.map(Into::into),
             command: "upheaval run story.yaml --seed 7".into(),
             probes: vec![API_PROBE_NEW.into(), API_PROBE_REUSED.into()],
-            ..Header::default()
+            ..RunHeader::default()
         })));
         story
     }
 
     pub fn add(&mut self, event: Event) -> &mut Self {
         let seq = self.entries.len() as u64;
-        self.entries.push(Entry { seq, at: self.now, round: self.round, event });
+        self.entries.push(JournalEntry { seq, at: self.now, round: self.round, event });
         self
     }
 
@@ -65,8 +63,8 @@ impl Story {
         self
     }
 
-    fn request(&mut self, step: u32, rollback: Option<RollbackFacts>) -> &mut Self {
-        self.add(Event::Requested(Box::new(Mark {
+    fn request(&mut self, step: LegNumber, rollback: Option<RollbackDetails>) -> &mut Self {
+        self.add(Event::Requested(Box::new(RequestAnnotation {
             object_uid: String::new(),
             based_on: String::new(),
             format: FORMAT,
@@ -90,15 +88,15 @@ impl Story {
 
     pub fn begin(&mut self, percent: u8, sweep: bool) -> &mut Self {
         self.round += 1;
-        self.add(Event::RoundStarted(Box::new(Plan {
+        self.add(Event::RoundStarted(Box::new(RoundPlan {
             number: self.round,
             from: release("4.20.1"),
             to: release("4.20.2"),
-            rollback_at: Some(Trigger::Percent(percent)),
+            rollback_at: Some(RollbackTrigger::Percent(percent)),
             sweep,
-            ..Plan::default()
+            ..RoundPlan::default()
         })));
-        self.request(1, None).add(Event::Accepted { to: release("4.20.2") });
+        self.request(LegNumber::UPGRADE, None).add(Event::Accepted { to: release("4.20.2") });
         self.add(Event::Component(operator("etcd"))).add(Event::Component(operator("dns")));
         self.node("master-0", "a", false).progress(0)
     }
@@ -109,44 +107,47 @@ impl Story {
 
     pub fn node(&mut self, name: &str, boot_id: &str, updating: bool) -> &mut Self {
         let (name, boot_id) = (name.into(), boot_id.into());
-        self.add(Event::Node(NodeState { name, ready: true, updating, boot_id }))
+        let updater = if updating { "the machine-config operator" } else { "" }.into();
+        self.add(Event::Node(NodeState { name, ready: true, updating, updater, boot_id }))
     }
 
     pub fn roll_back(&mut self, updated: u32) -> &mut Self {
         let (cause, progress) = (RollbackCause::Planned, Some(Progress { updated, total: 33 }));
         self.progress(updated);
         self.request(
-            2,
-            Some(RollbackFacts { cause, progress, after_completion: false, failures: Vec::new() }),
+            LegNumber::REVERSAL,
+            Some(RollbackDetails {
+                cause,
+                progress,
+                after_completion: false,
+                failures: Vec::new(),
+            }),
         );
-        self.check(CheckKind::RollbackPoint, Verdict::Pass, "on the point")
+        self.check(CheckId::RollbackPoint, Verdict::Pass, "on the point")
     }
 
     pub fn start_reboot(&mut self, boot_id: &str) -> &mut Self {
-        self.add(Event::RebootRequested(Box::new(RebootIntent {
-            based_on: String::new(),
+        let intent = FaultIntent {
             node: "master-0".into(),
-            mode: RebootMode::Force,
-            voter: true,
+            mode: "force".into(),
+            hits_control_plane: true,
             boot_id: boot_id.into(),
-            machine_id: String::new(),
-            machine_config: String::new(),
-            pod: None,
-            already_down: Vec::new(),
-        })))
+            ..FaultIntent::default()
+        };
+        self.add(Event::fault("reboot", FaultEvent::Requested(Box::new(intent))))
     }
 
-    pub fn end_reboot(&mut self, outcome: Outcome, boot_id: &str, detail: &str) -> &mut Self {
-        let end = RebootEnd {
+    pub fn end_reboot(&mut self, outcome: FaultOutcome, boot_id: &str, detail: &str) -> &mut Self {
+        let end = FaultEnd {
             outcome,
             boot_id_after: Some(boot_id.into()),
             detail: detail.into(),
             observer: false,
         };
-        self.node("master-0", boot_id, false).add(Event::RebootEnded(end))
+        self.node("master-0", boot_id, false).add(Event::fault("reboot", FaultEvent::Ended(end)))
     }
 
-    pub fn outage(&mut self, seconds: f64, cause: Cause, error: &str) -> &mut Self {
+    pub fn outage(&mut self, seconds: f64, cause: OutageCause, error: &str) -> &mut Self {
         let probe = API_PROBE_NEW.to_owned();
         self.add(Event::OutageBegan {
             probe: probe.clone(),
@@ -158,25 +159,29 @@ impl Story {
         self.add(Event::OutageEnded { probe, to, cause, otherwise: None })
     }
 
-    pub fn check(&mut self, kind: CheckKind, result: Verdict, message: &str) -> &mut Self {
+    pub fn check(&mut self, kind: CheckId, result: Verdict, message: &str) -> &mut Self {
         self.add(Event::Checked(check(kind, result, message)))
     }
 
     /// A whole round, short of its last check and its end.
     pub fn eventful_round(&mut self) -> &mut Self {
         self.begin(50, false).wait(60.0).start_reboot("a");
-        self.outage(1.4, Cause::OurReboot("master-0".into()), "connection refused");
-        self.wait(88.6).end_reboot(Outcome::Confirmed, "b", "");
-        self.outage(3.0, Cause::Observer, "no such host").wait(27.0);
+        self.outage(
+            1.4,
+            OutageCause::OurFault { kind: "reboot".into(), node: "master-0".into() },
+            "connection refused",
+        );
+        self.wait(88.6).end_reboot(FaultOutcome::Confirmed, "b", "");
+        self.outage(3.0, OutageCause::Observer, "no such host").wait(27.0);
         self.add(Event::Hold { reason: Some("etcd-budget".into()), message: "no budget".into() });
         self.wait(20.0).add(Event::Hold { reason: None, message: String::new() });
-        self.add(Event::Component(Component { degraded: Some(true), ..operator("etcd") }));
+        self.add(Event::Component(ComponentStatus { degraded: Some(true), ..operator("etcd") }));
         self.wait(40.0).add(Event::Component(operator("etcd")));
         self.roll_back(17).wait(60.0).progress(30).wait(600.0).progress(0)
     }
 
     pub fn end_round(&mut self, completed: Verdict) -> &mut Self {
-        self.check(CheckKind::Completed, completed, "how it ended").add(Event::RoundEnded)
+        self.check(CheckId::Completed, completed, "how it ended").add(Event::RoundEnded)
     }
 
     pub fn end(&mut self) -> Run {
@@ -194,19 +199,26 @@ pub fn hostile() -> Story {
     story.eventful_round().add(Event::Notice { message: HOSTILE.into() });
     story
         .add(Event::Waiting { on: HOSTILE.into() })
-        .add(Event::Sight { problem: Some(HOSTILE.into()) });
+        .add(Event::Readability { problem: Some(HOSTILE.into()), denied: false });
     story.add(Event::Hold { reason: Some("etcd-degraded".into()), message: HOSTILE.into() });
-    story.wait(5.0).start_reboot(HOSTILE).outage(2.0, Cause::Updating(HOSTILE.into()), HOSTILE);
-    story.end_reboot(Outcome::NotFired, HOSTILE, HOSTILE).node(HOSTILE, "x", true);
-    let stuck = Component {
+    story.wait(5.0).start_reboot(HOSTILE).outage(
+        2.0,
+        OutageCause::Updating(HOSTILE.into()),
+        HOSTILE,
+    );
+    story.end_reboot(FaultOutcome::NotFired, HOSTILE, HOSTILE).node(HOSTILE, "x", true);
+    let stuck = ComponentStatus {
         degraded: Some(true),
-        lag: Some(Lag::Degraded),
+        pending: Some(PendingReason::Degraded),
         message: HOSTILE.into(),
         ..operator("etcd")
     };
-    story.add(Event::Component(Component { version: Some(HOSTILE.into()), ..operator(HOSTILE) }));
+    story.add(Event::Component(ComponentStatus {
+        version: Some(HOSTILE.into()),
+        ..operator(HOSTILE)
+    }));
     story.add(Event::Component(stuck)).wait(600.0);
-    story.check(CheckKind::Completed, Verdict::Fail, HOSTILE).add(Event::RoundEnded).end();
+    story.check(CheckId::Completed, Verdict::Fail, HOSTILE).add(Event::RoundEnded).end();
     story
 }
 

@@ -1,28 +1,22 @@
 //! The routes of `--listen`, on a loopback socket.
 
-use std::{
-    io::Write,
-    net::SocketAddr,
-    process::{Command, Stdio},
-    sync::Arc,
-    time::Duration,
-};
+use std::io::Write;
+use std::net::SocketAddr;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-    time::timeout,
-};
-use upheaval::{
-    drill::state::{Run, Verdict},
-    serve::{Live, serve},
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use upheaval::serve::{RunSource, serve};
+use upheaval::state::{Run, Verdict};
 
 use crate::report_story::Story;
 
 struct Fixed(Option<Run>);
 
-impl Live for Fixed {
+impl RunSource for Fixed {
     fn run(&self) -> Option<Run> {
         self.0.clone()
     }

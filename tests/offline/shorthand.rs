@@ -1,17 +1,14 @@
 //! What the tests of whole drills keep saying.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use http::Method;
 use serde_json::Value;
-use upheaval::{
-    cluster::{Api, Call},
-    drill::state::{CheckKind, Phase, Run, Verdict},
-    sim::{
-        Direction::{self, Rollback, Upgrade},
-        Sim,
-    },
-};
+use sim_controls::Direction::{Rollback, Upgrade};
+use sim_controls::{Direction, Sim};
+use upheaval::cluster::{Api, ApiRequest};
+use upheaval::state::{CheckId, Phase, Run, Verdict};
 
 use crate::harness::{Bench, Memory};
 
@@ -26,11 +23,11 @@ pub fn admin(sim: &Sim) -> Api {
 }
 
 /// A call by someone other than the drill.
-pub async fn meddle(bench: &Bench, call: Call) -> Value {
+pub async fn meddle(bench: &Bench, call: ApiRequest) -> Value {
     admin(&bench.sim).call(call).await.unwrap()
 }
 
-pub fn message(run: &Run, kind: CheckKind) -> &str {
+pub fn message(run: &Run, kind: CheckId) -> &str {
     &run.rounds
         .last()
         .unwrap()
@@ -79,8 +76,11 @@ pub fn assert_passed(run: &Run, sim: &Sim) {
 
 /// `path` is an object's, or its status's.
 pub async fn patch(bench: &Bench, path: &str, patch: Value) -> Value {
-    meddle(bench, Call::with_body(Method::PATCH, path, "application/merge-patch+json", &patch))
-        .await
+    meddle(
+        bench,
+        ApiRequest::with_body(Method::PATCH, path, "application/merge-patch+json", &patch),
+    )
+    .await
 }
 
 pub fn settling(run: &Run) -> bool {

@@ -6,8 +6,11 @@ use futures::{AsyncBufReadExt, StreamExt};
 use http::Request;
 use kube::Client;
 use serde_json::{Value, json};
+use sim_controls::Sim;
 use tokio::time::{sleep, timeout};
-use upheaval::sim::{Fault, Flavour, OutageCause, Scenario, Setup, Sim};
+use upheaval::sim::hooks::OutageCause;
+use upheaval::sim::request_failures::RequestFailure;
+use upheaval::sim::setup::{Flavour, Scenario, Setup};
 
 use crate::api_checks::{self, call, get, ok};
 
@@ -60,11 +63,11 @@ async fn a_silent_outage_kills_old_connections_and_watches_for_good() {
 #[tokio::test(start_paused = true)]
 async fn only_a_lost_reply_or_a_late_write_takes_effect() {
     for (fault, seen, stored) in [
-        (Fault::Reset, "reset", false),
-        (Fault::Silence, "silent", false),
-        (Fault::Throttle, "429", false),
-        (Fault::LostReply, "reset", true),
-        (Fault::LateWrite, "silent", true),
+        (RequestFailure::Reset, "reset", false),
+        (RequestFailure::Silence, "silent", false),
+        (RequestFailure::Throttle, "429", false),
+        (RequestFailure::LostReply, "reset", true),
+        (RequestFailure::LateWrite, "silent", true),
     ] {
         let sim = healthy().await;
         sim.fail_next(fault, "create", "configmaps");

@@ -1,15 +1,16 @@
 //! The simulated version operator against recordings of the real one.
 
-use std::{fs, path::Path, time::Duration};
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use sim_controls::Sim;
 use tokio::time::sleep;
-use upheaval::sim::{Payloads, Scenario, Setup, Sim};
+use upheaval::sim::setup::{Payloads, Scenario, Setup};
 
-use crate::{
-    api_checks::get,
-    sim_world::{OPERATORS, VERSION, condition, request},
-};
+use crate::api_checks::get;
+use crate::sim_world::{OPERATORS, VERSION, condition, request};
 
 /// In the order of recording: each starts from what the one before left.
 const TRACES: [&str; 8] = [

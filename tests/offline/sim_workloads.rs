@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sim_controls::{Direction, Sim};
 use tokio::time::sleep;
-use upheaval::sim::{Direction, Flavour, OutageCause, Scenario, Setup, Sim, WorkloadSeed};
+use upheaval::sim::hooks::OutageCause;
+use upheaval::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
 
-use crate::{
-    api_checks::{STRATEGIC, get, ok},
-    sim_world::{condition, converge},
-};
+use crate::api_checks::{STRATEGIC, get, ok};
+use crate::sim_world::{condition, converge};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
@@ -46,7 +46,7 @@ async fn each_kind_rolls_out_and_back_and_only_recreate_takes_the_site_down() {
         assert_eq!(directions, [Direction::Upgrade, Direction::Rollback]);
         let causes: Vec<_> = truth.site_outages.into_iter().map(|outage| outage.cause).collect();
         assert_eq!(causes, vec![OutageCause::Rollout; if strategy == "Recreate" { 2 } else { 0 }]);
-        assert_eq!(sim.complaints(), [""; 0]);
+        assert_eq!(sim.refused_writes(), [""; 0]);
     }
 }
 

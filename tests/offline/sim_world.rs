@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sim_controls::{Direction, Sim, Truth};
 use tokio::time::{Instant, sleep};
-use upheaval::sim::{Direction, OutageCause, RebootCause, Scenario, Setup, Sim, Topology, Truth};
+use upheaval::sim::hooks::{OutageCause, RebootCause};
+use upheaval::sim::setup::{Scenario, Setup, Topology};
 
 use crate::api_checks::{MERGE, get, ok};
 
@@ -34,7 +36,7 @@ pub async fn converge(sim: &Sim) -> Option<u64> {
 
 async fn start(scenario: Scenario, seed: u64) -> Sim {
     let sim = Sim::start(Setup::new(scenario, seed)).await;
-    assert_eq!(sim.complaints(), [""; 0]);
+    assert_eq!(sim.refused_writes(), [""; 0]);
     sim
 }
 
@@ -62,7 +64,7 @@ async fn reboot_pod(sim: &Sim, name: &str, boot_id: &Value, lifetime: i64) {
     ]);
     let pod = json!({
         "metadata": {"name": name, "labels": {"app.kubernetes.io/managed-by": "upheaval"}},
-        "spec": {"nodeName": "master-1", "containers": [{"name": "sh", "image": "sh", "env": env}]},
+        "spec": {"nodeName": "master-1", "containers": [{"name": "reboot", "image": "sh", "env": env}]},
     });
     ok(&sim.client(), "POST", PODS, pod).await;
 }
@@ -102,7 +104,7 @@ async fn every_topology_comes_back_from_a_rollback_at_any_point() {
             assert_eq!(directions, [Direction::Upgrade, Direction::Rollback]);
             let spares_one = masters > 2 || arbiter;
             assert_eq!(truth.quorum_losses.is_empty(), spares_one || truth.reboots.is_empty());
-            assert_eq!(sim.complaints(), [""; 0]);
+            assert_eq!(sim.refused_writes(), [""; 0]);
         }
     }
 }
@@ -219,9 +221,8 @@ async fn a_second_master_down_takes_the_api_away_and_is_on_record() {
 fn one_seed_gives_one_history() {
     async fn history(seed: u64) -> (Truth, Value, Duration) {
         let began = Instant::now();
-        let mut setup = Setup::new(Scenario::FlakyApi, seed);
-        setup.accident_every = Some(Duration::from_mins(30));
-        let sim = Sim::start(setup).await;
+        let sim = Sim::start(Setup::new(Scenario::FlakyApi, seed)).await;
+        sim.accident("worker-0", Duration::from_mins(2));
         ok(&sim.admin(), MERGE, VERSION, json!({"spec": {"desiredUpdate": {"version": "4.20.2"}}}))
             .await;
         converge(&sim).await.unwrap();

@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use upheaval::{
-    cluster::checkpoint,
-    drill::state::{Phase, Run, Verdict},
-};
+use sim_controls::Sim;
+use upheaval::cli::simulation;
+use upheaval::cluster::checkpoint;
+use upheaval::sim::setup::{Scenario, Setup};
+use upheaval::state::{Phase, Run, Verdict};
 
-use crate::{
-    harness::{Bench, Memory, Process},
-    shorthand::admin,
-};
+use crate::harness::{Bench, Memory, Process, drill};
+use crate::shorthand::admin;
 
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 5s}
 rollback: {at: 50%}
@@ -61,10 +60,10 @@ async fn sizes(bench: &Bench, process: &Process, folder: &Memory, round: u64) ->
 #[tokio::test(start_paused = true)]
 #[ignore = "needs a release build, and the process to itself"]
 async fn round_1000_takes_no_more_room_than_round_100() {
-    let bench = Bench::with(DRILL, |setup| {
-        (setup.pace, setup.work_pace, setup.record_truth) = (0.02, 0.25, false);
-    })
-    .await;
+    let drill = drill(DRILL);
+    let setup =
+        Setup { pace: 0.02, work_pace: 0.25, ..simulation::setup(&drill, Scenario::Healthy, 1) };
+    let bench = Bench::on(drill, Sim::start_unrecorded(setup).await);
     let folder = Memory::default();
     let process = bench.start(&folder);
     let early = largest_up_to(&bench, &process, &folder, 100).await;

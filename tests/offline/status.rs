@@ -5,11 +5,9 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
-use crate::{
-    config_input::write,
-    report_command::{stdout, upheaval},
-    report_story::{HOSTILE, Story, assert_inert},
-};
+use crate::config_input::write;
+use crate::report_command::{stdout, upheaval};
+use crate::report_story::{HOSTILE, Story, assert_inert};
 
 /// As text and as JSON.
 fn status(from: &Path) -> (String, Value) {

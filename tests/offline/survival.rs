@@ -1,17 +1,14 @@
 //! A drill outlives its process and its disk.
 
-use std::{io::ErrorKind, time::Duration};
+use std::io::ErrorKind;
+use std::time::Duration;
 
+use sim_controls::Direction::{Rollback, Upgrade};
 use tokio::time::{Instant, sleep};
-use upheaval::{
-    drill::state::{CheckKind, Outcome, Phase, Verdict},
-    sim::Direction::{Rollback, Upgrade},
-};
+use upheaval::state::{CheckId, FaultOutcome, Phase, Verdict};
 
-use crate::{
-    harness::{Bench, Memory, drill},
-    shorthand::{assert_passed, leftovers, requests, seconds, upgrading},
-};
+use crate::harness::{Bench, Memory, drill};
+use crate::shorthand::{assert_passed, leftovers, requests, seconds, upgrading};
 
 pub const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}
 rollback: {at: 50%}
@@ -38,7 +35,7 @@ async fn crash_and_resume(next_folder: impl Fn(&Memory) -> Memory) -> Duration {
     let run = second.run().await;
     assert_passed(&run, &bench.sim);
     assert_eq!(Some(run.header.seed), seed);
-    assert_eq!(run.rounds[0].reboots[0].outcome(), Some(Outcome::Confirmed));
+    assert_eq!(run.rounds[0].faults[0].outcome(), Some(FaultOutcome::Confirmed));
     assert_eq!(bench.sim.truth().reboot_requests.len(), 1);
     let gap = &folder.report()["unobserved"][0];
     for (end, truly) in [("from", killed), ("to", resumed)] {
@@ -66,7 +63,7 @@ async fn a_resume_does_not_restart_a_time_limit() {
     sleep(seconds(25)).await;
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
-    assert!(run.rounds[0].failed(&CheckKind::Completed), "{}", run.reason());
+    assert!(run.rounds[0].failed(&CheckId::Completed), "{}", run.reason());
     assert_eq!(run.ended.unwrap().duration_since(run.started).as_secs(), 60);
 }
 
@@ -91,7 +88,7 @@ async fn time_that_nobody_observed_does_not_make_an_upgrade_slow() {
             process = bench.start(&folder);
         }
         let run = process.run().await;
-        assert_eq!(run.rounds[0].check(&CheckKind::Timely).unwrap().result, verdict, "{drill}");
+        assert_eq!(run.rounds[0].check(&CheckId::Timely).unwrap().result, verdict, "{drill}");
     }
 }
 
@@ -105,7 +102,7 @@ async fn a_changed_drill_is_refused_with_the_difference() {
     let writes = bench.sim.truth().writes.len();
     for folder in [folder, Memory::default()] {
         let changed = drill(&DRILL.replace("50%", "60%"));
-        let refusal = bench.start_with(&folder, |launch| launch.drill = changed).refusal().await;
+        let refusal = bench.start_with(&folder, |context| context.drill = changed).refusal().await;
         assert!(refusal.contains("rollback.at was 50% and is now 60%"), "{refusal}");
     }
     assert_eq!(bench.sim.truth().writes.len(), writes);
@@ -115,14 +112,14 @@ async fn a_changed_drill_is_refused_with_the_difference() {
 async fn a_finished_folder_or_run_id_repeats_its_verdict_and_starts_nothing() {
     let bench = Bench::new("upgrade: {to: 4.20.2, timeout: 10s}").await;
     let (folder, id) = (Memory::default(), || Some("nightly".to_owned()));
-    let first = bench.start_with(&folder, |launch| launch.run_id = id()).run().await;
+    let first = bench.start_with(&folder, |context| context.run_id = id()).run().await;
     assert_eq!(first.verdict(), Verdict::Fail);
     assert!(matches!(&leftovers(&bench.sim)[..], [record] if record.starts_with("upheaval-run-")));
     let writes = bench.sim.truth().writes.len();
     // Until the cluster has dropped the run's Events.
     sleep(Duration::from_hours(2)).await;
     for (folder, run_id) in [(folder, None), (Memory::default(), id())] {
-        let again = bench.start_with(&folder, |launch| launch.run_id = run_id).run().await;
+        let again = bench.start_with(&folder, |context| context.run_id = run_id).run().await;
         assert_eq!((again.verdict(), again.ended), (Verdict::Fail, first.ended));
         assert_eq!(folder.report()["verdict"], "fail");
     }

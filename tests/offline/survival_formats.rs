@@ -4,19 +4,14 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use upheaval::{
-    cluster::{Api, Collection, HOME, checkpoint, write},
-    drill::{
-        snapshot::Source,
-        state::{Outcome, Verdict},
-    },
-    sim::Mishap,
-};
+use sim_controls::Mishap;
+use upheaval::cluster::{Api, checkpoint, write};
+use upheaval::objects::OWN_NAMESPACE;
+use upheaval::platforms::openshift::CLUSTER_VERSION;
+use upheaval::state::{FaultOutcome, Verdict};
 
-use crate::{
-    harness::{Bench, Memory},
-    shorthand::{assert_ended, assert_passed},
-};
+use crate::harness::{Bench, Memory};
+use crate::shorthand::{assert_ended, assert_passed};
 
 /// One run, killed in mid-upgrade after its reboot: its drill, what it stored, and its request.
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}
@@ -39,11 +34,11 @@ async fn cluster_with(checkpoint: &str) -> Bench {
     .await;
     let sim = bench.sim.clone();
     let api = Api::new(Arc::new(move || sim.client()));
-    write::ensure_namespace(&api, HOME).await.unwrap();
+    write::ensure_namespace(&api, OWN_NAMESPACE).await.unwrap();
     let map = json!({"metadata": {"name": "upheaval-checkpoint"}, "data": {"checkpoint.json": checkpoint}});
     api.call::<Value>(checkpoint::collection().create(&map)).await.unwrap();
     let request = serde_json::from_str(REQUEST).unwrap();
-    api.call::<Value>(Collection::of(&Source::Version).merge("version", &request)).await.unwrap();
+    api.call::<Value>(CLUSTER_VERSION.collection.merge("version", &request)).await.unwrap();
     bench
 }
 
@@ -61,7 +56,7 @@ async fn a_journal_and_a_checkpoint_of_format_1_each_resume() {
         let run = bench.start_with(&folder, |it| it.nonce = "later".to_owned()).run().await;
         assert_passed(&run, &bench.sim);
         assert_eq!(run.header.uid, "p1");
-        assert_eq!(run.rounds[0].reboots[0].outcome(), Some(Outcome::Confirmed));
+        assert_eq!(run.rounds[0].faults[0].outcome(), Some(FaultOutcome::Confirmed));
         let resumed = format!("\"fromCheckpoint\":{from_checkpoint}");
         let journal = folder.text("journal.jsonl").unwrap();
         assert!(
@@ -98,4 +93,30 @@ async fn a_newer_format_is_refused_by_name_and_left_as_it_is() {
         assert_eq!(folder.text("journal.jsonl"), Some(journal));
         assert!(bench.sim.truth().writes.iter().all(|write| write.origin.by.is_empty()));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_entry_of_a_later_release_is_refused_as_newer_and_not_as_damage() {
+    let later = json!({"seq": 900, "at": "2026-01-05T09:30:00Z", "round": 1, "event": "invented"});
+    let journal = format!("{JOURNAL}{later}\n");
+    let mut checkpoint: Value = serde_json::from_str(CHECKPOINT).unwrap();
+    checkpoint["entries"].as_array_mut().unwrap().push(later);
+    for (journal, checkpoint) in
+        [(journal, CHECKPOINT.to_owned()), (JOURNAL.to_owned(), checkpoint.to_string())]
+    {
+        let (bench, folder) = (cluster_with(&checkpoint).await, folder_with(&journal));
+        let refusal = bench.start(&folder).refusal().await;
+        assert!(
+            refusal.contains("(number 900)") && refusal.contains("newer upheaval"),
+            "{refusal}"
+        );
+        assert_eq!(folder.text("journal.jsonl"), Some(journal));
+    }
+}
+
+/// This fails as soon as a new key is stored with its default, which would stop older runs from resuming.
+#[test]
+fn a_drill_stores_just_the_settings_that_format_1_stored_for_it() {
+    let header: Value = serde_json::from_str(JOURNAL.lines().next().unwrap()).unwrap();
+    assert_eq!(json!(crate::harness::drill(DRILL).stored_settings()), header["settings"]);
 }

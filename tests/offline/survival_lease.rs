@@ -2,28 +2,18 @@
 
 use std::time::Duration;
 
+use sim_controls::Direction::{Rollback, Upgrade};
 use tokio::time::sleep;
-use upheaval::{
-    cluster::{
-        checkpoint,
-        lease::{Sign, Vigil},
-    },
-    drill::{
-        objects::Lease,
-        state::{Entry, Event, Phase, Run, Verdict, checkpoint_entries},
-    },
-    journal,
-    sim::{
-        Direction::{Rollback, Upgrade},
-        Fault,
-    },
-};
+use upheaval::cluster::checkpoint;
+use upheaval::cluster::lease::{LeaseStatus, LeaseWatcher};
+use upheaval::journal;
+use upheaval::objects::Lease;
+use upheaval::sim::request_failures::RequestFailure;
+use upheaval::state::{Event, JournalEntry, Phase, Run, Verdict, checkpoint_entries};
 
-use crate::{
-    harness::Memory,
-    shorthand::{APP, assert_passed, leftovers, meddle, requests, seconds, upgrading},
-    survival::{DRILL, bench},
-};
+use crate::harness::Memory;
+use crate::shorthand::{APP, assert_passed, leftovers, meddle, requests, seconds, upgrading};
+use crate::survival::{DRILL, bench};
 
 #[tokio::test(start_paused = true)]
 async fn another_drill_is_refused_with_the_name_of_the_holder_alive_or_dead() {
@@ -31,7 +21,8 @@ async fn another_drill_is_refused_with_the_name_of_the_holder_alive_or_dead() {
     let mut holder = Some(bench.start(&Memory::default()));
     holder.as_ref().unwrap().until(upgrading).await;
     for _ in 0..2 {
-        let rival = bench.start_with(&Memory::default(), |it| it.drill.name = "other".to_owned());
+        let rival =
+            bench.start_with(&Memory::default(), |it| it.drill.settings.name = "other".to_owned());
         let refusal = rival.refusal().await;
         assert!(refusal.contains("drill test") && refusal.contains("host-1"), "{refusal}");
         drop(holder.take());
@@ -103,7 +94,7 @@ async fn an_old_journal_never_replaces_what_a_standby_did() {
     let struck = bench.start(&old);
     bench.sim.next_write(|write| write.path.ends_with("/upheaval-checkpoint")).await;
     drop(struck);
-    bench.sim.fail_next(Fault::LostReply, "update", "upheaval-checkpoint");
+    bench.sim.fail_next(RequestFailure::LostReply, "update", "upheaval-checkpoint");
     let run = bench.start(&old).run().await;
     assert_passed(&run, &bench.sim);
     assert_eq!(bench.sim.truth().reboot_requests.len(), 1);
@@ -134,7 +125,7 @@ async fn a_verdict_that_never_reached_the_cluster_yields_to_the_standbys() {
         let holder = start(&folder);
         holder.until(|run| run.phase() == Phase::Settling).await;
         sleep(seconds(2)).await;
-        bench.sim.fail_next(Fault::Silence, "update", "upheaval-checkpoint");
+        bench.sim.fail_next(RequestFailure::Silence, "update", "upheaval-checkpoint");
         holder.until(|run| run.ended.is_some()).await;
         bench.sim.isolate(&holder.name, seconds(200));
         let holder = (!killed).then_some(holder);
@@ -159,7 +150,7 @@ async fn the_clean_up_begins_only_once_the_checkpoint_has_the_verdict() {
     let holder = bench.start(&Memory::default());
     holder.until(|run| run.phase() == Phase::Settling).await;
     sleep(seconds(2)).await;
-    bench.sim.fail_next(Fault::Reset, "update", "upheaval-checkpoint");
+    bench.sim.fail_next(RequestFailure::Reset, "update", "upheaval-checkpoint");
     bench.sim.next_write(|write| write.path.contains("/clusterversions/")).await;
     drop(holder);
     assert_passed(&*bench.start(&Memory::default()).run().await, &bench.sim);
@@ -187,11 +178,11 @@ async fn a_void_verdict_stays_void_in_the_checkpoint() {
     let folder = Memory::default();
     bench(APP).await.start(&folder).run().await;
     let mut entries = journal::parse(folder.text(journal::FILE).unwrap().as_bytes()).unwrap();
-    let ended = |entries: &[Entry]| {
+    let ended = |entries: &[JournalEntry]| {
         Run::replay(&checkpoint_entries(&Run::replay(entries), entries, false)).ended.is_some()
     };
     let end = entries.last().unwrap().clone();
-    entries.push(Entry { event: Event::Superseded { by: "another".to_owned() }, ..end });
+    entries.push(JournalEntry { event: Event::Superseded { by: "another".to_owned() }, ..end });
     assert!(!ended(&entries));
     entries.push(end);
     assert!(ended(&entries));
@@ -223,19 +214,19 @@ async fn a_folder_still_rolls_back_an_upgrade_whose_checkpoint_was_deleted() {
     let first = bench.start(&folder);
     first.until(upgrading).await;
     drop(first);
-    meddle(&bench, checkpoint::collection().delete(checkpoint::NAME)).await;
+    meddle(&bench, checkpoint::collection().delete(upheaval::objects::CHECKPOINT_MAP)).await;
     assert_passed(&*bench.start(&folder).run().await, &bench.sim);
 }
 
 /// How long after the first look a lease that nobody renews is free, with these pauses between looks.
 async fn free_after(pauses: impl IntoIterator<Item = u64>) -> Option<u64> {
-    let (mut vigil, mut lease, mut waited) = (Vigil::default(), Lease::default(), 0);
+    let (mut vigil, mut lease, mut waited) = (LeaseWatcher::default(), Lease::default(), 0);
     lease.spec.holder_identity = "dead".to_owned();
     vigil.look(&lease);
     for pause in pauses {
         sleep(seconds(pause)).await;
         waited += pause;
-        if vigil.look(&lease) == Sign::Free {
+        if vigil.look(&lease) == LeaseStatus::Free {
             return Some(waited);
         }
     }

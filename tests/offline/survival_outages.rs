@@ -1,16 +1,13 @@
 //! An API that is away, or will not have us.
 
-use upheaval::{
-    cluster::control,
-    drill::state::{CheckKind, Phase, Verdict},
-    sim::{Direction, Fault},
-};
+use sim_controls::Direction;
+use upheaval::cluster::control;
+use upheaval::sim::request_failures::RequestFailure;
+use upheaval::state::{CheckId, Phase, Verdict};
 
-use crate::{
-    harness::{Bench, Memory},
-    shorthand::{APP, admin, assert_passed, leftovers, requests, seconds, upgrading},
-    survival::bench,
-};
+use crate::harness::{Bench, Memory};
+use crate::shorthand::{APP, admin, assert_passed, leftovers, requests, seconds, upgrading};
+use crate::survival::bench;
 
 const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}\nrollback: {at: 50%}";
 
@@ -68,7 +65,7 @@ async fn a_lasting_denial_is_reported_as_one_and_not_as_a_time_out() {
         bench.sim.deny(code);
         let run = process.run().await;
         let round = &run.rounds[0];
-        assert!(round.failed(&CheckKind::Access) && !round.failed(&CheckKind::Completed));
+        assert!(round.failed(&CheckId::Access) && !round.failed(&CheckId::Completed));
         assert!(run.reason().contains(&format!(": {code} ")), "{}", run.reason());
     }
 }
@@ -85,7 +82,7 @@ async fn expired_credentials_are_read_anew() {
 #[tokio::test(start_paused = true)]
 async fn an_upgrade_request_that_lands_after_an_abort_is_taken_back() {
     let bench = Bench::with(DRILL, |setup| (setup.pace, setup.work_pace) = (1.0, 0.02)).await;
-    bench.sim.fail_next(Fault::LateWrite, "patch", "clusterversions");
+    bench.sim.fail_next(RequestFailure::LateWrite, "patch", "clusterversions");
     let process = bench.start(&Memory::default());
     process.until(|run| run.current().is_some()).await;
     tokio::time::sleep(seconds(1)).await;
@@ -120,7 +117,7 @@ async fn an_outage_is_not_laid_to_a_reboot_that_never_acted() {
     for length in [5, 200] {
         let (bench, folder) = (Bench::new(&drill).await, Memory::default());
         let process = bench.start(&folder);
-        process.until(|run| run.current().is_some_and(|it| !it.reboots.is_empty())).await;
+        process.until(|run| run.current().is_some_and(|it| !it.faults.is_empty())).await;
         tokio::time::sleep(seconds(2)).await;
         bench.sim.outage(seconds(length), false);
         process.run().await;
@@ -165,7 +162,8 @@ async fn an_outage_that_never_reached_the_checkpoint_does_not_pass_a_budget() {
     tokio::time::sleep(seconds(5)).await;
     bench.sim.outage(seconds(60), false);
     tokio::time::sleep(seconds(59)).await;
-    (0..3).for_each(|_| bench.sim.fail_next(Fault::Reset, "update", "upheaval-checkpoint"));
+    (0..3)
+        .for_each(|_| bench.sim.fail_next(RequestFailure::Reset, "update", "upheaval-checkpoint"));
     bench.sim.next_write(|write| write.path.ends_with("/leases/upheaval")).await;
     drop(first);
     let run = bench.start(&Memory::default()).run().await;

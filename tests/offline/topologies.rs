@@ -4,21 +4,17 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use upheaval::{
-    drill::{
-        health::{self, inventory},
-        quorum::{self, Own},
-        snapshot::{Snapshot, Source, roles},
-        state::Verdict,
-    },
-    sim::{Flavour, Topology},
-};
+use upheaval::guard::OwnFaults;
+use upheaval::health::{control_plane, inventory};
+use upheaval::platforms;
+use upheaval::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use upheaval::sim::setup::{Flavour, Topology};
+use upheaval::snapshot::{Snapshot, Source, SourcePurpose};
+use upheaval::state::Verdict;
 
-use crate::{
-    harness::{Bench, Memory},
-    quorum::{condition, set},
-    shorthand::{APP, HALF_WAY, QUICK, patch, upgrading},
-};
+use crate::harness::{Bench, Memory};
+use crate::quorum::{condition, may_reboot, set};
+use crate::shorthand::{APP, HALF_WAY, QUICK, patch, upgrading};
 
 const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const ETCD: &str = "node-role.kubernetes.io/etcd";
@@ -43,16 +39,16 @@ fn answers(labels: &[&[&str]], down: Option<usize>, voters: Option<&str>) -> Vec
             .collect::<Vec<_>>()
     };
     let mut snapshot = Snapshot::default();
-    for source in roles(false) {
-        let Source::Role(label) = source else { unreachable!() };
-        set(&mut snapshot, source, with(label));
+    for source in platforms::role_sources(None) {
+        let nodes = with(source.collection.labels.as_ref().unwrap());
+        set(&mut snapshot, source, nodes);
     }
-    voters.inspect(|label| set(&mut snapshot, Source::Voters(label.to_string()), with(label)));
-    set(&mut snapshot, Source::Selected("all".into()), nodes.clone());
+    voters.inspect(|label| set(&mut snapshot, Source::declared_voters(label), with(label)));
+    set(&mut snapshot, Source::nodes(SourcePurpose::FaultCandidates, "all"), nodes.clone());
     let had = inventory::take(&snapshot, false);
     let answer = |index| {
         let node = snapshot.node(&format!("node-{index}")).unwrap();
-        let hold = quorum::may_reboot(&snapshot, &had, Own::default(), node).err();
+        let hold = may_reboot(&snapshot, &had, OwnFaults::default(), node).err();
         assert!(!hold.iter().any(|hold| hold.to_string().contains("allowQuorumLoss")));
         hold.map_or("go", |hold| hold.reason())
     };
@@ -96,29 +92,29 @@ fn kubeadm(masters: usize, source: Source, hosts: &[(usize, bool)]) -> Snapshot 
         json!({"metadata": {"name": name}, "spec": {"nodeName": name}, "status": {"conditions": conditions}})
     };
     let mut snapshot = Snapshot::default();
-    set(&mut snapshot, Source::Role(CONTROL_PLANE), (0..masters).map(node).collect::<Vec<_>>());
+    set(&mut snapshot, Source::role(CONTROL_PLANE), (0..masters).map(node).collect::<Vec<_>>());
     set(&mut snapshot, source, hosts.iter().map(pod).collect::<Vec<_>>());
     snapshot
 }
 
 fn hold_of_node_1(began: &Snapshot, now: &Snapshot) -> Option<&'static str> {
     let (had, node) = (inventory::take(began, false), now.node("node-1").unwrap());
-    quorum::may_reboot(now, &had, Own::default(), node).err().map(|hold| hold.reason())
+    may_reboot(now, &had, OwnFaults::default(), node).err().map(|hold| hold.reason())
 }
 
 #[test]
 fn a_master_is_not_back_until_its_api_server_is() {
-    let [before, now] =
-        [true, false].map(|it| kubeadm(3, Source::ApiServerPods, &[(0, it), (1, true), (2, true)]));
+    let [before, now] = [true, false]
+        .map(|it| kubeadm(3, API_SERVER_PODS.clone(), &[(0, it), (1, true), (2, true)]));
     assert_eq!(hold_of_node_1(&before, &now), Some("master-down"));
     assert_eq!(hold_of_node_1(&now, &now), None);
 }
 
 #[test]
 fn a_new_masters_etcd_pod_does_not_make_up_for_one_that_another_has_lost() {
-    let before = kubeadm(3, Source::EtcdPods, &[(0, true), (1, true), (2, true)]);
-    let now = kubeadm(4, Source::EtcdPods, &[(1, true), (2, true), (3, true)]);
-    let problems = health::of_control_plane(&now, &inventory::take(&before, false));
+    let before = kubeadm(3, ETCD_PODS.clone(), &[(0, true), (1, true), (2, true)]);
+    let now = kubeadm(4, ETCD_PODS.clone(), &[(1, true), (2, true), (3, true)]);
+    let problems = control_plane::problems(&now, &inventory::take(&before, false));
     assert_eq!(problems[0].to_string(), "1 of etcd's pods missing (node-0)");
     assert_eq!(hold_of_node_1(&before, &now), Some("master-down"));
     assert_eq!(hold_of_node_1(&now, &now), Some("topology-unknown"));

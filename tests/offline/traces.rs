@@ -1,20 +1,19 @@
 //! Recordings of the real version operator, fed to the product's rules.
 
-use std::{env, fs, time::Duration};
+use std::time::Duration;
+use std::{env, fs};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use upheaval::{
-    config::{self, Drill},
-    drill::{
-        observe, rounds,
-        snapshot::{Object, Snapshot, Source},
-        state::{CheckKind, Direction, Entry, Event, Header, Round, Run, Verdict},
-        step::{Situation, Step},
-        target::{MARK_ANNOTATION, Target, Write, target_of},
-        time::after,
-    },
+use upheaval::drill::step::{Step, StepInputs};
+use upheaval::drill::{Drill, observe, rounds};
+use upheaval::effect::Write;
+use upheaval::platforms::openshift::{CLUSTER_OPERATORS, CLUSTER_VERSION};
+use upheaval::snapshot::Snapshot;
+use upheaval::state::{
+    CheckId, Direction, Event, JournalEntry, REQUEST_ANNOTATION, Round, Run, RunHeader, Verdict,
 };
+use upheaval::time::after;
 
 const OLD: &str = "registry.example/release@sha256:c4988c3b6cd2b68a3c9ef82152fe2cd2b8594f445ae6fd87430f11c1849be92c";
 const NEW: &str = "registry.example/release@sha256:36a138e3d72c8194e1c233d62af638989da4c46612be07843a712a5604698c5a";
@@ -23,7 +22,7 @@ const NEW: &str = "registry.example/release@sha256:36a138e3d72c8194e1c233d62af63
 /// recorded ClusterVersion from the moment that the recorder sent its own request.
 struct Replay {
     drill: Drill,
-    target: Box<dyn Target>,
+
     run: Run,
     snapshot: Snapshot,
     start: Timestamp,
@@ -39,9 +38,9 @@ struct Replay {
 
 impl Replay {
     fn new(settings: &str) -> Self {
-        let drill = config::parse(&format!("name: trace\naudit: off\n{settings}")).unwrap();
+        let drill =
+            upheaval::drill_file::parse(&format!("name: trace\naudit: off\n{settings}")).unwrap();
         let mut replay = Self {
-            target: target_of(&drill),
             drill,
             run: Run::default(),
             snapshot: Snapshot::default(),
@@ -52,17 +51,17 @@ impl Replay {
             requests: Vec::new(),
             wanted: None,
         };
-        replay.record([Event::RunStarted(Box::new(Header {
+        replay.record([Event::RunStarted(Box::new(RunHeader {
             uid: "run".into(),
-            ..Header::default()
+            ..RunHeader::default()
         }))]);
         replay
     }
 
     fn record(&mut self, events: impl IntoIterator<Item = Event>) {
-        events
-            .into_iter()
-            .for_each(|event| self.run.apply(&Entry { seq: 0, at: self.now, round: 0, event }));
+        events.into_iter().for_each(|event| {
+            self.run.apply(&JournalEntry { seq: 0, at: self.now, round: 0, event })
+        });
     }
 
     fn round(&self) -> &Round {
@@ -84,7 +83,7 @@ impl Replay {
                     let (_, body) = self.wanted.take().expect("the product wanted no request here");
                     self.requests.push((body["spec"]["desiredUpdate"].clone(), recorded.clone()));
                     self.annotation =
-                        Some(body["metadata"]["annotations"][MARK_ANNOTATION].clone());
+                        Some(body["metadata"]["annotations"][REQUEST_ANNOTATION].clone());
                 }
                 None => {
                     self.load(&line);
@@ -100,17 +99,17 @@ impl Replay {
         let (mut version, position) = (line["clusterVersion"].clone(), self.lines.to_string());
         version["metadata"]["resourceVersion"] = position.as_str().into();
         if let Some(annotation) = &self.annotation {
-            version["metadata"]["annotations"] = json!({MARK_ANNOTATION: annotation});
+            version["metadata"]["annotations"] = json!({REQUEST_ANNOTATION: annotation});
         }
         let operators = line["operatorVersions"].as_object().unwrap().iter().map(|(name, version)| {
             let conditions = json!([{"type": "Available", "status": "True"}, {"type": "Degraded", "status": "False"}]);
             let status = json!({"versions": [{"name": "operator", "version": version}], "conditions": conditions});
-            Object::parse(&Source::Operators, json!({"metadata": {"name": name}, "status": status})).unwrap()
+            CLUSTER_OPERATORS.parse(&json!({"metadata": {"name": name}, "status": status}).to_string()).unwrap()
         });
-        self.snapshot.replace(&Source::Operators, operators.collect(), &position);
+        self.snapshot.replace(&CLUSTER_OPERATORS, operators.collect(), &position);
         self.snapshot.replace(
-            &Source::Version,
-            vec![Object::parse(&Source::Version, version).unwrap()],
+            &CLUSTER_VERSION,
+            vec![CLUSTER_VERSION.parse(&version.to_string()).unwrap()],
             &position,
         );
     }
@@ -118,28 +117,28 @@ impl Replay {
     fn think(&mut self) {
         self.snapshot.verified_at = Some(self.now);
         if self.run.rounds.is_empty() {
-            let plan = rounds::plan(&self.drill, &*self.target, &self.snapshot, &self.run, 1);
+            let plan = rounds::plan(&self.drill, &self.snapshot, &self.run, 1);
             self.record([Event::RoundStarted(Box::new(plan))]);
         }
         while self.run.current().is_some() {
-            self.record(observe::request(&*self.target, &self.run, &self.snapshot, self.now));
-            let reading = self.target.read(&self.snapshot, self.round());
+            self.record(observe::request(&*self.drill.target, &self.run, &self.snapshot, self.now));
+            let status = self.drill.target.status(&self.drill, &self.snapshot, self.round());
             self.record(observe::round_changes(
                 &self.drill,
                 &self.run,
                 self.round(),
                 &self.snapshot,
-                &reading,
+                &status,
             ));
             let Self { drill, run, snapshot, now, .. } = &*self;
-            let (target, round) = (&*self.target, self.round());
-            match (Situation {
+            let (fetched, round) = (&<_>::default(), self.round());
+            match (StepInputs {
                 drill,
-                target,
+                fetched,
                 run,
                 round,
                 snapshot,
-                reading: &reading,
+                status: &status,
                 blocked: None,
                 now: *now,
             })
@@ -170,12 +169,12 @@ impl Replay {
     /// Of a withdrawal that the product wants to send: when, why, and what it puts back.
     fn withdrawal(&self) -> (f64, String, &Value) {
         let (since, body) = self.wanted.as_ref().expect("no request is wanted");
-        let mark: Value = serde_json::from_str(
-            body["metadata"]["annotations"][MARK_ANNOTATION].as_str().unwrap(),
+        let request: Value = serde_json::from_str(
+            body["metadata"]["annotations"][REQUEST_ANNOTATION].as_str().unwrap(),
         )
         .unwrap();
-        assert_eq!(mark["direction"], "withdrawal");
-        (*since, mark["refusal"].as_str().unwrap().to_owned(), &body["spec"]["desiredUpdate"])
+        assert_eq!(request["direction"], "withdrawal");
+        (*since, request["refusal"].as_str().unwrap().to_owned(), &body["spec"]["desiredUpdate"])
     }
 
     fn seconds_to(&self, milestone: Option<Timestamp>) -> f64 {
@@ -186,7 +185,7 @@ impl Replay {
         let (ours, recorded) = self.requests.last().unwrap();
         assert_eq!(ours, recorded, "the rollback goes by image, with every key");
         let settled = self.wait(300);
-        assert_eq!(settled.round().leg().unwrap().mark.direction, Direction::Rollback);
+        assert_eq!(settled.round().leg().unwrap().request.direction, Direction::Rollback);
         assert_eq!(settled.round().verdict(), Verdict::Pass, "{:#?}", settled.round().checks);
         settled
     }
@@ -255,7 +254,7 @@ fn a_rollback_by_version_only_is_never_taken_as_accepted_though_the_generation_c
     assert!(
         replay
             .round()
-            .check(&CheckKind::Accepted)
+            .check(&CheckId::Accepted)
             .unwrap()
             .message
             .contains("did not accept the rollback")

@@ -3,18 +3,16 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sim_controls::Mishap;
 use tokio::time::sleep;
-use upheaval::{
-    cluster::Collection,
-    drill::state::{Phase, Run, Verdict},
-    sim::{Flavour, Mishap, Setup},
-    supervisor::{Consent, Outcome},
-};
+use upheaval::objects::Collection;
+use upheaval::platforms::openshift::CLUSTER_OPERATORS;
+use upheaval::sim::setup::{Flavour, Setup};
+use upheaval::state::{Phase, Run, Verdict};
+use upheaval::supervisor::{Consent, RunOutcome};
 
-use crate::{
-    harness::{Bench, Memory},
-    shorthand::*,
-};
+use crate::harness::{Bench, Memory};
+use crate::shorthand::*;
 
 async fn bench(head: &str, more: &str) -> Bench {
     Bench::with(&format!("{head}{HALF_WAY}{more}"), quickly).await
@@ -34,7 +32,7 @@ const SHORT_POOLS: &str =
 
 async fn plan_of(bench: &Bench) -> String {
     match bench.start_with(&Memory::default(), |it| it.consent = Consent::DryRun).outcome().await {
-        Ok(Outcome::Planned(plan)) => plan,
+        Ok(RunOutcome::Planned(plan)) => plan,
         _ => panic!("there is no plan"),
     }
 }
@@ -81,7 +79,7 @@ async fn a_member_that_stays_degraded_after_our_reboot_fails_although_its_node_i
     let node = bench.sim.truth().reboots[0].node.clone();
     bench.sim.cause(&Mishap::HangMember(node.clone()));
     let run = process.run().await;
-    assert!(run.rounds[0].reboots[0].is_confirmed());
+    assert!(run.rounds[0].faults[0].is_confirmed());
     assert_ended(&run, Verdict::Fail, &format!("{node} is unhealthy"));
 }
 
@@ -107,7 +105,7 @@ async fn each_new_boot_id_breaks_the_settle_period() {
         patch(&bench, "/api/v1/nodes/master-1/status", status).await;
         sleep(seconds(15)).await;
     }
-    assert_ended(&*process.run().await, Verdict::Fail, "node master-1 rebooted");
+    assert_ended(&*process.run().await, Verdict::Fail, "node master-1 has a new boot ID");
 }
 
 #[tokio::test(start_paused = true)]
@@ -155,13 +153,14 @@ async fn trouble_from_before_the_drill_is_shown_and_excuses_no_other() {
 
 #[tokio::test(start_paused = true)]
 async fn a_control_plane_that_cannot_be_seen_is_said_not_to_be_judged() {
-    let forbid = |setup: &mut Setup| setup.forbidden = vec![("list".into(), "nodes".into())];
-    let manage = |setup: &mut Setup| setup.flavour = Flavour::Managed;
-    for (change, why) in
-        [(forbid as fn(&mut Setup), "we may not read the nodes"), (manage, "shows no masters")]
+    for (flavour, why) in
+        [(Flavour::Kubeadm, "we may not read the nodes"), (Flavour::Managed, "shows no masters")]
     {
-        let (bench, folder) =
-            (Bench::with(&format!("{APP}{HALF_WAY}"), change).await, Memory::default());
+        let bench = Bench::with(&format!("{APP}{HALF_WAY}"), |it| it.flavour = flavour).await;
+        if flavour == Flavour::Kubeadm {
+            bench.sim.forbid("list", "nodes");
+        }
+        let folder = Memory::default();
         let plan = plan_of(&bench).await;
         assert_passed(&*bench.start(&folder).run().await, &bench.sim);
         let report = folder.report();
@@ -179,7 +178,8 @@ async fn add_operator(bench: &Bench, name: &str, version: &str) {
         json!({"include.release.openshift.io/self-managed-high-availability": "true"});
     meddle(
         bench,
-        Collection::OPERATORS
+        CLUSTER_OPERATORS
+            .collection
             .create(&json!({"metadata": {"name": name, "annotations": annotations}})),
     )
     .await;
@@ -214,7 +214,7 @@ async fn an_operator_may_go_with_the_upgrade_and_not_after_it() {
         let bench = Bench::with(QUICK, quickly).await;
         let process = bench.start(&Memory::default());
         process.until(when).await;
-        meddle(&bench, Collection::OPERATORS.delete("insights")).await;
+        meddle(&bench, CLUSTER_OPERATORS.collection.delete("insights")).await;
         assert_ended(&*process.run().await, verdict, words);
     }
 }
@@ -267,7 +267,7 @@ async fn an_operator_that_goes_in_mid_upgrade_was_dropped_only_if_that_was_seen(
         [(true, Verdict::Pass, ""), (false, Verdict::Inconclusive, "retired is gone")]
     {
         let (bench, folder) = (Bench::new(QUICK).await, Memory::default());
-        let operators = Collection::of(&upheaval::drill::snapshot::Source::Operators);
+        let operators = &CLUSTER_OPERATORS.collection;
         let mut retired = meddle(&bench, operators.get("dns")).await;
         retired["metadata"] = json!({"name": "retired"});
         meddle(&bench, operators.create(&retired)).await;
@@ -328,5 +328,5 @@ async fn a_rebooted_worker_that_loses_its_label_is_still_followed() {
     patch(&bench, "/api/v1/nodes/worker-0", label(Value::Null)).await;
     let run = process.run().await;
     assert_passed(&run, &bench.sim);
-    assert!(run.rounds[0].reboots[0].recovery().unwrap() < seconds(30));
+    assert!(run.rounds[0].faults[0].recovery().unwrap() < seconds(30));
 }

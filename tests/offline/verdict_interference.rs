@@ -1,17 +1,14 @@
 //! What admission, other people and our own trouble do to a drill, and who is blamed for it.
 
 use serde_json::json;
+use sim_controls::{Direction, Mishap};
 use tokio::time::sleep;
-use upheaval::{
-    cluster::Collection,
-    drill::state::{Cause, CheckKind, Verdict},
-    sim::{Direction, Mishap, WorkloadSeed},
-};
+use upheaval::objects::Collection;
+use upheaval::sim::setup::WorkloadSeed;
+use upheaval::state::{CheckId, OutageCause, Verdict};
 
-use crate::{
-    harness::{Bench, Memory},
-    shorthand::*,
-};
+use crate::harness::{Bench, Memory};
+use crate::shorthand::*;
 
 const TWO: &str = "upgrade: {settle: 5s, workloads: [
   {kind: Deployment, namespace: shop, name: api, images: {api: 'api:2'}},
@@ -25,7 +22,8 @@ fn image_of(bench: &Bench, name: &str) -> serde_json::Value {
 
 #[tokio::test(start_paused = true)]
 async fn images_that_a_webhook_pins_are_still_ours_even_after_a_restart() {
-    let bench = Bench::with(&format!("{APP}{HALF_WAY}"), |setup| setup.pins_images = true).await;
+    let bench = Bench::new(&format!("{APP}{HALF_WAY}")).await;
+    bench.sim.pin_images();
     let process = bench.start(&Memory::default());
     process.until(upgrading).await;
     drop(process);
@@ -116,7 +114,7 @@ async fn a_denial_or_a_rate_limit_is_no_outage_and_holds_a_rollback_no_longer_th
         let process = bench.start(&Memory::default());
         process.until(upgrading).await;
         bench.sim.deny(code);
-        let half_way = |it: &upheaval::sim::Moment| {
+        let half_way = |it: &sim_controls::Moment| {
             it.versions.values().filter(|it| *it == "api:2").count() >= 3
         };
         process.until(|_| bench.sim.truth().moments.iter().any(half_way)).await;
@@ -127,10 +125,11 @@ async fn a_denial_or_a_rate_limit_is_no_outage_and_holds_a_rollback_no_longer_th
         assert!(late.as_secs() < 5, "{code}: the rollback was {late:#} late");
         let round = &run.rounds[0];
         assert!(
-            !round.outages.is_empty() && round.outages.iter().all(|it| it.cause == Cause::Observer)
+            !round.outages.is_empty()
+                && round.outages.iter().all(|it| it.cause == OutageCause::Observer)
         );
         assert!(
-            message(&run, CheckKind::Budget("kube-api-new-connections".into()))
+            message(&run, CheckId::Budget("kube-api-new-connections".into()))
                 .contains("down for 0s")
         );
     }

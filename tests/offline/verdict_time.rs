@@ -5,15 +5,12 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use upheaval::{
-    drill::state::{CheckKind, Phase, Run, Verdict},
-    sim::{Fault, Flavour},
-};
+use upheaval::sim::request_failures::RequestFailure;
+use upheaval::sim::setup::Flavour;
+use upheaval::state::{CheckId, Phase, Run, Verdict};
 
-use crate::{
-    harness::{Bench, Memory},
-    shorthand::*,
-};
+use crate::harness::{Bench, Memory};
+use crate::shorthand::*;
 
 fn is_down(bench: &Bench) -> bool {
     bench.sim.truth().reboots.iter().any(|reboot| reboot.down.is_some())
@@ -72,7 +69,7 @@ async fn a_watch_that_resumes_leaves_no_gap_and_one_that_ends_with_410_does() {
         sleep(seconds(5)).await;
         bench.sim.outage(seconds(7), false);
         if gone {
-            bench.sim.fail_next(Fault::Gone, "watch", "/clusteroperators");
+            bench.sim.fail_next(RequestFailure::Gone, "watch", "/clusteroperators");
         }
         let run = process.run().await;
         assert_passed(&run, &bench.sim);
@@ -90,10 +87,10 @@ async fn a_reboot_that_fires_after_the_last_leg_has_converged_proves_nothing() {
     let scale = json!({"spec": {"replicas": 1}});
     patch(&bench, "/apis/apps/v1/namespaces/shop/deployments/api", scale).await;
     sleep(seconds(30)).await;
-    bench.sim.fail_next(Fault::LateWrite, "create", "/pods");
+    bench.sim.fail_next(RequestFailure::LateWrite, "create", "/pods");
     let run = bench.start(&Memory::default()).run().await;
     let (round, began) = (&run.rounds[0], bench.sim.truth().reboots[0].began);
-    assert!(round.reboots[0].is_confirmed() && began > round.legs[1].reached.unwrap());
+    assert!(round.faults[0].is_confirmed() && began > round.legs[1].reached.unwrap());
     assert_ended(&run, Verdict::Inconclusive, "no reboot was proven in mid-upgrade");
 }
 
@@ -132,8 +129,8 @@ async fn a_reboot_that_ends_while_nobody_watches_has_no_recovery_time() {
         [&reboot["outcome"], &reboot["recoverySeconds"]],
         [&json!("confirmed"), &Value::Null]
     );
-    assert_eq!(run.totals().recovery_millis, 0);
-    assert!(message(&run, CheckKind::NodesReturn).contains("nobody saw how soon"));
+    assert_eq!(run.totals().faults["reboot"].recovery_millis, 0);
+    assert!(message(&run, CheckId::Named("nodesReturn".into())).contains("nobody saw how soon"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -155,6 +152,6 @@ async fn the_guard_counts_the_last_rounds_unfinished_reboot_after_a_resume_from_
     sleep(Duration::from_secs(1)).await;
     let run = bench.start(&Memory::default()).run().await;
     assert_eq!(run.rounds.len(), 1, "the checkpoint keeps one round");
-    assert_eq!(run.rounds[0].plan.past_reboots[0].node, doubtful);
+    assert_eq!(run.rounds[0].plan.lingering_faults[0].node, doubtful);
     assert!(bench.sim.truth().reboot_requests.iter().all(|it| it.node == doubtful));
 }

@@ -1,13 +1,11 @@
 //! Routes, controls, webhooks and the drill's own ClusterOperator.
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    net::TcpStream,
-    path::Path,
-    process::Command,
-    thread,
-};
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::process::Command;
+use std::thread;
 
 use serde_json::{Value, json};
 

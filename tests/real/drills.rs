@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use upheaval::sim::{Payloads, RebootCause};
+use upheaval::sim::hooks::RebootCause;
+use upheaval::sim::setup::Payloads;
 
-use crate::{api_checks, lab::*};
+use crate::api_checks;
+use crate::lab::*;
 
 fn announced(cluster: &Cluster) -> Vec<String> {
     let events = cluster.list("/api/v1/namespaces/openshift-cluster-version/events");
@@ -148,7 +150,7 @@ fn a_dry_run_prints_the_plan_and_writes_nothing_anywhere() {
 
     cluster.kubectl("create namespace upheaval");
     assert!(!cluster.exits(0, DRY_RUN).contains("untested"));
-    let rehearsed = |call: &Value| text(&call["requestURI"]).contains("/pods?dryRun=All");
+    let rehearsed = |call: &Value| text(&call["requestURI"]).contains("/pods?&dryRun=All");
     assert!(cluster.audit().iter().any(rehearsed));
     assert_eq!(each(&cluster.writes(), "/requestURI"), [""; 0]);
     assert!(!cluster.folder.path().join("out").exists());

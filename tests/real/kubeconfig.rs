@@ -1,17 +1,15 @@
 //! Each form of kubeconfig logs in to a real API server as the user that kubectl logs in as.
 
-use std::{
-    ffi::OsString,
-    fs,
-    io::{self, BufRead, BufReader, Write},
-    net::{Shutdown, TcpListener, TcpStream},
-    path::Path,
-    process::Command,
-    thread,
-};
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::{fs, thread};
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use upheaval::cluster::kubeconfig::{self, Access};
+use upheaval::cluster::kubeconfig;
+use upheaval::cluster::kubeconfig::KubeconfigFlags;
 
 use crate::lab::{CONTROL_PLANE, ControlPlane};
 
@@ -74,9 +72,9 @@ impl Server {
 
         let lookup =
             |name: &str| env.iter().find(|(key, _)| *key == name).map(|(_, v)| OsString::from(v));
-        let access = Access { kubeconfig: None, context: context.map(Into::into) };
+        let access = KubeconfigFlags { kubeconfig: None, context: context.map(Into::into) };
         let mut config = kubeconfig::load_in(&access, &lookup).unwrap();
-        std::sync::Arc::new(kubeconfig::Plugin::default())
+        std::sync::Arc::new(kubeconfig::CredentialPlugin::default())
             .resolve(&mut config.auth_info)
             .await
             .unwrap();
@@ -189,7 +187,7 @@ async fn kubeconfigs_that_kubectl_takes_log_in_as_the_same_user() {
 
     let old =
         server.write("v1.yaml", text(&cluster, "client-certificate: v1.crt, client-key: user.key"));
-    let config = kubeconfig::load(&Access { kubeconfig: Some(old.into()), context: None }).await;
+    let config = kubeconfig::load(&KubeconfigFlags { kubeconfig: Some(old.into()), context: None });
     let refusal = kubeconfig::client(config.unwrap()).err().unwrap().to_string();
     assert!(refusal.contains("X.509 version 1"), "{refusal}");
 }

@@ -1,6 +1,10 @@
 //! Trouble with our credentials, our limits and our process. None of it keeps a rollback back.
 
-use std::{fs, io::Write, process::Command, thread::sleep, time::Duration};
+use std::fs;
+use std::io::Write;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit, Signal, prlimit};

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use upheaval::sim::RebootCause;
+use upheaval::sim::hooks::RebootCause;
 
 use crate::lab::*;
 

@@ -1,10 +1,8 @@
 //! Outages, measured through real sockets.
 
-use std::{
-    sync::{Arc, Mutex},
-    thread::sleep,
-    time::{Duration, Instant},
-};
+use std::sync::{Arc, Mutex};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde_json::Value;

@@ -1,8 +1,11 @@
 //! What the API server makes of our writes, and what is left of them afterwards.
 
-use std::{fs, path::Path, process::Command};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::lab::*;
@@ -206,7 +209,7 @@ fn a_drill_with_only_the_rights_that_it_cannot_do_without_passes_and_says_what_i
     until("the roles are in force", || cluster.kubectl(&may).contains("pods"));
 
     cluster.drill(&[WORKLOAD_DRILL, &workload.entry(TO_NEW), "rollback: {at: 100%}\n"]);
-    let not_judged = "the control plane is not judged, as we may not read the nodes";
+    let not_judged = "is not judged, as we may not read the leases in kube-node-lease, the nodes";
     assert_says(
         &cluster.exits(0, &format!("{DRY_RUN} {AS_ACCOUNT}")),
         &[not_judged, "controllerrevisions"],

@@ -1,6 +1,7 @@
 //! What the real controller manager and API server can do to a settle period.
 
-use std::{thread::sleep, time::Duration};
+use std::thread::sleep;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};

@@ -2,39 +2,44 @@
 
 use std::io;
 
-use kube::{
-    client::AuthError,
-    config::{KubeconfigError, LoadDataError},
-};
+use http::HeaderValue;
+use kube::client::AuthError;
+use kube::config::{AuthInfo, KubeconfigError, LoadDataError};
+use secrecy::ExposeSecret;
 use tower::BoxError;
 
-use crate::input::printable;
+use crate::text::sanitize;
 
 pub(super) const FRESH_COPY: &str = "log in again, or get a fresh copy of the kubeconfig";
-
-pub(super) const TRY_IT: &str = "log in again, and check that `kubectl version` works";
+pub(super) const LOG_IN_AGAIN: &str = "log in again, and check that `kubectl version` works";
 
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(pub(super) String);
+pub struct LoadError(pub(super) String);
 
-pub(super) fn refuse(cause: impl AsRef<str>, fix: impl AsRef<str>) -> Error {
-    Error(printable(&format!("{}; {}", cause.as_ref(), fix.as_ref())))
+pub(super) fn refuse(cause: impl AsRef<str>, fix: impl AsRef<str>) -> LoadError {
+    LoadError(sanitize(&format!("{}; {}", cause.as_ref(), fix.as_ref())))
 }
 
-pub(super) fn bad_token() -> Error {
+pub(super) fn bad_token() -> LoadError {
     refuse("the token has a line break or a control character in it", FRESH_COPY)
 }
 
-/// The path is left out: it may be the credential itself, pasted in the wrong place.
-pub(super) fn unreadable(key: &str, cause: &io::Error) -> Error {
-    refuse(
-        format!("cannot read the file that `{key}` names: {cause}"),
-        "correct the path, which is relative to the kubeconfig",
-    )
+/// kube panics on a fixed token that cannot go into a header.
+pub(super) fn check_tokens(user: &AuthInfo) -> Result<(), LoadError> {
+    let of_provider =
+        user.auth_provider.iter().filter_map(|it| it.config.get("id-token").map(String::as_str));
+    let mut tokens = user.token.iter().map(|it| it.expose_secret()).chain(of_provider);
+    tokens.try_for_each(|token| HeaderValue::from_str(token).map(drop).map_err(|_| bad_token()))
 }
 
-pub(super) fn unloadable(error: &KubeconfigError) -> Error {
+/// The path is left out: it may be the credential itself, pasted in the wrong place.
+pub(super) fn unreadable(key: &str, cause: &io::Error) -> LoadError {
+    let cause = format!("cannot read the file that `{key}` names: {cause}");
+    refuse(cause, "correct the path, which is relative to the kubeconfig")
+}
+
+pub(super) fn unloadable(error: &KubeconfigError) -> LoadError {
     let (key, cause) = match error {
         KubeconfigError::LoadCertificateAuthority(cause) => ("certificate-authority", cause),
         KubeconfigError::LoadClientCertificate(cause) => ("client-certificate", cause),
@@ -50,7 +55,7 @@ pub(super) fn unloadable(error: &KubeconfigError) -> Error {
     }
 }
 
-pub(super) fn explain(error: &kube::Error) -> Error {
+pub(super) fn explain(error: &kube::Error) -> LoadError {
     match error {
         kube::Error::Auth(error) => explain_auth(error),
         kube::Error::InferKubeconfig(error) => unloadable(error),
@@ -77,17 +82,18 @@ pub(super) fn explain(error: &kube::Error) -> Error {
     }
 }
 
-fn explain_auth(error: &AuthError) -> Error {
+fn explain_auth(error: &AuthError) -> LoadError {
     match error {
         AuthError::AuthExecRun { cmd, out } => {
-            refuse(format!("the credential helper `{cmd}` failed ({})", out.status), TRY_IT)
+            refuse(format!("the credential helper `{cmd}` failed ({})", out.status), LOG_IN_AGAIN)
         }
         AuthError::InvalidBearerToken(_) => bad_token(),
-        other => refuse(format!("cannot get credentials: {other}"), TRY_IT),
+        other => refuse(format!("cannot get credentials: {other}"), LOG_IN_AGAIN),
     }
 }
 
-/// An `auth-provider` also runs in mid-drill, to renew its token, and kube's error holds all it printed.
+/// Removes an `auth-provider`'s output from kube's error, since the output may hold a credential.
+/// The provider also runs in mid-drill, to renew its token.
 pub(super) fn without_output(error: BoxError) -> BoxError {
     match error.downcast_ref::<AuthError>() {
         Some(error) => Box::new(AuthError::AuthExec(explain_auth(error).0)),

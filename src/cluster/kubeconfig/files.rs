@@ -1,16 +1,15 @@
-//! Which kubeconfig files count, and how they merge.
+//! Finds the kubeconfig files and merges them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use kube::config::{AuthInfo, Cluster, Kubeconfig};
+use kube::config::{AuthInfo, Kubeconfig};
 use secrecy::ExposeSecret;
 
-use super::{Environment, Error, errors::refuse};
-use crate::input;
+use super::errors::{LoadError, refuse};
+use super::proxy::EnvLookup;
+use crate::input::{FileKind, name_of, parse_file};
 
 /// A pipe can be read only once, and the kubeconfig is loaded again after a 401.
 static PIPED: Mutex<BTreeMap<PathBuf, Vec<Kubeconfig>>> = Mutex::new(BTreeMap::new());
@@ -18,14 +17,14 @@ static PIPED: Mutex<BTreeMap<PathBuf, Vec<Kubeconfig>>> = Mutex::new(BTreeMap::n
 /// The merged files and their names, or `None` if no file is named or found.
 pub(super) fn merged(
     named: Option<&Path>,
-    env: Environment,
-) -> Result<Option<(Kubeconfig, String)>, Error> {
+    env: EnvLookup,
+) -> Result<Option<(Kubeconfig, String)>, LoadError> {
     let paths = paths(named, env)?;
     let mut all = Kubeconfig::default();
     for path in &paths {
         for document in read(path)? {
-            let file = tidy(document, path)
-                .map_err(|error| Error(format!("kubeconfig {}: {error}", input::name_of(path))))?;
+            let in_file = |error| LoadError(format!("kubeconfig {}: {error}", name_of(path)));
+            let file = normalize(document, path).map_err(in_file)?;
             // The first of two entries with one name is the one that is found.
             all.clusters.extend(file.clusters);
             all.auth_infos.extend(file.auth_infos);
@@ -33,12 +32,12 @@ pub(super) fn merged(
             all.current_context = all.current_context.or(file.current_context);
         }
     }
-    let names: Vec<_> = paths.iter().map(|path| input::name_of(path)).collect();
+    let names: Vec<_> = paths.iter().map(|path| name_of(path)).collect();
     Ok((!paths.is_empty()).then(|| (all, names.join(", "))))
 }
 
-fn paths(named: Option<&Path>, env: Environment) -> Result<Vec<PathBuf>, Error> {
-    // A file that cannot be looked at is not a missing one.
+fn paths(named: Option<&Path>, env: EnvLookup) -> Result<Vec<PathBuf>, LoadError> {
+    // A file that we may not stat counts as present, so that reading it reports the error.
     let is_there = |path: &PathBuf| path.try_exists().unwrap_or(true);
     if let Some(path) = named {
         return Ok(vec![path.into()]);
@@ -55,21 +54,21 @@ fn paths(named: Option<&Path>, env: Environment) -> Result<Vec<PathBuf>, Error> 
     Ok(found)
 }
 
-fn read(path: &Path) -> Result<Vec<Kubeconfig>, Error> {
+fn read(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
     let mut piped = PIPED.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(documents) = piped.get(path) {
         return Ok(documents.clone());
     }
-    let documents = input::read_documents(path, input::Kind::Kubeconfig)
-        .map_err(|error| Error(format!("kubeconfig: {error}")))?;
+    let documents = parse_file(path, FileKind::Kubeconfig)
+        .map_err(|error| LoadError(format!("kubeconfig: {error}")))?;
     if !path.is_file() {
         piped.insert(path.into(), documents.clone());
     }
     Ok(documents)
 }
 
-/// Go takes an empty text for an unset one, and paths as relative to the file that gives them.
-fn tidy(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, Error> {
+/// Like kubectl, treats empty strings as unset, and paths as relative to the kubeconfig file.
+fn normalize(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, LoadError> {
     if file.kind.as_ref().is_some_and(|kind| !kind.is_empty() && kind != "Config") {
         return Err(refuse("its kind is not Config", "check that it is the right file"));
     }
@@ -81,15 +80,19 @@ fn tidy(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, Error> {
     let folder = path.parent().unwrap_or(&path);
     unset_if_empty(&mut file.current_context);
     for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
-        tidy_cluster(cluster, folder);
+        unset_if_empty(&mut cluster.proxy_url);
+        unset_if_empty(&mut cluster.tls_server_name);
+        resolve(&mut cluster.certificate_authority, folder);
+        let authority = &mut cluster.certificate_authority_data;
+        *authority = authority.as_deref().and_then(join_lines);
     }
     for user in file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
-        tidy_user(user, folder);
+        normalize_user(user, folder);
     }
     Ok(file)
 }
 
-fn distinct<'a>(list: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), Error> {
+fn distinct<'a>(list: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), LoadError> {
     let mut seen = BTreeSet::new();
     match names.find(|name| !seen.insert(*name)) {
         Some(name) => Err(refuse(format!("two {list} are named `{name}`"), "rename or remove one")),
@@ -97,15 +100,7 @@ fn distinct<'a>(list: &str, mut names: impl Iterator<Item = &'a String>) -> Resu
     }
 }
 
-fn tidy_cluster(cluster: &mut Cluster, folder: &Path) {
-    unset_if_empty(&mut cluster.proxy_url);
-    unset_if_empty(&mut cluster.tls_server_name);
-    resolve(&mut cluster.certificate_authority, folder);
-    cluster.certificate_authority_data =
-        cluster.certificate_authority_data.as_deref().and_then(unfold);
-}
-
-fn tidy_user(user: &mut AuthInfo, folder: &Path) {
+fn normalize_user(user: &mut AuthInfo, folder: &Path) {
     for text in [&mut user.username, &mut user.impersonate, &mut user.impersonate_uid] {
         unset_if_empty(text);
     }
@@ -113,8 +108,8 @@ fn tidy_user(user: &mut AuthInfo, folder: &Path) {
         resolve(path, folder);
     }
     user.token.take_if(|token| token.expose_secret().is_empty());
-    user.client_certificate_data = user.client_certificate_data.as_deref().and_then(unfold);
-    let key = user.client_key_data.as_ref().and_then(|key| unfold(key.expose_secret()));
+    user.client_certificate_data = user.client_certificate_data.as_deref().and_then(join_lines);
+    let key = user.client_key_data.as_ref().and_then(|key| join_lines(key.expose_secret()));
     user.client_key_data = key.map(Into::into);
     // A bare name is looked up on PATH.
     if let Some(exec) = &mut user.exec
@@ -135,7 +130,7 @@ fn resolve(path: &mut Option<String>, folder: &Path) {
     }
 }
 
-/// Base64 as `base64` prints it, in lines.
-fn unfold(data: &str) -> Option<String> {
+/// Joins base64 that is wrapped over several lines, as the `base64` command prints it.
+fn join_lines(data: &str) -> Option<String> {
     Some(data.split_whitespace().collect::<String>()).filter(|data| !data.is_empty())
 }

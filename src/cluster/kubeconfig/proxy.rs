@@ -1,11 +1,13 @@
 //! The proxy variables, read by Go's rules so that they mean what they mean to kubectl.
 
+use std::ffi::OsString;
 use std::net::IpAddr;
 
 use http::Uri;
 use ipnet::IpNet;
 
-use super::{Environment, url_or_host};
+/// Looks up an environment variable.
+pub type EnvLookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// The proxy that HTTPS_PROXY or HTTP_PROXY gives for `url`, unless NO_PROXY exempts it.
 pub fn proxy_for(url: &Uri) -> Option<Uri> {
@@ -13,7 +15,7 @@ pub fn proxy_for(url: &Uri) -> Option<Uri> {
 }
 
 /// [`proxy_for`] in a given environment.
-pub fn proxy_in(url: &Uri, env: Environment) -> Option<Uri> {
+pub fn proxy_in(url: &Uri, env: EnvLookup) -> Option<Uri> {
     let variable = |name: &str| {
         let set = |name: &str| env(name)?.into_string().ok().filter(|value| !value.is_empty());
         set(name).or_else(|| set(&name.to_lowercase()))
@@ -36,6 +38,15 @@ pub(super) fn parse(text: &str) -> Option<Uri> {
         ("http" | "https" | "socks5" | "socks5h", _) => Some(url),
         _ => None,
     }
+}
+
+/// Go reads a bare `host:port` as http, for a server and for a proxy.
+pub(super) fn url_or_host(text: &str) -> Option<Uri> {
+    let scheme = if text.contains("://") { "" } else { "http://" };
+    let url: Uri = format!("{scheme}{}", text.trim()).parse().ok()?;
+    let host = url.host().filter(|host| !host.is_empty())?;
+    // `Uri` reports an out-of-range port as no port, so check that none was written.
+    (url.port().is_some() || url.authority()?.as_str().ends_with(host)).then_some(url)
 }
 
 pub(super) fn is_local(url: &Uri) -> bool {

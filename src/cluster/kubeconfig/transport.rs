@@ -1,50 +1,43 @@
-//! From a configuration to a client.
-
-use std::panic::{AssertUnwindSafe, catch_unwind};
+//! Builds a kube client from a configuration.
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_timeout::TimeoutConnector;
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ClientBuilder, ConfigExt, DynBody};
-use rustls::{NamedGroup, crypto::ring};
-use tower::{
-    BoxError, ServiceBuilder,
-    util::{BoxService, MapErrLayer},
-};
+use rustls::NamedGroup;
+use rustls::crypto::ring;
+use tower::util::{BoxService, MapErrLayer};
+use tower::{BoxError, ServiceBuilder};
 
-use super::{Error, errors};
+use super::errors::{self, LoadError};
 
-type Stack = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
+type HttpService = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 
-/// For a configuration that `Plugin::resolve` has seen. Needs a tokio runtime.
-pub fn client(config: kube::Config) -> Result<kube::Client, Error> {
+/// Call `CredentialPlugin::resolve` on the configuration first. Needs a tokio runtime.
+pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {
     prefer_fast_key_exchange();
-    let stack = || match config.proxy_url {
+    errors::check_tokens(&config.auth_info)?;
+    let builder = match config.proxy_url {
         None => direct(&config),
         Some(_) => ClientBuilder::try_from(config),
     };
-    // kube panics on a token that cannot go into a header.
-    let builder = catch_unwind(AssertUnwindSafe(stack))
-        .map_err(|_| errors::bad_token())?
-        .map_err(|error| errors::explain(&error))?;
-    let discreet = MapErrLayer::new(errors::without_output);
-    Ok(builder.with_layer(&discreet).build())
+    let builder = builder.map_err(|error| errors::explain(&error))?;
+    Ok(builder.with_layer(&MapErrLayer::new(errors::without_output)).build())
 }
 
 /// kube's builder cannot turn off Nagle's algorithm, which holds a connection's first request for
 /// 40 ms, until the end of the TLS handshake is acknowledged.
-fn direct(config: &kube::Config) -> kube::Result<ClientBuilder<Stack>> {
+fn direct(config: &kube::Config) -> kube::Result<ClientBuilder<HttpService>> {
     let credentials = config.auth_layer()?;
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
-    // The pool goes on with a handshake that no call waits for any more.
+    // The pool continues a handshake after its call has timed out, so it needs its own timeout.
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_write_timeout(config.write_timeout);
     let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);

@@ -1,18 +1,16 @@
 //! What begins and what breaks the settle period.
 
-use crate::drill::{
-    deadline::{describe, worst_trouble},
-    health::{self, workloads},
-    snapshot::{Snapshot, Source},
-    state::{Event, Leg, Round, Run, latest},
-    target::Reading,
-    text::{clip, some_of},
-};
+use crate::deadline::worst_read_error;
+use crate::health::workloads;
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::state::{Event, Round, Run, UpgradeLeg, latest};
+use crate::targets::TargetStatus;
+use crate::text::{join_first, truncate};
+use crate::{deadline, health};
 
-/// Nothing in these tells of health.
-fn is_of_health(source: &Source) -> bool {
-    use Source::{Control, FailedCreates, Heartbeat, RebootPods, Selected};
-    !matches!(source, Control | FailedCreates(_) | Heartbeat(_) | RebootPods(_) | Selected(_))
+fn affects_health(source: &Source) -> bool {
+    use SourcePurpose::{Explanation, FaultCandidates, FaultPods, NodeLease, OwnConfigMap};
+    !matches!(source.purpose, OwnConfigMap | Explanation | NodeLease | FaultPods | FaultCandidates)
 }
 
 /// Each workload's count of ready pods, where that has changed.
@@ -30,13 +28,13 @@ pub fn serving_pods(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 pub fn changes(
     run: &Run,
     round: &Round,
-    leg: &Leg,
+    leg: &UpgradeLeg,
     snapshot: &Snapshot,
-    reading: &Reading,
+    status: &TargetStatus,
     events: &mut Vec<Event>,
 ) {
-    let (problem, observer) = match ill_health(run, round, snapshot, reading) {
-        Some((problem, observer)) => (Some(clip(&problem)), observer),
+    let (problem, observer) = match health_problem(run, round, snapshot, status) {
+        Some((problem, observer)) => (Some(truncate(&problem)), observer),
         None => (None, false),
     };
     let known = leg.health.as_ref().map(|health| &health.value);
@@ -50,49 +48,53 @@ pub fn changes(
     }
 }
 
-/// What is over as soon as it is seen, and still breaks the period.
+/// A new boot or a missed change. It is over by the time we see it, and still restarts the period.
 fn interruption(round: &Round, snapshot: &Snapshot, events: &[Event]) -> Option<Event> {
-    let rebooted = events.iter().find_map(|event| {
+    let restarted = events.iter().find_map(|event| {
         let Event::Node(now) = event else { return None };
         let before = latest(round.nodes.get(&now.name)?)?;
-        (before.boot_id != now.boot_id).then(|| format!("node {} rebooted", now.name))
+        (before.boot_id != now.boot_id).then(|| format!("node {} has a new boot ID", now.name))
     });
-    let missed = snapshot.missed.iter().find(|source| is_of_health(source));
+    let missed = snapshot.missed.iter().find(|source| affects_health(source));
     let missed = missed.map(|source| format!("changes to {source} may have gone unseen"));
-    let observer = rebooted.is_none();
-    Some(Event::Health { problem: Some(rebooted.or(missed)?), observer })
+    let observer = restarted.is_none();
+    Some(Event::Health { problem: Some(restarted.or(missed)?), observer })
 }
 
-/// With whether it is only our own trouble.
-fn ill_health(
+/// Why the cluster is not healthy now, and whether the cause is only that we cannot observe it.
+fn health_problem(
     run: &Run,
     round: &Round,
     snapshot: &Snapshot,
-    reading: &Reading,
+    status: &TargetStatus,
 ) -> Option<(String, bool)> {
-    if let Some(blind) = &run.blind {
-        return Some((blind.clone(), worst_trouble(snapshot).is_some_and(|(_, it)| it.ours)));
+    if let Some(unreadable) = &run.unreadable {
+        let ours = worst_read_error(snapshot).is_some_and(|(_, it)| it.ours);
+        return Some((unreadable.clone(), ours));
     }
     if let Some(unread) = snapshot.never_read() {
-        return Some((describe(unread), true));
+        return Some((deadline::describe(unread), true));
     }
-    let mut problems: Vec<_> = reading.unrest.iter().cloned().collect();
-    let lagging = |name| reading.laggards().iter().any(|it| it.name == name);
+    let mut problems: Vec<_> = status.unsettled_reason.iter().cloned().collect();
+    let lagging = |name| {
+        status.unsettled_reason.is_some()
+            && status.pending_components().iter().any(|it| it.name == name)
+    };
     let found = health::of_round(snapshot, round);
-    // The target has already named its own.
-    let others = found.iter().filter(|it| it.is_a_loss() || !it.operator().is_some_and(lagging));
+    // Skip the components that the target already reports as pending.
+    let others = found.iter().filter(|it| {
+        it.is_a_loss() || !it.object_of_kind(&round.plan.component_kind).is_some_and(lagging)
+    });
     problems.extend(others.map(ToString::to_string));
     if problems.is_empty() {
         let is_master =
             |name: &str| round.plan.inventory.iter().any(|it| it.nodes.contains_key(name));
-        let workers = round.reboots.iter().map(|it| &it.intent.node).filter(|it| !is_master(it));
+        let workers = round.faults.iter().map(|it| &it.intent.node).filter(|it| !is_master(it));
         let mut down = workers.filter_map(|name| match snapshot.node(name) {
             Some(node) => (!node.ready()).then(|| format!("node {name} is not Ready")),
-            None => snapshot
-                .has_read(&Source::Node(name.clone()))
-                .then(|| format!("node {name} is gone")),
+            None => snapshot.has_read(&Source::node(name)).then(|| format!("node {name} is gone")),
         });
         problems.extend(down.next());
     }
-    (!problems.is_empty()).then(|| (some_of(&problems, 4, "; "), false))
+    (!problems.is_empty()).then(|| (join_first(&problems, 4, "; "), false))
 }

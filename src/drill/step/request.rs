@@ -4,113 +4,81 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Situation, Step};
-use crate::drill::{
-    deadline::{BLIND_GRACE, LASTING_DENIAL},
-    state::{
-        Check, CheckKind, Direction, FORMAT, Leg, Mark, RollbackCause, RollbackFacts, Verdict,
-    },
-    target::Standing,
-    text::clip,
-    time::stamp,
+use super::inputs::{Step, StepInputs, WriteFailure, WriteFailureStreak};
+use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
+use crate::state::{
+    CheckId, CheckResult, Direction, FORMAT, LegNumber, RequestAnnotation, RollbackCause,
+    RollbackDetails, UpgradeLeg, Verdict,
 };
+use crate::targets::RequestStatus;
+use crate::text::truncate;
+use crate::time::format_time;
 
 /// An API server gives up on a write after a minute.
-const LONGEST_WRITE: Duration = Duration::from_secs(65);
+const MAX_WRITE_TIME: Duration = Duration::from_secs(65);
 
-/// Writes have been failing in the same way since then.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Blocked {
-    pub since: Timestamp,
-    pub obstacle: Obstacle,
-    pub message: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Obstacle {
-    /// The API server found the write invalid.
-    Rejected,
-    Denied,
-    /// Anything that may pass by itself.
-    Passing,
-}
-
-impl Situation<'_> {
-    fn mark(&self, step: u32, direction: Direction) -> Mark {
-        Mark {
+impl StepInputs<'_> {
+    fn annotation(&self, step: LegNumber, direction: Direction) -> RequestAnnotation {
+        RequestAnnotation {
             format: FORMAT,
             run: self.run.header.uid.clone(),
             round: self.round.plan.number,
             step,
             direction,
             requested_at: self.now,
-            object_uid: String::new(),
-            based_on: String::new(),
-            generation: None,
+
             from: self.round.plan.from.clone(),
-            to: self.reading.to.clone(),
-            images: Default::default(),
-            replaced: Default::default(),
-            owners: Default::default(),
-            earlier: None,
-            stale: Vec::new(),
-            rollback: None,
-            refusal: None,
+            to: self.status.to.clone(),
+            ..RequestAnnotation::default()
         }
     }
 
-    fn request(&self, mark: Mark) -> Step {
+    fn request(&self, request: RequestAnnotation) -> Step {
         let as_step =
-            if mark.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
-        match self.target.request(self.snapshot, self.round, mark) {
+            if request.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
+        match self.drill.target.request(self.drill, self.snapshot, self.round, request) {
             Some(write) => self.send(as_step(write)),
             None if self.round.was_interfered_with() => self.conclude(),
-            None => {
-                self.fail(CheckKind::TargetKept, "what the request was to be written to is gone")
-            }
+            None => self.fail(CheckId::TargetKept, "the object to change no longer exists"),
         }
     }
 
-    pub(super) fn request_upgrade(&self, step: u32) -> Step {
-        self.request(self.mark(step, Direction::Upgrade))
+    pub(super) fn request_upgrade(&self, step: LegNumber) -> Step {
+        self.request(self.annotation(step, Direction::Upgrade))
     }
 
     /// A request that got no answer can still land, as long as nothing else changes its object. It
     /// would start an upgrade that nobody rolls back.
-    pub(super) fn await_a_stray_request(&self, last_sent: Timestamp) -> Step {
-        self.unless_passed(self.run.limit(last_sent, LONGEST_WRITE), CheckKind::Accepted, || {
+    pub(super) fn await_unanswered_request(&self, last_sent: Timestamp) -> Step {
+        self.after_deadline(self.run.limit(last_sent, MAX_WRITE_TIME), CheckId::Accepted, || {
             self.conclude()
         })
     }
 
-    pub(super) fn request_rollback(&self, upgrade: &Leg, cause: RollbackCause) -> Step {
-        let after_completion = matches!(self.reading.standing, Standing::Reached(_));
+    pub(super) fn request_rollback(&self, upgrade: &UpgradeLeg, cause: RollbackCause) -> Step {
+        let after_completion = matches!(self.status.request, RequestStatus::Reached(_));
         let failed = self.round.checks.iter().filter(|check| check.result == Verdict::Fail);
-        let failures =
-            failed.map(|check| Check { message: clip(&check.message), ..check.clone() }).collect();
-        let rollback = Some(RollbackFacts {
-            cause,
-            progress: self.reading.progress,
-            after_completion,
-            failures,
-        });
-        self.request(Mark { rollback, ..self.mark(upgrade.mark.step + 1, Direction::Rollback) })
+        let failures = failed
+            .map(|check| CheckResult { message: truncate(&check.message), ..check.clone() })
+            .collect();
+        let progress = self.status.progress;
+        let rollback = Some(RollbackDetails { cause, progress, after_completion, failures });
+        let request = self.annotation(upgrade.request.step.next(), Direction::Rollback);
+        self.request(RequestAnnotation { rollback, ..request })
     }
 
     /// Left in place, a refused request would be retried and could start an upgrade days later.
-    pub(super) fn withdraw(&self, upgrade: &Leg, why: String) -> Step {
-        self.request(Mark {
-            refusal: Some(why),
-            ..self.mark(upgrade.mark.step + 1, Direction::Withdrawal)
-        })
+    pub(super) fn withdraw(&self, upgrade: &UpgradeLeg, why: String) -> Step {
+        let request = self.annotation(upgrade.request.step.next(), Direction::Withdrawal);
+        self.request(RequestAnnotation { refusal: Some(why), ..request })
     }
 
-    pub(super) fn withdrawn(&self, leg: &Leg) -> Step {
+    pub(super) fn withdrawn(&self, leg: &UpgradeLeg) -> Step {
         match self.round.halted {
             Some(_) => self.conclude(),
             None => {
-                let why = leg.mark.refusal.as_deref().unwrap_or_default();
-                self.fail(CheckKind::Accepted, format!("{why} (the request has been withdrawn)"))
+                let why = leg.request.refusal.as_deref().unwrap_or_default();
+                self.fail(CheckId::Accepted, format!("{why} (the request has been withdrawn)"))
             }
         }
     }
@@ -118,22 +86,26 @@ impl Situation<'_> {
     /// The step, unless its kind of write has failed for too long. Only failed attempts count, so a
     /// rollback is still tried however late a run is resumed.
     pub(super) fn send(&self, step: Step) -> Step {
-        let Some(Blocked { since, obstacle, message }) = self.blocked else { return step };
+        let Some(WriteFailureStreak { since, failure, message }) = self.blocked else {
+            return step;
+        };
         let upgrade = &self.drill.upgrade;
         let reverse = matches!(step, Step::Reverse(_));
-        let patience = match (obstacle, reverse) {
-            (Obstacle::Rejected, false) => Duration::ZERO,
-            (Obstacle::Denied, false) => LASTING_DENIAL,
-            (Obstacle::Rejected | Obstacle::Denied, true) => upgrade.accept_timeout,
-            (Obstacle::Passing, false) => upgrade.accept_timeout.saturating_add(BLIND_GRACE),
-            (Obstacle::Passing, true) => upgrade.timeout.saturating_add(BLIND_GRACE),
+        let retry_limit = match (failure, reverse) {
+            (WriteFailure::Rejected, false) => Duration::ZERO,
+            (WriteFailure::Denied, false) => LASTING_DENIAL,
+            (WriteFailure::Rejected | WriteFailure::Denied, true) => upgrade.accept_timeout,
+            (WriteFailure::Transient, false) => {
+                upgrade.accept_timeout.saturating_add(API_OUTAGE_GRACE)
+            }
+            (WriteFailure::Transient, true) => upgrade.timeout.saturating_add(API_OUTAGE_GRACE),
         };
-        if self.run.elapsed(*since, self.now) < patience {
+        if self.run.elapsed(*since, self.now) < retry_limit {
             return step;
         }
         let kind =
-            if *obstacle == Obstacle::Denied { CheckKind::Access } else { CheckKind::Accepted };
-        let (from, to) = (&self.round.plan.from, self.reading.to.label());
+            if *failure == WriteFailure::Denied { CheckId::Access } else { CheckId::Accepted };
+        let (from, to) = (&self.round.plan.from, self.status.to.label());
         let original = if from.image.is_empty() { &from.version } else { &from.image };
         let what = match reverse {
             true => format!(
@@ -141,6 +113,7 @@ impl Situation<'_> {
             ),
             false => format!("the request for {to}"),
         };
-        self.fail(kind, format!("{what} has not gone through since {}: {message}", stamp(*since)))
+        let since = format_time(*since);
+        self.fail(kind, format!("{what} has not gone through since {since}: {message}"))
     }
 }

@@ -9,12 +9,12 @@ const KINDS = {
   reverting: ["rolling back", "arrow", 0.8],
   degraded: ["degraded", "bar", 0.8],
   unavailable: ["unavailable", "bar", 1],
-  reboot: ["our reboot", "bar", 0.8],
+  fault: ["our fault", "bar", 0.8],
   "not-fired": ["not fired", "bar", 0.8],
   "not-recovered": ["not recovered", "bar", 0.8],
   "not-ready": ["not Ready", "foot", 0.25],
-  "upgrade-boot": ["the upgrade's reboot", "diamond", 0.7],
-  "unexplained-boot": ["unexplained reboot", "triangle", 0.8],
+  "upgrade-boot": ["new boot ID, by the upgrade", "diamond", 0.7],
+  "unexplained-boot": ["new boot ID, unexplained", "triangle", 0.8],
   hold: ["hold", "bar", 0.7],
   outage: ["outage", "bar", 0.8],
   excused: ["outage, not counted", "bar", 0.8],
@@ -133,7 +133,7 @@ function drawGroup(top, [name, members]) {
     const y = top + 19 + index * height;
     if (index % 2 === 0) add(lanes, "rect", { class: "band", x: left, y, width, height });
     label(lane.flagged ? `✕ ${lane.name}` : lane.name, y + height / 2, lane.flagged ? "flagged" : "");
-    for (const mark of lane.marks.filter(([, from, to]) => inView(from, to))) {
+    for (const mark of lane.bars.filter(([, from, to]) => inView(from, to))) {
       explain(shape(lanes, mark[0], xOf(mark[1]), xOf(mark[2]), y, height), `${lane.name}: `, mark);
     }
   });
@@ -170,8 +170,8 @@ function draw() {
 }
 
 function drawLegend() {
-  const marks = round.groups.flatMap(([, members]) => members.flatMap((lane) => lane.marks));
-  const present = new Set([...marks, ...round.moments].map(([kind]) => kind));
+  const bars = round.groups.flatMap(([, members]) => members.flatMap((lane) => lane.bars));
+  const present = new Set([...bars, ...round.moments].map(([kind]) => kind));
   legend.replaceChildren();
   for (const kind of Object.keys(KINDS).filter((kind) => present.has(kind))) {
     const entry = legend.appendChild(document.createElement("span"));

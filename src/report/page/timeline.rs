@@ -5,63 +5,55 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{
-    drill::{
-        state::{CheckKind, Component, Direction, Outcome, Phase, Run, Since, Verdict},
-        text::plain,
-    },
-    report::{
-        layout,
-        spans::{self, Observed, Span, Spell},
-        words,
-    },
-};
+use crate::report::round_view::{ComponentCondition, ComponentView, Period, RoundView, TimeSpan};
+use crate::report::{layout, round_view, wording};
+use crate::state::{CheckId, ComponentStatus, Direction, FaultOutcome, Phase, Run, Verdict};
+use crate::text::sanitize;
 
-/// Its kind, which is also its CSS class; from; to; and its title and detail as places in `texts`.
+/// The bar's CSS class, its start, its end, and the indexes of its title and detail in `texts`.
 #[derive(Serialize)]
-struct Mark(&'static str, i64, i64, usize, usize);
+struct TimelineBar(&'static str, i64, i64, usize, usize);
 
 #[derive(Serialize)]
-struct Lane {
+struct TimelineLane {
     name: String,
-    /// It is why the round failed.
+    /// Whether this lane's node, probe or component made the round fail.
     flagged: bool,
-    marks: Vec<Mark>,
+    bars: Vec<TimelineBar>,
 }
 
 #[derive(Serialize)]
 struct Timeline {
-    /// Since the Unix epoch.
+    /// Milliseconds since the Unix epoch.
     start: i64,
     length: i64,
-    phases: Vec<Mark>,
+    phases: Vec<TimelineBar>,
     /// Time, updated, total.
     progress: Vec<(i64, u32, u32)>,
-    /// Drawn across every lane.
-    moments: Vec<Mark>,
-    groups: Vec<(String, Vec<Lane>)>,
+    /// Gaps, rollbacks and failed checks, which are drawn across every lane.
+    moments: Vec<TimelineBar>,
+    groups: Vec<(String, Vec<TimelineLane>)>,
     texts: Vec<String>,
 }
 
-pub fn offset(observed: Observed, at: Timestamp) -> i64 {
-    at.as_millisecond().saturating_sub(observed.round.started.as_millisecond())
+pub fn offset(view: RoundView, at: Timestamp) -> i64 {
+    at.as_millisecond().saturating_sub(view.round.started.as_millisecond())
 }
 
-pub fn json(run: &Run, observed: Observed) -> String {
-    let mut builder = Builder { observed, places: BTreeMap::new(), texts: Vec::new() };
-    let progress = observed.round.progress.iter();
+pub fn json(run: &Run, view: RoundView) -> String {
+    let mut builder = TimelineBuilder { view, indexes: BTreeMap::new(), texts: Vec::new() };
+    let progress = view.round.progress.iter();
+    let progress = progress.map(|it| (offset(view, it.at), it.value.updated, it.value.total));
     let timeline = Timeline {
-        start: observed.round.started.as_millisecond(),
-        length: offset(observed, observed.end),
+        start: view.round.started.as_millisecond(),
+        length: offset(view, view.end),
         phases: builder.phases(),
-        progress: progress
-            .map(|it| (offset(observed, it.at), it.value.updated, it.value.total))
-            .collect(),
+        progress: progress.collect(),
         moments: builder.moments(),
         groups: vec![
             ("nodes".to_owned(), builder.nodes()),
             ("probes".to_owned(), builder.probes(run)),
-            (format!("{}s", words::component_noun(observed.round)), builder.components()),
+            (format!("{}s", &view.round.plan.component_kind), builder.components()),
         ],
         texts: builder.texts,
     };
@@ -69,204 +61,188 @@ pub fn json(run: &Run, observed: Observed) -> String {
     layout::escaped(&json, |c| matches!(c, '<' | '>' | '&'))
 }
 
-struct Builder<'a> {
-    observed: Observed<'a>,
-    places: BTreeMap<String, usize>,
+struct TimelineBuilder<'a> {
+    view: RoundView<'a>,
+    indexes: BTreeMap<String, usize>,
     texts: Vec<String>,
 }
 
-impl<'a> Builder<'a> {
-    /// Operators repeat themselves, so each text is stored once.
-    fn place(&mut self, text: &str) -> usize {
-        if let Some(place) = self.places.get(text) {
-            return *place;
-        }
-        self.places.insert(text.to_owned(), self.texts.len());
-        self.texts.push(plain(text));
-        self.texts.len() - 1
+impl TimelineBuilder<'_> {
+    /// Returns the text's index in `texts`. Operators repeat their messages, so each is stored once.
+    fn intern(&mut self, text: &str) -> usize {
+        *self.indexes.entry(text.to_owned()).or_insert_with(|| {
+            self.texts.push(sanitize(text));
+            self.texts.len() - 1
+        })
     }
 
-    fn mark(
-        &mut self,
-        kind: &'static str,
-        (from, to): (Timestamp, Timestamp),
-        title: &str,
-        detail: &str,
-    ) -> Mark {
-        let (from, to) = (offset(self.observed, from), offset(self.observed, to));
-        Mark(kind, from, to.max(from), self.place(title), self.place(detail))
+    fn bar(&mut self, kind: &'static str, when: Period, title: &str, detail: &str) -> TimelineBar {
+        let (from, to) = (offset(self.view, when.0), offset(self.view, when.1));
+        TimelineBar(kind, from, to.max(from), self.intern(title), self.intern(detail))
     }
 
-    fn phases(&mut self) -> Vec<Mark> {
-        let Observed { round, end } = self.observed;
+    fn phases(&mut self) -> Vec<TimelineBar> {
+        let RoundView { round, end } = self.view;
         let ends = round.phases.iter().skip(1).map(|next| next.at).chain([end]);
         let lasting = round.phases.iter().zip(ends).filter(|(phase, end)| phase.at < *end);
-        let mark = |(phase, end): (&Since<Phase>, _)| {
+        let (from, to) = (round.plan.from.label(), round.plan.to.label());
+        let bars = lasting.map(|(phase, end)| {
             let (kind, title) = match phase.value {
-                Phase::Upgrading => {
-                    ("upgrading", format!("upgrading to {}", round.plan.to.label()))
-                }
-                Phase::RollingBack => {
-                    ("rolling-back", format!("rolling back to {}", round.plan.from.label()))
-                }
+                Phase::Upgrading => ("upgrading", format!("upgrading to {to}")),
+                Phase::RollingBack => ("rolling-back", format!("rolling back to {from}")),
                 other => ("phase", other.to_string()),
             };
-            self.mark(kind, (phase.at, end), &title, "")
-        };
-        lasting.map(mark).collect()
+            self.bar(kind, (phase.at, end), &title, "")
+        });
+        bars.collect()
     }
 
-    fn moments(&mut self) -> Vec<Mark> {
-        let round = self.observed.round;
-        let mut marks = Vec::new();
+    fn moments(&mut self) -> Vec<TimelineBar> {
+        let round = self.view.round;
+        let mut bars = Vec::new();
         for gap in &round.gaps {
             let detail = "No copy of upheaval was watching the cluster.";
-            marks.push(self.mark("unobserved", (gap.from, gap.to), "unobserved", detail));
+            bars.push(self.bar("unobserved", (gap.from, gap.to), "unobserved", detail));
         }
-        for leg in round.legs.iter().filter(|leg| leg.mark.direction == Direction::Rollback) {
-            let title = match leg.mark.rollback.as_ref().and_then(|facts| facts.progress) {
+        for leg in round.legs.iter().filter(|leg| leg.request.direction == Direction::Rollback) {
+            let title = match leg.request.rollback.as_ref().and_then(|facts| facts.progress) {
                 Some(progress) => format!("rollback at {}%", progress.percent()),
                 None => "rollback".to_owned(),
             };
-            let at = leg.mark.requested_at;
-            marks.push(self.mark("rollback", (at, at), &title, &words::request(&leg.mark)));
+            let at = leg.request.requested_at;
+            bars.push(self.bar("rollback", (at, at), &title, &wording::request(&leg.request)));
         }
         let halting = round.checks.iter().rfind(|it| it.result == Verdict::Fail && it.kind.halts());
         if let Some((at, check)) = round.halted.zip(halting) {
-            marks.push(self.mark("halt", (at, at), "check failed", &check.message));
+            bars.push(self.bar("halt", (at, at), "check failed", &check.message));
         }
-        marks
+        bars
     }
 
-    fn nodes(&mut self) -> Vec<Lane> {
-        let round = self.observed.round;
-        let rebooted = round.reboots.iter().map(|reboot| &reboot.intent.node);
-        let names: BTreeSet<_> = round.nodes.keys().chain(rebooted).collect();
+    fn nodes(&mut self) -> Vec<TimelineLane> {
+        let round = self.view.round;
+        let hit = round.faults.iter().map(|fault| &fault.intent.node);
+        let names: BTreeSet<_> = round.nodes.keys().chain(hit).collect();
         let mut lanes: Vec<_> = names.into_iter().map(|name| self.node(name)).collect();
         let holds = round.holds.iter().map(|hold| {
-            let when = (hold.from, hold.to.unwrap_or(self.observed.end));
-            self.mark("hold", when, &hold.reason, &hold.message)
+            let when = (hold.from, hold.to.unwrap_or(self.view.end));
+            self.bar("hold", when, &hold.reason, &hold.message)
         });
-        let marks: Vec<_> = holds.collect();
-        if !marks.is_empty() {
-            lanes.push(Lane { name: "reboots on hold".to_owned(), flagged: false, marks });
+        let bars: Vec<_> = holds.collect();
+        if !bars.is_empty() {
+            lanes.push(TimelineLane { name: "faults on hold".to_owned(), flagged: false, bars });
         }
         lanes
     }
 
-    fn node(&mut self, name: &str) -> Lane {
-        let observed = self.observed;
-        let history = observed.round.nodes.get(name).map_or(&[][..], Vec::as_slice);
-        let mut marks = Vec::new();
-        for span in observed.spans(history, |state| state.updating) {
-            let title = "taken by the machine-config operator";
-            marks.push(self.mark("updating", (span.from, span.to), title, ""));
+    fn node(&mut self, name: &str) -> TimelineLane {
+        let view = self.view;
+        let history = view.round.nodes.get(name).map_or(&[][..], Vec::as_slice);
+        let mut bars = Vec::new();
+        for span in view.spans(history, |state| state.updating) {
+            let updater = span.states.first().map_or("", |it| &it.updater);
+            let title = format!("being updated by {updater}");
+            bars.push(self.bar("updating", span.period, &title, ""));
         }
         let mut flagged = false;
-        for reboot in observed.round.reboots.iter().filter(|reboot| reboot.intent.node == name) {
-            let kind = match reboot.outcome() {
-                Some(Outcome::NotFired) => "not-fired",
-                Some(Outcome::NotRecovered) => "not-recovered",
-                Some(Outcome::Confirmed) | None => "reboot",
+        for fault in view.round.faults.iter().filter(|fault| fault.intent.node == name) {
+            let kind = match fault.outcome() {
+                Some(FaultOutcome::NotFired) => "not-fired",
+                Some(FaultOutcome::NotRecovered) => "not-recovered",
+                Some(FaultOutcome::Confirmed) | None => "fault",
             };
-            flagged |= reboot.outcome() == Some(Outcome::NotRecovered);
-            let when = (reboot.requested, reboot.end.as_ref().map_or(observed.end, |end| end.at));
-            let title = format!("our {} reboot", reboot.intent.mode);
-            marks.push(self.mark(kind, when, &title, &words::reboot_result(reboot)));
+            flagged |= fault.outcome() == Some(FaultOutcome::NotRecovered);
+            let when = view.fault_period(fault);
+            let title = format!("our {} {}", fault.intent.mode, fault.kind);
+            bars.push(self.bar(kind, when, &title, &wording::fault_result(fault)));
         }
-        for span in observed.spans(history, |state| !state.ready) {
-            marks.push(self.mark("not-ready", (span.from, span.to), "not Ready", ""));
+        for span in view.spans(history, |state| !state.ready) {
+            bars.push(self.bar("not-ready", span.period, "not Ready", ""));
         }
-        for boot in observed.other_boots().iter().filter(|boot| boot.node == name) {
+        for boot in view.other_boots().iter().filter(|boot| boot.node == name) {
             let kind = if boot.by_upgrade { "upgrade-boot" } else { "unexplained-boot" };
-            marks.push(self.mark(kind, (boot.at, boot.at), "new boot ID", &boot.words()));
+            bars.push(self.bar(kind, (boot.at, boot.at), "new boot ID", &boot.describe()));
         }
-        Lane { name: plain(name), flagged, marks }
+        TimelineLane { name: sanitize(name), flagged, bars }
     }
 
-    fn probes(&mut self, run: &Run) -> Vec<Lane> {
-        let observed = self.observed;
-        let lane = |(probe, _): (&str, _)| {
-            let own = observed.round.outages.iter().filter(|outage| outage.probe == probe);
-            let marks = own.map(|outage| {
-                let (kind, title) = match spans::counts(outage) {
+    fn probes(&mut self, run: &Run) -> Vec<TimelineLane> {
+        let view = self.view;
+        let lane = |probe: &str| {
+            let bars = view.round.outages_of(probe).map(|outage| {
+                let (kind, title) = match outage.is_counted() {
                     true => ("outage", "outage"),
                     false => ("excused", "outage, not counted"),
                 };
-                let detail =
-                    format!("Likely cause: {}. {}", words::cause(&outage.cause), outage.error);
-                self.mark(kind, (outage.from, observed.outage_end(outage)), title, &detail)
+                let cause = wording::cause(&outage.cause);
+                let detail = format!("Likely cause: {cause}. {}", outage.error);
+                self.bar(kind, view.outage_period(outage), title, &detail)
             });
-            let flagged = observed.round.failed(&CheckKind::Budget(probe.to_owned()));
-            Lane { name: plain(probe), flagged, marks: marks.collect() }
+            let flagged = view.round.failed(&CheckId::Budget(probe.to_owned()));
+            TimelineLane { name: sanitize(probe), flagged, bars: bars.collect() }
         };
-        spans::downtime(run).into_iter().map(lane).collect()
+        round_view::probes(run).into_iter().map(lane).collect()
     }
 
-    /// In the order in which they began to update, which draws the upgrade as a staircase.
-    fn components(&mut self) -> Vec<Lane> {
-        let mut components: Vec<_> = self.observed.components().collect();
-        components.sort_by_key(|(_, history)| {
-            let first = history.iter().find(|it| it.value.updating || it.value.updated);
+    /// Sorts the components by when they began to update, so the upgrade is drawn as a staircase.
+    fn components(&mut self) -> Vec<TimelineLane> {
+        let mut components: Vec<_> = self.view.components().collect();
+        components.sort_by_key(|component| {
+            let first = component.history.iter().find(|it| it.value.updating || it.value.updated);
             first.map_or(Timestamp::MAX, |it| it.at)
         });
-        components.into_iter().map(|(last, history)| self.component(last, history)).collect()
+        components.into_iter().map(|it| self.component(it)).collect()
     }
 
-    /// A mark for each request that the span falls under.
-    fn updates(&mut self, span: &Span<Component>) -> Vec<Mark> {
-        let round = self.observed.round;
-        // A workload turns round at once. An operator in flight first reaches the new version.
-        let turns = !round.plan.revisions.is_empty() || span.states.iter().any(|it| it.updated);
+    /// Splits a period of updating into one bar for each request that was in force during it.
+    fn updates(&mut self, span: &TimeSpan<ComponentStatus>) -> Vec<TimelineBar> {
+        let round = self.view.round;
+        // A workload reverses at once, but an updating operator first reaches the new version.
+        let turns = round.plan.reverses_at_once || span.states.iter().any(|it| it.updated);
         let reversals = round.legs.iter().skip(1).filter(|_| turns);
-        let (mut from, mut back, mut pieces) = (span.from, false, Vec::new());
-        for leg in reversals.take_while(|leg| leg.mark.requested_at < span.to) {
-            if from < leg.mark.requested_at {
-                pieces.push((back, (from, leg.mark.requested_at)));
-                from = leg.mark.requested_at;
+        let ((mut from, to), mut back, mut pieces) = (span.period, false, Vec::new());
+        for leg in reversals.take_while(|leg| leg.request.requested_at < to) {
+            if from < leg.request.requested_at {
+                pieces.push((back, (from, leg.request.requested_at)));
+                from = leg.request.requested_at;
             }
-            back = leg.mark.direction != Direction::Upgrade;
+            back = leg.request.direction != Direction::Upgrade;
         }
-        pieces.push((back, (from, span.to)));
-        let mark = |(back, when)| match back {
-            true => self.mark("reverting", when, "rolling back", span.message()),
-            false => self.mark("updating", when, "updating", span.message()),
+        pieces.push((back, (from, to)));
+        let bar = |(back, when)| match back {
+            true => self.bar("reverting", when, "rolling back", span.message()),
+            false => self.bar("updating", when, "updating", span.message()),
         };
-        pieces.into_iter().map(mark).collect()
+        pieces.into_iter().map(bar).collect()
     }
 
-    fn component(&mut self, last: &Component, history: &'a [Since<Component>]) -> Lane {
-        let observed = self.observed;
-        let mut marks = Vec::new();
-        for span in observed.spans(history, |state| state.updated) {
-            let title = format!("at {}", observed.round.plan.to.label());
-            marks.push(self.mark("updated", (span.from, span.to), &title, ""));
+    fn component(&mut self, component: ComponentView) -> TimelineLane {
+        let (view, ComponentView { last, history, .. }) = (self.view, component);
+        let mut bars = Vec::new();
+        for span in view.spans(history, |state| state.updated) {
+            let title = format!("at {}", view.round.plan.to.label());
+            bars.push(self.bar("updated", span.period, &title, ""));
         }
-        // As are those in flight when a rollback is requested.
-        let otherwise_busy = |it: &Component| it.progressing == Some(true) && !it.updating;
-        for span in observed.spans(history, otherwise_busy) {
-            marks.push(self.mark(
-                "progressing",
-                (span.from, span.to),
-                "progressing",
-                span.message(),
-            ));
+        // An example is an operator that was still updating when the rollback was requested.
+        let otherwise_busy = |it: &ComponentStatus| it.progressing == Some(true) && !it.updating;
+        for span in view.spans(history, otherwise_busy) {
+            bars.push(self.bar("progressing", span.period, "progressing", span.message()));
         }
-        for span in observed.spells(history, Spell::Updating) {
-            marks.extend(self.updates(&span));
+        for span in component.spans_in(ComponentCondition::Updating) {
+            bars.extend(self.updates(&span));
         }
-        for spell in [Spell::Degraded, Spell::Unavailable] {
-            for span in observed.spells(history, spell) {
-                marks.push(self.mark(
-                    spell.name(),
-                    (span.from, span.to),
-                    spell.name(),
+        for condition in [ComponentCondition::Degraded, ComponentCondition::Unavailable] {
+            for span in component.spans_in(condition) {
+                bars.push(self.bar(
+                    condition.name(),
+                    span.period,
+                    condition.name(),
                     span.message(),
                 ));
             }
         }
-        let flagged = observed.blames(last) && !last.message.is_empty();
+        let flagged = component.is_to_blame() && !last.message.is_empty();
         let note = if last.counted { "" } else { " (not counted)" };
-        Lane { name: format!("{}{note}", plain(&last.name)), flagged, marks }
+        TimelineLane { name: format!("{}{note}", sanitize(&last.name)), flagged, bars }
     }
 }

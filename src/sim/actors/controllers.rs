@@ -1,111 +1,63 @@
-//! The controller manager: its loop, what its controllers share, and the two smallest of them.
+//! The controller manager's loop, and its controllers other than the one for Deployments.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{
-    deployments::Deployments,
-    sets,
-    world::{Alarm, Topic, World},
+use super::deployments::Deployments;
+use super::nodes;
+use super::workload_objects::{
+    available, count, owner_references, replicas, share, status_of, template_hash,
 };
-use crate::sim::{
-    clock::{Dice, digest},
-    json::Json,
-    kinds::Kind,
-};
+use super::world::World;
+use crate::sim::clock::SeededRandom;
+use crate::sim::json::Json;
+use crate::sim::kinds::Kind;
+
+const REVISION: &str = "controller-revision-hash";
 
 pub async fn run(world: Arc<World>) {
     let kinds = [Kind::Pod, Kind::Node, Kind::ReplicaSet, Kind::PodDisruptionBudget];
-    let topics: Vec<_> = kinds.into_iter().chain(Kind::WORKLOADS).map(Topic::Objects).collect();
-    let bell = world.bell(&topics);
+    let mut wakeup = world.wakeup(&[], &[&kinds[..], &Kind::WORKLOADS].concat());
     let mut deployments = Deployments::new(&world);
-    let mut names = Dice::new(&world.setup, "pod names");
+    let mut names = world.setup.random("pod names");
     loop {
-        let mut alarm = Alarm::default();
         for deployment in world.list(Kind::Deployment) {
-            deployments.tend(&world, &deployment, &mut alarm).await;
+            deployments.reconcile(&world, &deployment, &mut wakeup).await;
         }
         for set in world.list(Kind::ReplicaSet) {
-            tend_replica_set(&world, &set, &mut names).await;
+            reconcile_replica_set(&world, &set, &mut names).await;
         }
         for set in world.list(Kind::StatefulSet) {
-            sets::tend_stateful_set(&world, &set).await;
+            reconcile_stateful_set(&world, &set).await;
         }
         for set in world.list(Kind::DaemonSet) {
-            sets::tend_daemon_set(&world, &set, &mut names).await;
+            reconcile_daemon_set(&world, &set, &mut names).await;
         }
         for budget in world.list(Kind::PodDisruptionBudget) {
-            tend_budget(&world, &budget).await;
+            reconcile_budget(&world, &budget).await;
         }
-        bell.wait(alarm.0).await;
+        wakeup.wait().await;
     }
 }
 
-pub fn available(pod: &Value) -> bool {
-    pod.is("Ready") && !pod.terminating()
-}
-
-pub fn count(pods: &[Arc<Value>], test: impl Fn(&Value) -> bool) -> i64 {
-    pods.iter().filter(|pod| test(pod)).count() as i64
-}
-
-pub fn replicas(workload: &Value) -> i64 {
-    workload["spec"]["replicas"].as_i64().unwrap_or(1).clamp(0, 5000)
-}
-
-pub fn template_hash(workload: &Value) -> String {
-    digest(&workload["spec"]["template"].to_string(), 10)
-}
-
-/// A count, or a percentage of `total`.
-pub fn share(amount: &Value, total: i64, round_up: bool) -> Option<i64> {
-    let percent: Option<u8> = amount.text().strip_suffix('%').and_then(|p| p.parse().ok());
-    let scaled = percent.map(|p| (i64::from(p) * total + if round_up { 99 } else { 0 }) / 100);
-    scaled.or(amount.as_i64().map(|count| count.clamp(0, total)))
-}
-
-pub fn owner_references(kind: Kind, owner: &Value) -> Value {
-    json!([{
-        "apiVersion": kind.api_version(), "kind": kind.name(),
-        "name": owner.name(), "uid": owner.uid(), "controller": true,
-    }])
-}
-
-pub fn pod_of(kind: Kind, owner: &Value, suffix: &str) -> Value {
+fn pod_of(kind: Kind, owner: &Value, suffix: &str) -> Value {
     let mut pod = owner["spec"]["template"].clone();
     let metadata = pod.slot(&["metadata"]);
-    metadata.put("name", format!("{:.240}-{suffix}", owner.name()).into());
+    metadata.put("name", format!("{:.240}-{suffix}", owner.name()));
     metadata.put("namespace", owner["metadata"]["namespace"].clone());
     metadata.put("ownerReferences", owner_references(kind, owner));
     pod
 }
 
-pub fn random_suffix(names: &mut Dice) -> String {
-    format!("{:.5}", names.uuid())
-}
-
-/// Puts counts in a status. As on a real server, those not `always` shown are left out at zero.
-pub fn status_of(object: &Value, always: &[(&str, i64)], optional: &[(&str, i64)]) -> Value {
-    let mut status = json!({"observedGeneration": object["metadata"]["generation"]});
-    for (field, count) in always {
-        *status.slot(&[field]) = (*count).into();
-    }
-    for (field, count) in optional {
-        *status.slot(&[field]) = (*count != 0).then_some(*count).into();
-    }
-    status
-}
-
-pub async fn publish(world: &World, kind: Kind, object: &Value, status: &Value) {
+async fn publish(world: &World, kind: Kind, object: &Value, status: &Value) {
     if status.fields().any(|(field, value)| object["status"][field] != *value) {
-        world
-            .report(kind, object, |object| json_patch::merge(object.slot(&["status"]), status))
-            .await;
+        let merge = |object: &mut Value| json_patch::merge(object.slot(&["status"]), status);
+        world.report(kind, object, merge).await;
     }
 }
 
-async fn tend_replica_set(world: &World, set: &Value, names: &mut Dice) {
+async fn reconcile_replica_set(world: &World, set: &Value, names: &mut SeededRandom) {
     let mut pods = world.owned_by(Kind::Pod, set);
     pods.retain(|pod| !pod.terminating());
     let (present, ready) = (pods.len() as i64, count(&pods, available));
@@ -113,7 +65,7 @@ async fn tend_replica_set(world: &World, set: &Value, names: &mut Dice) {
     publish(world, Kind::ReplicaSet, set, &status_of(set, &[("replicas", present)], &counts)).await;
 
     for _ in present..replicas(set) {
-        world.create(Kind::Pod, pod_of(Kind::ReplicaSet, set, &random_suffix(names))).await;
+        world.create(Kind::Pod, pod_of(Kind::ReplicaSet, set, &names.pod_suffix())).await;
     }
     pods.sort_by_key(|pod| !pod.is("Ready"));
     for surplus in pods.iter().skip(replicas(set) as usize) {
@@ -121,15 +73,11 @@ async fn tend_replica_set(world: &World, set: &Value, names: &mut Dice) {
     }
 }
 
-/// Knows only `matchLabels`, and `minAvailable` as a count.
-async fn tend_budget(world: &World, budget: &Value) {
-    let mut pods = world.list(Kind::Pod);
-    let wanted: BTreeSet<_> =
-        budget["spec"]["selector"]["matchLabels"].fields().map(|(k, v)| (k, v.text())).collect();
-    pods.retain(|pod| {
-        pod["metadata"]["namespace"] == budget["metadata"]["namespace"]
-            && wanted.iter().all(|(name, value)| pod.label(name) == *value)
-    });
+/// Supports only `matchLabels`, and `minAvailable` as a count.
+async fn reconcile_budget(world: &World, budget: &Value) {
+    let (mut pods, labels) = (world.list(Kind::Pod), &budget["spec"]["selector"]["matchLabels"]);
+    pods.retain(|pod| pod["metadata"]["namespace"] == budget["metadata"]["namespace"]);
+    pods.retain(|pod| labels.fields().all(|(name, value)| pod.label(name) == value.text()));
     let (healthy, desired) = (count(&pods, available), budget["spec"]["minAvailable"].int());
     let counts = [
         ("expectedPods", pods.len() as i64),
@@ -138,4 +86,92 @@ async fn tend_budget(world: &World, budget: &Value) {
         ("disruptionsAllowed", healthy.saturating_sub(desired).max(0)),
     ];
     publish(world, Kind::PodDisruptionBudget, budget, &status_of(budget, &counts, &[])).await;
+}
+
+fn rolls(set: &Value) -> bool {
+    set["spec"]["updateStrategy"]["type"] != "OnDelete"
+}
+
+async fn reconcile_stateful_set(world: &World, set: &Value) {
+    let revision = format!("{:.52}-{}", set.name(), template_hash(set));
+    let pods = world.owned_by(Kind::Pod, set);
+    let on = |revision: &str| count(&pods, |p| p.label(REVISION) == revision && !p.terminating());
+    let (desired, present, ready) = (replicas(set), pods.len() as i64, count(&pods, available));
+    let complete = [present, ready, on(&revision)] == [desired; 3];
+    let reported = set["status"]["currentRevision"].as_str();
+    let current = reported.filter(|_| !complete).unwrap_or(&revision);
+    let always = [("replicas", present), ("availableReplicas", ready)];
+    let optional = [
+        ("readyReplicas", ready),
+        ("updatedReplicas", on(&revision)),
+        ("currentReplicas", on(current)),
+    ];
+    let mut status = status_of(set, &always, &optional);
+    status.put("currentRevision", current);
+    status.put("updateRevision", revision.as_str());
+    publish(world, Kind::StatefulSet, set, &status).await;
+
+    let ordinal = |pod: &Value| pod.name().rsplit('-').next().and_then(|n| n.parse::<i64>().ok());
+    let pod_at = |wanted| pods.iter().find(|pod| ordinal(pod) == Some(wanted));
+    for index in 0..desired {
+        match pod_at(index) {
+            Some(pod) if available(pod) => {}
+            // Waits even if the template has changed since, which is how a real rollback sticks.
+            Some(_) => return,
+            None => {
+                let mut pod = pod_of(Kind::StatefulSet, set, &index.to_string());
+                *pod.slot(&["metadata", "labels", REVISION]) = revision.into();
+                return world.create(Kind::Pod, pod).await;
+            }
+        }
+    }
+    let partition = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].int();
+    let unwanted = pods.iter().filter(|pod| {
+        let outdated = rolls(set) && pod.label(REVISION) != revision;
+        ordinal(pod) >= Some(if outdated { partition.min(desired) } else { desired })
+    });
+    if let Some(pod) = unwanted.max_by_key(|pod| ordinal(pod)).filter(|pod| !pod.terminating()) {
+        world.evict(pod).await;
+    }
+}
+
+/// `maxSurge` is not simulated, and counts as `maxUnavailable: 1`.
+async fn reconcile_daemon_set(world: &World, set: &Value, names: &mut SeededRandom) {
+    let hash = template_hash(set);
+    let mut nodes = world.list(Kind::Node);
+    nodes.retain(|node| nodes::admits(node, &set["spec"]["template"]["spec"]));
+    let pods = world.owned_by(Kind::Pod, set);
+    let (desired, ready) = (nodes.len() as i64, count(&pods, available));
+    let always = [
+        ("desiredNumberScheduled", desired),
+        ("currentNumberScheduled", pods.len() as i64),
+        ("numberMisscheduled", 0),
+        ("numberReady", ready),
+    ];
+    let optional = [
+        ("updatedNumberScheduled", count(&pods, |pod| pod.label(REVISION) == hash)),
+        ("numberAvailable", ready),
+        ("numberUnavailable", (desired - ready).max(0)),
+    ];
+    publish(world, Kind::DaemonSet, set, &status_of(set, &always, &optional)).await;
+
+    let limit = &set["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"];
+    let mut room = share(limit, desired, true).unwrap_or(1).max(1) - (desired - ready);
+    for node in &nodes {
+        match pods.iter().find(|pod| pod["spec"]["nodeName"] == node.name()) {
+            None => {
+                let mut pod = pod_of(Kind::DaemonSet, set, &names.pod_suffix());
+                *pod.slot(&["metadata", "labels", REVISION]) = hash.as_str().into();
+                *pod.slot(&["spec", "nodeName"]) = node.name().into();
+                world.create(Kind::Pod, pod).await;
+            }
+            Some(pod) if !rolls(set) || pod.terminating() || pod.label(REVISION) == hash => {}
+            Some(pod) if !available(pod) => world.evict(pod).await,
+            Some(pod) if room > 0 => {
+                room -= 1;
+                world.evict(pod).await;
+            }
+            Some(_) => {}
+        }
+    }
 }

@@ -1,92 +1,91 @@
 //! The Deployment controller: RollingUpdate and Recreate, over ReplicaSets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{
-    controllers::{available, count, owner_references, replicas, share, status_of, template_hash},
-    world::{Alarm, World},
+use super::workload_objects::{
+    available, count, owner_references, replicas, share, status_of, template_hash,
 };
-use crate::sim::{
-    clock::{Dice, after},
-    json::{Conditions, Json, Key},
-    kinds::Kind,
-};
+use super::world::{Wakeup, World};
+use crate::sim::clock::{SeededRandom, after};
+use crate::sim::json::{Conditions, Json, Key};
+use crate::sim::kinds::Kind;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
 const HASH: &str = "pod-template-hash";
 
-struct Set {
+struct ReplicaSetView {
     object: Arc<Value>,
+    revision: u32,
     wanted: i64,
-    pods: Vec<Arc<Value>>,
+    /// Pods that are not terminating.
+    present: i64,
+    available: i64,
+    has_pods: bool,
 }
 
-impl Set {
-    fn present(&self) -> i64 {
-        count(&self.pods, |pod| !pod.terminating())
-    }
-
-    fn available(&self) -> i64 {
-        count(&self.pods, available)
-    }
-
-    fn revision(&self) -> u32 {
-        self.object["metadata"]["annotations"][REVISION].text().parse().unwrap_or(0)
+impl ReplicaSetView {
+    fn of(world: &World, object: Arc<Value>) -> Self {
+        let pods = world.owned_by(Kind::Pod, &object);
+        let revision = object["metadata"]["annotations"][REVISION].text().parse().unwrap_or(0);
+        let (wanted, available) = (replicas(&object), count(&pods, available));
+        let present = count(&pods, |pod| !pod.terminating());
+        Self { object, revision, wanted, present, available, has_pods: !pods.is_empty() }
     }
 }
 
 struct Rollout<'a> {
     deployment: &'a Value,
     hash: String,
-    new: Option<Set>,
-    old: Vec<Set>,
+    new: Option<ReplicaSetView>,
+    old: Vec<ReplicaSetView>,
 }
 
-/// How far a rollout has come: its template, then its new, old and available pods.
-type Mark = (String, i64, i64, i64);
+/// A rollout's template hash, and its counts of new, old and available pods.
+type RolloutProgress = (String, i64, i64, i64);
 
 pub struct Deployments {
-    dice: Dice,
-    /// The last mark of each Deployment, and when it must have bettered it.
-    deadlines: BTreeMap<Key, (Mark, Instant)>,
+    random: SeededRandom,
+    /// The last progress of each Deployment, and the deadline for further progress.
+    deadlines: BTreeMap<Key, (RolloutProgress, Instant)>,
 }
 
 impl Deployments {
     pub fn new(world: &World) -> Self {
-        Self { dice: Dice::new(&world.setup, "deployments"), deadlines: BTreeMap::new() }
+        Self { random: world.setup.random("deployments"), deadlines: BTreeMap::new() }
     }
 
-    pub async fn tend(&mut self, world: &World, deployment: &Value, alarm: &mut Alarm) {
+    pub async fn reconcile(&mut self, world: &World, deployment: &Value, wakeup: &mut Wakeup) {
         let rollout = Rollout::of(world, deployment);
-        let progressing = self.judge(&rollout, alarm);
+        let progressing = self.progressing_reason(&rollout, wakeup);
         rollout.report(world, progressing).await;
         if deployment["spec"]["paused"] != true {
             rollout.step(world).await;
         }
     }
 
-    /// The reason of the Progressing condition.
-    fn judge(&mut self, rollout: &Rollout, alarm: &mut Alarm) -> &'static str {
+    /// Moves the progress deadline, and returns the reason for the Progressing condition.
+    fn progressing_reason(&mut self, rollout: &Rollout, wakeup: &mut Wakeup) -> &'static str {
         let Rollout { deployment, hash, .. } = rollout;
-        let (updated, ready) = (rollout.updated(), rollout.sum(Set::available));
-        let old = rollout.sum(Set::present) - updated;
+        let (updated, ready) = (rollout.updated(), rollout.sum(|set| set.available));
+        let old = rollout.sum(|set| set.present) - updated;
         let seconds = deployment["spec"]["progressDeadlineSeconds"].as_f64().unwrap_or(600.0);
-        let (mark, fresh) = ((hash.clone(), updated, old, ready), after(self.dice.paced(seconds)));
-        let (last, due) = self.deadlines.entry(deployment.key()).or_insert((mark.clone(), fresh));
+        let (now, fresh) = ((hash.clone(), updated, old, ready), after(self.random.paced(seconds)));
+        let (last, due) = self.deadlines.entry(deployment.key()).or_insert((now.clone(), fresh));
         let same_template = last.0 == *hash;
         if !same_template || updated > last.1 || old < last.2 || ready > last.3 {
             *due = fresh;
         }
-        *last = mark;
+        *last = now;
         // Once a rollout is complete, the loss of a pod does not reopen it.
         let was_complete = same_template
             && deployment.condition("Progressing")["reason"] == "NewReplicaSetAvailable";
         if old == 0 && (was_complete || updated == replicas(deployment) && ready == updated) {
             "NewReplicaSetAvailable"
-        } else if deployment["spec"]["paused"] != true && alarm.passed(*due) {
+        } else if deployment["spec"]["paused"] != true && wakeup.passed(*due) {
             "ProgressDeadlineExceeded"
         } else {
             "ReplicaSetUpdated"
@@ -97,22 +96,19 @@ impl Deployments {
 impl<'a> Rollout<'a> {
     fn of(world: &World, deployment: &'a Value) -> Self {
         let hash = template_hash(deployment);
-        let sets = world.owned_by(Kind::ReplicaSet, deployment).into_iter().map(|object| Set {
-            wanted: replicas(&object),
-            pods: world.owned_by(Kind::Pod, &object),
-            object,
-        });
+        let sets = world.owned_by(Kind::ReplicaSet, deployment);
+        let sets = sets.into_iter().map(|set| ReplicaSetView::of(world, set));
         let (mut new, mut old): (Vec<_>, Vec<_>) = sets.partition(|s| s.object.label(HASH) == hash);
-        old.sort_by_key(Set::revision);
+        old.sort_by_key(|set| set.revision);
         Self { deployment, hash, new: new.pop(), old }
     }
 
-    fn sum(&self, measure: fn(&Set) -> i64) -> i64 {
+    fn sum(&self, measure: fn(&ReplicaSetView) -> i64) -> i64 {
         self.new.iter().chain(&self.old).map(measure).sum()
     }
 
     fn updated(&self) -> i64 {
-        self.new.as_ref().map_or(0, Set::present)
+        self.new.as_ref().map_or(0, |set| set.present)
     }
 
     fn recreates(&self) -> bool {
@@ -120,8 +116,8 @@ impl<'a> Rollout<'a> {
     }
 
     fn revision(&self) -> String {
-        let next = self.old.last().map_or(0, Set::revision).saturating_add(1);
-        self.new.as_ref().map_or(0, Set::revision).max(next).to_string()
+        let next = self.old.last().map_or(0, |set| set.revision).saturating_add(1);
+        self.new.as_ref().map_or(0, |set| set.revision).max(next).to_string()
     }
 
     /// The most pods that may exist, and the fewest that must be available.
@@ -137,7 +133,7 @@ impl<'a> Rollout<'a> {
     }
 
     async fn step(&self, world: &World) {
-        if self.recreates() && self.old.iter().any(|set| set.wanted > 0 || !set.pods.is_empty()) {
+        if self.recreates() && self.old.iter().any(|set| set.wanted > 0 || set.has_pods) {
             for set in &self.old {
                 scale(world, set, 0).await;
             }
@@ -148,7 +144,7 @@ impl<'a> Rollout<'a> {
         };
         // Annotations are copied to the current ReplicaSet, and never taken off it.
         let mut annotations = self.deployment["metadata"]["annotations"].clone();
-        annotations.put(REVISION, self.revision().into());
+        annotations.put(REVISION, self.revision());
         let copy = |set: &mut Value| {
             json_patch::merge(set.slot(&["metadata", "annotations"]), &annotations);
         };
@@ -160,11 +156,11 @@ impl<'a> Rollout<'a> {
         if size != new.wanted {
             return scale(world, new, size).await;
         }
-        // Old pods that do not work go first, and cost no availability.
-        let mut removable = total - fewest - (new.wanted - new.available());
-        let mut spare = self.sum(|set| set.available().min(set.wanted)) - fewest;
+        // Unavailable old pods are removed first, since that does not lower availability.
+        let mut removable = total - fewest - (new.wanted - new.available);
+        let mut spare = self.sum(|set| set.available.min(set.wanted)) - fewest;
         for set in &self.old {
-            let broken = (set.wanted - set.available()).min(removable).max(0);
+            let broken = (set.wanted - set.available).min(removable).max(0);
             let working = (set.wanted - broken).min(spare).min(removable - broken).max(0);
             (removable, spare) = (removable - broken - working, spare - working);
             scale(world, set, set.wanted - broken - working).await;
@@ -190,7 +186,7 @@ impl<'a> Rollout<'a> {
     }
 
     async fn report(&self, world: &World, reason: &str) {
-        let (present, ready) = (self.sum(Set::present), self.sum(Set::available));
+        let (present, ready) = (self.sum(|set| set.present), self.sum(|set| set.available));
         let counts = [
             ("replicas", present),
             ("updatedReplicas", self.updated()),
@@ -200,19 +196,18 @@ impl<'a> Rollout<'a> {
         ];
         let status = status_of(self.deployment, &[], &counts);
         let late = reason == "ProgressDeadlineExceeded";
-        let news = match reason {
+        let summary = match reason {
             "NewReplicaSetAvailable" => "has successfully progressed",
             _ if late => "has timed out progressing",
             _ => "is progressing",
         };
-        let message = format!("ReplicaSet \"{}-{}\" {news}.", self.deployment.name(), self.hash);
+        let message = format!("ReplicaSet \"{}-{}\" {summary}.", self.deployment.name(), self.hash);
         let enough = ready >= self.bounds().1;
+        let why = if enough { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" };
         let show = |deployment: &mut Value| {
             json_patch::merge(deployment.slot(&["status"]), &status);
             *deployment.slot(&["metadata", "annotations", REVISION]) = self.revision().into();
             let mut conditions = Conditions::of(deployment, world.clock.stamp());
-            let why =
-                if enough { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" };
             conditions.set("Available", enough, why, "");
             conditions.set("Progressing", !late, reason, &message);
         };
@@ -220,7 +215,7 @@ impl<'a> Rollout<'a> {
     }
 }
 
-async fn scale(world: &World, set: &Set, size: i64) {
+async fn scale(world: &World, set: &ReplicaSetView, size: i64) {
     if size != set.wanted {
         let resize = |set: &mut Value| *set.slot(&["spec", "replicas"]) = size.into();
         world.edit(Kind::ReplicaSet, &set.object, resize).await;

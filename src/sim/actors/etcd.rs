@@ -1,16 +1,13 @@
-//! The etcd operator: its view of the members, which lags, and their guard pods.
+//! The etcd operator. It reports the members' health after a delay, and runs their guard pods.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::world::{Alarm, Topic, World};
-use crate::sim::{
-    clock::Dice,
-    json::{Conditions, Json, Key, key},
-    kinds::Kind,
-};
+use super::world::{ChangeTopic, World};
+use crate::sim::json::{Conditions, Json, Key, key};
+use crate::sim::kinds::Kind;
 
 pub const NAMESPACE: &str = "openshift-etcd";
 
@@ -29,43 +26,39 @@ pub fn others_guarded(world: &World, node: &str) -> bool {
 }
 
 pub async fn run(world: Arc<World>) {
-    let objects = [Kind::Node, Kind::Pod].map(Topic::Objects);
-    let bell = world.bell(&[Topic::Machines, objects[0], objects[1]]);
-    let mut dice = Dice::new(&world.setup, "etcd");
+    let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[Kind::Node, Kind::Pod]);
+    let mut random = world.setup.random("etcd");
     let voters = voters(&world);
-    let mut shown = None;
-    let mut next_look = Some(Instant::now());
+    let mut reported = None;
+    let mut next_report = Some(Instant::now());
     loop {
-        let mut alarm = Alarm::default();
         if voters.len() > 1 {
             for voter in &voters {
-                tend_guard(&world, voter).await;
+                reconcile_guard(&world, voter).await;
             }
         }
         let mut down = voters.clone();
         down.retain(|voter| world.machine(voter).is_some_and(|machine| !machine.serves()));
-        if shown.as_ref() == Some(&down) {
-            next_look = None;
-        } else if alarm.passed(*next_look.get_or_insert_with(|| dice.deadline(5.0..60.0))) {
+        if reported.as_ref() == Some(&down) {
+            next_report = None;
+        } else if wakeup.passed(*next_report.get_or_insert_with(|| random.deadline(5.0..60.0))) {
             report(&world, voters.len(), &down).await;
-            (shown, next_look) = (Some(down), None);
+            (reported, next_report) = (Some(down), None);
         }
-        bell.wait(alarm.0).await;
+        wakeup.wait().await;
     }
 }
 
-async fn tend_guard(world: &World, voter: &str) {
-    let node = world.get(Kind::Node, &key("", voter));
+async fn reconcile_guard(world: &World, voter: &str) {
+    let node = world.named(Kind::Node, voter);
     let wanted = node.is_some_and(|node| node["spec"]["unschedulable"] != true);
     match world.get(Kind::Pod, &guard(voter)) {
         None if wanted => {
             let (namespace, name) = guard(voter);
+            let container = json!({"name": "guard", "image": "registry.example/etcd-guard:1"});
             let pod = json!({
                 "metadata": {"namespace": namespace, "name": name, "labels": {"app": "guard"}},
-                "spec": {
-                    "nodeName": voter,
-                    "containers": [{"name": "guard", "image": "registry.example/etcd-guard:1"}],
-                },
+                "spec": {"nodeName": voter, "containers": [container]},
             });
             world.create(Kind::Pod, pod).await;
         }
@@ -75,17 +68,12 @@ async fn tend_guard(world: &World, voter: &str) {
 }
 
 async fn report(world: &World, members: usize, down: &[String]) {
-    let Some(etcd) = world.get(Kind::Etcd, &key("", "cluster")) else { return };
+    let Some(etcd) = world.named(Kind::Etcd, "cluster") else { return };
     let up = members - down.len();
+    let (names, count) = (down.join(", "), format!("{members} members are available"));
     let (reason, message) = match down {
-        [] => ("AsExpected", format!("{members} members are available")),
-        _ => {
-            let names = down.join(", ");
-            (
-                "UnhealthyMembers",
-                format!("{up} of {members} members are available, {names} is unhealthy"),
-            )
-        }
+        [] => ("AsExpected", count),
+        _ => ("UnhealthyMembers", format!("{up} of {count}, {names} is unhealthy")),
     };
     let show = |etcd: &mut Value| {
         let mut conditions = Conditions::of(etcd, world.clock.stamp());

@@ -1,25 +1,22 @@
-//! Runs the pods, the reboot pod among them.
+//! The kubelets: they run pods, including the product's reboot pod, and report their status.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{
-    machines::{Machine, Phase},
-    nodes,
-    pod_status::Status,
-    world::{Alarm, Topic, World},
-};
-use crate::sim::{
-    Payloads, RebootCause, WorkloadSeed,
-    clock::Dice,
-    json::{Conditions, Json, images, key, unpinned},
-    kinds::Kind,
-};
+use super::hardware::{MachinePhase, SimulatedHost};
+use super::nodes;
+use super::world::{ChangeTopic, Wakeup, World};
+use crate::sim::clock::SeededRandom;
+use crate::sim::hooks::RebootCause;
+use crate::sim::json::{Conditions, Json, images, unpinned};
+use crate::sim::kinds::Kind;
+use crate::sim::setup::{Payloads, WorkloadSeed};
 
-/// What a reboot pod's script is told.
+/// The parameters of a reboot pod's script, from the pod's environment.
 pub struct RebootPod<'a> {
     pub node: &'a str,
     pub graceful: bool,
@@ -29,11 +26,9 @@ pub struct RebootPod<'a> {
 
 impl<'a> RebootPod<'a> {
     pub fn of(pod: &'a Value) -> Option<Self> {
-        let variable = |name: &str| {
-            let variables = pod["spec"]["containers"][0]["env"].items();
-            variables.iter().find(|variable| variable["name"] == name).map(|v| v["value"].text())
-        };
-        (pod.label("app.kubernetes.io/managed-by") == "upheaval").then_some(())?;
+        let env = pod["spec"]["containers"][0]["env"].items();
+        let variable = |name: &str| Some(env.iter().find(|v| v["name"] == name)?["value"].text());
+        (pod["spec"]["containers"][0]["name"] == "reboot").then_some(())?;
         Some(Self {
             node: pod["spec"]["nodeName"].text(),
             graceful: variable("UPHEAVAL_MODE")? != "force",
@@ -52,30 +47,28 @@ impl<'a> RebootPod<'a> {
 }
 
 /// One pod in one boot of its machine.
-struct Run {
+struct PodRun {
     boot_id: String,
     starts: Instant,
     stops: Option<Instant>,
-    shown: Option<Status>,
-    /// A reboot pod has done all that it will in this boot.
-    spent: bool,
+    reported: Option<PodState>,
+    /// Whether a reboot pod's script has run, or will never run, in this boot.
+    script_done: bool,
 }
 
 struct Kubelet {
     world: Arc<World>,
-    dice: Dice,
-    runs: BTreeMap<String, Run>,
+    random: SeededRandom,
+    runs: BTreeMap<String, PodRun>,
     /// A seeded workload has run an image other than its first.
     upgraded: bool,
 }
 
 pub async fn run(world: Arc<World>) {
-    let objects = [Kind::Pod, Kind::Node].map(Topic::Objects);
-    let bell = world.bell(&[Topic::Machines, objects[0], objects[1]]);
-    let dice = Dice::new(&world.setup, "kubelet");
-    let mut kubelet = Kubelet { world, dice, runs: BTreeMap::new(), upgraded: false };
+    let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[Kind::Pod, Kind::Node]);
+    let random = world.setup.random("kubelet");
+    let mut kubelet = Kubelet { world, random, runs: BTreeMap::new(), upgraded: false };
     loop {
-        let mut alarm = Alarm::default();
         let pods = kubelet.world.list(Kind::Pod);
         if kubelet.runs.len() > pods.len() {
             kubelet.runs.retain(|uid, _| pods.iter().any(|pod| pod.uid() == uid));
@@ -83,105 +76,105 @@ pub async fn run(world: Arc<World>) {
         for pod in pods {
             // A write can wait for minutes, and a pod deleted meanwhile must not run.
             if let Some(pod) = kubelet.world.get(Kind::Pod, &pod.key()) {
-                kubelet.tend(&pod, &mut alarm).await;
+                kubelet.reconcile(&pod, &mut wakeup).await;
             }
         }
-        bell.wait(alarm.0).await;
+        wakeup.wait().await;
     }
 }
 
 impl Kubelet {
-    async fn tend(&mut self, pod: &Value, alarm: &mut Alarm) {
+    async fn reconcile(&mut self, pod: &Value, wakeup: &mut Wakeup) {
         let world = self.world.clone();
         let Some(node) = pod["spec"]["nodeName"].as_str() else { return self.schedule(pod).await };
         let Some(machine) = world.machine(node) else { return };
-        if machine.phase == Phase::Off {
-            return self.mourn(pod, &machine, alarm).await;
+        if machine.phase == MachinePhase::Off {
+            return self.handle_machine_off(pod, &machine, wakeup).await;
         }
         let mut run = match self.runs.remove(pod.uid()) {
             Some(run) if run.boot_id == machine.boot_id => run,
-            earlier => self.admit(pod, &machine, earlier).await,
+            earlier => self.begin_run(pod, &machine, earlier).await,
         };
         let status = if pod.terminating() {
-            if alarm.passed(*run.stops.get_or_insert_with(|| self.dice.deadline(1.0..8.0))) {
+            if wakeup.passed(*run.stops.get_or_insert_with(|| self.random.deadline(1.0..8.0))) {
                 return world.delete_pod(pod, Some(0)).await;
             }
             None
         } else if matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed") {
             None
         } else if let Some(script) = RebootPod::of(pod) {
-            let runs = !run.spent && machine.has_booted() && alarm.passed(run.starts);
-            run.spent |= runs;
+            let runs = !run.script_done && machine.has_booted() && wakeup.passed(run.starts);
+            run.script_done |= runs;
             runs.then(|| self.run_script(pod, &script, &machine)).flatten()
         } else if pod.label("tier") == "control-plane" || pod.label("app") == "guard" {
-            Some(Status::Running { ready: machine.serves() })
-        } else if !alarm.passed(run.starts) {
+            Some(PodState::Running { ready: machine.serves() })
+        } else if !wakeup.passed(run.starts) {
             let ran = pod["status"]["phase"] == "Running";
-            Some(if ran { Status::Running { ready: false } } else { Status::Creating })
+            Some(if ran { PodState::Running { ready: false } } else { PodState::Creating })
         } else {
-            let settled =
-                |s: &Status| ![Status::Creating, Status::Running { ready: false }].contains(s);
-            Some(run.shown.filter(settled).unwrap_or_else(|| self.start_containers(pod)))
+            let starting = [PodState::Creating, PodState::Running { ready: false }];
+            let settled = run.reported.filter(|state| !starting.contains(state));
+            Some(settled.unwrap_or_else(|| self.start_containers(pod)))
         };
-        if let Some(status) = status.filter(|status| run.shown != Some(*status)) {
-            run.shown = Some(status);
-            self.show(pod, status).await;
+        if let Some(status) = status.filter(|status| run.reported != Some(*status)) {
+            run.reported = Some(status);
+            self.report_state(pod, status).await;
         }
         self.runs.insert(pod.uid().into(), run);
     }
 
     async fn schedule(&self, pod: &Value) {
-        let world = &self.world;
-        match nodes::place(world, pod) {
-            Some(node) => world.bind(pod, &node).await,
-            None if pod.condition("PodScheduled").is_null() => {
-                let explain = |pod: &mut Value| {
-                    let mut conditions = Conditions::of(pod, world.clock.stamp());
-                    conditions.set("PodScheduled", false, "Unschedulable", "no node is available");
-                };
-                world.report(Kind::Pod, pod, explain).await;
-            }
-            None => {}
+        if let Some(node) = nodes::place(&self.world, pod) {
+            self.world.bind(pod, &node).await;
+        } else if pod.condition("PodScheduled").is_null() {
+            self.report_false(pod, "PodScheduled", "Unschedulable", "no node is available").await;
         }
     }
 
-    async fn admit(&mut self, pod: &Value, machine: &Machine, earlier: Option<Run>) -> Run {
+    async fn begin_run(
+        &mut self,
+        pod: &Value,
+        machine: &SimulatedHost,
+        earlier: Option<PodRun>,
+    ) -> PodRun {
         let script = RebootPod::of(pod).is_some();
         let wait = match *self.world.seeded.lock() {
             false => 0.0..0.0,
             true if script => 2.0..6.0,
             true => self.world.setup.pod_start.clone(),
         };
-        let mut run = Run {
-            boot_id: machine.boot_id.clone(),
-            starts: self.dice.deadline(wait),
-            stops: None,
-            shown: None,
-            spent: false,
-        };
-        // A pod that fired may be run again, be found dead, or never be heard of.
-        if earlier.is_some_and(|run| run.spent && run.shown.is_none()) && self.dice.chance(0.75) {
-            run.spent = true;
-            if self.dice.chance(0.67) {
-                self.show(pod, Status::Exited { code: 255, message: "" }).await;
+        let (boot_id, starts) = (machine.boot_id.clone(), self.random.deadline(wait));
+        let mut run = PodRun { boot_id, starts, stops: None, reported: None, script_done: false };
+        // After the reboot, a reboot pod may run again, be reported as failed, or stay as it was.
+        if earlier.is_some_and(|run| run.script_done && run.reported.is_none())
+            && self.random.happens(0.75)
+        {
+            run.script_done = true;
+            if self.random.happens(0.67) {
+                self.report_state(pod, PodState::Exited { code: 255, message: "" }).await;
             }
         }
         run
     }
 
     /// None when the node reboots, which leaves no time to report anything.
-    fn run_script(&self, pod: &Value, script: &RebootPod, machine: &Machine) -> Option<Status> {
+    fn run_script(
+        &self,
+        pod: &Value,
+        script: &RebootPod,
+        machine: &SimulatedHost,
+    ) -> Option<PodState> {
         if images(&pod["spec"]).any(|(_, image)| image.contains("missing")) {
-            return Some(Status::CannotPull);
+            return Some(PodState::CannotPull);
         }
         let refusal = script.refusal(&machine.boot_id, self.world.clock.now());
         if refusal.is_none() {
             self.world.reboot(script.node, RebootCause::Pod, script.graceful, None);
         }
-        refusal.map(|message| Status::Exited { code: 3, message })
+        refusal.map(|message| PodState::Exited { code: 3, message })
     }
 
-    fn start_containers(&mut self, pod: &Value) -> Status {
+    fn start_containers(&mut self, pod: &Value) -> PodState {
         let setup = &self.world.setup;
         let any_image = |test: &dyn Fn(&str) -> bool| images(&pod["spec"]).any(|(_, i)| test(i));
         let seeded = setup.workloads.iter().any(|workload| workload.name == pod.label("app"));
@@ -190,36 +183,92 @@ impl Kubelet {
         let unreachable = changed && setup.payloads == Payloads::Unreachable;
         let no_way_back = setup.stuck_rollback && self.upgraded && seeded && !changed;
         if unreachable || any_image(&|image| image.contains("missing")) {
-            Status::CannotPull
+            PodState::CannotPull
         } else if no_way_back || any_image(&|image| image.contains("crash")) {
-            Status::Crashing
+            PodState::Crashing
         } else {
-            Status::Running { ready: true }
+            PodState::Running { ready: true }
         }
     }
 
-    /// What the control plane does about a pod on a machine that is off.
-    async fn mourn(&self, pod: &Value, machine: &Machine, alarm: &mut Alarm) {
+    /// Marks a pod on a machine that is off as not Ready, and later evicts it.
+    async fn handle_machine_off(&self, pod: &Value, machine: &SimulatedHost, wakeup: &mut Wakeup) {
         let world = &self.world;
-        let node = world.get(Kind::Node, &key("", pod["spec"]["nodeName"].text()));
+        let node = world.named(Kind::Node, pod["spec"]["nodeName"].text());
         if node.is_some_and(|node| node.is("Ready")) {
             return;
         }
         if pod.is("Ready") {
-            let unready = |pod: &mut Value| {
-                Conditions::of(pod, world.clock.stamp()).set("Ready", false, "NodeNotReady", "");
-            };
-            world.report(Kind::Pod, pod, unready).await;
+            self.report_false(pod, "Ready", "NodeNotReady", "").await;
         }
         let owner = pod["metadata"]["ownerReferences"][0]["kind"].text();
         let movable = matches!(owner, "ReplicaSet" | "StatefulSet") && !pod.terminating();
-        if movable && alarm.passed(machine.went_down + self.dice.paced(345.0)) {
+        if movable && wakeup.passed(machine.went_down + self.random.paced(345.0)) {
             world.evict(pod).await;
         }
     }
 
-    async fn show(&self, pod: &Value, status: Status) {
+    async fn report_false(&self, pod: &Value, kind: &str, reason: &str, message: &str) {
+        let now = || self.world.clock.stamp();
+        let set = |pod: &mut Value| Conditions::of(pod, now()).set(kind, false, reason, message);
+        self.world.report(Kind::Pod, pod, set).await;
+    }
+
+    async fn report_state(&self, pod: &Value, status: PodState) {
         let apply = |pod: &mut Value| status.apply(pod, self.world.clock.stamp());
         self.world.report(Kind::Pod, pod, apply).await;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PodState {
+    Creating,
+    Running { ready: bool },
+    CannotPull,
+    Crashing,
+    Exited { code: u8, message: &'static str },
+}
+
+impl PodState {
+    fn apply(self, pod: &mut Value, now: String) {
+        let ready = self == Self::Running { ready: true };
+        let container = |spec: &Value| {
+            let (name, image) = (spec["name"].text(), spec["image"].text());
+            json!({
+                "name": name, "image": image, "imageID": "", "ready": ready,
+                "restartCount": if self == Self::Crashing { 3 } else { 0 },
+                "state": self.container_state(image, &now),
+            })
+        };
+        let containers: Value = pod["spec"]["containers"].items().iter().map(container).collect();
+        let phase = match self {
+            Self::Creating | Self::CannotPull => "Pending",
+            Self::Running { .. } | Self::Crashing => "Running",
+            Self::Exited { .. } => "Failed",
+        };
+        let status = pod.slot(&["status"]);
+        status.put("phase", phase);
+        status.put("containerStatuses", containers);
+        let mut conditions = Conditions::of(pod, now);
+        conditions.set("PodScheduled", true, "", "");
+        conditions.set("Ready", ready, if ready { "" } else { "ContainersNotReady" }, "");
+    }
+
+    fn container_state(self, image: &str, now: &str) -> Value {
+        let waiting = |reason, text: &str| json!({"waiting": {"reason": reason, "message": text}});
+        match self {
+            Self::Creating => json!({"waiting": {"reason": "ContainerCreating"}}),
+            Self::Running { .. } => json!({"running": {"startedAt": now}}),
+            Self::CannotPull => {
+                waiting("ImagePullBackOff", &format!("Back-off pulling image {image:?}"))
+            }
+            Self::Crashing => waiting("CrashLoopBackOff", "back-off restarting failed container"),
+            Self::Exited { code, message } => {
+                let reason = if code == 255 { "Unknown" } else { "Error" };
+                let mut end = json!({"exitCode": code, "reason": reason, "finishedAt": now});
+                end.put("message", (!message.is_empty()).then_some(message));
+                json!({"terminated": end})
+            }
+        }
     }
 }

@@ -1,23 +1,20 @@
 //! The machine-config operator: it drains and reboots each node in turn. It knows only what the
 //! API says, so a node that is down but still Ready looks fine to it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{
-    Actor, etcd,
-    machines::{Phase, Role},
-    releases::FIRST_VERSION,
-    world::{Alarm, Topic, World},
-};
-use crate::sim::{
-    RebootCause,
-    clock::{Dice, digest},
-    json::{Conditions, Json, key},
-    kinds::Kind,
-};
+use super::etcd;
+use super::hardware::{MachinePhase, Role};
+use super::releases::FIRST_VERSION;
+use super::world::{Actor, ChangeTopic, Wakeup, World};
+use crate::sim::clock::{SeededRandom, digest};
+use crate::sim::hooks::RebootCause;
+use crate::sim::json::{Conditions, Json};
+use crate::sim::kinds::Kind;
 
 const PREFIX: &str = "machineconfiguration.openshift.io/";
 
@@ -28,8 +25,8 @@ enum Step {
 
 struct Operator {
     world: Arc<World>,
-    dice: Dice,
-    /// The nodes that it has taken.
+    random: SeededRandom,
+    /// The nodes that the operator is updating.
     steps: BTreeMap<String, Step>,
 }
 
@@ -37,13 +34,13 @@ pub fn rendered(pool: &str, version: &str) -> String {
     format!("rendered-{pool}-{}", digest(version, 32))
 }
 
-/// Asks for a version on every node, and says whether the control plane has it.
+/// Requests a version on every node, and returns whether the control plane has that version.
 pub fn roll_out(world: &World, version: &str) -> bool {
-    if world.orders.lock().pools.replace(version.into()).as_deref() != Some(version) {
-        world.ring(Topic::Orders);
+    if world.operator_targets.lock().pools.replace(version.into()).as_deref() != Some(version) {
+        world.notify(ChangeTopic::OperatorTargets);
     }
     let pools = world.list(Kind::MachineConfigPool);
-    !world.plays(Actor::MachineConfig)
+    !world.runs(Actor::MachineConfig)
         || pools.iter().filter(|pool| pool.name() != "worker").all(|pool| has(pool, version))
 }
 
@@ -51,21 +48,19 @@ pub fn has(pool: &Value, version: &str) -> bool {
     pool.is("Updated") && pool["status"]["configuration"]["name"] == rendered(pool.name(), version)
 }
 
-pub fn settle(node: &mut Value, config: &str) {
+pub fn mark_updated(node: &mut Value, config: &str) {
     let uncordon = format!("uncordon-{config}");
-    for name in ["currentConfig", "desiredConfig"] {
-        annotate(node, name, Some(config));
-    }
-    for name in ["desiredDrain", "lastAppliedDrain"] {
-        annotate(node, name, Some(&uncordon));
-    }
-    annotate(node, "state", Some("Done"));
-    annotate(node, "post-config-action", None);
+    annotate(node, "currentConfig", config);
+    annotate(node, "desiredConfig", config);
+    annotate(node, "desiredDrain", &*uncordon);
+    annotate(node, "lastAppliedDrain", uncordon);
+    annotate(node, "state", "Done");
+    annotate(node, "post-config-action", Value::Null);
     node.slot(&["spec"]).pluck("unschedulable");
 }
 
-fn annotate(node: &mut Value, name: &str, value: Option<&str>) {
-    node.slot(&["metadata", "annotations"]).put(&format!("{PREFIX}{name}"), value.into());
+fn annotate(node: &mut Value, name: &str, value: impl Into<Value>) {
+    node.slot(&["metadata", "annotations"]).put(&format!("{PREFIX}{name}"), value);
 }
 
 fn annotation<'a>(node: &'a Value, name: &str) -> &'a str {
@@ -73,18 +68,16 @@ fn annotation<'a>(node: &'a Value, name: &str) -> &'a str {
 }
 
 pub async fn run(world: Arc<World>) {
-    let objects = [Kind::Node, Kind::MachineConfigPool, Kind::PodDisruptionBudget];
-    let [nodes, pools, budgets] = objects.map(Topic::Objects);
-    let bell = world.bell(&[Topic::Orders, Topic::Machines, nodes, pools, budgets]);
-    let dice = Dice::new(&world.setup, "machine config");
-    let mut operator = Operator { world: world.clone(), dice, steps: BTreeMap::new() };
+    let kinds = [Kind::Node, Kind::MachineConfigPool, Kind::PodDisruptionBudget];
+    let mut wakeup = world.wakeup(&[ChangeTopic::OperatorTargets, ChangeTopic::Machines], &kinds);
+    let random = world.setup.random("machine config");
+    let mut operator = Operator { world: world.clone(), random, steps: BTreeMap::new() };
     loop {
-        let mut alarm = Alarm::default();
-        let version = world.orders.lock().pools.clone().unwrap_or(FIRST_VERSION.into());
+        let version = world.operator_targets.lock().pools.clone().unwrap_or(FIRST_VERSION.into());
         for role in Role::ALL {
-            operator.tend_pool(role, &rendered(role.name(), &version), &mut alarm).await;
+            operator.reconcile_pool(role, &rendered(role.name(), &version), &mut wakeup).await;
         }
-        bell.wait(alarm.0).await;
+        wakeup.wait().await;
     }
 }
 
@@ -99,29 +92,28 @@ impl Operator {
         !node.is("Ready") || self.steps.contains_key(node.name())
     }
 
-    async fn tend_pool(&mut self, role: Role, config: &str, alarm: &mut Alarm) {
+    async fn reconcile_pool(&mut self, role: Role, config: &str, wakeup: &mut Wakeup) {
         let (world, kind) = (self.world.clone(), Kind::MachineConfigPool);
-        let Some(pool) = world.get(kind, &key("", role.name())) else { return };
+        let Some(pool) = world.named(kind, role.name()) else { return };
         if pool["spec"]["configuration"]["name"] != config {
-            let aim =
-                |pool: &mut Value| *pool.slot(&["spec", "configuration", "name"]) = config.into();
-            return world.edit(kind, &pool, aim).await;
+            let patch = json!({"spec": {"configuration": {"name": config}}});
+            return world.edit(kind, &pool, |pool| json_patch::merge(pool, &patch)).await;
         }
         self.report(&pool, role, config).await;
         for node in self.nodes(|other| other == role) {
             if self.steps.contains_key(node.name()) {
-                self.advance(&node, alarm).await;
+                self.advance(&node, wakeup).await;
             } else if annotation(&node, "currentConfig") != config
                 && pool["spec"]["paused"] != true
                 && node.is("Ready")
                 && self.has_room(role)
             {
-                self.take(&node, role, config).await;
+                self.begin_update(&node, role, config).await;
             }
         }
     }
 
-    /// One voter at a time, or a third of the workers.
+    /// Allows one etcd voter to be unavailable at a time, and a third of the workers.
     fn has_room(&self, role: Role) -> bool {
         let worker = role == Role::Worker;
         let peers = self.nodes(|other| (other == Role::Worker) == worker);
@@ -129,34 +121,33 @@ impl Operator {
         peers.iter().filter(|node| self.unavailable(node)).count() < room
     }
 
-    async fn take(&mut self, node: &Value, role: Role, config: &str) {
+    async fn begin_update(&mut self, node: &Value, role: Role, config: &str) {
         let drain = |node: &mut Value| {
-            annotate(node, "desiredConfig", Some(config));
-            annotate(node, "desiredDrain", Some(&format!("drain-{config}")));
-            annotate(node, "state", Some("Working"));
+            annotate(node, "desiredConfig", config);
+            annotate(node, "desiredDrain", format!("drain-{config}"));
+            annotate(node, "state", "Working");
             *node.slot(&["spec", "unschedulable"]) = true.into();
         };
         self.world.edit(Kind::Node, node, drain).await;
         self.world.set_drained(node.name(), true);
         let seconds = if role == Role::Worker { 270.0..390.0 } else { 60.0..120.0 };
         let work = self.world.setup.work_pace;
-        let until = self.dice.deadline(seconds.start * work..seconds.end * work);
+        let until = self.random.deadline(seconds.start * work..seconds.end * work);
         self.steps.insert(node.name().into(), Step::Draining { until });
     }
 
-    async fn advance(&mut self, node: &Value, alarm: &mut Alarm) {
+    async fn advance(&mut self, node: &Value, wakeup: &mut Wakeup) {
         let (world, name) = (&self.world, node.name());
         // The work is done by a daemon on the node itself.
-        let Some(machine) = world.machine(name).filter(|m| m.phase == Phase::Up) else { return };
+        let up = world.machine(name).filter(|machine| machine.phase == MachinePhase::Up);
+        let Some(machine) = up else { return };
+        let can_drain = || !machine.votes() || etcd::others_guarded(world, name);
         match self.steps.get(name) {
-            Some(Step::Draining { until })
-                if alarm.passed(*until)
-                    && (!machine.votes() || etcd::others_guarded(world, name)) =>
-            {
+            Some(Step::Draining { until }) if wakeup.passed(*until) && can_drain() => {
                 let announce = |node: &mut Value| {
                     let drain = annotation(node, "desiredDrain").to_owned();
-                    annotate(node, "lastAppliedDrain", Some(&drain));
-                    annotate(node, "post-config-action", Some("Rebooting"));
+                    annotate(node, "lastAppliedDrain", drain);
+                    annotate(node, "post-config-action", "Rebooting");
                 };
                 world.edit(Kind::Node, node, announce).await;
                 world.reboot(name, RebootCause::Upgrade, true, None);
@@ -165,7 +156,7 @@ impl Operator {
             Some(Step::Rebooting { from_boot }) if *from_boot != machine.boot_id => {
                 let config = annotation(node, "desiredConfig");
                 world.set_drained(name, false);
-                world.edit(Kind::Node, node, |node| settle(node, config)).await;
+                world.edit(Kind::Node, node, |node| mark_updated(node, config)).await;
                 self.steps.remove(name);
             }
             _ => {}
@@ -188,13 +179,12 @@ impl Operator {
             "unavailableMachineCount": count(&|node| self.unavailable(node)),
             "degradedMachineCount": 0,
         });
-        status.put("configuration", done.then(|| json!({"name": config})).into());
+        status.put("configuration", done.then(|| json!({"name": config})));
         let updating = !done && pool["spec"]["paused"] != true;
+        let moving = if updating { format!("Nodes are updating to {config}") } else { "".into() };
         let show = |pool: &mut Value| {
             json_patch::merge(pool.slot(&["status"]), &status);
             let mut conditions = Conditions::of(pool, self.world.clock.stamp());
-            let moving =
-                if updating { format!("Nodes are updating to {config}") } else { "".into() };
             conditions.set("Updated", done, "", "");
             conditions.set("Updating", updating, "", &moving);
             conditions.set("Degraded", false, "", "");

@@ -1,34 +1,36 @@
-//! What the Nodes say, which trails what the machines do; and where pods are placed.
+//! Nodes: their status, which lags behind the machines, their leases, and which pods they accept.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{
-    machines::{Machine, Phase, Role},
-    world::{Alarm, Topic, World},
-};
-use crate::sim::{
-    Flavour,
-    clock::{Dice, digest},
-    json::{Conditions, Json, key},
-    kinds::Kind,
-};
+use super::hardware::{MachinePhase, Role, SimulatedHost};
+use super::world::{ChangeTopic, World};
+use crate::sim::clock::{after, digest};
+use crate::sim::json::{Conditions, Json};
+use crate::sim::kinds::Kind;
+use crate::sim::setup::Flavour;
 
-pub fn node(world: &World, name: &str, machine: &Machine) -> Value {
+pub const LEASE_NAMESPACE: &str = "kube-node-lease";
+/// Not scaled by `Setup::pace`, because readers of a lease rely on this period.
+const RENEW_EVERY: Duration = Duration::from_secs(10);
+
+pub fn node(world: &World, name: &str, machine: &SimulatedHost) -> Value {
     let role = |role: &str| format!("node-role.kubernetes.io/{role}");
     let mut labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
     let mut spec = json!({});
     let compact = world.setup.topology.workers == 0 && machine.role == Role::Master;
     if world.openshift() {
-        labels.put(&role(machine.role.name()), "".into());
-        labels.put(&role("worker"), (compact || !machine.votes()).then_some("").into());
+        labels.put(&role(machine.role.name()), "");
+        labels.put(&role("worker"), (compact || !machine.votes()).then_some(""));
     }
     if machine.role == Role::Master {
-        labels.put(&role("control-plane"), "".into());
+        labels.put(&role("control-plane"), "");
     }
     if world.setup.flavour == Flavour::K3s && machine.votes() {
-        labels.put(&role("etcd"), "true".into());
+        labels.put(&role("etcd"), "true");
     }
     if machine.votes() && !compact {
         spec.put("taints", json!([{"key": role("control-plane"), "effect": "NoSchedule"}]));
@@ -46,22 +48,18 @@ pub fn node(world: &World, name: &str, machine: &Machine) -> Value {
 }
 
 pub async fn run(world: Arc<World>) {
-    let bell = world.bell(&[Topic::Machines]);
-    let mut dice = Dice::new(&world.setup, "node leases");
+    let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[]);
+    let mut random = world.setup.random("node leases");
     let mut lease_ends = BTreeMap::new();
     loop {
-        let mut alarm = Alarm::default();
         for name in world.machines().into_keys() {
-            // Nothing can be reported without quorum, and by then the news may be different.
+            // Writes need quorum, so wait for it first and then read the machine's latest state.
             world.until(|| world.has_quorum()).await;
-            let Some((node, machine)) =
-                world.get(Kind::Node, &key("", &name)).zip(world.machine(&name))
-            else {
-                continue;
-            };
-            let (status, reason, message) = if machine.phase == Phase::Off {
-                let lapse = || machine.went_down + dice.span(40.0..50.0);
-                if !alarm.passed(*lease_ends.entry(name).or_insert_with(lapse)) {
+            let Some(node) = world.named(Kind::Node, &name) else { continue };
+            let Some(machine) = world.machine(&name) else { continue };
+            let (status, reason, message) = if machine.phase == MachinePhase::Off {
+                let lapse = || machine.went_down + random.span(40.0..50.0);
+                if !wakeup.passed(*lease_ends.entry(name).or_insert_with(lapse)) {
                     continue;
                 }
                 ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
@@ -74,14 +72,14 @@ pub async fn run(world: Arc<World>) {
                 && node["status"]["nodeInfo"]["bootID"] == boot_id;
             if !current {
                 let post = |node: &mut Value| {
-                    Conditions::of(node, world.clock.stamp())
-                        .set_status("Ready", status, reason, message);
+                    let mut conditions = Conditions::of(node, world.clock.stamp());
+                    conditions.set_status("Ready", status, reason, message);
                     *node.slot(&["status", "nodeInfo", "bootID"]) = boot_id.clone();
                 };
                 world.report(Kind::Node, &node, post).await;
             }
         }
-        bell.wait(alarm.0).await;
+        wakeup.wait().await;
     }
 }
 
@@ -91,25 +89,50 @@ pub fn admits(node: &Value, pod_spec: &Value) -> bool {
         let covers = |t: &Value| t["key"].text().is_empty() || t["key"] == taint["key"];
         pod_spec["tolerations"].items().iter().any(covers)
     };
-    pod_spec["nodeSelector"]
-        .fields()
-        .all(|(name, value)| node["metadata"]["labels"][name] == *value)
+    let has_label = |(name, value): (&String, &Value)| node["metadata"]["labels"][name] == *value;
+    pod_spec["nodeSelector"].fields().all(has_label)
         && node["spec"]["taints"].items().iter().all(tolerated)
 }
 
 /// The node that a DaemonSet's pod is meant for, or else the one with the fewest of its siblings.
 pub fn place(world: &World, pod: &Value) -> Option<String> {
-    let required = &pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-        ["nodeSelectorTerms"][0];
-    if let Some(named) = required["matchFields"][0]["values"][0].as_str() {
+    let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
+    let term = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0];
+    if let Some(named) = term["matchFields"][0]["values"][0].as_str() {
         return Some(named.into());
     }
     let owner = &pod["metadata"]["ownerReferences"][0];
-    let (siblings, nodes) =
-        (world.owned_by(Kind::Pod, &json!({"metadata": owner})), world.list(Kind::Node));
+    let siblings = world.owned_by(Kind::Pod, &json!({"metadata": owner}));
+    let nodes = world.list(Kind::Node);
     let open = nodes.iter().filter(|node| {
         node.is("Ready") && node["spec"]["unschedulable"] != true && admits(node, &pod["spec"])
     });
     let load = |name: &&str| siblings.iter().filter(|pod| pod["spec"]["nodeName"] == *name).count();
     open.map(|node| node.name()).min_by_key(load).map(Into::into)
+}
+
+pub async fn renew_leases(world: Arc<World>) {
+    let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[]);
+    let mut due = BTreeMap::new();
+    loop {
+        for name in world.machines().into_keys() {
+            world.until(|| world.has_quorum()).await;
+            if world.machine(&name).is_none_or(|machine| machine.phase == MachinePhase::Off) {
+                due.remove(&name);
+            } else if due.get(&name).is_none_or(|due| wakeup.passed(*due)) {
+                let lease = json!({
+                    "metadata": {"namespace": LEASE_NAMESPACE, "name": name},
+                    "spec": {
+                        "holderIdentity": name, "leaseDurationSeconds": 40,
+                        "renewTime": format!("{:.6}", world.clock.now()),
+                    },
+                });
+                world.merge_or_create(Kind::Lease, lease).await;
+                let next = after(RENEW_EVERY);
+                wakeup.passed(next);
+                due.insert(name, next);
+            }
+        }
+        wakeup.wait().await;
+    }
 }

@@ -1,8 +1,10 @@
-//! The releases that exist, and what the version operator makes of a request for one.
+//! The releases that exist, and how the version operator decides on a request for one.
 
 use serde_json::{Value, json};
 
-use crate::sim::{Payloads, clock::digest, json::Json};
+use crate::sim::clock::digest;
+use crate::sim::json::Json;
+use crate::sim::setup::Payloads;
 
 pub const FIRST_VERSION: &str = "4.20.1";
 
@@ -10,7 +12,7 @@ pub const FIRST_VERSION: &str = "4.20.1";
 pub struct Release {
     pub version: String,
     pub image: String,
-    /// Whether the update service knows it.
+    /// Whether the update service offers this release.
     offered: bool,
 }
 
@@ -29,15 +31,12 @@ impl Release {
     }
 }
 
-pub enum Ruling {
-    /// Nothing to do, and nothing to object to.
+/// `Stay` means that the request is valid and changes nothing.
+pub enum UpdateDecision {
     Stay,
     Accept(Release),
     Invalid(String),
-    Refuse {
-        reason: &'static str,
-        message: String,
-    },
+    Refuse { reason: &'static str, message: String },
 }
 
 /// Oldest first.
@@ -72,7 +71,7 @@ impl Releases {
         later.filter(|release| release.offered).cloned().collect()
     }
 
-    /// An image never seen before turns out to hold the next patch release.
+    /// Returns the release in an image. An unknown image becomes the next free patch release.
     fn load(&mut self, image: &str, reserved: &[String]) -> Release {
         let known = self.position(&json!({"image": image})).and_then(|index| self.0.get(index));
         if let Some(known) = known {
@@ -84,29 +83,29 @@ impl Releases {
         };
         let newest = self.0.last().and_then(|last| last.version.rsplit('.').next()?.parse().ok());
         let patches = u64::from(newest.unwrap_or(0_u32))..;
-        let version = patches.map(|patch| format!("{minor}.{patch}")).find(free);
-        let release =
-            Release { version: version.unwrap_or_default(), image: image.into(), offered: false };
+        let mut versions = patches.map(|patch| format!("{minor}.{patch}"));
+        let version = versions.find(free).unwrap_or_default();
+        let release = Release { version, image: image.into(), offered: false };
         self.0.push(release.clone());
         release
     }
 
-    pub fn rule(
+    pub fn decide(
         &mut self,
         request: &Value,
         current: &Release,
         history: &[Value],
         payloads: Payloads,
-    ) -> Ruling {
+    ) -> UpdateDecision {
         let (version, force) = (request["version"].text(), request["force"] == true);
         let offer = self.updates_from(current).into_iter().find(|r| r.version == version);
         let release = match (request["image"].text(), offer) {
             ("", Some(offer)) => offer,
             ("", None) if version.is_empty() || history.iter().any(|h| h["version"] == version) => {
-                return Ruling::Stay;
+                return UpdateDecision::Stay;
             }
             ("", None) => {
-                return Ruling::Invalid(format!(
+                return UpdateDecision::Invalid(format!(
                     "The cluster version is invalid: spec.desiredUpdate.version: Invalid value: \
                      {version:?}: when image is empty the update must be an available update"
                 ));
@@ -116,7 +115,7 @@ impl Releases {
         let refuse = |reason, step: &str, failure: &str| {
             let image = &release.image;
             let message = format!("{step} version={version:?} image={image:?} failure={failure}");
-            Ruling::Refuse { reason, message }
+            UpdateDecision::Refuse { reason, message }
         };
         let (from, to) = (&current.version, &release.version);
         let verifiable = payloads == Payloads::Signed && release.image.contains("@sha256:");
@@ -141,9 +140,9 @@ impl Releases {
             );
             refuse("PreconditionChecks", "Preconditions failed for payload loaded", &failure)
         } else if to == from {
-            Ruling::Stay
+            UpdateDecision::Stay
         } else {
-            Ruling::Accept(release)
+            UpdateDecision::Accept(release)
         }
     }
 }

@@ -4,28 +4,27 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{
-    Actor, Role, etcd, machine_config, node_leases, nodes, operators::STAGES,
-    releases::FIRST_VERSION, world::World,
-};
-use crate::sim::{
-    Flavour, WorkloadSeed,
-    json::{Json, key},
-    kinds::Kind,
-};
+use super::hardware::Role;
+use super::operators::STAGES;
+use super::releases::FIRST_VERSION;
+use super::world::{Actor, World};
+use super::{etcd, machine_config, nodes};
+use crate::sim::json::Json;
+use crate::sim::kinds::Kind;
+use crate::sim::setup::{Flavour, WorkloadSeed};
 
-/// Namespace, name, and the one limit of the rolling update.
+/// Each DaemonSet's namespace and name, then the name and value of its rolling update's limit.
 pub const PLATFORM_DAEMONS: [(&str, &str, &str, &str); 3] = [
     ("openshift-machine-config-operator", "machine-config-daemon", "maxUnavailable", "10%"),
     ("openshift-dns", "dns-default", "maxSurge", "10%"),
     ("openshift-image-registry", "node-ca", "maxUnavailable", "33%"),
 ];
 
-/// A label on a workload that was deleted and made anew.
+/// The label on a workload that a test deleted and created again.
 pub const RECREATED: &str = "recreated";
 
-pub async fn plant(world: &World) {
-    let mut namespaces = BTreeSet::from(["default", "kube-system", node_leases::NAMESPACE]);
+pub async fn create_objects(world: &World) {
+    let mut namespaces = BTreeSet::from(["default", "kube-system", nodes::LEASE_NAMESPACE]);
     namespaces.extend(world.setup.workloads.iter().map(|seed| seed.namespace.as_str()));
     if world.openshift() {
         namespaces.extend(["openshift-cluster-version", etcd::NAMESPACE]);
@@ -36,9 +35,9 @@ pub async fn plant(world: &World) {
     }
     for (name, machine) in world.machines() {
         let mut node = nodes::node(world, &name, &machine);
-        if world.plays(Actor::MachineConfig) {
+        if world.runs(Actor::MachineConfig) {
             let config = machine_config::rendered(machine.role.name(), FIRST_VERSION);
-            machine_config::settle(&mut node, &config);
+            machine_config::mark_updated(&mut node, &config);
         }
         world.create(Kind::Node, node).await;
         if world.setup.flavour == Flavour::Kubeadm && machine.votes() {
@@ -48,19 +47,19 @@ pub async fn plant(world: &World) {
         }
     }
     if world.openshift() {
-        plant_openshift(world).await;
+        create_openshift_objects(world).await;
     }
     for seed in &world.setup.workloads {
         match Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind) {
             Some(kind) => world.create(kind, workload(kind, seed)).await,
-            None => world.complain(format!("{:?} is no kind of workload", seed.kind)),
+            None => world.note_refused_write(format!("{:?} is no kind of workload", seed.kind)),
         }
     }
 }
 
-async fn plant_openshift(world: &World) {
+async fn create_openshift_objects(world: &World) {
     let named = |name: &str, spec: Value| json!({"metadata": {"name": name}, "spec": spec});
-    if world.plays(Actor::VersionOperator) {
+    if world.runs(Actor::VersionOperator) {
         let spec = json!({"clusterID": world.setup.cluster_id, "channel": "stable-4.20"});
         world.create(Kind::ClusterVersion, named("version", spec)).await;
         for name in STAGES.iter().flat_map(|stage| stage.operators) {
@@ -73,11 +72,11 @@ async fn plant_openshift(world: &World) {
         let describe = |infrastructure: &mut Value| {
             *infrastructure.slot(&["status", "controlPlaneTopology"]) = topology(world).into();
         };
-        if let Some(infrastructure) = world.get(Kind::Infrastructure, &key("", "cluster")) {
+        if let Some(infrastructure) = world.named(Kind::Infrastructure, "cluster") {
             world.report(Kind::Infrastructure, &infrastructure, describe).await;
         }
     }
-    if world.plays(Actor::MachineConfig) {
+    if world.runs(Actor::MachineConfig) {
         let present = |role: &Role| *role != Role::Arbiter || world.setup.topology.arbiter;
         for pool in Role::ALL.into_iter().filter(present).map(Role::name) {
             let spec = json!({
@@ -88,7 +87,7 @@ async fn plant_openshift(world: &World) {
             world.create(Kind::MachineConfigPool, named(pool, spec)).await;
         }
     }
-    if world.plays(Actor::Etcd) {
+    if world.runs(Actor::Etcd) {
         world.create(Kind::Etcd, named("cluster", json!({"managementState": "Managed"}))).await;
         if let voters @ 2.. = etcd::voters(world).len() {
             let budget = json!({
@@ -98,7 +97,7 @@ async fn plant_openshift(world: &World) {
             world.create(Kind::PodDisruptionBudget, budget).await;
         }
     }
-    if world.plays(Actor::Kubelet) {
+    if world.runs(Actor::Kubelet) {
         for daemon in PLATFORM_DAEMONS {
             world.create(Kind::DaemonSet, platform_daemon(daemon)).await;
         }
@@ -118,8 +117,9 @@ fn topology(world: &World) -> &'static str {
 fn static_pod(component: &str, node: &str) -> Value {
     let labels = json!({"component": component, "tier": "control-plane"});
     let container = json!({"name": component, "image": format!("registry.example/{component}:1")});
+    let name = format!("{component}-{node}");
     json!({
-        "metadata": {"namespace": "kube-system", "name": format!("{component}-{node}"), "labels": labels},
+        "metadata": {"namespace": "kube-system", "name": name, "labels": labels},
         "spec": {"nodeName": node, "containers": [container]},
     })
 }
@@ -140,38 +140,33 @@ fn platform_daemon((namespace, name, limit, amount): (&str, &str, &str, &str)) -
         "containers": [{"name": name, "image": format!("registry.example/{name}:1")}],
     });
     let mut rolling = json!({"maxSurge": 0, "maxUnavailable": 0});
-    rolling.put(limit, amount.into());
+    rolling.put(limit, amount);
     let mut set = with_template(namespace, name, &json!({"k8s-app": name}), &pod);
-    *set.slot(&["spec", "updateStrategy"]) =
-        json!({"type": "RollingUpdate", "rollingUpdate": rolling});
+    let strategy = json!({"type": "RollingUpdate", "rollingUpdate": rolling});
+    set.slot(&["spec"]).put("updateStrategy", strategy);
     set
 }
 
-/// With the defaults that a real server would fill in.
+/// Builds a workload, with the defaults that a real server would fill in.
 pub fn workload(kind: Kind, seed: &WorkloadSeed) -> Value {
-    let containers = |names: &[String]| -> Value {
-        names.iter().map(|name| json!({"name": name, "image": WorkloadSeed::FIRST_IMAGE})).collect()
-    };
-    let mut pod = json!({"containers": containers(&seed.containers)});
-    if !seed.init_containers.is_empty() {
-        pod.put("initContainers", containers(&seed.init_containers));
-    }
+    let container = |name| json!({"name": name, "image": WorkloadSeed::FIRST_IMAGE});
+    let pod = json!({"containers": Vec::from_iter(seed.containers.iter().map(container))});
     let mut workload = with_template(&seed.namespace, &seed.name, &json!({"app": seed.name}), &pod);
     let spec = workload.slot(&["spec"]);
     let (field, rolling) = match kind {
         Kind::Deployment => {
-            spec.put("progressDeadlineSeconds", seed.progress_deadline_seconds.into());
+            spec.put("progressDeadlineSeconds", seed.progress_deadline_seconds);
             ("strategy", json!({"maxSurge": "25%", "maxUnavailable": "25%"}))
         }
         Kind::StatefulSet => {
-            spec.put("podManagementPolicy", "OrderedReady".into());
+            spec.put("podManagementPolicy", "OrderedReady");
             ("updateStrategy", json!({"partition": 0}))
         }
         _ => ("updateStrategy", json!({"maxSurge": 0, "maxUnavailable": 1})),
     };
     let mut strategy = json!({"type": seed.strategy});
-    strategy.put("rollingUpdate", (seed.strategy == "RollingUpdate").then_some(rolling).into());
+    strategy.put("rollingUpdate", (seed.strategy == "RollingUpdate").then_some(rolling));
     spec.put(field, strategy);
-    spec.put("replicas", (kind != Kind::DaemonSet).then_some(seed.replicas).into());
+    spec.put("replicas", (kind != Kind::DaemonSet).then_some(seed.replicas));
     workload
 }

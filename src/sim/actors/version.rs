@@ -1,20 +1,16 @@
-//! The cluster-version operator: it rules on requests, and walks the operators stage by stage.
+//! The cluster-version operator: it decides on requests, and updates operators stage by stage.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{
-    operators::STAGES,
-    releases::{Release, Ruling},
-    world::{Alarm, Topic, World},
-};
-use crate::sim::{
-    clock::{Dice, digest},
-    json::{Conditions, Json, key},
-    kinds::Kind,
-};
+use super::operators::STAGES;
+use super::releases::{Release, UpdateDecision};
+use super::world::{ChangeTopic, World};
+use crate::sim::clock::digest;
+use crate::sim::json::{Conditions, Json};
+use crate::sim::kinds::Kind;
 
 const HISTORY_LIMIT: usize = 100;
 
@@ -27,12 +23,12 @@ struct VersionOperator {
     history: Vec<Value>,
     /// The stage being applied; past the last when there is nothing to do.
     stage: usize,
-    /// An objection to the spec as it stands, or else `Stay`.
-    objection: Ruling,
+    /// Why the current spec is invalid or refused, or else `Stay`.
+    rejection: UpdateDecision,
     observed_generation: i64,
 }
 
-/// All of the status that can change without a new ruling.
+/// The part of the status that can change while the spec stays the same.
 #[derive(PartialEq)]
 struct Progress {
     waiting_on: Vec<&'static str>,
@@ -41,31 +37,30 @@ struct Progress {
 }
 
 pub async fn run(world: Arc<World>) {
-    let objects = [Kind::ClusterVersion, Kind::ClusterOperator].map(Topic::Objects);
-    let bell = world.bell(&[Topic::Orders, objects[0], objects[1]]);
-    let mut dice = Dice::new(&world.setup, "version operator");
+    let kinds = [Kind::ClusterVersion, Kind::ClusterOperator];
+    let mut wakeup = world.wakeup(&[ChangeTopic::OperatorTargets], &kinds);
+    let mut random = world.setup.random("version operator");
     let mut operator = VersionOperator::new(world.clone());
-    let mut ruled_generation = 1;
-    let mut ruling_due: Option<Instant> = None;
-    let mut shown = None;
+    let mut decided_generation = 1;
+    let mut decision_due: Option<Instant> = None;
+    let mut reported = None;
     loop {
-        let mut alarm = Alarm::default();
-        if let Some(object) = world.get(Kind::ClusterVersion, &key("", "version")) {
+        if let Some(object) = world.named(Kind::ClusterVersion, "version") {
             let generation = object["metadata"]["generation"].int();
-            if generation != ruled_generation
-                && alarm.passed(*ruling_due.get_or_insert_with(|| dice.deadline(2.0..8.0)))
+            if generation != decided_generation
+                && wakeup.passed(*decision_due.get_or_insert_with(|| random.deadline(2.0..8.0)))
             {
-                operator.rule(&object["spec"]["desiredUpdate"], generation);
-                (ruled_generation, ruling_due, shown) = (generation, None, None);
+                operator.decide(&object["spec"]["desiredUpdate"], generation);
+                (decided_generation, decision_due, reported) = (generation, None, None);
             }
-            let progress = operator.walk();
-            if shown.as_ref() != Some(&progress) {
+            let progress = operator.advance();
+            if reported.as_ref() != Some(&progress) {
                 let show = |object: &mut Value| operator.show(object, &progress);
                 world.report(Kind::ClusterVersion, &object, show).await;
-                shown = Some(progress);
+                reported = Some(progress);
             }
         }
-        bell.wait(alarm.0).await;
+        wakeup.wait().await;
     }
 }
 
@@ -77,7 +72,7 @@ impl VersionOperator {
             applied: String::new(),
             history: Vec::new(),
             stage: 0,
-            objection: Ruling::Stay,
+            rejection: UpdateDecision::Stay,
             observed_generation: 1,
         };
         operator.begin(Release::first(), false);
@@ -85,17 +80,16 @@ impl VersionOperator {
         operator
     }
 
-    fn rule(&mut self, request: &Value, generation: i64) {
-        let payloads = self.world.setup.payloads;
-        let ruling =
-            self.world.releases.lock().rule(request, &self.desired, &self.history, payloads);
-        if matches!(ruling, Ruling::Stay | Ruling::Accept(_)) {
+    fn decide(&mut self, request: &Value, generation: i64) {
+        let (releases, payloads) = (&self.world.releases, self.world.setup.payloads);
+        let decision = releases.lock().decide(request, &self.desired, &self.history, payloads);
+        if matches!(decision, UpdateDecision::Stay | UpdateDecision::Accept(_)) {
             self.observed_generation = generation;
         }
-        self.objection = match ruling {
-            Ruling::Accept(release) => {
+        self.rejection = match decision {
+            UpdateDecision::Accept(release) => {
                 self.begin(release, request["force"] != true);
-                Ruling::Stay
+                UpdateDecision::Stay
             }
             other => other,
         };
@@ -104,9 +98,8 @@ impl VersionOperator {
     fn begin(&mut self, release: Release, verified: bool) {
         let now = self.world.clock.stamp();
         // An abandoned update gets a completion time too, but stays Partial.
-        if let Some(abandoned) = self.history.first_mut().filter(|last| last["state"] == "Partial")
-        {
-            abandoned.put("completionTime", now.as_str().into());
+        if let Some(last) = self.history.first_mut().filter(|last| last["state"] == "Partial") {
+            last.put("completionTime", now.as_str());
         }
         let entry = json!({
             "state": "Partial", "version": release.version, "image": release.image,
@@ -119,17 +112,18 @@ impl VersionOperator {
 
     fn complete(&mut self) {
         if let Some(entry) = self.history.first_mut() {
-            entry.put("state", "Completed".into());
-            entry.put("completionTime", self.world.clock.stamp().into());
+            entry.put("state", "Completed");
+            entry.put("completionTime", self.world.clock.stamp());
         }
         (self.applied, self.stage) = (self.desired.version.clone(), STAGES.len());
     }
 
-    fn walk(&mut self) -> Progress {
+    fn advance(&mut self) -> Progress {
         while let Some(stage) = STAGES.get(self.stage) {
             let mut waiting_on = stage.operators.to_vec();
             waiting_on.retain(|name| {
-                !self.world.order(name, &self.desired.version) || self.failure(name).is_some()
+                !self.world.request_version(name, &self.desired.version)
+                    || self.failure(name).is_some()
             });
             if !waiting_on.is_empty() {
                 let reached = STAGES.iter().take(self.stage + 1).map(|stage| stage.operators.len());
@@ -147,17 +141,13 @@ impl VersionOperator {
     }
 
     fn failure(&self, name: &str) -> Option<(&'static str, String)> {
-        let operator = self.world.get(Kind::ClusterOperator, &key("", name))?;
-        if operator.condition("Available")["status"] == "False" {
-            Some((
-                "ClusterOperatorNotAvailable",
-                format!("Cluster operator {name} is not available"),
-            ))
-        } else if operator.is("Degraded") {
-            Some(("ClusterOperatorDegraded", format!("Cluster operator {name} is degraded")))
+        let operator = self.world.named(Kind::ClusterOperator, name)?;
+        let (reason, state) = if operator.condition("Available")["status"] == "False" {
+            ("ClusterOperatorNotAvailable", "not available")
         } else {
-            None
-        }
+            operator.is("Degraded").then_some(("ClusterOperatorDegraded", "degraded"))?
+        };
+        Some((reason, format!("Cluster operator {name} is {state}")))
     }
 
     fn show(&self, object: &mut Value, progress: &Progress) {
@@ -167,13 +157,13 @@ impl VersionOperator {
         let status = object.slot(&["status"]);
         *status.slot(&["availableUpdates"]) = updates.unwrap_or(Value::Null);
         status.put("desired", self.desired.json());
-        status.put("history", self.history.clone().into());
-        status.put("observedGeneration", self.observed_generation.into());
-        status.put("versionHash", digest(image, 12).into());
+        status.put("history", self.history.clone());
+        status.put("observedGeneration", self.observed_generation);
+        status.put("versionHash", digest(image, 12));
 
         let mut conditions = Conditions::of(object, self.world.clock.stamp());
         conditions.set("RetrievedUpdates", true, "", "");
-        if let Ruling::Refuse { reason, message } = &self.objection {
+        if let UpdateDecision::Refuse { reason, message } = &self.rejection {
             conditions.set("ReleaseAccepted", false, reason, message);
         } else {
             let loaded = format!("Payload loaded version={version:?} image={image:?}");
@@ -187,9 +177,10 @@ impl VersionOperator {
         let updating = !progress.waiting_on.is_empty();
         let (reason, message) = self.progressing(progress);
         conditions.set("Progressing", updating, reason, &message);
-        match &self.objection {
-            Ruling::Invalid(why) => conditions.set("Invalid", true, "InvalidClusterVersion", why),
-            _ => conditions.remove("Invalid"),
+        if let UpdateDecision::Invalid(why) = &self.rejection {
+            conditions.set("Invalid", true, "InvalidClusterVersion", why);
+        } else {
+            conditions.remove("Invalid");
         }
         if updating {
             let busy = "An update is already in progress";
@@ -203,7 +194,7 @@ impl VersionOperator {
         let version = &self.desired.version;
         let total: usize = STAGES.iter().map(|stage| stage.operators.len()).sum();
         match (waiting_on.len(), failure) {
-            (0, _) if matches!(self.objection, Ruling::Invalid(_)) => {
+            (0, _) if matches!(self.rejection, UpdateDecision::Invalid(_)) => {
                 let message = format!("Stopped at {version}: the cluster version is invalid");
                 ("InvalidClusterVersion", message)
             }

@@ -1,116 +1,118 @@
 //! What the actors share, and how they wake each other.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Arc, MutexGuard},
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use tokio::{
-    sync::Notify,
-    time::{Instant, timeout_at},
-};
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
 
-use super::{Actor, machines::Hardware, mirror::Mirror, operators::Orders, releases::Releases};
-use crate::sim::{Flavour, Setup, Shared, Truth, clock::Clock, kinds::Kind};
+use super::hardware::Machines;
+use super::releases::{FIRST_VERSION, Releases};
+use crate::sim::clock::Clock;
+use crate::sim::hooks::{SimEvent, SimHooks};
+use crate::sim::json::Key;
+use crate::sim::kinds::Kind;
+use crate::sim::setup::{Flavour, Setup};
+use crate::sim::shared::Shared;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Topic {
+pub enum ChangeTopic {
     Objects(Kind),
     Machines,
-    Orders,
+    OperatorTargets,
 }
 
 pub struct World {
     pub setup: Arc<Setup>,
     pub clock: Clock,
     pub releases: Shared<Releases>,
-    pub(super) client: kube::Client,
-    pub(super) mirrors: Shared<BTreeMap<Kind, Mirror>>,
-    pub(super) hardware: Shared<Hardware>,
-    pub(super) orders: Shared<Orders>,
-    pub(super) complaints: Shared<BTreeSet<String>>,
+    pub client: kube::Client,
+    pub caches: Shared<BTreeMap<Kind, WatchCache>>,
+    pub hardware: Shared<Machines>,
+    pub operator_targets: Shared<OperatorTargets>,
+    pub refused_writes: Shared<BTreeSet<String>>,
     /// Until this is set, pods start at once.
-    pub(super) seeded: Shared<bool>,
-    cast: Vec<Actor>,
-    logs: Shared<Truth>,
-    bells: Shared<Vec<(Topic, Arc<Notify>)>>,
+    pub seeded: Shared<bool>,
+    actors: Vec<Actor>,
+    pub hooks: Arc<dyn SimHooks>,
+    subscribers: Shared<Vec<(ChangeTopic, Arc<Notify>)>>,
     any_change: Notify,
 }
 
 impl World {
-    pub(super) fn new(
+    pub fn new(
         clock: Clock,
         client: kube::Client,
         setup: Arc<Setup>,
-        cast: &[Actor],
+        actors: &[Actor],
+        hooks: Arc<dyn SimHooks>,
     ) -> Self {
         Self {
             releases: Shared::new(Releases::new(&setup.releases)),
-            hardware: Shared::new(Hardware::new(&setup, cast.contains(&Actor::Kubelet))),
+            hardware: Shared::new(Machines::new(&setup, actors.contains(&Actor::Kubelet))),
             setup,
             clock,
             client,
-            cast: cast.to_vec(),
-            mirrors: Shared::default(),
-            orders: Shared::default(),
-            complaints: Shared::default(),
+            actors: actors.to_vec(),
+            caches: Shared::default(),
+            operator_targets: Shared::default(),
+            refused_writes: Shared::default(),
             seeded: Shared::default(),
-            logs: Shared::default(),
-            bells: Shared::default(),
+            hooks,
+            subscribers: Shared::default(),
             any_change: Notify::new(),
         }
     }
 
-    pub(super) fn openshift(&self) -> bool {
+    pub fn openshift(&self) -> bool {
         self.setup.flavour == Flavour::OpenShift
     }
 
-    pub(super) fn plays(&self, actor: Actor) -> bool {
-        self.cast.contains(&actor)
+    pub fn runs(&self, actor: Actor) -> bool {
+        self.actors.contains(&actor)
             && match actor {
                 Actor::Kubelet | Actor::Controllers => true,
                 Actor::VersionOperator => self.openshift(),
                 // With a hosted control plane, both are run from elsewhere.
                 Actor::MachineConfig | Actor::Etcd => {
-                    self.openshift()
-                        && self.setup.topology.masters > 0
-                        && self.plays(Actor::Kubelet)
+                    self.openshift() && self.setup.topology.masters > 0 && self.runs(Actor::Kubelet)
                 }
             }
     }
 
-    pub fn logs(&self) -> MutexGuard<'_, Truth> {
-        self.logs.lock()
+    pub fn announce(&self, event: SimEvent) {
+        self.hooks.observe(self.clock.now(), event);
     }
 
-    pub fn record(&self, note: impl FnOnce(&mut Truth)) {
-        if self.setup.record_truth {
-            note(&mut self.logs());
-        }
-    }
-
-    pub(super) fn complain(&self, complaint: String) {
-        let mut complaints = self.complaints.lock();
-        if complaints.len() < 20 {
-            complaints.insert(complaint);
+    pub fn note_refused_write(&self, message: String) {
+        let mut refused_writes = self.refused_writes.lock();
+        if refused_writes.len() < 20 {
+            refused_writes.insert(message);
         }
         self.any_change.notify_waiters();
     }
 
-    pub fn bell(&self, topics: &[Topic]) -> Bell {
-        let bell = Arc::new(Notify::new());
-        self.bells.lock().extend(topics.iter().map(|topic| (*topic, bell.clone())));
-        Bell(bell)
+    pub fn changes(&self, topics: &[ChangeTopic]) -> ChangeSignal {
+        let changes = Arc::new(Notify::new());
+        self.subscribers.lock().extend(topics.iter().map(|topic| (*topic, changes.clone())));
+        ChangeSignal(changes)
     }
 
-    pub(super) fn ring(&self, changed: Topic) {
+    /// Subscribes an actor to these topics, and to the objects of these kinds.
+    pub fn wakeup(&self, topics: &[ChangeTopic], kinds: &[Kind]) -> Wakeup {
+        let objects: Vec<_> = kinds.iter().copied().map(ChangeTopic::Objects).collect();
+        Wakeup { changes: self.changes(&[topics, &objects].concat()), timer: None }
+    }
+
+    pub fn notify(&self, changed: ChangeTopic) {
         self.any_change.notify_waiters();
-        for (_, bell) in self.bells.lock().iter().filter(|(topic, _)| *topic == changed) {
-            bell.notify_one();
+        for (_, changes) in self.subscribers.lock().iter().filter(|(topic, _)| *topic == changed) {
+            changes.notify_one();
         }
     }
 
-    pub(super) async fn until(&self, holds: impl Fn() -> bool) {
+    pub async fn until(&self, holds: impl Fn() -> bool) {
         loop {
             let changed = self.any_change.notified();
             if holds() {
@@ -121,29 +123,79 @@ impl World {
     }
 }
 
-/// Remembers a ring that came while its actor was busy.
-pub struct Bell(Arc<Notify>);
+/// Wakes a subscriber. A change that comes while the subscriber is busy is not lost.
+pub struct ChangeSignal(Arc<Notify>);
 
-impl Bell {
-    pub async fn wait(&self, alarm: Option<Instant>) {
-        match alarm {
-            Some(alarm) => timeout_at(alarm, self.0.notified()).await.unwrap_or_default(),
+impl ChangeSignal {
+    pub async fn wait(&self, wakeup: Option<Instant>) {
+        match wakeup {
+            Some(wakeup) => timeout_at(wakeup, self.0.notified()).await.unwrap_or_default(),
             None => self.0.notified().await,
         }
     }
 }
 
-/// The earliest of the moments that one pass of an actor found still to come.
-#[derive(Default)]
-pub struct Alarm(pub Option<Instant>);
+/// Wakes an actor for its next pass: on a change, or when its earliest timer is due.
+pub struct Wakeup {
+    changes: ChangeSignal,
+    timer: Option<Instant>,
+}
 
-impl Alarm {
-    /// Whether `moment` has come. If not, the actor will be woken for it.
+impl Wakeup {
+    /// Whether `moment` has come. If not, the next `wait` ends by then.
     pub fn passed(&mut self, moment: Instant) -> bool {
         let passed = moment <= Instant::now();
         if !passed {
-            self.0 = Some(self.0.map_or(moment, |alarm| alarm.min(moment)));
+            self.timer = Some(self.timer.map_or(moment, |timer| timer.min(moment)));
         }
         passed
+    }
+
+    pub async fn wait(&mut self) {
+        self.changes.wait(self.timer.take()).await;
+    }
+}
+
+#[derive(Default)]
+pub struct WatchCache {
+    pub objects: BTreeMap<Key, Arc<Value>>,
+    pub version: u64,
+}
+
+/// The last three do nothing unless the flavour is OpenShift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Actor {
+    /// Machines, with their Nodes and kubelets, and a scheduler.
+    Kubelet,
+    /// Workloads and disruption budgets. Leave it out only where a real controller manager runs.
+    Controllers,
+    /// The version operator and the release's operators.
+    VersionOperator,
+    /// Needs `Kubelet`.
+    MachineConfig,
+    /// Needs `Kubelet`.
+    Etcd,
+}
+
+impl Actor {
+    pub const ALL: [Actor; 5] =
+        [Self::Kubelet, Self::Controllers, Self::VersionOperator, Self::MachineConfig, Self::Etcd];
+}
+
+/// The version that each operator is asked for, in place of the manifests of a real release.
+#[derive(Default)]
+pub struct OperatorTargets {
+    pub wanted: BTreeMap<&'static str, String>,
+    /// Operators that have yet to report that they are idle at the wanted version.
+    pub outstanding: BTreeSet<&'static str>,
+    /// Operators that always report `Progressing=True`.
+    pub stuck: BTreeSet<String>,
+    /// The version that the machine-config operator wants on the nodes.
+    pub pools: Option<String>,
+}
+
+impl OperatorTargets {
+    pub fn wanted(&self, operator: &str) -> &str {
+        self.wanted.get(operator).map_or(FIRST_VERSION, String::as_str)
     }
 }

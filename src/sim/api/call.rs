@@ -4,43 +4,11 @@ use http::{Method, Request, Uri, header};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Refusal;
-use crate::sim::{
-    json::{Key, key},
-    kinds::Kind,
-};
+use super::status_error::{StatusError, reject};
+use crate::sim::json::{Key, key};
+use crate::sim::kinds::{Kind, Verb};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verb {
-    Get,
-    List,
-    Watch,
-    Create,
-    Update,
-    Patch,
-    Delete,
-}
-
-impl Verb {
-    pub fn writes(self) -> bool {
-        !matches!(self, Self::Get | Self::List | Self::Watch)
-    }
-
-    /// As RBAC spells it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Get => "get",
-            Self::List => "list",
-            Self::Watch => "watch",
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Patch => "patch",
-            Self::Delete => "delete",
-        }
-    }
-}
-
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Query {
     watch: String,
@@ -56,6 +24,7 @@ pub struct Query {
     pub grace_period_seconds: Option<i64>,
 }
 
+#[derive(Clone)]
 pub struct Call {
     pub uri: Uri,
     pub verb: Verb,
@@ -69,11 +38,11 @@ pub struct Call {
 }
 
 impl Call {
-    pub async fn read(request: Request<kube::client::Body>) -> Result<Self, Refusal> {
-        let bad = |error: &dyn std::fmt::Display| Refusal::new(400, error.to_string());
+    pub async fn read(request: Request<kube::client::Body>) -> Result<Self, StatusError> {
+        let bad = |error: &dyn std::fmt::Display| StatusError::new(400, error.to_string());
         let (head, body) = request.into_parts();
-        let query: Query = serde_urlencoded::from_str(head.uri.query().unwrap_or_default())
-            .map_err(|error| bad(&error))?;
+        let query = serde_urlencoded::from_str(head.uri.query().unwrap_or_default());
+        let query: Query = query.map_err(|error| bad(&error))?;
         let (kind, key, subresource) = match route(head.uri.path()) {
             Some((kind, key, subresource)) => (Some(kind), key, subresource.to_owned()),
             None => Default::default(),
@@ -86,16 +55,15 @@ impl Call {
             (&Method::PUT, false) => Verb::Update,
             (&Method::PATCH, false) => Verb::Patch,
             (&Method::DELETE, false) => Verb::Delete,
-            _ if kind.is_none() => return Err(Refusal::no_such_path()),
-            (method, _) => return Err(Refusal::new(405, format!("{method} is not allowed here"))),
+            _ if kind.is_none() => return Err(StatusError::no_such_path()),
+            (method, _) => return reject(405, format!("{method} is not allowed here")),
         };
         let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|v| v.to_str().ok());
         let content_type = content_type.unwrap_or_default().to_owned();
         let bytes = body.collect_bytes().await.map_err(|error| bad(&error))?;
-        let body = if bytes.is_empty() {
-            Value::Null
-        } else {
-            Value::Object(serde_json::from_slice(&bytes).map_err(|error| bad(&error))?)
+        let body = match bytes.as_ref() {
+            [] => Value::Null,
+            bytes => Value::Object(serde_json::from_slice(bytes).map_err(|error| bad(&error))?),
         };
         Ok(Self { uri: head.uri, verb, kind, key, subresource, query, content_type, body })
     }
@@ -107,19 +75,14 @@ impl Call {
 }
 
 fn route(path: &str) -> Option<(Kind, Key, &str)> {
-    let (api_version, rest) = match path.strip_prefix("/api/v1/") {
-        Some(rest) => ("v1", rest),
-        None => {
-            let grouped = path.strip_prefix("/apis/")?;
-            let (version, rest) = grouped.split_at(grouped.find("/v1/")? + "/v1".len());
-            (version, rest.strip_prefix('/')?)
-        }
+    let segments: Vec<&str> = path.split('/').collect();
+    let (api_version, segments) = match segments.as_slice() {
+        ["", "api", "v1", rest @ ..] => ("v1".to_owned(), rest),
+        ["", "apis", group, "v1", rest @ ..] => (format!("{group}/v1"), rest),
+        _ => return None,
     };
-    let segments: Vec<&str> = rest.split('/').collect();
-    let (namespace, segments) = match segments.as_slice() {
-        ["namespaces", namespace, rest @ ..] if !matches!(rest, [] | ["status"]) => {
-            (*namespace, rest)
-        }
+    let (namespace, segments) = match segments {
+        ["namespaces", name, rest @ ..] if !matches!(rest, [] | ["status"]) => (*name, rest),
         all => ("", all),
     };
     let (plural, name, subresource) = match *segments {
@@ -128,7 +91,7 @@ fn route(path: &str) -> Option<(Kind, Key, &str)> {
         [plural, name, subresource] => (plural, name, subresource),
         _ => return None,
     };
-    let served = |kind: &Kind| kind.plural() == plural && kind.api_version() == api_version;
+    let served = |kind: &Kind| kind.api_version() == api_version && kind.plural() == plural;
     let kind = Kind::ALL.into_iter().find(served)?;
     let known = match subresource {
         "status" => kind.has_status(),

@@ -1,13 +1,10 @@
-//! Strategic merge, and what becomes of a workload's images when they are written.
+//! Strategic merge patches, and the field ownership of a workload's images.
 
 use serde_json::{Value, json};
 
-use crate::sim::{
-    clock::digest,
-    json::{CONTAINER_LISTS, Json, images},
-};
+use crate::sim::json::{CONTAINER_LISTS, Json};
 
-/// A merge patch, but for the lists that Kubernetes merges by key.
+/// Like a JSON merge patch, except that some lists are merged by key, as in Kubernetes.
 pub fn strategic_merge(target: &mut Value, patch: &Value) {
     if !patch.is_object() {
         *target = patch.clone();
@@ -29,29 +26,14 @@ pub fn strategic_merge(target: &mut Value, patch: &Value) {
                         None => list.insert(0, change.clone()),
                     }
                 }
-                target.put(field, if list.is_empty() { Value::Null } else { list.into() });
+                target.put(field, (!list.is_empty()).then_some(list));
             }
             _ => strategic_merge(target.slot(&[field]), change),
         }
     }
 }
 
-/// Adds a digest to each image that changed and has none.
-pub fn pin_images(old: &Value, new: &mut Value) {
-    let before: Vec<_> = images(&old["spec"]["template"]["spec"]).collect();
-    for list in CONTAINER_LISTS {
-        let containers = new.pointer_mut(&format!("/spec/template/spec/{list}"));
-        for container in containers.and_then(Value::as_array_mut).into_iter().flatten() {
-            let image = container["image"].text();
-            if !image.contains('@') && !before.contains(&(container["name"].text(), image)) {
-                let pinned = format!("{image}@sha256:{}", digest(image, 64));
-                container.put("image", pinned.into());
-            }
-        }
-    }
-}
-
-/// Hands each image that changed to `manager`. No other field's owner is tracked.
+/// Makes `manager` the owner of each image that changed. No other field's owner is tracked.
 pub fn claim_images(old: &Value, new: &mut Value, manager: &str, now: &str) {
     let mut owners = new["metadata"]["managedFields"].items().to_vec();
     for list in CONTAINER_LISTS {
@@ -71,10 +53,10 @@ pub fn claim_images(old: &Value, new: &mut Value, manager: &str, now: &str) {
             for owner in &mut owners {
                 let claims = owner["manager"] == manager;
                 if claims {
-                    owner.put("time", now.into());
+                    owner.put("time", now);
                 }
                 let path = ["fieldsV1", "f:spec", "f:template", "f:spec", &format!("f:{list}")];
-                owner.slot(&path).slot(&[&item]).put("f:image", claims.then(|| json!({})).into());
+                owner.slot(&path).slot(&[&item]).put("f:image", claims.then(|| json!({})));
             }
         }
     }

@@ -2,33 +2,32 @@
 
 use serde_json::json;
 
-use super::{Call, Lag, Refusal, Reply, Store, selector::Selection};
-use crate::sim::{
-    json::{Json, Key, key},
-    kinds::Kind,
-};
+use super::call::Call;
+use super::reply::{ApiResult, Reply};
+use super::selector::Selection;
+use super::status_error::{StatusError, reject};
+use super::store::{StaleReplica, Store};
+use crate::sim::json::{Json, Key, key};
+use crate::sim::kinds::Kind;
 
-pub fn get(store: &Store, kind: Kind, call: &Call, lag: Option<Lag>) -> Result<Reply, Refusal> {
+pub fn get(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> ApiResult {
     let json = match lag {
-        None => store.entry(kind, &call.key).map(|entry| entry.snapshot.json.clone()),
+        None => store.entry(kind, &call.key).map(|entry| entry.stored.json.clone()),
         Some(lag) => store.table(kind).at(lag.version).get(&call.key).map(|old| old.json.clone()),
     };
-    json.map(|json| Reply::Json(200, json)).ok_or_else(|| Refusal::not_found(kind, &call.key.1))
+    json.map(|json| Reply::Json(200, json)).ok_or_else(|| StatusError::not_found(kind, &call.key.1))
 }
 
-pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<Lag>) -> Result<Reply, Refusal> {
+pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> ApiResult {
     let selection = Selection::of(kind, call)?;
     let table = store.table(kind);
     let (version, last_seen) = match call.query.r#continue.as_str() {
         "" => (lag.map_or(store.version, |lag| lag.version), Key::default()),
-        token => {
-            let (version, last_seen) =
-                resume(token).ok_or_else(|| Refusal::new(400, "invalid continue token"))?;
-            if !table.remembers(version) {
-                return Err(Refusal::new(410, "the continue token is too old"));
-            }
-            (version, last_seen)
-        }
+        token => match parse_continue_token(token) {
+            Some((version, last_seen)) if table.remembers(version) => (version, last_seen),
+            Some(_) => return reject(410, "the continue token is too old"),
+            None => return reject(400, "invalid continue token"),
+        },
     };
     let view = table.at(version);
     let mut page: Vec<_> =
@@ -37,13 +36,10 @@ pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<Lag>) -> Result<
     if (1..page.len()).contains(&call.query.limit) {
         page.truncate(call.query.limit);
         let token = page.last().map(|last| format!("{version}_{}_{}", last.key.0, last.key.1));
-        metadata.put("continue", token.into());
+        metadata.put("continue", token);
     }
-    let api_version = kind.api_version();
-    let mut body = format!(
-        r#"{{"apiVersion":"{api_version}","kind":"{kind:?}List","metadata":{metadata},"items":["#
-    )
-    .into_bytes();
+    let head = format!(r#""apiVersion":"{}","kind":"{kind:?}List""#, kind.api_version());
+    let mut body = format!(r#"{{{head},"metadata":{metadata},"items":["#).into_bytes();
     for (index, object) in page.iter().enumerate() {
         if index > 0 {
             body.push(b',');
@@ -54,7 +50,7 @@ pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<Lag>) -> Result<
     Ok(Reply::Json(200, body.into()))
 }
 
-fn resume(token: &str) -> Option<(u64, Key)> {
+fn parse_continue_token(token: &str) -> Option<(u64, Key)> {
     let (version, rest) = token.split_once('_')?;
     let (namespace, name) = rest.split_once('_')?;
     Some((version.parse().ok()?, key(namespace, name)))

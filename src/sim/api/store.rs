@@ -1,41 +1,37 @@
 //! The objects, and a bounded history of their changes.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
-use super::Caller;
-use crate::sim::{
-    Setup,
-    clock::{Clock, Dice},
-    json::{Json, Key},
-    kinds::Kind,
-};
+use crate::sim::clock::{Clock, SeededRandom};
+use crate::sim::json::{Json, Key};
+use crate::sim::kinds::Kind;
+use crate::sim::setup::Setup;
 
 /// Changes remembered for each kind. A watch from further back gets 410.
 const HISTORY: usize = 128;
-/// Versions up to here count as compacted before the cluster was first seen.
+/// The history before this resource version counts as compacted.
 const FIRST_VERSION: u64 = 1000;
 const EVENT_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 /// One version of an object, serialised once, with what selectors look at.
-pub struct Snapshot {
+pub struct ObjectVersion {
     pub key: Key,
     pub labels: Value,
     pub node: String,
     pub reason: String,
     pub json: Bytes,
-    /// Where `json` goes on after `apiVersion` and `kind`.
+    /// The offset in `json` of the first field after `apiVersion` and `kind`.
     fields_at: usize,
 }
 
-impl Snapshot {
+impl ObjectVersion {
     pub fn of(kind: Kind, object: &Value) -> Self {
         let head = format!(r#"{{"apiVersion":"{}","kind":"{kind:?}","#, kind.api_version());
         let fields = serde_json::to_vec(object).unwrap_or_default();
@@ -49,7 +45,7 @@ impl Snapshot {
         }
     }
 
-    /// In a list, only custom resources say what kind they are.
+    /// In a list, only custom resources include `apiVersion` and `kind`.
     pub fn write_as_item(&self, kind: Kind, list: &mut Vec<u8>) {
         list.push(b'{');
         list.extend_from_slice(&self.json.slice(if kind.custom() { 1 } else { self.fields_at }..));
@@ -59,16 +55,16 @@ impl Snapshot {
 pub struct Entry {
     /// Without `apiVersion` and `kind`.
     pub object: Value,
-    pub snapshot: Arc<Snapshot>,
+    pub stored: Arc<ObjectVersion>,
     pub creator: Caller,
     written: Timestamp,
 }
 
 pub struct Change {
     pub version: u64,
-    pub before: Option<Arc<Snapshot>>,
+    pub before: Option<Arc<ObjectVersion>>,
     /// For a removal, the last state under the removal's version.
-    pub after: Arc<Snapshot>,
+    pub after: Arc<ObjectVersion>,
     pub removed: bool,
 }
 
@@ -87,9 +83,9 @@ impl Table {
     }
 
     /// The objects as they were at `version`, or as near to it as is remembered.
-    pub fn at(&self, version: u64) -> BTreeMap<&Key, &Arc<Snapshot>> {
+    pub fn at(&self, version: u64) -> BTreeMap<&Key, &Arc<ObjectVersion>> {
         let mut view: BTreeMap<_, _> =
-            self.entries.iter().map(|(key, entry)| (key, &entry.snapshot)).collect();
+            self.entries.iter().map(|(key, entry)| (key, &entry.stored)).collect();
         for change in self.changes.iter().rev().take_while(|change| change.version > version) {
             match &change.before {
                 Some(before) => view.insert(&before.key, before),
@@ -111,22 +107,15 @@ impl Table {
 pub struct Store {
     pub version: u64,
     pub clock: Clock,
-    pub dice: Dice,
-    pub cluster_id: String,
-    pub pins_images: bool,
+    pub random: SeededRandom,
+    pub setup: Arc<Setup>,
     tables: [Table; Kind::ALL.len()],
 }
 
 impl Store {
-    pub fn new(setup: &Setup, clock: Clock) -> Self {
-        Self {
-            version: FIRST_VERSION,
-            clock,
-            dice: Dice::new(setup, "names"),
-            cluster_id: setup.cluster_id.clone(),
-            pins_images: setup.pins_images,
-            tables: Default::default(),
-        }
+    pub fn new(setup: Arc<Setup>, clock: Clock) -> Self {
+        let random = setup.random("names");
+        Self { version: FIRST_VERSION, clock, random, setup, tables: Default::default() }
     }
 
     pub fn table(&self, kind: Kind) -> &Table {
@@ -139,29 +128,26 @@ impl Store {
 
     /// Stores the object under the next version, and returns it as served.
     pub fn save(&mut self, kind: Kind, mut object: Value, creator: Caller) -> Bytes {
-        let snapshot = self.stamp(kind, &mut object);
-        let entry =
-            Entry { object, snapshot: snapshot.clone(), creator, written: self.clock.now() };
+        let stored = self.stamp(kind, &mut object);
+        let entry = Entry { object, stored: stored.clone(), creator, written: self.clock.now() };
         let table = &mut self.tables[kind as usize];
-        let before = table.entries.insert(snapshot.key.clone(), entry).map(|old| old.snapshot);
-        let json = snapshot.json.clone();
-        table.record(Change { version: self.version, before, after: snapshot, removed: false });
+        let before = table.entries.insert(stored.key.clone(), entry).map(|old| old.stored);
+        let json = stored.json.clone();
+        table.record(Change { version: self.version, before, after: stored, removed: false });
         json
     }
 
     pub fn remove(&mut self, kind: Kind, key: &Key) -> Option<Bytes> {
         let mut entry = self.tables[kind as usize].entries.remove(key)?;
         let after = self.stamp(kind, &mut entry.object);
-        let json = after.json.clone();
-        let change =
-            Change { version: self.version, before: Some(entry.snapshot), after, removed: true };
-        self.tables[kind as usize].record(change);
+        let (json, version, before) = (after.json.clone(), self.version, Some(entry.stored));
+        self.tables[kind as usize].record(Change { version, before, after, removed: true });
         Some(json)
     }
 
-    pub fn remove_where(&mut self, kind: Kind, doomed: impl Fn(&Entry) -> bool) {
+    pub fn remove_where(&mut self, kind: Kind, matches: impl Fn(&Entry) -> bool) {
         let entries = self.table(kind).entries.iter();
-        let keys: Vec<Key> = entries.filter(|(_, e)| doomed(e)).map(|(k, _)| k.clone()).collect();
+        let keys: Vec<Key> = entries.filter(|(_, e)| matches(e)).map(|(k, _)| k.clone()).collect();
         for key in &keys {
             self.remove(kind, key);
         }
@@ -172,9 +158,23 @@ impl Store {
         self.remove_where(Kind::Event, |entry| now.duration_since(entry.written) > EVENT_LIFETIME);
     }
 
-    fn stamp(&mut self, kind: Kind, object: &mut Value) -> Arc<Snapshot> {
+    fn stamp(&mut self, kind: Kind, object: &mut Value) -> Arc<ObjectVersion> {
         self.version += 1;
         *object.slot(&["metadata", "resourceVersion"]) = self.version.to_string().into();
-        Arc::new(Snapshot::of(kind, object))
+        Arc::new(ObjectVersion::of(kind, object))
     }
+}
+
+/// A replica that stopped at `version`, and catches up at `until`.
+#[derive(Clone, Copy)]
+pub struct StaleReplica {
+    pub version: u64,
+    pub until: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// Whoever uses `Simulator::client`.
+    Product,
+    Admin,
 }

@@ -2,22 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Refusal, selector::is_label};
-use crate::sim::{
-    json::{Json, images},
-    kinds::Kind,
-};
+use super::selector::is_label;
+use super::status_error::{StatusError, reject};
+use crate::sim::json::{Json, images};
+use crate::sim::kinds::Kind;
 
-pub fn check(kind: Kind, object: &Value) -> Result<(), Refusal> {
-    match flaw(kind, object) {
-        None => Ok(()),
-        Some(flaw) => {
-            Err(Refusal::new(422, format!("{kind:?} {:?} is invalid: {flaw}", object.name())))
-        }
-    }
-}
-
-fn flaw(kind: Kind, object: &Value) -> Option<&'static str> {
+pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
     let (name, metadata) = (object.name(), &object["metadata"]);
     let size = |map: &Value| map.fields().map(|(k, v)| k.len() + v.text().len()).sum::<usize>();
     let in_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
@@ -25,17 +15,18 @@ fn flaw(kind: Kind, object: &Value) -> Option<&'static str> {
     let label = |value: &Value| value.as_str().is_some_and(|v| v.len() <= 63 && is_label(v));
     let pod = if kind == Kind::Pod { &object["spec"] } else { &object["spec"]["template"]["spec"] };
 
-    if name.is_empty() || kind != Kind::Event && !subdomain {
-        Some("metadata.name: must be a lowercase RFC 1123 subdomain")
+    let problem = if name.is_empty() || kind != Kind::Event && !subdomain {
+        "metadata.name: must be a lowercase RFC 1123 subdomain"
     } else if !metadata["labels"].fields().all(|(_, value)| label(value)) {
-        Some("metadata.labels: a value must be at most 63 letters, digits, '-', '_' or '.'")
+        "metadata.labels: a value must be at most 63 letters, digits, '-', '_' or '.'"
     } else if size(&metadata["annotations"]) > 256 << 10 {
-        Some("metadata.annotations: Too long")
+        "metadata.annotations: Too long"
     } else if size(&object["data"]) > 1 << 20 {
-        Some("data: Too long")
+        "data: Too long"
     } else if images(pod).any(|(name, image)| name.is_empty() || image.is_empty()) {
-        Some("a container needs a name and an image")
+        "a container needs a name and an image"
     } else {
-        None
-    }
+        return Ok(());
+    };
+    reject(422, format!("{kind:?} {name:?} is invalid: {problem}"))
 }

@@ -1,17 +1,19 @@
 //! A watch: a position in one kind's history, which moves on as it is read.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Call, Lag, Refusal, Store, selector::Selection};
-use crate::sim::{
-    Shared,
-    clock::{AGES, after},
-    kinds::Kind,
-};
+use super::call::Call;
+use super::selector::Selection;
+use super::status_error::StatusError;
+use super::store::{StaleReplica, Store};
+use crate::sim::clock::{AGES, after};
+use crate::sim::kinds::Kind;
+use crate::sim::shared::Shared;
 
 pub struct Watch {
     store: Arc<Shared<Store>>,
@@ -20,24 +22,21 @@ pub struct Watch {
     /// None until the objects that already exist have been sent.
     position: Option<u64>,
     bookmarks: bool,
-    lag: Option<Lag>,
+    lag: Option<StaleReplica>,
     ends: Instant,
     ended: bool,
 }
 
 impl Watch {
-    pub(super) fn open(
+    pub fn open(
         store: Arc<Shared<Store>>,
         kind: Kind,
         call: &Call,
-        lag: Option<Lag>,
-    ) -> Result<Self, Refusal> {
-        let position = match call.query.resource_version.as_str() {
-            "" | "0" => None,
-            version => {
-                Some(version.parse().map_err(|_| Refusal::new(400, "invalid resource version"))?)
-            }
-        };
+        lag: Option<StaleReplica>,
+    ) -> Result<Self, StatusError> {
+        let version = call.query.resource_version.as_str();
+        let position = (!matches!(version, "" | "0")).then(|| version.parse()).transpose();
+        let position = position.map_err(|_| StatusError::new(400, "invalid resource version"))?;
         Ok(Self {
             store,
             kind,
@@ -50,7 +49,7 @@ impl Watch {
         })
     }
 
-    /// Makes the watch start from further back than anything remembered.
+    /// Moves the watch to a compacted version, so that it fails with 410.
     pub fn expire(&mut self) {
         self.position = Some(1);
     }
@@ -91,7 +90,7 @@ impl Watch {
                 }
             }
             Some(position) if !table.remembers(position) => {
-                let gone = Refusal::new(410, format!("too old resource version: {position}"));
+                let gone = StatusError::new(410, format!("too old resource version: {position}"));
                 send("ERROR", gone.status().to_string().as_bytes());
                 self.ended = true;
                 return lines;

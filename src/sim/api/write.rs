@@ -2,16 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Call, Caller, Refusal, Reply, Store,
-    patch::{claim_images, pin_images, strategic_merge},
-    store::{Entry, Snapshot},
-    validate,
-};
-use crate::sim::{
-    json::{Json, key},
-    kinds::Kind,
-};
+use super::call::Call;
+use super::patch::{claim_images, strategic_merge};
+use super::reply::{ApiResult, Reply};
+use super::status_error::{StatusError, reject};
+use super::store::{Caller, Entry, ObjectVersion, Store};
+use super::validate;
+use crate::sim::json::{Json, key};
+use crate::sim::kinds::Kind;
 
 /// Metadata that a client cannot set.
 const SERVER_FIELDS: [&str; 7] = [
@@ -24,48 +22,46 @@ const SERVER_FIELDS: [&str; 7] = [
     "managedFields",
 ];
 
-type Outcome = Result<Reply, Refusal>;
-
-pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Outcome {
+pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> ApiResult {
     let namespace = &call.key.0;
     if kind.namespaced() && store.entry(Kind::Namespace, &key("", namespace)).is_none() {
-        return Err(Refusal::not_found(Kind::Namespace, namespace));
+        return Err(StatusError::not_found(Kind::Namespace, namespace));
     }
     let mut object = call.body.clone();
     let uid = match (kind, object.name()) {
-        (Kind::Namespace, "kube-system") => store.cluster_id.clone(),
-        _ => store.dice.uuid(),
+        (Kind::Namespace, "kube-system") => store.setup.cluster_id.clone(),
+        _ => store.random.uuid(),
     };
     let metadata = object.slot(&["metadata"]);
     for field in SERVER_FIELDS {
         metadata.pluck(field);
     }
     if let (None, Some(prefix)) = (metadata["name"].as_str(), metadata["generateName"].as_str()) {
-        metadata.put("name", format!("{prefix}{uid:.5}").into());
+        metadata.put("name", format!("{prefix}{uid:.5}"));
     }
-    metadata.put("namespace", kind.namespaced().then_some(namespace.as_str()).into());
-    metadata.put("uid", uid.into());
-    metadata.put("creationTimestamp", store.clock.stamp().into());
-    metadata.put("generation", kind.has_generation().then_some(1).into());
+    metadata.put("namespace", kind.namespaced().then_some(namespace.as_str()));
+    metadata.put("uid", uid);
+    metadata.put("creationTimestamp", store.clock.stamp());
+    metadata.put("generation", kind.has_generation().then_some(1));
     match kind {
         Kind::Node => {}
         Kind::Namespace => object.put("status", json!({"phase": "Active"})),
         Kind::Pod => object.put("status", json!({"phase": "Pending"})),
         _ => object.put("status", Value::Null),
     }
-    tidy(&mut object);
+    drop_unstored(&mut object);
     validate::check(kind, &object)?;
     if store.entry(kind, &object.key()).is_some() {
         let message = format!("{} {:?} already exists", kind.plural(), object.name());
-        return Err(Refusal { code: 409, reason: "AlreadyExists", message });
+        return Err(StatusError { code: 409, reason: "AlreadyExists", message });
     }
     claim_images(&Value::Null, &mut object, manager(call), &store.clock.stamp());
     Ok(finish(store, kind, call, object, caller, 201))
 }
 
-pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Outcome {
+pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> ApiResult {
     if call.body.name() != call.key.1 {
-        return Err(Refusal::new(400, "the name of the object does not match the name on the URL"));
+        return reject(400, "the name of the object does not match the name on the URL");
     }
     let exists = store.entry(kind, &call.key).is_some();
     let unversioned = call.body["metadata"]["resourceVersion"].text().is_empty();
@@ -73,31 +69,31 @@ pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Ou
         // A lease may be created by PUT, unless the UID shows that an earlier one was meant.
         return match call.body.uid() {
             "" => create(store, kind, call, caller),
-            _ => Err(Refusal::conflict(kind, &call.key.1)),
+            _ => Err(StatusError::conflict(kind, &call.key.1)),
         };
     }
     if exists && unversioned && (kind.custom() || kind == Kind::Lease) {
-        return Err(Refusal::new(422, "metadata.resourceVersion: must be specified for an update"));
+        return reject(422, "metadata.resourceVersion: must be specified for an update");
     }
     update(store, kind, call, call.body.clone())
 }
 
-pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> Outcome {
+pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
     let mut object = existing(store, kind, call)?.object.clone();
     match call.content_type.as_str() {
         "application/merge-patch+json" => json_patch::merge(&mut object, &call.body),
         "application/strategic-merge-patch+json" if !kind.custom() => {
             strategic_merge(&mut object, &call.body);
         }
-        other => return Err(Refusal::new(415, format!("cannot patch {kind:?} with {other:?}"))),
+        other => return reject(415, format!("cannot patch {kind:?} with {other:?}")),
     }
     update(store, kind, call, object)
 }
 
-pub fn bind(store: &mut Store, call: &Call) -> Outcome {
+pub fn bind(store: &mut Store, call: &Call) -> ApiResult {
     let entry = existing(store, Kind::Pod, call)?;
-    if !entry.snapshot.node.is_empty() {
-        return Err(Refusal::conflict(Kind::Pod, &call.key.1));
+    if !entry.stored.node.is_empty() {
+        return Err(StatusError::conflict(Kind::Pod, &call.key.1));
     }
     let (mut pod, creator) = (entry.object.clone(), entry.creator);
     *pod.slot(&["spec", "nodeName"]) = call.body["target"]["name"].clone();
@@ -105,18 +101,17 @@ pub fn bind(store: &mut Store, call: &Call) -> Outcome {
     Ok(success(201))
 }
 
-pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> Outcome {
+pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
     let entry = existing(store, kind, call)?;
-    require(kind, &entry.object, &call.body["preconditions"])?;
-    let unchanged = Reply::Json(200, entry.snapshot.json.clone());
+    check_preconditions(kind, &entry.object, &call.body["preconditions"])?;
     let grace = (call.body["gracePeriodSeconds"].as_i64())
         .or(call.query.grace_period_seconds)
         .or(entry.object["spec"]["terminationGracePeriodSeconds"].as_i64())
         .unwrap_or(30);
     let finished = matches!(entry.object["status"]["phase"].text(), "Succeeded" | "Failed");
-    let left_to_kubelet = !entry.snapshot.node.is_empty() && !finished && grace > 0;
+    let left_to_kubelet = !entry.stored.node.is_empty() && !finished && grace > 0;
     if call.dry_run() || left_to_kubelet && entry.object.terminating() {
-        return Ok(unchanged);
+        return Ok(Reply::Json(200, entry.stored.json.clone()));
     }
     if left_to_kubelet {
         let (mut pod, creator) = (entry.object.clone(), entry.creator);
@@ -128,7 +123,7 @@ pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> Outcome {
     }
     if kind == Kind::Namespace {
         for content in Kind::ALL {
-            store.remove_where(content, |entry| entry.snapshot.key.0 == call.key.1);
+            store.remove_where(content, |entry| entry.stored.key.0 == call.key.1);
         }
     }
     Ok(match store.remove(kind, &call.key) {
@@ -137,10 +132,10 @@ pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> Outcome {
     })
 }
 
-fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> Outcome {
+fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> ApiResult {
     let entry = existing(store, kind, call)?;
     let old = &entry.object;
-    require(kind, old, &sent["metadata"])?;
+    check_preconditions(kind, old, &sent["metadata"])?;
     let mut new;
     if call.subresource == "status" {
         new = old.clone();
@@ -148,7 +143,7 @@ fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> Outcom
         if !kind.custom() {
             new.slot(&["metadata"]).put("annotations", sent["metadata"]["annotations"].clone());
         }
-        tidy(&mut new);
+        drop_unstored(&mut new);
     } else {
         let owners = sent["metadata"]["managedFields"].items().to_vec();
         new = sent;
@@ -156,12 +151,12 @@ fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> Outcom
         for field in SERVER_FIELDS.into_iter().chain(["name", "namespace"]) {
             new.slot(&["metadata"]).put(field, old["metadata"][field].clone());
         }
-        // A client may set the owners. One empty entry stands for none.
+        // A client may set managedFields. A single empty entry clears them.
         if !owners.is_empty() {
             let cleared = owners == [json!({})];
-            new.slot(&["metadata"]).put("managedFields", (!cleared).then_some(owners).into());
+            new.slot(&["metadata"]).put("managedFields", (!cleared).then_some(owners));
         }
-        tidy(&mut new);
+        drop_unstored(&mut new);
         let reannotated = new["metadata"]["annotations"] != old["metadata"]["annotations"];
         let moved = new["spec"] != old["spec"] || kind == Kind::Deployment && reannotated;
         if kind.has_generation() && moved {
@@ -169,31 +164,32 @@ fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> Outcom
             *new.slot(&["metadata", "generation"]) = generation.into();
         }
         claim_images(old, &mut new, manager(call), &store.clock.stamp());
-        if store.pins_images && Kind::WORKLOADS.contains(&kind) {
-            pin_images(old, &mut new);
-        }
     }
     validate::check(kind, &new)?;
     if new == *old {
-        return Ok(Reply::Json(200, entry.snapshot.json.clone()));
+        return Ok(Reply::Json(200, entry.stored.json.clone()));
     }
     let creator = entry.creator;
     Ok(finish(store, kind, call, new, creator, 200))
 }
 
-fn existing<'a>(store: &'a Store, kind: Kind, call: &Call) -> Result<&'a Entry, Refusal> {
-    store.entry(kind, &call.key).ok_or_else(|| Refusal::not_found(kind, &call.key.1))
+fn existing<'a>(store: &'a Store, kind: Kind, call: &Call) -> Result<&'a Entry, StatusError> {
+    store.entry(kind, &call.key).ok_or_else(|| StatusError::not_found(kind, &call.key.1))
 }
 
-fn require(kind: Kind, object: &Value, preconditions: &Value) -> Result<(), Refusal> {
+fn check_preconditions(
+    kind: Kind,
+    object: &Value,
+    preconditions: &Value,
+) -> Result<(), StatusError> {
     let met = ["uid", "resourceVersion"].iter().all(|field| {
         preconditions[field].text().is_empty() || preconditions[field] == object["metadata"][field]
     });
-    if met { Ok(()) } else { Err(Refusal::conflict(kind, object.name())) }
+    if met { Ok(()) } else { Err(StatusError::conflict(kind, object.name())) }
 }
 
 /// Drops what a server does not store.
-fn tidy(object: &mut Value) {
+fn drop_unstored(object: &mut Value) {
     object.pluck("apiVersion");
     object.pluck("kind");
     let metadata = object.slot(&["metadata"]);
@@ -206,7 +202,7 @@ fn tidy(object: &mut Value) {
 
 fn finish(store: &mut Store, kind: Kind, call: &Call, new: Value, by: Caller, code: u16) -> Reply {
     let json =
-        if call.dry_run() { Snapshot::of(kind, &new).json } else { store.save(kind, new, by) };
+        if call.dry_run() { ObjectVersion::of(kind, &new).json } else { store.save(kind, new, by) };
     Reply::Json(code, json)
 }
 

@@ -2,98 +2,85 @@
 
 use tokio::time::sleep;
 
-use super::Applicant;
-use crate::{
-    cluster::lease,
-    drill::state::Run,
-    journal::{self, Disk},
-    supervisor::{Consent, Refusal, sameness::difference},
-};
+use super::same_drill::difference;
+use crate::cluster::lease;
+use crate::journal;
+use crate::journal::OutputFolder;
+use crate::state::{JournalEntry, Run};
+use crate::supervisor::context::{Consent, RunContext, StartRefusal};
 
-/// Tells this folder's earlier process, which the folder's lock shows to be dead, from a live rival.
+/// The file with this folder's ID. A lease with that ID is a dead process's, since we hold the lock.
 /// It is emptied once the run has left nothing in the cluster.
 const FOLDER_ID: &str = ".holder";
 
-fn stored_id(disk: &dyn Disk) -> Option<String> {
+fn stored_id(disk: &dyn OutputFolder) -> Option<String> {
     String::from_utf8(disk.read(FOLDER_ID).ok()??).ok().filter(|id| !id.is_empty())
 }
 
-pub fn may_owe_a_clean_up(disk: &dyn Disk) -> bool {
+pub fn may_need_clean_up(disk: &dyn OutputFolder) -> bool {
     stored_id(disk).is_some()
 }
 
-pub fn note_clean_up(disk: &dyn Disk) {
-    if may_owe_a_clean_up(disk) {
+pub fn note_clean_up(disk: &dyn OutputFolder) {
+    if may_need_clean_up(disk) {
         // If this fails, the next process only looks at the cluster again.
         let _ = disk.replace(FOLDER_ID, b"");
     }
 }
 
-impl Applicant<'_> {
-    /// Waits for the folder's lock, and reads its journal.
-    pub(super) async fn take_folder(&mut self) -> Result<(), Refusal> {
-        let (launch, folder) = (self.launch, self.launch.disk.describe());
-        loop {
-            let locked = launch.disk.lock().map_err(|error| {
-                Refusal::Usage(format!("cannot open {folder}: {error}; give another --out"))
-            })?;
-            let unreadable = |error| Refusal::Usage(format!("{folder}/{} {error}", journal::FILE));
-            self.journal = journal::read(&*launch.disk).map_err(unreadable)?;
-            self.own = (!self.journal.is_empty()).then(|| Run::replay(&self.journal));
-            if let Some(Run { header, ended, .. }) = &self.own {
-                let other_id = launch
-                    .run_id
-                    .as_ref()
-                    .filter(|id| ended.is_some() && header.run_id.as_ref() != Some(id));
-                if let Some(difference) = difference(launch, header)
-                    .or(other_id.map(|id| format!("its --run-id was not {id}")))
-                {
-                    let (state, fix) = match ended {
-                        Some(_) => ("a finished", "give another --out"),
-                        None => (
-                            "an unfinished",
-                            "resume it with its own settings, or give another --out",
-                        ),
-                    };
-                    return Err(Refusal::because(format!(
-                        "{folder} holds {state} run of drill {}, which differs ({difference}): {fix}",
-                        header.name
-                    )));
-                }
-            }
-            if locked {
-                return Ok(());
-            }
-            self.stand_by(&format!("another process with the folder {folder}"));
-            sleep(lease::LOOK_EVERY).await;
+/// Waits for the folder's lock, and returns its journal.
+pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, StartRefusal> {
+    let folder = context.disk.describe();
+    loop {
+        let unusable = |error| format!("cannot open {folder}: {error}; give another --out");
+        let locked = context.disk.lock().map_err(unusable).map_err(StartRefusal::Usage)?;
+        let unreadable = |error| StartRefusal::Usage(format!("{folder}/{} {error}", journal::FILE));
+        let entries = journal::read(&*context.disk).map_err(unreadable)?;
+        let Run { header, ended, .. } = Run::replay(&entries);
+        let is_other_id = |id: &&String| ended.is_some() && header.run_id.as_ref() != Some(id);
+        let other_id = context.run_id.as_ref().filter(is_other_id);
+        let other_id = other_id.map(|id| format!("its --run-id was not {id}"));
+        let difference = difference(context, &header).or(other_id);
+        if let Some(difference) = difference.filter(|_| !entries.is_empty()) {
+            let (state, fix) = match ended {
+                Some(_) => ("a finished", "give another --out"),
+                None => ("an unfinished", "resume it with its own settings, or give another --out"),
+            };
+            let found = format!("{folder} holds {state} run of drill {}", header.name);
+            let refusal = format!("{found}, which differs ({difference}): {fix}");
+            return Err(StartRefusal::because(refusal));
         }
+        if locked {
+            return Ok(entries);
+        }
+        context.view.stand_by(&format!("another process with the folder {folder}"));
+        sleep(lease::LOOK_EVERY).await;
     }
+}
 
-    /// Asks, and then makes the folder. A run under way goes on even without one.
-    pub(super) async fn consent(&mut self, plan: String, under_way: bool) -> Result<(), Refusal> {
-        let (launch, disk) = (self.launch, &self.launch.disk);
-        match launch.consent {
-            Consent::Ask(ask) if !self.finished() => {
-                if !ask(plan).await {
-                    return Err(Refusal::Usage("not confirmed, so nothing was touched".to_owned()));
-                }
-            }
-            _ => plan.lines().for_each(|line| tracing::info!("{line}")),
+/// Asks the user, creates the folder, and returns its ID. A run that is `under_way` goes on without one.
+pub async fn confirm_and_create(
+    context: &RunContext,
+    plan: String,
+    has_ended: bool,
+    under_way: bool,
+) -> Result<String, StartRefusal> {
+    if let Consent::Ask(ask) = context.consent
+        && !has_ended
+    {
+        if !ask(plan).await {
+            return Err(StartRefusal::Usage("not confirmed, so nothing was touched".to_owned()));
         }
-        self.folder_id = stored_id(&**disk).unwrap_or_else(|| launch.nonce.clone());
-        if let Err(error) = disk.replace(FOLDER_ID, self.folder_id.as_bytes())
-            && !under_way
-        {
-            return Err(Refusal::Usage(format!(
-                "cannot write to {}: {error}; give another --out",
-                disk.describe()
-            )));
-        }
-        self.consented = true;
-        self.take_folder().await
+    } else {
+        plan.lines().for_each(|line| tracing::info!("{line}"));
     }
-
-    pub(super) fn is_of_this_folder(&self, holder: &str) -> bool {
-        holder.rsplit('/').nth(1) == Some(&self.folder_id)
+    let disk = &*context.disk;
+    let id = stored_id(disk).unwrap_or_else(|| context.nonce.clone());
+    match disk.replace(FOLDER_ID, id.as_bytes()) {
+        Err(error) if !under_way => Err(StartRefusal::Usage(format!(
+            "cannot write to {}: {error}; give another --out",
+            disk.describe()
+        ))),
+        _ => Ok(id),
     }
 }

@@ -1,26 +1,24 @@
 //! The checker finds a product that has lost one of its defences. Each is taken away from outside.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::{Method, Request};
 use kube::client::Body;
 use serde_json::{Value, json};
-use upheaval::{
-    cli::simulation::SimulatedWorld,
-    cluster::{
-        Call, Connect, command,
-        world::{Endpoint, RebootCommand, World},
-    },
-    config::{HttpProbe, Notify},
-    sim::{Faults, Flavour, Scenario, Setup, Sim, WorkloadSeed},
-};
+use upheaval::cli::simulation::SimulatedWorld;
+use upheaval::cluster::outside_world::{Endpoint, FaultProgram, OutsideWorld};
+use upheaval::cluster::{Api, ApiRequest, Connector};
+use upheaval::config::{Probe, Webhook};
+use upheaval::program;
+use upheaval::sim::Simulator;
+use upheaval::sim::request_failures::RequestFailures;
+use upheaval::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
 
-use super::{
-    case::{Blow, Case, Cue},
-    conductor::Tampering,
-    judge, play,
-};
+use super::case::{Blow, Case, Cue};
+use super::conductor::Tampering;
+use super::{judge, play};
 use crate::shorthand::admin;
 
 /// Passes unless it is tampered with. A master crashes just before the first reboot falls due.
@@ -40,12 +38,13 @@ fn case() -> Case {
         pod_start: 100.0..150.0,
         flavour: Flavour::Kubeadm,
         workloads: vec![WorkloadSeed::default()],
-        faults: Faults::default(),
+        faults: RequestFailures::default(),
         ..Setup::new(Scenario::Healthy, 1)
     };
     let crash = Blow::Accident("master-0".to_owned(), Duration::from_secs(20));
-    let incidents = vec![(Cue::Write("/apis/apps/", Duration::ZERO), crash)];
-    Case { drill, setup, doom: None, run_id: false, standby: false, incidents, mishap: None }
+    let incidents = vec![(Cue::Write("/apis/apps/".into(), Duration::ZERO), crash)];
+    let (run_id, standby, pins_images) = (false, false, false);
+    Case { drill, setup, doom: None, run_id, standby, pins_images, incidents, mishap: None }
 }
 
 fn broken_rules(tampering: Tampering) -> Vec<&'static str> {
@@ -55,7 +54,8 @@ fn broken_rules(tampering: Tampering) -> Vec<&'static str> {
 }
 
 struct Tampered {
-    sim: Sim,
+    sim: Simulator,
+    admin: Api,
     /// Takes the annotations out of every patch.
     drops_annotations: bool,
     /// In place of a reboot, gives the Node another boot ID.
@@ -75,8 +75,8 @@ async fn without_annotations(
     client.send(Request::from_parts(head, body)).await
 }
 
-impl World for Tampered {
-    fn api(&self) -> Arc<dyn Connect> {
+impl OutsideWorld for Tampered {
+    fn api(&self) -> Arc<dyn Connector> {
         let (sim, drops_annotations) = (self.sim.clone(), self.drops_annotations);
         Arc::new(move || {
             let client = sim.client();
@@ -88,32 +88,39 @@ impl World for Tampered {
         })
     }
 
-    fn site(&self, probe: &HttpProbe) -> Result<Endpoint, String> {
+    fn site(&self, probe: &Probe) -> Result<Endpoint, String> {
         SimulatedWorld(self.sim.clone()).site(probe)
     }
 
-    fn webhook(&self, _: &Notify) -> Result<Option<Endpoint>, String> {
+    fn webhook(&self, _: &Webhook) -> Result<Option<Endpoint>, String> {
         Ok(None)
     }
 
-    fn check_command(&self, _: &str) -> Result<(), String> {
-        Ok(())
+    fn can_run(&self, _: &str) -> bool {
+        true
     }
 
-    fn reboot<'a>(
+    fn run<'a>(
         &'a self,
-        order: RebootCommand<'a>,
-    ) -> BoxFuture<'a, Result<command::Ended, String>> {
+        order: FaultProgram<'a>,
+    ) -> BoxFuture<'a, Result<program::ProgramResult, String>> {
         Box::pin(async move {
             if !self.forges_boot_ids {
-                return SimulatedWorld(self.sim.clone()).reboot(order).await;
+                return SimulatedWorld(self.sim.clone()).run(order).await;
             }
-            let path = format!("/api/v1/nodes/{}/status", order.node);
+            let path = format!("/api/v1/nodes/{}/status", order.intent.node);
             let forgery = json!({"status": {"nodeInfo": {"bootID": "forged"}}});
-            let call =
-                Call::with_body(Method::PATCH, path, "application/merge-patch+json", &forgery);
-            admin(&self.sim).call::<Value>(call).await.unwrap();
-            Ok(command::Ended { status: "exit status: 0".to_owned(), output: String::new() })
+            let call = ApiRequest::with_body(
+                Method::PATCH,
+                &path,
+                "application/merge-patch+json",
+                &forgery,
+            );
+            self.admin.call::<Value>(call).await.unwrap();
+            Ok(program::ProgramResult {
+                status: "exit status: 0".to_owned(),
+                output: String::new(),
+            })
         })
     }
 }
@@ -126,15 +133,16 @@ fn the_case_breaks_no_rule_by_itself() {
 #[test]
 fn the_checker_finds_a_lifted_guard() {
     let broken =
-        broken_rules(&|_, launch| launch.drill.reboots.as_mut().unwrap().allow_quorum_loss = true);
+        broken_rules(&|_, context| context.drill.faults[0].schedule.allow_quorum_loss = true);
     assert!(broken.contains(&"guard"), "{broken:?}");
 }
 
 #[test]
 fn the_checker_finds_a_request_without_its_annotation() {
-    let broken = broken_rules(&|sim, launch| {
-        launch.world = Arc::new(Tampered {
-            sim: sim.clone(),
+    let broken = broken_rules(&|sim, context| {
+        context.world = Arc::new(Tampered {
+            sim: sim.named(&context.nonce),
+            admin: admin(sim),
             drops_annotations: true,
             forges_boot_ids: false,
         });
@@ -144,9 +152,10 @@ fn the_checker_finds_a_request_without_its_annotation() {
 
 #[test]
 fn the_checker_finds_a_reboot_confirmed_without_a_new_boot() {
-    let broken = broken_rules(&|sim, launch| {
-        launch.world = Arc::new(Tampered {
-            sim: sim.clone(),
+    let broken = broken_rules(&|sim, context| {
+        context.world = Arc::new(Tampered {
+            sim: sim.named(&context.nonce),
+            admin: admin(sim),
             drops_annotations: false,
             forges_boot_ids: true,
         });

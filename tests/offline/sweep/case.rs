@@ -1,13 +1,16 @@
 //! What a seed stands for: a drill, a cluster, and what befalls them.
 
-use std::{io::ErrorKind, ops::Range, time::Duration};
+use std::ops::Range;
+use std::time::Duration;
 
-use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use upheaval::{
-    drill::state::Phase,
-    sim::{Fault, Faults, Flavour, Mishap, Payloads, Scenario, Setup, Topology, WorkloadSeed},
-};
+use sim_controls::Mishap;
+use upheaval::sim::request_failures::{RequestFailure, RequestFailures};
+use upheaval::sim::setup::{Flavour, Payloads, Scenario, Setup, Topology, WorkloadSeed};
+use upheaval::state::Phase;
 
 pub const API_PROBES: [&str; 2] = ["kube-api-new-connections", "kube-api-reused-connections"];
 pub const SITE_PROBE: &str = "site";
@@ -33,7 +36,7 @@ impl Dice {
 }
 
 /// What keeps this cluster from passing.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
 pub enum Doom {
     Refused,
     StuckRollback,
@@ -41,14 +44,14 @@ pub enum Doom {
     ShortTimeout,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 pub enum Cue {
     After(Duration),
     /// This long after the server takes the next write with that in its path.
-    Write(&'static str, Duration),
+    Write(String, Duration),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Deserialize, Serialize)]
 pub enum Folder {
     Kept,
     /// With this share of what was not synced.
@@ -56,7 +59,7 @@ pub enum Folder {
     Lost,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 pub enum Blow {
     Kill(Folder, Duration),
     Signal(Folder, Duration),
@@ -66,7 +69,11 @@ pub enum Blow {
     },
     Isolate(Duration),
     Accident(String, Duration),
-    FailDisk(ErrorKind, Duration),
+    /// The disk is full, or else read-only.
+    FailDisk {
+        full: bool,
+        length: Duration,
+    },
     ExpireCredentials,
     Pause(Duration),
     Abort,
@@ -75,7 +82,7 @@ pub enum Blow {
     MoveClock(i64),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Deserialize, Serialize)]
 pub struct Case {
     /// The drill file. Durations are whole seconds, as in `90s`.
     pub drill: Value,
@@ -83,6 +90,8 @@ pub struct Case {
     pub doom: Option<Doom>,
     pub run_id: bool,
     pub standby: bool,
+    /// Whether a webhook adds a digest to each image.
+    pub pins_images: bool,
     pub incidents: Vec<(Cue, Blow)>,
     /// This long into that phase, if it lasts so long.
     pub mishap: Option<(Phase, Duration, Mishap)>,
@@ -108,6 +117,7 @@ impl Case {
             doom: dice.chance(0.16).then(|| dice.pick(&dooms)),
             run_id: standby || dice.chance(0.5),
             standby,
+            pins_images: false,
             incidents: Vec::new(),
             mishap: None,
         };
@@ -290,7 +300,7 @@ impl Case {
                 self.setup.topology = Topology { masters: 2, arbiter: true, ..self.setup.topology };
             }
         }
-        self.setup.pins_images = self.of_workloads() && dice.chance(0.15);
+        self.pins_images = self.of_workloads() && dice.chance(0.15);
         // A successor gets its time from the API's `Date`, too roughly for the rule on outages.
         let restarts = |(_, blow): &(Cue, Blow)| matches!(blow, Blow::Kill(..) | Blow::Signal(..));
         if !self.standby && !self.incidents.iter().any(restarts) && dice.chance(0.4) {
@@ -348,7 +358,7 @@ impl Case {
             "" => Cue::After(dice.seconds(0.0..40.0 + 100.0 * self.setup.pace)),
             path => {
                 let longest = dice.pick(&[0.001, 0.02, 3.0]);
-                Cue::Write(path, dice.seconds(0.0..longest))
+                Cue::Write(path.to_owned(), dice.seconds(0.0..longest))
             }
         }
     }
@@ -367,10 +377,7 @@ impl Case {
                 let node = dice.pick(&["master-0", "master-1", "master-2", "worker-0"]);
                 Blow::Accident(node.to_owned(), dice.seconds(25.0..200.0).mul_f64(self.setup.pace))
             }
-            86..92 => Blow::FailDisk(
-                dice.pick(&[ErrorKind::StorageFull, ErrorKind::ReadOnlyFilesystem]),
-                length,
-            ),
+            86..92 => Blow::FailDisk { full: dice.pick(&[true, false]), length },
             92..94 => Blow::ExpireCredentials,
             94..97 => Blow::Pause(length),
             97..99 => Blow::Abort,
@@ -379,21 +386,21 @@ impl Case {
     }
 }
 
-fn faults(dice: &mut Dice) -> Faults {
+fn faults(dice: &mut Dice) -> RequestFailures {
     if dice.chance(0.45) {
-        return Faults::default();
+        return RequestFailures::default();
     }
     let highest = [
-        (Fault::Reset, 0.06),
-        (Fault::Silence, 0.015),
-        (Fault::LostReply, 0.2),
-        (Fault::LateWrite, 0.08),
-        (Fault::Conflict, 0.15),
-        (Fault::Gone, 0.05),
-        (Fault::Throttle, 0.05),
-        (Fault::ServerError, 0.05),
+        (RequestFailure::Reset, 0.06),
+        (RequestFailure::Silence, 0.015),
+        (RequestFailure::LostReply, 0.2),
+        (RequestFailure::LateWrite, 0.08),
+        (RequestFailure::Conflict, 0.15),
+        (RequestFailure::Gone, 0.05),
+        (RequestFailure::Throttle, 0.05),
+        (RequestFailure::ServerError, 0.05),
     ];
-    Faults {
+    RequestFailures {
         rates: highest.map(|(fault, most)| (fault, most * dice.pick(&[0.0, 0.2, 1.0]))).into(),
         stale_every: dice.chance(0.4).then_some(Duration::from_mins(4)),
         stale_reads: dice.pick(&[0.0, 0.05, 0.3]),

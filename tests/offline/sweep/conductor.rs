@@ -1,26 +1,21 @@
 //! Plays a case: starts the processes, strikes them, and starts them again, as a Deployment would.
 
+use std::io::ErrorKind::{ReadOnlyFilesystem, StorageFull};
 use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
+use sim_controls::Sim;
 use tokio::time::{Instant, sleep, timeout};
-use upheaval::{
-    cluster::{Call, control},
-    drill::state::Phase,
-    journal, report,
-    sim::Sim,
-    supervisor::{Launch, Outcome},
-};
+use upheaval::cluster::{ApiRequest, control};
+use upheaval::state::Phase;
+use upheaval::supervisor::{RunContext, RunOutcome};
+use upheaval::{journal, report};
 
-use super::{
-    case::{Blow, Case, Cue, Folder},
-    evidence::{Life, Log, seconds},
-};
-use crate::{
-    harness::{Bench, Memory, Process},
-    shorthand::admin,
-};
+use super::case::{Blow, Case, Cue, Folder};
+use super::evidence::{Life, Log, seconds};
+use crate::harness::{Bench, Memory, Process};
+use crate::shorthand::admin;
 
 const TICK: Duration = Duration::from_millis(250);
 const LONGEST_CUE: Duration = Duration::from_secs(90);
@@ -29,7 +24,7 @@ const AFTER_A_REFUSAL: Duration = Duration::from_secs(10);
 const MOST_REFUSALS: usize = 150;
 
 /// Changes each process before it starts.
-pub type Tampering<'a> = &'a dyn Fn(&Sim, &mut Launch);
+pub type Tampering<'a> = &'a dyn Fn(&Sim, &mut RunContext);
 
 /// A pod, with its volume.
 struct Slot {
@@ -77,12 +72,12 @@ impl<'a> Conductor<'a> {
         };
         for (cue, blow) in &case.incidents {
             let cued = async {
-                match *cue {
-                    Cue::After(wait) => sleep(wait).await,
+                match cue {
+                    Cue::After(wait) => sleep(*wait).await,
                     Cue::Write(path, wait) => {
                         let write = bench.sim.next_write(|write| write.path.contains(path));
                         let _ = timeout(LONGEST_CUE, write).await;
-                        sleep(wait).await;
+                        sleep(*wait).await;
                     }
                 }
             };
@@ -147,7 +142,7 @@ impl<'a> Conductor<'a> {
         if let Some(process) = slot.process.take_if(|process| process.has_exited()) {
             let name = process.name.clone();
             slot.starts = match process.outcome().await {
-                Ok(Outcome::Ran(run)) if run.ended.is_some() => {
+                Ok(RunOutcome::Ran(run)) if run.ended.is_some() => {
                     let files = report::files(&run);
                     let (_, text) = files.iter().find(|(name, _)| *name == "report.json").unwrap();
                     self.log.reports.push(serde_json::from_str(text).unwrap());
@@ -166,10 +161,10 @@ impl<'a> Conductor<'a> {
             if let Some(share) = slot.torn.take() {
                 slot.folder.cut_power(share);
             }
-            let process = self.bench.start_with(&slot.folder, |launch| {
-                launch.run_id = self.case.run_id.then(|| "nightly".to_owned());
-                launch.drawn_seed += self.case.setup.seed << 8;
-                (self.tampering)(&self.bench.sim.named(&launch.nonce), launch);
+            let process = self.bench.start_with(&slot.folder, |context| {
+                context.run_id = self.case.run_id.then(|| "nightly".to_owned());
+                context.drawn_seed += self.case.setup.seed << 8;
+                (self.tampering)(&self.bench.sim, context);
             });
             let name = process.name.clone();
             self.log.lives.push(Life {
@@ -224,8 +219,8 @@ impl<'a> Conductor<'a> {
                 }
             }
             (Blow::Accident(node, length), _) => sim.accident(node, *length),
-            (Blow::FailDisk(kind, length), _) => {
-                slot.folder.fail_writes(Some(*kind));
+            (Blow::FailDisk { full, length }, _) => {
+                slot.folder.fail_writes(Some(if *full { StorageFull } else { ReadOnlyFilesystem }));
                 slot.mends.get_or_insert((Instant::now() + *length, now));
             }
             (Blow::ExpireCredentials, _) => {
@@ -288,7 +283,7 @@ impl<'a> Conductor<'a> {
             ),
         };
         let kind = "application/merge-patch+json";
-        let call = Call::with_body(Method::PATCH, path, kind, &json!({"spec": spec}));
+        let call = ApiRequest::with_body(Method::PATCH, &path, kind, &json!({"spec": spec}));
         admin(&self.bench.sim).call::<Value>(call).await.unwrap();
     }
 }

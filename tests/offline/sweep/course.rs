@@ -1,7 +1,8 @@
 //! The requests that were made, beside those that the drill calls for.
 
 use serde_json::Value;
-use upheaval::sim::{Direction, Moment, Request, WorkloadSeed};
+use sim_controls::{Direction, Moment, Request};
+use upheaval::sim::setup::WorkloadSeed;
 
 use super::evidence::{Evidence, Findings, Span, first_clear, items, merged, reported, seconds};
 
@@ -152,7 +153,7 @@ impl Evidence<'_> {
             }
             let over = reported(&report["ended"]).min(self.log.meddled.unwrap_or(f64::INFINITY));
             for span in past.iter().filter(|_| !by_workload) {
-                let due = first_clear(&self.blind, span.start, self.reaction());
+                let due = first_clear(&self.unreadable, span.start, self.reaction());
                 found.require("rollback", sent.min(over).min(span.end) <= due, || {
                     format!("due at {:.1}, owed by {due:.1}, and sent at {sent:.1}", span.start)
                 });

@@ -1,11 +1,13 @@
 //! What the checks work from: the case, the world's truth, what the conductor did, and report.json.
 //! Nothing here or in the checks uses a type or a rule of the product. Times are in seconds.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use upheaval::sim::{Moment, Outage, Reboot, RebootCause, Truth};
+use sim_controls::{Moment, Outage, Reboot, Truth};
+use upheaval::sim::hooks::RebootCause;
 
 use super::case::Case;
 
@@ -124,13 +126,13 @@ pub struct Evidence<'a> {
     /// From a process's first checkpoint until its signal, its end, or a rival's lease.
     pub reigns: Vec<Span>,
     /// When no process in charge could reach the API.
-    pub blind: Vec<Span>,
+    pub unreadable: Vec<Span>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(case: &'a Case, truth: &'a Truth, log: &'a Log) -> Self {
         let mut reigns = Vec::new();
-        let mut blind: Vec<_> = truth.api_outages.iter().map(span_of).collect();
+        let mut unreadable: Vec<_> = truth.api_outages.iter().map(span_of).collect();
         for life in &log.lives {
             let mut writes = truth.writes.iter();
             let Some(seat) = writes.find(|it| {
@@ -142,13 +144,13 @@ impl<'a> Evidence<'a> {
             let end = life.signalled.unwrap_or(life.span.end).min(until(rival.map(|it| it.at)));
             reigns.push(seconds(seat.at)..end.max(seconds(seat.at)));
             let own = log.isolations.iter().filter(|(name, _)| *name == life.name);
-            blind.extend(own.map(|(_, span)| span.start..span.end.min(end).max(span.start)));
+            unreadable.extend(own.map(|(_, span)| span.start..span.end.min(end).max(span.start)));
         }
         let reigns = merged(reigns, 0.0);
         let ends = [f64::NEG_INFINITY].into_iter().chain(reigns.iter().map(|reign| reign.end));
         let starts = reigns.iter().map(|reign| reign.start).chain([f64::INFINITY]);
-        blind.extend(ends.zip(starts).map(|(end, start)| end..start));
-        Self { case, truth, log, reigns, blind: merged(blind, 0.0) }
+        unreadable.extend(ends.zip(starts).map(|(end, start)| end..start));
+        Self { case, truth, log, reigns, unreadable: merged(unreadable, 0.0) }
     }
 
     /// How long a process in charge, with an API to talk to, may take to learn of something and act.
@@ -158,7 +160,7 @@ impl<'a> Evidence<'a> {
 
     /// By when what happened at `time` must have been acted on.
     pub fn seen_by(&self, time: f64) -> f64 {
-        first_clear(&self.blind, time, self.reaction())
+        first_clear(&self.unreadable, time, self.reaction())
     }
 
     /// Then a probe is blind for a moment.

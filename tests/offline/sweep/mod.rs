@@ -9,18 +9,15 @@ mod outages;
 mod safety;
 mod verdict;
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
+use std::time::Duration;
 
-use upheaval::{
-    config, journal,
-    sim::{Truth, Write},
-};
+use sim_controls::{Sim, Truth, Write};
+use upheaval::journal;
 
-use self::{
-    case::Case,
-    conductor::{Conductor, Tampering},
-    evidence::{Evidence, Findings, Log, is_ours, items},
-};
+use self::case::Case;
+use self::conductor::{Conductor, Tampering};
+use self::evidence::{Evidence, Findings, Log, is_ours, items};
 use crate::harness::Bench;
 
 /// Long enough for a write that the network held up to arrive, and for its pod to fire.
@@ -30,12 +27,15 @@ fn play(case: &Case, tampering: Tampering) -> (Truth, Log) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
-        let drill =
-            config::parse(&case.drill.to_string()).unwrap_or_else(|error| panic!("{error}"));
-        let bench = Bench::on(drill, case.setup.clone()).await;
+        let drill = upheaval::drill_file::parse(&case.drill.to_string())
+            .unwrap_or_else(|error| panic!("{error}"));
+        let bench = Bench::on(drill, Sim::start(case.setup.clone()).await);
+        if case.pins_images {
+            bench.sim.pin_images();
+        }
         let log = Conductor::play(case, &bench, tampering).await;
         tokio::time::sleep(AFTERMATH.max(Duration::from_secs(300).mul_f64(case.setup.pace))).await;
-        assert_eq!(bench.sim.complaints(), [""; 0], "the simulator is at fault in {case:?}");
+        assert_eq!(bench.sim.refused_writes(), [""; 0], "the simulator is at fault in {case:?}");
         (bench.sim.truth(), log)
     })
 }
@@ -84,10 +84,10 @@ fn seeds() -> Range<u64> {
 
 /// All that there is to know about one seed.
 fn narrate(case: &Case, truth: &Truth, log: &Log) {
-    let Case { drill, setup, doom, incidents, .. } = case;
+    println!("the case, for tests/samples/sweep-cases.jsonl:\n{}", serde_json::json!(case));
     println!("{:?}, at the end: {:?}", truth.mishaps, truth.state);
     let Log { lives, refusals, isolations, disk_troubles, .. } = log;
-    println!("{drill}\n{setup:?}\n{doom:?}\n{incidents:?}");
+
     println!("{lives:?}\n{refusals:?}\ncut off: {isolations:?}\nno disk: {disk_troubles:?}");
     let requests = truth.requests.iter().map(|it| (it.at, format!("{it:?}")));
     let orders = truth.reboot_requests.iter().map(|it| (it.at, format!("{it:?}")));
@@ -148,15 +148,14 @@ fn every_seed_keeps_every_rule() {
     }
 }
 
+/// Each once found a fault. They are stored whole, since what a seed stands for changes with the sweep.
 #[test]
 #[ignore = "needs a release build"]
-fn seeds_that_found_faults_keep_every_rule() {
-    let checkpoints = [400, 453, 526, 639, 872, 2389, 2422, 2584, 5724];
-    let lapsed_leases = [1229, 1321, 1937, 4494, 5783, 8861];
-    let outages = [991, 1004, 1204, 1422, 2022, 3690, 3693, 7500];
-    for case in [&checkpoints[..], &lapsed_leases, &outages].concat().into_iter().map(Case::of) {
+fn cases_that_found_faults_keep_every_rule() {
+    for line in include_str!("../../samples/sweep-cases.jsonl").lines() {
+        let case: Case = serde_json::from_str(line).unwrap();
         let (truth, log) = play(&case, &|_, _| ());
-        assert_eq!(judge(&case, &truth, &log).violations, [], "seed {}", case.setup.seed);
+        assert_eq!(judge(&case, &truth, &log).violations, [], "{line}");
     }
 }
 

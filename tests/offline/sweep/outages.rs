@@ -1,14 +1,12 @@
 //! The outages in the report, and their causes, beside the true ones.
 
 use serde_json::Value;
-use upheaval::sim::{Outage, OutageCause, Reboot, RebootCause, RebootRequest};
+use sim_controls::{Outage, Reboot, RebootRequest};
+use upheaval::sim::hooks::{OutageCause, RebootCause};
 
-use super::{
-    case::{API_PROBES, SITE_PROBE},
-    evidence::{
-        Evidence, Findings, Span, downtime, is_ours, items, merged, overlap, reported, seconds,
-        span_of,
-    },
+use super::case::{API_PROBES, SITE_PROBE};
+use super::evidence::{
+    Evidence, Findings, Span, downtime, is_ours, items, merged, overlap, reported, seconds, span_of,
 };
 
 /// How closely an end of an outage is measured during a reboot, and at other times.

@@ -1,6 +1,7 @@
 //! What a drill may never do to a cluster, whatever it reports.
 
-use upheaval::sim::{Direction, Mishap, Origin, RebootCause, RebootRequest};
+use sim_controls::{Direction, Mishap, RebootRequest};
+use upheaval::sim::hooks::{Origin, RebootCause};
 
 use super::evidence::{
     Evidence, Findings, downtime, first_clear, is_ours, items, merged, overlap, reported, seconds,
@@ -278,7 +279,7 @@ impl Evidence<'_> {
     }
 
     /// Whether the machine-config operator may have had the node before our reboot was seen through.
-    pub fn was_contested(&self, ours: &upheaval::sim::Reboot) -> bool {
+    pub fn was_contested(&self, ours: &sim_controls::Reboot) -> bool {
         let setup = &self.case.setup;
         let longest_drain = (390.0 * setup.work_pace + 40.0) * setup.pace;
         let seen = self.seen_by(downtime(ours).end);

@@ -1,17 +1,17 @@
 //! The verdicts that what really happened allows.
 
 use serde_json::Value;
-use upheaval::sim::{Mishap, Moment, RebootCause, WorkloadSeed};
+use sim_controls::{Mishap, Moment};
+use upheaval::sim::hooks::RebootCause;
+use upheaval::sim::setup::WorkloadSeed;
 
-use super::{
-    case::{API_PROBES, Doom},
-    course::Leg,
-    evidence::{
-        Evidence, Findings, Span, downtime, first_clear, is_ours, items, merged, overlap, reported,
-        seconds, span_of, until,
-    },
-    safety::NODE_GRACE,
+use super::case::{API_PROBES, Doom};
+use super::course::Leg;
+use super::evidence::{
+    Evidence, Findings, Span, downtime, first_clear, is_ours, items, merged, overlap, reported,
+    seconds, span_of, until,
 };
+use super::safety::NODE_GRACE;
 
 const VERDICTS: [&str; 3] = ["pass", "inconclusive", "fail"];
 const INCONCLUSIVE: usize = 1;
@@ -138,7 +138,8 @@ impl Evidence<'_> {
         let unseen = legs.iter().any(|leg| {
             let switch =
                 leg.sent - self.reaction()..self.reached(leg).unwrap_or(leg.span.end).min(ended);
-            self.case.noisy() || self.blind.iter().any(|blind| overlap(blind, &switch))
+            self.case.noisy()
+                || self.unreadable.iter().any(|unreadable| overlap(unreadable, &switch))
         });
         grounds.add(INCONCLUSIVE, "a Recreate switch went unseen", false, recreates && unseen);
     }
@@ -153,7 +154,7 @@ impl Evidence<'_> {
             // A ClusterVersion says when it completed, to the second. A workload does not, and a
             // reboot can unsettle it again.
             let doubt = if self.case.of_workloads() { NEWS_MAY_BE_OLD } else { 0.0 };
-            let late = done > first_clear(&self.blind, limit, self.reaction() + doubt);
+            let late = done > first_clear(&self.unreadable, limit, self.reaction() + doubt);
             let again = self.case.of_workloads()
                 && self
                     .moments(done..self.seen_by(limit).min(leg.span.end).min(ended))
@@ -205,7 +206,7 @@ impl Evidence<'_> {
                 unseen,
             );
         }
-        let lost = |it: &upheaval::sim::Reboot| {
+        let lost = |it: &sim_controls::Reboot| {
             is_ours(it.cause) && it.up.is_none() && !self.was_contested(it)
         };
         grounds.add(FAIL, "a node that we rebooted is dead", reboots.iter().any(lost), false);

@@ -1,6 +1,8 @@
 //! Service accounts, and the one in deploy/.
 
-use std::{fs, path::Path, process::Command};
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use serde_json::{Value, json};
 

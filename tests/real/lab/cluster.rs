@@ -1,19 +1,19 @@
 //! One test's turn on a shared API server, emptied and then filled by new actors.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    io::{Read, Seek, SeekFrom},
-    net::TcpStream,
-    path::PathBuf,
-    process::Command,
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
-};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
+use sim_controls::Actors;
 use tempfile::TempDir;
-use upheaval::sim::{Actor, Actors, Flavour, Scenario, Setup};
+use upheaval::sim::actors::world::Actor;
+use upheaval::sim::setup::{Flavour, Scenario, Setup};
 
 use super::{ControlPlane, Gate, block_on, each, items, json_lines, succeed, text};
 use crate::api_checks;
@@ -137,7 +137,7 @@ impl Cluster {
         let start =
             async { Actors::start(self.gate.before(self.client.clone()), setup, cast).await };
         let actors = block_on(start);
-        assert_eq!(actors.complaints(), [""; 0]);
+        assert_eq!(actors.refused_writes(), [""; 0]);
         self.actors = Some(actors);
     }
 
@@ -234,7 +234,10 @@ impl Cluster {
         };
         left.extend(custom.chain(workloads).flat_map(|path| self.list(&path)).filter(marked));
         assert_eq!(each(&left, "/metadata/name"), [""; 0], "left behind");
-        assert_eq!(self.actors.iter().flat_map(Actors::complaints).collect::<Vec<_>>(), [""; 0]);
+        assert_eq!(
+            self.actors.iter().flat_map(Actors::refused_writes).collect::<Vec<_>>(),
+            [""; 0]
+        );
     }
 
     /// It is in no output, no file of the run and no request to the cluster.

@@ -1,11 +1,9 @@
 //! An etcd and an API server that end with the test binary, however that ends.
 
-use std::{
-    io::{BufRead, BufReader},
-    os::unix::process::CommandExt,
-    path::PathBuf,
-    process::{Child, Command, Stdio},
-};
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const CONTROL_PLANE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");

@@ -1,12 +1,8 @@
 //! Stands between the actors and the API server. An actor whose write is held does nothing more.
 
-use std::{
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use http::{Method, Request};
 use kube::client::Body;

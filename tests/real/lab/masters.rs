@@ -1,8 +1,9 @@
 //! Three masters of a test's own.
 
-use std::{ops::Deref, sync::Mutex};
+use std::ops::Deref;
+use std::sync::Mutex;
 
-use upheaval::sim::Actor;
+use upheaval::sim::actors::world::Actor;
 
 use super::{Cluster, ControlPlane};
 
@@ -14,7 +15,7 @@ pub struct Masters(Cluster);
 impl Masters {
     /// With the lab's own drill as drill.yaml.
     pub fn start(options: &[&str]) -> Self {
-        let server = Box::leak(Box::new(Mutex::new(ControlPlane::start_by(SCRIPT, options))));
+        let server = &*Box::leak(Box::new(Mutex::new(ControlPlane::start_by(SCRIPT, options))));
         let cluster = Cluster::on(server.lock().unwrap(), options.contains(&"--crds"));
         cluster.drill(&[&cluster.server.read("drill.yaml")]);
         Self(cluster)

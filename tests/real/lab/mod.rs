@@ -11,19 +11,22 @@ mod relay;
 mod site;
 mod workload;
 
-use std::{
-    sync::LazyLock,
-    thread,
-    time::{Duration, Instant},
-};
+use std::sync::LazyLock;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokio::runtime::{Builder, Handle};
 
-pub use self::{
-    account::*, cluster::*, control_plane::*, gate::*, masters::*, process::*, relay::*, site::*,
-    workload::*,
-};
+pub use self::account::*;
+pub use self::cluster::*;
+pub use self::control_plane::*;
+pub use self::gate::*;
+pub use self::masters::*;
+pub use self::process::*;
+pub use self::relay::*;
+pub use self::site::*;
+pub use self::workload::*;
 
 /// Far longer than anything takes on a busy machine. Only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(150);

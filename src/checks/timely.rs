@@ -1,0 +1,33 @@
+//! `upgrade.expectWithin`: whether each direction was quick enough.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::check::{Check, CheckInputs};
+use crate::state::{CheckId, CheckResult, Verdict};
+use crate::time::format_duration;
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Timely {}
+
+impl Check for Timely {
+    fn judge(&self, inputs: CheckInputs) -> Vec<CheckResult> {
+        let CheckInputs { settings, target, run, round, now, .. } = inputs;
+        let Some(expected) = settings.upgrade.expect_within.filter(|_| round.was_accepted()) else {
+            return Vec::new();
+        };
+        let leg_ends = round.legs.iter().skip(1).map(|leg| leg.request.requested_at).chain([now]);
+        // A leg that was seen done only after the expected time was judged then.
+        let spans = round.legs.iter().zip(leg_ends).filter_map(|(leg, next)| {
+            let took = run.elapsed(leg.request.requested_at, leg.reached.unwrap_or(next));
+            (leg.reached.is_none() || took <= expected).then_some(took)
+        });
+        Vec::from_iter(spans.max().map(|longest| {
+            let result = if longest > expected { Verdict::Fail } else { Verdict::Pass };
+            let (longest, expected) = (format_duration(longest), format_duration(expected));
+            let message =
+                format!("the slowest direction took {longest}; {expected} was expected at most");
+            CheckResult::new(CheckId::Timely, target.check_names.timely, result, message)
+        }))
+    }
+}

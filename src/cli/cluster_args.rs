@@ -1,0 +1,36 @@
+//! The flags that choose a cluster, and the connection to it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::command::{CommandError, CommandResult};
+use crate::cluster::Api;
+use crate::cluster::kubeconfig::KubeconfigFlags;
+use crate::cluster::outside_world::{OutsideWorld, RealWorld};
+
+/// How long a command retries a call whose failure may pass.
+pub const RETRY_LIMIT: Duration = Duration::from_secs(6);
+
+#[derive(Debug, Clone, Args)]
+pub struct ClusterArgs {
+    /// In place of KUBECONFIG and ~/.kube/config
+    #[arg(long, value_name = "FILE", help_heading = "Cluster")]
+    pub kubeconfig: Option<PathBuf>,
+    /// In place of the kubeconfig's current context
+    #[arg(long, value_name = "NAME", help_heading = "Cluster")]
+    pub context: Option<String>,
+}
+
+impl ClusterArgs {
+    pub fn real_world(&self) -> CommandResult<RealWorld> {
+        let Self { kubeconfig, context } = self.clone();
+        RealWorld::open(KubeconfigFlags { kubeconfig, context }).map_err(CommandError::cluster)
+    }
+
+    /// With the server's address, for messages.
+    pub fn connect(&self) -> CommandResult<(Api, String)> {
+        self.real_world().map(|world| (Api::new(world.api()), world.server()))
+    }
+}

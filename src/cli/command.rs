@@ -1,0 +1,54 @@
+//! What every command needs: its error, its standard output and its runtime.
+
+use std::io::Write;
+
+use crate::cluster::ApiError;
+use crate::text::sanitize;
+
+/// A command that could not do its work.
+#[derive(Debug)]
+pub struct CommandError {
+    pub code: u8,
+    pub message: String,
+}
+
+/// By default the value is the exit code.
+pub type CommandResult<T = u8> = Result<T, CommandError>;
+
+impl CommandError {
+    pub fn usage(message: impl ToString) -> Self {
+        Self { code: 2, message: message.to_string() }
+    }
+
+    pub fn cluster(message: impl ToString) -> Self {
+        Self { code: 3, message: sanitize(&message.to_string()) }
+    }
+
+    pub fn of_call(server: &str) -> impl Fn(ApiError) -> Self {
+        move |error| Self::cluster(error.advice(server))
+    }
+}
+
+/// To standard output. A reader that has gone away is no error.
+pub fn print(text: impl AsRef<[u8]>) -> CommandResult<()> {
+    print_while_read(text).map(drop)
+}
+
+/// False once the reader has gone away.
+pub fn print_while_read(text: impl AsRef<[u8]>) -> CommandResult<bool> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(CommandError::usage(format!("cannot write to standard output: {error}"))),
+    }
+}
+
+/// On one thread. It does not wait for a blocking task, such as a hung exec plugin, on the way out.
+pub fn block_on<T>(work: impl Future<Output = CommandResult<T>>) -> CommandResult<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(CommandError::usage)?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,78 @@
+//! Asks the API server which permissions we have.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::error::{ApiResult, retry_for};
+use crate::objects::{Collection, Permission};
+use crate::targets::PreflightFindings;
+
+/// What is missing of this permission, such as `list, watch pods in namespace shop`.
+async fn missing(api: &Api, wanted: &Permission, limit: Duration) -> ApiResult<Option<String>> {
+    let Permission { verbs, collection, subresource, .. } = wanted;
+    let Collection { group, resource, namespace, name, .. } = collection;
+    let [namespace, name] = [namespace, name].map(|it| it.as_deref().unwrap_or_default());
+    let mut refused = Vec::new();
+    for verb in verbs {
+        let attributes = json!({
+            "verb": verb, "group": group, "resource": resource, "subresource": subresource,
+            "namespace": namespace, "name": name,
+        });
+        let review = json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": attributes},
+        });
+        let ask = || api.call(Collection::ACCESS_REVIEWS.create(&review));
+        let answer: Value = retry_for(limit, ask).await?;
+        refused.extend((answer["status"]["allowed"] != true).then_some(*verb));
+    }
+    let part = |joint, it: &str| if it.is_empty() { String::new() } else { format!("{joint}{it}") };
+    let resource = format!("{resource}{}{}", part(".", group), part("/", subresource));
+    let scope = part(" named ", name) + &part(" in namespace ", namespace);
+    Ok((!refused.is_empty()).then(|| format!("{} {resource}{scope}", refused.join(", "))))
+}
+
+/// The scope of each of these permissions that we lack.
+pub async fn denied_scopes(
+    api: &Api,
+    permissions: &[Permission],
+    retry_limit: Duration,
+) -> ApiResult<BTreeSet<String>> {
+    let answers = try_join_all(permissions.iter().map(|it| missing(api, it, retry_limit))).await?;
+    let denied = permissions.iter().zip(answers).filter(|(_, missing)| missing.is_some());
+    Ok(denied.map(|(it, _)| it.collection.scope()).collect())
+}
+
+/// A missing permission is a problem, or a note if a drill can do without it.
+pub async fn check(
+    api: &Api,
+    permissions: Vec<Permission>,
+    retry_limit: Duration,
+) -> ApiResult<PreflightFindings> {
+    let mut merged = BTreeMap::<_, Permission>::new();
+    for it in permissions {
+        // RBAC does not tell selectors apart.
+        let collection = Collection { labels: None, fields: None, ..it.collection.clone() };
+        let key = (it.if_missing, collection, it.subresource);
+        let verbs = &mut merged.entry(key).or_insert_with(|| it.clone()).verbs;
+        verbs.extend(Vec::from_iter(it.verbs.into_iter().filter(|verb| !verbs.contains(verb))));
+    }
+    let (required, optional): (Vec<_>, Vec<_>) =
+        merged.values().partition(|it| it.if_missing.is_none());
+    let asked = Vec::from_iter(required.into_iter().map(|it| missing(api, it, retry_limit)));
+    let lacking: Vec<_> = stream::iter(asked).buffered(8).try_collect().await?;
+    let fix = "grant that (the roles in deploy/ have all that is needed)";
+    let problem = |what| format!("RBAC does not let us {what}: {fix}");
+    let mut notes = Vec::new();
+    for it in optional {
+        let lacking = missing(api, it, retry_limit).await?.zip(it.if_missing);
+        notes.extend(lacking.map(|(what, loss)| format!("{loss}, as we may not {what}")));
+    }
+    Ok(PreflightFindings { problems: lacking.into_iter().flatten().map(problem).collect(), notes })
+}

@@ -1,0 +1,58 @@
+//! Removes our annotation, and returns the fields that we wrote to their earlier field managers.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::objects::{FIELD_MANAGER, Metadata, container_fields};
+use crate::state::{REQUEST_ANNOTATION, RequestAnnotation};
+
+/// Any object, with its `managedFields`.
+#[derive(Deserialize)]
+pub struct ManagedObject {
+    pub metadata: ManagedMetadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ManagedMetadata {
+    #[serde(flatten)]
+    pub meta: Metadata,
+    managed_fields: Option<Vec<Value>>,
+}
+
+fn container<'a>(entry: &'a mut Value, name: &str) -> Option<&'a mut Value> {
+    let fields = entry.get_mut("fieldsV1")?;
+    let path = container_fields(name).into_iter().find(|path| fields.pointer(path).is_some())?;
+    fields.pointer_mut(&path).filter(|container| container.is_object())
+}
+
+impl ManagedObject {
+    /// Returns the merge patch, or `None` if there is nothing to undo. If we kept owning an image
+    /// field, the next server-side apply by Helm or a GitOps tool would conflict.
+    pub fn restore_ownership(self) -> Option<Value> {
+        let ManagedMetadata { meta, managed_fields } = self.metadata;
+        let entries = managed_fields.unwrap_or_default().into_iter();
+        let (mut ours, mut others): (Vec<_>, Vec<_>) =
+            entries.partition(|entry| entry["manager"] == FIELD_MANAGER);
+        let mut metadata = json!({"annotations": {REQUEST_ANNOTATION: null}});
+        if ours.is_empty() {
+            return meta.annotation(REQUEST_ANNOTATION).map(|_| json!({"metadata": metadata}));
+        }
+        for (name, owners) in RequestAnnotation::on(&meta).map(|it| it.owners).unwrap_or_default() {
+            let mut our_fields = ours.iter_mut().filter_map(|entry| container(entry, &name));
+            if our_fields.any(|it| it.get("f:image").is_some()) {
+                let was_owner = |it: &&mut Value| owners.iter().any(|name| it["manager"] == *name);
+                let earlier =
+                    others.iter_mut().filter(was_owner).filter_map(|it| container(it, &name));
+                earlier.for_each(|it| it["f:image"] = json!({}));
+            }
+        }
+        if others.is_empty() {
+            // The server ignores an empty list. A list of one empty entry clears `managedFields`.
+            others.push(json!({}));
+        }
+        metadata["managedFields"] = others.into();
+        metadata["resourceVersion"] = meta.resource_version.into();
+        Some(json!({"metadata": metadata}))
+    }
+}

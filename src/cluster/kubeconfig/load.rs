@@ -1,0 +1,144 @@
+//! Builds a client's configuration from the chosen context of a kubeconfig.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+
+use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig};
+use secrecy::ExposeSecret;
+
+use super::errors::{LoadError, refuse};
+use super::proxy::{EnvLookup, proxy_in};
+use super::{errors, files, proxy};
+use crate::input;
+
+#[derive(Debug, Clone, Default)]
+pub struct KubeconfigFlags {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+/// Reads the files afresh on each call, so that it picks up renewed credentials.
+pub fn load(access: &KubeconfigFlags) -> Result<kube::Config, LoadError> {
+    load_in(access, &|name| std::env::var_os(name))
+}
+
+/// [`load`] in a given environment.
+pub fn load_in(access: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config, LoadError> {
+    let mut config = match files::merged(access.kubeconfig.as_deref(), env)? {
+        Some((file, source)) => select(file, access.context.as_deref())
+            .map_err(|error| LoadError(format!("kubeconfig {source}: {error}")))?,
+        None if access.context.is_none() && env("KUBERNETES_SERVICE_HOST").is_some() => {
+            kube::Config::incluster().map_err(|error| {
+                let cause = format!("no kubeconfig, and no service account in this pod ({error})");
+                refuse(cause, "mount the service account's token, or give --kubeconfig")
+            })?
+        }
+        None => {
+            let fix = "give --kubeconfig, set KUBECONFIG, or log in to create ~/.kube/config";
+            return Err(refuse("no kubeconfig was found", fix));
+        }
+    };
+    config.proxy_url = config.proxy_url.or_else(|| proxy_in(&config.cluster_url, env));
+    // kube's retries hide outages, and could create a fault's pod minutes late.
+    config.default_retry = false;
+    Ok(config)
+}
+
+fn select(file: Kubeconfig, context: Option<&str>) -> Result<kube::Config, LoadError> {
+    let choose = || match Vec::from_iter(file.contexts.iter().map(|c| c.name.as_str())).join(", ") {
+        names if names.is_empty() => "it has no contexts, so log in to the cluster first".into(),
+        names => format!("give --context with one of: {names}"),
+    };
+    let name = context.or(file.current_context.as_deref());
+    let name = name.ok_or_else(|| refuse("no current context is set", choose()))?;
+    let context =
+        file.contexts.iter().find(|it| it.name == name).and_then(|it| it.context.as_ref());
+    let context =
+        context.ok_or_else(|| refuse(format!("there is no context `{name}`"), choose()))?;
+    let cluster = file.clusters.iter().find(|named| named.name == context.cluster);
+    let cluster = cluster.and_then(|named| named.cluster.as_ref()).ok_or_else(|| {
+        let cause = format!("context `{name}` names the missing cluster `{}`", context.cluster);
+        refuse(cause, "add it under `clusters`, or choose another context")
+    })?;
+    let user = file.auth_infos.into_iter().find(|named| Some(&named.name) == context.user.as_ref());
+
+    let (mut config, for_plugin) = connection(cluster)?;
+    if let Some(namespace) = context.namespace.clone().filter(|name| !name.is_empty()) {
+        config.default_namespace = namespace;
+    }
+    // Credentials are never sent over a network unencrypted.
+    let url = &config.cluster_url;
+    if url.scheme_str() == Some("https") || (proxy::is_local(url) && config.proxy_url.is_none()) {
+        let user = user.and_then(|named| named.auth_info).unwrap_or_default();
+        config.auth_info = credentials(user, for_plugin)?;
+    }
+    Ok(config)
+}
+
+/// Replaces kube's loader, which applies NO_PROXY to `proxy-url` and refuses lists that Go accepts.
+fn connection(cluster: &Cluster) -> Result<(kube::Config, ExecAuthCluster), LoadError> {
+    let server = cluster.server.as_deref().and_then(proxy::url_or_host).filter(|url| {
+        matches!(url.scheme_str(), Some("http" | "https"))
+            && url.authority().is_some_and(|authority| !authority.as_str().contains('@'))
+    });
+    let fix = "write it like https://api.example:6443";
+    let server = server.ok_or_else(|| refuse("the cluster has no valid `server`", fix))?;
+    let mut config = kube::Config::new(server);
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name.clone_from(&cluster.tls_server_name);
+    if let Some(text) = &cluster.proxy_url {
+        let invalid = || refuse("`proxy-url` is not valid", "give an http, https or socks5 URL");
+        config.proxy_url = Some(proxy::parse(text).ok_or_else(invalid)?);
+    }
+
+    let loaded = ExecAuthCluster::try_from(cluster).map_err(|error| errors::unloadable(&error))?;
+    if let Some(bundle) = &loaded.certificate_authority_data {
+        if config.accept_invalid_certs {
+            let cause = "a certificate authority is given with `insecure-skip-tls-verify`";
+            return Err(refuse(cause, "remove one of them"));
+        }
+        let blocks = pem::parse_many(bundle).unwrap_or_default().into_iter();
+        let certificates = blocks.filter(|block| block.tag() == "CERTIFICATE");
+        let roots: Vec<_> = certificates.map(pem::Pem::into_contents).collect();
+        if roots.is_empty() {
+            let cause = "the certificate authority holds no PEM certificate";
+            return Err(refuse(cause, errors::FRESH_COPY));
+        }
+        config.root_cert = Some(roots);
+    }
+    Ok((config, loaded))
+}
+
+fn credentials(mut user: AuthInfo, cluster: ExecAuthCluster) -> Result<AuthInfo, LoadError> {
+    if let Some(path) = user.token_file.clone() {
+        match input::read(Path::new(&path)) {
+            // kube rereads a token file when it changes, but would send a trailing newline too.
+            Ok(token) if std::fs::read(&path).is_ok_and(|raw| raw == token.trim().as_bytes()) => {
+                user.token = None;
+            }
+            Ok(token) => user.token = Some(token.into()),
+            Err(_) if user.token.is_some() => {}
+            Err(input::InputError::Unreadable { cause, .. }) => {
+                return Err(errors::unreadable("tokenFile", &cause));
+            }
+            Err(_) => return Err(refuse("`tokenFile` holds no token", "check the path")),
+        }
+    }
+    user.token = user.token.map(|token| token.expose_secret().trim().into());
+    // These are kubectl's defaults. Without them kube sends the helper's raw output and panics.
+    let helper = user.auth_provider.as_mut().filter(|it| it.config.contains_key("cmd-path"));
+    if let Some(provider) = helper {
+        for (key, path) in [("token-key", "{.access_token}"), ("expiry-key", "{.token_expiry}")] {
+            provider.config.entry(key.to_owned()).or_insert(path.to_owned());
+        }
+    }
+    errors::check_tokens(&user)?;
+    if let Some(exec) = &mut user.exec {
+        exec.cluster = exec.provide_cluster_info.then_some(cluster);
+        if !std::io::stdin().is_terminal() {
+            exec.interactive_mode = Some(ExecInteractiveMode::Never);
+        }
+    }
+    Ok(user)
+}

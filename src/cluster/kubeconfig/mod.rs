@@ -1,0 +1,14 @@
+//! Finds the cluster and the credentials as kubectl does. No error here quotes a credential.
+
+mod errors;
+mod files;
+mod load;
+mod plugin;
+mod proxy;
+mod transport;
+
+pub use self::errors::LoadError;
+pub use self::load::*;
+pub use self::plugin::CredentialPlugin;
+pub use self::proxy::{proxy_for, proxy_in};
+pub use self::transport::client;

@@ -1,0 +1,143 @@
+//! The servers and programs that a drill reaches, behind a trait that a simulation can implement.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use http::Uri;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::api::Connector;
+use super::kubeconfig::{self, CredentialPlugin, KubeconfigFlags, LoadError};
+use crate::config::{Probe, Webhook};
+use crate::program::{self, ProgramResult};
+use crate::state::FaultIntent;
+
+/// A server other than the API, and the path on it.
+pub struct Endpoint {
+    pub connector: Arc<dyn Connector>,
+    pub path: String,
+}
+
+/// A user-supplied program that causes a fault.
+pub struct FaultProgram<'a> {
+    pub arguments: &'a [String],
+    /// A simulation carries out this intent instead of running the program.
+    pub intent: &'a FaultIntent,
+    pub limit: Duration,
+    pub cancelled: CancellationToken,
+}
+
+pub trait OutsideWorld: Send + Sync {
+    fn api(&self) -> Arc<dyn Connector>;
+    /// Errors here and below name the cause and the fix.
+    fn site(&self, probe: &Probe) -> Result<Endpoint, String>;
+    /// Returns `None` if this world sends no webhooks.
+    fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String>;
+    fn can_run(&self, program: &str) -> bool;
+    fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>>;
+}
+
+pub struct RealWorld(Arc<PinnedServer>);
+
+impl RealWorld {
+    pub fn open(access: KubeconfigFlags) -> Result<Self, LoadError> {
+        let first = kubeconfig::load(&access)?;
+        Ok(Self(Arc::new(PinnedServer { access, first, plugin: Arc::default() })))
+    }
+
+    pub fn server(&self) -> String {
+        let url = &self.0.first.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let (scheme, host) = (url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default());
+        format!("{scheme}://{host}{port}")
+    }
+}
+
+/// Reloads the credentials, but only for the server that the drill started on. The kubeconfig's
+/// current context may change during a drill that runs for days.
+struct PinnedServer {
+    access: KubeconfigFlags,
+    first: kube::Config,
+    plugin: Arc<CredentialPlugin>,
+}
+
+impl Connector for PinnedServer {
+    fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>> {
+        Box::pin(async {
+            let renewed = kubeconfig::load(&self.access).ok();
+            let same_server = renewed.filter(|config| config.cluster_url == self.first.cluster_url);
+            let mut config = same_server.unwrap_or_else(|| self.first.clone());
+            let resolved = self.plugin.resolve(&mut config.auth_info).await;
+            resolved.and_then(|()| kubeconfig::client(config)).map_err(|error| error.to_string())
+        })
+    }
+
+    fn good_until(&self) -> Option<Instant> {
+        self.plugin.good_until()
+    }
+
+    fn refused(&self, made: Instant) {
+        self.plugin.refused(made);
+    }
+}
+
+impl Connector for kube::Config {
+    fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>> {
+        Box::pin(async { kubeconfig::client(self.clone()).map_err(|error| error.to_string()) })
+    }
+}
+
+fn variable(name: &str, key: &str) -> Result<String, String> {
+    let value = std::env::var(name).unwrap_or_default().trim().to_owned();
+    let value = Some(value).filter(|value| !value.is_empty());
+    value.ok_or_else(|| format!("`{key}` names the variable {name}, which is not set: export it"))
+}
+
+/// The client configuration and path for any URL. kube's client is used for its TLS and proxies.
+fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
+    let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
+    let origin = Uri::builder().scheme(scheme).authority(url.authority()?.clone());
+    let mut config = kube::Config::new(origin.path_and_query("/").build().ok()?);
+    (config.default_retry, config.proxy_url) = (false, kubeconfig::proxy_for(url));
+    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Some((config, format!("{}{query}", url.path())))
+}
+
+impl OutsideWorld for RealWorld {
+    fn api(&self) -> Arc<dyn Connector> {
+        self.0.clone()
+    }
+
+    fn site(&self, probe: &Probe) -> Result<Endpoint, String> {
+        let (mut config, path) =
+            probe.url.as_ref().and_then(plain_client).ok_or("its `url` is not an HTTP one")?;
+        if let Some(file) = &probe.ca_file {
+            std::fs::File::open(file)
+                .map_err(|error| format!("cannot read `caFile` {}: {error}", file.display()))?;
+            config.root_cert_file = Some(file.clone());
+        }
+        if let Some(name) = &probe.token_from {
+            config.auth_info.token = Some(variable(name, "tokenFrom")?.into());
+        }
+        Ok(Endpoint { connector: Arc::new(config), path })
+    }
+
+    fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String> {
+        let name = &notify.url_from;
+        let url = variable(name, "urlFrom")?.parse().ok();
+        let (config, path) = url.as_ref().and_then(plain_client).ok_or_else(|| {
+            format!("the variable {name} holds no http or https URL: set it to the webhook's")
+        })?;
+        Ok(Some(Endpoint { connector: Arc::new(config), path }))
+    }
+
+    fn can_run(&self, program: &str) -> bool {
+        which::which(program).is_ok()
+    }
+
+    fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>> {
+        Box::pin(program::run(it.arguments, it.limit, it.cancelled.cancelled_owned()))
+    }
+}

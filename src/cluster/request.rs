@@ -1,0 +1,120 @@
+//! The HTTP requests on a `Collection`.
+
+use http::{HeaderName, HeaderValue, Method, header};
+use kube::api::{
+    DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
+};
+use kube::core::{DynamicObject, Request, Resource};
+use serde_json::Value;
+
+use super::error::{ApiError, ApiResult};
+use crate::objects::{Collection, FIELD_MANAGER};
+
+/// A request, or why it could not be formed.
+#[derive(Debug, Clone)]
+pub struct ApiRequest(Result<http::Request<Vec<u8>>, String>);
+
+impl<E: ToString> From<Result<http::Request<Vec<u8>>, E>> for ApiRequest {
+    fn from(request: Result<http::Request<Vec<u8>>, E>) -> Self {
+        Self(request.map_err(|error| error.to_string()))
+    }
+}
+
+impl ApiRequest {
+    pub fn get(path: impl Into<String>) -> Self {
+        http::Request::get(path.into()).body(Vec::new()).into()
+    }
+
+    pub fn with_body(method: Method, path: &str, content_type: &str, body: &Value) -> Self {
+        let request = http::Request::builder().method(method).uri(path);
+        request.header(header::CONTENT_TYPE, content_type).body(bytes(body)).into()
+    }
+
+    pub fn on_new_connection(self) -> Self {
+        self.with_header(header::CONNECTION, "close")
+    }
+
+    fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
+        if let Ok(request) = &mut self.0 {
+            request.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        self
+    }
+
+    pub(super) fn into_http(self) -> ApiResult<http::Request<kube::client::Body>> {
+        let agent = concat!("upheaval/", env!("CARGO_PKG_VERSION"));
+        let malformed = |error| ApiError::Malformed(format!("cannot form the request: {error}"));
+        Ok(self.with_header(header::USER_AGENT, agent).0.map_err(malformed)?.map(Into::into))
+    }
+}
+
+fn bytes(body: &Value) -> Vec<u8> {
+    body.to_string().into_bytes()
+}
+
+fn post_params(dry_run: bool) -> PostParams {
+    PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) }
+}
+
+impl Collection {
+    fn request(&self) -> Request {
+        Request::new(DynamicObject::url_path(&self.api_resource(), self.namespace.as_deref()))
+    }
+
+    fn field_selector(&self) -> Option<String> {
+        let name = self.name.iter().map(|name| format!("metadata.name={name}"));
+        name.chain(self.fields.clone()).reduce(|all, next| format!("{all},{next}"))
+    }
+
+    pub fn list(&self, page: ListParams) -> ApiRequest {
+        let (field_selector, label_selector) = (self.field_selector(), self.labels.clone());
+        self.request().list(&ListParams { field_selector, label_selector, ..page }).into()
+    }
+
+    pub fn watch(&self, resource_version: &str, seconds: u32) -> ApiRequest {
+        let (field_selector, label_selector) = (self.field_selector(), self.labels.clone());
+        let selected = WatchParams { field_selector, label_selector, ..<_>::default() };
+        self.request().watch(&selected.timeout(seconds), resource_version).into()
+    }
+
+    pub fn get(&self, name: &str) -> ApiRequest {
+        self.request().get(name, &<_>::default()).into()
+    }
+
+    pub fn create(&self, object: &Value) -> ApiRequest {
+        self.request().create(&post_params(false), bytes(object)).into()
+    }
+
+    /// Goes through authorization and admission, and stores nothing.
+    pub fn create_dry_run(&self, object: &Value) -> ApiRequest {
+        self.request().create(&post_params(true), bytes(object)).into()
+    }
+
+    pub fn replace(&self, name: &str, object: &Value) -> ApiRequest {
+        self.request().replace(name, &post_params(false), bytes(object)).into()
+    }
+
+    pub fn replace_status(&self, name: &str, object: &Value) -> ApiRequest {
+        self.request()
+            .replace_subresource("status", name, &post_params(false), bytes(object))
+            .into()
+    }
+
+    pub fn merge(&self, name: &str, patch: &Value) -> ApiRequest {
+        self.patch(name, Patch::Merge(patch))
+    }
+
+    pub fn patch(&self, name: &str, patch: Patch<&Value>) -> ApiRequest {
+        self.request().patch(name, &PatchParams::apply(FIELD_MANAGER), &patch).into()
+    }
+
+    /// Deletes with no grace period, because a pod on a node that is down would stay Terminating.
+    pub fn delete(&self, name: &str) -> ApiRequest {
+        self.request().delete(name, &DeleteParams::default().grace_period(0)).into()
+    }
+
+    /// Deletes with the usual grace period, and only if the UID or the resource version matches.
+    pub fn delete_if(&self, name: &str, preconditions: Preconditions) -> ApiRequest {
+        self.request().delete(name, &DeleteParams::default().preconditions(preconditions)).into()
+    }
+}

@@ -1,0 +1,120 @@
+//! The top level of a drill file, without the keys that targets, faults and checks add.
+
+use std::fmt;
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::error::KeyError;
+use super::field::Field;
+use super::kind_settings::unordered;
+use super::names::{ClusterId, OwnName, VariableName};
+use super::probes::{Probe, complete_probes};
+use super::repeat::RepeatSettings;
+use super::rollback::{RollbackAt, RollbackSettings};
+use super::selector::LabelSelector;
+use super::upgrade::UpgradeSettings;
+use super::value_type::As;
+use super::values::Seed;
+
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DrillSettings {
+    /// Names the drill in reports, and its output folder.
+    #[serde(with = "As::<OwnName>")]
+    pub name: String,
+    /// Repeats a run's random choices. Drawn and recorded if left out.
+    #[serde(default, with = "As::<Option<Seed>>")]
+    pub seed: Option<u64>,
+    /// Which cluster the drill is for, and which of its nodes vote.
+    #[serde(default, skip_serializing_if = "ClusterSettings::is_empty")]
+    pub cluster: ClusterSettings,
+    /// What is upgraded, and how long it may take. Required unless --to-image is given.
+    pub upgrade: UpgradeSettings,
+    /// When to turn back. No rollback if left out.
+    pub rollback: Option<RollbackSettings>,
+    /// HTTP endpoints to watch for outages, and budgets for the API probes.
+    #[serde(default)]
+    pub probes: Vec<Probe>,
+    /// Runs the drill again and again.
+    pub repeat: Option<RepeatSettings>,
+    /// Webhooks called at the start, the rollback and the verdict.
+    #[serde(default, serialize_with = "unordered")]
+    pub notify: Vec<Webhook>,
+    /// Keeps a ClusterOperator named upheaval while the drill runs.
+    #[serde(default)]
+    pub publish_operator: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("minProperties" = 1))]
+pub struct ClusterSettings {
+    /// ClusterVersion's clusterID, or the UID of kube-system. Any other cluster is refused.
+    #[serde(default, with = "As::<Option<ClusterId>>")]
+    pub id: Option<String>,
+    /// A label selector for the nodes that vote in etcd. If left out: told from their roles and pods.
+    #[serde(default, with = "As::<LabelSelector>")]
+    pub voters: Option<String>,
+}
+
+impl ClusterSettings {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Webhook {
+    /// The environment variable that holds the webhook's URL.
+    #[serde(with = "As::<VariableName>")]
+    pub url_from: String,
+    /// The body that the receiver expects.
+    #[serde(default)]
+    pub format: WebhookFormat,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum WebhookFormat {
+    #[default]
+    Json,
+    Slack,
+}
+
+impl fmt::Display for Webhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.url_from, format!("{:?}", self.format).to_lowercase())
+    }
+}
+
+impl DrillSettings {
+    /// Applies the rules that span keys, and the defaults that follow from other keys.
+    pub fn validate(&mut self, root: &Field, folder: &Path) -> Result<(), KeyError> {
+        let cluster = root.key("cluster");
+        if let Some(voters) = cluster.get("voters").filter(|_| self.cluster.voters.is_none()) {
+            let fix = "name the voters' label, like node-role.example.com/etcd";
+            return Err(voters.refuse("an empty selector matches every node", fix));
+        }
+        if root.get("cluster").is_some() && self.cluster.is_empty() {
+            return Err(cluster.refuse("`id` is missing", "add `id` or `voters`, or remove it"));
+        }
+        self.upgrade.validate(&root.key("upgrade"))?;
+        self.probes =
+            complete_probes(std::mem::take(&mut self.probes), &root.key("probes"), folder)?;
+        if let Some(repeat) = &mut self.repeat {
+            repeat.validate(&root.key("repeat"))?;
+        }
+        let has_budget = self.probes.iter().any(|probe| probe.budget.is_some());
+        let validate = |it: &RollbackSettings| {
+            it.validate(&root.key("rollback"), self.repeat.is_some(), has_budget)
+        };
+        self.rollback.iter().try_for_each(validate)
+    }
+
+    /// The planned rollback point.
+    pub fn rollback_at(&self) -> Option<&RollbackAt> {
+        self.rollback.as_ref()?.at.as_ref()
+    }
+}

@@ -1,0 +1,133 @@
+//! The `rollback` section.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+use super::error::{InvalidValue, KeyError, closest, invalid};
+use super::field::Field;
+use super::schema::{any_of, choice_schema, matching, schema_of};
+use super::value_type::{As, ValueType};
+use super::values::{NonEmptyText, choice, on, percent, quoted};
+
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RollbackSettings {
+    /// 1% to 100%, random, sweep, or {operator: NAME}.
+    #[serde(default, with = "As::<Option<RollbackAt>>")]
+    pub at: Option<RollbackAt>,
+    /// Waives the cluster's preconditions for the rollback.
+    #[serde(default = "on")]
+    pub force: bool,
+    /// Rolls back as soon as a probe exceeds its budget.
+    #[serde(default)]
+    pub on_budget_breach: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum RollbackAt {
+    /// 1 to 100.
+    Percent(u8),
+    Random,
+    /// Once the component with this full name is updated.
+    Component(String),
+    Sweep,
+}
+
+impl RollbackSettings {
+    pub(super) fn validate(
+        &self,
+        section: &Field,
+        repeats: bool,
+        has_budget: bool,
+    ) -> Result<(), KeyError> {
+        let (key, cause, fix) = match self.at {
+            None if !self.on_budget_breach => (
+                "at",
+                "nothing says when to roll back",
+                "add `at: 50%` or `onBudgetBreach: true`, or remove `rollback`",
+            ),
+            Some(RollbackAt::Sweep) if !repeats => (
+                "at",
+                "`sweep` takes one rollback point a round, and there is no `repeat`",
+                "add `repeat: {times: 10}`, or give one point",
+            ),
+            _ if self.on_budget_breach && !has_budget => (
+                "onBudgetBreach",
+                "no probe has a budget to breach",
+                "give one, like `probes: [{name: kube-api, budget: 15s}]`",
+            ),
+            _ => return Ok(()),
+        };
+        Err(section.key(key).refuse(cause, fix))
+    }
+}
+
+const WORDS: [&str; 2] = ["random", "sweep"];
+
+#[derive(Deserialize, JsonSchema)]
+struct AtComponent {
+    /// Rolls back once this operator or workload is updated.
+    #[serde(with = "As::<NonEmptyText>")]
+    operator: String,
+}
+
+impl ValueType for RollbackAt {
+    type Value = Self;
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(RollbackAtVisitor)
+    }
+
+    fn stored(at: &Self) -> Value {
+        match at {
+            Self::Percent(percent) => format!("{percent}%").into(),
+            Self::Component(name) => format!("{{operator: {name}}}").into(),
+            Self::Random => "random".into(),
+            Self::Sweep => "sweep".into(),
+        }
+    }
+
+    fn schema() -> Value {
+        let number = json!({"type": "integer", "minimum": 1, "maximum": 100});
+        any_of([
+            number,
+            matching(r"(100|[1-9][0-9]?)(\.0)?\s*%?"),
+            choice_schema(&WORDS),
+            schema_of::<AtComponent>(),
+        ])
+    }
+}
+
+struct RollbackAtVisitor;
+
+impl<'de> Visitor<'de> for RollbackAtVisitor {
+    type Value = RollbackAt;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("one rollback point")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<RollbackAt, A::Error> {
+        AtComponent::deserialize(MapAccessDeserializer::new(map))
+            .map(|it| RollbackAt::Component(it.operator))
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<RollbackAt, E> {
+        let text = text.trim();
+        let fix = match (choice(text, &WORDS), closest(text, WORDS)) {
+            (Ok("random"), _) => return Ok(RollbackAt::Random),
+            (Ok(_), _) => return Ok(RollbackAt::Sweep),
+            _ if !text.starts_with(char::is_alphabetic) => {
+                return percent(text).map(RollbackAt::Percent).map_err(InvalidValue::into_serde);
+            }
+            (_, Some(meant)) => format!("did you mean `{meant}`?"),
+            (_, None) => format!("write 1% to 100%, random, sweep, or `{{operator: {text}}}`"),
+        };
+        Err(invalid(format!("{} is not a rollback point", quoted(text)), fix).into_serde())
+    }
+}

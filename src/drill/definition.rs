@@ -1,0 +1,63 @@
+//! A drill: what is upgraded, what goes wrong meanwhile, and what is checked.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::checks::Check;
+use crate::config::{DrillSettings, TimeWindow};
+use crate::faults::ConfiguredFault;
+use crate::objects::OWN_NAMESPACE;
+use crate::state::{CheckId, CheckResult, Verdict};
+use crate::targets::Target;
+
+/// It holds no invalid value. Its `settings` can be reached directly, as in `drill.upgrade`.
+#[derive(Clone)]
+pub struct Drill {
+    pub settings: DrillSettings,
+    pub target: Arc<dyn Target>,
+    pub faults: Vec<ConfiguredFault>,
+    pub checks: Vec<Arc<dyn Check>>,
+}
+
+impl Deref for Drill {
+    type Target = DrillSettings;
+
+    fn deref(&self) -> &DrillSettings {
+        &self.settings
+    }
+}
+
+impl Drill {
+    /// The result of one of the checks that every drill has.
+    pub fn check(&self, id: CheckId, result: Verdict, message: impl AsRef<str>) -> CheckResult {
+        let of_target = &self.target.kind().check_names;
+        let name = match id {
+            CheckId::Accepted => of_target.accepted,
+            CheckId::Completed => of_target.completed,
+            CheckId::Timely => of_target.timely,
+            CheckId::Pools => of_target.pools,
+            CheckId::Settled => of_target.settled,
+            CheckId::TargetKept => "[upheaval] Nobody else changes the target",
+            CheckId::StateKept => "[upheaval] The cluster's state never goes backwards",
+            CheckId::Access => "[upheaval] The API accepts the drill's credentials",
+            _ => "[upheaval] The cluster is fit for the next round",
+        };
+        CheckResult::new(id, name, result, message)
+    }
+
+    /// `repeat.windows`.
+    pub fn windows(&self) -> &[TimeWindow] {
+        self.repeat.as_ref().map_or(&[], |repeat| &repeat.windows)
+    }
+
+    /// The namespaces in which its faults create pods.
+    pub fn pod_namespaces(&self) -> BTreeSet<&str> {
+        self.faults.iter().filter_map(|fault| Some(fault.node_pod()?.namespace)).collect()
+    }
+
+    /// The namespace that its Kubernetes Events are posted in.
+    pub fn event_namespace(&self) -> &'static str {
+        self.target.kind().event_subject.map_or(OWN_NAMESPACE, |[_, _, namespace, _]| namespace)
+    }
+}

@@ -1,0 +1,184 @@
+//! The changes of the run, its round and its current leg.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::settle;
+use crate::deadline::worst_read_error;
+use crate::drill::definition::Drill;
+use crate::health::inventory;
+use crate::health::topology::Topology;
+use crate::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, Node, PAUSE_KEY};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{Event, NodeState, Phase, Progress, RequestAnnotation, Round, Run, latest};
+use crate::targets::{NodePoolsStatus, RequestStatus, Target, TargetStatus};
+use crate::text::join_first;
+use crate::{deadline, faults, platforms};
+
+/// A watch that resumes sooner misses nothing, and says nothing against the cluster.
+const BRIEF_READ_ERROR: Duration = Duration::from_secs(10);
+
+/// A request of ours that the cluster has and the journal lacks, whoever sent it and whenever.
+pub fn request(
+    target: &dyn Target,
+    run: &Run,
+    snapshot: &Snapshot,
+    now: Timestamp,
+) -> Option<Event> {
+    let round = run.current()?;
+    let known = round.leg().map(|leg| leg.request.step);
+    let requests = target.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::on);
+    let ours = requests
+        .filter(|request| request.run == run.header.uid && request.round == round.plan.number);
+    let mut next = ours.filter(|it| Some(it.step) > known).min_by_key(|it| it.step)?;
+    // Its sender's clock may have jumped, and the limits run from this time.
+    next.requested_at = next.requested_at.min(now);
+    Some(Event::Requested(Box::new(next)))
+}
+
+/// Changes that matter between rounds as well.
+pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event> {
+    let mut events = Vec::new();
+    if snapshot.has_read(&Source::own_config_map(CONTROL_MAP)) {
+        let control = snapshot.only::<ConfigMap>(&Source::own_config_map(CONTROL_MAP));
+        let set = |key| control.and_then(|control| control.data.get(key)) == Some(&run.header.uid);
+        if set(PAUSE_KEY) != run.paused {
+            events.push(Event::Paused { paused: !run.paused });
+        }
+        if set(ABORT_KEY) && !run.aborted {
+            events.push(Event::Aborted);
+        }
+    }
+    let lasting = worst_read_error(snapshot)
+        .filter(|(_, error)| run.elapsed(error.since, now) >= BRIEF_READ_ERROR);
+    let denied = lasting.is_some_and(|(_, it)| it.denied);
+    if run.unreadable.is_some() != lasting.is_some() || denied && !run.denied {
+        events.push(Event::Readability { problem: lasting.map(deadline::describe), denied });
+    }
+    events
+}
+
+pub fn round_changes(
+    drill: &Drill,
+    run: &Run,
+    round: &Round,
+    snapshot: &Snapshot,
+    status: &TargetStatus,
+) -> Vec<Event> {
+    let dropped = status.dropped.iter().map(|name| Event::ComponentDropped { name: name.clone() });
+    let mut events = Vec::from_iter(dropped);
+    for component in &status.components {
+        if round.components.get(&component.name).and_then(|it| latest(it)) != Some(component) {
+            events.push(Event::Component(component.clone()));
+        }
+    }
+    // Whole percents keep the journal of a large workload small.
+    let coarse = |it: &Progress| {
+        if it.total > 100 { (it.whole_percent(), 0) } else { (it.updated.into(), it.total) }
+    };
+    if let Some(progress) = status.progress
+        && latest(&round.progress).map(coarse) != Some(coarse(&progress))
+    {
+        events.push(Event::Progress(progress));
+    }
+    for (workload, mix) in &status.pod_mixes {
+        if round.pod_mixes.get(workload).and_then(|history| latest(history)) != Some(mix) {
+            events.push(Event::PodMix { workload: workload.clone(), mix: *mix });
+        }
+    }
+    nodes(round, snapshot, &mut events);
+    for fault in &drill.faults {
+        let steps = faults::observe::changes(fault, round, snapshot, status);
+        events.extend(steps.into_iter().map(|it| fault.event(it)));
+    }
+    leg(run, round, snapshot, status, &mut events);
+    events
+}
+
+/// Changes to the inventory that the round's health is judged against.
+pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
+    let Some(inventory) = round.plan.inventory.as_ref().filter(|_| snapshot.never_read().is_none())
+    else {
+        return Vec::new();
+    };
+    let recovered = inventory::recovered(snapshot, inventory).into_iter();
+
+    let mut events: Vec<_> = recovered.map(|key| Event::Recovered { key }).collect();
+
+    if round.leg().is_some_and(|leg| leg.reached.is_some()) {
+        events.extend(settle::serving_pods(round, snapshot));
+    }
+    events
+}
+
+/// The control plane, and whichever other nodes this round's faults have hit.
+fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
+    let mut nodes = Topology::of(snapshot).nodes;
+    for fault in &round.faults {
+        if !nodes.iter().any(|node| node.name() == fault.intent.node) {
+            nodes.extend(snapshot.node(&fault.intent.node));
+        }
+    }
+    nodes
+}
+
+fn nodes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
+    for node in watched_nodes(round, snapshot) {
+        let (name, boot_id) = (node.name().to_owned(), node.boot_id().to_owned());
+        let updater = platforms::updater_of(node).unwrap_or_default().to_owned();
+        let (ready, updating) = (node.ready(), !updater.is_empty());
+        let state = NodeState { name, ready, updating, updater, boot_id };
+        if round.nodes.get(&state.name).and_then(|history| latest(history)) != Some(&state) {
+            events.push(Event::Node(state));
+        }
+    }
+}
+
+fn leg(
+    run: &Run,
+    round: &Round,
+    snapshot: &Snapshot,
+    status: &TargetStatus,
+    events: &mut Vec<Event>,
+) {
+    let Some(leg) = round.leg() else { return };
+    let words = match &status.request {
+        RequestStatus::Refused { message, .. } => Some(message),
+        _ => None,
+    };
+    if words != leg.refusal.as_ref().map(|refusal| &refusal.value) {
+        events.push(Event::Refusal { words: words.cloned() });
+    }
+    let awaited = match round.phase() {
+        Phase::Requesting => "the cluster to accept the request".to_owned(),
+        Phase::Upgrading | Phase::RollingBack => {
+            let pending = status.pending_components();
+            let busy: Vec<_> =
+                pending.iter().filter(|it| it.updating).map(|it| it.name.clone()).collect();
+            match busy.is_empty() {
+                true => "the next step of the rollout".to_owned(),
+                false => join_first(&busy, 3, ", "),
+            }
+        }
+        Phase::Pools => match &status.pools {
+            Some(NodePoolsStatus::Unfinished { why, nodes_left: count }) => {
+                if leg.pool_progress.is_none_or(|known| known.left != *count) {
+                    events.push(Event::PoolNodesLeft { count: *count });
+                }
+                format!("the pools: {why}")
+            }
+            _ => return,
+        },
+        Phase::AwaitingFault => "the outcome of the last fault".to_owned(),
+        Phase::Settling if round.plan.inventory.is_none() => return,
+        Phase::Settling => {
+            settle::changes(run, round, leg, snapshot, status, events);
+            "an unbroken healthy period".to_owned()
+        }
+        Phase::Idle | Phase::Concluding | Phase::Finished => return,
+    };
+    if round.waiting.as_ref().is_none_or(|waiting| waiting.value != awaited) {
+        events.push(Event::Waiting { on: awaited });
+    }
+}

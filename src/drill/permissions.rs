@@ -1,0 +1,41 @@
+//! Every permission that a drill uses.
+
+use super::definition::Drill;
+use crate::objects::{Collection, OWN_NAMESPACE, Permission};
+use crate::platforms::PlatformApi;
+use crate::snapshot::Source;
+
+pub fn needed(
+    drill: &Drill,
+    platform: Option<&dyn PlatformApi>,
+    sources: &[Source],
+    creates_a_namespace: bool,
+) -> Vec<Permission> {
+    let own = |collection: Collection| collection.within(OWN_NAMESPACE);
+    let watch = |it: &Source| Permission::to(&["list", "watch"], it.collection.clone());
+    let mut all = Vec::from_iter(sources.iter().map(watch));
+    let namespaces = ["default", "kube-system", OWN_NAMESPACE];
+    all.extend(namespaces.map(|it| Permission::to(&["get"], Collection::NAMESPACES.named(it))));
+    all.extend([
+        Permission::to(&["get", "create", "update", "delete"], own(Collection::LEASES)),
+        Permission::to(&["get", "create", "update", "delete"], own(Collection::CONFIG_MAPS)),
+        Permission::to(&["get", "create"], own(Collection::EVENTS)),
+        Permission {
+            if_missing: Some("no Kubernetes Events are posted"),
+            ..Permission::to(&["create"], Collection::EVENTS.within(drill.event_namespace()))
+        },
+    ]);
+    all.extend(creates_a_namespace.then(|| Permission::to(&["create"], Collection::NAMESPACES)));
+    all.extend(drill.target.permissions());
+    all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(platform)));
+    all.extend(drill.checks.iter().flat_map(|check| check.permissions(platform)));
+    if let Some(platform) = platform.filter(|_| drill.publish_operator) {
+        let status = &platform.details().own_status;
+        all.extend([
+            Permission::to(&["create"], status.clone().named("")),
+            Permission::to(&["delete"], status.clone()),
+            Permission { subresource: "status", ..Permission::to(&["update"], status.clone()) },
+        ]);
+    }
+    all
+}

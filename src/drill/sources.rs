@@ -1,0 +1,56 @@
+//! What a drill reads and watches.
+
+use std::collections::BTreeSet;
+
+use super::definition::Drill;
+use crate::health;
+use crate::objects::{CONTROL_MAP, Collection, Permission};
+use crate::platforms::PlatformApi;
+use crate::platforms::kubeadm::ETCD_PODS;
+use crate::snapshot::{Snapshot, Source};
+use crate::state::Round;
+
+#[derive(Clone, Copy)]
+pub struct DrillSources<'a> {
+    pub drill: &'a Drill,
+    pub platform: Option<&'static dyn PlatformApi>,
+    /// The scopes that we have no right to read.
+    pub unread: &'a BTreeSet<String>,
+    pub round: Option<&'a Round>,
+}
+
+impl DrillSources<'_> {
+    /// Some sources follow from what others hold, so ask again after reading.
+    pub fn wanted(self, known: &Snapshot) -> Vec<Source> {
+        let drill = self.drill;
+        let mut sources = BTreeSet::from([Source::own_config_map(CONTROL_MAP)]);
+        sources.extend(drill.target.sources(known));
+        let voters = drill.cluster.voters.as_deref();
+        sources.extend(health::sources::watched(self.platform, voters, known));
+        sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));
+        sources.into_iter().filter(|it| health::sources::is_readable(it, self.unread)).collect()
+    }
+}
+
+/// The permissions to read about health that this drill can do without. What they would show is then not
+/// judged.
+pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
+    let (no_faults, details) = (drill.faults.is_empty(), platform.map(|it| it.details()));
+    let watch = |collection: &Collection| Permission::to(&["list", "watch"], collection.clone());
+    let needs_nodes =
+        !no_faults || drill.target.kind().upgrades_platform || drill.cluster.voters.is_some();
+    let mut optional = Vec::from_iter((!needs_nodes).then(|| watch(&Collection::NODES)));
+    optional
+        .extend(no_faults.then(|| Permission::to(&["list"], Source::node_lease("").collection)));
+    optional.extend((no_faults || platform.is_some()).then(|| watch(&ETCD_PODS.collection)));
+    if let Some(details) = details.filter(|_| no_faults) {
+        let of_target = drill.target.sources(&Snapshot::default());
+        let published = |it: &Source| {
+            drill.publish_operator && it.collection.resource == details.own_status.resource
+        };
+        let spare =
+            details.optional_sources.iter().filter(|it| !of_target.contains(it) && !published(it));
+        optional.extend(spare.map(|source| watch(&source.collection)));
+    }
+    optional
+}

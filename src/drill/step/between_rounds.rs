@@ -1,0 +1,93 @@
+//! The next thing to do while no round is under way: start one, wait, or end the run.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::inputs::{Step, went_backwards};
+use crate::checks::not_aborted;
+use crate::deadline;
+use crate::deadline::DeadlineStatus;
+use crate::drill::definition::Drill;
+use crate::drill::rounds::NextRound;
+use crate::drill::{preflight, rounds};
+use crate::snapshot::Snapshot;
+use crate::state::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, hop_of};
+use crate::text::join_first;
+use crate::time::{after, format_duration};
+
+pub struct BetweenRoundsInputs<'a> {
+    pub drill: &'a Drill,
+    pub run: &'a Run,
+    pub snapshot: &'a Snapshot,
+    /// Whether the last step read every source.
+    pub just_verified: bool,
+    /// Why the journal cannot be written.
+    pub journal_error: Option<&'a str>,
+    pub now: Timestamp,
+    pub wall: Timestamp,
+}
+
+impl BetweenRoundsInputs<'_> {
+    pub fn next_step(&self) -> Step {
+        let event = match rounds::next(self.drill, self.run, self.now, self.wall) {
+            NextRound::End => Event::RunEnded { check: self.last_check() },
+            NextRound::Wait { reason, until, .. } if self.idle_since(reason).is_some() => {
+                return Step::Wait(until);
+            }
+            NextRound::Wait { reason, message, .. } => Event::Idle { reason, message },
+            NextRound::Start(number) => return self.start(number),
+        };
+        Step::Record(vec![event])
+    }
+
+    fn idle_since(&self, reason: IdleReason) -> Option<Timestamp> {
+        self.run.idle.as_ref().filter(|idle| idle.value.0 == reason).map(|idle| idle.at)
+    }
+
+    fn start(&self, number: u64) -> Step {
+        let Self { drill, run, snapshot, now, .. } = *self;
+        let inventory = preflight::inventory_for(drill, snapshot, run.rounds.last());
+        let hop = hop_of(number, drill.target.hops());
+        let mut problems = preflight::of_cluster(drill, snapshot, &inventory, hop).problems;
+        problems.extend(deadline::worst_read_error(snapshot).map(deadline::describe));
+        problems.extend(self.journal_error.map(str::to_owned));
+        let (limit, listed) = (rounds::wait_limit(drill), join_first(&problems, 3, "; "));
+        let event = match (problems.is_empty(), self.idle_since(IdleReason::Unfit)) {
+            (true, _) if !self.just_verified => return Step::Verify,
+            (true, _) => Event::RoundStarted(Box::new(rounds::plan(drill, snapshot, run, number))),
+            (false, None) => Event::Idle {
+                reason: IdleReason::Unfit,
+                message: format!("a fit cluster: {listed}"),
+            },
+            (false, Some(since)) => {
+                match deadline::judge(run.limit(since, limit), run, snapshot, now) {
+                    // The disk can recover without any change in the cluster to wake us.
+                    DeadlineStatus::Ahead(until) => {
+                        return Step::Wait(Some(until.min(after(now, Duration::from_secs(10)))));
+                    }
+                    DeadlineStatus::Unverified => return Step::Verify,
+                    DeadlineStatus::Passed | DeadlineStatus::Unreadable { .. } => {
+                        let limit = format_duration(limit);
+                        let why =
+                            format!("round {number} could not start within {limit}: {listed}");
+                        let check = Some(drill.check(CheckId::FitForRound, Verdict::Fail, why));
+                        Event::RunEnded { check }
+                    }
+                }
+            }
+        };
+        Step::Record(vec![event])
+    }
+
+    /// For what ends a run between its rounds.
+    fn last_check(&self) -> Option<CheckResult> {
+        let judged = self.run.rounds.last().is_some_and(|round| round.failed(&CheckId::StateKept));
+        match self.run.went_backwards.as_ref().filter(|_| !judged) {
+            Some(evidence) => {
+                Some(self.drill.check(CheckId::StateKept, Verdict::Fail, went_backwards(evidence)))
+            }
+            None => self.run.aborted.then(|| not_aborted::inconclusive("the drill was aborted")),
+        }
+    }
+}

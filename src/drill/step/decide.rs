@@ -1,0 +1,177 @@
+//! Decides the next step of a round, and when to roll back.
+
+use std::time::Duration;
+
+use super::inputs::{Step, StepInputs, went_backwards};
+use crate::config::OnFailure;
+use crate::drill::preflight;
+use crate::faults::{ConfiguredFault, fault_of};
+use crate::state::{
+    CheckId, Direction, Event, FaultEnd, LegNumber, RollbackCause, RollbackTrigger, UpgradeLeg,
+    Verdict,
+};
+use crate::targets::RequestStatus;
+
+/// An API server that is further behind than this has lost our write.
+const MAX_REPLICA_LAG: Duration = Duration::from_secs(45);
+
+impl StepInputs<'_> {
+    pub fn next_step(&self) -> Step {
+        let (round, step) = (self.round, self.decide());
+        let leads_back = match &step {
+            Step::Record(events) => matches!(events[..], [Event::RollbackDue { .. }]),
+            step => matches!(step, Step::Reverse(_)),
+        };
+        // A round that began in format 1 has no inventory. Only a rollback may go before it is taken.
+        if round.plan.inventory.is_some() || leads_back || round.halted.is_some() {
+            return step;
+        }
+        self.after_deadline(self.run.resumed, CheckId::Completed, || {
+            let inventory = preflight::late_inventory(self.drill, self.snapshot, round);
+            Step::Record(vec![Event::InventoryTaken(Box::new(inventory))])
+        })
+    }
+
+    fn decide(&self) -> Step {
+        let round = self.round;
+        if let Some(failure) = self.unrecorded_failure() {
+            return failure;
+        }
+        let interference = match &self.status.request {
+            RequestStatus::TakenOver(change) => Some(change),
+            _ => self.status.interference.as_ref(),
+        };
+        let is_running = round.halted.is_none() && !round.was_interfered_with();
+        match (round.leg(), interference) {
+            (Some(leg), _) if leg.request.direction == Direction::Withdrawal => self.withdrawn(leg),
+            (Some(leg), _) if is_running && self.reads_a_stale_copy(leg) => {
+                self.await_a_current_copy(leg)
+            }
+            (_, Some(change)) if is_running => self.fail(CheckId::TargetKept, change),
+            (None, _) if round.halted.is_some() => self.conclude(),
+            (None, _) if let Some(aborted) = round.aborted => {
+                self.await_unanswered_request(aborted)
+            }
+            (None, _) => self.request_upgrade(LegNumber::UPGRADE),
+            (Some(leg), _) => self.follow(leg),
+        }
+    }
+
+    /// Fails the check for a failure that the journal already holds, if that has not been done.
+    fn unrecorded_failure(&self) -> Option<Step> {
+        let round = self.round;
+        if let Some(evidence) = &self.run.went_backwards
+            && !round.failed(&CheckId::StateKept)
+        {
+            return Some(self.fail(CheckId::StateKept, went_backwards(evidence)));
+        }
+        let record = round.unrecovered_fault()?;
+        let (node, FaultEnd { detail, observer, .. }) =
+            (&record.intent.node, &record.end.as_ref()?.value);
+        let check = match fault_of(&self.drill.faults, record).filter(|_| !observer) {
+            Some(fault) => {
+                let message = format!("{node} did not come back: {detail}");
+                ConfiguredFault::check(fault.kind.recovered_check, Verdict::Fail, message)
+            }
+            None => {
+                let message = format!("{node} could not be observed: {detail}");
+                self.drill.check(CheckId::Access, Verdict::Fail, message)
+            }
+        };
+        (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
+    }
+
+    fn reads_a_stale_copy(&self, leg: &UpgradeLeg) -> bool {
+        let objects = self.drill.target.request_objects(self.snapshot);
+        objects.into_iter().any(|object| leg.request.is_newer_than(object))
+    }
+
+    fn await_a_current_copy(&self, leg: &UpgradeLeg) -> Step {
+        let limit = self.run.limit(leg.request.requested_at.max(self.run.resumed), MAX_REPLICA_LAG);
+        self.after_deadline(limit, CheckId::Completed, || {
+            let evidence = "the API serves a state older than our own request".to_owned();
+            Step::Record(vec![Event::WentBackwards { evidence }])
+        })
+    }
+
+    fn follow(&self, leg: &UpgradeLeg) -> Step {
+        let round = self.round;
+        let taken_over = matches!(self.status.request, RequestStatus::TakenOver(_));
+        let halted = round.halted.is_some() || taken_over;
+        let writable = ![CheckId::Accepted, CheckId::Access].iter().any(|it| round.failed(it));
+        if let Some(due) = &leg.rollback_due {
+            return match taken_over || halted && !writable {
+                true => self.conclude(),
+                false => self.request_rollback(leg, due.value),
+            };
+        }
+        if let Some(milestone) = self.milestone(leg).filter(|_| !halted) {
+            return milestone;
+        }
+        if let Some(cause) = self.rollback_cause(leg).filter(|_| !taken_over) {
+            return Step::Record(vec![Event::RollbackDue { cause }]);
+        }
+        if halted {
+            // A stage that cannot come back is no reason to leave the earlier ones upgraded.
+            return match self.status.remaining_rollback.clone().filter(|_| writable) {
+                Some(write) => self.send(Step::Reverse(write)),
+                None => self.conclude(),
+            };
+        }
+        match (self.converge(leg), self.status.next_write.clone()) {
+            (Step::Wait(_), Some(write)) if leg.request.direction == Direction::Upgrade => {
+                self.send(Step::Advance(write))
+            }
+            (Step::Wait(_), Some(write)) => self.send(Step::Reverse(write)),
+            (step, _) => step,
+        }
+    }
+
+    /// Why the rollback is due now, if it is.
+    fn rollback_cause(&self, leg: &UpgradeLeg) -> Option<RollbackCause> {
+        let (drill, round) = (self.drill, self.round);
+        if leg.request.direction != Direction::Upgrade {
+            return None;
+        }
+        if self.run.aborted {
+            return Some(RollbackCause::Abort);
+        }
+        // After interference the planned point may never be reached, so a rollback that is owed goes now.
+        let owed = !round.is_last_leg(leg) || drill.upgrade.on_failure == OnFailure::Rollback;
+        if round.was_interfered_with() {
+            return owed.then_some(RollbackCause::Failure);
+        }
+        // An upgrade that was never accepted is withdrawn, not rolled back.
+        leg.accepted?;
+        let failed = round.halted.is_some() || round.unrecovered_fault().is_some();
+        let over_budget =
+            drill.probes.iter().any(|probe| round.failed(&CheckId::Budget(probe.name.clone())));
+        if leg.request.step == LegNumber::UPGRADE && self.trigger_is_met() {
+            Some(RollbackCause::Planned)
+        } else if failed && drill.upgrade.on_failure == OnFailure::Rollback {
+            Some(RollbackCause::Failure)
+        } else if over_budget
+            && drill.rollback.as_ref().is_some_and(|rollback| rollback.on_budget_breach)
+        {
+            Some(RollbackCause::Budget)
+        } else {
+            None
+        }
+    }
+
+    fn trigger_is_met(&self) -> bool {
+        let status = self.status;
+        match &self.round.plan.rollback_at {
+            None => false,
+            Some(_) if matches!(status.request, RequestStatus::Reached(_)) => true,
+            Some(RollbackTrigger::Percent(100..)) => false,
+            Some(RollbackTrigger::Percent(percent)) => status
+                .progress
+                .is_some_and(|progress| progress.whole_percent() >= u64::from(*percent)),
+            Some(RollbackTrigger::Component(name)) => {
+                status.progress.is_some()
+                    && status.components.iter().any(|it| it.name == *name && it.updated)
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a step is decided from, and what it can be.
+
+use jiff::Timestamp;
+
+use crate::checks::FetchedObjects;
+use crate::deadline;
+use crate::deadline::DeadlineStatus;
+use crate::drill::definition::Drill;
+use crate::effect::Write;
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{CheckId, Event, Round, Run, Verdict};
+use crate::targets::TargetStatus;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Step {
+    Record(Vec<Event>),
+    /// Begins an upgrade. It needs the lease, and the intent on disk and in the checkpoint.
+    Begin(Write),
+    /// Takes an upgrade further. It needs the lease.
+    Advance(Write),
+    /// Leads back to where the cluster was. It waits for neither the disk nor the checkpoint.
+    Reverse(Write),
+    /// Read every source anew.
+    Verify,
+    /// Read this for a check.
+    Fetch(Source),
+    /// Until something changes, or at most until then.
+    Wait(Option<Timestamp>),
+}
+
+#[derive(Clone, Copy)]
+pub struct StepInputs<'a> {
+    pub drill: &'a Drill,
+    pub run: &'a Run,
+    pub round: &'a Round,
+    pub snapshot: &'a Snapshot,
+    pub status: &'a TargetStatus,
+    /// Why the last write did not go out, if it did not.
+    pub blocked: Option<&'a WriteFailureStreak>,
+    pub fetched: &'a FetchedObjects,
+    pub now: Timestamp,
+}
+
+/// A series of failed writes: when it began, and why they fail.
+#[derive(Debug, Clone, PartialEq)]
+pub struct WriteFailureStreak {
+    pub since: Timestamp,
+    pub failure: WriteFailure,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WriteFailure {
+    /// The API server found the write invalid.
+    Rejected,
+    Denied,
+    Transient,
+}
+
+impl StepInputs<'_> {
+    pub(super) fn check(&self, id: CheckId, result: Verdict, message: impl AsRef<str>) -> Event {
+        Event::Checked(self.drill.check(id, result, message))
+    }
+
+    pub(super) fn fail(&self, id: CheckId, message: impl AsRef<str>) -> Step {
+        Step::Record(vec![self.check(id, Verdict::Fail, message)])
+    }
+
+    /// Waits for `limit`, reads the cluster once it has passed, and only then takes the step `passed`. If
+    /// the cluster cannot be read, the check `id` fails.
+    pub(super) fn after_deadline(
+        &self,
+        limit: Timestamp,
+        id: CheckId,
+        passed: impl FnOnce() -> Step,
+    ) -> Step {
+        match deadline::judge(limit, self.run, self.snapshot, self.now) {
+            DeadlineStatus::Ahead(limit) => Step::Wait(Some(limit)),
+            DeadlineStatus::Unverified => Step::Verify,
+            DeadlineStatus::Passed => passed(),
+            DeadlineStatus::Unreadable { ours: true, why } => self.fail(CheckId::Access, why),
+            DeadlineStatus::Unreadable { ours: false, why } => self.fail(id, why),
+        }
+    }
+}
+
+pub(super) fn went_backwards(evidence: &str) -> String {
+    format!(
+        "the cluster's state went backwards, as when etcd is restored from a snapshot: {evidence}"
+    )
+}

@@ -1,0 +1,77 @@
+//! The flags of `openshift-tests run-upgrade`, written over the drill file's keys.
+
+use crate::config::{
+    InvalidValue, KeyError, ValueOrigin, YamlNode, YamlValue, choice, invalid, percent, quoted,
+};
+
+const TO_IMAGE: ValueOrigin = ValueOrigin::Flag("--to-image");
+const OPTIONS: ValueOrigin = ValueOrigin::Flag("--options");
+
+#[derive(Debug, Clone, Default)]
+pub struct FlagOverrides {
+    pub seed: Option<u64>,
+    /// As typed: `A[,B]`.
+    pub to_image: Option<String>,
+    /// As typed: `KEY=VALUE[,KEY=VALUE]`.
+    pub options: Option<String>,
+}
+
+impl FlagOverrides {
+    pub(super) fn as_document(&self) -> Result<YamlNode, KeyError> {
+        if self.to_image.is_none() {
+            let fix = "name a drill file, or give --to-image";
+            return Err(
+                invalid("there is nothing to upgrade to", fix).at(ValueOrigin::Flag("run"), "")
+            );
+        }
+        let mut root = YamlNode { value: YamlValue::Null, origin: TO_IMAGE };
+        root.set(&["name"], YamlValue::Text("run-upgrade".into()), TO_IMAGE);
+        Ok(root)
+    }
+
+    pub(super) fn apply(&self, root: &mut YamlNode) -> Result<(), KeyError> {
+        if let Some(seed) = self.seed {
+            root.set(&["seed"], YamlValue::Text(seed.to_string()), ValueOrigin::Flag("--seed"));
+        }
+        if let Some(targets) = &self.to_image {
+            let hop =
+                |text: &str| YamlNode { value: YamlValue::Text(text.into()), origin: TO_IMAGE };
+            let hops = YamlValue::List(targets.split(',').map(hop).collect());
+            root.set(&["upgrade", "to"], hops, TO_IMAGE);
+            root.set(&["upgrade", "force"], YamlValue::Text("true".into()), TO_IMAGE);
+        }
+        let options = self.options.iter().flat_map(|text| text.split(',')).map(str::trim);
+        let mut given = Vec::new();
+        for text in options.filter(|text| !text.is_empty()) {
+            let (path, value) = option(text).map_err(|invalid| invalid.at(OPTIONS, ""))?;
+            if given.contains(&path) {
+                let cause = format!("{} repeats an option", quoted(text));
+                return Err(invalid(cause, "keep one of them").at(OPTIONS, ""));
+            }
+            given.push(path);
+            root.set(&path, YamlValue::Text(value), OPTIONS);
+        }
+        Ok(())
+    }
+}
+
+/// The key that an option sets, and its value.
+fn option(text: &str) -> Result<([&'static str; 2], String), InvalidValue> {
+    let Some((key, value)) = text.split_once('=').filter(|(_, value)| !value.is_empty()) else {
+        let fix = "write it like abort-at=50,disrupt-reboot=graceful";
+        return Err(invalid(format!("{} is not KEY=VALUE", quoted(text)), fix));
+    };
+    if choice(key.trim(), &["abort-at", "disrupt-reboot"])? == "disrupt-reboot" {
+        return Ok((["reboots", "mode"], choice(value.trim(), &["graceful", "force"])?.into()));
+    }
+    let value = match value.trim() {
+        point if point.eq_ignore_ascii_case("random") => point.into(),
+        "0" => "1".into(),
+        point if point.starts_with(char::is_alphabetic) => {
+            let fix = "give abort-at a number from 0 to 100, or random";
+            return Err(invalid(format!("{} is not a percentage", quoted(point)), fix));
+        }
+        point => percent(point)?.to_string(),
+    };
+    Ok((["rollback", "at"], value))
+}

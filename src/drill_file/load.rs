@@ -1,0 +1,91 @@
+//! From text and flags to a `Drill`, or to an error with its place and its fix.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::flags::FlagOverrides;
+use super::known_keys::check_keys;
+use super::schema::{DrillTypeMeta, SCHEMA};
+use crate::checks::CHECKS;
+use crate::config::{
+    DrillFileError, DrillSettings, Field, KeyError, RollbackAt, RollbackSettings, YamlNode,
+};
+use crate::drill::Drill;
+use crate::faults::{ConfiguredFault, FAULTS, FaultKind};
+use crate::targets::{TARGETS, Target};
+
+#[derive(Debug, Clone, Copy)]
+pub struct DrillText<'a> {
+    /// What messages call the file.
+    pub name: &'a str,
+    pub text: &'a str,
+    /// What paths in the file are relative to.
+    pub folder: &'a Path,
+}
+
+/// The drill that a file and the flags describe together. Either is enough alone.
+pub fn load(file: Option<DrillText>, flags: &FlagOverrides) -> Result<Drill, DrillFileError> {
+    let text = file.map_or("", |file| file.text.trim_start_matches('\u{feff}'));
+    let loaded = || {
+        let mut root = if file.is_some() { YamlNode::parse(text)? } else { flags.as_document()? };
+        flags.apply(&mut root)?;
+        read(&Field::root(&root), file.map_or(Path::new(""), |file| file.folder))
+    };
+    loaded().map_err(|error| DrillFileError::new(error, file.map_or("", |file| file.name), text))
+}
+
+/// [`load`] for a text alone.
+pub fn parse(text: &str) -> Result<Drill, DrillFileError> {
+    load(Some(DrillText { name: "drill", text, folder: Path::new("") }), &FlagOverrides::default())
+}
+
+fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
+    // The header comes first, since all keys of another kind of file would be unknown.
+    root.entries().map(|_| root.read::<DrillTypeMeta>()).transpose()?;
+    let sections = FAULTS.iter().filter_map(|kind| Some((*kind, root.get(kind.key)?)));
+    if let Some((FaultKind { key, .. }, section)) =
+        sections.clone().find(|(_, it)| it.entries().is_none())
+    {
+        let fix = format!(
+            "write `{key}: {{}}` for the defaults, indent its keys below it, or remove it for no {key}"
+        );
+        return Err(section.expected("a mapping", fix));
+    }
+    check_keys(root, &SCHEMA)?;
+
+    let mut settings: DrillSettings = root.read()?;
+    let target = target(&root.key("upgrade"))?;
+    settings.validate(root, folder)?;
+    if let Some(RollbackSettings { at: Some(RollbackAt::Component(name)), .. }) =
+        &mut settings.rollback
+    {
+        let field = root.key("rollback").key("at").key("operator");
+        *name = target.component_named(name).map_err(|invalid| field.locate(invalid))?;
+    }
+    let faults = sections.map(|(kind, section)| ConfiguredFault::read(kind, &section, &*target));
+    let faults = faults.collect::<Result<_, _>>()?;
+    let checks = CHECKS.iter().map(|kind| (kind.read)(root)).collect::<Result<_, _>>()?;
+    if settings.repeat.is_some() && settings.rollback_at().is_none() && target.hops() == 1 {
+        let fix =
+            "add `rollback.at` (100% rolls back after completion), or list targets that lead back";
+        let cause = "the drill never returns to its start, so it cannot repeat";
+        return Err(root.key("repeat").refuse(cause, fix));
+    }
+    Ok(Drill { settings, target, faults, checks })
+}
+
+fn target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
+    match Vec::from_iter(TARGETS.iter().filter(|kind| upgrade.get(kind.key).is_some()))[..] {
+        [only] => (only.read)(upgrade),
+        [first, second, ..] => {
+            let cause = format!("`{}` is given as well as `{}`", first.key, second.key);
+            let fix = "a drill upgrades one or the other: remove one";
+            Err(upgrade.key(first.key).refuse(cause, fix))
+        }
+        [] => {
+            let keys = Vec::from_iter(TARGETS.iter().map(|kind| format!("`{}`", kind.key)));
+            let fix = format!("add {}, or give --to-image", keys.join(" or "));
+            Err(upgrade.refuse("there is nothing to upgrade to", fix))
+        }
+    }
+}

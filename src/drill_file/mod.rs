@@ -1,0 +1,11 @@
+//! Reads a drill file and the flags into a `Drill`.
+
+mod flags;
+mod known_keys;
+mod load;
+mod schema;
+mod stored_settings;
+
+pub use self::flags::*;
+pub use self::load::*;
+pub use self::schema::*;

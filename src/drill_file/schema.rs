@@ -1,0 +1,67 @@
+//! The drill file's JSON Schema: the shared keys, and those of every target, fault and check.
+
+use std::sync::LazyLock;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::checks::CHECKS;
+use crate::config::{
+    As, DrillSettings, InvalidValue, choice, choice_schema, invalid, quoted, schema_of, text_value,
+};
+use crate::faults::{FAULTS, ScheduleSettings};
+use crate::targets::TARGETS;
+
+/// What makes a document a drill file.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct DrillTypeMeta {
+    /// The format of this file.
+    #[serde(default, rename = "apiVersion", with = "As::<ApiVersion>")]
+    _api_version: (),
+    /// What this file describes.
+    #[serde(default, rename = "kind", with = "As::<FileKindName>")]
+    _kind: (),
+}
+
+const API_VERSION: &str = "upheaval/v1";
+
+text_value!(ApiVersion: (), |text| expect(text, API_VERSION), |_| API_VERSION, choice_schema(&[API_VERSION]));
+text_value!(FileKindName: (), |text| expect(text, "Drill"), |_| "Drill", choice_schema(&["Drill"]));
+
+fn expect(text: &str, expected: &str) -> Result<(), InvalidValue> {
+    let cause = format!("this release reads `{expected}`, not {}", quoted(text));
+    let fix = format!("check that this is a drill file, and write `{expected}`");
+    choice(text, &[expected]).map(drop).map_err(|_| invalid(cause, fix))
+}
+
+/// Rules that span keys are left to `load`.
+pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    let mut root = schema_of::<DrillSettings>();
+    add_keys(&mut root, schema_of::<DrillTypeMeta>());
+    CHECKS.iter().for_each(|kind| add_keys(&mut root, (kind.schema)()));
+    for kind in FAULTS {
+        let mut section = (kind.schema)();
+        add_keys(&mut section, schema_of::<ScheduleSettings>());
+        root["properties"][kind.key] = section;
+    }
+    let upgrade = &mut root["properties"]["upgrade"];
+    TARGETS.iter().for_each(|kind| add_keys(upgrade, (kind.schema)()));
+    let keys = || TARGETS.iter().map(|kind| kind.key);
+    let pairs = keys()
+        .flat_map(|a| keys().filter(move |b| a < *b).map(move |b| json!({"required": [a, b]})));
+    upgrade["not"] = json!({"anyOf": Vec::from_iter(pairs)});
+    // --to-image can stand in for `upgrade`.
+    root["required"] = json!(["name"]);
+    root["$schema"] = json!("http://json-schema.org/draft-07/schema#");
+    root["title"] = json!("upheaval drill");
+    root["description"] = json!("An upgrade, with the faults and the rollback to put it through.");
+    root
+});
+
+fn add_keys(section: &mut Value, more: Value) {
+    for (key, schema) in more["properties"].as_object().into_iter().flatten() {
+        section["properties"][key] = schema.clone();
+    }
+}

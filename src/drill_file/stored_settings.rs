@@ -1,0 +1,75 @@
+//! The settings that a run stores, to tell a resumed drill from a changed one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use super::schema::SCHEMA;
+use crate::config::KindSettings;
+use crate::drill::Drill;
+use crate::faults::ConfiguredFault;
+use crate::state::format1;
+
+impl Drill {
+    /// By drill-file key, without the name and the seed. Two spellings of one drill give one map.
+    ///
+    /// A key that has its default is left out, so a release that adds a key still resumes older runs.
+    pub fn stored_settings(&self) -> BTreeMap<String, String> {
+        let mut documents = vec![self.settings.stored(), json!({"upgrade": self.target.stored()})];
+        documents.extend(self.checks.iter().map(|check| check.stored()));
+        for ConfiguredFault { kind, schedule, action } in &self.faults {
+            documents.extend([json!({kind.key: schedule}), json!({kind.key: action.stored()})]);
+        }
+        let mut stored = BTreeMap::new();
+        documents.iter().for_each(|document| flatten("", document, &SCHEMA, &mut stored));
+        stored.retain(|key, _| key != "name" && key != "seed");
+        // A fault that is all defaults still has to show.
+        let keys = self.faults.iter().map(|it| it.kind.key);
+        let silent = keys.filter(|key| !stored.keys().any(|it| it.starts_with(key)));
+        stored.extend(Vec::from_iter(silent.map(|key| (key.to_owned(), "{}".to_owned()))));
+        stored
+    }
+}
+
+fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<String, String>) {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let spelling = match value {
+        Value::Null => return,
+        Value::Object(keys) => {
+            for (key, value) in
+                keys.iter().filter(|(key, _)| !path.ends_with(']') || *key != "name")
+            {
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                flatten(&path, value, &schema["properties"][key], stored);
+            }
+            return;
+        }
+        Value::Array(items) if items.iter().all(Value::is_object) => {
+            for item in items {
+                let path = format!("{path}[{}]", text(&item["name"]));
+                flatten(&path, item, &schema["items"], stored);
+            }
+            return;
+        }
+        Value::Array(items) => Vec::from_iter(items.iter().map(text)).join(", "),
+        single => text(single),
+    };
+    if format1::stores_setting(path, &spelling).unwrap_or(*value != schema["default"]) {
+        stored.insert(path.to_owned(), spelling);
+    }
+}
+
+/// Two spellings of one drill are equal.
+impl PartialEq for Drill {
+    fn eq(&self, other: &Self) -> bool {
+        self.settings == other.settings && self.stored_settings() == other.stored_settings()
+    }
+}
+
+/// Without credentials.
+impl fmt::Debug for Drill {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.name, self.stored_settings())
+    }
+}

@@ -1,0 +1,39 @@
+//! What targets, faults and platforms ask the supervisor to do. They do nothing themselves.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::snapshot::Source;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    /// Sends a write to the API.
+    Write(Box<Write>),
+    /// Runs a program that the user supplied, and kills it after `limit`.
+    RunProgram { arguments: Vec<String>, limit: Duration },
+}
+
+/// A write to the API. `source` is the watched collection in which the result will appear.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Write {
+    /// Fails with a conflict if the object exists.
+    Create { source: Source, name: String, body: Value },
+    /// A strategic merge patch for a built-in kind, and a merge patch for any other.
+    Patch { source: Source, name: String, body: Value },
+    /// Replaces the `status` subresource.
+    ReplaceStatus { source: Source, name: String, body: Value },
+    /// Deletes the object with this UID, and never a later one of the same name.
+    Delete { source: Source, name: String, uid: String },
+}
+
+impl Write {
+    /// The source and the name of the object that is written.
+    pub fn object(&self) -> (&Source, &str) {
+        let (Self::Create { source, name, .. }
+        | Self::Patch { source, name, .. }
+        | Self::ReplaceStatus { source, name, .. }
+        | Self::Delete { source, name, .. }) = self;
+        (source, name)
+    }
+}

@@ -1,0 +1,91 @@
+//! `reboots.command`: the user's own program, with placeholders for the node and the mode.
+
+use serde::Deserializer;
+use serde::de::{SeqAccess, Visitor};
+use serde_json::{Value, json};
+
+use crate::config::{Field, KeyError, ValueType, closest, digest, invalid, is_word, text_schema};
+use crate::state::FaultIntent;
+
+const PLACEHOLDERS: [&str; 2] = ["node", "mode"];
+const EXAMPLE: &str = "list the program and each argument, like [my-bmc, reset, \"{node}\"]";
+
+pub struct CommandParser;
+
+impl ValueType for CommandParser {
+    type Value = Vec<String>;
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
+        from.deserialize_any(Self)
+    }
+
+    fn stored(words: &Self::Value) -> Value {
+        // Arguments may hold a password, even if they were put in the program's place.
+        let program = words.first().and_then(|it| it.split_whitespace().next()).unwrap_or_default();
+        format!("{program} {}", digest(&words.join("\0"))).into()
+    }
+
+    fn schema() -> Value {
+        json!({"type": "array", "items": text_schema(), "contains": {"type": "string", "pattern": r"\{node\}"}})
+    }
+}
+
+impl<'de> Visitor<'de> for CommandParser {
+    type Value = Vec<String>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, _: &str) -> Result<Self::Value, E> {
+        Err(invalid("a command is a list, as no shell runs it", EXAMPLE).into_serde())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut words: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| words.next_element().transpose()).collect()
+    }
+}
+
+pub fn arguments(template: &[String], intent: &FaultIntent) -> Vec<String> {
+    let fill = |word: &String| word.replace("{mode}", &intent.mode).replace("{node}", &intent.node);
+    template.iter().map(fill).collect()
+}
+
+pub fn validate(words: &[String], list: &Field) -> Result<(), KeyError> {
+    for (word, item) in words.iter().zip(list.items().unwrap_or_default()) {
+        if word.contains('\0') {
+            return Err(item.refuse("no program can be given a NUL character", "remove it"));
+        }
+        if let Some(name) = stray_placeholder(word) {
+            let fix = match closest(name.trim(), PLACEHOLDERS) {
+                Some(meant) => format!("did you mean `{{{meant}}}`, with nothing else around it?"),
+                None => "only {node} and {mode} are filled in".into(),
+            };
+            return Err(item.refuse(format!("unknown placeholder around `{name}`"), fix));
+        }
+    }
+    if words.first().is_none_or(|program| program.trim().is_empty()) {
+        return Err(list.refuse("no program is named", EXAMPLE));
+    }
+    if !words.iter().any(|word| word.contains("{node}")) {
+        let cause = "without {node}, the command cannot know which node to reboot";
+        return Err(list.refuse(cause, EXAMPLE));
+    }
+    Ok(())
+}
+
+/// The inside of braces that look meant as a placeholder but would not be filled in as meant.
+/// JSON, a shell's `${NAME}` and curl's `%{name}` are left alone.
+fn stray_placeholder(word: &str) -> Option<&str> {
+    let pieces = || word.split('{');
+    pieces().zip(pieces().skip(1)).enumerate().find_map(|(i, (before, after))| {
+        let (name, rest) = after.split_once('}')?;
+        let stray = if PLACEHOLDERS.contains(&name) {
+            before.ends_with('$') || (i > 0 && before.is_empty() && rest.starts_with('}'))
+        } else {
+            let is_name = name.starts_with(char::is_alphabetic) && is_word(name, "-_", 63);
+            PLACEHOLDERS.contains(&name.trim()) || (is_name && !before.ends_with(['$', '%']))
+        };
+        stray.then_some(name)
+    })
+}

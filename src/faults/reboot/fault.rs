@@ -1,0 +1,133 @@
+//! A reboot as a `Fault`.
+
+use std::time::Duration;
+
+use rand::RngExt;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::command::{self, CommandParser};
+use super::proof;
+use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, schema_of};
+use crate::effect::Effect;
+use crate::faults::fault::{
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault,
+};
+use crate::faults::node_pod::{FaultOrder, NodePodSettings};
+use crate::guard::Footprint;
+use crate::objects::OWN_NAMESPACE;
+use crate::random::RandomStreams;
+use crate::snapshot::{Snapshot, Source};
+use crate::state::FaultRecord;
+
+pub static KIND: FaultKind = FaultKind {
+    name: "reboot",
+    key: "reboots",
+    ongoing: "rebooting",
+    read: read_fault::<Reboot>,
+    schema: schema_of::<Reboot>,
+    modes: &[GRACEFUL, FORCE],
+    proof: "a Ready node with a new boot ID",
+    proven_check: ("rebootsProven", "[upheaval] A reboot is proven"),
+    recovered_check: ("nodesReturn", "[upheaval] Rebooted nodes come back"),
+    event_reason: "NodeReboot",
+};
+
+const GRACEFUL: &str = "graceful";
+const FORCE: &str = "force";
+const SCRIPT: &str = include_str!("reboot.sh");
+
+/// Reboots during the upgrade. None if left out; {} for the defaults.
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("not" = {"required": ["command", "image"]}))]
+pub struct Reboot {
+    /// A clean shutdown, a hard reset, or both in random order.
+    #[serde(default)]
+    pub mode: RebootMode,
+    /// The reboot pod's image, which needs a POSIX shell.
+    #[serde(default, with = "As::<Option<ImageReference>>")]
+    pub image: Option<String>,
+    /// Where reboot pods are created.
+    #[serde(default = "own_namespace", with = "As::<DnsLabel>")]
+    pub namespace: String,
+    /// A program and its arguments, with {node} and optionally {mode}, run in place of the pod.
+    #[serde(default, with = "As::<Option<CommandParser>>")]
+    pub command: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RebootMode {
+    #[default]
+    Graceful,
+    Force,
+    Mixed,
+}
+
+fn own_namespace() -> String {
+    OWN_NAMESPACE.to_owned()
+}
+
+impl Reboot {
+    fn pod(&self) -> NodePodSettings<'_> {
+        NodePodSettings { namespace: &self.namespace, image: self.image.as_deref() }
+    }
+}
+
+impl Fault for Reboot {
+    fn validate(&self, section: &Field) -> Result<(), KeyError> {
+        let Some(words) = &self.command else { return Ok(()) };
+        if self.image.is_some() {
+            let cause = "with `command` there is no pod to run this image";
+            return Err(section.key("image").refuse(cause, "remove `image` or `command`"));
+        }
+        command::validate(words, &section.key("command"))
+    }
+
+    fn mechanism(&self) -> FaultMechanism<'_> {
+        let program = self.command.iter().flatten().next();
+        program.map_or(FaultMechanism::NodePod(self.pod()), |it| FaultMechanism::Program(it))
+    }
+
+    fn describe(&self) -> String {
+        match self.mode {
+            RebootMode::Graceful => GRACEFUL.to_owned(),
+            RebootMode::Force => FORCE.to_owned(),
+            RebootMode::Mixed => format!("{GRACEFUL} and {FORCE}"),
+        }
+    }
+
+    fn mode(&self, random: RandomStreams, index: usize) -> &'static str {
+        // Mixed modes are drawn in pairs, so that the first two reboots try both.
+        let drawn = || random.stream("mode", index / 2).random::<bool>() == index.is_multiple_of(2);
+        let force = self.mode == RebootMode::Force || self.mode == RebootMode::Mixed && drawn();
+        if force { FORCE } else { GRACEFUL }
+    }
+
+    fn footprint(&self, mode: &str) -> Footprint {
+        // A node stays Ready through a clean shutdown, which can take minutes.
+        let unnoticed_for = Duration::from_mins(if mode == GRACEFUL { 10 } else { 1 });
+        Footprint { unnoticed_for, ..Footprint::WHOLE_NODE }
+    }
+
+    fn effect(&self, order: FaultOrder) -> Effect {
+        match &self.command {
+            Some(words) => Effect::RunProgram {
+                arguments: command::arguments(words, order.intent),
+                limit: order.start_timeout,
+            },
+            None => self.pod().create(KIND.name, SCRIPT, order),
+        }
+    }
+
+    fn has_acted(&self, record: &FaultRecord, snapshot: &Snapshot) -> bool {
+        let node = snapshot.node(&record.intent.node);
+        node.is_some_and(|node| !node.ready() || proof::has_booted(record, node))
+    }
+
+    fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
+        let pods = Source::fault_pods(&self.namespace);
+        let name = in_flight.record.intent.pod.as_ref();
+        proof::status(in_flight, name.and_then(|name| in_flight.snapshot.get(&pods, name)))
+    }
+}

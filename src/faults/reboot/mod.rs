@@ -1,0 +1,7 @@
+//! `reboots`: a clean shutdown or a hard reset of a node, by a pod or by the user's command.
+
+mod command;
+mod fault;
+mod proof;
+
+pub use self::fault::*;

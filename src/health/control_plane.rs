@@ -1,0 +1,87 @@
+//! The health of the masters, etcd's members and the API servers.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::topology::{Topology, hosts};
+use crate::objects::{Lease, Node, Pod};
+use crate::platforms;
+use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{ControlPlanePart, HealthProblem, Inventory, NodeProblem};
+use crate::time::between;
+
+/// A kubelet renews its lease every 10 s, and its node stays Ready for 40 to 50 s after the last time.
+const SILENCE: Duration = Duration::from_secs(20);
+
+pub fn last_heartbeat(snapshot: &Snapshot, node: &str) -> Option<Timestamp> {
+    snapshot.only::<Lease>(&Source::node_lease(node))?.spec.renew_time
+}
+
+/// What the Node and its lease show, the gravest first.
+pub fn node_problems(
+    snapshot: &Snapshot,
+    node: &Node,
+) -> impl Iterator<Item = NodeProblem> + use<> {
+    let renewed = last_heartbeat(snapshot, node.name()).zip(snapshot.server_time);
+    let silent = renewed.is_some_and(|(renewed, now)| between(renewed, now) > SILENCE);
+    [
+        (!node.ready()).then_some(NodeProblem::NotReady),
+        platforms::updater_of(node).map(NodeProblem::Updating),
+        node.spec.unschedulable.then_some(NodeProblem::Cordoned),
+        node.metadata.deletion_timestamp.map(|_| NodeProblem::Deleting),
+        (silent && node.ready()).then_some(NodeProblem::Silent),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem> {
+    use ControlPlanePart::{ApiServerPods, ApiServers, EtcdPods, Voters};
+    use NodeProblem::{ApiServerPodNotReady, EtcdPodNotReady};
+
+    let topology = Topology::of(snapshot);
+    let mut problems = Vec::new();
+    for node in &topology.nodes {
+        let own = node_problems(snapshot, node);
+        problems.extend(own.map(|problem| HealthProblem::Node(node.name().to_owned(), problem)));
+    }
+    problems.extend(missing(ApiServers, &inventory.api_servers, &topology.api_servers));
+    problems.extend(missing(Voters, &inventory.voters, &topology.voters));
+
+    // A pod outlives its Node for a while, with whatever status it last had.
+    let orphaned = |node: &str| inventory.nodes.contains_key(node) && snapshot.node(node).is_none();
+    for (source, part, had, unready) in [
+        (&*ETCD_PODS, EtcdPods, &inventory.etcd_pods, EtcdPodNotReady),
+        (&*API_SERVER_PODS, ApiServerPods, &inventory.api_server_pods, ApiServerPodNotReady),
+    ] {
+        let unwell = snapshot
+            .all::<Pod>(source)
+            .filter(|pod| !pod.node.is_empty() && !orphaned(&pod.node))
+            .filter(|pod| !pod.summary.ready || pod.summary.terminating);
+        problems.extend(unwell.map(|pod| HealthProblem::Node(pod.node.clone(), unready)));
+        let mut present = hosts(snapshot, source);
+        present.retain(|node| !orphaned(node));
+        // A new master's pod makes up for that of a master that has gone, and for no other.
+        if had.iter().any(|node| topology.includes(node) && !present.contains(node.as_str())) {
+            present.retain(|node| had.contains(*node));
+        }
+        problems.extend(missing(part, had, &present));
+    }
+    let of_etcd = platforms::apis().flat_map(|api| api.etcd_problems(snapshot, inventory));
+    problems.extend(of_etcd.map(HealthProblem::Etcd));
+    problems
+}
+
+/// By count, since a new master may take the place of an old one.
+fn missing(
+    part: ControlPlanePart,
+    had: &BTreeSet<String>,
+    has: &BTreeSet<&str>,
+) -> Option<HealthProblem> {
+    let count = had.len().checked_sub(has.len()).filter(|count| *count > 0)?;
+    let nodes = had.iter().filter(|node| !has.contains(node.as_str())).cloned().collect();
+    Some(HealthProblem::Missing { part, count, nodes })
+}

@@ -1,0 +1,115 @@
+//! Takes the inventory, and finds how the cluster has changed since.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::rule::problems;
+use super::topology::{Topology, hosts};
+use super::workloads::{self, WORKLOAD};
+use crate::platforms;
+use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use crate::snapshot::Snapshot;
+use crate::state::{HealthProblem, Inventory, InventoryEntry, NodeProblem, Round};
+
+fn owned(names: &BTreeSet<&str>) -> BTreeSet<String> {
+    names.iter().map(|name| (*name).to_owned()).collect()
+}
+
+/// All that the snapshot holds, and all that is already wrong with it.
+pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
+    let topology = Topology::of(snapshot);
+    let workloads = workloads::all(snapshot).map(|it| {
+        let (uid, size) = (it.controller.metadata.uid.clone(), it.desired().into());
+        (it.id.to_string(), InventoryEntry { uid, size, ..InventoryEntry::default() })
+    });
+    let nodes = topology.nodes.iter().map(|it| (it.name().to_owned(), it.metadata.uid.clone()));
+    let mut inventory = Inventory {
+        nodes: nodes.collect(),
+        voters: owned(&topology.voters),
+        api_servers: owned(&topology.api_servers),
+        etcd_pods: owned(&hosts(snapshot, &ETCD_PODS)),
+        api_server_pods: owned(&hosts(snapshot, &API_SERVER_PODS)),
+        whole_platform,
+        objects: [(WORKLOAD.to_owned(), workloads.collect())].into(),
+        unread: snapshot.unread.clone(),
+        ..Inventory::default()
+    };
+    platforms::apis().for_each(|api| api.take_inventory(snapshot, &mut inventory));
+    let found = problems(snapshot, &inventory, &BTreeMap::new());
+    inventory.earlier_problems =
+        found.iter().filter_map(|it| Some((it.key()?, it.as_preexisting()))).collect();
+    inventory
+}
+
+/// For a later round. It may neither begin with a smaller control plane nor excuse what the last one left.
+pub fn carry_over(mut inventory: Inventory, last: &Inventory) -> Inventory {
+    for (now, then) in [
+        (&mut inventory.voters, &last.voters),
+        (&mut inventory.api_servers, &last.api_servers),
+        (&mut inventory.etcd_pods, &last.etcd_pods),
+        (&mut inventory.api_server_pods, &last.api_server_pods),
+    ] {
+        if now.len() < then.len() {
+            now.clone_from(then);
+        }
+    }
+    inventory.etcd_reports.extend(last.etcd_reports.clone());
+    inventory.earlier_problems.retain(|key, _| last.earlier_problems.contains_key(key));
+    inventory
+}
+
+/// For a round that was begun with only a `partial_inventory`. `was_checked` says that its preflight had
+/// found the masters healthy.
+pub fn complete(
+    mut inventory: Inventory,
+    snapshot: &Snapshot,
+    had: &Inventory,
+    was_checked: bool,
+) -> Inventory {
+    let nodes = Topology::of(snapshot).nodes;
+    let voters = nodes.into_iter().filter(|it| platforms::has_upstream_role(it)).count();
+    let lost_voters = had.voters.len().saturating_sub(voters);
+    let lost_pods = had.etcd_pods.len().saturating_sub(inventory.etcd_pods.len());
+    inventory.voters.extend(had.voters.iter().take(lost_voters).cloned());
+    inventory.etcd_pods.extend(had.etcd_pods.iter().take(lost_pods).cloned());
+    inventory.etcd_reports.extend(had.etcd_reports.clone());
+    for (kind, names) in &had.objects {
+        let entries = inventory.objects.entry(kind.clone()).or_default();
+        // What is not a leftover, and was not there at the start, came with the upgrade.
+        entries.retain(|name, entry| names.contains_key(name) || entry.left_over_from.is_some());
+        names
+            .keys()
+            .for_each(|name| entries.entry(name.clone()).or_default().left_over_from = None);
+    }
+    if was_checked {
+        inventory.earlier_problems.clear();
+    }
+    inventory
+}
+
+/// The keys of the earlier problems that are gone. If one comes again, it is the round's.
+pub fn recovered(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
+    if inventory.earlier_problems.is_empty() {
+        return Vec::new();
+    }
+    let found = problems(snapshot, inventory, &BTreeMap::new());
+    let mut present: BTreeSet<_> = found.iter().filter_map(HealthProblem::key).collect();
+    // Leases are not watched, so a silent node would look recovered whenever they are dropped.
+    let silent = |node: &String| HealthProblem::Node(node.clone(), NodeProblem::Silent).key();
+    present.extend(inventory.nodes.keys().filter_map(silent));
+    inventory.earlier_problems.keys().filter(|key| !present.contains(*key)).cloned().collect()
+}
+
+/// How the cluster differs from its inventory in ways that are no problem.
+pub fn changes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
+    let Some(inventory) = &round.plan.inventory else { return Vec::new() };
+    let nodes = Topology::of(snapshot).nodes.into_iter();
+    let new = nodes.filter(|node| inventory.nodes.get(node.name()) != Some(&node.metadata.uid));
+    let scaled = workloads::all(snapshot).filter_map(|it| {
+        let (was, is) =
+            (inventory.of_kind(WORKLOAD).get(&it.id.to_string())?.size, i64::from(it.desired()));
+        (was != is).then(|| format!("{} was scaled from {was} to {is}", it.id))
+    });
+    let (dropped, kind) = (round.dropped_components.keys(), &round.plan.component_kind);
+    let dropped = dropped.map(|name| format!("the upgrade dropped {kind} {name}"));
+    new.map(|node| format!("master {} is new", node.name())).chain(dropped).chain(scaled).collect()
+}

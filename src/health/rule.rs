@@ -1,0 +1,45 @@
+//! All that is wrong with a cluster, and how much of that a round has to answer for.
+
+use std::collections::BTreeMap;
+
+use super::{control_plane, workloads};
+use crate::platforms;
+use crate::snapshot::Snapshot;
+use crate::state::{HealthProblem, Inventory, NodeProblem, Round};
+
+/// Everything that is wrong, the control plane first. `serving` is each workload's count of pods that
+/// have been ready. Without a count, all of its pods must be.
+pub fn problems(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    serving: &BTreeMap<String, u32>,
+) -> Vec<HealthProblem> {
+    let mut problems = control_plane::problems(snapshot, inventory);
+    problems.extend(platforms::apis().flat_map(|api| api.object_problems(snapshot, inventory)));
+    problems.extend(workloads::problems(snapshot, inventory, serving));
+    problems
+}
+
+/// What a round has to answer for: all but what was wrong before it, and what its upgrade dropped.
+pub fn of_round(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
+    let Some(inventory) = &round.plan.inventory else { return vec![HealthProblem::NoInventory] };
+    let mut found = problems(snapshot, inventory, &round.serving_pods);
+    // Leases are not watched, so only the time of the last renewal shows that an earlier silence ended.
+    let is_a_new_silence = |problem: &HealthProblem| {
+        let HealthProblem::Node(name, NodeProblem::Silent) = problem else { return false };
+        control_plane::last_heartbeat(snapshot, name) > Some(round.server_time(round.started))
+    };
+    found.retain(|problem| {
+        let component = problem.object_of_kind(&round.plan.component_kind);
+        let dropped = component.is_some_and(|it| round.dropped_components.contains_key(it));
+        let earlier = problem.was_there_before(inventory) && !is_a_new_silence(problem);
+        !(earlier || dropped && problem.is_a_loss())
+    });
+    // A missing master is also a missing voter and two missing pods. One message is enough.
+    let nodes_without = |problem: &HealthProblem| match problem {
+        HealthProblem::Missing { nodes, .. } => Some(nodes.clone()),
+        _ => None,
+    };
+    found.dedup_by(|a, b| nodes_without(a).is_some() && nodes_without(a) == nodes_without(b));
+    found
+}

@@ -1,0 +1,42 @@
+//! What the rule of health reads.
+
+use std::collections::BTreeSet;
+
+use super::topology::{Topology, hosts};
+use crate::platforms;
+use crate::platforms::PlatformApi;
+use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+
+/// Some sources follow from what others hold, so ask again after reading. `voters` is `cluster.voters`.
+pub fn watched(
+    platform: Option<&dyn PlatformApi>,
+    voters: Option<&str>,
+    known: &Snapshot,
+) -> Vec<Source> {
+    let pods = [ETCD_PODS.clone(), API_SERVER_PODS.clone()];
+    let unlabelled: BTreeSet<_> =
+        pods.iter().flat_map(|it| hosts(known, it)).filter(|it| !known.lists_node(it)).collect();
+    let mut sources = platforms::role_sources(platform);
+    sources.extend(voters.map(Source::declared_voters));
+    sources.extend(unlabelled.into_iter().map(Source::node));
+    sources.extend(pods);
+    sources.extend(platform.iter().flat_map(|it| it.details().sources.clone()));
+    sources
+}
+
+/// Whether the source is read, given the scopes that the rule of health has to do without.
+pub fn is_readable(source: &Source, unread: &BTreeSet<String>) -> bool {
+    let required = matches!(
+        source.purpose,
+        SourcePurpose::FaultCandidates | SourcePurpose::FaultPods | SourcePurpose::WorkloadPods(_)
+    );
+    required || unread.is_empty() || !unread.contains(&source.collection.scope())
+}
+
+/// The masters' leases change every few seconds, so they are read when needed and not watched.
+pub fn node_leases(snapshot: &Snapshot) -> Vec<Source> {
+    let nodes = Topology::of(snapshot).nodes;
+    let leases = nodes.iter().map(|node| Source::node_lease(node.name()));
+    leases.filter(|source| is_readable(source, &snapshot.unread)).collect()
+}

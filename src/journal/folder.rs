@@ -1,0 +1,100 @@
+//! The output folder.
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{fs, io};
+
+use futures::future::BoxFuture;
+
+/// The journal's file name in the output folder.
+pub const FILE: &str = "journal.jsonl";
+
+/// This is a trait so that tests can simulate a lost or full disk.
+pub trait OutputFolder: Send + Sync {
+    fn describe(&self) -> String;
+    /// Returns `None` when there is no such file.
+    fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>>;
+    /// Fails if the file does not exist.
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
+    /// Creates or replaces the file atomically.
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
+    /// Returns once the file would survive a power cut.
+    fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>>;
+    /// Locks the folder until the process exits. Returns false if another process holds the lock,
+    /// and true if the folder does not exist yet.
+    fn lock(&self) -> io::Result<bool>;
+}
+
+pub struct DiskFolder {
+    path: PathBuf,
+    /// Whether to fsync. A simulation does not, since it is never resumed.
+    durable: bool,
+    lock: OnceLock<File>,
+}
+
+impl DiskFolder {
+    pub fn new(path: impl Into<PathBuf>, durable: bool) -> Self {
+        Self { path: path.into(), durable, lock: OnceLock::new() }
+    }
+
+    pub(super) fn sync_now(&self, name: &str) -> io::Result<()> {
+        match self.durable {
+            true => sync_path(&self.path.join(name)).and_then(|()| sync_path(&self.path)),
+            false => Ok(()),
+        }
+    }
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn sync_path(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+impl OutputFolder for DiskFolder {
+    fn describe(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        unless_missing(fs::read(self.path.join(name)))
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        OpenOptions::new().append(true).open(self.path.join(name))?.write_all(bytes)
+    }
+
+    fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.tmp")));
+        fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
+        let written = fs::write(&draft, bytes)
+            .and_then(|()| if self.durable && name == FILE { sync_path(&draft) } else { Ok(()) })
+            .and_then(|()| fs::rename(&draft, path));
+        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
+        Box::pin(async { self.sync_now(name) })
+    }
+
+    fn lock(&self) -> io::Result<bool> {
+        if self.lock.get().is_some() {
+            return Ok(true);
+        }
+        let Some(folder) = unless_missing(File::open(&self.path))? else { return Ok(true) };
+        // Other errors are ignored: some network file systems have no locks, and the lease still
+        // keeps two drills apart.
+        if let Err(TryLockError::WouldBlock) = folder.try_lock() {
+            return Ok(false);
+        }
+        let _ = self.lock.set(folder);
+        Ok(true)
+    }
+}

@@ -1,0 +1,17 @@
+//! The fields of Kubernetes objects that a drill reads. Everything else is dropped while parsing.
+
+mod collection;
+mod conditions;
+mod metadata;
+mod node;
+mod own;
+mod pod;
+mod workload;
+
+pub use self::collection::*;
+pub use self::conditions::*;
+pub use self::metadata::*;
+pub use self::node::*;
+pub use self::own::*;
+pub use self::pod::*;
+pub use self::workload::*;

@@ -1,0 +1,142 @@
+//! OpenShift as a `Platform`.
+
+use std::sync::LazyLock;
+
+use serde_json::json;
+
+use super::objects::ClusterOperator;
+use super::operators::{OPERATOR, OWN_OPERATOR};
+use super::pools::POOL;
+use super::sources::{
+    CLUSTER_OPERATORS, CLUSTER_VERSION, ETCD_BUDGET, ETCD_STATUS, INFRASTRUCTURE,
+    MACHINE_CONFIG_POOLS,
+};
+use super::{etcd, operators, own_operator, pools};
+use crate::effect::Write;
+use crate::objects::{Collection, Node};
+use crate::platforms::kubeadm::{CONTROL_PLANE_ROLE, MASTER_ROLE};
+use crate::platforms::platform::{
+    AuditScope, NodeRole, OwnStatus, Platform, PlatformApi, PlatformDetails,
+};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{EtcdProblem, HealthProblem, Inventory};
+
+pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
+
+const EXEMPT_FROM_AUDIT: [&str; 3] = [
+    "openshift-security/splunkforwarder-ds",
+    "openshift-validation-webhook/validation-webhook",
+    "openshift-multus/cni-sysctl-allowlist-ds",
+];
+const EXEMPT_WHEN_HOSTED: [&str; 2] =
+    ["openshift-multus/multus-admission-controller", "openshift-sdn/sdn-controller"];
+
+static DETAILS: LazyLock<PlatformDetails> = LazyLock::new(|| {
+    let (operators, pools) = (&CLUSTER_OPERATORS, &MACHINE_CONFIG_POOLS);
+    let all = [&CLUSTER_VERSION, operators, pools, &INFRASTRUCTURE, &ETCD_STATUS, &ETCD_BUDGET];
+    let optional = [operators, pools, &ETCD_STATUS, &ETCD_BUDGET];
+    let daemons = Collection::PODS.within("openshift-machine-config-operator");
+    PlatformDetails {
+        identity: CLUSTER_VERSION.clone(),
+        cluster_id_field: "/spec/clusterID",
+        sources: all.map(|it| Source::clone(it)).into(),
+        optional_sources: optional.map(|it| Source::clone(it)).into(),
+        audit_source: INFRASTRUCTURE.clone(),
+        node_updater: "the machine-config operator",
+        node_updater_component: "machine-config",
+        api_components: &["kube-apiserver", "etcd"],
+        ingress_components: &["ingress", "network", "dns"],
+        node_pods: (daemons.labelled("k8s-app=machine-config-daemon"), "machine-config-daemon"),
+        namespace_metadata: json!({
+            "labels": {"security.openshift.io/scc.podSecurityLabelSync": "false"},
+            // The default node selector would keep pods off the masters.
+            "annotations": {"openshift.io/node-selector": ""},
+        }),
+        namespace_not_ready: "openshift.io/sa.scc",
+        privileged_pod_remedy: (
+            "security context constraint",
+            "run `oc adm policy add-scc-to-user privileged` for the user or service account of the drill",
+        ),
+        own_status: CLUSTER_OPERATORS.collection.clone().named(OWN_OPERATOR),
+    }
+});
+
+fn machine_config<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
+    node.metadata.annotation(&format!("machineconfiguration.openshift.io/{key}"))
+}
+
+pub struct OpenShift;
+
+impl Platform for OpenShift {
+    fn roles(&self) -> &'static [(&'static str, NodeRole)] {
+        use NodeRole::{Arbiter, Master};
+        &[(CONTROL_PLANE_ROLE, Master), (MASTER_ROLE, Master), (ARBITER_ROLE, Arbiter)]
+    }
+
+    fn voter_limit(&self, snapshot: &Snapshot, _: &[&Node]) -> Option<usize> {
+        match snapshot.control_plane_topology()? {
+            "SingleReplica" => Some(1),
+            "DualReplica" => Some(2),
+            _ => None,
+        }
+    }
+
+    fn api(&self) -> Option<&'static dyn PlatformApi> {
+        Some(&Self)
+    }
+}
+
+impl PlatformApi for OpenShift {
+    fn details(&self) -> &'static PlatformDetails {
+        &DETAILS
+    }
+
+    fn take_inventory(&self, snapshot: &Snapshot, inventory: &mut Inventory) {
+        inventory.etcd_reports.extend(etcd::reports(snapshot));
+        let operators = operators::entries(snapshot, inventory.whole_platform);
+        let pools = pools::entries(snapshot, inventory);
+        inventory.objects.extend([(OPERATOR.to_owned(), operators), (POOL.to_owned(), pools)]);
+    }
+
+    fn etcd_problems(&self, snapshot: &Snapshot, inventory: &Inventory) -> Vec<EtcdProblem> {
+        etcd::problems(snapshot, inventory)
+    }
+
+    fn object_problems(&self, snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem> {
+        [operators::problems(snapshot, inventory), pools::problems(snapshot, inventory)].concat()
+    }
+
+    fn is_updating(&self, node: &Node) -> bool {
+        let value = |key| machine_config(node, key);
+        value("desiredConfig") != value("currentConfig")
+            || value("state").is_some_and(|state| state != "Done")
+            || value("desiredDrain").is_some_and(|drain| drain.starts_with("drain-"))
+            || value("post-config-action") == Some("Rebooting")
+    }
+
+    fn may_update_a_master(&self, snapshot: &Snapshot) -> bool {
+        let operator =
+            snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, DETAILS.node_updater_component);
+        let mut pools = snapshot.machine_config_pools().filter(|it| it.is_of_the_control_plane());
+        operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
+            || pools.any(|pool| pool.status.conditions.is_true("Updating"))
+    }
+
+    fn node_config<'a>(&self, node: &'a Node) -> Option<&'a str> {
+        machine_config(node, "currentConfig")
+    }
+
+    fn audit_scope(&self, snapshot: &Snapshot) -> AuditScope {
+        let hosted = snapshot.control_plane_topology() == Some("External");
+        let exempt = EXEMPT_WHEN_HOSTED.into_iter().filter(|_| hosted).chain(EXEMPT_FROM_AUDIT);
+        AuditScope {
+            namespaces: vec!["openshift-*".to_owned()],
+            exemptions: exempt.map(str::to_owned).collect(),
+            conditional_exemptions: EXEMPT_WHEN_HOSTED.map(str::to_owned).into(),
+        }
+    }
+
+    fn own_status_write(&self, snapshot: &Snapshot, status: OwnStatus) -> Option<Write> {
+        own_operator::next_write(snapshot.get(&CLUSTER_OPERATORS, OWN_OPERATOR), status)
+    }
+}

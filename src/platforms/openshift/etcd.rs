@@ -1,0 +1,47 @@
+//! What OpenShift's etcd operator reports.
+
+use super::objects::{DisruptionBudget, Etcd, EtcdStatus};
+use super::sources::{ETCD_BUDGET, ETCD_STATUS};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{EtcdProblem, Inventory};
+
+/// The names under which an inventory records that the Etcd object and the budget existed.
+const STATUS: &str = "status";
+const BUDGET: &str = "budget";
+
+pub fn reports(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+    let reports = [(STATUS, &ETCD_STATUS), (BUDGET, &ETCD_BUDGET)].into_iter();
+    reports.filter_map(|(name, source)| snapshot.metadata(source).next().map(|_| name.to_owned()))
+}
+
+pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<EtcdProblem> {
+    let gone = |name, source: &Source| {
+        inventory.etcd_reports.contains(name).then(|| EtcdProblem::ReportGone(source.to_string()))
+    };
+    let (members, restart) = match snapshot.only::<Etcd>(&ETCD_STATUS) {
+        Some(etcd) => (degraded(&etcd.status).map(EtcdProblem::Degraded), restarting(&etcd.status)),
+        None => (gone(STATUS, &ETCD_STATUS), None),
+    };
+    let budget = match snapshot.only::<DisruptionBudget>(&ETCD_BUDGET) {
+        Some(it) => (it.status.disruptions_allowed < 1).then_some(EtcdProblem::NoDisruptionAllowed),
+        None => gone(BUDGET, &ETCD_BUDGET),
+    };
+    [members, restart.map(EtcdProblem::Updating), budget].into_iter().flatten().collect()
+}
+
+fn degraded(EtcdStatus { conditions, .. }: &EtcdStatus) -> Option<String> {
+    match conditions.get("EtcdMembersDegraded") {
+        None => Some("it does not report on its members".to_owned()),
+        Some(members) if members.status != "False" => Some(members.describe()),
+        Some(_) => conditions
+            .is_true("EtcdMembersControllerDegraded")
+            .then(|| "its report on its members is out of date".to_owned()),
+    }
+}
+
+fn restarting(status: &EtcdStatus) -> Option<String> {
+    match status.node_statuses.iter().find(|it| it.target_revision > it.current_revision) {
+        Some(it) => Some(format!("{} is getting revision {}", it.node_name, it.target_revision)),
+        None => Some(status.conditions.when("NodeInstallerProgressing", true)?.describe()),
+    }
+}

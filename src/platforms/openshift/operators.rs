@@ -1,0 +1,113 @@
+//! Which ClusterOperators belong to the release, and whether they are healthy and idle.
+
+use super::objects::{ClusterOperator, HistoryEntry};
+use super::sources::CLUSTER_OPERATORS;
+use crate::snapshot::Snapshot;
+use crate::state::{HealthProblem, Inventory, InventoryEntries, InventoryEntry, ObjectProblem};
+
+/// The inventory's name for this kind of object.
+pub const OPERATOR: &str = "operator";
+/// The ClusterOperator that `publishOperator` keeps.
+pub const OWN_OPERATOR: &str = "upheaval";
+pub const OPERATOR_OPERAND: &str = "operator";
+const CONTROL_PLANE: [&str; 4] =
+    ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+
+/// Whether a release could do without this operator.
+pub fn may_be_dropped(name: &str) -> bool {
+    !CONTROL_PLANE.contains(&name) && name != "machine-config"
+}
+
+fn history(snapshot: &Snapshot) -> &[HistoryEntry] {
+    snapshot.cluster_version().map_or(&[], |version| &version.status.history)
+}
+
+fn came_with_a_release(operator: &ClusterOperator, snapshot: &Snapshot) -> bool {
+    let (meta, version) = (&operator.metadata, operator.operand(OPERATOR_OPERAND));
+    let prefixes = ["include.release.openshift.io/", "exclude.release.openshift.io/"];
+    let annotated =
+        meta.annotations.keys().any(|key| prefixes.iter().any(|it| key.starts_with(it)));
+    let owned = meta.owner_references.iter().any(|owner| owner.kind == "ClusterVersion");
+    let released = || history(snapshot).iter().any(|it| Some(&*it.release.version) == version);
+    meta.name != OWN_OPERATOR && (annotated || owned || released())
+}
+
+/// The release's operators and the leftovers. Without `whole_platform`, only the control plane's.
+pub fn entries(snapshot: &Snapshot, whole_platform: bool) -> InventoryEntries {
+    let mut entries = leftovers(snapshot);
+    for operator in snapshot.cluster_operators().filter(|it| came_with_a_release(it, snapshot)) {
+        let meta = &operator.metadata;
+        entries.entry(meta.name.clone()).or_default().uid.clone_from(&meta.uid);
+    }
+    entries.retain(|name, _| whole_platform || CONTROL_PLANE.contains(&name.as_str()));
+    entries
+}
+
+/// The idle operators that the last completed release did not update. The version operator waits
+/// for all operators of a release, so these no longer belong to it.
+pub fn leftovers(snapshot: &Snapshot) -> InventoryEntries {
+    let history = history(snapshot);
+    let Some(completed) = history.iter().position(|entry| entry.completed()) else {
+        return InventoryEntries::new();
+    };
+    let leftover = |operator: &ClusterOperator| {
+        let (name, version) = (&operator.metadata.name, operator.operand(OPERATOR_OPERAND)?);
+        let left = history.iter().take(completed + 1).all(|it| it.release.version != version)
+            && came_with_a_release(operator, snapshot)
+            && may_be_dropped(name)
+            && !operator.status.conditions.is_true("Progressing");
+        let left_over_from = left.then(|| version.to_owned());
+        left.then(|| (name.clone(), InventoryEntry { left_over_from, ..InventoryEntry::default() }))
+    };
+    snapshot.cluster_operators().filter_map(leftover).collect()
+}
+
+/// Whether the operator is in the release. A `known` leftover is again once its version changes.
+pub fn in_release(
+    operator: &ClusterOperator,
+    snapshot: &Snapshot,
+    known: &InventoryEntries,
+) -> bool {
+    let left = known.get(&operator.metadata.name).and_then(|it| it.left_over_from.as_deref());
+    left.is_none_or(|version| operator.operand(OPERATOR_OPERAND) != Some(version))
+        && came_with_a_release(operator, snapshot)
+}
+
+pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem> {
+    let known = inventory.of_kind(OPERATOR);
+    let required = |entry: &InventoryEntry| entry.left_over_from.is_none();
+    let lost = known.iter().filter(|(_, had)| required(had)).filter_map(|(name, had)| {
+        let now = snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, name);
+        ObjectProblem::loss(OPERATOR, name, had, now.map(|it| &it.metadata))
+    });
+    let desired = snapshot.cluster_version().map(|version| version.status.desired.version.as_str());
+    // An operator that an upgrade added is judged for as long as the cluster is on that release.
+    let judged = snapshot.cluster_operators().filter(|operator| {
+        known.get(&operator.metadata.name).is_some_and(required)
+            || inventory.whole_platform
+                && operator.operand(OPERATOR_OPERAND) == desired
+                && in_release(operator, snapshot, known)
+    });
+    lost.chain(judged.flat_map(of_operator)).collect()
+}
+
+fn of_operator(operator: &ClusterOperator) -> impl Iterator<Item = HealthProblem> {
+    let (name, conditions) = (&operator.metadata.name, &operator.status.conditions);
+    let states = [
+        ("Available", "unavailable", !conditions.is_true("Available")),
+        ("Degraded", "degraded", conditions.is_true("Degraded")),
+        ("Progressing", "progressing", conditions.is_true("Progressing")),
+    ];
+    states.into_iter().filter(|(.., holds)| *holds).map(move |(kind, state, _)| {
+        let condition = conditions.get(kind);
+        let why = condition.map_or_else(|| "it does not report".to_owned(), |it| it.describe());
+        HealthProblem::Object(ObjectProblem {
+            kind: OPERATOR,
+            name: name.clone(),
+            message: format!("operator {name} is {state}: {why}"),
+            state: Some(state),
+            since: condition.and_then(|it| it.last_transition_time),
+            ..ObjectProblem::default()
+        })
+    })
+}

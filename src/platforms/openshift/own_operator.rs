@@ -1,0 +1,56 @@
+//! The ClusterOperator that shows the daemon in `oc get clusteroperators`.
+
+use serde_json::{Value, json};
+
+use super::objects::ClusterOperator;
+use super::operators::OWN_OPERATOR;
+use super::sources::CLUSTER_OPERATORS;
+use crate::effect::Write;
+use crate::objects::{Conditions, OWN_NAMESPACE, our_metadata};
+use crate::platforms::platform::OwnStatus;
+use crate::time::format_time;
+
+/// The desired status. A condition keeps its transition time for as long as its value is the same.
+fn status(conditions: &Conditions, OwnStatus { version, problem, now }: OwnStatus) -> Value {
+    let condition = |kind: &str, value: bool, why: Option<&str>| {
+        let since = conditions.when(kind, value).and_then(|it| it.last_transition_time);
+        let mut condition = json!({
+            "type": kind, "status": if value { "True" } else { "False" },
+            "reason": if why.is_some() { "CannotRecord" } else { "AsExpected" },
+            "lastTransitionTime": format_time(since.unwrap_or(now)),
+        });
+        if let Some(why) = why {
+            condition["message"] = why.into();
+        }
+        condition
+    };
+    json!({
+        "conditions": [
+            condition("Available", true, None),
+            condition("Degraded", problem.is_some(), problem),
+            condition("Progressing", false, None),
+            condition("Upgradeable", true, None),
+        ],
+        "versions": [{"name": "operator", "version": version}],
+        "relatedObjects": [{"group": "", "resource": "namespaces", "name": OWN_NAMESPACE}],
+    })
+}
+
+/// The write that creates the ClusterOperator or updates its status, if one is needed.
+pub fn next_write(current: Option<&ClusterOperator>, own: OwnStatus) -> Option<Write> {
+    let (source, name) = (CLUSTER_OPERATORS.clone(), OWN_OPERATOR.to_owned());
+    let mut body = json!({
+        "apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": our_metadata(OWN_OPERATOR), "spec": {},
+    });
+    let Some(current) = current else { return Some(Write::Create { source, name, body }) };
+    let wanted = status(&current.status.conditions, own);
+    let mut stored: Value = serde_json::from_str(current.metadata.json.as_deref()?).ok()?;
+    let mut found = stored.get_mut("status").map(Value::take).unwrap_or_default();
+    found.as_object_mut().into_iter().for_each(|found| found.retain(|_, value| !value.is_null()));
+    if found == wanted {
+        return None;
+    }
+    body["metadata"]["resourceVersion"] = current.metadata.resource_version.as_str().into();
+    body["status"] = wanted;
+    Some(Write::ReplaceStatus { source, name, body })
+}

@@ -1,0 +1,110 @@
+//! The interface of a distribution of Kubernetes.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::effect::Write;
+use crate::objects::{Collection, Node};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{EtcdProblem, HealthProblem, Inventory};
+
+pub trait Platform: Sync {
+    /// The labels that put a node in the control plane.
+    fn roles(&self) -> &'static [(&'static str, NodeRole)];
+
+    /// The maximum number of voters, if the platform sets one. `assumed_voters` holds the masters
+    /// if nothing shows which nodes vote, and is otherwise empty.
+    fn voter_limit(&self, _snapshot: &Snapshot, _assumed_voters: &[&Node]) -> Option<usize> {
+        None
+    }
+
+    /// The platform's own API, if it has one.
+    fn api(&self) -> Option<&'static dyn PlatformApi> {
+        None
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NodeRole {
+    /// Runs an API server, and votes unless something shows that other nodes do.
+    Master,
+    /// A master with a vendor's own label. If such a node is unhealthy at the start, the guard
+    /// holds faults, but the preflight does not refuse the drill.
+    VendorMaster,
+    /// Votes. Where this role is in use, a master without it does not.
+    Etcd,
+    /// Votes beside the masters, and runs no API server.
+    Arbiter,
+}
+
+/// For a platform with operators of its own, which report on its health and update its nodes.
+pub trait PlatformApi: Platform {
+    fn details(&self) -> &'static PlatformDetails;
+
+    /// Adds the platform's own objects, and the names of its reports on etcd, to the inventory.
+    fn take_inventory(&self, snapshot: &Snapshot, inventory: &mut Inventory);
+
+    fn etcd_problems(&self, snapshot: &Snapshot, inventory: &Inventory) -> Vec<EtcdProblem>;
+
+    fn object_problems(&self, snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem>;
+
+    /// Whether the platform may drain or restart this node at any moment.
+    fn is_updating(&self, node: &Node) -> bool;
+
+    /// Whether the platform may begin to update a master at any moment.
+    fn may_update_a_master(&self, snapshot: &Snapshot) -> bool;
+
+    fn node_config<'a>(&self, node: &'a Node) -> Option<&'a str>;
+
+    fn audit_scope(&self, snapshot: &Snapshot) -> AuditScope;
+
+    /// For `publishOperator`: the write that brings our status object up to date, if one is needed.
+    fn own_status_write(&self, snapshot: &Snapshot, status: OwnStatus) -> Option<Write>;
+}
+
+/// The fixed facts about a platform that has an API of its own.
+pub struct PlatformDetails {
+    /// An object that clusters of this platform have, and others do not.
+    pub identity: Source,
+    /// Where that object holds the cluster's ID, as a JSON pointer.
+    pub cluster_id_field: &'static str,
+    /// What every drill watches.
+    pub sources: Vec<Source>,
+    /// Those of `sources` that a drill without faults can do without.
+    pub optional_sources: Vec<Source>,
+    /// What `audit_scope` depends on.
+    pub audit_source: Source,
+    /// The operator that updates nodes: its name in messages, and as a component of an upgrade.
+    pub node_updater: &'static str,
+    pub node_updater_component: &'static str,
+    /// The components whose update is the likeliest cause of an API outage, and of an HTTP outage.
+    pub api_components: &'static [&'static str],
+    pub ingress_components: &'static [&'static str],
+    /// Pods that run on every node, and their container whose image has a shell.
+    pub node_pods: (Collection, &'static str),
+    /// What a namespace needs in its metadata for privileged pods to run on masters.
+    pub namespace_metadata: Value,
+    /// A pod refused with this text was refused because its namespace is still being set up.
+    pub namespace_not_ready: &'static str,
+    /// Text in the refusal of a privileged pod, and the remedy for it.
+    pub privileged_pod_remedy: (&'static str, &'static str),
+    /// The object that `publishOperator` keeps.
+    pub own_status: Collection,
+}
+
+/// What `publishOperator` shows of this process.
+pub struct OwnStatus<'a> {
+    pub version: &'a str,
+    pub problem: Option<&'a str>,
+    pub now: Timestamp,
+}
+
+/// The DaemonSets that the audit applies to. In each list, a final `*` matches any ending.
+#[derive(Debug, Clone, Default)]
+pub struct AuditScope {
+    pub namespaces: Vec<String>,
+    /// Each is `NAMESPACE/NAME`.
+    pub exemptions: Vec<String>,
+    /// The DaemonSets whose exemption depends on the platform's `audit_source`.
+    pub conditional_exemptions: Vec<String>,
+}

@@ -1,0 +1,4 @@
+//! The outputs that follow OpenShift's own tools.
+
+pub mod ci;
+pub mod status;

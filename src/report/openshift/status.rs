@@ -1,0 +1,296 @@
+//! `upheaval status`: where an upgrade stands, from whatever is known of the cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use crate::guard::{Footprint, OwnFaults};
+use crate::health::topology::Topology;
+use crate::health::workloads::WORKLOAD;
+use crate::hold::Hold;
+use crate::objects::Node;
+use crate::platforms::openshift::pools::POOL;
+use crate::platforms::openshift::{ARBITER_ROLE, HistoryEntry, MachineConfigPool, OpenShift};
+use crate::report::json::Operator;
+use crate::report::layout::TextLayout;
+use crate::report::live::live;
+use crate::report::{layout, wording};
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::state::{
+    ComponentStatus, HealthProblem, Inventory, ObjectProblem, PendingReason, Progress, Release, Run,
+};
+use crate::targets::release::operators;
+use crate::text::{join_first, truncate_to};
+use crate::time::format_time;
+use crate::{guard, health, platforms};
+
+pub struct StatusReport<'a> {
+    snapshot: &'a Snapshot,
+    /// The unfinished run, if there is one, replayed from its checkpoint.
+    drill: Option<Run>,
+    /// Why the checkpoint cannot be read.
+    drill_problem: Option<String>,
+    components: Vec<ComponentStatus>,
+    /// The inventory of the drill's current round, or else one taken just now.
+    inventory: Inventory,
+    problems: Vec<HealthProblem>,
+}
+
+impl<'a> StatusReport<'a> {
+    pub const NOTHING_SAVED: &'static str = "the files hold no ClusterVersion, operator, pool or node: \
+        save them with `oc get clusterversion,clusteroperators,machineconfigpools,nodes -o yaml`";
+
+    pub fn new(snapshot: &'a Snapshot, drill: Result<Option<Run>, String>) -> Self {
+        let mut components = operators::current_components(snapshot);
+        if snapshot.cluster_version().is_none() {
+            // Without a ClusterVersion there is no target, so no operator is behind.
+            components.iter_mut().for_each(|it| (it.pending, it.updating) = (None, false));
+        }
+        let drill_problem = drill.as_ref().err().cloned();
+        let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
+        let stored = drill.as_ref().and_then(Run::current).and_then(|it| it.plan.inventory.clone());
+        let mut inventory = stored.unwrap_or_else(|| health::inventory::take(snapshot, true));
+        // `status` does not read the drill's workloads, so they would all seem to be gone.
+        inventory.objects.remove(WORKLOAD);
+        let problems = health::problems(snapshot, &inventory, &BTreeMap::new());
+        Self { snapshot, drill, drill_problem, components, inventory, problems }
+    }
+
+    fn history(&self, index: usize) -> Option<&HistoryEntry> {
+        self.snapshot.cluster_version()?.status.history.get(index)
+    }
+
+    fn desired(&self) -> Option<&Release> {
+        self.snapshot.cluster_version().map(|version| &version.status.desired)
+    }
+
+    fn upgrading(&self) -> bool {
+        self.history(0).is_some_and(|entry| !entry.completed())
+    }
+
+    fn progress(&self) -> Option<Progress> {
+        let before = self.history(1).map(|entry| entry.release.clone()).unwrap_or_default();
+        operators::progress(&self.components, &before, self.desired()?)
+    }
+
+    fn headline(&self) -> String {
+        let Some(desired) = self.desired() else {
+            return "No ClusterVersion was found, so there is no upgrade to show".to_owned();
+        };
+        let to = desired.label();
+        let state = match (self.history(0), self.history(1).map(|entry| entry.release.label())) {
+            (None, _) => return format!("The cluster has no history yet, and wants {to}"),
+            (Some(now), _) if now.completed() => format!("At {to}"),
+            (_, None) => format!("Installing {to}"),
+            (_, Some(from)) if from == to => format!("Moving to another image of {to}"),
+            (_, Some(from)) => format!("Moving from {from} to {to}"),
+        };
+        let since = self
+            .history(0)
+            .and_then(|it| if it.completed() { it.completion_time } else { it.started_time });
+        state + &since.map(|since| format!(" since {}", format_time(since))).unwrap_or_default()
+    }
+
+    /// The ClusterVersion's conditions that report a problem.
+    fn complaints(&self) -> Vec<String> {
+        let Some(version) = self.snapshot.cluster_version() else { return Vec::new() };
+        let bad = [
+            ("ReleaseAccepted", false),
+            ("Invalid", true),
+            ("Failing", true),
+            ("Available", false),
+        ];
+        let found = bad.iter().filter_map(|(kind, bad)| version.status.conditions.when(kind, *bad));
+        found.map(|it| format!("{}={}: {}", it.kind, it.status, it.describe())).collect()
+    }
+
+    /// The health problems that the tables do not show. After a failed read, nothing is called missing.
+    fn health(&self) -> Vec<String> {
+        let all_read = self.snapshot.read_errors().next().is_none();
+        let shown = |it: &&HealthProblem| match it {
+            HealthProblem::Object(ObjectProblem { is_loss: false, .. }) => false,
+            it => all_read || !it.is_a_loss(),
+        };
+        self.problems.iter().filter(shown).map(HealthProblem::to_string).collect()
+    }
+
+    fn waiting_for(&self) -> Vec<String> {
+        let busy = |it: &&ComponentStatus| {
+            it.pending.is_some() || it.counted && it.progressing == Some(true)
+        };
+        let lagging = self.components.iter().filter(|_| self.upgrading()).filter(busy);
+        let (active, queued): (Vec<_>, Vec<_>) = lagging.partition(|it| !it.message.is_empty());
+        // The table of operators already shows their messages.
+        let active = active.into_iter().map(|it| ComponentStatus {
+            message: String::new(),
+            pending: it.pending.clone().or(Some(PendingReason::Progressing)),
+            ..it.clone()
+        });
+        let queued = wording::list("not begun", queued.into_iter().map(|it| it.name.clone()), 3);
+        let of_pool = |it: &&HealthProblem| it.object_of_kind(POOL).is_some() && !it.is_a_loss();
+        let pools = self.problems.iter().filter(of_pool).map(HealthProblem::to_string);
+        active.map(|it| it.to_string()).chain(queued).chain(pools).collect()
+    }
+
+    fn masters(&self) -> Vec<(&Node, Result<(), Hold>)> {
+        let round = self.drill.as_ref().and_then(Run::current);
+        let unfinished = round.and_then(|it| it.fault_in_flight()).map(|it| &*it.intent.node);
+        let own = OwnFaults { unfinished, ..OwnFaults::default() };
+        let Self { snapshot, inventory, .. } = self;
+        let ask =
+            |node| guard::may_take_down(snapshot, inventory, own, node, Footprint::WHOLE_NODE);
+        let nodes = Topology::of(snapshot).nodes.into_iter();
+        let masters = nodes.filter(|it| platforms::is_master(it) || !it.has_role(ARBITER_ROLE));
+        masters.map(|node| (node, ask(node))).collect()
+    }
+
+    /// The sources that a drill would need, but that could not be read or were not in the dump.
+    fn unknown(&self) -> Vec<String> {
+        let openshift = self.snapshot.cluster_version().is_some() || !self.components.is_empty();
+        let mut wanted =
+            health::sources::watched(openshift.then_some(&OpenShift as _), None, self.snapshot);
+        // The masters stand in for the API servers' pods, and OpenShift keeps etcd's pods elsewhere.
+        let optional = |it: &Source| {
+            matches!(it.purpose, SourcePurpose::ApiServerPods | SourcePurpose::SingleNode)
+                || openshift && it.purpose == SourcePurpose::EtcdPods
+        };
+        wanted.retain(|source| !self.snapshot.has_read(source) && !optional(source));
+        wanted.sort_by_key(|source| source.purpose == SourcePurpose::ControlPlaneNodes);
+        wanted.dedup_by_key(|source| source.to_string());
+        wanted.retain(|source| self.snapshot.read_errors().all(|(failing, _)| failing != source));
+        let mut read_errors = BTreeMap::<_, Vec<_>>::new();
+        for (source, error) in self.snapshot.read_errors() {
+            read_errors.entry(&error.message).or_default().push(source.to_string());
+        }
+        let read_errors = read_errors.into_iter().map(|(why, mut sources)| {
+            sources.dedup();
+            format!("{} ({why})", join_first(&sources, 3, ", "))
+        });
+        let mut unknown: Vec<_> = wanted.iter().map(Source::to_string).chain(read_errors).collect();
+        unknown.extend(self.drill_problem.clone());
+        unknown
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = TextLayout::default();
+        text.paragraph(&self.headline());
+        if !self.components.is_empty() {
+            let unavailable =
+                self.components.iter().filter(|it| it.available == Some(false)).count();
+            let degraded = self.components.iter().filter(|it| it.degraded == Some(true)).count();
+            let updated = self.progress().map_or_else(|| "no percentage".into(), wording::progress);
+            let tally = format!("{updated}, {unavailable} unavailable, {degraded} degraded");
+            text.fact("Operators", &tally);
+        }
+        let brief = |lines: Vec<String>| lines.into_iter().map(|line| truncate_to(&line, 340));
+        text.facts("Problems", brief(self.complaints()));
+        text.facts("Health", brief(self.health()));
+        text.facts("Waiting for", brief(self.waiting_for()));
+        text.facts("Drill", self.drill.as_ref().map(drill_lines).unwrap_or_default());
+        let unknown = self.unknown();
+        text.facts("Not known", (!unknown.is_empty()).then(|| unknown.join(", ")));
+        self.master_table(&mut text, unknown.is_empty());
+        self.pool_table(&mut text);
+        if !self.components.is_empty() {
+            text.blank();
+            let aged = self.upgrading() && self.progress().is_some();
+            text.components("operator", aged, self.components.iter().collect());
+        }
+        text.finish()
+    }
+
+    fn master_table(&self, text: &mut TextLayout, all_known: bool) {
+        let row = |(node, verdict): (&Node, Result<(), Hold>)| {
+            let (answer, why) = match verdict {
+                Ok(()) if all_known => ("yes", String::new()),
+                Ok(()) => ("yes, by what is known", String::new()),
+                Err(hold) => ("no", hold.to_string()),
+            };
+            let ready = if node.ready() { "True" } else { "False" };
+            ([node.name(), ready, answer].map(str::to_owned).into(), why)
+        };
+        let mut rows: Vec<_> = self.masters().into_iter().map(row).collect();
+        if rows.is_empty() {
+            return;
+        }
+        // A reason that all masters share is shown once, under the last row.
+        if let [others @ .., (_, last)] = rows.as_mut_slice()
+            && !others.is_empty()
+            && !last.is_empty()
+            && others.iter().all(|(_, why)| why == last)
+        {
+            others.iter_mut().for_each(|(_, why)| why.clear());
+            last.insert_str(0, "for each: ");
+        }
+        text.blank();
+        text.table(&["MASTER", "READY", "COULD GO DOWN NOW"], rows);
+    }
+
+    fn pool_table(&self, text: &mut TextLayout) {
+        let row = |pool: &MachineConfigPool| {
+            let nodes =
+                format!("{} of {}", pool.status.updated_machine_count, pool.status.machine_count);
+            (vec![pool.metadata.name.clone(), nodes, pool_state(pool).to_owned()], String::new())
+        };
+        let rows: Vec<_> = self.snapshot.machine_config_pools().map(row).collect();
+        if !rows.is_empty() {
+            text.blank();
+            text.table(&["POOL", "UPDATED", "STATE"], rows);
+        }
+    }
+
+    pub fn json(&self) -> String {
+        let pool = |pool: &MachineConfigPool| {
+            json!({
+                "name": pool.metadata.name,
+                "state": pool_state(pool),
+                "updated": pool.status.updated_machine_count,
+                "total": pool.status.machine_count,
+            })
+        };
+        let master = |(node, verdict): (&Node, Result<(), Hold>)| {
+            let hold =
+                verdict.err().map(|it| json!({"reason": it.reason(), "message": it.to_string()}));
+            json!({"name": node.name(), "ready": node.ready(), "hold": hold})
+        };
+        let drill = |run: &Run| {
+            json!({
+                "name": run.header.name,
+                "round": run.rounds.last().map(|round| round.plan.number),
+                "phase": run.phase().to_string(),
+                "paused": run.paused,
+            })
+        };
+        layout::json(&json!({
+            "version": self.desired().map(Release::label),
+            "upgrading": self.upgrading(),
+            "progress": self.progress(),
+            "problems": self.complaints(),
+            "health": self.health(),
+            "waitingFor": self.waiting_for(),
+            "operators": self.components.iter().map(Operator::from).collect::<Vec<_>>(),
+            "pools": self.snapshot.machine_config_pools().map(pool).collect::<Vec<_>>(),
+            "masters": self.masters().into_iter().map(master).collect::<Vec<_>>(),
+            "drill": self.drill.as_ref().map(drill),
+            "unknown": self.unknown(),
+        }))
+    }
+}
+
+fn pool_state(pool: &MachineConfigPool) -> &'static str {
+    match pool.updating() {
+        _ if pool.spec.paused => "paused",
+        _ if pool.status.conditions.is_true("Degraded") => "degraded",
+        Some(_) => "updating",
+        None => "updated",
+    }
+}
+
+/// The drill's live view without progress, since a checkpoint keeps only the peak progress.
+fn drill_lines(run: &Run) -> Vec<String> {
+    let mut run = run.clone();
+    run.rounds.iter_mut().for_each(|round| round.progress.clear());
+    let mut lines = live(&run);
+    lines.push(format!("as of its last checkpoint, at {}", format_time(run.last_entry)));
+    lines
+}

@@ -1,0 +1,149 @@
+//! The phrases that several outputs share.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::faults;
+use crate::state::{
+    Direction, FaultRecord, OutageCause, Progress, RequestAnnotation, RollbackCause,
+    RollbackTrigger, Round, Run, Verdict,
+};
+use crate::text::join_first;
+use crate::time::{between, format_duration};
+
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+pub fn elapsed(from: Timestamp, to: Timestamp) -> String {
+    format_duration(between(from, to))
+}
+
+/// Returns `label: a, b, c` with at most `shown` items, or `None` if there are no items.
+pub fn list(label: &str, items: impl Iterator<Item = String>, shown: usize) -> Option<String> {
+    let items: Vec<_> = items.collect();
+    (!items.is_empty()).then(|| format!("{label}: {}", join_first(&items, shown, ", ")))
+}
+
+/// The duration in seconds, to the millisecond.
+pub fn seconds(span: Duration) -> f64 {
+    span.as_millis() as f64 / 1000.0
+}
+
+/// The sentence that marks an output of a simulated run.
+pub fn simulation(run: &Run) -> Option<String> {
+    let scenario = run.header.simulated.as_ref()?;
+    Some(format!("This run was simulated (scenario {scenario}): no real cluster took part."))
+}
+
+pub fn title(run: &Run) -> String {
+    let suffix = if run.header.simulated.is_some() { " (simulated)" } else { "" };
+    format!("{}{suffix}", run.header.name)
+}
+
+pub fn hop(round: &Round) -> String {
+    format!("{} to {}", round.plan.from.label(), round.plan.to.label())
+}
+
+pub fn checks_passed(round: &Round) -> String {
+    let passed = round.checks.iter().filter(|check| check.result == Verdict::Pass).count();
+    format!("{passed} of {} passed", round.checks.len())
+}
+
+/// The verb that describes a fault of this kind while it is in flight.
+pub fn ongoing(kind: &str) -> &str {
+    faults::kind_named(kind).map_or(kind, |it| it.ongoing)
+}
+
+pub fn upper_first(word: &str) -> String {
+    word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
+}
+
+pub fn progress(progress: Progress) -> String {
+    format!("{} of {} updated ({}%)", progress.updated, progress.total, progress.percent())
+}
+
+pub fn trigger(trigger: &RollbackTrigger) -> String {
+    match trigger {
+        RollbackTrigger::Percent(percent) => format!("at {percent}%"),
+        RollbackTrigger::Component(name) => format!("once {name} is updated"),
+    }
+}
+
+pub fn rollback_cause(cause: RollbackCause) -> &'static str {
+    match cause {
+        RollbackCause::Planned => "as planned",
+        RollbackCause::Failure => "because a check failed",
+        RollbackCause::Budget => "because a probe exceeded its budget",
+        RollbackCause::Abort => "because the drill was aborted",
+    }
+}
+
+/// The requested, actual and peak points of the round's rollback.
+pub fn rollback(round: &Round) -> String {
+    let planned = round.plan.rollback_at.as_ref().map(|at| format!("planned {}", trigger(at)));
+    let Some((_, facts)) = round.rollback() else {
+        return planned.map_or_else(|| "none".to_owned(), |plan| format!("{plan}, not requested"));
+    };
+    let mut sent = match facts.progress {
+        Some(progress) => format!("requested at {}%", progress.percent()),
+        None => "requested".to_owned(),
+    };
+    if facts.after_completion {
+        sent += " after the upgrade had completed";
+    }
+    if facts.cause != RollbackCause::Planned {
+        sent = format!("{sent} {}", rollback_cause(facts.cause));
+    }
+    let peak = round.peak().map(|peak| format!("peak {}%", peak.percent()));
+    [planned, Some(sent), peak].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub fn fault_result(fault: &FaultRecord) -> String {
+    match (fault.recovery(), &fault.end) {
+        (Some(recovery), _) => format!("confirmed, back in {}", format_duration(recovery)),
+        _ if fault.is_confirmed() => "confirmed, and nobody saw how soon it was back".to_owned(),
+        (None, Some(end)) => format!("{}: {}", end.value.outcome, end.value.detail),
+        (None, None) => "outcome not known".to_owned(),
+    }
+}
+
+pub fn cause(cause: &OutageCause) -> String {
+    match cause {
+        OutageCause::OurFault { kind, node } => format!("our {kind} of {node}"),
+        OutageCause::NodeUpdate(node) => format!("the upgrade's reboot of {node}"),
+        OutageCause::Updating(name) => format!("the update of {name}"),
+        OutageCause::Observer => "the observer's own trouble".to_owned(),
+        OutageCause::Unknown => "unknown".to_owned(),
+    }
+}
+
+/// Returns `sentence: words`, or only the sentence if `words` is empty.
+pub fn quoting(sentence: impl Into<String>, words: &str) -> String {
+    let sentence = sentence.into();
+    if words.is_empty() { sentence } else { format!("{sentence}: {words}") }
+}
+
+pub fn capitalize_article(sentence: &str) -> String {
+    // Any other first word may be a name, whose case must stay.
+    sentence.strip_prefix("the ").map_or_else(|| sentence.to_owned(), |rest| format!("The {rest}"))
+}
+
+pub fn request(request: &RequestAnnotation) -> String {
+    let (from, to) = (request.from.label(), request.to.label());
+    let refusal = request.refusal.as_deref().unwrap_or_default();
+    match (request.direction, &request.rollback) {
+        (Direction::Upgrade, _) => format!("requested the upgrade from {from} to {to}"),
+        (Direction::Withdrawal, _) => quoting(format!("withdrew the request for {to}"), refusal),
+        (Direction::Rollback, None) => format!("requested the rollback to {from}"),
+        (Direction::Rollback, Some(facts)) => {
+            let point = facts.progress.map(|at| format!(", with {}", progress(at)));
+            let cause = rollback_cause(facts.cause);
+            format!("requested the rollback to {from} {cause}{}", point.unwrap_or_default())
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The machines as they really are, whatever their Nodes say.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use crate::sim::clock::SeededRandom;
+use crate::sim::hooks::RebootCause;
+use crate::sim::setup::{Flavour, Setup};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Master,
+    Arbiter,
+    Worker,
+}
+
+impl Role {
+    pub const ALL: [Role; 3] = [Self::Master, Self::Arbiter, Self::Worker];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Master => "master",
+            Self::Arbiter => "arbiter",
+            Self::Worker => "worker",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MachinePhase {
+    Up,
+    /// Shutting down, with everything still running.
+    Stopping,
+    Off,
+    /// The kubelet is back, but etcd and the API server are not.
+    Starting,
+}
+
+#[derive(Clone)]
+pub struct SimulatedHost {
+    pub role: Role,
+    pub boot_id: String,
+    pub phase: MachinePhase,
+    pub went_down: Instant,
+    pub last_cause: RebootCause,
+    pub last_graceful: bool,
+    pub phase_ends: Instant,
+    pub stays_off: Duration,
+    pub drained: bool,
+    pub unreliable_since: Option<Timestamp>,
+}
+
+impl SimulatedHost {
+    pub fn votes(&self) -> bool {
+        self.role != Role::Worker
+    }
+
+    pub fn serves(&self) -> bool {
+        matches!(self.phase, MachinePhase::Up | MachinePhase::Stopping)
+    }
+
+    pub fn has_booted(&self) -> bool {
+        matches!(self.phase, MachinePhase::Up | MachinePhase::Starting)
+    }
+
+    pub fn assess(&mut self, now: Timestamp) {
+        let unreliable = self.drained || self.phase != MachinePhase::Up;
+        self.unreliable_since = unreliable.then(|| self.unreliable_since.unwrap_or(now));
+    }
+}
+
+pub struct Machines {
+    pub machines: BTreeMap<String, SimulatedHost>,
+    pub random: SeededRandom,
+    pub reboots: u32,
+}
+
+impl Machines {
+    pub fn new(setup: &Setup, populated: bool) -> Self {
+        let mut random = setup.random("machines");
+        let mut machines = BTreeMap::new();
+        for role in Role::ALL {
+            let count = match role {
+                _ if !populated => 0,
+                Role::Worker => setup.topology.workers,
+                _ if setup.flavour == Flavour::Managed => 0,
+                Role::Master => setup.topology.masters,
+                Role::Arbiter => setup.topology.arbiter.into(),
+            };
+            for number in 0..count {
+                let machine = SimulatedHost {
+                    role,
+                    boot_id: random.uuid(),
+                    phase: MachinePhase::Up,
+                    went_down: Instant::now(),
+                    last_cause: RebootCause::Accident,
+                    last_graceful: true,
+                    phase_ends: Instant::now(),
+                    stays_off: Duration::ZERO,
+                    drained: false,
+                    unreliable_since: None,
+                };
+                machines.insert(format!("{}-{number}", role.name()), machine);
+            }
+        }
+        Self { machines, random, reboots: 0 }
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = (&String, &SimulatedHost)> {
+        self.machines.iter().filter(|(_, machine)| machine.votes())
+    }
+}

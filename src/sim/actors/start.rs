@@ -1,0 +1,53 @@
+//! Starts the actors.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use super::world::{Actor, World};
+use super::{
+    controllers, etcd, health, kubelet, machine_config, machines, nodes, operators, seed, version,
+    watch_cache,
+};
+
+/// The actors stop when this is dropped.
+pub struct Actors {
+    pub world: Arc<World>,
+    _tasks: JoinSet<()>,
+}
+
+impl Actors {
+    /// Fills an empty cluster, and returns when it is healthy or a write was refused.
+    pub async fn start(world: World) -> Self {
+        let world = Arc::new(world);
+        let mut tasks = JoinSet::new();
+        let kinds = world.watched_kinds();
+        for kind in &kinds {
+            tasks.spawn(watch_cache::follow(world.clone(), *kind));
+        }
+        world.until(|| kinds.iter().all(|kind| world.cached_version(*kind) > Some(0))).await;
+        seed::create_objects(&world).await;
+        if world.runs(Actor::Kubelet) {
+            tasks.spawn(machines::run(world.clone()));
+            tasks.spawn(nodes::run(world.clone()));
+            tasks.spawn(nodes::renew_leases(world.clone()));
+            tasks.spawn(kubelet::run(world.clone()));
+        }
+        if world.runs(Actor::Controllers) {
+            tasks.spawn(controllers::run(world.clone()));
+        }
+        if world.runs(Actor::VersionOperator) {
+            tasks.spawn(operators::run(world.clone()));
+            tasks.spawn(version::run(world.clone()));
+        }
+        if world.runs(Actor::MachineConfig) {
+            tasks.spawn(machine_config::run(world.clone()));
+        }
+        if world.runs(Actor::Etcd) {
+            tasks.spawn(etcd::run(world.clone()));
+        }
+        world.until(|| health::ready(&world) || !world.refused_writes.lock().is_empty()).await;
+        *world.seeded.lock() = true;
+        Self { world, _tasks: tasks }
+    }
+}

@@ -1,0 +1,73 @@
+//! Routes a call to the store. Every caller has every permission.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::call::Call;
+use super::reply::{ApiResult, Reply};
+use super::status_error::StatusError;
+use super::store::{Caller, StaleReplica, Store};
+use super::watch::Watch;
+use super::{read, write};
+use crate::sim::clock::Clock;
+use crate::sim::kinds::{Kind, Verb};
+use crate::sim::setup::Setup;
+use crate::sim::shared::Shared;
+
+#[derive(Clone)]
+pub struct Api {
+    pub store: Arc<Shared<Store>>,
+    setup: Arc<Setup>,
+}
+
+impl Api {
+    pub fn new(setup: Arc<Setup>, clock: Clock) -> Self {
+        Self { store: Arc::new(Shared::new(Store::new(setup.clone(), clock))), setup }
+    }
+
+    pub fn serve(&self, call: &Call, caller: Caller, lag: Option<StaleReplica>) -> ApiResult {
+        let Some(kind) = call.kind else { return self.serve_other(call) };
+        if !self.setup.serves(kind) {
+            return Err(StatusError::no_such_path());
+        }
+
+        if call.verb == Verb::Watch {
+            return Ok(Reply::Watch(Box::new(Watch::open(self.store.clone(), kind, call, lag)?)));
+        }
+        let mut store = self.store.lock();
+        if kind == Kind::Event {
+            store.expire_events();
+        }
+        match call.verb {
+            Verb::Get => read::get(&store, kind, call, lag),
+            Verb::List | Verb::Watch => read::list(&store, kind, call, lag),
+            Verb::Create if call.subresource == "binding" => write::bind(&mut store, call),
+            Verb::Create => write::create(&mut store, kind, call, caller),
+            Verb::Update => write::replace(&mut store, kind, call, caller),
+            Verb::Patch => write::patch(&mut store, kind, call),
+            Verb::Delete => write::delete(&mut store, kind, call),
+        }
+    }
+
+    fn serve_other(&self, call: &Call) -> ApiResult {
+        match call.uri.path() {
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews" if call.verb.writes() => {
+                Ok(Reply::json(201, &json!({"status": {"allowed": true}})))
+            }
+            "/apis" => {
+                let kinds = Kind::ALL.into_iter().filter(|kind| self.setup.serves(*kind));
+                let group = |kind: Kind| Some(kind.api_version().split_once('/')?.0);
+                let groups: BTreeSet<_> = kinds.filter_map(group).collect();
+                let groups: Vec<_> = groups.into_iter().map(|name| json!({"name": name})).collect();
+                Ok(Reply::json(200, &json!({"kind": "APIGroupList", "groups": groups})))
+            }
+            "/version" => {
+                let version = json!({"major": "1", "minor": "33", "gitVersion": "v1.33.5"});
+                Ok(Reply::json(200, &version))
+            }
+            _ => Err(StatusError::no_such_path()),
+        }
+    }
+}

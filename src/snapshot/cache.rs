@@ -1,0 +1,209 @@
+//! The objects that were read from each source. Older copies from a stale API server are ignored.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::source::{Source, SourcePurpose};
+use super::source_objects::SourceObjects;
+use crate::objects::{
+    Metadata, Node, Object, Pod, TypedObject, WorkloadId, parse_resource_version,
+};
+use crate::time::after;
+
+/// Why a source cannot be read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ReadError {
+    pub since: Timestamp,
+    /// The server answered 401 or 403.
+    pub denied: bool,
+    /// The cause is on our side: a denial, a rate limit, or something on this machine.
+    pub ours: bool,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    tables: BTreeMap<Source, SourceObjects>,
+    read_errors: BTreeMap<Source, ReadError>,
+    /// When we last began to list every source. Watch events do not count.
+    pub verified_at: Option<Timestamp>,
+    /// The API server's clock at the last read.
+    pub server_time: Option<Timestamp>,
+    /// This process's clock, as of the last change.
+    pub now: Timestamp,
+    /// The optional resources that RBAC does not let us read.
+    pub unread: BTreeSet<String>,
+    /// The sources in which we missed changes. Cleared once that is in the journal.
+    pub missed: BTreeSet<Source>,
+    /// Describes an object whose resource version went backwards. Cleared once in the journal.
+    pub regressed: Option<String>,
+    /// The readable sources that refuse our writes, and for how long. The latest attempt is last.
+    pub refused_writes: Vec<(Source, Duration)>,
+}
+
+impl Snapshot {
+    /// Discounts a jump of the clock, so that it does not count as time that pods took to start.
+    pub fn skip(&mut self, jump: Duration) {
+        let objects = self.tables.values_mut().flat_map(|table| table.objects.values_mut());
+        for pod in objects.filter_map(|object| object.as_type_mut::<Pod>()) {
+            pod.first_seen = after(pod.first_seen, jump);
+        }
+    }
+
+    /// Returns false, and changes nothing, for a list that is older than what is known.
+    pub fn replace(&mut self, source: &Source, objects: Vec<Object>, version: &str) -> bool {
+        let listed = parse_resource_version(version);
+        if listed.is_some() && self.tables.get(source).is_some_and(|table| listed < table.newest) {
+            return false;
+        }
+        let earlier = self.tables.remove(source);
+        if let Some(earlier) = &earlier {
+            self.missed.extend(earlier.differs_from(&objects).then(|| source.clone()));
+            if let Some((name, was, is)) = earlier.newer_than(&objects) {
+                let change = format!("{name} was at resource version {was} and is at {is}");
+                self.regressed = Some(format!("in {source}, {change}"));
+            }
+        }
+        let table = SourceObjects::of_list(objects, listed, earlier, self.now);
+        self.tables.insert(source.clone(), table);
+        self.read_errors.remove(source);
+        true
+    }
+
+    /// Whether this list holds changes that the source's watch has not brought yet.
+    pub fn is_behind(&self, source: &Source, objects: &[Object], version: &str) -> bool {
+        let listed = parse_resource_version(version);
+        self.tables.get(source).is_some_and(|it| listed >= it.newest && it.differs_from(objects))
+    }
+
+    /// Forgets every source that is not `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&Source) -> bool) {
+        self.tables.retain(|source, _| wanted(source));
+        self.read_errors.retain(|source, _| wanted(source));
+    }
+
+    pub fn put(&mut self, source: &Source, object: Object) {
+        if let Some(table) = self.tables.get_mut(source)
+            && table.admits(object.meta())
+        {
+            table.insert(object, self.now);
+        }
+    }
+
+    pub fn delete(&mut self, source: &Source, object: &Object) {
+        if let Some(table) = self.tables.get_mut(source)
+            && table.admits(object.meta())
+        {
+            table.remove(&object.meta().name);
+        }
+    }
+
+    /// If the source already has an error, keeps that error's `since`.
+    pub fn set_read_error(&mut self, source: &Source, mut error: ReadError) {
+        if let Some(earlier) = self.read_errors.get(source) {
+            error.since = earlier.since;
+        }
+        self.read_errors.insert(source.clone(), error);
+    }
+
+    pub fn clear_read_error(&mut self, source: &Source) -> bool {
+        self.read_errors.remove(source).is_some()
+    }
+
+    pub fn has_read_error(&self, source: &Source) -> bool {
+        self.read_errors.contains_key(source)
+    }
+
+    pub fn read_errors(&self) -> impl Iterator<Item = (&Source, &ReadError)> {
+        self.read_errors.iter()
+    }
+
+    /// A failing source that has never been read, so that its objects would seem to be missing.
+    pub fn never_read(&self) -> Option<(&Source, &ReadError)> {
+        self.read_errors().find(|(source, _)| !self.has_read(source))
+    }
+
+    /// Where a watch has to start so as to miss nothing.
+    pub fn position(&self, source: &Source) -> Option<String> {
+        Some(self.tables.get(source)?.listed?.to_string())
+    }
+
+    pub fn newest(&self, source: &Source) -> Option<u64> {
+        self.tables.get(source)?.newest
+    }
+
+    pub fn has_read(&self, source: &Source) -> bool {
+        self.tables.contains_key(source)
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.tables.keys()
+    }
+
+    pub fn objects(&self, source: &Source) -> impl Iterator<Item = &Object> + use<'_> {
+        self.tables.get(source).into_iter().flat_map(|table| table.objects.values())
+    }
+
+    pub fn metadata(&self, source: &Source) -> impl Iterator<Item = &Metadata> + use<'_> {
+        self.objects(source).map(|object| object.meta())
+    }
+
+    pub fn all<T: TypedObject>(&self, source: &Source) -> impl Iterator<Item = &T> + use<'_, T> {
+        self.objects(source).filter_map(|object| object.as_type())
+    }
+
+    pub fn get<T: TypedObject>(&self, source: &Source, name: &str) -> Option<&T> {
+        self.tables.get(source)?.get(name)
+    }
+
+    pub fn only<T: TypedObject>(&self, source: &Source) -> Option<&T> {
+        self.all(source).next()
+    }
+
+    fn copies_of_node<'a>(&'a self, name: &str) -> impl Iterator<Item = (&'a Source, &'a Node)> {
+        self.tables.iter().filter_map(move |(source, table)| Some((source, table.get(name)?)))
+    }
+
+    /// The newest copy, since a node can be in several sources.
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        let copies = self.copies_of_node(name).map(|(_, node)| node);
+        copies.max_by_key(|node| parse_resource_version(&node.metadata.resource_version))
+    }
+
+    /// Whether a selector matches the node, so that it need not be read by name.
+    pub fn lists_node(&self, name: &str) -> bool {
+        self.copies_of_node(name).any(|(source, _)| source.purpose != SourcePurpose::SingleNode)
+    }
+
+    /// The pods that this workload's selector matches, grouped by their summary.
+    pub fn pod_groups(&self, id: &WorkloadId) -> impl Iterator<Item = PodGroup<'_>> + use<'_> {
+        let purpose = SourcePurpose::WorkloadPods(id.clone());
+        let found = self.tables.iter().find(|(source, _)| source.purpose == purpose);
+        found.into_iter().flat_map(|(_, table)| {
+            let groups = table.pods_by_summary.values();
+            groups
+                .filter_map(|names| Some(PodGroup { pod: table.get(names.last()?)?, names, table }))
+        })
+    }
+}
+
+/// Pods that have the same summary.
+#[derive(Clone, Copy)]
+pub struct PodGroup<'a> {
+    /// One pod of the group.
+    pub pod: &'a Pod,
+    names: &'a BTreeSet<String>,
+    table: &'a SourceObjects,
+}
+
+impl<'a> PodGroup<'a> {
+    pub fn count(self) -> u32 {
+        u32::try_from(self.names.len()).unwrap_or(u32::MAX)
+    }
+
+    pub fn pods(self) -> impl Iterator<Item = &'a Pod> {
+        self.names.iter().filter_map(move |name| self.table.get(name))
+    }
+}

@@ -1,0 +1,86 @@
+//! Verdicts, and the results of single checks.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::format::is_default;
+use crate::text::truncate_to;
+
+/// Ordered from best to worst, so `max` combines verdicts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Inconclusive,
+    Fail,
+    /// The verdict of a run or a round that has not ended. A check never has it.
+    Interrupted,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Identifies a check. The names of the variants are stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CheckId {
+    Accepted,
+    Completed,
+    Timely,
+    Pools,
+    Settled,
+    TargetKept,
+    StateKept,
+    Access,
+    RollbackPoint,
+    Budget(String),
+    Recreate(String),
+    NotAborted,
+    FitForRound,
+    /// Any check that no code outside its own file needs to recognize.
+    #[serde(untagged)]
+    Named(String),
+}
+
+impl CheckId {
+    /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
+    pub fn halts(&self) -> bool {
+        use CheckId::*;
+        matches!(self, Accepted | Completed | Pools | Settled | TargetKept | StateKept | Access)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub kind: CheckId,
+    /// The name of its JUnit test case.
+    pub name: String,
+    pub result: Verdict,
+    pub message: String,
+    /// The message without its list of pending components, for outputs that list those themselves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub headline: Option<String>,
+    /// With a label, the summary shows the message even if the check passed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+}
+
+impl CheckResult {
+    pub fn new(kind: CheckId, name: &str, result: Verdict, message: impl AsRef<str>) -> Self {
+        let message = truncate_to(message.as_ref(), 4000);
+        Self { kind, name: name.to_owned(), result, message, headline: None, label: None }
+    }
+
+    /// Whether this result stops the leg. An inconclusive settle period stops it too.
+    pub fn halts(&self) -> bool {
+        match self.result {
+            Verdict::Fail => self.kind.halts(),
+            Verdict::Inconclusive => self.kind == CheckId::Settled,
+            Verdict::Pass | Verdict::Interrupted => false,
+        }
+    }
+}

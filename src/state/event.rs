@@ -1,0 +1,160 @@
+//! The events that the journal and the checkpoint store. Read `FORMAT` before changing them.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::annotation::{RequestAnnotation, RollbackCause};
+use super::check::CheckResult;
+use super::fault::FaultEvent;
+use super::format::is_default;
+use super::history::UnobservedPeriod;
+use super::inventory::Inventory;
+use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
+use super::plan::{Release, RoundPlan, RunHeader};
+use super::totals::RunTotals;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    /// The first entry of every journal.
+    RunStarted(Box<RunHeader>),
+    /// Replaces the entries of the rounds that are no longer kept.
+    Pruned(Box<RunTotals>),
+    /// A new process took over the run, from its own journal or from the cluster's checkpoint.
+    Resumed { unobserved_since: Timestamp, from_checkpoint: bool },
+    /// The same process has a gap, because it was suspended or the wall clock jumped.
+    Unobserved { since: Timestamp, clock_jump: bool },
+    /// The cluster has lost writes that it had acknowledged, as after a restore of etcd.
+    WentBackwards { evidence: String },
+    /// A signal stopped this process. The run can be resumed.
+    Interrupted { signal: String },
+    /// A warning for the user that does not affect the verdict.
+    Notice { message: String },
+    /// The user paused or unpaused the drill.
+    Paused { paused: bool },
+    /// The user aborted the drill.
+    Aborted,
+    /// This process cannot go on, and leaves the run unfinished.
+    GaveUp { why: String },
+    /// Another process took the lease. The run goes on there, so an earlier `RunEnded` is void.
+    Superseded { by: String },
+    /// Why the next round has not started.
+    Idle { reason: IdleReason, message: String },
+    /// `check` is set if a check ended the run between rounds.
+    RunEnded { check: Option<CheckResult> },
+    /// The entries that follow belong to this round.
+    RoundStarted(Box<RoundPlan>),
+    /// Supplies the inventory of a round that was begun in format 1, which stored none.
+    InventoryTaken(Box<Inventory>),
+    /// The inventory's preexisting problem with this key is gone.
+    Recovered { key: String },
+    /// A change that is shown beside the verdict, and not held against the drill.
+    Noted { message: String },
+    /// The upgrade has removed this component.
+    ComponentDropped { name: String },
+    /// How far the API server's clock is ahead of the run's.
+    ServerClock { ahead_seconds: i64 },
+    /// Begins a leg. It is copied from the annotation, so only a request that took effect has one.
+    Requested(Box<RequestAnnotation>),
+    /// The cluster accepted the request. `to` is the round's target, as the cluster resolved it.
+    Accepted { to: Release },
+    /// A rollback is to be requested next.
+    RollbackDue { cause: RollbackCause },
+    /// The cluster is at the version that the current leg asked for.
+    Reached,
+    /// No node pool has a node left to update.
+    PoolsDone,
+    /// The cluster stayed healthy for the whole settle period.
+    Settled,
+    /// One result of a check. The round keeps the worst result of each check.
+    Checked(CheckResult),
+    /// The round's verdict is now final.
+    RoundEnded,
+    /// The number of updated components or pods has changed.
+    Progress(Progress),
+    /// A component's status has changed.
+    Component(ComponentStatus),
+    /// A node's state has changed.
+    Node(NodeState),
+    /// What the round is waiting for. `on` is empty when the wait ends.
+    Waiting { on: String },
+    /// Why the cluster objects to the request, or `None` when it no longer does.
+    Refusal { words: Option<String> },
+    /// Why the cluster cannot be read, or `None` when it can be read again.
+    #[serde(rename = "sight")]
+    Readability {
+        problem: Option<String>,
+        /// Whether the API answered 401 or 403.
+        #[serde(default, skip_serializing_if = "is_default")]
+        denied: bool,
+    },
+    /// What interrupts the settle period, or `None` when a healthy period begins.
+    Health {
+        problem: Option<String>,
+        /// Whether the problem is only that we could not observe the cluster.
+        #[serde(default, skip_serializing_if = "is_default")]
+        observer: bool,
+    },
+    /// How many pods the workload has shown that it can keep ready.
+    ServingPods { workload: String, count: u32 },
+    /// How many nodes the pools have yet to update.
+    PoolNodesLeft { count: u32 },
+    /// Whether a workload runs old pods, new pods or both has changed.
+    PodMix { workload: String, mix: OldAndNewPods },
+    /// Why faults are on hold. `reason` is `None` when the hold ends.
+    Hold { reason: Option<String>, message: String },
+    /// A step in the life of a fault of this kind.
+    Fault {
+        kind: String,
+        #[serde(flatten)]
+        step: FaultEvent,
+    },
+    /// A probe began to fail.
+    OutageBegan {
+        probe: String,
+        from: Timestamp,
+        error: String,
+        /// Whether the failure is on our side, and not the cluster's.
+        #[serde(default)]
+        observer: bool,
+    },
+    /// The probe succeeds again.
+    OutageEnded {
+        probe: String,
+        to: Timestamp,
+        cause: OutageCause,
+        /// The cause to use instead, if the fault that `cause` blames turns out not to have acted.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        otherwise: Option<OutageCause>,
+    },
+    /// The total length of the outages that a checkpoint had no room for.
+    OutagesOmitted { probe: String, millis: u64 },
+    /// An entry that only a later release knows is read as this. It is never stored.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum IdleReason {
+    #[serde(rename = "pause")]
+    RepeatDelay,
+    Paused,
+    Window,
+    Unfit,
+}
+
+impl Event {
+    pub fn fault(kind: &str, step: FaultEvent) -> Self {
+        Self::Fault { kind: kind.to_owned(), step }
+    }
+    /// The gap that this event reports, if any. The gap ends `at` the time of the entry.
+    pub fn gap(&self, at: Timestamp) -> Option<UnobservedPeriod> {
+        let (since, clock_jump) = match *self {
+            Self::Resumed { unobserved_since, .. } => (unobserved_since, false),
+            Self::Unobserved { since, clock_jump } => (since, clock_jump),
+            _ => return None,
+        };
+        Some(UnobservedPeriod { from: since.min(at), to: at, clock_jump })
+    }
+}

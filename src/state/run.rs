@@ -1,0 +1,158 @@
+//! The state of a run, built by replaying its journal entries.
+
+use jiff::Timestamp;
+
+use super::check::{CheckResult, Verdict};
+use super::entry::JournalEntry;
+use super::event::{Event, IdleReason};
+use super::history::{History, Timestamped, UnobservedPeriod};
+use super::inventory::Inventory;
+use super::plan::RunHeader;
+use super::round::{Phase, Round};
+use super::totals::RunTotals;
+
+#[derive(Debug, Clone, Default)]
+pub struct Run {
+    pub header: RunHeader,
+    pub started: Timestamp,
+    pub last_entry: Timestamp,
+    /// When the current process started or resumed the run, or last came out of a gap.
+    pub resumed: Timestamp,
+    pub ended: Option<Timestamp>,
+    /// The check that ended the run between rounds.
+    pub final_check: Option<CheckResult>,
+    /// The signal that stopped the run, until the run is resumed.
+    pub interrupted: Option<String>,
+    /// Who took the lease, until the run is resumed.
+    pub superseded: Option<String>,
+    /// Why the last process could not go on, until the run is resumed.
+    pub gave_up: Option<String>,
+    pub paused: bool,
+    pub aborted: bool,
+    pub idle: Option<Timestamped<(IdleReason, String)>>,
+    /// Why the cluster cannot be read.
+    pub unreadable: Option<String>,
+    /// Whether the cluster is unreadable because the API answers 401 or 403.
+    pub denied: bool,
+    /// What showed that the cluster's state went backwards.
+    pub went_backwards: Option<String>,
+    /// Every gap, including those between rounds.
+    pub gaps: Vec<UnobservedPeriod>,
+    pub notices: History<String>,
+    /// The rounds that are kept, oldest first.
+    pub rounds: Vec<Round>,
+    pub pruned: RunTotals,
+}
+
+impl Run {
+    pub fn replay<'a>(entries: impl IntoIterator<Item = &'a JournalEntry>) -> Self {
+        let mut run = Self::default();
+        entries.into_iter().for_each(|entry| run.apply(entry));
+        run
+    }
+
+    /// The round that has started and not ended.
+    pub fn current(&self) -> Option<&Round> {
+        self.rounds.last().filter(|round| round.ended.is_none())
+    }
+
+    pub fn phase(&self) -> Phase {
+        match self.ended {
+            Some(_) => Phase::Finished,
+            None => self.current().map_or(Phase::Idle, Round::phase),
+        }
+    }
+
+    /// The totals of all rounds, including pruned ones.
+    pub fn totals(&self) -> RunTotals {
+        let mut totals = self.pruned.clone();
+        self.rounds.iter().for_each(|round| totals.add(round));
+        totals
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        if self.ended.is_none() {
+            let abandoned = self.superseded.is_some() || self.gave_up.is_some();
+            return if abandoned { Verdict::Inconclusive } else { Verdict::Interrupted };
+        }
+        let last = self.final_check.as_ref().map(|check| check.result);
+        self.totals().rounds.into_keys().chain(last).max().unwrap_or(Verdict::Inconclusive)
+    }
+
+    /// One sentence that explains the verdict, such as the message of the first deciding check.
+    pub fn reason(&self) -> String {
+        if let Some(by) = &self.superseded {
+            return format!("{by} took the lease, so this process does not know how the run ends");
+        }
+        if let Some(why) = &self.gave_up {
+            return format!("{why}; the run is unfinished, and the same command resumes it");
+        }
+        let verdict = self.verdict();
+        match verdict {
+            Verdict::Pass => {
+                let inventory = self.rounds.last().and_then(|it| it.plan.inventory.as_ref());
+                let passed = "the cluster converged and every check passed";
+                let caveat = inventory.and_then(Inventory::not_judged);
+                caveat.map_or_else(|| passed.to_owned(), |caveat| format!("{passed}; {caveat}"))
+            }
+            Verdict::Interrupted => match &self.interrupted {
+                Some(signal) => format!("stopped by {signal} while {}", self.phase()),
+                None => format!("the run has not ended; it was last seen {}", self.phase()),
+            },
+            Verdict::Fail | Verdict::Inconclusive => {
+                let mut checks =
+                    self.rounds.iter().flat_map(|it| &it.checks).chain(&self.final_check);
+                let kept = checks.find(|check| check.result == verdict).map(|check| &check.message);
+                let reason = kept.or(self.pruned.reasons.get(&verdict));
+                reason.map_or("no round was made", String::as_str).to_owned()
+            }
+        }
+    }
+
+    pub fn apply(&mut self, entry: &JournalEntry) {
+        let at = entry.at;
+        self.last_entry = self.last_entry.max(at);
+        match &entry.event {
+            Event::RunStarted(header) => {
+                (self.header, self.started, self.resumed) = ((**header).clone(), at, at)
+            }
+            Event::Pruned(totals) => self.pruned = (**totals).clone(),
+            Event::Resumed { .. } => {
+                (self.resumed, self.unreadable) = (at, None);
+                (self.interrupted, self.superseded, self.gave_up) = (None, None, None);
+            }
+            Event::Unobserved { .. } => self.resumed = at,
+            Event::WentBackwards { evidence } => {
+                self.went_backwards.get_or_insert_with(|| evidence.clone());
+            }
+            Event::Interrupted { signal } => self.interrupted = Some(signal.clone()),
+            Event::Notice { message } => {
+                self.notices.push(Timestamped { at, value: message.clone() })
+            }
+            Event::Paused { paused } => self.paused = *paused,
+            Event::Aborted => self.aborted = true,
+            Event::GaveUp { why } => self.gave_up = Some(why.clone()),
+            Event::Superseded { by } => {
+                (self.superseded, self.ended, self.final_check) = (Some(by.clone()), None, None)
+            }
+            Event::Readability { problem, denied } => {
+                (self.unreadable, self.denied) = (problem.clone(), *denied)
+            }
+            Event::Idle { reason, message } => {
+                let unchanged = self.idle.take().filter(|idle| idle.value.0 == *reason);
+                let since = unchanged.map_or(at, |idle| idle.at);
+                self.idle = Some(Timestamped { at: since, value: (*reason, message.clone()) });
+            }
+            Event::RunEnded { check } => (self.ended, self.final_check) = (Some(at), check.clone()),
+            Event::RoundStarted(plan) => {
+                self.idle = None;
+                self.rounds.push(Round::new((**plan).clone(), at));
+            }
+            _ => {}
+        }
+        self.gaps.extend(entry.event.gap(at));
+        if let Some(round) = self.rounds.last_mut().filter(|round| round.ended.is_none()) {
+            round.apply(at, &entry.event);
+        }
+    }
+}

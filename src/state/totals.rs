@@ -1,0 +1,124 @@
+//! The totals that remain of pruned rounds. Their size does not grow with the number of rounds.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::check::{CheckId, Verdict};
+use super::fault::{FaultOutcome, FaultRecord};
+use super::round::Round;
+
+/// Upper bounds, in seconds, of `FaultTotals::recoveries`. Stored counts depend on them.
+pub const RECOVERY_BUCKETS: [u32; 8] = [15, 30, 60, 120, 180, 300, 600, 1200];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunTotals {
+    /// Rounds that have ended.
+    pub rounds: BTreeMap<Verdict, u64>,
+    /// For each verdict other than a pass, the reason of the latest round that had it.
+    pub reasons: BTreeMap<Verdict, String>,
+    /// By kind of fault.
+    pub faults: BTreeMap<String, FaultTotals>,
+    pub holds: BTreeMap<String, u64>,
+    /// By probe, the total length of the counted outages that have ended.
+    pub outage_millis: BTreeMap<String, u64>,
+    /// In rising order of `percent`.
+    pub sweep: Vec<RollbackPointTotals>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollbackPointTotals {
+    pub percent: u8,
+    pub came_back: u64,
+    pub did_not: u64,
+    /// Rounds that never rolled back from this point.
+    pub missed: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FaultTotals {
+    /// By mode.
+    pub outcomes: BTreeMap<String, BTreeMap<FaultOutcome, u64>>,
+    /// Non-cumulative counts for each of `RECOVERY_BUCKETS`, and a last one for slower recoveries.
+    pub recoveries: [u64; 9],
+    pub recovery_millis: u64,
+}
+
+impl FaultTotals {
+    fn count(&self, outcome: FaultOutcome) -> u64 {
+        let counts = self.outcomes.values().filter_map(|counts| counts.get(&outcome));
+        counts.fold(0, |sum, count| sum.saturating_add(*count))
+    }
+
+    fn add(&mut self, fault: &FaultRecord, outcome: FaultOutcome) {
+        let outcomes = self.outcomes.entry(fault.intent.mode.clone()).or_default();
+        bump(outcomes.entry(outcome).or_default(), 1);
+        let Some(recovery) = fault.recovery() else { return };
+        let slower = RECOVERY_BUCKETS.iter().filter(|it| recovery.as_secs_f64() > f64::from(**it));
+        self.recoveries.get_mut(slower.count()).into_iter().for_each(|count| bump(count, 1));
+        bump(&mut self.recovery_millis, recovery.as_millis());
+    }
+}
+
+fn bump(count: &mut u64, by: u128) {
+    *count = count.saturating_add(u64::try_from(by).unwrap_or(u64::MAX));
+}
+
+impl RunTotals {
+    pub fn rounds_ended(&self) -> u64 {
+        self.rounds.values().fold(0, |sum, count| sum.saturating_add(*count))
+    }
+
+    pub fn of(round: &Round) -> Self {
+        let mut totals = Self::default();
+        totals.add(round);
+        totals
+    }
+
+    /// How many faults of this kind had each outcome.
+    pub fn outcomes_of(&self, kind: &str) -> [(FaultOutcome, u64); 3] {
+        FaultOutcome::ALL.map(|it| (it, self.faults.get(kind).map_or(0, |totals| totals.count(it))))
+    }
+
+    pub fn add(&mut self, round: &Round) {
+        for (fault, outcome) in round.faults.iter().filter_map(|it| Some((it, it.outcome()?))) {
+            self.faults.entry(fault.kind.clone()).or_default().add(fault, outcome);
+        }
+        for hold in &round.holds {
+            bump(self.holds.entry(hold.reason.clone()).or_default(), 1);
+        }
+        let probes = round.outages.iter().map(|it| &it.probe).chain(round.omitted_outages.keys());
+        for probe in BTreeSet::from_iter(probes) {
+            let ended = round.downtime(probe, jiff::Timestamp::MIN);
+            bump(self.outage_millis.entry(probe.clone()).or_default(), ended.as_millis());
+        }
+        if round.ended.is_some() {
+            self.add_ending(round);
+        }
+    }
+
+    fn add_ending(&mut self, round: &Round) {
+        let verdict = round.verdict();
+        bump(self.rounds.entry(verdict).or_default(), 1);
+        let deciding = round.checks.iter().find(|check| check.result == verdict);
+        if let Some(check) = deciding.filter(|_| verdict != Verdict::Pass) {
+            self.reasons.insert(verdict, format!("round {}: {}", round.plan.number, check.message));
+        }
+        let Some(percent) = round.requested_percent().filter(|_| round.plan.sweep) else { return };
+        let index = self.sweep.partition_point(|point| point.percent < percent);
+        if self.sweep.get(index).is_none_or(|point| point.percent != percent) {
+            self.sweep.insert(index, RollbackPointTotals { percent, ..Default::default() });
+        }
+        let Some(point) = self.sweep.get_mut(index) else { return };
+        let on_point =
+            round.check(&CheckId::RollbackPoint).is_some_and(|c| c.result == Verdict::Pass);
+        match (on_point, round.converged()) {
+            (false, _) => bump(&mut point.missed, 1),
+            (true, true) => bump(&mut point.came_back, 1),
+            (true, false) => bump(&mut point.did_not, 1),
+        }
+    }
+}

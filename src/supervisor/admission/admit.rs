@@ -1,0 +1,243 @@
+//! The states of admission, the step between them, and how long a failing step is retried.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use self::AdmissionState::{Candidate, Confirmed, Unconfirmed, Unidentified};
+use super::candidate::LeaseCandidate;
+use super::error::AdmissionError;
+use super::known_run::KnownRun;
+use super::{folder, known_run, preflight};
+use crate::cluster::identity::ClusterIdentity;
+use crate::cluster::lease::LeaseWatcher;
+use crate::cluster::{Api, ApiError, Backoff, checkpoint, identity, lease, retry_for};
+use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
+use crate::objects::Lease;
+use crate::report;
+use crate::state::JournalEntry;
+use crate::supervisor::context::{Consent, RunContext, StartRefusal};
+use crate::supervisor::session::AdmittedRun;
+use crate::text::sanitize;
+
+pub enum Admission {
+    Holder(Box<AdmittedRun>),
+    /// The entries of a run that has ended.
+    Finished(Vec<JournalEntry>),
+    /// The plan of a dry run.
+    Planned(String),
+}
+
+/// In the order in which a process passes through them.
+enum AdmissionState {
+    Unidentified,
+    /// The user has not agreed yet.
+    Unconfirmed(ClusterIdentity),
+    /// The user has agreed to a new run, and its namespaces are not ready yet.
+    Confirmed {
+        identity: ClusterIdentity,
+        folder_id: String,
+    },
+    /// It takes the lease once that is free, and then the checkpoint.
+    Candidate(Box<LeaseCandidate>),
+}
+
+/// `Ok(None)` means that admission needs another step.
+type StepResult = Result<Option<Admission>, AdmissionError>;
+
+struct AdmissionLoop<'a> {
+    context: &'a RunContext,
+    api: &'a Api,
+    state: AdmissionState,
+    known: KnownRun<'a>,
+    lease_watcher: LeaseWatcher,
+}
+
+pub async fn admit(context: &RunContext, api: &Api) -> Result<Admission, StartRefusal> {
+    let mut known = KnownRun::new(context, api);
+    if !context.is_dry_run() {
+        known.set_journal(folder::lock_and_read(context).await?);
+    }
+    if matches!(context.consent, Consent::Unobtainable) && !known.has_ended() {
+        let fix =
+            "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file";
+        return Err(StartRefusal::Usage(fix.to_owned()));
+    }
+    let (state, lease_watcher) = (Unidentified, LeaseWatcher::default());
+    let mut admitter = AdmissionLoop { context, api, state, known, lease_watcher };
+    let admission = admitter.step_until_done().await;
+    if let Some(unused) = admitter.held_lease() {
+        let give_up = || lease::give_up(api, unused, true, context.clock.now());
+        // If this fails, the lease expires.
+        let _ = retry_for(preflight::RETRY_LIMIT, give_up).await;
+    }
+    admission
+}
+
+impl AdmissionLoop<'_> {
+    async fn step_until_done(&mut self) -> Result<Admission, StartRefusal> {
+        let (context, mut failing_since, mut backoff) = (self.context, None, Backoff::default());
+        loop {
+            let began = Instant::now();
+            let error = match self.step().await {
+                Ok(Some(admission)) => return Ok(admission),
+                Ok(None) => {
+                    (failing_since, backoff) = (None, Backoff::default());
+                    continue;
+                }
+                Err(AdmissionError::Refused(refusal)) => return Err(refusal),
+                Err(AdmissionError::Api(error)) => error,
+            };
+            let first = failing_since.is_none();
+            let (limit, keeps_waiting) = self.retry_limit(&error);
+            let verdict_stands = self.known.has_ended() && self.known.is_on(&context.server);
+            let cleaned_up = verdict_stands && !folder::may_need_clean_up(&*context.disk);
+            if cleaned_up || failing_since.get_or_insert(began).elapsed() >= limit {
+                let advice = error.advice(&context.server);
+                if !verdict_stands {
+                    return Err(StartRefusal::because(advice));
+                } else if !cleaned_up {
+                    tracing::warn!("{}; then run `upheaval cleanup`", sanitize(&advice));
+                }
+                return Ok(Admission::Finished(std::mem::take(&mut self.known.journal)));
+            }
+            if first && keeps_waiting && !error.is_conflict() {
+                tracing::warn!("waiting for {}: {}", context.server, sanitize(&error.to_string()));
+            }
+            sleep(backoff.delay(&error)).await;
+        }
+    }
+
+    /// One look at the cluster, and at most one change of state. `None` means look again.
+    async fn step(&mut self) -> StepResult {
+        let (context, api, identity) = (self.context, self.api, self.identify().await?);
+        // The checkpoint is read before the record, since a holder leaves its record before it deletes that.
+        let found = match checkpoint::read(api).await {
+            // The preflight says more exactly what is wrong.
+            Err(error) if error.code() == Some(403) && self.known.own.is_none() => {
+                self.prepare_new_run(identity).await?;
+                return Err(error.into());
+            }
+            _ if preflight::wrong_cluster(context, &identity).is_some() => {
+                return self.prepare_new_run(identity).await;
+            }
+            found => found?,
+        };
+        let checkpoint = found.as_ref().map(|(checkpoint, _)| checkpoint);
+        if let Some(entries) = self.known.earlier_verdict(checkpoint).await? {
+            if checkpoint.is_none() && self.held_lease().is_none() {
+                known_run::remove_orphaned_lease(context, api, &mut self.lease_watcher).await?;
+                folder::note_clean_up(&*context.disk);
+            }
+            return Ok(Some(Admission::Finished(entries)));
+        }
+        let unfinished = checkpoint.map(|it| self.known.follow(it)).transpose()?;
+        let to_resume = unfinished.as_ref().or(self.known.own.as_ref());
+        let plan = to_resume.map(|run| report::resumption(&context.server, run));
+        // A new run takes these arms from the last to the first.
+        match (&mut self.state, plan) {
+            (_, Some(plan)) if context.is_dry_run() => return Ok(Some(Admission::Planned(plan))),
+            (Candidate(candidate), _) if candidate.held.is_some() => {
+                let admitted = candidate.take_over(context, api, &self.known, found).await?;
+                return Ok(Some(Admission::Holder(Box::new(admitted))));
+            }
+            (Candidate(candidate), _) => {
+                candidate.try_lease(context, api, &self.known, &mut self.lease_watcher).await?
+            }
+            (_, Some(plan)) => {
+                let folder_id = self.confirm(&identity, plan, true).await?;
+                self.state = Candidate(LeaseCandidate::new(identity, folder_id, Vec::new()));
+            }
+            (_, None) => {
+                return match self.prepare_new_run(identity).await {
+                    // A copy of this drill may have begun since the look above, and be the reason.
+                    Err(AdmissionError::Refused(StartRefusal::Preflight(_)))
+                        if matches!(checkpoint::read(api).await, Ok(Some(_))) =>
+                    {
+                        Ok(None)
+                    }
+                    result => result,
+                };
+            }
+        }
+        Ok(None)
+    }
+
+    async fn identify(&mut self) -> Result<ClusterIdentity, AdmissionError> {
+        match &self.state {
+            Unidentified => {}
+            Unconfirmed(identity) | Confirmed { identity, .. } => {
+                return Ok(identity.clone());
+            }
+            Candidate(candidate) => return Ok(candidate.identity.clone()),
+        }
+        let identity = identity::identify(self.api).await?;
+        if let Some(run) = &self.known.own
+            && !identity.has_id(&run.header.cluster_id)
+        {
+            let (folder, theirs) = (self.context.disk.describe(), &run.header.cluster_id);
+            let found = format!("{folder} holds a run on cluster {theirs}");
+            let fix = "check the context, or give another --out";
+            let refusal = format!("{found}, and this is cluster {}: {fix}", identity.id());
+            return Err(StartRefusal::because(refusal).into());
+        }
+        self.state = Unconfirmed(identity.clone());
+        Ok(identity)
+    }
+
+    async fn prepare_new_run(&mut self, identity: ClusterIdentity) -> StepResult {
+        let new_run = preflight::run(self.context, self.api, &identity).await?;
+        if self.context.is_dry_run() {
+            return Ok(Some(Admission::Planned(new_run.plan)));
+        }
+        if !matches!(self.state, Candidate(_)) {
+            let folder_id = self.confirm(&identity, new_run.plan.clone(), false).await?;
+            new_run.create_namespaces(self.context, self.api, &identity).await?;
+            self.state = Candidate(LeaseCandidate::new(identity, folder_id, new_run.notes));
+        }
+        Ok(None)
+    }
+
+    /// Asks the user, unless that has been done. Returns the folder's ID.
+    async fn confirm(
+        &mut self,
+        identity: &ClusterIdentity,
+        plan: String,
+        under_way: bool,
+    ) -> Result<String, StartRefusal> {
+        if let Confirmed { folder_id, .. } = &self.state {
+            return Ok(folder_id.clone());
+        }
+        let (context, has_ended) = (self.context, self.known.has_ended());
+        let folder_id = folder::confirm_and_create(context, plan, has_ended, under_way).await?;
+        self.state = Confirmed { identity: identity.clone(), folder_id: folder_id.clone() };
+        // A folder that has only now been created is not locked yet.
+        self.known.set_journal(folder::lock_and_read(context).await?);
+        Ok(folder_id)
+    }
+
+    /// How long steps may keep failing with this error, and whether that can be long enough to mention.
+    fn retry_limit(&self, error: &ApiError) -> (Duration, bool) {
+        let (known, has_run_id) = (&self.known, self.context.run_id.is_some());
+        let may_resume_own = known.is_on(&self.context.server) || !known.has_ended();
+        let resumes = known.own.is_some() && may_resume_own || known.followed.is_some();
+        // A run that is under way may itself be why the API is away.
+        let under_way = resumes || matches!(self.state, Candidate(_));
+        let unattended = has_run_id
+            && matches!(error, ApiError::NoAnswer(_) | ApiError::Status { code: 429 | 500.., .. });
+        let limit = match self.state {
+            _ if !error.is_transient() && !error.is_conflict() => Duration::ZERO,
+            _ if under_way && !error.is_denial() || unattended => 2 * API_OUTAGE_GRACE,
+            Unidentified => Duration::from_secs(6),
+            _ => 3 * preflight::RETRY_LIMIT,
+        };
+        // A server that has just started denies, or lacks, what it will serve in a moment.
+        let starting_up = (resumes || has_run_id) && matches!(error.code(), Some(401 | 403 | 404));
+        (if starting_up { limit.max(LASTING_DENIAL) } else { limit }, under_way || unattended)
+    }
+
+    fn held_lease(&self) -> Option<&Lease> {
+        let Candidate(candidate) = &self.state else { return None };
+        candidate.held.as_ref().map(|held| &held.object)
+    }
+}

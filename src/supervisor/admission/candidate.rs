@@ -1,0 +1,181 @@
+//! Takes the lease once it is free, and then the checkpoint. Writing that shuts out the earlier holder.
+
+use tokio::time::{Instant, sleep};
+
+use super::error::AdmissionError;
+use super::known_run::KnownRun;
+use crate::cluster::checkpoint::Checkpoint;
+use crate::cluster::identity::ClusterIdentity;
+use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
+use crate::cluster::{Api, ApiError, checkpoint, lease, write};
+use crate::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
+use crate::supervisor::session::AdmittedRun;
+
+use crate::state::{
+    Event, FORMAT, JournalEntry, Run, RunHeader, append_entries, checkpoint_entries, last_seq,
+    with_observations,
+};
+use crate::supervisor::context::{RunContext, StartRefusal};
+use crate::supervisor::held_lease::HeldLease;
+
+/// A process that may run the drill as soon as it has the lease.
+pub struct LeaseCandidate {
+    pub identity: ClusterIdentity,
+    folder_id: String,
+    /// From the preflight of a new run.
+    notes: Vec<String>,
+    pub held: Option<HeldLease>,
+    /// The lease that ours replaced.
+    predecessor: Option<Lease>,
+    /// Renewals by a holder that has no checkpoint.
+    renewals_seen: u32,
+    /// The entries of our last try at the checkpoint, and how many of them were new.
+    last_try: Option<(Vec<JournalEntry>, usize)>,
+}
+
+impl LeaseCandidate {
+    pub fn new(identity: ClusterIdentity, folder_id: String, notes: Vec<String>) -> Box<Self> {
+        let (held, predecessor, last_try) = (None, None, None);
+        Box::new(Self { identity, folder_id, notes, held, predecessor, renewals_seen: 0, last_try })
+    }
+
+    pub async fn try_lease(
+        &mut self,
+        context: &RunContext,
+        api: &Api,
+        known: &KnownRun<'_>,
+        watcher: &mut LeaseWatcher,
+    ) -> Result<(), AdmissionError> {
+        let seen = lease::read(api).await?;
+        let holder = format!("{}/{}/{}", context.host, self.folder_id, context.nonce);
+        if let Some(lease @ Lease { spec: LeaseSpec { holder_identity: other, .. }, .. }) = &seen
+            && other.rsplit('/').nth(1) != Some(&self.folder_id)
+            && let status @ (LeaseStatus::Alive | LeaseStatus::Unsure) = watcher.look(lease)
+        {
+            // A copy of this drill would have written its checkpoint long before its third renewal.
+            self.renewals_seen +=
+                u32::from(status == LeaseStatus::Alive && known.followed.is_none());
+            if self.renewals_seen >= 3 {
+                let name = format!("{OWN_NAMESPACE}/{}", lease::NAME);
+                let refusal = format!("{other} holds the lease {name}: wait until it has finished");
+                return Err(StartRefusal::because(refusal).into());
+            }
+            context.view.stand_by(other);
+            sleep(lease::LOOK_EVERY).await;
+            return Ok(());
+        }
+        if seen.as_ref().is_none_or(|lease| lease.spec.holder_identity != holder) {
+            self.predecessor.clone_from(&seen);
+        }
+        let sent = Instant::now();
+        match lease::write(api, seen.as_ref(), &holder, context.clock.now()).await {
+            Err(error) if error.is_not_found() => {
+                write::ensure_namespace(api, OWN_NAMESPACE).await?
+            }
+            written => self.held = Some(HeldLease::new(written?, sent)),
+        }
+        Ok(())
+    }
+
+    /// `found` is the checkpoint that was just read, with its resource version.
+    pub async fn take_over(
+        &mut self,
+        context: &RunContext,
+        api: &Api,
+        known: &KnownRun<'_>,
+        found: Option<(Checkpoint, String)>,
+    ) -> Result<AdmittedRun, ApiError> {
+        // After any failure the lease is looked at again, as it may have run out meanwhile.
+        let not_held = || ApiError::NoAnswer("the lease is not held".to_owned());
+        let lease = self.held.take().ok_or_else(not_held)?;
+        let (checkpoint, seen) = found.unzip();
+        let (entries, added) = match (self.last_try.take(), checkpoint) {
+            // It is our own first write, whose reply was lost. Nobody has been watching since.
+            (Some((mut entries, added)), Some(found)) if found.entries.last() == entries.last() => {
+                let last = entries.last_mut();
+                if let Some(JournalEntry { at, event: Event::Resumed { .. }, .. }) = last {
+                    *at = context.clock.now();
+                }
+                (entries, added)
+            }
+            (_, checkpoint) => {
+                let (mut entries, events) = self.history(context, api, known, checkpoint);
+                let added = events.len();
+                append_entries(&mut entries, context.clock.now(), events);
+                (entries, added)
+            }
+        };
+        self.last_try = Some((entries.clone(), added));
+        let (holder, repeats) =
+            (&lease.object.spec.holder_identity, context.drill.repeat.is_some());
+        let essential = checkpoint_entries(&Run::replay(&entries), &entries, repeats);
+        let checkpoint = Checkpoint::new(holder, last_seq(&entries), essential);
+        let checkpoint_version = checkpoint::write(api, &checkpoint, seen.as_deref()).await?;
+        let platform = self.identity.platform();
+        Ok(AdmittedRun { entries, added, lease, checkpoint_version, platform })
+    }
+
+    /// What is known of the run, and what this process adds to it.
+    fn history(
+        &self,
+        context: &RunContext,
+        api: &Api,
+        known: &KnownRun<'_>,
+        checkpoint: Option<Checkpoint>,
+    ) -> (Vec<JournalEntry>, Vec<Event>) {
+        let (journal, clock) = (known.journal.clone(), &context.clock);
+        clock.set(clock.wall());
+        let (writer, saved) = checkpoint.as_ref().map(|it| (it.writer.clone(), it.seq)).unzip();
+        let (mut entries, from_checkpoint) = match checkpoint {
+            None if journal.is_empty() => {
+                let notes = self.notes.iter().map(|note| Event::Notice { message: note.clone() });
+                let started = Event::RunStarted(Box::new(self.header(context)));
+                return (journal, [started].into_iter().chain(notes).collect());
+            }
+            Some(it) if !known.has_ended() && it.is_ahead_of(&journal) => {
+                (with_observations(it.entries, journal), true)
+            }
+            _ => (journal, false),
+        };
+        let run = Run::replay(&entries);
+        if run.ended.is_some() {
+            return (entries, Vec::new());
+        }
+        clock.set(run.resume_time(clock.wall(), api.server_time()));
+        // From here on the journal gains entries that an earlier release would not understand.
+        if let Some(JournalEntry { event: Event::RunStarted(header), .. }) = entries.first_mut() {
+            header.format = FORMAT;
+        }
+        // The journal is silent while nothing changes, but the lease shows how long its writer lived.
+        // That counts as observed only if all that the writer had seen by then has reached us.
+        let reached_us = if from_checkpoint { saved } else { Some(last_seq(&entries)) };
+        let of_writer = |lease: &&Lease| {
+            writer.as_ref() == Some(&lease.spec.holder_identity)
+                && Some(lease::journal_seq(lease)) <= reached_us
+        };
+        let last_alive =
+            self.predecessor.as_ref().filter(of_writer).and_then(|it| it.spec.renew_time);
+        let observed_until = run.last_entry.max(last_alive.unwrap_or(run.last_entry));
+        let unobserved_since = observed_until.min(clock.now());
+        (entries, vec![Event::Resumed { unobserved_since, from_checkpoint }])
+    }
+
+    fn header(&self, context: &RunContext) -> RunHeader {
+        let (drill, seed) = (&context.drill, context.seed());
+        RunHeader {
+            format: FORMAT,
+            tool_version: env!("CARGO_PKG_VERSION").to_owned(),
+            uid: context.nonce.clone(),
+            run_id: context.run_id.clone(),
+            name: drill.name.clone(),
+            seed,
+            simulated: context.simulated.clone(),
+            cluster_id: self.identity.id().to_owned(),
+            server: context.server.clone(),
+            settings: drill.stored_settings(),
+            command: format!("{} --seed {seed}", context.command),
+            probes: drill.probes.iter().map(|probe| probe.name.clone()).collect(),
+            only_round: context.only_round,
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The run that this process knows of before it is admitted, and whether that has a verdict already.
+
+use tokio::time::{Instant, sleep};
+
+use super::error::AdmissionError;
+use super::folder::may_need_clean_up;
+use super::preflight::RETRY_LIMIT;
+use super::same_drill::difference;
+use crate::checks::not_aborted;
+use crate::cluster::checkpoint::Checkpoint;
+use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
+use crate::cluster::read::ReadConsistency::Consistent;
+use crate::cluster::{Api, ApiError, checkpoint, lease, read};
+use crate::deadline;
+use crate::state::{Event, JournalEntry, RequestAnnotation, Run, RunHeader, append_entries};
+use crate::supervisor::context::{RunContext, StartRefusal};
+
+pub struct KnownRun<'a> {
+    context: &'a RunContext,
+    api: &'a Api,
+    /// The folder's entries, and the run that they replay to.
+    pub journal: Vec<JournalEntry>,
+    pub own: Option<Run>,
+    /// The checkpoint that was last seen while waiting for its holder.
+    pub followed: Option<Checkpoint>,
+    /// Since when the run has had neither a checkpoint nor a record.
+    missing_since: Option<Instant>,
+}
+
+impl<'a> KnownRun<'a> {
+    pub fn new(context: &'a RunContext, api: &'a Api) -> Self {
+        Self { context, api, journal: Vec::new(), own: None, followed: None, missing_since: None }
+    }
+
+    pub fn set_journal(&mut self, journal: Vec<JournalEntry>) {
+        self.own = (!journal.is_empty()).then(|| Run::replay(&journal));
+        (self.journal, self.missing_since) = (journal, None);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.own.as_ref().is_some_and(|run| run.ended.is_some())
+    }
+
+    pub fn is_on(&self, server: &str) -> bool {
+        self.own.as_ref().is_some_and(|run| run.header.server == server)
+    }
+
+    /// The run of a checkpoint that is in the cluster, unless it is another drill's.
+    pub fn follow(&mut self, checkpoint: &Checkpoint) -> Result<Run, StartRefusal> {
+        let (context, run) = (self.context, checkpoint.run());
+        let (RunHeader { name, uid, .. }, writer) = (&run.header, &checkpoint.writer);
+        let other_run = self.own.as_ref().filter(|own| own.header.uid != *uid);
+        let other_run = other_run.map(|_| format!("{} holds another run", context.disk.describe()));
+        if let Some(difference) = difference(context, &run.header).or(other_run) {
+            return Err(StartRefusal::because(format!(
+                "drill {name} (run {uid}, last held by {writer}) has not finished on this cluster, and this one \
+                 differs ({difference}): wait for it, resume it with its own settings, or give it up with \
+                 `upheaval cleanup`"
+            )));
+        }
+        self.followed = Some(checkpoint.clone());
+        Ok(run)
+    }
+
+    /// The entries of this run, if it has ended and its checkpoint is gone. `found` is the cluster's checkpoint.
+    pub async fn earlier_verdict(
+        &mut self,
+        found: Option<&Checkpoint>,
+    ) -> Result<Option<Vec<JournalEntry>>, AdmissionError> {
+        let (context, api) = (self.context, self.api);
+        if context.is_dry_run() {
+            return Ok(None);
+        }
+        self.discard_superseded_end(found).await?;
+        let running = found.map(|it| it.run().header.uid);
+        let own = self.own.as_ref().map(|it| it.header.uid.clone());
+        let known = own.or_else(|| Some(self.followed.as_ref()?.run().header.uid));
+        if known.is_some() && known == running {
+            self.missing_since = None;
+            return Ok(None);
+        } else if self.has_ended() {
+            return Ok(Some(self.journal.clone()));
+        }
+        let mut record = match &context.run_id {
+            Some(run_id) => checkpoint::record_of_id(api, run_id).await?,
+            None => None,
+        };
+        if let (None, Some(uid)) = (&record, &known) {
+            record = checkpoint::record_of_uid(api, uid).await?;
+            if let Some(record) = &record {
+                checkpoint::leave_record(api, record, context.run_id.as_ref()).await?;
+            }
+        }
+        let Some(record) = record else {
+            return Ok(self.end_if_vanished(running.is_some()).await?);
+        };
+        let header = record.run().header;
+        if let Some(difference) = difference(context, &header) {
+            let found = format!("this --run-id has finished here as another drill ({difference})");
+            return Err(StartRefusal::because(format!("{found}: give a new one")).into());
+        }
+        Ok((running != Some(header.uid)).then_some(record.entries))
+    }
+
+    /// A process can die, or be cut off, between its verdict and the checkpoint. If a standby has taken
+    /// the run on since, the verdict is the standby's.
+    async fn discard_superseded_end(&mut self, found: Option<&Checkpoint>) -> Result<(), ApiError> {
+        let unsure = |run: &&Run| run.ended.is_some() && may_need_clean_up(&*self.context.disk);
+        let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
+        let successor = match found.filter(|it| it.run().header.uid == own.header.uid) {
+            Some(it) => it.is_ahead_of(&self.journal).then(|| it.writer.clone()),
+            None => record_of(self.api, &own.header)
+                .await?
+                .filter(|it| it.run().ended != own.ended)
+                .map(|it| it.writer),
+        };
+        if let Some((by, at)) = successor.zip(self.journal.last().map(|last| last.at)) {
+            append_entries(&mut self.journal, at, [Event::Superseded { by }]);
+            self.own = Some(Run::replay(&self.journal));
+        }
+        Ok(())
+    }
+
+    /// The entries of a known run that has neither a checkpoint nor a record, with an inconclusive end.
+    /// Another copy may have finished it long ago, so going on could make its requests a second time.
+    async fn end_if_vanished(
+        &mut self,
+        another_runs: bool,
+    ) -> Result<Option<Vec<JournalEntry>>, ApiError> {
+        let mut entries = match (&self.own, &self.followed) {
+            (Some(own), _) if another_runs || self.target_has_request_of(own).await? => {
+                return Ok(None);
+            }
+            (Some(_), _) => self.journal.clone(),
+            (None, Some(followed)) => followed.entries.clone(),
+            (None, None) => return Ok(None),
+        };
+        // One answer may come from a replica that has not seen the checkpoint yet.
+        if self.missing_since.get_or_insert_with(Instant::now).elapsed() <= 2 * lease::DURATION {
+            return Err(ApiError::NoAnswer("the run's checkpoint is missing".to_owned()));
+        }
+        let run = Run::replay(&entries);
+        let check = not_aborted::inconclusive(
+            "the run is gone from the cluster, and left no verdict there: `upheaval cleanup` gave it up, another \
+             copy finished it, or etcd was restored. To begin anew, give another --out",
+        );
+        let of_round = run.current().map(|_| [Event::Checked(check.clone()), Event::RoundEnded]);
+        let events = of_round.into_iter().flatten().chain([Event::RunEnded { check: Some(check) }]);
+        append_entries(&mut entries, run.last_entry, events.filter(|_| run.ended.is_none()));
+        Ok(Some(entries))
+    }
+
+    /// If true, only the checkpoint was lost, and the upgrade may still need its rollback.
+    async fn target_has_request_of(&self, run: &Run) -> Result<bool, ApiError> {
+        let (target, now) = (&self.context.drill.target, self.context.clock.now());
+        let wanted = |known: &_| target.sources(known);
+        let snapshot = read::snapshot(self.api, wanted, Consistent, RETRY_LIMIT, now).await;
+        let objects = target.request_objects(&snapshot);
+        let mut requests = objects.into_iter().filter_map(RequestAnnotation::on);
+        match deadline::worst_read_error(&snapshot) {
+            _ if requests.any(|request| request.run == run.header.uid) => Ok(true),
+            Some(error) => Err(ApiError::NoAnswer(deadline::describe(error))),
+            None => Ok(false),
+        }
+    }
+}
+
+/// The record of a `--run-id` outlasts the Event, but `cleanup` frees the ID for another run.
+async fn record_of(api: &Api, header: &RunHeader) -> Result<Option<Checkpoint>, ApiError> {
+    if let Some(run_id) = &header.run_id
+        && let Some(record) = checkpoint::record_of_id(api, run_id).await?
+        && record.run().header.uid == header.uid
+    {
+        return Ok(Some(record));
+    }
+    checkpoint::record_of_uid(api, &header.uid).await
+}
+
+/// A holder can die between deleting its checkpoint and deleting its lease.
+pub async fn remove_orphaned_lease(
+    context: &RunContext,
+    api: &Api,
+    watcher: &mut LeaseWatcher,
+) -> Result<(), ApiError> {
+    let (clock, mut renewals) = (&context.clock, 0);
+    while let Some(lease) = lease::read(api).await? {
+        match watcher.look(&lease) {
+            // The first renewal may be a dead process's last, landing late.
+            LeaseStatus::Alive if renewals > 0 => break,
+            LeaseStatus::Alive => renewals += 1,
+            LeaseStatus::Unsure => sleep(lease::LOOK_EVERY).await,
+            LeaseStatus::Free => return lease::give_up(api, &lease, true, clock.now()).await,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,219 @@
+//! The preflight of a new run: finds every reason not to start, before anything is changed.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::sleep;
+
+use super::error::AdmissionError;
+use crate::cluster::identity::ClusterIdentity;
+use crate::cluster::read::ReadConsistency::Consistent;
+use crate::cluster::{Api, ApiError, access_review, fault_pod, read, retry_for, write};
+use crate::drill::probe_samples::ProbeSample;
+use crate::drill::sources::{DrillSources, optional_reads};
+use crate::drill::{Drill, permissions, rounds};
+use crate::faults::{ConfiguredFault, FaultMechanism};
+use crate::objects::OWN_NAMESPACE;
+use crate::report::ClusterDescription;
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::state::{Run, RunHeader, hop_of};
+use crate::supervisor::context::{RunContext, StartRefusal};
+use crate::supervisor::probes::Prober;
+use crate::targets::PreflightFindings;
+use crate::{drill, health, report};
+
+pub const RETRY_LIMIT: Duration = Duration::from_secs(12);
+
+/// A run that has passed its preflight.
+pub struct NewRun<'a> {
+    /// The text that the user is asked to confirm.
+    pub plan: String,
+    pub notes: Vec<String>,
+    /// Faults whose pod had no dry run because its namespace is missing, each with a node for it.
+    untested_pods: Vec<(&'a ConfiguredFault, String)>,
+}
+
+pub fn wrong_cluster(context: &RunContext, identity: &ClusterIdentity) -> Option<String> {
+    let pinned = context.drill.cluster.id.as_ref().filter(|pinned| !identity.has_id(pinned))?;
+    let (server, id, fix) = (&context.server, identity.id(), "check --kubeconfig and --context");
+    Some(format!("{server} is cluster {id}, and `cluster.id` is {pinned}: {fix}"))
+}
+
+pub async fn run<'a>(
+    context: &'a RunContext,
+    api: &Api,
+    identity: &ClusterIdentity,
+) -> Result<NewRun<'a>, AdmissionError> {
+    let (drill, platform, seed) = (&context.drill, identity.platform(), context.seed());
+    let number = context.only_round.unwrap_or(1);
+    let (snapshot, sources) = read_cluster(context, api, identity).await?;
+    let mut findings =
+        check_snapshot(drill, &snapshot, &sources, hop_of(number, drill.target.hops()));
+    findings.problems.splice(..0, wrong_cluster(context, identity));
+    if drill.publish_operator && platform.is_none() {
+        let problem =
+            "`publishOperator` needs operators that this cluster does not have: turn it off";
+        findings.problems.push(problem.to_owned());
+    }
+
+    let is_missing =
+        async |name| match retry_for(RETRY_LIMIT, || write::namespace_exists(api, name)).await {
+            Err(error) if error.is_denial() => Ok(false),
+            exists => exists.map(|exists| !exists),
+        };
+    let mut missing = BTreeSet::new();
+    let pod_namespaces = Some(drill.pod_namespaces()).filter(|it| !it.is_empty());
+    for namespace in pod_namespaces.unwrap_or([OWN_NAMESPACE].into()) {
+        missing.extend(is_missing(namespace).await?.then_some(namespace));
+    }
+    let creates_namespaces = !missing.is_empty() || is_missing(OWN_NAMESPACE).await?;
+    let needed = permissions::needed(drill, platform, &sources, creates_namespaces);
+    let permitted = access_review::check(api, needed, RETRY_LIMIT).await?;
+    let authorized = permitted.problems.is_empty();
+    let unreadable = snapshot.read_errors().filter(|_| authorized);
+    let unreadable = unreadable.map(|(source, it)| format!("cannot read {source}: {}", it.message));
+    findings.problems.extend(unreadable);
+    findings.extend(permitted);
+    let PreflightFindings { mut problems, mut notes } = findings;
+
+    let mut untested_pods = Vec::new();
+    for fault in &drill.faults {
+        let candidates = fault.schedule.candidates(&snapshot);
+        let Some((pod, node)) = fault.node_pod().zip(candidates.first()) else { continue };
+        let node = node.name();
+        if missing.contains(pod.namespace) {
+            untested_pods.push((fault, node.to_owned()));
+        } else {
+            problems.extend(fault_pod::dry_run(api, fault, platform, node, RETRY_LIMIT).await?);
+        }
+    }
+    problems.extend(problems_outside_the_cluster(context, authorized).await);
+    if !problems.is_empty() {
+        return Err(StartRefusal::Preflight(problems).into());
+    }
+
+    notes.extend(plan_notes(context, &untested_pods));
+    let run = Run { header: RunHeader { seed, ..RunHeader::default() }, ..Run::default() };
+    let first_round = rounds::plan(drill, &snapshot, &run, number);
+    let simulated = context.simulated.as_deref();
+    let cluster = ClusterDescription { server: &context.server, id: identity.id(), simulated };
+    let plan = report::plan(drill, cluster, seed, &first_round, &notes);
+    Ok(NewRun { plan, notes, untested_pods })
+}
+
+/// Also returns the sources that the drill will watch. A denied read is left in the snapshot.
+async fn read_cluster(
+    context: &RunContext,
+    api: &Api,
+    identity: &ClusterIdentity,
+) -> Result<(Snapshot, Vec<Source>), ApiError> {
+    let (drill, platform) = (&context.drill, identity.platform());
+    let optional = optional_reads(drill, platform);
+    let unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT).await?;
+    let sources = DrillSources { drill, platform, unread: &unread, round: None };
+    let wanted = |known: &Snapshot| {
+        let mut leases = health::sources::node_leases(known);
+        leases.retain(|it| health::sources::is_readable(it, &unread));
+        [sources.wanted(known), leases].concat()
+    };
+    let now = context.clock.now();
+    let mut snapshot = read::snapshot(api, wanted, Consistent, RETRY_LIMIT, now).await;
+    if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
+        return Err(ApiError::NoAnswer(format!("cannot read {source}: {}", error.message)));
+    }
+    snapshot.unread.clone_from(&unread);
+    let sources = sources.wanted(&snapshot);
+    Ok((snapshot, sources))
+}
+
+/// What may not be read would look missing, so it is not judged. The permission is the problem to report.
+fn check_snapshot(
+    drill: &Drill,
+    snapshot: &Snapshot,
+    sources: &[Source],
+    hop: usize,
+) -> PreflightFindings {
+    let is_ours =
+        |it: &Source| matches!(it.purpose, SourcePurpose::OwnConfigMap | SourcePurpose::FaultPods);
+    if sources.iter().all(|it| is_ours(it) || snapshot.has_read(it)) {
+        let inventory = drill::preflight::inventory_for(drill, snapshot, None);
+        drill::preflight::of_cluster(drill, snapshot, &inventory, hop)
+    } else if drill.target.sources(snapshot).iter().all(|it| snapshot.has_read(it)) {
+        drill::preflight::of_target(drill, snapshot, hop)
+    } else {
+        PreflightFindings::default()
+    }
+}
+
+/// The programs, the webhooks and the probes. Without its permissions, the API would only look down.
+async fn problems_outside_the_cluster(context: &RunContext, authorized: bool) -> Vec<String> {
+    let (drill, world, mut problems) = (&context.drill, &context.world, Vec::new());
+    for fault in &drill.faults {
+        if let FaultMechanism::Program(program) = fault.action.mechanism()
+            && !world.can_run(program)
+        {
+            let (key, fix) = (fault.kind.key, "which is no executable file: check its path");
+            problems.push(format!("`{key}.command` names {program}, {fix}"));
+        }
+    }
+    problems.extend(drill.notify.iter().filter_map(|notify| world.webhook(notify).err()));
+    let try_probe = async |probe| {
+        let (prober, mut failure) = (Prober::new(context, probe)?, String::new());
+        for _ in 0..3 {
+            match prober.sample().await {
+                ProbeSample::Good => return Ok(()),
+                ProbeSample::Bad(why) | ProbeSample::NoAnswer(why) | ProbeSample::Unusable(why) => {
+                    failure = why
+                }
+            }
+            sleep(Duration::from_millis(300)).await;
+        }
+        let name = prober.probe.name;
+        Err(format!("probe {name} is down before the drill ({failure}): fix it, or the probe"))
+    };
+    let probes = drill.probes.iter().filter(|it| authorized || !it.is_api_probe());
+    problems.extend(join_all(probes.map(try_probe)).await.into_iter().filter_map(Result::err));
+    problems
+}
+
+fn plan_notes(context: &RunContext, untested_pods: &[(&ConfiguredFault, String)]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (fault, _) in untested_pods.iter().filter(|_| context.is_dry_run()) {
+        let reason = format!("namespace {} does not exist yet", pod_namespace(fault));
+        notes.push(format!("the {} pod went untested, as {reason}", fault.kind.name));
+    }
+    if let Some(round) = context.only_round {
+        let hint = ", with a new seed: give --seed to repeat an earlier run's";
+        let hint = if context.drill.seed.is_none() { hint } else { "" };
+        notes.push(format!("only round {round} is made{hint}"));
+    }
+    notes
+}
+
+fn pod_namespace(fault: &ConfiguredFault) -> &str {
+    fault.node_pod().map_or("", |pod| pod.namespace)
+}
+
+impl NewRun<'_> {
+    /// Creates the run's namespaces, then does the pod dry runs that needed them.
+    pub async fn create_namespaces(
+        &self,
+        context: &RunContext,
+        api: &Api,
+        identity: &ClusterIdentity,
+    ) -> Result<(), AdmissionError> {
+        for namespace in [OWN_NAMESPACE].into_iter().chain(context.drill.pod_namespaces()) {
+            retry_for(RETRY_LIMIT, || write::ensure_namespace(api, namespace)).await?;
+        }
+        for (fault, node) in &self.untested_pods {
+            let dry_run = fault_pod::dry_run(api, fault, identity.platform(), node, RETRY_LIMIT);
+            if let Some(problem) = dry_run.await? {
+                let name = pod_namespace(fault);
+                let stays = format!("The namespace {name} was created for this test, and stays");
+                return Err(StartRefusal::because(format!("{problem}. {stays}")).into());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! Whether a stored run is the drill that this process was asked to run.
+
+use std::collections::BTreeSet;
+
+use crate::state::RunHeader;
+use crate::supervisor::context::RunContext;
+use crate::text::join_first;
+
+/// Nothing if it is the same.
+pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
+    let mut differences = Vec::new();
+    let mut compare = |key: &str, then: Option<String>, now: Option<String>| {
+        if then != now {
+            let [then, now] = [then, now].map(|it| it.unwrap_or_else(|| "unset".to_owned()));
+            differences.push(format!("{key} was {then} and is now {now}"));
+        }
+    };
+    compare("name", Some(stored.name.clone()), Some(context.drill.name.clone()));
+    compare("--simulate", stored.simulated.clone(), context.simulated.clone());
+    let text = |round: Option<u64>| round.map(|it| it.to_string());
+    compare("--round", text(stored.only_round), text(context.only_round));
+    if let Some(seed) = context.drill.seed {
+        compare("seed", Some(stored.seed.to_string()), Some(seed.to_string()));
+    }
+    let settings = context.drill.stored_settings();
+    for key in stored.settings.keys().chain(settings.keys()).collect::<BTreeSet<_>>() {
+        compare(key, stored.settings.get(key).cloned(), settings.get(key).cloned());
+    }
+    (!differences.is_empty()).then(|| join_first(&differences, 12, "; "))
+}

@@ -1,0 +1,93 @@
+//! What a process is started with, and why it may be refused.
+
+use std::sync::{Arc, OnceLock};
+
+use futures::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+
+use super::view::RunView;
+use crate::clock::Clock;
+use crate::cluster::outside_world::OutsideWorld;
+use crate::drill::Drill;
+use crate::journal::OutputFolder;
+
+/// Everything that one process brings to a drill.
+pub struct RunContext {
+    pub drill: Drill,
+    pub world: Arc<dyn OutsideWorld>,
+    pub disk: Arc<dyn OutputFolder>,
+    pub clock: Clock,
+    /// Unique to this process: lower-case letters and digits.
+    pub nonce: String,
+    /// The host name in the lease's holder identity.
+    pub host: String,
+    /// For a new run whose drill has no seed.
+    pub drawn_seed: u64,
+    pub server: String,
+    pub simulated: Option<String>,
+    /// The command line, without its seed.
+    pub command: String,
+    pub run_id: Option<String>,
+    pub only_round: Option<u64>,
+    /// The version that `publishOperator` shows.
+    pub release_version: String,
+    pub consent: Consent,
+    pub stop: StopSignal,
+    pub view: RunView,
+}
+
+impl RunContext {
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self.consent, Consent::DryRun)
+    }
+
+    /// The seed of a new run.
+    pub fn seed(&self) -> u64 {
+        self.drill.seed.unwrap_or(self.drawn_seed)
+    }
+}
+
+/// How the user's agreement to the plan is obtained.
+pub enum Consent {
+    Given,
+    /// Shows the plan and waits for a yes.
+    Ask(fn(String) -> BoxFuture<'static, bool>),
+    Unobtainable,
+    /// The preflight and the plan, and nothing else.
+    DryRun,
+}
+
+/// The root of the token tree.
+#[derive(Clone, Default)]
+pub struct StopSignal {
+    pub(super) token: CancellationToken,
+    signal: Arc<OnceLock<String>>,
+}
+
+impl StopSignal {
+    pub fn request(&self, signal: &str) {
+        self.signal.get_or_init(|| signal.to_owned());
+        self.token.cancel();
+    }
+
+    pub fn signal(&self) -> Option<&str> {
+        self.signal.get().map(String::as_str)
+    }
+
+    pub async fn requested(&self) {
+        self.token.cancelled().await;
+    }
+}
+
+/// Why the drill did not start. No upgrade or fault was requested.
+#[derive(Debug, Clone, PartialEq)]
+pub enum StartRefusal {
+    Usage(String),
+    Preflight(Vec<String>),
+}
+
+impl StartRefusal {
+    pub(super) fn because(problem: impl Into<String>) -> Self {
+        Self::Preflight(vec![problem.into()])
+    }
+}

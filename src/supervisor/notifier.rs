@@ -1,0 +1,133 @@
+//! Kubernetes Events and webhooks. Each receiver has a bounded queue of its own, so none can delay the
+//! drill or another receiver.
+
+use std::time::Duration;
+
+use http::Method;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::context::RunContext;
+use crate::cluster::{Api, ApiError, ApiRequest, events, retry_for};
+use crate::config::WebhookFormat;
+use crate::drill::Drill;
+use crate::objects::Collection;
+use crate::report;
+use crate::state::{Direction, Event, JournalEntry, Run};
+use crate::text::sanitize;
+
+const QUEUE_LENGTH: usize = 64;
+const EVENT_RETRY_LIMIT: Duration = Duration::from_secs(30);
+const WEBHOOK_RETRY_LIMIT: Duration = Duration::from_secs(2);
+
+/// Dropping it lets the tasks finish what is queued, and end.
+#[derive(Default)]
+pub struct Notifier {
+    events: Option<mpsc::Sender<Value>>,
+    webhooks: Vec<(WebhookFormat, mpsc::Sender<Value>)>,
+}
+
+fn queue<F: Future<Output = ()> + Send>(
+    tasks: &mut JoinSet<()>,
+    deliver: impl Fn(Value) -> F + Send + 'static,
+) -> mpsc::Sender<Value> {
+    let (sender, mut receiver) = mpsc::channel(QUEUE_LENGTH);
+    tasks.spawn(async move {
+        while let Some(message) = receiver.recv().await {
+            deliver(message).await;
+        }
+    });
+    sender
+}
+
+async fn post_event(api: Api, namespace: &str, event: Value) {
+    let call = Collection::EVENTS.within(namespace).create(&event);
+    if let Err(error) = retry_for(EVENT_RETRY_LIMIT, || api.call::<IgnoredAny>(call.clone())).await
+    {
+        tracing::debug!("an Event was not posted: {}", sanitize(&error.to_string()));
+    }
+}
+
+async fn post_webhook(api: Api, path: String, variable: String, body: Value) {
+    let call = ApiRequest::with_body(Method::POST, &path, "application/json", &body);
+    let call = call.on_new_connection();
+    // Neither the error's text nor the receiver's is shown: either may hold the URL.
+    let why = match retry_for(WEBHOOK_RETRY_LIMIT, || api.open(call.clone())).await {
+        Ok(_) => return,
+        Err(ApiError::Status { code, .. }) => format!("answered {code}"),
+        Err(_) => "could not be reached".to_owned(),
+    };
+    tracing::warn!("the webhook in {variable} {why}");
+}
+
+impl Notifier {
+    pub fn open(context: &RunContext, api: &Api, tasks: &mut JoinSet<()>) -> Self {
+        let (api, namespace) = (api.clone(), context.drill.event_namespace());
+        let events = Some(queue(tasks, move |event| post_event(api.clone(), namespace, event)));
+        let mut webhooks = Vec::new();
+        for notify in &context.drill.notify {
+            match context.world.webhook(notify) {
+                Ok(None) => {}
+                Ok(Some(endpoint)) => {
+                    let (api, path) = (Api::new(endpoint.connector), endpoint.path);
+                    let variable = notify.url_from.clone();
+                    let post =
+                        move |body| post_webhook(api.clone(), path.clone(), variable.clone(), body);
+                    webhooks.push((notify.format, queue(tasks, post)));
+                }
+                Err(why) => tracing::warn!("no webhook is sent: {why}"),
+            }
+        }
+        Self { events, webhooks }
+    }
+
+    /// A full queue drops the message.
+    pub fn post(&self, drill: &Drill, run: &Run, entry: &JournalEntry) {
+        if !entry.event.is_essential() {
+            return;
+        }
+        let (_, message) = report::log_line(entry, run);
+        let milestone = events::milestone(drill, run, entry, &message);
+        if let Some((queue, event)) = self.events.as_ref().zip(milestone) {
+            let _ = queue.try_send(event);
+        }
+        for (format, queue) in &self.webhooks {
+            if let Some(body) = webhook(*format, drill, run, entry, &message) {
+                let _ = queue.try_send(body);
+            }
+        }
+    }
+}
+
+fn webhook(
+    format: WebhookFormat,
+    drill: &Drill,
+    run: &Run,
+    entry: &JournalEntry,
+    message: &str,
+) -> Option<Value> {
+    let (event, verdict) = match &entry.event {
+        Event::RoundStarted(_) if run.totals().rounds_ended() == 0 => ("start", None),
+        Event::Requested(request) if request.direction == Direction::Rollback => ("rollback", None),
+        Event::RoundEnded if drill.repeat.is_some() => {
+            ("round", Some(run.rounds.last()?.verdict()))
+        }
+        Event::RunEnded { .. } => ("verdict", Some(run.verdict())),
+        _ => return None,
+    };
+    let (header, message) = (&run.header, sanitize(message));
+    Some(match format {
+        WebhookFormat::Json => json!({
+            "event": event, "name": header.name, "clusterId": header.cluster_id, "seed": header.seed,
+            "round": entry.round, "at": entry.at, "verdict": verdict, "message": message,
+        }),
+        // Escaped, the text cannot mention anyone.
+        WebhookFormat::Slack => {
+            let text = format!("upheaval drill {}: {message}", header.name);
+            let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            json!({"text": escaped, "mrkdwn": false, "unfurl_links": false})
+        }
+    })
+}

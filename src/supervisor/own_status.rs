@@ -1,0 +1,34 @@
+//! The task behind `publishOperator`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::session::Session;
+use crate::cluster::{Backoff, write};
+use crate::platforms::OwnStatus;
+
+pub async fn publish(session: Arc<Session>) {
+    let (mut backoff, context) = (Backoff::default(), &session.context);
+    loop {
+        let changed = session.changed();
+        let correction = session.read(|state| {
+            let status = OwnStatus {
+                version: &context.release_version,
+                problem: state.journal.write_error(),
+                now: context.clock.wall(),
+            };
+            let write = session.platform?.own_status_write(&state.snapshot, status);
+            // Without the lease, the object may be gone because a standby has finished the run.
+            write.filter(|_| state.lease.is_certain())
+        });
+        let Some(correction) = correction else {
+            changed.await;
+            continue;
+        };
+        // The watch shows the result. The pause also keeps a fight with another writer slow.
+        let failure = write::send(&session.api, &correction).await.err();
+        sleep(failure.map_or(Duration::from_millis(500), |error| 10 * backoff.delay(&error))).await;
+    }
+}

@@ -1,0 +1,139 @@
+//! Sends the driver's writes, and remembers why the last one did not go out.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::session::{Session, SessionState};
+use crate::cluster::watch::SourceUpdate;
+use crate::cluster::{ApiError, Backoff, write};
+use crate::deadline;
+use crate::drill::step::{WriteFailure, WriteFailureStreak};
+use crate::effect::Write;
+use crate::snapshot::Source;
+use crate::state::Event;
+use crate::time::between;
+
+/// A rollback that was delayed for longer rests on a new read, if that can be had quickly.
+const MAX_READ_AGE: Duration = Duration::from_secs(5);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct RequestWriter {
+    pub blocked: Option<WriteFailureStreak>,
+    backoff: Backoff,
+    /// What a failed write was aimed at. The write may have landed, so it is read before the next.
+    needs_reread: Option<Source>,
+    caught_up: Option<Instant>,
+    /// What has refused our writes, and since when. The one tried last comes last.
+    refused: Vec<(Source, Instant)>,
+}
+
+impl RequestWriter {
+    /// Lets the target turn to its other objects while this one refuses.
+    fn note_answer(&mut self, session: &Session, source: &Source, refused: bool) {
+        let known = self.refused.iter().position(|(it, _)| it == source);
+        let since = known.map(|index| self.refused.remove(index).1);
+        if refused {
+            self.refused.push((source.clone(), since.unwrap_or_else(Instant::now)));
+        }
+        if refused || since.is_some() {
+            let all = self.refused.iter().map(|(it, since)| (it.clone(), since.elapsed()));
+            session.update(|state| state.snapshot.refused_writes = all.collect());
+        }
+    }
+
+    fn block(&mut self, session: &Session, failure: WriteFailure, message: String) {
+        // When several objects are tried in turn, each may be refused for a different reason.
+        let same_block = |it: &WriteFailureStreak| it.failure == failure || self.refused.len() > 1;
+        let since = self.blocked.take().filter(same_block).map(|it| it.since);
+        if since.is_none() && failure != WriteFailure::Transient {
+            let message = format!("the API refuses our request: {message}");
+            session.record([Event::Notice { message }]);
+        }
+        let since = since.unwrap_or(session.now());
+        self.blocked = Some(WriteFailureStreak { since, failure, message });
+    }
+
+    pub async fn wait_as_blocked(&mut self, session: &Session, why: String) {
+        // If the reads are denied too, that is the cause to report.
+        let denial = session.read(|state| {
+            let error = deadline::worst_read_error(&state.snapshot);
+            error.filter(|(_, it)| it.denied).map(deadline::describe)
+        });
+        match denial {
+            Some(denial) => self.block(session, WriteFailure::Denied, denial),
+            None => self.block(session, WriteFailure::Transient, why),
+        }
+        sleep(Duration::from_millis(250)).await;
+    }
+
+    /// After an outage the watches come back one by one, and a rollback records how far the upgrade had
+    /// got. Returns whether it read anything. A failure does not keep the rollback back.
+    pub async fn catch_up(&mut self, session: &Session) -> bool {
+        let (sources, failing) = session.read(|SessionState { snapshot, .. }| {
+            let sources = session.target().sources(snapshot);
+            let failing = sources.iter().any(|source| snapshot.has_read_error(source));
+            (sources, failing)
+        });
+        let delayed =
+            self.blocked.as_ref().is_some_and(|it| between(it.since, session.now()) > MAX_READ_AGE);
+        let due =
+            (failing || delayed) && self.caught_up.is_none_or(|at| at.elapsed() > MAX_READ_AGE);
+        if due {
+            // Only a watch shows whether old and new pods ever ran together.
+            let recreates = session.read(|state| !state.status.pod_mixes.is_empty());
+            let watch_wait = if recreates { CATCH_UP_TIMEOUT / 2 } else { Duration::ZERO };
+            let _ =
+                timeout(CATCH_UP_TIMEOUT + watch_wait, session.reread(sources, watch_wait)).await;
+            self.caught_up = Some(Instant::now());
+        }
+        due
+    }
+
+    pub async fn send(&mut self, session: &Session, write: Write) {
+        if let Some(source) = self.needs_reread.clone() {
+            match session.reread(vec![source], Duration::ZERO).await {
+                Ok(()) => self.needs_reread = None,
+                Err(error) => {
+                    // The trouble is the API's, and not any one object's.
+                    self.refused.iter_mut().for_each(|(_, since)| *since = Instant::now());
+                    self.failed(session, error).await
+                }
+            }
+            return;
+        }
+        let source = write.object().0.clone();
+        match write::send(&session.api, &write).await {
+            Ok(object) => {
+                self.blocked = None;
+                self.backoff.reset();
+                self.note_answer(session, &source, false);
+                match object {
+                    Some(object) => drop(session.apply_update(&source, SourceUpdate::Put(object))),
+                    None => self.needs_reread = Some(source),
+                }
+            }
+            Err(error) => {
+                if !error.is_conflict() {
+                    self.note_answer(session, &source, true);
+                }
+                self.needs_reread = Some(source);
+                self.failed(session, error).await;
+            }
+        }
+    }
+
+    async fn failed(&mut self, session: &Session, error: ApiError) {
+        let first_conflict = error.is_conflict() && self.blocked.is_none();
+        let failure = match error.code() {
+            Some(401 | 403) => WriteFailure::Denied,
+            Some(400 | 422) => WriteFailure::Rejected,
+            _ => WriteFailure::Transient,
+        };
+        self.block(session, failure, error.to_string());
+        if !first_conflict {
+            sleep(self.backoff.delay(&error)).await;
+        }
+    }
+}

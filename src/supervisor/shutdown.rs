@@ -1,0 +1,154 @@
+//! Each way out of a run: the verdict, a signal, or a lost lease.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::admission::note_clean_up;
+use super::notifier::Notifier;
+use super::output;
+use super::session::{Session, SessionState};
+use crate::cluster::checkpoint::Checkpoint;
+use crate::cluster::{ApiError, checkpoint, cleanup, fault_pod, lease, retry_for};
+use crate::deadline::API_OUTAGE_GRACE;
+use crate::faults::fault_of;
+use crate::state::{Event, FaultEvent, record_entries};
+use crate::text::sanitize;
+use crate::time::after;
+
+/// The three waits on a signal add up to well under three seconds.
+const FAULT_LOOP_TIMEOUT: Duration = Duration::from_millis(600);
+const POD_DELETE_TIMEOUT: Duration = Duration::from_millis(1000);
+const MIN_GAP: Duration = Duration::from_millis(200);
+const HANDOVER_TIMEOUT: Duration = Duration::from_millis(700);
+const MAX_CLEAN_UP_TRIES: u32 = 30;
+const NOTIFIER_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Grouped by when they stop. Dropping a group aborts its tasks.
+#[derive(Default)]
+pub struct BackgroundTasks {
+    pub observers: JoinSet<()>,
+    pub faults: JoinSet<()>,
+    pub renewal: JoinSet<()>,
+    pub notifiers: JoinSet<()>,
+}
+
+fn write_files(session: &Session) {
+    let files = session.read(|state| {
+        if state.journal.write_error().is_some() {
+            state.journal.rewrite();
+        }
+        output::everything(state.run(), &state.snapshot)
+    });
+    output::write_or_warn(&*session.context.disk, files);
+}
+
+/// Another process has the lease, so this one writes nothing more to the cluster.
+pub fn step_down(session: &Session, tasks: BackgroundTasks) {
+    drop(tasks);
+    let by = session.read(|state| state.lease.other_holder.clone().unwrap_or_default());
+    session.record([Event::Superseded { by }]);
+    write_files(session);
+}
+
+/// If this is cut short, the checkpoint stays, and the same command takes it up again.
+pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
+    write_files(session);
+    tasks.faults.shutdown().await;
+    tasks.observers.shutdown().await;
+    let record = session.read(|SessionState { journal, notifier, .. }| {
+        *notifier = Notifier::default();
+        let entries = record_entries(journal.run(), journal.entries());
+        Checkpoint::new(&session.holder, journal.essential_seq(), entries)
+    });
+    // The clean-up tries the checkpoint again, and does not need the disk.
+    let _ = session.persist().await;
+    let mut failures = clean_up(session, &record).await;
+    tasks.renewal.shutdown().await;
+    let delete = failures.is_empty();
+    let retry_limit = if delete { API_OUTAGE_GRACE } else { Duration::ZERO };
+    let given_up = retry_for(retry_limit, || session.give_up_lease(delete)).await;
+    failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
+    if failures.is_empty() {
+        note_clean_up(&*session.context.disk);
+    } else {
+        let failures = sanitize(&failures.join("; "));
+        tracing::warn!("not everything was cleaned up, so run `upheaval cleanup`: {failures}");
+    }
+    let drained = async { while tasks.notifiers.join_next().await.is_some() {} };
+    let _ = timeout(NOTIFIER_TIMEOUT, drained).await;
+}
+
+/// Waits out an outage, and after one hears from the lease first: a standby may have taken the run on.
+/// Returns what could not be done.
+async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
+    let (began, mut tries) = (Instant::now(), 0);
+    loop {
+        let failures = if session.read(|state| state.lease.may_reverse()) {
+            tries += 1;
+            let removed = record_and_remove(session, record).await;
+            removed.unwrap_or_else(|error| vec![format!("the record of the run: {error}")])
+        } else {
+            vec!["the lease cannot be renewed".to_owned()]
+        };
+        if failures.is_empty() || tries == MAX_CLEAN_UP_TRIES || began.elapsed() > API_OUTAGE_GRACE
+        {
+            return failures;
+        }
+        sleep(lease::LOOK_EVERY).await;
+    }
+}
+
+/// Stores the verdict, then deletes the run's objects. Returns what could not be deleted.
+async fn record_and_remove(
+    session: &Session,
+    record: &Checkpoint,
+) -> Result<Vec<String>, ApiError> {
+    let (api, context) = (&session.api, &session.context);
+    // A successor that found the checkpoint unfinished would see the clean-up as interference.
+    session.write_checkpoint().await?;
+    checkpoint::leave_record(api, record, context.run_id.as_ref()).await?;
+    let scope = cleanup::CleanupScope::of_drill(&context.drill, session.platform);
+    let outcome = cleanup::remove_all(api, &scope, lease::RENEW_EVERY).await;
+    outcome.warnings.first().inspect(|warning| tracing::warn!("{}", sanitize(warning)));
+    Ok(outcome.failures)
+}
+
+/// Deletes the pod of a fault in flight, and leaves the run for the same command to resume.
+pub async fn leave(session: &Session, mut tasks: BackgroundTasks, last_event: Event) {
+    let (api, context) = (&session.api, &session.context);
+    // A pod that the fault loop is creating must exist before it is deleted.
+    context.stop.token.cancel();
+    let _ = timeout(FAULT_LOOP_TIMEOUT, tasks.faults.join_next()).await;
+    drop(tasks);
+    let unobserved_since = session.now();
+    let armed = session.read(|state| {
+        let record = state.run().current()?.fault_in_flight()?;
+        let fault = fault_of(&context.drill.faults, record)?;
+        Some((fault, fault.node_pod()?.namespace, record.intent.pod.clone()?))
+    });
+    if let Some((fault, namespace, pod)) = armed {
+        let delete = || fault_pod::delete(api, namespace, &pod);
+        let deleted = timeout(POD_DELETE_TIMEOUT, retry_for(POD_DELETE_TIMEOUT, delete)).await;
+        // Record the gap, or a successor would count this time as observed.
+        if session.now() > after(unobserved_since, MIN_GAP) {
+            session.record([Event::Unobserved { since: unobserved_since, clock_jump: false }]);
+        }
+        if let Ok(Ok(())) = deleted {
+            let reason = "the process is stopping".to_owned();
+            session.record([fault.event(FaultEvent::Withdrawn { reason })]);
+        } else {
+            let effect = "it can do nothing once its `startTimeout` is over";
+            tracing::warn!("pod {pod} could not be deleted; {effect}");
+        }
+    }
+    session.record([last_event]);
+    write_files(session);
+    // Without this a successor waits for the lease to expire, which only delays it.
+    let _ = timeout(HANDOVER_TIMEOUT, async {
+        session.write_checkpoint().await?;
+        session.give_up_lease(false).await
+    })
+    .await;
+}

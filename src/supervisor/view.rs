@@ -1,0 +1,65 @@
+//! A read-only look at the run, for the terminal and the HTTP routes.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use crate::serve::RunSource;
+use crate::state::Run;
+use crate::text::sanitize;
+
+#[derive(Clone, Default)]
+pub struct RunView(Arc<Mutex<ViewState>>);
+
+#[derive(Clone, Default)]
+pub(super) enum ViewState {
+    #[default]
+    Starting,
+    Standby,
+    Running(Weak<dyn LiveRun>),
+    Over(Arc<Run>),
+}
+
+/// A run that other threads may look at while it changes.
+pub(super) trait LiveRun: Send + Sync {
+    fn look(&self, look: Box<dyn FnOnce(&Run) + '_>);
+}
+
+impl RunView {
+    pub(super) fn show(&self, shown: ViewState) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = shown;
+    }
+
+    /// Says so once.
+    pub(super) fn stand_by(&self, holder: &str) {
+        if matches!(self.shown(), ViewState::Starting) {
+            let holder = sanitize(holder);
+            tracing::info!("{holder} holds the drill; standing by until it finishes or dies");
+            self.show(ViewState::Standby);
+        }
+    }
+
+    fn shown(&self) -> ViewState {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn with_run<T>(&self, look: impl FnOnce(&Run) -> T) -> Option<T> {
+        let mut seen = None;
+        match self.shown() {
+            ViewState::Starting | ViewState::Standby => {}
+            ViewState::Running(live) => {
+                live.upgrade()?.look(Box::new(|run| seen = Some(look(run))))
+            }
+            ViewState::Over(run) => seen = Some(look(&run)),
+        }
+        seen
+    }
+}
+
+impl RunSource for RunView {
+    fn run(&self) -> Option<Run> {
+        self.with_run(Run::clone)
+    }
+
+    fn ready(&self) -> bool {
+        !matches!(self.shown(), ViewState::Starting)
+    }
+}

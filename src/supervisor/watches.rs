@@ -1,0 +1,210 @@
+//! Fills the snapshot, and keeps it current by watches.
+
+use std::collections::BTreeMap;
+use std::iter::zip;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::session::{Session, SessionState};
+use crate::cluster::read::ObjectList;
+use crate::cluster::read::ReadConsistency::Consistent;
+use crate::cluster::watch::SourceUpdate;
+use crate::cluster::{ApiError, access_review, read, watch};
+use crate::deadline;
+use crate::deadline::API_OUTAGE_GRACE;
+use crate::drill::sources::{DrillSources, optional_reads};
+use crate::objects::Object;
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+
+/// For one source in a read of several, so that a flaky API does not void the others.
+const RETRY_LIMIT: Duration = Duration::from_secs(1);
+/// For a watch to bring what a list has shown. Until then, nothing counts as missed.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
+
+type ListResult = Result<ObjectList<Object>, ApiError>;
+
+impl Session {
+    /// Returns the sources that the drill should be watching now.
+    pub fn sources(&self, state: &SessionState) -> Vec<Source> {
+        let (drill, platform) = (&self.context.drill, self.platform);
+        let (unread, round) = (&state.snapshot.unread, state.run().current());
+        DrillSources { drill, platform, unread, round }.wanted(&state.snapshot)
+    }
+
+    /// Reads the cluster. Only the target's own sources are waited for.
+    pub async fn load(&self) -> Result<(), String> {
+        let of_platform = self.platform.iter().flat_map(|it| &it.details().sources);
+        let progress = of_platform.filter(|it| it.purpose == SourcePurpose::Progress);
+        progress.for_each(|it| self.api.expect_served(&it.collection.resource));
+        let started = Instant::now();
+        loop {
+            match self.try_to_load().await {
+                Ok(snapshot) => {
+                    self.update(|state| (state.snapshot, state.loaded) = (snapshot, true));
+                    return Ok(());
+                }
+                Err(why) if started.elapsed() > 2 * API_OUTAGE_GRACE => return Err(why),
+                Err(_) => sleep(RETRY_LIMIT).await,
+            }
+        }
+    }
+
+    async fn try_to_load(&self) -> Result<Snapshot, String> {
+        let (api, drill, platform) = (&self.api, &self.context.drill, self.platform);
+        let round = self.read(|state| state.run().rounds.last().cloned());
+        // A resumed run keeps the scope that it began with, even if its permissions have changed.
+        let unread = match round.as_ref().and_then(|round| round.plan.inventory.as_ref()) {
+            Some(inventory) => inventory.unread.clone(),
+            None => {
+                access_review::denied_scopes(api, &optional_reads(drill, platform), RETRY_LIMIT)
+                    .await
+                    .map_err(|error| format!("cannot ask the API for our rights: {error}"))?
+            }
+        };
+        let round = round.as_ref().filter(|round| round.ended.is_none());
+        let sources = DrillSources { drill, platform, unread: &unread, round };
+        let wanted = |known: &Snapshot| sources.wanted(known);
+        let mut snapshot = read::snapshot(api, wanted, Consistent, RETRY_LIMIT, self.now()).await;
+        snapshot.unread = unread;
+        if self.target().sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
+            return Ok(snapshot);
+        }
+        Err(deadline::worst_read_error(&snapshot).map(deadline::describe).unwrap_or_default())
+    }
+
+    /// Keeps a watch on each source that is wanted, and begins anew if the snapshot is thrown away.
+    /// Returns only if it cannot go on.
+    pub async fn watch(self: &Arc<Self>) -> String {
+        let (mut tasks, mut watches) = (JoinSet::new(), BTreeMap::new());
+        loop {
+            let changed = self.changed();
+            if !self.read(|state| state.loaded) {
+                tasks.shutdown().await;
+                watches.clear();
+                if let Err(why) = self.load().await {
+                    return why;
+                }
+            }
+            self.adjust_watches(&mut tasks, &mut watches);
+            let paced = async {
+                changed.await;
+                sleep(RETRY_LIMIT).await;
+            };
+            tokio::select! {
+                biased;
+                Some(ended) = tasks.join_next() => if let Err(error) = ended && error.is_panic() {
+                    return format!("a task of the drill failed: {error}");
+                },
+                () = paced => {}
+            }
+        }
+    }
+
+    fn adjust_watches(
+        self: &Arc<Self>,
+        tasks: &mut JoinSet<()>,
+        watches: &mut BTreeMap<Source, AbortHandle>,
+    ) {
+        let wanted = self.read(|state| self.sources(state));
+        if wanted.iter().eq(watches.keys()) {
+            return;
+        }
+        let unwanted = watches.extract_if(.., |source, _| !wanted.contains(source));
+        unwanted.for_each(|(_, watch)| watch.abort());
+        self.update(|state| state.snapshot.retain(|source| wanted.contains(source)));
+        for source in wanted {
+            watches.entry(source).or_insert_with_key(|source| {
+                let (session, key) = (self.clone(), source.clone());
+                let position = self.read(|state| state.snapshot.position(source));
+                let sink = move |change| session.apply_update(&key, change);
+                tasks.spawn(watch::follow(self.api.clone(), source.clone(), position, sink))
+            });
+        }
+    }
+
+    pub fn apply_update(&self, source: &Source, change: SourceUpdate) -> Result<(), ApiError> {
+        let applied = self.read(|state| change.apply(&mut state.snapshot, source, self.now()));
+        if applied != Ok(false) {
+            self.update(|_| ());
+        }
+        applied.map(drop)
+    }
+
+    /// A watch may overtake a list that is on its way. That list is no news, but it is stale only if it
+    /// is older than what was known when it was asked for.
+    async fn lists(&self, sources: Vec<Source>) -> Vec<(Source, ListResult)> {
+        let known =
+            self.read(|it| Vec::from_iter(sources.iter().map(|source| it.snapshot.newest(source))));
+        let lists = read::lists(&self.api, sources, Consistent, RETRY_LIMIT).await;
+        let reject_stale = |list: ListResult, known| list?.no_older_than(known);
+        zip(lists, known)
+            .map(|((source, list), known)| (source, reject_stale(list, known)))
+            .collect()
+    }
+
+    /// A list skips the states in between, so the watches get `watch_wait` to bring those first.
+    pub async fn reread(&self, sources: Vec<Source>, watch_wait: Duration) -> Result<(), ApiError> {
+        let lists = self.lists(sources).await;
+        let behind = |SessionState { snapshot, .. }: &mut SessionState| {
+            let mut read =
+                lists.iter().filter_map(|(source, list)| Some((source, list.as_ref().ok()?)));
+            read.any(|(source, it)| snapshot.is_behind(source, &it.items, &it.resource_version))
+        };
+        let caught_up = async {
+            while let changed = self.changed()
+                && !watch_wait.is_zero()
+                && self.read(behind)
+            {
+                changed.await;
+            }
+        };
+        let _ = timeout(watch_wait, caught_up).await;
+        self.update(|state| {
+            let mut outcome = Ok(());
+            for (source, list) in lists {
+                let newest = state.snapshot.newest(&source);
+                if !list.as_ref().is_ok_and(|listing| listing.is_older_than(newest)) {
+                    let applied = read::apply_list(&mut state.snapshot, &source, list, self.now());
+                    outcome = outcome.and(applied);
+                }
+            }
+            outcome
+        })
+    }
+
+    /// Reads every source and the `others`, so that a time limit can be judged. After a failure it pauses.
+    pub async fn verify(&self, others: Vec<Source>) -> bool {
+        let (began, sources) = self.read(|state| (self.now(), self.sources(state)));
+        if self.reread([sources, others].concat(), CATCH_UP_TIMEOUT).await.is_err() {
+            sleep(RETRY_LIMIT).await;
+            return false;
+        }
+        self.update(|state| {
+            // What was read may name more to read.
+            let whole = self.sources(state).iter().all(|source| state.snapshot.has_read(source));
+            let verified = &mut state.snapshot.verified_at;
+            *verified = (*verified).max(whole.then_some(began));
+            whole
+        })
+    }
+
+    /// A snapshot of just these sources, read just now. What it shows is journalled as well.
+    pub async fn read_afresh(&self, sources: Vec<Source>) -> Snapshot {
+        let (mut fresh, lists) = (Snapshot::default(), self.lists(sources).await);
+        self.update(|state| {
+            for (source, list) in lists {
+                if let Ok(ObjectList { items, resource_version, .. }) = &list
+                    && state.snapshot.has_read(&source)
+                {
+                    state.snapshot.replace(&source, items.clone(), resource_version);
+                }
+                // A failure stays in the snapshot, where it makes the guard hold.
+                let _ = read::apply_list(&mut fresh, &source, list, self.now());
+            }
+        });
+        fresh
+    }
+}

@@ -1,0 +1,125 @@
+//! How the version operator has answered our request.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::objects::Condition;
+use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
+use crate::state::{Direction, Release, RequestAnnotation, Round};
+use crate::targets::status::RequestStatus;
+
+/// How long to ignore a rejection that predates our request, if it rejected an identical request.
+const SAME_REQUEST_GRACE: Duration = Duration::from_secs(20);
+/// The same, if it rejected a different request for this release. Ours may need a download first.
+const STALE_GRACE: Duration = Duration::from_secs(120);
+/// A download can fail for a moment because a node is down.
+const DOWNLOAD_GRACE: Duration = Duration::from_secs(20);
+
+pub fn rejections(version: &ClusterVersion) -> impl Iterator<Item = &Condition> {
+    let conditions = &version.status.conditions;
+    conditions.when("Invalid", true).into_iter().chain(conditions.when("ReleaseAccepted", false))
+}
+
+/// Whether the ClusterVersion's annotation records this very request.
+fn records(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
+    let recorded = RequestAnnotation::on(&version.metadata);
+    recorded.is_some_and(|it| it.same_round(request) && it.step == request.step)
+}
+
+/// The release that the server stored for this request, if nothing has been written since. An
+/// admission webhook may have rewritten what we sent, but the release we are leaving never counts.
+pub fn as_stored<'a>(
+    version: &'a ClusterVersion,
+    request: &RequestAnnotation,
+) -> Option<&'a Release> {
+    let untouched = version.metadata.generation <= request.generation?.saturating_add(1)
+        && records(version, request);
+    let left = if request.direction == Direction::Upgrade { &request.from } else { &request.to };
+    let stored = &version.spec.desired_update.as_ref()?.release;
+    (untouched && !stored.image.is_empty() && !stored.same_as(left)).then_some(stored)
+}
+
+/// Whether the ClusterVersion asks for our upgrade again, although our rollback had been stored.
+pub fn lacks_our_rollback(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
+    request.direction == Direction::Rollback
+        && RequestAnnotation::on(&version.metadata)
+            .is_some_and(|it| it.same_round(request) && it.step < request.step)
+        && version.spec.desired_update.as_ref().is_some_and(|it| it.release.same_as(&request.to))
+}
+
+/// Finds in the history a change of target that was made and undone while we were not watching.
+pub fn change_in_history(version: &ClusterVersion, round: &Round) -> Option<String> {
+    let began = round.plan.last_upgrade_started?;
+    let since = || version.status.history.iter().filter(|it| it.started_time > Some(began));
+    (since().count() > round.legs.len()).then(|| {
+        let labels = Vec::from_iter(since().rev().map(|it| it.release.label())).join(", then ");
+        format!("someone else changed the target meanwhile: the history has {labels}")
+    })
+}
+
+/// `to` is the round's target, as far as it is resolved.
+pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> RequestStatus {
+    let asked = version.spec.desired_update.as_ref();
+    let theirs = asked.map_or("nothing", |update| update.release.label());
+    let Some(leg) = round.leg() else {
+        if asked == stored_update(&round.plan.earlier).as_ref() {
+            return RequestStatus::Pending;
+        }
+        let why = format!("someone else asked for {theirs} after the preflight");
+        return RequestStatus::TakenOver(why);
+    };
+    let goal = match leg.request.direction {
+        Direction::Upgrade => to,
+        Direction::Rollback => as_stored(version, &leg.request).unwrap_or(&leg.request.from),
+        Direction::Withdrawal => return RequestStatus::Pending,
+    };
+    if !asked.is_some_and(|update| update.release.same_as(goal)) {
+        let change = format!("someone else changed the target from {} to {theirs}", goal.label());
+        return RequestStatus::TakenOver(format!("{change}; it is left as it is"));
+    }
+    if !records(version, &leg.request) {
+        let why = "the record of this run's request is gone from the ClusterVersion, so the run is no longer in charge";
+        return RequestStatus::TakenOver(why.to_owned());
+    }
+    let latest = version.status.history.first();
+    match latest.filter(|it| it.release.same_as(goal) && version.status.desired.same_as(goal)) {
+        Some(entry) if entry.completed() => RequestStatus::Reached(entry.completion_time),
+        Some(_) => RequestStatus::Working,
+        None => rejections(version)
+            .find_map(|it| refusal(it, version, &leg.request, goal))
+            .unwrap_or_default(),
+    }
+}
+
+fn stored_update(stored: &Option<Value>) -> Option<DesiredUpdate> {
+    DesiredUpdate::deserialize(stored.as_ref()?).ok()
+}
+
+fn quotes(condition: &Condition, release: &Release) -> bool {
+    let quoted = |it: &str| !it.is_empty() && condition.message.contains(&format!("\"{it}\""));
+    quoted(&release.version) || quoted(&release.image)
+}
+
+fn refusal(
+    condition: &Condition,
+    version: &ClusterVersion,
+    request: &RequestAnnotation,
+    goal: &Release,
+) -> Option<RequestStatus> {
+    let about_ours = quotes(condition, goal);
+    let earlier = stored_update(&request.earlier);
+    let about_earlier = earlier.as_ref().is_some_and(|earlier| quotes(condition, &earlier.release));
+    let grace = if request.stale.contains(&condition.fingerprint()) {
+        let repeated = earlier == version.spec.desired_update;
+        about_ours.then_some(if repeated { SAME_REQUEST_GRACE } else { STALE_GRACE })?
+    } else if about_earlier && !about_ours {
+        return None;
+    } else if condition.reason == "RetrievePayload" && !condition.message.contains("verif") {
+        DOWNLOAD_GRACE
+    } else {
+        Duration::ZERO
+    };
+    Some(RequestStatus::Refused { message: condition.describe(), grace })
+}

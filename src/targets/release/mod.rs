@@ -1,0 +1,10 @@
+//! `upgrade.to`: an OpenShift release.
+
+mod acceptance;
+pub mod operators;
+mod preflight;
+mod release_name;
+mod settled;
+mod target;
+
+pub use self::target::*;

@@ -1,0 +1,165 @@
+//! Which operators are done, by the cluster version operator's rule, and which an upgrade dropped.
+
+use std::collections::BTreeMap;
+
+use crate::platforms::openshift::operators::{
+    OPERATOR, OPERATOR_OPERAND, in_release, leftovers, may_be_dropped,
+};
+use crate::platforms::openshift::{CLUSTER_OPERATORS, ClusterOperator};
+use crate::snapshot::Snapshot;
+use crate::state::{
+    ComponentStatus, Direction, HealthProblem, Inventory, InventoryEntries, PendingReason,
+    Progress, Release, Round,
+};
+
+type Operands = BTreeMap<String, String>;
+
+/// The operand versions of every operator of the release.
+pub fn baseline(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
+    let leftovers = leftovers(snapshot);
+    let members = snapshot.cluster_operators().filter(|it| in_release(it, snapshot, &leftovers));
+    let operands = |operator: &ClusterOperator| {
+        let versions = operator.status.versions.iter().filter(|it| !it.version.is_empty());
+        versions.map(|operand| (operand.name.clone(), operand.version.clone())).collect()
+    };
+    members.map(|operator| (operator.metadata.name.clone(), operands(operator))).collect()
+}
+
+fn pending(operator: &ClusterOperator, expected: &[(&str, &str)]) -> Option<PendingReason> {
+    let conditions = &operator.status.conditions;
+    let behind = expected.iter().filter(|(name, version)| operator.operand(name) != Some(version));
+    let behind: Vec<_> = behind.map(|(name, _)| (*name).to_owned()).collect();
+    if operator.status.versions.is_empty() && conditions.get("Available").is_none() {
+        Some(PendingReason::NotReported)
+    } else if !behind.is_empty() {
+        Some(PendingReason::Behind(behind))
+    } else if !conditions.is_true("Available") {
+        Some(PendingReason::Unavailable)
+    } else if conditions.is_true("Degraded") {
+        Some(PendingReason::Degraded)
+    } else if conditions.value("Degraded").is_none() {
+        Some(PendingReason::NotReported)
+    } else if expected.is_empty() && conditions.value("Progressing") != Some(false) {
+        Some(PendingReason::Progressing)
+    } else {
+        None
+    }
+}
+
+/// Every operator, judged against `target`, or against `original` during a rollback.
+fn components(
+    snapshot: &Snapshot,
+    target: &str,
+    original: Option<&BTreeMap<String, Operands>>,
+    leftovers: &InventoryEntries,
+) -> Vec<ComponentStatus> {
+    let describe = |operator: &ClusterOperator| {
+        let counted = in_release(operator, snapshot, leftovers);
+        let expected = match original {
+            None => Some(vec![(OPERATOR_OPERAND, target)]),
+            // A rollback does not wait for an operator that only the abandoned release has.
+            Some(original) => original.get(&operator.metadata.name).map(|operands| {
+                operands.iter().map(|(name, version)| (name.as_str(), version.as_str())).collect()
+            }),
+        };
+        let pending = expected.filter(|_| counted).and_then(|it| pending(operator, &it));
+        let conditions = &operator.status.conditions;
+        let complaint = conditions
+            .when("Available", false)
+            .or(conditions.when("Degraded", true))
+            .or(conditions.when("Progressing", true));
+        let version = operator.operand(OPERATOR_OPERAND);
+        ComponentStatus {
+            name: operator.metadata.name.clone(),
+            counted,
+            version: version.map(str::to_owned),
+            updated: counted && version == Some(target),
+            updating: conditions.is_true("Progressing")
+                && matches!(pending, Some(PendingReason::Behind(_))),
+            available: conditions.value("Available"),
+            degraded: conditions.value("Degraded"),
+            progressing: conditions.value("Progressing"),
+            message: complaint.map(|condition| condition.describe()).unwrap_or_default(),
+            since: complaint.and_then(|condition| condition.last_transition_time),
+            pending,
+        }
+    };
+    let mut components: Vec<_> = snapshot.cluster_operators().map(describe).collect();
+    for name in original.into_iter().flat_map(BTreeMap::keys) {
+        if !components.iter().any(|component| component.name == *name) {
+            let (name, pending) = (name.clone(), Some(PendingReason::NotReported));
+            components.push(ComponentStatus { name, counted: true, pending, ..<_>::default() });
+        }
+    }
+    components
+}
+
+/// Every operator, judged against the goal of the current leg. `problems` are the round's.
+pub fn of_round(
+    snapshot: &Snapshot,
+    round: &Round,
+    target: &str,
+    problems: &[HealthProblem],
+) -> Vec<ComponentStatus> {
+    let going_back = round.leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
+    let no_inventory = Inventory::default();
+    let known = round.plan.inventory.as_ref().unwrap_or(&no_inventory).of_kind(OPERATOR);
+    let original = going_back.then_some(&round.plan.baseline);
+    let mut components = components(snapshot, target, original, known);
+    for component in components.iter_mut().filter(|it| it.counted) {
+        // The version operator does not wait for a Progressing operator, but our verdict does.
+        let mut problems = problems.iter().filter(|it| !it.is_a_loss());
+        if problems.any(|it| it.object_of_kind(OPERATOR) == Some(&component.name)) {
+            component.pending.get_or_insert(PendingReason::Progressing);
+        }
+    }
+    components
+}
+
+/// Every operator, judged against the release that the cluster is on or on its way to.
+pub fn current_components(snapshot: &Snapshot) -> Vec<ComponentStatus> {
+    let target = snapshot.cluster_version().map_or("", |it| &it.status.desired.version);
+    components(snapshot, target, None, &leftovers(snapshot))
+}
+
+/// `None` without operators, before the target's version is known, or between two images of the
+/// same version.
+pub fn progress(components: &[ComponentStatus], from: &Release, to: &Release) -> Option<Progress> {
+    let count = |wanted: fn(&ComponentStatus) -> bool| {
+        u32::try_from(components.iter().filter(|it| wanted(it)).count()).ok()
+    };
+    let progress = Progress { updated: count(|it| it.updated)?, total: count(|it| it.counted)? };
+    (progress.total > 0 && !to.version.is_empty() && to.version != from.version).then_some(progress)
+}
+
+fn is_gone(snapshot: &Snapshot, name: &str) -> bool {
+    snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, name).is_none()
+}
+
+/// The operators that have just disappeared during an upgrade, before reaching the new release.
+/// A release may drop an operator that the one before it had.
+pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
+    let upgrade = round.leg().filter(|it| it.request.direction == Direction::Upgrade);
+    let can_tell =
+        upgrade.is_some_and(|it| it.reached.is_none()) && snapshot.never_read().is_none();
+    let known =
+        round.plan.inventory.iter().filter(|_| can_tell).flat_map(|it| it.of_kind(OPERATOR));
+    let dropped = known.filter(|(name, had)| {
+        let mut history = round.components.get(*name).into_iter().flatten();
+        is_gone(snapshot, name)
+            && had.left_over_from.is_none()
+            && may_be_dropped(name)
+            && !round.dropped_components.contains_key(*name)
+            && !history.any(|state| state.value.updated)
+    });
+    dropped.map(|(name, _)| name.clone()).collect()
+}
+
+/// An operator that disappeared after a gap may not have been dropped: it may have reached the new
+/// release during the gap, and then been deleted.
+pub fn inconclusive_reason(snapshot: &Snapshot, round: &Round) -> Option<String> {
+    let (name, _) = round.dropped_components.iter().find(|(name, at)| {
+        round.gaps.iter().any(|gap| gap.to <= **at) && is_gone(snapshot, name)
+    })?;
+    Some(format!("operator {name} is gone, and nobody saw if the upgrade dropped it"))
+}

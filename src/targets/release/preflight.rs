@@ -1,0 +1,205 @@
+//! Checks that an OpenShift cluster can make a hop, and can be rolled back from it.
+
+use semver::Version;
+
+use super::acceptance::rejections;
+use super::operators::current_components;
+use super::release_name::ReleaseName;
+use super::settled::version_problem;
+use crate::config::{DrillSettings, RollbackAt};
+use crate::platforms::openshift::ClusterVersion;
+use crate::snapshot::Snapshot;
+use crate::state::{ComponentStatus, Release};
+use crate::targets::target::PreflightFindings;
+use crate::text::join_first;
+
+pub fn check(
+    drill: &DrillSettings,
+    hops: &[ReleaseName],
+    index: usize,
+    snapshot: &Snapshot,
+    named: &[(String, &str)],
+) -> PreflightFindings {
+    let (Some(version), Some(hop)) = (snapshot.cluster_version(), hops.get(index)) else {
+        let cause = "this cluster has no ClusterVersion, so it is not OpenShift";
+        let fix = "check the context, or use `upgrade.workloads` in place of `upgrade.to`";
+        return PreflightFindings { problems: vec![format!("{cause}: {fix}")], notes: Vec::new() };
+    };
+    let mut found = PreflightFindings::default();
+    if snapshot.control_plane_topology() == Some("External") {
+        found.refuse(
+            "the control plane is hosted (topology External), so upgrades are driven from the \
+             management cluster: use `upgrade.workloads`, or another cluster",
+        );
+    }
+    let (operators, force) = (current_components(snapshot), drill.upgrade.force);
+    health(version, &operators, &mut found);
+    overrides(version, force, &mut found);
+    target(version, hop, force, &mut found);
+    rollback(drill, &version.status.desired, &hop.resolve(version), &mut found);
+    named_operators(named, &operators, &mut found);
+    if index == 0 {
+        later_hops(drill, version, hops, &mut found);
+    }
+    found
+}
+
+fn health(version: &ClusterVersion, operators: &[ComponentStatus], found: &mut PreflightFindings) {
+    let status = &version.status;
+    let unanswered = version.spec.desired_update.as_ref().filter(|update| {
+        !update.release.same_as(&status.desired)
+            && status.observed_generation < version.metadata.generation
+            && rejections(version).next().is_none()
+    });
+    let completed = status.history.first().is_some_and(|entry| entry.completed());
+    let moving_to = unanswered.map(|it| &it.release).or((!completed).then_some(&status.desired));
+    if let Some(release) = moving_to.map(Release::label) {
+        found.refuse(format!("an upgrade to {release} is under way: wait until it completes"));
+    } else if let Some(why) = version_problem(version) {
+        found.refuse(format!("{why}; a drill needs a healthy cluster"));
+    }
+    if !operators.iter().any(|operator| operator.counted) {
+        found.refuse("no ClusterOperator belongs to the release: see `oc get clusteroperators`");
+    }
+    for operator in operators.iter().filter(|it| it.pending.is_some()) {
+        // During an upgrade, operators that merely wait their turn are not a second problem.
+        let unhealthy = operator.available == Some(false) || operator.degraded == Some(true);
+        if moving_to.is_none() || unhealthy {
+            found.refuse(format!("operator {operator} (fix it first)"));
+        }
+    }
+}
+
+/// The version operator refuses any unforced upgrade while an override is set.
+fn overrides(version: &ClusterVersion, force: bool, found: &mut PreflightFindings) {
+    let unmanaged = version.spec.overrides.iter().filter(|it| it.unmanaged);
+    let unmanaged = Vec::from_iter(unmanaged.map(|it| {
+        let slash = if it.namespace.is_empty() { "" } else { "/" };
+        format!("{} {}{slash}{}", it.kind, it.namespace, it.name)
+    }));
+    if unmanaged.is_empty() {
+        return;
+    }
+    let what = format!("`spec.overrides` leaves {} unmanaged", join_first(&unmanaged, 3, ", "));
+    let fix = "remove that from the ClusterVersion, or set `upgrade.force: true`";
+    match force {
+        true => found.notes.push(format!("{what}, so the upgrade will pass it over")),
+        false => found.refuse(format!("{what}, so the cluster would refuse the upgrade: {fix}")),
+    }
+}
+
+fn minor(release: &Release) -> Option<(u64, u64)> {
+    Version::parse(&release.version).ok().map(|version| (version.major, version.minor))
+}
+
+fn target(version: &ClusterVersion, hop: &ReleaseName, force: bool, found: &mut PreflightFindings) {
+    let (from, to) = (&version.status.desired, &hop.resolve(version));
+    if to.same_as(from) || matches!(hop, ReleaseName::Version(wanted) if *wanted == from.version) {
+        return found.refuse(format!("the cluster already runs {hop}: name another target"));
+    }
+    if to.image.is_empty() {
+        let all =
+            Vec::from_iter(version.status.available_updates.iter().map(|it| it.version.clone()));
+        let offered = if all.is_empty() { "none".to_owned() } else { join_first(&all, 8, ", ") };
+        return found.refuse(format!(
+            "version {hop} is not among the cluster's available updates ({offered}): pick one of \
+             those, or give the release image by digest"
+        ));
+    }
+    if force {
+        return;
+    }
+    if to.digest().is_none() {
+        found.refuse(unverifiable(&to.image));
+    }
+    let new_minor = minor(from).zip(minor(to)).is_some_and(|(old, new)| new > old);
+    if new_minor && let Some(blocked) = version.status.conditions.when("Upgradeable", false) {
+        let (why, fix) = (blocked.describe(), "resolve that, or set `upgrade.force: true`");
+        found.refuse(format!("the cluster refuses a new minor version ({why}): {fix}"));
+    }
+}
+
+fn unverifiable(image: &str) -> String {
+    let fix = "give its digest, or set `upgrade.force: true`";
+    format!("image {image} is named by tag and cannot be verified: {fix}")
+}
+
+fn rollback(drill: &DrillSettings, from: &Release, to: &Release, found: &mut PreflightFindings) {
+    if from.image.is_empty() {
+        found.refuse(
+            "the ClusterVersion names no current image, so there is nothing to roll back to",
+        );
+    }
+    let Some(rollback) = &drill.rollback else { return };
+    let needs_progress = !matches!(rollback.at, None | Some(RollbackAt::Percent(100)));
+    if needs_progress && to.version == from.version && !to.same_as(from) && !to.image.is_empty() {
+        let cause = format!("both images are version {}", to.version);
+        found
+            .refuse(format!("{cause}, so the operators show no progress: set `rollback.at: 100%`"));
+    }
+    if rollback.force {
+        return;
+    }
+    let remedy = "set `rollback.force: true`";
+    if from.digest().is_none() {
+        let image = &from.image;
+        found.refuse(format!(
+            "the current image {image} is named by tag and cannot be verified: {remedy}"
+        ));
+    }
+    match (minor(from), minor(to)) {
+        (Some(old), Some(new)) if old == new => {}
+        (Some(_), Some(_)) => found.refuse(format!(
+            "the cluster would refuse to go back from {} to {}, another minor version: {remedy}",
+            to.version, from.version
+        )),
+        _ => found.refuse(format!(
+            "the cluster goes back unforced only within a minor version, and the version of {} is not known \
+             yet: name the target by version, or {remedy}",
+            to.label()
+        )),
+    }
+}
+
+/// Every operator that the drill file names must belong to the release.
+fn named_operators(
+    named: &[(String, &str)],
+    all: &[ComponentStatus],
+    found: &mut PreflightFindings,
+) {
+    let members = Vec::from_iter(all.iter().filter(|it| it.counted).map(|it| it.name.as_str()));
+    for (key, name) in named.iter().filter(|(_, name)| !members.contains(name)) {
+        let hint = match members.iter().min_by_key(|member| strsim::levenshtein(member, name)) {
+            Some(nearest) => format!("the nearest is {nearest}"),
+            None => "see `oc get clusteroperators`".to_owned(),
+        };
+        found.refuse(format!("`{key}` names {name}, which is no operator of the release: {hint}"));
+    }
+}
+
+fn later_hops(
+    drill: &DrillSettings,
+    version: &ClusterVersion,
+    hops: &[ReleaseName],
+    found: &mut PreflightFindings,
+) {
+    for hop in hops.iter().skip(1) {
+        if let ReleaseName::Version(_) = hop {
+            found.notes.push(format!("whether {hop} is offered is checked when its turn comes"));
+        } else if !drill.upgrade.force && !hop.to_string().contains('@') {
+            found.refuse(unverifiable(&hop.to_string()));
+        }
+    }
+    let rolls_back = drill.rollback_at().is_some();
+    let start = &version.status.desired;
+    if drill.repeat.is_some()
+        && let Some(end) = hops.iter().rev().nth(usize::from(rolls_back))
+        && !end.resolve(version).same_as(start)
+    {
+        found.refuse(format!(
+            "one pass of this drill ends on {end}, not on {}, so it cannot be repeated: use one target with \
+             `rollback.at`, or lead the list of targets back to the current image",
+            start.label()
+        ));
+    }
+}

@@ -1,0 +1,47 @@
+//! Whether a cluster that has reached its release has settled there.
+
+use crate::platforms::openshift::pools::POOL;
+use crate::platforms::openshift::{ClusterVersion, MachineConfigPool};
+use crate::snapshot::Snapshot;
+use crate::state::HealthProblem;
+use crate::targets::status::{NodePoolsStatus, RequestStatus, TargetStatus};
+
+/// Why a ClusterVersion that has completed is still not healthy and idle.
+pub fn version_problem(version: &ClusterVersion) -> Option<String> {
+    let conditions = &version.status.conditions;
+    let bad = ["Failing", "Degraded", "Progressing"];
+    if let Some(it) = bad.iter().find_map(|kind| conditions.when(kind, true)) {
+        return Some(format!("the ClusterVersion is {}: {}", it.kind, it.describe()));
+    }
+    let why =
+        conditions.get("Available").map_or("it has no such condition".into(), |it| it.describe());
+    (!conditions.is_true("Available"))
+        .then(|| format!("the ClusterVersion is not Available: {why}"))
+}
+
+/// Why a cluster that had reached the leg's target is not there now.
+pub fn unsettled_reason(version: &ClusterVersion, status: &TargetStatus) -> Option<String> {
+    if let Some(problem) = version_problem(version) {
+        Some(problem)
+    } else if !status.pending_components().is_empty() {
+        Some(status.describe_pending())
+    } else if !matches!(status.request, RequestStatus::Reached(_)) {
+        Some("the cluster no longer reports the target as complete".to_owned())
+    } else {
+        let reports = status.components.iter().any(|component| component.counted);
+        (!reports).then(|| "no operator of the release reports".to_owned())
+    }
+}
+
+pub fn pools_status(snapshot: &Snapshot, problems: &[HealthProblem]) -> Option<NodePoolsStatus> {
+    let of_pools = problems.iter().filter(|it| it.object_of_kind(POOL).is_some());
+    let unfinished: Vec<_> = of_pools.map(HealthProblem::to_string).collect();
+    let pools = || snapshot.machine_config_pools();
+    if !unfinished.is_empty() {
+        let nodes_left = pools().map(MachineConfigPool::nodes_left).fold(0, u32::saturating_add);
+        return Some(NodePoolsStatus::Unfinished { why: unfinished.join("; "), nodes_left });
+    }
+    pools().next()?;
+    let updated = pools().filter_map(|pool| pool.status.conditions.when("Updated", true));
+    Some(NodePoolsStatus::Done(updated.filter_map(|it| it.last_transition_time).max()))
+}

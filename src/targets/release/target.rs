@@ -1,0 +1,197 @@
+//! An OpenShift release as a `Target`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::release_name::{ReleaseName, ReleaseText};
+use super::{acceptance, operators, preflight, settled};
+use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name, schema_of};
+use crate::effect::Write;
+use crate::health;
+use crate::objects::{Collection, Condition, Metadata, Permission};
+use crate::platforms::openshift::operators::OPERATOR;
+use crate::platforms::openshift::{
+    CLUSTER_OPERATORS, CLUSTER_VERSION, CLUSTER_VERSIONS, DesiredUpdate, INFRASTRUCTURE,
+    MACHINE_CONFIG_POOLS,
+};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{Direction, Release, RequestAnnotation, Round, RoundPlan, hop_of};
+use crate::targets::status::{RequestStatus, TargetStatus};
+use crate::targets::target::{
+    CheckNames, PreflightFindings, Target, TargetKind, annotated_patch, read_target,
+};
+
+pub static KIND: TargetKind = TargetKind {
+    key: "to",
+    read: read_target::<ReleaseTarget>,
+    schema: schema_of::<ReleaseTarget>,
+    // OpenShift's dashboards key on these names.
+    check_names: CheckNames {
+        accepted: "[sig-cluster-lifecycle] Cluster version operator acknowledges upgrade",
+        completed: "[sig-cluster-lifecycle] Cluster completes upgrade",
+        timely: "[sig-cluster-lifecycle] cluster upgrade should complete in a reasonable time",
+        pools: "[sig-mco] Machine config pools complete upgrade",
+        settled: "[sig-cluster-lifecycle] ClusterOperators are available and not degraded after upgrade",
+    },
+    upgrades_platform: true,
+    event_subject: Some([
+        "config.openshift.io/v1",
+        "ClusterVersion",
+        "openshift-cluster-version",
+        "version",
+    ]),
+    annotated_anywhere: &[CLUSTER_VERSIONS],
+};
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct ReleaseTarget {
+    /// A version, a release image, or a list of them to go through in order.
+    #[serde(with = "As::<Vec<ReleaseText>>")]
+    pub to: Vec<ReleaseName>,
+}
+
+impl Target for ReleaseTarget {
+    fn kind(&self) -> &'static TargetKind {
+        &KIND
+    }
+
+    fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError> {
+        let list = upgrade.key("to");
+        if self.to.is_empty() {
+            return Err(list.refuse("the list is empty", "give a version or an image"));
+        }
+        for (index, (last, name)) in (1..).zip(self.to.iter().zip(self.to.iter().skip(1))) {
+            if last == name {
+                return Err(list
+                    .item(index)
+                    .refuse(format!("`{name}` follows itself"), "list it once"));
+            }
+        }
+        Ok(())
+    }
+
+    fn component_named(&self, name: &str) -> Result<String, InvalidValue> {
+        object_name(name)
+    }
+
+    fn hops(&self) -> usize {
+        self.to.len()
+    }
+
+    fn describe(&self, settings: &DrillSettings, first: &RoundPlan) -> String {
+        let hops = Vec::from_iter(self.to.iter().map(ToString::to_string)).join(", then to ");
+        let forced = if settings.upgrade.force { ", forced" } else { "" };
+        format!("{} to {hops}{forced}", first.from.label())
+    }
+
+    fn sources(&self, _: &Snapshot) -> Vec<Source> {
+        let all = [&CLUSTER_VERSION, &CLUSTER_OPERATORS, &MACHINE_CONFIG_POOLS, &INFRASTRUCTURE];
+        all.map(|it| Source::clone(it)).into()
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        vec![Permission::to(&["patch"], CLUSTER_VERSION.collection.clone())]
+    }
+
+    fn annotated(&self) -> Vec<Collection> {
+        vec![CLUSTER_VERSION.collection.clone()]
+    }
+
+    fn preflight(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        hop: usize,
+        named: &[(String, &str)],
+    ) -> PreflightFindings {
+        preflight::check(settings, &self.to, hop, snapshot, named)
+    }
+
+    fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan {
+        let (Some(version), Some(hop)) = (snapshot.cluster_version(), self.to.get(hop)) else {
+            return RoundPlan::default();
+        };
+        let baseline = operators::baseline(snapshot);
+        RoundPlan {
+            from: version.status.desired.clone(),
+            to: hop.resolve(version),
+            component_kind: OPERATOR.to_owned(),
+            size: u32::try_from(baseline.len()).unwrap_or(u32::MAX),
+            baseline,
+            earlier: version.spec.desired_update.as_ref().map(|it| json!(it)),
+            last_upgrade_started: version.status.history.first().and_then(|it| it.started_time),
+            ..RoundPlan::default()
+        }
+    }
+
+    fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
+        snapshot.metadata(&CLUSTER_VERSION).collect()
+    }
+
+    fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
+        let mut to = round.plan.to.clone();
+        let Some(version) = snapshot.cluster_version() else {
+            let request = RequestStatus::TakenOver("the ClusterVersion was deleted".to_owned());
+            return TargetStatus { request, to, ..TargetStatus::default() };
+        };
+        let upgrade = round.leg().filter(|leg| leg.request.direction == Direction::Upgrade);
+        if let Some(stored) = upgrade.and_then(|leg| acceptance::as_stored(version, &leg.request)) {
+            to.image.clone_from(&stored.image);
+        }
+        if version.status.desired.same_as(&to) {
+            to.version.clone_from(&version.status.desired.version);
+        }
+        let reached = round.leg().is_some_and(|leg| leg.reached.is_some());
+        let problems = if reached { health::of_round(snapshot, round) } else { Vec::new() };
+        let components = operators::of_round(snapshot, round, &to.version, &problems);
+        let conditions = &version.status.conditions;
+        let note = conditions.when("Failing", true).or(conditions.when("Progressing", true));
+        let request = round.leg().map(|leg| &leg.request);
+        let undone = request.filter(|it| acceptance::lacks_our_rollback(version, it)).cloned();
+        let status = TargetStatus {
+            request: acceptance::request_status(version, round, &to),
+            interference: acceptance::change_in_history(version, round),
+            remaining_rollback: undone.and_then(|it| self.request(settings, snapshot, round, it)),
+            progress: operators::progress(&components, &round.plan.from, &to),
+            to,
+            components,
+            dropped: operators::newly_dropped(snapshot, round),
+            inconclusive_reason: operators::inconclusive_reason(snapshot, round),
+            note: note.map(|it| format!("The cluster says: {}", it.describe())).unwrap_or_default(),
+            pools: reached.then(|| settled::pools_status(snapshot, &problems)).flatten(),
+            ..TargetStatus::default()
+        };
+        let unsettled_reason =
+            reached.then(|| settled::unsettled_reason(version, &status)).flatten();
+        TargetStatus { unsettled_reason, ..status }
+    }
+
+    fn request(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        round: &Round,
+        mut request: RequestAnnotation,
+    ) -> Option<Write> {
+        let version = snapshot.cluster_version()?;
+        let update = |release, force| json!(DesiredUpdate { release, force, ..<_>::default() });
+        let force_rollback = settings.rollback.as_ref().is_none_or(|it| it.force);
+        let update = match request.direction {
+            Direction::Upgrade => {
+                request.earlier = version.spec.desired_update.as_ref().map(|it| json!(it));
+                // The cluster checks the image against the version, so we send no guessed version.
+                let version = match self.to.get(hop_of(round.plan.number, self.to.len()))? {
+                    ReleaseName::Version(version) => version.clone(),
+                    ReleaseName::Image(_) => String::new(),
+                };
+                update(Release { version, image: request.to.image.clone() }, settings.upgrade.force)
+            }
+            Direction::Rollback => update(request.from.clone(), force_rollback),
+            Direction::Withdrawal => json!(round.leg()?.request.earlier),
+        };
+        request.stale = acceptance::rejections(version).map(Condition::fingerprint).collect();
+        let spec = json!({"desiredUpdate": update});
+        annotated_patch(CLUSTER_VERSION.clone(), &version.metadata, &request, spec)
+    }
+}

@@ -1,0 +1,79 @@
+//! How far a target has got with the round's current request.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::effect::Write;
+use crate::state::{ComponentStatus, OldAndNewPods, Progress, Release};
+use crate::text::join_first;
+
+#[derive(Debug, Clone, Default)]
+pub struct TargetStatus {
+    pub request: RequestStatus,
+    /// What someone else has changed in part of the target. We still roll back the other parts.
+    pub interference: Option<String>,
+    /// The round's target, as far as it is resolved.
+    pub to: Release,
+    pub progress: Option<Progress>,
+    pub components: Vec<ComponentStatus>,
+    /// The components that the upgrade has just removed.
+    pub dropped: Vec<String>,
+    /// The cluster's own summary of what it is doing or what is wrong.
+    pub note: String,
+    /// `None` where there are no node pools.
+    pub pools: Option<NodePoolsStatus>,
+    /// Why a target that was reached is no longer where it should be.
+    pub unsettled_reason: Option<String>,
+    /// Why a cluster that looks settled still cannot be passed.
+    pub inconclusive_reason: Option<String>,
+    /// Remarks that are shown beside the verdict.
+    pub notes: Vec<String>,
+    pub pod_mixes: BTreeMap<String, OldAndNewPods>,
+    /// The next write, for a leg that needs several.
+    pub next_write: Option<Write>,
+    /// A write that the rollback still needs, even out of turn. It undoes only our own changes.
+    pub remaining_rollback: Option<Write>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum RequestStatus {
+    /// Not requested, or not answered yet.
+    #[default]
+    Pending,
+    /// The refusal counts once it has lasted for `grace`.
+    Refused { message: String, grace: Duration },
+    /// The cluster has accepted the request and is carrying it out.
+    Working,
+    /// The cluster has given up.
+    Failed(String),
+    /// The request is complete. Holds the completion time, if the cluster reports one.
+    Reached(Option<Timestamp>),
+    /// Someone else has changed the target, and nothing of it is ours any more.
+    TakenOver(String),
+}
+
+#[derive(Debug, Clone)]
+pub enum NodePoolsStatus {
+    Done(Option<Timestamp>),
+    Unfinished { why: String, nodes_left: u32 },
+}
+
+impl TargetStatus {
+    /// The components that are not done, the likeliest causes first.
+    pub fn pending_components(&self) -> Vec<&ComponentStatus> {
+        let mut pending: Vec<_> =
+            self.components.iter().filter(|it| it.counted && it.pending.is_some()).collect();
+        pending
+            .sort_by_key(|c| (c.degraded != Some(true), c.available != Some(false), !c.updating));
+        pending
+    }
+
+    /// What is stuck, why, and since when.
+    pub fn describe_pending(&self) -> String {
+        let pending = Vec::from_iter(self.pending_components().iter().map(ToString::to_string));
+        let parts = [join_first(&pending, 3, "; "), self.note.clone()];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(". ")
+    }
+}

@@ -1,0 +1,138 @@
+//! The interface of a kind of upgrade. A target returns writes, and never makes them itself.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::status::TargetStatus;
+use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings};
+use crate::effect::Write;
+use crate::objects::{Collection, Metadata, Permission};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{REQUEST_ANNOTATION, RequestAnnotation, Round, RoundPlan};
+
+/// The fixed facts about one kind of target.
+pub struct TargetKind {
+    /// The key under `upgrade` that selects this kind.
+    pub key: &'static str,
+    /// `read` and `schema` come from the target's type: `read_target::<T>` and `schema_of::<T>`.
+    pub read: fn(&Field) -> Result<Arc<dyn Target>, KeyError>,
+    pub schema: fn() -> Value,
+    pub check_names: CheckNames,
+    /// Whether the platform itself is upgraded. If so, all of it must be healthy before and after.
+    pub upgrades_platform: bool,
+    /// The API version, kind, namespace and name of our Events' subject. `None` means our lease.
+    pub event_subject: Option<[&'static str; 4]>,
+    /// Everywhere that a drill of this kind can leave its annotation, for `upheaval cleanup`.
+    pub annotated_anywhere: &'static [Collection],
+}
+
+/// The JUnit names of the checks that every upgrade has.
+pub struct CheckNames {
+    pub accepted: &'static str,
+    pub completed: &'static str,
+    pub timely: &'static str,
+    pub pools: &'static str,
+    pub settled: &'static str,
+}
+
+/// The type that implements this holds the keys that the target adds to `upgrade`.
+pub trait Target: KindSettings {
+    fn kind(&self) -> &'static TargetKind;
+
+    /// Checks the rules that involve several keys. `upgrade` is the section they were read from.
+    fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError>;
+
+    /// The full name of the component that the drill file means by `name`.
+    fn component_named(&self, name: &str) -> Result<String, InvalidValue>;
+
+    /// How many rounds one pass of the drill has.
+    fn hops(&self) -> usize {
+        1
+    }
+
+    /// Describes the upgrade for the plan that the user confirms.
+    fn describe(&self, settings: &DrillSettings, first: &RoundPlan) -> String;
+
+    /// The sources to read. Some depend on the contents of others, so ask again after reading.
+    fn sources(&self, known: &Snapshot) -> Vec<Source>;
+
+    /// The permissions that the target needs, besides those to read its sources.
+    fn permissions(&self) -> Vec<Permission>;
+
+    /// Where our annotation ends up. Each object comes before the copies that its controller makes.
+    fn annotated(&self) -> Vec<Collection>;
+
+    /// `named` has each component that the drill file names, with the key that names it.
+    fn preflight(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        hop: usize,
+        named: &[(String, &str)],
+    ) -> PreflightFindings;
+
+    /// The target's part of a round's plan.
+    fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
+
+    /// Every object that a request may be written to.
+    fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata>;
+
+    fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus;
+
+    /// The write that begins the leg that `request` describes.
+    fn request(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        round: &Round,
+        request: RequestAnnotation,
+    ) -> Option<Write>;
+}
+
+pub fn read_target<T: Target + DeserializeOwned>(
+    upgrade: &Field,
+) -> Result<Arc<dyn Target>, KeyError> {
+    let mut target: T = upgrade.read()?;
+    target.validate(upgrade)?;
+    Ok(Arc::new(target))
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct PreflightFindings {
+    /// The reasons to refuse the drill. Each gives the cause and the fix.
+    pub problems: Vec<String>,
+    /// What could not be checked, or is worth knowing.
+    pub notes: Vec<String>,
+}
+
+impl PreflightFindings {
+    pub(super) fn refuse(&mut self, problem: impl Into<String>) {
+        self.problems.push(problem.into());
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.problems.extend(other.problems);
+        self.notes.extend(other.notes);
+    }
+}
+
+/// A patch of `spec` that also sets our annotation, and fails if the object has changed since.
+pub fn annotated_patch(
+    source: Source,
+    object: &Metadata,
+    request: &RequestAnnotation,
+    spec: Value,
+) -> Option<Write> {
+    let request = RequestAnnotation {
+        object_uid: object.uid.clone(),
+        based_on: object.resource_version.clone(),
+        generation: Some(object.generation),
+        ..request.clone()
+    };
+    let annotations = json!({REQUEST_ANNOTATION: serde_json::to_string(&request).ok()?});
+    let metadata = json!({"resourceVersion": object.resource_version, "annotations": annotations});
+    let body = json!({"metadata": metadata, "spec": spec});
+    Some(Write::Patch { source, name: object.name.clone(), body })
+}

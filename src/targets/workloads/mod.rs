@@ -1,0 +1,10 @@
+//! `upgrade.workloads`: new images for Deployments, StatefulSets and DaemonSets.
+
+mod ownership;
+mod preflight;
+mod rollout;
+mod settings;
+mod stages;
+mod target;
+
+pub use self::target::*;

@@ -1,0 +1,64 @@
+//! Whether a workload still has the images that we last wrote. An admission webhook may have
+//! rewritten them, so this goes by `managedFields` and not by comparing with what we sent.
+
+use std::collections::BTreeMap;
+
+use super::settings::{Images, WorkloadUpgrade};
+use crate::objects::{FIELD_MANAGER, WorkloadObject};
+use crate::state::RequestAnnotation;
+
+/// Someone else's change to the images.
+pub struct ImageChange {
+    pub message: String,
+    /// Whether the images have since been changed back to ours.
+    pub undone: bool,
+}
+
+/// `sent` holds the images that `request` asked for, or the original ones if there is no request.
+pub fn image_change(
+    controller: &WorkloadObject,
+    entry: &WorkloadUpgrade,
+    sent: &Images,
+    request: Option<&RequestAnnotation>,
+) -> Option<ImageChange> {
+    let (id, found) = (&entry.id, entry.current_images(controller));
+    let untouched = request
+        .and_then(|request| request.generation)
+        .is_some_and(|based_on| controller.metadata.generation <= based_on.saturating_add(1));
+    let changes = sent.iter().filter_map(|(container, image)| {
+        let managers = controller.image_managers.get(container).map_or(&[][..], Vec::as_slice);
+        let undone = found.get(container) == Some(image);
+        let ours = match request {
+            None => undone,
+            Some(_) if managers.is_empty() => undone || untouched,
+            Some(_) => untouched || managers.iter().any(|it| it == FIELD_MANAGER),
+        };
+        let who = managers.last().map_or("someone else".to_owned(), |it| format!("field manager {it}"));
+        let theirs = found.get(container).map_or("nothing", String::as_str);
+        let message = match undone {
+            true => format!("{who} changed container {container} of {id}, and changed it back"),
+            false => format!(
+                "{who} changed container {container} of {id} from {image} to {theirs}; it is left as it is"
+            ),
+        };
+        (!ours).then_some(ImageChange { message, undone })
+    });
+    changes.min_by_key(|change| change.undone)
+}
+
+/// The field managers that owned each image before our first write, and get it back at the end.
+pub fn earlier_owners(
+    controller: &WorkloadObject,
+    entry: &WorkloadUpgrade,
+) -> BTreeMap<String, Vec<String>> {
+    let request = RequestAnnotation::on(&controller.metadata);
+    let mut owners = request.map(|it| it.owners).unwrap_or_default();
+    for container in entry.images.keys() {
+        let managers = controller.image_managers.get(container).cloned().unwrap_or_default();
+        let others: Vec<_> = managers.into_iter().filter(|it| it != FIELD_MANAGER).collect();
+        if !others.is_empty() {
+            owners.insert(container.clone(), others);
+        }
+    }
+    owners
+}

@@ -1,0 +1,46 @@
+//! Checks that a workload would roll out at all.
+
+use super::rollout;
+use super::settings::WorkloadUpgrade;
+use crate::health::workloads::WorkloadWithPods;
+use crate::snapshot::Snapshot;
+
+pub fn problems(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
+    let id = &entry.id;
+    let Some(live) = WorkloadWithPods::find(snapshot, id) else {
+        return vec![format!("{id} does not exist: check its kind, namespace and name")];
+    };
+    let (spec, current) = (&live.controller.spec, entry.current_images(live.controller));
+    let mut problems = Vec::new();
+    let mut refuse = |problem| problems.push(problem);
+    for (container, image) in &entry.images {
+        if !current.contains_key(container) {
+            let known = Vec::from_iter(spec.template.spec.images().into_keys()).join(", ");
+            refuse(format!("{id} has no container {container}: it has {known}"));
+        } else if current.get(container) == Some(image) {
+            let fix = "name another image";
+            refuse(format!("container {container} of {id} already runs {image}: {fix}"));
+        }
+    }
+    if spec.paused {
+        refuse(format!(
+            "{id} is paused and would not roll out: run `kubectl rollout resume` on it"
+        ));
+    }
+    if spec.strategy.kind == "OnDelete" {
+        let fix = "set it to RollingUpdate";
+        refuse(format!("{id} has the strategy OnDelete and would not roll out: {fix}"));
+    }
+    if let partition @ 1.. = spec.strategy.rolling_update.partition {
+        let fix = "set it to 0";
+        refuse(format!("{id} has the partition {partition}, which would stop the rollout: {fix}"));
+    }
+    if live.desired() == 0 {
+        refuse(format!("{id} has zero replicas, so there is nothing to roll out: scale it up"));
+    } else if let Some(why) = rollout::unfinished(live) {
+        refuse(format!("a rollout of {id} is under way ({why}): wait until it completes"));
+    } else if let Some(why) = live.problem(None).filter(|_| !spec.paused) {
+        refuse(format!("{id} is not well, whatever its status says ({why}): fix it first"));
+    }
+    problems
+}

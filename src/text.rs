@@ -1,0 +1,38 @@
+//! Shortens and sanitizes text that came from a cluster.
+
+/// Bounds what one message can add to the journal and the checkpoint.
+const MAX_MESSAGE_CHARS: usize = 1000;
+
+pub fn truncate(text: &str) -> String {
+    truncate_to(text, MAX_MESSAGE_CHARS)
+}
+
+pub fn truncate_to(text: &str, characters: usize) -> String {
+    let mut rest = text.chars();
+    let mut kept: String = rest.by_ref().take(characters).collect();
+    if rest.next().is_some() {
+        kept.push('…');
+    }
+    kept
+}
+
+/// Returns one line with no character that a terminal, XML or a log would treat as a control.
+pub fn sanitize(text: &str) -> String {
+    let printable = |c: char| match c {
+        '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => ' ',
+        // These change the direction of the text.
+        '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
+        c if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => '\u{fffd}',
+        c => c,
+    };
+    text.chars().map(printable).collect()
+}
+
+/// The first few items, and how many more there are.
+pub fn join_first(items: &[String], shown: usize, separator: &str) -> String {
+    let head = items.iter().take(shown).map(String::as_str).collect::<Vec<_>>().join(separator);
+    match items.len().saturating_sub(shown) {
+        0 => head,
+        more => format!("{head}{separator}and {more} more"),
+    }
+}

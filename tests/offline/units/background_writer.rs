@@ -1,0 +1,21 @@
+//! Tests of src/background_writer.rs.
+
+use std::io;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use upheaval::background_writer::BackgroundWriter;
+
+#[test]
+fn a_job_that_hangs_fails_the_others_until_it_ends() {
+    let (worker, (release, released)) =
+        (BackgroundWriter::start(Duration::from_millis(200)), mpsc::channel());
+    worker.submit(move || released.recv().unwrap()).unwrap();
+    assert_eq!(worker.run(|| Ok(1)).unwrap_err().kind(), io::ErrorKind::TimedOut);
+    assert!(worker.submit(|| ()).is_err());
+    release.send(()).unwrap();
+    while worker.submit(|| ()).is_err() {
+        std::thread::yield_now();
+    }
+    assert_eq!(worker.run(|| Ok(2)).unwrap(), 2);
+}

@@ -1,0 +1,12 @@
+//! Tests of single functions.
+
+mod background_writer;
+mod config_repeat;
+mod drill_probe_samples;
+mod drill_rounds;
+mod faults_node_pod;
+mod faults_reboot;
+mod program;
+mod snapshot_cache;
+mod state_gaps;
+mod text;

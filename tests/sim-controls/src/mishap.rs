@@ -1,0 +1,97 @@
+//! What people, autoscalers and bad luck do to a cluster in mid-drill. None of it mends itself.
+
+use serde_json::Value;
+use tokio::time::Instant;
+use upheaval::sim::actors::hardware::MachinePhase;
+use upheaval::sim::actors::seed;
+use upheaval::sim::actors::world::{ChangeTopic, World};
+use upheaval::sim::api::store::{Caller, Store};
+use upheaval::sim::clock::{AGES, after};
+use upheaval::sim::cluster::SimCluster;
+use upheaval::sim::hooks::RebootCause;
+use upheaval::sim::json::{Json, Key, key};
+use upheaval::sim::kinds::Kind;
+
+/// Each names a node, an operator, a pool or a seeded workload.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+pub enum Mishap {
+    DeleteNode(String),
+    /// The master's etcd member and API server stop, and its kubelet goes on.
+    HangMember(String),
+    /// It goes on working, and says `Progressing=True` for ever.
+    StickOperator(String),
+    PausePool(String),
+    DeleteWorkload(String),
+    /// As it was first made.
+    RecreateWorkload(String),
+    /// Of a Deployment.
+    PauseWorkload(String),
+    Scale(String, u32),
+}
+
+fn change_spec(store: &mut Store, kind: Kind, key: &Key, field: &str, value: Value) {
+    let Some(mut object) = store.entry(kind, key).map(|entry| entry.object.clone()) else { return };
+    *object.slot(&["spec", field]) = value;
+    *object.slot(&["metadata", "generation"]) = (object["metadata"]["generation"].int() + 1).into();
+    store.save(kind, object, Caller::Admin);
+}
+
+/// With what it owns, as the garbage collector would have it.
+fn delete_workload(store: &mut Store, kind: Kind, key: &Key) {
+    store.remove(kind, key);
+    for owned in [Kind::ReplicaSet, Kind::Pod] {
+        store.remove_where(owned, |entry| entry.object.label("app") == key.1);
+    }
+}
+
+/// It stays as if it were still starting. Does nothing to a machine that is not up.
+fn hang_member(world: &World, node: &str) {
+    if let Some(machine) =
+        world.hardware.lock().machines.get_mut(node).filter(|it| it.phase == MachinePhase::Up)
+    {
+        (machine.phase, machine.phase_ends, machine.went_down) =
+            (MachinePhase::Starting, after(AGES), Instant::now());
+        (machine.last_cause, machine.last_graceful) = (RebootCause::Accident, true);
+        machine.assess(world.clock.now());
+    }
+    world.notify(ChangeTopic::Machines);
+}
+
+pub fn cause(sim: &SimCluster, mishap: &Mishap) {
+    let (world, store) = (&sim.world, &mut *sim.api.store.lock());
+    let seeded = |name: &str| {
+        let seed = sim.world.setup.workloads.iter().find(|seed| seed.name == name)?;
+        let kind = Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind)?;
+        Some((kind, key(&seed.namespace, name), seed))
+    };
+    match mishap {
+        Mishap::DeleteNode(name) => drop(store.remove(Kind::Node, &key("", name))),
+        Mishap::HangMember(name) => hang_member(world, name),
+        Mishap::StickOperator(name) => {
+            world.operator_targets.lock().stuck.insert(name.clone());
+            world.notify(ChangeTopic::OperatorTargets);
+        }
+        Mishap::PausePool(name) => {
+            change_spec(store, Kind::MachineConfigPool, &key("", name), "paused", true.into())
+        }
+        Mishap::DeleteWorkload(name) | Mishap::RecreateWorkload(name) => {
+            let Some((kind, key, seed)) = seeded(name) else { return };
+            delete_workload(store, kind, &key);
+            if matches!(mishap, Mishap::RecreateWorkload(_)) {
+                let mut object = seed::workload(kind, seed);
+                *object.slot(&["metadata", "uid"]) = store.random.uuid().into();
+                *object.slot(&["metadata", "generation"]) = 1.into();
+                *object.slot(&["metadata", "labels", seed::RECREATED]) = "yes".into();
+                store.save(kind, object, Caller::Admin);
+            }
+        }
+        Mishap::PauseWorkload(name) => {
+            let Some((kind, key, _)) = seeded(name) else { return };
+            change_spec(store, kind, &key, "paused", true.into());
+        }
+        Mishap::Scale(name, replicas) => {
+            let Some((kind, key, _)) = seeded(name) else { return };
+            change_spec(store, kind, &key, "replicas", (*replicas).into());
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Takes down what the product does, and the state that it leaves.
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::Notify;
+use upheaval::sim::actors::health;
+use upheaval::sim::actors::kubelet::RebootPod;
+use upheaval::sim::actors::world::{ChangeTopic, World};
+use upheaval::sim::api::call::Call;
+use upheaval::sim::api::reply::Reply;
+use upheaval::sim::api::status_error::StatusError;
+use upheaval::sim::api::store::Caller;
+use upheaval::sim::cluster::SimCluster;
+use upheaval::sim::hooks::{Origin, OutageCause, RebootCause, SimEvent};
+use upheaval::sim::json::{Json, images, key, unpinned};
+use upheaval::sim::kinds::{Kind, Verb};
+use upheaval::sim::setup::WorkloadSeed;
+use upheaval::sim::shared::Shared;
+
+use crate::condition;
+use crate::truth::*;
+
+#[derive(Default)]
+pub struct Recorder {
+    pub truth: Shared<Truth>,
+    pub written: Notify,
+}
+
+/// Opens an outage in a log, or with no cause closes the one that is open.
+fn toggle(log: &mut Vec<Outage>, at: Timestamp, cause: Option<OutageCause>) {
+    match cause {
+        Some(cause) => log.push(Outage { from: at, to: None, cause }),
+        None => log
+            .iter_mut()
+            .rfind(|it| it.to.is_none())
+            .into_iter()
+            .for_each(|open| open.to = Some(at)),
+    }
+}
+
+/// Since when the other voters could not be relied on for a quorum without this one.
+fn needed_since(world: &World, node: &str) -> Option<Timestamp> {
+    let hardware = world.hardware.lock();
+    hardware.machines.get(node).filter(|machine| machine.votes())?;
+    let others = hardware.voters().filter(|(name, _)| *name != node);
+    let mut losses: Vec<_> = others.filter_map(|(_, other)| other.unreliable_since).collect();
+    losses.sort_unstable();
+    let spare = (hardware.voters().count() - 1) / 2;
+    spare.checked_sub(1).map_or(Some(world.setup.start), |last| losses.get(last).copied())
+}
+
+impl Recorder {
+    pub fn observe(&self, at: Timestamp, event: SimEvent) {
+        let Truth { reboots, api_outages, quorum_losses, site_outages, .. } =
+            &mut *self.truth.lock();
+        let latest = |node: &str| reboots.iter().rposition(|it| it.node == node).unwrap();
+        match event {
+            SimEvent::RebootCommand { .. } => {}
+            SimEvent::ShutdownBegan { node, cause, graceful, boot_id } => reboots.push(Reboot {
+                node: node.into(),
+                cause,
+                graceful,
+                boot_id_before: boot_id.into(),
+                boot_id_after: None,
+                began: at,
+                down: None,
+                up: None,
+            }),
+            SimEvent::PoweredOff { node } => {
+                let index = latest(node);
+                reboots[index].down = Some(at);
+            }
+            SimEvent::Booted { node, boot_id } => {
+                let index = latest(node);
+                (reboots[index].up, reboots[index].boot_id_after) =
+                    (Some(at), Some(boot_id.into()));
+            }
+            SimEvent::ApiOutage { length, cause } => api_outages.push(Outage {
+                from: at,
+                to: Some(at.checked_add(length).unwrap_or(Timestamp::MAX)),
+                cause,
+            }),
+            SimEvent::Quorum(cause) => {
+                toggle(quorum_losses, at, cause.clone());
+                toggle(api_outages, at, cause);
+            }
+            SimEvent::Site(cause) => toggle(site_outages, at, cause),
+        }
+    }
+
+    pub fn serve_write(
+        &self,
+        sim: &SimCluster,
+        call: &Call,
+        origin: Origin,
+        serve: &dyn Fn() -> Result<Reply, StatusError>,
+    ) -> Result<Reply, StatusError> {
+        let Some(kind) = call.kind else { return serve() };
+        let target =
+            || sim.api.store.lock().entry(kind, &call.key).map(|e| target(kind, &e.object));
+        let spec = &call.body["spec"];
+        let asks = call.subresource.is_empty()
+            && (spec.get("desiredUpdate").is_some() || spec.get("template").is_some());
+        let before = asks.then(target).flatten();
+        let reply = serve()?;
+
+        let (world, at) = (&sim.world, sim.world.clock.now());
+        let (verb, path) = (call.verb.name(), call.uri.path().to_owned());
+        let write = Write { at, origin: origin.clone(), verb, path, body: call.body.clone() };
+        self.truth.lock().writes.push(write);
+        self.written.notify_waiters();
+        if let Some((before, target)) = before.and_then(|before| Some((before, target()?))) {
+            let direction = direction(world, kind, &before, &target);
+            let subject = subject(kind, &call.key.0, &call.key.1);
+            let request = Request { at, origin: origin.clone(), subject, direction, target };
+            self.truth.lock().requests.push(request);
+        }
+        if let (Kind::Pod, Verb::Create, Some(pod)) = (kind, call.verb, RebootPod::of(&call.body)) {
+            self.reboot_requested(world, origin, pod.node, Some(pod.boot_id), pod.graceful);
+        }
+        Ok(reply)
+    }
+
+    /// By a pod, which names a boot, or by a command.
+    pub fn reboot_requested(
+        &self,
+        world: &World,
+        origin: Origin,
+        node: &str,
+        named_boot: Option<&str>,
+        graceful: bool,
+    ) {
+        let machines = world.machines();
+        let ours = |cause| matches!(cause, RebootCause::Pod | RebootCause::Command);
+        let pods = world.list(Kind::Pod);
+        let live =
+            pods.iter().filter(|pod| !pod.terminating() && pod["status"]["phase"] == "Pending");
+        let armed: Vec<_> = live.filter_map(|pod| RebootPod::of(pod)).collect();
+        let unfinished = machines.iter().filter(|(name, machine)| {
+            let fires = |pod: &RebootPod| {
+                pod.node == *name && pod.refusal(&machine.boot_id, world.clock.now()).is_none()
+            };
+            !machine.has_booted() && ours(machine.last_cause) || armed.iter().any(fires)
+        });
+        let request = RebootRequest {
+            at: world.clock.now(),
+            origin,
+            node: node.into(),
+            boot_id: named_boot
+                .or(machines.get(node).map(|it| &*it.boot_id))
+                .unwrap_or_default()
+                .into(),
+            cause: if named_boot.is_some() { RebootCause::Pod } else { RebootCause::Command },
+            graceful,
+            needed_since: needed_since(world, node),
+            unfinished: unfinished.map(|(name, _)| name.clone()).collect(),
+        };
+        self.truth.lock().reboot_requests.push(request);
+    }
+}
+
+fn target(kind: Kind, object: &Value) -> Value {
+    match kind {
+        Kind::ClusterVersion => object["spec"]["desiredUpdate"].clone(),
+        _ => images(&object["spec"]["template"]["spec"])
+            .map(|(name, it)| (name, unpinned(it)))
+            .collect(),
+    }
+}
+
+fn subject(kind: Kind, namespace: &str, name: &str) -> String {
+    if kind.namespaced() { format!("{kind:?}/{namespace}/{name}") } else { kind.name() }
+}
+
+fn direction(world: &World, kind: Kind, before: &Value, target: &Value) -> Direction {
+    if before == target {
+        return Direction::Repeat;
+    }
+    if kind != Kind::ClusterVersion {
+        let first = target.fields().all(|(_, image)| image == WorkloadSeed::FIRST_IMAGE);
+        return if first { Direction::Rollback } else { Direction::Upgrade };
+    }
+    let version = world.get(kind, &key("", "version")).unwrap_or_default();
+    let releases = world.releases.lock();
+    let desired = releases.position(&version["status"]["desired"]);
+    match releases.position(target) {
+        position if target.is_null() || position == desired => Direction::Withdrawal,
+        position if position.is_some() && position < desired => Direction::Rollback,
+        _ => Direction::Upgrade,
+    }
+}
+
+pub fn state(world: &World) -> State {
+    let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
+    let images = health::seeded_workloads(world).map(|(kind, seed, workload)| {
+        (subject(kind, &seed.namespace, &seed.name), target(kind, &workload))
+    });
+    let down = world.machines().into_iter().filter(|(_, machine)| !machine.has_booted());
+    State {
+        release: version["status"]["desired"]["version"].as_str().map(Into::into),
+        desired_update: version["spec"]["desiredUpdate"].clone(),
+        images: images.collect(),
+        converged: health::converged(world),
+        flaws: condition::flaws(world),
+        nodes_down: down.map(|(name, _)| name).collect(),
+    }
+}
+
+impl Recorder {
+    pub async fn follow_progress(&self, world: &World) {
+        let kinds = match world.setup.workloads.is_empty() {
+            true => vec![Kind::ClusterVersion, Kind::ClusterOperator, Kind::MachineConfigPool],
+            false => [Kind::Pod].into_iter().chain(Kind::WORKLOADS).collect(),
+        };
+        let topics = kinds
+            .into_iter()
+            .chain([Kind::Node])
+            .map(ChangeTopic::Objects)
+            .chain([ChangeTopic::Machines]);
+        let changes = world.changes(&topics.collect::<Vec<_>>());
+        let mut last = Moment::default();
+        loop {
+            let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
+            let latest = &version["status"]["history"][0];
+            let moment = Moment {
+                at: last.at,
+                completed: (latest["state"] == "Completed")
+                    .then(|| latest["version"].text().into()),
+                converged: health::converged(world),
+                flaws: condition::flaws(world),
+                gave_up: health::seeded_workloads(world)
+                    .any(|(.., it)| it.condition("Progressing")["status"] == "False"),
+                versions: condition::versions(world),
+            };
+            if moment != last {
+                last = Moment { at: world.clock.now(), ..moment };
+                self.truth.lock().moments.push(last.clone());
+            }
+            changes.wait(None).await;
+        }
+    }
+}
+
+pub fn leftovers(sim: &SimCluster) -> Vec<Leftover> {
+    let store = sim.api.store.lock();
+    let mut found = Vec::new();
+    for kind in Kind::ALL {
+        for ((namespace, name), entry) in &store.table(kind).entries {
+            let leftover = |annotation| Leftover {
+                kind: kind.name(),
+                namespace: namespace.clone(),
+                name: name.clone(),
+                annotation,
+            };
+            if entry.creator == Caller::Product {
+                found.push(leftover(None));
+            } else {
+                let annotations = entry.object["metadata"]["annotations"].fields();
+                let ours = annotations.filter(|(name, _)| name.starts_with("upheaval.dev/"));
+                found.extend(ours.map(|(name, _)| leftover(Some(name.clone()))));
+                let mut managers = entry.object["metadata"]["managedFields"].items().iter();
+                let owns = managers.any(|entry| entry["manager"] == "upheaval");
+                found.extend(owns.then(|| leftover(Some("managedFields".to_owned()))));
+            }
+        }
+    }
+    found
+}
