@@ -21,6 +21,8 @@ pub enum Write {
     Create { source: Source, name: String, body: Value },
     /// A strategic merge patch for a built-in kind, and a merge patch for any other.
     Patch { source: Source, name: String, body: Value },
+    /// A merge patch, whatever the kind.
+    Merge { source: Source, name: String, body: Value },
     /// Replaces the `status` subresource.
     ReplaceStatus { source: Source, name: String, body: Value },
     /// Deletes the object with this UID, and never a later one of the same name.
@@ -32,6 +34,7 @@ impl Write {
     pub fn object(&self) -> (&Source, &str) {
         let (Self::Create { source, name, .. }
         | Self::Patch { source, name, .. }
+        | Self::Merge { source, name, .. }
         | Self::ReplaceStatus { source, name, .. }
         | Self::Delete { source, name, .. }) = self;
         (source, name)

@@ -69,7 +69,23 @@ pub struct OwnFaults<'a> {
     pub unfinished: Option<&'a str>,
     /// A master that has just come back, without etcd's signals having shown it gone.
     pub just_back: Option<&'a str>,
+    /// The masters that host a tracked object in mid-change.
+    pub changing: &'a [String],
     pub allow_quorum_loss: bool,
+}
+
+/// What is wrong with the control plane, counting the masters that the upgrade is `changing`.
+pub fn problems(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    changing: &[String],
+) -> Vec<HealthProblem> {
+    let mut problems = control_plane::problems(snapshot, inventory);
+    let updating =
+        |node: &String| HealthProblem::Node(node.clone(), NodeProblem::Updating("the upgrade"));
+    // First, so that no problem that the guard may excuse hides one of these.
+    problems.splice(..0, changing.iter().map(updating));
+    problems
 }
 
 /// Whether the cluster can spare the footprint on this node, on top of all that is down already.
@@ -124,7 +140,7 @@ fn control_plane_survives(
     node: &str,
     footprint: Footprint,
 ) -> Result<(), Hold> {
-    let problems = control_plane::problems(snapshot, inventory);
+    let problems = problems(snapshot, inventory, own.changing);
     let members = members(snapshot, topology, inventory);
     if spare(members) == 0 && footprint.etcd_member && topology.voters.contains(node) {
         return Err(Hold::NothingToSpare(members));
@@ -162,6 +178,7 @@ fn quorum_survives(
     let mut down = unhealthy_nodes(problems);
     down.retain(|name, problem| match problem {
         NodeProblem::EtcdPodNotReady => true,
+
         // A pod that was unready before the round is ignored. Any other shows a master still recovering.
         NodeProblem::ApiServerPodNotReady
             if HealthProblem::Node((*name).to_owned(), *problem).was_there_before(inventory) =>

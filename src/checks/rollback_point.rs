@@ -25,6 +25,9 @@ impl Check for RollbackPoint {
             None => missed("it was never requested"),
             Some((RollbackCause::Failure, _)) => missed("a failure brought it on first"),
             Some((RollbackCause::Budget, _)) => missed("an exceeded budget brought it on first"),
+            Some((RollbackCause::Interrupted, _)) => {
+                missed("the upgrade's program was cut short first")
+            }
             Some((RollbackCause::Abort, _)) => missed("an abort brought it on first"),
             Some((RollbackCause::Planned, it)) if it.after_completion && mid_upgrade => {
                 missed("the upgrade had completed before it could be requested")

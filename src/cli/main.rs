@@ -9,8 +9,14 @@ use super::command::{block_on, print};
 use super::{audit, cleanup, control, report, run, status, terminal};
 use crate::drill_file::SCHEMA;
 use crate::objects::{ABORT_KEY, PAUSE_KEY};
+use crate::program::wrapper;
 
 pub fn main() -> ExitCode {
+    if let [_, flag, program @ ..] = &Vec::from_iter(std::env::args_os())[..]
+        && flag == wrapper::FLAG
+    {
+        return wrapper::main(program).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(&args),
         Command::Status(args) => status::status(&args),

@@ -11,7 +11,9 @@ mod report;
 mod run;
 mod saved_objects;
 mod signals;
+mod simulated_host;
 pub mod simulation;
+mod stand_ins;
 mod status;
 mod terminal;
 

@@ -8,6 +8,7 @@ use super::args::RunArgs;
 use super::command::{CommandError, CommandResult, block_on, print};
 use super::signals::SignalHandlers;
 use super::simulation::SimulatedWorld;
+use super::stand_ins::StandIns;
 use super::terminal::LogFormat;
 use super::{signals, simulation, terminal};
 use crate::clock::Clock;
@@ -112,6 +113,7 @@ impl RunCommand<'_> {
                 simulated: Some(scenario.to_string()),
                 ..self.context(Arc::new(SimulatedWorld(sim)), disk, clock, server)
             };
+            StandIns::substitute(&mut context.drill);
             // The simulated site knows only up and down, not what the real one would answer.
             for probe in &mut context.drill.settings.probes {
                 (probe.expect_status, probe.expect_body) = (None, None);

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
+use super::simulated_host::SimulatedHost;
+use super::stand_ins::StandIns;
 use crate::cluster::Connector;
 use crate::cluster::outside_world::{Endpoint, FaultProgram, OutsideWorld};
 use crate::config::{Probe, Webhook};
 use crate::drill::Drill;
-use crate::program::ProgramResult;
+use crate::program::{ProgramHost, ProgramResult};
 use crate::sim::Simulator;
-use crate::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
+use crate::sim::setup::{Flavour, Scenario, Setup, Upgrader, WorkloadSeed};
 use crate::targets::release::ReleaseTarget;
 use crate::targets::workloads::WorkloadsTarget;
 
@@ -38,6 +40,15 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
             ..WorkloadSeed::default()
         });
         setup.workloads = seeds.collect();
+    }
+    if let Some(StandIns { kind, namespace, names }) = StandIns::of(drill) {
+        if !drill.publish_operator {
+            setup.flavour = Flavour::Kubeadm;
+        }
+        let seed =
+            |name| WorkloadSeed { namespace: namespace.clone(), name, ..WorkloadSeed::default() };
+        setup.workloads = names.into_iter().map(seed).collect();
+        setup.upgrader = Some(Upgrader { kind, pause: 60.0, separate_hosts: false });
     }
     setup
 }
@@ -67,5 +78,9 @@ impl OutsideWorld for SimulatedWorld {
         self.0.power_cycle(&it.intent.node, it.intent.mode == "graceful");
         let status = "simulated, and not run".to_owned();
         Box::pin(async { Ok(ProgramResult { status, output: String::new() }) })
+    }
+
+    fn program_host(&self) -> Arc<dyn ProgramHost> {
+        Arc::new(SimulatedHost(self.0.clone()))
     }
 }

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::api::Api;
+use super::discovery;
 use super::error::{ApiResult, retry_for};
 use crate::objects::{Collection, Permission};
 use crate::targets::PreflightFindings;
@@ -56,7 +57,8 @@ pub async fn check(
     retry_limit: Duration,
 ) -> ApiResult<PreflightFindings> {
     let mut merged = BTreeMap::<_, Permission>::new();
-    for it in permissions {
+    for mut it in permissions {
+        it.collection = retry_for(retry_limit, || discovery::resolve(api, &it.collection)).await?;
         // RBAC does not tell selectors apart.
         let collection = Collection { labels: None, fields: None, ..it.collection.clone() };
         let key = (it.if_missing, collection, it.subresource);

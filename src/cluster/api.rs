@@ -1,6 +1,6 @@
 //! API calls with timeouts, on a connection pool that is replaced when a call gets no answer.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -109,6 +109,8 @@ struct ApiState {
     pool: Option<ConnectionPool>,
     /// The resources that the cluster is known to serve.
     served: BTreeSet<String>,
+    /// The resource of each kind that discovery has found.
+    discovered: BTreeMap<String, String>,
     /// The `Date` header of the last successful response, and when that arrived.
     server_time: Option<(Timestamp, Instant)>,
 }
@@ -235,6 +237,15 @@ impl Api {
     /// starting. It no longer means that the cluster lacks the resource.
     pub fn expect_served(&self, resource: &str) {
         self.state().served.insert(resource.to_owned());
+    }
+
+    pub(super) fn discovered_resource(&self, kind: &str) -> Option<String> {
+        self.state().discovered.get(kind).cloned()
+    }
+
+    pub(super) fn note_discovered(&self, kind: String, resource: &str) {
+        self.expect_served(resource);
+        self.state().discovered.insert(kind, resource.to_owned());
     }
 
     pub(super) fn is_served(&self, resource: &str) -> bool {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::api::Api;
 use super::error::{ApiError, ApiResult, retry_for};
 use super::field_ownership::ManagedObject;
-use super::{checkpoint, identity, read};
+use super::{checkpoint, discovery, identity, read};
 use crate::drill::Drill;
 use crate::objects::{
     CHECKPOINT_MAP, CONTROL_MAP, Collection, Metadata, MetadataOnly, WorkloadObject,
@@ -45,7 +45,12 @@ impl CleanupScope {
         let own_status = identity::served_platform(api).await?.map(|it| &it.details().own_status);
         let possible =
             TARGETS.iter().filter(|kind| own_status.is_some() || !kind.upgrades_platform);
-        let annotated = possible.flat_map(|kind| kind.annotated_anywhere).cloned().collect();
+        // A patch can be on any kind, so only the run's checkpoint says where to look.
+        let run = checkpoint::read(api).await.ok().flatten().map(|(found, _)| found.run());
+        let patched =
+            run.and_then(|run| Some(run.rounds.last()?.plan.patched.as_ref()?.collection()));
+        let anywhere = possible.flat_map(|kind| kind.annotated_anywhere).cloned();
+        let annotated = patched.into_iter().chain(anywhere).collect();
         Ok(Self { pods: vec![Collection::PODS], annotated, own_status, records: true })
     }
 }
@@ -111,7 +116,7 @@ impl CleanupRun<'_> {
             let Some(patch) = current.and_then(ManagedObject::restore_ownership) else {
                 return Ok(false);
             };
-            api.found(object.merge(name, &patch)).await
+            api.found(discovery::resolve(api, object).await?.merge(name, &patch)).await
         };
         if self.attempt(&what, object, patch).await == Some(true) {
             self.outcome.removed.push(what);

@@ -26,6 +26,19 @@ fn container<'a>(entry: &'a mut Value, name: &str) -> Option<&'a mut Value> {
     fields.pointer_mut(&path).filter(|container| container.is_object())
 }
 
+/// Gives the earlier owners whatever we own at `pointer` in `fieldsV1`.
+fn hand_back_path<'a>(pointer: &str, ours: &[Value], earlier: impl Iterator<Item = &'a mut Value>) {
+    let Some(owned) = ours.iter().find_map(|entry| entry["fieldsV1"].pointer(pointer)) else {
+        return;
+    };
+    let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+    let fields =
+        Vec::from_iter(keys).into_iter().rfold(owned.clone(), |inner, key| json!({key: inner}));
+    for entry in earlier.filter(|entry| entry["subresource"].is_null()) {
+        json_patch::merge(entry, &json!({"fieldsV1": fields}));
+    }
+}
+
 impl ManagedObject {
     /// Returns the merge patch, or `None` if there is nothing to undo. If we kept owning an image
     /// field, the next server-side apply by Helm or a GitOps tool would conflict.
@@ -39,6 +52,14 @@ impl ManagedObject {
             return meta.annotation(REQUEST_ANNOTATION).map(|_| json!({"metadata": metadata}));
         }
         for (name, owners) in RequestAnnotation::on(&meta).map(|it| it.owners).unwrap_or_default() {
+            if name.starts_with('/') {
+                hand_back_path(
+                    &name,
+                    &ours,
+                    others.iter_mut().filter(|it| owners.iter().any(|name| it["manager"] == *name)),
+                );
+                continue;
+            }
             let mut our_fields = ours.iter_mut().filter_map(|entry| container(entry, &name));
             if our_fields.any(|it| it.get("f:image").is_some()) {
                 let was_owner = |it: &&mut Value| owners.iter().any(|name| it["manager"] == *name);

@@ -5,6 +5,7 @@ mod api;
 pub mod checkpoint;
 pub mod cleanup;
 pub mod control;
+pub mod discovery;
 mod error;
 pub mod events;
 pub mod fault_pod;

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::Uri;
+use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::api::Connector;
 use super::kubeconfig::{self, CredentialPlugin, KubeconfigFlags, LoadError};
 use crate::config::{Probe, Webhook};
-use crate::program::{self, ProgramResult};
+use crate::program::{self, LocalHost, ProgramHost, ProgramResult};
 use crate::state::FaultIntent;
 
 /// A server other than the API, and the path on it.
@@ -37,6 +38,9 @@ pub trait OutsideWorld: Send + Sync {
     fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String>;
     fn can_run(&self, program: &str) -> bool;
     fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>>;
+
+    /// Where an upgrade's programs run.
+    fn program_host(&self) -> Arc<dyn ProgramHost>;
 }
 
 pub struct RealWorld(Arc<PinnedServer>);
@@ -44,7 +48,13 @@ pub struct RealWorld(Arc<PinnedServer>);
 impl RealWorld {
     pub fn open(access: KubeconfigFlags) -> Result<Self, LoadError> {
         let first = kubeconfig::load(&access)?;
-        Ok(Self(Arc::new(PinnedServer { access, first, plugin: Arc::default() })))
+        let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
+        Ok(Self(Arc::new(PinnedServer {
+            access,
+            first,
+            first_for_programs,
+            plugin: Arc::default(),
+        })))
     }
 
     pub fn server(&self) -> String {
@@ -60,7 +70,17 @@ impl RealWorld {
 struct PinnedServer {
     access: KubeconfigFlags,
     first: kube::Config,
+    first_for_programs: Option<Value>,
     plugin: Arc<CredentialPlugin>,
+}
+
+impl PinnedServer {
+    fn kubeconfig_for_programs(&self) -> Value {
+        let first = self.first_for_programs.clone().unwrap_or_default();
+        let renewed = kubeconfig::for_programs(&self.access, &self.first.cluster_url.to_string());
+        let server = |file: &Value| file["clusters"][0]["cluster"]["server"].clone();
+        renewed.filter(|it| server(it) == server(&first)).unwrap_or(first)
+    }
 }
 
 impl Connector for PinnedServer {
@@ -139,5 +159,10 @@ impl OutsideWorld for RealWorld {
 
     fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>> {
         Box::pin(program::run(it.arguments, it.limit, it.cancelled.cancelled_owned()))
+    }
+
+    fn program_host(&self) -> Arc<dyn ProgramHost> {
+        let server = self.0.clone();
+        Arc::new(LocalHost { kubeconfig: Box::new(move || server.kubeconfig_for_programs()) })
     }
 }

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::api::Api;
+use super::discovery;
 use super::error::{ApiError, ApiResult, retry_for};
 use crate::objects::{Collection, Object, parse_resource_version};
 use crate::snapshot::{ReadError, Snapshot, Source};
@@ -67,6 +68,7 @@ async fn pages<T>(
     freshness: ReadConsistency,
     mut parse: impl FnMut(&RawValue) -> serde_json::Result<T>,
 ) -> ApiResult<ObjectList<T>> {
+    let collection = &discovery::resolve(api, collection).await?;
     let malformed =
         |error| ApiError::Malformed(format!("cannot read {}: {error}", collection.resource));
     let mut listing =
@@ -168,7 +170,19 @@ pub async fn snapshot(
     retry_limit: Duration,
     now: Timestamp,
 ) -> Snapshot {
-    let (mut snapshot, mut tried) = (Snapshot::default(), BTreeSet::new());
+    fill(Snapshot::default(), api, wanted, freshness, retry_limit, now).await
+}
+
+/// [`snapshot`], starting from what is known without reading.
+pub async fn fill(
+    mut snapshot: Snapshot,
+    api: &Api,
+    wanted: impl Fn(&Snapshot) -> Vec<Source>,
+    freshness: ReadConsistency,
+    retry_limit: Duration,
+    now: Timestamp,
+) -> Snapshot {
+    let mut tried = BTreeSet::new();
     loop {
         let mut new = wanted(&snapshot);
         new.retain(|source| tried.insert(source.clone()));

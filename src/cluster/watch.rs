@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::api::Api;
+use super::discovery;
 use super::error::{ApiError, ApiResult, Backoff};
 use super::read::{self, ReadConsistency};
 use crate::objects::{MetadataOnly, Object};
@@ -17,7 +18,10 @@ use crate::snapshot::{Snapshot, Source, SourcePurpose};
 /// where the last one ended, so nothing is read twice.
 fn lifetime_seconds(source: &Source) -> u32 {
     match source.purpose {
-        SourcePurpose::Progress | SourcePurpose::Workload(_) | SourcePurpose::WorkloadPods(_) => 5,
+        SourcePurpose::Progress
+        | SourcePurpose::Tracked(_)
+        | SourcePurpose::Workload(_)
+        | SourcePurpose::WorkloadPods(_) => 5,
         _ => 30,
     }
 }
@@ -108,7 +112,8 @@ async fn watch(
     sink: &mut impl FnMut(SourceUpdate) -> ApiResult<()>,
 ) -> ApiResult<()> {
     let seconds = lifetime_seconds(source);
-    let mut reply = api.open(source.collection.watch(position, seconds)).await?;
+    let collection = discovery::resolve(api, &source.collection).await?;
+    let mut reply = api.open(collection.watch(position, seconds)).await?;
     let overdue = Instant::now() + Duration::from_secs(seconds.into()) + END_TOLERANCE;
     let pool = reply.pool.clone();
     sink(SourceUpdate::Watching)?;

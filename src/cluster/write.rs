@@ -5,17 +5,19 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::api::Api;
+use super::discovery;
 use super::error::{ApiError, ApiResult};
 use crate::effect::Write;
 use crate::objects::{Collection, Object, our_metadata};
 use crate::platforms;
-use crate::snapshot::Source;
 
 /// Returns the object as the server stored it, unless it was deleted.
 pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
-    let (source @ Source { collection, .. }, name) = write.object();
+    let (source, name) = write.object();
+    let collection = discovery::resolve(api, &source.collection).await?;
     let request = match write {
         Write::Create { body, .. } => collection.create(body),
+        Write::Merge { body, .. } => collection.merge(name, body),
         Write::ReplaceStatus { body, .. } => collection.replace_status(name, body),
         // A custom resource's group has a dot in its name, and takes no strategic merge patch.
         Write::Patch { body, .. } if collection.group.contains('.') => collection.merge(name, body),

@@ -8,9 +8,10 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{
     DeserializeOwned, DeserializeSeed, IntoDeserializer, MapAccess, SeqAccess, Visitor,
 };
+use serde_json::Value;
 
 use super::error::{InvalidValue, KeyError, invalid};
-use super::values::{choice, switch};
+use super::values::{choice, quoted, switch};
 use super::yaml_tree::{YamlNode, YamlValue};
 
 /// One value of the document, with its path.
@@ -46,7 +47,7 @@ impl<'a> Field<'a> {
     pub fn expected(&self, wanted: &str, fix: impl Into<String>) -> KeyError {
         let found = match self.node.value {
             YamlValue::Null => "no value",
-            YamlValue::Text(_) => "a single value",
+            YamlValue::Text(_) | YamlValue::Plain(_) => "a single value",
             YamlValue::List(_) => "a list",
             YamlValue::Map(_) => "a mapping",
         };
@@ -80,6 +81,30 @@ impl<'a> Field<'a> {
         Some(entries.iter().map(|(key, node)| (key.as_str(), self.child(key, node))).collect())
     }
 
+    /// The value with the types that YAML gives it, for data that is passed on to the cluster.
+    pub fn json(&self) -> Result<Value, KeyError> {
+        match &self.node.value {
+            YamlValue::Null => Ok(Value::Null),
+            YamlValue::Text(text) => Ok(text.as_str().into()),
+            YamlValue::Plain(text) => {
+                let spelling = text.to_lowercase();
+                let value =
+                    spelling.parse::<Value>().ok().filter(|it| *it.to_string() == *spelling);
+                let cause = format!(
+                    "{} is a number to YAML, and would not stay as it is spelt",
+                    quoted(text)
+                );
+                value.ok_or_else(|| {
+                    self.refuse(cause, "put it in quotes, or write the number plainly")
+                })
+            }
+            YamlValue::List(_) => self.items().iter().flatten().map(Self::json).collect(),
+            YamlValue::Map(_) => {
+                self.entries().iter().flatten().map(|(key, it)| Ok((*key, it.json()?))).collect()
+            }
+        }
+    }
+
     fn child(&self, key: &str, node: &'a YamlNode) -> Self {
         Self {
             node,
@@ -89,7 +114,7 @@ impl<'a> Field<'a> {
 
     fn text(&self) -> Result<&'a str, KeyError> {
         let fix = match &self.node.value {
-            YamlValue::Text(text) => return Ok(text),
+            YamlValue::Text(text) | YamlValue::Plain(text) => return Ok(text),
             YamlValue::Null => "give it one, or remove it",
             YamlValue::List(_) => "give one value, without brackets or a dash",
             YamlValue::Map(_) => "put text that has braces or `: ` in quotes",

@@ -3,6 +3,7 @@
 //! A section of the drill file is one serde type. Its parsing, its JSON Schema and its stored form all
 //! derive from that type.
 
+mod command;
 mod drill_settings;
 mod error;
 mod field;
@@ -19,6 +20,7 @@ mod value_type;
 mod values;
 mod yaml_tree;
 
+pub use self::command::*;
 pub use self::drill_settings::*;
 pub use self::error::*;
 pub use self::field::*;

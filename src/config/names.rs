@@ -14,6 +14,40 @@ text_value!(ClusterId: String, cluster_id, Clone::clone, text_schema());
 text_value!(VariableName: String, variable, Clone::clone, matching("[A-Za-z_][A-Za-z0-9_]*"));
 text_value!(ImageReference: String, image, Clone::clone, text_schema());
 
+text_value!(ApiVersionName: String, api_version, Clone::clone, text_schema());
+text_value!(KindName: String, kind_name, Clone::clone, text_schema());
+text_value!(AnyObjectName: String, any_object_name, Clone::clone, text_schema());
+
+fn api_version(text: &str) -> Result<String, InvalidValue> {
+    let (group, version) = text.split_once('/').unwrap_or(("core", text));
+    if is_subdomain(group) && is_word(version, "", 63) && is_subdomain(version) {
+        return Ok(text.into());
+    }
+    Err(invalid(
+        format!("{} is not an API version", quoted(text)),
+        "write it like v1 or example.com/v1",
+    ))
+}
+
+fn kind_name(text: &str) -> Result<String, InvalidValue> {
+    if is_word(text, "-", 63) && text.starts_with(char::is_uppercase) {
+        return Ok(text.into());
+    }
+    Err(invalid(
+        format!("{} is not a kind", quoted(text)),
+        "write it as in the object's manifest, like Deployment",
+    ))
+}
+
+/// Some kinds allow more in their names than workloads do.
+fn any_object_name(text: &str) -> Result<String, InvalidValue> {
+    kubernetes_name(
+        text,
+        |text| is_word(text, "-._:", 253),
+        "give one name, of letters, digits, `-`, `.`, `_` and `:`",
+    )
+}
+
 fn own_name_schema() -> Value {
     let name = matching("[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?");
     any_of([name, json!({"type": ["number", "boolean"]})])

@@ -18,6 +18,8 @@ pub struct YamlNode {
 pub enum YamlValue {
     Null,
     Text(String),
+    /// What YAML reads as a number or a boolean, as it was spelt.
+    Plain(String),
     List(Vec<YamlNode>),
     Map(Vec<(String, YamlNode)>),
 }
@@ -76,7 +78,7 @@ fn node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
         ParsedYaml::Null => YamlValue::Null,
         ParsedYaml::Text(text) => YamlValue::Text(text),
         ParsedYaml::Converted => spelling(parsed.defined, source)
-            .map_or(YamlValue::Null, |text| YamlValue::Text(text.into())),
+            .map_or(YamlValue::Null, |text| YamlValue::Plain(text.into())),
         ParsedYaml::List(items) => {
             YamlValue::List(items.into_iter().map(|i| node(i, source)).collect())
         }

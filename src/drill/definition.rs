@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::checks::Check;
@@ -18,6 +19,8 @@ pub struct Drill {
     pub target: Arc<dyn Target>,
     pub faults: Vec<ConfiguredFault>,
     pub checks: Vec<Arc<dyn Check>>,
+    /// The drill file's folder. The target's programs run there.
+    pub folder: PathBuf,
 }
 
 impl Deref for Drill {
@@ -40,6 +43,7 @@ impl Drill {
             CheckId::Settled => of_target.settled,
             CheckId::TargetKept => "[upheaval] Nobody else changes the target",
             CheckId::StateKept => "[upheaval] The cluster's state never goes backwards",
+            CheckId::NotCutShort => "[upheaval] The upgrade's program is not cut short",
             CheckId::Access => "[upheaval] The API accepts the drill's credentials",
             _ => "[upheaval] The cluster is fit for the next round",
         };

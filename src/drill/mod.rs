@@ -6,6 +6,7 @@ pub mod outage;
 pub mod permissions;
 pub mod preflight;
 pub mod probe_samples;
+pub mod programs;
 pub mod rounds;
 pub mod sources;
 pub mod step;

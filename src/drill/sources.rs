@@ -9,6 +9,7 @@ use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::ETCD_PODS;
 use crate::snapshot::{Snapshot, Source};
 use crate::state::Round;
+use crate::targets::workloads::sources_of;
 
 #[derive(Clone, Copy)]
 pub struct DrillSources<'a> {
@@ -25,6 +26,10 @@ impl DrillSources<'_> {
         let drill = self.drill;
         let mut sources = BTreeSet::from([Source::own_config_map(CONTROL_MAP)]);
         sources.extend(drill.target.sources(known));
+        // A round keeps the workloads that it began with, even if the upgrade changes their labels.
+        let tracked =
+            self.round.iter().flat_map(|round| &round.plan.tracked).flat_map(|it| &it.workloads);
+        sources.extend(tracked.flat_map(|it| sources_of(&it.id, known)));
         let voters = drill.cluster.voters.as_deref();
         sources.extend(health::sources::watched(self.platform, voters, known));
         sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));

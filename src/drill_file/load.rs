@@ -8,11 +8,12 @@ use super::known_keys::check_keys;
 use super::schema::{DrillTypeMeta, SCHEMA};
 use crate::checks::CHECKS;
 use crate::config::{
-    DrillFileError, DrillSettings, Field, KeyError, RollbackAt, RollbackSettings, YamlNode,
+    DrillFileError, DrillSettings, Field, KeyError, OnFailure, RollbackAt, RollbackSettings,
+    UpgradeSettings, YamlNode, schema_of,
 };
 use crate::drill::Drill;
 use crate::faults::{ConfiguredFault, FAULTS, FaultKind};
-use crate::targets::{TARGETS, Target};
+use crate::targets::{TARGETS, Target, TargetKind};
 
 #[derive(Debug, Clone, Copy)]
 pub struct DrillText<'a> {
@@ -71,12 +72,36 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let cause = "the drill never returns to its start, so it cannot repeat";
         return Err(root.key("repeat").refuse(cause, fix));
     }
-    Ok(Drill { settings, target, faults, checks })
+    let may_roll_back =
+        settings.rollback.is_some() || settings.upgrade.on_failure == OnFailure::Rollback;
+    if let Some(missing) = target.missing_for_rollback().filter(|_| may_roll_back) {
+        return Err(root.key("upgrade").key(target.kind().key).locate(missing));
+    }
+    Ok(Drill { settings, target, faults, checks, folder: folder.to_owned() })
+}
+
+fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<(), KeyError> {
+    let takes = |kind: &TargetKind, key: &str| (kind.schema)()["properties"].get(key).is_some();
+    let shared = schema_of::<UpgradeSettings>();
+    for (key, field) in upgrade.entries().unwrap_or_default() {
+        if key != chosen.key && shared["properties"].get(key).is_none() && !takes(chosen, key) {
+            let others = TARGETS
+                .iter()
+                .filter(|kind| takes(kind, key))
+                .map(|kind| format!("`{}`", kind.key));
+            let fix = format!("remove it, or upgrade by {}", Vec::from_iter(others).join(" or "));
+            return Err(field.refuse(format!("`{}` takes no `{key}`", chosen.key), fix));
+        }
+    }
+    Ok(())
 }
 
 fn target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
     match Vec::from_iter(TARGETS.iter().filter(|kind| upgrade.get(kind.key).is_some()))[..] {
-        [only] => (only.read)(upgrade),
+        [only] => {
+            refuse_keys_of_other_targets(upgrade, only)?;
+            (only.read)(upgrade)
+        }
         [first, second, ..] => {
             let cause = format!("`{}` is given as well as `{}`", first.key, second.key);
             let fix = "a drill upgrades one or the other: remove one";

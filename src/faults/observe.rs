@@ -3,7 +3,7 @@
 use super::fault::ConfiguredFault;
 use crate::health::control_plane;
 use crate::snapshot::Snapshot;
-use crate::state::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round};
+use crate::state::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, is_named};
 use crate::targets::{RequestStatus, TargetStatus};
 use crate::{guard, platforms};
 
@@ -13,8 +13,10 @@ pub fn changes(
     snapshot: &Snapshot,
     target: &TargetStatus,
 ) -> Vec<FaultEvent> {
-    let open =
-        target.components.iter().any(|it| it.updating && fault.schedule.during.contains(&it.name));
+    let open = target
+        .components
+        .iter()
+        .any(|it| it.updating && fault.schedule.during.iter().any(|name| is_named(&it.name, name)));
     let was_open = round.open_windows.contains_key(fault.kind.name);
     let mut events = Vec::from_iter((open != was_open).then_some(FaultEvent::Window { open }));
     let Some(record) = round.faults.last().filter(|it| it.kind == fault.kind.name) else {

@@ -8,7 +8,6 @@ use super::recent::recent_faults;
 use super::schedule_settings::MOST_IN_A_ROUND;
 use crate::config::{TimeWindow, next_opening};
 use crate::guard::OwnFaults;
-use crate::health::control_plane;
 use crate::health::topology::Topology;
 use crate::hold::Hold;
 use crate::objects::Node;
@@ -17,6 +16,7 @@ use crate::snapshot::Snapshot;
 use crate::state::{
     EtcdProblem, FaultIntent, FaultRecord, HealthProblem, NodeProblem, Round, Run, hop_of,
 };
+use crate::targets::Target;
 use crate::{guard, platforms};
 
 /// One of the drill's faults, at one moment of a round.
@@ -24,6 +24,7 @@ use crate::{guard, platforms};
 pub struct FaultSchedule<'a> {
     pub fault: &'a ConfiguredFault,
     pub all_faults: &'a [ConfiguredFault],
+    pub target: &'a dyn Target,
     /// `repeat.windows`, which go by the `wall` clock.
     pub windows: &'a [TimeWindow],
     pub run: &'a Run,
@@ -147,7 +148,9 @@ impl FaultSchedule<'_> {
             guarded && it.node != node.name() && it.boot_id.as_ref().is_some_and(same_boot)
         });
         let unfinished = in_flight.map(|it| &it.intent.node).or(may_still_act.map(|it| &it.node));
+        let changing = self.target.changing_masters(snapshot, &self.round.plan);
         let own = OwnFaults {
+            changing: &changing,
             unfinished: unfinished.map(String::as_str),
             just_back: lingering.iter().find(|it| it.boot_id.is_none()).map(|it| it.node.as_str()),
             allow_quorum_loss,
@@ -165,7 +168,8 @@ impl FaultSchedule<'_> {
 
     fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<HealthProblem> {
         let inventory = self.round.plan.inventory.as_ref();
-        inventory.map(|it| control_plane::problems(snapshot, it)).unwrap_or_default()
+        let changing = self.target.changing_masters(snapshot, &self.round.plan);
+        inventory.map(|it| guard::problems(snapshot, it, &changing)).unwrap_or_default()
     }
 
     /// Why the fault in flight must not act, if it has not acted yet.

@@ -17,7 +17,8 @@ fn owned(names: &BTreeSet<&str>) -> BTreeSet<String> {
 /// All that the snapshot holds, and all that is already wrong with it.
 pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
     let topology = Topology::of(snapshot);
-    let workloads = workloads::all(snapshot).map(|it| {
+    // A tracked workload that is switched off has no health to lose.
+    let workloads = workloads::all(snapshot).filter(|it| it.desired() > 0).map(|it| {
         let (uid, size) = (it.controller.metadata.uid.clone(), it.desired().into());
         (it.id.to_string(), InventoryEntry { uid, size, ..InventoryEntry::default() })
     });

@@ -29,7 +29,10 @@ pub fn watched(
 pub fn is_readable(source: &Source, unread: &BTreeSet<String>) -> bool {
     let required = matches!(
         source.purpose,
-        SourcePurpose::FaultCandidates | SourcePurpose::FaultPods | SourcePurpose::WorkloadPods(_)
+        SourcePurpose::FaultCandidates
+            | SourcePurpose::FaultPods
+            | SourcePurpose::Tracked(_)
+            | SourcePurpose::WorkloadPods(_)
     );
     required || unread.is_empty() || !unread.contains(&source.collection.scope())
 }

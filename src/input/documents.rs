@@ -20,6 +20,8 @@ pub enum FileKind {
     Drill,
     Kubeconfig,
     Dump,
+    /// What Helm has rendered.
+    Manifest,
 }
 
 impl FileKind {
@@ -28,6 +30,7 @@ impl FileKind {
             Self::Drill => MIB,
             Self::Kubeconfig => 32 * MIB,
             Self::Dump => 256 * MIB,
+            Self::Manifest => 64 * MIB,
         }
     }
 
@@ -35,7 +38,7 @@ impl FileKind {
         match self {
             Self::Drill => 100_000,
             Self::Kubeconfig => 1_000_000,
-            Self::Dump => 10_000_000,
+            Self::Dump | Self::Manifest => 10_000_000,
         }
     }
 
@@ -64,6 +67,10 @@ impl FileKind {
         options.with_snippet = false;
         options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
         options.reject_unsupported_tags = self == Self::Drill;
+        if self == Self::Manifest {
+            // Helm takes the last of a repeated key, and many charts have one.
+            options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
+        }
         // kubectl reads `yes` as true.
         options.strict_booleans = self != Self::Kubeconfig;
         options
@@ -131,7 +138,7 @@ fn explain(error: &Error, kind: FileKind, file_bytes: usize) -> (String, &'stati
             format!("the key `{}` is repeated", key.as_deref().unwrap_or_default()),
             match kind {
                 FileKind::Dump => "put a line with `---` between objects",
-                FileKind::Drill | FileKind::Kubeconfig => "keep one of them",
+                _ => "keep one of them",
             },
         ),
         Error::Budget { breach: Depth { .. }, .. } => past_limit(too_deep),

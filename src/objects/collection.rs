@@ -10,7 +10,7 @@ use super::own::OWNER_LABEL;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Collection {
     pub group: Cow<'static, str>,
-    /// The plural name, as URLs and RBAC spell it.
+    /// The plural name, as URLs and RBAC spell it. Empty if it has to be found by discovery.
     pub resource: Cow<'static, str>,
     pub namespace: Option<String>,
     pub name: Option<String>,
@@ -26,6 +26,7 @@ impl Collection {
     pub const PODS: Self = Self::built_in::<core::v1::Pod>();
     pub const EVENTS: Self = Self::built_in::<core::v1::Event>();
     pub const CONFIG_MAPS: Self = Self::built_in::<core::v1::ConfigMap>();
+    pub const SECRETS: Self = Self::built_in::<core::v1::Secret>();
     pub const LEASES: Self = Self::built_in::<coordination::v1::Lease>();
     pub const DEPLOYMENTS: Self = Self::built_in::<apps::v1::Deployment>();
     pub const REPLICA_SETS: Self = Self::built_in::<apps::v1::ReplicaSet>();
@@ -84,7 +85,8 @@ impl Collection {
 
     /// One of its objects, as `kubectl` would name it.
     pub fn describe(&self, name: &str) -> String {
-        format!("{}/{name}{}", self.resource, self.in_namespace())
+        let what = if self.resource.is_empty() { &self.kind } else { &self.resource };
+        format!("{what}/{name}{}", self.in_namespace())
     }
 
     fn in_namespace(&self) -> String {

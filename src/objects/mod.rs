@@ -6,6 +6,8 @@ mod metadata;
 mod node;
 mod own;
 mod pod;
+mod reference;
+mod rendered;
 mod workload;
 
 pub use self::collection::*;
@@ -14,4 +16,6 @@ pub use self::metadata::*;
 pub use self::node::*;
 pub use self::own::*;
 pub use self::pod::*;
+pub use self::reference::*;
+pub use self::rendered::*;
 pub use self::workload::*;

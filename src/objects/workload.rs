@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::collection::Collection;
 use super::conditions::Conditions;
@@ -38,9 +39,20 @@ pub struct WorkloadSpec {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
+#[serde(try_from = "Value")]
 pub struct PodTemplate {
     pub spec: PodSpec,
+    /// A hash of the whole template.
+    pub hash: String,
+}
+
+impl TryFrom<Value> for PodTemplate {
+    type Error = serde_json::Error;
+
+    fn try_from(template: Value) -> serde_json::Result<Self> {
+        let hash = format!("{:.16x}", Sha256::digest(template.to_string()));
+        Ok(Self { spec: nullable(&template["spec"])?, hash })
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -134,7 +146,9 @@ impl From<WorkloadJson> for WorkloadObject {
 
 typed_objects!(WorkloadObject, FailedCreateEvent);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum WorkloadKind {
     Deployment,
     StatefulSet,
@@ -151,7 +165,7 @@ impl WorkloadKind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WorkloadId {
     pub kind: WorkloadKind,
     pub namespace: String,

@@ -9,7 +9,8 @@ use super::wording;
 use super::wording::{count, elapsed, quoting};
 use crate::state::{
     CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord, INVENTORY_IS_LATE,
-    JournalEntry, NodeState, OldAndNewPods, Round, Run, RunHeader, Timestamped, Verdict,
+    JournalEntry, LegNumber, NodeState, OldAndNewPods, ProgramOutcome, Round, Run, RunHeader,
+    Timestamped, Verdict,
 };
 use crate::text::sanitize;
 use crate::time::{format_duration, format_time};
@@ -110,6 +111,16 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::RollbackDue { cause } => {
             info(format!("the rollback is due {}", wording::rollback_cause(*cause)))
         }
+        Event::ProgramStarted { leg, attempt, process } => {
+            let (name, group, host) = (program_of(*leg), process.group, &process.host);
+            let again =
+                if *attempt > 1 { format!(" again (attempt {attempt})") } else { String::new() };
+            info(format!("{name} starts{again}, as process group {group} on {host}"))
+        }
+        Event::ProgramEnded { leg, end, .. } => {
+            let sentence = format!("{} {}", program_of(*leg), end.detail);
+            if end.outcome == ProgramOutcome::Succeeded { info(sentence) } else { warn(sentence) }
+        }
         Event::Reached => {
             let requested = round.leg().map_or(entry.at, |leg| leg.request.requested_at);
             info(format!("the cluster reached {target} in {}", elapsed(requested, entry.at)))
@@ -165,6 +176,10 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             debug(format!("{probe} had {length} of earlier outages, kept only as a sum"))
         }
     }
+}
+
+fn program_of(leg: LegNumber) -> &'static str {
+    if leg == LegNumber::REVERSAL { "the rollback's program" } else { "the upgrade's program" }
 }
 
 fn fault(kind: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {

@@ -96,6 +96,9 @@ pub fn plan(
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
         rows.extend(repeat.windows.iter().map(|it| ("window", window(it))));
     }
+    if place.simulated.is_some() && first.tracked.is_some() {
+        rows.push(("note", wording::STAND_INS.to_owned()));
+    }
     let of_inventory = first.inventory.iter().flat_map(|inventory| inventory.notes());
     rows.extend(of_inventory.chain(notes.iter().cloned()).map(|note| ("note", note)));
     rows.iter().map(|(label, text)| format!("{label:<9} {}\n", sanitize(text))).collect()

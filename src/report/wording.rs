@@ -34,10 +34,16 @@ pub fn seconds(span: Duration) -> f64 {
     span.as_millis() as f64 / 1000.0
 }
 
+pub const STAND_INS: &str = "no program is run and no expression is evaluated: simulated objects stand in for what is upgraded and tracked";
+
 /// The sentence that marks an output of a simulated run.
 pub fn simulation(run: &Run) -> Option<String> {
     let scenario = run.header.simulated.as_ref()?;
-    Some(format!("This run was simulated (scenario {scenario}): no real cluster took part."))
+    let tracks = run.rounds.iter().any(|round| round.plan.tracked.is_some());
+    let stand_ins = if tracks { format!(" {}.", upper_first(STAND_INS)) } else { String::new() };
+    Some(format!(
+        "This run was simulated (scenario {scenario}): no real cluster took part.{stand_ins}"
+    ))
 }
 
 pub fn title(run: &Run) -> String {
@@ -79,6 +85,7 @@ pub fn rollback_cause(cause: RollbackCause) -> &'static str {
         RollbackCause::Planned => "as planned",
         RollbackCause::Failure => "because a check failed",
         RollbackCause::Budget => "because a probe exceeded its budget",
+        RollbackCause::Interrupted => "because the upgrade's program was cut short",
         RollbackCause::Abort => "because the drill was aborted",
     }
 }

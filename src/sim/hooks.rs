@@ -46,6 +46,7 @@ impl SimHooks for NoHooks {}
 /// What really happened. `Quorum` and `Site` have a cause when an outage begins, none when it ends.
 pub enum SimEvent<'a> {
     RebootCommand { origin: Origin, node: &'a str, graceful: bool },
+    ProgramStarted { origin: Origin, upgrades: bool },
     ShutdownBegan { node: &'a str, cause: RebootCause, graceful: bool, boot_id: &'a str },
     PoweredOff { node: &'a str },
     Booted { node: &'a str, boot_id: &'a str },

@@ -22,10 +22,13 @@ pub enum Kind {
     Infrastructure,
     Etcd,
     MachineConfigPool,
+    Secret,
+    /// A custom resource, whose operator gives its `spec.image` to the seeded workloads.
+    StandIn,
 }
 
 impl Kind {
-    pub const ALL: [Kind; 16] = [
+    pub const ALL: [Kind; 18] = [
         Namespace,
         Node,
         Pod,
@@ -42,12 +45,15 @@ impl Kind {
         Infrastructure,
         Etcd,
         MachineConfigPool,
+        Secret,
+        StandIn,
     ];
     pub const WORKLOADS: [Kind; 3] = [Deployment, StatefulSet, DaemonSet];
 
     pub fn api_version(self) -> &'static str {
         match self {
-            Namespace | Node | Pod | ConfigMap | Event => "v1",
+            Namespace | Node | Pod | ConfigMap | Event | Secret => "v1",
+            StandIn => "simulated.example/v1",
             Lease => "coordination.k8s.io/v1",
             PodDisruptionBudget => "policy/v1",
             Deployment | ReplicaSet | StatefulSet | DaemonSet => "apps/v1",
@@ -65,9 +71,11 @@ impl Kind {
         format!("{self:?}")
     }
 
-    /// OpenShift's kinds are custom resources.
     pub fn custom(self) -> bool {
-        matches!(self, ClusterVersion | ClusterOperator | Infrastructure | Etcd | MachineConfigPool)
+        matches!(
+            self,
+            ClusterVersion | ClusterOperator | Infrastructure | Etcd | MachineConfigPool | StandIn
+        )
     }
 
     pub fn namespaced(self) -> bool {
@@ -75,7 +83,7 @@ impl Kind {
     }
 
     pub fn has_status(self) -> bool {
-        !matches!(self, ConfigMap | Event | Lease)
+        !matches!(self, ConfigMap | Event | Lease | Secret)
     }
 
     pub fn has_generation(self) -> bool {

@@ -13,6 +13,7 @@ pub mod json;
 pub mod kinds;
 pub mod network;
 pub mod outages;
+pub mod programs;
 pub mod request_failures;
 pub mod setup;
 pub mod shared;

@@ -93,6 +93,29 @@ pub struct Setup {
     pub spells: f64,
 
     pub faults: RequestFailures,
+    #[serde(default)]
+    pub upgrader: Option<Upgrader>,
+}
+
+/// What gives the seeded workloads their new image, if the product does not do that itself.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Upgrader {
+    pub kind: UpgraderKind,
+    /// How long it waits after each workload, in seconds.
+    pub pause: f64,
+    /// Whether each of the product's processes is on a host of its own, out of the others' reach.
+    pub separate_hosts: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub enum UpgraderKind {
+    Command,
+    Helm {
+        namespace: String,
+        release: String,
+    },
+    /// Of the object of kind `StandIn`.
+    Operator,
 }
 
 impl Setup {
@@ -101,7 +124,12 @@ impl Setup {
     }
 
     pub fn serves(&self, kind: Kind) -> bool {
-        !kind.custom() || self.flavour == Flavour::OpenShift
+        match kind {
+            Kind::StandIn => {
+                self.upgrader.as_ref().is_some_and(|it| it.kind == UpgraderKind::Operator)
+            }
+            _ => !kind.custom() || self.flavour == Flavour::OpenShift,
+        }
     }
 
     pub fn new(scenario: Scenario, seed: u64) -> Self {
@@ -121,6 +149,7 @@ impl Setup {
             stuck_rollback: false,
             fatal_reboot: None,
             spells: 0.1,
+            upgrader: None,
 
             faults: RequestFailures::default(),
         };
@@ -155,6 +184,8 @@ pub struct WorkloadSeed {
 
 impl WorkloadSeed {
     pub const FIRST_IMAGE: &str = "registry.example/app:original";
+    /// What an `Upgrader` upgrades to.
+    pub const NEW_IMAGE: &str = "registry.example/app:new";
 }
 
 impl Default for WorkloadSeed {

@@ -12,6 +12,7 @@ use super::clock::Clock;
 use super::cluster::SimCluster;
 use super::hooks::{Origin, RebootCause, SimEvent, SimHooks};
 use super::network::Network;
+use super::programs::Programs;
 use super::setup::Setup;
 use super::shared::Shared;
 use super::{outages, transport};
@@ -22,6 +23,7 @@ pub struct Simulator {
     pub cluster: Arc<SimCluster>,
     /// Tells the clients of several processes apart.
     pub client_name: Arc<str>,
+    pub programs: Arc<Programs>,
     _tasks: Arc<(Actors, JoinSet<()>)>,
 }
 
@@ -44,7 +46,12 @@ impl Simulator {
         if let Some(every) = setup.faults.stale_every {
             tasks.spawn(outages::random_staleness(cluster.clone(), every));
         }
-        Self { cluster, client_name: "".into(), _tasks: Arc::new((actors, tasks)) }
+        Self {
+            cluster,
+            client_name: "".into(),
+            programs: Arc::default(),
+            _tasks: Arc::new((actors, tasks)),
+        }
     }
 
     pub fn now(&self) -> jiff::Timestamp {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::source::{Source, SourcePurpose};
 use super::source_objects::SourceObjects;
 use crate::objects::{
-    Metadata, Node, Object, Pod, TypedObject, WorkloadId, parse_resource_version,
+    Metadata, Node, Object, Pod, RenderedUpgrade, TypedObject, WorkloadId, parse_resource_version,
 };
 use crate::time::after;
 
@@ -41,6 +41,9 @@ pub struct Snapshot {
     pub regressed: Option<String>,
     /// The readable sources that refuse our writes, and for how long. The latest attempt is last.
     pub refused_writes: Vec<(Source, Duration)>,
+    /// What the target's programs say that the next upgrade will do, or why they could not.
+    pub rendered: Option<Result<RenderedUpgrade, String>>,
+    pub rendered_at: Option<Timestamp>,
 }
 
 impl Snapshot {

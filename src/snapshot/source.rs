@@ -27,6 +27,8 @@ pub enum SourcePurpose {
     NodeLease,
     FaultPods,
     OwnConfigMap,
+    /// The objects that this entry of `upgrade.track` matches.
+    Tracked(usize),
     Workload(WorkloadId),
     WorkloadPods(WorkloadId),
     /// The source only adds detail to messages.
@@ -39,7 +41,7 @@ pub struct Source {
     pub collection: Collection,
     /// The file beside the reports in which the objects are saved in full, if any.
     pub saved_in: Option<&'static str>,
-    /// The source's name in messages. `{name}` and `{namespace}` are filled in.
+    /// The source's name in messages. `{kind}`, `{name}` and `{namespace}` are filled in.
     label: &'static str,
     parser: fn(&str) -> serde_json::Result<Object>,
 }
@@ -138,8 +140,11 @@ impl fmt::Display for Source {
         if let SourcePurpose::Workload(id) | SourcePurpose::WorkloadPods(id) = &self.purpose {
             return write!(f, "{}{id}", self.label);
         }
-        let Collection { namespace, name, .. } = &self.collection;
-        let label = self.label.replace("{namespace}", namespace.as_deref().unwrap_or_default());
+        let Collection { kind, namespace, name, .. } = &self.collection;
+        let label = self
+            .label
+            .replace("{kind}", kind)
+            .replace("{namespace}", namespace.as_deref().unwrap_or_default());
         f.write_str(&label.replace("{name}", name.as_deref().unwrap_or_default()))
     }
 }

@@ -65,12 +65,15 @@ pub struct RequestAnnotation {
     /// On a workload, the images that this request replaced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replaced: BTreeMap<String, String>,
-    /// On a workload, the field managers that each container's image is to be handed back to.
+    /// The field managers to hand back to: by container for an image, or by a pointer into `fieldsV1`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub owners: BTreeMap<String, Vec<String>>,
-    /// The target's previous request, which a withdrawal restores.
+    /// The target's previous request, which a withdrawal restores, or what a patch replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Value>,
+    /// The paths that a patch's rollback skipped, since someone else had changed them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_alone: Vec<String>,
     /// Fingerprints of the errors that the target already reported before this request.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale: Vec<String>,
@@ -101,6 +104,8 @@ pub enum RollbackCause {
     Failure,
     Budget,
     Abort,
+    /// The upgrade's program was cut short, and the upgrade went no further.
+    Interrupted,
 }
 
 pub const REQUEST_ANNOTATION: &str = "upheaval.dev/request";

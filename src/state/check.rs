@@ -41,6 +41,7 @@ pub enum CheckId {
     Recreate(String),
     NotAborted,
     FitForRound,
+    NotCutShort,
     /// Any check that no code outside its own file needs to recognize.
     #[serde(untagged)]
     Named(String),
@@ -75,11 +76,11 @@ impl CheckResult {
         Self { kind, name: name.to_owned(), result, message, headline: None, label: None }
     }
 
-    /// Whether this result stops the leg. An inconclusive settle period stops it too.
+    /// Whether this result stops the leg. Some inconclusive results stop it too.
     pub fn halts(&self) -> bool {
         match self.result {
             Verdict::Fail => self.kind.halts(),
-            Verdict::Inconclusive => self.kind == CheckId::Settled,
+            Verdict::Inconclusive => matches!(self.kind, CheckId::Settled | CheckId::NotCutShort),
             Verdict::Pass | Verdict::Interrupted => false,
         }
     }

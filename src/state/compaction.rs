@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::annotation::LegNumber;
 use super::entry::JournalEntry;
 use super::event::Event;
 use super::fault::FaultEvent::{CommandEnded, SeenByEtcd, Window};
@@ -149,6 +150,8 @@ pub fn with_observations(
 struct CheckpointFilter<'a> {
     omitted_outages: BTreeSet<(u64, &'a str, Timestamp)>,
     once: BTreeSet<(u64, &'static str, &'a str)>,
+    /// The legs whose latest start of a program, or its end, has been kept.
+    programs: BTreeSet<(u64, LegNumber, bool)>,
     resumes: usize,
     clock_readings: usize,
     pod_mixes: usize,
@@ -175,6 +178,8 @@ impl<'a> CheckpointFilter<'a> {
                 mix.original && mix.updated && newest("overlap", workload)
                     || self.pod_mixes <= POD_MIXES_IN_CHECKPOINT
             }
+            Event::ProgramStarted { leg, .. } => self.programs.insert((entry.round, *leg, false)),
+            Event::ProgramEnded { leg, .. } => self.programs.insert((entry.round, *leg, true)),
             Event::Paused { .. } => newest("paused", ""),
             Event::Interrupted { .. } | Event::GaveUp { .. } => false,
             Event::OutagesOmitted { .. } => false,

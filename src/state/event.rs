@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::annotation::{RequestAnnotation, RollbackCause};
+use super::annotation::{LegNumber, RequestAnnotation, RollbackCause};
 use super::check::CheckResult;
 use super::fault::FaultEvent;
 use super::format::is_default;
@@ -11,6 +11,7 @@ use super::history::UnobservedPeriod;
 use super::inventory::Inventory;
 use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
 use super::plan::{Release, RoundPlan, RunHeader};
+use super::program::{ProcessIdentity, ProgramEnd};
 use super::totals::RunTotals;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,10 +55,14 @@ pub enum Event {
     ComponentDropped { name: String },
     /// How far the API server's clock is ahead of the run's.
     ServerClock { ahead_seconds: i64 },
-    /// Begins a leg. It is copied from the annotation, so only a request that took effect has one.
+    /// Begins a leg. A write's is copied from the annotation, so only one that took effect has it.
     Requested(Box<RequestAnnotation>),
     /// The cluster accepted the request. `to` is the round's target, as the cluster resolved it.
     Accepted { to: Release },
+    /// The leg's program has a process. It starts only once this entry is stored.
+    ProgramStarted { leg: LegNumber, attempt: u32, process: ProcessIdentity },
+    /// The leg's program has ended, or is out of reach.
+    ProgramEnded { leg: LegNumber, attempt: u32, end: ProgramEnd },
     /// A rollback is to be requested next.
     RollbackDue { cause: RollbackCause },
     /// The cluster is at the version that the current leg asked for.

@@ -11,6 +11,7 @@ use super::event::Event;
 use super::fault::{FaultEvent, FaultOutcome, FaultRecord};
 use super::history::{History, Timestamped, UnobservedPeriod, latest};
 use super::observation::OutageCause;
+use super::program::{ProgramOutcome, ProgramRun};
 use super::round::{HoldPeriod, Outage, PoolProgress, Round, UpgradeLeg};
 use crate::time::between;
 
@@ -23,6 +24,7 @@ impl Round {
     pub(super) fn apply(&mut self, at: Timestamp, event: &Event) {
         apply_to_leg(self, at, event);
 
+        apply_to_program(self, at, event);
         apply_to_round(self, at, event);
         let phase = self.phase();
         if latest(&self.phases) != Some(&phase) {
@@ -72,6 +74,30 @@ fn apply_to_leg(round: &mut Round, at: Timestamp, event: &Event) {
                 Some(it) => PoolProgress { most: it.most, ..first },
                 None => first,
             });
+        }
+        _ => {}
+    }
+}
+
+/// An upgrade's program may end after the next leg has begun, so these entries name their leg.
+fn apply_to_program(round: &mut Round, at: Timestamp, event: &Event) {
+    let (Event::ProgramStarted { leg, attempt, .. } | Event::ProgramEnded { leg, attempt, .. }) =
+        event
+    else {
+        return;
+    };
+    let Some(leg) = round.legs.iter_mut().find(|it| it.request.step == *leg) else { return };
+    match (event, &mut leg.program) {
+        (Event::ProgramStarted { process, .. }, program) => {
+            let (attempt, process) = (*attempt, process.clone());
+            let last_failure = program.take().and_then(|it| it.last_failure);
+            *program = Some(ProgramRun { attempt, started: at, process, end: None, last_failure });
+        }
+        (Event::ProgramEnded { end, .. }, Some(program)) if program.attempt == *attempt => {
+            if end.outcome == ProgramOutcome::Failed {
+                program.last_failure = Some(end.detail.clone());
+            }
+            program.end = Some(Timestamped { at, value: end.clone() });
         }
         _ => {}
     }

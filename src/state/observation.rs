@@ -26,7 +26,7 @@ impl Progress {
     }
 }
 
-/// An operator or a workload.
+/// An operator, a workload, or the objects of one entry in `upgrade.track`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ComponentStatus {
@@ -101,6 +101,11 @@ pub enum OutageCause {
     /// The failure was on our side, so the outage counts against no budget.
     Observer,
     Unknown,
+}
+
+/// Whether a drill file means this component by `name`, which may lack its kind and its namespace.
+pub fn is_named(component: &str, name: &str) -> bool {
+    component.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
 }
 
 impl fmt::Display for ComponentStatus {

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::fault::LingeringFault;
 use super::inventory::Inventory;
-use crate::objects::nullable;
+use super::tracked::TrackedBaseline;
+use crate::objects::{ObjectReference, nullable};
 
 /// A version and its image. Either is empty while it is not known.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +22,10 @@ pub struct Release {
 }
 
 impl Release {
+    /// For a target that has no image.
+    pub fn named(version: impl Into<String>) -> Self {
+        Self { version: version.into(), image: String::new() }
+    }
     pub fn digest(&self) -> Option<&str> {
         self.image.rsplit_once('@').map(|(_, digest)| digest)
     }
@@ -87,6 +92,11 @@ pub struct RoundPlan {
     pub revisions: BTreeMap<String, String>,
     /// The request that the target held before ours, in the target's own form.
     pub earlier: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tracked: Option<TrackedBaseline>,
+    /// The object of `upgrade.patch`, so that `upheaval cleanup` can find it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patched: Option<ObjectReference>,
     /// When the target's last upgrade began, by the cluster's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_upgrade_started: Option<Timestamp>,

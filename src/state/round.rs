@@ -14,6 +14,7 @@ use super::history::{History, Timestamped, UnobservedPeriod};
 use super::inventory::Inventory;
 use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
 use super::plan::{RollbackTrigger, RoundPlan};
+use super::program::ProgramRun;
 use crate::time::between;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +72,8 @@ pub struct UpgradeLeg {
     /// Whether the problem in `health` is only that we cannot observe the cluster.
     pub unseen: bool,
     pub pool_progress: Option<PoolProgress>,
+    /// For a target that runs programs.
+    pub program: Option<ProgramRun>,
 }
 
 /// Counts of the nodes that the pools have yet to update.

@@ -10,6 +10,8 @@ use crate::clock::Clock;
 use crate::cluster::outside_world::OutsideWorld;
 use crate::drill::Drill;
 use crate::journal::OutputFolder;
+use crate::program::{Invocation, ProgramOutput};
+use crate::state::Direction;
 
 /// Everything that one process brings to a drill.
 pub struct RunContext {
@@ -39,6 +41,18 @@ pub struct RunContext {
 impl RunContext {
     pub fn is_dry_run(&self) -> bool {
         matches!(self.consent, Consent::DryRun)
+    }
+
+    /// `direction` is `None` for a program that only reads.
+    pub(super) fn invocation<'a>(
+        &'a self,
+        arguments: &'a [String],
+        direction: Option<Direction>,
+        round: u64,
+        output: ProgramOutput,
+    ) -> Invocation<'a> {
+        let (folder, out, host_name) = (&self.drill.folder, self.disk.describe(), &self.host);
+        Invocation { arguments, direction, folder, out, round, host_name, output }
     }
 
     /// The seed of a new run.

@@ -6,9 +6,9 @@ use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep};
 
 use super::context::RunContext;
-use super::output;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
+use super::{output, render};
 use crate::checks::FetchedObjects;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::{read, retry_for};
@@ -44,7 +44,10 @@ impl Driver {
                 // They are not watched, so they would soon look as if they were not renewed.
                 session.read(|it| it.snapshot.retain(|it| it.purpose != SourcePurpose::NodeLease));
             }
-            let writes = matches!(step, Step::Begin(_) | Step::Advance(_) | Step::Reverse(_));
+            let writes = matches!(
+                step,
+                Step::Begin(_) | Step::BeginByProgram(_) | Step::Advance(_) | Step::Reverse(_)
+            );
             if !writes && step != Step::Verify {
                 self.writer.blocked = None;
             }
@@ -111,10 +114,16 @@ impl Driver {
                 let list = retry_for(API_OUTAGE_GRACE, read).await.map_err(|it| it.to_string());
                 self.fetched.insert(source, list.map(|it| it.items));
             }
-            Step::Begin(_) if !session.read(|state| state.is_persisted()) => {
+            Step::Render => render::refresh(session).await,
+            Step::Begin(_) | Step::BeginByProgram(_)
+                if !session.read(|state| state.is_persisted()) =>
+            {
                 if let Err(why) = session.persist().await {
                     self.writer.wait_as_blocked(session, why).await;
                 }
+            }
+            Step::BeginByProgram(request) if session.holds_lease() => {
+                session.record([Event::Requested(request)])
             }
             Step::Begin(write) | Step::Advance(write) if session.holds_lease() => {
                 self.writer.send(session, write).await
@@ -124,7 +133,7 @@ impl Driver {
                     self.writer.send(session, write).await;
                 }
             }
-            Step::Begin(_) | Step::Advance(_) | Step::Reverse(_) => {
+            Step::Begin(_) | Step::BeginByProgram(_) | Step::Advance(_) | Step::Reverse(_) => {
                 let why = "the drill's lease cannot be renewed".to_owned();
                 self.writer.wait_as_blocked(session, why).await;
             }

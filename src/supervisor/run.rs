@@ -13,7 +13,8 @@ use super::session::{AdmittedRun, Session};
 use super::shutdown::BackgroundTasks;
 use super::view::ViewState;
 use super::{
-    admission, clock_watch, fault_loop, lease_renewal, output, own_status, persistence, shutdown,
+    admission, clock_watch, fault_loop, lease_renewal, output, own_status, persistence,
+    program_loop, shutdown,
 };
 use crate::cluster::Api;
 use crate::journal::Journal;
@@ -96,6 +97,10 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     for probe in &drill.probes {
         let prober = Prober::new(context, probe).unwrap_or_else(|why| Prober::unusable(probe, why));
         tasks.observers.spawn(prober.run(session.clone()));
+    }
+    // So do programs: an undo may be what brings the API back.
+    if drill.target.programs().is_some() {
+        tasks.observers.spawn(program_loop::run(session.clone()));
     }
     session.load().await?;
     if drill.publish_operator {

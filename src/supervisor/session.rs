@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::context::RunContext;
 use super::held_lease::HeldLease;
 use super::notifier::Notifier;
+use super::program_log::ProgramLog;
 use super::view::{LiveRun, ViewState};
 use crate::cluster::Api;
 use crate::drill::observe;
@@ -85,6 +86,7 @@ pub struct Session {
     pub superseded: CancellationToken,
     state: Mutex<SessionState>,
     pub changes: Notify,
+    pub program_log: ProgramLog,
 }
 
 fn log(entry: &JournalEntry, run: &Run) {
@@ -135,6 +137,7 @@ impl Session {
                 notifier,
             }),
             changes: <_>::default(),
+            program_log: <_>::default(),
         });
         session.read(|state| session.report_journal_error(state));
         session.context.view.show(ViewState::Running(Arc::<Self>::downgrade(&session)));
@@ -153,8 +156,8 @@ impl Session {
     ) -> Option<FaultSchedule<'a>> {
         let (RunContext { drill, clock, .. }, run) = (&self.context, state.run());
         let (all_faults, windows, round) = (&drill.faults, drill.windows(), run.current()?);
-        let (now, wall) = (clock.now(), clock.wall());
-        Some(FaultSchedule { fault, all_faults, windows, run, round, now, wall })
+        let (target, now, wall) = (self.target(), clock.now(), clock.wall());
+        Some(FaultSchedule { fault, all_faults, target, windows, run, round, now, wall })
     }
 
     /// A process that was suspended, or whose machine slept, knows as little of its lease and its

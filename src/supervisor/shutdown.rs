@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::admission::note_clean_up;
 use super::notifier::Notifier;
-use super::output;
 use super::session::{Session, SessionState};
+use super::{output, program_loop};
 use crate::cluster::checkpoint::Checkpoint;
 use crate::cluster::{ApiError, checkpoint, cleanup, fault_pod, lease, retry_for};
 use crate::deadline::API_OUTAGE_GRACE;
@@ -42,11 +42,13 @@ fn write_files(session: &Session) {
         output::everything(state.run(), &state.snapshot)
     });
     output::write_or_warn(&*session.context.disk, files);
+    session.program_log.save(&*session.context.disk);
 }
 
 /// Another process has the lease, so this one writes nothing more to the cluster.
 pub fn step_down(session: &Session, tasks: BackgroundTasks) {
     drop(tasks);
+    program_loop::abandon_upgrade(session);
     let by = session.read(|state| state.lease.other_holder.clone().unwrap_or_default());
     session.record([Event::Superseded { by }]);
     write_files(session);
@@ -122,6 +124,7 @@ pub async fn leave(session: &Session, mut tasks: BackgroundTasks, last_event: Ev
     context.stop.token.cancel();
     let _ = timeout(FAULT_LOOP_TIMEOUT, tasks.faults.join_next()).await;
     drop(tasks);
+    session.record(program_loop::abandon_upgrade(session));
     let unobserved_since = session.now();
     let armed = session.read(|state| {
         let record = state.run().current()?.fault_in_flight()?;

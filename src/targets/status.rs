@@ -35,6 +35,10 @@ pub struct TargetStatus {
     pub next_write: Option<Write>,
     /// A write that the rollback still needs, even out of turn. It undoes only our own changes.
     pub remaining_rollback: Option<Write>,
+    /// The failures that are showing now. The next request is not blamed for them.
+    pub failure_fingerprints: Vec<String>,
+    /// Whether something is still asked to be upgraded, as opposed to being on its way back.
+    pub needs_undo: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -1,10 +1,11 @@
-//! The interface of a kind of upgrade. A target returns writes, and never makes them itself.
+//! The interface of a kind of upgrade. A target returns writes or programs, and never acts itself.
 
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::programs::UpgradePrograms;
 use super::status::TargetStatus;
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings};
 use crate::effect::Write;
@@ -45,7 +46,15 @@ pub trait Target: KindSettings {
     fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError>;
 
     /// The full name of the component that the drill file means by `name`.
-    fn component_named(&self, name: &str) -> Result<String, InvalidValue>;
+    /// A target that learns its components from the cluster checks the name in its preflight.
+    fn component_named(&self, name: &str) -> Result<String, InvalidValue> {
+        Ok(name.to_owned())
+    }
+
+    /// What the drill file lacks, if it has a rollback.
+    fn missing_for_rollback(&self) -> Option<InvalidValue> {
+        None
+    }
 
     /// How many rounds one pass of the drill has.
     fn hops(&self) -> usize {
@@ -62,7 +71,9 @@ pub trait Target: KindSettings {
     fn permissions(&self) -> Vec<Permission>;
 
     /// Where our annotation ends up. Each object comes before the copies that its controller makes.
-    fn annotated(&self) -> Vec<Collection>;
+    fn annotated(&self) -> Vec<Collection> {
+        Vec::new()
+    }
 
     /// `named` has each component that the drill file names, with the key that names it.
     fn preflight(
@@ -77,18 +88,32 @@ pub trait Target: KindSettings {
     fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
 
     /// Every object that a request may be written to.
-    fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata>;
+    fn request_objects<'a>(&self, _snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
+        Vec::new()
+    }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus;
 
     /// The write that begins the leg that `request` describes.
     fn request(
         &self,
-        settings: &DrillSettings,
-        snapshot: &Snapshot,
-        round: &Round,
-        request: RequestAnnotation,
-    ) -> Option<Write>;
+        _settings: &DrillSettings,
+        _snapshot: &Snapshot,
+        _round: &Round,
+        _request: RequestAnnotation,
+    ) -> Option<Write> {
+        None
+    }
+
+    /// For a target whose legs are carried out by programs, in place of `request`.
+    fn programs(&self) -> Option<&dyn UpgradePrograms> {
+        None
+    }
+
+    /// The masters that the upgrade is changing now, which the guard counts as down.
+    fn changing_masters(&self, _snapshot: &Snapshot, _plan: &RoundPlan) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 pub fn read_target<T: Target + DeserializeOwned>(

@@ -5,6 +5,10 @@
 #
 #   masters.sh start [DIR] [--crds]   Start it, and print a kubeconfig and a drill that works on it.
 #                                     --crds also loads OpenShift's CRDs.
+#   masters.sh start [DIR] --kubernetes-upgrade
+#                                     The same on Kubernetes 1.33, with a drill that upgrades it to 1.34.
+#   masters.sh move DIR VERSION       Take the API servers to 1.33 or 1.34, one at a time. That drill's
+#                                     `run` and `undo`.
 #   masters.sh reboot DIR NODE MODE   End that master's processes, `graceful` or `force`, and start them
 #                                     again a few seconds later. The drill's `reboots.command`.
 #   masters.sh break DIR              The next master to reboot comes back without its etcd member.
@@ -27,6 +31,8 @@ here=$(dirname "$(realpath "$0")")
 . "$here/lib/credentials.sh"
 # shellcheck source-path=SCRIPTDIR source=lib/kubernetes.sh
 . "$here/lib/kubernetes.sh"
+# shellcheck source-path=SCRIPTDIR source=masters/upgrade.sh
+. "$here/masters/upgrade.sh"
 
 masters=(master-0 master-1 master-2)
 workers=(worker-0 worker-1)
@@ -106,6 +112,7 @@ YAML
 start() {
     local node port balancer
     link_tools etcd etcdctl kube-apiserver kube-controller-manager kube-scheduler kubectl python3
+    [[ -z $upgrade ]] || link_both_versions
     trap stop EXIT
     say "starting three masters in $dir"
     port=$(free_ports 10)
@@ -123,6 +130,7 @@ start() {
             apiserver_flags "$(<"$dir/$node/etcd.url")" "127.0.0.1:$port" ''
             echo --shutdown-watch-termination-grace-period=1s
         } >"$dir/$node/kube-apiserver.flags"
+        [[ -z $upgrade ]] || echo "$old_version" >"$dir/$node/kube-apiserver.version"
     done
     start_masters
     # Resolved, since Python finds its library from where it is run.
@@ -133,7 +141,7 @@ start() {
     start_controllers
     add_workload
     await kubelets admin -n kube-system wait --for condition=Ready --timeout 5s pod --all
-    write_drill
+    if [[ -n $upgrade ]]; then write_upgrade_drill; else write_drill; fi
     trap - EXIT
     cat <<TEXT
 kubeconfig: $dir/kubeconfig
@@ -176,14 +184,28 @@ request_reboot() {
     [[ $2 == graceful || $2 == force ]] || die "the mode is graceful or force, not '$2'"
     [[ -e $dir/$1/boot-id ]] || die "$1 is down already"
     end "$dir/$1/reboot"
-    spawn "$dir/$1/reboot" setsid "$here/masters.sh" power-cycle "$dir" "$1" "$2"
+    spawn "$dir/$1/reboot" setsid flock -o "$dir/$1/lock" \
+        "$here/masters.sh" power-cycle "$dir" "$1" "$2"
     poll=0.02 within 10 test ! -e "$dir/$1/boot-id" || die "$1 did not go down: see $dir/$1/reboot.log"
+}
+
+# end_group PREFIX: for what was spawned with setsid, and would otherwise go on to start a server.
+end_group() {
+    local pid _
+    if alive "$1"; then
+        read -r pid _ <"$1.pid"
+        kill -KILL -- "-$pid" 2>/dev/null || true
+    fi
+    end "$1"
 }
 
 stop_kubernetes() {
     local node name
     for name in kube-scheduler kube-controller-manager; do end "$dir/$name"; done
-    for name in reboot kube-apiserver etcd; do
+    for node in "${masters[@]}"; do
+        for name in reboot swap; do end_group "$dir/$node/$name"; done
+    done
+    for name in kube-apiserver etcd; do
         for node in "${masters[@]}"; do end "$dir/$node/$name"; done
     done
 }
@@ -210,10 +232,11 @@ stop() {
 command=${1:-}
 case $command in
 start)
-    dir='' crds=''
+    dir='' crds='' upgrade=''
     for word in "${@:2}"; do
         case $word in
         --crds) crds=yes ;;
+        --kubernetes-upgrade) upgrade=yes ;;
         -*) die "unknown option $word: see $0 --help" ;;
         *) dir=$(realpath -m "$word") ;;
         esac
@@ -221,15 +244,17 @@ start)
     dir=${dir:-$(mktemp -d -t upheaval-masters.XXXXXX)}
     start
     ;;
-reboot | power-cycle | freeze | thaw | break | snapshot | restore | stop)
+reboot | power-cycle | move | swap | freeze | thaw | break | snapshot | restore | stop)
     dir=$(realpath -m "${2:?$command needs a folder}")
     [[ $command == stop || -e $dir/drill.yaml ]] || die "no masters were started in $dir"
     case $command in
-    reboot | power-cycle | freeze | thaw)
+    reboot | power-cycle | swap | freeze | thaw)
         [[ " ${masters[*]} " == *" ${3:-} "* ]] || die "name one of: ${masters[*]}"
         ;;&
     reboot) request_reboot "$3" "${4:-}" ;;
     power-cycle) power_cycle "$3" "$4" ;;
+    move) move "${3:-}" ;;
+    swap) swap "$3" "$4" ;;
     freeze) signal STOP "$dir/$3/etcd" ;;
     thaw) signal CONT "$dir/$3/etcd" ;;
     break) touch "$dir/broken" ;;

@@ -10,6 +10,8 @@ mod config_input;
 mod config_kubeconfig;
 mod config_properties;
 mod config_slips;
+mod config_upgrades;
+mod drill_programs;
 mod drill_reboots;
 mod drill_repeat;
 mod drill_rounds;

@@ -4,12 +4,15 @@
 
 #[path = "../common/api_checks.rs"]
 mod api_checks;
+mod command;
 mod daemon;
 mod drills;
+mod helm;
 mod kubeconfig;
 mod lab;
 mod masters;
 mod own_trouble;
+mod patch;
 mod preflight;
 mod probes;
 mod rbac;

@@ -99,6 +99,45 @@ fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_pass
     assert!(outages.iter().any(|seconds| seconds.as_f64() > Some(0.0)));
 }
 
+#[test]
+#[ignore = "needs a control plane"]
+fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_upgraded() {
+    let lab = Masters::start(&["--kubernetes-upgrade"]);
+    let version_of = |node: &str| {
+        let server = lab.server.read(&format!("{node}/api.url"));
+        let version: Value =
+            serde_json::from_str(&lab.kubectl(&format!("--server {server} get --raw /version")))
+                .unwrap();
+        text(&version["minor"]).to_owned()
+    };
+    assert_eq!(MASTERS.map(version_of), ["33"; 3]);
+    let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
+    drill.records(1, "rebootEnded");
+    drill.records(2, "requested");
+    drill.exits(0);
+
+    assert_eq!(sampler.stop(), [3, 2, 3]);
+    assert_eq!(MASTERS.map(version_of), ["33"; 3]);
+    let ran_new =
+        |node: &str| lab.server.read(&format!("{node}/kube-apiserver.log")).contains("v1.34.");
+    assert_eq!(MASTERS.map(ran_new), [true, true, false]);
+    let round = drill.round();
+    assert_eq!(
+        [&round["rollback"]["actualPercent"], &round["rollback"]["peakPercent"]],
+        [66.7, 66.7]
+    );
+    assert_eq!(each(items(&round["reboots"]), "/outcome"), ["confirmed"]);
+    assert_says(
+        &each(items(&round["holds"]), "/message").join("\n"),
+        &["master-0 is being updated by the upgrade"],
+    );
+    assert_says(
+        &drill.file("programs.log"),
+        &["moving master-1 to 1.34", "all API servers are at 1.33"],
+    );
+    lab.assert_nothing_left();
+}
+
 mod slow {
     use super::*;
 

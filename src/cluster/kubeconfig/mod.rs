@@ -2,12 +2,14 @@
 
 mod errors;
 mod files;
+mod for_programs;
 mod load;
 mod plugin;
 mod proxy;
 mod transport;
 
 pub use self::errors::LoadError;
+pub use self::for_programs::for_programs;
 pub use self::load::*;
 pub use self::plugin::CredentialPlugin;
 pub use self::proxy::{proxy_for, proxy_in};

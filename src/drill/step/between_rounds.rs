@@ -16,6 +16,8 @@ use crate::state::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, hop_of
 use crate::text::join_first;
 use crate::time::{after, format_duration};
 
+const MAX_RENDERING_AGE: Duration = Duration::from_secs(60);
+
 pub struct BetweenRoundsInputs<'a> {
     pub drill: &'a Drill,
     pub run: &'a Run,
@@ -45,8 +47,19 @@ impl BetweenRoundsInputs<'_> {
         self.run.idle.as_ref().filter(|idle| idle.value.0 == reason).map(|idle| idle.at)
     }
 
+    fn needs_rendering(&self) -> bool {
+        let last_ended = self.run.rounds.last().and_then(|round| round.ended);
+        let is_fresh =
+            |at| Some(at) > last_ended && self.run.elapsed(at, self.now) < MAX_RENDERING_AGE;
+        let renders = self.drill.target.programs().is_some_and(|it| !it.queries().is_empty());
+        renders && !self.snapshot.rendered_at.is_some_and(is_fresh)
+    }
+
     fn start(&self, number: u64) -> Step {
         let Self { drill, run, snapshot, now, .. } = *self;
+        if self.needs_rendering() {
+            return Step::Render;
+        }
         let inventory = preflight::inventory_for(drill, snapshot, run.rounds.last());
         let hop = hop_of(number, drill.target.hops());
         let mut problems = preflight::of_cluster(drill, snapshot, &inventory, hop).problems;

@@ -10,6 +10,9 @@ impl StepInputs<'_> {
         if round.fault_in_flight().is_some() {
             return Step::Wait(None);
         }
+        if let Some(step) = self.finish_programs() {
+            return step;
+        }
         let (target, faults) = (drill.target.kind(), &drill.faults);
         let inputs =
             CheckInputs { settings: drill, target, faults, run, round, snapshot, fetched, now };

@@ -153,6 +153,9 @@ impl StepInputs<'_> {
         if let RequestStatus::Failed(why) = &self.status.request {
             return self.fail(CheckId::Completed, format!("{goal} failed: {why}"));
         }
+        if let Some(step) = self.await_upgrade_without_program(leg) {
+            return step;
+        }
         let requested = leg.request.requested_at;
         self.after_deadline(self.run.limit(requested, timeout), CheckId::Completed, || {
             let moved = self.round.progress.last().map_or(requested, |it| it.at.max(requested));

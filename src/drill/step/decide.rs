@@ -8,7 +8,7 @@ use crate::drill::preflight;
 use crate::faults::{ConfiguredFault, fault_of};
 use crate::state::{
     CheckId, Direction, Event, FaultEnd, LegNumber, RollbackCause, RollbackTrigger, UpgradeLeg,
-    Verdict,
+    Verdict, is_named,
 };
 use crate::targets::RequestStatus;
 
@@ -64,6 +64,9 @@ impl StepInputs<'_> {
             && !round.failed(&CheckId::StateKept)
         {
             return Some(self.fail(CheckId::StateKept, went_backwards(evidence)));
+        }
+        if let Some(failure) = self.upgrade_program_failure() {
+            return Some(failure);
         }
         let record = round.unrecovered_fault()?;
         let (node, FaultEnd { detail, observer, .. }) =
@@ -136,6 +139,9 @@ impl StepInputs<'_> {
         if self.run.aborted {
             return Some(RollbackCause::Abort);
         }
+        if round.check(&CheckId::NotCutShort).is_some() {
+            return Some(RollbackCause::Interrupted);
+        }
         // After interference the planned point may never be reached, so a rollback that is owed goes now.
         let owed = !round.is_last_leg(leg) || drill.upgrade.on_failure == OnFailure::Rollback;
         if round.was_interfered_with() {
@@ -170,7 +176,7 @@ impl StepInputs<'_> {
                 .is_some_and(|progress| progress.whole_percent() >= u64::from(*percent)),
             Some(RollbackTrigger::Component(name)) => {
                 status.progress.is_some()
-                    && status.components.iter().any(|it| it.name == *name && it.updated)
+                    && status.components.iter().any(|it| is_named(&it.name, name) && it.updated)
             }
         }
     }

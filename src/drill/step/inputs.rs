@@ -8,7 +8,7 @@ use crate::deadline::DeadlineStatus;
 use crate::drill::definition::Drill;
 use crate::effect::Write;
 use crate::snapshot::{Snapshot, Source};
-use crate::state::{CheckId, Event, Round, Run, Verdict};
+use crate::state::{CheckId, Event, RequestAnnotation, Round, Run, Verdict};
 use crate::targets::TargetStatus;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -16,6 +16,10 @@ pub enum Step {
     Record(Vec<Event>),
     /// Begins an upgrade. It needs the lease, and the intent on disk and in the checkpoint.
     Begin(Write),
+    /// Begins an upgrade that a program carries out, and needs the same.
+    BeginByProgram(Box<RequestAnnotation>),
+    /// Asks the target's programs what the next upgrade will do.
+    Render,
     /// Takes an upgrade further. It needs the lease.
     Advance(Write),
     /// Leads back to where the cluster was. It waits for neither the disk nor the checkpoint.

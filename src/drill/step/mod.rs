@@ -8,6 +8,7 @@ mod conclude;
 mod converge;
 mod decide;
 mod inputs;
+mod program;
 mod request;
 mod settle;
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::inputs::{Step, StepInputs, WriteFailure, WriteFailureStreak};
 use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
 use crate::state::{
-    CheckId, CheckResult, Direction, FORMAT, LegNumber, RequestAnnotation, RollbackCause,
+    CheckId, CheckResult, Direction, Event, FORMAT, LegNumber, RequestAnnotation, RollbackCause,
     RollbackDetails, UpgradeLeg, Verdict,
 };
 use crate::targets::RequestStatus;
@@ -29,17 +29,30 @@ impl StepInputs<'_> {
 
             from: self.round.plan.from.clone(),
             to: self.status.to.clone(),
+            stale: self.status.failure_fingerprints.clone(),
             ..RequestAnnotation::default()
         }
     }
 
     fn request(&self, request: RequestAnnotation) -> Step {
+        if self.drill.target.programs().is_some() {
+            return self.request_by_program(request);
+        }
         let as_step =
             if request.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
         match self.drill.target.request(self.drill, self.snapshot, self.round, request) {
             Some(write) => self.send(as_step(write)),
             None if self.round.was_interfered_with() => self.conclude(),
             None => self.fail(CheckId::TargetKept, "the object to change no longer exists"),
+        }
+    }
+
+    /// No object carries such a request, so it goes straight into the journal.
+    fn request_by_program(&self, request: RequestAnnotation) -> Step {
+        match request.direction {
+            Direction::Upgrade => self.send(Step::BeginByProgram(Box::new(request))),
+            _ if self.drill.target.missing_for_rollback().is_some() => self.conclude(),
+            _ => Step::Record(vec![Event::Requested(Box::new(request))]),
         }
     }
 

@@ -4,7 +4,9 @@ use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde_json::{Value, json};
 
-use crate::config::{Field, KeyError, ValueType, closest, digest, invalid, is_word, text_schema};
+use crate::config::{
+    CommandLine, Field, KeyError, ValueType, closest, invalid, is_word, text_schema,
+};
 use crate::state::FaultIntent;
 
 const PLACEHOLDERS: [&str; 2] = ["node", "mode"];
@@ -20,9 +22,7 @@ impl ValueType for CommandParser {
     }
 
     fn stored(words: &Self::Value) -> Value {
-        // Arguments may hold a password, even if they were put in the program's place.
-        let program = words.first().and_then(|it| it.split_whitespace().next()).unwrap_or_default();
-        format!("{program} {}", digest(&words.join("\0"))).into()
+        CommandLine::stored(words)
     }
 
     fn schema() -> Value {

@@ -17,6 +17,7 @@ pub mod operators;
 mod releases;
 pub mod seed;
 pub mod start;
+pub mod upgrader;
 mod version;
 mod watch_cache;
 pub mod workload_objects;

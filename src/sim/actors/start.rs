@@ -6,9 +6,10 @@ use tokio::task::JoinSet;
 
 use super::world::{Actor, World};
 use super::{
-    controllers, etcd, health, kubelet, machine_config, machines, nodes, operators, seed, version,
-    watch_cache,
+    controllers, etcd, health, kubelet, machine_config, machines, nodes, operators, seed, upgrader,
+    version, watch_cache,
 };
+use crate::sim::kinds::Kind;
 
 /// The actors stop when this is dropped.
 pub struct Actors {
@@ -35,6 +36,10 @@ impl Actors {
         }
         if world.runs(Actor::Controllers) {
             tasks.spawn(controllers::run(world.clone()));
+        }
+        upgrader::create_objects(&world).await;
+        if world.setup.serves(Kind::StandIn) {
+            tasks.spawn(upgrader::run_operator(world.clone()));
         }
         if world.runs(Actor::VersionOperator) {
             tasks.spawn(operators::run(world.clone()));

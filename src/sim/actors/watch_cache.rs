@@ -33,7 +33,7 @@ impl World {
     }
 
     pub fn watched_kinds(&self) -> Vec<Kind> {
-        let unread = [Kind::Namespace, Kind::ConfigMap, Kind::Event, Kind::Lease];
+        let unread = [Kind::Namespace, Kind::ConfigMap, Kind::Event, Kind::Lease, Kind::Secret];
         let read = |kind: &Kind| !unread.contains(kind) && self.setup.serves(*kind);
         Kind::ALL.into_iter().filter(read).collect()
     }

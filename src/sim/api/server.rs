@@ -67,7 +67,21 @@ impl Api {
                 let version = json!({"major": "1", "minor": "33", "gitVersion": "v1.33.5"});
                 Ok(Reply::json(200, &version))
             }
-            _ => Err(StatusError::no_such_path()),
+            path => self.discovery(path),
+        }
+    }
+
+    fn discovery(&self, path: &str) -> ApiResult {
+        let version = path.strip_prefix("/apis/").or(path.strip_prefix("/api/"));
+        let kinds = Kind::ALL
+            .into_iter()
+            .filter(|it| self.setup.serves(*it) && Some(it.api_version()) == version);
+        let resource = |it: Kind| json!({"name": it.plural(), "kind": it.name(), "namespaced": it.namespaced()});
+        match Vec::from_iter(kinds.map(resource)) {
+            resources if resources.is_empty() => Err(StatusError::no_such_path()),
+            resources => {
+                Ok(Reply::json(200, &json!({"kind": "APIResourceList", "resources": resources})))
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use super::error::AdmissionError;
 use crate::cluster::identity::ClusterIdentity;
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{Api, ApiError, access_review, fault_pod, read, retry_for, write};
+use crate::cluster::{Api, ApiError, access_review, discovery, fault_pod, read, retry_for, write};
 use crate::drill::probe_samples::ProbeSample;
 use crate::drill::sources::{DrillSources, optional_reads};
 use crate::drill::{Drill, permissions, rounds};
@@ -20,6 +20,7 @@ use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Run, RunHeader, hop_of};
 use crate::supervisor::context::{RunContext, StartRefusal};
 use crate::supervisor::probes::Prober;
+use crate::supervisor::render;
 use crate::targets::PreflightFindings;
 use crate::{drill, health, report};
 
@@ -47,6 +48,11 @@ pub async fn run<'a>(
 ) -> Result<NewRun<'a>, AdmissionError> {
     let (drill, platform, seed) = (&context.drill, identity.platform(), context.seed());
     let number = context.only_round.unwrap_or(1);
+    let missing = what_the_target_lacks(context, api).await?;
+    if !missing.is_empty() {
+        let problems = wrong_cluster(context, identity).into_iter().chain(missing);
+        return Err(StartRefusal::Preflight(problems.collect()).into());
+    }
     let (snapshot, sources) = read_cluster(context, api, identity).await?;
     let mut findings =
         check_snapshot(drill, &snapshot, &sources, hop_of(number, drill.target.hops()));
@@ -102,6 +108,26 @@ pub async fn run<'a>(
     Ok(NewRun { plan, notes, untested_pods })
 }
 
+/// The target's programs and kinds. Nothing else about it can be checked without them.
+async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<String>, ApiError> {
+    let (drill, host, mut problems) = (&context.drill, context.world.program_host(), Vec::new());
+    for (key, program) in drill.target.programs().map(|it| it.executables()).unwrap_or_default() {
+        // What follows a space may be a password that was put in the program's place.
+        let (shown, problem) = (
+            program.split(' ').next().unwrap_or_default(),
+            host.problem_with(program, &drill.folder),
+        );
+        problems.extend(problem.map(|problem| format!("`{key}` needs {shown}, {problem}")));
+    }
+    for source in drill.target.sources(&Snapshot::default()) {
+        match retry_for(RETRY_LIMIT, || discovery::resolve(api, &source.collection)).await {
+            Err(ApiError::Malformed(problem)) => problems.push(problem),
+            resolved => drop(resolved?),
+        }
+    }
+    Ok(problems)
+}
+
 /// Also returns the sources that the drill will watch. A denied read is left in the snapshot.
 async fn read_cluster(
     context: &RunContext,
@@ -118,7 +144,9 @@ async fn read_cluster(
         [sources.wanted(known), leases].concat()
     };
     let now = context.clock.now();
-    let mut snapshot = read::snapshot(api, wanted, Consistent, RETRY_LIMIT, now).await;
+    let mut known = Snapshot::default();
+    known.rendered = render::ask(context, context.only_round.unwrap_or(1)).await;
+    let mut snapshot = read::fill(known, api, wanted, Consistent, RETRY_LIMIT, now).await;
     if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
         return Err(ApiError::NoAnswer(format!("cannot read {source}: {}", error.message)));
     }

@@ -1,5 +1,6 @@
 //! `upgrade.workloads`: new images for Deployments, StatefulSets and DaemonSets.
 
+pub mod obstacles;
 mod ownership;
 mod preflight;
 mod rollout;

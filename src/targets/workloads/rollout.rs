@@ -1,14 +1,12 @@
 //! The rollout of one workload to its new images, or back to its original ones.
 
+use super::obstacles::{missed_deadline_condition, obstacles};
 use super::ownership;
 use super::settings::{Images, WorkloadUpgrade};
 use crate::effect::Write;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::objects::{
-    Collection, Condition, FailedCreateEvent, Pod, WorkloadId, WorkloadKind, WorkloadObject,
-    parse_resource_version,
-};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::objects::{Condition, Pod, WorkloadKind, WorkloadObject};
+use crate::snapshot::{Snapshot, Source};
 use crate::state::{
     ComponentStatus, Direction, OldAndNewPods, PendingReason, RequestAnnotation, RoundPlan,
 };
@@ -35,22 +33,6 @@ pub fn unfinished(live: WorkloadWithPods) -> Option<String> {
     } else {
         None
     }
-}
-
-pub fn failed_create_events(id: &WorkloadId) -> Source {
-    let events = Collection::EVENTS.within(&id.namespace).with_field("reason", "FailedCreate");
-    let label = "the Events in {namespace}";
-    Source::new::<FailedCreateEvent>(SourcePurpose::Explanation, events, label)
-}
-
-/// The controller's latest FailedCreate Event, while the workload has too few pods.
-fn failed_create(snapshot: &Snapshot, live: WorkloadWithPods) -> Option<String> {
-    let event = snapshot
-        .all::<FailedCreateEvent>(&failed_create_events(live.id))
-        .filter(|event| event.involved_object.uid == live.controller.metadata.uid)
-        .max_by_key(|event| parse_resource_version(&event.metadata.resource_version))?;
-    (live.controller.status.replicas < live.desired())
-        .then(|| format!("FailedCreate: {}", event.message))
 }
 
 /// A group of similar pods, of which `pod` is one.
@@ -81,7 +63,8 @@ pub struct Rollout<'a> {
     upgrading: bool,
     live: WorkloadWithPods<'a>,
     groups: Vec<RolloutPodGroup<'a>>,
-    failed_create: Option<String>,
+    /// Why pods cannot be made or cannot start.
+    obstacles: Vec<String>,
 }
 
 impl<'a> Rollout<'a> {
@@ -127,7 +110,7 @@ impl<'a> Rollout<'a> {
                 .or(controller.spec.paused.then(|| format!("someone else paused {id}"))),
             involved: request.is_some() || leg.is_none_or(|it| it.direction == Direction::Upgrade),
             requested: request.as_ref().zip(leg).is_some_and(|(it, leg)| it.step == leg.step),
-            failed_create: failed_create(snapshot, live),
+            obstacles: obstacles(snapshot, live),
             entry,
             controller,
             original,
@@ -197,8 +180,7 @@ impl<'a> Rollout<'a> {
     }
 
     pub fn missed_deadline_condition(&self) -> Option<&Condition> {
-        let condition = self.controller.status.conditions.when("Progressing", false);
-        condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")
+        missed_deadline_condition(self.controller)
     }
 
     pub fn missed_deadline(&self) -> Option<String> {
@@ -206,21 +188,8 @@ impl<'a> Rollout<'a> {
         let stale = &self.request.as_ref().filter(|_| current)?.stale;
         let condition =
             self.missed_deadline_condition().filter(|it| !stale.contains(&it.fingerprint()))?;
-        let reasons = [condition.describe()].into_iter().chain(self.obstacles());
+        let reasons = [condition.describe()].into_iter().chain(self.obstacles.clone());
         Some(format!("{}: {}", self.entry.id, reasons.collect::<Vec<_>>().join("; ")))
-    }
-
-    /// Why pods cannot be made or cannot start.
-    fn obstacles(&self) -> Vec<String> {
-        let refused = self.controller.status.conditions.when("ReplicaFailure", true);
-        let stuck = self.groups.iter().filter_map(|RolloutPodGroup { pod, count, .. }| {
-            let (reason, name) = (pod.summary.stuck_reason.as_ref()?, &pod.metadata.name);
-            let others =
-                if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-            Some(format!("pod {name}{others}: {reason}: {}", pod.stuck_message))
-        });
-        let refused = refused.map(Condition::describe).into_iter();
-        refused.chain(self.failed_create.clone()).chain(stuck).collect()
     }
 
     /// A StatefulSet waits forever for a broken pod, even one of the revision that it is leaving.
@@ -250,7 +219,7 @@ impl<'a> Rollout<'a> {
 
     pub fn component(&self) -> ComponentStatus {
         let waiting = self.waiting_for();
-        let obstacles = self.obstacles();
+        let obstacles = self.obstacles.clone();
         let degraded = !obstacles.is_empty() || self.missed_deadline().is_some();
         let pending = if self.involved && !self.requested || self.outgoing_pods().is_some() {
             Some(PendingReason::Behind(self.entry.images.keys().cloned().collect()))

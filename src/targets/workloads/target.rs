@@ -6,7 +6,8 @@ use std::mem::take;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::rollout::{Rollout, failed_create_events};
+use super::obstacles::failed_create_events;
+use super::rollout::Rollout;
 use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
 use super::{preflight, settings, stages};
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure, schema_of};
@@ -59,11 +60,26 @@ fn label<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
 }
 
 /// Where a workload's controller copies its annotations.
-fn annotation_copies(id: &WorkloadId) -> Collection {
+pub fn annotation_copies(id: &WorkloadId) -> Collection {
     match id.kind {
         WorkloadKind::Deployment => Collection::REPLICA_SETS.within(&id.namespace),
         _ => Collection::REVISIONS.within(&id.namespace),
     }
+}
+
+pub fn permission_on_copies(id: &WorkloadId) -> Permission {
+    let if_missing = (id.kind != WorkloadKind::Deployment)
+        .then_some("our annotation will stay on a ControllerRevision");
+    Permission { if_missing, ..Permission::to(&["list", "patch"], annotation_copies(id)) }
+}
+
+/// The workload, and its pods once its selector is `known`.
+pub fn sources_of(id: &WorkloadId, known: &Snapshot) -> impl Iterator<Item = Source> + use<> {
+    let live = WorkloadWithPods::find(known, id);
+    let pods = live.map(|it| Source::workload_pods(id, &it.controller.spec.selector));
+    // A Deployment reports failed pod creation in a condition. The others only post Events.
+    let events = (id.kind != WorkloadKind::Deployment).then(|| failed_create_events(id));
+    [Source::workload(id)].into_iter().chain(pods).chain(events)
 }
 
 impl WorkloadsTarget {
@@ -139,14 +155,7 @@ impl Target for WorkloadsTarget {
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
-        let sources = self.ids().flat_map(|id| {
-            let live = WorkloadWithPods::find(known, id);
-            let pods = live.map(|it| Source::workload_pods(id, &it.controller.spec.selector));
-            // A Deployment reports failed pod creation in a condition. The others only post Events.
-            let events = (id.kind != WorkloadKind::Deployment).then(|| failed_create_events(id));
-            [Source::workload(id)].into_iter().chain(pods).chain(events)
-        });
-        sources.collect()
+        self.ids().flat_map(|id| sources_of(id, known)).collect()
     }
 
     fn permissions(&self) -> Vec<Permission> {
@@ -155,10 +164,7 @@ impl Target for WorkloadsTarget {
             let mut pods =
                 Permission::to(&["list", "watch"], Collection::PODS.within(&id.namespace));
             pods.verbs.extend((id.kind == WorkloadKind::StatefulSet).then_some("delete"));
-            let mut copies = Permission::to(&["list", "patch"], annotation_copies(id));
-            copies.if_missing = (id.kind != WorkloadKind::Deployment)
-                .then_some("our annotation will stay on a ControllerRevision");
-            [Permission::to(&["patch"], id.collection()), pods, copies]
+            [Permission::to(&["patch"], id.collection()), pods, permission_on_copies(id)]
         };
         self.ids().flat_map(of_workload).collect()
     }

@@ -122,15 +122,17 @@ ready_or_gone() {
     gone "$dir/$1" || admin "${@:2}" get --request-timeout 20s --raw /readyz >/dev/null 2>&1
 }
 
-# start_apiserver NAME [KUBECTL_FLAG...]: with the flags in NAME.flags. Returns when it is ready.
+# start_apiserver NAME [KUBECTL_FLAG...]: with the flags in NAME.flags, and at the version in
+# NAME.version if there is one. Returns when it is ready.
 start_apiserver() {
-    local name=$1 flags
+    local name=$1 flags program=$dir/bin/kube-apiserver
     shift
+    [[ ! -e $dir/$name.version ]] || program+=@$(<"$dir/$name.version")
     gone "$dir/$name" || die "the API server in $dir is already running"
     mapfile -t flags <"$dir/$name.flags"
     # It exits if its first writes are slow, as on a busy machine, and gets further each time.
     for _ in 1 2 3 4 5; do
-        spawn "$dir/$name" "$dir/bin/kube-apiserver" "${flags[@]}"
+        spawn "$dir/$name" "$program" "${flags[@]}"
         poll=0.5 within 600 ready_or_gone "$name" "$@" || true
         gone "$dir/$name" || break
     done

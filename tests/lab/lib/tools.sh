@@ -5,6 +5,8 @@ conda_package() {
     case $1 in
     etcd | etcdctl) echo etcd=3.4.16 ;;
     kube-apiserver | kube-controller-manager | kube-scheduler) echo kubernetes-server=1.34.3 ;;
+    kube-*@1.33) echo kubernetes-server=1.33.4 ;;
+    kube-*@1.34) echo kubernetes-server=1.34.3 ;;
     kubectl) echo kubernetes-client=1.34.3 ;;
     kubelet) echo kubernetes-node=1.34.3 ;;
     kustomize) echo kustomize=5.8.1 ;;
@@ -31,7 +33,7 @@ from_conda() {
             die "micromamba could not install $package"
         touch "$prefix/complete"
     fi
-    echo "$prefix/bin/$1"
+    echo "$prefix/bin/${1%@*}"
 }
 
 # conda-forge has no promtool. Debian's is unpacked, not installed, so no service starts.
@@ -51,7 +53,7 @@ promtool_from_debian() {
     echo "$prefix/promtool"
 }
 
-# tool NAME: prints the path of that program.
+# tool NAME[@VERSION]: prints the path of that program.
 tool() (
     if [[ -n ${KUBEBUILDER_ASSETS:-} && -x $KUBEBUILDER_ASSETS/$1 ]]; then
         realpath -s "$KUBEBUILDER_ASSETS/$1"

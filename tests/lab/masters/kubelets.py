@@ -82,17 +82,21 @@ class Kubelet:
             node["spec"] = {"taints": [{"key": ROLE, "effect": "NoSchedule"}]}
         self.api.call("POST", "/api/v1/nodes", node)
         self.api.call("POST", LEASES, {"metadata": {"name": self.name}})
-        for component in self.probes:
-            metadata = {
-                "name": f"{component}-{self.name}",
-                "labels": {"component": component, "tier": "control-plane"},
-                "annotations": {"kubernetes.io/config.mirror": component},
-            }
-            container = {"name": component, "image": f"registry.example/{component}:1"}
-            spec = {"nodeName": self.name, "containers": [container]}
-            pod = {"metadata": metadata, "spec": spec}
-            self.api.call("POST", "/api/v1/namespaces/kube-system/pods", pod)
         self.registered = True
+
+    def image(self, component: str) -> str:
+        file = self.folder / f"{component}.version"
+        return f"registry.example/{component}:{file.read_text().strip() if file.exists() else 1}"
+
+    def add_mirror_pod(self, component: str) -> None:
+        metadata = {
+            "name": f"{component}-{self.name}",
+            "labels": {"component": component, "tier": "control-plane"},
+            "annotations": {"kubernetes.io/config.mirror": component},
+        }
+        container = {"name": component, "image": self.image(component)}
+        pod = {"metadata": metadata, "spec": {"nodeName": self.name, "containers": [container]}}
+        self.api.call("POST", "/api/v1/namespaces/kube-system/pods", pod)
 
     def sync(self, nodes: list[Object], pods: list[Object]) -> None:
         try:
@@ -106,6 +110,9 @@ class Kubelet:
         for pod in pods:
             if pod["spec"].get("nodeName") == self.name:
                 self.sync_pod(pod)
+        for component in self.probes:
+            if all(pod["metadata"]["name"] != f"{component}-{self.name}" for pod in pods):
+                self.add_mirror_pod(component)
         for node in nodes:
             shown = node["status"]["nodeInfo"]["bootID"] == boot_id and is_ready(node)
             if node["metadata"]["name"] == self.name and not shown:
@@ -119,15 +126,21 @@ class Kubelet:
     def sync_pod(self, pod: Object) -> None:
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
-        if "deletionTimestamp" in metadata:
+        component = metadata.get("labels", {}).get("component")
+        probe = self.probes.get(component)
+        outdated = probe and pod["spec"]["containers"][0]["image"] != self.image(component)
+        if "deletionTimestamp" in metadata or outdated:
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
             self.api.call("DELETE", path, options)
             self.started.pop(metadata["uid"], None)
             return
-        if probe := self.probes.get(metadata.get("labels", {}).get("component")):
-            ready = probe.last_good > self.booted and probe.good_within(UNREADY_AFTER)
+        # The process that still answers is not this pod's.
+        if probe and (self.folder / f"{component}.stopping").exists():
+            self.started[metadata["uid"]] = time.monotonic()
+        started = self.started.setdefault(metadata["uid"], time.monotonic())
+        if probe:
+            ready = probe.last_good > max(self.booted, started) and probe.good_within(UNREADY_AFTER)
         else:
-            started = self.started.setdefault(metadata["uid"], time.monotonic())
             ready = time.monotonic() - started >= POD_START
         if ready != is_ready(pod):
             status = {"phase": "Running", "conditions": readiness(ready)}

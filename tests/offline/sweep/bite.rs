@@ -100,6 +100,10 @@ impl OutsideWorld for Tampered {
         true
     }
 
+    fn program_host(&self) -> Arc<dyn program::ProgramHost> {
+        SimulatedWorld(self.sim.clone()).program_host()
+    }
+
     fn run<'a>(
         &'a self,
         order: FaultProgram<'a>,

@@ -133,6 +133,9 @@ impl Case {
             case.incidents.push(incident);
         }
         case.vary_the_world(dice, &parts);
+        if case.of_workloads() && dice.chance(0.6) {
+            case.track_instead(dice);
+        }
         case
     }
 

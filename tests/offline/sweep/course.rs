@@ -61,7 +61,7 @@ impl Evidence<'_> {
 
     /// Each request was made once, and in its turn. Only a way back may come unplanned, and it is the last.
     pub fn legs(&self, found: &mut Findings) -> Vec<Leg> {
-        let (plan, requests) = (self.planned_legs(), &self.truth.requests);
+        let (plan, requests) = (self.planned_legs(), &self.requests_without_repeated_undos(found));
         let up = |request: &Request| request.direction == Direction::Upgrade;
         let groups: Vec<_> =
             requests.chunk_by(|a, b| up(a) == up(b) && self.case.of_workloads()).collect();

@@ -7,6 +7,7 @@ mod course;
 mod evidence;
 mod outages;
 mod safety;
+mod tracked;
 mod verdict;
 
 use std::ops::Range;
@@ -64,7 +65,11 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
 
     let verdict = log.reports.first().and_then(|it| it["verdict"].as_str()).unwrap_or("refused");
     found.count(format!("verdict {verdict}"), 1);
-    found.count(if case.of_workloads() { "drills of workloads" } else { "drills of releases" }, 1);
+    let mut targets = ["to", "workloads", "helm", "patch", "command"].into_iter();
+    found.count(
+        format!("drills by {}", targets.find(|it| !case.drill["upgrade"][it].is_null()).unwrap()),
+        1,
+    );
     found.count("reboots", truth.reboots.iter().filter(|it| is_ours(it.cause)).count() as u64);
     found.count("mishaps", truth.mishaps.len() as u64);
     found.count("restarts", log.restarts);

@@ -85,6 +85,12 @@ impl Evidence<'_> {
             self.seen_by(meddled) < ended,
             meddled < ended,
         );
+        grounds.add(
+            INCONCLUSIVE,
+            "the program was cut short",
+            false,
+            self.may_have_cut_a_program_short(),
+        );
         let aborted = log.aborted.unwrap_or(f64::INFINITY);
         grounds.add(INCONCLUSIVE, "an abort", self.seen_by(aborted) < ended, aborted < ended);
         grounds.add(

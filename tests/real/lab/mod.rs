@@ -5,6 +5,7 @@ mod account;
 mod cluster;
 mod control_plane;
 mod gate;
+mod helm;
 mod masters;
 mod process;
 mod relay;

@@ -18,7 +18,7 @@ use upheaval::sim::setup::WorkloadSeed;
 use upheaval::sim::shared::Shared;
 
 use crate::condition;
-use crate::truth::*;
+use crate::truth::{PROGRAM, *};
 
 #[derive(Default)]
 pub struct Recorder {
@@ -51,11 +51,21 @@ fn needed_since(world: &World, node: &str) -> Option<Timestamp> {
 
 impl Recorder {
     pub fn observe(&self, at: Timestamp, event: SimEvent) {
-        let Truth { reboots, api_outages, quorum_losses, site_outages, .. } =
+        let Truth { requests, reboots, api_outages, quorum_losses, site_outages, .. } =
             &mut *self.truth.lock();
         let latest = |node: &str| reboots.iter().rposition(|it| it.node == node).unwrap();
         match event {
             SimEvent::RebootCommand { .. } => {}
+            SimEvent::ProgramStarted { origin, upgrades } => {
+                let direction = if upgrades { Direction::Upgrade } else { Direction::Rollback };
+                requests.push(Request {
+                    at,
+                    origin,
+                    subject: PROGRAM.to_owned(),
+                    direction,
+                    target: Value::Null,
+                });
+            }
             SimEvent::ShutdownBegan { node, cause, graceful, boot_id } => reboots.push(Reboot {
                 node: node.into(),
                 cause,
@@ -100,7 +110,7 @@ impl Recorder {
             || sim.api.store.lock().entry(kind, &call.key).map(|e| target(kind, &e.object));
         let spec = &call.body["spec"];
         let asks = call.subresource.is_empty()
-            && (spec.get("desiredUpdate").is_some() || spec.get("template").is_some());
+            && ["desiredUpdate", "template", "image"].iter().any(|it| spec.get(it).is_some());
         let before = asks.then(target).flatten();
         let reply = serve()?;
 
@@ -162,6 +172,7 @@ impl Recorder {
 fn target(kind: Kind, object: &Value) -> Value {
     match kind {
         Kind::ClusterVersion => object["spec"]["desiredUpdate"].clone(),
+        Kind::StandIn => object["spec"].clone(),
         _ => images(&object["spec"]["template"]["spec"])
             .map(|(name, it)| (name, unpinned(it)))
             .collect(),

@@ -37,7 +37,10 @@ pub struct Write {
     pub body: Value,
 }
 
-/// A write that named a release or images.
+/// The `subject` of a request that is the start of a program.
+pub const PROGRAM: &str = "a program";
+
+/// A write that named a release or images, or the start of a program.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub at: Timestamp,

@@ -1,4 +1,4 @@
-//! Runs a program that the user supplied, without a shell and in a process group of its own.
+//! Runs a fault's program, without a shell and in a process group that ends with it.
 
 use std::process::Stdio;
 use std::time::Duration;

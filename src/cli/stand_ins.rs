@@ -1,0 +1,87 @@
+//! The built-in cluster cannot know what a chart, an operator or a command does. For `--simulate`,
+//! Deployments stand in for what such a drill tracks.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::config::RollbackAt;
+use crate::drill::Drill;
+use crate::objects::ObjectReference;
+use crate::sim::actors::upgrader::STAND_IN;
+use crate::sim::kinds::Kind;
+use crate::sim::setup::{UpgraderKind, WorkloadSeed};
+use crate::targets::command::CommandTarget;
+use crate::targets::helm::HelmTarget;
+use crate::targets::patch::{ObjectPatch, PatchTarget};
+use crate::targets::track::Tracker;
+
+pub struct StandIns {
+    pub kind: UpgraderKind,
+    pub namespace: String,
+    /// Of the Deployments: two of our own, and any that the drill file names.
+    pub names: Vec<String>,
+}
+
+/// The name of the Deployment that stands in for a component.
+fn deployment_for(component: &str) -> String {
+    let last = component.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+    let words = last.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let name = format!("stand-in-{:.40}", Vec::from_iter(words).join("-"));
+    name.trim_end_matches('-').to_owned()
+}
+
+fn named_components(drill: &mut Drill) -> impl Iterator<Item = &mut String> {
+    let at = match drill.settings.rollback.as_mut().and_then(|it| it.at.as_mut()) {
+        Some(RollbackAt::Component(name)) => Some(name),
+        _ => None,
+    };
+    at.into_iter().chain(drill.faults.iter_mut().flat_map(|it| &mut it.schedule.during))
+}
+
+impl StandIns {
+    /// `None` for a drill that tracks nothing.
+    pub fn of(drill: &Drill) -> Option<Self> {
+        let target: &dyn Any = &*drill.target;
+        let (kind, namespace) = match target.downcast_ref() {
+            Some(HelmTarget { helm, .. }) => {
+                let (namespace, release) = (helm.namespace.clone(), helm.release.clone());
+                (UpgraderKind::Helm { namespace: namespace.clone(), release }, namespace)
+            }
+            None if target.is::<PatchTarget>() => (UpgraderKind::Operator, "default".to_owned()),
+            None if target.is::<CommandTarget>() => (UpgraderKind::Command, "default".to_owned()),
+            None => return None,
+        };
+        let mut names = BTreeSet::from(["a", "b"].map(deployment_for));
+        names.extend(named_components(&mut drill.clone()).map(|it| deployment_for(it)));
+        Some(Self { kind, namespace, names: Vec::from_iter(names) })
+    }
+
+    /// Makes the drill track the stand-ins, and patch the simulator's own custom resource.
+    pub fn substitute(drill: &mut Drill) {
+        let Some(Self { namespace, names, .. }) = Self::of(drill) else { return };
+        named_components(drill).for_each(|name| *name = deployment_for(name));
+        let (track, target) = (Tracker::of_deployments(&namespace, &names), drill.target.clone());
+        let target: &dyn Any = &*target;
+        if let Some(helm) = target.downcast_ref::<HelmTarget>() {
+            drill.target = Arc::new(HelmTarget { track, ..helm.clone() });
+        } else if let Some(mut command) = target.downcast_ref::<CommandTarget>().cloned() {
+            command.track = track;
+            drill.target = Arc::new(command);
+        } else if let Some(mut patch) = target.downcast_ref::<PatchTarget>().cloned() {
+            let (api_version, kind) =
+                (Kind::StandIn.api_version().to_owned(), Kind::StandIn.name());
+            let object = ObjectReference {
+                api_version,
+                kind,
+                namespace: String::new(),
+                name: STAND_IN.to_owned(),
+            };
+            let merge = json!({"spec": {"image": WorkloadSeed::NEW_IMAGE}});
+            (patch.change, patch.track) = (ObjectPatch { object, merge }, track);
+            drill.target = Arc::new(patch);
+        }
+    }
+}

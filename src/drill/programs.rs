@@ -1,0 +1,158 @@
+//! When a leg's program starts, is stopped, and is repeated.
+//!
+//! An upgrade's program starts at most once. The rollback's starts only when that is gone, and is
+//! repeated until it holds.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::definition::Drill;
+use crate::config::API_PROBE_NEW;
+use crate::deadline::API_OUTAGE_GRACE;
+use crate::state::{
+    Direction, LegNumber, ProcessIdentity, ProgramOutcome, ProgramRun, Round, Run, UpgradeLeg,
+};
+use crate::targets::{RequestStatus, TargetStatus};
+use crate::time::after;
+
+/// A later start would have less than its `timeout`, and the cluster would get the blame.
+pub const START_WITHIN: Duration = Duration::from_secs(60);
+/// The first and the longest wait before an undo that failed is repeated.
+const AFTER_FAILURE: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
+/// The same for an undo that succeeded, after which nothing moves.
+const AFTER_STANDSTILL: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(600));
+/// How long an undo is still tried after the API has come back.
+const AFTER_OUTAGE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Attempt {
+    pub leg: LegNumber,
+    pub direction: Direction,
+    pub number: u32,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ProgramStep {
+    /// Until something changes, or at most until then.
+    Wait(Option<Timestamp>),
+    /// Wait for a program that an earlier process started.
+    Follow(Attempt, ProcessIdentity),
+    /// First end whatever is left of the upgrade's process group.
+    Start(Attempt, Option<ProcessIdentity>),
+}
+
+#[derive(Clone, Copy)]
+pub struct ProgramInputs<'a> {
+    pub drill: &'a Drill,
+    pub run: &'a Run,
+    pub round: &'a Round,
+    pub status: &'a TargetStatus,
+    pub now: Timestamp,
+}
+
+fn backoff((first, longest): (Duration, Duration), attempt: u32) -> Duration {
+    first.saturating_mul(1 << attempt.saturating_sub(1).min(16)).min(longest)
+}
+
+impl<'a> ProgramInputs<'a> {
+    /// The program that has started and not ended. There is one at most.
+    pub fn unfinished(self) -> Option<(Attempt, &'a ProcessIdentity)> {
+        self.round.legs.iter().find_map(|UpgradeLeg { request, program, .. }| {
+            let program = program.as_ref().filter(|it| it.end.is_none())?;
+            let attempt = Attempt {
+                leg: request.step,
+                direction: request.direction,
+                number: program.attempt,
+            };
+            Some((attempt, &program.process))
+        })
+    }
+
+    pub fn next_step(self) -> ProgramStep {
+        if let Some((attempt, process)) = self.unfinished() {
+            return ProgramStep::Follow(attempt, process.clone());
+        }
+        let Some(leg) = self.round.leg() else { return ProgramStep::Wait(None) };
+        let number = leg.program.as_ref().map_or(1, |it| it.attempt.saturating_add(1));
+        let attempt = Attempt { leg: leg.request.step, direction: leg.request.direction, number };
+        let due = match attempt.direction {
+            Direction::Upgrade => {
+                let in_time = self.now < self.run.limit(leg.request.requested_at, START_WITHIN);
+                (leg.program.is_none() && in_time).then_some(self.now)
+            }
+            _ => self.next_undo(leg),
+        };
+        match due.filter(|_| self.stop_at(attempt).is_none_or(|stop| self.now < stop)) {
+            Some(due) if due <= self.now => {
+                let upgrade = self.round.legs.first().and_then(|it| it.program.as_ref());
+                ProgramStep::Start(attempt, upgrade.map(|it| it.process.clone()))
+            }
+            due => ProgramStep::Wait(due),
+        }
+    }
+
+    /// When this program has to be stopped, if that is known yet.
+    pub fn stop_at(self, attempt: Attempt) -> Option<Timestamp> {
+        let leg = self.round.leg()?;
+        if attempt.direction != Direction::Upgrade {
+            return Some(self.undo_limit(leg));
+        }
+        let is_over = leg.request.step != attempt.leg
+            || leg.rollback_due.is_some()
+            || self.round.halted.is_some();
+        is_over.then_some(Timestamp::MIN)
+    }
+
+    /// An undo gets the leg's `timeout` however late the run is resumed, and outlasts an API outage.
+    pub fn undo_limit(self, leg: &UpgradeLeg) -> Timestamp {
+        let (run, upgrade) = (self.run, &self.drill.upgrade);
+        let limit = match leg.reached {
+            Some(reached) => run.limit(reached.max(run.resumed), upgrade.settle_timeout),
+            None => run.limit(leg.request.requested_at.max(run.resumed), upgrade.timeout),
+        };
+        let outage = self.round.outages_of(API_PROBE_NEW).next_back();
+        let api_is_back = outage.map_or(Timestamp::MIN, |it| it.to.unwrap_or(Timestamp::MAX));
+        after(api_is_back, AFTER_OUTAGE).clamp(limit, after(limit, API_OUTAGE_GRACE))
+    }
+
+    /// Whether the rollback's program has yet to succeed, where there is still something to undo.
+    pub fn owes_undo(self, leg: &UpgradeLeg) -> bool {
+        let outcome = leg.program.as_ref().and_then(ProgramRun::outcome);
+        leg.request.direction == Direction::Rollback
+            && outcome != Some(ProgramOutcome::Succeeded)
+            && !self.is_taken_over()
+    }
+
+    fn is_taken_over(self) -> bool {
+        matches!(self.status.request, RequestStatus::TakenOver(_))
+    }
+
+    fn next_undo(self, leg: &UpgradeLeg) -> Option<Timestamp> {
+        if self.is_taken_over() || leg.settled.is_some() {
+            return None;
+        }
+        let Some(ProgramRun { attempt, end: Some(end), .. }) = &leg.program else {
+            return Some(self.now);
+        };
+        let soon = self.run.limit(end.at, backoff(AFTER_FAILURE, *attempt));
+        if end.value.outcome != ProgramOutcome::Succeeded {
+            return Some(soon);
+        }
+        if !self.status.needs_undo || self.round.halted.is_some() {
+            return None;
+        }
+        // A rise means that something is still upgrading, such as a program that we could not reach.
+        let history = &self.round.progress;
+        let since =
+            history.iter().skip(history.partition_point(|it| it.at <= end.at).saturating_sub(1));
+        let lowest = since.map(|it| it.value.updated).min();
+        if leg.reached.is_some_and(|reached| reached >= end.at)
+            || history.last().map(|it| it.value.updated) > lowest
+        {
+            return Some(soon);
+        }
+        let moved = history.last().map_or(end.at, |it| it.at.max(end.at));
+        Some(self.run.limit(moved, backoff(AFTER_STANDSTILL, *attempt)))
+    }
+}

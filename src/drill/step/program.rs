@@ -1,0 +1,85 @@
+//! What the end of a leg's program means for the round.
+
+use std::time::Duration;
+
+use super::inputs::{Step, StepInputs};
+use crate::drill::programs::{ProgramInputs, START_WITHIN};
+use crate::state::{CheckId, CheckResult, Direction, Event, ProgramOutcome, UpgradeLeg, Verdict};
+use crate::time::format_duration;
+
+/// How long an upgrade that has lost its program may stand still before it is undone. It gets
+/// longer while something is in mid-change, and never more than a quarter of `timeout`.
+const STANDSTILL: Duration = Duration::from_secs(30);
+const STANDSTILL_IN_MID_CHANGE: Duration = Duration::from_secs(5 * 60);
+
+impl StepInputs<'_> {
+    fn program_name(&self, leg: &UpgradeLeg) -> Option<String> {
+        Some(self.drill.target.programs()?.name(leg.request.direction))
+    }
+
+    /// It fails the round even if the rollback fell due at the same moment.
+    pub(super) fn upgrade_program_failure(&self) -> Option<Step> {
+        let leg = self.round.legs.first().filter(|leg| leg.accepted.is_some())?;
+        let failure = leg.program.as_ref()?.last_failure.as_ref()?;
+        let message = format!("{} failed: {} {failure}", self.goal(leg), self.program_name(leg)?);
+        (!self.round.failed(&CheckId::Completed)).then(|| self.fail(CheckId::Completed, message))
+    }
+
+    /// If the upgrade's program was cut short, a standstill is our doing and not the cluster's.
+    pub(super) fn await_upgrade_without_program(&self, leg: &UpgradeLeg) -> Option<Step> {
+        let name =
+            self.program_name(leg).filter(|_| leg.request.direction == Direction::Upgrade)?;
+        let (run, requested, timeout) =
+            (self.run, leg.request.requested_at, self.drill.upgrade.timeout);
+        let (since, detail) = match &leg.program {
+            None => (run.limit(requested, START_WITHIN), "was never started"),
+            Some(program) => {
+                let was_cut = |it: ProgramOutcome| {
+                    matches!(it, ProgramOutcome::Stopped | ProgramOutcome::Lost)
+                };
+                let end = program.end.as_ref().filter(|end| was_cut(end.value.outcome))?;
+                (end.at, end.value.detail.as_str())
+            }
+        };
+        let in_mid_change = self.status.components.iter().any(|it| it.updating);
+        let patience =
+            if in_mid_change { STANDSTILL_IN_MID_CHANGE } else { STANDSTILL }.min(timeout / 4);
+        let moved = self.round.progress.last().map_or(since, |it| it.at.max(since));
+        let limit = run.limit(moved.max(run.resumed), patience).min(run.limit(requested, timeout));
+        Some(self.after_deadline(limit, CheckId::Completed, || {
+            let stood = format_duration(run.elapsed(moved, self.now));
+            let left = self
+                .drill
+                .target
+                .missing_for_rollback()
+                .map_or("", |_| ", with no `undo` to take it back");
+            let message =
+                format!("{name} {detail}, and the upgrade went no further for {stood}{left}");
+            Step::Record(vec![self.check(CheckId::NotCutShort, Verdict::Inconclusive, message)])
+        }))
+    }
+
+    /// A round does not end while a program runs, or while the rollback's is still worth repeating.
+    pub(super) fn finish_programs(&self) -> Option<Step> {
+        let Self { drill, run, round, status, now, .. } = *self;
+        let (programs, leg) = (ProgramInputs { drill, run, round, status, now }, round.leg()?);
+        let (name, limit) = (self.program_name(leg)?, programs.undo_limit(leg));
+        if programs.unfinished().is_some() {
+            Some(Step::Wait(None))
+        } else if !programs.owes_undo(leg) {
+            None
+        } else if now < limit {
+            Some(Step::Wait(Some(limit)))
+        } else {
+            let message = format!("{name} never succeeded, so take the upgrade back by hand");
+            let id = CheckId::Named("undone".to_owned());
+            let check = CheckResult::new(
+                id,
+                "[upheaval] The rollback's program succeeds",
+                Verdict::Fail,
+                message,
+            );
+            (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
+        }
+    }
+}

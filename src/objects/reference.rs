@@ -1,0 +1,43 @@
+//! Objects of any kind, as a drill file names them.
+
+use serde::{Deserialize, Serialize};
+
+use super::collection::Collection;
+use super::workload::WorkloadKind;
+
+/// `namespace` and `name` may be empty.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectReference {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ObjectReference {
+    pub fn workload_kind(&self) -> Option<WorkloadKind> {
+        use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
+        let mut kinds = [Deployment, StatefulSet, DaemonSet].into_iter();
+        kinds.find(|it| self.api_version == "apps/v1" && it.collection().kind == self.kind)
+    }
+
+    pub fn collection(&self) -> Collection {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        let (group, version, kind) =
+            (group.to_owned().into(), version.to_owned().into(), self.kind.clone().into());
+        let any = Collection { group, version, kind, ..Collection::new([""; 4]) };
+        self.workload_kind()
+            .map_or(any, WorkloadKind::collection)
+            .within(&self.namespace)
+            .named(&self.name)
+    }
+}
+
+impl std::fmt::Display for ObjectReference {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts =
+            [&self.kind, &self.namespace, &self.name].into_iter().filter(|it| !it.is_empty());
+        f.write_str(&Vec::from_iter(parts.cloned()).join("/"))
+    }
+}

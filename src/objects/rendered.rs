@@ -1,0 +1,29 @@
+//! What an upgrade will do, where a program such as Helm can say so beforehand.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::workload::WorkloadId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WorkloadChange {
+    /// It gets a new pod template.
+    Changed,
+    Unchanged,
+    Added,
+    /// Added, and left in place by the rollback.
+    AddedAndKept,
+    Dropped,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RenderedUpgrade {
+    /// The release's revision that this was rendered from.
+    pub revision: u64,
+    pub from: String,
+    pub to: String,
+    /// With the replicas that the manifest gives each.
+    pub workloads: BTreeMap<WorkloadId, (WorkloadChange, u32)>,
+}

@@ -1,0 +1,44 @@
+//! Where an upgrade's programs run, behind a trait that a simulation can implement.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+
+use super::output::ProgramOutput;
+use crate::state::{Direction, ProcessIdentity, ProgramEnd};
+
+pub struct Invocation<'a> {
+    pub arguments: &'a [String],
+    /// `None` for a program that only reads.
+    pub direction: Option<Direction>,
+    /// The drill file's folder, in which the program runs.
+    pub folder: &'a Path,
+    pub out: String,
+    pub round: u64,
+    pub host_name: &'a str,
+    pub output: ProgramOutput,
+}
+
+/// A process that can be recorded before its program has done anything.
+pub struct HeldProgram {
+    pub process: ProcessIdentity,
+    /// The program starts when this is first polled, and never if it is dropped before.
+    pub run: BoxFuture<'static, ProgramEnd>,
+}
+
+pub trait ProgramHost: Send + Sync {
+    /// Why the program cannot be run from this folder, with the fix.
+    fn problem_with(&self, program: &str, folder: &Path) -> Option<String>;
+
+    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String>;
+
+    /// Waits for a program that an earlier process started. One on another host is lost at once.
+    fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd>;
+
+    /// Sends SIGTERM to the process group, if it is still there.
+    fn terminate(&self, process: &ProcessIdentity);
+
+    /// Sends SIGTERM, and SIGKILL after `grace`. Returns when the process group is gone.
+    fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()>;
+}

@@ -1,0 +1,83 @@
+//! What a program has printed, within fixed bounds.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::redact::redact;
+use crate::text::truncate_to;
+
+/// How much of the end of a program's output is kept.
+const MAX_TAIL_BYTES: usize = 64 << 10;
+/// The limit on an answer that we parse, such as a chart's manifests.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+
+/// Clones share one buffer.
+#[derive(Clone, Default)]
+pub struct ProgramOutput(Arc<Mutex<Captured>>);
+
+#[derive(Default)]
+struct Captured {
+    tail: VecDeque<u8>,
+    total: usize,
+    /// Standard output, where it is an answer. It may hold Secrets, so it stays out of the tail.
+    answer: Option<Vec<u8>>,
+    secrets: Vec<String>,
+}
+
+impl ProgramOutput {
+    pub fn with_answer() -> Self {
+        Self(Arc::new(Mutex::new(Captured { answer: Some(Vec::new()), ..Captured::default() })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Captured> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn hide(&self, secrets: Vec<String>) {
+        self.lock().secrets.extend(secrets);
+    }
+
+    pub fn push(&self, bytes: &[u8], is_stdout: bool) {
+        let Captured { tail, total, answer, .. } = &mut *self.lock();
+        match answer.as_mut().filter(|_| is_stdout) {
+            Some(answer) if answer.len() > MAX_ANSWER_BYTES => {}
+            Some(answer) => answer.extend(bytes),
+            None => {
+                *total = total.saturating_add(bytes.len());
+                tail.extend(bytes);
+                tail.drain(..tail.len().saturating_sub(MAX_TAIL_BYTES));
+            }
+        }
+    }
+
+    pub fn bytes_printed(&self) -> usize {
+        self.lock().total
+    }
+
+    pub fn answer(&self) -> Result<String, String> {
+        match self.lock().answer.take().unwrap_or_default() {
+            answer if answer.len() > MAX_ANSWER_BYTES => Err("printed more than 64 MiB".to_owned()),
+            answer => Ok(String::from_utf8_lossy(&answer).into_owned()),
+        }
+    }
+
+    /// The end of the output, redacted.
+    pub fn tail(&self) -> String {
+        let Captured { tail, total, secrets, .. } = &mut *self.lock();
+        let is_cut = *total > tail.len();
+        let text = String::from_utf8_lossy(tail.make_contiguous());
+        // A line without its start may hold a secret that can no longer be recognized.
+        let whole = if is_cut { text.split_once('\n').unwrap_or_default().1 } else { &text };
+        let mark = if is_cut { "[earlier output left out]\n" } else { "" };
+        format!("{mark}{}", redact(whole, secrets))
+    }
+
+    /// For a message.
+    pub fn last_lines(&self) -> String {
+        let tail = self.tail();
+        let lines = tail.lines().rev().map(str::trim).filter(|line| !line.is_empty());
+        let mut lines = Vec::from_iter(lines.take(5).map(|line| truncate_to(line, 500)));
+        lines.reverse();
+        lines.join(" | ")
+    }
+}

@@ -1,0 +1,32 @@
+//! What /proc says about processes.
+
+use std::{fs, io};
+
+pub struct ProcessStatus {
+    pub group: i32,
+    /// In clock ticks since the boot. It tells a process from a later one with the same ID.
+    pub start_time: u64,
+}
+
+/// `None` for a process that is gone, or is a zombie.
+pub fn status(pid: i32) -> Option<ProcessStatus> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The name in parentheses may hold anything.
+    let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split(' '));
+    let (group, start_time) = (fields.get(2)?.parse().ok()?, fields.get(19)?.parse().ok()?);
+    (fields.first() != Some(&"Z")).then_some(ProcessStatus { group, start_time })
+}
+
+/// Whether the group has a process other than its leader.
+pub fn has_members(group: i32) -> bool {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
+    pids.any(|pid| pid != group && status(pid).is_some_and(|it| it.group == group))
+}
+
+/// A process ID means something only in one boot and one PID namespace.
+pub fn pid_scope() -> io::Result<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
+    Ok(format!("{}/{}", boot.trim(), fs::read_link("/proc/self/ns/pid")?.display()))
+}

@@ -1,0 +1,62 @@
+//! What Helm, a command and an operator do to the seeded workloads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::health::seeded_workloads;
+use super::world::World;
+use crate::sim::json::Json;
+use crate::sim::kinds::Kind;
+use crate::sim::setup::{UpgraderKind, WorkloadSeed};
+
+/// Of the one object of kind `StandIn`.
+pub const STAND_IN: &str = "main";
+
+pub async fn create_objects(world: &World) {
+    if world.setup.serves(Kind::StandIn) {
+        let spec = json!({"image": WorkloadSeed::FIRST_IMAGE});
+        world.create(Kind::StandIn, json!({"metadata": {"name": STAND_IN}, "spec": spec})).await;
+    }
+    record_revision(world, 1, "deployed").await;
+}
+
+/// Writes the Secret in which Helm keeps a revision. Does nothing if there is no Helm release.
+pub async fn record_revision(world: &World, revision: u32, status: &str) {
+    let kind = world.setup.upgrader.as_ref().map(|it| &it.kind);
+    let Some(UpgraderKind::Helm { namespace, release }) = kind else { return };
+    let labels = json!({"owner": "helm", "name": release, "status": status, "version": revision.to_string()});
+    // Ten names in turn bound the history, as Helm's own limit does.
+    let name = format!("sh.helm.release.v1.{release}.v{}", revision % 10);
+    world
+        .merge_or_create(
+            Kind::Secret,
+            json!({"metadata": {"namespace": namespace, "name": name, "labels": labels}}),
+        )
+        .await;
+}
+
+pub fn set_image(workload: &mut Value, image: &str) {
+    let containers = workload.slot(&["spec", "template", "spec", "containers"]);
+    containers.as_array_mut().into_iter().flatten().for_each(|it| it.put("image", image));
+}
+
+/// One workload after the other.
+pub async fn roll_out(world: &World, image: &str, pause: Duration) {
+    for (kind, _, workload) in Vec::from_iter(seeded_workloads(world)) {
+        world.edit(kind, &workload, |it| set_image(it, image)).await;
+        sleep(pause).await;
+    }
+}
+
+pub async fn run_operator(world: Arc<World>) {
+    let mut wakeup = world.wakeup(&[], &[Kind::StandIn]);
+    loop {
+        if let Some(object) = world.named(Kind::StandIn, STAND_IN) {
+            roll_out(&world, object["spec"]["image"].text(), Duration::ZERO).await;
+        }
+        wakeup.wait().await;
+    }
+}

@@ -1,0 +1,60 @@
+//! The file in the output folder with what the target's programs printed.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::journal::OutputFolder;
+use crate::program::ProgramOutput;
+
+const FILE: &str = "programs.log";
+/// Of earlier programs' output. The oldest goes first.
+const MAX_EARLIER_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct ProgramLog(Mutex<LogState>);
+
+#[derive(Default)]
+struct LogState {
+    /// `None` until what an earlier process left in the file has been read.
+    earlier: Option<String>,
+    /// The programs that are not part of `earlier` yet, each under its heading.
+    recent: Vec<(String, ProgramOutput)>,
+    /// How much the last of them had printed at the last save.
+    saved: Option<usize>,
+}
+
+impl ProgramLog {
+    fn lock(&self) -> MutexGuard<'_, LogState> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Does not touch the disk, which must not delay a rollback.
+    pub fn begin(&self, heading: String, output: ProgramOutput) {
+        let mut state = self.lock();
+        state.recent.push((heading, output));
+        state.saved = None;
+    }
+
+    /// Writes the file, if there is anything new.
+    pub fn save(&self, disk: &dyn OutputFolder) {
+        let LogState { earlier, recent, saved } = &mut *self.lock();
+        let printed = recent.last().map(|(_, output)| output.bytes_printed());
+        if printed == *saved {
+            return;
+        }
+        let read = || {
+            String::from_utf8_lossy(&disk.read(FILE).ok().flatten().unwrap_or_default())
+                .into_owned()
+        };
+        let section = |(heading, output): &(String, ProgramOutput)| {
+            format!("== {heading}\n{}\n", output.tail().trim_end())
+        };
+        let earlier = earlier.get_or_insert_with(read);
+        earlier.extend(recent.drain(..recent.len().saturating_sub(1)).map(|it| section(&it)));
+        earlier
+            .drain(..earlier.ceil_char_boundary(earlier.len().saturating_sub(MAX_EARLIER_BYTES)));
+        let text = earlier.clone() + &String::from_iter(recent.iter().map(section));
+        // The journal reports a disk that cannot be written.
+        let _ = disk.replace(FILE, text.as_bytes());
+        *saved = printed;
+    }
+}

@@ -1,0 +1,213 @@
+//! The only code that starts or stops a leg's program. `drill::programs` says when.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use super::session::{Session, SessionState};
+use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
+use crate::program::{HeldProgram, ProgramHost, ProgramOutput};
+use crate::state::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
+use crate::targets::UpgradePrograms;
+use crate::time::format_time;
+
+const SAVE_LOG_EVERY: Duration = Duration::from_secs(5);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// An undo waits this long for the checkpoint and the lease. It may be what brings the API back.
+const MAX_UNDO_DELAY: Duration = Duration::from_secs(60);
+/// For what a program printed while it was being stopped.
+const OUTPUT_WAIT: Duration = Duration::from_millis(500);
+
+struct ProgramLoop<'a> {
+    session: &'a Session,
+    programs: &'a dyn UpgradePrograms,
+    host: Arc<dyn ProgramHost>,
+}
+
+fn inputs<'a>(session: &'a Session, state: &'a SessionState) -> Option<ProgramInputs<'a>> {
+    let (drill, run, status) = (&session.context.drill, state.run(), &state.status);
+    Some(ProgramInputs { drill, run, round: run.current()?, status, now: session.now() })
+}
+
+fn ended(attempt: Attempt, end: ProgramEnd) -> Event {
+    Event::ProgramEnded { leg: attempt.leg, attempt: attempt.number, end }
+}
+
+pub async fn run(session: Arc<Session>) {
+    let Some(programs) = session.target().programs() else { return };
+    let program_loop =
+        ProgramLoop { session: &session, programs, host: session.context.world.program_host() };
+    let save_log = async {
+        loop {
+            sleep(SAVE_LOG_EVERY).await;
+            session.program_log.save(&*session.context.disk);
+        }
+    };
+    tokio::select! {
+        biased;
+        () = program_loop.run() => {}
+        () = save_log => {}
+    }
+}
+
+/// Asks the upgrade's program to end, since this process is leaving. An undo is left to finish.
+pub fn abandon_upgrade(session: &Session) -> Option<Event> {
+    let (attempt, process) = session.read(|state| {
+        let (attempt, process) = inputs(session, state)?.unfinished()?;
+        (attempt.direction == Direction::Upgrade).then(|| (attempt, process.clone()))
+    })?;
+    session.context.world.program_host().terminate(&process);
+    Some(ended(
+        attempt,
+        ProgramOutcome::Stopped.because("was sent SIGTERM when the drill was stopped"),
+    ))
+}
+
+impl ProgramLoop<'_> {
+    async fn run(&self) {
+        let session = self.session;
+        loop {
+            let changed = session.changed();
+            let step = session.read(|state| inputs(session, state).map(ProgramInputs::next_step));
+            match step.unwrap_or(ProgramStep::Wait(None)) {
+                ProgramStep::Wait(until) => tokio::select! {
+                    biased;
+                    () = changed => {}
+                    () = session.context.clock.sleep_until(until) => {}
+                },
+                ProgramStep::Follow(attempt, process) => {
+                    let end = self.supervise(attempt, &process, self.host.wait_for(&process)).await;
+                    session.record([ended(attempt, end)]);
+                }
+                ProgramStep::Start(attempt, upgrade) => {
+                    if let Some(upgrade) = upgrade {
+                        self.host.stop(&upgrade, self.programs.stop_grace()).await;
+                    }
+                    let end = self.start(attempt).await;
+                    session.record([ended(attempt, end)]);
+                }
+            }
+        }
+    }
+
+    async fn until_stop_is_due(&self, attempt: Attempt) {
+        let session = self.session;
+        loop {
+            let changed = session.changed();
+            let stop_at = session.read(|state| inputs(session, state)?.stop_at(attempt));
+            if stop_at.is_some_and(|at| at <= session.now()) {
+                return;
+            }
+            tokio::select! {
+                biased;
+                () = changed => {}
+                () = session.context.clock.sleep_until(stop_at) => {}
+            }
+        }
+    }
+
+    /// Returns once the program has ended, by itself or because it had to be stopped.
+    async fn supervise(
+        &self,
+        attempt: Attempt,
+        process: &ProcessIdentity,
+        running: impl Future<Output = ProgramEnd>,
+    ) -> ProgramEnd {
+        let mut running = std::pin::pin!(futures::future::maybe_done(running));
+        tokio::select! {
+            biased;
+            () = running.as_mut() => {}
+            () = self.until_stop_is_due(attempt) => {}
+        }
+        if let Some(end) = running.as_mut().take_output() {
+            return end;
+        }
+        // Its output is still read, or it could block on a full pipe while it tidies up.
+        let stop = self.host.stop(process, self.programs.stop_grace());
+        let keep_reading = async {
+            running.as_mut().await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = stop => {}
+            () = keep_reading => {}
+        }
+        let _ = timeout(OUTPUT_WAIT, running).await;
+        ProgramOutcome::Stopped.because("was stopped")
+    }
+
+    /// Records the process, and only then lets it run the program.
+    async fn start(&self, attempt: Attempt) -> ProgramEnd {
+        let (session, output) = (self.session, ProgramOutput::default());
+        let held = self.prepare(attempt, &output);
+        let process = held.as_ref().map(|it| it.process.clone()).unwrap_or_default();
+        session.record([Event::ProgramStarted {
+            leg: attempt.leg,
+            attempt: attempt.number,
+            process,
+        }]);
+        let not_started =
+            |why: &str| ProgramOutcome::Stopped.because(format!("was not started: {why}"));
+        let HeldProgram { process, run } = match held {
+            Ok(held) => held,
+            Err(why) => return not_started(&why),
+        };
+        tokio::select! {
+            biased;
+            () = self.until_stop_is_due(attempt) => return not_started("its time had passed"),
+            may_run = self.may_run(attempt.direction) => if let Err(why) = may_run { return not_started(why) },
+        }
+        let mut end = self.supervise(attempt, &process, run).await;
+        let last_lines = output.last_lines();
+        if end.outcome == ProgramOutcome::Failed && !last_lines.is_empty() {
+            end.detail = format!("{}: {last_lines}", end.detail);
+        }
+        end
+    }
+
+    fn prepare(&self, attempt: Attempt, output: &ProgramOutput) -> Result<HeldProgram, String> {
+        let (session, context, direction) =
+            (self.session, &self.session.context, attempt.direction);
+        let found = session.read(|state| {
+            let plan = &state.run().current()?.plan;
+            Some((plan.number, self.programs.arguments(direction, &context.drill, plan)?))
+        });
+        let (round, arguments) = found.ok_or("the drill has no such program")?;
+        let (name, time) = (self.programs.name(direction), format_time(session.now()));
+        session.program_log.begin(
+            format!("{time}, round {round}: {name}, attempt {}", attempt.number),
+            output.clone(),
+        );
+        self.host.prepare(context.invocation(&arguments, Some(direction), round, output.clone()))
+    }
+
+    /// An upgrade needs its record on the disk and in the checkpoint, so that nobody starts it again.
+    async fn may_run(&self, direction: Direction) -> Result<(), &'static str> {
+        let session = self.session;
+        if direction == Direction::Upgrade {
+            let recorded = async {
+                let is_stopping = || session.context.stop.token.is_cancelled();
+                while session.persist().await.is_err() || !session.holds_lease() || is_stopping() {
+                    sleep(RETRY_DELAY).await;
+                }
+            };
+            let limit = session.context.drill.upgrade.accept_timeout;
+            return timeout(limit, recorded).await.map_err(|_| "it could not be recorded first");
+        }
+        let recorded = async {
+            // A server that answers and refuses is no reason to wait.
+            while session
+                .write_checkpoint()
+                .await
+                .is_err_and(|it| it.is_transient() || it.is_conflict())
+                || !session.read(|state| state.lease.may_reverse())
+            {
+                sleep(RETRY_DELAY).await;
+            }
+        };
+        let _ = timeout(MAX_UNDO_DELAY, recorded).await;
+        Ok(())
+    }
+}

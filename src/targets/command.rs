@@ -1,0 +1,146 @@
+//! `upgrade.command`: the user's own programs upgrade the cluster, and take it back.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::programs::{UpgradePrograms, program_status};
+use super::status::TargetStatus;
+use super::target::{PreflightFindings, Target, TargetKind, read_target};
+use super::track::{self, Tracker};
+use crate::config::{
+    AnyDuration, As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, invalid,
+    program_name, schema_of,
+};
+use crate::objects::Permission;
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{Direction, Release, Round, RoundPlan};
+
+pub static KIND: TargetKind = TargetKind {
+    key: "command",
+    read: read_target::<CommandTarget>,
+    schema: schema_of::<CommandTarget>,
+    check_names: track::CHECK_NAMES,
+    upgrades_platform: false,
+    event_subject: None,
+    annotated_anywhere: &[],
+};
+
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+pub struct CommandTarget {
+    /// Programs that upgrade the cluster and take it back, in place of `to`.
+    command: CommandSettings,
+    /// What progress and health are read from.
+    #[serde(default)]
+    pub track: Tracker,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct CommandSettings {
+    /// The program that upgrades, and its arguments. It is started at most once in a round.
+    #[serde(with = "As::<CommandLine>")]
+    run: Vec<String>,
+    /// The program that rolls back. It must be safe to repeat.
+    #[serde(default, with = "As::<Option<CommandLine>>")]
+    undo: Option<Vec<String>>,
+    /// The time between SIGTERM and SIGKILL, when a program is stopped.
+    #[serde(default = "default_grace", with = "As::<AnyDuration>")]
+    stop_grace: Duration,
+}
+
+fn default_grace() -> Duration {
+    Duration::from_secs(15)
+}
+
+impl CommandSettings {
+    fn words(&self, direction: Direction) -> Option<&Vec<String>> {
+        if direction == Direction::Upgrade { Some(&self.run) } else { self.undo.as_ref() }
+    }
+}
+
+impl UpgradePrograms for CommandSettings {
+    fn executables(&self) -> Vec<(&'static str, &str)> {
+        let keys = [
+            ("upgrade.command.run", Some(&self.run)),
+            ("upgrade.command.undo", self.undo.as_ref()),
+        ];
+        keys.into_iter().filter_map(|(key, words)| Some((key, words?.first()?.as_str()))).collect()
+    }
+
+    fn arguments(
+        &self,
+        direction: Direction,
+        _: &DrillSettings,
+        _: &RoundPlan,
+    ) -> Option<Vec<String>> {
+        self.words(direction).cloned()
+    }
+
+    fn name(&self, direction: Direction) -> String {
+        let key = if direction == Direction::Upgrade { "run" } else { "undo" };
+        format!("`{key}` ({})", self.words(direction).map_or("", |it| program_name(it)))
+    }
+
+    fn stop_grace(&self) -> Duration {
+        self.stop_grace
+    }
+}
+
+impl Target for CommandTarget {
+    fn kind(&self) -> &'static TargetKind {
+        &KIND
+    }
+
+    fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError> {
+        self.track.validate(upgrade)?;
+        self.track.require_progress(upgrade, KIND.key)
+    }
+
+    fn missing_for_rollback(&self) -> Option<InvalidValue> {
+        let fix = "add `undo`, or remove `rollback` and `onFailure: rollback`";
+        self.command.undo.is_none().then(|| invalid("a rollback needs `undo`", fix))
+    }
+
+    fn describe(&self, _: &DrillSettings, first: &RoundPlan) -> String {
+        let undo = self.command.undo.as_ref().map(|it| format!(", undone by {}", program_name(it)));
+        let (run, tracked) = (program_name(&self.command.run), self.track.describe(first));
+        format!("by {run}{}; {tracked}", undo.unwrap_or_default())
+    }
+
+    fn sources(&self, known: &Snapshot) -> Vec<Source> {
+        self.track.sources(known)
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        self.track.permissions()
+    }
+
+    fn preflight(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        _: usize,
+        named: &[(String, &str)],
+    ) -> PreflightFindings {
+        self.track.preflight(settings, snapshot, named)
+    }
+
+    fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
+        let to = format!("the result of {}", program_name(&self.command.run));
+        self.track.plan(snapshot, Release::named("the original state"), Release::named(to))
+    }
+
+    fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
+        program_status(&self.command, round, self.track.status(snapshot, round))
+    }
+
+    fn programs(&self) -> Option<&dyn UpgradePrograms> {
+        Some(&self.command)
+    }
+
+    fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
+        self.track.changing_masters(snapshot, plan)
+    }
+}

@@ -1,0 +1,65 @@
+//! Compares a release's manifest with the one that its upgrade would have.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::input;
+use crate::objects::{WorkloadChange, WorkloadId, WorkloadKind};
+
+#[derive(PartialEq)]
+pub struct Manifest(Vec<Value>);
+
+impl Manifest {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let documents = input::documents::<Value>(text, input::FileKind::Manifest);
+        let documents =
+            documents.map_err(|error| format!("cannot read Helm's manifest at {error}"))?;
+        let objects = documents.into_iter().flat_map(|document| match &document["items"] {
+            Value::Array(items) => items.clone(),
+            _ => vec![document],
+        });
+        Ok(Self(objects.collect()))
+    }
+
+    fn workloads(&self, release_namespace: &str) -> BTreeMap<WorkloadId, &Value> {
+        let of_apps = self.0.iter().filter(|object| object["apiVersion"] == "apps/v1");
+        let workloads = of_apps.filter_map(|object| {
+            let (kind, metadata) =
+                (WorkloadKind::deserialize(&object["kind"]).ok()?, &object["metadata"]);
+            let namespace = metadata["namespace"].as_str().filter(|it| !it.is_empty());
+            let namespace = namespace.unwrap_or(release_namespace).to_owned();
+            Some((
+                WorkloadId { kind, namespace, name: metadata["name"].as_str()?.to_owned() },
+                object,
+            ))
+        });
+        workloads.collect()
+    }
+
+    /// What happens to each workload on the way to `next`, and its replicas.
+    pub fn changes(
+        &self,
+        next: &Self,
+        namespace: &str,
+    ) -> BTreeMap<WorkloadId, (WorkloadChange, u32)> {
+        let (before, after) = (self.workloads(namespace), next.workloads(namespace));
+        let is_kept =
+            |it: &Value| it["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
+        let changes = before.iter().chain(&after).map(|(id, object)| {
+            let change = match (before.get(id), after.get(id)) {
+                (Some(old), Some(new)) if old["spec"]["template"] != new["spec"]["template"] => {
+                    WorkloadChange::Changed
+                }
+                (Some(old), None) if !is_kept(old) => WorkloadChange::Dropped,
+                (None, _) if is_kept(object) => WorkloadChange::AddedAndKept,
+                (None, _) => WorkloadChange::Added,
+                (Some(_), _) => WorkloadChange::Unchanged,
+            };
+            let replicas = object["spec"]["replicas"].as_u64().and_then(|it| it.try_into().ok());
+            (id.clone(), (change, replicas.unwrap_or(1)))
+        });
+        changes.collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! A Helm release as a `Target`. Its revisions are watched through the labels of its Secrets.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::programs::first_revision;
+use super::settings::HelmSettings;
+use crate::config::{DrillSettings, Field, KeyError, schema_of};
+use crate::objects::{Collection, MetadataOnly, Permission};
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::state::{Release, Round, RoundPlan};
+use crate::targets::programs::{UpgradePrograms, program_status};
+use crate::targets::status::{RequestStatus, TargetStatus};
+use crate::targets::target::{PreflightFindings, Target, TargetKind, read_target};
+use crate::targets::track::{self, Tracker, permission_to_delete_pods};
+
+pub static KIND: TargetKind = TargetKind {
+    key: "helm",
+    read: read_target::<HelmTarget>,
+    schema: schema_of::<HelmTarget>,
+    check_names: track::CHECK_NAMES,
+    upgrades_platform: false,
+    event_subject: None,
+    annotated_anywhere: &[],
+};
+
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+pub struct HelmTarget {
+    /// A Helm release to upgrade, in place of `to`.
+    pub helm: HelmSettings,
+    /// What progress and health are read from.
+    #[serde(default)]
+    pub track: Tracker,
+}
+
+impl HelmTarget {
+    fn revisions(&self) -> Source {
+        let HelmSettings { release, namespace, .. } = &self.helm;
+        let secrets =
+            Collection::SECRETS.within(namespace).labelled(&format!("owner=helm,name={release}"));
+        Source::new::<MetadataOnly>(
+            SourcePurpose::Progress,
+            secrets,
+            "the release's Secrets in {namespace}",
+        )
+    }
+
+    /// The number and the status of the latest revision.
+    fn latest<'a>(&self, snapshot: &'a Snapshot) -> Option<(u64, &'a str)> {
+        let secrets = snapshot.metadata(&self.revisions());
+        secrets
+            .filter_map(|it| Some((it.label("version")?.parse().ok()?, it.label("status")?)))
+            .max()
+    }
+}
+
+impl Target for HelmTarget {
+    fn kind(&self) -> &'static TargetKind {
+        &KIND
+    }
+
+    fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError> {
+        self.helm.validate(&upgrade.key("helm"))?;
+        self.track.validate(upgrade)
+    }
+
+    fn describe(&self, _: &DrillSettings, first: &RoundPlan) -> String {
+        let HelmSettings { release, namespace, .. } = &self.helm;
+        let (from, to, tracked) =
+            (first.from.label(), first.to.label(), self.track.describe(first));
+        format!("Helm release {namespace}/{release} from {from} to {to}; {tracked}")
+    }
+
+    fn sources(&self, known: &Snapshot) -> Vec<Source> {
+        [vec![self.revisions()], self.track.sources(known)].concat()
+    }
+
+    fn permissions(&self) -> Vec<Permission> {
+        let if_missing = Some("a StatefulSet's broken pod may block the rollback");
+        let optional = Permission { if_missing, ..permission_to_delete_pods(&self.helm.namespace) };
+        [vec![optional], self.track.permissions()].concat()
+    }
+
+    fn preflight(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        _: usize,
+        named: &[(String, &str)],
+    ) -> PreflightFindings {
+        let release = &self.helm.release;
+        let problem = match (&snapshot.rendered, self.latest(snapshot)) {
+            (None, _) => return PreflightFindings::default(),
+            (Some(Err(why)), _) => why.clone(),
+            (Some(Ok(_)), None) => format!(
+                "release {release} has no Secrets to watch: only Helm's default storage is supported"
+            ),
+            (Some(Ok(it)), Some(latest)) if latest != (it.revision, "deployed") => {
+                format!("release {release} is being changed: wait until that has ended")
+            }
+            (Some(Ok(_)), Some(_)) => return self.track.preflight(settings, snapshot, named),
+        };
+        PreflightFindings { problems: vec![problem], notes: Vec::new() }
+    }
+
+    fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
+        let rendered = snapshot.rendered.clone().and_then(Result::ok).unwrap_or_default();
+        let plan =
+            self.track.plan(snapshot, Release::named(rendered.from), Release::named(rendered.to));
+        RoundPlan { earlier: Some(rendered.revision.into()), ..plan }
+    }
+
+    fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
+        let mut status = program_status(&self.helm, round, self.track.status(snapshot, round));
+        let (release, first) =
+            (&self.helm.release, first_revision(&round.plan).unwrap_or_default());
+        // Each start of Helm makes one revision at most.
+        let starts = round
+            .legs
+            .iter()
+            .filter_map(|leg| leg.program.as_ref())
+            .map(|it| u64::from(it.attempt));
+        let last_of_ours = starts.fold(first, u64::saturating_add);
+        match self.latest(snapshot) {
+            None => {
+                status.request =
+                    RequestStatus::TakenOver(format!("release {release} was uninstalled"))
+            }
+            Some((revision, _)) if revision > last_of_ours => {
+                let change = format!("someone else made revision {revision} of release {release}");
+                status.request = RequestStatus::TakenOver(format!("{change}; it is left as it is"));
+            }
+            Some((revision, state)) if revision <= first || state != "deployed" => {
+                status.needs_undo = true;
+                status.hold_back(format!(
+                    "release {release} is at revision {revision}, which is {state}"
+                ));
+            }
+            Some(_) => {}
+        }
+        status
+    }
+
+    fn programs(&self) -> Option<&dyn UpgradePrograms> {
+        Some(&self.helm)
+    }
+
+    fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
+        self.track.changing_masters(snapshot, plan)
+    }
+}

@@ -1,0 +1,72 @@
+//! The paths that a merge patch sets.
+
+use serde_json::{Value, json};
+
+/// The keys from the object's root to a value.
+pub type FieldPath<'a> = Vec<&'a str>;
+
+/// Each value that the patch sets or removes. A list is one value, as in any merge patch.
+pub fn leaves(patch: &Value) -> Vec<(FieldPath<'_>, &Value)> {
+    let Some(fields) = patch.as_object().filter(|it| !it.is_empty()) else {
+        return vec![(Vec::new(), patch)];
+    };
+    let below = fields.iter().flat_map(|(key, value)| {
+        leaves(value)
+            .into_iter()
+            .map(move |(path, leaf)| ([vec![key.as_str()], path].concat(), leaf))
+    });
+    below.collect()
+}
+
+/// Null where there is nothing.
+pub fn at<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(object, |value, key| &value[key])
+}
+
+/// Unlike a merge, this keeps a null.
+pub fn set(patch: &mut Value, path: &[&str], value: Value) {
+    let slot = path.iter().fold(patch, |parent, key| {
+        if !parent.is_object() {
+            *parent = json!({});
+        }
+        &mut parent[key]
+    });
+    *slot = value;
+}
+
+/// The part of `path` that has to be restored: all of it, or up to the first value that is no mapping.
+pub fn restored_part<'a, 'b>(original: &Value, path: &'a [&'b str]) -> &'a [&'b str] {
+    let mut parts = (1..path.len()).map(|length| &path[..length]);
+    parts.find(|part| !at(original, part).is_object()).unwrap_or(path)
+}
+
+/// The merge patch that undoes `patch`.
+pub fn reverse(patch: &Value, original: &Value) -> Value {
+    let mut reverse = json!({});
+    for (path, _) in leaves(patch) {
+        let part = restored_part(original, &path);
+        set(&mut reverse, part, at(original, part).clone());
+    }
+    reverse
+}
+
+/// Whether `stored` has all that was `sent`. The server may have filled in defaults.
+pub fn holds(stored: &Value, sent: &Value) -> bool {
+    match (stored, sent) {
+        (Value::Object(_), Value::Object(sent)) => {
+            sent.iter().all(|(key, it)| holds(&stored[key], it))
+        }
+        (Value::Array(stored), Value::Array(sent)) => {
+            stored.len() == sent.len() && stored.iter().zip(sent).all(|(a, b)| holds(a, b))
+        }
+        (Value::Number(stored), Value::Number(sent)) => {
+            stored == sent || stored.is_f64() != sent.is_f64() && stored.as_f64() == sent.as_f64()
+        }
+        _ => stored == sent,
+    }
+}
+
+/// Where `managedFields` lists the path.
+pub fn fields_pointer(path: &[&str]) -> String {
+    path.iter().map(|key| format!("/f:{}", key.replace('~', "~0").replace('/', "~1"))).collect()
+}

@@ -1,0 +1,112 @@
+//! One entry of `upgrade.track`.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::expression::{Expression, ExpressionText};
+use crate::config::{
+    AnyObjectName, ApiVersionName, As, DnsLabel, Field, KeyError, KindName, LabelSelector,
+};
+use crate::objects::{ObjectReference, WorkloadKind};
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TrackEntry {
+    /// If left out: apps/v1 for a workload, and v1 for any other kind.
+    #[serde(default, with = "As::<Option<ApiVersionName>>")]
+    api_version: Option<String>,
+    /// Any kind that the cluster serves.
+    #[serde(with = "As::<KindName>")]
+    kind: String,
+    /// Required, unless the kind has no namespaces.
+    #[serde(default, with = "As::<Option<DnsLabel>>")]
+    namespace: Option<String>,
+    /// One object. If left out: all that the selector matches.
+    #[serde(default, with = "As::<Option<AnyObjectName>>")]
+    name: Option<String>,
+    /// A label selector, in place of `name`.
+    #[serde(default, with = "As::<LabelSelector>")]
+    pub selector: Option<String>,
+    /// CEL that is true once `self` is upgraded. Workloads need none.
+    #[serde(default, with = "As::<Option<ExpressionText>>")]
+    pub updated: Option<Expression>,
+    /// CEL that is true while `self` is healthy. If left out: its Ready or Available condition.
+    #[serde(default, with = "As::<Option<ExpressionText>>")]
+    pub healthy: Option<Expression>,
+    /// CEL that is true if `self` has failed for good.
+    #[serde(default, with = "As::<Option<ExpressionText>>")]
+    pub failed: Option<Expression>,
+}
+
+pub fn complete_reference(
+    api_version: &Option<String>,
+    kind: &str,
+    namespace: &Option<String>,
+    name: &str,
+) -> ObjectReference {
+    let mut reference = ObjectReference {
+        api_version: api_version.clone().unwrap_or_else(|| "apps/v1".to_owned()),
+        kind: kind.to_owned(),
+        namespace: namespace.clone().unwrap_or_default(),
+        name: name.to_owned(),
+    };
+    if api_version.is_none() && reference.workload_kind().is_none() {
+        reference.api_version = "v1".to_owned();
+    }
+    reference
+}
+
+impl TrackEntry {
+    pub fn of_deployment(namespace: &str, name: &str) -> Self {
+        let (kind, namespace, name) =
+            ("Deployment".to_owned(), Some(namespace.to_owned()), Some(name.to_owned()));
+        let (updated, healthy, failed) = (None, None, None);
+        Self { api_version: None, kind, namespace, name, selector: None, updated, healthy, failed }
+    }
+
+    pub fn reference(&self) -> ObjectReference {
+        let name = self.name.as_deref().unwrap_or_default();
+        complete_reference(&self.api_version, &self.kind, &self.namespace, name)
+    }
+
+    /// The kind of workload, if progress is read from the pods.
+    pub fn workload_kind(&self) -> Option<WorkloadKind> {
+        self.reference().workload_kind().filter(|_| self.updated.is_none())
+    }
+
+    /// Whether each object is judged by itself, instead of or besides its pods.
+    pub fn judges_objects(&self) -> bool {
+        self.workload_kind().is_none() || self.healthy.is_some() || self.failed.is_some()
+    }
+
+    pub fn validate(&self, field: &Field) -> Result<(), KeyError> {
+        if self.name.is_some() && self.selector.is_some() {
+            return Err(field.key("selector").refuse("`name` is given as well", "remove one"));
+        }
+        if self.reference().workload_kind().is_some() && self.namespace.is_none() {
+            let fix = "add it: the kubeconfig's namespace is not used";
+            return Err(field.refuse("`namespace` is missing", fix));
+        }
+        Ok(())
+    }
+
+    /// One spelling of all that the entry says.
+    pub fn stored(&self) -> String {
+        let Self { updated, healthy, failed, .. } = self;
+        let [updated, healthy, failed] =
+            [("updated", updated), ("healthy", healthy), ("failed", failed)].map(|(key, it)| {
+                it.as_ref().map(|it| format!(" {key}: {}", it.text)).unwrap_or_default()
+            });
+        format!("{} {self}{updated}{healthy}{failed}", self.reference().api_version)
+    }
+}
+
+/// Its name as a component.
+impl fmt::Display for TrackEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.reference())?;
+        self.selector.iter().try_for_each(|selector| write!(f, "/{selector}"))
+    }
+}

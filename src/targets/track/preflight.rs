@@ -1,0 +1,113 @@
+//! Whether what is tracked could show an upgrade at all.
+
+use super::objects::EntryObjects;
+use super::tracker::Tracker;
+use super::workload::unfinished;
+use crate::config::{DrillSettings, RollbackAt, closest};
+use crate::health::workloads::WorkloadWithPods;
+use crate::objects::WorkloadChange;
+use crate::snapshot::Snapshot;
+use crate::state::{Release, WorkloadBaseline, is_named};
+use crate::targets::target::PreflightFindings;
+use crate::text::join_first;
+
+const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it takes a master down \
+    just after a fault of ours has taken another, two are down";
+
+fn entry_problem(objects: EntryObjects) -> Option<String> {
+    let (entry, key) = (objects.entry, format!("`upgrade.track[{}]`", objects.index));
+    if objects.all().next().is_none() {
+        return Some(format!(
+            "{key} ({entry}) matches nothing: check its namespace, name and selector"
+        ));
+    }
+    let judged = objects.judged().filter(|_| entry.judges_objects());
+    let problems = judged.filter_map(|(object, judgement)| {
+        let name = &object.metadata.name;
+        Some(match (&judgement.updated, &judgement.problem) {
+            (Ok(true), _) => {
+                format!("{name} is already `updated`{}", objects.values(object, &[&entry.updated]))
+            }
+            (_, Some(problem)) => {
+                let expressions = [&entry.updated, &entry.healthy, &entry.failed];
+                format!("{name} {problem}{}", objects.values(object, &expressions))
+            }
+            (_, None) => return None,
+        })
+    });
+    let problems = Vec::from_iter(problems);
+    let fix = "a drill begins healthy and not updated, so fix the objects or the expressions";
+    (!problems.is_empty())
+        .then(|| format!("{key} ({entry}): {}: {fix}", join_first(&problems, 3, "; ")))
+}
+
+fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<String> {
+    let (id, live) = (&baseline.id, WorkloadWithPods::find(snapshot, &baseline.id));
+    let live = match (live, baseline.change) {
+        (None, WorkloadChange::Added | WorkloadChange::AddedAndKept) => return None,
+        (None, _) => return Some(format!("{id} does not exist: repair the release first")),
+        (Some(_), WorkloadChange::Added) => {
+            return Some(format!("the upgrade adds {id}, which exists already: delete it first"));
+        }
+        (Some(live), _) if live.desired() == 0 => return None,
+        (Some(live), _) => live,
+    };
+    let mut revisions = live.running_pods().map(|it| &it.pod.summary.revision);
+    let mixed = revisions
+        .any(|it| *it != baseline.revision)
+        .then(|| "its pods are of two revisions".to_owned());
+    match (live.problem(None), unfinished(live).or(mixed)) {
+        (Some(why), _) => Some(format!("{id} is not healthy ({why}): fix it first")),
+        (None, Some(why)) => {
+            Some(format!("a rollout of {id} is under way ({why}): wait until it completes"))
+        }
+        (None, None) => None,
+    }
+}
+
+fn naming_problem(components: &[(String, bool)], key: &str, name: &str) -> Option<String> {
+    let counted = || components.iter().filter(|(_, counts)| *counts).map(|(it, _)| it.as_str());
+    match Vec::from_iter(counted().filter(|it| is_named(it, name)))[..] {
+        [_] => None,
+        [] => {
+            let fix = match closest(name, counted().filter_map(|it| it.rsplit('/').next())) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!(
+                    "name one of {}",
+                    join_first(&Vec::from_iter(counted().map(str::to_owned)), 8, ", ")
+                ),
+            };
+            Some(format!("`{key}` names {name}, and nothing of that name is upgraded: {fix}"))
+        }
+        ref several => Some(format!("`{key}` names {name}: write one of {}", several.join(", "))),
+    }
+}
+
+impl Tracker {
+    pub fn preflight(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        named: &[(String, &str)],
+    ) -> PreflightFindings {
+        let plan = self.plan(snapshot, Release::default(), Release::default());
+        let mut problems = Vec::from_iter(self.entries(snapshot).filter_map(entry_problem));
+        let workloads = plan.tracked.iter().flat_map(|it| &it.workloads);
+        problems.extend(workloads.filter_map(|it| workload_problem(snapshot, it)));
+        let needs_progress = snapshot.rendered.is_none()
+            || settings.rollback_at().is_some_and(|at| *at != RollbackAt::Percent(100));
+        if problems.is_empty() && plan.size == 0 && needs_progress {
+            problems.push(match snapshot.rendered {
+                None => "the tracked workloads have no replicas, so nothing would show progress: scale them up",
+                Some(_) => "the upgrade changes no tracked pod, so it has no point half-way: set `rollback.at: 100%`, or add `track`",
+            }.to_owned());
+        }
+        if problems.is_empty() {
+            let components = self.components(&plan);
+            problems.extend(
+                named.iter().filter_map(|(key, name)| naming_problem(&components, key, name)),
+            );
+        }
+        PreflightFindings { problems, notes: vec![CANNOT_FORESEE.to_owned()] }
+    }
+}

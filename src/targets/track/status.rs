@@ -1,0 +1,92 @@
+//! How far all that is tracked has got with the round's current leg.
+
+use super::tracker::{Tracker, component_name};
+use super::workload::TrackedWorkload;
+use crate::snapshot::Snapshot;
+use crate::state::{ComponentStatus, Direction, Progress, Round};
+use crate::targets::status::{RequestStatus, TargetStatus};
+use crate::text::join_first;
+
+fn sum(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
+    parts.reduce(|a, b| Progress {
+        updated: a.updated.saturating_add(b.updated),
+        total: a.total.saturating_add(b.total),
+    })
+}
+
+impl Tracker {
+    /// The target adds what it knows of its own request.
+    pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
+        let (Some(baseline), request) = (&round.plan.tracked, round.leg().map(|it| &it.request))
+        else {
+            return TargetStatus::default();
+        };
+        let direction = request.map(|it| it.direction);
+        let all = baseline.workloads.iter().map(|it| TrackedWorkload::new(it, snapshot, round));
+        // One that is lost or paused will get no further, and must not keep the others waiting.
+        let workloads = Vec::from_iter(all.clone().filter(|it| it.interference().is_none()));
+        let entries = self.entries(snapshot).zip(&baseline.entries);
+        let entries = Vec::from_iter(entries.filter(|(it, _)| it.entry.judges_objects()));
+
+        let of_entries = Vec::from_iter(entries.iter().map(|(it, baseline)| ComponentStatus {
+            name: component_name(it.entry),
+            ..it.component(baseline, direction)
+        }));
+        let unsettled =
+            of_entries.iter().filter(|it| it.pending.is_some()).map(ToString::to_string);
+        let unsettled = Vec::from_iter(
+            unsettled.chain(workloads.iter().filter_map(|it| it.unsettled_reason())),
+        );
+        let components =
+            Vec::from_iter(workloads.iter().map(|it| it.component()).chain(of_entries));
+
+        let mut failures = Vec::from_iter(workloads.iter().filter_map(|it| it.failure()));
+        for (objects, _) in &entries {
+            for (object, judgement) in objects.judged().filter(|(_, it)| it.failed) {
+                // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
+                let counts =
+                    direction == Some(Direction::Upgrade) || judgement.updated == Ok(false);
+                let message = format!(
+                    "{} {} has `failed`{}",
+                    objects.entry.reference().kind,
+                    object.metadata.name,
+                    objects.values(object, &[&objects.entry.failed])
+                );
+                failures.push((object.metadata.uid.clone(), counts.then_some(message)));
+            }
+        }
+        let is_new = |fingerprint| request.is_some_and(|it| !it.stale.contains(fingerprint));
+        let failure =
+            failures.iter().find_map(|(id, message)| message.clone().filter(|_| is_new(id)));
+
+        let interference = Vec::from_iter(all.clone().filter_map(TrackedWorkload::interference));
+        let of_objects = entries.iter().filter_map(|(it, baseline)| it.progress(baseline));
+        let dropped =
+            all.clone().filter(|it| it.was_dropped()).map(|it| it.baseline.id.to_string());
+        let pod_mix = |it: &TrackedWorkload| Some((it.baseline.id.to_string(), it.recreate_mix()?));
+        TargetStatus {
+            request: match failure {
+                _ if request.is_none() => RequestStatus::Pending,
+                Some(failure) => RequestStatus::Failed(failure),
+                None if components.iter().any(|it| it.pending.is_some()) => RequestStatus::Working,
+                None => RequestStatus::Reached(None),
+            },
+            interference: (!interference.is_empty()).then(|| join_first(&interference, 5, "; ")),
+            to: round.plan.to.clone(),
+            progress: sum(all.filter_map(TrackedWorkload::progress).chain(of_objects)),
+            dropped: dropped.filter(|it| !round.dropped_components.contains_key(it)).collect(),
+            unsettled_reason: (!unsettled.is_empty()).then(|| join_first(&unsettled, 3, "; ")),
+            pod_mixes: workloads.iter().filter_map(pod_mix).collect(),
+            next_write: workloads.iter().find_map(|it| it.delete_blocking_pod()),
+            failure_fingerprints: failures
+                .into_iter()
+                .map(|(fingerprint, _)| fingerprint)
+                .take(100)
+                .collect(),
+            needs_undo: !workloads.iter().all(|it| it.spec_is_original())
+                || entries.iter().any(|(it, _)| it.count(|it| it.updated == Ok(true)) > 0),
+            components,
+            ..TargetStatus::default()
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The entries of `upgrade.track`, what they read, and what they match when a round begins.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::entry::TrackEntry;
+use super::objects::EntryObjects;
+use crate::config::{Field, KeyError};
+use crate::health::topology::Topology;
+use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
+use crate::objects::{
+    Collection, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
+};
+use crate::snapshot::{Snapshot, Source};
+use crate::state::{EntryBaseline, Release, RoundPlan, TrackedBaseline, WorkloadBaseline};
+use crate::targets::target::CheckNames;
+use crate::targets::workloads::sources_of;
+use crate::text::join_first;
+
+/// Each entry has a watch of its own.
+const MAX_ENTRIES: usize = 100;
+
+pub const CHECK_NAMES: CheckNames = CheckNames {
+    accepted: "[upheaval] The upgrade and its rollback begin",
+    completed: "[upheaval] The upgrade and its rollback complete",
+    timely: "[upheaval] The upgrade and its rollback complete in the expected time",
+    pools: "[upheaval] Node pools complete their update",
+    settled: "[upheaval] What is tracked stays healthy afterwards",
+};
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Tracker(Vec<TrackEntry>);
+
+impl Serialize for Tracker {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.0.iter().map(TrackEntry::stored))
+    }
+}
+
+fn rendered(snapshot: &Snapshot) -> Option<&RenderedUpgrade> {
+    snapshot.rendered.as_ref()?.as_ref().ok()
+}
+
+/// Deleting frees a StatefulSet whose broken pod blocks the rollback.
+pub fn permission_to_delete_pods(namespace: &str) -> Permission {
+    Permission::to(&["delete"], Collection::PODS.within(namespace))
+}
+
+impl Tracker {
+    pub fn of_deployments(namespace: &str, names: &[String]) -> Self {
+        Self(names.iter().map(|name| TrackEntry::of_deployment(namespace, name)).collect())
+    }
+
+    pub fn validate(&self, upgrade: &Field) -> Result<(), KeyError> {
+        let (list, mut seen) = (upgrade.key("track"), BTreeSet::new());
+        if self.0.len() > MAX_ENTRIES {
+            let cause = format!("the list is past the limit of {MAX_ENTRIES} entries");
+            return Err(list.refuse(cause, "match several objects with one `selector`"));
+        }
+        for (index, entry) in self.0.iter().enumerate() {
+            entry.validate(&list.item(index))?;
+            if !seen.insert(entry.to_string()) {
+                let fix = "join the expressions of both entries with &&";
+                return Err(list.item(index).refuse(format!("{entry} is listed twice"), fix));
+            }
+        }
+        Ok(())
+    }
+
+    /// For a target, named by `key`, that has no other way to know how far it is.
+    pub fn require_progress(&self, upgrade: &Field, key: &str) -> Result<(), KeyError> {
+        if self.0.is_empty() {
+            let fix = "add what changes, like `track: [{kind: Deployment, namespace: shop}]`";
+            Err(upgrade.key(key).refuse(format!("`{key}` needs `track`"), fix))
+        } else if self.0.iter().all(|it| it.updated.is_none() && it.workload_kind().is_none()) {
+            let fix = "give an entry `updated`, like self.status.version == \"2\"";
+            Err(upgrade.key("track").refuse("nothing says how far the upgrade is", fix))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn entries<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+    ) -> impl Iterator<Item = EntryObjects<'a>> {
+        self.0.iter().enumerate().map(move |(index, entry)| EntryObjects { entry, index, snapshot })
+    }
+
+    fn listed_workloads(&self, snapshot: &Snapshot) -> BTreeSet<WorkloadId> {
+        let entries = self.entries(snapshot).filter_map(|it| Some((it, it.entry.workload_kind()?)));
+        let ids = entries.flat_map(|(objects, kind)| {
+            objects.all().map(move |it| {
+                let (namespace, name) = (it.metadata.namespace.clone(), it.metadata.name.clone());
+                WorkloadId { kind, namespace, name }
+            })
+        });
+        ids.collect()
+    }
+
+    pub fn sources(&self, known: &Snapshot) -> Vec<Source> {
+        let mut workloads = self.listed_workloads(known);
+        workloads.extend(rendered(known).iter().flat_map(|it| it.workloads.keys().cloned()));
+        let of_workloads = workloads.iter().flat_map(|id| sources_of(id, known));
+        self.entries(known).map(EntryObjects::source).chain(of_workloads).collect()
+    }
+
+    pub fn permissions(&self) -> Vec<Permission> {
+        let sets = self.0.iter().filter(|it| it.workload_kind() == Some(WorkloadKind::StatefulSet));
+        sets.map(|it| permission_to_delete_pods(&it.reference().namespace)).collect()
+    }
+
+    /// Without a rendering, every workload is expected to change. With one, only those that it says
+    /// do, and if `track` is given too, only those of them that it lists count.
+    fn workloads(&self, snapshot: &Snapshot) -> Vec<WorkloadBaseline> {
+        let (listed, rendered) = (self.listed_workloads(snapshot), rendered(snapshot));
+        let otherwise =
+            if rendered.is_some() { WorkloadChange::Unchanged } else { WorkloadChange::Changed };
+        let mut all: BTreeMap<_, _> =
+            listed.iter().map(|id| (id.clone(), (otherwise, 0))).collect();
+        all.extend(rendered.iter().flat_map(|it| it.workloads.clone()));
+        let baseline = |(id, (mut change, planned_replicas)): (WorkloadId, _)| {
+            let live = WorkloadWithPods::find(snapshot, &id);
+            let replicas = live.map_or(planned_replicas, WorkloadWithPods::desired);
+            // Without pods, nothing would show that it has changed.
+            if change == WorkloadChange::Changed && replicas == 0 {
+                change = WorkloadChange::Unchanged;
+            }
+            let gets_pods = replicas > 0
+                && !matches!(change, WorkloadChange::Unchanged | WorkloadChange::Dropped);
+            let commonest = live.and_then(|it| it.running_pods().max_by_key(|group| group.count()));
+            WorkloadBaseline {
+                counted: gets_pods && (self.0.is_empty() || listed.contains(&id)),
+                revision: commonest.map(|it| it.pod.summary.revision.clone()).unwrap_or_default(),
+                template: live
+                    .map(|it| it.controller.spec.template.hash.clone())
+                    .unwrap_or_default(),
+                id,
+                change,
+                replicas,
+            }
+        };
+        all.into_iter().map(baseline).collect()
+    }
+
+    pub fn plan(&self, snapshot: &Snapshot, from: Release, to: Release) -> RoundPlan {
+        let (topology, workloads) = (Topology::of(snapshot), self.workloads(snapshot));
+        let entry = |objects: EntryObjects| {
+            let hosts = objects.all().filter_map(|it| it.host(objects.entry));
+            let masters = hosts.filter(|it| topology.includes(it)).map(str::to_owned).collect();
+            EntryBaseline { count: objects.count(|_| true), masters }
+        };
+        let pods = workloads.iter().filter(|it| it.counted).map(|it| it.replicas);
+        let objects = self.entries(snapshot).filter(|it| it.entry.updated.is_some());
+        RoundPlan {
+            from,
+            to,
+            size: pods.chain(objects.map(|it| it.count(|_| true))).fold(0, u32::saturating_add),
+            component_kind: if workloads.is_empty() { "object" } else { WORKLOAD }.to_owned(),
+            reverses_at_once: true,
+            tracked: Some(TrackedBaseline {
+                workloads,
+                entries: self.entries(snapshot).map(entry).collect(),
+            }),
+            ..RoundPlan::default()
+        }
+    }
+
+    /// The names of the round's components, each with whether it counts towards progress.
+    pub(super) fn components(&self, plan: &RoundPlan) -> Vec<(String, bool)> {
+        let workloads = plan.tracked.iter().flat_map(|it| &it.workloads);
+        let entries = self.0.iter().filter(|it| it.judges_objects());
+        let entries = entries.map(|it| (component_name(it), it.updated.is_some()));
+        workloads.map(|it| (it.id.to_string(), it.counted)).chain(entries).collect()
+    }
+
+    pub fn describe(&self, plan: &RoundPlan) -> String {
+        let counted = self.components(plan).into_iter().filter(|(_, counts)| *counts);
+        match Vec::from_iter(counted.map(|(name, _)| name)) {
+            names if names.is_empty() => "no pod changes".to_owned(),
+            names => format!(
+                "progress is {} pods or objects of {}",
+                plan.size,
+                join_first(&names, 5, ", ")
+            ),
+        }
+    }
+
+    /// The masters that host a tracked object in mid-change, or have lost theirs without a successor.
+    pub fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
+        let (topology, mut changing) = (Topology::of(snapshot), BTreeSet::new());
+        let baselines = plan.tracked.iter().flat_map(|it| &it.entries);
+        for (objects, baseline) in self.entries(snapshot).zip(baselines) {
+            let hosted = objects.all().filter_map(|it| Some((it.host(objects.entry)?, it)));
+            let mut settled = BTreeSet::new();
+            for (host, object) in hosted.filter(|(host, _)| topology.includes(host)) {
+                match object.judgement(objects.entry).problem {
+                    Some(_) => changing.insert(host),
+                    None => settled.insert(host),
+                };
+            }
+            let had_one = baseline.masters.iter().map(String::as_str);
+            changing.extend(had_one.filter(|it| topology.includes(it) && !settled.contains(it)));
+        }
+        changing.into_iter().map(str::to_owned).collect()
+    }
+}
+
+/// A workload with expressions is two components, which need two names.
+pub(super) fn component_name(entry: &TrackEntry) -> String {
+    match entry.workload_kind() {
+        Some(_) => format!("{entry} (expressions)"),
+        None => entry.to_string(),
+    }
+}
