@@ -38,8 +38,8 @@ pub enum ProgramStep {
     Wait(Option<Timestamp>),
     /// Wait for a program that an earlier process started.
     Follow(Attempt, ProcessIdentity),
-    /// First end whatever is left of the upgrade's process group.
-    Start(Attempt, Option<ProcessIdentity>),
+    /// First end whatever is left of these: the upgrade's program, and an undo that did not succeed.
+    Start(Attempt, Vec<ProcessIdentity>),
 }
 
 #[derive(Clone, Copy)]
@@ -86,7 +86,14 @@ impl<'a> ProgramInputs<'a> {
         match due.filter(|_| self.stop_at(attempt).is_none_or(|stop| self.now < stop)) {
             Some(due) if due <= self.now => {
                 let upgrade = self.round.legs.first().and_then(|it| it.program.as_ref());
-                ProgramStep::Start(attempt, upgrade.map(|it| it.process.clone()))
+                let failed = leg
+                    .program
+                    .as_ref()
+                    .filter(|it| it.outcome() != Some(ProgramOutcome::Succeeded));
+                ProgramStep::Start(
+                    attempt,
+                    upgrade.into_iter().chain(failed).map(|it| it.process.clone()).collect(),
+                )
             }
             due => ProgramStep::Wait(due),
         }

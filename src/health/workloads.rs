@@ -91,6 +91,12 @@ impl<'a> WorkloadWithPods<'a> {
         self.staying(false).flat_map(PodGroup::pods).min_by_key(|pod| pod.first_seen)
     }
 
+    /// Whether its controller gives every pod a new template without anyone's help.
+    pub fn rolls_out(self) -> bool {
+        let strategy = &self.controller.spec.strategy;
+        strategy.kind != "OnDelete" && strategy.rolling_update.partition == 0
+    }
+
     pub fn status_is_current(self) -> bool {
         self.controller.status.observed_generation >= self.controller.metadata.generation
     }
@@ -167,7 +173,7 @@ impl<'a> WorkloadWithPods<'a> {
             format!("only {present} of {desired} pods exist")
         } else if !self.status_is_current() {
             "its controller has not seen the latest change".to_owned()
-        } else if status.updated_replicas < status.replicas.min(desired) {
+        } else if self.rolls_out() && status.updated_replicas < status.replicas.min(desired) {
             format!("{} of {desired} pods are updated", status.updated_replicas)
         } else if self.available_by_status() < ready.min(desired) {
             format!("{} of {desired} pods are available", self.available_by_status())

@@ -36,9 +36,9 @@ pub trait ProgramHost: Send + Sync {
     /// Waits for a program that an earlier process started. One on another host is lost at once.
     fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd>;
 
-    /// Sends SIGTERM to the process group, if it is still there.
+    /// Sends SIGTERM to the program and all that it has started, if they are still there.
     fn terminate(&self, process: &ProcessIdentity);
 
-    /// Sends SIGTERM, and SIGKILL after `grace`. Returns when the process group is gone.
+    /// Sends SIGTERM, and SIGKILL after `grace`. Returns when they are gone.
     fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()>;
 }

@@ -43,19 +43,21 @@ fn is_here(process: &ProcessIdentity) -> bool {
 }
 
 fn is_running(process: &ProcessIdentity) -> bool {
-    let is_same = |it: process_table::ProcessStatus| {
-        (it.group, it.start_time) == (process.group, process.start_time)
-    };
+    let is_same = |it: process_table::ProcessStatus| it.start_time == process.start_time;
     process_table::status(process.group).is_some_and(is_same) && is_here(process)
 }
 
-fn signal(process: &ProcessIdentity, signal: Signal) {
+/// Signals each group of a session that is known to be the wrapper's. Returns whether there was any.
+fn signal_session(session: i32, signal: Signal) -> bool {
+    let mut groups = process_table::groups_in(session);
+    let has_members = !groups.is_empty();
+    groups.insert(session);
     // Group 1 would mean every process.
-    let group = (process.group > 1).then(|| Pid::from_raw(process.group)).flatten();
-    if let Some(group) = group.filter(|_| is_running(process)) {
-        // This fails only when the group has just ended.
+    for group in groups.into_iter().filter(|it| *it > 1).filter_map(Pid::from_raw) {
+        // This fails when the group has just ended.
         let _ = kill_process_group(group, signal);
     }
+    has_members
 }
 
 async fn until(holds: impl Fn() -> bool) {
@@ -101,7 +103,7 @@ impl LocalHost {
         ours.set_nonblocking(true)?;
         // This path still works after the binary on disk has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        command.arg(wrapper::FLAG).args(it.arguments).process_group(0);
+        command.arg(wrapper::FLAG).args(it.arguments);
         command.current_dir(working_folder(it.folder)?);
         command.env("UPHEAVAL_OUT", std::path::absolute(&it.out)?);
         command.env("UPHEAVAL_ROUND", it.round.to_string());
@@ -159,7 +161,9 @@ impl ProgramHost for LocalHost {
     }
 
     fn terminate(&self, process: &ProcessIdentity) {
-        signal(process, Signal::TERM);
+        if is_running(process) {
+            signal_session(process.group, Signal::TERM);
+        }
     }
 
     fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()> {
@@ -169,8 +173,9 @@ impl ProgramHost for LocalHost {
             }
             self.terminate(process);
             if timeout(grace, until(|| !is_running(process))).await.is_err() {
-                signal(process, Signal::KILL);
-                let is_gone = || !is_running(process) && !process_table::has_members(process.group);
+                // Again and again, since a process may fork while the others are listed.
+                let is_gone =
+                    || !signal_session(process.group, Signal::KILL) && !is_running(process);
                 let _ = timeout(KILL_WAIT, until(is_gone)).await;
             }
             remove_leftovers(process);

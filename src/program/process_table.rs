@@ -1,9 +1,11 @@
 //! What /proc says about processes.
 
+use std::collections::BTreeSet;
 use std::{fs, io};
 
 pub struct ProcessStatus {
     pub group: i32,
+    pub session: i32,
     /// In clock ticks since the boot. It tells a process from a later one with the same ID.
     pub start_time: u64,
 }
@@ -15,14 +17,16 @@ pub fn status(pid: i32) -> Option<ProcessStatus> {
     // The name in parentheses may hold anything.
     let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split(' '));
     let (group, start_time) = (fields.get(2)?.parse().ok()?, fields.get(19)?.parse().ok()?);
-    (fields.first() != Some(&"Z")).then_some(ProcessStatus { group, start_time })
+    let session = fields.get(3)?.parse().ok()?;
+    (fields.first() != Some(&"Z")).then_some(ProcessStatus { group, session, start_time })
 }
 
-/// Whether the group has a process other than its leader.
-pub fn has_members(group: i32) -> bool {
+/// The process groups of the session's processes, other than its leader.
+pub fn groups_in(session: i32) -> BTreeSet<i32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let mut pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
-    pids.any(|pid| pid != group && status(pid).is_some_and(|it| it.group == group))
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
+    let others = pids.filter(|pid| *pid != session).filter_map(status);
+    others.filter(|it| it.session == session).map(|it| it.group).collect()
 }
 
 /// A process ID means something only in one boot and one PID namespace.

@@ -17,7 +17,8 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(?i)(\bbearer +|\bauthorization: *basic +)\S+",
         r"(://[^/\s@:]*:)[^/\s@]+(@)",
         r"()\beyJ[\w-]+\.[\w-]+\.[\w-]+",
-        &format!(r#"(?i)({SECRET_NAME}["']? *[:=] *)(?:"[^"\n]*"|'[^'\n]*'|\S+)"#),
+        r"(?i)(certificate key:\s*)\S+",
+        &format!(r#"(?i)({SECRET_NAME}(?:[-_]?key)?\\?["']? *[:=] *)(?:"[^"\n]*"|'[^'\n]*'|\S+)"#),
         &format!(r"(?i)(--[\w-]*{SECRET_NAME} +)\S+"),
     ];
     patterns.iter().filter_map(|it| Regex::new(it).ok()).collect()
@@ -41,11 +42,13 @@ pub(super) fn known_secrets(kubeconfig: &Value, arguments: &[String]) -> Vec<Str
     let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
     named.extend(std::env::vars_os().map(|(name, value)| (text(name), text(value))));
     for (argument, next) in arguments.iter().zip(arguments.iter().skip(1).map(Some).chain([None])) {
-        let pair = match argument.rsplit_once('=') {
-            Some(_) => argument.trim_start_matches("--set-json=").split_once('='),
-            None => next.filter(|_| argument.starts_with('-')).map(|it| (&**argument, &**it)),
-        };
-        named.extend(pair.map(|(name, value)| (name.into(), value.trim_matches('"').into())));
+        // Each `=` ends a name, as in --set=a=1,password=2.
+        let pairs = argument
+            .split(',')
+            .flat_map(|part| part.match_indices('=').map(|(at, _)| (&part[..at], &part[at + 1..])));
+        let of_flag = next.filter(|_| argument.starts_with('-') && !argument.contains('='));
+        let pairs = pairs.chain(of_flag.map(|it| (&**argument, &**it)));
+        named.extend(pairs.map(|(name, value)| (name.into(), value.trim_matches('"').into())));
     }
     let secrets = named.into_iter().filter(|(name, _)| names_a_secret(name));
     secrets.map(|(_, value)| value).filter(|value| value.len() >= MIN_SECRET_BYTES).collect()

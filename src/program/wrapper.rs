@@ -1,8 +1,8 @@
-//! A second upheaval process, which leads the process group of an upgrade's program.
+//! A second upheaval process, which leads the session and the process group of an upgrade's program.
 //!
 //! It starts the program only when the drill sends it the kubeconfig, so the group can be recorded
 //! first. It keeps reading the program's output if the drill dies, so SIGPIPE does not end an
-//! upgrade half-way. And it lives as long as its group, so a resumed drill can safely signal that.
+//! upgrade half-way. And it lives as long as its session, so a resumed drill can safely signal that.
 
 use std::ffi::OsString;
 use std::fs::{self, OpenOptions};
@@ -46,6 +46,8 @@ fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Standard input is a socket. The kubeconfig arrives on it as one line, and the end goes back.
 pub fn main(arguments: &[OsString]) -> io::Result<()> {
+    // A session also holds the children that make a group of their own, as `timeout` does.
+    rustix::process::setsid()?;
     let terminated = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(SIGTERM, terminated.clone())?;
     let mut drill = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -58,25 +60,30 @@ pub fn main(arguments: &[OsString]) -> io::Result<()> {
     let own = process_table::status(pid).ok_or(io::ErrorKind::NotFound)?;
     let files = WrapperFiles::of(pid, own.start_time);
     let mut relays = Vec::new();
-    let end = match write_private(&files.kubeconfig, kubeconfig.as_bytes()) {
-        Ok(()) => match run(arguments, &files.kubeconfig, &mut relays) {
-            Ok(status) => end_of(status),
-            Err(error) => ProgramOutcome::Failed.because(format!("could not be started: {error}")),
-        },
-        Err(error) => ProgramOutcome::Stopped.because(format!(
-            "was not started, as {} cannot be written ({error}): set TMPDIR",
-            files.kubeconfig.display()
-        )),
+    let status = write_private(&files.kubeconfig, kubeconfig.as_bytes())
+        .map(|()| run(arguments, &files.kubeconfig, &mut relays));
+    let end = |we_were_stopped| {
+        let end = match &status {
+            Ok(Ok(status)) => end_of(*status, we_were_stopped),
+            Ok(Err(error)) => {
+                ProgramOutcome::Failed.because(format!("could not be started: {error}"))
+            }
+            Err(error) => ProgramOutcome::Stopped.because(format!(
+                "was not started, as {} cannot be written ({error}): set TMPDIR",
+                files.kubeconfig.display()
+            )),
+        };
+        serde_json::to_string(&end).map(|line| line + "\n")
     };
-    let end = serde_json::to_string(&end)? + "\n";
-    if drill.write_all(end.as_bytes()).is_err() && !terminated.load(Ordering::SeqCst) {
+    let terminated = terminated.load(Ordering::SeqCst);
+    if drill.write_all(end(terminated)?.as_bytes()).is_err() && !terminated {
         // Without the file, a resumed drill treats the program as lost.
-        let _ = write_private(&files.end, end.as_bytes());
+        let _ = write_private(&files.end, end(true)?.as_bytes());
     }
-    while process_table::has_members(pid) {
+    while !process_table::groups_in(pid).is_empty() {
         thread::sleep(Duration::from_millis(250));
     }
-    // A daemon that left the group may hold the pipes open for ever, so this wait is short.
+    // A daemon that left the session may hold the pipes open for ever, so this wait is short.
     for _ in 0..50 {
         if !relays.iter().all(JoinHandle::is_finished) {
             thread::sleep(Duration::from_millis(10));
@@ -108,10 +115,11 @@ fn relay(mut from: impl Read, mut to: impl Write) {
     }
 }
 
-fn end_of(status: ExitStatus) -> ProgramEnd {
+/// A signal that hit the program alone, as from the OOM killer, is the program's failure.
+fn end_of(status: ExitStatus, we_were_stopped: bool) -> ProgramEnd {
     let outcome = match status.signal() {
         _ if status.success() => ProgramOutcome::Succeeded,
-        Some(SIGHUP | SIGINT | SIGKILL | SIGTERM) => ProgramOutcome::Stopped,
+        Some(SIGHUP | SIGINT | SIGKILL | SIGTERM) if we_were_stopped => ProgramOutcome::Stopped,
         _ => ProgramOutcome::Failed,
     };
     outcome.because(format!("ended with {status}"))

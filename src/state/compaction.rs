@@ -8,6 +8,7 @@ use super::annotation::LegNumber;
 use super::entry::JournalEntry;
 use super::event::Event;
 use super::fault::FaultEvent::{CommandEnded, SeenByEtcd, Window};
+use super::program::ProgramOutcome;
 use super::round::Round;
 use super::run::Run;
 use super::totals::RunTotals;
@@ -150,8 +151,8 @@ pub fn with_observations(
 struct CheckpointFilter<'a> {
     omitted_outages: BTreeSet<(u64, &'a str, Timestamp)>,
     once: BTreeSet<(u64, &'static str, &'a str)>,
-    /// The legs whose latest start of a program, or its end, has been kept.
-    programs: BTreeSet<(u64, LegNumber, bool)>,
+    /// For each leg, whether its program's latest start, and its latest end of each kind, have been kept.
+    programs: BTreeSet<(u64, LegNumber, Option<ProgramOutcome>)>,
     resumes: usize,
     clock_readings: usize,
     pod_mixes: usize,
@@ -178,8 +179,10 @@ impl<'a> CheckpointFilter<'a> {
                 mix.original && mix.updated && newest("overlap", workload)
                     || self.pod_mixes <= POD_MIXES_IN_CHECKPOINT
             }
-            Event::ProgramStarted { leg, .. } => self.programs.insert((entry.round, *leg, false)),
-            Event::ProgramEnded { leg, .. } => self.programs.insert((entry.round, *leg, true)),
+            Event::ProgramStarted { leg, .. } => self.programs.insert((entry.round, *leg, None)),
+            Event::ProgramEnded { leg, end, .. } => {
+                self.programs.insert((entry.round, *leg, Some(end.outcome)))
+            }
             Event::Paused { .. } => newest("paused", ""),
             Event::Interrupted { .. } | Event::GaveUp { .. } => false,
             Event::OutagesOmitted { .. } => false,

@@ -87,16 +87,18 @@ fn apply_to_program(round: &mut Round, at: Timestamp, event: &Event) {
         return;
     };
     let Some(leg) = round.legs.iter_mut().find(|it| it.request.step == *leg) else { return };
+    if let Event::ProgramEnded { end, .. } = event
+        && end.outcome == ProgramOutcome::Failed
+    {
+        leg.program_failure = Some(Timestamped { at, value: end.detail.clone() });
+    }
     match (event, &mut leg.program) {
         (Event::ProgramStarted { process, .. }, program) => {
             let (attempt, process) = (*attempt, process.clone());
-            let last_failure = program.take().and_then(|it| it.last_failure);
-            *program = Some(ProgramRun { attempt, started: at, process, end: None, last_failure });
+
+            *program = Some(ProgramRun { attempt, started: at, process, end: None });
         }
         (Event::ProgramEnded { end, .. }, Some(program)) if program.attempt == *attempt => {
-            if end.outcome == ProgramOutcome::Failed {
-                program.last_failure = Some(end.detail.clone());
-            }
             program.end = Some(Timestamped { at, value: end.clone() });
         }
         _ => {}

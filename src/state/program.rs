@@ -12,6 +12,7 @@ pub struct ProcessIdentity {
     pub host: String,
     /// The boot and the PID namespace in which `group` has its meaning.
     pub pid_scope: String,
+    /// Also the ID of its session.
     pub group: i32,
     /// Of the group's leader, in clock ticks since the boot.
     pub start_time: u64,
@@ -25,7 +26,7 @@ impl ProcessIdentity {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ProgramOutcome {
     Succeeded,
@@ -58,8 +59,6 @@ pub struct ProgramRun {
     pub started: Timestamp,
     pub process: ProcessIdentity,
     pub end: Option<Timestamped<ProgramEnd>>,
-    /// The latest attempt that failed, which may be this one.
-    pub last_failure: Option<String>,
 }
 
 impl ProgramRun {

@@ -74,6 +74,8 @@ pub struct UpgradeLeg {
     pub pool_progress: Option<PoolProgress>,
     /// For a target that runs programs.
     pub program: Option<ProgramRun>,
+    /// How the latest attempt that failed by itself ended.
+    pub program_failure: Option<Timestamped<String>>,
 }
 
 /// Counts of the nodes that the pools have yet to update.

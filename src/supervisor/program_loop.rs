@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::session::{Session, SessionState};
+use crate::cluster::write;
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
 use crate::program::{HeldProgram, ProgramHost, ProgramOutput};
 use crate::state::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
@@ -80,9 +81,9 @@ impl ProgramLoop<'_> {
                     let end = self.supervise(attempt, &process, self.host.wait_for(&process)).await;
                     session.record([ended(attempt, end)]);
                 }
-                ProgramStep::Start(attempt, upgrade) => {
-                    if let Some(upgrade) = upgrade {
-                        self.host.stop(&upgrade, self.programs.stop_grace()).await;
+                ProgramStep::Start(attempt, earlier) => {
+                    for process in &earlier {
+                        self.host.stop(process, self.programs.stop_grace()).await;
                     }
                     let end = self.start(attempt).await;
                     session.record([ended(attempt, end)]);
@@ -157,7 +158,7 @@ impl ProgramLoop<'_> {
         tokio::select! {
             biased;
             () = self.until_stop_is_due(attempt) => return not_started("its time had passed"),
-            may_run = self.may_run(attempt.direction) => if let Err(why) = may_run { return not_started(why) },
+            may_run = self.may_run(attempt) => if let Err(why) = may_run { return not_started(why) },
         }
         let mut end = self.supervise(attempt, &process, run).await;
         let last_lines = output.last_lines();
@@ -184,9 +185,9 @@ impl ProgramLoop<'_> {
     }
 
     /// An upgrade needs its record on the disk and in the checkpoint, so that nobody starts it again.
-    async fn may_run(&self, direction: Direction) -> Result<(), &'static str> {
+    async fn may_run(&self, attempt: Attempt) -> Result<(), &'static str> {
         let session = self.session;
-        if direction == Direction::Upgrade {
+        if attempt.direction == Direction::Upgrade {
             let recorded = async {
                 let is_stopping = || session.context.stop.token.is_cancelled();
                 while session.persist().await.is_err() || !session.holds_lease() || is_stopping() {
@@ -208,6 +209,23 @@ impl ProgramLoop<'_> {
             }
         };
         let _ = timeout(MAX_UNDO_DELAY, recorded).await;
-        Ok(())
+        if attempt.number > 1 { self.clear_failed_undo().await } else { Ok(()) }
+    }
+
+    async fn clear_failed_undo(&self) -> Result<(), &'static str> {
+        let (session, Some(source)) = (self.session, self.programs.undo_records()) else {
+            return Ok(());
+        };
+        let fresh = session.read_afresh(vec![source.clone()]).await;
+        let write = session
+            .read(|state| self.programs.clear_failed_undo(&fresh, &state.run().current()?.plan));
+        let is_cleared = match write {
+            // Without the right to do this, the undo is still better than none.
+            Some(write) => {
+                !write::send(&session.api, &write).await.is_err_and(|it| it.is_transient())
+            }
+            None => fresh.has_read(&source),
+        };
+        is_cleared.then_some(()).ok_or("the API is away")
     }
 }

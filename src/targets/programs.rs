@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::status::{RequestStatus, TargetStatus};
 use crate::config::DrillSettings;
+use crate::effect::Write;
 use crate::objects::RenderedUpgrade;
+use crate::snapshot::{Snapshot, Source};
 use crate::state::{Direction, ProgramOutcome, Round, RoundPlan};
 
 pub trait UpgradePrograms: Sync {
@@ -24,6 +26,22 @@ pub trait UpgradePrograms: Sync {
 
     /// The time between SIGTERM and SIGKILL.
     fn stop_grace(&self) -> Duration;
+
+    /// Whether a rollback that failed with no outage or fault to blame fails the round, even if
+    /// a later attempt succeeds.
+    fn undo_must_work_at_once(&self) -> bool {
+        false
+    }
+
+    /// What to read before an undo is repeated, for `clear_failed_undo`.
+    fn undo_records(&self) -> Option<Source> {
+        None
+    }
+
+    /// A write that has to go before an undo is repeated.
+    fn clear_failed_undo(&self, _fresh: &Snapshot, _plan: &RoundPlan) -> Option<Write> {
+        None
+    }
 
     /// Programs that only read. They run before each round, in order, until one fails.
     fn queries(&self) -> Vec<Vec<String>> {
@@ -52,8 +70,8 @@ pub fn program_status(
         Some(ProgramOutcome::Failed) | None => false,
     };
     if !is_over {
-        status.hold_back(match program.and_then(|it| it.last_failure.as_ref()) {
-            Some(failure) => format!("{name} {failure}"),
+        status.hold_back(match &leg.program_failure {
+            Some(failure) => format!("{name} {}", failure.value),
             None => format!("{name} has not ended"),
         });
     }
@@ -61,10 +79,13 @@ pub fn program_status(
         let (Some(program), name) = (&leg.program, programs.name(leg.request.direction)) else {
             continue;
         };
-        let lost = program.end.as_ref().filter(|it| it.value.outcome == ProgramOutcome::Lost);
-        status.notes.extend(lost.map(|end| format!("{name} {}", end.value.detail)));
+        let is_remarkable = |it| {
+            it == ProgramOutcome::Lost || it == ProgramOutcome::Stopped && leg.reached.is_some()
+        };
+        let cut_short = program.end.as_ref().filter(|it| is_remarkable(it.value.outcome));
+        status.notes.extend(cut_short.map(|end| format!("{name} {}", end.value.detail)));
         if let attempts @ 2.. = program.attempt {
-            let failure = program.last_failure.as_ref().map(|it| format!(", and once {it}"));
+            let failure = leg.program_failure.as_ref().map(|it| format!(", and once {}", it.value));
             status
                 .notes
                 .push(format!("{name} ran {attempts} times{}", failure.unwrap_or_default()));

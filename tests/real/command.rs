@@ -11,7 +11,7 @@ use crate::lab::*;
 const PARTS: &str = "/api/v1/namespaces/default/configmaps";
 const DRILL: &str = r#"name: test
 upgrade:
-  command: {run: [./run], undo: [./undo], stopGrace: 1s}
+  command: {run: [./run, "--set=a=1,db.password=battery-staple", battery-staple], undo: [./undo], stopGrace: 1s}
   track:
     - kind: ConfigMap
       namespace: default
@@ -66,8 +66,9 @@ fn is_gone(process: &Value) -> bool {
 fn a_run_that_ignores_sigterm_is_killed_before_the_undo_which_is_repeated_until_it_holds() {
     let run = r#"echo $$ >pid; trap 'echo term >>calls' TERM; echo run >>calls
 echo "round $UPHEAVAL_ROUND in $UPHEAVAL_OUT with $(kubectl config get-contexts -o name | xargs)"
-echo "$KUBECONFIG" >given; cat "$KUBECONFIG"; echo "it is $DB_PASSWORD"; move 2 a b; while :; do sleep 0.1; done"#;
-    let undo = r#"grep -qs ') [^Z]' /proc/$(<pid)/stat && echo raced >>calls
+echo "$KUBECONFIG" >given; cat "$KUBECONFIG"; echo "it is $DB_PASSWORD"; echo "and $2"
+timeout 100 sleep 100 & echo $! >child; move 2 a b; while :; do sleep 0.1; done"#;
+    let undo = r#"grep -qs ') [^Z]' /proc/$(<pid)/stat /proc/$(<child)/stat && echo raced >>calls
 echo undo >>calls; [ -e tried ] || { touch tried; yes | head -c 5000000; echo not yet; exit 1; }; move 1 a b c d"#;
     let cluster = with_programs(run, undo, AT_HALF);
     // The user's current context is another cluster.
@@ -97,7 +98,7 @@ echo undo >>calls; [ -e tried ] || { touch tried; yes | head -c 5000000; echo no
         ],
     );
     assert!(log.len() < 100_000);
-    for secret in ["correct-horse", token.trim()] {
+    for secret in ["correct-horse", "battery-staple", token.trim()] {
         cluster.assert_keeps_secret(&said, secret);
     }
     let given = fs::read_to_string(cluster.folder.path().join("given")).unwrap();
@@ -114,6 +115,9 @@ fn a_run_that_fails_fails_the_drill_in_its_own_words_and_a_missing_one_touches_n
     drill.exits(1);
     assert_says(&drill.failures(), &["./run", "exit status: 7", "disk full on b"]);
     assert_eq!(versions(&cluster), "1111");
+
+    cluster.write("run", "#!/bin/sh\nkill -KILL $$");
+    assert_says(&cluster.exits(1, "run drill.yaml --yes --out killed"), &["SIGKILL"]);
 
     let writes = cluster.writes().len();
     let dry_run = |from: &str, to: &str| {

@@ -71,6 +71,22 @@ fn a_broken_chart_fails_by_name_and_one_that_cannot_be_drilled_is_refused() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn a_failed_rollback_hook_fails_the_drill_and_the_next_attempt_still_removes_what_was_added() {
+    let cluster = Cluster::plain();
+    let release = cluster.helm_release();
+    release.drill("chart: ./v2", "rollback: {at: 100%}\n");
+    let mut drill = release.start(RUN);
+    release.end_hook("migrate", "Succeeded");
+    release.end_hook("unmigrate", "Failed");
+    release.end_hook("unmigrate", "Succeeded");
+    drill.exits(1);
+    assert_says(&drill.failures(), &["helm rollback had to be repeated", "unmigrate"]);
+    assert_eq!(release.history(), UP_AND_BACK);
+    release.assert_is_as_it_was();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn killed_while_helm_upgrades_and_again_while_it_rolls_back_the_drill_resumes_with_one_upgrade() {
     let cluster = Cluster::plain();
     let release = cluster.helm_release();

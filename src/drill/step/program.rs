@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use super::inputs::{Step, StepInputs};
+use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::drill::programs::{ProgramInputs, START_WITHIN};
 use crate::state::{CheckId, CheckResult, Direction, Event, ProgramOutcome, UpgradeLeg, Verdict};
-use crate::time::format_duration;
+use crate::time::{after, format_duration};
 
 /// How long an upgrade that has lost its program may stand still before it is undone. It gets
 /// longer while something is in mid-change, and never more than a quarter of `timeout`.
 const STANDSTILL: Duration = Duration::from_secs(30);
 const STANDSTILL_IN_MID_CHANGE: Duration = Duration::from_secs(5 * 60);
+
+/// A failure this close to an outage or a fault is put down to that.
+const NEAR_TROUBLE: Duration = Duration::from_secs(30);
 
 impl StepInputs<'_> {
     fn program_name(&self, leg: &UpgradeLeg) -> Option<String> {
@@ -20,7 +24,7 @@ impl StepInputs<'_> {
     /// It fails the round even if the rollback fell due at the same moment.
     pub(super) fn upgrade_program_failure(&self) -> Option<Step> {
         let leg = self.round.legs.first().filter(|leg| leg.accepted.is_some())?;
-        let failure = leg.program.as_ref()?.last_failure.as_ref()?;
+        let failure = &leg.program_failure.as_ref()?.value;
         let message = format!("{} failed: {} {failure}", self.goal(leg), self.program_name(leg)?);
         (!self.round.failed(&CheckId::Completed)).then(|| self.fail(CheckId::Completed, message))
     }
@@ -64,22 +68,42 @@ impl StepInputs<'_> {
         let Self { drill, run, round, status, now, .. } = *self;
         let (programs, leg) = (ProgramInputs { drill, run, round, status, now }, round.leg()?);
         let (name, limit) = (self.program_name(leg)?, programs.undo_limit(leg));
-        if programs.unfinished().is_some() {
-            Some(Step::Wait(None))
-        } else if !programs.owes_undo(leg) {
-            None
-        } else if now < limit {
-            Some(Step::Wait(Some(limit)))
-        } else {
-            let message = format!("{name} never succeeded, so take the upgrade back by hand");
-            let id = CheckId::Named("undone".to_owned());
-            let check = CheckResult::new(
-                id,
-                "[upheaval] The rollback's program succeeds",
-                Verdict::Fail,
-                message,
-            );
-            (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
-        }
+        let message = match programs.owes_undo(leg) {
+            _ if programs.unfinished().is_some() => return Some(Step::Wait(None)),
+            true if now < limit => return Some(Step::Wait(Some(limit))),
+            true => format!("{name} never succeeded, so take the upgrade back by hand"),
+            false => {
+                format!("{name} had to be repeated, as it {}", self.unexcused_undo_failure(leg)?)
+            }
+        };
+        let id = CheckId::Named("undone".to_owned());
+        let check = CheckResult::new(
+            id,
+            "[upheaval] The rollback's program succeeds",
+            Verdict::Fail,
+            message,
+        );
+        (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
+    }
+
+    /// This is judged at the end, since an outage may be recorded after the failure that it caused.
+    fn unexcused_undo_failure<'a>(&self, leg: &'a UpgradeLeg) -> Option<&'a str> {
+        let (round, must_work) =
+            (self.round, self.drill.target.programs()?.undo_must_work_at_once());
+        let failure = leg
+            .program_failure
+            .as_ref()
+            .filter(|_| must_work && leg.request.direction == Direction::Rollback)?;
+        let outages =
+            [API_PROBE_NEW, API_PROBE_REUSED].into_iter().flat_map(|it| round.outages_of(it));
+        let faults =
+            round.faults.iter().map(|it| (it.requested, it.end.as_ref().map(|end| end.at)));
+        let gaps = round.gaps.iter().map(|it| (it.from, Some(it.to)));
+        let mut troubles = outages.map(|it| (it.from, it.to)).chain(faults).chain(gaps);
+        let is_excused = troubles.any(|(from, to)| {
+            from <= after(failure.at, NEAR_TROUBLE)
+                && to.is_none_or(|to| failure.at <= after(to, NEAR_TROUBLE))
+        });
+        (!is_excused).then_some(&failure.value)
     }
 }

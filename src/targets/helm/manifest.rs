@@ -3,13 +3,31 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::input;
 use crate::objects::{WorkloadChange, WorkloadId, WorkloadKind};
 
 #[derive(PartialEq)]
 pub struct Manifest(Vec<Value>);
+
+/// The API server stores nothing for an empty value, so adding one starts no rollout.
+fn without_empty_values(value: &Value) -> Value {
+    let is_empty = |it: &Value| it.is_null() || *it == json!({}) || *it == json!([]) || it == "";
+    match value {
+        Value::Array(items) => items.iter().map(without_empty_values).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, it)| (key, without_empty_values(it)))
+            .filter(|(_, it)| !is_empty(it))
+            .collect(),
+        scalar => scalar.clone(),
+    }
+}
+
+fn template(workload: &Value) -> Value {
+    without_empty_values(&workload["spec"]["template"])
+}
 
 impl Manifest {
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -49,9 +67,7 @@ impl Manifest {
             |it: &Value| it["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
         let changes = before.iter().chain(&after).map(|(id, object)| {
             let change = match (before.get(id), after.get(id)) {
-                (Some(old), Some(new)) if old["spec"]["template"] != new["spec"]["template"] => {
-                    WorkloadChange::Changed
-                }
+                (Some(old), Some(new)) if template(old) != template(new) => WorkloadChange::Changed,
                 (Some(old), None) if !is_kept(old) => WorkloadChange::Dropped,
                 (None, _) if is_kept(object) => WorkloadChange::AddedAndKept,
                 (None, _) => WorkloadChange::Added,

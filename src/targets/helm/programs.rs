@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::manifest::Manifest;
 use super::settings::HelmSettings;
 use crate::config::DrillSettings;
-use crate::objects::RenderedUpgrade;
+use crate::effect::Write;
+use crate::objects::{Collection, Metadata, MetadataOnly, RenderedUpgrade};
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Direction, RoundPlan};
 use crate::targets::programs::UpgradePrograms;
 use crate::text::truncate_to;
@@ -31,6 +33,24 @@ fn json(answer: &str) -> Result<Value, String> {
 }
 
 impl HelmSettings {
+    pub fn revisions(&self) -> Source {
+        let secrets = Collection::SECRETS
+            .within(&self.namespace)
+            .labelled(&format!("owner=helm,name={}", self.release));
+        Source::new::<MetadataOnly>(
+            SourcePurpose::Progress,
+            secrets,
+            "the release's Secrets in {namespace}",
+        )
+    }
+
+    /// The number, the status and the Secret of the latest revision.
+    pub fn latest<'a>(&self, snapshot: &'a Snapshot) -> Option<(u64, &'a str, &'a Metadata)> {
+        let secrets = snapshot.metadata(&self.revisions());
+        let revisions = secrets
+            .filter_map(|it| Some((it.label("version")?.parse().ok()?, it.label("status")?, it)));
+        revisions.max_by_key(|(number, ..)| *number)
+    }
     fn command<const N: usize>(&self, first: [&str; N]) -> Vec<String> {
         [words(["helm"]), words(first), words(["--namespace", &self.namespace])].concat()
     }
@@ -77,6 +97,27 @@ impl UpgradePrograms for HelmSettings {
 
     fn stop_grace(&self) -> Duration {
         Duration::from_secs(15)
+    }
+
+    /// A rollback hook that fails is what the drill is there to find.
+    fn undo_must_work_at_once(&self) -> bool {
+        true
+    }
+
+    fn undo_records(&self) -> Option<Source> {
+        Some(self.revisions())
+    }
+
+    /// Helm removes what the latest revision has and the wanted one lacks. After a rollback that did not
+    /// finish, both have the same manifest, and all that the upgrade added would stay.
+    fn clear_failed_undo(&self, fresh: &Snapshot, plan: &RoundPlan) -> Option<Write> {
+        let (revision, status, Metadata { name, uid, .. }) = self.latest(fresh)?;
+        let is_a_rollback = revision > first_revision(plan)?.saturating_add(1);
+        (is_a_rollback && matches!(status, "failed" | "pending-rollback")).then(|| Write::Delete {
+            source: self.revisions(),
+            name: name.clone(),
+            uid: uid.clone(),
+        })
     }
 
     fn queries(&self) -> Vec<Vec<String>> {

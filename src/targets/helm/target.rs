@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::programs::first_revision;
 use super::settings::HelmSettings;
 use crate::config::{DrillSettings, Field, KeyError, schema_of};
-use crate::objects::{Collection, MetadataOnly, Permission};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::objects::Permission;
+use crate::snapshot::{Snapshot, Source};
 use crate::state::{Release, Round, RoundPlan};
 use crate::targets::programs::{UpgradePrograms, program_status};
 use crate::targets::status::{RequestStatus, TargetStatus};
@@ -33,27 +33,6 @@ pub struct HelmTarget {
     pub track: Tracker,
 }
 
-impl HelmTarget {
-    fn revisions(&self) -> Source {
-        let HelmSettings { release, namespace, .. } = &self.helm;
-        let secrets =
-            Collection::SECRETS.within(namespace).labelled(&format!("owner=helm,name={release}"));
-        Source::new::<MetadataOnly>(
-            SourcePurpose::Progress,
-            secrets,
-            "the release's Secrets in {namespace}",
-        )
-    }
-
-    /// The number and the status of the latest revision.
-    fn latest<'a>(&self, snapshot: &'a Snapshot) -> Option<(u64, &'a str)> {
-        let secrets = snapshot.metadata(&self.revisions());
-        secrets
-            .filter_map(|it| Some((it.label("version")?.parse().ok()?, it.label("status")?)))
-            .max()
-    }
-}
-
 impl Target for HelmTarget {
     fn kind(&self) -> &'static TargetKind {
         &KIND
@@ -72,7 +51,7 @@ impl Target for HelmTarget {
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
-        [vec![self.revisions()], self.track.sources(known)].concat()
+        [vec![self.helm.revisions()], self.track.sources(known)].concat()
     }
 
     fn permissions(&self) -> Vec<Permission> {
@@ -89,7 +68,10 @@ impl Target for HelmTarget {
         named: &[(String, &str)],
     ) -> PreflightFindings {
         let release = &self.helm.release;
-        let problem = match (&snapshot.rendered, self.latest(snapshot)) {
+        let problem = match (
+            &snapshot.rendered,
+            self.helm.latest(snapshot).map(|(revision, status, _)| (revision, status)),
+        ) {
             (None, _) => return PreflightFindings::default(),
             (Some(Err(why)), _) => why.clone(),
             (Some(Ok(_)), None) => format!(
@@ -121,7 +103,7 @@ impl Target for HelmTarget {
             .filter_map(|leg| leg.program.as_ref())
             .map(|it| u64::from(it.attempt));
         let last_of_ours = starts.fold(first, u64::saturating_add);
-        match self.latest(snapshot) {
+        match self.helm.latest(snapshot).map(|(revision, status, _)| (revision, status)) {
             None => {
                 status.request =
                     RequestStatus::TakenOver(format!("release {release} was uninstalled"))

@@ -54,9 +54,9 @@ fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<
     };
     let mut revisions = live.running_pods().map(|it| &it.pod.summary.revision);
     let mixed = revisions
-        .any(|it| *it != baseline.revision)
+        .any(|it| *it != baseline.revision && baseline.change == WorkloadChange::Changed)
         .then(|| "its pods are of two revisions".to_owned());
-    match (live.problem(None), unfinished(live).or(mixed)) {
+    match (live.problem(None), unfinished(live, baseline).or(mixed)) {
         (Some(why), _) => Some(format!("{id} is not healthy ({why}): fix it first")),
         (None, Some(why)) => {
             Some(format!("a rollout of {id} is under way ({why}): wait until it completes"))

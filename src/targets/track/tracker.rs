@@ -125,8 +125,9 @@ impl Tracker {
         let baseline = |(id, (mut change, planned_replicas)): (WorkloadId, _)| {
             let live = WorkloadWithPods::find(snapshot, &id);
             let replicas = live.map_or(planned_replicas, WorkloadWithPods::desired);
-            // Without pods, nothing would show that it has changed.
-            if change == WorkloadChange::Changed && replicas == 0 {
+            // A change shows only in new pods. Whoever lists one that makes none expects an operator to.
+            let makes_pods = listed.contains(&id) || live.is_none_or(WorkloadWithPods::rolls_out);
+            if change == WorkloadChange::Changed && (replicas == 0 || !makes_pods) {
                 change = WorkloadChange::Unchanged;
             }
             let gets_pods = replicas > 0

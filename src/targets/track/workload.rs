@@ -29,13 +29,13 @@ fn serves(pod: &PodSummary) -> bool {
 
 /// What a rollout is waiting for. It does not go by `currentRevision`, which stays behind where an
 /// operator replaces a StatefulSet's pods itself.
-pub fn unfinished(live: WorkloadWithPods) -> Option<String> {
+pub fn unfinished(live: WorkloadWithPods, baseline: &WorkloadBaseline) -> Option<String> {
     let (desired, updated) = (live.desired(), live.controller.status.updated_replicas);
     let ready = count(live.running_pods().filter(|it| serves(&it.pod.summary)));
     let available = ready.min(live.available_by_status());
     if !live.status_is_current() {
         Some("its controller has not seen the latest change".to_owned())
-    } else if updated < desired {
+    } else if updated < desired && (baseline.counted || live.rolls_out()) {
         Some(format!("{updated} of {desired} pods are from its template"))
     } else {
         (available < desired).then(|| format!("{available} of {desired} pods are available"))
@@ -77,7 +77,9 @@ impl<'a> TrackedWorkload<'a> {
     /// Whether its spec is as it was, whatever its pods are doing.
     pub fn spec_is_original(self) -> bool {
         match self.baseline.change {
-            WorkloadChange::Changed | WorkloadChange::Dropped => self.has_original_template(),
+            WorkloadChange::Changed => self.has_original_template(),
+            // It is made again from the manifest, without what others had added to its template.
+            WorkloadChange::Dropped => self.live.is_some(),
             WorkloadChange::Added => self.live.is_none(),
             WorkloadChange::Unchanged | WorkloadChange::AddedAndKept => true,
         }
@@ -121,7 +123,7 @@ impl<'a> TrackedWorkload<'a> {
     /// Why it is not at the leg's goal, whatever its health.
     fn why_behind(self) -> Option<String> {
         let outgoing = match self.baseline.change {
-            WorkloadChange::Changed | WorkloadChange::Dropped => {
+            WorkloadChange::Changed if self.baseline.counted || self.rolling_back => {
                 count(self.pods(self.rolling_back))
             }
             _ => 0,
@@ -154,8 +156,7 @@ impl<'a> TrackedWorkload<'a> {
     pub fn failure(self) -> Option<(String, Option<String>)> {
         let live = self.live?;
         let condition = missed_deadline_condition(live.controller)?;
-        let counts =
-            live.status_is_current() && (!self.rolling_back || self.has_original_template());
+        let counts = live.status_is_current() && (!self.rolling_back || self.spec_is_original());
         let reasons =
             [Condition::describe(condition)].into_iter().chain(obstacles(self.snapshot, live));
         let message = format!("{}: {}", self.baseline.id, Vec::from_iter(reasons).join("; "));
@@ -184,7 +185,7 @@ impl<'a> TrackedWorkload<'a> {
 
     pub fn component(self) -> ComponentStatus {
         let (behind, live) = (self.why_behind(), self.live.filter(|_| self.should_exist()));
-        let rolling = live.and_then(unfinished);
+        let rolling = live.and_then(|it| unfinished(it, self.baseline));
         let obstacles = live.map(|it| obstacles(self.snapshot, it)).unwrap_or_default();
         let images = Vec::from_iter(
             self.live.iter().flat_map(|it| it.controller.spec.template.spec.images().into_values()),

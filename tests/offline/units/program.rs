@@ -57,6 +57,9 @@ fn credentials_are_redacted_and_ordinary_errors_are_not() {
             "-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----\nok",
             "[redacted]\nok",
         ),
+        ("SECRET_KEY=s3cret", "SECRET_KEY=[redacted]"),
+        (r#"{\"password\":\"s3cret\"}"#, r#"{\"password\":[redacted]"#),
+        ("Using certificate key:\n0123abcd\nok", "Using certificate key:\n[redacted]\nok"),
         ("it is known-value", "it is [redacted]"),
         (
             r#"secrets "shop" is forbidden: https://host:6443/api"#,

@@ -56,10 +56,20 @@ impl Cluster {
                 json!({"image": image, "greeting": "default", "tag": "1"}).to_string(),
             );
             let data = json!({"greeting": "{{ .Values.greeting }}", "tag": "{{ .Values.tag }} {{ kindOf .Values.tag }}"});
+            // Neither of these changes makes a new pod.
+            let (mut cache, mut manual) = (
+                workload("Deployment", "cache", 1, OLD),
+                workload("StatefulSet", "manual", 1, "{{ .Values.image }}"),
+            );
+            manual["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
+            if image == NEW {
+                cache["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({});
+            }
             let objects = [
                 workload("Deployment", "web", 5, "{{ .Values.image }}"),
                 workload("StatefulSet", "db", 2, "{{ .Values.image }}"),
-                workload("Deployment", "cache", 1, OLD),
+                cache,
+                manual,
                 workload("Deployment", only_here, 1, "{{ .Values.image }}"),
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": data}),
                 hook("migrate", "pre-upgrade"),
@@ -74,6 +84,11 @@ impl Cluster {
         let mut release =
             HelmRelease { cluster: self, namespace, tools, original_manifest: String::new() };
         release.helm("install shop v1 --set greeting=hello");
+        self.kubectl(&format!("-n {} rollout restart deployment/legacy", release.namespace));
+        self.kubectl(&format!(
+            "-n {} wait --for jsonpath={{.status.readyReplicas}}=1 statefulset/manual",
+            release.namespace
+        ));
         for name in ["deployment/web", "statefulset/db", "deployment/cache", "deployment/legacy"] {
             self.kubectl(&format!("-n {} rollout status {name}", release.namespace));
         }
