@@ -1,8 +1,8 @@
 //! CEL expressions over one object, which they know as `self`.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt;
 use std::sync::{Arc, LazyLock};
+use std::{fmt, thread};
 
 use cel::{Context, Env, IdedExpr, RuntimeOptions, extensions};
 use serde_json::Value;
@@ -12,6 +12,8 @@ use crate::text::truncate_to;
 
 const MAX_CHARACTERS: usize = 1024;
 const MAX_DEPTH: u16 = 32;
+/// The parser's frames are so large in a debug build that a usual stack ends before that depth.
+const PARSER_STACK_BYTES: usize = 64 << 20;
 /// Expressions run on the drill's only thread, so none may loop for long.
 const MAX_ITERATIONS: u64 = 100_000;
 const COMMON_FUNCTIONS: [&str; 8] =
@@ -45,8 +47,17 @@ fn parse(text: &str) -> Result<Expression, InvalidValue> {
         let cause = format!("the expression is past the limit of {MAX_CHARACTERS} characters");
         return Err(invalid(cause, "shorten it"));
     }
-    let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH);
-    let parsed = parser.parse(text).map_err(|errors| {
+    let parse = || ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).parse(text);
+    let parsed = thread::scope(|scope| {
+        thread::Builder::new()
+            .stack_size(PARSER_STACK_BYTES)
+            .spawn_scoped(scope, parse)
+            .ok()?
+            .join()
+            .ok()
+    });
+    let parsed = parsed.ok_or_else(|| invalid("the expression cannot be parsed", example))?;
+    let parsed = parsed.map_err(|errors| {
         let first = errors.errors.first();
         let ((line, column), why) = first.map_or(((1, 1), ""), |it| (it.pos, it.msg.as_str()));
         let place = format!("line {}, column {} of the expression", line.max(1), column.max(1));
