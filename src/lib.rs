@@ -12,6 +12,7 @@ pub mod drill;
 pub mod drill_file;
 pub mod dump;
 pub mod effect;
+pub mod evidence;
 pub mod faults;
 pub mod guard;
 pub mod health;

@@ -5,6 +5,7 @@
 mod lab;
 mod latency;
 mod nodes;
+mod objects;
 mod pods;
 mod poller;
 mod status;
@@ -15,7 +16,7 @@ use std::{env, fs};
 
 use lab::{BINARY, Result, mebibytes, percentile};
 
-const NAMES: [&str; 6] = ["simulation", "latency", "status", "nodes", "pods", "traffic"];
+const NAMES: [&str; 7] = ["simulation", "latency", "status", "nodes", "pods", "objects", "traffic"];
 
 fn simulation() -> Result {
     let (folder, mut seconds) = (tempfile::tempdir()?, Vec::new());
@@ -50,6 +51,7 @@ async fn main() -> Result {
             "status" => status::measure().await?,
             "nodes" => nodes::measure().await?,
             "pods" => pods::measure().await?,
+            "objects" => objects::measure().await?,
             _ => traffic::measure().await?,
         }
     }

@@ -26,7 +26,7 @@ pub fn result(probe: &str, result: Verdict, message: String) -> CheckResult {
     CheckResult::new(CheckId::Budget(probe.to_owned()), &name, result, message)
 }
 
-fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<CheckResult> {
+pub fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<CheckResult> {
     let (name, budget) = (&probe.name, probe.budget?);
     let down = round.downtime(name, now);
     let unmeasured =

@@ -12,6 +12,7 @@ mod run;
 mod saved_objects;
 mod signals;
 mod simulated_host;
+mod simulated_prometheus;
 pub mod simulation;
 mod stand_ins;
 mod status;

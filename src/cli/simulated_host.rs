@@ -50,6 +50,7 @@ impl SimulatedHost {
     /// What Helm would print.
     fn answer(&self, arguments: &[String]) -> String {
         match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+            [program, ..] if program != "helm" => "simulated, and not run".to_owned(),
             [_, "version", ..] => "v4.0.0".to_owned(),
             [_, "get", "metadata", ..] => {
                 let revision = self.0.programs.revision();

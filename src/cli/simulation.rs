@@ -1,12 +1,15 @@
 //! Puts the built-in cluster in the place of the outside world.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
 use super::simulated_host::SimulatedHost;
+use super::simulated_prometheus;
 use super::stand_ins::StandIns;
+use crate::checks::Observation;
 use crate::cluster::Connector;
 use crate::cluster::outside_world::{Endpoint, FaultProgram, OutsideWorld};
 use crate::config::{Probe, Webhook};
@@ -50,6 +53,18 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         setup.workloads = names.into_iter().map(seed).collect();
         setup.upgrader = Some(Upgrader { kind, pause: 60.0, separate_hosts: false });
     }
+    for listed in &drill.listed_checks {
+        match listed.check.observation() {
+            Observation::Objects(scope) => setup.namespaces.clone_from(&scope.namespaces),
+            Observation::Watched(check) => {
+                let namespaces = BTreeSet::from_iter(
+                    check.sources(None).into_iter().filter_map(|it| it.collection.namespace),
+                );
+                setup.bystanders.extend(namespaces);
+            }
+            _ => {}
+        }
+    }
     setup
 }
 
@@ -64,6 +79,10 @@ impl OutsideWorld for SimulatedWorld {
     fn site(&self, _: &Probe) -> Result<Endpoint, String> {
         let sim = self.0.clone();
         Ok(Endpoint { connector: Arc::new(move || sim.site()), path: "/".to_owned() })
+    }
+
+    fn prometheus(&self, _: &Probe) -> Result<Endpoint, String> {
+        Ok(Endpoint { connector: Arc::new(simulated_prometheus::client), path: String::new() })
     }
 
     fn webhook(&self, _: &Webhook) -> Result<Option<Endpoint>, String> {

@@ -10,9 +10,11 @@ use super::api::Api;
 use super::error::{ApiError, ApiResult, retry_for};
 use super::field_ownership::ManagedObject;
 use super::{checkpoint, discovery, identity, read};
+use crate::checks::Observation;
 use crate::drill::Drill;
 use crate::objects::{
-    CHECKPOINT_MAP, CONTROL_MAP, Collection, Metadata, MetadataOnly, WorkloadObject,
+    CHECKPOINT_MAP, CONTROL_MAP, Collection, KEY_SECRET, Metadata, MetadataOnly, OWN_NAMESPACE,
+    REGISTER_LABEL, WorkloadObject,
 };
 use crate::platforms::PlatformApi;
 use crate::state::REQUEST_ANNOTATION;
@@ -30,6 +32,9 @@ pub struct CleanupScope {
     own_status: Option<&'static Collection>,
     /// Whether to remove the records of finished runs too.
     records: bool,
+    /// Whether there may be registers, and whether there may be a key for hashes.
+    registers: bool,
+    key: bool,
 }
 
 impl CleanupScope {
@@ -38,7 +43,17 @@ impl CleanupScope {
             drill.pod_namespaces().into_iter().map(|it| Collection::PODS.within(it)).collect();
         let own_status =
             platform.filter(|_| drill.publish_operator).map(|it| &it.details().own_status);
-        Self { pods, annotated: drill.target.annotated(), own_status, records: false }
+        let observations = || drill.listed_checks.iter().map(|it| it.check.observation());
+        let registers = observations().any(|it| matches!(it, Observation::Registers));
+        let key = observations().any(|it| matches!(it, Observation::Objects(_)));
+        Self {
+            pods,
+            annotated: drill.target.annotated(),
+            own_status,
+            records: false,
+            registers,
+            key,
+        }
     }
 
     pub async fn of_cluster(api: &Api) -> ApiResult<Self> {
@@ -51,7 +66,18 @@ impl CleanupScope {
             run.and_then(|run| Some(run.rounds.last()?.plan.patched.as_ref()?.collection()));
         let anywhere = possible.flat_map(|kind| kind.annotated_anywhere).cloned();
         let annotated = patched.into_iter().chain(anywhere).collect();
-        Ok(Self { pods: vec![Collection::PODS], annotated, own_status, records: true })
+        // Whoever may not read the key cannot have run a drill that made one.
+        let key = api.found(Collection::SECRETS.within(OWN_NAMESPACE).get(KEY_SECRET)).await;
+        let key =
+            key.or_else(|error| if error.code() == Some(403) { Ok(false) } else { Err(error) })?;
+        Ok(Self {
+            pods: vec![Collection::PODS],
+            annotated,
+            own_status,
+            records: true,
+            registers: true,
+            key,
+        })
     }
 }
 
@@ -158,6 +184,16 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
     }
     if let Some(own @ Collection { name: Some(name), .. }) = scope.own_status {
         cleaner.delete(own.clone(), name).await;
+    }
+    if scope.registers {
+        for MetadataOnly { metadata: map } in
+            cleaner.list(&checkpoint::collection().labelled(REGISTER_LABEL)).await
+        {
+            cleaner.delete(checkpoint::collection(), &map.name).await;
+        }
+    }
+    if scope.key {
+        cleaner.delete(Collection::SECRETS.within(OWN_NAMESPACE), KEY_SECRET).await;
     }
     cleaner.delete(checkpoint::collection(), CONTROL_MAP).await;
     if scope.records {

@@ -1,12 +1,13 @@
 //! Finds where the API serves a kind that a drill file names.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::api::Api;
 use super::error::{ApiError, ApiResult};
 use super::request::ApiRequest;
 use crate::config::closest;
-use crate::objects::Collection;
+use crate::objects::{Collection, ObjectReference, nullable};
 
 #[derive(Deserialize)]
 struct ResourceList {
@@ -18,6 +19,45 @@ struct Resource {
     name: String,
     kind: String,
     namespaced: bool,
+    #[serde(default, deserialize_with = "nullable")]
+    verbs: Vec<String>,
+}
+
+pub struct ServedKind {
+    pub api_version: String,
+    pub collection: Collection,
+    pub namespaced: bool,
+    pub is_listable: bool,
+}
+
+/// Every API version, with each group's preferred one first.
+pub async fn api_versions(api: &Api) -> ApiResult<Vec<String>> {
+    let list: Value = api.call(ApiRequest::get("/apis")).await?;
+    let groups = list["groups"].as_array().into_iter().flatten();
+    let versions = groups.flat_map(|group| group["versions"].as_array().into_iter().flatten());
+    let versions = versions.filter_map(|it| it["groupVersion"].as_str());
+    Ok(["v1"].into_iter().chain(versions).map(str::to_owned).collect())
+}
+
+/// Empty if the version is not served.
+pub async fn kinds(api: &Api, api_version: &str) -> ApiResult<Vec<ServedKind>> {
+    let root = if api_version.contains('/') { "apis" } else { "api" };
+    let list: Option<ResourceList> =
+        api.find(ApiRequest::get(format!("/{root}/{api_version}"))).await?;
+    let resources =
+        list.into_iter().flat_map(|it| it.resources).filter(|it| !it.name.contains('/'));
+    let served = |Resource { name, kind, namespaced, verbs }| {
+        let reference =
+            ObjectReference { api_version: api_version.to_owned(), kind, ..<_>::default() };
+        let collection = Collection { resource: name.into(), ..reference.collection() };
+        ServedKind {
+            api_version: reference.api_version,
+            collection,
+            namespaced,
+            is_listable: verbs.iter().any(|it| it == "list"),
+        }
+    };
+    Ok(resources.map(served).collect())
 }
 
 /// The collection with its `resource` filled in. `ApiError::Malformed` says why it has none.
@@ -39,26 +79,23 @@ pub async fn resolve(api: &Api, collection: &Collection) -> ApiResult<Collection
 }
 
 async fn discover(api: &Api, collection: &Collection, version: &str) -> ApiResult<String> {
-    let (root, kind) = (if collection.group.is_empty() { "api" } else { "apis" }, &collection.kind);
-    let list: Option<ResourceList> =
-        api.find(ApiRequest::get(format!("/{root}/{version}"))).await?;
-    let mut resources = list.map(|it| it.resources).unwrap_or_default();
-    resources.retain(|it| !it.name.contains('/'));
-    let problem = match (resources.iter().find(|it| it.kind == *kind), &collection.namespace) {
-        (Some(Resource { namespaced: true, .. }), None) => {
-            format!("a {kind} is in a namespace: add `namespace`")
-        }
-        (Some(Resource { namespaced: false, .. }), Some(_)) => {
-            format!("a {kind} is in no namespace: remove `namespace`")
-        }
-        (Some(found), _) => return Ok(found.name.clone()),
-        (None, _) => {
-            let fix = match closest(kind, resources.iter().map(|it| it.kind.as_str())) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "check `apiVersion` and `kind` with `kubectl api-resources`".to_owned(),
-            };
-            format!("the cluster serves no {kind} in {version}: {fix}")
-        }
-    };
+    let (kind, resources) = (&collection.kind, kinds(api, version).await?);
+    let problem =
+        match (resources.iter().find(|it| it.collection.kind == *kind), &collection.namespace) {
+            (Some(ServedKind { namespaced: true, .. }), None) => {
+                format!("a {kind} is in a namespace: add `namespace`")
+            }
+            (Some(ServedKind { namespaced: false, .. }), Some(_)) => {
+                format!("a {kind} is in no namespace: remove `namespace`")
+            }
+            (Some(found), _) => return Ok(found.collection.resource.to_string()),
+            (None, _) => {
+                let fix = match closest(kind, resources.iter().map(|it| &*it.collection.kind)) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => "check `apiVersion` and `kind` with `kubectl api-resources`".to_owned(),
+                };
+                format!("the cluster serves no {kind} in {version}: {fix}")
+            }
+        };
     Err(ApiError::Malformed(problem))
 }

@@ -54,7 +54,7 @@ impl ApiError {
     }
 
     /// Turns a conflict into a transient error, so that `retry_for` tries again.
-    pub(super) fn retry_conflict(self) -> Self {
+    pub fn retry_conflict(self) -> Self {
         if self.is_conflict() { Self::NoAnswer(self.to_string()) } else { self }
     }
 

@@ -34,6 +34,10 @@ pub trait OutsideWorld: Send + Sync {
     fn api(&self) -> Arc<dyn Connector>;
     /// Errors here and below name the cause and the fix.
     fn site(&self, probe: &Probe) -> Result<Endpoint, String>;
+    fn prometheus(&self, site: &Probe) -> Result<Endpoint, String> {
+        self.site(site)
+    }
+
     /// Returns `None` if this world sends no webhooks.
     fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String>;
     fn can_run(&self, program: &str) -> bool;

@@ -66,6 +66,7 @@ async fn pages<T>(
     api: &Api,
     collection: &Collection,
     freshness: ReadConsistency,
+    page_size: u32,
     mut parse: impl FnMut(&RawValue) -> serde_json::Result<T>,
 ) -> ApiResult<ObjectList<T>> {
     let collection = &discovery::resolve(api, collection).await?;
@@ -77,7 +78,7 @@ async fn pages<T>(
     loop {
         let page = match freshness {
             ReadConsistency::Cached if position.is_empty() => ListParams::default().at("0"),
-            _ => ListParams::default().limit(PAGE_SIZE).continue_token(&position),
+            _ => ListParams::default().limit(page_size).continue_token(&position),
         };
         let mut reply = match api.open(collection.list(page)).await {
             Err(error) if error.is_not_found() && !api.is_served(&collection.resource) => {
@@ -103,7 +104,17 @@ async fn pages<T>(
 /// A resource that the cluster does not have is an empty list.
 pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> ApiResult<Vec<T>> {
     let parse = |item: &RawValue| serde_json::from_str(item.get());
-    Ok(pages(api, collection, ReadConsistency::Consistent, parse).await?.items)
+    Ok(pages(api, collection, ReadConsistency::Consistent, PAGE_SIZE, parse).await?.items)
+}
+
+/// What `keep` makes of each object. The pages are small, since objects of any kind may be large.
+pub async fn each<T>(
+    api: &Api,
+    collection: &Collection,
+    mut keep: impl FnMut(serde_json::Value) -> T,
+) -> ApiResult<Vec<T>> {
+    let parse = |item: &RawValue| serde_json::from_str(item.get()).map(&mut keep);
+    Ok(pages(api, collection, ReadConsistency::Consistent, 100, parse).await?.items)
 }
 
 pub async fn list(
@@ -111,8 +122,9 @@ pub async fn list(
     source: &Source,
     freshness: ReadConsistency,
 ) -> ApiResult<ObjectList<Object>> {
-    let read =
-        |freshness| pages(api, &source.collection, freshness, |item| source.parse(item.get()));
+    let read = |freshness| {
+        pages(api, &source.collection, freshness, PAGE_SIZE, |item| source.parse(item.get()))
+    };
     match read(freshness).await {
         Err(ApiError::Status { code: 429 | 500.., .. }) if freshness == ReadConsistency::Cached => {
             read(ReadConsistency::Consistent).await

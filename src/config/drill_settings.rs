@@ -7,10 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::KeyError;
+use super::evidence::EvidenceSettings;
 use super::field::Field;
 use super::kind_settings::unordered;
 use super::names::{ClusterId, OwnName, VariableName};
 use super::probes::{Probe, complete_probes};
+use super::prometheus::PrometheusSettings;
 use super::repeat::RepeatSettings;
 use super::rollback::{RollbackAt, RollbackSettings};
 use super::selector::LabelSelector;
@@ -37,6 +39,10 @@ pub struct DrillSettings {
     /// HTTP endpoints to watch for outages, and budgets for the API probes.
     #[serde(default)]
     pub probes: Vec<Probe>,
+    /// The Prometheus that the checks promql and alerts ask.
+    pub prometheus: Option<PrometheusSettings>,
+    /// More evidence to keep when a round fails.
+    pub evidence: Option<EvidenceSettings>,
     /// Runs the drill again and again.
     pub repeat: Option<RepeatSettings>,
     /// Webhooks called at the start, the rollback and the verdict.
@@ -106,7 +112,9 @@ impl DrillSettings {
         if let Some(repeat) = &mut self.repeat {
             repeat.validate(&root.key("repeat"))?;
         }
-        let has_budget = self.probes.iter().any(|probe| probe.budget.is_some());
+        // Whether one of the checks runs during the upgrade is known only once they are read.
+        let has_budget =
+            self.probes.iter().any(|probe| probe.budget.is_some()) || root.get("checks").is_some();
         let validate = |it: &RollbackSettings| {
             it.validate(&root.key("rollback"), self.repeat.is_some(), has_budget)
         };

@@ -23,7 +23,7 @@ pub struct RollbackSettings {
     /// Waives the cluster's preconditions for the rollback.
     #[serde(default = "on")]
     pub force: bool,
-    /// Rolls back as soon as a probe exceeds its budget.
+    /// Rolls back as soon as a probe exceeds its budget, or a listed check fails.
     #[serde(default)]
     pub on_budget_breach: bool,
 }

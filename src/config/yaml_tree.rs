@@ -62,7 +62,7 @@ impl YamlNode {
                     .at(second.origin, ""))
             }
             (None, None) => {
-                Err(invalid("the file is empty", "a drill needs at least `name` and `upgrade.to`")
+                Err(invalid("the file is empty", "a drill needs at least `name` and `upgrade`")
                     .at(ValueOrigin::File { line: 1, column: 1 }, ""))
             }
         }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::checks::Check;
+use crate::checks::{Check, ConfiguredCheck};
 use crate::config::{DrillSettings, TimeWindow};
 use crate::faults::ConfiguredFault;
 use crate::objects::OWN_NAMESPACE;
@@ -19,6 +19,7 @@ pub struct Drill {
     pub target: Arc<dyn Target>,
     pub faults: Vec<ConfiguredFault>,
     pub checks: Vec<Arc<dyn Check>>,
+    pub listed_checks: Vec<ConfiguredCheck>,
     /// The drill file's folder. The target's programs run there.
     pub folder: PathBuf,
 }

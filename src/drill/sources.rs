@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::definition::Drill;
+use crate::checks::Observation;
 use crate::health;
 use crate::objects::{CONTROL_MAP, Collection, Permission};
 use crate::platforms::PlatformApi;
@@ -30,6 +31,11 @@ impl DrillSources<'_> {
         let tracked =
             self.round.iter().flat_map(|round| &round.plan.tracked).flat_map(|it| &it.workloads);
         sources.extend(tracked.flat_map(|it| sources_of(&it.id, known)));
+        for listed in &drill.listed_checks {
+            if let Observation::Watched(check) = listed.check.observation() {
+                sources.extend(check.sources(self.platform));
+            }
+        }
         let voters = drill.cluster.voters.as_deref();
         sources.extend(health::sources::watched(self.platform, voters, known));
         sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::flags::FlagOverrides;
 use super::known_keys::check_keys;
+use super::listed_checks;
 use super::schema::{DrillTypeMeta, SCHEMA};
 use crate::checks::CHECKS;
 use crate::config::{
@@ -72,12 +73,22 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let cause = "the drill never returns to its start, so it cannot repeat";
         return Err(root.key("repeat").refuse(cause, fix));
     }
+    let listed_checks = listed_checks::read(root, &settings, check_keys)?;
+    let can_breach = settings.probes.iter().any(|it| it.budget.is_some())
+        || listed_checks.iter().any(|it| it.check.observation().runs_during());
+    if settings.rollback.as_ref().is_some_and(|it| it.on_budget_breach) && !can_breach {
+        let cause = "no probe has a budget, and no check runs during the upgrade";
+        return Err(root
+            .key("rollback")
+            .key("onBudgetBreach")
+            .refuse(cause, "add one, or remove this key"));
+    }
     let may_roll_back =
         settings.rollback.is_some() || settings.upgrade.on_failure == OnFailure::Rollback;
     if let Some(missing) = target.missing_for_rollback().filter(|_| may_roll_back) {
         return Err(root.key("upgrade").key(target.kind().key).locate(missing));
     }
-    Ok(Drill { settings, target, faults, checks, folder: folder.to_owned() })
+    Ok(Drill { settings, target, faults, checks, listed_checks, folder: folder.to_owned() })
 }
 
 fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<(), KeyError> {

@@ -2,6 +2,7 @@
 
 mod flags;
 mod known_keys;
+mod listed_checks;
 mod load;
 mod schema;
 mod stored_settings;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::listed_checks;
 use crate::checks::CHECKS;
 use crate::config::{
     As, DrillSettings, InvalidValue, choice, choice_schema, invalid, quoted, schema_of, text_value,
@@ -41,6 +42,7 @@ pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let mut root = schema_of::<DrillSettings>();
     add_keys(&mut root, schema_of::<DrillTypeMeta>());
     CHECKS.iter().for_each(|kind| add_keys(&mut root, (kind.schema)()));
+    root["properties"]["checks"] = listed_checks::schema();
     for kind in FAULTS {
         let mut section = (kind.schema)();
         add_keys(&mut section, schema_of::<ScheduleSettings>());

@@ -18,6 +18,11 @@ impl Drill {
     pub fn stored_settings(&self) -> BTreeMap<String, String> {
         let mut documents = vec![self.settings.stored(), json!({"upgrade": self.target.stored()})];
         documents.extend(self.checks.iter().map(|check| check.stored()));
+        for listed in &self.listed_checks {
+            let mut entry = listed.check.stored();
+            json_patch::merge(&mut entry, &json!({"name": listed.id(), "kind": listed.kind}));
+            documents.push(json!({"checks": [entry]}));
+        }
         for ConfiguredFault { kind, schedule, action } in &self.faults {
             documents.extend([json!({kind.key: schedule}), json!({kind.key: action.stored()})]);
         }
@@ -48,7 +53,10 @@ fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<Stri
         Value::Array(items) if items.iter().all(Value::is_object) => {
             for item in items {
                 let path = format!("{path}[{}]", text(&item["name"]));
-                flatten(&path, item, &schema["items"], stored);
+                let mut kinds = schema["items"]["oneOf"].as_array().into_iter().flatten();
+                let of_kind = kinds
+                    .find(|it| it["properties"]["kind"]["anyOf"][0]["enum"][0] == item["kind"]);
+                flatten(&path, item, of_kind.unwrap_or(&schema["items"]), stored);
             }
             return;
         }

@@ -29,7 +29,8 @@ pub fn watched(
 pub fn is_readable(source: &Source, unread: &BTreeSet<String>) -> bool {
     let required = matches!(
         source.purpose,
-        SourcePurpose::FaultCandidates
+        SourcePurpose::Availability
+            | SourcePurpose::FaultCandidates
             | SourcePurpose::FaultPods
             | SourcePurpose::Tracked(_)
             | SourcePurpose::WorkloadPods(_)

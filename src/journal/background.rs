@@ -82,6 +82,11 @@ impl OutputFolder for BackgroundFolder {
             .and(earlier)
     }
 
+    fn replace_later(&self, name: &str, bytes: Vec<u8>) {
+        let (shared, name) = (self.shared.clone(), name.to_owned());
+        let _ = self.others.submit(move || drop(shared.folder.replace(&name, &bytes)));
+    }
+
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
         let (shared, name) = (self.shared.clone(), name.to_owned());
         let sync = move || shared.status().and_then(|()| shared.folder.sync_now(&name));

@@ -20,6 +20,16 @@ pub trait OutputFolder: Send + Sync {
     fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
     /// Creates or replaces the file atomically.
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
+    /// Like `replace`, for a file that nothing waits for. The journal reports a disk that fails.
+    fn replace_later(&self, name: &str, bytes: Vec<u8>) {
+        let _ = self.replace(name, &bytes);
+    }
+
+    /// Whether a later process may take up the run from here.
+    fn is_resumable(&self) -> bool {
+        true
+    }
+
     /// Returns once the file would survive a power cut.
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>>;
     /// Locks the folder until the process exits. Returns false if another process holds the lock,
@@ -82,6 +92,10 @@ impl OutputFolder for DiskFolder {
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
         Box::pin(async { self.sync_now(name) })
+    }
+
+    fn is_resumable(&self) -> bool {
+        self.durable
     }
 
     fn lock(&self) -> io::Result<bool> {

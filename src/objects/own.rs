@@ -15,6 +15,10 @@ pub const FIELD_MANAGER: &str = "upheaval";
 pub const OWNER_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "upheaval");
 
 pub const CHECKPOINT_MAP: &str = "upheaval-checkpoint";
+/// Marks the ConfigMaps that the check `consistency` writes.
+pub const REGISTER_LABEL: &str = "upheaval.dev/register";
+/// Holds the key with which the check `restored` hashes what it records.
+pub const KEY_SECRET: &str = "upheaval-hash-key";
 /// The ConfigMap that `pause`, `unpause` and `abort` write.
 pub const CONTROL_MAP: &str = "upheaval-control";
 /// The keys of that ConfigMap. Each holds a run's UID, so a stale key cannot affect a later run.

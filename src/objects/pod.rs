@@ -85,6 +85,8 @@ struct PodStatus {
 #[serde(default)]
 struct ContainerStatus {
     state: ContainerState,
+    #[serde(rename = "lastState")]
+    last_state: ContainerState,
 }
 
 #[derive(Default, Deserialize)]
@@ -126,7 +128,9 @@ impl From<PodJson> for Pod {
             terminating: metadata.deletion_timestamp.is_some(),
             stuck_reason,
         };
-        let ended = containers.clone().find_map(|it| it.state.terminated.as_ref());
+        let ends =
+            containers.clone().flat_map(|it| [&it.state.terminated, &it.last_state.terminated]);
+        let ended = ends.flatten().find(|it| !it.message.is_empty());
         let Metadata { name, namespace, uid, resource_version, .. } = metadata;
         Self {
             metadata: Metadata { name, namespace, uid, resource_version, ..Metadata::default() },

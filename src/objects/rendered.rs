@@ -26,4 +26,6 @@ pub struct RenderedUpgrade {
     pub to: String,
     /// With the replicas that the manifest gives each.
     pub workloads: BTreeMap<WorkloadId, (WorkloadChange, u32)>,
+    /// The objects that it removes, as `KIND/NAME`.
+    pub removed: Vec<String>,
 }

@@ -88,6 +88,8 @@ pub struct PlatformDetails {
     pub namespace_not_ready: &'static str,
     /// Text in the refusal of a privileged pod, and the remedy for it.
     pub privileged_pod_remedy: (&'static str, &'static str),
+    /// How the annotations begin that mark an object as part of a release.
+    pub release_annotations: &'static str,
     /// The object that `publishOperator` keeps.
     pub own_status: Collection,
 }

@@ -50,6 +50,10 @@ impl ProgramOutput {
         }
     }
 
+    pub fn redact(&self, text: &str) -> String {
+        redact(text, &self.lock().secrets)
+    }
+
     pub fn bytes_printed(&self) -> usize {
         self.lock().total
     }

@@ -63,6 +63,7 @@ struct Round<'a> {
     outages: Vec<Outage<'a>>,
     checks: Vec<Check<'a>>,
     notes: &'a [String],
+    evidence: &'a [String],
     operators: Vec<TimedOperator<'a>>,
 }
 
@@ -103,6 +104,7 @@ struct Outage<'a> {
 
 #[derive(Serialize)]
 struct Check<'a> {
+    id: String,
     name: &'a str,
     result: Verdict,
     message: &'a str,
@@ -192,6 +194,7 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
         error: &it.error,
     };
     let check = |it: &'a state::CheckResult| Check {
+        id: it.kind.id(),
         name: &it.name,
         result: it.result,
         message: &it.message,
@@ -221,6 +224,7 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
         notes: &round.notes,
+        evidence: &round.evidence,
         operators: view.components().map(operator).collect(),
     }
 }

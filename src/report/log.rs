@@ -128,6 +128,13 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::PoolsDone => info("no node pool has work left"),
         Event::Settled => info("the cluster stayed healthy for the whole settle period"),
         Event::Checked(check) => checked(check),
+        Event::ChecksBegan { .. } => debug("the listed checks have looked before the upgrade"),
+        Event::ChecksEnded => debug("the listed checks have looked for the last time"),
+        Event::EvidenceKept { files } => info(format!(
+            "{} of evidence kept in evidence/round-{}",
+            count(files.len(), "file"),
+            round.plan.number
+        )),
         Event::RoundEnded => {
             let took = elapsed(round.started, entry.at);
             let (number, verdict) = (round.plan.number, round.verdict());

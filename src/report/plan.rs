@@ -91,6 +91,7 @@ pub fn plan(
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));
+    rows.extend(drill.listed_checks.iter().map(|it| ("check", it.check.describe())));
     if let Some(repeat) = &drill.repeat {
         let times = repeat.times.map_or("for ever".into(), |times| wording::count(times, "time"));
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));

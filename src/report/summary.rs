@@ -188,6 +188,10 @@ fn one_round(text: &mut TextLayout, run: &Run, view: RoundView) {
     });
     text.facts("Checks", checks.chain([wording::checks_passed(round)]));
     text.facts("Notes", at_most(round.notes.clone()));
+    text.facts(
+        "Evidence",
+        round.evidence.first().map(|_| format!("evidence/round-{}", round.plan.number)),
+    );
     text.fact("Rollback", &wording::rollback(round));
     for kind in FAULTS {
         text.facts(&wording::upper_first(kind.key), faults(round, kind.name));

@@ -84,7 +84,7 @@ pub fn rollback_cause(cause: RollbackCause) -> &'static str {
     match cause {
         RollbackCause::Planned => "as planned",
         RollbackCause::Failure => "because a check failed",
-        RollbackCause::Budget => "because a probe exceeded its budget",
+        RollbackCause::Budget => "because a probe exceeded its budget, or a listed check failed",
         RollbackCause::Interrupted => "because the upgrade's program was cut short",
         RollbackCause::Abort => "because the drill was aborted",
     }

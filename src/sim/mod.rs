@@ -11,6 +11,7 @@ pub mod cluster;
 pub mod hooks;
 pub mod json;
 pub mod kinds;
+mod lost_write;
 pub mod network;
 pub mod outages;
 pub mod programs;

@@ -22,6 +22,8 @@ pub enum Scenario {
     StuckRollback,
     /// The first node to reboot never returns
     DeadNode,
+    /// The API forgets writes that it had acknowledged, which the check `consistency` finds
+    LostWrite,
     /// The API drops, delays and refuses requests
     FlakyApi,
     /// One node, so every reboot takes the API away
@@ -95,6 +97,14 @@ pub struct Setup {
     pub faults: RequestFailures,
     #[serde(default)]
     pub upgrader: Option<Upgrader>,
+    #[serde(default)]
+    pub loses_writes: bool,
+    /// Each gets a ConfigMap, so that it has something to lose.
+    #[serde(default)]
+    pub namespaces: Vec<String>,
+    /// Each of these namespaces gets a Deployment that no upgrade touches.
+    #[serde(default)]
+    pub bystanders: Vec<String>,
 }
 
 /// What gives the seeded workloads their new image, if the product does not do that itself.
@@ -150,6 +160,9 @@ impl Setup {
             fatal_reboot: None,
             spells: 0.1,
             upgrader: None,
+            loses_writes: false,
+            namespaces: Vec::new(),
+            bystanders: Vec::new(),
 
             faults: RequestFailures::default(),
         };
@@ -158,6 +171,7 @@ impl Setup {
             Scenario::Refused => setup.payloads = Payloads::Unreachable,
             Scenario::StuckRollback => setup.stuck_rollback = true,
             Scenario::DeadNode => setup.fatal_reboot = Some(1),
+            Scenario::LostWrite => setup.loses_writes = true,
             Scenario::FlakyApi => setup.faults = RequestFailures::flaky(),
             Scenario::SingleNode => {
                 setup.topology = Topology { masters: 1, arbiter: false, workers: 0 };

@@ -15,7 +15,7 @@ use super::network::Network;
 use super::programs::Programs;
 use super::setup::Setup;
 use super::shared::Shared;
-use super::{outages, transport};
+use super::{lost_write, outages, transport};
 
 /// The cluster lives until the last clone is dropped.
 #[derive(Clone)]
@@ -40,6 +40,9 @@ impl Simulator {
         let mut tasks = JoinSet::new();
         tasks.spawn(outages::follow_machines(cluster.clone()));
         tasks.spawn(outages::follow_site(cluster.clone()));
+        if setup.loses_writes {
+            tasks.spawn(lost_write::forget_writes(cluster.clone()));
+        }
         if let Some(every) = setup.faults.outage_every {
             tasks.spawn(outages::random_outages(cluster.clone(), every));
         }

@@ -31,6 +31,8 @@ pub enum SourcePurpose {
     Tracked(usize),
     Workload(WorkloadId),
     WorkloadPods(WorkloadId),
+    /// The source is read for the check `available` alone.
+    Availability,
     /// The source only adds detail to messages.
     Explanation,
 }

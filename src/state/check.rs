@@ -42,12 +42,64 @@ pub enum CheckId {
     NotAborted,
     FitForRound,
     NotCutShort,
+    /// One that the drill file lists.
+    Listed(String),
     /// Any check that no code outside its own file needs to recognize.
     #[serde(untagged)]
     Named(String),
 }
 
 impl CheckId {
+    /// As report.json gives it. It never changes.
+    pub fn id(&self) -> String {
+        match self {
+            Self::Accepted => "accepted",
+            Self::Completed => "completed",
+            Self::Timely => "timely",
+            Self::Pools => "pools",
+            Self::Settled => "settled",
+            Self::TargetKept => "target-kept",
+            Self::StateKept => "state-kept",
+            Self::Access => "access",
+            Self::RollbackPoint => "rollback-point",
+            Self::NotAborted => "not-aborted",
+            Self::FitForRound => "fit-for-round",
+            Self::NotCutShort => "not-cut-short",
+            Self::Budget(probe) => return format!("budget/{probe}"),
+            Self::Recreate(workload) => return format!("recreate/{workload}"),
+            Self::Listed(id) => id,
+            // These are stored in camel case.
+            Self::Named(name) => {
+                return name
+                    .chars()
+                    .flat_map(|c| {
+                        c.is_uppercase().then_some('-').into_iter().chain(c.to_lowercase())
+                    })
+                    .collect();
+            }
+        }
+        .to_owned()
+    }
+
+    /// Whether a listed check may not have this ID.
+    pub fn is_built_in(id: &str) -> bool {
+        use CheckId::*;
+        let fixed = [
+            Accepted,
+            Completed,
+            Timely,
+            Pools,
+            Settled,
+            TargetKept,
+            StateKept,
+            Access,
+            RollbackPoint,
+            NotAborted,
+            FitForRound,
+            NotCutShort,
+        ];
+        fixed.iter().any(|it| it.id() == id) || matches!(id, "audit" | "undone")
+    }
     /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
     pub fn halts(&self) -> bool {
         use CheckId::*;

@@ -27,6 +27,7 @@ impl Event {
         !matches!(
             self,
             Self::Notice { .. }
+                | Self::EvidenceKept { .. }
                 | Self::Progress(_)
                 | Self::Component(_)
                 | Self::Node(_)

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 use super::annotation::{LegNumber, RequestAnnotation, RollbackCause};
 use super::check::CheckResult;
@@ -73,6 +74,12 @@ pub enum Event {
     Settled,
     /// One result of a check. The round keeps the worst result of each check.
     Checked(CheckResult),
+    /// What each listed check noted before the upgrade. One that could not pass then has nothing here.
+    ChecksBegan { baselines: BTreeMap<String, Vec<String>> },
+    /// The listed checks have given their last results.
+    ChecksEnded,
+    /// The evidence of the latest round's failure is in these files of the output folder.
+    EvidenceKept { files: Vec<String> },
     /// The round's verdict is now final.
     RoundEnded,
     /// The number of updated components or pods has changed.

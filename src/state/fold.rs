@@ -150,12 +150,18 @@ fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
     match event {
         Event::Requested(request) => begin_leg(round, request),
         Event::Checked(check) => add_check(round, at, check),
+        Event::ChecksBegan { baselines } => {
+            round.check_baselines = Some(Timestamped { at, value: baselines.clone() })
+        }
+        Event::ChecksEnded => round.checks_ended = true,
         Event::Aborted => (round.aborted, round.faults_over) = (Some(at), true),
         Event::RoundEnded => {
             round.ended = Some(at);
             close_open_spans(round, at);
         }
         Event::Resumed { .. } | Event::Unobserved { .. } => {
+            round.left_its_folder |= round.check_baselines.is_some()
+                && matches!(event, Event::Resumed { from_checkpoint: true, .. });
             let Some(gap) = event.gap(at) else { return };
             let from = gap.from.max(round.started).min(at);
             round.gaps.push(UnobservedPeriod { from, ..gap });
@@ -226,7 +232,7 @@ fn begin_leg(round: &mut Round, request: &RequestAnnotation) {
     }
     let planned = request.rollback.as_ref().is_some_and(|it| it.cause == RollbackCause::Planned);
     round.faults_over |= request.step > LegNumber::UPGRADE && !planned;
-    round.halted = None;
+    (round.halted, round.checks_ended) = (None, false);
     round.plan.to = request.to.clone();
     round.serving_pods.clear();
     round.legs.push(UpgradeLeg { request: request.clone(), ..UpgradeLeg::default() });
@@ -235,6 +241,9 @@ fn begin_leg(round: &mut Round, request: &RequestAnnotation) {
 fn add_check(round: &mut Round, at: Timestamp, check: &CheckResult) {
     if check.halts() {
         (round.halted, round.faults_over) = (Some(at), true);
+    }
+    if round.check(&check.kind).is_none_or(|earlier| check.result > earlier.result) {
+        round.check_times.insert(check.kind.id(), at);
     }
     match round.checks.iter_mut().find(|earlier| earlier.kind == check.kind) {
         None => round.checks.push(check.clone()),

@@ -130,6 +130,14 @@ pub struct Round {
     pub faults_over: bool,
     /// The worst result of each check.
     pub checks: Vec<CheckResult>,
+    /// When each check first had its worst result, by its ID.
+    pub check_times: BTreeMap<String, Timestamp>,
+    pub check_baselines: Option<Timestamped<BTreeMap<String, Vec<String>>>>,
+    pub checks_ended: bool,
+    /// Whether a process has taken the round up from the checkpoint, so that no one folder saw all of it.
+    pub left_its_folder: bool,
+    /// Paths in the output folder.
+    pub evidence: Vec<String>,
     pub phases: History<Phase>,
     pub progress: History<Progress>,
     pub components: BTreeMap<String, History<ComponentStatus>>,

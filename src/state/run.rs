@@ -131,6 +131,12 @@ impl Run {
             }
             Event::Paused { paused } => self.paused = *paused,
             Event::Aborted => self.aborted = true,
+            // The round may have ended while its evidence was being fetched.
+            Event::EvidenceKept { files } => self
+                .rounds
+                .last_mut()
+                .into_iter()
+                .for_each(|round| round.evidence.clone_from(files)),
             Event::GaveUp { why } => self.gave_up = Some(why.clone()),
             Event::Superseded { by } => {
                 (self.superseded, self.ended, self.final_check) = (Some(by.clone()), None, None)

@@ -11,6 +11,9 @@ pub struct TrackedBaseline {
     pub workloads: Vec<WorkloadBaseline>,
     /// One for each entry of `track`, in order.
     pub entries: Vec<EntryBaseline>,
+    /// What the upgrade itself removes, as `KIND/NAME`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

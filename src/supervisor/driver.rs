@@ -1,14 +1,16 @@
 //! Asks `drill::step` for the next step, and carries it out, until the run has ended.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep};
 
 use super::context::RunContext;
+use super::observers::Observers;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
-use super::{output, render};
+use super::{evidence_writer, output, render};
 use crate::checks::FetchedObjects;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::{read, retry_for};
@@ -25,6 +27,7 @@ const MAX_WAIT_FOR_LEASE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Driver {
+    pub observers: Arc<Observers>,
     writer: RequestWriter,
     /// Whether the last step read every source.
     just_verified: bool,
@@ -97,6 +100,7 @@ impl Driver {
                 session.record(events);
                 if round_ends {
                     self.fetched.clear();
+                    evidence_writer::until_written(session).await;
                     prune_and_write_reports(session);
                 }
             }
@@ -114,6 +118,11 @@ impl Driver {
                 let list = retry_for(API_OUTAGE_GRACE, read).await.map_err(|it| it.to_string());
                 self.fetched.insert(source, list.map(|it| it.items));
             }
+            Step::Observe(moment) => tokio::select! {
+                biased;
+                () = self.until_rollback_is_due(session) => {}
+                () = self.observers.observe(session, moment) => {}
+            },
             Step::Render => render::refresh(session).await,
             Step::Begin(_) | Step::BeginByProgram(_)
                 if !session.read(|state| state.is_persisted()) =>
@@ -137,6 +146,19 @@ impl Driver {
                 let why = "the drill's lease cannot be renewed".to_owned();
                 self.writer.wait_as_blocked(session, why).await;
             }
+        }
+    }
+
+    /// Observing may take minutes. It is done again after the rollback.
+    async fn until_rollback_is_due(&self, session: &Session) {
+        loop {
+            let changed = session.changed();
+            if let Some(Step::Record(events)) = session.read(|state| self.next_step(session, state))
+                && matches!(events[..], [Event::RollbackDue { .. }])
+            {
+                return;
+            }
+            changed.await;
         }
     }
 

@@ -16,7 +16,7 @@ use crate::health;
 use crate::hold::Hold;
 use crate::program::ProgramResult;
 use crate::snapshot::Source;
-use crate::snapshot::SourcePurpose::{FaultCandidates, FaultPods, WorkloadPods};
+use crate::snapshot::SourcePurpose::{Availability, FaultCandidates, FaultPods, WorkloadPods};
 use crate::state::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome};
 use crate::time::after;
 
@@ -83,7 +83,9 @@ impl FaultStart<'_> {
         sources.extend(session.read(|state| {
             [session.sources(state), health::sources::node_leases(&state.snapshot)].concat()
         }));
-        sources.retain(|it| !matches!(it.purpose, WorkloadPods(_) | FaultCandidates | FaultPods));
+        sources.retain(|it| {
+            !matches!(it.purpose, WorkloadPods(_) | Availability | FaultCandidates | FaultPods)
+        });
         let read_at = Instant::now();
         let fresh = session.read_afresh(Vec::from_iter(sources)).await;
         let intent = session.read(|state| {

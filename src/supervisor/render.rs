@@ -2,29 +2,20 @@
 
 use std::time::Duration;
 
-use tokio::time::timeout;
-
 use super::context::RunContext;
+use super::helper_program;
 use super::session::Session;
 use crate::objects::RenderedUpgrade;
 use crate::program::ProgramOutput;
-use crate::state::ProgramOutcome;
 
 /// It may have to download a chart.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 async fn query(context: &RunContext, arguments: &[String], round: u64) -> Result<String, String> {
-    let (host, output) = (context.world.program_host(), ProgramOutput::with_answer());
-    let held = host.prepare(context.invocation(arguments, None, round, output.clone()));
-    let held = held.map_err(|why| format!("could not be started ({why})"))?;
-    match timeout(QUERY_TIMEOUT, held.run).await {
-        Ok(end) if end.outcome == ProgramOutcome::Succeeded => output.answer(),
-        Ok(end) => Err(format!("{} ({})", end.detail, output.last_lines())),
-        Err(_) => {
-            host.stop(&held.process, Duration::from_secs(1)).await;
-            Err("gave no answer within 5m".to_owned())
-        }
-    }
+    let output = ProgramOutput::with_answer();
+    helper_program::run(context, arguments, round, QUERY_TIMEOUT, &output)
+        .await
+        .map_err(|it| it.detail)
 }
 
 /// `None` for a target that has no such programs.

@@ -13,8 +13,8 @@ use super::session::{AdmittedRun, Session};
 use super::shutdown::BackgroundTasks;
 use super::view::ViewState;
 use super::{
-    admission, clock_watch, fault_loop, lease_renewal, output, own_status, persistence,
-    program_loop, shutdown,
+    admission, clock_watch, evidence_writer, fault_loop, lease_renewal, output, own_status,
+    persistence, program_loop, shutdown,
 };
 use crate::cluster::Api;
 use crate::journal::Journal;
@@ -103,6 +103,11 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
         tasks.observers.spawn(program_loop::run(session.clone()));
     }
     session.load().await?;
+    let driver = Driver::default();
+    tasks.observers.spawn(evidence_writer::run(session.clone()));
+    if !drill.listed_checks.is_empty() {
+        tasks.observers.spawn(driver.observers.clone().run(session.clone()));
+    }
     if drill.publish_operator {
         tasks.observers.spawn(own_status::publish(session.clone()));
     }
@@ -120,7 +125,7 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     };
     tokio::select! {
         biased;
-        () = Driver::default().run(session) => Ok(()),
+        () = driver.run(session) => Ok(()),
         failure = session.watch() => Err(failure),
         failure = died(&mut tasks.observers) => failure,
         failure = died(&mut tasks.faults) => failure,

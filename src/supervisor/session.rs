@@ -17,15 +17,18 @@ use super::program_log::ProgramLog;
 use super::view::{LiveRun, ViewState};
 use crate::cluster::Api;
 use crate::drill::observe;
+use crate::evidence::Capture;
 use crate::faults::{ConfiguredFault, FaultSchedule};
 use crate::journal::Journal;
 use crate::platforms::PlatformApi;
 use crate::report;
 use crate::snapshot::Snapshot;
-use crate::state::{CLOCKS_AGREE, Event, JournalEntry, Run};
+use crate::state::{CLOCKS_AGREE, CheckResult, Event, JournalEntry, Round, Run, Verdict};
 use crate::targets::{Target, TargetStatus};
 use crate::time::between;
 
+/// Bounds the folder of a soak that goes on after failures.
+const MAX_ROUNDS_WITH_EVIDENCE: u64 = 10;
 const REPEAT_NOTICE_AFTER: Duration = Duration::from_secs(60);
 
 /// What admission hands to the process that has won the lease.
@@ -51,11 +54,33 @@ pub struct SessionState {
     /// The essential entries up to this one would survive a power cut.
     pub synced_seq: u64,
     pub notifier: Notifier,
+    /// Of a failure whose evidence has not been written yet.
+    pub evidence: Option<Capture>,
 }
 
 impl SessionState {
     pub fn run(&self) -> &Run {
         self.journal.run()
+    }
+
+    /// At a round's first failure, keeps what the watches hold, and adds its most telling line.
+    fn capture_evidence(&mut self, check: &mut CheckResult) {
+        let run = self.journal.run();
+        let is_first = |round: &&Round| round.checks.iter().all(|it| it.result != Verdict::Fail);
+        let Some(round) = run.current().filter(|_| check.result == Verdict::Fail).filter(is_first)
+        else {
+            return;
+        };
+        let capture = Capture::take(round, &self.snapshot, &self.status, &check.message);
+        if let Some(line) = capture.most_telling_line() {
+            check
+                .headline
+                .iter_mut()
+                .chain([&mut check.message])
+                .for_each(|text| *text = format!("{text}; {line}"));
+        }
+        let failed_rounds = run.totals().rounds.get(&Verdict::Fail).copied().unwrap_or(0);
+        self.evidence = (failed_rounds < MAX_ROUNDS_WITH_EVIDENCE).then_some(capture);
     }
 
     pub fn is_checkpointed(&self) -> bool {
@@ -135,6 +160,7 @@ impl Session {
                 status: <_>::default(),
                 lease,
                 notifier,
+                evidence: None,
             }),
             changes: <_>::default(),
             program_log: <_>::default(),
@@ -187,6 +213,11 @@ impl Session {
         self.context.clock.now()
     }
 
+    /// The number of the latest round.
+    pub fn round_number(&self) -> u64 {
+        self.read(|state| state.run().rounds.last().map_or(0, |it| it.plan.number))
+    }
+
     /// Take this before reading the state, and await it after.
     pub fn changed(&self) -> Notified<'_> {
         self.changes.notified()
@@ -226,7 +257,10 @@ impl Session {
     }
 
     pub(super) fn append(&self, state: &mut SessionState, events: impl IntoIterator<Item = Event>) {
-        for event in events {
+        for mut event in events {
+            if let Event::Checked(check) = &mut event {
+                state.capture_evidence(check);
+            }
             if let Event::WentBackwards { .. } = event {
                 // After a restore, the snapshot and the checkpoint may hold lost writes. Renew both.
                 (state.loaded, state.checkpoint_seq) = (false, 0);

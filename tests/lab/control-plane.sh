@@ -3,7 +3,7 @@
 #
 #   control-plane.sh install [NAME...]        Print a folder with etcd, kube-apiserver,
 #         kube-controller-manager, kube-scheduler, kubectl, kustomize, promtool, and any of oc,
-#         kubelet, helm, ruff and mypy. Each comes from KUBEBUILDER_ASSETS or PATH, or else is installed
+#         kubelet, helm, prometheus, ruff and mypy. Each comes from KUBEBUILDER_ASSETS or PATH, or else is installed
 #         under ${XDG_CACHE_HOME:-~/.cache}/upheaval.
 #   control-plane.sh start DIR [OPTION...]    Start an empty cluster, and return when it is ready.
 #   control-plane.sh kill-apiserver DIR       SIGKILL the API server.

@@ -74,6 +74,13 @@ fn every_drill_in_config_passes_on_the_simulated_cluster() {
 }
 
 #[test]
+fn the_scenario_of_a_lost_write_fails_a_drill_that_checks_consistency() {
+    let place = Place::with(&format!("{SHORT}checks: [{{kind: consistency}}]"));
+    let (code, summary, _) = place.run("run drill.yaml --simulate=lost-write --out out");
+    assert!(code == 1 && summary.contains("an acknowledged write was lost"), "{summary}");
+}
+
+#[test]
 fn each_scenario_gives_its_exit_code_and_every_output_agrees() {
     let place = Place::with(&SHORT.replace("at: 1%", "at: {operator: kube-apiserver}"));
     for (scenario, code, words) in [

@@ -340,7 +340,8 @@ fn the_reference_has_every_key_of_the_schema() {
         keys.map(|(key, below)| {
             assert!(below["description"].is_string(), "{key}");
             assert!(page.contains(&format!("{key}` |")), "{key} has no row in the reference");
-            1 + check(below, page) + check(&below["items"], page)
+            let kinds = below["items"]["oneOf"].as_array().into_iter().flatten();
+            1 + kinds.chain([below, &below["items"]]).map(|it| check(it, page)).sum::<usize>()
         })
         .sum()
     }

@@ -4,6 +4,8 @@
 #[path = "../common/api_checks.rs"]
 mod api_checks;
 mod audit;
+mod check_consistency;
+mod checks;
 mod cli;
 mod config;
 mod config_input;

@@ -11,7 +11,9 @@ const UP_AND_BACK: [&str; 3] = ["shop-1.0.0", "shop-2.0.0", "shop-1.0.0"];
 fn a_chart_is_rolled_back_at_half_and_the_next_upgrade_works() {
     let cluster = Cluster::plain();
     let release = cluster.helm_release();
-    release.drill("chart: ./v2, set: {tag: \"2\"}", AT_HALF);
+    let restored =
+        format!("{AT_HALF}checks: [{{kind: restored, namespaces: [{}]}}]", release.namespace);
+    release.drill("chart: ./v2, set: {tag: \"2\"}", &restored);
     assert_says(
         &release.start(DRY_RUN).exits(0),
         &["from shop-1.0.0 (revision 1) to shop-2.0.0", "8 pods", "cannot be foreseen"],

@@ -4,6 +4,7 @@
 
 #[path = "../common/api_checks.rs"]
 mod api_checks;
+mod checks;
 mod command;
 mod daemon;
 mod drills;

@@ -102,7 +102,9 @@ fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_pass
 #[test]
 #[ignore = "needs a control plane"]
 fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_upgraded() {
-    let lab = Masters::start(&["--kubernetes-upgrade"]);
+    let (lab, prometheus) = (Masters::start(&["--kubernetes-upgrade"]), Prometheus::start());
+    let own = "  - {kind: available, namespaces: [default]}\n  - {kind: command, name: same, run: [echo, same], sameOutput: true}\n";
+    lab.drill(&[&lab.server.read("drill.yaml").replace("checks:\n", &(prometheus.checks() + own))]);
     let version_of = |node: &str| {
         let server = lab.server.read(&format!("{node}/api.url"));
         let version: Value =
@@ -127,6 +129,18 @@ fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_up
         [66.7, 66.7]
     );
     assert_eq!(each(items(&round["reboots"]), "/outcome"), ["confirmed"]);
+    let passed = each(items(&round["checks"]), "/id").join(" ");
+    assert_says(
+        &passed,
+        &[
+            "errors alerts available same writes-survive reads-are-fresh watches-are-complete state-is-restored",
+        ],
+    );
+
+    assert_says(
+        &drill.file("restored.txt"),
+        &["added: ClusterRole/", "changed: ClusterRole/system:node (rules)"],
+    );
     assert_says(
         &each(items(&round["holds"]), "/message").join("\n"),
         &["master-0 is being updated by the upgrade"],
@@ -176,7 +190,10 @@ mod slow {
     fn a_restore_of_etcd_is_named_and_the_rollback_still_goes_out() {
         for snapshot_at in ["requested", "the start"] {
             let lab = Masters::start(&[]);
-            lab.drill(&[lab.server.read("drill.yaml").split_once("reboots:").unwrap().0]);
+            lab.drill(&[
+                lab.server.read("drill.yaml").split_once("reboots:").unwrap().0,
+                "checks: [{kind: consistency}]",
+            ]);
             if snapshot_at == "the start" {
                 lab.server.control("snapshot");
             }
@@ -188,7 +205,10 @@ mod slow {
             drill.records(3, "progress");
             lab.server.control("restore");
             drill.exits(1);
-            assert_says(text(&drill.report()["reason"]), &["went backwards", "restored"]);
+            assert_says(
+                &drill.failures(),
+                &["went backwards", "restored", "an acknowledged write was lost"],
+            );
             assert_eq!(lab.requests().len(), if snapshot_at == "requested" { 2 } else { 1 });
             assert_rolled_back(&lab);
         }

@@ -160,6 +160,31 @@ fn a_failed_object_a_pruned_field_and_an_unquoted_version_are_each_named() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn restored_names_a_deleted_custom_resource_and_a_changed_config_map() {
+    let cluster = with_database();
+    cluster.ok(
+        "POST",
+        DATABASES,
+        json!({"apiVersion": "example.com/v1", "kind": "Database", "metadata": {"name": "spare"}}),
+    );
+    cluster.kubectl("create configmap prices --from-literal tea=2");
+    cluster.drill(&[DRILL, AT_HALF, "checks: [{kind: restored, namespaces: [default]}]"]);
+    let mut drill = cluster.start(RUN);
+    reconcile(&cluster, "16.4", &["m0"]);
+    cluster.kubectl("delete database spare");
+    cluster.merge("/api/v1/namespaces/default/configmaps/prices", json!({"data": {"tea": "3"}}));
+    reconcile(&cluster, "16.4", &["m1"]);
+    reconcile(&cluster, "16.3", &MEMBERS);
+    drill.exits(1);
+    assert_eq!(
+        drill.failures(),
+        "ConfigMap/default/prices differs in data.tea; Database/default/spare is lost\n"
+    );
+    assert!(!cluster.exists(&format!("{HOME}/secrets/upheaval-hash-key")));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn cleanup_finds_the_patched_object_of_a_drill_that_was_given_up() {
     let cluster = with_database();
     cluster.drill(&[DRILL, AT_HALF]);

@@ -9,8 +9,13 @@ use crate::text::{join_first, truncate};
 use crate::{deadline, health};
 
 fn affects_health(source: &Source) -> bool {
-    use SourcePurpose::{Explanation, FaultCandidates, FaultPods, NodeLease, OwnConfigMap};
-    !matches!(source.purpose, OwnConfigMap | Explanation | NodeLease | FaultPods | FaultCandidates)
+    use SourcePurpose::{
+        Availability, Explanation, FaultCandidates, FaultPods, NodeLease, OwnConfigMap,
+    };
+    !matches!(
+        source.purpose,
+        OwnConfigMap | Availability | Explanation | NodeLease | FaultPods | FaultCandidates
+    )
 }
 
 /// Each workload's count of ready pods, where that has changed.

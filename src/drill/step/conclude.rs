@@ -1,16 +1,21 @@
 //! The end of a round. Every check is asked, and the round's verdict is the worst of all its results.
 
 use super::inputs::{Step, StepInputs};
-use crate::checks::CheckInputs;
+use crate::checks::{CheckInputs, Moment};
 use crate::state::Event;
 
 impl StepInputs<'_> {
+    pub(super) fn end_checks(&self) -> Option<Step> {
+        let round = self.round;
+        let is_due = round.check_baselines.is_some() && round.was_accepted() && !round.checks_ended;
+        is_due.then_some(Step::Observe(Moment::After))
+    }
     pub(super) fn conclude(&self) -> Step {
         let Self { drill, run, round, snapshot, fetched, now, .. } = *self;
         if round.fault_in_flight().is_some() {
             return Step::Wait(None);
         }
-        if let Some(step) = self.finish_programs() {
+        if let Some(step) = self.finish_programs().or_else(|| self.end_checks()) {
             return step;
         }
         let (target, faults) = (drill.target.kind(), &drill.faults);

@@ -113,7 +113,10 @@ impl StepInputs<'_> {
             UpgradeLeg { settled: None, pools_done: Some(pools_done), .. } => {
                 self.settle(leg, pools_done)
             }
-            _ if self.needs_second_upgrade(leg) => self.request_upgrade(LegNumber::SECOND_UPGRADE),
+            // The checks see the cluster as the rollback left it, and again after the second upgrade.
+            _ if self.needs_second_upgrade(leg) => {
+                self.end_checks().unwrap_or_else(|| self.request_upgrade(LegNumber::SECOND_UPGRADE))
+            }
             _ => self.conclude(),
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::inputs::{Step, StepInputs, went_backwards};
+use crate::checks::Moment;
 use crate::config::OnFailure;
 use crate::drill::preflight;
 use crate::faults::{ConfiguredFault, fault_of};
@@ -51,6 +52,11 @@ impl StepInputs<'_> {
             (None, _) if round.halted.is_some() => self.conclude(),
             (None, _) if let Some(aborted) = round.aborted => {
                 self.await_unanswered_request(aborted)
+            }
+            (None, _)
+                if !self.drill.listed_checks.is_empty() && round.check_baselines.is_none() =>
+            {
+                Step::Observe(Moment::Before)
             }
             (None, _) => self.request_upgrade(LegNumber::UPGRADE),
             (Some(leg), _) => self.follow(leg),
@@ -151,7 +157,11 @@ impl StepInputs<'_> {
         leg.accepted?;
         let failed = round.halted.is_some() || round.unrecovered_fault().is_some();
         let over_budget =
-            drill.probes.iter().any(|probe| round.failed(&CheckId::Budget(probe.name.clone())));
+            drill.probes.iter().any(|probe| round.failed(&CheckId::Budget(probe.name.clone())))
+                || !round.checks_ended
+                    && round.checks.iter().any(|it| {
+                        matches!(it.kind, CheckId::Listed(_)) && it.result == Verdict::Fail
+                    });
         if leg.request.step == LegNumber::UPGRADE && self.trigger_is_met() {
             Some(RollbackCause::Planned)
         } else if failed && drill.upgrade.on_failure == OnFailure::Rollback {

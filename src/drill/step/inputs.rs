@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::checks::FetchedObjects;
+use crate::checks::{FetchedObjects, Moment};
 use crate::deadline;
 use crate::deadline::DeadlineStatus;
 use crate::drill::definition::Drill;
@@ -24,6 +24,8 @@ pub enum Step {
     Advance(Write),
     /// Leads back to where the cluster was. It waits for neither the disk nor the checkpoint.
     Reverse(Write),
+    /// Observe for the listed checks, before the upgrade or after the round.
+    Observe(Moment),
     /// Read every source anew.
     Verify,
     /// Read this for a check.

@@ -57,6 +57,7 @@ static DETAILS: LazyLock<PlatformDetails> = LazyLock::new(|| {
             "security context constraint",
             "run `oc adm policy add-scc-to-user privileged` for the user or service account of the drill",
         ),
+        release_annotations: "include.release.openshift.io/",
         own_status: CLUSTER_OPERATORS.collection.clone().named(OWN_OPERATOR),
     }
 });

@@ -61,6 +61,21 @@ pub fn of_round(view: RoundView) -> Vec<Table> {
         let header = &["Shown, and not held against the drill"];
         tables.insert(1, Table::new("Notes", header, rows.collect()));
     }
+    if !view.round.evidence.is_empty() {
+        let row = |path: &String| Row {
+            link: Some(format!("./{path}")),
+            cells: vec![path.clone()],
+            ..Row::default()
+        };
+        tables.insert(
+            1,
+            Table::new(
+                "Evidence",
+                &["Kept at the first failure"],
+                view.round.evidence.iter().map(row).collect(),
+            ),
+        );
+    }
     tables
 }
 
@@ -69,7 +84,7 @@ fn checks(view: RoundView) -> Table {
     checks.sort_by_key(|check| std::cmp::Reverse(check.result));
     let rows = checks.into_iter().map(|check| Row {
         class: check.result.to_string(),
-        link: None,
+        link: view.round.check_times.get(&check.kind.id()).and_then(|at| zoom(view, (*at, *at))),
         cells: vec![check.result.to_string(), check.name.clone(), check.message.clone()],
     });
     Table::new("Checks", &["Result", "Check", "Message"], rows.collect())

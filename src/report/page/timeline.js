@@ -18,6 +18,10 @@ const KINDS = {
   hold: ["hold", "bar", 0.7],
   outage: ["outage", "bar", 0.8],
   excused: ["outage, not counted", "bar", 0.8],
+  checking: ["being checked", "bar", 0.2],
+  "check-passed": ["check passed", "diamond", 0.7],
+  "check-inconclusive": ["check inconclusive", "diamond", 0.9],
+  "check-failed": ["check failed", "triangle", 0.9],
   unobserved: ["unobserved", "bar", 1],
 };
 const SECONDS_A_TICK = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];

@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use crate::report::round_view::{ComponentCondition, ComponentView, Period, RoundView, TimeSpan};
 use crate::report::{layout, round_view, wording};
-use crate::state::{CheckId, ComponentStatus, Direction, FaultOutcome, Phase, Run, Verdict};
+use crate::state::{
+    CheckId, CheckResult, ComponentStatus, Direction, FaultOutcome, Phase, Run, Verdict,
+};
 use crate::text::sanitize;
 
 /// The bar's CSS class, its start, its end, and the indexes of its title and detail in `texts`.
@@ -54,6 +56,7 @@ pub fn json(run: &Run, view: RoundView) -> String {
             ("nodes".to_owned(), builder.nodes()),
             ("probes".to_owned(), builder.probes(run)),
             (format!("{}s", &view.round.plan.component_kind), builder.components()),
+            ("checks".to_owned(), builder.checks()),
         ],
         texts: builder.texts,
     };
@@ -117,6 +120,26 @@ impl TimelineBuilder<'_> {
             bars.push(self.bar("halt", (at, at), "check failed", &check.message));
         }
         bars
+    }
+
+    /// A listed check is drawn from when it first looked. Each result is a mark at its time.
+    fn checks(&mut self) -> Vec<TimelineLane> {
+        let RoundView { round, end } = self.view;
+        let lane = |check: &CheckResult| {
+            let (id, mut bars) = (check.kind.id(), Vec::new());
+            if let (CheckId::Listed(_), Some(began)) = (&check.kind, &round.check_baselines) {
+                bars.push(self.bar("checking", (began.at, end), "being checked", ""));
+            }
+            let kind = match check.result {
+                Verdict::Pass => "check-passed",
+                Verdict::Fail => "check-failed",
+                _ => "check-inconclusive",
+            };
+            let at = round.check_times.get(&id).copied().unwrap_or(end);
+            bars.push(self.bar(kind, (at, at), &check.result.to_string(), &check.message));
+            TimelineLane { name: sanitize(&id), flagged: check.result == Verdict::Fail, bars }
+        };
+        round.checks.iter().map(lane).collect()
     }
 
     fn nodes(&mut self) -> Vec<TimelineLane> {

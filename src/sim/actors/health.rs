@@ -32,7 +32,14 @@ pub fn ready(world: &World) -> bool {
     let budget = world.get(Kind::PodDisruptionBudget, &key(etcd::NAMESPACE, "etcd-guard-pdb"));
     let mut pods = world.list(Kind::Pod);
     pods.retain(|pod| pod.label("tier") == "control-plane");
+    let bystander = |namespace: &String| world.get(Kind::Deployment, &key(namespace, "bystander"));
     converged(world)
+        && world
+            .setup
+            .bystanders
+            .iter()
+            .filter_map(bystander)
+            .all(|it| rolled_out(world, Kind::Deployment, &it))
         && world.list(Kind::Node).iter().all(|n| n.is("Ready") || world.machine(n.name()).is_none())
         && pods.iter().all(|pod| pod.is("Ready"))
         && daemons.iter().flatten().all(|daemon| rolled_out(world, Kind::DaemonSet, daemon))

@@ -46,6 +46,9 @@ impl<'a> RebootPod<'a> {
     }
 }
 
+/// The termination message of a container that keeps crashing.
+pub const CRASH_MESSAGE: &str = "cannot open the database: its schema is of another version";
+
 /// One pod in one boot of its machine.
 struct PodRun {
     boot_id: String,
@@ -238,6 +241,7 @@ impl PodState {
                 "name": name, "image": image, "imageID": "", "ready": ready,
                 "restartCount": if self == Self::Crashing { 3 } else { 0 },
                 "state": self.container_state(image, &now),
+                "lastState": match self { Self::Crashing => json!({"terminated": {"exitCode": 1, "message": CRASH_MESSAGE}}), _ => json!({}) },
             })
         };
         let containers: Value = pod["spec"]["containers"].items().iter().map(container).collect();

@@ -26,12 +26,20 @@ pub const RECREATED: &str = "recreated";
 pub async fn create_objects(world: &World) {
     let mut namespaces = BTreeSet::from(["default", "kube-system", nodes::LEASE_NAMESPACE]);
     namespaces.extend(world.setup.workloads.iter().map(|seed| seed.namespace.as_str()));
+    namespaces
+        .extend(world.setup.namespaces.iter().chain(&world.setup.bystanders).map(String::as_str));
     if world.openshift() {
         namespaces.extend(["openshift-cluster-version", etcd::NAMESPACE]);
         namespaces.extend(PLATFORM_DAEMONS.map(|daemon| daemon.0));
     }
     for name in namespaces {
         world.create(Kind::Namespace, json!({"metadata": {"name": name}})).await;
+    }
+    for namespace in &world.setup.namespaces {
+        let metadata = json!({"namespace": namespace, "name": "settings"});
+        world
+            .create(Kind::ConfigMap, json!({"metadata": metadata, "data": {"greeting": "hello"}}))
+            .await;
     }
     for (name, machine) in world.machines() {
         let mut node = nodes::node(world, &name, &machine);
@@ -48,6 +56,14 @@ pub async fn create_objects(world: &World) {
     }
     if world.openshift() {
         create_openshift_objects(world).await;
+    }
+    for namespace in &world.setup.bystanders {
+        let seed = WorkloadSeed {
+            namespace: namespace.clone(),
+            name: "bystander".into(),
+            ..<_>::default()
+        };
+        world.create(Kind::Deployment, workload(Kind::Deployment, &seed)).await;
     }
     for seed in &world.setup.workloads {
         match Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind) {

@@ -60,7 +60,7 @@ impl Api {
                 let kinds = Kind::ALL.into_iter().filter(|kind| self.setup.serves(*kind));
                 let group = |kind: Kind| Some(kind.api_version().split_once('/')?.0);
                 let groups: BTreeSet<_> = kinds.filter_map(group).collect();
-                let groups: Vec<_> = groups.into_iter().map(|name| json!({"name": name})).collect();
+                let groups: Vec<_> = groups.into_iter().map(|name| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1")}]})).collect();
                 Ok(Reply::json(200, &json!({"kind": "APIGroupList", "groups": groups})))
             }
             "/version" => {
@@ -76,7 +76,7 @@ impl Api {
         let kinds = Kind::ALL
             .into_iter()
             .filter(|it| self.setup.serves(*it) && Some(it.api_version()) == version);
-        let resource = |it: Kind| json!({"name": it.plural(), "kind": it.name(), "namespaced": it.namespaced()});
+        let resource = |it: Kind| json!({"name": it.plural(), "kind": it.name(), "namespaced": it.namespaced(), "verbs": ["list"]});
         match Vec::from_iter(kinds.map(resource)) {
             resources if resources.is_empty() => Err(StatusError::no_such_path()),
             resources => {

@@ -20,7 +20,7 @@ use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Run, RunHeader, hop_of};
 use crate::supervisor::context::{RunContext, StartRefusal};
 use crate::supervisor::probes::Prober;
-use crate::supervisor::render;
+use crate::supervisor::{observers, render};
 use crate::targets::PreflightFindings;
 use crate::{drill, health, report};
 
@@ -95,13 +95,17 @@ pub async fn run<'a>(
         }
     }
     problems.extend(problems_outside_the_cluster(context, authorized).await);
+    let run = Run { header: RunHeader { seed, ..RunHeader::default() }, ..Run::default() };
+    let first_round = rounds::plan(drill, &snapshot, &run, number);
+    // A check may run the user's program, which must not meet the wrong cluster.
+    if problems.is_empty() {
+        problems = observers::preflight(context, api, &snapshot, &first_round).await;
+    }
     if !problems.is_empty() {
         return Err(StartRefusal::Preflight(problems).into());
     }
 
     notes.extend(plan_notes(context, &untested_pods));
-    let run = Run { header: RunHeader { seed, ..RunHeader::default() }, ..Run::default() };
-    let first_round = rounds::plan(drill, &snapshot, &run, number);
     let simulated = context.simulated.as_deref();
     let cluster = ClusterDescription { server: &context.server, id: identity.id(), simulated };
     let plan = report::plan(drill, cluster, seed, &first_round, &notes);
@@ -111,7 +115,13 @@ pub async fn run<'a>(
 /// The target's programs and kinds. Nothing else about it can be checked without them.
 async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<String>, ApiError> {
     let (drill, host, mut problems) = (&context.drill, context.world.program_host(), Vec::new());
-    for (key, program) in drill.target.programs().map(|it| it.executables()).unwrap_or_default() {
+    let collector = drill
+        .evidence
+        .iter()
+        .filter_map(|it| Some(("evidence.collect", it.collect.first()?.as_str())));
+    for (key, program) in
+        drill.target.programs().into_iter().flat_map(|it| it.executables()).chain(collector)
+    {
         // What follows a space may be a password that was put in the program's place.
         let (shown, problem) = (
             program.split(' ').next().unwrap_or_default(),

@@ -1,6 +1,6 @@
 //! Compares a release's manifest with the one that its upgrade would have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -39,6 +39,16 @@ impl Manifest {
             _ => vec![document],
         });
         Ok(Self(objects.collect()))
+    }
+
+    /// Each object as `KIND/NAME`.
+    pub fn names(&self) -> BTreeSet<String> {
+        self.0
+            .iter()
+            .filter_map(|it| {
+                Some(format!("{}/{}", it["kind"].as_str()?, it["metadata"]["name"].as_str()?))
+            })
+            .collect()
     }
 
     fn workloads(&self, release_namespace: &str) -> BTreeMap<WorkloadId, &Value> {

@@ -172,6 +172,7 @@ impl UpgradePrograms for HelmSettings {
             ),
             to: format!("{}-{}", text(&chart["name"]), text(&chart["version"])),
             workloads: before.changes(&after, namespace),
+            removed: before.names().difference(&after.names()).cloned().collect(),
         })
     }
 }

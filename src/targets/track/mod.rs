@@ -9,4 +9,5 @@ mod tracker;
 mod workload;
 
 pub use self::entry::complete_reference;
+pub use self::objects::TrackedObject;
 pub use self::tracker::*;

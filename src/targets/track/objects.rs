@@ -56,6 +56,11 @@ impl TrackedObject {
         self.judgement.get_or_init(|| self.judge(entry))
     }
 
+    /// By its judgement, if it has had one.
+    pub fn has_problem(&self) -> bool {
+        self.judgement.get().is_some_and(|it| it.problem.is_some())
+    }
+
     fn judge(&self, entry: &TrackEntry) -> Judgement {
         if let Some(why) = self.why_not_believed() {
             return Judgement { updated: Err(why.clone()), problem: Some(why), failed: false };

@@ -165,6 +165,7 @@ impl Tracker {
             tracked: Some(TrackedBaseline {
                 workloads,
                 entries: self.entries(snapshot).map(entry).collect(),
+                removed: rendered(snapshot).map(|it| it.removed.clone()).unwrap_or_default(),
             }),
             ..RoundPlan::default()
         }

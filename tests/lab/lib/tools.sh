@@ -11,6 +11,7 @@ conda_package() {
     kubelet) echo kubernetes-node=1.34.3 ;;
     kustomize) echo kustomize=5.8.1 ;;
     helm) echo kubernetes-helm=4.2.0 ;;
+    prometheus) echo prometheus=2.34 ;;
     python3) echo python=3.12 ;;
     ruff) echo ruff=0.16.9 ;;
     mypy) echo mypy=2.3.0 ;;

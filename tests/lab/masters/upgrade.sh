@@ -38,6 +38,9 @@ reboots:
   max: 1
   recoveryTimeout: 3m
   command: ["$here/masters.sh", reboot, "$dir", "{node}", "{mode}"]
+checks:
+  - kind: consistency
+  - {kind: restored, namespaces: [default]}
 YAML
 }
 

@@ -136,6 +136,9 @@ impl Case {
         if case.of_workloads() && dice.chance(0.6) {
             case.track_instead(dice);
         }
+        if dice.chance(0.3) {
+            case.add_checks();
+        }
         case
     }
 

@@ -2,6 +2,7 @@
 
 mod bite;
 mod case;
+mod checks;
 mod conductor;
 mod course;
 mod evidence;
@@ -55,6 +56,7 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
         evidence.check_reboots(report, &mut found);
         evidence.check_rollbacks(&legs, report, &mut found);
         evidence.check_outages(report, &mut found);
+        evidence.check_alarms(report, &mut found);
     }
     let unfit = evidence.reigns.is_empty() && !truth.state.nodes_down.is_empty();
     let gone = truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none());

@@ -8,8 +8,10 @@ mod gate;
 mod helm;
 mod masters;
 mod process;
+mod prometheus;
 mod relay;
 mod site;
+mod tampering;
 mod workload;
 
 use std::sync::LazyLock;
@@ -25,8 +27,10 @@ pub use self::control_plane::*;
 pub use self::gate::*;
 pub use self::masters::*;
 pub use self::process::*;
+pub use self::prometheus::*;
 pub use self::relay::*;
 pub use self::site::*;
+pub use self::tampering::*;
 pub use self::workload::*;
 
 /// Far longer than anything takes on a busy machine. Only a failing test waits it out.

@@ -119,6 +119,17 @@ impl Process {
         failed.map(|check| format!("{}\n", text(&check["message"]))).collect()
     }
 
+    /// Each as `ID: RESULT`, in order.
+    pub fn checks_not_passed(&self) -> Vec<String> {
+        let round = self.round();
+        let checks = items(&round["checks"]).iter().filter(|check| check["result"] != "pass");
+        let mut checks = Vec::from_iter(
+            checks.map(|it| format!("{}: {}", text(&it["id"]), text(&it["result"]))),
+        );
+        checks.sort();
+        checks
+    }
+
     /// The journal's entries of one kind.
     pub fn entries(&self, event: &str) -> Vec<Value> {
         let mut entries = json_lines(&fs::read(self.out.join("journal.jsonl")).unwrap_or_default());

@@ -1,0 +1,49 @@
+# The key with which `restored` hashes what it records.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: upheaval-hash-key, namespace: upheaval}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [upheaval-hash-key], verbs: [get, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: upheaval-hash-key, namespace: upheaval}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upheaval-hash-key}
+subjects:
+  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
+---
+# The cluster-wide kinds that `restored` compares.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: upheaval-cluster-state}
+rules:
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [list]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: upheaval-cluster-state}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upheaval-cluster-state}
+subjects:
+  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
+---
+# Grants nothing until it is bound in a namespace. There it reads everything, Secrets included.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: upheaval-namespace-state}
+rules:
+  - {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+---
+# One of these for each namespace that the checks name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: upheaval-namespace-state, namespace: shop}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upheaval-namespace-state}
+subjects:
+  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}

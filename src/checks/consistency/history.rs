@@ -1,0 +1,220 @@
+//! Judges calls on a few registers as they end, in constant memory.
+//!
+//! Every write is a compare-and-swap, so a register's versions form one chain. Each version holds its
+//! number in the chain, and the ID of each client's latest write in it. IDs only rise, so a version
+//! lacks an acknowledged write exactly if its ID for that client is lower.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const CLIENTS: usize = 3;
+pub const REGISTERS: usize = 2;
+/// A client reads before it writes again, so it is the latest few that can land unnoticed.
+const MAX_DOUBTS: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Promise {
+    WritesSurvive,
+    ReadsAreFresh,
+    WatchesAreComplete,
+}
+
+/// The default stands for a register that does not exist.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u64,
+    pub writes: [u64; CLIENTS],
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Anomaly {
+    pub broken: Promise,
+    /// The calls that prove it.
+    pub proof: String,
+    /// When the first of them began.
+    pub since: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct AcknowledgedWrite {
+    client: usize,
+    id: u64,
+    number: u64,
+    began: Timestamp,
+    ended: Timestamp,
+}
+
+impl fmt::Display for AcknowledgedWrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { client, number, began, ended, .. } = self;
+        write!(
+            f,
+            "client {client} wrote version {number} ({} to {}, acknowledged)",
+            clock(*began),
+            clock(*ended)
+        )
+    }
+}
+
+fn clock(at: Timestamp) -> impl fmt::Display {
+    at.strftime("%H:%M:%S%.3f")
+}
+
+/// A call that has begun, with what had been acknowledged by then.
+#[derive(Debug, Clone, Copy)]
+pub struct Call {
+    client: usize,
+    register: usize,
+    began: Timestamp,
+    earlier: [Option<AcknowledgedWrite>; CLIENTS],
+}
+
+impl Call {
+    fn missing_from(&self, version: Version) -> Option<AcknowledgedWrite> {
+        let mut earlier = self.earlier.into_iter().zip(version.writes);
+        earlier.find_map(|(write, id)| write.filter(|it| it.id > id))
+    }
+}
+
+/// A write on top of a version that lacks an acknowledged one. If it lands, that one was lost. If
+/// the server refuses it, the version was only read from a stale copy.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Doubt {
+    register: usize,
+    client: usize,
+    id: u64,
+    anomaly: Anomaly,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct History {
+    acknowledged: [[Option<AcknowledgedWrite>; CLIENTS]; REGISTERS],
+    last_id: u64,
+    doubts: Vec<Doubt>,
+    /// The last that the watch has shown of each register, with its resource version.
+    #[serde(skip)]
+    watched: [(Version, String); REGISTERS],
+    /// The first of each kind that has not been taken yet.
+    #[serde(skip)]
+    anomalies: Vec<Anomaly>,
+    pub writes: u64,
+    pub unanswered_writes: u64,
+    pub reads: u64,
+    pub events: u64,
+}
+
+impl History {
+    pub fn begin(&self, client: usize, register: usize, now: Timestamp) -> Call {
+        let (client, register) = (client % CLIENTS, register % REGISTERS);
+        Call { client, register, began: now, earlier: self.acknowledged[register] }
+    }
+
+    fn report(&mut self, anomaly: Anomaly) {
+        if self.anomalies.iter().all(|it| it.broken != anomaly.broken) {
+            self.anomalies.push(anomaly);
+        }
+    }
+
+    pub fn take_anomalies(&mut self) -> Vec<Anomaly> {
+        std::mem::take(&mut self.anomalies)
+    }
+
+    /// The register has had this version, whoever says so.
+    fn existed(&mut self, register: usize, version: Version) {
+        let landed = |it: &mut Doubt| {
+            it.register == register && version.writes.get(it.client) == Some(&it.id)
+        };
+        for doubt in Vec::from_iter(self.doubts.extract_if(.., landed)) {
+            self.report(doubt.anomaly);
+        }
+    }
+
+    pub fn read(&mut self, call: Call, found: Version, now: Timestamp) {
+        self.reads = self.reads.saturating_add(1);
+        self.existed(call.register, found);
+        if let Some(write) = call.missing_from(found) {
+            let (Call { client, register, began, .. }, number) = (call, found.number);
+            let read = format!(
+                "client {client} read version {number} ({} to {})",
+                clock(began),
+                clock(now)
+            );
+            let proof =
+                format!("in register {register}, {write}, and then {read}, which lacks that write");
+            self.report(Anomaly { broken: Promise::ReadsAreFresh, proof, since: write.began });
+        }
+    }
+
+    /// Returns the version to write on top of `base`. Call it before the write is sent.
+    pub fn propose(&mut self, call: Call, base: Version) -> Version {
+        let (Call { client, register, began, .. }, mut next) = (call, base);
+        // By the clock too, so that a process without this history repeats no ID.
+        let by_clock = u64::try_from(began.as_millisecond()).unwrap_or_default();
+        self.last_id = self.last_id.max(base.writes[client]).saturating_add(1).max(by_clock);
+        (next.number, next.writes[client]) = (base.number.saturating_add(1), self.last_id);
+        if let Some(lost) = call.missing_from(base) {
+            let swap =
+                format!("client {client}'s compare-and-swap at {} took effect", clock(began));
+            let proof = format!(
+                "in register {register}, {lost}, and then {swap} on version {}, which lacks that write",
+                base.number
+            );
+            let anomaly = Anomaly { broken: Promise::WritesSurvive, proof, since: lost.began };
+            self.doubts.push(Doubt { register, client, id: self.last_id, anomaly });
+            self.doubts.drain(..self.doubts.len().saturating_sub(MAX_DOUBTS));
+        }
+        next
+    }
+
+    pub fn acknowledged(&mut self, call: Call, written: Version, now: Timestamp) {
+        let Call { client, register, began, .. } = call;
+        self.writes = self.writes.saturating_add(1);
+        self.existed(register, written);
+        let (id, slot) = (written.writes[client], &mut self.acknowledged[register][client]);
+        if slot.is_none_or(|earlier| earlier.id < id) {
+            *slot =
+                Some(AcknowledgedWrite { client, id, number: written.number, began, ended: now });
+        }
+    }
+
+    /// The server said that the write did not happen. Any other failure may still land.
+    pub fn refused(&mut self, call: Call, proposed: Version) {
+        self.doubts.retain(|it| it.id != proposed.writes[call.client]);
+    }
+
+    /// The watch begins here, or has said that it cannot go on from where it was.
+    pub fn watch_restarts(&mut self, register: usize, found: Version, resource_version: &str) {
+        self.existed(register % REGISTERS, found);
+        self.watched[register % REGISTERS] = (found, resource_version.to_owned());
+    }
+
+    pub fn watch_event(
+        &mut self,
+        register: usize,
+        found: Version,
+        resource_version: &str,
+        now: Timestamp,
+    ) {
+        let (last, last_resource_version) = self.watched[register % REGISTERS].clone();
+        self.events = self.events.saturating_add(1);
+        self.watch_restarts(register, found, resource_version);
+        // Someone may label or annotate the object, which leaves its version as it is.
+        let is_same = found == last && resource_version != last_resource_version;
+        if found.number != last.number.saturating_add(1) && !is_same {
+            let first =
+                format!("version {} (resource version {last_resource_version})", last.number);
+            let next = format!("version {} (resource version {resource_version})", found.number);
+            let proof = format!(
+                "in register {register}, the watch gave {first}, and next, at {}, {next}",
+                clock(now)
+            );
+            self.report(Anomaly { broken: Promise::WatchesAreComplete, proof, since: now });
+        }
+    }
+
+    pub fn watched(&self, register: usize) -> Version {
+        self.watched[register % REGISTERS].0
+    }
+}

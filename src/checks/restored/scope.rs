@@ -1,0 +1,145 @@
+//! Which objects are recorded, and which of their fields. The rest changes by itself.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::{AnyObjectName, As, DnsLabel, KindName, unordered};
+use crate::objects::OWNER_LABEL;
+
+/// The cluster-wide kinds that upgrades change.
+const CLUSTER_WIDE: [(&str, &str); 5] = [
+    ("apiextensions.k8s.io", "CustomResourceDefinition"),
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"),
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"),
+    ("apiregistration.k8s.io", "APIService"),
+    ("rbac.authorization.k8s.io", "ClusterRole"),
+];
+
+/// An empty kind stands for the whole group.
+const CHANGE_BY_THEMSELVES: [(&str, &str); 10] = [
+    ("", "Event"),
+    ("", "Pod"),
+    ("", "Endpoints"),
+    ("events.k8s.io", ""),
+    ("coordination.k8s.io", ""),
+    ("discovery.k8s.io", ""),
+    ("metrics.k8s.io", ""),
+    ("storage.k8s.io", "CSIStorageCapacity"),
+    ("packages.operators.coreos.com", ""),
+    ("cilium.io", "CiliumEndpoint"),
+];
+
+/// The starts of the annotations that controllers and tools keep for themselves.
+const BOOKKEEPING: [&str; 9] = [
+    "upheaval.dev/",
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.template.generation",
+    "kubectl.kubernetes.io/",
+    "kubernetes.io/change-cause",
+    "autoscaling.alpha.kubernetes.io/",
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/",
+];
+
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+pub struct RecordScope {
+    /// Every object in these is compared.
+    #[serde(with = "As::<Vec<DnsLabel>>")]
+    pub namespaces: Vec<String>,
+    /// Objects that may change or go.
+    #[serde(default, serialize_with = "unordered")]
+    ignore: Vec<IgnoredObjects>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+struct IgnoredObjects {
+    /// Their kind.
+    #[serde(with = "As::<KindName>")]
+    kind: String,
+    /// If left out: in any namespace.
+    #[serde(default, with = "As::<Option<DnsLabel>>")]
+    namespace: Option<String>,
+    /// If left out: all of that kind.
+    #[serde(default, with = "As::<Option<AnyObjectName>>")]
+    name: Option<String>,
+}
+
+impl std::fmt::Display for IgnoredObjects {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [namespace, name] =
+            [&self.namespace, &self.name].map(|it| it.as_deref().unwrap_or("*"));
+        write!(f, "{}/{namespace}/{name}", self.kind)
+    }
+}
+
+impl RecordScope {
+    /// With no `name`, whether all of that kind are.
+    pub fn ignores(&self, kind: &str, namespace: &str, name: Option<&str>) -> bool {
+        self.ignore.iter().any(|it| {
+            it.kind == kind
+                && it.namespace.as_ref().is_none_or(|it| it == namespace)
+                && it.name.as_ref().is_none_or(|it| Some(it.as_str()) == name)
+        })
+    }
+
+    /// Whether a record would be short of something without this `GROUP/VERSION`.
+    pub fn needs(&self, api_version: &str) -> bool {
+        let group = api_version.split_once('/').map_or("", |it| it.0);
+        !CHANGE_BY_THEMSELVES.contains(&(group, ""))
+            && !self.ignores("APIService", "", Some(&api_service_name(api_version)))
+    }
+
+    /// Where a kind is listed. An empty name stands for the whole cluster.
+    pub fn places(&self, group: &str, kind: &str, namespaced: bool) -> Vec<&str> {
+        let changes =
+            CHANGE_BY_THEMSELVES.iter().any(|it| it.0 == group && [kind, ""].contains(&it.1));
+        let mut places = match namespaced {
+            true if !changes => Vec::from_iter(self.namespaces.iter().map(String::as_str)),
+            false if CLUSTER_WIDE.contains(&(group, kind)) => vec![""],
+            _ => Vec::new(),
+        };
+        places.retain(|namespace| !self.ignores(kind, namespace, None));
+        places
+    }
+}
+
+pub fn api_service_name(api_version: &str) -> String {
+    Vec::from_iter(api_version.rsplit('/')).join(".")
+}
+
+/// Whether a controller or a tool makes and removes this object as it sees fit.
+pub fn comes_and_goes(object: &Value) -> bool {
+    let (metadata, annotations) = (&object["metadata"], &object["metadata"]["annotations"]);
+    let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+    // OpenShift renews the token in each service account's pull Secret about every half hour.
+    let is_pull_secret = object["type"] == "kubernetes.io/dockercfg";
+    owners.any(|it| it["controller"] == true || is_pull_secret)
+        || metadata["labels"]["owner"] == "helm"
+        || metadata["labels"][OWNER_LABEL.0] == OWNER_LABEL.1
+        || annotations["helm.sh/hook"].is_string()
+        || annotations["control-plane.alpha.kubernetes.io/leader"].is_string()
+        || object["spec"]["ttlSecondsAfterFinished"].is_number()
+}
+
+/// Leaves what someone has put in the object.
+pub fn keep_content(object: &mut Value) {
+    let stored_versions = object["status"].get("storedVersions").cloned();
+    let mut retain = |pointer: &str, keep: &dyn Fn(&str, &Value) -> bool| {
+        if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {
+            fields.retain(|key, value| keep(key, value));
+        }
+    };
+    let is_empty = |it: &Value| it.is_null() || it.as_object().is_some_and(|it| it.is_empty());
+    for metadata in ["/metadata", "/spec/template/metadata"] {
+        retain(&format!("{metadata}/annotations"), &|key, _| {
+            !BOOKKEEPING.iter().any(|it| key.starts_with(it))
+        });
+        retain(metadata, &|key, value| matches!(key, "labels" | "annotations") && !is_empty(value));
+    }
+    retain("", &|key, value| !matches!(key, "apiVersion" | "kind" | "status") && !is_empty(value));
+    if let (Some(versions), Value::Object(fields)) = (stored_versions, object) {
+        fields.insert("storedVersions".to_owned(), versions);
+    }
+}

@@ -1,0 +1,34 @@
+//! The `prometheus` section.
+
+use std::path::{Path, PathBuf};
+
+use http::Uri;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::names::VariableName;
+use super::probes::{FilePath, Probe, ProbeUrl};
+use super::value_type::As;
+
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PrometheusSettings {
+    /// Where its API is, without /api/v1.
+    #[serde(with = "As::<ProbeUrl>")]
+    pub url: Uri,
+    /// The environment variable that holds a bearer token.
+    #[serde(default, with = "As::<Option<VariableName>>")]
+    token_from: Option<String>,
+    /// PEM certificates to trust, relative to this file.
+    #[serde(default, with = "As::<Option<FilePath>>")]
+    ca_file: Option<PathBuf>,
+}
+
+impl PrometheusSettings {
+    /// It is reached as any probed site is.
+    pub fn as_site(&self, folder: &Path) -> Probe {
+        let (url, token_from) = (Some(self.url.clone()), self.token_from.clone());
+        let ca_file = self.ca_file.as_ref().map(|path| folder.join(path));
+        Probe { name: "prometheus".to_owned(), url, token_from, ca_file, ..Probe::default() }
+    }
+}

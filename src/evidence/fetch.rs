@@ -1,0 +1,193 @@
+//! Fetches the evidence that no watch holds: pods in full, their logs, Events and related objects.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::capture::{Capture, MAX_PODS, object_file};
+use super::redacted;
+use crate::cluster::{Api, ApiRequest, ApiResult, discovery, read};
+use crate::objects::Collection;
+
+const MAX_NAMESPACES: usize = 8;
+const MAX_CONTAINERS: usize = 4;
+const MAX_EVENTS: usize = 100;
+const MAX_RELATED: usize = 20;
+const MAX_LOG_BYTES: usize = 32 << 10;
+
+/// Keeps what it has fetched so far, so that a time limit loses none of that.
+pub struct Fetcher<'a> {
+    api: &'a Api,
+    files: Mutex<Vec<(String, String)>>,
+    failures: Mutex<Vec<String>>,
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn is_failing(pod: &Value) -> bool {
+    let is_ready = items(&pod["status"]["conditions"])
+        .iter()
+        .any(|it| it["type"] == "Ready" && it["status"] == "True");
+    !is_ready && pod["status"]["phase"] != "Succeeded"
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(api: &'a Api) -> Self {
+        Self { api, files: Mutex::default(), failures: Mutex::default() }
+    }
+
+    fn keep(&self, file: (String, String)) {
+        self.files.lock().unwrap_or_else(PoisonError::into_inner).push(file);
+    }
+
+    fn or_note<T>(&self, what: &str, result: ApiResult<T>) -> Option<T> {
+        let mut failures = self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        result.inspect_err(|error| failures.push(format!("{what}: {error}\n"))).ok()
+    }
+
+    pub fn into_files(self) -> Vec<(String, String)> {
+        let mut files = self.files.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let failures = self.failures.into_inner().unwrap_or_else(PoisonError::into_inner).concat();
+        files.extend(
+            (!failures.is_empty())
+                .then(|| ("not-fetched.txt".to_owned(), redacted::text(&failures))),
+        );
+        files
+    }
+
+    pub async fn fetch(&self, capture: &Capture) {
+        let related =
+            capture.objects.iter().flat_map(|(_, it)| items(&it["status"]["relatedObjects"]));
+        let (related_namespaces, related): (Vec<_>, Vec<_>) =
+            related.partition(|it| it["resource"] == "namespaces");
+        let mut namespaces = Vec::from_iter(capture.namespaces.iter().map(String::as_str));
+        let mut seen = BTreeSet::from_iter(namespaces.clone());
+        namespaces.extend(
+            related_namespaces.iter().map(|it| text(&it["name"])).filter(|it| seen.insert(it)),
+        );
+        namespaces.retain(|it| crate::config::is_subdomain(it));
+        namespaces.truncate(MAX_NAMESPACES);
+        // Pods and their logs go first, since a rollback is about to remove them.
+        let mut pods = join_all(namespaces.iter().map(|it| self.failing_pods(it))).await.concat();
+        pods.sort_by_key(|pod| {
+            capture
+                .pods
+                .iter()
+                .position(|it| pod["metadata"]["uid"] == it.metadata.uid)
+                .unwrap_or(MAX_PODS)
+        });
+        join_all(pods.iter().take(MAX_PODS).map(|pod| self.pod(pod))).await;
+        join_all(namespaces.iter().map(|it| self.events(it))).await;
+        for reference in
+            related.into_iter().filter(|it| it["resource"] != "secrets").take(MAX_RELATED)
+        {
+            self.or_note(&reference.to_string(), self.related(reference).await);
+        }
+    }
+
+    async fn failing_pods(&self, namespace: &str) -> Vec<Value> {
+        let (pods, mut kept) = (Collection::PODS.within(namespace), 0);
+        let keep = |pod: Value| {
+            kept += usize::from(is_failing(&pod));
+            (is_failing(&pod) && kept <= 10 * MAX_PODS).then_some(pod)
+        };
+        let listed = self.or_note(&pods.scope(), read::each(self.api, &pods, keep).await);
+        listed.into_iter().flatten().flatten().collect()
+    }
+
+    async fn pod(&self, pod: &Value) {
+        self.keep(object_file("Pod", pod));
+        let (namespace, name) =
+            (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
+        let mut containers = [
+            items(&pod["status"]["initContainerStatuses"]),
+            items(&pod["status"]["containerStatuses"]),
+        ]
+        .concat();
+        containers.sort_by_key(|it| it["ready"] == true);
+        for status in containers.iter().take(MAX_CONTAINERS) {
+            let (container, has_restarted) =
+                (text(&status["name"]), status["restartCount"].as_u64() > Some(0));
+            for previous in [true, false].into_iter().filter(|previous| has_restarted || !previous)
+            {
+                let query = format!(
+                    "container={container}&previous={previous}&tailLines=100&limitBytes={MAX_LOG_BYTES}"
+                );
+                let call = ApiRequest::get(format!(
+                    "/api/v1/namespaces/{namespace}/pods/{name}/log?{query}"
+                ));
+                let file = redacted::file_name(&[
+                    "Pod",
+                    namespace,
+                    name,
+                    container,
+                    if previous { "previous" } else { "" },
+                ]) + ".log";
+                let log = async { self.api.open(call).await?.bytes(MAX_LOG_BYTES).await }.await;
+                if let Some(log) = self.or_note(&file, log) {
+                    self.keep((file, redacted::text(&String::from_utf8_lossy(&log))));
+                }
+            }
+        }
+    }
+
+    async fn events(&self, namespace: &str) {
+        let line = |event: Value| {
+            let times = [
+                &event["lastTimestamp"],
+                &event["eventTime"],
+                &event["metadata"]["creationTimestamp"],
+            ];
+            let (time, about) = (
+                times.into_iter().find_map(Value::as_str).unwrap_or_default(),
+                &event["involvedObject"],
+            );
+            let [kind, reason, message] =
+                ["type", "reason", "message"].map(|key| text(&event[key]));
+            let line = format!(
+                "{time} {kind} {}/{} {reason}: {message}",
+                text(&about["kind"]),
+                text(&about["name"])
+            );
+            crate::text::sanitize(&crate::text::truncate_to(&line, 500)) + "\n"
+        };
+        let events = Collection::EVENTS.within(namespace);
+        let Some(mut lines) =
+            self.or_note(&events.scope(), read::each(self.api, &events, line).await)
+        else {
+            return;
+        };
+        lines.sort();
+        let recent = lines.split_off(lines.len().saturating_sub(MAX_EVENTS)).concat();
+        self.keep((redacted::file_name(&["events", namespace]) + ".txt", redacted::text(&recent)));
+    }
+
+    /// An operator names these by group and resource, without a version.
+    async fn related(&self, reference: &Value) -> ApiResult<()> {
+        let [group, resource, namespace, name] =
+            ["group", "resource", "namespace", "name"].map(|key| text(&reference[key]));
+        let versions = discovery::api_versions(self.api).await?;
+        let version =
+            versions.iter().find(|it| it.split_once('/').map_or("", |(group, _)| group) == group);
+        let is_safe =
+            [namespace, name].iter().all(|it| !it.contains(['/', '?', '%'])) && !name.is_empty();
+        let Some(version) = version.filter(|_| is_safe) else { return Ok(()) };
+        for kind in discovery::kinds(self.api, version)
+            .await?
+            .into_iter()
+            .filter(|it| it.collection.resource == resource)
+        {
+            let object = self.api.call(kind.collection.clone().within(namespace).get(name)).await?;
+            self.keep(object_file(&kind.collection.kind, &object));
+        }
+        Ok(())
+    }
+}

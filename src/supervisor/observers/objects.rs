@@ -1,0 +1,244 @@
+//! Lists a cluster's objects before and after a round.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::checks::listed_result;
+use crate::checks::restored::scope::{RecordScope, api_service_name};
+use crate::checks::restored::{Comparison, ID, ListRecord, Recorder, StateRecord};
+use crate::cluster::discovery::{self, ServedKind};
+use crate::cluster::{Api, ApiError, ApiResult, read, retry_for, write};
+use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, our_metadata};
+use crate::state::{Direction, Event, Verdict};
+use crate::supervisor::output;
+use crate::supervisor::session::Session;
+use crate::text::{join_first, truncate_to};
+
+const FILE: &str = ".checks/restored.json";
+const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
+/// A kind counts as unreadable after this many failures in a row, with the API answering in between.
+const MAX_FAILURES: u32 = 10;
+
+#[derive(Serialize, Deserialize)]
+struct RoundRecord {
+    run: String,
+    round: u64,
+    record: StateRecord,
+}
+
+#[derive(Default)]
+pub struct ObjectObserver {
+    before: Mutex<Option<RoundRecord>>,
+    key: tokio::sync::OnceCell<String>,
+}
+
+/// The inner error is the cluster's: it answers, and cannot serve this. The outer one is ours, or an outage.
+async fn insist<T, F: Future<Output = ApiResult<T>>>(
+    api: &Api,
+    mut call: impl FnMut() -> F,
+) -> ApiResult<Result<T, String>> {
+    let (began, mut failures) = (Instant::now(), 0);
+    loop {
+        let error = match call().await {
+            Ok(answer) => return Ok(Ok(answer)),
+            Err(error) if error.code() == Some(403) || began.elapsed() > OUTAGE_LIMIT => {
+                return Err(error);
+            }
+            Err(error) => error,
+        };
+        let answers = !error.is_ours()
+            && api.call::<IgnoredAny>(Collection::NAMESPACES.get("default")).await.is_ok();
+        failures = if answers { failures + 1 } else { 0 };
+        if failures == MAX_FAILURES {
+            return Ok(Err(truncate_to(&error.to_string(), 200)));
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Every kind in every version, with each group's preferred version first. A version that cannot say
+/// what it serves, serves nothing, unless it is `needed`.
+async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<ServedKind>, String> {
+    let failed = |error: String| format!("the cluster's APIs cannot be listed ({error})");
+    let versions = insist(api, || discovery::api_versions(api)).await;
+    let versions = versions.map_err(|it| it.to_string()).flatten().map_err(failed)?;
+    let kinds_of = |version: String| async move {
+        (insist(api, || discovery::kinds(api, &version)).await, version)
+    };
+    let mut all = Vec::new();
+    for (kinds, version) in
+        stream::iter(versions).map(kinds_of).buffered(8).collect::<Vec<_>>().await
+    {
+        match kinds.map_err(|it| failed(it.to_string()))? {
+            Err(why) if needed(&version) => {
+                return Err(format!(
+                    "the API {version} does not answer ({why}): repair that, or `ignore` the APIService {}",
+                    api_service_name(&version)
+                ));
+            }
+            kinds => all.extend(kinds.unwrap_or_default()),
+        }
+    }
+    Ok(all)
+}
+
+async fn record(
+    api: &Api,
+    scope: &RecordScope,
+    key: &str,
+    earlier: Option<&StateRecord>,
+) -> Result<StateRecord, String> {
+    let (recorder, mut denied) = (Mutex::new(Recorder::new(scope, key, earlier)), Vec::new());
+    let lock = || recorder.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut kinds = served_kinds(api, |version| earlier.is_none() && scope.needs(version)).await?;
+    lock().record.served =
+        kinds.iter().map(|it| format!("{}/{}", it.api_version, it.collection.resource)).collect();
+    let group_kind = |it: &ServedKind| format!("{}.{}", it.collection.kind, it.collection.group);
+    // Objects are compared in the version in which they were recorded, where that is still served.
+    kinds.sort_by_key(|kind| {
+        let recorded = earlier.and_then(|it| it.lists.get(&group_kind(kind))?.values().next());
+        recorded.is_none_or(|it| it.api_version != kind.api_version)
+    });
+    for served in kinds.iter().filter(|it| it.is_listable) {
+        let Collection { group, kind, .. } = &served.collection;
+        if lock().record.lists.contains_key(&group_kind(served)) {
+            continue;
+        }
+        for namespace in scope.places(group, kind, served.namespaced) {
+            let collection = served.collection.clone().within(namespace);
+            let mut list = ListRecord {
+                kind: kind.to_string(),
+                api_version: served.api_version.clone(),
+                ..<_>::default()
+            };
+            let known = earlier.and_then(|it| it.lists.get(&group_kind(served))?.get(namespace));
+            let keep = |object| lock().object(kind, object, known);
+            match insist(api, || read::each(api, &collection, keep)).await {
+                Ok(Ok(objects)) => list.objects = objects.into_iter().flatten().collect(),
+                Ok(Err(why)) => list.error = Some(why),
+                Err(error) if error.is_denial() => denied.push(collection.scope()),
+                Err(error) => {
+                    return Err(format!("the {} cannot be listed ({error})", collection.scope()));
+                }
+            }
+            lock()
+                .record
+                .lists
+                .entry(group_kind(served))
+                .or_default()
+                .insert(namespace.to_owned(), list);
+        }
+    }
+    match denied.is_empty() {
+        true => Ok(std::mem::take(&mut lock().record)),
+        false => Err(format!(
+            "we may not list {}: grant that, or `ignore` those kinds",
+            join_first(&denied, 8, ", ")
+        )),
+    }
+}
+
+/// A record from before the upgrade has to be whole.
+async fn first_record(api: &Api, scope: &RecordScope, key: &str) -> Result<StateRecord, String> {
+    for namespace in &scope.namespaces {
+        // Without the right to ask, a missing namespace still shows below, by having no object.
+        if retry_for(OUTAGE_LIMIT, || write::namespace_exists(api, namespace)).await == Ok(false) {
+            return Err(format!("namespace {namespace} does not exist"));
+        }
+    }
+    let record = record(api, scope, key, None).await?;
+    let lists = || record.lists.values().flatten();
+    if let Some((list, error)) = lists().find_map(|(_, list)| Some((list, list.error.as_ref()?))) {
+        return Err(format!(
+            "{} cannot be listed ({error}): repair that, or `ignore` the kind",
+            list.kind
+        ));
+    }
+    let is_empty = |name: &&String| {
+        lists().all(|(namespace, list)| namespace != *name || list.objects.is_empty())
+    };
+    match scope.namespaces.iter().find(is_empty) {
+        Some(namespace) => Err(format!("namespace {namespace} has no object to compare")),
+        None => Ok(record),
+    }
+}
+
+pub async fn preflight(api: &Api, scope: &RecordScope) -> Result<(), String> {
+    first_record(api, scope, "").await.map(drop)
+}
+
+/// The key is in a Secret, so that it is in no file, outlasts a process, and goes with the clean-up.
+async fn stored_key(api: &Api) -> ApiResult<String> {
+    let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
+    let secret: Value = match api.find(secrets.get(KEY_SECRET)).await? {
+        Some(secret) => secret,
+        None => {
+            // Hexadecimal digits are valid base64.
+            let key = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
+            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": our_metadata(KEY_SECRET), "data": {"key": key}});
+            api.call(secrets.create(&secret)).await.map_err(ApiError::retry_conflict)?
+        }
+    };
+    let key = secret["data"]["key"].as_str().filter(|it| !it.is_empty());
+    key.map(str::to_owned)
+        .ok_or_else(|| ApiError::Malformed(format!("Secret {KEY_SECRET} has no key")))
+}
+
+impl ObjectObserver {
+    async fn key(&self, api: &Api) -> Result<&str, String> {
+        let key = self.key.get_or_try_init(|| retry_for(OUTAGE_LIMIT, || stored_key(api))).await;
+        key.map(String::as_str).map_err(|error| format!("its key cannot be kept ({error})"))
+    }
+
+    pub async fn before(&self, session: &Session, scope: &RecordScope) -> Result<(), String> {
+        let record = first_record(&session.api, scope, self.key(&session.api).await?).await?;
+        let (run, round) =
+            (session.read(|state| state.run().header.uid.clone()), session.round_number());
+        let before = RoundRecord { run, round, record };
+        session.context.disk.replace_later(FILE, serde_json::to_vec(&before).unwrap_or_default());
+        *self.before.lock().unwrap_or_else(PoisonError::into_inner) = Some(before);
+        Ok(())
+    }
+
+    async fn compare(&self, session: &Session, scope: &RecordScope) -> Result<Vec<Event>, String> {
+        let (api, disk) = (&session.api, &*session.context.disk);
+        let (run, round) = session.read(|state| {
+            (state.run().header.uid.clone(), state.run().current().cloned().unwrap_or_default())
+        });
+        let leg =
+            round.leg().filter(|leg| leg.settled.is_some()).ok_or("the cluster did not settle")?;
+        let held = self.before.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let saved = || serde_json::from_slice(&disk.read(FILE).ok()??).ok();
+        let before =
+            held.or_else(saved).filter(|it| it.run == run && it.round == round.plan.number);
+        let before =
+            before.ok_or("the drill was resumed without the folder that held its record")?.record;
+        let after = record(api, scope, self.key(api).await?, Some(&before)).await?;
+        if after.key_hash != before.key_hash {
+            return Err(format!("its key, in Secret {OWN_NAMESPACE}/{KEY_SECRET}, was lost"));
+        }
+        let rolled_back = leg.request.direction == Direction::Rollback;
+        let removed_by_upgrade = round.plan.tracked.as_ref().map_or(&[][..], |it| &it.removed);
+        let differences =
+            Comparison { before: &before, after: &after, rolled_back, removed_by_upgrade }
+                .differences();
+        output::write_or_warn(disk, vec![("restored.txt".to_owned(), differences.listing())]);
+        Ok(differences.events(rolled_back))
+    }
+
+    pub async fn after(&self, session: &Session, scope: &RecordScope) -> Vec<Event> {
+        self.compare(session, scope).await.unwrap_or_else(|why| {
+            vec![Event::Checked(listed_result(
+                ID,
+                Verdict::Inconclusive,
+                format!("nothing was compared, as {why}"),
+            ))]
+        })
+    }
+}
