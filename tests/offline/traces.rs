@@ -112,6 +112,8 @@ impl Replay {
             vec![CLUSTER_VERSION.parse(&version.to_string()).unwrap()],
             &position,
         );
+        // Each line came from an unbroken watch. It is loaded as a list, which would mean a gap.
+        self.snapshot.missed.clear();
     }
 
     fn think(&mut self) {
