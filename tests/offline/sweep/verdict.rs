@@ -131,14 +131,15 @@ impl Evidence<'_> {
 
     /// What was broken in the drill, and is broken still when all is over, has not come back.
     fn weigh_the_final_truth(&self, legs: &[Leg], ended: f64, grounds: &mut Grounds) {
-        let Some(first) = legs.first() else { return };
+        // A drill goes on to its end also when its upgrade was recorded and never reached the cluster.
+        let began = legs.first().map_or(f64::INFINITY, |first| first.span.start);
         for flaw in &self.truth.state.flaws {
             let intact =
                 self.moments(0.0..f64::INFINITY).filter(|(_, it)| !it.flaws.contains(flaw));
             let since = intact.last().map_or(0.0, |(span, _)| span.end);
             let shown = self.seen_by(since + self.crash_hides_for() + self.staleness());
             // An abort may end a drill before anything is judged.
-            let judged = first.span.start < since && shown < ended && self.log.aborted.is_none();
+            let judged = began < since && shown < ended && self.log.aborted.is_none();
             grounds.add(FAIL, "something has not come back", judged, since < ended + 0.001);
         }
         let recreates = self.case.setup.workloads.iter().any(|it| it.strategy == "Recreate");
