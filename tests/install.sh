@@ -9,7 +9,8 @@ trap 'rm -rf "$work"' EXIT
 # Shares the built dependencies.
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$repo/target}
 
-cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$repo/Cargo.toml"
+cargo package --quiet --locked --no-verify --allow-dirty --manifest-path "$repo/Cargo.toml" \
+    --package upheaval
 tar -xzf "$CARGO_TARGET_DIR"/package/upheaval-*.crate -C "$work"
 cargo install --quiet --locked "$@" --root "$work/from-package" --path "$work"/upheaval-*/
 cargo install --quiet --locked "$@" --root "$work/from-git" --git "file://$repo" \
