@@ -162,7 +162,7 @@ impl Lab {
     ) -> Result {
         let mut object: Value = self.admin.call(collection.get(name)).await?;
         edit(&mut object);
-        self.admin.call::<Value>(collection.replace(&format!("{name}/status"), &object)).await?;
+        self.admin.call::<Value>(collection.replace_status(name, &object)).await?;
         Ok(())
     }
 

@@ -35,7 +35,7 @@ impl App<'_> {
         let mut pod: Value = self.lab.admin.call(pods.create(&pod)).await?;
         pod["status"]["phase"] = "Running".into();
         pod["status"]["conditions"] = json!([{"type": "Ready", "status": "True"}]);
-        self.lab.admin.call::<Value>(pods.replace(&format!("{name}/status"), &pod)).await?;
+        self.lab.admin.call::<Value>(pods.replace_status(&name, &pod)).await?;
         Ok(())
     }
 
