@@ -12,6 +12,18 @@ pub enum Effect {
     Write(Box<Write>),
     /// Runs a program that the user supplied, and kills it after `limit`.
     RunProgram { arguments: Vec<String>, limit: Duration },
+    /// Runs a fault's `inject`. Its process is recorded first, so that a successor can stop it.
+    Inject { arguments: Vec<String> },
+}
+
+/// What a program that the user supplied for a fault is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FaultProgramRole {
+    Inject,
+    Proof,
+    Heal,
+    /// It prints the node of etcd's leader.
+    EtcdLeader,
 }
 
 /// A write to the API. `source` is the watched collection in which the result will appear.

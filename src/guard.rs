@@ -88,6 +88,17 @@ pub fn problems(
     problems
 }
 
+/// What every fault needs, even one that takes no node down.
+pub fn may_start(snapshot: &Snapshot, own: OwnFaults) -> Result<(), Hold> {
+    if let Some(unfinished) = own.unfinished {
+        return Err(Hold::FaultUnfinished(unfinished.to_owned()));
+    }
+    if let Some((source, error)) = snapshot.read_errors().next() {
+        return Err(Hold::Unreadable { what: source.to_string(), why: error.message.clone() });
+    }
+    Ok(())
+}
+
 /// Whether the cluster can spare the footprint on this node, on top of all that is down already.
 pub fn may_take_down(
     snapshot: &Snapshot,
@@ -96,12 +107,7 @@ pub fn may_take_down(
     node: &Node,
     footprint: Footprint,
 ) -> Result<(), Hold> {
-    if let Some(unfinished) = own.unfinished {
-        return Err(Hold::FaultUnfinished(unfinished.to_owned()));
-    }
-    if let Some((source, error)) = snapshot.read_errors().next() {
-        return Err(Hold::Unreadable { what: source.to_string(), why: error.message.clone() });
-    }
+    may_start(snapshot, own)?;
     let (name, topology) = (node.name(), Topology::of(snapshot));
     if !own.allow_quorum_loss && footprint.touches_the_control_plane() {
         if let Some(role) = topology.unknown_role(node) {

@@ -10,8 +10,12 @@ pub enum Hold {
     FaultUnfinished(String),
     #[error("the reports on etcd may not show our fault on {0} yet")]
     EtcdCatchingUp(String),
-    #[error("no node matches")]
+    #[error("no node or pod matches")]
     NoCandidate,
+    #[error("cannot tell who leads: {0}")]
+    LeaderUnknown(String),
+    #[error("the fault could not be proven: {0}")]
+    CannotProve(String),
     #[error("{0} {1}")]
     NodeUnfit(String, NodeProblem),
     #[error("{0} reports no boot ID, so a fault on it could not be proven")]
@@ -43,11 +47,11 @@ pub enum Hold {
 impl Hold {
     /// Every value of `reason`, so that each has a metric series from the start.
     #[rustfmt::skip]
-    pub const REASONS: [&str; 16] = [
+    pub const REASONS: [&str; 18] = [
         "unreadable", "reboot-unfinished", "etcd-catching-up", "no-candidate", "node-unfit",
         "nothing-to-spare", "master-down", "etcd-degraded", "etcd-updating", "etcd-budget",
-        "topology-unknown", "machine-config-updating", "paused", "outside-window", "lease-stale",
-        "cannot-record",
+        "topology-unknown", "machine-config-updating", "paused", "outside-window", "lease-stale", "cannot-record",
+        "leader-unknown", "cannot-prove",
     ];
 
     /// The released name, for reports and metric labels.
@@ -57,6 +61,8 @@ impl Hold {
             Self::FaultUnfinished(_) => "reboot-unfinished",
             Self::EtcdCatchingUp(_) => "etcd-catching-up",
             Self::NoCandidate => "no-candidate",
+            Self::LeaderUnknown(_) => "leader-unknown",
+            Self::CannotProve(_) => "cannot-prove",
             Self::NodeUnfit(..) | Self::NoBootId(_) => "node-unfit",
             Self::NothingToSpare(_) | Self::OnlyApiServer(_) => "nothing-to-spare",
             Self::MasterDown(..) | Self::MembersMissing(_) => "master-down",

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
-use crate::faults::{ConfiguredFault, FaultKind};
+use crate::faults::ConfiguredFault;
 use crate::state::{CheckResult, FaultRecord, Round, Verdict};
 use crate::time::format_duration;
 
@@ -14,49 +14,56 @@ pub struct FaultsProven {}
 impl Check for FaultsProven {
     fn judge(&self, CheckInputs { faults, round, .. }: CheckInputs) -> Vec<CheckResult> {
         let faults = faults.iter().filter(|_| round.was_accepted());
-        let results = faults.flat_map(|it| [Some(proven(it, round)), recovered(it.kind, round)]);
+        let results = faults.flat_map(|it| [Some(proven(it, round)), recovered(it, round)]);
         results.flatten().collect()
     }
 }
 
 fn proven(fault: &ConfiguredFault, round: &Round) -> CheckResult {
-    let FaultKind { name, proof, proven_check, .. } = fault.kind;
-    let records = || round.faults_of(name);
+    let (name, proof) = (fault.noun(), fault.kind.proof);
+    let records = || round.faults_named(&fault.name);
     let total = records().count();
     let in_upgrade = records().filter(|it| it.is_confirmed() && it.in_upgrade).count();
     let message = match records().rfind(|it| it.is_confirmed()) {
         None => format!("no {name} was proven: {}", why_none_was_proven(fault, round)),
         Some(FaultRecord { intent, .. }) if in_upgrade == 0 => format!(
             "no {name} was proven in mid-upgrade: {} was not seen to go down before the last request reached its target",
-            intent.node
+            intent.place()
         ),
+        Some(_) if round.plan.faults_alone => {
+            format!("{in_upgrade} of {total} were proven by {proof}")
+        }
         Some(_) => {
             format!("{in_upgrade} of {total} were seen in mid-upgrade, and proven by {proof}")
         }
     };
     let result = if in_upgrade > 0 { Verdict::Pass } else { Verdict::Inconclusive };
-    ConfiguredFault::check(*proven_check, result, message)
+    fault.proven_check(result, message)
 }
 
 fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
-    let last_end = round.faults_of(fault.kind.name).next_back().and_then(|it| it.end.as_ref());
+    let last_end = round.faults_named(&fault.name).next_back().and_then(|it| it.end.as_ref());
     match (last_end, round.holds.last()) {
         (Some(end), _) => end.value.detail.clone(),
         (None, Some(hold)) => format!("the last hold was: {}", hold.message),
+        _ if round.plan.faults_alone => "`duration` was over before it had its turn".to_owned(),
+        _ if round.faults.iter().any(|it| it.name != fault.name) => {
+            "it never had its turn beside the other faults".to_owned()
+        }
         _ if fault.schedule.during.is_empty() => {
             "the target was reached before `delay` ran out".to_owned()
         }
-        _ => "nothing in `during` was seen updating for as long as `delay`".to_owned(),
+        _ => "nothing in `during` was seen under way for as long as `delay`".to_owned(),
     }
 }
 
 /// A node that did not come back has failed this check already, when that was seen.
-fn recovered(kind: &FaultKind, round: &Round) -> Option<CheckResult> {
-    let message = match round.faults_of(kind.name).filter_map(FaultRecord::recovery).max() {
+fn recovered(fault: &ConfiguredFault, round: &Round) -> Option<CheckResult> {
+    let message = match round.faults_named(&fault.name).filter_map(FaultRecord::recovery).max() {
         Some(slowest) => format!("the slowest took {}", format_duration(slowest)),
         None => "they came back, and nobody saw how soon".to_owned(),
     };
-    let applies = round.faults_of(kind.name).any(FaultRecord::is_confirmed)
+    let applies = round.faults_named(&fault.name).any(FaultRecord::is_confirmed)
         && round.unrecovered_fault().is_none();
-    applies.then(|| ConfiguredFault::check(kind.recovered_check, Verdict::Pass, message))
+    applies.then(|| fault.recovered_check(Verdict::Pass, message))
 }

@@ -79,7 +79,16 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
         let from = format!("{} {}", round.plan.from.version, round.plan.from.image);
         let given_up = format!("drill {} was given up while {}", run.header.name, run.phase());
         let effect = format!("nothing was rolled back, and it had begun at {}", from.trim());
-        lines.push(format!("{given_up}; {effect}"));
+        lines.push(if round.plan.faults_alone {
+            given_up
+        } else {
+            format!("{given_up}; {effect}")
+        });
+        // What the cluster says is never run, so an owed `heal` is left to the user.
+        for fault in &round.faults {
+            let remedy = if fault.owes_a_heal() { ": run it yourself" } else { "" };
+            lines.extend(fault.outlook().map(|outlook| outlook + remedy));
+        }
     }
     outcome.warnings.first().inspect(|it| terminal::warn(it));
     print(lines.iter().map(|line| sanitize(line) + "\n").collect::<String>())?;

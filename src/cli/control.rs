@@ -28,5 +28,7 @@ pub async fn switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandResult
     let idle = renewed.is_none_or(|at| between(at, Timestamp::now()) > lease::DURATION);
     let caveat = "\nNo process seems to be running it, so this takes effect once it is resumed.";
     let caveat = if idle { caveat } else { "" };
-    print(format!("Drill {} {effect}.{caveat}\n", sanitize(&run.header.name))).map(|()| 0)
+    let outlook = run.current().and_then(|round| round.fault_in_flight()?.outlook()).filter(|_| on);
+    let outlook = outlook.map(|it| format!("\nThe {}.", sanitize(&it))).unwrap_or_default();
+    print(format!("Drill {} {effect}.{caveat}{outlook}\n", sanitize(&run.header.name))).map(|()| 0)
 }

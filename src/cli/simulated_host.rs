@@ -6,6 +6,8 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde_json::json;
 
+use crate::effect::FaultProgramRole;
+use crate::program::ProgramOutput;
 use crate::program::{HeldProgram, Invocation, ProgramHost};
 use crate::sim::Simulator;
 use crate::sim::actors::{seed, upgrader};
@@ -47,6 +49,31 @@ impl SimulatedHost {
         documents.collect()
     }
 
+    /// A fault's programs pull a node's cable, look at it, and plug it in again.
+    fn fault_program(
+        &self,
+        role: FaultProgramRole,
+        node: &str,
+        output: ProgramOutput,
+    ) -> BoxFuture<'static, ProgramEnd> {
+        let (sim, node) = (self.0.clone(), node.to_owned());
+        Box::pin(async move {
+            let world = &sim.cluster.world;
+            match role {
+                FaultProgramRole::Inject => sim.unplug(&node),
+                FaultProgramRole::Heal if sim.is_unplugged(&node) => world.heal(&node),
+                FaultProgramRole::Proof if !sim.is_unplugged(&node) => {
+                    return ProgramOutcome::Failed.because("was false");
+                }
+                FaultProgramRole::EtcdLeader => {
+                    output.push(world.etcd_leader().unwrap_or_default().as_bytes(), true)
+                }
+                FaultProgramRole::Heal | FaultProgramRole::Proof => {}
+            }
+            ProgramOutcome::Succeeded.because("was simulated, and not run")
+        })
+    }
+
     /// What Helm would print.
     fn answer(&self, arguments: &[String]) -> String {
         match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
@@ -79,6 +106,9 @@ impl ProgramHost for SimulatedHost {
             group,
             start_time: 0,
         };
+        if let Some((role, node)) = it.fault {
+            return Ok(HeldProgram { process, run: self.fault_program(role, node, it.output) });
+        }
         let answer = it
             .direction
             .map_or_else(|| self.answer(it.arguments), |_| "simulated, and not run".to_owned());

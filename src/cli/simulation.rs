@@ -10,10 +10,14 @@ use super::simulated_host::SimulatedHost;
 use super::simulated_prometheus;
 use super::stand_ins::StandIns;
 use crate::checks::Observation;
+use crate::cluster::Api;
 use crate::cluster::Connector;
+use crate::cluster::exec::PodCommand;
 use crate::cluster::outside_world::{Endpoint, FaultProgram, OutsideWorld};
 use crate::config::{Probe, Webhook};
 use crate::drill::Drill;
+use crate::faults::FaultTarget;
+use crate::objects::Collection;
 use crate::program::{ProgramHost, ProgramResult};
 use crate::sim::Simulator;
 use crate::sim::setup::{Flavour, Scenario, Setup, Upgrader, WorkloadSeed};
@@ -65,6 +69,23 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
             _ => {}
         }
     }
+    for fault in &drill.faults {
+        match fault.action.target() {
+            FaultTarget::EtcdLeader | FaultTarget::EtcdFollower => setup.shows_etcd_pods = true,
+            FaultTarget::LeaseHolder(Collection { namespace, name, .. }) => {
+                setup.leases.extend(namespace.zip(name))
+            }
+            FaultTarget::Pods { namespace, selector } => {
+                let is_selected = |it: &WorkloadSeed| {
+                    it.namespace == namespace && selector == format!("app={}", it.name)
+                };
+                if !setup.workloads.iter().any(is_selected) {
+                    setup.selected_pods.push((namespace, selector));
+                }
+            }
+            FaultTarget::Master | FaultTarget::Nodes(_) => {}
+        }
+    }
     setup
 }
 
@@ -97,6 +118,18 @@ impl OutsideWorld for SimulatedWorld {
         self.0.power_cycle(&it.intent.node, it.intent.mode == "graceful");
         let status = "simulated, and not run".to_owned();
         Box::pin(async { Ok(ProgramResult { status, output: String::new() }) })
+    }
+
+    fn exec<'a>(
+        &'a self,
+        _: &'a Api,
+        command: PodCommand,
+    ) -> BoxFuture<'a, Result<String, String>> {
+        let status = command
+            .pod
+            .strip_prefix("etcd-")
+            .and_then(|node| self.0.cluster.world.etcd_status(node));
+        Box::pin(async move { status.ok_or_else(|| format!("in pod {}: no answer", command.pod)) })
     }
 
     fn program_host(&self) -> Arc<dyn ProgramHost> {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::config::RollbackAt;
 use crate::drill::Drill;
+use crate::faults::leg_named;
 use crate::objects::ObjectReference;
 use crate::sim::actors::upgrader::STAND_IN;
 use crate::sim::kinds::Kind;
@@ -38,7 +39,8 @@ fn named_components(drill: &mut Drill) -> impl Iterator<Item = &mut String> {
         Some(RollbackAt::Component(name)) => Some(name),
         _ => None,
     };
-    at.into_iter().chain(drill.faults.iter_mut().flat_map(|it| &mut it.schedule.during))
+    let during = drill.faults.iter_mut().flat_map(|it| &mut it.schedule.during);
+    at.into_iter().chain(during.filter(|name| leg_named(name).is_none()))
 }
 
 impl StandIns {

@@ -159,6 +159,11 @@ impl Api {
         Ok(pool)
     }
 
+    /// For a call that is no plain request. The caller gives it its time limit.
+    pub(super) async fn client(&self) -> ApiResult<kube::Client> {
+        Ok(self.pool().await?.client)
+    }
+
     /// Loads the credentials now, so that a slow plugin is not mistaken for a slow server.
     pub async fn prepare(&self) -> ApiResult<()> {
         self.pool().await.map(drop)

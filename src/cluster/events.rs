@@ -33,6 +33,14 @@ fn event(
 /// The Event for this entry, if it is a milestone. Its name is fixed, so a retry adds no copy.
 pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) -> Option<Value> {
     let (reason, warning) = match &entry.event {
+        Event::Fault { name, step: FaultEvent::Ended(end) } => {
+            let section = faults::sections().find(|(kind, _)| kind.name == name);
+            (
+                section.map_or("FaultInjected", |(_, it)| it.event_reason),
+                end.outcome != FaultOutcome::Confirmed,
+            )
+        }
+        _ if drill.duration.is_some() => return None,
         Event::Requested(it) if it.direction == Direction::Upgrade => ("UpgradeStarted", false),
         Event::Requested(it) if it.direction == Direction::Rollback => ("UpgradeRollback", false),
         Event::Reached => ("UpgradeVersion", false),
@@ -40,9 +48,7 @@ pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) 
             ("UpgradeFailed", true)
         }
         Event::RoundEnded => ("UpgradeComplete", false),
-        Event::Fault { kind, step: FaultEvent::Ended(end) } => {
-            (faults::kind_named(kind)?.event_reason, end.outcome != FaultOutcome::Confirmed)
-        }
+
         _ => return None,
     };
     let name = format!("upheaval-{}.{}-{}", run.header.uid, entry.at.as_millisecond(), entry.seq);

@@ -11,10 +11,11 @@ use super::error::{ApiError, ApiResult, retry_for};
 use super::read;
 use crate::effect::{Effect, Write};
 use crate::faults::node_pod::{DEFAULT_IMAGE, FaultOrder, NodePodSettings};
-use crate::faults::{ConfiguredFault, FaultKind, node_pod};
+use crate::faults::{ConfiguredFault, node_pod};
 use crate::objects::{Collection, Pod};
 use crate::platforms;
 use crate::platforms::PlatformApi;
+use crate::snapshot::Snapshot;
 use crate::state::FaultIntent;
 
 /// The image for a fault's pod: the drill's own, or else one that the platform has on the node.
@@ -45,7 +46,7 @@ pub async fn dry_run(
     node: &str,
     retry_limit: Duration,
 ) -> ApiResult<Option<String>> {
-    let (FaultKind { name, key, modes, .. }, Some(pod)) = (fault.kind, fault.node_pod()) else {
+    let (name, Some(pod)) = (fault.kind.name, fault.node_pod()) else {
         return Ok(None);
     };
     let image = &match retry_for(retry_limit, || image(api, pod, platform, node)).await {
@@ -55,13 +56,19 @@ pub async fn dry_run(
     // With this boot ID and expiry, the pod would do nothing even if the server ignored `dryRun`.
     let intent = &FaultIntent {
         node: node.to_owned(),
-        mode: modes.first().copied().unwrap_or_default().to_owned(),
+        kind: name.to_owned(),
+        mode: fault.first_mode().to_owned(),
         boot_id: "none".to_owned(),
         pod: Some("upheaval-rehearsal".to_owned()),
         ..FaultIntent::default()
     };
-    let order =
-        FaultOrder { intent, image, expires: Timestamp::UNIX_EPOCH, start_timeout: Duration::ZERO };
+    let order = FaultOrder {
+        intent,
+        image,
+        expires: Timestamp::UNIX_EPOCH,
+        schedule: &fault.schedule,
+        snapshot: &Snapshot::default(),
+    };
     let Effect::Write(write) = fault.action.effect(order) else { return Ok(None) };
     let Write::Create { source, body, .. } = *write else { return Ok(None) };
     let (request, started) = (source.collection.create_dry_run(&body), Instant::now());
@@ -76,7 +83,7 @@ pub async fn dry_run(
         let of_platforms = platforms::apis().map(|api| api.details().namespace_not_ready);
         let mut not_ready = of_platforms.chain(["service account", "serviceaccount \"default\""]);
         if !not_ready.any(|it| refusal.contains(it)) || started.elapsed() > retry_limit {
-            let remedy = node_pod::remedy(key, pod.namespace, &refusal);
+            let remedy = node_pod::remedy(pod.namespace, &refusal);
             return Ok(Some(format!("the {name} pod would be refused ({refusal}): {remedy}")));
         }
         sleep(Duration::from_millis(250)).await;

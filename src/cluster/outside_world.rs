@@ -9,7 +9,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::api::Api;
 use super::api::Connector;
+use super::exec::{self, PodCommand};
 use super::kubeconfig::{self, CredentialPlugin, KubeconfigFlags, LoadError};
 use crate::config::{Probe, Webhook};
 use crate::program::{self, LocalHost, ProgramHost, ProgramResult};
@@ -42,6 +44,15 @@ pub trait OutsideWorld: Send + Sync {
     fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String>;
     fn can_run(&self, program: &str) -> bool;
     fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>>;
+
+    /// Returns what the program printed.
+    fn exec<'a>(
+        &'a self,
+        api: &'a Api,
+        command: PodCommand,
+    ) -> BoxFuture<'a, Result<String, String>> {
+        Box::pin(exec::run(api, command))
+    }
 
     /// Where an upgrade's programs run.
     fn program_host(&self) -> Arc<dyn ProgramHost>;

@@ -23,12 +23,17 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
         Write::Patch { body, .. } if collection.group.contains('.') => collection.merge(name, body),
         Write::Patch { body, .. } => collection.patch(name, Patch::Strategic(body)),
         Write::Delete { uid, .. } => {
-            let this_one = Preconditions { uid: Some(uid.clone()), resource_version: None };
-            return api.found(collection.delete_if(name, this_one)).await.map(|_| None);
+            return delete(api, &collection, name, uid).await.map(|_| None);
         }
     };
     let stored: Box<RawValue> = api.call(request).await?;
     source.parse(stored.get()).map(Some).map_err(|error| ApiError::Malformed(error.to_string()))
+}
+
+/// Deletes the object with this UID, with its usual grace period. Returns whether it was there.
+pub async fn delete(api: &Api, collection: &Collection, name: &str, uid: &str) -> ApiResult<bool> {
+    let this_one = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
+    api.found(collection.delete_if(name, this_one)).await
 }
 
 pub async fn namespace_exists(api: &Api, name: &str) -> ApiResult<bool> {

@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::command::CommandLine;
 use super::error::KeyError;
 use super::evidence::EvidenceSettings;
 use super::field::Field;
@@ -16,6 +18,7 @@ use super::prometheus::PrometheusSettings;
 use super::repeat::RepeatSettings;
 use super::rollback::{RollbackAt, RollbackSettings};
 use super::selector::LabelSelector;
+use super::time::{AnyDuration, Timeout};
 use super::upgrade::UpgradeSettings;
 use super::value_type::As;
 use super::values::Seed;
@@ -32,8 +35,19 @@ pub struct DrillSettings {
     /// Which cluster the drill is for, and which of its nodes vote.
     #[serde(default, skip_serializing_if = "ClusterSettings::is_empty")]
     pub cluster: ClusterSettings,
-    /// What is upgraded, and how long it may take. Required unless --to-image is given.
+    /// How to find etcd's leader, for a fault that is aimed by that.
+    pub etcd: Option<EtcdSettings>,
+    /// What is upgraded, and how long it may take. Required unless `duration` or --to-image is given.
     pub upgrade: UpgradeSettings,
+    /// In place of `upgrade`: for how long faults start, with nothing upgraded.
+    #[serde(default, with = "As::<Option<Timeout>>")]
+    pub duration: Option<Duration>,
+    /// With `duration`: as `upgrade.settle`.
+    #[serde(default, with = "As::<Option<AnyDuration>>")]
+    settle: Option<Duration>,
+    /// With `duration`: as `upgrade.settleTimeout`.
+    #[serde(default, with = "As::<Option<Timeout>>")]
+    settle_timeout: Option<Duration>,
     /// When to turn back. No rollback if left out.
     pub rollback: Option<RollbackSettings>,
     /// HTTP endpoints to watch for outages, and budgets for the API probes.
@@ -62,6 +76,13 @@ pub struct ClusterSettings {
     /// A label selector for the nodes that vote in etcd. If left out: told from their roles and pods.
     #[serde(default, with = "As::<LabelSelector>")]
     pub voters: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct EtcdSettings {
+    /// A program that prints the leader's node, and its arguments. Without it, etcd's pods are asked.
+    #[serde(with = "As::<CommandLine>")]
+    leader: Vec<String>,
 }
 
 impl ClusterSettings {
@@ -106,7 +127,24 @@ impl DrillSettings {
         if root.get("cluster").is_some() && self.cluster.is_empty() {
             return Err(cluster.refuse("`id` is missing", "add `id` or `voters`, or remove it"));
         }
-        self.upgrade.validate(&root.key("upgrade"))?;
+        let stray =
+            |keys: &[&'static str]| keys.iter().find_map(|key| Some((*key, root.get(key)?)));
+        if self.duration.is_some() {
+            if let Some((_, field)) = stray(&["rollback"]) {
+                return Err(field.refuse(
+                    "a drill of faults alone has nothing to roll back",
+                    "remove `rollback`",
+                ));
+            }
+            self.upgrade.settle = self.settle.take().unwrap_or(self.upgrade.settle);
+            self.upgrade.settle_timeout = self.settle_timeout.take().unwrap_or_default();
+            self.upgrade.validate(root)?;
+        } else if let Some((key, field)) = stray(&["settle", "settleTimeout"]) {
+            let fix = format!("check the indentation: it belongs at upgrade.{key}");
+            return Err(field.refuse("this key is only for a drill with `duration`", fix));
+        } else {
+            self.upgrade.validate(&root.key("upgrade"))?;
+        }
         self.probes =
             complete_probes(std::mem::take(&mut self.probes), &root.key("probes"), folder)?;
         if let Some(repeat) = &mut self.repeat {
@@ -119,6 +157,10 @@ impl DrillSettings {
             it.validate(&root.key("rollback"), self.repeat.is_some(), has_budget)
         };
         self.rollback.iter().try_for_each(validate)
+    }
+
+    pub fn etcd_leader(&self) -> Option<&[String]> {
+        Some(&self.etcd.as_ref()?.leader)
     }
 
     /// The planned rollback point.

@@ -38,6 +38,13 @@ fn adjust(schema: &mut Schema) {
     schema.insert("anyOf".into(), spellings);
 }
 
+/// Adds the keys of another type's schema to a section's.
+pub fn add_keys(section: &mut Value, more: Value) {
+    for (key, schema) in more["properties"].as_object().into_iter().flatten() {
+        section["properties"][key] = schema.clone();
+    }
+}
+
 /// YAML reads some text as a number or a boolean.
 pub fn text_schema() -> Value {
     json!({"type": ["string", "number", "boolean"]})

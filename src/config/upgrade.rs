@@ -25,6 +25,9 @@ pub struct UpgradeSettings {
     /// A slower upgrade fails one check, and the drill goes on.
     #[serde(default, with = "As::<Option<Timeout>>")]
     pub expect_within: Option<Duration>,
+    /// Fails an upgrade or a rollback in which nothing has moved for this long.
+    #[serde(default, with = "As::<Option<Timeout>>")]
+    pub stall_timeout: Option<Duration>,
     /// For each node of the node pools, after completion.
     #[serde(default = "minutes::<30>", with = "As::<Timeout>")]
     pub pool_timeout: Duration,

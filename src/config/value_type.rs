@@ -46,6 +46,10 @@ pub(crate) use text_value;
 pub struct As<T: ValueType>(T::Value);
 
 impl<T: ValueType> As<T> {
+    pub fn into_value(self) -> T::Value {
+        self.0
+    }
+
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<T::Value, D::Error> {
         T::read(from)
     }

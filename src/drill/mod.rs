@@ -9,6 +9,7 @@ pub mod probe_samples;
 pub mod programs;
 pub mod rounds;
 pub mod sources;
+pub mod stall;
 pub mod step;
 
 pub use self::definition::Drill;

@@ -99,6 +99,7 @@ fn cause(
     // Workers are watched once a fault has hit them, and take no API server down.
     let worker = |name| {
         round.faults.iter().any(|it| it.intent.node == name && !it.intent.hits_control_plane)
+            && !round.plan.inventory.iter().any(|it| it.nodes.contains_key(name))
     };
     let being_updated = round.nodes.iter().filter(|(name, history)| {
         !(of_api && worker(name.as_str())) && ever(history, from, to, |node| node.updating)
@@ -122,7 +123,7 @@ fn cause(
             OutageCause::NodeUpdate(node.clone())
         }
         (Some(fault), _, _) => {
-            OutageCause::OurFault { kind: fault.kind.clone(), node: fault.intent.node.clone() }
+            OutageCause::OurFault { name: fault.name.clone(), node: fault.intent.place() }
         }
         (None, Some((node, _)), _) => OutageCause::NodeUpdate(node.clone()),
         (None, None, Some((name, _))) => OutageCause::Updating(name.clone()),

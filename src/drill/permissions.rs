@@ -27,7 +27,7 @@ pub fn needed(
     ]);
     all.extend(creates_a_namespace.then(|| Permission::to(&["create"], Collection::NAMESPACES)));
     all.extend(drill.target.permissions());
-    all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(platform)));
+    all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(drill, platform)));
     all.extend(drill.checks.iter().flat_map(|check| check.permissions(platform)));
     all.extend(drill.listed_checks.iter().flat_map(|listed| listed.check.permissions()));
     if let Some(platform) = platform.filter(|_| drill.publish_operator) {

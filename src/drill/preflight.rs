@@ -2,7 +2,6 @@
 
 use super::definition::Drill;
 use crate::config::RollbackAt;
-use crate::faults::ConfiguredFault;
 use crate::health::inventory;
 use crate::health::workloads::WORKLOAD;
 use crate::snapshot::{Snapshot, Source};
@@ -12,7 +11,11 @@ use crate::{faults, health, platforms};
 
 /// For the round that follows `last`.
 pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -> Inventory {
-    let taken = inventory::take(snapshot, drill.target.kind().upgrades_platform);
+    // With nothing upgraded, all of the platform has to be as it was.
+    let taken = inventory::take(
+        snapshot,
+        drill.target.kind().upgrades_platform || drill.duration.is_some(),
+    );
     match last.and_then(|round| round.plan.inventory.as_ref()) {
         Some(last) => inventory::carry_over(taken, last),
         None => taken,
@@ -34,9 +37,8 @@ pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFin
     if let Some(RollbackAt::Component(name)) = drill.rollback_at() {
         named.push(("rollback.at".to_owned(), name.as_str()));
     }
-    for ConfiguredFault { kind, schedule, .. } in &drill.faults {
-        let key = format!("{}.during", kind.key);
-        named.extend(schedule.during.iter().map(|name| (key.clone(), name.as_str())));
+    for fault in &drill.faults {
+        named.extend(fault.schedule.components().map(|name| (fault.key("during"), name.as_str())));
     }
     drill.target.preflight(drill, snapshot, hop, &named)
 }

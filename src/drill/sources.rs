@@ -48,8 +48,10 @@ impl DrillSources<'_> {
 pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
     let (no_faults, details) = (drill.faults.is_empty(), platform.map(|it| it.details()));
     let watch = |collection: &Collection| Permission::to(&["list", "watch"], collection.clone());
-    let needs_nodes =
-        !no_faults || drill.target.kind().upgrades_platform || drill.cluster.voters.is_some();
+    let needs_nodes = !no_faults
+        || drill.duration.is_some()
+        || drill.target.kind().upgrades_platform
+        || drill.cluster.voters.is_some();
     let mut optional = Vec::from_iter((!needs_nodes).then(|| watch(&Collection::NODES)));
     optional
         .extend(no_faults.then(|| Permission::to(&["list"], Source::node_lease("").collection)));

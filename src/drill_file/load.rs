@@ -6,14 +6,18 @@ use std::sync::Arc;
 use super::flags::FlagOverrides;
 use super::known_keys::check_keys;
 use super::listed_checks;
+use super::listed_faults;
 use super::schema::{DrillTypeMeta, SCHEMA};
 use crate::checks::CHECKS;
+use crate::config::YamlValue;
 use crate::config::{
     DrillFileError, DrillSettings, Field, KeyError, OnFailure, RollbackAt, RollbackSettings,
     UpgradeSettings, YamlNode, schema_of,
 };
 use crate::drill::Drill;
-use crate::faults::{ConfiguredFault, FAULTS, FaultKind};
+use crate::faults;
+use crate::faults::ConfiguredFault;
+use crate::targets::no_upgrade::NoUpgrade;
 use crate::targets::{TARGETS, Target, TargetKind};
 
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +35,7 @@ pub fn load(file: Option<DrillText>, flags: &FlagOverrides) -> Result<Drill, Dri
     let loaded = || {
         let mut root = if file.is_some() { YamlNode::parse(text)? } else { flags.as_document()? };
         flags.apply(&mut root)?;
+        stand_in_for_upgrade(&mut root)?;
         read(&Field::root(&root), file.map_or(Path::new(""), |file| file.folder))
     };
     loaded().map_err(|error| DrillFileError::new(error, file.map_or("", |file| file.name), text))
@@ -41,13 +46,26 @@ pub fn parse(text: &str) -> Result<Drill, DrillFileError> {
     load(Some(DrillText { name: "drill", text, folder: Path::new("") }), &FlagOverrides::default())
 }
 
+/// A drill of faults alone has the defaults of `upgrade`, for the limits that all drills share.
+fn stand_in_for_upgrade(root: &mut YamlNode) -> Result<(), KeyError> {
+    let Some(origin) = root.get("duration").map(|it| it.origin) else { return Ok(()) };
+    if root.get("upgrade").is_some() {
+        let fix =
+            "remove one. `upgrade.timeout` limits an upgrade, and a fault has its own `duration`";
+        return Err(Field::root(root)
+            .key("duration")
+            .refuse("`duration` is given as well as `upgrade`", fix));
+    }
+    root.set(&["upgrade"], YamlValue::Map(Vec::new()), origin);
+    Ok(())
+}
+
 fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     // The header comes first, since all keys of another kind of file would be unknown.
     root.entries().map(|_| root.read::<DrillTypeMeta>()).transpose()?;
-    let sections = FAULTS.iter().filter_map(|kind| Some((*kind, root.get(kind.key)?)));
-    if let Some((FaultKind { key, .. }, section)) =
-        sections.clone().find(|(_, it)| it.entries().is_none())
-    {
+    let sections = faults::sections().filter_map(|(kind, _)| Some((kind, root.get(kind.key())?)));
+    if let Some((kind, section)) = sections.clone().find(|(_, it)| it.entries().is_none()) {
+        let key = kind.key();
         let fix = format!(
             "write `{key}: {{}}` for the defaults, indent its keys below it, or remove it for no {key}"
         );
@@ -56,7 +74,10 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     check_keys(root, &SCHEMA)?;
 
     let mut settings: DrillSettings = root.read()?;
-    let target = target(&root.key("upgrade"))?;
+    let target = match settings.duration {
+        Some(_) => Arc::new(NoUpgrade {}),
+        None => target(&root.key("upgrade"))?,
+    };
     settings.validate(root, folder)?;
     if let Some(RollbackSettings { at: Some(RollbackAt::Component(name)), .. }) =
         &mut settings.rollback
@@ -64,10 +85,15 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let field = root.key("rollback").key("at").key("operator");
         *name = target.component_named(name).map_err(|invalid| field.locate(invalid))?;
     }
-    let faults = sections.map(|(kind, section)| ConfiguredFault::read(kind, &section, &*target));
-    let faults = faults.collect::<Result<_, _>>()?;
+    let faults = sections.map(|(kind, section)| {
+        ConfiguredFault::read(kind, kind.name.to_owned(), &section, &settings, &*target)
+    });
+    let mut faults: Vec<_> = faults.collect::<Result<_, _>>()?;
+    faults.extend(listed_faults::read(root, &settings, &*target, check_keys)?);
     let checks = CHECKS.iter().map(|kind| (kind.read)(root)).collect::<Result<_, _>>()?;
-    if settings.repeat.is_some() && settings.rollback_at().is_none() && target.hops() == 1 {
+    let returns =
+        settings.rollback_at().is_some() || target.hops() > 1 || settings.duration.is_some();
+    if settings.repeat.is_some() && !returns {
         let fix =
             "add `rollback.at` (100% rolls back after completion), or list targets that lead back";
         let cause = "the drill never returns to its start, so it cannot repeat";

@@ -1,8 +1,10 @@
 //! Reads a drill file and the flags into a `Drill`.
 
 mod flags;
+mod kind_list;
 mod known_keys;
 mod listed_checks;
+mod listed_faults;
 mod load;
 mod schema;
 mod stored_settings;

@@ -7,11 +7,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::listed_checks;
+use super::listed_faults;
 use crate::checks::CHECKS;
+use crate::config::add_keys;
 use crate::config::{
     As, DrillSettings, InvalidValue, choice, choice_schema, invalid, quoted, schema_of, text_value,
 };
-use crate::faults::{FAULTS, ScheduleSettings};
+use crate::faults::ScheduleSettings;
+use crate::faults::{self, LIST_KEY};
 use crate::targets::TARGETS;
 
 /// What makes a document a drill file.
@@ -43,10 +46,11 @@ pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     add_keys(&mut root, schema_of::<DrillTypeMeta>());
     CHECKS.iter().for_each(|kind| add_keys(&mut root, (kind.schema)()));
     root["properties"]["checks"] = listed_checks::schema();
-    for kind in FAULTS {
+    root["properties"][LIST_KEY] = listed_faults::schema();
+    for kind in faults::sections().map(|(kind, _)| kind) {
         let mut section = (kind.schema)();
         add_keys(&mut section, schema_of::<ScheduleSettings>());
-        root["properties"][kind.key] = section;
+        root["properties"][kind.key()] = section;
     }
     let upgrade = &mut root["properties"]["upgrade"];
     TARGETS.iter().for_each(|kind| add_keys(upgrade, (kind.schema)()));
@@ -56,14 +60,9 @@ pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     upgrade["not"] = json!({"anyOf": Vec::from_iter(pairs)});
     // --to-image can stand in for `upgrade`.
     root["required"] = json!(["name"]);
+    root["not"] = json!({"required": ["upgrade", "duration"]});
     root["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     root["title"] = json!("upheaval drill");
     root["description"] = json!("An upgrade, with the faults and the rollback to put it through.");
     root
 });
-
-fn add_keys(section: &mut Value, more: Value) {
-    for (key, schema) in more["properties"].as_object().into_iter().flatten() {
-        section["properties"][key] = schema.clone();
-    }
-}

@@ -23,14 +23,20 @@ impl Drill {
             json_patch::merge(&mut entry, &json!({"name": listed.id(), "kind": listed.kind}));
             documents.push(json!({"checks": [entry]}));
         }
-        for ConfiguredFault { kind, schedule, action } in &self.faults {
-            documents.extend([json!({kind.key: schedule}), json!({kind.key: action.stored()})]);
+        for ConfiguredFault { kind, name, schedule, action } in &self.faults {
+            let mut keys = action.stored();
+            json_patch::merge(&mut keys, &json!(schedule));
+            if kind.section.is_none() {
+                json_patch::merge(&mut keys, &json!({"name": name, "kind": kind.name}));
+                keys = json!([keys]);
+            }
+            documents.push(json!({kind.key(): keys}));
         }
         let mut stored = BTreeMap::new();
         documents.iter().for_each(|document| flatten("", document, &SCHEMA, &mut stored));
         stored.retain(|key, _| key != "name" && key != "seed");
         // A fault that is all defaults still has to show.
-        let keys = self.faults.iter().map(|it| it.kind.key);
+        let keys = self.faults.iter().map(|it| it.kind.key());
         let silent = keys.filter(|key| !stored.keys().any(|it| it.starts_with(key)));
         stored.extend(Vec::from_iter(silent.map(|key| (key.to_owned(), "{}".to_owned()))));
         stored

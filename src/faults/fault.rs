@@ -8,40 +8,53 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::node_command::FaultPrograms;
 use super::node_pod::{FaultOrder, NodePodSettings};
 use super::schedule_settings::ScheduleSettings;
-use crate::config::{Field, KeyError, KindSettings};
-use crate::effect::Effect;
+use super::target::FaultTarget;
+use crate::config::{DurationRange, Field, KeyError, KindSettings};
+use crate::deadline::{self, DeadlineStatus};
+use crate::effect::{Effect, FaultProgramRole, Write};
 use crate::guard::Footprint;
-use crate::objects::Permission;
-use crate::platforms::PlatformApi;
 use crate::random::RandomStreams;
 use crate::snapshot::{Snapshot, Source};
-use crate::state::{
-    CheckId, CheckResult, Event, FaultEnd, FaultEvent, FaultRecord, Round, Run, Verdict,
-};
-use crate::targets::Target;
+use crate::state::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord, ProgramEnd, Round, Run};
+
+/// The drill file's list of faults, and their field in reports.
+pub const LIST_KEY: &str = "faults";
 
 /// The fixed facts about one kind of fault.
 pub struct FaultKind {
-    /// What the journal and messages call one, such as `freeze`.
+    /// What the drill file, the journal and messages call it, such as `freeze`.
     pub name: &'static str,
-    /// Its section of the drill file. It is also the plural in messages, report.json and metrics.
-    pub key: &'static str,
     /// What the log says as one starts, such as `freezing`.
     pub ongoing: &'static str,
     /// Both come from its serde type: `read_fault::<T>` and `schema_of::<T>`.
     pub read: fn(&Field) -> Result<Arc<dyn Fault>, KeyError>,
     pub schema: fn() -> Value,
+    /// What proves that it acted.
+    pub proof: &'static str,
+    /// `None` for a kind that is listed under `faults`.
+    pub section: Option<OwnSection>,
+}
+
+/// The released names of a kind that is not listed under `faults`.
+pub struct OwnSection {
+    /// Its section of the drill file. It is also the plural in messages, report.json and metrics.
+    pub key: &'static str,
     /// Every value that `Fault::mode` can return.
     pub modes: &'static [&'static str],
-    /// What proves that it acted and that the node came back.
-    pub proof: &'static str,
     /// The ID and the JUnit name of the check that one was proven, and of the check that nodes came back.
     pub proven_check: (&'static str, &'static str),
     pub recovered_check: (&'static str, &'static str),
     /// The `reason` of the Kubernetes Event that is posted for each.
     pub event_reason: &'static str,
+}
+
+impl FaultKind {
+    pub fn key(&self) -> &'static str {
+        self.section.as_ref().map_or(LIST_KEY, |section| section.key)
+    }
 }
 
 /// The type that implements this holds the keys that the fault adds to `ScheduleSettings`.
@@ -51,24 +64,45 @@ pub trait Fault: KindSettings {
         Ok(())
     }
 
+    fn target(&self) -> FaultTarget;
+
     fn mechanism(&self) -> FaultMechanism<'_>;
 
-    /// The modes that the drill asks for, for the plan that the user agrees to.
+    /// What it does, for the plan that the user agrees to.
     fn describe(&self) -> String;
 
-    /// The mode of the round's fault with this index.
-    fn mode(&self, random: RandomStreams, index: usize) -> &'static str;
+    /// What sets the round's fault with this index apart from others of its kind, if anything.
+    fn mode(&self, _random: RandomStreams, _index: usize) -> &'static str {
+        ""
+    }
+
+    /// For a fault that holds for a time.
+    fn duration(&self) -> Option<DurationRange> {
+        None
+    }
 
     fn footprint(&self, mode: &str) -> Footprint;
+
+    /// What `status` needs besides the nodes, the control plane's pods and the fault's own pod.
+    fn sources(&self) -> Vec<Source> {
+        Vec::new()
+    }
+
+    /// Whether its proof needs the node's lease to be read while it holds.
+    fn stops_the_node_lease(&self) -> bool {
+        false
+    }
 
     /// What starts it. The supervisor asks for this after the guard has agreed, and carries it
     /// out only once the intent is stored.
     fn effect(&self, order: FaultOrder) -> Effect;
 
-    /// Whether the cluster shows that it has acted, even if the node is back already.
-    fn has_acted(&self, record: &FaultRecord, snapshot: &Snapshot) -> bool;
+    /// For a kind that records no `Acted`: whether the cluster shows that it has acted.
+    fn has_acted(&self, _record: &FaultRecord, _snapshot: &Snapshot) -> bool {
+        false
+    }
 
-    /// What has come of the fault that is in flight.
+    /// The next thing to do about the fault that is in flight.
     fn status(&self, in_flight: FaultInFlight) -> FaultDecision;
 }
 
@@ -80,12 +114,16 @@ pub fn read_fault<T: Fault + DeserializeOwned>(
     Ok(Arc::new(fault))
 }
 
-/// How a fault reaches its node. Its permissions, its preflight and its clean-up follow from this.
+/// How a fault acts. Its permissions, its preflight and its clean-up follow from this.
 #[derive(Clone, Copy)]
 pub enum FaultMechanism<'a> {
     NodePod(NodePodSettings<'a>),
-    /// A program of the user's, on this machine.
+    /// A program of the user's, on this machine, whose effect needs no undoing.
     Program(&'a str),
+    /// Programs of the user's, one of which is owed once another may have started.
+    Programs(FaultPrograms<'a>),
+    /// One write, which cannot be taken back.
+    ApiWrite,
 }
 
 #[derive(Clone, Copy)]
@@ -95,75 +133,57 @@ pub struct FaultInFlight<'a> {
     pub run: &'a Run,
     pub round: &'a Round,
     pub snapshot: &'a Snapshot,
+    pub programs: &'a ProgramAnswers,
     pub now: Timestamp,
+}
+
+/// The latest runs, by this process, of the programs of the fault in flight.
+#[derive(Debug, Default)]
+pub struct ProgramAnswers {
+    pub heal: Option<ProgramAnswer>,
+    /// Only one that began after the latest `heal`.
+    pub proof: Option<ProgramAnswer>,
+}
+
+#[derive(Debug)]
+pub struct ProgramAnswer {
+    pub began: Timestamp,
+    pub ended: Timestamp,
+    pub end: ProgramEnd,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum FaultDecision {
-    Ended(FaultEnd),
+    Record(FaultEvent),
+    Write(Box<Write>),
+    Run(FaultProgramRole),
     /// Read the cluster, and ask again.
     Verify,
     Wait(Timestamp),
 }
 
-/// A fault that a drill has.
-#[derive(Clone)]
-pub struct ConfiguredFault {
-    pub kind: &'static FaultKind,
-    pub schedule: ScheduleSettings,
-    pub action: Arc<dyn Fault>,
+impl FaultDecision {
+    pub fn ended(outcome: FaultOutcome, detail: impl Into<String>) -> Self {
+        Self::Record(FaultEvent::Ended(FaultEnd::new(outcome, detail)))
+    }
 }
 
-impl ConfiguredFault {
-    pub fn read(
-        kind: &'static FaultKind,
-        section: &Field,
-        target: &dyn Target,
-    ) -> Result<Self, KeyError> {
-        let schedule = ScheduleSettings::read(section, target)?;
-        Ok(Self { kind, schedule, action: (kind.read)(section)? })
-    }
-
-    pub fn node_pod(&self) -> Option<NodePodSettings<'_>> {
-        match self.action.mechanism() {
-            FaultMechanism::NodePod(pod) => Some(pod),
-            FaultMechanism::Program(_) => None,
+impl FaultInFlight<'_> {
+    /// Waits for `limit`, reads the cluster once it has passed, and only then decides by `passed`.
+    pub fn after_deadline(
+        self,
+        limit: Timestamp,
+        passed: impl FnOnce() -> FaultDecision,
+    ) -> FaultDecision {
+        match deadline::judge(limit, self.run, self.snapshot, self.now) {
+            DeadlineStatus::Ahead(until) => FaultDecision::Wait(until),
+            DeadlineStatus::Unverified => FaultDecision::Verify,
+            DeadlineStatus::Passed => passed(),
+            DeadlineStatus::Unreadable { why, ours } => {
+                let detail = format!("it was never seen again: {why}");
+                let end = FaultEnd::new(FaultOutcome::NotRecovered, detail);
+                FaultDecision::Record(FaultEvent::Ended(FaultEnd { observer: ours, ..end }))
+            }
         }
     }
-
-    pub fn pod_source(&self) -> Option<Source> {
-        self.node_pod().map(|pod| Source::fault_pods(pod.namespace))
-    }
-
-    /// What is watched for it. A node that it has hit is followed by name once no selector matches it.
-    pub fn sources(&self, round: Option<&Round>, known: &Snapshot) -> Vec<Source> {
-        let records = round.into_iter().flat_map(|it| it.faults_of(self.kind.name));
-        let hit = records.map(|it| it.intent.node.as_str());
-        let unlisted = hit.filter(|node| !known.lists_node(node)).map(Source::node);
-        let candidates = self.schedule.candidate_source();
-        candidates.into_iter().chain(self.pod_source()).chain(unlisted).collect()
-    }
-
-    pub fn permissions(&self, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
-        let mut needed = vec![Permission::to(&["list"], Source::node_lease("").collection)];
-        needed.extend(self.node_pod().into_iter().flat_map(|it| it.permissions(platform)));
-        needed
-    }
-
-    pub fn event(&self, step: FaultEvent) -> Event {
-        Event::fault(self.kind.name, step)
-    }
-
-    /// The result of its `proven_check` or its `recovered_check`.
-    pub fn check((id, name): (&str, &str), result: Verdict, message: String) -> CheckResult {
-        CheckResult::new(CheckId::Named(id.to_owned()), name, result, message)
-    }
-}
-
-/// The fault that this record is of.
-pub fn fault_of<'a>(
-    faults: &'a [ConfiguredFault],
-    record: &FaultRecord,
-) -> Option<&'a ConfiguredFault> {
-    faults.iter().find(|fault| fault.kind.name == record.kind)
 }

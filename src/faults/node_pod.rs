@@ -1,13 +1,14 @@
 //! The privileged pod by which a fault runs a script on its node.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::schedule_settings::ScheduleSettings;
 use crate::effect::{Effect, Write};
 use crate::objects::{Collection, Permission, our_metadata};
+use crate::objects::{OWN_NAMESPACE, Pod};
 use crate::platforms::{self, PlatformApi};
+use crate::snapshot::Snapshot;
 use crate::snapshot::Source;
 use crate::state::FaultIntent;
 
@@ -21,7 +22,14 @@ pub struct FaultOrder<'a> {
     pub image: &'a str,
     /// From this time on, by the API server's clock, it must not start.
     pub expires: Timestamp,
-    pub start_timeout: Duration,
+    pub schedule: &'a ScheduleSettings,
+    /// What the guard decided on.
+    pub snapshot: &'a Snapshot,
+}
+
+/// The default of a fault's `namespace`.
+pub fn own_namespace() -> String {
+    OWN_NAMESPACE.to_owned()
 }
 
 #[derive(Clone, Copy)]
@@ -29,13 +37,17 @@ pub struct NodePodSettings<'a> {
     pub namespace: &'a str,
     /// By default one that the node already has, since a pull may not work in mid-upgrade.
     pub image: Option<&'a str>,
+    /// Whether its termination message is the fault's proof. Such a pod is stopped, and deleted only later.
+    pub reports: bool,
 }
 
 impl NodePodSettings<'_> {
     pub fn permissions(self, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
+        let verbs: &[_] =
+            if self.reports { &["create", "patch", "delete"] } else { &["create", "delete"] };
         let own = [
             Permission::to(&["get"], Collection::NAMESPACES.named(self.namespace)),
-            Permission::to(&["create", "delete"], Collection::PODS.within(self.namespace)),
+            Permission::to(verbs, Collection::PODS.within(self.namespace)),
         ];
         let images =
             platform.filter(|_| self.image.is_none()).map(|it| it.details().node_pods.0.clone());
@@ -44,9 +56,23 @@ impl NodePodSettings<'_> {
 
     /// Values reach the script as environment variables, so none can become code. The script must do
     /// nothing unless the node has `UPHEAVAL_BOOT_ID`, and the time is before `UPHEAVAL_EXPIRES`.
-    pub fn create(self, container: &str, script: &str, order: FaultOrder) -> Effect {
+    pub fn create(
+        self,
+        container: &str,
+        script: &str,
+        variables: Vec<(&str, String)>,
+        order: FaultOrder,
+    ) -> Effect {
         let FaultOrder { intent, image, expires, .. } = order;
-        let variable = |name: &str, value: String| json!({"name": name, "value": value});
+        let guards = [
+            ("UPHEAVAL_BOOT_ID", intent.boot_id.clone()),
+            ("UPHEAVAL_EXPIRES", expires.as_second().to_string()),
+            ("UPHEAVAL_MODE", intent.mode.clone()),
+        ];
+        let env = guards
+            .into_iter()
+            .chain(variables)
+            .map(|(name, value)| json!({"name": name, "value": value}));
         let name = intent.pod.clone().unwrap_or_default();
         let body = json!({
             "apiVersion": "v1",
@@ -59,18 +85,14 @@ impl NodePodSettings<'_> {
                 "hostNetwork": true,
                 "automountServiceAccountToken": false,
                 "enableServiceLinks": false,
-                "terminationGracePeriodSeconds": 0,
+                "terminationGracePeriodSeconds": if self.reports { 30 } else { 0 },
                 "tolerations": [{"operator": "Exists"}],
                 "containers": [{
                     "name": container,
                     "image": image,
                     "imagePullPolicy": "IfNotPresent",
                     "command": ["/bin/sh", "-c", script],
-                    "env": [
-                        variable("UPHEAVAL_BOOT_ID", intent.boot_id.clone()),
-                        variable("UPHEAVAL_EXPIRES", expires.as_second().to_string()),
-                        variable("UPHEAVAL_MODE", intent.mode.clone()),
-                    ],
+                    "env": Vec::from_iter(env),
                     "securityContext": {"privileged": true, "runAsUser": 0},
                 }],
             },
@@ -78,10 +100,52 @@ impl NodePodSettings<'_> {
         let source = Source::fault_pods(self.namespace);
         Effect::Write(Box::new(Write::Create { source, name, body }))
     }
+
+    /// Makes the kubelet stop the pod, or never start it. Unlike a deletion, that keeps its last words.
+    pub fn stop(self, pod: &str) -> Write {
+        let (source, name) = (Source::fault_pods(self.namespace), pod.to_owned());
+        Write::Merge { source, name, body: json!({"spec": {"activeDeadlineSeconds": 1}}) }
+    }
+}
+
+/// Why the script says that it did nothing. `instead` is the kind of fault that needs no script. A wrong
+/// boot ID is not among the reasons: a kubelet may run the pod again after a boot, whatever it did before.
+pub fn refusal(pod: &Pod, instead: &str) -> Option<String> {
+    let reason = pod.termination_message.trim().strip_prefix("refused: ")?;
+    let (cause, is_permanent) = match reason {
+        "expired" => ("it started after `startTimeout`, or the node's clock is ahead", false),
+        "called-off" => ("it was called off", false),
+        "no-nsenter" => ("its image has no nsenter: set another `image`", false),
+        "stopped" => ("the process is stopped already", false),
+        "table-exists" => ("the node already has the nftables table `inet upheaval`", false),
+        "container" => ("the node is a container, not a machine", true),
+        "no-systemd" => (
+            "the node does not run systemd, which only a forced reboot and a kill do without",
+            true,
+        ),
+        "not-permitted" => ("the node did not let it act", true),
+        "no-process" => ("no such process runs in the node's own network", true),
+        "many-processes" => ("several such processes run in the node's own network", true),
+        "no-kubelet" => ("the node has no active kubelet.service", true),
+        "rules" => ("the node's nftables does not take the rules", true),
+        _ => {
+            return Some(format!(
+                "the node has no {}: install it, or use {instead}",
+                reason.strip_prefix("lacks ")?
+            ));
+        }
+    };
+    Some(if is_permanent { format!("{cause}: use {instead}") } else { cause.to_owned() })
+}
+
+/// `key` is the one that sets the image.
+pub fn pull_failure(pod: &Pod, key: &str) -> Option<String> {
+    let reason = pod.summary.stuck_reason.as_ref().filter(|reason| reason.contains("Image"))?;
+    Some(format!("the image cannot be pulled ({reason}: {}): set `{key}`", pod.stuck_message))
 }
 
 /// What to do about the API server's `refusal` of such a pod. Admission gives its reason only as text.
-pub fn remedy(fault_key: &str, namespace: &str, refusal: &str) -> String {
+pub fn remedy(namespace: &str, refusal: &str) -> String {
     let mut of_platforms = platforms::apis().map(|api| api.details().privileged_pod_remedy);
     if refusal.contains("PodSecurity") {
         format!(
@@ -92,6 +156,6 @@ pub fn remedy(fault_key: &str, namespace: &str, refusal: &str) -> String {
     } else if refusal.contains("cannot create resource") {
         format!("let the drill create and delete pods in {namespace}, as the roles in deploy/ do")
     } else {
-        format!("exempt namespace {namespace} from that rule, or use `{fault_key}.command`")
+        format!("exempt namespace {namespace} from that rule, or cause the fault by a `command`")
     }
 }

@@ -1,11 +1,15 @@
 //! What the cluster shows of a fault's window, and of its latest occurrence.
 
-use super::fault::ConfiguredFault;
+use super::configured::ConfiguredFault;
+use super::schedule_settings::leg_named;
 use crate::health::control_plane;
 use crate::snapshot::Snapshot;
+use crate::state::Run;
 use crate::state::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, is_named};
 use crate::targets::{RequestStatus, TargetStatus};
 use crate::{guard, platforms};
+use jiff::Timestamp;
+use std::time::Duration;
 
 pub fn changes(
     fault: &ConfiguredFault,
@@ -13,18 +17,20 @@ pub fn changes(
     snapshot: &Snapshot,
     target: &TargetStatus,
 ) -> Vec<FaultEvent> {
-    let open = target
-        .components
-        .iter()
-        .any(|it| it.updating && fault.schedule.during.iter().any(|name| is_named(&it.name, name)));
-    let was_open = round.open_windows.contains_key(fault.kind.name);
+    let leg = round.leg().filter(|leg| leg.accepted.is_some() && leg.reached.is_none());
+    let is_open = |name: &String| match leg_named(name) {
+        Some(direction) => leg.is_some_and(|leg| leg.request.direction == direction),
+        None => target.components.iter().any(|it| it.updating && is_named(&it.name, name)),
+    };
+    let open = fault.schedule.during.iter().any(is_open);
+    let was_open = round.open_windows.contains_key(&fault.name);
     let mut events = Vec::from_iter((open != was_open).then_some(FaultEvent::Window { open }));
-    let Some(record) = round.faults.last().filter(|it| it.kind == fault.kind.name) else {
+    let Some(record) = round.faults.last().filter(|it| it.name == fault.name) else {
         return events;
     };
     let intent = &record.intent;
     // Nobody can update a node that is down, so only a Ready one can be contested.
-    let contested = snapshot.node(&intent.node).is_some_and(|node| {
+    let contested = intent.hit_node().and_then(|name| snapshot.node(name)).is_some_and(|node| {
         let reconfigured = platforms::node_config(node) != intent.node_config;
         node.ready() && (platforms::updater_of(node).is_some() || reconfigured)
     });
@@ -54,5 +60,40 @@ pub fn awaited_in_upgrade<'a>(round: &'a Round, target: &TargetStatus) -> Option
         round.is_last_leg(leg)
             && (leg.reached.is_some() || matches!(target.request, RequestStatus::Reached(_)))
     });
-    round.fault_in_flight().filter(|record| !converged && !record.in_upgrade)
+    round.fault_in_flight().filter(|record| !converged && !record.in_upgrade && !record.is_listed())
+}
+
+/// A kubelet renews its lease every 10 s.
+const STILL_FOR: Duration = Duration::from_secs(15);
+
+/// One read of a node's lease. Renewals are compared only with each other, since the node's clock sets them.
+#[derive(Clone, Copy)]
+pub struct LeaseReading {
+    pub asked: Timestamp,
+    pub answered: Timestamp,
+    pub renewed: Timestamp,
+}
+
+/// Whether the lease of the node of the fault in flight could show something new.
+pub fn awaits_the_lease(fault: &ConfiguredFault, record: &FaultRecord) -> bool {
+    match record.healed {
+        Some(_) => record.heartbeat.is_none(),
+        None => fault.action.stops_the_node_lease() && record.lease_stood_still.is_none(),
+    }
+}
+
+/// What two readings show, both made since the fault was requested, or since it was seen to be over.
+pub fn lease_change(
+    run: &Run,
+    record: &FaultRecord,
+    first: LeaseReading,
+    latest: LeaseReading,
+) -> Option<FaultEvent> {
+    let (apart, is_renewed) =
+        (run.observed(first.answered, latest.asked), first.renewed != latest.renewed);
+    match record.healed {
+        Some(_) => is_renewed.then_some(FaultEvent::Heartbeat),
+        None => (!is_renewed && apart >= STILL_FOR)
+            .then_some(FaultEvent::LeaseStoodStill { seconds: apart.as_secs() }),
+    }
 }

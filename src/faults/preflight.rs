@@ -1,6 +1,7 @@
 //! Whether a fault could ever start on this cluster.
 
-use super::fault::{ConfiguredFault, FaultKind};
+use super::configured::ConfiguredFault;
+use super::target::FaultTarget;
 use crate::health::control_plane;
 use crate::health::topology::Topology;
 use crate::hold::Hold;
@@ -16,13 +17,24 @@ pub fn check(
     snapshot: &Snapshot,
     inventory: &Inventory,
 ) -> PreflightFindings {
-    let (FaultKind { name, key, modes, .. }, settings) = (fault.kind, &fault.schedule);
-    let (mut found, candidates) = (PreflightFindings::default(), settings.candidates(snapshot));
+    let (name, settings, target) = (fault.noun(), &fault.schedule, fault.action.target());
+    let (target_key, during, allow) =
+        (fault.target_key(), fault.key("during"), fault.key("allowQuorumLoss"));
+    let (mut found, candidates) = (PreflightFindings::default(), target.nodes(snapshot));
+    match &target {
+        FaultTarget::Pods { namespace, selector } if target.pods(snapshot).is_empty() => found.problems.push(format!(
+            "`{target_key}` ({selector}) matches no pod that is ready and has a controller: see `kubectl get pods -n {namespace} --show-labels`"
+        )),
+        FaultTarget::Pods { .. } | FaultTarget::LeaseHolder(_) => {}
+        _ if !candidates.is_empty() => {}
+        FaultTarget::Nodes(selector) => found.problems.push(format!(
+            "`{target_key}` ({selector}) matches no node: see `kubectl get nodes --show-labels`"
+        )),
+        _ => found.problems.push(format!(
+            "no control-plane node is visible, as on a managed cluster: set `{target_key}` to aim at workers"
+        )),
+    }
     if candidates.is_empty() {
-        found.problems.push(match &settings.selector {
-            Some(selector) => format!("`{key}.selector` ({selector}) matches no node: see `kubectl get nodes --show-labels`"),
-            None => format!("no control-plane node is visible, as on a managed cluster: set `{key}.selector` to {name} workers"),
-        });
         return found;
     }
     if candidates.iter().all(|node| node.boot_id().is_empty()) {
@@ -32,7 +44,7 @@ pub fn check(
             "no {name} could be proven, as no boot ID is reported by {names}: check the kubelets"
         ));
     }
-    let footprint = fault.action.footprint(modes.first().copied().unwrap_or_default());
+    let footprint = fault.action.footprint(fault.first_mode());
     if settings.allow_quorum_loss || !footprint.touches_the_control_plane() {
         return found;
     }
@@ -52,7 +64,7 @@ pub fn check(
     if guard::spare(members) == 0 && footprint.etcd_member {
         found.problems.push(format!(
             "with {members} etcd member(s), every {name} of a master loses quorum: set \
-             `{key}.allowQuorumLoss: true` if you mean that, or keep to workers with `{key}.selector`"
+             `{allow}: true` if you mean that, or keep to workers with `{target_key}`"
         ));
     } else if let Some(problem) = etcd_problem.filter(|it| !matches!(it, EtcdProblem::Updating(_)))
     {
@@ -63,12 +75,12 @@ pub fn check(
     let mut updaters = platforms::apis().map(|api| api.details().node_updater_component);
     if let Some(updater) = updaters.find(|it| only_during(it)) {
         found.problems.push(format!(
-            "the guard holds for as long as {updater} is updating, so `{key}.during` would never fire: name \
-             another operator, or {name} workers with `{key}.selector`"
+            "the guard holds for as long as {updater} is updating, so `{during}` would never fire: name \
+             another operator, or aim at workers with `{target_key}`"
         ));
     }
     if !inventory.etcd_reports.is_empty() && only_during("etcd") {
-        found.notes.push(format!("the guard holds while etcd's operator restarts its members, which leaves `{key}.during` little time"));
+        found.notes.push(format!("the guard holds while etcd's operator restarts its members, which leaves `{during}` little time"));
     }
     found
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::fault::{ConfiguredFault, fault_of};
+use super::configured::{ConfiguredFault, fault_of};
 use crate::state::{FaultRecord, LingeringFault, Run};
 use crate::time::between;
 
@@ -19,7 +19,8 @@ pub fn recent_faults(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> V
     let of_record = |record: &FaultRecord| {
         let (intent, end) = (&record.intent, record.end.as_ref()?);
         let ConfiguredFault { schedule, action, .. } = fault_of(faults, record)?;
-        let has_acted = record.is_confirmed() || end.value.boot_id_after.is_some();
+        let has_acted =
+            record.is_confirmed() || end.value.boot_id_after.is_some() || record.healed.is_some();
         let (boot_id, seconds_left) = if has_acted {
             (None, left(ETCD_LAG, end.at).filter(|_| !record.seen_by_etcd)?)
         } else if between(record.requested, end.at) >= schedule.recovery_timeout {

@@ -2,17 +2,21 @@
 
 use jiff::Timestamp;
 use rand::seq::SliceRandom;
+use std::time::Duration;
 
-use super::fault::ConfiguredFault;
+use super::configured::ConfiguredFault;
 use super::recent::recent_faults;
 use super::schedule_settings::MOST_IN_A_ROUND;
-use crate::config::{TimeWindow, next_opening};
-use crate::guard::OwnFaults;
+use super::target::FaultTarget;
+use crate::config::{DurationRange, TimeWindow, next_opening, program_name};
+use crate::guard::{Footprint, OwnFaults};
 use crate::health::topology::Topology;
 use crate::hold::Hold;
-use crate::objects::Node;
+use crate::objects::Pod;
+use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
 use crate::random::RandomStreams;
 use crate::snapshot::Snapshot;
+use crate::state::VictimPod;
 use crate::state::{
     EtcdProblem, FaultIntent, FaultRecord, HealthProblem, NodeProblem, Round, Run, hop_of,
 };
@@ -33,16 +37,41 @@ pub struct FaultSchedule<'a> {
     pub wall: Timestamp,
 }
 
+/// A node, or a pod and the node that it runs on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FaultVictim {
+    pub node: String,
+    pub pod: Option<String>,
+}
+
+impl FaultVictim {
+    fn of_node(name: &str) -> Self {
+        Self { node: name.to_owned(), pod: None }
+    }
+}
+
 impl FaultSchedule<'_> {
+    /// The name of a random stream. Those of a kind with its own section are released, since seeds repeat runs.
+    fn purpose(&self, what: &str) -> String {
+        match self.fault.kind.section {
+            Some(_) => what.to_owned(),
+            None => format!("{}/{what}", self.fault.name),
+        }
+    }
+
+    fn draw(&self, what: &str, range: DurationRange) -> Duration {
+        self.random().within(&self.purpose(what), self.earlier().count(), range)
+    }
+
     fn random(&self) -> RandomStreams {
         RandomStreams { seed: self.run.header.seed, round: self.round.plan.number }
     }
 
     fn earlier(&self) -> impl DoubleEndedIterator<Item = &FaultRecord> {
-        self.round.faults_of(self.fault.kind.name)
+        self.round.faults_named(&self.fault.name)
     }
 
-    /// `None` while no fault of this kind is wanted.
+    /// `None` while none is wanted. Other faults do not move it, or a frequent one would put it off for ever.
     pub fn due(&self) -> Option<Timestamp> {
         let (round, settings, index) = (self.round, &self.fault.schedule, self.earlier().count());
         let at_max = settings.max.is_some_and(|max| index >= max);
@@ -50,41 +79,70 @@ impl FaultSchedule<'_> {
             return None;
         }
         let mut free = round.legs.iter().find_map(|leg| leg.accepted)?;
-        if let Some(last) = round.faults.last() {
-            let cooldown = self.random().within("cooldown", index, settings.cooldown);
-            let cooled =
-                self.earlier().next_back().map(|own| self.run.limit(own.requested, cooldown));
-            free = last.end.as_ref()?.at.max(cooled.unwrap_or(free));
+        if let Some(last) = self.earlier().next_back() {
+            let cooled = self.run.limit(last.requested, self.draw("cooldown", settings.cooldown));
+            free = last.end.as_ref()?.at.max(cooled);
         }
         if !settings.during.is_empty() {
-            free = free.max(*round.open_windows.get(self.fault.kind.name)?);
+            free = free.max(*round.open_windows.get(&self.fault.name)?);
         }
-        Some(self.run.limit(free, self.random().within("delay", index, settings.delay)))
+        Some(self.run.limit(free, self.draw("delay", settings.delay)))
     }
 
     /// The node that was hit least comes first. Ties follow one shuffle for the run, rotated each round.
-    fn candidates_in_order<'s>(&self, snapshot: &'s Snapshot) -> Vec<&'s Node> {
-        let mut nodes = self.fault.schedule.candidates(snapshot);
-        nodes.shuffle(&mut RandomStreams { round: 0, ..self.random() }.stream("nodes", 0));
+    fn candidates_in_order(&self, snapshot: &Snapshot) -> Vec<FaultVictim> {
+        let target = self.fault.action.target();
+        let mut pods = target.pods(snapshot);
+        pods.shuffle(&mut self.random().stream(&self.purpose("pods"), self.earlier().count()));
+        let mut nodes = target.nodes(snapshot);
+        nodes.shuffle(
+            &mut RandomStreams { round: 0, ..self.random() }.stream(&self.purpose("nodes"), 0),
+        );
         let turn = hop_of(self.round.plan.number, nodes.len());
         nodes.rotate_left(turn);
         nodes.sort_by_cached_key(|node| {
             self.earlier().filter(|it| it.intent.node == node.name()).count()
         });
-        nodes
+        let pods = pods
+            .into_iter()
+            .map(|it| FaultVictim { node: it.node.clone(), pod: Some(it.metadata.name.clone()) });
+        pods.chain(nodes.into_iter().map(|it| FaultVictim::of_node(it.name()))).collect()
     }
 
-    /// The first candidate that may go down, or why the first of all may not.
-    pub fn pick<'s>(&self, snapshot: &'s Snapshot) -> Result<&'s Node, Hold> {
-        self.is_permitted()?;
+    /// The first of these that may be hit, or why the first of all may not.
+    fn first_to_spare(
+        &self,
+        snapshot: &Snapshot,
+        candidates: Vec<FaultVictim>,
+    ) -> Result<FaultVictim, Hold> {
         let mut first_hold = None;
-        for node in self.candidates_in_order(snapshot) {
-            match self.ask_the_guard(snapshot, node, self.mode(), self.round.fault_in_flight()) {
-                Ok(()) => return Ok(node),
+        for victim in candidates {
+            match self.ask_the_guard(snapshot, &victim, self.mode(), self.round.fault_in_flight()) {
+                Ok(()) => return Ok(victim),
                 Err(hold) => first_hold.get_or_insert(hold),
             };
         }
         Err(first_hold.unwrap_or(Hold::NoCandidate))
+    }
+
+    /// `None` if it is worth asking who leads. `aim` then gives the victim.
+    pub fn pick(&self, snapshot: &Snapshot) -> Result<Option<FaultVictim>, Hold> {
+        self.is_permitted()?;
+        let target = self.fault.action.target();
+        if matches!(target, FaultTarget::LeaseHolder(_)) {
+            return Ok(None);
+        }
+        let victim = self.first_to_spare(snapshot, self.candidates_in_order(snapshot))?;
+        Ok((!target.depends_on_a_leader()).then_some(victim))
+    }
+
+    pub fn aim(&self, snapshot: &Snapshot, leader: &str) -> Result<FaultVictim, Hold> {
+        if self.fault.action.target() != FaultTarget::EtcdFollower {
+            return Ok(FaultVictim::of_node(leader));
+        }
+        let mut followers = self.candidates_in_order(snapshot);
+        followers.retain(|it| it.node != leader);
+        self.first_to_spare(snapshot, followers)
     }
 
     fn mode(&self) -> &'static str {
@@ -92,32 +150,75 @@ impl FaultSchedule<'_> {
     }
 
     /// What is recorded before the fault starts, if the guard agrees. `fresh` must have just been read.
-    pub fn intent(&self, fresh: &Snapshot, node: &Node) -> Result<FaultIntent, Hold> {
-        let (round, mode) = (self.round, self.mode());
+    pub fn intent(&self, fresh: &Snapshot, victim: &FaultVictim) -> Result<FaultIntent, Hold> {
+        let (fault, round, mode) = (self.fault, self.round, self.mode());
         self.is_permitted()?;
-        self.ask_the_guard(fresh, node, mode, round.fault_in_flight())?;
+        self.ask_the_guard(fresh, victim, mode, round.fault_in_flight())?;
         let (uid, ordinal) = (&self.run.header.uid, round.faults.len() + 1);
         let pod = format!("upheaval-{uid}-{}-{ordinal}", round.plan.number);
         let problems = self.control_plane_problems(fresh);
         let down = guard::unhealthy_nodes(&problems);
+        let node = fresh.node(&victim.node).cloned().unwrap_or_default();
+        let heal = fault.programs().map(|it| program_name(it.heal));
         Ok(FaultIntent {
-            node: node.name().to_owned(),
+            kind: if fault.kind.section.is_some() { "" } else { fault.kind.name }.to_owned(),
+            node: victim.node.clone(),
             mode: mode.to_owned(),
-            hits_control_plane: self.hits_the_control_plane(fresh, node, mode),
+            hits_control_plane: self.hits_the_control_plane(fresh, victim, mode),
             boot_id: node.boot_id().to_owned(),
             machine_id: node.status.node_info.machine_id.clone(),
-            node_config: platforms::node_config(node).to_owned(),
+            node_config: platforms::node_config(&node).to_owned(),
             based_on: node.metadata.resource_version.clone(),
-            pod: self.fault.node_pod().map(|_| pod),
+            pod: fault.node_pod().map(|_| pod),
             already_down: down.into_keys().map(str::to_owned).collect(),
+            seconds: fault
+                .action
+                .duration()
+                .map(|it| self.draw("duration", it).as_secs_f64().round() as u64),
+            victim: self.pod_of(fresh, victim).map(|pod| VictimPod {
+                namespace: pod.metadata.namespace.clone(),
+                name: pod.metadata.name.clone(),
+                uid: pod.metadata.uid.clone(),
+                owner: pod.summary.owner.name.clone(),
+                workload: pod.workload().to_owned(),
+                chosen: fresh.server_time.unwrap_or(self.wall),
+            }),
+            heal: heal.map(str::to_owned),
+            ..FaultIntent::default()
         })
     }
 
     /// For the moment between recording a fault and sending it.
     pub fn is_still_safe(&self, snapshot: &Snapshot, intent: &FaultIntent) -> Result<(), Hold> {
         self.is_permitted()?;
-        let node = snapshot.node(&intent.node).ok_or(Hold::NoCandidate)?;
-        self.ask_the_guard(snapshot, node, &intent.mode, None)
+        let pod = intent.victim.as_ref().map(|it| it.name.clone());
+        self.ask_the_guard(
+            snapshot,
+            &FaultVictim { node: intent.node.clone(), pod },
+            &intent.mode,
+            None,
+        )
+    }
+
+    fn pod_of<'s>(&self, snapshot: &'s Snapshot, victim: &FaultVictim) -> Option<&'s Pod> {
+        snapshot.get(&self.fault.action.target().source()?, victim.pod.as_ref()?)
+    }
+
+    /// `None` for a pod that is no part of the control plane, whose loss leaves its node as it is.
+    fn footprint(
+        &self,
+        snapshot: &Snapshot,
+        victim: &FaultVictim,
+        mode: &str,
+    ) -> Option<Footprint> {
+        let is_control_plane = |pod: &Pod| {
+            let mut all =
+                [&*ETCD_PODS, &*API_SERVER_PODS].into_iter().flat_map(|it| snapshot.metadata(it));
+            all.any(|it| it.uid == pod.metadata.uid)
+        };
+        let hits_the_node =
+            victim.pod.is_none() || self.pod_of(snapshot, victim).is_some_and(is_control_plane);
+        hits_the_node.then(|| self.fault.action.footprint(mode))
     }
 
     fn is_permitted(&self) -> Result<(), Hold> {
@@ -131,7 +232,7 @@ impl FaultSchedule<'_> {
     fn ask_the_guard(
         &self,
         snapshot: &Snapshot,
-        node: &Node,
+        victim: &FaultVictim,
         mode: &str,
         in_flight: Option<&FaultRecord>,
     ) -> Result<(), Hold> {
@@ -140,12 +241,12 @@ impl FaultSchedule<'_> {
             why: "it has not been taken yet".to_owned(),
         })?;
         let allow_quorum_loss = self.fault.schedule.allow_quorum_loss;
-        let guarded = self.hits_the_control_plane(snapshot, node, mode) && !allow_quorum_loss;
+        let guarded = self.hits_the_control_plane(snapshot, victim, mode) && !allow_quorum_loss;
         let lingering = recent_faults(self.all_faults, self.run, self.now);
         let may_still_act = lingering.iter().find(|it| {
             let same_boot =
                 |id: &String| snapshot.node(&it.node).is_none_or(|now| now.boot_id() == id);
-            guarded && it.node != node.name() && it.boot_id.as_ref().is_some_and(same_boot)
+            guarded && it.node != victim.node && it.boot_id.as_ref().is_some_and(same_boot)
         });
         let unfinished = in_flight.map(|it| &it.intent.node).or(may_still_act.map(|it| &it.node));
         let changing = self.target.changing_masters(snapshot, &self.round.plan);
@@ -155,15 +256,26 @@ impl FaultSchedule<'_> {
             just_back: lingering.iter().find(|it| it.boot_id.is_none()).map(|it| it.node.as_str()),
             allow_quorum_loss,
         };
-        guard::may_take_down(snapshot, inventory, own, node, self.fault.action.footprint(mode))
+        guard::may_start(snapshot, own)?;
+        let Some(footprint) = self.footprint(snapshot, victim, mode) else {
+            let pod = self.pod_of(snapshot, victim).filter(|pod| !pod.summary.terminating);
+            return pod.map(drop).ok_or(Hold::NoCandidate);
+        };
+        let node = snapshot.node(&victim.node).ok_or(Hold::NoCandidate)?;
+        guard::may_take_down(snapshot, inventory, own, node, footprint)
     }
 
     /// A node counts if it votes or runs an API server, or did when the round began.
-    fn hits_the_control_plane(&self, snapshot: &Snapshot, node: &Node, mode: &str) -> bool {
+    fn hits_the_control_plane(
+        &self,
+        snapshot: &Snapshot,
+        victim: &FaultVictim,
+        mode: &str,
+    ) -> bool {
         let was_in_it =
-            self.round.plan.inventory.iter().any(|it| it.nodes.contains_key(node.name()));
-        self.fault.action.footprint(mode).touches_the_control_plane()
-            && (was_in_it || Topology::of(snapshot).includes(node.name()))
+            self.round.plan.inventory.iter().any(|it| it.nodes.contains_key(&victim.node));
+        self.footprint(snapshot, victim, mode).is_some_and(Footprint::touches_the_control_plane)
+            && (was_in_it || Topology::of(snapshot).includes(&victim.node))
     }
 
     fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<HealthProblem> {
@@ -172,7 +284,7 @@ impl FaultSchedule<'_> {
         inventory.map(|it| guard::problems(snapshot, it, &changing)).unwrap_or_default()
     }
 
-    /// Why the fault in flight must not act, if it has not acted yet.
+    /// Why the fault in flight must not act, or must end early.
     pub fn reason_to_withdraw(&self, snapshot: &Snapshot) -> Option<String> {
         let FaultRecord { intent, contested, .. } = self.round.fault_in_flight()?;
         if *contested {

@@ -7,13 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{
-    As, Count, DurationRange, Field, KeyError, LabelSelector, NonEmptyText, RangeText, Timeout,
-    exact_duration, minutes, seconds_between,
+    As, Count, DurationRange, Field, KeyError, NonEmptyText, RangeText, Timeout, exact_duration,
+    minutes, seconds_between,
 };
-use crate::health::topology::Topology;
-use crate::objects::Node;
-use crate::platforms;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::config::{DrillSettings, InvalidValue, invalid};
+use crate::state::Direction;
 use crate::targets::Target;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -28,13 +26,11 @@ pub struct ScheduleSettings {
     /// How long one may take to start. If left out: 60s, or half of recoveryTimeout if shorter.
     #[serde(default, with = "As::<Timeout>", skip_serializing_if = "Duration::is_zero")]
     pub start_timeout: Duration,
-    /// For the node to be back.
+    /// For what was hit to be back. For a fault with a `duration`, it counts from the end of that.
     #[serde(default = "minutes::<20>", with = "As::<Timeout>")]
     pub recovery_timeout: Duration,
-    /// A label selector for the nodes. If left out: the control plane.
-    #[serde(default, with = "As::<LabelSelector>")]
-    pub selector: Option<String>,
-    /// Acts only while one of these operators or workloads is updating.
+
+    /// Starts only in the `upgrade`, in the `rollback`, or while one of these operators or workloads updates.
     #[serde(default, with = "As::<Vec<NonEmptyText>>")]
     pub during: Vec<String>,
     /// The most in a round.
@@ -49,7 +45,11 @@ pub struct ScheduleSettings {
 pub const MOST_IN_A_ROUND: usize = 500;
 
 impl ScheduleSettings {
-    pub fn read(section: &Field, target: &dyn Target) -> Result<Self, KeyError> {
+    pub fn read(
+        section: &Field,
+        drill: &DrillSettings,
+        target: &dyn Target,
+    ) -> Result<Self, KeyError> {
         let mut settings: Self = section.read()?;
         if settings.start_timeout.is_zero() {
             settings.start_timeout = minutes::<1>().min(settings.recovery_timeout / 2);
@@ -61,21 +61,47 @@ impl ScheduleSettings {
             return Err(section.key("startTimeout").refuse(cause, fix));
         }
         let full_names = settings.during.iter().enumerate().map(|(index, name)| {
-            target.component_named(name).map_err(|it| section.key("during").item(index).locate(it))
+            window_named(name, drill, target)
+                .map_err(|it| section.key("during").item(index).locate(it))
         });
         settings.during = Vec::from_iter(full_names.collect::<Result<BTreeSet<_>, _>>()?);
         Ok(settings)
     }
 
-    /// The nodes that the fault may be aimed at, by name.
-    pub fn candidates<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Node> {
-        if let Some(source) = self.candidate_source() {
-            return snapshot.all(&source).collect();
-        }
-        Topology::of(snapshot).nodes.into_iter().filter(|it| platforms::is_master(it)).collect()
+    /// The entries of `during` that name an operator or a workload.
+    pub fn components(&self) -> impl Iterator<Item = &String> {
+        self.during.iter().filter(|name| leg_named(name).is_none())
     }
+}
 
-    pub fn candidate_source(&self) -> Option<Source> {
-        Some(Source::nodes(SourcePurpose::FaultCandidates, self.selector.as_ref()?))
+/// The legs that this entry of `during` stands for.
+pub fn leg_named(name: &str) -> Option<Direction> {
+    match name {
+        "upgrade" => Some(Direction::Upgrade),
+        "rollback" => Some(Direction::Rollback),
+        _ => None,
+    }
+}
+
+fn window_named(
+    name: &str,
+    drill: &DrillSettings,
+    target: &dyn Target,
+) -> Result<String, InvalidValue> {
+    if drill.duration.is_some() {
+        return Err(invalid(
+            "a drill of faults alone has no upgrade to wait for",
+            "remove `during`",
+        ));
+    }
+    let (component, word) = (target.component_named(name), name.to_lowercase());
+    // A workload of the drill keeps its name, even if that is `upgrade`.
+    let is_workload = component.as_ref().is_ok_and(|full| full.contains('/'));
+    match leg_named(&word).filter(|_| !is_workload) {
+        None => component,
+        Some(Direction::Rollback) if drill.rollback_at().is_none() => {
+            Err(invalid("the drill plans no rollback", "add `rollback.at`, or remove this"))
+        }
+        Some(_) => Ok(word),
     }
 }

@@ -2,18 +2,31 @@
 
 use jiff::Timestamp;
 
-use super::fault::{ConfiguredFault, FaultDecision, FaultInFlight};
-use super::schedule::FaultSchedule;
+use super::configured::ConfiguredFault;
+use super::fault::{FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers};
+use super::schedule::{FaultSchedule, FaultVictim};
+use crate::effect::{FaultProgramRole, Write};
 use crate::hold::Hold;
 use crate::snapshot::Snapshot;
-use crate::state::{Event, FaultEvent};
+use crate::state::{Event, FaultEnd, FaultEvent, FaultRecord};
 
 pub enum FaultStep<'a> {
     /// Until something changes, or at most until then.
     Wait(Option<Timestamp>),
     Record(Event),
+    /// Record the outcome of the fault in flight, with who leads by now.
+    End {
+        fault: &'a ConfiguredFault,
+        end: FaultEnd,
+    },
     /// Read every source anew.
     Verify,
+    Write(Box<Write>),
+    /// Run one of the programs of the fault in flight.
+    Run {
+        fault: &'a ConfiguredFault,
+        program: FaultProgramRole,
+    },
     /// Delete the pod of the fault in flight, which must no longer act.
     Withdraw {
         fault: &'a ConfiguredFault,
@@ -22,9 +35,10 @@ pub enum FaultStep<'a> {
     },
     /// Delete a pod that has no more use.
     RemovePod(FaultPod),
+    /// There is no victim yet where that depends on who leads.
     Start {
         fault: &'a ConfiguredFault,
-        node: String,
+        victim: Option<FaultVictim>,
     },
     Hold(Hold),
 }
@@ -36,50 +50,93 @@ pub struct FaultPod {
     pub uid: String,
 }
 
+/// What this process knows that the journal does not hold.
+#[derive(Default)]
+pub struct FaultMemory {
+    pub programs: ProgramAnswers,
+    /// The faults that were held after a fresh read, the latest last. The others are tried before them.
+    pub held: Vec<String>,
+}
+
 /// `schedules` has one for each of the drill's faults, or none between rounds. `removable` is a pod that
 /// may be deleted, unless a fault still needs it.
 pub fn next_step<'a>(
     faults: &'a [ConfiguredFault],
     schedules: &[FaultSchedule],
     snapshot: &Snapshot,
+    memory: &FaultMemory,
     removable: Option<FaultPod>,
 ) -> FaultStep<'a> {
-    let (removal, all) = (removable.map(FaultStep::RemovePod), || faults.iter().zip(schedules));
-    for (fault, schedule @ &FaultSchedule { run, round, now, .. }) in all() {
-        let Some(record) = round.fault_in_flight().filter(|it| it.kind == fault.kind.name) else {
-            continue;
-        };
-        let in_flight =
-            FaultInFlight { record, schedule: &fault.schedule, run, round, snapshot, now };
-        let status = fault.action.status(in_flight);
-        let armed = record.intent.pod.clone().filter(|_| record.withdrawn.is_none());
-        return match (status, armed.zip(schedule.reason_to_withdraw(snapshot))) {
-            (FaultDecision::Ended(end), _) => {
-                FaultStep::Record(fault.event(FaultEvent::Ended(end)))
-            }
-            (FaultDecision::Verify, _) => FaultStep::Verify,
-            (FaultDecision::Wait(_), Some((pod, reason))) => {
-                FaultStep::Withdraw { fault, pod, reason }
-            }
-            // A request that got no answer can create the pod again after it was withdrawn.
-            (FaultDecision::Wait(until), None) => removal
-                .filter(|_| record.withdrawn.is_some())
-                .unwrap_or(FaultStep::Wait(Some(until))),
+    let all = || faults.iter().zip(schedules);
+    for (fault, schedule) in all() {
+        if let Some(record) = schedule.round.fault_in_flight().filter(|it| it.name == fault.name) {
+            return follow(fault, schedule, record, snapshot, memory, removable);
+        }
+    }
+    if let Some(pod) = removable {
+        return FaultStep::RemovePod(pod);
+    }
+    let wanted = all().filter_map(|(fault, schedule)| Some((schedule.due()?, fault, schedule)));
+    let (mut due, later): (Vec<_>, Vec<_>) =
+        wanted.partition(|(due, _, schedule)| *due <= schedule.now);
+    // So that neither a fault that is held nor one that is always due keeps another from its turn.
+    due.sort_by_key(|(due, fault, schedule)| {
+        let held = memory.held.iter().position(|name| *name == fault.name);
+        (held, schedule.round.faults_named(&fault.name).count(), *due)
+    });
+    let mut first_hold = None;
+    for (_, fault, schedule) in due {
+        match schedule.pick(snapshot) {
+            Ok(victim) => return FaultStep::Start { fault, victim },
+            Err(hold) => first_hold.get_or_insert(hold),
         };
     }
-    if let Some(removal) = removal {
-        return removal;
-    }
-    let due = all().filter_map(|(fault, schedule)| Some((schedule.due()?, fault, schedule)));
-    match due.min_by_key(|(due, ..)| *due) {
-        Some((due, fault, schedule)) if due <= schedule.now => match schedule.pick(snapshot) {
-            Ok(node) => FaultStep::Start { fault, node: node.name().to_owned() },
-            Err(hold) => FaultStep::Hold(hold),
-        },
-        _ if schedules.iter().any(|it| it.round.hold().is_some()) => {
+    match first_hold {
+        Some(hold) => FaultStep::Hold(hold),
+        None if schedules.iter().any(|it| it.round.hold().is_some()) => {
             let message = "no fault is due any more".to_owned();
             FaultStep::Record(Event::Hold { reason: None, message })
         }
-        next => FaultStep::Wait(next.map(|(due, ..)| due)),
+        None => FaultStep::Wait(later.into_iter().map(|(due, ..)| due).min()),
+    }
+}
+
+fn follow<'a>(
+    fault: &'a ConfiguredFault,
+    schedule: &FaultSchedule,
+    record: &FaultRecord,
+    snapshot: &Snapshot,
+    memory: &FaultMemory,
+    removable: Option<FaultPod>,
+) -> FaultStep<'a> {
+    let (FaultSchedule { run, round, now, .. }, programs) = (*schedule, &memory.programs);
+    let in_flight =
+        FaultInFlight { record, schedule: &fault.schedule, run, round, snapshot, programs, now };
+    let until = match fault.action.status(in_flight) {
+        FaultDecision::Record(FaultEvent::Ended(end)) => return FaultStep::End { fault, end },
+        FaultDecision::Record(step) => return FaultStep::Record(fault.event(step)),
+        FaultDecision::Write(write) => return FaultStep::Write(write),
+        FaultDecision::Run(program) => return FaultStep::Run { fault, program },
+        FaultDecision::Verify => return FaultStep::Verify,
+        FaultDecision::Wait(until) => until,
+    };
+    let is_armed = record.withdrawn.is_none() && record.healed.is_none();
+    let reason = schedule.reason_to_withdraw(snapshot).filter(|_| is_armed);
+    let wait = FaultStep::Wait(Some(until));
+    match (fault.action.mechanism(), reason) {
+        (FaultMechanism::NodePod(pod), Some(reason)) if !pod.reports => FaultStep::Withdraw {
+            fault,
+            pod: record.intent.pod.clone().unwrap_or_default(),
+            reason,
+        },
+        // A request that got no answer can create the pod again after it was withdrawn.
+        (FaultMechanism::NodePod(pod), None) if !pod.reports && record.withdrawn.is_some() => {
+            removable.map_or(wait, FaultStep::RemovePod)
+        }
+        // These end the fault in their `status`, once they see this.
+        (FaultMechanism::NodePod(_) | FaultMechanism::Programs(_), Some(reason)) => {
+            FaultStep::Record(fault.event(FaultEvent::Withdrawn { reason }))
+        }
+        _ => wait,
     }
 }

@@ -33,6 +33,8 @@ pub struct Metadata {
     pub resource_version: String,
     pub generation: i64,
     #[serde(deserialize_with = "lenient_time")]
+    pub creation_timestamp: Option<Timestamp>,
+    #[serde(deserialize_with = "lenient_time")]
     pub deletion_timestamp: Option<Timestamp>,
     #[serde(deserialize_with = "nullable")]
     pub labels: BTreeMap<String, String>,

@@ -33,6 +33,14 @@ pub struct Taint {
 pub struct NodeStatus {
     pub conditions: Conditions,
     pub node_info: NodeInfo,
+    #[serde(deserialize_with = "nullable")]
+    addresses: Vec<NodeAddress>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct NodeAddress {
+    address: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -51,6 +59,10 @@ impl Node {
 
     pub fn boot_id(&self) -> &str {
         &self.status.node_info.boot_id
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = std::net::IpAddr> {
+        self.status.addresses.iter().filter_map(|it| it.address.parse().ok())
     }
 
     pub fn ready(&self) -> bool {

@@ -36,12 +36,24 @@ pub struct Pod {
     pub summary: PodSummary,
     pub stuck_message: String,
     pub termination_message: String,
+    /// Whether `activeDeadlineSeconds` is set.
+    pub has_deadline: bool,
+}
+
+impl Pod {
+    /// The name of its owner, or for a ReplicaSet that of the Deployment.
+    pub fn workload(&self) -> &str {
+        let PodSummary { owner, revision, .. } = &self.summary;
+        let deployment = owner.name.strip_suffix(revision).and_then(|it| it.strip_suffix('-'));
+        deployment.filter(|_| owner.kind == "ReplicaSet").unwrap_or(&owner.name)
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     node_name: String,
+    active_deadline_seconds: Option<i64>,
     #[serde(deserialize_with = "nullable")]
     pub containers: Vec<Container>,
     #[serde(deserialize_with = "nullable")]
@@ -131,10 +143,18 @@ impl From<PodJson> for Pod {
         let ends =
             containers.clone().flat_map(|it| [&it.state.terminated, &it.last_state.terminated]);
         let ended = ends.flatten().find(|it| !it.message.is_empty());
-        let Metadata { name, namespace, uid, resource_version, .. } = metadata;
+        let Metadata { name, namespace, uid, resource_version, creation_timestamp, .. } = metadata;
         Self {
-            metadata: Metadata { name, namespace, uid, resource_version, ..Metadata::default() },
+            metadata: Metadata {
+                name,
+                namespace,
+                uid,
+                resource_version,
+                creation_timestamp,
+                ..Metadata::default()
+            },
             node: spec.node_name,
+            has_deadline: spec.active_deadline_seconds.is_some(),
             first_seen: Timestamp::UNIX_EPOCH,
             summary,
             stuck_message: stuck_message.unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! kubeadm, whose labels and static pods most other distributions use too.
 
+use serde_json::Value;
 use std::sync::LazyLock;
 
 use super::platform::{NodeRole, Platform};
@@ -19,10 +20,30 @@ fn static_pods(purpose: SourcePurpose, selector: &str, label: &'static str) -> S
     Source::new::<Pod>(purpose, Collection::PODS.within("kube-system").labelled(selector), label)
 }
 
+/// The value of a flag of the etcd in this static pod.
+pub fn etcd_flag<'a>(pod: &'a Value, flag: &str) -> Option<&'a str> {
+    let container = pod["spec"]["containers"].as_array()?.iter().find(|it| it["name"] == "etcd")?;
+    let words =
+        ["command", "args"].into_iter().filter_map(|key| container[key].as_array()).flatten();
+    words
+        .filter_map(Value::as_str)
+        .find_map(|word| word.strip_prefix("--")?.strip_prefix(flag)?.strip_prefix('='))
+}
+
 pub struct Kubeadm;
 
 impl Platform for Kubeadm {
     fn roles(&self) -> &'static [(&'static str, NodeRole)] {
         &[(CONTROL_PLANE_ROLE, NodeRole::Master), (MASTER_ROLE, NodeRole::Master)]
+    }
+
+    /// The member's own certificate also serves as a client's.
+    fn etcdctl(&self, pod: &Value) -> Option<(String, Vec<String>)> {
+        let url = etcd_flag(pod, "advertise-client-urls")?.split(',').next()?;
+        let files = [("cacert", "trusted-ca-file"), ("cert", "cert-file"), ("key", "key-file")];
+        let files = files
+            .into_iter()
+            .filter_map(|(flag, of_etcd)| Some(format!("--{flag}={}", etcd_flag(pod, of_etcd)?)));
+        Some(("etcd".to_owned(), files.chain([format!("--endpoints={url}")]).collect()))
     }
 }

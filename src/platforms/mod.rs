@@ -9,6 +9,7 @@ mod platform;
 mod rancher;
 
 pub use self::platform::*;
+use crate::objects::Collection;
 use crate::objects::Node;
 use crate::snapshot::{Snapshot, Source};
 
@@ -29,6 +30,15 @@ pub fn role_sources(api: Option<&dyn PlatformApi>) -> Vec<Source> {
     let generic = PLATFORMS.iter().filter(|it| it.api().is_none()).flat_map(|it| it.roles());
     let roles = api.map_or_else(|| generic.collect(), |api| Vec::from_iter(api.roles()));
     roles.into_iter().map(|(label, _)| Source::role(label)).collect()
+}
+
+pub fn etcd_pods(api: Option<&dyn PlatformApi>) -> Collection {
+    api.map_or(&kubeadm::ETCD_PODS.collection, |api| &api.details().etcd_pods).clone()
+}
+
+/// See `Platform::etcdctl`.
+pub fn etcdctl(pod: &serde_json::Value) -> Option<(String, Vec<String>)> {
+    PLATFORMS.iter().find_map(|platform| platform.etcdctl(pod))
 }
 
 pub fn has_role(node: &Node, wanted: &[NodeRole]) -> bool {

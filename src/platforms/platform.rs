@@ -18,6 +18,11 @@ pub trait Platform: Sync {
         None
     }
 
+    /// If this is one of the platform's etcd pods: its container with etcdctl, and the flags that this needs.
+    fn etcdctl(&self, _pod: &Value) -> Option<(String, Vec<String>)> {
+        None
+    }
+
     /// The platform's own API, if it has one.
     fn api(&self) -> Option<&'static dyn PlatformApi> {
         None
@@ -80,6 +85,8 @@ pub struct PlatformDetails {
     /// The components whose update is the likeliest cause of an API outage, and of an HTTP outage.
     pub api_components: &'static [&'static str],
     pub ingress_components: &'static [&'static str],
+    /// The pods of etcd's members.
+    pub etcd_pods: Collection,
     /// Pods that run on every node, and their container whose image has a shell.
     pub node_pods: (Collection, &'static str),
     /// What a namespace needs in its metadata for privileged pods to run on masters.

@@ -1,6 +1,8 @@
 //! k3s, RKE and RKE2. They label their etcd nodes, which need not be the masters.
 
+use super::kubeadm::etcd_flag;
 use super::platform::{NodeRole, Platform};
+use serde_json::Value;
 
 pub struct Rancher;
 
@@ -10,5 +12,20 @@ impl Platform for Rancher {
             ("node-role.kubernetes.io/etcd", NodeRole::Etcd),
             ("node-role.kubernetes.io/controlplane", NodeRole::VendorMaster),
         ]
+    }
+
+    /// RKE2's pods keep etcd's flags in a file, and mount the certificates from beside it.
+    fn etcdctl(&self, pod: &Value) -> Option<(String, Vec<String>)> {
+        let server = etcd_flag(pod, "config-file")?.strip_suffix("/db/etcd/config")?;
+        let files = [
+            ("cacert", "server-ca.crt"),
+            ("cert", "server-client.crt"),
+            ("key", "server-client.key"),
+        ];
+        let files = files.map(|(flag, file)| format!("--{flag}={server}/tls/etcd/{file}"));
+        Some((
+            "etcd".to_owned(),
+            files.into_iter().chain(["--endpoints=https://127.0.0.1:2379".to_owned()]).collect(),
+        ))
     }
 }

@@ -6,12 +6,15 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 
 use super::output::ProgramOutput;
+use crate::effect::FaultProgramRole;
 use crate::state::{Direction, ProcessIdentity, ProgramEnd};
 
 pub struct Invocation<'a> {
     pub arguments: &'a [String],
-    /// `None` for a program that only reads.
+    /// `None` for a program that is no leg of an upgrade.
     pub direction: Option<Direction>,
+    /// What the program is to a fault, and that fault's node. A simulation does this in its place.
+    pub fault: Option<(FaultProgramRole, &'a str)>,
     /// The drill file's folder, in which the program runs.
     pub folder: &'a Path,
     pub out: String,

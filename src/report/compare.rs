@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::layout::TextLayout;
 use super::round_view::ComponentCondition::Updating;
 use super::{round_view, summary, wording};
-use crate::faults::FAULTS;
+use crate::faults;
 use crate::state::{Progress, Round, Run, Verdict};
 use crate::time::format_duration;
 
@@ -28,9 +28,12 @@ pub fn compare(runs: &[(String, Run)]) -> String {
         row("Duration", &|run| Some(wording::elapsed(run.started, run.last_entry))),
         row("Rounds", &|run| Some(summary::round_tally(run))),
     ];
-    for kind in FAULTS {
-        let label = wording::upper_first(kind.key);
-        rows.push(row(&label, &|run| Some(summary::kind_tally(&run.totals(), kind.name))));
+    let has =
+        |key| runs.iter().any(|(_, run)| summary::fault_keys(&run.totals()).any(|it| it == key));
+    for key in faults::keys().filter(|key| has(*key)) {
+        rows.push(row(&wording::upper_first(key), &|run| {
+            Some(summary::key_tally(&run.totals(), key))
+        }));
     }
     rows.push(heading("Outage"));
     for probe in BTreeSet::from_iter(runs.iter().flat_map(|(_, run)| round_view::probes(run))) {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::seconds;
 use super::{layout, round_view, wording};
-use crate::faults::FAULTS;
+use crate::faults;
 use crate::state;
 use crate::state::{
     ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
@@ -38,7 +38,7 @@ struct Report<'a> {
 struct Totals<'a> {
     rounds: BTreeMap<Verdict, u64>,
     pruned_rounds: u64,
-    /// A field for each kind of fault, named by its key.
+    /// A field for `faults`, and one for each kind with a section of its own.
     #[serde(flatten)]
     faults: BTreeMap<&'a str, BTreeMap<FaultOutcome, u64>>,
     holds: BTreeMap<String, u64>,
@@ -58,7 +58,8 @@ struct Round<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     rollback: Option<Rollback>,
     #[serde(flatten)]
-    faults: BTreeMap<&'a str, Vec<FaultJson<'a>>>,
+    sections: BTreeMap<&'a str, Vec<FaultJson<'a>>>,
+    faults: Vec<ListedFault<'a>>,
     holds: &'a [state::HoldPeriod],
     outages: Vec<Outage<'a>>,
     checks: Vec<Check<'a>>,
@@ -89,6 +90,25 @@ struct FaultJson<'a> {
     boot_id_after: Option<&'a str>,
     recovery_seconds: Option<f64>,
     detail: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedFault<'a> {
+    kind: &'a str,
+    name: &'a str,
+    node: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pod: Option<String>,
+    requested: Timestamp,
+    from: Timestamp,
+    to: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<FaultOutcome>,
+    proof: &'a str,
+    leader_before: Option<&'a str>,
+    leader_after: Option<&'a str>,
+    recovery_seconds: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -169,7 +189,8 @@ pub fn report(run: &Run) -> String {
 fn totals(run: &Run) -> Totals<'_> {
     let totals = run.totals();
     let verdicts = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
-    let faults = FAULTS.iter().map(|kind| (kind.key, totals.outcomes_of(kind.name).into()));
+    let faults = faults::keys()
+        .map(|key| (key, totals.outcomes_of(|kind| faults::key_of(kind) == key).into()));
     let downtime = |probe| (probe, seconds(round_view::downtime(run, probe)));
     Totals {
         rounds: verdicts.map(|it| (it, totals.rounds.get(&it).copied().unwrap_or(0))).into(),
@@ -183,7 +204,8 @@ fn totals(run: &Run) -> Totals<'_> {
 
 fn round<'a>(view: RoundView<'a>) -> Round<'a> {
     let round = view.round;
-    let faults = FAULTS.iter().map(|it| (it.key, round.faults_of(it.name).map(fault).collect()));
+    let sections = faults::sections()
+        .map(|(kind, it)| (it.key, round.faults_named(kind.name).map(fault).collect()));
     let outage = |it: &'a state::Outage| Outage {
         probe: &it.probe,
         from: it.from,
@@ -219,13 +241,32 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
             cause: facts.cause,
             requested: leg.request.requested_at,
         }),
-        faults: faults.collect(),
+        sections: sections.collect(),
+        faults: round.faults.iter().filter(|it| it.is_listed()).map(listed_fault).collect(),
         holds: &round.holds,
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
         notes: &round.notes,
         evidence: &round.evidence,
         operators: view.components().map(operator).collect(),
+    }
+}
+
+fn listed_fault(fault: &state::FaultRecord) -> ListedFault<'_> {
+    let (intent, end) = (&fault.intent, fault.end.as_ref());
+    ListedFault {
+        kind: fault.kind(),
+        name: &fault.name,
+        node: &intent.node,
+        pod: intent.victim.as_ref().map(|it| format!("{}/{}", it.namespace, it.name)),
+        requested: fault.requested,
+        from: fault.acted.unwrap_or(fault.requested),
+        to: fault.healed.as_ref().map(|it| it.value.time).or(end.map(|it| it.at)),
+        outcome: fault.outcome(),
+        proof: end.map_or("", |end| &end.value.detail),
+        leader_before: intent.leader.as_deref(),
+        leader_after: end.and_then(|end| end.value.leader.as_deref()),
+        recovery_seconds: fault.recovery().map(seconds),
     }
 }
 

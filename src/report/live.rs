@@ -46,8 +46,7 @@ fn of_round(run: &Run, round: &Round) -> Vec<String> {
     lines.extend(waiting.map(|waiting| format!("waiting for {}", waiting.value)));
     if let Some(fault) = round.fault_in_flight() {
         let since = wording::elapsed(fault.requested, run.last_entry);
-        let (node, mode) = (&fault.intent.node, &fault.intent.mode);
-        lines.push(format!("{} {node} ({mode}, {since})", wording::ongoing(&fault.kind)));
+        lines.push(format!("{}, {since} ago", wording::ongoing(fault)));
     } else if let Some(hold) = round.hold() {
         lines.push(format!("faults on hold: {}", hold.message));
     }

@@ -7,6 +7,7 @@ use tracing::Level;
 use super::round_view::ComponentCondition;
 use super::wording;
 use super::wording::{count, elapsed, quoting};
+use crate::faults;
 use crate::state::{
     CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord, INVENTORY_IS_LATE,
     JournalEntry, LegNumber, NodeState, OldAndNewPods, ProgramOutcome, Round, Run, RunHeader,
@@ -105,6 +106,11 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::ServerClock { ahead_seconds } => {
             debug(format!("the API server's clock is {ahead_seconds}s ahead of the run's"))
         }
+        Event::Requested(_) | Event::PoolsDone if round.plan.faults_alone => {
+            debug("nothing is upgraded")
+        }
+        Event::Accepted { .. } if round.plan.faults_alone => info("faults may start"),
+        Event::Reached if round.plan.faults_alone => info("no more faults start"),
         Event::Requested(it) if it.direction == Direction::Withdrawal => warn(wording::request(it)),
         Event::Requested(it) => info(wording::request(it)),
         Event::Accepted { .. } => info(format!("the cluster accepted the request for {target}")),
@@ -166,7 +172,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
 
         Event::Hold { reason: Some(_), message } => info(format!("faults on hold: {message}")),
         Event::Hold { reason: None, .. } => info("faults are no longer on hold"),
-        Event::Fault { kind, step } => fault(kind, step, round.faults.last()),
+        Event::Fault { name, step } => fault(name, step, round.faults.last()),
         Event::Unknown => debug("an entry of a newer release"),
 
         Event::OutageBegan { probe, error, observer: true, .. } => {
@@ -189,37 +195,53 @@ fn program_of(leg: LegNumber) -> &'static str {
     if leg == LegNumber::REVERSAL { "the rollback's program" } else { "the upgrade's program" }
 }
 
-fn fault(kind: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
-    let node = latest.map_or("the node", |it| &it.intent.node);
+fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
+    let node = latest.map_or("the node".to_owned(), |it| it.intent.place());
+    let title = faults::title(name, &node);
     match step {
         FaultEvent::Window { open } => {
             let how_many = if *open { "one" } else { "none" };
-            info(format!("{how_many} of the {kind}'s `during` is updating"))
+            info(format!("{how_many} of the {name}'s `during` is under way"))
         }
         FaultEvent::Requested(intent) => {
-            let sentence = format!("{} {node} ({})", wording::ongoing(kind), intent.mode);
+            let sentence = latest.map_or(title, wording::ongoing);
             match intent.already_down.as_slice() {
                 [] => info(sentence),
                 down => warn(format!("{sentence}, with {} already down", down.join(", "))),
             }
         }
         FaultEvent::CalledOff { reason } => {
-            warn(format!("the {kind} was not sent after all: {reason}"))
+            warn(format!("the {name} was not sent after all: {reason}"))
         }
-        FaultEvent::Contested => warn(format!("an update of {node} began during our {kind}")),
-        FaultEvent::SeenByEtcd => debug(format!("etcd has noticed the {kind} of {node}")),
-        FaultEvent::SeenInUpgrade => {
-            debug(format!("the {kind} of {node} has acted in mid-upgrade"))
-        }
-        FaultEvent::Withdrawn { reason } => {
-            warn(format!("called off the {kind} of {node}, which may still happen: {reason}"))
+        FaultEvent::Contested => warn(format!("an update of {node} began during our {name}")),
+        FaultEvent::SeenByEtcd => debug(format!("etcd has noticed the {title}")),
+        FaultEvent::SeenInUpgrade => debug(format!("the {title} has acted in mid-upgrade")),
+        FaultEvent::Withdrawn { reason } => match latest.filter(|it| it.is_listed()) {
+            Some(it) => {
+                let expiry = it.intent.ends_by.map(|at| {
+                    format!("; if its node cannot be reached, it expires by {}", format_time(at))
+                });
+                warn(format!("ending the {title} early: {reason}{}", expiry.unwrap_or_default()))
+            }
+            None => warn(format!("called off the {title}, which may still happen: {reason}")),
+        },
+        FaultEvent::CommandEnded { status, .. } if latest.is_some_and(FaultRecord::is_listed) => {
+            info(format!("`inject` of the {title} {status}"))
         }
         FaultEvent::CommandEnded { status, output } => {
-            info(quoting(format!("the {kind} command for {node} ended ({status})"), output.trim()))
+            info(quoting(format!("the {name} command for {node} ended ({status})"), output.trim()))
         }
+        FaultEvent::Acted { time } => {
+            info(format!("the {title} was in effect at {}", format_time(*time)))
+        }
+        FaultEvent::LeaseStoodStill { seconds } => {
+            debug(format!("the lease of {node} has stood still for {seconds}s"))
+        }
+        FaultEvent::Healed(_) => info(format!("the {title} is over")),
+        FaultEvent::Heartbeat => debug(format!("{node} has renewed its lease")),
         FaultEvent::Ended(end) => {
             let result = latest.map(wording::fault_result).unwrap_or_default();
-            judged(end.outcome.verdict(), quoting(format!("{kind} of {node}"), &result))
+            judged(end.outcome.verdict(), quoting(title, &result))
         }
     }
 }

@@ -5,6 +5,7 @@ use humantime::format_duration as exact;
 use super::wording;
 use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow};
 use crate::drill::Drill;
+use crate::faults::leg_named;
 use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND};
 use crate::state::{RoundPlan, Run};
 use crate::text::sanitize;
@@ -44,9 +45,9 @@ fn rollback(drill: &Drill, first: &RoundPlan) -> String {
     format!("to {}, {}{forced}", first.from.label(), occasions.join(", or "))
 }
 
-fn fault(ConfiguredFault { schedule, action, .. }: &ConfiguredFault) -> String {
-    let nodes =
-        schedule.selector.as_ref().map_or("masters".into(), |it| format!("nodes matching {it}"));
+fn fault(ConfiguredFault { kind, name, schedule, action }: &ConfiguredFault) -> String {
+    let label = if kind.section.is_some() { String::new() } else { format!("{name}: ") };
+    let nodes = format!("{label}{}", action.target());
     let (mode, delay, cooldown) =
         (action.describe(), span(schedule.delay), span(schedule.cooldown));
     let mut parts =
@@ -55,7 +56,14 @@ fn fault(ConfiguredFault { schedule, action, .. }: &ConfiguredFault) -> String {
         parts.push(format!("by {program}"));
     }
     if !schedule.during.is_empty() {
-        parts.push(format!("only while {} is updating", schedule.during.join(" or ")));
+        let window = |name: &String| match leg_named(name) {
+            Some(_) => format!("in the {name}"),
+            None => format!("while {name} is updating"),
+        };
+        parts.push(format!(
+            "only {}",
+            Vec::from_iter(schedule.during.iter().map(window)).join(" or ")
+        ));
     }
     parts.extend(schedule.max.map(|max| format!("at most {} a round", max.min(MOST_IN_A_ROUND))));
     parts.extend(schedule.allow_quorum_loss.then(|| "EVEN IF QUORUM IS LOST".to_owned()));
@@ -79,13 +87,24 @@ pub fn plan(
         None => format!("{} ({})", place.server, place.id),
     };
     let (upgrade, timeout) = (drill.target.describe(drill, first), exact(drill.upgrade.timeout));
-    let mut rows = vec![
-        ("drill", format!("{}, seed {seed}", drill.name)),
-        ("cluster", cluster),
-        ("upgrade", format!("{upgrade}; up to {timeout} each way")),
-        ("rollback", rollback(drill, first)),
-    ];
-    rows.extend(drill.faults.iter().map(|it| (it.kind.key, fault(it))));
+    let mut rows = vec![("drill", format!("{}, seed {seed}", drill.name)), ("cluster", cluster)];
+    match drill.duration {
+        Some(duration) => {
+            rows.push(("upgrade", format!("{upgrade}; faults alone for {}", exact(duration))))
+        }
+        None => {
+            let stall = drill
+                .upgrade
+                .stall_timeout
+                .map(|it| format!(", or {} with no movement", exact(it)));
+            rows.push((
+                "upgrade",
+                format!("{upgrade}; up to {timeout} each way{}", stall.unwrap_or_default()),
+            ));
+            rows.push(("rollback", rollback(drill, first)));
+        }
+    }
+    rows.extend(drill.faults.iter().map(|it| (it.kind.key(), fault(it))));
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
     rows.push(("settle", format!("{} healthy at the end", exact(drill.upgrade.settle))));
     rows.extend(drill.probes.iter().filter_map(|probe| {

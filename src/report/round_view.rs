@@ -183,7 +183,9 @@ impl<'a> RoundView<'a> {
                 let ours = self.round.faults.iter().any(|fault| {
                     fault.intent.node == *node
                         && fault.intent.boot_id == before.boot_id
-                        && (fault.end.is_none() || fault.is_confirmed())
+                        && fault.end.as_ref().is_none_or(|end| {
+                            fault.is_confirmed() && end.value.boot_id_after.is_some()
+                        })
                 });
                 if before.boot_id != now.boot_id && !ours {
                     let by_upgrade = before.updating || now.updating;

@@ -1,12 +1,12 @@
 //! What a run prints when it ends.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::layout::TextLayout;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::{count, elapsed};
 use super::{round_view, wording};
-use crate::faults::FAULTS;
+use crate::faults::{self, LIST_KEY};
 use crate::state::{
     ComponentStatus, FaultRecord, RollbackPointTotals, Round, Run, RunTotals, Verdict,
 };
@@ -110,17 +110,21 @@ fn tally(counts: impl IntoIterator<Item = (impl std::fmt::Display, u64)>) -> Str
     join_or_none(nonzero.map(|(what, count)| format!("{count} {what}")))
 }
 
-pub fn kind_tally(totals: &RunTotals, kind: &str) -> String {
-    tally(totals.outcomes_of(kind))
+/// Of the faults under this key of the drill file.
+pub fn key_tally(totals: &RunTotals, key: &str) -> String {
+    tally(totals.outcomes_of(|kind| faults::key_of(kind) == key))
+}
+
+/// The keys that get a line. `faults` gets none in a run that had none.
+pub fn fault_keys(totals: &RunTotals) -> impl Iterator<Item = &'static str> {
+    faults::keys().filter(|key| {
+        *key != LIST_KEY || totals.faults.keys().any(|kind| faults::key_of(kind) == LIST_KEY)
+    })
 }
 
 /// The outcomes of all faults, whatever their kind.
 pub fn fault_tally(totals: &RunTotals) -> String {
-    let mut counts = BTreeMap::<_, u64>::new();
-    for (outcome, count) in totals.faults.keys().flat_map(|kind| totals.outcomes_of(kind)) {
-        counts.entry(outcome).and_modify(|it| *it = it.saturating_add(count)).or_insert(count);
-    }
-    tally(counts)
+    tally(totals.outcomes_of(|_| true))
 }
 
 pub fn round_tally(run: &Run) -> String {
@@ -165,8 +169,8 @@ fn all_rounds(text: &mut TextLayout, run: &Run) {
     });
     let more = run.rounds.len() - listed.len();
     text.facts("Rounds", lines.chain((more > 0).then(|| format!("and {more} more"))));
-    for kind in FAULTS {
-        text.fact(&wording::upper_first(kind.key), &kind_tally(&totals, kind.name));
+    for key in fault_keys(&totals) {
+        text.fact(&wording::upper_first(key), &key_tally(&totals, key));
     }
     text.fact("Holds", &tally(totals.holds));
     let downtime = |it| format!("{it}: {}", format_duration(round_view::downtime(run, it)));
@@ -192,10 +196,24 @@ fn one_round(text: &mut TextLayout, run: &Run, view: RoundView) {
         "Evidence",
         round.evidence.first().map(|_| format!("evidence/round-{}", round.plan.number)),
     );
-    text.fact("Rollback", &wording::rollback(round));
-    for kind in FAULTS {
-        text.facts(&wording::upper_first(kind.key), faults(round, kind.name));
+    text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::rollback(round)));
+    for (kind, section) in faults::sections() {
+        text.facts(
+            &wording::upper_first(section.key),
+            faults_of_section(round, kind.name, section.key),
+        );
     }
+    let listed = round.faults.iter().filter(|it| it.is_listed());
+    text.facts(
+        "Faults",
+        at_most(
+            listed
+                .map(|it| {
+                    format!("{} on {}: {}", it.name, it.intent.place(), wording::fault_result(it))
+                })
+                .collect(),
+        ),
+    );
     text.facts("Other boots", other_boots(view));
     text.facts("Holds", at_most(holds(view)));
     text.facts("Outages", round_view::probes(run).into_iter().map(|probe| outages(view, probe)));
@@ -208,8 +226,8 @@ fn one_round(text: &mut TextLayout, run: &Run, view: RoundView) {
     text.facts("Unobserved", at_most(gaps.collect()));
 }
 
-fn faults(round: &Round, kind: &str) -> Vec<String> {
-    let (tally, faults) = (kind_tally(&RunTotals::of(round), kind), round.faults_of(kind));
+fn faults_of_section(round: &Round, name: &str, key: &str) -> Vec<String> {
+    let (tally, faults) = (key_tally(&RunTotals::of(round), key), round.faults_named(name));
     let recoveries = || faults.clone().filter_map(FaultRecord::recovery);
     let mut lines = vec![match recoveries().min().zip(recoveries().max()) {
         Some((least, most)) if least < most => {

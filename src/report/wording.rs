@@ -52,6 +52,9 @@ pub fn title(run: &Run) -> String {
 }
 
 pub fn hop(round: &Round) -> String {
+    if round.plan.faults_alone {
+        return "faults alone".to_owned();
+    }
     format!("{} to {}", round.plan.from.label(), round.plan.to.label())
 }
 
@@ -60,9 +63,31 @@ pub fn checks_passed(round: &Round) -> String {
     format!("{passed} of {} passed", round.checks.len())
 }
 
-/// The verb that describes a fault of this kind while it is in flight.
-pub fn ongoing(kind: &str) -> &str {
-    faults::kind_named(kind).map_or(kind, |it| it.ongoing)
+/// What is being done, such as `freezing master-1 (etcd, for 30s)`.
+pub fn ongoing(fault: &FaultRecord) -> String {
+    let (kind, intent) = (fault.kind(), &fault.intent);
+    let details = [
+        (fault.name != kind).then(|| fault.name.clone()),
+        (!intent.mode.is_empty()).then(|| intent.mode.clone()),
+        intent.seconds.map(|_| format!("for {}", format_duration(intent.duration()))),
+        intent.leader.as_ref().map(|it| format!("{it} leads")),
+    ];
+    let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
+    let details = if details.is_empty() { details } else { format!(" ({details})") };
+    format!(
+        "{} {}{details}",
+        faults::kind_named(kind).map_or(kind, |it| it.ongoing),
+        intent.place()
+    )
+}
+
+/// Without its node, such as `graceful reboot` or `fault freeze (etcd)`.
+pub fn fault_label(fault: &FaultRecord) -> String {
+    match (fault.is_listed(), fault.intent.mode.as_str()) {
+        (false, mode) => format!("{mode} {}", fault.name),
+        (true, "") => format!("fault {}", fault.name),
+        (true, mode) => format!("fault {} ({mode})", fault.name),
+    }
 }
 
 pub fn upper_first(word: &str) -> String {
@@ -111,6 +136,20 @@ pub fn rollback(round: &Round) -> String {
 }
 
 pub fn fault_result(fault: &FaultRecord) -> String {
+    let end = fault.end.as_ref().map(|end| &end.value);
+    let proof = end
+        .filter(|_| fault.is_listed() && fault.is_confirmed())
+        .map(|end| format!("; {}", end.detail));
+    let after = end
+        .and_then(|end| end.leader.as_ref())
+        .map(|it| format!(", and {it} after"))
+        .unwrap_or_default();
+    let leaders =
+        fault.intent.leader.as_ref().map(|before| format!("; {before} led before{after}"));
+    [Some(fault_outcome(fault)), proof, leaders].into_iter().flatten().collect()
+}
+
+fn fault_outcome(fault: &FaultRecord) -> String {
     match (fault.recovery(), &fault.end) {
         (Some(recovery), _) => format!("confirmed, back in {}", format_duration(recovery)),
         _ if fault.is_confirmed() => "confirmed, and nobody saw how soon it was back".to_owned(),
@@ -121,7 +160,7 @@ pub fn fault_result(fault: &FaultRecord) -> String {
 
 pub fn cause(cause: &OutageCause) -> String {
     match cause {
-        OutageCause::OurFault { kind, node } => format!("our {kind} of {node}"),
+        OutageCause::OurFault { name, node } => format!("our {}", faults::title(name, node)),
         OutageCause::NodeUpdate(node) => format!("the upgrade's reboot of {node}"),
         OutageCause::Updating(name) => format!("the update of {name}"),
         OutageCause::Observer => "the observer's own trouble".to_owned(),

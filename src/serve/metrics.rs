@@ -10,7 +10,7 @@ use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
-use crate::faults::{FAULTS, FaultKind};
+use crate::faults::{self, FaultKind, OwnSection};
 use crate::hold::Hold;
 use crate::report::wording;
 use crate::state::{FaultOutcome, Phase, RECOVERY_BUCKETS, Run, RunTotals, Verdict, latest};
@@ -55,12 +55,33 @@ impl Collector for RunMetrics {
         let totals = self.run.totals();
         self.gauges(&mut out)?;
         self.counters(&mut out, &totals)?;
-        FAULTS.iter().try_for_each(|kind| fault_metrics(&mut out, kind, &totals))
+        faults::sections()
+            .try_for_each(|(kind, section)| section_metrics(&mut out, kind, section, &totals))?;
+        listed_fault_metrics(&mut out, &totals)
     }
 }
 
-fn fault_metrics(out: &mut DescriptorEncoder, kind: &FaultKind, totals: &RunTotals) -> fmt::Result {
-    let FaultKind { name, key, modes, proof, .. } = kind;
+fn listed_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    let series = faults::listed_kinds().flat_map(|kind| {
+        totals.outcomes_of(|it| it == kind.name).map(|(outcome, count)| {
+            (vec![("kind", kind.name.to_owned()), ("outcome", outcome.to_string())], count as f64)
+        })
+    });
+    family(
+        out,
+        "upheaval_faults_total",
+        "Listed faults that have an outcome.",
+        &Vec::from_iter(series),
+    )
+}
+
+fn section_metrics(
+    out: &mut DescriptorEncoder,
+    kind: &FaultKind,
+    section: &OwnSection,
+    totals: &RunTotals,
+) -> fmt::Result {
+    let (FaultKind { name, proof, .. }, OwnSection { key, modes, .. }) = (kind, section);
     let totals = totals.faults.get(*name).cloned().unwrap_or_default();
     let series = modes.iter().flat_map(|mode| {
         FaultOutcome::ALL.map(|outcome| {

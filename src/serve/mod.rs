@@ -1,6 +1,6 @@
 //! The read-only HTTP routes of `--listen`.
 
-mod metrics;
+pub mod metrics;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -47,6 +47,9 @@ impl SimHooks for NoHooks {}
 pub enum SimEvent<'a> {
     RebootCommand { origin: Origin, node: &'a str, graceful: bool },
     ProgramStarted { origin: Origin, upgrades: bool },
+    FaultCommand { origin: Origin, node: &'a str },
+    FaultBegan { node: &'a str, part: Impaired, limit: Option<Duration> },
+    FaultEnded { node: &'a str },
     ShutdownBegan { node: &'a str, cause: RebootCause, graceful: bool, boot_id: &'a str },
     PoweredOff { node: &'a str },
     Booted { node: &'a str, boot_id: &'a str },
@@ -75,8 +78,23 @@ pub enum RebootCause {
 pub enum OutageCause {
     /// A node that was needed went down.
     Reboot { node: String, cause: RebootCause },
+    /// A fault other than a reboot took what was needed from this node.
+    Fault { node: String },
     /// A workload had no available pod, although its nodes were up.
     Rollout,
     /// From `RequestFailures` or a test.
     Injected,
+}
+
+/// What a fault has taken from a machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Impaired {
+    Etcd,
+    ApiServer,
+    /// The controller manager or the scheduler.
+    Controller,
+    PeerNetwork,
+    Kubelet,
+    /// As when its cable is pulled. This alone survives a boot.
+    Everything,
 }

@@ -13,24 +13,25 @@ use super::cluster::SimCluster;
 use super::hooks::{OutageCause, SimEvent};
 use super::kinds::Kind;
 use super::network::ConnectionLoss::{Reset, Silent};
+use crate::sim::actors::hardware::MachinePhase;
 
 pub async fn follow_machines(sim: Arc<SimCluster>) {
     let world = &sim.world;
     let changes = world.changes(&[ChangeTopic::Machines]);
     let mut random = world.setup.random("blips");
-    let loss = |machine: &SimulatedHost| if machine.last_graceful { Reset } else { Silent };
+    let loss = |machine: &SimulatedHost| if is_clean(machine) { Reset } else { Silent };
     loop {
         let machines = world.machines();
         for (node, master) in machines.iter().filter(|(_, m)| m.role == Role::Master) {
-            if master.serves() {
+            if master.api_serves() {
                 sim.network.lock().add_server(node);
             } else if sim.network.lock().remove_server(node, loss(master)) && world.has_quorum() {
                 // Requests fail until the load balancer notices and etcd has a leader again.
-                let length = random.span(if master.last_graceful { 0.3..2.0 } else { 1.5..6.0 });
+                let length = random.span(if is_clean(master) { 0.3..2.0 } else { 1.5..6.0 });
                 sim.fail_requests(length, Reset, outage_cause((node, master)));
             }
         }
-        let voters_down = machines.iter().filter(|(_, m)| m.votes() && !m.serves());
+        let voters_down = machines.iter().filter(|(_, m)| m.votes() && !m.etcd_serves());
         let last_down =
             voters_down.max_by_key(|(_, m)| m.went_down).filter(|_| !world.has_quorum());
         let was_lost = sim.network.lock().quorum_lost.is_some();
@@ -82,6 +83,14 @@ pub async fn random_staleness(sim: Arc<SimCluster>, every: Duration) {
     }
 }
 
+/// Whether the machine closed its connections as it went.
+fn is_clean(machine: &SimulatedHost) -> bool {
+    machine.last_graceful && machine.impairment.is_none()
+}
+
 fn outage_cause((node, machine): (&String, &SimulatedHost)) -> OutageCause {
+    if machine.impairment.is_some() && machine.phase != MachinePhase::Off {
+        return OutageCause::Fault { node: node.clone() };
+    }
     OutageCause::Reboot { node: node.clone(), cause: machine.last_cause }
 }

@@ -105,6 +105,15 @@ pub struct Setup {
     /// Each of these namespaces gets a Deployment that no upgrade touches.
     #[serde(default)]
     pub bystanders: Vec<String>,
+    /// Each of these namespaces gets a Deployment whose pods match the label selector beside it.
+    #[serde(default)]
+    pub selected_pods: Vec<(String, String)>,
+    /// The namespace and name of each Lease that a controller on a master holds.
+    #[serde(default)]
+    pub leases: Vec<(String, String)>,
+    /// Whether OpenShift has the pods of etcd's members, which only a search for the leader reads.
+    #[serde(default)]
+    pub shows_etcd_pods: bool,
 }
 
 /// What gives the seeded workloads their new image, if the product does not do that itself.
@@ -163,6 +172,9 @@ impl Setup {
             loses_writes: false,
             namespaces: Vec::new(),
             bystanders: Vec::new(),
+            selected_pods: Vec::new(),
+            leases: Vec::new(),
+            shows_etcd_pods: false,
 
             faults: RequestFailures::default(),
         };

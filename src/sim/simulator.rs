@@ -16,6 +16,7 @@ use super::programs::Programs;
 use super::setup::Setup;
 use super::shared::Shared;
 use super::{lost_write, outages, transport};
+use crate::sim::hooks::Impaired;
 
 /// The cluster lives until the last clone is dropped.
 #[derive(Clone)]
@@ -70,6 +71,17 @@ impl Simulator {
     /// application is the seeded workloads, or the routers if there are none.
     pub fn site(&self) -> kube::Client {
         transport::site(self.cluster.clone())
+    }
+
+    /// Cuts a node off until it is healed, as a fault's `inject` might.
+    pub fn unplug(&self, node: &str) {
+        let origin = Origin { by: self.client_name.clone(), sent: self.now() };
+        self.cluster.world.announce(SimEvent::FaultCommand { origin, node });
+        self.cluster.world.impair(node, Impaired::Everything, None, None);
+    }
+
+    pub fn is_unplugged(&self, node: &str) -> bool {
+        self.cluster.world.machine(node).is_some_and(|it| it.lacks(Impaired::Everything))
     }
 
     /// Reboots a node, as a reboot command would.

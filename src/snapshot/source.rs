@@ -95,6 +95,11 @@ impl Source {
         Self::new::<Pod>(SourcePurpose::FaultPods, pods, "our pods in {namespace}")
     }
 
+    pub fn selected_pods(namespace: &str, selector: &str) -> Self {
+        let pods = Collection::PODS.within(namespace).labelled(selector);
+        Self::new::<Pod>(SourcePurpose::FaultCandidates, pods, "the pods in {namespace}")
+    }
+
     pub fn own_config_map(name: &str) -> Self {
         let map = Collection::CONFIG_MAPS.within(OWN_NAMESPACE).named(name);
         Self::new::<ConfigMap>(SourcePurpose::OwnConfigMap, map, "ConfigMap {name}")

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::annotation::LegNumber;
 use super::entry::JournalEntry;
 use super::event::Event;
-use super::fault::FaultEvent::{CommandEnded, SeenByEtcd, Window};
+use super::fault::FaultEvent::{CommandEnded, Heartbeat, SeenByEtcd, Window};
 use super::program::ProgramOutcome;
 use super::round::Round;
 use super::run::Run;
@@ -38,7 +38,10 @@ impl Event {
                 | Self::ServingPods { .. }
                 | Self::PoolNodesLeft { .. }
                 | Self::Hold { .. }
-                | Self::Fault { step: Window { .. } | CommandEnded { .. } | SeenByEtcd, .. }
+                | Self::Fault {
+                    step: Window { .. } | CommandEnded { .. } | SeenByEtcd | Heartbeat,
+                    ..
+                }
         )
     }
 }

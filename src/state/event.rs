@@ -115,9 +115,9 @@ pub enum Event {
     PodMix { workload: String, mix: OldAndNewPods },
     /// Why faults are on hold. `reason` is `None` when the hold ends.
     Hold { reason: Option<String>, message: String },
-    /// A step in the life of a fault of this kind.
+    /// A step in the life of the drill's fault of this name.
     Fault {
-        kind: String,
+        name: String,
         #[serde(flatten)]
         step: FaultEvent,
     },
@@ -157,8 +157,8 @@ pub enum IdleReason {
 }
 
 impl Event {
-    pub fn fault(kind: &str, step: FaultEvent) -> Self {
-        Self::Fault { kind: kind.to_owned(), step }
+    pub fn fault(name: &str, step: FaultEvent) -> Self {
+        Self::Fault { name: name.to_owned(), step }
     }
     /// The gap that this event reports, if any. The gap ends `at` the time of the entry.
     pub fn gap(&self, at: Timestamp) -> Option<UnobservedPeriod> {

@@ -105,21 +105,37 @@ fn apply_to_program(round: &mut Round, at: Timestamp, event: &Event) {
     }
 }
 
-fn apply_to_fault(round: &mut Round, at: Timestamp, kind: &str, step: &FaultEvent) {
+fn apply_to_fault(round: &mut Round, at: Timestamp, name: &str, step: &FaultEvent) {
+    let converged =
+        round.legs.iter().find(|leg| round.is_last_leg(leg)).and_then(|leg| leg.reached);
     match (step, round.faults.last_mut()) {
         (FaultEvent::Window { open: true }, _) => {
-            _ = round.open_windows.insert(kind.to_owned(), at)
+            _ = round.open_windows.insert(name.to_owned(), at)
         }
-        (FaultEvent::Window { open: false }, _) => _ = round.open_windows.remove(kind),
+        (FaultEvent::Window { open: false }, _) => _ = round.open_windows.remove(name),
         (FaultEvent::Requested(intent), _) => {
             end_hold(round, at);
-            let (kind, intent, requested) = (kind.to_owned(), (**intent).clone(), at);
-            round.faults.push(FaultRecord { kind, requested, intent, ..FaultRecord::default() });
+            let (name, intent, requested) = (name.to_owned(), (**intent).clone(), at);
+            round.faults.push(FaultRecord { name, requested, intent, ..FaultRecord::default() });
         }
         (FaultEvent::Contested, Some(fault)) => fault.contested = true,
         (FaultEvent::SeenByEtcd, Some(fault)) => fault.seen_by_etcd = true,
         (FaultEvent::SeenInUpgrade, Some(fault)) => fault.in_upgrade = true,
         (FaultEvent::Withdrawn { reason }, Some(fault)) => fault.withdrawn = Some(reason.clone()),
+        (FaultEvent::CommandEnded { status, .. }, Some(fault)) => {
+            fault.command_status = Some(status.clone())
+        }
+        (&FaultEvent::Acted { time }, Some(fault)) => {
+            fault.acted = Some(time);
+            fault.in_upgrade = round.plan.faults_alone || converged.is_none_or(|it| time <= it);
+        }
+        (&FaultEvent::LeaseStoodStill { seconds }, Some(fault)) => {
+            fault.lease_stood_still = Some(seconds)
+        }
+        (FaultEvent::Healed(healing), Some(fault)) => {
+            fault.healed = Some(Timestamped { at, value: healing.clone() })
+        }
+        (FaultEvent::Heartbeat, Some(fault)) => fault.heartbeat = Some(at),
         (FaultEvent::Ended(end), Some(fault)) => {
             fault.end = Some(Timestamped { at, value: end.clone() });
             let overlap = |it: &Outage| between(it.from.max(fault.requested), it.to.unwrap_or(at));
@@ -192,7 +208,7 @@ fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
         Event::Node(state) => record(&mut round.nodes, &state.name, at, state.clone()),
         Event::PodMix { workload, mix } => record(&mut round.pod_mixes, workload, at, *mix),
         Event::Waiting { on } => round.waiting = Some(Timestamped { at, value: on.clone() }),
-        Event::Fault { kind, step } => apply_to_fault(round, at, kind, step),
+        Event::Fault { name, step } => apply_to_fault(round, at, name, step),
         Event::Hold { reason, message } => {
             end_hold(round, at);
             if let Some(reason) = reason.clone() {

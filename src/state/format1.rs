@@ -45,12 +45,12 @@ pub fn stores_setting(key: &str, value: &str) -> Option<bool> {
 pub fn read(entry: &mut Fields) {
     let event = entry.get("event").and_then(Value::as_str).unwrap_or_default().to_owned();
     if let Some((_, step)) = REBOOT_ENTRIES.iter().find(|(name, _)| *name == event) {
-        add(entry, json!({"event": "fault", "kind": REBOOT, "step": step}));
+        add(entry, json!({"event": "fault", "name": REBOOT, "step": step}));
     }
     match event.as_str() {
         "outageEnded" => causes(entry).for_each(|cause| {
             if let Some(node) = cause.get("ourReboot") {
-                *cause = json!({"ourFault": {"kind": REBOOT, "node": node}});
+                *cause = json!({"ourFault": {"name": REBOOT, "node": node}});
             }
         }),
         "pruned" if entry.contains_key("reboots") => {
@@ -75,12 +75,12 @@ pub fn read(entry: &mut Fields) {
 
 /// The reverse of `read`, for everything that format 1 could express.
 pub fn write(entry: &mut Fields) {
-    let step = entry.get("step").filter(|_| entry.get("kind") == Some(&json!(REBOOT)));
+    let step = entry.get("step").filter(|_| entry.get("name") == Some(&json!(REBOOT)));
     if let Some((event, _)) = REBOOT_ENTRIES.iter().find(|(_, name)| step == Some(&json!(name))) {
-        entry.retain(|key, _| key != "kind" && key != "step");
+        entry.retain(|key, _| key != "name" && key != "step");
         add(entry, json!({"event": event}));
     }
-    for cause in causes(entry).filter(|cause| cause["ourFault"]["kind"] == REBOOT) {
+    for cause in causes(entry).filter(|cause| cause["ourFault"]["name"] == REBOOT) {
         *cause = json!({"ourReboot": cause["ourFault"]["node"]});
     }
     if let Some(totals) = entry.get_mut("faults").and_then(|it| it.as_object_mut()?.remove(REBOOT))

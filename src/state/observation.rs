@@ -91,7 +91,7 @@ pub struct OldAndNewPods {
 #[serde(rename_all = "camelCase")]
 pub enum OutageCause {
     OurFault {
-        kind: String,
+        name: String,
         node: String,
     },
     /// The platform was updating this node.

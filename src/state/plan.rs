@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::fault::LingeringFault;
+use super::format::is_default;
 use super::inventory::Inventory;
 use super::tracked::TrackedBaseline;
 use crate::objects::{ObjectReference, nullable};
@@ -75,6 +76,9 @@ pub struct RoundPlan {
     pub to: Release,
     pub rollback_at: Option<RollbackTrigger>,
     pub sweep: bool,
+    /// Whether nothing is upgraded. The round's one leg is then the time in which faults start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub faults_alone: bool,
     /// Whether the hop is made in full after its rollback, because another follows.
     pub redo: bool,
     /// The noun for the target's components, such as `operator`, and their kind in the inventory.

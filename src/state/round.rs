@@ -24,6 +24,8 @@ pub enum Phase {
     Requesting,
     Upgrading,
     RollingBack,
+    /// In place of those two, in a drill of faults alone.
+    InjectingFaults,
     Pools,
     #[serde(rename = "awaiting-reboot")]
     AwaitingFault,
@@ -33,13 +35,14 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Self; 9] = {
+    pub const ALL: [Self; 10] = {
         use Phase::*;
         [
             Idle,
             Requesting,
             Upgrading,
             RollingBack,
+            InjectingFaults,
             Pools,
             AwaitingFault,
             Settling,
@@ -144,7 +147,7 @@ pub struct Round {
     pub nodes: BTreeMap<String, History<NodeState>>,
     pub pod_mixes: BTreeMap<String, History<OldAndNewPods>>,
     pub waiting: Option<Timestamped<String>>,
-    /// For each kind of fault, since when one of the components in its `during` has been updating.
+    /// By the fault's name, since when something in its `during` has been under way.
     pub open_windows: BTreeMap<String, Timestamp>,
     pub holds: Vec<HoldPeriod>,
     pub faults: Vec<FaultRecord>,
@@ -216,8 +219,11 @@ impl Round {
         self.faults.iter().find(|fault| fault.outcome() == Some(FaultOutcome::NotRecovered))
     }
 
-    pub fn faults_of(&self, kind: &str) -> impl DoubleEndedIterator<Item = &FaultRecord> + Clone {
-        self.faults.iter().filter(move |fault| fault.kind == kind)
+    pub fn faults_named(
+        &self,
+        name: &str,
+    ) -> impl DoubleEndedIterator<Item = &FaultRecord> + Clone {
+        self.faults.iter().filter(move |fault| fault.name == name)
     }
 
     /// Whether the cluster is where the round meant to leave it, whatever else failed.
@@ -284,6 +290,7 @@ impl Round {
             Some(leg) if leg.pools_done.is_some() && in_flight => Phase::AwaitingFault,
             Some(leg) if leg.pools_done.is_some() => Phase::Settling,
             Some(leg) if leg.reached.is_some() => Phase::Pools,
+            Some(_) if self.plan.faults_alone => Phase::InjectingFaults,
             Some(leg) if leg.request.direction == Direction::Rollback => Phase::RollingBack,
             Some(leg) if leg.accepted.is_some() => Phase::Upgrading,
             _ => Phase::Requesting,

@@ -78,14 +78,17 @@ impl RunTotals {
         totals
     }
 
-    /// How many faults of this kind had each outcome.
-    pub fn outcomes_of(&self, kind: &str) -> [(FaultOutcome, u64); 3] {
-        FaultOutcome::ALL.map(|it| (it, self.faults.get(kind).map_or(0, |totals| totals.count(it))))
+    /// How many faults of the `wanted` kinds had each outcome.
+    pub fn outcomes_of(&self, wanted: impl Fn(&str) -> bool) -> [(FaultOutcome, u64); 3] {
+        let kinds = || self.faults.iter().filter(|(kind, _)| wanted(kind));
+        FaultOutcome::ALL.map(|it| {
+            (it, kinds().map(|(_, totals)| totals.count(it)).fold(0, u64::saturating_add))
+        })
     }
 
     pub fn add(&mut self, round: &Round) {
         for (fault, outcome) in round.faults.iter().filter_map(|it| Some((it, it.outcome()?))) {
-            self.faults.entry(fault.kind.clone()).or_default().add(fault, outcome);
+            self.faults.entry(fault.kind().to_owned()).or_default().add(fault, outcome);
         }
         for hold in &round.holds {
             bump(self.holds.entry(hold.reason.clone()).or_default(), 1);

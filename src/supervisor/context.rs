@@ -52,7 +52,7 @@ impl RunContext {
         output: ProgramOutput,
     ) -> Invocation<'a> {
         let (folder, out, host_name) = (&self.drill.folder, self.disk.describe(), &self.host);
-        Invocation { arguments, direction, folder, out, round, host_name, output }
+        Invocation { arguments, direction, fault: None, folder, out, round, host_name, output }
     }
 
     /// The seed of a new run.

@@ -153,8 +153,9 @@ impl Driver {
     async fn until_rollback_is_due(&self, session: &Session) {
         loop {
             let changed = session.changed();
-            if let Some(Step::Record(events)) = session.read(|state| self.next_step(session, state))
-                && matches!(events[..], [Event::RollbackDue { .. }])
+            if session
+                .read(|state| self.next_step(session, state))
+                .is_some_and(|it| it.says_the_rollback_is_due())
             {
                 return;
             }

@@ -6,16 +6,17 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::fault_programs::{self, OnDrop};
 use super::fault_start::FaultStart;
+use super::leader;
 use super::session::{Session, SessionState};
-use crate::cluster::fault_pod;
+use crate::cluster::{fault_pod, write};
+use crate::effect::Write;
 use crate::faults;
 use crate::faults::ConfiguredFault;
-use crate::faults::step::{FaultPod, FaultStep};
-use crate::health::control_plane;
+use crate::faults::step::{FaultMemory, FaultPod, FaultStep};
 use crate::hold::Hold;
-use crate::snapshot::Source;
-use crate::state::{Event, FaultEvent, NodeProblem};
+use crate::state::{Event, FaultEnd, FaultEvent, FaultRecord};
 use crate::time::after;
 
 /// Some holds end with time, or show only in a fresh read.
@@ -26,6 +27,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 pub async fn run(session: Arc<Session>, token: CancellationToken) {
     // The UID of a pod whose deletion the watch may not have shown yet.
     let mut removed = None;
+    let mut memory = FaultMemory::default();
     let delete = async |namespace: &str, pod: &str| {
         let deleted = fault_pod::delete(&session.api, namespace, pod).await.is_ok();
         if !deleted {
@@ -43,14 +45,31 @@ pub async fn run(session: Arc<Session>, token: CancellationToken) {
                 () = session.context.clock.sleep_until(until) => {}
             }
         };
-        match session.read(|state| next_step(&session, state, removed.as_deref())) {
+        match session.read(|state| next_step(&session, state, &memory, removed.as_deref())) {
             FaultStep::Wait(until) => wait(until).await,
             FaultStep::Hold(hold) => {
                 record_hold(&session, &hold);
                 wait(Some(after(session.now(), RECHECK_EVERY))).await;
             }
             FaultStep::Record(event) => session.record([event]),
+            FaultStep::End { fault, end } => token
+                .run_until_cancelled(record_end(&session, fault, end))
+                .await
+                .unwrap_or_default(),
             FaultStep::Verify => drop(token.run_until_cancelled(session.verify(Vec::new())).await),
+            FaultStep::Write(write) => {
+                token.run_until_cancelled(send(&session, &write)).await.unwrap_or_default()
+            }
+            FaultStep::Run { fault, program } => {
+                let run = fault_programs::run_next(
+                    &session,
+                    fault,
+                    program,
+                    &mut memory.programs,
+                    OnDrop::Terminate,
+                );
+                token.run_until_cancelled(run).await;
+            }
             FaultStep::Withdraw { fault, pod, reason } => {
                 let uid = session.read(|state| live_pod(&session, state, None).map(|it| it.uid));
                 if delete(fault.node_pod().map_or("", |it| it.namespace), &pod).await {
@@ -61,9 +80,12 @@ pub async fn run(session: Arc<Session>, token: CancellationToken) {
             FaultStep::RemovePod(pod) => {
                 removed = delete(&pod.namespace, &pod.name).await.then_some(pod.uid)
             }
-            FaultStep::Start { fault, node } => {
+            FaultStep::Start { fault, victim } => {
+                memory.programs = <_>::default();
+                memory.held.retain(|name| *name != fault.name);
                 let start = FaultStart { session: &session, fault, token: &token };
-                if let Err(hold) = start.attempt(&node).await {
+                if let Err(hold) = start.attempt(victim).await {
+                    memory.held.push(fault.name.clone());
                     record_hold(&session, &hold);
                     token.run_until_cancelled(sleep(RECHECK_EVERY)).await;
                 }
@@ -75,16 +97,19 @@ pub async fn run(session: Arc<Session>, token: CancellationToken) {
 fn next_step<'a>(
     session: &'a Session,
     state: &SessionState,
+    memory: &FaultMemory,
     removed: Option<&str>,
 ) -> FaultStep<'a> {
-    if !state.loaded {
+    // A `heal` needs no view of the cluster, and may be what brings that back.
+    let in_flight = state.run().current().and_then(|round| round.fault_in_flight());
+    if !state.loaded && !in_flight.is_some_and(FaultRecord::owes_a_heal) {
         return FaultStep::Wait(None);
     }
     let faults = &session.context.drill.faults;
     let schedules: Vec<_> = faults.iter().filter_map(|it| session.schedule_of(it, state)).collect();
     // Without the lease, the pod may be a successor's.
     let removable = live_pod(session, state, removed).filter(|_| state.lease.is_certain());
-    faults::step::next_step(faults, &schedules, &state.snapshot, removable)
+    faults::step::next_step(faults, &schedules, &state.snapshot, memory, removable)
 }
 
 fn live_pod(session: &Session, state: &SessionState, removed: Option<&str>) -> Option<FaultPod> {
@@ -95,31 +120,25 @@ fn live_pod(session: &Session, state: &SessionState, removed: Option<&str>) -> O
     Some(FaultPod { namespace, name, uid })
 }
 
+/// The reply goes into the snapshot, so that the write is not asked for again before the watch shows it.
+async fn send(session: &Session, write: &Write) {
+    match write::send(&session.api, write).await {
+        Ok(Some(stored)) => session.update(|state| state.snapshot.put(write.object().0, stored)),
+        _ => sleep(RETRY_DELAY).await,
+    }
+}
+
+/// Who leads afterwards is only reported, so a failure to ask changes no outcome.
+async fn record_end(session: &Session, fault: &ConfiguredFault, end: FaultEnd) {
+    let leader = leader::ask_in_session(session, fault).await.ok().flatten();
+    session.record([fault.event(FaultEvent::Ended(FaultEnd { leader, ..end }))]);
+}
+
 fn record_hold(session: &Session, hold: &Hold) {
     let reason = hold.reason();
     let is_current = session.read(|state| Some(state.run().current()?.hold()?.reason == reason));
     if is_current != Some(true) {
         let (reason, message) = (Some(reason.to_owned()), hold.to_string());
         session.record([Event::Hold { reason, message }]);
-    }
-}
-
-/// A node stays Ready for most of a minute after it has gone down, and an upgrade may converge in that
-/// time. The node's lease shows sooner that a fault has acted.
-pub async fn watch_node_leases(session: Arc<Session>) {
-    let awaited = |SessionState { journal, status, .. }: &mut SessionState| {
-        let record = faults::observe::awaited_in_upgrade(journal.run().current()?, status)?;
-        Some((record.kind.clone(), record.intent.node.clone()))
-    };
-    loop {
-        sleep(RECHECK_EVERY).await;
-        let Some((kind, name)) = session.read(awaited) else { continue };
-        let fresh = session.read_afresh(vec![Source::node_lease(&name)]).await;
-        let node = session.read(|state| state.snapshot.node(&name).cloned());
-        let mut problems = node.iter().flat_map(|node| control_plane::node_problems(&fresh, node));
-        let is_silent = problems.any(|it| it == NodeProblem::Silent);
-        if is_silent && session.read(awaited) == Some((kind.clone(), name)) {
-            session.record([Event::fault(&kind, FaultEvent::SeenInUpgrade)]);
-        }
     }
 }

@@ -6,17 +6,22 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::fault_programs::{self, OnDrop, PreparedProgram};
+use super::leader;
 use super::session::Session;
 use crate::cluster::outside_world::FaultProgram;
 use crate::cluster::{ApiError, Backoff, fault_pod, write};
+use crate::effect::FaultProgramRole;
 use crate::effect::{Effect, Write};
 use crate::faults::ConfiguredFault;
+use crate::faults::FaultVictim;
 use crate::faults::node_pod::FaultOrder;
 use crate::health;
 use crate::hold::Hold;
 use crate::program::ProgramResult;
 use crate::snapshot::Source;
 use crate::snapshot::SourcePurpose::{Availability, FaultCandidates, FaultPods, WorkloadPods};
+use crate::state::ProgramOutcome;
 use crate::state::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome};
 use crate::time::after;
 
@@ -37,10 +42,13 @@ struct ApprovedFault {
 }
 
 impl FaultStart<'_> {
-    pub async fn attempt(&self, node: &str) -> Result<(), Hold> {
+    /// `victim` is `None` where it depends on who leads.
+    pub async fn attempt(&self, victim: Option<FaultVictim>) -> Result<(), Hold> {
         let Self { session, token, .. } = self;
-        let approved = token.run_until_cancelled(self.approve(node)).await;
-        let Some(approved) = approved.unwrap_or(Ok(None))? else { return Ok(()) };
+        let approved = token.run_until_cancelled(self.approve(victim)).await;
+        let Some(mut approved) = approved.unwrap_or(Ok(None))? else { return Ok(()) };
+        let inject = self.prepare_inject(&approved)?;
+        approved.intent.process = inject.as_ref().map(|it| it.held.process.clone());
         self.record(FaultEvent::Requested(Box::new(approved.intent.clone())));
         let recorded = token.run_until_cancelled(session.persist()).await.unwrap_or(Ok(()));
         let sent = match (recorded, &approved.effect) {
@@ -48,6 +56,7 @@ impl FaultStart<'_> {
             (Ok(()), Effect::RunProgram { arguments, limit }) => {
                 self.run_program(&approved, arguments, *limit).await
             }
+            (Ok(()), Effect::Inject { .. }) => self.inject(&approved, inject).await,
             (Ok(()), Effect::Write(write)) => self.write(&approved, write).await,
         };
         if let Err(reason) = sent {
@@ -55,6 +64,21 @@ impl FaultStart<'_> {
             token.run_until_cancelled(sleep(MAX_READ_AGE / 2)).await;
         }
         Ok(())
+    }
+
+    fn prepare_inject(&self, approved: &ApprovedFault) -> Result<Option<PreparedProgram>, Hold> {
+        let Effect::Inject { arguments } = &approved.effect else { return Ok(None) };
+        let (context, round) = (&self.session.context, self.session.round_number());
+        let program = PreparedProgram::new(
+            context,
+            arguments,
+            round,
+            FaultProgramRole::Inject,
+            &approved.intent.node,
+        );
+        program
+            .map(Some)
+            .map_err(|why| Hold::CannotProve(format!("`{}` {why}", self.fault.key("inject"))))
     }
 
     fn record(&self, step: FaultEvent) {
@@ -65,11 +89,55 @@ impl FaultStart<'_> {
         self.session.holds_lease().then_some(()).ok_or(Hold::LeaseStale)
     }
 
+    /// The victim, and who leads if that decides it. `None` if the round has ended meanwhile.
+    async fn aim(
+        &self,
+        victim: Option<FaultVictim>,
+    ) -> Result<Option<(FaultVictim, Option<String>)>, Hold> {
+        let Self { session, fault, .. } = *self;
+        let Some(leader) =
+            leader::ask_in_session(session, fault).await.map_err(Hold::LeaderUnknown)?
+        else {
+            return Ok(victim.map(|it| (it, None)));
+        };
+        let aimed = session
+            .read(|state| Some(session.schedule_of(fault, state)?.aim(&state.snapshot, &leader)));
+        Ok(aimed.transpose()?.map(|it| (it, Some(leader))))
+    }
+
+    /// A `proof` that is true already could prove nothing, and may mean that the node is down.
+    async fn require_no_proof(&self, node: &str) -> Result<(), Hold> {
+        let Self { session, fault, .. } = *self;
+        if fault.programs().is_none() {
+            return Ok(());
+        }
+        let (intent, round) =
+            (FaultIntent { node: node.to_owned(), ..<_>::default() }, session.round_number());
+        let end = fault_programs::run(
+            &session.context,
+            fault,
+            &intent,
+            round,
+            FaultProgramRole::Proof,
+            OnDrop::Terminate,
+        )
+        .await;
+        let problem = match end.outcome {
+            ProgramOutcome::Failed => return Ok(()),
+            ProgramOutcome::Succeeded => "is true before `inject` has run".to_owned(),
+            ProgramOutcome::Stopped | ProgramOutcome::Lost => end.detail,
+        };
+        Err(Hold::CannotProve(format!("`{}` for {node} {problem}", fault.key("proof"))))
+    }
+
     /// Asks the guard about a snapshot that is read just now. `None` if the fault is no longer due by then.
-    async fn approve(&self, name: &str) -> Result<Option<ApprovedFault>, Hold> {
+    async fn approve(&self, victim: Option<FaultVictim>) -> Result<Option<ApprovedFault>, Hold> {
         let Self { session, fault, .. } = *self;
         self.require_lease()?;
         session.persist().await.map_err(Hold::CannotRecord)?;
+        let Some((victim, leader)) = self.aim(victim).await? else { return Ok(None) };
+        let name = victim.node.as_str();
+        self.require_no_proof(name).await?;
         let unreadable = |error: ApiError| Hold::Unreadable {
             what: format!("the pods of {name}, to find an image"),
             why: error.to_string(),
@@ -86,23 +154,28 @@ impl FaultStart<'_> {
         sources.retain(|it| {
             !matches!(it.purpose, WorkloadPods(_) | Availability | FaultCandidates | FaultPods)
         });
+        sources.extend(fault.action.target().source().filter(|_| victim.pod.is_some()));
         let read_at = Instant::now();
         let fresh = session.read_afresh(Vec::from_iter(sources)).await;
         let intent = session.read(|state| {
             let schedule = session.schedule_of(fault, state);
             let due = schedule.filter(|it| it.due().is_some_and(|due| due <= it.now));
-            // If a read failed, the hold should say so, not that the node is gone.
-            let read_failed = fresh.read_errors().next().is_some();
-            let node = fresh.node(name).or(state.snapshot.node(name).filter(|_| read_failed));
-            due.map(|schedule| schedule.intent(&fresh, node.ok_or(Hold::NoCandidate)?)).transpose()
+            due.map(|schedule| schedule.intent(&fresh, &victim)).transpose()
         })?;
-        let start_timeout = fault.schedule.start_timeout;
+        let Some(intent) = intent else { return Ok(None) };
         let now = fresh.server_time.unwrap_or(session.context.clock.wall());
-        let expires = after(now, start_timeout);
-        Ok(intent.map(|intent| {
-            let order = FaultOrder { intent: &intent, image, expires, start_timeout };
-            ApprovedFault { effect: fault.action.effect(order), intent, read_at }
-        }))
+        let expires = after(now, fault.schedule.start_timeout);
+        let ends_by =
+            fault.node_pod().and(intent.seconds).map(|_| after(expires, intent.duration()));
+        let intent = FaultIntent { leader, ends_by, ..intent };
+        let order = FaultOrder {
+            intent: &intent,
+            image,
+            expires,
+            schedule: &fault.schedule,
+            snapshot: &fresh,
+        };
+        Ok(Some(ApprovedFault { effect: fault.action.effect(order), intent, read_at }))
     }
 
     /// Whether the watches have shown anything against the fault since the fresh read.
@@ -125,6 +198,9 @@ impl FaultStart<'_> {
     /// Fails only if the write has surely not taken effect.
     async fn write(&self, approved: &ApprovedFault, write: &Write) -> Result<(), String> {
         let (session, (source, name)) = (self.session, write.object());
+        if let Write::Delete { uid, .. } = write {
+            return self.delete(approved, source, name, uid).await;
+        }
         let (mut may_exist, mut backoff) = (false, Backoff::default());
         loop {
             if let Err(reason) = self.recheck(approved) {
@@ -147,6 +223,66 @@ impl FaultStart<'_> {
         }
     }
 
+    /// Fails only if the deletion has surely not taken effect. It is sent once, as others delete pods too.
+    async fn delete(
+        &self,
+        approved: &ApprovedFault,
+        source: &Source,
+        name: &str,
+        uid: &str,
+    ) -> Result<(), String> {
+        self.recheck(approved)?;
+        match write::delete(&self.session.api, &source.collection, name, uid).await {
+            Ok(true) => self.record(FaultEvent::Acted { time: self.session.now() }),
+            Ok(false) => return Err(format!("{name} was gone already")),
+            Err(error) if error.code().is_none_or(|code| code >= 500) => {}
+            Err(error) if error.is_transient() || error.is_conflict() => {
+                return Err(error.to_string());
+            }
+            Err(error) => {
+                let refused = format!("the deletion was refused: {error}");
+                self.record(FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, refused)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Records that the fault is withdrawn, and returns, once there is a reason.
+    async fn until_withdrawn(&self) {
+        loop {
+            let (session, changed) = (self.session, self.session.changed());
+            match session.read(|state| {
+                session.schedule_of(self.fault, state)?.reason_to_withdraw(&state.snapshot)
+            }) {
+                Some(reason) => return self.record(FaultEvent::Withdrawn { reason }),
+                None => changed.await,
+            }
+        }
+    }
+
+    /// Fails only if the program was not run.
+    async fn inject(
+        &self,
+        approved: &ApprovedFault,
+        program: Option<PreparedProgram>,
+    ) -> Result<(), String> {
+        self.recheck(approved)?;
+        let program = program.ok_or("it has no program")?;
+        let run = program.run(
+            &self.session.context,
+            self.fault.schedule.start_timeout,
+            OnDrop::Terminate,
+        );
+        let status = tokio::select! {
+            biased;
+            end = run => end.detail,
+            () = self.token.cancelled() => "was stopped".to_owned(),
+            () = self.until_withdrawn() => "was stopped".to_owned(),
+        };
+        self.record(FaultEvent::CommandEnded { status, output: String::new() });
+        Ok(())
+    }
+
     /// Fails only if the program was not run.
     async fn run_program(
         &self,
@@ -157,15 +293,7 @@ impl FaultStart<'_> {
         self.recheck(approved)?;
         let (session, cancelled) = (self.session, self.token.child_token());
         let withdraw_if_needed = async {
-            loop {
-                let changed = session.changed();
-                match session.read(|state| {
-                    session.schedule_of(self.fault, state)?.reason_to_withdraw(&state.snapshot)
-                }) {
-                    Some(reason) => break self.record(FaultEvent::Withdrawn { reason }),
-                    None => changed.await,
-                }
-            }
+            self.until_withdrawn().await;
             cancelled.cancel();
             std::future::pending().await
         };

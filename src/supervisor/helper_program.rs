@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::context::RunContext;
+use crate::program::Invocation;
 use crate::program::{ProgramHost, ProgramOutput};
 use crate::state::{ProcessIdentity, ProgramOutcome};
 use crate::time::format_duration;
@@ -18,7 +19,7 @@ pub struct HelperFailure {
 }
 
 /// Ends the program if the round or the drill ends first.
-struct EndsOnDrop(Arc<dyn ProgramHost>, ProcessIdentity);
+pub struct EndsOnDrop(pub Arc<dyn ProgramHost>, pub ProcessIdentity);
 
 impl Drop for EndsOnDrop {
     fn drop(&mut self) {
@@ -34,9 +35,18 @@ pub async fn run(
     limit: Duration,
     output: &ProgramOutput,
 ) -> Result<String, HelperFailure> {
+    invoke(context, context.invocation(arguments, None, round, output.clone()), limit).await
+}
+
+pub async fn invoke(
+    context: &RunContext,
+    invocation: Invocation<'_>,
+    limit: Duration,
+) -> Result<String, HelperFailure> {
+    let output = invocation.output.clone();
     let (host, failure) =
         (context.world.program_host(), |outcome, detail| HelperFailure { outcome, detail });
-    let held = host.prepare(context.invocation(arguments, None, round, output.clone()));
+    let held = host.prepare(invocation);
     let held = held
         .map_err(|why| failure(ProgramOutcome::Stopped, format!("could not be started ({why})")))?;
     let running = EndsOnDrop(host, held.process);

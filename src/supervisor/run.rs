@@ -7,6 +7,7 @@ use tokio::task::JoinSet;
 use super::admission::Admission;
 use super::context::{RunContext, StartRefusal};
 use super::driver::Driver;
+use super::node_leases;
 use super::notifier::Notifier;
 use super::probes::Prober;
 use super::session::{AdmittedRun, Session};
@@ -102,6 +103,10 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     if drill.target.programs().is_some() {
         tasks.observers.spawn(program_loop::run(session.clone()));
     }
+    // And faults: one that an earlier process left may have to be healed first.
+    if !drill.faults.is_empty() {
+        tasks.faults.spawn(fault_loop::run(session.clone(), context.stop.token.child_token()));
+    }
     session.load().await?;
     let driver = Driver::default();
     tasks.observers.spawn(evidence_writer::run(session.clone()));
@@ -112,8 +117,10 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
         tasks.observers.spawn(own_status::publish(session.clone()));
     }
     if !drill.faults.is_empty() {
-        tasks.observers.spawn(fault_loop::watch_node_leases(session.clone()));
-        tasks.faults.spawn(fault_loop::run(session.clone(), context.stop.token.child_token()));
+        tasks.observers.spawn(node_leases::watch_for_silence(session.clone()));
+    }
+    if drill.faults.iter().any(|it| it.kind.section.is_none()) {
+        tasks.observers.spawn(node_leases::watch_renewals(session.clone()));
     }
     // A task that died would leave the driver without news, or waiting for ever.
     let died = async |tasks: &mut JoinSet<()>| loop {

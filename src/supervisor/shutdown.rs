@@ -6,21 +6,19 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::admission::note_clean_up;
+use super::fault_stop;
 use super::notifier::Notifier;
 use super::session::{Session, SessionState};
 use super::{output, program_loop};
 use crate::cluster::checkpoint::Checkpoint;
-use crate::cluster::{ApiError, checkpoint, cleanup, fault_pod, lease, retry_for};
+use crate::cluster::{ApiError, checkpoint, cleanup, lease, retry_for};
 use crate::deadline::API_OUTAGE_GRACE;
-use crate::faults::fault_of;
-use crate::state::{Event, FaultEvent, record_entries};
+use crate::state::{Event, record_entries};
 use crate::text::sanitize;
-use crate::time::after;
 
-/// The three waits on a signal add up to well under three seconds.
+/// With the wait for a fault's pod, the waits on a signal add up to well under three seconds.
 const FAULT_LOOP_TIMEOUT: Duration = Duration::from_millis(600);
-const POD_DELETE_TIMEOUT: Duration = Duration::from_millis(1000);
-const MIN_GAP: Duration = Duration::from_millis(200);
+
 const HANDOVER_TIMEOUT: Duration = Duration::from_millis(700);
 const MAX_CLEAN_UP_TRIES: u32 = 30;
 const NOTIFIER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -117,35 +115,14 @@ async fn record_and_remove(
     Ok(outcome.failures)
 }
 
-/// Deletes the pod of a fault in flight, and leaves the run for the same command to resume.
+/// Ends a fault in flight, and leaves the run for the same command to resume.
 pub async fn leave(session: &Session, mut tasks: BackgroundTasks, last_event: Event) {
-    let (api, context) = (&session.api, &session.context);
     // A pod that the fault loop is creating must exist before it is deleted.
-    context.stop.token.cancel();
+    session.context.stop.token.cancel();
     let _ = timeout(FAULT_LOOP_TIMEOUT, tasks.faults.join_next()).await;
     drop(tasks);
     session.record(program_loop::abandon_upgrade(session));
-    let unobserved_since = session.now();
-    let armed = session.read(|state| {
-        let record = state.run().current()?.fault_in_flight()?;
-        let fault = fault_of(&context.drill.faults, record)?;
-        Some((fault, fault.node_pod()?.namespace, record.intent.pod.clone()?))
-    });
-    if let Some((fault, namespace, pod)) = armed {
-        let delete = || fault_pod::delete(api, namespace, &pod);
-        let deleted = timeout(POD_DELETE_TIMEOUT, retry_for(POD_DELETE_TIMEOUT, delete)).await;
-        // Record the gap, or a successor would count this time as observed.
-        if session.now() > after(unobserved_since, MIN_GAP) {
-            session.record([Event::Unobserved { since: unobserved_since, clock_jump: false }]);
-        }
-        if let Ok(Ok(())) = deleted {
-            let reason = "the process is stopping".to_owned();
-            session.record([fault.event(FaultEvent::Withdrawn { reason })]);
-        } else {
-            let effect = "it can do nothing once its `startTimeout` is over";
-            tracing::warn!("pod {pod} could not be deleted; {effect}");
-        }
-    }
+    fault_stop::end_early(session).await;
     session.record([last_event]);
     write_files(session);
     // Without this a successor waits for the lease to expire, which only delays it.

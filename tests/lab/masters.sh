@@ -14,6 +14,8 @@
 #   masters.sh break DIR              The next master to reboot comes back without its etcd member.
 #   masters.sh freeze DIR NODE        SIGSTOP that master's etcd member.
 #   masters.sh thaw DIR NODE          Let it go on.
+#   masters.sh is-frozen DIR NODE     Exit with 0 just while it is stopped. These three serve a `command` fault.
+#   masters.sh leader DIR             Print the master whose member leads. For `etcd.leader`.
 #   masters.sh snapshot DIR           Save etcd's data.
 #   masters.sh restore DIR            Put that data back on every member, and lose all writes since.
 #   masters.sh stop DIR               End every process. The files stay.
@@ -159,6 +161,19 @@ signal() {
     kill "-$1" "$pid"
 }
 
+is_frozen() {
+    local pid _
+    alive "$1" && read -r pid _ <"$1.pid" && grep -q '^State:[[:space:]]*T' "/proc/$pid/status"
+}
+
+leader() {
+    local node metrics
+    for node in "${masters[@]}"; do
+        metrics=$(curl -fsm 2 --noproxy '*' "$(<"$dir/$node/etcd.url")/metrics") || continue
+        [[ $metrics != *$'\netcd_server_is_leader 1'* ]] || echo "$node"
+    done
+}
+
 power_cycle() {
     local name
     rm -f "$dir/$1/boot-id"
@@ -244,11 +259,11 @@ start)
     dir=${dir:-$(mktemp -d -t upheaval-masters.XXXXXX)}
     start
     ;;
-reboot | power-cycle | move | swap | freeze | thaw | break | snapshot | restore | stop)
+reboot | power-cycle | move | swap | freeze | thaw | is-frozen | leader | break | snapshot | restore | stop)
     dir=$(realpath -m "${2:?$command needs a folder}")
     [[ $command == stop || -e $dir/drill.yaml ]] || die "no masters were started in $dir"
     case $command in
-    reboot | power-cycle | swap | freeze | thaw)
+    reboot | power-cycle | swap | freeze | thaw | is-frozen)
         [[ " ${masters[*]} " == *" ${3:-} "* ]] || die "name one of: ${masters[*]}"
         ;;&
     reboot) request_reboot "$3" "${4:-}" ;;
@@ -257,6 +272,8 @@ reboot | power-cycle | move | swap | freeze | thaw | break | snapshot | restore 
     swap) swap "$3" "$4" ;;
     freeze) signal STOP "$dir/$3/etcd" ;;
     thaw) signal CONT "$dir/$3/etcd" ;;
+    is-frozen) is_frozen "$dir/$3/etcd" ;;
+    leader) leader ;;
     break) touch "$dir/broken" ;;
     snapshot)
         "$dir/bin/etcdctl" --endpoints "$(<"$dir/master-0/etcd.url")" snapshot save \

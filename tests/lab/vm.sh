@@ -5,7 +5,8 @@
 #   vm.sh build                Install what is missing, and build the guests' disk (cached).
 #   vm.sh up                   Boot a new cluster, and return when it is healthy.
 #   vm.sh run [SCENARIO...]    Build the program and run these, or all:
-#                              drill script guard in-cluster soak dead-node.
+#                              drill script guard in-cluster soak dead-node, or with etcd inside:
+#                              freeze kill isolate stop-kubelet reload early-end.
 #   vm.sh kubectl ARG...       Run kubectl against the cluster.
 #   vm.sh down                 End every process. Consoles, logs and reports stay.
 #
@@ -27,18 +28,20 @@ repo=$(realpath "$here/../..")
     . "$here/vm/cluster.sh"
     . "$here/vm/checks.sh"
     . "$here/vm/scenarios.sh"
+    . "$here/vm/faults.sh"
     . "$here/vm/deployed.sh"
 }
 
 lab=$(realpath -m "${UPHEAVAL_LAB_DIR:-$cache/lab}")
 netns=upheaval-$(sha256sum <<<"$lab" | cut -c1-8)
 scenarios=(drill script guard in-cluster soak dead-node)
+fault_scenarios=(freeze kill isolate stop-kubelet reload early-end)
 poll=2
 
 build() {
     install_host_packages
     build_guest
-    tools=$(tool_folder etcd kubectl kustomize promtool)
+    tools=$(tool_folder etcd etcdctl kubectl kustomize promtool)
 }
 
 require_up() {
@@ -48,9 +51,11 @@ require_up() {
 # A process for each scenario, so that `set -e` holds inside it and a failure ends only that one.
 run() {
     local name began failed=()
+    [[ $# -gt 0 || ! -e $lab/etcd-inside ]] || set -- "${fault_scenarios[@]}"
     (($#)) || set -- "${scenarios[@]}"
     for name; do
-        [[ " ${scenarios[*]} " == *" $name "* ]] || die "no scenario '$name': try ${scenarios[*]}"
+        [[ " ${scenarios[*]} ${fault_scenarios[*]} " == *" $name "* ]] ||
+            die "no scenario '$name': try ${scenarios[*]} ${fault_scenarios[*]}"
     done
     require_up
     build_program

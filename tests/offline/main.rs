@@ -13,6 +13,7 @@ mod config_kubeconfig;
 mod config_properties;
 mod config_slips;
 mod config_upgrades;
+mod drill_faults;
 mod drill_programs;
 mod drill_reboots;
 mod drill_repeat;

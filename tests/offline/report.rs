@@ -271,7 +271,7 @@ fn the_progress_display_shows_the_fault_in_flight_or_else_the_hold() {
         ]
     );
     let lines = report::live(&story.start_reboot("a").run());
-    assert_eq!(lines.last().unwrap(), "rebooting master-0 (force, 0s)");
+    assert_eq!(lines.last().unwrap(), "rebooting master-0 (force), 0s ago");
 }
 
 #[test]

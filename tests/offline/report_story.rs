@@ -140,6 +140,7 @@ impl Story {
 
     pub fn end_reboot(&mut self, outcome: FaultOutcome, boot_id: &str, detail: &str) -> &mut Self {
         let end = FaultEnd {
+            leader: None,
             outcome,
             boot_id_after: Some(boot_id.into()),
             detail: detail.into(),
@@ -169,7 +170,7 @@ impl Story {
         self.begin(50, false).wait(60.0).start_reboot("a");
         self.outage(
             1.4,
-            OutageCause::OurFault { kind: "reboot".into(), node: "master-0".into() },
+            OutageCause::OurFault { name: "reboot".into(), node: "master-0".into() },
             "connection refused",
         );
         self.wait(88.6).end_reboot(FaultOutcome::Confirmed, "b", "");

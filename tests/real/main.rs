@@ -8,6 +8,7 @@ mod checks;
 mod command;
 mod daemon;
 mod drills;
+mod faults;
 mod helm;
 mod kubeconfig;
 mod lab;

@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use crate::lab::*;
 
-const MASTERS: [&str; 3] = ["master-0", "master-1", "master-2"];
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
 /// Asks each etcd member itself, twenty times a second.

@@ -21,6 +21,11 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: A node that the drill rebooted did not come back.
+        - alert: UpheavalFaultNotRecovered
+          expr: max by (namespace, kind) (upheaval_faults_total{outcome="not-recovered"}) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: Something that a fault hit did not come back. A command's heal may still be owed.
         - alert: UpheavalNoLeader
           expr: max by (namespace) (upheaval_leader) == 0
           for: 15m

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::history::{Anomaly, History, Promise};
 use crate::checks::listed::{ListedCheck, Observation};
 use crate::checks::listed_result::listed_result;
+use crate::faults;
 use crate::state::{CheckResult, Round, Verdict};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -48,7 +49,7 @@ impl Anomaly {
         let mut faults = round.faults.iter().filter(|it| it.requested <= now && !it.never_acted());
         let fault = match faults.rfind(|it| it.end.as_ref().is_none_or(|end| end.at >= self.since))
         {
-            Some(it) => format!("our {} {} of {} was", it.intent.mode, it.kind, it.intent.node),
+            Some(it) => format!("our {} was", faults::title(&it.name, &it.intent.place())),
             None => "no fault of ours was".to_owned(),
         };
         listed_result(

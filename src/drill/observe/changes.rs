@@ -115,9 +115,9 @@ pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 /// The control plane, and whichever other nodes this round's faults have hit.
 fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
     let mut nodes = Topology::of(snapshot).nodes;
-    for fault in &round.faults {
-        if !nodes.iter().any(|node| node.name() == fault.intent.node) {
-            nodes.extend(snapshot.node(&fault.intent.node));
+    for name in round.faults.iter().filter_map(|it| it.intent.hit_node()) {
+        if !nodes.iter().any(|node| node.name() == name) {
+            nodes.extend(snapshot.node(name));
         }
     }
     nodes
@@ -170,6 +170,7 @@ fn leg(
             }
             _ => return,
         },
+        Phase::InjectingFaults => "`duration` to pass".to_owned(),
         Phase::AwaitingFault => "the outcome of the last fault".to_owned(),
         Phase::Settling if round.plan.inventory.is_none() => return,
         Phase::Settling => {

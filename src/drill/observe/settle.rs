@@ -94,7 +94,8 @@ fn health_problem(
     if problems.is_empty() {
         let is_master =
             |name: &str| round.plan.inventory.iter().any(|it| it.nodes.contains_key(name));
-        let workers = round.faults.iter().map(|it| &it.intent.node).filter(|it| !is_master(it));
+        let workers =
+            round.faults.iter().filter_map(|it| it.intent.hit_node()).filter(|it| !is_master(it));
         let mut down = workers.filter_map(|name| match snapshot.node(name) {
             Some(node) => (!node.ready()).then(|| format!("node {name} is not Ready")),
             None => snapshot.has_read(&Source::node(name)).then(|| format!("node {name} is gone")),

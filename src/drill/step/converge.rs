@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs};
 use crate::config::API_PROBE_NEW;
+use crate::drill::stall;
 use crate::state::{
     CheckId, CheckResult, Direction, Event, LegNumber, RollbackCause, Timestamped, UpgradeLeg,
     Verdict,
@@ -19,6 +20,7 @@ const WATCH_CATCH_UP: Duration = Duration::from_secs(15);
 impl StepInputs<'_> {
     pub(super) fn goal(&self, leg: &UpgradeLeg) -> String {
         match leg.request.direction {
+            _ if self.round.plan.faults_alone => "the faults".to_owned(),
             Direction::Upgrade => format!("the upgrade to {}", self.status.to.label()),
             _ => format!("the rollback to {}", leg.request.from.label()),
         }
@@ -160,15 +162,33 @@ impl StepInputs<'_> {
             return step;
         }
         let requested = leg.request.requested_at;
-        self.after_deadline(self.run.limit(requested, timeout), CheckId::Completed, || {
-            let moved = self.round.progress.last().map_or(requested, |it| it.at.max(requested));
-            let (timeout, moved) = (format_duration(timeout), format_time(moved));
-            let headline =
-                format!("{goal} did not complete within {timeout}, and last moved at {moved}");
-            let message = format!("{headline}: {}", self.status.describe_pending());
-            let check = self.drill.check(CheckId::Completed, Verdict::Fail, message);
-            let headline = self.status.pending_components().first().map(|_| headline);
-            Step::Record(vec![Event::Checked(CheckResult { headline, ..check })])
-        })
+        let limit = self.run.limit(requested, timeout);
+        let stalled = self.drill.upgrade.stall_timeout.map(|stall| {
+            // What moved in a gap may not have been recorded, so the time starts again after one.
+            let moved = stall::last_moved(self.round, requested);
+            (self.run.limit(moved.max(self.run.resumed), stall), moved, format_duration(stall))
+        });
+        let stalled = stalled.filter(|(at, ..)| *at < limit);
+        self.after_deadline(
+            stalled.as_ref().map_or(limit, |(at, ..)| *at),
+            CheckId::Completed,
+            || {
+                let moved = self.round.progress.last().map_or(requested, |it| it.at.max(requested));
+                let (timeout, moved) = (format_duration(timeout), format_time(moved));
+                let headline = match stalled {
+                    Some((_, moved, stall)) => format!(
+                        "{goal} has stalled: nothing has moved for {stall}, since {}",
+                        format_time(moved)
+                    ),
+                    None => format!(
+                        "{goal} did not complete within {timeout}, and last moved at {moved}"
+                    ),
+                };
+                let message = format!("{headline}: {}", self.status.describe_pending());
+                let check = self.drill.check(CheckId::Completed, Verdict::Fail, message);
+                let headline = self.status.pending_components().first().map(|_| headline);
+                Step::Record(vec![Event::Checked(CheckResult { headline, ..check })])
+            },
+        )
     }
 }

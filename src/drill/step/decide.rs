@@ -6,7 +6,7 @@ use super::inputs::{Step, StepInputs, went_backwards};
 use crate::checks::Moment;
 use crate::config::OnFailure;
 use crate::drill::preflight;
-use crate::faults::{ConfiguredFault, fault_of};
+use crate::faults::fault_of;
 use crate::state::{
     CheckId, Direction, Event, FaultEnd, LegNumber, RollbackCause, RollbackTrigger, UpgradeLeg,
     Verdict, is_named,
@@ -19,10 +19,7 @@ const MAX_REPLICA_LAG: Duration = Duration::from_secs(45);
 impl StepInputs<'_> {
     pub fn next_step(&self) -> Step {
         let (round, step) = (self.round, self.decide());
-        let leads_back = match &step {
-            Step::Record(events) => matches!(events[..], [Event::RollbackDue { .. }]),
-            step => matches!(step, Step::Reverse(_)),
-        };
+        let leads_back = step.says_the_rollback_is_due() || matches!(step, Step::Reverse(_));
         // A round that began in format 1 has no inventory. Only a rollback may go before it is taken.
         if round.plan.inventory.is_some() || leads_back || round.halted.is_some() {
             return step;
@@ -59,6 +56,9 @@ impl StepInputs<'_> {
                 Step::Observe(Moment::Before)
             }
             (None, _) => self.request_upgrade(LegNumber::UPGRADE),
+            (Some(leg), _) if let Some(duration) = self.drill.duration => {
+                self.follow_faults_alone(leg, duration)
+            }
             (Some(leg), _) => self.follow(leg),
         }
     }
@@ -76,11 +76,18 @@ impl StepInputs<'_> {
         }
         let record = round.unrecovered_fault()?;
         let (node, FaultEnd { detail, observer, .. }) =
-            (&record.intent.node, &record.end.as_ref()?.value);
+            (record.intent.place(), &record.end.as_ref()?.value);
         let check = match fault_of(&self.drill.faults, record).filter(|_| !observer) {
             Some(fault) => {
-                let message = format!("{node} did not come back: {detail}");
-                ConfiguredFault::check(fault.kind.recovered_check, Verdict::Fail, message)
+                let cause = if record.is_listed() {
+                    format!(" from {}", fault.noun())
+                } else {
+                    String::new()
+                };
+                fault.recovered_check(
+                    Verdict::Fail,
+                    format!("{node} did not come back{cause}: {detail}"),
+                )
             }
             None => {
                 let message = format!("{node} could not be observed: {detail}");

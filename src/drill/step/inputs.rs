@@ -16,7 +16,7 @@ pub enum Step {
     Record(Vec<Event>),
     /// Begins an upgrade. It needs the lease, and the intent on disk and in the checkpoint.
     Begin(Write),
-    /// Begins an upgrade that a program carries out, and needs the same.
+    /// Begins a leg that no write begins, such as a program's, and needs the same.
     BeginByProgram(Box<RequestAnnotation>),
     /// Asks the target's programs what the next upgrade will do.
     Render,
@@ -32,6 +32,12 @@ pub enum Step {
     Fetch(Source),
     /// Until something changes, or at most until then.
     Wait(Option<Timestamp>),
+}
+
+impl Step {
+    pub fn says_the_rollback_is_due(&self) -> bool {
+        matches!(self, Self::Record(events) if matches!(events[..], [Event::RollbackDue { .. }]))
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@ mod between_rounds;
 mod conclude;
 mod converge;
 mod decide;
+mod faults_alone;
 mod inputs;
 mod program;
 mod request;

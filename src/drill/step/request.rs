@@ -35,7 +35,7 @@ impl StepInputs<'_> {
     }
 
     fn request(&self, request: RequestAnnotation) -> Step {
-        if self.drill.target.programs().is_some() {
+        if self.drill.target.programs().is_some() || self.round.plan.faults_alone {
             return self.request_by_program(request);
         }
         let as_step =

@@ -6,36 +6,39 @@ use rand::RngExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::command::{self, CommandParser};
 use super::proof;
-use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, schema_of};
+use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, LabelSelector, schema_of};
 use crate::effect::Effect;
 use crate::faults::fault::{
-    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault,
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, OwnSection, read_fault,
 };
-use crate::faults::node_pod::{FaultOrder, NodePodSettings};
+use crate::faults::node_command::{self, CommandParser};
+use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
+use crate::faults::target::FaultTarget;
 use crate::guard::Footprint;
-use crate::objects::OWN_NAMESPACE;
 use crate::random::RandomStreams;
 use crate::snapshot::{Snapshot, Source};
 use crate::state::FaultRecord;
 
 pub static KIND: FaultKind = FaultKind {
     name: "reboot",
-    key: "reboots",
+
     ongoing: "rebooting",
     read: read_fault::<Reboot>,
     schema: schema_of::<Reboot>,
-    modes: &[GRACEFUL, FORCE],
     proof: "a Ready node with a new boot ID",
-    proven_check: ("rebootsProven", "[upheaval] A reboot is proven"),
-    recovered_check: ("nodesReturn", "[upheaval] Rebooted nodes come back"),
-    event_reason: "NodeReboot",
+    section: Some(OwnSection {
+        key: "reboots",
+        modes: &[GRACEFUL, FORCE],
+        proven_check: ("rebootsProven", "[upheaval] A reboot is proven"),
+        recovered_check: ("nodesReturn", "[upheaval] Rebooted nodes come back"),
+        event_reason: "NodeReboot",
+    }),
 };
 
 const GRACEFUL: &str = "graceful";
 const FORCE: &str = "force";
-const SCRIPT: &str = include_str!("reboot.sh");
+const SCRIPT: &str = concat!(include_str!("../guards.sh"), include_str!("reboot.sh"));
 
 /// Reboots during the upgrade. None if left out; {} for the defaults.
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -44,6 +47,9 @@ pub struct Reboot {
     /// A clean shutdown, a hard reset, or both in random order.
     #[serde(default)]
     pub mode: RebootMode,
+    /// A label selector for the nodes. If left out: the control plane.
+    #[serde(default, with = "As::<LabelSelector>")]
+    pub selector: Option<String>,
     /// The reboot pod's image, which needs a POSIX shell.
     #[serde(default, with = "As::<Option<ImageReference>>")]
     pub image: Option<String>,
@@ -64,13 +70,9 @@ pub enum RebootMode {
     Mixed,
 }
 
-fn own_namespace() -> String {
-    OWN_NAMESPACE.to_owned()
-}
-
 impl Reboot {
     fn pod(&self) -> NodePodSettings<'_> {
-        NodePodSettings { namespace: &self.namespace, image: self.image.as_deref() }
+        NodePodSettings { namespace: &self.namespace, image: self.image.as_deref(), reports: false }
     }
 }
 
@@ -81,7 +83,17 @@ impl Fault for Reboot {
             let cause = "with `command` there is no pod to run this image";
             return Err(section.key("image").refuse(cause, "remove `image` or `command`"));
         }
-        command::validate(words, &section.key("command"))
+        let list = section.key("command");
+        node_command::check_placeholders(words, &list, &["node", "mode"])?;
+        if !words.iter().any(|word| word.contains("{node}")) {
+            let cause = "without {node}, the command cannot know which node to reboot";
+            return Err(list.refuse(cause, node_command::EXAMPLE));
+        }
+        Ok(())
+    }
+
+    fn target(&self) -> FaultTarget {
+        self.selector.clone().map_or(FaultTarget::Master, FaultTarget::Nodes)
     }
 
     fn mechanism(&self) -> FaultMechanism<'_> {
@@ -113,10 +125,10 @@ impl Fault for Reboot {
     fn effect(&self, order: FaultOrder) -> Effect {
         match &self.command {
             Some(words) => Effect::RunProgram {
-                arguments: command::arguments(words, order.intent),
-                limit: order.start_timeout,
+                arguments: node_command::arguments(words, order.intent),
+                limit: order.schedule.start_timeout,
             },
-            None => self.pod().create(KIND.name, SCRIPT, order),
+            None => self.pod().create(KIND.name, SCRIPT, Vec::new(), order),
         }
     }
 

@@ -1,6 +1,5 @@
 //! `reboots`: a clean shutdown or a hard reset of a node, by a pod or by the user's command.
 
-mod command;
 mod fault;
 mod proof;
 

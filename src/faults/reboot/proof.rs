@@ -1,25 +1,20 @@
 //! What came of a reboot. A pod's status never proves that a node rebooted; only the Node does.
 
-use std::time::Duration;
-
-use crate::deadline::{self, DeadlineStatus};
 use crate::faults::fault::{FaultDecision, FaultInFlight};
+use crate::faults::node_pod;
+use crate::faults::recovery::READY_LAG;
+use crate::state::FaultEvent;
 
 use crate::objects::{Node, Pod};
 use crate::state::{FaultEnd, FaultOutcome, FaultRecord};
 use crate::time::{between, format_duration, format_time};
 
-/// A node that has gone down can show as Ready for this long.
-const READY_LAG: Duration = Duration::from_secs(60);
-
 fn ended(outcome: FaultOutcome, after: Option<&Node>, detail: impl Into<String>) -> FaultDecision {
     let boot_id_after = after.map(|node| node.boot_id().to_owned());
-    FaultDecision::Ended(FaultEnd {
-        outcome,
+    FaultDecision::Record(FaultEvent::Ended(FaultEnd {
         boot_id_after,
-        detail: detail.into(),
-        observer: false,
-    })
+        ..FaultEnd::new(outcome, detail)
+    }))
 }
 
 pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
@@ -32,28 +27,8 @@ pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
         && (differs(&intent.boot_id, node.boot_id()) || restarted)
 }
 
-/// Why the script says that it did nothing. A wrong boot ID is not among the reasons: a kubelet may run
-/// the pod again after the very reboot that it caused.
-fn script_refusal(pod: &Pod) -> Option<&'static str> {
-    match pod.termination_message.trim().strip_prefix("refused: ")? {
-        "expired" => Some("it started after `startTimeout`, or the node's clock is ahead"),
-        "container" => Some("the node is a container, not a machine: use `reboots.command`"),
-        "no-systemd" => {
-            Some("the node does not run systemd: use `mode: force` or `reboots.command`")
-        }
-        "not-permitted" => Some("the node did not let it act: use `reboots.command`"),
-        _ => None,
-    }
-}
-
-fn pull_failure(pod: &Pod) -> Option<String> {
-    let reason = pod.summary.stuck_reason.as_ref().filter(|reason| reason.contains("Image"))?;
-    let message = &pod.stuck_message;
-    Some(format!("the image cannot be pulled ({reason}: {message}): set `reboots.image`"))
-}
-
 pub fn status(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
-    let FaultInFlight { record: reboot, schedule: settings, run, snapshot, now, .. } = in_flight;
+    let FaultInFlight { record: reboot, schedule: settings, run, snapshot, .. } = in_flight;
     let node = snapshot.node(&reboot.intent.node);
     let mut allowed = settings.recovery_timeout;
     if reboot.contested && !node.is_some_and(Node::ready) {
@@ -67,33 +42,28 @@ pub fn status(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
 
     let untouched = node.is_some_and(|node| node.ready() && !has_booted(reboot, node));
     let not_fired = |detail: String| ended(FaultOutcome::NotFired, None, detail);
-    if let Some(why) = pod.and_then(script_refusal) {
+    if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "`reboots.command`")) {
         return not_fired(format!("the script refused: {why}"));
     }
     // A pull that succeeds later fires the script, and leaves the pod's status as it was.
     let expired = run.limit(reboot.requested, settings.start_timeout.saturating_add(READY_LAG));
-    let pull_failure = pod.and_then(pull_failure).filter(|_| untouched);
+    let pull_failure =
+        pod.and_then(|pod| node_pod::pull_failure(pod, "reboots.image")).filter(|_| untouched);
     let limit = if pull_failure.is_some() { expired.min(limit) } else { limit };
     let timeout = format_duration(allowed);
-    match deadline::judge(limit, run, snapshot, now) {
-        DeadlineStatus::Ahead(until) => FaultDecision::Wait(until),
-        DeadlineStatus::Unverified => FaultDecision::Verify,
-        DeadlineStatus::Unreadable { why, ours } => FaultDecision::Ended(FaultEnd {
-            observer: ours,
-            ..FaultEnd::new(FaultOutcome::NotRecovered, format!("it was never seen again: {why}"))
-        }),
-        DeadlineStatus::Passed if untouched => not_fired(match (pull_failure, &reboot.withdrawn) {
-            (Some(why), _) => why,
-            (None, Some(why)) => format!("it was called off: {why}"),
-            (None, None) => format!("Ready with its old boot ID after {timeout}"),
-        }),
-        DeadlineStatus::Passed => {
-            let state = if node.is_some() { "not Ready" } else { "gone from the cluster" };
-            let requested = format_time(reboot.requested);
-            let detail = format!("it is {state} {timeout} after its reboot at {requested}");
-            ended(FaultOutcome::NotRecovered, node.filter(|node| has_booted(reboot, node)), detail)
+    in_flight.after_deadline(limit, || {
+        if untouched {
+            return not_fired(match (pull_failure, &reboot.withdrawn) {
+                (Some(why), _) => why,
+                (None, Some(why)) => format!("it was called off: {why}"),
+                (None, None) => format!("Ready with its old boot ID after {timeout}"),
+            });
         }
-    }
+        let state = if node.is_some() { "not Ready" } else { "gone from the cluster" };
+        let requested = format_time(reboot.requested);
+        let detail = format!("it is {state} {timeout} after its reboot at {requested}");
+        ended(FaultOutcome::NotRecovered, node.filter(|node| has_booted(reboot, node)), detail)
+    })
 }
 
 const CONTESTED: &str = "the node was being updated meanwhile, so the reboot may be the upgrade's";

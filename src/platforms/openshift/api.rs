@@ -23,6 +23,7 @@ use crate::state::{EtcdProblem, HealthProblem, Inventory};
 
 pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
 
+const ETCD_NAMESPACE: &str = "openshift-etcd";
 const EXEMPT_FROM_AUDIT: [&str; 3] = [
     "openshift-security/splunkforwarder-ds",
     "openshift-validation-webhook/validation-webhook",
@@ -46,6 +47,7 @@ static DETAILS: LazyLock<PlatformDetails> = LazyLock::new(|| {
         node_updater_component: "machine-config",
         api_components: &["kube-apiserver", "etcd"],
         ingress_components: &["ingress", "network", "dns"],
+        etcd_pods: Collection::PODS.within(ETCD_NAMESPACE).labelled("app=etcd"),
         node_pods: (daemons.labelled("k8s-app=machine-config-daemon"), "machine-config-daemon"),
         namespace_metadata: json!({
             "labels": {"security.openshift.io/scc.podSecurityLabelSync": "false"},
@@ -80,6 +82,11 @@ impl Platform for OpenShift {
             "DualReplica" => Some(2),
             _ => None,
         }
+    }
+
+    /// That container's environment names every member, and etcdctl refuses a flag that contradicts it.
+    fn etcdctl(&self, pod: &serde_json::Value) -> Option<(String, Vec<String>)> {
+        (pod["metadata"]["namespace"] == ETCD_NAMESPACE).then(|| ("etcdctl".to_owned(), Vec::new()))
     }
 
     fn api(&self) -> Option<&'static dyn PlatformApi> {

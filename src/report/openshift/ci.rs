@@ -84,7 +84,7 @@ fn operators(view: RoundView) -> Vec<Interval> {
 fn requests(view: RoundView) -> impl Iterator<Item = Interval> {
     let legs = &view.round.legs;
     let ends = legs.iter().skip(1).map(|next| next.request.requested_at).chain([view.end]);
-    legs.iter().zip(ends).map(|(leg, end)| {
+    legs.iter().zip(ends).filter(|_| !view.round.plan.faults_alone).map(|(leg, end)| {
         let kind = match leg.request.direction {
             Direction::Upgrade => ("Info", "UpgradeStarted"),
             Direction::Rollback => ("Warning", "UpgradeRollback"),
@@ -114,10 +114,13 @@ fn nodes(view: RoundView) -> Vec<Interval> {
     }
     for fault in &view.round.faults {
         let lost = fault.outcome() == Some(FaultOutcome::NotRecovered);
-        let reason = format!("{}Requested", wording::upper_first(&fault.kind));
+        let reason = format!(
+            "{}Requested",
+            String::from_iter(fault.kind().split('-').map(wording::upper_first))
+        );
         let kind = (if lost { "Error" } else { "Warning" }, reason.as_str());
         let result = wording::fault_result(fault);
-        let message = format!("our {} {}: {result}", fault.intent.mode, fault.kind);
+        let message = format!("our {}: {result}", wording::fault_label(fault));
         intervals.push(on(&fault.intent.node, kind, message, view.fault_period(fault)));
     }
     for boot in view.other_boots() {

@@ -98,10 +98,14 @@ fn faults(view: RoundView) -> Table {
         let after = end.and_then(|end| end.value.boot_id_after.as_deref()).unwrap_or("?");
         let cells = vec![
             clock(fault.requested),
-            fault.intent.node.clone(),
-            format!("us, {} {}", fault.intent.mode, fault.kind),
+            fault.intent.place(),
+            format!("us, {}", wording::fault_label(fault)),
             wording::fault_result(fault),
-            format!("{} → {after}", fault.intent.boot_id),
+            if fault.is_listed() && after == "?" {
+                String::new()
+            } else {
+                format!("{} → {after}", fault.intent.boot_id)
+            },
         ];
         (fault.requested, Row { class, link: zoom(view, view.fault_period(fault)), cells })
     };

@@ -176,7 +176,7 @@ impl TimelineBuilder<'_> {
             };
             flagged |= fault.outcome() == Some(FaultOutcome::NotRecovered);
             let when = view.fault_period(fault);
-            let title = format!("our {} {}", fault.intent.mode, fault.kind);
+            let title = format!("our {}", wording::fault_label(fault));
             bars.push(self.bar(kind, when, &title, &wording::fault_result(fault)));
         }
         for span in view.spans(history, |state| !state.ready) {

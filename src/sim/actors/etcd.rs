@@ -38,7 +38,7 @@ pub async fn run(world: Arc<World>) {
             }
         }
         let mut down = voters.clone();
-        down.retain(|voter| world.machine(voter).is_some_and(|machine| !machine.serves()));
+        down.retain(|voter| world.machine(voter).is_some_and(|machine| !machine.etcd_serves()));
         if reported.as_ref() == Some(&down) {
             next_report = None;
         } else if wakeup.passed(*next_report.get_or_insert_with(|| random.deadline(5.0..60.0))) {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::sim::clock::SeededRandom;
+use crate::sim::hooks::Impaired;
 use crate::sim::hooks::RebootCause;
 use crate::sim::setup::{Flavour, Setup};
 
@@ -40,6 +41,13 @@ pub enum MachinePhase {
 }
 
 #[derive(Clone)]
+pub struct Impairment {
+    pub part: Impaired,
+    pub ends: Instant,
+    pub pod: Option<String>,
+}
+
+#[derive(Clone)]
 pub struct SimulatedHost {
     pub role: Role,
     pub boot_id: String,
@@ -51,6 +59,9 @@ pub struct SimulatedHost {
     pub stays_off: Duration,
     pub drained: bool,
     pub unreliable_since: Option<Timestamp>,
+    pub impairment: Option<Impairment>,
+    /// When the last impairment ended.
+    pub healed: Timestamp,
 }
 
 impl SimulatedHost {
@@ -58,8 +69,28 @@ impl SimulatedHost {
         self.role != Role::Worker
     }
 
+    pub fn lacks(&self, part: Impaired) -> bool {
+        self.impairment
+            .as_ref()
+            .is_some_and(|it| it.part == part || it.part == Impaired::Everything)
+    }
+
     pub fn serves(&self) -> bool {
         matches!(self.phase, MachinePhase::Up | MachinePhase::Stopping)
+            && !self.lacks(Impaired::Everything)
+    }
+
+    pub fn etcd_serves(&self) -> bool {
+        self.serves() && !self.lacks(Impaired::Etcd) && !self.lacks(Impaired::PeerNetwork)
+    }
+
+    /// Each API server knows only the etcd member beside it.
+    pub fn api_serves(&self) -> bool {
+        self.etcd_serves() && !self.lacks(Impaired::ApiServer)
+    }
+
+    pub fn kubelet_reports(&self) -> bool {
+        self.phase != MachinePhase::Off && !self.lacks(Impaired::Kubelet)
     }
 
     pub fn has_booted(&self) -> bool {
@@ -67,7 +98,7 @@ impl SimulatedHost {
     }
 
     pub fn assess(&mut self, now: Timestamp) {
-        let unreliable = self.drained || self.phase != MachinePhase::Up;
+        let unreliable = self.drained || self.phase != MachinePhase::Up || !self.etcd_serves();
         self.unreliable_since = unreliable.then(|| self.unreliable_since.unwrap_or(now));
     }
 }
@@ -76,6 +107,8 @@ pub struct Machines {
     pub machines: BTreeMap<String, SimulatedHost>,
     pub random: SeededRandom,
     pub reboots: u32,
+    pub etcd_leader: String,
+    pub etcd_term: u64,
 }
 
 impl Machines {
@@ -102,11 +135,13 @@ impl Machines {
                     stays_off: Duration::ZERO,
                     drained: false,
                     unreliable_since: None,
+                    impairment: None,
+                    healed: setup.start,
                 };
                 machines.insert(format!("{}-{number}", role.name()), machine);
             }
         }
-        Self { machines, random, reboots: 0 }
+        Self { machines, random, reboots: 0, etcd_leader: "master-0".into(), etcd_term: 1 }
     }
 
     pub fn voters(&self) -> impl Iterator<Item = (&String, &SimulatedHost)> {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::hardware::Role;
 use super::operators::STAGES;
 use super::seed::PLATFORM_DAEMONS;
+use super::seed::SELECTED;
 use super::workload_objects::{available, replicas};
 use super::world::{Actor, World};
 use super::{etcd, machine_config};
@@ -40,6 +41,10 @@ pub fn ready(world: &World) -> bool {
             .iter()
             .filter_map(bystander)
             .all(|it| rolled_out(world, Kind::Deployment, &it))
+        && world
+            .list(Kind::Deployment)
+            .iter()
+            .all(|it| !it.name().starts_with(SELECTED) || rolled_out(world, Kind::Deployment, it))
         && world.list(Kind::Node).iter().all(|n| n.is("Ready") || world.machine(n.name()).is_none())
         && pods.iter().all(|pod| pod.is("Ready"))
         && daemons.iter().flatten().all(|daemon| rolled_out(world, Kind::DaemonSet, daemon))

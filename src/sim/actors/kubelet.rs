@@ -1,4 +1,4 @@
-//! The kubelets: they run pods, including the product's reboot pod, and report their status.
+//! The kubelets: they run pods, including those of the product's faults, and report their status.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,10 +7,12 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::hardware::{MachinePhase, SimulatedHost};
+use super::fault_scripts::{self, FaultScript};
+use super::hardware::SimulatedHost;
 use super::nodes;
 use super::world::{ChangeTopic, Wakeup, World};
 use crate::sim::clock::SeededRandom;
+use crate::sim::hooks::Impaired;
 use crate::sim::hooks::RebootCause;
 use crate::sim::json::{Conditions, Json, images, unpinned};
 use crate::sim::kinds::Kind;
@@ -54,9 +56,11 @@ struct PodRun {
     boot_id: String,
     starts: Instant,
     stops: Option<Instant>,
-    reported: Option<PodState>,
+    reported: Option<PodState<'static>>,
     /// Whether a reboot pod's script has run, or will never run, in this boot.
     script_done: bool,
+    /// The second at which another fault's script acted.
+    acted: Option<i64>,
 }
 
 struct Kubelet {
@@ -76,6 +80,7 @@ pub async fn run(world: Arc<World>) {
         if kubelet.runs.len() > pods.len() {
             kubelet.runs.retain(|uid, _| pods.iter().any(|pod| pod.uid() == uid));
         }
+        fault_scripts::end_with_their_pods(&kubelet.world, &pods);
         for pod in pods {
             // A write can wait for minutes, and a pod deleted meanwhile must not run.
             if let Some(pod) = kubelet.world.get(Kind::Pod, &pod.key()) {
@@ -91,7 +96,11 @@ impl Kubelet {
         let world = self.world.clone();
         let Some(node) = pod["spec"]["nodeName"].as_str() else { return self.schedule(pod).await };
         let Some(machine) = world.machine(node) else { return };
-        if machine.phase == MachinePhase::Off {
+        if !machine.kubelet_reports() {
+            // A kubelet that comes back in the same boot reports its pods anew.
+            if let Some(run) = self.runs.get_mut(pod.uid()).filter(|_| machine.has_booted()) {
+                run.reported = None;
+            }
             return self.handle_machine_off(pod, &machine, wakeup).await;
         }
         let mut run = match self.runs.remove(pod.uid()) {
@@ -109,8 +118,13 @@ impl Kubelet {
             let runs = !run.script_done && machine.has_booted() && wakeup.passed(run.starts);
             run.script_done |= runs;
             runs.then(|| self.run_script(pod, &script, &machine)).flatten()
+        } else if let Some(script) = FaultScript::of(pod) {
+            self.follow_script(pod, &script, &machine, &mut run, wakeup).await
         } else if pod.label("tier") == "control-plane" || pod.label("app") == "guard" {
-            Some(PodState::Running { ready: machine.serves() })
+            let is_api_server = pod.label("component") == "kube-apiserver";
+            Some(PodState::Running {
+                ready: if is_api_server { machine.api_serves() } else { machine.etcd_serves() },
+            })
         } else if !wakeup.passed(run.starts) {
             let ran = pod["status"]["phase"] == "Running";
             Some(if ran { PodState::Running { ready: false } } else { PodState::Creating })
@@ -124,6 +138,37 @@ impl Kubelet {
             self.report_state(pod, status).await;
         }
         self.runs.insert(pod.uid().into(), run);
+    }
+
+    async fn follow_script(
+        &mut self,
+        pod: &Value,
+        script: &FaultScript<'_>,
+        machine: &SimulatedHost,
+        run: &mut PodRun,
+        wakeup: &mut Wakeup,
+    ) -> Option<PodState<'static>> {
+        let (code, message) = match run.acted {
+            Some(acted) => (0, script.last_words(acted, machine)?),
+            None if !pod["spec"]["activeDeadlineSeconds"].is_null() => (137, String::new()),
+            None if !machine.has_booted() || !wakeup.passed(run.starts) => return None,
+            None if images(&pod["spec"]).any(|(_, image)| image.contains("missing")) => {
+                return Some(PodState::CannotPull);
+            }
+            None => match script.start(&self.world, machine, &mut self.random) {
+                Ok(acted) => {
+                    run.acted = Some(acted);
+                    return Some(PodState::Running { ready: true })
+                        .filter(|_| script.part != Impaired::Kubelet);
+                }
+                Err(refusal) => (3, refusal),
+            },
+        };
+        let exit = |pod: &mut Value| {
+            PodState::Exited { code, message: &message }.apply(pod, self.world.clock.stamp())
+        };
+        self.world.report(Kind::Pod, pod, exit).await;
+        None
     }
 
     async fn schedule(&self, pod: &Value) {
@@ -140,14 +185,21 @@ impl Kubelet {
         machine: &SimulatedHost,
         earlier: Option<PodRun>,
     ) -> PodRun {
-        let script = RebootPod::of(pod).is_some();
+        let script = RebootPod::of(pod).is_some() || FaultScript::of(pod).is_some();
         let wait = match *self.world.seeded.lock() {
             false => 0.0..0.0,
             true if script => 2.0..6.0,
             true => self.world.setup.pod_start.clone(),
         };
         let (boot_id, starts) = (machine.boot_id.clone(), self.random.deadline(wait));
-        let mut run = PodRun { boot_id, starts, stops: None, reported: None, script_done: false };
+        let mut run = PodRun {
+            boot_id,
+            starts,
+            stops: None,
+            reported: None,
+            script_done: false,
+            acted: None,
+        };
         // After the reboot, a reboot pod may run again, be reported as failed, or stay as it was.
         if earlier.is_some_and(|run| run.script_done && run.reported.is_none())
             && self.random.happens(0.75)
@@ -166,7 +218,7 @@ impl Kubelet {
         pod: &Value,
         script: &RebootPod,
         machine: &SimulatedHost,
-    ) -> Option<PodState> {
+    ) -> Option<PodState<'static>> {
         if images(&pod["spec"]).any(|(_, image)| image.contains("missing")) {
             return Some(PodState::CannotPull);
         }
@@ -177,7 +229,7 @@ impl Kubelet {
         refusal.map(|message| PodState::Exited { code: 3, message })
     }
 
-    fn start_containers(&mut self, pod: &Value) -> PodState {
+    fn start_containers(&mut self, pod: &Value) -> PodState<'static> {
         let setup = &self.world.setup;
         let any_image = |test: &dyn Fn(&str) -> bool| images(&pod["spec"]).any(|(_, i)| test(i));
         let seeded = setup.workloads.iter().any(|workload| workload.name == pod.label("app"));
@@ -217,22 +269,22 @@ impl Kubelet {
         self.world.report(Kind::Pod, pod, set).await;
     }
 
-    async fn report_state(&self, pod: &Value, status: PodState) {
+    async fn report_state(&self, pod: &Value, status: PodState<'_>) {
         let apply = |pod: &mut Value| status.apply(pod, self.world.clock.stamp());
         self.world.report(Kind::Pod, pod, apply).await;
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum PodState {
+enum PodState<'a> {
     Creating,
     Running { ready: bool },
     CannotPull,
     Crashing,
-    Exited { code: u8, message: &'static str },
+    Exited { code: u8, message: &'a str },
 }
 
-impl PodState {
+impl PodState<'_> {
     fn apply(self, pod: &mut Value, now: String) {
         let ready = self == Self::Running { ready: true };
         let container = |spec: &Value| {
@@ -248,6 +300,7 @@ impl PodState {
         let phase = match self {
             Self::Creating | Self::CannotPull => "Pending",
             Self::Running { .. } | Self::Crashing => "Running",
+            Self::Exited { code: 0, .. } => "Succeeded",
             Self::Exited { .. } => "Failed",
         };
         let status = pod.slot(&["status"]);

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::hardware::{MachinePhase, Machines, SimulatedHost};
 use super::world::{ChangeTopic, Wakeup, World};
 use crate::sim::clock::{AGES, after};
+use crate::sim::hooks::Impaired;
 use crate::sim::hooks::{RebootCause, SimEvent};
 use crate::sim::setup::Flavour;
 
@@ -23,7 +24,7 @@ impl World {
 
     pub fn has_quorum(&self) -> bool {
         let hardware = self.hardware.lock();
-        let down = hardware.voters().filter(|(_, voter)| !voter.serves()).count();
+        let down = hardware.voters().filter(|(_, voter)| !voter.etcd_serves()).count();
         down == 0 || down * 2 < hardware.voters().count()
     }
 
@@ -36,7 +37,7 @@ impl World {
 
     /// Keeps the machine off for `outage`, or a random time. Ignores one that is stopping or off.
     pub fn reboot(&self, node: &str, cause: RebootCause, graceful: bool, outage: Option<Duration>) {
-        let Machines { machines, random, reboots } = &mut *self.hardware.lock();
+        let Machines { machines, random, reboots, .. } = &mut *self.hardware.lock();
         let Some(machine) = machines.get_mut(node).filter(|m| m.has_booted()) else { return };
         *reboots = reboots.saturating_add(1);
         machine.stays_off = match outage {
@@ -82,10 +83,30 @@ impl World {
     }
 }
 
+/// An impairment ends by the machine's own clock, or with its boot.
+fn expire_impairments(world: &World, wakeup: &mut Wakeup) {
+    let mut is_over = |machine: &SimulatedHost| {
+        let rebooted = machine.phase == MachinePhase::Off && !machine.lacks(Impaired::Everything);
+        machine.impairment.as_ref().is_some_and(|it| rebooted || wakeup.passed(it.ends))
+    };
+    let nodes = Vec::from_iter(
+        world
+            .hardware
+            .lock()
+            .machines
+            .iter()
+            .filter(|(_, it)| is_over(it))
+            .map(|(name, _)| name.clone()),
+    );
+    nodes.iter().for_each(|node| world.heal(node));
+}
+
 pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[]);
     loop {
         world.advance_machines(&mut wakeup);
+        expire_impairments(&world, &mut wakeup);
+        world.hardware.lock().elect();
         wakeup.wait().await;
     }
 }

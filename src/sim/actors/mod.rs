@@ -7,9 +7,12 @@
 mod controllers;
 mod deployments;
 mod etcd;
+pub mod fault_scripts;
 pub mod hardware;
 pub mod health;
+mod impairments;
 pub mod kubelet;
+mod leaders;
 mod machine_config;
 mod machines;
 mod nodes;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::hardware::{MachinePhase, Role, SimulatedHost};
+use super::hardware::{Role, SimulatedHost};
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::{after, digest};
 use crate::sim::json::{Conditions, Json};
@@ -57,7 +57,7 @@ pub async fn run(world: Arc<World>) {
             world.until(|| world.has_quorum()).await;
             let Some(node) = world.named(Kind::Node, &name) else { continue };
             let Some(machine) = world.machine(&name) else { continue };
-            let (status, reason, message) = if machine.phase == MachinePhase::Off {
+            let (status, reason, message) = if !machine.kubelet_reports() {
                 let lapse = || machine.went_down + random.span(40.0..50.0);
                 if !wakeup.passed(*lease_ends.entry(name).or_insert_with(lapse)) {
                     continue;
@@ -117,7 +117,7 @@ pub async fn renew_leases(world: Arc<World>) {
     loop {
         for name in world.machines().into_keys() {
             world.until(|| world.has_quorum()).await;
-            if world.machine(&name).is_none_or(|machine| machine.phase == MachinePhase::Off) {
+            if world.machine(&name).is_none_or(|machine| !machine.kubelet_reports()) {
                 due.remove(&name);
             } else if due.get(&name).is_none_or(|due| wakeup.passed(*due)) {
                 let lease = json!({

@@ -9,6 +9,7 @@ use super::operators::STAGES;
 use super::releases::FIRST_VERSION;
 use super::world::{Actor, World};
 use super::{etcd, machine_config, nodes};
+use crate::sim::api::selector::labels_for;
 use crate::sim::json::Json;
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{Flavour, WorkloadSeed};
@@ -20,6 +21,8 @@ pub const PLATFORM_DAEMONS: [(&str, &str, &str, &str); 3] = [
     ("openshift-image-registry", "node-ca", "maxUnavailable", "33%"),
 ];
 
+/// How the names of the Deployments for `Setup::selected_pods` begin.
+pub const SELECTED: &str = "selected-";
 /// The label on a workload that a test deleted and created again.
 pub const RECREATED: &str = "recreated";
 
@@ -32,6 +35,14 @@ pub async fn create_objects(world: &World) {
         namespaces.extend(["openshift-cluster-version", etcd::NAMESPACE]);
         namespaces.extend(PLATFORM_DAEMONS.map(|daemon| daemon.0));
     }
+    namespaces.extend(
+        world
+            .setup
+            .leases
+            .iter()
+            .chain(&world.setup.selected_pods)
+            .map(|(namespace, _)| namespace.as_str()),
+    );
     for name in namespaces {
         world.create(Kind::Namespace, json!({"metadata": {"name": name}})).await;
     }
@@ -53,6 +64,14 @@ pub async fn create_objects(world: &World) {
                 world.create(Kind::Pod, static_pod(component, &name)).await;
             }
         }
+        if world.openshift() && world.setup.shows_etcd_pods && machine.votes() {
+            let mut pod = static_pod("etcd", &name);
+            json_patch::merge(
+                &mut pod,
+                &json!({"metadata": {"namespace": etcd::NAMESPACE, "labels": {"app": "etcd"}}}),
+            );
+            world.create(Kind::Pod, pod).await;
+        }
     }
     if world.openshift() {
         create_openshift_objects(world).await;
@@ -64,6 +83,18 @@ pub async fn create_objects(world: &World) {
             ..<_>::default()
         };
         world.create(Kind::Deployment, workload(Kind::Deployment, &seed)).await;
+    }
+    for (number, (namespace, selector)) in world.setup.selected_pods.iter().enumerate() {
+        let seed = WorkloadSeed {
+            namespace: namespace.clone(),
+            name: format!("{SELECTED}{number}"),
+            replicas: 3,
+            ..<_>::default()
+        };
+        let (mut deployment, labels) = (workload(Kind::Deployment, &seed), labels_for(selector));
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+        json_patch::merge(deployment.slot(&["spec"]), &spec);
+        world.create(Kind::Deployment, deployment).await;
     }
     for seed in &world.setup.workloads {
         match Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind) {
@@ -132,7 +163,12 @@ fn topology(world: &World) -> &'static str {
 
 fn static_pod(component: &str, node: &str) -> Value {
     let labels = json!({"component": component, "tier": "control-plane"});
-    let container = json!({"name": component, "image": format!("registry.example/{component}:1")});
+    let mut container =
+        json!({"name": component, "image": format!("registry.example/{component}:1")});
+    container.put(
+        "args",
+        (component == "etcd").then(|| json!(["--advertise-client-urls=https://127.0.0.1:2379"])),
+    );
     let name = format!("{component}-{node}");
     json!({
         "metadata": {"namespace": "kube-system", "name": name, "labels": labels},

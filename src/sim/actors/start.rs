@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
+use super::leaders;
 use super::world::{Actor, World};
 use super::{
     controllers, etcd, health, kubelet, machine_config, machines, nodes, operators, seed, upgrader,
@@ -33,6 +34,9 @@ impl Actors {
             tasks.spawn(nodes::run(world.clone()));
             tasks.spawn(nodes::renew_leases(world.clone()));
             tasks.spawn(kubelet::run(world.clone()));
+        }
+        if !world.setup.leases.is_empty() {
+            tasks.spawn(leaders::hold_leases(world.clone()));
         }
         if world.runs(Actor::Controllers) {
             tasks.spawn(controllers::run(world.clone()));

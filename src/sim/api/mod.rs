@@ -4,7 +4,7 @@ pub mod call;
 mod patch;
 mod read;
 pub mod reply;
-mod selector;
+pub mod selector;
 pub mod server;
 pub mod status_error;
 pub mod store;

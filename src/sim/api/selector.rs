@@ -70,6 +70,18 @@ fn parse(selector: &str) -> Result<Vec<SelectorTerm>, StatusError> {
     terms.map(|term| SelectorTerm::parse(term.trim()).ok_or_else(|| unparsed(term))).collect()
 }
 
+/// Labels that have what this selector asks for.
+pub fn labels_for(selector: &str) -> serde_json::Value {
+    let wanted = parse(selector).unwrap_or_default().into_iter().filter(|term| !term.negated);
+    let value = |test| match test {
+        SelectorTest::Exists => "yes".to_owned(),
+        SelectorTest::OneOf(values) => values.first().cloned().unwrap_or_default(),
+        SelectorTest::Above(bound) => bound.saturating_add(1).to_string(),
+        SelectorTest::Below(bound) => bound.saturating_sub(1).to_string(),
+    };
+    wanted.map(|term| (term.subject, value(term.test))).collect()
+}
+
 pub struct Selection {
     namespace: String,
     labels: Vec<SelectorTerm>,

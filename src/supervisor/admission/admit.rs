@@ -16,7 +16,9 @@ use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
 use crate::objects::Lease;
 use crate::report;
 use crate::state::JournalEntry;
+use crate::state::Run;
 use crate::supervisor::context::{Consent, RunContext, StartRefusal};
+use crate::supervisor::fault_programs;
 use crate::supervisor::session::AdmittedRun;
 use crate::text::sanitize;
 
@@ -77,6 +79,7 @@ pub async fn admit(context: &RunContext, api: &Api) -> Result<Admission, StartRe
 impl AdmissionLoop<'_> {
     async fn step_until_done(&mut self) -> Result<Admission, StartRefusal> {
         let (context, mut failing_since, mut backoff) = (self.context, None, Backoff::default());
+        let mut may_owe_a_heal = true;
         loop {
             let began = Instant::now();
             let error = match self.step().await {
@@ -88,6 +91,13 @@ impl AdmissionLoop<'_> {
                 Err(AdmissionError::Refused(refusal)) => return Err(refusal),
                 Err(AdmissionError::Api(error)) => error,
             };
+            if may_owe_a_heal && error.is_transient() {
+                may_owe_a_heal = fault_programs::heal_before_admission(
+                    context,
+                    &Run::replay(&self.known.journal),
+                )
+                .await;
+            }
             let first = failing_since.is_none();
             let (limit, keeps_waiting) = self.retry_limit(&error);
             let verdict_stands = self.known.has_ended() && self.known.is_on(&context.server);
@@ -101,6 +111,7 @@ impl AdmissionLoop<'_> {
                 }
                 return Ok(Admission::Finished(std::mem::take(&mut self.known.journal)));
             }
+
             if first && keeps_waiting && !error.is_conflict() {
                 tracing::warn!("waiting for {}: {}", context.server, sanitize(&error.to_string()));
             }

@@ -19,6 +19,7 @@ use crate::report::ClusterDescription;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Run, RunHeader, hop_of};
 use crate::supervisor::context::{RunContext, StartRefusal};
+use crate::supervisor::leader::{self, LeaderQuery};
 use crate::supervisor::probes::Prober;
 use crate::supervisor::{observers, render};
 use crate::targets::PreflightFindings;
@@ -85,7 +86,7 @@ pub async fn run<'a>(
 
     let mut untested_pods = Vec::new();
     for fault in &drill.faults {
-        let candidates = fault.schedule.candidates(&snapshot);
+        let candidates = fault.action.target().nodes(&snapshot);
         let Some((pod, node)) = fault.node_pod().zip(candidates.first()) else { continue };
         let node = node.name();
         if missing.contains(pod.namespace) {
@@ -100,6 +101,14 @@ pub async fn run<'a>(
     // A check may run the user's program, which must not meet the wrong cluster.
     if problems.is_empty() {
         problems = observers::preflight(context, api, &snapshot, &first_round).await;
+        let nodes = leader::control_plane_names(&snapshot);
+        let query = LeaderQuery { context, api, platform, round: number, nodes };
+        for fault in &drill.faults {
+            let failure = query.ask(&fault.action.target()).await.err();
+            problems.extend(
+                failure.map(|why| format!("`{}` cannot be found: {why}", fault.target_key())),
+            );
+        }
     }
     if !problems.is_empty() {
         return Err(StartRefusal::Preflight(problems).into());
@@ -119,8 +128,20 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<St
         .evidence
         .iter()
         .filter_map(|it| Some(("evidence.collect", it.collect.first()?.as_str())));
-    for (key, program) in
-        drill.target.programs().into_iter().flat_map(|it| it.executables()).chain(collector)
+    let leader = drill
+        .etcd_leader()
+        .into_iter()
+        .filter_map(|it| Some(("etcd.leader", it.first()?.as_str())));
+    let of_target = drill.target.programs().into_iter().flat_map(|it| it.executables());
+    let of_faults = drill.faults.iter().flat_map(|fault| {
+        let programs = fault.programs().into_iter().flat_map(|it| it.all());
+        programs.filter_map(|(key, words)| Some((fault.key(key), words.first()?.as_str())))
+    });
+    for (key, program) in of_target
+        .chain(collector)
+        .chain(leader)
+        .map(|(key, it)| (key.to_owned(), it))
+        .chain(of_faults)
     {
         // What follows a space may be a password that was put in the program's place.
         let (shown, problem) = (
@@ -191,8 +212,8 @@ async fn problems_outside_the_cluster(context: &RunContext, authorized: bool) ->
         if let FaultMechanism::Program(program) = fault.action.mechanism()
             && !world.can_run(program)
         {
-            let (key, fix) = (fault.kind.key, "which is no executable file: check its path");
-            problems.push(format!("`{key}.command` names {program}, {fix}"));
+            let (key, fix) = (fault.key("command"), "which is no executable file: check its path");
+            problems.push(format!("`{key}` names {program}, {fix}"));
         }
     }
     problems.extend(drill.notify.iter().filter_map(|notify| world.webhook(notify).err()));

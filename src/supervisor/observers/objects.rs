@@ -223,7 +223,8 @@ impl ObjectObserver {
         if after.key_hash != before.key_hash {
             return Err(format!("its key, in Secret {OWN_NAMESPACE}/{KEY_SECRET}, was lost"));
         }
-        let rolled_back = leg.request.direction == Direction::Rollback;
+        // With nothing upgraded, everything has to be as it was too.
+        let rolled_back = leg.request.direction == Direction::Rollback || round.plan.faults_alone;
         let removed_by_upgrade = round.plan.tracked.as_ref().map_or(&[][..], |it| &it.removed);
         let differences =
             Comparison { before: &before, after: &after, rolled_back, removed_by_upgrade }

@@ -23,7 +23,7 @@ build_guest() {
     [[ ! -e $guest/complete ]] || return 0
 
     local packages=systemd,systemd-sysv,udev,dbus,linux-image-cloud-amd64,containerd,runc
-    packages+=,containernetworking-plugins,iptables,busybox-static
+    packages+=,containernetworking-plugins,iptables,nftables,busybox-static
     local debian
     debian=$cache/debian/bookworm-$(sha256sum <<<"$packages" | cut -c1-12).tar
     mkdir -p "$cache/debian"
@@ -43,7 +43,7 @@ build_guest() {
     rm -f "$root/etc/hostname" "$root/etc/resolv.conf" "$root"/etc/systemd/system/timers.target.wants/*
     : >"$root/etc/machine-id"
     # Emulated time is dear, and the lab needs none of these.
-    for unit in systemd-{udevd,udev-trigger,logind}.service systemd-udevd-{control,kernel}.socket \
+    for unit in systemd-{udevd,udev-trigger}.service systemd-udevd-{control,kernel}.socket \
         getty.target e2scrub_reap.service; do
         ln -sf /dev/null "$root/etc/systemd/system/$unit"
     done

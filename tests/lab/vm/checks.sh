@@ -20,6 +20,7 @@ begin_scenario() {
     end "$lab/drill-process"
     trap 'end "$lab/drill-process"' EXIT
     for node in "${nodes[@]}"; do alive "$lab/$node/qemu" || power_on "$node"; done
+    alive "$lab/api/kube-apiserver" || "$here/control-plane.sh" start-apiserver "$lab/api"
     await_nodes node_healthy
     kube delete namespace shop upheaval --ignore-not-found --timeout 10m >/dev/null
     kube create namespace shop >/dev/null
@@ -105,7 +106,7 @@ ending_of() {
     local text
     text=$(console_of "$1" "$2")
     if [[ $text == *'systemd-shutdown'* && $text == *'reboot: Restarting system'* ]]; then
-        [[ $text == *'sysrq: Resetting'* ]] || echo graceful
+        [[ $text == *'sysrq: Resetting'* || $text != *'logind'*'System is rebooting'* ]] || echo graceful
     elif [[ $text == *'sysrq: Resetting'* && $text != *'Stopping kubelet'* ]]; then
         echo force
     fi
@@ -125,6 +126,6 @@ expect_consoles_to_match_report() {
 }
 
 expect_no_pods_left() {
-    expect "no reboot pod is left" '' "$(kube -n upheaval get pods -o json |
+    expect "no fault's pod is left" '' "$(kube -n upheaval get pods -o json |
         jq -r '.items[] | select(.spec.hostPID and (.metadata.deletionTimestamp | not)) | .metadata.name')"
 }

@@ -49,5 +49,6 @@ build_images() {
         pack "app:$version" "$root" "$(shell_config 'httpd -f -p 8080 -h /www')"
     done
     install -D "$tools/etcd" "$root/etcd"
-    pack etcd:1 "$root" '{"Entrypoint": ["/etcd"]}'
+    install -D "$tools/etcdctl" "$root/bin/etcdctl"
+    pack etcd:1 "$root" '{"Entrypoint": ["/etcd"], "Env": ["PATH=/bin"]}'
 }

@@ -48,7 +48,8 @@ expect_refusal() {
     local mode name
     for mode in force graceful; do
         name=$1-$mode
-        jq -n --rawfile script "$repo/src/faults/reboot/reboot.sh" --arg name "$name" --arg mode "$mode" \
+        jq -n --arg script "$(cat "$repo"/src/faults/{guards.sh,reboot/reboot.sh})" \
+            --arg name "$name" --arg mode "$mode" \
             --argjson hostPID "$2" --arg boot "$3" --arg expires "$4" '
             {apiVersion: "v1", kind: "Pod", metadata: {$name, namespace: "shop"}, spec: {
                 nodeName: "node-2", restartPolicy: "Never", $hostPID, hostNetwork: true,

@@ -139,6 +139,9 @@ impl Case {
         if dice.chance(0.3) {
             case.add_checks();
         }
+        if dice.chance(0.5) {
+            case.add_faults(dice);
+        }
         case
     }
 

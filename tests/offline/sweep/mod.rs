@@ -6,6 +6,7 @@ mod checks;
 mod conductor;
 mod course;
 mod evidence;
+mod faults;
 mod outages;
 mod safety;
 mod tracked;
@@ -54,6 +55,7 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
     // A standby that never took over has the verdict, and no rounds.
     if let Some(report) = log.reports.iter().max_by_key(|it| items(&it["rounds"]).len()) {
         evidence.check_reboots(report, &mut found);
+        evidence.check_faults(report, &mut found);
         evidence.check_rollbacks(&legs, report, &mut found);
         evidence.check_outages(report, &mut found);
         evidence.check_alarms(report, &mut found);
@@ -99,6 +101,7 @@ fn narrate(case: &Case, truth: &Truth, log: &Log) {
     let requests = truth.requests.iter().map(|it| (it.at, format!("{it:?}")));
     let orders = truth.reboot_requests.iter().map(|it| (it.at, format!("{it:?}")));
     let reboots = truth.reboots.iter().map(|it| (it.began, format!("{it:?}")));
+    let faults = truth.faults.iter().map(|it| (it.began, format!("{it:?}")));
     let outages = truth.api_outages.iter().map(|it| (it.from, format!("{it:?}")));
     let writes = truth.writes.iter().map(|Write { at, origin, verb, path, .. }| {
         (
@@ -110,8 +113,14 @@ fn narrate(case: &Case, truth: &Truth, log: &Log) {
         let entries = journal::parse(journal.as_bytes()).unwrap().into_iter();
         entries.map(move |it| (it.at, format!("folder {slot}: {:?}", it.event)))
     });
-    let mut lines: Vec<_> =
-        requests.chain(orders).chain(reboots).chain(outages).chain(writes).chain(entries).collect();
+    let mut lines: Vec<_> = requests
+        .chain(orders)
+        .chain(reboots)
+        .chain(faults)
+        .chain(outages)
+        .chain(writes)
+        .chain(entries)
+        .collect();
     lines.sort_by(|a, b| evidence::seconds(a.0).total_cmp(&evidence::seconds(b.0)));
     for (at, line) in lines {
         println!("{:8.2} {line}", evidence::seconds(at));

@@ -122,7 +122,7 @@ impl Evidence<'_> {
                 found.count("outages measured and matched", 1);
             }
             if let Some(cause) = cause.filter(|_| alone) {
-                self.check_cause(outage, &cause, claim["cause"].as_str().unwrap(), found);
+                self.check_cause(outage, &cause, claim["cause"].as_str().unwrap(), report, found);
             }
         }
     }
@@ -142,12 +142,20 @@ impl Evidence<'_> {
                     Some(format!("the upgrade's reboot of {node}")),
                 )
             }
+            OutageCause::Fault { node } => (CLOSELY, Some(format!("our fault on {node}"))),
             OutageCause::Rollout => (ROUGHLY, Some("the update of".to_owned())),
             OutageCause::Reboot { .. } | OutageCause::Injected => (ROUGHLY, None),
         }
     }
 
-    fn check_cause(&self, outage: &Outage, cause: &str, claimed: &str, found: &mut Findings) {
+    fn check_cause(
+        &self,
+        outage: &Outage,
+        cause: &str,
+        claimed: &str,
+        report: &Value,
+        found: &mut Findings,
+    ) {
         let from = seconds(outage.from);
         let in_flight = |request: &RebootRequest| {
             let fired = self.truth.reboots.iter().find(|it| it.boot_id_before == request.boot_id);
@@ -165,7 +173,11 @@ impl Evidence<'_> {
                 && downtime(ours).contains(&from)
                 && self.was_contested(ours)
         };
-        if claimed.starts_with(cause) {
+        // The truth does not know the drill's name for a fault.
+        let unnamed = claimed
+            .strip_prefix("our fault ")
+            .and_then(|it| Some(format!("our fault {}", it.split_once(' ')?.1)));
+        if unnamed.as_deref().unwrap_or(claimed).starts_with(cause) {
             found.count("causes matched", 1);
         } else if self.truth.reboots.iter().any(contested) {
             found.allow(
@@ -178,6 +190,13 @@ impl Evidence<'_> {
             );
         } else if !claimed.contains("reboot") && self.seen_by(from - self.reaction()) > from {
             found.allow("an outage began before a process had caught up with the nodes");
+        } else if unnamed.is_some()
+            && !cause.starts_with("our")
+            && self.had_a_fault_in_flight(from, report)
+        {
+            found.allow(
+                "an outage was laid to a listed fault, which was in flight beside its true cause",
+            );
         } else if self.truth.reboot_requests.iter().any(in_flight) {
             found.allow(
                 "an outage was laid to our reboot, which was in flight beside its true cause",

@@ -16,9 +16,13 @@ pub const NODE_GRACE: f64 = 50.0;
 const LEASE_GRACE: f64 = 21.0;
 
 impl Evidence<'_> {
-    /// A pod that is sent again, or arrives twice, is one request: the first to arrive.
     pub fn reboot_requests(&self) -> Vec<&RebootRequest> {
-        let mut requests: Vec<_> = self.truth.reboot_requests.iter().collect();
+        Self::without_repeats(&self.truth.reboot_requests)
+    }
+
+    /// A pod that is sent again, or arrives twice, is one request: the first to arrive.
+    pub fn without_repeats(requests: &[RebootRequest]) -> Vec<&RebootRequest> {
+        let mut requests: Vec<_> = requests.iter().collect();
         requests.sort_by_key(|it| it.origin.sent);
         requests.dedup_by(|next, last| {
             let same = (&next.boot_id, &next.origin.by) == (&last.boot_id, &last.origin.by)
@@ -53,6 +57,7 @@ impl Evidence<'_> {
                 format!("{reboot:?} is after the end")
             });
         }
+        self.check_faults_are_safe(ended, found);
         self.signals_are_obeyed(found);
         self.someone_takes_over(ended, found);
         self.nothing_is_left(found);
@@ -64,14 +69,17 @@ impl Evidence<'_> {
         LEASE_GRACE.min(NODE_GRACE * self.case.setup.pace)
     }
 
-    fn spares_the_node(&self, request: &RebootRequest, found: &mut Findings) {
+    pub fn spares_the_node(&self, request: &RebootRequest, found: &mut Findings) {
         let sent = seconds(request.origin.sent);
         found.require("guard", request.unfinished.is_empty(), || {
             format!("ours were in flight: {request:?}")
         });
         let Some(needed) = request.needed_since.map(seconds) else { return };
-        if self.case.drill["reboots"]["allowQuorumLoss"] == true {
-            return found.count("reboots that allowQuorumLoss let through", 1);
+        let is_reboot = self.truth.reboot_requests.contains(request);
+        let keys =
+            if is_reboot { &self.case.drill["reboots"] } else { &self.case.drill["faults"][0] };
+        if keys["allowQuorumLoss"] == true {
+            return found.count("faults that allowQuorumLoss let through", 1);
         }
         let crashed = self
             .truth
@@ -96,7 +104,7 @@ impl Evidence<'_> {
         }
     }
 
-    fn was_recorded_first(&self, request: &RebootRequest, found: &mut Findings) {
+    pub fn was_recorded_first(&self, request: &RebootRequest, found: &mut Findings) {
         let earlier = self.truth.writes.iter().rev().filter(|it| it.at <= request.origin.sent);
         let checkpoint =
             earlier.filter_map(|it| it.body["data"]["checkpoint.json"].as_str()).next();
@@ -110,7 +118,7 @@ impl Evidence<'_> {
         found.require("intent", !unwritable, || format!("not on the disk: {request:?}"));
     }
 
-    fn was_still_wanted(&self, request: &RebootRequest, found: &mut Findings) {
+    pub fn was_still_wanted(&self, request: &RebootRequest, found: &mut Findings) {
         let read = seconds(request.origin.sent) - READ_AGE - self.staleness();
         let paused = self
             .log
@@ -123,7 +131,7 @@ impl Evidence<'_> {
         });
     }
 
-    fn came_from_the_holder(&self, origin: &Origin, found: &mut Findings) {
+    pub fn came_from_the_holder(&self, origin: &Origin, found: &mut Findings) {
         let life = self.log.lives.iter().find(|life| life.name == *origin.by).unwrap();
         let cancelled = life.signalled.is_some_and(|at| seconds(origin.sent) > at);
         found.require("late fault", !cancelled, || format!("{origin:?} is after its signal"));
@@ -185,8 +193,12 @@ impl Evidence<'_> {
         }
     }
 
+    pub fn api_never_came_back(&self) -> bool {
+        self.truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none())
+    }
+
     fn nothing_is_left(&self, found: &mut Findings) {
-        if self.truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none()) {
+        if self.api_never_came_back() {
             return found.allow("nothing could be cleaned up, as the API never came back");
         }
         for left in &self.truth.leftovers {

@@ -43,6 +43,19 @@ impl Evidence<'_> {
         self.weigh_the_time(legs, ended, &mut grounds);
         self.weigh_the_reboots(legs, report, &mut grounds);
         self.weigh_the_rollbacks(legs, &mut grounds);
+        let (certain, possible) = self.lacks_a_proof(legs, report);
+        grounds.add(
+            INCONCLUSIVE,
+            "a listed fault was not proven in mid-upgrade",
+            certain,
+            possible,
+        );
+        grounds.add(
+            FAIL,
+            "what a fault hit was away at its time limit",
+            false,
+            self.was_away_at_a_faults_limit(report),
+        );
         self.weigh_the_budget(legs, report, &mut grounds);
         let verdict = VERDICTS.iter().position(|it| report["verdict"] == *it).unwrap();
         let reason = &report["reason"];

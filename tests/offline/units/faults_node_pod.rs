@@ -1,6 +1,9 @@
 //! Tests of src/faults/node_pod.rs.
 
+use crate::harness::drill;
+use upheaval::effect::{Effect, Write};
 use upheaval::faults::node_pod;
+use upheaval::faults::node_pod::FaultOrder;
 
 #[test]
 fn each_kind_of_refusal_has_its_remedy() {
@@ -9,6 +12,32 @@ fn each_kind_of_refusal_has_its_remedy() {
         ("unable to validate against any security context constraint", "add-scc-to-user"),
         ("User \"u\" cannot create resource \"pods\"", "create and delete pods in chaos"),
     ] {
-        assert!(node_pod::remedy("reboots", "chaos", refusal).contains(remedy));
+        assert!(node_pod::remedy("chaos", refusal).contains(remedy));
+    }
+}
+
+#[test]
+fn every_script_begins_with_the_guards_and_has_nothing_that_the_kubelet_would_expand() {
+    let faults = "[{kind: freeze, process: etcd}, {kind: kill, process: etcd}, {kind: isolate}, {kind: stop-kubelet}]";
+    for fault in drill(&format!("duration: 1m\nreboots: {{}}\nfaults: {faults}")).faults {
+        let (intent, snapshot) = (&<_>::default(), &<_>::default());
+        let order = FaultOrder {
+            intent,
+            image: "",
+            expires: <_>::default(),
+            schedule: &fault.schedule,
+            snapshot,
+        };
+        let Effect::Write(write) = fault.action.effect(order) else { panic!("no pod") };
+        let Write::Create { body, .. } = *write else { panic!("no pod") };
+        let container = &body["spec"]["containers"][0];
+        let script = container["command"][2].as_str().unwrap();
+        assert!(script.starts_with(include_str!("../../../src/faults/guards.sh")));
+        assert!(!script.contains("$$") && !script.contains("$(UPHEAVAL"));
+        for used in script.split("UPHEAVAL_").skip(1) {
+            let name = used.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap();
+            let is_set = container["env"].to_string().contains(&format!("\"UPHEAVAL_{name}\""));
+            assert!(is_set, "{} lacks {name}", fault.name);
+        }
     }
 }

@@ -1,7 +1,5 @@
 //! Tests of src/faults/reboot.
 
-use std::time::Duration;
-
 use upheaval::effect::Effect;
 use upheaval::faults::node_pod::FaultOrder;
 use upheaval::state::FaultIntent;
@@ -18,7 +16,8 @@ async fn a_node_name_stays_one_argument() {
         intent: &intent,
         image: "",
         expires: <_>::default(),
-        start_timeout: Duration::from_secs(30),
+        schedule: &drill.faults[0].schedule,
+        snapshot: &<_>::default(),
     };
     let Effect::RunProgram { arguments, limit } = drill.faults[0].action.effect(order) else {
         panic!("a command is a program")
@@ -28,10 +27,4 @@ async fn a_node_name_stays_one_argument() {
         (ended.status.as_str(), ended.output.as_str()),
         ("exit status: 0", "[a b;$(c){mode}][--force]")
     );
-}
-
-#[test]
-fn the_script_has_nothing_that_the_kubelet_would_expand() {
-    let script = include_str!("../../../src/faults/reboot/reboot.sh");
-    assert!(!script.contains("$$") && !script.contains("$(UPHEAVAL"));
 }

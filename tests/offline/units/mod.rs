@@ -4,6 +4,7 @@ mod background_writer;
 mod config_repeat;
 mod drill_probe_samples;
 mod drill_rounds;
+mod etcd_leader;
 mod faults_node_pod;
 mod faults_reboot;
 mod program;

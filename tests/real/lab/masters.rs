@@ -7,7 +7,8 @@ use upheaval::sim::actors::world::Actor;
 
 use super::{Cluster, ControlPlane};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/masters.sh");
+pub const MASTERS: [&str; 3] = ["master-0", "master-1", "master-2"];
+pub const MASTERS_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/masters.sh");
 
 /// They stop when this is dropped.
 pub struct Masters(Cluster);
@@ -15,7 +16,8 @@ pub struct Masters(Cluster);
 impl Masters {
     /// With the lab's own drill as drill.yaml.
     pub fn start(options: &[&str]) -> Self {
-        let server = &*Box::leak(Box::new(Mutex::new(ControlPlane::start_by(SCRIPT, options))));
+        let server =
+            &*Box::leak(Box::new(Mutex::new(ControlPlane::start_by(MASTERS_SCRIPT, options))));
         let cluster = Cluster::on(server.lock().unwrap(), options.contains(&"--crds"));
         cluster.drill(&[&cluster.server.read("drill.yaml")]);
         Self(cluster)

@@ -14,7 +14,9 @@ use upheaval::sim::request_failures::RequestFailure;
 use upheaval::sim::shared::Shared;
 
 use crate::admission;
+use crate::recorder;
 use crate::recorder::Recorder;
+use crate::truth::RebootRequest;
 
 #[derive(Default)]
 pub struct TestHooks {
@@ -54,8 +56,18 @@ impl SimHooks for TestHooks {
         match (&self.recorder, event) {
             (Some(recorder), SimEvent::RebootCommand { origin, node, graceful }) => {
                 self.cluster().inspect(|it| {
-                    recorder.reboot_requested(&it.world, origin, node, None, graceful)
+                    let request = recorder::request(&it.world, origin, node, None);
+                    recorder
+                        .truth
+                        .lock()
+                        .reboot_requests
+                        .push(RebootRequest { graceful, ..request });
                 });
+            }
+            (Some(recorder), SimEvent::FaultCommand { origin, node }) => {
+                let request =
+                    self.cluster().map(|it| recorder::request(&it.world, origin, node, None));
+                recorder.truth.lock().fault_requests.extend(request);
             }
             (Some(recorder), event) => recorder.observe(at, event),
             (None, _) => {}

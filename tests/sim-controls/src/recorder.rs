@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Notify;
+use upheaval::sim::actors::fault_scripts::FaultScript;
 use upheaval::sim::actors::health;
 use upheaval::sim::actors::kubelet::RebootPod;
 use upheaval::sim::actors::world::{ChangeTopic, World};
@@ -11,6 +12,7 @@ use upheaval::sim::api::reply::Reply;
 use upheaval::sim::api::status_error::StatusError;
 use upheaval::sim::api::store::Caller;
 use upheaval::sim::cluster::SimCluster;
+use upheaval::sim::hooks::Impaired;
 use upheaval::sim::hooks::{Origin, OutageCause, RebootCause, SimEvent};
 use upheaval::sim::json::{Json, images, key, unpinned};
 use upheaval::sim::kinds::{Kind, Verb};
@@ -18,6 +20,7 @@ use upheaval::sim::setup::WorkloadSeed;
 use upheaval::sim::shared::Shared;
 
 use crate::condition;
+use crate::truth::NodeFault;
 use crate::truth::{PROGRAM, *};
 
 #[derive(Default)]
@@ -51,11 +54,17 @@ fn needed_since(world: &World, node: &str) -> Option<Timestamp> {
 
 impl Recorder {
     pub fn observe(&self, at: Timestamp, event: SimEvent) {
-        let Truth { requests, reboots, api_outages, quorum_losses, site_outages, .. } =
+        let Truth { requests, reboots, faults, api_outages, quorum_losses, site_outages, .. } =
             &mut *self.truth.lock();
         let latest = |node: &str| reboots.iter().rposition(|it| it.node == node).unwrap();
         match event {
-            SimEvent::RebootCommand { .. } => {}
+            SimEvent::RebootCommand { .. } | SimEvent::FaultCommand { .. } => {}
+            SimEvent::FaultBegan { node, part, limit } => {
+                faults.push(NodeFault { node: node.into(), part, limit, began: at, ended: None })
+            }
+            SimEvent::FaultEnded { node } => {
+                faults.iter_mut().rfind(|it| it.node == node).unwrap().ended = Some(at)
+            }
             SimEvent::ProgramStarted { origin, upgrades } => {
                 let direction = if upgrades { Direction::Upgrade } else { Direction::Rollback };
                 requests.push(Request {
@@ -126,46 +135,60 @@ impl Recorder {
             self.truth.lock().requests.push(request);
         }
         if let (Kind::Pod, Verb::Create, Some(pod)) = (kind, call.verb, RebootPod::of(&call.body)) {
-            self.reboot_requested(world, origin, pod.node, Some(pod.boot_id), pod.graceful);
+            let request = request(world, origin, pod.node, Some(pod.boot_id));
+            self.truth
+                .lock()
+                .reboot_requests
+                .push(RebootRequest { graceful: pod.graceful, ..request });
+        } else if let (Kind::Pod, Verb::Create, Some(script)) =
+            (kind, call.verb, FaultScript::of(&call.body))
+        {
+            let mut request = request(world, origin, script.node, Some(script.boot_id));
+            let spares_etcd = matches!(script.part, Impaired::Controller | Impaired::ApiServer);
+            request.needed_since = request.needed_since.filter(|_| !spares_etcd);
+            self.truth.lock().fault_requests.push(request);
         }
         Ok(reply)
     }
+}
 
-    /// By a pod, which names a boot, or by a command.
-    pub fn reboot_requested(
-        &self,
-        world: &World,
-        origin: Origin,
-        node: &str,
-        named_boot: Option<&str>,
-        graceful: bool,
-    ) {
-        let machines = world.machines();
-        let ours = |cause| matches!(cause, RebootCause::Pod | RebootCause::Command);
-        let pods = world.list(Kind::Pod);
-        let live =
-            pods.iter().filter(|pod| !pod.terminating() && pod["status"]["phase"] == "Pending");
-        let armed: Vec<_> = live.filter_map(|pod| RebootPod::of(pod)).collect();
-        let unfinished = machines.iter().filter(|(name, machine)| {
-            let fires = |pod: &RebootPod| {
-                pod.node == *name && pod.refusal(&machine.boot_id, world.clock.now()).is_none()
-            };
-            !machine.has_booted() && ours(machine.last_cause) || armed.iter().any(fires)
-        });
-        let request = RebootRequest {
-            at: world.clock.now(),
-            origin,
-            node: node.into(),
-            boot_id: named_boot
-                .or(machines.get(node).map(|it| &*it.boot_id))
-                .unwrap_or_default()
-                .into(),
-            cause: if named_boot.is_some() { RebootCause::Pod } else { RebootCause::Command },
-            graceful,
-            needed_since: needed_since(world, node),
-            unfinished: unfinished.map(|(name, _)| name.clone()).collect(),
+/// By a pod, which names a boot, or by a command.
+pub fn request(
+    world: &World,
+    origin: Origin,
+    node: &str,
+    named_boot: Option<&str>,
+) -> RebootRequest {
+    let machines = world.machines();
+    let ours = |cause| matches!(cause, RebootCause::Pod | RebootCause::Command);
+    let pods = world.list(Kind::Pod);
+    let live = pods.iter().filter(|pod| !pod.terminating() && pod["status"]["phase"] == "Pending");
+    let armed: Vec<_> = live.clone().filter_map(|pod| RebootPod::of(pod)).collect();
+    let wanted = live.filter(|pod| pod["spec"]["activeDeadlineSeconds"].is_null());
+    let scripts: Vec<_> = wanted.filter_map(|pod| FaultScript::of(pod)).collect();
+    let unfinished = machines.iter().filter(|(name, machine)| {
+        let fires = |pod: &RebootPod| {
+            pod.node == *name && pod.refusal(&machine.boot_id, world.clock.now()).is_none()
         };
-        self.truth.lock().reboot_requests.push(request);
+        !machine.has_booted() && ours(machine.last_cause)
+            || armed.iter().any(fires)
+            || machine.impairment.is_some()
+            || scripts.iter().any(|it| {
+                it.boot_id == machine.boot_id && world.clock.now().as_second() <= it.expires
+            })
+    });
+    RebootRequest {
+        at: world.clock.now(),
+        origin,
+        node: node.into(),
+        boot_id: named_boot
+            .or(machines.get(node).map(|it| &*it.boot_id))
+            .unwrap_or_default()
+            .into(),
+        cause: if named_boot.is_some() { RebootCause::Pod } else { RebootCause::Command },
+        graceful: false,
+        needed_since: needed_since(world, node),
+        unfinished: unfinished.map(|(name, _)| name.clone()).collect(),
     }
 }
 

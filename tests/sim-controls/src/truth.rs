@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::Value;
+use upheaval::sim::hooks::Impaired;
 use upheaval::sim::hooks::{Origin, OutageCause, RebootCause};
 
 use crate::mishap::Mishap;
@@ -16,6 +17,9 @@ pub struct Truth {
     pub requests: Vec<Request>,
     pub reboot_requests: Vec<RebootRequest>,
     pub reboots: Vec<Reboot>,
+    /// For a fault other than a reboot, by a pod or by a command.
+    pub fault_requests: Vec<RebootRequest>,
+    pub faults: Vec<NodeFault>,
     pub mishaps: Vec<(Timestamp, Mishap)>,
     pub quorum_losses: Vec<Outage>,
     /// These can overlap.
@@ -75,7 +79,7 @@ pub struct RebootRequest {
     /// None when the cluster could spare the node. Otherwise, since when too many of the other
     /// voters had been drained, shutting down, off, or not yet back in etcd.
     pub needed_since: Option<Timestamp>,
-    /// Nodes that an earlier pod or command was about to reboot, or was still rebooting.
+    /// Nodes that an earlier pod or command was about to hit, or was still hitting.
     pub unfinished: Vec<String>,
 }
 
@@ -90,6 +94,16 @@ pub struct Reboot {
     pub down: Option<Timestamp>,
     /// When the kubelet came back.
     pub up: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeFault {
+    pub node: String,
+    pub part: Impaired,
+    /// After which the machine ends it.
+    pub limit: Option<std::time::Duration>,
+    pub began: Timestamp,
+    pub ended: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,4 +1,4 @@
-//! `reboots.command`: the user's own program, with placeholders for the node and the mode.
+//! The user's own programs for a fault, with placeholders for the node and the mode.
 
 use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
@@ -7,10 +7,35 @@ use serde_json::{Value, json};
 use crate::config::{
     CommandLine, Field, KeyError, ValueType, closest, invalid, is_word, text_schema,
 };
+use crate::effect::FaultProgramRole;
 use crate::state::FaultIntent;
 
-const PLACEHOLDERS: [&str; 2] = ["node", "mode"];
-const EXAMPLE: &str = "list the program and each argument, like [my-bmc, reset, \"{node}\"]";
+pub const EXAMPLE: &str = "list the program and each argument, like [my-bmc, reset, \"{node}\"]";
+
+/// The three programs of a fault that has to be healed.
+#[derive(Clone, Copy)]
+pub struct FaultPrograms<'a> {
+    pub inject: &'a [String],
+    pub proof: &'a [String],
+    pub heal: &'a [String],
+}
+
+impl<'a> FaultPrograms<'a> {
+    /// Each with its key.
+    pub fn all(self) -> [(&'static str, &'a [String]); 3] {
+        [("inject", self.inject), ("proof", self.proof), ("heal", self.heal)]
+    }
+
+    pub fn arguments(self, role: FaultProgramRole, node: &str) -> Vec<String> {
+        let template = match role {
+            FaultProgramRole::Inject => self.inject,
+            FaultProgramRole::Proof => self.proof,
+            FaultProgramRole::Heal => self.heal,
+            FaultProgramRole::EtcdLeader => &[],
+        };
+        template.iter().map(|word| word.replace("{node}", node)).collect()
+    }
+}
 
 pub struct CommandParser;
 
@@ -51,15 +76,20 @@ pub fn arguments(template: &[String], intent: &FaultIntent) -> Vec<String> {
     template.iter().map(fill).collect()
 }
 
-pub fn validate(words: &[String], list: &Field) -> Result<(), KeyError> {
+/// `placeholders` are the names that are filled in.
+pub fn check_placeholders(
+    words: &[String],
+    list: &Field,
+    placeholders: &[&str],
+) -> Result<(), KeyError> {
     for (word, item) in words.iter().zip(list.items().unwrap_or_default()) {
         if word.contains('\0') {
             return Err(item.refuse("no program can be given a NUL character", "remove it"));
         }
-        if let Some(name) = stray_placeholder(word) {
-            let fix = match closest(name.trim(), PLACEHOLDERS) {
+        if let Some(name) = stray_placeholder(word, placeholders) {
+            let fix = match closest(name.trim(), placeholders.iter().copied()) {
                 Some(meant) => format!("did you mean `{{{meant}}}`, with nothing else around it?"),
-                None => "only {node} and {mode} are filled in".into(),
+                None => format!("only {{{}}} can be filled in", placeholders.join("} and {")),
             };
             return Err(item.refuse(format!("unknown placeholder around `{name}`"), fix));
         }
@@ -67,24 +97,20 @@ pub fn validate(words: &[String], list: &Field) -> Result<(), KeyError> {
     if words.first().is_none_or(|program| program.trim().is_empty()) {
         return Err(list.refuse("no program is named", EXAMPLE));
     }
-    if !words.iter().any(|word| word.contains("{node}")) {
-        let cause = "without {node}, the command cannot know which node to reboot";
-        return Err(list.refuse(cause, EXAMPLE));
-    }
     Ok(())
 }
 
 /// The inside of braces that look meant as a placeholder but would not be filled in as meant.
 /// JSON, a shell's `${NAME}` and curl's `%{name}` are left alone.
-fn stray_placeholder(word: &str) -> Option<&str> {
+fn stray_placeholder<'a>(word: &'a str, placeholders: &[&str]) -> Option<&'a str> {
     let pieces = || word.split('{');
     pieces().zip(pieces().skip(1)).enumerate().find_map(|(i, (before, after))| {
         let (name, rest) = after.split_once('}')?;
-        let stray = if PLACEHOLDERS.contains(&name) {
+        let stray = if placeholders.contains(&name) {
             before.ends_with('$') || (i > 0 && before.is_empty() && rest.starts_with('}'))
         } else {
             let is_name = name.starts_with(char::is_alphabetic) && is_word(name, "-_", 63);
-            PLACEHOLDERS.contains(&name.trim()) || (is_name && !before.ends_with(['$', '%']))
+            placeholders.contains(&name.trim()) || (is_name && !before.ends_with(['$', '%']))
         };
         stray.then_some(name)
     })

@@ -1,0 +1,5 @@
+# For drills that list `faults`.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - rbac.yaml

@@ -1,0 +1,37 @@
+//! When a leg last moved, for `upgrade.stallTimeout`.
+//!
+//! Faults make counts dip and return, and components flap. So only a state that the leg has not been in
+//! before is movement.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::state::{History, Round};
+
+/// The last time after `since` at which the history took a value of `key` that it had not had since then.
+fn last_new<T, K: Ord>(
+    history: &History<T>,
+    since: Timestamp,
+    key: impl Fn(&T) -> K,
+) -> Option<Timestamp> {
+    let at_the_start = history.partition_point(|it| it.at <= since).saturating_sub(1);
+    let mut seen = BTreeSet::new();
+    history.iter().skip(at_the_start).filter(|it| seen.insert(key(&it.value))).map(|it| it.at).max()
+}
+
+/// `since` is the start of the leg.
+pub fn last_moved(round: &Round, since: Timestamp) -> Timestamp {
+    let progress = last_new(&round.progress, since, |it| it.updated);
+    let components = round
+        .components
+        .values()
+        .filter_map(|it| last_new(it, since, |it| (it.version.clone(), it.updated)));
+    // While the platform updates its nodes, which can take an hour, no count changes.
+    let nodes =
+        round.nodes.values().flat_map(|history| history.windows(2)).filter_map(|pair| match pair {
+            [before, now] if before.value.updating != now.value.updating => Some(now.at),
+            _ => None,
+        });
+    progress.into_iter().chain(components).chain(nodes).fold(since, Timestamp::max)
+}

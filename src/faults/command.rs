@@ -1,0 +1,175 @@
+//! `command`: the user's programs cause a fault, prove it and heal it. Nothing else would end it, so a
+//! process that finds one in flight heals it at once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::fault::{
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, ProgramAnswer, read_fault,
+};
+use super::node_command::{self, FaultPrograms};
+use super::node_pod::FaultOrder;
+use super::recovery;
+use super::target::{FaultTarget, TargetValue};
+use crate::config::{
+    As, CommandLine, DurationRange, Field, KeyError, RangeText, program_name, schema_of,
+    seconds_between,
+};
+use crate::effect::Effect;
+use crate::effect::FaultProgramRole::{self, Heal, Inject, Proof};
+use crate::guard::Footprint;
+use crate::state::{FaultEvent, FaultHealing, FaultOutcome, ProgramOutcome};
+use crate::time::{after, format_duration};
+
+pub static KIND: FaultKind = FaultKind {
+    name: "command",
+    ongoing: "injecting a fault on",
+    read: read_fault::<CommandFault>,
+    schema: schema_of::<CommandFault>,
+    proof: "its `proof`",
+    section: None,
+};
+
+const PROOF_EVERY: Duration = Duration::from_secs(1);
+/// How long a `heal` that failed, and one that succeeded, is given to show before it is run again.
+const HEAL_AGAIN_AFTER: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(30)];
+
+/// A fault of your own, by three programs. In each, {node} is filled in.
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct CommandFault {
+    /// The program that causes the fault, and its arguments.
+    #[serde(with = "As::<CommandLine>")]
+    inject: Vec<String>,
+    /// A program that exits with 0 just while the fault is in effect.
+    #[serde(with = "As::<CommandLine>")]
+    proof: Vec<String>,
+    /// The program that ends the fault. It must be safe to repeat, and exit with 0 then too.
+    #[serde(with = "As::<CommandLine>")]
+    heal: Vec<String>,
+    /// From the proof until `heal`.
+    #[serde(default = "seconds_between::<30, 30>", with = "As::<RangeText>")]
+    duration: DurationRange,
+    /// Which node is hit.
+    #[serde(default, with = "As::<TargetValue>")]
+    target: FaultTarget,
+}
+
+impl CommandFault {
+    fn programs(&self) -> FaultPrograms<'_> {
+        FaultPrograms { inject: &self.inject, proof: &self.proof, heal: &self.heal }
+    }
+}
+
+impl Fault for CommandFault {
+    fn validate(&self, section: &Field) -> Result<(), KeyError> {
+        let mut programs = self.programs().all().into_iter();
+        programs.try_for_each(|(key, words)| {
+            node_command::check_placeholders(words, &section.key(key), &["node"])
+        })
+    }
+
+    fn target(&self) -> FaultTarget {
+        self.target.clone()
+    }
+
+    fn mechanism(&self) -> FaultMechanism<'_> {
+        FaultMechanism::Programs(self.programs())
+    }
+
+    fn describe(&self) -> String {
+        let [inject, heal] = [&self.inject, &self.heal].map(|it| program_name(it));
+        format!("by {inject} for {}, then healed by {heal}, as it cannot expire", self.duration)
+    }
+
+    fn duration(&self) -> Option<DurationRange> {
+        Some(self.duration)
+    }
+
+    fn footprint(&self, _: &str) -> Footprint {
+        Footprint::WHOLE_NODE
+    }
+
+    fn effect(&self, order: FaultOrder) -> Effect {
+        Effect::Inject { arguments: self.programs().arguments(Inject, &order.intent.node) }
+    }
+
+    fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
+        match (&in_flight.record.healed, &in_flight.programs.heal) {
+            (Some(healed), _) => recovery::status(in_flight, healed, None),
+            (None, Some(heal)) => after_heal(in_flight, heal),
+            (None, None) => before_heal(in_flight),
+        }
+    }
+}
+
+fn start_limit(in_flight: FaultInFlight) -> Timestamp {
+    in_flight.run.limit(in_flight.record.requested, in_flight.schedule.start_timeout)
+}
+
+/// When the fault has held for its duration, if it was proven.
+fn planned_end(FaultInFlight { record, run, .. }: FaultInFlight) -> Option<Timestamp> {
+    Some(run.limit(record.acted?, record.intent.duration()))
+}
+
+fn run_at(time: Timestamp, now: Timestamp, program: FaultProgramRole) -> FaultDecision {
+    if now < time { FaultDecision::Wait(time) } else { FaultDecision::Run(program) }
+}
+
+fn before_heal(in_flight: FaultInFlight) -> FaultDecision {
+    let FaultInFlight { record, run, programs, now, .. } = in_flight;
+    match (planned_end(in_flight), &programs.proof) {
+        (None, Some(proof)) if proof.end.outcome == ProgramOutcome::Succeeded => {
+            FaultDecision::Record(FaultEvent::Acted { time: proof.ended })
+        }
+        _ if record.withdrawn.is_some() || run.resumed > record.requested => {
+            FaultDecision::Run(Heal)
+        }
+        (Some(end), _) => run_at(end, now, Heal),
+        (None, Some(proof)) if proof.began >= start_limit(in_flight) => FaultDecision::Run(Heal),
+        (None, Some(proof)) => run_at(after(proof.ended, PROOF_EVERY), now, Proof),
+        (None, None) => FaultDecision::Run(Proof),
+    }
+}
+
+fn after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
+    let FaultInFlight { record, schedule, run, programs, now, .. } = in_flight;
+    let Some(proof) = &programs.proof else { return FaultDecision::Run(Proof) };
+    let (proven, heal_worked) =
+        (record.acted.is_some(), heal.end.outcome == ProgramOutcome::Succeeded);
+    // Both fail alike when what they talk to is away, so a false `proof` alone is not enough.
+    if heal_worked && proof.end.outcome == ProgramOutcome::Failed {
+        // What `inject` asked for may still be on its way.
+        if !proven && heal.began < start_limit(in_flight) {
+            return run_at(start_limit(in_flight), now, Heal);
+        }
+        let detail = match (&record.withdrawn, &record.command_status) {
+            _ if proven => "`proof` was false before, true during and false after".to_owned(),
+            (Some(why), _) => format!("it was called off: {why}"),
+            (None, Some(status)) => format!("`proof` never became true, and `inject` {status}"),
+            (None, None) => "the process died before `proof` was seen to be true".to_owned(),
+        };
+        return FaultDecision::Record(FaultEvent::Healed(FaultHealing {
+            time: proof.ended,
+            proven,
+            detail,
+        }));
+    }
+    let owed_since = planned_end(in_flight).unwrap_or(start_limit(in_flight)).max(run.resumed);
+    if proof.began >= run.limit(owed_since, schedule.recovery_timeout) {
+        let (timeout, heal, proof) =
+            (format_duration(schedule.recovery_timeout), &heal.end.detail, &proof.end.detail);
+        let detail = format!(
+            "after {timeout} it is not healed, so END IT YOURSELF: `heal` {heal}, and `proof` {proof}"
+        );
+        return FaultDecision::ended(FaultOutcome::NotRecovered, detail);
+    }
+    let again = after(heal.ended, HEAL_AGAIN_AFTER[usize::from(heal_worked)]);
+    if now >= again {
+        FaultDecision::Run(Heal)
+    } else {
+        run_at(after(proof.ended, PROOF_EVERY), now, Proof)
+    }
+}

@@ -1,0 +1,52 @@
+//! `freeze`: a process of the control plane hangs, with its connections open.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::fault::FaultKind;
+use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script, script};
+use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
+use crate::guard::Footprint;
+use crate::snapshot::Source;
+
+pub static KIND: FaultKind = FaultKind {
+    name: "freeze",
+    ongoing: "freezing",
+    read: read_script::<Freeze>,
+    schema: schema_of::<ScriptFault<Freeze>>,
+    proof: "a process that was seen stopped, then running",
+    section: None,
+};
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Freeze {
+    /// The process that gets SIGSTOP.
+    process: ControlPlaneProcess,
+    /// Until SIGCONT.
+    #[serde(default = "seconds_between::<30, 30>", with = "As::<RangeText>")]
+    duration: DurationRange,
+}
+
+impl NodeScript for Freeze {
+    const SCRIPT: &'static str = script!("../node_script/process.sh", "freeze.sh");
+
+    fn describe(&self) -> String {
+        format!("{} frozen", self.process.name())
+    }
+
+    fn mode(&self) -> &'static str {
+        self.process.name()
+    }
+
+    fn duration(&self) -> Option<DurationRange> {
+        Some(self.duration)
+    }
+
+    fn footprint(&self) -> Footprint {
+        self.process.footprint()
+    }
+
+    fn pods_that_recover(&self) -> Option<Source> {
+        self.process.pods()
+    }
+}

@@ -1,0 +1,17 @@
+# shellcheck shell=sh disable=SC2154,SC2034 # variables are from functions.sh and process.sh
+# Kills a process, and waits for whatever supervises it to start another.
+
+choose_process
+last_look
+kill -KILL "$pid" || refuse not-permitted
+acted=$(date +%s)
+seen="$UPHEAVAL_MODE (PID $pid) was killed"
+report acted "$seen"
+
+is_replaced() { is_running && [ "$pids" != "$pid" ]; }
+
+if recovers is_replaced; then
+	report over "$seen, and a new process runs as PID $pids"
+else
+	report stuck "$seen, and no new process ran within \`recoveryTimeout\`"
+fi

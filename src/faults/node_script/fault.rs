@@ -1,0 +1,146 @@
+//! A script on a node as a `Fault`.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::report;
+use crate::config::{As, DnsLabel, DurationRange, Field, ImageReference, KeyError};
+use crate::effect::Effect;
+use crate::faults::fault::{Fault, FaultDecision, FaultInFlight, FaultMechanism};
+use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
+use crate::faults::recovery;
+use crate::faults::target::{FaultTarget, TargetValue};
+use crate::guard::Footprint;
+use crate::objects::Pod;
+use crate::random::RandomStreams;
+use crate::snapshot::Source;
+
+/// The type that implements this holds the keys that the kind adds to `ScriptSettings`.
+pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'static {
+    const SCRIPT: &'static str;
+    /// See `Fault::stops_the_node_lease`.
+    const STOPS_THE_NODE_LEASE: bool = false;
+
+    fn validate(&self, _section: &Field) -> Result<(), KeyError> {
+        Ok(())
+    }
+
+    fn describe(&self) -> String;
+
+    /// The script gets this as `UPHEAVAL_MODE`.
+    fn mode(&self) -> &'static str {
+        ""
+    }
+
+    fn duration(&self) -> Option<DurationRange>;
+
+    fn footprint(&self) -> Footprint;
+
+    /// More of the script's environment.
+    fn variables(&self, _order: FaultOrder) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// Pods that must be ready again on the node, beside those of etcd and the API server.
+    fn pods_that_recover(&self) -> Option<Source> {
+        None
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+struct ScriptSettings {
+    /// Which node is hit.
+    #[serde(default, with = "As::<TargetValue>")]
+    target: FaultTarget,
+    /// The image of the fault's pod, which needs a POSIX shell and nsenter.
+    #[serde(default, with = "As::<Option<ImageReference>>")]
+    image: Option<String>,
+    /// Where the fault's pods are created.
+    #[serde(default = "own_namespace", with = "As::<DnsLabel>")]
+    namespace: String,
+}
+
+/// A fault that runs a script on its node.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct ScriptFault<T> {
+    #[serde(flatten)]
+    shared: ScriptSettings,
+    #[serde(flatten)]
+    own: T,
+}
+
+/// The two parts are read apart, since serde's `flatten` would lose the place of an error.
+pub fn read_script<T: NodeScript>(section: &Field) -> Result<Arc<dyn Fault>, KeyError> {
+    let own: T = section.read()?;
+    own.validate(section)?;
+    Ok(Arc::new(ScriptFault { shared: section.read()?, own }))
+}
+
+impl<T> ScriptFault<T> {
+    fn pod(&self) -> NodePodSettings<'_> {
+        let ScriptSettings { namespace, image, .. } = &self.shared;
+        NodePodSettings { namespace, image: image.as_deref(), reports: true }
+    }
+}
+
+impl<T: NodeScript> Fault for ScriptFault<T> {
+    fn target(&self) -> FaultTarget {
+        self.shared.target.clone()
+    }
+
+    fn mechanism(&self) -> FaultMechanism<'_> {
+        FaultMechanism::NodePod(self.pod())
+    }
+
+    fn describe(&self) -> String {
+        let lasting = self.own.duration().map(|it| format!(" for {it}, ended by the node itself"));
+        self.own.describe() + &lasting.unwrap_or_default()
+    }
+
+    fn mode(&self, _: RandomStreams, _: usize) -> &'static str {
+        self.own.mode()
+    }
+
+    fn duration(&self) -> Option<DurationRange> {
+        self.own.duration()
+    }
+
+    fn footprint(&self, _: &str) -> Footprint {
+        self.own.footprint()
+    }
+
+    fn sources(&self) -> Vec<Source> {
+        Vec::from_iter(self.own.pods_that_recover())
+    }
+
+    fn stops_the_node_lease(&self) -> bool {
+        T::STOPS_THE_NODE_LEASE
+    }
+
+    fn effect(&self, order: FaultOrder) -> Effect {
+        let mut variables = self.own.variables(order);
+        variables.extend([
+            ("UPHEAVAL_UNIT", order.intent.pod.clone().unwrap_or_default()),
+            ("UPHEAVAL_SECONDS", order.intent.duration().as_secs().to_string()),
+            ("UPHEAVAL_RECOVERY", order.schedule.recovery_timeout.as_secs().to_string()),
+        ]);
+        self.pod().create(&order.intent.kind, T::SCRIPT, variables, order)
+    }
+
+    fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
+        let FaultInFlight { record, snapshot, .. } = in_flight;
+        let Some(healed) = &record.healed else {
+            return report::status(in_flight, self.pod(), T::STOPS_THE_NODE_LEASE);
+        };
+        let pods = self.own.pods_that_recover().into_iter().flat_map(|it| snapshot.all::<Pod>(&it));
+        let unready =
+            pods.filter(|pod| pod.node == record.intent.node).find(|pod| !pod.summary.ready);
+        let problem =
+            unready.map(|pod| format!("has the pod {}, which is not ready", pod.metadata.name));
+        recovery::status(in_flight, healed, problem)
+    }
+}

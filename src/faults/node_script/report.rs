@@ -1,0 +1,90 @@
+//! What a script says in its pod's termination message, and what follows if it says nothing.
+
+use jiff::Timestamp;
+
+use crate::faults::fault::{FaultDecision, FaultInFlight};
+use crate::faults::node_pod::{self, NodePodSettings};
+use crate::faults::recovery::READY_LAG;
+use crate::objects::Pod;
+use crate::snapshot::Source;
+use crate::state::{FaultEvent, FaultHealing, FaultOutcome};
+
+/// One line, `STATE ACTED NOW TEXT`, as `report` in functions.sh writes it.
+struct ScriptReport<'a> {
+    /// `acted` if the script was cut short, `over` if the fault is, and `stuck` if it would not end.
+    state: &'a str,
+    /// `None` if the fault was never seen in effect.
+    acted: Option<Timestamp>,
+    written: Timestamp,
+    text: &'a str,
+}
+
+impl<'a> ScriptReport<'a> {
+    fn of(pod: &'a Pod, FaultInFlight { record, round, now, .. }: FaultInFlight) -> Option<Self> {
+        let mut words = pod.termination_message.trim().splitn(4, ' ');
+        // The node's clock is taken to agree with the API server's, within what we know ourselves.
+        let time = |word: &str| {
+            let time = Timestamp::from_second(word.parse().ok()?).ok()?;
+            Some(time.checked_sub(round.server_ahead(now)).ok()?.min(now).max(record.requested))
+        };
+        let (state, acted, written) = (words.next()?, time(words.next()?), time(words.next()?)?);
+        Some(Self { state, acted, written, text: words.next()? })
+    }
+}
+
+/// For a fault that is not known to be over.
+pub fn status(
+    in_flight: FaultInFlight,
+    settings: NodePodSettings,
+    needs_lease: bool,
+) -> FaultDecision {
+    let FaultInFlight { record, schedule, run, snapshot, now, .. } = in_flight;
+    let name = record.intent.pod.as_deref().unwrap_or_default();
+    let pod = snapshot.get::<Pod>(&Source::fault_pods(settings.namespace), name);
+    let over = |time, proven, detail| {
+        FaultDecision::Record(FaultEvent::Healed(FaultHealing { time, proven, detail }))
+    };
+    if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "a `command` fault")) {
+        return FaultDecision::ended(FaultOutcome::NotFired, format!("the script refused: {why}"));
+    }
+    match pod.and_then(|pod| ScriptReport::of(pod, in_flight)) {
+        Some(ScriptReport { acted: Some(time), .. }) if record.acted.is_none() => {
+            return FaultDecision::Record(FaultEvent::Acted { time });
+        }
+        Some(ScriptReport { state: "over", acted, written, text }) => {
+            return match record.lease_stood_still.filter(|_| acted.is_some()) {
+                _ if !needs_lease => over(written, acted.is_some(), text.to_owned()),
+                Some(seconds) => over(
+                    written,
+                    true,
+                    format!("{text}, and the node's lease stood still for {seconds}s or more"),
+                ),
+                None => over(
+                    written,
+                    false,
+                    format!("{text}, but the node's lease was not seen to stand still"),
+                ),
+            };
+        }
+        Some(ScriptReport { state: "stuck", text, .. }) => {
+            return FaultDecision::ended(FaultOutcome::NotRecovered, text);
+        }
+        _ => {}
+    }
+    let pull_failure = pod.and_then(|pod| node_pod::pull_failure(pod, "image"));
+    let called_off = record.withdrawn.as_ref().map(|why| format!("it was called off: {why}"));
+    let silent = "its pod never said that the fault had acted and was over".to_owned();
+    let why = pull_failure.clone().or(called_off).unwrap_or(silent);
+    // A fault does not outlive its script.
+    if pod.is_some_and(|pod| !pod.summary.runs) {
+        return over(now, false, why);
+    }
+    // By then the node has ended the fault, however late it began.
+    let expired = run.limit(record.requested, schedule.start_timeout + record.intent.duration());
+    if record.withdrawn.is_some() && now < expired && pod.is_some_and(|pod| !pod.has_deadline) {
+        return FaultDecision::Write(Box::new(settings.stop(name)));
+    }
+    let may_report = pod.is_some() && pull_failure.is_none();
+    let patience = if may_report { READY_LAG + schedule.recovery_timeout } else { READY_LAG };
+    in_flight.after_deadline(run.limit(expired, patience), || over(expired, false, why))
+}

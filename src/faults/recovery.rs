@@ -1,0 +1,68 @@
+//! Whether a node has recovered from a fault that is over.
+
+use std::time::Duration;
+
+use super::fault::{FaultDecision, FaultInFlight};
+use crate::health::control_plane;
+use crate::state::{
+    FaultEnd, FaultEvent, FaultHealing, FaultOutcome, HealthProblem, NodeProblem, Timestamped,
+};
+use crate::time::format_duration;
+
+/// A node that has gone down can show as Ready for this long.
+pub const READY_LAG: Duration = Duration::from_secs(60);
+
+/// What is still wrong with the node. That the upgrade drains or updates it is no such thing.
+fn problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Option<String> {
+    let name = &record.intent.node;
+    let Some(node) = snapshot.node(name) else {
+        return Some("is gone from the cluster".to_owned());
+    };
+    if !node.ready() {
+        return Some(NodeProblem::NotReady.to_string());
+    }
+    let inventory = round.plan.inventory.as_ref()?;
+    let mut problems = control_plane::problems(snapshot, inventory);
+    problems.retain(|it| !it.was_there_before(inventory));
+    problems.into_iter().find_map(|problem| match problem {
+        HealthProblem::Node(
+            node,
+            it @ (NodeProblem::EtcdPodNotReady | NodeProblem::ApiServerPodNotReady),
+        ) if node == *name => Some(it.to_string()),
+        HealthProblem::Missing { part, nodes, .. } if nodes.contains(name) => {
+            Some(format!("is missing from {part}"))
+        }
+        _ => None,
+    })
+}
+
+/// `own_problem` is what the kind of fault finds wrong with the node, as in "has a pod that is not ready".
+pub fn status(
+    in_flight: FaultInFlight,
+    healed: &Timestamped<FaultHealing>,
+    own_problem: Option<String>,
+) -> FaultDecision {
+    let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
+    let FaultHealing { time, proven, detail } = &healed.value;
+    let ended = |outcome, detail: String| {
+        let boot_id = snapshot.node(&record.intent.node).map(|it| it.boot_id().to_owned());
+        let boot_id_after =
+            boot_id.filter(|it| *it != record.intent.boot_id && record.acted.is_some());
+        FaultDecision::Record(FaultEvent::Ended(FaultEnd {
+            boot_id_after,
+            ..FaultEnd::new(outcome, detail)
+        }))
+    };
+    let Some(problem) = problem(in_flight).or(own_problem) else {
+        // Ready may date from before the fault, until the kubelet is heard from or has had time to be missed.
+        let trusted = record.heartbeat.unwrap_or_else(|| run.limit(healed.at, READY_LAG));
+        let outcome = if *proven { FaultOutcome::Confirmed } else { FaultOutcome::NotFired };
+        return in_flight.after_deadline(trusted, || ended(outcome, detail.clone()));
+    };
+    // It may be down for the upgrade's own reboot, begun at any time within our fault.
+    let allowed = schedule.recovery_timeout.saturating_mul(if record.contested { 2 } else { 1 });
+    in_flight.after_deadline(run.limit(*time, allowed), || {
+        let detail = format!("{} after the fault was over, it {problem}", format_duration(allowed));
+        ended(FaultOutcome::NotRecovered, detail)
+    })
+}

@@ -1,0 +1,214 @@
+//! What a fault is aimed at.
+
+use std::fmt;
+
+use serde::Deserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde_json::{Value, json};
+
+use crate::config::{
+    As, DrillSettings, InvalidValue, LabelSelector, ValueType, any_of, choice, choice_schema,
+    dns_label, invalid, object_name, quoted, text_schema, text_value,
+};
+use crate::health::topology::Topology;
+use crate::objects::{Collection, Node, Permission, Pod};
+use crate::platforms::{self, PlatformApi};
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum FaultTarget {
+    #[default]
+    Master,
+    EtcdLeader,
+    EtcdFollower,
+    /// The node on which the holder of this Lease runs.
+    LeaseHolder(Collection),
+    /// The nodes that a label selector matches.
+    Nodes(String),
+    Pods {
+        namespace: String,
+        selector: String,
+    },
+}
+
+impl FaultTarget {
+    /// Whether somebody has to be asked who leads, just before the fault acts.
+    pub fn depends_on_a_leader(&self) -> bool {
+        self.depends_on_etcd() || matches!(self, Self::LeaseHolder(_))
+    }
+
+    pub fn depends_on_etcd(&self) -> bool {
+        matches!(self, Self::EtcdLeader | Self::EtcdFollower)
+    }
+
+    /// What is watched to find the candidates, beside the control plane.
+    pub fn source(&self) -> Option<Source> {
+        match self {
+            Self::Nodes(selector) => Some(Source::nodes(SourcePurpose::FaultCandidates, selector)),
+            Self::Pods { namespace, selector } => Some(Source::selected_pods(namespace, selector)),
+            _ => None,
+        }
+    }
+
+    /// The nodes that may be hit, by name. The masters stand in for a Lease's holder, which may be anywhere.
+    pub fn nodes<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Node> {
+        if let Some(source) = self.source() {
+            return snapshot.all(&source).collect();
+        }
+        let Topology { mut nodes, voters, .. } = Topology::of(snapshot);
+        nodes.retain(|it| {
+            if self.depends_on_etcd() {
+                voters.contains(it.name())
+            } else {
+                platforms::is_master(it)
+            }
+        });
+        nodes
+    }
+
+    /// The pods that may be hit. Nothing would replace one without an owner, and deleting the mirror of a
+    /// static pod leaves its process alone.
+    pub fn pods<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Pod> {
+        let pods = self.source().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
+        let is_replaced = |pod: &&Pod| !matches!(pod.summary.owner.kind.as_str(), "" | "Node");
+        pods.filter(|pod| pod.summary.ready && !pod.summary.terminating)
+            .filter(is_replaced)
+            .collect()
+    }
+
+    pub fn permissions(
+        &self,
+        drill: &DrillSettings,
+        platform: Option<&dyn PlatformApi>,
+    ) -> Vec<Permission> {
+        let pods_in = |namespace: &str| Collection::PODS.within(namespace);
+        match self {
+            Self::EtcdLeader | Self::EtcdFollower if drill.etcd_leader().is_none() => {
+                let members = platforms::etcd_pods(platform);
+                // An exec over a WebSocket needs `get`, and newer servers ask for `create` as well.
+                let exec = Permission::to(&["get", "create"], members.clone());
+                vec![Permission::to(&["list"], members), Permission { subresource: "exec", ..exec }]
+            }
+            Self::LeaseHolder(lease) => {
+                let holders = Permission::to(
+                    &["list"],
+                    pods_in(lease.namespace.as_deref().unwrap_or_default()),
+                );
+                let if_missing =
+                    Some("a Lease's holder is found only if it is named after its node");
+                vec![Permission::to(&["list"], lease.clone()), Permission { if_missing, ..holders }]
+            }
+            Self::Pods { namespace, .. } => vec![Permission::to(&["delete"], pods_in(namespace))],
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl fmt::Display for FaultTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Master => f.write_str("masters"),
+            Self::EtcdLeader => f.write_str("etcd's leader"),
+            Self::EtcdFollower => f.write_str("etcd's followers"),
+            Self::LeaseHolder(lease) => write!(f, "the holder of Lease {}", lease_name(lease)),
+            Self::Nodes(selector) => write!(f, "nodes matching {selector}"),
+            Self::Pods { namespace, selector } => {
+                write!(f, "pods matching {selector} in {namespace}")
+            }
+        }
+    }
+}
+
+/// The name of the node that `host` means. A host's own name may lack the domain that its Node's has.
+pub fn node_of_host<'a>(host: &str, nodes: &'a [String]) -> Option<&'a String> {
+    let is_short_for = |short: &str, long: &str| {
+        long.split('.').next().is_some_and(|it| it.eq_ignore_ascii_case(short))
+    };
+    let similar =
+        Vec::from_iter(nodes.iter().filter(|it| is_short_for(host, it) || is_short_for(it, host)));
+    let only = similar.first().copied().filter(|_| similar.len() == 1);
+    nodes.iter().find(|it| it.eq_ignore_ascii_case(host)).or(only)
+}
+
+const WORDS: [&str; 3] = ["master", "etcd-leader", "etcd-follower"];
+const FORMS: &str =
+    "write master, etcd-leader, etcd-follower, {lease: NAMESPACE/NAME} or {selector: LABELS}";
+
+text_value!(LeaseName: Collection, lease, lease_name, text_schema());
+
+fn lease(text: &str) -> Result<Collection, InvalidValue> {
+    let fix = "write it like kube-system/kube-scheduler";
+    let (namespace, name) = text
+        .split_once('/')
+        .ok_or_else(|| invalid(format!("{} has no namespace", quoted(text)), fix))?;
+    Ok(Collection::LEASES.within(&dns_label(namespace)?).named(&object_name(name)?))
+}
+
+fn lease_name(lease: &Collection) -> String {
+    let [namespace, name] =
+        [&lease.namespace, &lease.name].map(|it| it.as_deref().unwrap_or_default());
+    format!("{namespace}/{name}")
+}
+
+/// The value of the key `target`.
+pub struct TargetValue;
+
+impl ValueType for TargetValue {
+    type Value = FaultTarget;
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<FaultTarget, D::Error> {
+        from.deserialize_any(Self)
+    }
+
+    fn stored(target: &FaultTarget) -> Value {
+        match target {
+            FaultTarget::Master | FaultTarget::Pods { .. } => "master".into(),
+            FaultTarget::EtcdLeader => "etcd-leader".into(),
+            FaultTarget::EtcdFollower => "etcd-follower".into(),
+            FaultTarget::LeaseHolder(lease) => json!({"lease": lease_name(lease)}),
+            FaultTarget::Nodes(selector) => json!({"selector": selector}),
+        }
+    }
+
+    fn schema() -> Value {
+        let key = |about: &str| json!({"type": "string", "description": about});
+        let keys = json!({
+            "lease": key("NAMESPACE/NAME of a Lease. The node of its holder is hit."),
+            "selector": key("A label selector for the nodes."),
+        });
+        let mapping = json!({"properties": keys, "minProperties": 1, "maxProperties": 1});
+        any_of([choice_schema(&WORDS), mapping])
+    }
+}
+
+impl<'de> Visitor<'de> for TargetValue {
+    type Value = FaultTarget;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("one target")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<FaultTarget, E> {
+        Ok(match choice(text.trim(), &WORDS).map_err(InvalidValue::into_serde::<E>)? {
+            "etcd-leader" => FaultTarget::EtcdLeader,
+            "etcd-follower" => FaultTarget::EtcdFollower,
+            _ => FaultTarget::Master,
+        })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut keys: A) -> Result<FaultTarget, A::Error> {
+        let target = match keys.next_key::<String>()?.as_deref() {
+            Some("lease") => {
+                Some(FaultTarget::LeaseHolder(keys.next_value::<As<LeaseName>>()?.into_value()))
+            }
+            Some("selector") => {
+                keys.next_value::<As<LabelSelector>>()?.into_value().map(FaultTarget::Nodes)
+            }
+            _ => None,
+        };
+        let is_alone = keys.next_key::<String>()?.is_none();
+        target
+            .filter(|_| is_alone)
+            .ok_or_else(|| invalid("this does not name one target", FORMS).into_serde())
+    }
+}

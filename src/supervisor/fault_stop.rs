@@ -1,0 +1,96 @@
+//! Ends the fault in flight as far as that can be done, for a process that is about to exit.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::fault_programs::{self, OnDrop};
+use super::session::Session;
+use crate::cluster::{fault_pod, retry_for, write};
+use crate::faults::node_pod::NodePodSettings;
+use crate::faults::{
+    ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers, fault_of,
+};
+use crate::state::{Event, FaultEvent, FaultRecord};
+use crate::text::sanitize;
+use crate::time::after;
+
+const POD_TIMEOUT: Duration = Duration::from_millis(1000);
+/// Within the 30 s that a pod has by default. A `heal` that takes longer goes on without us.
+const HEAL_TIMEOUT: Duration = Duration::from_secs(20);
+const MIN_GAP: Duration = Duration::from_millis(200);
+
+fn in_flight(session: &Session) -> Option<FaultRecord> {
+    session.read(|state| state.run().current()?.fault_in_flight().cloned())
+}
+
+pub async fn end_early(session: &Session) {
+    let Some(record) = in_flight(session).filter(|it| it.healed.is_none()) else { return };
+    let Some(fault) = fault_of(&session.context.drill.faults, &record) else { return };
+    let withdrawn =
+        fault.event(FaultEvent::Withdrawn { reason: "the process is stopping".to_owned() });
+    let (since, pod) = (session.now(), record.intent.pod.as_deref().unwrap_or_default());
+    let mut events = Vec::new();
+    match fault.action.mechanism() {
+        FaultMechanism::NodePod(settings) if stop_pod(session, settings, pod).await => {
+            events.push(withdrawn)
+        }
+        FaultMechanism::NodePod(_) => {
+            tracing::warn!(
+                "pod {pod} could not be stopped; it starts nothing once its `startTimeout` is over"
+            );
+        }
+        FaultMechanism::Programs(_) => {
+            session.record([withdrawn]);
+            let _ = timeout(HEAL_TIMEOUT, heal(session, fault)).await;
+        }
+        FaultMechanism::Program(_) | FaultMechanism::ApiWrite => {}
+    }
+    // Record the gap, or a successor would count this time as observed.
+    let gap = (session.now() > after(since, MIN_GAP))
+        .then_some(Event::Unobserved { since, clock_jump: false });
+    session.record(gap.into_iter().chain(events));
+    if let Some(outlook) = in_flight(session).and_then(|it| it.outlook()) {
+        tracing::warn!("{}", sanitize(&outlook));
+    }
+}
+
+async fn stop_pod(session: &Session, settings: NodePodSettings<'_>, pod: &str) -> bool {
+    let stop = || async {
+        match settings.reports {
+            true => write::send(&session.api, &settings.stop(pod)).await.map(drop),
+            false => fault_pod::delete(&session.api, settings.namespace, pod).await,
+        }
+    };
+    matches!(timeout(POD_TIMEOUT, retry_for(POD_TIMEOUT, stop)).await, Ok(Ok(())))
+}
+
+/// Follows the fault's own decisions until it is healed, or would have us wait.
+async fn heal(session: &Session, fault: &ConfiguredFault) {
+    let mut answers = ProgramAnswers::default();
+    loop {
+        let decision = session.read(|state| {
+            let (run, snapshot, now) = (state.run(), &state.snapshot, session.now());
+            let round = run.current()?;
+            let record = round.fault_in_flight().filter(|it| it.owes_a_heal())?;
+            let (schedule, programs) = (&fault.schedule, &answers);
+            Some(fault.action.status(FaultInFlight {
+                record,
+                schedule,
+                run,
+                round,
+                snapshot,
+                programs,
+                now,
+            }))
+        });
+        match decision {
+            Some(FaultDecision::Run(role)) => {
+                fault_programs::run_next(session, fault, role, &mut answers, OnDrop::LeaveRunning)
+                    .await
+            }
+            Some(FaultDecision::Record(step)) => session.record([fault.event(step)]),
+            _ => return,
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Finds the node that leads etcd, or holds a Lease.
+
+use std::time::Duration;
+
+use super::context::RunContext;
+use super::helper_program;
+use super::session::Session;
+use crate::cluster::{Api, etcd_leader, read};
+use crate::config::quoted;
+use crate::effect::FaultProgramRole;
+use crate::faults::{ConfiguredFault, FaultTarget, node_of_host};
+use crate::health::topology::Topology;
+use crate::objects::{Collection, Lease, MetadataOnly, Pod};
+use crate::platforms::PlatformApi;
+use crate::program::{Invocation, ProgramOutput};
+use crate::snapshot::Snapshot;
+
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct LeaderQuery<'a> {
+    pub context: &'a RunContext,
+    pub api: &'a Api,
+    pub platform: Option<&'a dyn PlatformApi>,
+    pub round: u64,
+    /// The names of the control plane's nodes.
+    pub nodes: Vec<String>,
+}
+
+pub fn control_plane_names(snapshot: &Snapshot) -> Vec<String> {
+    Topology::of(snapshot).nodes.iter().map(|node| node.name().to_owned()).collect()
+}
+
+pub async fn ask_in_session(
+    session: &Session,
+    fault: &ConfiguredFault,
+) -> Result<Option<String>, String> {
+    let (Session { context, api, platform, .. }, round) = (session, session.round_number());
+    let nodes = session.read(|state| control_plane_names(&state.snapshot));
+    LeaderQuery { context, api, platform: *platform, round, nodes }
+        .ask(&fault.action.target())
+        .await
+}
+
+impl LeaderQuery<'_> {
+    /// `None` for a target that does not depend on who leads.
+    pub async fn ask(&self, target: &FaultTarget) -> Result<Option<String>, String> {
+        let leader = match (target, self.context.drill.etcd_leader()) {
+            (FaultTarget::LeaseHolder(lease), _) => self.holder_of(lease).await,
+            _ if !target.depends_on_etcd() => return Ok(None),
+            (_, Some(program)) => self.ask_program(program).await,
+            (_, None) => {
+                etcd_leader::ask_members(&*self.context.world, self.api, self.platform).await
+            }
+        };
+        leader.map(Some)
+    }
+
+    async fn ask_program(&self, arguments: &[String]) -> Result<String, String> {
+        let invocation =
+            self.context.invocation(arguments, None, self.round, ProgramOutput::with_answer());
+        let invocation =
+            Invocation { fault: Some((FaultProgramRole::EtcdLeader, "")), ..invocation };
+        let printed = helper_program::invoke(self.context, invocation, PROGRAM_TIMEOUT).await;
+        let printed = printed.map_err(|failure| format!("`etcd.leader` {}", failure.detail))?;
+        node_of_host(printed.trim(), &self.nodes).cloned().ok_or_else(|| {
+            format!(
+                "`etcd.leader` printed {}, and has to print one of: {}",
+                quoted(printed.trim()),
+                self.nodes.join(", ")
+            )
+        })
+    }
+
+    /// A holder's identity is the name of its host or its pod, and often `_` and a UUID.
+    async fn holder_of(&self, lease: &Collection) -> Result<String, String> {
+        let name = lease.describe(lease.name.as_deref().unwrap_or_default());
+        let found = read::all::<Lease>(self.api, lease)
+            .await
+            .map_err(|error| format!("cannot read {name}: {error}"))?;
+        let identity = &found
+            .first()
+            .ok_or_else(|| format!("there is no {name}: see `kubectl get leases -A`"))?
+            .spec
+            .holder_identity;
+        let host = identity.split('_').next().unwrap_or_default();
+        if host.is_empty() {
+            return Err(format!("nobody holds {name}"));
+        }
+        if let Some(node) = node_of_host(host, &self.nodes) {
+            return Ok(node.clone());
+        }
+        let pod =
+            Collection::PODS.within(lease.namespace.as_deref().unwrap_or_default()).named(host);
+        if let Some(pod) = read::all::<Pod>(self.api, &pod).await.unwrap_or_default().pop() {
+            return Ok(pod.node);
+        }
+        let node = read::all::<MetadataOnly>(self.api, &Collection::NODES.named(host))
+            .await
+            .unwrap_or_default()
+            .pop();
+        node.map(|it| it.metadata.name).ok_or_else(|| {
+            format!(
+                "{name} is held by {}, which is neither a node nor a pod in its namespace",
+                quoted(identity)
+            )
+        })
+    }
+}

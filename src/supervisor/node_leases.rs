@@ -1,0 +1,65 @@
+//! Reads the lease of the node that a fault has hit. A node stays Ready for most of a minute after it
+//! has gone down, and its lease shows sooner what has become of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::session::{Session, SessionState};
+use crate::faults::fault_of;
+use crate::faults::observe::{self, LeaseReading};
+use crate::health::control_plane;
+use crate::snapshot::Source;
+use crate::state::{Event, FaultEvent, NodeProblem};
+
+/// For a fault that has nothing else to show that it acted before the upgrade converged.
+pub async fn watch_for_silence(session: Arc<Session>) {
+    let awaited = |SessionState { journal, status, .. }: &mut SessionState| {
+        let record = observe::awaited_in_upgrade(journal.run().current()?, status)?;
+        Some((record.name.clone(), record.intent.node.clone()))
+    };
+    loop {
+        sleep(Duration::from_secs(5)).await;
+        let Some((fault, name)) = session.read(awaited) else { continue };
+        let fresh = session.read_afresh(vec![Source::node_lease(&name)]).await;
+        let node = session.read(|state| state.snapshot.node(&name).cloned());
+        let mut problems = node.iter().flat_map(|node| control_plane::node_problems(&fresh, node));
+        let is_silent = problems.any(|it| it == NodeProblem::Silent);
+        if is_silent && session.read(awaited) == Some((fault.clone(), name)) {
+            session.record([Event::fault(&fault, FaultEvent::SeenInUpgrade)]);
+        }
+    }
+}
+
+/// For a fault that the lease proves, and for a node that has to be heard from after one.
+pub async fn watch_renewals(session: Arc<Session>) {
+    // Readings are compared only within one stage of one fault.
+    let stage = |state: &mut SessionState| {
+        let record = state.run().current()?.fault_in_flight()?;
+        let fault = fault_of(&session.context.drill.faults, record)?;
+        observe::awaits_the_lease(fault, record)
+            .then(|| (record.intent.node.clone(), record.requested, record.healed.is_some()))
+    };
+    let mut first = None;
+    loop {
+        sleep(Duration::from_secs(2)).await;
+        let (Some(awaited), asked) = (session.read(stage), session.now()) else { continue };
+        let fresh = session.read_afresh(vec![Source::node_lease(&awaited.0)]).await;
+        let Some(renewed) = control_plane::last_heartbeat(&fresh, &awaited.0) else { continue };
+        let latest = LeaseReading { asked, answered: session.now(), renewed };
+        let earlier = first
+            .take()
+            .filter(|(of, _)| *of == awaited && session.read(stage).as_ref() == Some(of));
+        let earlier: LeaseReading = earlier.map_or(latest, |(_, reading)| reading);
+        let change = session.read(|state| {
+            let record = state.run().current()?.fault_in_flight()?;
+            Some(Event::fault(
+                &record.name,
+                observe::lease_change(state.run(), record, earlier, latest)?,
+            ))
+        });
+        change.into_iter().for_each(|event| session.record([event]));
+        first = Some((awaited, if earlier.renewed == renewed { earlier } else { latest }));
+    }
+}
