@@ -22,10 +22,15 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
     let loss = |machine: &SimulatedHost| if is_clean(machine) { Reset } else { Silent };
     loop {
         let machines = world.machines();
-        for (node, master) in machines.iter().filter(|(_, m)| m.role == Role::Master) {
+        let masters = machines.iter().filter(|(_, m)| m.role == Role::Master);
+        let has_a_server = masters.clone().any(|(_, m)| m.api_serves());
+        for (node, master) in masters.clone() {
             if master.api_serves() {
                 sim.network.lock().add_server(node);
-            } else if sim.network.lock().remove_server(node, loss(master)) && world.has_quorum() {
+            } else if sim.network.lock().remove_server(node, loss(master))
+                && world.has_quorum()
+                && has_a_server
+            {
                 // Requests fail until the load balancer notices and etcd has a leader again.
                 let length = random.span(if is_clean(master) { 0.3..2.0 } else { 1.5..6.0 });
                 sim.fail_requests(length, Reset, outage_cause((node, master)));
@@ -34,6 +39,9 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
         let voters_down = machines.iter().filter(|(_, m)| m.votes() && !m.etcd_serves());
         let last_down =
             voters_down.max_by_key(|(_, m)| m.went_down).filter(|_| !world.has_quorum());
+        // With no API server left, clients fare as they do without a quorum.
+        let last_down =
+            last_down.or(masters.max_by_key(|(_, m)| m.went_down).filter(|_| !has_a_server));
         let was_lost = sim.network.lock().quorum_lost.is_some();
         if was_lost != last_down.is_some() {
             let mut network = sim.network.lock();

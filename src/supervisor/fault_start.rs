@@ -208,6 +208,11 @@ impl FaultStart<'_> {
             }
             let Err(error) = write::send(&session.api, write).await else { return Ok(()) };
             may_exist |= error.code().is_none_or(|code| code == 409 || code >= 500);
+            // The first pod could arrive after the second is gone, and act again. Only a reboot changes
+            // the boot ID, which would stop that.
+            if may_exist && self.fault.node_pod().is_some_and(|it| it.reports) {
+                return Ok(());
+            }
             if !error.is_transient() && !error.is_conflict() {
                 if !may_exist {
                     let kind = source.collection.kind.to_lowercase();

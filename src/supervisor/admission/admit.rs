@@ -1,5 +1,6 @@
 //! The states of admission, the step between them, and how long a failing step is retried.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -78,14 +79,16 @@ pub async fn admit(context: &RunContext, api: &Api) -> Result<Admission, StartRe
 
 impl AdmissionLoop<'_> {
     async fn step_until_done(&mut self) -> Result<Admission, StartRefusal> {
-        let (context, mut failing_since, mut backoff) = (self.context, None, Backoff::default());
+        // By limit, so that a long outage does not use up the time of a server that is just starting.
+        let mut failing_since = BTreeMap::new();
+        let (context, mut backoff) = (self.context, Backoff::default());
         let mut may_owe_a_heal = true;
         loop {
             let began = Instant::now();
             let error = match self.step().await {
                 Ok(Some(admission)) => return Ok(admission),
                 Ok(None) => {
-                    (failing_since, backoff) = (None, Backoff::default());
+                    (failing_since, backoff) = <_>::default();
                     continue;
                 }
                 Err(AdmissionError::Refused(refusal)) => return Err(refusal),
@@ -98,11 +101,11 @@ impl AdmissionLoop<'_> {
                 )
                 .await;
             }
-            let first = failing_since.is_none();
+            let first = failing_since.is_empty();
             let (limit, keeps_waiting) = self.retry_limit(&error);
             let verdict_stands = self.known.has_ended() && self.known.is_on(&context.server);
             let cleaned_up = verdict_stands && !folder::may_need_clean_up(&*context.disk);
-            if cleaned_up || failing_since.get_or_insert(began).elapsed() >= limit {
+            if cleaned_up || failing_since.entry(limit).or_insert(began).elapsed() >= limit {
                 let advice = error.advice(&context.server);
                 if !verdict_stands {
                     return Err(StartRefusal::because(advice));

@@ -204,6 +204,8 @@ impl Evidence<'_> {
         let was_cut_short =
             fault.limit.is_none_or(|limit| span.end - span.start < limit.as_secs_f64());
         let needs_watching = matches!(fault.part, Impaired::Kubelet | Impaired::Everything);
+        // What a process saw in an outage reaches a successor only once the API has taken it.
+        let stored = self.seen_by(span.end);
         let is_hidden = self.case.noisy() && fault.part == Impaired::Kubelet
             || self.unreadable.iter().any(|it| {
                 overlap(it, &span)
@@ -211,7 +213,7 @@ impl Evidence<'_> {
                         || !self
                             .reigns
                             .iter()
-                            .any(|it| it.contains(&span.start) && it.contains(&span.end)))
+                            .any(|it| it.contains(&span.start) && it.contains(&stored)))
             });
         reboots.any(|it| overlap(&downtime(it), &(span.start..self.seen_by(span.end))))
             || needs_watching && is_hidden
