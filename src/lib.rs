@@ -25,6 +25,7 @@ pub mod program;
 pub mod random;
 pub mod report;
 pub mod serve;
+pub mod shrink;
 pub mod sim;
 pub mod snapshot;
 pub mod state;

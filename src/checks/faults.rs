@@ -14,6 +14,10 @@ pub struct FaultsProven {}
 impl Check for FaultsProven {
     fn judge(&self, CheckInputs { faults, round, .. }: CheckInputs) -> Vec<CheckResult> {
         let faults = faults.iter().filter(|_| round.was_accepted());
+        // In a replay, `schedule-followed` speaks for a fault that never started.
+        let faults = faults.filter(|it| {
+            round.plan.schedule.is_none() || round.faults_named(&it.name).next().is_some()
+        });
         let results = faults.flat_map(|it| [Some(proven(it, round)), recovered(it, round)]);
         results.flatten().collect()
     }

@@ -17,6 +17,7 @@ pub mod prometheus;
 mod recreate;
 pub mod restored;
 mod rollback_point;
+mod schedule;
 mod timely;
 
 pub use self::check::*;
@@ -37,6 +38,7 @@ pub static CHECKS: &[CheckKind] = &[
     CheckKind::of::<audit::Audit>(),
     CheckKind::of::<not_aborted::NotAborted>(),
     CheckKind::of::<rollback_point::RollbackPoint>(),
+    CheckKind::of::<schedule::ScheduleFollowed>(),
     CheckKind::of::<faults::FaultsProven>(),
     CheckKind::of::<timely::Timely>(),
     CheckKind::of::<budgets::Budgets>(),

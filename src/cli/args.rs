@@ -7,11 +7,13 @@ use clap::{Args, Parser, Subcommand};
 
 use super::audit::AuditArgs;
 use super::cluster_args::ClusterArgs;
+use super::drill_args::{DrillArgs, UPSTREAM_FLAGS};
+use super::report::ReportArgs;
+use super::shrink::ShrinkArgs;
 use super::status::StatusArgs;
 use super::terminal::LogFormat;
 use crate::sim::setup::Scenario;
 
-const UPSTREAM_FLAGS: &str = "As in openshift-tests run-upgrade";
 const EXIT_CODES: &str = "\
 Exit codes:
   0  pass                  3              preflight refused, or no cluster; nothing was touched
@@ -47,12 +49,17 @@ pub enum Command {
         upheaval audit --from daemonsets.yaml --namespace shop --exempt shop/agent")]
     Audit(AuditArgs),
     /// Make a run's reports again from its journal. With several runs, compare them
-    #[command(after_help = "Examples:\n  upheaval report results\n  upheaval report east west")]
-    Report {
-        /// The output folder of a run, finished or not
-        #[arg(value_name = "DIR", required = true)]
-        folders: Vec<PathBuf>,
-    },
+    #[command(
+        after_help = "Examples:\n  upheaval report results\n  upheaval report east west\n  upheaval report tonight --baseline last-week"
+    )]
+    Report(ReportArgs),
+    /// Find the fewest faults that fail a drill again. It runs the drill many times
+    #[command(
+        after_help = "Example:\n  upheaval shrink drill.yaml --from results --out smallest --budget 8h\n\n\
+        Exits 0 with a smallest schedule, 4 if the failure would not come again or the budget ran out,\n\
+        and 3 if the cluster is not fit for another try. The same command resumes."
+    )]
+    Shrink(Box<ShrinkArgs>),
     /// Start no new fault or round until `unpause`. A rollback still goes out
     #[command(after_help = "Example:\n  upheaval pause --context soak")]
     Pause(ClusterArgs),
@@ -78,8 +85,11 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct RunArgs {
-    /// The drill file, YAML or JSON; `-` reads standard input
-    pub drill: Option<PathBuf>,
+    #[command(flatten)]
+    pub drill: DrillArgs,
+    /// Make just the faults in this file, at its points, such as a run's schedule.yaml
+    #[arg(long, value_name = "FILE", conflicts_with = "round")]
+    pub schedule: Option<PathBuf>,
     /// Run on the built-in cluster, in virtual time. A scenario needs its `=`
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, ignore_case = true, default_missing_value = "healthy")]
     pub simulate: Option<Scenario>,
@@ -109,16 +119,7 @@ pub struct RunArgs {
     pub stay: bool,
     #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
-    /// Upgrade to these release images in turn, forced
-    #[arg(long, value_name = "A[,B]", help_heading = UPSTREAM_FLAGS)]
-    pub to_image: Option<String>,
-    /// abort-at=N|random, disrupt-reboot=graceful|force
-    #[arg(
-        long,
-        value_name = "KEY=VALUE[,...]",
-        help_heading = UPSTREAM_FLAGS
-    )]
-    pub options: Vec<String>,
+
     /// Also write the JUnit file here, as junit_upheaval.xml
     #[arg(long, value_name = "DIR", help_heading = UPSTREAM_FLAGS)]
     pub junit_dir: Option<PathBuf>,

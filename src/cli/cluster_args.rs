@@ -8,7 +8,7 @@ use clap::Args;
 use super::command::{CommandError, CommandResult};
 use crate::cluster::Api;
 use crate::cluster::kubeconfig::KubeconfigFlags;
-use crate::cluster::outside_world::{OutsideWorld, RealWorld};
+use crate::cluster::outside_world::{Connection, OutsideWorld, RealWorld};
 
 /// How long a command retries a call whose failure may pass.
 pub const RETRY_LIMIT: Duration = Duration::from_secs(6);
@@ -27,6 +27,10 @@ impl ClusterArgs {
     pub fn real_world(&self) -> CommandResult<RealWorld> {
         let Self { kubeconfig, context } = self.clone();
         RealWorld::open(KubeconfigFlags { kubeconfig, context }).map_err(CommandError::cluster)
+    }
+
+    pub fn connection(&self) -> CommandResult<Connection> {
+        self.real_world().map(RealWorld::into_connection)
     }
 
     /// With the server's address, for messages.

@@ -5,6 +5,12 @@ use std::io::Write;
 use crate::cluster::ApiError;
 use crate::text::sanitize;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum OutputFormat {
+    Text,
+    Json,
+}
+
 /// A command that could not do its work.
 #[derive(Debug)]
 pub struct CommandError {

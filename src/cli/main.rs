@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser};
 
 use super::args::{Cli, Command};
 use super::command::{block_on, print};
-use super::{audit, cleanup, control, report, run, status, terminal};
+use super::{audit, cleanup, control, report, run, shrink, status, terminal};
 use crate::drill_file::SCHEMA;
 use crate::objects::{ABORT_KEY, PAUSE_KEY};
 use crate::program::wrapper;
@@ -21,7 +21,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Status(args) => status::status(&args),
         Command::Audit(args) => audit::audit(&args),
-        Command::Report { folders } => report::report(&folders),
+        Command::Report(args) => report::report(&args),
+        Command::Shrink(args) => shrink::shrink(&args),
         Command::Pause(cluster) => block_on(control::switch(&cluster, PAUSE_KEY, true)),
         Command::Unpause(cluster) => block_on(control::switch(&cluster, PAUSE_KEY, false)),
         Command::Abort(cluster) => block_on(control::switch(&cluster, ABORT_KEY, true)),

@@ -2,30 +2,88 @@
 
 use std::path::{Path, PathBuf};
 
-use super::command::{CommandError, CommandResult, print};
+use clap::Args;
+
+use super::command::{CommandError, CommandResult, OutputFormat, print};
 use crate::input::name_of;
 use crate::journal::DiskFolder;
+use crate::report::{BaselineComparison, BaselineResult};
 use crate::state::Run;
 use crate::supervisor::output;
 use crate::text::sanitize;
 use crate::{journal, report};
 
-pub fn report(folders: &[PathBuf]) -> CommandResult {
-    let read = |folder: &PathBuf| Ok((name_of(folder), replay(folder)?));
-    let runs = folders.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    // First, so that a folder that cannot be written to still gets its answer.
-    print(match runs.as_slice() {
-        [(_, only)] => report::summary(only),
-        several => report::compare(several),
-    })?;
-    for (folder, (_, run)) in folders.iter().zip(&runs) {
-        output::write(&DiskFolder::new(folder, false), output::reports(run))
-            .map_err(CommandError::usage)?;
-    }
-    Ok(0)
+#[derive(Debug, Args)]
+pub struct ReportArgs {
+    /// The output folder of a run, finished or not
+    #[arg(value_name = "DIR", required = true)]
+    folders: Vec<PathBuf>,
+    /// What to print
+    #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: OutputFormat,
+    /// Print only this round
+    #[arg(long, value_name = "N", conflicts_with = "baseline")]
+    round: Option<u64>,
+    /// Compare the rounds with those of the run in this folder. Exits 1 on a regression
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
 }
 
-fn replay(folder: &Path) -> CommandResult<Run> {
+pub fn report(args: &ReportArgs) -> CommandResult {
+    let read = |folder: &PathBuf| Ok((name_of(folder), replay(folder)?));
+    let runs = args.folders.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    let (text, code) = answer(args, &runs)?;
+    // First, so that a folder that cannot be written to still gets its answer.
+    print(text)?;
+    // These only ask a question, maybe of a run that is still writing its own files.
+    if args.round.is_some() || args.baseline.is_some() {
+        return Ok(code);
+    }
+    for (folder, (_, run)) in args.folders.iter().zip(&runs) {
+        let disk = DiskFolder::new(folder, false);
+        output::write(&disk, output::reports_again(run, &disk)).map_err(CommandError::usage)?;
+    }
+    Ok(code)
+}
+
+fn answer(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult<(String, u8)> {
+    let is_json = args.output == OutputFormat::Json;
+    let text = match (runs, &args.folders[..], args.round, &args.baseline) {
+        ([(_, run)], _, _, Some(baseline)) => {
+            let comparison = BaselineComparison::new(&replay(baseline)?, run);
+            let code = u8::from(comparison.result == BaselineResult::Regression);
+            return Ok((if is_json { comparison.json() } else { comparison.text() }, code));
+        }
+        ([(name, run)], _, Some(number), _) => {
+            let of_round = if is_json { report::round_json } else { report::round_summary };
+            of_round(run, number).ok_or_else(|| no_such_round(name, run, number))?
+        }
+        ([(_, run)], ..) if is_json => report::json(run),
+        ([(_, run)], [folder], ..) => {
+            report::summary(run) + &report::schedule::next_commands(run, folder)
+        }
+        (_, _, None, None) if is_json => report::several_json(runs.iter().map(|(_, run)| run)),
+        (_, _, None, None) => report::compare(runs),
+        _ => {
+            return Err(CommandError::usage(
+                "--round and --baseline are for one run: give one folder",
+            ));
+        }
+    };
+    Ok((text, 0))
+}
+
+fn no_such_round(name: &str, run: &Run, number: u64) -> CommandError {
+    let kept = run.rounds.iter().map(|it| it.plan.number);
+    let numbers = kept.chain(run.pruned_history.iter().map(|it| it.number));
+    let fix = match numbers.clone().min().zip(numbers.max()) {
+        Some((first, last)) => format!("it has rounds from {first} to {last}"),
+        None => "it has none yet".to_owned(),
+    };
+    CommandError::usage(format!("{name} has nothing of round {number}: {fix}"))
+}
+
+pub fn replay(folder: &Path) -> CommandResult<Run> {
     let advice = "name the output folder of a run";
     let why = match journal::read(&DiskFolder::new(folder, false)) {
         Ok(entries) if entries.is_empty() => format!("is missing or empty: {advice}"),

@@ -13,13 +13,14 @@ use crate::checks::Observation;
 use crate::cluster::Api;
 use crate::cluster::Connector;
 use crate::cluster::exec::PodCommand;
-use crate::cluster::outside_world::{Endpoint, FaultProgram, OutsideWorld};
+use crate::cluster::outside_world::{Connection, Endpoint, FaultProgram, OutsideWorld};
 use crate::config::{Probe, Webhook};
 use crate::drill::Drill;
 use crate::faults::FaultTarget;
 use crate::objects::Collection;
 use crate::program::{ProgramHost, ProgramResult};
 use crate::sim::Simulator;
+use crate::sim::hooks::NoHooks;
 use crate::sim::setup::{Flavour, Scenario, Setup, Upgrader, WorkloadSeed};
 use crate::targets::release::ReleaseTarget;
 use crate::targets::workloads::WorkloadsTarget;
@@ -91,7 +92,23 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
 
 pub struct SimulatedWorld(pub Simulator);
 
+pub const SERVER: &str = "the simulated cluster";
+
 impl OutsideWorld for SimulatedWorld {
+    /// A new cluster of the same make stands in for what `reset` does.
+    fn reconnect(&self, _: Option<String>) -> BoxFuture<'_, Result<Connection, String>> {
+        let world = &self.0.cluster.world;
+        let setup = Setup {
+            start: self.0.now(),
+            seed: world.setup.seed.wrapping_add(1),
+            ..Setup::clone(&world.setup)
+        };
+        Box::pin(async {
+            let sim = Simulator::start(setup, Arc::new(NoHooks)).await;
+            Ok((Arc::new(Self(sim)) as _, SERVER.to_owned()))
+        })
+    }
+
     fn api(&self) -> Arc<dyn Connector> {
         let sim = self.0.clone();
         Arc::new(move || sim.client())

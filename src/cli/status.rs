@@ -6,14 +6,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use jiff::Timestamp;
 use terminal_size::{Height, Width, terminal_size_of};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::cluster_args::ClusterArgs;
-use super::command::{CommandError, CommandResult, block_on, print, print_while_read};
+use super::command::{
+    CommandError, CommandResult, OutputFormat, block_on, print, print_while_read,
+};
 use super::saved_objects::SavedObjects;
 use crate::cluster::checkpoint::Checkpoint;
 use crate::cluster::read::ReadConsistency::Cached;
@@ -41,15 +43,9 @@ pub struct StatusArgs {
     watch: bool,
     /// What to print
     #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: StatusFormat,
+    output: OutputFormat,
     #[command(flatten)]
     cluster: ClusterArgs,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum StatusFormat {
-    Text,
-    Json,
 }
 
 pub fn status(args: &StatusArgs) -> CommandResult {
@@ -82,6 +78,7 @@ fn wanted(known: &Snapshot) -> Vec<Source> {
     let mut sources = Vec::from_iter(identities().map(|(_, it)| it.clone()));
     sources.push(Source::own_config_map(CHECKPOINT_MAP));
     let drill = stored_run(known).ok().flatten();
+    sources.extend(drill.as_ref().map(|_| Source::own_lease()));
     let voters = drill.as_ref().and_then(|run| run.header.settings.get("cluster.voters"));
     sources.extend(health::sources::watched(platform, voters.map(String::as_str), known));
     sources.extend(health::sources::node_leases(known));
@@ -110,11 +107,11 @@ fn from_files(paths: &[PathBuf]) -> CommandResult<Snapshot> {
     Ok(snapshot)
 }
 
-fn render(snapshot: &Snapshot, format: StatusFormat) -> String {
+fn render(snapshot: &Snapshot, format: OutputFormat) -> String {
     let status = StatusReport::new(snapshot, stored_run(snapshot));
     match format {
-        StatusFormat::Text => status.text(),
-        StatusFormat::Json => status.json(),
+        OutputFormat::Text => status.text(),
+        OutputFormat::Json => status.json(),
     }
 }
 
@@ -123,7 +120,7 @@ fn locked(snapshot: &Mutex<Snapshot>) -> MutexGuard<'_, Snapshot> {
 }
 
 /// Until a signal ends the process, or the reader goes away.
-async fn watch(api: Api, snapshot: Snapshot, format: StatusFormat) -> CommandResult {
+async fn watch(api: Api, snapshot: Snapshot, format: OutputFormat) -> CommandResult {
     let (began, server_time) = (Instant::now(), snapshot.server_time);
     let shared = Arc::new(Mutex::new(snapshot));
     let (mut watches, mut followed, mut shown) = (JoinSet::new(), BTreeSet::new(), String::new());
@@ -151,11 +148,11 @@ async fn watch(api: Api, snapshot: Snapshot, format: StatusFormat) -> CommandRes
 }
 
 /// On a terminal, one screenful in place of the last, since the first lines matter most.
-fn fit_to_terminal(text: String, format: StatusFormat) -> String {
+fn fit_to_terminal(text: String, format: OutputFormat) -> String {
     match (format, terminal_size_of(stdout())) {
-        (StatusFormat::Json, _) => text,
-        (StatusFormat::Text, None) => text + "\n",
-        (StatusFormat::Text, Some((Width(width), Height(height)))) => {
+        (OutputFormat::Json, _) => text,
+        (OutputFormat::Text, None) => text + "\n",
+        (OutputFormat::Text, Some((Width(width), Height(height)))) => {
             let mut room = usize::from(height).saturating_sub(2);
             let fits = |line: &&str| {
                 let rows = line.chars().count().div_ceil(usize::from(width).max(1)).max(1);

@@ -25,6 +25,9 @@ use crate::text::sanitize;
 pub enum LogFormat {
     Text,
     Json,
+    /// Text with no live display, which could follow only one run.
+    #[value(skip)]
+    Plain,
 }
 
 static DISPLAY: OnceLock<ProgressBar> = OnceLock::new();
@@ -73,10 +76,10 @@ pub fn start_logging(format: LogFormat, clock: Clock, view: &RunView) {
         .with_ansi(colour)
         .log_internal_errors(false);
     let lines = match format {
-        LogFormat::Text => lines.boxed(),
+        LogFormat::Text | LogFormat::Plain => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    let level = if live { Level::INFO } else { Level::DEBUG };
+    let level = if live || format == LogFormat::Plain { Level::INFO } else { Level::DEBUG };
     let ours = Targets::new().with_target("upheaval", level);
     if tracing_subscriber::registry().with(lines.with_filter(ours)).try_init().is_ok() && live {
         show_progress(view.clone());

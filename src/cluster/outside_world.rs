@@ -32,7 +32,18 @@ pub struct FaultProgram<'a> {
     pub cancelled: CancellationToken,
 }
 
+/// A world, and what messages call its API server.
+pub type Connection = (Arc<dyn OutsideWorld>, String);
+
 pub trait OutsideWorld: Send + Sync {
+    /// The context of the kubeconfig, if there is such a file.
+    fn context_name(&self) -> Option<String> {
+        None
+    }
+
+    /// The world as `reset` has left it, by the context of this name.
+    fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>>;
+
     fn api(&self) -> Arc<dyn Connector>;
     /// Errors here and below name the cause and the fix.
     fn site(&self, probe: &Probe) -> Result<Endpoint, String>;
@@ -64,12 +75,20 @@ impl RealWorld {
     pub fn open(access: KubeconfigFlags) -> Result<Self, LoadError> {
         let first = kubeconfig::load(&access)?;
         let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
+        let name = first_for_programs.as_ref().and_then(|it| it["current-context"].as_str());
+        let context_name = name.filter(|_| kubeconfig::has_files(&access)).map(str::to_owned);
         Ok(Self(Arc::new(PinnedServer {
+            context_name,
             access,
             first,
             first_for_programs,
             plugin: Arc::default(),
         })))
+    }
+
+    pub fn into_connection(self) -> Connection {
+        let server = self.server();
+        (Arc::new(self), server)
     }
 
     pub fn server(&self) -> String {
@@ -86,6 +105,7 @@ struct PinnedServer {
     access: KubeconfigFlags,
     first: kube::Config,
     first_for_programs: Option<Value>,
+    context_name: Option<String>,
     plugin: Arc<CredentialPlugin>,
 }
 
@@ -141,6 +161,16 @@ fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
 }
 
 impl OutsideWorld for RealWorld {
+    fn context_name(&self) -> Option<String> {
+        self.0.context_name.clone()
+    }
+
+    fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>> {
+        let world = Self::open(KubeconfigFlags { context, ..self.0.access.clone() })
+            .map(Self::into_connection);
+        Box::pin(async { world.map_err(|error| error.to_string()) })
+    }
+
     fn api(&self) -> Arc<dyn Connector> {
         self.0.clone()
     }

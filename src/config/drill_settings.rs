@@ -1,6 +1,5 @@
 //! The top level of a drill file, without the keys that targets, faults and checks add.
 
-use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,10 +11,12 @@ use super::error::KeyError;
 use super::evidence::EvidenceSettings;
 use super::field::Field;
 use super::kind_settings::unordered;
-use super::names::{ClusterId, OwnName, VariableName};
+use super::names::{ClusterId, OwnName};
+use super::notify::Webhook;
 use super::probes::{Probe, complete_probes};
 use super::prometheus::PrometheusSettings;
 use super::repeat::RepeatSettings;
+use super::reset::ResetSettings;
 use super::rollback::{RollbackAt, RollbackSettings};
 use super::selector::LabelSelector;
 use super::time::{AnyDuration, Timeout};
@@ -59,7 +60,9 @@ pub struct DrillSettings {
     pub evidence: Option<EvidenceSettings>,
     /// Runs the drill again and again.
     pub repeat: Option<RepeatSettings>,
-    /// Webhooks called at the start, the rollback and the verdict.
+    /// Rebuilds the cluster after a failed round, and between the tries of `upheaval shrink`.
+    pub reset: Option<ResetSettings>,
+    /// Webhooks that are called as the drill goes on.
     #[serde(default, serialize_with = "unordered")]
     pub notify: Vec<Webhook>,
     /// Keeps a ClusterOperator named upheaval while the drill runs.
@@ -88,31 +91,6 @@ pub struct EtcdSettings {
 impl ClusterSettings {
     fn is_empty(&self) -> bool {
         *self == Self::default()
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Webhook {
-    /// The environment variable that holds the webhook's URL.
-    #[serde(with = "As::<VariableName>")]
-    pub url_from: String,
-    /// The body that the receiver expects.
-    #[serde(default)]
-    pub format: WebhookFormat,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum WebhookFormat {
-    #[default]
-    Json,
-    Slack,
-}
-
-impl fmt::Display for Webhook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.url_from, format!("{:?}", self.format).to_lowercase())
     }
 }
 

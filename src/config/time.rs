@@ -19,7 +19,7 @@ const EXAMPLES: &str = "write it like 90s, 5m or 1h 30m";
 const DURATION: &str = r"(0|([0-9]+(\.[0-9]+)?\s*([A-LN-Za-zµ]|[A-Za-zµ]{2,})\s*)+)";
 
 text_value!(AnyDuration: Duration, duration, exact_duration, or_zero(DURATION));
-text_value!(Timeout: Duration, timeout, exact_duration, or_zero(DURATION));
+text_value!(Timeout: Duration, parse_timeout, exact_duration, or_zero(DURATION));
 text_value!(RangeText: DurationRange, range, ToString::to_string, or_zero(&format!(r"{DURATION}(\s*\.\.\s*{DURATION})?")));
 text_value!(TimeOfDay: civil::Time, time_of_day, ToString::to_string, matching("(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)(:00)?"));
 text_value!(ZoneName: TimeZone, zone, TimeZone::iana_name, text_schema());
@@ -102,7 +102,7 @@ fn take(text: &str, wanted: impl Fn(char) -> bool) -> (&str, &str) {
     (run, rest.trim_start())
 }
 
-fn timeout(text: &str) -> Result<Duration, InvalidValue> {
+pub fn parse_timeout(text: &str) -> Result<Duration, InvalidValue> {
     let limit = duration(text)?;
     if limit < Duration::from_millis(1) {
         return Err(invalid(

@@ -49,7 +49,8 @@ impl YamlNode {
         entries.push(((*key).to_owned(), node));
     }
 
-    pub fn parse(text: &str) -> Result<YamlNode, KeyError> {
+    /// `what` the file holds, and the keys that it `needs`, are for messages.
+    pub fn parse(text: &str, what: &str, needs: &str) -> Result<YamlNode, KeyError> {
         let documents = input::documents::<Spanned<ParsedYaml>>(text, input::FileKind::Drill)
             .map_err(|e| {
                 invalid(e.cause, e.fix).at(ValueOrigin::File { line: e.line, column: e.column }, "")
@@ -58,11 +59,11 @@ impl YamlNode {
         match (documents.next(), documents.next()) {
             (Some(only), None) => Ok(only),
             (_, Some(second)) => {
-                Err(invalid("a second document starts here", "keep one drill to a file")
+                Err(invalid("a second document starts here", format!("keep one {what} to a file"))
                     .at(second.origin, ""))
             }
             (None, None) => {
-                Err(invalid("the file is empty", "a drill needs at least `name` and `upgrade`")
+                Err(invalid("the file is empty", format!("a {what} needs at least {needs}"))
                     .at(ValueOrigin::File { line: 1, column: 1 }, ""))
             }
         }

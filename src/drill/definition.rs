@@ -5,8 +5,9 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::schedule::Schedule;
 use crate::checks::{Check, ConfiguredCheck};
-use crate::config::{DrillSettings, TimeWindow};
+use crate::config::{DrillSettings, RollbackSettings, TimeWindow};
 use crate::faults::ConfiguredFault;
 use crate::objects::OWN_NAMESPACE;
 use crate::state::{CheckId, CheckResult, Verdict};
@@ -22,6 +23,8 @@ pub struct Drill {
     pub listed_checks: Vec<ConfiguredCheck>,
     /// The drill file's folder. The target's programs run there.
     pub folder: PathBuf,
+    /// Set in a replay.
+    pub schedule: Option<Schedule>,
 }
 
 impl Deref for Drill {
@@ -33,6 +36,21 @@ impl Deref for Drill {
 }
 
 impl Drill {
+    /// The drill that makes this schedule, and nothing else.
+    pub fn replaying(mut self, schedule: Schedule) -> Self {
+        self.faults.retain(|fault| schedule.faults.iter().any(|it| it.name == fault.name));
+        self.faults.iter_mut().for_each(|fault| fault.schedule.during.clear());
+        if let Some(at) = &schedule.rollback_at {
+            let unset = RollbackSettings { at: None, force: true, on_budget_breach: false };
+            self.settings.rollback.get_or_insert(unset).at = Some(at.clone());
+        }
+        // `repeat` stays for its windows, which say when the cluster may be disturbed.
+        if let Some(repeat) = &mut self.settings.repeat {
+            repeat.times = Some(1);
+        }
+        Self { schedule: Some(schedule), ..self }
+    }
+
     /// The result of one of the checks that every drill has.
     pub fn check(&self, id: CheckId, result: Verdict, message: impl AsRef<str>) -> CheckResult {
         let of_target = &self.target.kind().check_names;

@@ -8,8 +8,10 @@ pub mod preflight;
 pub mod probe_samples;
 pub mod programs;
 pub mod rounds;
+pub mod schedule;
 pub mod sources;
 pub mod stall;
 pub mod step;
 
 pub use self::definition::Drill;
+pub use self::schedule::Schedule;

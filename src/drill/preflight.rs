@@ -2,11 +2,13 @@
 
 use super::definition::Drill;
 use crate::config::RollbackAt;
+use crate::faults::FaultTarget;
 use crate::health::inventory;
 use crate::health::workloads::WORKLOAD;
 use crate::snapshot::{Snapshot, Source};
-use crate::state::{HealthProblem, Inventory, NodeProblem, Round};
+use crate::state::{HealthProblem, Inventory, NodeProblem, Round, ScheduledFault};
 use crate::targets::PreflightFindings;
+use crate::text::join_first;
 use crate::{faults, health, platforms};
 
 /// For the round that follows `last`.
@@ -16,7 +18,9 @@ pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -
         snapshot,
         drill.target.kind().upgrades_platform || drill.duration.is_some(),
     );
-    match last.and_then(|round| round.plan.inventory.as_ref()) {
+    // After a `reset` nothing is owed to the round before.
+    match last.filter(|round| round.reset.is_none()).and_then(|round| round.plan.inventory.as_ref())
+    {
         Some(last) => inventory::carry_over(taken, last),
         None => taken,
     }
@@ -59,10 +63,30 @@ pub fn of_cluster(
     }
     let problems = health::problems(snapshot, inventory, &<_>::default());
     found.problems.extend(problems.iter().filter_map(|it| refusal(drill, snapshot, inventory, it)));
+    found.problems.extend(of_schedule(drill, snapshot));
     for fault in &drill.faults {
         found.extend(faults::preflight::check(fault, snapshot, inventory));
     }
     found
+}
+
+/// Why a node that the schedule names cannot be hit on this cluster. A schedule never widens a fault's target.
+fn of_schedule(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
+    let problem = |(index, entry): (usize, &ScheduledFault)| {
+        let (node, fault) =
+            (entry.node.as_ref()?, drill.faults.iter().find(|it| it.name == entry.name)?);
+        let target =
+            Some(fault.action.target()).filter(|it| !matches!(it, FaultTarget::Pods { .. }))?;
+        let names = Vec::from_iter(target.nodes(snapshot).iter().map(|it| it.name().to_owned()));
+        (!names.contains(node)).then(|| {
+                format!(
+                    "`faults[{index}].node` in the schedule is {node}, which {} may not hit: remove it, or name one of: {}",
+                    fault.noun(),
+                    join_first(&names, 6, ", ")
+                )
+            })
+    };
+    drill.schedule.iter().flat_map(|it| &it.faults).enumerate().filter_map(problem).collect()
 }
 
 /// Any other problem is noted in the inventory, and is not held against the drill.

@@ -11,7 +11,10 @@ use crate::config::{RollbackAt, next_opening};
 use crate::faults::recent::recent_faults;
 use crate::random::RandomStreams;
 use crate::snapshot::Snapshot;
-use crate::state::{CheckId, IdleReason, RollbackTrigger, Round, RoundPlan, Run, Verdict, hop_of};
+use crate::state::{
+    CheckId, CheckResult, IdleReason, ProgramOutcome, RollbackTrigger, Round, RoundPlan, Run,
+    Verdict, hop_of,
+};
 use crate::time::{after, between, format_time};
 
 /// How long the cluster may take to be fit for a later hop, when `repeat` does not say.
@@ -29,20 +32,70 @@ pub enum NextRound {
         message: String,
         until: Option<Timestamp>,
     },
+    /// Run `reset`, or wait for the one that an earlier process started.
+    Reset,
     /// If the preflight allows it.
     Start(u64),
+}
+
+fn is_reset_due(drill: &Drill, run: &Run) -> bool {
+    let Some((settings, last)) = drill.reset.as_ref().zip(run.rounds.last()) else { return false };
+    match &last.reset {
+        Some(reset) => reset.end.is_none(),
+        // Someone who has stopped the drill, or has taken the target over, may want the cluster as it is.
+        None if run.aborted || last.failed(&CheckId::TargetKept) => false,
+        None => {
+            let is_last = drill.schedule.as_ref().is_some_and(|it| it.hop == last.plan.hop);
+            last.verdict() == Verdict::Fail || settings.after_any_verdict && is_last
+        }
+    }
+}
+
+/// How the `reset` after the latest round failed. One that nobody saw end is judged by the next preflight.
+pub fn reset_failure(run: &Run) -> Option<&str> {
+    let end = &run.reset()?.end.as_ref()?.value;
+    matches!(end.outcome, ProgramOutcome::Failed | ProgramOutcome::Stopped).then_some(&end.detail)
+}
+
+pub fn failed_reset(message: String) -> CheckResult {
+    let id = CheckId::Named("reset".to_owned());
+    CheckResult::new(id, "[upheaval] The cluster is reset", Verdict::Fail, message)
+}
+
+fn next_number(drill: &Drill, run: &Run) -> u64 {
+    // A simulated world's chances depend on all that came before, so a seed repeats a round only from the start.
+    let repeats_a_simulation = run.header.simulated.is_some() && drill.seed.is_some();
+    match run.rounds.last() {
+        None => run.header.only_round.filter(|_| !repeats_a_simulation).unwrap_or(1),
+        // A rebuilt cluster is at its first release again.
+        Some(last) if last.reset.is_some() => {
+            let rest_of_pass = drill.target.hops().saturating_sub(last.plan.hop).max(1);
+            last.plan.number.saturating_add(rest_of_pass as u64)
+        }
+        Some(last) => last.plan.number.saturating_add(1),
+    }
 }
 
 /// What follows when no round is under way. Windows go by the `wall` clock.
 pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRound {
     let (last, hops) = (run.rounds.last(), drill.target.hops());
-    let number = last
-        .map_or(run.header.only_round.unwrap_or(1), |round| round.plan.number.saturating_add(1));
+    let paused = || NextRound::Wait {
+        reason: IdleReason::Paused,
+        message: "`upheaval unpause`".to_owned(),
+        until: None,
+    };
+    if is_reset_due(drill, run) {
+        return if run.paused && run.reset().is_none() { paused() } else { NextRound::Reset };
+    }
+    let number = next_number(drill, run);
     let passes = drill.repeat.as_ref().map_or(Some(1), |repeat| repeat.times);
     let planned =
         passes.map(|passes| passes.saturating_mul(u64::try_from(hops).unwrap_or(u64::MAX)));
+    let planned = drill.schedule.as_ref().map(|it| it.hop as u64 + 1).or(planned);
     let rolled_back = |round: &Round| round.leg().is_some_and(|it| it.request.rollback.is_some());
     let stops = last.is_some_and(|round| match &drill.repeat {
+        _ if reset_failure(run).is_some() => true,
+        Some(repeat) if round.reset.is_some() => repeat.stop_on_failure,
         _ if round.unrecovered_fault().is_some() || round.failed(&CheckId::TargetKept) => true,
         // The next hop would start from the wrong release.
         _ if hop_of(number, hops) > 0 && rolled_back(round) => true,
@@ -54,8 +107,7 @@ pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRo
         return NextRound::End;
     }
     if run.paused {
-        let message = "`upheaval unpause`".to_owned();
-        return NextRound::Wait { reason: IdleReason::Paused, message, until: None };
+        return paused();
     }
     let Some(repeat) = &drill.repeat else { return NextRound::Start(number) };
     let rested = last.and_then(|round| round.ended).map(|ended| run.limit(ended, repeat.pause));
@@ -82,7 +134,9 @@ pub fn sweep_points(size: u32) -> Vec<u8> {
 pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> RoundPlan {
     let (seed, target) = (run.header.seed, &drill.target);
     let hop = hop_of(number, target.hops());
-    let (at, of_target) = (drill.rollback_at(), target.plan(snapshot, hop));
+    let leads_up_to_a_replay = drill.schedule.as_ref().is_some_and(|it| hop < it.hop);
+    let (at, of_target) =
+        (drill.rollback_at().filter(|_| !leads_up_to_a_replay), target.plan(snapshot, hop));
     let mut random = RandomStreams { seed, round: number }.stream("rollback", 0);
     let rollback_at = at.and_then(|at| match at {
         RollbackAt::Percent(percent) => Some(RollbackTrigger::Percent(*percent)),
@@ -97,6 +151,11 @@ pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> Round
         number,
         redo: rollback_at.is_some() && hop + 1 < target.hops(),
         rollback_at,
+        hop,
+        schedule: drill
+            .schedule
+            .as_ref()
+            .map(|it| if leads_up_to_a_replay { Vec::new() } else { it.faults.clone() }),
         sweep: at == Some(&RollbackAt::Sweep),
         inventory: Some(preflight::inventory_for(drill, snapshot, run.rounds.last())),
         lingering_faults: recent_faults(&drill.faults, run, snapshot.now),

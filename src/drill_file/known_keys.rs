@@ -5,7 +5,18 @@ use serde_json::Value;
 use super::schema::SCHEMA;
 use crate::config::{Field, KeyError, closest};
 
+/// For a part of a drill file.
 pub(super) fn check_keys(field: &Field, schema: &Value) -> Result<(), KeyError> {
+    check_keys_within(field, schema, &SCHEMA)
+}
+
+/// `whole` is the schema of the file, in which a misplaced key is looked for.
+pub(super) fn check_keys_within(
+    field: &Field,
+    schema: &Value,
+    whole: &Value,
+) -> Result<(), KeyError> {
+    let check_keys = |field: &Field, schema: &Value| check_keys_within(field, schema, whole);
     if let Some(items) = field.items().filter(|_| schema["items"].is_object()) {
         return items.iter().try_for_each(|item| check_keys(item, &schema["items"]));
     }
@@ -16,7 +27,7 @@ pub(super) fn check_keys(field: &Field, schema: &Value) -> Result<(), KeyError> 
     let known = Vec::from_iter(keys.keys().map(String::as_str));
     let fix = format!("write lines of `key: value`, with keys such as {}", known.join(", "));
     for (key, child) in field.entries().ok_or_else(|| field.expected("a mapping", fix))? {
-        let unknown = || child.refuse("unknown key", suggestion(key, &known));
+        let unknown = || child.refuse("unknown key", suggestion(key, &known, whole));
         check_keys(&child, keys.get(key).ok_or_else(unknown)?)?;
     }
     let mut required =
@@ -27,8 +38,8 @@ pub(super) fn check_keys(field: &Field, schema: &Value) -> Result<(), KeyError> 
     })
 }
 
-fn suggestion(key: &str, known: &[&str]) -> String {
-    match (closest(key, known.iter().copied()), paths_of(key, &SCHEMA).join(" or ").as_str()) {
+fn suggestion(key: &str, known: &[&str], whole: &Value) -> String {
+    match (closest(key, known.iter().copied()), paths_of(key, whole).join(" or ").as_str()) {
         _ if key.contains('\u{a0}') => "replace the no-break spaces (U+00A0)".into(),
         (Some(meant), "") => format!("did you mean `{meant}`?"),
         (Some(meant), paths) => format!("did you mean `{meant}`, or {paths}?"),

@@ -33,7 +33,11 @@ pub struct DrillText<'a> {
 pub fn load(file: Option<DrillText>, flags: &FlagOverrides) -> Result<Drill, DrillFileError> {
     let text = file.map_or("", |file| file.text.trim_start_matches('\u{feff}'));
     let loaded = || {
-        let mut root = if file.is_some() { YamlNode::parse(text)? } else { flags.as_document()? };
+        let mut root = if file.is_some() {
+            YamlNode::parse(text, "drill", "`name` and `upgrade`")?
+        } else {
+            flags.as_document()?
+        };
         flags.apply(&mut root)?;
         stand_in_for_upgrade(&mut root)?;
         read(&Field::root(&root), file.map_or(Path::new(""), |file| file.folder))
@@ -114,7 +118,15 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     if let Some(missing) = target.missing_for_rollback().filter(|_| may_roll_back) {
         return Err(root.key("upgrade").key(target.kind().key).locate(missing));
     }
-    Ok(Drill { settings, target, faults, checks, listed_checks, folder: folder.to_owned() })
+    Ok(Drill {
+        settings,
+        target,
+        faults,
+        checks,
+        listed_checks,
+        folder: folder.to_owned(),
+        schedule: None,
+    })
 }
 
 fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<(), KeyError> {

@@ -6,9 +6,11 @@ mod known_keys;
 mod listed_checks;
 mod listed_faults;
 mod load;
+mod schedule_file;
 mod schema;
 mod stored_settings;
 
 pub use self::flags::*;
 pub use self::load::*;
+pub use self::schedule_file::load_schedule;
 pub use self::schema::*;

@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::schema::SCHEMA;
-use crate::config::KindSettings;
+use crate::config::{KindSettings, digest};
 use crate::drill::Drill;
 use crate::faults::ConfiguredFault;
 use crate::state::format1;
@@ -35,6 +35,10 @@ impl Drill {
         let mut stored = BTreeMap::new();
         documents.iter().for_each(|document| flatten("", document, &SCHEMA, &mut stored));
         stored.retain(|key, _| key != "name" && key != "seed");
+        if let Some(schedule) = &self.schedule {
+            let entries = json!([schedule.hop, schedule.faults]).to_string();
+            stored.insert("--schedule".to_owned(), digest(&entries));
+        }
         // A fault that is all defaults still has to show.
         let keys = self.faults.iter().map(|it| it.kind.key());
         let silent = keys.filter(|key| !stored.keys().any(|it| it.starts_with(key)));

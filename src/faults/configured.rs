@@ -15,7 +15,7 @@ use crate::snapshot::{Snapshot, Source};
 use crate::state::{CheckId, CheckResult, Event, FaultEvent, FaultRecord, Round, Verdict};
 use crate::targets::Target;
 
-const MAX_DURATION: Duration = Duration::from_hours(24);
+pub const MAX_DURATION: Duration = Duration::from_hours(24);
 
 #[derive(Clone)]
 pub struct ConfiguredFault {

@@ -16,10 +16,10 @@ use crate::objects::Pod;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
 use crate::random::RandomStreams;
 use crate::snapshot::Snapshot;
-use crate::state::VictimPod;
 use crate::state::{
     EtcdProblem, FaultIntent, FaultRecord, HealthProblem, NodeProblem, Round, Run, hop_of,
 };
+use crate::state::{ScheduledFault, VictimPod};
 use crate::targets::Target;
 use crate::{guard, platforms};
 
@@ -71,9 +71,23 @@ impl FaultSchedule<'_> {
         self.round.faults_named(&self.fault.name)
     }
 
+    /// In a replay, the schedule's next entry, if that is one of this fault.
+    fn scheduled(&self) -> Option<&ScheduledFault> {
+        self.round.next_scheduled().map(|(_, it)| it).filter(|it| it.name == self.fault.name)
+    }
+
+    fn scheduled_node(&self) -> Option<&str> {
+        self.scheduled()?.node.as_deref()
+    }
+
     /// `None` while none is wanted. Other faults do not move it, or a frequent one would put it off for ever.
     pub fn due(&self) -> Option<Timestamp> {
         let (round, settings, index) = (self.round, &self.fault.schedule, self.earlier().count());
+        if round.plan.schedule.is_some() {
+            let point = self.scheduled().filter(|_| !round.faults_over)?.point;
+            let reached = round.milestones(point.during)?.first_at(point.at)?;
+            return Some(self.run.limit(reached, point.after()));
+        }
         let at_max = settings.max.is_some_and(|max| index >= max);
         if round.faults_over || round.faults.len() >= MOST_IN_A_ROUND || at_max {
             return None;
@@ -106,7 +120,8 @@ impl FaultSchedule<'_> {
         let pods = pods
             .into_iter()
             .map(|it| FaultVictim { node: it.node.clone(), pod: Some(it.metadata.name.clone()) });
-        pods.chain(nodes.into_iter().map(|it| FaultVictim::of_node(it.name()))).collect()
+        let all = pods.chain(nodes.into_iter().map(|it| FaultVictim::of_node(it.name())));
+        all.filter(|it| self.scheduled_node().is_none_or(|node| node == it.node)).collect()
     }
 
     /// The first of these that may be hit, or why the first of all may not.
@@ -129,7 +144,7 @@ impl FaultSchedule<'_> {
     pub fn pick(&self, snapshot: &Snapshot) -> Result<Option<FaultVictim>, Hold> {
         self.is_permitted()?;
         let target = self.fault.action.target();
-        if matches!(target, FaultTarget::LeaseHolder(_)) {
+        if matches!(target, FaultTarget::LeaseHolder(_)) && self.scheduled_node().is_none() {
             return Ok(None);
         }
         let victim = self.first_to_spare(snapshot, self.candidates_in_order(snapshot))?;
@@ -137,6 +152,9 @@ impl FaultSchedule<'_> {
     }
 
     pub fn aim(&self, snapshot: &Snapshot, leader: &str) -> Result<FaultVictim, Hold> {
+        if self.scheduled_node().is_some() {
+            return self.first_to_spare(snapshot, self.candidates_in_order(snapshot));
+        }
         if self.fault.action.target() != FaultTarget::EtcdFollower {
             return Ok(FaultVictim::of_node(leader));
         }
@@ -146,7 +164,11 @@ impl FaultSchedule<'_> {
     }
 
     fn mode(&self) -> &'static str {
-        self.fault.action.mode(self.random(), self.earlier().count())
+        let mut modes = self.fault.kind.section.iter().flat_map(|it| it.modes.iter().copied());
+        let scheduled = self.scheduled().and_then(|it| it.mode.as_deref());
+        modes
+            .find(|it| Some(*it) == scheduled)
+            .unwrap_or_else(|| self.fault.action.mode(self.random(), self.earlier().count()))
     }
 
     /// What is recorded before the fault starts, if the guard agrees. `fresh` must have just been read.
@@ -160,6 +182,10 @@ impl FaultSchedule<'_> {
         let down = guard::unhealthy_nodes(&problems);
         let node = fresh.node(&victim.node).cloned().unwrap_or_default();
         let heal = fault.programs().map(|it| program_name(it.heal));
+        let drawn_seconds = fault
+            .action
+            .duration()
+            .map(|it| self.draw("duration", it).as_secs_f64().round() as u64);
         Ok(FaultIntent {
             kind: if fault.kind.section.is_some() { "" } else { fault.kind.name }.to_owned(),
             node: victim.node.clone(),
@@ -171,10 +197,9 @@ impl FaultSchedule<'_> {
             based_on: node.metadata.resource_version.clone(),
             pod: fault.node_pod().map(|_| pod),
             already_down: down.into_keys().map(str::to_owned).collect(),
-            seconds: fault
-                .action
-                .duration()
-                .map(|it| self.draw("duration", it).as_secs_f64().round() as u64),
+            seconds: self.scheduled().and_then(|it| it.seconds).or(drawn_seconds),
+            point: Some(round.point_at(self.now)),
+            scheduled: round.next_scheduled().map(|(index, _)| index),
             victim: self.pod_of(fresh, victim).map(|pod| VictimPod {
                 namespace: pod.metadata.namespace.clone(),
                 name: pod.metadata.name.clone(),

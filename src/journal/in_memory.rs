@@ -7,7 +7,9 @@ use jiff::Timestamp;
 
 use super::file::encode;
 use super::folder::{FILE, OutputFolder};
-use crate::state::{Event, JournalEntry, Round, Run, last_seq, surplus_rounds, without_rounds};
+use crate::state::{
+    Event, JournalEntry, Round, Run, keep_history, last_seq, surplus_rounds, without_rounds,
+};
 
 /// To stay below this size, the journal keeps fewer rounds than `repeat.keep` asks for.
 const MAX_BYTES: usize = 16 << 20;
@@ -81,15 +83,30 @@ impl Journal {
         written.inspect_err(|error| self.note_write_error(error)).unwrap_or(0)
     }
 
+    /// What this process knows of the present may have come from entries that are gone.
+    fn replay(&mut self) {
+        let Run { resumed, unreadable, denied, paused, .. } = std::mem::take(&mut self.run);
+        self.run = Run { resumed, unreadable, denied, paused, ..Run::replay(&self.entries) };
+    }
+
+    /// Makes the latest round the run's first, with no trace of the others.
+    pub fn forget_earlier_rounds(&mut self) {
+        let Some(Round { plan, started, .. }) = self.run.rounds.last() else { return };
+        let is_header = |entry: &JournalEntry| matches!(entry.event, Event::RunStarted(_));
+        self.entries.retain(|entry| entry.round == plan.number || is_header(entry));
+        self.entries.first_mut().into_iter().for_each(|header| header.at = *started);
+        self.replay();
+        self.rewrite();
+    }
+
     /// Folds old rounds into totals until at most `keep` remain, and the file is within its limit.
     pub fn prune(&mut self, mut keep: usize) {
         loop {
             let dropped = surplus_rounds(&self.run, keep);
             if !dropped.is_empty() {
                 self.entries = without_rounds(&self.run, &self.entries, &dropped);
-                let Run { resumed, unreadable, denied, paused, .. } = std::mem::take(&mut self.run);
-                self.run =
-                    Run { resumed, unreadable, denied, paused, ..Run::replay(&self.entries) };
+                keep_history(&mut self.entries, self.run.history());
+                self.replay();
             }
             if self.rewrite() <= MAX_BYTES || self.run.rounds.len() <= 1 {
                 return;

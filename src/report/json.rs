@@ -31,6 +31,9 @@ struct Report<'a> {
     unobserved: Vec<&'a state::UnobservedPeriod>,
     totals: Totals<'a>,
     rounds: Vec<Round<'a>>,
+    history: Vec<state::RoundSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history_note: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -169,7 +172,23 @@ struct TimedOperator<'a> {
 }
 
 pub fn report(run: &Run) -> String {
-    layout::json(&Report {
+    layout::json(&whole(run))
+}
+
+pub fn several_json<'a>(runs: impl Iterator<Item = &'a Run>) -> String {
+    layout::json(&Vec::from_iter(runs.map(whole)))
+}
+
+/// Its entry of `rounds[]`, or of `history[]` if it is no longer kept.
+pub fn round_json(run: &Run, number: u64) -> Option<String> {
+    match round_view::rounds(run).find(|it| it.round.plan.number == number) {
+        Some(view) => Some(layout::json(&round(view))),
+        None => run.pruned_history.iter().find(|it| it.number == number).map(layout::json),
+    }
+}
+
+fn whole(run: &Run) -> Report<'_> {
+    Report {
         schema: 1,
         name: &run.header.name,
         seed: run.header.seed,
@@ -183,7 +202,9 @@ pub fn report(run: &Run) -> String {
         unobserved: run.rounds.iter().flat_map(|round| &round.gaps).collect(),
         totals: totals(run),
         rounds: round_view::rounds(run).map(round).collect(),
-    })
+        history: run.history(),
+        history_note: wording::missing_history(run),
+    }
 }
 
 fn totals(run: &Run) -> Totals<'_> {

@@ -61,6 +61,19 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::Pruned(totals) => {
             debug(format!("{} now kept only as totals", count(totals.rounds_ended(), "round")))
         }
+        Event::History { rounds } => {
+            debug(format!("{} in the history", count(rounds.len(), "earlier round")))
+        }
+        Event::ResetStarted { process, .. } => {
+            warn(format!("`reset` starts, as process group {} on {}", process.group, process.host))
+        }
+        Event::ResetEnded { end } if end.outcome == ProgramOutcome::Succeeded => {
+            info("`reset` has succeeded")
+        }
+        Event::ResetEnded { end } => warn(format!("`reset` {}", end.detail)),
+        Event::Resumed { .. } if run.reset().is_some() => {
+            info("resumed, with no round since `reset`")
+        }
         Event::Resumed { unobserved_since, from_checkpoint } => {
             let from =
                 if *from_checkpoint { "the checkpoint in the cluster" } else { "its journal" };

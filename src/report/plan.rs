@@ -2,8 +2,9 @@
 
 use humantime::format_duration as exact;
 
+use super::schedule::scheduled_fault;
 use super::wording;
-use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow};
+use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow, program_name};
 use crate::drill::Drill;
 use crate::faults::leg_named;
 use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND};
@@ -104,7 +105,21 @@ pub fn plan(
             rows.push(("rollback", rollback(drill, first)));
         }
     }
-    rows.extend(drill.faults.iter().map(|it| (it.kind.key(), fault(it))));
+    match &drill.schedule {
+        None => rows.extend(drill.faults.iter().map(|it| (it.kind.key(), fault(it)))),
+        Some(schedule) => {
+            rows.extend(
+                schedule
+                    .faults
+                    .iter()
+                    .map(|it| ("schedule", scheduled_fault(it, first.faults_alone))),
+            );
+            let unguarded = drill.faults.iter().filter(|it| it.schedule.allow_quorum_loss);
+            rows.extend(
+                unguarded.map(|it| ("schedule", format!("{}: EVEN IF QUORUM IS LOST", it.name))),
+            );
+        }
+    }
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
     rows.push(("settle", format!("{} healthy at the end", exact(drill.upgrade.settle))));
     rows.extend(drill.probes.iter().filter_map(|probe| {
@@ -116,6 +131,10 @@ pub fn plan(
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
         rows.extend(repeat.windows.iter().map(|it| ("window", window(it))));
     }
+    rows.extend(drill.reset.iter().map(|it| {
+        let when = if it.after_any_verdict { "each try" } else { "a failed round" };
+        ("reset", format!("{} rebuilds the cluster after {when}", program_name(&it.run)))
+    }));
     if place.simulated.is_some() && first.tracked.is_some() {
         rows.push(("note", wording::STAND_INS.to_owned()));
     }

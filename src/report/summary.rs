@@ -31,7 +31,7 @@ pub fn summary(run: &Run) -> String {
     }
     if let Some(view) = shown {
         text.blank();
-        one_round(&mut text, run, view);
+        one_round(&mut text, &run.reason(), run, view);
     }
     let sweep = sweep(&run.totals());
     if !sweep.is_empty() {
@@ -50,6 +50,30 @@ pub fn summary(run: &Run) -> String {
         text.paragraph(&note);
     }
     text.finish()
+}
+
+/// One round alone, or its row of the history if it is no longer kept.
+pub fn round_summary(run: &Run, number: u64) -> Option<String> {
+    let mut text = TextLayout::default();
+    if let Some(view) = round_view::rounds(run).find(|it| it.round.plan.number == number) {
+        one_round(&mut text, "", run, view);
+        text.facts("Stuck", at_most(stuck(view)));
+    } else {
+        let row = run.pruned_history.iter().find(|it| it.number == number)?;
+        let seconds = |it: Option<f64>| it.map(|it| format!("{it}s"));
+        text.paragraph(&format!(
+            "Round {number}: {}. Only these figures are kept of it.",
+            row.verdict
+        ));
+        text.facts("Upgrade", seconds(row.upgrade_seconds));
+        text.facts("Turned at", row.rollback_percent.map(|it| format!("{it}%")));
+        text.facts("Rollback", seconds(row.rollback_seconds));
+        text.fact("Faults", &row.faults.to_string());
+        text.facts("Recovery", seconds(row.recovery_seconds));
+        text.facts("Outage", seconds(Some(row.outage_seconds)));
+    }
+    wording::simulation(run).iter().for_each(|note| text.paragraph(note));
+    Some(text.finish())
 }
 
 /// The first round that gave the run a bad verdict, or else the latest.
@@ -128,7 +152,7 @@ pub fn fault_tally(totals: &RunTotals) -> String {
 }
 
 pub fn round_tally(run: &Run) -> String {
-    let ended = tally(run.totals().rounds);
+    let ended = wording::verdicts(run);
     match run.pruned.rounds_ended() {
         0 => ended,
         pruned => format!("{ended} ({pruned} kept only as totals)"),
@@ -159,6 +183,7 @@ fn all_rounds(text: &mut TextLayout, run: &Run) {
     let totals = run.totals();
     text.paragraph("All rounds");
     text.fact("Verdicts", &round_tally(run));
+    text.facts("History", wording::missing_history(run));
     let bad = run.rounds.iter().filter(|round| round.verdict() != Verdict::Pass);
     let good = run.rounds.iter().filter(|round| round.verdict() == Verdict::Pass);
     let mut listed: Vec<_> = bad.chain(good.rev()).take(MAX_LISTED).collect();
@@ -179,12 +204,12 @@ fn all_rounds(text: &mut TextLayout, run: &Run) {
     text.facts("Unobserved", (!unobserved.is_zero()).then(|| format_duration(unobserved)));
 }
 
-fn one_round(text: &mut TextLayout, run: &Run, view: RoundView) {
+/// A check whose message is the `reason` that was given above does not repeat it.
+fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView) {
     let round = view.round;
     let (number, hop, verdict) = (round.plan.number, wording::hop(round), round.verdict());
     let took = format_duration(view.length());
     text.paragraph(&format!("Round {number}, {hop}: {verdict} after {took}"));
-    let reason = run.reason();
     let checks = round.checks.iter().filter(|it| it.result != Verdict::Pass).map(|check| {
         let words = check.headline.as_ref().unwrap_or(&check.message);
         let words = if check.message == reason { "" } else { words };
@@ -214,6 +239,14 @@ fn one_round(text: &mut TextLayout, run: &Run, view: RoundView) {
                 .collect(),
         ),
     );
+    let reset = round
+        .reset
+        .as_ref()
+        .map(|it| it.end.as_ref().map_or("has not ended", |it| &it.value.detail));
+    text.facts("Reset", reset.map(|it| format!("`reset` {it}")));
+    let ending =
+        run.final_check.as_ref().filter(|it| it.message != reason && round.reset.is_some());
+    text.facts("Then", ending.map(|it| it.message.clone()));
     text.facts("Other boots", other_boots(view));
     text.facts("Holds", at_most(holds(view)));
     text.facts("Outages", round_view::probes(run).into_iter().map(|probe| outages(view, probe)));

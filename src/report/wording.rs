@@ -46,6 +46,24 @@ pub fn simulation(run: &Run) -> Option<String> {
     ))
 }
 
+pub fn missing_history(run: &Run) -> Option<String> {
+    let missing = Some(run.rounds_without_history()).filter(|it| *it > 0)?;
+    let first =
+        run.history().first().map(|it| it.number).or(run.rounds.last().map(|it| it.plan.number))?;
+    Some(format!(
+        "The history begins at round {first} and lacks {}, known only as totals: the run was resumed from its checkpoint, or from an earlier release.",
+        count(missing, "round")
+    ))
+}
+
+/// How many rounds had each verdict, or `none`.
+pub fn verdicts(run: &Run) -> String {
+    let counts = Vec::from_iter(
+        run.totals().rounds.iter().map(|(verdict, count)| format!("{count} {verdict}")),
+    );
+    if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
+}
+
 pub fn title(run: &Run) -> String {
     let suffix = if run.header.simulated.is_some() { " (simulated)" } else { "" };
     format!("{}{suffix}", run.header.name)

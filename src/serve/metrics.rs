@@ -5,7 +5,7 @@ use std::fmt;
 
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::text::encode_registry;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
@@ -13,10 +13,14 @@ use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::faults::{self, FaultKind, OwnSection};
 use crate::hold::Hold;
 use crate::report::wording;
-use crate::state::{FaultOutcome, Phase, RECOVERY_BUCKETS, Run, RunTotals, Verdict, latest};
+use crate::state::{
+    FaultOutcome, LEG_BUCKETS, Phase, RECOVERY_BUCKETS, Run, RunTotals, Verdict, latest,
+};
 use crate::text::sanitize;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+const VERDICTS: [Verdict; 3] = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
 
 type Series = (Vec<(&'static str, String)>, f64);
 
@@ -57,11 +61,81 @@ impl Collector for RunMetrics {
         self.counters(&mut out, &totals)?;
         faults::sections()
             .try_for_each(|(kind, section)| section_metrics(&mut out, kind, section, &totals))?;
-        listed_fault_metrics(&mut out, &totals)
+        listed_fault_metrics(&mut out, &totals)?;
+        leg_metrics(&mut out, &totals)?;
+        check_metrics(&mut out, &totals)
     }
 }
 
+fn histogram(
+    out: &mut MetricEncoder,
+    bounds: [u32; 8],
+    counts: [u64; 9],
+    millis: u64,
+) -> fmt::Result {
+    let buckets =
+        Vec::from_iter(bounds.map(f64::from).into_iter().chain([f64::INFINITY]).zip(counts));
+    let count = counts.into_iter().fold(0, u64::saturating_add);
+    out.encode_histogram::<NoLabelSet>(millis as f64 / 1000.0, count, &buckets, None)
+}
+
+fn leg_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    for (name, help, leg) in [
+        (
+            "upheaval_upgrade_seconds",
+            "Time from the request until the upgrade completed or was turned back.",
+            &totals.upgrades,
+        ),
+        (
+            "upheaval_rollback_seconds",
+            "Time from the request until the rollback completed.",
+            &totals.rollbacks,
+        ),
+    ] {
+        histogram(
+            &mut out.encode_descriptor(name, help, None, Histogram)?,
+            LEG_BUCKETS,
+            leg.counts,
+            leg.millis,
+        )?;
+    }
+    Ok(())
+}
+
+/// A check has series once it has had a result.
+fn check_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    let series = totals.checks.iter().flat_map(|(id, results)| {
+        VERDICTS.map(|it| {
+            (vec![("id", label_value(id)), ("result", it.to_string())], number(results.get(&it)))
+        })
+    });
+    family(
+        out,
+        "upheaval_checks_total",
+        "Results of checks, in the rounds that have ended.",
+        &Vec::from_iter(series),
+    )
+}
+
+/// The crate does not escape these.
+fn label_value(text: &str) -> String {
+    sanitize(text).replace('\\', "\\\\").replace('"', "\\\"")
+}
+
 fn listed_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    let (name, help) =
+        ("upheaval_fault_recovery_seconds", "Time until what a listed fault hit was back.");
+    let mut recoveries = out.encode_descriptor(name, help, None, Histogram)?;
+    for kind in faults::listed_kinds() {
+        let (labels, of_kind) =
+            ([("kind", kind.name)], totals.faults.get(kind.name).cloned().unwrap_or_default());
+        histogram(
+            &mut recoveries.encode_family(&labels)?,
+            RECOVERY_BUCKETS,
+            of_kind.recoveries,
+            of_kind.recovery_millis,
+        )?;
+    }
     let series = faults::listed_kinds().flat_map(|kind| {
         totals.outcomes_of(|it| it == kind.name).map(|(outcome, count)| {
             (vec![("kind", kind.name.to_owned()), ("outcome", outcome.to_string())], count as f64)
@@ -91,14 +165,10 @@ fn section_metrics(
     });
     let help = format!("{} that have an outcome.", wording::upper_first(key));
     family(out, &format!("upheaval_{key}_total"), &help, &Vec::from_iter(series))?;
-    let bounds = RECOVERY_BUCKETS.map(f64::from).into_iter().chain([f64::INFINITY]);
-    let buckets = Vec::from_iter(bounds.zip(totals.recoveries));
-    let count = totals.recoveries.into_iter().fold(0, u64::saturating_add);
     let metric = format!("upheaval_{}_recovery_seconds", name.replace('-', "_"));
     let help = format!("Time from the request for a {name} until {proof}.");
-    let mut histogram = out.encode_descriptor(&metric, &help, None, Histogram)?;
-    let sum = totals.recovery_millis as f64 / 1000.0;
-    histogram.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
+    let mut out = out.encode_descriptor(&metric, &help, None, Histogram)?;
+    histogram(&mut out, RECOVERY_BUCKETS, totals.recoveries, totals.recovery_millis)
 }
 
 impl RunMetrics {
@@ -122,8 +192,8 @@ impl RunMetrics {
     }
 
     fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
-        let rounds = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail]
-            .map(|it| (vec![("verdict", it.to_string())], number(totals.rounds.get(&it))));
+        let rounds =
+            VERDICTS.map(|it| (vec![("verdict", it.to_string())], number(totals.rounds.get(&it))));
         family(out, "upheaval_rounds_total", "Rounds that have ended.", &rounds)?;
 
         let holds = labelled("reason", Hold::REASONS, &totals.holds, 1.0);
@@ -145,10 +215,7 @@ fn labelled<'a>(
     per_unit: f64,
 ) -> Vec<Series> {
     let values: BTreeSet<_> = known.into_iter().chain(counts.keys().map(String::as_str)).collect();
-    let series = |value: &str| {
-        // The crate does not escape label values.
-        let quoted = sanitize(value).replace('\\', "\\\\").replace('"', "\\\"");
-        (vec![(label, quoted)], number(counts.get(value)) / per_unit)
-    };
+    let series =
+        |value: &str| (vec![(label, label_value(value))], number(counts.get(value)) / per_unit);
     values.into_iter().map(series).collect()
 }

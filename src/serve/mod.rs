@@ -42,6 +42,7 @@ pub async fn serve(listener: TcpListener, live: Arc<dyn RunSource>) {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape))
+        .route("/report.json", get(json))
         .with_state(live);
     let mut tasks = JoinSet::new();
     let mut open = VecDeque::<AbortHandle>::new();
@@ -79,6 +80,15 @@ async fn readiness(State(live): Shared) -> impl IntoResponse {
 async fn scrape(State(live): Shared) -> impl IntoResponse {
     let text = metrics::encode(live.run()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
     text.map(|text| ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
+}
+
+async fn json(State(live): Shared) -> impl IntoResponse {
+    let headers = [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
+    let no_run = (
+        StatusCode::SERVICE_UNAVAILABLE,
+        "no drill runs here: this copy is starting, or is a standby\n",
+    );
+    live.run().map(|run| (headers, report::json(&run))).ok_or(no_run)
 }
 
 async fn page(State(live): Shared) -> impl IntoResponse {

@@ -24,6 +24,12 @@ pub enum Scenario {
     DeadNode,
     /// The API forgets writes that it had acknowledged, which the check `consistency` finds
     LostWrite,
+    /// The cluster never settles once master-1 has been reset by force and master-2 rebooted gracefully
+    TwoFaults,
+    /// The same, in one cluster of two
+    TwoFaultsSometimes,
+    /// Machines take half as long again to reboot
+    SlowRecovery,
     /// The API drops, delays and refuses requests
     FlakyApi,
     /// One node, so every reboot takes the API away
@@ -99,6 +105,12 @@ pub struct Setup {
     pub upgrader: Option<Upgrader>,
     #[serde(default)]
     pub loses_writes: bool,
+    /// Whether it has the bug of `Scenario::TwoFaults`.
+    #[serde(default)]
+    pub breaks_on_two_faults: bool,
+    /// The share by which a machine takes longer to shut down and to boot.
+    #[serde(default)]
+    pub reboot_slowdown: f64,
     /// Each gets a ConfigMap, so that it has something to lose.
     #[serde(default)]
     pub namespaces: Vec<String>,
@@ -170,6 +182,8 @@ impl Setup {
             spells: 0.1,
             upgrader: None,
             loses_writes: false,
+            breaks_on_two_faults: false,
+            reboot_slowdown: 0.0,
             namespaces: Vec::new(),
             bystanders: Vec::new(),
             selected_pods: Vec::new(),
@@ -184,6 +198,11 @@ impl Setup {
             Scenario::StuckRollback => setup.stuck_rollback = true,
             Scenario::DeadNode => setup.fatal_reboot = Some(1),
             Scenario::LostWrite => setup.loses_writes = true,
+            Scenario::TwoFaults => setup.breaks_on_two_faults = true,
+            Scenario::TwoFaultsSometimes => {
+                setup.breaks_on_two_faults = setup.random("planted bug").happens(0.5)
+            }
+            Scenario::SlowRecovery => setup.reboot_slowdown = 0.5,
             Scenario::FlakyApi => setup.faults = RequestFailures::flaky(),
             Scenario::SingleNode => {
                 setup.topology = Topology { masters: 1, arbiter: false, workers: 0 };

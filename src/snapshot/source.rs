@@ -105,6 +105,11 @@ impl Source {
         Self::new::<ConfigMap>(SourcePurpose::OwnConfigMap, map, "ConfigMap {name}")
     }
 
+    pub fn own_lease() -> Self {
+        let lease = Collection::LEASES.within(OWN_NAMESPACE).named("upheaval");
+        Self::new::<Lease>(SourcePurpose::OwnConfigMap, lease, "the drill's lease")
+    }
+
     pub fn workload(id: &WorkloadId) -> Self {
         Self::new::<WorkloadObject>(SourcePurpose::Workload(id.clone()), id.collection(), "")
             .saved_in("workloads")

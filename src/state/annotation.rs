@@ -7,20 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::check::CheckResult;
+use super::direction::Direction;
 use super::format::FORMAT;
 use super::observation::Progress;
 use super::plan::Release;
 use crate::objects::Metadata;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Direction {
-    #[default]
-    Upgrade,
-    Rollback,
-    /// Takes back an upgrade that was never accepted.
-    Withdrawal,
-}
 
 /// The place of a request within its round.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -98,7 +98,8 @@ impl CheckId {
             FitForRound,
             NotCutShort,
         ];
-        fixed.iter().any(|it| it.id() == id) || matches!(id, "audit" | "undone")
+        fixed.iter().any(|it| it.id() == id)
+            || matches!(id, "audit" | "undone" | "schedule-followed" | "reset")
     }
     /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
     pub fn halts(&self) -> bool {

@@ -10,6 +10,7 @@ use super::event::Event;
 use super::fault::FaultEvent::{CommandEnded, Heartbeat, SeenByEtcd, Window};
 use super::program::ProgramOutcome;
 use super::round::Round;
+use super::round_summary::RoundSummary;
 use super::run::Run;
 use super::totals::RunTotals;
 use crate::time::between;
@@ -27,6 +28,7 @@ impl Event {
         !matches!(
             self,
             Self::Notice { .. }
+                | Self::History { .. }
                 | Self::EvidenceKept { .. }
                 | Self::Progress(_)
                 | Self::Component(_)
@@ -81,6 +83,17 @@ pub fn without_rounds<'a>(
     kept
 }
 
+/// Gives `entries` a row of `history` for each round that they do not have in full.
+pub fn keep_history(entries: &mut Vec<JournalEntry>, mut history: Vec<RoundSummary>) {
+    entries.retain(|entry| !matches!(entry.event, Event::History { .. }));
+    let whole = BTreeSet::from_iter(entries.iter().map(|entry| entry.round));
+    history.retain(|row| !whole.contains(&row.number));
+    if let Some(header) = entries.first().filter(|_| !history.is_empty()) {
+        let entry = JournalEntry { event: Event::History { rounds: history }, ..*header };
+        entries.insert(1, entry);
+    }
+}
+
 /// The entries that a process needs to resume without the journal. Their number is bounded.
 pub fn checkpoint_entries(run: &Run, entries: &[JournalEntry], repeats: bool) -> Vec<JournalEntry> {
     let whole = if repeats { 1 } else { HOPS_IN_CHECKPOINT };
@@ -131,6 +144,7 @@ pub fn with_observations(
     checkpoint: Vec<JournalEntry>,
     journal: Vec<JournalEntry>,
 ) -> Vec<JournalEntry> {
+    let history = Run::replay(&journal).history();
     let kept: BTreeSet<u64> = checkpoint.iter().map(|entry| entry.round).collect();
     // Entries that this journal got after another process took over would hide a gap.
     let mut resumes = checkpoint.iter().filter(|it| matches!(it.event, Event::Resumed { .. }));
@@ -147,6 +161,7 @@ pub fn with_observations(
         merged.push(entry);
     }
     merged.extend(observed);
+    keep_history(&mut merged, history);
     merged
 }
 

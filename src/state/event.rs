@@ -13,6 +13,7 @@ use super::inventory::Inventory;
 use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
 use super::plan::{Release, RoundPlan, RunHeader};
 use super::program::{ProcessIdentity, ProgramEnd};
+use super::round_summary::RoundSummary;
 use super::totals::RunTotals;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,8 @@ pub enum Event {
     RunStarted(Box<RunHeader>),
     /// Replaces the entries of the rounds that are no longer kept.
     Pruned(Box<RunTotals>),
+    /// A row for each of those rounds. No checkpoint has it, since it grows.
+    History { rounds: Vec<RoundSummary> },
     /// A new process took over the run, from its own journal or from the cluster's checkpoint.
     Resumed { unobserved_since: Timestamp, from_checkpoint: bool },
     /// The same process has a gap, because it was suspended or the wall clock jumped.
@@ -82,6 +85,10 @@ pub enum Event {
     EvidenceKept { files: Vec<String> },
     /// The round's verdict is now final.
     RoundEnded,
+    /// `reset` has a process, after the latest round. It starts only once this entry is on the disk.
+    ResetStarted { process: ProcessIdentity, context: Option<String> },
+    /// `reset` has ended, or is out of reach.
+    ResetEnded { end: ProgramEnd },
     /// The number of updated components or pods has changed.
     Progress(Progress),
     /// A component's status has changed.

@@ -10,6 +10,7 @@ use super::check::Verdict;
 use super::format::is_default;
 use super::history::Timestamped;
 use super::program::ProcessIdentity;
+use super::schedule::SchedulePoint;
 use crate::time::between;
 use crate::time::format_time;
 
@@ -87,6 +88,12 @@ pub struct FaultIntent {
     /// Of `inject`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub process: Option<ProcessIdentity>,
+    /// Where the round stood. It is stored because a checkpoint keeps no progress.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub point: Option<SchedulePoint>,
+    /// In a replay, its index in the schedule.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scheduled: Option<usize>,
 }
 
 impl FaultIntent {

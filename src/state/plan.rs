@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::fault::LingeringFault;
 use super::format::is_default;
 use super::inventory::Inventory;
+use super::schedule::ScheduledFault;
 use super::tracked::TrackedBaseline;
 use crate::objects::{ObjectReference, nullable};
 
@@ -76,6 +77,12 @@ pub struct RoundPlan {
     pub to: Release,
     pub rollback_at: Option<RollbackTrigger>,
     pub sweep: bool,
+    /// In a replay, the only faults of the round.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schedule: Option<Vec<ScheduledFault>>,
+    /// The index of the round's release in `upgrade.to`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hop: usize,
     /// Whether nothing is upgraded. The round's one leg is then the time in which faults start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub faults_alone: bool,

@@ -7,8 +7,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::annotation::{Direction, LegNumber, RequestAnnotation, RollbackCause, RollbackDetails};
+use super::annotation::{LegNumber, RequestAnnotation, RollbackCause, RollbackDetails};
 use super::check::{CheckId, CheckResult, Verdict};
+use super::direction::Direction;
 use super::fault::{FaultOutcome, FaultRecord};
 use super::history::{History, Timestamped, UnobservedPeriod};
 use super::inventory::Inventory;
@@ -141,6 +142,10 @@ pub struct Round {
     pub left_its_folder: bool,
     /// Paths in the output folder.
     pub evidence: Vec<String>,
+    /// The `reset` that followed the round.
+    pub reset: Option<ProgramRun>,
+    /// The kubeconfig's context that the drill had then.
+    pub reset_context: Option<String>,
     pub phases: History<Phase>,
     pub progress: History<Progress>,
     pub components: BTreeMap<String, History<ComponentStatus>>,
@@ -209,6 +214,12 @@ impl Round {
     pub fn verdict(&self) -> Verdict {
         let worst = self.checks.iter().map(|it| it.result).max().unwrap_or(Verdict::Inconclusive);
         if self.ended.is_some() { worst } else { Verdict::Interrupted }
+    }
+
+    /// The first check that has the round's verdict, unless that is a pass.
+    pub fn deciding_check(&self) -> Option<&CheckResult> {
+        let verdict = self.verdict();
+        self.checks.iter().find(|check| check.result == verdict && verdict != Verdict::Pass)
     }
 
     pub fn fault_in_flight(&self) -> Option<&FaultRecord> {

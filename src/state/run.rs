@@ -8,7 +8,9 @@ use super::event::{Event, IdleReason};
 use super::history::{History, Timestamped, UnobservedPeriod};
 use super::inventory::Inventory;
 use super::plan::RunHeader;
+use super::program::ProgramRun;
 use super::round::{Phase, Round};
+use super::round_summary::RoundSummary;
 use super::totals::RunTotals;
 
 #[derive(Debug, Clone, Default)]
@@ -42,6 +44,8 @@ pub struct Run {
     /// The rounds that are kept, oldest first.
     pub rounds: Vec<Round>,
     pub pruned: RunTotals,
+    /// Of the rounds that are no longer kept.
+    pub pruned_history: Vec<RoundSummary>,
 }
 
 impl Run {
@@ -68,6 +72,42 @@ impl Run {
         let mut totals = self.pruned.clone();
         self.rounds.iter().for_each(|round| totals.add(round));
         totals
+    }
+
+    /// A row for each round that has ended, in order, but for `rounds_without_history`.
+    pub fn history(&self) -> Vec<RoundSummary> {
+        let kept = self.rounds.iter().filter_map(RoundSummary::of);
+        let mut rows = Vec::from_iter(self.pruned_history.iter().copied().chain(kept));
+        rows.sort_by_key(|row| row.number);
+        rows
+    }
+
+    /// How many rounds are known only from a checkpoint's totals, or were pruned by an earlier release.
+    pub fn rounds_without_history(&self) -> u64 {
+        self.pruned.rounds_ended().saturating_sub(self.pruned_history.len() as u64)
+    }
+
+    /// Whether a `reset` may have replaced the cluster, and no process has been admitted since it ended.
+    pub fn may_have_a_new_cluster(&self) -> bool {
+        let is_unclaimed =
+            |it: &ProgramRun| it.end.as_ref().is_none_or(|end| self.resumed <= end.at);
+        self.ended.is_none() && self.reset().is_some_and(is_unclaimed)
+    }
+
+    pub fn is_resetting(&self) -> bool {
+        self.reset().is_some_and(|it| it.end.is_none())
+    }
+
+    /// The `reset` that has begun since the latest round.
+    pub fn reset(&self) -> Option<&ProgramRun> {
+        self.rounds.last()?.reset.as_ref()
+    }
+
+    /// Whether a simulation is still in the rounds that lead up to `--round`, which are not shown.
+    pub fn is_before_its_round(&self) -> bool {
+        let latest = self.rounds.last().map(|round| round.plan.number);
+        self.ended.is_none()
+            && latest.zip(self.header.only_round).is_some_and(|(it, only)| it < only)
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -117,6 +157,24 @@ impl Run {
                 (self.header, self.started, self.resumed) = ((**header).clone(), at, at)
             }
             Event::Pruned(totals) => self.pruned = (**totals).clone(),
+            Event::History { rounds } => self.pruned_history.clone_from(rounds),
+            Event::ResetStarted { process, context } => {
+                if let Some(round) = self.rounds.last_mut() {
+                    round.reset = Some(ProgramRun {
+                        attempt: 1,
+                        started: at,
+                        process: process.clone(),
+                        end: None,
+                    });
+                    round.reset_context.clone_from(context);
+                }
+            }
+            Event::ResetEnded { end } => {
+                self.went_backwards = None;
+                if let Some(reset) = self.rounds.last_mut().and_then(|it| it.reset.as_mut()) {
+                    reset.end = Some(Timestamped { at, value: end.clone() });
+                }
+            }
             Event::Resumed { .. } => {
                 (self.resumed, self.unreadable) = (at, None);
                 (self.interrupted, self.superseded, self.gave_up) = (None, None, None);
@@ -151,7 +209,8 @@ impl Run {
             }
             Event::RunEnded { check } => (self.ended, self.final_check) = (Some(at), check.clone()),
             Event::RoundStarted(plan) => {
-                self.idle = None;
+                // A run goes on after that only through a `reset`, whose round may have been pruned.
+                (self.idle, self.went_backwards) = (None, None);
                 self.rounds.push(Round::new((**plan).clone(), at));
             }
             _ => {}

@@ -1,15 +1,20 @@
 //! The totals that remain of pruned rounds. Their size does not grow with the number of rounds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::check::{CheckId, Verdict};
+use super::direction::Direction;
 use super::fault::{FaultOutcome, FaultRecord};
 use super::round::Round;
 
 /// Upper bounds, in seconds, of `FaultTotals::recoveries`. Stored counts depend on them.
 pub const RECOVERY_BUCKETS: [u32; 8] = [15, 30, 60, 120, 180, 300, 600, 1200];
+
+/// The same for `LegTotals::counts`.
+pub const LEG_BUCKETS: [u32; 8] = [30, 60, 300, 900, 1800, 3600, 7200, 14400];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -25,6 +30,10 @@ pub struct RunTotals {
     pub outage_millis: BTreeMap<String, u64>,
     /// In rising order of `percent`.
     pub sweep: Vec<RollbackPointTotals>,
+    /// By ID, the results in the rounds that have ended.
+    pub checks: BTreeMap<String, BTreeMap<Verdict, u64>>,
+    pub upgrades: LegTotals,
+    pub rollbacks: LegTotals,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +56,18 @@ pub struct FaultTotals {
     pub recovery_millis: u64,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct LegTotals {
+    pub counts: [u64; 9],
+    pub millis: u64,
+}
+
+fn observe(time: Duration, bounds: [u32; 8], counts: &mut [u64; 9], millis: &mut u64) {
+    let below = bounds.iter().filter(|it| time.as_secs_f64() > f64::from(**it));
+    counts.get_mut(below.count()).into_iter().for_each(|count| bump(count, 1));
+    bump(millis, time.as_millis());
+}
+
 impl FaultTotals {
     fn count(&self, outcome: FaultOutcome) -> u64 {
         let counts = self.outcomes.values().filter_map(|counts| counts.get(&outcome));
@@ -56,10 +77,9 @@ impl FaultTotals {
     fn add(&mut self, fault: &FaultRecord, outcome: FaultOutcome) {
         let outcomes = self.outcomes.entry(fault.intent.mode.clone()).or_default();
         bump(outcomes.entry(outcome).or_default(), 1);
-        let Some(recovery) = fault.recovery() else { return };
-        let slower = RECOVERY_BUCKETS.iter().filter(|it| recovery.as_secs_f64() > f64::from(**it));
-        self.recoveries.get_mut(slower.count()).into_iter().for_each(|count| bump(count, 1));
-        bump(&mut self.recovery_millis, recovery.as_millis());
+        if let Some(time) = fault.recovery() {
+            observe(time, RECOVERY_BUCKETS, &mut self.recoveries, &mut self.recovery_millis);
+        }
     }
 }
 
@@ -106,8 +126,20 @@ impl RunTotals {
     fn add_ending(&mut self, round: &Round) {
         let verdict = round.verdict();
         bump(self.rounds.entry(verdict).or_default(), 1);
-        let deciding = round.checks.iter().find(|check| check.result == verdict);
-        if let Some(check) = deciding.filter(|_| verdict != Verdict::Pass) {
+        for check in &round.checks {
+            bump(
+                self.checks.entry(check.kind.id()).or_default().entry(check.result).or_default(),
+                1,
+            );
+        }
+        let legs =
+            [(Direction::Upgrade, &mut self.upgrades), (Direction::Rollback, &mut self.rollbacks)];
+        for (direction, LegTotals { counts, millis }) in legs {
+            if let Some(time) = round.time_of(direction) {
+                observe(time, LEG_BUCKETS, counts, millis);
+            }
+        }
+        if let Some(check) = round.deciding_check() {
             self.reasons.insert(verdict, format!("round {}: {}", round.plan.number, check.message));
         }
         let Some(percent) = round.requested_percent().filter(|_| round.plan.sweep) else { return };

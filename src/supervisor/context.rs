@@ -14,6 +14,7 @@ use crate::program::{Invocation, ProgramOutput};
 use crate::state::Direction;
 
 /// Everything that one process brings to a drill.
+#[derive(Clone)]
 pub struct RunContext {
     pub drill: Drill,
     pub world: Arc<dyn OutsideWorld>,
@@ -62,6 +63,7 @@ impl RunContext {
 }
 
 /// How the user's agreement to the plan is obtained.
+#[derive(Clone, Copy)]
 pub enum Consent {
     Given,
     /// Shows the plan and waits for a yes.

@@ -1,4 +1,4 @@
-//! Asks `drill::step` for the next step, and carries it out, until the run has ended.
+//! Asks `drill::step` for the next step, and carries it out, until the run has ended or a `reset` is due.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,6 +43,7 @@ impl Driver {
         loop {
             let changed = session.changed();
             let Some(step) = session.read(|state| self.next_step(session, state)) else { return };
+
             if std::mem::replace(&mut has_node_leases, step == Step::Verify) {
                 // They are not watched, so they would soon look as if they were not renewed.
                 session.read(|it| it.snapshot.retain(|it| it.purpose != SourcePurpose::NodeLease));
@@ -58,6 +59,9 @@ impl Driver {
             if self.must_wait_for_lease(session, &step) {
                 sleep(Duration::from_millis(250)).await;
                 continue;
+            }
+            if step == Step::Reset {
+                return;
             }
             self.execute(session, step, changed).await;
         }
@@ -97,7 +101,16 @@ impl Driver {
         match step {
             Step::Record(events) => {
                 let round_ends = events.contains(&Event::RoundEnded);
+                let was_hidden = session.read(|state| state.run().is_before_its_round());
                 session.record(events);
+                session.read(|SessionState { journal, .. }| {
+                    if was_hidden
+                        && !journal.run().is_before_its_round()
+                        && journal.run().ended.is_none()
+                    {
+                        journal.forget_earlier_rounds();
+                    }
+                });
                 if round_ends {
                     self.fetched.clear();
                     evidence_writer::until_written(session).await;
@@ -123,6 +136,7 @@ impl Driver {
                 () = self.until_rollback_is_due(session) => {}
                 () = self.observers.observe(session, moment) => {}
             },
+            Step::Reset => {}
             Step::Render => render::refresh(session).await,
             Step::Begin(_) | Step::BeginByProgram(_)
                 if !session.read(|state| state.is_persisted()) =>
@@ -170,7 +184,8 @@ impl Driver {
             Event::Checked(check) => check.result == Verdict::Fail,
             event => matches!(event, Event::RoundEnded | Event::RunEnded { .. }),
         };
-        let uncertain = matches!(step, Step::Record(events) if events.iter().any(decides))
+        let uncertain = (*step == Step::Reset
+            || matches!(step, Step::Record(events) if events.iter().any(decides)))
             && session.read(|SessionState { lease, snapshot, .. }| {
                 let readable = |source| !snapshot.has_read_error(source);
                 !lease.is_certain() && session.target().sources(snapshot).iter().any(readable)
@@ -189,7 +204,8 @@ fn prune_and_write_reports(session: &Session) {
             journal.prune(repeat.keep);
         }
         let next = rounds::next(drill, journal.run(), clock.now(), clock.wall());
-        (next != NextRound::End).then(|| output::everything(journal.run(), snapshot))
+        (next != NextRound::End && !journal.run().is_before_its_round())
+            .then(|| output::everything(journal.run(), snapshot))
     });
     output::write_or_warn(&**disk, files.unwrap_or_default());
 }

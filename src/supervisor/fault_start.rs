@@ -22,7 +22,7 @@ use crate::program::ProgramResult;
 use crate::snapshot::Source;
 use crate::snapshot::SourcePurpose::{Availability, FaultCandidates, FaultPods, WorkloadPods};
 use crate::state::ProgramOutcome;
-use crate::state::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome};
+use crate::state::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome, Round};
 use crate::time::after;
 
 /// A fault that has not gone out this long after its read began needs another read.
@@ -41,11 +41,16 @@ struct ApprovedFault {
     read_at: Instant,
 }
 
+fn scheduled_entry(round: &Round) -> Option<usize> {
+    round.next_scheduled().map(|(index, _)| index)
+}
+
 impl FaultStart<'_> {
     /// `victim` is `None` where it depends on who leads.
     pub async fn attempt(&self, victim: Option<FaultVictim>) -> Result<(), Hold> {
         let Self { session, token, .. } = self;
-        let approved = token.run_until_cancelled(self.approve(victim)).await;
+        let entry = session.read(|state| scheduled_entry(state.run().current()?));
+        let approved = token.run_until_cancelled(self.approve(victim, entry)).await;
         let Some(mut approved) = approved.unwrap_or(Ok(None))? else { return Ok(()) };
         let inject = self.prepare_inject(&approved)?;
         approved.intent.process = inject.as_ref().map(|it| it.held.process.clone());
@@ -131,7 +136,11 @@ impl FaultStart<'_> {
     }
 
     /// Asks the guard about a snapshot that is read just now. `None` if the fault is no longer due by then.
-    async fn approve(&self, victim: Option<FaultVictim>) -> Result<Option<ApprovedFault>, Hold> {
+    async fn approve(
+        &self,
+        victim: Option<FaultVictim>,
+        entry: Option<usize>,
+    ) -> Result<Option<ApprovedFault>, Hold> {
         let Self { session, fault, .. } = *self;
         self.require_lease()?;
         session.persist().await.map_err(Hold::CannotRecord)?;
@@ -160,6 +169,8 @@ impl FaultStart<'_> {
         let intent = session.read(|state| {
             let schedule = session.schedule_of(fault, state);
             let due = schedule.filter(|it| it.due().is_some_and(|due| due <= it.now));
+            // The victim was chosen for that entry, and the rollback may have begun since.
+            let due = due.filter(|it| scheduled_entry(it.round) == entry);
             due.map(|schedule| schedule.intent(&fresh, &victim)).transpose()
         })?;
         let Some(intent) = intent else { return Ok(None) };

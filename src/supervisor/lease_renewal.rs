@@ -108,7 +108,9 @@ pub async fn renew(session: Arc<Session>) {
             }
             Err(error) => {
                 delay = backoff.delay(&error);
-                if error.is_conflict() || error.is_not_found() {
+                // A lease that `reset` has taken with the old cluster says nothing of another holder.
+                let is_resetting = session.read(|it| it.run().is_resetting());
+                if (error.is_conflict() || error.is_not_found()) && !is_resetting {
                     held = session.find_other_holder(held.as_ref()).await.unwrap_or(held);
                 } else if error.code().is_some() {
                     session.read(|state| state.lease.refused = Some(Instant::now()));

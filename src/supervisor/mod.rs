@@ -27,6 +27,7 @@ mod program_log;
 mod program_loop;
 mod render;
 mod request_writer;
+mod reset;
 mod run;
 mod session;
 mod shutdown;

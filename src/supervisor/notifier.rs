@@ -1,24 +1,26 @@
 //! Kubernetes Events and webhooks. Each receiver has a bounded queue of its own, so none can delay the
 //! drill or another receiver.
 
+use std::path::Path;
 use std::time::Duration;
 
 use http::Method;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::context::RunContext;
 use crate::cluster::{Api, ApiError, ApiRequest, events, retry_for};
-use crate::config::WebhookFormat;
+use crate::config::Webhook;
 use crate::drill::Drill;
 use crate::objects::Collection;
 use crate::report;
-use crate::state::{Direction, Event, JournalEntry, Run};
+use crate::state::{JournalEntry, Run};
 use crate::text::sanitize;
 
 const QUEUE_LENGTH: usize = 64;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const EVENT_RETRY_LIMIT: Duration = Duration::from_secs(30);
 const WEBHOOK_RETRY_LIMIT: Duration = Duration::from_secs(2);
 
@@ -26,7 +28,9 @@ const WEBHOOK_RETRY_LIMIT: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Notifier {
     events: Option<mpsc::Sender<Value>>,
-    webhooks: Vec<(WebhookFormat, mpsc::Sender<Value>)>,
+    webhooks: Vec<(Webhook, mpsc::Sender<Value>)>,
+    /// `HOST:PATH` of report.html.
+    report: String,
 }
 
 fn queue<F: Future<Output = ()> + Send>(
@@ -62,6 +66,12 @@ async fn post_webhook(api: Api, path: String, variable: String, body: Value) {
     tracing::warn!("the webhook in {variable} {why}");
 }
 
+/// Gives the tasks of a notifier that has been dropped a moment to finish.
+pub async fn drain(tasks: &mut JoinSet<()>) {
+    let drained = async { while tasks.join_next().await.is_some() {} };
+    let _ = tokio::time::timeout(DRAIN_TIMEOUT, drained).await;
+}
+
 impl Notifier {
     pub fn open(context: &RunContext, api: &Api, tasks: &mut JoinSet<()>) -> Self {
         let (api, namespace) = (api.clone(), context.drill.event_namespace());
@@ -75,12 +85,15 @@ impl Notifier {
                     let variable = notify.url_from.clone();
                     let post =
                         move |body| post_webhook(api.clone(), path.clone(), variable.clone(), body);
-                    webhooks.push((notify.format, queue(tasks, post)));
+                    webhooks.push((notify.clone(), queue(tasks, post)));
                 }
                 Err(why) => tracing::warn!("no webhook is sent: {why}"),
             }
         }
-        Self { events, webhooks }
+        let page = Path::new(&context.disk.describe()).join("report.html");
+        let report =
+            format!("{}:{}", context.host, std::path::absolute(&page).unwrap_or(page).display());
+        Self { events, webhooks, report }
     }
 
     /// A full queue drops the message.
@@ -93,41 +106,11 @@ impl Notifier {
         if let Some((queue, event)) = self.events.as_ref().zip(milestone) {
             let _ = queue.try_send(event);
         }
-        for (format, queue) in &self.webhooks {
-            if let Some(body) = webhook(*format, drill, run, entry, &message) {
+        for (receiver, queue) in &self.webhooks {
+            for body in report::webhook_bodies(receiver, drill, run, entry, &message, &self.report)
+            {
                 let _ = queue.try_send(body);
             }
         }
     }
-}
-
-fn webhook(
-    format: WebhookFormat,
-    drill: &Drill,
-    run: &Run,
-    entry: &JournalEntry,
-    message: &str,
-) -> Option<Value> {
-    let (event, verdict) = match &entry.event {
-        Event::RoundStarted(_) if run.totals().rounds_ended() == 0 => ("start", None),
-        Event::Requested(request) if request.direction == Direction::Rollback => ("rollback", None),
-        Event::RoundEnded if drill.repeat.is_some() => {
-            ("round", Some(run.rounds.last()?.verdict()))
-        }
-        Event::RunEnded { .. } => ("verdict", Some(run.verdict())),
-        _ => return None,
-    };
-    let (header, message) = (&run.header, sanitize(message));
-    Some(match format {
-        WebhookFormat::Json => json!({
-            "event": event, "name": header.name, "clusterId": header.cluster_id, "seed": header.seed,
-            "round": entry.round, "at": entry.at, "verdict": verdict, "message": message,
-        }),
-        // Escaped, the text cannot mention anyone.
-        WebhookFormat::Slack => {
-            let text = format!("upheaval drill {}: {message}", header.name);
-            let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            json!({"text": escaped, "mrkdwn": false, "unfurl_links": false})
-        }
-    })
 }

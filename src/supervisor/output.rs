@@ -18,6 +18,13 @@ pub fn reports(run: &Run) -> OutputFiles {
     report::files(run).into_iter().map(|(name, text)| (name.to_owned(), text)).collect()
 }
 
+/// For a run whose files were written before. Someone may have edited its schedule since.
+pub fn reports_again(run: &Run, disk: &dyn OutputFolder) -> OutputFiles {
+    let mut files = reports(run);
+    files.retain(|(name, _)| name != report::SCHEDULE_FILE || matches!(disk.read(name), Ok(None)));
+    files
+}
+
 pub fn everything(run: &Run, snapshot: &Snapshot) -> OutputFiles {
     let mut files = reports(run);
     let mut lists = BTreeMap::<_, BTreeMap<_, Value>>::new();

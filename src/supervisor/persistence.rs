@@ -37,7 +37,7 @@ impl Session {
         synced.and(saved.map_err(|error| format!("cannot write the checkpoint: {error}")))
     }
 
-    async fn sync_journal(&self) -> Result<(), String> {
+    pub async fn sync_journal(&self) -> Result<(), String> {
         let (seq, done) = self.read(|state| {
             if state.journal.write_error().is_some() {
                 state.journal.rewrite();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use super::admission::Admission;
-use super::context::{RunContext, StartRefusal};
+use super::context::{Consent, RunContext, StartRefusal};
 use super::driver::Driver;
 use super::node_leases;
 use super::notifier::Notifier;
@@ -15,11 +15,12 @@ use super::shutdown::BackgroundTasks;
 use super::view::ViewState;
 use super::{
     admission, clock_watch, evidence_writer, fault_loop, lease_renewal, output, own_status,
-    persistence, program_loop, shutdown,
+    persistence, program_loop, reset, shutdown,
 };
 use crate::cluster::Api;
+
 use crate::journal::Journal;
-use crate::state::{Event, Run};
+use crate::state::{Event, JournalEntry, Run};
 
 pub enum RunOutcome {
     /// Ended, interrupted or superseded, with its reports written.
@@ -31,29 +32,68 @@ pub enum RunOutcome {
 }
 
 /// Runs, resumes or repeats the drill. Dropping the future is what a crash does.
-pub async fn run(context: RunContext) -> Result<RunOutcome, StartRefusal> {
-    let (api, view) = (Api::new(context.world.api()), context.view.clone());
-    let admission = tokio::select! {
-        biased;
-        () = context.stop.requested() => return Ok(RunOutcome::Stopped),
-        admission = admission::admit(&context, &api) => admission?,
-    };
-    let run = Arc::new(match admission {
-        Admission::Planned(plan) => return Ok(RunOutcome::Planned(plan)),
-        Admission::Finished(entries) => {
-            let effect = "nothing is started, and its verdict stands";
-            tracing::info!("this run has already ended; {effect}");
-            let journal = Journal::open(context.disk.clone(), entries);
-            output::write_or_warn(&*context.disk, output::reports(journal.run()));
-            journal.run().clone()
+pub async fn run(mut context: RunContext) -> Result<RunOutcome, StartRefusal> {
+    // The journal after a `reset`. The process is then admitted anew, to what may be another cluster.
+    let mut carried: Option<Vec<JournalEntry>> = None;
+    let mut was_holder = false;
+    let run = loop {
+        let stop = context.stop.clone();
+        let admitted =
+            stop.token.run_until_cancelled(connect_and_admit(&mut context, carried.clone())).await;
+        match (admitted, carried.take()) {
+            (None, Some(entries)) if was_holder => break Run::replay(&entries),
+            (None, _) => return Ok(RunOutcome::Stopped),
+            (Some(Err(refusal)), Some(entries)) if was_holder => {
+                break reset::end_without_a_cluster(&context, entries, refusal).await;
+            }
+            (Some(Err(refusal)), _) => return Err(refusal),
+            (Some(Ok((_, Admission::Planned(plan)))), _) => return Ok(RunOutcome::Planned(plan)),
+            (Some(Ok((_, Admission::AfterReset(entries)))), _) => {
+                carried =
+                    stop.token.run_until_cancelled(reset::await_earlier(&context, entries)).await;
+            }
+            (Some(Ok((_, Admission::Finished(entries)))), _) => {
+                break repeat_verdict(&context, entries);
+            }
+            (Some(Ok((api, Admission::Holder(admitted)))), _) => {
+                let session = run_as_holder(context.clone(), api, *admitted).await;
+                if !session.read(|state| state.is_running() && state.run().may_have_a_new_cluster())
+                {
+                    break session.read(|state| state.run().clone());
+                }
+                carried = Some(session.read(|state| state.journal.entries().to_vec()));
+                (was_holder, context.consent) = (true, Consent::Given);
+            }
         }
-        Admission::Holder(admitted) => run_as_holder(context, api, *admitted).await,
-    });
-    view.show(ViewState::Over(run.clone()));
+    };
+    let run = Arc::new(run);
+    context.view.show(ViewState::Over(run.clone()));
     Ok(RunOutcome::Ran(run))
 }
 
-async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> Run {
+async fn connect_and_admit(
+    context: &mut RunContext,
+    carried: Option<Vec<JournalEntry>>,
+) -> Result<(Api, Admission), StartRefusal> {
+    if let Some(entries) = &carried {
+        // Whichever context is current by now, the drill stays with its own.
+        let name = Run::replay(entries).rounds.pop().and_then(|round| round.reset_context);
+        let connection = context.world.reconnect(name).await;
+        (context.world, context.server) = connection.map_err(StartRefusal::because)?;
+    }
+    let api = Api::new(context.world.api());
+    let admission = admission::admit(context, &api, carried).await?;
+    Ok((api, admission))
+}
+
+fn repeat_verdict(context: &RunContext, entries: Vec<JournalEntry>) -> Run {
+    tracing::info!("this run has already ended; nothing is started, and its verdict stands");
+    let journal = Journal::open(context.disk.clone(), entries);
+    output::write_or_warn(&*context.disk, output::reports_again(journal.run(), &*context.disk));
+    journal.run().clone()
+}
+
+async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> Arc<Session> {
     let mut tasks = BackgroundTasks::default();
     let notifier = Notifier::open(&context, &api, &mut tasks.notifiers);
     let session = Session::open(context, api, admitted, notifier);
@@ -66,7 +106,11 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
         () = stop.requested() => None,
         driven = drive(&session, &mut tasks) => Some(driven),
     };
+
     match driven {
+        Some(Ok(())) if session.read(|state| state.run().ended.is_none()) => {
+            shutdown::leave_for_reset(&session, tasks).await
+        }
         Some(Ok(())) => tokio::select! {
             biased;
             () = session.superseded.cancelled() => {
@@ -84,13 +128,17 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
             shutdown::leave(&session, tasks, Event::Interrupted { signal }).await
         }
     }
-    session.read(|state| state.run().clone())
+    session
 }
 
-/// Returns once the run has ended, or with the reason why this process cannot go on.
+/// Returns once the run has ended or a `reset` is due, or with the reason why this process cannot go on.
 async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<(), String> {
     let (context, drill) = (&session.context, &session.context.drill);
     if session.read(|state| state.run().ended.is_some()) {
+        return Ok(());
+    }
+    // The cluster cannot be read while it is being rebuilt.
+    if session.read(|state| state.run().is_resetting()) {
         return Ok(());
     }
     tasks.observers.spawn(clock_watch::watch_clocks(session.clone()));

@@ -80,7 +80,8 @@ impl SessionState {
                 .for_each(|text| *text = format!("{text}; {line}"));
         }
         let failed_rounds = run.totals().rounds.get(&Verdict::Fail).copied().unwrap_or(0);
-        self.evidence = (failed_rounds < MAX_ROUNDS_WITH_EVIDENCE).then_some(capture);
+        self.evidence = (failed_rounds < MAX_ROUNDS_WITH_EVIDENCE && !run.is_before_its_round())
+            .then_some(capture);
     }
 
     pub fn is_checkpointed(&self) -> bool {
@@ -115,7 +116,7 @@ pub struct Session {
 }
 
 fn log(entry: &JournalEntry, run: &Run) {
-    if !tracing::enabled!(tracing::Level::ERROR) {
+    if !tracing::enabled!(tracing::Level::ERROR) || run.is_before_its_round() {
         return;
     }
     let (level, line) = report::log_line(entry, run);

@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::admission::note_clean_up;
 use super::fault_stop;
-use super::notifier::Notifier;
+use super::notifier::{self, Notifier};
 use super::session::{Session, SessionState};
-use super::{output, program_loop};
+use super::{output, program_loop, reset};
 use crate::cluster::checkpoint::Checkpoint;
 use crate::cluster::{ApiError, checkpoint, cleanup, lease, retry_for};
 use crate::deadline::API_OUTAGE_GRACE;
@@ -21,7 +21,6 @@ const FAULT_LOOP_TIMEOUT: Duration = Duration::from_millis(600);
 
 const HANDOVER_TIMEOUT: Duration = Duration::from_millis(700);
 const MAX_CLEAN_UP_TRIES: u32 = 30;
-const NOTIFIER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Grouped by when they stop. Dropping a group aborts its tasks.
 #[derive(Default)]
@@ -57,8 +56,7 @@ pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
     write_files(session);
     tasks.faults.shutdown().await;
     tasks.observers.shutdown().await;
-    let record = session.read(|SessionState { journal, notifier, .. }| {
-        *notifier = Notifier::default();
+    let record = session.read(|SessionState { journal, .. }| {
         let entries = record_entries(journal.run(), journal.entries());
         Checkpoint::new(&session.holder, journal.essential_seq(), entries)
     });
@@ -76,8 +74,7 @@ pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
         let failures = sanitize(&failures.join("; "));
         tracing::warn!("not everything was cleaned up, so run `upheaval cleanup`: {failures}");
     }
-    let drained = async { while tasks.notifiers.join_next().await.is_some() {} };
-    let _ = timeout(NOTIFIER_TIMEOUT, drained).await;
+    drain_notifiers(session, tasks).await;
 }
 
 /// Waits out an outage, and after one hears from the lease first: a standby may have taken the run on.
@@ -113,6 +110,27 @@ async fn record_and_remove(
     let outcome = cleanup::remove_all(api, &scope, lease::RENEW_EVERY).await;
     outcome.warnings.first().inspect(|warning| tracing::warn!("{}", sanitize(warning)));
     Ok(outcome.failures)
+}
+
+/// Runs `reset` with only the lease's renewal beside it, so that no standby takes over a cluster that is
+/// still there.
+pub async fn leave_for_reset(session: &Session, mut tasks: BackgroundTasks) {
+    tasks.faults.shutdown().await;
+    tasks.observers.shutdown().await;
+    session.read(|state| state.loaded = false);
+    if !reset::run(session).await {
+        tracing::warn!("`reset` is left to finish");
+        let signal = session.context.stop.signal().unwrap_or_default().to_owned();
+        return leave(session, tasks, Event::Interrupted { signal }).await;
+    }
+    tasks.renewal.shutdown().await;
+    write_files(session);
+    drain_notifiers(session, &mut tasks).await;
+}
+
+async fn drain_notifiers(session: &Session, tasks: &mut BackgroundTasks) {
+    session.read(|state| state.notifier = Notifier::default());
+    notifier::drain(&mut tasks.notifiers).await;
 }
 
 /// Ends a fault in flight, and leaves the run for the same command to resume.

@@ -40,3 +40,29 @@ tests:
         eval_time: 55m
         exp_samples: [{labels: "{}", value: 1}]
       - {<<: *down, eval_time: 25m, exp_samples: [{labels: "{}", value: 0}]}
+
+  - name: a recovery that gets half as slow again alerts, and a steady one does not
+    interval: 1m
+    input_series:
+      - {series: 'upheaval_reboot_recovery_seconds_count{namespace="upheaval"}', values: 0+1x3000}
+      - {series: 'upheaval_reboot_recovery_seconds_sum{namespace="upheaval"}', values: 0+100x1500 150150+150x1499}
+      - {series: 'upheaval_upgrade_seconds_count{namespace="upheaval"}', values: 0+1x3000}
+      - {series: 'upheaval_upgrade_seconds_sum{namespace="upheaval"}', values: 0+100x3000}
+    promql_expr_test:
+      - &slower
+        expr: count by (step) (ALERTS{alertname="UpheavalGettingSlower", alertstate="firing"})
+        eval_time: 49h
+        exp_samples: [{labels: '{step="recovery from reboot"}', value: 1}]
+      - {<<: *slower, eval_time: 25h, exp_samples: []}
+
+  - name: a check that fails is named
+    interval: 1m
+    input_series:
+      - {series: 'upheaval_checks_total{namespace="upheaval", id="orders", result="fail"}', values: _x10 1x200}
+      - {series: 'upheaval_checks_total{namespace="upheaval", id="settled", result="fail"}', values: _x10 0x200}
+    promql_expr_test:
+      - &check
+        expr: count by (id) (ALERTS{alertname="UpheavalCheckFailed", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{id="orders"}', value: 1}]
+      - {<<: *check, eval_time: 200m, exp_samples: []}

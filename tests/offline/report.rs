@@ -234,7 +234,8 @@ fn a_hostile_message_stays_plain_text_in_every_file_and_on_the_terminal() {
     let texts = [("summary", report::summary(&run)), ("comparison", compared)];
     for (name, text) in report::files(&run).into_iter().chain(texts) {
         assert_inert(&text);
-        assert!(text.contains("last-word"), "{name}");
+        // A schedule has no messages.
+        assert_eq!(text.contains("last-word"), name != report::SCHEDULE_FILE, "{name}");
         if name.ends_with("ml") {
             assert!(["<img", "]]>", "<!--"].iter().all(|raw| !text.contains(raw)), "{name}");
         }
@@ -252,7 +253,7 @@ fn times_at_the_ends_of_the_calendar_break_no_report() {
     assert!(
         report::files(&run)
             .iter()
-            .all(|(_, text)| text.contains("kube-api") || text.contains("etcd"))
+            .all(|(_, text)| ["kube-api", "etcd", "faults:"].iter().any(|it| text.contains(it)))
     );
     assert!(report::summary(&run).starts_with("FAIL"));
 }

@@ -200,3 +200,19 @@ fn a_hostile_message_is_only_text_in_the_browser() {
     assert_eq!(browser.eval("[document.title, document.images.length]"), json!(["FAIL: story", 0]));
     browser.assert_quiet_and_offline();
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_trends_show_each_round_and_where_it_rolled_back() {
+    let mut story = Story::new(None);
+    story.eventful_round().end_round(Verdict::Pass).eventful_round().end_round(Verdict::Fail);
+    let mut browser = Browser::open(&story.end());
+    assert_eq!(browser.tooltip_of("#trends .wide .pass"), "Rolled back at 51.5%: pass\nRound 1");
+    assert!(
+        browser
+            .tooltip_of("#trends figure:first-child .pass")
+            .starts_with("Round 1: pass\nUpgrade: ")
+    );
+    assert_eq!(browser.eval("document.querySelectorAll('#trends .wide .fail').length"), 1);
+    browser.assert_quiet_and_offline();
+}

@@ -49,13 +49,18 @@ fn second_round() -> Run {
 #[tokio::test]
 async fn a_standby_is_healthy_and_has_every_series_at_zero() {
     let (standby, leader) = (serving(None).await, serving(Some(second_round())).await);
-    for (request, status) in [("GET /healthz", 200), ("GET /readyz", 503), ("GET /", 200)] {
+    for (request, status) in
+        [("GET /healthz", 200), ("GET /readyz", 503), ("GET /", 200), ("GET /report.json", 503)]
+    {
         assert_eq!(ask(standby, request).await.0, status);
         assert_eq!(ask(leader, request).await.0, 200);
     }
     let (idle, busy) = (ask(standby, "GET /metrics").await.1, ask(leader, "GET /metrics").await.1);
-    assert_eq!(idle.lines().count(), busy.lines().count());
-    for series in busy.lines().filter(|line| !line.starts_with('#')) {
+    // The IDs of checks are known only from their results.
+    let busy =
+        Vec::from_iter(busy.lines().filter(|line| !line.starts_with("upheaval_checks_total{")));
+    assert_eq!(idle.lines().count(), busy.len());
+    for series in busy.iter().filter(|line| !line.starts_with('#')) {
         let name = series.rsplit_once(' ').unwrap().0;
         let zero = |line| line == format!("{name} 0") || line == format!("{name} 0.0");
         assert!(idle.lines().any(zero), "{name} in {idle}");
@@ -109,14 +114,16 @@ async fn the_page_refreshes_only_until_the_run_ends() {
     let (_, live) = ask(serving(Some(second_round())).await, "GET /").await;
     assert!(live.contains(">RUNNING<") && live.contains(" data-refreshes>"));
     let ended = Story::new(None).eventful_round().end_round(Verdict::Pass).end();
-    let (_, page) = ask(serving(Some(ended)).await, "GET /").await;
+    let address = serving(Some(ended.clone())).await;
+    assert_eq!(ask(address, "GET /report.json").await.1, upheaval::report::json(&ended));
+    let (_, page) = ask(address, "GET /").await;
     assert!(page.contains(">PASS<") && !page.contains(" data-refreshes>"));
 }
 
 #[tokio::test]
 async fn no_route_takes_a_write() {
     let address = serving(None).await;
-    for path in ["/", "/healthz", "/readyz", "/metrics"] {
+    for path in ["/", "/healthz", "/readyz", "/metrics", "/report.json"] {
         for method in ["POST", "PUT", "PATCH", "DELETE"] {
             assert_eq!(ask(address, &format!("{method} {path}")).await.0, 405);
         }

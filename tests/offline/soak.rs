@@ -70,10 +70,13 @@ async fn round_1000_takes_no_more_room_than_round_100() {
     let late = largest_up_to(&bench, &process, &folder, 1000).await;
     println!("rounds 81 to 100: {early:?}\nrounds 981 to 1000: {late:?}");
     for ((what, early), (_, late)) in early.into_iter().zip(late) {
-        assert!(late * 10 <= early * 11, "{what} grew from {early} to {late}");
+        // The folder keeps a row for each round.
+        let allowed = if what == "folder bytes" { early + 900 * 1000 } else { early * 11 / 10 };
+        assert!(late <= allowed, "{what} grew from {early} to {late}");
     }
     let run = process.run().await;
     assert_eq!(run.totals().rounds, [(Verdict::Pass, 1000)].into(), "{}", run.reason());
     assert_eq!(folder.report()["rounds"].as_array().unwrap().len(), 20);
+    assert_eq!(folder.report()["history"].as_array().unwrap().len(), 1000);
     assert!(folder.text("journal.jsonl").unwrap().len() <= JOURNAL_LIMIT);
 }

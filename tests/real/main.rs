@@ -18,6 +18,7 @@ mod patch;
 mod preflight;
 mod probes;
 mod rbac;
+mod replay;
 mod status;
 mod stored;
 mod survival;

@@ -16,6 +16,35 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A drill's round failed in the last hour. The leader's page at / says why.
+        - alert: UpheavalCheckFailed
+          expr: |
+            max by (namespace, id) (upheaval_checks_total{result="fail"})
+              > (max by (namespace, id) (max_over_time(upheaval_checks_total{result="fail"}[1h] offset 1h))
+                 or 0 * max by (namespace, id) (upheaval_checks_total{result="fail"}))
+          labels: {severity: info}
+          annotations:
+            summary: The check {{ $labels.id }} failed in the last hour.
+        - record: upheaval:step_seconds:sum
+          expr: |
+            label_replace(max by (namespace) (upheaval_upgrade_seconds_sum), "step", "upgrade", "", "")
+              or label_replace(max by (namespace) (upheaval_rollback_seconds_sum), "step", "rollback", "", "")
+              or label_replace(max by (namespace) (upheaval_reboot_recovery_seconds_sum), "step", "recovery from reboot", "", "")
+              or label_replace(max by (namespace, kind) (upheaval_fault_recovery_seconds_sum), "step", "recovery from $1", "kind", "(.*)")
+        - record: upheaval:step_seconds:count
+          expr: |
+            label_replace(max by (namespace) (upheaval_upgrade_seconds_count), "step", "upgrade", "", "")
+              or label_replace(max by (namespace) (upheaval_rollback_seconds_count), "step", "rollback", "", "")
+              or label_replace(max by (namespace) (upheaval_reboot_recovery_seconds_count), "step", "recovery from reboot", "", "")
+              or label_replace(max by (namespace, kind) (upheaval_fault_recovery_seconds_count), "step", "recovery from $1", "kind", "(.*)")
+        # The last day's mean against that of the run before, each of five or more.
+        - alert: UpheavalGettingSlower
+          expr: |
+            (upheaval:step_seconds:sum - upheaval:step_seconds:sum offset 1d)
+              / (upheaval:step_seconds:count - upheaval:step_seconds:count offset 1d >= 5)
+              > 1.3 * (upheaval:step_seconds:sum offset 1d / (upheaval:step_seconds:count offset 1d >= 5))
+          labels: {severity: warning}
+          annotations:
+            summary: The {{ $labels.step }} took over 30% longer in the last day than before.
         - alert: UpheavalNodeNotRecovered
           expr: max by (namespace) (upheaval_reboots_total{outcome="not-recovered"}) > 0
           labels: {severity: critical}

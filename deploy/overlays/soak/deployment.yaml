@@ -38,7 +38,7 @@ spec:
             - /drill/drill.yaml
             - --yes
             - --run-id=$(RUN_ID)
-            - --out=/out
+            - --out=/out/$(RUN_ID)
             - --listen=0.0.0.0:8080
             - --log-format=json
             - --stay
@@ -68,4 +68,4 @@ spec:
         - name: drill
           configMap: {name: drill}
         - name: out
-          emptyDir: {}
+          persistentVolumeClaim: {claimName: results}

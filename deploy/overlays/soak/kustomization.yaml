@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - ../../base
   - deployment.yaml
+  - storage.yaml
 components:
   - ../../components/openshift
   - ../../components/monitoring

@@ -28,6 +28,11 @@ pub fn for_programs(access: &KubeconfigFlags, server: &str) -> Option<Value> {
     Some(document(name, json!([named]), json!([cluster]), json!(Vec::from_iter(user))))
 }
 
+/// If not, the pod's service account is used.
+pub fn has_files(access: &KubeconfigFlags) -> bool {
+    !matches!(files::merged(access.kubeconfig.as_deref(), &|name| std::env::var_os(name)), Ok(None))
+}
+
 fn document(current: &str, contexts: Value, clusters: Value, users: Value) -> Value {
     json!({
         "apiVersion": "v1", "kind": "Config", "current-context": current,

@@ -9,7 +9,7 @@ mod proxy;
 mod transport;
 
 pub use self::errors::LoadError;
-pub use self::for_programs::for_programs;
+pub use self::for_programs::{for_programs, has_files};
 pub use self::load::*;
 pub use self::plugin::CredentialPlugin;
 pub use self::proxy::{proxy_for, proxy_in};

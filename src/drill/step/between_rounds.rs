@@ -38,6 +38,7 @@ impl BetweenRoundsInputs<'_> {
                 return Step::Wait(until);
             }
             NextRound::Wait { reason, message, .. } => Event::Idle { reason, message },
+            NextRound::Reset => return Step::Reset,
             NextRound::Start(number) => return self.start(number),
         };
         Step::Record(vec![event])
@@ -95,6 +96,9 @@ impl BetweenRoundsInputs<'_> {
 
     /// For what ends a run between its rounds.
     fn last_check(&self) -> Option<CheckResult> {
+        if let Some(failure) = rounds::reset_failure(self.run) {
+            return Some(rounds::failed_reset(format!("`reset` {failure}")));
+        }
         let judged = self.run.rounds.last().is_some_and(|round| round.failed(&CheckId::StateKept));
         match self.run.went_backwards.as_ref().filter(|_| !judged) {
             Some(evidence) => {

@@ -26,6 +26,8 @@ pub enum Step {
     Reverse(Write),
     /// Observe for the listed checks, before the upgrade or after the round.
     Observe(Moment),
+    /// Leave the cluster to `reset`.
+    Reset,
     /// Read every source anew.
     Verify,
     /// Read this for a check.

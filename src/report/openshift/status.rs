@@ -11,9 +11,9 @@ use crate::hold::Hold;
 use crate::objects::Node;
 use crate::platforms::openshift::pools::POOL;
 use crate::platforms::openshift::{ARBITER_ROLE, HistoryEntry, MachineConfigPool, OpenShift};
+use crate::report::drill_status::{drill_lines, is_alive};
 use crate::report::json::Operator;
 use crate::report::layout::TextLayout;
-use crate::report::live::live;
 use crate::report::{layout, wording};
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{
@@ -186,7 +186,10 @@ impl<'a> StatusReport<'a> {
         text.facts("Problems", brief(self.complaints()));
         text.facts("Health", brief(self.health()));
         text.facts("Waiting for", brief(self.waiting_for()));
-        text.facts("Drill", self.drill.as_ref().map(drill_lines).unwrap_or_default());
+        text.facts(
+            "Drill",
+            self.drill.as_ref().map(|it| drill_lines(self.snapshot, it)).unwrap_or_default(),
+        );
         let unknown = self.unknown();
         text.facts("Not known", (!unknown.is_empty()).then(|| unknown.join(", ")));
         self.master_table(&mut text, unknown.is_empty());
@@ -259,6 +262,8 @@ impl<'a> StatusReport<'a> {
                 "round": run.rounds.last().map(|round| round.plan.number),
                 "phase": run.phase().to_string(),
                 "paused": run.paused,
+                "rounds": run.totals().rounds,
+                "holderAlive": is_alive(self.snapshot, run),
             })
         };
         layout::json(&json!({
@@ -284,13 +289,4 @@ fn pool_state(pool: &MachineConfigPool) -> &'static str {
         Some(_) => "updating",
         None => "updated",
     }
-}
-
-/// The drill's live view without progress, since a checkpoint keeps only the peak progress.
-fn drill_lines(run: &Run) -> Vec<String> {
-    let mut run = run.clone();
-    run.rounds.iter_mut().for_each(|round| round.progress.clear());
-    let mut lines = live(&run);
-    lines.push(format!("as of its last checkpoint, at {}", format_time(run.last_entry)));
-    lines
 }

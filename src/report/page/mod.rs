@@ -4,12 +4,13 @@ mod tables;
 mod timeline;
 
 use askama::Template;
+use serde_json::json;
 
 use self::tables::Table;
 use crate::report::live::live;
 use crate::report::round_view::RoundView;
 use crate::report::{round_view, summary, wording};
-use crate::state::{Run, RunTotals, Verdict};
+use crate::state::{RoundSummary, Run, RunTotals, Verdict};
 use crate::text::sanitize;
 use crate::time::{format_duration, format_time};
 
@@ -35,6 +36,9 @@ struct Page<'a> {
     length: String,
     facts: Vec<KeyFigure>,
     overview: Option<Table>,
+    /// The history as JSON, with only numbers and verdicts in it. `None` before a round has ended.
+    trend: Option<String>,
+    missing_history: Option<String>,
     rounds: Vec<RoundSection>,
     first_shown: u64,
     notices: Table,
@@ -95,6 +99,8 @@ fn render(run: &Run, running: bool) -> String {
         started: format_time(run.started),
         length: wording::elapsed(run.started, run.ended.unwrap_or(run.last_entry)),
         facts: if several { run_facts(run) } else { Vec::new() },
+        trend: trend(run),
+        missing_history: wording::missing_history(run),
         overview: several.then(|| tables::rounds(run, &detailed, running)),
         rounds: detailed.iter().map(section).collect(),
         first_shown: deciding.map_or(0, |it| it.round.plan.number),
@@ -102,6 +108,24 @@ fn render(run: &Run, running: bool) -> String {
     };
     // Rendering into memory cannot fail. The template escapes markup, but not control characters.
     page.render().unwrap_or_default().lines().map(|line| sanitize(line) + "\n").collect()
+}
+
+/// Each row is a list, which keeps the page small.
+fn trend(run: &Run) -> Option<String> {
+    let row = |it: &RoundSummary| {
+        json!([
+            it.number,
+            it.verdict,
+            it.rollback_percent,
+            it.upgrade_seconds,
+            it.rollback_seconds,
+            it.recovery_seconds,
+            it.outage_seconds
+        ])
+    };
+    let rows = Vec::from_iter(run.history().iter().map(row));
+    let repeats = run.header.settings.contains_key("repeat.times") || rows.len() > 1;
+    (repeats && !rows.is_empty()).then(|| json!(rows).to_string())
 }
 
 /// Prefers the deciding and the latest round, then rounds that did not pass, then newer rounds.

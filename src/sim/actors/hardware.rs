@@ -107,6 +107,8 @@ pub struct Machines {
     pub machines: BTreeMap<String, SimulatedHost>,
     pub random: SeededRandom,
     pub reboots: u32,
+    /// Which of the two reboots of `Scenario::TwoFaults` have happened.
+    pub planted_triggers: [bool; 2],
     pub etcd_leader: String,
     pub etcd_term: u64,
 }
@@ -141,7 +143,14 @@ impl Machines {
                 machines.insert(format!("{}-{number}", role.name()), machine);
             }
         }
-        Self { machines, random, reboots: 0, etcd_leader: "master-0".into(), etcd_term: 1 }
+        Self {
+            machines,
+            random,
+            reboots: 0,
+            planted_triggers: [false; 2],
+            etcd_leader: "master-0".into(),
+            etcd_term: 1,
+        }
     }
 
     pub fn voters(&self) -> impl Iterator<Item = (&String, &SimulatedHost)> {

@@ -236,7 +236,10 @@ impl Kubelet {
         let changed = seeded && any_image(&|image| unpinned(image) != WorkloadSeed::FIRST_IMAGE);
         self.upgraded |= changed;
         let unreachable = changed && setup.payloads == Payloads::Unreachable;
-        let no_way_back = setup.stuck_rollback && self.upgraded && seeded && !changed;
+        let no_way_back = (setup.stuck_rollback || self.world.is_damaged())
+            && self.upgraded
+            && seeded
+            && !changed;
         if unreachable || any_image(&|image| image.contains("missing")) {
             PodState::CannotPull
         } else if no_way_back || any_image(&|image| image.contains("crash")) {

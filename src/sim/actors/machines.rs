@@ -22,6 +22,11 @@ impl World {
         self.hardware.lock().machines.get(node).cloned()
     }
 
+    /// Whether the bug of `Scenario::TwoFaults` has struck.
+    pub fn is_damaged(&self) -> bool {
+        self.hardware.lock().planted_triggers == [true; 2]
+    }
+
     pub fn has_quorum(&self) -> bool {
         let hardware = self.hardware.lock();
         let down = hardware.voters().filter(|(_, voter)| !voter.etcd_serves()).count();
@@ -37,16 +42,26 @@ impl World {
 
     /// Keeps the machine off for `outage`, or a random time. Ignores one that is stopping or off.
     pub fn reboot(&self, node: &str, cause: RebootCause, graceful: bool, outage: Option<Duration>) {
-        let Machines { machines, random, reboots, .. } = &mut *self.hardware.lock();
+        let Machines { machines, random, reboots, planted_triggers: [first, second], .. } =
+            &mut *self.hardware.lock();
         let Some(machine) = machines.get_mut(node).filter(|m| m.has_booted()) else { return };
         *reboots = reboots.saturating_add(1);
+        if matches!(cause, RebootCause::Pod | RebootCause::Command)
+            && self.setup.breaks_on_two_faults
+        {
+            *first |= node == "master-1" && !graceful;
+            *second |= node == "master-2" && graceful;
+            self.notify(ChangeTopic::OperatorTargets);
+        }
+        let slowdown = 1.0 + self.setup.reboot_slowdown;
         machine.stays_off = match outage {
             _ if self.setup.fatal_reboot == Some(*reboots) => AGES,
             Some(length) => length,
-            None => random.span(25.0..130.0),
+            None => random.span(25.0..130.0).mul_f64(slowdown),
         };
         machine.phase = MachinePhase::Stopping;
-        machine.phase_ends = random.deadline(if graceful { 10.0..100.0 } else { 0.0..0.0 });
+        machine.phase_ends =
+            after(random.span(if graceful { 10.0..100.0 } else { 0.0..0.0 }).mul_f64(slowdown));
         (machine.last_cause, machine.last_graceful) = (cause, graceful);
         machine.assess(self.clock.now());
         self.announce(SimEvent::ShutdownBegan { node, cause, graceful, boot_id: &machine.boot_id });

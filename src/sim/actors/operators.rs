@@ -143,6 +143,7 @@ impl Operator {
     fn advance(&mut self, world: &World, random: &mut SeededRandom, wakeup: &mut Wakeup) {
         self.report.problem = None;
         self.report.stuck = world.operator_targets.lock().stuck.contains(self.name);
+        self.report.stuck |= self.name == "console" && world.is_damaged();
         let wanted = world.operator_targets.lock().wanted(self.name).to_owned();
         if self.update.is_none() && wanted != self.report.version {
             self.report.towards = Some(wanted);

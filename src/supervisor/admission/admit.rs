@@ -14,6 +14,7 @@ use crate::cluster::identity::ClusterIdentity;
 use crate::cluster::lease::LeaseWatcher;
 use crate::cluster::{Api, ApiError, Backoff, checkpoint, identity, lease, retry_for};
 use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
+use crate::drill::rounds;
 use crate::objects::Lease;
 use crate::report;
 use crate::state::JournalEntry;
@@ -27,6 +28,8 @@ pub enum Admission {
     Holder(Box<AdmittedRun>),
     /// The entries of a run that has ended.
     Finished(Vec<JournalEntry>),
+    /// The entries of a run whose `reset` may have moved its cluster, or may still be running.
+    AfterReset(Vec<JournalEntry>),
     /// The plan of a dry run.
     Planned(String),
 }
@@ -56,15 +59,26 @@ struct AdmissionLoop<'a> {
     lease_watcher: LeaseWatcher,
 }
 
-pub async fn admit(context: &RunContext, api: &Api) -> Result<Admission, StartRefusal> {
+/// `carried` is this process's own journal after a `reset`, which the disk may not have in full.
+pub async fn admit(
+    context: &RunContext,
+    api: &Api,
+    carried: Option<Vec<JournalEntry>>,
+) -> Result<Admission, StartRefusal> {
     let mut known = KnownRun::new(context, api);
-    if !context.is_dry_run() {
+    let is_carried = carried.is_some();
+    if let Some(entries) = carried {
+        known.set_journal(entries);
+    } else if !context.is_dry_run() {
         known.set_journal(folder::lock_and_read(context).await?);
     }
     if matches!(context.consent, Consent::Unobtainable) && !known.has_ended() {
         let fix =
             "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file";
         return Err(StartRefusal::Usage(fix.to_owned()));
+    }
+    if !is_carried && known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
+        return Ok(Admission::AfterReset(known.journal));
     }
     let (state, lease_watcher) = (Unidentified, LeaseWatcher::default());
     let mut admitter = AdmissionLoop { context, api, state, known, lease_watcher };
@@ -132,7 +146,10 @@ impl AdmissionLoop<'_> {
                 self.prepare_new_run(identity).await?;
                 return Err(error.into());
             }
-            _ if preflight::wrong_cluster(context, &identity).is_some() => {
+            _ if let Some(wrong) = preflight::wrong_cluster(context, &identity) => {
+                if self.known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
+                    return Err(StartRefusal::because(wrong).into());
+                }
                 return self.prepare_new_run(identity).await;
             }
             found => found?,
@@ -188,6 +205,7 @@ impl AdmissionLoop<'_> {
         let identity = identity::identify(self.api).await?;
         if let Some(run) = &self.known.own
             && !identity.has_id(&run.header.cluster_id)
+            && !run.may_have_a_new_cluster()
         {
             let (folder, theirs) = (self.context.disk.describe(), &run.header.cluster_id);
             let found = format!("{folder} holds a run on cluster {theirs}");
@@ -226,7 +244,9 @@ impl AdmissionLoop<'_> {
         let folder_id = folder::confirm_and_create(context, plan, has_ended, under_way).await?;
         self.state = Confirmed { identity: identity.clone(), folder_id: folder_id.clone() };
         // A folder that has only now been created is not locked yet.
-        self.known.set_journal(folder::lock_and_read(context).await?);
+        if !self.known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
+            self.known.set_journal(folder::lock_and_read(context).await?);
+        }
         Ok(folder_id)
     }
 
@@ -241,6 +261,10 @@ impl AdmissionLoop<'_> {
             && matches!(error, ApiError::NoAnswer(_) | ApiError::Status { code: 429 | 500.., .. });
         let limit = match self.state {
             _ if !error.is_transient() && !error.is_conflict() => Duration::ZERO,
+            // Only the clean-up is left, and no cluster may be coming.
+            _ if known.own.as_ref().is_some_and(|run| rounds::reset_failure(run).is_some()) => {
+                3 * preflight::RETRY_LIMIT
+            }
             _ if under_way && !error.is_denial() || unattended => 2 * API_OUTAGE_GRACE,
             Unidentified => Duration::from_secs(6),
             _ => 3 * preflight::RETRY_LIMIT,

@@ -70,7 +70,10 @@ impl LeaseCandidate {
         let sent = Instant::now();
         match lease::write(api, seen.as_ref(), &holder, context.clock.now()).await {
             Err(error) if error.is_not_found() => {
-                write::ensure_namespace(api, OWN_NAMESPACE).await?
+                // A cluster that `reset` has made has none of them.
+                for namespace in [OWN_NAMESPACE].into_iter().chain(context.drill.pod_namespaces()) {
+                    write::ensure_namespace(api, namespace).await?;
+                }
             }
             written => self.held = Some(HeldLease::new(written?, sent)),
         }
@@ -125,6 +128,12 @@ impl LeaseCandidate {
     ) -> (Vec<JournalEntry>, Vec<Event>) {
         let (journal, clock) = (known.journal.clone(), &context.clock);
         clock.set(clock.wall());
+        // What a `reset` has left of the checkpoint, or restored, is older than the journal.
+        let checkpoint = checkpoint.filter(|it| {
+            known.own.as_ref().is_none_or(|own| {
+                !own.may_have_a_new_cluster() || it.run().last_entry > own.last_entry
+            })
+        });
         let (writer, saved) = checkpoint.as_ref().map(|it| (it.writer.clone(), it.seq)).unzip();
         let (mut entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
@@ -145,6 +154,10 @@ impl LeaseCandidate {
         // From here on the journal gains entries that an earlier release would not understand.
         if let Some(JournalEntry { event: Event::RunStarted(header), .. }) = entries.first_mut() {
             header.format = FORMAT;
+            if run.may_have_a_new_cluster() {
+                (header.cluster_id, header.server) =
+                    (self.identity.id().to_owned(), context.server.clone());
+            }
         }
         // The journal is silent while nothing changes, but the lease shows how long its writer lived.
         // That counts as observed only if all that the writer had seen by then has reached us.
@@ -157,7 +170,17 @@ impl LeaseCandidate {
             self.predecessor.as_ref().filter(of_writer).and_then(|it| it.spec.renew_time);
         let observed_until = run.last_entry.max(last_alive.unwrap_or(run.last_entry));
         let unobserved_since = observed_until.min(clock.now());
-        (entries, vec![Event::Resumed { unobserved_since, from_checkpoint }])
+        let (was, is) = (&run.header.cluster_id, self.identity.id());
+        let replaced = (run.may_have_a_new_cluster() && was != is).then(|| Event::Notice {
+            message: format!("`reset` has replaced cluster {was} with {is}"),
+        });
+        (
+            entries,
+            replaced
+                .into_iter()
+                .chain([Event::Resumed { unobserved_since, from_checkpoint }])
+                .collect(),
+        )
     }
 
     fn header(&self, context: &RunContext) -> RunHeader {

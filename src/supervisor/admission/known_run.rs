@@ -128,7 +128,11 @@ impl<'a> KnownRun<'a> {
         another_runs: bool,
     ) -> Result<Option<Vec<JournalEntry>>, ApiError> {
         let mut entries = match (&self.own, &self.followed) {
-            (Some(own), _) if another_runs || self.target_has_request_of(own).await? => {
+            (Some(own), _)
+                if another_runs
+                    || own.may_have_a_new_cluster()
+                    || self.target_has_request_of(own).await? =>
+            {
                 return Ok(None);
             }
             (Some(_), _) => self.journal.clone(),

@@ -132,6 +132,7 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<St
         .etcd_leader()
         .into_iter()
         .filter_map(|it| Some(("etcd.leader", it.first()?.as_str())));
+    let reset = drill.reset.iter().filter_map(|it| Some(("reset.run", it.run.first()?.as_str())));
     let of_target = drill.target.programs().into_iter().flat_map(|it| it.executables());
     let of_faults = drill.faults.iter().flat_map(|fault| {
         let programs = fault.programs().into_iter().flat_map(|it| it.all());
@@ -140,6 +141,7 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<St
     for (key, program) in of_target
         .chain(collector)
         .chain(leader)
+        .chain(reset)
         .map(|(key, it)| (key.to_owned(), it))
         .chain(of_faults)
     {
@@ -245,7 +247,10 @@ fn plan_notes(context: &RunContext, untested_pods: &[(&ConfiguredFault, String)]
     if let Some(round) = context.only_round {
         let hint = ", with a new seed: give --seed to repeat an earlier run's";
         let hint = if context.drill.seed.is_none() { hint } else { "" };
-        notes.push(format!("only round {round} is made{hint}"));
+        notes.push(match context.simulated.is_some() && hint.is_empty() && round > 1 {
+            true => format!("only round {round} is shown; those before it are simulated first, as it depends on them"),
+            false => format!("only round {round} is made{hint}"),
+        });
     }
     notes
 }

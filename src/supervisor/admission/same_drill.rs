@@ -23,7 +23,10 @@ pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
         compare("seed", Some(stored.seed.to_string()), Some(seed.to_string()));
     }
     let settings = context.drill.stored_settings();
-    for key in stored.settings.keys().chain(settings.keys()).collect::<BTreeSet<_>>() {
+    // `reset` decides nothing of a round, and may have to be added or mended to go on.
+    let keys =
+        stored.settings.keys().chain(settings.keys()).filter(|key| !key.starts_with("reset."));
+    for key in BTreeSet::from_iter(keys) {
         compare(key, stored.settings.get(key).cloned(), settings.get(key).cloned());
     }
     (!differences.is_empty()).then(|| join_first(&differences, 12, "; "))

@@ -32,6 +32,8 @@ deploy() (
     cd "$work/deploy/overlays/$1" || exit
     cat >drill.yaml
     sed -i 's|components/openshift|components/workloads|; /components\/monitoring/d' kustomization.yaml
+    # The lab has no storage class.
+    sed -i '/storage.yaml/d; s|persistentVolumeClaim: .*|emptyDir: {}|' ./*.yaml
     "$kustomize" edit set image upheaval=lab.invalid/upheaval:1
     [[ -z ${2:-} ]] || "$kustomize" edit add patch --group batch --kind Job --patch "$2"
     "$kustomize" build . | kube apply -f - >/dev/null

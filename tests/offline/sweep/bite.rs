@@ -76,6 +76,13 @@ async fn without_annotations(
 }
 
 impl OutsideWorld for Tampered {
+    fn reconnect(
+        &self,
+        _: Option<String>,
+    ) -> BoxFuture<'_, Result<upheaval::cluster::outside_world::Connection, String>> {
+        unreachable!("no case has a `reset`")
+    }
+
     fn api(&self) -> Arc<dyn Connector> {
         let (sim, drops_annotations) = (self.sim.clone(), self.drops_annotations);
         Arc::new(move || {

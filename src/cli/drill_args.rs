@@ -1,0 +1,77 @@
+//! The arguments that say what a drill does, and the files that they name.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::cluster_args::ClusterArgs;
+use super::command::{CommandError, CommandResult};
+use crate::drill::{Drill, Schedule};
+use crate::drill_file::{self, DrillText, FlagOverrides};
+use crate::input;
+use crate::sim::setup::Scenario;
+
+pub const UPSTREAM_FLAGS: &str = "As in openshift-tests run-upgrade";
+
+#[derive(Debug, Args)]
+pub struct DrillArgs {
+    /// The drill file, YAML or JSON; `-` reads standard input
+    #[arg(value_name = "DRILL")]
+    file: Option<PathBuf>,
+    /// Upgrade to these release images in turn, forced
+    #[arg(long, value_name = "A[,B]", help_heading = UPSTREAM_FLAGS)]
+    to_image: Option<String>,
+    /// abort-at=N|random, disrupt-reboot=graceful|force
+    #[arg(long, value_name = "KEY=VALUE[,...]", help_heading = UPSTREAM_FLAGS)]
+    options: Vec<String>,
+}
+
+fn with_text<T, E: ToString>(
+    path: &Path,
+    load: impl FnOnce(DrillText) -> Result<T, E>,
+) -> CommandResult<T> {
+    let (name, folder) = (input::name_of(path), path.parent().unwrap_or(path));
+    let text = input::read(path).map_err(CommandError::usage)?;
+    load(DrillText { name: &name, text: &text, folder }).map_err(CommandError::usage)
+}
+
+pub fn load_schedule(path: &Path, drill: &mut Drill) -> CommandResult<Schedule> {
+    with_text(path, |text| drill_file::load_schedule(text, drill))
+}
+
+impl DrillArgs {
+    fn joined_options(&self) -> Option<String> {
+        (!self.options.is_empty()).then(|| self.options.join(","))
+    }
+
+    pub fn load(&self, seed: Option<u64>) -> CommandResult<Drill> {
+        let flags =
+            FlagOverrides { seed, to_image: self.to_image.clone(), options: self.joined_options() };
+        match &self.file {
+            None => drill_file::load(None, &flags).map_err(CommandError::usage),
+            Some(path) => with_text(path, |text| drill_file::load(Some(text), &flags)),
+        }
+    }
+
+    /// A `run` with only the arguments that decide what the drill does, and to which cluster.
+    pub fn command_line(
+        &self,
+        more: impl IntoIterator<Item = (&'static str, String)>,
+        cluster: &ClusterArgs,
+        simulate: Option<Scenario>,
+    ) -> String {
+        let flags = [
+            ("--to-image", self.to_image.clone()),
+            ("--options", self.joined_options()),
+            ("--kubeconfig", cluster.kubeconfig.as_ref().map(|it| it.display().to_string())),
+            ("--context", cluster.context.clone()),
+        ];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(more);
+        let mut words = Vec::from_iter(self.file.iter().map(|path| path.display().to_string()));
+        words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
+        // Quoting fails only on a NUL, which no argument can hold.
+        let words = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
+        let simulate = simulate.map(|it| format!(" --simulate={it}")).unwrap_or_default();
+        format!("upheaval run {words}{simulate}")
+    }
+}

@@ -1,0 +1,129 @@
+//! Starts the supervisor on a real cluster or a simulated one, for `run` and for each try of `shrink`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::command::{CommandError, CommandResult};
+use super::signals::SignalHandlers;
+use super::simulation::{self, SimulatedWorld};
+use super::stand_ins::StandIns;
+use super::terminal::{self, LogFormat};
+use crate::clock::Clock;
+use crate::cluster::outside_world::Connection;
+use crate::drill::Drill;
+use crate::journal::{BackgroundFolder, DiskFolder, OutputFolder};
+use crate::sim::Simulator;
+use crate::sim::hooks::NoHooks;
+use crate::sim::setup::Scenario;
+use crate::supervisor::{self, Consent, RunContext, RunOutcome, RunView, StartRefusal, StopSignal};
+use crate::text::sanitize;
+
+pub struct Launch {
+    pub drill: Drill,
+    pub out: PathBuf,
+    pub consent: Consent,
+    /// The command line, without its seed.
+    pub command: String,
+    pub run_id: Option<String>,
+    pub only_round: Option<u64>,
+    /// `None` for no log.
+    pub log_format: Option<LogFormat>,
+    pub stop: StopSignal,
+    pub view: RunView,
+}
+
+pub type LaunchResult = Result<RunOutcome, StartRefusal>;
+
+impl Launch {
+    pub async fn real(&self, connection: Connection) -> LaunchResult {
+        let disk = Arc::new(BackgroundFolder::new(DiskFolder::new(&self.out, true)));
+        terminal::log_in_the_background();
+        let context = self.context(connection, disk.clone(), Clock::new(jiff::Timestamp::now));
+        let outcome = supervisor::run(context).await;
+        if let Err(error) = disk.flush() {
+            tracing::warn!("the journal in {} is not whole: {error}", disk.describe());
+        }
+        outcome
+    }
+
+    pub fn simulated(
+        &self,
+        scenario: Scenario,
+        disk: Arc<DiskFolder>,
+        handlers: &SignalHandlers,
+    ) -> CommandResult<LaunchResult> {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        Ok(runtime.map_err(CommandError::usage)?.block_on(async {
+            let seed = self.drill.seed.unwrap_or_else(|| rand::random::<u32>().into());
+            let setup = simulation::setup(&self.drill, scenario, seed);
+            let sim = Simulator::start(setup, Arc::new(NoHooks)).await;
+            let clock = sim.cluster.world.clock;
+            let connection = (Arc::new(SimulatedWorld(sim)) as _, simulation::SERVER.to_owned());
+            let mut context = RunContext {
+                nonce: format!("sim{seed:x}"),
+                host: "simulation".to_owned(),
+                drawn_seed: seed,
+                simulated: Some(scenario.to_string()),
+                ..self.context(connection, disk, Clock::new(move || clock.now()))
+            };
+            StandIns::substitute(&mut context.drill);
+            // The simulated site knows only up and down, not what the real one would answer.
+            for probe in &mut context.drill.settings.probes {
+                (probe.expect_status, probe.expect_body) = (None, None);
+            }
+            let mut drill = std::pin::pin!(supervisor::run(context));
+            tokio::select! {
+                biased;
+                outcome = &mut drill => outcome,
+                () = handlers.poll(&self.stop) => drill.await,
+            }
+        }))
+    }
+
+    fn context(
+        &self,
+        (world, server): Connection,
+        disk: Arc<dyn OutputFolder>,
+        clock: Clock,
+    ) -> RunContext {
+        if let Some(format) = self.log_format {
+            terminal::start_logging(format, clock.clone(), &self.view);
+        }
+        let release_version = std::env::var("RELEASE_VERSION").ok().filter(|it| !it.is_empty());
+        let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
+        RunContext {
+            drill: self.drill.clone(),
+            world,
+            disk,
+            clock,
+            nonce: format!("{:012x}", rand::random::<u64>() >> 16),
+            host: host.map_or_else(|_| "unknown".to_owned(), |host| host.trim().to_owned()),
+            drawn_seed: rand::random::<u32>().into(),
+            server,
+            simulated: None,
+            command: self.command.clone(),
+            run_id: self.run_id.clone(),
+            only_round: self.only_round,
+            release_version: release_version.unwrap_or_else(|| "unknown".to_owned()),
+            consent: self.consent,
+            stop: self.stop.clone(),
+            view: self.view.clone(),
+        }
+    }
+}
+
+pub fn refusal_error(refusal: StartRefusal, is_simulated: bool) -> CommandError {
+    match refusal {
+        StartRefusal::Usage(message) => CommandError::usage(sanitize(&message)),
+        StartRefusal::Preflight(problems) => {
+            let simulated = if is_simulated { " of the simulated cluster" } else { "" };
+            let lines =
+                String::from_iter(problems.iter().map(|it| format!("\n  - {}", sanitize(it))));
+            CommandError {
+                code: 3,
+                message: format!("the preflight{simulated} refused the drill:{lines}"),
+            }
+        }
+    }
+}

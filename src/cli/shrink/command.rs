@@ -1,0 +1,129 @@
+//! The loop of `shrink`: ask the search, run that try, and store its result.
+
+use std::time::{Duration, Instant};
+
+use super::args::ShrinkArgs;
+use super::progress;
+use super::subject::Subject;
+use super::tries::{TryRunner, try_folder};
+use crate::cli::command::{CommandError, CommandResult, print};
+use crate::cli::report::replay;
+use crate::cli::{signals, terminal};
+use crate::journal;
+use crate::report::SCHEDULE_FILE;
+use crate::report::schedule::replay_command;
+use crate::shrink::{RECORD_FILE, Search, ShrinkRecord, Try};
+use crate::state::{CheckId, Run};
+use crate::text::sanitize;
+use crate::time::{between, format_duration};
+
+fn search<'a>(args: &ShrinkArgs, record: &'a ShrinkRecord) -> Search<'a> {
+    Search { faults: record.faults, repeats: args.tries.into(), tries: &record.tries }
+}
+
+pub fn shrink(args: &ShrinkArgs) -> CommandResult {
+    let subject = Subject::read(args)?;
+    let mut record = subject.open_record()?;
+    let mut runner = TryRunner::new(args, &subject)?;
+    let ending = keep_trying(args, &subject, &mut record, &mut runner);
+    runner.close();
+    terminal::end_progress();
+    if ending.is_ok() || !record.tries.is_empty() {
+        let search = search(args, &record);
+        let failed = progress::failing_try(search)
+            .and_then(|it| replay(&subject.out.join(try_folder(it))).ok());
+        print(progress::result(
+            &subject,
+            search,
+            failed.and_then(|run| replay_command(&run, &subject.out)),
+        ))?;
+    }
+    ending
+}
+
+/// Returns the exit code.
+fn keep_trying(
+    args: &ShrinkArgs,
+    subject: &Subject,
+    record: &mut ShrinkRecord,
+    runner: &mut TryRunner,
+) -> CommandResult {
+    let (deadline, mut has_consent) = (args.budget.map(|it| Instant::now() + it), false);
+    loop {
+        let (so_far, number) = (search(args, record), record.tries.len() + 1);
+        let plan = so_far.plan();
+        // An earlier process may have begun this try, with other faults if --tries has changed since.
+        let begun = record.under_way.clone().filter(|_| {
+            subject.scenario.is_none()
+                && subject.out.join(try_folder(number)).join(journal::FILE).exists()
+        });
+        let Some(faults) = begun.clone().or(plan.first().cloned()) else {
+            return Ok(if so_far.best().is_some() { 0 } else { 4 });
+        };
+        let timed = record.tries.iter().map(|it| Duration::from_millis(it.millis));
+        let longest = timed.clone().max().unwrap_or(subject.first_estimate);
+        let mean = timed.sum::<Duration>().checked_div(number as u32 - 1).unwrap_or(longest);
+        // One that was begun is seen through, or the cluster would be left half-way.
+        if begun.is_none() && deadline.is_some_and(|it| Instant::now() + longest > it) {
+            let took = format_duration(longest);
+            terminal::note(&format!(
+                "--budget leaves no time for another try, which can take {took}; the same command goes on from here"
+            ));
+            return Ok(4);
+        }
+        if !std::mem::replace(&mut has_consent, true) {
+            runner.obtain_consent(number, &faults)?;
+        }
+        terminal::note(&progress::before(subject, so_far, &faults, plan.len().max(1), mean));
+        record.under_way = Some(faults.clone());
+        store(args, subject, record)?;
+        let began = Instant::now();
+        let Some(run) = runner.run(number, &faults, deadline)? else {
+            terminal::note("stopped; the same command goes on from here");
+            return Ok(signals::exit_code(&runner.stop));
+        };
+        let is_done = record_try(subject, record, &run, &faults, began.elapsed());
+        store(args, subject, record)?;
+        if let Some(why) = reason_to_stop(&run).or((!is_done).then(|| run.reason())) {
+            let message =
+                format!("try {number}: {}\nThe same command goes on from here.", sanitize(&why));
+            return Err(CommandError { code: if run.aborted { 4 } else { 3 }, message });
+        }
+    }
+}
+
+/// Returns false if the try has no result, as when another process took its lease.
+fn record_try(
+    subject: &Subject,
+    record: &mut ShrinkRecord,
+    run: &Run,
+    faults: &[usize],
+    took: Duration,
+) -> bool {
+    let Some(ended) = run.ended else { return false };
+    // The run may have ended before the schedule's own round, as in an earlier hop.
+    let round = run.rounds.last().filter(|it| it.plan.hop == subject.schedule.hop);
+    // A try that was resumed has taken longer than this process saw.
+    let took =
+        if subject.scenario.is_some() { took } else { took.max(between(run.started, ended)) };
+    let done =
+        Try::of(round, &subject.check, faults, u64::try_from(took.as_millis()).unwrap_or(u64::MAX));
+    terminal::note(&progress::after(subject, &done, &run.reason()));
+    record.tries.push(done);
+    record.under_way = None;
+    true
+}
+
+/// Such as an abort, a `reset` that failed, or a target that someone else has changed.
+fn reason_to_stop(run: &Run) -> Option<String> {
+    let changed = run.rounds.last().and_then(|it| it.check(&CheckId::TargetKept));
+    run.final_check.as_ref().or(changed).map(|check| check.message.clone())
+}
+
+fn store(args: &ShrinkArgs, subject: &Subject, record: &ShrinkRecord) -> CommandResult<()> {
+    subject
+        .write(RECORD_FILE, serde_json::to_string(record).map_err(CommandError::usage)? + "\n")?;
+    let search = search(args, record);
+    let Some(best) = search.best() else { return Ok(()) };
+    subject.write(SCHEDULE_FILE, subject.text_of(best, &[progress::finding(subject, search, best)]))
+}

@@ -1,0 +1,107 @@
+//! What `shrink` says of each try, and at its end.
+
+use std::time::Duration;
+
+use super::subject::Subject;
+use super::tries::try_folder;
+use crate::report::SCHEDULE_FILE;
+use crate::report::schedule::scheduled_fault;
+use crate::report::wording::count;
+use crate::shrink::{Search, Try, TryResult};
+use crate::text::sanitize;
+use crate::time::format_duration;
+
+fn faults_of(subject: &Subject, faults: &[usize]) -> String {
+    match subject.schedule.faults.len() {
+        _ if faults.is_empty() => "no faults".to_owned(),
+        all if all == faults.len() => format!("all {}", count(all, "fault")),
+        all => format!("{} of {all} faults", faults.len()),
+    }
+}
+
+pub fn before(
+    subject: &Subject,
+    search: Search,
+    faults: &[usize],
+    left: usize,
+    each: Duration,
+) -> String {
+    let time = Some(each.saturating_mul(u32::try_from(left).unwrap_or(u32::MAX)))
+        .filter(|it| !it.is_zero());
+    let time = time
+        .map(|it| format!(", about {}", format_duration(Duration::from_secs(it.as_secs().max(1)))))
+        .unwrap_or_default();
+    let (number, faults) = (search.tries.len() + 1, faults_of(subject, faults));
+    match search.best() {
+        None => format!(
+            "try {number}: {faults}, to confirm the failure ({left} left before giving up{time})"
+        ),
+        Some(best) => format!(
+            "try {number}: {faults} (the best has {}; {left} left if none fails{time})",
+            best.len()
+        ),
+    }
+}
+
+pub fn after(subject: &Subject, done: &Try, reason: &str) -> String {
+    sanitize(&match done.result {
+        TryResult::Failed => {
+            format!("  failed {} with {}", subject.check, faults_of(subject, &done.faults))
+        }
+        TryResult::Passed => "  passed".to_owned(),
+        TryResult::FailedOtherwise => format!("  failed another check: {reason}"),
+        TryResult::Inconclusive => format!("  inconclusive: {reason}"),
+    })
+}
+
+/// One sentence on the best schedule, and how far it can be trusted.
+pub fn finding(subject: &Subject, search: Search, best: &[usize]) -> String {
+    let ((failed, tried), check) = (search.score(best), &subject.check);
+    let state = if search.plan().is_empty() { "smallest" } else { "smallest so far" };
+    format!(
+        "The {state}: {}, which failed {check} in {failed} of {tried} tries.",
+        faults_of(subject, best)
+    )
+}
+
+/// `replay` is the command that makes the best schedule.
+pub fn result(subject: &Subject, search: Search, replay: Option<String>) -> String {
+    let Some(best) = search.best() else {
+        let (check, tries) = (&subject.check, search.tries.len());
+        return match search.plan().is_empty() {
+            true => format!(
+                "The failure would not come again: {check} failed in 0 of {tries} tries with all its faults. A higher --tries goes on from here.\n"
+            ),
+            false => format!(
+                "The failure has not been confirmed: {check} failed in 0 of {tries} tries.\n"
+            ),
+        };
+    };
+    let alone = subject.drill.duration.is_some();
+    let mut lines = vec![finding(subject, search, best)];
+    let unproven = if search.plan().is_empty() { search.unproven() } else { Vec::new() };
+    for (index, fault) in best.iter().zip(subject.with_only(best).faults) {
+        lines.push(format!("  {}", scheduled_fault(&fault, alone)));
+        lines.extend(unproven.contains(index).then(|| {
+            "    It may not be needed: no try without it passed, or failed this check.".to_owned()
+        }));
+    }
+    lines.extend(best.is_empty().then(|| {
+        if alone { "The cluster fails by itself." } else { "The upgrade alone is to blame." }
+            .to_owned()
+    }));
+    lines.push(String::new());
+    lines.push(format!("Schedule: {}", subject.out.join(SCHEDULE_FILE).display()));
+    lines.extend(failing_try(search).map(|it| {
+        format!("Reports:  {}", subject.out.join(try_folder(it)).join("report.html").display())
+    }));
+    lines.extend(replay.map(|it| format!("\nTo replay it:\n  {it}")));
+    lines.join("\n").lines().map(|line| sanitize(line) + "\n").collect()
+}
+
+/// The number of the latest try in which the best schedule failed.
+pub fn failing_try(search: Search) -> Option<usize> {
+    let is_best =
+        |it: &Try| it.result == TryResult::Failed && Some(&it.faults[..]) == search.best();
+    search.tries.iter().rposition(is_best).map(|index| index + 1)
+}

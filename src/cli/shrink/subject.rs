@@ -1,0 +1,151 @@
+//! The failure that is shrunk, and the folder in which the search is kept.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::args::ShrinkArgs;
+use crate::cli::command::{CommandError, CommandResult};
+use crate::cli::drill_args::load_schedule;
+use crate::cli::report::replay;
+use crate::config::digest;
+use crate::drill::{Drill, Schedule};
+use crate::input::name_of;
+use crate::journal::{self, DiskFolder, OutputFolder};
+use crate::report::SCHEDULE_FILE;
+use crate::report::schedule::{failed_round, schedule_text};
+use crate::shrink::{RECORD_FILE, RECORD_FORMAT, ShrinkRecord};
+use crate::sim::setup::Scenario;
+
+use crate::supervisor::output;
+use crate::time::between;
+
+pub struct Subject {
+    pub drill: Drill,
+    pub schedule: Schedule,
+    /// The ID of the check that failed.
+    pub check: String,
+    pub seed: u64,
+    pub scenario: Option<Scenario>,
+    /// How long a try is taken to last until one has been timed.
+    pub first_estimate: Duration,
+    pub out: PathBuf,
+    disk: DiskFolder,
+}
+
+impl Subject {
+    pub fn read(args: &ShrinkArgs) -> CommandResult<Self> {
+        let (mut drill, run, from) =
+            (args.drill.load(None)?, replay(&args.from)?, name_of(&args.from));
+        let round = failed_round(&run);
+        let Some((round, check)) = round.and_then(|it| Some((it, it.deciding_check()?))) else {
+            let fix = "give --from the output folder of a run in which one did";
+            return Err(CommandError::usage(format!(
+                "no round in {from} failed, so there is nothing to shrink: {fix}"
+            )));
+        };
+        let simulated = run
+            .header
+            .simulated
+            .as_ref()
+            .map(|it| Scenario::from_str(it, true).unwrap_or_default());
+        if simulated.is_some() && args.simulate.is_none() {
+            return Err(CommandError::usage(format!(
+                "the run in {from} was simulated: add --simulate"
+            )));
+        }
+        let scenario = args.simulate.map(|given| given.or(simulated).unwrap_or_default());
+        let file = args.from.join(SCHEDULE_FILE);
+        if !file.exists() {
+            return Err(CommandError::usage(format!(
+                "{from} has no {SCHEDULE_FILE}: `upheaval report {from}` writes it"
+            )));
+        }
+        let took = between(round.started, round.ended.unwrap_or(round.started));
+        Ok(Self {
+            schedule: load_schedule(&file, &mut drill)?,
+            drill,
+            check: check.kind.id(),
+            seed: run.header.seed,
+            scenario,
+            first_estimate: if scenario.is_some() { Duration::ZERO } else { took },
+            out: args.out.clone(),
+            disk: DiskFolder::new(&args.out, true),
+        })
+    }
+
+    /// The first schedule with only these of its faults.
+    pub fn with_only(&self, faults: &[usize]) -> Schedule {
+        let faults =
+            faults.iter().filter_map(|it| self.schedule.faults.get(*it).cloned()).collect();
+        Schedule { faults, ..self.schedule.clone() }
+    }
+
+    pub fn text_of(&self, faults: &[usize], comments: &[String]) -> String {
+        schedule_text(&self.with_only(faults), self.drill.duration.is_some(), comments)
+    }
+
+    /// `reset` may be added or mended between two runs of the command.
+    fn digest(&self) -> String {
+        let settings = self.drill.clone().replaying(self.schedule.clone()).stored_settings();
+        let settings =
+            BTreeMap::from_iter(settings.iter().filter(|(key, _)| !key.starts_with("reset.")));
+        let scenario = self.scenario.map(|it| it.to_string());
+        digest(&serde_json::json!([settings, self.check, self.seed, scenario]).to_string())
+    }
+
+    /// The search that the folder holds, or a new one. It changes nothing.
+    pub fn open_record(&self) -> CommandResult<ShrinkRecord> {
+        let refuse = |why: &str| {
+            CommandError::usage(format!("{} {why}: give another --out", name_of(&self.out)))
+        };
+        if !self.disk.lock().map_err(|error| refuse(&format!("cannot be opened ({error})")))? {
+            return Err(refuse("is in use by another process"));
+        }
+        let (check, subject, faults) =
+            (self.check.clone(), self.digest(), self.schedule.faults.len());
+        let stored = self
+            .disk
+            .read(RECORD_FILE)
+            .map_err(|error| refuse(&format!("cannot be read ({error})")))?;
+        let Some(stored) = stored else {
+            if [journal::FILE, SCHEDULE_FILE, "tries"].iter().any(|it| self.out.join(it).exists()) {
+                return Err(refuse("holds the files of something else"));
+            }
+            return Ok(ShrinkRecord {
+                format: RECORD_FORMAT,
+                check,
+                subject,
+                faults,
+                tries: Vec::new(),
+                under_way: None,
+            });
+        };
+        match serde_json::from_slice::<ShrinkRecord>(&stored) {
+            Ok(record)
+                if (record.format, &record.subject, record.faults)
+                    == (RECORD_FORMAT, &subject, faults) =>
+            {
+                Ok(record)
+            }
+            Ok(_) => {
+                Err(refuse("holds a search for another failure, or with another drill or schedule"))
+            }
+            Err(error) => Err(refuse(&format!("has a damaged {RECORD_FILE} ({error})"))),
+        }
+    }
+
+    pub fn write(&self, name: &str, text: String) -> CommandResult<()> {
+        output::write(&self.disk, vec![(name.to_owned(), text)]).map_err(CommandError::usage)?;
+        // The folder may have only now been made.
+        match self.disk.lock() {
+            Ok(false) => Err(CommandError::usage(format!(
+                "{} is in use by another process",
+                name_of(&self.out)
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! Runs one try: a replay in a folder of its own, which resumes like any run.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::args::ShrinkArgs;
+use super::subject::Subject;
+use crate::cli::command::{CommandError, CommandResult};
+use crate::cli::launch::{Launch, LaunchResult, refusal_error};
+use crate::cli::signals::SignalHandlers;
+use crate::cli::terminal::{self, LogFormat};
+use crate::cluster::outside_world::Connection;
+use crate::journal::DiskFolder;
+use crate::report::SCHEDULE_FILE;
+use crate::sim::setup::Scenario;
+use crate::state::Run;
+use crate::supervisor::{Consent, RunOutcome, StartRefusal, StopSignal};
+use crate::text::sanitize;
+
+const ASK_AGAIN_EVERY: Duration = Duration::from_secs(5);
+
+pub struct TryRunner<'a> {
+    args: &'a ShrinkArgs,
+    subject: &'a Subject,
+    pub stop: StopSignal,
+    handlers: SignalHandlers,
+    cluster: TryCluster,
+    /// Whether this process has seen a try through, so that the cluster was the right one and fit.
+    has_run: bool,
+}
+
+enum TryCluster {
+    Simulated(Scenario),
+    Real(tokio::runtime::Runtime, Connection),
+}
+
+pub fn try_folder(number: usize) -> String {
+    format!("tries/{number}")
+}
+
+impl<'a> TryRunner<'a> {
+    pub fn new(args: &'a ShrinkArgs, subject: &'a Subject) -> CommandResult<Self> {
+        let (handlers, stop) =
+            (SignalHandlers::install().map_err(CommandError::usage)?, StopSignal::default());
+        let cluster = match subject.scenario {
+            Some(scenario) => TryCluster::Simulated(scenario),
+            None => {
+                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+                let runtime = runtime.map_err(CommandError::usage)?;
+                let forward = runtime.block_on(async { handlers.clone().forward(stop.clone()) });
+                runtime.spawn(forward.map_err(CommandError::usage)?);
+                TryCluster::Real(runtime, args.cluster.connection()?)
+            }
+        };
+        Ok(Self { args, subject, stop, handlers, cluster, has_run: false })
+    }
+
+    fn launch(&self, number: usize, faults: &[usize], consent: Consent) -> Launch {
+        let (subject, out) = (self.subject, self.subject.out.join(try_folder(number)));
+        let mut drill = subject.drill.clone().replaying(subject.with_only(faults));
+        // A failure is what a try is for, and nobody's alarm. A simulated try has a new cluster anyway.
+        drill.settings.notify.clear();
+        drill.settings.reset = drill.settings.reset.take().filter(|_| subject.scenario.is_none());
+        drill.settings.reset.iter_mut().for_each(|it| it.after_any_verdict = true);
+        // With one seed, a simulation would only repeat itself.
+        drill.settings.seed = Some(subject.seed.wrapping_add(number as u64 - 1));
+        let schedule = ("--schedule", out.join(SCHEDULE_FILE).display().to_string());
+        Launch {
+            command: self.args.drill.command_line([schedule], &self.args.cluster, subject.scenario),
+            drill,
+            out,
+            consent,
+            run_id: None,
+            only_round: None,
+            log_format: subject.scenario.is_none().then_some(LogFormat::Plain),
+            stop: self.stop.clone(),
+            view: <_>::default(),
+        }
+    }
+
+    /// Asks once for all tries, with the plan of the next.
+    pub fn obtain_consent(&self, number: usize, faults: &[usize]) -> CommandResult<()> {
+        let is_given = self.args.yes || self.subject.drill.cluster.id.is_some();
+        let (TryCluster::Real(runtime, connection), false) = (&self.cluster, is_given) else {
+            return Ok(());
+        };
+        if !terminal::can_ask() {
+            return Err(CommandError::usage(
+                "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file",
+            ));
+        }
+        let planned =
+            runtime.block_on(self.launch(number, faults, Consent::DryRun).real(connection.clone()));
+        let agreed = match planned.map_err(|it| refusal_error(it, false))? {
+            RunOutcome::Planned(plan) => runtime.block_on(async {
+                let question = terminal::ask(format!(
+                    "{plan}\nThis is done again and again, with fewer faults.\n"
+                ));
+                tokio::select! { agreed = question => agreed, () = self.stop.requested() => false }
+            }),
+            _ => false,
+        };
+        agreed
+            .then_some(())
+            .ok_or_else(|| CommandError::usage("not confirmed, so nothing was touched"))
+    }
+
+    /// `None` after a signal. The cluster gets `settleTimeout` to be fit again, but no time past the `deadline`.
+    pub fn run(
+        &mut self,
+        number: usize,
+        faults: &[usize],
+        deadline: Option<Instant>,
+    ) -> CommandResult<Option<Arc<Run>>> {
+        let launch = self.launch(number, faults, Consent::Given);
+        let outcome = match &mut self.cluster {
+            TryCluster::Simulated(scenario) => {
+                // A simulated cluster has ended with the process that was interrupted.
+                let _ = std::fs::remove_dir_all(&launch.out);
+                launch.simulated(
+                    *scenario,
+                    Arc::new(DiskFolder::new(&launch.out, false)),
+                    &self.handlers,
+                )?
+            }
+            TryCluster::Real(runtime, connection) => {
+                let patience =
+                    if self.has_run { launch.drill.upgrade.settle_timeout } else { Duration::ZERO };
+                let limit = deadline.into_iter().fold(Instant::now() + patience, Instant::min);
+                if self.has_run && launch.drill.reset.is_some() {
+                    *connection = runtime
+                        .block_on(connection.0.reconnect(connection.0.context_name()))
+                        .map_err(CommandError::cluster)?;
+                }
+                runtime.block_on(when_fit(&launch, connection, limit))
+            }
+        };
+        match outcome.map_err(|it| self.refused(it))? {
+            RunOutcome::Ran(run) if self.stop.signal().is_none() => {
+                self.has_run = true;
+                Ok(Some(run))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn refused(&self, refusal: StartRefusal) -> CommandError {
+        let mut error = refusal_error(refusal, self.subject.scenario.is_some());
+        if error.code == 3 && self.subject.scenario.is_none() {
+            error.message += match self.subject.drill.reset {
+                Some(_) => "\nMend the cluster, and run the same command again.",
+                None => {
+                    "\nMend the cluster, and run the same command again. With `reset` in the drill file, it is rebuilt between tries."
+                }
+            };
+        }
+        error
+    }
+
+    /// Does not wait for a blocking task, such as a question that nobody answered.
+    pub fn close(self) {
+        if let TryCluster::Real(runtime, _) = self.cluster {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+async fn when_fit(launch: &Launch, connection: &Connection, limit: Instant) -> LaunchResult {
+    let mut has_said = false;
+    loop {
+        match launch.real(connection.clone()).await {
+            Err(StartRefusal::Preflight(problems)) if Instant::now() < limit => {
+                if !std::mem::replace(&mut has_said, true) {
+                    tracing::warn!("waiting for a fit cluster: {}", sanitize(&problems.join("; ")));
+                }
+                tokio::select! {
+                    () = tokio::time::sleep(ASK_AGAIN_EVERY) => {}
+                    () = launch.stop.requested() => return Ok(RunOutcome::Stopped),
+                }
+            }
+            outcome => return outcome,
+        }
+    }
+}

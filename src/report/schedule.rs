@@ -1,0 +1,135 @@
+//! schedule.yaml, and the commands that take it up.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{summary, wording};
+use crate::config::{RollbackAt, exact_duration};
+use crate::drill::Schedule;
+use crate::state::{Direction, Round, Run, ScheduledFault, Verdict};
+use crate::text::sanitize;
+
+pub const SCHEDULE_FILE: &str = "schedule.yaml";
+
+/// Plain where YAML would read it back as the same text, and otherwise in quotes.
+fn scalar(text: &str) -> String {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c))
+        && !["null", "true", "false", "yes", "no", "on", "off", "y", "n"]
+            .contains(&&*text.to_lowercase());
+    if is_plain { text.to_owned() } else { serde_json::Value::from(sanitize(text)).to_string() }
+}
+
+/// One fault, as a line of the file has it.
+pub fn scheduled_fault(fault: &ScheduledFault, faults_alone: bool) -> String {
+    let ScheduledFault { name, mode, node, point, seconds } = fault;
+    let span = |seconds| exact_duration(&Duration::from_secs(seconds));
+    let leg = if point.during == Direction::Upgrade { "upgrade" } else { "rollback" };
+    let keys = [
+        ("name", Some(scalar(name))),
+        ("mode", mode.as_deref().map(scalar)),
+        ("node", node.as_deref().map(scalar)),
+        ("during", (!faults_alone).then(|| leg.to_owned())),
+        ("at", (!faults_alone).then(|| format!("{}%", point.at))),
+        ("after", Some(span(point.after().as_secs()))),
+        ("duration", seconds.map(span)),
+    ];
+    let given = keys.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
+    format!("{{{}}}", Vec::from_iter(given).join(", "))
+}
+
+/// Each of `comments` is one line.
+pub fn schedule_text(schedule: &Schedule, faults_alone: bool, comments: &[String]) -> String {
+    let how = match faults_alone {
+        true => "Each fault starts in its turn, `after` the faults begin.",
+        false => {
+            "Each fault starts in its turn, `after` the share that is updated has got to `at`."
+        }
+    };
+    let comments = comments.iter().map(String::as_str).chain([how]);
+    let mut lines = Vec::from_iter(comments.map(|it| format!("# {}", sanitize(it))));
+    lines.extend((schedule.hop > 0).then(|| format!("hop: {}", schedule.hop + 1)));
+    lines.extend(schedule.rollback_at.iter().filter_map(|at| match at {
+        RollbackAt::Percent(percent) => Some(format!("rollback: {{at: {percent}%}}")),
+        RollbackAt::Component(name) => {
+            Some(format!("rollback: {{at: {{operator: {}}}}}", scalar(name)))
+        }
+        RollbackAt::Random | RollbackAt::Sweep => None,
+    }));
+    lines.push(if schedule.faults.is_empty() { "faults: []" } else { "faults:" }.to_owned());
+    lines.extend(
+        schedule.faults.iter().map(|it| format!("  - {}", scheduled_fault(it, faults_alone))),
+    );
+    lines.join("\n") + "\n"
+}
+
+/// The first round that failed, even of a soak that has gone on since.
+pub fn failed_round(run: &Run) -> Option<&Round> {
+    run.rounds.iter().find(|it| it.verdict() == Verdict::Fail)
+}
+
+/// Of the deciding round. `None` before the first.
+pub fn of_run(run: &Run) -> Option<String> {
+    let round = failed_round(run).or(summary::deciding_round(run).map(|it| it.round))?;
+    let (title, seed, number) = (wording::title(run), run.header.seed, round.plan.number);
+    let check =
+        round.deciding_check().map(|it| format!(" (check {})", it.kind.id())).unwrap_or_default();
+    let mut comments =
+        vec![format!("Round {number} of {title}, seed {seed}: {}{check}.", round.verdict())];
+    comments.extend(
+        round.rollback().map(|_| format!("Its rollback was {}.", wording::rollback(round))),
+    );
+    Some(schedule_text(&Schedule::of(round), round.plan.faults_alone, &comments))
+}
+
+/// The run's own command for the schedule in `folder`, with another output folder.
+fn command(run: &Run, verb: &str, dropped: &[&str], more: [&str; 4]) -> Option<String> {
+    let mut words = shlex::split(&run.header.command)?.into_iter().skip(2);
+    let mut kept = vec!["upheaval".to_owned(), verb.to_owned()];
+    while let Some(word) = words.next() {
+        match dropped.contains(&word.as_str()) {
+            true => drop(words.next()),
+            false => kept.push(word),
+        }
+    }
+    // A word with `=` is safe as it is, and reads better without quotes.
+    let quote = |word: &str| match word.split_once('=').filter(|(flag, _)| *flag == "--simulate") {
+        Some(_) => Some(word.to_owned()),
+        None => Some(shlex::try_quote(word).ok()?.into_owned()),
+    };
+    let words: Option<Vec<_>> = kept.iter().map(String::as_str).chain(more).map(quote).collect();
+    Some(sanitize(&words?.join(" ")))
+}
+
+/// A name for a new folder beside this one.
+fn beside(folder: &Path, suffix: &str) -> String {
+    let named = folder
+        .file_name()
+        .map_or_else(|| folder.join("upheaval"), |_| folder.components().collect());
+    format!("{}-{suffix}", named.display())
+}
+
+/// The command that makes the schedule in `folder`, with the drill, the cluster and the seed of this run.
+pub fn replay_command(run: &Run, folder: &Path) -> Option<String> {
+    let file = folder.join(SCHEDULE_FILE).display().to_string();
+    command(
+        run,
+        "run",
+        &["--round", "--schedule"],
+        ["--schedule", &file, "--out", &beside(folder, "replay")],
+    )
+}
+
+/// What ends the summary of a run in which a round failed. Empty for any other.
+pub fn next_commands(run: &Run, folder: &Path) -> String {
+    let more = ["--from", &folder.display().to_string(), "--out", &beside(folder, "shrink")];
+    let shrink = command(run, "shrink", &["--round", "--schedule", "--seed"], more);
+    match (failed_round(run), replay_command(run, folder), shrink) {
+        (Some(_), Some(replay), Some(shrink)) => {
+            format!(
+                "\nTo replay the failed round, and to find the fewest faults that fail it:\n  {replay}\n  {shrink}\n"
+            )
+        }
+        _ => String::new(),
+    }
+}

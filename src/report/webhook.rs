@@ -1,0 +1,78 @@
+//! What a webhook is told.
+
+use serde_json::{Value, json};
+
+use crate::config::{Webhook, WebhookFormat};
+use crate::drill::Drill;
+use crate::state::{CheckResult, Direction, Event, JournalEntry, Run, Verdict};
+use crate::text::{sanitize, truncate_to};
+
+/// Each event that this entry is, with its verdict and the check that decided that.
+fn events<'a>(
+    drill: &Drill,
+    run: &'a Run,
+    entry: &JournalEntry,
+) -> Vec<(&'static str, Option<Verdict>, Option<&'a CheckResult>)> {
+    match (&entry.event, run.rounds.last()) {
+        (Event::RoundStarted(_), _) if run.totals().rounds_ended() == 0 => {
+            vec![("start", None, None)]
+        }
+        (Event::Requested(it), _) if it.direction == Direction::Rollback => {
+            vec![("rollback", None, None)]
+        }
+        (Event::RoundEnded, Some(round)) => {
+            let names =
+                [("round", drill.repeat.is_some()), ("failure", round.verdict() != Verdict::Pass)];
+            let names = names.into_iter().filter(|(_, applies)| *applies);
+            names.map(|(name, _)| (name, Some(round.verdict()), round.deciding_check())).collect()
+        }
+        (Event::RunEnded { .. }, _) => {
+            let (verdict, last) = (run.verdict(), run.final_check.as_ref());
+            let mut checks = run.rounds.iter().filter_map(|it| it.deciding_check()).chain(last);
+            let failure = last
+                .filter(|it| it.result == Verdict::Fail)
+                .map(|it| ("failure", Some(it.result), last));
+            failure
+                .into_iter()
+                .chain([("verdict", Some(verdict), checks.find(|it| it.result == verdict))])
+                .collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// `message` is the entry's line in the log, and `report` says where the page is.
+pub fn webhook_bodies(
+    receiver: &Webhook,
+    drill: &Drill,
+    run: &Run,
+    entry: &JournalEntry,
+    message: &str,
+    report: &str,
+) -> Vec<Value> {
+    let (header, message) = (&run.header, sanitize(message));
+    let wanted = events(drill, run, entry).into_iter().filter(|(event, ..)| receiver.wants(event));
+    let body = |(event, verdict, check): (_, Option<Verdict>, Option<&CheckResult>)| {
+        let reason = check.map(|it| sanitize(&truncate_to(&it.message, 1000)));
+        match receiver.format {
+            WebhookFormat::Json => json!({
+                "event": event, "name": header.name, "clusterId": header.cluster_id, "server": header.server,
+                "seed": header.seed, "round": entry.round, "at": entry.at, "verdict": verdict,
+                "message": message, "check": check.map(|it| it.kind.id()), "reason": reason, "report": report,
+            }),
+            WebhookFormat::Slack => {
+                let lines = [
+                    Some(format!("upheaval drill {}: {message}", header.name)),
+                    reason.filter(|it| !message.contains(it)).map(|it| format!("Why: {it}")),
+                    Some(format!("Cluster: {} ({})", header.server, header.cluster_id)),
+                    verdict.map(|_| format!("Report: {report}")),
+                ];
+                let text = Vec::from_iter(lines.iter().flatten().map(|it| sanitize(it))).join("\n");
+                // Escaped, the text cannot mention anyone.
+                let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+                json!({"text": escaped, "mrkdwn": false, "unfurl_links": false})
+            }
+        }
+    };
+    wanted.map(body).collect()
+}

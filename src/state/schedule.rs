@@ -1,0 +1,77 @@
+//! Faults as a schedule has them: tied to the upgrade's progress, and not to the clock.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::direction::Direction;
+use super::format::is_default;
+
+/// A moment of a round that another run of the drill has too.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SchedulePoint {
+    /// A drill of faults alone counts as an upgrade that stays at 0%.
+    pub during: Direction,
+    /// The share that is updated: risen to in the upgrade, and fallen to in the rollback.
+    pub at: u8,
+    pub after_millis: u64,
+}
+
+impl SchedulePoint {
+    pub fn after(self) -> Duration {
+        Duration::from_millis(self.after_millis)
+    }
+}
+
+/// What is left out is chosen as the drill would choose it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScheduledFault {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: Option<String>,
+    pub point: SchedulePoint,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seconds: Option<u64>,
+}
+
+/// Each time that a leg got further than it had been, with the share that was then updated.
+pub struct LegMilestones {
+    pub direction: Direction,
+    pub reached: Vec<(Timestamp, u8)>,
+}
+
+impl LegMilestones {
+    /// `shares` is the progress from the last value before the leg `began`.
+    pub fn new(
+        direction: Direction,
+        began: Timestamp,
+        shares: impl Iterator<Item = (Timestamp, u8)>,
+    ) -> Self {
+        let start = if direction == Direction::Upgrade { 0 } else { 100 };
+        let mut leg = Self { direction, reached: vec![(began, start)] };
+        for (at, share) in shares {
+            if leg.first_at(share).is_none() {
+                leg.reached.push((at.max(began), share));
+            }
+        }
+        leg
+    }
+
+    /// When the leg first got as far as this share.
+    pub fn first_at(&self, share: u8) -> Option<Timestamp> {
+        let is_as_far = |it: u8| match self.direction {
+            Direction::Upgrade => it >= share,
+            _ => it <= share,
+        };
+        self.reached.iter().find(|(_, it)| is_as_far(*it)).map(|(at, _)| *at)
+    }
+
+    /// How far the leg had got by this time, and since when.
+    pub fn furthest_by(&self, time: Timestamp) -> Option<(Timestamp, u8)> {
+        self.reached.iter().rfind(|(at, _)| *at <= time).copied()
+    }
+}

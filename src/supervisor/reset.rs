@@ -1,0 +1,130 @@
+//! Runs the user's `reset`, which may replace the cluster, and with it our lease and our checkpoint.
+//!
+//! It is never started twice, and goes on if this process does not: a half-built cluster is of no use.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::context::{RunContext, StartRefusal};
+use super::notifier::{self, Notifier};
+use super::session::Session;
+use super::{admission, output};
+use crate::cluster::Api;
+use crate::drill::rounds;
+use crate::journal::Journal;
+use crate::program::{HeldProgram, ProgramOutput};
+use crate::state::{Event, JournalEntry, ProgramEnd, ProgramOutcome, ProgramRun, Run};
+use crate::text::sanitize;
+use crate::time::{between, format_duration, format_time};
+
+const STOP_GRACE: Duration = Duration::from_secs(30);
+/// The cluster is broken, so the checkpoint may never be written. A signal waits for this.
+const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Returns false if a signal came first.
+pub async fn run(session: &Session) -> bool {
+    let (context, output) = (&session.context, ProgramOutput::default());
+    let stop = &context.stop.token;
+    let end = match session.read(|state| state.run().reset().cloned()) {
+        Some(earlier) => stop.run_until_cancelled(follow(context, &earlier)).await,
+        None => match record(session, &output).await {
+            Ok(held) => tokio::select! {
+                biased;
+                end = supervise(context, held, Duration::ZERO) => Some(end),
+                () = stop.cancelled() => None,
+            },
+            Err(why) => Some(ProgramOutcome::Stopped.because(format!("was not started: {why}"))),
+        },
+    };
+    let Some(mut end) = end else { return false };
+    let lines = output.last_lines();
+    if end.outcome != ProgramOutcome::Succeeded && !lines.is_empty() {
+        end.detail = format!("{} ({lines})", end.detail);
+    }
+    session.record([Event::ResetEnded { end }]);
+    true
+}
+
+/// Returns the program once its start is stored.
+async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram, String> {
+    let (context, round) = (&session.context, session.round_number());
+    let arguments = context.drill.reset.as_ref().map_or(&[][..], |it| &it.run);
+    let held = context.world.program_host().prepare(context.invocation(
+        arguments,
+        None,
+        round,
+        output.clone(),
+    ));
+    let process = held.as_ref().map(|it| it.process.clone()).unwrap_or_default();
+    session.record([Event::ResetStarted { process, context: context.world.context_name() }]);
+    let stored = async { tokio::join!(session.sync_journal(), session.write_checkpoint()) };
+    if let Ok((_, Err(error))) = timeout(RECORD_TIMEOUT, stored).await
+        && error.is_conflict()
+    {
+        return Err("another process has taken the run on".to_owned());
+    }
+    session.read(|state| state.journal.write_error().map_or(Ok(()), |it| Err(it.to_owned())))?;
+    let title = format!("{}, after round {round}: reset", format_time(session.now()));
+    session.program_log.begin(title, output.clone());
+    held
+}
+
+/// For one that an earlier process started.
+async fn follow(context: &RunContext, earlier: &ProgramRun) -> ProgramEnd {
+    let (host, process) = (context.world.program_host(), earlier.process.clone());
+    let held = HeldProgram {
+        process: process.clone(),
+        run: Box::pin(async move { host.wait_for(&process).await }),
+    };
+    supervise(context, held, between(earlier.started, context.clock.now())).await
+}
+
+async fn supervise(context: &RunContext, held: HeldProgram, used: Duration) -> ProgramEnd {
+    let limit = context.drill.reset.as_ref().map_or(Duration::ZERO, |it| it.timeout);
+    let Ok(end) = timeout(limit.saturating_sub(used), held.run).await else {
+        context.world.program_host().stop(&held.process, STOP_GRACE).await;
+        return ProgramOutcome::Stopped
+            .because(format!("did not end within {}", format_duration(limit)));
+    };
+    end
+}
+
+/// For a process that finds one in its folder. There may be no cluster to be admitted to until it has ended.
+pub async fn await_earlier(context: &RunContext, entries: Vec<JournalEntry>) -> Vec<JournalEntry> {
+    let mut journal = Journal::open(context.disk.clone(), entries);
+    if let Some(earlier) = journal.run().reset().filter(|it| it.end.is_none()) {
+        tracing::info!("waiting for the `reset` that an earlier process started");
+        let end = follow(context, earlier).await;
+        journal.append(context.clock.now(), Event::ResetEnded { end });
+    }
+    journal.entries().to_vec()
+}
+
+/// The run keeps the verdict of its rounds, although there is no cluster to go on with.
+pub async fn end_without_a_cluster(
+    context: &RunContext,
+    entries: Vec<JournalEntry>,
+    refusal: StartRefusal,
+) -> Run {
+    let mut journal = Journal::open(context.disk.clone(), entries);
+    let failure = rounds::reset_failure(journal.run()).map(|it| format!("`reset` {it}"));
+    let message = failure.unwrap_or_else(|| match refusal {
+        StartRefusal::Usage(why) => format!("after `reset`, {why}"),
+        StartRefusal::Preflight(problems) => format!("after `reset`, {}", problems.join("; ")),
+    });
+    tracing::error!("{}", sanitize(&message));
+    let check = Some(rounds::failed_reset(message));
+    let entry = journal.append(context.clock.now(), Event::RunEnded { check });
+    output::write_or_warn(&*context.disk, output::reports(journal.run()));
+    admission::note_clean_up(&*context.disk);
+    let mut tasks = JoinSet::new();
+    Notifier::open(context, &Api::new(context.world.api()), &mut tasks).post(
+        &context.drill,
+        journal.run(),
+        &entry,
+    );
+    notifier::drain(&mut tasks).await;
+    journal.run().clone()
+}
