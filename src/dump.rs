@@ -1,30 +1,45 @@
 //! Kubernetes objects from saved files: `oc get -o yaml` or JSON, or a must-gather tree.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use serde::de::IgnoredAny;
+use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::input::{FileKind, InputError, documents, is_stdin, name_of, read_text};
+use crate::input::{
+    FileKind, InputError, estimate_values, is_stdin, json_texts, name_of, read_text,
+};
+use crate::objects::MetadataOnly;
+use crate::text::join_first;
+
+/// These bound the memory. No cluster comes near them.
+const MAX_OBJECTS: usize = 200_000;
+const MAX_VALUES_IN_OBJECT: usize = 500_000;
+const MAX_NESTED_LISTS: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Dump {
-    /// Each wanted object once, with its kind, ordered by kind, namespace and name.
-    pub objects: Vec<(String, Value)>,
+    /// Each wanted object once, as its kind and its JSON, ordered by kind, namespace and name.
+    pub objects: Vec<(String, Box<str>)>,
     /// What was skipped or looks incomplete, a line each.
     pub warnings: Vec<String>,
     /// Whether an object may be missing, or may be the wrong one of several copies.
     pub doubtful: bool,
 }
 
+impl Dump {
+    pub fn values(&self) -> impl Iterator<Item = (String, Value)> {
+        self.objects.iter().map(|(kind, json)| (kind.clone(), parse(json)))
+    }
+}
+
 /// Reads files, folders and `-`. Of two copies of an object, the one read later is kept. Files from
 /// two different clusters are an error.
 pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, InputError> {
-    let (objects, dump, clusters, visited) = Default::default();
-    let mut reader = DumpReader { wanted: &wanted, objects, dump, clusters, visited };
+    let (objects, dump, clusters, visited, without_kind) = Default::default();
+    let mut reader = DumpReader { wanted: &wanted, objects, dump, clusters, visited, without_kind };
     for path in paths {
         if !is_stdin(path) && path.is_dir() {
             reader.folder(path)?;
@@ -34,10 +49,16 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, In
             FileContent::Objects => {}
             // A must-gather has empty files, but a file that the user named should not be empty.
             FileContent::Nothing => reader.dump.doubtful = true,
+            FileContent::WithoutKind => reader.without_kind.push(name_of(path)),
             FileContent::Text | FileContent::Other => {
                 return Err(InputError::NoObjects { name: name_of(path) });
             }
         }
+    }
+    if !reader.without_kind.is_empty() {
+        let (files, fix) =
+            (join_first(&reader.without_kind, 3, ", "), "use a must-gather, or `oc get -o yaml`");
+        reader.warn_doubtful(format!("skipped, as their objects have no `kind`, like those of an Insights archive: {files}; {fix}"));
     }
     let mut files = reader.clusters.into_values();
     if let (Some(one), Some(other)) = (files.next(), files.next()) {
@@ -52,13 +73,34 @@ enum FileContent {
     Nothing,
     /// Plain text, such as a table that was saved without `-o yaml`.
     Text,
+    WithoutKind,
     Other,
+}
+
+/// What tells an object from a list.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header<'a> {
+    #[serde(borrow)]
+    kind: Option<&'a RawValue>,
+    api_version: Option<&'a RawValue>,
+    items: Option<&'a RawValue>,
+}
+
+/// Where a value was found. A list such as a NodeList says what its items are.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    file: &'a str,
+    depth: usize,
+    kind: &'a str,
+    version: &'a str,
 }
 
 struct DumpReader<'a> {
     wanted: &'a dyn Fn(&str) -> bool,
     /// Each object and the file that it came from, by kind, namespace and name.
-    objects: BTreeMap<[String; 3], (Value, String)>,
+    objects: BTreeMap<[String; 3], (Box<str>, String)>,
+    without_kind: Vec<String>,
     dump: Dump,
     /// A file for each cluster ID.
     clusters: BTreeMap<String, String>,
@@ -85,6 +127,10 @@ impl DumpReader<'_> {
             } else if has_dump_extension(path) && (path.is_file() || !path.exists()) {
                 // A named pipe would block, while a broken link deserves its warning.
                 self.file(path).and_then(|content| match content {
+                    FileContent::WithoutKind => {
+                        self.without_kind.push(name_of(path));
+                        Ok(())
+                    }
                     FileContent::Text => Err(InputError::NoObjects { name: name_of(path) }),
                     _ => Ok(()),
                 })
@@ -99,115 +145,147 @@ impl DumpReader<'_> {
     }
 
     fn file(&mut self, path: &Path) -> Result<FileContent, InputError> {
-        let name = name_of(path);
-        let documents: Vec<Value> =
-            documents(&json_as_yaml(&read_text(path, FileKind::Dump)?), FileKind::Dump)
-                .map_err(|cause| InputError::Syntax { name: name.clone(), cause })?;
+        let (name, text) = (name_of(path), read_text(path, FileKind::Dump)?);
+        let documents =
+            json_texts(&text).map_err(|cause| InputError::Syntax { name: name.clone(), cause })?;
+        tracing::debug!("{name} has {} document(s)", documents.len());
         if documents.is_empty() {
             self.dump.warnings.push(format!("{name} is empty"));
             return Ok(FileContent::Nothing);
         }
-        let has_text = documents.iter().any(Value::is_string);
-        Ok(match self.add_all(documents, &name) {
-            0 if has_text => FileContent::Text,
+        let place = Place { file: &name, depth: 0, kind: "", version: "" };
+        let found = self.add_all(documents.iter().map(AsRef::as_ref), place);
+        let has_a_name = |json: &str| {
+            json.starts_with('{')
+                && serde_json::from_str::<MetadataOnly>(json)
+                    .is_ok_and(|it| !it.metadata.name.is_empty())
+        };
+        Ok(match found.map_err(|problem| InputError::Unusable { name: name.clone(), problem })? {
+            0 if documents.iter().any(|it| it.starts_with('"')) => FileContent::Text,
+            0 if documents.iter().any(|it| has_a_name(it)) => FileContent::WithoutKind,
             0 => FileContent::Other,
             _ => FileContent::Objects,
         })
     }
 
     /// Returns how many of the values are objects or lists of objects.
-    fn add_all(&mut self, values: Vec<Value>, file: &str) -> usize {
-        values.into_iter().map(|value| usize::from(self.add(value, file))).sum()
+    fn add_all<'a>(
+        &mut self,
+        mut values: impl Iterator<Item = &'a str>,
+        place: Place,
+    ) -> Result<usize, String> {
+        if place.depth > MAX_NESTED_LISTS {
+            return Err(format!(
+                "lists are nested past the limit of {MAX_NESTED_LISTS}; check that it is the right file"
+            ));
+        }
+        let place = Place { depth: place.depth + 1, ..place };
+        values.try_fold(0, |count, json| Ok(count + usize::from(self.add(json, place)?)))
     }
 
-    /// Keeps the wanted objects in `value`. Returns whether `value` is an object or a list of them.
-    fn add(&mut self, mut value: Value, file: &str) -> bool {
-        if let Value::Array(items) = value {
-            return items.is_empty() || self.add_all(items, file) > 0;
+    /// Keeps the wanted objects in `json`. Returns whether it is an object or a list of them.
+    fn add(&mut self, json: &str, place: Place) -> Result<bool, String> {
+        let file = place.file;
+        if let Some(items) = items_of(json) {
+            return Ok(items.len() == 0 || self.add_all(items, place)? > 0);
+        } else if !json.starts_with('{') {
+            return Ok(false);
         }
-        let kind = text(&value, "/kind");
-        let version = text(&value, "/apiVersion");
+        let run_together = |_| "`apiVersion` or `kind` is repeated in one object; put a line with `---` between objects";
+        let header: Header = serde_json::from_str(json).map_err(run_together)?;
+        let text = |field: Option<&RawValue>, otherwise: &str| {
+            field.map_or(otherwise.to_owned(), |it| {
+                serde_json::from_str(it.get()).unwrap_or_default()
+            })
+        };
+        let (kind, version) =
+            (text(header.kind, place.kind), text(header.api_version, place.version));
         let item_kind = kind.strip_suffix("List");
-        if let Some(Value::Array(items)) = value.get_mut("items")
+        if let Some(items) = header.items.and_then(|it| items_of(it.get()))
             && (item_kind.is_some() || (kind.is_empty() && !version.is_empty()))
         {
             if item_kind.is_none() {
                 // A List's own kind comes after its items.
                 self.warn_doubtful(format!("{file} has a list with no kind: it may be cut short"));
             }
-            if let Some(kind) = item_kind.filter(|kind| !kind.is_empty()) {
-                for fields in items.iter_mut().filter_map(Value::as_object_mut) {
-                    fields.entry("kind").or_insert(kind.into());
-                    fields.entry("apiVersion").or_insert(version.as_str().into());
-                }
-            }
-            let unread = items.len() - self.add_all(std::mem::take(items), file);
+            let kind = item_kind.unwrap_or_default();
+            let version = if kind.is_empty() { "" } else { &version };
+            let unread = items.len() - self.add_all(items, Place { kind, version, ..place })?;
             if unread > 0 {
                 self.warn_doubtful(format!("{file}: skipped {unread} of a list's items: no kind"));
             }
-            return true;
+            return Ok(true);
         }
-        if kind.is_empty() {
-            return false;
+        let is_an_object = !kind.is_empty();
+        if is_an_object {
+            self.add_object(json, kind, version, file)?;
         }
-        // A platform may have a custom resource whose kind is also Node.
-        let is_custom_node = kind == "Node" && version.contains('/');
+        Ok(is_an_object)
+    }
+
+    fn add_object(
+        &mut self,
+        json: &str,
+        kind: String,
+        version: String,
+        file: &str,
+    ) -> Result<(), String> {
         let mut platforms = crate::platforms::apis().map(|api| api.details());
         let platform = platforms.find(|it| it.identity.collection.kind == kind);
-        let cluster = platform.map(|it| text(&value, it.cluster_id_field)).unwrap_or_default();
+        // A platform may have a custom resource whose kind is also Node.
+        let is_wanted = (self.wanted)(&kind) && !(kind == "Node" && version.contains('/'));
+        if !is_wanted && platform.is_none() {
+            return Ok(());
+        }
+        if estimate_values(json) > MAX_VALUES_IN_OBJECT || self.objects.len() >= MAX_OBJECTS {
+            let limit =
+                format!("{MAX_OBJECTS} objects, with {MAX_VALUES_IN_OBJECT} values in each");
+            return Err(format!(
+                "it is past the limit of {limit}; check that it is the right file"
+            ));
+        }
+        let unreadable = |error| format!("an object cannot be read ({error}); save it again");
+        let mut object: Value = serde_json::from_str(json).map_err(unreadable)?;
+        let cluster = platform.map(|it| text(&object, it.cluster_id_field)).unwrap_or_default();
         if !cluster.is_empty() {
             self.clusters.insert(cluster, file.to_owned());
         }
-        if (self.wanted)(&kind) && !is_custom_node {
-            self.keep(kind, value, file);
+        if is_wanted {
+            (object["kind"], object["apiVersion"]) = (kind.as_str().into(), version.into());
+            self.keep(kind, &object, file);
         }
-        true
+        Ok(())
     }
 
     /// Copies within one file cause no warning: they come from a watch, so the last is the newest.
-    fn keep(&mut self, kind: String, object: Value, file: &str) {
-        let key = [kind, text(&object, "/metadata/namespace"), text(&object, "/metadata/name")];
+    fn keep(&mut self, kind: String, object: &Value, file: &str) {
+        let key = [kind, text(object, "/metadata/namespace"), text(object, "/metadata/name")];
         if let Some((earlier, source)) = self.objects.get(&key)
             && source != file
-            && earlier.get("spec") != object.get("spec")
+            && parse(earlier).get("spec") != object.get("spec")
         {
             let [kind, _, name] = &key;
             self.warn_doubtful(format!(
                 "{kind} {name} differs in {source} and {file}: the latter is used"
             ));
         }
-        self.objects.insert(key, (object, file.to_owned()));
+        self.objects.insert(key, (object.to_string().into(), file.to_owned()));
     }
+}
+
+/// For JSON that was written here.
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+fn items_of(json: &str) -> Option<impl ExactSizeIterator<Item = &str>> {
+    let items =
+        json.starts_with('[').then(|| serde_json::from_str::<Vec<&RawValue>>(json).ok())??;
+    Some(items.into_iter().map(RawValue::get))
 }
 
 fn text(value: &Value, pointer: &str) -> String {
     value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
-}
-
-/// `jq` and `oc get --watch` print JSON values one after another, but YAML needs `---` between
-/// them. JSON may also contain characters that YAML accepts only as escapes.
-fn json_as_yaml(text: &str) -> Cow<'_, str> {
-    let mut stream = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let mut values = Vec::new();
-    let mut rest = text;
-    while rest.trim_start().starts_with(['{', '[']) && matches!(stream.next(), Some(Ok(_))) {
-        let (value, after) = rest.split_at(stream.byte_offset() - (text.len() - rest.len()));
-        values.push(value);
-        rest = after;
-    }
-    if values.is_empty() || !rest.trim().is_empty() {
-        return text.into();
-    }
-    let mut yaml = String::with_capacity(text.len());
-    for c in values.join("\n---\n").chars() {
-        match c {
-            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => {
-                yaml += &format!("\\u{:04x}", c as u32)
-            }
-            c => yaml.push(c),
-        }
-    }
-    yaml.into()
 }
 
 fn has_dump_extension(path: &Path) -> bool {

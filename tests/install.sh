@@ -19,8 +19,7 @@ cargo install --quiet --locked "$@" --root "$work/from-git" --git "file://$repo"
 for root in "$work"/from-*; do
     mkdir "$root/empty"
     cd "$root/empty"
-    "$root/bin/upheaval" run --simulate --seed 1 --to-image registry.example/release:next \
-        --options abort-at=50,disrupt-reboot=force >summary 2>log
+    "$root/bin/upheaval" run --simulate >summary 2>log
     jq -e '.verdict == "pass" and .rounds[0].rollback.requestedPercent == 50
         and any(.rounds[0].reboots[]; .outcome == "confirmed")' upheaval-out/*/report.json >/dev/null
     echo "$(basename "$root"): $(head -n 1 summary)"

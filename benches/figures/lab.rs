@@ -1,9 +1,9 @@
 //! A real control plane, and programs measured against it.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Output};
 use std::sync::Arc;
-use std::time::Instant;
+
 use std::{env, fs};
 
 use http::Method;
@@ -15,6 +15,8 @@ use upheaval::cluster::{Api, ApiRequest, kubeconfig};
 use upheaval::objects::Collection;
 use upheaval::sim::actors::world::Actor;
 use upheaval::sim::setup::{Scenario, Setup};
+
+use crate::usage::{self, Usage};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -55,14 +57,9 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
 /// The objects of a dump of a real cluster, by kind.
 pub fn dump(name: &str) -> Result<Vec<(String, Value)>> {
     let data = env::var("UPHEAVAL_TEST_DATA").map_err(|_| "set UPHEAVAL_TEST_DATA")?;
-    Ok(upheaval::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?.objects)
-}
-
-pub struct Usage {
-    pub seconds: f64,
-    pub cpu_seconds: f64,
-    pub peak_mebibytes: f64,
-    pub output: String,
+    Ok(upheaval::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?
+        .values()
+        .collect())
 }
 
 pub struct Lab {
@@ -168,33 +165,7 @@ impl Lab {
 
     /// Runs a program as the user `drill`. It must succeed.
     pub async fn measure(&self, program: &Path, arguments: &[&str]) -> Result<Usage> {
-        let mut command = tokio::process::Command::new("/usr/bin/time");
-        command
-            .args(["--format=%M %U %S", "--output=usage"])
-            .arg(program)
-            .args(arguments)
-            .current_dir(&self.folder);
-        command
-            .env("KUBECONFIG", "kubeconfig")
-            .env("HOME", self.folder.path())
-            .env("OC_ENABLE_CMD_UPGRADE_STATUS", "true");
-        let started = Instant::now();
-        let output = checked(command.stdin(Stdio::null()).output().await?)?;
-        let seconds = started.elapsed().as_secs_f64();
-        let usage = fs::read_to_string(self.path("usage"))?;
-        let [kibibytes, user, system] = usage
-            .split_whitespace()
-            .filter_map(|it| it.parse::<f64>().ok())
-            .collect::<Vec<_>>()[..]
-        else {
-            return Err(format!("GNU time wrote {usage}").into());
-        };
-        Ok(Usage {
-            seconds,
-            cpu_seconds: user + system,
-            peak_mebibytes: kibibytes / 1024.0,
-            output,
-        })
+        usage::of(self.folder.path(), program, arguments, &[]).await
     }
 
     /// Runs a drill that must pass.

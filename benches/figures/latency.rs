@@ -121,7 +121,7 @@ pub async fn measure() -> Result {
 
     let body = format!(
         "upgrade: {{to: '{NEW_IMAGE}', force: true, settle: 0s}}\nrollback: {{at: 5%}}\nrepeat: {{times: {SAMPLES}}}\naudit: off"
-    );
+    ) + &crate::all_checks::keys().await?;
     let rounds = async {
         for _ in 0..SAMPLES {
             stage.round(CALM).await?;

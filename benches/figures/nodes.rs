@@ -1,4 +1,4 @@
-//! Peak memory of a drill that reboots masters, as the cluster grows.
+//! Peak memory of a drill that reboots masters, with every kind of check, as the cluster grows.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
@@ -15,7 +15,7 @@ pub async fn measure() -> Result {
         .find(|(kind, _)| kind == "Node")
         .ok_or("the dump has no node")?
         .1;
-    let mut nodes = 6;
+    let (mut nodes, drill) = (6, DRILL.to_owned() + &crate::all_checks::keys().await?);
     for size in [6, 500, 5000] {
         let workers = (nodes..size).map(|index| {
             let labels = json!({"node-role.kubernetes.io/worker": "", BYSTANDER: ""});
@@ -26,7 +26,7 @@ pub async fn measure() -> Result {
         nodes = size;
         println!(
             "{size} nodes: {:.1} MiB",
-            lab.drill(&format!("nodes-{size}"), DRILL).await?.peak_mebibytes
+            lab.drill(&format!("nodes-{size}"), &drill).await?.peak_mebibytes
         );
     }
     Ok(())

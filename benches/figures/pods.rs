@@ -11,10 +11,11 @@ use crate::lab::{Lab, Result};
 
 const BATCH: usize = 10;
 
-struct App<'a> {
-    lab: &'a Lab,
-    name: String,
-    size: usize,
+pub struct App<'a> {
+    pub lab: &'a Lab,
+    pub namespace: String,
+    pub name: String,
+    pub size: usize,
 }
 
 fn template(name: &str, tag: &str) -> Value {
@@ -25,7 +26,7 @@ fn template(name: &str, tag: &str) -> Value {
 impl App<'_> {
     async fn start_pod(&self, tag: &str, index: usize) -> Result {
         let (pods, name, mut pod) = (
-            Collection::PODS.within("default"),
+            Collection::PODS.within(&self.namespace),
             format!("{}-{tag}-{index}", self.name),
             template(&self.name, tag),
         );
@@ -39,7 +40,27 @@ impl App<'_> {
         Ok(())
     }
 
-    async fn replace_pods(
+    /// With all of its pods on the tag `old`.
+    pub async fn create(&self) -> Result {
+        let spec = json!({"replicas": self.size, "selector": {"matchLabels": {"app": self.name}}, "template": template(&self.name, "old")});
+        let deployment = json!({"metadata": {"name": self.name}, "spec": spec});
+        self.lab
+            .admin
+            .call::<Value>(Collection::DEPLOYMENTS.within(&self.namespace).create(&deployment))
+            .await?;
+        self.replace_pods(0..self.size, None, "old").await?;
+        self.report_done().await
+    }
+
+    /// For `upgrade.workloads`.
+    pub fn entry(&self) -> String {
+        let Self { namespace, name, .. } = self;
+        format!(
+            "{{kind: Deployment, namespace: {namespace}, name: {name}, images: {{app: 'registry.example/app:new'}}, stage: 1}}"
+        )
+    }
+
+    pub async fn replace_pods(
         &self,
         indices: std::ops::Range<usize>,
         from: Option<&str>,
@@ -52,7 +73,7 @@ impl App<'_> {
                     .admin
                     .call::<Value>(
                         Collection::PODS
-                            .within("default")
+                            .within(&self.namespace)
                             .delete(&format!("{}-{from}-{index}", self.name)),
                     )
                     .await?;
@@ -63,14 +84,17 @@ impl App<'_> {
     }
 
     async fn wants(&self, tag: &str) -> Result<bool> {
-        let deployment: Value =
-            self.lab.admin.call(Collection::DEPLOYMENTS.within("default").get(&self.name)).await?;
+        let deployment: Value = self
+            .lab
+            .admin
+            .call(Collection::DEPLOYMENTS.within(&self.namespace).get(&self.name))
+            .await?;
         Ok(deployment["spec"]["template"]["spec"]["containers"][0]["image"]
             == format!("registry.example/app:{tag}"))
     }
 
     async fn report_done(&self) -> Result {
-        let (size, deployments) = (self.size, Collection::DEPLOYMENTS.within("default"));
+        let (size, deployments) = (self.size, Collection::DEPLOYMENTS.within(&self.namespace));
         self.lab.edit_status(&deployments, &self.name, |object| {
             object["status"] = json!({
                 "observedGeneration": object["metadata"]["generation"],
@@ -98,18 +122,10 @@ impl App<'_> {
 pub async fn measure() -> Result {
     let lab = Lab::start().await?;
     for size in [500, 5000] {
-        let app = App { lab: &lab, name: format!("app{size}"), size };
-        let spec = json!({"replicas": size, "selector": {"matchLabels": {"app": app.name}}, "template": template(&app.name, "old")});
-        let deployment = json!({"metadata": {"name": app.name}, "spec": spec});
-        lab.admin
-            .call::<Value>(Collection::DEPLOYMENTS.within("default").create(&deployment))
-            .await?;
-        app.replace_pods(0..size, None, "old").await?;
-        app.report_done().await?;
-        let workload = format!(
-            "{{kind: Deployment, namespace: default, name: {}, images: {{app: 'registry.example/app:new'}}}}",
-            app.name
-        );
+        let app =
+            App { lab: &lab, namespace: "default".to_owned(), name: format!("app{size}"), size };
+        app.create().await?;
+        let workload = app.entry();
         let body =
             format!("upgrade: {{workloads: [{workload}], settle: 1s}}\nrollback: {{at: 50%}}");
         let (usage, ()) = tokio::try_join!(lab.drill(&app.name, &body), app.roll_out_and_back())?;

@@ -34,15 +34,17 @@ pub enum AuditMode {
     Off,
 }
 
-text_value!(AuditModeText: AuditMode, mode, Clone::clone, any_of([choice_schema(&["warn", "fail", "off", "false"]), json!({"const": false})]));
+text_value!(AuditModeText: AuditMode, mode, Clone::clone, any_of([choice_schema(&["warn", "fail", "off", "false", "no"]), json!({"const": false})]));
 
 fn mode(text: &str) -> Result<AuditMode, InvalidValue> {
-    // YAML 1.1 tools rewrite `off` as `false`.
-    Ok(match choice(text, &["false"]).or_else(|_| choice(text, &["warn", "fail", "off"]))? {
-        "warn" => AuditMode::Warn,
-        "fail" => AuditMode::Fail,
-        _ => AuditMode::Off,
-    })
+    // In YAML 1.1 these are the same as `off`.
+    Ok(
+        match choice(text, &["false", "no"]).or_else(|_| choice(text, &["warn", "fail", "off"]))? {
+            "warn" => AuditMode::Warn,
+            "fail" => AuditMode::Fail,
+            _ => AuditMode::Off,
+        },
+    )
 }
 
 impl Check for Audit {

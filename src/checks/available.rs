@@ -157,7 +157,7 @@ impl ListedCheck for Available {
         format!(
             "{}: {what}, with a budget of {}",
             self.name,
-            humantime::format_duration(self.budget)
+            crate::time::format_exact(self.budget)
         )
     }
 

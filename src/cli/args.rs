@@ -7,11 +7,14 @@ use clap::{Args, Parser, Subcommand};
 
 use super::audit::AuditArgs;
 use super::cluster_args::ClusterArgs;
-use super::drill_args::{DrillArgs, UPSTREAM_FLAGS};
+use super::drill_args::DrillArgs;
+use super::init::InitArgs;
+use super::openshift_tests::JobArgs;
 use super::report::ReportArgs;
 use super::shrink::ShrinkArgs;
 use super::status::StatusArgs;
 use super::terminal::LogFormat;
+use super::verbosity::Verbosity;
 use crate::sim::setup::Scenario;
 
 const EXIT_CODES: &str = "\
@@ -23,19 +26,25 @@ Exit codes:
 /// Reboots a cluster's control plane in mid-upgrade, rolls back half-way, and says whether it came back.
 #[derive(Debug, Parser)]
 #[command(name = "upheaval", version, after_help = format!(
-    "Example:\n  upheaval run --simulate --to-image registry.example/release:next \\\n    \
-     --options abort-at=50,disrupt-reboot=force\n\n{EXIT_CODES}"
+    "Examples:\n  upheaval run --simulate\n  upheaval init > drill.yaml\n\n{EXIT_CODES}"
 ))]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    #[command(flatten)]
+    pub verbosity: Verbosity,
 }
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Print a drill that fits the cluster. It only reads
+    #[command(
+        after_help = "Examples:\n  upheaval init > drill.yaml\n  upheaval init --helm shop/web > drill.yaml\n  upheaval init --namespace shop > drill.yaml"
+    )]
+    Init(InitArgs),
     /// Run a drill, or resume one. A drill can destroy a cluster
-    #[command(after_help = format!(
-        "Examples:\n  upheaval run drill.yaml --simulate\n  upheaval run drill.yaml --dry-run\n  \
+    #[command(alias = "run-upgrade", after_help = format!(
+        "Examples:\n  upheaval run --simulate\n  upheaval run drill.yaml --dry-run\n  \
          upheaval run drill.yaml --yes --out results\n\n{EXIT_CODES}"
     ))]
     Run(Box<RunArgs>),
@@ -90,7 +99,7 @@ pub struct RunArgs {
     /// Make just the faults in this file, at its points, such as a run's schedule.yaml
     #[arg(long, value_name = "FILE", conflicts_with = "round")]
     pub schedule: Option<PathBuf>,
-    /// Run on the built-in cluster, in virtual time. A scenario needs its `=`
+    /// Run on the built-in cluster, in virtual time. With no DRILL, it runs an example
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, ignore_case = true, default_missing_value = "healthy")]
     pub simulate: Option<Scenario>,
     /// For the journal and the reports [default: upheaval-out/NAME]
@@ -120,9 +129,8 @@ pub struct RunArgs {
     #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
 
-    /// Also write the JUnit file here, as junit_upheaval.xml
-    #[arg(long, value_name = "DIR", help_heading = UPSTREAM_FLAGS)]
-    pub junit_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub job: JobArgs,
     #[command(flatten)]
     pub cluster: ClusterArgs,
 }

@@ -107,8 +107,8 @@ fn from_files(paths: &[PathBuf]) -> CommandResult<DaemonSetsRead> {
     let sources = scope_sources();
     let kinds = sources.iter().map(|it| &*it.collection.kind).chain(["DaemonSet"]);
     let saved = SavedObjects::read(paths, &Vec::from_iter(kinds))?;
-    let parse = |set: &serde_json::Value| {
-        DaemonSet::deserialize(set).map_err(|error| {
+    let parse = |set: serde_json::Value| {
+        DaemonSet::deserialize(&set).map_err(|error| {
             let name = &set["metadata"]["name"];
             let message = format!("DaemonSet {name} is malformed ({error}): save it again");
             CommandError::usage(sanitize(&message))

@@ -35,6 +35,8 @@ impl ClusterArgs {
 
     /// With the server's address, for messages.
     pub fn connect(&self) -> CommandResult<(Api, String)> {
-        self.real_world().map(|world| (Api::new(world.api()), world.server()))
+        let world = self.real_world()?;
+        tracing::debug!("the cluster is {}", world.server());
+        Ok((Api::new(world.api()), world.server()))
     }
 }

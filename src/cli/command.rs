@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use super::terminal;
 use crate::cluster::ApiError;
 use crate::text::sanitize;
 
@@ -42,8 +43,15 @@ pub fn print(text: impl AsRef<[u8]>) -> CommandResult<()> {
 
 /// False once the reader has gone away.
 pub fn print_while_read(text: impl AsRef<[u8]>) -> CommandResult<bool> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
+    terminal::copy(text.as_ref());
+    print_with(|to| to.write_all(text.as_ref()))
+}
+
+pub fn print_with(
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+) -> CommandResult<bool> {
+    let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(CommandError::usage(format!("cannot write to standard output: {error}"))),

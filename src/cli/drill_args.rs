@@ -13,6 +13,10 @@ use crate::sim::setup::Scenario;
 
 pub const UPSTREAM_FLAGS: &str = "As in openshift-tests run-upgrade";
 
+const EXAMPLE: &str = include_str!("../../config/rollback-drill.yaml");
+/// The first argument of `openshift-tests run-upgrade`. It chooses tests that upheaval does not have.
+const UPSTREAM_SUITES: [&str; 3] = ["all", "platform", "none"];
+
 #[derive(Debug, Args)]
 pub struct DrillArgs {
     /// The drill file, YAML or JSON; `-` reads standard input
@@ -44,10 +48,24 @@ impl DrillArgs {
         (!self.options.is_empty()).then(|| self.options.join(","))
     }
 
-    pub fn load(&self, seed: Option<u64>) -> CommandResult<Drill> {
+    fn file(&self) -> Option<&PathBuf> {
+        let is_suite = |path: &Path| {
+            self.to_image.is_some()
+                && UPSTREAM_SUITES.iter().any(|it| path == Path::new(it))
+                && !path.is_file()
+        };
+        self.file.as_ref().filter(|path| !is_suite(path))
+    }
+
+    pub fn load(&self, seed: Option<u64>, is_simulated: bool) -> CommandResult<Drill> {
         let flags =
             FlagOverrides { seed, to_image: self.to_image.clone(), options: self.joined_options() };
-        match &self.file {
+        match self.file() {
+            None if is_simulated && self.to_image.is_none() => {
+                let example =
+                    DrillText { name: "the example", text: EXAMPLE, folder: Path::new("") };
+                drill_file::load(Some(example), &flags).map_err(CommandError::usage)
+            }
             None => drill_file::load(None, &flags).map_err(CommandError::usage),
             Some(path) => with_text(path, |text| drill_file::load(Some(text), &flags)),
         }
@@ -67,11 +85,12 @@ impl DrillArgs {
             ("--context", cluster.context.clone()),
         ];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(more);
-        let mut words = Vec::from_iter(self.file.iter().map(|path| path.display().to_string()));
+        let mut words = vec!["upheaval".to_owned(), "run".to_owned()];
+        words.extend(self.file().map(|path| path.display().to_string()));
         words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
         // Quoting fails only on a NUL, which no argument can hold.
         let words = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
         let simulate = simulate.map(|it| format!(" --simulate={it}")).unwrap_or_default();
-        format!("upheaval run {words}{simulate}")
+        format!("{words}{simulate}")
     }
 }

@@ -88,7 +88,7 @@ impl Launch {
         clock: Clock,
     ) -> RunContext {
         if let Some(format) = self.log_format {
-            terminal::start_logging(format, clock.clone(), &self.view);
+            terminal::start_logging(format, clock.clone(), Some(&self.view));
         }
         let release_version = std::env::var("RELEASE_VERSION").ok().filter(|it| !it.is_empty());
         let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));

@@ -1,15 +1,37 @@
 //! From the command line to one command, and from its result to the exit code.
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, ValueEnum};
+use terminal_size::{Width, terminal_size_of};
 
 use super::args::{Cli, Command};
 use super::command::{block_on, print};
-use super::{audit, cleanup, control, report, run, shrink, status, terminal};
+use super::terminal::LogFormat;
+use super::{audit, cleanup, control, init, report, run, shrink, status, terminal, verbosity};
+use crate::clock::Clock;
 use crate::drill_file::SCHEMA;
 use crate::objects::{ABORT_KEY, PAUSE_KEY};
 use crate::program::wrapper;
+use crate::sim::setup::Scenario;
+
+/// The value of `--simulate` is optional, so only an `=` tells clap that the next word is no drill file.
+fn with_scenario_joined(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut joined = Vec::<OsString>::new();
+    for word in words {
+        let is_scenario = || {
+            word.to_str().is_some_and(|it| Scenario::from_str(it, true).is_ok())
+                && !Path::new(&word).is_file()
+        };
+        match joined.last_mut() {
+            Some(flag) if flag == "--simulate" && is_scenario() => flag.extend(["=".into(), word]),
+            _ => joined.push(word),
+        }
+    }
+    joined
+}
 
 pub fn main() -> ExitCode {
     if let [_, flag, program @ ..] = &Vec::from_iter(std::env::args_os())[..]
@@ -17,7 +39,18 @@ pub fn main() -> ExitCode {
     {
         return wrapper::main(program).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let result = match Cli::parse().command {
+    let Cli { command, verbosity } = Cli::parse_from(with_scenario_joined(std::env::args_os()));
+    verbosity.choose();
+    verbosity::from_environment().err().inspect(|why| terminal::warn(why));
+    if let Some((Width(width), _)) = terminal_size_of(std::io::stdout()) {
+        crate::report::narrow_to(width.into());
+    }
+    // A drill logs by its own clock, which may be a simulated one.
+    if !matches!(command, Command::Run(_) | Command::Shrink(_)) {
+        terminal::start_logging(LogFormat::Plain, Clock::new(jiff::Timestamp::now), None);
+    }
+    let result = match command {
+        Command::Init(args) => block_on(init::init(&args)),
         Command::Run(args) => run::run(&args),
         Command::Status(args) => status::status(&args),
         Command::Audit(args) => audit::audit(&args),

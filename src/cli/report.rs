@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::command::{CommandError, CommandResult, OutputFormat, print};
+use super::command::{CommandError, CommandResult, OutputFormat, print, print_with};
+use super::verbosity;
 use crate::input::name_of;
 use crate::journal::DiskFolder;
-use crate::report::{BaselineComparison, BaselineResult};
+use crate::report::{BaselineComparison, BaselineResult, Detail};
 use crate::state::Run;
-use crate::supervisor::output;
+
 use crate::text::sanitize;
 use crate::{journal, report};
 
@@ -32,35 +33,59 @@ pub struct ReportArgs {
 pub fn report(args: &ReportArgs) -> CommandResult {
     let read = |folder: &PathBuf| Ok((name_of(folder), replay(folder)?));
     let runs = args.folders.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    let (text, code) = answer(args, &runs)?;
     // First, so that a folder that cannot be written to still gets its answer.
-    print(text)?;
+    let code = answer(args, &runs)?;
     // These only ask a question, maybe of a run that is still writing its own files.
     if args.round.is_some() || args.baseline.is_some() {
         return Ok(code);
     }
     for (folder, (_, run)) in args.folders.iter().zip(&runs) {
-        let disk = DiskFolder::new(folder, false);
-        output::write(&disk, output::reports_again(run, &disk)).map_err(CommandError::usage)?;
+        write_files(folder, run)?;
     }
     Ok(code)
 }
 
-fn answer(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult<(String, u8)> {
+/// Each goes straight to the disk, since it may be larger than the journal.
+fn write_files(folder: &Path, run: &Run) -> CommandResult<()> {
+    let disk = DiskFolder::new(folder, false);
+    let unwritten = |name, error| {
+        CommandError::usage(format!("cannot write {name} in {}: {error}", name_of(folder)))
+    };
+    let mut result = Ok(());
+    for (name, write) in report::FILES {
+        result = result
+            .and(disk.replace_with(name, |to| write(run, to)).map_err(|it| unwritten(name, it)));
+    }
+    // Someone may have edited the one that is there.
+    if let Some(text) =
+        report::schedule::of_run(run).filter(|_| !folder.join(report::SCHEDULE_FILE).exists())
+    {
+        let written = disk.replace_with(report::SCHEDULE_FILE, |to| to.write_all(text.as_bytes()));
+        result = result.and(written.map_err(|it| unwritten(report::SCHEDULE_FILE, it)));
+    }
+    result
+}
+
+/// Prints it, and returns the exit code.
+fn answer(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
     let is_json = args.output == OutputFormat::Json;
     let text = match (runs, &args.folders[..], args.round, &args.baseline) {
         ([(_, run)], _, _, Some(baseline)) => {
             let comparison = BaselineComparison::new(&replay(baseline)?, run);
             let code = u8::from(comparison.result == BaselineResult::Regression);
-            return Ok((if is_json { comparison.json() } else { comparison.text() }, code));
+            return print(if is_json { comparison.json() } else { comparison.text() })
+                .map(|()| code);
         }
         ([(name, run)], _, Some(number), _) => {
             let of_round = if is_json { report::round_json } else { report::round_summary };
             of_round(run, number).ok_or_else(|| no_such_round(name, run, number))?
         }
-        ([(_, run)], ..) if is_json => report::json(run),
+        ([(_, run)], ..) if is_json => {
+            return print_with(|to| report::write_json(run, to)).map(|_| 0);
+        }
         ([(_, run)], [folder], ..) => {
-            report::summary(run) + &report::schedule::next_commands(run, folder)
+            let detail = if verbosity::is_verbose() { Detail::Full } else { Detail::Brief };
+            report::summary(run, detail) + &report::schedule::next_commands(run, folder)
         }
         (_, _, None, None) if is_json => report::several_json(runs.iter().map(|(_, run)| run)),
         (_, _, None, None) => report::compare(runs),
@@ -70,7 +95,7 @@ fn answer(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult<(String, u
             ));
         }
     };
-    Ok((text, 0))
+    print(text).map(|()| 0)
 }
 
 fn no_such_round(name: &str, run: &Run, number: u64) -> CommandError {
@@ -85,9 +110,9 @@ fn no_such_round(name: &str, run: &Run, number: u64) -> CommandError {
 
 pub fn replay(folder: &Path) -> CommandResult<Run> {
     let advice = "name the output folder of a run";
-    let why = match journal::read(&DiskFolder::new(folder, false)) {
-        Ok(entries) if entries.is_empty() => format!("is missing or empty: {advice}"),
-        Ok(entries) => return Ok(Run::replay(&entries)),
+    let why = match journal::replay_file(&folder.join(journal::FILE)) {
+        Ok(None) => format!("is missing or empty: {advice}"),
+        Ok(Some(run)) => return Ok(run),
         Err(error @ journal::JournalError::Io(_)) => format!("{error}: {advice}"),
         Err(journal::JournalError::Damaged { line, cause }) => format!(
             "is damaged at line {line} ({cause}): a copy without that line and the rest can be reported"

@@ -10,23 +10,20 @@ use super::drill_args::load_schedule;
 use super::launch::{Launch, refusal_error};
 use super::signals::SignalHandlers;
 use super::terminal::LogFormat;
-use super::{signals, terminal};
+use super::{signals, terminal, verbosity};
 use crate::drill::Drill;
 use crate::journal::{DiskFolder, OutputFolder};
+use crate::report::Detail;
 use crate::state::{Run, Verdict};
+use crate::supervisor::output;
 use crate::supervisor::{Consent, RunOutcome, RunView};
-use crate::{journal, report, serve, supervisor};
-
-const JUNIT_FILE: &str = "junit_upheaval.xml";
+use crate::time::format_time;
+use crate::{journal, report, serve};
 
 /// Runs the drill, prints its result, and returns the exit code.
 pub fn run(args: &RunArgs) -> CommandResult {
     let launch = prepare(args)?;
-    if let Some(folder) = args.junit_dir.as_ref().filter(|_| !args.dry_run) {
-        let name = folder.display();
-        let unusable = |error| format!("cannot make {name}: {error}; give another --junit-dir");
-        std::fs::create_dir_all(folder).map_err(unusable).map_err(CommandError::usage)?;
-    }
+    args.job.open(args.dry_run)?;
     if let Some(address) = args.listen {
         listen(address, launch.view.clone())?;
     }
@@ -43,12 +40,15 @@ pub fn run(args: &RunArgs) -> CommandResult {
             tokio::spawn(
                 handlers.clone().forward(launch.stop.clone()).map_err(CommandError::usage)?,
             );
-            Ok(launch.real(args.cluster.connection()?).await)
+            let connection =
+                args.cluster.connection().inspect_err(|it| report_refusal(args, &launch, it))?;
+            Ok(launch.real(connection).await)
         })?,
     };
     terminal::end_progress();
     let code = match outcome {
-        Ok(RunOutcome::Ran(run)) => print_result(args, &launch, &run),
+        Ok(RunOutcome::Ran(run)) => print_result(args, &launch, &run, false),
+        Ok(RunOutcome::Repeated(run)) => print_result(args, &launch, &run, true),
         Ok(RunOutcome::Planned(plan)) => {
             print(format!("{plan}\nThe preflight passed. Nothing was touched.\n"))?;
             return Ok(0);
@@ -56,6 +56,7 @@ pub fn run(args: &RunArgs) -> CommandResult {
         Ok(RunOutcome::Stopped) => signals::exit_code(&launch.stop),
         Err(refusal) => {
             let failure = refusal_error(refusal, args.simulate.is_some());
+            report_refusal(args, &launch, &failure);
             if args.log_format != LogFormat::Json {
                 return Err(failure);
             }
@@ -70,9 +71,20 @@ pub fn run(args: &RunArgs) -> CommandResult {
 }
 
 fn prepare(args: &RunArgs) -> CommandResult<Launch> {
-    let mut drill = args.drill.load(args.seed)?;
+    let mut drill = args.drill.load(args.seed, args.simulate.is_some())?;
     if args.round.is_some() && drill.repeat.is_none() {
         return Err(CommandError::usage("--round is for a drill with `repeat`: leave it out"));
+    }
+    let last = drill
+        .repeat
+        .as_ref()
+        .and_then(|it| it.times)
+        .map(|times| times.saturating_mul(drill.target.hops() as u64));
+    if let Some((round, last)) = args.round.zip(last).filter(|(round, last)| round > last) {
+        let fix = "give one that it has, or raise `repeat.times`";
+        return Err(CommandError::usage(format!(
+            "--round {round} is past the drill's last round, {last}: {fix}"
+        )));
     }
     if let Some(path) = &args.schedule {
         let schedule = load_schedule(path, &mut drill)?;
@@ -125,14 +137,37 @@ fn clear_earlier_simulation(disk: &DiskFolder, out: &Path, is_named: bool) {
     }
 }
 
-fn print_result(args: &RunArgs, launch: &Launch, run: &Run) -> u8 {
-    if let Some(folder) = &args.junit_dir {
-        let files = vec![(JUNIT_FILE.to_owned(), report::junit(run))];
-        supervisor::output::write_or_warn(&DiskFolder::new(folder, false), files);
+/// Leaves a pipeline something to show. No journal is written, so the next try starts afresh.
+fn report_refusal(args: &RunArgs, launch: &Launch, failure: &CommandError) {
+    if failure.code != 3 || args.dry_run {
+        return;
     }
-    let (summary, html) = (report::summary(run), launch.out.join("report.html"));
-    let commands = report::schedule::next_commands(run, &launch.out);
-    if let Err(failure) = print(format!("{summary}\nReports: {}\n{commands}", html.display())) {
+    let simulated = args.simulate.map(|it| it.to_string());
+    let run =
+        report::refused_run(&launch.drill, simulated, &failure.message, jiff::Timestamp::now());
+    args.job.write_results(&launch.drill, &run);
+    let disk = DiskFolder::new(&launch.out, false);
+    // The reports of another run stay.
+    if !launch.out.join(journal::FILE).exists() && disk.lock().is_ok_and(|locked| locked) {
+        output::write_or_warn(&disk, output::reports(&run));
+    }
+}
+
+fn print_result(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool) -> u8 {
+    args.job.write_results(&launch.drill, run);
+    let detail = if verbosity::is_verbose() { Detail::Full } else { Detail::Brief };
+    let mut text = report::summary(run, detail);
+    if let Some(ended) = run.ended.filter(|_| is_repeated) {
+        let fix = if args.run_id.is_some() { "--out and --run-id" } else { "--out" };
+        let note = format!(
+            "\nNOTHING WAS RUN NOW. This is the verdict of a run that ended at {}.\nFor a new run, give another {fix}.",
+            format_time(ended)
+        );
+        text.insert_str(text.find('\n').unwrap_or(0), &note);
+    }
+    let (html, commands) =
+        (launch.out.join("report.html"), report::schedule::next_commands(run, &launch.out));
+    if let Err(failure) = print(format!("{text}\nReports: {}\n{commands}", html.display())) {
         tracing::warn!("{}", failure.message);
     }
     match run.verdict() {

@@ -34,8 +34,10 @@ impl SavedObjects {
         Ok(Self(dump))
     }
 
-    pub fn of_kind(&self, wanted: &str) -> impl Iterator<Item = &Value> {
-        self.0.objects.iter().filter(move |(kind, _)| kind == wanted).map(|(_, object)| object)
+    /// One at a time, since all of them at once might not fit in memory.
+    pub fn of_kind(&self, wanted: &str) -> impl Iterator<Item = Value> {
+        let of_kind = self.0.objects.iter().filter(move |(kind, _)| kind == wanted);
+        of_kind.filter_map(|(_, json)| serde_json::from_str(json).ok())
     }
 
     /// A source that the files do not have stays unread, which is not the same as empty.

@@ -8,22 +8,25 @@ use serde_json::json;
 
 use crate::checks::prometheus::IS_SCRAPING;
 
+pub fn answer(address: &http::Uri) -> String {
+    let parameters: BTreeMap<String, String> =
+        serde_urlencoded::from_str(address.query().unwrap_or_default()).unwrap_or_default();
+    let number =
+        |name: &str| parameters.get(name).and_then(|it| it.parse::<i64>().ok()).unwrap_or(0);
+    let steps = (number("end") - number("start")).checked_div(number("step")).unwrap_or(0);
+    let result = match parameters.get("query").map(String::as_str) {
+        Some("time()") => json!([0, "0"]),
+        Some(IS_SCRAPING) => {
+            json!([{"values": Vec::from_iter((0..=steps).map(|it| json!([it, "1"])))}])
+        }
+        _ => json!([]),
+    };
+    json!({"data": {"result": result}}).to_string()
+}
+
 pub fn client() -> kube::Client {
     let serve = |request: http::Request<Body>| async move {
-        let parameters: BTreeMap<String, String> =
-            serde_urlencoded::from_str(request.uri().query().unwrap_or_default())
-                .unwrap_or_default();
-        let number =
-            |name: &str| parameters.get(name).and_then(|it| it.parse::<i64>().ok()).unwrap_or(0);
-        let steps = (number("end") - number("start")).checked_div(number("step")).unwrap_or(0);
-        let result = match parameters.get("query").map(String::as_str) {
-            Some("time()") => json!([0, "0"]),
-            Some(IS_SCRAPING) => {
-                json!([{"values": Vec::from_iter((0..=steps).map(|it| json!([it, "1"])))}])
-            }
-            _ => json!([]),
-        };
-        let body = json!({"data": {"result": result}}).to_string().into_bytes();
+        let body = answer(request.uri()).into_bytes();
         Ok::<_, Infallible>(http::Response::new(Body::from(body)))
     };
     kube::Client::new(tower::service_fn(serve), "default")

@@ -22,7 +22,7 @@ use crate::cluster::read::ReadConsistency::Cached;
 use crate::cluster::{Api, read, watch};
 use crate::objects::{CHECKPOINT_MAP, ConfigMap};
 use crate::report::StatusReport;
-use crate::snapshot::{Snapshot, Source};
+use crate::snapshot::{SharedSource, Snapshot, Source};
 use crate::state::Run;
 use crate::time::after;
 use crate::{health, platforms};
@@ -128,8 +128,8 @@ async fn watch(api: Api, snapshot: Snapshot, format: OutputFormat) -> CommandRes
         let text = {
             let mut snapshot = locked(&shared);
             for source in wanted(&snapshot).into_iter().filter(|it| followed.insert(it.clone())) {
-                let (shared, own) = (shared.clone(), source.clone());
-                watches.spawn(watch::follow(api.clone(), source, None, move |change| {
+                let (shared, own) = (shared.clone(), SharedSource::from(source));
+                watches.spawn(watch::follow(api.clone(), own.clone(), None, move |change| {
                     change.apply(&mut locked(&shared), &own, Timestamp::now()).map(drop)
                 }));
             }

@@ -1,5 +1,6 @@
 //! Standard error: log lines, the live display and the question.
 
+use std::fs::File;
 use std::io;
 use std::io::{IsTerminal, Write};
 use std::sync::OnceLock;
@@ -7,19 +8,22 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use indicatif::{ProgressBar, ProgressStyle};
-use tracing::Level;
+use terminal_size::{Width, terminal_size_of};
+use tracing::{Level, Subscriber};
 use tracing_subscriber::Layer;
-use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::FormatTime;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use super::verbosity;
 use crate::background_writer::BackgroundWriter;
 use crate::clock::Clock;
 use crate::report;
 use crate::supervisor::RunView;
-use crate::text::sanitize;
+use crate::text::{sanitize, truncate_to};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -32,6 +36,17 @@ pub enum LogFormat {
 
 static DISPLAY: OnceLock<ProgressBar> = OnceLock::new();
 static WRITER: OnceLock<BackgroundWriter> = OnceLock::new();
+static COPY: OnceLock<File> = OnceLock::new();
+
+/// From now on the file gets a copy of standard output and standard error.
+pub fn copy_output_to(file: File) {
+    COPY.get_or_init(|| file);
+}
+
+pub fn copy(bytes: &[u8]) {
+    // A full disk must not cost the original.
+    let _ = COPY.get().map(|mut file| file.write_all(bytes));
+}
 
 /// From now on a line that standard error does not take in time is dropped, and the drill goes on.
 pub fn log_in_the_background() {
@@ -44,6 +59,7 @@ impl Write for Stderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let line = bytes.to_vec();
         let print = move || {
+            copy(&line);
             let write = || io::stderr().write_all(&line);
             DISPLAY.get().map_or_else(write, |display| display.suspend(write))
         };
@@ -65,23 +81,57 @@ impl FormatTime for Clock {
     }
 }
 
-/// Only our own lines: a library's might hold a URL or a header.
-pub fn start_logging(format: LogFormat, clock: Clock, view: &RunView) {
-    let live = format == LogFormat::Text && io::stderr().is_terminal();
-    let colour = live && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+/// For a person at a terminal: the time of day, and a level only where it matters.
+struct ShortLine(Clock);
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
+    FormatEvent<S, N> for ShortLine
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut to: Writer<'_>,
+        event: &tracing::Event<'_>,
+    ) -> std::fmt::Result {
+        let mut line = match *event.metadata().level() {
+            Level::ERROR => "error: ",
+            Level::WARN => "warning: ",
+            _ => "",
+        }
+        .to_owned();
+        context.format_fields(Writer::new(&mut line), event)?;
+        let lead = self.0.wall().strftime("%H:%M:%S ").to_string();
+        to.write_str(&report::wrapped(&lead, &line, width()))
+    }
+}
+
+fn width() -> usize {
+    terminal_size_of(io::stderr()).map_or(usize::MAX, |(Width(width), _)| width.into())
+}
+
+/// With a `view`, a terminal also shows how far the run is.
+pub fn start_logging(format: LogFormat, clock: Clock, view: Option<&RunView>) {
+    let is_terminal = format != LogFormat::Json && io::stderr().is_terminal();
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(|| Stderr)
-        .with_timer(clock)
-        .with_target(false)
-        .with_ansi(colour)
+        .with_ansi(false)
         .log_internal_errors(false);
     let lines = match format {
-        LogFormat::Text | LogFormat::Plain => lines.boxed(),
-        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        LogFormat::Json => {
+            lines.with_timer(clock).with_target(false).json().flatten_event(true).boxed()
+        }
+        _ if is_terminal => lines.event_format(ShortLine(clock)).boxed(),
+        _ => lines.with_timer(clock).with_target(false).boxed(),
     };
-    let level = if live || format == LogFormat::Plain { Level::INFO } else { Level::DEBUG };
-    let ours = Targets::new().with_target("upheaval", level);
-    if tracing_subscriber::registry().with(lines.with_filter(ours)).try_init().is_ok() && live {
+    // JSON is for programs, which can drop what they do not want.
+    let usual = if format == LogFormat::Json { Level::DEBUG } else { Level::INFO };
+    let is_first = tracing_subscriber::registry()
+        .with(lines.with_filter(verbosity::filter(usual)))
+        .try_init()
+        .is_ok();
+    let is_live =
+        is_first && is_terminal && format == LogFormat::Text && verbosity::shows(Level::INFO);
+    if let Some(view) = view.filter(|_| is_live) {
         show_progress(view.clone());
     }
 }
@@ -93,7 +143,9 @@ fn show_progress(view: RunView) {
     std::thread::spawn(move || {
         while !display.is_finished() {
             if let Some(lines) = view.with_run(report::live) {
-                display.set_message(lines.join("\n  "));
+                // A line that wraps could not be erased.
+                let fitted = lines.iter().map(|line| truncate_to(line, width().saturating_sub(4)));
+                display.set_message(Vec::from_iter(fitted).join("\n  "));
                 display.tick();
             }
             std::thread::sleep(Duration::from_millis(120));
@@ -110,18 +162,26 @@ pub fn end_progress() {
     let _ = WRITER.get().map_or_else(clear, |writer| writer.run(clear));
 }
 
+fn say(level: Level, line: &str) {
+    if level == Level::ERROR || verbosity::shows(level) {
+        let line = format!("{line}\n");
+        copy(line.as_bytes());
+        // Where standard error is gone, the exit code has to do.
+        let _ = io::stderr().write_all(line.as_bytes());
+    }
+}
+
 pub fn note(line: &str) {
-    // Where standard error is gone, the exit code has to do.
-    let _ = writeln!(io::stderr(), "{line}");
+    say(Level::INFO, line);
 }
 
 pub fn warn(line: &str) {
-    note(&format!("warning: {}", sanitize(line)));
+    say(Level::WARN, &format!("warning: {}", sanitize(line)));
 }
 
 pub fn print_error(message: &str) {
     end_progress();
-    note(&format!("error: {}", message.trim_end()));
+    say(Level::ERROR, &format!("error: {}", message.trim_end()));
 }
 
 pub fn can_ask() -> bool {

@@ -11,6 +11,7 @@ use super::api::Api;
 use super::discovery;
 use super::error::{ApiResult, retry_for};
 use crate::objects::{Collection, Permission};
+use crate::snapshot::Source;
 use crate::targets::PreflightFindings;
 
 /// What is missing of this permission, such as `list, watch pods in namespace shop`.
@@ -50,6 +51,44 @@ pub async fn denied_scopes(
     Ok(denied.map(|(it, _)| it.collection.scope()).collect())
 }
 
+/// Finds the workloads that a role lets us read by name, but not together with the rest of their namespace.
+pub async fn note_narrow_roles(
+    api: &Api,
+    sources: Vec<Source>,
+    retry_limit: Duration,
+) -> ApiResult<()> {
+    let lacks = async |source: &Source| {
+        let permission = Permission::to(&["list", "watch"], source.collection.clone());
+        missing(api, &permission, retry_limit).await.map(|it| it.is_some())
+    };
+    for shared in api.share(sources) {
+        if let [first, _, ..] = &shared.members[..]
+            && lacks(&shared.request).await?
+            && !lacks(first).await?
+        {
+            api.read_by_name_only(&shared.request.collection);
+        }
+    }
+    Ok(())
+}
+
+/// Drops each permission on one of several named objects, if we have it on all of their kind.
+async fn without_covered(
+    api: &Api,
+    permissions: Vec<Permission>,
+    retry_limit: Duration,
+) -> ApiResult<Vec<Permission>> {
+    let key = |it: &Permission| (it.collection.unfiltered(), it.subresource, it.verbs.clone());
+    let mut counts = BTreeMap::<_, usize>::new();
+    permissions.iter().for_each(|it| *counts.entry(key(it)).or_default() += 1);
+    let mut covered = BTreeSet::new();
+    for (key, _) in counts.into_iter().filter(|(_, count)| *count > 4) {
+        let whole = Permission { subresource: key.1, ..Permission::to(&key.2, key.0.clone()) };
+        covered.extend(missing(api, &whole, retry_limit).await?.is_none().then_some(key));
+    }
+    Ok(permissions.into_iter().filter(|it| !covered.contains(&key(it))).collect())
+}
+
 /// A missing permission is a problem, or a note if a drill can do without it.
 pub async fn check(
     api: &Api,
@@ -65,8 +104,9 @@ pub async fn check(
         let verbs = &mut merged.entry(key).or_insert_with(|| it.clone()).verbs;
         verbs.extend(Vec::from_iter(it.verbs.into_iter().filter(|verb| !verbs.contains(verb))));
     }
+    let uncovered = without_covered(api, merged.into_values().collect(), retry_limit).await?;
     let (required, optional): (Vec<_>, Vec<_>) =
-        merged.values().partition(|it| it.if_missing.is_none());
+        uncovered.iter().partition(|it| it.if_missing.is_none());
     let asked = Vec::from_iter(required.into_iter().map(|it| missing(api, it, retry_limit)));
     let lacking: Vec<_> = stream::iter(asked).buffered(8).try_collect().await?;
     let fix = "grant that (the roles in deploy/ have all that is needed)";

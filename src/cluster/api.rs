@@ -16,6 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::{ApiError, ApiResult};
 use super::request::ApiRequest;
+use crate::objects::Collection;
+use crate::snapshot::{SharedSource, Source};
 use crate::text::truncate;
 use crate::time::after;
 
@@ -109,6 +111,8 @@ struct ApiState {
     pool: Option<ConnectionPool>,
     /// The resources that the cluster is known to serve.
     served: BTreeSet<String>,
+    /// The collections, by scope, of which we may read only objects that we name.
+    by_name_only: BTreeSet<String>,
     /// The resource of each kind that discovery has found.
     discovered: BTreeMap<String, String>,
     /// The `Date` header of the last successful response, and when that arrived.
@@ -251,6 +255,15 @@ impl Api {
     pub(super) fn note_discovered(&self, kind: String, resource: &str) {
         self.expect_served(resource);
         self.state().discovered.insert(kind, resource.to_owned());
+    }
+
+    pub(super) fn read_by_name_only(&self, collection: &Collection) {
+        self.state().by_name_only.insert(collection.scope());
+    }
+
+    /// The requests that it takes to read these sources.
+    pub fn share(&self, sources: Vec<Source>) -> Vec<SharedSource> {
+        SharedSource::group(sources, |whole| !self.state().by_name_only.contains(&whole.scope()))
     }
 
     pub(super) fn is_served(&self, resource: &str) -> bool {

@@ -3,6 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use miniz_oxide::deflate::compress_to_vec_zlib;
+use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -18,6 +22,23 @@ use crate::state::{FORMAT, JournalEntry, Run};
 
 const KEY: &str = "checkpoint.json";
 const RECORD_ANNOTATION: &str = "upheaval.dev/record";
+/// A longer checkpoint is compressed. An annotation holds 256 KiB, and a ConfigMap 1 MiB.
+const MAX_PLAIN_BYTES: usize = 250_000;
+const MAX_INFLATED_BYTES: usize = 64 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct Compressed {
+    format: u32,
+    /// The checkpoint's JSON, as zlib in base64.
+    zlib: String,
+}
+
+impl Compressed {
+    fn inflate(self) -> Option<String> {
+        let bytes = STANDARD.decode(self.zlib).ok()?;
+        String::from_utf8(decompress_to_vec_zlib_with_limit(&bytes, MAX_INFLATED_BYTES).ok()?).ok()
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -39,7 +60,9 @@ impl Checkpoint {
         let unreadable = |why: &dyn Display| ApiError::Malformed(format!("{subject} {why}"));
         journal::check_format(text.as_bytes()).map_err(|error| unreadable(&error))?;
         let damaged = |error| unreadable(&format!("is damaged ({error}): run `upheaval cleanup`"));
-        let checkpoint: Self = serde_json::from_str(text).map_err(damaged)?;
+        let inflated = serde_json::from_str(text).ok().and_then(Compressed::inflate);
+        let checkpoint: Self =
+            serde_json::from_str(inflated.as_deref().unwrap_or(text)).map_err(damaged)?;
         journal::check_entries(&checkpoint.entries).map_err(|error| unreadable(&error))?;
         Ok(checkpoint)
     }
@@ -59,7 +82,13 @@ impl Checkpoint {
     }
 
     fn text(&self) -> ApiResult<String> {
-        serde_json::to_string(self).map_err(|error| ApiError::Malformed(error.to_string()))
+        let malformed = |error: serde_json::Error| ApiError::Malformed(error.to_string());
+        let plain = serde_json::to_string(self).map_err(malformed)?;
+        if plain.len() <= MAX_PLAIN_BYTES {
+            return Ok(plain);
+        }
+        let zlib = STANDARD.encode(compress_to_vec_zlib(plain.as_bytes(), 4));
+        serde_json::to_string(&Compressed { format: self.format, zlib }).map_err(malformed)
     }
 }
 

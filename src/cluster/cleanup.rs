@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::TryFutureExt;
+use futures::{StreamExt, TryFutureExt, stream};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -21,6 +21,7 @@ use crate::state::REQUEST_ANNOTATION;
 use crate::targets::TARGETS;
 
 const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(5);
+const CONCURRENT_OBJECTS: usize = 16;
 
 /// Where clean-up looks for things to remove.
 #[derive(Debug, Default)]
@@ -133,9 +134,21 @@ impl CleanupRun<'_> {
         }
     }
 
+    /// The objects that still have something of ours, each as a collection with its name.
+    async fn objects_to_restore(&mut self, collection: &Collection) -> Vec<Collection> {
+        let (api, named) = (self.api, |found: ManagedObject| {
+            let Metadata { name, namespace, .. } = &found.metadata.meta;
+            let object = collection.clone().within(namespace).named(name);
+            found.restore_ownership().map(|_| object)
+        });
+        let listed = self
+            .attempt(&collection.resource, collection, || read::filter_map(api, collection, named));
+        listed.await.unwrap_or_default()
+    }
+
     /// The object is read again for each attempt, since the patch includes others' `managedFields`.
-    async fn restore_ownership(&mut self, object: &Collection, name: &str) {
-        let api = self.api;
+    async fn restore_ownership(&mut self, object: Collection) {
+        let (api, object, name) = (self.api, &object, object.name.as_deref().unwrap_or_default());
         let what = format!("annotation {REQUEST_ANNOTATION} of {}", object.describe(name));
         let patch = || async {
             let current = read::all(api, object).await?.pop();
@@ -146,6 +159,9 @@ impl CleanupRun<'_> {
         };
         if self.attempt(&what, object, patch).await == Some(true) {
             self.outcome.removed.push(what);
+        }
+        if object.resource == Collection::DEPLOYMENTS.resource {
+            let _ = timeout(CONTROLLER_TIMEOUT, wait_for_controller(api, object.clone())).await;
         }
     }
 }
@@ -170,16 +186,26 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
             cleaner.delete(Collection::PODS.within(&pod.namespace), &pod.name).await;
         }
     }
-    for collection in &scope.annotated {
-        for found in cleaner.list::<ManagedObject>(collection).await {
-            let Metadata { name, namespace, .. } = found.metadata.meta.clone();
-            if found.restore_ownership().is_some() {
-                let object = collection.clone().within(&namespace).named(&name);
-                cleaner.restore_ownership(&object, &name).await;
-                if object.resource == Collection::DEPLOYMENTS.resource {
-                    let _ = timeout(CONTROLLER_TIMEOUT, wait_for_controller(api, object)).await;
-                }
-            }
+    // A workload is done before any of its copies is begun.
+    for of_kind in scope.annotated.chunk_by(|a, b| a.resource == b.resource) {
+        let mut objects = Vec::new();
+        for collection in of_kind {
+            objects.extend(cleaner.objects_to_restore(collection).await);
+        }
+        let restore = |object| async move {
+            let mut own = CleanupRun { api, until, outcome: CleanupResult::default() };
+            own.restore_ownership(object).await;
+            own.outcome
+        };
+        for done in stream::iter(objects)
+            .map(restore)
+            .buffered(CONCURRENT_OBJECTS)
+            .collect::<Vec<_>>()
+            .await
+        {
+            cleaner.outcome.removed.extend(done.removed);
+            cleaner.outcome.failures.extend(done.failures);
+            cleaner.outcome.warnings.extend(done.warnings);
         }
     }
     if let Some(own @ Collection { name: Some(name), .. }) = scope.own_status {

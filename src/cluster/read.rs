@@ -14,7 +14,7 @@ use super::api::Api;
 use super::discovery;
 use super::error::{ApiError, ApiResult, retry_for};
 use crate::objects::{Collection, Object, parse_resource_version};
-use crate::snapshot::{ReadError, Snapshot, Source};
+use crate::snapshot::{ReadError, SharedSource, Snapshot, Source};
 
 /// Keeps memory flat on large clusters.
 const PAGE_SIZE: u32 = 250;
@@ -67,7 +67,7 @@ async fn pages<T>(
     collection: &Collection,
     freshness: ReadConsistency,
     page_size: u32,
-    mut parse: impl FnMut(&RawValue) -> serde_json::Result<T>,
+    mut parse: impl FnMut(&RawValue) -> serde_json::Result<Option<T>>,
 ) -> ApiResult<ObjectList<T>> {
     let collection = &discovery::resolve(api, collection).await?;
     let malformed =
@@ -75,6 +75,7 @@ async fn pages<T>(
     let mut listing =
         ObjectList { items: Vec::new(), resource_version: String::new(), server_time: None };
     let mut position = String::new();
+    tracing::trace!("listing {}", collection.scope());
     loop {
         let page = match freshness {
             ReadConsistency::Cached if position.is_empty() => ListParams::default().at("0"),
@@ -91,7 +92,7 @@ async fn pages<T>(
         let body = reply.whole().await?;
         let page: Page = serde_json::from_slice(&body).map_err(malformed)?;
         for item in page.items.unwrap_or_default() {
-            listing.items.push(parse(item).map_err(malformed)?);
+            listing.items.extend(parse(item).map_err(malformed)?);
         }
         listing.resource_version = page.metadata.resource_version;
         position = page.metadata.more.unwrap_or_default();
@@ -103,7 +104,16 @@ async fn pages<T>(
 
 /// A resource that the cluster does not have is an empty list.
 pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> ApiResult<Vec<T>> {
-    let parse = |item: &RawValue| serde_json::from_str(item.get());
+    filter_map(api, collection, Some).await
+}
+
+/// Holds no more than a page of the objects themselves.
+pub async fn filter_map<T: DeserializeOwned, U>(
+    api: &Api,
+    collection: &Collection,
+    keep: impl Fn(T) -> Option<U>,
+) -> ApiResult<Vec<U>> {
+    let parse = move |item: &RawValue| serde_json::from_str(item.get()).map(&keep);
     Ok(pages(api, collection, ReadConsistency::Consistent, PAGE_SIZE, parse).await?.items)
 }
 
@@ -113,7 +123,7 @@ pub async fn each<T>(
     collection: &Collection,
     mut keep: impl FnMut(serde_json::Value) -> T,
 ) -> ApiResult<Vec<T>> {
-    let parse = |item: &RawValue| serde_json::from_str(item.get()).map(&mut keep);
+    let parse = |item: &RawValue| serde_json::from_str(item.get()).map(&mut keep).map(Some);
     Ok(pages(api, collection, ReadConsistency::Consistent, 100, parse).await?.items)
 }
 
@@ -122,9 +132,35 @@ pub async fn list(
     source: &Source,
     freshness: ReadConsistency,
 ) -> ApiResult<ObjectList<Object>> {
-    let read = |freshness| {
-        pages(api, &source.collection, freshness, PAGE_SIZE, |item| source.parse(item.get()))
-    };
+    list_where(api, source, freshness, &|_| true).await
+}
+
+/// A list for each member, in their order.
+pub async fn list_shared(
+    api: &Api,
+    shared: &SharedSource,
+    freshness: ReadConsistency,
+) -> ApiResult<Vec<ObjectList<Object>>> {
+    let mut all =
+        list_where(api, &shared.request, freshness, &|it| shared.member_of(it).is_some()).await?;
+    let objects = std::mem::take(&mut all.items);
+    let mut lists = vec![all; shared.members.len()];
+    for object in objects {
+        if let Some(list) = shared.member_of(&object).and_then(|index| lists.get_mut(index)) {
+            list.items.push(object);
+        }
+    }
+    Ok(lists)
+}
+
+async fn list_where(
+    api: &Api,
+    source: &Source,
+    freshness: ReadConsistency,
+    keep: &(dyn Fn(&Object) -> bool + Sync),
+) -> ApiResult<ObjectList<Object>> {
+    let parse = |item: &RawValue| source.parse(item.get()).map(|it| Some(it).filter(keep));
+    let read = |freshness| pages(api, &source.collection, freshness, PAGE_SIZE, parse);
     match read(freshness).await {
         Err(ApiError::Status { code: 429 | 500.., .. }) if freshness == ReadConsistency::Cached => {
             read(ReadConsistency::Consistent).await
@@ -140,11 +176,14 @@ pub async fn lists(
     freshness: ReadConsistency,
     retry_limit: Duration,
 ) -> Vec<(Source, ApiResult<ObjectList<Object>>)> {
-    let read = |source: Source| async move {
-        let listing = retry_for(retry_limit, || list(api, &source, freshness)).await;
-        (source, listing)
+    let read = |shared: SharedSource| async move {
+        let members = shared.members.iter().cloned();
+        match retry_for(retry_limit, || list_shared(api, &shared, freshness)).await {
+            Ok(lists) => Vec::from_iter(members.zip(lists.into_iter().map(Ok))),
+            Err(error) => members.map(|source| (source, Err(error.clone()))).collect(),
+        }
     };
-    stream::iter(sources).map(read).buffered(CONCURRENT_READS).collect().await
+    stream::iter(api.share(sources)).map(read).buffered(CONCURRENT_READS).concat().await
 }
 
 fn stale() -> ApiError {

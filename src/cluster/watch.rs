@@ -1,5 +1,6 @@
 //! Lists and watches one source until the future is dropped.
 
+use std::iter::zip;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -10,8 +11,8 @@ use super::api::Api;
 use super::discovery;
 use super::error::{ApiError, ApiResult, Backoff};
 use super::read::{self, ReadConsistency};
-use crate::objects::{MetadataOnly, Object};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::objects::{MetadataOnly, Object, Pod};
+use crate::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
 
 /// A dead connection looks like a quiet watch, until the server fails to end the watch on time. So
 /// watches are short, and shortest for the sources that trigger a rollback. Each watch resumes
@@ -21,7 +22,8 @@ fn lifetime_seconds(source: &Source) -> u32 {
         SourcePurpose::Progress
         | SourcePurpose::Tracked(_)
         | SourcePurpose::Workload(_)
-        | SourcePurpose::WorkloadPods(_) => 5,
+        | SourcePurpose::WorkloadPods(_)
+        | SourcePurpose::SharedByWorkloads => 5,
         _ => 30,
     }
 }
@@ -34,7 +36,8 @@ const BRIEF_BREAK: Duration = Duration::from_secs(2);
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
 pub enum SourceUpdate {
-    Listed(read::ObjectList<Object>),
+    /// A list for each member of the source.
+    Listed(Vec<read::ObjectList<Object>>),
     Put(Object),
     Deleted(Object),
     Watching,
@@ -48,17 +51,44 @@ impl SourceUpdate {
     pub fn apply(
         self,
         snapshot: &mut Snapshot,
-        source: &Source,
+        shared: &SharedSource,
         now: jiff::Timestamp,
     ) -> ApiResult<bool> {
         snapshot.now = now;
+        let members = &shared.members[..];
         match self {
-            Self::Gap => drop(snapshot.missed.insert(source.clone())),
-            Self::Listed(listing) => read::apply_list(snapshot, source, Ok(listing), now)?,
-            Self::Put(object) => snapshot.put(source, object),
-            Self::Deleted(object) => snapshot.delete(source, &object),
-            Self::Watching => return Ok(snapshot.clear_read_error(source)),
-            Self::Failed(error) => snapshot.set_read_error(source, read::read_error(&error, now)),
+            Self::Gap => snapshot.missed.extend(members.iter().cloned()),
+            Self::Listed(lists) => {
+                let applied = zip(members, lists)
+                    .map(|(source, list)| read::apply_list(snapshot, source, Ok(list), now));
+                Vec::from_iter(applied).into_iter().collect::<ApiResult<()>>()?
+            }
+            Self::Put(ref object) | Self::Deleted(ref object) => {
+                let owner = shared.member_of(object).and_then(|index| members.get(index));
+                // A pod that has been released from its workload, or adopted by another.
+                let is_former_owner = |it: &&Source| {
+                    Some(*it) != owner && snapshot.get::<Pod>(it, &object.meta().name).is_some()
+                };
+                let is_known =
+                    owner.is_some_and(|it| snapshot.get::<Pod>(it, &object.meta().name).is_some());
+                let may_have_moved =
+                    members.len() > 1 && !is_known && object.as_type::<Pod>().is_some();
+                let former = may_have_moved.then(|| members.iter().find(is_former_owner)).flatten();
+                former.inspect(|it| snapshot.delete(it, object));
+                match (owner, self) {
+                    (Some(owner), Self::Put(object)) => snapshot.put(owner, object),
+                    (Some(owner), Self::Deleted(object)) => snapshot.delete(owner, &object),
+                    _ => return Ok(former.is_some()),
+                }
+            }
+            Self::Watching => {
+                let failing = snapshot.read_errors().next().is_some();
+                return Ok(failing
+                    && members.iter().filter(|it| snapshot.clear_read_error(it)).count() > 0);
+            }
+            Self::Failed(error) => members
+                .iter()
+                .for_each(|it| snapshot.set_read_error(it, read::read_error(&error, now))),
         }
         Ok(true)
     }
@@ -68,7 +98,7 @@ impl SourceUpdate {
 /// `position` if there is one. Returns only if the cluster does not serve the resource.
 pub async fn follow(
     api: Api,
-    source: Source,
+    source: SharedSource,
     mut position: Option<String>,
     mut sink: impl FnMut(SourceUpdate) -> ApiResult<()>,
 ) {
@@ -77,16 +107,17 @@ pub async fn follow(
         let started = Instant::now();
         let result = match &mut position {
             Some(position) if position.is_empty() => return,
-            Some(position) => watch(&api, &source, position, &mut sink).await,
-            None => {
-                read::list(&api, &source, ReadConsistency::Consistent).await.and_then(|listing| {
-                    let listed = listing.resource_version.clone();
-                    sink(SourceUpdate::Listed(listing))?;
+            Some(position) => watch(&api, &source.request, position, &mut sink).await,
+            None => read::list_shared(&api, &source, ReadConsistency::Consistent).await.and_then(
+                |lists| {
+                    let listed =
+                        lists.first().map(|it| it.resource_version.clone()).unwrap_or_default();
+                    sink(SourceUpdate::Listed(lists))?;
                     position = Some(listed);
                     let gap = failing_since.is_some_and(|since| since.elapsed() > BRIEF_BREAK);
                     if gap { sink(SourceUpdate::Gap) } else { Ok(()) }
-                })
-            }
+                },
+            ),
         };
         match result {
             Ok(()) => (backoff, failing_since) = <_>::default(),

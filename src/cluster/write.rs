@@ -15,6 +15,7 @@ use crate::platforms;
 pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
     let (source, name) = write.object();
     let collection = discovery::resolve(api, &source.collection).await?;
+    tracing::trace!("writing {}", collection.describe(name));
     let request = match write {
         Write::Create { body, .. } => collection.create(body),
         Write::Merge { body, .. } => collection.merge(name, body),

@@ -20,7 +20,7 @@ use super::reset::ResetSettings;
 use super::rollback::{RollbackAt, RollbackSettings};
 use super::selector::LabelSelector;
 use super::time::{AnyDuration, Timeout};
-use super::upgrade::UpgradeSettings;
+use super::upgrade::{OnFailure, UpgradeSettings};
 use super::value_type::As;
 use super::values::Seed;
 
@@ -139,6 +139,10 @@ impl DrillSettings {
 
     pub fn etcd_leader(&self) -> Option<&[String]> {
         Some(&self.etcd.as_ref()?.leader)
+    }
+
+    pub fn may_roll_back(&self) -> bool {
+        self.rollback.is_some() || self.upgrade.on_failure == OnFailure::Rollback
     }
 
     /// The planned rollback point.

@@ -6,7 +6,10 @@ use crate::faults::FaultTarget;
 use crate::health::inventory;
 use crate::health::workloads::WORKLOAD;
 use crate::snapshot::{Snapshot, Source};
-use crate::state::{HealthProblem, Inventory, NodeProblem, Round, ScheduledFault};
+use crate::state::{
+    HealthProblem, Inventory, NodeProblem, Progress, RollbackTrigger, Round, RoundPlan,
+    ScheduledFault,
+};
 use crate::targets::PreflightFindings;
 use crate::text::join_first;
 use crate::{faults, health, platforms};
@@ -68,6 +71,17 @@ pub fn of_cluster(
         found.extend(faults::preflight::check(fault, snapshot, inventory));
     }
     found
+}
+
+/// A warning if the planned share is reached only when nothing is left to update.
+pub fn unreachable_rollback(plan: &RoundPlan) -> Option<String> {
+    let Some(RollbackTrigger::Percent(percent @ ..100)) = plan.rollback_at else { return None };
+    let (total, last) = (plan.size, plan.size.checked_sub(1)?);
+    let highest = Progress { updated: last, total }.whole_percent();
+    let fix = if highest > 0 { format!("{highest}% or less, or 100%") } else { "100%".to_owned() };
+    (u64::from(percent) > highest && !plan.sweep).then(|| {
+        format!("{percent}% is not reached before all {total} are updated, so the rollback may come too late to count: choose {fix}")
+    })
 }
 
 /// Why a node that the schedule names cannot be hit on this cluster. A schedule never widens a fault's target.

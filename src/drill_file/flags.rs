@@ -19,7 +19,7 @@ pub struct FlagOverrides {
 impl FlagOverrides {
     pub(super) fn as_document(&self) -> Result<YamlNode, KeyError> {
         if self.to_image.is_none() {
-            let fix = "name a drill file, or give --to-image";
+            let fix = "name a drill file (`upheaval init` writes one), give --to-image, or try --simulate";
             return Err(
                 invalid("there is nothing to upgrade to", fix).at(ValueOrigin::Flag("run"), "")
             );

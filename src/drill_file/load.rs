@@ -8,11 +8,12 @@ use super::known_keys::check_keys;
 use super::listed_checks;
 use super::listed_faults;
 use super::schema::{DrillTypeMeta, SCHEMA};
+use super::suggested::PLACEHOLDER;
 use crate::checks::CHECKS;
 use crate::config::YamlValue;
 use crate::config::{
-    DrillFileError, DrillSettings, Field, KeyError, OnFailure, RollbackAt, RollbackSettings,
-    UpgradeSettings, YamlNode, schema_of,
+    DrillFileError, DrillSettings, Field, KeyError, RollbackAt, RollbackSettings, UpgradeSettings,
+    YamlNode, schema_of,
 };
 use crate::drill::Drill;
 use crate::faults;
@@ -64,6 +65,17 @@ fn stand_in_for_upgrade(root: &mut YamlNode) -> Result<(), KeyError> {
     Ok(())
 }
 
+fn refuse_placeholders(field: &Field) -> Result<(), KeyError> {
+    if field.read::<String>().is_ok_and(|text| text.contains(PLACEHOLDER)) {
+        let cause = "`upheaval init` could not know this";
+        return Err(
+            field.refuse(cause, format!("replace {PLACEHOLDER}, here and wherever else it is"))
+        );
+    }
+    let values = field.entries().into_iter().flatten().map(|(_, value)| value);
+    values.chain(field.items().into_iter().flatten()).try_for_each(|it| refuse_placeholders(&it))
+}
+
 fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     // The header comes first, since all keys of another kind of file would be unknown.
     root.entries().map(|_| root.read::<DrillTypeMeta>()).transpose()?;
@@ -75,6 +87,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         );
         return Err(section.expected("a mapping", fix));
     }
+    refuse_placeholders(root)?;
     check_keys(root, &SCHEMA)?;
 
     let mut settings: DrillSettings = root.read()?;
@@ -113,9 +126,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
             .key("onBudgetBreach")
             .refuse(cause, "add one, or remove this key"));
     }
-    let may_roll_back =
-        settings.rollback.is_some() || settings.upgrade.on_failure == OnFailure::Rollback;
-    if let Some(missing) = target.missing_for_rollback().filter(|_| may_roll_back) {
+    if let Some(missing) = target.missing_for_rollback().filter(|_| settings.may_roll_back()) {
         return Err(root.key("upgrade").key(target.kind().key).locate(missing));
     }
     Ok(Drill {

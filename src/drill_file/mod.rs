@@ -9,6 +9,7 @@ mod load;
 mod schedule_file;
 mod schema;
 mod stored_settings;
+pub mod suggested;
 
 pub use self::flags::*;
 pub use self::load::*;

@@ -37,7 +37,7 @@ impl<'a> Topology<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let (etcd_hosts, api_hosts) =
             (hosts(snapshot, &ETCD_PODS), hosts(snapshot, &API_SERVER_PODS));
-        let listed = snapshot.sources().filter(|it| {
+        let listed = snapshot.sources_beside_workloads().filter(|it| {
             matches!(it.purpose, SourcePurpose::ControlPlaneNodes | SourcePurpose::DeclaredVoters)
         });
         let mut names: BTreeSet<_> =
@@ -51,8 +51,9 @@ impl<'a> Topology<'a> {
         let api_servers =
             those(&|node| platforms::is_master(node) || api_hosts.contains(node.name()));
         let labelled = those(&|node| platforms::has_role(node, &[NodeRole::Etcd]));
-        let chosen =
-            snapshot.sources().find(|source| source.purpose == SourcePurpose::DeclaredVoters);
+        let chosen = snapshot
+            .sources_beside_workloads()
+            .find(|source| source.purpose == SourcePurpose::DeclaredVoters);
         let (basis, mut voters) = match chosen {
             Some(source) => {
                 (VoterEvidence::DrillFile, snapshot.all(source).map(Node::name).collect())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::objects::{Pod, WorkloadId, WorkloadKind, WorkloadObject};
-use crate::snapshot::{PodGroup, Snapshot, Source, SourcePurpose};
+use crate::snapshot::{PodGroup, Snapshot, Source};
 use crate::state::{HealthProblem, Inventory, ObjectProblem};
 use crate::time::{between, format_duration};
 
@@ -26,10 +26,7 @@ pub struct WorkloadWithPods<'a> {
 
 /// Those that are read and exist.
 pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = WorkloadWithPods<'_>> {
-    snapshot.sources().filter_map(|source| match &source.purpose {
-        SourcePurpose::Workload(id) => WorkloadWithPods::find(snapshot, id),
-        _ => None,
-    })
+    snapshot.workloads().map(|(id, controller)| WorkloadWithPods { snapshot, id, controller })
 }
 
 pub fn problems(
@@ -66,15 +63,8 @@ impl<'a> WorkloadWithPods<'a> {
     pub fn running_pods(self) -> impl Iterator<Item = PodGroup<'a>> {
         let id = self.id;
         self.snapshot.pod_groups(id).filter(move |group| {
-            let owner = &group.pod.summary.owner;
-            let owned = match id.kind {
-                WorkloadKind::Deployment => {
-                    owner.kind == "ReplicaSet"
-                        && owner.name.rsplit_once('-').is_some_and(|(name, _)| name == id.name)
-                }
-                kind => owner.kind == kind.collection().kind && owner.name == id.name,
-            };
-            owned && group.pod.summary.runs
+            group.pod.summary.owner.workload() == Some((id.kind, &id.name))
+                && group.pod.summary.runs
         })
     }
 

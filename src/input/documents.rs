@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Budget, Error, NonFiniteFloatPolicy, Options};
+use serde_saphyr::{Budget, DuplicateKeyPolicy, Error, NonFiniteFloatPolicy, Options};
 
 use crate::text::sanitize;
 
@@ -67,10 +67,13 @@ impl FileKind {
         options.with_snippet = false;
         options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
         options.reject_unsupported_tags = self == Self::Drill;
-        if self == Self::Manifest {
-            // Helm takes the last of a repeated key, and many charts have one.
-            options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
-        }
+        // Helm and kubectl take the last of a repeated key, and many charts have one.
+        options.duplicate_keys = match self {
+            Self::Manifest => DuplicateKeyPolicy::LastWins,
+            // Its reader has to tell a repeated label from two objects that were run together.
+            Self::Dump => DuplicateKeyPolicy::PassThrough,
+            Self::Drill | Self::Kubeconfig => DuplicateKeyPolicy::Error,
+        };
         // kubectl reads `yes` as true.
         options.strict_booleans = self != Self::Kubeconfig;
         options
@@ -89,11 +92,8 @@ pub struct SyntaxError {
 
 /// Every document of `text` that is not empty.
 pub fn documents<T: DeserializeOwned>(text: &str, kind: FileKind) -> Result<Vec<T>, SyntaxError> {
-    let max = kind.max_values();
-    if kind == FileKind::Dump && estimate_values(text) > max {
-        let cause = format!("by its punctuation, the file is past the limit of {max} values");
-        let fix = "save each kind to a file of its own";
-        return Err(SyntaxError { line: 1, column: 1, cause, fix });
+    if kind == FileKind::Dump {
+        refuse_too_many_values(text)?;
     }
     serde_saphyr::from_multiple_with_options(text, kind.options(text.len())).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
@@ -103,8 +103,17 @@ pub fn documents<T: DeserializeOwned>(text: &str, kind: FileKind) -> Result<Vec<
     })
 }
 
-/// The parser counts exactly, but takes seconds and gigabytes to reach a dump's limit.
-fn estimate_values(text: &str) -> usize {
+pub(super) fn refuse_too_many_values(dump: &str) -> Result<(), SyntaxError> {
+    let max = FileKind::Dump.max_values();
+    if estimate_values(dump) <= max {
+        return Ok(());
+    }
+    let cause = format!("by its punctuation, the file is past the limit of {max} values");
+    Err(SyntaxError { line: 1, column: 1, cause, fix: "save each kind to a file of its own" })
+}
+
+/// The parser counts exactly, but takes seconds to reach a dump's limit.
+pub fn estimate_values(text: &str) -> usize {
     let starts_value = |pair: &&[u8]| match pair {
         [b':', next] => b" \"[{\n".contains(next),
         _ => matches!(pair, [b',' | b'[' | b'{', _] | [b'-', b' '] | [_, b'\n']),
@@ -136,10 +145,7 @@ fn explain(error: &Error, kind: FileKind, file_bytes: usize) -> (String, &'stati
         Error::AliasError { error, .. } => explain(error, kind, file_bytes),
         Error::DuplicateMappingKey { key, .. } => (
             format!("the key `{}` is repeated", key.as_deref().unwrap_or_default()),
-            match kind {
-                FileKind::Dump => "put a line with `---` between objects",
-                _ => "keep one of them",
-            },
+            "keep one of them",
         ),
         Error::Budget { breach: Depth { .. }, .. } => past_limit(too_deep),
         // The scanner looks ahead over brackets, and meets its own limit first.

@@ -4,9 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
-
-use super::documents::{FileKind, MIB, SyntaxError, documents};
+use super::documents::{FileKind, MIB, SyntaxError};
 use crate::text::sanitize;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +19,8 @@ pub enum InputError {
     Syntax { name: String, cause: SyntaxError },
     #[error("{name} holds no Kubernetes objects; save them with `-o yaml` or `-o json`")]
     NoObjects { name: String },
+    #[error("{name}: {problem}")]
+    Unusable { name: String, problem: String },
     #[error("{one} and {other} are from different clusters; give the files of one")]
     TwoClusters { one: String, other: String },
 }
@@ -28,12 +28,6 @@ pub enum InputError {
 /// Reads a file within the size limit of a drill file. `-` is standard input.
 pub fn read(path: &Path) -> Result<String, InputError> {
     read_text(path, FileKind::Drill)
-}
-
-/// Reads and parses a file. `-` is standard input.
-pub fn parse_file<T: DeserializeOwned>(path: &Path, kind: FileKind) -> Result<Vec<T>, InputError> {
-    documents(&read_text(path, kind)?, kind)
-        .map_err(|cause| InputError::Syntax { name: name_of(path), cause })
 }
 
 /// What messages call this path.

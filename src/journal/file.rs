@@ -1,9 +1,13 @@
 //! Reads and writes the lines of the journal's file.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
 use serde::Deserialize;
 
-use super::folder::{FILE, OutputFolder};
-use crate::state::{Event, FORMAT, JournalEntry};
+use super::folder::{FILE, OutputFolder, unless_missing};
+use crate::state::{Event, FORMAT, JournalEntry, Run};
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
@@ -42,23 +46,46 @@ pub fn check_entries(entries: &[JournalEntry]) -> Result<(), JournalError> {
 }
 
 /// Skips an unparsable last line with no newline, since a crash cut that line short.
-pub fn parse(bytes: &[u8]) -> Result<Vec<JournalEntry>, JournalError> {
-    let mut entries = Vec::new();
-    for (index, line) in bytes.split_inclusive(|byte| *byte == b'\n').enumerate() {
-        if index == 0 {
-            check_format(line)?;
+fn each_entry(
+    mut lines: impl BufRead,
+    mut take: impl FnMut(JournalEntry),
+) -> Result<(), JournalError> {
+    let mut line = Vec::new();
+    for number in 1.. {
+        line.clear();
+        if lines.read_until(b'\n', &mut line)? == 0 {
+            break;
         }
-        let damaged = |cause: String| JournalError::Damaged { line: index + 1, cause };
+        if number == 1 {
+            check_format(&line)?;
+        }
+        let damaged = |cause: String| JournalError::Damaged { line: number, cause };
         let is_in_place =
-            |it: &JournalEntry| (index == 0) == matches!(it.event, Event::RunStarted(_));
-        match serde_json::from_slice(line) {
-            Ok(entry) if is_in_place(&entry) => entries.push(entry),
+            |it: &JournalEntry| (number == 1) == matches!(it.event, Event::RunStarted(_));
+        match serde_json::from_slice(&line) {
+            Ok(entry) if is_in_place(&entry) => {
+                check_entries(std::slice::from_ref(&entry))?;
+                take(entry);
+            }
             Ok(_) => return Err(damaged("a journal has one header, on its first line".to_owned())),
             Err(_) if !line.ends_with(b"\n") || line.trim_ascii().is_empty() => {}
             Err(error) => return Err(damaged(error.to_string())),
         }
     }
-    check_entries(&entries).map(|()| entries)
+    Ok(())
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Vec<JournalEntry>, JournalError> {
+    let mut entries = Vec::new();
+    each_entry(bytes, |entry| entries.push(entry)).map(|()| entries)
+}
+
+/// Holds one line at a time. `None` if the file is missing or has no entry.
+pub fn replay_file(path: &Path) -> Result<Option<Run>, JournalError> {
+    let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
+    let mut run = None::<Run>;
+    each_entry(BufReader::new(file), |entry| run.get_or_insert_default().apply(&entry))?;
+    Ok(run)
 }
 
 /// Empty when the folder has no journal.

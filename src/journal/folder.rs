@@ -1,7 +1,7 @@
 //! The output folder.
 
 use std::fs::{File, OpenOptions, TryLockError};
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fs, io};
@@ -49,6 +49,25 @@ impl DiskFolder {
         Self { path: path.into(), durable, lock: OnceLock::new() }
     }
 
+    /// Creates or replaces the file atomically, with what `write` writes.
+    pub fn replace_with(
+        &self,
+        name: &str,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.tmp")));
+        fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
+        let written = File::create(&draft).map(BufWriter::new).and_then(|mut file| {
+            write(&mut file)?;
+            file.flush()?;
+            if self.durable && name == FILE {
+                file.get_ref().sync_all()?;
+            }
+            fs::rename(&draft, path)
+        });
+        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
     pub(super) fn sync_now(&self, name: &str) -> io::Result<()> {
         match self.durable {
             true => sync_path(&self.path.join(name)).and_then(|()| sync_path(&self.path)),
@@ -57,7 +76,7 @@ impl DiskFolder {
     }
 }
 
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
@@ -82,12 +101,7 @@ impl OutputFolder for DiskFolder {
     }
 
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.tmp")));
-        fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
-        let written = fs::write(&draft, bytes)
-            .and_then(|()| if self.durable && name == FILE { sync_path(&draft) } else { Ok(()) })
-            .and_then(|()| fs::rename(&draft, path));
-        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+        self.replace_with(name, |to| to.write_all(bytes))
     }
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {

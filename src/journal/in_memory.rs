@@ -18,6 +18,7 @@ pub struct Journal {
     disk: Arc<dyn OutputFolder>,
     entries: Vec<JournalEntry>,
     run: Run,
+    last_seq: u64,
     /// The `seq` of the last entry that a resume needs.
     essential: u64,
     /// Why the file lacks entries. Nothing is appended to the file until it has been rewritten.
@@ -28,7 +29,8 @@ impl Journal {
     /// Starts from `entries` and rewrites the file, which removes a partly written last line.
     pub fn open(disk: Arc<dyn OutputFolder>, entries: Vec<JournalEntry>) -> Self {
         let (essential, run) = (last_seq(&entries), Run::replay(&entries));
-        let mut journal = Self { disk, run, entries, essential, write_error: None };
+        let mut journal =
+            Self { disk, run, entries, last_seq: essential, essential, write_error: None };
         journal.rewrite();
         journal
     }
@@ -54,7 +56,8 @@ impl Journal {
     }
 
     pub fn append(&mut self, at: Timestamp, event: Event) -> JournalEntry {
-        let seq = last_seq(&self.entries).max(self.essential).saturating_add(1);
+        self.last_seq = self.last_seq.saturating_add(1);
+        let seq = self.last_seq;
         let round = match &event {
             Event::RoundStarted(plan) => plan.number,
             _ => self.run.rounds.last().map_or(0, |round| round.plan.number),

@@ -68,6 +68,11 @@ impl Collection {
         Self { fields: Some(format!("{field}={value}")), ..self }
     }
 
+    /// All of its kind in its namespace.
+    pub fn unfiltered(&self) -> Self {
+        Self { name: None, labels: None, fields: None, ..self.clone() }
+    }
+
     /// Only the objects that upheaval created.
     pub fn ours(self) -> Self {
         self.labelled(&format!("{}={}", OWNER_LABEL.0, OWNER_LABEL.1))

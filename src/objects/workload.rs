@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::collection::Collection;
 use super::conditions::Conditions;
-use super::metadata::{Metadata, message, nullable, typed_objects};
+use super::metadata::{Metadata, OwnerReference, message, nullable, typed_objects};
 use super::pod::PodSpec;
 
 /// A Deployment, a StatefulSet or a DaemonSet.
@@ -161,6 +161,18 @@ impl WorkloadKind {
             Self::Deployment => Collection::DEPLOYMENTS,
             Self::StatefulSet => Collection::STATEFUL_SETS,
             Self::DaemonSet => Collection::DAEMON_SETS,
+        }
+    }
+}
+
+impl OwnerReference {
+    /// The kind and the name of the workload that a pod with this owner belongs to.
+    pub fn workload(&self) -> Option<(WorkloadKind, &str)> {
+        match self.kind.as_str() {
+            "ReplicaSet" => Some((WorkloadKind::Deployment, self.name.rsplit_once('-')?.0)),
+            "StatefulSet" => Some((WorkloadKind::StatefulSet, &self.name)),
+            "DaemonSet" => Some((WorkloadKind::DaemonSet, &self.name)),
+            _ => None,
         }
     }
 }

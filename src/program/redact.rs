@@ -55,7 +55,9 @@ pub(super) fn known_secrets(kubeconfig: &Value, arguments: &[String]) -> Vec<Str
 }
 
 pub fn redact(text: &str, known_secrets: &[String]) -> String {
-    let text = known_secrets.iter().fold(text.to_owned(), |text, it| text.replace(it, MARK));
+    let text = known_secrets
+        .iter()
+        .fold(crate::text::without_tokens(text).into_owned(), |text, it| text.replace(it, MARK));
     let replacement = format!("${{1}}{MARK}${{2}}");
     PATTERNS.iter().fold(text, |text, it| it.replace_all(&text, &replacement).into_owned())
 }

@@ -71,7 +71,7 @@ pub async fn run(
             exit = timeout(limit, child.wait()) => match exit {
                 Ok(Ok(status)) => status.to_string(),
                 Ok(Err(error)) => error.to_string(),
-                Err(_) => format!("ended at its time limit of {}", humantime::format_duration(limit)),
+                Err(_) => format!("ended at its time limit of {}", crate::time::format_exact(limit)),
             },
             never = async { reading.as_mut().await; std::future::pending::<String>().await } => never,
         };

@@ -175,6 +175,10 @@ pub fn report(run: &Run) -> String {
     layout::json(&whole(run))
 }
 
+pub fn write_report(run: &Run, to: &mut dyn std::io::Write) -> std::io::Result<()> {
+    layout::write_json(&whole(run), to)
+}
+
 pub fn several_json<'a>(runs: impl Iterator<Item = &'a Run>) -> String {
     layout::json(&Vec::from_iter(runs.map(whole)))
 }

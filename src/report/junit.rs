@@ -9,7 +9,10 @@ use crate::text::sanitize;
 use crate::time::format_time;
 
 /// This case fails exactly when the run did not pass, even if the failed check has been pruned.
-const VERDICT_CASE: &str = "[upheaval] The drill passes";
+pub const VERDICT_CASE: &str = "[upheaval] The drill passes";
+
+/// Of a component's unhealthy periods, in its case's output.
+const MAX_PERIODS: usize = 100;
 
 pub fn junit(run: &Run) -> String {
     let title = wording::title(run);
@@ -35,7 +38,7 @@ pub fn document(name: &str, suites: impl IntoIterator<Item = TestSuite>) -> Stri
     report.to_string().unwrap_or_default()
 }
 
-fn suite(run: &Run, name: &str) -> TestSuite {
+pub fn suite(run: &Run, name: &str) -> TestSuite {
     let mut suite = TestSuite::new(sanitize(name));
     suite.add_property(("seed".to_owned(), run.header.seed.to_string()));
     suite.add_property(("simulated".to_owned(), run.header.simulated.is_some().to_string()));
@@ -71,12 +74,20 @@ fn component_case(component: ComponentView) -> TestCase {
     }
     let mut lines = Vec::new();
     for condition in ComponentCondition::UNHEALTHY {
-        for span in component.spans_in(condition) {
+        let spans = component.spans_in(condition);
+        for span in spans.iter().take(MAX_PERIODS) {
             let (from, to) = span.period;
             let length = wording::elapsed(from, to);
             let sentence = format!("{} for {length} from {}", condition.name(), format_time(from));
             lines.push(sanitize(&wording::quoting(sentence, span.message())));
         }
+        lines.extend(
+            spans
+                .len()
+                .checked_sub(MAX_PERIODS)
+                .filter(|more| *more > 0)
+                .map(|more| format!("and {more} more")),
+        );
     }
     if !lines.is_empty() {
         case.set_system_out(lines.join("\n"));

@@ -1,5 +1,8 @@
 //! Lays out text for a terminal. Control characters never reach the output.
 
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde::Serialize;
@@ -8,10 +11,39 @@ use crate::state::ComponentStatus;
 use crate::text::{sanitize, truncate_to};
 
 const WIDTH: usize = 100;
+static TERMINAL_WIDTH: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// A table truncates a longer message. The JSON has all of it.
 const MAX_NOTE_CHARS: usize = 280;
 /// A longer operator version, such as a nightly's, is left out. It is shown above the table.
 const MAX_VERSION_CHARS: usize = 18;
+
+/// Call it if standard output is a terminal.
+pub fn narrow_to(columns: usize) {
+    TERMINAL_WIDTH.store(columns.max(40), Ordering::Relaxed);
+}
+
+pub fn terminal_width() -> usize {
+    TERMINAL_WIDTH.load(Ordering::Relaxed)
+}
+
+/// Lines after the first are indented past `lead`. A word is never split, so that it can be copied.
+pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
+    let indent = lead.chars().count();
+    let (mut lines, mut column) = (lead.to_owned(), indent);
+    for word in sanitize(text).split_whitespace() {
+        let length = word.chars().count();
+        if column > indent && column + 1 + length > width {
+            lines.push_str(&format!("\n{:indent$}", ""));
+            column = indent;
+        } else if column > indent {
+            lines.push(' ');
+            column += 1;
+        }
+        lines.push_str(word);
+        column += length;
+    }
+    lines + "\n"
+}
 
 #[derive(Default)]
 pub struct TextLayout(String);
@@ -41,24 +73,8 @@ impl TextLayout {
         }
     }
 
-    /// A word is never split, so that an image or a name can be copied.
     fn wrapped(&mut self, lead: &str, text: &str) {
-        let indent = lead.chars().count();
-        let mut column = indent;
-        self.0.push_str(lead);
-        for word in sanitize(text).split_whitespace() {
-            let length = word.chars().count();
-            if column > indent && column + 1 + length > WIDTH {
-                self.0.push_str(&format!("\n{:indent$}", ""));
-                column = indent;
-            } else if column > indent {
-                self.0.push(' ');
-                column += 1;
-            }
-            self.0.push_str(word);
-            column += length;
-        }
-        self.0.push('\n');
+        self.0.push_str(&wrapped(lead, text, WIDTH.min(terminal_width())));
     }
 
     /// Each row comes with a note, which goes under it unless it is empty.
@@ -79,19 +95,20 @@ impl TextLayout {
         }
     }
 
-    /// With `aged`, each version is marked as the old or the new one.
+    /// With `aged`, each operator's version is marked as the old or the new one. A workload has its new
+    /// image before it is done, so it is never marked.
     pub fn components(&mut self, noun: &str, aged: bool, components: Vec<&ComponentStatus>) {
         let condition = |value: Option<bool>| {
             value.map_or("-", |it| if it { "True" } else { "False" }).to_owned()
         };
         let row = |it: &ComponentStatus| {
-            let version = match (it.version.as_deref(), it.counted, aged) {
+            let version = match (it.version.as_deref(), it.counted, aged && noun == "operator") {
                 (version, false, _) => format!("{} (not counted)", version.unwrap_or("-")),
                 (None, ..) => "-".to_owned(),
                 (Some(version), true, false) => version.to_owned(),
                 (Some(version), true, true) => {
                     let age = if it.updated { "new" } else { "old" };
-                    let fits = noun != "operator" || version.len() <= MAX_VERSION_CHARS;
+                    let fits = version.len() <= MAX_VERSION_CHARS;
                     if fits { format!("{version} ({age})") } else { age.to_owned() }
                 }
             };
@@ -107,11 +124,38 @@ impl TextLayout {
     }
 }
 
-/// Indented JSON that is safe to print: characters that could control a terminal are escaped.
+/// Escapes the characters that could control a terminal. serde_json writes only whole ones.
+struct PrintableJson<'a>(&'a mut dyn Write);
+
+impl Write for PrintableJson<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.iter().all(|byte| *byte <= b'~') {
+            return self.0.write(bytes);
+        }
+        let is_control = |c: char| c > '~' && !sanitize(c.encode_utf8(&mut [0; 4])).starts_with(c);
+        self.0.write_all(escaped(&String::from_utf8_lossy(bytes), is_control).as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+/// Indented JSON that is safe to print.
+pub fn write_json(value: &impl Serialize, to: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(PrintableJson(to), value)?;
+    to.write_all(b"\n")
+}
+
 pub fn json(value: &impl Serialize) -> String {
-    // Serialising fails only on a map whose keys are not strings, and reports have none.
-    let text = serde_json::to_string_pretty(value).unwrap_or_default();
-    escaped(&text, |c| c > '~' && !sanitize(c.encode_utf8(&mut [0; 4])).starts_with(c)) + "\n"
+    text_of(|to| write_json(value, to))
+}
+
+pub fn text_of(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+    let mut bytes = Vec::new();
+    // Writing to memory fails only on a map whose keys are not strings, and reports have none.
+    write(&mut bytes).ok().and_then(|()| String::from_utf8(bytes).ok()).unwrap_or_default()
 }
 
 /// Writes the `chosen` characters as `\u` escapes. They must occur only inside the JSON's strings.

@@ -7,14 +7,16 @@ use tracing::Level;
 use super::round_view::ComponentCondition;
 use super::wording;
 use super::wording::{count, elapsed, quoting};
+use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::faults;
+use crate::state::{CheckId, Progress};
 use crate::state::{
     CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord, INVENTORY_IS_LATE,
     JournalEntry, LegNumber, NodeState, OldAndNewPods, ProgramOutcome, Round, Run, RunHeader,
     Timestamped, Verdict,
 };
 use crate::text::sanitize;
-use crate::time::{format_duration, format_time};
+use crate::time::{between, format_duration, format_time};
 
 type Line = (Level, String);
 
@@ -38,7 +40,14 @@ fn judged(verdict: Verdict, sentence: String) -> Line {
     }
 }
 
-/// `run` is the state after the entry. Repeated and background facts get the debug level.
+/// A shorter outage of the API is what a reboot usually costs.
+const NOTABLE_OUTAGE: Duration = Duration::from_secs(10);
+
+fn info_if(is_notable: bool, sentence: impl Into<String>) -> Line {
+    if is_notable { info(sentence) } else { debug(sentence) }
+}
+
+/// `run` is the state after the entry. Only what a person would want to be told is above the debug level.
 pub fn log_line(entry: &JournalEntry, run: &Run) -> (Level, String) {
     let no_round = Round::default();
     let (level, sentence) = sentence(entry, run, run.rounds.last().unwrap_or(&no_round));
@@ -103,7 +112,9 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::Idle { message, .. } => info(format!("the next round waits for {message}")),
         Event::RunEnded { .. } => {
             let verdict = run.verdict();
-            judged(verdict, format!("{} ended: {verdict}; {}", wording::title(run), run.reason()))
+            // A round's check has had its own line.
+            let reason = run.final_check.as_ref().map_or("", |it| &it.message);
+            judged(verdict, quoting(format!("{} ended: {verdict}", wording::title(run)), reason))
         }
         Event::RoundStarted(plan) => {
             let back = plan.rollback_at.as_ref().map(wording::trigger);
@@ -126,9 +137,9 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::Reached if round.plan.faults_alone => info("no more faults start"),
         Event::Requested(it) if it.direction == Direction::Withdrawal => warn(wording::request(it)),
         Event::Requested(it) => info(wording::request(it)),
-        Event::Accepted { .. } => info(format!("the cluster accepted the request for {target}")),
+        Event::Accepted { .. } => debug(format!("the cluster accepted the request for {target}")),
         Event::RollbackDue { cause } => {
-            info(format!("the rollback is due {}", wording::rollback_cause(*cause)))
+            debug(format!("the rollback is due {}", wording::rollback_cause(*cause)))
         }
         Event::ProgramStarted { leg, attempt, process } => {
             let (name, group, host) = (program_of(*leg), process.group, &process.host);
@@ -144,8 +155,11 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             let requested = round.leg().map_or(entry.at, |leg| leg.request.requested_at);
             info(format!("the cluster reached {target} in {}", elapsed(requested, entry.at)))
         }
-        Event::PoolsDone => info("no node pool has work left"),
-        Event::Settled => info("the cluster stayed healthy for the whole settle period"),
+        Event::PoolsDone if round.check(&CheckId::Pools).is_some() => {
+            info("no node pool has work left")
+        }
+        Event::PoolsDone => debug("nothing is left to roll out"),
+        Event::Settled => debug("the cluster stayed healthy for the whole settle period"),
         Event::Checked(check) => checked(check),
         Event::ChecksBegan { .. } => debug("the listed checks have looked before the upgrade"),
         Event::ChecksEnded => debug("the listed checks have looked for the last time"),
@@ -160,9 +174,24 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             judged(verdict, format!("round {number} ended after {took}: {verdict}"))
         }
 
-        Event::Progress(progress) => info(wording::progress(*progress)),
-        Event::Component(now) => component(previous(round.components.get(&now.name)), now),
-        Event::Node(now) => node_change(previous(round.nodes.get(&now.name)), now),
+        Event::Progress(progress) => {
+            let quarter = |it: &Progress| it.whole_percent() / 25;
+            let earlier = round.progress.iter().rev().skip(1);
+            let mut of_leg = earlier
+                .filter(|it| round.leg().is_some_and(|leg| it.at >= leg.request.requested_at))
+                .peekable();
+            let is_news =
+                of_leg.peek().is_some() && of_leg.all(|it| quarter(&it.value) != quarter(progress));
+            info_if(is_news, wording::progress(*progress))
+        }
+        Event::Component(now) => debug(component(previous(round.components.get(&now.name)), now)),
+        Event::Node(now) => {
+            let before = previous(round.nodes.get(&now.name));
+            let is_hit = round.fault_in_flight().is_some_and(|it| it.intent.node == now.name);
+            let is_unexplained =
+                !now.ready && before.is_none_or(|it| it.ready) && !now.updating && !is_hit;
+            (if is_unexplained { Level::WARN } else { Level::DEBUG }, node_change(before, now))
+        }
         Event::Waiting { on } if on.is_empty() => debug("waiting for nothing"),
         Event::Waiting { on } => debug(format!("waiting for {on}")),
         Event::Refusal { words: Some(it) } => {
@@ -179,29 +208,42 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             debug(format!("{workload} serves with {count} pods"))
         }
         Event::PoolNodesLeft { count: nodes } => {
-            info(format!("the pools have {} left", count(*nodes, "node")))
+            debug(format!("the pools have {} left", count(*nodes, "node")))
         }
         Event::PodMix { workload, mix } => pod_mix(workload, *mix),
 
-        Event::Hold { reason: Some(_), message } => info(format!("faults on hold: {message}")),
-        Event::Hold { reason: None, .. } => info("faults are no longer on hold"),
+        Event::Hold { reason: Some(_), message } => debug(format!("faults on hold: {message}")),
+        Event::Hold { reason: None, .. } => debug("faults are no longer on hold"),
         Event::Fault { name, step } => fault(name, step, round.faults.last()),
         Event::Unknown => debug("an entry of a newer release"),
 
         Event::OutageBegan { probe, error, observer: true, .. } => {
             warn(quoting(format!("{probe} cannot be measured"), error))
         }
+        Event::OutageBegan { probe, error, .. } if is_api_probe(probe) => {
+            debug(quoting(format!("{probe} is down"), error))
+        }
         Event::OutageBegan { probe, error, .. } => warn(quoting(format!("{probe} is down"), error)),
         Event::OutageEnded { probe, to, cause, .. } => {
             let outage = round.outages.iter().rfind(|outage| outage.probe == *probe);
-            let length = elapsed(outage.map_or(*to, |it| it.from), *to);
-            info(format!("{probe} is back after {length}; likely cause: {}", wording::cause(cause)))
+            let length = between(outage.map_or(*to, |it| it.from), *to);
+            let is_notable =
+                !is_api_probe(probe) || length >= NOTABLE_OUTAGE && probe == API_PROBE_NEW;
+            let length = format_duration(length);
+            info_if(
+                is_notable,
+                format!("{probe} is back after {length}; likely cause: {}", wording::cause(cause)),
+            )
         }
         Event::OutagesOmitted { probe, millis } => {
             let length = format_duration(Duration::from_millis(*millis));
             debug(format!("{probe} had {length} of earlier outages, kept only as a sum"))
         }
     }
+}
+
+fn is_api_probe(name: &str) -> bool {
+    [API_PROBE_NEW, API_PROBE_REUSED].contains(&name)
 }
 
 fn program_of(leg: LegNumber) -> &'static str {
@@ -214,7 +256,7 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
     match step {
         FaultEvent::Window { open } => {
             let how_many = if *open { "one" } else { "none" };
-            info(format!("{how_many} of the {name}'s `during` is under way"))
+            debug(format!("{how_many} of the {name}'s `during` is under way"))
         }
         FaultEvent::Requested(intent) => {
             let sentence = latest.map_or(title, wording::ongoing);
@@ -245,12 +287,12 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
             info(quoting(format!("the {name} command for {node} ended ({status})"), output.trim()))
         }
         FaultEvent::Acted { time } => {
-            info(format!("the {title} was in effect at {}", format_time(*time)))
+            debug(format!("the {title} was in effect at {}", format_time(*time)))
         }
         FaultEvent::LeaseStoodStill { seconds } => {
             debug(format!("the lease of {node} has stood still for {seconds}s"))
         }
-        FaultEvent::Healed(_) => info(format!("the {title} is over")),
+        FaultEvent::Healed(_) => debug(format!("the {title} is over")),
         FaultEvent::Heartbeat => debug(format!("{node} has renewed its lease")),
         FaultEvent::Ended(end) => {
             let result = latest.map(wording::fault_result).unwrap_or_default();
@@ -269,7 +311,9 @@ fn started(header: &RunHeader) -> Line {
 
 fn checked(check: &CheckResult) -> Line {
     let result = match check.result {
-        Verdict::Pass => "passed",
+        Verdict::Pass => {
+            return debug(quoting(format!("check passed: {}", check.name), &check.message));
+        }
         Verdict::Fail => "failed",
         Verdict::Inconclusive | Verdict::Interrupted => "inconclusive",
     };
@@ -280,7 +324,7 @@ fn previous<T>(history: Option<&Vec<Timestamped<T>>>) -> Option<&T> {
     history?.iter().nth_back(1).map(|since| &since.value)
 }
 
-fn component(before: Option<&ComponentStatus>, now: &ComponentStatus) -> Line {
+fn component(before: Option<&ComponentStatus>, now: &ComponentStatus) -> String {
     let ComponentStatus { name, message, .. } = now;
     let version = now.version.as_deref().unwrap_or("no version");
     let held = |condition: ComponentCondition| before.is_some_and(|before| condition.holds(before));
@@ -288,37 +332,34 @@ fn component(before: Option<&ComponentStatus>, now: &ComponentStatus) -> Line {
     let ended = |condition: &ComponentCondition| !condition.holds(now) && held(*condition);
 
     if let Some(condition) = ComponentCondition::UNHEALTHY.into_iter().find(began) {
-        warn(quoting(format!("{name} is {}", condition.name()), message))
+        quoting(format!("{name} is {}", condition.name()), message)
     } else if before.is_some_and(|before| before.version != now.version) {
         // A workload's images change with the request, and an operator's version when it is done.
         let verb = if now.updating { "is heading for" } else { "is now at" };
-        info(format!("{name} {verb} {version}"))
+        format!("{name} {verb} {version}")
     } else if let Some(condition) = ComponentCondition::UNHEALTHY.into_iter().find(ended) {
-        info(format!("{name} is no longer {}", condition.name()))
+        format!("{name} is no longer {}", condition.name())
     } else if began(&ComponentCondition::Updating) {
-        info(format!("{name} is updating from {version}"))
+        format!("{name} is updating from {version}")
     } else {
-        debug(quoting(format!("{name} is at {version}"), message))
+        quoting(format!("{name} is at {version}"), message)
     }
 }
 
-fn node_change(before: Option<&NodeState>, now: &NodeState) -> Line {
+fn node_change(before: Option<&NodeState>, now: &NodeState) -> String {
     let name = &now.name;
     let readiness = if now.ready { "Ready" } else { "not Ready" };
-    let was_ready = before.is_none_or(|it| it.ready);
     match before {
         Some(old) if old.boot_id != now.boot_id => {
-            info(format!("{name} has a new boot ID and is {readiness}"))
+            format!("{name} has a new boot ID and is {readiness}")
         }
-        _ if was_ready && !now.ready => warn(format!("{name} is not Ready")),
-        _ if !was_ready && now.ready => info(format!("{name} is Ready again")),
-        Some(old) if now.updating && !old.updating => {
-            info(format!("{} is updating {name}", now.updater))
-        }
+        Some(old) if !old.ready && now.ready => format!("{name} is Ready again"),
+        Some(old) if old.ready && !now.ready => format!("{name} is not Ready"),
+        Some(old) if now.updating && !old.updating => format!("{} is updating {name}", now.updater),
         Some(old) if old.updating && !now.updating => {
-            info(format!("{} is done with {name}", old.updater))
+            format!("{} is done with {name}", old.updater)
         }
-        _ => debug(format!("{name} is {readiness}")),
+        _ => format!("{name} is {readiness}"),
     }
 }
 
@@ -327,6 +368,6 @@ fn pod_mix(workload: &str, mix: OldAndNewPods) -> Line {
         (true, true) => warn(format!("{workload} runs old and new pods together")),
         (true, false) => debug(format!("{workload} runs only old pods")),
         (false, true) => debug(format!("{workload} runs only new pods")),
-        (false, false) => info(format!("{workload} runs no pod")),
+        (false, false) => debug(format!("{workload} runs no pod")),
     }
 }

@@ -1,5 +1,7 @@
 //! Everything that is shown, as pure functions of a run or of a snapshot.
 
+use std::io::{self, Write};
+
 use crate::state::Run;
 
 mod audit;
@@ -16,35 +18,47 @@ pub mod schedule;
 mod webhook;
 
 mod openshift;
+mod owners;
 mod page;
 mod plan;
+mod refusal;
 mod round_view;
 mod summary;
+mod time_limit;
 pub(crate) mod wording;
 
 pub use self::audit::AuditReport;
 pub use self::baseline::{BaselineComparison, BaselineResult};
 pub use self::compare::compare;
-pub use self::json::{report as json, round_json, several_json};
+pub use self::json::{report as json, round_json, several_json, write_report as write_json};
 pub use self::junit::junit;
+pub use self::layout::{narrow_to, wrapped};
 pub use self::live::live;
 pub use self::log::log_line;
+pub use self::openshift::job::job_files;
 pub use self::openshift::status::StatusReport;
 pub use self::page::live_page;
 pub use self::plan::{ClusterDescription, plan, resumption};
+pub use self::refusal::refused_run;
 pub use self::schedule::SCHEDULE_FILE;
-pub use self::summary::{round_summary, summary};
+pub use self::summary::{Detail, round_summary, summary};
 pub use self::webhook::webhook_bodies;
 
-/// The files of an output folder that derive from the journal, by name.
+type WriteReport = fn(&Run, &mut dyn Write) -> io::Result<()>;
+
+/// The files that every output folder has. They derive from the journal.
+pub const FILES: [(&str, WriteReport); 5] = [
+    ("report.json", json::write_report),
+    ("junit.xml", |run, to| to.write_all(junit(run).as_bytes())),
+    ("report.html", |run, to| to.write_all(page::page(run).as_bytes())),
+    ("e2e-events.json", openshift::intervals::write_events),
+    ("backend-disruption.json", openshift::disruption::write),
+];
+
+/// Those files and the schedule, by name.
 pub fn files(run: &Run) -> Vec<(&'static str, String)> {
-    let mut files = vec![
-        ("report.json", json::report(run)),
-        ("junit.xml", junit(run)),
-        ("report.html", page::page(run)),
-        ("e2e-events.json", openshift::ci::events(run)),
-        ("backend-disruption.json", openshift::ci::disruption(run)),
-    ];
+    let mut files =
+        Vec::from(FILES.map(|(name, write)| (name, layout::text_of(|to| write(run, to)))));
     files.extend(schedule::of_run(run).map(|text| (SCHEDULE_FILE, text)));
     files
 }

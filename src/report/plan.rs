@@ -1,21 +1,22 @@
 //! Describes what a run is about to do, for the user to confirm.
 
-use humantime::format_duration as exact;
-
 use super::schedule::scheduled_fault;
-use super::wording;
+use super::{layout, owners, time_limit, wording};
 use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow, program_name};
 use crate::drill::Drill;
 use crate::faults::leg_named;
-use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND};
+use crate::faults::{ConfiguredFault, FaultMechanism, FaultTarget, MOST_IN_A_ROUND};
+use crate::snapshot::Snapshot;
 use crate::state::{RoundPlan, Run};
-use crate::text::sanitize;
+use crate::text::{join_first, sanitize};
+use crate::time::format_exact as exact;
 use crate::time::format_time;
 
 pub struct ClusterDescription<'a> {
     pub server: &'a str,
     pub id: &'a str,
     pub simulated: Option<&'a str>,
+    pub snapshot: &'a Snapshot,
 }
 
 fn span(DurationRange { min, max }: DurationRange) -> String {
@@ -71,6 +72,57 @@ fn fault(ConfiguredFault { kind, name, schedule, action }: &ConfiguredFault) -> 
     parts.join("; ")
 }
 
+/// What each fault may hit, as the cluster is now. Faults with the same victims share a line.
+fn victims(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
+    let mut lines = Vec::<(String, Vec<&str>)>::new();
+    for fault in &drill.faults {
+        let victims = match fault.action.target() {
+            target @ FaultTarget::Pods { .. } => wording::count(target.pods(snapshot).len(), "pod"),
+            FaultTarget::LeaseHolder(_) => "whichever node holds the lease".to_owned(),
+            target => join_first(
+                &Vec::from_iter(target.nodes(snapshot).iter().map(|it| it.name().to_owned())),
+                9,
+                ", ",
+            ),
+        };
+        match lines.iter_mut().find(|(known, _)| *known == victims) {
+            Some((_, faults)) => faults.push(&fault.name),
+            None => lines.push((victims, vec![&fault.name])),
+        }
+    }
+    lines
+        .into_iter()
+        .map(|(victims, faults)| format!("{victims} ({})", faults.join(", ")))
+        .collect()
+}
+
+/// The checks that a drill has without asking.
+fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
+    let judged = match first.inventory.as_ref() {
+        Some(it) if it.whole_platform => "the whole platform is",
+        Some(it) if !it.nodes.is_empty() && !first.faults_alone => {
+            "the control plane and what was upgraded are"
+        }
+        _ => "what was upgraded is",
+    };
+    let legs = if first.rollback_at.is_some() {
+        "the rollback goes out at its point, and completes"
+    } else {
+        "the upgrade completes"
+    };
+    let checks = [
+        (!first.faults_alone).then(|| format!("{legs} in time")),
+        (!drill.faults.is_empty())
+            .then(|| "each fault is proven to have acted, and what it hit comes back".to_owned()),
+        Some(format!("at the end {judged} there, and healthy for {}", exact(drill.upgrade.settle))),
+    ];
+    checks
+        .into_iter()
+        .flatten()
+        .chain(drill.listed_checks.iter().map(|it| it.check.describe()))
+        .collect()
+}
+
 fn window(window: &TimeWindow) -> String {
     let overnight = window.to <= window.from && window.to != jiff::civil::Time::midnight();
     window.to_string() + if overnight { ", through the night" } else { "" }
@@ -121,11 +173,14 @@ pub fn plan(
         }
     }
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
-    rows.push(("settle", format!("{} healthy at the end", exact(drill.upgrade.settle))));
+    rows.extend(victims(drill, place.snapshot).into_iter().map(|it| ("may hit", it)));
+    rows.extend(usual_checks(drill, first).into_iter().map(|it| ("check", it)));
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));
-    rows.extend(drill.listed_checks.iter().map(|it| ("check", it.check.describe())));
+    let written = drill.target.written_objects(place.snapshot, first);
+    rows.extend(owners::lines(&written).into_iter().map(|it| ("owner", it)));
+    rows.push(("at worst", time_limit::describe(drill, first)));
     if let Some(repeat) = &drill.repeat {
         let times = repeat.times.map_or("for ever".into(), |times| wording::count(times, "time"));
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
@@ -140,7 +195,10 @@ pub fn plan(
     }
     let of_inventory = first.inventory.iter().flat_map(|inventory| inventory.notes());
     rows.extend(of_inventory.chain(notes.iter().cloned()).map(|note| ("note", note)));
-    rows.iter().map(|(label, text)| format!("{label:<9} {}\n", sanitize(text))).collect()
+    let line = |(label, text): &(&str, String)| {
+        layout::wrapped(&format!("{label:<9} "), text, layout::terminal_width())
+    };
+    rows.iter().map(line).collect()
 }
 
 pub fn resumption(server: &str, run: &Run) -> String {

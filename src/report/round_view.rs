@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::state::{
-    CheckId, ComponentStatus, FaultRecord, Outage, Round, Run, Timestamped, latest,
+    CheckId, ComponentStatus, FaultRecord, Outage, PendingReason, Round, Run, Timestamped, latest,
 };
 use crate::time::between;
 
@@ -58,9 +58,9 @@ impl ComponentCondition {
     }
 }
 
-impl TimeSpan<'_, ComponentStatus> {
+impl<'a> TimeSpan<'a, ComponentStatus> {
     /// The component's last non-empty message in this period.
-    pub fn message(&self) -> &str {
+    pub fn message(&self) -> &'a str {
         let mut messages = self.states.iter().map(|state| state.message.as_str());
         messages.rfind(|message| !message.is_empty()).unwrap_or_default()
     }
@@ -83,8 +83,19 @@ impl<'a> ComponentView<'a> {
         sum(self.spans_in(condition).iter().map(|span| between(span.period.0, span.period.1)))
     }
 
-    /// Whether the round failed to converge while this component was not done.
+    /// Whether it is behind only because its turn has not come.
+    pub fn waits_its_turn(self) -> bool {
+        matches!(self.last.pending, Some(PendingReason::Behind(_)))
+            && self.last.message.is_empty()
+            && !ComponentCondition::ALL.iter().any(|it| it.holds(self.last))
+    }
+
     pub fn is_to_blame(self) -> bool {
+        self.is_unfinished() && !self.waits_its_turn()
+    }
+
+    /// Whether the round failed to converge while this component was not done.
+    pub fn is_unfinished(self) -> bool {
         let round = self.view.round;
         let unconverged = round.failed(&CheckId::Completed) || round.failed(&CheckId::Settled);
         self.last.counted && self.last.pending.is_some() && unconverged

@@ -16,7 +16,14 @@ use crate::time::{between, format_duration, format_time};
 /// The most lines under one label. The report files have the rest.
 const MAX_LISTED: usize = 8;
 
-pub fn summary(run: &Run) -> String {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Brief,
+    /// Also what decides no verdict, and every component.
+    Full,
+}
+
+pub fn summary(run: &Run, detail: Detail) -> String {
     let mut text = TextLayout::default();
     let verdict = run.verdict().to_string().to_uppercase();
     let took = elapsed(run.started, run.ended.unwrap_or(run.last_entry));
@@ -27,11 +34,11 @@ pub fn summary(run: &Run) -> String {
     text.facts("Stuck", at_most(shown.map(stuck).unwrap_or_default()));
     if round_view::has_several_rounds(run) {
         text.blank();
-        all_rounds(&mut text, run);
+        all_rounds(&mut text, run, detail);
     }
     if let Some(view) = shown {
         text.blank();
-        one_round(&mut text, &run.reason(), run, view);
+        one_round(&mut text, &run.reason(), run, view, detail);
     }
     let sweep = sweep(&run.totals());
     if !sweep.is_empty() {
@@ -39,7 +46,8 @@ pub fn summary(run: &Run) -> String {
         text.paragraph("Sweep of rollback points");
         sweep.iter().for_each(|(label, points)| text.fact(label, points));
     }
-    if let Some(view) = shown.filter(|it| !it.round.components.is_empty()) {
+    if let Some(view) = shown.filter(|it| detail == Detail::Full && !it.round.components.is_empty())
+    {
         text.blank();
         let aged = !view.round.progress.is_empty();
         let last = view.components().map(|it| it.last).collect();
@@ -56,7 +64,7 @@ pub fn summary(run: &Run) -> String {
 pub fn round_summary(run: &Run, number: u64) -> Option<String> {
     let mut text = TextLayout::default();
     if let Some(view) = round_view::rounds(run).find(|it| it.round.plan.number == number) {
-        one_round(&mut text, "", run, view);
+        one_round(&mut text, "", run, view, Detail::Full);
         text.facts("Stuck", at_most(stuck(view)));
     } else {
         let row = run.pruned_history.iter().find(|it| it.number == number)?;
@@ -94,9 +102,8 @@ pub fn headline(run: &Run) -> String {
 
 /// The components that kept a failed round from converging, each with why and since when.
 pub fn stuck(view: RoundView) -> Vec<String> {
-    let lagging = view.components().filter(|it| it.is_to_blame());
-    // Components that only wait their turn have no message. They share a line, after the others.
-    let (active, queued): (Vec<_>, Vec<_>) = lagging.partition(|it| !it.last.message.is_empty());
+    let unfinished = view.components().filter(|it| it.is_unfinished());
+    let (queued, active): (Vec<_>, Vec<_>) = unfinished.partition(|it| it.waits_its_turn());
     let describe = |ComponentView { last, history, .. }| {
         let condition = ComponentCondition::ALL.iter().rfind(|condition| condition.holds(last));
         let same = |state: &ComponentStatus| {
@@ -179,20 +186,21 @@ pub fn sweep(totals: &RunTotals) -> Vec<(&'static str, String)> {
     lines
 }
 
-fn all_rounds(text: &mut TextLayout, run: &Run) {
+fn all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
     let totals = run.totals();
     text.paragraph("All rounds");
     text.fact("Verdicts", &round_tally(run));
     text.facts("History", wording::missing_history(run));
     let bad = run.rounds.iter().filter(|round| round.verdict() != Verdict::Pass);
-    let good = run.rounds.iter().filter(|round| round.verdict() == Verdict::Pass);
+    let good =
+        run.rounds.iter().filter(|it| it.verdict() == Verdict::Pass && detail == Detail::Full);
     let mut listed: Vec<_> = bad.chain(good.rev()).take(MAX_LISTED).collect();
     listed.sort_by_key(|round| round.plan.number);
     let lines = listed.iter().map(|round| {
         let (number, hop, verdict) = (round.plan.number, wording::hop(round), round.verdict());
         format!("{number}: {verdict}, {hop}, rollback {}", wording::rollback(round))
     });
-    let more = run.rounds.len() - listed.len();
+    let more = if listed.len() == MAX_LISTED { run.rounds.len() - MAX_LISTED } else { 0 };
     text.facts("Rounds", lines.chain((more > 0).then(|| format!("and {more} more"))));
     for key in fault_keys(&totals) {
         text.fact(&wording::upper_first(key), &key_tally(&totals, key));
@@ -205,7 +213,7 @@ fn all_rounds(text: &mut TextLayout, run: &Run) {
 }
 
 /// A check whose message is the `reason` that was given above does not repeat it.
-fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView) {
+fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, detail: Detail) {
     let round = view.round;
     let (number, hop, verdict) = (round.plan.number, wording::hop(round), round.verdict());
     let took = format_duration(view.length());
@@ -247,10 +255,25 @@ fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView) {
     let ending =
         run.final_check.as_ref().filter(|it| it.message != reason && round.reset.is_some());
     text.facts("Then", ending.map(|it| it.message.clone()));
-    text.facts("Other boots", other_boots(view));
-    text.facts("Holds", at_most(holds(view)));
-    text.facts("Outages", round_view::probes(run).into_iter().map(|probe| outages(view, probe)));
-    text.facts("Spells", ComponentCondition::UNHEALTHY.iter().filter_map(|it| time_in(view, *it)));
+    text.facts("Other boots", other_boots(view, detail));
+    // Holds explain a drill that got no fault in.
+    if detail == Detail::Full || round.verdict() == Verdict::Inconclusive {
+        text.facts("Holds", at_most(holds(view)));
+    }
+    let probes = round_view::probes(run).into_iter();
+    let has_news = |probe: &&str| {
+        round.outages_of(probe).next().is_some() || !round.downtime(probe, view.end).is_zero()
+    };
+    let outages = Vec::from_iter(
+        probes.filter(|it| detail == Detail::Full || has_news(it)).map(|it| outages(view, it)),
+    );
+    text.facts("Outages", if outages.is_empty() { vec!["none".to_owned()] } else { outages });
+    if detail == Detail::Full {
+        text.facts(
+            "Unhealthy",
+            ComponentCondition::UNHEALTHY.iter().filter_map(|it| time_in(view, *it)),
+        );
+    }
     for check in round.checks.iter().filter(|check| check.result == Verdict::Pass) {
         check.label.iter().for_each(|label| text.fact(label, &truncate_to(&check.message, 400)));
     }
@@ -277,10 +300,11 @@ fn faults_of_section(round: &Round, name: &str, key: &str) -> Vec<String> {
     at_most(lines)
 }
 
-fn other_boots(view: RoundView) -> Vec<String> {
+fn other_boots(view: RoundView, detail: Detail) -> Vec<String> {
     let boots = view.other_boots();
     let count = boots.iter().filter(|boot| boot.by_upgrade).count();
-    let by_upgrade = (count > 0).then(|| format!("{count} by the upgrade itself"));
+    let by_upgrade =
+        (count > 0 && detail == Detail::Full).then(|| format!("{count} by the upgrade itself"));
     let unexplained = boots.iter().filter(|boot| !boot.by_upgrade);
     let unexplained = unexplained.map(|it| format!("{}, at {}", it.describe(), format_time(it.at)));
     at_most(by_upgrade.into_iter().chain(unexplained).collect())

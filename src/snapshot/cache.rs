@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::memo::WorkloadMemo;
 use super::source::{Source, SourcePurpose};
 use super::source_objects::SourceObjects;
 use crate::objects::{
-    Metadata, Node, Object, Pod, RenderedUpgrade, TypedObject, WorkloadId, parse_resource_version,
+    Metadata, Node, Object, Pod, RenderedUpgrade, TypedObject, WorkloadId, WorkloadObject,
+    parse_resource_version,
 };
 use crate::time::after;
 
@@ -27,6 +29,8 @@ pub struct ReadError {
 pub struct Snapshot {
     tables: BTreeMap<Source, SourceObjects>,
     read_errors: BTreeMap<Source, ReadError>,
+    /// For what depends only on one workload, its pods and its namespace's Events.
+    pub memo: WorkloadMemo,
     /// When we last began to list every source. Watch events do not count.
     pub verified_at: Option<Timestamp>,
     /// The API server's clock at the last read.
@@ -61,6 +65,7 @@ impl Snapshot {
         if listed.is_some() && self.tables.get(source).is_some_and(|table| listed < table.newest) {
             return false;
         }
+        self.memo.forget(source);
         let earlier = self.tables.remove(source);
         if let Some(earlier) = &earlier {
             self.missed.extend(earlier.differs_from(&objects).then(|| source.clone()));
@@ -83,7 +88,9 @@ impl Snapshot {
 
     /// Forgets every source that is not `wanted`.
     pub fn retain(&mut self, wanted: impl Fn(&Source) -> bool) {
-        self.tables.retain(|source, _| wanted(source));
+        self.tables
+            .extract_if(.., |source, _| !wanted(source))
+            .for_each(|(source, _)| self.memo.forget(&source));
         self.read_errors.retain(|source, _| wanted(source));
     }
 
@@ -91,6 +98,7 @@ impl Snapshot {
         if let Some(table) = self.tables.get_mut(source)
             && table.admits(object.meta())
         {
+            self.memo.forget(source);
             table.insert(object, self.now);
         }
     }
@@ -99,6 +107,7 @@ impl Snapshot {
         if let Some(table) = self.tables.get_mut(source)
             && table.admits(object.meta())
         {
+            self.memo.forget(source);
             table.remove(&object.meta().name);
         }
     }
@@ -128,9 +137,16 @@ impl Snapshot {
         self.read_errors().find(|(source, _)| !self.has_read(source))
     }
 
-    /// Where a watch has to start so as to miss nothing.
-    pub fn position(&self, source: &Source) -> Option<String> {
-        Some(self.tables.get(source)?.listed?.to_string())
+    /// Where a watch of these has to start so as to miss nothing. `None` if they have to be listed first,
+    /// since going back before a change that is known could revive a deleted object.
+    pub fn position(&self, sources: &[Source]) -> Option<String> {
+        let listed = self.tables.get(sources.first()?)?.listed?;
+        let is_as_listed =
+            |it: &SourceObjects| (it.listed, it.newest) == (Some(listed), Some(listed));
+        sources
+            .iter()
+            .all(|it| self.tables.get(it).is_some_and(is_as_listed))
+            .then(|| listed.to_string())
     }
 
     pub fn newest(&self, source: &Source) -> Option<u64> {
@@ -165,8 +181,30 @@ impl Snapshot {
         self.all(source).next()
     }
 
+    /// The sources that are not those of one workload, of which there may be thousands.
+    pub fn sources_beside_workloads(&self) -> impl Iterator<Item = &Source> {
+        self.tables_beside_workloads().map(|(source, _)| source)
+    }
+
+    fn tables_beside_workloads(&self) -> impl Iterator<Item = (&Source, &SourceObjects)> {
+        let before = self.tables.iter().take_while(|(it, _)| {
+            !matches!(it.purpose, SourcePurpose::Workload(_) | SourcePurpose::WorkloadPods(_))
+                && it.purpose < SourcePurpose::SharedByWorkloads
+        });
+        before.chain(self.tables.range(Source::lowest(SourcePurpose::SharedByWorkloads)..))
+    }
+
+    /// The workloads that are read and exist.
+    pub fn workloads(&self) -> impl Iterator<Item = (&WorkloadId, &WorkloadObject)> {
+        self.tables.iter().filter_map(|(source, table)| match &source.purpose {
+            SourcePurpose::Workload(id) => Some((id, table.objects.values().next()?.as_type()?)),
+            _ => None,
+        })
+    }
+
     fn copies_of_node<'a>(&'a self, name: &str) -> impl Iterator<Item = (&'a Source, &'a Node)> {
-        self.tables.iter().filter_map(move |(source, table)| Some((source, table.get(name)?)))
+        self.tables_beside_workloads()
+            .filter_map(move |(source, table)| Some((source, table.get(name)?)))
     }
 
     /// The newest copy, since a node can be in several sources.
@@ -182,8 +220,12 @@ impl Snapshot {
 
     /// The pods that this workload's selector matches, grouped by their summary.
     pub fn pod_groups(&self, id: &WorkloadId) -> impl Iterator<Item = PodGroup<'_>> + use<'_> {
-        let purpose = SourcePurpose::WorkloadPods(id.clone());
-        let found = self.tables.iter().find(|(source, _)| source.purpose == purpose);
+        let lowest = Source::lowest(SourcePurpose::WorkloadPods(id.clone()));
+        let found = self
+            .tables
+            .range(&lowest..)
+            .next()
+            .filter(|(source, _)| source.purpose == lowest.purpose);
         found.into_iter().flat_map(|(_, table)| {
             let groups = table.pods_by_summary.values();
             groups

@@ -31,6 +31,8 @@ pub enum SourcePurpose {
     Tracked(usize),
     Workload(WorkloadId),
     WorkloadPods(WorkloadId),
+    /// The request for several of those two. It is never in a snapshot.
+    SharedByWorkloads,
     /// The source is read for the check `available` alone.
     Availability,
     /// The source only adds detail to messages.
@@ -61,6 +63,20 @@ impl Source {
 
     pub fn saved_in(self, file: &'static str) -> Self {
         Self { saved_in: Some(file), ..self }
+    }
+
+    pub(super) fn widened_to(&self, collection: Collection) -> Self {
+        Self {
+            purpose: SourcePurpose::SharedByWorkloads,
+            collection,
+            label: "the {kind}s in {namespace}",
+            ..self.clone()
+        }
+    }
+
+    /// It sorts before every real source of this purpose.
+    pub(super) fn lowest(purpose: SourcePurpose) -> Self {
+        Self::new::<Node>(purpose, Collection::new(["", "", "", "~"]), "")
     }
 
     pub fn parse(&self, json: &str) -> serde_json::Result<Object> {
@@ -123,13 +139,13 @@ impl Source {
     /// Sources are read in this order, so a change to it changes the timing of simulated runs.
     fn sort_key(&self) -> impl Ord {
         let Collection { namespace, resource, .. } = &self.collection;
-        (&self.purpose, namespace, Reverse(resource), &self.collection)
+        (namespace, Reverse(resource), &self.collection)
     }
 }
 
 impl Ord for Source {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.sort_key().cmp(&other.sort_key())
+        self.purpose.cmp(&other.purpose).then_with(|| self.sort_key().cmp(&other.sort_key()))
     }
 }
 

@@ -109,9 +109,11 @@ impl RequestAnnotation {
 
     /// Whether this copy of the object is from before the request.
     pub fn is_newer_than(&self, object: &Metadata) -> bool {
-        let unchanged = self.generation.is_some_and(|based_on| object.generation <= based_on)
-            && !Self::on(object).is_some_and(|it| it.same_round(self) && it.step >= self.step);
-        object.uid == self.object_uid && (unchanged || object.no_newer_than(&self.based_on))
+        let unchanged = || {
+            self.generation.is_some_and(|based_on| object.generation <= based_on)
+                && !Self::on(object).is_some_and(|it| it.same_round(self) && it.step >= self.step)
+        };
+        object.uid == self.object_uid && (unchanged() || object.no_newer_than(&self.based_on))
     }
 
     pub fn same_round(&self, other: &Self) -> bool {

@@ -99,7 +99,7 @@ impl CheckId {
             NotCutShort,
         ];
         fixed.iter().any(|it| it.id() == id)
-            || matches!(id, "audit" | "undone" | "schedule-followed" | "reset")
+            || matches!(id, "audit" | "undone" | "schedule-followed" | "reset" | "preflight")
     }
     /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
     pub fn halts(&self) -> bool {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 use crate::journal::OutputFolder;
+use crate::objects::Collection;
 use crate::report;
 use crate::snapshot::Snapshot;
 use crate::state::Run;
+use crate::text::without_tokens;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -25,27 +28,49 @@ pub fn reports_again(run: &Run, disk: &dyn OutputFolder) -> OutputFiles {
     files
 }
 
+/// It is parsed only as it is written, since there may be thousands.
+struct SavedObject<'a> {
+    collection: &'a Collection,
+    json: &'a str,
+}
+
+impl Serialize for SavedObject<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut object =
+            Value::Object(serde_json::from_str(&without_tokens(self.json)).unwrap_or_default());
+        // Items of a list come without these.
+        object["apiVersion"] = self.collection.api_resource().api_version.into();
+        object["kind"] = self.collection.kind.clone().into();
+        redact(&mut object);
+        object.serialize(to)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SavedList<'a> {
+    api_version: &'a str,
+    items: Vec<SavedObject<'a>>,
+    kind: &'a str,
+}
+
 pub fn everything(run: &Run, snapshot: &Snapshot) -> OutputFiles {
     let mut files = reports(run);
-    let mut lists = BTreeMap::<_, BTreeMap<_, Value>>::new();
+    let mut lists = BTreeMap::<_, BTreeMap<_, _>>::new();
     for source in snapshot.sources() {
         let Some(file) = source.saved_in else { continue };
-        let api_version = source.collection.api_resource().api_version;
-        let kind = &*source.collection.kind;
+        let collection = &source.collection;
         for meta in snapshot.metadata(source) {
-            let parsed = meta.json.as_deref().and_then(|json| serde_json::from_str(json).ok());
-            let Some(mut object) = parsed.filter(Value::is_object) else { continue };
-            // Items of a list come without these.
-            (object["apiVersion"], object["kind"]) = (api_version.as_str().into(), kind.into());
-            redact(&mut object);
-            lists.entry(file).or_default().insert((kind, &meta.namespace, &meta.name), object);
+            let Some(json) = meta.json.as_deref() else { continue };
+            let key = (&collection.kind, &meta.namespace, &meta.name);
+            lists.entry(file).or_default().insert(key, SavedObject { collection, json });
         }
     }
     let simulated = run.header.simulated.is_some();
     let note = if simulated { "# Simulated: no real cluster was involved.\n" } else { "" };
     for (file, objects) in lists {
-        let items = Vec::from_iter(objects.into_values());
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        let list =
+            SavedList { api_version: "v1", items: objects.into_values().collect(), kind: "List" };
         let yaml = serde_saphyr::to_string(&list).map(|yaml| format!("{note}{yaml}"));
         files.extend(yaml.map(|yaml| (format!("snapshot/{file}.yaml"), yaml)));
     }

@@ -110,7 +110,9 @@ impl RequestWriter {
                 self.backoff.reset();
                 self.note_answer(session, &source, false);
                 match object {
-                    Some(object) => drop(session.apply_update(&source, SourceUpdate::Put(object))),
+                    Some(object) => {
+                        drop(session.apply_update(&source.into(), SourceUpdate::Put(object)))
+                    }
                     None => self.needs_reread = Some(source),
                 }
             }

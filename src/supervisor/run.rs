@@ -25,6 +25,8 @@ use crate::state::{Event, JournalEntry, Run};
 pub enum RunOutcome {
     /// Ended, interrupted or superseded, with its reports written.
     Ran(Arc<Run>),
+    /// It had ended before, or in another process. This one started nothing.
+    Repeated(Arc<Run>),
     /// The plan of a dry run.
     Planned(String),
     /// By a signal, before this process had any part in a run.
@@ -53,7 +55,13 @@ pub async fn run(mut context: RunContext) -> Result<RunOutcome, StartRefusal> {
                     stop.token.run_until_cancelled(reset::await_earlier(&context, entries)).await;
             }
             (Some(Ok((_, Admission::Finished(entries)))), _) => {
-                break repeat_verdict(&context, entries);
+                let run = Arc::new(repeat_verdict(&context, entries));
+                context.view.show(ViewState::Over(run.clone()));
+                return Ok(if was_holder {
+                    RunOutcome::Ran(run)
+                } else {
+                    RunOutcome::Repeated(run)
+                });
             }
             (Some(Ok((api, Admission::Holder(admitted)))), _) => {
                 let session = run_as_holder(context.clone(), api, *admitted).await;

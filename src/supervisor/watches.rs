@@ -1,7 +1,7 @@
 //! Fills the snapshot, and keeps it current by watches.
 
 use std::collections::BTreeMap;
-use std::iter::zip;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::deadline;
 use crate::deadline::API_OUTAGE_GRACE;
 use crate::drill::sources::{DrillSources, optional_reads};
 use crate::objects::Object;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
 
 /// For one source in a read of several, so that a flaky API does not void the others.
 const RETRY_LIMIT: Duration = Duration::from_secs(1);
@@ -64,6 +64,13 @@ impl Session {
                     .map_err(|error| format!("cannot ask the API for our rights: {error}"))?
             }
         };
+        access_review::note_narrow_roles(
+            api,
+            self.target().sources(&Snapshot::default()),
+            RETRY_LIMIT,
+        )
+        .await
+        .map_err(|error| format!("cannot ask the API for our rights: {error}"))?;
         let round = round.as_ref().filter(|round| round.ended.is_none());
         let sources = DrillSources { drill, platform, unread: &unread, round };
         let wanted = |known: &Snapshot| sources.wanted(known);
@@ -78,17 +85,22 @@ impl Session {
     /// Keeps a watch on each source that is wanted, and begins anew if the snapshot is thrown away.
     /// Returns only if it cannot go on.
     pub async fn watch(self: &Arc<Self>) -> String {
-        let (mut tasks, mut watches) = (JoinSet::new(), BTreeMap::new());
+        let (mut tasks, mut watches, mut watched) = (JoinSet::new(), BTreeMap::new(), Vec::new());
         loop {
             let changed = self.changed();
             if !self.read(|state| state.loaded) {
                 tasks.shutdown().await;
                 watches.clear();
+                watched.clear();
                 if let Err(why) = self.load().await {
                     return why;
                 }
             }
-            self.adjust_watches(&mut tasks, &mut watches);
+            let wanted = self.read(|state| self.sources(state));
+            if wanted != watched {
+                self.adjust_watches(&wanted, &mut tasks, &mut watches);
+                watched = wanted;
+            }
             let paced = async {
                 changed.await;
                 sleep(RETRY_LIMIT).await;
@@ -103,29 +115,32 @@ impl Session {
         }
     }
 
+    /// `wanted` is in order.
     fn adjust_watches(
         self: &Arc<Self>,
+        wanted: &[Source],
         tasks: &mut JoinSet<()>,
-        watches: &mut BTreeMap<Source, AbortHandle>,
+        watches: &mut BTreeMap<SharedSource, AbortHandle>,
     ) {
-        let wanted = self.read(|state| self.sources(state));
-        if wanted.iter().eq(watches.keys()) {
-            return;
-        }
-        let unwanted = watches.extract_if(.., |source, _| !wanted.contains(source));
+        let requests = self.api.share(wanted.to_vec());
+        let unwanted = watches.extract_if(.., |shared, _| !requests.contains(shared));
         unwanted.for_each(|(_, watch)| watch.abort());
-        self.update(|state| state.snapshot.retain(|source| wanted.contains(source)));
-        for source in wanted {
-            watches.entry(source).or_insert_with_key(|source| {
-                let (session, key) = (self.clone(), source.clone());
-                let position = self.read(|state| state.snapshot.position(source));
+        self.update(|state| state.snapshot.retain(|source| wanted.binary_search(source).is_ok()));
+        for shared in requests {
+            watches.entry(shared).or_insert_with_key(|shared| {
+                let (session, key) = (self.clone(), shared.clone());
+                let position = self.read(|state| state.snapshot.position(&shared.members));
                 let sink = move |change| session.apply_update(&key, change);
-                tasks.spawn(watch::follow(self.api.clone(), source.clone(), position, sink))
+                tasks.spawn(watch::follow(self.api.clone(), shared.clone(), position, sink))
             });
         }
     }
 
-    pub fn apply_update(&self, source: &Source, change: SourceUpdate) -> Result<(), ApiError> {
+    pub fn apply_update(
+        &self,
+        source: &SharedSource,
+        change: SourceUpdate,
+    ) -> Result<(), ApiError> {
         let applied = self.read(|state| change.apply(&mut state.snapshot, source, self.now()));
         if applied != Ok(false) {
             self.update(|_| ());
@@ -136,13 +151,17 @@ impl Session {
     /// A watch may overtake a list that is on its way. That list is no news, but it is stale only if it
     /// is older than what was known when it was asked for.
     async fn lists(&self, sources: Vec<Source>) -> Vec<(Source, ListResult)> {
-        let known =
-            self.read(|it| Vec::from_iter(sources.iter().map(|source| it.snapshot.newest(source))));
+        let known = self.read(|it| {
+            BTreeMap::from_iter(
+                sources.iter().map(|source| (source.clone(), it.snapshot.newest(source))),
+            )
+        });
         let lists = read::lists(&self.api, sources, Consistent, RETRY_LIMIT).await;
-        let reject_stale = |list: ListResult, known| list?.no_older_than(known);
-        zip(lists, known)
-            .map(|((source, list), known)| (source, reject_stale(list, known)))
-            .collect()
+        let reject_stale = |(source, list): (Source, ListResult)| {
+            let known = known.get(&source).copied().flatten();
+            (source, list.and_then(|it| it.no_older_than(known)))
+        };
+        lists.into_iter().map(reject_stale).collect()
     }
 
     /// A list skips the states in between, so the watches get `watch_wait` to bring those first.

@@ -9,7 +9,9 @@ use super::programs::UpgradePrograms;
 use super::status::TargetStatus;
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings};
 use crate::effect::Write;
-use crate::objects::{Collection, Metadata, Permission};
+use crate::objects::{
+    Collection, Metadata, Permission, WorkloadChange, WorkloadId, WorkloadObject,
+};
 use crate::snapshot::{Snapshot, Source};
 use crate::state::{REQUEST_ANNOTATION, RequestAnnotation, Round, RoundPlan};
 
@@ -87,9 +89,31 @@ pub trait Target: KindSettings {
     /// The target's part of a round's plan.
     fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
 
+    /// What the upgrade will change, as far as is known.
+    fn written_objects<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        plan: &RoundPlan,
+    ) -> Vec<WrittenObject<'a>> {
+        let tracked = plan.tracked.iter().flat_map(|it| &it.workloads);
+        let changed = tracked.filter(|it| it.change != WorkloadChange::Unchanged);
+        changed.filter_map(|it| WrittenObject::workload(snapshot, &it.id, |_| true)).collect()
+    }
+
     /// Every object that a request may be written to.
     fn request_objects<'a>(&self, _snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
         Vec::new()
+    }
+
+    /// Of the wanted requests on those objects, the one of the earliest leg.
+    fn first_request(
+        &self,
+        snapshot: &Snapshot,
+        _round: &Round,
+        is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
+    ) -> Option<RequestAnnotation> {
+        let requests = self.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::on);
+        requests.filter(is_wanted).min_by_key(|it| it.step)
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus;
@@ -113,6 +137,27 @@ pub trait Target: KindSettings {
     /// The masters that the upgrade is changing now, which the guard counts as down.
     fn changing_masters(&self, _snapshot: &Snapshot, _plan: &RoundPlan) -> Vec<String> {
         Vec::new()
+    }
+}
+
+pub struct WrittenObject<'a> {
+    pub name: String,
+    pub metadata: &'a Metadata,
+    /// The field managers of the fields that change.
+    pub managers: Vec<String>,
+}
+
+impl<'a> WrittenObject<'a> {
+    /// The images of the containers that `changes` says.
+    pub fn workload(
+        snapshot: &'a Snapshot,
+        id: &WorkloadId,
+        changes: impl Fn(&str) -> bool,
+    ) -> Option<Self> {
+        let object = snapshot.only::<WorkloadObject>(&Source::workload(id))?;
+        let managers = object.image_managers.iter().filter(|(container, _)| changes(container));
+        let managers = managers.flat_map(|(_, managers)| managers.clone()).collect();
+        Some(Self { name: id.to_string(), metadata: &object.metadata, managers })
     }
 }
 

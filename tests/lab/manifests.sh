@@ -44,5 +44,10 @@ for overlay in "$deploy"/overlays/* "$deploy"/components/{workloads,checks,fault
     objects=$(kustomize build "$overlay" | dry_run)
     echo "ok: ${overlay#"$deploy/"}, $objects objects"
 done
+# OpenShift's restricted-v2 gives each namespace its own range of IDs, and refuses any other.
+if grep -rE 'runAsUser|runAsGroup|fsGroup' "$deploy/overlays/fleet"; then
+    echo "overlays/fleet fixes an ID" >&2
+    exit 1
+fi
 dry_run <"$deploy/overlays/fleet/report.yaml" >/dev/null
 echo "ok: overlays/fleet/report.yaml"

@@ -214,7 +214,8 @@ async fn a_crashing_pods_last_words_outlive_the_rollback_that_removes_it() {
     let run = bench.start(&folder).run().await;
     assert!(
         bench.sim.truth().state.converged
-            && upheaval::report::summary(&run).contains("cannot open the database")
+            && upheaval::report::summary(&run, upheaval::report::Detail::Full)
+                .contains("cannot open the database")
     );
     assert!(folder.text("evidence/round-1/failure.txt").unwrap().contains(CRASH_MESSAGE));
     assert!(

@@ -3,51 +3,11 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::Stdio;
 
+use crate::place::{Place, SHORT};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use tempfile::TempDir;
-
-const SHORT: &str = "name: short\nseed: 5\nupgrade: {to: 4.20.2, settle: 10s, timeout: 50m}\nrollback: {at: 1%}\nreboots: {max: 1, recoveryTimeout: 5m}\n";
-
-struct Place(TempDir);
-
-impl Place {
-    fn with(drill: &str) -> Self {
-        let place = Self(TempDir::new().unwrap());
-        fs::write(place.0.path().join("drill.yaml"), drill).unwrap();
-        place
-    }
-
-    /// With a kubeconfig that cannot be loaded, so that nothing can reach a cluster.
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_upheaval"));
-        command
-            .args(line.split(' '))
-            .current_dir(&self.0)
-            .env("KUBECONFIG", "drill.yaml")
-            .stdin(Stdio::null());
-        command
-    }
-
-    fn run(&self, line: &str) -> (i32, String, String) {
-        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
-        (
-            status.code().unwrap(),
-            String::from_utf8(stdout).unwrap(),
-            String::from_utf8(stderr).unwrap(),
-        )
-    }
-
-    fn text(&self, path: &str) -> String {
-        fs::read_to_string(self.0.path().join(path)).unwrap()
-    }
-
-    fn report(&self, folder: &str) -> Value {
-        serde_json::from_str(&self.text(&format!("{folder}/report.json"))).unwrap()
-    }
-}
 
 #[test]
 fn every_drill_in_config_passes_on_the_simulated_cluster() {
@@ -191,8 +151,15 @@ fn bad_input_names_its_cause_and_touches_nothing() {
         ("run good.yaml --simulate --out good.yaml/out", 2, "give another --out"),
         ("run good.yaml --run-id=", 2, "it is empty"),
         ("run good.yaml --kubeconfig nowhere", 2, "give --yes"),
-        ("run good.yaml --kubeconfig absent --yes", 3, "absent"),
-        ("run good.yaml --kubeconfig nowhere --yes", 3, "cannot reach http://127.0.0.1:1"),
+        ("run good.yaml --kubeconfig absent --yes --dry-run", 3, "absent"),
+        ("run good.yaml -o json", 2, "-o names a file"),
+        ("init --kubeconfig absent", 3, "absent"),
+        ("init --helm shop", 2, "NAMESPACE/RELEASE"),
+        (
+            "run good.yaml --kubeconfig nowhere --yes --dry-run",
+            3,
+            "cannot reach http://127.0.0.1:1",
+        ),
     ] {
         let (exit, out, error) = place.run(line);
         assert!(exit == code && out.is_empty() && error.contains(words), "{line}: {exit} {error}");

@@ -22,8 +22,8 @@ pub fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
 
 fn nodes(paths: &[PathBuf]) -> (Vec<String>, Vec<String>) {
     let dump = dump::read(paths, |kind| kind == "Node").unwrap();
-    let name = |(_, node): &(String, Value)| node["metadata"]["name"].as_str().unwrap().to_owned();
-    (dump.objects.iter().map(name).collect(), dump.warnings)
+    let name = |(_, node): (String, Value)| node["metadata"]["name"].as_str().unwrap().to_owned();
+    (dump.values().map(name).collect(), dump.warnings.clone())
 }
 
 fn node(name: &str) -> String {
@@ -97,7 +97,7 @@ fn every_layout_of_a_dump_gives_the_same_objects() {
         let dump =
             dump::read(&[write(folder.path(), "f.txt", text)], |kind| kind == "Node").unwrap();
         assert_eq!(dump.warnings, [""; 0]);
-        dump.objects
+        Vec::from_iter(dump.values())
     };
     let expected = [&a, &b].map(|text| ("Node".to_owned(), serde_json::from_str(text).unwrap()));
     for text in [
@@ -117,7 +117,7 @@ fn a_later_copy_replaces_an_earlier_one() {
     let folder = tempdir().unwrap();
     let copy = |name, age| write(folder.path(), name, format!("{{kind: Node, age: {age}}}"));
     let dump = dump::read(&[copy("z", 1), copy("a", 2)], |_| true).unwrap();
-    assert_eq!(Vec::from_iter(dump.objects.iter().map(|(_, node)| &node["age"])), [2]);
+    assert_eq!(Vec::from_iter(dump.values().map(|(_, node)| node["age"].clone())), [2]);
 }
 
 #[test]

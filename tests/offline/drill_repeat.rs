@@ -59,7 +59,7 @@ async fn a_sweep_says_from_which_points_the_cluster_came_back() {
         run.totals().sweep.iter().map(|point| (point.percent, point.came_back)).collect();
     assert_eq!(points, [(20, 2), (40, 1), (60, 1), (80, 1), (100, 1)], "{}", run.reason());
     assert_eq!(run.rounds.iter().map(|round| round.plan.number).collect::<Vec<_>>(), [5, 6]);
-    assert!(report::summary(&run).contains("20%"));
+    assert!(report::summary(&run, report::Detail::Full).contains("20%"));
 
     let bench =
         Bench::with(&format!("{QUICK}rollback: {{at: sweep}}\nrepeat: {{times: 9}}"), |it| {

@@ -227,7 +227,7 @@ impl Process {
     /// The run as the process leaves it: ended, interrupted or superseded.
     pub async fn run(self) -> Arc<Run> {
         match self.outcome().await {
-            Ok(RunOutcome::Ran(run)) => run,
+            Ok(RunOutcome::Ran(run) | RunOutcome::Repeated(run)) => run,
             Ok(_) => panic!("the process had no part in a run"),
             Err(refusal) => panic!("{refusal:?}"),
         }

@@ -53,8 +53,10 @@ pub fn etcd(members_degraded: bool, controller_degraded: bool) -> Value {
 fn dump(name: &str) -> Snapshot {
     let folder =
         PathBuf::from(env::var("UPHEAVAL_TEST_DATA").expect("UPHEAVAL_TEST_DATA is not set"));
-    let objects =
-        upheaval::dump::read(&[folder.join("dumps").join(name)], |_| true).unwrap().objects;
+    let objects = upheaval::dump::read(&[folder.join("dumps").join(name)], |_| true)
+        .unwrap()
+        .values()
+        .collect::<Vec<_>>();
     let of = |wanted: &'static str| {
         objects.iter().filter(move |(kind, _)| kind == wanted).map(|(_, it)| it.clone())
     };

@@ -92,7 +92,7 @@ fn every_output_gives_the_same_verdict_however_the_run_ends() {
         assert_eq!(junit.contains("<failure"), verdict == "fail", "{junit}");
         assert_eq!(junit.contains("<error"), verdict.starts_with("in"), "{junit}");
         assert!(file(&run, "report.html").contains(&format!("id=\"verdict\">{loud}<")));
-        assert!(report::summary(&run).starts_with(&format!("{loud}: ")));
+        assert!(report::summary(&run, report::Detail::Full).starts_with(&format!("{loud}: ")));
     }
 }
 
@@ -175,7 +175,10 @@ fn unobserved_time_is_marked_and_is_nobodys_spell() {
     let gap = json!({"from": "2026-01-05T09:00:10Z", "to": "2026-01-05T09:05:10Z"});
     assert_eq!(report["unobserved"], json!([gap]));
     assert_eq!(report["rounds"][0]["operators"][0]["degradedSeconds"], 15.0);
-    assert!(report::summary(&run).contains("Unobserved  5m from 2026-01-05T09:00:10Z"));
+    assert!(
+        report::summary(&run, report::Detail::Full)
+            .contains("Unobserved  5m from 2026-01-05T09:00:10Z")
+    );
     assert!(file(&run, "report.html").contains("[\"unobserved\",10000,310000,"));
 }
 
@@ -186,7 +189,7 @@ fn the_summary_of_a_sweep_says_from_where_the_cluster_came_back() {
         story.begin(percent, true).roll_back(u32::from(percent) / 3).end_round(result);
     }
     let run = without_first_round(&mut story);
-    let summary = report::summary(&run);
+    let summary = report::summary(&run, report::Detail::Full);
     assert!(summary.contains("Came back   3%, 9%\n  Did not     6%\n"), "{summary}");
     assert!(summary.contains("Round 2, 4.20.1 to 4.20.2: fail"), "{summary}");
     let totals = &json(&run, "report.json")["totals"];
@@ -211,7 +214,10 @@ fn a_long_soak_keeps_timelines_for_its_failure_and_its_latest_rounds() {
 fn every_output_says_whether_the_run_was_simulated() {
     for scenario in [Some("healthy"), None] {
         let run = Story::new(scenario).eventful_round().end_round(Verdict::Pass).end();
-        let texts = [("summary", report::summary(&run)), ("live", report::live(&run).concat())];
+        let texts = [
+            ("summary", report::summary(&run, report::Detail::Full)),
+            ("live", report::live(&run).concat()),
+        ];
         for (name, text) in report::files(&run).into_iter().chain(texts) {
             let says = text.contains("\"simulated\": true") || text.contains("(simulated)");
             assert_eq!(says, scenario.is_some(), "{name}");
@@ -231,7 +237,8 @@ fn a_hostile_message_stays_plain_text_in_every_file_and_on_the_terminal() {
         }
     }
     let compared = report::compare(&[(HOSTILE.into(), run.clone())]);
-    let texts = [("summary", report::summary(&run)), ("comparison", compared)];
+    let texts =
+        [("summary", report::summary(&run, report::Detail::Full)), ("comparison", compared)];
     for (name, text) in report::files(&run).into_iter().chain(texts) {
         assert_inert(&text);
         // A schedule has no messages.
@@ -255,7 +262,7 @@ fn times_at_the_ends_of_the_calendar_break_no_report() {
             .iter()
             .all(|(_, text)| ["kube-api", "etcd", "faults:"].iter().any(|it| text.contains(it)))
     );
-    assert!(report::summary(&run).starts_with("FAIL"));
+    assert!(report::summary(&run, report::Detail::Full).starts_with("FAIL"));
 }
 
 #[test]
@@ -292,7 +299,7 @@ fn a_failure_opens_with_what_is_stuck_why_and_since_when() {
     };
     story.wait(600.0).add(Event::Checked(check)).add(Event::RoundEnded);
     assert_eq!(
-        report::summary(&story.end()).lines().take(4).collect::<Vec<_>>(),
+        report::summary(&story.end(), report::Detail::Full).lines().take(4).collect::<Vec<_>>(),
         [
             "FAIL: story, seed 7, after 25m",
             "The rollback did not complete",

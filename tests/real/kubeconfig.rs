@@ -11,7 +11,7 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use upheaval::cluster::kubeconfig;
 use upheaval::cluster::kubeconfig::KubeconfigFlags;
 
-use crate::lab::{CONTROL_PLANE, ControlPlane};
+use crate::lab::{CONTROL_PLANE, ControlPlane, Site};
 
 /// Makes the server take client certificates, and issues the credentials that the forms use.
 const SET_UP: &str = r#"
@@ -24,6 +24,7 @@ openssl x509 -req -in user.csr -CA pki/ca.crt -CAkey pki/ca.key -set_serial 9 -e
 # OpenSSL 3.2 and later make version 1 only when asked.
 openssl req -x509v1 -config /dev/null -key user.key -subj /CN=old -out v1.crt ||
     openssl x509 -req -in user.csr -signkey user.key -out v1.crt
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes -keyout p521.key -subj /CN=big -out p521.crt
 grep ,drill, pki/tokens.csv | cut -d, -f1 >token
 printf %s "$(cat token)" >bare-token
 reply='{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{%s}}'
@@ -152,6 +153,9 @@ async fn kubeconfigs_that_kubectl_takes_log_in_as_the_same_user() {
         ("exec-certificate", text(&cluster, &exec("cert.json")).into(), "holder"),
         ("impersonation", text(&cluster, &format!("{token}, as: other")).into(), "other"),
         ("folded", text(&folded, &token).into(), "drill"),
+("own-certificate", text(&cluster.replace("ca.crt", "server.crt"), &token).into(), "drill"),
+("unused-entries", clean.replace("contexts: [", "contexts: [{name: half, context: {user: u}}, {context: {cluster: c}}, ")
+    .replace("users: [", "users: [{name: old, user: {auth-provider: {config: null}, extensions: [{name: e}]}}, ").into(), "drill"),
         (
             "insecure",
             text(&format!("server: '{url}', insecure-skip-tls-verify: yes"), &token).into(),
@@ -185,9 +189,53 @@ async fn kubeconfigs_that_kubectl_takes_log_in_as_the_same_user() {
     server.assert_both_log_in(&[("KUBECONFIG", &list)], None, "first").await;
     server.assert_both_log_in(&[("KUBECONFIG", &list)], Some("lab"), "admin").await;
 
-    let old =
-        server.write("v1.yaml", text(&cluster, "client-certificate: v1.crt, client-key: user.key"));
-    let config = kubeconfig::load(&KubeconfigFlags { kubeconfig: Some(old.into()), context: None });
-    let refusal = kubeconfig::client(config.unwrap()).err().unwrap().to_string();
-    assert!(refusal.contains("X.509 version 1"), "{refusal}");
+    for (user, words) in [
+        ("client-certificate: v1.crt, client-key: user.key", "X.509 version 1"),
+        ("client-certificate: p521.crt, client-key: p521.key", "such as P-521"),
+    ] {
+        let path = server.write("refused.yaml", text(&cluster, user));
+        let config =
+            kubeconfig::load(&KubeconfigFlags { kubeconfig: Some(path.into()), context: None });
+        let refusal = kubeconfig::client(config.unwrap()).err().unwrap().to_string();
+        assert!(refusal.contains(words) && refusal.contains("kubectl create token"), "{refusal}");
+    }
+
+    // As `openssl req -x509` makes them, which marks each as an authority.
+    let self_signed = |name: &str, address: &str| {
+        format!(
+            "openssl req -x509 -key user.key -subj /CN=api -addext subjectAltName=IP:{address} -out {name}.crt\n"
+        )
+    };
+    let script = [self_signed("own", "127.0.0.1"), self_signed("misnamed", "127.0.0.9")].concat();
+    assert!(server.shell(&script).unwrap().status.success());
+    for (shown, trusted, works) in [
+        ("own", "own", true),
+        ("misnamed", "misnamed", false),
+        ("own", "pki/ca", false),
+        ("own", "pki/server", false),
+    ] {
+        assert!(
+            server
+                .shell(&format!("cp {shown}.crt site.crt; cp user.key site.key"))
+                .unwrap()
+                .status
+                .success()
+        );
+        let site = Site::with_certificate(Some(server.0.dir.join("site")), |_| (200, "{}"));
+        let path = server.write(
+            "site.yaml",
+            text(&format!("server: '{}', certificate-authority: {trusted}.crt", site.url), &token),
+        );
+        let config =
+            kubeconfig::load(&KubeconfigFlags { kubeconfig: Some(path.into()), context: None });
+        let reply = kubeconfig::client(config.unwrap())
+            .unwrap()
+            .request_text(http::Request::get("/").body(vec![]).unwrap())
+            .await;
+        assert_eq!(
+            (reply.is_ok(), site.visits().len()),
+            (works, usize::from(works)),
+            "{shown}, {trusted}: {reply:?}"
+        );
+    }
 }

@@ -40,8 +40,8 @@ fn cut(relay: &Relay, drill: &mut Process, seconds: f64) -> [f64; 2] {
     })
 }
 
-/// A busy machine keeps requests in flight for longer, and a cut fails those too. So each length has
-/// several tries, and must be measured well twice in a row. That takes about half a core.
+/// A busy machine keeps requests in flight for longer, and a cut fails those too. That can only lengthen
+/// an outage. So no cut may be measured too short, and the median error must be small.
 #[test]
 #[ignore = "needs a control plane"]
 fn cuts_during_a_reboot_are_measured_to_a_quarter_of_a_second() {
@@ -51,15 +51,11 @@ fn cuts_during_a_reboot_are_measured_to_a_quarter_of_a_second() {
     cluster.gate.hold(&[AT_0_PERCENT, NODES]);
     let mut drill = cluster.start(RELAYED);
     drill.until("the node reboots", |_| !cluster.actors().reboots().is_empty());
-    for seconds in [0.5, 1.4, 5.0] {
-        let mut in_a_row = 0;
-        let measured_well = (0..15).any(|_| {
-            let errors = cut(&relay, &mut drill, seconds);
-            println!("a cut of {seconds} s was misjudged by {errors:.3?} s");
-            in_a_row = if errors.iter().all(|it| it.abs() <= 0.25) { in_a_row + 1 } else { 0 };
-            in_a_row == 2
-        });
-        assert!(measured_well);
+    let errors = [0.5, 0.5, 1.4, 1.4, 5.0].map(|seconds| cut(&relay, &mut drill, seconds));
+    for probe in 0..API_PROBES.len() {
+        let mut sorted = errors.map(|it| it[probe]);
+        sorted.sort_by(f64::total_cmp);
+        assert!(sorted[0] >= -0.25 && sorted[2] <= 0.25, "{errors:.3?}");
     }
     cluster.gate.hold(&[AT_91_PERCENT]);
     drill.records(2, "requested");

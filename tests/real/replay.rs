@@ -107,7 +107,7 @@ fn a_soak_follows_reset_to_another_cluster_unless_its_id_is_pinned() {
 
     let (said, verdicts, ended_on) =
         run("reset: {run: [sh, -c, 'echo no quota; exit 7']}", "failed");
-    assert_says(&said, &["`reset` exited with 7 (no quota)"]);
+    assert_says(&said, &["`reset` ended with exit status: 7 (no quota)"]);
     assert_eq!((&*verdicts, ended_on), ("fail", id));
 
     let (said, verdicts, ended_on) = run(reset, "followed");
@@ -139,7 +139,7 @@ fn a_reset_outlives_a_kill_and_is_not_started_again_and_status_says_that_the_hol
     assert_says(&cluster.exits(0, "status -o json"), &["\"holderAlive\": false"]);
 
     let mut drill = cluster.start(RUN);
-    drill.records(1, "resumed");
+    drill.until("it waits", |it| it.said().contains("waiting for the `reset` that an earlier"));
     cluster.write("go-on", "");
     drill.exits(1);
     assert_eq!(read(&cluster, "resets"), "started\n");

@@ -9,8 +9,6 @@ spec:
   restartPolicy: Never
   securityContext:
     runAsNonRoot: true
-    runAsUser: 65532
-    fsGroup: 65532
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: upheaval

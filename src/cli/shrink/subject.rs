@@ -37,8 +37,11 @@ pub struct Subject {
 
 impl Subject {
     pub fn read(args: &ShrinkArgs) -> CommandResult<Self> {
-        let (mut drill, run, from) =
-            (args.drill.load(None)?, replay(&args.from)?, name_of(&args.from));
+        let (mut drill, run, from) = (
+            args.drill.load(None, args.simulate.is_some())?,
+            replay(&args.from)?,
+            name_of(&args.from),
+        );
         let round = failed_round(&run);
         let Some((round, check)) = round.and_then(|it| Some((it, it.deciding_check()?))) else {
             let fix = "give --from the output folder of a run in which one did";

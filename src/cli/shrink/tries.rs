@@ -72,7 +72,8 @@ impl<'a> TryRunner<'a> {
             consent,
             run_id: None,
             only_round: None,
-            log_format: subject.scenario.is_none().then_some(LogFormat::Plain),
+            log_format: (subject.scenario.is_none() || crate::cli::verbosity::is_verbose())
+                .then_some(LogFormat::Plain),
             stop: self.stop.clone(),
             view: <_>::default(),
         }
@@ -136,7 +137,7 @@ impl<'a> TryRunner<'a> {
             }
         };
         match outcome.map_err(|it| self.refused(it))? {
-            RunOutcome::Ran(run) if self.stop.signal().is_none() => {
+            RunOutcome::Ran(run) | RunOutcome::Repeated(run) if self.stop.signal().is_none() => {
                 self.has_run = true;
                 Ok(Some(run))
             }

@@ -65,6 +65,10 @@ pub(super) fn explain(error: &kube::Error) -> LoadError {
                 "issue it again as version 3 (with extendedKeyUsage=clientAuth), or use a token \
                  from `kubectl create token`",
             ),
+            cause if cause.contains("failed to parse private key") => refuse(
+                "the client key is of a type that kubectl may take and rustls does not, such as P-521, or RSA outside 2048 to 4096 bits",
+                "issue the certificate again for a P-256, P-384, Ed25519 or RSA key, or use a token from `kubectl create token`",
+            ),
             // The parser's message can hold a line of the key.
             cause if cause.contains("PEM") => {
                 refuse("the client certificate or key is missing, encrypted or not PEM", FRESH_COPY)
@@ -74,10 +78,7 @@ pub(super) fn explain(error: &kube::Error) -> LoadError {
                 "check the kubeconfig's certificates, key and `tls-server-name`",
             ),
         },
-        kube::Error::ProxyProtocolUnsupported { .. }
-        | kube::Error::ProxyProtocolDisabled { .. } => {
-            refuse("the proxy's protocol is not supported", "use http, https or socks5")
-        }
+
         other => refuse(format!("cannot set up the client: {other}"), "check the kubeconfig"),
     }
 }

@@ -6,10 +6,11 @@ use std::sync::{Mutex, PoisonError};
 
 use kube::config::{AuthInfo, Kubeconfig};
 use secrecy::ExposeSecret;
+use serde_json::Value;
 
 use super::errors::{LoadError, refuse};
 use super::proxy::EnvLookup;
-use crate::input::{FileKind, name_of, parse_file};
+use crate::input::{FileKind, InputError, documents, name_of, read_text};
 
 /// A pipe can be read only once, and the kubeconfig is loaded again after a 401.
 static PIPED: Mutex<BTreeMap<PathBuf, Vec<Kubeconfig>>> = Mutex::new(BTreeMap::new());
@@ -59,12 +60,47 @@ fn read(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
     if let Some(documents) = piped.get(path) {
         return Ok(documents.clone());
     }
-    let documents = parse_file(path, FileKind::Kubeconfig)
-        .map_err(|error| LoadError(format!("kubeconfig: {error}")))?;
+    let in_file = |error| LoadError(format!("kubeconfig: {error}"));
+    let text = read_text(path, FileKind::Kubeconfig).map_err(in_file)?;
+    // The first error is the one to show, since it has its line.
+    let documents = documents(&text, FileKind::Kubeconfig).or_else(|cause| {
+        with_missing_fields(&text)
+            .ok_or_else(|| in_file(InputError::Syntax { name: name_of(path), cause }))
+    })?;
     if !path.is_file() {
         piped.insert(path.into(), documents.clone());
     }
     Ok(documents)
+}
+
+/// kubectl reads a missing field as empty, and complains only if that entry is used.
+fn with_missing_fields(text: &str) -> Option<Vec<Kubeconfig>> {
+    fn fill(value: &mut Value, key: &str) {
+        let required: &[&str] = match key {
+            "clusters" | "users" | "contexts" | "auth-provider" => &["name"],
+            "extensions" => &["name", "extension"],
+            "context" => &["cluster"],
+            _ => &[],
+        };
+        match value {
+            Value::Array(items) => {
+                items.retain(|it| !it.is_null());
+                items.iter_mut().for_each(|it| fill(it, key));
+            }
+            Value::Object(fields) => {
+                fields.retain(|_, it| !it.is_null());
+                fields.iter_mut().for_each(|(key, it)| fill(it, key));
+                required.iter().for_each(|key| _ = fields.entry(*key).or_insert("".into()));
+            }
+            _ => {}
+        }
+    }
+    let files = documents::<Value>(text, FileKind::Kubeconfig).ok()?.into_iter();
+    let filled = files.map(|mut file| {
+        fill(&mut file, "");
+        serde_json::from_value(file).ok()
+    });
+    filled.collect()
 }
 
 /// Like kubectl, treats empty strings as unset, and paths as relative to the kubeconfig file.

@@ -69,7 +69,11 @@ fn select(file: Kubeconfig, context: Option<&str>) -> Result<kube::Config, LoadE
     // Credentials are never sent over a network unencrypted.
     let url = &config.cluster_url;
     if url.scheme_str() == Some("https") || (proxy::is_local(url) && config.proxy_url.is_none()) {
-        let user = user.and_then(|named| named.auth_info).unwrap_or_default();
+        let mut user = user.and_then(|named| named.auth_info).unwrap_or_default();
+        if url.scheme_str() == Some("http") {
+            // People give a dummy one for `kubectl proxy`, which would pass it on in place of its own login.
+            (user.username, user.password) = (None, None);
+        }
         config.auth_info = credentials(user, for_plugin)?;
     }
     Ok(config)

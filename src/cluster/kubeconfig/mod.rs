@@ -6,6 +6,7 @@ mod for_programs;
 mod load;
 mod plugin;
 mod proxy;
+mod server_certificate;
 mod transport;
 
 pub use self::errors::LoadError;

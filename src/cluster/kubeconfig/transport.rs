@@ -1,19 +1,27 @@
 //! Builds a kube client from a configuration.
 
-use http::{Request, Response};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http::{HeaderValue, Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::rt::{Read, Write};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
+use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ClientBuilder, ConfigExt, DynBody};
 use rustls::NamedGroup;
 use rustls::crypto::ring;
 use tower::util::{BoxService, MapErrLayer};
-use tower::{BoxError, ServiceBuilder};
+use tower::{BoxError, Service, ServiceBuilder};
 
-use super::errors::{self, LoadError};
+use super::errors::{self, LoadError, refuse};
+use super::server_certificate::AuthorityOrItself;
 
 type HttpService = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 
@@ -21,22 +29,67 @@ type HttpService = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
 pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {
     prefer_fast_key_exchange();
     errors::check_tokens(&config.auth_info)?;
-    let builder = match config.proxy_url {
-        None => direct(&config),
-        Some(_) => ClientBuilder::try_from(config),
-    };
-    let builder = builder.map_err(|error| errors::explain(&error))?;
-    Ok(builder.with_layer(&MapErrLayer::new(errors::without_output)).build())
-}
-
-/// kube's builder cannot turn off Nagle's algorithm, which holds a connection's first request for
-/// 40 ms, until the end of the TLS handshake is acknowledged.
-fn direct(config: &kube::Config) -> kube::Result<ClientBuilder<HttpService>> {
-    let credentials = config.auth_layer()?;
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
+    // Nagle's algorithm would hold a connection's first request for 40 ms.
     tcp.set_nodelay(true);
-    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
+    let builder = match &config.proxy_url {
+        None => builder(&config, tcp),
+        Some(proxy) if matches!(proxy.scheme_str(), Some("socks5" | "socks5h")) => {
+            builder(&config, SocksV5::new(proxy.clone(), tcp))
+        }
+        Some(proxy) if proxy.scheme_str() == Some("https") => {
+            builder(&config, tunnel(proxy, with_tls(&config, tcp)?))
+        }
+        Some(proxy) => builder(&config, tunnel(proxy, tcp)),
+    };
+    Ok(builder?.with_layer(&MapErrLayer::new(errors::without_output)).build())
+}
+
+fn tunnel<C>(proxy: &Uri, connector: C) -> Tunnel<C> {
+    let login =
+        proxy.authority().and_then(|it| it.as_str().split_once('@')).map(|(login, _)| login);
+    let encoded =
+        login.map(|it| STANDARD.encode(Vec::from_iter(percent_encoding::percent_decode_str(it))));
+    let tunnel = Tunnel::new(proxy.clone(), connector);
+    match encoded.and_then(|it| HeaderValue::from_str(&format!("Basic {it}")).ok()) {
+        Some(header) => tunnel.with_auth(header),
+        None => tunnel,
+    }
+}
+
+fn with_tls<C>(config: &kube::Config, connector: C) -> Result<HttpsConnector<C>, LoadError> {
+    let mut tls = config.rustls_client_config().map_err(|error| errors::explain(&error))?;
+    // In a pod, kube's own verifier follows the rotation of the authority's file.
+    let authorities = config
+        .root_cert
+        .as_ref()
+        .filter(|_| config.root_cert_file.is_none() && !config.accept_invalid_certs);
+    if let Some(verifier) =
+        authorities.and_then(|it| AuthorityOrItself::new(it, tls.crypto_provider().clone()))
+    {
+        tls.dangerous().set_certificate_verifier(Arc::new(verifier));
+    }
+    let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let invalid =
+            |_| refuse("`tls-server-name` is not valid", "give a host name or an address");
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(
+            name.try_into().map_err(invalid)?,
+        ));
+    }
+    Ok(builder.enable_http1().wrap_connector(connector))
+}
+
+/// kube's own builder takes neither our verifier nor our TCP options.
+fn builder<C>(config: &kube::Config, connector: C) -> Result<ClientBuilder<HttpService>, LoadError>
+where
+    C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
+    C::Response: Connection + Read + Write + Send + Unpin,
+{
+    let explain = |error| errors::explain(&error);
+    let credentials = config.auth_layer().map_err(explain)?;
+    let mut connector = TimeoutConnector::new(with_tls(config, connector)?);
     // The pool continues a handshake after its call has timed out, so it needs its own timeout.
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_write_timeout(config.write_timeout);
@@ -47,7 +100,7 @@ fn direct(config: &kube::Config) -> kube::Result<ClientBuilder<HttpService>> {
         .map_response(move |response: Response<Incoming>| response.map(boxed))
         .layer(config.base_uri_layer())
         .option_layer(credentials)
-        .layer(config.extra_headers_layer()?)
+        .layer(config.extra_headers_layer().map_err(explain)?)
         .map_err(BoxError::from)
         .service(pool);
     Ok(ClientBuilder::new(stack, &config.default_namespace))

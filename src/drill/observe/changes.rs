@@ -28,10 +28,10 @@ pub fn request(
 ) -> Option<Event> {
     let round = run.current()?;
     let known = round.leg().map(|leg| leg.request.step);
-    let requests = target.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::on);
-    let ours = requests
-        .filter(|request| request.run == run.header.uid && request.round == round.plan.number);
-    let mut next = ours.filter(|it| Some(it.step) > known).min_by_key(|it| it.step)?;
+    let is_new = |it: &RequestAnnotation| {
+        it.run == run.header.uid && it.round == round.plan.number && Some(it.step) > known
+    };
+    let mut next = target.first_request(snapshot, round, &is_new)?;
     // Its sender's clock may have jumped, and the limits run from this time.
     next.requested_at = next.requested_at.min(now);
     Some(Event::Requested(Box::new(next)))

@@ -1,4 +1,6 @@
 //! The outputs that follow OpenShift's own tools.
 
-pub mod ci;
+pub mod disruption;
+pub mod intervals;
+pub mod job;
 pub mod status;

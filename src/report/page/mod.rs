@@ -80,13 +80,21 @@ fn render(run: &Run, running: bool) -> String {
         }
         false => (summary::headline(run), deciding.map(summary::stuck).unwrap_or_default()),
     };
-    let section = |&view: &RoundView| RoundSection {
-        number: view.round.plan.number,
-        hop: wording::hop(view.round),
-        state: tables::state(view.round.verdict(), running),
-        facts: round_facts(run, view),
-        timeline: timeline::json(run, view),
-        tables: tables::of_round(view),
+    let section = |&view: &RoundView| {
+        let ((timeline, left_out), mut facts) = (timeline::json(run, view), round_facts(run, view));
+        facts.extend((left_out > 0).then(|| KeyFigure {
+            label: "Not drawn",
+            value: wording::count(left_out, "short period"),
+            note: Some("e2e-events.json has them".to_owned()),
+        }));
+        RoundSection {
+            number: view.round.plan.number,
+            hop: wording::hop(view.round),
+            state: tables::state(view.round.verdict(), running),
+            facts,
+            timeline,
+            tables: tables::of_round(view),
+        }
     };
     let page = Page {
         run,

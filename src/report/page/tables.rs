@@ -125,7 +125,8 @@ fn faults(view: RoundView) -> Table {
 }
 
 fn outages(view: RoundView) -> Table {
-    let rows = view.round.outages.iter().map(|outage| {
+    let left_out = view.round.outages.len().saturating_sub(MAX_ROWS);
+    let rows = view.round.outages.iter().skip(left_out).map(|outage| {
         let open = if outage.to.is_none() { " so far" } else { "" };
         let uncounted = if outage.is_counted() { "" } else { " (not counted)" };
         let length = format!("{:.1}s{open}", view.outage_length(outage).as_secs_f64());
@@ -135,7 +136,7 @@ fn outages(view: RoundView) -> Table {
         Row { link: zoom(view, view.outage_period(outage)), cells, ..Row::default() }
     });
     let header = &["Time (UTC)", "Probe", "Length", "Likely cause", "First error"];
-    Table::new("Outages", header, rows.collect())
+    Table { left_out, ..Table::new("Outages", header, rows.collect()) }
 }
 
 pub fn rounds(run: &Run, detailed: &[RoundView], running: bool) -> Table {

@@ -1,5 +1,6 @@
 //! A round's lanes, as the data that timeline.js draws. Times are milliseconds into the round.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
@@ -11,6 +12,10 @@ use crate::state::{
     CheckId, CheckResult, ComponentStatus, Direction, FaultOutcome, Phase, Run, Verdict,
 };
 use crate::text::sanitize;
+use crate::time::between;
+
+/// Of one kind, in one lane.
+const MAX_BARS: usize = 300;
 
 /// The bar's CSS class, its start, its end, and the indexes of its title and detail in `texts`.
 #[derive(Serialize)]
@@ -42,8 +47,10 @@ pub fn offset(view: RoundView, at: Timestamp) -> i64 {
     at.as_millisecond().saturating_sub(view.round.started.as_millisecond())
 }
 
-pub fn json(run: &Run, view: RoundView) -> String {
-    let mut builder = TimelineBuilder { view, indexes: BTreeMap::new(), texts: Vec::new() };
+/// With how many short periods it leaves out.
+pub fn json(run: &Run, view: RoundView) -> (String, usize) {
+    let mut builder =
+        TimelineBuilder { view, left_out: 0, indexes: BTreeMap::new(), texts: Vec::new() };
     let progress = view.round.progress.iter();
     let progress = progress.map(|it| (offset(view, it.at), it.value.updated, it.value.total));
     let timeline = Timeline {
@@ -61,11 +68,12 @@ pub fn json(run: &Run, view: RoundView) -> String {
         texts: builder.texts,
     };
     let json = serde_json::to_string(&timeline).unwrap_or_default();
-    layout::escaped(&json, |c| matches!(c, '<' | '>' | '&'))
+    (layout::escaped(&json, |c| matches!(c, '<' | '>' | '&')), builder.left_out)
 }
 
 struct TimelineBuilder<'a> {
     view: RoundView<'a>,
+    left_out: usize,
     indexes: BTreeMap<String, usize>,
     texts: Vec<String>,
 }
@@ -82,6 +90,16 @@ impl TimelineBuilder<'_> {
     fn bar(&mut self, kind: &'static str, when: Period, title: &str, detail: &str) -> TimelineBar {
         let (from, to) = (offset(self.view, when.0), offset(self.view, when.1));
         TimelineBar(kind, from, to.max(from), self.intern(title), self.intern(detail))
+    }
+
+    /// Something that flaps for days must not make the page unusable.
+    fn longest<T>(&mut self, mut all: Vec<T>, period: impl Fn(&T) -> Period) -> Vec<T> {
+        if all.len() > MAX_BARS {
+            all.sort_by_key(|it| Reverse(between(period(it).0, period(it).1)));
+            self.left_out += all.drain(MAX_BARS..).len();
+            all.sort_by_key(&period);
+        }
+        all
     }
 
     fn phases(&mut self) -> Vec<TimelineBar> {
@@ -192,7 +210,9 @@ impl TimelineBuilder<'_> {
     fn probes(&mut self, run: &Run) -> Vec<TimelineLane> {
         let view = self.view;
         let lane = |probe: &str| {
-            let bars = view.round.outages_of(probe).map(|outage| {
+            let outages =
+                self.longest(view.round.outages_of(probe).collect(), |it| view.outage_period(it));
+            let bars = outages.into_iter().map(|outage| {
                 let (kind, title) = match outage.is_counted() {
                     true => ("outage", "outage"),
                     false => ("excused", "outage, not counted"),
@@ -242,20 +262,20 @@ impl TimelineBuilder<'_> {
     fn component(&mut self, component: ComponentView) -> TimelineLane {
         let (view, ComponentView { last, history, .. }) = (self.view, component);
         let mut bars = Vec::new();
-        for span in view.spans(history, |state| state.updated) {
+        for span in self.longest(view.spans(history, |state| state.updated), |it| it.period) {
             let title = format!("at {}", view.round.plan.to.label());
             bars.push(self.bar("updated", span.period, &title, ""));
         }
         // An example is an operator that was still updating when the rollback was requested.
         let otherwise_busy = |it: &ComponentStatus| it.progressing == Some(true) && !it.updating;
-        for span in view.spans(history, otherwise_busy) {
+        for span in self.longest(view.spans(history, otherwise_busy), |it| it.period) {
             bars.push(self.bar("progressing", span.period, "progressing", span.message()));
         }
-        for span in component.spans_in(ComponentCondition::Updating) {
+        for span in self.longest(component.spans_in(ComponentCondition::Updating), |it| it.period) {
             bars.extend(self.updates(&span));
         }
         for condition in [ComponentCondition::Degraded, ComponentCondition::Unavailable] {
-            for span in component.spans_in(condition) {
+            for span in self.longest(component.spans_in(condition), |it| it.period) {
                 bars.push(self.bar(
                     condition.name(),
                     span.period,
@@ -264,7 +284,7 @@ impl TimelineBuilder<'_> {
                 ));
             }
         }
-        let flagged = component.is_to_blame() && !last.message.is_empty();
+        let flagged = component.is_to_blame();
         let note = if last.counted { "" } else { " (not counted)" };
         TimelineLane { name: format!("{}{note}", sanitize(&last.name)), flagged, bars }
     }

@@ -23,21 +23,61 @@ pub async fn run(world: Arc<World>) {
     let mut names = world.setup.random("pod names");
     loop {
         for deployment in world.list(Kind::Deployment) {
-            deployments.reconcile(&world, &deployment, &mut wakeup).await;
+            if deployments.is_overdue(&deployment, &mut wakeup) {
+                world.at_rest.lock().remove(deployment.uid());
+            }
+            unless_at_rest(
+                &world,
+                Kind::Deployment,
+                &deployment,
+                deployments.reconcile(&world, &deployment, &mut wakeup),
+            )
+            .await;
         }
         for set in world.list(Kind::ReplicaSet) {
-            reconcile_replica_set(&world, &set, &mut names).await;
+            unless_at_rest(
+                &world,
+                Kind::ReplicaSet,
+                &set,
+                reconcile_replica_set(&world, &set, &mut names),
+            )
+            .await;
         }
         for set in world.list(Kind::StatefulSet) {
-            reconcile_stateful_set(&world, &set).await;
+            unless_at_rest(&world, Kind::StatefulSet, &set, reconcile_stateful_set(&world, &set))
+                .await;
         }
         for set in world.list(Kind::DaemonSet) {
-            reconcile_daemon_set(&world, &set, &mut names).await;
+            unless_at_rest(
+                &world,
+                Kind::DaemonSet,
+                &set,
+                reconcile_daemon_set(&world, &set, &mut names),
+            )
+            .await;
         }
         for budget in world.list(Kind::PodDisruptionBudget) {
             reconcile_budget(&world, &budget).await;
         }
         wakeup.wait().await;
+    }
+}
+
+/// A reconcile that wrote nothing would write nothing again, until something that it reads has changed.
+async fn unless_at_rest(
+    world: &World,
+    kind: Kind,
+    object: &Arc<Value>,
+    reconcile: impl Future<Output = ()>,
+) {
+    if world.at_rest.lock().contains(object.uid()) {
+        return;
+    }
+    let writes = *world.writes_sent.lock();
+    reconcile.await;
+    let is_latest = world.get(kind, &object.key()).is_some_and(|it| Arc::ptr_eq(&it, object));
+    if is_latest && writes == *world.writes_sent.lock() {
+        world.at_rest.lock().insert(object.uid().into());
     }
 }
 

@@ -51,16 +51,32 @@ pub struct Deployments {
     random: SeededRandom,
     /// The last progress of each Deployment, and the deadline for further progress.
     deadlines: BTreeMap<Key, (RolloutProgress, Instant)>,
+    /// The deadline of each rollout that is under way, by its Deployment's UID.
+    under_way: BTreeMap<String, Instant>,
 }
 
 impl Deployments {
     pub fn new(world: &World) -> Self {
-        Self { random: world.setup.random("deployments"), deadlines: BTreeMap::new() }
+        Self {
+            random: world.setup.random("deployments"),
+            deadlines: BTreeMap::new(),
+            under_way: BTreeMap::new(),
+        }
+    }
+
+    pub fn is_overdue(&self, deployment: &Value, wakeup: &mut Wakeup) -> bool {
+        self.under_way.get(deployment.uid()).is_some_and(|due| wakeup.passed(*due))
     }
 
     pub async fn reconcile(&mut self, world: &World, deployment: &Value, wakeup: &mut Wakeup) {
         let rollout = Rollout::of(world, deployment);
         let progressing = self.progressing_reason(&rollout, wakeup);
+        let is_under_way =
+            progressing == "ReplicaSetUpdated" && deployment["spec"]["paused"] != true;
+        match self.deadlines.get(&deployment.key()).filter(|_| is_under_way) {
+            Some((_, due)) => self.under_way.insert(deployment.uid().into(), *due),
+            None => self.under_way.remove(deployment.uid()),
+        };
         rollout.report(world, progressing).await;
         if deployment["spec"]["paused"] != true {
             rollout.step(world).await;

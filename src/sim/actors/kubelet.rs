@@ -1,6 +1,6 @@
 //! The kubelets: they run pods, including those of the product's faults, and report their status.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -75,16 +75,28 @@ pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[Kind::Pod, Kind::Node]);
     let random = world.setup.random("kubelet");
     let mut kubelet = Kubelet { world, random, runs: BTreeMap::new(), upgraded: false };
+    // The pods that run and are ready, by address. Nothing happens to one until it or a machine changes.
+    let (mut steady, mut machines) = (BTreeMap::<usize, Arc<Value>>::new(), Vec::new());
+    let address = |pod: &Arc<Value>| Arc::as_ptr(pod).addr();
     loop {
-        let pods = kubelet.world.list(Kind::Pod);
-        if kubelet.runs.len() > pods.len() {
-            kubelet.runs.retain(|uid, _| pods.iter().any(|pod| pod.uid() == uid));
+        let (pods, now) = (kubelet.world.list(Kind::Pod), kubelet.machines());
+        if std::mem::replace(&mut machines, now) != machines || steady.len() > 2 * pods.len() {
+            steady.clear();
+        }
+        if kubelet.runs.len() > 2 * pods.len() {
+            let present = BTreeSet::from_iter(pods.iter().map(|pod| pod.uid()));
+            kubelet.runs.retain(|uid, _| present.contains(uid.as_str()));
         }
         fault_scripts::end_with_their_pods(&kubelet.world, &pods);
         for pod in pods {
             // A write can wait for minutes, and a pod deleted meanwhile must not run.
-            if let Some(pod) = kubelet.world.get(Kind::Pod, &pod.key()) {
+            if !steady.contains_key(&address(&pod))
+                && let Some(pod) = kubelet.world.get(Kind::Pod, &pod.key())
+            {
                 kubelet.reconcile(&pod, &mut wakeup).await;
+                if kubelet.is_steady(&pod) {
+                    steady.insert(address(&pod), pod);
+                }
             }
         }
         wakeup.wait().await;
@@ -92,6 +104,24 @@ pub async fn run(world: Arc<World>) {
 }
 
 impl Kubelet {
+    fn machines(&self) -> Vec<Option<(String, bool)>> {
+        let machines =
+            self.world.list(Kind::Node).into_iter().map(|node| self.world.machine(node.name()));
+        machines.map(|it| it.map(|it| (it.boot_id.clone(), it.kubelet_reports()))).collect()
+    }
+
+    fn is_steady(&self, pod: &Value) -> bool {
+        let is_of_a_workload =
+            self.world.setup.workloads.iter().any(|it| it.name == pod.label("app"));
+        let machine = self.world.machine(pod["spec"]["nodeName"].text());
+        let run = self.runs.get(pod.uid()).zip(machine.filter(SimulatedHost::kubelet_reports));
+        is_of_a_workload
+            && !pod.terminating()
+            && run.is_some_and(|(run, machine)| {
+                run.boot_id == machine.boot_id
+                    && run.reported == Some(PodState::Running { ready: true })
+            })
+    }
     async fn reconcile(&mut self, pod: &Value, wakeup: &mut Wakeup) {
         let world = self.world.clone();
         let Some(node) = pod["spec"]["nodeName"].as_str() else { return self.schedule(pod).await };

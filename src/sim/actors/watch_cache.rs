@@ -27,9 +27,47 @@ impl World {
     }
 
     pub fn owned_by(&self, kind: Kind, owner: &Value) -> Vec<Arc<Value>> {
-        let (mut objects, owner) = (self.list(kind), owner.uid());
-        objects.retain(|object| object["metadata"]["ownerReferences"][0]["uid"] == owner);
-        objects
+        let caches = self.caches.lock();
+        let owned = caches.get(&kind).and_then(|cache| cache.by_owner.get(owner.uid()));
+        owned.into_iter().flat_map(|objects| objects.values().cloned()).collect()
+    }
+
+    /// `now` is `None` for an object that is gone.
+    fn store(&self, kind: Kind, key: Key, now: Option<Arc<Value>>) {
+        let mut caches = self.caches.lock();
+        let WatchCache { objects, by_owner, .. } = caches.entry(kind).or_default();
+        let before = objects.remove(&key);
+        if let Some(uid) = before.as_ref().and_then(|it| owner_of(it)["uid"].as_str())
+            && let Some(owned) = by_owner.get_mut(uid)
+        {
+            owned.remove(&key);
+            if owned.is_empty() {
+                by_owner.remove(uid);
+            }
+        }
+        if let Some(object) = &now {
+            if let Some(uid) = owner_of(object)["uid"].as_str() {
+                by_owner.entry(uid.into()).or_default().insert(key.clone(), object.clone());
+            }
+            objects.insert(key.clone(), object.clone());
+        }
+        let mut at_rest = self.at_rest.lock();
+        for object in before.iter().chain(&now) {
+            let owner = owner_of(object);
+            let set = caches
+                .get(&Kind::ReplicaSet)
+                .and_then(|it| it.objects.get(&(key.0.clone(), owner["name"].text().into())));
+            let deployment = set.map_or("", |it| owner_of(it)["uid"].text());
+            for uid in [object.uid(), owner["uid"].text(), deployment] {
+                at_rest.remove(uid);
+            }
+        }
+        // DaemonSets follow the nodes.
+        if kind == Kind::Node {
+            for set in caches.get(&Kind::DaemonSet).iter().flat_map(|it| it.objects.values()) {
+                at_rest.remove(set.uid());
+            }
+        }
     }
 
     pub fn watched_kinds(&self) -> Vec<Kind> {
@@ -56,8 +94,9 @@ async fn list_and_watch(world: &World, kind: Kind) -> Result<(), tower::BoxError
     let mut list: Value = world.client.request(http::Request::get(&path).body(vec![])?).await?;
     let version = version_of(&list);
     let items: Vec<Value> = serde_json::from_value(list.pluck("items"))?;
-    let objects = items.into_iter().map(|object| (object.key(), Arc::new(object))).collect();
-    world.caches.lock().insert(kind, WatchCache { objects, version });
+    world.caches.lock().insert(kind, WatchCache { version, ..WatchCache::default() });
+    world.at_rest.lock().clear();
+    items.into_iter().for_each(|object| world.store(kind, object.key(), Some(Arc::new(object))));
     world.notify(ChangeTopic::Objects(kind));
 
     let watch = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"));
@@ -68,16 +107,15 @@ async fn list_and_watch(world: &World, kind: Kind) -> Result<(), tower::BoxError
         if event["type"] == "ERROR" {
             break;
         }
-        let mut caches = world.caches.lock();
-        let cache = caches.entry(kind).or_default();
-        cache.version = version_of(&object);
-        match event["type"].text() {
-            "DELETED" => cache.objects.remove(&object.key()),
-            _ => cache.objects.insert(object.key(), Arc::new(object)),
-        };
+        world.caches.lock().entry(kind).or_default().version = version_of(&object);
+        world.store(kind, object.key(), (event["type"] != "DELETED").then(|| Arc::new(object)));
         world.notify(ChangeTopic::Objects(kind));
     }
     Ok(())
+}
+
+fn owner_of(object: &Value) -> &Value {
+    &object["metadata"]["ownerReferences"][0]
 }
 
 fn version_of(object: &Value) -> u64 {

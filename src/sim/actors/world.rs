@@ -29,6 +29,10 @@ pub struct World {
     pub releases: Shared<Releases>,
     pub client: kube::Client,
     pub caches: Shared<BTreeMap<Kind, WatchCache>>,
+    /// The UIDs of the workloads and ReplicaSets whose last reconcile had nothing to write, and that
+    /// have not changed since, nor has anything that they own.
+    pub at_rest: Shared<BTreeSet<String>>,
+    pub writes_sent: Shared<u64>,
     pub hardware: Shared<Machines>,
     pub operator_targets: Shared<OperatorTargets>,
     pub refused_writes: Shared<BTreeSet<String>>,
@@ -56,6 +60,8 @@ impl World {
             client,
             actors: actors.to_vec(),
             caches: Shared::default(),
+            at_rest: Shared::default(),
+            writes_sent: Shared::default(),
             operator_targets: Shared::default(),
             refused_writes: Shared::default(),
             seeded: Shared::default(),
@@ -160,6 +166,8 @@ impl Wakeup {
 pub struct WatchCache {
     pub objects: BTreeMap<Key, Arc<Value>>,
     pub version: u64,
+    /// The objects again, by the UID of their owner.
+    pub by_owner: BTreeMap<String, BTreeMap<Key, Arc<Value>>>,
 }
 
 /// The last three do nothing unless the flavour is OpenShift.

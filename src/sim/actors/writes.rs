@@ -116,6 +116,7 @@ impl World {
     }
 
     async fn send(&self, method: Method, path: &str, body: &Value) -> WriteResult {
+        *self.writes_sent.lock() += 1;
         let form = if method == Method::PATCH { "merge-patch+json" } else { "json" };
         let refusal = loop {
             self.until(|| self.has_quorum()).await;

@@ -72,7 +72,7 @@ pub async fn confirm_and_create(
             return Err(StartRefusal::Usage("not confirmed, so nothing was touched".to_owned()));
         }
     } else {
-        plan.lines().for_each(|line| tracing::info!("{line}"));
+        plan.lines().for_each(|line| tracing::debug!("{line}"));
     }
     let disk = &*context.disk;
     let id = stored_id(disk).unwrap_or_else(|| context.nonce.clone());

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::future::join_all;
+use rustix::process::{Resource, getrlimit};
 use tokio::time::sleep;
 
 use super::error::AdmissionError;
@@ -26,6 +27,9 @@ use crate::targets::PreflightFindings;
 use crate::{drill, health, report};
 
 pub const RETRY_LIMIT: Duration = Duration::from_secs(12);
+
+/// For reads, probes, programs and reports.
+const SPARE_FILES: u64 = 64;
 
 /// A run that has passed its preflight.
 pub struct NewRun<'a> {
@@ -64,6 +68,9 @@ pub async fn run<'a>(
         findings.problems.push(problem.to_owned());
     }
 
+    findings.problems.extend(
+        too_few_files(api.share(sources.clone()).len()).filter(|_| context.simulated.is_none()),
+    );
     let is_missing =
         async |name| match retry_for(RETRY_LIMIT, || write::namespace_exists(api, name)).await {
             Err(error) if error.is_denial() => Ok(false),
@@ -114,11 +121,23 @@ pub async fn run<'a>(
         return Err(StartRefusal::Preflight(problems).into());
     }
 
+    notes.extend(drill::preflight::unreachable_rollback(&first_round));
     notes.extend(plan_notes(context, &untested_pods));
     let simulated = context.simulated.as_deref();
-    let cluster = ClusterDescription { server: &context.server, id: identity.id(), simulated };
+    let cluster = ClusterDescription {
+        server: &context.server,
+        id: identity.id(),
+        simulated,
+        snapshot: &snapshot,
+    };
     let plan = report::plan(drill, cluster, seed, &first_round, &notes);
     Ok(NewRun { plan, notes, untested_pods })
+}
+
+/// Each watch is a connection. Short of those, a drill would wait for ever for its own reads.
+fn too_few_files(watches: usize) -> Option<String> {
+    let (needed, limit) = (watches as u64 + SPARE_FILES, getrlimit(Resource::Nofile).current?);
+    (limit < needed).then(|| format!("this drill needs {needed} open files for its {watches} watches, and the limit is {limit}: raise it with `ulimit -n`"))
 }
 
 /// The target's programs and kinds. Nothing else about it can be checked without them.
@@ -170,6 +189,8 @@ async fn read_cluster(
     let (drill, platform) = (&context.drill, identity.platform());
     let optional = optional_reads(drill, platform);
     let unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT).await?;
+    access_review::note_narrow_roles(api, drill.target.sources(&Snapshot::default()), RETRY_LIMIT)
+        .await?;
     let sources = DrillSources { drill, platform, unread: &unread, round: None };
     let wanted = |known: &Snapshot| {
         let mut leases = health::sources::node_leases(known);

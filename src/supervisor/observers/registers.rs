@@ -180,12 +180,12 @@ impl RegisterObserver {
             Some((register, version_in(object.as_type()?), object.meta().resource_version.clone()))
         };
         self.update(session, |history| match update {
-            SourceUpdate::Listed(list) => {
+            SourceUpdate::Listed(lists) => {
                 (0..REGISTERS)
                     .for_each(|register| history.watch_restarts(register, Version::default(), ""));
-                list.items.iter().filter_map(parse).for_each(|(register, version, at)| {
-                    history.watch_restarts(register, version, &at)
-                });
+                lists.iter().flat_map(|list| &list.items).filter_map(parse).for_each(
+                    |(register, version, at)| history.watch_restarts(register, version, &at),
+                );
             }
             SourceUpdate::Put(object) if let Some((register, version, at)) = parse(&object) => {
                 history.watch_event(register, version, &at, session.now());
@@ -219,7 +219,7 @@ impl RegisterObserver {
             self.watched(session, update);
             Ok(())
         };
-        tokio::join!(biased; watch::follow(connect(), source, None, sink), join_all((0..CLIENTS).map(client)));
+        tokio::join!(biased; watch::follow(connect(), source.into(), None, sink), join_all((0..CLIENTS).map(client)));
     }
 
     pub async fn after(&self, session: &Session) -> Vec<Event> {

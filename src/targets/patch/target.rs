@@ -14,7 +14,7 @@ use crate::program::redact;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{PreflightFindings, Target, TargetKind, read_target};
+use crate::targets::target::{PreflightFindings, Target, TargetKind, WrittenObject, read_target};
 use crate::targets::track::{self, Tracker};
 use crate::targets::workloads::{annotation_copies, permission_on_copies};
 use crate::text::{join_first, truncate_to};
@@ -209,6 +209,18 @@ impl Target for PatchTarget {
         let from = self.object(snapshot).map(|it| self.label(&it.json)).unwrap_or_default();
         let plan = self.track.plan(snapshot, from, self.label(&self.change.merge));
         RoundPlan { patched: Some(self.change.object.clone()), ..plan }
+    }
+
+    fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
+        let written = |object: &'a PatchedObject| WrittenObject {
+            name: format!("{}/{}", self.change.object.kind, object.metadata.name),
+            metadata: &object.metadata,
+            managers: leaves(&self.change.merge)
+                .iter()
+                .flat_map(|(path, _)| object.other_managers(path))
+                .collect(),
+        };
+        self.object(snapshot).map(written).into_iter().collect()
     }
 
     fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {

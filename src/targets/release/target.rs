@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::release_name::{ReleaseName, ReleaseText};
 use super::{acceptance, operators, preflight, settled};
@@ -19,7 +19,7 @@ use crate::snapshot::{Snapshot, Source};
 use crate::state::{Direction, Release, RequestAnnotation, Round, RoundPlan, hop_of};
 use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::targets::target::{
-    CheckNames, PreflightFindings, Target, TargetKind, annotated_patch, read_target,
+    CheckNames, PreflightFindings, Target, TargetKind, WrittenObject, annotated_patch, read_target,
 };
 
 pub static KIND: TargetKind = TargetKind {
@@ -123,6 +123,23 @@ impl Target for ReleaseTarget {
             last_upgrade_started: version.status.history.first().and_then(|it| it.started_time),
             ..RoundPlan::default()
         }
+    }
+
+    fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
+        let written = |metadata: &'a Metadata| {
+            let object: Value = metadata
+                .json
+                .as_deref()
+                .and_then(|it| serde_json::from_str(it).ok())
+                .unwrap_or_default();
+            let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+            let owners =
+                entries.filter(|it| it.pointer("/fieldsV1/f:spec/f:desiredUpdate").is_some());
+            let managers =
+                owners.filter_map(|it| it["manager"].as_str().map(str::to_owned)).collect();
+            WrittenObject { name: "the ClusterVersion".to_owned(), metadata, managers }
+        };
+        snapshot.metadata(&CLUSTER_VERSION).map(written).collect()
     }
 
     fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {

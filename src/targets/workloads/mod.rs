@@ -6,6 +6,7 @@ mod preflight;
 mod rollout;
 mod settings;
 mod stages;
+mod summary;
 mod target;
 
 pub use self::target::*;

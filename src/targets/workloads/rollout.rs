@@ -61,7 +61,7 @@ pub struct Rollout<'a> {
     pub request: Option<RequestAnnotation>,
     /// Whether `request` asks for the new images.
     upgrading: bool,
-    live: WorkloadWithPods<'a>,
+    pub live: WorkloadWithPods<'a>,
     groups: Vec<RolloutPodGroup<'a>>,
     /// Why pods cannot be made or cannot start.
     obstacles: Vec<String>,

@@ -6,62 +6,85 @@ use serde_json::{Map, json};
 
 use super::ownership;
 use super::rollout::Rollout;
+use super::settings::WorkloadUpgrade;
+use super::summary::OwnRollout;
 use crate::config::DrillSettings;
 use crate::effect::Write;
 use crate::objects::{Condition, Container};
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{Direction, RequestAnnotation};
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::state::{Direction, RequestAnnotation, RoundPlan};
 use crate::targets::target::annotated_patch;
 
-/// If a stage's rollback is refused, the earlier stages wait for only half of `acceptTimeout`.
-pub fn next_write(
-    settings: &DrillSettings,
-    snapshot: &Snapshot,
-    rollouts: &[Rollout],
-    leg: &RequestAnnotation,
-) -> Option<Write> {
-    let mut unwritten = open_stage(rollouts, leg);
-    unwritten.retain(|it| !it.requested);
-    if leg.direction != Direction::Upgrade {
-        let limit = settings.upgrade.accept_timeout / 2;
-        let overdue = |it: &&Rollout| refusal(snapshot, it).is_some_and(|(_, time)| time >= limit);
-        if !unwritten.is_empty() && unwritten.iter().all(overdue) {
-            return remaining_rollback(snapshot, rollouts, leg);
+pub type StagedRollout<'a> = (&'a WorkloadUpgrade, &'a OwnRollout);
+
+#[derive(Clone, Copy)]
+pub struct Stages<'a> {
+    pub snapshot: &'a Snapshot,
+    pub plan: &'a RoundPlan,
+    pub rollouts: &'a [StagedRollout<'a>],
+    pub leg: &'a RequestAnnotation,
+}
+
+impl<'a> Stages<'a> {
+    /// If a stage's rollback is refused, the earlier stages wait for only half of `acceptTimeout`.
+    pub fn next_write(self, settings: &DrillSettings) -> Option<Write> {
+        let mut unwritten = self.unwritten_in_open_stage();
+        if self.leg.direction != Direction::Upgrade {
+            let limit = settings.upgrade.accept_timeout / 2;
+            let overdue =
+                |it: &&WorkloadUpgrade| self.refusal(it).is_some_and(|(_, time)| time >= limit);
+            if !unwritten.is_empty() && unwritten.iter().all(overdue) {
+                return self.remaining_rollback();
+            }
+            unwritten.sort_by_key(|it| self.refusal(it));
         }
-        unwritten.sort_by_key(|it| refusal(snapshot, it));
+        match unwritten.first() {
+            Some(entry) => self.patch(entry),
+            None => {
+                self.rollouts.iter().find_map(|(_, it)| it.delete_blocking_pod.as_deref().cloned())
+            }
+        }
     }
-    match unwritten.first() {
-        Some(rollout) => patch(rollout, leg),
-        None => rollouts.iter().find_map(|rollout| rollout.delete_blocking_pod()),
+
+    /// A rollback that has not been written yet, whether or not its stage has come.
+    pub fn remaining_rollback(self) -> Option<Write> {
+        let unwritten = self.rollouts.iter().rev().filter(|(_, it)| it.involved && !it.requested);
+        self.patch(unwritten.map(|(entry, _)| entry).min_by_key(|it| self.refusal(it))?)
     }
-}
 
-/// A rollback that has not been written yet, whether or not its stage has come.
-pub fn remaining_rollback(
-    snapshot: &Snapshot,
-    rollouts: &[Rollout],
-    leg: &RequestAnnotation,
-) -> Option<Write> {
-    let unwritten = rollouts.iter().rev().filter(|it| it.involved && !it.requested);
-    patch(unwritten.min_by_key(|it| refusal(snapshot, it))?, leg)
-}
+    /// Of the first stage that has not converged, in the order of the leg's direction.
+    fn unwritten_in_open_stage(self) -> Vec<&'a WorkloadUpgrade> {
+        let stages = |wanted: fn(&OwnRollout) -> bool| {
+            self.rollouts.iter().filter(move |(_, it)| wanted(it)).map(|(entry, _)| entry.stage)
+        };
+        // Once a stage has begun, the earlier ones stay closed, even if a fault unsettles them again.
+        let begun = stages(|it| it.requested);
+        let open = stages(|it| it.involved && !(it.requested && it.converged));
+        let stage = if self.leg.direction == Direction::Upgrade {
+            let reached = begun.max();
+            open.filter(|stage| Some(*stage) >= reached).min()
+        } else {
+            let reached = begun.min().unwrap_or(u32::MAX);
+            let unwritten = stages(|it| it.involved && !it.requested);
+            open.filter(|stage| *stage <= reached).chain(unwritten).max()
+        };
+        let unwritten = self
+            .rollouts
+            .iter()
+            .filter(|(entry, it)| it.involved && !it.requested && Some(entry.stage) == stage);
+        unwritten.map(|(entry, _)| *entry).collect()
+    }
 
-/// The rollouts of the first stage that has not converged, in the order of the leg's direction.
-fn open_stage<'a>(rollouts: &'a [Rollout], leg: &RequestAnnotation) -> Vec<&'a Rollout<'a>> {
-    let stages = |wanted: fn(&Rollout) -> bool| {
-        rollouts.iter().filter(move |it| wanted(it)).map(|it| it.entry.stage)
-    };
-    // Once a stage has begun, the earlier ones stay closed, even if a fault unsettles them again.
-    let begun = || stages(|it| it.requested);
-    let open = stages(|it| it.involved && !(it.requested && it.converged()));
-    let stage = if leg.direction == Direction::Upgrade {
-        open.filter(|stage| Some(*stage) >= begun().max()).min()
-    } else {
-        let reached = begun().min().unwrap_or(u32::MAX);
-        let unwritten = stages(|it| it.involved && !it.requested);
-        open.filter(|stage| *stage <= reached).chain(unwritten).max()
-    };
-    rollouts.iter().filter(|it| it.involved && Some(it.entry.stage) == stage).collect()
+    fn patch(self, entry: &WorkloadUpgrade) -> Option<Write> {
+        patch(&Rollout::new(self.snapshot, entry, self.plan, Some(self.leg))?, self.leg)
+    }
+
+    /// If the workload refuses our writes: its position in the retry order, and for how long it has.
+    fn refusal(self, entry: &WorkloadUpgrade) -> Option<(usize, Duration)> {
+        let is_it = |source: &Source| matches!(&source.purpose, SourcePurpose::Workload(id) if *id == entry.id);
+        let mut refused = self.snapshot.refused_writes.iter().enumerate();
+        refused.find(|(_, it)| is_it(&it.0)).map(|(turn, it)| (turn, it.1))
+    }
 }
 
 fn patch(rollout: &Rollout, leg: &RequestAnnotation) -> Option<Write> {
@@ -85,11 +108,4 @@ fn patch(rollout: &Rollout, leg: &RequestAnnotation) -> Option<Write> {
     };
     let spec = json!({"template": {"spec": pod}});
     annotated_patch(Source::workload(&entry.id), &controller.metadata, &request, spec)
-}
-
-/// If the workload refuses our writes: its position in the retry order, and for how long it has.
-fn refusal(snapshot: &Snapshot, rollout: &Rollout) -> Option<(usize, Duration)> {
-    let source = Source::workload(&rollout.entry.id);
-    let mut refused = snapshot.refused_writes.iter().enumerate();
-    refused.find(|(_, it)| it.0 == source).map(|(turn, it)| (turn, it.1))
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::mem::take;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::obstacles::failed_create_events;
-use super::rollout::Rollout;
 use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
-use super::{preflight, settings, stages};
+use super::stages::{StagedRollout, Stages};
+use super::summary::{OwnRollout, RolloutSummary};
+use super::{preflight, settings};
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure, schema_of};
 use crate::effect::Write;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
@@ -17,7 +19,9 @@ use crate::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind}
 use crate::snapshot::{Snapshot, Source};
 use crate::state::{Direction, Progress, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{CheckNames, PreflightFindings, Target, TargetKind, read_target};
+use crate::targets::target::{
+    CheckNames, PreflightFindings, Target, TargetKind, WrittenObject, read_target,
+};
 use crate::text::join_first;
 
 pub static KIND: TargetKind = TargetKind {
@@ -92,40 +96,38 @@ impl WorkloadsTarget {
         live.map(WorkloadWithPods::desired).fold(0, u32::saturating_add)
     }
 
-    /// The workloads that we may still change, and a message for each change by someone else.
-    fn rollouts<'a>(
-        &'a self,
-        snapshot: &'a Snapshot,
-        plan: &'a RoundPlan,
+    fn summaries(
+        &self,
+        snapshot: &Snapshot,
+        plan: &RoundPlan,
         leg: Option<&RequestAnnotation>,
-    ) -> (Vec<Rollout<'a>>, Vec<String>) {
-        let (mut rollouts, mut interference) = (Vec::new(), Vec::new());
-        for entry in &self.upgrades {
-            match Rollout::new(snapshot, entry, plan, leg) {
-                None => interference.push(format!("{} was deleted", entry.id)),
-                Some(it) if it.controller.metadata.deletion_timestamp.is_some() => {
-                    interference.push(format!("{} was deleted, and awaits a finalizer", entry.id))
-                }
-                Some(rollout) => {
-                    interference.extend(rollout.interference.clone());
-                    rollouts.extend((!rollout.taken_over).then_some(rollout));
-                }
-            }
-        }
-        (rollouts, interference)
+    ) -> Vec<Arc<RolloutSummary>> {
+        self.upgrades.iter().map(|entry| RolloutSummary::of(snapshot, entry, plan, leg)).collect()
+    }
+
+    /// The workloads that we may still change.
+    fn own<'a>(&'a self, summaries: &'a [Arc<RolloutSummary>]) -> Vec<StagedRollout<'a>> {
+        self.upgrades
+            .iter()
+            .zip(summaries)
+            .filter_map(|(entry, it)| Some((entry, it.ours.as_ref()?)))
+            .collect()
     }
 }
 
-fn request_status(rollouts: &[Rollout], round: &Round, change: Option<&str>) -> RequestStatus {
-    let failure = |it: &Rollout| it.refused_by_admission().or_else(|| it.missed_deadline());
+fn request_status<'a>(
+    mut rollouts: impl Iterator<Item = &'a OwnRollout> + Clone,
+    round: &Round,
+    change: Option<&str>,
+) -> RequestStatus {
     if round.leg().is_none() {
         RequestStatus::Pending
-    } else if rollouts.iter().all(|it| it.request.is_none()) {
+    } else if rollouts.clone().all(|it| !it.has_request) {
         let why = "the record of this run's request is gone from the workloads, so the run is no longer in charge";
         RequestStatus::TakenOver(change.unwrap_or(why).to_owned())
-    } else if let Some(failure) = rollouts.iter().find_map(failure) {
+    } else if let Some(failure) = rollouts.clone().find_map(|it| it.failure.clone()) {
         RequestStatus::Failed(failure)
-    } else if rollouts.iter().all(|it| !it.involved || it.requested && it.converged()) {
+    } else if rollouts.all(|it| !it.involved || it.requested && it.converged) {
         RequestStatus::Reached(None)
     } else {
         RequestStatus::Working
@@ -151,7 +153,7 @@ impl Target for WorkloadsTarget {
             let images = Vec::from_iter(images.values().cloned()).join(" and ");
             format!("{id} to {images} (stage {stage})")
         });
-        Vec::from_iter(changes).join("; ")
+        join_first(&Vec::from_iter(changes), 12, "; ")
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
@@ -204,37 +206,58 @@ impl Target for WorkloadsTarget {
         plan
     }
 
+    fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
+        let written = |it: &WorkloadUpgrade| {
+            WrittenObject::workload(snapshot, &it.id, |name| it.images.contains_key(name))
+        };
+        self.upgrades.iter().filter_map(written).collect()
+    }
+
     fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
-        self.ids().flat_map(|id| snapshot.metadata(&Source::workload(id)).next()).collect()
+        snapshot.workloads().map(|(_, object)| &object.metadata).collect()
+    }
+
+    fn first_request(
+        &self,
+        snapshot: &Snapshot,
+        round: &Round,
+        is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
+    ) -> Option<RequestAnnotation> {
+        let summaries = self.summaries(snapshot, &round.plan, round.leg().map(|leg| &leg.request));
+        let requests = summaries.iter().filter_map(|it| it.annotation.as_ref());
+        requests.filter(|it| is_wanted(it)).min_by_key(|it| it.step).cloned()
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let leg = round.leg().map(|leg| &leg.request);
-        let (rollouts, mut interference) = self.rollouts(snapshot, &round.plan, leg);
+        let summaries = self.summaries(snapshot, &round.plan, leg);
+        let staged = self.own(&summaries);
+        let rollouts = || staged.iter().map(|(_, it)| *it);
+        let mut interference =
+            Vec::from_iter(summaries.iter().filter_map(|it| it.interference.clone()));
         let is_last = round.leg().is_some_and(|leg| round.is_last_leg(leg));
         let stays_upgraded = is_last && settings.upgrade.on_failure != OnFailure::Rollback;
         if stays_upgraded && !interference.is_empty() {
-            interference.extend(rollouts.iter().filter_map(Rollout::original_images_note));
+            interference.extend(rollouts().filter_map(|it| it.original_images_note.clone()));
         }
         let interference = (!interference.is_empty()).then(|| interference.join("; "));
-        let updated =
-            rollouts.iter().map(Rollout::updated_and_available).fold(0, u32::saturating_add);
-        let outgoing = |it: &Rollout| Some(format!("{}: {}", it.entry.id, it.outgoing_pods()?));
-        let pod_mix = |it: &Rollout| Some((it.entry.id.to_string(), it.recreate_mix()?));
-        let total = self.desired_pods(snapshot);
-        let rollback = leg.filter(|leg| leg.direction == Direction::Rollback);
+        let updated = rollouts().map(|it| it.updated).fold(0, u32::saturating_add);
+        let total = summaries.iter().map(|it| it.desired).fold(0, u32::saturating_add);
+        let pod_mix = |it: &OwnRollout| it.recreate_mix.map(|mix| (it.component.name.clone(), mix));
+        let stages = leg.map(|leg| Stages { snapshot, plan: &round.plan, rollouts: &staged, leg });
         TargetStatus {
-            request: request_status(&rollouts, round, interference.as_deref()),
+            request: request_status(rollouts(), round, interference.as_deref()),
             interference,
-            unsettled_reason: rollouts.iter().find_map(outgoing),
-            notes: rollouts.iter().filter_map(Rollout::rewritten).collect(),
+            unsettled_reason: rollouts().find_map(|it| it.outgoing_pods.clone()),
+            notes: rollouts().filter_map(|it| it.rewritten.clone()).collect(),
             to: round.plan.to.clone(),
             progress: (total > 0).then_some(Progress { updated, total }),
-            components: rollouts.iter().map(Rollout::component).collect(),
-            pod_mixes: rollouts.iter().filter_map(pod_mix).collect(),
-            next_write: leg.and_then(|leg| stages::next_write(settings, snapshot, &rollouts, leg)),
-            remaining_rollback: rollback
-                .and_then(|leg| stages::remaining_rollback(snapshot, &rollouts, leg)),
+            components: rollouts().map(|it| it.component.clone()).collect(),
+            pod_mixes: rollouts().filter_map(pod_mix).collect(),
+            next_write: stages.and_then(|it| it.next_write(settings)),
+            remaining_rollback: stages
+                .filter(|it| it.leg.direction == Direction::Rollback)
+                .and_then(Stages::remaining_rollback),
             ..TargetStatus::default()
         }
     }
@@ -246,7 +269,8 @@ impl Target for WorkloadsTarget {
         round: &Round,
         request: RequestAnnotation,
     ) -> Option<Write> {
-        let (rollouts, _) = self.rollouts(snapshot, &round.plan, Some(&request));
-        stages::next_write(settings, snapshot, &rollouts, &request)
+        let (plan, leg) = (&round.plan, &request);
+        let summaries = self.summaries(snapshot, plan, Some(leg));
+        Stages { snapshot, plan, rollouts: &self.own(&summaries), leg }.next_write(settings)
     }
 }

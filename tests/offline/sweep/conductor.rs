@@ -142,7 +142,7 @@ impl<'a> Conductor<'a> {
         if let Some(process) = slot.process.take_if(|process| process.has_exited()) {
             let name = process.name.clone();
             slot.starts = match process.outcome().await {
-                Ok(RunOutcome::Ran(run)) if run.ended.is_some() => {
+                Ok(RunOutcome::Ran(run) | RunOutcome::Repeated(run)) if run.ended.is_some() => {
                     let files = report::files(&run);
                     let (_, text) = files.iter().find(|(name, _)| *name == "report.json").unwrap();
                     self.log.reports.push(serde_json::from_str(text).unwrap());

@@ -56,6 +56,7 @@ impl Cluster {
             .current_dir(folder)
             .env_clear()
             .env("PATH", "/usr/bin:/bin")
+            .env("RUST_LOG", "debug")
             .env("KUBECONFIG", self.server.dir.join("kubeconfig"))
             .envs(variables.iter().copied())
             .stdin(Stdio::null())

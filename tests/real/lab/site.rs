@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -31,9 +32,17 @@ impl Site {
         tls: Option<&ControlPlane>,
         answer: impl Fn(&Visit) -> (u16, &'static str) + Send + Sync + 'static,
     ) -> Self {
-        let tls = tls.map(|server| {
-            let certificate = CertificateDer::from_pem_file(server.dir.join("pki/server.crt"));
-            let key = PrivateKeyDer::from_pem_file(server.dir.join("pki/server.key"));
+        Self::with_certificate(tls.map(|server| server.dir.join("pki/server")), answer)
+    }
+
+    /// `tls` is the path of a `.crt` and a `.key`, without the ending.
+    pub fn with_certificate(
+        tls: Option<PathBuf>,
+        answer: impl Fn(&Visit) -> (u16, &'static str) + Send + Sync + 'static,
+    ) -> Self {
+        let tls = tls.map(|path| {
+            let certificate = CertificateDer::from_pem_file(path.with_extension("crt"));
+            let key = PrivateKeyDer::from_pem_file(path.with_extension("key"));
             #[expect(deprecated, reason = "it is the provider that kube brings along")]
             let config = ServerConfig::builder_with_provider(ring::default_provider().into());
             let config =

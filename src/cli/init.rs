@@ -1,0 +1,180 @@
+//! `init`: reads the cluster, and prints a drill that fits it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clap::Args;
+use semver::Version;
+
+use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
+use super::command::{CommandError, CommandResult, print};
+use crate::cluster::read::ReadConsistency::Consistent;
+use crate::cluster::{Api, ApiError, identity, read, retry_for};
+use crate::config::{InvalidValue, dns_label, object_name};
+use crate::drill_file::suggested::{SuggestedDrill, SuggestedUpgrade};
+use crate::health;
+use crate::health::topology::Topology;
+use crate::objects::{WorkloadId, WorkloadKind, WorkloadObject};
+use crate::snapshot::Snapshot;
+use crate::text::{join_first, sanitize};
+
+#[derive(Debug, Args)]
+pub struct InitArgs {
+    /// Drill this Helm release
+    #[arg(long, value_name = "NAMESPACE/RELEASE", value_parser = helm_release, conflicts_with = "namespace")]
+    helm: Option<(String, String)>,
+    /// Drill the workloads of this namespace
+    #[arg(long, short, value_name = "NAME", value_parser = |text: &str| dns_label(text).map_err(explain))]
+    namespace: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+fn explain(InvalidValue { cause, fix }: InvalidValue) -> String {
+    format!("{cause}: {fix}")
+}
+
+fn helm_release(text: &str) -> Result<(String, String), String> {
+    let (namespace, release) =
+        text.split_once('/').ok_or("give NAMESPACE/RELEASE, as `helm list -A` shows them")?;
+    Ok((dns_label(namespace).map_err(explain)?, object_name(release).map_err(explain)?))
+}
+
+type Workloads = Vec<(WorkloadId, WorkloadObject)>;
+
+/// An empty `namespace` is all of them.
+async fn read_workloads(api: &Api, namespace: &str) -> Result<Workloads, ApiError> {
+    let mut all = Vec::new();
+    for kind in [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet] {
+        let collection = kind.collection().within(namespace);
+        for object in
+            retry_for(RETRY_LIMIT, || read::all::<WorkloadObject>(api, &collection)).await?
+        {
+            let (namespace, name) =
+                (object.metadata.namespace.clone(), object.metadata.name.clone());
+            all.push((WorkloadId { kind, namespace, name }, object));
+        }
+    }
+    Ok(all)
+}
+
+/// Helm marks what it installs, so its Secrets need not be read.
+fn release_of(object: &WorkloadObject) -> Option<(String, String)> {
+    let annotation = |key| object.metadata.annotation(key).map(str::to_owned);
+    annotation("meta.helm.sh/release-namespace").zip(annotation("meta.helm.sh/release-name"))
+}
+
+/// Whether a new image would roll out, and would stay.
+fn can_be_upgraded(WorkloadObject { metadata, spec, status, .. }: &WorkloadObject) -> bool {
+    let rolls = !spec.paused
+        && spec.strategy.kind != "OnDelete"
+        && spec.strategy.rolling_update.partition == 0;
+    rolls && metadata.owner_references.is_empty() && spec.replicas.unwrap_or(status.replicas) > 0
+}
+
+/// The newest of the same minor version comes first, since a rollback from that is likeliest to work.
+fn release_upgrade(snapshot: &Snapshot) -> Option<SuggestedUpgrade> {
+    let is_hosted = snapshot.control_plane_topology() == Some("External");
+    let status = &snapshot.cluster_version().filter(|_| !is_hosted)?.status;
+    let (current, minor) = (status.desired.version.clone(), |it: &Version| (it.major, it.minor));
+    let own_minor = Version::parse(&current).ok().as_ref().map(minor);
+    let mut offered = Vec::from_iter(
+        status.available_updates.iter().filter_map(|it| Version::parse(&it.version).ok()),
+    );
+    offered.sort_by_key(|it| (Some(minor(it)) == own_minor, it.clone()));
+    Some(SuggestedUpgrade::Release {
+        current,
+        offered: offered.iter().rev().map(ToString::to_string).collect(),
+    })
+}
+
+/// The namespace with the most workloads that are not the platform's, as one Helm release if it is that.
+fn likeliest(mut workloads: Workloads) -> (SuggestedUpgrade, Workloads) {
+    let is_of_platform = |name: &str| {
+        name.starts_with("kube-")
+            || name.starts_with("openshift")
+            || name.ends_with("-system")
+            || name == "upheaval"
+    };
+    workloads.retain(|(id, object)| !is_of_platform(&id.namespace) && can_be_upgraded(object));
+    let mut by_namespace = BTreeMap::<_, Workloads>::new();
+    workloads
+        .into_iter()
+        .for_each(|it| by_namespace.entry(it.0.namespace.clone()).or_default().push(it));
+    let chosen = by_namespace.into_values().rev().max_by_key(Vec::len).unwrap_or_default();
+    let releases = BTreeSet::from_iter(chosen.iter().map(|(_, object)| release_of(object)));
+    match &Vec::from_iter(releases)[..] {
+        [Some((namespace, release))] => (
+            SuggestedUpgrade::Helm { namespace: namespace.clone(), release: release.clone() },
+            chosen,
+        ),
+        _ => (SuggestedUpgrade::Workloads, chosen),
+    }
+}
+
+fn of_release(
+    mut workloads: Workloads,
+    wanted: &(String, String),
+) -> CommandResult<(SuggestedUpgrade, Workloads)> {
+    let (namespace, release) = wanted.clone();
+    let others =
+        BTreeSet::from_iter(workloads.iter().filter_map(|(_, it)| Some(release_of(it)?.1)));
+    workloads.retain(|(_, object)| release_of(object).as_ref() == Some(wanted));
+    if workloads.is_empty() {
+        let fix = match join_first(&Vec::from_iter(others), 8, ", ") {
+            names if names.is_empty() => "see `helm list -A`".to_owned(),
+            names => format!("name one of {names}"),
+        };
+        return Err(CommandError::usage(sanitize(&format!(
+            "no workload in {namespace} is of Helm release {release}: {fix}"
+        ))));
+    }
+    Ok((SuggestedUpgrade::Helm { namespace, release }, workloads))
+}
+
+fn of_namespace(
+    mut workloads: Workloads,
+    namespace: &str,
+) -> CommandResult<(SuggestedUpgrade, Workloads)> {
+    workloads.retain(|(_, object)| can_be_upgraded(object));
+    if workloads.is_empty() {
+        return Err(CommandError::usage(format!(
+            "{namespace} has no workload that has pods, rolls out by itself and is no operator's: check the name, or see docs/upgrades.md for `patch`"
+        )));
+    }
+    Ok((SuggestedUpgrade::Workloads, workloads))
+}
+
+pub async fn init(args: &InitArgs) -> CommandResult {
+    let (api, server) = args.cluster.connect()?;
+    let identity = retry_for(RETRY_LIMIT, || identity::identify(&api))
+        .await
+        .map_err(CommandError::of_call(&server))?;
+    let wanted = |known: &Snapshot| health::sources::watched(identity.platform(), None, known);
+    let snapshot =
+        read::snapshot(&api, wanted, Consistent, RETRY_LIMIT, jiff::Timestamp::now()).await;
+    if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
+        return Err(CommandError::cluster(format!(
+            "cannot read {source} ({}): try again",
+            error.message
+        )));
+    }
+    let within = async |namespace: &str| {
+        read_workloads(&api, namespace).await.map_err(|error| {
+            let narrower = if namespace.is_empty() && error.is_denial() {
+                ", or give --namespace"
+            } else {
+                ""
+            };
+            CommandError::cluster(error.advice(&server) + narrower)
+        })
+    };
+    let (upgrade, workloads) = match (&args.helm, &args.namespace, release_upgrade(&snapshot)) {
+        (Some(release), ..) => of_release(within(&release.0).await?, release)?,
+        (_, Some(namespace), _) => of_namespace(within(namespace).await?, namespace)?,
+        (.., Some(upgrade)) => (upgrade, Vec::new()),
+        _ => likeliest(within("").await?),
+    };
+    let (cluster_id, voters) = (identity.id().to_owned(), Topology::of(&snapshot).voters.len());
+    print(SuggestedDrill { server: server.clone(), cluster_id, voters, upgrade, workloads }.text())
+        .map(|()| 0)
+}

@@ -1,0 +1,60 @@
+//! backend-disruption.json: the outages of each probe, as OpenShift CI's tools read them.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::config::API_PROBE_REUSED;
+use crate::report::round_view::RoundView;
+use crate::report::{layout, round_view, wording};
+use crate::state::{Outage, Run};
+use crate::text::sanitize;
+use crate::time::{format_duration, format_time};
+
+#[derive(Serialize)]
+struct Disruptions<'a> {
+    #[serde(rename = "BackendDisruptions")]
+    backends: BTreeMap<&'a str, Backend<'a>>,
+    simulated: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Backend<'a> {
+    backend_name: &'a str,
+    connection_type: &'a str,
+    disrupted_duration: String,
+    disruption_messages: Vec<Box<str>>,
+    name: &'a str,
+}
+
+pub fn connection(probe: &str) -> &'static str {
+    if probe == API_PROBE_REUSED { "Reused" } else { "New" }
+}
+
+pub fn outage_message(view: RoundView, outage: &Outage) -> String {
+    let length = format_duration(view.outage_length(outage));
+    wording::quoting(format!("{} did not answer for {length}", outage.probe), &outage.error)
+}
+
+fn backend<'a>(run: &Run, probe: &'a str) -> Backend<'a> {
+    let messages = round_view::rounds(run).flat_map(|view| {
+        view.round.outages_of(probe).filter(|it| it.is_counted()).map(move |outage| {
+            let (from, cause) = (format_time(outage.from), wording::cause(&outage.cause));
+            sanitize(&format!("{from} {} (cause: {cause})", outage_message(view, outage))).into()
+        })
+    });
+    Backend {
+        backend_name: probe,
+        connection_type: connection(probe),
+        disrupted_duration: format!("{}s", wording::seconds(round_view::downtime(run, probe))),
+        disruption_messages: messages.collect(),
+        name: probe,
+    }
+}
+
+pub fn write(run: &Run, to: &mut dyn Write) -> io::Result<()> {
+    let backends = round_view::probes(run).into_iter().map(|it| (it, backend(run, it))).collect();
+    layout::write_json(&Disruptions { backends, simulated: run.header.simulated.is_some() }, to)
+}

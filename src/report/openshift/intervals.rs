@@ -1,0 +1,204 @@
+//! The run as the intervals that OpenShift CI's tools draw.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use super::disruption::{connection, outage_message};
+use crate::report::round_view::{ComponentCondition, Period, RoundView};
+use crate::report::{layout, round_view, wording};
+use crate::state::{Direction, FaultOutcome, Run};
+use crate::text::sanitize;
+use crate::time::format_time;
+
+/// An interval's `source` and `locator`: who reports it, and what it is about.
+type Origin = (&'static str, Value);
+
+struct Description {
+    origin: Origin,
+    level: &'static str,
+    cause: String,
+    message: String,
+    annotations: BTreeMap<&'static str, String>,
+}
+
+impl Description {
+    /// `kind` is the level and the reason.
+    fn new(origin: Origin, kind: (&'static str, &str), message: String) -> Self {
+        let annotations = BTreeMap::from([("reason", kind.1.to_owned())]);
+        Self { origin, level: kind.0, cause: String::new(), message, annotations }
+    }
+}
+
+/// It is described only as it is written, since a long run has very many.
+struct Interval<'a> {
+    when: Period,
+    describe: Box<dyn Fn() -> Description + 'a>,
+}
+
+fn interval<'a>(when: Period, describe: impl Fn() -> Description + 'a) -> Interval<'a> {
+    Interval { when, describe: Box::new(describe) }
+}
+
+impl Serialize for Interval<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (it, (from, to)) = ((self.describe)(), self.when);
+        json!({
+            "level": it.level,
+            "source": it.origin.0,
+            "display": true,
+            "locator": it.origin.1,
+            "message": {
+                "reason": it.annotations.get("reason"),
+                "cause": sanitize(&it.cause),
+                "humanMessage": sanitize(&it.message),
+                "annotations": it.annotations,
+            },
+            "from": format_time(from),
+            "to": format_time(to.max(from)),
+        })
+        .serialize(serializer)
+    }
+}
+
+fn outages(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
+    view.round.outages.iter().map(move |outage| {
+        interval(view.outage_period(outage), move || {
+            let keys = json!({
+                "backend-disruption-name": outage.probe,
+                "connection": connection(&outage.probe).to_lowercase(),
+            });
+            // OpenShift CI's tools count only the intervals of level Error as disruption.
+            let kind = match outage.is_counted() {
+                true => ("Error", "DisruptionBegan"),
+                false => ("Warning", "DisruptionSamplerOutageBegan"),
+            };
+            let origin = ("Disruption", json!({"type": "Disruption", "keys": keys}));
+            let cause = wording::cause(&outage.cause);
+            Description { cause, ..Description::new(origin, kind, outage_message(view, outage)) }
+        })
+    })
+}
+
+fn operator_state(operator: &str, condition: ComponentCondition, message: &str) -> Description {
+    let (kind, name, status) = match condition {
+        ComponentCondition::Updating => (("Info", "Updating"), "Progressing", "True"),
+        ComponentCondition::Degraded => (("Warning", "Degraded"), "Degraded", "True"),
+        ComponentCondition::Unavailable => (("Error", "Unavailable"), "Available", "False"),
+    };
+    let locator = json!({"type": "ClusterOperator", "keys": {"clusteroperator": operator}});
+    let mut described = Description::new(
+        ("OperatorState", locator),
+        kind,
+        wording::quoting(condition.name(), message),
+    );
+    described.annotations.extend([("condition", name.into()), ("status", status.into())]);
+    described
+}
+
+fn operators(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
+    view.components().flat_map(|operator| {
+        ComponentCondition::ALL.into_iter().flat_map(move |condition| {
+            operator.spans_in(condition).into_iter().map(move |span| {
+                let (name, message) = (&operator.last.name, span.message());
+                interval(span.period, move || operator_state(name, condition, message))
+            })
+        })
+    })
+}
+
+fn of_upgrade(source: &'static str, kind: (&'static str, &str), message: String) -> Description {
+    let locator = json!({"type": "ClusterVersion", "keys": {"clusterversion": "cluster"}});
+    Description::new((source, locator), kind, message)
+}
+
+fn requests<'a>(view: RoundView<'a>, source: &'static str) -> impl Iterator<Item = Interval<'a>> {
+    let legs = &view.round.legs;
+    let ends = legs.iter().skip(1).map(|next| next.request.requested_at).chain([view.end]);
+    legs.iter().zip(ends).filter(|_| !view.round.plan.faults_alone).map(move |(leg, end)| {
+        let kind = match leg.request.direction {
+            Direction::Upgrade => ("Info", "UpgradeStarted"),
+            Direction::Rollback => ("Warning", "UpgradeRollback"),
+            Direction::Withdrawal => ("Error", "UpgradeFailed"),
+        };
+        let when = (leg.request.requested_at, leg.reached.unwrap_or(end));
+        interval(when, move || of_upgrade(source, kind, wording::request(&leg.request)))
+    })
+}
+
+/// OpenShift CI's tools take an upgrade to last until one of these.
+fn end_of_upgrade(view: RoundView<'_>) -> Option<Interval<'_>> {
+    let leg = view.round.leg().filter(|it| it.request.direction != Direction::Withdrawal)?;
+    let (at, kind, message) = match leg.pools_done {
+        Some(at) => {
+            (at, ("Info", "UpgradeComplete"), "the cluster is at the release that was asked for")
+        }
+        None => (view.round.halted?, ("Error", "UpgradeFailed"), "a check failed"),
+    };
+    Some(interval((at, at), move || of_upgrade("KubeEvent", kind, message.to_owned())))
+}
+
+fn nodes(view: RoundView<'_>) -> Vec<Interval<'_>> {
+    let on = |node: &str, (level, reason): (&'static str, &str), message: String, when| {
+        let (node, reason) = (node.to_owned(), reason.to_owned());
+        interval(when, move || {
+            let locator = json!({"type": "Node", "keys": {"node": node}});
+            Description::new(("NodeMonitor", locator), (level, &reason), message.clone())
+        })
+    };
+    let mut intervals = Vec::new();
+    for (node, history) in &view.round.nodes {
+        for span in view.spans(history, |state| !state.ready) {
+            let message = format!("{node} is not Ready");
+            intervals.push(on(node, ("Warning", "NotReady"), message, span.period));
+        }
+        for span in view.spans(history, |state| state.updating) {
+            let message = format!("the machine-config operator is updating {node}");
+            intervals.push(on(node, ("Info", "NodeUpdate"), message, span.period));
+        }
+    }
+    for fault in &view.round.faults {
+        let lost = fault.outcome() == Some(FaultOutcome::NotRecovered);
+        let reason = format!(
+            "{}Requested",
+            String::from_iter(fault.kind().split('-').map(wording::upper_first))
+        );
+        let kind = (if lost { "Error" } else { "Warning" }, reason.as_str());
+        let result = wording::fault_result(fault);
+        let message = format!("our {}: {result}", wording::fault_label(fault));
+        intervals.push(on(&fault.intent.node, kind, message, view.fault_period(fault)));
+    }
+    for boot in view.other_boots() {
+        let kind = (if boot.by_upgrade { "Info" } else { "Warning" }, "Rebooted");
+        intervals.push(on(boot.node, kind, boot.describe(), (boot.at, boot.at)));
+    }
+    intervals
+}
+
+fn write<'a, U: Iterator<Item = Interval<'a>>>(
+    run: &'a Run,
+    upgrade: impl Fn(RoundView<'a>) -> U,
+    to: &mut dyn Write,
+) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Intervals<'a> {
+        items: Vec<Interval<'a>>,
+        simulated: bool,
+    }
+    let of_round = |it| upgrade(it).chain(operators(it)).chain(nodes(it)).chain(outages(it));
+    let mut items: Vec<_> = round_view::rounds(run).flat_map(of_round).collect();
+    items.sort_by_key(|interval| interval.when);
+    layout::write_json(&Intervals { items, simulated: run.header.simulated.is_some() }, to)
+}
+
+/// e2e-events.json of the output folder. Its requests keep the source that they were released with.
+pub fn write_events(run: &Run, to: &mut dyn Write) -> io::Result<()> {
+    write(run, |view| requests(view, "OperatorState"), to)
+}
+
+/// With the upgrade's own intervals as `openshift-tests` writes them.
+pub fn write_timeline(run: &Run, to: &mut dyn Write) -> io::Result<()> {
+    write(run, |view| requests(view, "KubeEvent").chain(end_of_upgrade(view)), to)
+}

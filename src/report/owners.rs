@@ -1,0 +1,78 @@
+//! Who else owns what an upgrade will write, for the plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::objects::{FIELD_MANAGER, Metadata};
+use crate::targets::WrittenObject;
+use crate::text::join_first;
+
+/// Tools that put their own values back: each with its field managers, and its labels or annotations.
+const RECONCILERS: [(&str, &[&str], &[&str]); 2] = [
+    (
+        "Argo CD",
+        &["argocd-controller", "argocd-application-controller"],
+        &["argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance"],
+    ),
+    (
+        "Flux",
+        &["kustomize-controller", "helm-controller"],
+        &["kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"],
+    ),
+];
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Owner {
+    Reconciler(String),
+    FieldManager(String),
+}
+
+fn has_key(object: &Metadata, key: &str) -> bool {
+    object.label(key).or(object.annotation(key)).is_some()
+}
+
+fn owners_of(object: &WrittenObject) -> BTreeSet<Owner> {
+    let marked = RECONCILERS
+        .iter()
+        .filter(|(.., keys)| keys.iter().any(|key| has_key(object.metadata, key)));
+    let operators = object
+        .metadata
+        .owner_references
+        .iter()
+        .map(|it| format!("the controller of {} {}", it.kind, it.name));
+    let managers = object.managers.iter().filter(|it| *it != FIELD_MANAGER).map(|manager| {
+        match RECONCILERS.iter().find(|(_, managers, _)| managers.contains(&manager.as_str())) {
+            Some((name, ..)) => Owner::Reconciler((*name).to_owned()),
+            None => Owner::FieldManager(manager.clone()),
+        }
+    });
+    marked
+        .map(|(name, ..)| (*name).to_owned())
+        .chain(operators)
+        .map(Owner::Reconciler)
+        .chain(managers)
+        .collect()
+}
+
+/// A line for each owner, those that may fight the drill first.
+pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
+    let mut owned = BTreeMap::<_, Vec<_>>::new();
+    for object in objects {
+        owners_of(object)
+            .into_iter()
+            .for_each(|it| owned.entry(it).or_default().push(object.name.clone()));
+    }
+    let more =
+        owned.len().checked_sub(6).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let line = |(owner, names): (Owner, Vec<String>)| match (owner, join_first(&names, 3, ", ")) {
+        (Owner::Reconciler(who), names) => format!(
+            "{who} manages {names}, and may undo the upgrade, which fails the drill: suspend it first"
+        ),
+        (Owner::FieldManager(who), names) => {
+            format!("field manager {who} owns what is changed in {names}")
+        }
+    };
+    match owned.is_empty() {
+        true if !objects.is_empty() => vec!["none is recorded for what is changed".to_owned()],
+        _ => owned.into_iter().take(6).map(line).chain(more).collect(),
+    }
+}

@@ -1,0 +1,19 @@
+//! A refusal by the preflight, in the form of a run, so that every report can show it.
+
+use jiff::Timestamp;
+
+use crate::drill::Drill;
+use crate::state::{CheckId, CheckResult, Run, RunHeader, Verdict};
+
+pub fn refused_run(drill: &Drill, simulated: Option<String>, why: &str, at: Timestamp) -> Run {
+    let (id, name) = (CheckId::Named("preflight".to_owned()), "[upheaval] The preflight passes");
+    let (drill_name, seed) = (drill.name.clone(), drill.seed.unwrap_or_default());
+    Run {
+        header: RunHeader { name: drill_name, seed, simulated, ..RunHeader::default() },
+        started: at,
+        last_entry: at,
+        ended: Some(at),
+        final_check: Some(CheckResult::new(id, name, Verdict::Inconclusive, why)),
+        ..Run::default()
+    }
+}

@@ -1,0 +1,49 @@
+//! How long a drill takes if it uses up every limit, for the plan.
+
+use std::time::Duration;
+
+use super::round_view::sum;
+use crate::drill::{Drill, rounds};
+use crate::platforms::openshift::pools::POOL;
+use crate::state::RoundPlan;
+use crate::time::format_exact;
+
+fn times(span: Duration, count: impl TryInto<u32>) -> Duration {
+    span.saturating_mul(count.try_into().unwrap_or(u32::MAX))
+}
+
+fn of_round(drill: &Drill, plan: &RoundPlan) -> Duration {
+    let upgrade = &drill.upgrade;
+    let recovery =
+        drill.faults.iter().map(|it| it.schedule.recovery_timeout).max().unwrap_or_default();
+    let ending = sum([recovery, upgrade.settle_timeout].into_iter());
+    if let Some(duration) = drill.duration {
+        return duration.saturating_add(ending);
+    }
+    let pools =
+        plan.inventory.iter().flat_map(|it| it.of_kind(POOL).values()).filter(|it| !it.paused);
+    let nodes = pools.map(|it| it.size.max(0)).fold(0, i64::saturating_add);
+    let whole_leg = sum([upgrade.timeout, times(upgrade.pool_timeout, nodes), ending].into_iter());
+    match (drill.may_roll_back(), plan.redo) {
+        (false, _) => whole_leg,
+        (true, false) => upgrade.timeout.saturating_add(whole_leg),
+        (true, true) => upgrade.timeout.saturating_add(times(whole_leg, 2)),
+    }
+}
+
+pub fn describe(drill: &Drill, first: &RoundPlan) -> String {
+    let round = of_round(drill, first);
+    let passes = drill.repeat.as_ref().map_or(Some(1), |repeat| repeat.times);
+    let limit = match passes.map(|it| it.saturating_mul(drill.target.hops() as u64)) {
+        None => format!("{} for each round", format_exact(round)),
+        Some(1) => format_exact(round),
+        Some(count) => {
+            let pause = drill.repeat.as_ref().map(|it| it.pause).unwrap_or_default();
+            let between =
+                times(pause.saturating_add(rounds::wait_limit(drill)), count.saturating_sub(1));
+            let all = times(round, count).saturating_add(between);
+            format!("{} ({} for each round)", format_exact(all), format_exact(round))
+        }
+    };
+    format!("{limit}, if every limit is used up; API outages, pauses and programs add to that")
+}

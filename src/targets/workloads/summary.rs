@@ -1,0 +1,92 @@
+//! All that a drill needs to know of one workload's rollout. It is worked out once for each change.
+
+use std::sync::Arc;
+
+use super::rollout::Rollout;
+use super::settings::WorkloadUpgrade;
+use crate::effect::Write;
+use crate::snapshot::Snapshot;
+use crate::state::{ComponentStatus, LegNumber, OldAndNewPods, RequestAnnotation, RoundPlan};
+
+#[derive(Default)]
+pub struct RolloutSummary {
+    /// The round, whether it has its inventory yet, and the leg that this was worked out for.
+    basis: (u64, bool, Option<LegNumber>),
+
+    pub desired: u32,
+    /// What someone else has done to the workload.
+    pub interference: Option<String>,
+    /// Our annotation on it, of whichever run.
+    pub annotation: Option<RequestAnnotation>,
+    /// `None` if the workload is gone, or is no longer ours to change.
+    pub ours: Option<OwnRollout>,
+}
+
+/// See `Rollout` for what these mean.
+pub struct OwnRollout {
+    pub involved: bool,
+    pub requested: bool,
+    pub has_request: bool,
+    pub converged: bool,
+    pub updated: u32,
+    pub failure: Option<String>,
+    pub outgoing_pods: Option<String>,
+    pub rewritten: Option<String>,
+    pub original_images_note: Option<String>,
+    pub recreate_mix: Option<OldAndNewPods>,
+    pub component: ComponentStatus,
+    pub delete_blocking_pod: Option<Box<Write>>,
+}
+
+impl From<&Rollout<'_>> for OwnRollout {
+    fn from(it: &Rollout) -> Self {
+        Self {
+            involved: it.involved,
+            requested: it.requested,
+            has_request: it.request.is_some(),
+            converged: it.converged(),
+            updated: it.updated_and_available(),
+            failure: it.refused_by_admission().or_else(|| it.missed_deadline()),
+            outgoing_pods: it.outgoing_pods().map(|pods| format!("{}: {pods}", it.entry.id)),
+            rewritten: it.rewritten(),
+            original_images_note: it.original_images_note(),
+            recreate_mix: it.recreate_mix(),
+            component: it.component(),
+            delete_blocking_pod: it.delete_blocking_pod().map(Box::new),
+        }
+    }
+}
+
+impl RolloutSummary {
+    pub fn of(
+        snapshot: &Snapshot,
+        entry: &WorkloadUpgrade,
+        plan: &RoundPlan,
+        leg: Option<&RequestAnnotation>,
+    ) -> Arc<Self> {
+        let basis = (plan.number, plan.inventory.is_some(), leg.map(|it| it.step));
+        snapshot.memo.get_or_make(
+            &entry.id,
+            |known: &Self| known.basis == basis,
+            || {
+                let gone = Self { basis, ..Self::default() };
+                let Some(rollout) = Rollout::new(snapshot, entry, plan, leg) else {
+                    return Self {
+                        interference: Some(format!("{} was deleted", entry.id)),
+                        ..gone
+                    };
+                };
+                let is_going = rollout.controller.metadata.deletion_timestamp.is_some();
+                let going =
+                    is_going.then(|| format!("{} was deleted, and awaits a finalizer", entry.id));
+                Self {
+                    desired: rollout.live.desired(),
+                    interference: going.or(rollout.interference.clone()),
+                    annotation: RequestAnnotation::on(&rollout.controller.metadata),
+                    ours: (!is_going && !rollout.taken_over).then(|| (&rollout).into()),
+                    ..gone
+                }
+            },
+        )
+    }
+}
