@@ -25,7 +25,7 @@ impl DrillSources<'_> {
     /// Some sources follow from what others hold, so ask again after reading.
     pub fn wanted(self, known: &Snapshot) -> Vec<Source> {
         let drill = self.drill;
-        let mut sources = BTreeSet::from([Source::own_config_map(CONTROL_MAP)]);
+        let mut sources = vec![Source::own_config_map(CONTROL_MAP)];
         sources.extend(drill.target.sources(known));
         // A round keeps the workloads that it began with, even if the upgrade changes their labels.
         let tracked =
@@ -39,7 +39,11 @@ impl DrillSources<'_> {
         let voters = drill.cluster.voters.as_deref();
         sources.extend(health::sources::watched(self.platform, voters, known));
         sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));
-        sources.into_iter().filter(|it| health::sources::is_readable(it, self.unread)).collect()
+        sources.retain(|it| health::sources::is_readable(it, self.unread));
+
+        sources.sort();
+        sources.dedup();
+        sources
     }
 }
 

@@ -57,8 +57,9 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
 
 pub async fn follow_site(sim: Arc<SimCluster>) {
     let changes = sim.world.changes(&[ChangeTopic::Machines, ChangeTopic::Objects(Kind::Pod)]);
+    let (mut site, changed) = (health::Site::default(), sim.world.work_queue(&Kind::WORKLOADS));
     loop {
-        let missing = health::site_outage(&sim.world);
+        let missing = site.outage(&sim.world, &changed);
         let up = missing.is_none();
         if std::mem::replace(&mut sim.network.lock().site_up, up) != up {
             let cause = missing.map(|nodes| {

@@ -1,17 +1,34 @@
-//! What has been worked out about each workload, kept until it or its pods change. Without this, every
-//! change to one of thousands of workloads would mean judging them all.
+//! What has been worked out about the workloads, and which of them have changed since. Without this,
+//! every change to one of thousands of workloads would mean judging them all.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::mem::take;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::source::{Source, SourcePurpose};
 use crate::objects::WorkloadId;
 
-type Values = BTreeMap<WorkloadId, Arc<dyn Any + Send + Sync>>;
+#[derive(Debug, Default)]
+pub struct ChangedWorkloads {
+    workloads: BTreeSet<WorkloadId>,
+    namespaces: BTreeSet<String>,
+}
+
+impl ChangedWorkloads {
+    pub fn is_empty(&self) -> bool {
+        self.workloads.is_empty() && self.namespaces.is_empty()
+    }
+
+    pub fn contains(&self, id: &WorkloadId) -> bool {
+        self.workloads.contains(id) || self.namespaces.contains(&id.namespace)
+    }
+}
+
+type Known = Option<(Arc<dyn Any + Send + Sync>, ChangedWorkloads)>;
 
 #[derive(Debug, Default)]
-pub struct WorkloadMemo(Mutex<Values>);
+pub struct WorkloadMemo(Mutex<Known>);
 
 impl Clone for WorkloadMemo {
     fn clone(&self) -> Self {
@@ -20,33 +37,31 @@ impl Clone for WorkloadMemo {
 }
 
 impl WorkloadMemo {
-    fn values(&self) -> MutexGuard<'_, Values> {
+    fn known(&self) -> MutexGuard<'_, Known> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn get_or_make<T: Any + Send + Sync>(
+    /// `refresh` is given the value that it returned last time, if any.
+    pub fn refresh<T: Any + Send + Sync>(
         &self,
-        id: &WorkloadId,
-        is_valid: impl Fn(&T) -> bool,
-        make: impl FnOnce() -> T,
+        refresh: impl FnOnce(Option<(Arc<T>, ChangedWorkloads)>) -> Arc<T>,
     ) -> Arc<T> {
-        let known = self.values().get(id).cloned().and_then(|it| it.downcast::<T>().ok());
-        known.filter(|it| is_valid(it)).unwrap_or_else(|| {
-            let value = Arc::new(make());
-            self.values().insert(id.clone(), value.clone());
-            value
-        })
+        let known = take(&mut *self.known());
+        let value = refresh(known.and_then(|(it, changed)| Some((it.downcast().ok()?, changed))));
+        *self.known() = Some((value.clone(), ChangedWorkloads::default()));
+        value
     }
 
-    /// Forgets whatever may have been worked out from this source.
+    /// Marks whatever may have been worked out from this source.
     pub fn forget(&self, source: &Source) {
+        let Some((_, changed)) = &mut *self.known() else { return };
         match &source.purpose {
             SourcePurpose::Workload(id) | SourcePurpose::WorkloadPods(id) => {
-                drop(self.values().remove(id))
+                changed.workloads.insert(id.clone());
             }
-            SourcePurpose::Explanation => self
-                .values()
-                .retain(|id, _| source.collection.namespace.as_ref() != Some(&id.namespace)),
+            SourcePurpose::Explanation => {
+                changed.namespaces.extend(source.collection.namespace.clone())
+            }
             _ => {}
         }
     }

@@ -307,8 +307,10 @@ impl Session {
         self.append(state, events);
         let (drill, snapshot, run) = (&self.context.drill, &state.snapshot, state.journal.run());
         if let Some(round) = run.current() {
-            state.status = self.target().status(drill, snapshot, round);
-            let events = observe::round_changes(drill, run, round, snapshot, &state.status);
+            let status = self.target().status(drill, snapshot, round);
+            let events =
+                observe::round_changes(drill, run, round, snapshot, &status, &state.status);
+            state.status = status;
             self.append(state, events);
         }
         state.snapshot.missed.clear();

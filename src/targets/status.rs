@@ -1,6 +1,7 @@
 //! How far a target has got with the round's current request.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -17,7 +18,8 @@ pub struct TargetStatus {
     /// The round's target, as far as it is resolved.
     pub to: Release,
     pub progress: Option<Progress>,
-    pub components: Vec<ComponentStatus>,
+    /// A target may hand out the same `Arc` again for one that has not changed in this round.
+    pub components: Vec<Arc<ComponentStatus>>,
     /// The components that the upgrade has just removed.
     pub dropped: Vec<String>,
     /// The cluster's own summary of what it is doing or what is wrong.
@@ -67,8 +69,12 @@ pub enum NodePoolsStatus {
 impl TargetStatus {
     /// The components that are not done, the likeliest causes first.
     pub fn pending_components(&self) -> Vec<&ComponentStatus> {
-        let mut pending: Vec<_> =
-            self.components.iter().filter(|it| it.counted && it.pending.is_some()).collect();
+        let mut pending: Vec<_> = self
+            .components
+            .iter()
+            .map(Arc::as_ref)
+            .filter(|it| it.counted && it.pending.is_some())
+            .collect();
         pending
             .sort_by_key(|c| (c.degraded != Some(true), c.available != Some(false), !c.updating));
         pending

@@ -131,6 +131,7 @@ impl Replay {
                 self.round(),
                 &self.snapshot,
                 &status,
+                &<_>::default(),
             ));
             let Self { drill, run, snapshot, now, .. } = &*self;
             let (fetched, round) = (&<_>::default(), self.round());

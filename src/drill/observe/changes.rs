@@ -1,5 +1,6 @@
 //! The changes of the run, its round and its current leg.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,7 +12,9 @@ use crate::health::inventory;
 use crate::health::topology::Topology;
 use crate::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, Node, PAUSE_KEY};
 use crate::snapshot::{Snapshot, Source};
-use crate::state::{Event, NodeState, Phase, Progress, RequestAnnotation, Round, Run, latest};
+use crate::state::{
+    ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, Round, Run, latest,
+};
 use crate::targets::{NodePoolsStatus, RequestStatus, Target, TargetStatus};
 use crate::text::join_first;
 use crate::{deadline, faults, platforms};
@@ -59,18 +62,22 @@ pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event>
     events
 }
 
+/// `journalled` is the status that was last given to this.
 pub fn round_changes(
     drill: &Drill,
     run: &Run,
     round: &Round,
     snapshot: &Snapshot,
     status: &TargetStatus,
+    journalled: &TargetStatus,
 ) -> Vec<Event> {
     let dropped = status.dropped.iter().map(|name| Event::ComponentDropped { name: name.clone() });
     let mut events = Vec::from_iter(dropped);
-    for component in &status.components {
-        if round.components.get(&component.name).and_then(|it| latest(it)) != Some(component) {
-            events.push(Event::Component(component.clone()));
+    for (index, component) in status.components.iter().enumerate() {
+        if !journalled.components.get(index).is_some_and(|it| Arc::ptr_eq(it, component))
+            && round.components.get(&component.name).and_then(|it| latest(it)) != Some(component)
+        {
+            events.push(Event::Component(ComponentStatus::clone(component)));
         }
     }
     // Whole percents keep the journal of a large workload small.

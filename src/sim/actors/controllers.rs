@@ -21,63 +21,30 @@ pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[], &[&kinds[..], &Kind::WORKLOADS].concat());
     let mut deployments = Deployments::new(&world);
     let mut names = world.setup.random("pod names");
+    let owners = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet];
+    let queue = world.work_queue(&owners);
     loop {
-        for deployment in world.list(Kind::Deployment) {
-            if deployments.is_overdue(&deployment, &mut wakeup) {
-                world.at_rest.lock().remove(deployment.uid());
+        for kind in owners {
+            for key in queue.take(kind) {
+                let Some(object) = world.get(kind, &key) else { continue };
+                let writes = *world.writes_sent.lock();
+                match kind {
+                    Kind::Deployment => deployments.reconcile(&world, &object, &mut wakeup).await,
+                    Kind::ReplicaSet => reconcile_replica_set(&world, &object, &mut names).await,
+                    Kind::StatefulSet => reconcile_stateful_set(&world, &object).await,
+                    _ => reconcile_daemon_set(&world, &object, &mut names).await,
+                }
+                // A write that was refused changes nothing, and is tried again in the next pass.
+                if writes != *world.writes_sent.lock() {
+                    queue.add(kind, &key);
+                }
+                queue.add_when_due(kind, key, &mut wakeup);
             }
-            unless_at_rest(
-                &world,
-                Kind::Deployment,
-                &deployment,
-                deployments.reconcile(&world, &deployment, &mut wakeup),
-            )
-            .await;
-        }
-        for set in world.list(Kind::ReplicaSet) {
-            unless_at_rest(
-                &world,
-                Kind::ReplicaSet,
-                &set,
-                reconcile_replica_set(&world, &set, &mut names),
-            )
-            .await;
-        }
-        for set in world.list(Kind::StatefulSet) {
-            unless_at_rest(&world, Kind::StatefulSet, &set, reconcile_stateful_set(&world, &set))
-                .await;
-        }
-        for set in world.list(Kind::DaemonSet) {
-            unless_at_rest(
-                &world,
-                Kind::DaemonSet,
-                &set,
-                reconcile_daemon_set(&world, &set, &mut names),
-            )
-            .await;
         }
         for budget in world.list(Kind::PodDisruptionBudget) {
             reconcile_budget(&world, &budget).await;
         }
-        wakeup.wait().await;
-    }
-}
-
-/// A reconcile that wrote nothing would write nothing again, until something that it reads has changed.
-async fn unless_at_rest(
-    world: &World,
-    kind: Kind,
-    object: &Arc<Value>,
-    reconcile: impl Future<Output = ()>,
-) {
-    if world.at_rest.lock().contains(object.uid()) {
-        return;
-    }
-    let writes = *world.writes_sent.lock();
-    reconcile.await;
-    let is_latest = world.get(kind, &object.key()).is_some_and(|it| Arc::ptr_eq(&it, object));
-    if is_latest && writes == *world.writes_sent.lock() {
-        world.at_rest.lock().insert(object.uid().into());
+        queue.wait(&mut wakeup).await;
     }
 }
 

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::wakeup::Wakeup;
 use super::workload_objects::{
     available, count, owner_references, replicas, share, status_of, template_hash,
 };
-use super::world::{Wakeup, World};
+use super::world::World;
 use crate::sim::clock::{SeededRandom, after};
 use crate::sim::json::{Conditions, Json, Key};
 use crate::sim::kinds::Kind;
@@ -51,32 +52,16 @@ pub struct Deployments {
     random: SeededRandom,
     /// The last progress of each Deployment, and the deadline for further progress.
     deadlines: BTreeMap<Key, (RolloutProgress, Instant)>,
-    /// The deadline of each rollout that is under way, by its Deployment's UID.
-    under_way: BTreeMap<String, Instant>,
 }
 
 impl Deployments {
     pub fn new(world: &World) -> Self {
-        Self {
-            random: world.setup.random("deployments"),
-            deadlines: BTreeMap::new(),
-            under_way: BTreeMap::new(),
-        }
-    }
-
-    pub fn is_overdue(&self, deployment: &Value, wakeup: &mut Wakeup) -> bool {
-        self.under_way.get(deployment.uid()).is_some_and(|due| wakeup.passed(*due))
+        Self { random: world.setup.random("deployments"), deadlines: BTreeMap::new() }
     }
 
     pub async fn reconcile(&mut self, world: &World, deployment: &Value, wakeup: &mut Wakeup) {
         let rollout = Rollout::of(world, deployment);
         let progressing = self.progressing_reason(&rollout, wakeup);
-        let is_under_way =
-            progressing == "ReplicaSetUpdated" && deployment["spec"]["paused"] != true;
-        match self.deadlines.get(&deployment.key()).filter(|_| is_under_way) {
-            Some((_, due)) => self.under_way.insert(deployment.uid().into(), *due),
-            None => self.under_way.remove(deployment.uid()),
-        };
         rollout.report(world, progressing).await;
         if deployment["spec"]["paused"] != true {
             rollout.step(world).await;

@@ -9,6 +9,7 @@ use super::world::World;
 use crate::sim::clock::SeededRandom;
 use crate::sim::hooks::Impaired;
 use crate::sim::json::Json;
+use crate::sim::kinds::Kind;
 use crate::sim::setup::Flavour;
 
 /// The parameters of such a script, from its pod.
@@ -101,8 +102,9 @@ impl<'a> FaultScript<'a> {
 }
 
 /// A fault ends when its script is told to stop or is killed, which takes a kubelet.
-pub fn end_with_their_pods(world: &World, pods: &[std::sync::Arc<Value>]) {
+pub fn end_with_their_pods(world: &World) {
     let is_wanted = |uid: &str| {
+        let pods = world.list(Kind::Pod);
         pods.iter().any(|pod| pod.uid() == uid && pod["spec"]["activeDeadlineSeconds"].is_null())
     };
     let ended = |machine: &SimulatedHost| {

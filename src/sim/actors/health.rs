@@ -1,5 +1,6 @@
 //! The simulator's own health checks, which are independent of the product's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -8,10 +9,11 @@ use super::hardware::Role;
 use super::operators::STAGES;
 use super::seed::PLATFORM_DAEMONS;
 use super::seed::SELECTED;
+use super::work_queue::WorkQueue;
 use super::workload_objects::{available, replicas};
 use super::world::{Actor, World};
 use super::{etcd, machine_config};
-use crate::sim::json::{Json, images, key};
+use crate::sim::json::{Json, Key, images, key};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::WorkloadSeed;
 
@@ -89,19 +91,38 @@ fn rolled_out(world: &World, kind: Kind, workload: &Value) -> bool {
         && pods.iter().all(|pod| available(pod) && images(&pod["spec"]).eq(images(template)))
 }
 
-/// None while the site is up. Otherwise the nodes that should have been serving it.
-pub fn site_outage(world: &World) -> Option<Vec<String>> {
-    let serves = |node: &str| world.machine(node).is_some_and(|machine| machine.serves());
-    if world.setup.workloads.is_empty() {
-        let hosts = if world.setup.topology.workers == 0 { Role::Master } else { Role::Worker };
-        let machines = world.machines().into_iter().filter(|(_, machine)| machine.role == hosts);
-        let routers: Vec<_> = machines.map(|(name, _)| name).take(2).collect();
-        return (!routers.iter().any(|node| serves(node))).then_some(routers);
+/// The seeded workloads that no pod serves, with the nodes of their pods.
+#[derive(Default)]
+pub struct Site(BTreeMap<(Kind, Key), Vec<String>>);
+
+impl Site {
+    /// None while the site is up. Otherwise the nodes that should have been serving it.
+    pub fn outage(&mut self, world: &World, changed: &WorkQueue) -> Option<Vec<String>> {
+        let serves = |node: &str| world.machine(node).is_some_and(|machine| machine.serves());
+        if world.setup.workloads.is_empty() {
+            let hosts = if world.setup.topology.workers == 0 { Role::Master } else { Role::Worker };
+            let machines =
+                world.machines().into_iter().filter(|(_, machine)| machine.role == hosts);
+            let routers: Vec<_> = machines.map(|(name, _)| name).take(2).collect();
+            return (!routers.iter().any(|node| serves(node))).then_some(routers);
+        }
+        for kind in Kind::WORKLOADS {
+            for key in changed.take(kind) {
+                let is_it = |it: &WorkloadSeed| {
+                    it.name == key.1 && it.namespace == key.0 && it.kind == kind.name()
+                };
+                let workload =
+                    world.get(kind, &key).filter(|_| world.setup.workloads.iter().any(is_it));
+                let node = |pod: &Arc<Value>| pod["spec"]["nodeName"].text().to_owned();
+                let pods = workload.map(|it| pods_of(world, kind, &it));
+                match pods
+                    .filter(|pods| !pods.iter().any(|pod| available(pod) && serves(&node(pod))))
+                {
+                    Some(pods) => self.0.insert((kind, key), pods.iter().map(node).collect()),
+                    None => self.0.remove(&(kind, key)),
+                };
+            }
+        }
+        self.0.values().next().cloned()
     }
-    seeded_workloads(world).find_map(|(kind, _, workload)| {
-        let pods = pods_of(world, kind, &workload);
-        let node = |pod: &Arc<Value>| pod["spec"]["nodeName"].text().to_owned();
-        let up = pods.iter().any(|pod| available(pod) && serves(&node(pod)));
-        (!up).then(|| pods.iter().map(node).collect())
-    })
 }

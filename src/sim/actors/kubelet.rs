@@ -10,7 +10,8 @@ use tokio::time::Instant;
 use super::fault_scripts::{self, FaultScript};
 use super::hardware::SimulatedHost;
 use super::nodes;
-use super::world::{ChangeTopic, Wakeup, World};
+use super::wakeup::Wakeup;
+use super::world::{ChangeTopic, World};
 use crate::sim::clock::SeededRandom;
 use crate::sim::hooks::Impaired;
 use crate::sim::hooks::RebootCause;
@@ -75,53 +76,28 @@ pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[Kind::Pod, Kind::Node]);
     let random = world.setup.random("kubelet");
     let mut kubelet = Kubelet { world, random, runs: BTreeMap::new(), upgraded: false };
-    // The pods that run and are ready, by address. Nothing happens to one until it or a machine changes.
-    let (mut steady, mut machines) = (BTreeMap::<usize, Arc<Value>>::new(), Vec::new());
-    let address = |pod: &Arc<Value>| Arc::as_ptr(pod).addr();
+    let queue = kubelet.world.work_queue(&[Kind::Pod]);
+    let mut most_runs = 0;
     loop {
-        let (pods, now) = (kubelet.world.list(Kind::Pod), kubelet.machines());
-        if std::mem::replace(&mut machines, now) != machines || steady.len() > 2 * pods.len() {
-            steady.clear();
-        }
-        if kubelet.runs.len() > 2 * pods.len() {
+        if kubelet.runs.len() > most_runs {
+            let pods = kubelet.world.list(Kind::Pod);
             let present = BTreeSet::from_iter(pods.iter().map(|pod| pod.uid()));
             kubelet.runs.retain(|uid, _| present.contains(uid.as_str()));
+            most_runs = 2 * pods.len();
         }
-        fault_scripts::end_with_their_pods(&kubelet.world, &pods);
-        for pod in pods {
+        fault_scripts::end_with_their_pods(&kubelet.world);
+        for key in queue.take(Kind::Pod) {
             // A write can wait for minutes, and a pod deleted meanwhile must not run.
-            if !steady.contains_key(&address(&pod))
-                && let Some(pod) = kubelet.world.get(Kind::Pod, &pod.key())
-            {
+            if let Some(pod) = kubelet.world.get(Kind::Pod, &key) {
                 kubelet.reconcile(&pod, &mut wakeup).await;
-                if kubelet.is_steady(&pod) {
-                    steady.insert(address(&pod), pod);
-                }
+                queue.add_when_due(Kind::Pod, key, &mut wakeup);
             }
         }
-        wakeup.wait().await;
+        queue.wait(&mut wakeup).await;
     }
 }
 
 impl Kubelet {
-    fn machines(&self) -> Vec<Option<(String, bool)>> {
-        let machines =
-            self.world.list(Kind::Node).into_iter().map(|node| self.world.machine(node.name()));
-        machines.map(|it| it.map(|it| (it.boot_id.clone(), it.kubelet_reports()))).collect()
-    }
-
-    fn is_steady(&self, pod: &Value) -> bool {
-        let is_of_a_workload =
-            self.world.setup.workloads.iter().any(|it| it.name == pod.label("app"));
-        let machine = self.world.machine(pod["spec"]["nodeName"].text());
-        let run = self.runs.get(pod.uid()).zip(machine.filter(SimulatedHost::kubelet_reports));
-        is_of_a_workload
-            && !pod.terminating()
-            && run.is_some_and(|(run, machine)| {
-                run.boot_id == machine.boot_id
-                    && run.reported == Some(PodState::Running { ready: true })
-            })
-    }
     async fn reconcile(&mut self, pod: &Value, wakeup: &mut Wakeup) {
         let world = self.world.clone();
         let Some(node) = pod["spec"]["nodeName"].as_str() else { return self.schedule(pod).await };
@@ -262,7 +238,8 @@ impl Kubelet {
     fn start_containers(&mut self, pod: &Value) -> PodState<'static> {
         let setup = &self.world.setup;
         let any_image = |test: &dyn Fn(&str) -> bool| images(&pod["spec"]).any(|(_, i)| test(i));
-        let seeded = setup.workloads.iter().any(|workload| workload.name == pod.label("app"));
+        let app = pod.label("app");
+        let seeded = setup.workloads.iter().any(|workload| workload.name == app);
         let changed = seeded && any_image(&|image| unpinned(image) != WorkloadSeed::FIRST_IMAGE);
         self.upgraded |= changed;
         let unreachable = changed && setup.payloads == Payloads::Unreachable;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::hardware::{MachinePhase, Machines, SimulatedHost};
-use super::world::{ChangeTopic, Wakeup, World};
+use super::wakeup::Wakeup;
+use super::world::{ChangeTopic, World};
 use crate::sim::clock::{AGES, after};
 use crate::sim::hooks::Impaired;
 use crate::sim::hooks::{RebootCause, SimEvent};

@@ -51,22 +51,15 @@ impl World {
             }
             objects.insert(key.clone(), object.clone());
         }
-        let mut at_rest = self.at_rest.lock();
+        let queues = self.work_queues.lock();
+        let queue = |kind, key: &Key| queues.iter().for_each(|it| it.add(kind, key));
+        queue(kind, &key);
         for object in before.iter().chain(&now) {
-            let owner = owner_of(object);
-            let set = caches
-                .get(&Kind::ReplicaSet)
-                .and_then(|it| it.objects.get(&(key.0.clone(), owner["name"].text().into())));
-            let deployment = set.map_or("", |it| owner_of(it)["uid"].text());
-            for uid in [object.uid(), owner["uid"].text(), deployment] {
-                at_rest.remove(uid);
-            }
-        }
-        // DaemonSets follow the nodes.
-        if kind == Kind::Node {
-            for set in caches.get(&Kind::DaemonSet).iter().flat_map(|it| it.objects.values()) {
-                at_rest.remove(set.uid());
-            }
+            let owner = owner_key(&key.0, object);
+            let set = owner.iter().find(|(kind, _)| *kind == Kind::ReplicaSet);
+            let set = set.and_then(|(kind, key)| caches.get(kind)?.objects.get(key));
+            let deployment = set.and_then(|set| owner_key(&key.0, set));
+            owner.iter().chain(&deployment).for_each(|(kind, key)| queue(*kind, key));
         }
     }
 
@@ -95,8 +88,10 @@ async fn list_and_watch(world: &World, kind: Kind) -> Result<(), tower::BoxError
     let version = version_of(&list);
     let items: Vec<Value> = serde_json::from_value(list.pluck("items"))?;
     world.caches.lock().insert(kind, WatchCache { version, ..WatchCache::default() });
-    world.at_rest.lock().clear();
+
     items.into_iter().for_each(|object| world.store(kind, object.key(), Some(Arc::new(object))));
+    // What was deleted meanwhile has queued nothing.
+    world.queue_everything();
     world.notify(ChangeTopic::Objects(kind));
 
     let watch = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"));
@@ -116,6 +111,13 @@ async fn list_and_watch(world: &World, kind: Kind) -> Result<(), tower::BoxError
 
 fn owner_of(object: &Value) -> &Value {
     &object["metadata"]["ownerReferences"][0]
+}
+
+fn owner_key(namespace: &str, object: &Value) -> Option<(Kind, Key)> {
+    let owner = owner_of(object);
+    let kind = owner["kind"].as_str()?;
+    let kind = Kind::ALL.into_iter().find(|it| it.name() == kind)?;
+    Some((kind, key(namespace, owner["name"].text())))
 }
 
 fn version_of(object: &Value) -> u64 {

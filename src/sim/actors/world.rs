@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
 
 use super::hardware::Machines;
 use super::releases::{FIRST_VERSION, Releases};
+use super::wakeup::{ChangeSignal, Wakeup};
+use super::work_queue::WorkQueue;
 use crate::sim::clock::Clock;
 use crate::sim::hooks::{SimEvent, SimHooks};
 use crate::sim::json::Key;
@@ -29,9 +30,7 @@ pub struct World {
     pub releases: Shared<Releases>,
     pub client: kube::Client,
     pub caches: Shared<BTreeMap<Kind, WatchCache>>,
-    /// The UIDs of the workloads and ReplicaSets whose last reconcile had nothing to write, and that
-    /// have not changed since, nor has anything that they own.
-    pub at_rest: Shared<BTreeSet<String>>,
+    pub work_queues: Shared<Vec<Arc<WorkQueue>>>,
     pub writes_sent: Shared<u64>,
     pub hardware: Shared<Machines>,
     pub operator_targets: Shared<OperatorTargets>,
@@ -60,7 +59,7 @@ impl World {
             client,
             actors: actors.to_vec(),
             caches: Shared::default(),
-            at_rest: Shared::default(),
+            work_queues: Shared::default(),
             writes_sent: Shared::default(),
             operator_targets: Shared::default(),
             refused_writes: Shared::default(),
@@ -108,10 +107,33 @@ impl World {
     /// Subscribes an actor to these topics, and to the objects of these kinds.
     pub fn wakeup(&self, topics: &[ChangeTopic], kinds: &[Kind]) -> Wakeup {
         let objects: Vec<_> = kinds.iter().copied().map(ChangeTopic::Objects).collect();
-        Wakeup { changes: self.changes(&[topics, &objects].concat()), timer: None }
+        Wakeup::new(self.changes(&[topics, &objects].concat()))
+    }
+
+    /// An object of these kinds is queued when it changes, or something that it owns. All are queued
+    /// at first, and when a machine or a Node changes.
+    pub fn work_queue(&self, kinds: &[Kind]) -> Arc<WorkQueue> {
+        let queue = Arc::new(WorkQueue::new(kinds));
+        self.queue_all(&queue);
+        self.work_queues.lock().push(queue.clone());
+        queue
+    }
+
+    pub fn queue_everything(&self) {
+        let queues = self.work_queues.lock().clone();
+        queues.iter().for_each(|queue| self.queue_all(queue));
+    }
+
+    fn queue_all(&self, queue: &WorkQueue) {
+        for (kind, cache) in self.caches.lock().iter().filter(|(it, _)| queue.kinds.contains(it)) {
+            cache.objects.keys().for_each(|key| queue.add(*kind, key));
+        }
     }
 
     pub fn notify(&self, changed: ChangeTopic) {
+        if matches!(changed, ChangeTopic::Machines | ChangeTopic::Objects(Kind::Node)) {
+            self.queue_everything();
+        }
         self.any_change.notify_waiters();
         for (_, changes) in self.subscribers.lock().iter().filter(|(topic, _)| *topic == changed) {
             changes.notify_one();
@@ -126,39 +148,6 @@ impl World {
             }
             changed.await;
         }
-    }
-}
-
-/// Wakes a subscriber. A change that comes while the subscriber is busy is not lost.
-pub struct ChangeSignal(Arc<Notify>);
-
-impl ChangeSignal {
-    pub async fn wait(&self, wakeup: Option<Instant>) {
-        match wakeup {
-            Some(wakeup) => timeout_at(wakeup, self.0.notified()).await.unwrap_or_default(),
-            None => self.0.notified().await,
-        }
-    }
-}
-
-/// Wakes an actor for its next pass: on a change, or when its earliest timer is due.
-pub struct Wakeup {
-    changes: ChangeSignal,
-    timer: Option<Instant>,
-}
-
-impl Wakeup {
-    /// Whether `moment` has come. If not, the next `wait` ends by then.
-    pub fn passed(&mut self, moment: Instant) -> bool {
-        let passed = moment <= Instant::now();
-        if !passed {
-            self.timer = Some(self.timer.map_or(moment, |timer| timer.min(moment)));
-        }
-        passed
-    }
-
-    pub async fn wait(&mut self) {
-        self.changes.wait(self.timer.take()).await;
     }
 }
 

@@ -172,7 +172,7 @@ impl Target for ReleaseTarget {
             remaining_rollback: undone.and_then(|it| self.request(settings, snapshot, round, it)),
             progress: operators::progress(&components, &round.plan.from, &to),
             to,
-            components,
+            components: components.into_iter().map(Into::into).collect(),
             dropped: operators::newly_dropped(snapshot, round),
             inconclusive_reason: operators::inconclusive_reason(snapshot, round),
             note: note.map(|it| format!("The cluster says: {}", it.describe())).unwrap_or_default(),

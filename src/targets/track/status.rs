@@ -85,7 +85,7 @@ impl Tracker {
                 .collect(),
             needs_undo: !workloads.iter().all(|it| it.spec_is_original())
                 || entries.iter().any(|(it, _)| it.count(|it| it.updated == Ok(true)) > 0),
-            components,
+            components: components.into_iter().map(Into::into).collect(),
             ..TargetStatus::default()
         }
     }

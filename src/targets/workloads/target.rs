@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::obstacles::failed_create_events;
 use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
 use super::stages::{StagedRollout, Stages};
-use super::summary::{OwnRollout, RolloutSummary};
+use super::summary::{OwnRollout, RolloutSummaries};
 use super::{preflight, settings};
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure, schema_of};
 use crate::effect::Write;
@@ -101,15 +101,15 @@ impl WorkloadsTarget {
         snapshot: &Snapshot,
         plan: &RoundPlan,
         leg: Option<&RequestAnnotation>,
-    ) -> Vec<Arc<RolloutSummary>> {
-        self.upgrades.iter().map(|entry| RolloutSummary::of(snapshot, entry, plan, leg)).collect()
+    ) -> Arc<RolloutSummaries> {
+        RolloutSummaries::of(snapshot, &self.upgrades, plan, leg)
     }
 
     /// The workloads that we may still change.
-    fn own<'a>(&'a self, summaries: &'a [Arc<RolloutSummary>]) -> Vec<StagedRollout<'a>> {
+    fn own<'a>(&'a self, summaries: &'a RolloutSummaries) -> Vec<StagedRollout<'a>> {
         self.upgrades
             .iter()
-            .zip(summaries)
+            .zip(&summaries.each)
             .filter_map(|(entry, it)| Some((entry, it.ours.as_ref()?)))
             .collect()
     }
@@ -224,7 +224,7 @@ impl Target for WorkloadsTarget {
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
         let summaries = self.summaries(snapshot, &round.plan, round.leg().map(|leg| &leg.request));
-        let requests = summaries.iter().filter_map(|it| it.annotation.as_ref());
+        let requests = summaries.each.iter().filter_map(|it| it.annotation.as_ref());
         requests.filter(|it| is_wanted(it)).min_by_key(|it| it.step).cloned()
     }
 
@@ -234,7 +234,7 @@ impl Target for WorkloadsTarget {
         let staged = self.own(&summaries);
         let rollouts = || staged.iter().map(|(_, it)| *it);
         let mut interference =
-            Vec::from_iter(summaries.iter().filter_map(|it| it.interference.clone()));
+            Vec::from_iter(summaries.each.iter().filter_map(|it| it.interference.clone()));
         let is_last = round.leg().is_some_and(|leg| round.is_last_leg(leg));
         let stays_upgraded = is_last && settings.upgrade.on_failure != OnFailure::Rollback;
         if stays_upgraded && !interference.is_empty() {
@@ -242,7 +242,7 @@ impl Target for WorkloadsTarget {
         }
         let interference = (!interference.is_empty()).then(|| interference.join("; "));
         let updated = rollouts().map(|it| it.updated).fold(0, u32::saturating_add);
-        let total = summaries.iter().map(|it| it.desired).fold(0, u32::saturating_add);
+        let total = summaries.each.iter().map(|it| it.desired).fold(0, u32::saturating_add);
         let pod_mix = |it: &OwnRollout| it.recreate_mix.map(|mix| (it.component.name.clone(), mix));
         let stages = leg.map(|leg| Stages { snapshot, plan: &round.plan, rollouts: &staged, leg });
         TargetStatus {
