@@ -19,9 +19,12 @@ use crate::sim::setup::Scenario;
 
 const EXIT_CODES: &str = "\
 Exit codes:
-  0  pass                  3              preflight refused, or no cluster; nothing was touched
-  1  fail                  4              inconclusive: the drill did not happen as written
-  2  bad usage or drill    129, 130, 143  interrupted; the same command resumes";
+  0              pass
+  1              fail
+  2              bad usage or drill file
+  3              preflight refused, or no cluster; nothing was touched
+  4              inconclusive: the drill did not happen as written
+  129, 130, 143  interrupted; the same command resumes";
 
 /// Reboots a cluster's control plane in mid-upgrade, rolls back half-way, and says whether it came back.
 #[derive(Debug, Parser)]

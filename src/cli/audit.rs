@@ -71,12 +71,19 @@ struct DaemonSetsRead {
 }
 
 pub fn audit(args: &AuditArgs) -> CommandResult {
-    let DaemonSetsRead { sets, snapshot, doubtful } =
+    let DaemonSetsRead { mut sets, snapshot, doubtful } =
         if args.from.is_empty() { block_on(from_cluster(args))? } else { from_files(&args.from)? };
     let mut rules = platform_scope(&snapshot);
     rules.exemptions.extend(args.exempt.clone());
     if !args.namespace.is_empty() {
         rules.namespaces.clone_from(&args.namespace);
+    }
+    // `helm template` often leaves the namespace out, for `kubectl -n` to give.
+    for set in sets.iter_mut().filter(|it| it.metadata.namespace.is_empty()) {
+        let name = &set.metadata.name;
+        let advice = || format!("DaemonSet {name} has no namespace: give it one with --namespace");
+        set.metadata.namespace =
+            args.namespace.first().cloned().ok_or_else(advice).map_err(CommandError::usage)?;
     }
     // Most likely the wrong file or a misspelt name, which must not look like a pass.
     if !sets.iter().any(|set| set.is_in(&rules)) {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult};
@@ -39,6 +39,10 @@ fn with_text<T, E: ToString>(
     load(DrillText { name: &name, text: &text, folder }).map_err(CommandError::usage)
 }
 
+fn is_a_bare_word(path: &Path) -> bool {
+    path.to_str().is_some_and(|it| it != "-" && !it.contains(['.', '/']))
+}
+
 pub fn load_schedule(path: &Path, drill: &mut Drill) -> CommandResult<Schedule> {
     with_text(path, |text| drill_file::load_schedule(text, drill))
 }
@@ -67,6 +71,15 @@ impl DrillArgs {
                 drill_file::load(Some(example), &flags).map_err(CommandError::usage)
             }
             None => drill_file::load(None, &flags).map_err(CommandError::usage),
+            Some(path) if is_simulated && is_a_bare_word(path) && !path.exists() => {
+                let scenarios =
+                    Vec::from_iter(Scenario::value_variants().iter().map(Scenario::to_string))
+                        .join(", ");
+                let name = input::name_of(path);
+                Err(CommandError::usage(format!(
+                    "{name} is neither a drill file nor a scenario; the scenarios are {scenarios}"
+                )))
+            }
             Some(path) => with_text(path, |text| drill_file::load(Some(text), &flags)),
         }
     }

@@ -28,6 +28,9 @@ pub struct JobArgs {
     provider: Vec<String>,
     #[arg(long, hide = true, aliases = ["from-repository", "cluster-stability", "monitor", "disable-monitor", "retry-strategy"])]
     max_parallel_tests: Vec<String>,
+    // Outside such a job, these would be taken for settings of the drill.
+    #[arg(long = "file", short = 'f', hide = true, requires = "to_image", aliases = ["run", "count", "timeout", "shard-id", "shard-count", "shard-strategy"])]
+    choice_of_tests: Vec<String>,
     #[arg(long, hide = true, alias = "fail-fast", action = clap::ArgAction::Count)]
     include_success: u8,
 }

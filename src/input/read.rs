@@ -13,7 +13,9 @@ pub enum InputError {
     Unreadable { name: String, cause: io::Error },
     #[error("{name} is larger than the limit of {mebibytes} MiB; check that it is the right file")]
     TooLarge { name: String, mebibytes: usize },
-    #[error("{name}:{line}: this is not UTF-8 text; save the file as UTF-8")]
+    #[error(
+        "{name}:{line}: this is not UTF-8 text; save the file as UTF-8, or unpack it if it is an archive"
+    )]
     NotText { name: String, line: usize },
     #[error("{name}:{cause}")]
     Syntax { name: String, cause: SyntaxError },

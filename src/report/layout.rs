@@ -95,27 +95,37 @@ impl TextLayout {
         }
     }
 
-    /// With `aged`, each operator's version is marked as the old or the new one. A workload has its new
-    /// image before it is done, so it is never marked.
-    pub fn components(&mut self, noun: &str, aged: bool, components: Vec<&ComponentStatus>) {
+    /// `ages` marks the version of an operator that is updated, and of one that is not. A workload has
+    /// its new image before it is done, so it is never marked.
+    pub fn components(
+        &mut self,
+        noun: &str,
+        ages: Option<[&str; 2]>,
+        components: Vec<&ComponentStatus>,
+    ) {
         let condition = |value: Option<bool>| {
             value.map_or("-", |it| if it { "True" } else { "False" }).to_owned()
         };
         let row = |it: &ComponentStatus| {
-            let version = match (it.version.as_deref(), it.counted, aged && noun == "operator") {
-                (version, false, _) => format!("{} (not counted)", version.unwrap_or("-")),
-                (None, ..) => "-".to_owned(),
-                (Some(version), true, false) => version.to_owned(),
-                (Some(version), true, true) => {
-                    let age = if it.updated { "new" } else { "old" };
-                    let fits = version.len() <= MAX_VERSION_CHARS;
-                    if fits { format!("{version} ({age})") } else { age.to_owned() }
-                }
-            };
+            let version =
+                match (it.version.as_deref(), it.counted, ages.filter(|_| noun == "operator")) {
+                    (version, false, _) => format!("{} (not counted)", version.unwrap_or("-")),
+                    (None, ..) => "-".to_owned(),
+                    (Some(version), true, None) => version.to_owned(),
+                    (Some(version), true, Some([updated, other])) => {
+                        let age = if it.updated { updated } else { other };
+                        let fits = version.len() <= MAX_VERSION_CHARS;
+                        if fits { format!("{version} ({age})") } else { age.to_owned() }
+                    }
+                };
             let conditions = [it.available, it.progressing, it.degraded].map(condition);
             ([it.name.clone(), version].into_iter().chain(conditions).collect(), it.message.clone())
         };
-        let header = [&noun.to_uppercase(), "VERSION", "AVAILABLE", "PROGRESSING", "DEGRADED"];
+        let [available, progressing, degraded] = match terminal_width() < WIDTH {
+            true => ["AVAIL", "PROGR", "DEGR"],
+            false => ["AVAILABLE", "PROGRESSING", "DEGRADED"],
+        };
+        let header = [&noun.to_uppercase(), "VERSION", available, progressing, degraded];
         self.table(&header, components.into_iter().map(row).collect());
     }
 

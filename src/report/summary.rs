@@ -51,7 +51,7 @@ pub fn summary(run: &Run, detail: Detail) -> String {
         text.blank();
         let aged = !view.round.progress.is_empty();
         let last = view.components().map(|it| it.last).collect();
-        text.components(&view.round.plan.component_kind, aged, last);
+        text.components(&view.round.plan.component_kind, aged.then_some(["new", "old"]), last);
     }
     if let Some(note) = wording::simulation(run) {
         text.blank();

@@ -68,7 +68,8 @@ impl RequestFailures {
                 (RequestFailure::ServerError, 0.02),
             ],
             stale_every: Some(Duration::from_mins(20)),
-            stale_reads: 0.05,
+            // Kubernetes promises such a read the latest data. An API that is only flaky keeps that promise.
+            stale_reads: 0.0,
             credential_lifetime: Some(Duration::from_mins(45)),
             outage_every: Some(Duration::from_mins(40)),
             longest_outage: Duration::from_secs(45),

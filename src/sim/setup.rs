@@ -18,7 +18,7 @@ pub enum Scenario {
     Healthy,
     /// The new release or images cannot be downloaded
     Refused,
-    /// The upgrade works, but the way back does not
+    /// What has run the new version cannot run the old one again
     StuckRollback,
     /// The first node to reboot never returns
     DeadNode,

@@ -46,7 +46,7 @@ fn other_bytes_are_refused_with_their_line() {
     for bytes in [&b"a: 1\nb: caf\xe9"[..], b"a: 1\nb\0"] {
         let message = input::read(&write(folder.path(), "f", bytes)).unwrap_err().to_string();
         assert!(
-            message.ends_with("f:2: this is not UTF-8 text; save the file as UTF-8"),
+            message.contains("f:2: this is not UTF-8 text; save the file as UTF-8"),
             "{message}"
         );
     }

@@ -26,6 +26,36 @@ fn with_no_file_a_simulation_runs_the_example_in_under_sixty_lines() {
 }
 
 #[test]
+fn a_scenario_may_follow_its_flag_and_a_slip_or_a_flag_that_would_be_ignored_is_refused() {
+    let place = Place::with("");
+    let (code, summary, _) = place.run("run --simulate flaky-api");
+    assert!(code == 0 && summary.contains("scenario flaky-api"), "{summary}");
+    let (code, _, log) = place.run("run --simulate flaky_api");
+    assert!(code == 2 && log.contains("flaky-api, single-node"), "{log}");
+    assert_eq!(place.run("run --simulate --timeout 10m").0, 2);
+}
+
+#[test]
+fn status_in_a_rollback_calls_the_earlier_release_old() {
+    let place = Place::with(&SHORT.replace("at: 1%", "at: {operator: kube-apiserver}"));
+    place.run("run drill.yaml --simulate stuck-rollback --out out");
+    let (_, text, _) = place.run("status --from out/snapshot");
+    let words = ["4.20.1 (old)", "4.20.2 (new)", "of 33 rolled back"];
+    assert!(words.iter().all(|it| text.contains(it)), "{text}");
+}
+
+#[test]
+fn a_daemon_set_with_no_namespace_is_audited_in_the_one_given() {
+    let place = Place::with(
+        "{kind: DaemonSet, apiVersion: apps/v1, metadata: {name: agent}, spec: {updateStrategy: {type: OnDelete}}}",
+    );
+    let (code, _, log) = place.run("audit --from drill.yaml");
+    assert!(code == 2 && log.contains("agent has no namespace"), "{log}");
+    let (code, text, log) = place.run("audit --from drill.yaml --namespace shop");
+    assert!(code == 1 && text.contains("shop/agent"), "{text}{log}");
+}
+
+#[test]
 fn flags_and_rust_log_choose_how_much_is_said() {
     let place = Place::with(&format!("name: a\nseed: 1\n{APP}rollback: {{at: 100%}}"));
     let said = |flags: &str, filter: &str| {
@@ -95,7 +125,7 @@ fn one_stuck_operator_is_one_failed_operator_and_its_reason_is_given_once() {
 fn a_job_keeps_its_flags_and_gets_what_sippy_and_prow_read() {
     let place = Place::with("");
     let (code, summary, log) = place.run(
-        "run-upgrade all --to-image registry.example/release:next --options abort-at=98 --provider {\"type\":\"aws\"} \
+        "run-upgrade all --to-image registry.example/release:next --options abort-at=98 --timeout 10m --count 1 -f tests.txt --provider {\"type\":\"aws\"} \
          -o e2e.log --junit-dir junit --max-parallel-tests 9 --include-success --simulate --seed 1",
     );
     assert_eq!((code, place.text("e2e.log")), (4, log.clone() + &summary));

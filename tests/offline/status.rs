@@ -93,7 +93,7 @@ fn it_names_what_the_upgrade_waits_for_in_plain_text() {
     assert_eq!(status["progress"], json!({"updated": 1, "total": 2}));
     assert_eq!(status["operators"][0]["message"], HOSTILE);
     assert!(text.starts_with("Moving from 1 to 2\n"), "{text}");
-    assert!(text.contains("Waiting for dns is not at the expected version"), "{text}");
+    assert!(text.contains("Pending     dns is not at the expected version"), "{text}");
     assert!(text.contains("last-word") && text.contains("9 (not counted)"), "{text}");
 }
 

@@ -68,6 +68,11 @@ impl<'a> StatusReport<'a> {
         self.history(0).is_some_and(|entry| !entry.completed())
     }
 
+    fn is_going_back(&self) -> bool {
+        let version = |index| semver::Version::parse(&self.history(index)?.release.version).ok();
+        self.upgrading() && version(0).zip(version(1)).is_some_and(|(to, from)| to < from)
+    }
+
     fn progress(&self) -> Option<Progress> {
         let before = self.history(1).map(|entry| entry.release.clone()).unwrap_or_default();
         operators::progress(&self.components, &before, self.desired()?)
@@ -179,13 +184,18 @@ impl<'a> StatusReport<'a> {
                 self.components.iter().filter(|it| it.available == Some(false)).count();
             let degraded = self.components.iter().filter(|it| it.degraded == Some(true)).count();
             let updated = self.progress().map_or_else(|| "no percentage".into(), wording::progress);
+            let updated = if self.is_going_back() {
+                updated.replace("updated", "rolled back")
+            } else {
+                updated
+            };
             let tally = format!("{updated}, {unavailable} unavailable, {degraded} degraded");
             text.fact("Operators", &tally);
         }
         let brief = |lines: Vec<String>| lines.into_iter().map(|line| truncate_to(&line, 340));
         text.facts("Problems", brief(self.complaints()));
         text.facts("Health", brief(self.health()));
-        text.facts("Waiting for", brief(self.waiting_for()));
+        text.facts("Pending", brief(self.waiting_for()));
         text.facts(
             "Drill",
             self.drill.as_ref().map(|it| drill_lines(self.snapshot, it)).unwrap_or_default(),
@@ -197,7 +207,8 @@ impl<'a> StatusReport<'a> {
         if !self.components.is_empty() {
             text.blank();
             let aged = self.upgrading() && self.progress().is_some();
-            text.components("operator", aged, self.components.iter().collect());
+            let ages = if self.is_going_back() { ["old", "new"] } else { ["new", "old"] };
+            text.components("operator", aged.then_some(ages), self.components.iter().collect());
         }
         text.finish()
     }
