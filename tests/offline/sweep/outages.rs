@@ -1,7 +1,7 @@
 //! The outages in the report, and their causes, beside the true ones.
 
 use serde_json::Value;
-use sim_controls::{Outage, Reboot, RebootRequest};
+use sim_controls::{Outage, Reboot, RebootRequest, Write};
 use upheaval::sim::hooks::{OutageCause, RebootCause};
 
 use super::case::{API_PROBES, SITE_PROBE};
@@ -177,7 +177,16 @@ impl Evidence<'_> {
         let unnamed = claimed
             .strip_prefix("our fault ")
             .and_then(|it| Some(format!("our fault {}", it.split_once(' ')?.1)));
-        if unnamed.as_deref().unwrap_or(claimed).starts_with(cause) {
+        // The truth blames any machine that is down, even if the site was up until we deleted a pod.
+        let deleted_then = |write: &Write| {
+            let pod = claimed.rsplit_once('/').map(|(_, name)| format!("/pods/{name}"));
+            write.verb == "delete"
+                && pod.is_some_and(|pod| write.path.ends_with(&pod))
+                && (seconds(write.at) - from).abs() < 0.1
+        };
+        if unnamed.as_deref().unwrap_or(claimed).starts_with(cause)
+            || self.truth.writes.iter().any(deleted_then)
+        {
             found.count("causes matched", 1);
         } else if self.truth.reboots.iter().any(contested) {
             found.allow(
