@@ -48,8 +48,8 @@ pub fn sanitize(text: &str) -> String {
 }
 
 /// The first few items, and how many more there are.
-pub fn join_first(items: &[String], shown: usize, separator: &str) -> String {
-    let head = items.iter().take(shown).map(String::as_str).collect::<Vec<_>>().join(separator);
+pub fn join_first(items: &[impl AsRef<str>], shown: usize, separator: &str) -> String {
+    let head = items.iter().take(shown).map(AsRef::as_ref).collect::<Vec<_>>().join(separator);
     match items.len().saturating_sub(shown) {
         0 => head,
         more => format!("{head}{separator}and {more} more"),

@@ -101,9 +101,12 @@ impl Session {
                 self.adjust_watches(&wanted, &mut tasks, &mut watches);
                 watched = wanted;
             }
+            // Working out hundreds of sources is worth doing less often.
+            let pause =
+                RETRY_LIMIT * u32::try_from(watched.len() / 50).map_or(5, |it| it.clamp(1, 5));
             let paced = async {
                 changed.await;
-                sleep(RETRY_LIMIT).await;
+                sleep(pause).await;
             };
             tokio::select! {
                 biased;

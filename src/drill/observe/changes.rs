@@ -161,8 +161,7 @@ fn leg(
         Phase::Requesting => "the cluster to accept the request".to_owned(),
         Phase::Upgrading | Phase::RollingBack => {
             let pending = status.pending_components();
-            let busy: Vec<_> =
-                pending.iter().filter(|it| it.updating).map(|it| it.name.clone()).collect();
+            let busy: Vec<_> = pending.iter().filter(|it| it.updating).map(|it| &it.name).collect();
             match busy.is_empty() {
                 true => "the next step of the rollout".to_owned(),
                 false => join_first(&busy, 3, ", "),

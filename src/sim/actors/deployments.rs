@@ -149,7 +149,12 @@ impl<'a> Rollout<'a> {
         let copy = |set: &mut Value| {
             json_patch::merge(set.slot(&["metadata", "annotations"]), &annotations);
         };
-        world.edit(Kind::ReplicaSet, &new.object, copy).await;
+        let has = |(name, value): (&String, &Value)| {
+            new.object["metadata"]["annotations"][name] == *value
+        };
+        if !annotations.fields().all(has) {
+            world.edit(Kind::ReplicaSet, &new.object, copy).await;
+        }
 
         let (most, fewest) = self.bounds();
         let total = self.sum(|set| set.wanted);
@@ -205,6 +210,15 @@ impl<'a> Rollout<'a> {
         let message = format!("ReplicaSet \"{}-{}\" {summary}.", self.deployment.name(), self.hash);
         let enough = ready >= self.bounds().1;
         let why = if enough { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" };
+        let (shown, progressing) = (self.deployment, self.deployment.condition("Progressing"));
+        if status.fields().all(|(field, value)| shown["status"][field] == *value)
+            && shown["metadata"]["annotations"][REVISION] == self.revision()
+            && shown.condition("Available")["reason"] == why
+            && progressing["reason"] == reason
+            && progressing["message"] == message
+        {
+            return;
+        }
         let show = |deployment: &mut Value| {
             json_patch::merge(deployment.slot(&["status"]), &status);
             *deployment.slot(&["metadata", "annotations", REVISION]) = self.revision().into();

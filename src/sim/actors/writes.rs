@@ -88,7 +88,7 @@ impl World {
         while let Some(old) = self.latest(kind, object) {
             let mut new = Value::clone(&old);
             change(&mut new);
-            if new == *old {
+            if new["status"] == old["status"] && new == *old {
                 return;
             }
             match self.send(Method::PUT, &format!("{}{part}", kind.path(&old.key())), &new).await {

@@ -1,5 +1,7 @@
 //! Create, replace, patch and delete.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
 use super::call::Call;
@@ -75,7 +77,7 @@ pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Ap
     if exists && unversioned && (kind.custom() || kind == Kind::Lease) {
         return reject(422, "metadata.resourceVersion: must be specified for an update");
     }
-    update(store, kind, call, call.body.clone())
+    update(store, kind, call, Cow::Borrowed(&call.body))
 }
 
 pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
@@ -87,7 +89,7 @@ pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
         }
         other => return reject(415, format!("cannot patch {kind:?} with {other:?}")),
     }
-    update(store, kind, call, object)
+    update(store, kind, call, Cow::Owned(object))
 }
 
 pub fn bind(store: &mut Store, call: &Call) -> ApiResult {
@@ -132,21 +134,21 @@ pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
     })
 }
 
-fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> ApiResult {
+fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> ApiResult {
     let entry = existing(store, kind, call)?;
     let old = &entry.object;
     check_preconditions(kind, old, &sent["metadata"])?;
     let mut new;
     if call.subresource == "status" {
         new = old.clone();
-        new.put("status", sent.pluck("status"));
+        new.put("status", sent["status"].clone());
         if !kind.custom() {
             new.slot(&["metadata"]).put("annotations", sent["metadata"]["annotations"].clone());
         }
         drop_unstored(&mut new);
     } else {
         let owners = sent["metadata"]["managedFields"].items().to_vec();
-        new = sent;
+        new = sent.into_owned();
         new.put("status", old["status"].clone());
         for field in SERVER_FIELDS.into_iter().chain(["name", "namespace"]) {
             new.slot(&["metadata"]).put(field, old["metadata"][field].clone());
@@ -166,7 +168,8 @@ fn update(store: &mut Store, kind: Kind, call: &Call, mut sent: Value) -> ApiRes
         claim_images(old, &mut new, manager(call), &store.clock.stamp());
     }
     validate::check(kind, &new)?;
-    if new == *old {
+    // Most writes are of the status, so that is looked at first.
+    if new["status"] == old["status"] && new == *old {
         return Ok(Reply::Json(200, entry.stored.json.clone()));
     }
     let creator = entry.creator;
