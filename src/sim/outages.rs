@@ -10,7 +10,7 @@ use super::actors::health;
 use super::actors::world::ChangeTopic;
 use super::api::store::StaleReplica;
 use super::cluster::SimCluster;
-use super::hooks::{OutageCause, SimEvent};
+use super::hooks::{Impaired, OutageCause, SimEvent};
 use super::kinds::Kind;
 use super::network::ConnectionLoss::{Reset, Silent};
 use crate::sim::actors::hardware::MachinePhase;
@@ -58,13 +58,19 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
 pub async fn follow_site(sim: Arc<SimCluster>) {
     let changes = sim.world.changes(&[ChangeTopic::Machines, ChangeTopic::Objects(Kind::Pod)]);
     let (mut site, changed) = (health::Site::default(), sim.world.work_queue(&Kind::WORKLOADS));
+    let mut serving = Vec::new();
     loop {
+        let now = sim.world.hardware.lock().machines.values().map(SimulatedHost::serves).collect();
+        let served: Vec<bool> = std::mem::replace(&mut serving, now);
         let missing = site.outage(&sim.world, &changed);
         let up = missing.is_none();
         if std::mem::replace(&mut sim.network.lock().site_up, up) != up {
             let cause = missing.map(|nodes| {
                 let machines = sim.world.machines();
-                let down = machines.iter().filter(|(name, m)| nodes.contains(name) && !m.serves());
+                // The site was up without a machine that went down earlier, so that one is not the cause.
+                let up_until_now =
+                    machines.iter().zip(served).filter_map(|(it, served)| served.then_some(it));
+                let down = up_until_now.filter(|(name, m)| nodes.contains(name) && !m.serves());
                 down.max_by_key(|(_, m)| m.went_down).map_or(OutageCause::Rollout, outage_cause)
             });
             sim.world.announce(SimEvent::Site(cause));
@@ -98,7 +104,10 @@ fn is_clean(machine: &SimulatedHost) -> bool {
 }
 
 fn outage_cause((node, machine): (&String, &SimulatedHost)) -> OutageCause {
-    if machine.impairment.is_some() && machine.phase != MachinePhase::Off {
+    let can_cause_one = |part| !matches!(part, Impaired::Controller | Impaired::Kubelet);
+    if machine.impairment.as_ref().is_some_and(|it| can_cause_one(it.part))
+        && machine.phase != MachinePhase::Off
+    {
         return OutageCause::Fault { node: node.clone() };
     }
     OutageCause::Reboot { node: node.clone(), cause: machine.last_cause }

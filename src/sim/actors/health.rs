@@ -85,7 +85,9 @@ fn rolled_out(world: &World, kind: Kind, workload: &Value) -> bool {
         _ => (replicas(workload), &status["availableReplicas"]),
     };
     let template = &workload["spec"]["template"]["spec"];
-    let pods = pods_of(world, kind, workload);
+    let mut pods = pods_of(world, kind, workload);
+    // One that has been replaced and is on its way out is no flaw, unless it runs another image.
+    pods.retain(|pod| !(pod.terminating() && images(&pod["spec"]).eq(images(template))));
     status["observedGeneration"] == workload["metadata"]["generation"]
         && [reported.int(), pods.len() as i64] == [desired; 2]
         && pods.iter().all(|pod| available(pod) && images(&pod["spec"]).eq(images(template)))

@@ -113,7 +113,10 @@ fn narrate(case: &Case, truth: &Truth, log: &Log) {
         let entries = journal::parse(journal.as_bytes()).unwrap().into_iter();
         entries.map(move |it| (it.at, format!("folder {slot}: {:?}", it.event)))
     });
+    let changes = truth.moments.chunk_by(|a, b| a.converged == b.converged);
+    let changes = changes.map(|it| (it[0].at, format!("converged: {}", it[0].converged)));
     let mut lines: Vec<_> = requests
+        .chain(changes)
         .chain(orders)
         .chain(reboots)
         .chain(faults)

@@ -46,15 +46,19 @@ impl Evidence<'_> {
         self.case.runs_programs() && self.reigns.len() > 1
     }
 
-    /// An undo may be repeated, and an upgrade may not. An undo may also follow an upgrade that a
-    /// process had recorded when it died, and never started.
+    /// An undo may be repeated, and an upgrade may not. An undo may also follow an upgrade that was
+    /// recorded and never started, as its process died or its rollback fell due first.
     pub fn requests_without_repeated_undos(&self, found: &mut Findings) -> Vec<Request> {
         let is_undo = |it: &Request| it.subject == PROGRAM && it.direction == Direction::Rollback;
         let mut requests = self.truth.requests.clone();
         requests.dedup_by(|next, last| is_undo(next) && is_undo(last));
         found
             .count("undos that were repeated", (self.truth.requests.len() - requests.len()) as u64);
-        if self.may_have_cut_a_program_short() && requests.first().is_some_and(is_undo) {
+        let fell_due_first =
+            self.log.journals.iter().any(|it| it.contains("was not started: its time had passed"));
+        if (fell_due_first || self.may_have_cut_a_program_short())
+            && requests.first().is_some_and(is_undo)
+        {
             found.count("undos of an upgrade that was recorded and never started", 1);
             requests.remove(0);
         }

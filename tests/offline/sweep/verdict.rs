@@ -117,8 +117,16 @@ impl Evidence<'_> {
             ["/upgrade/poolTimeout", "/upgrade/settleTimeout"].map(|it| self.case.seconds(it));
         let waited =
             legs.iter().filter_map(|leg| Some(leg.span.end.min(ended) - self.reached(leg)?));
-        let long =
-            waited.fold(0.0, f64::max) >= limits.into_iter().flatten().fold(1800.0, f64::min);
+        let limit = limits.into_iter().flatten().fold(1800.0, f64::min);
+        let long = waited.fold(0.0, f64::max) >= limit;
+        let leaves_no_time = |it: Span| it.end.min(ended) - it.start + 2.0 * settle >= limit;
+        let api_was_away = self.truth.api_outages.iter().map(span_of).any(leaves_no_time);
+        grounds.add(
+            FAIL,
+            "the API was away for the time to settle in",
+            false,
+            long && api_was_away,
+        );
         grounds.add(FAIL, "pools or health took too long", false, long && !settled);
     }
 
