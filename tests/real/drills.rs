@@ -62,7 +62,7 @@ fn a_drill_reboots_masters_rolls_back_at_half_and_leaves_only_its_reports() {
     assert_says(&junit, &["Cluster completes upgrade", "Operator upgrade etcd"]);
     assert!(!junit.contains("<failure"), "{junit}");
     assert_eq!(drill.file("../junit/junit_upheaval.xml"), junit);
-    let status = cluster.exits(0, "status --from out/snapshot -o json");
+    let status = cluster.exits(0, "status --from out/snapshot -o json -q");
     let status: Value = serde_json::from_str(&status).unwrap();
     assert_eq!(status["progress"], json!({"updated": 33, "total": 33}));
     assert_eq!(each(items(&status["operators"]), "/version"), ["4.20.1"; 33]);

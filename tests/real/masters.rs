@@ -102,7 +102,8 @@ fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_pass
 #[ignore = "needs a control plane"]
 fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_upgraded() {
     let (lab, prometheus) = (Masters::start(&["--kubernetes-upgrade"]), Prometheus::start());
-    let own = "  - {kind: available, namespaces: [default]}\n  - {kind: command, name: same, run: [echo, same], sameOutput: true}\n";
+    // A watch may hang on the master that is reset, and the budget must have room for that unseen time.
+    let own = "  - {kind: available, namespaces: [default], budget: 1m}\n  - {kind: command, name: same, run: [echo, same], sameOutput: true}\n";
     lab.drill(&[&lab.server.read("drill.yaml").replace("checks:\n", &(prometheus.checks() + own))]);
     let version_of = |node: &str| {
         let server = lab.server.read(&format!("{node}/api.url"));
@@ -128,6 +129,8 @@ fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_up
         [66.7, 66.7]
     );
     assert_eq!(each(items(&round["reboots"]), "/outcome"), ["confirmed"]);
+    let is_downtime = |it: &Value| it["probe"] == "available" && it["counted"] == true;
+    assert!(!items(&round["outages"]).iter().any(is_downtime), "{}", round["outages"]);
     let passed = each(items(&round["checks"]), "/id").join(" ");
     assert_says(
         &passed,

@@ -179,6 +179,6 @@ fn cleanup_spares_a_live_drill_and_lists_what_it_removes_of_a_dead_one() {
     ];
     assert_says(&cluster.exits(0, "cleanup"), &removed);
     cluster.assert_nothing_left();
-    assert_eq!(cluster.exits(0, "cleanup"), "nothing to remove\n");
+    assert_eq!(cluster.exits(0, "cleanup -q"), "nothing to remove\n");
     assert_eq!(cluster.requests().len(), 1);
 }

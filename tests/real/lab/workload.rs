@@ -34,8 +34,11 @@ pub struct Workload<'a> {
 }
 
 impl Cluster {
+    /// One that an earlier test made has been emptied.
     pub fn add_namespace(&self, name: &str) {
-        self.ok("POST", "/api/v1/namespaces", json!({"metadata": {"name": name}}));
+        if !self.exists(&format!("/api/v1/namespaces/{name}")) {
+            self.ok("POST", "/api/v1/namespaces", json!({"metadata": {"name": name}}));
+        }
         let account = format!("/api/v1/namespaces/{name}/serviceaccounts/default");
         until("pods may be made", || self.exists(&account));
     }
