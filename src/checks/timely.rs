@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
-use crate::state::{CheckId, CheckResult, Verdict};
+use crate::state::{CheckId, CheckResult, Direction, Verdict};
 use crate::time::format_duration;
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -20,7 +20,10 @@ impl Check for Timely {
         // A leg that was seen done only after the expected time was judged then.
         let spans = round.legs.iter().zip(leg_ends).filter_map(|(leg, next)| {
             let took = run.elapsed(leg.request.requested_at, leg.reached.unwrap_or(next));
-            (leg.reached.is_none() || took <= expected).then_some(took)
+            // An upgrade that lost its program stood still through no fault of the cluster.
+            let was_cut_short = leg.request.direction == Direction::Upgrade
+                && round.check(&CheckId::NotCutShort).is_some();
+            (leg.reached.is_none() && !was_cut_short || took <= expected).then_some(took)
         });
         Vec::from_iter(spans.max().map(|longest| {
             let result = if longest > expected { Verdict::Fail } else { Verdict::Pass };
