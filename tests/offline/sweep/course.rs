@@ -128,7 +128,7 @@ impl Evidence<'_> {
             let updated =
                 moment.versions.iter().filter(|(part, it)| named(part) && **it == leg.goal).count();
             match percent {
-                100 => leg.is_reached(moment),
+                100 => leg.is_reached(moment) && !moment.versions.is_empty(),
                 0 => updated >= total,
                 percent => updated * 100 >= percent * total,
             }

@@ -224,9 +224,13 @@ impl Evidence<'_> {
     /// Whether some listed fault never took hold in a round, and whether one may have gone unproven.
     pub fn lacks_a_proof(&self, legs: &[Leg], report: &Value) -> (bool, bool) {
         let (mut certain, mut possible) = (false, false);
-        for (round, legs) in
-            items(&report["rounds"]).iter().zip(legs.chunk_by(|a, b| a.round == b.round))
-        {
+        for legs in legs.chunk_by(|a, b| a.round == b.round) {
+            // After a resume from the checkpoint alone, the report lacks the earlier rounds.
+            let Some(round) =
+                items(&report["rounds"]).iter().find(|it| it["number"] == legs[0].round)
+            else {
+                continue;
+            };
             let last = legs.get(1).unwrap_or(&legs[0]);
             let converged =
                 self.reached(last).filter(|_| !last.turns_back).unwrap_or(f64::INFINITY);

@@ -1,7 +1,7 @@
 //! The outages in the report, and their causes, beside the true ones.
 
 use serde_json::Value;
-use sim_controls::{Outage, Reboot, RebootRequest, Write};
+use sim_controls::{NodeFault, Outage, Reboot, RebootRequest, Write};
 use upheaval::sim::hooks::{OutageCause, RebootCause};
 
 use super::case::{API_PROBES, SITE_PROBE};
@@ -173,6 +173,14 @@ impl Evidence<'_> {
                 && downtime(ours).contains(&from)
                 && self.was_contested(ours)
         };
+        let died_unreported = |fault: &NodeFault| {
+            let ends_it = |it: &Reboot| {
+                it.node == fault.node
+                    && it.cause == RebootCause::Accident
+                    && Some(it.began) == fault.ended
+            };
+            fault.began == outage.from && self.truth.reboots.iter().any(ends_it)
+        };
         // The truth does not know the drill's name for a fault.
         let unnamed = claimed
             .strip_prefix("our fault ")
@@ -206,6 +214,8 @@ impl Evidence<'_> {
             found.allow(
                 "an outage was laid to a listed fault, which was in flight beside its true cause",
             );
+        } else if self.truth.faults.iter().any(died_unreported) {
+            found.allow("an outage came from a fault whose node crashed before it could report");
         } else if self.truth.reboot_requests.iter().any(in_flight) {
             found.allow(
                 "an outage was laid to our reboot, which was in flight beside its true cause",

@@ -108,7 +108,12 @@ impl Evidence<'_> {
         let earlier = self.truth.writes.iter().rev().filter(|it| it.at <= request.origin.sent);
         let checkpoint =
             earlier.filter_map(|it| it.body["data"]["checkpoint.json"].as_str()).next();
-        let recorded = checkpoint.is_some_and(|text| text.contains(&request.boot_id));
+        // A long checkpoint is compressed.
+        let inflated =
+            |text| format!("{:?}", upheaval::cluster::checkpoint::Checkpoint::parse(text));
+        let recorded = checkpoint.is_some_and(|text| {
+            text.contains(&request.boot_id) || inflated(text).contains(&request.boot_id)
+        });
         found.require("intent", recorded, || format!("not in the checkpoint: {request:?}"));
         let life = self.log.lives.iter().find(|life| life.name == *request.origin.by).unwrap();
         let sent = seconds(request.origin.sent);

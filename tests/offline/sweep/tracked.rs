@@ -54,8 +54,12 @@ impl Evidence<'_> {
         requests.dedup_by(|next, last| is_undo(next) && is_undo(last));
         found
             .count("undos that were repeated", (self.truth.requests.len() - requests.len()) as u64);
-        let fell_due_first =
-            self.log.journals.iter().any(|it| it.contains("was not started: its time had passed"));
+        let is_start =
+            |line: &str| line.contains("\"programStarted\"") && line.contains("\"leg\":1,");
+        let fell_due_first = self.log.journals.iter().any(|it| {
+            it.contains("was not started: ")
+                || it.contains("\"rollbackDue\"") && !it.lines().any(is_start)
+        });
         if (fell_due_first || self.may_have_cut_a_program_short())
             && requests.first().is_some_and(is_undo)
         {

@@ -1,7 +1,7 @@
 //! The verdicts that what really happened allows.
 
 use serde_json::Value;
-use sim_controls::{Mishap, Moment};
+use sim_controls::{Mishap, Moment, Reboot};
 use upheaval::sim::hooks::RebootCause;
 use upheaval::sim::setup::WorkloadSeed;
 
@@ -209,10 +209,15 @@ impl Evidence<'_> {
         let reboots = &self.truth.reboots;
         for round in legs.chunk_by(|a, b| a.round == b.round) {
             let span = round[0].span.start..round[round.len() - 1].span.end.min(ended);
-            let within = || reboots.iter().filter(|it| span.contains(&seconds(it.began)));
+            // An upgrade's program may be let go a moment after a reboot's command, as both await the checkpoint.
+            let is_within = |it: &Reboot| {
+                span.contains(&seconds(it.began))
+                    || is_ours(it.cause) && span.contains(&until(it.down))
+            };
+            let within = || reboots.iter().filter(|it| is_within(it));
             // A crash just before the round shows no sooner than a reboot of ours would.
             let mut touching = reboots.iter().filter(|it| {
-                span.contains(&seconds(it.began))
+                is_within(it)
                     || it.cause == RebootCause::Accident && downtime(it).contains(&span.start)
             });
             let none = touching.all(|it| it.cause == RebootCause::Upgrade);
