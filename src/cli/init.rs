@@ -9,7 +9,7 @@ use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
 use super::command::{CommandError, CommandResult, print};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::{Api, ApiError, identity, read, retry_for};
-use crate::config::{InvalidValue, dns_label, object_name};
+use crate::config::{dns_label, object_name};
 use crate::drill_file::suggested::{SuggestedDrill, SuggestedUpgrade};
 use crate::health;
 use crate::health::topology::Topology;
@@ -23,20 +23,16 @@ pub struct InitArgs {
     #[arg(long, value_name = "NAMESPACE/RELEASE", value_parser = helm_release, conflicts_with = "namespace")]
     helm: Option<(String, String)>,
     /// Drill the workloads of this namespace
-    #[arg(long, short, value_name = "NAME", value_parser = |text: &str| dns_label(text).map_err(explain))]
+    #[arg(long, short, value_name = "NAME", value_parser = dns_label)]
     namespace: Option<String>,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
-fn explain(InvalidValue { cause, fix }: InvalidValue) -> String {
-    format!("{cause}: {fix}")
-}
-
-fn helm_release(text: &str) -> Result<(String, String), String> {
+fn helm_release(text: &str) -> Result<(String, String), tower::BoxError> {
     let (namespace, release) =
         text.split_once('/').ok_or("give NAMESPACE/RELEASE, as `helm list -A` shows them")?;
-    Ok((dns_label(namespace).map_err(explain)?, object_name(release).map_err(explain)?))
+    Ok((dns_label(namespace)?, object_name(release)?))
 }
 
 type Workloads = Vec<(WorkloadId, WorkloadObject)>;
@@ -65,10 +61,10 @@ fn release_of(object: &WorkloadObject) -> Option<(String, String)> {
 
 /// Whether a new image would roll out, and would stay.
 fn can_be_upgraded(WorkloadObject { metadata, spec, status, .. }: &WorkloadObject) -> bool {
-    let rolls = !spec.paused
-        && spec.strategy.kind != "OnDelete"
-        && spec.strategy.rolling_update.partition == 0;
-    rolls && metadata.owner_references.is_empty() && spec.replicas.unwrap_or(status.replicas) > 0
+    !spec.paused
+        && spec.strategy.rolls_out()
+        && metadata.owner_references.is_empty()
+        && spec.replicas.unwrap_or(status.replicas) > 0
 }
 
 /// The newest of the same minor version comes first, since a rollback from that is likeliest to work.

@@ -75,11 +75,7 @@ fn prepare(args: &RunArgs) -> CommandResult<Launch> {
     if args.round.is_some() && drill.repeat.is_none() {
         return Err(CommandError::usage("--round is for a drill with `repeat`: leave it out"));
     }
-    let last = drill
-        .repeat
-        .as_ref()
-        .and_then(|it| it.times)
-        .map(|times| times.saturating_mul(drill.target.hops() as u64));
+    let last = drill.planned_rounds();
     if let Some((round, last)) = args.round.zip(last).filter(|(round, last)| round > last) {
         let fix = "give one that it has, or raise `repeat.times`";
         return Err(CommandError::usage(format!(

@@ -21,7 +21,8 @@ pub enum ValueOrigin {
 }
 
 /// Why a value is refused.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}: {fix}")]
 pub struct InvalidValue {
     pub cause: String,
     pub fix: String,

@@ -36,6 +36,12 @@ impl Deref for Drill {
 }
 
 impl Drill {
+    /// One for each hop of each pass. `None` if it repeats for ever.
+    pub fn planned_rounds(&self) -> Option<u64> {
+        let passes = self.repeat.as_ref().map_or(Some(1), |repeat| repeat.times)?;
+        Some(passes.saturating_mul(self.target.hops() as u64))
+    }
+
     /// The drill that makes this schedule, and nothing else.
     pub fn replaying(mut self, schedule: Schedule) -> Self {
         self.faults.retain(|fault| schedule.faults.iter().any(|it| it.name == fault.name));

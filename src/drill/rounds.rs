@@ -88,10 +88,7 @@ pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRo
         return if run.paused && run.reset().is_none() { paused() } else { NextRound::Reset };
     }
     let number = next_number(drill, run);
-    let passes = drill.repeat.as_ref().map_or(Some(1), |repeat| repeat.times);
-    let planned =
-        passes.map(|passes| passes.saturating_mul(u64::try_from(hops).unwrap_or(u64::MAX)));
-    let planned = drill.schedule.as_ref().map(|it| it.hop as u64 + 1).or(planned);
+    let planned = drill.schedule.as_ref().map(|it| it.hop as u64 + 1).or(drill.planned_rounds());
     let rolled_back = |round: &Round| round.leg().is_some_and(|it| it.request.rollback.is_some());
     let stops = last.is_some_and(|round| match &drill.repeat {
         _ if reset_failure(run).is_some() => true,

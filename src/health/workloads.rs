@@ -83,8 +83,7 @@ impl<'a> WorkloadWithPods<'a> {
 
     /// Whether its controller gives every pod a new template without anyone's help.
     pub fn rolls_out(self) -> bool {
-        let strategy = &self.controller.spec.strategy;
-        strategy.kind != "OnDelete" && strategy.rolling_update.partition == 0
+        self.controller.spec.strategy.rolls_out()
     }
 
     pub fn status_is_current(self) -> bool {

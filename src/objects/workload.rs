@@ -165,6 +165,12 @@ impl WorkloadKind {
     }
 }
 
+impl UpdateStrategy {
+    pub fn rolls_out(&self) -> bool {
+        self.kind != "OnDelete" && self.rolling_update.partition == 0
+    }
+}
+
 impl OwnerReference {
     /// The kind and the name of the workload that a pod with this owner belongs to.
     pub fn workload(&self) -> Option<(WorkloadKind, &str)> {

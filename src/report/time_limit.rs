@@ -33,8 +33,7 @@ fn of_round(drill: &Drill, plan: &RoundPlan) -> Duration {
 
 pub fn describe(drill: &Drill, first: &RoundPlan) -> String {
     let round = of_round(drill, first);
-    let passes = drill.repeat.as_ref().map_or(Some(1), |repeat| repeat.times);
-    let limit = match passes.map(|it| it.saturating_mul(drill.target.hops() as u64)) {
+    let limit = match drill.planned_rounds() {
         None => format!("{} for each round", format_exact(round)),
         Some(1) => format_exact(round),
         Some(count) => {

@@ -36,6 +36,6 @@ pub struct ShrinkArgs {
     pub cluster: ClusterArgs,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
-    parse_timeout(text.trim()).map_err(|InvalidValue { cause, fix }| format!("{cause}: {fix}"))
+fn duration(text: &str) -> Result<Duration, InvalidValue> {
+    parse_timeout(text.trim())
 }
