@@ -108,6 +108,20 @@ impl CheckId {
     }
 }
 
+/// The IDs of the results of `consistency`.
+pub const WRITES_SURVIVE: &str = "writes-survive";
+pub const READS_ARE_FRESH: &str = "reads-are-fresh";
+pub const WATCHES_ARE_COMPLETE: &str = "watches-are-complete";
+
+/// The first of a round's checks that has this result, or the one that explains it.
+pub fn deciding(checks: &[CheckResult], result: Verdict) -> Option<&CheckResult> {
+    let mut candidates = checks.iter().filter(|check| check.result == result);
+    let first = candidates.next()?;
+    // A read or a watch often shows a lost write before the next write proves the loss.
+    let may_be_a_symptom = matches!(&*first.kind.id(), READS_ARE_FRESH | WATCHES_ARE_COMPLETE);
+    candidates.find(|check| may_be_a_symptom && check.kind.id() == WRITES_SURVIVE).or(Some(first))
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckResult {
     pub kind: CheckId,

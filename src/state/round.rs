@@ -216,10 +216,10 @@ impl Round {
         if self.ended.is_some() { worst } else { Verdict::Interrupted }
     }
 
-    /// The first check that has the round's verdict, unless that is a pass.
+    /// The check that explains the round's verdict, unless that is a pass.
     pub fn deciding_check(&self) -> Option<&CheckResult> {
         let verdict = self.verdict();
-        self.checks.iter().find(|check| check.result == verdict && verdict != Verdict::Pass)
+        super::deciding(&self.checks, verdict).filter(|_| verdict != Verdict::Pass)
     }
 
     pub fn fault_in_flight(&self) -> Option<&FaultRecord> {

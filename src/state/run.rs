@@ -140,9 +140,10 @@ impl Run {
                 None => format!("the run has not ended; it was last seen {}", self.phase()),
             },
             Verdict::Fail | Verdict::Inconclusive => {
-                let mut checks =
-                    self.rounds.iter().flat_map(|it| &it.checks).chain(&self.final_check);
-                let kept = checks.find(|check| check.result == verdict).map(|check| &check.message);
+                let in_round =
+                    self.rounds.iter().find_map(|it| super::deciding(&it.checks, verdict));
+                let last = self.final_check.as_ref().filter(|check| check.result == verdict);
+                let kept = in_round.or(last).map(|check| &check.message);
                 let reason = kept.or(self.pruned.reasons.get(&verdict));
                 reason.map_or("no round was made", String::as_str).to_owned()
             }

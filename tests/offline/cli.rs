@@ -37,7 +37,8 @@ fn every_drill_in_config_passes_on_the_simulated_cluster() {
 fn the_scenario_of_a_lost_write_fails_a_drill_that_checks_consistency() {
     let place = Place::with(&format!("{SHORT}checks: [{{kind: consistency}}]"));
     let (code, summary, _) = place.run("run drill.yaml --simulate=lost-write --out out");
-    assert!(code == 1 && summary.contains("an acknowledged write was lost"), "{summary}");
+    let headline = summary.lines().nth(1).unwrap().to_lowercase();
+    assert!(code == 1 && headline.starts_with("an acknowledged write was lost"), "{summary}");
 }
 
 #[test]

@@ -8,7 +8,9 @@ use super::history::{Anomaly, History, Promise};
 use crate::checks::listed::{ListedCheck, Observation};
 use crate::checks::listed_result::listed_result;
 use crate::faults;
-use crate::state::{CheckResult, Round, Verdict};
+use crate::state::{
+    CheckResult, READS_ARE_FRESH, Round, Verdict, WATCHES_ARE_COMPLETE, WRITES_SURVIVE,
+};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Consistency {}
@@ -18,9 +20,9 @@ impl Promise {
 
     pub fn id(self) -> &'static str {
         match self {
-            Self::WritesSurvive => "writes-survive",
-            Self::ReadsAreFresh => "reads-are-fresh",
-            Self::WatchesAreComplete => "watches-are-complete",
+            Self::WritesSurvive => WRITES_SURVIVE,
+            Self::ReadsAreFresh => READS_ARE_FRESH,
+            Self::WatchesAreComplete => WATCHES_ARE_COMPLETE,
         }
     }
 }

@@ -9,5 +9,6 @@ mod faults_node_pod;
 mod faults_reboot;
 mod program;
 mod snapshot_cache;
+mod state_check;
 mod state_gaps;
 mod text;
