@@ -50,8 +50,13 @@ pub fn sanitize(text: &str) -> String {
 /// The first few items, and how many more there are.
 pub fn join_first(items: &[impl AsRef<str>], shown: usize, separator: &str) -> String {
     let head = items.iter().take(shown).map(AsRef::as_ref).collect::<Vec<_>>().join(separator);
-    match items.len().saturating_sub(shown) {
-        0 => head,
-        more => format!("{head}{separator}and {more} more"),
+    match and_more(items.len(), shown) {
+        None => head,
+        Some(more) => format!("{head}{separator}{more}"),
     }
+}
+
+/// The end of a list of which only the first items are shown.
+pub fn and_more(total: usize, shown: usize) -> Option<String> {
+    (total > shown).then(|| format!("and {} more", total - shown))
 }

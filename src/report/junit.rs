@@ -5,7 +5,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::round_view::{ComponentCondition, ComponentView};
 use super::{round_view, wording};
 use crate::state::{Run, Verdict};
-use crate::text::sanitize;
+use crate::text::{and_more, sanitize};
 use crate::time::format_time;
 
 /// This case fails exactly when the run did not pass, even if the failed check has been pruned.
@@ -81,13 +81,7 @@ fn component_case(component: ComponentView) -> TestCase {
             let sentence = format!("{} for {length} from {}", condition.name(), format_time(from));
             lines.push(sanitize(&wording::quoting(sentence, span.message())));
         }
-        lines.extend(
-            spans
-                .len()
-                .checked_sub(MAX_PERIODS)
-                .filter(|more| *more > 0)
-                .map(|more| format!("and {more} more")),
-        );
+        lines.extend(and_more(spans.len(), MAX_PERIODS));
     }
     if !lines.is_empty() {
         case.set_system_out(lines.join("\n"));

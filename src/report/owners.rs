@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::objects::{FIELD_MANAGER, Metadata};
 use crate::targets::WrittenObject;
-use crate::text::join_first;
+use crate::text::{and_more, join_first};
 
 /// Tools that put their own values back: each with its field managers, and its labels or annotations.
 const RECONCILERS: [(&str, &[&str], &[&str]); 2] = [
@@ -53,6 +53,8 @@ fn owners_of(object: &WrittenObject) -> BTreeSet<Owner> {
         .collect()
 }
 
+const MAX_OWNERS: usize = 6;
+
 /// A line for each owner, those that may fight the drill first.
 pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
     let mut owned = BTreeMap::<_, Vec<_>>::new();
@@ -61,8 +63,7 @@ pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
             .into_iter()
             .for_each(|it| owned.entry(it).or_default().push(object.name.clone()));
     }
-    let more =
-        owned.len().checked_sub(6).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let more = and_more(owned.len(), MAX_OWNERS);
     let line = |(owner, names): (Owner, Vec<String>)| match (owner, join_first(&names, 3, ", ")) {
         (Owner::Reconciler(who), names) => format!(
             "{who} manages {names}, and may undo the upgrade, which fails the drill: suspend it first"
@@ -72,7 +73,9 @@ pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
         }
     };
     match owned.is_empty() {
-        true if !objects.is_empty() => vec!["none is recorded for what is changed".to_owned()],
-        _ => owned.into_iter().take(6).map(line).chain(more).collect(),
+        true if !objects.is_empty() => {
+            vec!["no other tool is recorded as managing what will change".to_owned()]
+        }
+        _ => owned.into_iter().take(MAX_OWNERS).map(line).chain(more).collect(),
     }
 }

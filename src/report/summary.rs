@@ -10,7 +10,7 @@ use crate::faults::{self, LIST_KEY};
 use crate::state::{
     ComponentStatus, FaultRecord, RollbackPointTotals, Round, Run, RunTotals, Verdict,
 };
-use crate::text::truncate_to;
+use crate::text::{and_more, truncate_to};
 use crate::time::{between, format_duration, format_time};
 
 /// The most lines under one label. The report files have the rest.
@@ -125,8 +125,8 @@ pub fn stuck(view: RoundView) -> Vec<String> {
 
 fn at_most(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > MAX_LISTED {
-        let more = lines.split_off(MAX_LISTED - 1).len();
-        lines.push(format!("and {more} more"));
+        let more = and_more(lines.len(), MAX_LISTED - 1);
+        lines.splice(MAX_LISTED - 1.., more);
     }
     lines
 }
@@ -200,8 +200,8 @@ fn all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
         let (number, hop, verdict) = (round.plan.number, wording::hop(round), round.verdict());
         format!("{number}: {verdict}, {hop}, rollback {}", wording::rollback(round))
     });
-    let more = if listed.len() == MAX_LISTED { run.rounds.len() - MAX_LISTED } else { 0 };
-    text.facts("Rounds", lines.chain((more > 0).then(|| format!("and {more} more"))));
+    let more = and_more(run.rounds.len(), MAX_LISTED).filter(|_| listed.len() == MAX_LISTED);
+    text.facts("Rounds", lines.chain(more));
     for key in fault_keys(&totals) {
         text.fact(&wording::upper_first(key), &key_tally(&totals, key));
     }
