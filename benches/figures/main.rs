@@ -5,6 +5,8 @@
 mod all_checks;
 mod files;
 mod lab;
+#[path = "../../tests/common/large_files.rs"]
+mod large_files;
 mod latency;
 mod nodes;
 mod objects;

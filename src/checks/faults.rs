@@ -46,9 +46,10 @@ fn proven(fault: &ConfiguredFault, round: &Round) -> CheckResult {
 }
 
 fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
-    let last_end = round.faults_named(&fault.name).next_back().and_then(|it| it.end.as_ref());
+    let last = round.faults_named(&fault.name).next_back();
+    let last_end = last.and_then(|it| Some((it.intent.place(), it.end.as_ref()?)));
     match (last_end, round.holds.last()) {
-        (Some(end), _) => end.value.detail.clone(),
+        (Some((place, end)), _) => format!("on {place}, {}", end.value.detail),
         (None, Some(hold)) => format!("the last hold was: {}", hold.message),
         _ if round.plan.faults_alone => "`duration` was over before it had its turn".to_owned(),
         _ if round.faults.iter().any(|it| it.name != fault.name) => {

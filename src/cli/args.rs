@@ -22,7 +22,7 @@ Exit codes:
   0              pass
   1              fail
   2              bad usage or drill file
-  3              preflight refused, or no cluster; nothing was touched
+  3              preflight refused, or no cluster; the drill did not start
   4              inconclusive: the drill did not happen as written
   129, 130, 143  interrupted; the same command resumes";
 

@@ -167,7 +167,7 @@ impl BaselineComparison {
             BaselineResult::NoRegression => "No regression".to_owned(),
             BaselineResult::TooFewRounds => {
                 format!(
-                    "Too few rounds to tell: each run needs {MIN_ROUNDS} that have {}",
+                    "Too few rounds to tell: each run needs {MIN_ROUNDS} rounds that have {}",
                     if names.is_empty() { "ended" } else { &names }
                 )
             }

@@ -30,7 +30,8 @@ fn of_round(run: &Run, round: &Round) -> Vec<String> {
     let phase = round.phase();
     let elapsed = wording::elapsed(round.started, run.last_entry);
     let (title, number, hop) = (wording::title(run), round.plan.number, wording::hop(round));
-    let mut lines = vec![format!("{title}, round {number}, {hop}: {phase} ({elapsed})")];
+    // A narrow terminal cuts the line's end, so the versions come last.
+    let mut lines = vec![format!("{title}, round {number}: {phase} ({elapsed}), {hop}")];
     if let Some(progress) = latest(&round.progress) {
         let filled = progress.whole_percent().min(100) * BAR_WIDTH / 100;
         let bar: String =

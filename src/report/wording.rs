@@ -40,10 +40,16 @@ pub const STAND_INS: &str = "no program is run and no expression is evaluated: s
 pub fn simulation(run: &Run) -> Option<String> {
     let scenario = run.header.simulated.as_ref()?;
     let tracks = run.rounds.iter().any(|round| round.plan.tracked.is_some());
-    let stand_ins = if tracks { format!(" {}.", upper_first(STAND_INS)) } else { String::new() };
-    Some(format!(
-        "This run was simulated (scenario {scenario}): no real cluster took part.{stand_ins}"
-    ))
+    let asks_outside = run.header.settings.iter().any(|(key, kind)| {
+        let is_kind_of_check = key.starts_with("checks[") && key.ends_with("].kind");
+        is_kind_of_check && matches!(kind.as_str(), "command" | "promql" | "alerts")
+    });
+    let sentences = [
+        Some(format!("This run was simulated (scenario {scenario}): no real cluster took part.")),
+        tracks.then(|| format!("{}.", upper_first(STAND_INS))),
+        asks_outside.then(|| "The checks' programs and queries were not run.".to_owned()),
+    ];
+    Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
 }
 
 pub fn missing_history(run: &Run) -> Option<String> {

@@ -7,8 +7,7 @@ use upheaval::platforms::AuditScope;
 use upheaval::platforms::openshift::INFRASTRUCTURE;
 use upheaval::snapshot::Snapshot;
 
-use crate::config_input::write;
-use crate::report_command::{stdout, upheaval};
+use crate::place::{stdout, upheaval, write};
 use crate::report_story::{HOSTILE, assert_inert};
 
 fn set(id: &str, strategy: Value) -> Value {

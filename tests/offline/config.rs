@@ -228,7 +228,7 @@ fn ordinary_spellings_give_one_drill() {
         ("reboots: {selector: '@'}", &["a=b,!c", "! c , a == b"]),
         ("reboots: {@}", &["", "selector: ''", "during: []"]),
         ("reboots: {image: '@'}", &["localhost:5000/a_b/c:1", " localhost:5000/a_b/c:1"]),
-        ("audit: @", &["off", "Off", "false"]),
+        ("audit: @", &["off", "Off", "false", "no"]),
         ("seed: @", &["42", "42.0", "'42'"]),
     ];
     for (template, spellings) in groups {

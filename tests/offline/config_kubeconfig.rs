@@ -9,7 +9,7 @@ use upheaval::cluster::kubeconfig::{
     CredentialPlugin, KubeconfigFlags, LoadError, client, load_in, proxy_in,
 };
 
-use crate::config_input::write;
+use crate::place::write;
 
 fn kubeconfig(cluster: &str, user: &str) -> String {
     format!(

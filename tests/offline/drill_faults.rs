@@ -10,7 +10,7 @@ use upheaval::sim::hooks::Impaired;
 use upheaval::sim::setup::Flavour;
 use upheaval::state::{CheckId, FaultOutcome, FaultRecord, Phase, Run, Verdict};
 
-use crate::harness::{Bench, Memory, Process};
+use crate::harness::{Bench, Memory, Process, eventually};
 use crate::shorthand::*;
 
 const ALONE: &str = "duration: 4m\nsettle: 10s\nsettleTimeout: 2m\n";
@@ -29,9 +29,12 @@ fn in_flight(run: &Run) -> Option<&FaultRecord> {
 
 /// Returns its node, once the fault really holds and the drill has had a moment to see that.
 async fn holding(bench: &Bench) -> String {
-    while bench.sim.truth().faults.is_empty() {
-        sleep(seconds(1)).await;
-    }
+    eventually(async {
+        while bench.sim.truth().faults.is_empty() {
+            sleep(seconds(1)).await;
+        }
+    })
+    .await;
     sleep(seconds(2)).await;
     bench.sim.truth().faults[0].node.clone()
 }
@@ -153,7 +156,7 @@ async fn a_script_that_refuses_earns_no_credit() {
     assert_ended(
         &run,
         Verdict::Inconclusive,
-        "no fault freeze was proven: the script refused: no such process",
+        "no fault freeze was proven: on worker-2, the script refused: no such process",
     );
     assert_eq!(bench.sim.truth().faults, []);
 }

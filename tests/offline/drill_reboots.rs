@@ -11,7 +11,7 @@ use upheaval::sim::request_failures::RequestFailure;
 use upheaval::sim::setup::{Flavour, Setup, Topology};
 use upheaval::state::{CheckId, FaultOutcome, Run, Verdict};
 
-use crate::harness::{Bench, Memory};
+use crate::harness::{Bench, Memory, eventually};
 use crate::shorthand::{APP, QUICK, drilled, meddle, message, updated};
 
 fn rebooting(settings: &str) -> String {
@@ -29,11 +29,14 @@ async fn pods(bench: &Bench) -> Vec<Value> {
 
 /// Returns at the first moment that a reboot pod exists.
 async fn armed(bench: &Bench) -> Value {
-    loop {
-        if let Some(pod) = pods(bench).await.pop() {
-            return pod;
+    eventually(async {
+        loop {
+            if let Some(pod) = pods(bench).await.pop() {
+                return pod;
+            }
         }
-    }
+    })
+    .await
 }
 
 fn outcomes(run: &Run) -> Vec<FaultOutcome> {

@@ -36,9 +36,21 @@ fn a_scenario_may_follow_its_flag_and_a_slip_or_a_flag_that_would_be_ignored_is_
 }
 
 #[test]
+fn a_simulation_says_that_it_ran_no_program_of_a_check() {
+    for (check, is_outside) in
+        [("kind: command, name: orders, run: [./count-orders]", true), ("kind: consistency", false)]
+    {
+        let place = Place::with(&format!("{SHORT}checks: [{{{check}}}]"));
+        let (code, summary, log) = place.run("run drill.yaml --simulate");
+        let says_so = summary.replace('\n', " ").contains("programs and queries were not run");
+        assert_eq!((code, says_so), (0, is_outside), "{summary}{log}");
+    }
+}
+
+#[test]
 fn status_in_a_rollback_calls_the_earlier_release_old() {
     let place = Place::with(&SHORT.replace("at: 1%", "at: {operator: kube-apiserver}"));
-    place.run("run drill.yaml --simulate stuck-rollback --out out");
+    assert_eq!(place.run("run drill.yaml --simulate stuck-rollback --out out").0, 1);
     let (_, text, _) = place.run("status --from out/snapshot");
     let words = ["4.20.1 (old)", "4.20.2 (new)", "of 33 rolled back"];
     assert!(words.iter().all(|it| text.contains(it)), "{text}");
@@ -188,7 +200,8 @@ fn the_plan_says_what_may_be_hit_what_is_checked_and_how_long_it_may_take() {
     let place = Place::with(&format!(
         "name: a\n{APP}{HALF_WAY}reboots: {{}}\nrepeat: {{times: 99}}\naudit: no"
     ));
-    let plan = place.run("run drill.yaml --simulate --dry-run").1;
+    let (code, plan, error) = place.run("run drill.yaml --simulate --dry-run");
+    assert_eq!(code, 0, "{error}");
     for words in [
         "may hit   master-0, master-1, master-2 (reboot)",
         "check     each fault is proven",

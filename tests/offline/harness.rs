@@ -23,6 +23,11 @@ use upheaval::{journal, supervisor};
 /// Of simulated time. A test that waits this long would wait for ever.
 const PATIENCE: Duration = Duration::from_hours(12);
 
+/// Fails a wait that would never end.
+pub async fn eventually<T>(wait: impl Future<Output = T>) -> T {
+    timeout(PATIENCE, wait).await.expect("it never got there")
+}
+
 /// A folder in memory. Its clones are the same folder.
 #[derive(Clone, Default)]
 pub struct Memory(Arc<Mutex<Contents>>);
@@ -217,7 +222,7 @@ impl Process {
                 sleep(Duration::from_millis(50)).await;
             }
         };
-        timeout(PATIENCE, wait).await.expect("the run never got there");
+        eventually(wait).await;
     }
 
     pub async fn outcome(mut self) -> Result<RunOutcome, StartRefusal> {

@@ -20,7 +20,10 @@ mod drill_repeat;
 mod drill_rounds;
 mod first_run;
 mod harness;
+#[path = "../common/large_files.rs"]
+mod large_files;
 mod many_workloads;
+mod memory_limits;
 mod modules;
 mod place;
 mod quorum;
@@ -43,6 +46,7 @@ mod survival_formats;
 mod survival_lease;
 mod survival_outages;
 mod sweep;
+mod terminal;
 mod topologies;
 mod traces;
 mod trends;

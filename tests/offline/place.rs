@@ -1,6 +1,7 @@
-//! A folder in which the built binary is run.
+//! Runs the built binary, and writes the files that it reads.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
@@ -8,6 +9,31 @@ use tempfile::TempDir;
 
 pub const SHORT: &str = "name: short\nseed: 5\nupgrade: {to: 4.20.2, settle: 10s, timeout: 50m}\nrollback: {at: 1%}\nreboots: {max: 1, recoveryTimeout: 5m}\n";
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_upheaval");
+
+/// With a kubeconfig that does not exist, so that no cluster can be reached by mistake.
+pub fn isolated(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("KUBECONFIG", "/nonexistent").stdin(Stdio::null());
+    command
+}
+
+pub fn upheaval(arguments: &[&str]) -> Output {
+    isolated(BINARY).args(arguments).output().unwrap()
+}
+
+pub fn stdout(output: &Output) -> String {
+    String::from_utf8(output.stdout.clone()).unwrap()
+}
+
+pub fn write(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    let path = folder.join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(&path, content).unwrap();
+    path
+}
+
+/// A folder in which the binary is run.
 pub struct Place(pub TempDir);
 
 impl Place {
@@ -18,18 +44,12 @@ impl Place {
     }
 
     pub fn write(&self, name: &str, text: &str) {
-        crate::config_input::write(self.0.path(), name, text);
+        write(self.0.path(), name, text);
     }
 
-    /// With a kubeconfig that cannot be loaded, so that nothing can reach a cluster.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_upheaval"));
-        command
-            .args(line.split(' '))
-            .current_dir(&self.0)
-            .env("KUBECONFIG", "drill.yaml")
-            .env_remove("RUST_LOG")
-            .stdin(Stdio::null());
+        let mut command = isolated(BINARY);
+        command.args(line.split(' ')).current_dir(&self.0);
         command
     }
 

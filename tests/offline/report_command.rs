@@ -2,27 +2,16 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output};
 
 use serde_json::Value;
 use tempfile::tempdir;
 use upheaval::state::Verdict;
 
-use crate::config_input::write;
+use crate::place::{stdout, upheaval, write};
 use crate::report_story::Story;
 
 const FILES: [&str; 5] =
     ["report.json", "junit.xml", "report.html", "e2e-events.json", "backend-disruption.json"];
-
-/// With a kubeconfig that does not exist, so that no cluster can be reached by mistake.
-pub fn upheaval(arguments: &[&str]) -> Output {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_upheaval"));
-    command.args(arguments).env_clear().env("KUBECONFIG", "/nonexistent").output().unwrap()
-}
-
-pub fn stdout(output: &Output) -> String {
-    String::from_utf8(output.stdout.clone()).unwrap()
-}
 
 fn journal(story: &Story) -> String {
     story.entries.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n").collect()

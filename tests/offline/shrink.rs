@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Output;
 
 use rand::rngs::ChaCha8Rng;
 use rand::seq::index::sample;
@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::tempdir;
 use upheaval::shrink::{Search, Try, TryResult};
 
-use crate::report_command::stdout;
+use crate::place::{BINARY, isolated, stdout};
 
 /// The tries of a whole search.
 fn searched(faults: usize, mut fails: impl FnMut(&[usize]) -> bool) -> Vec<Try> {
@@ -69,14 +69,7 @@ fn a_fault_that_hides_the_failure_does_not_keep_a_needless_one_in() {
 fn shell(folder: &Path, line: &str) -> Output {
     let words = shlex::split(line).unwrap();
     assert_eq!(words[0], "upheaval");
-    let mut command = Command::new(env!("CARGO_BIN_EXE_upheaval"));
-    command
-        .args(&words[1..])
-        .current_dir(folder)
-        .env_clear()
-        .env("KUBECONFIG", "/nonexistent")
-        .output()
-        .unwrap()
+    isolated(BINARY).args(&words[1..]).current_dir(folder).output().unwrap()
 }
 
 #[track_caller]
@@ -164,7 +157,7 @@ fn shrink_refuses_what_it_cannot_use_blames_an_upgrade_that_fails_alone_and_says
         (
             4,
             "--simulate=healthy --from bad --out b --tries 1",
-            "would not come again: completed failed in 0 of 3",
+            "would not come again: the check `completed` failed in 0 of 3",
         ),
     ] {
         let said = exits(here, code, &format!("upheaval shrink drill.yaml {flags}"));
@@ -183,8 +176,8 @@ fn a_seed_and_a_round_give_that_round_of_a_simulated_soak_again() {
         "name: a\n{upgrade}rollback: {{at: random}}\nreboots: {{mode: mixed, delay: 0s..9s}}\nrepeat: {{times: 4, keep: 2}}"
     );
     fs::write(here.join("drill.yaml"), drill).unwrap();
-    shell(here, "upheaval run drill.yaml --simulate --seed 5 --out soak");
-    shell(here, "upheaval run drill.yaml --simulate --seed 5 --round 3 --out one");
+    exits(here, 0, "upheaval run drill.yaml --simulate --seed 5 --out soak");
+    exits(here, 0, "upheaval run drill.yaml --simulate --seed 5 --round 3 --out one");
     let json = |words: &str| {
         serde_json::from_str::<Value>(&exits(here, 0, &format!("upheaval report {words} -o json")))
             .unwrap()

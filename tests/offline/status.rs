@@ -5,8 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
-use crate::config_input::write;
-use crate::report_command::{stdout, upheaval};
+use crate::place::{stdout, upheaval, write};
 use crate::report_story::{HOSTILE, Story, assert_inert};
 
 /// As text and as JSON.

@@ -5,7 +5,7 @@ use upheaval::cluster::control;
 use upheaval::sim::request_failures::RequestFailure;
 use upheaval::state::{CheckId, Phase, Verdict};
 
-use crate::harness::{Bench, Memory};
+use crate::harness::{Bench, Memory, eventually};
 use crate::shorthand::{APP, admin, assert_passed, leftovers, requests, seconds, upgrading};
 use crate::survival::bench;
 
@@ -47,9 +47,12 @@ async fn an_outage_that_begins_as_a_drill_resumes_is_measured() {
     let second = bench.start(&folder);
     bench.sim.next_write(|write| write.body.to_string().contains("resumed")).await;
     // Once the reply is in, and before the first read is.
-    while second.view.with_run(|_| ()).is_none() {
-        tokio::time::sleep(seconds(1) / 1000).await;
-    }
+    eventually(async {
+        while second.view.with_run(|_| ()).is_none() {
+            tokio::time::sleep(seconds(1) / 1000).await;
+        }
+    })
+    .await;
     bench.sim.outage(seconds(20), false);
     second.run().await;
     let measured = &folder.report()["totals"]["outageSeconds"]["kube-api-new-connections"];

@@ -67,7 +67,7 @@ fn a_replay_fails_the_same_check_and_a_shrink_that_is_interrupted_still_names_th
         &said,
         &[
             "resumed test from its journal",
-            "The smallest: 1 of 3 faults, which failed data in 1 of 1 tries",
+            "The smallest: 1 of 3 faults, which failed the check `data` in 1 of 1 tries",
         ],
     );
     assert_eq!(faults(&cluster, "small"), ["name: db"]);

@@ -37,7 +37,7 @@ pub fn before(
             "try {number}: {faults}, to confirm the failure ({left} left before giving up{time})"
         ),
         Some(best) => format!(
-            "try {number}: {faults} (the best has {}; {left} left if none fails{time})",
+            "try {number}: {faults} (fewest so far: {}; {left} tries left if none fails{time})",
             best.len()
         ),
     }
@@ -46,7 +46,11 @@ pub fn before(
 pub fn after(subject: &Subject, done: &Try, reason: &str) -> String {
     sanitize(&match done.result {
         TryResult::Failed => {
-            format!("  failed {} with {}", subject.check, faults_of(subject, &done.faults))
+            format!(
+                "  failed the check `{}` with {}",
+                subject.check,
+                faults_of(subject, &done.faults)
+            )
         }
         TryResult::Passed => "  passed".to_owned(),
         TryResult::FailedOtherwise => format!("  failed another check: {reason}"),
@@ -59,7 +63,7 @@ pub fn finding(subject: &Subject, search: Search, best: &[usize]) -> String {
     let ((failed, tried), check) = (search.score(best), &subject.check);
     let state = if search.plan().is_empty() { "smallest" } else { "smallest so far" };
     format!(
-        "The {state}: {}, which failed {check} in {failed} of {tried} tries.",
+        "The {state}: {}, which failed the check `{check}` in {failed} of {tried} tries.",
         faults_of(subject, best)
     )
 }
@@ -70,10 +74,10 @@ pub fn result(subject: &Subject, search: Search, replay: Option<String>) -> Stri
         let (check, tries) = (&subject.check, search.tries.len());
         return match search.plan().is_empty() {
             true => format!(
-                "The failure would not come again: {check} failed in 0 of {tries} tries with all its faults. A higher --tries goes on from here.\n"
+                "The failure would not come again: the check `{check}` failed in 0 of {tries} tries with all its faults. A higher --tries goes on from here.\n"
             ),
             false => format!(
-                "The failure has not been confirmed: {check} failed in 0 of {tries} tries.\n"
+                "The failure has not been confirmed: the check `{check}` failed in 0 of {tries} tries.\n"
             ),
         };
     };

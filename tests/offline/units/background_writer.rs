@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use upheaval::background_writer::BackgroundWriter;
 
@@ -14,7 +14,9 @@ fn a_job_that_hangs_fails_the_others_until_it_ends() {
     assert_eq!(worker.run(|| Ok(1)).unwrap_err().kind(), io::ErrorKind::TimedOut);
     assert!(worker.submit(|| ()).is_err());
     release.send(()).unwrap();
+    let released = Instant::now();
     while worker.submit(|| ()).is_err() {
+        assert!(released.elapsed() < Duration::from_secs(60), "it never took a job again");
         std::thread::yield_now();
     }
     assert_eq!(worker.run(|| Ok(2)).unwrap(), 2);
