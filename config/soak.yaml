@@ -20,7 +20,7 @@ reboots:
   max: 4 # in each round
 
 repeat:
-  times: 10 # or forever
+  times: 10 # or forever. With one point a round, 10 rounds reach 30% of 33 operators
   pause: 30m
   stopOnFailure: true # leaves the cluster as it failed, for you to look at
   windows: # hold back new rounds and reboots, never a rollback
