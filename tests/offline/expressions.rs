@@ -1,0 +1,1 @@
+//! The user's expressions: their bounds, and what counts as back.

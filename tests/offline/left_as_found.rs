@@ -1,0 +1,1 @@
+//! After a drill, nothing of ours changes how the next upgrade goes.

@@ -1,0 +1,1 @@
+//! When a rollback counts as mid-upgrade, and when one is owed.

@@ -1,0 +1,1 @@
+//! Answers that prove nothing, and verdicts that rest on what happened.

@@ -1,0 +1,1 @@
+//! Where the record of a patch and its old values are kept.

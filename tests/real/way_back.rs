@@ -1,0 +1,1 @@
+//! Rollbacks after a failure, by each release of Helm and by `undo`.

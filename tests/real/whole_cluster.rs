@@ -1,0 +1,1 @@
+//! Nodes, kube-system and our fault pods, on a real API server.
