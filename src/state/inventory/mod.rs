@@ -1,9 +1,12 @@
 //! What a cluster had when a round began. It is stored in the journal and the checkpoint.
 
+mod change;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::change::*;
 use super::format::is_default;
 use crate::text::join_first;
 
