@@ -30,6 +30,8 @@ pub struct TargetStatus {
     pub unsettled_reason: Option<String>,
     /// Why a cluster that looks settled still cannot be passed.
     pub inconclusive_reason: Option<String>,
+    /// What has been read and is not judged yet. The settle period does not end before it is.
+    pub unjudged: Option<String>,
     /// Remarks that are shown beside the verdict.
     pub notes: Vec<String>,
     pub pod_mixes: BTreeMap<String, OldAndNewPods>,
