@@ -142,7 +142,14 @@ impl DrillSettings {
     }
 
     pub fn may_roll_back(&self) -> bool {
-        self.rollback.is_some() || self.upgrade.on_failure == OnFailure::Rollback
+        self.rollback.is_some() || self.on_failure() == OnFailure::Rollback
+    }
+
+    /// A drill that plans a rollback means to end on the old version, also after a failure.
+    pub fn on_failure(&self) -> OnFailure {
+        let default =
+            if self.rollback_at().is_some() { OnFailure::Rollback } else { OnFailure::Leave };
+        self.upgrade.on_failure.unwrap_or(default)
     }
 
     /// The planned rollback point.

@@ -37,15 +37,13 @@ pub struct UpgradeSettings {
     /// To get that unbroken period. If left out: 30m, or settle plus 25m if longer.
     #[serde(default, with = "As::<Timeout>", skip_serializing_if = "Duration::is_zero")]
     pub settle_timeout: Duration,
-    /// What to do with an upgrade that failed.
-    #[serde(default)]
-    pub on_failure: OnFailure,
+    /// What to do with an upgrade that failed. If left out: rollback with `rollback.at`, else leave.
+    pub on_failure: Option<OnFailure>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnFailure {
-    #[default]
     Leave,
     Rollback,
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::schema::SCHEMA;
-use crate::config::{KindSettings, digest};
+use crate::config::{KindSettings, OnFailure, digest};
 use crate::drill::Drill;
 use crate::faults::ConfiguredFault;
 use crate::state::format1;
@@ -17,6 +17,7 @@ impl Drill {
     /// A key that has its default is left out, so a release that adds a key still resumes older runs.
     pub fn stored_settings(&self) -> BTreeMap<String, String> {
         let mut documents = vec![self.settings.stored(), json!({"upgrade": self.target.stored()})];
+        documents.push(json!({"upgrade": {"onFailure": self.on_failure()}}));
         documents.extend(self.checks.iter().map(|check| check.stored()));
         for listed in &self.listed_checks {
             let mut entry = listed.check.stored();
@@ -44,6 +45,13 @@ impl Drill {
         let silent = keys.filter(|key| !stored.keys().any(|it| it.starts_with(key)));
         stored.extend(Vec::from_iter(silent.map(|key| (key.to_owned(), "{}".to_owned()))));
         stored
+    }
+
+    /// As formats 1 and 2 stored them for the same file. There `onFailure` defaulted to `leave`.
+    pub fn settings_before_format_3(&self) -> BTreeMap<String, String> {
+        let mut drill = self.clone();
+        drill.settings.upgrade.on_failure.get_or_insert(OnFailure::Leave);
+        drill.stored_settings()
     }
 }
 

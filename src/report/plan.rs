@@ -36,7 +36,7 @@ fn rollback(drill: &Drill, first: &RoundPlan) -> String {
     if rollback.is_some_and(|it| it.on_budget_breach) {
         occasions.push("when a probe exceeds its budget".to_owned());
     }
-    if drill.upgrade.on_failure == OnFailure::Rollback {
+    if drill.on_failure() == OnFailure::Rollback {
         occasions.push("on a failure".to_owned());
     }
     if occasions.is_empty() {

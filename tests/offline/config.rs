@@ -188,7 +188,7 @@ repeat.windows: mon tue wed thu fri sat sun 09:00-00:00 UTC
 rollback.at: 1%
 rollback.force: true
 upgrade.acceptTimeout: 10m
-upgrade.onFailure: leave
+upgrade.onFailure: rollback
 upgrade.poolTimeout: 30m
 upgrade.settle: 5m
 upgrade.settleTimeout: 30m

@@ -92,7 +92,9 @@ impl Subject {
 
     /// `reset` may be added or mended between two runs of the command.
     fn digest(&self) -> String {
-        let settings = self.drill.clone().replaying(self.schedule.clone()).stored_settings();
+        // A search that an earlier release began keeps its digest, and so can go on.
+        let replay = self.drill.clone().replaying(self.schedule.clone());
+        let settings = replay.settings_before_format_3();
         let settings =
             BTreeMap::from_iter(settings.iter().filter(|(key, _)| !key.starts_with("reset.")));
         let scenario = self.scenario.map(|it| it.to_string());

@@ -156,7 +156,7 @@ impl StepInputs<'_> {
             return Some(RollbackCause::Interrupted);
         }
         // After interference the planned point may never be reached, so a rollback that is owed goes now.
-        let owed = !round.is_last_leg(leg) || drill.upgrade.on_failure == OnFailure::Rollback;
+        let owed = !round.is_last_leg(leg) || drill.on_failure() == OnFailure::Rollback;
         if round.was_interfered_with() {
             return owed.then_some(RollbackCause::Failure);
         }
@@ -171,7 +171,7 @@ impl StepInputs<'_> {
                     });
         if leg.request.step == LegNumber::UPGRADE && self.trigger_is_met() {
             Some(RollbackCause::Planned)
-        } else if failed && drill.upgrade.on_failure == OnFailure::Rollback {
+        } else if failed && drill.on_failure() == OnFailure::Rollback {
             Some(RollbackCause::Failure)
         } else if over_budget
             && drill.rollback.as_ref().is_some_and(|rollback| rollback.on_budget_breach)

@@ -6,6 +6,8 @@ use crate::state::RunHeader;
 use crate::supervisor::context::RunContext;
 use crate::text::join_first;
 
+const ON_FAILURE: &str = "upgrade.onFailure";
+
 /// Nothing if it is the same.
 pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
     let mut differences = Vec::new();
@@ -22,7 +24,10 @@ pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
     if let Some(seed) = context.drill.seed {
         compare("seed", Some(stored.seed.to_string()), Some(seed.to_string()));
     }
-    let settings = context.drill.stored_settings();
+    let mut settings = context.drill.stored_settings();
+    if stored.format < 3 && stored.settings.get(ON_FAILURE) != settings.get(ON_FAILURE) {
+        settings = context.drill.settings_before_format_3();
+    }
     // `reset` decides nothing of a round, and may have to be added or mended to go on.
     let keys =
         stored.settings.keys().chain(settings.keys()).filter(|key| !key.starts_with("reset."));

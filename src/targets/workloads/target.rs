@@ -236,7 +236,7 @@ impl Target for WorkloadsTarget {
         let mut interference =
             Vec::from_iter(summaries.each.iter().filter_map(|it| it.interference.clone()));
         let is_last = round.leg().is_some_and(|leg| round.is_last_leg(leg));
-        let stays_upgraded = is_last && settings.upgrade.on_failure != OnFailure::Rollback;
+        let stays_upgraded = is_last && settings.on_failure() != OnFailure::Rollback;
         if stays_upgraded && !interference.is_empty() {
             interference.extend(rollouts().filter_map(|it| it.original_images_note.clone()));
         }
