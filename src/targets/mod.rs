@@ -11,7 +11,7 @@ mod target;
 pub mod track;
 pub mod workloads;
 
-pub use self::programs::UpgradePrograms;
+pub use self::programs::*;
 pub use self::status::*;
 pub use self::target::*;
 
