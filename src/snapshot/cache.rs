@@ -29,6 +29,8 @@ pub struct ReadError {
 pub struct Snapshot {
     tables: BTreeMap<Source, SourceObjects>,
     read_errors: BTreeMap<Source, ReadError>,
+    /// Our own objects as they were last seen, even if they have been deleted since.
+    last_seen: BTreeMap<Source, Object>,
     /// For what depends only on one workload, its pods and its namespace's Events.
     pub memo: WorkloadMemo,
     /// When we last began to list every source. Watch events do not count.
@@ -74,6 +76,7 @@ impl Snapshot {
                 self.regressed = Some(format!("in {source}, {change}"));
             }
         }
+        objects.iter().for_each(|object| self.remember(source, object));
         let table = SourceObjects::of_list(objects, listed, earlier, self.now);
         self.tables.insert(source.clone(), table);
         self.read_errors.remove(source);
@@ -94,7 +97,19 @@ impl Snapshot {
         self.read_errors.retain(|source, _| wanted(source));
     }
 
+    fn remember(&mut self, source: &Source, object: &Object) {
+        if source.purpose == SourcePurpose::OwnConfigMap {
+            self.last_seen.insert(source.clone(), object.clone());
+        }
+    }
+
+    /// One of our own objects, or its last copy if it has been deleted.
+    pub fn last_seen<T: TypedObject>(&self, source: &Source) -> Option<&T> {
+        self.only(source).or_else(|| self.last_seen.get(source)?.as_type())
+    }
+
     pub fn put(&mut self, source: &Source, object: Object) {
+        self.remember(source, &object);
         if let Some(table) = self.tables.get_mut(source)
             && table.admits(object.meta())
         {
