@@ -76,6 +76,17 @@ impl StepInputs<'_> {
             }
         };
         self.after_deadline(limit, CheckId::Settled, || {
+            // What the target cannot judge is not the cluster's failure, if nothing else is wrong.
+            let problem = leg.health.as_ref().and_then(|health| health.value.as_ref());
+            if let Some(why) =
+                problem.filter(|why| self.status.inconclusive_reason.as_ref() == Some(why))
+            {
+                return Step::Record(vec![self.check(
+                    CheckId::Settled,
+                    Verdict::Inconclusive,
+                    why,
+                )]);
+            }
             let message = format!("the cluster was never healthy for {settle} within {timeout}");
             self.fail(CheckId::Settled, format!("{message}: {why}"))
         })
@@ -90,6 +101,12 @@ impl StepInputs<'_> {
                 let timeout = format_duration(upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
                     self.fail(CheckId::Settled, format!("{timeout} after the settle period, {why}"))
+                });
+            }
+            if let Some(why) = &self.status.unjudged {
+                let limit = self.run.limit(end, upgrade.settle_timeout);
+                return self.after_deadline(limit, CheckId::Settled, || {
+                    Step::Record(vec![self.check(CheckId::Settled, Verdict::Inconclusive, why)])
                 });
             }
             if let Some(message) = &self.status.inconclusive_reason {
