@@ -23,6 +23,7 @@ pub mod objects;
 pub mod platforms;
 pub mod program;
 pub mod random;
+pub mod redact;
 pub mod report;
 pub mod serve;
 pub mod shrink;

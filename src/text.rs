@@ -1,32 +1,13 @@
 //! Shortens and sanitizes text that came from a cluster.
 
-use std::borrow::Cow;
-
 /// Bounds what one message can add to the journal and the checkpoint.
-const MAX_MESSAGE_CHARS: usize = 1000;
+pub const MAX_MESSAGE_CHARS: usize = 1000;
 
 pub fn truncate(text: &str) -> String {
     truncate_to(text, MAX_MESSAGE_CHARS)
 }
 
-/// Hides OpenShift's access tokens, which servers and programs quote in their errors.
-pub fn without_tokens(text: &str) -> Cow<'_, str> {
-    const PREFIX: &str = "sha256~";
-    if !text.contains(PREFIX) {
-        return text.into();
-    }
-    let is_of_token = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    let mut parts = text.split(PREFIX);
-    let head = parts.next().unwrap_or_default().to_owned();
-    let hidden = parts.fold(head, |text, part| match part.trim_start_matches(is_of_token) {
-        rest if rest.len() < part.len() => text + "[redacted]" + rest,
-        rest => text + PREFIX + rest,
-    });
-    hidden.into()
-}
-
 pub fn truncate_to(text: &str, characters: usize) -> String {
-    let text = without_tokens(text);
     let mut rest = text.chars();
     let mut kept: String = rest.by_ref().take(characters).collect();
     if rest.next().is_some() {
@@ -44,7 +25,7 @@ pub fn sanitize(text: &str) -> String {
         c if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => '\u{fffd}',
         c => c,
     };
-    without_tokens(text).chars().map(printable).collect()
+    text.chars().map(printable).collect()
 }
 
 /// The first few items, and how many more there are.

@@ -39,6 +39,7 @@ pub fn main() -> ExitCode {
     {
         return wrapper::main(program).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    crate::redact::remember_environment();
     let Cli { command, verbosity } = Cli::parse_from(with_scenario_joined(std::env::args_os()));
     verbosity.choose();
     verbosity::from_environment().err().inspect(|why| terminal::warn(why));

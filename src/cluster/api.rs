@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use super::error::{ApiError, ApiResult};
 use super::request::ApiRequest;
 use crate::objects::Collection;
+use crate::redact::Redacted;
 use crate::snapshot::{SharedSource, Source};
-use crate::text::truncate;
 use crate::time::after;
 
 /// The timeout for a response's headers, and for each chunk of its body.
@@ -91,7 +91,8 @@ impl ApiResponse {
         }
         let body = self.bytes(1 << 16).await.unwrap_or_default();
         let said = serde_json::from_slice::<Status>(&body).map(|status| status.message);
-        let message = truncate(said.as_deref().unwrap_or(&String::from_utf8_lossy(&body)).trim());
+        let message =
+            Redacted::message(said.as_deref().unwrap_or(&String::from_utf8_lossy(&body)).trim());
         let header = self.headers.get(header::RETRY_AFTER);
         let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
         ApiError::Status { code: self.code, message, retry_after: seconds.map(Duration::from_secs) }
@@ -217,8 +218,7 @@ impl Api {
 
     pub async fn call<T: DeserializeOwned>(&self, call: ApiRequest) -> ApiResult<T> {
         let body = self.open(call).await?.whole().await?;
-        serde_json::from_slice(&body)
-            .map_err(|error| ApiError::Malformed(format!("cannot read the answer: {error}")))
+        serde_json::from_slice(&body).map_err(|error| ApiError::unparsable("the answer", error))
     }
 
     /// Like `call`, but returns `None` for a 404.

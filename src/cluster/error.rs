@@ -1,17 +1,20 @@
 //! How a call fails, and how long to wait before the next.
 
+use std::fmt::Display;
 use std::io;
 use std::time::Duration;
 
 use rustix::io::Errno;
 use tokio::time::{Instant, sleep};
 
+use crate::redact::Redacted;
+
 pub type ApiResult<T> = Result<T, ApiError>;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum ApiError {
     #[error("{code} {message}")]
-    Status { code: u16, message: String, retry_after: Option<Duration> },
+    Status { code: u16, message: Redacted, retry_after: Option<Duration> },
     /// A write that fails this way may still have taken effect.
     #[error("{0}")]
     NoAnswer(String),
@@ -71,13 +74,21 @@ impl ApiError {
         format!("{problem} ({self}): {fix}")
     }
 
+    /// For an answer that cannot be parsed. The parser's error quotes the value that it refused.
+    pub(super) fn unparsable(what: impl Display, error: serde_json::Error) -> Self {
+        Self::Malformed(format!("cannot read {what}: {}", Redacted::message(error.to_string())))
+    }
+
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes: Vec<_> = std::iter::successors(Some(error), |error| error.source()).collect();
         let io_errors = causes.iter().filter_map(|cause| cause.downcast_ref::<io::Error>());
         // rustls's own message for an unexpected EOF only points to its manual.
         let text = match io_errors.clone().any(|io| io.kind() == io::ErrorKind::UnexpectedEof) {
             true => "the connection was closed".to_owned(),
-            false => causes.last().map(ToString::to_string).unwrap_or_default(),
+            // A token helper's error quotes what it printed.
+            false => {
+                Redacted::message(causes.last().map(ToString::to_string).unwrap_or_default()).into()
+            }
         };
         let exhausted = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::NOBUFS];
         let no_network = [Errno::ADDRNOTAVAIL, Errno::NETDOWN];

@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
 use super::api::Api;
-use crate::text::truncate_to;
+use crate::redact::Redacted;
 
 /// etcdctl waits 5 s for each member that does not answer.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -39,15 +39,17 @@ pub async fn run(api: &Api, command: PodCommand) -> Result<String, String> {
             &namespace,
         );
         let streams = AttachParams::default().container(container);
-        let mut process =
-            pods.exec(&pod, arguments, &streams).await.map_err(|it| it.to_string())?;
+        let mut process = pods
+            .exec(&pod, arguments, &streams)
+            .await
+            .map_err(|error| Redacted::message(error.to_string()).to_string())?;
         let (out, errors) = tokio::join!(text_of(process.stdout()), text_of(process.stderr()));
         if !out.trim().is_empty() {
             return Ok(out);
         }
         let status = futures::future::OptionFuture::from(process.take_status()).await.flatten();
         let message = status.and_then(|it| it.message).unwrap_or_default();
-        Err(truncate_to(format!("{message} {errors}").trim(), 300))
+        Err(Redacted::shortened(format!("{message} {errors}").trim(), 300).into())
     };
     let result =
         timeout(TIMEOUT, exec).await.unwrap_or_else(|_| Err("no answer in time".to_owned()));

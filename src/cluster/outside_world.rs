@@ -15,6 +15,7 @@ use super::exec::{self, PodCommand};
 use super::kubeconfig::{self, CredentialPlugin, KubeconfigFlags, LoadError};
 use crate::config::{Probe, Webhook};
 use crate::program::{self, LocalHost, ProgramHost, ProgramResult};
+use crate::redact;
 use crate::state::FaultIntent;
 
 /// A server other than the API, and the path on it.
@@ -146,6 +147,8 @@ impl Connector for kube::Config {
 
 fn variable(name: &str, key: &str) -> Result<String, String> {
     let value = std::env::var(name).unwrap_or_default().trim().to_owned();
+    // A token or a webhook's address is a secret, whatever its variable is called.
+    redact::remember(&value);
     let value = Some(value).filter(|value| !value.is_empty());
     value.ok_or_else(|| format!("`{key}` names the variable {name}, which is not set: export it"))
 }

@@ -70,8 +70,7 @@ async fn pages<T>(
     mut parse: impl FnMut(&RawValue) -> serde_json::Result<Option<T>>,
 ) -> ApiResult<ObjectList<T>> {
     let collection = &discovery::resolve(api, collection).await?;
-    let malformed =
-        |error| ApiError::Malformed(format!("cannot read {}: {error}", collection.resource));
+    let malformed = |error| ApiError::unparsable(&collection.resource, error);
     let mut listing =
         ObjectList { items: Vec::new(), resource_version: String::new(), server_time: None };
     let mut position = String::new();

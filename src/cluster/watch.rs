@@ -12,6 +12,7 @@ use super::discovery;
 use super::error::{ApiError, ApiResult, Backoff};
 use super::read::{self, ReadConsistency};
 use crate::objects::{MetadataOnly, Object, Pod};
+use crate::redact::Redacted;
 use crate::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
 
 /// A dead connection looks like a quiet watch, until the server fails to end the watch on time. So
@@ -181,10 +182,9 @@ fn decode(source: &Source, line: &[u8], position: &mut String) -> ApiResult<Opti
     struct Status {
         code: u16,
         #[serde(default)]
-        message: String,
+        message: Redacted,
     }
-    let malformed =
-        |error| ApiError::Malformed(format!("cannot read an event of {source}: {error}"));
+    let malformed = |error| ApiError::unparsable(format!("an event of {source}"), error);
     let WatchEvent { kind, object } = serde_json::from_slice(line).map_err(malformed)?;
     match kind {
         "ERROR" => {

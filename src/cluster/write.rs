@@ -28,7 +28,7 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
         }
     };
     let stored: Box<RawValue> = api.call(request).await?;
-    source.parse(stored.get()).map(Some).map_err(|error| ApiError::Malformed(error.to_string()))
+    source.parse(stored.get()).map(Some).map_err(|error| ApiError::unparsable("the answer", error))
 }
 
 /// Deletes the object with this UID, with its usual grace period. Returns whether it was there.

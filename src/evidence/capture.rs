@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
-use super::redacted;
+use super::EvidenceFile;
 use crate::objects::{Node, Pod};
-use crate::program::redact;
+use crate::redact::RedactedObject;
 use crate::snapshot::{Snapshot, SourcePurpose};
 use crate::state::{Round, is_named};
 use crate::targets::TargetStatus;
@@ -22,8 +20,8 @@ pub struct Capture {
     pub failure: String,
     /// The pods that are not ready, the most telling first.
     pub pods: Vec<Pod>,
-    /// The failing objects, each with its kind.
-    pub objects: Vec<(String, Value)>,
+    /// The failing objects.
+    pub objects: Vec<RedactedObject>,
     /// Where to look for more.
     pub namespaces: BTreeSet<String>,
 }
@@ -40,7 +38,7 @@ impl Capture {
             .filter(|it| it.purpose != SourcePurpose::FaultPods && it.collection.kind != "Secret")
         {
             for object in snapshot.objects(source) {
-                let (meta, kind) = (object.meta(), &source.collection.kind);
+                let meta = object.meta();
                 pods.extend(
                     object.as_type::<Pod>().filter(|it| {
                         it.summary.runs && !it.summary.ready && !it.summary.terminating
@@ -53,15 +51,18 @@ impl Capture {
                     _ => meta.json.as_ref().and_then(|_| is_pending()),
                 };
                 objects.extend(
-                    rank.filter(|_| seen.insert(&meta.uid)).map(|rank| (rank, kind, object)),
+                    rank.filter(|_| seen.insert(&meta.uid))
+                        .map(|rank| (rank, &source.collection, object)),
                 );
             }
         }
         objects.sort_by_key(|(rank, ..)| *rank);
-        for (_, kind, object) in objects.into_iter().take(MAX_OBJECTS) {
+        for (_, collection, object) in objects.into_iter().take(MAX_OBJECTS) {
             let saved = || serde_json::from_str(object.meta().json.as_ref()?).ok();
             let json = object.as_type::<TrackedObject>().map(|it| it.json.clone()).or_else(saved);
-            capture.objects.extend(json.map(|json| (kind.to_string(), json)));
+            let redacted =
+                |json| RedactedObject::new(&collection.api_version(), &collection.kind, json);
+            capture.objects.extend(json.map(redacted));
             capture.namespaces.insert(object.meta().namespace.clone());
         }
         pods.sort_by_key(|it| {
@@ -77,13 +78,11 @@ impl Capture {
     /// What a crashing pod said last.
     pub fn most_telling_line(&self) -> Option<String> {
         let pod = self.pods.first()?;
-        let message = redact(&pod.termination_message, &[]);
-        let line = message.lines().map(str::trim).find(|line| !line.is_empty())?;
+        let line = pod.termination_message.lines().map(str::trim).find(|line| !line.is_empty())?;
         Some(format!("pod {} ended with: {}", pod.metadata.name, truncate_to(line, 300)))
     }
 
-    /// Each file's name and text.
-    pub fn files(&self) -> Vec<(String, String)> {
+    pub fn files(&self) -> Vec<EvidenceFile> {
         let mut summary = format!("{}\n", sanitize(&self.failure));
         for Pod { metadata, node, summary: state, stuck_message, termination_message, .. } in
             &self.pods
@@ -97,16 +96,7 @@ impl Capture {
                 termination_message.lines().map(|line| format!("    {}\n", sanitize(line))),
             );
         }
-        let objects = self.objects.iter().map(|(kind, object)| object_file(kind, object));
-        [("failure.txt".to_owned(), redacted::text(&summary))].into_iter().chain(objects).collect()
+        let objects = self.objects.iter().map(EvidenceFile::of_object);
+        [EvidenceFile::new("failure.txt".to_owned(), &summary)].into_iter().chain(objects).collect()
     }
-}
-
-pub(super) fn object_file(kind: &str, object: &Value) -> (String, String) {
-    let [namespace, name] =
-        ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
-    (
-        format!("{}.yaml", redacted::file_name(&[kind, namespace, name])),
-        redacted::yaml(object.clone()),
-    )
 }

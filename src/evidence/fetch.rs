@@ -6,10 +6,11 @@ use std::sync::{Mutex, PoisonError};
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::capture::{Capture, MAX_PODS, object_file};
-use super::redacted;
+use super::file::{EvidenceFile, file_name};
+use super::{Capture, MAX_PODS};
 use crate::cluster::{Api, ApiRequest, ApiResult, discovery, read};
 use crate::objects::Collection;
+use crate::redact::{Redacted, RedactedObject};
 
 const MAX_NAMESPACES: usize = 8;
 const MAX_CONTAINERS: usize = 4;
@@ -20,7 +21,7 @@ const MAX_LOG_BYTES: usize = 32 << 10;
 /// Keeps what it has fetched so far, so that a time limit loses none of that.
 pub struct Fetcher<'a> {
     api: &'a Api,
-    files: Mutex<Vec<(String, String)>>,
+    files: Mutex<Vec<EvidenceFile>>,
     failures: Mutex<Vec<String>>,
 }
 
@@ -44,7 +45,7 @@ impl<'a> Fetcher<'a> {
         Self { api, files: Mutex::default(), failures: Mutex::default() }
     }
 
-    fn keep(&self, file: (String, String)) {
+    fn keep(&self, file: EvidenceFile) {
         self.files.lock().unwrap_or_else(PoisonError::into_inner).push(file);
     }
 
@@ -53,19 +54,21 @@ impl<'a> Fetcher<'a> {
         result.inspect_err(|error| failures.push(format!("{what}: {error}\n"))).ok()
     }
 
-    pub fn into_files(self) -> Vec<(String, String)> {
+    pub fn into_files(self) -> Vec<EvidenceFile> {
         let mut files = self.files.into_inner().unwrap_or_else(PoisonError::into_inner);
         let failures = self.failures.into_inner().unwrap_or_else(PoisonError::into_inner).concat();
         files.extend(
             (!failures.is_empty())
-                .then(|| ("not-fetched.txt".to_owned(), redacted::text(&failures))),
+                .then(|| EvidenceFile::new("not-fetched.txt".to_owned(), &failures)),
         );
         files
     }
 
     pub async fn fetch(&self, capture: &Capture) {
-        let related =
-            capture.objects.iter().flat_map(|(_, it)| items(&it["status"]["relatedObjects"]));
+        let related = capture
+            .objects
+            .iter()
+            .flat_map(|object| items(&object.as_json()["status"]["relatedObjects"]));
         let (related_namespaces, related): (Vec<_>, Vec<_>) =
             related.partition(|it| it["resource"] == "namespaces");
         let mut namespaces = Vec::from_iter(capture.namespaces.iter().map(String::as_str));
@@ -104,7 +107,7 @@ impl<'a> Fetcher<'a> {
     }
 
     async fn pod(&self, pod: &Value) {
-        self.keep(object_file("Pod", pod));
+        self.keep(EvidenceFile::of_object(&RedactedObject::new("v1", "Pod", pod.clone())));
         let (namespace, name) =
             (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
         let mut containers = [
@@ -124,7 +127,7 @@ impl<'a> Fetcher<'a> {
                 let call = ApiRequest::get(format!(
                     "/api/v1/namespaces/{namespace}/pods/{name}/log?{query}"
                 ));
-                let file = redacted::file_name(&[
+                let file = file_name(&[
                     "Pod",
                     namespace,
                     name,
@@ -132,8 +135,15 @@ impl<'a> Fetcher<'a> {
                     if previous { "previous" } else { "" },
                 ]) + ".log";
                 let log = async { self.api.open(call).await?.bytes(MAX_LOG_BYTES).await }.await;
-                if let Some(log) = self.or_note(&file, log) {
-                    self.keep((file, redacted::text(&String::from_utf8_lossy(&log))));
+                if let Some(mut log) = self.or_note(&file, log) {
+                    if log.len() >= MAX_LOG_BYTES {
+                        // Half a line may end in half a secret.
+                        log.truncate(log.iter().rposition(|byte| *byte == b'\n').unwrap_or(0));
+                    }
+                    self.keep(EvidenceFile::new(
+                        file,
+                        &Redacted::new(String::from_utf8_lossy(&log)),
+                    ));
                 }
             }
         }
@@ -157,7 +167,7 @@ impl<'a> Fetcher<'a> {
                 text(&about["kind"]),
                 text(&about["name"])
             );
-            crate::text::sanitize(&crate::text::truncate_to(&line, 500)) + "\n"
+            crate::text::sanitize(&Redacted::shortened(line, 500)) + "\n"
         };
         let events = Collection::EVENTS.within(namespace);
         let Some(mut lines) =
@@ -167,7 +177,7 @@ impl<'a> Fetcher<'a> {
         };
         lines.sort();
         let recent = lines.split_off(lines.len().saturating_sub(MAX_EVENTS)).concat();
-        self.keep((redacted::file_name(&["events", namespace]) + ".txt", redacted::text(&recent)));
+        self.keep(EvidenceFile::new(file_name(&["events", namespace]) + ".txt", &recent));
     }
 
     /// An operator names these by group and resource, without a version.
@@ -186,7 +196,8 @@ impl<'a> Fetcher<'a> {
             .filter(|it| it.collection.resource == resource)
         {
             let object = self.api.call(kind.collection.clone().within(namespace).get(name)).await?;
-            self.keep(object_file(&kind.collection.kind, &object));
+            let object = RedactedObject::new(version, &kind.collection.kind, object);
+            self.keep(EvidenceFile::of_object(&object));
         }
         Ok(())
     }

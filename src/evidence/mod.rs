@@ -2,7 +2,8 @@
 
 mod capture;
 mod fetch;
-mod redacted;
+mod file;
 
 pub use self::capture::*;
 pub use self::fetch::*;
+pub use self::file::EvidenceFile;

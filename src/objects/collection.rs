@@ -83,6 +83,10 @@ impl Collection {
         kube::core::ApiResource::from_gvk_with_plural(&kind, &self.resource)
     }
 
+    pub fn api_version(&self) -> String {
+        self.api_resource().api_version
+    }
+
     /// The resource and its namespace, such as `pods in kube-system`. Inventories store this.
     pub fn scope(&self) -> String {
         format!("{}{}", self.resource, self.in_namespace())

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::metadata::{lenient_time, message, nullable};
+use super::metadata::{lenient_time, nullable};
+use crate::redact::Redacted;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -12,10 +13,8 @@ pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
-    #[serde(deserialize_with = "message")]
-    pub reason: String,
-    #[serde(deserialize_with = "message")]
-    pub message: String,
+    pub reason: Redacted,
+    pub message: Redacted,
     #[serde(deserialize_with = "lenient_time")]
     pub last_transition_time: Option<Timestamp>,
 }

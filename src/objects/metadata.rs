@@ -7,8 +7,6 @@ use std::fmt::Debug;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
-use crate::text::truncate;
-
 /// Go writes an empty list, map or time as `null`.
 pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
@@ -18,10 +16,6 @@ pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 
 pub fn lenient_time<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Timestamp>, D::Error> {
     Ok(Option::<String>::deserialize(from)?.and_then(|text| text.parse().ok()))
-}
-
-pub fn message<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
-    nullable(from).map(|text: String| truncate(&text))
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::conditions::Conditions;
-use super::metadata::{Metadata, OwnerReference, message, nullable, typed_objects};
+use super::metadata::{Metadata, OwnerReference, nullable, typed_objects};
+use crate::redact::Redacted;
 
 /// What similar pods have in common. Pods are grouped by their summary, so that judging a workload
 /// costs the same however many pods it has.
@@ -34,8 +35,8 @@ pub struct Pod {
     /// When this process first saw the pod, by its own clock.
     pub first_seen: Timestamp,
     pub summary: PodSummary,
-    pub stuck_message: String,
-    pub termination_message: String,
+    pub stuck_message: Redacted,
+    pub termination_message: Redacted,
     /// Whether `activeDeadlineSeconds` is set.
     pub has_deadline: bool,
 }
@@ -111,10 +112,8 @@ struct ContainerState {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ReasonAndMessage {
-    #[serde(deserialize_with = "message")]
-    reason: String,
-    #[serde(deserialize_with = "message")]
-    message: String,
+    reason: Redacted,
+    message: Redacted,
 }
 
 impl From<PodJson> for Pod {
@@ -125,8 +124,8 @@ impl From<PodJson> for Pod {
         let stuck = waiting.find(|it| !starting.contains(&it.reason.as_str()));
         let unscheduled = status.conditions.when("PodScheduled", false);
         let (stuck_reason, stuck_message) = stuck
-            .map(|it| (it.reason.clone(), it.message.clone()))
-            .or(unscheduled.map(|it| (it.reason.clone(), it.message.clone())))
+            .map(|it| (it.reason.to_string(), it.message.clone()))
+            .or(unscheduled.map(|it| (it.reason.to_string(), it.message.clone())))
             .unzip();
         let revision =
             metadata.label("pod-template-hash").or(metadata.label("controller-revision-hash"));

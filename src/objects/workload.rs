@@ -10,8 +10,9 @@ use sha2::{Digest, Sha256};
 
 use super::collection::Collection;
 use super::conditions::Conditions;
-use super::metadata::{Metadata, OwnerReference, message, nullable, typed_objects};
+use super::metadata::{Metadata, OwnerReference, nullable, typed_objects};
 use super::pod::PodSpec;
+use crate::redact::Redacted;
 
 /// A Deployment, a StatefulSet or a DaemonSet.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -95,8 +96,7 @@ pub struct WorkloadStatus {
 pub struct FailedCreateEvent {
     pub metadata: Metadata,
     pub involved_object: Metadata,
-    #[serde(deserialize_with = "message")]
-    pub message: String,
+    pub message: Redacted,
 }
 
 #[derive(Default, Deserialize)]

@@ -16,7 +16,8 @@ use tokio::time::{sleep, timeout};
 use super::host::{HeldProgram, Invocation, ProgramHost};
 use super::output::ProgramOutput;
 use super::wrapper::{self, WrapperFiles};
-use super::{process_table, redact};
+use super::{process_table};
+use crate::redact;
 use crate::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 
 /// How long output is awaited from children that outlive the program.
@@ -122,7 +123,7 @@ impl LocalHost {
             start_time: process_table::status(group).ok_or(io::ErrorKind::NotFound)?.start_time,
         };
         let kubeconfig = (self.kubeconfig)();
-        it.output.hide(redact::known_secrets(&kubeconfig, it.arguments));
+        redact::remember_arguments(it.arguments);
         let run = release(child, UnixStream::from_std(ours)?, format!("{kubeconfig}\n"), it.output);
         Ok(HeldProgram { process, run: Box::pin(run) })
     }

@@ -4,12 +4,10 @@ mod host;
 mod local_host;
 mod output;
 mod process_table;
-mod redact;
 mod short_run;
 pub mod wrapper;
 
 pub use self::host::*;
 pub use self::local_host::LocalHost;
 pub use self::output::*;
-pub use self::redact::redact;
 pub use self::short_run::*;

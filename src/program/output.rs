@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::redact::redact;
+use crate::redact::Redacted;
 use crate::text::truncate_to;
 
 /// How much of the end of a program's output is kept.
@@ -21,7 +21,6 @@ struct Captured {
     total: usize,
     /// Standard output, where it is an answer. It may hold Secrets, so it stays out of the tail.
     answer: Option<Vec<u8>>,
-    secrets: Vec<String>,
 }
 
 impl ProgramOutput {
@@ -33,12 +32,8 @@ impl ProgramOutput {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn hide(&self, secrets: Vec<String>) {
-        self.lock().secrets.extend(secrets);
-    }
-
     pub fn push(&self, bytes: &[u8], is_stdout: bool) {
-        let Captured { tail, total, answer, .. } = &mut *self.lock();
+        let Captured { tail, total, answer } = &mut *self.lock();
         match answer.as_mut().filter(|_| is_stdout) {
             Some(answer) if answer.len() > MAX_ANSWER_BYTES => {}
             Some(answer) => answer.extend(bytes),
@@ -48,10 +43,6 @@ impl ProgramOutput {
                 tail.drain(..tail.len().saturating_sub(MAX_TAIL_BYTES));
             }
         }
-    }
-
-    pub fn redact(&self, text: &str) -> String {
-        redact(text, &self.lock().secrets)
     }
 
     pub fn bytes_printed(&self) -> usize {
@@ -66,14 +57,14 @@ impl ProgramOutput {
     }
 
     /// The end of the output, redacted.
-    pub fn tail(&self) -> String {
-        let Captured { tail, total, secrets, .. } = &mut *self.lock();
+    pub fn tail(&self) -> Redacted {
+        let Captured { tail, total, .. } = &mut *self.lock();
         let is_cut = *total > tail.len();
         let text = String::from_utf8_lossy(tail.make_contiguous());
         // A line without its start may hold a secret that can no longer be recognized.
         let whole = if is_cut { text.split_once('\n').unwrap_or_default().1 } else { &text };
         let mark = if is_cut { "[earlier output left out]\n" } else { "" };
-        format!("{mark}{}", redact(whole, secrets))
+        Redacted::new(format!("{mark}{whole}"))
     }
 
     /// For a message.

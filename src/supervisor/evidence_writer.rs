@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::helper_program;
 use super::session::Session;
-use crate::evidence::{Capture, Fetcher};
+use crate::evidence::{Capture, EvidenceFile, Fetcher};
 use crate::program::ProgramOutput;
 use crate::state::Event;
 
@@ -41,8 +41,8 @@ pub async fn until_written(session: &Session) {
 async fn write(session: &Session, capture: &Capture) -> Vec<String> {
     let (context, folder, mut paths) =
         (&session.context, format!("evidence/round-{}", capture.round), Vec::new());
-    let mut keep = |files: Vec<(String, String)>| {
-        for (name, text) in files {
+    let mut keep = |files: Vec<EvidenceFile>| {
+        for EvidenceFile { name, text } in files {
             paths.push(format!("{folder}/{name}"));
             context.disk.replace_later(&format!("{folder}/{name}"), text.into_bytes());
         }
@@ -67,7 +67,7 @@ async fn write(session: &Session, capture: &Capture) -> Vec<String> {
                 message: format!("`evidence.collect` {}", failure.detail),
             }]);
         }
-        keep(vec![("collector.log".to_owned(), output.tail())]);
+        keep(vec![EvidenceFile::new("collector.log".to_owned(), &output.tail())]);
     }
     paths.sort();
     paths.dedup();

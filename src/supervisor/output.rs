@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 
 use crate::journal::OutputFolder;
 use crate::objects::Collection;
+use crate::redact::RedactedObject;
 use crate::report;
 use crate::snapshot::Snapshot;
 use crate::state::Run;
-use crate::text::without_tokens;
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Each file's name and text.
 pub type OutputFiles = Vec<(String, String)>;
@@ -36,13 +33,9 @@ struct SavedObject<'a> {
 
 impl Serialize for SavedObject<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut object =
-            Value::Object(serde_json::from_str(&without_tokens(self.json)).unwrap_or_default());
-        // Items of a list come without these.
-        object["apiVersion"] = self.collection.api_resource().api_version.into();
-        object["kind"] = self.collection.kind.clone().into();
-        redact(&mut object);
-        object.serialize(to)
+        let object = serde_json::from_str(self.json).unwrap_or_default();
+        RedactedObject::new(&self.collection.api_version(), &self.collection.kind, object)
+            .serialize(to)
     }
 }
 
@@ -75,24 +68,6 @@ pub fn everything(run: &Run, snapshot: &Snapshot) -> OutputFiles {
         files.extend(yaml.map(|yaml| (format!("snapshot/{file}.yaml"), yaml)));
     }
     files
-}
-
-/// Drops the places where people put credentials: a container's environment, arguments and probes, and
-/// kubectl's copy of them all.
-fn redact(object: &mut Value) {
-    let mut keep_only = |pointer: &str, keep: fn(&str) -> bool| match object.pointer_mut(pointer) {
-        Some(Value::Object(fields)) => fields.retain(|key, _| keep(key)),
-        Some(Value::Array(items)) => items
-            .iter_mut()
-            .filter_map(Value::as_object_mut)
-            .for_each(|it| it.retain(|key, _| keep(key))),
-        _ => {}
-    };
-    keep_only("/metadata", |key| key != "managedFields");
-    keep_only("/metadata/annotations", |key| key != LAST_APPLIED);
-    for list in ["/spec/template/spec/containers", "/spec/template/spec/initContainers"] {
-        keep_only(list, |key| matches!(key, "name" | "image"));
-    }
 }
 
 /// Tries every file, and returns the first error.

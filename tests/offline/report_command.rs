@@ -86,7 +86,7 @@ fn a_folder_without_a_sound_journal_is_an_error_and_gets_no_files() {
     for (content, cause) in [
         (None, "journal.jsonl"),
         (Some(format!("{header}not json\n")), "line 2"),
-        (Some(header.replace("\"format\":2", "\"format\":99")), "version 99"),
+        (Some(header.replace("\"format\":3", "\"format\":99")), "version 99"),
     ] {
         let folder = tempdir().unwrap();
         content.map(|content| write(folder.path(), "journal.jsonl", content));

@@ -60,7 +60,7 @@ async fn a_journal_and_a_checkpoint_of_format_1_each_resume() {
         let resumed = format!("\"fromCheckpoint\":{from_checkpoint}");
         let journal = folder.text("journal.jsonl").unwrap();
         assert!(
-            journal.contains(&resumed) && journal.lines().next().unwrap().contains("\"format\":2")
+            journal.contains(&resumed) && journal.lines().next().unwrap().contains("\"format\":3")
         );
         assert!(folder.report()["rounds"][0]["notes"].to_string().contains("without an inventory"));
     }

@@ -10,6 +10,7 @@ use super::errors::{LoadError, refuse};
 use super::proxy::{EnvLookup, proxy_in};
 use super::{errors, files, proxy};
 use crate::input;
+use crate::redact;
 
 #[derive(Debug, Clone, Default)]
 pub struct KubeconfigFlags {
@@ -38,6 +39,10 @@ pub fn load_in(access: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config,
             return Err(refuse("no kubeconfig was found", fix));
         }
     };
+    // The token in force may have come from a file.
+    let token_file = config.auth_info.token_file.as_ref().and_then(|path| std::fs::read(path).ok());
+    token_file.inspect(|token| redact::remember(token));
+    config.auth_info.token.as_ref().inspect(|token| redact::remember(token.expose_secret()));
     config.proxy_url = config.proxy_url.or_else(|| proxy_in(&config.cluster_url, env));
     // kube's retries hide outages, and could create a fault's pod minutes late.
     config.default_retry = false;
@@ -45,6 +50,8 @@ pub fn load_in(access: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config,
 }
 
 fn select(file: Kubeconfig, context: Option<&str>) -> Result<kube::Config, LoadError> {
+    // A program of the user's can read every context's credentials.
+    redact::remember_named(&serde_json::to_value(&file).unwrap_or_default());
     let choose = || match Vec::from_iter(file.contexts.iter().map(|c| c.name.as_str())).join(", ") {
         names if names.is_empty() => "it has no contexts, so log in to the cluster first".into(),
         names => format!("give --context with one of: {names}"),

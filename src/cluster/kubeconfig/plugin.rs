@@ -18,6 +18,7 @@ use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
 use super::errors::{LOG_IN_AGAIN, LoadError, bad_token, refuse};
+use crate::redact::{self, Redacted};
 use crate::time::between;
 
 /// A plugin may wait for a person to log in, but must not hang a drill.
@@ -171,7 +172,9 @@ async fn run(exec: &ExecConfig) -> Result<Credential, LoadError> {
     })?;
     if !output.status.success() {
         // Print the plugin's stderr as kubectl does. It stays out of the error, which may be stored.
-        let passed_on = tokio::task::spawn_blocking(move || io::stderr().write_all(&output.stderr));
+        let errors = Redacted::new(String::from_utf8_lossy(&output.stderr));
+        let passed_on =
+            tokio::task::spawn_blocking(move || io::stderr().write_all(errors.as_bytes()));
         let _ = timeout(MIN_PAUSE, passed_on).await;
         return Err(failed(&format!("failed ({})", output.status)));
     }
@@ -181,6 +184,7 @@ async fn run(exec: &ExecConfig) -> Result<Credential, LoadError> {
     let credential =
         credential.ok().filter(|it| it.token.is_some() || it.client_key_data.is_some());
     let credential = credential.ok_or_else(|| failed("printed no ExecCredential"))?;
+    credential.token.iter().chain(&credential.client_key_data).for_each(redact::remember);
     match credential.token.as_deref().map(HeaderValue::from_str) {
         Some(Err(_)) => Err(bad_token()),
         _ => Ok(credential),

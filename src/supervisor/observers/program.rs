@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use crate::checks::{CheckOutput, Moment, ProgramCheck, listed_result};
 use crate::config::program_name;
+use crate::redact::Redacted;
 use crate::state::{Event, ProgramOutcome, Verdict};
 use crate::supervisor::context::RunContext;
 use crate::supervisor::helper_program::{self, HelperFailure};
@@ -28,10 +29,10 @@ async fn run(
     match helper_program::run(context, check.arguments(), round, check.timeout(), &output).await {
         Ok(stdout) => Ok(CheckOutput {
             baseline: check.baseline(&stdout),
-            printed: truncate_to(output.redact(&stdout).trim(), 200),
+            printed: Redacted::shortened(stdout.trim(), 200).into(),
         }),
         Err(HelperFailure { outcome, mut detail }) => {
-            let stdout = output.redact(&output.answer().unwrap_or_default());
+            let stdout = Redacted::new(output.answer().unwrap_or_default());
             let last = stdout.lines().rfind(|line| !line.trim().is_empty());
             detail
                 .extend(last.map(|line| format!(", after printing {:?}", truncate_to(line, 300))));

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::config::{As, DnsLabel, Field, KeyError, NonEmptyText, ObjectName, digest, text_schema};
-use crate::program::redact;
+use crate::redact::Redacted;
 
 /// Flags that would take Helm elsewhere, or take the rollback out of our hands, and what to do instead.
 const REFUSED_FLAGS: [(&[&str], &str); 4] = [
@@ -56,7 +56,7 @@ pub struct HelmSettings {
 
 /// A chart's URL may hold a password.
 fn store_chart<S: Serializer>(chart: &str, to: S) -> Result<S::Ok, S::Error> {
-    redact(chart.split('?').next().unwrap_or_default(), &[]).serialize(to)
+    Redacted::new(chart.split('?').next().unwrap_or_default()).serialize(to)
 }
 
 fn store_digest<S: Serializer>(words: &[String], to: S) -> Result<S::Ok, S::Error> {

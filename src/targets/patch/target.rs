@@ -10,7 +10,7 @@ use super::settings::{ObjectPatch, PatchSettings};
 use crate::config::{DrillSettings, Field, KeyError, digest, schema_of};
 use crate::effect::Write;
 use crate::objects::{Collection, Metadata, ObjectReference, Permission, WorkloadId};
-use crate::program::redact;
+use crate::redact::Redacted;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::status::{RequestStatus, TargetStatus};
@@ -77,7 +77,7 @@ impl PatchTarget {
         let values = leaves(&self.change.merge).into_iter();
         let values =
             values.map(|(path, _)| format!("{}={}", path.join("."), show(at(object, &path))));
-        Release::named(redact(&join_first(&Vec::from_iter(values), 3, ", "), &[]))
+        Release::named(Redacted::new(join_first(&Vec::from_iter(values), 3, ", ")).to_string())
     }
 
     fn problem_with(&self, object: &PatchedObject) -> Option<String> {
@@ -242,7 +242,7 @@ impl Target for PatchTarget {
         let changes = foreign.iter().map(|path| self.foreign_change(object, path));
         let changes = Vec::from_iter(changes.chain(status.interference.take()));
         status.interference =
-            (!changes.is_empty()).then(|| redact(&join_first(&changes, 5, "; "), &[]));
+            (!changes.is_empty()).then(|| Redacted::new(join_first(&changes, 5, "; ")).to_string());
         if foreign.len() == leaves(merge).len() {
             status.request =
                 RequestStatus::TakenOver(status.interference.clone().unwrap_or_default());

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::objects::Condition;
 use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
+use crate::redact::Redacted;
 use crate::state::{Direction, Release, RequestAnnotation, Round};
 use crate::targets::status::RequestStatus;
 
@@ -98,7 +99,9 @@ fn stored_update(stored: &Option<Value>) -> Option<DesiredUpdate> {
 }
 
 fn quotes(condition: &Condition, release: &Release) -> bool {
-    let quoted = |it: &str| !it.is_empty() && condition.message.contains(&format!("\"{it}\""));
+    let quoted = |it: &str| {
+        !it.is_empty() && condition.message.contains(&*Redacted::new(format!("\"{it}\"")))
+    };
     quoted(&release.version) || quoted(&release.image)
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::entry::TrackEntry;
 use super::expression::Expression;
 use crate::objects::{Conditions, Metadata, typed_objects};
-use crate::program::redact;
+use crate::redact::Redacted;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress};
 use crate::text::{join_first, truncate};
@@ -162,7 +162,7 @@ impl<'a> EntryObjects<'a> {
         if values.is_empty() {
             String::new()
         } else {
-            format!(" ({})", redact(&Vec::from_iter(values).join(", "), &[]))
+            format!(" ({})", Redacted::new(Vec::from_iter(values).join(", ")))
         }
     }
 

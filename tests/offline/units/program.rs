@@ -44,28 +44,3 @@ async fn endless_output_is_cut_and_a_missing_program_is_named() {
     let missing = run(&["/no/such/program".to_owned()], Duration::from_secs(1), pending()).await;
     assert!(missing.unwrap_err().starts_with("/no/such/program could not be started"));
 }
-
-#[test]
-fn credentials_are_redacted_and_ordinary_errors_are_not() {
-    for (text, expected) in [
-        ("db_password: s3cret, next", "db_password: [redacted] next"),
-        (r#"{"apiKey": "two words", "a": 1}"#, r#"{"apiKey": [redacted], "a": 1}"#),
-        ("Authorization: Bearer abc.def", "Authorization: Bearer [redacted]"),
-        ("kubeadm join --token abcdef.0123 --v 5", "kubeadm join --token [redacted] --v 5"),
-        ("https://me:s3cret@host/chart", "https://me:[redacted]@host/chart"),
-        (
-            "-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----\nok",
-            "[redacted]\nok",
-        ),
-        ("SECRET_KEY=s3cret", "SECRET_KEY=[redacted]"),
-        (r#"{\"password\":\"s3cret\"}"#, r#"{\"password\":[redacted]"#),
-        ("Using certificate key:\n0123abcd\nok", "Using certificate key:\n[redacted]\nok"),
-        ("it is known-value", "it is [redacted]"),
-        (
-            r#"secrets "shop" is forbidden: https://host:6443/api"#,
-            r#"secrets "shop" is forbidden: https://host:6443/api"#,
-        ),
-    ] {
-        assert_eq!(upheaval::program::redact(text, &["known-value".to_owned()]), expected);
-    }
-}

@@ -1,0 +1,152 @@
+//! Values that follow a secret's name, in JSON, YAML, Go's syntax, a URL or a command line.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::names::{HINTS, holds_secrets, names_a_secret};
+
+const NAME: &str = "[A-Za-z][A-Za-z0-9_.-]*";
+/// An error that quotes JSON puts backslashes before its quotes. Loggers put colours there.
+const QUOTE: &str = r#"(?:\\*["']|\x1b\[[0-9;]*m)?"#;
+
+/// Each matches up to the start of a value. Its first group is the name.
+static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        format!(r"({NAME}){QUOTE}\]?[ \t]*(?::=|=>|[:=])[ \t]*"),
+        // An entry of a container's `env`.
+        format!(
+            r"[Nn]ame{QUOTE}[:=] *{QUOTE}({NAME}){QUOTE}(?:[\s,]|\\n)*{QUOTE}[Vv]alue{QUOTE}[:=] *"
+        ),
+        format!(r#"--({NAME})(?: +|\\*["'], *)"#),
+        format!(r"<({NAME})>"),
+    ];
+    patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect()
+});
+
+/// In a sentence, only a value in quotes is taken for the secret.
+static IN_A_SENTENCE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    Regex::new(r#"(?i)\b(?:password|passphrase|token|api key) +(?:is +|was +)?(\\*["'])"#).ok()
+});
+
+pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    if !HINTS.iter().chain(&["data"]).any(|hint| lowercase.contains(hint)) {
+        return found;
+    }
+    for form in FORMS.iter() {
+        // A value is read once, however many names it holds.
+        let mut read_until = 0;
+        for groups in form.captures_iter(text) {
+            let (whole, Some(name)) = (groups.get_match(), groups.get(1)) else { continue };
+            if whole.end() > read_until
+                && let Some(value) = value_at(text, name.range(), whole.end())
+            {
+                read_until = value.end;
+                found.push(value);
+            }
+        }
+    }
+    let sentences = IN_A_SENTENCE.iter().flat_map(|regex| regex.captures_iter(text));
+    found.extend(sentences.filter_map(|groups| quoted(text, groups.get(1)?.start())));
+    found
+}
+
+/// The value that starts at `start`, if its name makes it a secret.
+fn value_at(text: &str, name: Range<usize>, start: usize) -> Option<Range<usize>> {
+    let rest = &text[start..];
+    let before = &text[..name.start];
+    let name = &text[name];
+    // These are a Secret's own fields.
+    let is_data = ["data", "stringdata"].iter().any(|field| name.eq_ignore_ascii_case(field));
+    if !is_data && !names_a_secret(name) {
+        return None;
+    }
+    let may_nest = is_data || holds_secrets(name);
+    if rest.starts_with(['{', '[']) || rest.starts_with("map[") {
+        return may_nest.then(|| start..end_of_brackets(text, start));
+    }
+    let indent = indent_of_name(before);
+    let first_word = rest.split(char::is_whitespace).next().unwrap_or_default();
+    if first_word.trim_matches(['|', '>', '-', '+']).is_empty() {
+        let end = end_of_indented_lines(text, start, indent.filter(|_| may_nest)?);
+        return Some(start..end);
+    }
+    if is_data {
+        return None;
+    }
+    let length = match indent {
+        _ if let Some(value) = quoted(text, start) => return Some(value),
+        _ if before.ends_with('<') => rest.find("</")?,
+        // A setting on a line of its own may have spaces in it, and YAML folds a long one.
+        Some(indent) => return Some(start..end_of_indented_lines(text, start, indent)),
+        None => first_word.len(),
+    };
+    Some(start..start + length)
+}
+
+/// How far the name is indented, if it is the first thing on its line.
+fn indent_of_name(before: &str) -> Option<usize> {
+    let before = before.strip_suffix("export ").unwrap_or(before);
+    let earlier = before.trim_end_matches([' ', '\t']);
+    let earlier = earlier.strip_suffix('-').filter(|_| before.ends_with(' ')).unwrap_or(earlier);
+    let earlier = earlier.trim_end_matches(' ');
+    (earlier.is_empty() || earlier.ends_with('\n')).then_some(before.len() - earlier.len())
+}
+
+/// The end of this line, and of those after it that are indented further.
+fn end_of_indented_lines(text: &str, start: usize, indent: usize) -> usize {
+    let is_inside = |line: &&str| line.len() - line.trim_start_matches(' ').len() > indent;
+    let mut lines = text[start..].split_inclusive('\n');
+    let first = lines.next().unwrap_or_default().len();
+    let end = start + first + lines.take_while(is_inside).map(str::len).sum::<usize>();
+    start + text[start..end].trim_end().len()
+}
+
+/// What is inside the quotes that open at `start`. One that never closes runs to the end of the text.
+fn quoted(text: &str, start: usize) -> Option<Range<usize>> {
+    let bytes = text.as_bytes();
+    let escapes = bytes[start..].iter().take_while(|byte| **byte == b'\\').count();
+    let quote = *bytes.get(start + escapes).filter(|byte| matches!(byte, b'"' | b'\''))?;
+    let inside = start + escapes + 1;
+    let mut backslashes = 0;
+    let mut index = inside;
+    while let Some(&byte) = bytes.get(index) {
+        // Each level of quoting doubles the backslashes, so their number tells whose quote this is.
+        if byte == quote && backslashes % (2 * escapes + 2) == escapes {
+            let is_doubled = quote == b'\'' && bytes.get(index + 1) == Some(&quote);
+            if !is_doubled {
+                return Some(inside..index - escapes);
+            }
+            index += 1;
+        }
+        backslashes = if byte == b'\\' { backslashes + 1 } else { 0 };
+        index += 1;
+    }
+    Some(inside..text.len())
+}
+
+/// Just past the brackets that open at or after `start`, and any that follow at once, as in Go's
+/// `map[string][]uint8{…}`.
+fn end_of_brackets(text: &str, start: usize) -> usize {
+    let bytes = text.as_bytes();
+    let mut depth = 0_usize;
+    let mut index = start;
+    while let Some(&byte) = bytes.get(index) {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth > 0 => depth -= 1,
+            _ if depth == 0 && !byte.is_ascii_alphanumeric() => break,
+            b'"' | b'\\' => {
+                // A bracket inside a text closes nothing.
+                let escapes = bytes[index..].iter().take_while(|byte| **byte == b'\\').count();
+                index = quoted(text, index)
+                    .map_or(index + escapes.saturating_sub(1), |inside| inside.end + escapes);
+            }
+            _ => {}
+        }
+        index += 1;
+    }
+    index.min(text.len())
+}

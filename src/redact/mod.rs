@@ -1,0 +1,17 @@
+//! Takes secrets out of text from the cluster or a program, once, where that text enters.
+//!
+//! Nothing redacts again on the way out. A field of the type `Redacted` shows that its text has been here.
+
+mod assignments;
+mod known_values;
+mod names;
+mod object;
+mod shapes;
+mod spellings;
+mod text;
+
+pub use self::known_values::{
+    remember, remember_arguments, remember_environment, remember_named, remember_secret,
+};
+pub use self::object::RedactedObject;
+pub use self::text::Redacted;

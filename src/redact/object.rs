@@ -1,0 +1,143 @@
+//! What is kept of an object in the evidence and the snapshot. Any field that is not listed here is left out.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::names::{holds_secrets, names_a_secret};
+use super::text::{MARK, Redacted};
+
+/// These are names and numbers, and are kept as they are.
+#[rustfmt::skip]
+const IDENTITY: [&str; 8] = [
+    "name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
+    "ownerReferences",
+];
+
+/// Of a known kind, the annotations are kept that Kubernetes and OpenShift write, by their starts.
+const ANNOTATIONS: [&str; 6] = [
+    "deployment.kubernetes.io/",
+    "meta.helm.sh/",
+    "machineconfiguration.openshift.io/",
+    "include.release.openshift.io/",
+    "exclude.release.openshift.io/",
+    "release.openshift.io/",
+];
+
+#[rustfmt::skip]
+const WORKLOAD: &[&str] = &[
+    "replicas", "paused", "selector", "strategy", "updateStrategy", "minReadySeconds",
+    "progressDeadlineSeconds", "podManagementPolicy", "template",
+];
+#[rustfmt::skip]
+const POD: &[&str] = &[
+    "containers", "initContainers", "nodeName", "nodeSelector", "affinity", "tolerations",
+    "topologySpreadConstraints", "priorityClassName", "restartPolicy", "serviceAccountName", "hostNetwork",
+    "terminationGracePeriodSeconds",
+];
+const CONTAINER: &[&str] = &["name", "image", "imagePullPolicy", "resources", "ports"];
+
+/// The fields of `spec` that are kept, by API group and kind. `None` for a kind that we do not know.
+fn fields_of_spec(group: &str, kind: &str) -> Option<&'static [&'static str]> {
+    Some(match (group, kind) {
+        ("", "Pod") => POD,
+        ("", "Node") => &["unschedulable", "taints"],
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => WORKLOAD,
+        ("policy", "PodDisruptionBudget") => &["minAvailable", "maxUnavailable", "selector"],
+        ("config.openshift.io", "ClusterVersion") => {
+            &["clusterID", "channel", "desiredUpdate", "overrides"]
+        }
+        ("config.openshift.io", "ClusterOperator" | "Infrastructure") => &[],
+        ("machineconfiguration.openshift.io", "MachineConfigPool") => {
+            &["paused", "maxUnavailable", "nodeSelector"]
+        }
+        _ => return None,
+    })
+}
+
+/// An object as it may be shared. Of a kind that we do not know, that is its identity and its status.
+#[derive(Debug, Clone, Serialize)]
+pub struct RedactedObject(Value);
+
+impl RedactedObject {
+    /// The items of a list do not say what they are, so the caller does.
+    pub fn new(api_version: &str, kind: &str, mut object: Value) -> Self {
+        let mut take = |key| object.get_mut(key).map(Value::take).unwrap_or_default();
+        let (mut metadata, mut spec, status) = (take("metadata"), take("spec"), take("status"));
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let fields = fields_of_spec(group, kind);
+        keep_metadata(&mut metadata, fields.is_some());
+        keep_spec(&mut spec, fields.unwrap_or_default());
+
+        let mut kept = Map::new();
+        kept.insert("apiVersion".to_owned(), api_version.into());
+        kept.insert("kind".to_owned(), kind.into());
+        kept.insert("metadata".to_owned(), metadata);
+        for (key, mut value) in [("spec", spec), ("status", status)] {
+            redact_values(&mut value);
+            if value.as_object().is_some_and(|fields| !fields.is_empty()) {
+                kept.insert(key.to_owned(), value);
+            }
+        }
+        Self(kept.into())
+    }
+
+    pub fn as_json(&self) -> &Value {
+        &self.0
+    }
+}
+
+fn keep_fields(value: &mut Value, is_kept: impl Fn(&str) -> bool) {
+    match value {
+        Value::Object(fields) => fields.retain(|key, _| is_kept(key)),
+        other => *other = Value::Null,
+    }
+}
+
+fn keep_metadata(metadata: &mut Value, is_known_kind: bool) {
+    let is_extra = |key: &str| is_known_kind && matches!(key, "labels" | "annotations");
+    keep_fields(metadata, |key| IDENTITY.contains(&key) || is_extra(key));
+    if let Some(annotations) = metadata.get_mut("annotations") {
+        keep_fields(annotations, |key| ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+        redact_values(annotations);
+    }
+    metadata.get_mut("labels").into_iter().for_each(redact_values);
+}
+
+fn keep_spec(spec: &mut Value, fields: &[&str]) {
+    keep_fields(spec, |key| fields.contains(&key));
+    if let Some(template) = spec.get_mut("template") {
+        keep_fields(template, |key| matches!(key, "metadata" | "spec"));
+        template.get_mut("metadata").into_iter().for_each(|meta| keep_metadata(meta, true));
+        template.get_mut("spec").into_iter().for_each(|pod| keep_spec(pod, POD));
+    }
+    for list in ["containers", "initContainers"] {
+        for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+            keep_fields(container, |key| CONTAINER.contains(&key));
+        }
+    }
+}
+
+/// Redacts each text, and hides what has a secret's name.
+fn redact_values(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = Redacted::new(&text).into(),
+        Value::Array(items) => items.iter_mut().for_each(redact_values),
+        Value::Object(fields) => {
+            let entry = fields.get("name").and_then(Value::as_str).unwrap_or("value").to_owned();
+            for (key, field) in fields {
+                // As in a container's `env`.
+                let name = if key == "value" { &entry } else { key };
+                let is_secret = match field {
+                    Value::Null | Value::Bool(_) => false,
+                    Value::Object(_) | Value::Array(_) => holds_secrets(name),
+                    Value::String(_) | Value::Number(_) => names_a_secret(name),
+                };
+                match is_secret {
+                    true => *field = MARK.into(),
+                    false => redact_values(field),
+                }
+            }
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}

@@ -1,0 +1,49 @@
+//! Secrets that show by their own shape, or by the words around them.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use regex::Regex;
+
+/// A pattern whose first group is the secret, after the lower-case words of which a text must have one.
+/// Those spare nearly every text the search.
+#[rustfmt::skip]
+const SHAPES: [(&[&str], &str); 15] = [
+    (&["private key"], r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z))"),
+    // A log's tail may begin inside a key.
+    (&["private key"], r"\A([A-Za-z0-9+/=\s]*-----END [A-Z ]*PRIVATE KEY-----)"),
+    (&["bearer"], r#"(?i)\bbearer(?: +|%20)([^\s"'\\]{8,})"#),
+    (&["authorization"], r#"(?i)authorization[\\"'\]\[:= ]+(?:basic|token|negotiate|digest) +([^\s"'\\]+)"#),
+    // The password may hold `@`. It may hold `/` too, unless it starts like a port.
+    (&["://"], r"://[^/\s@:]*:([^/\s]+|[0-9]*[^0-9/\s][^\s@]*)@"),
+    (&["://"], r"://([A-Za-z0-9_-]{20,})@"),
+    // As Go's MySQL driver spells it.
+    (&["@tcp(", "@unix("], r"[A-Za-z0-9_]:(\S+)@(?:tcp|unix)\("),
+    (&["curl"], r#"curl .*?(?:-u|--user)[ =]+["']?[^\s:]+:([^\s"']+)"#),
+    (&["eyj"], r"(eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+)"),
+    // OpenShift's access tokens.
+    (&["sha256~"], r"(sha256~[A-Za-z0-9_-]+)"),
+    (&["ghp_", "ghs_", "gho_", "github_pat_", "glpat-", "xox", "hvs.", "akia"],
+        r"\b((?:gh[pso]_|github_pat_|glpat-|xox[abps]-|hvs\.|AKIA)[A-Za-z0-9_-]{16,})"),
+    (&["hooks.slack.com"], r"hooks\.slack\.com/services/([A-Za-z0-9/]+)"),
+    // What kubeadm prints.
+    (&["token"], r"\b([a-z0-9]{6}\.[a-z0-9]{16})\b"),
+    (&["certificate key"], r"(?i)certificate key:\s*(\S+)"),
+    (&["identified"], r"(?i)identified by '([^']+)'"),
+];
+
+static COMPILED: [OnceLock<Option<Regex>>; SHAPES.len()] = [const { OnceLock::new() }; _];
+
+pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for ((hints, pattern), compiled) in SHAPES.iter().zip(&COMPILED) {
+        if hints.iter().any(|hint| lowercase.contains(hint))
+            && let Some(regex) = compiled.get_or_init(|| Regex::new(pattern).ok())
+        {
+            found.extend(
+                regex.captures_iter(text).filter_map(|groups| Some(groups.get(1)?.range())),
+            );
+        }
+    }
+    found
+}

@@ -1,0 +1,51 @@
+//! The ways in which programs print a value.
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+
+/// Without the quotes around it.
+fn as_json(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// Go's encoder also escapes what HTML would read.
+fn as_go_json(text: &str) -> String {
+    as_json(text).replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026")
+}
+
+/// Inside a longer text, base64 spells a value in one of three ways, by where it starts. The letters that
+/// it shares with its neighbours are left out.
+fn as_base64(bytes: &[u8]) -> impl Iterator<Item = String> {
+    let engines = [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD];
+    engines.into_iter().flat_map(move |engine| {
+        let inside = [0, 1, 2].map(|offset| {
+            let encoded = engine.encode([&[0; 2][..offset], bytes].concat());
+            let own = (offset * 8).div_ceil(6)..(offset + bytes.len()) * 8 / 6;
+            encoded.get(own).unwrap_or_default().to_owned()
+        });
+        inside.into_iter().chain([engine.encode(bytes)])
+    })
+}
+
+pub fn of(bytes: &[u8]) -> Vec<String> {
+    let in_url = percent_encode(bytes, IN_A_URL).to_string();
+    let mut spellings = vec![in_url.replace("%20", "+"), in_url];
+    spellings.extend(as_base64(bytes));
+    let each_byte = |spell: fn(&u8) -> String| Vec::from_iter(bytes.iter().map(spell));
+    spellings.push(each_byte(|byte| format!("{byte:02x}")).concat());
+    // Go prints a Secret's `[]byte` in these two ways.
+    spellings.push(each_byte(u8::to_string).join(" "));
+    spellings.push(each_byte(|byte| format!("{byte:#x}")).join(", "));
+
+    let text = String::from_utf8_lossy(bytes);
+    for escaped in [as_json(&text), as_go_json(&text)] {
+        // An error that quotes a JSON patch escapes it a second time.
+        spellings.extend([as_json(&escaped), escaped]);
+    }
+    spellings.extend([text.replace('\'', "''"), text.replace('\'', r"'\''"), text.into_owned()]);
+    spellings
+}
