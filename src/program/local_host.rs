@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 
 use super::host::{HeldProgram, Invocation, ProgramHost};
 use super::output::ProgramOutput;
+use super::process_table;
 use super::wrapper::{self, WrapperFiles};
-use super::{process_table};
 use crate::redact;
 use crate::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 

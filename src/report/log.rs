@@ -122,6 +122,10 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             info(format!("round {} begins: {}{back}", plan.number, wording::hop(round)))
         }
         Event::InventoryTaken(_) => warn(INVENTORY_IS_LATE),
+        Event::InventoryChanged { changes } => {
+            let changes = Vec::from_iter(changes.iter().map(ToString::to_string));
+            info(crate::text::join_first(&changes, 3, "; "))
+        }
         Event::Recovered { key } => info(format!("a problem from before the drill is gone: {key}")),
         Event::Noted { message } => info(message),
         Event::ComponentDropped { name } => {

@@ -9,7 +9,7 @@ use super::check::CheckResult;
 use super::fault::FaultEvent;
 use super::format::is_default;
 use super::history::UnobservedPeriod;
-use super::inventory::Inventory;
+use super::inventory::{Inventory, InventoryChange};
 use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
 use super::plan::{Release, RoundPlan, RunHeader};
 use super::program::{ProcessIdentity, ProgramEnd};
@@ -53,6 +53,8 @@ pub enum Event {
     InventoryTaken(Box<Inventory>),
     /// The inventory's preexisting problem with this key is gone.
     Recovered { key: String },
+    /// Nodes, or components of kube-system, have come, gone or recovered.
+    InventoryChanged { changes: Vec<InventoryChange> },
     /// A change that is shown beside the verdict, and not held against the drill.
     Noted { message: String },
     /// The upgrade has removed this component.

@@ -243,7 +243,11 @@ fn tokens_are_hidden_and_days_are_short() {
     let said = "denied sha256~Zm9v-_9 and sha256~x, but not sha256~ or @sha256:ab";
     let hidden = "denied [redacted] and [redacted], but not sha256~ or @sha256:ab";
     assert_eq!(
-        [sanitize(said), upheaval::text::truncate(said), upheaval::program::redact(said, &[])],
+        [
+            sanitize(said),
+            upheaval::text::truncate(said),
+            upheaval::redact::Redacted::new(said).into()
+        ],
         [hidden; 3]
     );
     assert_eq!(

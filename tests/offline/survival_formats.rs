@@ -118,5 +118,5 @@ async fn an_entry_of_a_later_release_is_refused_as_newer_and_not_as_damage() {
 #[test]
 fn a_drill_stores_just_the_settings_that_format_1_stored_for_it() {
     let header: Value = serde_json::from_str(JOURNAL.lines().next().unwrap()).unwrap();
-    assert_eq!(json!(crate::harness::drill(DRILL).stored_settings()), header["settings"]);
+    assert_eq!(json!(crate::harness::drill(DRILL).settings_before_format_3()), header["settings"]);
 }
