@@ -4,3 +4,4 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - rbac.yaml
+  - old-values-rbac.yaml

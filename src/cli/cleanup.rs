@@ -90,7 +90,7 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
             lines.extend(fault.outlook().map(|outlook| outlook + remedy));
         }
     }
-    outcome.warnings.first().inspect(|it| terminal::warn(it));
+    outcome.warnings.iter().for_each(|warning| terminal::warn(warning));
     print(lines.iter().map(|line| sanitize(line) + "\n").collect::<String>())?;
     if outcome.failures.is_empty() {
         return Ok(0);

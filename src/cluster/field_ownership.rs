@@ -1,10 +1,23 @@
-//! Removes our annotation, and returns the fields that we wrote to their earlier field managers.
+//! Removes our record, and returns the fields that we wrote to their earlier field managers.
+
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::objects::{FIELD_MANAGER, Metadata, container_fields};
+use crate::objects::{Metadata, container_fields};
 use crate::state::{REQUEST_ANNOTATION, RequestAnnotation};
+use crate::targets::patch::{hand_back, is_ours};
+
+/// Who owned the fields of the patched object before us. A workload's annotation says that itself.
+#[derive(Debug, Clone, Default)]
+pub struct EarlierOwners {
+    pub object_uid: String,
+    /// Entries of `managedFields`.
+    pub entries: Vec<Value>,
+    /// What format 2 kept: the managers' names, by a pointer into `fieldsV1`.
+    pub names: BTreeMap<String, Vec<String>>,
+}
 
 /// Any object, with its `managedFields`.
 #[derive(Deserialize)]
@@ -42,16 +55,20 @@ fn hand_back_path<'a>(pointer: &str, ours: &[Value], earlier: impl Iterator<Item
 impl ManagedObject {
     /// Returns the merge patch, or `None` if there is nothing to undo. If we kept owning an image
     /// field, the next server-side apply by Helm or a GitOps tool would conflict.
-    pub fn restore_ownership(self) -> Option<Value> {
+    pub fn restore_ownership(self, earlier: &EarlierOwners) -> Option<Value> {
         let ManagedMetadata { meta, managed_fields } = self.metadata;
-        let entries = managed_fields.unwrap_or_default().into_iter();
-        let (mut ours, mut others): (Vec<_>, Vec<_>) =
-            entries.partition(|entry| entry["manager"] == FIELD_MANAGER);
+        let entries = managed_fields.unwrap_or_default();
+        let earlier = Some(earlier).filter(|earlier| earlier.object_uid == meta.uid);
+        let EarlierOwners { entries: of_patch, mut names, .. } =
+            earlier.cloned().unwrap_or_default();
+        names.extend(RequestAnnotation::on(&meta).into_iter().flat_map(|request| request.owners));
+        let mut others = hand_back(&entries, &of_patch);
+        let mut ours = Vec::from_iter(entries.into_iter().filter(is_ours));
         let mut metadata = json!({"annotations": {REQUEST_ANNOTATION: null}});
         if ours.is_empty() {
             return meta.annotation(REQUEST_ANNOTATION).map(|_| json!({"metadata": metadata}));
         }
-        for (name, owners) in RequestAnnotation::on(&meta).map(|it| it.owners).unwrap_or_default() {
+        for (name, owners) in names {
             if name.starts_with('/') {
                 hand_back_path(
                     &name,

@@ -104,6 +104,10 @@ impl Collection {
         self.patch(name, Patch::Merge(patch))
     }
 
+    pub fn merge_as(&self, manager: &str, name: &str, patch: &Value) -> ApiRequest {
+        self.request().patch(name, &PatchParams::apply(manager), &Patch::Merge(patch)).into()
+    }
+
     pub fn patch(&self, name: &str, patch: Patch<&Value>) -> ApiRequest {
         self.request().patch(name, &PatchParams::apply(FIELD_MANAGER), &patch).into()
     }

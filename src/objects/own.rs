@@ -19,11 +19,18 @@ pub const CHECKPOINT_MAP: &str = "upheaval-checkpoint";
 pub const REGISTER_LABEL: &str = "upheaval.dev/register";
 /// Holds the key with which the check `restored` hashes what it records.
 pub const KEY_SECRET: &str = "upheaval-hash-key";
+/// Holds the values that a patch replaces.
+pub const OLD_VALUES_SECRET: &str = "upheaval-old-values";
 /// The ConfigMap that `pause`, `unpause` and `abort` write.
 pub const CONTROL_MAP: &str = "upheaval-control";
 /// The keys of that ConfigMap. Each holds a run's UID, so a stale key cannot affect a later run.
 pub const PAUSE_KEY: &str = "pause";
 pub const ABORT_KEY: &str = "abort";
+
+/// The field manager of a patch has the request's record after a colon.
+pub fn is_our_manager(name: &str) -> bool {
+    name.split(':').next() == Some(FIELD_MANAGER)
+}
 
 /// The metadata of an object that we create, labelled so that `cleanup` finds it.
 pub fn our_metadata(name: &str) -> Value {

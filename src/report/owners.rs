@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::objects::{FIELD_MANAGER, Metadata};
+use crate::objects::{Metadata, is_our_manager};
 use crate::targets::WrittenObject;
 use crate::text::{and_more, join_first};
 
@@ -39,12 +39,16 @@ fn owners_of(object: &WrittenObject) -> BTreeSet<Owner> {
         .owner_references
         .iter()
         .map(|it| format!("the controller of {} {}", it.kind, it.name));
-    let managers = object.managers.iter().filter(|it| *it != FIELD_MANAGER).map(|manager| {
-        match RECONCILERS.iter().find(|(_, managers, _)| managers.contains(&manager.as_str())) {
-            Some((name, ..)) => Owner::Reconciler((*name).to_owned()),
-            None => Owner::FieldManager(manager.clone()),
-        }
-    });
+    let managers =
+        object.managers.iter().filter(|name| !is_our_manager(name)).map(
+            |manager| match RECONCILERS
+                .iter()
+                .find(|(_, managers, _)| managers.contains(&manager.as_str()))
+            {
+                Some((name, ..)) => Owner::Reconciler((*name).to_owned()),
+                None => Owner::FieldManager(manager.clone()),
+            },
+        );
     marked
         .map(|(name, ..)| (*name).to_owned())
         .chain(operators)

@@ -1,4 +1,5 @@
-//! The annotation that records a request on its target. It is part of the stored format.
+//! The record of a request, which is an annotation on a ClusterVersion or a workload. It is part of the
+//! stored format.
 
 use std::collections::BTreeMap;
 
@@ -56,12 +57,16 @@ pub struct RequestAnnotation {
     /// On a workload, the images that this request replaced.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replaced: BTreeMap<String, String>,
-    /// The field managers to hand back to: by container for an image, or by a pointer into `fieldsV1`.
+    /// The field managers to hand back to: by container, or for a patch of format 2 by a pointer into
+    /// `fieldsV1`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub owners: BTreeMap<String, Vec<String>>,
-    /// The target's previous request, which a withdrawal restores, or what a patch replaced.
+    /// The target's previous request, which a withdrawal restores. In format 2, also what a patch replaced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Value>,
+    /// The ClusterVersion's `desiredUpdate` before any request of ours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<Value>,
     /// The paths that a patch's rollback skipped, since someone else had changed them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_alone: Vec<String>,

@@ -13,7 +13,7 @@ use super::session::{Session, SessionState};
 use super::{evidence_writer, output, render};
 use crate::checks::FetchedObjects;
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{read, retry_for};
+use crate::cluster::{cleanup, read, retry_for};
 use crate::deadline::API_OUTAGE_GRACE;
 use crate::drill::rounds;
 use crate::drill::rounds::NextRound;
@@ -35,6 +35,8 @@ pub struct Driver {
     fetched: FetchedObjects,
     /// Since when a verdict has been waiting for the lease.
     waiting_for_lease: Option<Instant>,
+    /// The last round whose request was taken out of the ClusterVersion.
+    cleared_round: u64,
 }
 
 impl Driver {
@@ -117,11 +119,14 @@ impl Driver {
                     prune_and_write_reports(session);
                 }
             }
-            Step::Wait(until) => tokio::select! {
-                biased;
-                () = changed => {}
-                () = session.context.clock.sleep_until(until) => {}
-            },
+            Step::Wait(until) => {
+                self.clear_between_rounds(session).await;
+                tokio::select! {
+                    biased;
+                    () = changed => {}
+                    () = session.context.clock.sleep_until(until) => {}
+                }
+            }
             Step::Verify => {
                 let leases = session.read(|it| health::sources::node_leases(&it.snapshot));
                 self.just_verified = session.verify(leases).await;
@@ -160,6 +165,23 @@ impl Driver {
                 let why = "the drill's lease cannot be renewed".to_owned();
                 self.writer.wait_as_blocked(session, why).await;
             }
+        }
+    }
+
+    /// A soak may wait for days, and someone may upgrade the cluster meanwhile. After a failure, the next
+    /// change brings another try.
+    async fn clear_between_rounds(&mut self, session: &Session) {
+        let round = session.round_number();
+        let is_due = session.target().kind().upgrades_platform
+            && round > self.cleared_round
+            && session.read(|state| state.loaded && state.run().current().is_none());
+        // A successor that found the round unfinished would see this as interference.
+        if is_due
+            && session.persist().await.is_ok()
+            && session.holds_lease()
+            && cleanup::clear_desired_update(&session.api).await.is_ok()
+        {
+            self.cleared_round = round;
         }
     }
 

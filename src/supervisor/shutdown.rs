@@ -106,9 +106,11 @@ async fn record_and_remove(
     // A successor that found the checkpoint unfinished would see the clean-up as interference.
     session.write_checkpoint().await?;
     checkpoint::leave_record(api, record, context.run_id.as_ref()).await?;
-    let scope = cleanup::CleanupScope::of_drill(&context.drill, session.platform);
+    let scope = session.read(|state| {
+        cleanup::CleanupScope::of_drill(&context.drill, state.run(), session.platform)
+    });
     let outcome = cleanup::remove_all(api, &scope, lease::RENEW_EVERY).await;
-    outcome.warnings.first().inspect(|warning| tracing::warn!("{}", sanitize(warning)));
+    outcome.warnings.iter().for_each(|warning| tracing::warn!("{}", sanitize(warning)));
     Ok(outcome.failures)
 }
 

@@ -72,7 +72,7 @@ pub trait Target: KindSettings {
     /// The permissions that the target needs, besides those to read its sources.
     fn permissions(&self) -> Vec<Permission>;
 
-    /// Where our annotation ends up. Each object comes before the copies that its controller makes.
+    /// Where our record ends up. Each object comes before the copies that its controller makes.
     fn annotated(&self) -> Vec<Collection> {
         Vec::new()
     }
@@ -114,6 +114,12 @@ pub trait Target: KindSettings {
     ) -> Option<RequestAnnotation> {
         let requests = self.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::on);
         requests.filter(is_wanted).min_by_key(|it| it.step)
+    }
+
+    /// Whether one of those objects holds a request of this run.
+    fn has_request_of(&self, snapshot: &Snapshot, run: &str) -> bool {
+        let objects = self.request_objects(snapshot).into_iter();
+        objects.filter_map(RequestAnnotation::on).any(|request| request.run == run)
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus;

@@ -80,6 +80,7 @@ impl Story {
             replaced: <_>::default(),
             owners: <_>::default(),
             earlier: None,
+            original: None,
             left_alone: Vec::new(),
             stale: Vec::new(),
             rollback,

@@ -1,12 +1,14 @@
 //! `upgrade.patch` on a custom resource. The test plays its operator.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::lab::*;
 
-const DATABASES: &str = "/apis/example.com/v1/namespaces/default/databases";
-const MAIN: &str = "/apis/example.com/v1/namespaces/default/databases/main";
-const DRILL: &str = r#"name: test
+pub const DATABASES: &str = "/apis/example.com/v1/namespaces/default/databases";
+pub const MAIN: &str = "/apis/example.com/v1/namespaces/default/databases/main";
+pub const DRILL: &str = r#"name: test
 upgrade:
   patch:
     object: {apiVersion: example.com/v1, kind: Database, namespace: default, name: main}
@@ -20,15 +22,15 @@ upgrade:
       failed: self.status.version == "corrupt"
   settle: 1s
 "#;
-const MEMBERS: [&str; 4] = ["m0", "m1", "m2", "m3"];
-const MANIFEST: &str = "{apiVersion: example.com/v1, kind: Database, metadata: {name: main}, spec: {version: '16.3', legacy: true, size: 4}}";
-const APPLY: &str = "apply --server-side --field-manager gitops -f main.yaml";
+pub const MEMBERS: [&str; 4] = ["m0", "m1", "m2", "m3"];
+pub const MANIFEST: &str = "{apiVersion: example.com/v1, kind: Database, metadata: {name: main}, spec: {version: '16.3', legacy: true, size: 4}}";
+pub const APPLY: &str = "apply --server-side --field-manager gitops -f main.yaml";
 
 /// `main` is what is patched, and its four members are what is tracked.
-fn with_database() -> Cluster {
+pub fn with_database() -> Cluster {
     let cluster = Cluster::plain();
     let open = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let fields = json!({"version": {"type": "string"}, "legacy": {"type": "boolean"}, "size": {"type": "integer"}, "tuning": open});
+    let fields = json!({"version": {"type": "string"}, "legacy": {"type": "boolean"}, "size": {"type": "integer"}, "tuning": open, "mode": {"type": "string", "enum": ["fast"]}});
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}, "status": open}});
     let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema}});
     let definition = json!({
@@ -64,9 +66,15 @@ fn report(cluster: &Cluster, member: &str, status: Value) {
 }
 
 /// The operator: once `main` asks for this version, it gives that to these members.
-fn reconcile(cluster: &Cluster, version: &str, members: &[&str]) {
+pub fn reconcile(cluster: &Cluster, version: &str, members: &[&str]) {
     until("the version is asked for", || cluster.get(MAIN)["spec"]["version"] == version);
     members.iter().for_each(|member| report(cluster, member, json!({"version": version})));
+}
+
+/// The fields of each field manager.
+pub fn owners(object: &Value) -> BTreeMap<&str, &Value> {
+    let entries = items(&object["metadata"]["managedFields"]).iter();
+    entries.map(|entry| (text(&entry["manager"]), &entry["fieldsV1"])).collect()
 }
 
 #[test]
@@ -105,13 +113,6 @@ fn a_custom_resource_is_patched_rolled_back_at_half_and_handed_back_as_it_was() 
         (&after["spec"], &after["metadata"]["annotations"]),
         (&before["spec"], &Value::Null)
     );
-    let owners = |it: &Value| {
-        Vec::from_iter(
-            items(&it["metadata"]["managedFields"])
-                .iter()
-                .map(|it| (it["manager"].clone(), it["fieldsV1"].clone())),
-        )
-    };
     assert_eq!(owners(&after), owners(&before));
     cluster.write("main.yaml", format!("---\n{}", MANIFEST.replace("16.3", "17")));
     cluster.kubectl(APPLY);
@@ -128,7 +129,7 @@ fn someone_elses_change_is_named_and_left_and_the_other_paths_are_restored() {
     drill.exits(1);
     assert_says(
         &drill.failures(),
-        &["field manager dba changed spec.tuning.workers of Database/default/main to 2"],
+        &["field manager dba changed spec.tuning.workers of Database/default/main; it is left"],
     );
     assert_eq!(
         cluster.get(MAIN)["spec"],
@@ -181,17 +182,4 @@ fn restored_names_a_deleted_custom_resource_and_a_changed_config_map() {
         "ConfigMap/default/prices differs in data.tea; Database/default/spare is lost\n"
     );
     assert!(!cluster.exists(&format!("{HOME}/secrets/upheaval-hash-key")));
-}
-
-#[test]
-#[ignore = "needs a control plane"]
-fn cleanup_finds_the_patched_object_of_a_drill_that_was_given_up() {
-    let cluster = with_database();
-    cluster.drill(&[DRILL, AT_HALF]);
-    let mut drill = cluster.start(RUN);
-    drill.records(1, "accepted");
-    drill.signal(rustix::process::Signal::TERM);
-    drill.exits(143);
-    assert_says(&cluster.exits(0, "cleanup"), &["Database/main in default", "spec.version=16.3"]);
-    assert_eq!(cluster.get(MAIN)["metadata"]["annotations"], Value::Null);
 }

@@ -134,12 +134,34 @@ fn aborted_workload_drill(tally: &mut Tally) {
     tally.add(&cluster, &deployed);
 }
 
+/// The second round overwrites the Secret with the old values.
+fn patch_drill_of_two_rounds(tally: &mut Tally) {
+    let cluster = Cluster::plain();
+    cluster.add_namespace("shop");
+    let deployed = cluster.deploy(&["workloads"]);
+    cluster.workload_in("shop", Kind::Rolling, "api", json!({"replicas": 1}));
+    cluster.drill(&["name: test
+upgrade:
+  patch:
+    object: {kind: Deployment, namespace: shop, name: api}
+    merge: {spec: {template: {metadata: {labels: {new: 'yes'}}}}}
+  track: [{kind: Deployment, namespace: shop, name: api}]
+  settle: 1s
+rollback: {at: 100%}
+repeat: {times: 2, pause: 0s}
+"]);
+    cluster.exits(0, &format!("{RUN} {AS_ACCOUNT}"));
+    cluster.assert_nothing_left();
+    tally.add(&cluster, &deployed);
+}
+
 #[test]
 #[ignore = "needs a control plane"]
 fn drills_run_as_the_service_account_and_use_all_that_it_is_granted() {
     let mut tally = Tally::default();
     openshift_drill_with_a_standby(&mut tally);
     aborted_workload_drill(&mut tally);
+    patch_drill_of_two_rounds(&mut tally);
     let (granted, demanded) = (tally.unused(&tally.granted), tally.unused(&tally.demanded));
     assert!(
         granted.is_empty() && demanded.is_empty(),

@@ -1,9 +1,17 @@
 //! `upgrade.patch`: a merge patch on one object of any kind.
 
+mod labels;
 mod object;
+mod old_values;
+mod owners;
 mod paths;
+mod record;
 mod settings;
 mod target;
 
+pub use self::object::PatchedObject;
+pub use self::old_values::{OldValues, OldValuesSecret};
+pub use self::owners::{hand_back, is_ours};
+pub use self::record::recording_manager;
 pub use self::settings::ObjectPatch;
 pub use self::target::*;

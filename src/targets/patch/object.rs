@@ -4,8 +4,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::paths::{self, at, fields_pointer, holds};
-use crate::objects::{FIELD_MANAGER, Metadata, typed_objects};
+use super::paths::{self, FieldPath, at, fields_pointer, holds};
+use crate::objects::{Metadata, is_our_manager, typed_objects};
 use crate::state::{Direction, RequestAnnotation};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -22,92 +22,167 @@ impl TryFrom<Value> for PatchedObject {
 
     fn try_from(mut json: Value) -> serde_json::Result<Self> {
         let metadata = Metadata::deserialize(&json["metadata"])?;
-        // Our record goes there, so a rollback must never remove the mapping as a whole.
+        // Others write there too, so a rollback must never remove the mapping as a whole.
         paths::set(&mut json, &["metadata", "annotations"], json!(metadata.annotations));
         Ok(Self { metadata, json })
     }
 }
 
 impl PatchedObject {
+    pub fn managed_fields(&self) -> &[Value] {
+        self.json["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+    }
+
     /// The field managers that own something at this path.
-    pub fn managers(&self, path: &[&str]) -> Vec<&str> {
-        let (entries, pointer) =
-            (self.json["metadata"]["managedFields"].as_array(), fields_pointer(path));
-        let owners =
-            entries.into_iter().flatten().filter(|it| it["fieldsV1"].pointer(&pointer).is_some());
-        owners.filter_map(|it| it["manager"].as_str()).collect()
+    fn managers(&self, path: &[&str]) -> impl Iterator<Item = &str> + use<'_> {
+        let pointer = fields_pointer(path);
+        let entries = self.managed_fields().iter();
+        let owners = entries.filter(move |entry| entry["fieldsV1"].pointer(&pointer).is_some());
+        owners.filter_map(|entry| entry["manager"].as_str())
     }
 
     pub fn other_managers(&self, path: &[&str]) -> Vec<String> {
-        self.managers(path)
-            .into_iter()
-            .filter(|it| *it != FIELD_MANAGER)
-            .map(str::to_owned)
-            .collect()
+        self.managers(path).filter(|name| !is_our_manager(name)).map(str::to_owned).collect()
     }
 
-    fn tracks_owners(&self) -> bool {
-        self.json["metadata"]["managedFields"].is_array()
+    pub fn others_own(&self, path: &[&str]) -> bool {
+        self.managers(path).any(|name| !is_our_manager(name))
     }
 
-    /// Whether the value at `path` is what the server made of `sent` in `request`.
-    pub fn is_ours(&self, path: &[&str], sent: &Value, request: &RequestAnnotation) -> bool {
-        if request.left_alone.contains(&fields_pointer(path)) {
-            return false;
-        }
-        let in_generation = path.first() != Some(&"metadata");
-        let untouched = request.generation.filter(|_| in_generation);
-        holds(at(&self.json, path), sent)
-            || untouched
-                .is_some_and(|based_on| self.metadata.generation <= based_on.saturating_add(1))
-            || match sent {
-                // What nobody owns is a default.
-                Value::Null => self.tracks_owners() && self.other_managers(path).is_empty(),
-                // We keep owning parts of a list in which someone else has changed others.
-                Value::Array(_) => self.managers(path) == [FIELD_MANAGER],
-                _ => self.managers(path).contains(&FIELD_MANAGER),
-            }
+    pub fn we_own(&self, path: &[&str]) -> bool {
+        self.managers(path).any(is_our_manager)
     }
 
-    /// The paths of `merge` that someone else has changed since `request`.
-    pub fn foreign_paths<'a>(
-        &self,
-        merge: &'a Value,
-        request: &RequestAnnotation,
-    ) -> Vec<Vec<&'a str>> {
-        let leaves = paths::leaves(merge).into_iter();
-        leaves
-            .filter(|(path, new)| !self.is_ours(path, sent(request, path, new), request))
-            .map(|(path, _)| path)
-            .collect()
-    }
-
-    /// The patch that restores the paths of `merge` that are still ours, from `earlier`.
-    pub fn rollback(&self, merge: &Value, upgrade: &RequestAnnotation) -> Value {
-        let (earlier, mut patch) = (upgrade.earlier.clone().unwrap_or_default(), json!({}));
-        let (leaves, foreign) = (paths::leaves(merge), self.foreign_paths(merge, upgrade));
-        for (path, _) in leaves.iter().filter(|(path, _)| !foreign.contains(path)) {
-            let part = paths::restored_part(&earlier, path);
-            // A mapping that our patch created stays if others have put something in it.
-            let is_shared = match self.tracks_owners() {
-                true => !self.other_managers(part).is_empty(),
-                false => !holds(at(merge, part), at(&self.json, part)),
-            };
-            match part.len() < path.len()
-                && (is_shared || foreign.iter().any(|it| it.starts_with(part)))
-            {
-                true => paths::set(&mut patch, path, Value::Null),
-                false => paths::set(&mut patch, part, at(&earlier, part).clone()),
-            }
-        }
-        patch
+    /// A webhook may strip `managedFields`, and an aggregated API need not keep them.
+    pub fn tracks_owners(&self) -> bool {
+        !self.managed_fields().is_empty()
     }
 }
 
-/// What `request` asked for at `path`, where the upgrade asks for `new`.
-pub fn sent<'a>(request: &'a RequestAnnotation, path: &[&str], new: &'a Value) -> &'a Value {
-    match &request.earlier {
-        Some(earlier) if request.direction != Direction::Upgrade => at(earlier, path),
-        _ => new,
+/// The object, beside what the patch sets and what that replaced.
+#[derive(Clone, Copy)]
+pub struct PatchState<'a> {
+    pub object: &'a PatchedObject,
+    pub merge: &'a Value,
+    pub old: &'a Value,
+}
+
+impl<'a> PatchState<'a> {
+    /// What `request` asked for at `path`.
+    fn sent(self, request: &RequestAnnotation, path: &[&str]) -> &'a Value {
+        at(if request.direction == Direction::Upgrade { self.merge } else { self.old }, path)
+    }
+
+    fn stored(self, path: &[&str]) -> &'a Value {
+        at(&self.object.json, path)
+    }
+
+    fn paths(self) -> impl Iterator<Item = FieldPath<'a>> {
+        paths::leaves(self.merge).into_iter().map(|(path, _)| path)
+    }
+
+    fn is_old(self, path: &[&str]) -> bool {
+        holds(self.stored(path), at(self.old, path))
+    }
+
+    fn is_new(self, path: &[&str]) -> bool {
+        holds(self.stored(path), at(self.merge, path))
+    }
+
+    /// Whether the value at `path` is what the server made of `request`.
+    fn is_ours(self, path: &[&str], request: &RequestAnnotation) -> bool {
+        if request.left_alone.contains(&fields_pointer(path)) {
+            return false;
+        }
+        let object = self.object;
+        let sent = self.sent(request, path);
+        let in_generation = path.first() != Some(&"metadata");
+        let untouched = request.generation.filter(|_| in_generation);
+        holds(self.stored(path), sent)
+            || untouched
+                .is_some_and(|based_on| object.metadata.generation <= based_on.saturating_add(1))
+            || match sent {
+                // What nobody owns is a default.
+                Value::Null => object.tracks_owners() && !object.others_own(path),
+                // We keep owning parts of a list in which someone else has changed others.
+                Value::Array(_) => object.we_own(path) && !object.others_own(path),
+                _ => object.we_own(path),
+            }
+    }
+
+    /// The paths that someone else has changed since `request`.
+    pub fn foreign_paths(self, request: &RequestAnnotation) -> Vec<FieldPath<'a>> {
+        self.paths().filter(|path| !self.is_ours(path, request)).collect()
+    }
+
+    /// The paths that a stored rollback has not restored, since they are someone else's.
+    pub fn left_alone(self) -> Vec<String> {
+        let is_theirs = |path: &FieldPath| {
+            let removed = self.stored(path).is_null() && !self.is_new(path);
+            self.object.others_own(path) || removed
+        };
+        let skipped = self.paths().filter(|path| !self.is_old(path)).filter(is_theirs);
+        skipped.map(|path| fields_pointer(&path)).collect()
+    }
+
+    /// A path at which the server has kept the replaced value, as it does for a field that it does not know.
+    pub fn ignored_path(self, request: &RequestAnnotation) -> Option<FieldPath<'a>> {
+        let replaced = if request.direction == Direction::Upgrade { self.old } else { self.merge };
+        self.paths().find(|path| {
+            let stored = self.stored(path);
+            let wanted = self.sent(request, path);
+            // A removed field may get a default that happens to be the other value.
+            !wanted.is_null()
+                && stored == at(replaced, path)
+                && !holds(stored, wanted)
+                && self.is_ours(path, request)
+        })
+    }
+
+    /// Whether the values alone show that the upgrade was stored.
+    pub fn shows_upgrade(self) -> bool {
+        let differs = |path: &FieldPath| self.stored(path) != at(self.old, path);
+        let changed = Vec::from_iter(self.paths().filter(differs));
+        let by_us = self.paths().all(|path| self.is_new(&path))
+            && !changed.iter().any(|path| self.object.others_own(path));
+        !changed.is_empty() && (by_us || !self.object.tracks_owners())
+    }
+
+    /// Whether the values alone show that `upgrade` was taken back.
+    pub fn shows_rollback(self, upgrade: &RequestAnnotation) -> bool {
+        let changes = |path: &FieldPath| at(self.merge, path) != at(self.old, path);
+        let changed = Vec::from_iter(self.paths().filter(changes));
+        changed.iter().any(|path| self.is_old(path))
+            && !changed.iter().any(|path| self.is_ours(path, upgrade))
+    }
+
+    /// Whether the object lacks an old value because of our patch.
+    pub fn lacks_old_values(self) -> bool {
+        self.paths().any(|path| {
+            let part = paths::restored_part(self.old, &path);
+            let lacks = !at(self.old, part).is_null() && !self.is_old(part);
+            lacks && (self.is_new(&path) || !self.object.others_own(&path))
+        })
+    }
+
+    /// The patch that restores the paths that are still ours.
+    pub fn rollback(self, upgrade: &RequestAnnotation) -> Value {
+        let foreign = self.foreign_paths(upgrade);
+        let mut patch = json!({});
+        for path in self.paths().filter(|path| !foreign.contains(path)) {
+            let part = paths::restored_part(self.old, &path);
+            // A mapping that our patch created stays if others have put something in it.
+            let is_shared = match self.object.tracks_owners() {
+                true => self.object.others_own(part),
+                false => !holds(at(self.merge, part), self.stored(part)),
+            };
+            match part.len() < path.len()
+                && (is_shared || foreign.iter().any(|theirs| theirs.starts_with(part)))
+            {
+                true => paths::set(&mut patch, &path, Value::Null),
+                false => paths::set(&mut patch, part, at(self.old, part).clone()),
+            }
+        }
+        patch
     }
 }

@@ -10,6 +10,7 @@ use crate::config::{
     AnyObjectName, ApiVersionName, As, DnsLabel, Field, KeyError, KindName, digest,
 };
 use crate::objects::ObjectReference;
+use crate::redact;
 use crate::state::REQUEST_ANNOTATION;
 use crate::targets::track::complete_reference;
 
@@ -68,7 +69,7 @@ impl PatchSettings {
         let (object, field) =
             (complete_reference(api_version, kind, namespace, name), section.key("merge"));
         if object.api_version == "v1" && object.kind == "Secret" {
-            let cause = "a Secret's old values would be copied into our record";
+            let cause = "a Secret's old values would be copied out of its namespace";
             return Err(section.key("object").refuse(cause, "change it with `upgrade.command`"));
         }
         if object.workload_kind().is_some() && object.namespace.is_empty() {
@@ -79,6 +80,7 @@ impl PatchSettings {
             return Err(field.refuse("the patch is empty", example));
         }
         let merge = field.json()?;
+        redact::remember_named(&merge);
         if let Some((path, _)) = leaves(&merge).iter().find(|(path, _)| !can_patch(path)) {
             let fix = "patch the object's spec or data, or single labels and annotations";
             return Err(

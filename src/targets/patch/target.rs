@@ -2,12 +2,14 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::object::{PatchedObject, sent};
-use super::paths::{self, at, fields_pointer, holds, leaves};
+use super::object::{PatchState, PatchedObject};
+use super::old_values::{self, OldValues};
+use super::paths::{self, at, leaves};
 use super::settings::{ObjectPatch, PatchSettings};
-use crate::config::{DrillSettings, Field, KeyError, digest, schema_of};
+use super::{labels, record};
+use crate::config::{DrillSettings, Field, KeyError, schema_of};
 use crate::effect::Write;
 use crate::objects::{Collection, Metadata, ObjectReference, Permission, WorkloadId};
 use crate::redact::Redacted;
@@ -17,10 +19,10 @@ use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::targets::target::{PreflightFindings, Target, TargetKind, WrittenObject, read_target};
 use crate::targets::track::{self, Tracker};
 use crate::targets::workloads::{annotation_copies, permission_on_copies};
-use crate::text::{join_first, truncate_to};
+use crate::text::join_first;
 
-/// What the patch replaces is kept in an annotation and in the checkpoint.
-const MAX_REPLACED_BYTES: usize = 64 << 10;
+/// The patch and what it replaces go into a Secret, which holds 1 MiB.
+const MAX_VALUES_BYTES: usize = 768 << 10;
 
 pub static KIND: TargetKind = TargetKind {
     key: "patch",
@@ -45,12 +47,15 @@ pub struct PatchTarget {
     pub track: Tracker,
 }
 
-fn show(value: &Value) -> String {
-    match value {
-        Value::Null => "nothing".to_owned(),
-        Value::String(text) => truncate_to(text, 60),
-        Value::Array(_) | Value::Object(_) => format!("({})", digest(&value.to_string())),
-        scalar => scalar.to_string(),
+/// The round's request that the object holds. After a restore of etcd, that may not be the latest.
+fn standing_request<'a>(object: &PatchedObject, round: &'a Round) -> Option<&'a RequestAnnotation> {
+    let latest = &round.leg()?.request;
+    match record::on(object).filter(|stored| stored.same_round(latest)) {
+        Some(stored) => {
+            let mut requests = round.legs.iter().map(|leg| &leg.request);
+            Some(requests.find(|request| request.step == stored.step).unwrap_or(latest))
+        }
+        None => Some(latest).filter(|latest| !latest.is_newer_than(&object.metadata)),
     }
 }
 
@@ -72,86 +77,147 @@ impl PatchTarget {
         Some(WorkloadId { kind: self.change.object.workload_kind()?, namespace, name })
     }
 
-    /// The values that `object` has at the patch's paths.
-    fn label(&self, object: &Value) -> Release {
-        let values = leaves(&self.change.merge).into_iter();
-        let values =
-            values.map(|(path, _)| format!("{}={}", path.join("."), show(at(object, &path))));
-        Release::named(Redacted::new(join_first(&Vec::from_iter(values), 3, ", ")).to_string())
-    }
-
     fn problem_with(&self, object: &PatchedObject) -> Option<String> {
-        let (ObjectPatch { object: name, merge }, json) = (&self.change, &object.json);
+        let ObjectPatch { object: name, merge } = &self.change;
+        let json = &object.json;
         let leaves = leaves(merge);
         let mut unquoted = leaves.iter().filter(|(_, new)| new.is_number() || new.is_boolean());
+        let bytes = merge.to_string().len() + paths::reverse(merge, json).to_string().len();
         if let Some((path, new)) = unquoted.find(|(path, _)| at(json, path).is_string()) {
+            let given = if new.is_number() { "a number" } else { "a boolean" };
             Some(format!(
-                "{} of {name} is a text, and the patch gives it {new}: put that in quotes",
+                "{} of {name} is a text, and the patch gives it {given}: put that in quotes",
                 path.join(".")
             ))
         } else if leaves.iter().all(|(path, new)| at(json, path) == *new) {
-            Some(format!("{name} already has {}: give other values", self.label(json).label()))
-        } else if paths::reverse(merge, json).to_string().len() > MAX_REPLACED_BYTES {
+            Some(format!("{name} already has all that the patch sets: give other values"))
+        } else if bytes > MAX_VALUES_BYTES {
             Some(format!(
-                "the patch replaces more than 64 KiB of {name}, which is too much to record: patch less"
+                "the patch and what it replaces of {name} are over 768 KiB, which is too much for a Secret: patch less"
             ))
         } else {
             object.metadata.deletion_timestamp.map(|_| format!("{name} is being deleted"))
         }
     }
 
-    /// This round's latest request on the object, or why the object is no longer ours to change.
+    /// A new upgrade overwrites the Secret, so nobody may still need what it holds.
+    fn secret_in_use(&self, snapshot: &Snapshot, object: &PatchedObject) -> Option<String> {
+        let kept = OldValues::stored(snapshot)?;
+        let in_use = kept.object != self.change.object || kept.is_only_copy(object);
+        in_use.then(|| kept.way_back())
+    }
+
+    /// The request that the object holds, or why it is no longer ours to change.
     fn our_request<'a>(
         &self,
-        snapshot: &'a Snapshot,
-        leg: &RequestAnnotation,
-    ) -> Result<(&'a PatchedObject, RequestAnnotation), String> {
+        snapshot: &Snapshot,
+        round: &'a Round,
+    ) -> Result<&'a RequestAnnotation, String> {
         let name = &self.change.object;
         let object = self.object(snapshot).ok_or_else(|| format!("{name} was deleted"))?;
-        if object.metadata.uid != leg.object_uid {
+        if round.leg().is_some_and(|leg| leg.request.object_uid != object.metadata.uid) {
             return Err(format!("{name} was deleted and made anew"));
         }
-        let request = RequestAnnotation::on(&object.metadata).filter(|it| it.same_round(leg));
-        Ok((
-            object,
-            request
-                .ok_or_else(|| format!("the record of this run's request is gone from {name}"))?,
-        ))
+        let gone = || format!("the record of this run's request is gone from {name}");
+        standing_request(object, round).ok_or_else(gone)
+    }
+
+    /// `None` if the old values of the request's round are lost.
+    fn with_old_values<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        round: &'a Round,
+        request: &RequestAnnotation,
+    ) -> Option<PatchState<'a>> {
+        let kept = OldValues::last_seen(snapshot).filter(|kept| kept.belong_to(request));
+        // Format 2 had them in the request.
+        let of_format_2 = || round.legs.first()?.request.earlier.as_ref();
+        let old = kept.map(|kept| &kept.rollback).or_else(of_format_2)?;
+        Some(PatchState { object: self.object(snapshot)?, merge: &self.change.merge, old })
+    }
+
+    /// Where no field manager's name is stored, the object's values are the record.
+    fn request_shown_by_values(
+        &self,
+        snapshot: &Snapshot,
+        round: &Round,
+    ) -> Option<RequestAnnotation> {
+        let Some(leg) = round.leg() else {
+            let upgrade = OldValues::last_seen(snapshot)?.upgrade();
+            let state = self.with_old_values(snapshot, round, &upgrade)?;
+            let same_object = state.object.metadata.uid == upgrade.object_uid;
+            return (same_object && state.shows_upgrade()).then_some(upgrade);
+        };
+        let state = self.with_old_values(snapshot, round, &leg.request)?;
+        let shows = !state.object.tracks_owners() && state.shows_rollback(&leg.request);
+        record::of_due_rollback(round, snapshot.now).filter(|_| shows)
+    }
+
+    /// Adds what a field manager's name has no room for.
+    fn completed(
+        &self,
+        snapshot: &Snapshot,
+        round: &Round,
+        mut request: RequestAnnotation,
+    ) -> RequestAnnotation {
+        request.from = round.plan.from.clone();
+        request.to = round.plan.to.clone();
+        if request.direction != Direction::Upgrade {
+            request.stale = self.track.status(snapshot, round).failure_fingerprints;
+            let state = self.with_old_values(snapshot, round, &request);
+            request.left_alone = state.map(PatchState::left_alone).unwrap_or_default();
+        }
+        if let Some(rollback) = &mut request.rollback {
+            rollback.failures.retain(|_| !record::has_failure(round));
+        }
+        request
     }
 
     fn foreign_change(&self, object: &PatchedObject, path: &[&str]) -> String {
-        let who = object
-            .other_managers(path)
-            .pop()
-            .map_or("someone else".to_owned(), |it| format!("field manager {it}"));
-        let change = format!(
-            "{who} changed {} of {} to {}",
-            path.join("."),
-            self.change.object,
-            show(at(&object.json, path))
-        );
-        format!("{change}; it is left as it is")
+        let manager = object.other_managers(path).pop();
+        let who = manager.map_or("someone else".to_owned(), |name| format!("field manager {name}"));
+        format!("{who} changed {} of {}; it is left as it is", path.join("."), self.change.object)
     }
 
-    /// A path at which the server has kept the old value, as it does for a field that it does not know.
-    fn ignored_path(&self, object: &PatchedObject, request: &RequestAnnotation) -> Option<String> {
-        let earlier = request.earlier.as_ref()?;
-        let (path, _) = leaves(&self.change.merge).into_iter().find(|(path, new)| {
-            let (stored, wanted) = (at(&object.json, path), sent(request, path, new));
-            let replaced =
-                if request.direction == Direction::Upgrade { at(earlier, path) } else { new };
-            // A removed field may get a default that happens to be the other value.
-            !wanted.is_null()
-                && stored == replaced
-                && !holds(stored, wanted)
-                && object.is_ours(path, wanted, request)
-        })?;
-        let fix = "check its spelling, and the cluster's webhooks";
-        Some(format!(
-            "the API server did not store {} of {}: {fix}",
-            path.join("."),
-            self.change.object
-        ))
+    /// Adds to `status` what has become of the paths that `request` wrote.
+    fn judge_paths(
+        &self,
+        state: PatchState,
+        request: &RequestAnnotation,
+        status: &mut TargetStatus,
+    ) {
+        let foreign = state.foreign_paths(request);
+        let changes = foreign.iter().map(|path| self.foreign_change(state.object, path));
+        let changes = Vec::from_iter(changes.chain(status.interference.take()));
+        status.interference =
+            (!changes.is_empty()).then(|| Redacted::new(join_first(&changes, 5, "; ")).into());
+        if foreign.len() == leaves(state.merge).len() {
+            status.request =
+                RequestStatus::TakenOver(status.interference.clone().unwrap_or_default());
+        } else if !foreign.is_empty() && request.direction == Direction::Rollback {
+            // With their change in place, what is tracked may never come back.
+            status.request =
+                RequestStatus::Failed("only our own changes were taken back".to_owned());
+        } else if let Some(path) = state.ignored_path(request) {
+            status.request = RequestStatus::Failed(format!(
+                "the API server did not store {} of {}: check its spelling, and the cluster's webhooks",
+                path.join("."),
+                self.change.object
+            ));
+        }
+    }
+
+    /// The patch with its record. It fails if the object has changed since it was read.
+    fn write(&self, object: &PatchedObject, mut body: Value, request: &RequestAnnotation) -> Write {
+        let Metadata { name, resource_version, .. } = object.metadata.clone();
+        paths::set(&mut body, &["metadata", "resourceVersion"], resource_version.into());
+        let entries = record::managed_fields(object, &self.change.object.api_version, request);
+        paths::set(&mut body, &["metadata", "managedFields"], entries);
+        // Format 2 had its record there. An operator may have copied it, so it goes with this rollout.
+        if object.metadata.annotation(REQUEST_ANNOTATION).is_some() {
+            paths::set(&mut body, &["metadata", "annotations", REQUEST_ANNOTATION], Value::Null);
+        }
+        Write::Merge { source: self.source(), name, body }
     }
 }
 
@@ -173,11 +239,16 @@ impl Target for PatchTarget {
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
-        [vec![self.source()], self.track.sources(known)].concat()
+        [vec![self.source(), OldValues::source()], self.track.sources(known)].concat()
     }
 
     fn permissions(&self) -> Vec<Permission> {
-        let mut all = vec![Permission::to(&["patch"], self.change.object.collection())];
+        let secret = OldValues::source().collection;
+        let mut all = vec![
+            Permission::to(&["patch"], self.change.object.collection()),
+            Permission::to(&["create"], secret.unfiltered()),
+            Permission::to(&["patch", "delete"], secret),
+        ];
         all.extend(self.workload().as_ref().map(permission_on_copies));
         [all, self.track.permissions()].concat()
     }
@@ -198,16 +269,18 @@ impl Target for PatchTarget {
     ) -> PreflightFindings {
         let missing =
             || format!("{} does not exist: check its namespace and name", self.change.object);
-        let problem =
-            self.object(snapshot).map_or_else(|| Some(missing()), |it| self.problem_with(it));
+        let problem = match self.object(snapshot) {
+            None => Some(missing()),
+            Some(object) => self.problem_with(object).or(self.secret_in_use(snapshot, object)),
+        };
         let mut findings = self.track.preflight(settings, snapshot, named);
         findings.problems.splice(..0, problem);
         findings
     }
 
     fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
-        let from = self.object(snapshot).map(|it| self.label(&it.json)).unwrap_or_default();
-        let plan = self.track.plan(snapshot, from, self.label(&self.change.merge));
+        let to = Release::named(labels::new_values(&self.change.merge));
+        let plan = self.track.plan(snapshot, Release::named(labels::OLD_VALUES), to);
         RoundPlan { patched: Some(self.change.object.clone()), ..plan }
     }
 
@@ -227,31 +300,54 @@ impl Target for PatchTarget {
         snapshot.metadata(&self.source()).collect()
     }
 
-    fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
+    fn first_request(
+        &self,
+        snapshot: &Snapshot,
+        round: &Round,
+        is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
+    ) -> Option<RequestAnnotation> {
+        let object = self.object(snapshot)?;
+        let by_values = || self.request_shown_by_values(snapshot, round);
+        let request = record::on(object).or_else(by_values).filter(is_wanted)?;
+        let of_format_2 = request.earlier.is_some();
+        Some(if of_format_2 { request } else { self.completed(snapshot, round, request) })
+    }
+
+    fn has_request_of(&self, snapshot: &Snapshot, run: &str) -> bool {
+        let recorded = self.object(snapshot).and_then(record::on);
+        let kept = OldValues::stored(snapshot).zip(self.object(snapshot));
+        recorded.is_some_and(|request| request.run == run)
+            || kept.is_some_and(|(kept, object)| {
+                kept.run == run && !object.tracks_owners() && kept.is_only_copy(object)
+            })
+    }
+
+    fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let mut status = self.track.status(snapshot, round);
-        let (object, request) =
-            match round.leg().map(|leg| self.our_request(snapshot, &leg.request)) {
-                None => return status,
-                Some(Err(change)) => {
-                    return TargetStatus { request: RequestStatus::TakenOver(change), ..status };
-                }
-                Some(Ok(found)) => found,
-            };
-        let (merge, foreign) =
-            (&self.change.merge, object.foreign_paths(&self.change.merge, &request));
-        let changes = foreign.iter().map(|path| self.foreign_change(object, path));
-        let changes = Vec::from_iter(changes.chain(status.interference.take()));
-        status.interference =
-            (!changes.is_empty()).then(|| Redacted::new(join_first(&changes, 5, "; ")).to_string());
-        if foreign.len() == leaves(merge).len() {
-            status.request =
-                RequestStatus::TakenOver(status.interference.clone().unwrap_or_default());
-        } else if !foreign.is_empty() && request.direction == Direction::Rollback {
-            // With their change in place, what is tracked may never come back.
-            status.request =
-                RequestStatus::Failed("only our own changes were taken back".to_owned());
-        } else if let Some(ignored) = self.ignored_path(object, &request) {
-            status.request = RequestStatus::Failed(ignored);
+        let Some(latest) = round.leg().map(|leg| &leg.request) else { return status };
+        let request = match self.our_request(snapshot, round) {
+            Ok(request) => request,
+            Err(why) => return TargetStatus { request: RequestStatus::TakenOver(why), ..status },
+        };
+        let upgrading = request.direction == Direction::Upgrade;
+        let Some(state) = self.with_old_values(snapshot, round, request) else {
+            let lost = old_values::lost(&self.change.object);
+            if upgrading {
+                let effect = "it is left as it is, so take it back by hand";
+                status.request = RequestStatus::TakenOver(format!("{lost}: {effect}"));
+            } else {
+                let effect = "the rollback was stored, and cannot be compared with them";
+                status.inconclusive_reason = Some(format!("{lost}: {effect}"));
+            }
+            return status;
+        };
+        self.judge_paths(state, request, &mut status);
+        if request.step < latest.step {
+            status.remaining_rollback = self.request(settings, snapshot, round, latest.clone());
+        } else if upgrading && OldValues::stored(snapshot).is_none() {
+            // Someone has deleted the Secret, and a process that resumes the run will need it.
+            let kept = OldValues::last_seen(snapshot).filter(|kept| kept.belong_to(request));
+            status.next_write = status.next_write.take().or(kept.map(|kept| kept.write(snapshot)));
         }
         status
     }
@@ -261,42 +357,22 @@ impl Target for PatchTarget {
         _: &DrillSettings,
         snapshot: &Snapshot,
         round: &Round,
-        mut request: RequestAnnotation,
+        request: RequestAnnotation,
     ) -> Option<Write> {
-        let (object, merge) = (self.object(snapshot)?, &self.change.merge);
-        // An earlier round's record still knows who owned the fields before us.
-        request.owners =
-            RequestAnnotation::on(&object.metadata).map(|it| it.owners).unwrap_or_default();
-        let mut body = match round.leg() {
-            None => {
-                let owners = leaves(merge)
-                    .into_iter()
-                    .map(|(path, _)| (fields_pointer(&path), object.other_managers(&path)));
-                request.owners.extend(owners.filter(|(_, managers)| !managers.is_empty()));
-                request.earlier = Some(paths::reverse(merge, &object.json));
-                merge.clone()
+        if round.leg().is_some() {
+            let upgrade = self.our_request(snapshot, round).ok()?;
+            let state = self.with_old_values(snapshot, round, upgrade)?;
+            return Some(self.write(state.object, state.rollback(upgrade), &request));
+        }
+        let object = self.object(snapshot)?;
+        let values = OldValues::of(&self.change, object, &request, OldValues::last_seen(snapshot));
+        // The upgrade is requested only once the cluster shows that its way back is stored.
+        Some(match OldValues::stored(snapshot) {
+            Some(stored) if stored.same_as(&values) => {
+                self.write(object, self.change.merge.clone(), &request)
             }
-            Some(leg) => {
-                let (_, upgrade) = self.our_request(snapshot, &leg.request).ok()?;
-                request.earlier.clone_from(&upgrade.earlier);
-                request.left_alone = object
-                    .foreign_paths(merge, &upgrade)
-                    .iter()
-                    .map(|it| fields_pointer(it))
-                    .collect();
-                object.rollback(merge, &upgrade)
-            }
-        };
-        let Metadata { name, uid, resource_version, generation, .. } = object.metadata.clone();
-        (request.object_uid, request.based_on) = (uid, resource_version.clone());
-        // Not every kind has a generation, and labels do not move it.
-        let moves_generation = generation > 0
-            && leaves(merge).iter().any(|(path, _)| path.first() != Some(&"metadata"));
-        request.generation = moves_generation.then_some(generation);
-        paths::set(&mut body, &["metadata", "resourceVersion"], resource_version.into());
-        let record = json!(serde_json::to_string(&request).ok()?);
-        paths::set(&mut body, &["metadata", "annotations", REQUEST_ANNOTATION], record);
-        Some(Write::Merge { source: self.source(), name, body })
+            _ => values.write(snapshot),
+        })
     }
 
     fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {

@@ -65,7 +65,12 @@ pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> 
     let asked = version.spec.desired_update.as_ref();
     let theirs = asked.map_or("nothing", |update| update.release.label());
     let Some(leg) = round.leg() else {
-        if asked == stored_update(&round.plan.earlier).as_ref() {
+        let earlier = stored_update(&round.plan.earlier);
+        // Our clearing of the last round's request may land late.
+        let is_at_rest = |update: Option<&DesiredUpdate>| {
+            update.is_none_or(|update| update.release.same_as(&round.plan.from))
+        };
+        if asked == earlier.as_ref() || is_at_rest(asked) && is_at_rest(earlier.as_ref()) {
             return RequestStatus::Pending;
         }
         let why = format!("someone else asked for {theirs} after the preflight");

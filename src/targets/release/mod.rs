@@ -1,6 +1,7 @@
 //! `upgrade.to`: an OpenShift release.
 
 mod acceptance;
+pub mod leftover;
 pub mod operators;
 mod preflight;
 mod release_name;

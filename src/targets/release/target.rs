@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::release_name::{ReleaseName, ReleaseText};
-use super::{acceptance, operators, preflight, settled};
+use super::{acceptance, leftover, operators, preflight, settled};
 use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name, schema_of};
 use crate::effect::Write;
 use crate::health;
@@ -205,8 +205,12 @@ impl Target for ReleaseTarget {
                 update(Release { version, image: request.to.image.clone() }, settings.upgrade.force)
             }
             Direction::Rollback => update(request.from.clone(), force_rollback),
-            Direction::Withdrawal => json!(round.leg()?.request.earlier),
+            Direction::Withdrawal => {
+                request.earlier.clone_from(&round.leg()?.request.earlier);
+                json!(request.earlier)
+            }
         };
+        request.original = leftover::original(version);
         request.stale = acceptance::rejections(version).map(Condition::fingerprint).collect();
         let spec = json!({"desiredUpdate": update});
         annotated_patch(CLUSTER_VERSION.clone(), &version.metadata, &request, spec)

@@ -206,11 +206,23 @@ impl Evidence<'_> {
         if self.api_never_came_back() {
             return found.allow("nothing could be cleaned up, as the API never came back");
         }
+        // A patch that should have been rolled back, and was not, must leave its old values.
+        let rolls_back = !self.case.drill["rollback"]["at"].is_null();
+        let patch_stands = self.truth.requests.last().is_some_and(|request| {
+            request.subject == "StandIn" && request.direction == sim_controls::Direction::Upgrade
+        });
+        let is_owed = rolls_back && patch_stands;
+        let is_way_back =
+            |left: &sim_controls::Leftover| is_owed && left.name == "upheaval-old-values";
+        found.require("leftover", !is_owed || self.truth.leftovers.iter().any(is_way_back), || {
+            "the old values of a patch that was not rolled back are gone".to_owned()
+        });
         for left in &self.truth.leftovers {
             let record = self.case.run_id
                 && left.kind == "ConfigMap"
                 && left.name.starts_with("upheaval-run-");
-            let stays = record || ["Event", "Namespace"].contains(&left.kind.as_str());
+            let stays =
+                record || is_way_back(left) || ["Event", "Namespace"].contains(&left.kind.as_str());
             found.require("leftover", stays, || format!("{left:?}"));
         }
     }

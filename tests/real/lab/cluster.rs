@@ -45,6 +45,7 @@ const WORKLOAD_KINDS: [(&str, &str); 7] = [
     ("/apis/apps/v1", "controllerrevisions"),
     ("/api/v1", "pods"),
 ];
+const OURS: &str = "labelSelector=app.kubernetes.io/managed-by%3Dupheaval";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/upheaval/leases";
 
 pub struct Cluster {
@@ -112,8 +113,10 @@ impl Cluster {
         let delete = |path: &str| self.ok("DELETE", path, json!({"gracePeriodSeconds": 0}));
         let (configs, events) = (format!("{HOME}/configmaps"), format!("{HOME}/events"));
         let announced = "/api/v1/namespaces/openshift-cluster-version/events";
+        let secrets = format!("{HOME}/secrets?{OURS}");
         let custom = OPENSHIFT_KINDS.into_iter().filter(|_| self.openshift);
-        for path in custom.chain([LEASES, &configs, &events, announced, "/api/v1/nodes"]) {
+        for path in custom.chain([LEASES, &configs, &secrets, &events, announced, "/api/v1/nodes"])
+        {
             delete(path);
         }
         for (root, kind) in WORKLOAD_KINDS {
@@ -211,18 +214,24 @@ impl Cluster {
         calls
     }
 
-    /// The writes that asked for a release or for images.
+    /// The writes that asked for a release or for images. A withdrawal counts, as it has a record. The
+    /// clean-up's removal of `desiredUpdate` has none.
     pub fn requests(&self) -> Vec<Value> {
         let mut writes = self.writes();
+        writes.retain(|call| {
+            let body = &call["requestObject"];
+            body["spec"] != json!({"desiredUpdate": null})
+                || body["metadata"]["annotations"].is_object()
+        });
         writes.retain(|call| call["verb"] == "patch" && call["requestObject"]["spec"].is_object());
         writes
     }
 
     #[track_caller]
     pub fn assert_nothing_left(&self) {
-        let ours = "labelSelector=app.kubernetes.io/managed-by%3Dupheaval";
-        let mut left = self.list(&format!("/api/v1/pods?{ours}"));
-        left.extend(self.list(&format!("/api/v1/configmaps?{ours}")));
+        let mut left = self.list(&format!("/api/v1/pods?{OURS}"));
+        left.extend(self.list(&format!("/api/v1/configmaps?{OURS}")));
+        left.extend(self.list(&format!("/api/v1/secrets?{OURS}")));
         left.retain(|it| !text(&it["metadata"]["name"]).starts_with("upheaval-run-"));
         left.extend(self.list(LEASES));
         let workloads = WORKLOAD_KINDS.map(|(root, kind)| format!("{root}/{kind}"));
@@ -230,7 +239,9 @@ impl Cluster {
         let marked = |it: &Value| {
             it["metadata"]["name"] == "upheaval"
                 || it["metadata"]["annotations"].to_string().contains("upheaval.dev/")
-                || each(items(&it["metadata"]["managedFields"]), "/manager").contains(&"upheaval")
+                || each(items(&it["metadata"]["managedFields"]), "/manager")
+                    .iter()
+                    .any(|manager| manager.starts_with("upheaval"))
         };
         left.extend(custom.chain(workloads).flat_map(|path| self.list(&path)).filter(marked));
         assert_eq!(each(&left, "/metadata/name"), [""; 0], "left behind");
@@ -261,6 +272,7 @@ impl Cluster {
         assert_eq!(each(history, "/version"), ["4.20.1", "4.20.2", "4.20.1"]);
         assert_eq!(each(history, "/state"), ["Completed", "Partial", "Completed"]);
         assert_eq!(asked("image")[1], history[2]["image"]);
+        assert_eq!(self.get(CLUSTER_VERSION)["spec"]["desiredUpdate"], Value::Null);
         assert!(self.actors().state().converged);
         self.assert_nothing_left();
     }

@@ -128,7 +128,9 @@ impl Recorder {
         let write = Write { at, origin: origin.clone(), verb, path, body: call.body.clone() };
         self.truth.lock().writes.push(write);
         self.written.notify_waiters();
-        if let Some((before, target)) = before.and_then(|before| Some((before, target()?))) {
+        if let Some((before, target)) = before.and_then(|before| Some((before, target()?)))
+            && !(kind == Kind::ClusterVersion && only_clears(world, &before, &target))
+        {
             let direction = direction(world, kind, &before, &target);
             let subject = subject(kind, &call.key.0, &call.key.1);
             let request = Request { at, origin: origin.clone(), subject, direction, target };
@@ -204,6 +206,20 @@ fn target(kind: Kind, object: &Value) -> Value {
 
 fn subject(kind: Kind, namespace: &str, name: &str) -> String {
     if kind.namespaced() { format!("{kind:?}/{namespace}/{name}") } else { kind.name() }
+}
+
+/// Whether a new `desiredUpdate` asks for nothing: the old one had completed, and the new one is unforced
+/// and names no other release.
+fn only_clears(world: &World, before: &Value, after: &Value) -> bool {
+    let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
+    let latest = &version["status"]["history"][0];
+    let releases = world.releases.lock();
+    let is_running = |update| releases.position(update) == releases.position(latest);
+    latest["state"] == "Completed"
+        && before != after
+        && is_running(before)
+        && after["force"] != true
+        && (after.is_null() || is_running(after))
 }
 
 fn direction(world: &World, kind: Kind, before: &Value, target: &Value) -> Direction {
@@ -293,7 +309,7 @@ pub fn leftovers(sim: &SimCluster) -> Vec<Leftover> {
                 let ours = annotations.filter(|(name, _)| name.starts_with("upheaval.dev/"));
                 found.extend(ours.map(|(name, _)| leftover(Some(name.clone()))));
                 let mut managers = entry.object["metadata"]["managedFields"].items().iter();
-                let owns = managers.any(|entry| entry["manager"] == "upheaval");
+                let owns = managers.any(|entry| entry["manager"].text().starts_with("upheaval"));
                 found.extend(owns.then(|| leftover(Some("managedFields".to_owned()))));
             }
         }

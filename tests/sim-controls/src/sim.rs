@@ -127,7 +127,9 @@ impl Sim {
     }
 
     pub fn allow(&self) {
-        self.hooks.controls.lock().denial = None;
+        let mut controls = self.hooks.controls.lock();
+        controls.denial = None;
+        controls.forbidden.clear();
     }
 
     /// Every client made so far gets 401 from now on.
