@@ -16,7 +16,8 @@ pub mod not_aborted;
 pub mod prometheus;
 mod recreate;
 pub mod restored;
-mod rollback_point;
+pub mod rollback_point;
+mod rollback_unaided;
 mod schedule;
 mod timely;
 
@@ -38,6 +39,7 @@ pub static CHECKS: &[CheckKind] = &[
     CheckKind::of::<audit::Audit>(),
     CheckKind::of::<not_aborted::NotAborted>(),
     CheckKind::of::<rollback_point::RollbackPoint>(),
+    CheckKind::of::<rollback_unaided::RollbackUnaided>(),
     CheckKind::of::<schedule::ScheduleFollowed>(),
     CheckKind::of::<faults::FaultsProven>(),
     CheckKind::of::<timely::Timely>(),

@@ -8,10 +8,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::definition::Drill;
-use crate::config::API_PROBE_NEW;
+use super::stall;
+use crate::config::{API_PROBE_NEW, OnFailure};
 use crate::deadline::API_OUTAGE_GRACE;
 use crate::state::{
-    Direction, LegNumber, ProcessIdentity, ProgramOutcome, ProgramRun, Round, Run, UpgradeLeg,
+    CheckId, Direction, LegNumber, ProcessIdentity, ProgramOutcome, ProgramRun, Round, Run,
+    UpgradeLeg,
 };
 use crate::targets::{RequestStatus, TargetStatus};
 use crate::time::after;
@@ -40,6 +42,8 @@ pub enum ProgramStep {
     Follow(Attempt, ProcessIdentity),
     /// First end whatever is left of these: the upgrade's program, and an undo that did not succeed.
     Start(Attempt, Vec<ProcessIdentity>),
+    /// See what the round's last program has left in its records.
+    Review,
 }
 
 #[derive(Clone, Copy)]
@@ -73,6 +77,9 @@ impl<'a> ProgramInputs<'a> {
         if let Some((attempt, process)) = self.unfinished() {
             return ProgramStep::Follow(attempt, process.clone());
         }
+        if self.review_is_due() {
+            return ProgramStep::Review;
+        }
         let Some(leg) = self.round.leg() else { return ProgramStep::Wait(None) };
         let number = leg.program.as_ref().map_or(1, |it| it.attempt.saturating_add(1));
         let attempt = Attempt { leg: leg.request.step, direction: leg.request.direction, number };
@@ -95,6 +102,10 @@ impl<'a> ProgramInputs<'a> {
                     upgrade.into_iter().chain(failed).map(|it| it.process.clone()).collect(),
                 )
             }
+            // The review of an undo that never succeeds is due at its limit.
+            Some(due) if self.owes_undo(leg) => {
+                ProgramStep::Wait(Some(due.min(self.undo_limit(leg))))
+            }
             due => ProgramStep::Wait(due),
         }
     }
@@ -109,6 +120,45 @@ impl<'a> ProgramInputs<'a> {
             || leg.rollback_due.is_some()
             || self.round.halted.is_some();
         is_over.then_some(Timestamp::MIN)
+    }
+
+    /// Whether the round's programs have done all that they will, and their records await a look.
+    pub fn review_is_due(self) -> bool {
+        let round = self.round;
+        let records = self.drill.target.programs().and_then(|programs| programs.records());
+        let (Some(records), Some(leg)) = (records, round.leg()) else { return false };
+        let Some(outcome) = leg.program.as_ref().and_then(ProgramRun::outcome) else {
+            return false;
+        };
+        let is_last = match (leg.request.direction, outcome) {
+            (Direction::Upgrade, ProgramOutcome::Succeeded) => false,
+            (Direction::Upgrade, _) => {
+                let rolls_back = self.drill.on_failure() == OnFailure::Rollback
+                    || leg.rollback_due.is_some()
+                    || round.check(&CheckId::NotCutShort).is_some();
+                round.halted.is_some() && !rolls_back
+            }
+            (_, ProgramOutcome::Succeeded) => true,
+            _ => self.now >= self.undo_limit(leg),
+        };
+        is_last && !records.is_reviewed(round) && !self.is_taken_over()
+    }
+
+    /// How long one try of the undo may go with nothing moving.
+    pub fn undo_timeout(self) -> Duration {
+        let given = self.drill.target.programs().and_then(|programs| programs.undo_timeout());
+        given.unwrap_or(self.drill.upgrade.timeout / 3)
+    }
+
+    /// When a try of the undo that we have watched `since` then counts as hung.
+    pub fn hung_at(self, attempt: Attempt, since: Timestamp) -> Option<Timestamp> {
+        let moved = stall::last_moved(self.round, since);
+        // The API's return may be the undo's work, and shows what has moved meanwhile.
+        let api_is_back =
+            self.round.outages_of(API_PROBE_NEW).next_back().and_then(|outage| outage.to);
+        let moved = moved.max(api_is_back.unwrap_or(moved));
+        (attempt.direction != Direction::Upgrade)
+            .then(|| self.run.limit(moved, self.undo_timeout()))
     }
 
     /// An undo gets the leg's `timeout` however late the run is resumed, and outlasts an API outage.

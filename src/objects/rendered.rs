@@ -28,4 +28,6 @@ pub struct RenderedUpgrade {
     pub workloads: BTreeMap<WorkloadId, (WorkloadChange, u32)>,
     /// The objects that it removes, as `KIND/NAME`.
     pub removed: Vec<String>,
+    /// Flags that the upgrade's program needs to do what was rendered. They are never stored.
+    pub flags: Vec<String>,
 }

@@ -100,8 +100,8 @@ fn victims(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
 fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
     let judged = match first.inventory.as_ref() {
         Some(it) if it.whole_platform => "the whole platform is",
-        Some(it) if !it.nodes.is_empty() && !first.faults_alone => {
-            "the control plane and what was upgraded are"
+        Some(it) if !it.unread.contains("nodes") && !first.faults_alone => {
+            "the nodes, kube-system and what was upgraded are"
         }
         _ => "what was upgraded is",
     };

@@ -37,6 +37,7 @@ pub enum CheckId {
     StateKept,
     Access,
     RollbackPoint,
+    RollbackUnaided,
     Budget(String),
     Recreate(String),
     NotAborted,
@@ -62,6 +63,7 @@ impl CheckId {
             Self::StateKept => "state-kept",
             Self::Access => "access",
             Self::RollbackPoint => "rollback-point",
+            Self::RollbackUnaided => "rollback-unaided",
             Self::NotAborted => "not-aborted",
             Self::FitForRound => "fit-for-round",
             Self::NotCutShort => "not-cut-short",
@@ -94,12 +96,21 @@ impl CheckId {
             StateKept,
             Access,
             RollbackPoint,
+            RollbackUnaided,
             NotAborted,
             FitForRound,
             NotCutShort,
         ];
         fixed.iter().any(|it| it.id() == id)
-            || matches!(id, "audit" | "undone" | "schedule-followed" | "reset" | "preflight")
+            || matches!(
+                id,
+                "audit"
+                    | "undone"
+                    | "release-left-clean"
+                    | "schedule-followed"
+                    | "reset"
+                    | "preflight"
+            )
     }
     /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
     pub fn halts(&self) -> bool {
@@ -115,7 +126,10 @@ pub const WATCHES_ARE_COMPLETE: &str = "watches-are-complete";
 
 /// The first of a round's checks that has this result, or the one that explains it.
 pub fn deciding(checks: &[CheckResult], result: Verdict) -> Option<&CheckResult> {
-    let mut candidates = checks.iter().filter(|check| check.result == result);
+    let mut candidates = Vec::from_iter(checks.iter().filter(|check| check.result == result));
+    // Our help is recorded at once. What made the rollback need it says more.
+    candidates.sort_by_key(|check| check.kind == CheckId::RollbackUnaided);
+    let mut candidates = candidates.into_iter();
     let first = candidates.next()?;
     // A read or a watch often shows a lost write before the next write proves the loss.
     let may_be_a_symptom = matches!(&*first.kind.id(), READS_ARE_FRESH | WATCHES_ARE_COMPLETE);
@@ -141,6 +155,23 @@ impl CheckResult {
     pub fn new(kind: CheckId, name: &str, result: Verdict, message: impl AsRef<str>) -> Self {
         let message = truncate_to(message.as_ref(), 4000);
         Self { kind, name: name.to_owned(), result, message, headline: None, label: None }
+    }
+
+    pub fn rollback_unaided(result: Verdict, message: &str) -> Self {
+        Self::new(
+            CheckId::RollbackUnaided,
+            "[upheaval] The rollback needs no help",
+            result,
+            message,
+        )
+    }
+
+    /// The failure to store before a rollback gets this help, unless the round's `checks` have it.
+    pub fn unrecorded_help(help: &str, checks: &[Self]) -> Option<Self> {
+        let failure = Self::rollback_unaided(Verdict::Fail, help);
+        let has_it =
+            |known: &Self| known.kind == failure.kind && known.message.contains(&failure.message);
+        (!checks.iter().any(has_it)).then_some(failure)
     }
 
     /// Whether this result stops the leg. Some inconclusive results stop it too.

@@ -1,17 +1,23 @@
 //! The only code that starts or stops a leg's program. `drill::programs` says when.
 
+mod records;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
+use self::records::RecordKeeper;
+use super::render;
 use super::session::{Session, SessionState};
-use crate::cluster::write;
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
+use crate::objects::RenderedUpgrade;
 use crate::program::{HeldProgram, ProgramHost, ProgramOutput};
+use crate::redact::Redacted;
 use crate::state::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
 use crate::targets::UpgradePrograms;
-use crate::time::format_time;
+use crate::time::{format_duration, format_time};
 
 const SAVE_LOG_EVERY: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -88,15 +94,24 @@ impl ProgramLoop<'_> {
                     let end = self.start(attempt).await;
                     session.record([ended(attempt, end)]);
                 }
+                ProgramStep::Review => {
+                    if let Some(keeper) = self.record_keeper() {
+                        keeper.review().await;
+                    }
+                }
             }
         }
     }
 
-    async fn until_stop_is_due(&self, attempt: Attempt) {
+    fn record_keeper(&self) -> Option<RecordKeeper<'_>> {
+        Some(RecordKeeper { session: self.session, records: self.programs.records()? })
+    }
+
+    async fn until(&self, due: impl Fn(ProgramInputs) -> Option<Timestamp>) {
         let session = self.session;
         loop {
             let changed = session.changed();
-            let stop_at = session.read(|state| inputs(session, state)?.stop_at(attempt));
+            let stop_at = session.read(|state| due(inputs(session, state)?));
             if stop_at.is_some_and(|at| at <= session.now()) {
                 return;
             }
@@ -116,11 +131,13 @@ impl ProgramLoop<'_> {
         running: impl Future<Output = ProgramEnd>,
     ) -> ProgramEnd {
         let mut running = std::pin::pin!(futures::future::maybe_done(running));
-        tokio::select! {
+        let since = self.session.now();
+        let is_hung = tokio::select! {
             biased;
-            () = running.as_mut() => {}
-            () = self.until_stop_is_due(attempt) => {}
-        }
+            () = running.as_mut() => false,
+            () = self.until(|inputs| inputs.stop_at(attempt)) => false,
+            () = self.until(|inputs| inputs.hung_at(attempt, since)) => true,
+        };
         if let Some(end) = running.as_mut().take_output() {
             return end;
         }
@@ -136,13 +153,21 @@ impl ProgramLoop<'_> {
             () = keep_reading => {}
         }
         let _ = timeout(OUTPUT_WAIT, running).await;
-        ProgramOutcome::Stopped.because("was stopped")
+        let limit =
+            self.session.read(|state| inputs(self.session, state).map(ProgramInputs::undo_timeout));
+        ProgramOutcome::Stopped.because(match limit.filter(|_| is_hung) {
+            Some(limit) => {
+                format!("was stopped, as nothing had moved for {}", format_duration(limit))
+            }
+            None => "was stopped".to_owned(),
+        })
     }
 
     /// Records the process, and only then lets it run the program.
     async fn start(&self, attempt: Attempt) -> ProgramEnd {
         let (session, output) = (self.session, ProgramOutput::default());
-        let held = self.prepare(attempt, &output);
+        let rendered = self.rendered(attempt).await;
+        let held = rendered.and_then(|rendered| self.prepare(attempt, &rendered, &output));
         let process = held.as_ref().map(|it| it.process.clone()).unwrap_or_default();
         session.record([Event::ProgramStarted {
             leg: attempt.leg,
@@ -157,7 +182,7 @@ impl ProgramLoop<'_> {
         };
         tokio::select! {
             biased;
-            () = self.until_stop_is_due(attempt) => return not_started("its time had passed"),
+            () = self.until(|inputs| inputs.stop_at(attempt)) => return not_started("its time had passed"),
             may_run = self.may_run(attempt) => if let Err(why) = may_run { return not_started(why) },
         }
         let mut end = self.supervise(attempt, &process, run).await;
@@ -168,14 +193,31 @@ impl ProgramLoop<'_> {
         end
     }
 
-    fn prepare(&self, attempt: Attempt, output: &ProgramOutput) -> Result<HeldProgram, String> {
+    /// A process that has resumed the round has not rendered its upgrade.
+    async fn rendered(&self, attempt: Attempt) -> Result<RenderedUpgrade, String> {
+        let session = self.session;
+        let rendered = match session.read(|state| state.snapshot.rendered.clone()) {
+            _ if attempt.direction != Direction::Upgrade => None,
+            None => render::ask(&session.context, session.round_number()).await,
+            known => known,
+        };
+        Ok(rendered.transpose()?.unwrap_or_default())
+    }
+
+    fn prepare(
+        &self,
+        attempt: Attempt,
+        rendered: &RenderedUpgrade,
+        output: &ProgramOutput,
+    ) -> Result<HeldProgram, String> {
         let (session, context, direction) =
             (self.session, &self.session.context, attempt.direction);
         let found = session.read(|state| {
             let plan = &state.run().current()?.plan;
             Some((plan.number, self.programs.arguments(direction, &context.drill, plan)?))
         });
-        let (round, arguments) = found.ok_or("the drill has no such program")?;
+        let (round, mut arguments) = found.ok_or("the drill has no such program")?;
+        arguments.extend_from_slice(&rendered.flags);
         let (name, time) = (self.programs.name(direction), format_time(session.now()));
         session.program_log.begin(
             format!("{time}, round {round}: {name}, attempt {}", attempt.number),
@@ -209,23 +251,19 @@ impl ProgramLoop<'_> {
             }
         };
         let _ = timeout(MAX_UNDO_DELAY, recorded).await;
-        if attempt.number > 1 { self.clear_failed_undo().await } else { Ok(()) }
-    }
-
-    async fn clear_failed_undo(&self) -> Result<(), &'static str> {
-        let (session, Some(source)) = (self.session, self.programs.undo_records()) else {
+        let Some(keeper) = self.record_keeper().filter(|_| attempt.number > 1) else {
             return Ok(());
         };
-        let fresh = session.read_afresh(vec![source.clone()]).await;
-        let write = session
-            .read(|state| self.programs.clear_failed_undo(&fresh, &state.run().current()?.plan));
-        let is_cleared = match write {
-            // Without the right to do this, the undo is still better than none.
-            Some(write) => {
-                !write::send(&session.api, &write).await.is_err_and(|it| it.is_transient())
+        match keeper.before_repeat().await {
+            Err(error) if error.is_transient() => return Err("the API is away"),
+            // The undo is still better than none, and the review names what it leaves.
+            Err(error) => {
+                let error = Redacted::new(error.to_string());
+                let message = format!("cannot prepare the undo's next try: {error}");
+                session.record([Event::Notice { message }]);
             }
-            None => fresh.has_read(&source),
-        };
-        is_cleared.then_some(()).ok_or("the API is away")
+            Ok(()) => {}
+        }
+        Ok(())
     }
 }

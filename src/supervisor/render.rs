@@ -20,13 +20,16 @@ async fn query(context: &RunContext, arguments: &[String], round: u64) -> Result
 
 /// `None` for a target that has no such programs.
 pub async fn ask(context: &RunContext, round: u64) -> Option<Result<RenderedUpgrade, String>> {
-    let programs = context.drill.target.programs().filter(|it| !it.queries().is_empty())?;
+    let programs = context.drill.target.programs().filter(|it| it.next_query(&[]).is_some())?;
     let mut answers = Vec::new();
-    for arguments in programs.queries() {
-        if answers.iter().all(Result::is_ok) {
-            answers.push(query(context, &arguments, round).await);
+    let mut failure = None;
+    while let Some(arguments) = programs.next_query(&answers).filter(|_| failure.is_none()) {
+        match query(context, &arguments, round).await {
+            Ok(answer) => answers.push(answer),
+            Err(why) => failure = Some(Err(why)),
         }
     }
+    let answers = answers.into_iter().map(Ok).chain(failure).collect();
     Some(programs.render(answers))
 }
 

@@ -10,7 +10,7 @@ use super::status::TargetStatus;
 use super::target::{PreflightFindings, Target, TargetKind, read_target};
 use super::track::{self, Tracker};
 use crate::config::{
-    AnyDuration, As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, invalid,
+    AnyDuration, As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, Timeout, invalid,
     program_name, schema_of,
 };
 use crate::objects::Permission;
@@ -45,6 +45,9 @@ struct CommandSettings {
     /// The program that rolls back. It must be safe to repeat.
     #[serde(default, with = "As::<Option<CommandLine>>")]
     undo: Option<Vec<String>>,
+    /// A try of `undo` is stopped and repeated once nothing has moved for this long. If left out: a third of `timeout`.
+    #[serde(default, with = "As::<Option<Timeout>>")]
+    undo_timeout: Option<Duration>,
     /// The time between SIGTERM and SIGKILL, when a program is stopped.
     #[serde(default = "default_grace", with = "As::<AnyDuration>")]
     stop_grace: Duration,
@@ -85,6 +88,10 @@ impl UpgradePrograms for CommandSettings {
 
     fn stop_grace(&self) -> Duration {
         self.stop_grace
+    }
+
+    fn undo_timeout(&self) -> Option<Duration> {
+        self.undo_timeout
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::status::{RequestStatus, TargetStatus};
 use crate::config::DrillSettings;
 use crate::effect::Write;
-use crate::objects::RenderedUpgrade;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{Direction, ProgramOutcome, Round, RoundPlan};
+use crate::objects::{Collection, ObjectReference, RenderedUpgrade};
+use crate::state::{Direction, Event, ProgramOutcome, Round, RoundPlan};
 
 pub trait UpgradePrograms: Sync {
     /// Each program that has to exist, with the key that calls for it.
@@ -33,25 +34,60 @@ pub trait UpgradePrograms: Sync {
         false
     }
 
-    /// What to read before an undo is repeated, for `clear_failed_undo`.
-    fn undo_records(&self) -> Option<Source> {
+    /// How long one try of the undo may go with nothing moving, if the drill file says.
+    fn undo_timeout(&self) -> Option<Duration> {
         None
     }
 
-    /// A write that has to go before an undo is repeated.
-    fn clear_failed_undo(&self, _fresh: &Snapshot, _plan: &RoundPlan) -> Option<Write> {
+    fn records(&self) -> Option<&dyn ProgramRecords> {
         None
     }
 
-    /// Programs that only read. They run before each round, in order, until one fails.
-    fn queries(&self) -> Vec<Vec<String>> {
-        Vec::new()
+    /// The next program to run before a round, given what the earlier ones printed. They only read.
+    fn next_query(&self, _answers: &[String]) -> Option<Vec<String>> {
+        None
     }
 
-    /// Makes sense of what the `queries` printed, or of why one failed.
+    /// Makes sense of what the queries printed, or of why one failed.
     fn render(&self, _answers: Vec<Result<String, String>>) -> Result<RenderedUpgrade, String> {
         Ok(RenderedUpgrade::default())
     }
+}
+
+/// What has just been read. It may hold secrets, so only the names of objects leave it.
+#[derive(Default)]
+pub struct RecordsRead {
+    pub records: Vec<Value>,
+    /// Those of `ProgramRecords::objects` that exist.
+    pub objects: Vec<(ObjectReference, Value)>,
+}
+
+#[derive(Default)]
+pub struct RecordsPlan {
+    /// The write that the `events` are about.
+    pub write: Option<Write>,
+    pub events: Vec<Event>,
+    /// Deletions that only keep the records few. Nothing depends on them.
+    pub pruning: Vec<Write>,
+}
+
+/// For programs that keep records of their own in the cluster, as Helm keeps a release's revisions.
+pub trait ProgramRecords: Sync {
+    fn collection(&self) -> Collection;
+
+    /// The objects to read beside these records. A kind that has no namespaces ignores the one given.
+    fn objects(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String>;
+
+    /// The help that an undo needs before it is repeated. Its events are stored before its write is sent.
+    fn before_repeat(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String>;
+
+    /// What the round's last program has left. The events follow the write, and hold its result.
+    fn review(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String>;
+
+    /// The result of a review that could not be carried out.
+    fn review_failed(&self, why: &str) -> Event;
+
+    fn is_reviewed(&self, round: &Round) -> bool;
 }
 
 /// Adds to the `status` of what is tracked that a leg is complete only once its program has ended.

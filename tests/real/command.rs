@@ -109,8 +109,7 @@ echo undo >>calls; [ -e tried ] || { touch tried; yes | head -c 5000000; echo no
 #[test]
 #[ignore = "needs a control plane"]
 fn a_run_that_fails_fails_the_drill_in_its_own_words_and_a_missing_one_touches_nothing() {
-    let cluster =
-        with_programs("move 2 a; echo disk full on b >&2; exit 7", UNDO, "  onFailure: rollback\n");
+    let cluster = with_programs("move 2 a; echo disk full on b >&2; exit 7", UNDO, AT_HALF);
     let mut drill = cluster.start(RUN);
     drill.exits(1);
     assert_says(&drill.failures(), &["./run", "exit status: 7", "disk full on b"]);
@@ -207,4 +206,19 @@ fn an_undo_is_repeated_through_an_outage_of_the_api() {
     cluster.server.control("start-apiserver");
     drill.exits(0);
     assert_eq!(versions(&cluster), "1111");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_undo_that_hangs_is_stopped_and_repeated_and_one_that_keeps_moving_is_not() {
+    let undo = r#"echo undo >>calls; [ -e tried ] || { touch tried; while sleep 0.1; do echo waiting; done; }
+for name in a b c d; do move 1 $name; sleep 1; done"#;
+    let cluster = with_programs("move 2 a b c d", undo, "");
+    let drill = DRILL.replace("stopGrace: 1s", "stopGrace: 1s, undoTimeout: 3s");
+    cluster.drill(&[&drill, "rollback: {at: 100%}\n"]);
+    let mut drill = cluster.start(RUN);
+    drill.exits(0);
+    assert_eq!((calls(&cluster), versions(&cluster)), ("undo undo ".into(), "1111".into()));
+    let first_try = &drill.entries("programEnded")[1]["end"];
+    assert_eq!(first_try["detail"], "was stopped, as nothing had moved for 3s");
 }

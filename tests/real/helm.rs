@@ -26,8 +26,7 @@ fn a_chart_is_rolled_back_at_half_and_the_next_upgrade_works() {
     drill.records(2, "requested");
     let settings = cluster.get(&release.path("/api/v1", "configmaps/settings"));
     assert_eq!([&settings["data"]["greeting"], &settings["data"]["tag"]], ["hello", "2 string"]);
-    cluster.gate.open();
-    release.end_hook("unmigrate", "Succeeded");
+    release.roll_back_from_half();
     drill.exits(0);
 
     assert_eq!(drill.round()["rollback"]["actualPercent"], 50.0);
@@ -60,10 +59,14 @@ fn a_broken_chart_fails_by_name_and_one_that_cannot_be_drilled_is_refused() {
     release.drill(&crashing, "  timeout: 15s\n  onFailure: rollback\n");
     let mut drill = release.start(RUN);
     drill.exits(1);
-    assert_says(&drill.failures(), &["/web", "CrashLoopBackOff"]);
+    assert_says(
+        &drill.failures(),
+        &["/web", "CrashLoopBackOff", "/db-1", "upheaval deletes that pod"],
+    );
+    assert!(drill.checks_not_passed().contains(&"rollback-unaided: fail".to_owned()));
     release.assert_is_as_it_was();
 
-    release.drill("chart: ./v2", AT_HALF);
+    release.drill("chart: ./v2", &format!("  onFailure: leave\n{AT_HALF}"));
     let mut drill = release.start("run drill.yaml --yes --out hook");
     release.end_hook("migrate", "Failed");
     drill.exits(1);
@@ -102,13 +105,12 @@ fn killed_while_helm_upgrades_and_again_while_it_rolls_back_the_drill_resumes_wi
     drill.records(1, "resumed");
     release.end_hook("migrate", "Succeeded");
     drill.records(2, "requested");
-    cluster.gate.open();
-    release.running_hook("unmigrate");
+    release.hook_pod("unmigrate", "Pending");
     drill.kill();
 
     let mut drill = release.start(RUN);
     drill.records(2, "resumed");
-    release.end_hook("unmigrate", "Succeeded");
+    release.roll_back_from_half();
     drill.exits(0);
     assert_eq!(release.history(), UP_AND_BACK);
     release.assert_is_as_it_was();

@@ -52,7 +52,7 @@ impl BetweenRoundsInputs<'_> {
         let last_ended = self.run.rounds.last().and_then(|round| round.ended);
         let is_fresh =
             |at| Some(at) > last_ended && self.run.elapsed(at, self.now) < MAX_RENDERING_AGE;
-        let renders = self.drill.target.programs().is_some_and(|it| !it.queries().is_empty());
+        let renders = self.drill.target.programs().is_some_and(|it| it.next_query(&[]).is_some());
         renders && !self.snapshot.rendered_at.is_some_and(is_fresh)
     }
 

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::inputs::{Step, StepInputs, went_backwards};
-use crate::checks::Moment;
+use crate::checks::{Moment, rollback_point};
 use crate::config::OnFailure;
 use crate::drill::preflight;
+use crate::effect::Write;
 use crate::faults::fault_of;
 use crate::state::{
     CheckId, Direction, Event, FaultEnd, LegNumber, RollbackCause, RollbackTrigger, UpgradeLeg,
@@ -121,6 +122,9 @@ impl StepInputs<'_> {
                 false => self.request_rollback(leg, due.value),
             };
         }
+        if let Some(result) = rollback_point::new_result(round, self.status, self.now) {
+            return Step::Record(vec![Event::Checked(result)]);
+        }
         if let Some(milestone) = self.milestone(leg).filter(|_| !halted) {
             return milestone;
         }
@@ -137,6 +141,11 @@ impl StepInputs<'_> {
         match (self.converge(leg), self.status.next_write.clone()) {
             (Step::Wait(_), Some(write)) if leg.request.direction == Direction::Upgrade => {
                 self.send(Step::Advance(write))
+            }
+            (Step::Wait(until), Some(write @ Write::Delete { .. }))
+                if round.plan.tracked.is_some() =>
+            {
+                self.help(leg, write, until)
             }
             (Step::Wait(_), Some(write)) => self.send(Step::Reverse(write)),
             (step, _) => step,

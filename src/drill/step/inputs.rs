@@ -14,7 +14,7 @@ use crate::targets::TargetStatus;
 #[derive(Debug, Clone, PartialEq)]
 pub enum Step {
     Record(Vec<Event>),
-    /// Begins an upgrade. It needs the lease, and the intent on disk and in the checkpoint.
+    /// Begins an upgrade, or helps a rollback. It needs the lease, and the intent on disk and in the checkpoint.
     Begin(Write),
     /// Begins a leg that no write begins, such as a program's, and needs the same.
     BeginByProgram(Box<RequestAnnotation>),

@@ -8,6 +8,7 @@ mod conclude;
 mod converge;
 mod decide;
 mod faults_alone;
+mod help;
 mod inputs;
 mod program;
 mod request;

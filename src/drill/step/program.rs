@@ -69,7 +69,9 @@ impl StepInputs<'_> {
         let (programs, leg) = (ProgramInputs { drill, run, round, status, now }, round.leg()?);
         let (name, limit) = (self.program_name(leg)?, programs.undo_limit(leg));
         let message = match programs.owes_undo(leg) {
-            _ if programs.unfinished().is_some() => return Some(Step::Wait(None)),
+            _ if programs.unfinished().is_some() || programs.review_is_due() => {
+                return Some(Step::Wait(None));
+            }
             true if now < limit => return Some(Step::Wait(Some(limit))),
             true => format!("{name} never succeeded, so take the upgrade back by hand"),
             false => {

@@ -6,10 +6,30 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::input;
-use crate::objects::{WorkloadChange, WorkloadId, WorkloadKind};
+use crate::objects::{ObjectReference, WorkloadChange, WorkloadId, WorkloadKind};
 
 #[derive(PartialEq)]
 pub struct Manifest(Vec<Value>);
+
+/// By group, kind, namespace and name. An object is the same in every version of its API.
+pub type ObjectsById = BTreeMap<[String; 4], Value>;
+
+/// `namespace` is for an object that names none.
+pub fn reference(object: &Value, namespace: &str) -> ObjectReference {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let own = object["metadata"]["namespace"].as_str().filter(|own| !own.is_empty());
+    ObjectReference {
+        api_version: text(&object["apiVersion"]),
+        kind: text(&object["kind"]),
+        namespace: own.unwrap_or(namespace).to_owned(),
+        name: text(&object["metadata"]["name"]),
+    }
+}
+
+/// Whether Helm leaves the object in place when the release no longer has it.
+pub fn is_kept(object: &Value) -> bool {
+    object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+}
 
 /// The API server stores nothing for an empty value, so adding one starts no rollout.
 fn without_empty_values(value: &Value) -> Value {
@@ -39,6 +59,16 @@ impl Manifest {
             _ => vec![document],
         });
         Ok(Self(objects.collect()))
+    }
+
+    pub fn into_objects(self, release_namespace: &str) -> ObjectsById {
+        let with_id = |object: Value| {
+            let ObjectReference { api_version, kind, namespace, name } =
+                reference(&object, release_namespace);
+            let group = api_version.split_once('/').unwrap_or_default().0.to_owned();
+            (!name.is_empty()).then_some(([group, kind, namespace, name], object))
+        };
+        self.0.into_iter().filter_map(with_id).collect()
     }
 
     /// Each object as `KIND/NAME`.
@@ -73,8 +103,6 @@ impl Manifest {
         namespace: &str,
     ) -> BTreeMap<WorkloadId, (WorkloadChange, u32)> {
         let (before, after) = (self.workloads(namespace), next.workloads(namespace));
-        let is_kept =
-            |it: &Value| it["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep";
         let changes = before.iter().chain(&after).map(|(id, object)| {
             let change = match (before.get(id), after.get(id)) {
                 (Some(old), Some(new)) if template(old) != template(new) => WorkloadChange::Changed,

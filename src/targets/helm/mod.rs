@@ -1,7 +1,11 @@
 //! `upgrade.helm`: the user's own Helm upgrades a release, and rolls it back.
 
+mod history;
+mod leftovers;
 mod manifest;
+mod numbers;
 mod programs;
+mod revision;
 mod settings;
 mod target;
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::manifest::Manifest;
+use super::numbers::LargeNumber;
 use super::settings::HelmSettings;
 use crate::config::DrillSettings;
-use crate::effect::Write;
-use crate::objects::{Collection, Metadata, MetadataOnly, RenderedUpgrade};
+use crate::objects::{Collection, MetadataOnly, RenderedUpgrade};
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{Direction, RoundPlan};
-use crate::targets::programs::UpgradePrograms;
+use crate::state::{Direction, Round, RoundPlan};
+use crate::targets::programs::{ProgramRecords, UpgradePrograms};
 use crate::text::truncate_to;
 
 /// The first with `--reset-then-reuse-values`.
@@ -24,6 +24,20 @@ fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
 /// The revision that the round began from.
 pub fn first_revision(plan: &RoundPlan) -> Option<u64> {
     plan.earlier.as_ref()?.as_u64()
+}
+
+/// The highest revision that can be ours. Each start of Helm makes one at most.
+pub fn last_own_revision(round: &Round) -> u64 {
+    let programs = round.legs.iter().filter_map(|leg| leg.program.as_ref());
+    let starts = programs.map(|program| u64::from(program.attempt));
+    starts.fold(first_revision(&round.plan).unwrap_or_default(), u64::saturating_add)
+}
+
+/// The large numbers that the upgrade reuses from the release, and that are no floats in it now.
+fn reused_whole_numbers(manifest: &str, dry_run: &Value, values: &Value) -> Vec<LargeNumber> {
+    let mut numbers = LargeNumber::shared_by(values, &dry_run["config"]);
+    numbers.retain(|number| !number.is_float_in(manifest));
+    numbers
 }
 
 /// Helm may say what it has pulled before its JSON.
@@ -44,13 +58,14 @@ impl HelmSettings {
         )
     }
 
-    /// The number, the status and the Secret of the latest revision.
-    pub fn latest<'a>(&self, snapshot: &'a Snapshot) -> Option<(u64, &'a str, &'a Metadata)> {
+    /// The number and the status of the latest revision.
+    pub fn latest<'a>(&self, snapshot: &'a Snapshot) -> Option<(u64, &'a str)> {
         let secrets = snapshot.metadata(&self.revisions());
         let revisions = secrets
-            .filter_map(|it| Some((it.label("version")?.parse().ok()?, it.label("status")?, it)));
-        revisions.max_by_key(|(number, ..)| *number)
+            .filter_map(|it| Some((it.label("version")?.parse().ok()?, it.label("status")?)));
+        revisions.max_by_key(|(number, _)| *number)
     }
+
     fn command<const N: usize>(&self, first: [&str; N]) -> Vec<String> {
         [words(["helm"]), words(first), words(["--namespace", &self.namespace])].concat()
     }
@@ -64,6 +79,10 @@ impl HelmSettings {
         all.extend(self.values.iter().map(|file| format!("--values={file}")));
         // The user's flags come last, since the last of two wins.
         [all, self.set_flags.clone(), ours, self.args.clone()].concat()
+    }
+
+    fn dry_run(&self, flags: Vec<String>) -> Vec<String> {
+        [self.upgrade(words(["--dry-run=server", "--output=json"])), flags].concat()
     }
 }
 
@@ -104,33 +123,37 @@ impl UpgradePrograms for HelmSettings {
         true
     }
 
-    fn undo_records(&self) -> Option<Source> {
-        Some(self.revisions())
+    fn records(&self) -> Option<&dyn ProgramRecords> {
+        Some(self)
     }
 
-    /// Helm removes what the latest revision has and the wanted one lacks. After a rollback that did not
-    /// finish, both have the same manifest, and all that the upgrade added would stay.
-    fn clear_failed_undo(&self, fresh: &Snapshot, plan: &RoundPlan) -> Option<Write> {
-        let (revision, status, Metadata { name, uid, .. }) = self.latest(fresh)?;
-        let is_a_rollback = revision > first_revision(plan)?.saturating_add(1);
-        (is_a_rollback && matches!(status, "failed" | "pending-rollback")).then(|| Write::Delete {
-            source: self.revisions(),
-            name: name.clone(),
-            uid: uid.clone(),
-        })
-    }
-
-    fn queries(&self) -> Vec<Vec<String>> {
-        vec![
-            words(["helm", "version", "--short"]),
-            self.command(["get", "metadata", &self.release, "--output=json"]),
-            self.command(["get", "manifest", &self.release]),
-            self.upgrade(words(["--dry-run=server", "--output=json"])),
-        ]
+    /// The last two are only for a release with large numbers among its values.
+    fn next_query(&self, answers: &[String]) -> Option<Vec<String>> {
+        match answers {
+            [] => Some(words(["helm", "version", "--short"])),
+            [_] => Some(self.command(["get", "metadata", &self.release, "--output=json"])),
+            [_, _] => Some(self.command(["get", "manifest", &self.release])),
+            [_, _, _] => Some(self.dry_run(Vec::new())),
+            [_, _, manifest, dry_run] => {
+                let dry_run = json(dry_run).ok()?;
+                let has_any =
+                    !reused_whole_numbers(manifest, &dry_run, &dry_run["config"]).is_empty();
+                has_any.then(|| self.command(["get", "values", &self.release, "--output=json"]))
+            }
+            [_, _, manifest, dry_run, values] => {
+                let numbers =
+                    reused_whole_numbers(manifest, &json(dry_run).ok()?, &json(values).ok()?);
+                let flags = Vec::from_iter(numbers.iter().filter_map(LargeNumber::flag));
+                (!flags.is_empty()).then(|| self.dry_run(flags))
+            }
+            _ => None,
+        }
     }
 
     fn render(&self, answers: Vec<Result<String, String>>) -> Result<RenderedUpgrade, String> {
-        let (Self { release, namespace, .. }, mut answers) = (self, answers.into_iter());
+        let Self { release, namespace, .. } = self;
+        let has_values = answers.len() > 4;
+        let mut answers = answers.into_iter();
         let mut next = |what: &str, fix: &str| {
             let answer = answers.next().unwrap_or_else(|| Err("was not run".to_owned()));
             answer.map_err(|why| format!("{what} {why}: {fix}"))
@@ -152,9 +175,31 @@ impl UpgradePrograms for HelmSettings {
             );
             return Err(format!("release {release} is {status}, and not deployed: {fix}"));
         }
-        let before = Manifest::parse(&next("helm get manifest", "check the release")?)?;
-        let upgraded = json(&next("a dry run of helm upgrade", "fix the chart or its values")?)?;
-        let after = Manifest::parse(upgraded["manifest"].as_str().unwrap_or_default())?;
+        let manifest = next("helm get manifest", "check the release")?;
+        let (dry_run, fix) = ("a dry run of helm upgrade", "fix the chart or its values");
+        let mut upgraded = json(&next(dry_run, fix)?)?;
+        let mut numbers = Vec::new();
+        if has_values {
+            // A release that was given no values prints `null`.
+            let values = json(&next("helm get values", "check the release")?).unwrap_or_default();
+            numbers = reused_whole_numbers(&manifest, &upgraded, &values);
+        }
+        let flags = Vec::from_iter(numbers.iter().filter_map(LargeNumber::flag));
+        if !flags.is_empty() {
+            upgraded = json(&next(dry_run, fix)?)?;
+        }
+        let new_manifest = upgraded["manifest"].as_str().unwrap_or_default();
+        let is_spoiled =
+            |number: &&LargeNumber| number.flag().is_none() && number.is_float_in(new_manifest);
+        if let Some(number) = numbers.iter().find(is_spoiled) {
+            let path = truncate_to(&number.path, 100);
+            return Err(format!(
+                "Helm would reuse the release's value {path} as a float, and print it with an exponent: \
+                 give it, and the rest of any list that it is in, by --set in `args`"
+            ));
+        }
+        let before = Manifest::parse(&manifest)?;
+        let after = Manifest::parse(new_manifest)?;
         if before == after {
             return Err(format!(
                 "the upgrade changes nothing in release {release}: give another chart, version or values"
@@ -173,6 +218,7 @@ impl UpgradePrograms for HelmSettings {
             to: format!("{}-{}", text(&chart["name"]), text(&chart["version"])),
             workloads: before.changes(&after, namespace),
             removed: before.names().difference(&after.names()).cloned().collect(),
+            flags,
         })
     }
 }

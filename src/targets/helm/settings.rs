@@ -63,18 +63,18 @@ fn store_digest<S: Serializer>(words: &[String], to: S) -> Result<S::Ok, S::Erro
     (!words.is_empty()).then(|| digest(&words.join("\0"))).serialize(to)
 }
 
+/// As a step in the path of a `--set`.
+pub fn escaped_key(key: &str) -> String {
+    let escape = |c| if "\\.,=[".contains(c) { format!("\\{c}") } else { format!("{c}") };
+    key.chars().map(escape).collect()
+}
+
 /// One flag for each leaf, so that a mapping is merged into the release's values and not put in their place.
 fn add_set_flags(path: &str, value: &Value, flags: &mut Vec<String>) {
     match value {
         Value::Object(fields) if !fields.is_empty() => {
             for (key, value) in fields {
-                let escape =
-                    |c| if "\\.,=[".contains(c) { format!("\\{c}") } else { format!("{c}") };
-                add_set_flags(
-                    &format!("{path}.{}", String::from_iter(key.chars().map(escape))),
-                    value,
-                    flags,
-                );
+                add_set_flags(&format!("{path}.{}", escaped_key(key)), value, flags);
             }
         }
         // Through JSON, Helm would make a large whole number a float.

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::programs::first_revision;
+use super::programs::{first_revision, last_own_revision};
 use super::settings::HelmSettings;
 use crate::config::{DrillSettings, Field, KeyError, schema_of};
 use crate::objects::Permission;
@@ -68,10 +68,7 @@ impl Target for HelmTarget {
         named: &[(String, &str)],
     ) -> PreflightFindings {
         let release = &self.helm.release;
-        let problem = match (
-            &snapshot.rendered,
-            self.helm.latest(snapshot).map(|(revision, status, _)| (revision, status)),
-        ) {
+        let problem = match (&snapshot.rendered, self.helm.latest(snapshot)) {
             (None, _) => return PreflightFindings::default(),
             (Some(Err(why)), _) => why.clone(),
             (Some(Ok(_)), None) => format!(
@@ -96,19 +93,12 @@ impl Target for HelmTarget {
         let mut status = program_status(&self.helm, round, self.track.status(snapshot, round));
         let (release, first) =
             (&self.helm.release, first_revision(&round.plan).unwrap_or_default());
-        // Each start of Helm makes one revision at most.
-        let starts = round
-            .legs
-            .iter()
-            .filter_map(|leg| leg.program.as_ref())
-            .map(|it| u64::from(it.attempt));
-        let last_of_ours = starts.fold(first, u64::saturating_add);
-        match self.helm.latest(snapshot).map(|(revision, status, _)| (revision, status)) {
+        match self.helm.latest(snapshot) {
             None => {
                 status.request =
                     RequestStatus::TakenOver(format!("release {release} was uninstalled"))
             }
-            Some((revision, _)) if revision > last_of_ours => {
+            Some((revision, _)) if revision > last_own_revision(round) => {
                 let change = format!("someone else made revision {revision} of release {release}");
                 status.request = RequestStatus::TakenOver(format!("{change}; it is left as it is"));
             }

@@ -11,6 +11,9 @@ conda_package() {
     kubelet) echo kubernetes-node=1.34.3 ;;
     kustomize) echo kustomize=5.8.1 ;;
     helm) echo kubernetes-helm=4.2.0 ;;
+    helm@3.14) echo kubernetes-helm=3.14.4 ;;
+    helm@3.19) echo kubernetes-helm=3.19.0 ;;
+    helm@4.0) echo kubernetes-helm=4.0.0 ;;
     prometheus) echo prometheus=2.34 ;;
     python3) echo python=3.12 ;;
     ruff) echo ruff=0.16.9 ;;

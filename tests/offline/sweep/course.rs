@@ -109,15 +109,20 @@ impl Evidence<'_> {
         moments.find(|(_, moment)| leg.is_reached(moment)).map(|(span, _)| span.start)
     }
 
-    /// The spans in which the upgrade was at or past its rollback point, if that is known.
-    fn past_the_point(&self, leg: &Leg, report: &Value) -> Option<Vec<Span>> {
-        let at = &self.case.drill["rollback"]["at"];
+    /// The rollback point of this leg's round, if that is known. It is 0 for a component.
+    pub fn percent(&self, leg: &Leg, report: &Value) -> Option<usize> {
         let drawn = items(&report["rounds"]).iter().find(|round| round["number"] == leg.round);
-        let percent = match at.as_str() {
-            Some("random") => drawn?["rollback"]["requestedPercent"].as_u64()? as usize,
-            Some(percent) => percent.trim_end_matches('%').parse().ok()?,
-            None => 0,
-        };
+        match self.case.drill["rollback"]["at"].as_str() {
+            Some("random") => Some(drawn?["rollback"]["requestedPercent"].as_u64()? as usize),
+            Some(percent) => percent.trim_end_matches('%').parse().ok(),
+            None => Some(0),
+        }
+    }
+
+    /// The spans in which the upgrade was at or past its rollback point, if that is known.
+    pub fn past_the_point(&self, leg: &Leg, report: &Value) -> Option<Vec<Span>> {
+        let at = &self.case.drill["rollback"]["at"];
+        let percent = self.percent(leg, report)?;
         let named = |part: &&String| {
             at["operator"].as_str().is_none_or(|name| {
                 *part == name || self.case.of_workloads() && part.starts_with(name)

@@ -11,6 +11,7 @@ mod outages;
 mod safety;
 mod tracked;
 mod verdict;
+mod way_back;
 
 use std::ops::Range;
 use std::time::Duration;

@@ -14,14 +14,14 @@ use super::evidence::{
 use super::safety::NODE_GRACE;
 
 const VERDICTS: [&str; 3] = ["pass", "inconclusive", "fail"];
-const INCONCLUSIVE: usize = 1;
-const FAIL: usize = 2;
+pub const INCONCLUSIVE: usize = 1;
+pub const FAIL: usize = 2;
 /// For this long after an outage, what a watch brings may have happened during it.
 const NEWS_MAY_BE_OLD: f64 = 15.0;
 
 /// What speaks for each verdict other than a pass.
 #[derive(Debug, Default)]
-struct Grounds {
+pub struct Grounds {
     /// The verdict is at least this bad.
     certain: Vec<(usize, &'static str)>,
     /// It is too close to call, or turns on what was seen.
@@ -29,7 +29,7 @@ struct Grounds {
 }
 
 impl Grounds {
-    fn add(&mut self, verdict: usize, why: &'static str, certain: bool, possible: bool) {
+    pub fn add(&mut self, verdict: usize, why: &'static str, certain: bool, possible: bool) {
         self.certain.extend(certain.then_some((verdict, why)));
         self.possible.extend((certain || possible).then_some((verdict, why)));
     }
@@ -43,6 +43,7 @@ impl Evidence<'_> {
         self.weigh_the_time(legs, ended, &mut grounds);
         self.weigh_the_reboots(legs, report, &mut grounds);
         self.weigh_the_rollbacks(legs, &mut grounds);
+        self.weigh_the_way_back(legs, report, &mut grounds);
         let (certain, possible) = self.lacks_a_proof(legs, report);
         grounds.add(
             INCONCLUSIVE,

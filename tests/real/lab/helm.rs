@@ -17,7 +17,7 @@ pub struct HelmRelease<'a> {
     pub original_manifest: String,
 }
 
-fn workload(kind: &str, name: &str, replicas: u32, image: &str) -> Value {
+pub fn chart_workload(kind: &str, name: &str, replicas: u32, image: &str) -> Value {
     let labels = json!({"app": name});
     let pod = json!({"containers": [{"name": "app", "image": image}]});
     let mut spec = json!({
@@ -30,7 +30,7 @@ fn workload(kind: &str, name: &str, replicas: u32, image: &str) -> Value {
     json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn hook(name: &str, when: &str) -> Value {
+pub fn chart_hook(name: &str, when: &str) -> Value {
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "hook", "image": OLD}]});
     json!({
         "apiVersion": "batch/v1", "kind": "Job",
@@ -42,48 +42,34 @@ fn hook(name: &str, when: &str) -> Value {
 impl Cluster {
     /// The upgrade changes `web` (5 pods) and `db` (2), adds `extra` (1), drops `legacy`, and leaves `cache`.
     pub fn helm_release(&self) -> HelmRelease<'_> {
-        static MADE: AtomicU32 = AtomicU32::new(0);
         for (chart, version, image, only_here) in
             [("v1", "1.0.0", OLD, "legacy"), ("v2", "2.0.0", NEW, "extra")]
         {
-            fs::create_dir_all(self.folder.path().join(chart).join("templates")).unwrap();
-            self.write(
-                &format!("{chart}/Chart.yaml"),
-                json!({"apiVersion": "v2", "name": "shop", "version": version}).to_string(),
-            );
-            self.write(
-                &format!("{chart}/values.yaml"),
-                json!({"image": image, "greeting": "default", "tag": "1"}).to_string(),
-            );
             let data = json!({"greeting": "{{ .Values.greeting }}", "tag": "{{ .Values.tag }} {{ kindOf .Values.tag }}"});
             // Neither of these changes makes a new pod.
             let (mut cache, mut manual) = (
-                workload("Deployment", "cache", 1, OLD),
-                workload("StatefulSet", "manual", 1, "{{ .Values.image }}"),
+                chart_workload("Deployment", "cache", 1, OLD),
+                chart_workload("StatefulSet", "manual", 1, "{{ .Values.image }}"),
             );
             manual["spec"]["updateStrategy"] = json!({"type": "OnDelete"});
             if image == NEW {
                 cache["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({});
             }
             let objects = [
-                workload("Deployment", "web", 5, "{{ .Values.image }}"),
-                workload("StatefulSet", "db", 2, "{{ .Values.image }}"),
+                chart_workload("Deployment", "web", 5, "{{ .Values.image }}"),
+                chart_workload("StatefulSet", "db", 2, "{{ .Values.image }}"),
                 cache,
                 manual,
-                workload("Deployment", only_here, 1, "{{ .Values.image }}"),
+                chart_workload("Deployment", only_here, 1, "{{ .Values.image }}"),
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}, "data": data}),
-                hook("migrate", "pre-upgrade"),
-                hook("unmigrate", "pre-rollback"),
+                chart_hook("migrate", "pre-upgrade"),
+                chart_hook("unmigrate", "pre-rollback"),
             ];
-            let templates = String::from_iter(objects.map(|it| format!("---\n{it:#}\n")));
-            self.write(&format!("{chart}/templates/all.yaml"), templates);
+            self.write_chart(chart, version, &objects);
+            let values = json!({"image": image, "greeting": "default", "tag": "1"});
+            self.write(&format!("{chart}/values.yaml"), values.to_string());
         }
-        let tools = succeed(Command::new(CONTROL_PLANE).args(["install", "helm"])).trim().into();
-        let namespace = format!("release-{}", MADE.fetch_add(1, Ordering::Relaxed));
-        self.add_namespace(&namespace);
-        let mut release =
-            HelmRelease { cluster: self, namespace, tools, original_manifest: String::new() };
-        release.helm("install shop v1 --set greeting=hello");
+        let release = self.install_chart("helm", "--set greeting=hello");
         self.kubectl(&format!("-n {} rollout restart deployment/legacy", release.namespace));
         self.kubectl(&format!(
             "-n {} wait --for jsonpath={{.status.readyReplicas}}=1 statefulset/manual",
@@ -92,6 +78,27 @@ impl Cluster {
         for name in ["deployment/web", "statefulset/db", "deployment/cache", "deployment/legacy"] {
             self.kubectl(&format!("-n {} rollout status {name}", release.namespace));
         }
+        release
+    }
+
+    pub fn write_chart(&self, folder: &str, version: &str, objects: &[Value]) {
+        fs::create_dir_all(self.folder.path().join(folder).join("templates")).unwrap();
+        let chart = json!({"apiVersion": "v2", "name": "shop", "version": version});
+        self.write(&format!("{folder}/Chart.yaml"), chart.to_string());
+        let templates =
+            String::from_iter(objects.iter().map(|object| format!("---\n{object:#}\n")));
+        self.write(&format!("{folder}/templates/all.yaml"), templates);
+    }
+
+    /// Installs the chart in `v1`. `helm` is a name that the lab knows, such as `helm@3.19`.
+    pub fn install_chart(&self, helm: &str, flags: &str) -> HelmRelease<'_> {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let tools = succeed(Command::new(CONTROL_PLANE).args(["install", helm])).trim().into();
+        let namespace = format!("release-{}", MADE.fetch_add(1, Ordering::Relaxed));
+        self.add_namespace(&namespace);
+        let mut release =
+            HelmRelease { cluster: self, namespace, tools, original_manifest: String::new() };
+        release.helm(format!("install shop v1 {flags}").trim());
         release.original_manifest = release.helm("get manifest shop");
         release
     }
@@ -127,21 +134,39 @@ impl HelmRelease<'_> {
         format!("{root}/namespaces/{}/{rest}", self.namespace)
     }
 
-    /// Waits until the hook's pod runs, and returns its name.
-    pub fn running_hook(&self, name: &str) -> String {
-        let (pods, mut found) =
-            (self.path("/api/v1", &format!("pods?labelSelector=job-name%3D{name}")), None);
-        until("the hook runs", || {
+    /// Waits until the hook has a pod in this phase, and returns its name.
+    pub fn hook_pod(&self, name: &str, phase: &str) -> String {
+        let pods = self.path("/api/v1", &format!("pods?labelSelector=job-name%3D{name}"));
+        let mut found = None;
+        until("the hook has a pod", || {
             found =
-                self.cluster.list(&pods).into_iter().find(|it| it["status"]["phase"] == "Running");
+                self.cluster.list(&pods).into_iter().find(|pod| pod["status"]["phase"] == phase);
             found.is_some()
         });
         text(&found.unwrap()["metadata"]["name"]).to_owned()
     }
 
+    pub fn running_hook(&self, name: &str) -> String {
+        self.hook_pod(name, "Running")
+    }
+
+    fn end_pod(&self, pod: &str, phase: &str) {
+        let status = self.path("/api/v1", &format!("pods/{pod}/status"));
+        self.cluster.merge(&status, json!({"status": {"phase": phase, "conditions": null}}));
+    }
+
     pub fn end_hook(&self, name: &str, phase: &str) {
-        let pod = self.path("/api/v1", &format!("pods/{}/status", self.running_hook(name)));
-        self.cluster.merge(&pod, json!({"status": {"phase": phase, "conditions": null}}));
+        self.end_pod(&self.running_hook(name), phase);
+    }
+
+    /// Keeps the kubelets held until Helm has rolled back, or the upgrade would run on to its end.
+    pub fn roll_back_from_half(&self) {
+        self.end_pod(&self.hook_pod("unmigrate", "Pending"), "Succeeded");
+        until("Helm has rolled back", || {
+            let metadata = self.helm("get metadata shop -o json");
+            metadata.contains(r#""version":"1.0.0""#) && metadata.contains(r#""status":"deployed""#)
+        });
+        self.cluster.gate.open();
     }
 
     /// Lets half of the eight new pods become ready, and holds the kubelets at the next.
@@ -166,9 +191,19 @@ impl HelmRelease<'_> {
     }
 
     #[track_caller]
-    pub fn assert_is_as_it_was(&self) {
-        assert_says(&self.helm("get metadata shop -o json"), &[r#""status":"deployed""#]);
+    pub fn assert_has_status(&self, status: &str) {
+        assert_says(&self.helm("get metadata shop -o json"), &[&format!(r#""status":"{status}""#)]);
+    }
+
+    #[track_caller]
+    pub fn assert_is_on_the_old_chart(&self) {
+        self.assert_has_status("deployed");
         assert_eq!(self.helm("get manifest shop"), self.original_manifest);
+    }
+
+    #[track_caller]
+    pub fn assert_is_as_it_was(&self) {
+        self.assert_is_on_the_old_chart();
         let deployments = self.cluster.list(&self.path("/apis/apps/v1", "deployments"));
         assert_eq!(each(&deployments, "/metadata/name"), ["cache", "legacy", "web"]);
         let pods =

@@ -25,6 +25,7 @@ pub use self::account::*;
 pub use self::cluster::*;
 pub use self::control_plane::*;
 pub use self::gate::*;
+pub use self::helm::*;
 pub use self::masters::*;
 pub use self::process::*;
 pub use self::prometheus::*;

@@ -1,0 +1,22 @@
+//! Whether the rollback got the cluster back with no help from us. Whoever helps records the failure first.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::check::{Check, CheckInputs};
+use crate::state::{CheckId, CheckResult, Verdict};
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct RollbackUnaided {}
+
+impl Check for RollbackUnaided {
+    fn judge(&self, CheckInputs { round, .. }: CheckInputs) -> Vec<CheckResult> {
+        let is_back = round.rollback().is_some_and(|(leg, _)| leg.reached.is_some());
+        // Only a rollback that we track is ever helped. That of `workloads` is our own.
+        let applies =
+            is_back && round.plan.tracked.is_some() && !round.failed(&CheckId::RollbackUnaided);
+        Vec::from_iter(applies.then(|| {
+            CheckResult::rollback_unaided(Verdict::Pass, "the rollback completed by itself")
+        }))
+    }
+}

@@ -1,0 +1,239 @@
+//! Keeps a release's history fit for Helm after one of our calls of Helm did not finish.
+//!
+//! A rollback removes what the latest revision has and the wanted one lacks. A rollback that fails leaves a
+//! revision with the old manifest, so the next one would remove nothing. Deleting that revision is no cure:
+//! Helm before 4.2 refuses a rollback over an object that exists and that the latest revision lacks. So the
+//! revision stays, and is told what is still there of the upgrade.
+
+use serde_json::Value;
+
+use super::leftovers::would_stay_upgraded;
+use super::manifest::{ObjectsById, is_kept, reference};
+use super::programs::{first_revision, last_own_revision};
+use super::revision::Revision;
+use super::settings::HelmSettings;
+use crate::effect::Write;
+use crate::objects::{Collection, ObjectReference};
+use crate::redact::Redacted;
+use crate::state::{
+    CheckId, CheckResult, Direction, Event, ProgramOutcome, ProgramRun, Round, Verdict,
+};
+use crate::targets::programs::{ProgramRecords, RecordsPlan, RecordsRead};
+use crate::text::join_first;
+
+fn check_id() -> CheckId {
+    CheckId::Named("releaseLeftClean".to_owned())
+}
+
+fn result(verdict: Verdict, message: &str) -> Event {
+    let name = "[upheaval] Helm leaves nothing pending and nothing behind";
+    Event::Checked(CheckResult::new(check_id(), name, verdict, message))
+}
+
+fn names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
+    let name = |object: &Value| reference(object, "").to_string();
+    join_first(&Vec::from_iter(objects.into_iter().map(name)), 10, ", ")
+}
+
+fn last_outcome(round: &Round) -> Option<ProgramOutcome> {
+    round.leg()?.program.as_ref().and_then(ProgramRun::outcome)
+}
+
+/// The revision that the round began from, and those that its calls of Helm have made.
+struct RoundHistory<'a> {
+    helm: &'a HelmSettings,
+    first: Option<Revision<'a>>,
+    /// The upgrade comes first, and the tries of the rollback follow.
+    own: Vec<Revision<'a>>,
+}
+
+/// The objects of the release before the upgrade, and after it.
+#[derive(Default)]
+struct Manifests {
+    old: ObjectsById,
+    new: ObjectsById,
+}
+
+impl<'a> RoundHistory<'a> {
+    fn of(helm: &'a HelmSettings, records: &'a [Value], round: &Round) -> Result<Self, String> {
+        let number = first_revision(&round.plan).unwrap_or_default();
+        let mut own = Vec::from_iter(records.iter().filter_map(Revision::of));
+        let first = own.iter().find(|revision| revision.number == number).copied();
+        own.retain(|revision| revision.number > number);
+        own.sort_by_key(|revision| revision.number);
+        match own.last().filter(|latest| latest.number > last_own_revision(round)) {
+            Some(latest) => Err(format!("someone else made revision {}", latest.number)),
+            None => Ok(Self { helm, first, own }),
+        }
+    }
+
+    fn manifests(&self) -> Result<Manifests, String> {
+        let objects = |revision: Revision| -> Result<_, String> {
+            Ok(revision.contents()?.manifest()?.into_objects(&self.helm.namespace))
+        };
+        let Some(&upgrade) = self.own.first() else { return Ok(Manifests::default()) };
+        let first = self.first.ok_or("the revision that the round began from is gone")?;
+        Ok(Manifests { old: objects(first)?, new: objects(upgrade)? })
+    }
+
+    fn live<'b>(&self, read: &'b RecordsRead, object: &Value) -> Option<&'b Value> {
+        let wanted = reference(object, &self.helm.namespace);
+        let (_, live) = read.objects.iter().find(|(found, _)| *found == wanted)?;
+        live["metadata"]["deletionTimestamp"].is_null().then_some(live)
+    }
+
+    /// Each object that the upgrade added and the release still has, as in the manifest and as it is now.
+    fn added<'b>(
+        &self,
+        manifests: &'b Manifests,
+        read: &'b RecordsRead,
+    ) -> Vec<(&'b Value, &'b Value)> {
+        let added = manifests.new.iter().filter(|(id, _)| !manifests.old.contains_key(*id));
+        let existing = added.filter_map(|(_, object)| Some((object, self.live(read, object)?)));
+        let is_of_release = |live: &Value| {
+            let annotations = &live["metadata"]["annotations"];
+            annotations["meta.helm.sh/release-name"] == self.helm.release
+                && annotations["meta.helm.sh/release-namespace"] == self.helm.namespace
+        };
+        existing.filter(|(_, live)| is_of_release(live)).collect()
+    }
+
+    /// Helm never reads a failed rollback again once a later revision exists.
+    fn pruning(&self) -> Vec<Write> {
+        let [_upgrade, failed @ .., _latest] = &self.own[..] else { return Vec::new() };
+        let delete = |revision: &Revision| Write::Delete {
+            source: self.helm.revisions(),
+            name: revision.metadata("name"),
+            uid: revision.metadata("uid"),
+        };
+        failed.iter().map(delete).collect()
+    }
+
+    fn merge(&self, revision: Revision, body: Value) -> Write {
+        Write::Merge { source: self.helm.revisions(), name: revision.metadata("name"), body }
+    }
+
+    /// A revision that is left pending makes Helm refuse every later upgrade.
+    fn review_unfinished(&self, round: &Round) -> Result<RecordsPlan, String> {
+        let pending = self.own.last().filter(|latest| latest.status.starts_with("pending-"));
+        let Some(&pending) = pending else {
+            let events = vec![result(Verdict::Pass, "no revision is left pending")];
+            return Ok(RecordsPlan { events, ..RecordsPlan::default() });
+        };
+        let left = format!("Helm left revision {} {}", pending.number, pending.status);
+        if last_outcome(round) == Some(ProgramOutcome::Lost) {
+            return Err(format!("{left}, and may still be running"));
+        }
+        let mut contents = pending.contents()?;
+        contents.set_failed(&format!("Helm ended while this was {}", pending.status));
+        let message = format!("{left}. upheaval marked it failed, so that `helm upgrade` works");
+        Ok(RecordsPlan {
+            write: Some(self.merge(pending, pending.patch(&contents, "failed")?)),
+            events: vec![result(Verdict::Pass, &message), Event::Noted { message }],
+            pruning: Vec::new(),
+        })
+    }
+
+    fn review_rollback(&self, read: &RecordsRead) -> Result<RecordsPlan, String> {
+        let manifests = self.manifests()?;
+        let (kept, left): (Vec<_>, Vec<_>) =
+            self.added(&manifests, read).into_iter().partition(|(_, live)| is_kept(live));
+        let left = names(left.iter().map(|(object, _)| *object));
+        let mut events = vec![if left.is_empty() {
+            result(Verdict::Pass, "the rollback removed what the upgrade had added")
+        } else {
+            let message = format!("helm rollback left what the upgrade added: delete {left}");
+            result(Verdict::Fail, &message)
+        }];
+        if !kept.is_empty() {
+            let kept = names(kept.iter().map(|(object, _)| *object));
+            let message =
+                format!("Helm keeps what the upgrade added with `resource-policy: keep`: {kept}");
+            events.push(Event::Noted { message });
+        }
+        Ok(RecordsPlan { write: None, events, pruning: self.pruning() })
+    }
+}
+
+impl ProgramRecords for HelmSettings {
+    fn collection(&self) -> Collection {
+        self.revisions().collection
+    }
+
+    fn objects(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String> {
+        if round.rollback().is_none() {
+            return Ok(Vec::new());
+        }
+        let Manifests { old, new } = RoundHistory::of(self, records, round)?.manifests()?;
+        let is_back = last_outcome(round) == Some(ProgramOutcome::Succeeded);
+        let wanted = new.iter().filter(|(id, object)| match old.get(*id) {
+            Some(before) => !is_back && before != *object,
+            None => true,
+        });
+        Ok(wanted.map(|(_, object)| reference(object, &self.namespace)).collect())
+    }
+
+    fn before_repeat(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
+        let history = RoundHistory::of(self, &read.records, round)?;
+        let failed = match history.own[..] {
+            [_upgrade, .., latest] if matches!(latest.status, "failed" | "pending-rollback") => {
+                latest
+            }
+            _ => return Ok(RecordsPlan::default()),
+        };
+        let manifests = history.manifests()?;
+        let mut contents = failed.contents()?;
+        let added = history.added(&manifests, read).into_iter().filter(|(_, live)| !is_kept(live));
+        let added = Vec::from_iter(added.map(|(object, _)| object));
+        let mut left = added.clone();
+        let mut listed = Vec::new();
+        // Server-side apply removes a field by its owner, and needs no manifest for that.
+        let patches = !contents.is_applied_server_side();
+        for (id, old) in &manifests.old {
+            let upgraded = manifests.new.get(id).filter(|new| {
+                let live = history.live(read, new);
+                patches && live.is_some_and(|live| would_stay_upgraded(old, new, live))
+            });
+            left.extend(upgraded);
+            listed.push(upgraded.unwrap_or(old));
+        }
+        let mut plan = RecordsPlan { pruning: history.pruning(), ..RecordsPlan::default() };
+        if !left.is_empty() {
+            contents.set_manifest(listed.into_iter().chain(added));
+            plan.write = Some(history.merge(failed, failed.patch(&contents, failed.status)?));
+            let help = format!(
+                "helm rollback did not finish, and a second one alone would leave what the upgrade did to {}, \
+                 so upheaval lists that in the unfinished revision for Helm to undo",
+                names(left)
+            );
+            plan.events
+                .extend(CheckResult::unrecorded_help(&help, &round.checks).map(Event::Checked));
+        }
+        Ok(plan)
+    }
+
+    fn review(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
+        let history = RoundHistory::of(self, &read.records, round)?;
+        let rolls_back =
+            round.leg().is_some_and(|leg| leg.request.direction == Direction::Rollback);
+        if rolls_back && last_outcome(round) == Some(ProgramOutcome::Succeeded) {
+            history.review_rollback(read)
+        } else {
+            history.review_unfinished(round)
+        }
+    }
+
+    fn review_failed(&self, why: &str) -> Event {
+        let why = Redacted::new(why);
+        let Self { release, namespace, .. } = self;
+        let message = format!(
+            "release {release} may be left pending, or with objects of the upgrade ({why}): \
+             see `helm history {release} -n {namespace}`"
+        );
+        result(Verdict::Inconclusive, &message)
+    }
+
+    fn is_reviewed(&self, round: &Round) -> bool {
+        round.check(&check_id()).is_some()
+    }
+}

@@ -1,0 +1,102 @@
+//! One revision of a release, as Helm stores it in a Secret: JSON, in gzip, in base64.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write as _};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::manifest::Manifest;
+
+/// The limit on a revision once it is unpacked.
+const MAX_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Revision<'a> {
+    pub number: u64,
+    pub status: &'a str,
+    secret: &'a Value,
+}
+
+/// A revision's fields. Those that we do not change are stored again byte for byte.
+#[derive(Default)]
+pub struct Contents(BTreeMap<String, Box<RawValue>>);
+
+impl<'a> Revision<'a> {
+    pub fn of(secret: &'a Value) -> Option<Self> {
+        let labels = &secret["metadata"]["labels"];
+        let number = labels["version"].as_str()?.parse().ok()?;
+        Some(Self { number, status: labels["status"].as_str()?, secret })
+    }
+
+    pub fn metadata(self, field: &str) -> String {
+        self.secret["metadata"][field].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// The error does not quote the Secret, which holds the release's values.
+    pub fn contents(self) -> Result<Contents, String> {
+        let Some(stored) = self.secret["data"]["release"].as_str() else {
+            return Ok(Contents::default());
+        };
+        let unpack = || {
+            // Helm's own base64 is inside that of the Secret.
+            let packed = BASE64.decode(BASE64.decode(stored).ok()?).ok()?;
+            let mut json = Vec::new();
+            GzDecoder::new(&packed[..]).take(MAX_BYTES).read_to_end(&mut json).ok()?;
+            serde_json::from_slice(&json).ok().map(Contents)
+        };
+        unpack().ok_or_else(|| format!("revision {} is not in Helm's known format", self.number))
+    }
+
+    /// A merge patch that stores these contents, unless the Secret has changed since it was read.
+    pub fn patch(self, contents: &Contents, status: &str) -> Result<Value, String> {
+        let pack = || {
+            let mut packed = GzEncoder::new(Vec::new(), Compression::best());
+            packed.write_all(&serde_json::to_vec(&contents.0)?)?;
+            packed.finish()
+        };
+        let packed = pack().map_err(|error| format!("cannot pack the revision: {error}"))?;
+        let metadata = json!({
+            "resourceVersion": self.metadata("resourceVersion"),
+            "labels": {"status": status},
+            // This keeps our name out of the Secret. Helm only ever replaces it whole.
+            "managedFields": [{}],
+        });
+        Ok(json!({"metadata": metadata, "data": {"release": BASE64.encode(BASE64.encode(packed))}}))
+    }
+}
+
+impl Contents {
+    fn field<T: DeserializeOwned + Default>(&self, name: &str) -> T {
+        self.0.get(name).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+
+    fn set(&mut self, name: &str, value: &Value) {
+        self.0.extend(to_raw_value(value).map(|raw| (name.to_owned(), raw)));
+    }
+
+    pub fn manifest(&self) -> Result<Manifest, String> {
+        Manifest::parse(&self.field::<String>("manifest"))
+    }
+
+    pub fn is_applied_server_side(&self) -> bool {
+        self.field::<String>("apply_method") == "ssa"
+    }
+
+    pub fn set_manifest<'a>(&mut self, objects: impl Iterator<Item = &'a Value>) {
+        let text = String::from_iter(objects.map(|object| format!("---\n{object}\n")));
+        self.set("manifest", &text.into());
+    }
+
+    pub fn set_failed(&mut self, description: &str) {
+        let mut info: Value = self.field("info");
+        json_patch::merge(&mut info, &json!({"status": "failed", "description": description}));
+        self.set("info", &info);
+    }
+}
