@@ -31,7 +31,7 @@ pub struct Isolate {
 }
 
 impl NodeScript for Isolate {
-    const SCRIPT: &'static str = script!("isolate.sh");
+    const SCRIPT: &'static str = script!("rules.sh", "isolate.sh");
 
     fn describe(&self) -> String {
         "cut off from the other masters".to_owned()
