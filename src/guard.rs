@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::health::control_plane;
-use crate::health::topology::{Topology, hosts};
+use crate::health::topology::{Topology, api_server_pods, hosts};
 use crate::hold::Hold;
 use crate::objects::Node;
 use crate::platforms;
@@ -52,7 +52,7 @@ pub fn members(snapshot: &Snapshot, topology: &Topology, inventory: &Inventory) 
     let counts = [
         topology.voter_limit.unwrap_or(0),
         topology.voters.len().max(inventory.voters.len()),
-        hosts(snapshot, &ETCD_PODS).len().max(inventory.etcd_pods.len()),
+        hosts(snapshot.all(&ETCD_PODS)).len().max(inventory.etcd_pods.len()),
     ];
     counts.into_iter().filter(|count| *count > 0).min().unwrap_or(0)
 }
@@ -159,7 +159,7 @@ fn control_plane_survives(
         return Err(Hold::TopologyUnknown { node: other.to_owned(), role });
     }
     if footprint.api_server && topology.api_servers.contains(node) {
-        an_api_server_stays(&problems, topology, inventory, node)?;
+        an_api_server_stays(snapshot, &problems, topology, inventory, node)?;
     }
     if let Some(problem) = etcd_problem(&problems) {
         return Err(Hold::Etcd(problem.clone()));
@@ -207,22 +207,40 @@ fn quorum_survives(
 }
 
 fn an_api_server_stays(
+    snapshot: &Snapshot,
     problems: &[HealthProblem],
     topology: &Topology,
     inventory: &Inventory,
     node: &str,
 ) -> Result<(), Hold> {
-    let (down, (_, without_pod)) =
-        (unhealthy_nodes(problems), missing(problems, &ControlPlanePart::ApiServerPods));
-    let mut others = topology.api_servers.iter().filter(|other| **other != node);
-    let serves = |name: &&str| !down.contains_key(name) && !without_pod.iter().any(|it| it == name);
-    if others.clone().any(serves) {
-        return Ok(());
+    let mut down = unhealthy_nodes(problems);
+    // Where API servers run as pods, a master without one does not serve, however Ready it is.
+    let with_pod = hosts(api_server_pods(snapshot));
+    if !with_pod.is_empty() || !inventory.api_server_pods.is_empty() {
+        for name in topology.api_servers.difference(&with_pod) {
+            down.entry(name).or_insert(NodeProblem::NoApiServerPod);
+        }
     }
-    let expected = topology.api_servers.len().max(inventory.api_servers.len());
-    Err(match others.find_map(|name| Some((name, down.get(name)?))) {
-        Some((name, problem)) => Hold::MasterDown((*name).to_owned(), *problem),
-        None if expected > 1 => Hold::MembersMissing(expected - 1),
-        None => Hold::OnlyApiServer(node.to_owned()),
-    })
+    let serving =
+        Vec::from_iter(topology.api_servers.iter().filter(|name| !down.contains_key(*name)));
+    let left = Vec::from_iter(serving.iter().filter(|name| ***name != node));
+    let Some(last) = left.first() else {
+        let expected = topology.api_servers.len().max(inventory.api_servers.len());
+        let mut others = topology.api_servers.iter().filter(|other| **other != node);
+        return Err(match others.find_map(|name| Some((name, down.get(name)?))) {
+            Some((name, problem)) => Hold::MasterDown((*name).to_owned(), *problem),
+            None if expected > 1 => Hold::MembersMissing(expected - 1),
+            None => Hold::OnlyApiServer(node.to_owned()),
+        });
+    };
+    for api in platforms::apis() {
+        // The pod of a server that is shutting down can go on saying that it is ready.
+        if api.scarce_api_servers(snapshot).is_some_and(|count| count < serving.len()) {
+            return Err(Hold::ApiServerBudget);
+        }
+        if left.len() == 1 && api.may_restart_an_api_server(snapshot) {
+            return Err(Hold::ApiServersRolling((**last).to_string()));
+        }
+    }
+    Ok(())
 }

@@ -30,6 +30,10 @@ pub enum Hold {
     MasterDown(String, NodeProblem),
     #[error("{0} of the masters or etcd members that the round began with are gone")]
     MembersMissing(usize),
+    #[error("the API servers' guard budget allows no disruption")]
+    ApiServerBudget,
+    #[error("the API servers are being restarted in turn, and {0} would be the only one left")]
+    ApiServersRolling(String),
     #[error("{0}")]
     Etcd(EtcdProblem),
     #[error("{0} is at work and may begin to update a master at any moment")]
@@ -65,7 +69,10 @@ impl Hold {
             Self::CannotProve(_) => "cannot-prove",
             Self::NodeUnfit(..) | Self::NoBootId(_) => "node-unfit",
             Self::NothingToSpare(_) | Self::OnlyApiServer(_) => "nothing-to-spare",
-            Self::MasterDown(..) | Self::MembersMissing(_) => "master-down",
+            Self::MasterDown(..)
+            | Self::MembersMissing(_)
+            | Self::ApiServerBudget
+            | Self::ApiServersRolling(_) => "master-down",
             Self::Etcd(EtcdProblem::Degraded(_)) => "etcd-degraded",
             Self::Etcd(EtcdProblem::Updating(_)) => "etcd-updating",
             Self::Etcd(EtcdProblem::NoDisruptionAllowed) => "etcd-budget",

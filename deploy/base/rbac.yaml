@@ -52,7 +52,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upheaval
 subjects:
   - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
 ---
-# The pods of etcd and the API servers, for the guard and the verdict.
+# The pods of etcd and the API servers for the guard, and all of kube-system for the verdict.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -62,6 +62,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-controller-manager, kube-scheduler]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -72,7 +79,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upheaval}
 subjects:
   - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
 ---
-# The masters' heartbeats, which stop long before a node shows NotReady.
+# The nodes' heartbeats, which stop long before a node shows NotReady.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -81,6 +81,7 @@ fn wanted(known: &Snapshot) -> Vec<Source> {
     sources.extend(drill.as_ref().map(|_| Source::own_lease()));
     let voters = drill.as_ref().and_then(|run| run.header.settings.get("cluster.voters"));
     sources.extend(health::sources::watched(platform, voters.map(String::as_str), known));
+    sources.extend(health::sources::of_the_whole_cluster());
     sources.extend(health::sources::node_leases(known));
     sources
 }

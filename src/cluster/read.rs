@@ -18,6 +18,8 @@ use crate::snapshot::{ReadError, SharedSource, Snapshot, Source};
 
 /// Keeps memory flat on large clusters.
 const PAGE_SIZE: u32 = 250;
+/// For objects that may be large, and of which there may be many.
+const SMALL_PAGE_SIZE: u32 = 100;
 const CONCURRENT_READS: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -123,7 +125,7 @@ pub async fn each<T>(
     mut keep: impl FnMut(serde_json::Value) -> T,
 ) -> ApiResult<Vec<T>> {
     let parse = |item: &RawValue| serde_json::from_str(item.get()).map(&mut keep).map(Some);
-    Ok(pages(api, collection, ReadConsistency::Consistent, 100, parse).await?.items)
+    Ok(pages(api, collection, ReadConsistency::Consistent, SMALL_PAGE_SIZE, parse).await?.items)
 }
 
 pub async fn list(
@@ -159,6 +161,11 @@ async fn list_where(
     keep: &(dyn Fn(&Object) -> bool + Sync),
 ) -> ApiResult<ObjectList<Object>> {
     let parse = |item: &RawValue| source.parse(item.get()).map(|it| Some(it).filter(keep));
+    if source.grows_with_the_nodes() {
+        // A cache answers in one piece, however large.
+        let freshness = ReadConsistency::Consistent;
+        return pages(api, &source.collection, freshness, SMALL_PAGE_SIZE, parse).await;
+    }
     let read = |freshness| pages(api, &source.collection, freshness, PAGE_SIZE, parse);
     match read(freshness).await {
         Err(ApiError::Status { code: 429 | 500.., .. }) if freshness == ReadConsistency::Cached => {

@@ -77,7 +77,11 @@ impl SourceUpdate {
                 let former = may_have_moved.then(|| members.iter().find(is_former_owner)).flatten();
                 former.inspect(|it| snapshot.delete(it, object));
                 match (owner, self) {
-                    (Some(owner), Self::Put(object)) => snapshot.put(owner, object),
+                    (Some(owner), Self::Put(object)) => {
+                        let is_news = !snapshot.is_no_news(owner, &object);
+                        snapshot.put(owner, object);
+                        return Ok(is_news);
+                    }
                     (Some(owner), Self::Deleted(object)) => snapshot.delete(owner, &object),
                     _ => return Ok(former.is_some()),
                 }

@@ -24,7 +24,7 @@ pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -
     // After a `reset` nothing is owed to the round before.
     match last.filter(|round| round.reset.is_none()).and_then(|round| round.plan.inventory.as_ref())
     {
-        Some(last) => inventory::carry_over(taken, last),
+        Some(last) => inventory::carry_over(taken, snapshot, last),
         None => taken,
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::definition::Drill;
 use crate::checks::Observation;
 use crate::health;
+use crate::health::kube_system::{LEADER_LEASES, SYSTEM_WORKLOADS};
 use crate::objects::{CONTROL_MAP, Collection, Permission};
 use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::ETCD_PODS;
@@ -38,6 +39,7 @@ impl DrillSources<'_> {
         }
         let voters = drill.cluster.voters.as_deref();
         sources.extend(health::sources::watched(self.platform, voters, known));
+        sources.extend(health::sources::of_the_whole_cluster());
         sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));
         sources.retain(|it| health::sources::is_readable(it, self.unread));
 
@@ -47,11 +49,26 @@ impl DrillSources<'_> {
     }
 }
 
+fn watch(collection: &Collection) -> Permission {
+    Permission::to(&["list", "watch"], collection.clone())
+}
+
+fn kube_system_reads() -> impl Iterator<Item = Permission> {
+    let leases =
+        LEADER_LEASES.iter().map(|lease| Permission::to(&["list"], lease.collection.clone()));
+    SYSTEM_WORKLOADS.iter().map(|(_, source)| watch(&source.collection)).chain(leases)
+}
+
+/// The permissions that a run of an earlier format may lack. It goes on without them.
+pub fn reads_new_in_format_3(platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
+    let of_platform = platform.iter().flat_map(|api| &api.details().api_server_sources);
+    kube_system_reads().chain(of_platform.map(|source| watch(&source.collection))).collect()
+}
+
 /// The permissions to read about health that this drill can do without. What they would show is then not
 /// judged.
 pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
     let (no_faults, details) = (drill.faults.is_empty(), platform.map(|it| it.details()));
-    let watch = |collection: &Collection| Permission::to(&["list", "watch"], collection.clone());
     let needs_nodes = !no_faults
         || drill.duration.is_some()
         || drill.target.kind().upgrades_platform
@@ -60,6 +77,7 @@ pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<
     optional
         .extend(no_faults.then(|| Permission::to(&["list"], Source::node_lease("").collection)));
     optional.extend((no_faults || platform.is_some()).then(|| watch(&ETCD_PODS.collection)));
+    optional.extend(kube_system_reads());
     if let Some(details) = details.filter(|_| no_faults) {
         let of_target = drill.target.sources(&Snapshot::default());
         let published = |it: &Source| {

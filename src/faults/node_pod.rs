@@ -13,6 +13,8 @@ use crate::snapshot::Source;
 use crate::state::FaultIntent;
 
 pub const DEFAULT_IMAGE: &str = "docker.io/library/busybox:1.37.0";
+/// A dry run reads no node, and the server refuses an owner without a UID.
+const UID_FOR_A_DRY_RUN: &str = "00000000-0000-0000-0000-000000000000";
 
 /// A fault that has been cleared to start.
 #[derive(Clone, Copy)]
@@ -63,7 +65,7 @@ impl NodePodSettings<'_> {
         variables: Vec<(&str, String)>,
         order: FaultOrder,
     ) -> Effect {
-        let FaultOrder { intent, image, expires, .. } = order;
+        let FaultOrder { intent, image, expires, snapshot, .. } = order;
         let guards = [
             ("UPHEAVAL_BOOT_ID", intent.boot_id.clone()),
             ("UPHEAVAL_EXPIRES", expires.as_second().to_string()),
@@ -74,10 +76,18 @@ impl NodePodSettings<'_> {
             .chain(variables)
             .map(|(name, value)| json!({"name": name, "value": value}));
         let name = intent.pod.clone().unwrap_or_default();
+        // `kubectl drain` refuses a pod without a controller. The node is the one owner that cannot go
+        // before the fault does, so the garbage collector leaves the pod alone.
+        let node = snapshot.node(&intent.node);
+        let uid = node.map_or(UID_FOR_A_DRY_RUN, |node| &node.metadata.uid);
+        let mut metadata = our_metadata(&name);
+        metadata["ownerReferences"] = json!([
+            {"apiVersion": "v1", "kind": "Node", "name": intent.node, "uid": uid, "controller": true},
+        ]);
         let body = json!({
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": our_metadata(&name),
+            "metadata": metadata,
             "spec": {
                 "nodeName": intent.node,
                 "restartPolicy": "Never",

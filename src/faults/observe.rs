@@ -3,6 +3,7 @@
 use super::configured::ConfiguredFault;
 use super::schedule_settings::leg_named;
 use crate::health::control_plane;
+use crate::objects::Metadata;
 use crate::snapshot::Snapshot;
 use crate::state::Run;
 use crate::state::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, is_named};
@@ -32,7 +33,8 @@ pub fn changes(
     // Nobody can update a node that is down, so only a Ready one can be contested.
     let contested = intent.hit_node().and_then(|name| snapshot.node(name)).is_some_and(|node| {
         let reconfigured = platforms::node_config(node) != intent.node_config;
-        node.ready() && (platforms::updater_of(node).is_some() || reconfigured)
+        let drained = node.spec.unschedulable && has_lost_its_reboot_pod(fault, record, snapshot);
+        node.ready() && (platforms::updater_of(node).is_some() || reconfigured || drained)
     });
     if contested && !record.contested && record.end.is_none() {
         events.push(FaultEvent::Contested);
@@ -52,6 +54,19 @@ pub fn changes(
         events.push(FaultEvent::SeenInUpgrade);
     }
     events
+}
+
+/// Whether the pod is gone, and nothing has shown yet that it acted. Whoever drains a node often
+/// reboots it next, and that would pass for our reboot.
+fn has_lost_its_reboot_pod(
+    fault: &ConfiguredFault,
+    record: &FaultRecord,
+    snapshot: &Snapshot,
+) -> bool {
+    let is_ours = |pod: &Metadata| Some(&pod.name) == record.intent.pod.as_ref();
+    let pods = fault.pod_source().filter(|_| fault.node_pod().is_some_and(|pod| !pod.reports));
+    pods.is_some_and(|pods| snapshot.has_read(&pods) && !snapshot.metadata(&pods).any(is_ours))
+        && !fault.action.has_acted(record, snapshot)
 }
 
 /// The fault in flight, if seeing it act now would make it count as a fault in mid-upgrade.

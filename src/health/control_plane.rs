@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::topology::{Topology, hosts};
+use super::topology::{Topology, api_server_pods, hosts};
 use crate::objects::{Lease, Node, Pod};
 use crate::platforms;
-use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use crate::platforms::kubeadm::ETCD_PODS;
 use crate::snapshot::{Snapshot, Source};
 use crate::state::{ControlPlanePart, HealthProblem, Inventory, NodeProblem};
 use crate::time::between;
 
 /// A kubelet renews its lease every 10 s, and its node stays Ready for 40 to 50 s after the last time.
-const SILENCE: Duration = Duration::from_secs(20);
+pub(super) const SILENCE: Duration = Duration::from_secs(20);
 
 pub fn last_heartbeat(snapshot: &Snapshot, node: &str) -> Option<Timestamp> {
     snapshot.only::<Lease>(&Source::node_lease(node))?.spec.renew_time
@@ -53,16 +53,18 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
 
     // A pod outlives its Node for a while, with whatever status it last had.
     let orphaned = |node: &str| inventory.nodes.contains_key(node) && snapshot.node(node).is_none();
-    for (source, part, had, unready) in [
-        (&*ETCD_PODS, EtcdPods, &inventory.etcd_pods, EtcdPodNotReady),
-        (&*API_SERVER_PODS, ApiServerPods, &inventory.api_server_pods, ApiServerPodNotReady),
+    let of_etcd = Vec::from_iter(snapshot.all::<Pod>(&ETCD_PODS));
+    let of_api_servers = Vec::from_iter(api_server_pods(snapshot));
+    for (pods, part, had, unready) in [
+        (of_etcd, EtcdPods, &inventory.etcd_pods, EtcdPodNotReady),
+        (of_api_servers, ApiServerPods, &inventory.api_server_pods, ApiServerPodNotReady),
     ] {
-        let unwell = snapshot
-            .all::<Pod>(source)
+        let unwell = pods
+            .iter()
             .filter(|pod| !pod.node.is_empty() && !orphaned(&pod.node))
             .filter(|pod| !pod.summary.ready || pod.summary.terminating);
         problems.extend(unwell.map(|pod| HealthProblem::Node(pod.node.clone(), unready)));
-        let mut present = hosts(snapshot, source);
+        let mut present = hosts(pods.into_iter());
         present.retain(|node| !orphaned(node));
         // A new master's pod makes up for that of a master that has gone, and for no other.
         if had.iter().any(|node| topology.includes(node) && !present.contains(node.as_str())) {

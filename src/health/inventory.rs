@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::rule::problems;
-use super::topology::{Topology, hosts};
+use super::rule::core_problems;
+use super::topology::{Topology, api_server_pods, hosts};
 use super::workloads::{self, WORKLOAD};
+use super::{kube_system, nodes};
 use crate::platforms;
-use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use crate::platforms::kubeadm::ETCD_PODS;
 use crate::snapshot::Snapshot;
-use crate::state::{HealthProblem, Inventory, InventoryEntry, NodeProblem, Round};
+use crate::state::{HealthProblem, Inventory, InventoryChange, InventoryEntry, NodeProblem, Round};
+
+const BEGUN_EARLIER: &str =
+    "the workers and kube-system are not judged in this round, as an earlier release began it";
 
 fn owned(names: &BTreeSet<&str>) -> BTreeSet<String> {
     names.iter().map(|name| (*name).to_owned()).collect()
@@ -27,22 +31,24 @@ pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
         nodes: nodes.collect(),
         voters: owned(&topology.voters),
         api_servers: owned(&topology.api_servers),
-        etcd_pods: owned(&hosts(snapshot, &ETCD_PODS)),
-        api_server_pods: owned(&hosts(snapshot, &API_SERVER_PODS)),
+        etcd_pods: owned(&hosts(snapshot.all(&ETCD_PODS))),
+        api_server_pods: owned(&hosts(api_server_pods(snapshot))),
+        all_nodes: nodes::take(snapshot, &topology),
         whole_platform,
         objects: [(WORKLOAD.to_owned(), workloads.collect())].into(),
         unread: snapshot.unread.clone(),
         ..Inventory::default()
     };
     platforms::apis().for_each(|api| api.take_inventory(snapshot, &mut inventory));
-    let found = problems(snapshot, &inventory, &BTreeMap::new());
+    inventory.kube_system = Some(kube_system::take(snapshot, &inventory, &topology));
+    let found = core_problems(snapshot, &inventory, &BTreeMap::new());
     inventory.earlier_problems =
         found.iter().filter_map(|it| Some((it.key()?, it.as_preexisting()))).collect();
     inventory
 }
 
 /// For a later round. It may neither begin with a smaller control plane nor excuse what the last one left.
-pub fn carry_over(mut inventory: Inventory, last: &Inventory) -> Inventory {
+pub fn carry_over(mut inventory: Inventory, snapshot: &Snapshot, last: &Inventory) -> Inventory {
     for (now, then) in [
         (&mut inventory.voters, &last.voters),
         (&mut inventory.api_servers, &last.api_servers),
@@ -52,6 +58,12 @@ pub fn carry_over(mut inventory: Inventory, last: &Inventory) -> Inventory {
         if now.len() < then.len() {
             now.clone_from(then);
         }
+    }
+    if let Some((now, then)) = inventory.all_nodes.as_mut().zip(last.all_nodes.as_ref()) {
+        nodes::carry_over(now, then);
+    }
+    if let Some(system) = &mut inventory.kube_system {
+        kube_system::carry_over(system, snapshot, last);
     }
     inventory.etcd_reports.extend(last.etcd_reports.clone());
     inventory.earlier_problems.retain(|key, _| last.earlier_problems.contains_key(key));
@@ -92,7 +104,7 @@ pub fn recovered(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
     if inventory.earlier_problems.is_empty() {
         return Vec::new();
     }
-    let found = problems(snapshot, inventory, &BTreeMap::new());
+    let found = core_problems(snapshot, inventory, &BTreeMap::new());
     let mut present: BTreeSet<_> = found.iter().filter_map(HealthProblem::key).collect();
     // Leases are not watched, so a silent node would look recovered whenever they are dropped.
     let silent = |node: &String| HealthProblem::Node(node.clone(), NodeProblem::Silent).key();
@@ -100,11 +112,22 @@ pub fn recovered(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
     inventory.earlier_problems.keys().filter(|key| !present.contains(*key)).cloned().collect()
 }
 
+/// What the inventory has yet to learn of the nodes and of kube-system. See `kube_system::changes`
+/// for `may_drop`.
+pub fn comings_and_goings(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    may_drop: bool,
+) -> Vec<InventoryChange> {
+    let of_nodes = inventory.all_nodes.iter().flat_map(|known| nodes::changes(snapshot, known));
+    of_nodes.chain(kube_system::changes(snapshot, inventory, may_drop)).collect()
+}
+
 /// How the cluster differs from its inventory in ways that are no problem.
 pub fn changes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     let Some(inventory) = &round.plan.inventory else { return Vec::new() };
-    let nodes = Topology::of(snapshot).nodes.into_iter();
-    let new = nodes.filter(|node| inventory.nodes.get(node.name()) != Some(&node.metadata.uid));
+    let masters = Topology::of(snapshot).nodes.into_iter();
+    let new = masters.filter(|node| inventory.nodes.get(node.name()) != Some(&node.metadata.uid));
     let scaled = workloads::all(snapshot).filter_map(|it| {
         let (was, is) =
             (inventory.of_kind(WORKLOAD).get(&it.id.to_string())?.size, i64::from(it.desired()));
@@ -112,5 +135,10 @@ pub fn changes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     });
     let (dropped, kind) = (round.dropped_components.keys(), &round.plan.component_kind);
     let dropped = dropped.map(|name| format!("the upgrade dropped {kind} {name}"));
-    new.map(|node| format!("master {} is new", node.name())).chain(dropped).chain(scaled).collect()
+    let mut notes = Vec::from_iter(new.map(|node| format!("master {} is new", node.name())));
+    let new_masters = notes.len();
+    notes.extend(inventory.all_nodes.iter().flat_map(|known| nodes::notes(known, new_masters)));
+    notes.extend(dropped.chain(scaled).chain(kube_system::notes(snapshot, inventory)));
+    notes.extend(inventory.kube_system.is_none().then(|| BEGUN_EARLIER.to_owned()));
+    notes
 }

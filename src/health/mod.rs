@@ -5,6 +5,8 @@
 
 pub mod control_plane;
 pub mod inventory;
+pub mod kube_system;
+pub mod nodes;
 mod rule;
 pub mod sources;
 pub mod topology;

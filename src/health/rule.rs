@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{control_plane, workloads};
+use jiff::Timestamp;
+
+use super::{control_plane, kube_system, nodes, workloads};
 use crate::platforms;
 use crate::snapshot::Snapshot;
 use crate::state::{HealthProblem, Inventory, NodeProblem, Round};
@@ -10,6 +12,22 @@ use crate::state::{HealthProblem, Inventory, NodeProblem, Round};
 /// Everything that is wrong, the control plane first. `serving` is each workload's count of pods that
 /// have been ready. Without a count, all of its pods must be.
 pub fn problems(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    serving: &BTreeMap<String, u32>,
+) -> Vec<HealthProblem> {
+    let mut problems = core_problems(snapshot, inventory, serving);
+    let misses_a_master =
+        problems.iter().any(|problem| matches!(problem, HealthProblem::Missing { .. }));
+    let of_nodes = nodes::problems(snapshot, inventory, misses_a_master);
+    let of_system = kube_system::problems(snapshot, inventory, !of_nodes.is_empty());
+    problems.extend(of_nodes.into_iter().chain(of_system));
+    problems
+}
+
+/// Those of the control plane, the platform and the drill's workloads. The inventory's
+/// `earlier_problems` are of these alone: the nodes and kube-system keep their own.
+pub(super) fn core_problems(
     snapshot: &Snapshot,
     inventory: &Inventory,
     serving: &BTreeMap<String, u32>,
@@ -24,10 +42,15 @@ pub fn problems(
 pub fn of_round(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
     let Some(inventory) = &round.plan.inventory else { return vec![HealthProblem::NoInventory] };
     let mut found = problems(snapshot, inventory, &round.serving_pods);
+    let started = round.server_time(round.started);
+    found.extend(
+        inventory.all_nodes.iter().flat_map(|known| nodes::silent(snapshot, known, started)),
+    );
+    found.extend(kube_system::leaderless(snapshot, started));
     // Leases are not watched, so only the time of the last renewal shows that an earlier silence ended.
     let is_a_new_silence = |problem: &HealthProblem| {
         let HealthProblem::Node(name, NodeProblem::Silent) = problem else { return false };
-        control_plane::last_heartbeat(snapshot, name) > Some(round.server_time(round.started))
+        control_plane::last_heartbeat(snapshot, name) > Some(started)
     };
     found.retain(|problem| {
         let component = problem.object_of_kind(&round.plan.component_kind);
@@ -42,4 +65,14 @@ pub fn of_round(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
     };
     found.dedup_by(|a, b| nodes_without(a).is_some() && nodes_without(a) == nodes_without(b));
     found
+}
+
+/// What must still turn out well before a healthy period that ran until `end` can be believed.
+pub fn unconfirmed(snapshot: &Snapshot, round: &Round, end: Timestamp) -> Option<String> {
+    let of_workloads = workloads::all(snapshot).find_map(|workload| workload.unconfirmed(end));
+    of_workloads.or_else(|| {
+        let inventory = round.plan.inventory.as_ref()?;
+        nodes::unconfirmed(snapshot, inventory, end)
+            .or_else(|| kube_system::unconfirmed(snapshot, inventory, end))
+    })
 }

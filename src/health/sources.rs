@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::topology::{Topology, hosts};
+use super::kube_system::{LEADER_LEASES, SYSTEM_PODS, SYSTEM_WORKLOADS};
+use super::nodes::{ALL_NODE_LEASES, ALL_NODES};
+use super::topology::{Topology, api_server_pods, hosts};
 use crate::platforms;
 use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
@@ -15,14 +17,26 @@ pub fn watched(
     known: &Snapshot,
 ) -> Vec<Source> {
     let pods = [ETCD_PODS.clone(), API_SERVER_PODS.clone()];
-    let unlabelled: BTreeSet<_> =
-        pods.iter().flat_map(|it| hosts(known, it)).filter(|it| !known.lists_node(it)).collect();
+    let mut unlabelled = hosts(known.all(&ETCD_PODS).chain(api_server_pods(known)));
+    unlabelled.retain(|node| !known.lists_node(node));
     let mut sources = platforms::role_sources(platform);
     sources.extend(voters.map(Source::declared_voters));
     sources.extend(unlabelled.into_iter().map(Source::node));
     sources.extend(pods);
     sources.extend(platform.iter().flat_map(|it| it.details().sources.clone()));
     sources
+}
+
+/// The rest of the cluster, beside its control plane. The guard needs none of it.
+pub fn of_the_whole_cluster() -> impl Iterator<Item = Source> {
+    let workloads = SYSTEM_WORKLOADS.iter().map(|(_, source)| source);
+    [&*ALL_NODES, &*SYSTEM_PODS].into_iter().chain(workloads).cloned()
+}
+
+/// What is read once more before a settle period counts, beside the masters' leases.
+pub fn heartbeats(snapshot: &Snapshot) -> Vec<Source> {
+    let all = LEADER_LEASES.iter().chain([&*ALL_NODE_LEASES]);
+    all.filter(|source| is_readable(source, &snapshot.unread)).cloned().collect()
 }
 
 /// Whether the source is read, given the scopes that the rule of health has to do without.

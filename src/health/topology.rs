@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::objects::{Node, Pod};
 use crate::platforms;
-use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use crate::platforms::kubeadm::ETCD_PODS;
 use crate::platforms::{NodeRole, PLATFORMS};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::snapshot::{Snapshot, SourcePurpose};
 
 pub struct Topology<'a> {
     /// Every node in either set, by name.
@@ -27,16 +27,22 @@ enum VoterEvidence {
     Masters,
 }
 
-/// The nodes on which this source's pods run.
-pub fn hosts<'a>(snapshot: &'a Snapshot, source: &Source) -> BTreeSet<&'a str> {
-    let pods = snapshot.all::<Pod>(source);
+/// Wherever the platform keeps them.
+pub fn api_server_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
+    let sources = snapshot.sources_beside_workloads();
+    let sources = sources.filter(|source| source.purpose == SourcePurpose::ApiServerPods);
+    sources.flat_map(|source| snapshot.all(source))
+}
+
+/// The nodes on which these pods run.
+pub fn hosts<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<&'a str> {
     pods.map(|pod| pod.node.as_str()).filter(|node| !node.is_empty()).collect()
 }
 
 impl<'a> Topology<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let (etcd_hosts, api_hosts) =
-            (hosts(snapshot, &ETCD_PODS), hosts(snapshot, &API_SERVER_PODS));
+        let etcd_hosts = hosts(snapshot.all(&ETCD_PODS));
+        let api_hosts = hosts(api_server_pods(snapshot));
         let listed = snapshot.sources_beside_workloads().filter(|it| {
             matches!(it.purpose, SourcePurpose::ControlPlaneNodes | SourcePurpose::DeclaredVoters)
         });
@@ -81,7 +87,7 @@ impl<'a> Topology<'a> {
 
     /// The masters that are taken for voters only because other masters have an etcd pod.
     pub fn voters_without_a_pod(&self, snapshot: &Snapshot) -> Vec<&'a str> {
-        let hosts = hosts(snapshot, &ETCD_PODS);
+        let hosts = hosts(snapshot.all(&ETCD_PODS));
         let told_by_pods = self.basis != VoterEvidence::DrillFile && !hosts.is_empty();
         self.voters.iter().copied().filter(|it| told_by_pods && !hosts.contains(it)).collect()
     }

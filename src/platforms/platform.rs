@@ -59,6 +59,12 @@ pub trait PlatformApi: Platform {
     /// Whether the platform may begin to update a master at any moment.
     fn may_update_a_master(&self, snapshot: &Snapshot) -> bool;
 
+    /// Whether the platform may stop an API server at any moment, while its node stays Ready.
+    fn may_restart_an_api_server(&self, snapshot: &Snapshot) -> bool;
+
+    /// How many API servers serve, if the platform's own probes find that none can be spared.
+    fn scarce_api_servers(&self, snapshot: &Snapshot) -> Option<usize>;
+
     fn node_config<'a>(&self, node: &'a Node) -> Option<&'a str>;
 
     fn audit_scope(&self, snapshot: &Snapshot) -> AuditScope;
@@ -77,6 +83,8 @@ pub struct PlatformDetails {
     pub sources: Vec<Source>,
     /// Those of `sources` that a drill without faults can do without.
     pub optional_sources: Vec<Source>,
+    /// Those of `sources` that tell of the API servers.
+    pub api_server_sources: Vec<Source>,
     /// What `audit_scope` depends on.
     pub audit_source: Source,
     /// The operator that updates nodes: its name in messages, and as a component of an upgrade.

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::health_index::{ChangedNodes, HealthIndex};
 use super::memo::WorkloadMemo;
 use super::source::{Source, SourcePurpose};
 use super::source_objects::SourceObjects;
 use crate::objects::{
-    Metadata, Node, Object, Pod, RenderedUpgrade, TypedObject, WorkloadId, WorkloadObject,
-    parse_resource_version,
+    Metadata, Node, NodeSummary, Object, Pod, RenderedUpgrade, TypedObject, WorkloadId,
+    WorkloadObject, parse_resource_version,
 };
 use crate::time::after;
 
@@ -43,6 +44,7 @@ pub struct Snapshot {
     pub unread: BTreeSet<String>,
     /// The sources in which we missed changes. Cleared once that is in the journal.
     pub missed: BTreeSet<Source>,
+    pub changed_nodes: ChangedNodes,
     /// Describes an object whose resource version went backwards. Cleared once in the journal.
     pub regressed: Option<String>,
     /// The readable sources that refuse our writes, and for how long. The latest attempt is last.
@@ -68,6 +70,7 @@ impl Snapshot {
             return false;
         }
         self.memo.forget(source);
+        self.changed_nodes.listed |= source.purpose == SourcePurpose::AllNodes;
         let earlier = self.tables.remove(source);
         if let Some(earlier) = &earlier {
             self.missed.extend(earlier.differs_from(&objects).then(|| source.clone()));
@@ -108,12 +111,28 @@ impl Snapshot {
         self.only(source).or_else(|| self.last_seen.get(source)?.as_type())
     }
 
+    /// The last of these pods of ours to be deleted, as its kubelet left it.
+    pub fn last_deleted_pod(&self, source: &Source) -> Option<&Pod> {
+        self.last_seen.get(source)?.as_type()
+    }
+
+    /// Whether this is a copy of a node that differs in nothing that is judged, as after a heartbeat.
+    pub fn is_no_news(&self, source: &Source, object: &Object) -> bool {
+        let Some(node) = object.as_type::<NodeSummary>() else { return false };
+        self.get::<NodeSummary>(source, &node.metadata.name).is_some_and(|known| {
+            (known.trouble, known.scaling_down) == (node.trouble, node.scaling_down)
+        })
+    }
+
     pub fn put(&mut self, source: &Source, object: Object) {
+        let is_news =
+            source.purpose == SourcePurpose::AllNodes && !self.is_no_news(source, &object);
         self.remember(source, &object);
         if let Some(table) = self.tables.get_mut(source)
             && table.admits(object.meta())
         {
             self.memo.forget(source);
+            self.changed_nodes.names.extend(is_news.then(|| object.meta().name.clone()));
             table.insert(object, self.now);
         }
     }
@@ -123,7 +142,13 @@ impl Snapshot {
             && table.admits(object.meta())
         {
             self.memo.forget(source);
-            table.remove(&object.meta().name);
+            let name = &object.meta().name;
+            table.remove(name);
+            if source.purpose == SourcePurpose::AllNodes {
+                self.changed_nodes.names.insert(name.clone());
+            } else if source.purpose == SourcePurpose::FaultPods {
+                self.last_seen.insert(source.clone(), object.clone());
+            }
         }
     }
 
@@ -194,6 +219,11 @@ impl Snapshot {
 
     pub fn only<T: TypedObject>(&self, source: &Source) -> Option<&T> {
         self.all(source).next()
+    }
+
+    pub fn health_index(&self, source: &Source) -> &HealthIndex {
+        static EMPTY: HealthIndex = HealthIndex::EMPTY;
+        self.tables.get(source).and_then(|table| table.health_index.as_deref()).unwrap_or(&EMPTY)
     }
 
     /// The sources that are not those of one workload, of which there may be thousands.

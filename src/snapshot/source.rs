@@ -22,8 +22,14 @@ pub enum SourcePurpose {
     ControlPlaneNodes,
     /// The nodes that `cluster.voters` matches.
     DeclaredVoters,
+    /// Every node, with only what is judged of it.
+    AllNodes,
+    /// The pods of kube-system, with only what is judged of them.
+    SystemPods,
+    SystemWorkloads,
     FaultCandidates,
     SingleNode,
+    /// The heartbeat of a node or of a leader. It changes all the time, so it is not watched.
     NodeLease,
     FaultPods,
     OwnConfigMap,
@@ -59,6 +65,11 @@ impl Source {
     ) -> Self {
         let parser = |json: &str| Ok(Box::new(serde_json::from_str::<T>(json)?) as Object);
         Self { purpose, collection, saved_in: None, label, parser }
+    }
+
+    /// Whether it has objects for every node. Neither a fault nor a rollback waits for such a source.
+    pub fn grows_with_the_nodes(&self) -> bool {
+        matches!(self.purpose, SourcePurpose::AllNodes | SourcePurpose::SystemPods)
     }
 
     pub fn saved_in(self, file: &'static str) -> Self {

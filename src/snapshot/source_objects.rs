@@ -4,12 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use crate::objects::{Metadata, Object, Pod, PodSummary, TypedObject, parse_resource_version};
+use super::health_index::HealthIndex;
+use crate::objects::{
+    Metadata, NodeSummary, Object, Pod, PodSummary, SystemPod, TypedObject, parse_resource_version,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct SourceObjects {
     pub objects: BTreeMap<String, Object>,
     pub pods_by_summary: BTreeMap<PodSummary, BTreeSet<String>>,
+    /// Boxed, since few of what may be thousands of tables have one.
+    pub health_index: Option<Box<HealthIndex>>,
     /// Changes up to this version are already part of the last list.
     pub listed: Option<u64>,
     pub newest: Option<u64>,
@@ -20,7 +25,7 @@ fn version(meta: &Metadata) -> Option<u64> {
 }
 
 impl SourceObjects {
-    /// Each pod keeps its `first_seen` and `was_ready` from the `earlier` table.
+    /// Each pod and node keeps what only the `earlier` table can tell, such as its `first_seen`.
     pub fn of_list(
         objects: Vec<Object>,
         listed: Option<u64>,
@@ -41,6 +46,9 @@ impl SourceObjects {
 
     pub fn remove(&mut self, name: &str) -> Option<Object> {
         let removed = self.objects.remove(name);
+        if let Some((index, removed)) = self.health_index.as_mut().zip(removed.as_ref()) {
+            index.remove(removed);
+        }
         if let Some(pod) = removed.as_ref().and_then(|it| it.as_type::<Pod>())
             && let Some(names) = self.pods_by_summary.get_mut(&pod.summary)
             && names.remove(name)
@@ -67,6 +75,23 @@ impl SourceObjects {
                 pod.summary.was_ready |= earlier.summary.was_ready;
             }
             self.pods_by_summary.entry(pod.summary.clone()).or_default().insert(name.clone());
+        }
+        if let Some(node) = object.as_type_mut::<NodeSummary>() {
+            node.first_seen = now;
+            earlier
+                .iter()
+                .filter_map(|earlier| earlier.as_type())
+                .for_each(|earlier| node.follow(earlier));
+        }
+        if let Some(pod) = object.as_type_mut::<SystemPod>() {
+            pod.first_seen = now;
+            earlier
+                .iter()
+                .filter_map(|earlier| earlier.as_type())
+                .for_each(|earlier| pod.follow(earlier));
+        }
+        if HealthIndex::covers(&object) {
+            self.health_index.get_or_insert_default().add(&object);
         }
         self.objects.insert(name, object);
     }

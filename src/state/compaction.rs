@@ -124,10 +124,26 @@ pub fn checkpoint_entries(run: &Run, entries: &[JournalEntry], repeats: bool) ->
             }
         }
         if !dropped.contains(&entry.round) && seen.keeps(entry, round) {
-            chosen.push(entry.clone());
+            let mut kept = entry.clone();
+            round.inspect(|round| update_inventory(&mut kept.event, round, run));
+            chosen.push(kept);
         }
     }
     without_rounds(run, chosen.iter().rev(), &dropped)
+}
+
+/// Puts the round's changes to its inventory into the entry that took it, since thousands of nodes
+/// may be replaced. Only the latest round still needs the nodes' names.
+fn update_inventory(event: &mut Event, round: &Round, run: &Run) {
+    let stored = match event {
+        Event::RoundStarted(plan) => plan.inventory.as_mut(),
+        Event::InventoryTaken(inventory) => Some(&mut **inventory),
+        _ => None,
+    };
+    let Some((stored, now)) = stored.zip(round.plan.inventory.as_ref()) else { return };
+    let is_latest = run.rounds.last().is_some_and(|last| last.plan.number == round.plan.number);
+    stored.all_nodes = now.all_nodes.as_ref().filter(|_| is_latest).cloned();
+    stored.kube_system.clone_from(&now.kube_system);
 }
 
 /// The entries that record a finished run: only its header, its totals and its end.
@@ -202,6 +218,8 @@ impl<'a> CheckpointFilter<'a> {
             Event::ProgramEnded { leg, end, .. } => {
                 self.programs.insert((entry.round, *leg, Some(end.outcome)))
             }
+            // `update_inventory` has them all. The newest shows how far the journal had got.
+            Event::InventoryChanged { .. } => self.once.insert((0, "inventory", "")),
             Event::Paused { .. } => newest("paused", ""),
             Event::Interrupted { .. } | Event::GaveUp { .. } => false,
             Event::OutagesOmitted { .. } => false,

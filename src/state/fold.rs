@@ -251,6 +251,11 @@ fn begin_leg(round: &mut Round, request: &RequestAnnotation) {
     (round.halted, round.checks_ended) = (None, false);
     round.plan.to = request.to.clone();
     round.serving_pods.clear();
+    if let Some(inventory) = &mut round.plan.inventory
+        && request.rollback.is_some()
+    {
+        inventory.require_dropped_components();
+    }
     round.legs.push(UpgradeLeg { request: request.clone(), ..UpgradeLeg::default() });
 }
 

@@ -15,10 +15,27 @@ pub enum HealthProblem {
     /// `part` has fewer members than in the inventory. Each of `nodes` has lost its member.
     #[error("{count} of {part} missing ({})", .nodes.join(", "))]
     Missing { part: ControlPlanePart, count: usize, nodes: Vec<String> },
+    #[error("node {0} {1}")]
+    Worker(String, NodeProblem),
+    /// Follows the first few of `Worker`, which may be thousands.
+    #[error("more nodes are unwell")]
+    MoreWorkers,
+    #[error("{}", nodes_lost(*.count, .names))]
+    NodesLost { count: usize, names: String },
+    /// Of a workload or a static pod.
+    #[error("{id} in kube-system {what}")]
+    System { id: String, what: String },
     #[error("{0}")]
     Etcd(EtcdProblem),
     #[error("{}", .0.message)]
     Object(ObjectProblem),
+}
+
+fn nodes_lost(count: usize, names: &str) -> String {
+    match count {
+        1 => format!("node {names} is gone, and no new node has taken its place"),
+        _ => format!("{count} nodes are gone ({names}), and no new nodes have taken their places"),
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +54,8 @@ pub enum NodeProblem {
     EtcdPodNotReady,
     #[error("has an API server pod that is not ready")]
     ApiServerPodNotReady,
+    #[error("has no API server pod")]
+    NoApiServerPod,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -112,6 +131,7 @@ impl HealthProblem {
                     NodeProblem::Silent => "silent",
                     NodeProblem::EtcdPodNotReady => "etcd",
                     NodeProblem::ApiServerPodNotReady => "api-server",
+                    NodeProblem::NoApiServerPod => "no-api-server",
                 };
                 format!("node/{name}/{problem}")
             }
@@ -139,8 +159,10 @@ impl HealthProblem {
     }
 
     pub fn is_a_loss(&self) -> bool {
-        matches!(self, Self::Missing { .. } | Self::Etcd(EtcdProblem::ReportGone(_)))
-            || matches!(self, Self::Object(problem) if problem.is_loss)
+        matches!(
+            self,
+            Self::Missing { .. } | Self::NodesLost { .. } | Self::Etcd(EtcdProblem::ReportGone(_))
+        ) || matches!(self, Self::Object(problem) if problem.is_loss)
     }
 
     /// The name of the object with the problem, if the object is of this kind.

@@ -196,6 +196,13 @@ impl Run {
                 .last_mut()
                 .into_iter()
                 .for_each(|round| round.evidence.clone_from(files)),
+            // Nodes come and go between rounds too.
+            Event::InventoryChanged { changes } => {
+                let last = self.rounds.last_mut().and_then(|round| round.plan.inventory.as_mut());
+                if let Some(inventory) = last {
+                    changes.iter().for_each(|change| inventory.apply(change));
+                }
+            }
             Event::GaveUp { why } => self.gave_up = Some(why.clone()),
             Event::Superseded { by } => {
                 (self.superseded, self.ended, self.final_check) = (Some(by.clone()), None, None)

@@ -301,6 +301,8 @@ impl Session {
         }
         let mut events = observe::run_changes(state.run(), &state.snapshot, self.now());
         events.extend(self.server_clock_change(state));
+        events.extend(observe::comings_and_goings(state.run(), &state.snapshot));
+        state.snapshot.changed_nodes = <_>::default();
         if let Some(round) = state.run().current() {
             events.extend(observe::inventory_changes(round, &state.snapshot));
         }

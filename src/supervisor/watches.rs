@@ -15,9 +15,11 @@ use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{ApiError, access_review, read, watch};
 use crate::deadline;
 use crate::deadline::API_OUTAGE_GRACE;
-use crate::drill::sources::{DrillSources, optional_reads};
+use crate::drill::sources::{DrillSources, optional_reads, reads_new_in_format_3};
+use crate::health::sources::heartbeats;
 use crate::objects::Object;
 use crate::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
+use crate::state::Phase;
 
 /// For one source in a read of several, so that a flaky API does not void the others.
 const RETRY_LIMIT: Duration = Duration::from_secs(1);
@@ -34,7 +36,8 @@ impl Session {
         DrillSources { drill, platform, unread, round }.wanted(&state.snapshot)
     }
 
-    /// Reads the cluster. Only the target's own sources are waited for.
+    /// Reads the cluster. Only the target's own sources are waited for, and those that grow with the
+    /// nodes are left to their watches, since a rollback may be due.
     pub async fn load(&self) -> Result<(), String> {
         let of_platform = self.platform.iter().flat_map(|it| &it.details().sources);
         let progress = of_platform.filter(|it| it.purpose == SourcePurpose::Progress);
@@ -56,14 +59,16 @@ impl Session {
         let (api, drill, platform) = (&self.api, &self.context.drill, self.platform);
         let round = self.read(|state| state.run().rounds.last().cloned());
         // A resumed run keeps the scope that it began with, even if its permissions have changed.
-        let unread = match round.as_ref().and_then(|round| round.plan.inventory.as_ref()) {
-            Some(inventory) => inventory.unread.clone(),
-            None => {
-                access_review::denied_scopes(api, &optional_reads(drill, platform), RETRY_LIMIT)
-                    .await
-                    .map_err(|error| format!("cannot ask the API for our rights: {error}"))?
-            }
-        };
+        let inventory = round.as_ref().and_then(|round| round.plan.inventory.as_ref());
+        let mut optional =
+            if inventory.is_none() { optional_reads(drill, platform) } else { Vec::new() };
+        if round.is_some() && inventory.is_none_or(|inventory| inventory.kube_system.is_none()) {
+            optional.extend(reads_new_in_format_3(platform));
+        }
+        let mut unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT)
+            .await
+            .map_err(|error| format!("cannot ask the API for our rights: {error}"))?;
+        unread.extend(inventory.iter().flat_map(|inventory| inventory.unread.clone()));
         access_review::note_narrow_roles(
             api,
             self.target().sources(&Snapshot::default()),
@@ -73,7 +78,11 @@ impl Session {
         .map_err(|error| format!("cannot ask the API for our rights: {error}"))?;
         let round = round.as_ref().filter(|round| round.ended.is_none());
         let sources = DrillSources { drill, platform, unread: &unread, round };
-        let wanted = |known: &Snapshot| sources.wanted(known);
+        let wanted = |known: &Snapshot| {
+            let mut wanted = sources.wanted(known);
+            wanted.retain(|source| !source.grows_with_the_nodes());
+            wanted
+        };
         let mut snapshot = read::snapshot(api, wanted, Consistent, RETRY_LIMIT, self.now()).await;
         snapshot.unread = unread;
         if self.target().sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
@@ -197,24 +206,49 @@ impl Session {
         })
     }
 
+    /// Until the settle period, no time limit depends on the sources that grow with the nodes.
+    fn sources_to_verify(&self, state: &SessionState) -> Vec<Source> {
+        let judges_the_nodes = state
+            .run()
+            .current()
+            .is_none_or(|round| round.plan.inventory.is_none() || round.phase() == Phase::Settling);
+        let mut sources = self.sources(state);
+        sources.retain(|source| judges_the_nodes || !source.grows_with_the_nodes());
+        sources
+    }
+
     /// Reads every source and the `others`, so that a time limit can be judged. After a failure it pauses.
     pub async fn verify(&self, others: Vec<Source>) -> bool {
-        let (began, sources) = self.read(|state| (self.now(), self.sources(state)));
-        if self.reread([sources, others].concat(), CATCH_UP_TIMEOUT).await.is_err() {
-            sleep(RETRY_LIMIT).await;
-            return false;
+        let began = self.now();
+        let needed = self.read(|state| self.sources_to_verify(state));
+        let (large, mut small): (Vec<_>, Vec<_>) =
+            needed.into_iter().partition(Source::grows_with_the_nodes);
+        if self.read(|state| state.run().phase() == Phase::Settling) {
+            small.extend(self.read(|state| heartbeats(&state.snapshot)));
+        }
+        // The leases come last, or they would look as old as the large lists are slow.
+        for sources in [large, [small, others].concat()] {
+            if !sources.is_empty() && self.reread(sources, CATCH_UP_TIMEOUT).await.is_err() {
+                sleep(RETRY_LIMIT).await;
+                return false;
+            }
         }
         self.update(|state| {
             // What was read may name more to read.
-            let whole = self.sources(state).iter().all(|source| state.snapshot.has_read(source));
+            let whole =
+                self.sources_to_verify(state).iter().all(|source| state.snapshot.has_read(source));
             let verified = &mut state.snapshot.verified_at;
             *verified = (*verified).max(whole.then_some(began));
             whole
         })
     }
 
-    /// A snapshot of just these sources, read just now. What it shows is journalled as well.
-    pub async fn read_afresh(&self, sources: Vec<Source>) -> Snapshot {
+    /// A snapshot of just these sources, read just now. What it shows is journalled as well. It
+    /// must be quick, so it leaves out the sources that serve only the verdict on the whole cluster.
+    pub async fn read_afresh(&self, mut sources: Vec<Source>) -> Snapshot {
+        sources.retain(|source| {
+            !source.grows_with_the_nodes() && source.purpose != SourcePurpose::SystemWorkloads
+        });
         let (mut fresh, lists) = (Snapshot::default(), self.lists(sources).await);
         self.update(|state| {
             for (source, list) in lists {

@@ -58,6 +58,29 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upheaval}
 subjects:
   - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
 ---
+# The API servers' pods and their guard budget.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upheaval
+  namespace: openshift-kube-apiserver
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upheaval
+  namespace: openshift-kube-apiserver
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upheaval}
+subjects:
+  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
+---
 # Finds an image that every node already has, for the reboot pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -103,6 +103,18 @@ pub fn round_changes(
     events
 }
 
+/// How the nodes and kube-system have changed. They are followed between rounds too, so that the next
+/// one cannot begin with less.
+pub fn comings_and_goings(run: &Run, snapshot: &Snapshot) -> Option<Event> {
+    let round = run.rounds.last().filter(|round| round.reset.is_none())?;
+    let inventory = round.plan.inventory.as_ref()?;
+    // New images, or faults alone, remove nothing.
+    let may_remove = round.plan.tracked.is_some() || inventory.whole_platform;
+    let may_drop = may_remove && !round.plan.faults_alone && round.phase() == Phase::Upgrading;
+    let changes = inventory::comings_and_goings(snapshot, inventory, may_drop);
+    (!changes.is_empty()).then_some(Event::InventoryChanged { changes })
+}
+
 /// Changes to the inventory that the round's health is judged against.
 pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
     let Some(inventory) = round.plan.inventory.as_ref().filter(|_| snapshot.never_read().is_none())

@@ -1,6 +1,7 @@
 //! What begins and what breaks the settle period.
 
 use crate::deadline::worst_read_error;
+use crate::health::sources::{is_readable, of_the_whole_cluster};
 use crate::health::workloads;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Event, Round, Run, UpgradeLeg, latest};
@@ -80,6 +81,11 @@ fn health_problem(
     if let Some(unread) = snapshot.never_read() {
         return Some((deadline::describe(unread), true));
     }
+    let is_awaited =
+        |source: &Source| is_readable(source, &snapshot.unread) && !snapshot.has_read(source);
+    if let Some(source) = of_the_whole_cluster().find(is_awaited) {
+        return Some((format!("{source} have not been read yet"), true));
+    }
     let mut problems: Vec<_> = status.unsettled_reason.iter().cloned().collect();
     let lagging = |name| {
         status.unsettled_reason.is_some()
@@ -91,7 +97,10 @@ fn health_problem(
         it.is_a_loss() || !it.object_of_kind(&round.plan.component_kind).is_some_and(lagging)
     });
     problems.extend(others.map(ToString::to_string));
-    if problems.is_empty() {
+    // A round of an earlier format knows of no workers but those that its faults hit.
+    let knows_all_nodes =
+        round.plan.inventory.iter().any(|inventory| inventory.all_nodes.is_some());
+    if problems.is_empty() && !knows_all_nodes {
         let is_master =
             |name: &str| round.plan.inventory.iter().any(|it| it.nodes.contains_key(name));
         let workers =

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs};
-use crate::health::{inventory, workloads};
+use crate::health::{self, inventory, nodes};
 use crate::state::{CheckId, Event, Timestamped, UpgradeLeg, Verdict};
 use crate::targets::NodePoolsStatus;
 use crate::time::{format_duration, format_time};
@@ -96,14 +96,15 @@ impl StepInputs<'_> {
     fn confirm(&self, leg: &UpgradeLeg, end: Timestamp) -> Step {
         let upgrade = &self.drill.upgrade;
         self.after_deadline(end, CheckId::Settled, || {
-            if let Some(why) = workloads::all(self.snapshot).find_map(|it| it.unconfirmed(end)) {
+            if let Some(why) = health::unconfirmed(self.snapshot, self.round, end) {
                 let limit = self.run.limit(end, upgrade.settle_timeout);
                 let timeout = format_duration(upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
                     self.fail(CheckId::Settled, format!("{timeout} after the settle period, {why}"))
                 });
             }
-            if let Some(why) = &self.status.unjudged {
+            let vanished = self.round.plan.inventory.as_ref().and_then(nodes::inconclusive_reason);
+            if let Some(why) = self.status.unjudged.as_ref().or(vanished.as_ref()) {
                 let limit = self.run.limit(end, upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
                     Step::Record(vec![self.check(CheckId::Settled, Verdict::Inconclusive, why)])

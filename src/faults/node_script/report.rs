@@ -40,8 +40,17 @@ pub fn status(
 ) -> FaultDecision {
     let FaultInFlight { record, schedule, run, snapshot, now, .. } = in_flight;
     let name = record.intent.pod.as_deref().unwrap_or_default();
-    let pod = snapshot.get::<Pod>(&Source::fault_pods(settings.namespace), name);
-    let over = |time, proven, detail| {
+    let source = Source::fault_pods(settings.namespace);
+    // An evicted pod goes as soon as its script has ended and reported.
+    let evicted = snapshot.last_deleted_pod(&source).filter(|pod| {
+        pod.metadata.name == name && (!pod.summary.runs || !pod.termination_message.is_empty())
+    });
+    let pod = snapshot.get::<Pod>(&source, name).or(evicted);
+    let was_evicted = record.withdrawn.is_none() && pod.is_some_and(|pod| pod.summary.terminating);
+    let over = |time, proven, mut detail: String| {
+        detail.extend(
+            was_evicted.then_some("; its pod was evicted or deleted, which ends a fault early"),
+        );
         FaultDecision::Record(FaultEvent::Healed(FaultHealing { time, proven, detail }))
     };
     if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "a `command` fault")) {

@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 
-use super::objects::ClusterOperator;
+use super::objects::{ClusterOperator, DisruptionBudget};
 use super::operators::{OPERATOR, OWN_OPERATOR};
 use super::pools::POOL;
 use super::sources::{
-    CLUSTER_OPERATORS, CLUSTER_VERSION, ETCD_BUDGET, ETCD_STATUS, INFRASTRUCTURE,
-    MACHINE_CONFIG_POOLS,
+    API_SERVER_BUDGET, API_SERVER_PODS, CLUSTER_OPERATORS, CLUSTER_VERSION, ETCD_BUDGET,
+    ETCD_STATUS, INFRASTRUCTURE, MACHINE_CONFIG_POOLS,
 };
 use super::{etcd, operators, own_operator, pools};
 use crate::effect::Write;
@@ -36,12 +36,14 @@ static DETAILS: LazyLock<PlatformDetails> = LazyLock::new(|| {
     let (operators, pools) = (&CLUSTER_OPERATORS, &MACHINE_CONFIG_POOLS);
     let all = [&CLUSTER_VERSION, operators, pools, &INFRASTRUCTURE, &ETCD_STATUS, &ETCD_BUDGET];
     let optional = [operators, pools, &ETCD_STATUS, &ETCD_BUDGET];
+    let of_api_servers = [API_SERVER_PODS.clone(), API_SERVER_BUDGET.clone()];
     let daemons = Collection::PODS.within("openshift-machine-config-operator");
     PlatformDetails {
         identity: CLUSTER_VERSION.clone(),
         cluster_id_field: "/spec/clusterID",
-        sources: all.map(|it| Source::clone(it)).into(),
-        optional_sources: optional.map(|it| Source::clone(it)).into(),
+        sources: [&all.map(|it| Source::clone(it))[..], &of_api_servers].concat(),
+        optional_sources: [&optional.map(|it| Source::clone(it))[..], &of_api_servers].concat(),
+        api_server_sources: of_api_servers.into(),
         audit_source: INFRASTRUCTURE.clone(),
         node_updater: "the machine-config operator",
         node_updater_component: "machine-config",
@@ -128,6 +130,16 @@ impl PlatformApi for OpenShift {
         let mut pools = snapshot.machine_config_pools().filter(|it| it.is_of_the_control_plane());
         operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
             || pools.any(|pool| pool.status.conditions.is_true("Updating"))
+    }
+
+    fn may_restart_an_api_server(&self, snapshot: &Snapshot) -> bool {
+        let operator = snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, "kube-apiserver");
+        operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
+    }
+
+    fn scarce_api_servers(&self, snapshot: &Snapshot) -> Option<usize> {
+        let budget = &snapshot.only::<DisruptionBudget>(&API_SERVER_BUDGET)?.status;
+        (budget.disruptions_allowed < 1).then_some(budget.current_healthy)
     }
 
     fn node_config<'a>(&self, node: &'a Node) -> Option<&'a str> {

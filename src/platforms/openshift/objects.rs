@@ -213,6 +213,7 @@ pub struct DisruptionBudget {
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetStatus {
     pub disruptions_allowed: i64,
+    pub current_healthy: usize,
 }
 
 typed_objects!(ClusterVersion, ClusterOperator, MachineConfigPool);

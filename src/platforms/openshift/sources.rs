@@ -5,10 +5,13 @@ use std::sync::LazyLock;
 use super::objects::{
     ClusterOperator, ClusterVersion, DisruptionBudget, Etcd, Infrastructure, MachineConfigPool,
 };
-use crate::objects::Collection;
+use crate::objects::{Collection, Pod};
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 
 const CONFIG: &str = "config.openshift.io";
+const API_SERVER_NAMESPACE: &str = "openshift-kube-apiserver";
+const BUDGETS: Collection =
+    Collection::built_in::<k8s_openapi::api::policy::v1::PodDisruptionBudget>();
 
 pub const CLUSTER_VERSIONS: Collection =
     Collection::new([CONFIG, "v1", "ClusterVersion", "clusterversions"]);
@@ -44,10 +47,23 @@ pub static ETCD_STATUS: LazyLock<Source> = LazyLock::new(|| {
 });
 
 pub static ETCD_BUDGET: LazyLock<Source> = LazyLock::new(|| {
-    let all = Collection::built_in::<k8s_openapi::api::policy::v1::PodDisruptionBudget>();
-    let budget = all.within("openshift-etcd").named("etcd-guard-pdb");
+    let budget = BUDGETS.within("openshift-etcd").named("etcd-guard-pdb");
     Source::new::<DisruptionBudget>(SourcePurpose::Health, budget, "etcd's disruption budget")
         .saved_in("etcd")
+});
+
+pub static API_SERVER_PODS: LazyLock<Source> = LazyLock::new(|| {
+    let pods = Collection::PODS.within(API_SERVER_NAMESPACE).labelled("apiserver=true");
+    Source::new::<Pod>(SourcePurpose::ApiServerPods, pods, "the API servers' pods")
+});
+
+pub static API_SERVER_BUDGET: LazyLock<Source> = LazyLock::new(|| {
+    let budget = BUDGETS.within(API_SERVER_NAMESPACE).named("kube-apiserver-guard-pdb");
+    Source::new::<DisruptionBudget>(
+        SourcePurpose::Health,
+        budget,
+        "the API servers' disruption budget",
+    )
 });
 
 impl Snapshot {

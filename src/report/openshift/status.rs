@@ -10,7 +10,9 @@ use crate::health::workloads::WORKLOAD;
 use crate::hold::Hold;
 use crate::objects::Node;
 use crate::platforms::openshift::pools::POOL;
-use crate::platforms::openshift::{ARBITER_ROLE, HistoryEntry, MachineConfigPool, OpenShift};
+use crate::platforms::openshift::{
+    API_SERVER_BUDGET, ARBITER_ROLE, HistoryEntry, MachineConfigPool, OpenShift,
+};
 use crate::report::drill_status::{drill_lines, is_alive};
 use crate::report::json::Operator;
 use crate::report::layout::TextLayout;
@@ -50,6 +52,7 @@ impl<'a> StatusReport<'a> {
         let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
         let stored = drill.as_ref().and_then(Run::current).and_then(|it| it.plan.inventory.clone());
         let mut inventory = stored.unwrap_or_else(|| health::inventory::take(snapshot, true));
+        inventory.forget_earlier_trouble();
         // `status` does not read the drill's workloads, so they would all seem to be gone.
         inventory.objects.remove(WORKLOAD);
         let problems = health::problems(snapshot, &inventory, &BTreeMap::new());
@@ -157,6 +160,7 @@ impl<'a> StatusReport<'a> {
         // The masters stand in for the API servers' pods, and OpenShift keeps etcd's pods elsewhere.
         let optional = |it: &Source| {
             matches!(it.purpose, SourcePurpose::ApiServerPods | SourcePurpose::SingleNode)
+                || *it == *API_SERVER_BUDGET
                 || openshift && it.purpose == SourcePurpose::EtcdPods
         };
         wanted.retain(|source| !self.snapshot.has_read(source) && !optional(source));

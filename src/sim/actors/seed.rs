@@ -32,7 +32,11 @@ pub async fn create_objects(world: &World) {
     namespaces
         .extend(world.setup.namespaces.iter().chain(&world.setup.bystanders).map(String::as_str));
     if world.openshift() {
-        namespaces.extend(["openshift-cluster-version", etcd::NAMESPACE]);
+        namespaces.extend([
+            "openshift-cluster-version",
+            "openshift-kube-apiserver",
+            etcd::NAMESPACE,
+        ]);
         namespaces.extend(PLATFORM_DAEMONS.map(|daemon| daemon.0));
     }
     namespaces.extend(

@@ -1,0 +1,221 @@
+//! One workload or static pod of kube-system. Its pods outrank its status, which a controller that is
+//! down leaves as it was.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::sources::{SYSTEM_PODS, SYSTEM_WORKLOADS};
+use crate::health::nodes::{self, ALL_NODES};
+use crate::health::topology::Topology;
+use crate::objects::{STATIC_POD, SystemPod, WorkloadKind, WorkloadObject, system_component};
+use crate::snapshot::{ComponentPods, Snapshot};
+use crate::state::{Inventory, SystemComponent};
+
+/// The labels that name what a workload runs, the most telling first.
+const APP_LABELS: [&str; 3] = ["k8s-app", "app.kubernetes.io/name", "app"];
+
+/// A component as it is now.
+pub struct LiveComponent<'a> {
+    pub id: String,
+    snapshot: &'a Snapshot,
+    /// `None` for a static pod.
+    pub workload: Option<(WorkloadKind, &'a WorkloadObject)>,
+    pods: &'a ComponentPods,
+}
+
+fn count(number: usize) -> u32 {
+    u32::try_from(number).unwrap_or(u32::MAX)
+}
+
+/// Those that exist, whatever their size.
+pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = LiveComponent<'_>> {
+    static NONE: ComponentPods = ComponentPods::NONE;
+    let pods_of = &snapshot.health_index(&SYSTEM_PODS).components;
+    let workloads = SYSTEM_WORKLOADS.iter().flat_map(move |(kind, source)| {
+        snapshot.all::<WorkloadObject>(source).map(move |workload| {
+            let id = system_component(&format!("{kind:?}"), &workload.metadata.name);
+            let pods = pods_of.get(&id).unwrap_or(&NONE);
+            LiveComponent { id, snapshot, workload: Some((*kind, workload)), pods }
+        })
+    });
+    let static_pods = pods_of.iter().filter(|(id, _)| id.starts_with(STATIC_POD));
+    workloads.chain(static_pods.map(move |(id, pods)| LiveComponent {
+        id: id.clone(),
+        snapshot,
+        workload: None,
+        pods,
+    }))
+}
+
+/// Whether the source that would show this component has been read.
+pub fn is_read(snapshot: &Snapshot, id: &str) -> bool {
+    let of_its_kind =
+        SYSTEM_WORKLOADS.iter().find(|(_, source)| id.starts_with(&*source.collection.kind));
+    snapshot.has_read(of_its_kind.map_or(&SYSTEM_PODS, |(_, source)| source))
+}
+
+impl<'a> LiveComponent<'a> {
+    /// How many pods it should have. Nothing says that of a static pod, so it is how many it has.
+    pub fn desired(&self) -> u32 {
+        match self.workload {
+            _ if self.is_being_deleted() => 0,
+            None => self.pods.count,
+            Some((WorkloadKind::DaemonSet, set)) => set.status.desired_number_scheduled,
+            Some((_, workload)) => workload.spec.replicas.unwrap_or(1),
+        }
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.workload.is_some_and(|(_, workload)| workload.metadata.deletion_timestamp.is_some())
+    }
+
+    pub fn app(&self) -> &'a str {
+        let Some((_, workload)) = self.workload else { return "" };
+        let selected = |key: &str| {
+            let mut terms = workload.spec.selector.split(',');
+            terms.find_map(|term| term.strip_prefix(key)?.strip_prefix('='))
+        };
+        let mut labels = APP_LABELS.into_iter();
+        labels.find_map(|key| workload.metadata.label(key).or(selected(key))).unwrap_or_default()
+    }
+
+    /// Whether each pod belongs to one node, and cannot run elsewhere.
+    pub fn is_per_node(&self) -> bool {
+        matches!(self.workload, None | Some((WorkloadKind::DaemonSet, _)))
+    }
+
+    fn on_masters(&self, topology: &Topology) -> u32 {
+        count(topology.nodes.iter().filter(|node| self.pods.hosts.contains(node.name())).count())
+    }
+
+    /// Leaves out the pods of nodes that are down, joining or leaving. Those are judged with their nodes.
+    fn on_working_nodes(
+        &self,
+        names: &'a BTreeSet<String>,
+    ) -> impl Iterator<Item = &'a SystemPod> + use<'a> {
+        let snapshot = self.snapshot;
+        let works = move |name: &str| match nodes::find(snapshot, name) {
+            Some(node) => !node.trouble.not_ready && !node.trouble.deleting && !node.scaling_down,
+            None => name.is_empty() || !snapshot.has_read(&ALL_NODES),
+        };
+        let pods =
+            names.iter().filter_map(move |name| snapshot.get::<SystemPod>(&SYSTEM_PODS, name));
+        pods.filter(move |pod| works(&pod.node))
+    }
+
+    fn unready(&self) -> impl Iterator<Item = &'a SystemPod> + use<'a> {
+        self.on_working_nodes(&self.pods.broken).chain(self.on_working_nodes(&self.pods.starting))
+    }
+
+    /// How many pods of a workload do not exist, or are stranded on a node that does not work.
+    fn absent(&self) -> u32 {
+        let present = match self.is_per_node() {
+            true => self.pods.count,
+            false => self.pods.ready.saturating_add(count(self.unready().count())),
+        };
+        self.desired().saturating_sub(present)
+    }
+
+    /// How many pods it lacks. Those that came after `until` are taken to turn out well.
+    fn shortfall(&self, until: Timestamp) -> u32 {
+        let waiting = count(self.unready().filter(|pod| pod.first_seen <= until).count());
+        // A rollout's surge may add unready pods while as many are ready as before.
+        let most = match self.is_per_node() {
+            true => u32::MAX,
+            false => self.desired().saturating_sub(self.pods.ready),
+        };
+        waiting.saturating_add(self.absent()).min(most)
+    }
+
+    /// A pod that keeps crashing is ready now and then, which is no recovery.
+    pub fn is_whole(&self) -> bool {
+        self.pods.crashing == 0 && self.unready().next().is_none() && self.absent() == 0
+    }
+
+    pub fn entry(&self, topology: &Topology) -> SystemComponent {
+        let unready = count(self.unready().count()).min(1);
+        SystemComponent {
+            pods: self.desired(),
+            on_masters: self.on_masters(topology),
+            app: self.app().to_owned(),
+            unwell_before: self.shortfall(Timestamp::MAX).max(unready),
+            dropped: false,
+        }
+    }
+
+    /// A static pod has no controller to say how many there should be. Each node that had one needs
+    /// one, or the node that took its place.
+    fn missing_copies(
+        &self,
+        had: &SystemComponent,
+        inventory: &Inventory,
+        topology: &Topology,
+    ) -> u32 {
+        if self.workload.is_some() {
+            return 0;
+        }
+        // A master that is gone is reported as such.
+        let masters_gone = count(inventory.nodes.len().saturating_sub(topology.nodes.len()));
+        let on_masters = self.on_masters(topology);
+        let nodes_gone =
+            inventory.all_nodes.as_ref().map_or(u32::MAX, |nodes| count(nodes.shrinkage()));
+        let elsewhere = self.pods.count.saturating_sub(on_masters).saturating_add(nodes_gone);
+        had.on_masters.saturating_sub(on_masters.saturating_add(masters_gone))
+            + had.pods.saturating_sub(had.on_masters).saturating_sub(elsewhere)
+    }
+
+    /// Why it is not well. A pod that is still starting is no problem while another serves. `had` is
+    /// `None` for a component that is new.
+    pub fn problem(
+        &self,
+        had: Option<&SystemComponent>,
+        inventory: &Inventory,
+        topology: &Topology,
+    ) -> Option<String> {
+        let excused = had.map_or(0, SystemComponent::excused_pods);
+        let missing = had.map_or(0, |had| self.missing_copies(had, inventory, topology));
+        if missing > 0 {
+            return Some(format!("is missing on {missing} node(s)"));
+        }
+        if excused == u32::MAX {
+            return None;
+        }
+        let broken = self.on_working_nodes(&self.pods.broken).nth(excused as usize);
+        let broken = broken.filter(|_| excused == 0 || self.shortfall(Timestamp::MAX) > excused);
+        // A pod that belongs to a node is excused with it, even if it is the last.
+        let allowed = if self.is_per_node() { excused } else { 0 };
+        let is_down =
+            had.is_some() && self.pods.ready == 0 && self.shortfall(Timestamp::MAX) > allowed;
+        (is_down || broken.is_some()).then(|| {
+            let ready = format!("has {} of {} pods ready", self.pods.ready, self.desired());
+            match broken.map(|pod| (&pod.metadata.name, pod.stuck_reason)) {
+                Some((pod, Some(reason))) => format!("{ready} ({pod} is in {reason})"),
+                Some((pod, None)) => format!("{ready} ({pod} is not)"),
+                None => ready,
+            }
+        })
+    }
+
+    /// What must still turn out well before a healthy period that ran until `end` can be believed.
+    pub fn unconfirmed(&self, had: Option<&SystemComponent>, end: Timestamp) -> Option<String> {
+        let excused = had.map_or(0, SystemComponent::excused_pods);
+        let waiting = self.unready().find(|pod| pod.first_seen <= end);
+        let is_short = self.shortfall(end) > excused;
+        let is_behind = self.workload.is_some_and(|(_, workload)| {
+            workload.status.observed_generation < workload.metadata.generation
+        });
+        match waiting {
+            Some(pod) if is_short || excused == 0 => {
+                Some(format!("has the pod {}, which is not ready", pod.metadata.name))
+            }
+            _ if is_short => {
+                Some(format!("has {} of {} pods ready", self.pods.ready, self.desired()))
+            }
+            _ if is_behind && excused == 0 => {
+                Some("has a change that its controller has not seen".to_owned())
+            }
+            _ => None,
+        }
+    }
+}

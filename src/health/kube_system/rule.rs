@@ -1,0 +1,183 @@
+//! Compares kube-system with its inventory.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::component::{self, LiveComponent};
+use super::sources::{KUBE_SYSTEM, SYSTEM_PODS};
+use crate::health::topology::Topology;
+use crate::health::workloads::WORKLOAD;
+use crate::objects::{STATIC_POD, system_component};
+use crate::snapshot::Snapshot;
+use crate::state::{
+    HealthProblem, Inventory, InventoryChange, NodeInventory, SystemComponent, SystemInventory,
+};
+
+/// No upgrade may drop the cluster's DNS or a part of its control plane. Each is a name or an app label.
+const ESSENTIAL: [&str; 7] = [
+    "kube-dns",
+    "coredns",
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "cloud-controller-manager",
+];
+
+/// The components that are left to this rule, by ID. The drill's own workloads, etcd and the API
+/// servers have stricter ones.
+fn judged<'a>(
+    snapshot: &'a Snapshot,
+    inventory: &Inventory,
+) -> BTreeMap<String, LiveComponent<'a>> {
+    let of_control_plane =
+        [("etcd", &inventory.etcd_pods), ("kube-apiserver", &inventory.api_server_pods)];
+    let has_its_own_rule = |live: &LiveComponent| match live.workload {
+        Some((kind, workload)) => {
+            let id = format!("{kind:?}/{KUBE_SYSTEM}/{}", workload.metadata.name);
+            inventory.of_kind(WORKLOAD).contains_key(&id)
+        }
+        None => of_control_plane.iter().any(|(name, hosts)| {
+            !hosts.is_empty() && live.id == system_component(STATIC_POD, name)
+        }),
+    };
+    let all = component::all(snapshot).filter(|live| !has_its_own_rule(live));
+    all.map(|live| (live.id.clone(), live)).collect()
+}
+
+/// The components whose pods can be judged too.
+fn judged_with_pods<'a>(
+    snapshot: &'a Snapshot,
+    inventory: &Inventory,
+) -> impl Iterator<Item = LiveComponent<'a>> + use<'a> {
+    let has_pods = snapshot.has_read(&SYSTEM_PODS);
+    judged(snapshot, inventory).into_values().filter(move |live| has_pods && live.desired() > 0)
+}
+
+/// `inventory` has its other parts already. A workload that is switched off has no health to lose.
+pub fn take(snapshot: &Snapshot, inventory: &Inventory, topology: &Topology) -> SystemInventory {
+    judged_with_pods(snapshot, inventory)
+        .map(|live| (live.id.clone(), live.entry(topology)))
+        .collect()
+}
+
+/// A later round excuses only what the `last` one did, and still misses what that one lost.
+pub fn carry_over(system: &mut SystemInventory, snapshot: &Snapshot, last: &Inventory) {
+    let Some(had) = &last.kube_system else { return };
+    for (id, now) in system.iter_mut() {
+        let Some(then) = had.get(id) else { continue };
+        now.unwell_before = now.unwell_before.min(then.excused_pods());
+        now.on_masters = now.on_masters.max(then.on_masters);
+    }
+    for Absence { id, had, successor, .. } in absences(snapshot, last) {
+        if successor.is_none() && !had.dropped {
+            system.insert(id.to_owned(), had.clone());
+        }
+    }
+}
+
+/// A component that is gone or switched off, for no reason that lies in its nodes or in the past.
+struct Absence<'a> {
+    id: &'a str,
+    had: &'a SystemComponent,
+    what: &'static str,
+    /// A new workload of the same app.
+    successor: Option<String>,
+}
+
+fn absences<'a>(snapshot: &Snapshot, inventory: &'a Inventory) -> Vec<Absence<'a>> {
+    let Some(system) = &inventory.kube_system else { return Vec::new() };
+    let live = judged(snapshot, inventory);
+    let nodes = inventory.all_nodes.as_ref();
+    let nodes_removed = nodes.map_or(0, NodeInventory::shrinkage);
+    // The labels of a new node may select other DaemonSets than those of the old one did.
+    let nodes_changed = nodes_removed + nodes.map_or(0, |nodes| nodes.replaced);
+    let absence = |(id, had): (&'a String, &'a SystemComponent)| {
+        let went_with_its_nodes = had.on_masters == 0 && had.pods as usize <= nodes_removed;
+        let what = match live.get(id) {
+            Some(now) if now.desired() > 0 => return None,
+            Some(now) if now.is_being_deleted() => "is being deleted",
+            Some(now) if now.is_per_node() && had.pods as usize <= nodes_changed => return None,
+            Some(now) if now.is_per_node() => "runs on no node",
+            Some(_) => "is scaled to zero",
+            None if !component::is_read(snapshot, id) => return None,
+            None if id.starts_with(STATIC_POD) && went_with_its_nodes => return None,
+            None => "is gone",
+        };
+        let succeeds = |other: &&LiveComponent| {
+            !had.app.is_empty()
+                && other.app() == had.app
+                && other.desired() > 0
+                && !system.contains_key(&other.id)
+        };
+        let successor = live.values().find(succeeds).map(|other| other.id.clone());
+        Some(Absence { id, had, what, successor })
+    };
+    system.iter().filter_map(absence).collect()
+}
+
+/// What the journal has yet to learn. `may_drop` says that an upgrade that could remove a component
+/// is under way.
+pub fn changes(snapshot: &Snapshot, inventory: &Inventory, may_drop: bool) -> Vec<InventoryChange> {
+    let Some(system) = &inventory.kube_system else { return Vec::new() };
+    let mut changes = Vec::new();
+    if system.values().any(|had| had.unwell_before > 0) {
+        let was_unwell = |id: &str| system.get(id).is_some_and(|had| had.unwell_before > 0);
+        let recovered = judged_with_pods(snapshot, inventory)
+            .filter(|live| was_unwell(&live.id) && live.is_whole());
+        changes.extend(recovered.map(|live| InventoryChange::ComponentRecovered(live.id)));
+    }
+    if may_drop && !system.is_empty() {
+        for Absence { id, had, .. } in absences(snapshot, inventory) {
+            let name = id.rsplit(' ').next().unwrap_or_default();
+            if !had.dropped && !ESSENTIAL.contains(&name) && !ESSENTIAL.contains(&&*had.app) {
+                changes.push(InventoryChange::ComponentDropped(id.to_owned()));
+            }
+        }
+    }
+    changes
+}
+
+/// What was not wrong before the round. While `nodes_are_unwell`, so are their pods, and that goes
+/// without saying.
+pub fn problems(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    nodes_are_unwell: bool,
+) -> Vec<HealthProblem> {
+    let Some(system) = &inventory.kube_system else { return Vec::new() };
+    let mut problems = Vec::new();
+    for Absence { id, had, what, successor } in absences(snapshot, inventory) {
+        if successor.is_none() && !had.dropped {
+            problems.push(HealthProblem::System { id: id.to_owned(), what: what.to_owned() });
+        }
+    }
+    let topology = Topology::of(snapshot);
+    for live in judged_with_pods(snapshot, inventory) {
+        if !(nodes_are_unwell && live.is_per_node())
+            && let Some(what) = live.problem(system.get(&live.id), inventory, &topology)
+        {
+            problems.push(HealthProblem::System { id: live.id, what });
+        }
+    }
+    problems
+}
+
+/// What must still turn out well before a healthy period that ran until `end` can be believed.
+pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
+    let system = inventory.kube_system.as_ref()?;
+    judged_with_pods(snapshot, inventory).find_map(|live| {
+        let what = live.unconfirmed(system.get(&live.id), end)?;
+        Some(HealthProblem::System { id: live.id, what }.to_string())
+    })
+}
+
+/// How kube-system has changed in ways that are no problem.
+pub fn notes(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
+    let note = |Absence { id, successor, .. }| match successor {
+        Some(successor) => format!("in {KUBE_SYSTEM}, {successor} has replaced {id}"),
+        None => format!("in {KUBE_SYSTEM}, the upgrade dropped {id}"),
+    };
+    absences(snapshot, inventory).into_iter().map(note).collect()
+}

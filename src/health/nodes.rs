@@ -1,0 +1,198 @@
+//! The health of every node. The control plane's have a stricter rule of their own.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::control_plane::SILENCE;
+use super::topology::Topology;
+use crate::objects::{Collection, LeaseRenewal, NodeSummary, NodeTrouble};
+use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::state::{
+    HealthProblem, Inventory, InventoryChange, NodeInventory, NodeNames, NodeProblem,
+};
+use crate::text::and_more;
+use crate::time::between;
+
+pub static ALL_NODES: LazyLock<Source> = LazyLock::new(|| {
+    Source::new::<NodeSummary>(SourcePurpose::AllNodes, Collection::NODES, "the nodes")
+});
+
+/// They change all the time, so they are read at the end of a settle period and not watched.
+pub static ALL_NODE_LEASES: LazyLock<Source> = LazyLock::new(|| {
+    let leases = Source::node_lease("").collection;
+    Source::new::<LeaseRenewal>(SourcePurpose::NodeLease, leases, "the nodes' leases")
+});
+
+/// Thousands may be unwell at once, and this is asked at each change.
+const MOST_NAMED: usize = 3;
+
+pub fn find<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a NodeSummary> {
+    snapshot.get(&ALL_NODES, name)
+}
+
+fn unwell(snapshot: &Snapshot) -> impl Iterator<Item = &NodeSummary> {
+    snapshot.health_index(&ALL_NODES).unwell_nodes.iter().filter_map(|name| find(snapshot, name))
+}
+
+/// `None` if the nodes cannot be read.
+pub fn take(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
+    let names = |scaling_down: bool| {
+        let nodes = snapshot.all::<NodeSummary>(&ALL_NODES);
+        let nodes = nodes.filter(|node| node.scaling_down == scaling_down);
+        BTreeSet::from_iter(nodes.map(|node| node.metadata.name.clone()))
+    };
+    let workers = unwell(snapshot)
+        .filter(|node| !node.scaling_down && !topology.includes(&node.metadata.name));
+    snapshot.has_read(&ALL_NODES).then(|| NodeInventory {
+        required: NodeNames(Arc::new(names(false))),
+        scaling_down: names(true),
+        earlier_trouble: workers.map(|node| (node.metadata.name.clone(), node.trouble)).collect(),
+        ..NodeInventory::default()
+    })
+}
+
+/// A later round excuses only what the `last` one did, and still misses the nodes that it lost.
+pub fn carry_over(nodes: &mut NodeInventory, last: &NodeInventory) {
+    for (name, trouble) in std::mem::take(&mut nodes.earlier_trouble) {
+        if let Some(earlier) = last.earlier_trouble.get(&name) {
+            nodes.earlier_trouble.insert(name, trouble.shared_with(*earlier));
+        } else if !last.judges(&name) {
+            // It is still joining.
+            Arc::make_mut(&mut nodes.required.0).remove(&name);
+        }
+    }
+    nodes.lost.clone_from(&last.lost);
+    if nodes.required == last.required {
+        nodes.required = last.required.clone();
+    }
+}
+
+/// What the journal has yet to learn of the nodes that have changed.
+pub fn changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<InventoryChange> {
+    let changed = &snapshot.changed_nodes;
+    let mut names = BTreeSet::from_iter(&changed.names);
+    if changed.listed {
+        names.extend(nodes.present().chain(snapshot.metadata(&ALL_NODES).map(|node| &node.name)));
+    }
+    let change = |name: &String| -> Option<fn(String) -> InventoryChange> {
+        let is_judged = nodes.judges(name);
+        match find(snapshot, name) {
+            None if !is_judged && !nodes.scaling_down.contains(name) => None,
+            None if changed.names.contains(name) => Some(InventoryChange::NodeDeleted),
+            None => Some(InventoryChange::NodeVanished),
+            Some(node) if node.scaling_down => {
+                is_judged.then_some(InventoryChange::NodeScalingDown)
+            }
+            Some(node) if !node.trouble.is_none() => None,
+            Some(_) if !is_judged => Some(InventoryChange::NodeJoined),
+            Some(_) if nodes.earlier_trouble.contains_key(name) => {
+                Some(InventoryChange::NodeRecovered)
+            }
+            Some(_) => None,
+        }
+    };
+    names.into_iter().filter_map(|name| Some(change(name)?(name.clone()))).collect()
+}
+
+fn gravest(now: NodeTrouble, excused: NodeTrouble) -> Option<NodeProblem> {
+    [
+        (now.not_ready && !excused.not_ready, NodeProblem::NotReady),
+        (now.cordoned && !excused.cordoned, NodeProblem::Cordoned),
+        (now.deleting && !excused.deleting, NodeProblem::Deleting),
+    ]
+    .into_iter()
+    .find_map(|(has, problem)| has.then_some(problem))
+}
+
+/// The first few of the problems that concern a worker.
+fn of_workers<'a>(
+    snapshot: &Snapshot,
+    nodes: &NodeInventory,
+    found: impl Iterator<Item = (&'a str, NodeProblem)>,
+) -> Vec<HealthProblem> {
+    let topology = Topology::of(snapshot);
+    let mut found = found.filter(|(name, _)| nodes.judges(name) && !topology.includes(name));
+    let named = found.by_ref().take(MOST_NAMED);
+    let mut problems =
+        Vec::from_iter(named.map(|(name, problem)| HealthProblem::Worker(name.into(), problem)));
+    problems.extend(found.next().map(|_| HealthProblem::MoreWorkers));
+    problems
+}
+
+/// The first few `names`, and how many more there are.
+fn listed<'a>(names: impl Iterator<Item = &'a String>, count: usize) -> String {
+    let mut shown = Vec::from_iter(names.take(MOST_NAMED).cloned());
+    shown.extend(and_more(count, MOST_NAMED));
+    shown.join(", ")
+}
+
+/// What was not wrong before the round. `misses_a_master` says that a lost master is reported already.
+pub fn problems(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    misses_a_master: bool,
+) -> Vec<HealthProblem> {
+    let Some(nodes) = &inventory.all_nodes else { return Vec::new() };
+    let found = unwell(snapshot).filter(|node| !node.scaling_down).filter_map(|node| {
+        let name = node.metadata.name.as_str();
+        let excused = nodes.earlier_trouble.get(name).copied().unwrap_or_default();
+        Some((name, gravest(node.trouble, excused)?))
+    });
+    let mut problems = of_workers(snapshot, nodes, found);
+    let is_reported = |name: &String| misses_a_master && inventory.nodes.contains_key(name);
+    if !nodes.lost.iter().all(is_reported) {
+        let count = nodes.lost.len();
+        problems.push(HealthProblem::NodesLost { count, names: listed(nodes.lost.iter(), count) });
+    }
+    problems
+}
+
+/// The workers that still say Ready, and have stopped renewing their leases after `since`.
+pub fn silent(snapshot: &Snapshot, nodes: &NodeInventory, since: Timestamp) -> Vec<HealthProblem> {
+    let Some(now) = snapshot.server_time else { return Vec::new() };
+    let found = snapshot.all::<LeaseRenewal>(&ALL_NODE_LEASES).filter(|lease| {
+        // A kubelet renews its lease four times within its duration.
+        let limit = SILENCE.max(Duration::from_secs(lease.duration_seconds.into()) / 2);
+        lease.renewed.is_some_and(|renewed| renewed > since && between(renewed, now) > limit)
+            && find(snapshot, &lease.metadata.name).is_some_and(|node| !node.trouble.not_ready)
+    });
+    of_workers(snapshot, nodes, found.map(|lease| (&*lease.metadata.name, NodeProblem::Silent)))
+}
+
+/// A new node does not break a healthy period while it joins. One that had come by its `end` must
+/// still turn out well.
+pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
+    let nodes = inventory.all_nodes.as_ref()?;
+    let node = unwell(snapshot).find(|node| {
+        !nodes.judges(&node.metadata.name) && !node.scaling_down && node.first_seen <= end
+    })?;
+    let problem = gravest(node.trouble, NodeTrouble::default())?;
+    Some(format!("the new node {} {problem}", node.metadata.name))
+}
+
+/// Why we cannot tell whether the nodes came back.
+pub fn inconclusive_reason(inventory: &Inventory) -> Option<String> {
+    let vanished = &inventory.all_nodes.as_ref()?.vanished;
+    (!vanished.is_empty()).then(|| {
+        format!(
+            "{} node(s) went unobserved ({}) and were not replaced: an autoscaler may have removed them, or they may have died",
+            vanished.len(),
+            listed(vanished.iter(), vanished.len())
+        )
+    })
+}
+
+/// How the nodes have changed in ways that are no problem. `new_masters` have notes of their own.
+pub fn notes(nodes: &NodeInventory, new_masters: usize) -> Vec<String> {
+    let replaced = nodes.replaced.saturating_sub(new_masters);
+    let added = (nodes.added.len() + nodes.replaced - replaced).saturating_sub(new_masters);
+    let removed = nodes.removed + nodes.scaling_down.len();
+    let counts =
+        [(replaced, "replaced"), (added, "added"), (removed, "scaled down or cleared away")];
+    let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+    let counts = Vec::from_iter(counts.map(|(count, what)| format!("{count} {what}")));
+    Vec::from_iter((!counts.is_empty()).then(|| format!("nodes: {}", counts.join(", "))))
+}

@@ -1,0 +1,144 @@
+//! What is kept of every Node and of its lease. There may be thousands, so it is only what is judged.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::conditions::Conditions;
+use super::metadata::{Metadata, lenient_time, nullable, typed_objects};
+use super::node::NodeSpec;
+use super::own::LeaseSpec;
+
+/// The cluster autoscaler and Karpenter put one of these on a node before they remove it.
+const SCALE_DOWN_TAINTS: [&str; 3] =
+    ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTrouble {
+    pub not_ready: bool,
+    pub cordoned: bool,
+    pub deleting: bool,
+}
+
+impl NodeTrouble {
+    pub fn is_none(self) -> bool {
+        self == Self::default()
+    }
+
+    /// The trouble that is also in `other`.
+    pub fn shared_with(self, other: Self) -> Self {
+        Self {
+            not_ready: self.not_ready && other.not_ready,
+            cordoned: self.cordoned && other.cordoned,
+            deleting: self.deleting && other.deleting,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "NodeJson")]
+pub struct NodeSummary {
+    /// Only the name and the resource version.
+    pub metadata: Metadata,
+    pub trouble: NodeTrouble,
+    /// Whether an autoscaler is removing the node because it is not needed.
+    pub scaling_down: bool,
+    /// When this process first saw the node, by its own clock.
+    pub first_seen: Timestamp,
+}
+
+impl NodeSummary {
+    /// Takes over what only the `earlier` copy of the same node can tell.
+    pub fn follow(&mut self, earlier: &Self) {
+        self.first_seen = earlier.first_seen;
+        // Autoscalers also clear away dead nodes, and that is no scale-down.
+        let died_first = earlier.trouble.not_ready && !earlier.scaling_down;
+        self.scaling_down &= !(died_first && self.trouble.not_ready);
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct NodeJson {
+    metadata: MetadataJson,
+    spec: NodeSpec,
+    status: StatusJson,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MetadataJson {
+    name: String,
+    resource_version: String,
+    deletion_timestamp: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StatusJson {
+    conditions: Conditions,
+}
+
+impl From<NodeJson> for NodeSummary {
+    fn from(NodeJson { metadata, spec, status }: NodeJson) -> Self {
+        let MetadataJson { name, resource_version, deletion_timestamp } = metadata;
+        Self {
+            metadata: Metadata { name, resource_version, ..Metadata::default() },
+            trouble: NodeTrouble {
+                not_ready: !status.conditions.is_true("Ready"),
+                cordoned: spec.unschedulable,
+                deleting: deletion_timestamp.is_some(),
+            },
+            scaling_down: spec.taints.iter().any(|taint| SCALE_DOWN_TAINTS.contains(&&*taint.key)),
+            first_seen: Timestamp::UNIX_EPOCH,
+        }
+    }
+}
+
+/// When a node or a leader last renewed its lease.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "LeaseJson")]
+pub struct LeaseRenewal {
+    /// Only the name and the resource version.
+    pub metadata: Metadata,
+    pub renewed: Option<Timestamp>,
+    pub duration_seconds: u32,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct LeaseJson {
+    metadata: LeaseMetadataJson,
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseMetadataJson {
+    name: String,
+    resource_version: String,
+    #[serde(deserialize_with = "nullable")]
+    managed_fields: Vec<WriteJson>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WriteJson {
+    #[serde(deserialize_with = "lenient_time")]
+    time: Option<Timestamp>,
+}
+
+impl From<LeaseJson> for LeaseRenewal {
+    fn from(LeaseJson { metadata, spec }: LeaseJson) -> Self {
+        let LeaseMetadataJson { name, resource_version, managed_fields } = metadata;
+        // The API server's clock sets this time. `renewTime` is by the holder's, which may be wrong.
+        let written = managed_fields.iter().filter_map(|write| write.time).max();
+        Self {
+            metadata: Metadata { name, resource_version, ..Metadata::default() },
+            renewed: spec.renew_time.map(|claimed| written.unwrap_or(claimed)),
+            duration_seconds: spec.lease_duration_seconds.unwrap_or_default(),
+        }
+    }
+}
+
+typed_objects!(NodeSummary, LeaseRenewal);
