@@ -153,6 +153,8 @@ async fn so_does_a_successor_that_knows_of_that_rollback_only_from_the_workload(
     armed(&bench).await;
     bench.sim.fail_next(RequestFailure::Reset, "update", "upheaval-checkpoint");
     bench.sim.next_write(|write| write.path.contains("/deployments/")).await;
+    // The pod would fire before a successor has the lease. Its deletion is in no checkpoint yet.
+    while !pods(&bench).await.is_empty() {}
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
     assert_eq!(run.rounds[0].faults[0].withdrawn.as_deref(), Some("the drill is ending"));
