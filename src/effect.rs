@@ -1,7 +1,5 @@
 //! What targets, faults and platforms ask the supervisor to do. They do nothing themselves.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use crate::snapshot::Source;
@@ -10,15 +8,16 @@ use crate::snapshot::Source;
 pub enum Effect {
     /// Sends a write to the API.
     Write(Box<Write>),
-    /// Runs a program that the user supplied, and kills it after `limit`.
-    RunProgram { arguments: Vec<String>, limit: Duration },
-    /// Runs a fault's `inject`. Its process is recorded first, so that a successor can stop it.
-    Inject { arguments: Vec<String> },
+    /// Runs a program that the user supplied. Its process is recorded first, so that a successor can stop it.
+    RunProgram { role: FaultProgramRole, arguments: Vec<String> },
 }
 
 /// What a program that the user supplied for a fault is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FaultProgramRole {
+    Reboot {
+        is_graceful: bool,
+    },
     Inject,
     Proof,
     Heal,

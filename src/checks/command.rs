@@ -46,7 +46,7 @@ pub struct CommandCheck {
     /// Its standard output afterwards must equal that before.
     #[serde(default)]
     same_output: bool,
-    /// A run that takes longer fails.
+    /// A run that takes longer is stopped, and is inconclusive.
     #[serde(default = "minutes::<1>", with = "As::<Timeout>")]
     timeout: Duration,
 }

@@ -82,6 +82,11 @@ pub trait ProgramCheck: Sync {
 
     fn runs(&self, moment: Moment) -> bool;
 
+    /// Whether the preflight runs it. One that runs only afterwards may well ask for what the upgrade brings.
+    fn is_tried_first(&self) -> bool {
+        self.runs(Moment::Before) || self.runs(Moment::During)
+    }
+
     /// `None` if it does not run during the upgrade.
     fn interval(&self) -> Option<Duration>;
 

@@ -50,7 +50,9 @@ pub fn run(args: &RunArgs) -> CommandResult {
         Ok(RunOutcome::Ran(run)) => print_result(args, &launch, &run, false),
         Ok(RunOutcome::Repeated(run)) => print_result(args, &launch, &run, true),
         Ok(RunOutcome::Planned(plan)) => {
-            print(format!("{plan}\nThe preflight passed. Nothing was touched.\n"))?;
+            let tried = launch.drill.programs_that_were_tried().filter(|_| args.simulate.is_none());
+            let touched = tried.as_deref().unwrap_or("Nothing was touched");
+            print(format!("{plan}\nThe preflight passed. {touched}.\n"))?;
             return Ok(0);
         }
         Ok(RunOutcome::Stopped) => signals::exit_code(&launch.stop),

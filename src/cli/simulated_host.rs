@@ -60,6 +60,7 @@ impl SimulatedHost {
         Box::pin(async move {
             let world = &sim.cluster.world;
             match role {
+                FaultProgramRole::Reboot { is_graceful } => sim.power_cycle(&node, is_graceful),
                 FaultProgramRole::Inject => sim.unplug(&node),
                 FaultProgramRole::Heal if sim.is_unplugged(&node) => world.heal(&node),
                 FaultProgramRole::Proof if !sim.is_unplugged(&node) => {

@@ -13,12 +13,12 @@ use crate::checks::Observation;
 use crate::cluster::Api;
 use crate::cluster::Connector;
 use crate::cluster::exec::PodCommand;
-use crate::cluster::outside_world::{Connection, Endpoint, FaultProgram, OutsideWorld};
+use crate::cluster::outside_world::{Connection, Endpoint, OutsideWorld};
 use crate::config::{Probe, Webhook};
 use crate::drill::Drill;
 use crate::faults::FaultTarget;
 use crate::objects::Collection;
-use crate::program::{ProgramHost, ProgramResult};
+use crate::program::ProgramHost;
 use crate::sim::Simulator;
 use crate::sim::hooks::NoHooks;
 use crate::sim::setup::{Flavour, Scenario, Setup, Upgrader, WorkloadSeed};
@@ -125,16 +125,6 @@ impl OutsideWorld for SimulatedWorld {
 
     fn webhook(&self, _: &Webhook) -> Result<Option<Endpoint>, String> {
         Ok(None)
-    }
-
-    fn can_run(&self, _: &str) -> bool {
-        true
-    }
-
-    fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>> {
-        self.0.power_cycle(&it.intent.node, it.intent.mode == "graceful");
-        let status = "simulated, and not run".to_owned();
-        Box::pin(async { Ok(ProgramResult { status, output: String::new() }) })
     }
 
     fn exec<'a>(

@@ -1,36 +1,24 @@
 //! The servers and programs that a drill reaches, behind a trait that a simulation can implement.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use http::Uri;
 use serde_json::Value;
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
 use super::api::Api;
 use super::api::Connector;
 use super::exec::{self, PodCommand};
 use super::kubeconfig::{self, CredentialPlugin, KubeconfigFlags, LoadError};
 use crate::config::{Probe, Webhook};
-use crate::program::{self, LocalHost, ProgramHost, ProgramResult};
+use crate::program::{LocalHost, ProgramHost};
 use crate::redact;
-use crate::state::FaultIntent;
 
 /// A server other than the API, and the path on it.
 pub struct Endpoint {
     pub connector: Arc<dyn Connector>,
     pub path: String,
-}
-
-/// A user-supplied program that causes a fault.
-pub struct FaultProgram<'a> {
-    pub arguments: &'a [String],
-    /// A simulation carries out this intent instead of running the program.
-    pub intent: &'a FaultIntent,
-    pub limit: Duration,
-    pub cancelled: CancellationToken,
 }
 
 /// A world, and what messages call its API server.
@@ -54,9 +42,6 @@ pub trait OutsideWorld: Send + Sync {
 
     /// Returns `None` if this world sends no webhooks.
     fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String>;
-    fn can_run(&self, program: &str) -> bool;
-    fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>>;
-
     /// Returns what the program printed.
     fn exec<'a>(
         &'a self,
@@ -66,11 +51,14 @@ pub trait OutsideWorld: Send + Sync {
         Box::pin(exec::run(api, command))
     }
 
-    /// Where an upgrade's programs run.
+    /// Where the user's programs run.
     fn program_host(&self) -> Arc<dyn ProgramHost>;
 }
 
-pub struct RealWorld(Arc<PinnedServer>);
+pub struct RealWorld {
+    server: Arc<PinnedServer>,
+    host: Arc<LocalHost>,
+}
 
 impl RealWorld {
     pub fn open(access: KubeconfigFlags) -> Result<Self, LoadError> {
@@ -78,13 +66,16 @@ impl RealWorld {
         let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
         let name = first_for_programs.as_ref().and_then(|it| it["current-context"].as_str());
         let context_name = name.filter(|_| kubeconfig::has_files(&access)).map(str::to_owned);
-        Ok(Self(Arc::new(PinnedServer {
+        let server = Arc::new(PinnedServer {
             context_name,
             access,
             first,
             first_for_programs,
             plugin: Arc::default(),
-        })))
+        });
+        let of_programs = server.clone();
+        let host = Arc::new(LocalHost::new(move || of_programs.kubeconfig_for_programs()));
+        Ok(Self { server, host })
     }
 
     pub fn into_connection(self) -> Connection {
@@ -93,7 +84,7 @@ impl RealWorld {
     }
 
     pub fn server(&self) -> String {
-        let url = &self.0.first.cluster_url;
+        let url = &self.server.first.cluster_url;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let (scheme, host) = (url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default());
         format!("{scheme}://{host}{port}")
@@ -165,17 +156,17 @@ fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
 
 impl OutsideWorld for RealWorld {
     fn context_name(&self) -> Option<String> {
-        self.0.context_name.clone()
+        self.server.context_name.clone()
     }
 
     fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>> {
-        let world = Self::open(KubeconfigFlags { context, ..self.0.access.clone() })
+        let world = Self::open(KubeconfigFlags { context, ..self.server.access.clone() })
             .map(Self::into_connection);
         Box::pin(async { world.map_err(|error| error.to_string()) })
     }
 
     fn api(&self) -> Arc<dyn Connector> {
-        self.0.clone()
+        self.server.clone()
     }
 
     fn site(&self, probe: &Probe) -> Result<Endpoint, String> {
@@ -201,16 +192,7 @@ impl OutsideWorld for RealWorld {
         Ok(Some(Endpoint { connector: Arc::new(config), path }))
     }
 
-    fn can_run(&self, program: &str) -> bool {
-        which::which(program).is_ok()
-    }
-
-    fn run<'a>(&'a self, it: FaultProgram<'a>) -> BoxFuture<'a, Result<ProgramResult, String>> {
-        Box::pin(program::run(it.arguments, it.limit, it.cancelled.cancelled_owned()))
-    }
-
     fn program_host(&self) -> Arc<dyn ProgramHost> {
-        let server = self.0.clone();
-        Arc::new(LocalHost { kubeconfig: Box::new(move || server.kubeconfig_for_programs()) })
+        self.host.clone()
     }
 }

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::schedule::Schedule;
+use crate::checks::Observation;
 use crate::checks::{Check, ConfiguredCheck};
+use crate::config::program_name;
 use crate::config::{DrillSettings, RollbackSettings, TimeWindow};
 use crate::faults::ConfiguredFault;
 use crate::objects::OWN_NAMESPACE;
@@ -73,6 +75,26 @@ impl Drill {
             _ => "[upheaval] The cluster is fit for the next round",
         };
         CheckResult::new(id, name, result, message)
+    }
+
+    /// The user's own programs that the preflight runs, by name. We cannot know what they do.
+    fn programs_of_the_preflight(&self) -> BTreeSet<&str> {
+        let checks =
+            self.listed_checks.iter().filter_map(|listed| match listed.check.observation() {
+                Observation::Program(check) if check.is_tried_first() => Some(check.arguments()),
+                _ => None,
+            });
+        let asks_who_leads =
+            self.faults.iter().any(|fault| fault.action.target().depends_on_etcd());
+        checks.chain(self.etcd_leader().filter(|_| asks_who_leads)).map(program_name).collect()
+    }
+
+    /// What has to be said after a preflight in place of "nothing was touched", if anything.
+    pub fn programs_that_were_tried(&self) -> Option<String> {
+        let programs = Vec::from_iter(self.programs_of_the_preflight()).join(", ");
+        (!programs.is_empty()).then(|| {
+            format!("upheaval changed nothing itself, but it ran your programs: {programs}")
+        })
     }
 
     /// `repeat.windows`.

@@ -34,6 +34,10 @@ pub static KIND: FaultKind = FaultKind {
 };
 
 const PROOF_EVERY: Duration = Duration::from_secs(1);
+/// A long fault is looked at this many times, if that is less often.
+const PROOFS_WHILE_IT_HOLDS: u32 = 60;
+/// How long the last `proof` may put `heal` off.
+const LAST_PROOF: Duration = Duration::from_secs(2);
 /// How long a `heal` that failed, and one that succeeded, is given to show before it is run again.
 const HEAL_AGAIN_AFTER: [Duration; 2] = [Duration::from_secs(5), Duration::from_secs(30)];
 
@@ -93,7 +97,10 @@ impl Fault for CommandFault {
     }
 
     fn effect(&self, order: FaultOrder) -> Effect {
-        Effect::Inject { arguments: self.programs().arguments(Inject, &order.intent.node) }
+        Effect::RunProgram {
+            role: Inject,
+            arguments: self.programs().arguments(Inject, &order.intent.node),
+        }
     }
 
     fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
@@ -127,11 +134,25 @@ fn before_heal(in_flight: FaultInFlight) -> FaultDecision {
         _ if record.withdrawn.is_some() || run.resumed > record.requested => {
             FaultDecision::Run(Heal)
         }
-        (Some(end), _) => run_at(end, now, Heal),
+        (Some(end), _) => while_it_holds(in_flight, end),
         (None, Some(proof)) if proof.began >= start_limit(in_flight) => FaultDecision::Run(Heal),
         (None, Some(proof)) => run_at(after(proof.ended, PROOF_EVERY), now, Proof),
         (None, None) => FaultDecision::Run(Proof),
     }
+}
+
+/// A fault can end by itself, so `proof` is asked until the planned `end`.
+fn while_it_holds(in_flight: FaultInFlight, end: Timestamp) -> FaultDecision {
+    let FaultInFlight { record, programs, now, .. } = in_flight;
+    let give_up = after(end, LAST_PROOF);
+    let is_over = |proof: &&ProgramAnswer| proof.began >= end || programs.ended_by_itself.is_some();
+    let Some(proof) = programs.proof.as_ref().filter(|proof| now < give_up && !is_over(proof))
+    else {
+        return FaultDecision::Run(Heal);
+    };
+    let pause = PROOF_EVERY.max(record.intent.duration() / PROOFS_WHILE_IT_HOLDS);
+    let next = after(proof.ended, pause).min(end);
+    if now < next { FaultDecision::Wait(next) } else { FaultDecision::Watch(give_up) }
 }
 
 fn after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
@@ -146,15 +167,19 @@ fn after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
             return run_at(start_limit(in_flight), now, Heal);
         }
         let detail = match (&record.withdrawn, &record.command_status) {
+            _ if programs.ended_by_itself.is_some() => {
+                "it was over by itself: `proof` was false again before `heal` had run".to_owned()
+            }
             _ if proven => "`proof` was false before, true during and false after".to_owned(),
             (Some(why), _) => format!("it was called off: {why}"),
             (None, Some(status)) => format!("`proof` never became true, and `inject` {status}"),
             (None, None) => "the process died before `proof` was seen to be true".to_owned(),
         };
         return FaultDecision::Record(FaultEvent::Healed(FaultHealing {
-            time: proof.ended,
+            time: programs.ended_by_itself.unwrap_or(proof.ended),
             proven,
             detail,
+            last_seen: programs.last_seen.or(record.acted),
         }));
     }
     let owed_since = planned_end(in_flight).unwrap_or(start_limit(in_flight)).max(run.resumed);

@@ -81,6 +81,19 @@ impl ConfiguredFault {
         }
     }
 
+    /// Each of the user's programs that it runs, with the key that names it.
+    pub fn executables(&self) -> Vec<(String, &str)> {
+        match self.action.mechanism() {
+            FaultMechanism::Program(program) => vec![(self.key("command"), program)],
+            FaultMechanism::Programs(programs) => {
+                let all = programs.all().into_iter();
+                all.filter_map(|(key, words)| Some((self.key(key), words.first()?.as_str())))
+                    .collect()
+            }
+            FaultMechanism::NodePod(_) | FaultMechanism::ApiWrite => Vec::new(),
+        }
+    }
+
     pub fn pod_source(&self) -> Option<Source> {
         self.node_pod().map(|pod| Source::fault_pods(pod.namespace))
     }

@@ -18,6 +18,7 @@ use crate::effect::{Effect, FaultProgramRole, Write};
 use crate::guard::Footprint;
 use crate::random::RandomStreams;
 use crate::snapshot::{Snapshot, Source};
+use crate::state::ProgramOutcome;
 use crate::state::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord, ProgramEnd, Round, Run};
 
 /// The drill file's list of faults, and their field in reports.
@@ -143,6 +144,30 @@ pub struct ProgramAnswers {
     pub heal: Option<ProgramAnswer>,
     /// Only one that began after the latest `heal`.
     pub proof: Option<ProgramAnswer>,
+    /// When `proof` was last true.
+    pub last_seen: Option<Timestamp>,
+    /// When `proof` was false again, with no `heal` before that.
+    pub ended_by_itself: Option<Timestamp>,
+}
+
+impl ProgramAnswers {
+    pub fn add(&mut self, role: FaultProgramRole, answer: ProgramAnswer) {
+        if role == FaultProgramRole::Heal {
+            self.heal = Some(answer);
+            self.proof = None;
+            return;
+        }
+        match answer.end.outcome {
+            ProgramOutcome::Succeeded if self.ended_by_itself.is_none() => {
+                self.last_seen = Some(answer.ended)
+            }
+            ProgramOutcome::Failed if self.heal.is_none() && self.last_seen.is_some() => {
+                self.ended_by_itself = Some(answer.ended)
+            }
+            _ => {}
+        }
+        self.proof = Some(answer);
+    }
 }
 
 #[derive(Debug)]
@@ -157,6 +182,8 @@ pub enum FaultDecision {
     Record(FaultEvent),
     Write(Box<Write>),
     Run(FaultProgramRole),
+    /// Run `proof`, and give it up at this time, or when the fault is to end early.
+    Watch(Timestamp),
     /// Read the cluster, and ask again.
     Verify,
     Wait(Timestamp),

@@ -31,7 +31,7 @@ impl<'a> FaultPrograms<'a> {
             FaultProgramRole::Inject => self.inject,
             FaultProgramRole::Proof => self.proof,
             FaultProgramRole::Heal => self.heal,
-            FaultProgramRole::EtcdLeader => &[],
+            FaultProgramRole::Reboot { .. } | FaultProgramRole::EtcdLeader => &[],
         };
         template.iter().map(|word| word.replace("{node}", node)).collect()
     }

@@ -43,7 +43,7 @@ pub fn status(
     own_problem: Option<String>,
 ) -> FaultDecision {
     let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
-    let FaultHealing { time, proven, detail } = &healed.value;
+    let FaultHealing { time, proven, detail, .. } = &healed.value;
     let ended = |outcome, detail: String| {
         let boot_id = snapshot.node(&record.intent.node).map(|it| it.boot_id().to_owned());
         let boot_id_after =

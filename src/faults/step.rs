@@ -27,6 +27,11 @@ pub enum FaultStep<'a> {
         fault: &'a ConfiguredFault,
         program: FaultProgramRole,
     },
+    /// Run its `proof`, and give that up at this time, or when the fault is to end early.
+    Watch {
+        fault: &'a ConfiguredFault,
+        until: Timestamp,
+    },
     /// Delete the pod of the fault in flight, which must no longer act.
     Withdraw {
         fault: &'a ConfiguredFault,
@@ -117,6 +122,7 @@ fn follow<'a>(
         FaultDecision::Record(step) => return FaultStep::Record(fault.event(step)),
         FaultDecision::Write(write) => return FaultStep::Write(write),
         FaultDecision::Run(program) => return FaultStep::Run { fault, program },
+        FaultDecision::Watch(until) => return FaultStep::Watch { fault, until },
         FaultDecision::Verify => return FaultStep::Verify,
         FaultDecision::Wait(until) => until,
     };

@@ -1,7 +1,9 @@
 //! The output folder.
 
+use std::fs::Permissions;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{BufWriter, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fs, io};
@@ -10,6 +12,9 @@ use futures::future::BoxFuture;
 
 /// The journal's file name in the output folder.
 pub const FILE: &str = "journal.jsonl";
+
+/// These hold what the cluster and the programs said. A secret that we cannot recognize may be among that.
+const PRIVATE: [&str; 3] = ["evidence/", ".checks/", "programs.log"];
 
 /// This is a trait so that tests can simulate a lost or full disk.
 pub trait OutputFolder: Send + Sync {
@@ -56,8 +61,17 @@ impl DiskFolder {
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
         let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.tmp")));
-        fs::create_dir_all(path.parent().unwrap_or(&self.path))?;
-        let written = File::create(&draft).map(BufWriter::new).and_then(|mut file| {
+        let folder = path.parent().unwrap_or(&self.path);
+        fs::create_dir_all(folder)?;
+        let private = PRIVATE.iter().find(|start| name.starts_with(*start));
+        if let Some(top) = private.filter(|start| start.ends_with('/')) {
+            // This also covers what a collector writes there. Some volumes have no modes to set.
+            let _ = fs::set_permissions(self.path.join(top), Permissions::from_mode(0o700));
+        }
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true);
+        options.mode(if private.is_some() { 0o600 } else { 0o666 });
+        let written = options.open(&draft).map(BufWriter::new).and_then(|mut file| {
             write(&mut file)?;
             file.flush()?;
             if self.durable && name == FILE {

@@ -1,9 +1,10 @@
-//! Where an upgrade's programs run, behind a trait that a simulation can implement.
+//! Where the user's programs run, behind a trait that a simulation can implement.
 
 use std::path::Path;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 
 use super::output::ProgramOutput;
 use crate::effect::FaultProgramRole;
@@ -21,6 +22,17 @@ pub struct Invocation<'a> {
     pub round: u64,
     pub host_name: &'a str,
     pub output: ProgramOutput,
+    pub limits: ProgramLimits,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct ProgramLimits {
+    /// `None` for a leg of an upgrade, whose children may go on after it. Those of any other end with it.
+    pub time: Option<Duration>,
+    /// The time between SIGTERM and SIGKILL.
+    pub grace: Duration,
+    /// Whether a resumed drill may ask how it ended.
+    pub may_be_followed: bool,
 }
 
 /// A process that can be recorded before its program has done anything.
@@ -39,8 +51,14 @@ pub trait ProgramHost: Send + Sync {
     /// Waits for a program that an earlier process started. One on another host is lost at once.
     fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd>;
 
-    /// Sends SIGTERM to the program and all that it has started, if they are still there.
+    /// Sends SIGTERM to the program and all that it has started. SIGKILL follows after its grace, also if
+    /// this process has exited by then.
     fn terminate(&self, process: &ProcessIdentity);
+
+    /// Returns when all that was given to `terminate` is gone.
+    fn until_terminated(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 
     /// Sends SIGTERM, and SIGKILL after `grace`. Returns when they are gone.
     fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()>;

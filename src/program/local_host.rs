@@ -1,8 +1,10 @@
-//! Runs an upgrade's programs on this machine, each under a `wrapper`.
+//! Runs the user's programs on this machine, each under a `wrapper`.
 
+use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -16,18 +18,18 @@ use tokio::time::{sleep, timeout};
 use super::host::{HeldProgram, Invocation, ProgramHost};
 use super::output::ProgramOutput;
 use super::process_table;
-use super::wrapper::{self, WrapperFiles};
+use super::wrapper::{self, KILL_WAIT, StartOrder, WrapperFiles};
 use crate::redact;
 use crate::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 
 /// How long output is awaited from children that outlive the program.
 const OUTPUT_WAIT: Duration = Duration::from_secs(1);
-/// A process that is stuck in the kernel must not keep the rollback back for longer.
-const KILL_WAIT: Duration = Duration::from_secs(5);
 
 pub struct LocalHost {
     /// Returns a kubeconfig with only the drill's context, as JSON.
-    pub kubeconfig: Box<dyn Fn() -> serde_json::Value + Send + Sync>,
+    kubeconfig: Box<dyn Fn() -> serde_json::Value + Send + Sync>,
+    /// What has been sent SIGTERM, and may still be there.
+    terminated: Mutex<Vec<ProcessIdentity>>,
 }
 
 fn working_folder(folder: &Path) -> io::Result<PathBuf> {
@@ -50,7 +52,8 @@ fn is_running(process: &ProcessIdentity) -> bool {
 
 /// Signals each group of a session that is known to be the wrapper's. Returns whether there was any.
 fn signal_session(session: i32, signal: Signal) -> bool {
-    let mut groups = process_table::groups_in(session);
+    let mut groups =
+        BTreeSet::from_iter(process_table::others_in(session).iter().map(|process| process.group));
     let has_members = !groups.is_empty();
     groups.insert(session);
     // Group 1 would mean every process.
@@ -79,7 +82,7 @@ async fn capture(stream: Option<impl AsyncRead + Unpin>, output: &ProgramOutput,
 async fn release(
     mut child: Child,
     mut socket: UnixStream,
-    kubeconfig: String,
+    order: String,
     output: ProgramOutput,
 ) -> ProgramEnd {
     let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
@@ -87,7 +90,7 @@ async fn release(
         tokio::join!(capture(stdout, &output, true), capture(stderr, &output, false));
     }));
     let ending = async {
-        socket.write_all(kubeconfig.as_bytes()).await.ok()?;
+        socket.write_all(order.as_bytes()).await.ok()?;
         serde_json::from_str(&BufReader::new(socket).lines().next_line().await.ok()??).ok()
     };
     let end = tokio::select! {
@@ -99,6 +102,17 @@ async fn release(
 }
 
 impl LocalHost {
+    pub fn new(kubeconfig: impl Fn() -> serde_json::Value + Send + Sync + 'static) -> Self {
+        Self { kubeconfig: Box::new(kubeconfig), terminated: Mutex::default() }
+    }
+
+    /// Without those that are gone.
+    fn terminated(&self) -> MutexGuard<'_, Vec<ProcessIdentity>> {
+        let mut terminated = self.terminated.lock().unwrap_or_else(PoisonError::into_inner);
+        terminated.retain(is_running);
+        terminated
+    }
+
     fn spawn(&self, it: Invocation) -> io::Result<HeldProgram> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
@@ -122,9 +136,10 @@ impl LocalHost {
             group,
             start_time: process_table::status(group).ok_or(io::ErrorKind::NotFound)?.start_time,
         };
-        let kubeconfig = (self.kubeconfig)();
+        let order = StartOrder { kubeconfig: (self.kubeconfig)(), limits: it.limits };
+        let order = serde_json::to_string(&order)? + "\n";
         redact::remember_arguments(it.arguments);
-        let run = release(child, UnixStream::from_std(ours)?, format!("{kubeconfig}\n"), it.output);
+        let run = release(child, UnixStream::from_std(ours)?, order, it.output);
         Ok(HeldProgram { process, run: Box::pin(run) })
     }
 }
@@ -164,7 +179,14 @@ impl ProgramHost for LocalHost {
     fn terminate(&self, process: &ProcessIdentity) {
         if is_running(process) {
             signal_session(process.group, Signal::TERM);
+            self.terminated().push(process.clone());
         }
+    }
+
+    fn until_terminated(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let _ = timeout(KILL_WAIT, until(|| self.terminated().is_empty())).await;
+        })
     }
 
     fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()> {

@@ -1,13 +1,11 @@
-//! The user's own programs. A fault's program ends with us. An upgrade's program may outlive us.
+//! The user's own programs. Each gets the drill's kubeconfig and folder, and leaves no child behind.
 
 mod host;
 mod local_host;
 mod output;
 mod process_table;
-mod short_run;
 pub mod wrapper;
 
 pub use self::host::*;
 pub use self::local_host::LocalHost;
 pub use self::output::*;
-pub use self::short_run::*;

@@ -49,10 +49,11 @@ impl ProgramOutput {
         self.lock().total
     }
 
-    pub fn answer(&self) -> Result<String, String> {
+    /// It has not been redacted.
+    pub fn answer(&self) -> Result<Vec<u8>, String> {
         match self.lock().answer.take().unwrap_or_default() {
             answer if answer.len() > MAX_ANSWER_BYTES => Err("printed more than 64 MiB".to_owned()),
-            answer => Ok(String::from_utf8_lossy(&answer).into_owned()),
+            answer => Ok(answer),
         }
     }
 

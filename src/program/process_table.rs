@@ -1,9 +1,9 @@
 //! What /proc says about processes.
 
-use std::collections::BTreeSet;
 use std::{fs, io};
 
 pub struct ProcessStatus {
+    pub pid: i32,
     pub group: i32,
     pub session: i32,
     /// In clock ticks since the boot. It tells a process from a later one with the same ID.
@@ -18,15 +18,15 @@ pub fn status(pid: i32) -> Option<ProcessStatus> {
     let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split(' '));
     let (group, start_time) = (fields.get(2)?.parse().ok()?, fields.get(19)?.parse().ok()?);
     let session = fields.get(3)?.parse().ok()?;
-    (fields.first() != Some(&"Z")).then_some(ProcessStatus { group, session, start_time })
+    (fields.first() != Some(&"Z")).then_some(ProcessStatus { pid, group, session, start_time })
 }
 
-/// The process groups of the session's processes, other than its leader.
-pub fn groups_in(session: i32) -> BTreeSet<i32> {
+/// The session's processes, other than its leader.
+pub fn others_in(session: i32) -> Vec<ProcessStatus> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<i32>().ok());
     let others = pids.filter(|pid| *pid != session).filter_map(status);
-    others.filter(|it| it.session == session).map(|it| it.group).collect()
+    others.filter(|process| process.session == session).collect()
 }
 
 /// A process ID means something only in one boot and one PID namespace.

@@ -106,6 +106,7 @@ struct ListedFault<'a> {
     requested: Timestamp,
     from: Timestamp,
     to: Option<Timestamp>,
+    held_seconds: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<FaultOutcome>,
     proof: &'a str,
@@ -287,6 +288,7 @@ fn listed_fault(fault: &state::FaultRecord) -> ListedFault<'_> {
         requested: fault.requested,
         from: fault.acted.unwrap_or(fault.requested),
         to: fault.healed.as_ref().map(|it| it.value.time).or(end.map(|it| it.at)),
+        held_seconds: fault.held().map(seconds),
         outcome: fault.outcome(),
         proof: end.map_or("", |end| &end.value.detail),
         leader_before: intent.leader.as_deref(),

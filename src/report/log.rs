@@ -288,7 +288,7 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
             info(format!("`inject` of the {title} {status}"))
         }
         FaultEvent::CommandEnded { status, output } => {
-            info(quoting(format!("the {name} command for {node} ended ({status})"), output.trim()))
+            info(quoting(format!("the {name} command for {node} {status}"), output.trim()))
         }
         FaultEvent::Acted { time } => {
             debug(format!("the {title} was in effect at {}", format_time(*time)))

@@ -170,7 +170,11 @@ pub fn fault_result(fault: &FaultRecord) -> String {
         .unwrap_or_default();
     let leaders =
         fault.intent.leader.as_ref().map(|before| format!("; {before} led before{after}"));
-    [Some(fault_outcome(fault)), proof, leaders].into_iter().flatten().collect()
+    let held = fault.held().map(|held| {
+        let planned = format_duration(fault.intent.duration());
+        format!("; seen to hold for {} of the planned {planned}", format_duration(held))
+    });
+    [Some(fault_outcome(fault)), held, proof, leaders].into_iter().flatten().collect()
 }
 
 fn fault_outcome(fault: &FaultRecord) -> String {

@@ -32,8 +32,12 @@ pub enum FaultEvent {
     SeenInUpgrade,
     /// We tried to stop the fault after it was sent. It may act all the same.
     Withdrawn { reason: String },
-    /// The program that causes the fault has ended.
-    CommandEnded { status: String, output: String },
+    /// The program that causes the fault has ended. Since format 3, `status` quotes what it printed.
+    CommandEnded {
+        status: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        output: String,
+    },
     /// The fault was in effect at this time.
     Acted { time: Timestamp },
     /// The node's lease was not renewed for at least this long.
@@ -85,7 +89,7 @@ pub struct FaultIntent {
     /// says what is run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub heal: Option<String>,
-    /// Of `inject`.
+    /// Of the program that causes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub process: Option<ProcessIdentity>,
     /// Where the round stood. It is stored because a checkpoint keeps no progress.
@@ -131,6 +135,9 @@ pub struct FaultHealing {
     /// Whether the fault is proven to have acted. `detail` says by what, or why not.
     pub proven: bool,
     pub detail: String,
+    /// When the fault was last seen in effect, for one that holds for a time.
+    #[serde(rename = "lastSeen", default, skip_serializing_if = "is_default")]
+    pub last_seen: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -254,6 +261,11 @@ impl FaultRecord {
         let end = self.end.as_ref().map(|end| &end.value);
         end.is_some_and(|end| end.outcome == FaultOutcome::NotFired && end.boot_id_after.is_none())
             && self.acted.is_none()
+    }
+
+    /// For how long it was seen to be in effect.
+    pub fn held(&self) -> Option<Duration> {
+        Some(between(self.acted?, self.healed.as_ref()?.value.last_seen?))
     }
 
     pub fn is_confirmed(&self) -> bool {

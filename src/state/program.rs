@@ -1,9 +1,13 @@
 //! What the journal records of the program that carries out a leg.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::format::is_default;
 use super::history::Timestamped;
+use crate::time::format_duration;
 
 /// Enough for a later process to find a program's process group, and to mistake no other for it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,7 +44,7 @@ pub enum ProgramOutcome {
 
 impl ProgramOutcome {
     pub fn because(self, detail: impl Into<String>) -> ProgramEnd {
-        ProgramEnd { outcome: self, detail: detail.into() }
+        ProgramEnd { outcome: self, detail: detail.into(), never_started: false }
     }
 }
 
@@ -49,6 +53,19 @@ pub struct ProgramEnd {
     pub outcome: ProgramOutcome,
     /// Follows the program's name in a sentence.
     pub detail: String,
+    /// The one case in which it has surely done nothing.
+    #[serde(rename = "neverStarted", default, skip_serializing_if = "is_default")]
+    pub never_started: bool,
+}
+
+impl ProgramEnd {
+    pub fn not_started(outcome: ProgramOutcome, why: &str) -> Self {
+        Self { never_started: true, ..outcome.because(format!("could not be started: {why}")) }
+    }
+
+    pub fn timed_out(limit: Duration) -> Self {
+        ProgramOutcome::Stopped.because(format!("did not end within {}", format_duration(limit)))
+    }
 }
 
 /// The latest start of a leg's program. An upgrade has only one.

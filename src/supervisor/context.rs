@@ -5,11 +5,13 @@ use std::sync::{Arc, OnceLock};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use super::helper_program;
 use super::view::RunView;
 use crate::clock::Clock;
 use crate::cluster::outside_world::OutsideWorld;
 use crate::drill::Drill;
 use crate::journal::OutputFolder;
+use crate::program::ProgramLimits;
 use crate::program::{Invocation, ProgramOutput};
 use crate::state::Direction;
 
@@ -44,7 +46,7 @@ impl RunContext {
         matches!(self.consent, Consent::DryRun)
     }
 
-    /// `direction` is `None` for a program that only reads.
+    /// `direction` is `None` for a program that is no leg of the upgrade.
     pub(super) fn invocation<'a>(
         &'a self,
         arguments: &'a [String],
@@ -53,7 +55,23 @@ impl RunContext {
         output: ProgramOutput,
     ) -> Invocation<'a> {
         let (folder, out, host_name) = (&self.drill.folder, self.disk.describe(), &self.host);
-        Invocation { arguments, direction, fault: None, folder, out, round, host_name, output }
+        let of_leg = direction.and(self.drill.target.programs());
+        let limits = ProgramLimits {
+            time: None,
+            grace: of_leg.map_or(helper_program::STOP_GRACE, |programs| programs.stop_grace()),
+            may_be_followed: direction.is_some(),
+        };
+        Invocation {
+            arguments,
+            direction,
+            fault: None,
+            folder,
+            out,
+            round,
+            host_name,
+            output,
+            limits,
+        }
     }
 
     /// The seed of a new run.

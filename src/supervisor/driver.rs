@@ -7,6 +7,7 @@ use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep};
 
 use super::context::RunContext;
+use super::leftover_processes;
 use super::observers::Observers;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
@@ -116,6 +117,7 @@ impl Driver {
                 if round_ends {
                     self.fetched.clear();
                     evidence_writer::until_written(session).await;
+                    leftover_processes::stop(session).await;
                     prune_and_write_reports(session);
                 }
             }

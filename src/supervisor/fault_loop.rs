@@ -6,8 +6,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::fault_programs::{self, OnDrop};
+use super::fault_programs;
 use super::fault_start::FaultStart;
+use super::helper_program::OnDrop;
 use super::leader;
 use super::session::{Session, SessionState};
 use crate::cluster::{fault_pod, write};
@@ -69,6 +70,10 @@ pub async fn run(session: Arc<Session>, token: CancellationToken) {
                     OnDrop::Terminate,
                 );
                 token.run_until_cancelled(run).await;
+            }
+            FaultStep::Watch { fault, until } => {
+                let watch = fault_programs::watch(&session, fault, until, &mut memory.programs);
+                token.run_until_cancelled(watch).await;
             }
             FaultStep::Withdraw { fault, pod, reason } => {
                 let uid = session.read(|state| live_pod(&session, state, None).map(|it| it.uid));

@@ -1,89 +1,49 @@
-//! Runs the programs that the user supplied for a fault that has to be healed.
+//! Runs the programs that the user supplied for a fault.
 
-use std::time::Duration;
-
-use tokio::time::timeout;
+use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::helper_program::EndsOnDrop;
+use super::helper_program::{OnDrop, PreparedProgram, STOP_GRACE};
 use super::session::Session;
 use crate::effect::FaultProgramRole;
 use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_of};
-use crate::program::{HeldProgram, Invocation, ProgramOutput};
-use crate::state::{FaultIntent, ProgramEnd, ProgramOutcome, Run};
+use crate::program::{Invocation, ProgramOutput};
+use crate::state::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
 use crate::text::sanitize;
-use crate::time::format_duration;
 
-const STOP_GRACE: Duration = Duration::from_secs(1);
-
-/// What becomes of a program that nobody waits for any more.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OnDrop {
-    Terminate,
-    LeaveRunning,
+/// The fault that a program is run for.
+pub struct FaultProgram<'a> {
+    pub context: &'a RunContext,
+    pub fault: &'a ConfiguredFault,
+    pub intent: &'a FaultIntent,
+    pub round: u64,
 }
 
-/// A program that has its process, and starts only when it is run.
-pub struct PreparedProgram {
-    pub held: HeldProgram,
-    output: ProgramOutput,
-}
-
-impl PreparedProgram {
-    pub fn new(
-        context: &RunContext,
-        arguments: &[String],
-        round: u64,
+impl FaultProgram<'_> {
+    /// Each try has `startTimeout`, so that one which hangs leaves time for the next.
+    pub fn prepare(
+        &self,
         role: FaultProgramRole,
-        node: &str,
-    ) -> Result<Self, String> {
-        let output = ProgramOutput::default();
+        arguments: &[String],
+    ) -> Result<PreparedProgram, ProgramEnd> {
         let invocation = Invocation {
-            fault: Some((role, node)),
-            ..context.invocation(arguments, None, round, output.clone())
+            fault: Some((role, &self.intent.node)),
+            ..self.context.invocation(arguments, None, self.round, ProgramOutput::default())
         };
-        let held = context.world.program_host().prepare(invocation);
-        Ok(Self { held: held.map_err(|why| format!("could not be started ({why})"))?, output })
+        PreparedProgram::new(self.context, invocation, self.fault.schedule.start_timeout)
     }
 
-    /// Only a program that ended by itself has `Succeeded` or `Failed`.
-    pub async fn run(self, context: &RunContext, limit: Duration, on_drop: OnDrop) -> ProgramEnd {
-        let (host, HeldProgram { process, run }) = (context.world.program_host(), self.held);
-        let _running =
-            (on_drop == OnDrop::Terminate).then(|| EndsOnDrop(host.clone(), process.clone()));
-        let Ok(end) = timeout(limit, run).await else {
-            host.stop(&process, STOP_GRACE).await;
-            return ProgramOutcome::Stopped
-                .because(format!("did not end within {}", format_duration(limit)));
-        };
-        match self.output.last_lines() {
-            lines if lines.is_empty() => end,
-            lines => end.outcome.because(format!("{} ({lines})", end.detail)),
-        }
-    }
-}
-
-/// Runs `proof` or `heal`.
-pub async fn run(
-    context: &RunContext,
-    fault: &ConfiguredFault,
-    intent: &FaultIntent,
-    round: u64,
-    role: FaultProgramRole,
-    on_drop: OnDrop,
-) -> ProgramEnd {
-    let mut limit = fault.schedule.start_timeout;
-    if role == FaultProgramRole::Heal {
-        limit = fault.schedule.recovery_timeout;
+    /// Runs `proof` or `heal`.
+    pub async fn run(&self, role: FaultProgramRole, on_drop: OnDrop) -> ProgramEnd {
         // An `inject` that outlived the process before us would undo the `heal`.
-        if let Some(process) = &intent.process {
-            context.world.program_host().stop(process, STOP_GRACE).await;
+        if let (FaultProgramRole::Heal, Some(inject)) = (role, &self.intent.process) {
+            self.context.world.program_host().stop(inject, STOP_GRACE).await;
         }
-    }
-    let arguments = fault.programs().map(|it| it.arguments(role, &intent.node)).unwrap_or_default();
-    match PreparedProgram::new(context, &arguments, round, role, &intent.node) {
-        Ok(program) => program.run(context, limit, on_drop).await,
-        Err(why) => ProgramOutcome::Stopped.because(why),
+        let arguments = self.fault.programs().map(|all| all.arguments(role, &self.intent.node));
+        match self.prepare(role, &arguments.unwrap_or_default()) {
+            Ok(program) => program.run(on_drop).await,
+            Err(end) => end,
+        }
     }
 }
 
@@ -97,18 +57,43 @@ pub async fn run_next(
 ) {
     let intent =
         session.read(|state| Some(state.run().current()?.fault_in_flight()?.intent.clone()));
-    let (Some(intent), began) = (intent, session.now()) else { return };
-    let end = run(&session.context, fault, &intent, session.round_number(), role, on_drop).await;
+    let Some(intent) = &intent else { return };
+    let began = session.now();
+    let round = session.round_number();
+    let end =
+        FaultProgram { context: &session.context, fault, intent, round }.run(role, on_drop).await;
     if role == FaultProgramRole::Heal && end.outcome != ProgramOutcome::Succeeded {
-        tracing::warn!(
-            "{}",
-            sanitize(&format!("`{}` for {} {}", fault.key("heal"), intent.node, end.detail))
-        );
+        let failure = format!("`{}` for {} {}", fault.key("heal"), intent.node, end.detail);
+        tracing::warn!("{}", sanitize(&failure));
     }
-    let answer = Some(ProgramAnswer { began, ended: session.now(), end });
-    match role {
-        FaultProgramRole::Heal => *answers = ProgramAnswers { heal: answer, proof: None },
-        _ => answers.proof = answer,
+    answers.add(role, ProgramAnswer { began, ended: session.now(), end });
+}
+
+/// Runs `proof` while the fault holds. One that hangs must not put `heal` off.
+pub async fn watch(
+    session: &Session,
+    fault: &ConfiguredFault,
+    until: Timestamp,
+    answers: &mut ProgramAnswers,
+) {
+    tokio::select! {
+        biased;
+        () = until_withdrawn(session, fault) => {}
+        () = run_next(session, fault, FaultProgramRole::Proof, answers, OnDrop::Terminate) => {}
+        () = session.context.clock.sleep_until(Some(until)) => {}
+    }
+}
+
+/// Records that the fault is withdrawn, and returns, once there is a reason.
+pub async fn until_withdrawn(session: &Session, fault: &ConfiguredFault) {
+    loop {
+        let changed = session.changed();
+        match session
+            .read(|state| session.schedule_of(fault, state)?.reason_to_withdraw(&state.snapshot))
+        {
+            Some(reason) => return session.record([fault.event(FaultEvent::Withdrawn { reason })]),
+            None => changed.await,
+        }
     }
 }
 
@@ -124,8 +109,9 @@ pub async fn heal_before_admission(context: &RunContext, run: &Run) -> bool {
     };
     let Some(fault) = fault_of(&context.drill.faults, record) else { return false };
     let (intent, role) = (&record.intent, FaultProgramRole::Heal);
-    let end =
-        self::run(context, fault, intent, round.plan.number, role, OnDrop::LeaveRunning).await;
+    let end = FaultProgram { context, fault, intent, round: round.plan.number }
+        .run(role, OnDrop::LeaveRunning)
+        .await;
     let ran = format!("`{}` for {} was owed, and {}", fault.key("heal"), intent.node, end.detail);
     tracing::warn!("{}", sanitize(&ran));
     end.outcome != ProgramOutcome::Succeeded

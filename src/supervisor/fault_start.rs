@@ -6,10 +6,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::fault_programs::{self, OnDrop, PreparedProgram};
+use super::fault_programs::{self, FaultProgram};
+use super::helper_program::{OnDrop, PreparedProgram};
 use super::leader;
 use super::session::Session;
-use crate::cluster::outside_world::FaultProgram;
 use crate::cluster::{ApiError, Backoff, fault_pod, write};
 use crate::effect::FaultProgramRole;
 use crate::effect::{Effect, Write};
@@ -18,11 +18,10 @@ use crate::faults::FaultVictim;
 use crate::faults::node_pod::FaultOrder;
 use crate::health;
 use crate::hold::Hold;
-use crate::program::ProgramResult;
 use crate::snapshot::Source;
 use crate::snapshot::SourcePurpose::{Availability, FaultCandidates, FaultPods, WorkloadPods};
-use crate::state::ProgramOutcome;
 use crate::state::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome, Round};
+use crate::state::{ProgramEnd, ProgramOutcome};
 use crate::time::after;
 
 /// A fault that has not gone out this long after its read began needs another read.
@@ -52,16 +51,13 @@ impl FaultStart<'_> {
         let entry = session.read(|state| scheduled_entry(state.run().current()?));
         let approved = token.run_until_cancelled(self.approve(victim, entry)).await;
         let Some(mut approved) = approved.unwrap_or(Ok(None))? else { return Ok(()) };
-        let inject = self.prepare_inject(&approved)?;
-        approved.intent.process = inject.as_ref().map(|it| it.held.process.clone());
+        let program = self.prepare_program(&approved)?;
+        approved.intent.process = program.as_ref().map(|program| program.process().clone());
         self.record(FaultEvent::Requested(Box::new(approved.intent.clone())));
         let recorded = token.run_until_cancelled(session.persist()).await.unwrap_or(Ok(()));
         let sent = match (recorded, &approved.effect) {
             (Err(why), _) => Err(Hold::CannotRecord(why).to_string()),
-            (Ok(()), Effect::RunProgram { arguments, limit }) => {
-                self.run_program(&approved, arguments, *limit).await
-            }
-            (Ok(()), Effect::Inject { .. }) => self.inject(&approved, inject).await,
+            (Ok(()), Effect::RunProgram { .. }) => self.run_program(&approved, program).await,
             (Ok(()), Effect::Write(write)) => self.write(&approved, write).await,
         };
         if let Err(reason) = sent {
@@ -71,19 +67,18 @@ impl FaultStart<'_> {
         Ok(())
     }
 
-    fn prepare_inject(&self, approved: &ApprovedFault) -> Result<Option<PreparedProgram>, Hold> {
-        let Effect::Inject { arguments } = &approved.effect else { return Ok(None) };
-        let (context, round) = (&self.session.context, self.session.round_number());
-        let program = PreparedProgram::new(
-            context,
-            arguments,
-            round,
-            FaultProgramRole::Inject,
-            &approved.intent.node,
-        );
-        program
-            .map(Some)
-            .map_err(|why| Hold::CannotProve(format!("`{}` {why}", self.fault.key("inject"))))
+    fn prepare_program(&self, approved: &ApprovedFault) -> Result<Option<PreparedProgram>, Hold> {
+        let Effect::RunProgram { role, arguments } = &approved.effect else { return Ok(None) };
+        let program = FaultProgram {
+            context: &self.session.context,
+            fault: self.fault,
+            intent: &approved.intent,
+            round: self.session.round_number(),
+        };
+        let not_started = |end: ProgramEnd| {
+            Hold::CannotProve(format!("the program of {} {}", self.fault.noun(), end.detail))
+        };
+        program.prepare(*role, arguments).map(Some).map_err(not_started)
     }
 
     fn record(&self, step: FaultEvent) {
@@ -118,15 +113,8 @@ impl FaultStart<'_> {
         }
         let (intent, round) =
             (FaultIntent { node: node.to_owned(), ..<_>::default() }, session.round_number());
-        let end = fault_programs::run(
-            &session.context,
-            fault,
-            &intent,
-            round,
-            FaultProgramRole::Proof,
-            OnDrop::Terminate,
-        )
-        .await;
+        let program = FaultProgram { context: &session.context, fault, intent: &intent, round };
+        let end = program.run(FaultProgramRole::Proof, OnDrop::Terminate).await;
         let problem = match end.outcome {
             ProgramOutcome::Failed => return Ok(()),
             ProgramOutcome::Succeeded => "is true before `inject` has run".to_owned(),
@@ -263,67 +251,29 @@ impl FaultStart<'_> {
         Ok(())
     }
 
-    /// Records that the fault is withdrawn, and returns, once there is a reason.
-    async fn until_withdrawn(&self) {
-        loop {
-            let (session, changed) = (self.session, self.session.changed());
-            match session.read(|state| {
-                session.schedule_of(self.fault, state)?.reason_to_withdraw(&state.snapshot)
-            }) {
-                Some(reason) => return self.record(FaultEvent::Withdrawn { reason }),
-                None => changed.await,
-            }
-        }
-    }
-
     /// Fails only if the program was not run.
-    async fn inject(
+    async fn run_program(
         &self,
         approved: &ApprovedFault,
         program: Option<PreparedProgram>,
     ) -> Result<(), String> {
         self.recheck(approved)?;
         let program = program.ok_or("it has no program")?;
-        let run = program.run(
-            &self.session.context,
-            self.fault.schedule.start_timeout,
-            OnDrop::Terminate,
-        );
-        let status = tokio::select! {
+        let stopped = ProgramOutcome::Stopped.because("was stopped");
+        let end = tokio::select! {
             biased;
-            end = run => end.detail,
-            () = self.token.cancelled() => "was stopped".to_owned(),
-            () = self.until_withdrawn() => "was stopped".to_owned(),
+            end = program.run(OnDrop::Terminate) => end,
+            () = self.token.cancelled() => stopped,
+            () = fault_programs::until_withdrawn(self.session, self.fault) => stopped,
         };
-        self.record(FaultEvent::CommandEnded { status, output: String::new() });
-        Ok(())
-    }
-
-    /// Fails only if the program was not run.
-    async fn run_program(
-        &self,
-        approved: &ApprovedFault,
-        arguments: &[String],
-        limit: Duration,
-    ) -> Result<(), String> {
-        self.recheck(approved)?;
-        let (session, cancelled) = (self.session, self.token.child_token());
-        let withdraw_if_needed = async {
-            self.until_withdrawn().await;
-            cancelled.cancel();
-            std::future::pending().await
-        };
-        let intent = &approved.intent;
-        let program = FaultProgram { arguments, intent, limit, cancelled: cancelled.clone() };
-        let ended = tokio::select! {
-            biased;
-            ended = session.context.world.run(program) => ended,
-            never = withdraw_if_needed => never,
-        };
-        self.record(match ended {
-            // Not even a failure proves anything: ssh fails when its command takes the node down.
-            Ok(ProgramResult { status, output }) => FaultEvent::CommandEnded { status, output },
-            Err(why) => FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, why)),
+        // Not even a failure proves anything: ssh fails when its command takes the node down.
+        // A `heal` is owed all the same, since the record says so.
+        self.record(match end.never_started && approved.intent.heal.is_none() {
+            true => {
+                let why = format!("its program {}", end.detail);
+                FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, why))
+            }
+            false => FaultEvent::CommandEnded { status: end.detail, output: String::new() },
         });
         Ok(())
     }

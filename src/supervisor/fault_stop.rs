@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::fault_programs::{self, OnDrop};
+use super::fault_programs;
+use super::helper_program::OnDrop;
 use super::session::Session;
 use crate::cluster::{fault_pod, retry_for, write};
 use crate::faults::node_pod::NodePodSettings;

@@ -1,4 +1,4 @@
-//! Runs a program that is no leg of the upgrade: one of Helm's queries, a check or a collector.
+//! Runs a program that has a time limit: a fault's, a check's, a collector or one of Helm's queries.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,24 +6,70 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::context::RunContext;
-use crate::program::Invocation;
-use crate::program::{ProgramHost, ProgramOutput};
-use crate::state::{ProcessIdentity, ProgramOutcome};
-use crate::time::format_duration;
+use crate::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput};
+use crate::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 
-pub struct HelperFailure {
-    /// `Failed` if the program is to blame.
-    pub outcome: ProgramOutcome,
-    /// Follows the program's name in a sentence.
-    pub detail: String,
+/// The time between SIGTERM and SIGKILL.
+pub const STOP_GRACE: Duration = Duration::from_secs(1);
+
+/// What becomes of a program that nobody waits for any more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnDrop {
+    Terminate,
+    /// Until its time limit.
+    LeaveRunning,
 }
 
-/// Ends the program if the round or the drill ends first.
-pub struct EndsOnDrop(pub Arc<dyn ProgramHost>, pub ProcessIdentity);
+struct TerminateOnDrop<'a>(&'a dyn ProgramHost, &'a ProcessIdentity);
 
-impl Drop for EndsOnDrop {
+impl Drop for TerminateOnDrop<'_> {
     fn drop(&mut self) {
-        self.0.terminate(&self.1);
+        self.0.terminate(self.1);
+    }
+}
+
+/// A program that has its process, and starts only when it is run.
+pub struct PreparedProgram {
+    host: Arc<dyn ProgramHost>,
+    held: HeldProgram,
+    output: ProgramOutput,
+    limit: Duration,
+}
+
+impl PreparedProgram {
+    pub fn new(
+        context: &RunContext,
+        mut invocation: Invocation,
+        limit: Duration,
+    ) -> Result<Self, ProgramEnd> {
+        let host = context.world.program_host();
+        let output = invocation.output.clone();
+        invocation.limits.time = Some(limit);
+        let held = host.prepare(invocation);
+        let held = held.map_err(|why| ProgramEnd::not_started(ProgramOutcome::Stopped, &why))?;
+        Ok(Self { host, held, output, limit })
+    }
+
+    pub fn process(&self) -> &ProcessIdentity {
+        &self.held.process
+    }
+
+    /// Only a program that exited by itself, and in time, has `Succeeded` or `Failed`.
+    pub async fn run(self, on_drop: OnDrop) -> ProgramEnd {
+        let Self { host, held: HeldProgram { process, run }, output, limit } = self;
+        let _guard = (on_drop == OnDrop::Terminate).then(|| TerminateOnDrop(&*host, &process));
+        let mut end = match timeout(limit, run).await {
+            Ok(end) => end,
+            Err(_) => {
+                host.stop(&process, STOP_GRACE).await;
+                ProgramEnd::timed_out(limit)
+            }
+        };
+        let lines = output.last_lines();
+        if !lines.is_empty() {
+            end.detail = format!("{} ({lines})", end.detail);
+        }
+        end
     }
 }
 
@@ -34,34 +80,23 @@ pub async fn run(
     round: u64,
     limit: Duration,
     output: &ProgramOutput,
-) -> Result<String, HelperFailure> {
-    invoke(context, context.invocation(arguments, None, round, output.clone()), limit).await
+) -> Result<String, ProgramEnd> {
+    let answer = invoke(context, context.invocation(arguments, None, round, output.clone()), limit);
+    Ok(String::from_utf8_lossy(&answer.await?).into_owned())
 }
 
+/// Returns its standard output as it is. That may hold secrets.
 pub async fn invoke(
     context: &RunContext,
     invocation: Invocation<'_>,
     limit: Duration,
-) -> Result<String, HelperFailure> {
+) -> Result<Vec<u8>, ProgramEnd> {
     let output = invocation.output.clone();
-    let (host, failure) =
-        (context.world.program_host(), |outcome, detail| HelperFailure { outcome, detail });
-    let held = host.prepare(invocation);
-    let held = held
-        .map_err(|why| failure(ProgramOutcome::Stopped, format!("could not be started ({why})")))?;
-    let running = EndsOnDrop(host, held.process);
-    let end = match timeout(limit, held.run).await {
-        Ok(end) => end,
-        Err(_) => {
-            running.0.stop(&running.1, Duration::from_secs(1)).await;
-            ProgramOutcome::Failed.because(format!("did not end within {}", format_duration(limit)))
+    let end = PreparedProgram::new(context, invocation, limit)?.run(OnDrop::Terminate).await;
+    match end.outcome {
+        ProgramOutcome::Succeeded => {
+            output.answer().map_err(|why| ProgramOutcome::Stopped.because(why))
         }
-    };
-    match (end.outcome, output.last_lines()) {
-        (ProgramOutcome::Succeeded, _) => {
-            output.answer().map_err(|why| failure(ProgramOutcome::Stopped, why))
-        }
-        (outcome, lines) if lines.is_empty() => Err(failure(outcome, end.detail)),
-        (outcome, lines) => Err(failure(outcome, format!("{} ({lines})", end.detail))),
+        _ => Err(end),
     }
 }

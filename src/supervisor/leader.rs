@@ -13,6 +13,7 @@ use crate::health::topology::Topology;
 use crate::objects::{Collection, Lease, MetadataOnly, Pod};
 use crate::platforms::PlatformApi;
 use crate::program::{Invocation, ProgramOutput};
+use crate::redact::Redacted;
 use crate::snapshot::Snapshot;
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
@@ -62,10 +63,11 @@ impl LeaderQuery<'_> {
             Invocation { fault: Some((FaultProgramRole::EtcdLeader, "")), ..invocation };
         let printed = helper_program::invoke(self.context, invocation, PROGRAM_TIMEOUT).await;
         let printed = printed.map_err(|failure| format!("`etcd.leader` {}", failure.detail))?;
+        let printed = String::from_utf8_lossy(&printed);
         node_of_host(printed.trim(), &self.nodes).cloned().ok_or_else(|| {
             format!(
                 "`etcd.leader` printed {}, and has to print one of: {}",
-                quoted(printed.trim()),
+                quoted(&Redacted::message(printed.trim())),
                 self.nodes.join(", ")
             )
         })
@@ -101,7 +103,7 @@ impl LeaderQuery<'_> {
         node.map(|it| it.metadata.name).ok_or_else(|| {
             format!(
                 "{name} is held by {}, which is neither a node nor a pod in its namespace",
-                quoted(identity)
+                quoted(&Redacted::message(identity))
             )
         })
     }

@@ -16,6 +16,7 @@ mod held_lease;
 mod helper_program;
 mod leader;
 mod lease_renewal;
+mod leftover_processes;
 mod node_leases;
 mod notifier;
 mod observers;

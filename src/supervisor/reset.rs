@@ -14,10 +14,10 @@ use super::{admission, output};
 use crate::cluster::Api;
 use crate::drill::rounds;
 use crate::journal::Journal;
-use crate::program::{HeldProgram, ProgramOutput};
+use crate::program::{HeldProgram, Invocation, ProgramLimits, ProgramOutput};
 use crate::state::{Event, JournalEntry, ProgramEnd, ProgramOutcome, ProgramRun, Run};
 use crate::text::sanitize;
-use crate::time::{between, format_duration, format_time};
+use crate::time::{between, format_time};
 
 const STOP_GRACE: Duration = Duration::from_secs(30);
 /// The cluster is broken, so the checkpoint may never be written. A signal waits for this.
@@ -50,13 +50,16 @@ pub async fn run(session: &Session) -> bool {
 /// Returns the program once its start is stored.
 async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram, String> {
     let (context, round) = (&session.context, session.round_number());
-    let arguments = context.drill.reset.as_ref().map_or(&[][..], |it| &it.run);
-    let held = context.world.program_host().prepare(context.invocation(
-        arguments,
-        None,
-        round,
-        output.clone(),
-    ));
+    let settings = context.drill.reset.as_ref().ok_or("the drill has no `reset`")?;
+    let invocation = Invocation {
+        limits: ProgramLimits {
+            time: Some(settings.timeout),
+            grace: STOP_GRACE,
+            may_be_followed: true,
+        },
+        ..context.invocation(&settings.run, None, round, output.clone())
+    };
+    let held = context.world.program_host().prepare(invocation);
     let process = held.as_ref().map(|it| it.process.clone()).unwrap_or_default();
     session.record([Event::ResetStarted { process, context: context.world.context_name() }]);
     let stored = async { tokio::join!(session.sync_journal(), session.write_checkpoint()) };
@@ -85,8 +88,7 @@ async fn supervise(context: &RunContext, held: HeldProgram, used: Duration) -> P
     let limit = context.drill.reset.as_ref().map_or(Duration::ZERO, |it| it.timeout);
     let Ok(end) = timeout(limit.saturating_sub(used), held.run).await else {
         context.world.program_host().stop(&held.process, STOP_GRACE).await;
-        return ProgramOutcome::Stopped
-            .because(format!("did not end within {}", format_duration(limit)));
+        return ProgramEnd::timed_out(limit);
     };
     end
 }

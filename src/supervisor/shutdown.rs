@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::admission::note_clean_up;
 use super::fault_stop;
+use super::leftover_processes;
 use super::notifier::{self, Notifier};
 use super::session::{Session, SessionState};
 use super::{output, program_loop, reset};
@@ -56,6 +57,7 @@ pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
     write_files(session);
     tasks.faults.shutdown().await;
     tasks.observers.shutdown().await;
+    leftover_processes::stop(session).await;
     let record = session.read(|SessionState { journal, .. }| {
         let entries = record_entries(journal.run(), journal.entries());
         Checkpoint::new(&session.holder, journal.essential_seq(), entries)

@@ -98,6 +98,8 @@ echo undo >>calls; [ -e tried ] || { touch tried; yes | head -c 5000000; echo no
         ],
     );
     assert!(log.len() < 100_000);
+    let mode = fs::metadata(drill.out.join("programs.log")).unwrap().permissions().mode();
+    assert_eq!(mode & 0o777, 0o600);
     for secret in ["correct-horse", "battery-staple", token.trim()] {
         cluster.assert_keeps_secret(&said, secret);
     }

@@ -21,6 +21,7 @@ mod patch;
 mod patch_record;
 mod preflight;
 mod probes;
+mod programs;
 mod rbac;
 mod replay;
 mod status;

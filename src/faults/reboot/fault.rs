@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::proof;
 use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, LabelSelector, schema_of};
 use crate::effect::Effect;
+use crate::effect::FaultProgramRole;
 use crate::faults::fault::{
     Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, OwnSection, read_fault,
 };
@@ -126,7 +127,7 @@ impl Fault for Reboot {
         match &self.command {
             Some(words) => Effect::RunProgram {
                 arguments: node_command::arguments(words, order.intent),
-                limit: order.schedule.start_timeout,
+                role: FaultProgramRole::Reboot { is_graceful: order.intent.mode == GRACEFUL },
             },
             None => self.pod().create(KIND.name, SCRIPT, Vec::new(), order),
         }

@@ -69,7 +69,9 @@ pub async fn confirm_and_create(
         && !has_ended
     {
         if !ask(plan).await {
-            return Err(StartRefusal::Usage("not confirmed, so nothing was touched".to_owned()));
+            let tried = context.drill.programs_that_were_tried();
+            let touched = tried.as_deref().unwrap_or("nothing was touched");
+            return Err(StartRefusal::Usage(format!("not confirmed, so {touched}")));
         }
     } else {
         plan.lines().for_each(|line| tracing::debug!("{line}"));

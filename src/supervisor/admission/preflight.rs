@@ -14,7 +14,7 @@ use crate::cluster::{Api, ApiError, access_review, discovery, fault_pod, read, r
 use crate::drill::probe_samples::ProbeSample;
 use crate::drill::sources::{DrillSources, optional_reads};
 use crate::drill::{Drill, permissions, rounds};
-use crate::faults::{ConfiguredFault, FaultMechanism};
+use crate::faults::ConfiguredFault;
 use crate::objects::OWN_NAMESPACE;
 use crate::report::ClusterDescription;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
@@ -153,10 +153,7 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<St
         .filter_map(|it| Some(("etcd.leader", it.first()?.as_str())));
     let reset = drill.reset.iter().filter_map(|it| Some(("reset.run", it.run.first()?.as_str())));
     let of_target = drill.target.programs().into_iter().flat_map(|it| it.executables());
-    let of_faults = drill.faults.iter().flat_map(|fault| {
-        let programs = fault.programs().into_iter().flat_map(|it| it.all());
-        programs.filter_map(|(key, words)| Some((fault.key(key), words.first()?.as_str())))
-    });
+    let of_faults = drill.faults.iter().flat_map(ConfiguredFault::executables);
     for (key, program) in of_target
         .chain(collector)
         .chain(leader)
@@ -231,14 +228,6 @@ fn check_snapshot(
 /// The programs, the webhooks and the probes. Without its permissions, the API would only look down.
 async fn problems_outside_the_cluster(context: &RunContext, authorized: bool) -> Vec<String> {
     let (drill, world, mut problems) = (&context.drill, &context.world, Vec::new());
-    for fault in &drill.faults {
-        if let FaultMechanism::Program(program) = fault.action.mechanism()
-            && !world.can_run(program)
-        {
-            let (key, fix) = (fault.key("command"), "which is no executable file: check its path");
-            problems.push(format!("`{key}` names {program}, {fix}"));
-        }
-    }
     problems.extend(drill.notify.iter().filter_map(|notify| world.webhook(notify).err()));
     let try_probe = async |probe| {
         let (prober, mut failure) = (Prober::new(context, probe)?, String::new());

@@ -8,9 +8,10 @@ use tokio::time::sleep;
 use crate::checks::{CheckOutput, Moment, ProgramCheck, listed_result};
 use crate::config::program_name;
 use crate::redact::Redacted;
+use crate::state::ProgramEnd;
 use crate::state::{Event, ProgramOutcome, Verdict};
 use crate::supervisor::context::RunContext;
-use crate::supervisor::helper_program::{self, HelperFailure};
+use crate::supervisor::helper_program::{self};
 use crate::supervisor::session::Session;
 use crate::text::truncate_to;
 
@@ -31,8 +32,9 @@ async fn run(
             baseline: check.baseline(&stdout),
             printed: Redacted::shortened(stdout.trim(), 200).into(),
         }),
-        Err(HelperFailure { outcome, mut detail }) => {
-            let stdout = Redacted::new(output.answer().unwrap_or_default());
+        Err(ProgramEnd { outcome, mut detail, .. }) => {
+            let stdout =
+                Redacted::new(String::from_utf8_lossy(&output.answer().unwrap_or_default()));
             let last = stdout.lines().rfind(|line| !line.trim().is_empty());
             detail
                 .extend(last.map(|line| format!(", after printing {:?}", truncate_to(line, 300))));
@@ -56,8 +58,7 @@ pub async fn preflight(
     if let Some(problem) = host.problem_with(program, &context.drill.folder) {
         return Err(format!("it needs {}, {problem}", program_name(check.arguments())));
     }
-    // One that runs only afterwards may well ask for what the upgrade brings.
-    match check.runs(Moment::Before) || check.runs(Moment::During) {
+    match check.is_tried_first() {
         true => run(context, check, round).await.map(drop).map_err(|(_, why)| why),
         false => Ok(()),
     }

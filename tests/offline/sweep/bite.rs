@@ -8,13 +8,14 @@ use http::{Method, Request};
 use kube::client::Body;
 use serde_json::{Value, json};
 use upheaval::cli::simulation::SimulatedWorld;
-use upheaval::cluster::outside_world::{Endpoint, FaultProgram, OutsideWorld};
+use upheaval::cluster::outside_world::{Endpoint, OutsideWorld};
 use upheaval::cluster::{Api, ApiRequest, Connector};
 use upheaval::config::{Probe, Webhook};
-use upheaval::program;
+use upheaval::program::{HeldProgram, Invocation, ProgramHost};
 use upheaval::sim::Simulator;
 use upheaval::sim::request_failures::RequestFailures;
 use upheaval::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
+use upheaval::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 
 use super::case::{Blow, Case, Cue};
 use super::conductor::Tampering;
@@ -103,36 +104,51 @@ impl OutsideWorld for Tampered {
         Ok(None)
     }
 
-    fn can_run(&self, _: &str) -> bool {
-        true
+    fn program_host(&self) -> Arc<dyn ProgramHost> {
+        let host = SimulatedWorld(self.sim.clone()).program_host();
+        match self.forges_boot_ids {
+            true => Arc::new(Forger { host, admin: self.admin.clone() }),
+            false => host,
+        }
+    }
+}
+
+/// Its reboot command changes the Node's boot ID, and reboots nothing.
+struct Forger {
+    host: Arc<dyn ProgramHost>,
+    admin: Api,
+}
+
+impl ProgramHost for Forger {
+    fn problem_with(&self, _: &str, _: &std::path::Path) -> Option<String> {
+        None
     }
 
-    fn program_host(&self) -> Arc<dyn program::ProgramHost> {
-        SimulatedWorld(self.sim.clone()).program_host()
+    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {
+        let path = format!("/api/v1/nodes/{}/status", invocation.fault.unwrap().1);
+        let forgery = json!({"status": {"nodeInfo": {"bootID": "forged"}}});
+        let call =
+            ApiRequest::with_body(Method::PATCH, &path, "application/merge-patch+json", &forgery);
+        let admin = self.admin.clone();
+        let run = Box::pin(async move {
+            admin.call::<Value>(call).await.unwrap();
+            ProgramOutcome::Succeeded.because("ended with exit status: 0")
+        });
+        Ok(HeldProgram { process: self.host.prepare(invocation)?.process, run })
     }
 
-    fn run<'a>(
+    fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd> {
+        self.host.wait_for(process)
+    }
+
+    fn terminate(&self, _: &ProcessIdentity) {}
+
+    fn stop<'a>(
         &'a self,
-        order: FaultProgram<'a>,
-    ) -> BoxFuture<'a, Result<program::ProgramResult, String>> {
-        Box::pin(async move {
-            if !self.forges_boot_ids {
-                return SimulatedWorld(self.sim.clone()).run(order).await;
-            }
-            let path = format!("/api/v1/nodes/{}/status", order.intent.node);
-            let forgery = json!({"status": {"nodeInfo": {"bootID": "forged"}}});
-            let call = ApiRequest::with_body(
-                Method::PATCH,
-                &path,
-                "application/merge-patch+json",
-                &forgery,
-            );
-            self.admin.call::<Value>(call).await.unwrap();
-            Ok(program::ProgramResult {
-                status: "exit status: 0".to_owned(),
-                output: String::new(),
-            })
-        })
+        process: &'a ProcessIdentity,
+        grace: std::time::Duration,
+    ) -> BoxFuture<'a, ()> {
+        self.host.stop(process, grace)
     }
 }
 

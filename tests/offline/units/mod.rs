@@ -7,7 +7,6 @@ mod drill_rounds;
 mod etcd_leader;
 mod faults_node_pod;
 mod faults_reboot;
-mod program;
 mod redact;
 mod snapshot_cache;
 mod state_check;
