@@ -14,6 +14,9 @@ use crate::config::{
 };
 use crate::state::{CheckResult, Round, Verdict};
 
+use super::output_difference;
+use crate::objects::{KEY_SECRET, OWN_NAMESPACE, Permission};
+use crate::redact::keyed_hash;
 use crate::time::{between, format_duration};
 
 const MOMENTS: [&str; 3] = ["before", "during", "after"];
@@ -87,6 +90,10 @@ impl ListedCheck for CommandCheck {
     fn observation(&self) -> Observation<'_> {
         Observation::Program(self)
     }
+
+    fn permissions(&self) -> Vec<Permission> {
+        if self.same_output { Permission::for_the_hash_key().into() } else { Vec::new() }
+    }
 }
 
 impl ProgramCheck for CommandCheck {
@@ -106,26 +113,24 @@ impl ProgramCheck for CommandCheck {
         self.runs(Moment::During).then_some(self.every)
     }
 
-    fn baseline(&self, stdout: &str) -> Vec<String> {
-        Vec::from_iter(self.same_output.then(|| format!("{:x}", Sha256::digest(stdout))))
+    fn compares_output(&self) -> bool {
+        self.same_output
     }
 
     fn judge(
         &self,
         round: &Round,
-        before: Option<&str>,
+        before: Option<&[u8]>,
         after: Option<CheckOutput>,
     ) -> CheckResult {
         let baseline = round.check_baselines.as_ref().and_then(|it| it.value.get(&self.name));
         let longest_gap = round.gaps.iter().map(|gap| between(gap.from, gap.to)).max();
         let missed = longest_gap.filter(|gap| self.interval().is_some_and(|every| *gap > every));
+        let is_same = baseline.and_then(|stored| is_same_output(stored.first()?, after.as_ref()?));
         let (result, message) = match (baseline, after, missed) {
-            (Some(was), Some(CheckOutput { baseline, printed }), _) if *was != baseline => {
-                let before = before.map_or("something else".to_owned(), |it| format!("{it:?}"));
-                (
-                    Verdict::Fail,
-                    format!("{} printed {before} before, and {printed:?} afterwards", self.name),
-                )
+            (_, Some(after), _) if is_same == Some(false) => {
+                let difference = output_difference::describe(before, &after.stdout);
+                (Verdict::Fail, format!("{} {difference}", self.name))
             }
             (_, _, Some(gap)) => (
                 Verdict::Inconclusive,
@@ -134,6 +139,10 @@ impl ProgramCheck for CommandCheck {
             (None, ..) => {
                 (Verdict::Inconclusive, format!("{} has no result from before", self.name))
             }
+            _ if self.same_output && is_same.is_none() => {
+                let lost = format!("Secret {OWN_NAMESPACE}/{KEY_SECRET} was lost");
+                (Verdict::Inconclusive, format!("{} cannot compare its output: {lost}", self.name))
+            }
             _ if self.same_output => {
                 (Verdict::Pass, "it succeeded, and printed the same as before".to_owned())
             }
@@ -141,4 +150,13 @@ impl ProgramCheck for CommandCheck {
         };
         listed_result(&self.name, result, message)
     }
+}
+
+/// `None` if the hash was made with another key.
+fn is_same_output(stored: &str, CheckOutput { stdout, key }: &CheckOutput) -> Option<bool> {
+    if stored.contains(':') {
+        return keyed_hash::matches(stored, key, stdout);
+    }
+    // Format 2 stored a plain hash of the output as text.
+    Some(stored == format!("{:x}", Sha256::digest(&*String::from_utf8_lossy(stdout))))
 }

@@ -90,18 +90,23 @@ pub trait ProgramCheck: Sync {
     /// `None` if it does not run during the upgrade.
     fn interval(&self) -> Option<Duration>;
 
-    /// What to store of its output before the upgrade. The output itself may be a secret.
-    fn baseline(&self, stdout: &str) -> Vec<String>;
+    /// Whether its standard output afterwards has to equal that before.
+    fn compares_output(&self) -> bool;
 
     /// Judges a round in which no run has failed. What was printed `before` is not known after a resume.
-    fn judge(&self, round: &Round, before: Option<&str>, after: Option<CheckOutput>)
-    -> CheckResult;
+    fn judge(
+        &self,
+        round: &Round,
+        before: Option<&[u8]>,
+        after: Option<CheckOutput>,
+    ) -> CheckResult;
 }
 
 pub struct CheckOutput {
-    pub baseline: Vec<String>,
-    /// Its start, redacted.
-    pub printed: String,
+    /// It has not been redacted.
+    pub stdout: Vec<u8>,
+    /// The key of the hash that is stored of it.
+    pub key: String,
 }
 
 impl Observation<'_> {

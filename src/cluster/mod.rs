@@ -12,6 +12,7 @@ pub mod events;
 pub mod exec;
 pub mod fault_pod;
 mod field_ownership;
+pub mod hash_key;
 pub mod identity;
 pub mod kubeconfig;
 pub mod lease;

@@ -26,6 +26,12 @@ pub fn needed(
         },
     ]);
     all.extend(creates_a_namespace.then(|| Permission::to(&["create"], Collection::NAMESPACES)));
+    if !drill.hidden_settings().is_empty() {
+        let if_missing = Some("a resume does not notice that a program's arguments have changed");
+        all.extend(
+            Permission::for_the_hash_key().map(|needed| Permission { if_missing, ..needed }),
+        );
+    }
     all.extend(drill.target.permissions());
     all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(drill, platform)));
     all.extend(drill.checks.iter().flat_map(|check| check.permissions(platform)));

@@ -6,10 +6,13 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::schema::SCHEMA;
+use crate::config::without_digests;
 use crate::config::{KindSettings, OnFailure, digest};
 use crate::drill::Drill;
 use crate::faults::ConfiguredFault;
 use crate::state::format1;
+
+const SCHEDULE: &str = "--schedule";
 
 impl Drill {
     /// By drill-file key, without the name and the seed. Two spellings of one drill give one map.
@@ -38,7 +41,7 @@ impl Drill {
         stored.retain(|key, _| key != "name" && key != "seed");
         if let Some(schedule) = &self.schedule {
             let entries = json!([schedule.hop, schedule.faults]).to_string();
-            stored.insert("--schedule".to_owned(), digest(&entries));
+            stored.insert(SCHEDULE.to_owned(), digest(&entries));
         }
         // A fault that is all defaults still has to show.
         let keys = self.faults.iter().map(|it| it.kind.key());
@@ -47,12 +50,34 @@ impl Drill {
         stored
     }
 
+    /// Those of `stored_settings` that may hold a password, and so are not stored as they are.
+    pub fn hidden_settings(&self) -> BTreeMap<String, String> {
+        let mut settings = self.stored_settings();
+        settings.retain(|key, value| {
+            is_compared(key) && key != SCHEDULE && without_digests(value) != *value
+        });
+        settings
+    }
+
     /// As formats 1 and 2 stored them for the same file. There `onFailure` defaulted to `leave`.
     pub fn settings_before_format_3(&self) -> BTreeMap<String, String> {
         let mut drill = self.clone();
         drill.settings.upgrade.on_failure.get_or_insert(OnFailure::Leave);
         drill.stored_settings()
     }
+}
+
+/// `reset` decides nothing of a round, and may have to be added or mended to go on.
+pub fn is_compared(key: &str) -> bool {
+    !key.starts_with("reset.")
+}
+
+/// The settings as a file or the checkpoint may hold them.
+pub fn public_settings(mut settings: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    for (_, value) in settings.iter_mut().filter(|(key, _)| *key != SCHEDULE) {
+        *value = without_digests(value).into_owned();
+    }
+    settings
 }
 
 fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<String, String>) {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use k8s_openapi::api::{apps, authorization, coordination, core};
 
 use super::own::OWNER_LABEL;
+use super::own::{KEY_SECRET, OWN_NAMESPACE};
 
 /// The objects of one kind, or those of them in a namespace, with a name, or matching selectors.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,5 +117,14 @@ pub struct Permission {
 impl Permission {
     pub fn to(verbs: &[&'static str], collection: Collection) -> Self {
         Self { verbs: verbs.to_vec(), collection, subresource: "", if_missing: None }
+    }
+
+    /// RBAC cannot limit `create` to a name.
+    pub fn for_the_hash_key() -> [Self; 2] {
+        let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
+        [
+            Self::to(&["create"], secrets.clone()),
+            Self::to(&["get", "delete"], secrets.named(KEY_SECRET)),
+        ]
     }
 }

@@ -3,6 +3,7 @@
 //! Nothing redacts again on the way out. A field of the type `Redacted` shows that its text has been here.
 
 mod assignments;
+pub mod keyed_hash;
 mod known_values;
 mod names;
 mod object;

@@ -60,6 +60,9 @@ pub struct RunHeader {
     pub cluster_id: String,
     pub server: String,
     pub settings: BTreeMap<String, String>,
+    /// A keyed hash of each setting that shows as `[hidden]`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub setting_hashes: BTreeMap<String, String>,
     /// The command that repeats the run.
     pub command: String,
     pub probes: Vec<String>,

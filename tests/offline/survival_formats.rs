@@ -1,4 +1,4 @@
-//! What format 1 stored still opens and resumes. The samples are never written anew: a later format
+//! What formats 1 and 2 stored still opens and resumes. The samples are never written anew: a later format
 //! gets samples of its own.
 
 use std::sync::Arc;
@@ -119,4 +119,116 @@ async fn an_entry_of_a_later_release_is_refused_as_newer_and_not_as_damage() {
 fn a_drill_stores_just_the_settings_that_format_1_stored_for_it() {
     let header: Value = serde_json::from_str(JOURNAL.lines().next().unwrap()).unwrap();
     assert_eq!(json!(crate::harness::drill(DRILL).settings_before_format_3()), header["settings"]);
+}
+
+mod format_2 {
+    use std::fs;
+
+    use upheaval::objects::Collection;
+
+    use super::*;
+    use crate::place::{BINARY, isolated};
+
+    /// One run, killed in mid-upgrade after its two faults.
+    const DRILL: &str = "upgrade: {to: 4.20.2, settle: 10s}
+rollback: {at: 50%}
+reboots: {mode: force, delay: 1s, max: 1}
+faults: [{kind: freeze, process: kube-scheduler, delay: 1s, duration: 5s, max: 1}]
+checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
+";
+    const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/format-2");
+
+    fn sample(name: &str) -> String {
+        fs::read_to_string(format!("{SAMPLES}/{name}")).unwrap()
+    }
+
+    /// The samples' own cluster, which is just beginning their upgrade a minute after they end.
+    async fn cluster() -> Bench {
+        let last: Value =
+            serde_json::from_str(sample("journal.jsonl").lines().last().unwrap()).unwrap();
+        let killed: jiff::Timestamp = last["at"].as_str().unwrap().parse().unwrap();
+        let bench = Bench::with(DRILL, |setup| {
+            setup.work_pace = 0.25;
+            setup.start = killed + jiff::SignedDuration::from_mins(1);
+        })
+        .await;
+        let sim = bench.sim.clone();
+        let api = Api::new(Arc::new(move || sim.client()));
+        write::ensure_namespace(&api, OWN_NAMESPACE).await.unwrap();
+        let mut objects: Vec<Value> = serde_json::from_str(&sample("objects.json")).unwrap();
+        let data = json!({"checkpoint.json": sample("checkpoint.json")});
+        objects.push(
+            json!({"kind": "ConfigMap", "metadata": {"name": "upheaval-checkpoint"}, "data": data}),
+        );
+        for object in objects {
+            let kind = if object["kind"] == "Secret" {
+                Collection::SECRETS
+            } else {
+                Collection::CONFIG_MAPS
+            };
+            api.call::<Value>(kind.within(OWN_NAMESPACE).create(&object)).await.unwrap();
+        }
+        let request = serde_json::from_str(&sample("request.json")).unwrap();
+        api.call::<Value>(CLUSTER_VERSION.collection.merge("version", &request)).await.unwrap();
+        bench
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn its_folder_resumes_with_what_the_checks_had_noted() {
+        let folder = folder_with(&sample("journal.jsonl"));
+        for name in [".checks/consistency.json", ".checks/restored.json"] {
+            folder.put(name, &sample(name));
+        }
+        let bench = cluster().await;
+        let run =
+            bench.start_with(&folder, |context| context.nonce = "later".to_owned()).run().await;
+        assert_passed(&run, &bench.sim);
+        assert_eq!((run.header.uid.as_str(), run.header.format), ("p1", 3));
+        let round = &run.rounds[0];
+        assert_eq!(round.faults.iter().filter(|fault| fault.is_confirmed()).count(), 2);
+        for id in ["writes-survive", "state-is-restored"] {
+            assert!(round.checks.iter().any(|check| check.kind.id() == id), "{id}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn its_checkpoint_resumes_and_only_the_checks_that_needed_the_folder_are_inconclusive() {
+        let bench = cluster().await;
+        let later =
+            bench.start_with(&Memory::default(), |context| context.nonce = "later".to_owned());
+        let run = later.run().await;
+        let not_passed = run.rounds[0].checks.iter().filter(|check| check.result != Verdict::Pass);
+        assert_eq!(
+            Vec::from_iter(not_passed.map(|check| (check.kind.id(), check.result))),
+            ["writes-survive", "reads-are-fresh", "watches-are-complete", "state-is-restored"]
+                .map(|id| (id.to_owned(), Verdict::Inconclusive))
+        );
+        assert!(run.header.uid == "p1" && run.rounds[0].rollback().is_some());
+    }
+
+    #[test]
+    #[ignore = "needs a release build"]
+    fn its_failed_run_and_its_schedule_open_and_its_search_goes_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = [
+            ("failed", "journal.jsonl"),
+            ("failed", "schedule.yaml"),
+            ("out", "shrink.json"),
+            (".", "drill.yaml"),
+        ];
+        for (place, name) in files {
+            fs::create_dir_all(folder.path().join(place)).unwrap();
+            fs::write(folder.path().join(place).join(name), sample(&format!("shrink/{name}")))
+                .unwrap();
+        }
+        let words = "shrink drill.yaml --simulate --from failed --out out".split(' ');
+        let output = isolated(BINARY).args(words).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        let tries = |text: String| {
+            serde_json::from_str::<Value>(&text).unwrap()["tries"].as_array().unwrap().clone()
+        };
+        let before = tries(sample("shrink/shrink.json"));
+        let after = tries(fs::read_to_string(folder.path().join("out/shrink.json")).unwrap());
+        assert!(after.len() > before.len() && after.starts_with(&before));
+    }
 }

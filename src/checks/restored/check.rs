@@ -8,7 +8,7 @@ use super::scope::RecordScope;
 use crate::checks::listed::{ListedCheck, Observation};
 use crate::checks::listed_result::listed_result;
 use crate::config::{DrillSettings, Field, KeyError};
-use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, Permission};
+use crate::objects::Permission;
 use crate::state::{Event, Verdict};
 use crate::text::{join_first, truncate};
 
@@ -39,11 +39,7 @@ impl ListedCheck for Restored {
     }
 
     fn permissions(&self) -> Vec<Permission> {
-        let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
-        vec![
-            Permission::to(&["create"], secrets.clone()),
-            Permission::to(&["get", "delete"], secrets.named(KEY_SECRET)),
-        ]
+        Permission::for_the_hash_key().into()
     }
 }
 

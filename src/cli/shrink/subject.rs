@@ -19,6 +19,7 @@ use crate::report::schedule::{failed_round, schedule_text};
 use crate::shrink::{RECORD_FILE, RECORD_FORMAT, ShrinkRecord};
 use crate::sim::setup::Scenario;
 
+use crate::drill_file::{is_compared, public_settings};
 use crate::supervisor::output;
 use crate::time::between;
 
@@ -91,12 +92,8 @@ impl Subject {
     }
 
     /// `reset` may be added or mended between two runs of the command.
-    fn digest(&self) -> String {
-        // A search that an earlier release began keeps its digest, and so can go on.
-        let replay = self.drill.clone().replaying(self.schedule.clone());
-        let settings = replay.settings_before_format_3();
-        let settings =
-            BTreeMap::from_iter(settings.iter().filter(|(key, _)| !key.starts_with("reset.")));
+    fn digest(&self, settings: BTreeMap<String, String>) -> String {
+        let settings = BTreeMap::from_iter(settings.iter().filter(|(key, _)| is_compared(key)));
         let scenario = self.scenario.map(|it| it.to_string());
         digest(&serde_json::json!([settings, self.check, self.seed, scenario]).to_string())
     }
@@ -109,8 +106,10 @@ impl Subject {
         if !self.disk.lock().map_err(|error| refuse(&format!("cannot be opened ({error})")))? {
             return Err(refuse("is in use by another process"));
         }
-        let (check, subject, faults) =
-            (self.check.clone(), self.digest(), self.schedule.faults.len());
+        let replay = self.drill.clone().replaying(self.schedule.clone());
+        let subject = self.digest(public_settings(replay.stored_settings()));
+        let subject_in_format_2 = self.digest(replay.settings_before_format_3());
+        let (check, faults) = (self.check.clone(), self.schedule.faults.len());
         let stored = self
             .disk
             .read(RECORD_FILE)
@@ -130,10 +129,10 @@ impl Subject {
         };
         match serde_json::from_slice::<ShrinkRecord>(&stored) {
             Ok(record)
-                if (record.format, &record.subject, record.faults)
-                    == (RECORD_FORMAT, &subject, faults) =>
+                if (record.format, record.faults) == (RECORD_FORMAT, faults)
+                    && [&subject, &subject_in_format_2].contains(&&record.subject) =>
             {
-                Ok(record)
+                Ok(ShrinkRecord { subject, ..record })
             }
             Ok(_) => {
                 Err(refuse("holds a search for another failure, or with another drill or schedule"))

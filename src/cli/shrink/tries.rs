@@ -101,9 +101,11 @@ impl<'a> TryRunner<'a> {
             }),
             _ => false,
         };
+        let tried = self.subject.drill.programs_that_were_tried();
+        let touched = tried.as_deref().unwrap_or("nothing was touched");
         agreed
             .then_some(())
-            .ok_or_else(|| CommandError::usage("not confirmed, so nothing was touched"))
+            .ok_or_else(|| CommandError::usage(format!("not confirmed, so {touched}")))
     }
 
     /// `None` after a signal. The cluster gets `settleTimeout` to be fit again, but no time past the `deadline`.

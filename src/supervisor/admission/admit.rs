@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use self::AdmissionState::{Candidate, Confirmed, Unconfirmed, Unidentified};
 use super::candidate::LeaseCandidate;
 use super::error::AdmissionError;
+use super::hidden_settings;
 use super::known_run::KnownRun;
 use super::{folder, known_run, preflight};
 use crate::cluster::identity::ClusterIdentity;
@@ -164,6 +165,16 @@ impl AdmissionLoop<'_> {
         }
         let unfinished = checkpoint.map(|it| self.known.follow(it)).transpose()?;
         let to_resume = unfinished.as_ref().or(self.known.own.as_ref());
+        if let Some(run) = to_resume.filter(|run| run.ended.is_none())
+            && let Some(key) = hidden_settings::changed(&context.drill, api, &run.header).await
+        {
+            return Err(StartRefusal::because(format!(
+                "drill {} has not finished on this cluster, and this one differs ({key} has changed): \
+                 resume it with its own settings, or give it up with `upheaval cleanup`",
+                run.header.name
+            ))
+            .into());
+        }
         let plan = to_resume.map(|run| report::resumption(&context.server, run));
         // A new run takes these arms from the last to the first.
         match (&mut self.state, plan) {

@@ -1,5 +1,7 @@
 //! Takes the lease once it is free, and then the checkpoint. Writing that shuts out the earlier holder.
 
+use std::collections::BTreeMap;
+
 use tokio::time::{Instant, sleep};
 
 use super::error::AdmissionError;
@@ -11,6 +13,8 @@ use crate::cluster::{Api, ApiError, checkpoint, lease, write};
 use crate::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
 use crate::supervisor::session::AdmittedRun;
 
+use super::hidden_settings;
+use crate::drill_file::public_settings;
 use crate::state::{
     Event, FORMAT, JournalEntry, Run, RunHeader, append_entries, checkpoint_entries, last_seq,
     with_observations,
@@ -29,6 +33,7 @@ pub struct LeaseCandidate {
     predecessor: Option<Lease>,
     /// Renewals by a holder that has no checkpoint.
     renewals_seen: u32,
+    setting_hashes: Option<BTreeMap<String, String>>,
     /// The entries of our last try at the checkpoint, and how many of them were new.
     last_try: Option<(Vec<JournalEntry>, usize)>,
 }
@@ -36,7 +41,16 @@ pub struct LeaseCandidate {
 impl LeaseCandidate {
     pub fn new(identity: ClusterIdentity, folder_id: String, notes: Vec<String>) -> Box<Self> {
         let (held, predecessor, last_try) = (None, None, None);
-        Box::new(Self { identity, folder_id, notes, held, predecessor, renewals_seen: 0, last_try })
+        Box::new(Self {
+            identity,
+            folder_id,
+            notes,
+            held,
+            predecessor,
+            renewals_seen: 0,
+            setting_hashes: None,
+            last_try,
+        })
     }
 
     pub async fn try_lease(
@@ -92,6 +106,9 @@ impl LeaseCandidate {
         let not_held = || ApiError::NoAnswer("the lease is not held".to_owned());
         let lease = self.held.take().ok_or_else(not_held)?;
         let (checkpoint, seen) = found.unzip();
+        if self.setting_hashes.is_none() {
+            self.setting_hashes = hidden_settings::hashes(&context.drill, api).await;
+        }
         let (entries, added) = match (self.last_try.take(), checkpoint) {
             // It is our own first write, whose reply was lost. Nobody has been watching since.
             (Some((mut entries, added)), Some(found)) if found.entries.last() == entries.last() => {
@@ -154,6 +171,10 @@ impl LeaseCandidate {
         // From here on the journal gains entries that an earlier release would not understand.
         if let Some(JournalEntry { event: Event::RunStarted(header), .. }) = entries.first_mut() {
             header.format = FORMAT;
+            header.settings = public_settings(std::mem::take(&mut header.settings));
+            if let Some(hashes) = &self.setting_hashes {
+                header.setting_hashes.clone_from(hashes);
+            }
             if run.may_have_a_new_cluster() {
                 (header.cluster_id, header.server) =
                     (self.identity.id().to_owned(), context.server.clone());
@@ -195,7 +216,8 @@ impl LeaseCandidate {
             simulated: context.simulated.clone(),
             cluster_id: self.identity.id().to_owned(),
             server: context.server.clone(),
-            settings: drill.stored_settings(),
+            settings: public_settings(drill.stored_settings()),
+            setting_hashes: self.setting_hashes.clone().unwrap_or_default(),
             command: format!("{} --seed {seed}", context.command),
             probes: drill.probes.iter().map(|probe| probe.name.clone()).collect(),
             only_round: context.only_round,

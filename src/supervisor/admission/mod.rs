@@ -5,6 +5,7 @@ mod admit;
 mod candidate;
 mod error;
 mod folder;
+mod hidden_settings;
 mod known_run;
 mod preflight;
 mod same_drill;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::drill_file::{is_compared, public_settings};
 use crate::state::RunHeader;
 use crate::supervisor::context::RunContext;
 use crate::text::join_first;
@@ -28,11 +29,19 @@ pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
     if stored.format < 3 && stored.settings.get(ON_FAILURE) != settings.get(ON_FAILURE) {
         settings = context.drill.settings_before_format_3();
     }
-    // `reset` decides nothing of a round, and may have to be added or mended to go on.
-    let keys =
-        stored.settings.keys().chain(settings.keys()).filter(|key| !key.starts_with("reset."));
-    for key in BTreeSet::from_iter(keys) {
-        compare(key, stored.settings.get(key).cloned(), settings.get(key).cloned());
+    let then = public_settings(stored.settings.clone());
+    let now = public_settings(settings.clone());
+    let keys = BTreeSet::from_iter(then.keys().chain(now.keys()).filter(|key| is_compared(key)));
+    for key in &keys {
+        compare(key, then.get(*key).cloned(), now.get(*key).cloned());
     }
+    // Formats 1 and 2 stored the digests themselves.
+    let has_another_digest = |key: &&String| {
+        then.get(*key) == now.get(*key)
+            && ![then.get(*key), settings.get(*key)].contains(&stored.settings.get(*key))
+    };
+    differences.extend(
+        keys.into_iter().filter(has_another_digest).map(|key| format!("{key} has changed")),
+    );
     (!differences.is_empty()).then(|| join_first(&differences, 12, "; "))
 }

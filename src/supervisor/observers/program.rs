@@ -1,51 +1,70 @@
 //! Runs a check's program.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::time::sleep;
 
 use crate::checks::{CheckOutput, Moment, ProgramCheck, listed_result};
+use crate::cluster::{hash_key, retry_for};
 use crate::config::program_name;
-use crate::redact::Redacted;
-use crate::state::ProgramEnd;
-use crate::state::{Event, ProgramOutcome, Verdict};
+use crate::objects::{KEY_SECRET, OWN_NAMESPACE};
+use crate::program::ProgramOutput;
+use crate::redact::{Redacted, keyed_hash};
+use crate::state::{Event, ProgramEnd, ProgramOutcome, Verdict};
 use crate::supervisor::context::RunContext;
-use crate::supervisor::helper_program::{self};
+use crate::supervisor::helper_program;
 use crate::supervisor::session::Session;
 use crate::text::truncate_to;
 
-/// What each check printed before the upgrade. It is written down only if the check fails.
-#[derive(Default)]
-pub struct ProgramObserver(Mutex<BTreeMap<String, String>>);
+const KEY_RETRY_LIMIT: Duration = Duration::from_secs(5 * 60);
+/// Of what a program that failed has printed, only the end is searched for its last line.
+const SEARCHED_BYTES: usize = 64 << 10;
 
-/// Returns what the check notes of the output, or the result that this run gives the check.
+/// What each check with `sameOutput` printed before the upgrade. It is in no file.
+#[derive(Default)]
+pub struct ProgramObserver(Mutex<BTreeMap<String, Vec<u8>>>);
+
+/// The result that a run of the program gives its check, and why.
+type NotPassed = (Verdict, String);
+
+/// Returns its standard output.
 async fn run(
     context: &RunContext,
     check: &dyn ProgramCheck,
     round: u64,
-) -> Result<CheckOutput, (Verdict, String)> {
-    let (name, output) =
-        (program_name(check.arguments()), crate::program::ProgramOutput::with_answer());
-    match helper_program::run(context, check.arguments(), round, check.timeout(), &output).await {
-        Ok(stdout) => Ok(CheckOutput {
-            baseline: check.baseline(&stdout),
-            printed: Redacted::shortened(stdout.trim(), 200).into(),
-        }),
-        Err(ProgramEnd { outcome, mut detail, .. }) => {
-            let stdout =
-                Redacted::new(String::from_utf8_lossy(&output.answer().unwrap_or_default()));
-            let last = stdout.lines().rfind(|line| !line.trim().is_empty());
-            detail
-                .extend(last.map(|line| format!(", after printing {:?}", truncate_to(line, 300))));
-            let result = if outcome == ProgramOutcome::Failed {
-                Verdict::Fail
-            } else {
-                Verdict::Inconclusive
-            };
-            Err((result, format!("{name} {detail}")))
-        }
+) -> Result<Vec<u8>, NotPassed> {
+    let output = ProgramOutput::with_answer();
+    let invocation = context.invocation(check.arguments(), None, round, output.clone());
+    let ended = helper_program::invoke(context, invocation, check.timeout()).await;
+    ended.map_err(|ProgramEnd { outcome, mut detail, .. }| {
+        let stdout = output.answer().unwrap_or_default();
+        let end = &stdout[stdout.len().saturating_sub(SEARCHED_BYTES)..];
+        let end = Redacted::new(String::from_utf8_lossy(end));
+        let last = end.lines().rfind(|line| !line.trim().is_empty());
+        detail.extend(last.map(|line| format!(", after printing {:?}", truncate_to(line, 300))));
+        let result =
+            if outcome == ProgramOutcome::Failed { Verdict::Fail } else { Verdict::Inconclusive };
+        (result, format!("{} {detail}", program_name(check.arguments())))
+    })
+}
+
+/// `None` for a check that does not compare its output.
+async fn run_and_keep(
+    session: &Session,
+    check: &dyn ProgramCheck,
+) -> Result<Option<CheckOutput>, NotPassed> {
+    let stdout = run(&session.context, check, session.round_number()).await?;
+    if !check.compares_output() {
+        return Ok(None);
     }
+    let key = retry_for(KEY_RETRY_LIMIT, || hash_key::read_or_create(&session.api)).await;
+    let key = key.map_err(|error| {
+        let why = format!("cannot create or read Secret {OWN_NAMESPACE}/{KEY_SECRET} ({error})");
+        (Verdict::Inconclusive, why)
+    })?;
+    Ok(Some(CheckOutput { stdout, key }))
 }
 
 pub async fn preflight(
@@ -53,9 +72,9 @@ pub async fn preflight(
     check: &dyn ProgramCheck,
     round: u64,
 ) -> Result<(), String> {
-    let (host, program) =
-        (context.world.program_host(), check.arguments().first().map_or("", String::as_str));
-    if let Some(problem) = host.problem_with(program, &context.drill.folder) {
+    let program = check.arguments().first().map_or("", String::as_str);
+    if let Some(problem) = context.world.program_host().problem_with(program, &context.drill.folder)
+    {
         return Err(format!("it needs {}, {problem}", program_name(check.arguments())));
     }
     match check.is_tried_first() {
@@ -64,21 +83,26 @@ pub async fn preflight(
     }
 }
 
-/// Ends at the first run that does not pass.
+/// Ends at the first run that fails. One that gave no answer is recorded once, and a later one may still fail.
 pub async fn during(session: &Session, id: &str, check: &dyn ProgramCheck) {
-    while let Some(every) = check.interval() {
-        if let Err((result, why)) = run(&session.context, check, session.round_number()).await {
-            return session.record([Event::Checked(listed_result(
-                id,
-                result,
-                format!("{id}, during the drill: {why}"),
-            ))]);
+    let mut worst = Verdict::Pass;
+    while let Some(every) = check.interval().filter(|_| worst < Verdict::Fail) {
+        if let Err((result, why)) = run(&session.context, check, session.round_number()).await
+            && result > worst
+        {
+            worst = result;
+            let message = format!("{id}, during the drill: {why}");
+            session.record([Event::Checked(listed_result(id, result, message))]);
         }
         sleep(every).await;
     }
 }
 
 impl ProgramObserver {
+    fn printed_before(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub async fn before(
         &self,
         session: &Session,
@@ -88,21 +112,22 @@ impl ProgramObserver {
         if !check.runs(Moment::Before) {
             return Ok(Vec::new());
         }
-        let output =
-            run(&session.context, check, session.round_number()).await.map_err(|it| it.1)?;
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(id, output.printed);
-        Ok(output.baseline)
+        let output = run_and_keep(session, check).await.map_err(|(_, why)| why)?;
+        let Some(CheckOutput { stdout, key }) = output else { return Ok(Vec::new()) };
+        let baseline = vec![keyed_hash::of(&key, &stdout)];
+        self.printed_before().insert(id, stdout);
+        Ok(baseline)
     }
 
     pub async fn after(&self, session: &Session, id: &str, check: &dyn ProgramCheck) -> Vec<Event> {
-        let before = self.0.lock().unwrap_or_else(PoisonError::into_inner).get(id).cloned();
         let ran = match check.runs(Moment::After) {
-            true => run(&session.context, check, session.round_number()).await.map(Some),
+            true => run_and_keep(session, check).await,
             false => Ok(None),
         };
         let result = match ran {
             Ok(after) => session.read(|state| {
-                state.run().current().map(|round| check.judge(round, before.as_deref(), after))
+                let before = self.printed_before();
+                Some(check.judge(state.run().current()?, before.get(id).map(Vec::as_slice), after))
             }),
             Err((result, why)) => {
                 Some(listed_result(id, result, format!("{id}, afterwards: {why}")))

@@ -1,0 +1,32 @@
+//! The key of the hashes that a run stores of values that may be secret.
+
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::error::{ApiError, ApiResult};
+use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, our_metadata};
+
+fn secrets() -> Collection {
+    Collection::SECRETS.within(OWN_NAMESPACE)
+}
+
+fn key_in(secret: Value) -> ApiResult<String> {
+    let key = secret["data"]["key"].as_str().filter(|key| !key.is_empty());
+    key.map(str::to_owned)
+        .ok_or_else(|| ApiError::Malformed(format!("Secret {KEY_SECRET} has no key")))
+}
+
+pub async fn read(api: &Api) -> ApiResult<Option<String>> {
+    api.find(secrets().get(KEY_SECRET)).await?.map(key_in).transpose()
+}
+
+/// The key is in a Secret, so that it is in no file, outlasts a process, and goes with the clean-up.
+pub async fn read_or_create(api: &Api) -> ApiResult<String> {
+    if let Some(key) = read(api).await? {
+        return Ok(key);
+    }
+    // Hexadecimal digits are valid base64.
+    let key = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": our_metadata(KEY_SECRET), "data": {"key": key}});
+    key_in(api.call(secrets().create(&secret)).await.map_err(ApiError::retry_conflict)?)
+}

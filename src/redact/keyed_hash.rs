@@ -1,0 +1,27 @@
+//! What is stored of a value that has to be compared later, and that may be a weak password.
+//!
+//! A plain hash would let anyone try guesses. The key is in a Secret, which goes when the run ends.
+
+use sha2::{Digest, Sha256};
+
+fn hash(key: &str, value: &[u8]) -> String {
+    format!(
+        "{:.32x}",
+        Sha256::new().chain_update(key).chain_update(Sha256::digest(value)).finalize()
+    )
+}
+
+fn name_of(key: &str) -> String {
+    format!("{:.8x}", Sha256::digest(key))
+}
+
+/// It begins with the key's name, so that a lost key is not taken for a changed value.
+pub fn of(key: &str, value: &[u8]) -> String {
+    format!("{}:{}", name_of(key), hash(key, value))
+}
+
+/// `None` if `stored` was made with another key.
+pub fn matches(stored: &str, key: &str, value: &[u8]) -> Option<bool> {
+    let (name, stored_hash) = stored.split_once(':')?;
+    (name == name_of(key)).then(|| stored_hash == hash(key, value))
+}
