@@ -5,3 +5,4 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - old-values-rbac.yaml
+  - hash-key-rbac.yaml

@@ -73,7 +73,9 @@ impl CleanupScope {
         let observations = || drill.listed_checks.iter().map(|it| it.check.observation());
         let registers = observations().any(|it| matches!(it, Observation::Registers));
         let sources = drill.target.sources(&Snapshot::default());
-        let key = observations().any(|it| matches!(it, Observation::Objects(_)))
+        let key = observations()
+            .any(|it| matches!(it, Observation::Objects(_) | Observation::Program(_)))
+            || !drill.hidden_settings().is_empty()
             || sources.iter().any(|source| matches!(source.purpose, SourcePurpose::Tracked(_)));
         Self {
             pods,

@@ -39,19 +39,17 @@ pub async fn run(api: &Api, command: PodCommand) -> Result<String, String> {
             &namespace,
         );
         let streams = AttachParams::default().container(container);
-        let mut process = pods
-            .exec(&pod, arguments, &streams)
-            .await
-            .map_err(|error| Redacted::message(error.to_string()).to_string())?;
+        let mut process =
+            pods.exec(&pod, arguments, &streams).await.map_err(|error| error.to_string())?;
         let (out, errors) = tokio::join!(text_of(process.stdout()), text_of(process.stderr()));
         if !out.trim().is_empty() {
             return Ok(out);
         }
         let status = futures::future::OptionFuture::from(process.take_status()).await.flatten();
         let message = status.and_then(|it| it.message).unwrap_or_default();
-        Err(Redacted::shortened(format!("{message} {errors}").trim(), 300).into())
+        Err(format!("{message} {errors}"))
     };
     let result =
         timeout(TIMEOUT, exec).await.unwrap_or_else(|_| Err("no answer in time".to_owned()));
-    result.map_err(|why| format!("in pod {pod}: {why}"))
+    result.map_err(|why| format!("in pod {pod}: {}", Redacted::shortened(why.trim(), 300)))
 }

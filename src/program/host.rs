@@ -10,6 +10,9 @@ use super::output::ProgramOutput;
 use crate::effect::FaultProgramRole;
 use crate::state::{Direction, ProcessIdentity, ProgramEnd};
 
+/// The time between SIGTERM and SIGKILL, for a program that has no setting for it.
+pub const STOP_GRACE: Duration = Duration::from_secs(1);
+
 pub struct Invocation<'a> {
     pub arguments: &'a [String],
     /// `None` for a program that is no leg of an upgrade.

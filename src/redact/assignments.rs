@@ -73,6 +73,10 @@ fn value_at(text: &str, name: Range<usize>, start: usize) -> Option<Range<usize>
         let end = end_of_indented_lines(text, start, indent.filter(|_| may_nest)?);
         return Some(start..end);
     }
+    if first_word.trim_start_matches(['|', '>', '-', '+']).starts_with(r"\n") {
+        // A block of YAML inside a quoted text.
+        return Some(start..end_of_indented_lines(text, start, usize::MAX));
+    }
     if is_data {
         return None;
     }

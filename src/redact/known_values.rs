@@ -46,6 +46,13 @@ pub fn remember(value: impl AsRef<[u8]>) {
     if bytes.len() <= MAX_RESPELT_BYTES {
         all.extend(spellings::of(bytes.trim_ascii()));
     }
+    if bytes.len() <= KEPT_LENGTH {
+        // No way of quoting changes a run of letters and digits.
+        let runs = text.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let is_no_word =
+            |run: &&str| run.contains(char::is_numeric) && run.contains(char::is_alphabetic);
+        all.extend(runs.filter(is_no_word).map(str::to_owned));
+    }
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
     for spelling in all.iter().map(String::as_bytes) {
         let Some(first) = first_bytes(spelling) else { continue };
@@ -70,7 +77,10 @@ fn remember_variable(name: &str, value: &str) {
     if names_a_secret(name) {
         remember(value);
     }
-    remember_inside(value);
+    // Anything longer is a dashboard or a script, and would take long to search.
+    if value.len() <= MAX_RESPELT_BYTES {
+        remember_inside(value);
+    }
 }
 
 pub fn remember_environment() {
@@ -107,8 +117,9 @@ fn walk(value: &Value, name: &str, is_in_a_secret: bool) {
             for (key, field) in fields {
                 // As in a container's `env`.
                 let name = value["name"].as_str().filter(|_| key == "value").unwrap_or(key);
-                // A reference, such as `secret: {name: db}`, holds no secret.
-                walk(field, name, is_in_a_secret && !key.to_ascii_lowercase().ends_with("name"));
+                // A reference, such as a volume's `secret: {secretName: db}`, holds no secret.
+                let is_reference = key == "items" || key.to_ascii_lowercase().ends_with("name");
+                walk(field, name, is_in_a_secret && !is_reference);
             }
         }
         Value::Array(items) if matches!(name, "args" | "command") => remember_arguments(

@@ -43,8 +43,9 @@ pub fn of(bytes: &[u8]) -> Vec<String> {
 
     let text = String::from_utf8_lossy(bytes);
     for escaped in [as_json(&text), as_go_json(&text)] {
-        // An error that quotes a JSON patch escapes it a second time.
-        spellings.extend([as_json(&escaped), escaped]);
+        // An error that quotes a JSON patch escapes it a second time, and a log of that error a third.
+        let twice = as_json(&escaped);
+        spellings.extend([as_json(&twice), twice, escaped]);
     }
     spellings.extend([text.replace('\'', "''"), text.replace('\'', r"'\''"), text.into_owned()]);
     spellings

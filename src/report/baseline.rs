@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::layout::{self, TextLayout};
 use super::wording;
+use crate::config::without_digests;
 use crate::state::{RoundSummary, Run, Verdict};
 use crate::text::join_first;
 
@@ -138,7 +139,9 @@ impl BaselineComparison {
         let (old, new) = (&baseline.header, &run.header);
         let keys = BTreeSet::from_iter(old.settings.keys().chain(new.settings.keys()));
         let differs = |key: &&String| {
-            old.settings.get(*key) != new.settings.get(*key) && !key.starts_with("repeat.")
+            let [old, new] =
+                [old, new].map(|run| run.settings.get(*key).map(|value| without_digests(value)));
+            old != new && !key.starts_with("repeat.")
         };
         let changed = Vec::from_iter(keys.into_iter().filter(differs).cloned());
         let notes = [

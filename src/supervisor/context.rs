@@ -5,14 +5,12 @@ use std::sync::{Arc, OnceLock};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::helper_program;
 use super::view::RunView;
 use crate::clock::Clock;
 use crate::cluster::outside_world::OutsideWorld;
 use crate::drill::Drill;
 use crate::journal::OutputFolder;
-use crate::program::ProgramLimits;
-use crate::program::{Invocation, ProgramOutput};
+use crate::program::{Invocation, ProgramLimits, ProgramOutput, STOP_GRACE};
 use crate::state::Direction;
 
 /// Everything that one process brings to a drill.
@@ -58,7 +56,7 @@ impl RunContext {
         let of_leg = direction.and(self.drill.target.programs());
         let limits = ProgramLimits {
             time: None,
-            grace: of_leg.map_or(helper_program::STOP_GRACE, |programs| programs.stop_grace()),
+            grace: of_leg.map_or(STOP_GRACE, |programs| programs.stop_grace()),
             may_be_followed: direction.is_some(),
         };
         Invocation {

@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use super::context::RunContext;
-use super::helper_program::{OnDrop, PreparedProgram, STOP_GRACE};
+use super::helper_program::{OnDrop, PreparedProgram};
 use super::session::Session;
 use crate::effect::FaultProgramRole;
 use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_of};
-use crate::program::{Invocation, ProgramOutput};
+use crate::program::{Invocation, ProgramOutput, STOP_GRACE};
 use crate::state::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
 use crate::text::sanitize;
 

@@ -6,11 +6,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::context::RunContext;
-use crate::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput};
+use crate::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput, STOP_GRACE};
 use crate::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
-
-/// The time between SIGTERM and SIGKILL.
-pub const STOP_GRACE: Duration = Duration::from_secs(1);
 
 /// What becomes of a program that nobody waits for any more.
 #[derive(Clone, Copy, PartialEq, Eq)]

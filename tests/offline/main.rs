@@ -28,6 +28,8 @@ mod many_workloads;
 mod memory_limits;
 mod modules;
 mod place;
+#[path = "../common/planted_secrets.rs"]
+mod planted_secrets;
 mod quorum;
 mod replay;
 mod report;
@@ -35,6 +37,7 @@ mod report_browser;
 mod report_command;
 mod report_story;
 mod rollback_point;
+mod secrets;
 mod serve;
 mod shorthand;
 mod shrink;

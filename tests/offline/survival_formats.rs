@@ -144,14 +144,8 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
 
     /// The samples' own cluster, which is just beginning their upgrade a minute after they end.
     async fn cluster() -> Bench {
-        let last: Value =
-            serde_json::from_str(sample("journal.jsonl").lines().last().unwrap()).unwrap();
-        let killed: jiff::Timestamp = last["at"].as_str().unwrap().parse().unwrap();
-        let bench = Bench::with(DRILL, |setup| {
-            setup.work_pace = 0.25;
-            setup.start = killed + jiff::SignedDuration::from_mins(1);
-        })
-        .await;
+        let bench = Bench::with(DRILL, |setup| setup.work_pace = 0.25).await;
+        tokio::time::sleep(std::time::Duration::from_secs(80)).await;
         let sim = bench.sim.clone();
         let api = Api::new(Arc::new(move || sim.client()));
         write::ensure_namespace(&api, OWN_NAMESPACE).await.unwrap();

@@ -19,11 +19,14 @@ mod own_trouble;
 mod partial_answers;
 mod patch;
 mod patch_record;
+#[path = "../common/planted_secrets.rs"]
+mod planted_secrets;
 mod preflight;
 mod probes;
 mod programs;
 mod rbac;
 mod replay;
+mod secrets;
 mod status;
 mod stored;
 mod survival;

@@ -73,7 +73,7 @@ fn a_reboot_command_gets_the_drills_cluster_and_folder_and_ends_at_its_limit_wit
     drill.until("the command has a child", |_| !read(&cluster, "drills/kubeconfigs").is_empty());
     drill.kill();
     assert_eq!(cluster.list("/api/v1/nodes?labelSelector=hit").len(), 1);
-    assert!(other.visits().is_empty());
+    assert!(other.visits().is_empty(), "{:?}", other.visits());
     until("the command is gone", || children_are_gone(&cluster, "drills/"));
 }
 

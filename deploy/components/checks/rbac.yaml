@@ -1,18 +1,3 @@
-# The key with which `restored` hashes what it records.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: upheaval-hash-key, namespace: upheaval}
-rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [upheaval-hash-key], verbs: [get, delete]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: upheaval-hash-key, namespace: upheaval}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upheaval-hash-key}
-subjects:
-  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
----
 # The cluster-wide kinds that `restored` compares.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -82,8 +82,13 @@ impl Process {
     }
 
     #[track_caller]
-    pub fn exits(&mut self, code: i32) -> String {
+    pub fn ends(&mut self) {
         until("the process ends", || self.child.try_wait().unwrap().is_some());
+    }
+
+    #[track_caller]
+    pub fn exits(&mut self, code: i32) -> String {
+        self.ends();
         assert_eq!(self.child.wait().unwrap().code(), Some(code));
         self.said()
     }

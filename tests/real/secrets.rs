@@ -1,0 +1,284 @@
+//! Plants secrets in every input of the built binary, and searches all that it writes, prints or sends.
+//!
+//! `UPHEAVAL_SECRET_SEED` picks other values and spellings.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::lab::*;
+use crate::planted_secrets::Planter;
+
+const WIDGETS: &str = "/apis/secrets.example/v1/namespaces/planted/widgets";
+const PODS_OF_APP: &str = "/api/v1/namespaces/planted/pods";
+const TRACK_WIDGET: &str =
+    "apiVersion: secrets.example/v1, kind: Widget, namespace: planted, name: db";
+
+fn planter(test: u64) -> Planter {
+    let seed = std::env::var("UPHEAVAL_SECRET_SEED").map_or(1, |seed| seed.parse().unwrap());
+    Planter::new(100 * seed + test)
+}
+
+/// The log, every file of the run, and all that it has written to the cluster.
+fn outputs(cluster: &Cluster, drill: &Process) -> String {
+    let files = Command::new("grep").args(["-r", ""]).arg(&drill.out).output().unwrap().stdout;
+    let ours = ["configmaps", "events"].map(|kind| cluster.list(&format!("{HOME}/{kind}")));
+    let writes =
+        Vec::from_iter(cluster.audit().into_iter().map(|mut call| call["requestObject"].take()));
+    format!("{}\n{}\n{}", drill.said(), String::from_utf8_lossy(&files), json!([ours, writes]))
+}
+
+/// A command that prints what this input says. Its arguments hold none of that.
+fn printing(cluster: &Cluster, planter: &mut Planter, input: &str, then: &str) -> Value {
+    cluster.write(input, planter.text(input) + "\n");
+    json!(["sh", "-c", format!("cat {input} {then}")])
+}
+
+fn add_widget(cluster: &Cluster, widget: Value) {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": "secrets.example", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    if !cluster.exists(&format!("{definitions}/widgets.secrets.example")) {
+        cluster.ok(
+            "POST",
+            definitions,
+            json!({"metadata": {"name": "widgets.secrets.example"}, "spec": spec}),
+        );
+    }
+    cluster.add_namespace("planted");
+    until("widgets are served", || cluster.exists(WIDGETS));
+    cluster.ok("DELETE", WIDGETS, json!({}));
+    let mut whole = json!({
+        "apiVersion": "secrets.example/v1", "kind": "Widget", "metadata": {"name": "db"},
+        "status": {"version": "1", "conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    json_patch::merge(&mut whole, &widget);
+    cluster.ok("POST", WIDGETS, whole);
+}
+
+/// A Deployment of one pod, on a node whose kubelet is `kubelet`. Returns the path of the pod's status.
+fn add_pod(cluster: &Cluster, planter: &mut Planter, kubelet: &Site) -> String {
+    let port: u16 = kubelet.url.rsplit(':').next().unwrap().parse().unwrap();
+    let status = json!({
+        "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+    });
+    cluster.ok("POST", "/api/v1/nodes", json!({"metadata": {"name": "own"}, "status": status}));
+    let mut unnamed = || planter.word("a field of the Deployment");
+    let container = json!({
+        "name": "app", "image": OLD, "args": [unnamed()], "env": [{"name": "A", "value": unnamed()}],
+        "lifecycle": {"preStop": {"httpGet": {"port": 80, "path": unnamed()}}},
+    });
+    let volume =
+        json!({"name": "a", "csi": {"driver": "a.example", "volumeAttributes": {"a": unnamed()}}});
+    let metadata =
+        json!({"name": "app", "labels": {"app": "app"}, "annotations": {"a": unnamed()}});
+    let pod = json!({"nodeName": "own", "tolerations": [{"operator": "Exists"}], "containers": [container], "volumes": [volume]});
+    let spec = json!({"selector": {"matchLabels": {"app": "app"}}, "template": {"metadata": metadata, "spec": pod}});
+    cluster.ok(
+        "POST",
+        "/apis/apps/v1/namespaces/planted/deployments",
+        json!({"metadata": metadata, "spec": spec}),
+    );
+    until("there is a pod", || !cluster.list(PODS_OF_APP).is_empty());
+    let status =
+        format!("{PODS_OF_APP}/{}/status", text(&cluster.list(PODS_OF_APP)[0]["metadata"]["name"]));
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    cluster.merge(&status, json!({"status": {"phase": "Running", "conditions": ready}}));
+    cluster.kubectl("-n planted rollout status deployment/app");
+    status
+}
+
+/// Has a result for the query `errors` once the file `failing` exists.
+fn prometheus(cluster: &Cluster, label: String) -> Site {
+    let failing = cluster.folder.path().join("failing");
+    Site::start(None, move |visit| {
+        let series = json!([{"metric": {"detail": label}, "value": [1, "1"]}]);
+        let is_clear = visit.head.contains("query=errors") && !failing.exists();
+        let result = if is_clear { json!([]) } else { series };
+        (
+            200,
+            json!({"status": "success", "data": {"resultType": "vector", "result": result}})
+                .to_string()
+                .leak(),
+        )
+    })
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_failing_drill_keeps_no_secret_of_its_cluster_its_programs_or_its_environment() {
+    let (cluster, planter) = (Cluster::plain(), &mut planter(1));
+    let [password, in_url, bearer, other_user, argument] = [
+        planter.value("the environment"),
+        planter.word("a URL in the environment"),
+        planter.word("tokenFrom"),
+        planter.word("the kubeconfig"),
+        planter.value("an argument"),
+    ]
+    .map(|value| planter.known(value));
+    cluster.write("config", cluster.server.read("kubeconfig"));
+    cluster
+        .kubectl(&format!("--kubeconfig config config set-credentials other --token {other_user}"));
+
+    let spec = json!({"a": planter.value("a Widget's spec"), "env": [{"name": "DB_PASSWORD", "value": planter.value("a Widget's spec")}]});
+    add_widget(
+        &cluster,
+        json!({"spec": spec, "metadata": {"annotations": {"a": planter.value("an annotation")}}}),
+    );
+    let log = &*planter.text("log").leak();
+    let kubelet = Site::start(Some(&cluster.server), move |_| (200, log));
+    let pod_status = add_pod(&cluster, planter, &kubelet);
+    let prometheus = prometheus(&cluster, planter.text("prometheus"));
+    let webhook = Site::start(None, |_| (200, ""));
+
+    cluster.write("run", planter.text("run") + "\n");
+    let run = json!([
+        "sh",
+        "-c",
+        "until [ -e go ]; do sleep 0.1; done; cat run; exit 1",
+        "--password",
+        argument
+    ]);
+    let collect = printing(&cluster, planter, "collector", "");
+    let on_stdout = printing(&cluster, planter, "check-stdout", "; exit 1");
+    let on_stderr = printing(&cluster, planter, "check-stderr", ">&2; exit 1");
+    cluster.write("output", "the same");
+    cluster.drill(&[&format!(
+        "name: test
+upgrade:
+  command: {{run: {run}}}
+  track:
+    - {{{TRACK_WIDGET}, updated: self.status.version == \"2\"}}
+    - {{kind: Deployment, namespace: planted}}
+evidence: {{collect: {collect}}}
+notify: [{{urlFrom: HOOK, on: [failure, verdict]}}]
+prometheus: {{url: \"{}\", tokenFrom: FOR_PROMETHEUS}}
+checks:
+  - {{kind: command, name: stdout, run: {on_stdout}, when: after}}
+  - {{kind: command, name: stderr, run: {on_stderr}, when: after}}
+  - {{kind: command, name: same, run: [cat, output], sameOutput: true}}
+  - {{kind: promql, name: errors, query: errors, every: 1s}}
+",
+        prometheus.url
+    )]);
+    let variables = [
+        ("DB_PASSWORD", &*password),
+        ("DATABASE", &format!("postgres://shop:{in_url}@db")),
+        ("FOR_PROMETHEUS", &bearer),
+        ("HOOK", &webhook.url),
+    ];
+    let mut drill = cluster.start_with(&format!("{RUN} --kubeconfig config"), &variables);
+    drill.records(1, "accepted");
+
+    let condition = json!({"type": "Ready", "status": "False", "reason": planter.text("reason"), "message": planter.text("condition")});
+    let status = json!({
+        "conditions": [condition], "detail": planter.text("status"), "passphrase": planter.value("a Widget's status"),
+        "env": [{"name": "DB_PASSWORD", "value": planter.lines("a Widget's status")}],
+    });
+    cluster.merge(&format!("{WIDGETS}/db"), json!({"status": status}));
+    let container = json!({
+        "name": "app", "image": OLD, "imageID": "", "ready": false, "restartCount": 1,
+        "state": {"waiting": {"reason": "CrashLoopBackOff", "message": planter.text("waiting")}},
+        "lastState": {"terminated": {"exitCode": 1, "message": planter.text("termination")}},
+    });
+    let unready = json!([{"type": "Ready", "status": "False"}]);
+    cluster.merge(
+        &pod_status,
+        json!({"status": {"conditions": unready, "containerStatuses": [container]}}),
+    );
+    let about = json!({"kind": "Pod", "namespace": "planted", "name": "app"});
+    let event = json!({"metadata": {"generateName": "planted-"}, "involvedObject": about, "message": planter.text("event")});
+    cluster.ok("POST", "/api/v1/namespaces/planted/events", event);
+    drill.until("it has seen both", |drill| {
+        let components = Value::from(drill.entries("component")).to_string();
+        components.contains("from-reason") && components.contains("CrashLoopBackOff")
+    });
+    cluster.write("output", planter.text("same-output"));
+    cluster.write("failing", "");
+    drill.until("the query has a result", |drill| drill.said().contains("is breached"));
+    cluster.write("go", "");
+    drill.exits(1);
+
+    let posted = String::from_iter(webhook.visits().into_iter().map(|visit| visit.body));
+    assert_says(&posted, &["from-"]);
+    planter.assert_all_hidden(&(outputs(&cluster, &drill) + &posted));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn refusals_and_the_programs_of_faults_keep_no_secret() {
+    let (cluster, planter) = (Cluster::plain(), &mut planter(2));
+    let password = planter.value("the environment");
+    let variables = [("DB_PASSWORD", &*planter.known(password))];
+    let refuses = |planter: &mut Planter, flags: &str, drill: &str| {
+        cluster.drill(&["name: test\n", drill]);
+        let mut drill = cluster.start_with(format!("{RUN} {flags}").trim(), &variables);
+        drill.until("it has said why", |drill| drill.said().contains("from-"));
+        drill.ends();
+        planter.assert_all_hidden(&outputs(&cluster, &drill));
+    };
+
+    for (input, updated) in
+        [("value", "self.status.detail != ''"), ("expression", "int(self.status.detail) > 0")]
+    {
+        add_widget(&cluster, json!({"status": {"detail": planter.text(input)}}));
+        let track = format!("[{{{TRACK_WIDGET}, updated: \"{updated}\"}}]");
+        refuses(planter, "", &format!("upgrade: {{command: {{run: ['true']}}, track: {track}}}"));
+    }
+    let leader = printing(&cluster, planter, "leader", "");
+    refuses(
+        planter,
+        "",
+        &format!(
+            "duration: 1s\netcd: {{leader: {leader}}}\nfaults: [{{kind: isolate, target: etcd-leader}}]"
+        ),
+    );
+    let lease = json!({"metadata": {"generateName": "held-"}, "spec": {"holderIdentity": planter.text("holder")}});
+    let lease = cluster.ok("POST", "/apis/coordination.k8s.io/v1/namespaces/default/leases", lease);
+    let target = format!("{{lease: default/{}}}", text(&lease["metadata"]["name"]));
+    refuses(planter, "", &format!("duration: 1s\nfaults: [{{kind: isolate, target: {target}}}]"));
+
+    // A server quotes the token that it refuses, wherever that came from.
+    for source in ["plugin", "token-file", "failing-plugin"] {
+        let token = planter.word(source);
+        cluster.write("credential", json!({"status": {"token": token}}).to_string());
+        let plugin = |script| json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}});
+        let (user, said) = match source {
+            "plugin" => (plugin("cat credential"), format!("{} {token}", planter.text(source))),
+            "token-file" => (
+                json!({"tokenFile": cluster.write("token", &token)}),
+                format!("{} {token}", planter.text(source)),
+            ),
+            _ => (plugin("cat errors >&2; exit 1"), planter.text(source)),
+        };
+        cluster.write("errors", &said);
+        let said = &*said.leak();
+        let server = Site::start(None, move |_| (403, said));
+        let config = json!({
+            "current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": server.url}}], "users": [{"name": "a", "user": user}],
+        });
+        cluster.write("config", config.to_string());
+        refuses(planter, "--kubeconfig config", "upgrade: {to: 4.20.2}");
+    }
+
+    let script = cluster.write("reboot", "#!/bin/sh\ncat said");
+    fs::set_permissions(script, fs::Permissions::from_mode(0o755)).unwrap();
+    cluster.write("said", planter.text("reboot-command"));
+    cluster
+        .drill(&["name: test\nduration: 1m\nreboots: {command: [./reboot, '{node}'], delay: 0s}"]);
+    let mut drill = cluster.start_with(RUN, &variables);
+    drill.until("the command has ended", |drill| drill.said().contains("from-reboot-command"));
+    drill.signal(Signal::TERM);
+    drill.exits(143);
+    planter.assert_all_hidden(&outputs(&cluster, &drill));
+}
