@@ -265,6 +265,7 @@ impl FaultRecord {
 
     /// For how long it was seen to be in effect.
     pub fn held(&self) -> Option<Duration> {
+        self.intent.seconds?;
         Some(between(self.acted?, self.healed.as_ref()?.value.last_seen?))
     }
 

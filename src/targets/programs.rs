@@ -1,5 +1,6 @@
 //! What a target has to say if programs carry out its legs, and what such targets share.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -8,6 +9,7 @@ use super::status::{RequestStatus, TargetStatus};
 use crate::config::DrillSettings;
 use crate::effect::Write;
 use crate::objects::{Collection, ObjectReference, RenderedUpgrade};
+use crate::snapshot::Source;
 use crate::state::{Direction, Event, ProgramOutcome, Round, RoundPlan};
 
 pub trait UpgradePrograms: Sync {
@@ -47,6 +49,14 @@ pub trait UpgradePrograms: Sync {
     fn next_query(&self, _answers: &[String]) -> Option<Vec<String>> {
         None
     }
+
+    /// Reading these teaches the redaction the secrets that the programs may quote.
+    fn secret_sources(&self) -> Vec<Source> {
+        Vec::new()
+    }
+
+    /// Does the same for the files that the programs are given. `folder` is the drill file's.
+    fn remember_secrets_in_files(&self, _folder: &Path) {}
 
     /// Makes sense of what the queries printed, or of why one failed.
     fn render(&self, _answers: Vec<Result<String, String>>) -> Result<RenderedUpgrade, String> {

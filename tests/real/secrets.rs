@@ -282,3 +282,72 @@ fn refusals_and_the_programs_of_faults_keep_no_secret() {
     drill.exits(143);
     planter.assert_all_hidden(&outputs(&cluster, &drill));
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn helm_3_quotes_a_secret_that_it_cannot_patch_and_no_value_of_the_release_gets_out() {
+    let (cluster, planter) = (Cluster::plain(), &mut planter(3));
+    let [given, default, old, changed, in_file, set, new] = [
+        planter.value("the release's values"),
+        planter.value("the chart's defaults"),
+        planter.lines("the old chart's Secret"),
+        planter.value("a Secret that was changed by hand"),
+        planter.value("a file of values"),
+        planter.word("`set`"),
+        planter.value("the new chart's Secret"),
+    ];
+    let secret = |name, value: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": {"a": BASE64_STANDARD.encode(value)}});
+    // A Secret's type cannot be changed.
+    let mut retyped = secret("db", &new);
+    retyped["type"] = "example.com/other".into();
+    retyped["data"]["drawn"] = "{{ randAlphaNum 24 | b64enc }}".into();
+    cluster.write_chart("v1", "1.0.0", &[secret("db", &old), secret("other", "short")]);
+    cluster.write_chart("v2", "2.0.0", &[retyped, secret("other", "short")]);
+    cluster.write("v1/values.yaml", json!({"auth": {"password": default}}).to_string());
+    cluster.write("given.yaml", json!({"db": {"adminToken": given}}).to_string());
+    cluster.write("new.yaml", json!({"credentials": {"db": in_file}}).to_string());
+    let release = cluster.install_chart("helm@3.19", "--values given.yaml");
+    cluster.merge(&release.path("/api/v1", "secrets/other"), secret("other", &changed));
+    let keys = format!("chart: ./v2, values: [new.yaml], set: {{apiKey: {set}}}");
+
+    // The first dry run fails, so all of these have to be known before it.
+    for value in [given, default, old, changed, in_file, set] {
+        planter.known(value);
+    }
+    cluster.write("v2/said", planter.text("dry-run").replace('\n', " "));
+    let fails = cluster.write("v2/templates/fail.yaml", r#"{{ fail (.Files.Get "said") }}"#);
+    release.drill(&keys, "");
+    let mut drill = release.start(RUN);
+    drill.exits(3);
+    planter.assert_all_hidden(&outputs(&cluster, &drill));
+
+    fs::remove_file(fails).unwrap();
+    planter.known(new);
+    let check = printing(&cluster, planter, "before-the-upgrade", ">&2; exit 1");
+    release.drill(&keys, &format!("checks: [{{kind: command, name: fails, run: {check}}}]"));
+    let mut drill = release.start(RUN);
+    drill.exits(3);
+    planter.assert_all_hidden(&outputs(&cluster, &drill));
+
+    // Only the new revision knows what the chart drew.
+    let drawn = "helm get manifest shop -n $0 | sed -n 's/.*\"drawn\": \"\\(.*\\)\"/\\1/p' | base64 -d | tee drawn >&2; exit 1";
+    let check = json!(["sh", "-c", drawn, release.namespace]);
+    release.drill(
+        &keys,
+        &format!("checks: [{{kind: command, name: drawn, run: {check}, when: after}}]"),
+    );
+    let mut drill = release.start(RUN);
+    drill.exits(1);
+    assert_says(
+        &drill.failures(),
+        &["cannot patch", "field is immutable", "exit status: 1 ([redacted])"],
+    );
+    let outputs = outputs(&cluster, &drill);
+    planter.assert_all_hidden(&outputs);
+    let drawn = fs::read_to_string(cluster.folder.path().join("drawn")).unwrap();
+    assert!(
+        drawn.len() == 24
+            && !outputs.contains(&drawn)
+            && !outputs.contains(&BASE64_STANDARD.encode(&drawn))
+    );
+}

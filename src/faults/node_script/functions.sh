@@ -3,12 +3,12 @@
 #
 # The kubelet rewrites two dollar signs in a row, so no script has them.
 
-acted=- stopping=
+acted=- last_seen='' stopping=
 # The pod is told to stop when its fault is to end early.
 trap 'stopping=yes' TERM
 
 # report STATE TEXT: replaces the pod's termination message, which report.rs reads.
-report() { echo "$1 $acted $(date +%s) $2" >/dev/termination-log; }
+report() { echo "$1 $acted$last_seen $(date +%s) $2" >/dev/termination-log; }
 
 # need PROGRAM...: on the host.
 need() {
@@ -55,6 +55,7 @@ hold() {
 	while [ -d "/proc/1/root/run/$UPHEAVAL_UNIT" ] && [ -z "$stopping" ]; do
 		if in_effect; then
 			[ "$acted" != - ] || acted=$(date +%s)
+			last_seen=..$(date +%s)
 			report acted "$seen"
 		fi
 		sleep 1

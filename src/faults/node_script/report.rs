@@ -9,12 +9,14 @@ use crate::objects::Pod;
 use crate::snapshot::Source;
 use crate::state::{FaultEvent, FaultHealing, FaultOutcome};
 
-/// One line, `STATE ACTED NOW TEXT`, as `report` in functions.sh writes it.
+/// One line, `STATE ACTED[..LAST_SEEN] NOW TEXT`, as `report` in functions.sh writes it.
 struct ScriptReport<'a> {
     /// `acted` if the script was cut short, `over` if the fault is, and `stuck` if it would not end.
     state: &'a str,
     /// `None` if the fault was never seen in effect.
     acted: Option<Timestamp>,
+    /// For a fault that holds for a time. It can end by itself, as when the kubelet replaces a frozen process.
+    last_seen: Option<Timestamp>,
     written: Timestamp,
     text: &'a str,
 }
@@ -27,8 +29,11 @@ impl<'a> ScriptReport<'a> {
             let time = Timestamp::from_second(word.parse().ok()?).ok()?;
             Some(time.checked_sub(round.server_ahead(now)).ok()?.min(now).max(record.requested))
         };
-        let (state, acted, written) = (words.next()?, time(words.next()?), time(words.next()?)?);
-        Some(Self { state, acted, written, text: words.next()? })
+        let state = words.next()?;
+        let mut seen = words.next()?.split("..").map(time);
+        let acted = seen.next()?;
+        let last_seen = seen.next().flatten();
+        Some(Self { state, acted, last_seen, written: time(words.next()?)?, text: words.next()? })
     }
 }
 
@@ -47,20 +52,22 @@ pub fn status(
     });
     let pod = snapshot.get::<Pod>(&source, name).or(evicted);
     let was_evicted = record.withdrawn.is_none() && pod.is_some_and(|pod| pod.summary.terminating);
+    let report = pod.and_then(|pod| ScriptReport::of(pod, in_flight));
+    let last_seen = report.as_ref().and_then(|report| report.last_seen);
     let over = |time, proven, mut detail: String| {
         detail.extend(
             was_evicted.then_some("; its pod was evicted or deleted, which ends a fault early"),
         );
-        FaultDecision::Record(FaultEvent::Healed(FaultHealing { time, proven, detail }))
+        FaultDecision::Record(FaultEvent::Healed(FaultHealing { time, proven, detail, last_seen }))
     };
     if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "a `command` fault")) {
         return FaultDecision::ended(FaultOutcome::NotFired, format!("the script refused: {why}"));
     }
-    match pod.and_then(|pod| ScriptReport::of(pod, in_flight)) {
+    match report {
         Some(ScriptReport { acted: Some(time), .. }) if record.acted.is_none() => {
             return FaultDecision::Record(FaultEvent::Acted { time });
         }
-        Some(ScriptReport { state: "over", acted, written, text }) => {
+        Some(ScriptReport { state: "over", acted, written, text, .. }) => {
             return match record.lease_stood_still.filter(|_| acted.is_some()) {
                 _ if !needs_lease => over(written, acted.is_some(), text.to_owned()),
                 Some(seconds) => over(

@@ -97,7 +97,7 @@ impl<'a> FaultScript<'a> {
         machine
             .impairment
             .is_none()
-            .then(|| format!("over {acted} {} {seen}", machine.healed.as_second()))
+            .then(|| format!("over {acted}..{0} {0} {seen}", machine.healed.as_second()))
     }
 }
 

@@ -196,6 +196,9 @@ async fn read_cluster(
     };
     let now = context.clock.now();
     let mut known = Snapshot::default();
+    // A query that fails may quote a secret. A read that fails here is made again, and reported, below.
+    let with_secrets = drill.target.programs().map(|programs| programs.secret_sources());
+    read::lists(api, with_secrets.unwrap_or_default(), Consistent, RETRY_LIMIT).await;
     known.rendered = render::ask(context, context.only_round.unwrap_or(1)).await;
     let mut snapshot = read::fill(known, api, wanted, Consistent, RETRY_LIMIT, now).await;
     if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {

@@ -6,6 +6,7 @@ mod manifest;
 mod numbers;
 mod programs;
 mod revision;
+mod secrets;
 mod settings;
 mod target;
 

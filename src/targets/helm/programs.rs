@@ -1,14 +1,16 @@
 //! Helm's command lines, and what its answers say about the upgrade.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::manifest::Manifest;
 use super::numbers::LargeNumber;
+use super::secrets::{ReleaseSecret, remember_release};
 use super::settings::HelmSettings;
 use crate::config::DrillSettings;
-use crate::objects::{Collection, MetadataOnly, RenderedUpgrade};
+use crate::objects::{Collection, RenderedUpgrade};
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Direction, Round, RoundPlan};
 use crate::targets::programs::{ProgramRecords, UpgradePrograms};
@@ -51,7 +53,7 @@ impl HelmSettings {
         let secrets = Collection::SECRETS
             .within(&self.namespace)
             .labelled(&format!("owner=helm,name={}", self.release));
-        Source::new::<MetadataOnly>(
+        Source::new::<ReleaseSecret>(
             SourcePurpose::Progress,
             secrets,
             "the release's Secrets in {namespace}",
@@ -127,6 +129,14 @@ impl UpgradePrograms for HelmSettings {
         Some(self)
     }
 
+    fn secret_sources(&self) -> Vec<Source> {
+        vec![self.revisions(), self.live_secrets()]
+    }
+
+    fn remember_secrets_in_files(&self, folder: &Path) {
+        self.remember_values_files(folder);
+    }
+
     /// The last two are only for a release with large numbers among its values.
     fn next_query(&self, answers: &[String]) -> Option<Vec<String>> {
         match answers {
@@ -178,6 +188,7 @@ impl UpgradePrograms for HelmSettings {
         let manifest = next("helm get manifest", "check the release")?;
         let (dry_run, fix) = ("a dry run of helm upgrade", "fix the chart or its values");
         let mut upgraded = json(&next(dry_run, fix)?)?;
+        remember_release(|field| upgraded[field].clone());
         let mut numbers = Vec::new();
         if has_values {
             // A release that was given no values prints `null`.

@@ -73,7 +73,7 @@ impl<'a> Revision<'a> {
 }
 
 impl Contents {
-    fn field<T: DeserializeOwned + Default>(&self, name: &str) -> T {
+    pub fn field<T: DeserializeOwned + Default>(&self, name: &str) -> T {
         self.0.get(name).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
 

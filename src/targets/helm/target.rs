@@ -51,7 +51,7 @@ impl Target for HelmTarget {
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
-        [vec![self.helm.revisions()], self.track.sources(known)].concat()
+        [self.helm.secret_sources(), self.track.sources(known)].concat()
     }
 
     fn permissions(&self) -> Vec<Permission> {

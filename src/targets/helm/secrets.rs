@@ -1,0 +1,102 @@
+//! Learns the secrets of a release, so that they are hidden wherever Helm or a pod quotes them.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::revision::Revision;
+use super::settings::HelmSettings;
+use crate::input::{self, FileKind};
+use crate::objects::{Collection, Metadata, typed_objects};
+use crate::redact;
+use crate::snapshot::{Source, SourcePurpose};
+
+/// A Secret of a release, or one in which Helm stores a revision. Parsing it remembers its values, and
+/// keeps only its metadata.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct ReleaseSecret {
+    metadata: Metadata,
+}
+
+typed_objects!(ReleaseSecret);
+
+impl TryFrom<Value> for ReleaseSecret {
+    type Error = serde_json::Error;
+
+    fn try_from(secret: Value) -> serde_json::Result<Self> {
+        let metadata = Metadata::deserialize(&secret["metadata"])?;
+        match Revision::of(&secret).filter(|_| metadata.label("owner") == Some("helm")) {
+            // Only a revision's status ever changes, and unpacking it again could delay a rollback.
+            Some(revision) if is_new(&metadata.uid) => {
+                let contents = revision.contents().unwrap_or_default();
+                remember_release(|name| contents.field(name));
+            }
+            Some(_) => {}
+            None => redact::remember_secret(&secret),
+        }
+        Ok(Self { metadata })
+    }
+}
+
+/// Whether this process has yet to learn from this text. Revisions share most of their objects.
+fn is_new(text: &str) -> bool {
+    static SEEN: Mutex<BTreeSet<[u8; 32]>> = Mutex::new(BTreeSet::new());
+    SEEN.lock().unwrap_or_else(PoisonError::into_inner).insert(Sha256::digest(text).into())
+}
+
+/// `field` gives the fields of a stored revision, or of the answer to a dry run.
+pub fn remember_release(field: impl Fn(&str) -> Value) {
+    for values in [field("config"), field("chart")["values"].take()] {
+        if is_new(&values.to_string()) {
+            redact::remember_named(&values);
+        }
+    }
+    let (hooks, manifest) = (field("hooks"), field("manifest"));
+    let of_hooks = hooks.as_array().into_iter().flatten().map(|hook| &hook["manifest"]);
+    let texts = of_hooks.chain([&manifest]).filter_map(Value::as_str);
+    // A CRD can be megabytes of schema.
+    let documents = texts.flat_map(|text| text.split("\n---"));
+    for text in documents.filter(|text| !text.contains("openAPIV3Schema") && is_new(text)) {
+        let objects = input::documents::<Value>(text, FileKind::Manifest).unwrap_or_default();
+        objects.iter().for_each(remember_object);
+    }
+}
+
+fn remember_object(object: &Value) {
+    match object["items"].as_array() {
+        Some(items) => items.iter().for_each(remember_object),
+        None if object["kind"] == "Secret" => redact::remember_secret(object),
+        None => redact::remember_named(object),
+    }
+}
+
+impl HelmSettings {
+    /// The Secrets that charts have made in the namespace. They may have been changed since.
+    pub fn live_secrets(&self) -> Source {
+        let secrets = Collection::SECRETS.within(&self.namespace);
+        let of_charts = secrets.labelled("app.kubernetes.io/managed-by=Helm");
+        let label = "the charts' Secrets in {namespace}";
+        Source::new::<ReleaseSecret>(SourcePurpose::Explanation, of_charts, label)
+    }
+
+    /// A dry run that fails quotes these before any release holds them.
+    pub fn remember_values_files(&self, folder: &Path) {
+        let is_flag = |word: &String| matches!(word.as_str(), "-f" | "--values");
+        let after_a_flag =
+            self.args.windows(2).filter(|pair| is_flag(&pair[0])).map(|pair| &*pair[1]);
+        let joined = self.args.iter().filter_map(|word| word.strip_prefix("--values="));
+        let files = self.values.iter().map(String::as_str).chain(after_a_flag).chain(joined);
+        // Helm itself says what is wrong with a file, and reads a pipe or a URL.
+        for path in files.map(|file| folder.join(file)).filter(|path| path.is_file()) {
+            let text = input::read_text(&path, FileKind::Manifest).unwrap_or_default();
+            let documents =
+                input::documents::<Value>(&text, FileKind::Manifest).unwrap_or_default();
+            documents.iter().for_each(redact::remember_named);
+        }
+    }
+}
