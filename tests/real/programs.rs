@@ -56,6 +56,9 @@ fn a_reboot_command_gets_the_drills_cluster_and_folder_and_ends_at_its_limit_wit
     cluster.kubectl("--kubeconfig two config set-context other --cluster other");
     cluster.kubectl("--kubeconfig two config use-context other");
 
+    // Some builds of kubectl ask a server for its version whatever they are told to do.
+    let visits_before = other.visits().len();
+
     fs::create_dir(cluster.folder.path().join("drills")).unwrap();
     let kubectl = cluster.server.dir.join("bin/kubectl");
     let script = format!(
@@ -73,7 +76,7 @@ fn a_reboot_command_gets_the_drills_cluster_and_folder_and_ends_at_its_limit_wit
     drill.until("the command has a child", |_| !read(&cluster, "drills/kubeconfigs").is_empty());
     drill.kill();
     assert_eq!(cluster.list("/api/v1/nodes?labelSelector=hit").len(), 1);
-    assert!(other.visits().is_empty(), "{:?}", other.visits());
+    assert_eq!(other.visits().len(), visits_before);
     until("the command is gone", || children_are_gone(&cluster, "drills/"));
 }
 
@@ -81,15 +84,15 @@ fn a_reboot_command_gets_the_drills_cluster_and_folder_and_ends_at_its_limit_wit
 #[ignore = "needs a control plane"]
 fn a_heal_that_hangs_is_tried_again_and_a_proof_that_is_killed_has_not_said_no() {
     let cluster = Cluster::plain();
-    // The second `heal` claims a success that it did not have, and `proof` is killed when it is asked.
+    // The first `proof` after the second `heal` is killed.
     let heal = format!(
-        "echo >>heals; case $(wc -l <heals) in 1) {STUBBORN_CHILD}; sleep 300;; 2) touch killed;; *) rm -f fault;; esac"
+        "echo >>heals; case $(wc -l <heals) in 1) {STUBBORN_CHILD}; sleep 300;; *) rm -f fault; touch healed;; esac"
     );
-    let proof = "if rm killed 2>/dev/null; then kill -KILL $$; fi; test -e fault";
+    let proof = "[ -e healed ] && echo >>proofs && [ $(wc -l <proofs) = 1 ] && kill -KILL $$; test -e fault";
     command_fault(&cluster, ["touch fault", proof, &heal], "duration: 1s, startTimeout: 2s");
     let mut drill = cluster.start(RUN);
     assert_says(&drill.exits(0), &["did not end within 2s"]);
-    assert_eq!(read(&cluster, "heals").len(), 3);
+    assert_eq!(["heals", "proofs"].map(|runs| read(&cluster, runs).len()), [2, 2]);
     assert!(!cluster.folder.path().join("fault").exists() && children_are_gone(&cluster, ""));
     assert_eq!(only_fault(&drill)["outcome"], "confirmed");
 }
