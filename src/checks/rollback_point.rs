@@ -12,8 +12,8 @@ use super::check::{Check, CheckInputs};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::health::workloads::WORKLOAD;
 use crate::state::{
-    CheckId, CheckResult, Direction, Progress, RollbackCause, RollbackDetails, RollbackTrigger,
-    Round, UpgradeLeg, Verdict, is_named,
+    CheckId, CheckResult, Direction, LegNumber, Progress, RollbackCause, RollbackDetails,
+    RollbackTrigger, Round, UpgradeLeg, Verdict, is_named,
 };
 use crate::targets::{RequestStatus, TargetStatus};
 use crate::time::{after, between, format_duration};
@@ -48,19 +48,38 @@ fn missed(trigger: &RollbackTrigger, why: &str) -> CheckResult {
 struct PlannedRollback<'a> {
     round: &'a Round,
     trigger: &'a RollbackTrigger,
-    leg: &'a UpgradeLeg,
+    requested: Timestamp,
     details: &'a RollbackDetails,
 }
 
 impl<'a> PlannedRollback<'a> {
     fn of(round: &'a Round) -> Option<Self> {
         let (leg, details) = round.rollback()?;
-        let trigger = round.plan.rollback_at.as_ref()?;
-        (details.cause == RollbackCause::Planned).then_some(Self { round, trigger, leg, details })
+        Self::new(round, details, leg.request.requested_at)
     }
 
-    fn requested(self) -> Timestamp {
-        self.leg.request.requested_at
+    fn new(round: &'a Round, details: &'a RollbackDetails, requested: Timestamp) -> Option<Self> {
+        let trigger = round.plan.rollback_at.as_ref()?;
+        (details.cause == RollbackCause::Planned).then_some(Self {
+            round,
+            trigger,
+            requested,
+            details,
+        })
+    }
+
+    fn leg(self) -> Option<&'a UpgradeLeg> {
+        self.round.rollback().map(|(leg, _)| leg)
+    }
+
+    fn due(self) -> Option<Timestamp> {
+        Some(self.round.legs.first()?.rollback_due.as_ref()?.at)
+    }
+
+    /// Only the process that sends the request knows at which step a component was done. So the request
+    /// says if it is late, except that a patch's has no room for that.
+    fn request_says_if_late(self) -> bool {
+        matches!(self.trigger, RollbackTrigger::Component(_)) && self.round.plan.patched.is_none()
     }
 
     fn is_mid_upgrade(self) -> bool {
@@ -91,8 +110,7 @@ impl<'a> PlannedRollback<'a> {
                 states.find(|state| state.value.updated).map(|state| state.at)
             }
         };
-        let due = round.legs.first().and_then(|upgrade| upgrade.rollback_due.as_ref());
-        crossed.into_iter().chain(due.map(|due| due.at)).fold(self.requested(), Timestamp::min)
+        crossed.into_iter().chain(self.due()).fold(self.requested, Timestamp::min)
     }
 
     /// Whether what was seen at this time may have happened earlier, while we could not watch.
@@ -127,10 +145,13 @@ impl<'a> PlannedRollback<'a> {
         if self.details.after_completion {
             return Some("the upgrade had completed before it could be requested".to_owned());
         }
+        if self.due().is_none() && self.request_says_if_late() {
+            return None;
+        }
         let Progress { updated, total } = self.details.progress?;
         let seen = self.first_seen();
         let step_is_known = !self.was_catching_up(seen);
-        if step_is_known && between(seen, self.requested()) <= SAME_STEP {
+        if step_is_known && between(seen, self.requested) <= SAME_STEP {
             return None;
         }
         // A step that nobody saw is at least as far as the last one that was seen.
@@ -176,7 +197,7 @@ impl<'a> PlannedRollback<'a> {
                 matches!(status.request, RequestStatus::Pending | RequestStatus::Refused { .. });
             return is_unanswered && is_whole(status.progress);
         }
-        let steps = self.round.progress.iter().rev().take_while(|step| step.at >= self.requested());
+        let steps = self.round.progress.iter().rev().take_while(|step| step.at >= self.requested);
         let mut steps =
             steps.map(|step| (step.at, Some(step.value))).chain([(now, status.progress)]);
         steps.any(|(at, progress)| is_whole(progress) && !self.template_was_back(at))
@@ -186,7 +207,9 @@ impl<'a> PlannedRollback<'a> {
     fn has_taken_hold(self, status: &TargetStatus, now: Timestamp) -> bool {
         match status.request {
             RequestStatus::Reached(_) => true,
-            _ if self.round.plan.tracked.is_none() => self.leg.accepted.is_some(),
+            _ if self.round.plan.tracked.is_none() => {
+                self.leg().is_some_and(|leg| leg.accepted.is_some())
+            }
             _ if self.workloads().next().is_some() => self.template_was_back(now),
             _ => {
                 status.progress.map(|now| now.updated) < self.round.peak().map(|peak| peak.updated)
@@ -197,12 +220,23 @@ impl<'a> PlannedRollback<'a> {
     /// The length of a gap that has just ended, and in which the rollback took hold.
     fn unseen_turn(self, now: Timestamp) -> Option<Duration> {
         let gap = self.round.gaps.last().filter(|_| self.round.plan.tracked.is_some())?;
-        let acted = self.leg.program.as_ref().map_or(self.requested(), |program| program.started);
+        let acted = self.leg()?.program.as_ref().map_or(self.requested, |program| program.started);
         let length = between(gap.from.max(acted), gap.to);
         let was_whole = self.details.progress.is_none_or(|progress| self.is_whole(progress));
         (length >= LONG_GAP && between(gap.to, now) <= WATCH_CATCH_UP && !was_whole)
             .then_some(length)
     }
+}
+
+/// The result that a late request has to carry, in case this process dies before it can store it.
+pub fn carried_by_request(
+    round: &Round,
+    details: &RollbackDetails,
+    now: Timestamp,
+) -> Option<CheckResult> {
+    let rollback = PlannedRollback::new(round, details, now)?;
+    let why = rollback.why_late().filter(|_| rollback.request_says_if_late())?;
+    Some(missed(rollback.trigger, &why))
 }
 
 /// A result that the rollback under way has just earned. A pass can still turn inconclusive.
@@ -212,7 +246,7 @@ pub fn new_result(round: &Round, status: &TargetStatus, now: Timestamp) -> Optio
     let known = round.check(&CheckId::RollbackPoint).map(|check| check.result);
     if known > Some(Verdict::Pass)
         || leg.reached.is_some()
-        || leg.request.step != rollback.leg.request.step
+        || leg.request.step != LegNumber::REVERSAL
     {
         return None;
     }

@@ -47,6 +47,7 @@ async fn a_drill_that_plans_a_rollback_rolls_back_a_failed_upgrade_unless_it_say
 }
 
 /// Kills the drill as its upgrade begins, and resumes it once this many operators are updated.
+/// Without its folder, it is killed once more as its rollback lands, before it can store anything.
 async fn resumed_at(operators: usize, point: &str, keeps_folder: bool) -> Arc<Run> {
     let body = format!("upgrade: {{to: 4.20.2, settle: 10s}}\nrollback: {{at: {point}}}");
     let bench = Bench::with(&body, |setup| setup.pace = 1.0).await;
@@ -61,7 +62,13 @@ async fn resumed_at(operators: usize, point: &str, keeps_folder: bool) -> Arc<Ru
     while updated() < operators {
         sleep(seconds(2)).await;
     }
-    bench.start(&if keeps_folder { folder } else { Memory::default() }).run().await
+    if keeps_folder {
+        return bench.start(&folder).run().await;
+    }
+    let second = bench.start(&Memory::default());
+    bench.sim.next_write(|write| write.body["spec"]["desiredUpdate"].is_object()).await;
+    drop(second);
+    bench.start(&Memory::default()).run().await
 }
 
 #[tokio::test(start_paused = true)]

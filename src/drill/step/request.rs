@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs, WriteFailure, WriteFailureStreak};
+use crate::checks::rollback_point;
 use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
 use crate::state::{
     CheckId, CheckResult, Direction, Event, FORMAT, LegNumber, RequestAnnotation, RollbackCause,
@@ -75,7 +76,9 @@ impl StepInputs<'_> {
             .map(|check| CheckResult { message: truncate(&check.message), ..check.clone() })
             .collect();
         let progress = self.status.progress;
-        let rollback = Some(RollbackDetails { cause, progress, after_completion, failures });
+        let mut details = RollbackDetails { cause, progress, after_completion, failures };
+        details.failures.extend(rollback_point::carried_by_request(self.round, &details, self.now));
+        let rollback = Some(details);
         let request = self.annotation(upgrade.request.step.next(), Direction::Rollback);
         self.request(RequestAnnotation { rollback, ..request })
     }

@@ -50,8 +50,11 @@ impl Evidence<'_> {
             && counts(known.clone()).min().is_some_and(|fewest| is_late(fewest, step));
 
         // Nobody knows at which step a component was done, if that was not watched.
-        let unwatched = self.case.noisy()
-            || self.unreadable.iter().any(|span| overlap(span, &(upgrade.span.start..sent)));
+        // The record of a patch does not tell the next process.
+        let tells = self.case.drill["upgrade"]["patch"].is_null();
+        let needed = upgrade.span.start..if tells { sent } else { sent + self.reaction() };
+        let unwatched =
+            self.case.noisy() || self.unreadable.iter().any(|span| overlap(span, &needed));
         let least_step = match percent {
             0 if unwatched => 0,
             0 => counts(crossed.start - 0.001..crossed.start).min().unwrap_or(0),
