@@ -45,7 +45,9 @@ fn drops_a_kept_object(helm: &str, checks_not_passed: &[&str]) {
     drill.exits(i32::from(!checks_not_passed.is_empty()));
     assert_eq!(drill.checks_not_passed(), checks_not_passed);
     if !checks_not_passed.is_empty() {
-        assert_says(&drill.failures(), &["ConfigMap/added,", "Deployment/web"]);
+        assert_says(&drill.failures(), &["did to ConfigMap/added"]);
+        // Server-side apply removes the new variable with no help.
+        assert_eq!(drill.failures().contains("Deployment/web"), helm.starts_with("helm@3"));
         assert_says(text(&drill.report()["reason"]), &["had to be repeated", "dropped"]);
     }
     release.assert_is_on_the_old_chart();
