@@ -8,7 +8,7 @@ use super::command::{CommandError, CommandResult, OutputFormat, print, print_wit
 use super::verbosity;
 use crate::input::name_of;
 use crate::journal::DiskFolder;
-use crate::report::{BaselineComparison, BaselineResult, Detail};
+use crate::report::{BaselineComparison, Detail};
 use crate::state::Run;
 
 use crate::text::sanitize;
@@ -25,7 +25,7 @@ pub struct ReportArgs {
     /// Print only this round
     #[arg(long, value_name = "N", conflicts_with = "baseline")]
     round: Option<u64>,
-    /// Compare the rounds with those of the run in this folder. Exits 1 on a regression
+    /// Compare the rounds with those of the run in this folder. Exits 1 on a regression, and 4 with too few rounds to tell
     #[arg(long, value_name = "DIR")]
     baseline: Option<PathBuf>,
 }
@@ -72,7 +72,7 @@ fn answer(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
     let text = match (runs, &args.folders[..], args.round, &args.baseline) {
         ([(_, run)], _, _, Some(baseline)) => {
             let comparison = BaselineComparison::new(&replay(baseline)?, run);
-            let code = u8::from(comparison.result == BaselineResult::Regression);
+            let code = comparison.result.exit_code();
             return print(if is_json { comparison.json() } else { comparison.text() })
                 .map(|()| code);
         }

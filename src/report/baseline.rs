@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::layout::{self, TextLayout};
 use super::wording;
 use crate::config::without_digests;
-use crate::state::{RoundSummary, Run, Verdict};
-use crate::text::join_first;
+use crate::state::{Round, RoundSummary, Run, Verdict, deciding};
+use crate::text::{join_first, sanitize};
 
 /// With fewer, the normal approximation is poor, and only a huge change would show.
 const MIN_ROUNDS: usize = 8;
@@ -17,6 +17,8 @@ const CRITICAL_SCORE: f64 = 2.326;
 /// With many rounds any change is significant. One below this is not worth a failed pipeline.
 const MIN_RATIO: f64 = 1.1;
 
+const FAILED_PERCENT: &str = "failedPercent";
+
 type Measure = (&'static str, fn(&RoundSummary) -> Option<f64>);
 
 const MEASURES: [Measure; 5] = [
@@ -24,7 +26,12 @@ const MEASURES: [Measure; 5] = [
     ("rollbackSeconds", |it| it.rollback_seconds),
     ("recoverySeconds", |it| it.recovery_seconds),
     ("outageSeconds", |it| Some(it.outage_seconds)),
-    ("failedPercent", |it| Some(if it.verdict == Verdict::Fail { 100.0 } else { 0.0 })),
+    (FAILED_PERCENT, |round| match round.verdict {
+        Verdict::Fail => Some(100.0),
+        Verdict::Pass => Some(0.0),
+        // Such a round does not show that nothing would have failed.
+        Verdict::Inconclusive | Verdict::Interrupted => None,
+    }),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -33,6 +40,16 @@ pub enum BaselineResult {
     NoRegression,
     TooFewRounds,
     Regression,
+}
+
+impl BaselineResult {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::NoRegression => 0,
+            Self::Regression => 1,
+            Self::TooFewRounds => 4,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -53,6 +70,9 @@ struct MeasureComparison {
 #[derive(Serialize)]
 pub struct BaselineComparison {
     pub result: BaselineResult,
+    /// A failure of the run that is a regression whatever the measures say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<String>,
     measures: Vec<MeasureComparison>,
     notes: Vec<String>,
 }
@@ -98,6 +118,22 @@ fn comparable(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
     histories
 }
 
+fn failure_in(round: &Round) -> Option<String> {
+    let check = deciding(&round.checks, Verdict::Fail)?;
+    Some(format!("round {} failed: {}", round.plan.number, check.message))
+}
+
+/// Also of a run that has not ended.
+fn first_failure(run: &Run) -> Option<String> {
+    let between_rounds = run.final_check.as_ref().filter(|check| check.result == Verdict::Fail);
+    let other =
+        between_rounds.map(|check| &check.message).or(run.pruned.reasons.get(&Verdict::Fail));
+    run.rounds
+        .iter()
+        .find_map(failure_in)
+        .or_else(|| other.map(|why| format!("the run failed: {why}")))
+}
+
 fn compare(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureComparison {
     let mean = |it: &[f64]| (!it.is_empty()).then(|| it.iter().sum::<f64>() / it.len() as f64);
     let score = (old.len().min(new.len()) >= MIN_ROUNDS).then(|| rank_score(old, new));
@@ -127,12 +163,13 @@ impl BaselineComparison {
             let [old, new] =
                 [baseline, run].map(|rows| Vec::from_iter(rows.iter().filter_map(value)));
             // A drill without a rollback, or without faults, has no such measure.
-            (!old.is_empty() || !new.is_empty()).then(|| compare(name, &old, &new))
+            (!old.is_empty() || !new.is_empty() || *name == FAILED_PERCENT)
+                .then(|| compare(name, &old, &new))
         });
         let measures = Vec::from_iter(measures);
         let result =
             measures.iter().map(|it| it.result).max().unwrap_or(BaselineResult::TooFewRounds);
-        Self { result, measures, notes: Vec::new() }
+        Self { result, failure: None, measures, notes: Vec::new() }
     }
 
     pub fn new(baseline: &Run, run: &Run) -> Self {
@@ -154,7 +191,27 @@ impl BaselineComparison {
         ];
         let notes = notes.into_iter().flatten().collect();
         let [old, new] = comparable(baseline, run);
-        Self { notes, ..Self::of_histories(&old, &new) }
+        let mut comparison = Self { notes, ..Self::of_histories(&old, &new) };
+        if !comparison.can_excuse_a_failure(baseline, run) {
+            comparison.failure = first_failure(run);
+        }
+        if comparison.failure.is_some() {
+            comparison.result = BaselineResult::Regression;
+        }
+        comparison
+    }
+
+    /// Only a share of failed rounds can be compared. A run that stopped at its failure has none.
+    fn can_excuse_a_failure(&self, baseline: &Run, run: &Run) -> bool {
+        let has_shares = self.measures.iter().any(|measure| {
+            measure.measure == FAILED_PERCENT && measure.result != BaselineResult::TooFewRounds
+        });
+        let failed_between_rounds =
+            run.final_check.iter().any(|check| check.result == Verdict::Fail);
+        let stopped_early = run.rounds.last().is_some_and(|round| failure_in(round).is_some())
+            && run.totals().rounds_ended() < baseline.totals().rounds_ended();
+        let baseline_failed = baseline.totals().rounds.contains_key(&Verdict::Fail);
+        baseline_failed && has_shares && !failed_between_rounds && !stopped_early
     }
 
     pub fn json(&self) -> String {
@@ -166,12 +223,13 @@ impl BaselineComparison {
         let names = Vec::from_iter(decisive.map(|it| it.measure)).join(", ");
         let mut text = TextLayout::default();
         text.paragraph(&match self.result {
+            _ if let Some(failure) = &self.failure => format!("REGRESSION: {}", sanitize(failure)),
             BaselineResult::Regression => format!("REGRESSION in {names}"),
             BaselineResult::NoRegression => "No regression".to_owned(),
             BaselineResult::TooFewRounds => {
                 format!(
                     "Too few rounds to tell: each run needs {MIN_ROUNDS} rounds that have {}",
-                    if names.is_empty() { "ended" } else { &names }
+                    names.replace(FAILED_PERCENT, "a pass or a fail")
                 )
             }
         });

@@ -163,6 +163,45 @@ fn a_regression_is_significant_large_and_for_the_worse() {
     assert_eq!(json["measures"][0]["score"], 2.39);
 }
 
+#[test]
+fn the_exit_code_says_failed_or_too_few_rounds_and_never_passes_either() {
+    use Verdict::{Fail, Inconclusive, Pass};
+    let place = crate::place::Place::with("");
+    let write = |folder: &str, verdicts: &[Verdict], has_ended: bool| {
+        let mut story = Story::new(None);
+        for verdict in verdicts {
+            story.begin(50, false).end_round(*verdict);
+        }
+        if has_ended {
+            story.end();
+        }
+        let lines = story.entries.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n");
+        place.write(&format!("{folder}/journal.jsonl"), &String::from_iter(lines));
+    };
+    let good = vec![Pass; 20];
+    let flaky = [&[Pass, Fail][..], &[Pass; 18]].concat();
+    let stopped = [&[Pass; 15][..], &[Fail]].concat();
+    for (baseline, run, has_ended, code) in [
+        (&good, &good, true, 0),
+        (&good, &vec![Fail], true, 1),
+        (&good, &vec![Fail], false, 1),
+        (&vec![Fail], &vec![Fail], true, 1),
+        (&good, &stopped, true, 1),
+        (&good, &flaky, true, 1),
+        (&flaky, &stopped, true, 1),
+        (&flaky, &flaky, true, 0),
+        (&good, &vec![Pass; 7], true, 4),
+        (&vec![Pass; 7], &good, true, 4),
+        (&good, &vec![], false, 4),
+        (&good, &vec![Inconclusive; 20], true, 4),
+    ] {
+        write("old", baseline, true);
+        write("new", run, has_ended);
+        let (exit, text, _) = place.run("report new --baseline old");
+        assert_eq!(exit, code, "{baseline:?} then {run:?}: {text}");
+    }
+}
+
 async fn twenty_rounds(scenario: Scenario, seed: u64) -> Vec<RoundSummary> {
     let reboots =
         "reboots: {mode: mixed, delay: 0s..5s, cooldown: 0s, max: 4}\nrepeat: {times: 20}";
