@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::prometheus::Alerts;
 use super::restored::scope::RecordScope;
 use crate::config::{DrillSettings, Field, KeyError, KindSettings, schema_of};
 use crate::objects::Permission;
@@ -45,11 +46,15 @@ pub enum Observation<'a> {
     Watched(&'a dyn WatchedCheck),
     Program(&'a dyn ProgramCheck),
     /// Prometheus is asked, and any result is a breach.
-    Query {
-        id: &'a str,
-        query: String,
-        every: Duration,
-    },
+    Query(QueryCheck<'a>),
+}
+
+pub struct QueryCheck<'a> {
+    pub id: &'a str,
+    pub query: String,
+    pub every: Duration,
+    /// For a query of alerts, which has no result unless their rules are evaluated.
+    pub alerts: Option<&'a Alerts>,
 }
 
 pub trait WatchedCheck: Sync {
@@ -115,7 +120,7 @@ impl Observation<'_> {
         match self {
             Self::Objects(_) => false,
             Self::Program(command) => command.interval().is_some(),
-            Self::Registers | Self::Watched(_) | Self::Query { .. } => true,
+            Self::Registers | Self::Watched(_) | Self::Query(_) => true,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! For `--simulate`: a Prometheus that is scraping, and has no result for any other query.
+//! For `--simulate`: a Prometheus that is scraping and evaluates a rule, and has no result for any other query.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -9,6 +9,10 @@ use serde_json::json;
 use crate::checks::prometheus::IS_SCRAPING;
 
 pub fn answer(address: &http::Uri) -> String {
+    if address.path().ends_with("/rules") {
+        let rule = json!({"type": "alerting", "name": "Simulated", "health": "ok"});
+        return json!({"data": {"groups": [{"rules": [rule]}]}}).to_string();
+    }
     let parameters: BTreeMap<String, String> =
         serde_urlencoded::from_str(address.query().unwrap_or_default()).unwrap_or_default();
     let number =

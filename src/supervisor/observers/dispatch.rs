@@ -7,6 +7,7 @@ use futures::future::join_all;
 
 use super::objects::ObjectObserver;
 use super::program::ProgramObserver;
+use super::query::QueryObserver;
 use super::registers::RegisterObserver;
 use super::{objects, program, query, registers, watched};
 use crate::checks::{ConfiguredCheck, Moment, Observation, listed_result};
@@ -30,7 +31,7 @@ pub async fn preflight(
             Observation::Objects(scope) => objects::preflight(api, scope).await,
             Observation::Watched(check) => watched::baseline(check, snapshot, plan).map(drop),
             Observation::Program(check) => program::preflight(context, check, plan.number).await,
-            Observation::Query { query, .. } => query::before(context, &query).await,
+            Observation::Query(check) => query::before(context, &check).await.map(drop),
         };
         problems.extend(tried.err().map(|why| format!("check {} cannot pass: {why}", listed.id())));
     }
@@ -43,6 +44,7 @@ pub struct Observers {
     registers: RegisterObserver,
     objects: ObjectObserver,
     programs: ProgramObserver,
+    queries: QueryObserver,
 }
 
 /// The round's number, from its baselines until its checks have ended.
@@ -108,9 +110,7 @@ impl Observers {
                 watched::baseline(check, &state.snapshot, &plan)
             }),
             Observation::Program(check) => self.programs.before(session, listed.id(), check).await,
-            Observation::Query { query, .. } => {
-                query::before(context, &query).await.map(|()| Vec::new())
-            }
+            Observation::Query(check) => query::before(context, &check).await,
         }
     }
 
@@ -122,7 +122,7 @@ impl Observers {
     }
 
     async fn after(&self, session: &Session, listed: &ConfiguredCheck) -> Vec<Event> {
-        let (id, Some(_)) = (listed.id(), Self::baseline(session, listed)) else {
+        let (id, Some(baseline)) = (listed.id(), Self::baseline(session, listed)) else {
             return Vec::new();
         };
         match listed.check.observation() {
@@ -130,9 +130,7 @@ impl Observers {
             Observation::Objects(scope) => self.objects.after(session, scope).await,
             Observation::Watched(check) => watched::after(session, &id, check),
             Observation::Program(check) => self.programs.after(session, &id, check).await,
-            Observation::Query { query, every, .. } => {
-                query::after(session, &id, &query, every).await
-            }
+            Observation::Query(check) => self.queries.after(session, &check, &baseline).await,
         }
     }
 
@@ -143,9 +141,7 @@ impl Observers {
             Observation::Objects(_) => {}
             Observation::Watched(check) => watched::during(session, &id, check, &baseline).await,
             Observation::Program(check) => program::during(session, &id, check).await,
-            Observation::Query { query, every, .. } => {
-                query::during(session, &id, &query, every).await
-            }
+            Observation::Query(check) => self.queries.during(session, &check, &baseline).await,
         }
     }
 

@@ -1,0 +1,119 @@
+//! Whether Prometheus evaluates the rules that `alerts` relies on. Where none is evaluated, none fires.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::Alerts;
+use crate::objects::{lenient_time, nullable};
+use crate::redact::Redacted;
+use crate::text::join_first;
+
+/// A slow group skips a turn, and the clock of Thanos is not that of the Prometheus behind it.
+const LATENESS_SECONDS: f64 = 30.0;
+/// Prometheus's default.
+const USUAL_INTERVAL_SECONDS: f64 = 60.0;
+
+/// The `data` of an answer from /api/v1/rules.
+#[derive(Deserialize)]
+pub struct RuleGroups {
+    #[serde(default, deserialize_with = "nullable")]
+    groups: Vec<RuleGroup>,
+}
+
+#[derive(Deserialize)]
+struct RuleGroup {
+    interval: Option<f64>,
+    #[serde(default, deserialize_with = "nullable")]
+    rules: Vec<Rule>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Rule {
+    #[serde(rename = "type")]
+    kind: String,
+    name: Redacted,
+    query: String,
+    labels: Option<BTreeMap<String, String>>,
+    health: String,
+    #[serde(deserialize_with = "lenient_time")]
+    last_evaluation: Option<Timestamp>,
+}
+
+/// The rules whose alerts could fail the check, by name.
+#[derive(Default)]
+pub struct RuleStates {
+    pub evaluated: BTreeSet<String>,
+    /// Those that fail, are overdue, or have not had their first turn.
+    pub idle: BTreeSet<String>,
+    /// The longest among their groups.
+    pub interval: Duration,
+}
+
+impl Rule {
+    fn could_fail(&self, check: &Alerts) -> bool {
+        let has_severity = match self.labels.as_ref().map(|labels| labels.get("severity")) {
+            Some(Some(severity)) => check.severity.contains(severity) || severity.contains("{{"),
+            // An alert also has the labels of its series.
+            Some(None) => self.query.contains("severity"),
+            None => true,
+        };
+        let is_ignored = check.ignore.iter().any(|name| name == self.name.as_str());
+        self.kind != "recording" && has_severity && !is_ignored
+    }
+}
+
+impl RuleGroups {
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty()
+    }
+
+    /// `now` is Prometheus's time, in seconds.
+    pub fn states(&self, check: &Alerts, now: i64) -> RuleStates {
+        let mut states = RuleStates::default();
+        for group in &self.groups {
+            let interval = group.interval.unwrap_or(USUAL_INTERVAL_SECONDS);
+            let is_recent = |time: Timestamp| {
+                now.saturating_sub(time.as_second()) as f64 <= 2.0 * interval + LATENESS_SECONDS
+            };
+            for rule in group.rules.iter().filter(|rule| rule.could_fail(check)) {
+                let is_evaluated =
+                    rule.health == "ok" && rule.last_evaluation.is_none_or(is_recent);
+                let names = if is_evaluated { &mut states.evaluated } else { &mut states.idle };
+                names.insert(rule.name.to_string());
+                let interval = Duration::try_from_secs_f64(interval).unwrap_or_default();
+                states.interval = states.interval.max(interval);
+            }
+        }
+        states
+    }
+}
+
+impl RuleStates {
+    /// Why an alert could go unseen now. `before` are the rules that were evaluated when the round began.
+    pub fn problem(&self, check: &Alerts, before: &[String]) -> Option<String> {
+        if self.evaluated.is_empty() {
+            let severity = check.severity.join(" or ");
+            return Some(format!(
+                "Prometheus evaluates no rule for a {severity} alert that is not ignored"
+            ));
+        }
+        let is_idle = |name: &&String| self.idle.contains(*name) && !self.evaluated.contains(*name);
+        let idle = Vec::from_iter(before.iter().filter(is_idle));
+        (!idle.is_empty()).then(|| {
+            format!("Prometheus does not evaluate the rule for {}", join_first(&idle, 3, ", "))
+        })
+    }
+
+    pub fn gone(&self, before: &[String]) -> Option<String> {
+        let is_gone =
+            |name: &&String| !self.idle.contains(*name) && !self.evaluated.contains(*name);
+        let gone = Vec::from_iter(before.iter().filter(is_gone));
+        (!gone.is_empty()).then(|| {
+            format!("Prometheus no longer has the rule for {}", join_first(&gone, 3, ", "))
+        })
+    }
+}
