@@ -1,6 +1,6 @@
 //! What `upgrade.track` matched when a round began.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,12 @@ pub struct TrackedBaseline {
     /// What the upgrade itself removes, as `KIND/NAME`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<String>,
+}
+
+impl TrackedBaseline {
+    pub fn has_hashes(&self) -> bool {
+        self.entries.iter().flat_map(|entry| &entry.versions).any(|versions| versions.key.is_some())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,4 +40,27 @@ pub struct EntryBaseline {
     pub count: u32,
     /// The masters that hosted one of its objects.
     pub masters: BTreeSet<String>,
+    /// `None` for an entry without `updated`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub versions: Option<VersionsBaseline>,
+}
+
+/// What the objects of an entry have to come back to.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VersionsBaseline {
+    /// The values of each field. One that may be a secret is `#` and a keyed hash.
+    pub fields: BTreeMap<String, BTreeMap<String, ValueHolders>>,
+    /// A hash of the names of all the objects.
+    pub names: String,
+    /// Which key the hashes have, if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+}
+
+/// The objects that had one value.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ValueHolders {
+    pub count: u32,
+    /// A hash of their names.
+    pub names: String,
 }

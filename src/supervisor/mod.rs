@@ -8,6 +8,7 @@ mod clock_watch;
 mod context;
 mod driver;
 mod evidence_writer;
+mod expressions;
 mod fault_loop;
 mod fault_programs;
 mod fault_start;

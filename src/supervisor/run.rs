@@ -14,8 +14,8 @@ use super::session::{AdmittedRun, Session};
 use super::shutdown::BackgroundTasks;
 use super::view::ViewState;
 use super::{
-    admission, clock_watch, evidence_writer, fault_loop, lease_renewal, output, own_status,
-    persistence, program_loop, reset, shutdown,
+    admission, clock_watch, evidence_writer, expressions, fault_loop, lease_renewal, output,
+    own_status, persistence, program_loop, reset, shutdown,
 };
 use crate::cluster::Api;
 
@@ -95,7 +95,7 @@ async fn connect_and_admit(
 }
 
 fn repeat_verdict(context: &RunContext, entries: Vec<JournalEntry>) -> Run {
-    tracing::info!("this run has already ended; nothing is started, and its verdict stands");
+    tracing::info!("this run has already ended, so nothing is started");
     let journal = Journal::open(context.disk.clone(), entries);
     output::write_or_warn(&*context.disk, output::reports_again(journal.run(), &*context.disk));
     journal.run().clone()
@@ -164,6 +164,7 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
         tasks.faults.spawn(fault_loop::run(session.clone(), context.stop.token.child_token()));
     }
     session.load().await?;
+    expressions::start(session, &mut tasks.observers).await;
     let driver = Driver::default();
     tasks.observers.spawn(evidence_writer::run(session.clone()));
     if !drill.listed_checks.is_empty() {

@@ -11,9 +11,20 @@ mod target;
 pub mod track;
 pub mod workloads;
 
+use std::any::Any;
+
 pub use self::programs::*;
 pub use self::status::*;
 pub use self::target::*;
 
 pub static TARGETS: &[&TargetKind] =
     &[&release::KIND, &workloads::KIND, &helm::KIND, &patch::KIND, &command::KIND];
+
+/// The target's `track`, if it has that key.
+pub fn tracker_of(target: &dyn Target) -> Option<&track::Tracker> {
+    let target: &dyn Any = target;
+    let of_helm = target.downcast_ref::<helm::HelmTarget>().map(|helm| &helm.track);
+    let of_patch = target.downcast_ref::<patch::PatchTarget>().map(|patch| &patch.track);
+    let of_command = target.downcast_ref::<command::CommandTarget>().map(|command| &command.track);
+    of_helm.or(of_patch).or(of_command)
+}

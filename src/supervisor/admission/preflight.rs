@@ -22,7 +22,7 @@ use crate::state::{Run, RunHeader, hop_of};
 use crate::supervisor::context::{RunContext, StartRefusal};
 use crate::supervisor::leader::{self, LeaderQuery};
 use crate::supervisor::probes::Prober;
-use crate::supervisor::{observers, render};
+use crate::supervisor::{expressions, observers, render};
 use crate::targets::PreflightFindings;
 use crate::{drill, health, report};
 
@@ -59,6 +59,7 @@ pub async fn run<'a>(
         return Err(StartRefusal::Preflight(problems.collect()).into());
     }
     let (snapshot, sources) = read_cluster(context, api, identity).await?;
+    expressions::answer_all(&*drill.target, &snapshot).await;
     let mut findings =
         check_snapshot(drill, &snapshot, &sources, hop_of(number, drill.target.hops()));
     findings.problems.splice(..0, wrong_cluster(context, identity));

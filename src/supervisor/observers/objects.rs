@@ -6,15 +6,14 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::checks::listed_result;
 use crate::checks::restored::scope::{RecordScope, api_service_name};
 use crate::checks::restored::{Comparison, ID, ListRecord, Recorder, StateRecord};
 use crate::cluster::discovery::{self, ServedKind};
-use crate::cluster::{Api, ApiError, ApiResult, read, retry_for, write};
-use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, our_metadata};
+use crate::cluster::{Api, ApiResult, hash_key, read, retry_for, write};
+use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE};
 use crate::state::{Direction, Event, Verdict};
 use crate::supervisor::output;
 use crate::supervisor::session::Session;
@@ -173,26 +172,12 @@ pub async fn preflight(api: &Api, scope: &RecordScope) -> Result<(), String> {
     first_record(api, scope, "").await.map(drop)
 }
 
-/// The key is in a Secret, so that it is in no file, outlasts a process, and goes with the clean-up.
-async fn stored_key(api: &Api) -> ApiResult<String> {
-    let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
-    let secret: Value = match api.find(secrets.get(KEY_SECRET)).await? {
-        Some(secret) => secret,
-        None => {
-            // Hexadecimal digits are valid base64.
-            let key = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
-            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": our_metadata(KEY_SECRET), "data": {"key": key}});
-            api.call(secrets.create(&secret)).await.map_err(ApiError::retry_conflict)?
-        }
-    };
-    let key = secret["data"]["key"].as_str().filter(|it| !it.is_empty());
-    key.map(str::to_owned)
-        .ok_or_else(|| ApiError::Malformed(format!("Secret {KEY_SECRET} has no key")))
-}
-
 impl ObjectObserver {
     async fn key(&self, api: &Api) -> Result<&str, String> {
-        let key = self.key.get_or_try_init(|| retry_for(OUTAGE_LIMIT, || stored_key(api))).await;
+        let key = self
+            .key
+            .get_or_try_init(|| retry_for(OUTAGE_LIMIT, || hash_key::read_or_create(api)))
+            .await;
         key.map(String::as_str).map_err(|error| format!("its key cannot be kept ({error})"))
     }
 

@@ -5,13 +5,14 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::answers::{CostlyAnswers, ExpressionKey};
 use super::expression::{Expression, ExpressionText};
 use crate::config::{
     AnyObjectName, ApiVersionName, As, DnsLabel, Field, KeyError, KindName, LabelSelector,
 };
 use crate::objects::{ObjectReference, WorkloadKind};
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TrackEntry {
     /// If left out: apps/v1 for a workload, and v1 for any other kind.
@@ -38,6 +39,8 @@ pub struct TrackEntry {
     /// CEL that is true if `self` has failed for good.
     #[serde(default, with = "As::<Option<ExpressionText>>")]
     pub failed: Option<Expression>,
+    #[serde(skip)]
+    pub answers: CostlyAnswers,
 }
 
 pub fn complete_reference(
@@ -60,10 +63,20 @@ pub fn complete_reference(
 
 impl TrackEntry {
     pub fn of_deployment(namespace: &str, name: &str) -> Self {
-        let (kind, namespace, name) =
-            ("Deployment".to_owned(), Some(namespace.to_owned()), Some(name.to_owned()));
-        let (updated, healthy, failed) = (None, None, None);
-        Self { api_version: None, kind, namespace, name, selector: None, updated, healthy, failed }
+        Self {
+            kind: "Deployment".to_owned(),
+            namespace: Some(namespace.to_owned()),
+            name: Some(name.to_owned()),
+            ..Self::default()
+        }
+    }
+
+    pub fn expression(&self, key: ExpressionKey) -> Option<&Expression> {
+        match key {
+            ExpressionKey::Updated => self.updated.as_ref(),
+            ExpressionKey::Healthy => self.healthy.as_ref(),
+            ExpressionKey::Failed => self.failed.as_ref(),
+        }
     }
 
     pub fn reference(&self) -> ObjectReference {

@@ -1,20 +1,34 @@
 //! CEL expressions over one object, which they know as `self`.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, LazyLock};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::{fmt, thread};
 
-use cel::{Context, Env, IdedExpr, RuntimeOptions, extensions};
+use cel::common::ast::{Expr, LiteralValue};
+use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelString};
+use cel::common::value::Val;
+use cel::{Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
+use super::budget::{Meter, Patterns, add_charges, children};
+use super::fields::{self, FieldPath};
+use super::pattern::{MAX_PROGRAM_BYTES, Pattern, PatternError};
 use crate::config::{InvalidValue, closest, invalid, text_schema, text_value};
+use crate::redact::Redacted;
 use crate::text::truncate_to;
 
 const MAX_CHARACTERS: usize = 1024;
 const MAX_DEPTH: u16 = 32;
-/// The parser's frames are so large in a debug build that a usual stack ends before that depth.
-const PARSER_STACK_BYTES: usize = 64 << 20;
-/// Expressions run on the drill's only thread, so none may loop for long.
+/// The parser does not count every kind of nesting, and a macro expands to several levels.
+const MAX_TREE_DEPTH: usize = 128;
+/// The frames of the parser and the interpreter are so large in a debug build that a usual stack ends early.
+const LARGE_STACK_BYTES: usize = 64 << 20;
+/// What a usual stack has room for, with the charges.
+const MAX_QUICK_DEPTH: usize = 24;
+/// For all the regular expressions that a drill spells out.
+pub const MAX_PATTERN_BYTES: u64 = 16 << 20;
 const MAX_ITERATIONS: u64 = 100_000;
 const COMMON_FUNCTIONS: [&str; 8] =
     ["startsWith", "endsWith", "contains", "matches", "size", "exists", "all", "has"];
@@ -30,7 +44,25 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
 #[derive(Clone)]
 pub struct Expression {
     pub text: String,
-    parsed: Arc<IdedExpr>,
+    program: Arc<Program>,
+}
+
+struct Program {
+    charged: IdedExpr,
+    depth: usize,
+    inputs: BTreeSet<FieldPath>,
+    used_fields: BTreeMap<FieldPath, bool>,
+    pattern_texts: BTreeSet<String>,
+    pattern_bytes: u64,
+    patterns: OnceLock<Patterns>,
+}
+
+pub type Answer = Result<bool, NoAnswer>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum NoAnswer {
+    Error(String),
+    OverBudget,
 }
 
 text_value!(ExpressionText: Expression, parse, |it: &Expression| it.text.clone(), text_schema());
@@ -42,27 +74,28 @@ impl fmt::Debug for Expression {
 }
 
 fn parse(text: &str) -> Result<Expression, InvalidValue> {
+    let program = on_large_stack(|| compile(text));
+    let program =
+        program.ok_or_else(|| invalid("the expression cannot be parsed", "simplify it"))??;
+    Ok(Expression { text: text.to_owned(), program: Arc::new(program) })
+}
+
+fn compile(text: &str) -> Result<Program, InvalidValue> {
     let example = "write CEL, like self.status.version == \"2\"";
     if text.chars().count() > MAX_CHARACTERS {
         let cause = format!("the expression is past the limit of {MAX_CHARACTERS} characters");
         return Err(invalid(cause, "shorten it"));
     }
-    let parse = || ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).parse(text);
-    let parsed = thread::scope(|scope| {
-        thread::Builder::new()
-            .stack_size(PARSER_STACK_BYTES)
-            .spawn_scoped(scope, parse)
-            .ok()?
-            .join()
-            .ok()
-    });
-    let parsed = parsed.ok_or_else(|| invalid("the expression cannot be parsed", example))?;
+    let parsed = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).parse(text);
     let parsed = parsed.map_err(|errors| {
         let first = errors.errors.first();
         let ((line, column), why) = first.map_or(((1, 1), ""), |it| (it.pos, it.msg.as_str()));
         let place = format!("line {}, column {} of the expression", line.max(1), column.max(1));
         invalid(format!("{place}: {}", truncate_to(why, 200)), example)
     })?;
+    if depth(&parsed) > MAX_TREE_DEPTH {
+        return Err(invalid("the expression is nested too deeply", "simplify it"));
+    }
     let references = parsed.references();
     if !references.has_variable("self") {
         return Err(invalid(
@@ -77,36 +110,160 @@ fn parse(text: &str) -> Result<Expression, InvalidValue> {
         let cause = format!("there is no function `{name}`");
         return Err(invalid(cause, fix.unwrap_or_else(|| example.to_owned())));
     }
-    Ok(Expression { text: text.to_owned(), parsed: Arc::new(parsed) })
+    let pattern_texts = literal_patterns(&parsed);
+    let mut charged = parsed.clone();
+    add_charges(&mut charged);
+    Ok(Program {
+        depth: depth(&charged),
+        charged,
+        inputs: fields::inputs(&parsed),
+        used_fields: fields::used_fields(&parsed),
+        pattern_bytes: check_patterns(&pattern_texts)?,
+        pattern_texts,
+        patterns: OnceLock::new(),
+    })
+}
+
+fn depth(expression: &IdedExpr) -> usize {
+    1 + children(expression).into_iter().map(depth).max().unwrap_or(0)
+}
+
+/// The regular expressions that are spelt out in calls of `matches`.
+fn literal_patterns(expression: &IdedExpr) -> BTreeSet<String> {
+    let mut found =
+        BTreeSet::from_iter(children(expression).into_iter().flat_map(literal_patterns));
+    if let Expr::Call(call) = &expression.expr
+        && call.func_name == "matches"
+        && let Some(Expr::Literal(LiteralValue::String(text))) =
+            call.args.last().map(|last| &last.expr)
+    {
+        found.insert(text.inner().to_owned());
+    }
+    found
+}
+
+/// How much memory they take. They are compiled again when first used, once the whole drill is accepted.
+fn check_patterns(patterns: &BTreeSet<String>) -> Result<u64, InvalidValue> {
+    let too_large = || {
+        let fix =
+            "lower the counts in {…}, or write [a-zA-Z0-9_] for \\w, which has all of Unicode";
+        invalid("the regular expressions are too large", fix)
+    };
+    patterns.iter().try_fold(0, |total, text| match Pattern::compile(text, MAX_PROGRAM_BYTES) {
+        Ok(pattern) if total + pattern.bytes() <= MAX_PATTERN_BYTES => Ok(total + pattern.bytes()),
+        Ok(_) | Err(PatternError::TooLarge) => Err(too_large()),
+        Err(PatternError::Invalid(why)) => {
+            Err(invalid(format!("a regular expression is not valid ({why})"), "correct it"))
+        }
+    })
+}
+
+/// `None` if the thread cannot be started, or the work panics.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    thread::scope(|scope| {
+        thread::Builder::new()
+            .stack_size(LARGE_STACK_BYTES)
+            .spawn_scoped(scope, work)
+            .ok()?
+            .join()
+            .ok()
+    })
 }
 
 /// Whole numbers become `int`, as in Kubernetes' own CEL. Through serde they would be `uint`.
-fn to_cel(json: &Value) -> cel::Value {
+fn to_cel(json: &Value) -> Box<dyn Val + '_> {
     match json {
-        Value::Null => cel::Value::Null,
-        Value::Bool(value) => cel::Value::Bool(*value),
+        Value::Null => Box::new(CelNull),
+        Value::Bool(value) => Box::new(CelBool::from(*value)),
         Value::Number(number) => match number.as_i64() {
-            Some(whole) => cel::Value::Int(whole),
-            None => cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)),
+            Some(whole) => Box::new(CelInt::from(whole)),
+            None => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
         },
-        Value::String(text) => text.as_str().into(),
-        Value::Array(items) => Vec::from_iter(items.iter().map(to_cel)).into(),
+        Value::String(text) => Box::new(CelString::from(text.as_str())),
+        Value::Array(items) => Box::new(CelList::from(Vec::from_iter(items.iter().map(to_cel)))),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, value)| (key.as_str(), to_cel(value)));
-            fields.collect::<HashMap<_, _>>().into()
+            let fields = fields.iter().map(|(key, value)| (key.as_str().into(), to_cel(value)));
+            Box::new(CelMap::from(fields.collect::<HashMap<_, _>>()))
         }
     }
 }
 
-impl Expression {
-    pub fn evaluate(&self, object: &Value) -> Result<bool, String> {
-        let mut context = Context::with_env(ENVIRONMENT.clone());
-        context.add_variable_from_value("self", to_cel(object));
-        match context.resolve(&self.parsed) {
-            Ok(cel::Value::Bool(answer)) => Ok(answer),
-            Ok(other) => Err(format!("it gives a {}, not true or false", other.type_of())),
-            Err(error) => Err(truncate_to(&error.to_string(), 200)),
+/// Leaves out the values that the interpreter would quote, since they may be a Secret's.
+fn no_answer(error: ExecutionError) -> NoAnswer {
+    NoAnswer::Error(match error {
+        ExecutionError::Interrupted | ExecutionError::IterationBudgetExceeded { .. } => {
+            return NoAnswer::OverBudget;
         }
+        ExecutionError::UnsupportedBinaryOperator(operator, left, right) => {
+            format!("cannot {operator} a {} and a {}", left.type_of(), right.type_of())
+        }
+        ExecutionError::ValuesNotComparable(left, right) => {
+            format!("cannot compare a {} with a {}", left.type_of(), right.type_of())
+        }
+        ExecutionError::UnsupportedIndex(index, value) => {
+            format!("a {} is no index of a {}", index.type_of(), value.type_of())
+        }
+        ExecutionError::UnsupportedKeyType(key) => format!("a {} is no key", key.type_of()),
+        ExecutionError::DuplicateKey(_) => "a map has one key twice".to_owned(),
+        error => Redacted::shortened(error.to_string(), 200).into(),
+    })
+}
+
+impl Expression {
+    /// On the caller's thread and stack.
+    pub fn evaluate_quickly(&self, object: &Value, budget: u64) -> Answer {
+        if self.program.depth > MAX_QUICK_DEPTH {
+            return Err(NoAnswer::OverBudget);
+        }
+        self.resolve(object, budget, &CancellationToken::new())
+    }
+
+    pub fn evaluate(&self, object: &Value, budget: u64, cancelled: &CancellationToken) -> Answer {
+        let answer = on_large_stack(|| self.resolve(object, budget, cancelled));
+        answer.unwrap_or(Err(NoAnswer::OverBudget))
+    }
+
+    fn resolve(&self, object: &Value, budget: u64, cancelled: &CancellationToken) -> Answer {
+        let Program { charged, pattern_texts, patterns, .. } = &*self.program;
+        let compile = |text: &String| {
+            Some((text.clone(), Arc::new(Pattern::compile(text, MAX_PROGRAM_BYTES).ok()?)))
+        };
+        let patterns = patterns.get_or_init(|| pattern_texts.iter().filter_map(compile).collect());
+        let meter = Meter::new(budget, patterns.clone(), cancelled.clone());
+        let mut context = meter.context(&ENVIRONMENT);
+        context.add_variable_as_val("self", to_cel(object));
+        match context.resolve(charged).map_err(no_answer)? {
+            cel::Value::Bool(answer) => Ok(answer),
+            other => {
+                Err(NoAnswer::Error(format!("it gives a {}, not true or false", other.type_of())))
+            }
+        }
+    }
+
+    /// Equal for two objects on which the expression gives the same answer. It is never stored.
+    pub fn hash_of_inputs(&self, object: &Value) -> u64 {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        // The answer to a missing field depends on how much of its path is there.
+        let deepest = |path: &FieldPath| {
+            let mut value = object;
+            for (depth, key) in path.keys().enumerate() {
+                match value.get(key) {
+                    Some(next) => value = next,
+                    None => return (Some(depth), (!value.is_object()).then_some(value)),
+                }
+            }
+            (None, Some(value))
+        };
+        HASHER.hash_one(Vec::from_iter(self.program.inputs.iter().map(deepest)))
+    }
+
+    /// Each with whether it is matched against a constant.
+    pub fn used_fields(&self) -> &BTreeMap<FieldPath, bool> {
+        &self.program.used_fields
+    }
+
+    pub fn pattern_bytes(&self) -> u64 {
+        self.program.pattern_bytes
     }
 
     /// The value at each path from `self` that the expression spells out.

@@ -1,13 +1,20 @@
 //! `upgrade.track`: progress and health, for the targets that do not change the objects themselves.
 
+mod answers;
+mod budget;
 mod entry;
 mod expression;
+mod fields;
+mod judgement;
 mod objects;
+mod pattern;
 mod preflight;
 mod status;
 mod tracker;
+mod versions;
 mod workload;
 
+pub use self::answers::{ExpressionKey, Question};
 pub use self::entry::complete_reference;
-pub use self::objects::TrackedObject;
+pub use self::judgement::TrackedObject;
 pub use self::tracker::*;

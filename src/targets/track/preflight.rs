@@ -22,10 +22,16 @@ fn entry_problem(objects: EntryObjects) -> Option<String> {
         ));
     }
     let judged = objects.judged().filter(|_| entry.judges_objects());
-    let problems = judged.filter_map(|(object, judgement)| {
+    // The preflight stops evaluating at the first that is over its budget, so that one is named first.
+    let mut judged = Vec::from_iter(judged);
+    judged.sort_by_key(|(_, judgement)| judgement.over_budget.is_none());
+    let problems = judged.into_iter().filter_map(|(object, judgement)| {
         let name = &object.metadata.name;
-        Some(match (&judgement.updated, &judgement.problem) {
-            (Ok(true), _) => {
+        let unjudged = || judgement.is_incomplete.then(|| "has not been judged yet".to_owned());
+        let problem =
+            judgement.over_budget_problem().or(judgement.problem.clone()).or_else(unjudged);
+        Some(match (judgement.updated, problem) {
+            (Some(true), _) => {
                 format!("{name} is already `updated`{}", objects.values(object, &[&entry.updated]))
             }
             (_, Some(problem)) => {

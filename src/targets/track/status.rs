@@ -1,9 +1,12 @@
 //! How far all that is tracked has got with the round's current leg.
 
+use super::judgement::Judgement;
+use super::objects::EntryObjects;
 use super::tracker::{Tracker, component_name};
+use super::versions::Difference;
 use super::workload::TrackedWorkload;
 use crate::snapshot::Snapshot;
-use crate::state::{ComponentStatus, Direction, Progress, Round};
+use crate::state::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress, Round};
 use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::text::join_first;
 
@@ -15,6 +18,12 @@ fn sum(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
 }
 
 impl Tracker {
+    fn difference(&self, objects: EntryObjects, baseline: &EntryBaseline) -> Option<Difference> {
+        let before = baseline.versions.as_ref()?;
+        let key = before.key.as_deref().and_then(|id| self.key_with_id(id));
+        objects.versions().compare(before, key.as_ref())
+    }
+
     /// The target adds what it knows of its own request.
     pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let (Some(baseline), request) = (&round.plan.tracked, round.leg().map(|it| &it.request))
@@ -28,10 +37,40 @@ impl Tracker {
         let entries = self.entries(snapshot).zip(&baseline.entries);
         let entries = Vec::from_iter(entries.filter(|(it, _)| it.entry.judges_objects()));
 
-        let of_entries = Vec::from_iter(entries.iter().map(|(it, baseline)| ComponentStatus {
-            name: component_name(it.entry),
-            ..it.component(baseline, direction)
-        }));
+        let mut of_entries = Vec::new();
+        let mut unclear = None;
+        for (objects, baseline) in &entries {
+            let name = component_name(objects.entry);
+            let mut component = ComponentStatus { name, ..objects.component(baseline, direction) };
+            if direction == Some(Direction::Rollback) && component.pending.is_none() {
+                match self.difference(*objects, baseline) {
+                    Some(Difference::NotBack(change)) => {
+                        component.pending = Some(PendingReason::Behind(vec![change]))
+                    }
+                    Some(Difference::Unclear(why)) => {
+                        unclear = Some(format!("{}: {why}", objects.entry))
+                    }
+                    None => {}
+                }
+            }
+            of_entries.push(component);
+        }
+        let first_object = |describe: fn(&Judgement) -> Option<String>| {
+            let mut judged = entries
+                .iter()
+                .flat_map(|(objects, _)| objects.judged().map(|found| (objects.entry, found)));
+            judged.find_map(|(entry, (object, judgement))| {
+                let problem = describe(&judgement)?;
+                Some(format!("{} {} {problem}", entry.reference().kind, object.metadata.name))
+            })
+        };
+        let over_budget = first_object(Judgement::over_budget_problem);
+        let unjudged = first_object(|judgement| {
+            let key = judgement.questions.first()?.key.name();
+            Some(format!(
+                "is still being judged by `{key}`, which is too slow for it: simplify that"
+            ))
+        });
         let unsettled =
             of_entries.iter().filter(|it| it.pending.is_some()).map(ToString::to_string);
         let unsettled = Vec::from_iter(
@@ -45,7 +84,7 @@ impl Tracker {
             for (object, judgement) in objects.judged().filter(|(_, it)| it.failed) {
                 // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
                 let counts =
-                    direction == Some(Direction::Upgrade) || judgement.updated == Ok(false);
+                    direction == Some(Direction::Upgrade) || judgement.updated == Some(false);
                 let message = format!(
                     "{} {} has `failed`{}",
                     objects.entry.reference().kind,
@@ -75,7 +114,12 @@ impl Tracker {
             to: round.plan.to.clone(),
             progress: sum(all.filter_map(TrackedWorkload::progress).chain(of_objects)),
             dropped: dropped.filter(|it| !round.dropped_components.contains_key(it)).collect(),
-            unsettled_reason: (!unsettled.is_empty()).then(|| join_first(&unsettled, 3, "; ")),
+            unsettled_reason: match unsettled.is_empty() {
+                true => over_budget.clone(),
+                false => Some(join_first(&unsettled, 3, "; ")),
+            },
+            inconclusive_reason: over_budget.or(unclear),
+            unjudged,
             pod_mixes: workloads.iter().filter_map(pod_mix).collect(),
             next_write: workloads.iter().find_map(|it| it.delete_blocking_pod()),
             failure_fingerprints: failures
@@ -84,7 +128,7 @@ impl Tracker {
                 .take(100)
                 .collect(),
             needs_undo: !workloads.iter().all(|it| it.spec_is_original())
-                || entries.iter().any(|(it, _)| it.count(|it| it.updated == Ok(true)) > 0),
+                || entries.iter().any(|(it, _)| it.count(|it| it.updated == Some(true)) > 0),
             components: components.into_iter().map(Into::into).collect(),
             ..TargetStatus::default()
         }

@@ -1,12 +1,17 @@
 //! The entries of `upgrade.track`, what they read, and what they match when a round begins.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::answers::{ExpressionKey, QUICK_BUDGET, Question};
+use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
+use super::expression::{Expression, MAX_PATTERN_BYTES};
 use super::objects::EntryObjects;
+use super::versions::HashKey;
 use crate::config::{Field, KeyError};
 use crate::health::topology::Topology;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
@@ -21,6 +26,8 @@ use crate::text::join_first;
 
 /// Each entry has a watch of its own.
 const MAX_ENTRIES: usize = 100;
+/// For `updated` on all objects together, since the rollback waits for those answers.
+const PROGRESS_BUDGET: u64 = 4 * FULL_BUDGET;
 
 pub const CHECK_NAMES: CheckNames = CheckNames {
     accepted: "[upheaval] The upgrade and its rollback begin",
@@ -32,11 +39,16 @@ pub const CHECK_NAMES: CheckNames = CheckNames {
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Tracker(Vec<TrackEntry>);
+pub struct Tracker {
+    entries: Vec<TrackEntry>,
+    /// The key that the cluster keeps for the run, once it has been read.
+    #[serde(skip)]
+    shared_key: Arc<Mutex<Option<HashKey>>>,
+}
 
 impl Serialize for Tracker {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.0.iter().map(TrackEntry::stored))
+        to.collect_seq(self.entries.iter().map(TrackEntry::stored))
     }
 }
 
@@ -51,31 +63,39 @@ pub fn permission_to_delete_pods(namespace: &str) -> Permission {
 
 impl Tracker {
     pub fn of_deployments(namespace: &str, names: &[String]) -> Self {
-        Self(names.iter().map(|name| TrackEntry::of_deployment(namespace, name)).collect())
+        let entries = names.iter().map(|name| TrackEntry::of_deployment(namespace, name));
+        Self { entries: entries.collect(), ..Self::default() }
     }
 
     pub fn validate(&self, upgrade: &Field) -> Result<(), KeyError> {
         let (list, mut seen) = (upgrade.key("track"), BTreeSet::new());
-        if self.0.len() > MAX_ENTRIES {
+        if self.entries.len() > MAX_ENTRIES {
             let cause = format!("the list is past the limit of {MAX_ENTRIES} entries");
             return Err(list.refuse(cause, "match several objects with one `selector`"));
         }
-        for (index, entry) in self.0.iter().enumerate() {
+        for (index, entry) in self.entries.iter().enumerate() {
             entry.validate(&list.item(index))?;
             if !seen.insert(entry.to_string()) {
                 let fix = "join the expressions of both entries with &&";
                 return Err(list.item(index).refuse(format!("{entry} is listed twice"), fix));
             }
         }
+        let expressions =
+            self.entries.iter().flat_map(|entry| [&entry.updated, &entry.healthy, &entry.failed]);
+        if expressions.flatten().map(Expression::pattern_bytes).sum::<u64>() > MAX_PATTERN_BYTES {
+            let cause = "the regular expressions of all entries are too large together";
+            return Err(list.refuse(cause, "lower the counts in their {…}"));
+        }
         Ok(())
     }
 
     /// For a target, named by `key`, that has no other way to know how far it is.
     pub fn require_progress(&self, upgrade: &Field, key: &str) -> Result<(), KeyError> {
-        if self.0.is_empty() {
+        if self.entries.is_empty() {
             let fix = "add what changes, like `track: [{kind: Deployment, namespace: shop}]`";
             Err(upgrade.key(key).refuse(format!("`{key}` needs `track`"), fix))
-        } else if self.0.iter().all(|it| it.updated.is_none() && it.workload_kind().is_none()) {
+        } else if self.entries.iter().all(|it| it.updated.is_none() && it.workload_kind().is_none())
+        {
             let fix = "give an entry `updated`, like self.status.version == \"2\"";
             Err(upgrade.key("track").refuse("nothing says how far the upgrade is", fix))
         } else {
@@ -87,7 +107,11 @@ impl Tracker {
         &'a self,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = EntryObjects<'a>> {
-        self.0.iter().enumerate().map(move |(index, entry)| EntryObjects { entry, index, snapshot })
+        self.entries.iter().enumerate().map(move |(index, entry)| EntryObjects {
+            entry,
+            index,
+            snapshot,
+        })
     }
 
     fn listed_workloads(&self, snapshot: &Snapshot) -> BTreeSet<WorkloadId> {
@@ -109,7 +133,8 @@ impl Tracker {
     }
 
     pub fn permissions(&self) -> Vec<Permission> {
-        let sets = self.0.iter().filter(|it| it.workload_kind() == Some(WorkloadKind::StatefulSet));
+        let sets =
+            self.entries.iter().filter(|it| it.workload_kind() == Some(WorkloadKind::StatefulSet));
         sets.map(|it| permission_to_delete_pods(&it.reference().namespace)).collect()
     }
 
@@ -134,7 +159,7 @@ impl Tracker {
                 && !matches!(change, WorkloadChange::Unchanged | WorkloadChange::Dropped);
             let commonest = live.and_then(|it| it.running_pods().max_by_key(|group| group.count()));
             WorkloadBaseline {
-                counted: gets_pods && (self.0.is_empty() || listed.contains(&id)),
+                counted: gets_pods && (self.entries.is_empty() || listed.contains(&id)),
                 revision: commonest.map(|it| it.pod.summary.revision.clone()).unwrap_or_default(),
                 template: live
                     .map(|it| it.controller.spec.template.hash.clone())
@@ -149,10 +174,12 @@ impl Tracker {
 
     pub fn plan(&self, snapshot: &Snapshot, from: Release, to: Release) -> RoundPlan {
         let (topology, workloads) = (Topology::of(snapshot), self.workloads(snapshot));
+        let key = self.shared_key().clone().unwrap_or_else(HashKey::of_this_process);
         let entry = |objects: EntryObjects| {
             let hosts = objects.all().filter_map(|it| it.host(objects.entry));
             let masters = hosts.filter(|it| topology.includes(it)).map(str::to_owned).collect();
-            EntryBaseline { count: objects.count(|_| true), masters }
+            let versions = objects.entry.updated.as_ref().map(|_| objects.versions().record(&key));
+            EntryBaseline { count: objects.count(|_| true), masters, versions }
         };
         let pods = workloads.iter().filter(|it| it.counted).map(|it| it.replicas);
         let objects = self.entries(snapshot).filter(|it| it.entry.updated.is_some());
@@ -171,10 +198,66 @@ impl Tracker {
         }
     }
 
+    fn shared_key(&self) -> MutexGuard<'_, Option<HashKey>> {
+        self.shared_key.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Without this, what is hashed cannot be compared after a resume.
+    pub fn share_key(&self, key: Option<String>) {
+        *self.shared_key() = key.map(HashKey::new);
+    }
+
+    /// Whether a round that began now would store a hash.
+    pub fn needs_key(&self, snapshot: &Snapshot) -> bool {
+        let key = HashKey::of_this_process();
+        self.entries(snapshot).any(|objects| objects.versions().record(&key).key.is_some())
+    }
+
+    pub(super) fn key_with_id(&self, id: &str) -> Option<HashKey> {
+        let shared = self.shared_key().clone();
+        shared.into_iter().chain([HashKey::of_this_process()]).find(|key| key.id() == id)
+    }
+
+    pub fn has_expressions(&self) -> bool {
+        let mut expressions =
+            self.entries.iter().flat_map(|entry| [&entry.updated, &entry.healthy, &entry.failed]);
+        expressions.any(Option::is_some)
+    }
+
+    pub fn is_over_budget(&self, snapshot: &Snapshot) -> bool {
+        let mut entries = self.entries(snapshot).filter(|objects| objects.entry.judges_objects());
+        entries.any(|objects| objects.count(|judgement| judgement.over_budget.is_some()) > 0)
+    }
+
+    /// What has to be evaluated on another thread, each with its budget.
+    pub fn open_questions(&self, snapshot: &Snapshot) -> Vec<(Question, u64)> {
+        let counted = self.entries(snapshot).filter(|objects| objects.entry.updated.is_some());
+        let counted = counted.map(|objects| objects.all().count() as u64).sum::<u64>();
+        let share = (PROGRESS_BUDGET / counted.max(1)).clamp(QUICK_BUDGET, FULL_BUDGET);
+        let mut open = Vec::new();
+        for objects in self.entries(snapshot).filter(|objects| objects.entry.judges_objects()) {
+            for (_, judgement) in objects.judged() {
+                open.extend(judgement.questions.iter().map(|question| {
+                    let is_progress = question.key == ExpressionKey::Updated;
+                    (question.clone(), if is_progress { share } else { FULL_BUDGET })
+                }));
+            }
+        }
+        open
+    }
+
+    /// Bounds what a soak keeps of objects that are replaced in each round.
+    pub fn forget_deleted_objects(&self, snapshot: &Snapshot) {
+        for objects in self.entries(snapshot) {
+            let names = BTreeSet::from_iter(objects.all().map(|object| &*object.metadata.name));
+            objects.entry.answers.retain(|name| names.contains(name));
+        }
+    }
+
     /// The names of the round's components, each with whether it counts towards progress.
     pub(super) fn components(&self, plan: &RoundPlan) -> Vec<(String, bool)> {
         let workloads = plan.tracked.iter().flat_map(|it| &it.workloads);
-        let entries = self.0.iter().filter(|it| it.judges_objects());
+        let entries = self.entries.iter().filter(|it| it.judges_objects());
         let entries = entries.map(|it| (component_name(it), it.updated.is_some()));
         workloads.map(|it| (it.id.to_string(), it.counted)).chain(entries).collect()
     }
@@ -199,9 +282,11 @@ impl Tracker {
             let hosted = objects.all().filter_map(|it| Some((it.host(objects.entry)?, it)));
             let mut settled = BTreeSet::new();
             for (host, object) in hosted.filter(|(host, _)| topology.includes(host)) {
-                match object.judgement(objects.entry).problem {
-                    Some(_) => changing.insert(host),
-                    None => settled.insert(host),
+                let judgement = object.judgement(objects.entry);
+                let is_known = judgement.questions.is_empty() && judgement.over_budget.is_none();
+                match is_known && judgement.problem.is_none() {
+                    true => settled.insert(host),
+                    false => changing.insert(host),
                 };
             }
             let had_one = baseline.masters.iter().map(String::as_str);

@@ -1,0 +1,94 @@
+//! Evaluates the user's costly expressions on other threads, so that the drill never waits for one.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::session::Session;
+use crate::cluster::{hash_key, retry_for};
+use crate::deadline::API_OUTAGE_GRACE;
+use crate::snapshot::Snapshot;
+use crate::targets::track::{ExpressionKey, Question, Tracker};
+use crate::targets::{Target, tracker_of};
+
+/// How long answers are gathered before the drill hears of them. No answer depends on this.
+const BATCH_TIME: Duration = Duration::from_millis(20);
+/// Finding the questions takes a look at every object, which is not worth doing at every change.
+const LOOK_SPACING: Duration = Duration::from_millis(10);
+const KEY_RETRY_LIMIT: Duration = Duration::from_secs(12);
+
+type Questions = std::vec::IntoIter<(Question, u64)>;
+
+/// Answers the first few, and returns the rest. Dropping the future ends the evaluation.
+async fn answer_some(mut questions: Questions) -> Questions {
+    let cancelled = CancellationToken::new();
+    let _cancel_on_drop = cancelled.clone().drop_guard();
+    let batch = spawn_blocking(move || {
+        let began = Instant::now();
+        for (question, budget) in questions.by_ref() {
+            question.answer(budget, &cancelled);
+            if began.elapsed() >= BATCH_TIME {
+                break;
+            }
+        }
+        questions
+    });
+    batch.await.unwrap_or_default()
+}
+
+/// For the preflight, which has no rollback to delay.
+pub async fn answer_all(target: &dyn Target, snapshot: &Snapshot) {
+    let Some(tracker) = tracker_of(target) else { return };
+    let mut questions = tracker.open_questions(snapshot).into_iter();
+    // One expression that is over its budget refuses the drill, and hundreds would take minutes.
+    while !questions.as_slice().is_empty() && !tracker.is_over_budget(snapshot) {
+        questions = answer_some(questions).await;
+    }
+}
+
+/// `updated` has a task of its own, so that progress never waits behind `healthy` or `failed`.
+async fn keep_answering(session: Arc<Session>, tracker: Tracker, is_for_progress: bool) {
+    loop {
+        let changed = session.changed();
+        let mut open = session.read(|state| tracker.open_questions(&state.snapshot));
+        open.retain(|(question, _)| (question.key == ExpressionKey::Updated) == is_for_progress);
+        if open.is_empty() {
+            changed.await;
+            sleep(LOOK_SPACING).await;
+            continue;
+        }
+        let mut questions = open.into_iter();
+        while !questions.as_slice().is_empty() {
+            questions = answer_some(questions).await;
+            session.update(|_| ());
+        }
+        session.read(|state| tracker.forget_deleted_objects(&state.snapshot));
+    }
+}
+
+/// If the cluster cannot keep a key, this process uses one of its own.
+async fn share_key(session: Arc<Session>, tracker: Tracker, limit: Duration) {
+    let key = retry_for(limit, || hash_key::read_or_create(&session.api)).await;
+    session.update(|_| tracker.share_key(key.ok()));
+}
+
+/// Starts the tasks. It waits for the key only between rounds, when no rollback can be due.
+pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
+    let tracker = tracker_of(session.target()).filter(|tracker| tracker.has_expressions());
+    let Some(tracker) = tracker else { return };
+    for is_for_progress in [true, false] {
+        tasks.spawn(keep_answering(session.clone(), tracker.clone(), is_for_progress));
+    }
+    let (is_in_round, needs_key) = session.read(|state| match state.run().current() {
+        Some(round) => (true, round.plan.tracked.iter().any(|tracked| tracked.has_hashes())),
+        None => (false, tracker.needs_key(&state.snapshot)),
+    });
+    if needs_key && is_in_round {
+        tasks.spawn(share_key(session.clone(), tracker.clone(), API_OUTAGE_GRACE));
+    } else if needs_key {
+        share_key(session.clone(), tracker.clone(), KEY_RETRY_LIMIT).await;
+    }
+}

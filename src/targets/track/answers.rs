@@ -1,0 +1,122 @@
+//! Keeps costly expressions off the drill's thread.
+//!
+//! An expression is first tried with a small budget, which nearly all stay within. One that needs more
+//! becomes a `Question` for another thread. Its answer holds until a field that it reads changes.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::expression::{Answer, Expression, NoAnswer};
+
+/// About a tenth of a millisecond.
+pub const QUICK_BUDGET: u64 = 16 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ExpressionKey {
+    Updated,
+    Healthy,
+    Failed,
+}
+
+impl ExpressionKey {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Updated => "updated",
+            Self::Healthy => "healthy",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Debug)]
+struct CostlyAnswer {
+    /// A hash of the fields that it was worked out from.
+    inputs: u64,
+    answer: Answer,
+}
+
+type ByObject = HashMap<(String, ExpressionKey), CostlyAnswer>;
+
+/// An entry's latest costly answers, by the object's name. Its clones are the same store.
+#[derive(Debug, Clone, Default)]
+pub struct CostlyAnswers(Arc<Mutex<ByObject>>);
+
+/// An expression that is yet to be evaluated on one state of an object.
+#[derive(Debug, Clone)]
+pub struct Question {
+    pub key: ExpressionKey,
+    expression: Expression,
+    name: String,
+    object: Weak<Value>,
+    inputs: u64,
+    answers: CostlyAnswers,
+}
+
+pub enum Lookup {
+    Answered(Answer),
+    /// With the answer for an earlier state of the object, if that was costly too.
+    Open(Question, Option<Answer>),
+}
+
+impl CostlyAnswers {
+    fn lock(&self) -> MutexGuard<'_, ByObject> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn look_up(
+        &self,
+        key: ExpressionKey,
+        expression: &Expression,
+        name: &str,
+        object: &Arc<Value>,
+    ) -> Lookup {
+        let slot = (name.to_owned(), key);
+        let known = self.lock().get(&slot).map(|known| (known.inputs, known.answer.clone()));
+        if let Some((inputs, answer)) = &known
+            && *inputs == expression.hash_of_inputs(object)
+        {
+            return Lookup::Answered(answer.clone());
+        }
+        match expression.evaluate_quickly(object, QUICK_BUDGET) {
+            Err(NoAnswer::OverBudget) => {}
+            answer => {
+                self.lock().remove(&slot);
+                return Lookup::Answered(answer);
+            }
+        }
+        let question = Question {
+            key,
+            expression: expression.clone(),
+            name: slot.0,
+            object: Arc::downgrade(object),
+            inputs: expression.hash_of_inputs(object),
+            answers: self.clone(),
+        };
+        Lookup::Open(question, known.map(|(_, answer)| answer))
+    }
+
+    /// Forgets the objects that are gone.
+    pub fn retain(&self, exists: impl Fn(&str) -> bool) {
+        self.lock().retain(|(name, _), _| exists(name));
+    }
+}
+
+impl Question {
+    pub fn is_answered(&self) -> bool {
+        let answers = self.answers.lock();
+        answers.get(&(self.name.clone(), self.key)).is_some_and(|known| known.inputs == self.inputs)
+    }
+
+    /// Blocks for as long as the budget lasts. It skips an object that has changed since.
+    pub fn answer(&self, budget: u64, cancelled: &CancellationToken) {
+        let Some(object) = self.object.upgrade() else { return };
+        let answer = self.expression.evaluate(&object, budget, cancelled);
+        if !cancelled.is_cancelled() {
+            let known = CostlyAnswer { inputs: self.inputs, answer };
+            self.answers.lock().insert((self.name.clone(), self.key), known);
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Which fields of `self` an expression reads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
+use serde_json::Value;
+
+use super::budget::children;
+
+/// Loops over joined lists could multiply the fields that one value stands for.
+const MAX_FIELDS_PER_VALUE: usize = 32;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Step {
+    Key(String),
+    Index(usize),
+    EachItem,
+    /// By a key or an index that is worked out.
+    Any,
+    /// The value so far is an item of a list that the expression made.
+    InList,
+}
+
+/// A path from `self`, which may lead to several values.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FieldPath(Vec<Step>);
+
+impl FieldPath {
+    /// From keys with dots between them, where `*` is each item of a list.
+    pub fn dotted(text: &str) -> Self {
+        let step = |key: &str| if key == "*" { Step::EachItem } else { Step::Key(key.to_owned()) };
+        Self(text.split('.').map(step).collect())
+    }
+
+    fn then(mut self, step: Step) -> Self {
+        let picks_item = matches!(step, Step::Index(_) | Step::EachItem | Step::Any);
+        if self.0.pop_if(|last| picks_item && *last == Step::InList).is_none() {
+            self.0.push(step);
+        }
+        self
+    }
+
+    pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.iter().filter_map(|step| match step {
+            Step::Key(key) => Some(key.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Whether it leads to every item of the list under this key.
+    pub fn reads_each_of(&self, key: &str) -> bool {
+        let is_each =
+            |pair: &[Step]| matches!(pair, [Step::Key(name), Step::EachItem] if name == key);
+        self.0.windows(2).any(is_each)
+    }
+
+    /// Each value that it leads to, with the nearest key above that.
+    pub fn values<'a>(&self, object: &'a Value) -> Vec<(&'a str, &'a Value)> {
+        self.0.iter().fold(vec![("", object)], |found, step| {
+            let mut next = Vec::new();
+            for (above, value) in found {
+                match (step, value) {
+                    (Step::Key(key), Value::Object(fields)) => {
+                        next.extend(fields.get_key_value(key).map(|(key, value)| (&**key, value)))
+                    }
+                    (Step::Any, Value::Object(fields)) => {
+                        next.extend(fields.iter().map(|(key, value)| (&**key, value)))
+                    }
+                    (Step::Index(index), Value::Array(items)) => {
+                        next.extend(items.get(*index).map(|item| (above, item)))
+                    }
+                    (Step::EachItem | Step::Any, Value::Array(items)) => {
+                        next.extend(items.iter().map(|item| (above, item)))
+                    }
+                    _ => {}
+                }
+            }
+            next
+        })
+    }
+}
+
+impl fmt::Display for FieldPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("self")?;
+        self.0.iter().try_for_each(|step| match step {
+            Step::Key(key) => write!(f, ".{key}"),
+            Step::Index(index) => write!(f, "[{index}]"),
+            Step::EachItem | Step::Any => f.write_str("[*]"),
+            Step::InList => Ok(()),
+        })
+    }
+}
+
+fn step_by(index: &IdedExpr) -> Step {
+    match &index.expr {
+        Expr::Literal(LiteralValue::String(key)) => Step::Key(key.inner().to_owned()),
+        Expr::Literal(LiteralValue::Int(index)) => {
+            usize::try_from(*index.inner()).map_or(Step::Any, Step::Index)
+        }
+        _ => Step::Any,
+    }
+}
+
+/// The operand and the index, if this call selects a part of a value.
+fn selection(call: &CallExpr) -> Option<(&IdedExpr, &IdedExpr)> {
+    use operators::{INDEX, OPT_INDEX, OPT_SELECT};
+    match (call.func_name.as_str(), &call.args[..]) {
+        (INDEX | OPT_INDEX | OPT_SELECT, [operand, index]) => Some((operand, index)),
+        _ => None,
+    }
+}
+
+/// The path, if the expression is `self` with nothing but fixed keys after it.
+fn plain_path(expression: &IdedExpr) -> Option<FieldPath> {
+    match &expression.expr {
+        Expr::Ident(name) => (name.trim_start_matches('.') == "self").then(FieldPath::default),
+        Expr::Select(select) => {
+            Some(plain_path(&select.operand)?.then(Step::Key(select.field.clone())))
+        }
+        Expr::Call(call) => {
+            let (operand, index) = selection(call)?;
+            let key = Some(step_by(index)).filter(|step| matches!(step, Step::Key(_)))?;
+            Some(plain_path(operand)?.then(key))
+        }
+        _ => None,
+    }
+}
+
+/// Nothing outside these can change the expression's answer.
+pub fn inputs(expression: &IdedExpr) -> BTreeSet<FieldPath> {
+    match plain_path(expression) {
+        Some(path) => [path].into(),
+        None => children(expression).into_iter().flat_map(inputs).collect(),
+    }
+}
+
+/// The fields whose values the expression uses, each with whether it is matched against a constant.
+pub fn used_fields(expression: &IdedExpr) -> BTreeMap<FieldPath, bool> {
+    let mut tracer = Tracer::default();
+    tracer.variables.push(("self", vec![FieldPath::default()]));
+    let result = tracer.origins(expression);
+    tracer.record(result, true);
+    tracer.used
+}
+
+#[derive(Default)]
+struct Tracer<'a> {
+    /// The innermost is last.
+    variables: Vec<(&'a str, Vec<FieldPath>)>,
+    used: BTreeMap<FieldPath, bool>,
+}
+
+fn extended(paths: Vec<FieldPath>, step: &Step) -> Vec<FieldPath> {
+    paths.into_iter().map(|path| path.then(step.clone())).collect()
+}
+
+impl<'a> Tracer<'a> {
+    fn record(&mut self, paths: Vec<FieldPath>, is_matched: bool) {
+        for mut path in paths {
+            path.0.retain(|step| *step != Step::InList);
+            *self.used.entry(path).or_default() |= is_matched;
+        }
+    }
+
+    /// The fields that the expression's value is taken or made from.
+    fn origins(&mut self, expression: &'a IdedExpr) -> Vec<FieldPath> {
+        let distinct = BTreeSet::from_iter(self.trace(expression));
+        distinct.into_iter().take(MAX_FIELDS_PER_VALUE).collect()
+    }
+
+    fn trace(&mut self, expression: &'a IdedExpr) -> Vec<FieldPath> {
+        match &expression.expr {
+            Expr::Ident(name) => {
+                let bound = self.variables.iter().rfind(|(variable, _)| variable == name);
+                bound.map(|(_, paths)| paths.clone()).unwrap_or_default()
+            }
+            Expr::Select(select) => {
+                let operand = self.origins(&select.operand);
+                let field = Step::Key(select.field.clone());
+                if select.test { Vec::new() } else { extended(operand, &field) }
+            }
+            Expr::Call(call) => self.origins_of_call(call),
+            Expr::Comprehension(fold) => {
+                let items = extended(self.origins(&fold.iter_range), &Step::EachItem);
+                let start = self.origins(&fold.accu_init);
+                self.variables.extend([(&*fold.accu_var, start), (&*fold.iter_var, items)]);
+                let made = [self.origins(&fold.loop_step), self.origins(&fold.result)].concat();
+                self.variables.truncate(self.variables.len().saturating_sub(2));
+                made
+            }
+            _ => {
+                let parts = children(expression).into_iter().flat_map(|part| self.origins(part));
+                extended(parts.collect(), &Step::InList)
+            }
+        }
+    }
+
+    fn origins_of_call(&mut self, call: &'a CallExpr) -> Vec<FieldPath> {
+        use operators::*;
+        if let Some((operand, index)) = selection(call) {
+            let of_index = self.origins(index);
+            self.record(of_index, false);
+            return extended(self.origins(operand), &step_by(index));
+        }
+        let operands = call.target.as_deref().into_iter().chain(&call.args);
+        let mut operands = Vec::from_iter(operands.map(|operand| self.origins(operand)));
+        let has_constant = operands.iter().any(Vec::is_empty);
+        let is_matched = match call.func_name.as_str() {
+            "size" | "hasValue" => return Vec::new(),
+            // In a map this looks only for a key, as `has` does.
+            IN if operands.first().is_some_and(Vec::is_empty) => {
+                operands = vec![extended(operands.concat(), &Step::EachItem)];
+                true
+            }
+            EQUALS | NOT_EQUALS | IN | "startsWith" | "endsWith" | "contains" | "matches" => {
+                has_constant
+            }
+            LESS | LESS_EQUALS | GREATER | GREATER_EQUALS => false,
+            LOGICAL_AND | LOGICAL_OR | LOGICAL_NOT => true,
+            CONDITIONAL => {
+                let branches = operands.split_off(operands.len().min(1));
+                self.record(operands.concat(), true);
+                return branches.concat();
+            }
+            "split" => return extended(operands.concat(), &Step::InList),
+            _ => return operands.concat(),
+        };
+        self.record(operands.concat(), is_matched);
+        Vec::new()
+    }
+}

@@ -1,0 +1,179 @@
+//! What an entry's expressions make of one object.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::answers::{ExpressionKey, Lookup, Question};
+use super::entry::TrackEntry;
+use super::expression::{Answer, NoAnswer};
+use crate::objects::{Conditions, Metadata, typed_objects};
+
+const HEALTH_CONDITIONS: [&str; 2] = ["Ready", "Available"];
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct TrackedObject {
+    pub metadata: Metadata,
+    pub json: Value,
+    /// Each source belongs to one entry, so one judgement serves.
+    judgement: Arc<Mutex<Option<Arc<Judgement>>>>,
+}
+
+typed_objects!(TrackedObject);
+
+impl TryFrom<Value> for TrackedObject {
+    type Error = serde_json::Error;
+
+    fn try_from(mut json: Value) -> serde_json::Result<Self> {
+        if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.remove("managedFields");
+        }
+        let metadata = Metadata::deserialize(&json["metadata"])?;
+        Ok(Self { metadata, json, judgement: Arc::default() })
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Judgement {
+    /// `None` if that is unknown.
+    pub updated: Option<bool>,
+    /// Why the object is not healthy, or is not known to be.
+    pub problem: Option<String>,
+    pub failed: bool,
+    /// An expression that ran out of its budget, and so has said neither yes nor no.
+    pub over_budget: Option<ExpressionKey>,
+    /// What is still being evaluated. Until then, the rest goes by the object's earlier state.
+    pub questions: Vec<Question>,
+    /// Whether one of those has no answer for an earlier state either.
+    pub is_incomplete: bool,
+    /// What the questions are about. They lapse when this judgement is dropped.
+    subject: Option<Arc<Value>>,
+}
+
+impl Judgement {
+    /// A costly `healthy` that is still being evaluated does not hold progress back.
+    pub fn is_progress(&self) -> bool {
+        self.updated == Some(true) && self.problem.is_none() && self.over_budget.is_none()
+    }
+
+    /// Why nothing can be said of the object, to follow its name.
+    pub fn over_budget_problem(&self) -> Option<String> {
+        let key = self.over_budget?.name();
+        Some(format!("cannot be judged by `{key}` (it needs too much time or memory: simplify it)"))
+    }
+
+    /// `Ok(None)` if the entry has no such expression, or its answer is not known.
+    fn ask(
+        &mut self,
+        entry: &TrackEntry,
+        key: ExpressionKey,
+        name: &str,
+        json: &Arc<Value>,
+    ) -> Result<Option<bool>, String> {
+        let Some(expression) = entry.expression(key) else { return Ok(None) };
+        let answer: Option<Answer> = match entry.answers.look_up(key, expression, name, json) {
+            Lookup::Answered(answer) => Some(answer),
+            Lookup::Open(question, earlier) => {
+                self.questions.push(question);
+                self.subject = Some(json.clone());
+                self.is_incomplete |= earlier.is_none();
+                // A failure is final, so it must be of the present state.
+                earlier.filter(|_| key != ExpressionKey::Failed)
+            }
+        };
+        match answer.transpose() {
+            Ok(answer) => Ok(answer),
+            Err(NoAnswer::OverBudget) => {
+                self.over_budget.get_or_insert(key);
+                Ok(None)
+            }
+            Err(NoAnswer::Error(why)) => {
+                Err(format!("cannot be judged by `{}` ({why})", key.name()))
+            }
+        }
+    }
+}
+
+impl TrackedObject {
+    fn cached(&self) -> MutexGuard<'_, Option<Arc<Judgement>>> {
+        self.judgement.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn judgement(&self, entry: &TrackEntry) -> Arc<Judgement> {
+        let mut cached = self.cached();
+        cached.take_if(|judgement| judgement.questions.iter().any(Question::is_answered));
+        cached.get_or_insert_with(|| Arc::new(self.judge(entry))).clone()
+    }
+
+    /// By its judgement, if it has had one.
+    pub fn has_problem(&self) -> bool {
+        self.cached().as_ref().is_some_and(|judgement| judgement.problem.is_some())
+    }
+
+    fn judge(&self, entry: &TrackEntry) -> Judgement {
+        let mut judgement = Judgement { problem: self.why_not_believed(), ..Judgement::default() };
+        if judgement.problem.is_some() {
+            return judgement;
+        }
+        // The items of a list come without these.
+        let reference = entry.reference();
+        let mut json = self.json.clone();
+        json_patch::merge(
+            &mut json,
+            &serde_json::json!({"apiVersion": reference.api_version, "kind": reference.kind}),
+        );
+        let json = Arc::new(json);
+        let mut ask = |key| judgement.ask(entry, key, &self.metadata.name, &json);
+        let updated = ask(ExpressionKey::Updated);
+        let failed = ask(ExpressionKey::Failed);
+        let unhealthy = match ask(ExpressionKey::Healthy) {
+            Ok(Some(false)) => Some("is not `healthy`".to_owned()),
+            Ok(_) if entry.healthy.is_some() || entry.workload_kind().is_some() => None,
+            Ok(_) => self.problem_by_condition(),
+            Err(why) => Some(why),
+        };
+        judgement.failed = failed == Ok(Some(true));
+        judgement.updated =
+            if entry.updated.is_some() { updated.clone().ok().flatten() } else { Some(false) };
+        let failure = judgement.failed.then(|| "has `failed`".to_owned());
+        judgement.problem = failure.or(unhealthy).or(updated.err()).or(failed.err());
+        judgement
+    }
+
+    fn why_not_believed(&self) -> Option<String> {
+        if self.metadata.deletion_timestamp.is_some() {
+            return Some("is being deleted".to_owned());
+        }
+        let (status, generation) = (&self.json["status"], self.metadata.generation);
+        let conditions = status["conditions"].as_array().into_iter().flatten();
+        let conditions =
+            conditions.filter(|it| HEALTH_CONDITIONS.iter().any(|kind| it["type"] == *kind));
+        // Some operators write the number as a text.
+        let number = |it: &Value| it.as_i64().or_else(|| it.as_str()?.parse().ok());
+        let observed =
+            conditions.chain([status]).filter_map(|it| number(&it["observedGeneration"]));
+        let behind = observed.min().filter(|observed| *observed < generation)?;
+        Some(format!("has a status of generation {behind}, and is at {generation}"))
+    }
+
+    fn problem_by_condition(&self) -> Option<String> {
+        let conditions =
+            Conditions::deserialize(&self.json["status"]["conditions"]).unwrap_or_default();
+        match HEALTH_CONDITIONS.iter().find_map(|kind| conditions.get(kind)) {
+            Some(it) if it.status == "True" => None,
+            Some(it) => Some(format!("is not {} ({})", it.kind, it.describe())),
+            None => {
+                Some("has no Ready or Available condition, and no `healthy` is given".to_owned())
+            }
+        }
+    }
+
+    /// The node that a Pod runs on, that a Machine stands for, or that a Node is.
+    pub fn host(&self, entry: &TrackEntry) -> Option<&str> {
+        let own = (entry.reference().kind == "Node").then_some(self.metadata.name.as_str());
+        own.or(self.json["spec"]["nodeName"].as_str())
+            .or(self.json["status"]["nodeRef"]["name"].as_str())
+    }
+}

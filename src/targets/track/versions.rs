@@ -1,0 +1,320 @@
+//! Whether the objects of an entry are back at the versions that they had before the upgrade.
+//!
+//! `updated` only tells the new version from all others. So the values that it reads are recorded
+//! when a round begins, and compared after the rollback.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::entry::TrackEntry;
+use super::fields::FieldPath;
+use super::judgement::TrackedObject;
+use crate::redact::Redacted;
+use crate::state::{ValueHolders, VersionsBaseline};
+use crate::text::join_first;
+
+/// A field with more values than this is stored as one hash of them all.
+const MAX_VALUES: usize = 64;
+const MAX_PLAIN_BYTES: usize = 256;
+const HASH_PREFIX: char = '#';
+
+/// A field's name that ends in one of these holds a version.
+const VERSION_NAMES: [&str; 6] = ["version", "image", "imagename", "tag", "release", "chart"];
+/// A field's name that ends in one of these need never have an earlier value again.
+const PASSING_NAMES: [&str; 17] = [
+    "generation",
+    "resourceversion",
+    "latestversion",
+    "etag",
+    "timestamp",
+    "uid",
+    "containerid",
+    "bootid",
+    "podip",
+    "hostip",
+    "nodename",
+    "count",
+    "replicas",
+    "message",
+    "reason",
+    "phase",
+    "state",
+];
+
+/// The key of the hashes of the values that may be secret.
+#[derive(Debug, Clone)]
+pub struct HashKey(String);
+
+impl HashKey {
+    pub fn new(key: String) -> Self {
+        Self(key)
+    }
+
+    /// Serves where the cluster cannot keep one. It is never stored.
+    pub fn of_this_process() -> Self {
+        static KEY: LazyLock<String> = LazyLock::new(|| format!("{:032x}", rand::random::<u128>()));
+        Self(KEY.clone())
+    }
+
+    fn hash(&self, text: &str) -> String {
+        format!(
+            "{HASH_PREFIX}{:.32x}",
+            Sha256::new_with_prefix(&self.0).chain_update(text).finalize()
+        )
+    }
+
+    pub fn id(&self) -> String {
+        self.hash("")
+    }
+}
+
+pub enum Difference {
+    /// A version is not what it was.
+    NotBack(String),
+    /// Something differs that may or may not be a version, or it cannot be compared.
+    Unclear(String),
+}
+
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let name = name.to_ascii_lowercase();
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether the field is named as a version is, like `spec.version` or `spec.images.api`.
+fn holds_versions(path: &FieldPath) -> bool {
+    let mut keys = path.keys().rev();
+    let is_version = |name: &str| ends_in(name, &VERSION_NAMES) && !ends_in(name, &PASSING_NAMES);
+    keys.next().is_some_and(|name| is_version(name) || name == "versions" || name == "images")
+        || keys
+            .next()
+            .is_some_and(|above| ["version", "versions", "image", "images"].contains(&above))
+}
+
+/// Whether a good rollback may leave anything at all in this field.
+fn never_returns(path: &FieldPath) -> bool {
+    let keys = Vec::from_iter(path.keys());
+    let is_identity =
+        matches!(keys[..], ["metadata", "name" | "generateName" | "ownerReferences", ..]);
+    is_identity
+        || keys.iter().any(|key| ["conditions", "lastState"].contains(key))
+        || keys.last().is_some_and(|name| ends_in(name, &PASSING_NAMES))
+        || keys.iter().any(|key| key.starts_with("previous"))
+        || path.reads_each_of("history")
+}
+
+/// Whether this is a time or a counter, or has the name of one.
+fn is_passing(name: &str, value: &Value) -> bool {
+    let text = value.as_str().unwrap_or_default();
+    let is_number = value.is_number() || text.parse::<u64>().is_ok();
+    let names_a_time =
+        ["Time", "At", "-time", "-at", "_at", "_AT"].iter().any(|end| name.ends_with(end));
+    let number = value.as_u64().or_else(|| text.parse().ok());
+    let is_unix_time =
+        number.is_some_and(|seconds| (1_500_000_000..2_000_000_000).contains(&seconds));
+    ends_in(name, &PASSING_NAMES)
+        || names_a_time
+        || is_unix_time
+        || is_number && ends_in(name, &["revision", "counter", "attempts"])
+        || text.parse::<jiff::Timestamp>().is_ok()
+}
+
+/// Adds each lasting text, number or truth value in `value`.
+fn collect<'a>(name: &str, value: &'a Value, found: &mut Vec<&'a Value>) {
+    match value {
+        Value::Null => {}
+        Value::Array(items) => items.iter().for_each(|item| collect(name, item, found)),
+        Value::Object(fields) => {
+            let lasting = fields.iter().filter(|(name, _)| *name != "conditions");
+            lasting.for_each(|(name, value)| collect(name, value, found))
+        }
+        _ if is_passing(name, value) => {}
+        _ => found.push(value),
+    }
+}
+
+/// Where each kind says what it runs, whatever `updated` reads.
+fn known_version_fields(entry: &TrackEntry) -> &'static [&'static str] {
+    let reference = entry.reference();
+    match (reference.api_version.as_str(), reference.kind.as_str()) {
+        ("v1", "Pod") => &["spec.containers.*.image"],
+        ("v1", "Node") => &["status.nodeInfo.kubeletVersion"],
+        _ if reference.workload_kind().is_some() => &["spec.template.spec.containers.*.image"],
+        _ => &[],
+    }
+}
+
+fn compared_fields(entry: &TrackEntry) -> Vec<FieldPath> {
+    let Some(updated) = &entry.updated else { return Vec::new() };
+    let used = updated.used_fields().iter();
+    let used = used.filter(|(path, is_matched)| **is_matched || holds_versions(path));
+    let mut fields =
+        Vec::from_iter(used.map(|(path, _)| path.clone()).filter(|path| !never_returns(path)));
+    fields.extend(known_version_fields(entry).iter().map(|path| FieldPath::dotted(path)));
+    if !fields.iter().any(holds_versions) {
+        fields.extend(["spec.version", "status.version"].map(FieldPath::dotted));
+    }
+    fields.sort();
+    fields.dedup();
+    fields
+}
+
+/// The same for the same names in the same order.
+fn digest_of_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let digest =
+        names.into_iter().fold(Sha256::new(), |all, name| all.chain_update(name).chain_update("/"));
+    format!("{:.16x}", digest.finalize())
+}
+
+/// The objects that one entry matches, in the order of their names.
+pub struct Versions<'a> {
+    pub entry: &'a TrackEntry,
+    pub objects: Vec<&'a TrackedObject>,
+}
+
+impl Versions<'_> {
+    /// Each value of the field, with the names of the objects that have it.
+    fn holders(&self, path: &FieldPath) -> BTreeMap<String, Vec<&str>> {
+        let mut holders = BTreeMap::<_, Vec<&str>>::new();
+        for object in &self.objects {
+            let mut found = Vec::new();
+            for (name, value) in path.values(&object.json) {
+                collect(name, value, &mut found);
+            }
+            for value in found {
+                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+                let names = holders.entry(text).or_default();
+                if names.last() != Some(&object.metadata.name.as_str()) {
+                    names.push(&object.metadata.name);
+                }
+            }
+        }
+        holders
+    }
+
+    /// Only what is named as a version and looks like one is stored or shown as it is.
+    fn is_public(&self, path: &FieldPath, value: &str) -> bool {
+        let is_of_reference = |c: char| c.is_ascii_alphanumeric() || "._+-/:@".contains(c);
+        let is_image = path.keys().next_back().is_some_and(|name| ends_in(name, &["image"]));
+        let numbers = value.strip_prefix('v').unwrap_or(value).split(['-', '+']).next();
+        let is_numbered = numbers.is_some_and(|numbers| {
+            numbers.split('.').all(|part| part.len() <= 3 && part.parse::<u16>().is_ok())
+        });
+        let has_login = value.contains("://") || value.contains('@') && !value.contains("@sha");
+        holds_versions(path)
+            && self.entry.reference().kind != "Secret"
+            && (is_image || is_numbered)
+            && value.len() <= MAX_PLAIN_BYTES
+            && value.chars().all(is_of_reference)
+            && !has_login
+            && Redacted::new(value) == value
+    }
+
+    fn names(&self) -> String {
+        digest_of_names(self.objects.iter().map(|object| &*object.metadata.name))
+    }
+
+    /// `stored` gives what stands for a value.
+    fn summary(
+        holders: &BTreeMap<String, Vec<&str>>,
+        key: &HashKey,
+        stored: impl Fn(&str) -> String,
+    ) -> BTreeMap<String, ValueHolders> {
+        if holders.len() > MAX_VALUES {
+            let all = Value::from_iter(holders.keys().cloned()).to_string();
+            return [(key.hash(&all), ValueHolders::default())].into();
+        }
+        let summary = holders.iter().map(|(value, names)| {
+            let count = u32::try_from(names.len()).unwrap_or(u32::MAX);
+            (stored(value), ValueHolders { count, names: digest_of_names(names.iter().copied()) })
+        });
+        summary.collect()
+    }
+
+    pub fn record(&self, key: &HashKey) -> VersionsBaseline {
+        let mut fields = BTreeMap::new();
+        for path in compared_fields(self.entry) {
+            let stored = |value: &str| match self.is_public(&path, value) {
+                true => value.to_owned(),
+                false => key.hash(value),
+            };
+            fields.insert(path.to_string(), Self::summary(&self.holders(&path), key, stored));
+        }
+        let is_hashed =
+            fields.values().flat_map(BTreeMap::keys).any(|value| value.starts_with(HASH_PREFIX));
+        VersionsBaseline { fields, names: self.names(), key: is_hashed.then(|| key.id()) }
+    }
+
+    /// The gravest difference. `key` is the one that the baseline was made with, if that is at hand.
+    pub fn compare(&self, before: &VersionsBaseline, key: Option<&HashKey>) -> Option<Difference> {
+        let mut unclear = None;
+        for path in compared_fields(self.entry) {
+            let Some(then) = before.fields.get(&path.to_string()) else { continue };
+            if key.is_none() && then.keys().any(|value| value.starts_with(HASH_PREFIX)) {
+                unclear = Some(format!(
+                    "{path} cannot be compared with what it was, as the key of its hash ended with an \
+                     earlier process: let the drill create and read Secret upheaval/upheaval-hash-key"
+                ));
+                continue;
+            }
+            let key = key.cloned().unwrap_or_else(HashKey::of_this_process);
+            match self.change(&path, then, before.names == self.names(), &key) {
+                Some(change) if holds_versions(&path) && !then.is_empty() => {
+                    return Some(Difference::NotBack(change));
+                }
+                Some(change) => {
+                    unclear = Some(format!(
+                        "{change}, so the rollback may have ended at another version: \
+                         let `updated` read only fields that a rollback restores"
+                    ))
+                }
+                None => {}
+            }
+        }
+        unclear.map(Difference::Unclear)
+    }
+
+    fn change(
+        &self,
+        path: &FieldPath,
+        then: &BTreeMap<String, ValueHolders>,
+        has_same_names: bool,
+        key: &HashKey,
+    ) -> Option<String> {
+        let stored = |value: &str| match then.contains_key(value) {
+            true => value.to_owned(),
+            false => key.hash(value),
+        };
+        let holders = self.holders(path);
+        let now = Self::summary(&holders, key, stored);
+        // Objects that were replaced can only be counted, and there may be more of them now.
+        let is_restored = |(value, before): (&String, &ValueHolders)| {
+            now.get(value).is_some_and(|after| match has_same_names {
+                true => after == before,
+                false => after.count >= before.count,
+            })
+        };
+        if now.len() == then.len() && then.iter().all(is_restored) {
+            return None;
+        }
+        let earlier = then.keys().map(|value| match value.starts_with(HASH_PREFIX) {
+            true => "another value",
+            false => value,
+        });
+        let mut earlier = Vec::from_iter(earlier);
+        earlier.dedup();
+        let earlier =
+            if earlier.is_empty() { "absent".to_owned() } else { join_first(&earlier, 3, " or ") };
+        Some(match holders.iter().find(|(value, _)| !then.contains_key(&stored(value))) {
+            Some((value, names)) if self.is_public(path, value) => {
+                format!("{path} of {} is {value}, and was {earlier}", join_first(names, 3, ", "))
+            }
+            Some((_, names)) => {
+                format!("{path} of {} is not what it was", join_first(names, 3, ", "))
+            }
+            None => format!("{path} was {earlier}, and not every object has its own value back"),
+        })
+    }
+}
