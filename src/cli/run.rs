@@ -15,19 +15,28 @@ use crate::drill::Drill;
 use crate::journal::{DiskFolder, OutputFolder};
 use crate::report::Detail;
 use crate::state::{Run, Verdict};
-use crate::supervisor::output;
-use crate::supervisor::{Consent, RunOutcome, RunView};
+use crate::supervisor::{Consent, RunOutcome, RunView, StartRefusal, delivery, output, owed_heals};
+use crate::text::sanitize;
 use crate::time::format_time;
 use crate::{journal, report, serve};
 
 /// Runs the drill, prints its result, and returns the exit code.
 pub fn run(args: &RunArgs) -> CommandResult {
-    let launch = prepare(args)?;
+    let launch =
+        prepare(args).map_err(|failure| with_owed_heals(failure, None, args.out.as_deref()))?;
     args.job.open(args.dry_run)?;
     if let Some(address) = args.listen {
         listen(address, launch.view.clone())?;
     }
     let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
+    // This is read first, so that a standby with the holder's folder still ends with the holder's verdict.
+    let is_replaced = args.simulate.is_some() && args.out.is_none();
+    let may_repeat = args.run_id.is_some() || args.dry_run || is_replaced;
+    let delivered = if may_repeat {
+        None
+    } else {
+        delivery::delivered_end(&DiskFolder::new(&launch.out, false))
+    };
     let outcome = match args.simulate {
         Some(scenario) => {
             let disk = Arc::new(DiskFolder::new(&launch.out, false));
@@ -40,12 +49,25 @@ pub fn run(args: &RunArgs) -> CommandResult {
             tokio::spawn(
                 handlers.clone().forward(launch.stop.clone()).map_err(CommandError::usage)?,
             );
-            let connection =
-                args.cluster.connection().inspect_err(|it| report_refusal(args, &launch, it))?;
+            let connection = args.cluster.connection().map_err(|failure| {
+                let failure = with_owed_heals(failure, Some(&launch.drill), Some(&launch.out));
+                report_refusal(args, &launch, &failure);
+                failure
+            })?;
             Ok(launch.real(connection).await)
         })?,
     };
     terminal::end_progress();
+    let outcome = match outcome {
+        Ok(RunOutcome::Ran(run) | RunOutcome::Repeated(run))
+            if delivered.is_some() && run.ended == delivered =>
+        {
+            Err(nothing_to_run(&launch, &run))
+        }
+        outcome => outcome,
+    };
+    // Whoever sent a signal may not be waiting for the verdict.
+    let was_stopped = launch.stop.signal().is_some();
     let code = match outcome {
         Ok(RunOutcome::Ran(run)) => print_result(args, &launch, &run, false),
         Ok(RunOutcome::Repeated(run)) => print_result(args, &launch, &run, true),
@@ -66,10 +88,39 @@ pub fn run(args: &RunArgs) -> CommandResult {
             return Ok(failure.code);
         }
     };
-    if args.stay && launch.view.with_run(|run| run.ended.is_some()) == Some(true) {
-        handlers.wait_blocking(&launch.stop);
+    if launch.view.with_run(|run| run.ended.is_some()) == Some(true) {
+        if args.stay {
+            handlers.wait_blocking(&launch.stop);
+        }
+        if !was_stopped {
+            delivery::note_delivered(&launch.out);
+        }
     }
     Ok(code)
+}
+
+fn nothing_to_run(launch: &Launch, run: &Run) -> StartRefusal {
+    let folder = launch.out.display();
+    let refusal = format!(
+        "{folder} holds a run that ended at {} with the verdict {}, so nothing was run now: for a new \
+         run give another --out, and to see the old one run `upheaval report {folder}`",
+        format_time(run.ended.unwrap_or_default()),
+        run.verdict(),
+    );
+    StartRefusal::Preflight([vec![refusal], owed_heals(Some(&launch.drill), run)].concat())
+}
+
+/// For a refusal that comes before admission, which would say this itself.
+fn with_owed_heals(
+    mut failure: CommandError,
+    drill: Option<&Drill>,
+    out: Option<&Path>,
+) -> CommandError {
+    let run = out.and_then(|out| journal::replay_file(&out.join(journal::FILE)).ok()?);
+    for owed in run.iter().flat_map(|run| owed_heals(drill, run)) {
+        failure.message += &format!("\n{}", sanitize(&owed));
+    }
+    failure
 }
 
 fn prepare(args: &RunArgs) -> CommandResult<Launch> {

@@ -6,6 +6,7 @@
 mod admission;
 mod clock_watch;
 mod context;
+pub mod delivery;
 mod driver;
 mod evidence_writer;
 mod expressions;
@@ -36,6 +37,7 @@ mod shutdown;
 mod view;
 mod watches;
 
+pub use self::admission::owed_heals;
 pub use self::context::*;
 pub use self::run::*;
 pub use self::view::RunView;

@@ -75,7 +75,7 @@ fn each_scenario_gives_its_exit_code_and_every_output_agrees() {
 }
 
 #[test]
-fn one_drill_and_seed_give_one_journal_and_a_finished_folder_repeats_its_verdict() {
+fn one_drill_and_seed_give_one_journal_and_a_finished_folder_takes_no_other_run() {
     let place = Place::with(SHORT);
     for flags in ["--out a", "--out b", "--out other --seed 6"] {
         assert_eq!(place.run(&format!("run drill.yaml --simulate=flaky-api {flags}")).0, 0);
@@ -86,12 +86,55 @@ fn one_drill_and_seed_give_one_journal_and_a_finished_folder_repeats_its_verdict
     );
     let (code, _, log) = place.run("run drill.yaml --simulate=flaky-api --out a");
     assert!(
-        code == 0 && log.contains("already ended") && journal == place.text("a/journal.jsonl"),
+        code == 3 && log.contains("give another --out") && journal == place.text("a/journal.jsonl"),
         "{log}"
     );
     let (code, _, log) =
         place.run("run drill.yaml --simulate=flaky-api --out a --options abort-at=9");
     assert!(code == 3 && log.contains("rollback.at was 1% and is now 9%"), "{log}");
+}
+
+#[test]
+fn a_verdict_is_given_once_unless_it_was_never_delivered_or_has_a_run_id() {
+    let place = Place::with(SHORT);
+    let nightly = "run drill.yaml --simulate --out a";
+    // With --stay it has its verdict and has not exited.
+    let mut staying = place.command(&format!("{nightly} --stay -q"));
+    let mut staying = staying.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut summary =
+        std::io::BufRead::lines(std::io::BufReader::new(staying.stdout.take().unwrap()));
+    assert!(summary.any(|line| line.unwrap().starts_with("Reports:")));
+    staying.kill().and_then(|()| staying.wait()).unwrap();
+
+    let (code, summary, _) = place.run(nightly);
+    assert!(code == 0 && summary.contains("NOTHING WAS RUN NOW"), "{summary}");
+    let report = place.text("a/report.json");
+    let (code, _, log) = place.run(nightly);
+    assert!(
+        code == 3 && log.contains("with the verdict pass") && log.contains("upheaval report a"),
+        "{log}"
+    );
+    assert_eq!(place.text("a/report.json"), report);
+
+    for line in ["run drill.yaml --simulate --out b --run-id one", "run drill.yaml --simulate"] {
+        assert_eq!([place.run(line).0, place.run(line).0], [0, 0], "{line}");
+    }
+    assert_eq!(place.run("run drill.yaml --simulate --out b").0, 3);
+}
+
+#[test]
+fn a_finished_folder_of_an_earlier_format_owes_its_verdict_only_if_its_clean_up_was_cut_short() {
+    let place = Place::with(SHORT);
+    let nightly = "run drill.yaml --simulate --out a";
+    assert_eq!(place.run(nightly).0, 0);
+    let format = format!("\"format\":{}", upheaval::state::FORMAT);
+    place.write(
+        "a/journal.jsonl",
+        &place.text("a/journal.jsonl").replacen(&format, "\"format\":2", 1),
+    );
+    assert_eq!(place.run(nightly).0, 3);
+    place.write("a/.holder", "earlier");
+    assert_eq!([place.run(nightly).0, place.run(nightly).0], [0, 3]);
 }
 
 #[test]

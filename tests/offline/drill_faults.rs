@@ -260,6 +260,36 @@ async fn a_command_is_healed_from_the_checkpoint_alone_and_from_the_folder_witho
 }
 
 #[tokio::test(start_paused = true)]
+async fn each_refusal_that_leaves_a_command_in_effect_says_which_heal_to_run() {
+    let cable = CABLE.replace("[c]", "[./plug, in, '{node}', -P, tiger, weak-password]");
+    let body = [ALONE, &once(&[&format!("{cable}, duration: 1h")])].concat();
+    let (bench, folder) = (Bench::new(&body).await, Memory::default());
+    let process = bench.start(&folder);
+    let node = holding(&bench).await;
+    drop(process);
+    sleep(seconds(60)).await;
+
+    let elsewhere = Bench::with(&body, |setup| setup.cluster_id = "another".to_owned()).await;
+    let from_file = format!("`./plug in {node} -P … …`");
+    let from_record = "./plug with the arguments that `heal` had";
+    for (bench, folder, body, command) in [
+        (&bench, &folder, body.replace("10s", "11s"), &*from_file),
+        (&bench, &Memory::default(), body.replace("10s", "11s"), &from_file),
+        (&bench, &Memory::default(), format!("{body}cluster: {{id: another}}"), &from_file),
+        (&elsewhere, &folder, body.clone(), &from_file),
+        (&bench, &folder, body.replace("./plug, in", "./other, in"), from_record),
+        (&bench, &Memory::default(), body.replace("cable", "wire"), from_record),
+    ] {
+        let refused =
+            bench.start_with(folder, |context| context.drill = crate::harness::drill(&body));
+        let refusal = refused.refusal().await;
+        let owed = format!("`heal` is still owed for fault cable on {node}");
+        assert!(refusal.matches(&owed).count() == 1 && refusal.contains(command), "{refusal}");
+    }
+    assert_eq!(lasted(&bench), None);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_proof_that_is_true_beforehand_holds_the_fault() {
     // At this pace the node stays Ready for a while.
     let bench = Bench::with(

@@ -123,6 +123,7 @@ fn one_stuck_operator_is_one_failed_operator_and_its_reason_is_given_once() {
         "{summary}{log}"
     );
 
+    place.write("out/.undelivered", "");
     let (code, again, _) = place.run("run drill.yaml --simulate=stuck-rollback --out out");
     assert!(
         code == 1

@@ -72,7 +72,7 @@ fn a_drill_reboots_masters_rolls_back_at_half_and_leaves_only_its_reports() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_plain_upgrade_makes_one_request_and_its_folder_repeats_the_verdict() {
+fn a_plain_upgrade_makes_one_request_and_its_folder_takes_no_second_run() {
     let cluster = Cluster::openshift();
     cluster.drill(&[PLAIN_UPGRADE]);
     let mut drill = cluster.start(RUN);
@@ -85,7 +85,7 @@ fn a_plain_upgrade_makes_one_request_and_its_folder_repeats_the_verdict() {
     cluster.assert_nothing_left();
 
     let writes = cluster.writes().len();
-    assert_says(&cluster.exits(0, RUN), &["already ended"]);
+    assert_says(&cluster.exits(3, RUN), &["nothing was run now"]);
     assert_eq!(cluster.writes().len(), writes);
 }
 

@@ -1,5 +1,6 @@
 //! The states of admission, the step between them, and how long a failing step is retried.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use super::candidate::LeaseCandidate;
 use super::error::AdmissionError;
 use super::hidden_settings;
 use super::known_run::KnownRun;
+use super::owed_heal::owed_heals;
 use super::{folder, known_run, preflight};
 use crate::cluster::identity::ClusterIdentity;
 use crate::cluster::lease::LeaseWatcher;
@@ -17,13 +19,13 @@ use crate::cluster::{Api, ApiError, Backoff, checkpoint, identity, lease, retry_
 use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
 use crate::drill::rounds;
 use crate::objects::Lease;
-use crate::report;
 use crate::state::JournalEntry;
 use crate::state::Run;
 use crate::supervisor::context::{Consent, RunContext, StartRefusal};
 use crate::supervisor::fault_programs;
 use crate::supervisor::session::AdmittedRun;
 use crate::text::sanitize;
+use crate::{journal, report};
 
 pub enum Admission {
     Holder(Box<AdmittedRun>),
@@ -58,6 +60,7 @@ struct AdmissionLoop<'a> {
     state: AdmissionState,
     known: KnownRun<'a>,
     lease_watcher: LeaseWatcher,
+    in_cluster: &'a mut Option<Run>,
 }
 
 /// `carried` is this process's own journal after a `reset`, which the disk may not have in full.
@@ -65,6 +68,40 @@ pub async fn admit(
     context: &RunContext,
     api: &Api,
     carried: Option<Vec<JournalEntry>>,
+) -> Result<Admission, StartRefusal> {
+    let mut in_cluster = None;
+    let admission = try_to_admit(context, api, carried, &mut in_cluster).await;
+    admission.map_err(|refusal| with_owed_heals(context, refusal, in_cluster))
+}
+
+/// A refused process heals nothing, so its user has to be told.
+fn with_owed_heals(
+    context: &RunContext,
+    refusal: StartRefusal,
+    in_cluster: Option<Run>,
+) -> StartRefusal {
+    let in_folder = Run::replay(&journal::read(&*context.disk).unwrap_or_default());
+    let mut runs = Vec::from_iter(in_cluster.into_iter().chain([in_folder]));
+    // Of two records of one run, the later knows whether the fault was healed.
+    runs.sort_by_key(|run| Reverse(run.last_entry));
+    runs.dedup_by_key(|run| run.header.uid.clone());
+    let owed = runs.iter().flat_map(|run| owed_heals(Some(&context.drill), run));
+    match refusal {
+        StartRefusal::Usage(message) => {
+            StartRefusal::Usage(Vec::from_iter([message].into_iter().chain(owed)).join("; "))
+        }
+        StartRefusal::Preflight(problems) => {
+            StartRefusal::Preflight(problems.into_iter().chain(owed).collect())
+        }
+    }
+}
+
+/// Leaves the run of the checkpoint that was last read in `in_cluster`.
+async fn try_to_admit(
+    context: &RunContext,
+    api: &Api,
+    carried: Option<Vec<JournalEntry>>,
+    in_cluster: &mut Option<Run>,
 ) -> Result<Admission, StartRefusal> {
     let mut known = KnownRun::new(context, api);
     let is_carried = carried.is_some();
@@ -82,7 +119,7 @@ pub async fn admit(
         return Ok(Admission::AfterReset(known.journal));
     }
     let (state, lease_watcher) = (Unidentified, LeaseWatcher::default());
-    let mut admitter = AdmissionLoop { context, api, state, known, lease_watcher };
+    let mut admitter = AdmissionLoop { context, api, state, known, lease_watcher, in_cluster };
     let admission = admitter.step_until_done().await;
     if let Some(unused) = admitter.held_lease() {
         let give_up = || lease::give_up(api, unused, true, context.clock.now());
@@ -141,7 +178,11 @@ impl AdmissionLoop<'_> {
     async fn step(&mut self) -> StepResult {
         let (context, api, identity) = (self.context, self.api, self.identify().await?);
         // The checkpoint is read before the record, since a holder leaves its record before it deletes that.
-        let found = match checkpoint::read(api).await {
+        let read = checkpoint::read(api).await;
+        if let Ok(found) = &read {
+            *self.in_cluster = found.as_ref().map(|(checkpoint, _)| checkpoint.run());
+        }
+        let found = match read {
             // The preflight says more exactly what is wrong.
             Err(error) if error.code() == Some(403) && self.known.own.is_none() => {
                 self.prepare_new_run(identity).await?;

@@ -8,6 +8,7 @@ use crate::journal;
 use crate::journal::OutputFolder;
 use crate::state::{JournalEntry, Run};
 use crate::supervisor::context::{Consent, RunContext, StartRefusal};
+use crate::supervisor::delivery;
 
 /// The file with this folder's ID. A lease with that ID is a dead process's, since we hold the lock.
 /// It is emptied once the run has left nothing in the cluster.
@@ -51,6 +52,9 @@ pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, St
             return Err(StartRefusal::because(refusal));
         }
         if locked {
+            if !entries.is_empty() && ended.is_none() {
+                delivery::note_undelivered(&*context.disk);
+            }
             return Ok(entries);
         }
         context.view.stand_by(&format!("another process with the folder {folder}"));
@@ -83,6 +87,11 @@ pub async fn confirm_and_create(
             "cannot write to {}: {error}; give another --out",
             disk.describe()
         ))),
-        _ => Ok(id),
+        _ => {
+            if !has_ended {
+                delivery::note_undelivered(disk);
+            }
+            Ok(id)
+        }
     }
 }

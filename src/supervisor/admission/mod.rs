@@ -7,9 +7,11 @@ mod error;
 mod folder;
 mod hidden_settings;
 mod known_run;
+mod owed_heal;
 mod preflight;
 mod same_drill;
 
 pub use self::admit::*;
 
-pub use self::folder::note_clean_up;
+pub use self::folder::{may_need_clean_up, note_clean_up};
+pub use self::owed_heal::owed_heals;

@@ -1,0 +1,38 @@
+//! Whether a folder's verdict has reached whoever started the run. Until it has, the same command
+//! gives it. Afterwards that command would only pass an old verdict off as a new one.
+
+use std::path::Path;
+
+use super::admission::may_need_clean_up;
+use crate::journal::{self, OutputFolder};
+use crate::state::Run;
+
+/// Exists from the start of a run until a process exits with its verdict. That way round, a full disk
+/// or a copy without hidden files cannot make a verdict look new.
+const UNDELIVERED: &str = ".undelivered";
+/// Earlier formats have no such file.
+const FIRST_FORMAT: u32 = 3;
+
+pub(super) fn note_undelivered(disk: &dyn OutputFolder) {
+    // Without it a restart is refused, with the verdict in the refusal.
+    let _ = disk.replace(UNDELIVERED, b"");
+}
+
+pub fn note_delivered(folder: &Path) {
+    if let Err(error) = std::fs::remove_file(folder.join(UNDELIVERED))
+        && error.kind() != std::io::ErrorKind::NotFound
+    {
+        let effect = "so the same command will give this verdict again";
+        tracing::warn!("cannot remove {UNDELIVERED} in {} ({error}), {effect}", folder.display());
+    }
+}
+
+/// When the folder's run ended, if a process has exited with its verdict.
+pub fn delivered_end(disk: &dyn OutputFolder) -> Option<jiff::Timestamp> {
+    if matches!(disk.read(UNDELIVERED), Ok(Some(_))) {
+        return None;
+    }
+    let run = Run::replay(&journal::read(disk).ok()?);
+    let was_cut_short = run.header.format < FIRST_FORMAT && may_need_clean_up(disk);
+    run.ended.filter(|_| !was_cut_short)
+}
