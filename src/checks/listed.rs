@@ -8,7 +8,6 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::prometheus::Alerts;
 use super::restored::scope::RecordScope;
 use crate::config::{DrillSettings, Field, KeyError, KindSettings, schema_of};
 use crate::objects::Permission;
@@ -54,7 +53,14 @@ pub struct QueryCheck<'a> {
     pub query: String,
     pub every: Duration,
     /// For a query of alerts, which has no result unless their rules are evaluated.
-    pub alerts: Option<&'a Alerts>,
+    pub alerts: Option<AlertFilter<'a>>,
+}
+
+/// Which alerts fail a check.
+#[derive(Clone, Copy)]
+pub struct AlertFilter<'a> {
+    pub severity: &'a [String],
+    pub ignore: &'a [String],
 }
 
 pub trait WatchedCheck: Sync {

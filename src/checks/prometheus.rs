@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use self::rules::{RuleGroups, RuleStates};
-use super::listed::{ListedCheck, Observation, QueryCheck};
+use super::listed::{AlertFilter, ListedCheck, Observation, QueryCheck};
 use crate::config::{As, DrillSettings, Field, KeyError, NonEmptyText, OwnName, Timeout};
 use crate::objects::nullable;
 use crate::redact::Redacted;
@@ -125,7 +125,7 @@ impl ListedCheck for Alerts {
             id: &self.name,
             query,
             every: self.every,
-            alerts: Some(self),
+            alerts: Some(AlertFilter { severity: &self.severity, ignore: &self.ignore }),
         })
     }
 }

@@ -3,20 +3,12 @@
 
 use std::path::Path;
 
-use super::admission::may_need_clean_up;
+use super::admission::{UNDELIVERED, may_need_clean_up};
 use crate::journal::{self, OutputFolder};
 use crate::state::Run;
 
-/// Exists from the start of a run until a process exits with its verdict. That way round, a full disk
-/// or a copy without hidden files cannot make a verdict look new.
-const UNDELIVERED: &str = ".undelivered";
-/// Earlier formats have no such file.
+/// Earlier formats leave no `UNDELIVERED`.
 const FIRST_FORMAT: u32 = 3;
-
-pub(super) fn note_undelivered(disk: &dyn OutputFolder) {
-    // Without it a restart is refused, with the verdict in the refusal.
-    let _ = disk.replace(UNDELIVERED, b"");
-}
 
 pub fn note_delivered(folder: &Path) {
     if let Err(error) = std::fs::remove_file(folder.join(UNDELIVERED))

@@ -11,7 +11,7 @@ use super::session::Session;
 use crate::cluster::{hash_key, retry_for};
 use crate::deadline::API_OUTAGE_GRACE;
 use crate::snapshot::Snapshot;
-use crate::targets::track::{ExpressionKey, Question, Tracker};
+use crate::targets::track::{Question, Queue, Tracker};
 use crate::targets::{Target, tracker_of};
 
 /// How long answers are gathered before the drill hears of them. No answer depends on this.
@@ -42,19 +42,19 @@ async fn answer_some(mut questions: Questions) -> Questions {
 /// For the preflight, which has no rollback to delay.
 pub async fn answer_all(target: &dyn Target, snapshot: &Snapshot) {
     let Some(tracker) = tracker_of(target) else { return };
-    let mut questions = tracker.open_questions(snapshot).into_iter();
-    // One expression that is over its budget refuses the drill, and hundreds would take minutes.
-    while !questions.as_slice().is_empty() && !tracker.is_over_budget(snapshot) {
-        questions = answer_some(questions).await;
+    for queue in Queue::ALL {
+        let mut questions = tracker.open_questions(snapshot, queue).into_iter();
+        // One expression that is over its budget refuses the drill, and hundreds would take minutes.
+        while !questions.as_slice().is_empty() && !tracker.is_over_budget(snapshot) {
+            questions = answer_some(questions).await;
+        }
     }
 }
 
-/// `updated` has a task of its own, so that progress never waits behind `healthy` or `failed`.
-async fn keep_answering(session: Arc<Session>, tracker: Tracker, is_for_progress: bool) {
+async fn keep_answering(session: Arc<Session>, tracker: Tracker, queue: Queue) {
     loop {
         let changed = session.changed();
-        let mut open = session.read(|state| tracker.open_questions(&state.snapshot));
-        open.retain(|(question, _)| (question.key == ExpressionKey::Updated) == is_for_progress);
+        let open = session.read(|state| tracker.open_questions(&state.snapshot, queue));
         if open.is_empty() {
             changed.await;
             sleep(LOOK_SPACING).await;
@@ -79,8 +79,8 @@ async fn share_key(session: Arc<Session>, tracker: Tracker, limit: Duration) {
 pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
     let tracker = tracker_of(session.target()).filter(|tracker| tracker.has_expressions());
     let Some(tracker) = tracker else { return };
-    for is_for_progress in [true, false] {
-        tasks.spawn(keep_answering(session.clone(), tracker.clone(), is_for_progress));
+    for queue in Queue::ALL {
+        tasks.spawn(keep_answering(session.clone(), tracker.clone(), queue));
     }
     let (is_in_round, needs_key) = session.read(|state| match state.run().current() {
         Some(round) => (true, round.plan.tracked.iter().any(|tracked| tracked.has_hashes())),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::Alerts;
+use crate::checks::listed::AlertFilter;
 use crate::objects::{lenient_time, nullable};
 use crate::redact::Redacted;
 use crate::text::join_first;
@@ -54,7 +54,7 @@ pub struct RuleStates {
 }
 
 impl Rule {
-    fn could_fail(&self, check: &Alerts) -> bool {
+    fn could_fail(&self, check: AlertFilter) -> bool {
         let has_severity = match self.labels.as_ref().map(|labels| labels.get("severity")) {
             Some(Some(severity)) => check.severity.contains(severity) || severity.contains("{{"),
             // An alert also has the labels of its series.
@@ -72,7 +72,7 @@ impl RuleGroups {
     }
 
     /// `now` is Prometheus's time, in seconds.
-    pub fn states(&self, check: &Alerts, now: i64) -> RuleStates {
+    pub fn states(&self, check: AlertFilter, now: i64) -> RuleStates {
         let mut states = RuleStates::default();
         for group in &self.groups {
             let interval = group.interval.unwrap_or(USUAL_INTERVAL_SECONDS);
@@ -94,7 +94,7 @@ impl RuleGroups {
 
 impl RuleStates {
     /// Why an alert could go unseen now. `before` are the rules that were evaluated when the round began.
-    pub fn problem(&self, check: &Alerts, before: &[String]) -> Option<String> {
+    pub fn problem(&self, check: AlertFilter, before: &[String]) -> Option<String> {
         if self.evaluated.is_empty() {
             let severity = check.severity.join(" or ");
             return Some(format!(

@@ -8,11 +8,19 @@ use crate::journal;
 use crate::journal::OutputFolder;
 use crate::state::{JournalEntry, Run};
 use crate::supervisor::context::{Consent, RunContext, StartRefusal};
-use crate::supervisor::delivery;
 
 /// The file with this folder's ID. A lease with that ID is a dead process's, since we hold the lock.
 /// It is emptied once the run has left nothing in the cluster.
 const FOLDER_ID: &str = ".holder";
+
+/// Exists from the start of a run until a process exits with its verdict. That way round, a full disk
+/// or a copy without hidden files cannot make a verdict look new.
+pub const UNDELIVERED: &str = ".undelivered";
+
+fn note_undelivered(disk: &dyn OutputFolder) {
+    // Without it a restart is refused, with the verdict in the refusal.
+    let _ = disk.replace(UNDELIVERED, b"");
+}
 
 fn stored_id(disk: &dyn OutputFolder) -> Option<String> {
     String::from_utf8(disk.read(FOLDER_ID).ok()??).ok().filter(|id| !id.is_empty())
@@ -53,7 +61,7 @@ pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, St
         }
         if locked {
             if !entries.is_empty() && ended.is_none() {
-                delivery::note_undelivered(&*context.disk);
+                note_undelivered(&*context.disk);
             }
             return Ok(entries);
         }
@@ -89,7 +97,7 @@ pub async fn confirm_and_create(
         ))),
         _ => {
             if !has_ended {
-                delivery::note_undelivered(disk);
+                note_undelivered(disk);
             }
             Ok(id)
         }

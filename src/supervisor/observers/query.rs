@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
 use crate::checks::prometheus::{
-    Alerts, Answer, HAS_ALERTS, IS_SCRAPING, QueryResult, RuleGroups, RuleStates, SCRAPED_JOBS,
+    Answer, HAS_ALERTS, IS_SCRAPING, QueryResult, RuleGroups, RuleStates, SCRAPED_JOBS,
 };
-use crate::checks::{QueryCheck, listed_result};
+use crate::checks::{AlertFilter, QueryCheck, listed_result};
 use crate::cluster::{Api, ApiRequest, retry_for};
 use crate::redact::Redacted;
 use crate::state::{CheckId, Direction, Event, Verdict};
@@ -112,14 +112,14 @@ impl Prometheus {
         self.get("rules", &[("type", "alert".to_owned())]).await
     }
 
-    async fn rule_states(&self, alerts: &Alerts) -> Result<RuleStates, String> {
+    async fn rule_states(&self, alerts: AlertFilter<'_>) -> Result<RuleStates, String> {
         let now = self.time().await?;
         Ok(self.rule_groups().await?.whole()?.states(alerts, now))
     }
 
     /// The rules that are evaluated. It is empty for a server that shows no rules and has alerts, as
     /// Thanos may. Then an alert that always fires has to prove that rules are evaluated.
-    async fn rules_before(&self, alerts: &Alerts) -> Result<Vec<String>, String> {
+    async fn rules_before(&self, alerts: AlertFilter<'_>) -> Result<Vec<String>, String> {
         let began = Instant::now();
         loop {
             let now = self.time().await?;
@@ -144,7 +144,7 @@ impl Prometheus {
     /// An error if an alert could have gone unseen. Otherwise it names any rule that is gone.
     async fn rules_after(
         &self,
-        alerts: &Alerts,
+        alerts: AlertFilter<'_>,
         before: &[String],
         range: Range,
     ) -> Result<Option<String>, String> {
@@ -327,7 +327,7 @@ impl QueryObserver {
 /// Returns once rules have been seen to miss two turns. A restart costs them less than one.
 async fn until_rules_lapse(
     prometheus: &Prometheus,
-    alerts: &Alerts,
+    alerts: AlertFilter<'_>,
     before: &[String],
     every: Duration,
 ) -> String {

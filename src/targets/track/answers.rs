@@ -31,6 +31,27 @@ impl ExpressionKey {
     }
 }
 
+/// Each is worked through by a thread of its own, so that no answer waits behind less urgent ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    Updated,
+    /// `healthy` and `failed` of the entries that count towards progress.
+    CountedHealth,
+    OtherHealth,
+}
+
+impl Queue {
+    pub const ALL: [Self; 3] = [Self::Updated, Self::CountedHealth, Self::OtherHealth];
+
+    pub fn of(key: ExpressionKey, is_counted: bool) -> Self {
+        match key {
+            ExpressionKey::Updated => Self::Updated,
+            _ if is_counted => Self::CountedHealth,
+            _ => Self::OtherHealth,
+        }
+    }
+}
+
 #[derive(Debug)]
 struct CostlyAnswer {
     /// A hash of the fields that it was worked out from.

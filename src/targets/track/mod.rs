@@ -14,7 +14,7 @@ mod tracker;
 mod versions;
 mod workload;
 
-pub use self::answers::{ExpressionKey, Question};
+pub use self::answers::{Question, Queue};
 pub use self::entry::complete_reference;
 pub use self::judgement::TrackedObject;
 pub use self::tracker::*;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::answers::{ExpressionKey, QUICK_BUDGET, Question};
+use super::answers::{QUICK_BUDGET, Question, Queue};
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
 use super::expression::{Expression, MAX_PATTERN_BYTES};
@@ -230,17 +230,19 @@ impl Tracker {
     }
 
     /// What has to be evaluated on another thread, each with its budget.
-    pub fn open_questions(&self, snapshot: &Snapshot) -> Vec<(Question, u64)> {
+    pub fn open_questions(&self, snapshot: &Snapshot, queue: Queue) -> Vec<(Question, u64)> {
         let counted = self.entries(snapshot).filter(|objects| objects.entry.updated.is_some());
         let counted = counted.map(|objects| objects.all().count() as u64).sum::<u64>();
         let share = (PROGRESS_BUDGET / counted.max(1)).clamp(QUICK_BUDGET, FULL_BUDGET);
+        let budget = if queue == Queue::Updated { share } else { FULL_BUDGET };
         let mut open = Vec::new();
         for objects in self.entries(snapshot).filter(|objects| objects.entry.judges_objects()) {
+            let is_counted = objects.entry.updated.is_some();
             for (_, judgement) in objects.judged() {
-                open.extend(judgement.questions.iter().map(|question| {
-                    let is_progress = question.key == ExpressionKey::Updated;
-                    (question.clone(), if is_progress { share } else { FULL_BUDGET })
-                }));
+                let questions = judgement.questions.iter();
+                let queued =
+                    questions.filter(|question| Queue::of(question.key, is_counted) == queue);
+                open.extend(queued.map(|question| (question.clone(), budget)));
             }
         }
         open
