@@ -304,7 +304,8 @@ async fn a_proof_that_is_true_beforehand_holds_the_fault() {
     bench.sim.unplug("worker-0");
     let run = bench.start(&Memory::default()).run().await;
     assert!(run.rounds[0].holds[0].message.contains("is true before `inject` has run"));
-    assert_eq!((run.verdict(), run.rounds[0].faults.len()), (Verdict::Inconclusive, 0));
+    assert_eq!(run.rounds[0].faults.len(), 0);
+    assert_ended(&run, Verdict::Fail, "node worker-0 is not Ready");
 }
 
 #[tokio::test(start_paused = true)]

@@ -12,7 +12,7 @@ use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::{Api, ApiError, checkpoint, lease, read};
 use crate::deadline;
-use crate::state::{Event, JournalEntry, RequestAnnotation, Run, RunHeader, append_entries};
+use crate::state::{Event, JournalEntry, Run, RunHeader, append_entries};
 use crate::supervisor::context::{RunContext, StartRefusal};
 
 pub struct KnownRun<'a> {
@@ -159,10 +159,8 @@ impl<'a> KnownRun<'a> {
         let (target, now) = (&self.context.drill.target, self.context.clock.now());
         let wanted = |known: &_| target.sources(known);
         let snapshot = read::snapshot(self.api, wanted, Consistent, RETRY_LIMIT, now).await;
-        let objects = target.request_objects(&snapshot);
-        let mut requests = objects.into_iter().filter_map(RequestAnnotation::on);
         match deadline::worst_read_error(&snapshot) {
-            _ if requests.any(|request| request.run == run.header.uid) => Ok(true),
+            _ if target.has_request_of(&snapshot, &run.header.uid) => Ok(true),
             Some(error) => Err(ApiError::NoAnswer(deadline::describe(error))),
             None => Ok(false),
         }

@@ -28,14 +28,17 @@ fn shown_command(template: &[String], node: &str) -> String {
 }
 
 /// Only the drill file says what to run. The record has just the program's name, and is never run.
-fn what_to_run(drill: Option<&Drill>, run: &Run, record: &FaultRecord) -> String {
+fn what_to_run(drill: Option<&Drill>, record: &FaultRecord) -> String {
     let node = &record.intent.node;
     let from_file = drill.and_then(|drill| {
         let fault = fault_of(&drill.faults, record)?;
-        let key = fault.key("heal");
-        let is_unchanged = drill.stored_settings().get(&key) == run.header.settings.get(&key);
-        let heal = fault.programs().filter(|_| is_unchanged)?.heal;
-        Some(format!("`{}`, which is `{key}` in the drill file", shown_command(heal, node)))
+        let heal = fault.programs()?.heal;
+        let is_same_program = record.intent.heal.as_deref() == Some(program_name(heal));
+        let command = is_same_program.then(|| shown_command(heal, node))?;
+        Some(format!(
+            "`{command}` (`{}` in the drill file, unless you have changed that)",
+            fault.key("heal")
+        ))
     });
     let command = from_file.unwrap_or_else(|| {
         let program = record.intent.heal.as_deref().unwrap_or_default();
@@ -58,7 +61,7 @@ pub fn owed_heals(drill: Option<&Drill>, run: &Run) -> Vec<String> {
             record.name,
             record.intent.node,
             run.header.server,
-            what_to_run(drill, run, record),
+            what_to_run(drill, record),
         )
     };
     faults.filter(|record| record.owes_a_heal()).map(sentence).collect()

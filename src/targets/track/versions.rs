@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::entry::TrackEntry;
 use super::fields::FieldPath;
 use super::judgement::TrackedObject;
-use crate::redact::Redacted;
+use crate::redact::{Redacted, keyed_hash};
 use crate::state::{ValueHolders, VersionsBaseline};
 use crate::text::join_first;
 
@@ -60,10 +60,7 @@ impl HashKey {
     }
 
     fn hash(&self, text: &str) -> String {
-        format!(
-            "{HASH_PREFIX}{:.32x}",
-            Sha256::new_with_prefix(&self.0).chain_update(text).finalize()
-        )
+        format!("{HASH_PREFIX}{}", keyed_hash::of(&self.0, text.as_bytes()))
     }
 
     pub fn id(&self) -> String {
