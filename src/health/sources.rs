@@ -9,6 +9,7 @@ use crate::platforms;
 use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::state::Inventory;
 
 /// Some sources follow from what others hold, so ask again after reading. `voters` is `cluster.voters`.
 pub fn watched(
@@ -31,6 +32,14 @@ pub fn watched(
 pub fn of_the_whole_cluster() -> impl Iterator<Item = Source> {
     let workloads = SYSTEM_WORKLOADS.iter().map(|(_, source)| source);
     [&*ALL_NODES, &*SYSTEM_PODS].into_iter().chain(workloads).cloned()
+}
+
+/// A source that the inventory has to be compared with, and that a resumed process has yet to read.
+pub fn first_awaited(snapshot: &Snapshot, inventory: &Inventory) -> Option<&'static Source> {
+    let has_components = inventory.kube_system.as_ref().is_some_and(|system| !system.is_empty());
+    let nodes = inventory.all_nodes.is_some().then_some(&*ALL_NODES);
+    let pods = has_components.then_some(&*SYSTEM_PODS);
+    nodes.into_iter().chain(pods).find(|source| !snapshot.has_read(source))
 }
 
 /// What is read once more before a settle period counts, beside the masters' leases.

@@ -1,7 +1,7 @@
 //! What begins and what breaks the settle period.
 
 use crate::deadline::worst_read_error;
-use crate::health::sources::{is_readable, of_the_whole_cluster};
+use crate::health::sources::first_awaited;
 use crate::health::workloads;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{Event, Round, Run, UpgradeLeg, latest};
@@ -81,9 +81,8 @@ fn health_problem(
     if let Some(unread) = snapshot.never_read() {
         return Some((deadline::describe(unread), true));
     }
-    let is_awaited =
-        |source: &Source| is_readable(source, &snapshot.unread) && !snapshot.has_read(source);
-    if let Some(source) = of_the_whole_cluster().find(is_awaited) {
+    let inventory = round.plan.inventory.as_ref();
+    if let Some(source) = inventory.and_then(|inventory| first_awaited(snapshot, inventory)) {
         return Some((format!("{source} have not been read yet"), true));
     }
     let mut problems: Vec<_> = status.unsettled_reason.iter().cloned().collect();

@@ -148,3 +148,22 @@ async fn a_reboot_that_follows_the_eviction_of_our_pod_is_not_taken_for_ours() {
     let run = process.run().await;
     assert_eq!(run.rounds[0].faults[0].outcome(), Some(FaultOutcome::NotFired));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_round_without_this_inventory_resumes_without_the_rights_to_take_it() {
+    let (bench, folder) = (cluster(UPGRADE, &[]).await, Memory::default());
+    let first = bench.start(&folder);
+    first.until(settling).await;
+    drop(first);
+    let as_in_format_2 = |line: &str| {
+        let mut entry: Value = serde_json::from_str(line).unwrap();
+        if let Some(Value::Object(inventory)) = entry.get_mut("inventory") {
+            inventory.retain(|key, _| key != "allNodes" && key != "kubeSystem");
+        }
+        format!("{entry}\n")
+    };
+    let journal = folder.text("journal.jsonl").unwrap();
+    folder.put("journal.jsonl", &String::from_iter(journal.lines().map(as_in_format_2)));
+    bench.sim.forbid("list", "daemonsets");
+    assert_passed_with_note(&*bench.start(&folder).run().await, "an earlier release began it");
+}
