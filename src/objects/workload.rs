@@ -12,7 +12,7 @@ use super::collection::Collection;
 use super::conditions::Conditions;
 use super::metadata::{Metadata, OwnerReference, nullable, typed_objects};
 use super::pod::PodSpec;
-use crate::redact::Redacted;
+use crate::redact::{self, Redacted};
 
 /// A Deployment, a StatefulSet or a DaemonSet.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -51,6 +51,9 @@ impl TryFrom<Value> for PodTemplate {
     type Error = serde_json::Error;
 
     fn try_from(template: Value) -> serde_json::Result<Self> {
+        // A pod that cannot log in often quotes the password that it was given.
+        let containers = template["spec"]["containers"].as_array().into_iter().flatten();
+        containers.for_each(|container| redact::remember_named(&container["env"]));
         let hash = format!("{:.16x}", Sha256::digest(template.to_string()));
         Ok(Self { spec: nullable(&template["spec"])?, hash })
     }

@@ -27,7 +27,7 @@ static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 /// In a sentence, only a value in quotes is taken for the secret.
 static IN_A_SENTENCE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r#"(?i)\b(?:password|passphrase|token|api key) +(?:is +|was +)?(\\*["'])"#).ok()
+    Regex::new(r#"(?i)(?:password|passphrase|\btoken|api ?key) +(?:is +|was +)?(\\*["'])"#).ok()
 });
 
 pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {

@@ -14,5 +14,5 @@ mod text;
 pub use self::known_values::{
     remember, remember_arguments, remember_environment, remember_named, remember_secret,
 };
-pub use self::object::RedactedObject;
+pub use self::object::{RedactedObject, redact_values};
 pub use self::text::Redacted;

@@ -118,7 +118,7 @@ fn keep_spec(spec: &mut Value, fields: &[&str]) {
 }
 
 /// Redacts each text, and hides what has a secret's name.
-fn redact_values(value: &mut Value) {
+pub fn redact_values(value: &mut Value) {
     match value {
         Value::String(text) => *text = Redacted::new(&text).into(),
         Value::Array(items) => items.iter_mut().for_each(redact_values),
