@@ -14,7 +14,6 @@ use super::session::{Session, SessionState};
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
 use crate::objects::RenderedUpgrade;
 use crate::program::{HeldProgram, ProgramHost, ProgramOutput};
-use crate::redact::Redacted;
 use crate::state::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
 use crate::targets::UpgradePrograms;
 use crate::time::{format_duration, format_time};
@@ -258,7 +257,6 @@ impl ProgramLoop<'_> {
             Err(error) if error.is_transient() => return Err("the API is away"),
             // The undo is still better than none, and the review names what it leaves.
             Err(error) => {
-                let error = Redacted::new(error.to_string());
                 let message = format!("cannot prepare the undo's next try: {error}");
                 session.record([Event::Notice { message }]);
             }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use upheaval::cluster::exec::{self, PodCommand};
 use upheaval::cluster::watch::{self, SourceUpdate};
 use upheaval::cluster::{Api, ApiRequest, Connector};
+use upheaval::objects::FailedCreateEvent;
 use upheaval::redact::{self, Redacted};
 use upheaval::snapshot::Source;
 
@@ -96,6 +97,10 @@ async fn no_error_of_a_server_or_a_connection_holds_a_secret() {
             error_of(server(502, planter.text("proxy"))).await,
             error_of(server(200, json!(planter.text("unparsable")).to_string())).await,
             error_of(broken).await,
+            serde_json::from_value::<FailedCreateEvent>(json!({"message": planter.text("event")}))
+                .unwrap()
+                .message
+                .to_string(),
             error_of_watch(server(200, format!("{event}\n"))).await,
             exec::run(&Api::new(Arc::new(Unusable(planter.text("exec")))), command)
                 .await

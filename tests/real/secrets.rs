@@ -65,7 +65,7 @@ fn add_widget(cluster: &Cluster, widget: Value) {
 }
 
 /// A Deployment of one pod, on a node whose kubelet is `kubelet`. Returns the path of the pod's status.
-fn add_pod(cluster: &Cluster, planter: &mut Planter, kubelet: &Site) -> String {
+fn add_pod(cluster: &Cluster, planter: &mut Planter, kubelet: &Site, mut env: Value) -> String {
     let port: u16 = kubelet.url.rsplit(':').next().unwrap().parse().unwrap();
     let status = json!({
         "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
@@ -73,8 +73,9 @@ fn add_pod(cluster: &Cluster, planter: &mut Planter, kubelet: &Site) -> String {
     });
     cluster.ok("POST", "/api/v1/nodes", json!({"metadata": {"name": "own"}, "status": status}));
     let mut unnamed = || planter.word("a field of the Deployment");
+    env.as_array_mut().unwrap().push(json!({"name": "A", "value": unnamed()}));
     let container = json!({
-        "name": "app", "image": OLD, "args": [unnamed()], "env": [{"name": "A", "value": unnamed()}],
+        "name": "app", "image": OLD, "args": [unnamed()], "env": env,
         "lifecycle": {"preStop": {"httpGet": {"port": 80, "path": unnamed()}}},
     });
     let volume =
@@ -97,16 +98,24 @@ fn add_pod(cluster: &Cluster, planter: &mut Planter, kubelet: &Site) -> String {
     status
 }
 
-/// Has a result for the query `errors` once the file `failing` exists.
-fn prometheus(cluster: &Cluster, label: String) -> Site {
+/// Once the file `failing` exists, the query `errors` has a result, and `partial` gets a warning.
+fn prometheus(cluster: &Cluster, label: String, warning: String) -> Site {
     let failing = cluster.folder.path().join("failing");
     Site::start(None, move |visit| {
         let series = json!([{"metric": {"detail": label}, "value": [1, "1"]}]);
-        let is_clear = visit.head.contains("query=errors") && !failing.exists();
-        let result = if is_clear { json!([]) } else { series };
+        let asks = |query| visit.head.contains(&format!("query={query}"));
+        let is_empty = asks("partial") || asks("errors") && !failing.exists();
+        let result = if asks("time") {
+            json!([1000, "1000"])
+        } else if is_empty {
+            json!([])
+        } else {
+            series
+        };
+        let warnings = Vec::from_iter((asks("partial") && failing.exists()).then_some(&warning));
         (
             200,
-            json!({"status": "success", "data": {"resultType": "vector", "result": result}})
+            json!({"status": "success", "data": {"result": result}, "warnings": warnings})
                 .to_string()
                 .leak(),
         )
@@ -129,15 +138,19 @@ fn a_failing_drill_keeps_no_secret_of_its_cluster_its_programs_or_its_environmen
     cluster
         .kubectl(&format!("--kubeconfig config config set-credentials other --token {other_user}"));
 
-    let spec = json!({"a": planter.value("a Widget's spec"), "env": [{"name": "DB_PASSWORD", "value": planter.value("a Widget's spec")}]});
+    let [in_spec, in_template] =
+        ["a Widget's `env`", "the Deployment's `env`"].map(|place| planter.value(place));
+    let env = |value| json!([{"name": "DB_PASSWORD", "value": value}]);
+    let spec = json!({"a": planter.value("a Widget's spec"), "env": env(planter.known(in_spec))});
+    let env = env(planter.known(in_template));
     add_widget(
         &cluster,
         json!({"spec": spec, "metadata": {"annotations": {"a": planter.value("an annotation")}}}),
     );
     let log = &*planter.text("log").leak();
     let kubelet = Site::start(Some(&cluster.server), move |_| (200, log));
-    let pod_status = add_pod(&cluster, planter, &kubelet);
-    let prometheus = prometheus(&cluster, planter.text("prometheus"));
+    let pod_status = add_pod(&cluster, planter, &kubelet, env);
+    let prometheus = prometheus(&cluster, planter.text("prometheus"), planter.text("warning"));
     let webhook = Site::start(None, |_| (200, ""));
 
     cluster.write("run", planter.text("run") + "\n");
@@ -167,6 +180,7 @@ checks:
   - {{kind: command, name: stderr, run: {on_stderr}, when: after}}
   - {{kind: command, name: same, run: [cat, output], sameOutput: true}}
   - {{kind: promql, name: errors, query: errors, every: 1s}}
+  - {{kind: promql, name: partial, query: partial}}
 ",
         prometheus.url
     )]);
@@ -180,7 +194,12 @@ checks:
     drill.records(1, "accepted");
 
     let condition = json!({"type": "Ready", "status": "False", "reason": planter.text("reason"), "message": planter.text("condition")});
+    let related = json!({"metadata": {"generateName": "related-"}, "data": {"a": planter.word("a related object")}});
+    let related = cluster.ok("POST", "/api/v1/namespaces/planted/configmaps", related)["metadata"]
+        ["name"]
+        .take();
     let status = json!({
+        "relatedObjects": [{"group": "", "resource": "configmaps", "namespace": "planted", "name": related}],
         "conditions": [condition], "detail": planter.text("status"), "passphrase": planter.value("a Widget's status"),
         "env": [{"name": "DB_PASSWORD", "value": planter.lines("a Widget's status")}],
     });
@@ -208,6 +227,7 @@ checks:
     cluster.write("go", "");
     drill.exits(1);
 
+    drill.file(&format!("evidence/round-1/ConfigMap.planted.{}.yaml", text(&related)));
     let posted = String::from_iter(webhook.visits().into_iter().map(|visit| visit.body));
     assert_says(&posted, &["from-"]);
     planter.assert_all_hidden(&(outputs(&cluster, &drill) + &posted));

@@ -13,7 +13,6 @@ use crate::checks::prometheus::{
 };
 use crate::checks::{AlertFilter, QueryCheck, listed_result};
 use crate::cluster::{Api, ApiRequest, retry_for};
-use crate::redact::Redacted;
 use crate::state::{CheckId, Direction, Event, Verdict};
 use crate::supervisor::context::RunContext;
 use crate::supervisor::session::Session;
@@ -83,9 +82,7 @@ impl Prometheus {
         let call =
             ApiRequest::get(format!("{}/api/v1/{route}?{}{ours}", self.path, self.parameters));
         let answer = retry_for(RETRY_LIMIT, || self.api.call(call.clone())).await;
-        answer.map_err(|error| {
-            format!("Prometheus gave no answer ({})", Redacted::message(error.to_string()))
-        })
+        answer.map_err(|error| format!("Prometheus gave no answer ({error})"))
     }
 
     async fn ask(&self, query: &str) -> Result<Answer<QueryResult>, String> {

@@ -14,7 +14,6 @@ use super::revision::Revision;
 use super::settings::HelmSettings;
 use crate::effect::Write;
 use crate::objects::{Collection, ObjectReference};
-use crate::redact::Redacted;
 use crate::state::{
     CheckId, CheckResult, Direction, Event, ProgramOutcome, ProgramRun, Round, Verdict,
 };
@@ -224,7 +223,6 @@ impl ProgramRecords for HelmSettings {
     }
 
     fn review_failed(&self, why: &str) -> Event {
-        let why = Redacted::new(why);
         let Self { release, namespace, .. } = self;
         let message = format!(
             "release {release} may be left pending, or with objects of the upgrade ({why}): \

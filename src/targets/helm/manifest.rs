@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::input;
 use crate::objects::{ObjectReference, WorkloadChange, WorkloadId, WorkloadKind};
+use crate::redact::Redacted;
 
 #[derive(PartialEq)]
 pub struct Manifest(Vec<Value>);
@@ -52,8 +53,9 @@ fn template(workload: &Value) -> Value {
 impl Manifest {
     pub fn parse(text: &str) -> Result<Self, String> {
         let documents = input::documents::<Value>(text, input::FileKind::Manifest);
-        let documents =
-            documents.map_err(|error| format!("cannot read Helm's manifest at {error}"))?;
+        let documents = documents.map_err(|error| {
+            format!("cannot read Helm's manifest at {}", Redacted::message(error.to_string()))
+        })?;
         let objects = documents.into_iter().flat_map(|document| match &document["items"] {
             Value::Array(items) => items.clone(),
             _ => vec![document],

@@ -9,6 +9,7 @@ use super::answers::{ExpressionKey, Lookup, Question};
 use super::entry::TrackEntry;
 use super::expression::{Answer, NoAnswer};
 use crate::objects::{Conditions, Metadata, typed_objects};
+use crate::redact;
 
 const HEALTH_CONDITIONS: [&str; 2] = ["Ready", "Available"];
 
@@ -29,6 +30,12 @@ impl TryFrom<Value> for TrackedObject {
     fn try_from(mut json: Value) -> serde_json::Result<Self> {
         if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("managedFields");
+        }
+        // An operator may quote what it was given. The items of a list have no `kind`, and only a Secret has a `type`.
+        redact::remember_named(&json["spec"]);
+        match json["type"].is_string() {
+            true => redact::remember_secret(&json),
+            false => redact::remember_named(&json["data"]),
         }
         let metadata = Metadata::deserialize(&json["metadata"])?;
         Ok(Self { metadata, json, judgement: Arc::default() })

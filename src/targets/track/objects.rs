@@ -8,7 +8,7 @@ use super::entry::TrackEntry;
 use super::expression::Expression;
 use super::judgement::{Judgement, TrackedObject};
 use super::versions::Versions;
-use crate::redact::Redacted;
+use crate::redact::redact_values;
 use crate::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::state::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress};
 use crate::text::{join_first, truncate};
@@ -52,11 +52,13 @@ impl<'a> EntryObjects<'a> {
             .copied()
             .flatten()
             .filter(|_| self.entry.reference().kind != "Secret");
-        let values = BTreeSet::from_iter(shown.flat_map(|it| it.values_in(&object.json)));
+        let mut json = object.json.clone();
+        redact_values(&mut json);
+        let values = BTreeSet::from_iter(shown.flat_map(|expression| expression.values_in(&json)));
         if values.is_empty() {
             String::new()
         } else {
-            format!(" ({})", Redacted::new(Vec::from_iter(values).join(", ")))
+            format!(" ({})", Vec::from_iter(values).join(", "))
         }
     }
 
