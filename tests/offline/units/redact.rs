@@ -8,6 +8,7 @@ use upheaval::redact::{self, Redacted, RedactedObject};
 #[test]
 fn a_secret_is_found_by_its_name_or_its_shape_and_the_rest_stays() {
     // The secret is what stands between « and ».
+    let secret = regex::Regex::new("(?s)«.*?»").unwrap();
     for marked in [
         "failed: db_password: «s3cret,» next",
         r#"{"apiKey": "«two \"quoted\" words»", "a": 1}"#,
@@ -38,7 +39,7 @@ fn a_secret_is_found_by_its_name_or_its_shape_and_the_rest_stays() {
         "the metadata: is invalid, and no data: came",
     ] {
         let text = marked.replace(['«', '»'], "");
-        let expected = regex::Regex::new("(?s)«.*?»").unwrap().replace_all(marked, "[redacted]");
+        let expected = secret.replace_all(marked, "[redacted]");
         assert_eq!(Redacted::new(&text).as_str(), expected);
     }
 }
