@@ -156,7 +156,7 @@ fn charge_call(call: &mut CallExpr) -> bool {
     selects
 }
 
-fn text_of<'a>(value: &'a dyn Val) -> Option<&'a str> {
+fn text_of(value: &dyn Val) -> Option<&str> {
     value.downcast_ref::<CelString>().map(CelString::inner)
 }
 
