@@ -165,7 +165,7 @@ async fn an_object_that_outgrows_the_budget_is_neither_healthy_nor_failed_and_th
         let one = json!({"version": "1", "text": "x"});
         let during = json!({"a": {"text": "x".repeat(50_000)}, "b": {"version": "2"}});
         let states = [json!({"a": one, "b": one}), during, json!({"a": {"text": text}, "b": one})];
-        assert_ended(&*there_and_back(&drill, states).await.0, verdict, words);
+        assert_ended(&there_and_back(&drill, states).await.0, verdict, words);
     }
 }
 
