@@ -22,9 +22,9 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
     let request = match write {
         Write::Create { body, .. } => collection.create(body),
         Write::Merge { body, .. } if let Some(manager) = recording_manager(body) => {
-            let stored = api.call(collection.merge_as(manager, name, body)).await;
+            let stored = api.call::<Box<RawValue>>(collection.merge_as(manager, name, body)).await;
             let stored = stored.map_err(|error| without_values(error, body))?;
-            return changed(parse(source, stored)?, body).map(Some);
+            return changed(parse(source, &stored)?, body).map(Some);
         }
         Write::Merge { body, .. } => collection.merge(name, body),
         Write::ReplaceStatus { body, .. } => collection.replace_status(name, body),
@@ -35,10 +35,10 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
             return delete(api, &collection, name, uid).await.map(|_| None);
         }
     };
-    parse(source, api.call(request).await?).map(Some)
+    parse(source, &api.call::<Box<RawValue>>(request).await?).map(Some)
 }
 
-fn parse(source: &Source, stored: Box<RawValue>) -> ApiResult<Object> {
+fn parse(source: &Source, stored: &RawValue) -> ApiResult<Object> {
     source.parse(stored.get()).map_err(|error| ApiError::unparsable("the answer", error))
 }
 

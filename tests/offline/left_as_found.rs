@@ -239,3 +239,15 @@ async fn the_old_values_outlast_a_failed_rollback_and_not_an_upgrade_that_is_mea
     assert_ended(&run, Verdict::Pass, "");
     assert_eq!(leftovers(&bench.sim), [""; 0]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_patch_whose_checkpoint_is_lost_is_rolled_back_from_its_folder() {
+    let bench = slow_patch(PATCH).await;
+    let folder = Memory::default();
+    let process = bench.start(&folder);
+    process.until(upgrading).await;
+    drop(process);
+    meddle(&bench, Collection::CONFIG_MAPS.within(OWN_NAMESPACE).delete("upheaval-checkpoint"))
+        .await;
+    assert_passed(&*bench.start(&folder).run().await, &bench.sim);
+}
