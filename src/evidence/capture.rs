@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::EvidenceFile;
+use crate::health::kube_system::{KUBE_SYSTEM, SYSTEM_PODS};
 use crate::objects::{Node, Pod};
 use crate::redact::RedactedObject;
 use crate::snapshot::{Snapshot, SourcePurpose};
@@ -71,6 +72,10 @@ impl Capture {
         pods.dedup_by_key(|it| &it.metadata.uid);
         capture.pods = pods.into_iter().take(MAX_PODS).cloned().collect();
         capture.namespaces.extend(capture.pods.iter().map(|it| it.metadata.namespace.clone()));
+        let of_system = &snapshot.health_index(&SYSTEM_PODS).components;
+        if of_system.values().any(|pods| !pods.broken.is_empty()) {
+            capture.namespaces.insert(KUBE_SYSTEM.to_owned());
+        }
         capture.namespaces.remove("");
         capture
     }

@@ -71,7 +71,6 @@ struct Wrapper {
     wakeups: Receiver<Wakeup>,
     relays: Vec<JoinHandle<()>>,
     was_terminated: bool,
-    exit: Option<ExitStatus>,
 }
 
 /// Standard input is a socket. The order arrives on it as one line, and the end goes back.
@@ -93,16 +92,8 @@ pub fn main(arguments: &[OsString]) -> io::Result<()> {
     let own = process_table::status(session).ok_or(io::ErrorKind::NotFound)?;
     let files = WrapperFiles::of(session, own.start_time);
     let relays = Vec::new();
-    let mut wrapper = Wrapper {
-        session,
-        limits,
-        files,
-        drill,
-        wakeups,
-        relays,
-        was_terminated: false,
-        exit: None,
-    };
+    let mut wrapper =
+        Wrapper { session, limits, files, drill, wakeups, relays, was_terminated: false };
     let end = match wrapper.start(arguments, &kubeconfig.to_string(), sender) {
         Ok(()) => wrapper.wait_for_program(),
         Err(end) => end,
@@ -139,7 +130,7 @@ impl Wrapper {
             command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
         };
         let mut child = spawn().map_err(|error: io::Error| {
-            ProgramEnd::not_started(self.outcome_without_an_answer(), &error.to_string())
+            ProgramEnd::not_started(self.outcome_of_a_crash(), &error.to_string())
         })?;
         let stdout = child.stdout.take().map(|from| thread::spawn(|| relay(from, io::stdout())));
         let stderr = child.stderr.take().map(|from| thread::spawn(|| relay(from, io::stderr())));
@@ -148,55 +139,50 @@ impl Wrapper {
         Ok(())
     }
 
-    /// A leg of an upgrade that does not run to its end has failed. Any other program has then said
+    /// A leg of an upgrade that crashes or cannot start has failed. Any other program has then said
     /// neither yes nor no.
-    fn outcome_without_an_answer(&self) -> ProgramOutcome {
+    fn outcome_of_a_crash(&self) -> ProgramOutcome {
         if self.limits.time.is_some() { ProgramOutcome::Stopped } else { ProgramOutcome::Failed }
     }
 
     fn wait_for_program(&mut self) -> ProgramEnd {
         let limit = self.limits.time.unwrap_or(Duration::MAX);
-        match self.wakeups.recv_timeout(limit) {
-            Ok(Wakeup::Exited(status)) => self.exit = Some(status),
-            Ok(Wakeup::Terminated) => {
-                self.was_terminated = true;
-                self.end_session();
-                let mut wakeups =
-                    std::iter::from_fn(|| self.wakeups.recv_timeout(OUTPUT_WAIT).ok());
-                self.exit = wakeups.find_map(|wakeup| match wakeup {
-                    Wakeup::Exited(status) => Some(status),
-                    Wakeup::Terminated => None,
-                });
+        loop {
+            let wait = if self.was_terminated { OUTPUT_WAIT } else { limit };
+            match self.wakeups.recv_timeout(wait) {
+                Ok(Wakeup::Exited(status)) => return self.end_of(status),
+                Ok(Wakeup::Terminated) => {
+                    self.was_terminated = true;
+                    self.end_session();
+                }
+                Err(_) if self.was_terminated => {
+                    return ProgramOutcome::Stopped.because("was stopped");
+                }
+                Err(_) => return ProgramEnd::timed_out(limit),
             }
-            Err(_) => return ProgramEnd::timed_out(limit),
         }
-        self.exit
-            .map_or(ProgramOutcome::Stopped.because("was stopped"), |status| self.end_of(status))
     }
 
     fn end_of(&self, status: ExitStatus) -> ProgramEnd {
         // A shell exits with 128 and the signal that ended its command.
-        let by_shell = status.code().is_some_and(|code| is_stopping_signal(code - 128));
-        let was_killed = by_shell || status.signal().is_some();
-        let outcome = match (status.success(), self.was_terminated) {
-            // A handler of SIGTERM may exit with any status, which is then no answer.
-            (_, true) if self.limits.time.is_some() => ProgramOutcome::Stopped,
-            (true, _) => ProgramOutcome::Succeeded,
-            (false, true) if was_killed => ProgramOutcome::Stopped,
-            (false, false) if was_killed => self.outcome_without_an_answer(),
-            (false, _) => ProgramOutcome::Failed,
+        let signal = status.signal().or(status.code().map(|code| code - 128));
+        let was_killed = matches!(signal, Some(SIGHUP | SIGINT | SIGKILL | SIGTERM));
+        // A handler of SIGTERM may exit with any status, which is then no answer.
+        let was_stopped = self.was_terminated && self.limits.time.is_some();
+        let outcome = match status.code() {
+            _ if was_killed || was_stopped => ProgramOutcome::Stopped,
+            Some(0) => ProgramOutcome::Succeeded,
+            Some(_) => ProgramOutcome::Failed,
+            None => self.outcome_of_a_crash(),
         };
-        outcome.because(format!("ended with {status}"))
+        let end = outcome.because(format!("ended with {status}"));
+        ProgramEnd { was_killed: was_killed && !self.was_terminated, ..end }
     }
 
-    fn report(&mut self, mut end: ProgramEnd) -> io::Result<()> {
+    fn report(&mut self, end: ProgramEnd) -> io::Result<()> {
         let line = |end: &ProgramEnd| serde_json::to_string(end).map(|line| line + "\n");
         let is_heard = self.drill.write_all(line(&end)?.as_bytes()).is_ok();
         if !is_heard && !self.was_terminated && self.limits.may_be_followed {
-            // What killed the drill may have hit the program too, which is then not to blame.
-            if self.exit.and_then(|status| status.signal()).is_some_and(is_stopping_signal) {
-                end.outcome = ProgramOutcome::Stopped;
-            }
             // Without the file, a resumed drill treats the program as lost.
             let _ = write_private(&self.files.end, line(&end)?.as_bytes());
         }
@@ -242,10 +228,6 @@ impl Wrapper {
         // It is not there if it could not be written.
         let _ = fs::remove_file(&self.files.kubeconfig);
     }
-}
-
-fn is_stopping_signal(signal: i32) -> bool {
-    matches!(signal, SIGHUP | SIGINT | SIGKILL | SIGTERM)
 }
 
 /// Returns whether it came to hold in time.

@@ -44,7 +44,7 @@ pub enum ProgramOutcome {
 
 impl ProgramOutcome {
     pub fn because(self, detail: impl Into<String>) -> ProgramEnd {
-        ProgramEnd { outcome: self, detail: detail.into(), never_started: false }
+        ProgramEnd { outcome: self, detail: detail.into(), never_started: false, was_killed: false }
     }
 }
 
@@ -56,6 +56,9 @@ pub struct ProgramEnd {
     /// The one case in which it has surely done nothing.
     #[serde(rename = "neverStarted", default, skip_serializing_if = "is_default")]
     pub never_started: bool,
+    /// By something other than us, such as the OOM killer.
+    #[serde(rename = "wasKilled", default, skip_serializing_if = "is_default")]
+    pub was_killed: bool,
 }
 
 impl ProgramEnd {

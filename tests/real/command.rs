@@ -117,8 +117,11 @@ fn a_run_that_fails_fails_the_drill_in_its_own_words_and_a_missing_one_touches_n
     assert_says(&drill.failures(), &["./run", "exit status: 7", "disk full on b"]);
     assert_eq!(versions(&cluster), "1111");
 
-    cluster.write("run", "#!/bin/sh\nkill -KILL $$");
-    assert_says(&cluster.exits(1, "run drill.yaml --yes --out killed"), &["SIGKILL"]);
+    // One that is killed has neither failed nor finished, even with all that is tracked upgraded.
+    let run = fs::read_to_string(cluster.folder.path().join("run")).unwrap();
+    cluster.write("run", run.replace("move 2 a;", "move 2 a b c d; kill -KILL $$;"));
+    assert_says(&cluster.exits(4, "run drill.yaml --yes --out killed"), &["was killed", "SIGKILL"]);
+    assert_eq!(versions(&cluster), "1111");
 
     let writes = cluster.writes().len();
     let dry_run = |from: &str, to: &str| {

@@ -24,6 +24,16 @@ impl StepInputs<'_> {
     /// It fails the round even if the rollback fell due at the same moment.
     pub(super) fn upgrade_program_failure(&self) -> Option<Step> {
         let leg = self.round.legs.first().filter(|leg| leg.accepted.is_some())?;
+        let end = &leg.program.as_ref()?.end.as_ref()?.value;
+        // The cluster is not to blame for that. But what is tracked cannot show what the program left undone.
+        if end.was_killed && self.round.check(&CheckId::NotCutShort).is_none() {
+            let message = format!("{} was killed: it {}", self.program_name(leg)?, end.detail);
+            return Some(Step::Record(vec![self.check(
+                CheckId::NotCutShort,
+                Verdict::Inconclusive,
+                message,
+            )]));
+        }
         let failure = &leg.program_failure.as_ref()?.value;
         let message = format!("{} failed: {} {failure}", self.goal(leg), self.program_name(leg)?);
         (!self.round.failed(&CheckId::Completed)).then(|| self.fail(CheckId::Completed, message))
