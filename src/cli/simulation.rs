@@ -114,6 +114,11 @@ impl OutsideWorld for SimulatedWorld {
         Arc::new(move || sim.client())
     }
 
+    /// A simulation has no secrets, and its seed repeats it.
+    fn draw_hash_key(&self) -> String {
+        crate::sim::clock::digest(&self.0.now().to_string(), 64)
+    }
+
     fn site(&self, _: &Probe) -> Result<Endpoint, String> {
         let sim = self.0.clone();
         Ok(Endpoint { connector: Arc::new(move || sim.site()), path: "/".to_owned() })

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::io::{self, Read};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use miniz_oxide::deflate::compress_to_vec_zlib;
-use miniz_oxide::inflate::decompress_to_vec_zlib_with_limit;
+use flate2::Compression;
+use flate2::read::{ZlibDecoder, ZlibEncoder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -24,7 +25,7 @@ const KEY: &str = "checkpoint.json";
 const RECORD_ANNOTATION: &str = "upheaval.dev/record";
 /// A longer checkpoint is compressed. An annotation holds 256 KiB, and a ConfigMap 1 MiB.
 const MAX_PLAIN_BYTES: usize = 250_000;
-const MAX_INFLATED_BYTES: usize = 64 << 20;
+const MAX_INFLATED_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
 struct Compressed {
@@ -36,7 +37,7 @@ struct Compressed {
 impl Compressed {
     fn inflate(self) -> Option<String> {
         let bytes = STANDARD.decode(self.zlib).ok()?;
-        String::from_utf8(decompress_to_vec_zlib_with_limit(&bytes, MAX_INFLATED_BYTES).ok()?).ok()
+        io::read_to_string(ZlibDecoder::new(&bytes[..]).take(MAX_INFLATED_BYTES)).ok()
     }
 }
 
@@ -87,7 +88,10 @@ impl Checkpoint {
         if plain.len() <= MAX_PLAIN_BYTES {
             return Ok(plain);
         }
-        let zlib = STANDARD.encode(compress_to_vec_zlib(plain.as_bytes(), 4));
+        let mut packed = Vec::new();
+        let read = ZlibEncoder::new(plain.as_bytes(), Compression::new(4)).read_to_end(&mut packed);
+        read.map_err(|error| ApiError::Malformed(error.to_string()))?;
+        let zlib = STANDARD.encode(packed);
         serde_json::to_string(&Compressed { format: self.format, zlib }).map_err(malformed)
     }
 }

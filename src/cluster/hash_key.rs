@@ -21,12 +21,11 @@ pub async fn read(api: &Api) -> ApiResult<Option<String>> {
 }
 
 /// The key is in a Secret, so that it is in no file, outlasts a process, and goes with the clean-up.
-pub async fn read_or_create(api: &Api) -> ApiResult<String> {
+/// `new_key` is used if there is none yet.
+pub async fn read_or_create(api: &Api, new_key: &str) -> ApiResult<String> {
     if let Some(key) = read(api).await? {
         return Ok(key);
     }
-    // Hexadecimal digits are valid base64.
-    let key = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": our_metadata(KEY_SECRET), "data": {"key": key}});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": our_metadata(KEY_SECRET), "data": {"key": new_key}});
     key_in(api.call(secrets().create(&secret)).await.map_err(ApiError::retry_conflict)?)
 }

@@ -34,6 +34,11 @@ pub trait OutsideWorld: Send + Sync {
     fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>>;
 
     fn api(&self) -> Arc<dyn Connector>;
+
+    /// Nobody may be able to work it out from the seed. Hexadecimal digits are valid base64.
+    fn draw_hash_key(&self) -> String {
+        format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
+    }
     /// Errors here and below name the cause and the fix.
     fn site(&self, probe: &Probe) -> Result<Endpoint, String>;
     fn prometheus(&self, site: &Probe) -> Result<Endpoint, String> {

@@ -52,8 +52,10 @@ impl TryFrom<Value> for PodTemplate {
 
     fn try_from(template: Value) -> serde_json::Result<Self> {
         // A pod that cannot log in often quotes the password that it was given.
-        let containers = template["spec"]["containers"].as_array().into_iter().flatten();
-        containers.for_each(|container| redact::remember_named(&container["env"]));
+        let lists = ["containers", "initContainers"].map(|list| template["spec"][list].as_array());
+        for container in lists.into_iter().flatten().flatten() {
+            redact::remember_container(container);
+        }
         let hash = format!("{:.16x}", Sha256::digest(template.to_string()));
         Ok(Self { spec: nullable(&template["spec"])?, hash })
     }

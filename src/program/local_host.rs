@@ -17,8 +17,8 @@ use tokio::time::{sleep, timeout};
 
 use super::host::{HeldProgram, Invocation, ProgramHost};
 use super::output::ProgramOutput;
-use super::process_table;
 use super::wrapper::{self, KILL_WAIT, StartOrder, WrapperFiles};
+use super::{process_table, startable};
 use crate::redact;
 use crate::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 
@@ -121,6 +121,10 @@ impl LocalHost {
         command.arg(wrapper::FLAG).args(it.arguments);
         command.current_dir(working_folder(it.folder)?);
         command.env("UPHEAVAL_OUT", std::path::absolute(&it.out)?);
+        if env::var_os("TMPDIR").is_some() {
+            // The program has another working folder.
+            command.env("TMPDIR", std::path::absolute(env::temp_dir())?);
+        }
         command.env("UPHEAVAL_ROUND", it.round.to_string());
         for (name, _) in env::vars_os() {
             if overrides_kubeconfig(&name.to_string_lossy()) {
@@ -154,8 +158,12 @@ impl ProgramHost for LocalHost {
             true => "check its path, which is relative to the drill file, and its mode",
             false => "install it, or put it on PATH",
         };
-        let found = which::which_in(program, env::var_os("PATH"), folder);
-        found.is_err().then(|| format!("which is no executable file: {fix}"))
+        match which::which_in(program, env::var_os("PATH"), folder) {
+            Ok(file) => {
+                startable::problem_with_script(&file).or_else(startable::problem_with_tmpdir)
+            }
+            Err(_) => Some(format!("which is no executable file: {fix}")),
+        }
     }
 
     fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {

@@ -4,6 +4,7 @@ mod host;
 mod local_host;
 mod output;
 mod process_table;
+mod startable;
 pub mod wrapper;
 
 pub use self::host::*;

@@ -8,6 +8,7 @@ use crate::text::truncate_to;
 
 /// How much of the end of a program's output is kept.
 const MAX_TAIL_BYTES: usize = 64 << 10;
+const LAST_WORDS_BYTES: usize = 300;
 /// The limit on an answer that we parse, such as a chart's manifests.
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 
@@ -62,8 +63,7 @@ impl ProgramOutput {
         let Captured { tail, total, .. } = &mut *self.lock();
         let is_cut = *total > tail.len();
         let text = String::from_utf8_lossy(tail.make_contiguous());
-        // A line without its start may hold a secret that can no longer be recognized.
-        let whole = if is_cut { text.split_once('\n').unwrap_or_default().1 } else { &text };
+        let whole = if is_cut { after_the_cut(&text) } else { &text };
         let mark = if is_cut { "[earlier output left out]\n" } else { "" };
         Redacted::new(format!("{mark}{whole}"))
     }
@@ -71,9 +71,20 @@ impl ProgramOutput {
     /// For a message.
     pub fn last_lines(&self) -> String {
         let tail = self.tail();
-        let lines = tail.lines().rev().map(str::trim).filter(|line| !line.is_empty());
+        let lines = tail.split(['\n', '\r']).rev().map(str::trim).filter(|line| !line.is_empty());
         let mut lines = Vec::from_iter(lines.take(5).map(|line| truncate_to(line, 500)));
         lines.reverse();
         lines.join(" | ")
     }
+}
+
+/// A line without its start may hold a secret that can no longer be recognized. If it is all that there is,
+/// only its last words are kept, where programs put the cause.
+fn after_the_cut(text: &str) -> &str {
+    let (first, rest) = text.split_once(['\n', '\r']).unwrap_or((text, ""));
+    if !rest.trim().is_empty() {
+        return rest;
+    }
+    let end = &first[first.ceil_char_boundary(first.len().saturating_sub(LAST_WORDS_BYTES))..];
+    end.split_once(' ').unwrap_or_default().1
 }

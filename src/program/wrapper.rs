@@ -176,7 +176,11 @@ impl Wrapper {
             None => self.outcome_of_a_crash(),
         };
         let end = outcome.because(format!("ended with {status}"));
-        ProgramEnd { was_killed: was_killed && !self.was_terminated, ..end }
+        ProgramEnd {
+            was_killed: was_killed && !self.was_terminated,
+            exit_code: status.code(),
+            ..end
+        }
     }
 
     fn report(&mut self, end: ProgramEnd) -> io::Result<()> {

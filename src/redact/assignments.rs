@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::names::{HINTS, holds_secrets, names_a_secret};
+use super::names::{HINTS, holds_secrets, names_a_password, names_a_secret};
 
 const NAME: &str = "[A-Za-z][A-Za-z0-9_.-]*";
 /// An error that quotes JSON puts backslashes before its quotes. Loggers put colours there.
@@ -17,7 +17,7 @@ static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         format!(r"({NAME}){QUOTE}\]?[ \t]*(?::=|=>|[:=])[ \t]*"),
         // An entry of a container's `env`.
         format!(
-            r"[Nn]ame{QUOTE}[:=] *{QUOTE}({NAME}){QUOTE}(?:[\s,]|\\n)*{QUOTE}[Vv]alue{QUOTE}[:=] *"
+            r"(?:[Nn]ame|key){QUOTE}[:=] *{QUOTE}({NAME}){QUOTE}(?:[\s,]|\\n)*{QUOTE}[Vv]alue{QUOTE}[:=] *"
         ),
         format!(r#"--({NAME})(?: +|\\*["'], *)"#),
         format!(r"<({NAME})>"),
@@ -32,16 +32,17 @@ static IN_A_SENTENCE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    if !HINTS.iter().chain(&["data"]).any(|hint| lowercase.contains(hint)) {
+    if !HINTS.iter().chain(&["stringdata"]).any(|hint| lowercase.contains(hint)) {
         return found;
     }
+    let is_of_a_secret = lowercase.contains("secret");
     for form in FORMS.iter() {
         // A value is read once, however many names it holds.
         let mut read_until = 0;
         for groups in form.captures_iter(text) {
             let (whole, Some(name)) = (groups.get_match(), groups.get(1)) else { continue };
             if whole.end() > read_until
-                && let Some(value) = value_at(text, name.range(), whole.end())
+                && let Some(value) = value_at(text, name.range(), whole.end(), is_of_a_secret)
             {
                 read_until = value.end;
                 found.push(value);
@@ -53,13 +54,18 @@ pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// The value that starts at `start`, if its name makes it a secret.
-fn value_at(text: &str, name: Range<usize>, start: usize) -> Option<Range<usize>> {
+/// The value that starts at `start`, if its name makes it a secret. In a text that speaks of a Secret, `data` does too.
+fn value_at(
+    text: &str,
+    name: Range<usize>,
+    start: usize,
+    is_of_a_secret: bool,
+) -> Option<Range<usize>> {
     let rest = &text[start..];
     let before = &text[..name.start];
     let name = &text[name];
-    // These are a Secret's own fields.
-    let is_data = ["data", "stringdata"].iter().any(|field| name.eq_ignore_ascii_case(field));
+    let is_data = name.eq_ignore_ascii_case("stringData")
+        || is_of_a_secret && name.eq_ignore_ascii_case("data") && !rest.starts_with('[');
     if !is_data && !names_a_secret(name) {
         return None;
     }
@@ -77,7 +83,13 @@ fn value_at(text: &str, name: Range<usize>, start: usize) -> Option<Range<usize>
         // A block of YAML inside a quoted text.
         return Some(start..end_of_indented_lines(text, start, usize::MAX));
     }
-    if is_data {
+    // As in `external-secrets:v0.9.1`, `token: 403` and `auth: failed`.
+    let digits = first_word.trim_start_matches('v').trim_end_matches([',', '"', ')']);
+    let is_number =
+        digits.len() <= 10 && digits.chars().all(|letter| letter.is_ascii_digit() || letter == '.');
+    let is_prose =
+        !may_nest && first_word.len() < 12 && first_word.chars().all(char::is_alphabetic);
+    if is_data || (is_number && !digits.is_empty() || is_prose) && !names_a_password(name) {
         return None;
     }
     let length = match indent {
@@ -152,5 +164,7 @@ fn end_of_brackets(text: &str, start: usize) -> usize {
         }
         index += 1;
     }
-    index.min(text.len())
+    let end_of_line = || text[start..].find('\n').map_or(text.len(), |length| start + length);
+    // One that never closes was no block, or has been cut.
+    if depth > 0 { end_of_line() } else { index.min(text.len()) }
 }

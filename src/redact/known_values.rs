@@ -11,7 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::names::{holds_secrets, names_a_secret};
+use super::names::{holds_secrets, is_about_a_secret, names_a_secret};
 use super::{assignments, shapes, spellings};
 
 /// A shorter value would match ordinary words.
@@ -73,7 +73,7 @@ fn remember_inside(text: &str) {
     }
 }
 
-fn remember_variable(name: &str, value: &str) {
+pub fn remember_variable(name: &str, value: &str) {
     if names_a_secret(name) {
         remember(value);
     }
@@ -84,23 +84,26 @@ fn remember_variable(name: &str, value: &str) {
 }
 
 pub fn remember_environment() {
-    // The shell's working folder only looks like a password.
-    for (name, value) in std::env::vars_os().filter(|(name, _)| name != "PWD") {
+    // The shell's working folders only look like passwords.
+    for (name, value) in std::env::vars_os().filter(|(name, _)| name != "PWD" && name != "OLDPWD") {
         remember_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }
 }
 
 pub fn remember_arguments(arguments: &[String]) {
+    // The usual tools' own flags show only beside the tool's name.
+    remember_inside(&arguments.join(" "));
     for (index, argument) in arguments.iter().enumerate() {
         remember_inside(argument);
         // As in --set=a=1,password=2.
         argument.split(',').for_each(remember_inside);
-        if let Some(value) = arguments.get(index + 1)
-            && argument.starts_with('-')
-            && !argument.contains('=')
-        {
-            remember_variable(argument, value);
-            remember_inside(&format!("{argument} {value}"));
+        let Some(value) = arguments.get(index + 1) else { continue };
+        match argument.as_str() {
+            // A script may pass these on to a tool. kubectl's `-p` is a patch, and mkdir's a path.
+            "-p" | "-P" if !value.starts_with(['{', '[', '/', '.', '-']) => remember(value),
+            "-u" | "--user" => remember(value.split_once(':').unwrap_or_default().1),
+            flag if flag.starts_with('-') && !flag.contains('=') => remember_variable(flag, value),
+            _ => {}
         }
     }
 }
@@ -108,6 +111,13 @@ pub fn remember_arguments(arguments: &[String]) {
 /// The values under a secret's name, at any depth of a kubeconfig, a chart's values or an object.
 pub fn remember_named(document: &Value) {
     walk(document, "", false);
+}
+
+/// Those in a container's `env`, `command` and `args`.
+pub fn remember_container(container: &Value) {
+    for field in ["env", "command", "args"] {
+        walk(&container[field], field, false);
+    }
 }
 
 fn walk(value: &Value, name: &str, is_in_a_secret: bool) {
@@ -118,7 +128,7 @@ fn walk(value: &Value, name: &str, is_in_a_secret: bool) {
                 // As in a container's `env`.
                 let name = value["name"].as_str().filter(|_| key == "value").unwrap_or(key);
                 // A reference, such as a volume's `secret: {secretName: db}`, holds no secret.
-                let is_reference = key == "items" || key.to_ascii_lowercase().ends_with("name");
+                let is_reference = key == "items" || is_about_a_secret(key);
                 walk(field, name, is_in_a_secret && !is_reference);
             }
         }

@@ -17,23 +17,28 @@ const PARTS: [&str; 13] = [
     "dockerconfig",
 ];
 /// These count only as a name's last word, since `passed` and `author` are no secrets.
-const LAST_WORDS: [&str; 10] =
-    ["pass", "sshpass", "pwd", "pw", "creds", "auth", "authorization", "cookie", "dsn", "jwt"];
-/// A name that ends in `key` is a secret's, unless one of these comes before that.
-const PLAIN_KEYS: [&str; 8] =
-    ["public", "topology", "label", "selector", "annotation", "taint", "cache", "partition"];
-/// A name that ends in one of these says where a secret is, or what it is like.
+const LAST_WORDS: [&str; 7] = ["pw", "creds", "auth", "authorization", "cookie", "dsn", "jwt"];
+/// A name that ends in `key` is a secret's, unless one of these comes before that. Charts use
+/// `passwordKey` for the name of a key in a Secret.
 #[rustfmt::skip]
-const ABOUT_A_SECRET: [&str; 16] = [
+const PLAIN_KEYS: [&str; 12] = [
+    "public", "topology", "label", "selector", "annotation", "taint", "cache", "partition", "password",
+    "token", "hot", "mon",
+];
+/// A name that ends in one of these says where a secret is or what it is like, or names what handles secrets.
+#[rustfmt::skip]
+const ABOUT_A_SECRET: [&str; 32] = [
     "name", "names", "namespace", "ref", "refs", "file", "path", "dir", "type", "enabled", "length",
-    "ttl", "seconds", "expiry", "policy", "stdin",
+    "ttl", "seconds", "expiry", "policy", "stdin", "count", "status", "phase", "version", "image", "tag",
+    "service", "server", "controller", "operator", "manager", "store", "provider", "issuer", "review",
+    "endpoint",
 ];
 
 /// Every secret's name has one of these in it, so most texts need no closer look.
 #[rustfmt::skip]
-pub const HINTS: [&str; 12] = [
+pub const HINTS: [&str; 13] = [
     "pass", "pw", "secret", "token", "cred", "key", "auth", "cookie", "dsn", "jwt", "connection",
-    "dockerconfig",
+    "dockerconfig", "webhook",
 ];
 
 /// In lower case: `DB_PASSWORD`, `dbPassword` and `db.password` have the same two.
@@ -50,18 +55,39 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
+fn is_about(words: &[String]) -> bool {
+    match &Vec::from_iter(words.iter().map(String::as_str))[..] {
+        // Charts use these for the name of a Secret.
+        ["existing", .., "secret"] | [.., "tls", "secret"] | [.., "pull", "secrets"] => true,
+        [.., last] if ABOUT_A_SECRET.contains(last) => true,
+        _ => words
+            .concat()
+            .strip_suffix("key")
+            .is_some_and(|before| PLAIN_KEYS.iter().any(|word| before.ends_with(word))),
+    }
+}
+
+pub fn is_about_a_secret(name: &str) -> bool {
+    is_about(&words(name))
+}
+
 pub fn names_a_secret(name: &str) -> bool {
     let words = words(name);
     let joined = words.concat();
-    match &Vec::from_iter(words.iter().map(String::as_str))[..] {
-        [.., last] if ABOUT_A_SECRET.contains(last) => false,
-        // Charts use these for the name of a Secret.
-        ["existing", .., "secret"] | [.., "pull", "secrets"] => false,
-        _ if PARTS.iter().any(|part| joined.contains(part)) => true,
-        [.., before, "key"] => !PLAIN_KEYS.contains(before),
-        [.., last] => LAST_WORDS.contains(last),
-        [] => false,
-    }
+    // As in `DBPASS`, `ADMINPWD` and `MASTERKEY`.
+    let has_the_ending = joined.ends_with("pass") && !joined.ends_with("bypass")
+        || joined.ends_with("pwd")
+        || joined.ends_with("key") && joined != "key"
+        || joined.ends_with("webhookurl");
+    let has_the_word = PARTS.iter().any(|part| joined.contains(part))
+        || words.last().is_some_and(|last| LAST_WORDS.contains(&last.as_str()));
+    (has_the_ending || has_the_word) && !is_about(&words)
+}
+
+/// A password can look like anything. A token or a key is never a version or a small number.
+pub fn names_a_password(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.contains("pass") || name.contains("pw")
 }
 
 /// Whether all that is nested under this name is secret. Charts put user names under `auth` too.

@@ -8,7 +8,7 @@ use regex::Regex;
 /// A pattern whose first group is the secret, after the lower-case words of which a text must have one.
 /// Those spare nearly every text the search.
 #[rustfmt::skip]
-const SHAPES: [(&[&str], &str); 15] = [
+const SHAPES: [(&[&str], &str); 18] = [
     (&["private key"], r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z))"),
     // A log's tail may begin inside a key.
     (&["private key"], r"\A([A-Za-z0-9+/=\s]*-----END [A-Z ]*PRIVATE KEY-----)"),
@@ -20,6 +20,12 @@ const SHAPES: [(&[&str], &str); 15] = [
     // As Go's MySQL driver spells it.
     (&["@tcp(", "@unix("], r"[A-Za-z0-9_]:(\S+)@(?:tcp|unix)\("),
     (&["curl"], r#"curl .*?(?:-u|--user)[ =]+["']?[^\s:]+:([^\s"']+)"#),
+    (&["ipmi", "sshpass", "mysql", "mariadb", "login", "redis-cli"],
+        r#"(?:(?:ipmi\w*|sshpass|mysql\w*|mariadb|(?:oc|docker|podman|skopeo|helm registry) login)(?: +\S+)*? +-[pP] *|redis-cli(?: +\S+)*? +-a +)("[^"]*"|'[^']*'|\S+)"#),
+    // A line of .netrc.
+    (&["login "], r"\blogin +\S+\s+password +(\S+)"),
+    // A signed URL.
+    (&["sig=", "signature="], r"(?i)[?&][a-z-]*(?:sig|signature)=([^\s&]+)"),
     (&["eyj"], r"(eyJ[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+\.[A-Za-z0-9_-]+)"),
     // OpenShift's access tokens.
     (&["sha256~"], r"(sha256~[A-Za-z0-9_-]+)"),

@@ -44,7 +44,13 @@ pub enum ProgramOutcome {
 
 impl ProgramOutcome {
     pub fn because(self, detail: impl Into<String>) -> ProgramEnd {
-        ProgramEnd { outcome: self, detail: detail.into(), never_started: false, was_killed: false }
+        ProgramEnd {
+            outcome: self,
+            detail: detail.into(),
+            never_started: false,
+            was_killed: false,
+            exit_code: None,
+        }
     }
 }
 
@@ -59,6 +65,8 @@ pub struct ProgramEnd {
     /// By something other than us, such as the OOM killer.
     #[serde(rename = "wasKilled", default, skip_serializing_if = "is_default")]
     pub was_killed: bool,
+    #[serde(rename = "exitCode", default, skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
 }
 
 impl ProgramEnd {

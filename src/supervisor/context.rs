@@ -1,6 +1,7 @@
 //! What a process is started with, and why it may be refused.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -8,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::view::RunView;
 use crate::clock::Clock;
 use crate::cluster::outside_world::OutsideWorld;
+use crate::cluster::{Api, ApiResult, hash_key, retry_for};
 use crate::drill::Drill;
 use crate::journal::OutputFolder;
 use crate::program::{Invocation, ProgramLimits, ProgramOutput, STOP_GRACE};
@@ -70,6 +72,12 @@ impl RunContext {
             output,
             limits,
         }
+    }
+
+    /// The key of the run's hashes. The first to ask for it stores it.
+    pub(super) async fn hash_key(&self, api: &Api, retry_limit: Duration) -> ApiResult<String> {
+        let new_key = self.world.draw_hash_key();
+        retry_for(retry_limit, || hash_key::read_or_create(api, &new_key)).await
     }
 
     /// The seed of a new run.

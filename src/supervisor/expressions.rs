@@ -8,7 +8,6 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::session::Session;
-use crate::cluster::{hash_key, retry_for};
 use crate::deadline::API_OUTAGE_GRACE;
 use crate::snapshot::Snapshot;
 use crate::targets::track::{Question, Queue, Tracker};
@@ -71,7 +70,7 @@ async fn keep_answering(session: Arc<Session>, tracker: Tracker, queue: Queue) {
 
 /// If the cluster cannot keep a key, this process uses one of its own.
 async fn share_key(session: Arc<Session>, tracker: Tracker, limit: Duration) {
-    let key = retry_for(limit, || hash_key::read_or_create(&session.api)).await;
+    let key = session.context.hash_key(&session.api, limit).await;
     session.update(|_| tracker.share_key(key.ok()));
 }
 

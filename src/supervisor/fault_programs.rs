@@ -40,10 +40,15 @@ impl FaultProgram<'_> {
             self.context.world.program_host().stop(inject, STOP_GRACE).await;
         }
         let arguments = self.fault.programs().map(|all| all.arguments(role, &self.intent.node));
-        match self.prepare(role, &arguments.unwrap_or_default()) {
+        let mut end = match self.prepare(role, &arguments.unwrap_or_default()) {
             Ok(program) => program.run(on_drop).await,
             Err(end) => end,
+        };
+        // A shell that cannot run its command, and an ssh that cannot connect, have not seen the fault gone.
+        if matches!(end.exit_code, Some(126 | 127 | 255)) {
+            end.outcome = ProgramOutcome::Stopped;
         }
+        end
     }
 }
 

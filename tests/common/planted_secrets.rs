@@ -111,7 +111,7 @@ impl Planter {
             8 => format!("Authorization: Bearer {word}"),
             9 => format!("--{name} {word}"),
             10 => format!("sha256~{word}"),
-            11 => json!({"data": {"a": self.encoded(place, BASE64_STANDARD.encode(value), 2)}})
+            11 => json!({"kind": "Secret", "data": {"a": self.encoded(place, BASE64_STANDARD.encode(value), 2)}})
                 .to_string(),
             12 => format!("-----BEGIN PRIVATE KEY-----\n{lines}-----END PRIVATE KEY-----"),
             _ => format!("\n{name}: |\n  {word}\n  {}\n", self.word(place)),

@@ -99,7 +99,7 @@ async fn one_workload(kind: &str, strategy: &str, replicas: u32, point: &str) ->
         setup.workloads.truncate(1);
         let workload = &mut setup.workloads[0];
         (workload.kind, workload.strategy) = (kind.into(), strategy.into());
-        workload.replicas = replicas.try_into().unwrap();
+        workload.replicas = replicas;
     })
     .await
 }

@@ -194,6 +194,6 @@ fn a_seed_and_a_round_give_that_round_of_a_simulated_soak_again() {
     );
     assert!(exits(here, 2, "upheaval report soak --round 5").contains("it has rounds from 1 to 4"));
     assert!(
-        exits(here, 0, "upheaval report soak --baseline one").starts_with("Too few rounds to tell")
+        exits(here, 4, "upheaval report soak --baseline one").starts_with("Too few rounds to tell")
     );
 }

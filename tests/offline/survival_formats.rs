@@ -124,7 +124,9 @@ fn a_drill_stores_just_the_settings_that_format_1_stored_for_it() {
 mod format_2 {
     use std::fs;
 
-    use upheaval::objects::Collection;
+    use upheaval::cluster::read;
+    use upheaval::objects::{Collection, MetadataOnly};
+    use upheaval::platforms::openshift::{CLUSTER_OPERATORS, MACHINE_CONFIG_POOLS};
 
     use super::*;
     use crate::place::{BINARY, isolated};
@@ -142,6 +144,24 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
         fs::read_to_string(format!("{SAMPLES}/{name}")).unwrap()
     }
 
+    /// A sample as if it had been stored on this cluster, whose objects have other UIDs.
+    async fn sample_on(bench: &Bench, name: &str) -> String {
+        let sim = bench.sim.clone();
+        let api = Api::new(Arc::new(move || sim.client()));
+        let journal = sample("journal.jsonl");
+        let round = journal.lines().find(|line| line.contains("roundStarted")).unwrap();
+        let inventory = serde_json::from_str::<Value>(round).unwrap()["inventory"].take();
+        let mut text = sample(name);
+        for (kind, source) in [("pool", &MACHINE_CONFIG_POOLS), ("operator", &CLUSTER_OPERATORS)] {
+            for live in read::all::<MetadataOnly>(&api, &source.collection).await.unwrap() {
+                if let Some(uid) = inventory["objects"][kind][&live.metadata.name]["uid"].as_str() {
+                    text = text.replace(uid, &live.metadata.uid);
+                }
+            }
+        }
+        text
+    }
+
     /// The samples' own cluster, which is just beginning their upgrade a minute after they end.
     async fn cluster() -> Bench {
         let bench = Bench::with(DRILL, |setup| setup.work_pace = 0.25).await;
@@ -150,7 +170,7 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
         let api = Api::new(Arc::new(move || sim.client()));
         write::ensure_namespace(&api, OWN_NAMESPACE).await.unwrap();
         let mut objects: Vec<Value> = serde_json::from_str(&sample("objects.json")).unwrap();
-        let data = json!({"checkpoint.json": sample("checkpoint.json")});
+        let data = json!({"checkpoint.json": sample_on(&bench, "checkpoint.json").await});
         objects.push(
             json!({"kind": "ConfigMap", "metadata": {"name": "upheaval-checkpoint"}, "data": data}),
         );
@@ -169,11 +189,11 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
 
     #[tokio::test(start_paused = true)]
     async fn its_folder_resumes_with_what_the_checks_had_noted() {
-        let folder = folder_with(&sample("journal.jsonl"));
+        let bench = cluster().await;
+        let folder = folder_with(&sample_on(&bench, "journal.jsonl").await);
         for name in [".checks/consistency.json", ".checks/restored.json"] {
             folder.put(name, &sample(name));
         }
-        let bench = cluster().await;
         let run =
             bench.start_with(&folder, |context| context.nonce = "later".to_owned()).run().await;
         assert_passed(&run, &bench.sim);

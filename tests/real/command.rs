@@ -118,6 +118,7 @@ fn a_run_that_fails_fails_the_drill_in_its_own_words_and_a_missing_one_touches_n
     assert_eq!(versions(&cluster), "1111");
 
     // One that is killed has neither failed nor finished, even with all that is tracked upgraded.
+    cluster.drill(&[DRILL]);
     let run = fs::read_to_string(cluster.folder.path().join("run")).unwrap();
     cluster.write("run", run.replace("move 2 a;", "move 2 a b c d; kill -KILL $$;"));
     assert_says(&cluster.exits(4, "run drill.yaml --yes --out killed"), &["was killed", "SIGKILL"]);
@@ -129,6 +130,17 @@ fn a_run_that_fails_fails_the_drill_in_its_own_words_and_a_missing_one_touches_n
         cluster.exits(3, "run drill.yaml --yes --out refused")
     };
     assert_says(&dry_run("./undo", "./absent"), &["`upgrade.command.undo` needs ./absent"]);
+    for (script, words) in
+        [("#!/bin/sh\r\ntrue\r\n", "Windows"), ("true\n", "#!/bin/sh"), ("#!/no/sh\n", "/no/sh")]
+    {
+        fs::set_permissions(cluster.write("broken", script), fs::Permissions::from_mode(0o755))
+            .unwrap();
+        assert_says(&dry_run("./undo", "./broken"), &["needs ./broken", words]);
+    }
+    cluster.drill(&[DRILL]);
+    let mut refused =
+        cluster.start_with("run drill.yaml --yes --out refused", &[("TMPDIR", "/no/such")]);
+    assert_says(&refused.exits(3), &["set TMPDIR"]);
     assert_says(&dry_run("selector: part", "selector: other"), &["matches nothing"]);
     assert_says(
         &dry_run("== \"2\"", "== \"1\""),

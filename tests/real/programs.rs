@@ -84,15 +84,15 @@ fn a_reboot_command_gets_the_drills_cluster_and_folder_and_ends_at_its_limit_wit
 #[ignore = "needs a control plane"]
 fn a_heal_that_hangs_is_tried_again_and_a_proof_that_is_killed_has_not_said_no() {
     let cluster = Cluster::plain();
-    // The first `proof` after the second `heal` is killed.
+    // The first `proof` after the second `heal` is killed, and the next ends as ssh does when it cannot connect.
     let heal = format!(
         "echo >>heals; case $(wc -l <heals) in 1) {STUBBORN_CHILD}; sleep 300;; *) rm -f fault; touch healed;; esac"
     );
-    let proof = "[ -e healed ] && echo >>proofs && [ $(wc -l <proofs) = 1 ] && kill -KILL $$; test -e fault";
+    let proof = "[ -e healed ] && echo >>proofs && case $(wc -l <proofs) in 1) kill -KILL $$;; 2) exit 255;; esac; test -e fault";
     command_fault(&cluster, ["touch fault", proof, &heal], "duration: 1s, startTimeout: 2s");
     let mut drill = cluster.start(RUN);
     assert_says(&drill.exits(0), &["did not end within 2s"]);
-    assert_eq!(["heals", "proofs"].map(|runs| read(&cluster, runs).len()), [2, 2]);
+    assert_eq!(["heals", "proofs"].map(|runs| read(&cluster, runs).len()), [2, 3]);
     assert!(!cluster.folder.path().join("fault").exists() && children_are_gone(&cluster, ""));
     assert_eq!(only_fault(&drill)["outcome"], "confirmed");
 }

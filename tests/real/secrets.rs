@@ -154,13 +154,8 @@ fn a_failing_drill_keeps_no_secret_of_its_cluster_its_programs_or_its_environmen
     let webhook = Site::start(None, |_| (200, ""));
 
     cluster.write("run", planter.text("run") + "\n");
-    let run = json!([
-        "sh",
-        "-c",
-        "until [ -e go ]; do sleep 0.1; done; cat run; exit 1",
-        "--password",
-        argument
-    ]);
+    let run =
+        json!(["sh", "-c", "until [ -e go ]; do sleep 0.1; done; cat run; exit 1", "-P", argument]);
     let collect = printing(&cluster, planter, "collector", "");
     let on_stdout = printing(&cluster, planter, "check-stdout", "; exit 1");
     let on_stderr = printing(&cluster, planter, "check-stderr", ">&2; exit 1");
@@ -326,9 +321,13 @@ fn helm_3_quotes_a_secret_that_it_cannot_patch_and_no_value_of_the_release_gets_
     cluster.write("v1/values.yaml", json!({"auth": {"password": default}}).to_string());
     cluster.write("given.yaml", json!({"db": {"adminToken": given}}).to_string());
     cluster.write("new.yaml", json!({"credentials": {"db": in_file}}).to_string());
+    let from_file = planter.value("--set-file");
+    cluster.write("password.txt", planter.known(from_file));
     let release = cluster.install_chart("helm@3.19", "--values given.yaml");
     cluster.merge(&release.path("/api/v1", "secrets/other"), secret("other", &changed));
-    let keys = format!("chart: ./v2, values: [new.yaml], set: {{apiKey: {set}}}");
+    let keys = format!(
+        "chart: ./v2, values: [new.yaml], set: {{apiKey: {set}}}, args: [--set-file, db.password=password.txt]"
+    );
 
     // The first dry run fails, so all of these have to be known before it.
     for value in [given, default, old, changed, in_file, set] {

@@ -107,7 +107,7 @@ impl LeaseCandidate {
         let lease = self.held.take().ok_or_else(not_held)?;
         let (checkpoint, seen) = found.unzip();
         if self.setting_hashes.is_none() {
-            self.setting_hashes = hidden_settings::hashes(&context.drill, api).await;
+            self.setting_hashes = hidden_settings::hashes(context, api).await;
         }
         let (entries, added) = match (self.last_try.take(), checkpoint) {
             // It is our own first write, whose reply was lost. Nobody has been watching since.

@@ -8,14 +8,15 @@ use crate::cluster::{Api, hash_key, retry_for};
 use crate::drill::Drill;
 use crate::redact::keyed_hash;
 use crate::state::RunHeader;
+use crate::supervisor::context::RunContext;
 
 /// A cluster that cannot serve Secrets may still need its rollback, so a resume goes on without the key.
 const RETRY_LIMIT: Duration = Duration::from_secs(2);
 
 /// By drill-file key. `None` if there is nothing to hide, or the key cannot be had.
-pub async fn hashes(drill: &Drill, api: &Api) -> Option<BTreeMap<String, String>> {
-    let hidden = Some(drill.hidden_settings()).filter(|hidden| !hidden.is_empty())?;
-    let key = retry_for(RETRY_LIMIT, || hash_key::read_or_create(api)).await.ok()?;
+pub async fn hashes(context: &RunContext, api: &Api) -> Option<BTreeMap<String, String>> {
+    let hidden = Some(context.drill.hidden_settings()).filter(|hidden| !hidden.is_empty())?;
+    let key = context.hash_key(api, RETRY_LIMIT).await.ok()?;
     let hash = |(name, value): (String, String)| (name, keyed_hash::of(&key, value.as_bytes()));
     Some(hidden.into_iter().map(hash).collect())
 }

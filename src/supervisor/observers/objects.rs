@@ -12,7 +12,7 @@ use crate::checks::listed_result;
 use crate::checks::restored::scope::{RecordScope, api_service_name};
 use crate::checks::restored::{Comparison, ID, ListRecord, Recorder, StateRecord};
 use crate::cluster::discovery::{self, ServedKind};
-use crate::cluster::{Api, ApiResult, hash_key, read, retry_for, write};
+use crate::cluster::{Api, ApiResult, read, retry_for, write};
 use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE};
 use crate::state::{Direction, Event, Verdict};
 use crate::supervisor::output;
@@ -173,16 +173,16 @@ pub async fn preflight(api: &Api, scope: &RecordScope) -> Result<(), String> {
 }
 
 impl ObjectObserver {
-    async fn key(&self, api: &Api) -> Result<&str, String> {
-        let key = self
-            .key
-            .get_or_try_init(|| retry_for(OUTAGE_LIMIT, || hash_key::read_or_create(api)))
-            .await;
-        key.map(String::as_str).map_err(|error| format!("its key cannot be kept ({error})"))
+    async fn key(&self, session: &Session) -> Result<&str, String> {
+        let key =
+            self.key.get_or_try_init(|| session.context.hash_key(&session.api, OUTAGE_LIMIT)).await;
+        key.map(String::as_str).map_err(|error| {
+            format!("cannot create or read Secret {OWN_NAMESPACE}/{KEY_SECRET} ({error})")
+        })
     }
 
     pub async fn before(&self, session: &Session, scope: &RecordScope) -> Result<(), String> {
-        let record = first_record(&session.api, scope, self.key(&session.api).await?).await?;
+        let record = first_record(&session.api, scope, self.key(session).await?).await?;
         let (run, round) =
             (session.read(|state| state.run().header.uid.clone()), session.round_number());
         let before = RoundRecord { run, round, record };
@@ -204,7 +204,7 @@ impl ObjectObserver {
             held.or_else(saved).filter(|it| it.run == run && it.round == round.plan.number);
         let before =
             before.ok_or("the drill was resumed without the folder that held its record")?.record;
-        let after = record(api, scope, self.key(api).await?, Some(&before)).await?;
+        let after = record(api, scope, self.key(session).await?, Some(&before)).await?;
         if after.key_hash != before.key_hash {
             return Err(format!("its key, in Secret {OWN_NAMESPACE}/{KEY_SECRET}, was lost"));
         }

@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::checks::{CheckOutput, Moment, ProgramCheck, listed_result};
-use crate::cluster::{hash_key, retry_for};
 use crate::config::program_name;
 use crate::objects::{KEY_SECRET, OWN_NAMESPACE};
 use crate::program::ProgramOutput;
@@ -59,7 +58,7 @@ async fn run_and_keep(
     if !check.compares_output() {
         return Ok(None);
     }
-    let key = retry_for(KEY_RETRY_LIMIT, || hash_key::read_or_create(&session.api)).await;
+    let key = session.context.hash_key(&session.api, KEY_RETRY_LIMIT).await;
     let key = key.map_err(|error| {
         let why = format!("cannot create or read Secret {OWN_NAMESPACE}/{KEY_SECRET} ({error})");
         (Verdict::Inconclusive, why)

@@ -86,17 +86,33 @@ impl HelmSettings {
 
     /// A dry run that fails quotes these before any release holds them.
     pub fn remember_values_files(&self, folder: &Path) {
-        let is_flag = |word: &String| matches!(word.as_str(), "-f" | "--values");
-        let after_a_flag =
-            self.args.windows(2).filter(|pair| is_flag(&pair[0])).map(|pair| &*pair[1]);
-        let joined = self.args.iter().filter_map(|word| word.strip_prefix("--values="));
-        let files = self.values.iter().map(String::as_str).chain(after_a_flag).chain(joined);
-        // Helm itself says what is wrong with a file, and reads a pipe or a URL.
-        for path in files.map(|file| folder.join(file)).filter(|path| path.is_file()) {
-            let text = input::read_text(&path, FileKind::Manifest).unwrap_or_default();
+        let read = |file: &str| {
+            // Helm itself says what is wrong with a file, and reads a pipe or a URL.
+            let path = Some(folder.join(file)).filter(|path| path.is_file())?;
+            input::read_text(&path, FileKind::Manifest).ok()
+        };
+        let files =
+            self.values.iter().map(String::as_str).chain(self.flag_values(&["-f", "--values"]));
+        for text in files.filter_map(read) {
             let documents =
                 input::documents::<Value>(&text, FileKind::Manifest).unwrap_or_default();
             documents.iter().for_each(redact::remember_named);
         }
+        for (name, file) in
+            self.flag_values(&["--set-file"]).filter_map(|pair| pair.split_once('='))
+        {
+            redact::remember_variable(name, &read(file).unwrap_or_default());
+        }
+    }
+
+    /// What `args` gives to one of these flags. Each takes a list with commas.
+    fn flag_values<'a>(&'a self, flags: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        let given = self.args.iter().enumerate().filter_map(|(index, word)| {
+            match flags.iter().find_map(|flag| word.strip_prefix(flag))? {
+                "" => self.args.get(index + 1).map(String::as_str),
+                joined => Some(joined.trim_start_matches('=')),
+            }
+        });
+        given.flat_map(|list| list.split(','))
     }
 }

@@ -34,6 +34,7 @@ impl ExpressionKey {
 /// Each is worked through by a thread of its own, so that no answer waits behind less urgent ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Queue {
+    /// `updated`, and `healthy` where progress waits for it.
     Updated,
     /// `healthy` and `failed` of the entries that count towards progress.
     CountedHealth,
@@ -43,8 +44,9 @@ pub enum Queue {
 impl Queue {
     pub const ALL: [Self; 3] = [Self::Updated, Self::CountedHealth, Self::OtherHealth];
 
-    pub fn of(key: ExpressionKey, is_counted: bool) -> Self {
-        match key {
+    pub fn of(question: &Question, is_counted: bool) -> Self {
+        match question.key {
+            _ if question.holds_progress_back => Self::Updated,
             ExpressionKey::Updated => Self::Updated,
             _ if is_counted => Self::CountedHealth,
             _ => Self::OtherHealth,
@@ -52,10 +54,12 @@ impl Queue {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct CostlyAnswer {
     /// A hash of the fields that it was worked out from.
     inputs: u64,
+    /// Whether the object was `updated` then.
+    was_updated: bool,
     answer: Answer,
 }
 
@@ -69,6 +73,9 @@ pub struct CostlyAnswers(Arc<Mutex<ByObject>>);
 #[derive(Debug, Clone)]
 pub struct Question {
     pub key: ExpressionKey,
+    /// An updated object is no progress until it has been seen healthy on its new version.
+    pub holds_progress_back: bool,
+    is_updated: bool,
     expression: Expression,
     name: String,
     object: Weak<Value>,
@@ -93,13 +100,15 @@ impl CostlyAnswers {
         expression: &Expression,
         name: &str,
         object: &Arc<Value>,
+        is_updated: bool,
     ) -> Lookup {
         let slot = (name.to_owned(), key);
-        let known = self.lock().get(&slot).map(|known| (known.inputs, known.answer.clone()));
-        if let Some((inputs, answer)) = &known
-            && *inputs == expression.hash_of_inputs(object)
+        let known = self.lock().get(&slot).cloned();
+        if let Some(known) = &known
+            && known.inputs == expression.hash_of_inputs(object)
         {
-            return Lookup::Answered(answer.clone());
+            self.lock().entry(slot).and_modify(|known| known.was_updated = is_updated);
+            return Lookup::Answered(known.answer.clone());
         }
         match expression.evaluate_quickly(object, QUICK_BUDGET) {
             Err(NoAnswer::OverBudget) => {}
@@ -108,15 +117,20 @@ impl CostlyAnswers {
                 return Lookup::Answered(answer);
             }
         }
+        let was_progress = known
+            .as_ref()
+            .is_some_and(|known| known.was_updated && matches!(known.answer, Ok(true)));
         let question = Question {
             key,
+            holds_progress_back: key == ExpressionKey::Healthy && is_updated && !was_progress,
+            is_updated,
             expression: expression.clone(),
             name: slot.0,
             object: Arc::downgrade(object),
             inputs: expression.hash_of_inputs(object),
             answers: self.clone(),
         };
-        Lookup::Open(question, known.map(|(_, answer)| answer))
+        Lookup::Open(question, known.map(|known| known.answer))
     }
 
     /// Forgets the objects that are gone.
@@ -136,7 +150,7 @@ impl Question {
         let Some(object) = self.object.upgrade() else { return };
         let answer = self.expression.evaluate(&object, budget, cancelled);
         if !cancelled.is_cancelled() {
-            let known = CostlyAnswer { inputs: self.inputs, answer };
+            let known = CostlyAnswer { inputs: self.inputs, was_updated: self.is_updated, answer };
             self.answers.lock().insert((self.name.clone(), self.key), known);
         }
     }

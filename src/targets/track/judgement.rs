@@ -60,9 +60,11 @@ pub struct Judgement {
 }
 
 impl Judgement {
-    /// A costly `healthy` that is still being evaluated does not hold progress back.
     pub fn is_progress(&self) -> bool {
-        self.updated == Some(true) && self.problem.is_none() && self.over_budget.is_none()
+        self.updated == Some(true)
+            && self.problem.is_none()
+            && self.over_budget.is_none()
+            && !self.questions.iter().any(|question| question.holds_progress_back)
     }
 
     /// Why nothing can be said of the object, to follow its name.
@@ -80,16 +82,18 @@ impl Judgement {
         json: &Arc<Value>,
     ) -> Result<Option<bool>, String> {
         let Some(expression) = entry.expression(key) else { return Ok(None) };
-        let answer: Option<Answer> = match entry.answers.look_up(key, expression, name, json) {
-            Lookup::Answered(answer) => Some(answer),
-            Lookup::Open(question, earlier) => {
-                self.questions.push(question);
-                self.subject = Some(json.clone());
-                self.is_incomplete |= earlier.is_none();
-                // A failure is final, so it must be of the present state.
-                earlier.filter(|_| key != ExpressionKey::Failed)
-            }
-        };
+        let is_updated = self.updated == Some(true);
+        let answer: Option<Answer> =
+            match entry.answers.look_up(key, expression, name, json, is_updated) {
+                Lookup::Answered(answer) => Some(answer),
+                Lookup::Open(question, earlier) => {
+                    self.questions.push(question);
+                    self.subject = Some(json.clone());
+                    self.is_incomplete |= earlier.is_none();
+                    // A failure is final, so it must be of the present state.
+                    earlier.filter(|_| key != ExpressionKey::Failed)
+                }
+            };
         match answer.transpose() {
             Ok(answer) => Ok(answer),
             Err(NoAnswer::OverBudget) => {
@@ -132,8 +136,11 @@ impl TrackedObject {
             &serde_json::json!({"apiVersion": reference.api_version, "kind": reference.kind}),
         );
         let json = Arc::new(json);
-        let mut ask = |key| judgement.ask(entry, key, &self.metadata.name, &json);
-        let updated = ask(ExpressionKey::Updated);
+        let name = &self.metadata.name;
+        let updated = judgement.ask(entry, ExpressionKey::Updated, name, &json);
+        judgement.updated =
+            if entry.updated.is_some() { updated.clone().ok().flatten() } else { Some(false) };
+        let mut ask = |key| judgement.ask(entry, key, name, &json);
         let failed = ask(ExpressionKey::Failed);
         let unhealthy = match ask(ExpressionKey::Healthy) {
             Ok(Some(false)) => Some("is not `healthy`".to_owned()),
@@ -142,8 +149,6 @@ impl TrackedObject {
             Err(why) => Some(why),
         };
         judgement.failed = failed == Ok(Some(true));
-        judgement.updated =
-            if entry.updated.is_some() { updated.clone().ok().flatten() } else { Some(false) };
         let failure = judgement.failed.then(|| "has `failed`".to_owned());
         judgement.problem = failure.or(unhealthy).or(updated.err()).or(failed.err());
         judgement

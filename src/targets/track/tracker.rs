@@ -240,8 +240,7 @@ impl Tracker {
             let is_counted = objects.entry.updated.is_some();
             for (_, judgement) in objects.judged() {
                 let questions = judgement.questions.iter();
-                let queued =
-                    questions.filter(|question| Queue::of(question.key, is_counted) == queue);
+                let queued = questions.filter(|question| Queue::of(question, is_counted) == queue);
                 open.extend(queued.map(|question| (question.clone(), budget)));
             }
         }

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
+use upheaval::program::ProgramOutput;
 use upheaval::redact::{self, Redacted, RedactedObject};
 
 #[test]
@@ -14,7 +15,7 @@ fn a_secret_is_found_by_its_name_or_its_shape_and_the_rest_stays() {
         r#"{"apiKey": "«two \"quoted\" words»", "a": 1}"#,
         r#"cannot patch "{\"password\":\"«a\\\"b»\",\"user\":\"me\"}""#,
         r#"patch: {"data":«{"a":"czNjcmV0","b":"}"}»,"kind":"Secret"}"#,
-        "Data:«map[string][]uint8{\"a\":[]uint8{0x73, 0x33}}», Type:Opaque",
+        "Secret{Data:«map[string][]uint8{\"a\":[]uint8{0x73, 0x33}}», Type:Opaque",
         "env: [{name: DB_PASSWORD, value: «s3cret}]»",
         "- name: DB_PASSWORD\n  value: \"«s3cret»\"\n- name: MODE\n  value: fast",
         r#"EnvVar{Name:"API_TOKEN", Value:"«s3cret»", ValueFrom:nil}"#,
@@ -34,6 +35,13 @@ fn a_secret_is_found_by_its_name_or_its_shape_and_the_rest_stays() {
         "«-----BEGIN RSA PRIVATE KEY-----\nAAAA\n-----END RSA PRIVATE KEY-----»\nok",
         "Using certificate key:\n«0123abcd»\nok",
         "as «sha256~abc_DEF-1», or «eyJhbGc.eyJzdWI.c2ln»",
+        "+ ipmitool -H bmc -U admin -P «s3cret» power reset, and mysql -u me -p«s3cret» shop",
+        "DBPASS=«1234» ADMINPWD=«s3cret» MASTERKEY=«s3cret» https://host/a?sv=1&sig=«s3cret»&b=2",
+        r#"{"key":"DB_PASSWORD","value":"«s3cret»"}"#,
+        "auth: rollout failed\ntoken-service: image external-secrets:v0.9.1 not found, oauth token: 403",
+        "sending the secret's data: [====>\nFATAL: disk full",
+        "tokens: «{ and so on»\nFATAL: disk full",
+        r#"{"data":{"orders":41}}"#,
         r#"secrets "shop" is forbidden: https://host:6443/api/image@sha256:abcd"#,
         r#"secret "db" not found; secretName: db, topologyKey: zone, author: me, passed=3"#,
         "the metadata: is invalid, and no data: came",
@@ -49,6 +57,9 @@ fn a_known_value_is_hidden_from_eight_characters_on_and_also_where_a_cut_would_h
     redact::remember_named(&json!({
         "auth": {"username": "unit-user-name", "existingSecret": "unit-secret-name", "password": "unit-8ch"},
         "token": "unit-7c",
+        "tlsSecret": "unit-secret-name",
+        "secretKeys": {"adminPasswordKey": "unit-secret-name"},
+        "tokenService": {"image": "unit-user-name"},
         "credentials": {"db": "unit-nested-value"},
         "url": "postgres://shop:unit%2Fin-url@db",
     }));
@@ -77,6 +88,18 @@ fn of_an_unknown_kind_only_the_identity_and_the_status_are_kept() {
         json!({"apiVersion": "example.com/v1", "kind": "Deployment", "metadata": {"name": "db"}, "status": status})
     );
     assert_eq!(kept("apps/v1").as_json()["spec"], json!({"replicas": 1}));
+}
+
+#[test]
+fn the_end_of_one_endless_line_is_kept() {
+    for separator in [" ", "\r"] {
+        let output = ProgramOutput::default();
+        output.push(
+            format!("{}{separator}FATAL: disk full\n", "x".repeat(100_000)).as_bytes(),
+            false,
+        );
+        assert!(output.last_lines().ends_with("| FATAL: disk full"), "{}", output.last_lines());
+    }
 }
 
 proptest! {
