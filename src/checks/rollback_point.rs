@@ -22,6 +22,8 @@ use crate::time::{after, between, format_duration};
 const MAX_POINTS_LATE: f64 = 25.0;
 /// What is updated this soon after a step belongs to that step.
 const SAME_STEP: Duration = Duration::from_millis(250);
+/// An undo that starts within this time of its request has gone out with it.
+const PROMPT_START: Duration = Duration::from_secs(2);
 /// For this long after a gap or an outage, what a watch brings may have happened during it.
 const WATCH_CATCH_UP: Duration = Duration::from_secs(15);
 /// An upgrade can end and be turned back within a gap of this length.
@@ -41,6 +43,10 @@ fn point(trigger: &RollbackTrigger) -> String {
 
 fn missed(trigger: &RollbackTrigger, why: &str) -> CheckResult {
     result(Verdict::Inconclusive, format!("the rollback was due {}, but {why}", point(trigger)))
+}
+
+fn points(count: u32, total: u32) -> f64 {
+    f64::from(count) * 100.0 / f64::from(total.max(1))
 }
 
 /// A rollback that was requested because its point had been reached.
@@ -148,7 +154,8 @@ impl<'a> PlannedRollback<'a> {
         if self.due().is_none() && self.request_says_if_late() {
             return None;
         }
-        let Progress { updated, total } = self.details.progress?;
+        let progress = self.details.progress?;
+        let (updated, total) = (progress.updated, self.size(progress));
         let seen = self.first_seen();
         let step_is_known = !self.was_catching_up(seen);
         if step_is_known && between(seen, self.requested) <= SAME_STEP {
@@ -158,9 +165,21 @@ impl<'a> PlannedRollback<'a> {
         let until = if step_is_known { after(seen, SAME_STEP) } else { seen };
         let last_seen = self.round.progress.iter().rfind(|step| step.at < until);
         let step = last_seen.map_or(0, |step| step.value.updated).max(self.least_step(total));
-        let late_by = f64::from(updated.saturating_sub(step)) * 100.0 / f64::from(total.max(1));
+        let late_by = points(updated.saturating_sub(step), total);
         (late_by > MAX_POINTS_LATE || step < total && updated >= total)
             .then(|| format!("it was requested only with {updated} of {total} updated"))
+    }
+
+    /// The rollback of a program goes out when its undo starts. That waits for the upgrade's program to end.
+    fn why_started_late(self) -> Option<String> {
+        let undo = self.leg()?.program.as_ref().filter(|undo| undo.attempt == 1)?;
+        let requested = self.details.progress?;
+        let Progress { updated, .. } =
+            self.round.progress.iter().rfind(|step| step.at <= undo.started)?.value;
+        let total = self.size(requested);
+        let is_late = between(self.requested, undo.started) > PROMPT_START
+            && points(updated.saturating_sub(requested.updated), total) > MAX_POINTS_LATE;
+        is_late.then(|| format!("its undo could start only with {updated} of {total} updated"))
     }
 
     /// The tracked workloads whose pods are counted.
@@ -169,10 +188,15 @@ impl<'a> PlannedRollback<'a> {
         tracked.filter(|workload| workload.counted).map(|workload| workload.id.to_string())
     }
 
-    fn is_whole(self, progress: Progress) -> bool {
+    /// How many are updated at the end of the upgrade.
+    fn size(self, progress: Progress) -> u32 {
         // The total of tracked objects also has the old ones that are on their way out.
         let of_objects = self.round.plan.tracked.is_some() && self.workloads().next().is_none();
-        progress.updated >= if of_objects { self.round.plan.size } else { progress.total }
+        if of_objects { self.round.plan.size } else { progress.total }
+    }
+
+    fn is_whole(self, progress: Progress) -> bool {
+        progress.updated >= self.size(progress)
     }
 
     /// Whether a tracked workload had its original template back by then. A checkpoint does not say, and
@@ -189,8 +213,9 @@ impl<'a> PlannedRollback<'a> {
     fn ran_to_its_end(self, status: &TargetStatus, now: Timestamp) -> bool {
         let is_whole =
             |progress: Option<Progress>| progress.is_some_and(|progress| self.is_whole(progress));
-        if is_whole(self.details.progress) {
-            return false;
+        if let Some(at_request) = self.details.progress.filter(|at| self.is_whole(*at)) {
+            // Old objects that linger can keep the share below its point until all the new ones are there.
+            return at_request.updated < at_request.total;
         }
         if self.round.plan.tracked.is_none() {
             let is_unanswered =
@@ -256,6 +281,9 @@ pub fn new_result(round: &Round, status: &TargetStatus, now: Timestamp) -> Optio
     }
     if rollback.ran_to_its_end(status, now) {
         return missed("the upgrade ran on to its end before the request took effect");
+    }
+    if let Some(why) = rollback.why_started_late() {
+        return missed(&why);
     }
     if known.is_some() || !rollback.has_taken_hold(status, now) {
         return None;

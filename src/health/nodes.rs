@@ -37,6 +37,11 @@ fn unwell(snapshot: &Snapshot) -> impl Iterator<Item = &NodeSummary> {
     snapshot.health_index(&ALL_NODES).unwell_nodes.iter().filter_map(|name| find(snapshot, name))
 }
 
+/// How many nodes a DaemonSet may have lost for reasons that lie in those nodes.
+pub fn changed_or_unwell(snapshot: &Snapshot, nodes: &NodeInventory) -> usize {
+    nodes.shrinkage() + nodes.replaced + unwell(snapshot).filter(|it| it.trouble.not_ready).count()
+}
+
 /// `None` if the nodes cannot be read.
 pub fn take(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
     let names = |scaling_down: bool| {
@@ -49,6 +54,7 @@ pub fn take(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
     snapshot.has_read(&ALL_NODES).then(|| NodeInventory {
         required: NodeNames(Arc::new(names(false))),
         scaling_down: names(true),
+        leaving_before: names(true),
         earlier_trouble: workers.map(|node| (node.metadata.name.clone(), node.trouble)).collect(),
         ..NodeInventory::default()
     })
@@ -162,15 +168,20 @@ pub fn silent(snapshot: &Snapshot, nodes: &NodeInventory, since: Timestamp) -> V
     of_workers(snapshot, nodes, found.map(|lease| (&*lease.metadata.name, NodeProblem::Silent)))
 }
 
-/// A new node does not break a healthy period while it joins. One that had come by its `end` must
-/// still turn out well.
+/// A node does not break a healthy period while it joins or is scaled down. One that was at it by
+/// the period's `end` must still turn out well, or go.
 pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
     let nodes = inventory.all_nodes.as_ref()?;
     let node = unwell(snapshot).find(|node| {
-        !nodes.judges(&node.metadata.name) && !node.scaling_down && node.first_seen <= end
+        let name = &node.metadata.name;
+        !nodes.judges(name) && !nodes.leaving_before.contains(name) && node.first_seen <= end
     })?;
     let problem = gravest(node.trouble, NodeTrouble::default())?;
-    Some(format!("the new node {} {problem}", node.metadata.name))
+    let name = &node.metadata.name;
+    Some(match node.scaling_down {
+        true => format!("node {name} {problem}, and its autoscaler has not removed it"),
+        false => format!("the new node {name} {problem}"),
+    })
 }
 
 /// Why we cannot tell whether the nodes came back.

@@ -74,5 +74,6 @@ pub fn unconfirmed(snapshot: &Snapshot, round: &Round, end: Timestamp) -> Option
         let inventory = round.plan.inventory.as_ref()?;
         nodes::unconfirmed(snapshot, inventory, end)
             .or_else(|| kube_system::unconfirmed(snapshot, inventory, end))
+            .or_else(|| round.rollback().and_then(|_| kube_system::narrowed(snapshot, inventory)))
     })
 }

@@ -43,17 +43,19 @@ pub struct NodeSummary {
     pub trouble: NodeTrouble,
     /// Whether an autoscaler is removing the node because it is not needed.
     pub scaling_down: bool,
-    /// When this process first saw the node, by its own clock.
+    /// When this process first saw the node, or saw its scale-down begin, by its own clock.
     pub first_seen: Timestamp,
 }
 
 impl NodeSummary {
     /// Takes over what only the `earlier` copy of the same node can tell.
     pub fn follow(&mut self, earlier: &Self) {
-        self.first_seen = earlier.first_seen;
         // Autoscalers also clear away dead nodes, and that is no scale-down.
         let died_first = earlier.trouble.not_ready && !earlier.scaling_down;
         self.scaling_down &= !(died_first && self.trouble.not_ready);
+        if earlier.scaling_down || !self.scaling_down {
+            self.first_seen = earlier.first_seen;
+        }
     }
 }
 
@@ -85,7 +87,9 @@ impl From<NodeJson> for NodeSummary {
         Self {
             metadata: Metadata { name, resource_version, ..Metadata::default() },
             trouble: NodeTrouble {
-                not_ready: !status.conditions.is_true("Ready"),
+                // The scheduler keeps pods off a node that has no network, as off one that is not Ready.
+                not_ready: !status.conditions.is_true("Ready")
+                    || status.conditions.is_true("NetworkUnavailable"),
                 cordoned: spec.unschedulable,
                 deleting: deletion_timestamp.is_some(),
             },

@@ -212,8 +212,9 @@ impl ProgramLoop<'_> {
         let (session, context, direction) =
             (self.session, &self.session.context, attempt.direction);
         let found = session.read(|state| {
-            let plan = &state.run().current()?.plan;
-            Some((plan.number, self.programs.arguments(direction, &context.drill, plan)?))
+            let round = state.run().current()?;
+            let arguments = self.programs.arguments(direction, &context.drill, &round.plan)?;
+            Some((round.plan.number, [arguments, self.programs.flags_for_repeat(round)].concat()))
         });
         let (round, mut arguments) = found.ok_or("the drill has no such program")?;
         arguments.extend_from_slice(&rendered.flags);

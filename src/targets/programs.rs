@@ -24,6 +24,11 @@ pub trait UpgradePrograms: Sync {
         plan: &RoundPlan,
     ) -> Option<Vec<String>>;
 
+    /// What a later try of the undo needs as well, after the way in which the last one failed.
+    fn flags_for_repeat(&self, _round: &Round) -> Vec<String> {
+        Vec::new()
+    }
+
     /// What messages call the program.
     fn name(&self, direction: Direction) -> String;
 

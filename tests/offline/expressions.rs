@@ -262,3 +262,44 @@ async fn a_node_has_to_come_back_to_its_kubelet_version_whatever_updated_reads()
     set(Value::Null, "v1.33.9+k3s1").await;
     assert_ended(&*process.run().await, Verdict::Fail, "is v1.33.9+k3s1, and was v1.33.4+k3s1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_field_that_is_all_that_updated_reads_is_compared_whatever_it_looks_like() {
+    for (updated, field, [before, during, other], verdict) in [
+        ("int(self.data.schema) >= 6", "schema", ["5", "6", "0"], Verdict::Inconclusive),
+        ("self.data.revision == '2'", "revision", ["1", "2", "3"], Verdict::Inconclusive),
+        ("self.data.state == 'v2'", "state", ["v1", "v2", "v3"], Verdict::Inconclusive),
+        (IS_TWO, "version", ["1767000000", "2", "1600000000"], Verdict::Fail),
+    ] {
+        for (after, verdict) in [(before, Verdict::Pass), (other, verdict)] {
+            let stages = [[before, before], [during, before], [after, before]]
+                .map(|[a, b]| json!({"a": {field: a}, "b": {field: b}}));
+            let (run, _) = there_and_back(&tracking(updated, "has(self.data)"), stages).await;
+            assert_eq!(run.verdict(), verdict, "{updated}, {after}: {}", run.reason());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_is_no_progress_by_an_earlier_answer_of_a_costly_healthy() {
+    let items = "self.data.items.split(',')";
+    let costly = format!("[{items}].all(l, l.all(a, l.all(b, true))) && self.data.well == 'yes'");
+    let bench = Bench::new(&tracking(IS_TWO, &costly)).await;
+    let data = |version, well| json!({"version": version, "well": well, "items": numbers(150)});
+    put_all(&bench, &json!({"a": data("1", "yes"), "b": data("1", "yes")})).await;
+    let process = bench.start(&Memory::default());
+    process.until(upgrading).await;
+    put(&bench, "a", &data("2", "no")).await;
+    let run = process.run().await;
+    assert_eq!(run.verdict(), Verdict::Fail, "{}", run.reason());
+    assert_eq!(run.rounds[0].peak().map(|peak| peak.updated), Some(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn old_objects_that_linger_do_not_make_a_finished_upgrade_look_half_done() {
+    let [old, new] = [json!({"version": "1"}), json!({"version": "2"})];
+    let stages =
+        [json!({"a": old, "b": old}), json!({"c": new, "d": new}), json!({"c": null, "d": null})];
+    let (run, _) = there_and_back(&tracking(IS_TWO, "has(self.data)"), stages).await;
+    assert_ended(&run, Verdict::Inconclusive, "the rollback was due at 50%");
+}

@@ -92,7 +92,7 @@ fn webhooks_tell_of_start_rollback_and_verdict_whatever_other_receivers_do() {
     let notify = "notify: [{urlFrom: SLOW}, {urlFrom: DEAD}, {urlFrom: RUDE}, {urlFrom: JSON}, \
                   {urlFrom: SLACK, format: slack}]\n";
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, notify]);
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     let mut drill = cluster.start_with(RUN, &variables);
     drill.records(1, "requested");
     drill.until("the slow one is called", |_| !slow.visits().is_empty());
@@ -160,7 +160,7 @@ fn the_drills_own_operator_is_kept_true_is_not_counted_and_goes_at_the_end() {
 
     cluster.ok("DELETE", &format!("{OPERATORS}/upheaval"), json!({}));
     drill.until("it is made again", is_true);
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     drill.records(2, "requested");
     cluster.gate.open();
     drill.exits(0);

@@ -32,7 +32,7 @@ fn a_drill_reboots_masters_rolls_back_at_half_and_leaves_only_its_reports() {
     cluster.gate.hold(&[AT_24_PERCENT]);
     let mut drill = cluster.start(&format!("{RUN} --junit-dir junit"));
     drill.records(2, "rebootEnded");
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     drill.records(2, "requested");
     cluster.gate.open();
     drill.exits(0);
@@ -132,7 +132,7 @@ fn a_signal_disarms_the_reboot_and_writes_reports_and_the_same_command_resumes()
     drill.until("no pod is left", |_| pods() == 0);
     interrupt(&mut drill, Signal::TERM, 143);
 
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     let mut drill = cluster.start(RUN);
     drill.records(2, "requested");
     cluster.gate.open();

@@ -226,7 +226,7 @@ mod slow {
         lab.gate.hold(&[AT_24_PERCENT]);
         let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
         drill.records(2, "rebootEnded");
-        lab.gate.hold(&[AT_91_PERCENT]);
+        lab.gate.hold_past_half();
         drill.records(2, "requested");
         lab.gate.open();
         drill.exits(0);

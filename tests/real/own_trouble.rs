@@ -24,7 +24,7 @@ fn held(cluster: &Cluster, start: impl FnOnce() -> Process) -> Process {
 
 /// Reads nothing from the drill's folder.
 fn rolls_back(cluster: &Cluster) {
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     until("the rollback goes out", || cluster.requests().len() == 2);
 }
 
@@ -48,11 +48,11 @@ fn a_long_retry_after_holds_no_rollback_back_and_is_no_outage() {
     let mut drill = held(&cluster, || cluster.start(RELAYED));
     relay.set(Mode::Throttle);
     drill.until("it is throttled", |it| it.said().contains("status 429"));
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     cluster.gate.until_reached();
     let returned = Timestamp::now();
     relay.set(Mode::Open);
-    rolls_back(&cluster);
+    until("the rollback goes out", || cluster.requests().len() == 2);
     let sent: Timestamp = text(&cluster.requests()[1]["requestReceivedTimestamp"]).parse().unwrap();
     assert!(sent.duration_since(returned).as_secs() < 10);
     passes(&cluster, &mut drill);

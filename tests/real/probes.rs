@@ -57,7 +57,7 @@ fn cuts_during_a_reboot_are_measured_to_a_quarter_of_a_second() {
         sorted.sort_by(f64::total_cmp);
         assert!(sorted[0] >= -0.25 && sorted[2] <= 0.25, "{errors:.3?}");
     }
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     drill.records(2, "requested");
     cluster.gate.open();
     drill.exits(0);

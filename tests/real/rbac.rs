@@ -105,7 +105,7 @@ fn openshift_drill_with_a_standby(tally: &mut Tally) {
     drill.records(1, "rebootEnded");
     let mut standby = cluster.start(&format!("run drill.yaml --yes --out standby {AS_ACCOUNT}"));
     standby.until("it stands by", |it| it.said().contains("standing by"));
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     drill.records(2, "requested");
     cluster.gate.open();
     drill.exits(0);

@@ -136,7 +136,7 @@ fn a_rollback_that_falls_due_behind_silent_connections_goes_out_when_the_api_ret
     let mut drill = cluster.start(RELAYED);
     drill.records(1, "accepted");
     relay.set(Mode::Swallow);
-    cluster.gate.hold(&[AT_91_PERCENT]);
+    cluster.gate.hold_past_half();
     cluster.gate.until_reached();
     drill.records(2, "outageBegan");
     assert_eq!(cluster.requests().len(), 1);

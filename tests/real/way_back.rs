@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::lab::*;
+use crate::patch::{DRILL, MAIN, with_database};
 
 const AT_THE_END: &str = "rollback: {at: 100%}\n";
 
@@ -64,6 +65,110 @@ const REPEATED_AND_HELPED: &[&str] = &["rollback-unaided: fail", "undone: fail"]
 #[ignore = "needs a control plane"]
 fn helm_3_19_gets_back_over_a_kept_object_and_leaves_nothing_of_the_upgrade() {
     drops_a_kept_object("helm@3.19", REPEATED_AND_HELPED);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn helm_4_gets_back_over_a_deployment_that_someone_has_scaled() {
+    let cluster = Cluster::plain();
+    cluster.write_chart("v1", "1.0.0", &[chart_workload("Deployment", "web", 2, OLD)]);
+    let new = [config_map("added", json!({})), chart_workload("Deployment", "web", 2, NEW)];
+    cluster.write_chart("v2", "2.0.0", &new);
+    let release = cluster.install_chart("helm", "--wait");
+    cluster.kubectl(&format!("-n {} scale deployment web --replicas 3", release.namespace));
+    cluster.kubectl(&format!("-n {} rollout status deployment/web", release.namespace));
+    release.drill("chart: ./v2", AT_THE_END);
+    let mut drill = release.start(RUN);
+    drill.exits(1);
+    assert_says(&drill.failures(), &["adds --force-conflicts"]);
+    release.assert_is_on_the_old_chart();
+    assert_eq!(config_maps(&cluster, &release), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_rollback_removes_what_the_server_filled_in_because_of_the_patch() {
+    let cluster = Cluster::plain();
+    let recreate = json!({"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}});
+    let workload = cluster.workload(Kind::Rolling);
+    cluster.merge(&workload.path, recreate);
+    let namespace = &workload.namespace;
+    cluster.kubectl(&format!("-n {namespace} create serviceaccount other"));
+    let before = cluster.get(&workload.path);
+    let object =
+        json!({"kind": "Deployment", "namespace": namespace, "name": before["metadata"]["name"]});
+    let template = json!({"spec": {"serviceAccountName": "other"}});
+    let merge = json!({"spec": {"strategy": {"type": "RollingUpdate"}, "template": template}});
+    let patch = json!({"object": object, "merge": merge});
+    let upgrade = json!({"patch": patch, "track": [object], "settle": "1s", "timeout": "30s"});
+    cluster.drill(&[&format!("name: test\nupgrade: {upgrade}\n"), AT_THE_END]);
+    cluster.start(RUN).exits(0);
+    assert_eq!(cluster.get(&workload.path)["spec"], before["spec"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_rollback_removes_the_default_that_took_the_place_of_a_removed_mapping() {
+    let cluster = with_database();
+    let auth = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "default": {"mode": "none"}});
+    let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/auth";
+    cluster.write("auth.json", json!([{"op": "add", "path": path, "value": auth}]).to_string());
+    cluster.kubectl("patch crd databases.example.com --type json --patch-file auth.json");
+    let login = json!({"mode": null, "user": "shop"});
+    until("the field is served", || {
+        cluster.merge(MAIN, json!({"spec": {"auth": login}}));
+        cluster.get(MAIN)["spec"]["auth"] == json!({"user": "shop"})
+    });
+    let before = cluster.get(MAIN)["spec"].take();
+    cluster.drill(&[&DRILL.replace("legacy: null", "auth: null"), "rollback: {at: 50%}\n"]);
+    let report = |version: &str| {
+        for member in ["m0", "m1"] {
+            let status = MAIN.replace("main", &format!("{member}/status"));
+            cluster.merge(&status, json!({"status": {"version": version}}));
+        }
+    };
+    let mut drill = cluster.start(RUN);
+    drill.records(1, "requested");
+    assert_eq!(cluster.get(MAIN)["spec"]["auth"], json!({"mode": "none"}));
+    report("16.4");
+    drill.records(2, "requested");
+    report("16.3");
+    drill.exits(0);
+    assert_eq!(cluster.get(MAIN)["spec"], before);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn an_undo_that_has_to_wait_while_the_upgrade_goes_on_is_late() {
+    let cluster = Cluster::plain();
+    cluster.add_namespace("late-undo");
+    let maps = "/api/v1/namespaces/late-undo/configmaps";
+    let parts = ["a", "b", "c", "d", "e", "f"];
+    for name in parts {
+        let mut part = config_map(name, json!({"version": "1"}));
+        part["metadata"]["labels"] = json!({"part": name});
+        cluster.ok("POST", maps, part);
+    }
+    cluster.drill(&[r#"name: test
+upgrade:
+  command: {run: [sh, -c, "trap '' TERM; touch began; sleep 60"], undo: ["true"], stopGrace: 4s}
+  track: [{kind: ConfigMap, namespace: late-undo, selector: part, updated: self.data.version == "2", healthy: has(self.data)}]
+  settle: 1s
+rollback: {at: 10%}
+"#]);
+    let set = |names: &[&str], version: &str| {
+        for name in names {
+            cluster.merge(&format!("{maps}/{name}"), json!({"data": {"version": version}}));
+        }
+    };
+    let mut drill = cluster.start(RUN);
+    drill.until("the upgrade runs", |_| cluster.folder.path().join("began").exists());
+    set(&parts[..1], "2");
+    drill.records(2, "requested");
+    set(&parts[1..5], "2");
+    drill.records(2, "programStarted");
+    set(&parts, "1");
+    assert_says(&drill.exits(4), &["its undo could start only with 5 of 6"]);
 }
 
 /// Returns once the drill has ended with a failure.

@@ -72,6 +72,27 @@ fn an_autoscaler_removes_a_node_and_resizes_coredns_and_a_daemon_set_follows() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn a_daemon_set_that_a_rollback_leaves_on_fewer_nodes_fails_the_drill() {
+    let cluster = Cluster::plain();
+    let proxy = cluster.workload_in("kube-system", Kind::DaemonSet, "kube-proxy", json!({}));
+    let app = cluster.workload(Kind::Rolling);
+    let rest = "  settleTimeout: 10s\nrollback: {at: 100%}\n";
+    cluster.drill(&[WORKLOAD_DRILL, &app.entry(TO_NEW), rest]);
+    app.ration(NEW, 1);
+    let mut drill = cluster.start(RUN);
+    drill.records(1, "requested");
+    let field = json!({"key": "metadata.name", "operator": "NotIn", "values": ["worker-3"]});
+    let terms = json!({"nodeSelectorTerms": [{"matchFields": [field]}]});
+    let affinity =
+        json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    cluster.merge(&proxy.path, json!({"spec": {"template": {"spec": {"affinity": affinity}}}}));
+    cluster.gate.open();
+    drill.exits(1);
+    assert_says(&drill.failures(), &["kube-proxy", "runs on 3 node(s), and ran on 4"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn a_drain_evicts_our_fault_pod_and_the_report_says_that_the_fault_ended_early() {
     let cluster = Cluster::plain();
     add_spare_node(&cluster);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::component::{self, LiveComponent};
 use super::sources::{KUBE_SYSTEM, SYSTEM_PODS};
+use crate::health::nodes;
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
 use crate::objects::{STATIC_POD, system_component};
@@ -170,6 +171,21 @@ pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -
     judged_with_pods(snapshot, inventory).find_map(|live| {
         let what = live.unconfirmed(system.get(&live.id), end)?;
         Some(HealthProblem::System { id: live.id, what }.to_string())
+    })
+}
+
+/// A DaemonSet's controller wants no pod on a node that a selector or a taint now excludes, and says
+/// that all is well. An upgrade may mean that, and a rollback may not leave it so.
+pub fn narrowed(snapshot: &Snapshot, inventory: &Inventory) -> Option<String> {
+    let system = inventory.kube_system.as_ref()?;
+    let excused = nodes::changed_or_unwell(snapshot, inventory.all_nodes.as_ref()?);
+    let mut daemon_sets = judged_with_pods(snapshot, inventory)
+        .filter(|live| live.workload.is_some() && live.is_per_node());
+    daemon_sets.find_map(|live| {
+        let (now, before) = (live.desired(), system.get(&live.id)?.pods);
+        let what = format!("runs on {now} node(s), and ran on {before}");
+        (before.saturating_sub(now) as usize > excused)
+            .then(|| HealthProblem::System { id: live.id, what }.to_string())
     })
 }
 

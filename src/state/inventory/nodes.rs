@@ -35,6 +35,9 @@ pub struct NodeInventory {
     pub added: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub scaling_down: BTreeSet<String>,
+    /// Those of them that were on their way out before the round.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaving_before: BTreeSet<String>,
     /// Those that we saw go, and that no node has replaced yet.
     #[serde(skip_serializing_if = "is_default")]
     pub lost: BTreeSet<String>,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::leftovers::would_stay_upgraded;
 use super::manifest::{ObjectsById, is_kept, reference};
-use super::programs::{first_revision, last_own_revision};
+use super::programs::{first_revision, last_own_revision, rollback_met_a_conflict};
 use super::revision::Revision;
 use super::settings::HelmSettings;
 use crate::effect::Write;
@@ -197,6 +197,11 @@ impl ProgramRecords for HelmSettings {
             listed.push(upgraded.unwrap_or(old));
         }
         let mut plan = RecordsPlan { pruning: history.pruning(), ..RecordsPlan::default() };
+        if rollback_met_a_conflict(round) {
+            let help = "helm rollback conflicts with another field manager, so upheaval adds --force-conflicts";
+            plan.events
+                .extend(CheckResult::unrecorded_help(help, &round.checks).map(Event::Checked));
+        }
         if !left.is_empty() {
             contents.set_manifest(listed.into_iter().chain(added));
             plan.write = Some(history.merge(failed, failed.patch(&contents, failed.status)?));

@@ -35,6 +35,13 @@ pub fn last_own_revision(round: &Round) -> u64 {
     starts.fold(first_revision(&round.plan).unwrap_or_default(), u64::saturating_add)
 }
 
+/// Helm 4 applies on the server, which refuses to take a field from another manager, such as an autoscaler.
+pub fn rollback_met_a_conflict(round: &Round) -> bool {
+    let failure = round.rollback().and_then(|(leg, _)| leg.program_failure.as_ref());
+    let signs = ["conflict occurred while applying", "Apply failed with"];
+    failure.is_some_and(|failure| signs.iter().any(|sign| failure.value.contains(sign)))
+}
+
 /// The large numbers that the upgrade reuses from the release, and that are no floats in it now.
 fn reused_whole_numbers(manifest: &str, dry_run: &Value, values: &Value) -> Vec<LargeNumber> {
     let mut numbers = LargeNumber::shared_by(values, &dry_run["config"]);
@@ -110,6 +117,10 @@ impl UpgradePrograms for HelmSettings {
         let shared = ["--no-hooks", "--force-conflicts"];
         all.extend(self.args.iter().filter(|it| shared.contains(&it.as_str())).cloned());
         Some(all)
+    }
+
+    fn flags_for_repeat(&self, round: &Round) -> Vec<String> {
+        Vec::from_iter(rollback_met_a_conflict(round).then(|| "--force-conflicts".to_owned()))
     }
 
     fn name(&self, direction: Direction) -> String {

@@ -171,6 +171,7 @@ impl<'a> PatchState<'a> {
         let mut patch = json!({});
         for path in self.paths().filter(|path| !foreign.contains(path)) {
             let part = paths::restored_part(self.old, &path);
+            let old = at(self.old, part);
             // A mapping that our patch created stays if others have put something in it.
             let is_shared = match self.object.tracks_owners() {
                 true => self.object.others_own(part),
@@ -180,7 +181,17 @@ impl<'a> PatchState<'a> {
                 && (is_shared || foreign.iter().any(|theirs| theirs.starts_with(part)))
             {
                 true => paths::set(&mut patch, &path, Value::Null),
-                false => paths::set(&mut patch, part, at(self.old, part).clone()),
+                // All that stands where our patch removed a mapping is a default, unless others own it.
+                false if !is_shared && at(self.merge, part).is_null() => {
+                    paths::set(&mut patch, part, paths::replacing(self.stored(part), old))
+                }
+                false => paths::set(&mut patch, part, old.clone()),
+            }
+            if let Some(companion) = paths::companion(part)
+                && paths::removes(self.old, &companion)
+                && !self.object.others_own(&companion)
+            {
+                paths::set(&mut patch, &companion, Value::Null);
             }
         }
         patch

@@ -40,12 +40,42 @@ pub fn restored_part<'a, 'b>(original: &Value, path: &'a [&'b str]) -> &'a [&'b 
     parts.find(|part| !at(original, part).is_object()).unwrap_or(path)
 }
 
+/// The field that the API server fills in from the one at `path`. While it stays, `path` cannot go back.
+pub fn companion<'a>(path: &[&'a str]) -> Option<FieldPath<'a>> {
+    let name = match path {
+        [.., "serviceAccountName"] => "serviceAccount",
+        [.., "strategy" | "updateStrategy", "type"] => "rollingUpdate",
+        _ => return None,
+    };
+    Some([path.split_last()?.1, &[name]].concat())
+}
+
+/// Whether the merge patch removes the field, as opposed to not naming it.
+pub fn removes(patch: &Value, path: &[&str]) -> bool {
+    path.split_last().is_some_and(|(name, above)| at(patch, above).get(name) == Some(&Value::Null))
+}
+
+/// The merge patch that turns `stored` into `wanted`. It also removes the defaults that `stored` has gained.
+pub fn replacing(stored: &Value, wanted: &Value) -> Value {
+    let (Some(stored), Some(wanted)) = (stored.as_object(), wanted.as_object()) else {
+        return wanted.clone();
+    };
+    let removed = stored.keys().map(|key| (key.clone(), Value::Null));
+    let set = wanted.iter().map(|(key, value)| {
+        (key.clone(), replacing(stored.get(key).unwrap_or(&Value::Null), value))
+    });
+    Value::Object(removed.chain(set).collect())
+}
+
 /// The merge patch that undoes `patch`.
 pub fn reverse(patch: &Value, original: &Value) -> Value {
     let mut reverse = json!({});
     for (path, _) in leaves(patch) {
         let part = restored_part(original, &path);
         set(&mut reverse, part, at(original, part).clone());
+        if let Some(companion) = companion(part).filter(|it| at(original, it).is_null()) {
+            set(&mut reverse, &companion, Value::Null);
+        }
     }
     reverse
 }

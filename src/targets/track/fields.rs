@@ -215,10 +215,8 @@ impl<'a> Tracer<'a> {
                 operands = vec![extended(operands.concat(), &Step::EachItem)];
                 true
             }
-            EQUALS | NOT_EQUALS | IN | "startsWith" | "endsWith" | "contains" | "matches" => {
-                has_constant
-            }
-            LESS | LESS_EQUALS | GREATER | GREATER_EQUALS => false,
+            EQUALS | NOT_EQUALS | IN | "startsWith" | "endsWith" | "contains" | "matches"
+            | LESS | LESS_EQUALS | GREATER | GREATER_EQUALS => has_constant,
             LOGICAL_AND | LOGICAL_OR | LOGICAL_NOT => true,
             CONDITIONAL => {
                 let branches = operands.split_off(operands.len().min(1));

@@ -62,10 +62,12 @@ impl<'a> EntryObjects<'a> {
         }
     }
 
-    /// The total never falls below the baseline's, so an object that goes is not progress.
+    /// The total never falls below the baseline's, so an object that goes is not progress. One that is
+    /// being deleted is left out, or the share would lag for as long as old pods take to end.
     pub fn progress(self, baseline: &EntryBaseline) -> Option<Progress> {
         let updated = self.count(Judgement::is_progress);
-        let total = self.count(|_| true).max(baseline.count);
+        let staying = self.all().filter(|it| it.metadata.deletion_timestamp.is_none()).count();
+        let total = u32::try_from(staying).unwrap_or(u32::MAX).max(baseline.count);
         self.entry.updated.as_ref().map(|_| Progress { updated, total })
     }
 

@@ -143,12 +143,24 @@ fn known_version_fields(entry: &TrackEntry) -> &'static [&'static str] {
     }
 }
 
+/// Whether `updated` goes by this field, which someone sets, with no field named as a version to go by.
+/// It then stands for the version, whatever its name or value suggests.
+fn stands_for_the_version(entry: &TrackEntry, path: &FieldPath) -> bool {
+    let Some(used) = entry.updated.as_ref().map(|updated| updated.used_fields()) else {
+        return false;
+    };
+    matches!(path.keys().next(), Some("data" | "spec"))
+        && used.get(path) == Some(&true)
+        && known_version_fields(entry).is_empty()
+        && !used.keys().any(holds_versions)
+}
+
 fn compared_fields(entry: &TrackEntry) -> Vec<FieldPath> {
     let Some(updated) = &entry.updated else { return Vec::new() };
     let used = updated.used_fields().iter();
     let used = used.filter(|(path, is_matched)| **is_matched || holds_versions(path));
-    let mut fields =
-        Vec::from_iter(used.map(|(path, _)| path.clone()).filter(|path| !never_returns(path)));
+    let returns = |path: &FieldPath| !never_returns(path) || stands_for_the_version(entry, path);
+    let mut fields = Vec::from_iter(used.map(|(path, _)| path.clone()).filter(returns));
     fields.extend(known_version_fields(entry).iter().map(|path| FieldPath::dotted(path)));
     if !fields.iter().any(holds_versions) {
         fields.extend(["spec.version", "status.version"].map(FieldPath::dotted));
@@ -175,10 +187,15 @@ impl Versions<'_> {
     /// Each value of the field, with the names of the objects that have it.
     fn holders(&self, path: &FieldPath) -> BTreeMap<String, Vec<&str>> {
         let mut holders = BTreeMap::<_, Vec<&str>>::new();
+        let is_version = holds_versions(path) || stands_for_the_version(self.entry, path);
         for object in &self.objects {
             let mut found = Vec::new();
             for (name, value) in path.values(&object.json) {
-                collect(name, value, &mut found);
+                let is_named_by_path = path.keys().next_back() == Some(name);
+                match is_version && is_named_by_path && (value.is_string() || value.is_number()) {
+                    true => found.push(value),
+                    false => collect(name, value, &mut found),
+                }
             }
             for value in found {
                 let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

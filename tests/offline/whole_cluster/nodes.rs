@@ -10,6 +10,8 @@ use super::*;
 #[tokio::test(start_paused = true)]
 async fn a_node_that_is_unwell_or_lost_at_the_end_fails_the_drill() {
     let lost = "node a is gone, and no new node has taken its place";
+    let conditions = [condition("Ready", true), condition("NetworkUnavailable", true)];
+    let no_network = json!({"status": {"conditions": conditions}});
     for (acts, words) in [
         (vec![Ready("a", false), Ready("b", false)], "node a is not Ready; node b is not Ready"),
         (vec![Cordon("a", true)], "node a is cordoned"),
@@ -37,6 +39,8 @@ async fn a_node_that_is_unwell_or_lost_at_the_end_fails_the_drill() {
             vec![AddNode("c"), Ready("c", true), DeleteNode("a"), Ready("c", false)],
             "node c is not Ready",
         ),
+        (vec![Taint("a", SCALE_DOWN), Cordon("a", true)], "its autoscaler has not removed it"),
+        (vec![Patch("/api/v1/nodes/a/status".into(), no_network)], "node a is not Ready"),
         (vec![AddNode("c")], "the new node c is not Ready"),
     ] {
         let run = drill_with(&there_and_back(), &[], upgrading, &acts).await;
@@ -52,7 +56,11 @@ async fn nodes_that_are_replaced_added_or_scaled_down_are_normal_life() {
         (vec![DeleteNode("a"), AddNode("a"), Ready("a", true)], "1 replaced"),
         (vec![AddNode("c"), Wait(60), Ready("c", true)], "1 added"),
         (vec![Taint("a", SCALE_DOWN), Ready("a", false), DeleteNode("a")], "1 scaled down"),
-        (vec![Taint("a", "karpenter.sh/disrupted"), Cordon("a", true)], "1 scaled down"),
+        (vec![Taint("a", "karpenter.sh/disrupted")], "1 scaled down"),
+        (
+            vec![Taint("a", SCALE_DOWN), Cordon("a", true), Wait(60), DeleteNode("a")],
+            "1 scaled down",
+        ),
     ] {
         let run = drill_with(&there_and_back(), &[], settling, &acts).await;
         assert_passed_with_note(&run, note);
@@ -76,6 +84,12 @@ async fn a_nodes_trouble_from_before_is_excused_until_it_ends_and_excuses_no_oth
         let run = drill_with(&there_and_back(), &before, upgrading, &acts).await;
         assert_ended(&run, Verdict::Fail, words);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scale_down_that_was_stuck_before_the_drill_is_not_waited_for() {
+    let before = [Taint("a", SCALE_DOWN), Cordon("a", true)];
+    assert_ended(&*drill_with(&there_and_back(), &before, upgrading, &[]).await, Verdict::Pass, "");
 }
 
 #[tokio::test(start_paused = true)]

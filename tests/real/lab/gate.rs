@@ -1,5 +1,6 @@
 //! Stands between the actors and the API server. An actor whose write is held does nothing more.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -31,6 +32,22 @@ impl Gate {
     pub fn hold(&self, parts: &[&'static str]) {
         let parts = parts.to_vec();
         self.hold_if(move |path, _| parts.iter().any(|part| path.contains(part)));
+    }
+
+    /// Holds an upgrade at 61%, which is past a rollback at half and near enough for that to count,
+    /// however late it goes out. The upgrade must not be past 27% yet.
+    pub fn hold_past_half(&self) {
+        let (mut has_begun, mut updated) = (false, BTreeSet::new());
+        self.hold_if(move |path, body| {
+            has_begun |= path.contains(AT_27_PERCENT);
+            let is_update = has_begun
+                && path.contains("/clusteroperators/")
+                && body["status"]["versions"].to_string().contains("4.20.2");
+            if is_update && updated.len() < 11 {
+                updated.insert(path.to_owned());
+            }
+            is_update && !updated.contains(path)
+        });
     }
 
     pub fn open(&self) {
