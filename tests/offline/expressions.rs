@@ -40,8 +40,14 @@ async fn put_all(bench: &Bench, objects: &Value) {
 
 /// The ConfigMaps before, in the upgrade, and after the rollback. The drill is resumed from its checkpoint
 /// in between. Also returns all that was stored.
-async fn there_and_back(drill: &str, [before, during, after]: [Value; 3]) -> (Arc<Run>, String) {
-    let bench = Bench::new(drill).await;
+async fn there_and_back(drill: &str, states: [Value; 3]) -> (Arc<Run>, String) {
+    there_and_back_on(Bench::new(drill).await, states).await
+}
+
+async fn there_and_back_on(
+    bench: Bench,
+    [before, during, after]: [Value; 3],
+) -> (Arc<Run>, String) {
     put_all(&bench, &before).await;
     let [first_folder, folder] = [Memory::default(), Memory::default()];
     let first = bench.start(&first_folder);
@@ -226,7 +232,10 @@ async fn a_value_that_may_be_secret_is_compared_after_a_resume_and_never_stored(
         let old = json!({"login": "sunshine-old"});
         let during = json!({"a": {"login": "sunshine-new"}});
         let states = [json!({"a": old, "b": old}), during, json!({"a": {"login": login}})];
-        let (run, stored) = there_and_back(&drill, states).await;
+        // The simulator draws its keys from its clock.
+        let bench = Bench::new(&drill).await;
+        tokio::time::sleep(seconds(hashes.len() as u64)).await;
+        let (run, stored) = there_and_back_on(bench, states).await;
         assert_eq!(run.verdict(), verdict, "{}", run.reason());
         assert!(!stored.contains("sunshine"), "{stored}");
         let versions = run.rounds[0].plan.tracked.as_ref().unwrap().entries[0].versions.clone();

@@ -151,15 +151,18 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
         let journal = sample("journal.jsonl");
         let round = journal.lines().find(|line| line.contains("roundStarted")).unwrap();
         let inventory = serde_json::from_str::<Value>(round).unwrap()["inventory"].take();
-        let mut text = sample(name);
+        let mut uids = std::collections::BTreeMap::new();
         for (kind, source) in [("pool", &MACHINE_CONFIG_POOLS), ("operator", &CLUSTER_OPERATORS)] {
             for live in read::all::<MetadataOnly>(&api, &source.collection).await.unwrap() {
                 if let Some(uid) = inventory["objects"][kind][&live.metadata.name]["uid"].as_str() {
-                    text = text.replace(uid, &live.metadata.uid);
+                    uids.insert(uid, live.metadata.uid);
                 }
             }
         }
-        text
+        // In one pass, since one object's new UID may be another's old one.
+        let text = sample(name);
+        let parts = text.split('"').map(|part| uids.get(part).map_or(part, String::as_str));
+        Vec::from_iter(parts).join("\"")
     }
 
     /// The samples' own cluster, which is just beginning their upgrade a minute after they end.

@@ -324,6 +324,10 @@ impl Target for PatchTarget {
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let mut status = self.track.status(snapshot, round);
+        // `Recreate` promises nothing of a rollout that runs under another strategy in one direction.
+        if !at(&self.change.merge, &["spec", "strategy", "type"]).is_null() {
+            status.pod_mixes.clear();
+        }
         let Some(latest) = round.leg().map(|leg| &leg.request) else { return status };
         let request = match self.our_request(snapshot, round) {
             Ok(request) => request,

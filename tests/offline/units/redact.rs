@@ -36,7 +36,7 @@ fn a_secret_is_found_by_its_name_or_its_shape_and_the_rest_stays() {
         "Using certificate key:\n«0123abcd»\nok",
         "as «sha256~abc_DEF-1», or «eyJhbGc.eyJzdWI.c2ln»",
         "+ ipmitool -H bmc -U admin -P «s3cret» power reset, and mysql -u me -p«s3cret» shop",
-        "DBPASS=«1234» ADMINPWD=«s3cret» MASTERKEY=«s3cret» https://host/a?sv=1&sig=«s3cret»&b=2",
+        "DBPASS=«1234»\nADMINPWD=«s3cret»\nMASTERKEY=«s3cret»\nhttps://host/a?sv=1&sig=«s3cret»&b=2",
         r#"{"key":"DB_PASSWORD","value":"«s3cret»"}"#,
         "auth: rollout failed\ntoken-service: image external-secrets:v0.9.1 not found, oauth token: 403",
         "sending the secret's data: [====>\nFATAL: disk full",
