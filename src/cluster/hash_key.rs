@@ -20,6 +20,10 @@ pub async fn read(api: &Api) -> ApiResult<Option<String>> {
     api.find(secrets().get(KEY_SECRET)).await?.map(key_in).transpose()
 }
 
+pub async fn delete(api: &Api) -> ApiResult<()> {
+    api.found(secrets().delete(KEY_SECRET)).await.map(drop)
+}
+
 /// The key is in a Secret, so that it is in no file, outlasts a process, and goes with the clean-up.
 /// `new_key` is used if there is none yet.
 pub async fn read_or_create(api: &Api, new_key: &str) -> ApiResult<String> {

@@ -147,6 +147,12 @@ fn a_failing_drill_keeps_no_secret_of_its_cluster_its_programs_or_its_environmen
         &cluster,
         json!({"spec": spec, "metadata": {"annotations": {"a": planter.value("an annotation")}}}),
     );
+    // Nothing but the health rule reads this one.
+    let of_add_on = planter.value("an add-on's `env`");
+    let of_add_on = json!([{"name": "DB_PASSWORD", "value": planter.known(of_add_on)}]);
+    let containers = json!([{"name": "app", "image": OLD, "env": of_add_on}]);
+    let changes = json!({"template": {"spec": {"containers": containers}}});
+    let _add_on = cluster.workload_in("kube-system", Kind::Rolling, "add-on", changes);
     let log = &*planter.text("log").leak();
     let kubelet = Site::start(Some(&cluster.server), move |_| (200, log));
     let pod_status = add_pod(&cluster, planter, &kubelet, env);
@@ -341,8 +347,9 @@ fn helm_3_quotes_a_secret_that_it_cannot_patch_and_no_value_of_the_release_gets_
     planter.assert_all_hidden(&outputs(&cluster, &drill));
 
     fs::remove_file(fails).unwrap();
-    planter.known(new);
-    let check = printing(&cluster, planter, "before-the-upgrade", ">&2; exit 1");
+    // A message cuts long lines, so this one gets a line of its own.
+    cluster.write("new", format!("\n{}", planter.known(new)));
+    let check = printing(&cluster, planter, "before-the-upgrade", ">&2; cat new >&2; exit 1");
     release.drill(&keys, &format!("checks: [{{kind: command, name: fails, run: {check}}}]"));
     let mut drill = release.start(RUN);
     drill.exits(3);

@@ -104,12 +104,11 @@ fn a_drill_killed_in_each_phase_resumes_from_the_cluster_alone() {
 #[ignore = "needs a control plane"]
 fn a_drill_outlives_its_api_server_in_each_direction() {
     let cluster = Cluster::openshift();
-    let restart_server = |drill: &mut Process| {
+    let restart_server = |drill: &mut Process, meanwhile: &dyn Fn()| {
         let outages = drill.entries("outageBegan").len();
         cluster.server.control("kill-apiserver");
         drill.records(outages + 2, "outageBegan");
-        // The actors go on the moment that it is back, whether or not the drill has noticed.
-        cluster.gate.hold(&[AT_91_PERCENT, AT_0_PERCENT]);
+        meanwhile();
         cluster.server.control("start-apiserver");
     };
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, ONE_REBOOT]);
@@ -117,9 +116,10 @@ fn a_drill_outlives_its_api_server_in_each_direction() {
     let mut drill = cluster.start(RUN);
     drill.until("the node reboots", |_| !cluster.actors().reboots().is_empty());
     drill.until("it is at 24%", |it| it.entries("progress").iter().any(|it| it["updated"] == 8));
-    restart_server(&mut drill);
+    // The actors go on the moment that it is back, whether or not the drill has noticed.
+    restart_server(&mut drill, &|| cluster.gate.hold_past_half_and(&[AT_0_PERCENT]));
     drill.records(2, "accepted");
-    restart_server(&mut drill);
+    restart_server(&mut drill, &|| ());
     cluster.gate.open();
     drill.exits(0);
     assert_eq!(each(items(&drill.round()["reboots"]), "/outcome"), ["confirmed"]);

@@ -15,7 +15,7 @@ use super::owed_heal::owed_heals;
 use super::{folder, known_run, preflight};
 use crate::cluster::identity::ClusterIdentity;
 use crate::cluster::lease::LeaseWatcher;
-use crate::cluster::{Api, ApiError, Backoff, checkpoint, identity, lease, retry_for};
+use crate::cluster::{Api, ApiError, Backoff, checkpoint, hash_key, identity, lease, retry_for};
 use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
 use crate::drill::rounds;
 use crate::objects::Lease;
@@ -121,7 +121,17 @@ async fn try_to_admit(
     let (state, lease_watcher) = (Unidentified, LeaseWatcher::default());
     let mut admitter = AdmissionLoop { context, api, state, known, lease_watcher, in_cluster };
     let admission = admitter.step_until_done().await;
-    if let Some(unused) = admitter.held_lease() {
+    // A lagging API server can show a run that has just been cleaned up. A try at that leaves a lease and a key.
+    let in_vain = match (&admission, &admitter.state) {
+        (Ok(Admission::Finished(_)), Candidate(candidate)) => candidate.tried_with.as_ref(),
+        _ => None,
+    };
+    let key_is_in_use = admitter.in_cluster.as_ref().is_some_and(|run| run.ended.is_none());
+    if in_vain.is_some() && !key_is_in_use {
+        // If this fails, the next clean-up takes it.
+        let _ = retry_for(preflight::RETRY_LIMIT, || hash_key::delete(api)).await;
+    }
+    if let Some(unused) = admitter.held_lease().or(in_vain) {
         let give_up = || lease::give_up(api, unused, true, context.clock.now());
         // If this fails, the lease expires.
         let _ = retry_for(preflight::RETRY_LIMIT, give_up).await;

@@ -29,6 +29,8 @@ pub struct LeaseCandidate {
     /// From the preflight of a new run.
     notes: Vec<String>,
     pub held: Option<HeldLease>,
+    /// The lease with which we last tried to take over. It may still be ours.
+    pub tried_with: Option<Lease>,
     /// The lease that ours replaced.
     predecessor: Option<Lease>,
     /// Renewals by a holder that has no checkpoint.
@@ -46,6 +48,7 @@ impl LeaseCandidate {
             folder_id,
             notes,
             held,
+            tried_with: None,
             predecessor,
             renewals_seen: 0,
             setting_hashes: None,
@@ -105,6 +108,7 @@ impl LeaseCandidate {
         // After any failure the lease is looked at again, as it may have run out meanwhile.
         let not_held = || ApiError::NoAnswer("the lease is not held".to_owned());
         let lease = self.held.take().ok_or_else(not_held)?;
+        self.tried_with = Some(lease.object.clone());
         let (checkpoint, seen) = found.unzip();
         if self.setting_hashes.is_none() {
             self.setting_hashes = hidden_settings::hashes(context, api).await;

@@ -37,6 +37,11 @@ impl Gate {
     /// Holds an upgrade at 61%, which is past a rollback at half and near enough for that to count,
     /// however late it goes out. The upgrade must not be past 27% yet.
     pub fn hold_past_half(&self) {
+        self.hold_past_half_and(&[]);
+    }
+
+    /// Also holds the writes whose path has one of these parts.
+    pub fn hold_past_half_and(&self, parts: &'static [&str]) {
         let (mut has_begun, mut updated) = (false, BTreeSet::new());
         self.hold_if(move |path, body| {
             has_begun |= path.contains(AT_27_PERCENT);
@@ -46,7 +51,7 @@ impl Gate {
             if is_update && updated.len() < 11 {
                 updated.insert(path.to_owned());
             }
-            is_update && !updated.contains(path)
+            is_update && !updated.contains(path) || parts.iter().any(|part| path.contains(part))
         });
     }
 
