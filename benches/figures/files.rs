@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use crate::lab::{BINARY, Result, mebibytes};
-use crate::{large_files, usage};
+use crate::large_files;
+use crate::usage;
 
 async fn journals(folder: &Path) -> Result {
     usage::of(folder, Path::new(BINARY), &["run", "--simulate", "--out", "out"], &[]).await?;

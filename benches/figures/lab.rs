@@ -11,8 +11,8 @@ use kube::client::Body;
 use serde_json::Value;
 use sim_controls::Actors;
 use tempfile::TempDir;
+use upheaval::cluster::objects::Collection;
 use upheaval::cluster::{Api, ApiRequest, kubeconfig};
-use upheaval::objects::Collection;
 use upheaval::sim::actors::world::Actor;
 use upheaval::sim::setup::{Scenario, Setup};
 
@@ -57,7 +57,7 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
 /// The objects of a dump of a real cluster, by kind.
 pub fn dump(name: &str) -> Result<Vec<(String, Value)>> {
     let data = env::var("UPHEAVAL_TEST_DATA").map_err(|_| "set UPHEAVAL_TEST_DATA")?;
-    Ok(upheaval::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?
+    Ok(upheaval::cli::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?
         .values()
         .collect())
 }

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Map, Value, json};
-use upheaval::objects::Collection;
+use upheaval::cluster::objects::Collection;
 
 use crate::lab::{Lab, Result};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use upheaval::objects::Collection;
+use upheaval::cluster::objects::Collection;
 
 use crate::lab::{Lab, Result};
 

@@ -8,8 +8,9 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use upheaval::cluster::{read, write};
-use upheaval::objects::Collection;
+use upheaval::cluster::objects::Collection;
+use upheaval::cluster::read;
+use upheaval::supervisor::write;
 
 use crate::lab::{BINARY, Lab, Result};
 use crate::pods::App;
@@ -81,7 +82,7 @@ pub async fn measure() -> Result {
         used = lab.measure(Path::new("prlimit"), &arguments) => used?,
         ended = control(&lab, &apps) => return ended,
     };
-    let run = upheaval::journal::replay_file(&lab.path("out/journal.jsonl"))?
+    let run = upheaval::journal::storage::replay_file(&lab.path("out/journal.jsonl"))?
         .ok_or("there is no journal")?;
     let first = run.rounds.first().and_then(|it| it.legs.first()).ok_or("nothing was requested")?;
     let start = first.request.requested_at.duration_since(began).as_secs_f64();

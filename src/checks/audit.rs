@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::check::{Check, CheckInputs};
+use crate::cluster::objects::{Collection, Metadata, Permission, typed_objects};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::text::{join_first, sanitize};
 use crate::config::{As, InvalidValue, any_of, choice, choice_schema, text_value};
-use crate::objects::{Collection, Metadata, Permission, typed_objects};
+use crate::journal::{CheckId, CheckResult, Verdict};
 use crate::platforms::kubeadm::MASTER_ROLE;
 use crate::platforms::{self, AuditScope, PlatformApi};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{CheckId, CheckResult, Verdict};
-use crate::text::{join_first, sanitize};
 
 const ALLOWED: &str = "RollingUpdate with maxUnavailable 10% or 33%, or maxSurge 10%";
 

@@ -7,17 +7,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::listed::{ListedCheck, Observation, WatchedCheck};
-use crate::config::{
-    AnyDuration, As, DnsLabel, DrillSettings, Field, KeyError, ObjectName, OwnName,
-};
-use crate::objects::{
+use crate::cluster::objects::{
     Collection, Conditions, Metadata, Pod, WorkloadChange, WorkloadId, WorkloadKind,
     WorkloadObject, typed_objects,
 };
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::text::join_first;
+use crate::config::{
+    AnyDuration, As, DnsLabel, DrillSettings, Field, KeyError, ObjectName, OwnName,
+};
+use crate::journal::RoundPlan;
 use crate::platforms::PlatformApi;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::RoundPlan;
-use crate::text::join_first;
 
 const KINDS: [WorkloadKind; 3] =
     [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
@@ -157,7 +157,7 @@ impl ListedCheck for Available {
         format!(
             "{}: {what}, with a budget of {}",
             self.name,
-            crate::time::format_exact(self.budget)
+            crate::common::time::format_exact(self.budget)
         )
     }
 

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
+use crate::common::time::{between, format_duration};
 use crate::config::Probe;
-use crate::state::{CheckId, CheckResult, OutageCause, Round, Verdict};
-use crate::time::{between, format_duration};
+use crate::journal::{CheckId, CheckResult, OutageCause, Round, Verdict};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Budgets {}

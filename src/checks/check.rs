@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::cluster::objects::{Object, Permission};
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError, KindSettings, schema_of};
 use crate::faults::ConfiguredFault;
-use crate::objects::{Object, Permission};
+use crate::journal::{CheckResult, Round, Run};
 use crate::platforms::PlatformApi;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{CheckResult, Round, Run};
 use crate::targets::TargetKind;
 
 /// The type that implements this holds the keys that the check adds to the drill file, if any.

@@ -12,12 +12,12 @@ use crate::config::{
     As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout, choice,
     choice_schema, minutes, program_name, text_value,
 };
-use crate::state::{CheckResult, Round, Verdict};
+use crate::journal::{CheckResult, Round, Verdict};
 
 use super::output_difference;
-use crate::objects::{KEY_SECRET, OWN_NAMESPACE, Permission};
-use crate::redact::keyed_hash;
-use crate::time::{between, format_duration};
+use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE, Permission};
+use crate::common::redact::keyed_hash;
+use crate::common::time::{between, format_duration};
 
 const MOMENTS: [&str; 3] = ["before", "during", "after"];
 

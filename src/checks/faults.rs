@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
+use crate::common::time::format_duration;
 use crate::faults::ConfiguredFault;
-use crate::state::{CheckResult, FaultRecord, Round, Verdict};
-use crate::time::format_duration;
+use crate::journal::{CheckResult, FaultRecord, Round, Verdict};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct FaultsProven {}

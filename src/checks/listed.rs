@@ -9,11 +9,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::restored::scope::RecordScope;
+use crate::cluster::objects::Permission;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError, KindSettings, schema_of};
-use crate::objects::Permission;
+use crate::journal::{CheckResult, Round, RoundPlan};
 use crate::platforms::PlatformApi;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{CheckResult, Round, RoundPlan};
 
 /// The type that implements this holds the keys of the entry, other than `kind`.
 pub trait ListedCheck: KindSettings {

@@ -1,6 +1,6 @@
 //! The result of a check that the drill file lists.
 
-use crate::state::{CheckId, CheckResult, Verdict};
+use crate::journal::{CheckId, CheckResult, Verdict};
 
 pub fn listed_result(id: &str, result: Verdict, message: impl AsRef<str>) -> CheckResult {
     let name = format!("[upheaval] Check {id}");

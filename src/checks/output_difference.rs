@@ -1,6 +1,6 @@
 //! Shows where a program's output differs from what it printed before.
 
-use crate::redact::Redacted;
+use crate::common::redact::Redacted;
 
 /// How much on each side of the difference is redacted. A secret's name may stand well before its value.
 const CONTEXT_BYTES: usize = 16 << 10;
@@ -24,7 +24,7 @@ fn common_length<T: PartialEq>(
 
 fn quoted(characters: impl Iterator<Item = char>) -> String {
     let text = String::from_iter(characters.take(SHOWN + 1));
-    format!("\"{}\"", crate::text::truncate_to(text.trim(), SHOWN).replace('\n', r"\n"))
+    format!("\"{}\"", crate::common::text::truncate_to(text.trim(), SHOWN).replace('\n', r"\n"))
 }
 
 /// Follows the check's name in a sentence. What was printed `before` is not known after a resume.

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 pub use self::rules::{RuleGroups, RuleStates};
 use super::listed::{AlertFilter, ListedCheck, Observation, QueryCheck};
+use crate::cluster::objects::nullable;
+use crate::common::redact::Redacted;
+use crate::common::text::{join_first, truncate_to};
 use crate::config::{As, DrillSettings, Field, KeyError, NonEmptyText, OwnName, Timeout};
-use crate::objects::nullable;
-use crate::redact::Redacted;
-use crate::text::{join_first, truncate_to};
 
 /// Has a result only while Prometheus is scraping. Without that, any query would come back empty.
 pub const IS_SCRAPING: &str = "max(timestamp(up)) > time() - 90";

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
-use crate::state::{CheckId, CheckResult, History, OldAndNewPods, Verdict};
-use crate::time::format_duration;
+use crate::common::time::format_duration;
+use crate::journal::{CheckId, CheckResult, History, OldAndNewPods, Verdict};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Recreate {}

@@ -9,14 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
+use crate::common::time::{after, between, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::health::workloads::WORKLOAD;
-use crate::state::{
+use crate::journal::{
     CheckId, CheckResult, Direction, LegNumber, Progress, RollbackCause, RollbackDetails,
     RollbackTrigger, Round, UpgradeLeg, Verdict, is_named,
 };
 use crate::targets::{RequestStatus, TargetStatus};
-use crate::time::{after, between, format_duration};
 
 /// How far past its first step a rollback may go out, in percentage points.
 const MAX_POINTS_LATE: f64 = 25.0;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
-use crate::state::{CheckId, CheckResult, Verdict};
+use crate::journal::{CheckId, CheckResult, Verdict};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct RollbackUnaided {}

@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
-use crate::state::{CheckId, CheckResult, Direction, FaultOutcome, Round, ScheduledFault, Verdict};
-use crate::time::{after, format_duration};
+use crate::common::time::{after, format_duration};
+use crate::journal::{
+    CheckId, CheckResult, Direction, FaultOutcome, Round, ScheduledFault, Verdict,
+};
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct ScheduleFollowed {}

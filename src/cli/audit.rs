@@ -10,13 +10,13 @@ use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult, block_on, print};
 use super::saved_objects::SavedObjects;
 use crate::checks::audit::{DaemonSet, platform_scope};
+use crate::cluster::objects::Collection;
 use crate::cluster::read::ReadConsistency::Consistent;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::cluster::{read, retry_for};
-use crate::objects::Collection;
+use crate::common::text::sanitize;
 use crate::platforms;
 use crate::report::AuditReport;
-use crate::snapshot::{Snapshot, Source};
-use crate::text::sanitize;
 
 const RETRY_LIMIT: Duration = Duration::from_secs(2);
 

@@ -5,11 +5,14 @@ use jiff::Timestamp;
 use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
 use super::command::{CommandError, CommandResult, print};
 use super::terminal;
-use crate::cluster::cleanup::CleanupScope;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
-use crate::cluster::{Api, ApiError, checkpoint, cleanup, lease, retry_for, write};
-use crate::objects::{Lease, OWN_NAMESPACE};
-use crate::text::sanitize;
+use crate::cluster::objects::{Lease, OWN_NAMESPACE};
+use crate::cluster::{Api, ApiError, lease, retry_for};
+use crate::common::text::sanitize;
+use crate::journal::checkpoint;
+use crate::supervisor::cleanup;
+use crate::supervisor::cleanup::CleanupScope;
+use crate::supervisor::write;
 
 /// Takes the lease once its holder is seen to be dead, so that no drill starts in mid-clean-up. Returns
 /// it and whether it had been there, or else the living holder.

@@ -8,7 +8,7 @@ use clap::Args;
 use super::command::{CommandError, CommandResult};
 use crate::cluster::Api;
 use crate::cluster::kubeconfig::KubeconfigFlags;
-use crate::cluster::outside_world::{Connection, OutsideWorld, RealWorld};
+use crate::supervisor::outside_world::{Connection, OutsideWorld, RealWorld};
 
 /// How long a command retries a call whose failure may pass.
 pub const RETRY_LIMIT: Duration = Duration::from_secs(6);

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::terminal;
 use crate::cluster::ApiError;
-use crate::text::sanitize;
+use crate::common::text::sanitize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum OutputFormat {

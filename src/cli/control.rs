@@ -4,10 +4,11 @@ use jiff::Timestamp;
 
 use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
 use super::command::{CommandError, CommandResult, print};
-use crate::cluster::{checkpoint, control, lease, retry_for};
-use crate::objects::ABORT_KEY;
-use crate::text::sanitize;
-use crate::time::between;
+use crate::cluster::objects::ABORT_KEY;
+use crate::cluster::{control, lease, retry_for};
+use crate::common::text::sanitize;
+use crate::common::time::between;
+use crate::journal::checkpoint;
 
 pub async fn switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandResult {
     let (api, server) = cluster.connect()?;

@@ -6,9 +6,9 @@ use clap::{Args, ValueEnum};
 
 use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult};
+use crate::common::input;
+use crate::drill::file::{self as drill_file, DrillText, FlagOverrides};
 use crate::drill::{Drill, Schedule};
-use crate::drill_file::{self, DrillText, FlagOverrides};
-use crate::input;
 use crate::sim::setup::Scenario;
 
 pub const UPSTREAM_FLAGS: &str = "As in openshift-tests run-upgrade";

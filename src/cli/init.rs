@@ -7,15 +7,16 @@ use semver::Version;
 
 use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
 use super::command::{CommandError, CommandResult, print};
+use crate::cluster::objects::{WorkloadId, WorkloadKind, WorkloadObject};
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{Api, ApiError, identity, read, retry_for};
+use crate::cluster::snapshot::Snapshot;
+use crate::cluster::{Api, ApiError, read, retry_for};
+use crate::common::text::{join_first, sanitize};
 use crate::config::{dns_label, object_name};
-use crate::drill_file::suggested::{SuggestedDrill, SuggestedUpgrade};
+use crate::drill::file::suggested::{SuggestedDrill, SuggestedUpgrade};
 use crate::health;
 use crate::health::topology::Topology;
-use crate::objects::{WorkloadId, WorkloadKind, WorkloadObject};
-use crate::snapshot::Snapshot;
-use crate::text::{join_first, sanitize};
+use crate::platforms::identity;
 
 #[derive(Debug, Args)]
 pub struct InitArgs {

@@ -8,15 +8,15 @@ use super::signals::SignalHandlers;
 use super::simulation::{self, SimulatedWorld};
 use super::stand_ins::StandIns;
 use super::terminal::{self, LogFormat};
-use crate::clock::Clock;
-use crate::cluster::outside_world::Connection;
+use crate::common::clock::Clock;
+use crate::common::text::sanitize;
 use crate::drill::Drill;
-use crate::journal::{BackgroundFolder, DiskFolder, OutputFolder};
+use crate::journal::storage::{BackgroundFolder, DiskFolder, OutputFolder};
 use crate::sim::Simulator;
 use crate::sim::hooks::NoHooks;
 use crate::sim::setup::Scenario;
+use crate::supervisor::outside_world::Connection;
 use crate::supervisor::{self, Consent, RunContext, RunOutcome, RunView, StartRefusal, StopSignal};
-use crate::text::sanitize;
 
 pub struct Launch {
     pub drill: Drill,

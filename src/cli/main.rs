@@ -11,11 +11,11 @@ use super::args::{Cli, Command};
 use super::command::{block_on, print};
 use super::terminal::LogFormat;
 use super::{audit, cleanup, control, init, report, run, shrink, status, terminal, verbosity};
-use crate::clock::Clock;
-use crate::drill_file::SCHEMA;
-use crate::objects::{ABORT_KEY, PAUSE_KEY};
-use crate::program::wrapper;
+use crate::cluster::objects::{ABORT_KEY, PAUSE_KEY};
+use crate::common::clock::Clock;
+use crate::drill::file::SCHEMA;
 use crate::sim::setup::Scenario;
+use crate::supervisor::program::wrapper;
 
 /// The value of `--simulate` is optional, so only an `=` tells clap that the next word is no drill file.
 fn with_scenario_joined(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
@@ -39,7 +39,7 @@ pub fn main() -> ExitCode {
     {
         return wrapper::main(program).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    crate::redact::remember_environment();
+    crate::common::redact::remember_environment();
     let Cli { command, verbosity } = Cli::parse_from(with_scenario_joined(std::env::args_os()));
     verbosity.choose();
     verbosity::from_environment().err().inspect(|why| terminal::warn(why));

@@ -9,9 +9,9 @@ use super::command::{CommandError, CommandResult};
 use super::drill_args::UPSTREAM_FLAGS;
 use super::terminal;
 use crate::drill::Drill;
-use crate::journal::DiskFolder;
+use crate::journal::Run;
+use crate::journal::storage::DiskFolder;
 use crate::report;
-use crate::state::Run;
 use crate::supervisor::output;
 
 #[derive(Debug, Args)]

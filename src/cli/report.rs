@@ -6,13 +6,14 @@ use clap::Args;
 
 use super::command::{CommandError, CommandResult, OutputFormat, print, print_with};
 use super::verbosity;
-use crate::input::name_of;
-use crate::journal::DiskFolder;
+use crate::common::input::name_of;
+use crate::journal::Run;
+use crate::journal::storage::DiskFolder;
 use crate::report::{BaselineComparison, Detail};
-use crate::state::Run;
 
-use crate::text::sanitize;
-use crate::{journal, report};
+use crate::common::text::sanitize;
+use crate::journal::storage;
+use crate::report;
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
@@ -110,14 +111,14 @@ fn no_such_round(name: &str, run: &Run, number: u64) -> CommandError {
 
 pub fn replay(folder: &Path) -> CommandResult<Run> {
     let advice = "name the output folder of a run";
-    let why = match journal::replay_file(&folder.join(journal::FILE)) {
+    let why = match storage::replay_file(&folder.join(storage::FILE)) {
         Ok(None) => format!("is missing or empty: {advice}"),
         Ok(Some(run)) => return Ok(run),
-        Err(error @ journal::JournalError::Io(_)) => format!("{error}: {advice}"),
-        Err(journal::JournalError::Damaged { line, cause }) => format!(
+        Err(error @ storage::JournalError::Io(_)) => format!("{error}: {advice}"),
+        Err(storage::JournalError::Damaged { line, cause }) => format!(
             "is damaged at line {line} ({cause}): a copy without that line and the rest can be reported"
         ),
         Err(error) => error.to_string(),
     };
-    Err(CommandError::usage(sanitize(&format!("{} {why}", folder.join(journal::FILE).display()))))
+    Err(CommandError::usage(sanitize(&format!("{} {why}", folder.join(storage::FILE).display()))))
 }

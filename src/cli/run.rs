@@ -11,14 +11,16 @@ use super::launch::{Launch, refusal_error};
 use super::signals::SignalHandlers;
 use super::terminal::LogFormat;
 use super::{signals, terminal, verbosity};
+use crate::common::text::sanitize;
+use crate::common::time::format_time;
 use crate::drill::Drill;
-use crate::journal::{DiskFolder, OutputFolder};
+use crate::journal::storage;
+use crate::journal::storage::{DiskFolder, OutputFolder};
+use crate::journal::{Run, Verdict};
+use crate::report;
 use crate::report::Detail;
-use crate::state::{Run, Verdict};
+use crate::supervisor::serve;
 use crate::supervisor::{Consent, RunOutcome, RunView, StartRefusal, delivery, output, owed_heals};
-use crate::text::sanitize;
-use crate::time::format_time;
-use crate::{journal, report, serve};
 
 /// Runs the drill, prints its result, and returns the exit code.
 pub fn run(args: &RunArgs) -> CommandResult {
@@ -116,7 +118,7 @@ fn with_owed_heals(
     drill: Option<&Drill>,
     out: Option<&Path>,
 ) -> CommandError {
-    let run = out.and_then(|out| journal::replay_file(&out.join(journal::FILE)).ok()?);
+    let run = out.and_then(|out| storage::replay_file(&out.join(storage::FILE)).ok()?);
     for owed in run.iter().flat_map(|run| owed_heals(drill, run)) {
         failure.message += &format!("\n{}", sanitize(&owed));
     }
@@ -176,11 +178,11 @@ fn clear_earlier_simulation(disk: &DiskFolder, out: &Path, is_named: bool) {
     while disk.lock().is_ok_and(|locked| !locked) {
         std::thread::sleep(Duration::from_millis(100));
     }
-    let earlier = Run::replay(&journal::read(disk).unwrap_or_default());
+    let earlier = Run::replay(&storage::read(disk).unwrap_or_default());
     let keep = is_named && earlier.ended.is_some();
     if earlier.header.simulated.is_some() && !keep {
         // If this fails, the run says what is wrong with the folder.
-        let _ = std::fs::remove_file(out.join(journal::FILE));
+        let _ = std::fs::remove_file(out.join(storage::FILE));
         let _ = std::fs::remove_file(out.join(".holder"));
         let _ = std::fs::remove_dir_all(out.join("snapshot"));
     }
@@ -197,7 +199,7 @@ fn report_refusal(args: &RunArgs, launch: &Launch, failure: &CommandError) {
     args.job.write_results(&launch.drill, &run);
     let disk = DiskFolder::new(&launch.out, false);
     // The reports of another run stay.
-    if !launch.out.join(journal::FILE).exists() && disk.lock().is_ok_and(|locked| locked) {
+    if !launch.out.join(storage::FILE).exists() && disk.lock().is_ok_and(|locked| locked) {
         output::write_or_warn(&disk, output::reports(&run));
     }
 }

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::command::{CommandError, CommandResult};
 use super::terminal;
-use crate::dump;
-use crate::objects::Collection;
-use crate::snapshot::{ReadError, Snapshot, Source};
+use crate::cli::dump;
+use crate::cluster::objects::Collection;
+use crate::cluster::snapshot::{ReadError, Snapshot, Source};
 
 pub struct SavedObjects(pub dump::Dump);
 

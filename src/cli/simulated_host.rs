@@ -6,16 +6,16 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde_json::json;
 
-use crate::effect::FaultProgramRole;
-use crate::program::ProgramOutput;
-use crate::program::{HeldProgram, Invocation, ProgramHost};
+use crate::cluster::effect::FaultProgramRole;
+use crate::journal::{Direction, ProcessIdentity, ProgramEnd, ProgramOutcome};
 use crate::sim::Simulator;
 use crate::sim::actors::{seed, upgrader};
 use crate::sim::hooks::Origin;
 use crate::sim::kinds::Kind;
 use crate::sim::programs::{Exit, Process};
 use crate::sim::setup::WorkloadSeed;
-use crate::state::{Direction, ProcessIdentity, ProgramEnd, ProgramOutcome};
+use crate::supervisor::program::ProgramOutput;
+use crate::supervisor::program::{HeldProgram, Invocation, ProgramHost};
 
 pub struct SimulatedHost(pub Simulator);
 

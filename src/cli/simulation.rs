@@ -13,15 +13,15 @@ use crate::checks::Observation;
 use crate::cluster::Api;
 use crate::cluster::Connector;
 use crate::cluster::exec::PodCommand;
-use crate::cluster::outside_world::{Connection, Endpoint, OutsideWorld};
+use crate::cluster::objects::Collection;
 use crate::config::{Probe, Webhook};
 use crate::drill::Drill;
 use crate::faults::FaultTarget;
-use crate::objects::Collection;
-use crate::program::ProgramHost;
 use crate::sim::Simulator;
 use crate::sim::hooks::NoHooks;
 use crate::sim::setup::{Flavour, Scenario, Setup, Upgrader, WorkloadSeed};
+use crate::supervisor::outside_world::{Connection, Endpoint, OutsideWorld};
+use crate::supervisor::program::ProgramHost;
 use crate::targets::release::ReleaseTarget;
 use crate::targets::workloads::WorkloadsTarget;
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use crate::cluster::objects::ObjectReference;
 use crate::config::RollbackAt;
 use crate::drill::Drill;
 use crate::faults::leg_named;
-use crate::objects::ObjectReference;
 use crate::sim::actors::upgrader::STAND_IN;
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{UpgraderKind, WorkloadSeed};

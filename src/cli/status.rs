@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::io::stdout;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use terminal_size::{Height, Width, terminal_size_of};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -17,15 +18,16 @@ use super::command::{
     CommandError, CommandResult, OutputFormat, block_on, print, print_while_read,
 };
 use super::saved_objects::SavedObjects;
-use crate::cluster::checkpoint::Checkpoint;
+use crate::cluster::objects::{CHECKPOINT_MAP, ConfigMap};
 use crate::cluster::read::ReadConsistency::Cached;
+use crate::cluster::snapshot::{SharedSource, Snapshot, Source};
 use crate::cluster::{Api, read, watch};
-use crate::objects::{CHECKPOINT_MAP, ConfigMap};
+use crate::common::time::after;
+use crate::health;
+use crate::journal::Run;
+use crate::journal::checkpoint::Checkpoint;
+use crate::platforms;
 use crate::report::StatusReport;
-use crate::snapshot::{SharedSource, Snapshot, Source};
-use crate::state::Run;
-use crate::time::after;
-use crate::{health, platforms};
 
 /// Someone is waiting, and can ask again.
 const RETRY_LIMIT: Duration = Duration::from_secs(1);
@@ -117,7 +119,7 @@ fn render(snapshot: &Snapshot, format: OutputFormat) -> String {
 }
 
 fn locked(snapshot: &Mutex<Snapshot>) -> MutexGuard<'_, Snapshot> {
-    snapshot.lock().unwrap_or_else(PoisonError::into_inner)
+    snapshot.lock()
 }
 
 /// Until a signal ends the process, or the reader goes away.

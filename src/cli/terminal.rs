@@ -19,11 +19,11 @@ use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::verbosity;
-use crate::background_writer::BackgroundWriter;
-use crate::clock::Clock;
+use crate::common::background_writer::BackgroundWriter;
+use crate::common::clock::Clock;
+use crate::common::text::{sanitize, truncate_to};
 use crate::report;
 use crate::supervisor::RunView;
-use crate::text::{sanitize, truncate_to};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {

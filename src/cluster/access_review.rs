@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::discovery;
 use super::error::{ApiResult, retry_for};
-use crate::objects::{Collection, Permission};
-use crate::snapshot::Source;
-use crate::targets::PreflightFindings;
+use crate::cluster::PreflightFindings;
+use crate::cluster::objects::{Collection, Permission};
+use crate::cluster::snapshot::Source;
 
 /// What is missing of this permission, such as `list, watch pods in namespace shop`.
 async fn missing(api: &Api, wanted: &Permission, limit: Duration) -> ApiResult<Option<String>> {

@@ -1,7 +1,7 @@
 //! API calls with timeouts, on a connection pool that is replaced when a call gets no answer.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, timeout};
@@ -16,10 +17,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::{ApiError, ApiResult};
 use super::request::ApiRequest;
-use crate::objects::Collection;
-use crate::redact::Redacted;
-use crate::snapshot::{SharedSource, Source};
-use crate::time::after;
+use crate::cluster::objects::Collection;
+use crate::cluster::snapshot::{SharedSource, Source};
+use crate::common::redact::Redacted;
+use crate::common::time::after;
 
 /// The timeout for a response's headers, and for each chunk of its body.
 const CALL_DEADLINE: Duration = Duration::from_secs(5);
@@ -133,7 +134,7 @@ impl Api {
     }
 
     fn state(&self) -> MutexGuard<'_, ApiState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     fn live_pool(&self) -> Option<ConnectionPool> {
@@ -230,12 +231,12 @@ impl Api {
     }
 
     /// Sends the request, and returns false for a 404.
-    pub(super) async fn found(&self, call: ApiRequest) -> ApiResult<bool> {
+    pub async fn found(&self, call: ApiRequest) -> ApiResult<bool> {
         Ok(self.find::<IgnoredAny>(call).await?.is_some())
     }
 
     /// Sends a create request, and returns false if the object already exists.
-    pub(super) async fn created(&self, call: ApiRequest) -> ApiResult<bool> {
+    pub async fn created(&self, call: ApiRequest) -> ApiResult<bool> {
         match self.call::<IgnoredAny>(call).await {
             Err(error) if error.is_conflict() => Ok(false),
             result => result.map(|_| true),

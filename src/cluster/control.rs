@@ -4,15 +4,14 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::Api;
-use super::checkpoint;
 use super::error::ApiResult;
-use crate::objects::CONTROL_MAP;
+use crate::cluster::objects::{CONTROL_MAP, Collection, OWN_NAMESPACE, our_config_map};
 
 /// Turns the switch `key` on for the run `uid`, or off if `uid` is `None`.
 pub async fn set(api: &Api, key: &str, uid: Option<&str>) -> ApiResult<()> {
-    let collection = checkpoint::collection();
+    let collection = Collection::CONFIG_MAPS.within(OWN_NAMESPACE);
     let patch = collection.merge(CONTROL_MAP, &json!({"data": {key: uid}}));
-    let create = collection.create(&checkpoint::config_map(CONTROL_MAP, json!({key: uid})));
+    let create = collection.create(&our_config_map(CONTROL_MAP, json!({key: uid})));
     if api.found(patch.clone()).await? || uid.is_none() || api.created(create).await? {
         return Ok(());
     }

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::api::Api;
 use super::error::{ApiError, ApiResult};
 use super::request::ApiRequest;
+use crate::cluster::objects::{Collection, ObjectReference, nullable};
 use crate::config::closest;
-use crate::objects::{Collection, ObjectReference, nullable};
 
 #[derive(Deserialize)]
 struct ResourceList {

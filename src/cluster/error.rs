@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use tokio::time::{Instant, sleep};
 
-use crate::redact::Redacted;
+use crate::common::redact::Redacted;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -75,7 +75,7 @@ impl ApiError {
     }
 
     /// For an answer that cannot be parsed. The parser's error quotes the value that it refused.
-    pub(super) fn unparsable(what: impl Display, error: serde_json::Error) -> Self {
+    pub fn unparsable(what: impl Display, error: serde_json::Error) -> Self {
         Self::Malformed(format!("cannot read {what}: {}", Redacted::message(error.to_string())))
     }
 

@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
 use super::api::Api;
-use crate::redact::Redacted;
+use crate::common::redact::Redacted;
 
 /// etcdctl waits 5 s for each member that does not answer.
 const TIMEOUT: Duration = Duration::from_secs(20);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::error::{ApiError, ApiResult};
-use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, our_metadata};
+use crate::cluster::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, our_metadata};
 
 fn secrets() -> Collection {
     Collection::SECRETS.within(OWN_NAMESPACE)

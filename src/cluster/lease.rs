@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::api::Api;
 use super::error::{ApiError, ApiResult};
-use crate::objects::{Collection, Lease, OWN_NAMESPACE, our_metadata};
+use crate::cluster::objects::{Collection, Lease, OWN_NAMESPACE, our_metadata};
 
 pub const NAME: &str = "upheaval";
 pub const DURATION: Duration = Duration::from_secs(20);

@@ -13,8 +13,8 @@ use serde_json::value::RawValue;
 use super::api::Api;
 use super::discovery;
 use super::error::{ApiError, ApiResult, retry_for};
-use crate::objects::{Collection, Object, parse_resource_version};
-use crate::snapshot::{ReadError, SharedSource, Snapshot, Source};
+use crate::cluster::objects::{Collection, Object, parse_resource_version};
+use crate::cluster::snapshot::{ReadError, SharedSource, Snapshot, Source};
 
 /// Keeps memory flat on large clusters.
 const PAGE_SIZE: u32 = 250;

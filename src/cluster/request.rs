@@ -8,7 +8,7 @@ use kube::core::{DynamicObject, Request, Resource};
 use serde_json::Value;
 
 use super::error::{ApiError, ApiResult};
-use crate::objects::{Collection, FIELD_MANAGER};
+use crate::cluster::objects::{Collection, FIELD_MANAGER};
 
 /// A request, or why it could not be formed.
 #[derive(Debug, Clone)]

@@ -11,9 +11,9 @@ use super::api::Api;
 use super::discovery;
 use super::error::{ApiError, ApiResult, Backoff};
 use super::read::{self, ReadConsistency};
-use crate::objects::{MetadataOnly, Object, Pod};
-use crate::redact::Redacted;
-use crate::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
+use crate::cluster::objects::{MetadataOnly, Object, Pod};
+use crate::cluster::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
+use crate::common::redact::Redacted;
 
 /// A dead connection looks like a quiet watch, until the server fails to end the watch on time. So
 /// watches are short, and shortest for the sources that trigger a rollback. Each watch resumes

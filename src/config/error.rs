@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{Expected, Unexpected};
 
-use crate::text::sanitize;
+use crate::common::text::sanitize;
 
 /// How much of a line is shown on either side of the error, in characters.
 const SNIPPET_RADIUS: usize = 70;

@@ -7,7 +7,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{Location, Spanned};
 
 use super::error::{KeyError, ValueOrigin, invalid};
-use crate::input;
+use crate::common::input;
 
 pub struct YamlNode {
     pub value: YamlValue,

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::schedule::Schedule;
 use crate::checks::Observation;
 use crate::checks::{Check, ConfiguredCheck};
+use crate::cluster::objects::OWN_NAMESPACE;
 use crate::config::program_name;
 use crate::config::{DrillSettings, RollbackSettings, TimeWindow};
 use crate::faults::ConfiguredFault;
-use crate::objects::OWN_NAMESPACE;
-use crate::state::{CheckId, CheckResult, Verdict};
+use crate::journal::{CheckId, CheckResult, Verdict};
 use crate::targets::Target;
 
 /// It holds no invalid value. Its `settings` can be reached directly, as in `drill.upgrade`.

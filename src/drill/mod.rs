@@ -1,6 +1,7 @@
 //! The rules of a drill, as pure functions of the journal, a snapshot of the cluster and the time.
 
 mod definition;
+pub mod file;
 pub mod observe;
 pub mod outage;
 pub mod permissions;

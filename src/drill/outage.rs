@@ -6,13 +6,13 @@ use jiff::Timestamp;
 
 use super::probe_samples::ProbeSample;
 use crate::checks::budgets;
+use crate::common::text::truncate_to;
+use crate::common::time::{after, format_duration};
 use crate::config::Probe;
-use crate::platforms;
-use crate::state::{
+use crate::journal::{
     CheckId, Event, FaultRecord, History, Outage, OutageCause, Round, Verdict, latest,
 };
-use crate::text::truncate_to;
-use crate::time::{after, format_duration};
+use crate::platforms;
 
 /// The first bad sample may have started this long before what broke it.
 const ONSET: Duration = Duration::from_secs(1);

@@ -1,9 +1,9 @@
 //! Every permission that a drill uses.
 
 use super::definition::Drill;
-use crate::objects::{Collection, OWN_NAMESPACE, Permission};
+use crate::cluster::objects::{Collection, OWN_NAMESPACE, Permission};
+use crate::cluster::snapshot::Source;
 use crate::platforms::PlatformApi;
-use crate::snapshot::Source;
 
 pub fn needed(
     drill: &Drill,

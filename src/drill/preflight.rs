@@ -1,18 +1,20 @@
 //! Whether the cluster is fit for a round. It is asked before the run, and again before every round.
 
 use super::definition::Drill;
+use crate::cluster::PreflightFindings;
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::text::join_first;
 use crate::config::RollbackAt;
+use crate::faults;
 use crate::faults::FaultTarget;
+use crate::health;
 use crate::health::inventory;
 use crate::health::workloads::WORKLOAD;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{
+use crate::journal::{
     HealthProblem, Inventory, NodeProblem, Progress, RollbackTrigger, Round, RoundPlan,
     ScheduledFault,
 };
-use crate::targets::PreflightFindings;
-use crate::text::join_first;
-use crate::{faults, health, platforms};
+use crate::platforms;
 
 /// For the round that follows `last`.
 pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -> Inventory {

@@ -9,14 +9,14 @@ use jiff::Timestamp;
 
 use super::definition::Drill;
 use super::stall;
+use crate::common::time::after;
 use crate::config::{API_PROBE_NEW, OnFailure};
-use crate::deadline::API_OUTAGE_GRACE;
-use crate::state::{
+use crate::journal::deadline::API_OUTAGE_GRACE;
+use crate::journal::{
     CheckId, Direction, LegNumber, ProcessIdentity, ProgramOutcome, ProgramRun, Round, Run,
     UpgradeLeg,
 };
 use crate::targets::{RequestStatus, TargetStatus};
-use crate::time::after;
 
 /// A later start would have less than its `timeout`, and the cluster would get the blame.
 pub const START_WITHIN: Duration = Duration::from_secs(60);

@@ -7,15 +7,15 @@ use rand::RngExt;
 
 use super::definition::Drill;
 use super::preflight;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::random::RandomStreams;
+use crate::common::time::{after, between, format_time};
 use crate::config::{RollbackAt, next_opening};
 use crate::faults::recent::recent_faults;
-use crate::random::RandomStreams;
-use crate::snapshot::Snapshot;
-use crate::state::{
+use crate::journal::{
     CheckId, CheckResult, IdleReason, ProgramOutcome, RollbackTrigger, Round, RoundPlan, Run,
     Verdict, hop_of,
 };
-use crate::time::{after, between, format_time};
 
 /// How long the cluster may take to be fit for a later hop, when `repeat` does not say.
 const WAIT_FOR_HOP: Duration = Duration::from_secs(30 * 60);

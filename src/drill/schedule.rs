@@ -2,7 +2,7 @@
 
 use crate::config::RollbackAt;
 use crate::faults;
-use crate::state::{FaultRecord, RollbackTrigger, Round, ScheduledFault};
+use crate::journal::{FaultRecord, RollbackTrigger, Round, ScheduledFault};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Schedule {

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::definition::Drill;
 use crate::checks::Observation;
+use crate::cluster::objects::{CONTROL_MAP, Collection, Permission};
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::health;
 use crate::health::kube_system::{LEADER_LEASES, SYSTEM_WORKLOADS};
-use crate::objects::{CONTROL_MAP, Collection, Permission};
+use crate::journal::Round;
 use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::ETCD_PODS;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::Round;
 use crate::targets::workloads::sources_of;
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::state::{History, Round};
+use crate::journal::{History, Round};
 
 /// The last time after `since` at which the history took a value of `key` that it had not had since then.
 fn last_new<T, K: Ord>(

@@ -14,15 +14,15 @@ use super::node_command::{self, FaultPrograms};
 use super::node_pod::FaultOrder;
 use super::recovery;
 use super::target::{FaultTarget, TargetValue};
+use crate::cluster::effect::Effect;
+use crate::cluster::effect::FaultProgramRole::{self, Heal, Inject, Proof};
+use crate::common::time::{after, format_duration};
 use crate::config::{
     As, CommandLine, DurationRange, Field, KeyError, RangeText, program_name, schema_of,
     seconds_between,
 };
-use crate::effect::Effect;
-use crate::effect::FaultProgramRole::{self, Heal, Inject, Proof};
-use crate::guard::Footprint;
-use crate::state::{FaultEvent, FaultHealing, FaultOutcome, ProgramOutcome};
-use crate::time::{after, format_duration};
+use crate::health::guard::Footprint;
+use crate::journal::{FaultEvent, FaultHealing, FaultOutcome, ProgramOutcome};
 
 pub static KIND: FaultKind = FaultKind {
     name: "command",

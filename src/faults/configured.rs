@@ -8,11 +8,11 @@ use super::node_command::FaultPrograms;
 use super::node_pod::NodePodSettings;
 use super::schedule_settings::ScheduleSettings;
 use super::target::FaultTarget;
+use crate::cluster::objects::Permission;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
-use crate::objects::Permission;
+use crate::journal::{CheckId, CheckResult, Event, FaultEvent, FaultRecord, Round, Verdict};
 use crate::platforms::PlatformApi;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{CheckId, CheckResult, Event, FaultEvent, FaultRecord, Round, Verdict};
 use crate::targets::Target;
 
 pub const MAX_DURATION: Duration = Duration::from_hours(24);

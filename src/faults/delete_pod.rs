@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::fault::{Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault};
 use super::node_pod::FaultOrder;
 use super::target::FaultTarget;
+use crate::cluster::effect::{Effect, Write};
+use crate::cluster::objects::Pod;
+use crate::cluster::snapshot::Source;
+use crate::common::time::format_duration;
 use crate::config::{As, DnsLabel, Field, KeyError, LabelSelector, schema_of};
-use crate::effect::{Effect, Write};
-use crate::guard::Footprint;
-use crate::objects::Pod;
-use crate::snapshot::Source;
-use crate::state::{FaultOutcome, VictimPod};
-use crate::time::format_duration;
+use crate::health::guard::Footprint;
+use crate::journal::{FaultOutcome, VictimPod};
 
 pub static KIND: FaultKind = FaultKind {
     name: "delete-pod",

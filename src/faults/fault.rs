@@ -12,14 +12,14 @@ use super::node_command::FaultPrograms;
 use super::node_pod::{FaultOrder, NodePodSettings};
 use super::schedule_settings::ScheduleSettings;
 use super::target::FaultTarget;
+use crate::cluster::effect::{Effect, FaultProgramRole, Write};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::random::RandomStreams;
 use crate::config::{DurationRange, Field, KeyError, KindSettings};
-use crate::deadline::{self, DeadlineStatus};
-use crate::effect::{Effect, FaultProgramRole, Write};
-use crate::guard::Footprint;
-use crate::random::RandomStreams;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::ProgramOutcome;
-use crate::state::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord, ProgramEnd, Round, Run};
+use crate::health::guard::Footprint;
+use crate::journal::ProgramOutcome;
+use crate::journal::deadline::{self, DeadlineStatus};
+use crate::journal::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord, ProgramEnd, Round, Run};
 
 /// The drill file's list of faults, and their field in reports.
 pub const LIST_KEY: &str = "faults";

@@ -4,11 +4,11 @@ use serde::Deserializer;
 use serde::de::{SeqAccess, Visitor};
 use serde_json::{Value, json};
 
+use crate::cluster::effect::FaultProgramRole;
 use crate::config::{
     CommandLine, Field, KeyError, ValueType, closest, invalid, is_word, text_schema,
 };
-use crate::effect::FaultProgramRole;
-use crate::state::FaultIntent;
+use crate::journal::FaultIntent;
 
 pub const EXAMPLE: &str = "list the program and each argument, like [my-bmc, reset, \"{node}\"]";
 

@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::schedule_settings::ScheduleSettings;
-use crate::effect::{Effect, Write};
-use crate::objects::{Collection, Permission, our_metadata};
-use crate::objects::{OWN_NAMESPACE, Pod};
+use crate::cluster::effect::{Effect, Write};
+use crate::cluster::objects::{Collection, Permission, our_metadata};
+use crate::cluster::objects::{OWN_NAMESPACE, Pod};
+use crate::cluster::snapshot::Snapshot;
+use crate::cluster::snapshot::Source;
+use crate::journal::FaultIntent;
 use crate::platforms::{self, PlatformApi};
-use crate::snapshot::Snapshot;
-use crate::snapshot::Source;
-use crate::state::FaultIntent;
 
 pub const DEFAULT_IMAGE: &str = "docker.io/library/busybox:1.37.0";
 /// A dry run reads no node, and the server refuses an owner without a UID.

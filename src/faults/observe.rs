@@ -2,13 +2,14 @@
 
 use super::configured::ConfiguredFault;
 use super::schedule_settings::leg_named;
+use crate::cluster::objects::Metadata;
+use crate::cluster::snapshot::Snapshot;
 use crate::health::control_plane;
-use crate::objects::Metadata;
-use crate::snapshot::Snapshot;
-use crate::state::Run;
-use crate::state::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, is_named};
+use crate::health::guard;
+use crate::journal::Run;
+use crate::journal::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, is_named};
+use crate::platforms;
 use crate::targets::{RequestStatus, TargetStatus};
-use crate::{guard, platforms};
 use jiff::Timestamp;
 use std::time::Duration;
 

@@ -3,14 +3,15 @@
 use super::configured::ConfiguredFault;
 use super::target::FaultTarget;
 use crate::health::control_plane;
+use crate::health::hold::Hold;
 use crate::health::topology::Topology;
-use crate::hold::Hold;
 
-use crate::snapshot::Snapshot;
-use crate::state::{EtcdProblem, Inventory};
-use crate::targets::PreflightFindings;
-use crate::text::join_first;
-use crate::{guard, platforms};
+use crate::cluster::PreflightFindings;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::text::join_first;
+use crate::health::guard;
+use crate::journal::{EtcdProblem, Inventory};
+use crate::platforms;
 
 pub fn check(
     fault: &ConfiguredFault,

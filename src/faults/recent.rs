@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::configured::{ConfiguredFault, fault_of};
-use crate::state::{FaultRecord, LingeringFault, Run};
-use crate::time::between;
+use crate::common::time::between;
+use crate::journal::{FaultRecord, LingeringFault, Run};
 
 /// A platform's report on etcd's members can be this old.
 const ETCD_LAG: Duration = Duration::from_secs(60);

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::fault::{FaultDecision, FaultInFlight};
+use crate::common::time::format_duration;
 use crate::health::control_plane;
-use crate::state::{
+use crate::journal::{
     FaultEnd, FaultEvent, FaultHealing, FaultOutcome, HealthProblem, NodeProblem, Timestamped,
 };
-use crate::time::format_duration;
 
 /// A node that has gone down can show as Ready for this long.
 pub const READY_LAG: Duration = Duration::from_secs(60);

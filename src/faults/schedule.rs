@@ -8,20 +8,21 @@ use super::configured::ConfiguredFault;
 use super::recent::recent_faults;
 use super::schedule_settings::MOST_IN_A_ROUND;
 use super::target::FaultTarget;
+use crate::cluster::objects::Pod;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::random::RandomStreams;
 use crate::config::{DurationRange, TimeWindow, next_opening, program_name};
-use crate::guard::{Footprint, OwnFaults};
+use crate::health::guard;
+use crate::health::guard::{Footprint, OwnFaults};
+use crate::health::hold::Hold;
 use crate::health::topology::Topology;
-use crate::hold::Hold;
-use crate::objects::Pod;
-use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
-use crate::random::RandomStreams;
-use crate::snapshot::Snapshot;
-use crate::state::{
+use crate::journal::{
     EtcdProblem, FaultIntent, FaultRecord, HealthProblem, NodeProblem, Round, Run, hop_of,
 };
-use crate::state::{ScheduledFault, VictimPod};
+use crate::journal::{ScheduledFault, VictimPod};
+use crate::platforms;
+use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
 use crate::targets::Target;
-use crate::{guard, platforms};
 
 /// One of the drill's faults, at one moment of a round.
 #[derive(Clone, Copy)]
@@ -60,7 +61,7 @@ impl FaultSchedule<'_> {
     }
 
     fn draw(&self, what: &str, range: DurationRange) -> Duration {
-        self.random().within(&self.purpose(what), self.earlier().count(), range)
+        self.random().within(&self.purpose(what), self.earlier().count(), (range.min, range.max))
     }
 
     fn random(&self) -> RandomStreams {

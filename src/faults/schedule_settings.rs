@@ -11,7 +11,7 @@ use crate::config::{
     minutes, seconds_between,
 };
 use crate::config::{DrillSettings, InvalidValue, invalid};
-use crate::state::Direction;
+use crate::journal::Direction;
 use crate::targets::Target;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]

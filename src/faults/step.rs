@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use super::configured::ConfiguredFault;
 use super::fault::{FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers};
 use super::schedule::{FaultSchedule, FaultVictim};
-use crate::effect::{FaultProgramRole, Write};
-use crate::hold::Hold;
-use crate::snapshot::Snapshot;
-use crate::state::{Event, FaultEnd, FaultEvent, FaultRecord};
+use crate::cluster::effect::{FaultProgramRole, Write};
+use crate::cluster::snapshot::Snapshot;
+use crate::health::hold::Hold;
+use crate::journal::{Event, FaultEnd, FaultEvent, FaultRecord};
 
 pub enum FaultStep<'a> {
     /// Until something changes, or at most until then.

@@ -6,14 +6,14 @@ use serde::Deserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde_json::{Value, json};
 
+use crate::cluster::objects::{Collection, Node, Permission, Pod};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::{
     As, DrillSettings, InvalidValue, LabelSelector, ValueType, any_of, choice, choice_schema,
     dns_label, invalid, object_name, quoted, text_schema, text_value,
 };
 use crate::health::topology::Topology;
-use crate::objects::{Collection, Node, Permission, Pod};
 use crate::platforms::{self, PlatformApi};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum FaultTarget {

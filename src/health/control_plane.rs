@@ -6,12 +6,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::topology::{Topology, api_server_pods, hosts};
-use crate::objects::{Lease, Node, Pod};
+use crate::cluster::objects::{Lease, Node, Pod};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::time::between;
+use crate::journal::{ControlPlanePart, HealthProblem, Inventory, NodeProblem};
 use crate::platforms;
 use crate::platforms::kubeadm::ETCD_PODS;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{ControlPlanePart, HealthProblem, Inventory, NodeProblem};
-use crate::time::between;
 
 /// A kubelet renews its lease every 10 s, and its node stays Ready for 40 to 50 s after the last time.
 pub(super) const SILENCE: Duration = Duration::from_secs(20);

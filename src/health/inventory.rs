@@ -6,10 +6,12 @@ use super::rule::core_problems;
 use super::topology::{Topology, api_server_pods, hosts};
 use super::workloads::{self, WORKLOAD};
 use super::{kube_system, nodes};
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::{
+    HealthProblem, Inventory, InventoryChange, InventoryEntry, NodeProblem, Round,
+};
 use crate::platforms;
 use crate::platforms::kubeadm::ETCD_PODS;
-use crate::snapshot::Snapshot;
-use crate::state::{HealthProblem, Inventory, InventoryChange, InventoryEntry, NodeProblem, Round};
 
 const BEGUN_EARLIER: &str =
     "the workers and kube-system are not judged in this round, as an earlier release began it";

@@ -4,6 +4,8 @@
 //! do with its answer.
 
 pub mod control_plane;
+pub mod guard;
+pub mod hold;
 pub mod inventory;
 pub mod kube_system;
 pub mod nodes;

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 
 use super::control_plane::SILENCE;
 use super::topology::Topology;
-use crate::objects::{Collection, LeaseRenewal, NodeSummary, NodeTrouble};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{
+use crate::cluster::objects::{Collection, LeaseRenewal, NodeSummary, NodeTrouble};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::text::and_more;
+use crate::common::time::between;
+use crate::journal::{
     HealthProblem, Inventory, InventoryChange, NodeInventory, NodeNames, NodeProblem,
 };
-use crate::text::and_more;
-use crate::time::between;
 
 pub static ALL_NODES: LazyLock<Source> = LazyLock::new(|| {
     Source::new::<NodeSummary>(SourcePurpose::AllNodes, Collection::NODES, "the nodes")

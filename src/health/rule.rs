@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{control_plane, kube_system, nodes, workloads};
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::{HealthProblem, Inventory, NodeProblem, Round};
 use crate::platforms;
-use crate::snapshot::Snapshot;
-use crate::state::{HealthProblem, Inventory, NodeProblem, Round};
 
 /// Everything that is wrong, the control plane first. `serving` is each workload's count of pods that
 /// have been ready. Without a count, all of its pods must be.

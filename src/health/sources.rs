@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::kube_system::{LEADER_LEASES, SYSTEM_PODS, SYSTEM_WORKLOADS};
 use super::nodes::{ALL_NODE_LEASES, ALL_NODES};
 use super::topology::{Topology, api_server_pods, hosts};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::journal::Inventory;
 use crate::platforms;
 use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::Inventory;
 
 /// Some sources follow from what others hold, so ask again after reading. `voters` is `cluster.voters`.
 pub fn watched(

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::objects::{Node, Pod};
+use crate::cluster::objects::{Node, Pod};
+use crate::cluster::snapshot::{Snapshot, SourcePurpose};
 use crate::platforms;
 use crate::platforms::kubeadm::ETCD_PODS;
 use crate::platforms::{NodeRole, PLATFORMS};
-use crate::snapshot::{Snapshot, SourcePurpose};
 
 pub struct Topology<'a> {
     /// Every node in either set, by name.

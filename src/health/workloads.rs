@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::objects::{Pod, WorkloadId, WorkloadKind, WorkloadObject};
-use crate::snapshot::{PodGroup, Snapshot, Source};
-use crate::state::{HealthProblem, Inventory, ObjectProblem};
-use crate::time::{between, format_duration};
+use crate::cluster::objects::{Pod, WorkloadId, WorkloadKind, WorkloadObject};
+use crate::cluster::snapshot::{PodGroup, Snapshot, Source};
+use crate::common::time::{between, format_duration};
+use crate::journal::{HealthProblem, Inventory, ObjectProblem};
 
 /// Their kind in the inventory.
 pub const WORKLOAD: &str = "workload";

@@ -4,8 +4,8 @@ use serde_json::Value;
 use std::sync::LazyLock;
 
 use super::platform::{NodeRole, Platform};
-use crate::objects::{Collection, Pod};
-use crate::snapshot::{Source, SourcePurpose};
+use crate::cluster::objects::{Collection, Pod};
+use crate::cluster::snapshot::{Source, SourcePurpose};
 
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const MASTER_ROLE: &str = "node-role.kubernetes.io/master";

@@ -1,8 +1,8 @@
 //! MicroK8s, which keeps its state in dqlite.
 
 use super::platform::{NodeRole, Platform};
-use crate::objects::Node;
-use crate::snapshot::Snapshot;
+use crate::cluster::objects::Node;
+use crate::cluster::snapshot::Snapshot;
 
 const ROLE: &str = "node.kubernetes.io/microk8s-controlplane";
 /// dqlite has at most three voters, and the Kubernetes API does not say which nodes they are.

@@ -2,6 +2,8 @@
 //!
 //! Every platform is asked about every cluster. It answers only for its own labels and objects.
 
+pub mod etcd_leader;
+pub mod identity;
 pub mod kubeadm;
 mod microk8s;
 pub mod openshift;
@@ -9,9 +11,9 @@ mod platform;
 mod rancher;
 
 pub use self::platform::*;
-use crate::objects::Collection;
-use crate::objects::Node;
-use crate::snapshot::{Snapshot, Source};
+use crate::cluster::objects::Collection;
+use crate::cluster::objects::Node;
+use crate::cluster::snapshot::{Snapshot, Source};
 
 pub static PLATFORMS: &[&dyn Platform] =
     &[&kubeadm::Kubeadm, &openshift::OpenShift, &rancher::Rancher, &microk8s::MicroK8s];

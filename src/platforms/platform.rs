@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::effect::Write;
-use crate::objects::{Collection, Node};
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{EtcdProblem, HealthProblem, Inventory};
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Collection, Node};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::journal::{EtcdProblem, HealthProblem, Inventory};
 
 pub trait Platform: Sync {
     /// The labels that put a node in the control plane.

@@ -7,8 +7,8 @@ use super::layout::TextLayout;
 use super::wording::count;
 use super::{junit, layout};
 use crate::checks::audit::{AuditFinding, DaemonSet, findings};
+use crate::journal::Verdict;
 use crate::platforms::AuditScope;
-use crate::state::Verdict;
 
 pub struct AuditReport<'a> {
     audited: Vec<&'a DaemonSet>,

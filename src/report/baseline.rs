@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::layout::{self, TextLayout};
 use super::wording;
+use crate::common::text::{join_first, sanitize};
 use crate::config::without_digests;
-use crate::state::{Round, RoundSummary, Run, Verdict, deciding};
-use crate::text::{join_first, sanitize};
+use crate::journal::{Round, RoundSummary, Run, Verdict, deciding};
 
 /// With fewer, the normal approximation is poor, and only a huge change would show.
 const MIN_ROUNDS: usize = 8;

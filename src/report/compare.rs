@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::layout::TextLayout;
 use super::round_view::ComponentCondition::Updating;
 use super::{round_view, summary, wording};
+use crate::common::time::format_duration;
 use crate::faults;
-use crate::state::{Progress, Round, Run, Verdict};
-use crate::time::format_duration;
+use crate::journal::{Progress, Round, Run, Verdict};
 
 /// Each run comes with the heading of its column.
 pub fn compare(runs: &[(String, Run)]) -> String {

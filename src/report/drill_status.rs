@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::live::live;
 use super::wording;
-use crate::objects::Lease;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::Run;
-use crate::time::{between, format_time};
+use crate::cluster::objects::Lease;
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::time::{between, format_time};
+use crate::journal::Run;
 
 /// The lease's 20 s, and the 10 s by which a run's clock may be off unnoticed.
 const DEAD_AFTER: Duration = Duration::from_secs(30);

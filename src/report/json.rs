@@ -9,8 +9,8 @@ use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::seconds;
 use super::{layout, round_view, wording};
 use crate::faults;
-use crate::state;
-use crate::state::{
+use crate::journal;
+use crate::journal::{
     ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
 };
 
@@ -28,10 +28,10 @@ struct Report<'a> {
     started: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<Timestamp>,
-    unobserved: Vec<&'a state::UnobservedPeriod>,
+    unobserved: Vec<&'a journal::UnobservedPeriod>,
     totals: Totals<'a>,
     rounds: Vec<Round<'a>>,
-    history: Vec<state::RoundSummary>,
+    history: Vec<journal::RoundSummary>,
     #[serde(skip_serializing_if = "Option::is_none")]
     history_note: Option<String>,
 }
@@ -63,7 +63,7 @@ struct Round<'a> {
     #[serde(flatten)]
     sections: BTreeMap<&'a str, Vec<FaultJson<'a>>>,
     faults: Vec<ListedFault<'a>>,
-    holds: &'a [state::HoldPeriod],
+    holds: &'a [journal::HoldPeriod],
     outages: Vec<Outage<'a>>,
     checks: Vec<Check<'a>>,
     notes: &'a [String],
@@ -232,7 +232,7 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
     let round = view.round;
     let sections = faults::sections()
         .map(|(kind, it)| (it.key, round.faults_named(kind.name).map(fault).collect()));
-    let outage = |it: &'a state::Outage| Outage {
+    let outage = |it: &'a journal::Outage| Outage {
         probe: &it.probe,
         from: it.from,
         to: it.to,
@@ -241,7 +241,7 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
         counted: it.is_counted(),
         error: &it.error,
     };
-    let check = |it: &'a state::CheckResult| Check {
+    let check = |it: &'a journal::CheckResult| Check {
         id: it.kind.id(),
         name: &it.name,
         result: it.result,
@@ -278,7 +278,7 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
     }
 }
 
-fn listed_fault(fault: &state::FaultRecord) -> ListedFault<'_> {
+fn listed_fault(fault: &journal::FaultRecord) -> ListedFault<'_> {
     let (intent, end) = (&fault.intent, fault.end.as_ref());
     ListedFault {
         kind: fault.kind(),
@@ -297,7 +297,7 @@ fn listed_fault(fault: &state::FaultRecord) -> ListedFault<'_> {
     }
 }
 
-fn fault(fault: &state::FaultRecord) -> FaultJson<'_> {
+fn fault(fault: &journal::FaultRecord) -> FaultJson<'_> {
     let end = fault.end.as_ref().map(|end| &end.value);
     FaultJson {
         node: &fault.intent.node,

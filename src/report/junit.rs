@@ -4,9 +4,9 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::round_view::{ComponentCondition, ComponentView};
 use super::{round_view, wording};
-use crate::state::{Run, Verdict};
-use crate::text::{and_more, sanitize};
-use crate::time::format_time;
+use crate::common::text::{and_more, sanitize};
+use crate::common::time::format_time;
+use crate::journal::{Run, Verdict};
 
 /// This case fails exactly when the run did not pass, even if the failed check has been pruned.
 pub const VERDICT_CASE: &str = "[upheaval] The drill passes";

@@ -7,8 +7,8 @@ use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde::Serialize;
 
-use crate::state::ComponentStatus;
-use crate::text::{sanitize, truncate_to};
+use crate::common::text::{sanitize, truncate_to};
+use crate::journal::ComponentStatus;
 
 const WIDTH: usize = 100;
 static TERMINAL_WIDTH: AtomicUsize = AtomicUsize::new(usize::MAX);

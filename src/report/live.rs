@@ -1,8 +1,8 @@
 //! The few lines that a terminal shows while a run goes on.
 
 use super::wording;
-use crate::state::{Phase, Round, Run, latest};
-use crate::text::sanitize;
+use crate::common::text::sanitize;
+use crate::journal::{Phase, Round, Run, latest};
 
 const BAR_WIDTH: u64 = 24;
 

@@ -7,16 +7,16 @@ use tracing::Level;
 use super::round_view::ComponentCondition;
 use super::wording;
 use super::wording::{count, elapsed, quoting};
+use crate::common::text::sanitize;
+use crate::common::time::{between, format_duration, format_time};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::faults;
-use crate::state::{CheckId, Progress};
-use crate::state::{
+use crate::journal::{CheckId, Progress};
+use crate::journal::{
     CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord, INVENTORY_IS_LATE,
     JournalEntry, LegNumber, NodeState, OldAndNewPods, ProgramOutcome, Round, Run, RunHeader,
     Timestamped, Verdict,
 };
-use crate::text::sanitize;
-use crate::time::{between, format_duration, format_time};
 
 type Line = (Level, String);
 
@@ -124,7 +124,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::InventoryTaken(_) => warn(INVENTORY_IS_LATE),
         Event::InventoryChanged { changes } => {
             let changes = Vec::from_iter(changes.iter().map(ToString::to_string));
-            info(crate::text::join_first(&changes, 3, "; "))
+            info(crate::common::text::join_first(&changes, 3, "; "))
         }
         Event::Recovered { key } => info(format!("a problem from before the drill is gone: {key}")),
         Event::Noted { message } => info(message),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::state::Run;
+use crate::journal::Run;
 
 mod audit;
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::objects::{Metadata, is_our_manager};
+use crate::cluster::objects::{Metadata, is_our_manager};
+use crate::common::text::{and_more, join_first};
 use crate::targets::WrittenObject;
-use crate::text::{and_more, join_first};
 
 /// Tools that put their own values back: each with its field managers, and its labels or annotations.
 const RECONCILERS: [(&str, &[&str], &[&str]); 2] = [

@@ -2,15 +2,15 @@
 
 use super::schedule::scheduled_fault;
 use super::{layout, owners, time_limit, wording};
+use crate::cluster::snapshot::Snapshot;
+use crate::common::text::{join_first, sanitize};
+use crate::common::time::format_exact as exact;
+use crate::common::time::format_time;
 use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow, program_name};
 use crate::drill::Drill;
 use crate::faults::leg_named;
 use crate::faults::{ConfiguredFault, FaultMechanism, FaultTarget, MOST_IN_A_ROUND};
-use crate::snapshot::Snapshot;
-use crate::state::{RoundPlan, Run};
-use crate::text::{join_first, sanitize};
-use crate::time::format_exact as exact;
-use crate::time::format_time;
+use crate::journal::{RoundPlan, Run};
 
 pub struct ClusterDescription<'a> {
     pub server: &'a str,

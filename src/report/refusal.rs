@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::drill::Drill;
-use crate::state::{CheckId, CheckResult, Run, RunHeader, Verdict};
+use crate::journal::{CheckId, CheckResult, Run, RunHeader, Verdict};
 
 pub fn refused_run(drill: &Drill, simulated: Option<String>, why: &str, at: Timestamp) -> Run {
     let (id, name) = (CheckId::Named("preflight".to_owned()), "[upheaval] The preflight passes");

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::state::{
+use crate::common::time::between;
+use crate::journal::{
     CheckId, ComponentStatus, FaultRecord, Outage, PendingReason, Round, Run, Timestamped, latest,
 };
-use crate::time::between;
 
 /// A start and an end.
 pub type Period = (Timestamp, Timestamp);

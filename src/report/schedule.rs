@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{summary, wording};
+use crate::common::text::sanitize;
 use crate::config::{RollbackAt, exact_duration};
 use crate::drill::Schedule;
-use crate::state::{Direction, Round, Run, ScheduledFault, Verdict};
-use crate::text::sanitize;
+use crate::journal::{Direction, Round, Run, ScheduledFault, Verdict};
 
 pub const SCHEDULE_FILE: &str = "schedule.yaml";
 

@@ -6,12 +6,12 @@ use super::layout::TextLayout;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::{count, elapsed};
 use super::{round_view, wording};
+use crate::common::text::{and_more, truncate_to};
+use crate::common::time::{between, format_duration, format_time};
 use crate::faults::{self, LIST_KEY};
-use crate::state::{
+use crate::journal::{
     ComponentStatus, FaultRecord, RollbackPointTotals, Round, Run, RunTotals, Verdict,
 };
-use crate::text::{and_more, truncate_to};
-use crate::time::{between, format_duration, format_time};
 
 /// The most lines under one label. The report files have the rest.
 const MAX_LISTED: usize = 8;

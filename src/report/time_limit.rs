@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::round_view::sum;
+use crate::common::time::format_exact;
 use crate::drill::{Drill, rounds};
+use crate::journal::RoundPlan;
 use crate::platforms::openshift::pools::POOL;
-use crate::state::RoundPlan;
-use crate::time::format_exact;
 
 fn times(span: Duration, count: impl TryInto<u32>) -> Duration {
     span.saturating_mul(count.try_into().unwrap_or(u32::MAX))

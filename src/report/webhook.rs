@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use crate::common::text::{sanitize, truncate_to};
 use crate::config::{Webhook, WebhookFormat};
 use crate::drill::Drill;
-use crate::state::{CheckResult, Direction, Event, JournalEntry, Run, Verdict};
-use crate::text::{sanitize, truncate_to};
+use crate::journal::{CheckResult, Direction, Event, JournalEntry, Run, Verdict};
 
 /// Each event that this entry is, with its verdict and the check that decided that.
 fn events<'a>(

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::common::text::join_first;
+use crate::common::time::{between, format_duration};
 use crate::faults;
-use crate::state::{
+use crate::journal::{
     Direction, FaultRecord, OutageCause, Progress, RequestAnnotation, RollbackCause,
     RollbackTrigger, Round, Run, Verdict,
 };
-use crate::text::join_first;
-use crate::time::{between, format_duration};
 
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {

@@ -1,6 +1,6 @@
 //! State that the simulator's tasks share.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use parking_lot::{Mutex, MutexGuard};
 
 /// A mutex that ignores poisoning.
 #[derive(Default)]
@@ -12,6 +12,6 @@ impl<T> Shared<T> {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

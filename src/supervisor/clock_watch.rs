@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::session::{Session, SessionState};
-use crate::state::Phase;
+use crate::journal::Phase;
 
 const TICK: Duration = Duration::from_secs(2);
 /// After a shorter stall the watches resume where they were, and the probes account for it themselves.

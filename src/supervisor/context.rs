@@ -7,13 +7,13 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::view::RunView;
-use crate::clock::Clock;
-use crate::cluster::outside_world::OutsideWorld;
 use crate::cluster::{Api, ApiResult, hash_key, retry_for};
+use crate::common::clock::Clock;
 use crate::drill::Drill;
-use crate::journal::OutputFolder;
-use crate::program::{Invocation, ProgramLimits, ProgramOutput, STOP_GRACE};
-use crate::state::Direction;
+use crate::journal::Direction;
+use crate::journal::storage::OutputFolder;
+use crate::supervisor::outside_world::OutsideWorld;
+use crate::supervisor::program::{Invocation, ProgramLimits, ProgramOutput, STOP_GRACE};
 
 /// Everything that one process brings to a drill.
 #[derive(Clone)]

@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use super::admission::{UNDELIVERED, may_need_clean_up};
-use crate::journal::{self, OutputFolder};
-use crate::state::Run;
+use crate::journal::Run;
+use crate::journal::storage::{self, OutputFolder};
 
 /// Earlier formats leave no `UNDELIVERED`.
 const FIRST_FORMAT: u32 = 3;
@@ -24,7 +24,7 @@ pub fn delivered_end(disk: &dyn OutputFolder) -> Option<jiff::Timestamp> {
     if matches!(disk.read(UNDELIVERED), Ok(Some(_))) {
         return None;
     }
-    let run = Run::replay(&journal::read(disk).ok()?);
+    let run = Run::replay(&storage::read(disk).ok()?);
     let was_cut_short = run.header.format < FIRST_FORMAT && may_need_clean_up(disk);
     run.ended.filter(|_| !was_cut_short)
 }

@@ -11,17 +11,18 @@ use super::leftover_processes;
 use super::observers::Observers;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
-use super::{evidence_writer, output, render};
+use super::{evidence, output, render};
 use crate::checks::FetchedObjects;
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{cleanup, read, retry_for};
-use crate::deadline::API_OUTAGE_GRACE;
+use crate::cluster::snapshot::SourcePurpose;
+use crate::cluster::{read, retry_for};
 use crate::drill::rounds;
 use crate::drill::rounds::NextRound;
 use crate::drill::step::{BetweenRoundsInputs, Step, StepInputs};
 use crate::health;
-use crate::snapshot::SourcePurpose;
-use crate::state::{Event, Verdict};
+use crate::journal::deadline::API_OUTAGE_GRACE;
+use crate::journal::{Event, Verdict};
+use crate::supervisor::cleanup;
 
 /// A lease that cannot be renewed delays a verdict by no more than this.
 const MAX_WAIT_FOR_LEASE: Duration = Duration::from_secs(60);
@@ -116,7 +117,7 @@ impl Driver {
                 });
                 if round_ends {
                     self.fetched.clear();
-                    evidence_writer::until_written(session).await;
+                    evidence::writer::until_written(session).await;
                     leftover_processes::stop(session).await;
                     prune_and_write_reports(session);
                 }

@@ -8,8 +8,8 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::session::Session;
-use crate::deadline::API_OUTAGE_GRACE;
-use crate::snapshot::Snapshot;
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::targets::track::{Question, Queue, Tracker};
 use crate::targets::{Target, tracker_of};
 

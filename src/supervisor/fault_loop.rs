@@ -11,14 +11,15 @@ use super::fault_start::FaultStart;
 use super::helper_program::OnDrop;
 use super::leader;
 use super::session::{Session, SessionState};
-use crate::cluster::{fault_pod, write};
-use crate::effect::Write;
+use crate::cluster::effect::Write;
+use crate::common::time::after;
 use crate::faults;
 use crate::faults::ConfiguredFault;
 use crate::faults::step::{FaultMemory, FaultPod, FaultStep};
-use crate::hold::Hold;
-use crate::state::{Event, FaultEnd, FaultEvent, FaultRecord};
-use crate::time::after;
+use crate::health::hold::Hold;
+use crate::journal::{Event, FaultEnd, FaultEvent, FaultRecord};
+use crate::supervisor::fault_pod;
+use crate::supervisor::write;
 
 /// Some holds end with time, or show only in a fresh read.
 const RECHECK_EVERY: Duration = Duration::from_secs(5);

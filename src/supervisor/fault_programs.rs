@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use super::context::RunContext;
 use super::helper_program::{OnDrop, PreparedProgram};
 use super::session::Session;
-use crate::effect::FaultProgramRole;
+use crate::cluster::effect::FaultProgramRole;
+use crate::common::text::sanitize;
 use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_of};
-use crate::program::{Invocation, ProgramOutput, STOP_GRACE};
-use crate::state::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
-use crate::text::sanitize;
+use crate::journal::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
+use crate::supervisor::program::{Invocation, ProgramOutput, STOP_GRACE};
 
 /// The fault that a program is run for.
 pub struct FaultProgram<'a> {

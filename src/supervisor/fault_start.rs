@@ -10,19 +10,23 @@ use super::fault_programs::{self, FaultProgram};
 use super::helper_program::{OnDrop, PreparedProgram};
 use super::leader;
 use super::session::Session;
-use crate::cluster::{ApiError, Backoff, fault_pod, write};
-use crate::effect::FaultProgramRole;
-use crate::effect::{Effect, Write};
+use crate::cluster::effect::FaultProgramRole;
+use crate::cluster::effect::{Effect, Write};
+use crate::cluster::snapshot::Source;
+use crate::cluster::snapshot::SourcePurpose::{
+    Availability, FaultCandidates, FaultPods, WorkloadPods,
+};
+use crate::cluster::{ApiError, Backoff};
+use crate::common::time::after;
 use crate::faults::ConfiguredFault;
 use crate::faults::FaultVictim;
 use crate::faults::node_pod::FaultOrder;
 use crate::health;
-use crate::hold::Hold;
-use crate::snapshot::Source;
-use crate::snapshot::SourcePurpose::{Availability, FaultCandidates, FaultPods, WorkloadPods};
-use crate::state::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome, Round};
-use crate::state::{ProgramEnd, ProgramOutcome};
-use crate::time::after;
+use crate::health::hold::Hold;
+use crate::journal::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome, Round};
+use crate::journal::{ProgramEnd, ProgramOutcome};
+use crate::supervisor::fault_pod;
+use crate::supervisor::write;
 
 /// A fault that has not gone out this long after its read began needs another read.
 const MAX_READ_AGE: Duration = Duration::from_secs(8);

@@ -7,14 +7,16 @@ use tokio::time::timeout;
 use super::fault_programs;
 use super::helper_program::OnDrop;
 use super::session::Session;
-use crate::cluster::{fault_pod, retry_for, write};
+use crate::cluster::retry_for;
+use crate::common::text::sanitize;
+use crate::common::time::after;
 use crate::faults::node_pod::NodePodSettings;
 use crate::faults::{
     ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers, fault_of,
 };
-use crate::state::{Event, FaultEvent, FaultRecord};
-use crate::text::sanitize;
-use crate::time::after;
+use crate::journal::{Event, FaultEvent, FaultRecord};
+use crate::supervisor::fault_pod;
+use crate::supervisor::write;
 
 const POD_TIMEOUT: Duration = Duration::from_millis(1000);
 /// Within the 30 s that a pod has by default. A `heal` that takes longer goes on without us.

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use crate::cluster::lease;
-use crate::objects::Lease;
+use crate::cluster::objects::Lease;
 
 pub struct HeldLease {
     /// As this process took it, or took it back after a restore.

@@ -5,16 +5,17 @@ use std::time::Duration;
 use super::context::RunContext;
 use super::helper_program;
 use super::session::Session;
-use crate::cluster::{Api, etcd_leader, read};
+use crate::cluster::effect::FaultProgramRole;
+use crate::cluster::objects::{Collection, Lease, MetadataOnly, Pod};
+use crate::cluster::snapshot::Snapshot;
+use crate::cluster::{Api, read};
+use crate::common::redact::Redacted;
 use crate::config::quoted;
-use crate::effect::FaultProgramRole;
 use crate::faults::{ConfiguredFault, FaultTarget, node_of_host};
 use crate::health::topology::Topology;
-use crate::objects::{Collection, Lease, MetadataOnly, Pod};
 use crate::platforms::PlatformApi;
-use crate::program::{Invocation, ProgramOutput};
-use crate::redact::Redacted;
-use crate::snapshot::Snapshot;
+use crate::platforms::etcd_leader;
+use crate::supervisor::program::{Invocation, ProgramOutput};
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -7,11 +7,13 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::session::{Session, SessionState};
+use crate::cluster::objects::{Lease, OWN_NAMESPACE};
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{ApiError, Backoff, checkpoint, lease, read, write};
-use crate::objects::{Lease, OWN_NAMESPACE};
-use crate::snapshot::Snapshot;
-use crate::state::Event;
+use crate::cluster::snapshot::Snapshot;
+use crate::cluster::{ApiError, Backoff, lease, read};
+use crate::journal::Event;
+use crate::journal::checkpoint;
+use crate::supervisor::write;
 
 const RETRY_LIMIT: Duration = Duration::from_secs(2);
 

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 
 use super::session::Session;
-use crate::state::Event;
+use crate::journal::Event;
 
 /// A leg's program may leave its work to a child, so this waits for the end of the round.
 pub async fn stop(session: &Session) {

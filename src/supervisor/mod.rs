@@ -4,16 +4,20 @@
 //! Start at `run.rs`.
 
 mod admission;
+pub mod cleanup;
 mod clock_watch;
 mod context;
 pub mod delivery;
 mod driver;
-mod evidence_writer;
+mod events;
+mod evidence;
 mod expressions;
 mod fault_loop;
+mod fault_pod;
 mod fault_programs;
 mod fault_start;
 mod fault_stop;
+mod field_ownership;
 mod held_lease;
 mod helper_program;
 mod leader;
@@ -23,19 +27,23 @@ mod node_leases;
 mod notifier;
 mod observers;
 pub mod output;
+pub mod outside_world;
 mod own_status;
 mod persistence;
 mod probes;
+pub mod program;
 mod program_log;
 mod program_loop;
 mod render;
 mod request_writer;
 mod reset;
 mod run;
+pub mod serve;
 mod session;
 mod shutdown;
 mod view;
 mod watches;
+pub mod write;
 
 pub use self::admission::owed_heals;
 pub use self::context::*;

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::session::{Session, SessionState};
+use crate::cluster::snapshot::Source;
 use crate::faults::fault_of;
 use crate::faults::observe::{self, LeaseReading};
 use crate::health::control_plane;
-use crate::snapshot::Source;
-use crate::state::{Event, FaultEvent, NodeProblem};
+use crate::journal::{Event, FaultEvent, NodeProblem};
 
 /// For a fault that has nothing else to show that it acted before the upgrade converged.
 pub async fn watch_for_silence(session: Arc<Session>) {

@@ -11,13 +11,14 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::context::RunContext;
-use crate::cluster::{Api, ApiError, ApiRequest, events, retry_for};
+use crate::cluster::objects::Collection;
+use crate::cluster::{Api, ApiError, ApiRequest, retry_for};
+use crate::common::text::sanitize;
 use crate::config::Webhook;
 use crate::drill::Drill;
-use crate::objects::Collection;
+use crate::journal::{JournalEntry, Run};
 use crate::report;
-use crate::state::{JournalEntry, Run};
-use crate::text::sanitize;
+use crate::supervisor::events;
 
 const QUEUE_LENGTH: usize = 64;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use crate::journal::OutputFolder;
-use crate::objects::Collection;
-use crate::redact::RedactedObject;
+use crate::cluster::objects::Collection;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::redact::RedactedObject;
+use crate::journal::Run;
+use crate::journal::storage::OutputFolder;
 use crate::report;
-use crate::snapshot::Snapshot;
-use crate::state::Run;
 
 /// Each file's name and text.
 pub type OutputFiles = Vec<(String, String)>;

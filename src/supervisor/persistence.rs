@@ -6,10 +6,11 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::session::{Session, SessionState};
-use crate::cluster::checkpoint::Checkpoint;
-use crate::cluster::{ApiError, checkpoint};
-use crate::journal;
-use crate::state::checkpoint_entries;
+use crate::cluster::ApiError;
+use crate::journal::checkpoint;
+use crate::journal::checkpoint::Checkpoint;
+use crate::journal::checkpoint_entries;
+use crate::journal::storage;
 
 /// Lets a burst of entries, and a rollback request, go first.
 const BATCH_DELAY: Duration = Duration::from_millis(250);
@@ -50,7 +51,7 @@ impl Session {
         if done {
             return Ok(());
         }
-        let synced = timeout(SYNC_TIMEOUT, self.context.disk.sync(journal::FILE)).await;
+        let synced = timeout(SYNC_TIMEOUT, self.context.disk.sync(storage::FILE)).await;
         self.read(|state| match synced.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(()) => {
                 state.synced_seq = state.synced_seq.max(seq);

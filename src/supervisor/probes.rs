@@ -10,12 +10,12 @@ use tokio::time::{Instant, sleep_until};
 
 use super::context::RunContext;
 use super::session::Session;
+use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiError, ApiRequest, Connector};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED, Probe};
 use crate::drill::outage;
 use crate::drill::probe_samples::{ProbeSample, SampleQueue};
-use crate::objects::Collection;
-use crate::state::Event;
+use crate::journal::Event;
 
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);
 const FAST_INTERVAL: Duration = Duration::from_millis(100);

@@ -1,9 +1,9 @@
 //! The file in the output folder with what the target's programs printed.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use parking_lot::{Mutex, MutexGuard};
 
-use crate::journal::OutputFolder;
-use crate::program::ProgramOutput;
+use crate::journal::storage::OutputFolder;
+use crate::supervisor::program::ProgramOutput;
 
 const FILE: &str = "programs.log";
 /// Of earlier programs' output. The oldest goes first.
@@ -24,7 +24,7 @@ struct LogState {
 
 impl ProgramLog {
     fn lock(&self) -> MutexGuard<'_, LogState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Does not touch the disk, which must not delay a rollback.

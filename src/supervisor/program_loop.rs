@@ -11,12 +11,12 @@ use tokio::time::{sleep, timeout};
 use self::records::RecordKeeper;
 use super::render;
 use super::session::{Session, SessionState};
+use crate::cluster::objects::RenderedUpgrade;
+use crate::common::time::{format_duration, format_time};
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
-use crate::objects::RenderedUpgrade;
-use crate::program::{HeldProgram, ProgramHost, ProgramOutput};
-use crate::state::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
+use crate::journal::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
+use crate::supervisor::program::{HeldProgram, ProgramHost, ProgramOutput};
 use crate::targets::UpgradePrograms;
-use crate::time::{format_duration, format_time};
 
 const SAVE_LOG_EVERY: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_millis(250);

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::context::RunContext;
 use super::helper_program;
 use super::session::Session;
-use crate::objects::RenderedUpgrade;
-use crate::program::ProgramOutput;
+use crate::cluster::objects::RenderedUpgrade;
+use crate::supervisor::program::ProgramOutput;
 
 /// It may have to download a chart.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5 * 60);

@@ -5,14 +5,15 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::session::{Session, SessionState};
+use crate::cluster::effect::Write;
+use crate::cluster::snapshot::Source;
 use crate::cluster::watch::SourceUpdate;
-use crate::cluster::{ApiError, Backoff, write};
-use crate::deadline;
+use crate::cluster::{ApiError, Backoff};
+use crate::common::time::between;
 use crate::drill::step::{WriteFailure, WriteFailureStreak};
-use crate::effect::Write;
-use crate::snapshot::Source;
-use crate::state::Event;
-use crate::time::between;
+use crate::journal::Event;
+use crate::journal::deadline;
+use crate::supervisor::write;
 
 /// A rollback that was delayed for longer rests on a new read, if that can be had quickly.
 const MAX_READ_AGE: Duration = Duration::from_secs(5);

@@ -12,12 +12,12 @@ use super::notifier::{self, Notifier};
 use super::session::Session;
 use super::{admission, output};
 use crate::cluster::Api;
+use crate::common::text::sanitize;
+use crate::common::time::{between, format_time};
 use crate::drill::rounds;
-use crate::journal::Journal;
-use crate::program::{HeldProgram, Invocation, ProgramLimits, ProgramOutput};
-use crate::state::{Event, JournalEntry, ProgramEnd, ProgramOutcome, ProgramRun, Run};
-use crate::text::sanitize;
-use crate::time::{between, format_time};
+use crate::journal::storage::Journal;
+use crate::journal::{Event, JournalEntry, ProgramEnd, ProgramOutcome, ProgramRun, Run};
+use crate::supervisor::program::{HeldProgram, Invocation, ProgramLimits, ProgramOutput};
 
 const STOP_GRACE: Duration = Duration::from_secs(30);
 /// The cluster is broken, so the checkpoint may never be written. A signal waits for this.

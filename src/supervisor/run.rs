@@ -14,13 +14,13 @@ use super::session::{AdmittedRun, Session};
 use super::shutdown::BackgroundTasks;
 use super::view::ViewState;
 use super::{
-    admission, clock_watch, evidence_writer, expressions, fault_loop, lease_renewal, output,
-    own_status, persistence, program_loop, reset, shutdown,
+    admission, clock_watch, evidence, expressions, fault_loop, lease_renewal, output, own_status,
+    persistence, program_loop, reset, shutdown,
 };
 use crate::cluster::Api;
 
-use crate::journal::Journal;
-use crate::state::{Event, JournalEntry, Run};
+use crate::journal::storage::Journal;
+use crate::journal::{Event, JournalEntry, Run};
 
 pub enum RunOutcome {
     /// Ended, interrupted or superseded, with its reports written.
@@ -166,7 +166,7 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     session.load().await?;
     expressions::start(session, &mut tasks.observers).await;
     let driver = Driver::default();
-    tasks.observers.spawn(evidence_writer::run(session.clone()));
+    tasks.observers.spawn(evidence::writer::run(session.clone()));
     if !drill.listed_checks.is_empty() {
         tasks.observers.spawn(driver.observers.clone().run(session.clone()));
     }

@@ -1,10 +1,11 @@
 //! What the tasks of a running drill share. Every change goes through here, so the journal never lags
 //! behind the snapshot.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 use tokio::time::Instant;
@@ -16,16 +17,16 @@ use super::notifier::Notifier;
 use super::program_log::ProgramLog;
 use super::view::{LiveRun, ViewState};
 use crate::cluster::Api;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::time::between;
 use crate::drill::observe;
-use crate::evidence::Capture;
 use crate::faults::{ConfiguredFault, FaultSchedule};
-use crate::journal::Journal;
+use crate::journal::storage::Journal;
+use crate::journal::{CLOCKS_AGREE, CheckResult, Event, JournalEntry, Round, Run, Verdict};
 use crate::platforms::PlatformApi;
 use crate::report;
-use crate::snapshot::Snapshot;
-use crate::state::{CLOCKS_AGREE, CheckResult, Event, JournalEntry, Round, Run, Verdict};
+use crate::supervisor::evidence::Capture;
 use crate::targets::{Target, TargetStatus};
-use crate::time::between;
 
 /// Bounds the folder of a soak that goes on after failures.
 const MAX_ROUNDS_WITH_EVIDENCE: u64 = 10;
@@ -225,7 +226,7 @@ impl Session {
     }
 
     fn lock(&self) -> MutexGuard<'_, SessionState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Gives access to the state. It wakes the tasks only if the clock has jumped.

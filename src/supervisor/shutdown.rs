@@ -11,11 +11,13 @@ use super::leftover_processes;
 use super::notifier::{self, Notifier};
 use super::session::{Session, SessionState};
 use super::{output, program_loop, reset};
-use crate::cluster::checkpoint::Checkpoint;
-use crate::cluster::{ApiError, checkpoint, cleanup, lease, retry_for};
-use crate::deadline::API_OUTAGE_GRACE;
-use crate::state::{Event, record_entries};
-use crate::text::sanitize;
+use crate::cluster::{ApiError, lease, retry_for};
+use crate::common::text::sanitize;
+use crate::journal::checkpoint;
+use crate::journal::checkpoint::Checkpoint;
+use crate::journal::deadline::API_OUTAGE_GRACE;
+use crate::journal::{Event, record_entries};
+use crate::supervisor::cleanup;
 
 /// With the wait for a fault's pod, the waits on a signal add up to well under three seconds.
 const FAULT_LOOP_TIMEOUT: Duration = Duration::from_millis(600);

@@ -1,10 +1,12 @@
 //! A read-only look at the run, for the terminal and the HTTP routes.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
-use crate::serve::RunSource;
-use crate::state::Run;
-use crate::text::sanitize;
+use parking_lot::Mutex;
+
+use crate::common::text::sanitize;
+use crate::journal::Run;
+use crate::supervisor::serve::RunSource;
 
 #[derive(Clone, Default)]
 pub struct RunView(Arc<Mutex<ViewState>>);
@@ -25,7 +27,7 @@ pub(super) trait LiveRun: Send + Sync {
 
 impl RunView {
     pub(super) fn show(&self, shown: ViewState) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = shown;
+        *self.0.lock() = shown;
     }
 
     /// Says so once.
@@ -38,7 +40,7 @@ impl RunView {
     }
 
     fn shown(&self) -> ViewState {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.0.lock().clone()
     }
 
     pub fn with_run<T>(&self, look: impl FnOnce(&Run) -> T) -> Option<T> {

@@ -9,17 +9,17 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::session::{Session, SessionState};
+use crate::cluster::objects::Object;
 use crate::cluster::read::ObjectList;
 use crate::cluster::read::ReadConsistency::Consistent;
+use crate::cluster::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
 use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{ApiError, access_review, read, watch};
-use crate::deadline;
-use crate::deadline::API_OUTAGE_GRACE;
 use crate::drill::sources::{DrillSources, optional_reads, reads_new_in_format_3};
 use crate::health::sources::heartbeats;
-use crate::objects::Object;
-use crate::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
-use crate::state::Phase;
+use crate::journal::Phase;
+use crate::journal::deadline;
+use crate::journal::deadline::API_OUTAGE_GRACE;
 
 /// For one source in a read of several, so that a flaky API does not void the others.
 const RETRY_LIMIT: Duration = Duration::from_secs(1);

@@ -7,15 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::programs::{UpgradePrograms, program_status};
 use super::status::TargetStatus;
-use super::target::{PreflightFindings, Target, TargetKind, read_target};
+use super::target::{Target, TargetKind, read_target};
 use super::track::{self, Tracker};
+use crate::cluster::PreflightFindings;
+use crate::cluster::objects::Permission;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{
     AnyDuration, As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, Timeout, invalid,
     program_name, schema_of,
 };
-use crate::objects::Permission;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{Direction, Release, Round, RoundPlan};
+use crate::journal::{Direction, Release, Round, RoundPlan};
 
 pub static KIND: TargetKind = TargetKind {
     key: "command",

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::status::TargetStatus;
-use super::target::{CheckNames, PreflightFindings, Target, TargetKind};
+use super::target::{CheckNames, Target, TargetKind};
+use crate::cluster::PreflightFindings;
+use crate::cluster::objects::Permission;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
-use crate::objects::Permission;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{Round, RoundPlan};
+use crate::journal::{Round, RoundPlan};
 
 /// No key under `upgrade` selects it, so it is not among `TARGETS`.
 static KIND: TargetKind = TargetKind {

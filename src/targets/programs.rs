@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::status::{RequestStatus, TargetStatus};
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Collection, ObjectReference, RenderedUpgrade};
+use crate::cluster::snapshot::Source;
 use crate::config::DrillSettings;
-use crate::effect::Write;
-use crate::objects::{Collection, ObjectReference, RenderedUpgrade};
-use crate::snapshot::Source;
-use crate::state::{Direction, Event, ProgramOutcome, Round, RoundPlan};
+use crate::journal::{Direction, Event, ProgramOutcome, Round, RoundPlan};
 
 pub trait UpgradePrograms: Sync {
     /// Each program that has to exist, with the key that calls for it.

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::effect::Write;
-use crate::state::{ComponentStatus, OldAndNewPods, Progress, Release};
-use crate::text::join_first;
+use crate::cluster::effect::Write;
+use crate::common::text::join_first;
+use crate::journal::{ComponentStatus, OldAndNewPods, Progress, Release};
 
 #[derive(Debug, Clone, Default)]
 pub struct TargetStatus {

@@ -7,13 +7,14 @@ use serde_json::{Value, json};
 
 use super::programs::UpgradePrograms;
 use super::status::TargetStatus;
-use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings};
-use crate::effect::Write;
-use crate::objects::{
+use crate::cluster::PreflightFindings;
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{
     Collection, Metadata, Permission, WorkloadChange, WorkloadId, WorkloadObject,
 };
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{REQUEST_ANNOTATION, RequestAnnotation, Round, RoundPlan};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings};
+use crate::journal::{REQUEST_ANNOTATION, RequestAnnotation, Round, RoundPlan};
 
 /// The fixed facts about one kind of target.
 pub struct TargetKind {
@@ -173,25 +174,6 @@ pub fn read_target<T: Target + DeserializeOwned>(
     let mut target: T = upgrade.read()?;
     target.validate(upgrade)?;
     Ok(Arc::new(target))
-}
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct PreflightFindings {
-    /// The reasons to refuse the drill. Each gives the cause and the fix.
-    pub problems: Vec<String>,
-    /// What could not be checked, or is worth knowing.
-    pub notes: Vec<String>,
-}
-
-impl PreflightFindings {
-    pub(super) fn refuse(&mut self, problem: impl Into<String>) {
-        self.problems.push(problem.into());
-    }
-
-    pub fn extend(&mut self, other: Self) {
-        self.problems.extend(other.problems);
-        self.notes.extend(other.notes);
-    }
 }
 
 /// A patch of `spec` that also sets our annotation, and fails if the object has changed since.

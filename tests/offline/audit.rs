@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tempfile::tempdir;
 use upheaval::checks::audit::{DaemonSet, findings, platform_scope};
+use upheaval::cluster::snapshot::Snapshot;
 use upheaval::platforms::AuditScope;
 use upheaval::platforms::openshift::INFRASTRUCTURE;
-use upheaval::snapshot::Snapshot;
 
 use crate::place::{stdout, upheaval, write};
 use crate::report_story::{HOSTILE, assert_inert};

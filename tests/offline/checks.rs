@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
+use upheaval::journal::{CheckId, Phase, RollbackCause, Run, Verdict};
 use upheaval::sim::actors::kubelet::CRASH_MESSAGE;
 use upheaval::sim::request_failures::RequestFailure;
-use upheaval::state::{CheckId, Phase, RollbackCause, Run, Verdict};
 
 use crate::api_checks::{MERGE, call};
 use crate::harness::{Bench, Memory};
@@ -269,7 +269,7 @@ fn each_slip_in_a_check_is_refused() {
             "no check runs during",
         ),
     ] {
-        let message = upheaval::drill_file::parse(&format!("name: test\n{UPGRADE}{rest}"))
+        let message = upheaval::drill::file::parse(&format!("name: test\n{UPGRADE}{rest}"))
             .unwrap_err()
             .to_string();
         assert!(message.contains(words), "{words:?} is not in: {message}");

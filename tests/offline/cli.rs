@@ -127,7 +127,7 @@ fn a_finished_folder_of_an_earlier_format_owes_its_verdict_only_if_its_clean_up_
     let place = Place::with(SHORT);
     let nightly = "run drill.yaml --simulate --out a";
     assert_eq!(place.run(nightly).0, 0);
-    let format = format!("\"format\":{}", upheaval::state::FORMAT);
+    let format = format!("\"format\":{}", upheaval::journal::FORMAT);
     place.write(
         "a/journal.jsonl",
         &place.text("a/journal.jsonl").replacen(&format, "\"format\":2", 1),

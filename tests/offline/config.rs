@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use jiff::civil::{Weekday, time};
 use serde_json::Value;
+use upheaval::common::input;
 use upheaval::config::*;
 use upheaval::drill::Drill;
-use upheaval::drill_file::{DrillText, FlagOverrides, SCHEMA, load, parse};
+use upheaval::drill::file::{DrillText, FlagOverrides, SCHEMA, load, parse};
 use upheaval::faults::reboot::Reboot;
-use upheaval::input;
 
 const EVERY_KEY: &str = r#"
 apiVersion: upheaval/v1

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::tempdir;
-use upheaval::input::FileKind;
-use upheaval::{dump, input};
+use upheaval::cli::dump;
+use upheaval::common::input;
+use upheaval::common::input::FileKind;
 
 use crate::place::write;
 

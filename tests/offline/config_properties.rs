@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 use upheaval::config::{DrillFileError, DurationRange};
 use upheaval::drill::Drill;
-use upheaval::drill_file::{FlagOverrides, load, parse};
+use upheaval::drill::file::{FlagOverrides, load, parse};
 
 use crate::config::{schema_accepts, with};
 

@@ -1,6 +1,6 @@
 //! What a drill file is refused for, and what the message says.
 
-use upheaval::drill_file::parse;
+use upheaval::drill::file::parse;
 
 use crate::config::{schema_accepts, with};
 

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use upheaval::drill::Drill;
-use upheaval::drill_file::parse;
-use upheaval::state::{Direction, RoundPlan};
+use upheaval::drill::file::parse;
+use upheaval::journal::{Direction, RoundPlan};
 
 const COMMAND: &str = "  command: {run: [./up], undo: [./down]}\n";
 const TRACK: &str = "  track: [{kind: Deployment, namespace: shop}]\n";

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use sim_controls::Mishap;
 use tokio::time::sleep;
 use upheaval::cluster::control;
+use upheaval::journal::{CheckId, FaultOutcome, FaultRecord, Phase, Run, Verdict};
 use upheaval::sim::hooks::Impaired;
 use upheaval::sim::setup::Flavour;
-use upheaval::state::{CheckId, FaultOutcome, FaultRecord, Phase, Run, Verdict};
 
 use crate::harness::{Bench, Memory, Process, eventually};
 use crate::shorthand::*;
@@ -85,7 +85,7 @@ async fn every_kind_is_proven_in_turn_and_shown_in_each_report() {
     assert!(truth.faults.windows(2).all(|pair| pair[0].ended < Some(pair[1].began)));
     assert!(report["rounds"][0]["outages"].to_string().contains("our fault freeze on master-0"));
 
-    let metrics = upheaval::serve::metrics::encode(Some(Run::clone(&run))).unwrap();
+    let metrics = upheaval::supervisor::serve::metrics::encode(Some(Run::clone(&run))).unwrap();
     let [page, junit] = ["report.html", "junit.xml"].map(|it| folder.text(it).unwrap());
     for fault in faults {
         let [kind, name] = ["kind", "name"].map(|it| fault[it].as_str().unwrap());
@@ -394,7 +394,7 @@ fn slips_in_faults_are_refused_with_their_fix() {
         ),
     ] {
         let error =
-            upheaval::drill_file::parse(&format!("name: test\n{body}")).unwrap_err().to_string();
+            upheaval::drill::file::parse(&format!("name: test\n{body}")).unwrap_err().to_string();
         assert!(error.contains(words), "{body}: {error}");
     }
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sim_controls::Direction::{self, Rollback, Upgrade};
 use tokio::time::sleep;
+use upheaval::journal::{Phase, Run, Verdict};
 use upheaval::sim::setup::{Setup, WorkloadSeed};
-use upheaval::state::{Phase, Run, Verdict};
 
 use crate::harness::{Bench, Memory};
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use upheaval::objects::{Collection, OWN_NAMESPACE};
+use upheaval::cluster::objects::{Collection, OWN_NAMESPACE};
+use upheaval::journal::{CheckId, FaultOutcome, Run, Verdict};
 use upheaval::sim::hooks::RebootCause;
 use upheaval::sim::request_failures::RequestFailure;
 use upheaval::sim::setup::{Flavour, Setup, Topology};
-use upheaval::state::{CheckId, FaultOutcome, Run, Verdict};
 
 use crate::harness::{Bench, Memory, eventually};
 use crate::shorthand::{APP, QUICK, drilled, meddle, message, updated};

@@ -5,10 +5,10 @@ use std::time::Duration;
 use sim_controls::Direction;
 use tokio::time::sleep;
 use upheaval::cluster::control;
-use upheaval::objects::{ABORT_KEY, PAUSE_KEY};
+use upheaval::cluster::objects::{ABORT_KEY, PAUSE_KEY};
+use upheaval::common::time::format_time;
+use upheaval::journal::{Phase, Round, Run, Verdict};
 use upheaval::report;
-use upheaval::state::{Phase, Round, Run, Verdict};
-use upheaval::time::format_time;
 
 use crate::harness::{Bench, Memory, Process};
 use crate::shorthand::{APP, QUICK, admin, requests, updated};

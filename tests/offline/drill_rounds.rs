@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sim_controls::Direction;
 use tokio::time::sleep;
+use upheaval::journal::{CheckId, Phase, Verdict};
 use upheaval::platforms::openshift::{CLUSTER_OPERATORS, CLUSTER_VERSIONS};
 use upheaval::sim::setup::Payloads;
-use upheaval::state::{CheckId, Phase, Verdict};
 use upheaval::supervisor::Consent;
 
 use crate::harness::{Bench, Memory};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use upheaval::state::{Phase, Run, Verdict};
+use upheaval::journal::{Phase, Run, Verdict};
 
 use crate::api_checks::{MERGE, call};
 use crate::harness::{Bench, Memory};
@@ -113,7 +113,7 @@ fn what_is_too_large_whatever_the_object_is_a_mistake_in_the_file() {
         (format!("self{}", ".a".repeat(400)), "expression"),
     ] {
         let drill = format!("name: test\n{}", tracking(IS_TWO, &expression));
-        let error = upheaval::drill_file::parse(&drill).unwrap_err().to_string();
+        let error = upheaval::drill::file::parse(&drill).unwrap_err().to_string();
         assert!(error.contains(cause), "{expression}: {error}");
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use serde_json::Value;
-use upheaval::time::format_duration;
+use upheaval::common::time::format_duration;
 
 use crate::place::{Place, SHORT};
 use crate::shorthand::{APP, HALF_WAY};
@@ -242,7 +242,7 @@ fn a_chart_with_a_repeated_label_is_read_and_an_insights_archive_is_named_as_ski
 fn tokens_are_hidden_and_days_are_short() {
     let said = "denied sha256~Zm9v-_9 and sha256~x, but not sha256~ or @sha256:ab";
     let hidden = "denied [redacted] and [redacted], but not sha256~ or @sha256:ab";
-    assert_eq!(upheaval::redact::Redacted::new(said), hidden);
+    assert_eq!(upheaval::common::redact::Redacted::new(said), hidden);
     assert_eq!(
         [84, 24, 24 * 400].map(|hours| format_duration(Duration::from_hours(hours))),
         ["3d 12h", "1d", "400d"]

@@ -12,13 +12,14 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use upheaval::cli::simulation;
 use upheaval::cli::simulation::SimulatedWorld;
-use upheaval::clock::Clock;
+use upheaval::common::clock::Clock;
 use upheaval::drill::Drill;
-use upheaval::journal::OutputFolder;
+use upheaval::journal::Run;
+use upheaval::journal::storage;
+use upheaval::journal::storage::OutputFolder;
 use upheaval::sim::setup::{Scenario, Setup};
-use upheaval::state::Run;
+use upheaval::supervisor;
 use upheaval::supervisor::{Consent, RunContext, RunOutcome, RunView, StartRefusal, StopSignal};
-use upheaval::{journal, supervisor};
 
 /// Of simulated time. A test that waits this long would wait for ever.
 const PATIENCE: Duration = Duration::from_hours(12);
@@ -70,7 +71,7 @@ impl Memory {
     /// Keeps only this share of what the journal gained since its last sync, whole lines or not.
     pub fn cut_power(&self, share: f64) {
         let Contents { files, durable, .. } = &mut *self.contents();
-        if let Some(bytes) = files.get_mut(journal::FILE) {
+        if let Some(bytes) = files.get_mut(storage::FILE) {
             bytes.truncate(*durable + ((bytes.len() - *durable) as f64 * share) as usize);
         }
     }
@@ -103,7 +104,7 @@ impl OutputFolder for Opened {
         let mut contents = self.0.contents();
         contents.failure.map_or(Ok(()), Err)?;
         contents.files.insert(name.to_owned(), bytes.to_vec());
-        if name == journal::FILE {
+        if name == storage::FILE {
             contents.durable = bytes.len();
         }
         Ok(())
@@ -131,7 +132,7 @@ impl OutputFolder for Opened {
 
 /// `body` is a drill file from its fourth line on.
 pub fn drill(body: &str) -> Drill {
-    upheaval::drill_file::parse(&format!(
+    upheaval::drill::file::parse(&format!(
         "apiVersion: upheaval/v1\nkind: Drill\nname: test\n{body}"
     ))
     .unwrap_or_else(|error| panic!("{error}"))

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use sim_controls::Direction::{Rollback, Upgrade, Withdrawal};
 use tokio::time::sleep;
-use upheaval::cluster::cleanup::{self, CleanupScope};
-use upheaval::objects::{Collection, OLD_VALUES_SECRET, OWN_NAMESPACE};
+use upheaval::cluster::objects::{Collection, OLD_VALUES_SECRET, OWN_NAMESPACE};
+use upheaval::journal::{CheckId, Phase, Run, Verdict};
 use upheaval::platforms::openshift::CLUSTER_VERSIONS;
 use upheaval::sim::request_failures::RequestFailure;
-use upheaval::state::{CheckId, Phase, Run, Verdict};
+use upheaval::supervisor::cleanup::{self, CleanupScope};
 use upheaval::targets::release::leftover::{LeftoverRequest, leftover_request};
 
 use crate::harness::{Bench, Memory, eventually};

@@ -1,10 +1,10 @@
 //! Drills of enough workloads that they share their watches.
 
 use serde_json::json;
-use upheaval::cluster::checkpoint::{self, Checkpoint};
-use upheaval::objects::Collection;
+use upheaval::cluster::objects::Collection;
+use upheaval::journal::checkpoint::{self, Checkpoint};
+use upheaval::journal::{Event, Verdict, append_entries};
 use upheaval::sim::setup::Scenario;
-use upheaval::state::{Event, Verdict, append_entries};
 
 use crate::harness::{Bench, Memory};
 use crate::shorthand::*;
@@ -80,7 +80,8 @@ async fn a_checkpoint_too_large_for_a_config_map_is_compressed_and_read_back() {
     let written = Checkpoint::new("writer", 2000, entries);
     checkpoint::write(&api, &written, None).await.unwrap();
     let stored =
-        meddle(&bench, checkpoint::collection().get(upheaval::objects::CHECKPOINT_MAP)).await;
+        meddle(&bench, checkpoint::collection().get(upheaval::cluster::objects::CHECKPOINT_MAP))
+            .await;
     assert!(
         stored.to_string().len() < 100_000
             && checkpoint::read(&api).await.unwrap().unwrap().0 == written

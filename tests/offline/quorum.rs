@@ -6,18 +6,18 @@ use std::path::PathBuf;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use upheaval::guard;
-use upheaval::guard::{Footprint, OwnFaults};
+use upheaval::cluster::objects::Node;
+use upheaval::cluster::snapshot::{ReadError, Snapshot, Source, SourcePurpose};
+use upheaval::health::guard;
+use upheaval::health::guard::{Footprint, OwnFaults};
+use upheaval::health::hold::Hold;
 use upheaval::health::inventory;
 use upheaval::health::topology::Topology;
-use upheaval::hold::Hold;
-use upheaval::objects::Node;
+use upheaval::journal::{EtcdProblem, Inventory, NodeProblem};
 use upheaval::platforms::kubeadm::{ETCD_PODS, MASTER_ROLE};
 use upheaval::platforms::openshift::{
     ARBITER_ROLE, CLUSTER_OPERATORS, ETCD_BUDGET, ETCD_STATUS, MACHINE_CONFIG_POOLS,
 };
-use upheaval::snapshot::{ReadError, Snapshot, Source, SourcePurpose};
-use upheaval::state::{EtcdProblem, Inventory, NodeProblem};
 
 const NOW: &str = "2026-01-05T09:00:00Z";
 
@@ -53,7 +53,7 @@ pub fn etcd(members_degraded: bool, controller_degraded: bool) -> Value {
 fn dump(name: &str) -> Snapshot {
     let folder =
         PathBuf::from(env::var("UPHEAVAL_TEST_DATA").expect("UPHEAVAL_TEST_DATA is not set"));
-    let objects = upheaval::dump::read(&[folder.join("dumps").join(name)], |_| true)
+    let objects = upheaval::cli::dump::read(&[folder.join("dumps").join(name)], |_| true)
         .unwrap()
         .values()
         .collect::<Vec<_>>();

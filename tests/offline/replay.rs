@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use upheaval::drill::file::{DrillText, load_schedule};
 use upheaval::drill::{Drill, Schedule};
-use upheaval::drill_file::{DrillText, load_schedule};
-use upheaval::state::{Direction, Run, Verdict};
+use upheaval::journal::{Direction, Run, Verdict};
 
 use crate::harness::{Bench, Memory, drill};
 use crate::shorthand::*;

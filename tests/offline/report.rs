@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
+use upheaval::journal::{CheckResult, *};
 use upheaval::report;
-use upheaval::state::{CheckResult, *};
 
 use crate::report_story::*;
 

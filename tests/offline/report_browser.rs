@@ -8,8 +8,8 @@ use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use upheaval::state::{Run, Verdict};
-use upheaval::text::sanitize;
+use upheaval::common::text::sanitize;
+use upheaval::journal::{Run, Verdict};
 
 use crate::report_story::{HOSTILE, Story, file, hostile};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use tempfile::tempdir;
-use upheaval::state::Verdict;
+use upheaval::journal::Verdict;
 
 use crate::place::{stdout, upheaval, write};
 use crate::report_story::Story;

@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use upheaval::config::{API_PROBE_NEW, API_PROBE_REUSED};
+use upheaval::journal::{Release, *};
 use upheaval::report;
-use upheaval::state::{Release, *};
 
 /// Markup, a way out of every context, terminal escapes and characters that XML forbids.
 pub const HOSTILE: &str = "</script><img src=x onerror=\"document.title='broken'\">]]><!-- &amp; \

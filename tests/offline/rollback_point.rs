@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sim_controls::Direction::{self, Rollback, Upgrade};
 use tokio::time::sleep;
-use upheaval::state::{CheckId, RollbackCause, Run, Verdict};
+use upheaval::journal::{CheckId, RollbackCause, Run, Verdict};
 
 use crate::harness::{Bench, Memory};
 use crate::shorthand::{assert_ended, message, seconds, upgrading};

@@ -7,11 +7,11 @@ use futures::future::BoxFuture;
 use kube::client::Body;
 use serde_json::{Value, json};
 use upheaval::cluster::exec::{self, PodCommand};
+use upheaval::cluster::objects::FailedCreateEvent;
+use upheaval::cluster::snapshot::Source;
 use upheaval::cluster::watch::{self, SourceUpdate};
 use upheaval::cluster::{Api, ApiRequest, Connector};
-use upheaval::objects::FailedCreateEvent;
-use upheaval::redact::{self, Redacted};
-use upheaval::snapshot::Source;
+use upheaval::common::redact::{self, Redacted};
 
 use crate::planted_secrets::Planter;
 

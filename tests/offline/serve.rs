@@ -9,8 +9,8 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
-use upheaval::serve::{RunSource, serve};
-use upheaval::state::{Run, Verdict};
+use upheaval::journal::{Run, Verdict};
+use upheaval::supervisor::serve::{RunSource, serve};
 
 use crate::report_story::Story;
 

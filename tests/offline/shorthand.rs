@@ -8,7 +8,7 @@ use serde_json::Value;
 use sim_controls::Direction::{Rollback, Upgrade};
 use sim_controls::{Direction, Sim};
 use upheaval::cluster::{Api, ApiRequest};
-use upheaval::state::{CheckId, Phase, Run, Verdict};
+use upheaval::journal::{CheckId, Phase, Run, Verdict};
 
 use crate::harness::{Bench, Memory};
 

@@ -9,7 +9,7 @@ use rand::seq::index::sample;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 use tempfile::tempdir;
-use upheaval::shrink::{Search, Try, TryResult};
+use upheaval::cli::shrink::{Search, Try, TryResult};
 
 use crate::place::{BINARY, isolated, stdout};
 

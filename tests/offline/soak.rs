@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use sim_controls::Sim;
 use upheaval::cli::simulation;
-use upheaval::cluster::checkpoint;
+use upheaval::journal::checkpoint;
+use upheaval::journal::{Phase, Run, Verdict};
 use upheaval::sim::setup::{Scenario, Setup};
-use upheaval::state::{Phase, Run, Verdict};
 
 use crate::harness::{Bench, Memory, Process, drill};
 use crate::shorthand::admin;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sim_controls::Direction::{Rollback, Upgrade};
 use tokio::time::{Instant, sleep};
-use upheaval::state::{CheckId, FaultOutcome, Phase, Verdict};
+use upheaval::journal::{CheckId, FaultOutcome, Phase, Verdict};
 
 use crate::harness::{Bench, Memory, drill};
 use crate::shorthand::{assert_passed, leftovers, requests, seconds, upgrading};
@@ -141,7 +141,7 @@ async fn a_full_or_read_only_disk_stops_reboots_and_says_so_but_lets_the_rollbac
         assert_eq!(folder.report()["rounds"][0]["holds"][0]["reason"], "cannot-record");
         let journal = folder.text("journal.jsonl").unwrap();
         assert!(journal.contains(&format!("cannot write to the-folder: {failure}")));
-        assert!(upheaval::journal::parse(journal.as_bytes()).is_ok());
+        assert!(upheaval::journal::storage::parse(journal.as_bytes()).is_ok());
     }
 }
 

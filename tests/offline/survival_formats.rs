@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use sim_controls::Mishap;
-use upheaval::cluster::{Api, checkpoint, write};
-use upheaval::objects::OWN_NAMESPACE;
+use upheaval::cluster::Api;
+use upheaval::cluster::objects::OWN_NAMESPACE;
+use upheaval::journal::checkpoint;
+use upheaval::journal::{FaultOutcome, Verdict};
 use upheaval::platforms::openshift::CLUSTER_VERSION;
-use upheaval::state::{FaultOutcome, Verdict};
+use upheaval::supervisor::write;
 
 use crate::harness::{Bench, Memory};
 use crate::shorthand::{assert_ended, assert_passed};
@@ -124,8 +126,8 @@ fn a_drill_stores_just_the_settings_that_format_1_stored_for_it() {
 mod format_2 {
     use std::fs;
 
+    use upheaval::cluster::objects::{Collection, MetadataOnly};
     use upheaval::cluster::read;
-    use upheaval::objects::{Collection, MetadataOnly};
     use upheaval::platforms::openshift::{CLUSTER_OPERATORS, MACHINE_CONFIG_POOLS};
 
     use super::*;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use sim_controls::Direction::{Rollback, Upgrade};
 use tokio::time::sleep;
-use upheaval::cluster::checkpoint;
 use upheaval::cluster::lease::{LeaseStatus, LeaseWatcher};
-use upheaval::journal;
-use upheaval::objects::Lease;
+use upheaval::cluster::objects::Lease;
+use upheaval::journal::checkpoint;
+use upheaval::journal::storage;
+use upheaval::journal::{Event, JournalEntry, Phase, Run, Verdict, checkpoint_entries};
 use upheaval::sim::request_failures::RequestFailure;
-use upheaval::state::{Event, JournalEntry, Phase, Run, Verdict, checkpoint_entries};
 
 use crate::harness::Memory;
 use crate::shorthand::{APP, assert_passed, leftovers, meddle, requests, seconds, upgrading};
@@ -177,7 +177,7 @@ async fn a_verdict_yields_to_a_standby_that_is_a_round_further() {
 async fn a_void_verdict_stays_void_in_the_checkpoint() {
     let folder = Memory::default();
     bench(APP).await.start(&folder).run().await;
-    let mut entries = journal::parse(folder.text(journal::FILE).unwrap().as_bytes()).unwrap();
+    let mut entries = storage::parse(folder.text(storage::FILE).unwrap().as_bytes()).unwrap();
     let ended = |entries: &[JournalEntry]| {
         Run::replay(&checkpoint_entries(&Run::replay(entries), entries, false)).ended.is_some()
     };
@@ -214,7 +214,8 @@ async fn a_folder_still_rolls_back_an_upgrade_whose_checkpoint_was_deleted() {
     let first = bench.start(&folder);
     first.until(upgrading).await;
     drop(first);
-    meddle(&bench, checkpoint::collection().delete(upheaval::objects::CHECKPOINT_MAP)).await;
+    meddle(&bench, checkpoint::collection().delete(upheaval::cluster::objects::CHECKPOINT_MAP))
+        .await;
     assert_passed(&*bench.start(&folder).run().await, &bench.sim);
 }
 

@@ -2,8 +2,8 @@
 
 use sim_controls::Direction;
 use upheaval::cluster::control;
+use upheaval::journal::{CheckId, Phase, Verdict};
 use upheaval::sim::request_failures::RequestFailure;
-use upheaval::state::{CheckId, Phase, Verdict};
 
 use crate::harness::{Bench, Memory, eventually};
 use crate::shorthand::{APP, admin, assert_passed, leftovers, requests, seconds, upgrading};

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use upheaval::guard::OwnFaults;
+use upheaval::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use upheaval::health::guard::OwnFaults;
 use upheaval::health::{control_plane, inventory};
+use upheaval::journal::Verdict;
 use upheaval::platforms;
 use upheaval::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
 use upheaval::sim::setup::{Flavour, Topology};
-use upheaval::snapshot::{Snapshot, Source, SourcePurpose};
-use upheaval::state::Verdict;
 
 use crate::harness::{Bench, Memory};
 use crate::quorum::{condition, may_reboot, set};

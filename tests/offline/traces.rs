@@ -5,15 +5,15 @@ use std::{env, fs};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use upheaval::cluster::effect::Write;
+use upheaval::cluster::snapshot::Snapshot;
+use upheaval::common::time::after;
 use upheaval::drill::step::{Step, StepInputs};
 use upheaval::drill::{Drill, observe, rounds};
-use upheaval::effect::Write;
-use upheaval::platforms::openshift::{CLUSTER_OPERATORS, CLUSTER_VERSION};
-use upheaval::snapshot::Snapshot;
-use upheaval::state::{
+use upheaval::journal::{
     CheckId, Direction, Event, JournalEntry, REQUEST_ANNOTATION, Round, Run, RunHeader, Verdict,
 };
-use upheaval::time::after;
+use upheaval::platforms::openshift::{CLUSTER_OPERATORS, CLUSTER_VERSION};
 
 const OLD: &str = "registry.example/release@sha256:c4988c3b6cd2b68a3c9ef82152fe2cd2b8594f445ae6fd87430f11c1849be92c";
 const NEW: &str = "registry.example/release@sha256:36a138e3d72c8194e1c233d62af638989da4c46612be07843a712a5604698c5a";
@@ -39,7 +39,7 @@ struct Replay {
 impl Replay {
     fn new(settings: &str) -> Self {
         let drill =
-            upheaval::drill_file::parse(&format!("name: trace\naudit: off\n{settings}")).unwrap();
+            upheaval::drill::file::parse(&format!("name: trace\naudit: off\n{settings}")).unwrap();
         let mut replay = Self {
             drill,
             run: Run::default(),

@@ -3,10 +3,10 @@
 use serde_json::Value;
 use sim_controls::Sim;
 use upheaval::cli::simulation;
-use upheaval::cluster::checkpoint;
+use upheaval::journal::checkpoint;
+use upheaval::journal::{RoundSummary, Run, Verdict};
 use upheaval::report::{BaselineComparison, BaselineResult, summary, webhook_bodies};
 use upheaval::sim::setup::Scenario;
-use upheaval::state::{RoundSummary, Run, Verdict};
 
 use crate::harness::{Bench, Memory, drill};
 use crate::report_story::Story;
@@ -63,7 +63,7 @@ async fn after_a_resume_from_the_checkpoint_the_history_begins_there_and_says_so
     let run = bench.start(&first).run().await;
     assert_eq!(numbers(&first.report()), [1, 2, 3, 6, 7]);
     assert!(summary(&run, upheaval::report::Detail::Brief).contains("lacks 2 rounds"));
-    let metrics = upheaval::serve::metrics::encode(Some(Run::clone(&run))).unwrap();
+    let metrics = upheaval::supervisor::serve::metrics::encode(Some(Run::clone(&run))).unwrap();
     for series in [
         "upgrade_seconds_count 7",
         "rollback_seconds_count 7",

@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sim_controls::Mishap;
 use tokio::time::sleep;
-use upheaval::objects::Collection;
+use upheaval::cluster::objects::Collection;
+use upheaval::journal::{Phase, Run, Verdict};
 use upheaval::platforms::openshift::CLUSTER_OPERATORS;
 use upheaval::sim::setup::{Flavour, Setup};
-use upheaval::state::{Phase, Run, Verdict};
 use upheaval::supervisor::{Consent, RunOutcome};
 
 use crate::harness::{Bench, Memory};

@@ -3,9 +3,9 @@
 use serde_json::json;
 use sim_controls::{Direction, Mishap};
 use tokio::time::sleep;
-use upheaval::objects::Collection;
+use upheaval::cluster::objects::Collection;
+use upheaval::journal::{CheckId, OutageCause, Verdict};
 use upheaval::sim::setup::WorkloadSeed;
-use upheaval::state::{CheckId, OutageCause, Verdict};
 
 use crate::harness::{Bench, Memory};
 use crate::shorthand::*;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
+use upheaval::journal::{CheckId, Phase, Run, Verdict};
 use upheaval::sim::request_failures::RequestFailure;
 use upheaval::sim::setup::Flavour;
-use upheaval::state::{CheckId, Phase, Run, Verdict};
 
 use crate::harness::{Bench, Memory};
 use crate::shorthand::*;

@@ -8,7 +8,7 @@ use super::history::{Anomaly, History, Promise};
 use crate::checks::listed::{ListedCheck, Observation};
 use crate::checks::listed_result::listed_result;
 use crate::faults;
-use crate::state::{
+use crate::journal::{
     CheckResult, READS_ARE_FRESH, Round, Verdict, WATCHES_ARE_COMPLETE, WRITES_SURVIVE,
 };
 

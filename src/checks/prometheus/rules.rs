@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::checks::listed::AlertFilter;
-use crate::objects::{lenient_time, nullable};
-use crate::redact::Redacted;
-use crate::text::join_first;
+use crate::cluster::objects::{lenient_time, nullable};
+use crate::common::redact::Redacted;
+use crate::common::text::join_first;
 
 /// A slow group skips a turn, and the clock of Thanos is not that of the Prometheus behind it.
 const LATENESS_SECONDS: f64 = 30.0;

@@ -7,10 +7,10 @@ use super::compare::Differences;
 use super::scope::RecordScope;
 use crate::checks::listed::{ListedCheck, Observation};
 use crate::checks::listed_result::listed_result;
+use crate::cluster::objects::Permission;
+use crate::common::text::{join_first, truncate};
 use crate::config::{DrillSettings, Field, KeyError};
-use crate::objects::Permission;
-use crate::state::{Event, Verdict};
-use crate::text::{join_first, truncate};
+use crate::journal::{Event, Verdict};
 
 pub const ID: &str = "state-is-restored";
 
@@ -80,6 +80,8 @@ impl Differences {
         ];
         let lines =
             lists.into_iter().flat_map(|(word, list)| list.iter().map(move |it| (word, it)));
-        lines.map(|(word, line)| format!("{word}: {}\n", crate::text::sanitize(line))).collect()
+        lines
+            .map(|(word, line)| format!("{word}: {}\n", crate::common::text::sanitize(line)))
+            .collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::record::{ListRecord, ObjectRecord, StateRecord};
-use crate::text::join_first;
+use crate::common::text::join_first;
 
 /// What the server gives a Service anew each time that it is created.
 const ALLOCATED: [&str; 3] = ["spec.clusterIP", "spec.ports", "spec.healthCheckNodePort"];

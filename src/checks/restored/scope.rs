@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::cluster::objects::OWNER_LABEL;
 use crate::config::{AnyObjectName, As, DnsLabel, KindName, unordered};
-use crate::objects::OWNER_LABEL;
 
 /// The cluster-wide kinds that upgrades change.
 const CLUSTER_WIDE: [(&str, &str); 5] = [

@@ -8,14 +8,14 @@ use super::subject::Subject;
 use super::tries::{TryRunner, try_folder};
 use crate::cli::command::{CommandError, CommandResult, print};
 use crate::cli::report::replay;
+use crate::cli::shrink::{RECORD_FILE, Search, ShrinkRecord, Try};
 use crate::cli::{signals, terminal};
-use crate::journal;
+use crate::common::text::sanitize;
+use crate::common::time::{between, format_duration};
+use crate::journal::storage;
+use crate::journal::{CheckId, Run};
 use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::replay_command;
-use crate::shrink::{RECORD_FILE, Search, ShrinkRecord, Try};
-use crate::state::{CheckId, Run};
-use crate::text::sanitize;
-use crate::time::{between, format_duration};
 
 fn search<'a>(args: &ShrinkArgs, record: &'a ShrinkRecord) -> Search<'a> {
     Search { faults: record.faults, repeats: args.tries.into(), tries: &record.tries }
@@ -55,7 +55,7 @@ fn keep_trying(
         // An earlier process may have begun this try, with other faults if --tries has changed since.
         let begun = record.under_way.clone().filter(|_| {
             subject.scenario.is_none()
-                && subject.out.join(try_folder(number)).join(journal::FILE).exists()
+                && subject.out.join(try_folder(number)).join(storage::FILE).exists()
         });
         let Some(faults) = begun.clone().or(plan.first().cloned()) else {
             return Ok(if so_far.best().is_some() { 0 } else { 4 });

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::subject::Subject;
 use super::tries::try_folder;
+use crate::cli::shrink::{Search, Try, TryResult};
+use crate::common::text::sanitize;
+use crate::common::time::format_duration;
 use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::scheduled_fault;
 use crate::report::wording::count;
-use crate::shrink::{Search, Try, TryResult};
-use crate::text::sanitize;
-use crate::time::format_duration;
 
 fn faults_of(subject: &Subject, faults: &[usize]) -> String {
     match subject.schedule.faults.len() {

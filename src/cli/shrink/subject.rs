@@ -10,18 +10,18 @@ use super::args::ShrinkArgs;
 use crate::cli::command::{CommandError, CommandResult};
 use crate::cli::drill_args::load_schedule;
 use crate::cli::report::replay;
+use crate::cli::shrink::{RECORD_FILE, RECORD_FORMAT, ShrinkRecord};
+use crate::common::input::name_of;
 use crate::config::digest;
 use crate::drill::{Drill, Schedule};
-use crate::input::name_of;
-use crate::journal::{self, DiskFolder, OutputFolder};
+use crate::journal::storage::{self, DiskFolder, OutputFolder};
 use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::{failed_round, schedule_text};
-use crate::shrink::{RECORD_FILE, RECORD_FORMAT, ShrinkRecord};
 use crate::sim::setup::Scenario;
 
-use crate::drill_file::{is_compared, public_settings};
+use crate::common::time::between;
+use crate::drill::file::{is_compared, public_settings};
 use crate::supervisor::output;
-use crate::time::between;
 
 pub struct Subject {
     pub drill: Drill,
@@ -115,7 +115,7 @@ impl Subject {
             .read(RECORD_FILE)
             .map_err(|error| refuse(&format!("cannot be read ({error})")))?;
         let Some(stored) = stored else {
-            if [journal::FILE, SCHEDULE_FILE, "tries"].iter().any(|it| self.out.join(it).exists()) {
+            if [storage::FILE, SCHEDULE_FILE, "tries"].iter().any(|it| self.out.join(it).exists()) {
                 return Err(refuse("holds the files of something else"));
             }
             return Ok(ShrinkRecord {

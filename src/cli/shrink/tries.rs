@@ -9,13 +9,13 @@ use crate::cli::command::{CommandError, CommandResult};
 use crate::cli::launch::{Launch, LaunchResult, refusal_error};
 use crate::cli::signals::SignalHandlers;
 use crate::cli::terminal::{self, LogFormat};
-use crate::cluster::outside_world::Connection;
-use crate::journal::DiskFolder;
+use crate::common::text::sanitize;
+use crate::journal::Run;
+use crate::journal::storage::DiskFolder;
 use crate::report::SCHEDULE_FILE;
 use crate::sim::setup::Scenario;
-use crate::state::Run;
+use crate::supervisor::outside_world::Connection;
 use crate::supervisor::{Consent, RunOutcome, StartRefusal, StopSignal};
-use crate::text::sanitize;
 
 const ASK_AGAIN_EVERY: Duration = Duration::from_secs(5);
 

@@ -8,7 +8,7 @@ use kube::config::{AuthInfo, KubeconfigError, LoadDataError};
 use secrecy::ExposeSecret;
 use tower::BoxError;
 
-use crate::text::sanitize;
+use crate::common::text::sanitize;
 
 pub(super) const FRESH_COPY: &str = "log in again, or get a fresh copy of the kubeconfig";
 pub(super) const LOG_IN_AGAIN: &str = "log in again, and check that `kubectl version` works";

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use kube::config::{AuthInfo, Kubeconfig};
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::errors::{LoadError, refuse};
 use super::proxy::EnvLookup;
-use crate::input::{FileKind, InputError, documents, name_of, read_text};
+use crate::common::input::{FileKind, InputError, documents, name_of, read_text};
 
 /// A pipe can be read only once, and the kubeconfig is loaded again after a 401.
 static PIPED: Mutex<BTreeMap<PathBuf, Vec<Kubeconfig>>> = Mutex::new(BTreeMap::new());
@@ -56,7 +56,7 @@ fn paths(named: Option<&Path>, env: EnvLookup) -> Result<Vec<PathBuf>, LoadError
 }
 
 fn read(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
-    let mut piped = PIPED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut piped = PIPED.lock();
     if let Some(documents) = piped.get(path) {
         return Ok(documents.clone());
     }

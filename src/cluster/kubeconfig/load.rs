@@ -9,8 +9,8 @@ use secrecy::ExposeSecret;
 use super::errors::{LoadError, refuse};
 use super::proxy::{EnvLookup, proxy_in};
 use super::{errors, files, proxy};
-use crate::input;
-use crate::redact;
+use crate::common::input;
+use crate::common::redact;
 
 #[derive(Debug, Clone, Default)]
 pub struct KubeconfigFlags {

@@ -4,7 +4,7 @@
 
 use std::io::{self, Write};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -12,14 +12,15 @@ use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
 use jiff::Timestamp;
 use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
 use super::errors::{LOG_IN_AGAIN, LoadError, bad_token, refuse};
-use crate::redact::{self, Redacted};
-use crate::time::between;
+use crate::common::redact::{self, Redacted};
+use crate::common::time::between;
 
 /// A plugin may wait for a person to log in, but must not hang a drill.
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(55);
@@ -72,7 +73,7 @@ impl CachedCredential {
 
 impl CredentialPlugin {
     fn state(&self) -> MutexGuard<'_, Option<CachedCredential>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     fn is_due(&self) -> bool {

@@ -6,18 +6,20 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::settle;
-use crate::deadline::worst_read_error;
+use crate::cluster::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, Node, PAUSE_KEY};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::text::join_first;
 use crate::drill::definition::Drill;
+use crate::faults;
 use crate::health::inventory;
 use crate::health::topology::Topology;
-use crate::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, Node, PAUSE_KEY};
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{
+use crate::journal::deadline;
+use crate::journal::deadline::worst_read_error;
+use crate::journal::{
     ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, Round, Run, latest,
 };
+use crate::platforms;
 use crate::targets::{NodePoolsStatus, RequestStatus, Target, TargetStatus};
-use crate::text::join_first;
-use crate::{deadline, faults, platforms};
 
 /// A watch that resumes sooner misses nothing, and says nothing against the cluster.
 const BRIEF_READ_ERROR: Duration = Duration::from_secs(10);

@@ -1,13 +1,14 @@
 //! What begins and what breaks the settle period.
 
-use crate::deadline::worst_read_error;
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::text::{join_first, truncate};
+use crate::health;
 use crate::health::sources::first_awaited;
 use crate::health::workloads;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{Event, Round, Run, UpgradeLeg, latest};
+use crate::journal::deadline;
+use crate::journal::deadline::worst_read_error;
+use crate::journal::{Event, Round, Run, UpgradeLeg, latest};
 use crate::targets::TargetStatus;
-use crate::text::{join_first, truncate};
-use crate::{deadline, health};
 
 fn affects_health(source: &Source) -> bool {
     use SourcePurpose::{

@@ -6,15 +6,15 @@ use jiff::Timestamp;
 
 use super::inputs::{Step, went_backwards};
 use crate::checks::not_aborted;
-use crate::deadline;
-use crate::deadline::DeadlineStatus;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::text::join_first;
+use crate::common::time::{after, format_duration};
 use crate::drill::definition::Drill;
 use crate::drill::rounds::NextRound;
 use crate::drill::{preflight, rounds};
-use crate::snapshot::Snapshot;
-use crate::state::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, hop_of};
-use crate::text::join_first;
-use crate::time::{after, format_duration};
+use crate::journal::deadline;
+use crate::journal::deadline::DeadlineStatus;
+use crate::journal::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, hop_of};
 
 const MAX_RENDERING_AGE: Duration = Duration::from_secs(60);
 

@@ -2,7 +2,7 @@
 
 use super::inputs::{Step, StepInputs};
 use crate::checks::{CheckInputs, Moment};
-use crate::state::Event;
+use crate::journal::Event;
 
 impl StepInputs<'_> {
     pub(super) fn end_checks(&self) -> Option<Step> {

@@ -5,14 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs};
+use crate::common::time::{between, format_duration, format_time};
 use crate::config::API_PROBE_NEW;
 use crate::drill::stall;
-use crate::state::{
+use crate::journal::{
     CheckId, CheckResult, Direction, Event, LegNumber, RollbackCause, Timestamped, UpgradeLeg,
     Verdict,
 };
 use crate::targets::RequestStatus;
-use crate::time::{between, format_duration, format_time};
 
 /// How long after the API's return the watches may take to bring what they missed.
 const WATCH_CATCH_UP: Duration = Duration::from_secs(15);

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::inputs::{Step, StepInputs, went_backwards};
 use crate::checks::{Moment, rollback_point};
+use crate::cluster::effect::Write;
 use crate::config::OnFailure;
 use crate::drill::preflight;
-use crate::effect::Write;
 use crate::faults::fault_of;
-use crate::state::{
+use crate::journal::{
     CheckId, Direction, Event, FaultEnd, LegNumber, RollbackCause, RollbackTrigger, UpgradeLeg,
     Verdict, is_named,
 };

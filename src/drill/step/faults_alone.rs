@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::inputs::{Step, StepInputs};
-use crate::state::{CheckId, Event, UpgradeLeg, Verdict};
-use crate::time::format_duration;
+use crate::common::time::format_duration;
+use crate::journal::{CheckId, Event, UpgradeLeg, Verdict};
 
 impl StepInputs<'_> {
     pub(super) fn follow_faults_alone(&self, leg: &UpgradeLeg, duration: Duration) -> Step {

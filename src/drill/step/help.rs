@@ -7,11 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs};
+use crate::cluster::effect::Write;
 use crate::config::API_PROBE_NEW;
-use crate::deadline::{self, DeadlineStatus};
 use crate::drill::stall;
-use crate::effect::Write;
-use crate::state::{CheckResult, Event, UpgradeLeg};
+use crate::journal::deadline::{self, DeadlineStatus};
+use crate::journal::{CheckResult, Event, UpgradeLeg};
 
 /// How long nothing may move while a pod says why it is stuck. It is at most a quarter of `timeout`.
 const WITH_A_CAUSE: Duration = Duration::from_secs(30);

@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 
 use crate::checks::{FetchedObjects, Moment};
-use crate::deadline;
-use crate::deadline::DeadlineStatus;
+use crate::cluster::effect::Write;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::drill::definition::Drill;
-use crate::effect::Write;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{CheckId, Event, RequestAnnotation, Round, Run, Verdict};
+use crate::journal::deadline;
+use crate::journal::deadline::DeadlineStatus;
+use crate::journal::{CheckId, Event, RequestAnnotation, Round, Run, Verdict};
 use crate::targets::TargetStatus;
 
 #[derive(Debug, Clone, PartialEq)]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::inputs::{Step, StepInputs};
+use crate::common::time::{after, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::drill::programs::{ProgramInputs, START_WITHIN};
-use crate::state::{CheckId, CheckResult, Direction, Event, ProgramOutcome, UpgradeLeg, Verdict};
-use crate::time::{after, format_duration};
+use crate::journal::{CheckId, CheckResult, Direction, Event, ProgramOutcome, UpgradeLeg, Verdict};
 
 /// How long an upgrade that has lost its program may stand still before it is undone. It gets
 /// longer while something is in mid-change, and never more than a quarter of `timeout`.

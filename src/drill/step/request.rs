@@ -6,14 +6,14 @@ use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs, WriteFailure, WriteFailureStreak};
 use crate::checks::rollback_point;
-use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
-use crate::state::{
+use crate::common::text::truncate;
+use crate::common::time::format_time;
+use crate::journal::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
+use crate::journal::{
     CheckId, CheckResult, Direction, Event, FORMAT, LegNumber, RequestAnnotation, RollbackCause,
     RollbackDetails, UpgradeLeg, Verdict,
 };
 use crate::targets::RequestStatus;
-use crate::text::truncate;
-use crate::time::format_time;
 
 /// An API server gives up on a write after a minute.
 const MAX_WRITE_TIME: Duration = Duration::from_secs(65);

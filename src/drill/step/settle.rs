@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs};
+use crate::common::time::{format_duration, format_time};
 use crate::health::{self, inventory, nodes};
-use crate::state::{CheckId, Event, Timestamped, UpgradeLeg, Verdict};
+use crate::journal::{CheckId, Event, Timestamped, UpgradeLeg, Verdict};
 use crate::targets::NodePoolsStatus;
-use crate::time::{format_duration, format_time};
 
 impl StepInputs<'_> {
     /// `poolTimeout` is for each node, since pools can have any number of them.

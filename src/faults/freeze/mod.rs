@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::FaultKind;
 use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script, script};
+use crate::cluster::snapshot::Source;
 use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
-use crate::guard::Footprint;
-use crate::snapshot::Source;
+use crate::health::guard::Footprint;
 
 pub static KIND: FaultKind = FaultKind {
     name: "freeze",

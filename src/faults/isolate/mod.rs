@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::fault::FaultKind;
 use super::node_pod::FaultOrder;
 use super::node_script::{NodeScript, ScriptFault, read_script, script};
+use crate::cluster::objects::Node;
 use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
-use crate::guard::Footprint;
+use crate::health::guard::Footprint;
 use crate::health::topology::Topology;
-use crate::objects::Node;
 
 pub static KIND: FaultKind = FaultKind {
     name: "isolate",

@@ -8,16 +8,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::report;
+use crate::cluster::effect::Effect;
+use crate::cluster::objects::Pod;
+use crate::cluster::snapshot::Source;
+use crate::common::random::RandomStreams;
 use crate::config::{As, DnsLabel, DurationRange, Field, ImageReference, KeyError};
-use crate::effect::Effect;
 use crate::faults::fault::{Fault, FaultDecision, FaultInFlight, FaultMechanism};
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
 use crate::faults::recovery;
 use crate::faults::target::{FaultTarget, TargetValue};
-use crate::guard::Footprint;
-use crate::objects::Pod;
-use crate::random::RandomStreams;
-use crate::snapshot::Source;
+use crate::health::guard::Footprint;
 
 /// The type that implements this holds the keys that the kind adds to `ScriptSettings`.
 pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'static {

@@ -7,19 +7,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::proof;
+use crate::cluster::effect::Effect;
+use crate::cluster::effect::FaultProgramRole;
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::random::RandomStreams;
 use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, LabelSelector, schema_of};
-use crate::effect::Effect;
-use crate::effect::FaultProgramRole;
 use crate::faults::fault::{
     Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, OwnSection, read_fault,
 };
 use crate::faults::node_command::{self, CommandParser};
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
 use crate::faults::target::FaultTarget;
-use crate::guard::Footprint;
-use crate::random::RandomStreams;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::FaultRecord;
+use crate::health::guard::Footprint;
+use crate::journal::FaultRecord;
 
 pub static KIND: FaultKind = FaultKind {
     name: "reboot",

@@ -3,11 +3,11 @@
 use crate::faults::fault::{FaultDecision, FaultInFlight};
 use crate::faults::node_pod;
 use crate::faults::recovery::READY_LAG;
-use crate::state::FaultEvent;
+use crate::journal::FaultEvent;
 
-use crate::objects::{Node, Pod};
-use crate::state::{FaultEnd, FaultOutcome, FaultRecord};
-use crate::time::{between, format_duration, format_time};
+use crate::cluster::objects::{Node, Pod};
+use crate::common::time::{between, format_duration, format_time};
+use crate::journal::{FaultEnd, FaultOutcome, FaultRecord};
 
 fn ended(outcome: FaultOutcome, after: Option<&Node>, detail: impl Into<String>) -> FaultDecision {
     let boot_id_after = after.map(|node| node.boot_id().to_owned());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::fault::FaultKind;
 use super::node_script::{NodeScript, ScriptFault, read_script, script};
 use crate::config::{As, DurationRange, Field, KeyError, RangeText, schema_of, seconds_between};
-use crate::guard::Footprint;
+use crate::health::guard::Footprint;
 
 pub static KIND: FaultKind = FaultKind {
     name: "stop-kubelet",

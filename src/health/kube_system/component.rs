@@ -6,11 +6,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::sources::{SYSTEM_PODS, SYSTEM_WORKLOADS};
+use crate::cluster::objects::{
+    STATIC_POD, SystemPod, WorkloadKind, WorkloadObject, system_component,
+};
+use crate::cluster::snapshot::{ComponentPods, Snapshot};
 use crate::health::nodes::{self, ALL_NODES};
 use crate::health::topology::Topology;
-use crate::objects::{STATIC_POD, SystemPod, WorkloadKind, WorkloadObject, system_component};
-use crate::snapshot::{ComponentPods, Snapshot};
-use crate::state::{Inventory, SystemComponent};
+use crate::journal::{Inventory, SystemComponent};
 
 /// The labels that name what a workload runs, the most telling first.
 const APP_LABELS: [&str; 3] = ["k8s-app", "app.kubernetes.io/name", "app"];

@@ -5,11 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::sources::LEADER_LEASES;
+use crate::cluster::objects::LeaseRenewal;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::time::between;
 use crate::health::control_plane::SILENCE;
-use crate::objects::LeaseRenewal;
-use crate::snapshot::Snapshot;
-use crate::state::HealthProblem;
-use crate::time::between;
+use crate::journal::HealthProblem;
 
 /// The Leases that had a leader after `since`, and that nobody has taken since they ran out.
 pub fn leaderless(snapshot: &Snapshot, since: Timestamp) -> Vec<HealthProblem> {

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 
 use super::component::{self, LiveComponent};
 use super::sources::{KUBE_SYSTEM, SYSTEM_PODS};
+use crate::cluster::objects::{STATIC_POD, system_component};
+use crate::cluster::snapshot::Snapshot;
 use crate::health::nodes;
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
-use crate::objects::{STATIC_POD, system_component};
-use crate::snapshot::Snapshot;
-use crate::state::{
+use crate::journal::{
     HealthProblem, Inventory, InventoryChange, NodeInventory, SystemComponent, SystemInventory,
 };
 

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use crate::objects::{Collection, LeaseRenewal, SystemPod, WorkloadKind, WorkloadObject};
-use crate::snapshot::{Source, SourcePurpose};
+use crate::cluster::objects::{Collection, LeaseRenewal, SystemPod, WorkloadKind, WorkloadObject};
+use crate::cluster::snapshot::{Source, SourcePurpose};
 
 pub const KUBE_SYSTEM: &str = "kube-system";
 

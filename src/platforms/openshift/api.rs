@@ -12,14 +12,14 @@ use super::sources::{
     ETCD_STATUS, INFRASTRUCTURE, MACHINE_CONFIG_POOLS,
 };
 use super::{etcd, operators, own_operator, pools};
-use crate::effect::Write;
-use crate::objects::{Collection, Node};
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Collection, Node};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::journal::{EtcdProblem, HealthProblem, Inventory};
 use crate::platforms::kubeadm::{CONTROL_PLANE_ROLE, MASTER_ROLE};
 use crate::platforms::platform::{
     AuditScope, NodeRole, OwnStatus, Platform, PlatformApi, PlatformDetails,
 };
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{EtcdProblem, HealthProblem, Inventory};
 
 pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
 

@@ -2,8 +2,8 @@
 
 use super::objects::{DisruptionBudget, Etcd, EtcdStatus};
 use super::sources::{ETCD_BUDGET, ETCD_STATUS};
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{EtcdProblem, Inventory};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::journal::{EtcdProblem, Inventory};
 
 /// The names under which an inventory records that the Etcd object and the budget existed.
 const STATUS: &str = "status";

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::objects::{Conditions, Metadata, lenient_time, nullable, typed_objects};
-use crate::state::Release;
+use crate::cluster::objects::{Conditions, Metadata, lenient_time, nullable, typed_objects};
+use crate::journal::Release;
 
 /// `spec.desiredUpdate`. Every key is written, since a merge patch would keep an omitted one.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

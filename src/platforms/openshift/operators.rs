@@ -2,8 +2,8 @@
 
 use super::objects::{ClusterOperator, HistoryEntry};
 use super::sources::CLUSTER_OPERATORS;
-use crate::snapshot::Snapshot;
-use crate::state::{HealthProblem, Inventory, InventoryEntries, InventoryEntry, ObjectProblem};
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::{HealthProblem, Inventory, InventoryEntries, InventoryEntry, ObjectProblem};
 
 /// The inventory's name for this kind of object.
 pub const OPERATOR: &str = "operator";

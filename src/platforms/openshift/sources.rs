@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use super::objects::{
     ClusterOperator, ClusterVersion, DisruptionBudget, Etcd, Infrastructure, MachineConfigPool,
 };
-use crate::objects::{Collection, Pod};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::cluster::objects::{Collection, Pod};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 
 const CONFIG: &str = "config.openshift.io";
 const API_SERVER_NAMESPACE: &str = "openshift-kube-apiserver";

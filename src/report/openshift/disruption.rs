@@ -5,12 +5,12 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use crate::common::text::sanitize;
+use crate::common::time::{format_duration, format_time};
 use crate::config::API_PROBE_REUSED;
+use crate::journal::{Outage, Run};
 use crate::report::round_view::RoundView;
 use crate::report::{layout, round_view, wording};
-use crate::state::{Outage, Run};
-use crate::text::sanitize;
-use crate::time::{format_duration, format_time};
 
 #[derive(Serialize)]
 struct Disruptions<'a> {

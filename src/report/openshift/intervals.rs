@@ -7,11 +7,11 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::disruption::{connection, outage_message};
+use crate::common::text::sanitize;
+use crate::common::time::format_time;
+use crate::journal::{Direction, FaultOutcome, Run};
 use crate::report::round_view::{ComponentCondition, Period, RoundView};
 use crate::report::{layout, round_view, wording};
-use crate::state::{Direction, FaultOutcome, Run};
-use crate::text::sanitize;
-use crate::time::format_time;
 
 /// An interval's `source` and `locator`: who reports it, and what it is about.
 type Origin = (&'static str, Value);

@@ -1,9 +1,9 @@
 //! What Sippy and Prow look for in a job's `--junit-dir`.
 
 use super::{disruption, intervals};
+use crate::journal::{CheckResult, Run, Verdict};
 use crate::report::junit::{self, VERDICT_CASE};
 use crate::report::{layout, page};
-use crate::state::{CheckResult, Run, Verdict};
 
 /// Sippy imports only the suites that it knows.
 const SUITE: &str = "Cluster upgrade";

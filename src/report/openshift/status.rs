@@ -4,11 +4,20 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use crate::guard::{Footprint, OwnFaults};
+use crate::cluster::objects::Node;
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::text::{join_first, truncate_to};
+use crate::common::time::format_time;
+use crate::health;
+use crate::health::guard;
+use crate::health::guard::{Footprint, OwnFaults};
+use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
-use crate::hold::Hold;
-use crate::objects::Node;
+use crate::journal::{
+    ComponentStatus, HealthProblem, Inventory, ObjectProblem, PendingReason, Progress, Release, Run,
+};
+use crate::platforms;
 use crate::platforms::openshift::pools::POOL;
 use crate::platforms::openshift::{
     API_SERVER_BUDGET, ARBITER_ROLE, HistoryEntry, MachineConfigPool, OpenShift,
@@ -17,14 +26,7 @@ use crate::report::drill_status::{drill_lines, is_alive};
 use crate::report::json::Operator;
 use crate::report::layout::TextLayout;
 use crate::report::{layout, wording};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{
-    ComponentStatus, HealthProblem, Inventory, ObjectProblem, PendingReason, Progress, Release, Run,
-};
 use crate::targets::release::operators;
-use crate::text::{join_first, truncate_to};
-use crate::time::format_time;
-use crate::{guard, health, platforms};
 
 pub struct StatusReport<'a> {
     snapshot: &'a Snapshot,

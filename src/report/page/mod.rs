@@ -7,12 +7,12 @@ use askama::Template;
 use serde_json::json;
 
 use self::tables::Table;
+use crate::common::text::sanitize;
+use crate::common::time::{format_duration, format_time};
+use crate::journal::{RoundSummary, Run, RunTotals, Verdict};
 use crate::report::live::live;
 use crate::report::round_view::RoundView;
 use crate::report::{round_view, summary, wording};
-use crate::state::{RoundSummary, Run, RunTotals, Verdict};
-use crate::text::sanitize;
-use crate::time::{format_duration, format_time};
 
 /// How many rounds get a timeline and tables. The others get only a row in the list of rounds.
 const DETAILED_ROUNDS: usize = 20;

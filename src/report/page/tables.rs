@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 
 use super::timeline::offset;
+use crate::common::time::{format_duration, format_time};
+use crate::journal::{FaultOutcome, FaultRecord, Run, RunTotals, Verdict};
 use crate::report::round_view::{Period, RoundView};
 use crate::report::{round_view, summary, wording};
-use crate::state::{FaultOutcome, FaultRecord, Run, RunTotals, Verdict};
-use crate::time::{format_duration, format_time};
 
 /// A probe that flaps for hours must not make the page unusable.
 const MAX_ROWS: usize = 300;

@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::report::round_view::{ComponentCondition, ComponentView, Period, RoundView, TimeSpan};
-use crate::report::{layout, round_view, wording};
-use crate::state::{
+use crate::common::text::sanitize;
+use crate::common::time::between;
+use crate::journal::{
     CheckId, CheckResult, ComponentStatus, Direction, FaultOutcome, Phase, Run, Verdict,
 };
-use crate::text::sanitize;
-use crate::time::between;
+use crate::report::round_view::{ComponentCondition, ComponentView, Period, RoundView, TimeSpan};
+use crate::report::{layout, round_view, wording};
 
 /// Of one kind, in one lane.
 const MAX_BARS: usize = 300;

@@ -13,19 +13,22 @@ use super::hidden_settings;
 use super::known_run::KnownRun;
 use super::owed_heal::owed_heals;
 use super::{folder, known_run, preflight};
-use crate::cluster::identity::ClusterIdentity;
 use crate::cluster::lease::LeaseWatcher;
-use crate::cluster::{Api, ApiError, Backoff, checkpoint, hash_key, identity, lease, retry_for};
-use crate::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
+use crate::cluster::objects::Lease;
+use crate::cluster::{Api, ApiError, Backoff, hash_key, lease, retry_for};
+use crate::common::text::sanitize;
 use crate::drill::rounds;
-use crate::objects::Lease;
-use crate::state::JournalEntry;
-use crate::state::Run;
+use crate::journal::JournalEntry;
+use crate::journal::Run;
+use crate::journal::checkpoint;
+use crate::journal::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
+use crate::journal::storage;
+use crate::platforms::identity;
+use crate::platforms::identity::ClusterIdentity;
+use crate::report;
 use crate::supervisor::context::{Consent, RunContext, StartRefusal};
 use crate::supervisor::fault_programs;
 use crate::supervisor::session::AdmittedRun;
-use crate::text::sanitize;
-use crate::{journal, report};
 
 pub enum Admission {
     Holder(Box<AdmittedRun>),
@@ -80,7 +83,7 @@ fn with_owed_heals(
     refusal: StartRefusal,
     in_cluster: Option<Run>,
 ) -> StartRefusal {
-    let in_folder = Run::replay(&journal::read(&*context.disk).unwrap_or_default());
+    let in_folder = Run::replay(&storage::read(&*context.disk).unwrap_or_default());
     let mut runs = Vec::from_iter(in_cluster.into_iter().chain([in_folder]));
     // Of two records of one run, the later knows whether the fault was healed.
     runs.sort_by_key(|run| Reverse(run.last_entry));

@@ -6,16 +6,18 @@ use tokio::time::{Instant, sleep};
 
 use super::error::AdmissionError;
 use super::known_run::KnownRun;
-use crate::cluster::checkpoint::Checkpoint;
-use crate::cluster::identity::ClusterIdentity;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
-use crate::cluster::{Api, ApiError, checkpoint, lease, write};
-use crate::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
+use crate::cluster::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
+use crate::cluster::{Api, ApiError, lease};
+use crate::journal::checkpoint;
+use crate::journal::checkpoint::Checkpoint;
+use crate::platforms::identity::ClusterIdentity;
 use crate::supervisor::session::AdmittedRun;
+use crate::supervisor::write;
 
 use super::hidden_settings;
-use crate::drill_file::public_settings;
-use crate::state::{
+use crate::drill::file::public_settings;
+use crate::journal::{
     Event, FORMAT, JournalEntry, Run, RunHeader, append_entries, checkpoint_entries, last_seq,
     with_observations,
 };

@@ -4,9 +4,9 @@ use tokio::time::sleep;
 
 use super::same_drill::difference;
 use crate::cluster::lease;
-use crate::journal;
-use crate::journal::OutputFolder;
-use crate::state::{JournalEntry, Run};
+use crate::journal::storage;
+use crate::journal::storage::OutputFolder;
+use crate::journal::{JournalEntry, Run};
 use crate::supervisor::context::{Consent, RunContext, StartRefusal};
 
 /// The file with this folder's ID. A lease with that ID is a dead process's, since we hold the lock.
@@ -43,8 +43,8 @@ pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, St
     loop {
         let unusable = |error| format!("cannot open {folder}: {error}; give another --out");
         let locked = context.disk.lock().map_err(unusable).map_err(StartRefusal::Usage)?;
-        let unreadable = |error| StartRefusal::Usage(format!("{folder}/{} {error}", journal::FILE));
-        let entries = journal::read(&*context.disk).map_err(unreadable)?;
+        let unreadable = |error| StartRefusal::Usage(format!("{folder}/{} {error}", storage::FILE));
+        let entries = storage::read(&*context.disk).map_err(unreadable)?;
         let Run { header, ended, .. } = Run::replay(&entries);
         let is_other_id = |id: &&String| ended.is_some() && header.run_id.as_ref() != Some(id);
         let other_id = context.run_id.as_ref().filter(is_other_id);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::cluster::{Api, hash_key, retry_for};
+use crate::common::redact::keyed_hash;
 use crate::drill::Drill;
-use crate::redact::keyed_hash;
-use crate::state::RunHeader;
+use crate::journal::RunHeader;
 use crate::supervisor::context::RunContext;
 
 /// A cluster that cannot serve Secrets may still need its rollback, so a resume goes on without the key.

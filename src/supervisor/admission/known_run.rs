@@ -7,12 +7,13 @@ use super::folder::may_need_clean_up;
 use super::preflight::RETRY_LIMIT;
 use super::same_drill::difference;
 use crate::checks::not_aborted;
-use crate::cluster::checkpoint::Checkpoint;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{Api, ApiError, checkpoint, lease, read};
-use crate::deadline;
-use crate::state::{Event, JournalEntry, Run, RunHeader, append_entries};
+use crate::cluster::{Api, ApiError, lease, read};
+use crate::journal::checkpoint;
+use crate::journal::checkpoint::Checkpoint;
+use crate::journal::deadline;
+use crate::journal::{Event, JournalEntry, Run, RunHeader, append_entries};
 use crate::supervisor::context::{RunContext, StartRefusal};
 
 pub struct KnownRun<'a> {

@@ -1,10 +1,10 @@
 //! Tells whoever is refused that a `command` fault may still be in effect, and how to end it.
 
+use crate::common::redact::Redacted;
 use crate::config::program_name;
 use crate::drill::Drill;
 use crate::faults::fault_of;
-use crate::redact::Redacted;
-use crate::state::{FaultRecord, Run};
+use crate::journal::{FaultRecord, Run};
 
 /// A longer word may be a password, even without a name beside it.
 const MAX_PLAIN_WORD: usize = 7;

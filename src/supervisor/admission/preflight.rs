@@ -8,23 +8,27 @@ use rustix::process::{Resource, getrlimit};
 use tokio::time::sleep;
 
 use super::error::AdmissionError;
-use crate::cluster::identity::ClusterIdentity;
+use crate::cluster::PreflightFindings;
+use crate::cluster::objects::OWN_NAMESPACE;
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{Api, ApiError, access_review, discovery, fault_pod, read, retry_for, write};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::cluster::{Api, ApiError, access_review, discovery, read, retry_for};
+use crate::drill;
 use crate::drill::probe_samples::ProbeSample;
 use crate::drill::sources::{DrillSources, optional_reads};
 use crate::drill::{Drill, permissions, rounds};
 use crate::faults::ConfiguredFault;
-use crate::objects::OWN_NAMESPACE;
+use crate::health;
+use crate::journal::{Run, RunHeader, hop_of};
+use crate::platforms::identity::ClusterIdentity;
+use crate::report;
 use crate::report::ClusterDescription;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{Run, RunHeader, hop_of};
 use crate::supervisor::context::{RunContext, StartRefusal};
+use crate::supervisor::fault_pod;
 use crate::supervisor::leader::{self, LeaderQuery};
 use crate::supervisor::probes::Prober;
+use crate::supervisor::write;
 use crate::supervisor::{expressions, observers, render};
-use crate::targets::PreflightFindings;
-use crate::{drill, health, report};
 
 pub const RETRY_LIMIT: Duration = Duration::from_secs(12);
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::drill_file::{is_compared, public_settings};
-use crate::state::RunHeader;
+use crate::common::text::join_first;
+use crate::drill::file::{is_compared, public_settings};
+use crate::journal::RunHeader;
 use crate::supervisor::context::RunContext;
-use crate::text::join_first;
 
 const ON_FAILURE: &str = "upgrade.onFailure";
 

@@ -12,8 +12,8 @@ use super::registers::RegisterObserver;
 use super::{objects, program, query, registers, watched};
 use crate::checks::{ConfiguredCheck, Moment, Observation, listed_result};
 use crate::cluster::Api;
-use crate::snapshot::Snapshot;
-use crate::state::{CheckResult, Event, RoundPlan, Verdict};
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::{CheckResult, Event, RoundPlan, Verdict};
 use crate::supervisor::context::RunContext;
 use crate::supervisor::session::{Session, SessionState};
 

@@ -1,9 +1,9 @@
 //! Lists a cluster's objects before and after a round.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
@@ -12,12 +12,13 @@ use crate::checks::listed_result;
 use crate::checks::restored::scope::{RecordScope, api_service_name};
 use crate::checks::restored::{Comparison, ID, ListRecord, Recorder, StateRecord};
 use crate::cluster::discovery::{self, ServedKind};
-use crate::cluster::{Api, ApiResult, read, retry_for, write};
-use crate::objects::{Collection, KEY_SECRET, OWN_NAMESPACE};
-use crate::state::{Direction, Event, Verdict};
+use crate::cluster::objects::{Collection, KEY_SECRET, OWN_NAMESPACE};
+use crate::cluster::{Api, ApiResult, read, retry_for};
+use crate::common::text::{join_first, truncate_to};
+use crate::journal::{Direction, Event, Verdict};
 use crate::supervisor::output;
 use crate::supervisor::session::Session;
-use crate::text::{join_first, truncate_to};
+use crate::supervisor::write;
 
 const FILE: &str = ".checks/restored.json";
 const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
@@ -94,7 +95,7 @@ async fn record(
     earlier: Option<&StateRecord>,
 ) -> Result<StateRecord, String> {
     let (recorder, mut denied) = (Mutex::new(Recorder::new(scope, key, earlier)), Vec::new());
-    let lock = || recorder.lock().unwrap_or_else(PoisonError::into_inner);
+    let lock = || recorder.lock();
     let mut kinds = served_kinds(api, |version| earlier.is_none() && scope.needs(version)).await?;
     lock().record.served =
         kinds.iter().map(|it| format!("{}/{}", it.api_version, it.collection.resource)).collect();
@@ -187,7 +188,7 @@ impl ObjectObserver {
             (session.read(|state| state.run().header.uid.clone()), session.round_number());
         let before = RoundRecord { run, round, record };
         session.context.disk.replace_later(FILE, serde_json::to_vec(&before).unwrap_or_default());
-        *self.before.lock().unwrap_or_else(PoisonError::into_inner) = Some(before);
+        *self.before.lock() = Some(before);
         Ok(())
     }
 
@@ -198,7 +199,7 @@ impl ObjectObserver {
         });
         let leg =
             round.leg().filter(|leg| leg.settled.is_some()).ok_or("the cluster did not settle")?;
-        let held = self.before.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let held = self.before.lock().take();
         let saved = || serde_json::from_slice(&disk.read(FILE).ok()??).ok();
         let before =
             held.or_else(saved).filter(|it| it.run == run && it.round == round.plan.number);

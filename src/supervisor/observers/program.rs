@@ -1,21 +1,21 @@
 //! Runs a check's program.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::sleep;
 
 use crate::checks::{CheckOutput, Moment, ProgramCheck, listed_result};
+use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};
+use crate::common::redact::{Redacted, keyed_hash};
+use crate::common::text::truncate_to;
 use crate::config::program_name;
-use crate::objects::{KEY_SECRET, OWN_NAMESPACE};
-use crate::program::ProgramOutput;
-use crate::redact::{Redacted, keyed_hash};
-use crate::state::{Event, ProgramEnd, ProgramOutcome, Verdict};
+use crate::journal::{Event, ProgramEnd, ProgramOutcome, Verdict};
 use crate::supervisor::context::RunContext;
 use crate::supervisor::helper_program;
+use crate::supervisor::program::ProgramOutput;
 use crate::supervisor::session::Session;
-use crate::text::truncate_to;
 
 const KEY_RETRY_LIMIT: Duration = Duration::from_secs(5 * 60);
 /// Of what a program that failed has printed, only the end is searched for its last line.
@@ -99,7 +99,7 @@ pub async fn during(session: &Session, id: &str, check: &dyn ProgramCheck) {
 
 impl ProgramObserver {
     fn printed_before(&self) -> MutexGuard<'_, BTreeMap<String, Vec<u8>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub async fn before(

@@ -2,9 +2,9 @@
 //! while Prometheus or this process was away leaves no hole.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
@@ -13,11 +13,11 @@ use crate::checks::prometheus::{
 };
 use crate::checks::{AlertFilter, QueryCheck, listed_result};
 use crate::cluster::{Api, ApiRequest, retry_for};
-use crate::state::{CheckId, Direction, Event, Verdict};
+use crate::common::text::sanitize;
+use crate::common::time::between;
+use crate::journal::{CheckId, Direction, Event, Verdict};
 use crate::supervisor::context::RunContext;
 use crate::supervisor::session::Session;
-use crate::text::sanitize;
-use crate::time::between;
 
 const RETRY_LIMIT: Duration = Duration::from_secs(10);
 /// Prometheus refuses a range of more than 11,000 steps.
@@ -216,7 +216,7 @@ pub struct QueryObserver(Mutex<PartialAnswers>);
 
 impl QueryObserver {
     fn partial_answers(&self, round: u64) -> MutexGuard<'_, PartialAnswers> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.lock();
         if known.round != round {
             *known = PartialAnswers { round, ..PartialAnswers::default() };
         }

@@ -1,19 +1,20 @@
 //! Clients that write, read and watch a few ConfigMaps, and feed their calls to a `History`.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::future::join_all;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::checks::consistency::{CLIENTS, Coverage, History, REGISTERS, Version, results};
+use crate::cluster::objects::{ConfigMap, Object, REGISTER_LABEL, our_metadata};
+use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::cluster::watch::{self, SourceUpdate};
-use crate::cluster::{Api, ApiError, ApiResult, Backoff, checkpoint, retry_for};
-use crate::objects::{ConfigMap, Object, REGISTER_LABEL, our_metadata};
-use crate::snapshot::{Source, SourcePurpose};
-use crate::state::{CheckId, Event};
+use crate::cluster::{Api, ApiError, ApiResult, Backoff, retry_for};
+use crate::journal::checkpoint;
+use crate::journal::{CheckId, Event};
 use crate::supervisor::session::Session;
 
 const FILE: &str = ".checks/consistency.json";
@@ -64,7 +65,7 @@ pub async fn preflight(api: &Api) -> Result<(), String> {
 
 impl RegisterObserver {
     fn lock(&self) -> MutexGuard<'_, RoundHistory> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Changes the history, and records the first anomaly of each kind in the round.

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use crate::checks::{WatchedCheck, budgets, listed_result};
+use crate::cluster::snapshot::Snapshot;
+use crate::common::time::between;
 use crate::config::Probe;
 use crate::drill::outage;
 use crate::drill::probe_samples::ProbeSample;
-use crate::snapshot::Snapshot;
-use crate::state::{CheckId, Event, OutageCause, Round, RoundPlan, Verdict};
+use crate::journal::{CheckId, Event, OutageCause, Round, RoundPlan, Verdict};
 use crate::supervisor::session::Session;
-use crate::time::between;
 
 const INTERVAL: Duration = Duration::from_millis(200);
 /// How long a watch that has resumed may take to bring what it missed.

@@ -5,11 +5,12 @@ use std::collections::btree_map::Entry;
 
 use serde_json::Value;
 
-use crate::cluster::{ApiError, ApiResult, discovery, read, retry_for, write};
-use crate::deadline::API_OUTAGE_GRACE;
-use crate::effect::Write;
-use crate::state::Round;
+use crate::cluster::effect::Write;
+use crate::cluster::{ApiError, ApiResult, discovery, read, retry_for};
+use crate::journal::Round;
+use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::supervisor::session::Session;
+use crate::supervisor::write;
 use crate::targets::{ProgramRecords, RecordsRead};
 
 #[derive(Clone, Copy)]

@@ -12,13 +12,13 @@ use super::manifest::{ObjectsById, is_kept, reference};
 use super::programs::{first_revision, last_own_revision, rollback_met_a_conflict};
 use super::revision::Revision;
 use super::settings::HelmSettings;
-use crate::effect::Write;
-use crate::objects::{Collection, ObjectReference};
-use crate::state::{
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Collection, ObjectReference};
+use crate::common::text::join_first;
+use crate::journal::{
     CheckId, CheckResult, Direction, Event, ProgramOutcome, ProgramRun, Round, Verdict,
 };
 use crate::targets::programs::{ProgramRecords, RecordsPlan, RecordsRead};
-use crate::text::join_first;
 
 fn check_id() -> CheckId {
     CheckId::Named("releaseLeftClean".to_owned())

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::input;
-use crate::objects::{ObjectReference, WorkloadChange, WorkloadId, WorkloadKind};
-use crate::redact::Redacted;
+use crate::cluster::objects::{ObjectReference, WorkloadChange, WorkloadId, WorkloadKind};
+use crate::common::input;
+use crate::common::redact::Redacted;
 
 #[derive(PartialEq)]
 pub struct Manifest(Vec<Value>);

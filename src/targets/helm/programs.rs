@@ -9,12 +9,12 @@ use super::manifest::Manifest;
 use super::numbers::LargeNumber;
 use super::secrets::{ReleaseSecret, remember_release};
 use super::settings::HelmSettings;
+use crate::cluster::objects::{Collection, RenderedUpgrade};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::text::truncate_to;
 use crate::config::DrillSettings;
-use crate::objects::{Collection, RenderedUpgrade};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{Direction, Round, RoundPlan};
+use crate::journal::{Direction, Round, RoundPlan};
 use crate::targets::programs::{ProgramRecords, UpgradePrograms};
-use crate::text::truncate_to;
 
 /// The first with `--reset-then-reuse-values`.
 const OLDEST_HELM: semver::Version = semver::Version::new(3, 14, 0);

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::revision::Revision;
 use super::settings::HelmSettings;
-use crate::input::{self, FileKind};
-use crate::objects::{Collection, Metadata, typed_objects};
-use crate::redact;
-use crate::snapshot::{Source, SourcePurpose};
+use crate::cluster::objects::{Collection, Metadata, typed_objects};
+use crate::cluster::snapshot::{Source, SourcePurpose};
+use crate::common::input::{self, FileKind};
+use crate::common::redact;
 
 /// A Secret of a release, or one in which Helm stores a revision. Parsing it remembers its values, and
 /// keeps only its metadata.
@@ -46,7 +46,7 @@ impl TryFrom<Value> for ReleaseSecret {
 /// Whether this process has yet to learn from this text. Revisions share most of their objects.
 fn is_new(text: &str) -> bool {
     static SEEN: Mutex<BTreeSet<[u8; 32]>> = Mutex::new(BTreeSet::new());
-    SEEN.lock().unwrap_or_else(PoisonError::into_inner).insert(Sha256::digest(text).into())
+    SEEN.lock().insert(Sha256::digest(text).into())
 }
 
 /// `field` gives the fields of a stored revision, or of the answer to a dry run.

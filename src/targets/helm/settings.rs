@@ -5,8 +5,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
+use crate::common::redact::Redacted;
 use crate::config::{As, DnsLabel, Field, KeyError, NonEmptyText, ObjectName, digest, text_schema};
-use crate::redact::Redacted;
 
 /// Flags that would take Helm elsewhere, or take the rollback out of our hands, and what to do instead.
 const REFUSED_FLAGS: [(&[&str], &str); 4] = [

@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::programs::{first_revision, last_own_revision};
 use super::settings::HelmSettings;
+use crate::cluster::PreflightFindings;
+use crate::cluster::objects::Permission;
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError, schema_of};
-use crate::objects::Permission;
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{Release, Round, RoundPlan};
+use crate::journal::{Release, Round, RoundPlan};
 use crate::targets::programs::{UpgradePrograms, program_status};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{PreflightFindings, Target, TargetKind, read_target};
+use crate::targets::target::{Target, TargetKind, read_target};
 use crate::targets::track::{self, Tracker, permission_to_delete_pods};
 
 pub static KIND: TargetKind = TargetKind {

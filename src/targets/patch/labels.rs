@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::paths::leaves;
-use crate::text::{join_first, truncate_to};
+use crate::common::text::{join_first, truncate_to};
 
 pub const OLD_VALUES: &str = "the old values";
 

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::paths::{self, FieldPath, at, fields_pointer, holds};
-use crate::objects::{Metadata, is_our_manager, typed_objects};
-use crate::state::{Direction, RequestAnnotation};
+use crate::cluster::objects::{Metadata, is_our_manager, typed_objects};
+use crate::journal::{Direction, RequestAnnotation};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "Value")]

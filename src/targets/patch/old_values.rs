@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 use super::object::{PatchState, PatchedObject};
 use super::settings::ObjectPatch;
 use super::{owners, paths};
-use crate::effect::Write;
-use crate::objects::{
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{
     Collection, Metadata, OLD_VALUES_SECRET, OWN_NAMESPACE, ObjectReference, our_metadata,
     typed_objects,
 };
-use crate::redact;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{FORMAT, LegNumber, RequestAnnotation};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::redact;
+use crate::journal::{FORMAT, LegNumber, RequestAnnotation};
 
 /// The Secret's keys. The first is a merge patch of its own, so that a user can give it to kubectl.
 const ROLLBACK_KEY: &str = "rollback";

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::paths::{leaves, restored_part};
-use crate::objects::is_our_manager;
+use crate::cluster::objects::is_our_manager;
 
 pub fn is_ours(entry: &Value) -> bool {
     entry["manager"].as_str().is_some_and(is_our_manager)

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::object::PatchedObject;
 use super::owners::{is_ours, our_fields};
-use crate::objects::{FIELD_MANAGER, parse_resource_version};
-use crate::state::{
+use crate::cluster::objects::{FIELD_MANAGER, parse_resource_version};
+use crate::journal::{
     CheckId, CheckResult, Direction, FORMAT, Progress, RequestAnnotation, RollbackDetails, Round,
     Verdict,
 };

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
 use super::paths::leaves;
+use crate::cluster::objects::ObjectReference;
+use crate::common::redact;
 use crate::config::{
     AnyObjectName, ApiVersionName, As, DnsLabel, Field, KeyError, KindName, digest,
 };
-use crate::objects::ObjectReference;
-use crate::redact;
-use crate::state::REQUEST_ANNOTATION;
+use crate::journal::REQUEST_ANNOTATION;
 use crate::targets::track::complete_reference;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

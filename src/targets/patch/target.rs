@@ -9,17 +9,18 @@ use super::old_values::{self, OldValues};
 use super::paths::{self, at, leaves};
 use super::settings::{ObjectPatch, PatchSettings};
 use super::{labels, record};
+use crate::cluster::PreflightFindings;
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Collection, Metadata, ObjectReference, Permission, WorkloadId};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::redact::Redacted;
+use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, KeyError, schema_of};
-use crate::effect::Write;
-use crate::objects::{Collection, Metadata, ObjectReference, Permission, WorkloadId};
-use crate::redact::Redacted;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
+use crate::journal::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{PreflightFindings, Target, TargetKind, WrittenObject, read_target};
+use crate::targets::target::{Target, TargetKind, WrittenObject, read_target};
 use crate::targets::track::{self, Tracker};
 use crate::targets::workloads::{annotation_copies, permission_on_copies};
-use crate::text::join_first;
 
 /// The patch and what it replaces go into a Secret, which holds 1 MiB.
 const MAX_VALUES_BYTES: usize = 768 << 10;

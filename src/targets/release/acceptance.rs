@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::objects::Condition;
+use crate::cluster::objects::Condition;
+use crate::common::redact::Redacted;
+use crate::journal::{Direction, Release, RequestAnnotation, Round};
 use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
-use crate::redact::Redacted;
-use crate::state::{Direction, Release, RequestAnnotation, Round};
 use crate::targets::status::RequestStatus;
 
 /// How long to ignore a rejection that predates our request, if it rejected an identical request.

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::acceptance;
+use crate::journal::{Direction, RequestAnnotation};
 use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
-use crate::state::{Direction, RequestAnnotation};
 use crate::targets::patch::is_ours;
 
 /// The keys that our requests set.

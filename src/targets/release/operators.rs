@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::{
+    ComponentStatus, Direction, HealthProblem, Inventory, InventoryEntries, PendingReason,
+    Progress, Release, Round,
+};
 use crate::platforms::openshift::operators::{
     OPERATOR, OPERATOR_OPERAND, in_release, leftovers, may_be_dropped,
 };
 use crate::platforms::openshift::{CLUSTER_OPERATORS, ClusterOperator};
-use crate::snapshot::Snapshot;
-use crate::state::{
-    ComponentStatus, Direction, HealthProblem, Inventory, InventoryEntries, PendingReason,
-    Progress, Release, Round,
-};
 
 type Operands = BTreeMap<String, String>;
 

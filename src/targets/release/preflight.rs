@@ -6,12 +6,12 @@ use super::acceptance::rejections;
 use super::operators::current_components;
 use super::release_name::ReleaseName;
 use super::settled::version_problem;
+use crate::cluster::PreflightFindings;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::text::join_first;
 use crate::config::{DrillSettings, RollbackAt};
+use crate::journal::{ComponentStatus, Release};
 use crate::platforms::openshift::ClusterVersion;
-use crate::snapshot::Snapshot;
-use crate::state::{ComponentStatus, Release};
-use crate::targets::target::PreflightFindings;
-use crate::text::join_first;
 
 pub fn check(
     drill: &DrillSettings,

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::config::{InvalidValue, image, invalid, is_digits, matching, quoted, text_value};
+use crate::journal::Release;
 use crate::platforms::openshift::ClusterVersion;
-use crate::state::Release;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ReleaseName {

@@ -1,9 +1,9 @@
 //! Whether a cluster that has reached its release has settled there.
 
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::HealthProblem;
 use crate::platforms::openshift::pools::POOL;
 use crate::platforms::openshift::{ClusterVersion, MachineConfigPool};
-use crate::snapshot::Snapshot;
-use crate::state::HealthProblem;
 use crate::targets::status::{NodePoolsStatus, RequestStatus, TargetStatus};
 
 /// Why a ClusterVersion that has completed is still not healthy and idle.

@@ -6,20 +6,21 @@ use serde_json::{Value, json};
 
 use super::release_name::{ReleaseName, ReleaseText};
 use super::{acceptance, leftover, operators, preflight, settled};
+use crate::cluster::PreflightFindings;
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Collection, Condition, Metadata, Permission};
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name, schema_of};
-use crate::effect::Write;
 use crate::health;
-use crate::objects::{Collection, Condition, Metadata, Permission};
+use crate::journal::{Direction, Release, RequestAnnotation, Round, RoundPlan, hop_of};
 use crate::platforms::openshift::operators::OPERATOR;
 use crate::platforms::openshift::{
     CLUSTER_OPERATORS, CLUSTER_VERSION, CLUSTER_VERSIONS, DesiredUpdate, INFRASTRUCTURE,
     MACHINE_CONFIG_POOLS,
 };
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{Direction, Release, RequestAnnotation, Round, RoundPlan, hop_of};
 use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::targets::target::{
-    CheckNames, PreflightFindings, Target, TargetKind, WrittenObject, annotated_patch, read_target,
+    CheckNames, Target, TargetKind, WrittenObject, annotated_patch, read_target,
 };
 
 pub static KIND: TargetKind = TargetKind {

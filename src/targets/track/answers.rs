@@ -4,8 +4,9 @@
 //! becomes a `Question` for another thread. Its answer holds until a field that it reads changes.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -91,7 +92,7 @@ pub enum Lookup {
 
 impl CostlyAnswers {
     fn lock(&self) -> MutexGuard<'_, ByObject> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn look_up(

@@ -6,13 +6,14 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::common::types::{CelBool, CelBytes, CelInt, CelList, CelMap, CelOptional, CelString};
 use cel::common::value::{CowVal, Val};
 use cel::{Context, Env, ExecutionError, FunctionContext, IdedExpr};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::pattern::{MAX_PROGRAM_BYTES, Pattern, PatternError};
@@ -246,7 +247,7 @@ impl Meter {
     }
 
     fn pattern(&self, text: &str) -> Result<Arc<Pattern>, ExecutionError> {
-        let mut patterns = self.patterns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut patterns = self.patterns.lock();
         if let Some(known) = patterns.get(text) {
             return Ok(known.clone());
         }

@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::answers::{CostlyAnswers, ExpressionKey};
 use super::expression::{Expression, ExpressionText};
+use crate::cluster::objects::{ObjectReference, WorkloadKind};
 use crate::config::{
     AnyObjectName, ApiVersionName, As, DnsLabel, Field, KeyError, KindName, LabelSelector,
 };
-use crate::objects::{ObjectReference, WorkloadKind};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

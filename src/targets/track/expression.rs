@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 use super::budget::{Meter, Patterns, add_charges, children};
 use super::fields::{self, FieldPath};
 use super::pattern::{MAX_PROGRAM_BYTES, Pattern, PatternError};
+use crate::common::redact::Redacted;
+use crate::common::text::truncate_to;
 use crate::config::{InvalidValue, closest, invalid, text_schema, text_value};
-use crate::redact::Redacted;
-use crate::text::truncate_to;
 
 const MAX_CHARACTERS: usize = 1024;
 const MAX_DEPTH: u16 = 32;

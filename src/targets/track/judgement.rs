@@ -1,15 +1,16 @@
 //! What an entry's expressions make of one object.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::answers::{ExpressionKey, Lookup, Question};
 use super::entry::TrackEntry;
 use super::expression::{Answer, NoAnswer};
-use crate::objects::{Conditions, Metadata, typed_objects};
-use crate::redact;
+use crate::cluster::objects::{Conditions, Metadata, typed_objects};
+use crate::common::redact;
 
 const HEALTH_CONDITIONS: [&str; 2] = ["Ready", "Available"];
 
@@ -109,7 +110,7 @@ impl Judgement {
 
 impl TrackedObject {
     fn cached(&self) -> MutexGuard<'_, Option<Arc<Judgement>>> {
-        self.judgement.lock().unwrap_or_else(PoisonError::into_inner)
+        self.judgement.lock()
     }
 
     pub fn judgement(&self, entry: &TrackEntry) -> Arc<Judgement> {

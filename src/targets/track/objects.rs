@@ -8,10 +8,10 @@ use super::entry::TrackEntry;
 use super::expression::Expression;
 use super::judgement::{Judgement, TrackedObject};
 use super::versions::Versions;
-use crate::redact::redact_values;
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress};
-use crate::text::{join_first, truncate};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::common::redact::redact_values;
+use crate::common::text::{join_first, truncate};
+use crate::journal::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress};
 
 /// What one entry matches now.
 #[derive(Clone, Copy)]

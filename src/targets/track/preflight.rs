@@ -3,13 +3,13 @@
 use super::objects::EntryObjects;
 use super::tracker::Tracker;
 use super::workload::unfinished;
+use crate::cluster::PreflightFindings;
+use crate::cluster::objects::WorkloadChange;
+use crate::cluster::snapshot::Snapshot;
+use crate::common::text::join_first;
 use crate::config::{DrillSettings, RollbackAt, closest};
 use crate::health::workloads::WorkloadWithPods;
-use crate::objects::WorkloadChange;
-use crate::snapshot::Snapshot;
-use crate::state::{Release, WorkloadBaseline, is_named};
-use crate::targets::target::PreflightFindings;
-use crate::text::join_first;
+use crate::journal::{Release, WorkloadBaseline, is_named};
 
 const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it takes a master down \
     just after a fault of ours has taken another, two are down";

@@ -5,10 +5,10 @@ use super::objects::EntryObjects;
 use super::tracker::{Tracker, component_name};
 use super::versions::Difference;
 use super::workload::TrackedWorkload;
-use crate::snapshot::Snapshot;
-use crate::state::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress, Round};
+use crate::cluster::snapshot::Snapshot;
+use crate::common::text::join_first;
+use crate::journal::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress, Round};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::text::join_first;
 
 fn sum(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
     parts.reduce(|a, b| Progress {

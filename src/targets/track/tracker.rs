@@ -1,8 +1,9 @@
 //! The entries of `upgrade.track`, what they read, and what they match when a round begins.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -12,17 +13,17 @@ use super::entry::TrackEntry;
 use super::expression::{Expression, MAX_PATTERN_BYTES};
 use super::objects::EntryObjects;
 use super::versions::HashKey;
+use crate::cluster::objects::{
+    Collection, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
+};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::text::join_first;
 use crate::config::{Field, KeyError};
 use crate::health::topology::Topology;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::objects::{
-    Collection, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
-};
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{EntryBaseline, Release, RoundPlan, TrackedBaseline, WorkloadBaseline};
+use crate::journal::{EntryBaseline, Release, RoundPlan, TrackedBaseline, WorkloadBaseline};
 use crate::targets::target::CheckNames;
 use crate::targets::workloads::sources_of;
-use crate::text::join_first;
 
 /// Each entry has a watch of its own.
 const MAX_ENTRIES: usize = 100;
@@ -199,7 +200,7 @@ impl Tracker {
     }
 
     fn shared_key(&self) -> MutexGuard<'_, Option<HashKey>> {
-        self.shared_key.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared_key.lock()
     }
 
     /// Without this, what is hashed cannot be compared after a resume.

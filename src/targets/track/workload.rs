@@ -1,14 +1,14 @@
 //! A tracked workload, judged by the template that each of its pods comes from.
 
-use crate::effect::Write;
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Condition, PodSummary, WorkloadChange, WorkloadKind};
+use crate::cluster::snapshot::{PodGroup, Snapshot, Source};
+use crate::common::text::{join_first, truncate};
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::objects::{Condition, PodSummary, WorkloadChange, WorkloadKind};
-use crate::snapshot::{PodGroup, Snapshot, Source};
-use crate::state::{
+use crate::journal::{
     ComponentStatus, Direction, OldAndNewPods, PendingReason, Progress, Round, WorkloadBaseline,
 };
 use crate::targets::workloads::obstacles::{missed_deadline_condition, obstacles};
-use crate::text::{join_first, truncate};
 
 #[derive(Clone, Copy)]
 pub struct TrackedWorkload<'a> {

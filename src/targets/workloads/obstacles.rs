@@ -1,10 +1,10 @@
 //! Why a workload's pods cannot be made or cannot start.
 
-use crate::health::workloads::WorkloadWithPods;
-use crate::objects::{
+use crate::cluster::objects::{
     Collection, Condition, FailedCreateEvent, WorkloadId, WorkloadObject, parse_resource_version,
 };
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::health::workloads::WorkloadWithPods;
 
 pub fn failed_create_events(id: &WorkloadId) -> Source {
     let events = Collection::EVENTS.within(&id.namespace).with_field("reason", "FailedCreate");

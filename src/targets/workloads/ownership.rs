@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use super::settings::{Images, WorkloadUpgrade};
-use crate::objects::{FIELD_MANAGER, WorkloadObject};
-use crate::state::RequestAnnotation;
+use crate::cluster::objects::{FIELD_MANAGER, WorkloadObject};
+use crate::journal::RequestAnnotation;
 
 /// Someone else's change to the images.
 pub struct ImageChange {

@@ -2,8 +2,8 @@
 
 use super::rollout;
 use super::settings::WorkloadUpgrade;
+use crate::cluster::snapshot::Snapshot;
 use crate::health::workloads::WorkloadWithPods;
-use crate::snapshot::Snapshot;
 
 pub fn problems(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
     let id = &entry.id;

@@ -3,14 +3,14 @@
 use super::obstacles::{missed_deadline_condition, obstacles};
 use super::ownership;
 use super::settings::{Images, WorkloadUpgrade};
-use crate::effect::Write;
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Condition, Pod, WorkloadKind, WorkloadObject};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::text::{join_first, truncate};
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::objects::{Condition, Pod, WorkloadKind, WorkloadObject};
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{
+use crate::journal::{
     ComponentStatus, Direction, OldAndNewPods, PendingReason, RequestAnnotation, RoundPlan,
 };
-use crate::text::{join_first, truncate};
 
 /// What `kubectl rollout status` would be waiting for.
 pub fn unfinished(live: WorkloadWithPods) -> Option<String> {

@@ -6,11 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serializer};
 use serde_json::json;
 
+use crate::cluster::objects::{WorkloadId, WorkloadKind, WorkloadObject};
 use crate::config::{
     As, DnsLabel, Field, InvalidValue, KeyError, ObjectName, closest, dns_label, image, invalid,
     quoted, text_schema, text_value, whole_number, whole_number_schema,
 };
-use crate::objects::{WorkloadId, WorkloadKind, WorkloadObject};
 
 /// Images by container name.
 pub type Images = BTreeMap<String, String>;

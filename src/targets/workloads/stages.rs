@@ -8,11 +8,11 @@ use super::ownership;
 use super::rollout::Rollout;
 use super::settings::WorkloadUpgrade;
 use super::summary::OwnRollout;
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Condition, Container};
+use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::DrillSettings;
-use crate::effect::Write;
-use crate::objects::{Condition, Container};
-use crate::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::state::{Direction, RequestAnnotation, RoundPlan};
+use crate::journal::{Direction, RequestAnnotation, RoundPlan};
 use crate::targets::target::annotated_patch;
 
 pub type StagedRollout<'a> = (&'a WorkloadUpgrade, &'a OwnRollout);

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::rollout::Rollout;
 use super::settings::WorkloadUpgrade;
-use crate::effect::Write;
-use crate::snapshot::Snapshot;
-use crate::state::{ComponentStatus, LegNumber, OldAndNewPods, RequestAnnotation, RoundPlan};
+use crate::cluster::effect::Write;
+use crate::cluster::snapshot::Snapshot;
+use crate::journal::{ComponentStatus, LegNumber, OldAndNewPods, RequestAnnotation, RoundPlan};
 
 #[derive(Default)]
 pub struct RolloutSummary {

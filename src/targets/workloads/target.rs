@@ -12,17 +12,16 @@ use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
 use super::stages::{StagedRollout, Stages};
 use super::summary::{OwnRollout, RolloutSummaries};
 use super::{preflight, settings};
+use crate::cluster::PreflightFindings;
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind};
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure, schema_of};
-use crate::effect::Write;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind};
-use crate::snapshot::{Snapshot, Source};
-use crate::state::{Direction, Progress, Release, RequestAnnotation, Round, RoundPlan};
+use crate::journal::{Direction, Progress, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{
-    CheckNames, PreflightFindings, Target, TargetKind, WrittenObject, read_target,
-};
-use crate::text::join_first;
+use crate::targets::target::{CheckNames, Target, TargetKind, WrittenObject, read_target};
 
 pub static KIND: TargetKind = TargetKind {
     key: "workloads",

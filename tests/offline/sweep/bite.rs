@@ -8,14 +8,14 @@ use http::{Method, Request};
 use kube::client::Body;
 use serde_json::{Value, json};
 use upheaval::cli::simulation::SimulatedWorld;
-use upheaval::cluster::outside_world::{Endpoint, OutsideWorld};
 use upheaval::cluster::{Api, ApiRequest, Connector};
 use upheaval::config::{Probe, Webhook};
-use upheaval::program::{HeldProgram, Invocation, ProgramHost};
+use upheaval::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 use upheaval::sim::Simulator;
 use upheaval::sim::request_failures::RequestFailures;
 use upheaval::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
-use upheaval::state::{ProcessIdentity, ProgramEnd, ProgramOutcome};
+use upheaval::supervisor::outside_world::{Endpoint, OutsideWorld};
+use upheaval::supervisor::program::{HeldProgram, Invocation, ProgramHost};
 
 use super::case::{Blow, Case, Cue};
 use super::conductor::Tampering;
@@ -80,7 +80,7 @@ impl OutsideWorld for Tampered {
     fn reconnect(
         &self,
         _: Option<String>,
-    ) -> BoxFuture<'_, Result<upheaval::cluster::outside_world::Connection, String>> {
+    ) -> BoxFuture<'_, Result<upheaval::supervisor::outside_world::Connection, String>> {
         unreachable!("no case has a `reset`")
     }
 

@@ -8,9 +8,9 @@ use rand::{RngExt, SeedableRng};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sim_controls::Mishap;
+use upheaval::journal::Phase;
 use upheaval::sim::request_failures::{RequestFailure, RequestFailures};
 use upheaval::sim::setup::{Flavour, Payloads, Scenario, Setup, Topology, WorkloadSeed};
-use upheaval::state::Phase;
 
 pub const API_PROBES: [&str; 2] = ["kube-api-new-connections", "kube-api-reused-connections"];
 pub const SITE_PROBE: &str = "site";

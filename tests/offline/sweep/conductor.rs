@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use sim_controls::Sim;
 use tokio::time::{Instant, sleep, timeout};
 use upheaval::cluster::{ApiRequest, control};
-use upheaval::state::Phase;
+use upheaval::journal::Phase;
+use upheaval::journal::storage;
+use upheaval::report;
 use upheaval::supervisor::{RunContext, RunOutcome};
-use upheaval::{journal, report};
 
 use super::case::{Blow, Case, Cue, Folder};
 use super::evidence::{Life, Log, seconds};
@@ -86,7 +87,7 @@ impl<'a> Conductor<'a> {
             }
         }
         conductor.tend_until(std::future::pending()).await;
-        let journals = conductor.slots.iter().filter_map(|slot| slot.folder.text(journal::FILE));
+        let journals = conductor.slots.iter().filter_map(|slot| slot.folder.text(storage::FILE));
         Log { journals: journals.collect(), ..conductor.log }
     }
 

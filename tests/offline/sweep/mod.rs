@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use sim_controls::{Sim, Truth, Write};
-use upheaval::journal;
+use upheaval::journal::storage;
 
 use self::case::Case;
 use self::conductor::{Conductor, Tampering};
@@ -31,7 +31,7 @@ fn play(case: &Case, tampering: Tampering) -> (Truth, Log) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
-        let drill = upheaval::drill_file::parse(&case.drill.to_string())
+        let drill = upheaval::drill::file::parse(&case.drill.to_string())
             .unwrap_or_else(|error| panic!("{error}"));
         let bench = Bench::on(drill, Sim::start(case.setup.clone()).await);
         if case.pins_images {
@@ -111,7 +111,7 @@ fn narrate(case: &Case, truth: &Truth, log: &Log) {
         )
     });
     let entries = log.journals.iter().enumerate().flat_map(|(slot, journal)| {
-        let entries = journal::parse(journal.as_bytes()).unwrap().into_iter();
+        let entries = storage::parse(journal.as_bytes()).unwrap().into_iter();
         entries.map(move |it| (it.at, format!("folder {slot}: {:?}", it.event)))
     });
     let changes = truth.moments.chunk_by(|a, b| a.converged == b.converged);

@@ -110,7 +110,7 @@ impl Evidence<'_> {
             earlier.filter_map(|it| it.body["data"]["checkpoint.json"].as_str()).next();
         // A long checkpoint is compressed.
         let inflated =
-            |text| format!("{:?}", upheaval::cluster::checkpoint::Checkpoint::parse(text));
+            |text| format!("{:?}", upheaval::journal::checkpoint::Checkpoint::parse(text));
         let recorded = checkpoint.is_some_and(|text| {
             text.contains(&request.boot_id) || inflated(text).contains(&request.boot_id)
         });

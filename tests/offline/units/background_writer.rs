@@ -4,7 +4,7 @@ use std::io;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use upheaval::background_writer::BackgroundWriter;
+use upheaval::common::background_writer::BackgroundWriter;
 
 #[test]
 fn a_job_that_hangs_fails_the_others_until_it_ends() {

@@ -1,9 +1,9 @@
 //! Tests of src/cluster/etcd_leader.rs, and of how each platform's etcdctl is run.
 
 use serde_json::{Value, json};
-use upheaval::cluster::etcd_leader::leader_among;
 use upheaval::faults::node_of_host;
 use upheaval::platforms;
+use upheaval::platforms::etcd_leader::leader_among;
 
 fn status(host: &str, member: u64, leader: u64, term: u64) -> Value {
     let header = json!({"member_id": u64::MAX - member, "raft_term": term});

@@ -1,7 +1,7 @@
 //! Tests of src/faults/node_pod.rs.
 
 use crate::harness::drill;
-use upheaval::effect::{Effect, Write};
+use upheaval::cluster::effect::{Effect, Write};
 use upheaval::faults::node_pod;
 use upheaval::faults::node_pod::FaultOrder;
 

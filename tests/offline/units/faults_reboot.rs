@@ -1,8 +1,8 @@
 //! Tests of src/faults/reboot.
 
-use upheaval::effect::Effect;
+use upheaval::cluster::effect::Effect;
 use upheaval::faults::node_pod::FaultOrder;
-use upheaval::state::FaultIntent;
+use upheaval::journal::FaultIntent;
 
 use crate::harness::drill;
 

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use upheaval::program::ProgramOutput;
-use upheaval::redact::{self, Redacted, RedactedObject};
+use upheaval::common::redact::{self, Redacted, RedactedObject};
+use upheaval::supervisor::program::ProgramOutput;
 
 #[test]
 fn a_secret_is_found_by_its_name_or_its_shape_and_the_rest_stays() {

@@ -1,13 +1,13 @@
 //! Tests of src/snapshot/cache.rs.
 
 use serde_json::json;
-use upheaval::objects::Object;
-use upheaval::snapshot::{Snapshot, Source, SourcePurpose};
+use upheaval::cluster::objects::Object;
+use upheaval::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 
 fn source() -> Source {
-    Source::new::<upheaval::objects::MetadataOnly>(
+    Source::new::<upheaval::cluster::objects::MetadataOnly>(
         SourcePurpose::Health,
-        upheaval::objects::Collection::PODS,
+        upheaval::cluster::objects::Collection::PODS,
         "the pods",
     )
 }

@@ -1,7 +1,7 @@
 //! Tests of src/state/check.rs.
 
 use upheaval::checks::listed_result;
-use upheaval::state::{Verdict, deciding};
+use upheaval::journal::{Verdict, deciding};
 
 #[test]
 fn a_lost_write_explains_a_stale_read_or_watch_and_no_other_failure() {

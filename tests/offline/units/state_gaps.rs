@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use upheaval::state::{Run, UnobservedPeriod};
+use upheaval::journal::{Run, UnobservedPeriod};
 
 #[test]
 fn a_jump_of_the_clock_moves_a_limit_and_a_restart_does_not() {

@@ -1,6 +1,6 @@
 //! Tests of src/text.rs.
 
-use upheaval::text::{sanitize, truncate_to};
+use upheaval::common::text::{sanitize, truncate_to};
 
 #[test]
 fn escapes_and_line_breaks_become_inert() {

@@ -1,13 +1,13 @@
 //! The guard and OpenShift's API servers, which are rolled while their nodes stay Ready.
 
 use serde_json::json;
-use upheaval::guard::OwnFaults;
+use upheaval::cluster::snapshot::{Snapshot, Source};
+use upheaval::health::guard::OwnFaults;
 use upheaval::health::inventory;
 use upheaval::platforms::kubeadm::MASTER_ROLE;
 use upheaval::platforms::openshift::{
     API_SERVER_BUDGET, API_SERVER_PODS, ARBITER_ROLE, CLUSTER_OPERATORS,
 };
-use upheaval::snapshot::{Snapshot, Source};
 
 use self::Server::*;
 use crate::quorum::{condition, may_reboot, set};

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use upheaval::objects::Collection;
-use upheaval::state::{Phase, Run, Verdict};
+use upheaval::cluster::objects::Collection;
+use upheaval::journal::{Phase, Run, Verdict};
 
 use crate::harness::{Bench, Memory};
 use crate::quorum::condition;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use upheaval::state::FaultOutcome;
+use upheaval::journal::FaultOutcome;
 
 use super::Act::*;
 use super::*;

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
-use upheaval::cluster::checkpoint::{self, Checkpoint};
+use upheaval::cluster::objects::{CHECKPOINT_MAP, OWN_NAMESPACE};
+use upheaval::cluster::snapshot::Snapshot;
 use upheaval::cluster::watch::SourceUpdate;
-use upheaval::cluster::write;
 use upheaval::health::nodes::ALL_NODES;
 use upheaval::health::{self, inventory};
-use upheaval::objects::{CHECKPOINT_MAP, OWN_NAMESPACE};
-use upheaval::snapshot::Snapshot;
-use upheaval::state::{Event, InventoryChange, JournalEntry, RoundPlan, checkpoint_entries};
+use upheaval::journal::checkpoint::{self, Checkpoint};
+use upheaval::journal::{Event, InventoryChange, JournalEntry, RoundPlan, checkpoint_entries};
+use upheaval::supervisor::write;
 
 use super::*;
 use crate::quorum::set;

@@ -1,0 +1,301 @@
+//! Kubernetes objects from saved files: `oc get -o yaml` or JSON, or a must-gather tree.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::cluster::objects::MetadataOnly;
+use crate::common::input::{
+    FileKind, InputError, estimate_values, is_stdin, json_texts, name_of, read_text,
+};
+use crate::common::text::join_first;
+
+/// These bound the memory. No cluster comes near them.
+const MAX_OBJECTS: usize = 200_000;
+const MAX_VALUES_IN_OBJECT: usize = 500_000;
+const MAX_NESTED_LISTS: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Dump {
+    /// Each wanted object once, as its kind and its JSON, ordered by kind, namespace and name.
+    pub objects: Vec<(String, Box<str>)>,
+    /// What was skipped or looks incomplete, a line each.
+    pub warnings: Vec<String>,
+    /// Whether an object may be missing, or may be the wrong one of several copies.
+    pub doubtful: bool,
+}
+
+impl Dump {
+    pub fn values(&self) -> impl Iterator<Item = (String, Value)> {
+        self.objects.iter().map(|(kind, json)| (kind.clone(), parse(json)))
+    }
+}
+
+/// Reads files, folders and `-`. Of two copies of an object, the one read later is kept. Files from
+/// two different clusters are an error.
+pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, InputError> {
+    let (objects, dump, clusters, visited, without_kind) = Default::default();
+    let mut reader = DumpReader { wanted: &wanted, objects, dump, clusters, visited, without_kind };
+    for path in paths {
+        if !is_stdin(path) && path.is_dir() {
+            reader.folder(path)?;
+            continue;
+        }
+        match reader.file(path)? {
+            FileContent::Objects => {}
+            // A must-gather has empty files, but a file that the user named should not be empty.
+            FileContent::Nothing => reader.dump.doubtful = true,
+            FileContent::WithoutKind => reader.without_kind.push(name_of(path)),
+            FileContent::Text | FileContent::Other => {
+                return Err(InputError::NoObjects { name: name_of(path) });
+            }
+        }
+    }
+    if !reader.without_kind.is_empty() {
+        let (files, fix) =
+            (join_first(&reader.without_kind, 3, ", "), "use a must-gather, or `oc get -o yaml`");
+        reader.warn_doubtful(format!("skipped, as their objects have no `kind`, like those of an Insights archive: {files}; {fix}"));
+    }
+    let mut files = reader.clusters.into_values();
+    if let (Some(one), Some(other)) = (files.next(), files.next()) {
+        return Err(InputError::TwoClusters { one, other });
+    }
+    let objects = reader.objects.into_iter().map(|([kind, ..], (object, _))| (kind, object));
+    Ok(Dump { objects: objects.collect(), ..reader.dump })
+}
+
+enum FileContent {
+    Objects,
+    Nothing,
+    /// Plain text, such as a table that was saved without `-o yaml`.
+    Text,
+    WithoutKind,
+    Other,
+}
+
+/// What tells an object from a list.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header<'a> {
+    #[serde(borrow)]
+    kind: Option<&'a RawValue>,
+    api_version: Option<&'a RawValue>,
+    items: Option<&'a RawValue>,
+}
+
+/// Where a value was found. A list such as a NodeList says what its items are.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    file: &'a str,
+    depth: usize,
+    kind: &'a str,
+    version: &'a str,
+}
+
+struct DumpReader<'a> {
+    wanted: &'a dyn Fn(&str) -> bool,
+    /// Each object and the file that it came from, by kind, namespace and name.
+    objects: BTreeMap<[String; 3], (Box<str>, String)>,
+    without_kind: Vec<String>,
+    dump: Dump,
+    /// A file for each cluster ID.
+    clusters: BTreeMap<String, String>,
+    visited: BTreeSet<PathBuf>,
+}
+
+impl DumpReader<'_> {
+    fn warn_doubtful(&mut self, warning: String) {
+        self.dump.warnings.push(warning);
+        self.dump.doubtful = true;
+    }
+
+    fn folder(&mut self, folder: &Path) -> Result<(), InputError> {
+        let unreadable = |cause| InputError::Unreadable { name: name_of(folder), cause };
+        if !self.visited.insert(folder.canonicalize().map_err(unreadable)?) {
+            return Ok(());
+        }
+        let entries = fs::read_dir(folder).and_then(|entries| {
+            entries.map(|entry| Ok(entry?.path())).collect::<io::Result<BTreeSet<_>>>()
+        });
+        for path in entries.map_err(unreadable)?.iter().filter(|path| !is_hidden_or_logs(path)) {
+            let outcome = if path.is_dir() {
+                self.folder(path)
+            } else if has_dump_extension(path) && (path.is_file() || !path.exists()) {
+                // A named pipe would block, while a broken link deserves its warning.
+                self.file(path).and_then(|content| match content {
+                    FileContent::WithoutKind => {
+                        self.without_kind.push(name_of(path));
+                        Ok(())
+                    }
+                    FileContent::Text => Err(InputError::NoObjects { name: name_of(path) }),
+                    _ => Ok(()),
+                })
+            } else {
+                continue;
+            };
+            if let Err(error) = outcome {
+                self.warn_doubtful(format!("skipped: {error}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path) -> Result<FileContent, InputError> {
+        let (name, text) = (name_of(path), read_text(path, FileKind::Dump)?);
+        let documents =
+            json_texts(&text).map_err(|cause| InputError::Syntax { name: name.clone(), cause })?;
+        tracing::debug!("{name} has {} document(s)", documents.len());
+        if documents.is_empty() {
+            self.dump.warnings.push(format!("{name} is empty"));
+            return Ok(FileContent::Nothing);
+        }
+        let place = Place { file: &name, depth: 0, kind: "", version: "" };
+        let found = self.add_all(documents.iter().map(AsRef::as_ref), place);
+        let has_a_name = |json: &str| {
+            json.starts_with('{')
+                && serde_json::from_str::<MetadataOnly>(json)
+                    .is_ok_and(|it| !it.metadata.name.is_empty())
+        };
+        Ok(match found.map_err(|problem| InputError::Unusable { name: name.clone(), problem })? {
+            0 if documents.iter().any(|it| it.starts_with('"')) => FileContent::Text,
+            0 if documents.iter().any(|it| has_a_name(it)) => FileContent::WithoutKind,
+            0 => FileContent::Other,
+            _ => FileContent::Objects,
+        })
+    }
+
+    /// Returns how many of the values are objects or lists of objects.
+    fn add_all<'a>(
+        &mut self,
+        mut values: impl Iterator<Item = &'a str>,
+        place: Place,
+    ) -> Result<usize, String> {
+        if place.depth > MAX_NESTED_LISTS {
+            return Err(format!(
+                "lists are nested past the limit of {MAX_NESTED_LISTS}; check that it is the right file"
+            ));
+        }
+        let place = Place { depth: place.depth + 1, ..place };
+        values.try_fold(0, |count, json| Ok(count + usize::from(self.add(json, place)?)))
+    }
+
+    /// Keeps the wanted objects in `json`. Returns whether it is an object or a list of them.
+    fn add(&mut self, json: &str, place: Place) -> Result<bool, String> {
+        let file = place.file;
+        if let Some(items) = items_of(json) {
+            return Ok(items.len() == 0 || self.add_all(items, place)? > 0);
+        } else if !json.starts_with('{') {
+            return Ok(false);
+        }
+        let run_together = |_| "`apiVersion` or `kind` is repeated in one object; put a line with `---` between objects";
+        let header: Header = serde_json::from_str(json).map_err(run_together)?;
+        let text = |field: Option<&RawValue>, otherwise: &str| {
+            field.map_or(otherwise.to_owned(), |it| {
+                serde_json::from_str(it.get()).unwrap_or_default()
+            })
+        };
+        let (kind, version) =
+            (text(header.kind, place.kind), text(header.api_version, place.version));
+        let item_kind = kind.strip_suffix("List");
+        if let Some(items) = header.items.and_then(|it| items_of(it.get()))
+            && (item_kind.is_some() || (kind.is_empty() && !version.is_empty()))
+        {
+            if item_kind.is_none() {
+                // A List's own kind comes after its items.
+                self.warn_doubtful(format!("{file} has a list with no kind: it may be cut short"));
+            }
+            let kind = item_kind.unwrap_or_default();
+            let version = if kind.is_empty() { "" } else { &version };
+            let unread = items.len() - self.add_all(items, Place { kind, version, ..place })?;
+            if unread > 0 {
+                self.warn_doubtful(format!("{file}: skipped {unread} of a list's items: no kind"));
+            }
+            return Ok(true);
+        }
+        let is_an_object = !kind.is_empty();
+        if is_an_object {
+            self.add_object(json, kind, version, file)?;
+        }
+        Ok(is_an_object)
+    }
+
+    fn add_object(
+        &mut self,
+        json: &str,
+        kind: String,
+        version: String,
+        file: &str,
+    ) -> Result<(), String> {
+        let mut platforms = crate::platforms::apis().map(|api| api.details());
+        let platform = platforms.find(|it| it.identity.collection.kind == kind);
+        // A platform may have a custom resource whose kind is also Node.
+        let is_wanted = (self.wanted)(&kind) && !(kind == "Node" && version.contains('/'));
+        if !is_wanted && platform.is_none() {
+            return Ok(());
+        }
+        if estimate_values(json) > MAX_VALUES_IN_OBJECT || self.objects.len() >= MAX_OBJECTS {
+            let limit =
+                format!("{MAX_OBJECTS} objects, with {MAX_VALUES_IN_OBJECT} values in each");
+            return Err(format!(
+                "it is past the limit of {limit}; check that it is the right file"
+            ));
+        }
+        let unreadable = |error| format!("an object cannot be read ({error}); save it again");
+        let mut object: Value = serde_json::from_str(json).map_err(unreadable)?;
+        let cluster = platform.map(|it| text(&object, it.cluster_id_field)).unwrap_or_default();
+        if !cluster.is_empty() {
+            self.clusters.insert(cluster, file.to_owned());
+        }
+        if is_wanted {
+            (object["kind"], object["apiVersion"]) = (kind.as_str().into(), version.into());
+            self.keep(kind, &object, file);
+        }
+        Ok(())
+    }
+
+    /// Copies within one file cause no warning: they come from a watch, so the last is the newest.
+    fn keep(&mut self, kind: String, object: &Value, file: &str) {
+        let key = [kind, text(object, "/metadata/namespace"), text(object, "/metadata/name")];
+        if let Some((earlier, source)) = self.objects.get(&key)
+            && source != file
+            && parse(earlier).get("spec") != object.get("spec")
+        {
+            let [kind, _, name] = &key;
+            self.warn_doubtful(format!(
+                "{kind} {name} differs in {source} and {file}: the latter is used"
+            ));
+        }
+        self.objects.insert(key, (object.to_string().into(), file.to_owned()));
+    }
+}
+
+/// For JSON that was written here.
+fn parse(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+fn items_of(json: &str) -> Option<impl ExactSizeIterator<Item = &str>> {
+    let items =
+        json.starts_with('[').then(|| serde_json::from_str::<Vec<&RawValue>>(json).ok())??;
+    Some(items.into_iter().map(RawValue::get))
+}
+
+fn text(value: &Value, pointer: &str) -> String {
+    value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
+}
+
+fn has_dump_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// A must-gather keeps logs in `logs`, `audit_logs` and so on, but `logs` may also be a namespace.
+fn is_hidden_or_logs(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_namespace = path.parent().is_some_and(|parent| parent.ends_with("namespaces"));
+    name.starts_with('.') || name.ends_with("_logs") || (name == "logs" && !is_namespace)
+}

@@ -1,0 +1,165 @@
+//! The fields of a Pod that a drill reads.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::conditions::Conditions;
+use super::metadata::{Metadata, OwnerReference, nullable, typed_objects};
+use crate::common::redact::Redacted;
+
+/// What similar pods have in common. Pods are grouped by their summary, so that judging a workload
+/// costs the same however many pods it has.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodSummary {
+    pub owner: OwnerReference,
+    pub images: BTreeMap<String, String>,
+    pub revision: String,
+    /// Neither Succeeded nor Failed.
+    pub runs: bool,
+    pub ready: bool,
+    /// Whether this process has ever seen the pod ready. If not, the pod is still starting.
+    pub was_ready: bool,
+    pub terminating: bool,
+    /// A reason such as `ImagePullBackOff` or `Unschedulable`.
+    pub stuck_reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "PodJson")]
+pub struct Pod {
+    /// Without labels, annotations and owners.
+    pub metadata: Metadata,
+    pub node: String,
+    /// When this process first saw the pod, by its own clock.
+    pub first_seen: Timestamp,
+    pub summary: PodSummary,
+    pub stuck_message: Redacted,
+    pub termination_message: Redacted,
+    /// Whether `activeDeadlineSeconds` is set.
+    pub has_deadline: bool,
+}
+
+impl Pod {
+    /// The name of its owner, or for a ReplicaSet that of the Deployment.
+    pub fn workload(&self) -> &str {
+        let PodSummary { owner, revision, .. } = &self.summary;
+        let deployment = owner.name.strip_suffix(revision).and_then(|it| it.strip_suffix('-'));
+        deployment.filter(|_| owner.kind == "ReplicaSet").unwrap_or(&owner.name)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    node_name: String,
+    active_deadline_seconds: Option<i64>,
+    #[serde(deserialize_with = "nullable")]
+    pub containers: Vec<Container>,
+    #[serde(deserialize_with = "nullable")]
+    pub init_containers: Vec<Container>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+}
+
+impl PodSpec {
+    pub fn images(&self) -> BTreeMap<String, String> {
+        let containers = self.containers.iter().chain(&self.init_containers);
+        containers.map(|container| (container.name.clone(), container.image.clone())).collect()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodJson {
+    metadata: Metadata,
+    spec: PodSpec,
+    status: PodStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodStatus {
+    phase: String,
+    conditions: Conditions,
+    #[serde(deserialize_with = "nullable")]
+    container_statuses: Vec<ContainerStatus>,
+    #[serde(deserialize_with = "nullable")]
+    init_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    state: ContainerState,
+    #[serde(rename = "lastState")]
+    last_state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    waiting: Option<ReasonAndMessage>,
+    terminated: Option<ReasonAndMessage>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ReasonAndMessage {
+    reason: Redacted,
+    message: Redacted,
+}
+
+impl From<PodJson> for Pod {
+    fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
+        let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
+        let starting = ["", "ContainerCreating", "PodInitializing"];
+        let mut waiting = containers.clone().filter_map(|it| it.state.waiting.as_ref());
+        let stuck = waiting.find(|it| !starting.contains(&it.reason.as_str()));
+        let unscheduled = status.conditions.when("PodScheduled", false);
+        let (stuck_reason, stuck_message) = stuck
+            .map(|it| (it.reason.to_string(), it.message.clone()))
+            .or(unscheduled.map(|it| (it.reason.to_string(), it.message.clone())))
+            .unzip();
+        let revision =
+            metadata.label("pod-template-hash").or(metadata.label("controller-revision-hash"));
+        let summary = PodSummary {
+            owner: metadata.owner_references.first().cloned().unwrap_or_default(),
+            images: spec.images(),
+            revision: revision.unwrap_or_default().to_owned(),
+            runs: !matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            ready: status.conditions.is_true("Ready"),
+            was_ready: status.conditions.is_true("Ready"),
+            terminating: metadata.deletion_timestamp.is_some(),
+            stuck_reason,
+        };
+        let ends =
+            containers.clone().flat_map(|it| [&it.state.terminated, &it.last_state.terminated]);
+        let ended = ends.flatten().find(|it| !it.message.is_empty());
+        let Metadata { name, namespace, uid, resource_version, creation_timestamp, .. } = metadata;
+        Self {
+            metadata: Metadata {
+                name,
+                namespace,
+                uid,
+                resource_version,
+                creation_timestamp,
+                ..Metadata::default()
+            },
+            node: spec.node_name,
+            has_deadline: spec.active_deadline_seconds.is_some(),
+            first_seen: Timestamp::UNIX_EPOCH,
+            summary,
+            stuck_message: stuck_message.unwrap_or_default(),
+            termination_message: ended.map(|ended| ended.message.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+typed_objects!(Pod);

@@ -1,0 +1,204 @@
+//! What is kept of the pods of kube-system. Each node has several, so it is only what is judged.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::conditions::Conditions;
+use super::metadata::{Metadata, OwnerReference, lenient_time, nullable, typed_objects};
+use crate::common::time::between;
+
+/// The kind of the component that the copies of one static pod make up.
+pub const STATIC_POD: &str = "static pod";
+
+/// The reasons for which a container waits that time alone does not mend.
+const STUCK_REASONS: [&str; 8] = [
+    "CrashLoopBackOff",
+    "ImagePullBackOff",
+    "ErrImagePull",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "RunContainerError",
+];
+
+/// The kubelet takes a container that ends sooner than this to be crashing still.
+const STABLE_RUN: Duration = Duration::from_secs(600);
+
+/// Names a workload or a static pod of kube-system, such as `Deployment coredns`.
+pub fn system_component(kind: &str, name: &str) -> String {
+    format!("{kind} {name}")
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "PodJson")]
+pub struct SystemPod {
+    /// Only the name, the resource version and the time of creation.
+    pub metadata: Metadata,
+    /// `None` for a pod that has finished, or that nothing keeps running, such as a Job's.
+    pub component: Option<Box<str>>,
+    pub node: Box<str>,
+    pub is_static: bool,
+    pub of_daemon_set: bool,
+    pub ready: bool,
+    /// Whether this process has ever seen the pod ready. If not, the pod is still starting.
+    pub was_ready: bool,
+    pub terminating: bool,
+    #[serde(skip)]
+    pub stuck_reason: Option<&'static str>,
+    /// Whether a container keeps restarting. Such a pod may be ready between two crashes.
+    pub crashes: bool,
+    /// When this process first saw the pod, by its own clock.
+    pub first_seen: Timestamp,
+}
+
+impl SystemPod {
+    /// Takes over what only an `earlier` copy can tell, unless that was another pod of the same name.
+    pub fn follow(&mut self, earlier: &Self) {
+        if self.metadata.creation_timestamp == earlier.metadata.creation_timestamp {
+            self.first_seen = earlier.first_seen;
+            self.was_ready |= earlier.was_ready;
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodJson {
+    metadata: MetadataJson,
+    spec: SpecJson,
+    status: StatusJson,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MetadataJson {
+    name: String,
+    resource_version: String,
+    #[serde(deserialize_with = "lenient_time")]
+    creation_timestamp: Option<Timestamp>,
+    deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    labels: Marks,
+    #[serde(deserialize_with = "nullable")]
+    annotations: Marks,
+    #[serde(deserialize_with = "nullable")]
+    owner_references: Vec<OwnerReference>,
+}
+
+/// The labels and the annotation that tell of a static pod.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Marks {
+    component: Option<String>,
+    tier: Option<String>,
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    mirror: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SpecJson {
+    node_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct StatusJson {
+    phase: String,
+    conditions: Conditions,
+    #[serde(deserialize_with = "nullable")]
+    container_statuses: Vec<ContainerJson>,
+    #[serde(deserialize_with = "nullable")]
+    init_container_statuses: Vec<ContainerJson>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerJson {
+    restart_count: u32,
+    state: StateJson,
+    last_state: StateJson,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StateJson {
+    waiting: Option<DetailJson>,
+    terminated: Option<DetailJson>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DetailJson {
+    reason: Option<String>,
+    #[serde(deserialize_with = "lenient_time")]
+    started_at: Option<Timestamp>,
+    #[serde(deserialize_with = "lenient_time")]
+    finished_at: Option<Timestamp>,
+}
+
+impl ContainerJson {
+    fn stuck_reason(&self) -> Option<&'static str> {
+        let reason = self.state.waiting.as_ref()?.reason.as_deref()?;
+        STUCK_REASONS.into_iter().find(|known| *known == reason)
+    }
+
+    fn crashes(&self) -> bool {
+        let last_run = self.last_state.terminated.as_ref();
+        let times = last_run.and_then(|run| run.started_at.zip(run.finished_at));
+        self.restart_count > 1 && times.is_some_and(|(from, to)| between(from, to) < STABLE_RUN)
+    }
+}
+
+impl MetadataJson {
+    fn is_static(&self) -> bool {
+        self.annotations.mirror.is_some()
+            || match self.owner_references.first() {
+                Some(owner) => owner.kind == "Node",
+                None => self.labels.tier.as_deref() == Some("control-plane"),
+            }
+    }
+
+    fn component(&self, node: &str) -> Option<String> {
+        if self.is_static() {
+            // The kubelet adds its node's name to that in the manifest.
+            let name = self.name.strip_suffix(node).and_then(|name| name.strip_suffix('-'));
+            let name = name.or(self.labels.component.as_deref()).unwrap_or(&self.name);
+            return Some(system_component(STATIC_POD, name));
+        }
+        let (kind, name) = self.owner_references.first()?.workload()?;
+        Some(system_component(&format!("{kind:?}"), name))
+    }
+}
+
+impl From<PodJson> for SystemPod {
+    fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
+        let mut containers =
+            status.init_container_statuses.iter().chain(&status.container_statuses);
+        let runs = !matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let ready = status.conditions.is_true("Ready");
+        Self {
+            component: metadata.component(&spec.node_name).filter(|_| runs).map(Into::into),
+            node: spec.node_name.into(),
+            is_static: metadata.is_static(),
+            of_daemon_set: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),
+            ready,
+            was_ready: ready,
+            terminating: metadata.deletion_timestamp.is_some(),
+            stuck_reason: containers.clone().find_map(ContainerJson::stuck_reason),
+            crashes: containers.any(ContainerJson::crashes),
+            first_seen: Timestamp::UNIX_EPOCH,
+            metadata: Metadata {
+                name: metadata.name,
+                resource_version: metadata.resource_version,
+                creation_timestamp: metadata.creation_timestamp,
+                ..Metadata::default()
+            },
+        }
+    }
+}
+
+typed_objects!(SystemPod);

@@ -1,0 +1,214 @@
+//! The fields of Deployments, StatefulSets and DaemonSets that a drill reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::collection::Collection;
+use super::conditions::Conditions;
+use super::metadata::{Metadata, OwnerReference, nullable, typed_objects};
+use super::pod::PodSpec;
+use crate::common::redact::{self, Redacted};
+
+/// A Deployment, a StatefulSet or a DaemonSet.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "WorkloadJson")]
+pub struct WorkloadObject {
+    pub metadata: Metadata,
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+    /// The field managers that own each container's image.
+    pub image_managers: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadSpec {
+    pub replicas: Option<u32>,
+    pub paused: bool,
+    pub min_ready_seconds: u32,
+    pub progress_deadline_seconds: Option<u32>,
+    #[serde(deserialize_with = "selector_text")]
+    pub selector: String,
+    pub template: PodTemplate,
+    #[serde(alias = "updateStrategy")]
+    pub strategy: UpdateStrategy,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct PodTemplate {
+    pub spec: PodSpec,
+    /// A hash of the whole template.
+    pub hash: String,
+}
+
+impl TryFrom<Value> for PodTemplate {
+    type Error = serde_json::Error;
+
+    fn try_from(template: Value) -> serde_json::Result<Self> {
+        // A pod that cannot log in often quotes the password that it was given.
+        let lists = ["containers", "initContainers"].map(|list| template["spec"][list].as_array());
+        for container in lists.into_iter().flatten().flatten() {
+            redact::remember_container(container);
+        }
+        let hash = format!("{:.16x}", Sha256::digest(template.to_string()));
+        Ok(Self { spec: nullable(&template["spec"])?, hash })
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct UpdateStrategy {
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[serde(deserialize_with = "nullable")]
+    pub rolling_update: RollingUpdate,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    pub partition: u32,
+    /// A count or a percentage.
+    pub max_unavailable: Value,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub observed_generation: i64,
+    #[serde(alias = "currentNumberScheduled")]
+    pub replicas: u32,
+    pub ready_replicas: u32,
+    #[serde(alias = "updatedNumberScheduled")]
+    pub updated_replicas: u32,
+    #[serde(alias = "numberAvailable")]
+    pub available_replicas: u32,
+    pub desired_number_scheduled: u32,
+    pub current_revision: String,
+    pub update_revision: String,
+    pub conditions: Conditions,
+}
+
+/// An Event in which a controller says why it could not make a pod.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FailedCreateEvent {
+    pub metadata: Metadata,
+    pub involved_object: Metadata,
+    pub message: Redacted,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WorkloadJson {
+    metadata: MetadataWithManagers,
+    spec: WorkloadSpec,
+    status: WorkloadStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MetadataWithManagers {
+    #[serde(flatten)]
+    meta: Metadata,
+    #[serde(deserialize_with = "nullable")]
+    managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ManagedFields {
+    manager: String,
+    fields_v1: Value,
+}
+
+/// JSON pointers to the two places where a `managedFields` entry may list this container.
+pub fn container_fields(container: &str) -> [String; 2] {
+    ["containers", "initContainers"]
+        .map(|list| format!(r#"/f:spec/f:template/f:spec/f:{list}/k:{{"name":"{container}"}}"#))
+}
+
+impl From<WorkloadJson> for WorkloadObject {
+    fn from(WorkloadJson { metadata, spec, status }: WorkloadJson) -> Self {
+        let managers_of = |container: String| {
+            let paths = container_fields(&container);
+            let owners = metadata.managed_fields.iter().filter(|fields| {
+                let mut containers = paths.iter().filter_map(|it| fields.fields_v1.pointer(it));
+                containers.any(|it| it.get("f:image").is_some())
+            });
+            (container, owners.map(|fields| fields.manager.clone()).collect())
+        };
+        let image_managers = spec.template.spec.images().into_keys().map(managers_of).collect();
+        Self { metadata: metadata.meta, spec, status, image_managers }
+    }
+}
+
+typed_objects!(WorkloadObject, FailedCreateEvent);
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+}
+
+impl WorkloadKind {
+    pub fn collection(self) -> Collection {
+        match self {
+            Self::Deployment => Collection::DEPLOYMENTS,
+            Self::StatefulSet => Collection::STATEFUL_SETS,
+            Self::DaemonSet => Collection::DAEMON_SETS,
+        }
+    }
+}
+
+impl UpdateStrategy {
+    pub fn rolls_out(&self) -> bool {
+        self.kind != "OnDelete" && self.rolling_update.partition == 0
+    }
+}
+
+impl OwnerReference {
+    /// The kind and the name of the workload that a pod with this owner belongs to.
+    pub fn workload(&self) -> Option<(WorkloadKind, &str)> {
+        match self.kind.as_str() {
+            "ReplicaSet" => Some((WorkloadKind::Deployment, self.name.rsplit_once('-')?.0)),
+            "StatefulSet" => Some((WorkloadKind::StatefulSet, &self.name)),
+            "DaemonSet" => Some((WorkloadKind::DaemonSet, &self.name)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WorkloadId {
+    pub kind: WorkloadKind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl WorkloadId {
+    pub fn collection(&self) -> Collection {
+        self.kind.collection().within(&self.namespace).named(&self.name)
+    }
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}/{}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// A label selector, as the `labelSelector` parameter spells it.
+fn selector_text<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let selector: k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector = nullable(from)?;
+    Ok(kube::core::Selector::try_from(selector).map_err(serde::de::Error::custom)?.to_string())
+}

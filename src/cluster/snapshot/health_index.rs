@@ -1,0 +1,98 @@
+//! Counts and short lists of the nodes and of the pods of kube-system, kept current object by object.
+//! Judging a cluster then costs the same however many well nodes it has.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::cluster::objects::{NodeSummary, Object, SystemPod};
+
+#[derive(Debug, Clone, Default)]
+pub struct HealthIndex {
+    pub unwell_nodes: BTreeSet<String>,
+    pub components: BTreeMap<String, ComponentPods>,
+}
+
+/// The pods of one workload or static pod.
+#[derive(Debug, Clone, Default)]
+pub struct ComponentPods {
+    /// It includes those that are terminating, which never count as ready.
+    pub count: u32,
+    pub ready: u32,
+    pub crashing: u32,
+    /// The names of those that have stopped being ready, or cannot start.
+    pub broken: BTreeSet<String>,
+    pub starting: BTreeSet<String>,
+    /// For a static pod, the nodes that run it.
+    pub hosts: BTreeSet<String>,
+}
+
+impl ComponentPods {
+    pub const NONE: Self = Self {
+        count: 0,
+        ready: 0,
+        crashing: 0,
+        broken: BTreeSet::new(),
+        starting: BTreeSet::new(),
+        hosts: BTreeSet::new(),
+    };
+}
+
+/// The nodes whose health or presence has changed. Cleared once that is in the journal.
+#[derive(Debug, Clone, Default)]
+pub struct ChangedNodes {
+    pub names: BTreeSet<String>,
+    /// After a list, any node may have changed, and nothing shows how.
+    pub listed: bool,
+}
+
+impl HealthIndex {
+    pub const EMPTY: Self = Self { unwell_nodes: BTreeSet::new(), components: BTreeMap::new() };
+
+    pub fn covers(object: &Object) -> bool {
+        object.as_type::<NodeSummary>().is_some() || object.as_type::<SystemPod>().is_some()
+    }
+
+    pub fn add(&mut self, object: &Object) {
+        if let Some(node) = object.as_type::<NodeSummary>()
+            && !node.trouble.is_none()
+        {
+            self.unwell_nodes.insert(node.metadata.name.clone());
+        }
+        let Some(pod) = object.as_type::<SystemPod>() else { return };
+        let Some(component) = pod.component.as_deref() else { return };
+        let pods = self.components.entry(component.to_owned()).or_default();
+        pods.count += 1;
+        pods.hosts.extend(pod.is_static.then(|| pod.node.to_string()));
+        if pod.terminating {
+            // Its node gets no other until it has gone.
+            if pod.is_static || pod.of_daemon_set {
+                pods.starting.insert(pod.metadata.name.clone());
+            }
+            return;
+        }
+        pods.crashing += u32::from(pod.crashes);
+        if pod.ready {
+            pods.ready += 1;
+        } else if pod.was_ready || pod.stuck_reason.is_some() {
+            pods.broken.insert(pod.metadata.name.clone());
+        } else {
+            pods.starting.insert(pod.metadata.name.clone());
+        }
+    }
+
+    pub fn remove(&mut self, object: &Object) {
+        let name = &object.meta().name;
+        self.unwell_nodes.remove(name);
+        let Some(pod) = object.as_type::<SystemPod>() else { return };
+        let Some(component) = pod.component.as_deref() else { return };
+        let Some(pods) = self.components.get_mut(component) else { return };
+        pods.count = pods.count.saturating_sub(1);
+        pods.ready = pods.ready.saturating_sub((pod.ready && !pod.terminating).into());
+        pods.crashing = pods.crashing.saturating_sub((pod.crashes && !pod.terminating).into());
+        pods.broken.remove(name);
+        pods.starting.remove(name);
+        pods.hosts.remove(&*pod.node);
+        if pods.count == 0 {
+            self.components.remove(component);
+        }
+    }
+}

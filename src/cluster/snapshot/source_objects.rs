@@ -1,0 +1,123 @@
+//! The objects of one source.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::health_index::HealthIndex;
+use crate::cluster::objects::{
+    Metadata, NodeSummary, Object, Pod, PodSummary, SystemPod, TypedObject, parse_resource_version,
+};
+
+#[derive(Debug, Clone, Default)]
+pub struct SourceObjects {
+    pub objects: BTreeMap<String, Object>,
+    pub pods_by_summary: BTreeMap<PodSummary, BTreeSet<String>>,
+    /// Boxed, since few of what may be thousands of tables have one.
+    pub health_index: Option<Box<HealthIndex>>,
+    /// Changes up to this version are already part of the last list.
+    pub listed: Option<u64>,
+    pub newest: Option<u64>,
+}
+
+fn version(meta: &Metadata) -> Option<u64> {
+    parse_resource_version(&meta.resource_version)
+}
+
+impl SourceObjects {
+    /// Each pod and node keeps what only the `earlier` table can tell, such as its `first_seen`.
+    pub fn of_list(
+        objects: Vec<Object>,
+        listed: Option<u64>,
+        earlier: Option<Self>,
+        now: Timestamp,
+    ) -> Self {
+        let mut table = Self { listed, newest: listed, ..Self::default() };
+        let mut earlier = earlier.unwrap_or_default().objects;
+        for object in objects {
+            table.insert_after(earlier.remove(&object.meta().name), object, now);
+        }
+        table
+    }
+
+    pub fn get<T: TypedObject>(&self, name: &str) -> Option<&T> {
+        self.objects.get(name)?.as_type()
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Object> {
+        let removed = self.objects.remove(name);
+        if let Some((index, removed)) = self.health_index.as_mut().zip(removed.as_ref()) {
+            index.remove(removed);
+        }
+        if let Some(pod) = removed.as_ref().and_then(|it| it.as_type::<Pod>())
+            && let Some(names) = self.pods_by_summary.get_mut(&pod.summary)
+            && names.remove(name)
+            && names.is_empty()
+        {
+            self.pods_by_summary.remove(&pod.summary);
+        }
+        removed
+    }
+
+    pub fn insert(&mut self, object: Object, now: Timestamp) {
+        let earlier = self.remove(&object.meta().name);
+        self.insert_after(earlier, object, now);
+    }
+
+    fn insert_after(&mut self, earlier: Option<Object>, mut object: Object, now: Timestamp) {
+        let name = object.meta().name.clone();
+        if let Some(pod) = object.as_type_mut::<Pod>() {
+            pod.first_seen = now;
+            if let Some(earlier) = earlier.as_ref().and_then(|it| it.as_type::<Pod>())
+                && earlier.metadata.uid == pod.metadata.uid
+            {
+                pod.first_seen = earlier.first_seen;
+                pod.summary.was_ready |= earlier.summary.was_ready;
+            }
+            self.pods_by_summary.entry(pod.summary.clone()).or_default().insert(name.clone());
+        }
+        if let Some(node) = object.as_type_mut::<NodeSummary>() {
+            node.first_seen = now;
+            earlier
+                .iter()
+                .filter_map(|earlier| earlier.as_type())
+                .for_each(|earlier| node.follow(earlier));
+        }
+        if let Some(pod) = object.as_type_mut::<SystemPod>() {
+            pod.first_seen = now;
+            earlier
+                .iter()
+                .filter_map(|earlier| earlier.as_type())
+                .for_each(|earlier| pod.follow(earlier));
+        }
+        if HealthIndex::covers(&object) {
+            self.health_index.get_or_insert_default().add(&object);
+        }
+        self.objects.insert(name, object);
+    }
+
+    /// Notes the version of a watch event, and returns whether the event should be applied.
+    pub fn admits(&mut self, meta: &Metadata) -> bool {
+        let Some(version) = version(meta) else { return true };
+        self.newest = self.newest.max(Some(version));
+        Some(version) > self.listed && Some(version) >= self.version_of(&meta.name)
+    }
+
+    fn version_of(&self, name: &str) -> Option<u64> {
+        version(self.objects.get(name)?.meta())
+    }
+
+    pub fn differs_from(&self, list: &[Object]) -> bool {
+        let mut listed = list.iter().map(|object| object.meta());
+        list.len() != self.objects.len()
+            || listed.any(|it| self.version_of(&it.name) != version(it))
+    }
+
+    /// An object of which we hold a later version than the list has: its name and both versions.
+    pub fn newer_than<'a>(&self, list: &'a [Object]) -> Option<(&'a str, u64, u64)> {
+        list.iter().map(|object| object.meta()).find_map(|listed| {
+            let (was, is) = (self.version_of(&listed.name)?, version(listed)?);
+            (is < was).then_some((listed.name.as_str(), was, is))
+        })
+    }
+}

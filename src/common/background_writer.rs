@@ -1,0 +1,72 @@
+//! A thread for writes that may hang, such as to a dead mount or a full pipe, so that a rollback
+//! never waits for them.
+
+use std::io;
+use std::sync::mpsc::{RecvTimeoutError, SyncSender};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+const MAX_QUEUED_JOBS: usize = 4096;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+pub struct BackgroundWriter {
+    queue: SyncSender<Job>,
+    /// When the current job began.
+    busy_since: Arc<Mutex<Option<Instant>>>,
+    /// A job that takes longer counts as hung.
+    timeout: Duration,
+}
+
+fn hung() -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, "a write hangs")
+}
+
+impl BackgroundWriter {
+    pub fn start(timeout: Duration) -> Self {
+        let (queue, jobs) = mpsc::sync_channel::<Job>(MAX_QUEUED_JOBS);
+        let busy_since = Arc::<Mutex<_>>::default();
+        let shared = busy_since.clone();
+        // Without a thread the queue is closed, and every job is refused.
+        let _ = std::thread::Builder::new().spawn(move || {
+            let note = |since| *shared.lock() = since;
+            for job in jobs {
+                note(Some(Instant::now()));
+                job();
+                note(None);
+            }
+        });
+        Self { queue, busy_since, timeout }
+    }
+
+    fn is_hung(&self) -> bool {
+        let since = *self.busy_since.lock();
+        since.is_some_and(|since| since.elapsed() > self.timeout)
+    }
+
+    /// Returns at once. Jobs run in order.
+    pub fn submit(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        match self.is_hung() {
+            true => Err(hung()),
+            false => self.queue.try_send(Box::new(job)).map_err(|_| hung()),
+        }
+    }
+
+    /// Returns the job's result, or an error if this job or an earlier one hangs.
+    pub fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let (sender, result) = mpsc::channel();
+        self.submit(move || drop(sender.send(job())))?;
+        loop {
+            match result.recv_timeout(self.timeout / 10) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) if !self.is_hung() => {}
+                Err(_) => return Err(hung()),
+            }
+        }
+    }
+}

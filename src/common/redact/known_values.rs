@@ -1,0 +1,175 @@
+//! The secrets whose values this process knows. They are hidden wherever they turn up, with no name beside them.
+//!
+//! There is one list for the whole process, since text is redacted while it is parsed.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use parking_lot::RwLock;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::names::{holds_secrets, is_about_a_secret, names_a_secret};
+use super::{assignments, shapes, spellings};
+
+/// A shorter value would match ordinary words.
+const MIN_LENGTH: usize = 8;
+/// A text that has this much of a secret's start has the secret, perhaps cut short.
+const TELLING_LENGTH: usize = 24;
+/// Only this much of each spelling is kept, so that a large Secret costs little memory.
+const KEPT_LENGTH: usize = 64;
+/// Of a longer value, such as a key or a whole file, only the usual spellings are kept.
+const MAX_RESPELT_BYTES: usize = 16 << 10;
+
+/// The start and the whole length of each spelling, by its first bytes.
+type Spellings = BTreeMap<u64, BTreeMap<Box<[u8]>, usize>>;
+
+static KNOWN: RwLock<Spellings> = RwLock::new(BTreeMap::new());
+
+fn first_bytes(text: &[u8]) -> Option<u64> {
+    text.first_chunk::<MIN_LENGTH>().copied().map(u64::from_le_bytes)
+}
+
+pub fn remember(value: impl AsRef<[u8]>) {
+    let bytes = value.as_ref();
+    let text = String::from_utf8_lossy(bytes);
+    let is_long_enough = |text: &str| text.trim().chars().nth(MIN_LENGTH - 1).is_some();
+    if !is_long_enough(&text) {
+        return;
+    }
+    // A file ends in a newline that its readers drop, and YAML indents each of its lines.
+    let lines = text.lines().map(str::trim).filter(|line| is_long_enough(line));
+    let mut all = Vec::from_iter(lines.map(str::to_owned));
+    all.push(BASE64_STANDARD.encode(bytes));
+    if bytes.len() <= MAX_RESPELT_BYTES {
+        all.extend(spellings::of(bytes.trim_ascii()));
+    }
+    if bytes.len() <= KEPT_LENGTH {
+        // No way of quoting changes a run of letters and digits.
+        let runs = text.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let is_no_word =
+            |run: &&str| run.contains(char::is_numeric) && run.contains(char::is_alphabetic);
+        all.extend(runs.filter(is_no_word).map(str::to_owned));
+    }
+    let mut known = KNOWN.write();
+    for spelling in all.iter().map(String::as_bytes) {
+        let Some(first) = first_bytes(spelling) else { continue };
+        let start = &spelling[..spelling.len().min(KEPT_LENGTH)];
+        let length = known.entry(first).or_default().entry(start.into()).or_default();
+        *length = spelling.len().max(*length);
+    }
+}
+
+/// The secrets that a text holds under a name or by their shape, such as the password in a URL.
+fn remember_inside(text: &str) {
+    let lowercase = text.to_ascii_lowercase();
+    let found =
+        shapes::find(text, &lowercase).into_iter().chain(assignments::find(text, &lowercase));
+    for secret in found.filter_map(|range| text.get(range)) {
+        remember(secret);
+        remember(Vec::from_iter(percent_decode_str(secret)));
+    }
+}
+
+pub fn remember_variable(name: &str, value: &str) {
+    if names_a_secret(name) {
+        remember(value);
+    }
+    // Anything longer is a dashboard or a script, and would take long to search.
+    if value.len() <= MAX_RESPELT_BYTES {
+        remember_inside(value);
+    }
+}
+
+pub fn remember_environment() {
+    // The shell's working folders only look like passwords.
+    for (name, value) in std::env::vars_os().filter(|(name, _)| name != "PWD" && name != "OLDPWD") {
+        remember_variable(&name.to_string_lossy(), &value.to_string_lossy());
+    }
+}
+
+pub fn remember_arguments(arguments: &[String]) {
+    // The usual tools' own flags show only beside the tool's name.
+    remember_inside(&arguments.join(" "));
+    for (index, argument) in arguments.iter().enumerate() {
+        remember_inside(argument);
+        // As in --set=a=1,password=2.
+        argument.split(',').for_each(remember_inside);
+        let Some(value) = arguments.get(index + 1) else { continue };
+        match argument.as_str() {
+            // A script may pass these on to a tool. kubectl's `-p` is a patch, and mkdir's a path.
+            "-p" | "-P" if !value.starts_with(['{', '[', '/', '.', '-']) => remember(value),
+            "-u" | "--user" => remember(value.split_once(':').unwrap_or_default().1),
+            flag if flag.starts_with('-') && !flag.contains('=') => remember_variable(flag, value),
+            _ => {}
+        }
+    }
+}
+
+/// The values under a secret's name, at any depth of a kubeconfig, a chart's values or an object.
+pub fn remember_named(document: &Value) {
+    walk(document, "", false);
+}
+
+/// Those in a container's `env`, `command` and `args`.
+pub fn remember_container(container: &Value) {
+    for field in ["env", "command", "args"] {
+        walk(&container[field], field, false);
+    }
+}
+
+fn walk(value: &Value, name: &str, is_in_a_secret: bool) {
+    match value {
+        Value::Object(fields) => {
+            let is_in_a_secret = is_in_a_secret || holds_secrets(name);
+            for (key, field) in fields {
+                // As in a container's `env`.
+                let name = value["name"].as_str().filter(|_| key == "value").unwrap_or(key);
+                // A reference, such as a volume's `secret: {secretName: db}`, holds no secret.
+                let is_reference = key == "items" || is_about_a_secret(key);
+                walk(field, name, is_in_a_secret && !is_reference);
+            }
+        }
+        Value::Array(items) if matches!(name, "args" | "command") => remember_arguments(
+            &Vec::from_iter(items.iter().filter_map(Value::as_str).map(str::to_owned)),
+        ),
+        Value::Array(items) => items.iter().for_each(|item| walk(item, name, is_in_a_secret)),
+        Value::String(text) if is_in_a_secret => remember_variable("secret", text),
+        Value::String(text) => remember_variable(name, text),
+        Value::Number(number) => walk(&number.to_string().into(), name, is_in_a_secret),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+/// Every value of a Kubernetes Secret.
+pub fn remember_secret(secret: &Value) {
+    let values = |key| secret[key].as_object().into_iter().flatten().map(|(_, value)| value);
+    let decoded =
+        values("data").filter_map(|value| BASE64_STANDARD.decode(value.as_str()?.trim()).ok());
+    let plain = values("stringData").filter_map(|value| Some(value.as_str()?.into()));
+    for bytes in decoded.chain(plain) {
+        remember(&bytes);
+        remember_inside(&String::from_utf8_lossy(&bytes));
+    }
+}
+
+pub(super) fn find(text: &str) -> Vec<Range<usize>> {
+    let known = KNOWN.read();
+    let mut found = Vec::new();
+    for start in 0..text.len() {
+        let rest = &text.as_bytes()[start..];
+        for (kept, length) in
+            first_bytes(rest).and_then(|first| known.get(&first)).into_iter().flatten()
+        {
+            let common = kept.iter().zip(rest).take_while(|(ours, theirs)| ours == theirs).count();
+            if common == kept.len() {
+                found.push(start..start + rest.len().min(*length));
+            } else if common >= TELLING_LENGTH {
+                found.push(start..start + common);
+            }
+        }
+    }
+    found
+}

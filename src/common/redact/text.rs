@@ -1,0 +1,99 @@
+//! Text that has had its secrets taken out.
+
+use std::fmt;
+use std::ops::Deref;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{assignments, known_values, shapes};
+use crate::common::text::{MAX_MESSAGE_CHARS, truncate_to};
+
+pub(super) const MARK: &str = "[redacted]";
+/// How far past its limit a text is searched, so that the cut does not halve a secret.
+const LOOK_AHEAD_BYTES: usize = 4096;
+
+/// The only way to make one is to redact. Read from JSON, it is also cut to a message's length.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(transparent)]
+pub struct Redacted(String);
+
+impl Redacted {
+    pub fn new(text: impl AsRef<str>) -> Self {
+        let text = text.as_ref();
+        // All three search the original, so that one cannot hide the name by which another finds a value.
+        let lowercase = text.to_ascii_lowercase();
+        let mut secrets = known_values::find(text);
+        secrets.extend(shapes::find(text, &lowercase));
+        secrets.extend(assignments::find(text, &lowercase));
+        secrets.retain(|secret| !secret.is_empty());
+        secrets.sort_by_key(|secret| secret.start);
+
+        let mut redacted = String::with_capacity(text.len());
+        let mut hidden_until = None;
+        for secret in secrets {
+            let start = text.floor_char_boundary(secret.start);
+            if hidden_until.is_none_or(|end| end < start) {
+                redacted += &text[hidden_until.unwrap_or(0)..start];
+                redacted += MARK;
+            }
+            hidden_until = hidden_until.max(Some(text.ceil_char_boundary(secret.end)));
+        }
+        redacted += &text[hidden_until.unwrap_or(0)..];
+        Self(redacted)
+    }
+
+    /// The start of the text. Cutting it first could leave half of a secret, which nobody would recognize.
+    pub fn shortened(text: impl AsRef<str>, characters: usize) -> Self {
+        let text = text.as_ref();
+        let searched = text.floor_char_boundary(4 * characters + LOOK_AHEAD_BYTES);
+        Self(truncate_to(&Self::new(&text[..searched]), characters))
+    }
+
+    /// Cut to what one message may add to the journal.
+    pub fn message(text: impl AsRef<str>) -> Self {
+        Self::shortened(text, MAX_MESSAGE_CHARS)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Redacted {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        // Go writes an empty text as `null`.
+        Ok(Option::<String>::deserialize(from)?.map(Self::message).unwrap_or_default())
+    }
+}
+
+impl Deref for Redacted {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl PartialEq<&str> for Redacted {
+    fn eq(&self, other: &&str) -> bool {
+        self.0 == *other
+    }
+}
+
+impl From<Redacted> for String {
+    fn from(text: Redacted) -> Self {
+        text.0
+    }
+}
+
+impl fmt::Display for Redacted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Redacted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

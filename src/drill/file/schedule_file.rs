@@ -1,0 +1,201 @@
+//! Reads a schedule file, against the drill whose faults it names.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::known_keys::check_keys_within;
+use super::load::DrillText;
+use crate::config::{
+    AnyDuration, As, Count, DrillFileError, Field, InvalidValue, KeyError, NonEmptyText,
+    RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, choice, invalid, percent, quoted,
+    schema_of, text_schema, text_value,
+};
+use crate::drill::{Drill, Schedule};
+use crate::faults::{self, ConfiguredFault, MAX_DURATION, MOST_IN_A_ROUND};
+use crate::journal::{Direction, SchedulePoint, ScheduledFault};
+
+#[derive(Deserialize, JsonSchema)]
+struct ScheduleFile {
+    #[serde(default, with = "As::<Option<Count>>")]
+    hop: Option<usize>,
+    rollback: Option<RollbackPoint>,
+    /// Write `faults: []` for none.
+    faults: Vec<Entry>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RollbackPoint {
+    /// Write it like `at: 50%`.
+    #[serde(with = "As::<RollbackAt>")]
+    at: RollbackAt,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Entry {
+    /// It is `reboot`, or the name of one of the drill's faults.
+    #[serde(with = "As::<NonEmptyText>")]
+    name: String,
+    #[serde(default, with = "As::<Option<NonEmptyText>>")]
+    mode: Option<String>,
+    #[serde(default, with = "As::<Option<NonEmptyText>>")]
+    node: Option<String>,
+    during: Option<Leg>,
+    #[serde(default, with = "As::<Option<Share>>")]
+    at: Option<u8>,
+    #[serde(default, with = "As::<AnyDuration>")]
+    after: Duration,
+    #[serde(default, with = "As::<Option<Timeout>>")]
+    duration: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Leg {
+    Upgrade,
+    Rollback,
+}
+
+text_value!(Share: u8, share, Clone::clone, text_schema());
+
+fn share(text: &str) -> Result<u8, InvalidValue> {
+    if matches!(text.trim_end_matches(['%', ' ']), "0" | "0.0") {
+        return Ok(0);
+    }
+    let cause = format!("{} is not a whole percentage from 0% to 100%", quoted(text));
+    percent(text).map_err(|_| invalid(cause, "write it like 40%"))
+}
+
+/// Also gives the drill `reboots` with its defaults, if only the schedule has any.
+pub fn load_schedule(file: DrillText, drill: &mut Drill) -> Result<Schedule, DrillFileError> {
+    let text = file.text.trim_start_matches('\u{feff}');
+    let root = YamlNode::parse(text, "schedule", "`faults`");
+    root.and_then(|root| read(&Field::root(&root), drill))
+        .map_err(|error| DrillFileError::new(error, file.name, text))
+}
+
+fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
+    if let Some(field) = ["apiVersion", "upgrade", "name"].iter().find_map(|key| root.get(key)) {
+        let fix =
+            "give the schedule.yaml from a run's output folder, which has `rollback` and `faults`";
+        return Err(field.refuse("this key belongs in a drill file, not in a schedule", fix));
+    }
+    let (schema, list) = (schema_of::<ScheduleFile>(), root.key("faults"));
+    if list.items().is_some_and(|items| items.len() > MOST_IN_A_ROUND) {
+        return Err(list
+            .refuse(format!("a round has at most {MOST_IN_A_ROUND} faults"), "shorten the list"));
+    }
+    check_keys_within(root, &schema, &schema)?;
+    let file: ScheduleFile = root.read()?;
+    let (hop, hops) = (file.hop.map_or(0, |it| it - 1), drill.target.hops());
+    if hop >= hops {
+        let fix = "check that the schedule is from this drill";
+        return Err(root.key("hop").refuse(format!("the drill has only {hops} hop(s)"), fix));
+    }
+    let rollback_at =
+        file.rollback.map(|it| rollback_at(it.at, &root.key("rollback"), drill)).transpose()?;
+    let rolls_back = rollback_at.is_some() || drill.rollback_at().is_some();
+    let mut faults: Vec<ScheduledFault> = Vec::new();
+    for (entry, field) in file.faults.into_iter().zip(list.items().unwrap_or_default()) {
+        let point = point(&entry, &field, drill, rolls_back)?;
+        if point.during == Direction::Upgrade
+            && faults.last().is_some_and(|it| it.point.during != point.during)
+        {
+            let cause =
+                "faults start in the order of the list, and the one before is in the rollback";
+            return Err(field
+                .key("during")
+                .refuse(cause, "move it up, or write `during: rollback`"));
+        }
+        faults.push(ScheduledFault { point, ..fault(entry, &field, drill)? });
+    }
+    Ok(Schedule { hop, rollback_at, faults })
+}
+
+fn rollback_at(at: RollbackAt, field: &Field, drill: &Drill) -> Result<RollbackAt, KeyError> {
+    if drill.duration.is_some() {
+        return Err(
+            field.refuse("a drill of faults alone has nothing to roll back", "remove `rollback`")
+        );
+    }
+    if let Some(missing) = drill.target.missing_for_rollback() {
+        return Err(field.locate(missing));
+    }
+    let field = field.key("at");
+    match at {
+        RollbackAt::Percent(_) => Ok(at),
+        RollbackAt::Component(name) => drill
+            .target
+            .component_named(&name)
+            .map(RollbackAt::Component)
+            .map_err(|it| field.locate(it)),
+        RollbackAt::Random | RollbackAt::Sweep => {
+            Err(field.refuse("a schedule has one fixed rollback point", "write it like 50%"))
+        }
+    }
+}
+
+fn point(
+    entry: &Entry,
+    field: &Field,
+    drill: &Drill,
+    rolls_back: bool,
+) -> Result<SchedulePoint, KeyError> {
+    let of_upgrade = ["during", "at"].iter().find_map(|key| field.get(key));
+    if let Some(stray) = of_upgrade.filter(|_| drill.duration.is_some()) {
+        return Err(stray
+            .refuse("a drill of faults alone has no upgrade", "remove it, and give only `after`"));
+    }
+    let (during, start) = match entry.during {
+        Some(Leg::Rollback) if !rolls_back => {
+            let cause = "neither the schedule nor the drill has a rollback";
+            return Err(field.key("during").refuse(cause, "add `rollback: {at: 50%}`"));
+        }
+        Some(Leg::Rollback) => (Direction::Rollback, 100),
+        Some(Leg::Upgrade) | None => (Direction::Upgrade, 0),
+    };
+    let after_millis = u64::try_from(entry.after.as_millis()).unwrap_or(u64::MAX);
+    Ok(SchedulePoint { during, at: entry.at.unwrap_or(start), after_millis })
+}
+
+fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<ConfiguredFault, KeyError> {
+    let mut names = Vec::from_iter(drill.faults.iter().map(|it| it.name.as_str()));
+    let unused = faults::sections().map(|(kind, _)| kind.name).filter(|it| !names.contains(it));
+    names.extend(Vec::from_iter(unused));
+    let name = choice(name, &names).map_err(|it| field.locate(it))?.to_owned();
+    if let Some(fault) = drill.faults.iter().find(|it| it.name == name) {
+        return Ok(fault.clone());
+    }
+    let kind =
+        faults::kind_named(&name).ok_or_else(|| field.refuse("unknown fault", "check its name"))?;
+    let defaults =
+        YamlNode { value: YamlValue::Map(Vec::new()), origin: ValueOrigin::Flag("--schedule") };
+    let fault = ConfiguredFault::read(kind, name, &Field::root(&defaults), drill, &*drill.target)?;
+    drill.faults.push(fault.clone());
+    Ok(fault)
+}
+
+/// All of it but its point.
+fn fault(entry: Entry, field: &Field, drill: &mut Drill) -> Result<ScheduledFault, KeyError> {
+    let fault = fault_named(&entry.name, &field.key("name"), drill)?;
+    let stray =
+        |key| field.key(key).refuse(format!("{} takes no `{key}`", fault.noun()), "remove it");
+    let mode = match (entry.mode, &fault.kind.section) {
+        (None, _) => None,
+        (Some(_), None) => return Err(stray("mode")),
+        (Some(mode), Some(section)) => Some(
+            choice(&mode, section.modes).map_err(|it| field.key("mode").locate(it))?.to_owned(),
+        ),
+    };
+    match entry.duration {
+        Some(_) if fault.action.duration().is_none() => return Err(stray("duration")),
+        Some(it) if it < Duration::from_secs(1) || it > MAX_DURATION => {
+            let cause = "a fault holds for at least 1s and at most 24h";
+            return Err(field.key("duration").refuse(cause, "give a duration between those"));
+        }
+        _ => {}
+    }
+    let seconds = entry.duration.map(|it| it.as_secs_f64().round() as u64);
+    Ok(ScheduledFault { name: fault.name, mode, node: entry.node, seconds, ..<_>::default() })
+}

@@ -1,0 +1,168 @@
+//! The drill that `upheaval init` prints.
+
+use serde_json::Value;
+
+use crate::cluster::objects::{WorkloadId, WorkloadObject};
+use crate::common::text::{join_first, sanitize};
+
+/// Marks what a person has to supply. A drill with it in any value is refused.
+pub const PLACEHOLDER: &str = "FILL-ME-IN";
+/// More would not be a short drill.
+const MAX_WORKLOADS: usize = 8;
+
+pub struct SuggestedDrill {
+    pub server: String,
+    pub cluster_id: String,
+    /// How many members etcd has, as far as we may see.
+    pub voters: usize,
+    pub upgrade: SuggestedUpgrade,
+    /// What the upgrade changes, if it is not the platform.
+    pub workloads: Vec<(WorkloadId, WorkloadObject)>,
+}
+
+pub enum SuggestedUpgrade {
+    /// With the updates that the cluster offers, the best first.
+    Release {
+        current: String,
+        offered: Vec<String>,
+    },
+    Helm {
+        namespace: String,
+        release: String,
+    },
+    Workloads,
+}
+
+/// A value from the cluster, such that YAML reads it as that text.
+fn quoted(text: &str) -> Value {
+    sanitize(text).into()
+}
+
+fn release(current: &str, offered: &[String]) -> String {
+    let (to, about) = match offered.first() {
+        Some(best) => {
+            (quoted(best).to_string(), format!("it offers {}", join_first(offered, 4, ", ")))
+        }
+        None => (
+            PLACEHOLDER.to_owned(),
+            "it offers no update, so give a release image by digest".to_owned(),
+        ),
+    };
+    format!(
+        "  # The cluster runs OpenShift {}, and {}.\n  to: {to}\n",
+        sanitize(current),
+        sanitize(&about)
+    )
+}
+
+fn workload((id, object): &(WorkloadId, WorkloadObject)) -> String {
+    let Some(container) = object.spec.template.spec.containers.first() else {
+        return String::new();
+    };
+    let untagged = container.image.split('@').next().unwrap_or_default();
+    let repository =
+        untagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(untagged, |it| it.0);
+    format!(
+        "    - kind: {:?}\n      namespace: {}\n      name: {}\n      # It runs {} now.\n      images: {{{}: {}}}\n      stage: 1\n",
+        id.kind,
+        quoted(&id.namespace),
+        quoted(&id.name),
+        sanitize(&container.image),
+        quoted(&container.name),
+        quoted(&format!("{repository}:{PLACEHOLDER}")),
+    )
+}
+
+impl SuggestedDrill {
+    fn shown(&self) -> impl Iterator<Item = &(WorkloadId, WorkloadObject)> {
+        self.workloads.iter().take(MAX_WORKLOADS)
+    }
+
+    fn upgrade(&self) -> String {
+        let limits = "  timeout: 20m # for the upgrade, and again for the rollback\n  settle: 2m # healthy for this long at the end\n  onFailure: rollback\n";
+        match &self.upgrade {
+            SuggestedUpgrade::Release { current, offered } => release(current, offered),
+            SuggestedUpgrade::Helm { namespace, release } => {
+                let chart =
+                    self.workloads.iter().find_map(|(_, it)| it.metadata.label("helm.sh/chart"));
+                let chart =
+                    chart.map(|it| format!(" It has {} now.", sanitize(it))).unwrap_or_default();
+                let (release, namespace) = (quoted(release), quoted(namespace));
+                format!(
+                    "  helm:\n    release: {release}\n    namespace: {namespace}\n    # A path, a reference or a URL.{chart}\n    \
+                     chart: {PLACEHOLDER}\n    # version: 2.0.0\n    # set: {{image.tag: \"2\"}}\n{limits}"
+                )
+            }
+            SuggestedUpgrade::Workloads if self.workloads.is_empty() => format!(
+                "  # No workload was found that could be rolled out.\n  workloads:\n    - kind: Deployment\n      \
+                 namespace: {PLACEHOLDER}\n      name: {PLACEHOLDER}\n      images: {{container: {PLACEHOLDER}}}\n{limits}"
+            ),
+            SuggestedUpgrade::Workloads => {
+                let more = self.workloads.len().checked_sub(MAX_WORKLOADS).filter(|more| *more > 0);
+                let more =
+                    more.map(|it| format!(" The namespace has {it} more.")).unwrap_or_default();
+                let listed = String::from_iter(self.shown().map(workload));
+                format!(
+                    "  # Give each its new image, or remove it.{more}\n  workloads:\n{listed}{limits}"
+                )
+            }
+        }
+    }
+
+    fn rollback(&self) -> &'static str {
+        let pods =
+            self.shown().map(|(_, it)| u64::from(it.spec.replicas.unwrap_or(it.status.replicas)));
+        match self.upgrade {
+            SuggestedUpgrade::Release { .. } => "50% # of the release's operators updated",
+            _ if pods.sum::<u64>() == 1 => "100% # one pod has no half-way",
+            _ => "50% # of the pods updated",
+        }
+    }
+
+    fn faults(&self) -> String {
+        let why = match self.voters {
+            0 => "No master is visible".to_owned(),
+            few => format!("With {few} etcd member(s), a reboot of a master would lose quorum"),
+        };
+        match (&self.upgrade, self.workloads.first()) {
+            (SuggestedUpgrade::Release { .. }, _) if self.voters >= 3 => {
+                "reboots: # of the masters, one at a time\n  mode: mixed # some clean shutdowns, some hard resets\n".to_owned()
+            }
+            _ if self.voters >= 3 => "reboots: # of a master\n  delay: 0s..5s # a rollout is over in minutes\n  max: 1\n".to_owned(),
+            (_, Some((id, object))) => format!(
+                "# {why}, so this deletes a pod.\nfaults:\n  - kind: delete-pod\n    pods: {{namespace: {}, selector: {}}}\n    delay: 0s..5s\n    max: 1\n",
+                quoted(&id.namespace),
+                quoted(&object.spec.selector),
+            ),
+            (_, None) => format!("# {why}. To reboot workers:\n# reboots: {{selector: node-role.kubernetes.io/worker}}\n"),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let restored = self.workloads.first().map(|(id, _)| {
+            format!(
+                "  - kind: restored # all is as it was after the rollback\n    namespaces: [{}]\n",
+                quoted(&id.namespace)
+            )
+        });
+        let upgrade = self.upgrade();
+        let first = if upgrade.contains(PLACEHOLDER) {
+            format!("Replace each {PLACEHOLDER}, then see")
+        } else {
+            "See".to_owned()
+        };
+        format!(
+            "# A drill for {}\n# {first} the plan: upheaval run FILE --dry-run\n\
+             # A drill can destroy a cluster. Use one that you can lose.\n\
+             apiVersion: upheaval/v1\nkind: Drill\nname: first-drill\n\n\
+             # With this line, `run` refuses any other cluster, and no longer asks.\n# cluster: {{id: {}}}\n\n\
+             upgrade:\n{upgrade}\nrollback:\n  at: {}\n\n{}\n\
+             checks:\n  - kind: consistency # no acknowledged write is lost\n{}",
+            sanitize(&self.server),
+            quoted(&self.cluster_id),
+            self.rollback(),
+            self.faults(),
+            restored.unwrap_or_default(),
+        )
+    }
+}

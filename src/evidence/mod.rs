@@ -1,9 +1,0 @@
-//! What an engineer would fetch when a round fails, kept before the rollback removes it.
-
-mod capture;
-mod fetch;
-mod file;
-
-pub use self::capture::*;
-pub use self::fetch::*;
-pub use self::file::EvidenceFile;

@@ -1,0 +1,246 @@
+//! May this node go down now? A majority of the voters and one API server must stay.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::cluster::objects::Node;
+use crate::cluster::snapshot::Snapshot;
+use crate::health::control_plane;
+use crate::health::hold::Hold;
+use crate::health::topology::{Topology, api_server_pods, hosts};
+use crate::journal::{ControlPlanePart, EtcdProblem, HealthProblem, Inventory, NodeProblem};
+use crate::platforms;
+use crate::platforms::kubeadm::ETCD_PODS;
+
+/// What a fault takes down on its node.
+#[derive(Debug, Clone, Copy)]
+pub struct Footprint {
+    pub etcd_member: bool,
+    pub api_server: bool,
+    /// How long after the fault has acted the node can still look healthy.
+    pub unnoticed_for: Duration,
+}
+
+impl Footprint {
+    pub const WHOLE_NODE: Self =
+        Self { etcd_member: true, api_server: true, unnoticed_for: Duration::ZERO };
+
+    pub fn touches_the_control_plane(self) -> bool {
+        self.etcd_member || self.api_server
+    }
+}
+
+/// Every node of the control plane that cannot be counted on, with its gravest problem.
+pub fn unhealthy_nodes(problems: &[HealthProblem]) -> BTreeMap<&str, NodeProblem> {
+    let nodes = problems.iter().rev().filter_map(|problem| match problem {
+        HealthProblem::Node(name, problem) => Some((name.as_str(), *problem)),
+        _ => None,
+    });
+    nodes.collect()
+}
+
+/// What the platform reports against etcd.
+pub fn etcd_problem(problems: &[HealthProblem]) -> Option<&EtcdProblem> {
+    problems.iter().find_map(|problem| match problem {
+        HealthProblem::Etcd(problem) => Some(problem),
+        _ => None,
+    })
+}
+
+/// How many members vote, by the lowest count that any signal gives.
+pub fn members(snapshot: &Snapshot, topology: &Topology, inventory: &Inventory) -> usize {
+    let counts = [
+        topology.voter_limit.unwrap_or(0),
+        topology.voters.len().max(inventory.voters.len()),
+        hosts(snapshot.all(&ETCD_PODS)).len().max(inventory.etcd_pods.len()),
+    ];
+    counts.into_iter().filter(|count| *count > 0).min().unwrap_or(0)
+}
+
+/// How many members can be away at once.
+pub fn spare(members: usize) -> usize {
+    members.saturating_sub(1) / 2
+}
+
+/// What the run itself knows that no object in the cluster shows.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct OwnFaults<'a> {
+    /// The node of a fault of ours that has no outcome yet.
+    pub unfinished: Option<&'a str>,
+    /// A master that has just come back, without etcd's signals having shown it gone.
+    pub just_back: Option<&'a str>,
+    /// The masters that host a tracked object in mid-change.
+    pub changing: &'a [String],
+    pub allow_quorum_loss: bool,
+}
+
+/// What is wrong with the control plane, counting the masters that the upgrade is `changing`.
+pub fn problems(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    changing: &[String],
+) -> Vec<HealthProblem> {
+    let mut problems = control_plane::problems(snapshot, inventory);
+    let updating =
+        |node: &String| HealthProblem::Node(node.clone(), NodeProblem::Updating("the upgrade"));
+    // First, so that no problem that the guard may excuse hides one of these.
+    problems.splice(..0, changing.iter().map(updating));
+    problems
+}
+
+/// What every fault needs, even one that takes no node down.
+pub fn may_start(snapshot: &Snapshot, own: OwnFaults) -> Result<(), Hold> {
+    if let Some(unfinished) = own.unfinished {
+        return Err(Hold::FaultUnfinished(unfinished.to_owned()));
+    }
+    if let Some((source, error)) = snapshot.read_errors().next() {
+        return Err(Hold::Unreadable { what: source.to_string(), why: error.message.clone() });
+    }
+    Ok(())
+}
+
+/// Whether the cluster can spare the footprint on this node, on top of all that is down already.
+pub fn may_take_down(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    own: OwnFaults,
+    node: &Node,
+    footprint: Footprint,
+) -> Result<(), Hold> {
+    may_start(snapshot, own)?;
+    let (name, topology) = (node.name(), Topology::of(snapshot));
+    if !own.allow_quorum_loss && footprint.touches_the_control_plane() {
+        if let Some(role) = topology.unknown_role(node) {
+            return Err(Hold::TopologyUnknown { node: name.to_owned(), role: role.to_owned() });
+        }
+        // A master that has lost its label has not lost its vote.
+        if topology.includes(name) || inventory.nodes.contains_key(name) {
+            control_plane_survives(snapshot, &topology, inventory, own, name, footprint)?;
+        }
+    }
+    if let Some(problem) = control_plane::node_problems(snapshot, node).next() {
+        return Err(Hold::NodeUnfit(name.to_owned(), problem));
+    }
+    if node.boot_id().is_empty() {
+        return Err(Hold::NoBootId(name.to_owned()));
+    }
+    Ok(())
+}
+
+/// How many of this part are missing, and the nodes that have lost theirs.
+fn missing<'a>(problems: &'a [HealthProblem], wanted: &ControlPlanePart) -> (usize, &'a [String]) {
+    let found = problems.iter().find_map(|problem| match problem {
+        HealthProblem::Missing { part, count, nodes } if part == wanted => {
+            Some((*count, &nodes[..]))
+        }
+        _ => None,
+    });
+    found.unwrap_or_default()
+}
+
+fn control_plane_survives(
+    snapshot: &Snapshot,
+    topology: &Topology,
+    inventory: &Inventory,
+    own: OwnFaults,
+    node: &str,
+    footprint: Footprint,
+) -> Result<(), Hold> {
+    let problems = problems(snapshot, inventory, own.changing);
+    let members = members(snapshot, topology, inventory);
+    if spare(members) == 0 && footprint.etcd_member && topology.voters.contains(node) {
+        return Err(Hold::NothingToSpare(members));
+    }
+    quorum_survives(&problems, topology, inventory, members, node)?;
+    // A master without an etcd pod may be no member, or a failed one. We cannot tell, so hold.
+    let mut doubtful = topology.voters_without_a_pod(snapshot).into_iter();
+    if let Some(other) = doubtful.find(|it| !inventory.etcd_pods.contains(*it)) {
+        let role = "a master's role and no etcd pod".to_owned();
+        return Err(Hold::TopologyUnknown { node: other.to_owned(), role });
+    }
+    if footprint.api_server && topology.api_servers.contains(node) {
+        an_api_server_stays(snapshot, &problems, topology, inventory, node)?;
+    }
+    if let Some(problem) = etcd_problem(&problems) {
+        return Err(Hold::Etcd(problem.clone()));
+    }
+    if let Some(api) = platforms::apis().find(|api| api.may_update_a_master(snapshot)) {
+        return Err(Hold::NodeUpdatesRunning(api.details().node_updater));
+    }
+    let has_signals = !inventory.etcd_reports.is_empty() || !inventory.etcd_pods.is_empty();
+    match own.just_back.filter(|_| has_signals) {
+        Some(name) => Err(Hold::EtcdCatchingUp(name.to_owned())),
+        None => Ok(()),
+    }
+}
+
+fn quorum_survives(
+    problems: &[HealthProblem],
+    topology: &Topology,
+    inventory: &Inventory,
+    members: usize,
+    node: &str,
+) -> Result<(), Hold> {
+    let mut down = unhealthy_nodes(problems);
+    down.retain(|name, problem| match problem {
+        NodeProblem::EtcdPodNotReady => true,
+
+        // A pod that was unready before the round is ignored. Any other shows a master still recovering.
+        NodeProblem::ApiServerPodNotReady
+            if HealthProblem::Node((*name).to_owned(), *problem).was_there_before(inventory) =>
+        {
+            false
+        }
+        _ => topology.voters.contains(name),
+    });
+    // A deleted node takes its etcd pod along, and is still one member.
+    let (pods_gone, had_pods) = missing(problems, &ControlPlanePart::EtcdPods);
+    let without_pod =
+        had_pods.iter().filter(|name| topology.voters.contains(name.as_str())).count();
+    let gone = (missing(problems, &ControlPlanePart::Voters).0 + without_pod).max(pods_gone);
+    // This holds a node with only an API server too, since clients may depend on that server alone.
+    if down.contains_key(node) || down.len() + gone >= spare(members).max(1) {
+        let first = down.pop_first().map(|(name, it)| Hold::MasterDown(name.to_owned(), it));
+        return Err(first.unwrap_or(Hold::MembersMissing(gone)));
+    }
+    Ok(())
+}
+
+fn an_api_server_stays(
+    snapshot: &Snapshot,
+    problems: &[HealthProblem],
+    topology: &Topology,
+    inventory: &Inventory,
+    node: &str,
+) -> Result<(), Hold> {
+    let mut down = unhealthy_nodes(problems);
+    // Where API servers run as pods, a master without one does not serve, however Ready it is.
+    let with_pod = hosts(api_server_pods(snapshot));
+    if !with_pod.is_empty() || !inventory.api_server_pods.is_empty() {
+        for name in topology.api_servers.difference(&with_pod) {
+            down.entry(name).or_insert(NodeProblem::NoApiServerPod);
+        }
+    }
+    let serving =
+        Vec::from_iter(topology.api_servers.iter().filter(|name| !down.contains_key(*name)));
+    let left = Vec::from_iter(serving.iter().filter(|name| ***name != node));
+    let Some(last) = left.first() else {
+        let expected = topology.api_servers.len().max(inventory.api_servers.len());
+        let mut others = topology.api_servers.iter().filter(|other| **other != node);
+        return Err(match others.find_map(|name| Some((name, down.get(name)?))) {
+            Some((name, problem)) => Hold::MasterDown((*name).to_owned(), *problem),
+            None if expected > 1 => Hold::MembersMissing(expected - 1),
+            None => Hold::OnlyApiServer(node.to_owned()),
+        });
+    };
+    for api in platforms::apis() {
+        // The pod of a server that is shutting down can go on saying that it is ready.
+        if api.scarce_api_servers(snapshot).is_some_and(|count| count < serving.len()) {
+            return Err(Hold::ApiServerBudget);
+        }
+        if left.len() == 1 && api.may_restart_an_api_server(snapshot) {
+            return Err(Hold::ApiServersRolling((**last).to_string()));
+        }
+    }
+    Ok(())
+}

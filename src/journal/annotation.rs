@@ -1,0 +1,127 @@
+//! The record of a request, which is an annotation on a ClusterVersion or a workload. It is part of the
+//! stored format.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::check::CheckResult;
+use super::direction::Direction;
+use super::format::FORMAT;
+use super::observation::Progress;
+use super::plan::Release;
+use crate::cluster::objects::Metadata;
+
+/// The place of a request within its round.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LegNumber(u32);
+
+impl LegNumber {
+    pub const UPGRADE: Self = Self(1);
+    /// The rollback or the withdrawal of `UPGRADE`.
+    pub const REVERSAL: Self = Self(2);
+    /// After a rollback the hop is made again in full, if another hop follows.
+    pub const SECOND_UPGRADE: Self = Self(3);
+
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+/// The annotation that is set in the same API write as the request it records.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequestAnnotation {
+    pub format: u32,
+    pub run: String,
+    /// Renamed because a journal entry stores these fields beside a `round` of its own.
+    #[serde(rename = "roundNumber")]
+    pub round: u64,
+    pub step: LegNumber,
+    pub direction: Direction,
+    pub requested_at: Timestamp,
+    /// The object, and the resource version of it, that the request was decided on.
+    pub object_uid: String,
+    pub based_on: String,
+    /// The generation that the request was decided on. Format 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+    /// The release that the round started from, in either direction.
+    pub from: Release,
+    pub to: Release,
+    /// On a workload, its original images.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, String>,
+    /// On a workload, the images that this request replaced.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub replaced: BTreeMap<String, String>,
+    /// The field managers to hand back to: by container, or for a patch of format 2 by a pointer into
+    /// `fieldsV1`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub owners: BTreeMap<String, Vec<String>>,
+    /// The target's previous request, which a withdrawal restores. In format 2, also what a patch replaced.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Value>,
+    /// The ClusterVersion's `desiredUpdate` before any request of ours.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<Value>,
+    /// The paths that a patch's rollback skipped, since someone else had changed them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_alone: Vec<String>,
+    /// Fingerprints of the errors that the target already reported before this request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<RollbackDetails>,
+    /// Why the upgrade is withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollbackDetails {
+    pub cause: RollbackCause,
+    pub progress: Option<Progress>,
+    /// Whether the object that the rollback was decided on showed the upgrade as completed.
+    pub after_completion: bool,
+    /// The checks that had failed. They are kept here because a rollback does not wait for a
+    /// checkpoint, and removes the evidence that a successor would need to find them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<CheckResult>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RollbackCause {
+    Planned,
+    Failure,
+    Budget,
+    Abort,
+    /// The upgrade's program was cut short, and the upgrade went no further.
+    Interrupted,
+}
+
+pub const REQUEST_ANNOTATION: &str = "upheaval.dev/request";
+
+impl RequestAnnotation {
+    pub fn on(object: &Metadata) -> Option<Self> {
+        let request: Self = serde_json::from_str(object.annotation(REQUEST_ANNOTATION)?).ok()?;
+        (request.format <= FORMAT).then_some(request)
+    }
+
+    /// Whether this copy of the object is from before the request.
+    pub fn is_newer_than(&self, object: &Metadata) -> bool {
+        let unchanged = || {
+            self.generation.is_some_and(|based_on| object.generation <= based_on)
+                && !Self::on(object).is_some_and(|it| it.same_round(self) && it.step >= self.step)
+        };
+        object.uid == self.object_uid && (unchanged() || object.no_newer_than(&self.based_on))
+    }
+
+    pub fn same_round(&self, other: &Self) -> bool {
+        self.run == other.run && self.round == other.round
+    }
+}

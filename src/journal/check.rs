@@ -1,0 +1,185 @@
+//! Verdicts, and the results of single checks.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::format::is_default;
+use crate::common::text::truncate_to;
+
+/// Ordered from best to worst, so `max` combines verdicts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass,
+    Inconclusive,
+    Fail,
+    /// The verdict of a run or a round that has not ended. A check never has it.
+    Interrupted,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Identifies a check. The names of the variants are stored.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum CheckId {
+    Accepted,
+    Completed,
+    Timely,
+    Pools,
+    Settled,
+    TargetKept,
+    StateKept,
+    Access,
+    RollbackPoint,
+    RollbackUnaided,
+    Budget(String),
+    Recreate(String),
+    NotAborted,
+    FitForRound,
+    NotCutShort,
+    /// One that the drill file lists.
+    Listed(String),
+    /// Any check that no code outside its own file needs to recognize.
+    #[serde(untagged)]
+    Named(String),
+}
+
+impl CheckId {
+    /// As report.json gives it. It never changes.
+    pub fn id(&self) -> String {
+        match self {
+            Self::Accepted => "accepted",
+            Self::Completed => "completed",
+            Self::Timely => "timely",
+            Self::Pools => "pools",
+            Self::Settled => "settled",
+            Self::TargetKept => "target-kept",
+            Self::StateKept => "state-kept",
+            Self::Access => "access",
+            Self::RollbackPoint => "rollback-point",
+            Self::RollbackUnaided => "rollback-unaided",
+            Self::NotAborted => "not-aborted",
+            Self::FitForRound => "fit-for-round",
+            Self::NotCutShort => "not-cut-short",
+            Self::Budget(probe) => return format!("budget/{probe}"),
+            Self::Recreate(workload) => return format!("recreate/{workload}"),
+            Self::Listed(id) => id,
+            // These are stored in camel case.
+            Self::Named(name) => {
+                return name
+                    .chars()
+                    .flat_map(|c| {
+                        c.is_uppercase().then_some('-').into_iter().chain(c.to_lowercase())
+                    })
+                    .collect();
+            }
+        }
+        .to_owned()
+    }
+
+    /// Whether a listed check may not have this ID.
+    pub fn is_built_in(id: &str) -> bool {
+        use CheckId::*;
+        let fixed = [
+            Accepted,
+            Completed,
+            Timely,
+            Pools,
+            Settled,
+            TargetKept,
+            StateKept,
+            Access,
+            RollbackPoint,
+            RollbackUnaided,
+            NotAborted,
+            FitForRound,
+            NotCutShort,
+        ];
+        fixed.iter().any(|it| it.id() == id)
+            || matches!(
+                id,
+                "audit"
+                    | "undone"
+                    | "release-left-clean"
+                    | "schedule-followed"
+                    | "reset"
+                    | "preflight"
+            )
+    }
+    /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
+    pub fn halts(&self) -> bool {
+        use CheckId::*;
+        matches!(self, Accepted | Completed | Pools | Settled | TargetKept | StateKept | Access)
+    }
+}
+
+/// The IDs of the results of `consistency`.
+pub const WRITES_SURVIVE: &str = "writes-survive";
+pub const READS_ARE_FRESH: &str = "reads-are-fresh";
+pub const WATCHES_ARE_COMPLETE: &str = "watches-are-complete";
+
+/// The first of a round's checks that has this result, or the one that explains it.
+pub fn deciding(checks: &[CheckResult], result: Verdict) -> Option<&CheckResult> {
+    let mut candidates = Vec::from_iter(checks.iter().filter(|check| check.result == result));
+    // Our help is recorded at once. What made the rollback need it says more.
+    candidates.sort_by_key(|check| check.kind == CheckId::RollbackUnaided);
+    let mut candidates = candidates.into_iter();
+    let first = candidates.next()?;
+    // A read or a watch often shows a lost write before the next write proves the loss.
+    let may_be_a_symptom = matches!(&*first.kind.id(), READS_ARE_FRESH | WATCHES_ARE_COMPLETE);
+    candidates.find(|check| may_be_a_symptom && check.kind.id() == WRITES_SURVIVE).or(Some(first))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub kind: CheckId,
+    /// The name of its JUnit test case.
+    pub name: String,
+    pub result: Verdict,
+    pub message: String,
+    /// The message without its list of pending components, for outputs that list those themselves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub headline: Option<String>,
+    /// With a label, the summary shows the message even if the check passed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+}
+
+impl CheckResult {
+    pub fn new(kind: CheckId, name: &str, result: Verdict, message: impl AsRef<str>) -> Self {
+        let message = truncate_to(message.as_ref(), 4000);
+        Self { kind, name: name.to_owned(), result, message, headline: None, label: None }
+    }
+
+    pub fn rollback_unaided(result: Verdict, message: &str) -> Self {
+        Self::new(
+            CheckId::RollbackUnaided,
+            "[upheaval] The rollback needs no help",
+            result,
+            message,
+        )
+    }
+
+    /// The failure to store before a rollback gets this help, unless the round's `checks` have it.
+    pub fn unrecorded_help(help: &str, checks: &[Self]) -> Option<Self> {
+        let failure = Self::rollback_unaided(Verdict::Fail, help);
+        let has_it =
+            |known: &Self| known.kind == failure.kind && known.message.contains(&failure.message);
+        (!checks.iter().any(has_it)).then_some(failure)
+    }
+
+    /// Whether this result stops the leg. Some inconclusive results stop it too.
+    pub fn halts(&self) -> bool {
+        match self.result {
+            Verdict::Fail => self.kind.halts(),
+            Verdict::Inconclusive => matches!(self.kind, CheckId::Settled | CheckId::NotCutShort),
+            Verdict::Pass | Verdict::Interrupted => false,
+        }
+    }
+}

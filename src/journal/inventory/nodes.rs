@@ -1,0 +1,125 @@
+//! The nodes that a round must end with. They are counted, since a new node may replace an old one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::cluster::objects::NodeTrouble;
+use crate::journal::format::is_default;
+
+/// Thousands of names, which the rounds of a soak share for as long as they are the same.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NodeNames(pub Arc<BTreeSet<String>>);
+
+impl Serialize for NodeNames {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        BTreeSet::serialize(&self.0, to)
+    }
+}
+
+impl<'de> Deserialize<'de> for NodeNames {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        BTreeSet::deserialize(from).map(|names| Self(Arc::new(names)))
+    }
+}
+
+/// No node is in two of the sets.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeInventory {
+    /// Those that the round began with, or that have taken their places.
+    pub required: NodeNames,
+    /// New nodes that have been well, and have taken no other's place yet.
+    #[serde(skip_serializing_if = "is_default")]
+    pub added: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub scaling_down: BTreeSet<String>,
+    /// Those of them that were on their way out before the round.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaving_before: BTreeSet<String>,
+    /// Those that we saw go, and that no node has replaced yet.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost: BTreeSet<String>,
+    /// The same for those that went unobserved. An autoscaler may have removed them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vanished: BTreeSet<String>,
+    /// What was wrong with required workers before the round, until they are well.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_trouble: BTreeMap<String, NodeTrouble>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub replaced: usize,
+    /// How many needed no replacement: an autoscaler removed them, or they were unwell from before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removed: usize,
+}
+
+impl NodeInventory {
+    /// Whether the node has to be well.
+    pub fn judges(&self, name: &str) -> bool {
+        self.required.0.contains(name) || self.added.contains(name)
+    }
+
+    /// The nodes that were there at the last look.
+    pub fn present(&self) -> impl Iterator<Item = &String> {
+        self.required.0.iter().chain(&self.added).chain(&self.scaling_down)
+    }
+
+    /// How many nodes have gone, or are going, with none in their place.
+    pub fn shrinkage(&self) -> usize {
+        self.removed + self.scaling_down.len() + self.lost.len() + self.vanished.len()
+    }
+
+    fn require(&mut self, name: String) {
+        Arc::make_mut(&mut self.required.0).insert(name);
+    }
+
+    /// Returns whether the node was required.
+    fn release(&mut self, name: &str) -> bool {
+        self.required.0.contains(name) && Arc::make_mut(&mut self.required.0).remove(name)
+    }
+
+    pub(super) fn join(&mut self, name: &str) {
+        if self.judges(name) {
+            return;
+        }
+        if self.scaling_down.remove(name) {
+            return self.require(name.to_owned());
+        }
+        let fills_a_place = self.lost.remove(name)
+            || self.vanished.remove(name)
+            || self.lost.pop_first().or_else(|| self.vanished.pop_first()).is_some();
+        if fills_a_place {
+            self.replaced += 1;
+            self.require(name.to_owned());
+        } else {
+            self.added.insert(name.to_owned());
+        }
+    }
+
+    pub(super) fn scale_down(&mut self, name: &str) {
+        if self.release(name) || self.added.remove(name) {
+            self.earlier_trouble.remove(name);
+            self.scaling_down.insert(name.to_owned());
+        }
+    }
+
+    pub(super) fn leave(&mut self, name: &str, was_seen: bool) {
+        self.added.remove(name);
+        let was_required = self.release(name);
+        if self.scaling_down.remove(name) || self.earlier_trouble.remove(name).is_some() {
+            self.removed += 1;
+        } else if was_required {
+            match self.added.pop_first() {
+                Some(spare) => {
+                    self.replaced += 1;
+                    self.require(spare);
+                }
+                None => {
+                    let gone = if was_seen { &mut self.lost } else { &mut self.vanished };
+                    gone.insert(name.to_owned());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! What is fixed at the start of a run, and at the start of each round.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fault::LingeringFault;
+use super::format::is_default;
+use super::inventory::Inventory;
+use super::schedule::ScheduledFault;
+use super::tracked::TrackedBaseline;
+use crate::cluster::objects::{ObjectReference, nullable};
+
+/// A version and its image. Either is empty while it is not known.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Release {
+    #[serde(deserialize_with = "nullable")]
+    pub version: String,
+    #[serde(deserialize_with = "nullable")]
+    pub image: String,
+}
+
+impl Release {
+    /// For a target that has no image.
+    pub fn named(version: impl Into<String>) -> Self {
+        Self { version: version.into(), image: String::new() }
+    }
+    pub fn digest(&self) -> Option<&str> {
+        self.image.rsplit_once('@').map(|(_, digest)| digest)
+    }
+
+    /// Compares images by digest where there is one, since mirrors change the repository.
+    pub fn same_as(&self, other: &Self) -> bool {
+        if self.image.is_empty() || other.image.is_empty() {
+            return !self.version.is_empty() && self.version == other.version;
+        }
+        self.digest().unwrap_or(&self.image) == other.digest().unwrap_or(&other.image)
+    }
+
+    pub fn label(&self) -> &str {
+        if self.version.is_empty() { &self.image } else { &self.version }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunHeader {
+    pub format: u32,
+    pub tool_version: String,
+    /// Unique to the run, and kept across resumes.
+    pub uid: String,
+    pub run_id: Option<String>,
+    pub name: String,
+    pub seed: u64,
+    /// The scenario, if the cluster was simulated.
+    pub simulated: Option<String>,
+    pub cluster_id: String,
+    pub server: String,
+    pub settings: BTreeMap<String, String>,
+    /// A keyed hash of each setting that shows as `[hidden]`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub setting_hashes: BTreeMap<String, String>,
+    /// The command that repeats the run.
+    pub command: String,
+    pub probes: Vec<String>,
+    /// The value of `--round`.
+    pub only_round: Option<u64>,
+}
+
+/// The decisions for a round, and the cluster's state, as of just before its first request.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RoundPlan {
+    pub number: u64,
+    /// For workloads, `version` lists the images.
+    pub from: Release,
+    pub to: Release,
+    pub rollback_at: Option<RollbackTrigger>,
+    pub sweep: bool,
+    /// In a replay, the only faults of the round.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schedule: Option<Vec<ScheduledFault>>,
+    /// The index of the round's release in `upgrade.to`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hop: usize,
+    /// Whether nothing is upgraded. The round's one leg is then the time in which faults start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub faults_alone: bool,
+    /// Whether the hop is made in full after its rollback, because another follows.
+    pub redo: bool,
+    /// The noun for the target's components, such as `operator`, and their kind in the inventory.
+    #[serde(default)]
+    pub component_kind: String,
+    /// Whether a rollback reverses an updating component at once, or lets it finish first.
+    #[serde(default)]
+    pub reverses_at_once: bool,
+    /// How many components or pods there are to update.
+    #[serde(default)]
+    pub size: u32,
+    /// The versions or images of each component's parts.
+    pub baseline: BTreeMap<String, BTreeMap<String, String>>,
+    /// Each workload's revision hash.
+    pub revisions: BTreeMap<String, String>,
+    /// The request that the target held before ours, in the target's own form.
+    pub earlier: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tracked: Option<TrackedBaseline>,
+    /// The object of `upgrade.patch`, so that `upheaval cleanup` can find it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patched: Option<ObjectReference>,
+    /// When the target's last upgrade began, by the cluster's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_upgrade_started: Option<Timestamp>,
+    /// What format 1 kept in place of an inventory: counts, and the names of the components.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial_inventory: Option<Inventory>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Inventory>,
+    /// Faults of earlier rounds that the guard must count, since a checkpoint may drop those rounds.
+    #[serde(rename = "pastReboots", default, skip_serializing_if = "Vec::is_empty")]
+    pub lingering_faults: Vec<LingeringFault>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RollbackTrigger {
+    Percent(u8),
+    Component(String),
+}
+
+/// The index, within a pass of `hops` rounds, of the round with this number.
+pub fn hop_of(round: u64, hops: usize) -> usize {
+    let hops = u64::try_from(hops).unwrap_or(u64::MAX).max(1);
+    usize::try_from(round.saturating_sub(1) % hops).unwrap_or_default()
+}

@@ -1,0 +1,49 @@
+//! Where in a round its faults happened, and how far a replay has got with its schedule.
+
+use jiff::Timestamp;
+
+use super::annotation::LegNumber;
+use super::direction::Direction;
+use super::fault::FaultRecord;
+use super::round::Round;
+use super::schedule::{LegMilestones, SchedulePoint, ScheduledFault};
+use crate::common::time::between;
+
+impl Round {
+    /// `None` until faults may start in that leg.
+    pub fn milestones(&self, direction: Direction) -> Option<LegMilestones> {
+        let index = self.legs.iter().position(|it| it.request.direction == direction)?;
+        let leg = self.legs.get(index)?;
+        let began = match direction {
+            Direction::Upgrade => leg.accepted?,
+            _ => leg.request.requested_at,
+        };
+        let ended = self.legs.get(index + 1).map_or(Timestamp::MAX, |it| it.request.requested_at);
+        let first = self.progress.partition_point(|it| it.at <= began).saturating_sub(1);
+        let seen = self.progress.iter().skip(first).take_while(|it| it.at <= ended);
+        let shares = seen.map(|it| (it.at, it.value.whole_percent().min(100) as u8));
+        Some(LegMilestones::new(direction, began, shares))
+    }
+
+    pub fn point_at(&self, time: Timestamp) -> SchedulePoint {
+        let of_leg = |during| {
+            let (since, at) = self.milestones(during)?.furthest_by(time)?;
+            let after_millis = u64::try_from(between(since, time).as_millis()).unwrap_or(u64::MAX);
+            Some(SchedulePoint { during, at, after_millis })
+        };
+        of_leg(Direction::Rollback).or_else(|| of_leg(Direction::Upgrade)).unwrap_or_default()
+    }
+
+    /// The faults that acted, or may have.
+    pub fn faults_that_happened(&self) -> impl Iterator<Item = &FaultRecord> {
+        self.faults.iter().filter(|it| !it.never_acted())
+    }
+
+    /// The schedule's next fault, with its index. Those of the upgrade are passed over once that is over.
+    pub fn next_scheduled(&self) -> Option<(usize, &ScheduledFault)> {
+        let first = self.faults.last().and_then(|it| it.intent.scheduled).map_or(0, |it| it + 1);
+        let is_past_the_upgrade = self.leg().is_some_and(|it| it.request.step > LegNumber::UPGRADE);
+        let mut left = self.plan.schedule.as_ref()?.iter().enumerate().skip(first);
+        left.find(|(_, it)| !is_past_the_upgrade || it.point.during != Direction::Upgrade)
+    }
+}

@@ -1,0 +1,81 @@
+//! The few figures that are kept of every round, for ever.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::annotation::{LegNumber, RollbackCause};
+use super::check::Verdict;
+use super::direction::Direction;
+use super::fault::FaultRecord;
+use super::round::Round;
+use crate::common::time::between;
+
+/// A row of `history[]` in report.json, which the journal stores in the same form.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RoundSummary {
+    pub number: u64,
+    pub verdict: Verdict,
+    /// Where the rollback really went out.
+    pub rollback_percent: Option<f64>,
+    pub upgrade_seconds: Option<f64>,
+    pub rollback_seconds: Option<f64>,
+    /// Of the round's slowest fault.
+    pub recovery_seconds: Option<f64>,
+    /// Of the probe with the most.
+    pub outage_seconds: f64,
+    pub faults: usize,
+}
+
+fn tenths(span: Duration) -> f64 {
+    (span.as_secs_f64() * 10.0).round() / 10.0
+}
+
+impl RoundSummary {
+    /// `None` for a round that has not ended.
+    pub fn of(round: &Round) -> Option<Self> {
+        let ended = round.ended?;
+        let probes = round.outages.iter().map(|it| &it.probe).chain(round.omitted_outages.keys());
+        let probes = BTreeSet::from_iter(probes);
+        let outage = probes.into_iter().map(|it| round.downtime(it, ended)).max();
+        Some(Self {
+            number: round.plan.number,
+            verdict: round.verdict(),
+            rollback_percent: round.rollback().and_then(|(_, it)| Some(it.progress?.percent())),
+            upgrade_seconds: round.time_of(Direction::Upgrade).map(tenths),
+            rollback_seconds: round.time_of(Direction::Rollback).map(tenths),
+            recovery_seconds: round
+                .faults
+                .iter()
+                .filter_map(FaultRecord::recovery)
+                .max()
+                .map(tenths),
+            outage_seconds: tenths(outage.unwrap_or_default()),
+            faults: round.faults_that_happened().count(),
+        })
+    }
+}
+
+impl Round {
+    /// From the request until the leg reached its target, or an upgrade its planned rollback. `None` if it
+    /// did neither, or if a gap may hide when it did.
+    pub fn time_of(&self, direction: Direction) -> Option<Duration> {
+        let leg = self.legs.iter().find(|it| it.request.direction == direction)?;
+        let turned_back = self.rollback().filter(|(_, it)| {
+            leg.request.step == LegNumber::UPGRADE && it.cause == RollbackCause::Planned
+        });
+        let (from, to) = (
+            leg.request.requested_at,
+            leg.reached.or(turned_back.map(|(it, _)| it.request.requested_at))?,
+        );
+        let is_blurred = self.gaps.iter().any(|gap| {
+            gap.to > from && gap.from < to && (gap.clock_jump || between(gap.to, to) < CATCH_UP)
+        });
+        (!is_blurred && !self.plan.faults_alone).then(|| between(from, to))
+    }
+}
+
+/// What is seen this soon after a gap may have happened in it.
+const CATCH_UP: Duration = Duration::from_secs(15);

@@ -1,0 +1,105 @@
+//! Asks etcd's members who leads, with the etcdctl in their own pods.
+
+use futures::future::join_all;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cluster::Api;
+use crate::cluster::exec::PodCommand;
+use crate::cluster::read;
+use crate::platforms::{self, PlatformApi};
+use crate::supervisor::outside_world::OutsideWorld;
+
+const FIX: &str = "give `etcd.leader` a program that prints the leader's node";
+
+/// One entry of `etcdctl endpoint status`.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct EndpointStatus {
+    endpoint: String,
+    status: MemberStatus,
+}
+
+#[derive(Deserialize)]
+struct MemberStatus {
+    header: ResponseHeader,
+    /// Left out while there is none.
+    leader: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct ResponseHeader {
+    member_id: u64,
+    #[serde(default)]
+    raft_term: u64,
+}
+
+/// Returns the leader's node.
+pub async fn ask_members(
+    world: &dyn OutsideWorld,
+    api: &Api,
+    platform: Option<&dyn PlatformApi>,
+) -> Result<String, String> {
+    let pods = read::all::<Value>(api, &platforms::etcd_pods(platform)).await;
+    let pods = pods.map_err(|error| format!("cannot read etcd's pods: {error}"))?;
+    let ask = async |pod: &Value| {
+        let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default().to_owned();
+        let (container, flags) = platforms::etcdctl(pod)
+            .ok_or_else(|| format!("pod {} does not show how to reach its member", text("name")))?;
+        let query = ["endpoint", "status", "--write-out=json"].map(str::to_owned);
+        let arguments = ["etcdctl".to_owned()].into_iter().chain(flags).chain(query).collect();
+        world
+            .exec(
+                api,
+                PodCommand {
+                    namespace: text("namespace"),
+                    pod: text("name"),
+                    container,
+                    arguments,
+                },
+            )
+            .await
+    };
+    let answers = join_all(pods.iter().map(ask)).await;
+    leader_among(&pods, &answers)
+}
+
+/// `answers` has what etcdctl printed in each of `pods`. A member that is cut off may still think that it
+/// leads, so only a claim in the latest term counts.
+pub fn leader_among(pods: &[Value], answers: &[Result<String, String>]) -> Result<String, String> {
+    let mut members = Vec::new();
+    for (pod, printed) in
+        pods.iter().zip(answers).filter_map(|(pod, answer)| Some((pod, answer.as_ref().ok()?)))
+    {
+        let statuses: Vec<EndpointStatus> = serde_json::from_str(printed).unwrap_or_default();
+        // Some pods' etcdctl asks every member, and then only the address says whose answer it is.
+        let has_address = |pod: &&Value, endpoint: &str| {
+            let host = endpoint
+                .parse::<http::Uri>()
+                .ok()
+                .and_then(|it| Some(it.host()?.trim_matches(['[', ']']).to_owned()));
+            host.is_some_and(|host| pod["status"]["podIP"] == host)
+        };
+        let own = (statuses.len() == 1).then_some(pod);
+        members.extend(
+            statuses.into_iter().map(|it| {
+                (pods.iter().find(|pod| has_address(pod, &it.endpoint)).or(own), it.status)
+            }),
+        );
+    }
+    let term = members.iter().map(|(_, status)| status.header.raft_term).max();
+    let leads = |status: &MemberStatus| {
+        status.leader == Some(status.header.member_id) && Some(status.header.raft_term) == term
+    };
+    let leader = members
+        .iter()
+        .filter(|(_, status)| leads(status))
+        .find_map(|(pod, _)| (*pod)?["spec"]["nodeName"].as_str());
+    leader.map(str::to_owned).ok_or_else(|| match answers.iter().find_map(|it| it.as_ref().err()) {
+        _ if pods.is_empty() => format!("etcd has no pods to ask: {FIX}"),
+        Some(error) if members.is_empty() => {
+            format!("no etcd member could be asked ({error}): {FIX}")
+        }
+        _ => "no etcd member that answered says that it leads".to_owned(),
+    })
+}

@@ -1,0 +1,63 @@
+//! Which cluster this is, and of what platform.
+
+use serde_json::Value;
+
+use crate::cluster::Api;
+use crate::cluster::ApiRequest;
+use crate::cluster::objects::{Collection, MetadataOnly};
+use crate::cluster::read;
+use crate::cluster::{ApiError, ApiResult};
+use crate::platforms::{self, PlatformApi};
+
+#[derive(Clone)]
+pub struct ClusterIdentity {
+    /// The UID of the namespace `kube-system`, which every cluster has.
+    pub uid: String,
+    /// The cluster's platform API, and the cluster ID that the platform reports.
+    platform: Option<(&'static dyn PlatformApi, String)>,
+}
+
+impl ClusterIdentity {
+    pub fn platform(&self) -> Option<&'static dyn PlatformApi> {
+        self.platform.as_ref().map(|(api, _)| *api)
+    }
+
+    /// The ID that users see and pin a drill to: the platform's if it has one, otherwise the UID.
+    pub fn id(&self) -> &str {
+        self.platform.as_ref().map(|(_, id)| id).filter(|id| !id.is_empty()).unwrap_or(&self.uid)
+    }
+
+    pub fn has_id(&self, id: &str) -> bool {
+        self.uid.eq_ignore_ascii_case(id) || self.id().eq_ignore_ascii_case(id)
+    }
+}
+
+/// The platform whose API group the cluster serves.
+pub async fn served_platform(api: &Api) -> ApiResult<Option<&'static dyn PlatformApi>> {
+    let list: Value = api.call(ApiRequest::get("/apis")).await?;
+    let malformed = || ApiError::Malformed("the answer to /apis lists no groups".to_owned());
+    let groups = list["groups"].as_array().ok_or_else(malformed)?;
+    let is_served = |name: &str| groups.iter().any(|group| group["name"] == name);
+    Ok(platforms::apis().find(|it| is_served(&it.details().identity.collection.group)))
+}
+
+pub async fn identify(api: &Api) -> ApiResult<ClusterIdentity> {
+    // A 403 is ignored here, so that the preflight can list all missing permissions together.
+    let system: MetadataOnly = match api.call(Collection::NAMESPACES.get("kube-system")).await {
+        Err(error) if error.code() == Some(403) => MetadataOnly::default(),
+        system => system?,
+    };
+    let mut identity = ClusterIdentity { uid: system.metadata.uid, platform: None };
+    if let Some(platform) = served_platform(api).await? {
+        let collection = &platform.details().identity.collection;
+        api.expect_served(&collection.resource);
+        let object = match read::all::<Value>(api, collection).await {
+            Err(error) if error.code() == Some(403) => Some(Value::Null),
+            objects => objects?.pop(),
+        };
+        let id = object.as_ref().and_then(|it| it.pointer(platform.details().cluster_id_field));
+        let id = id.and_then(Value::as_str).unwrap_or_default().to_owned();
+        identity.platform = object.map(|_| (platform, id));
+    }
+    Ok(identity)
+}

@@ -1,0 +1,356 @@
+//! Removes what runs leave in a cluster. Every step is safe to repeat.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryFutureExt, stream};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::checks::Observation;
+use crate::cluster::Api;
+use crate::cluster::discovery;
+use crate::cluster::objects::{
+    CHECKPOINT_MAP, CONTROL_MAP, Collection, KEY_SECRET, Metadata, MetadataOnly, OLD_VALUES_SECRET,
+    OWN_NAMESPACE, REGISTER_LABEL, WorkloadObject,
+};
+use crate::cluster::read;
+use crate::cluster::snapshot::{Snapshot, SourcePurpose};
+use crate::cluster::{ApiError, ApiResult, retry_for};
+use crate::drill::Drill;
+use crate::journal::checkpoint;
+use crate::journal::{REQUEST_ANNOTATION, Round, Run};
+use crate::platforms::PlatformApi;
+use crate::platforms::identity;
+use crate::platforms::openshift::CLUSTER_VERSIONS;
+use crate::supervisor::field_ownership::{EarlierOwners, ManagedObject};
+use crate::targets::TARGETS;
+use crate::targets::patch::{OldValues, OldValuesSecret, PatchedObject};
+use crate::targets::release::leftover::{LeftoverRequest, leftover_request};
+
+const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(5);
+const CONCURRENT_OBJECTS: usize = 16;
+
+/// Where clean-up looks for things to remove.
+#[derive(Debug, Default)]
+pub struct CleanupScope {
+    pods: Vec<Collection>,
+    /// Workloads come before the objects that their annotations are copied to.
+    annotated: Vec<Collection>,
+    /// The object that `publishOperator` keeps.
+    own_status: Option<&'static Collection>,
+    /// Whether to remove the records of finished runs too.
+    records: bool,
+    /// Whether there may be registers, and whether there may be a key for hashes.
+    registers: bool,
+    key: bool,
+    /// Whether there may be a request of ours in the ClusterVersion.
+    release: bool,
+    /// Whether there may be a Secret with a patch's old values.
+    old_values: bool,
+    /// Whether the run's patch was meant to stand, so that nobody needs its old values.
+    patch_stands: bool,
+    /// What the run itself knows of them.
+    owners: EarlierOwners,
+}
+
+/// Format 2 kept a patch's earlier owners in its request.
+fn owners_in(run: &Run) -> EarlierOwners {
+    let of_patches = run.rounds.iter().filter(|round| round.plan.patched.is_some());
+    let mut requests = of_patches.flat_map(|round| &round.legs).map(|leg| &leg.request);
+    let request = requests.rfind(|request| !request.owners.is_empty()).cloned().unwrap_or_default();
+    EarlierOwners { object_uid: request.object_uid, names: request.owners, entries: Vec::new() }
+}
+
+fn is_meant_to_stand(round: &Round) -> bool {
+    let turned_back = round.legs.iter().any(|leg| leg.rollback_due.is_some());
+    round.plan.rollback_at.is_none() && round.rollback().is_none() && !turned_back
+}
+
+impl CleanupScope {
+    pub fn of_drill(drill: &Drill, run: &Run, platform: Option<&dyn PlatformApi>) -> Self {
+        let pods =
+            drill.pod_namespaces().into_iter().map(|it| Collection::PODS.within(it)).collect();
+        let own_status =
+            platform.filter(|_| drill.publish_operator).map(|it| &it.details().own_status);
+        let observations = || drill.listed_checks.iter().map(|it| it.check.observation());
+        let registers = observations().any(|it| matches!(it, Observation::Registers));
+        let sources = drill.target.sources(&Snapshot::default());
+        let key = observations()
+            .any(|it| matches!(it, Observation::Objects(_) | Observation::Program(_)))
+            || !drill.hidden_settings().is_empty()
+            || sources.iter().any(|source| matches!(source.purpose, SourcePurpose::Tracked(_)));
+        Self {
+            pods,
+            annotated: drill.target.annotated(),
+            own_status,
+            records: false,
+            registers,
+            key,
+            release: drill.target.kind().upgrades_platform,
+            old_values: run.rounds.iter().any(|round| round.plan.patched.is_some()),
+            patch_stands: run.rounds.last().is_some_and(is_meant_to_stand),
+            owners: owners_in(run),
+        }
+    }
+
+    pub async fn of_cluster(api: &Api) -> ApiResult<Self> {
+        let own_status = identity::served_platform(api).await?.map(|it| &it.details().own_status);
+        let possible =
+            TARGETS.iter().filter(|kind| own_status.is_some() || !kind.upgrades_platform);
+        // A patch can be on any kind, so only its Secret or the run's checkpoint says where to look.
+        let run = checkpoint::read(api).await.ok().flatten().map(|(found, _)| found.run());
+        let owners = run.as_ref().map(owners_in).unwrap_or_default();
+        let patched =
+            run.and_then(|run| Some(run.rounds.last()?.plan.patched.as_ref()?.collection()));
+        let anywhere = possible.flat_map(|kind| kind.annotated_anywhere).cloned();
+        let annotated = patched.into_iter().chain(anywhere).collect();
+        let old_values = match read::all::<MetadataOnly>(api, &OldValues::source().collection).await
+        {
+            Err(error) if error.code() == Some(403) => false,
+            listed => !listed?.is_empty(),
+        };
+        Ok(Self {
+            pods: vec![Collection::PODS],
+            annotated,
+            own_status,
+            records: true,
+            registers: true,
+            key: true,
+            release: own_status.is_some(),
+            old_values,
+            patch_stands: false,
+            owners,
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct CleanupResult {
+    pub removed: Vec<String>,
+    pub failures: Vec<String>,
+    /// What was left behind on purpose, or because we lack an optional permission.
+    pub warnings: Vec<String>,
+}
+
+struct CleanupRun<'a> {
+    api: &'a Api,
+    until: Instant,
+    outcome: CleanupResult,
+}
+
+impl CleanupRun<'_> {
+    /// Retries the call until the deadline, and records its error if it still fails.
+    async fn attempt<T, F: Future<Output = ApiResult<T>>>(
+        &mut self,
+        what: &str,
+        collection: &Collection,
+        mut call: impl FnMut() -> F,
+    ) -> Option<T> {
+        let time_left = self.until.saturating_duration_since(Instant::now());
+        let error = match retry_for(time_left, || call().map_err(ApiError::retry_conflict)).await {
+            Ok(result) => return Some(result),
+            Err(error) => error,
+        };
+        // A drill is admitted without the permission to clean up ControllerRevisions.
+        match error.code() == Some(403) && collection.resource == Collection::REVISIONS.resource {
+            true => self.outcome.warnings.push(
+                "our annotation may stay on ControllerRevisions, where it does no harm: RBAC does not \
+                 let us remove it, and the roles in deploy/ would"
+                    .to_owned(),
+            ),
+            false => self.outcome.failures.push(format!("{what}: {error}")),
+        }
+        None
+    }
+
+    async fn list<T: DeserializeOwned>(&mut self, collection: &Collection) -> Vec<T> {
+        let api = self.api;
+        let listed = self.attempt(&collection.resource, collection, || read::all(api, collection));
+        listed.await.unwrap_or_default()
+    }
+
+    async fn delete(&mut self, collection: Collection, name: &str) {
+        let (api, what) = (self.api, collection.describe(name));
+        let delete = || api.found(collection.delete(name));
+        if self.attempt(&what, &collection, delete).await == Some(true) {
+            self.outcome.removed.push(what);
+        }
+    }
+
+    /// Whoever may not read the key cannot have run a drill that made one.
+    async fn delete_hash_key(&mut self) {
+        let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
+        let found = self.api.found(secrets.get(KEY_SECRET)).await;
+        if found.unwrap_or_else(|error| error.code() != Some(403)) {
+            self.delete(secrets, KEY_SECRET).await;
+        }
+    }
+
+    /// Runs while the annotation still shows that the request is ours.
+    async fn clear_desired_update(&mut self) {
+        let api = self.api;
+        let what = "our request in spec.desiredUpdate of the ClusterVersion";
+        match self.attempt(what, &CLUSTER_VERSIONS, || clear_desired_update(api)).await.flatten() {
+            Some(LeftoverRequest::Clear(_)) => self.outcome.removed.push(what.to_owned()),
+            Some(LeftoverRequest::Unfinished(advice)) => self.outcome.warnings.push(advice),
+            None => {}
+        }
+    }
+
+    /// The old values in our Secret, with their object, if both are there.
+    async fn patched_object(&mut self) -> Option<(OldValues, PatchedObject)> {
+        let secrets = self.list::<OldValuesSecret>(&OldValues::source().collection).await;
+        let values = secrets.into_iter().next()?.values?;
+        let api = self.api;
+        let collection = values.object.collection();
+        let read = || async {
+            match discovery::resolve(api, &collection).await {
+                // Its kind is no longer served.
+                Err(ApiError::Malformed(_)) => Ok(None),
+                resolved => Ok(read::all(api, &resolved?).await?.pop()),
+            }
+        };
+        let object = self.attempt(&values.object.to_string(), &collection, read).await??;
+        Some((values, object))
+    }
+
+    /// The objects that still have something of ours, each as a collection with its name.
+    async fn objects_to_restore(&mut self, collection: &Collection) -> Vec<Collection> {
+        let api = self.api;
+        let named = |found: ManagedObject| {
+            let Metadata { name, namespace, .. } = &found.metadata.meta;
+            let object = collection.clone().within(namespace).named(name);
+            found.restore_ownership(&EarlierOwners::default()).map(|_| object)
+        };
+        let listed = self
+            .attempt(&collection.resource, collection, || read::filter_map(api, collection, named));
+        listed.await.unwrap_or_default()
+    }
+
+    /// The object is read again for each attempt, since the patch includes others' `managedFields`.
+    async fn restore_ownership(&mut self, object: Collection, earlier: &EarlierOwners) {
+        let (api, object, name) = (self.api, &object, object.name.as_deref().unwrap_or_default());
+        let what = object.describe(name);
+        let patch = || async {
+            let Some(found) = read::all::<ManagedObject>(api, object).await?.pop() else {
+                return Ok(None);
+            };
+            let record = match found.metadata.meta.annotation(REQUEST_ANNOTATION) {
+                Some(_) => format!("annotation {REQUEST_ANNOTATION} of {what}"),
+                None => format!("our field manager of {what}"),
+            };
+            let Some(patch) = found.restore_ownership(earlier) else { return Ok(None) };
+            let merge = discovery::resolve(api, object).await?.merge(name, &patch);
+            Ok(api.found(merge).await?.then_some(record))
+        };
+        let removed = self.attempt(&format!("our record on {what}"), object, patch).await;
+        self.outcome.removed.extend(removed.flatten());
+        if object.resource == Collection::DEPLOYMENTS.resource {
+            let _ = timeout(CONTROLLER_TIMEOUT, wait_for_controller(api, object.clone())).await;
+        }
+    }
+}
+
+/// Takes our request out of the ClusterVersion, if its release has completed. Returns what was found.
+pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<LeftoverRequest>> {
+    let version = read::all::<Value>(api, &CLUSTER_VERSIONS.named("version")).await?.pop();
+    let leftover = version.as_ref().and_then(leftover_request);
+    if let Some(LeftoverRequest::Clear(patch)) = &leftover {
+        api.found(CLUSTER_VERSIONS.merge("version", patch)).await?;
+    }
+    Ok(leftover)
+}
+
+/// Waits until the Deployment's controller has seen our annotation removed. Before that, the
+/// controller would copy the annotation to the ReplicaSet again.
+async fn wait_for_controller(api: &Api, deployment: Collection) {
+    while let Ok(found) = read::all::<WorkloadObject>(api, &deployment).await
+        && found.iter().any(|it| it.status.observed_generation < it.metadata.generation)
+    {
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Removes fault pods first and the checkpoint last, so an interrupted clean-up can be resumed. The
+/// caller holds the lease meanwhile, and deletes it afterwards.
+pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) -> CleanupResult {
+    let until = Instant::now() + retry_limit;
+    let mut cleaner = CleanupRun { api, until, outcome: CleanupResult::default() };
+    for pods in &scope.pods {
+        for MetadataOnly { metadata: pod } in cleaner.list(&pods.clone().ours()).await {
+            cleaner.delete(Collection::PODS.within(&pod.namespace), &pod.name).await;
+        }
+    }
+    let mut annotated = scope.annotated.clone();
+    let mut owners = scope.owners.clone();
+    let mut way_back = None;
+    let earlier_failures = cleaner.outcome.failures.len();
+    if scope.release {
+        cleaner.clear_desired_update().await;
+    }
+    if scope.old_values
+        && let Some((values, object)) = cleaner.patched_object().await
+    {
+        let patched = values.object.collection();
+        annotated.retain(|collection| *collection != patched);
+        annotated.insert(0, patched);
+        way_back = (!scope.patch_stands && values.is_only_copy(&object)).then(|| values.way_back());
+        owners = EarlierOwners { object_uid: values.object_uid, entries: values.owners, ..owners };
+    }
+    // The next try at those two needs our records.
+    if cleaner.outcome.failures.len() > earlier_failures {
+        annotated.clear();
+    }
+    let owners = &owners;
+    // A workload is done before any of its copies is begun.
+    for of_kind in annotated.chunk_by(|a, b| a.resource == b.resource) {
+        let mut objects = Vec::new();
+        for collection in of_kind {
+            objects.extend(cleaner.objects_to_restore(collection).await);
+        }
+        let restore = |object| async move {
+            let mut own = CleanupRun { api, until, outcome: CleanupResult::default() };
+            own.restore_ownership(object, owners).await;
+            own.outcome
+        };
+        for done in stream::iter(objects)
+            .map(restore)
+            .buffered(CONCURRENT_OBJECTS)
+            .collect::<Vec<_>>()
+            .await
+        {
+            cleaner.outcome.removed.extend(done.removed);
+            cleaner.outcome.failures.extend(done.failures);
+            cleaner.outcome.warnings.extend(done.warnings);
+        }
+    }
+    if let Some(way_back) = way_back {
+        cleaner.outcome.warnings.push(way_back);
+    } else if scope.old_values && cleaner.outcome.failures.len() == earlier_failures {
+        cleaner.delete(Collection::SECRETS.within(OWN_NAMESPACE), OLD_VALUES_SECRET).await;
+    }
+    if let Some(own @ Collection { name: Some(name), .. }) = scope.own_status {
+        cleaner.delete(own.clone(), name).await;
+    }
+    if scope.registers {
+        for MetadataOnly { metadata: map } in
+            cleaner.list(&checkpoint::collection().labelled(REGISTER_LABEL)).await
+        {
+            cleaner.delete(checkpoint::collection(), &map.name).await;
+        }
+    }
+    if scope.key {
+        cleaner.delete_hash_key().await;
+    }
+    cleaner.delete(checkpoint::collection(), CONTROL_MAP).await;
+    if scope.records {
+        for MetadataOnly { metadata: map } in cleaner.list(&checkpoint::collection().ours()).await {
+            cleaner.delete(checkpoint::collection(), &map.name).await;
+        }
+    } else if cleaner.outcome.failures.is_empty() {
+        cleaner.delete(checkpoint::collection(), CHECKPOINT_MAP).await;
+    }
+    cleaner.outcome.warnings.dedup();
+    cleaner.outcome
+}

@@ -1,0 +1,34 @@
+//! Kubernetes Events for the milestones of a drill.
+
+use serde_json::Value;
+
+use crate::cluster::events::{OUR_LEASE, event_json};
+use crate::drill::Drill;
+use crate::faults;
+use crate::journal::{Direction, Event, FaultEvent, FaultOutcome, JournalEntry, Run, Verdict};
+
+/// The Event for this entry, if it is a milestone. Its name is fixed, so a retry adds no copy.
+pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) -> Option<Value> {
+    let (reason, warning) = match &entry.event {
+        Event::Fault { name, step: FaultEvent::Ended(end) } => {
+            let section = faults::sections().find(|(kind, _)| kind.name == name);
+            (
+                section.map_or("FaultInjected", |(_, it)| it.event_reason),
+                end.outcome != FaultOutcome::Confirmed,
+            )
+        }
+        _ if drill.duration.is_some() => return None,
+        Event::Requested(it) if it.direction == Direction::Upgrade => ("UpgradeStarted", false),
+        Event::Requested(it) if it.direction == Direction::Rollback => ("UpgradeRollback", false),
+        Event::Reached => ("UpgradeVersion", false),
+        Event::RoundEnded if run.rounds.last()?.verdict() == Verdict::Fail => {
+            ("UpgradeFailed", true)
+        }
+        Event::RoundEnded => ("UpgradeComplete", false),
+
+        _ => return None,
+    };
+    let name = format!("upheaval-{}.{}-{}", run.header.uid, entry.at.as_millisecond(), entry.seq);
+    let subject = drill.target.kind().event_subject.unwrap_or(OUR_LEASE);
+    Some(event_json(subject, &name, reason, warning, message, entry.at))
+}

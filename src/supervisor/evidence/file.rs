@@ -1,0 +1,33 @@
+//! One file of evidence. It is made only of what has been redacted.
+
+use serde_json::Value;
+
+use crate::common::redact::RedactedObject;
+use crate::common::text::truncate_to;
+
+const MAX_CHARACTERS: usize = 64 << 10;
+
+pub struct EvidenceFile {
+    pub name: String,
+    pub text: String,
+}
+
+impl EvidenceFile {
+    pub fn new(name: String, text: &str) -> Self {
+        Self { name, text: truncate_to(text, MAX_CHARACTERS) }
+    }
+
+    pub fn of_object(object: &RedactedObject) -> Self {
+        let json = object.as_json();
+        let parts = [&json["kind"], &json["metadata"]["namespace"], &json["metadata"]["name"]];
+        let name = file_name(&parts.map(|part| Value::as_str(part).unwrap_or_default()));
+        Self::new(name + ".yaml", &serde_saphyr::to_string(object).unwrap_or_default())
+    }
+}
+
+/// Names from the cluster, as part of a file's name.
+pub fn file_name(parts: &[&str]) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let parts = parts.iter().filter(|part| !part.is_empty());
+    Vec::from_iter(parts.map(|part| String::from_iter(part.chars().take(64).map(safe)))).join(".")
+}

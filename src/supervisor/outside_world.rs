@@ -1,0 +1,203 @@
+//! The servers and programs that a drill reaches, behind a trait that a simulation can implement.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use http::Uri;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::cluster::Api;
+use crate::cluster::Connector;
+use crate::cluster::exec::{self, PodCommand};
+use crate::cluster::kubeconfig::{self, CredentialPlugin, KubeconfigFlags, LoadError};
+use crate::common::redact;
+use crate::config::{Probe, Webhook};
+use crate::supervisor::program::{LocalHost, ProgramHost};
+
+/// A server other than the API, and the path on it.
+pub struct Endpoint {
+    pub connector: Arc<dyn Connector>,
+    pub path: String,
+}
+
+/// A world, and what messages call its API server.
+pub type Connection = (Arc<dyn OutsideWorld>, String);
+
+pub trait OutsideWorld: Send + Sync {
+    /// The context of the kubeconfig, if there is such a file.
+    fn context_name(&self) -> Option<String> {
+        None
+    }
+
+    /// The world as `reset` has left it, by the context of this name.
+    fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>>;
+
+    fn api(&self) -> Arc<dyn Connector>;
+
+    /// Nobody may be able to work it out from the seed. Hexadecimal digits are valid base64.
+    fn draw_hash_key(&self) -> String {
+        format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
+    }
+    /// Errors here and below name the cause and the fix.
+    fn site(&self, probe: &Probe) -> Result<Endpoint, String>;
+    fn prometheus(&self, site: &Probe) -> Result<Endpoint, String> {
+        self.site(site)
+    }
+
+    /// Returns `None` if this world sends no webhooks.
+    fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String>;
+    /// Returns what the program printed.
+    fn exec<'a>(
+        &'a self,
+        api: &'a Api,
+        command: PodCommand,
+    ) -> BoxFuture<'a, Result<String, String>> {
+        Box::pin(exec::run(api, command))
+    }
+
+    /// Where the user's programs run.
+    fn program_host(&self) -> Arc<dyn ProgramHost>;
+}
+
+pub struct RealWorld {
+    server: Arc<PinnedServer>,
+    host: Arc<LocalHost>,
+}
+
+impl RealWorld {
+    pub fn open(access: KubeconfigFlags) -> Result<Self, LoadError> {
+        let first = kubeconfig::load(&access)?;
+        let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
+        let name = first_for_programs.as_ref().and_then(|it| it["current-context"].as_str());
+        let context_name = name.filter(|_| kubeconfig::has_files(&access)).map(str::to_owned);
+        let server = Arc::new(PinnedServer {
+            context_name,
+            access,
+            first,
+            first_for_programs,
+            plugin: Arc::default(),
+        });
+        let of_programs = server.clone();
+        let host = Arc::new(LocalHost::new(move || of_programs.kubeconfig_for_programs()));
+        Ok(Self { server, host })
+    }
+
+    pub fn into_connection(self) -> Connection {
+        let server = self.server();
+        (Arc::new(self), server)
+    }
+
+    pub fn server(&self) -> String {
+        let url = &self.server.first.cluster_url;
+        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        let (scheme, host) = (url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default());
+        format!("{scheme}://{host}{port}")
+    }
+}
+
+/// Reloads the credentials, but only for the server that the drill started on. The kubeconfig's
+/// current context may change during a drill that runs for days.
+struct PinnedServer {
+    access: KubeconfigFlags,
+    first: kube::Config,
+    first_for_programs: Option<Value>,
+    context_name: Option<String>,
+    plugin: Arc<CredentialPlugin>,
+}
+
+impl PinnedServer {
+    fn kubeconfig_for_programs(&self) -> Value {
+        let first = self.first_for_programs.clone().unwrap_or_default();
+        let renewed = kubeconfig::for_programs(&self.access, &self.first.cluster_url.to_string());
+        let server = |file: &Value| file["clusters"][0]["cluster"]["server"].clone();
+        renewed.filter(|it| server(it) == server(&first)).unwrap_or(first)
+    }
+}
+
+impl Connector for PinnedServer {
+    fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>> {
+        Box::pin(async {
+            let renewed = kubeconfig::load(&self.access).ok();
+            let same_server = renewed.filter(|config| config.cluster_url == self.first.cluster_url);
+            let mut config = same_server.unwrap_or_else(|| self.first.clone());
+            let resolved = self.plugin.resolve(&mut config.auth_info).await;
+            resolved.and_then(|()| kubeconfig::client(config)).map_err(|error| error.to_string())
+        })
+    }
+
+    fn good_until(&self) -> Option<Instant> {
+        self.plugin.good_until()
+    }
+
+    fn refused(&self, made: Instant) {
+        self.plugin.refused(made);
+    }
+}
+
+impl Connector for kube::Config {
+    fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>> {
+        Box::pin(async { kubeconfig::client(self.clone()).map_err(|error| error.to_string()) })
+    }
+}
+
+fn variable(name: &str, key: &str) -> Result<String, String> {
+    let value = std::env::var(name).unwrap_or_default().trim().to_owned();
+    // A token or a webhook's address is a secret, whatever its variable is called.
+    redact::remember(&value);
+    let value = Some(value).filter(|value| !value.is_empty());
+    value.ok_or_else(|| format!("`{key}` names the variable {name}, which is not set: export it"))
+}
+
+/// The client configuration and path for any URL. kube's client is used for its TLS and proxies.
+fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
+    let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
+    let origin = Uri::builder().scheme(scheme).authority(url.authority()?.clone());
+    let mut config = kube::Config::new(origin.path_and_query("/").build().ok()?);
+    (config.default_retry, config.proxy_url) = (false, kubeconfig::proxy_for(url));
+    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+    Some((config, format!("{}{query}", url.path())))
+}
+
+impl OutsideWorld for RealWorld {
+    fn context_name(&self) -> Option<String> {
+        self.server.context_name.clone()
+    }
+
+    fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>> {
+        let world = Self::open(KubeconfigFlags { context, ..self.server.access.clone() })
+            .map(Self::into_connection);
+        Box::pin(async { world.map_err(|error| error.to_string()) })
+    }
+
+    fn api(&self) -> Arc<dyn Connector> {
+        self.server.clone()
+    }
+
+    fn site(&self, probe: &Probe) -> Result<Endpoint, String> {
+        let (mut config, path) =
+            probe.url.as_ref().and_then(plain_client).ok_or("its `url` is not an HTTP one")?;
+        if let Some(file) = &probe.ca_file {
+            std::fs::File::open(file)
+                .map_err(|error| format!("cannot read `caFile` {}: {error}", file.display()))?;
+            config.root_cert_file = Some(file.clone());
+        }
+        if let Some(name) = &probe.token_from {
+            config.auth_info.token = Some(variable(name, "tokenFrom")?.into());
+        }
+        Ok(Endpoint { connector: Arc::new(config), path })
+    }
+
+    fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String> {
+        let name = &notify.url_from;
+        let url = variable(name, "urlFrom")?.parse().ok();
+        let (config, path) = url.as_ref().and_then(plain_client).ok_or_else(|| {
+            format!("the variable {name} holds no http or https URL: set it to the webhook's")
+        })?;
+        Ok(Some(Endpoint { connector: Arc::new(config), path }))
+    }
+
+    fn program_host(&self) -> Arc<dyn ProgramHost> {
+        self.host.clone()
+    }
+}

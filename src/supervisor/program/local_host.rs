@@ -1,0 +1,225 @@
+//! Runs the user's programs on this machine, each under a `wrapper`.
+
+use std::collections::BTreeSet;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+use std::{env, fs, io};
+
+use futures::future::BoxFuture;
+use parking_lot::{Mutex, MutexGuard};
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+use tokio::time::{sleep, timeout};
+
+use super::host::{HeldProgram, Invocation, ProgramHost};
+use super::output::ProgramOutput;
+use super::wrapper::{self, KILL_WAIT, StartOrder, WrapperFiles};
+use super::{process_table, startable};
+use crate::common::redact;
+use crate::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
+
+/// How long output is awaited from children that outlive the program.
+const OUTPUT_WAIT: Duration = Duration::from_secs(1);
+
+pub struct LocalHost {
+    /// Returns a kubeconfig with only the drill's context, as JSON.
+    kubeconfig: Box<dyn Fn() -> serde_json::Value + Send + Sync>,
+    /// What has been sent SIGTERM, and may still be there.
+    terminated: Mutex<Vec<ProcessIdentity>>,
+}
+
+fn working_folder(folder: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(Path::new(".").join(folder))
+}
+
+/// Variables that would take Helm or kubectl to another cluster than the kubeconfig's.
+fn overrides_kubeconfig(name: &str) -> bool {
+    name.starts_with("HELM_KUBE") || matches!(name, "HELM_NAMESPACE" | "KUBERNETES_MASTER")
+}
+
+fn is_here(process: &ProcessIdentity) -> bool {
+    process_table::pid_scope().is_ok_and(|scope| scope == process.pid_scope)
+}
+
+fn is_running(process: &ProcessIdentity) -> bool {
+    let is_same = |it: process_table::ProcessStatus| it.start_time == process.start_time;
+    process_table::status(process.group).is_some_and(is_same) && is_here(process)
+}
+
+/// Signals each group of a session that is known to be the wrapper's. Returns whether there was any.
+fn signal_session(session: i32, signal: Signal) -> bool {
+    let mut groups =
+        BTreeSet::from_iter(process_table::others_in(session).iter().map(|process| process.group));
+    let has_members = !groups.is_empty();
+    groups.insert(session);
+    // Group 1 would mean every process.
+    for group in groups.into_iter().filter(|it| *it > 1).filter_map(Pid::from_raw) {
+        // This fails when the group has just ended.
+        let _ = kill_process_group(group, signal);
+    }
+    has_members
+}
+
+async fn until(holds: impl Fn() -> bool) {
+    while !holds() {
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+async fn capture(stream: Option<impl AsyncRead + Unpin>, output: &ProgramOutput, is_stdout: bool) {
+    let Some(mut stream) = stream else { return };
+    let mut buffer = vec![0; 8192];
+    while let Ok(length @ 1..) = stream.read(&mut buffer).await {
+        output.push(&buffer[..length], is_stdout);
+    }
+}
+
+/// Lets the wrapper start the program, and waits for it to say how that ended.
+async fn release(
+    mut child: Child,
+    mut socket: UnixStream,
+    order: String,
+    output: ProgramOutput,
+) -> ProgramEnd {
+    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let mut reading = std::pin::pin!(futures::future::maybe_done(async {
+        tokio::join!(capture(stdout, &output, true), capture(stderr, &output, false));
+    }));
+    let ending = async {
+        socket.write_all(order.as_bytes()).await.ok()?;
+        serde_json::from_str(&BufReader::new(socket).lines().next_line().await.ok()??).ok()
+    };
+    let end = tokio::select! {
+        end = ending => end,
+        never = async { reading.as_mut().await; std::future::pending().await } => never,
+    };
+    let _ = timeout(OUTPUT_WAIT, reading).await;
+    end.unwrap_or_else(|| ProgramOutcome::Lost.because("was killed with its process group"))
+}
+
+impl LocalHost {
+    pub fn new(kubeconfig: impl Fn() -> serde_json::Value + Send + Sync + 'static) -> Self {
+        Self { kubeconfig: Box::new(kubeconfig), terminated: Mutex::default() }
+    }
+
+    /// Without those that are gone.
+    fn terminated(&self) -> MutexGuard<'_, Vec<ProcessIdentity>> {
+        let mut terminated = self.terminated.lock();
+        terminated.retain(is_running);
+        terminated
+    }
+
+    fn spawn(&self, it: Invocation) -> io::Result<HeldProgram> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        // This path still works after the binary on disk has been replaced.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg(wrapper::FLAG).args(it.arguments);
+        command.current_dir(working_folder(it.folder)?);
+        command.env("UPHEAVAL_OUT", std::path::absolute(&it.out)?);
+        if env::var_os("TMPDIR").is_some() {
+            // The program has another working folder.
+            command.env("TMPDIR", std::path::absolute(env::temp_dir())?);
+        }
+        command.env("UPHEAVAL_ROUND", it.round.to_string());
+        for (name, _) in env::vars_os() {
+            if overrides_kubeconfig(&name.to_string_lossy()) {
+                command.env_remove(name);
+            }
+        }
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = command.spawn()?;
+        let group = child.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
+        let process = ProcessIdentity {
+            host: it.host_name.to_owned(),
+            pid_scope: process_table::pid_scope()?,
+            group,
+            start_time: process_table::status(group).ok_or(io::ErrorKind::NotFound)?.start_time,
+        };
+        let order = StartOrder { kubeconfig: (self.kubeconfig)(), limits: it.limits };
+        let order = serde_json::to_string(&order)? + "\n";
+        redact::remember_arguments(it.arguments);
+        let run = release(child, UnixStream::from_std(ours)?, order, it.output);
+        Ok(HeldProgram { process, run: Box::pin(run) })
+    }
+}
+
+impl ProgramHost for LocalHost {
+    fn problem_with(&self, program: &str, folder: &Path) -> Option<String> {
+        if let Err(error) = process_table::pid_scope() {
+            return Some(format!("which can be supervised only with Linux's /proc ({error})"));
+        }
+        let folder = working_folder(folder).unwrap_or_default();
+        let fix = match program.contains('/') {
+            true => "check its path, which is relative to the drill file, and its mode",
+            false => "install it, or put it on PATH",
+        };
+        match which::which_in(program, env::var_os("PATH"), folder) {
+            Ok(file) => {
+                startable::problem_with_script(&file).or_else(startable::problem_with_tmpdir)
+            }
+            Err(_) => Some(format!("which is no executable file: {fix}")),
+        }
+    }
+
+    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {
+        self.spawn(invocation).map_err(|error| error.to_string())
+    }
+
+    fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd> {
+        Box::pin(async {
+            if !is_here(process) {
+                return process.out_of_reach();
+            }
+            let files = WrapperFiles::of(process.group, process.start_time);
+            until(|| !is_running(process) || fs::metadata(&files.end).is_ok_and(|it| it.len() > 0))
+                .await;
+            let end = fs::read(&files.end).ok().and_then(|it| serde_json::from_slice(&it).ok());
+            remove_leftovers(process);
+            end.unwrap_or_else(|| ProgramOutcome::Lost.because("ended while no drill watched it"))
+        })
+    }
+
+    fn terminate(&self, process: &ProcessIdentity) {
+        if is_running(process) {
+            signal_session(process.group, Signal::TERM);
+            self.terminated().push(process.clone());
+        }
+    }
+
+    fn until_terminated(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            let _ = timeout(KILL_WAIT, until(|| self.terminated().is_empty())).await;
+        })
+    }
+
+    fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            if !is_running(process) {
+                return;
+            }
+            self.terminate(process);
+            if timeout(grace, until(|| !is_running(process))).await.is_err() {
+                // Again and again, since a process may fork while the others are listed.
+                let is_gone =
+                    || !signal_session(process.group, Signal::KILL) && !is_running(process);
+                let _ = timeout(KILL_WAIT, until(is_gone)).await;
+            }
+            remove_leftovers(process);
+        })
+    }
+}
+
+/// A wrapper that was killed has not removed its kubeconfig.
+fn remove_leftovers(process: &ProcessIdentity) {
+    let files = WrapperFiles::of(process.group, process.start_time);
+    // Usually neither file is there.
+    let _ = fs::remove_file(files.end);
+    if !is_running(process) {
+        let _ = fs::remove_file(files.kubeconfig);
+    }
+}
