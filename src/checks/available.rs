@@ -1,6 +1,6 @@
 //! `kind: available`: workloads and operators that are not being upgraded stay available.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::listed::{ListedCheck, Observation, WatchedCheck};
 use crate::cluster::objects::{
-    Collection, Conditions, Metadata, Pod, WorkloadChange, WorkloadId, WorkloadKind,
-    WorkloadObject, typed_objects,
+    Collection, Conditions, Metadata, Pod, WorkloadId, WorkloadKind, WorkloadObject, typed_objects,
 };
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::join_first;
@@ -18,6 +17,7 @@ use crate::config::{
 };
 use crate::journal::RoundPlan;
 use crate::platforms::PlatformApi;
+use crate::targets::changed_workloads;
 
 const KINDS: [WorkloadKind; 3] =
     [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
@@ -178,10 +178,7 @@ impl WatchedCheck for Available {
     }
 
     fn baseline(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Result<Vec<String>, String> {
-        let tracked = plan.tracked.iter().flat_map(|it| &it.workloads);
-        let changing =
-            tracked.filter(|it| it.change != WorkloadChange::Unchanged).map(|it| it.id.to_string());
-        let upgraded = BTreeSet::from_iter(changing.chain(plan.revisions.keys().cloned()));
+        let upgraded = changed_workloads(plan);
         let mut names = Vec::from_iter(self.states(snapshot).into_keys());
         if let Some(missing) = self.operators.iter().find(|it| !names.contains(it)) {
             return Err(format!("the cluster has no operator {missing}"));

@@ -16,6 +16,8 @@ use crate::journal::{
     CheckId, CheckResult, Direction, LegNumber, Progress, RollbackCause, RollbackDetails,
     RollbackTrigger, Round, UpgradeLeg, Verdict, is_named,
 };
+use crate::targets::patch::patched_object;
+use crate::targets::track;
 use crate::targets::{RequestStatus, TargetStatus};
 
 /// How far past its first step a rollback may go out, in percentage points.
@@ -85,7 +87,8 @@ impl<'a> PlannedRollback<'a> {
     /// Only the process that sends the request knows at which step a component was done. So the request
     /// says if it is late, except that a patch's has no room for that.
     fn request_says_if_late(self) -> bool {
-        matches!(self.trigger, RollbackTrigger::Component(_)) && self.round.plan.patched.is_none()
+        matches!(self.trigger, RollbackTrigger::Component(_))
+            && patched_object(&self.round.plan).is_none()
     }
 
     fn is_mid_upgrade(self) -> bool {
@@ -184,14 +187,13 @@ impl<'a> PlannedRollback<'a> {
 
     /// The tracked workloads whose pods are counted.
     fn workloads(self) -> impl Iterator<Item = String> {
-        let tracked = self.round.plan.tracked.iter().flat_map(|tracked| &tracked.workloads);
-        tracked.filter(|workload| workload.counted).map(|workload| workload.id.to_string())
+        track::counted_workloads(&self.round.plan).map(ToString::to_string)
     }
 
     /// How many are updated at the end of the upgrade.
     fn size(self, progress: Progress) -> u32 {
         // The total of tracked objects also has the old ones that are on their way out.
-        let of_objects = self.round.plan.tracked.is_some() && self.workloads().next().is_none();
+        let of_objects = track::is_tracked(&self.round.plan) && self.workloads().next().is_none();
         if of_objects { self.round.plan.size } else { progress.total }
     }
 
@@ -217,7 +219,7 @@ impl<'a> PlannedRollback<'a> {
             // Old objects that linger can keep the share below its point until all the new ones are there.
             return at_request.updated < at_request.total;
         }
-        if self.round.plan.tracked.is_none() {
+        if !track::is_tracked(&self.round.plan) {
             let is_unanswered =
                 matches!(status.request, RequestStatus::Pending | RequestStatus::Refused { .. });
             return is_unanswered && is_whole(status.progress);
@@ -232,7 +234,7 @@ impl<'a> PlannedRollback<'a> {
     fn has_taken_hold(self, status: &TargetStatus, now: Timestamp) -> bool {
         match status.request {
             RequestStatus::Reached(_) => true,
-            _ if self.round.plan.tracked.is_none() => {
+            _ if !track::is_tracked(&self.round.plan) => {
                 self.leg().is_some_and(|leg| leg.accepted.is_some())
             }
             _ if self.workloads().next().is_some() => self.template_was_back(now),
@@ -244,7 +246,7 @@ impl<'a> PlannedRollback<'a> {
 
     /// The length of a gap that has just ended, and in which the rollback took hold.
     fn unseen_turn(self, now: Timestamp) -> Option<Duration> {
-        let gap = self.round.gaps.last().filter(|_| self.round.plan.tracked.is_some())?;
+        let gap = self.round.gaps.last().filter(|_| track::is_tracked(&self.round.plan))?;
         let acted = self.leg()?.program.as_ref().map_or(self.requested, |program| program.started);
         let length = between(gap.from.max(acted), gap.to);
         let was_whole = self.details.progress.is_none_or(|progress| self.is_whole(progress));

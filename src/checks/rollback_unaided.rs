@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{Check, CheckInputs};
 use crate::journal::{CheckId, CheckResult, Verdict};
+use crate::targets::track;
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct RollbackUnaided {}
@@ -14,7 +15,7 @@ impl Check for RollbackUnaided {
         let is_back = round.rollback().is_some_and(|(leg, _)| leg.reached.is_some());
         // Only a rollback that we track is ever helped. That of `workloads` is our own.
         let applies =
-            is_back && round.plan.tracked.is_some() && !round.failed(&CheckId::RollbackUnaided);
+            is_back && track::is_tracked(&round.plan) && !round.failed(&CheckId::RollbackUnaided);
         Vec::from_iter(applies.then(|| {
             CheckResult::rollback_unaided(Verdict::Pass, "the rollback completed by itself")
         }))

@@ -11,7 +11,7 @@ use crate::health::kube_system::{LEADER_LEASES, SYSTEM_WORKLOADS};
 use crate::journal::Round;
 use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::ETCD_PODS;
-use crate::targets::workloads::sources_of;
+use crate::targets::track::baseline_sources;
 
 #[derive(Clone, Copy)]
 pub struct DrillSources<'a> {
@@ -28,10 +28,7 @@ impl DrillSources<'_> {
         let drill = self.drill;
         let mut sources = vec![Source::own_config_map(CONTROL_MAP)];
         sources.extend(drill.target.sources(known));
-        // A round keeps the workloads that it began with, even if the upgrade changes their labels.
-        let tracked =
-            self.round.iter().flat_map(|round| &round.plan.tracked).flat_map(|it| &it.workloads);
-        sources.extend(tracked.flat_map(|it| sources_of(&it.id, known)));
+        sources.extend(self.round.iter().flat_map(|round| baseline_sources(&round.plan, known)));
         for listed in &drill.listed_checks {
             if let Observation::Watched(check) = listed.check.observation() {
                 sources.extend(check.sources(self.platform));

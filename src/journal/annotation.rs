@@ -1,17 +1,15 @@
 //! The record of a request, which is an annotation on a ClusterVersion or a workload. It is part of the
 //! stored format.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::check::CheckResult;
 use super::direction::Direction;
 use super::format::FORMAT;
 use super::observation::Progress;
 use super::plan::Release;
+use super::target_state::TargetState;
 use crate::cluster::objects::Metadata;
 
 /// The place of a request within its round.
@@ -51,28 +49,9 @@ pub struct RequestAnnotation {
     /// The release that the round started from, in either direction.
     pub from: Release,
     pub to: Release,
-    /// On a workload, its original images.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub images: BTreeMap<String, String>,
-    /// On a workload, the images that this request replaced.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub replaced: BTreeMap<String, String>,
-    /// The field managers to hand back to: by container, or for a patch of format 2 by a pointer into
-    /// `fieldsV1`.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub owners: BTreeMap<String, Vec<String>>,
-    /// The target's previous request, which a withdrawal restores. In format 2, also what a patch replaced.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub earlier: Option<Value>,
-    /// The ClusterVersion's `desiredUpdate` before any request of ours.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub original: Option<Value>,
-    /// The paths that a patch's rollback skipped, since someone else had changed them.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub left_alone: Vec<String>,
-    /// Fingerprints of the errors that the target already reported before this request.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stale: Vec<String>,
+    /// What the target has to remember of this request.
+    #[serde(flatten)]
+    pub target_state: TargetState,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<RollbackDetails>,
     /// Why the upgrade is withdrawn.

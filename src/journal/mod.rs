@@ -25,8 +25,8 @@ mod round_summary;
 mod run;
 mod schedule;
 pub mod storage;
+mod target_state;
 mod totals;
-mod tracked;
 
 pub use self::annotation::*;
 pub use self::check::*;
@@ -48,5 +48,5 @@ pub use self::round::*;
 pub use self::round_summary::*;
 pub use self::run::*;
 pub use self::schedule::*;
+pub use self::target_state::*;
 pub use self::totals::*;
-pub use self::tracked::*;

@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::fault::LingeringFault;
 use super::format::is_default;
 use super::inventory::Inventory;
 use super::schedule::ScheduledFault;
-use super::tracked::TrackedBaseline;
-use crate::cluster::objects::{ObjectReference, nullable};
+use super::target_state::TargetState;
+use crate::cluster::objects::nullable;
 
 /// A version and its image. Either is empty while it is not known.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,20 +98,9 @@ pub struct RoundPlan {
     /// How many components or pods there are to update.
     #[serde(default)]
     pub size: u32,
-    /// The versions or images of each component's parts.
-    pub baseline: BTreeMap<String, BTreeMap<String, String>>,
-    /// Each workload's revision hash.
-    pub revisions: BTreeMap<String, String>,
-    /// The request that the target held before ours, in the target's own form.
-    pub earlier: Option<Value>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tracked: Option<TrackedBaseline>,
-    /// The object of `upgrade.patch`, so that `upheaval cleanup` can find it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub patched: Option<ObjectReference>,
-    /// When the target's last upgrade began, by the cluster's clock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_upgrade_started: Option<Timestamp>,
+    /// What the target has to remember for this round.
+    #[serde(flatten)]
+    pub target_state: TargetState,
     /// What format 1 kept in place of an inventory: counts, and the names of the components.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partial_inventory: Option<Inventory>,

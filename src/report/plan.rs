@@ -11,6 +11,7 @@ use crate::drill::Drill;
 use crate::faults::leg_named;
 use crate::faults::{ConfiguredFault, FaultMechanism, FaultTarget, MOST_IN_A_ROUND};
 use crate::journal::{RoundPlan, Run};
+use crate::targets::track;
 
 pub struct ClusterDescription<'a> {
     pub server: &'a str,
@@ -190,7 +191,7 @@ pub fn plan(
         let when = if it.after_any_verdict { "each try" } else { "a failed round" };
         ("reset", format!("{} rebuilds the cluster after {when}", program_name(&it.run)))
     }));
-    if place.simulated.is_some() && first.tracked.is_some() {
+    if place.simulated.is_some() && track::is_tracked(first) {
         rows.push(("note", wording::STAND_INS.to_owned()));
     }
     let of_inventory = first.inventory.iter().flat_map(|inventory| inventory.notes());

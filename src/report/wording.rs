@@ -11,6 +11,7 @@ use crate::journal::{
     Direction, FaultRecord, OutageCause, Progress, RequestAnnotation, RollbackCause,
     RollbackTrigger, Round, Run, Verdict,
 };
+use crate::targets::track;
 
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
@@ -39,7 +40,7 @@ pub const STAND_INS: &str = "no program is run and no expression is evaluated: s
 /// The sentence that marks an output of a simulated run.
 pub fn simulation(run: &Run) -> Option<String> {
     let scenario = run.header.simulated.as_ref()?;
-    let tracks = run.rounds.iter().any(|round| round.plan.tracked.is_some());
+    let tracks = run.rounds.iter().any(|round| track::is_tracked(&round.plan));
     let asks_outside = run.header.settings.iter().any(|(key, kind)| {
         let is_kind_of_check = key.starts_with("checks[") && key.ends_with("].kind");
         is_kind_of_check && matches!(kind.as_str(), "command" | "promql" | "alerts")

@@ -25,7 +25,9 @@ use crate::platforms::identity;
 use crate::platforms::openshift::CLUSTER_VERSIONS;
 use crate::supervisor::field_ownership::{EarlierOwners, ManagedObject};
 use crate::targets::TARGETS;
-use crate::targets::patch::{OldValues, OldValuesSecret, PatchedObject};
+use crate::targets::patch::{
+    OldValues, OldValuesSecret, PatchedObject, format_2_owners, patched_object,
+};
 use crate::targets::release::leftover::{LeftoverRequest, leftover_request};
 
 const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(5);
@@ -56,10 +58,8 @@ pub struct CleanupScope {
 
 /// Format 2 kept a patch's earlier owners in its request.
 fn owners_in(run: &Run) -> EarlierOwners {
-    let of_patches = run.rounds.iter().filter(|round| round.plan.patched.is_some());
-    let mut requests = of_patches.flat_map(|round| &round.legs).map(|leg| &leg.request);
-    let request = requests.rfind(|request| !request.owners.is_empty()).cloned().unwrap_or_default();
-    EarlierOwners { object_uid: request.object_uid, names: request.owners, entries: Vec::new() }
+    let (object_uid, names) = format_2_owners(run).unwrap_or_default();
+    EarlierOwners { object_uid, names, entries: Vec::new() }
 }
 
 fn is_meant_to_stand(round: &Round) -> bool {
@@ -88,7 +88,7 @@ impl CleanupScope {
             registers,
             key,
             release: drill.target.kind().upgrades_platform,
-            old_values: run.rounds.iter().any(|round| round.plan.patched.is_some()),
+            old_values: run.rounds.iter().any(|round| patched_object(&round.plan).is_some()),
             patch_stands: run.rounds.last().is_some_and(is_meant_to_stand),
             owners: owners_in(run),
         }
@@ -102,7 +102,7 @@ impl CleanupScope {
         let run = checkpoint::read(api).await.ok().flatten().map(|(found, _)| found.run());
         let owners = run.as_ref().map(owners_in).unwrap_or_default();
         let patched =
-            run.and_then(|run| Some(run.rounds.last()?.plan.patched.as_ref()?.collection()));
+            run.and_then(|run| Some(patched_object(&run.rounds.last()?.plan)?.collection()));
         let anywhere = possible.flat_map(|kind| kind.annotated_anywhere).cloned();
         let annotated = patched.into_iter().chain(anywhere).collect();
         let old_values = match read::all::<MetadataOnly>(api, &OldValues::source().collection).await

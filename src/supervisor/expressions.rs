@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::session::Session;
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::deadline::API_OUTAGE_GRACE;
-use crate::targets::track::{Question, Queue, Tracker};
+use crate::targets::track::{Question, Queue, Tracker, has_hashes};
 use crate::targets::{Target, tracker_of};
 
 /// How long answers are gathered before the drill hears of them. No answer depends on this.
@@ -82,7 +82,7 @@ pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
         tasks.spawn(keep_answering(session.clone(), tracker.clone(), queue));
     }
     let (is_in_round, needs_key) = session.read(|state| match state.run().current() {
-        Some(round) => (true, round.plan.tracked.iter().any(|tracked| tracked.has_hashes())),
+        Some(round) => (true, has_hashes(&round.plan)),
         None => (false, tracker.needs_key(&state.snapshot)),
     });
     if needs_key && is_in_round {

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::objects::{Metadata, container_fields};
-use crate::journal::{REQUEST_ANNOTATION, RequestAnnotation};
+use crate::journal::REQUEST_ANNOTATION;
 use crate::targets::patch::{hand_back, is_ours};
+use crate::targets::workloads::recorded_owners;
 
 /// Who owned the fields of the patched object before us. A workload's annotation says that itself.
 #[derive(Debug, Clone, Default)]
@@ -61,7 +62,7 @@ impl ManagedObject {
         let earlier = Some(earlier).filter(|earlier| earlier.object_uid == meta.uid);
         let EarlierOwners { entries: of_patch, mut names, .. } =
             earlier.cloned().unwrap_or_default();
-        names.extend(RequestAnnotation::on(&meta).into_iter().flat_map(|request| request.owners));
+        names.extend(recorded_owners(&meta));
         let mut others = hand_back(&entries, &of_patch);
         let mut ours = Vec::from_iter(entries.into_iter().filter(is_ours));
         let mut metadata = json!({"annotations": {REQUEST_ANNOTATION: null}});

@@ -12,10 +12,12 @@ pub mod track;
 pub mod workloads;
 
 use std::any::Any;
+use std::collections::BTreeSet;
 
 pub use self::programs::*;
 pub use self::status::*;
 pub use self::target::*;
+use crate::journal::RoundPlan;
 
 pub static TARGETS: &[&TargetKind] =
     &[&release::KIND, &workloads::KIND, &helm::KIND, &patch::KIND, &command::KIND];
@@ -27,4 +29,10 @@ pub fn tracker_of(target: &dyn Target) -> Option<&track::Tracker> {
     let of_patch = target.downcast_ref::<patch::PatchTarget>().map(|patch| &patch.track);
     let of_command = target.downcast_ref::<command::CommandTarget>().map(|command| &command.track);
     of_helm.or(of_patch).or(of_command)
+}
+
+/// The IDs of the workloads that the round's upgrade changes, whichever its target is.
+pub fn changed_workloads(plan: &RoundPlan) -> BTreeSet<String> {
+    let tracked = track::changed_workloads(plan).map(ToString::to_string);
+    tracked.chain(workloads::upgraded_workloads(plan).cloned()).collect()
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use crate::cluster::effect::Write;
 use crate::common::text::join_first;
-use crate::journal::{ComponentStatus, OldAndNewPods, Progress, Release};
+use crate::journal::{ComponentStatus, OldAndNewPods, Progress, Release, TargetState};
 
 #[derive(Debug, Clone, Default)]
 pub struct TargetStatus {
@@ -39,8 +39,8 @@ pub struct TargetStatus {
     pub next_write: Option<Write>,
     /// A write that the rollback still needs, even out of turn. It undoes only our own changes.
     pub remaining_rollback: Option<Write>,
-    /// The failures that are showing now. The next request is not blamed for them.
-    pub failure_fingerprints: Vec<String>,
+    /// What the next request has to record, such as the failures that show already.
+    pub next_request_state: TargetState,
     /// Whether something is still asked to be upgraded, as opposed to being on its way back.
     pub needs_undo: bool,
 }

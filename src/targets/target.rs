@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 
 use super::programs::UpgradePrograms;
 use super::status::TargetStatus;
+use super::track::changed_workloads;
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
-use crate::cluster::objects::{
-    Collection, Metadata, Permission, WorkloadChange, WorkloadId, WorkloadObject,
-};
+use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadObject};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings};
 use crate::journal::{REQUEST_ANNOTATION, RequestAnnotation, Round, RoundPlan};
@@ -96,9 +95,8 @@ pub trait Target: KindSettings {
         snapshot: &'a Snapshot,
         plan: &RoundPlan,
     ) -> Vec<WrittenObject<'a>> {
-        let tracked = plan.tracked.iter().flat_map(|it| &it.workloads);
-        let changed = tracked.filter(|it| it.change != WorkloadChange::Unchanged);
-        changed.filter_map(|it| WrittenObject::workload(snapshot, &it.id, |_| true)).collect()
+        let changed = changed_workloads(plan);
+        changed.filter_map(|id| WrittenObject::workload(snapshot, id, |_| true)).collect()
     }
 
     /// Every object that a request may be written to.

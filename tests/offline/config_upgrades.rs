@@ -4,7 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use upheaval::drill::Drill;
 use upheaval::drill::file::parse;
-use upheaval::journal::{Direction, RoundPlan};
+use upheaval::journal::{Direction, RoundPlan, TargetState};
+use upheaval::targets::helm::HelmPlan;
 
 const COMMAND: &str = "  command: {run: [./up], undo: [./down]}\n";
 const TRACK: &str = "  track: [{kind: Deployment, namespace: shop}]\n";
@@ -109,7 +110,8 @@ fn no_expression_is_a_panic() {
 fn helm_gets_each_value_with_its_type_and_rolls_back_to_the_first_revision() {
     let keys = "version: 2.10, values: next.yaml, args: [--no-hooks], set: {tag: '2', n: 1000000, a.b: {c.d: true}}";
     let drill = load(&helm(keys)).unwrap();
-    let plan = RoundPlan { earlier: Some(7.into()), ..RoundPlan::default() };
+    let target_state = TargetState::new(&HelmPlan { first_revision: Some(7) });
+    let plan = RoundPlan { target_state, ..RoundPlan::default() };
     let words = |direction| {
         drill.target.programs().unwrap().arguments(direction, &drill, &plan).unwrap().join(" ")
     };

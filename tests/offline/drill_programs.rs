@@ -6,6 +6,7 @@ use sim_controls::Direction::{self, Rollback, Upgrade};
 use tokio::time::sleep;
 use upheaval::journal::{Phase, Run, Verdict};
 use upheaval::sim::setup::{Setup, WorkloadSeed};
+use upheaval::targets::helm::first_revision;
 
 use crate::harness::{Bench, Memory};
 
@@ -40,7 +41,7 @@ async fn a_helm_drill_repeats_from_each_rounds_own_revision() {
             .await;
     let run = bench.start(&Memory::default()).run().await;
     assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
-    let revisions = run.rounds.iter().map(|it| it.plan.earlier.as_ref().unwrap().as_u64().unwrap());
+    let revisions = run.rounds.iter().map(|it| first_revision(&it.plan).unwrap());
     assert_eq!(Vec::from_iter(revisions), [1, 3, 5]);
     assert_eq!(starts(&bench), [Upgrade, Rollback].repeat(3));
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use upheaval::journal::{Phase, Run, Verdict};
+use upheaval::targets::track;
 
 use crate::api_checks::{MERGE, call};
 use crate::harness::{Bench, Memory};
@@ -238,7 +239,7 @@ async fn a_value_that_may_be_secret_is_compared_after_a_resume_and_never_stored(
         let (run, stored) = there_and_back_on(bench, states).await;
         assert_eq!(run.verdict(), verdict, "{}", run.reason());
         assert!(!stored.contains("sunshine"), "{stored}");
-        let versions = run.rounds[0].plan.tracked.as_ref().unwrap().entries[0].versions.clone();
+        let versions = track::baseline(&run.rounds[0].plan).unwrap().entries[0].versions.clone();
         hashes
             .push(versions.unwrap().fields["self.data.login"].clone().into_keys().next().unwrap());
     }

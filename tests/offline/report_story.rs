@@ -75,14 +75,9 @@ impl Story {
             requested_at: self.now,
             from: release("4.20.1"),
             to: release("4.20.2"),
-            images: <_>::default(),
+            target_state: <_>::default(),
             generation: None,
-            replaced: <_>::default(),
-            owners: <_>::default(),
-            earlier: None,
-            original: None,
-            left_alone: Vec::new(),
-            stale: Vec::new(),
+
             rollback,
             refusal: None,
         })))

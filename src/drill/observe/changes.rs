@@ -19,6 +19,7 @@ use crate::journal::{
     ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, Round, Run, latest,
 };
 use crate::platforms;
+use crate::targets::track;
 use crate::targets::{NodePoolsStatus, RequestStatus, Target, TargetStatus};
 
 /// A watch that resumes sooner misses nothing, and says nothing against the cluster.
@@ -111,7 +112,7 @@ pub fn comings_and_goings(run: &Run, snapshot: &Snapshot) -> Option<Event> {
     let round = run.rounds.last().filter(|round| round.reset.is_none())?;
     let inventory = round.plan.inventory.as_ref()?;
     // New images, or faults alone, remove nothing.
-    let may_remove = round.plan.tracked.is_some() || inventory.whole_platform;
+    let may_remove = track::is_tracked(&round.plan) || inventory.whole_platform;
     let may_drop = may_remove && !round.plan.faults_alone && round.phase() == Phase::Upgrading;
     let changes = inventory::comings_and_goings(snapshot, inventory, may_drop);
     (!changes.is_empty()).then_some(Event::InventoryChanged { changes })

@@ -13,6 +13,7 @@ use crate::journal::{
     Verdict, is_named,
 };
 use crate::targets::RequestStatus;
+use crate::targets::track;
 
 /// An API server that is further behind than this has lost our write.
 const MAX_REPLICA_LAG: Duration = Duration::from_secs(45);
@@ -143,7 +144,7 @@ impl StepInputs<'_> {
                 self.send(Step::Advance(write))
             }
             (Step::Wait(until), Some(write @ Write::Delete { .. }))
-                if round.plan.tracked.is_some() =>
+                if track::is_tracked(&round.plan) =>
             {
                 self.help(leg, write, until)
             }

@@ -30,7 +30,7 @@ impl StepInputs<'_> {
 
             from: self.round.plan.from.clone(),
             to: self.status.to.clone(),
-            stale: self.status.failure_fingerprints.clone(),
+            target_state: self.status.next_request_state.clone(),
             ..RequestAnnotation::default()
         }
     }

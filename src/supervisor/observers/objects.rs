@@ -19,6 +19,7 @@ use crate::journal::{Direction, Event, Verdict};
 use crate::supervisor::output;
 use crate::supervisor::session::Session;
 use crate::supervisor::write;
+use crate::targets::track::removed_objects;
 
 const FILE: &str = ".checks/restored.json";
 const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
@@ -211,7 +212,7 @@ impl ObjectObserver {
         }
         // With nothing upgraded, everything has to be as it was too.
         let rolled_back = leg.request.direction == Direction::Rollback || round.plan.faults_alone;
-        let removed_by_upgrade = round.plan.tracked.as_ref().map_or(&[][..], |it| &it.removed);
+        let removed_by_upgrade = removed_objects(&round.plan);
         let differences =
             Comparison { before: &before, after: &after, rolled_back, removed_by_upgrade }
                 .differences();

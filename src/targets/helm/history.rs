@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::leftovers::would_stay_upgraded;
 use super::manifest::{ObjectsById, is_kept, reference};
-use super::programs::{first_revision, last_own_revision, rollback_met_a_conflict};
+use super::programs::rollback_met_a_conflict;
 use super::revision::Revision;
 use super::settings::HelmSettings;
+use super::state::{first_revision, last_own_revision};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference};
 use crate::common::text::join_first;

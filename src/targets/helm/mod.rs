@@ -8,6 +8,8 @@ mod programs;
 mod revision;
 mod secrets;
 mod settings;
+mod state;
 mod target;
 
+pub use self::state::{HelmPlan, first_revision};
 pub use self::target::*;

@@ -9,6 +9,7 @@ use super::manifest::Manifest;
 use super::numbers::LargeNumber;
 use super::secrets::{ReleaseSecret, remember_release};
 use super::settings::HelmSettings;
+use super::state::first_revision;
 use crate::cluster::objects::{Collection, RenderedUpgrade};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::truncate_to;
@@ -21,18 +22,6 @@ const OLDEST_HELM: semver::Version = semver::Version::new(3, 14, 0);
 
 fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(str::to_owned).into()
-}
-
-/// The revision that the round began from.
-pub fn first_revision(plan: &RoundPlan) -> Option<u64> {
-    plan.earlier.as_ref()?.as_u64()
-}
-
-/// The highest revision that can be ours. Each start of Helm makes one at most.
-pub fn last_own_revision(round: &Round) -> u64 {
-    let programs = round.legs.iter().filter_map(|leg| leg.program.as_ref());
-    let starts = programs.map(|program| u64::from(program.attempt));
-    starts.fold(first_revision(&round.plan).unwrap_or_default(), u64::saturating_add)
 }
 
 /// Helm 4 applies on the server, which refuses to take a field from another manager, such as an autoscaler.

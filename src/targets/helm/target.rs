@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::programs::{first_revision, last_own_revision};
 use super::settings::HelmSettings;
+use super::state::{HelmPlan, first_revision, last_own_revision};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
@@ -87,7 +87,8 @@ impl Target for HelmTarget {
         let rendered = snapshot.rendered.clone().and_then(Result::ok).unwrap_or_default();
         let plan =
             self.track.plan(snapshot, Release::named(rendered.from), Release::named(rendered.to));
-        RoundPlan { earlier: Some(rendered.revision.into()), ..plan }
+        let state = HelmPlan { first_revision: Some(rendered.revision) };
+        RoundPlan { target_state: plan.target_state.with(&state), ..plan }
     }
 
     fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {

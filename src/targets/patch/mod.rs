@@ -7,6 +7,7 @@ mod owners;
 mod paths;
 mod record;
 mod settings;
+mod state;
 mod target;
 
 pub use self::object::PatchedObject;
@@ -14,4 +15,5 @@ pub use self::old_values::{OldValues, OldValuesSecret};
 pub use self::owners::{hand_back, is_ours};
 pub use self::record::recording_manager;
 pub use self::settings::ObjectPatch;
+pub use self::state::{format_2_owners, patched_object};
 pub use self::target::*;

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::paths::{self, FieldPath, at, fields_pointer, holds};
+use super::state::PatchRollback;
 use crate::cluster::objects::{Metadata, is_our_manager, typed_objects};
 use crate::journal::{Direction, RequestAnnotation};
 
@@ -91,7 +92,7 @@ impl<'a> PatchState<'a> {
 
     /// Whether the value at `path` is what the server made of `request`.
     fn is_ours(self, path: &[&str], request: &RequestAnnotation) -> bool {
-        if request.left_alone.contains(&fields_pointer(path)) {
+        if request.target_state.get::<PatchRollback>().left_alone.contains(&fields_pointer(path)) {
             return false;
         }
         let object = self.object;

@@ -11,7 +11,7 @@ use super::owners::{is_ours, our_fields};
 use crate::cluster::objects::{FIELD_MANAGER, parse_resource_version};
 use crate::journal::{
     CheckId, CheckResult, Direction, FORMAT, Progress, RequestAnnotation, RollbackDetails, Round,
-    Verdict,
+    TargetState, Verdict,
 };
 
 /// The server drops a manager that owns nothing, as after a patch that only removes fields, or once
@@ -145,7 +145,7 @@ pub fn of_due_rollback(round: &Round, now: Timestamp) -> Option<RequestAnnotatio
         direction: Direction::Rollback,
         requested_at: now,
         generation: None,
-        earlier: None,
+        target_state: TargetState::default(),
         rollback: Some(details),
         ..leg.request.clone()
     })

@@ -8,6 +8,7 @@ use super::object::{PatchState, PatchedObject};
 use super::old_values::{self, OldValues};
 use super::paths::{self, at, leaves};
 use super::settings::{ObjectPatch, PatchSettings};
+use super::state::{PatchPlan, PatchRollback, format_2_old_values};
 use super::{labels, record};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
@@ -132,7 +133,7 @@ impl PatchTarget {
     ) -> Option<PatchState<'a>> {
         let kept = OldValues::last_seen(snapshot).filter(|kept| kept.belong_to(request));
         // Format 2 had them in the request.
-        let of_format_2 = || round.legs.first()?.request.earlier.as_ref();
+        let of_format_2 = || format_2_old_values(&round.legs.first()?.request);
         let old = kept.map(|kept| &kept.rollback).or_else(of_format_2)?;
         Some(PatchState { object: self.object(snapshot)?, merge: &self.change.merge, old })
     }
@@ -164,9 +165,10 @@ impl PatchTarget {
         request.from = round.plan.from.clone();
         request.to = round.plan.to.clone();
         if request.direction != Direction::Upgrade {
-            request.stale = self.track.status(snapshot, round).failure_fingerprints;
             let state = self.with_old_values(snapshot, round, &request);
-            request.left_alone = state.map(PatchState::left_alone).unwrap_or_default();
+            let left_alone = state.map(PatchState::left_alone).unwrap_or_default();
+            let tracker_state = self.track.status(snapshot, round).next_request_state;
+            request.target_state = tracker_state.with(&PatchRollback { left_alone });
         }
         if let Some(rollback) = &mut request.rollback {
             rollback.failures.retain(|_| !record::has_failure(round));
@@ -282,7 +284,8 @@ impl Target for PatchTarget {
     fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let to = Release::named(labels::new_values(&self.change.merge));
         let plan = self.track.plan(snapshot, Release::named(labels::OLD_VALUES), to);
-        RoundPlan { patched: Some(self.change.object.clone()), ..plan }
+        let state = PatchPlan { patched: Some(self.change.object.clone()) };
+        RoundPlan { target_state: plan.target_state.with(&state), ..plan }
     }
 
     fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
@@ -310,7 +313,7 @@ impl Target for PatchTarget {
         let object = self.object(snapshot)?;
         let by_values = || self.request_shown_by_values(snapshot, round);
         let request = record::on(object).or_else(by_values).filter(is_wanted)?;
-        let of_format_2 = request.earlier.is_some();
+        let of_format_2 = format_2_old_values(&request).is_some();
         Some(if of_format_2 { request } else { self.completed(snapshot, round, request) })
     }
 

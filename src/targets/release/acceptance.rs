@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::state::{plan_state, request_state};
 use crate::cluster::objects::Condition;
 use crate::common::redact::Redacted;
 use crate::journal::{Direction, Release, RequestAnnotation, Round};
@@ -52,7 +53,7 @@ pub fn lacks_our_rollback(version: &ClusterVersion, request: &RequestAnnotation)
 
 /// Finds in the history a change of target that was made and undone while we were not watching.
 pub fn change_in_history(version: &ClusterVersion, round: &Round) -> Option<String> {
-    let began = round.plan.last_upgrade_started?;
+    let began = plan_state(round).last_upgrade_started?;
     let since = || version.status.history.iter().filter(|it| it.started_time > Some(began));
     (since().count() > round.legs.len()).then(|| {
         let labels = Vec::from_iter(since().rev().map(|it| it.release.label())).join(", then ");
@@ -65,7 +66,7 @@ pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> 
     let asked = version.spec.desired_update.as_ref();
     let theirs = asked.map_or("nothing", |update| update.release.label());
     let Some(leg) = round.leg() else {
-        let earlier = stored_update(&round.plan.earlier);
+        let earlier = stored_update(&plan_state(round).earlier);
         // Our clearing of the last round's request may land late.
         let is_at_rest = |update: Option<&DesiredUpdate>| {
             update.is_none_or(|update| update.release.same_as(&round.plan.from))
@@ -117,9 +118,9 @@ fn refusal(
     goal: &Release,
 ) -> Option<RequestStatus> {
     let about_ours = quotes(condition, goal);
-    let earlier = stored_update(&request.earlier);
+    let earlier = stored_update(&request_state(request).earlier);
     let about_earlier = earlier.as_ref().is_some_and(|earlier| quotes(condition, &earlier.release));
-    let grace = if request.stale.contains(&condition.fingerprint()) {
+    let grace = if request_state(request).stale.contains(&condition.fingerprint()) {
         let repeated = earlier == version.spec.desired_update;
         about_ours.then_some(if repeated { SAME_REQUEST_GRACE } else { STALE_GRACE })?
     } else if about_earlier && !about_ours {

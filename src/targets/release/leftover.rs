@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::acceptance;
+use super::state::request_state;
 use crate::journal::{Direction, RequestAnnotation};
 use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
 use crate::targets::patch::is_ours;
@@ -28,7 +29,7 @@ fn standing_request(version: &ClusterVersion) -> Option<RequestAnnotation> {
     let stands = match request.direction {
         Direction::Upgrade => rewritten || asked.release.same_as(&request.to),
         Direction::Rollback => rewritten || asked.release.same_as(&request.from),
-        Direction::Withdrawal => request.earlier == Some(json!(asked)),
+        Direction::Withdrawal => request_state(&request).earlier == Some(json!(asked)),
     };
     stands.then_some(request)
 }
@@ -36,7 +37,7 @@ fn standing_request(version: &ClusterVersion) -> Option<RequestAnnotation> {
 /// `spec.desiredUpdate` as it was before any request of ours.
 pub fn original(version: &ClusterVersion) -> Option<Value> {
     match standing_request(version) {
-        Some(request) => request.original,
+        Some(request) => request_state(&request).original.clone(),
         None => version.spec.desired_update.as_ref().map(|update| json!(update)),
     }
 }
@@ -68,7 +69,8 @@ pub fn leftover_request(object: &Value) -> Option<LeftoverRequest> {
     let asked = version.spec.desired_update.as_ref()?;
     let request = standing_request(&version);
     let is_as_found = |request: &RequestAnnotation| {
-        request.direction == Direction::Withdrawal && request.earlier == request.original
+        let state = request_state(request);
+        request.direction == Direction::Withdrawal && state.earlier == state.original
     };
     // Our `force` outlasts the annotation, and someone else's patch of the other keys.
     let our_force = asked.force && no_other_manager_owns(object, "force");
@@ -84,7 +86,10 @@ pub fn leftover_request(object: &Value) -> Option<LeftoverRequest> {
     }
     let all_ours = request.is_some() || KEYS.iter().all(|key| no_other_manager_owns(object, key));
     let stored = object["spec"]["desiredUpdate"].as_object()?;
-    let update = match restorable(request.and_then(|request| request.original), &version) {
+    let update = match restorable(
+        request.and_then(|request| request_state(&request).original.clone()),
+        &version,
+    ) {
         Some(original) if original == *asked => return None,
         Some(original) => json!(original),
         None if !all_ours => json!({"force": null}),

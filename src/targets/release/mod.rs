@@ -6,6 +6,7 @@ pub mod operators;
 mod preflight;
 mod release_name;
 mod settled;
+mod state;
 mod target;
 
 pub use self::target::*;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::state::{Operands, plan_state};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{
     ComponentStatus, Direction, HealthProblem, Inventory, InventoryEntries, PendingReason,
@@ -11,8 +12,6 @@ use crate::platforms::openshift::operators::{
     OPERATOR, OPERATOR_OPERAND, in_release, leftovers, may_be_dropped,
 };
 use crate::platforms::openshift::{CLUSTER_OPERATORS, ClusterOperator};
-
-type Operands = BTreeMap<String, String>;
 
 /// The operand versions of every operator of the release.
 pub fn baseline(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
@@ -104,7 +103,7 @@ pub fn of_round(
     let going_back = round.leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
     let no_inventory = Inventory::default();
     let known = round.plan.inventory.as_ref().unwrap_or(&no_inventory).of_kind(OPERATOR);
-    let original = going_back.then_some(&round.plan.baseline);
+    let original = going_back.then_some(&plan_state(round).original_operands);
     let mut components = components(snapshot, target, original, known);
     for component in components.iter_mut().filter(|it| it.counted) {
         // The version operator does not wait for a Progressing operator, but our verdict does.

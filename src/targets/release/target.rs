@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::release_name::{ReleaseName, ReleaseText};
+use super::state::{ReleasePlan, ReleaseRequest, request_state};
 use super::{acceptance, leftover, operators, preflight, settled};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
@@ -12,7 +13,9 @@ use crate::cluster::objects::{Collection, Condition, Metadata, Permission};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name, schema_of};
 use crate::health;
-use crate::journal::{Direction, Release, RequestAnnotation, Round, RoundPlan, hop_of};
+use crate::journal::{
+    Direction, Release, RequestAnnotation, Round, RoundPlan, TargetState, hop_of,
+};
 use crate::platforms::openshift::operators::OPERATOR;
 use crate::platforms::openshift::{
     CLUSTER_OPERATORS, CLUSTER_VERSION, CLUSTER_VERSIONS, DesiredUpdate, INFRASTRUCTURE,
@@ -113,15 +116,21 @@ impl Target for ReleaseTarget {
         let (Some(version), Some(hop)) = (snapshot.cluster_version(), self.to.get(hop)) else {
             return RoundPlan::default();
         };
-        let baseline = operators::baseline(snapshot);
+        let state = ReleasePlan {
+            original_operands: operators::baseline(snapshot),
+            earlier: version.spec.desired_update.as_ref().map(|update| json!(update)),
+            last_upgrade_started: version
+                .status
+                .history
+                .first()
+                .and_then(|entry| entry.started_time),
+        };
         RoundPlan {
             from: version.status.desired.clone(),
             to: hop.resolve(version),
             component_kind: OPERATOR.to_owned(),
-            size: u32::try_from(baseline.len()).unwrap_or(u32::MAX),
-            baseline,
-            earlier: version.spec.desired_update.as_ref().map(|it| json!(it)),
-            last_upgrade_started: version.status.history.first().and_then(|it| it.started_time),
+            size: u32::try_from(state.original_operands.len()).unwrap_or(u32::MAX),
+            target_state: TargetState::new(&state),
             ..RoundPlan::default()
         }
     }
@@ -195,9 +204,14 @@ impl Target for ReleaseTarget {
         let version = snapshot.cluster_version()?;
         let update = |release, force| json!(DesiredUpdate { release, force, ..<_>::default() });
         let force_rollback = settings.rollback.as_ref().is_none_or(|it| it.force);
+        let mut state = ReleaseRequest {
+            earlier: None,
+            original: leftover::original(version),
+            stale: acceptance::rejections(version).map(Condition::fingerprint).collect(),
+        };
         let update = match request.direction {
             Direction::Upgrade => {
-                request.earlier = version.spec.desired_update.as_ref().map(|it| json!(it));
+                state.earlier = version.spec.desired_update.as_ref().map(|it| json!(it));
                 // The cluster checks the image against the version, so we send no guessed version.
                 let version = match self.to.get(hop_of(round.plan.number, self.to.len()))? {
                     ReleaseName::Version(version) => version.clone(),
@@ -207,12 +221,11 @@ impl Target for ReleaseTarget {
             }
             Direction::Rollback => update(request.from.clone(), force_rollback),
             Direction::Withdrawal => {
-                request.earlier.clone_from(&round.leg()?.request.earlier);
-                json!(request.earlier)
+                state.earlier.clone_from(&request_state(&round.leg()?.request).earlier);
+                json!(state.earlier)
             }
         };
-        request.original = leftover::original(version);
-        request.stale = acceptance::rejections(version).map(Condition::fingerprint).collect();
+        request.target_state = TargetState::new(&state);
         let spec = json!({"desiredUpdate": update});
         annotated_patch(CLUSTER_VERSION.clone(), &version.metadata, &request, spec)
     }

@@ -1,6 +1,7 @@
 //! `upgrade.track`: progress and health, for the targets that do not change the objects themselves.
 
 mod answers;
+mod baseline;
 mod budget;
 mod entry;
 mod expression;
@@ -15,6 +16,7 @@ mod versions;
 mod workload;
 
 pub use self::answers::{Question, Queue};
+pub use self::baseline::*;
 pub use self::entry::complete_reference;
 pub use self::judgement::TrackedObject;
 pub use self::tracker::*;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::answers::ExpressionKey;
+use super::baseline::EntryBaseline;
 use super::entry::TrackEntry;
 use super::expression::Expression;
 use super::judgement::{Judgement, TrackedObject};
@@ -11,7 +12,7 @@ use super::versions::Versions;
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::redact::redact_values;
 use crate::common::text::{join_first, truncate};
-use crate::journal::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress};
+use crate::journal::{ComponentStatus, Direction, PendingReason, Progress};
 
 /// What one entry matches now.
 #[derive(Clone, Copy)]

@@ -1,5 +1,6 @@
 //! Whether what is tracked could show an upgrade at all.
 
+use super::baseline::{WorkloadBaseline, workload_baselines};
 use super::objects::EntryObjects;
 use super::tracker::Tracker;
 use super::workload::unfinished;
@@ -9,7 +10,7 @@ use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, RollbackAt, closest};
 use crate::health::workloads::WorkloadWithPods;
-use crate::journal::{Release, WorkloadBaseline, is_named};
+use crate::journal::{Release, is_named};
 
 const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it takes a master down \
     just after a fault of ours has taken another, two are down";
@@ -98,7 +99,7 @@ impl Tracker {
     ) -> PreflightFindings {
         let plan = self.plan(snapshot, Release::default(), Release::default());
         let mut problems = Vec::from_iter(self.entries(snapshot).filter_map(entry_problem));
-        let workloads = plan.tracked.iter().flat_map(|it| &it.workloads);
+        let workloads = workload_baselines(&plan).iter();
         problems.extend(workloads.filter_map(|it| workload_problem(snapshot, it)));
         let needs_progress = snapshot.rendered.is_none()
             || settings.rollback_at().is_some_and(|at| *at != RollbackAt::Percent(100));

@@ -1,5 +1,8 @@
 //! How far all that is tracked has got with the round's current leg.
 
+use serde::{Deserialize, Serialize};
+
+use super::baseline::{EntryBaseline, baseline};
 use super::judgement::Judgement;
 use super::objects::EntryObjects;
 use super::tracker::{Tracker, component_name};
@@ -7,8 +10,16 @@ use super::versions::Difference;
 use super::workload::TrackedWorkload;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
-use crate::journal::{ComponentStatus, Direction, EntryBaseline, PendingReason, Progress, Round};
+use crate::journal::{ComponentStatus, Direction, PendingReason, Progress, Round, TargetState};
 use crate::targets::status::{RequestStatus, TargetStatus};
+
+/// The tracker's part of a request.
+#[derive(Default, Serialize, Deserialize)]
+struct EarlierFailures {
+    /// Fingerprints of the failures that showed before the request, which is not blamed for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stale: Vec<String>,
+}
 
 fn sum(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
     parts.reduce(|a, b| Progress {
@@ -26,7 +37,7 @@ impl Tracker {
 
     /// The target adds what it knows of its own request.
     pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
-        let (Some(baseline), request) = (&round.plan.tracked, round.leg().map(|it| &it.request))
+        let (Some(baseline), request) = (baseline(&round.plan), round.leg().map(|it| &it.request))
         else {
             return TargetStatus::default();
         };
@@ -94,7 +105,9 @@ impl Tracker {
                 failures.push((object.metadata.uid.clone(), counts.then_some(message)));
             }
         }
-        let is_new = |fingerprint| request.is_some_and(|it| !it.stale.contains(fingerprint));
+        let earlier = request.map(|request| request.target_state.get::<EarlierFailures>());
+        let is_new =
+            |fingerprint| earlier.is_some_and(|earlier| !earlier.stale.contains(fingerprint));
         let failure =
             failures.iter().find_map(|(id, message)| message.clone().filter(|_| is_new(id)));
 
@@ -122,11 +135,9 @@ impl Tracker {
             unjudged,
             pod_mixes: workloads.iter().filter_map(pod_mix).collect(),
             next_write: workloads.iter().find_map(|it| it.delete_blocking_pod()),
-            failure_fingerprints: failures
-                .into_iter()
-                .map(|(fingerprint, _)| fingerprint)
-                .take(100)
-                .collect(),
+            next_request_state: TargetState::new(&EarlierFailures {
+                stale: failures.into_iter().map(|(fingerprint, _)| fingerprint).take(100).collect(),
+            }),
             needs_undo: !workloads.iter().all(|it| it.spec_is_original())
                 || entries.iter().any(|(it, _)| it.count(|it| it.updated == Some(true)) > 0),
             components: components.into_iter().map(Into::into).collect(),

@@ -8,6 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::answers::{QUICK_BUDGET, Question, Queue};
+use super::baseline::{
+    EntryBaseline, TrackedBaseline, TrackerPlan, WorkloadBaseline, baseline, workload_baselines,
+};
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
 use super::expression::{Expression, MAX_PATTERN_BYTES};
@@ -21,7 +24,7 @@ use crate::common::text::join_first;
 use crate::config::{Field, KeyError};
 use crate::health::topology::Topology;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::journal::{EntryBaseline, Release, RoundPlan, TrackedBaseline, WorkloadBaseline};
+use crate::journal::{Release, RoundPlan, TargetState};
 use crate::targets::target::CheckNames;
 use crate::targets::workloads::sources_of;
 
@@ -60,6 +63,11 @@ fn rendered(snapshot: &Snapshot) -> Option<&RenderedUpgrade> {
 /// Deleting frees a StatefulSet whose broken pod blocks the rollback.
 pub fn permission_to_delete_pods(namespace: &str) -> Permission {
     Permission::to(&["delete"], Collection::PODS.within(namespace))
+}
+
+/// A round keeps the workloads that it began with, even if the upgrade changes their labels.
+pub fn baseline_sources(plan: &RoundPlan, known: &Snapshot) -> impl Iterator<Item = Source> {
+    workload_baselines(plan).iter().flat_map(|workload| sources_of(&workload.id, known))
 }
 
 impl Tracker {
@@ -190,10 +198,12 @@ impl Tracker {
             size: pods.chain(objects.map(|it| it.count(|_| true))).fold(0, u32::saturating_add),
             component_kind: if workloads.is_empty() { "object" } else { WORKLOAD }.to_owned(),
             reverses_at_once: true,
-            tracked: Some(TrackedBaseline {
-                workloads,
-                entries: self.entries(snapshot).map(entry).collect(),
-                removed: rendered(snapshot).map(|it| it.removed.clone()).unwrap_or_default(),
+            target_state: TargetState::new(&TrackerPlan {
+                tracked: Some(TrackedBaseline {
+                    workloads,
+                    entries: self.entries(snapshot).map(entry).collect(),
+                    removed: rendered(snapshot).map(|it| it.removed.clone()).unwrap_or_default(),
+                }),
             }),
             ..RoundPlan::default()
         }
@@ -258,7 +268,7 @@ impl Tracker {
 
     /// The names of the round's components, each with whether it counts towards progress.
     pub(super) fn components(&self, plan: &RoundPlan) -> Vec<(String, bool)> {
-        let workloads = plan.tracked.iter().flat_map(|it| &it.workloads);
+        let workloads = workload_baselines(plan).iter();
         let entries = self.entries.iter().filter(|it| it.judges_objects());
         let entries = entries.map(|it| (component_name(it), it.updated.is_some()));
         workloads.map(|it| (it.id.to_string(), it.counted)).chain(entries).collect()
@@ -279,7 +289,7 @@ impl Tracker {
     /// The masters that host a tracked object in mid-change, or have lost theirs without a successor.
     pub fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
         let (topology, mut changing) = (Topology::of(snapshot), BTreeSet::new());
-        let baselines = plan.tracked.iter().flat_map(|it| &it.entries);
+        let baselines = baseline(plan).into_iter().flat_map(|it| &it.entries);
         for (objects, baseline) in self.entries(snapshot).zip(baselines) {
             let hosted = objects.all().filter_map(|it| Some((it.host(objects.entry)?, it)));
             let mut settled = BTreeSet::new();

@@ -9,12 +9,12 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::baseline::{ValueHolders, VersionsBaseline};
 use super::entry::TrackEntry;
 use super::fields::FieldPath;
 use super::judgement::TrackedObject;
 use crate::common::redact::{Redacted, keyed_hash};
 use crate::common::text::join_first;
-use crate::journal::{ValueHolders, VersionsBaseline};
 
 /// A field with more values than this is stored as one hash of them all.
 const MAX_VALUES: usize = 64;

@@ -1,13 +1,12 @@
 //! A tracked workload, judged by the template that each of its pods comes from.
 
+use super::baseline::WorkloadBaseline;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Condition, PodSummary, WorkloadChange, WorkloadKind};
 use crate::cluster::snapshot::{PodGroup, Snapshot, Source};
 use crate::common::text::{join_first, truncate};
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::journal::{
-    ComponentStatus, Direction, OldAndNewPods, PendingReason, Progress, Round, WorkloadBaseline,
-};
+use crate::journal::{ComponentStatus, Direction, OldAndNewPods, PendingReason, Progress, Round};
 use crate::targets::workloads::obstacles::{missed_deadline_condition, obstacles};
 
 #[derive(Clone, Copy)]

@@ -1,9 +1,8 @@
 //! Whether a workload still has the images that we last wrote. An admission webhook may have
 //! rewritten them, so this goes by `managedFields` and not by comparing with what we sent.
 
-use std::collections::BTreeMap;
-
 use super::settings::{Images, WorkloadUpgrade};
+use super::state::{ImageOwners, recorded_owners};
 use crate::cluster::objects::{FIELD_MANAGER, WorkloadObject};
 use crate::journal::RequestAnnotation;
 
@@ -47,12 +46,8 @@ pub fn image_change(
 }
 
 /// The field managers that owned each image before our first write, and get it back at the end.
-pub fn earlier_owners(
-    controller: &WorkloadObject,
-    entry: &WorkloadUpgrade,
-) -> BTreeMap<String, Vec<String>> {
-    let request = RequestAnnotation::on(&controller.metadata);
-    let mut owners = request.map(|it| it.owners).unwrap_or_default();
+pub fn earlier_owners(controller: &WorkloadObject, entry: &WorkloadUpgrade) -> ImageOwners {
+    let mut owners = recorded_owners(&controller.metadata);
     for container in entry.images.keys() {
         let managers = controller.image_managers.get(container).cloned().unwrap_or_default();
         let others: Vec<_> = managers.into_iter().filter(|it| it != FIELD_MANAGER).collect();

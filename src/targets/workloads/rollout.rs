@@ -3,6 +3,7 @@
 use super::obstacles::{missed_deadline_condition, obstacles};
 use super::ownership;
 use super::settings::{Images, WorkloadUpgrade};
+use super::state::{WorkloadRequest, WorkloadsPlan};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Condition, Pod, WorkloadKind, WorkloadObject};
 use crate::cluster::snapshot::{Snapshot, Source};
@@ -76,7 +77,8 @@ impl<'a> Rollout<'a> {
     ) -> Option<Self> {
         let live = WorkloadWithPods::find(snapshot, &entry.id)?;
         let (controller, id) = (live.controller, entry.id.to_string());
-        let original = plan.baseline.get(&id).cloned().unwrap_or_default();
+        let planned = plan.target_state.get::<WorkloadsPlan>();
+        let original = planned.original_images.get(&id).cloned().unwrap_or_default();
         let request = RequestAnnotation::on(&controller.metadata)
             .filter(|request| leg.is_some_and(|leg| leg.same_round(request)));
         let runs = |pod: &Pod, images: &Images| {
@@ -84,14 +86,17 @@ impl<'a> Rollout<'a> {
         };
         let upgrading = request.as_ref().is_some_and(|it| it.direction == Direction::Upgrade);
         let stored = entry.current_images(controller);
-        let replaced = request.as_ref().map(|it| &it.replaced).filter(|it| !it.is_empty());
+        let replaced = request
+            .as_ref()
+            .map(|it| &it.target_state.get::<WorkloadRequest>().replaced)
+            .filter(|it| !it.is_empty());
         let is_new = |pod: &Pod| match replaced {
             _ if request.is_some() && runs(pod, &stored) => upgrading,
             Some(replaced) if runs(pod, replaced) => !upgrading,
             _ if runs(pod, &entry.images) => true,
             _ if runs(pod, &original) => false,
             // An admission webhook may have rewritten the pod's images, so go by its revision.
-            _ if plan.revisions.get(&id) == Some(&pod.summary.revision) => false,
+            _ if planned.revisions.get(&id) == Some(&pod.summary.revision) => false,
             _ => upgrading || stored == original,
         };
         let groups = live
@@ -159,7 +164,7 @@ impl<'a> Rollout<'a> {
     pub fn refused_by_admission(&self) -> Option<String> {
         // After an upgrade that changed nothing, the rollback is expected to change nothing.
         let kept = self.requested
-            && self.request.as_ref()?.replaced == self.stored
+            && self.request.as_ref()?.target_state.get::<WorkloadRequest>().replaced == self.stored
             && (self.upgrading || self.stored != self.original);
         let (id, images) = (&self.entry.id, self.stored_images());
         kept.then(|| format!("{id}: the API server kept {images} in place of what we sent"))
@@ -185,7 +190,8 @@ impl<'a> Rollout<'a> {
 
     pub fn missed_deadline(&self) -> Option<String> {
         let current = self.requested && self.live.status_is_current();
-        let stale = &self.request.as_ref().filter(|_| current)?.stale;
+        let stale =
+            &self.request.as_ref().filter(|_| current)?.target_state.get::<WorkloadRequest>().stale;
         let condition =
             self.missed_deadline_condition().filter(|it| !stale.contains(&it.fingerprint()))?;
         let reasons = [condition.describe()].into_iter().chain(self.obstacles.clone());

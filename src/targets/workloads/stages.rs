@@ -7,12 +7,13 @@ use serde_json::{Map, json};
 use super::ownership;
 use super::rollout::Rollout;
 use super::settings::WorkloadUpgrade;
+use super::state::WorkloadRequest;
 use super::summary::OwnRollout;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Condition, Container};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::DrillSettings;
-use crate::journal::{Direction, RequestAnnotation, RoundPlan};
+use crate::journal::{Direction, RequestAnnotation, RoundPlan, TargetState};
 use crate::targets::target::annotated_patch;
 
 pub type StagedRollout<'a> = (&'a WorkloadUpgrade, &'a OwnRollout);
@@ -99,13 +100,13 @@ fn patch(rollout: &Rollout, leg: &RequestAnnotation) -> Option<Write> {
             pod.insert(key.to_owned(), changed.into());
         }
     }
-    let request = RequestAnnotation {
-        images: original.clone(),
+    let state = WorkloadRequest {
+        original_images: original.clone(),
         replaced: rollout.stored.clone(),
         owners: ownership::earlier_owners(controller, entry),
         stale: Vec::from_iter(rollout.missed_deadline_condition().map(Condition::fingerprint)),
-        ..leg.clone()
     };
+    let request = RequestAnnotation { target_state: TargetState::new(&state), ..leg.clone() };
     let spec = json!({"template": {"spec": pod}});
     annotated_patch(Source::workload(&entry.id), &controller.metadata, &request, spec)
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::obstacles::failed_create_events;
 use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
 use super::stages::{StagedRollout, Stages};
+use super::state::WorkloadsPlan;
 use super::summary::{OwnRollout, RolloutSummaries};
 use super::{preflight, settings};
 use crate::cluster::PreflightFindings;
@@ -19,7 +20,9 @@ use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure, schema_of};
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::journal::{Direction, Progress, Release, RequestAnnotation, Round, RoundPlan};
+use crate::journal::{
+    Direction, Progress, Release, RequestAnnotation, Round, RoundPlan, TargetState,
+};
 use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::targets::target::{CheckNames, Target, TargetKind, WrittenObject, read_target};
 
@@ -187,22 +190,25 @@ impl Target for WorkloadsTarget {
     }
 
     fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
-        let mut plan = RoundPlan {
+        let mut state = WorkloadsPlan::default();
+        for entry in &self.upgrades {
+            let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else { continue };
+            state
+                .original_images
+                .insert(entry.id.to_string(), entry.current_images(live.controller));
+            if let Some(most) = live.running_pods().max_by_key(|group| group.count()) {
+                state.revisions.insert(entry.id.to_string(), most.pod.summary.revision.clone());
+            }
+        }
+        RoundPlan {
+            from: label(self.ids().filter_map(|id| state.original_images.get(&id.to_string()))),
             to: label(self.upgrades.iter().map(|entry| &entry.images)),
             component_kind: WORKLOAD.to_owned(),
             reverses_at_once: true,
             size: self.desired_pods(snapshot),
+            target_state: TargetState::new(&state),
             ..RoundPlan::default()
-        };
-        for entry in &self.upgrades {
-            let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else { continue };
-            plan.baseline.insert(entry.id.to_string(), entry.current_images(live.controller));
-            if let Some(most) = live.running_pods().max_by_key(|group| group.count()) {
-                plan.revisions.insert(entry.id.to_string(), most.pod.summary.revision.clone());
-            }
         }
-        plan.from = label(self.ids().filter_map(|id| plan.baseline.get(&id.to_string())));
-        plan
     }
 
     fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {

@@ -5,6 +5,50 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::objects::{WorkloadChange, WorkloadId};
+use crate::journal::RoundPlan;
+
+/// The tracker's part of a round's plan.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct TrackerPlan {
+    pub tracked: Option<TrackedBaseline>,
+}
+
+/// `None` if the round's target tracks nothing.
+pub fn baseline(plan: &RoundPlan) -> Option<&TrackedBaseline> {
+    plan.target_state.get::<TrackerPlan>().tracked.as_ref()
+}
+
+pub fn is_tracked(plan: &RoundPlan) -> bool {
+    baseline(plan).is_some()
+}
+
+pub(in crate::targets) fn workload_baselines(plan: &RoundPlan) -> &[WorkloadBaseline] {
+    baseline(plan).map_or(&[], |baseline| &baseline.workloads)
+}
+
+/// The workloads whose pods count towards progress.
+pub fn counted_workloads(plan: &RoundPlan) -> impl Iterator<Item = &WorkloadId> {
+    workload_baselines(plan).iter().filter(|workload| workload.counted).map(|workload| &workload.id)
+}
+
+/// The workloads that the upgrade changes, adds or drops.
+pub fn changed_workloads(plan: &RoundPlan) -> impl Iterator<Item = &WorkloadId> {
+    let workloads = workload_baselines(plan).iter();
+    workloads
+        .filter(|workload| workload.change != WorkloadChange::Unchanged)
+        .map(|workload| &workload.id)
+}
+
+/// What the upgrade itself removes, as `KIND/NAME`.
+pub fn removed_objects(plan: &RoundPlan) -> &[String] {
+    baseline(plan).map_or(&[], |baseline| &baseline.removed)
+}
+
+/// Whether the plan holds a hash, which can be compared only with the run's key.
+pub fn has_hashes(plan: &RoundPlan) -> bool {
+    let entries = baseline(plan).into_iter().flat_map(|baseline| &baseline.entries);
+    entries.flat_map(|entry| &entry.versions).any(|versions| versions.key.is_some())
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TrackedBaseline {
@@ -14,12 +58,6 @@ pub struct TrackedBaseline {
     /// What the upgrade itself removes, as `KIND/NAME`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<String>,
-}
-
-impl TrackedBaseline {
-    pub fn has_hashes(&self) -> bool {
-        self.entries.iter().flat_map(|entry| &entry.versions).any(|versions| versions.key.is_some())
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

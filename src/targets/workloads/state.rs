@@ -1,0 +1,49 @@
+//! What the workloads target stores. It is part of the stored format.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::Images;
+use crate::cluster::objects::Metadata;
+use crate::journal::{RequestAnnotation, RoundPlan};
+
+/// The names of field managers, by the container whose image they owned.
+pub type ImageOwners = BTreeMap<String, Vec<String>>;
+
+/// The target's part of a round's plan. Both maps are by the workload's ID.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct WorkloadsPlan {
+    #[serde(rename = "baseline")]
+    pub original_images: BTreeMap<String, Images>,
+    /// The revision hash that most of the pods had.
+    pub revisions: BTreeMap<String, String>,
+}
+
+/// The target's part of the request on one workload.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct WorkloadRequest {
+    /// With these, a user can roll the workload back by hand.
+    #[serde(rename = "images")]
+    pub original_images: Images,
+    /// The images that this request replaced.
+    pub replaced: Images,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub owners: ImageOwners,
+    /// Fingerprints of the failures that showed before the request, which is not blamed for them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stale: Vec<String>,
+}
+
+/// The IDs of the workloads that get new images in this round.
+pub fn upgraded_workloads(plan: &RoundPlan) -> impl Iterator<Item = &String> {
+    plan.target_state.get::<WorkloadsPlan>().revisions.keys()
+}
+
+/// Who owned the images before us, according to our annotation on the object.
+pub fn recorded_owners(object: &Metadata) -> ImageOwners {
+    let request = RequestAnnotation::on(object).unwrap_or_default();
+    request.target_state.get::<WorkloadRequest>().owners.clone()
+}
