@@ -84,7 +84,11 @@ pub async fn measure() -> Result {
     };
     let run = upheaval::journal::storage::replay_file(&lab.path("out/journal.jsonl"))?
         .ok_or("there is no journal")?;
-    let first = run.rounds.first().and_then(|it| it.legs.first()).ok_or("nothing was requested")?;
+    let first = run
+        .rounds
+        .first()
+        .and_then(|it| it.request_legs().next())
+        .ok_or("nothing was requested")?;
     let start = first.request.requested_at.duration_since(began).as_secs_f64();
     println!(
         "{WORKLOADS} workloads: the first request after {start:.1} s; {:.1} MiB; {:.0} s of CPU in {:.0} s",

@@ -49,7 +49,7 @@ fn mode(text: &str) -> Result<AuditMode, InvalidValue> {
 
 impl Check for Audit {
     fn source(&self, CheckInputs { round, snapshot, .. }: CheckInputs) -> Option<Source> {
-        let settled = round.leg().is_some_and(|leg| leg.settled.is_some());
+        let settled = round.has_settled();
         let applies =
             settled && self.audit != AuditMode::Off && platforms::api_in(snapshot).is_some();
         let (purpose, collection) = (SourcePurpose::Health, Collection::DAEMON_SETS);

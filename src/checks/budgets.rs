@@ -16,7 +16,7 @@ pub struct Budgets {}
 
 impl Check for Budgets {
     fn judge(&self, CheckInputs { settings, round, now, .. }: CheckInputs) -> Vec<CheckResult> {
-        let probes = settings.probes.iter().filter(|_| round.was_accepted());
+        let probes = settings.probes.iter().filter(|_| round.got_under_way());
         probes.filter_map(|probe| judge_probe(probe, round, now)).collect()
     }
 }

@@ -14,7 +14,7 @@ use crate::config::{DrillSettings, Field, KeyError, KindSettings, schema_of};
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckResult, Round, Run};
 use crate::platforms::PlatformApi;
-use crate::targets::TargetKind;
+use crate::targets::CheckNames;
 
 /// The type that implements this holds the keys that the check adds to the drill file, if any.
 pub trait Check: KindSettings {
@@ -49,7 +49,7 @@ pub type FetchedObjects = BTreeMap<Source, Result<Vec<Object>, String>>;
 #[derive(Clone, Copy)]
 pub struct CheckInputs<'a> {
     pub settings: &'a DrillSettings,
-    pub target: &'a TargetKind,
+    pub names: &'a CheckNames,
     pub faults: &'a [ConfiguredFault],
     pub run: &'a Run,
     pub round: &'a Round,

@@ -13,7 +13,7 @@ pub struct FaultsProven {}
 
 impl Check for FaultsProven {
     fn judge(&self, CheckInputs { faults, round, .. }: CheckInputs) -> Vec<CheckResult> {
-        let faults = faults.iter().filter(|_| round.was_accepted());
+        let faults = faults.iter().filter(|_| round.got_under_way());
         // In a replay, `schedule-followed` speaks for a fault that never started.
         let faults = faults.filter(|it| {
             round.plan.schedule.is_none() || round.faults_named(&it.name).next().is_some()

@@ -17,7 +17,7 @@ impl Check for Recreate {
             let name = format!("[upheaval] Old and new pods of {workload} never run together");
             CheckResult::new(CheckId::Recreate(workload.clone()), &name, result, message)
         };
-        inputs.round.pod_mixes.iter().filter(|_| inputs.round.was_accepted()).map(check).collect()
+        inputs.round.pod_mixes.iter().filter(|_| inputs.round.got_under_way()).map(check).collect()
     }
 }
 

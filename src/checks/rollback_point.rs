@@ -13,8 +13,8 @@ use crate::common::time::{after, between, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::health::workloads::WORKLOAD;
 use crate::journal::{
-    CheckId, CheckResult, Direction, LegNumber, Progress, RollbackCause, RollbackDetails,
-    RollbackTrigger, Round, UpgradeLeg, Verdict, is_named,
+    CheckId, CheckResult, Direction, LegNumber, Progress, RequestLeg, RollbackCause,
+    RollbackDetails, RollbackTrigger, Round, Verdict, is_named,
 };
 use crate::targets::patch::patched_object;
 use crate::targets::track;
@@ -76,12 +76,12 @@ impl<'a> PlannedRollback<'a> {
         })
     }
 
-    fn leg(self) -> Option<&'a UpgradeLeg> {
+    fn leg(self) -> Option<&'a RequestLeg> {
         self.round.rollback().map(|(leg, _)| leg)
     }
 
     fn due(self) -> Option<Timestamp> {
-        Some(self.round.legs.first()?.rollback_due.as_ref()?.at)
+        Some(self.round.request_legs().next()?.rollback_due.as_ref()?.at)
     }
 
     /// Only the process that sends the request knows at which step a component was done. So the request
@@ -235,7 +235,7 @@ impl<'a> PlannedRollback<'a> {
         match status.request {
             RequestStatus::Reached(_) => true,
             _ if !track::is_tracked(&self.round.plan) => {
-                self.leg().is_some_and(|leg| leg.accepted.is_some())
+                self.leg().is_some_and(|leg| leg.accepted().is_some())
             }
             _ if self.workloads().next().is_some() => self.template_was_back(now),
             _ => {
@@ -268,11 +268,12 @@ pub fn carried_by_request(
 
 /// A result that the rollback under way has just earned. A pass can still turn inconclusive.
 pub fn new_result(round: &Round, status: &TargetStatus, now: Timestamp) -> Option<CheckResult> {
-    let leg = round.leg().filter(|leg| leg.request.direction == Direction::Rollback)?;
+    let leg =
+        round.last_request_leg().filter(|leg| leg.request.direction == Direction::Rollback)?;
     let rollback = PlannedRollback::of(round).filter(|rollback| rollback.is_mid_upgrade())?;
     let known = round.check(&CheckId::RollbackPoint).map(|check| check.result);
     if known > Some(Verdict::Pass)
-        || leg.reached.is_some()
+        || leg.reached().is_some()
         || leg.request.step != LegNumber::REVERSAL
     {
         return None;
@@ -303,7 +304,7 @@ pub struct RollbackPoint {}
 
 impl Check for RollbackPoint {
     fn judge(&self, CheckInputs { round, .. }: CheckInputs) -> Vec<CheckResult> {
-        let is_open = round.was_accepted() && round.check(&CheckId::RollbackPoint).is_none();
+        let is_open = round.got_under_way() && round.check(&CheckId::RollbackPoint).is_none();
         let Some(trigger) = round.plan.rollback_at.as_ref().filter(|_| is_open) else {
             return Vec::new();
         };

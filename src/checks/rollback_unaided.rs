@@ -12,7 +12,7 @@ pub struct RollbackUnaided {}
 
 impl Check for RollbackUnaided {
     fn judge(&self, CheckInputs { round, .. }: CheckInputs) -> Vec<CheckResult> {
-        let is_back = round.rollback().is_some_and(|(leg, _)| leg.reached.is_some());
+        let is_back = round.rollback().is_some_and(|(leg, _)| leg.reached().is_some());
         // Only a rollback that we track is ever helped. That of `workloads` is our own.
         let applies =
             is_back && track::is_tracked(&round.plan) && !round.failed(&CheckId::RollbackUnaided);

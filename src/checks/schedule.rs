@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::check::{Check, CheckInputs};
 use crate::common::time::{after, format_duration};
 use crate::journal::{
-    CheckId, CheckResult, Direction, FaultOutcome, Round, ScheduledFault, Verdict,
+    CheckId, CheckResult, Direction, FaultOutcome, Leg, Round, ScheduledFault, Verdict,
 };
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -14,7 +14,7 @@ pub struct ScheduleFollowed {}
 
 impl Check for ScheduleFollowed {
     fn judge(&self, CheckInputs { round, .. }: CheckInputs) -> Vec<CheckResult> {
-        let Some(schedule) = round.plan.schedule.as_ref().filter(|_| round.was_accepted()) else {
+        let Some(schedule) = round.plan.schedule.as_ref().filter(|_| round.got_under_way()) else {
             return Vec::new();
         };
         let mut missed = schedule.iter().enumerate().filter_map(|(index, entry)| {
@@ -58,9 +58,9 @@ fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledF
         let furthest = milestones.reached.last().map_or(0, |(_, share)| *share);
         return format!("{leg} got only to {furthest}%, and not to {}%", point.at);
     };
-    let mut legs = round.legs.iter().skip_while(|it| it.request.direction != point.during);
-    let over =
-        legs.next().and_then(|it| it.reached).or(legs.next().map(|it| it.request.requested_at));
+    let index = usize::from(point.during != Direction::Upgrade);
+    let next_request = round.request_legs().nth(index + 1).map(|next| next.request.requested_at);
+    let over = round.legs.get(index).and_then(Leg::completed).or(next_request);
     let (due, over) = (after(reached, point.after()), over.unwrap_or(jiff::Timestamp::MAX));
     let hold = round.holds.iter().rfind(|it| it.from < over && it.to.is_none_or(|to| to > due));
     match hold {

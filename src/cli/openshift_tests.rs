@@ -64,7 +64,7 @@ impl JobArgs {
     pub fn write_results(&self, drill: &Drill, run: &Run) {
         let Some(folder) = &self.junit_dir else { return };
         let mut files = vec![("junit_upheaval.xml".to_owned(), report::junit(run))];
-        if drill.target.kind().upgrades_platform {
+        if drill.upgrades_platform() {
             files.extend(report::job_files(run));
         }
         output::write_or_warn(&DiskFolder::new(folder, false), files);

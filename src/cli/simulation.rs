@@ -32,7 +32,7 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
     if let Some(id) = &drill.cluster.id {
         setup.cluster_id.clone_from(id);
     }
-    let target: &dyn Any = &*drill.target;
+    let target: &dyn Any = drill.target.as_deref().map_or(&(), |target| target);
     if let Some(ReleaseTarget { to }) = target.downcast_ref() {
         setup.releases = to.iter().map(ToString::to_string).collect();
     }

@@ -46,7 +46,7 @@ fn named_components(drill: &mut Drill) -> impl Iterator<Item = &mut String> {
 impl StandIns {
     /// `None` for a drill that tracks nothing.
     pub fn of(drill: &Drill) -> Option<Self> {
-        let target: &dyn Any = &*drill.target;
+        let target: &dyn Any = drill.target.as_deref()?;
         let (kind, namespace) = match target.downcast_ref() {
             Some(HelmTarget { helm, .. }) => {
                 let (namespace, release) = (helm.namespace.clone(), helm.release.clone());
@@ -65,13 +65,14 @@ impl StandIns {
     pub fn substitute(drill: &mut Drill) {
         let Some(Self { namespace, names, .. }) = Self::of(drill) else { return };
         named_components(drill).for_each(|name| *name = deployment_for(name));
-        let (track, target) = (Tracker::of_deployments(&namespace, &names), drill.target.clone());
+        let track = Tracker::of_deployments(&namespace, &names);
+        let Some(target) = drill.target.clone() else { return };
         let target: &dyn Any = &*target;
         if let Some(helm) = target.downcast_ref::<HelmTarget>() {
-            drill.target = Arc::new(HelmTarget { track, ..helm.clone() });
+            drill.target = Some(Arc::new(HelmTarget { track, ..helm.clone() }));
         } else if let Some(mut command) = target.downcast_ref::<CommandTarget>().cloned() {
             command.track = track;
-            drill.target = Arc::new(command);
+            drill.target = Some(Arc::new(command));
         } else if let Some(mut patch) = target.downcast_ref::<PatchTarget>().cloned() {
             let (api_version, kind) =
                 (Kind::StandIn.api_version().to_owned(), Kind::StandIn.name());
@@ -83,7 +84,7 @@ impl StandIns {
             };
             let merge = json!({"spec": {"image": WorkloadSeed::NEW_IMAGE}});
             (patch.change, patch.track) = (ObjectPatch { object, merge }, track);
-            drill.target = Arc::new(patch);
+            drill.target = Some(Arc::new(patch));
         }
     }
 }

@@ -9,17 +9,28 @@ use super::schedule::Schedule;
 use crate::checks::Observation;
 use crate::checks::{Check, ConfiguredCheck};
 use crate::cluster::objects::OWN_NAMESPACE;
+use crate::cluster::snapshot::{Snapshot, Source};
+use crate::config::InvalidValue;
 use crate::config::program_name;
 use crate::config::{DrillSettings, RollbackSettings, TimeWindow};
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckId, CheckResult, Verdict};
-use crate::targets::Target;
+use crate::targets::{CheckNames, Target, UpgradePrograms};
+
+const FAULTS_ALONE_CHECKS: CheckNames = CheckNames {
+    accepted: "[upheaval] The faults begin",
+    completed: "[upheaval] The faults run for their duration",
+    timely: "",
+    pools: "",
+    settled: "[upheaval] The cluster is whole after the faults",
+};
 
 /// It holds no invalid value. Its `settings` can be reached directly, as in `drill.upgrade`.
 #[derive(Clone)]
 pub struct Drill {
     pub settings: DrillSettings,
-    pub target: Arc<dyn Target>,
+    /// `None` in a drill of faults alone.
+    pub target: Option<Arc<dyn Target>>,
     pub faults: Vec<ConfiguredFault>,
     pub checks: Vec<Arc<dyn Check>>,
     pub listed_checks: Vec<ConfiguredCheck>,
@@ -38,10 +49,45 @@ impl Deref for Drill {
 }
 
 impl Drill {
+    /// How many rounds one pass of the drill has.
+    pub fn hops(&self) -> usize {
+        self.target.as_ref().map_or(1, |target| target.hops())
+    }
+
+    pub fn upgrades_platform(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| target.kind().upgrades_platform)
+    }
+
+    /// With nothing upgraded, all of the platform has to be as it was, too.
+    pub fn judges_whole_platform(&self) -> bool {
+        self.target.as_ref().is_none_or(|target| target.kind().upgrades_platform)
+    }
+
+    pub fn upgrade_programs(&self) -> Option<&dyn UpgradePrograms> {
+        self.target.as_ref()?.programs()
+    }
+
+    pub fn target_sources(&self, known: &Snapshot) -> Vec<Source> {
+        self.target.iter().flat_map(|target| target.sources(known)).collect()
+    }
+
+    pub fn missing_for_rollback(&self) -> Option<InvalidValue> {
+        self.target.as_ref()?.missing_for_rollback()
+    }
+
+    /// The subject of its Kubernetes Events, unless that is our Lease.
+    pub fn event_subject(&self) -> Option<[&'static str; 4]> {
+        self.target.as_ref()?.kind().event_subject
+    }
+
+    pub fn check_names(&self) -> &'static CheckNames {
+        self.target.as_ref().map_or(&FAULTS_ALONE_CHECKS, |target| &target.kind().check_names)
+    }
+
     /// One for each hop of each pass. `None` if it repeats for ever.
     pub fn planned_rounds(&self) -> Option<u64> {
         let passes = self.repeat.as_ref().map_or(Some(1), |repeat| repeat.times)?;
-        Some(passes.saturating_mul(self.target.hops() as u64))
+        Some(passes.saturating_mul(self.hops() as u64))
     }
 
     /// The drill that makes this schedule, and nothing else.
@@ -61,7 +107,7 @@ impl Drill {
 
     /// The result of one of the checks that every drill has.
     pub fn check(&self, id: CheckId, result: Verdict, message: impl AsRef<str>) -> CheckResult {
-        let of_target = &self.target.kind().check_names;
+        let of_target = self.check_names();
         let name = match id {
             CheckId::Accepted => of_target.accepted,
             CheckId::Completed => of_target.completed,
@@ -109,6 +155,6 @@ impl Drill {
 
     /// The namespace that its Kubernetes Events are posted in.
     pub fn event_namespace(&self) -> &'static str {
-        self.target.kind().event_subject.map_or(OWN_NAMESPACE, |[_, _, namespace, _]| namespace)
+        self.event_subject().map_or(OWN_NAMESPACE, |[_, _, namespace, _]| namespace)
     }
 }

@@ -32,7 +32,7 @@ pub fn needed(
             Permission::for_the_hash_key().map(|needed| Permission { if_missing, ..needed }),
         );
     }
-    all.extend(drill.target.permissions());
+    all.extend(drill.target.iter().flat_map(|target| target.permissions()));
     all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(drill, platform)));
     all.extend(drill.checks.iter().flat_map(|check| check.permissions(platform)));
     all.extend(drill.listed_checks.iter().flat_map(|listed| listed.check.permissions()));

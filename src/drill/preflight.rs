@@ -18,11 +18,7 @@ use crate::platforms;
 
 /// For the round that follows `last`.
 pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -> Inventory {
-    // With nothing upgraded, all of the platform has to be as it was.
-    let taken = inventory::take(
-        snapshot,
-        drill.target.kind().upgrades_platform || drill.duration.is_some(),
-    );
+    let taken = inventory::take(snapshot, drill.judges_whole_platform());
     // After a `reset` nothing is owed to the round before.
     match last.filter(|round| round.reset.is_none()).and_then(|round| round.plan.inventory.as_ref())
     {
@@ -38,7 +34,7 @@ pub fn late_inventory(drill: &Drill, snapshot: &Snapshot, round: &Round) -> Inve
 }
 
 fn needs_healthy_masters(drill: &Drill) -> bool {
-    drill.target.kind().upgrades_platform || !drill.faults.is_empty()
+    drill.upgrades_platform() || !drill.faults.is_empty()
 }
 
 pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFindings {
@@ -49,7 +45,9 @@ pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFin
     for fault in &drill.faults {
         named.extend(fault.schedule.components().map(|name| (fault.key("during"), name.as_str())));
     }
-    drill.target.preflight(drill, snapshot, hop, &named)
+    let findings =
+        drill.target.as_ref().map(|target| target.preflight(drill, snapshot, hop, &named));
+    findings.unwrap_or_default()
 }
 
 pub fn of_cluster(

@@ -13,8 +13,8 @@ use crate::common::time::after;
 use crate::config::{API_PROBE_NEW, OnFailure};
 use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::journal::{
-    CheckId, Direction, LegNumber, ProcessIdentity, ProgramOutcome, ProgramRun, Round, Run,
-    UpgradeLeg,
+    CheckId, Direction, LegNumber, ProcessIdentity, ProgramOutcome, ProgramRun, RequestLeg, Round,
+    Run,
 };
 use crate::targets::{RequestStatus, TargetStatus};
 
@@ -62,7 +62,7 @@ fn backoff((first, longest): (Duration, Duration), attempt: u32) -> Duration {
 impl<'a> ProgramInputs<'a> {
     /// The program that has started and not ended. There is one at most.
     pub fn unfinished(self) -> Option<(Attempt, &'a ProcessIdentity)> {
-        self.round.legs.iter().find_map(|UpgradeLeg { request, program, .. }| {
+        self.round.request_legs().find_map(|RequestLeg { request, program, .. }| {
             let program = program.as_ref().filter(|it| it.end.is_none())?;
             let attempt = Attempt {
                 leg: request.step,
@@ -80,7 +80,7 @@ impl<'a> ProgramInputs<'a> {
         if self.review_is_due() {
             return ProgramStep::Review;
         }
-        let Some(leg) = self.round.leg() else { return ProgramStep::Wait(None) };
+        let Some(leg) = self.round.last_request_leg() else { return ProgramStep::Wait(None) };
         let number = leg.program.as_ref().map_or(1, |it| it.attempt.saturating_add(1));
         let attempt = Attempt { leg: leg.request.step, direction: leg.request.direction, number };
         let due = match attempt.direction {
@@ -92,7 +92,7 @@ impl<'a> ProgramInputs<'a> {
         };
         match due.filter(|_| self.stop_at(attempt).is_none_or(|stop| self.now < stop)) {
             Some(due) if due <= self.now => {
-                let upgrade = self.round.legs.first().and_then(|it| it.program.as_ref());
+                let upgrade = self.round.request_legs().next().and_then(|it| it.program.as_ref());
                 let failed = leg
                     .program
                     .as_ref()
@@ -112,7 +112,7 @@ impl<'a> ProgramInputs<'a> {
 
     /// When this program has to be stopped, if that is known yet.
     pub fn stop_at(self, attempt: Attempt) -> Option<Timestamp> {
-        let leg = self.round.leg()?;
+        let leg = self.round.last_request_leg()?;
         if attempt.direction != Direction::Upgrade {
             return Some(self.undo_limit(leg));
         }
@@ -125,8 +125,8 @@ impl<'a> ProgramInputs<'a> {
     /// Whether the round's programs have done all that they will, and their records await a look.
     pub fn review_is_due(self) -> bool {
         let round = self.round;
-        let records = self.drill.target.programs().and_then(|programs| programs.records());
-        let (Some(records), Some(leg)) = (records, round.leg()) else { return false };
+        let records = self.drill.upgrade_programs().and_then(|programs| programs.records());
+        let (Some(records), Some(leg)) = (records, round.last_request_leg()) else { return false };
         let Some(outcome) = leg.program.as_ref().and_then(ProgramRun::outcome) else {
             return false;
         };
@@ -146,7 +146,7 @@ impl<'a> ProgramInputs<'a> {
 
     /// How long one try of the undo may go with nothing moving.
     pub fn undo_timeout(self) -> Duration {
-        let given = self.drill.target.programs().and_then(|programs| programs.undo_timeout());
+        let given = self.drill.upgrade_programs().and_then(|programs| programs.undo_timeout());
         given.unwrap_or(self.drill.upgrade.timeout / 3)
     }
 
@@ -162,9 +162,9 @@ impl<'a> ProgramInputs<'a> {
     }
 
     /// An undo gets the leg's `timeout` however late the run is resumed, and outlasts an API outage.
-    pub fn undo_limit(self, leg: &UpgradeLeg) -> Timestamp {
+    pub fn undo_limit(self, leg: &RequestLeg) -> Timestamp {
         let (run, upgrade) = (self.run, &self.drill.upgrade);
-        let limit = match leg.reached {
+        let limit = match leg.reached() {
             Some(reached) => run.limit(reached.max(run.resumed), upgrade.settle_timeout),
             None => run.limit(leg.request.requested_at.max(run.resumed), upgrade.timeout),
         };
@@ -174,7 +174,7 @@ impl<'a> ProgramInputs<'a> {
     }
 
     /// Whether the rollback's program has yet to succeed, where there is still something to undo.
-    pub fn owes_undo(self, leg: &UpgradeLeg) -> bool {
+    pub fn owes_undo(self, leg: &RequestLeg) -> bool {
         let outcome = leg.program.as_ref().and_then(ProgramRun::outcome);
         leg.request.direction == Direction::Rollback
             && outcome != Some(ProgramOutcome::Succeeded)
@@ -185,8 +185,8 @@ impl<'a> ProgramInputs<'a> {
         matches!(self.status.request, RequestStatus::TakenOver(_))
     }
 
-    fn next_undo(self, leg: &UpgradeLeg) -> Option<Timestamp> {
-        if self.is_taken_over() || leg.settled.is_some() {
+    fn next_undo(self, leg: &RequestLeg) -> Option<Timestamp> {
+        if self.is_taken_over() || leg.settled().is_some() {
             return None;
         }
         let Some(ProgramRun { attempt, end: Some(end), .. }) = &leg.program else {
@@ -204,7 +204,7 @@ impl<'a> ProgramInputs<'a> {
         let since =
             history.iter().skip(history.partition_point(|it| it.at <= end.at).saturating_sub(1));
         let lowest = since.map(|it| it.value.updated).min();
-        if leg.reached.is_some_and(|reached| reached >= end.at)
+        if leg.reached().is_some_and(|reached| reached >= end.at)
             || history.last().map(|it| it.value.updated) > lowest
         {
             return Some(soon);

@@ -69,7 +69,7 @@ fn next_number(drill: &Drill, run: &Run) -> u64 {
         None => run.header.only_round.filter(|_| !repeats_a_simulation).unwrap_or(1),
         // A rebuilt cluster is at its first release again.
         Some(last) if last.reset.is_some() => {
-            let rest_of_pass = drill.target.hops().saturating_sub(last.plan.hop).max(1);
+            let rest_of_pass = drill.hops().saturating_sub(last.plan.hop).max(1);
             last.plan.number.saturating_add(rest_of_pass as u64)
         }
         Some(last) => last.plan.number.saturating_add(1),
@@ -78,7 +78,7 @@ fn next_number(drill: &Drill, run: &Run) -> u64 {
 
 /// What follows when no round is under way. Windows go by the `wall` clock.
 pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRound {
-    let (last, hops) = (run.rounds.last(), drill.target.hops());
+    let (last, hops) = (run.rounds.last(), drill.hops());
     let paused = || NextRound::Wait {
         reason: IdleReason::Paused,
         message: "`upheaval unpause`".to_owned(),
@@ -89,7 +89,8 @@ pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRo
     }
     let number = next_number(drill, run);
     let planned = drill.schedule.as_ref().map(|it| it.hop as u64 + 1).or(drill.planned_rounds());
-    let rolled_back = |round: &Round| round.leg().is_some_and(|it| it.request.rollback.is_some());
+    let rolled_back =
+        |round: &Round| round.last_request_leg().is_some_and(|it| it.request.rollback.is_some());
     let stops = last.is_some_and(|round| match &drill.repeat {
         _ if reset_failure(run).is_some() => true,
         Some(repeat) if round.reset.is_some() => repeat.stop_on_failure,
@@ -129,11 +130,12 @@ pub fn sweep_points(size: u32) -> Vec<u8> {
 }
 
 pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> RoundPlan {
-    let (seed, target) = (run.header.seed, &drill.target);
-    let hop = hop_of(number, target.hops());
+    let seed = run.header.seed;
+    let hop = hop_of(number, drill.hops());
     let leads_up_to_a_replay = drill.schedule.as_ref().is_some_and(|it| hop < it.hop);
-    let (at, of_target) =
-        (drill.rollback_at().filter(|_| !leads_up_to_a_replay), target.plan(snapshot, hop));
+    let at = drill.rollback_at().filter(|_| !leads_up_to_a_replay);
+    let of_target =
+        drill.target.as_ref().map(|target| target.plan(snapshot, hop)).unwrap_or_default();
     let mut random = RandomStreams { seed, round: number }.stream("rollback", 0);
     let rollback_at = at.and_then(|at| match at {
         RollbackAt::Percent(percent) => Some(RollbackTrigger::Percent(*percent)),
@@ -146,7 +148,8 @@ pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> Round
     });
     RoundPlan {
         number,
-        redo: rollback_at.is_some() && hop + 1 < target.hops(),
+        redo: rollback_at.is_some() && hop + 1 < drill.hops(),
+        faults_alone: drill.target.is_none(),
         rollback_at,
         hop,
         schedule: drill

@@ -27,7 +27,7 @@ impl DrillSources<'_> {
     pub fn wanted(self, known: &Snapshot) -> Vec<Source> {
         let drill = self.drill;
         let mut sources = vec![Source::own_config_map(CONTROL_MAP)];
-        sources.extend(drill.target.sources(known));
+        sources.extend(drill.target_sources(known));
         sources.extend(self.round.iter().flat_map(|round| baseline_sources(&round.plan, known)));
         for listed in &drill.listed_checks {
             if let Observation::Watched(check) = listed.check.observation() {
@@ -66,17 +66,14 @@ pub fn reads_new_in_format_3(platform: Option<&dyn PlatformApi>) -> Vec<Permissi
 /// judged.
 pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
     let (no_faults, details) = (drill.faults.is_empty(), platform.map(|it| it.details()));
-    let needs_nodes = !no_faults
-        || drill.duration.is_some()
-        || drill.target.kind().upgrades_platform
-        || drill.cluster.voters.is_some();
+    let needs_nodes = !no_faults || drill.judges_whole_platform() || drill.cluster.voters.is_some();
     let mut optional = Vec::from_iter((!needs_nodes).then(|| watch(&Collection::NODES)));
     optional
         .extend(no_faults.then(|| Permission::to(&["list"], Source::node_lease("").collection)));
     optional.extend((no_faults || platform.is_some()).then(|| watch(&ETCD_PODS.collection)));
     optional.extend(kube_system_reads());
     if let Some(details) = details.filter(|_| no_faults) {
-        let of_target = drill.target.sources(&Snapshot::default());
+        let of_target = drill.target_sources(&Snapshot::default());
         let published = |it: &Source| {
             drill.publish_operator && it.collection.resource == details.own_status.resource
         };

@@ -32,7 +32,7 @@ impl ConfiguredFault {
         name: String,
         section: &Field,
         drill: &DrillSettings,
-        target: &dyn Target,
+        target: Option<&dyn Target>,
     ) -> Result<Self, KeyError> {
         let (schedule, action) =
             (ScheduleSettings::read(section, drill, target)?, (kind.read)(section)?);

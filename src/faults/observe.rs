@@ -19,7 +19,8 @@ pub fn changes(
     snapshot: &Snapshot,
     target: &TargetStatus,
 ) -> Vec<FaultEvent> {
-    let leg = round.leg().filter(|leg| leg.accepted.is_some() && leg.reached.is_none());
+    let leg =
+        round.last_request_leg().filter(|leg| leg.accepted().is_some() && leg.reached().is_none());
     let is_open = |name: &String| match leg_named(name) {
         Some(direction) => leg.is_some_and(|leg| leg.request.direction == direction),
         None => target.components.iter().any(|it| it.updating && is_named(&it.name, name)),
@@ -72,9 +73,9 @@ fn has_lost_its_reboot_pod(
 
 /// The fault in flight, if seeing it act now would make it count as a fault in mid-upgrade.
 pub fn awaited_in_upgrade<'a>(round: &'a Round, target: &TargetStatus) -> Option<&'a FaultRecord> {
-    let converged = round.leg().is_some_and(|leg| {
-        round.is_last_leg(leg)
-            && (leg.reached.is_some() || matches!(target.request, RequestStatus::Reached(_)))
+    let converged = round.legs.last().is_some_and(|leg| {
+        leg.as_request().is_none_or(|leg| round.is_last_leg(leg))
+            && (leg.completed().is_some() || matches!(target.request, RequestStatus::Reached(_)))
     });
     round.fault_in_flight().filter(|record| !converged && !record.in_upgrade && !record.is_listed())
 }

@@ -17,7 +17,7 @@ use crate::health::guard::{Footprint, OwnFaults};
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::journal::{
-    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, NodeProblem, Round, Run, hop_of,
+    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, Leg, NodeProblem, Round, Run, hop_of,
 };
 use crate::journal::{ScheduledFault, VictimPod};
 use crate::platforms;
@@ -29,7 +29,7 @@ use crate::targets::Target;
 pub struct FaultSchedule<'a> {
     pub fault: &'a ConfiguredFault,
     pub all_faults: &'a [ConfiguredFault],
-    pub target: &'a dyn Target,
+    pub target: Option<&'a dyn Target>,
     /// `repeat.windows`, which go by the `wall` clock.
     pub windows: &'a [TimeWindow],
     pub run: &'a Run,
@@ -93,7 +93,7 @@ impl FaultSchedule<'_> {
         if round.faults_over || round.faults.len() >= MOST_IN_A_ROUND || at_max {
             return None;
         }
-        let mut free = round.legs.iter().find_map(|leg| leg.accepted)?;
+        let mut free = round.legs.iter().find_map(Leg::under_way_since)?;
         if let Some(last) = self.earlier().next_back() {
             let cooled = self.run.limit(last.requested, self.draw("cooldown", settings.cooldown));
             free = last.end.as_ref()?.at.max(cooled);
@@ -275,7 +275,7 @@ impl FaultSchedule<'_> {
             guarded && it.node != victim.node && it.boot_id.as_ref().is_some_and(same_boot)
         });
         let unfinished = in_flight.map(|it| &it.intent.node).or(may_still_act.map(|it| &it.node));
-        let changing = self.target.changing_masters(snapshot, &self.round.plan);
+        let changing = self.changing_masters(snapshot);
         let own = OwnFaults {
             changing: &changing,
             unfinished: unfinished.map(String::as_str),
@@ -304,9 +304,15 @@ impl FaultSchedule<'_> {
             && (was_in_it || Topology::of(snapshot).includes(&victim.node))
     }
 
+    fn changing_masters(&self, snapshot: &Snapshot) -> Vec<String> {
+        let changing =
+            self.target.map(|target| target.changing_masters(snapshot, &self.round.plan));
+        changing.unwrap_or_default()
+    }
+
     fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<HealthProblem> {
         let inventory = self.round.plan.inventory.as_ref();
-        let changing = self.target.changing_masters(snapshot, &self.round.plan);
+        let changing = self.changing_masters(snapshot);
         inventory.map(|it| guard::problems(snapshot, it, &changing)).unwrap_or_default()
     }
 

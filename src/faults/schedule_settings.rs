@@ -48,7 +48,7 @@ impl ScheduleSettings {
     pub fn read(
         section: &Field,
         drill: &DrillSettings,
-        target: &dyn Target,
+        target: Option<&dyn Target>,
     ) -> Result<Self, KeyError> {
         let mut settings: Self = section.read()?;
         if settings.start_timeout.is_zero() {
@@ -86,14 +86,14 @@ pub fn leg_named(name: &str) -> Option<Direction> {
 fn window_named(
     name: &str,
     drill: &DrillSettings,
-    target: &dyn Target,
+    target: Option<&dyn Target>,
 ) -> Result<String, InvalidValue> {
-    if drill.duration.is_some() {
+    let Some(target) = target else {
         return Err(invalid(
             "a drill of faults alone has no upgrade to wait for",
             "remove `during`",
         ));
-    }
+    };
     let (component, word) = (target.component_named(name), name.to_lowercase());
     // A workload of the drill keeps its name, even if that is `upgrade`.
     let is_workload = component.as_ref().is_ok_and(|full| full.contains('/'));

@@ -21,7 +21,7 @@ impl LegNumber {
     /// The rollback or the withdrawal of `UPGRADE`.
     pub const REVERSAL: Self = Self(2);
     /// After a rollback the hop is made again in full, if another hop follows.
-    pub const SECOND_UPGRADE: Self = Self(3);
+    pub const RETRY: Self = Self(3);
 
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))

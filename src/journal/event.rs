@@ -1,8 +1,9 @@
 //! The events that the journal and the checkpoint store. Read `FORMAT` before changing them.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 use super::annotation::{LegNumber, RequestAnnotation, RollbackCause};
 use super::check::CheckResult;
@@ -65,6 +66,10 @@ pub enum Event {
     Requested(Box<RequestAnnotation>),
     /// The cluster accepted the request. `to` is the round's target, as the cluster resolved it.
     Accepted { to: Release },
+    /// Begins the leg of faults alone.
+    FaultsBegan,
+    /// That leg's time is up, or it was cut short.
+    FaultsEnded,
     /// The leg's program has a process. It starts only once this entry is stored.
     ProgramStarted { leg: LegNumber, attempt: u32, process: ProcessIdentity },
     /// The leg's program has ended, or is out of reach.

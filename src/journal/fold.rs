@@ -1,290 +1,299 @@
-//! What each journal entry changes in the round under way.
+//! What each journal entry changes in the run. `Round::apply` names every kind of entry, so that a
+//! new one cannot go unfolded.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::annotation::{LegNumber, RequestAnnotation, RollbackCause};
 use super::check::CheckResult;
+use super::entry::JournalEntry;
 use super::event::Event;
-use super::fault::{FaultEvent, FaultOutcome, FaultRecord};
+use super::fold_faults::apply_fault_step;
+use super::format2;
 use super::history::{History, Timestamped, UnobservedPeriod, latest};
 use super::observation::OutageCause;
-use super::program::{ProgramOutcome, ProgramRun};
-use super::round::{HoldPeriod, Outage, PoolProgress, Round, UpgradeLeg};
-use crate::common::time::between;
+use super::program::ProgramRun;
+use super::round::{HoldPeriod, Outage, Round};
+use super::run::Run;
+use super::settle_period::{Health, SettleState};
 
 pub const INVENTORY_IS_LATE: &str = "an earlier release began this round without an inventory, so one \
     was taken on resuming, and checked against the counts and names that it had kept";
-/// If a probe could not measure for longer than this, a fault's recovery time is not reported.
-const MAX_UNMEASURED: Duration = Duration::from_secs(5);
+
+impl Run {
+    pub fn apply(&mut self, entry: &JournalEntry) {
+        let at = entry.at;
+        self.last_entry = self.last_entry.max(at);
+        self.apply_to_run(at, &entry.event);
+        self.gaps.extend(entry.event.gap(at));
+        let Some(round) = self.rounds.last_mut().filter(|round| round.ended.is_none()) else {
+            return;
+        };
+        if let Some(event) = format2::as_current_event(&round.plan, &entry.event) {
+            round.apply(at, event);
+        }
+        let phase = round.phase();
+        if latest(&round.phases) != Some(&phase) {
+            round.phases.push(Timestamped { at, value: phase });
+        }
+    }
+
+    /// Also takes what concerns the latest round after its end.
+    fn apply_to_run(&mut self, at: Timestamp, event: &Event) {
+        match (event, self.rounds.last_mut()) {
+            (Event::RunStarted(header), _) => {
+                self.header = (**header).clone();
+                self.started = at;
+                self.resumed = at;
+            }
+            (Event::Pruned(totals), _) => self.pruned = (**totals).clone(),
+            (Event::History { rounds }, _) => self.pruned_history.clone_from(rounds),
+            (Event::ResetStarted { process, context }, Some(round)) => {
+                round.reset = Some(ProgramRun::new(1, at, process));
+                round.reset_context.clone_from(context);
+            }
+            (Event::ResetEnded { end }, round) => {
+                self.went_backwards = None;
+                if let Some(reset) = round.and_then(|round| round.reset.as_mut()) {
+                    reset.end = Some(Timestamped { at, value: end.clone() });
+                }
+            }
+            (Event::Resumed { .. }, _) => {
+                self.resumed = at;
+                self.unreadable = None;
+                self.interrupted = None;
+                self.superseded = None;
+                self.gave_up = None;
+            }
+            (Event::Unobserved { .. }, _) => self.resumed = at,
+            (Event::WentBackwards { evidence }, _) => {
+                self.went_backwards.get_or_insert_with(|| evidence.clone());
+            }
+            (Event::Interrupted { signal }, _) => self.interrupted = Some(signal.clone()),
+            (Event::Notice { message }, _) => {
+                self.notices.push(Timestamped { at, value: message.clone() })
+            }
+            (Event::Paused { paused }, _) => self.paused = *paused,
+            (Event::Aborted, _) => self.aborted = true,
+            // The round may have ended while its evidence was being fetched.
+            (Event::EvidenceKept { files }, Some(round)) => round.evidence.clone_from(files),
+            // Nodes come and go between rounds too.
+            (Event::InventoryChanged { changes }, Some(round)) => {
+                if let Some(inventory) = &mut round.plan.inventory {
+                    changes.iter().for_each(|change| inventory.apply(change));
+                }
+            }
+            (Event::GaveUp { why }, _) => self.gave_up = Some(why.clone()),
+            (Event::Superseded { by }, _) => {
+                self.superseded = Some(by.clone());
+                self.ended = None;
+                self.final_check = None;
+            }
+            (Event::Readability { problem, denied }, _) => {
+                self.unreadable.clone_from(problem);
+                self.denied = *denied;
+            }
+            (Event::Idle { reason, message }, _) => {
+                let unchanged = self.idle.take().filter(|idle| idle.value.0 == *reason);
+                let since = unchanged.map_or(at, |idle| idle.at);
+                self.idle = Some(Timestamped { at: since, value: (*reason, message.clone()) });
+            }
+            (Event::RunEnded { check }, _) => {
+                self.ended = Some(at);
+                self.final_check.clone_from(check);
+            }
+            (Event::RoundStarted(plan), _) => {
+                self.idle = None;
+                // A run goes on after that only through a `reset`, whose round may have been pruned.
+                self.went_backwards = None;
+                self.rounds.push(Round::new((**plan).clone(), at));
+            }
+            // `Round::apply` names each of the others.
+            _ => {}
+        }
+    }
+}
 
 impl Round {
-    pub(super) fn apply(&mut self, at: Timestamp, event: &Event) {
-        apply_to_leg(self, at, event);
-
-        apply_to_program(self, at, event);
-        apply_to_round(self, at, event);
-        let phase = self.phase();
-        if latest(&self.phases) != Some(&phase) {
-            self.phases.push(Timestamped { at, value: phase });
-        }
-    }
-}
-
-fn apply_to_leg(round: &mut Round, at: Timestamp, event: &Event) {
-    let Some(leg) = round.legs.last_mut() else { return };
-    match event {
-        Event::Accepted { to } => {
-            (leg.accepted, leg.refusal, round.plan.to) = (Some(at), None, to.clone())
-        }
-        Event::Reached => {
-            leg.reached = Some(at);
-            round.faults_over |=
-                leg.request.step > LegNumber::UPGRADE || round.plan.rollback_at.is_none();
-        }
-        Event::PoolsDone => leg.pools_done = Some(at),
-        Event::Settled => leg.settled = Some(at),
-        Event::RollbackDue { cause } => {
-            leg.rollback_due = Some(Timestamped { at, value: *cause });
-            round.halted = None;
-            round.faults_over |= *cause != RollbackCause::Planned;
-        }
-        Event::Refusal { words } => {
-            let since = leg.refusal.take().map_or(at, |refusal| refusal.at);
-            leg.refusal = words.clone().map(|value| Timestamped { at: since, value });
-        }
-        Event::Health { problem, observer } => {
-            let ended = leg.health.take().and_then(|health| health.value).filter(|_| !leg.unseen);
-            if let Some(value) = ended {
-                leg.last_problem = Some(Timestamped { at, value });
+    fn apply(&mut self, at: Timestamp, event: &Event) {
+        match event {
+            Event::Requested(request) => self.begin_request_leg(request),
+            Event::Refusal { words } => self.set_refusal(at, words.as_ref()),
+            Event::Accepted { to } => self.accept_request(at, to),
+            Event::Reached => self.reach_target(at),
+            Event::PoolNodesLeft { count } => self.count_pool_nodes(at, *count),
+            Event::PoolsDone => self.finish_pools(at),
+            Event::RollbackDue { cause } => self.set_rollback_due(at, *cause),
+            Event::FaultsBegan => self.begin_faults_alone(at),
+            Event::FaultsEnded => self.end_faults_alone(at),
+            Event::ProgramStarted { leg, attempt, process } => {
+                if let Some(leg) = self.request_leg_mut(*leg) {
+                    leg.program = Some(ProgramRun::new(*attempt, at, process));
+                }
             }
-            (leg.health, leg.unseen) =
-                (Some(Timestamped { at, value: problem.clone() }), *observer);
-        }
-        Event::Resumed { .. } | Event::Unobserved { .. } => {
-            (leg.health, leg.last_problem) = (None, None)
-        }
-        &Event::PoolNodesLeft { count } => {
-            let first = PoolProgress { left: count, most: count, fewest: count, moved: at };
-            leg.pool_progress = Some(match leg.pool_progress {
-                Some(it) if count > it.most => PoolProgress { moved: it.moved, ..first },
-                Some(it) if count >= it.fewest => PoolProgress { left: count, ..it },
-                Some(it) => PoolProgress { most: it.most, ..first },
-                None => first,
-            });
-        }
-        _ => {}
-    }
-}
-
-/// An upgrade's program may end after the next leg has begun, so these entries name their leg.
-fn apply_to_program(round: &mut Round, at: Timestamp, event: &Event) {
-    let (Event::ProgramStarted { leg, attempt, .. } | Event::ProgramEnded { leg, attempt, .. }) =
-        event
-    else {
-        return;
-    };
-    let Some(leg) = round.legs.iter_mut().find(|it| it.request.step == *leg) else { return };
-    if let Event::ProgramEnded { end, .. } = event
-        && end.outcome == ProgramOutcome::Failed
-    {
-        leg.program_failure = Some(Timestamped { at, value: end.detail.clone() });
-    }
-    match (event, &mut leg.program) {
-        (Event::ProgramStarted { process, .. }, program) => {
-            let (attempt, process) = (*attempt, process.clone());
-
-            *program = Some(ProgramRun { attempt, started: at, process, end: None });
-        }
-        (Event::ProgramEnded { end, .. }, Some(program)) if program.attempt == *attempt => {
-            program.end = Some(Timestamped { at, value: end.clone() });
-        }
-        _ => {}
-    }
-}
-
-fn apply_to_fault(round: &mut Round, at: Timestamp, name: &str, step: &FaultEvent) {
-    let converged =
-        round.legs.iter().find(|leg| round.is_last_leg(leg)).and_then(|leg| leg.reached);
-    match (step, round.faults.last_mut()) {
-        (FaultEvent::Window { open: true }, _) => {
-            _ = round.open_windows.insert(name.to_owned(), at)
-        }
-        (FaultEvent::Window { open: false }, _) => _ = round.open_windows.remove(name),
-        (FaultEvent::Requested(intent), _) => {
-            end_hold(round, at);
-            let (name, intent, requested) = (name.to_owned(), (**intent).clone(), at);
-            round.faults.push(FaultRecord { name, requested, intent, ..FaultRecord::default() });
-        }
-        (FaultEvent::Contested, Some(fault)) => fault.contested = true,
-        (FaultEvent::SeenByEtcd, Some(fault)) => fault.seen_by_etcd = true,
-        (FaultEvent::SeenInUpgrade, Some(fault)) => fault.in_upgrade = true,
-        (FaultEvent::Withdrawn { reason }, Some(fault)) => fault.withdrawn = Some(reason.clone()),
-        (FaultEvent::CommandEnded { status, .. }, Some(fault)) => {
-            fault.command_status = Some(status.clone())
-        }
-        (&FaultEvent::Acted { time }, Some(fault)) => {
-            fault.acted = Some(time);
-            fault.in_upgrade = round.plan.faults_alone || converged.is_none_or(|it| time <= it);
-        }
-        (&FaultEvent::LeaseStoodStill { seconds }, Some(fault)) => {
-            fault.lease_stood_still = Some(seconds)
-        }
-        (FaultEvent::Healed(healing), Some(fault)) => {
-            fault.healed = Some(Timestamped { at, value: healing.clone() })
-        }
-        (FaultEvent::Heartbeat, Some(fault)) => fault.heartbeat = Some(at),
-        (FaultEvent::Ended(end), Some(fault)) => {
-            fault.end = Some(Timestamped { at, value: end.clone() });
-            let overlap = |it: &Outage| between(it.from.max(fault.requested), it.to.unwrap_or(at));
-            fault.partly_unobserved = round.gaps.iter().any(|gap| gap.to > fault.requested)
-                || round.outages.iter().any(|it| !it.is_counted() && overlap(it) > MAX_UNMEASURED);
-            round.faults_over |= end.outcome == FaultOutcome::NotRecovered;
-            let acted = !fault.never_acted();
-            finalize_outage_causes(round, acted);
-        }
-        (FaultEvent::CalledOff { .. }, Some(fault)) if fault.end.is_none() => {
-            round.faults.pop();
-            finalize_outage_causes(round, false);
-        }
-        _ => {}
-    }
-}
-
-/// If the fault never acted, each outage that was blamed on it gets its alternative cause.
-fn finalize_outage_causes(round: &mut Round, fault_acted: bool) {
-    for outage in &mut round.outages {
-        if let Some(cause) = outage.otherwise.take().filter(|_| !fault_acted) {
-            outage.cause = cause;
-        }
-    }
-}
-
-fn apply_to_round(round: &mut Round, at: Timestamp, event: &Event) {
-    match event {
-        Event::Requested(request) => begin_leg(round, request),
-        Event::Checked(check) => add_check(round, at, check),
-        Event::ChecksBegan { baselines } => {
-            round.check_baselines = Some(Timestamped { at, value: baselines.clone() })
-        }
-        Event::ChecksEnded => round.checks_ended = true,
-        Event::Aborted => (round.aborted, round.faults_over) = (Some(at), true),
-        Event::RoundEnded => {
-            round.ended = Some(at);
-            close_open_spans(round, at);
-        }
-        Event::Resumed { .. } | Event::Unobserved { .. } => {
-            round.left_its_folder |= round.check_baselines.is_some()
-                && matches!(event, Event::Resumed { from_checkpoint: true, .. });
-            let Some(gap) = event.gap(at) else { return };
-            let from = gap.from.max(round.started).min(at);
-            round.gaps.push(UnobservedPeriod { from, ..gap });
-            close_open_spans(round, from);
-        }
-        Event::WentBackwards { .. } => round.faults_over = true,
-        Event::InventoryTaken(inventory) => {
-            round.notes = [vec![INVENTORY_IS_LATE.to_owned()], inventory.notes()].concat();
-            round.plan.inventory = Some((**inventory).clone());
-            // Format 1 does not say when a fault took effect.
-            round.faults.iter_mut().for_each(|fault| fault.in_upgrade = true);
-        }
-        Event::Noted { message } => round.notes.push(message.clone()),
-        Event::Recovered { key } => {
-            if let Some(inventory) = &mut round.plan.inventory {
-                inventory.earlier_problems.remove(key);
+            Event::ProgramEnded { leg, attempt, end } => self.end_program(at, *leg, *attempt, end),
+            Event::Health { problem, observer } => {
+                let health = match problem.clone() {
+                    None => Health::Healthy,
+                    Some(why) if *observer => Health::Unknown(why),
+                    Some(why) => Health::Unhealthy(why),
+                };
+                if let Some(period) = self.settle_period_mut() {
+                    period.set_health(at, health);
+                }
             }
-        }
-        Event::ComponentDropped { name } => drop(round.dropped_components.insert(name.clone(), at)),
-        Event::ServerClock { ahead_seconds } => {
-            round.server_clock.push(Timestamped { at, value: *ahead_seconds })
-        }
-        Event::ServingPods { workload, count } => {
-            round.serving_pods.insert(workload.clone(), *count);
-        }
-        Event::Progress(progress) => round.progress.push(Timestamped { at, value: *progress }),
-        Event::Component(state) => record(&mut round.components, &state.name, at, state.clone()),
-        Event::Node(state) => record(&mut round.nodes, &state.name, at, state.clone()),
-        Event::PodMix { workload, mix } => record(&mut round.pod_mixes, workload, at, *mix),
-        Event::Waiting { on } => round.waiting = Some(Timestamped { at, value: on.clone() }),
-        Event::Fault { name, step } => apply_to_fault(round, at, name, step),
-        Event::Hold { reason, message } => {
-            end_hold(round, at);
-            if let Some(reason) = reason.clone() {
-                let message = message.clone();
-                round.holds.push(HoldPeriod { reason, message, from: at, to: None });
+            Event::Settled => {
+                if let Some(period) = self.settle_period_mut() {
+                    period.state = SettleState::Settled(at);
+                }
             }
+            Event::Checked(check) => self.add_check(at, check),
+            Event::ChecksBegan { baselines } => {
+                self.check_baselines = Some(Timestamped { at, value: baselines.clone() })
+            }
+            Event::ChecksEnded => self.checks_ended = true,
+            Event::Aborted => {
+                self.aborted = Some(at);
+                self.faults_over = true;
+            }
+            Event::RoundEnded => {
+                self.ended = Some(at);
+                self.close_open_spans(at);
+            }
+            Event::Resumed { .. } | Event::Unobserved { .. } => self.add_gap(at, event),
+            Event::WentBackwards { .. } => self.faults_over = true,
+            Event::InventoryTaken(inventory) => {
+                self.notes = [vec![INVENTORY_IS_LATE.to_owned()], inventory.notes()].concat();
+                self.plan.inventory = Some((**inventory).clone());
+                // Format 1 does not say when a fault took effect.
+                self.faults.iter_mut().for_each(|fault| fault.in_upgrade = true);
+            }
+            Event::Noted { message } => self.notes.push(message.clone()),
+            Event::Recovered { key } => {
+                if let Some(inventory) = &mut self.plan.inventory {
+                    inventory.earlier_problems.remove(key);
+                }
+            }
+            Event::ComponentDropped { name } => {
+                self.dropped_components.insert(name.clone(), at);
+            }
+            Event::ServerClock { ahead_seconds } => {
+                self.server_clock.push(Timestamped { at, value: *ahead_seconds })
+            }
+            Event::ServingPods { workload, count } => {
+                self.serving_pods.insert(workload.clone(), *count);
+            }
+            Event::Progress(progress) => self.progress.push(Timestamped { at, value: *progress }),
+            Event::Component(state) => {
+                add_to_history(&mut self.components, &state.name, at, state.clone())
+            }
+            Event::Node(state) => add_to_history(&mut self.nodes, &state.name, at, state.clone()),
+            Event::PodMix { workload, mix } => {
+                add_to_history(&mut self.pod_mixes, workload, at, *mix)
+            }
+            Event::Waiting { on } => self.waiting = Some(Timestamped { at, value: on.clone() }),
+            Event::Fault { name, step } => apply_fault_step(self, at, name, step),
+            Event::Hold { reason, message } => {
+                self.end_hold(at);
+                if let Some(reason) = reason.clone() {
+                    let message = message.clone();
+                    self.holds.push(HoldPeriod { reason, message, from: at, to: None });
+                }
+            }
+            Event::OutageBegan { probe, from, error, observer } => {
+                let cause = if *observer { OutageCause::Observer } else { OutageCause::Unknown };
+                self.outages.push(Outage {
+                    probe: probe.clone(),
+                    from: *from,
+                    to: None,
+                    error: error.clone(),
+                    cause,
+                    otherwise: None,
+                });
+            }
+            Event::OutageEnded { probe, to, cause, otherwise } => {
+                let open =
+                    self.outages.iter_mut().rfind(|it| it.probe == *probe && it.to.is_none());
+                let Some(outage) = open else { return };
+                outage.to = Some(*to);
+                outage.cause = cause.clone();
+                outage.otherwise = otherwise.clone();
+            }
+            Event::OutagesOmitted { probe, millis } => {
+                let omitted = self.omitted_outages.entry(probe.clone()).or_default();
+                *omitted = omitted.saturating_add(Duration::from_millis(*millis));
+            }
+            // `Run::apply_to_run` has taken these.
+            Event::RunStarted(_)
+            | Event::Pruned(_)
+            | Event::History { .. }
+            | Event::Interrupted { .. }
+            | Event::Notice { .. }
+            | Event::Paused { .. }
+            | Event::GaveUp { .. }
+            | Event::Superseded { .. }
+            | Event::Idle { .. }
+            | Event::RunEnded { .. }
+            | Event::RoundStarted(_)
+            | Event::InventoryChanged { .. }
+            | Event::EvidenceKept { .. }
+            | Event::ResetStarted { .. }
+            | Event::ResetEnded { .. }
+            | Event::Readability { .. }
+            | Event::Unknown => {}
         }
+    }
 
-        Event::OutageBegan { probe, from, error, observer } => {
-            let cause = if *observer { OutageCause::Observer } else { OutageCause::Unknown };
-            let (probe, from, error) = (probe.clone(), *from, error.clone());
-            round.outages.push(Outage { probe, from, to: None, error, cause, otherwise: None });
+    fn add_gap(&mut self, at: Timestamp, event: &Event) {
+        let Some(gap) = event.gap(at) else { return };
+        if let Some(period) = self.settle_period_mut() {
+            period.forget_health();
         }
-        Event::OutageEnded { probe, to, cause, otherwise } => {
-            let open = round.outages.iter_mut().rfind(|it| it.probe == *probe && it.to.is_none());
-            let Some(outage) = open else { return };
-            outage.to = Some(*to);
-            (outage.cause, outage.otherwise) = (cause.clone(), otherwise.clone());
+        self.left_its_folder |= self.check_baselines.is_some()
+            && matches!(event, Event::Resumed { from_checkpoint: true, .. });
+        let from = gap.from.max(self.started).min(at);
+        self.gaps.push(UnobservedPeriod { from, ..gap });
+        self.close_open_spans(from);
+    }
+
+    pub(super) fn add_check(&mut self, at: Timestamp, check: &CheckResult) {
+        if check.halts() {
+            self.halted = Some(at);
+            self.faults_over = true;
         }
-        Event::OutagesOmitted { probe, millis } => {
-            let omitted = round.omitted_outages.entry(probe.clone()).or_default();
-            *omitted = omitted.saturating_add(Duration::from_millis(*millis));
+        if self.check(&check.kind).is_none_or(|earlier| check.result > earlier.result) {
+            self.check_times.insert(check.kind.id(), at);
         }
-        _ => {}
+        match self.checks.iter_mut().find(|earlier| earlier.kind == check.kind) {
+            None => self.checks.push(check.clone()),
+            Some(earlier) if check.result > earlier.result => *earlier = check.clone(),
+            Some(earlier) if check.result == earlier.result && check.message != earlier.message => {
+                earlier.message = format!("{}; {}", earlier.message, check.message);
+            }
+            Some(_) => {}
+        }
+    }
+
+    pub(super) fn end_hold(&mut self, at: Timestamp) {
+        if let Some(hold) = self.holds.last_mut() {
+            hold.to.get_or_insert(at.max(hold.from));
+        }
+    }
+
+    fn close_open_spans(&mut self, at: Timestamp) {
+        self.end_hold(at);
+        for outage in &mut self.outages {
+            outage.to.get_or_insert(at.max(outage.from));
+        }
     }
 }
 
-fn record<T>(histories: &mut BTreeMap<String, History<T>>, name: &str, at: Timestamp, value: T) {
+fn add_to_history<T>(
+    histories: &mut BTreeMap<String, History<T>>,
+    name: &str,
+    at: Timestamp,
+    value: T,
+) {
     histories.entry(name.to_owned()).or_default().push(Timestamped { at, value });
-}
-
-fn begin_leg(round: &mut Round, request: &RequestAnnotation) {
-    for check in request.rollback.iter().flat_map(|facts| &facts.failures) {
-        if !round.failed(&check.kind) {
-            add_check(round, request.requested_at, check);
-        }
-    }
-    let planned = request.rollback.as_ref().is_some_and(|it| it.cause == RollbackCause::Planned);
-    round.faults_over |= request.step > LegNumber::UPGRADE && !planned;
-    (round.halted, round.checks_ended) = (None, false);
-    round.plan.to = request.to.clone();
-    round.serving_pods.clear();
-    if let Some(inventory) = &mut round.plan.inventory
-        && request.rollback.is_some()
-    {
-        inventory.require_dropped_components();
-    }
-    round.legs.push(UpgradeLeg { request: request.clone(), ..UpgradeLeg::default() });
-}
-
-fn add_check(round: &mut Round, at: Timestamp, check: &CheckResult) {
-    if check.halts() {
-        (round.halted, round.faults_over) = (Some(at), true);
-    }
-    if round.check(&check.kind).is_none_or(|earlier| check.result > earlier.result) {
-        round.check_times.insert(check.kind.id(), at);
-    }
-    match round.checks.iter_mut().find(|earlier| earlier.kind == check.kind) {
-        None => round.checks.push(check.clone()),
-        Some(earlier) if check.result > earlier.result => *earlier = check.clone(),
-        Some(earlier) if check.result == earlier.result && check.message != earlier.message => {
-            earlier.message = format!("{}; {}", earlier.message, check.message);
-        }
-        Some(_) => {}
-    }
-}
-
-fn end_hold(round: &mut Round, at: Timestamp) {
-    if let Some(hold) = round.holds.last_mut() {
-        hold.to.get_or_insert(at.max(hold.from));
-    }
-}
-
-fn close_open_spans(round: &mut Round, at: Timestamp) {
-    end_hold(round, at);
-    for outage in &mut round.outages {
-        outage.to.get_or_insert(at.max(outage.from));
-    }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::fault::LingeringFault;
 use super::format::is_default;
 use super::inventory::Inventory;
+use super::leg::PlannedLeg;
 use super::schedule::ScheduledFault;
 use super::target_state::TargetState;
 use crate::cluster::objects::nullable;
@@ -84,7 +85,7 @@ pub struct RoundPlan {
     /// The index of the round's release in `upgrade.to`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hop: usize,
-    /// Whether nothing is upgraded. The round's one leg is then the time in which faults start.
+    /// Whether nothing is upgraded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub faults_alone: bool,
     /// Whether the hop is made in full after its rollback, because another follows.
@@ -109,6 +110,19 @@ pub struct RoundPlan {
     /// Faults of earlier rounds that the guard must count, since a checkpoint may drop those rounds.
     #[serde(rename = "pastReboots", default, skip_serializing_if = "Vec::is_empty")]
     pub lingering_faults: Vec<LingeringFault>,
+}
+
+impl RoundPlan {
+    /// The legs that the round has if all goes as planned.
+    pub fn legs(&self) -> &'static [PlannedLeg] {
+        use PlannedLeg::{FaultsAlone, Retry, Rollback, Upgrade};
+        match self.rollback_at {
+            _ if self.faults_alone => &[FaultsAlone],
+            None => &[Upgrade],
+            Some(_) if self.redo => &[Upgrade, Rollback, Retry],
+            Some(_) => &[Upgrade, Rollback],
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -90,6 +90,10 @@ pub struct ProgramRun {
 }
 
 impl ProgramRun {
+    pub(super) fn new(attempt: u32, started: Timestamp, process: &ProcessIdentity) -> Self {
+        Self { attempt, started, process: process.clone(), end: None }
+    }
+
     pub fn outcome(&self) -> Option<ProgramOutcome> {
         self.end.as_ref().map(|end| end.value.outcome)
     }

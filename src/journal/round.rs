@@ -1,97 +1,24 @@
-//! The state of a round, which is one hop and its rollback.
+//! The state of a round: its legs, its faults, the results of its checks, and what was seen meanwhile.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::annotation::{LegNumber, RequestAnnotation, RollbackCause, RollbackDetails};
+use super::annotation::{LegNumber, RollbackCause, RollbackDetails};
 use super::check::{CheckId, CheckResult, Verdict};
 use super::direction::Direction;
 use super::fault::{FaultOutcome, FaultRecord};
 use super::history::{History, Timestamped, UnobservedPeriod};
 use super::inventory::Inventory;
+use super::leg::{Leg, PlannedLeg, RequestLeg};
 use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
+use super::phase::Phase;
 use super::plan::{RollbackTrigger, RoundPlan};
 use super::program::ProgramRun;
+use super::settle_period::SettlePeriod;
 use crate::common::time::between;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Phase {
-    Idle,
-    Requesting,
-    Upgrading,
-    RollingBack,
-    /// In place of those two, in a drill of faults alone.
-    InjectingFaults,
-    Pools,
-    #[serde(rename = "awaiting-reboot")]
-    AwaitingFault,
-    Settling,
-    Concluding,
-    Finished,
-}
-
-impl Phase {
-    pub const ALL: [Self; 10] = {
-        use Phase::*;
-        [
-            Idle,
-            Requesting,
-            Upgrading,
-            RollingBack,
-            InjectingFaults,
-            Pools,
-            AwaitingFault,
-            Settling,
-            Concluding,
-            Finished,
-        ]
-    };
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// One request, and how far the cluster got with it.
-#[derive(Debug, Clone, Default)]
-pub struct UpgradeLeg {
-    pub request: RequestAnnotation,
-    pub accepted: Option<Timestamp>,
-    pub reached: Option<Timestamp>,
-    pub pools_done: Option<Timestamp>,
-    pub settled: Option<Timestamp>,
-    pub rollback_due: Option<Timestamped<RollbackCause>>,
-    pub refusal: Option<Timestamped<String>>,
-    /// What interrupts the settle period. An inner `None` means healthy since that time.
-    pub health: Option<Timestamped<Option<String>>>,
-    /// The last problem that this process saw in the settle period, and when it ended.
-    pub last_problem: Option<Timestamped<String>>,
-    /// Whether the problem in `health` is only that we cannot observe the cluster.
-    pub unseen: bool,
-    pub pool_progress: Option<PoolProgress>,
-    /// For a target that runs programs.
-    pub program: Option<ProgramRun>,
-    /// How the latest attempt that failed by itself ended.
-    pub program_failure: Option<Timestamped<String>>,
-}
-
-/// Counts of the nodes that the pools have yet to update.
-#[derive(Debug, Clone, Copy)]
-pub struct PoolProgress {
-    pub left: u32,
-    pub most: u32,
-    /// The lowest count since `most` was set. A count that goes up and down is not progress.
-    pub fewest: u32,
-    /// When `fewest` last fell.
-    pub moved: Timestamp,
-}
 
 /// report.json shows a hold with these fields, in this order.
 #[derive(Debug, Clone, Serialize)]
@@ -126,7 +53,7 @@ pub struct Round {
     pub plan: RoundPlan,
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
-    pub legs: Vec<UpgradeLeg>,
+    pub legs: Vec<Leg>,
     /// When a check stopped the current leg.
     pub halted: Option<Timestamp>,
     pub aborted: Option<Timestamp>,
@@ -136,7 +63,9 @@ pub struct Round {
     pub checks: Vec<CheckResult>,
     /// When each check first had its worst result, by its ID.
     pub check_times: BTreeMap<String, Timestamp>,
+    /// What each check noted before the first leg, by its ID.
     pub check_baselines: Option<Timestamped<BTreeMap<String, Vec<String>>>>,
+    /// Whether the checks have given their results for the current leg.
     pub checks_ended: bool,
     /// Whether a process has taken the round up from the checkpoint, so that no one folder saw all of it.
     pub left_its_folder: bool,
@@ -178,13 +107,37 @@ impl Round {
         }
     }
 
-    pub fn leg(&self) -> Option<&UpgradeLeg> {
-        self.legs.last()
+    /// The legs that asked the cluster for something, oldest first.
+    pub fn request_legs(&self) -> impl DoubleEndedIterator<Item = &RequestLeg> + Clone {
+        self.legs.iter().filter_map(Leg::as_request)
+    }
+
+    pub fn last_request_leg(&self) -> Option<&RequestLeg> {
+        self.request_legs().next_back()
+    }
+
+    /// The leg that the plan has after the current one.
+    pub fn next_planned_leg(&self) -> Option<PlannedLeg> {
+        self.plan.legs().get(self.legs.len()).copied()
+    }
+
+    /// The settle period after the current leg, once that leg is over.
+    pub fn settle_period(&self) -> Option<&SettlePeriod> {
+        self.legs.last()?.settle_period()
+    }
+
+    pub fn has_settled(&self) -> bool {
+        self.settle_period().is_some_and(|period| period.settled().is_some())
+    }
+
+    /// Whether the cluster was last asked to upgrade. If not, it has to be as it was before the round.
+    pub fn upgrade_stands(&self) -> bool {
+        self.last_request_leg().is_some_and(|leg| leg.request.direction == Direction::Upgrade)
     }
 
     /// The round's rollback leg and its details, once the rollback is requested.
-    pub fn rollback(&self) -> Option<(&UpgradeLeg, &RollbackDetails)> {
-        self.legs.iter().find_map(|leg| Some((leg, leg.request.rollback.as_ref()?)))
+    pub fn rollback(&self) -> Option<(&RequestLeg, &RollbackDetails)> {
+        self.request_legs().find_map(|leg| Some((leg, leg.request.rollback.as_ref()?)))
     }
 
     pub fn requested_percent(&self) -> Option<u8> {
@@ -194,11 +147,11 @@ impl Round {
         }
     }
 
-    /// The highest progress, not counting a second upgrade after the rollback.
+    /// The highest progress, not counting a retry after the rollback.
     pub fn peak(&self) -> Option<Progress> {
-        let redo = self.legs.iter().find(|leg| leg.request.step == LegNumber::SECOND_UPGRADE);
-        let before_redo = |at| redo.is_none_or(|leg| at < leg.request.requested_at);
-        let seen = self.progress.iter().filter(|it| before_redo(it.at)).map(|it| it.value);
+        let retry = self.request_legs().find(|leg| leg.request.step == LegNumber::RETRY);
+        let before_retry = |at| retry.is_none_or(|leg| at < leg.request.requested_at);
+        let seen = self.progress.iter().filter(|it| before_retry(it.at)).map(|it| it.value);
         let at_rollback = self.rollback().and_then(|(_, facts)| facts.progress);
         seen.chain(at_rollback).max_by(|a, b| a.percent().total_cmp(&b.percent()))
     }
@@ -247,22 +200,22 @@ impl Round {
         self.failed(&CheckId::TargetKept) || self.failed(&CheckId::StateKept)
     }
 
-    /// Whether the plan has no request after this leg, other than a second upgrade.
-    pub fn is_last_leg(&self, leg: &UpgradeLeg) -> bool {
+    /// Whether the plan has no request after this leg, other than a retry.
+    pub fn is_last_leg(&self, leg: &RequestLeg) -> bool {
         leg.request.step > LegNumber::UPGRADE || self.plan.rollback_at.is_none()
     }
 
     /// Whether a failure or an unplanned rollback ended the round early.
     pub fn is_cut_short(&self) -> bool {
-        let due = self.legs.iter().filter_map(|leg| Some(leg.rollback_due.as_ref()?.value));
+        let due = self.request_legs().filter_map(|leg| Some(leg.rollback_due.as_ref()?.value));
         // A process that took over may know of the rollback only from the annotation.
         let requested = self.rollback().map(|(_, facts)| facts.cause);
         !self.converged() || due.chain(requested).any(|cause| cause != RollbackCause::Planned)
     }
 
-    /// Whether the cluster accepted a request. If not, only the `Accepted` check is worth reporting.
-    pub fn was_accepted(&self) -> bool {
-        self.legs.iter().any(|leg| leg.accepted.is_some())
+    /// Whether a leg got under way. If not, only the `Accepted` check is worth reporting.
+    pub fn got_under_way(&self) -> bool {
+        self.legs.iter().any(|leg| leg.under_way_since().is_some())
     }
 
     /// The total length of the round's gaps.
@@ -289,22 +242,5 @@ impl Round {
         let counted = self.outages_of(probe).filter(|outage| outage.is_counted());
         let lengths = counted.map(|outage| between(outage.from, outage.to.unwrap_or(now)));
         lengths.fold(omitted, Duration::saturating_add)
-    }
-
-    pub fn phase(&self) -> Phase {
-        let in_flight = self.fault_in_flight().is_some();
-        match self.leg() {
-            _ if self.ended.is_some() => Phase::Idle,
-            _ if self.halted.is_some() && in_flight => Phase::AwaitingFault,
-            _ if self.halted.is_some() => Phase::Concluding,
-            Some(leg) if leg.settled.is_some() => Phase::Concluding,
-            Some(leg) if leg.pools_done.is_some() && in_flight => Phase::AwaitingFault,
-            Some(leg) if leg.pools_done.is_some() => Phase::Settling,
-            Some(leg) if leg.reached.is_some() => Phase::Pools,
-            Some(_) if self.plan.faults_alone => Phase::InjectingFaults,
-            Some(leg) if leg.request.direction == Direction::Rollback => Phase::RollingBack,
-            Some(leg) if leg.accepted.is_some() => Phase::Upgrading,
-            _ => Phase::Requesting,
-        }
     }
 }

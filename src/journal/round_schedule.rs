@@ -12,13 +12,12 @@ use crate::common::time::between;
 impl Round {
     /// `None` until faults may start in that leg.
     pub fn milestones(&self, direction: Direction) -> Option<LegMilestones> {
-        let index = self.legs.iter().position(|it| it.request.direction == direction)?;
-        let leg = self.legs.get(index)?;
+        let mut legs = self.request_legs().skip_while(|leg| leg.request.direction != direction);
         let began = match direction {
-            Direction::Upgrade => leg.accepted?,
-            _ => leg.request.requested_at,
+            Direction::Upgrade => self.legs.first()?.under_way_since()?,
+            _ => legs.clone().next()?.request.requested_at,
         };
-        let ended = self.legs.get(index + 1).map_or(Timestamp::MAX, |it| it.request.requested_at);
+        let ended = legs.nth(1).map_or(Timestamp::MAX, |next| next.request.requested_at);
         let first = self.progress.partition_point(|it| it.at <= began).saturating_sub(1);
         let seen = self.progress.iter().skip(first).take_while(|it| it.at <= ended);
         let shares = seen.map(|it| (it.at, it.value.whole_percent().min(100) as u8));
@@ -42,7 +41,8 @@ impl Round {
     /// The schedule's next fault, with its index. Those of the upgrade are passed over once that is over.
     pub fn next_scheduled(&self) -> Option<(usize, &ScheduledFault)> {
         let first = self.faults.last().and_then(|it| it.intent.scheduled).map_or(0, |it| it + 1);
-        let is_past_the_upgrade = self.leg().is_some_and(|it| it.request.step > LegNumber::UPGRADE);
+        let is_past_the_upgrade =
+            self.last_request_leg().is_some_and(|it| it.request.step > LegNumber::UPGRADE);
         let mut left = self.plan.schedule.as_ref()?.iter().enumerate().skip(first);
         left.find(|(_, it)| !is_past_the_upgrade || it.point.during != Direction::Upgrade)
     }

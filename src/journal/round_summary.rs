@@ -62,18 +62,18 @@ impl Round {
     /// From the request until the leg reached its target, or an upgrade its planned rollback. `None` if it
     /// did neither, or if a gap may hide when it did.
     pub fn time_of(&self, direction: Direction) -> Option<Duration> {
-        let leg = self.legs.iter().find(|it| it.request.direction == direction)?;
+        let leg = self.request_legs().find(|it| it.request.direction == direction)?;
         let turned_back = self.rollback().filter(|(_, it)| {
             leg.request.step == LegNumber::UPGRADE && it.cause == RollbackCause::Planned
         });
         let (from, to) = (
             leg.request.requested_at,
-            leg.reached.or(turned_back.map(|(it, _)| it.request.requested_at))?,
+            leg.reached().or(turned_back.map(|(it, _)| it.request.requested_at))?,
         );
         let is_blurred = self.gaps.iter().any(|gap| {
             gap.to > from && gap.from < to && (gap.clock_jump || between(gap.to, to) < CATCH_UP)
         });
-        (!is_blurred && !self.plan.faults_alone).then(|| between(from, to))
+        (!is_blurred).then(|| between(from, to))
     }
 }
 

@@ -4,12 +4,13 @@ use jiff::Timestamp;
 
 use super::check::{CheckResult, Verdict};
 use super::entry::JournalEntry;
-use super::event::{Event, IdleReason};
+use super::event::IdleReason;
 use super::history::{History, Timestamped, UnobservedPeriod};
 use super::inventory::Inventory;
+use super::phase::Phase;
 use super::plan::RunHeader;
 use super::program::ProgramRun;
-use super::round::{Phase, Round};
+use super::round::Round;
 use super::round_summary::RoundSummary;
 use super::totals::RunTotals;
 
@@ -147,85 +148,6 @@ impl Run {
                 let reason = kept.or(self.pruned.reasons.get(&verdict));
                 reason.map_or("no round was made", String::as_str).to_owned()
             }
-        }
-    }
-
-    pub fn apply(&mut self, entry: &JournalEntry) {
-        let at = entry.at;
-        self.last_entry = self.last_entry.max(at);
-        match &entry.event {
-            Event::RunStarted(header) => {
-                (self.header, self.started, self.resumed) = ((**header).clone(), at, at)
-            }
-            Event::Pruned(totals) => self.pruned = (**totals).clone(),
-            Event::History { rounds } => self.pruned_history.clone_from(rounds),
-            Event::ResetStarted { process, context } => {
-                if let Some(round) = self.rounds.last_mut() {
-                    round.reset = Some(ProgramRun {
-                        attempt: 1,
-                        started: at,
-                        process: process.clone(),
-                        end: None,
-                    });
-                    round.reset_context.clone_from(context);
-                }
-            }
-            Event::ResetEnded { end } => {
-                self.went_backwards = None;
-                if let Some(reset) = self.rounds.last_mut().and_then(|it| it.reset.as_mut()) {
-                    reset.end = Some(Timestamped { at, value: end.clone() });
-                }
-            }
-            Event::Resumed { .. } => {
-                (self.resumed, self.unreadable) = (at, None);
-                (self.interrupted, self.superseded, self.gave_up) = (None, None, None);
-            }
-            Event::Unobserved { .. } => self.resumed = at,
-            Event::WentBackwards { evidence } => {
-                self.went_backwards.get_or_insert_with(|| evidence.clone());
-            }
-            Event::Interrupted { signal } => self.interrupted = Some(signal.clone()),
-            Event::Notice { message } => {
-                self.notices.push(Timestamped { at, value: message.clone() })
-            }
-            Event::Paused { paused } => self.paused = *paused,
-            Event::Aborted => self.aborted = true,
-            // The round may have ended while its evidence was being fetched.
-            Event::EvidenceKept { files } => self
-                .rounds
-                .last_mut()
-                .into_iter()
-                .for_each(|round| round.evidence.clone_from(files)),
-            // Nodes come and go between rounds too.
-            Event::InventoryChanged { changes } => {
-                let last = self.rounds.last_mut().and_then(|round| round.plan.inventory.as_mut());
-                if let Some(inventory) = last {
-                    changes.iter().for_each(|change| inventory.apply(change));
-                }
-            }
-            Event::GaveUp { why } => self.gave_up = Some(why.clone()),
-            Event::Superseded { by } => {
-                (self.superseded, self.ended, self.final_check) = (Some(by.clone()), None, None)
-            }
-            Event::Readability { problem, denied } => {
-                (self.unreadable, self.denied) = (problem.clone(), *denied)
-            }
-            Event::Idle { reason, message } => {
-                let unchanged = self.idle.take().filter(|idle| idle.value.0 == *reason);
-                let since = unchanged.map_or(at, |idle| idle.at);
-                self.idle = Some(Timestamped { at: since, value: (*reason, message.clone()) });
-            }
-            Event::RunEnded { check } => (self.ended, self.final_check) = (Some(at), check.clone()),
-            Event::RoundStarted(plan) => {
-                // A run goes on after that only through a `reset`, whose round may have been pruned.
-                (self.idle, self.went_backwards) = (None, None);
-                self.rounds.push(Round::new((**plan).clone(), at));
-            }
-            _ => {}
-        }
-        self.gaps.extend(entry.event.gap(at));
-        if let Some(round) = self.rounds.last_mut().filter(|round| round.ended.is_none()) {
-            round.apply(at, &entry.event);
         }
     }
 }

@@ -55,7 +55,8 @@ pub fn log_line(entry: &JournalEntry, run: &Run) -> (Level, String) {
 }
 
 fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
-    let going_back = round.leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
+    let going_back =
+        round.last_request_leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
     let target = if going_back { round.plan.from.label() } else { round.plan.to.label() };
     let gap = |&since| {
         format!(
@@ -134,11 +135,8 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::ServerClock { ahead_seconds } => {
             debug(format!("the API server's clock is {ahead_seconds}s ahead of the run's"))
         }
-        Event::Requested(_) | Event::PoolsDone if round.plan.faults_alone => {
-            debug("nothing is upgraded")
-        }
-        Event::Accepted { .. } if round.plan.faults_alone => info("faults may start"),
-        Event::Reached if round.plan.faults_alone => info("no more faults start"),
+        Event::FaultsBegan => info("faults may start"),
+        Event::FaultsEnded => info("no more faults start"),
         Event::Requested(it) if it.direction == Direction::Withdrawal => warn(wording::request(it)),
         Event::Requested(it) => info(wording::request(it)),
         Event::Accepted { .. } => debug(format!("the cluster accepted the request for {target}")),
@@ -156,7 +154,8 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             if end.outcome == ProgramOutcome::Succeeded { info(sentence) } else { warn(sentence) }
         }
         Event::Reached => {
-            let requested = round.leg().map_or(entry.at, |leg| leg.request.requested_at);
+            let requested =
+                round.last_request_leg().map_or(entry.at, |leg| leg.request.requested_at);
             info(format!("the cluster reached {target} in {}", elapsed(requested, entry.at)))
         }
         Event::PoolsDone if round.check(&CheckId::Pools).is_some() => {
@@ -182,7 +181,9 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             let quarter = |it: &Progress| it.whole_percent() / 25;
             let earlier = round.progress.iter().rev().skip(1);
             let mut of_leg = earlier
-                .filter(|it| round.leg().is_some_and(|leg| it.at >= leg.request.requested_at))
+                .filter(|it| {
+                    round.last_request_leg().is_some_and(|leg| it.at >= leg.request.requested_at)
+                })
                 .peekable();
             let is_news =
                 of_leg.peek().is_some() && of_leg.all(|it| quarter(&it.value) != quarter(progress));

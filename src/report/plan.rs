@@ -43,7 +43,7 @@ fn rollback(drill: &Drill, first: &RoundPlan) -> String {
     if occasions.is_empty() {
         return "none".to_owned();
     }
-    let forced = drill.target.kind().upgrades_platform && rollback.is_none_or(|it| it.force);
+    let forced = drill.upgrades_platform() && rollback.is_none_or(|it| it.force);
     let forced = if forced { "; forced" } else { "" };
     format!("to {}, {}{forced}", first.from.label(), occasions.join(", or "))
 }
@@ -140,13 +140,15 @@ pub fn plan(
         Some(scenario) => format!("simulated ({scenario})"),
         None => format!("{} ({})", place.server, place.id),
     };
-    let (upgrade, timeout) = (drill.target.describe(drill, first), exact(drill.upgrade.timeout));
     let mut rows = vec![("drill", format!("{}, seed {seed}", drill.name)), ("cluster", cluster)];
-    match drill.duration {
-        Some(duration) => {
-            rows.push(("upgrade", format!("{upgrade}; faults alone for {}", exact(duration))))
-        }
+    match &drill.target {
         None => {
+            let duration = exact(drill.duration.unwrap_or_default());
+            rows.push(("upgrade", format!("none; faults alone for {duration}")))
+        }
+        Some(target) => {
+            let upgrade = target.describe(drill, first);
+            let timeout = exact(drill.upgrade.timeout);
             let stall = drill
                 .upgrade
                 .stall_timeout
@@ -179,7 +181,9 @@ pub fn plan(
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));
-    let written = drill.target.written_objects(place.snapshot, first);
+    let written =
+        drill.target.iter().flat_map(|target| target.written_objects(place.snapshot, first));
+    let written = Vec::from_iter(written);
     rows.extend(owners::lines(&written).into_iter().map(|it| ("owner", it)));
     rows.push(("at worst", time_limit::describe(drill, first)));
     if let Some(repeat) = &drill.repeat {

@@ -63,7 +63,7 @@ fn owners_in(run: &Run) -> EarlierOwners {
 }
 
 fn is_meant_to_stand(round: &Round) -> bool {
-    let turned_back = round.legs.iter().any(|leg| leg.rollback_due.is_some());
+    let turned_back = round.request_legs().any(|leg| leg.rollback_due.is_some());
     round.plan.rollback_at.is_none() && round.rollback().is_none() && !turned_back
 }
 
@@ -75,19 +75,19 @@ impl CleanupScope {
             platform.filter(|_| drill.publish_operator).map(|it| &it.details().own_status);
         let observations = || drill.listed_checks.iter().map(|it| it.check.observation());
         let registers = observations().any(|it| matches!(it, Observation::Registers));
-        let sources = drill.target.sources(&Snapshot::default());
+        let sources = drill.target_sources(&Snapshot::default());
         let key = observations()
             .any(|it| matches!(it, Observation::Objects(_) | Observation::Program(_)))
             || !drill.hidden_settings().is_empty()
             || sources.iter().any(|source| matches!(source.purpose, SourcePurpose::Tracked(_)));
         Self {
             pods,
-            annotated: drill.target.annotated(),
+            annotated: drill.target.iter().flat_map(|target| target.annotated()).collect(),
             own_status,
             records: false,
             registers,
             key,
-            release: drill.target.kind().upgrades_platform,
+            release: drill.upgrades_platform(),
             old_values: run.rounds.iter().any(|round| patched_object(&round.plan).is_some()),
             patch_stands: run.rounds.last().is_some_and(is_meant_to_stand),
             owners: owners_in(run),

@@ -55,7 +55,7 @@ impl RunContext {
         output: ProgramOutput,
     ) -> Invocation<'a> {
         let (folder, out, host_name) = (&self.drill.folder, self.disk.describe(), &self.host);
-        let of_leg = direction.and(self.drill.target.programs());
+        let of_leg = direction.and(self.drill.upgrade_programs());
         let limits = ProgramLimits {
             time: None,
             grace: of_leg.map_or(STOP_GRACE, |programs| programs.stop_grace()),

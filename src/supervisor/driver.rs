@@ -54,7 +54,7 @@ impl Driver {
             }
             let writes = matches!(
                 step,
-                Step::Begin(_) | Step::BeginByProgram(_) | Step::Advance(_) | Step::Reverse(_)
+                Step::Begin(_) | Step::BeginInJournal(_) | Step::Advance(_) | Step::Reverse(_)
             );
             if !writes && step != Step::Verify {
                 self.writer.blocked = None;
@@ -146,16 +146,14 @@ impl Driver {
             },
             Step::Reset => {}
             Step::Render => render::refresh(session).await,
-            Step::Begin(_) | Step::BeginByProgram(_)
+            Step::Begin(_) | Step::BeginInJournal(_)
                 if !session.read(|state| state.is_persisted()) =>
             {
                 if let Err(why) = session.persist().await {
                     self.writer.wait_as_blocked(session, why).await;
                 }
             }
-            Step::BeginByProgram(request) if session.holds_lease() => {
-                session.record([Event::Requested(request)])
-            }
+            Step::BeginInJournal(event) if session.holds_lease() => session.record([event]),
             Step::Begin(write) | Step::Advance(write) if session.holds_lease() => {
                 self.writer.send(session, write).await
             }
@@ -164,7 +162,7 @@ impl Driver {
                     self.writer.send(session, write).await;
                 }
             }
-            Step::Begin(_) | Step::BeginByProgram(_) | Step::Advance(_) | Step::Reverse(_) => {
+            Step::Begin(_) | Step::BeginInJournal(_) | Step::Advance(_) | Step::Reverse(_) => {
                 let why = "the drill's lease cannot be renewed".to_owned();
                 self.writer.wait_as_blocked(session, why).await;
             }
@@ -175,7 +173,7 @@ impl Driver {
     /// change brings another try.
     async fn clear_between_rounds(&mut self, session: &Session) {
         let round = session.round_number();
-        let is_due = session.target().kind().upgrades_platform
+        let is_due = session.drill().upgrades_platform()
             && round > self.cleared_round
             && session.read(|state| state.loaded && state.run().current().is_none());
         // A successor that found the round unfinished would see this as interference.
@@ -213,7 +211,7 @@ impl Driver {
             || matches!(step, Step::Record(events) if events.iter().any(decides)))
             && session.read(|SessionState { lease, snapshot, .. }| {
                 let readable = |source| !snapshot.has_read_error(source);
-                !lease.is_certain() && session.target().sources(snapshot).iter().any(readable)
+                !lease.is_certain() && session.drill().target_sources(snapshot).iter().any(readable)
             });
         let since = self.waiting_for_lease.unwrap_or_else(Instant::now);
         self.waiting_for_lease = uncertain.then_some(since);

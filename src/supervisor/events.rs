@@ -29,6 +29,6 @@ pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) 
         _ => return None,
     };
     let name = format!("upheaval-{}.{}-{}", run.header.uid, entry.at.as_millisecond(), entry.seq);
-    let subject = drill.target.kind().event_subject.unwrap_or(OUR_LEASE);
+    let subject = drill.event_subject().unwrap_or(OUR_LEASE);
     Some(event_json(subject, &name, reason, warning, message, entry.at))
 }

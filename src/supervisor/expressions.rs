@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::session::Session;
 use crate::cluster::snapshot::Snapshot;
+use crate::drill::Drill;
 use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::targets::track::{Question, Queue, Tracker, has_hashes};
-use crate::targets::{Target, tracker_of};
+use crate::targets::tracker_of;
 
 /// How long answers are gathered before the drill hears of them. No answer depends on this.
 const BATCH_TIME: Duration = Duration::from_millis(20);
@@ -39,8 +40,8 @@ async fn answer_some(mut questions: Questions) -> Questions {
 }
 
 /// For the preflight, which has no rollback to delay.
-pub async fn answer_all(target: &dyn Target, snapshot: &Snapshot) {
-    let Some(tracker) = tracker_of(target) else { return };
+pub async fn answer_all(drill: &Drill, snapshot: &Snapshot) {
+    let Some(tracker) = drill.target.as_deref().and_then(tracker_of) else { return };
     for queue in Queue::ALL {
         let mut questions = tracker.open_questions(snapshot, queue).into_iter();
         // One expression that is over its budget refuses the drill, and hundreds would take minutes.
@@ -76,7 +77,12 @@ async fn share_key(session: Arc<Session>, tracker: Tracker, limit: Duration) {
 
 /// Starts the tasks. It waits for the key only between rounds, when no rollback can be due.
 pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
-    let tracker = tracker_of(session.target()).filter(|tracker| tracker.has_expressions());
+    let tracker = session
+        .drill()
+        .target
+        .as_deref()
+        .and_then(tracker_of)
+        .filter(|tracker| tracker.has_expressions());
     let Some(tracker) = tracker else { return };
     for queue in Queue::ALL {
         tasks.spawn(keep_answering(session.clone(), tracker.clone(), queue));

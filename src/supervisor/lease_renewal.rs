@@ -47,16 +47,17 @@ impl Session {
     /// Neither a standby that finished the run nor a clean-up leaves the target older than our request.
     async fn request_is_undone(&self) -> Result<bool, ApiError> {
         let (sources, request) = self.read(|SessionState { journal, snapshot, .. }| {
-            let leg = journal.run().current().and_then(|round| round.leg());
-            (self.target().sources(snapshot), leg.map(|leg| leg.request.clone()))
+            let leg = journal.run().current().and_then(|round| round.last_request_leg());
+            (self.drill().target_sources(snapshot), leg.map(|leg| leg.request.clone()))
         });
         let Some(request) = request else { return Ok(false) };
         let mut fresh = Snapshot::default();
         for (source, list) in read::lists(&self.api, sources, Consistent, RETRY_LIMIT).await {
             read::apply_list(&mut fresh, &source, list, self.now())?;
         }
-        let objects = self.target().request_objects(&fresh);
-        Ok(objects.into_iter().any(|object| request.is_newer_than(object)))
+        let mut objects =
+            self.drill().target.iter().flat_map(|target| target.request_objects(&fresh));
+        Ok(objects.any(|object| request.is_newer_than(object)))
     }
 
     /// After a renewal was refused: the lease to renew next, or nothing if it has to be made anew.

@@ -8,7 +8,7 @@ use crate::journal::Event;
 /// A leg's program may leave its work to a child, so this waits for the end of the round.
 pub async fn stop(session: &Session) {
     let host = session.context.world.program_host();
-    if let Some(programs) = session.target().programs() {
+    if let Some(programs) = session.drill().upgrade_programs() {
         let round = session.round_number();
         let started: Vec<_> = session.read(|state| {
             let entries = state.journal.entries().iter().rev();

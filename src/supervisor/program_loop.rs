@@ -41,7 +41,7 @@ fn ended(attempt: Attempt, end: ProgramEnd) -> Event {
 }
 
 pub async fn run(session: Arc<Session>) {
-    let Some(programs) = session.target().programs() else { return };
+    let Some(programs) = session.drill().upgrade_programs() else { return };
     let program_loop =
         ProgramLoop { session: &session, programs, host: session.context.world.program_host() };
     let save_log = async {

@@ -20,7 +20,7 @@ async fn query(context: &RunContext, arguments: &[String], round: u64) -> Result
 
 /// `None` for a target that has no such programs.
 pub async fn ask(context: &RunContext, round: u64) -> Option<Result<RenderedUpgrade, String>> {
-    let programs = context.drill.target.programs().filter(|it| it.next_query(&[]).is_some())?;
+    let programs = context.drill.upgrade_programs().filter(|it| it.next_query(&[]).is_some())?;
     programs.remember_secrets_in_files(&context.drill.folder);
     let mut answers = Vec::new();
     let mut failure = None;

@@ -73,7 +73,7 @@ impl RequestWriter {
     /// got. Returns whether it read anything. A failure does not keep the rollback back.
     pub async fn catch_up(&mut self, session: &Session) -> bool {
         let (sources, failing) = session.read(|SessionState { snapshot, .. }| {
-            let sources = session.target().sources(snapshot);
+            let sources = session.drill().target_sources(snapshot);
             let failing = sources.iter().any(|source| snapshot.has_read_error(source));
             (sources, failing)
         });

@@ -156,7 +156,7 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
         tasks.observers.spawn(prober.run(session.clone()));
     }
     // So do programs: an undo may be what brings the API back.
-    if drill.target.programs().is_some() {
+    if drill.upgrade_programs().is_some() {
         tasks.observers.spawn(program_loop::run(session.clone()));
     }
     // And faults: one that an earlier process left may have to be healed first.

@@ -19,14 +19,14 @@ use super::view::{LiveRun, ViewState};
 use crate::cluster::Api;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::time::between;
-use crate::drill::observe;
+use crate::drill::{Drill, observe};
 use crate::faults::{ConfiguredFault, FaultSchedule};
 use crate::journal::storage::Journal;
 use crate::journal::{CLOCKS_AGREE, CheckResult, Event, JournalEntry, Round, Run, Verdict};
 use crate::platforms::PlatformApi;
 use crate::report;
 use crate::supervisor::evidence::Capture;
-use crate::targets::{Target, TargetStatus};
+use crate::targets::TargetStatus;
 
 /// Bounds the folder of a soak that goes on after failures.
 const MAX_ROUNDS_WITH_EVIDENCE: u64 = 10;
@@ -172,8 +172,8 @@ impl Session {
         session
     }
 
-    pub fn target(&self) -> &dyn Target {
-        &*self.context.drill.target
+    pub fn drill(&self) -> &Drill {
+        &self.context.drill
     }
 
     /// `None` between rounds.
@@ -184,7 +184,7 @@ impl Session {
     ) -> Option<FaultSchedule<'a>> {
         let (RunContext { drill, clock, .. }, run) = (&self.context, state.run());
         let (all_faults, windows, round) = (&drill.faults, drill.windows(), run.current()?);
-        let (target, now, wall) = (self.target(), clock.now(), clock.wall());
+        let (target, now, wall) = (drill.target.as_deref(), clock.now(), clock.wall());
         Some(FaultSchedule { fault, all_faults, target, windows, run, round, now, wall })
     }
 
@@ -296,7 +296,7 @@ impl Session {
             return self.append(state, [Event::WentBackwards { evidence }]);
         }
         while let Some(request) =
-            observe::request(self.target(), state.run(), &state.snapshot, self.now())
+            observe::request(self.drill(), state.run(), &state.snapshot, self.now())
         {
             self.append(state, [request]);
         }
@@ -310,7 +310,8 @@ impl Session {
         self.append(state, events);
         let (drill, snapshot, run) = (&self.context.drill, &state.snapshot, state.journal.run());
         if let Some(round) = run.current() {
-            let status = self.target().status(drill, snapshot, round);
+            let status = drill.target.as_ref().map(|target| target.status(drill, snapshot, round));
+            let status = status.unwrap_or_default();
             let events =
                 observe::round_changes(drill, run, round, snapshot, &status, &state.status);
             state.status = status;

@@ -71,7 +71,7 @@ impl Session {
         unread.extend(inventory.iter().flat_map(|inventory| inventory.unread.clone()));
         access_review::note_narrow_roles(
             api,
-            self.target().sources(&Snapshot::default()),
+            self.drill().target_sources(&Snapshot::default()),
             RETRY_LIMIT,
         )
         .await
@@ -85,7 +85,7 @@ impl Session {
         };
         let mut snapshot = read::snapshot(api, wanted, Consistent, RETRY_LIMIT, self.now()).await;
         snapshot.unread = unread;
-        if self.target().sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
+        if self.drill().target_sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
             return Ok(snapshot);
         }
         Err(deadline::worst_read_error(&snapshot).map(deadline::describe).unwrap_or_default())

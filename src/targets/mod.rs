@@ -2,7 +2,6 @@
 
 pub mod command;
 pub mod helm;
-pub mod no_upgrade;
 pub mod patch;
 mod programs;
 pub mod release;

@@ -112,7 +112,7 @@ pub fn program_status(
     round: &Round,
     mut status: TargetStatus,
 ) -> TargetStatus {
-    let Some(leg) = round.leg() else { return status };
+    let Some(leg) = round.last_request_leg() else { return status };
     let (direction, program) = (leg.request.direction, leg.program.as_ref());
     let (name, outcome) = (programs.name(direction), program.and_then(|it| it.outcome()));
     let is_over = match outcome {
@@ -126,12 +126,12 @@ pub fn program_status(
             None => format!("{name} has not ended"),
         });
     }
-    for leg in &round.legs {
+    for leg in round.request_legs() {
         let (Some(program), name) = (&leg.program, programs.name(leg.request.direction)) else {
             continue;
         };
         let is_remarkable = |it| {
-            it == ProgramOutcome::Lost || it == ProgramOutcome::Stopped && leg.reached.is_some()
+            it == ProgramOutcome::Lost || it == ProgramOutcome::Stopped && leg.reached().is_some()
         };
         let cut_short = program.end.as_ref().filter(|it| is_remarkable(it.value.outcome));
         status.notes.extend(cut_short.map(|end| format!("{name} {}", end.value.detail)));

@@ -113,10 +113,9 @@ async fn during_keeps_faults_and_reboots_to_their_leg() {
     .await;
     assert_passed(&run, &bench.sim);
     let round = &run.rounds[0];
-    let legs = round
-        .faults
-        .iter()
-        .map(|it| (&*it.name, it.requested > round.legs[1].request.requested_at));
+    let legs = round.faults.iter().map(|it| {
+        (&*it.name, it.requested > round.legs[1].as_request().unwrap().request.requested_at)
+    });
     assert_eq!(Vec::from_iter(legs), [("reboot", false), ("isolate", true)]);
 }
 

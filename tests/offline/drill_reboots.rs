@@ -92,7 +92,9 @@ async fn the_guard_holds_while_a_master_is_away_and_while_machine_config_is_at_w
     let bench = Bench::new(&rebooting("").replace("delay: 1s", "delay: 30s")).await;
     let folder = Memory::default();
     let process = bench.start(&folder);
-    process.until(|run| run.current().is_some_and(|round| round.leg().is_some())).await;
+    process
+        .until(|run| run.current().is_some_and(|round| round.last_request_leg().is_some()))
+        .await;
     bench.sim.accident("master-0", Duration::from_secs(900));
     let (run, truth) = (process.run().await, bench.sim.truth());
     let holds = folder.report()["rounds"][0]["holds"].to_string();

@@ -55,8 +55,8 @@ async fn a_pod_that_is_taken_from_its_workload_no_longer_counts_for_it() {
     process
         .until(|run| {
             run.current()
-                .and_then(|it| it.leg()?.health.as_ref())
-                .is_some_and(|it| it.value.is_none())
+                .and_then(|it| it.settle_period()?.health())
+                .is_some_and(|it| it.value.problem().is_none())
         })
         .await;
     // Its name stays taken, so the StatefulSet cannot replace it.

@@ -75,7 +75,7 @@ async fn a_fault_starts_that_long_after_its_share_is_reached_on_the_way_up_and_d
     let (bench, _, run) = replayed(QUICK, text).await;
     assert_passed(&run, &bench.sim);
     let round = &run.rounds[0];
-    let turned = round.legs[1].request.requested_at;
+    let turned = round.legs[1].as_request().unwrap().request.requested_at;
     let up = round.progress.iter().find(|it| it.value.whole_percent() >= 9).unwrap();
     let down =
         round.progress.iter().find(|it| it.at > turned && it.value.whole_percent() <= 12).unwrap();

@@ -168,7 +168,7 @@ async fn a_failure_outlives_a_process_that_dies_with_its_folder_as_it_rolls_back
     bench.sim.next_write(|write| write.path.contains("/clusterversions/")).await;
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
-    assert!(run.rounds[0].leg().unwrap().settled.is_some(), "{}", run.reason());
+    assert!(run.rounds[0].last_request_leg().unwrap().settled().is_some(), "{}", run.reason());
     assert_eq!(run.verdict(), Verdict::Fail);
     assert!(run.reason().contains("the upgrade to 4.20.2 did not complete"), "{}", run.reason());
 }

@@ -123,8 +123,12 @@ impl Replay {
             self.record([Event::RoundStarted(Box::new(plan))]);
         }
         while self.run.current().is_some() {
-            self.record(observe::request(&*self.drill.target, &self.run, &self.snapshot, self.now));
-            let status = self.drill.target.status(&self.drill, &self.snapshot, self.round());
+            self.record(observe::request(&self.drill, &self.run, &self.snapshot, self.now));
+            let status = self.drill.target.as_ref().unwrap().status(
+                &self.drill,
+                &self.snapshot,
+                self.round(),
+            );
             self.record(observe::round_changes(
                 &self.drill,
                 &self.run,
@@ -188,7 +192,10 @@ impl Replay {
         let (ours, recorded) = self.requests.last().unwrap();
         assert_eq!(ours, recorded, "the rollback goes by image, with every key");
         let settled = self.wait(300);
-        assert_eq!(settled.round().leg().unwrap().request.direction, Direction::Rollback);
+        assert_eq!(
+            settled.round().last_request_leg().unwrap().request.direction,
+            Direction::Rollback
+        );
         assert_eq!(settled.round().verdict(), Verdict::Pass, "{:#?}", settled.round().checks);
         settled
     }
@@ -202,8 +209,8 @@ fn forced(rollback: &str) -> Replay {
 #[ignore = "needs UPHEAVAL_TEST_DATA"]
 fn an_upgrade_is_reached_when_history_completes_and_not_when_the_last_operator_does() {
     let replay = forced("").play("upgrade");
-    let leg = replay.round().leg().unwrap();
-    assert_eq!((replay.seconds_to(leg.accepted), replay.seconds_to(leg.reached)), (0.3, 45.5));
+    let leg = replay.round().last_request_leg().unwrap();
+    assert_eq!((replay.seconds_to(leg.accepted()), replay.seconds_to(leg.reached())), (0.3, 45.5));
     assert_eq!(replay.requests[0].0, replay.requests[0].1);
     assert_eq!(replay.wait(300).round().verdict(), Verdict::Pass);
 }
@@ -217,7 +224,7 @@ fn a_rollback_in_mid_upgrade_ignores_a_leftover_refusal_and_peaks_after_its_requ
         (facts.progress.unwrap().percent(), replay.round().peak().unwrap().percent()),
         (50.0, 70.0)
     );
-    assert_eq!(replay.seconds_to(leg.reached), 50.0);
+    assert_eq!(replay.seconds_to(leg.reached()), 50.0);
 }
 
 #[test]
@@ -232,7 +239,7 @@ fn a_rollback_at_the_first_operator_is_not_reached_while_the_count_moves_both_wa
             (facts.progress.unwrap().updated, replay.round().peak().unwrap().updated),
             (1, 3)
         );
-        assert_eq!(replay.seconds_to(leg.reached), 23.2);
+        assert_eq!(replay.seconds_to(leg.reached()), 23.2);
     }
 }
 
@@ -242,7 +249,7 @@ fn a_rollback_after_completion_waits_for_the_completed_entry() {
     let upgraded = forced("rollback: {at: 100%}").play("upgrade");
     assert_eq!(upgraded.wanted.as_ref().unwrap().0, 45.5);
     let replay = upgraded.play("rollback-after-completion").rolled_back();
-    assert_eq!(replay.seconds_to(replay.round().leg().unwrap().reached), 45.8);
+    assert_eq!(replay.seconds_to(replay.round().last_request_leg().unwrap().reached()), 45.8);
 }
 
 #[test]
@@ -251,7 +258,7 @@ fn a_rollback_by_version_only_is_never_taken_as_accepted_though_the_generation_c
     let replay =
         forced("rollback: {at: 100%}").play("upgrade").play("ignored-version-only-rollback");
     assert_eq!(replay.requests[1].0["image"], OLD);
-    assert_eq!(replay.round().leg().unwrap().accepted, None);
+    assert_eq!(replay.round().last_request_leg().unwrap().accepted(), None);
     let replay = replay.wait(600);
     assert!(replay.wanted.is_none(), "a rollback is never withdrawn");
     assert!(

@@ -246,8 +246,8 @@ async fn pools_may_take_longer_than_their_timeout_while_nodes_keep_finishing() {
     patch(&bench, &format!("{POOLS}/worker"), pause(false)).await;
     let run = process.run().await;
     assert_ended(&run, Verdict::Pass, "");
-    let leg = &run.rounds[0].legs[0];
-    assert!(leg.pools_done.unwrap().duration_since(leg.reached.unwrap()).as_secs() > 90);
+    let leg = &run.rounds[0].legs[0].as_request().unwrap();
+    assert!(leg.pools_done().unwrap().duration_since(leg.reached().unwrap()).as_secs() > 90);
 }
 
 #[tokio::test(start_paused = true)]

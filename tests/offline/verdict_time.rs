@@ -73,8 +73,8 @@ async fn a_watch_that_resumes_leaves_no_gap_and_one_that_ends_with_410_does() {
         }
         let run = process.run().await;
         assert_passed(&run, &bench.sim);
-        let leg = run.rounds[0].leg().unwrap();
-        let took = leg.settled.unwrap().duration_since(leg.pools_done.unwrap()).as_secs();
+        let leg = run.rounds[0].last_request_leg().unwrap();
+        let took = leg.settled().unwrap().duration_since(leg.pools_done().unwrap()).as_secs();
         assert_eq!(took >= 32, starts_again, "it took {took}s");
     }
 }
@@ -90,7 +90,10 @@ async fn a_reboot_that_fires_after_the_last_leg_has_converged_proves_nothing() {
     bench.sim.fail_next(RequestFailure::LateWrite, "create", "/pods");
     let run = bench.start(&Memory::default()).run().await;
     let (round, began) = (&run.rounds[0], bench.sim.truth().reboots[0].began);
-    assert!(round.faults[0].is_confirmed() && began > round.legs[1].reached.unwrap());
+    assert!(
+        round.faults[0].is_confirmed()
+            && began > round.legs[1].as_request().unwrap().reached().unwrap()
+    );
     assert_ended(&run, Verdict::Inconclusive, "no reboot was proven in mid-upgrade");
 }
 

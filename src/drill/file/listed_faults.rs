@@ -39,7 +39,7 @@ pub fn schema() -> Value {
 pub fn read(
     root: &Field,
     settings: &DrillSettings,
-    target: &dyn Target,
+    target: Option<&dyn Target>,
     check_keys: KeyCheck,
 ) -> Result<Vec<ConfiguredFault>, KeyError> {
     let mut taken = BTreeSet::from_iter(faults::sections().map(|(kind, _)| kind.name.to_owned()));

@@ -18,7 +18,6 @@ use crate::config::{
 use crate::drill::Drill;
 use crate::faults;
 use crate::faults::ConfiguredFault;
-use crate::targets::no_upgrade::NoUpgrade;
 use crate::targets::{TARGETS, Target, TargetKind};
 
 #[derive(Debug, Clone, Copy)]
@@ -40,7 +39,7 @@ pub fn load(file: Option<DrillText>, flags: &FlagOverrides) -> Result<Drill, Dri
             flags.as_document()?
         };
         flags.apply(&mut root)?;
-        stand_in_for_upgrade(&mut root)?;
+        add_shared_limits(&mut root)?;
         read(&Field::root(&root), file.map_or(Path::new(""), |file| file.folder))
     };
     loaded().map_err(|error| DrillFileError::new(error, file.map_or("", |file| file.name), text))
@@ -51,8 +50,8 @@ pub fn parse(text: &str) -> Result<Drill, DrillFileError> {
     load(Some(DrillText { name: "drill", text, folder: Path::new("") }), &FlagOverrides::default())
 }
 
-/// A drill of faults alone has the defaults of `upgrade`, for the limits that all drills share.
-fn stand_in_for_upgrade(root: &mut YamlNode) -> Result<(), KeyError> {
+/// The limits that all drills share are keys of `upgrade`, so a drill of faults alone gets their defaults.
+fn add_shared_limits(root: &mut YamlNode) -> Result<(), KeyError> {
     let Some(origin) = root.get("duration").map(|it| it.origin) else { return Ok(()) };
     if root.get("upgrade").is_some() {
         let fix =
@@ -91,25 +90,24 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     check_keys(root, &SCHEMA)?;
 
     let mut settings: DrillSettings = root.read()?;
-    let target = match settings.duration {
-        Some(_) => Arc::new(NoUpgrade {}),
-        None => target(&root.key("upgrade"))?,
-    };
+    let target =
+        settings.duration.is_none().then(|| read_target(&root.key("upgrade"))).transpose()?;
     settings.validate(root, folder)?;
     if let Some(RollbackSettings { at: Some(RollbackAt::Component(name)), .. }) =
         &mut settings.rollback
+        && let Some(target) = &target
     {
         let field = root.key("rollback").key("at").key("operator");
         *name = target.component_named(name).map_err(|invalid| field.locate(invalid))?;
     }
     let faults = sections.map(|(kind, section)| {
-        ConfiguredFault::read(kind, kind.name.to_owned(), &section, &settings, &*target)
+        ConfiguredFault::read(kind, kind.name.to_owned(), &section, &settings, target.as_deref())
     });
     let mut faults: Vec<_> = faults.collect::<Result<_, _>>()?;
-    faults.extend(listed_faults::read(root, &settings, &*target, check_keys)?);
+    faults.extend(listed_faults::read(root, &settings, target.as_deref(), check_keys)?);
     let checks = CHECKS.iter().map(|kind| (kind.read)(root)).collect::<Result<_, _>>()?;
     let returns =
-        settings.rollback_at().is_some() || target.hops() > 1 || settings.duration.is_some();
+        settings.rollback_at().is_some() || target.as_ref().is_none_or(|target| target.hops() > 1);
     if settings.repeat.is_some() && !returns {
         let fix =
             "add `rollback.at` (100% rolls back after completion), or list targets that lead back";
@@ -126,7 +124,9 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
             .key("onBudgetBreach")
             .refuse(cause, "add one, or remove this key"));
     }
-    if let Some(missing) = target.missing_for_rollback().filter(|_| settings.may_roll_back()) {
+    if let Some(target) = &target
+        && let Some(missing) = target.missing_for_rollback().filter(|_| settings.may_roll_back())
+    {
         return Err(root.key("upgrade").key(target.kind().key).locate(missing));
     }
     Ok(Drill {
@@ -156,7 +156,7 @@ fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<
     Ok(())
 }
 
-fn target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
+fn read_target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
     match Vec::from_iter(TARGETS.iter().filter(|kind| upgrade.get(kind.key).is_some()))[..] {
         [only] => {
             refuse_keys_of_other_targets(upgrade, only)?;

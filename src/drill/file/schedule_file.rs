@@ -88,7 +88,7 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
     }
     check_keys_within(root, &schema, &schema)?;
     let file: ScheduleFile = root.read()?;
-    let (hop, hops) = (file.hop.map_or(0, |it| it - 1), drill.target.hops());
+    let (hop, hops) = (file.hop.map_or(0, |it| it - 1), drill.hops());
     if hop >= hops {
         let fix = "check that the schedule is from this drill";
         return Err(root.key("hop").refuse(format!("the drill has only {hops} hop(s)"), fix));
@@ -114,22 +114,20 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
 }
 
 fn rollback_at(at: RollbackAt, field: &Field, drill: &Drill) -> Result<RollbackAt, KeyError> {
-    if drill.duration.is_some() {
+    let Some(target) = &drill.target else {
         return Err(
             field.refuse("a drill of faults alone has nothing to roll back", "remove `rollback`")
         );
-    }
-    if let Some(missing) = drill.target.missing_for_rollback() {
+    };
+    if let Some(missing) = drill.missing_for_rollback() {
         return Err(field.locate(missing));
     }
     let field = field.key("at");
     match at {
         RollbackAt::Percent(_) => Ok(at),
-        RollbackAt::Component(name) => drill
-            .target
-            .component_named(&name)
-            .map(RollbackAt::Component)
-            .map_err(|it| field.locate(it)),
+        RollbackAt::Component(name) => {
+            target.component_named(&name).map(RollbackAt::Component).map_err(|it| field.locate(it))
+        }
         RollbackAt::Random | RollbackAt::Sweep => {
             Err(field.refuse("a schedule has one fixed rollback point", "write it like 50%"))
         }
@@ -171,7 +169,8 @@ fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<Configure
         faults::kind_named(&name).ok_or_else(|| field.refuse("unknown fault", "check its name"))?;
     let defaults =
         YamlNode { value: YamlValue::Map(Vec::new()), origin: ValueOrigin::Flag("--schedule") };
-    let fault = ConfiguredFault::read(kind, name, &Field::root(&defaults), drill, &*drill.target)?;
+    let fault =
+        ConfiguredFault::read(kind, name, &Field::root(&defaults), drill, drill.target.as_deref())?;
     drill.faults.push(fault.clone());
     Ok(fault)
 }

@@ -19,7 +19,8 @@ impl Drill {
     ///
     /// A key that has its default is left out, so a release that adds a key still resumes older runs.
     pub fn stored_settings(&self) -> BTreeMap<String, String> {
-        let mut documents = vec![self.settings.stored(), json!({"upgrade": self.target.stored()})];
+        let mut documents = vec![self.settings.stored()];
+        documents.extend(self.target.iter().map(|target| json!({"upgrade": target.stored()})));
         documents.push(json!({"upgrade": {"onFailure": self.on_failure()}}));
         documents.extend(self.checks.iter().map(|check| check.stored()));
         for listed in &self.listed_checks {

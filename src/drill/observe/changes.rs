@@ -16,28 +16,24 @@ use crate::health::topology::Topology;
 use crate::journal::deadline;
 use crate::journal::deadline::worst_read_error;
 use crate::journal::{
-    ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, Round, Run, latest,
+    ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, RequestState, Round,
+    Run, latest,
 };
 use crate::platforms;
 use crate::targets::track;
-use crate::targets::{NodePoolsStatus, RequestStatus, Target, TargetStatus};
+use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus};
 
 /// A watch that resumes sooner misses nothing, and says nothing against the cluster.
 const BRIEF_READ_ERROR: Duration = Duration::from_secs(10);
 
 /// A request of ours that the cluster has and the journal lacks, whoever sent it and whenever.
-pub fn request(
-    target: &dyn Target,
-    run: &Run,
-    snapshot: &Snapshot,
-    now: Timestamp,
-) -> Option<Event> {
+pub fn request(drill: &Drill, run: &Run, snapshot: &Snapshot, now: Timestamp) -> Option<Event> {
     let round = run.current()?;
-    let known = round.leg().map(|leg| leg.request.step);
+    let known = round.last_request_leg().map(|leg| leg.request.step);
     let is_new = |it: &RequestAnnotation| {
         it.run == run.header.uid && it.round == round.plan.number && Some(it.step) > known
     };
-    let mut next = target.first_request(snapshot, round, &is_new)?;
+    let mut next = drill.target.as_ref()?.first_request(snapshot, round, &is_new)?;
     // Its sender's clock may have jumped, and the limits run from this time.
     next.requested_at = next.requested_at.min(now);
     Some(Event::Requested(Box::new(next)))
@@ -97,12 +93,12 @@ pub fn round_changes(
             events.push(Event::PodMix { workload: workload.clone(), mix: *mix });
         }
     }
-    nodes(round, snapshot, &mut events);
+    node_changes(round, snapshot, &mut events);
     for fault in &drill.faults {
         let steps = faults::observe::changes(fault, round, snapshot, status);
         events.extend(steps.into_iter().map(|it| fault.event(it)));
     }
-    leg(run, round, snapshot, status, &mut events);
+    leg_changes(run, round, snapshot, status, &mut events);
     events
 }
 
@@ -111,9 +107,9 @@ pub fn round_changes(
 pub fn comings_and_goings(run: &Run, snapshot: &Snapshot) -> Option<Event> {
     let round = run.rounds.last().filter(|round| round.reset.is_none())?;
     let inventory = round.plan.inventory.as_ref()?;
-    // New images, or faults alone, remove nothing.
+    // New images remove nothing.
     let may_remove = track::is_tracked(&round.plan) || inventory.whole_platform;
-    let may_drop = may_remove && !round.plan.faults_alone && round.phase() == Phase::Upgrading;
+    let may_drop = may_remove && round.phase() == Phase::Upgrading;
     let changes = inventory::comings_and_goings(snapshot, inventory, may_drop);
     (!changes.is_empty()).then_some(Event::InventoryChanged { changes })
 }
@@ -128,7 +124,7 @@ pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 
     let mut events: Vec<_> = recovered.map(|key| Event::Recovered { key }).collect();
 
-    if round.leg().is_some_and(|leg| leg.reached.is_some()) {
+    if round.legs.last().is_some_and(|leg| leg.completed().is_some()) {
         events.extend(settle::serving_pods(round, snapshot));
     }
     events
@@ -145,7 +141,7 @@ fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
     nodes
 }
 
-fn nodes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
+fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
     for node in watched_nodes(round, snapshot) {
         let (name, boot_id) = (node.name().to_owned(), node.boot_id().to_owned());
         let updater = platforms::updater_of(node).unwrap_or_default().to_owned();
@@ -157,19 +153,22 @@ fn nodes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
     }
 }
 
-fn leg(
+fn leg_changes(
     run: &Run,
     round: &Round,
     snapshot: &Snapshot,
     status: &TargetStatus,
     events: &mut Vec<Event>,
 ) {
-    let Some(leg) = round.leg() else { return };
+    let Some(leg) = round.legs.last() else { return };
+    let state = leg.as_request().map(|leg| &leg.state);
     let words = match &status.request {
         RequestStatus::Refused { message, .. } => Some(message),
         _ => None,
     };
-    if words != leg.refusal.as_ref().map(|refusal| &refusal.value) {
+    if let Some(RequestState::Sent { refusal }) = state
+        && words != refusal.as_ref().map(|refusal| &refusal.value)
+    {
         events.push(Event::Refusal { words: words.cloned() });
     }
     let awaited = match round.phase() {
@@ -184,7 +183,9 @@ fn leg(
         }
         Phase::Pools => match &status.pools {
             Some(NodePoolsStatus::Unfinished { why, nodes_left: count }) => {
-                if leg.pool_progress.is_none_or(|known| known.left != *count) {
+                if let Some(RequestState::UpdatingPools { pools, .. }) = state
+                    && pools.is_none_or(|known| known.left != *count)
+                {
                     events.push(Event::PoolNodesLeft { count: *count });
                 }
                 format!("the pools: {why}")
@@ -195,7 +196,7 @@ fn leg(
         Phase::AwaitingFault => "the outcome of the last fault".to_owned(),
         Phase::Settling if round.plan.inventory.is_none() => return,
         Phase::Settling => {
-            settle::changes(run, round, leg, snapshot, status, events);
+            settle::changes(run, round, snapshot, status, events);
             "an unbroken healthy period".to_owned()
         }
         Phase::Idle | Phase::Concluding | Phase::Finished => return,

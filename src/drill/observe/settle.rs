@@ -7,7 +7,7 @@ use crate::health::sources::first_awaited;
 use crate::health::workloads;
 use crate::journal::deadline;
 use crate::journal::deadline::worst_read_error;
-use crate::journal::{Event, Round, Run, UpgradeLeg, latest};
+use crate::journal::{Event, Round, Run, latest};
 use crate::targets::TargetStatus;
 
 fn affects_health(source: &Source) -> bool {
@@ -35,7 +35,6 @@ pub fn serving_pods(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 pub fn changes(
     run: &Run,
     round: &Round,
-    leg: &UpgradeLeg,
     snapshot: &Snapshot,
     status: &TargetStatus,
     events: &mut Vec<Event>,
@@ -44,12 +43,12 @@ pub fn changes(
         Some((problem, observer)) => (Some(truncate(&problem)), observer),
         None => (None, false),
     };
-    let known = leg.health.as_ref().map(|health| &health.value);
+    let known = round.settle_period().and_then(|period| Some(period.health()?.value.problem()));
     let interruption = match (known, &problem) {
         (Some(None), None) => interruption(round, snapshot, events),
         _ => None,
     };
-    if known != Some(&problem) || interruption.is_some() {
+    if known != Some(problem.as_ref()) || interruption.is_some() {
         events.extend(interruption);
         events.push(Event::Health { problem, observer });
     }

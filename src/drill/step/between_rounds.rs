@@ -52,7 +52,7 @@ impl BetweenRoundsInputs<'_> {
         let last_ended = self.run.rounds.last().and_then(|round| round.ended);
         let is_fresh =
             |at| Some(at) > last_ended && self.run.elapsed(at, self.now) < MAX_RENDERING_AGE;
-        let renders = self.drill.target.programs().is_some_and(|it| it.next_query(&[]).is_some());
+        let renders = self.drill.upgrade_programs().is_some_and(|it| it.next_query(&[]).is_some());
         renders && !self.snapshot.rendered_at.is_some_and(is_fresh)
     }
 
@@ -62,7 +62,7 @@ impl BetweenRoundsInputs<'_> {
             return Step::Render;
         }
         let inventory = preflight::inventory_for(drill, snapshot, run.rounds.last());
-        let hop = hop_of(number, drill.target.hops());
+        let hop = hop_of(number, drill.hops());
         let mut problems = preflight::of_cluster(drill, snapshot, &inventory, hop).problems;
         problems.extend(deadline::worst_read_error(snapshot).map(deadline::describe));
         problems.extend(self.journal_error.map(str::to_owned));

@@ -7,7 +7,8 @@ use crate::journal::Event;
 impl StepInputs<'_> {
     pub(super) fn end_checks(&self) -> Option<Step> {
         let round = self.round;
-        let is_due = round.check_baselines.is_some() && round.was_accepted() && !round.checks_ended;
+        let is_due =
+            round.check_baselines.is_some() && round.got_under_way() && !round.checks_ended;
         is_due.then_some(Step::Observe(Moment::After))
     }
     pub(super) fn conclude(&self) -> Step {
@@ -18,9 +19,16 @@ impl StepInputs<'_> {
         if let Some(step) = self.finish_programs().or_else(|| self.end_checks()) {
             return step;
         }
-        let (target, faults) = (drill.target.kind(), &drill.faults);
-        let inputs =
-            CheckInputs { settings: drill, target, faults, run, round, snapshot, fetched, now };
+        let inputs = CheckInputs {
+            settings: drill,
+            names: drill.check_names(),
+            faults: &drill.faults,
+            run,
+            round,
+            snapshot,
+            fetched,
+            now,
+        };
         let mut sources = drill.checks.iter().filter_map(|check| check.source(inputs));
         if let Some(source) = sources.find(|source| !fetched.contains_key(source)) {
             return Step::Fetch(source);

@@ -9,8 +9,7 @@ use crate::common::time::{between, format_duration, format_time};
 use crate::config::API_PROBE_NEW;
 use crate::drill::stall;
 use crate::journal::{
-    CheckId, CheckResult, Direction, Event, LegNumber, RollbackCause, Timestamped, UpgradeLeg,
-    Verdict,
+    CheckId, CheckResult, Direction, Event, RequestLeg, RequestState, Timestamped, Verdict,
 };
 use crate::targets::RequestStatus;
 
@@ -18,20 +17,19 @@ use crate::targets::RequestStatus;
 const WATCH_CATCH_UP: Duration = Duration::from_secs(15);
 
 impl StepInputs<'_> {
-    pub(super) fn goal(&self, leg: &UpgradeLeg) -> String {
+    pub(super) fn goal(&self, leg: &RequestLeg) -> String {
         match leg.request.direction {
-            _ if self.round.plan.faults_alone => "the faults".to_owned(),
             Direction::Upgrade => format!("the upgrade to {}", self.status.to.label()),
             _ => format!("the rollback to {}", leg.request.from.label()),
         }
     }
 
     /// Records that the request was accepted, or reached its target.
-    pub(super) fn milestone(&self, leg: &UpgradeLeg) -> Option<Step> {
+    pub(super) fn milestone(&self, leg: &RequestLeg) -> Option<Step> {
         let requested = leg.request.requested_at;
         let events = match self.status.request {
             RequestStatus::Working | RequestStatus::Failed(_) | RequestStatus::Reached(_)
-                if leg.accepted.is_none() =>
+                if leg.accepted().is_none() =>
             {
                 let message = format!("{} was accepted", self.goal(leg));
                 vec![
@@ -39,7 +37,7 @@ impl StepInputs<'_> {
                     Event::Accepted { to: self.status.to.clone() },
                 ]
             }
-            RequestStatus::Reached(said) if leg.reached.is_none() => {
+            RequestStatus::Reached(said) if leg.reached().is_none() => {
                 let (upgrade, goal) = (&self.drill.upgrade, self.goal(leg));
                 let in_time = |kind, limit| {
                     let (result, message) = self.in_time(&goal, requested, limit, said);
@@ -101,43 +99,24 @@ impl StepInputs<'_> {
         })
     }
 
-    pub(super) fn converge(&self, leg: &UpgradeLeg) -> Step {
-        match *leg {
-            UpgradeLeg { accepted: None, .. } => self.await_acceptance(leg),
-            UpgradeLeg { reached: None, .. } => self.await_target(leg),
+    pub(super) fn converge(&self, leg: &RequestLeg) -> Step {
+        match &leg.state {
+            RequestState::Sent { refusal } => self.await_acceptance(leg, refusal.as_ref()),
+            RequestState::InProgress { .. } => self.await_target(leg),
             // After interference the cluster cannot match its inventory, so skip the settle period.
             _ if self.round.was_interfered_with() => self.conclude(),
-            UpgradeLeg { pools_done: None, reached: Some(reached), .. } => {
-                self.await_pools(leg, reached)
+            RequestState::UpdatingPools { reached, pools, .. } => {
+                self.await_pools(*reached, *pools)
             }
-            _ if self.round.fault_in_flight().is_some() => Step::Wait(None),
-            _ if self.round.unrecovered_fault().is_some() => self.conclude(),
-            UpgradeLeg { settled: None, pools_done: Some(pools_done), .. } => {
-                self.settle(leg, pools_done)
-            }
-            // The checks see the cluster as the rollback left it, and again after the second upgrade.
-            _ if self.needs_second_upgrade(leg) => {
-                self.end_checks().unwrap_or_else(|| self.request_upgrade(LegNumber::SECOND_UPGRADE))
-            }
-            _ => self.conclude(),
+            RequestState::RolledOut { settle, .. } => self.settle(settle, &self.goal(leg)),
         }
     }
 
-    fn needs_second_upgrade(&self, leg: &UpgradeLeg) -> bool {
-        let as_planned =
-            self.round.rollback().is_some_and(|(_, it)| it.cause == RollbackCause::Planned);
-        self.round.plan.redo
-            && leg.request.step == LegNumber::REVERSAL
-            && as_planned
-            && self.round.converged()
-            && !self.run.aborted
-    }
-
-    fn await_acceptance(&self, leg: &UpgradeLeg) -> Step {
+    fn await_acceptance(&self, leg: &RequestLeg, refusal: Option<&Timestamped<String>>) -> Step {
         let (goal, timeout) = (self.goal(leg), self.drill.upgrade.accept_timeout);
         let mut limit = self.run.limit(leg.request.requested_at, timeout);
         let withdrawable = leg.request.direction == Direction::Upgrade;
-        let why = match (&self.status.request, &leg.refusal) {
+        let why = match (&self.status.request, refusal) {
             (RequestStatus::Refused { message, grace }, Some(Timestamped { at, .. })) => {
                 if withdrawable {
                     limit = limit.min(self.run.limit(*at, *grace));
@@ -153,7 +132,7 @@ impl StepInputs<'_> {
         })
     }
 
-    fn await_target(&self, leg: &UpgradeLeg) -> Step {
+    fn await_target(&self, leg: &RequestLeg) -> Step {
         let (goal, timeout) = (self.goal(leg), self.drill.upgrade.timeout);
         if let RequestStatus::Failed(why) = &self.status.request {
             return self.fail(CheckId::Completed, format!("{goal} failed: {why}"));

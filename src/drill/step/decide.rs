@@ -9,8 +9,8 @@ use crate::config::OnFailure;
 use crate::drill::preflight;
 use crate::faults::fault_of;
 use crate::journal::{
-    CheckId, Direction, Event, FaultEnd, LegNumber, RollbackCause, RollbackTrigger, UpgradeLeg,
-    Verdict, is_named,
+    CheckId, Direction, Event, FaultEnd, Leg, LegNumber, PlannedLeg, RequestLeg, RollbackCause,
+    RollbackTrigger, Verdict, is_named,
 };
 use crate::targets::RequestStatus;
 use crate::targets::track;
@@ -42,12 +42,16 @@ impl StepInputs<'_> {
             _ => self.status.interference.as_ref(),
         };
         let is_running = round.halted.is_none() && !round.was_interfered_with();
-        match (round.leg(), interference) {
-            (Some(leg), _) if leg.request.direction == Direction::Withdrawal => self.withdrawn(leg),
-            (Some(leg), _) if is_running && self.reads_a_stale_copy(leg) => {
+        match (round.legs.last(), interference) {
+            (Some(Leg::Request(leg)), _) if leg.request.direction == Direction::Withdrawal => {
+                self.conclude_withdrawal(leg)
+            }
+            (Some(Leg::Request(leg)), _) if is_running && self.reads_a_stale_copy(leg) => {
                 self.await_a_current_copy(leg)
             }
             (_, Some(change)) if is_running => self.fail(CheckId::TargetKept, change),
+            (Some(Leg::Request(leg)), _) => self.follow_request(leg),
+            (Some(Leg::FaultsAlone(leg)), _) => self.follow_faults_alone(leg),
             (None, _) if round.halted.is_some() => self.conclude(),
             (None, _) if let Some(aborted) = round.aborted => {
                 self.await_unanswered_request(aborted)
@@ -57,11 +61,21 @@ impl StepInputs<'_> {
             {
                 Step::Observe(Moment::Before)
             }
-            (None, _) => self.request_upgrade(LegNumber::UPGRADE),
-            (Some(leg), _) if let Some(duration) = self.drill.duration => {
-                self.follow_faults_alone(leg, duration)
+            (None, _) => self.begin_next_leg(),
+        }
+    }
+
+    /// Begins the leg that the plan has next, or ends the round.
+    pub(super) fn begin_next_leg(&self) -> Step {
+        match self.round.next_planned_leg() {
+            Some(PlannedLeg::Upgrade) => self.request_upgrade(LegNumber::UPGRADE),
+            Some(PlannedLeg::FaultsAlone) => self.send(Step::BeginInJournal(Event::FaultsBegan)),
+            // The checks see the cluster as the rollback left it, and again after the retry.
+            Some(PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => {
+                self.end_checks().unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY))
             }
-            (Some(leg), _) => self.follow(leg),
+            // A rollback waits for no leg to end, so `rollback_cause` begins it.
+            Some(PlannedLeg::Rollback | PlannedLeg::Retry) | None => self.conclude(),
         }
     }
 
@@ -99,12 +113,13 @@ impl StepInputs<'_> {
         (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
     }
 
-    fn reads_a_stale_copy(&self, leg: &UpgradeLeg) -> bool {
-        let objects = self.drill.target.request_objects(self.snapshot);
-        objects.into_iter().any(|object| leg.request.is_newer_than(object))
+    fn reads_a_stale_copy(&self, leg: &RequestLeg) -> bool {
+        let mut objects =
+            self.drill.target.iter().flat_map(|target| target.request_objects(self.snapshot));
+        objects.any(|object| leg.request.is_newer_than(object))
     }
 
-    fn await_a_current_copy(&self, leg: &UpgradeLeg) -> Step {
+    fn await_a_current_copy(&self, leg: &RequestLeg) -> Step {
         let limit = self.run.limit(leg.request.requested_at.max(self.run.resumed), MAX_REPLICA_LAG);
         self.after_deadline(limit, CheckId::Completed, || {
             let evidence = "the API serves a state older than our own request".to_owned();
@@ -112,15 +127,17 @@ impl StepInputs<'_> {
         })
     }
 
-    fn follow(&self, leg: &UpgradeLeg) -> Step {
+    fn follow_request(&self, leg: &RequestLeg) -> Step {
         let round = self.round;
         let taken_over = matches!(self.status.request, RequestStatus::TakenOver(_));
         let halted = round.halted.is_some() || taken_over;
         let writable = ![CheckId::Accepted, CheckId::Access].iter().any(|it| round.failed(it));
         if let Some(due) = &leg.rollback_due {
-            return match taken_over || halted && !writable {
-                true => self.conclude(),
-                false => self.request_rollback(leg, due.value),
+            let is_possible = !taken_over && (writable || !halted);
+            return if is_possible {
+                self.request_rollback(leg, due.value)
+            } else {
+                self.conclude()
             };
         }
         if let Some(result) = rollback_point::new_result(round, self.status, self.now) {
@@ -154,7 +171,7 @@ impl StepInputs<'_> {
     }
 
     /// Why the rollback is due now, if it is.
-    fn rollback_cause(&self, leg: &UpgradeLeg) -> Option<RollbackCause> {
+    fn rollback_cause(&self, leg: &RequestLeg) -> Option<RollbackCause> {
         let (drill, round) = (self.drill, self.round);
         if leg.request.direction != Direction::Upgrade {
             return None;
@@ -171,7 +188,7 @@ impl StepInputs<'_> {
             return owed.then_some(RollbackCause::Failure);
         }
         // An upgrade that was never accepted is withdrawn, not rolled back.
-        leg.accepted?;
+        leg.accepted()?;
         let failed = round.halted.is_some() || round.unrecovered_fault().is_some();
         let over_budget =
             drill.probes.iter().any(|probe| round.failed(&CheckId::Budget(probe.name.clone())))

@@ -1,35 +1,28 @@
 //! The one leg of a drill that has `duration` in place of `upgrade`.
 
-use std::time::Duration;
-
 use super::inputs::{Step, StepInputs};
 use crate::common::time::format_duration;
-use crate::journal::{CheckId, Event, UpgradeLeg, Verdict};
+use crate::journal::{CheckId, Event, TimedLeg, TimedState, Verdict};
 
 impl StepInputs<'_> {
-    pub(super) fn follow_faults_alone(&self, leg: &UpgradeLeg, duration: Duration) -> Step {
-        let (run, round) = (self.run, self.round);
-        let Some(began) = leg.accepted else {
-            return Step::Record(vec![Event::Accepted { to: round.plan.to.clone() }]);
-        };
-        if round.halted.is_some() {
+    pub(super) fn follow_faults_alone(&self, leg: &TimedLeg) -> Step {
+        if self.round.halted.is_some() {
             return self.conclude();
         }
-        if leg.reached.is_some() {
-            return self.converge(leg);
+        if let TimedState::Over(period) = &leg.state {
+            return self.settle(period, "the faults");
         }
+        let duration = self.drill.duration.unwrap_or_default();
         // No fault starts while no process runs the drill, so that time does not count.
-        let left = duration.saturating_sub(run.observed(began, self.now));
+        let left = duration.saturating_sub(self.run.observed(leg.began, self.now));
         if left.is_zero() {
             let message = format!("faults could start for {}", format_duration(duration));
-            Step::Record(vec![
-                self.check(CheckId::Completed, Verdict::Pass, message),
-                Event::Reached,
-            ])
-        } else if round.faults_over {
-            Step::Record(vec![Event::Reached])
+            let completed = self.check(CheckId::Completed, Verdict::Pass, message);
+            Step::Record(vec![completed, Event::FaultsEnded])
+        } else if self.round.faults_over {
+            Step::Record(vec![Event::FaultsEnded])
         } else {
-            Step::Wait(Some(run.limit(self.now, left)))
+            Step::Wait(Some(self.run.limit(self.now, left)))
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::cluster::effect::Write;
 use crate::config::API_PROBE_NEW;
 use crate::drill::stall;
 use crate::journal::deadline::{self, DeadlineStatus};
-use crate::journal::{CheckResult, Event, UpgradeLeg};
+use crate::journal::{CheckResult, Event, RequestLeg};
 
 /// How long nothing may move while a pod says why it is stuck. It is at most a quarter of `timeout`.
 const WITH_A_CAUSE: Duration = Duration::from_secs(30);
@@ -22,7 +22,7 @@ impl StepInputs<'_> {
     /// `otherwise` is when the leg's own wait ends.
     pub(super) fn help(
         &self,
-        leg: &UpgradeLeg,
+        leg: &RequestLeg,
         deletion: Write,
         otherwise: Option<Timestamp>,
     ) -> Step {
@@ -46,7 +46,7 @@ impl StepInputs<'_> {
         }
     }
 
-    fn help_is_due(&self, leg: &UpgradeLeg, namespace: &str, pod: &str) -> Timestamp {
+    fn help_is_due(&self, leg: &RequestLeg, namespace: &str, pod: &str) -> Timestamp {
         let Self { run, round, now, .. } = *self;
         let timeout = self.drill.upgrade.timeout;
         let requested = leg.request.requested_at;

@@ -8,7 +8,7 @@ use crate::cluster::snapshot::{Snapshot, Source};
 use crate::drill::definition::Drill;
 use crate::journal::deadline;
 use crate::journal::deadline::DeadlineStatus;
-use crate::journal::{CheckId, Event, RequestAnnotation, Round, Run, Verdict};
+use crate::journal::{CheckId, Event, Round, Run, Verdict};
 use crate::targets::TargetStatus;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -17,7 +17,7 @@ pub enum Step {
     /// Begins an upgrade, or helps a rollback. It needs the lease, and the intent on disk and in the checkpoint.
     Begin(Write),
     /// Begins a leg that no write begins, such as a program's, and needs the same.
-    BeginByProgram(Box<RequestAnnotation>),
+    BeginInJournal(Event),
     /// Asks the target's programs what the next upgrade will do.
     Render,
     /// Takes an upgrade further. It needs the lease.

@@ -6,7 +6,7 @@ use super::inputs::{Step, StepInputs};
 use crate::common::time::{after, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::drill::programs::{ProgramInputs, START_WITHIN};
-use crate::journal::{CheckId, CheckResult, Direction, Event, ProgramOutcome, UpgradeLeg, Verdict};
+use crate::journal::{CheckId, CheckResult, Direction, Event, ProgramOutcome, RequestLeg, Verdict};
 
 /// How long an upgrade that has lost its program may stand still before it is undone. It gets
 /// longer while something is in mid-change, and never more than a quarter of `timeout`.
@@ -17,13 +17,13 @@ const STANDSTILL_IN_MID_CHANGE: Duration = Duration::from_secs(5 * 60);
 const NEAR_TROUBLE: Duration = Duration::from_secs(30);
 
 impl StepInputs<'_> {
-    fn program_name(&self, leg: &UpgradeLeg) -> Option<String> {
-        Some(self.drill.target.programs()?.name(leg.request.direction))
+    fn program_name(&self, leg: &RequestLeg) -> Option<String> {
+        Some(self.drill.upgrade_programs()?.name(leg.request.direction))
     }
 
     /// It fails the round even if the rollback fell due at the same moment.
     pub(super) fn upgrade_program_failure(&self) -> Option<Step> {
-        let leg = self.round.legs.first().filter(|leg| leg.accepted.is_some())?;
+        let leg = self.round.request_legs().next().filter(|leg| leg.accepted().is_some())?;
         let end = &leg.program.as_ref()?.end.as_ref()?.value;
         // The cluster is not to blame for that. But what is tracked cannot show what the program left undone.
         if end.was_killed && self.round.check(&CheckId::NotCutShort).is_none() {
@@ -40,7 +40,7 @@ impl StepInputs<'_> {
     }
 
     /// If the upgrade's program was cut short, a standstill is our doing and not the cluster's.
-    pub(super) fn await_upgrade_without_program(&self, leg: &UpgradeLeg) -> Option<Step> {
+    pub(super) fn await_upgrade_without_program(&self, leg: &RequestLeg) -> Option<Step> {
         let name =
             self.program_name(leg).filter(|_| leg.request.direction == Direction::Upgrade)?;
         let (run, requested, timeout) =
@@ -64,7 +64,6 @@ impl StepInputs<'_> {
             let stood = format_duration(run.elapsed(moved, self.now));
             let left = self
                 .drill
-                .target
                 .missing_for_rollback()
                 .map_or("", |_| ", with no `undo` to take it back");
             let message =
@@ -76,7 +75,8 @@ impl StepInputs<'_> {
     /// A round does not end while a program runs, or while the rollback's is still worth repeating.
     pub(super) fn finish_programs(&self) -> Option<Step> {
         let Self { drill, run, round, status, now, .. } = *self;
-        let (programs, leg) = (ProgramInputs { drill, run, round, status, now }, round.leg()?);
+        let (programs, leg) =
+            (ProgramInputs { drill, run, round, status, now }, round.last_request_leg()?);
         let (name, limit) = (self.program_name(leg)?, programs.undo_limit(leg));
         let message = match programs.owes_undo(leg) {
             _ if programs.unfinished().is_some() || programs.review_is_due() => {
@@ -99,9 +99,9 @@ impl StepInputs<'_> {
     }
 
     /// This is judged at the end, since an outage may be recorded after the failure that it caused.
-    fn unexcused_undo_failure<'a>(&self, leg: &'a UpgradeLeg) -> Option<&'a str> {
+    fn unexcused_undo_failure<'a>(&self, leg: &'a RequestLeg) -> Option<&'a str> {
         let (round, must_work) =
-            (self.round, self.drill.target.programs()?.undo_must_work_at_once());
+            (self.round, self.drill.upgrade_programs()?.undo_must_work_at_once());
         let failure = leg
             .program_failure
             .as_ref()

@@ -10,8 +10,8 @@ use crate::common::text::truncate;
 use crate::common::time::format_time;
 use crate::journal::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
 use crate::journal::{
-    CheckId, CheckResult, Direction, Event, FORMAT, LegNumber, RequestAnnotation, RollbackCause,
-    RollbackDetails, UpgradeLeg, Verdict,
+    CheckId, CheckResult, Direction, Event, FORMAT, LegNumber, RequestAnnotation, RequestLeg,
+    RollbackCause, RollbackDetails, Verdict,
 };
 use crate::targets::RequestStatus;
 
@@ -27,7 +27,6 @@ impl StepInputs<'_> {
             step,
             direction,
             requested_at: self.now,
-
             from: self.round.plan.from.clone(),
             to: self.status.to.clone(),
             target_state: self.status.next_request_state.clone(),
@@ -36,12 +35,13 @@ impl StepInputs<'_> {
     }
 
     fn request(&self, request: RequestAnnotation) -> Step {
-        if self.drill.target.programs().is_some() || self.round.plan.faults_alone {
+        let Some(target) = self.drill.target.as_ref().filter(|target| target.programs().is_none())
+        else {
             return self.request_by_program(request);
-        }
+        };
         let as_step =
             if request.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
-        match self.drill.target.request(self.drill, self.snapshot, self.round, request) {
+        match target.request(self.drill, self.snapshot, self.round, request) {
             Some(write) => self.send(as_step(write)),
             None if self.round.was_interfered_with() => self.conclude(),
             None => self.fail(CheckId::TargetKept, "the object to change no longer exists"),
@@ -51,8 +51,10 @@ impl StepInputs<'_> {
     /// No object carries such a request, so it goes straight into the journal.
     fn request_by_program(&self, request: RequestAnnotation) -> Step {
         match request.direction {
-            Direction::Upgrade => self.send(Step::BeginByProgram(Box::new(request))),
-            _ if self.drill.target.missing_for_rollback().is_some() => self.conclude(),
+            Direction::Upgrade => {
+                self.send(Step::BeginInJournal(Event::Requested(Box::new(request))))
+            }
+            _ if self.drill.missing_for_rollback().is_some() => self.conclude(),
             _ => Step::Record(vec![Event::Requested(Box::new(request))]),
         }
     }
@@ -69,7 +71,7 @@ impl StepInputs<'_> {
         })
     }
 
-    pub(super) fn request_rollback(&self, upgrade: &UpgradeLeg, cause: RollbackCause) -> Step {
+    pub(super) fn request_rollback(&self, upgrade: &RequestLeg, cause: RollbackCause) -> Step {
         let after_completion = matches!(self.status.request, RequestStatus::Reached(_));
         let failed = self.round.checks.iter().filter(|check| check.result == Verdict::Fail);
         let failures = failed
@@ -84,12 +86,12 @@ impl StepInputs<'_> {
     }
 
     /// Left in place, a refused request would be retried and could start an upgrade days later.
-    pub(super) fn withdraw(&self, upgrade: &UpgradeLeg, why: String) -> Step {
+    pub(super) fn withdraw(&self, upgrade: &RequestLeg, why: String) -> Step {
         let request = self.annotation(upgrade.request.step.next(), Direction::Withdrawal);
         self.request(RequestAnnotation { refusal: Some(why), ..request })
     }
 
-    pub(super) fn withdrawn(&self, leg: &UpgradeLeg) -> Step {
+    pub(super) fn conclude_withdrawal(&self, leg: &RequestLeg) -> Step {
         match self.round.halted {
             Some(_) => self.conclude(),
             None => {

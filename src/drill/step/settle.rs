@@ -5,20 +5,20 @@ use jiff::Timestamp;
 use super::inputs::{Step, StepInputs};
 use crate::common::time::{format_duration, format_time};
 use crate::health::{self, inventory, nodes};
-use crate::journal::{CheckId, Event, Timestamped, UpgradeLeg, Verdict};
+use crate::journal::{CheckId, Event, Health, PoolProgress, SettlePeriod, Timestamped, Verdict};
 use crate::targets::NodePoolsStatus;
 
 impl StepInputs<'_> {
     /// `poolTimeout` is for each node, since pools can have any number of them.
-    pub(super) fn await_pools(&self, leg: &UpgradeLeg, reached: Timestamp) -> Step {
+    pub(super) fn await_pools(&self, reached: Timestamp, pools: Option<PoolProgress>) -> Step {
         let timeout = self.drill.upgrade.pool_timeout;
-        let moved = leg.pool_progress.map_or(reached, |progress| progress.moved);
+        let moved = pools.map_or(reached, |progress| progress.moved);
         match &self.status.pools {
             None => Step::Record(vec![Event::PoolsDone]),
             Some(NodePoolsStatus::Done(said)) => {
                 let what = "the pools' last step";
                 let (mut result, mut message) = self.in_time(what, moved, timeout, *said);
-                if result == Verdict::Fail && leg.pool_progress.is_none_or(|it| it.left > 1) {
+                if result == Verdict::Fail && pools.is_none_or(|it| it.left > 1) {
                     result = Verdict::Inconclusive;
                     message = format!(
                         "the pools completed unobserved, so a node may have taken over {}",
@@ -38,36 +38,46 @@ impl StepInputs<'_> {
         }
     }
 
-    pub(super) fn settle(&self, leg: &UpgradeLeg, pools_done: Timestamp) -> Step {
-        let (run, upgrade) = (self.run, &self.drill.upgrade);
+    /// `goal` names the leg that the period follows.
+    pub(super) fn settle(&self, period: &SettlePeriod, goal: &str) -> Step {
+        if self.round.fault_in_flight().is_some() {
+            Step::Wait(None)
+        } else if self.round.unrecovered_fault().is_some() {
+            self.conclude()
+        } else if period.settled().is_some() {
+            self.begin_next_leg()
+        } else {
+            self.await_healthy_period(period, goal)
+        }
+    }
+
+    fn await_healthy_period(&self, period: &SettlePeriod, goal: &str) -> Step {
+        let run = self.run;
+        let upgrade = &self.drill.upgrade;
+        let problem = period.health().and_then(|health| health.value.problem());
         let last_outcome =
             self.round.faults.last().and_then(|fault| fault.end.as_ref()).map(|end| end.at);
-        let began = last_outcome.map_or(pools_done, |outcome| outcome.max(pools_done));
+        let began = last_outcome.map_or(period.began, |outcome| outcome.max(period.began));
         let limit = run.limit(began, upgrade.settle_timeout);
         let (settle, timeout) =
             (format_duration(upgrade.settle), format_duration(upgrade.settle_timeout));
-        let too_late =
-            leg.last_problem.as_ref().filter(|it| run.limit(it.at, upgrade.settle) > limit);
+        let too_late = period.last_problem().filter(|it| run.limit(it.at, upgrade.settle) > limit);
         // A gap on our side is not the cluster's failure, so the cluster gets a second `settleTimeout`.
         let last_try = run.limit(limit.max(run.resumed), upgrade.settle_timeout);
-        let why = match (&leg.health, too_late) {
-            (Some(Timestamped { at, value: Some(problem) }), _) if !leg.unseen => {
+        let why = match (period.health(), too_late) {
+            (Some(Timestamped { at, value: Health::Unhealthy(problem) }), _) => {
                 format!("since {}, {problem}", format_time(*at))
             }
             (_, Some(Timestamped { at, value })) => {
                 let since = format_time(*at);
                 format!("it has been healthy only since {since}, and before that {value}")
             }
-            (Some(Timestamped { at, value: None }), None) if *at <= last_try => {
-                return self.confirm(leg, run.limit(*at, upgrade.settle));
+            (Some(Timestamped { at, value: Health::Healthy }), None) if *at <= last_try => {
+                return self.confirm_settled(goal, run.limit(*at, upgrade.settle));
             }
-            (health, None) => {
+            (_, None) => {
                 // Read again, to see whether the cluster is still unreadable, and whose fault that is.
-                let first = if health.as_ref().is_some_and(|it| it.value.is_some()) {
-                    limit
-                } else {
-                    last_try
-                };
+                let first = if problem.is_some() { limit } else { last_try };
                 return self.after_deadline(first, CheckId::Settled, || {
                     let message =
                         format!("the cluster could not be watched for {settle} without a gap");
@@ -77,7 +87,6 @@ impl StepInputs<'_> {
         };
         self.after_deadline(limit, CheckId::Settled, || {
             // What the target cannot judge is not the cluster's failure, if nothing else is wrong.
-            let problem = leg.health.as_ref().and_then(|health| health.value.as_ref());
             if let Some(why) =
                 problem.filter(|why| self.status.inconclusive_reason.as_ref() == Some(why))
             {
@@ -93,7 +102,7 @@ impl StepInputs<'_> {
     }
 
     /// A period that nothing breaks until `end` counts once the pods that were starting in it are ready.
-    fn confirm(&self, leg: &UpgradeLeg, end: Timestamp) -> Step {
+    fn confirm_settled(&self, goal: &str, end: Timestamp) -> Step {
         let upgrade = &self.drill.upgrade;
         self.after_deadline(end, CheckId::Settled, || {
             if let Some(why) = health::unconfirmed(self.snapshot, self.round, end) {
@@ -114,8 +123,7 @@ impl StepInputs<'_> {
                 let check = self.check(CheckId::Settled, Verdict::Inconclusive, message);
                 return Step::Record(vec![check]);
             }
-            let message =
-                format!("healthy for {} after {}", format_duration(upgrade.settle), self.goal(leg));
+            let message = format!("healthy for {} after {goal}", format_duration(upgrade.settle));
             let changes = inventory::changes(self.snapshot, self.round);
             let notes = changes.into_iter().chain(self.status.notes.clone());
             let notes = notes.filter(|note| !self.round.notes.contains(note));

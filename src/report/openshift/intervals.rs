@@ -115,23 +115,24 @@ fn of_upgrade(source: &'static str, kind: (&'static str, &str), message: String)
 }
 
 fn requests<'a>(view: RoundView<'a>, source: &'static str) -> impl Iterator<Item = Interval<'a>> {
-    let legs = &view.round.legs;
-    let ends = legs.iter().skip(1).map(|next| next.request.requested_at).chain([view.end]);
-    legs.iter().zip(ends).filter(|_| !view.round.plan.faults_alone).map(move |(leg, end)| {
+    let legs = view.round.request_legs();
+    let ends = legs.clone().skip(1).map(|next| next.request.requested_at).chain([view.end]);
+    legs.zip(ends).map(move |(leg, end)| {
         let kind = match leg.request.direction {
             Direction::Upgrade => ("Info", "UpgradeStarted"),
             Direction::Rollback => ("Warning", "UpgradeRollback"),
             Direction::Withdrawal => ("Error", "UpgradeFailed"),
         };
-        let when = (leg.request.requested_at, leg.reached.unwrap_or(end));
+        let when = (leg.request.requested_at, leg.reached().unwrap_or(end));
         interval(when, move || of_upgrade(source, kind, wording::request(&leg.request)))
     })
 }
 
 /// OpenShift CI's tools take an upgrade to last until one of these.
 fn end_of_upgrade(view: RoundView<'_>) -> Option<Interval<'_>> {
-    let leg = view.round.leg().filter(|it| it.request.direction != Direction::Withdrawal)?;
-    let (at, kind, message) = match leg.pools_done {
+    let leg =
+        view.round.last_request_leg().filter(|it| it.request.direction != Direction::Withdrawal)?;
+    let (at, kind, message) = match leg.pools_done() {
         Some(at) => {
             (at, ("Info", "UpgradeComplete"), "the cluster is at the release that was asked for")
         }

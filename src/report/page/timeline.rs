@@ -125,7 +125,7 @@ impl TimelineBuilder<'_> {
             let detail = "No copy of upheaval was watching the cluster.";
             bars.push(self.bar("unobserved", (gap.from, gap.to), "unobserved", detail));
         }
-        for leg in round.legs.iter().filter(|leg| leg.request.direction == Direction::Rollback) {
+        for leg in round.request_legs().filter(|leg| leg.request.direction == Direction::Rollback) {
             let title = match leg.request.rollback.as_ref().and_then(|facts| facts.progress) {
                 Some(progress) => format!("rollback at {}%", progress.percent()),
                 None => "rollback".to_owned(),
@@ -242,7 +242,7 @@ impl TimelineBuilder<'_> {
         let round = self.view.round;
         // A workload reverses at once, but an updating operator first reaches the new version.
         let turns = round.plan.reverses_at_once || span.states.iter().any(|it| it.updated);
-        let reversals = round.legs.iter().skip(1).filter(|_| turns);
+        let reversals = round.request_legs().skip(1).filter(|_| turns);
         let ((mut from, to), mut back, mut pieces) = (span.period, false, Vec::new());
         for leg in reversals.take_while(|leg| leg.request.requested_at < to) {
             if from < leg.request.requested_at {

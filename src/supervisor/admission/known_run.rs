@@ -157,7 +157,8 @@ impl<'a> KnownRun<'a> {
 
     /// If true, only the checkpoint was lost, and the upgrade may still need its rollback.
     async fn target_has_request_of(&self, run: &Run) -> Result<bool, ApiError> {
-        let (target, now) = (&self.context.drill.target, self.context.clock.now());
+        let Some(target) = &self.context.drill.target else { return Ok(false) };
+        let now = self.context.clock.now();
         let wanted = |known: &_| target.sources(known);
         let snapshot = read::snapshot(self.api, wanted, Consistent, RETRY_LIMIT, now).await;
         match deadline::worst_read_error(&snapshot) {

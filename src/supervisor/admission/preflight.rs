@@ -63,9 +63,8 @@ pub async fn run<'a>(
         return Err(StartRefusal::Preflight(problems.collect()).into());
     }
     let (snapshot, sources) = read_cluster(context, api, identity).await?;
-    expressions::answer_all(&*drill.target, &snapshot).await;
-    let mut findings =
-        check_snapshot(drill, &snapshot, &sources, hop_of(number, drill.target.hops()));
+    expressions::answer_all(drill, &snapshot).await;
+    let mut findings = check_snapshot(drill, &snapshot, &sources, hop_of(number, drill.hops()));
     findings.problems.splice(..0, wrong_cluster(context, identity));
     if drill.publish_operator && platform.is_none() {
         let problem =
@@ -157,7 +156,7 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<St
         .into_iter()
         .filter_map(|it| Some(("etcd.leader", it.first()?.as_str())));
     let reset = drill.reset.iter().filter_map(|it| Some(("reset.run", it.run.first()?.as_str())));
-    let of_target = drill.target.programs().into_iter().flat_map(|it| it.executables());
+    let of_target = drill.upgrade_programs().into_iter().flat_map(|it| it.executables());
     let of_faults = drill.faults.iter().flat_map(ConfiguredFault::executables);
     for (key, program) in of_target
         .chain(collector)
@@ -173,7 +172,7 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<St
         );
         problems.extend(problem.map(|problem| format!("`{key}` needs {shown}, {problem}")));
     }
-    for source in drill.target.sources(&Snapshot::default()) {
+    for source in drill.target_sources(&Snapshot::default()) {
         match retry_for(RETRY_LIMIT, || discovery::resolve(api, &source.collection)).await {
             Err(ApiError::Malformed(problem)) => problems.push(problem),
             resolved => drop(resolved?),
@@ -191,7 +190,7 @@ async fn read_cluster(
     let (drill, platform) = (&context.drill, identity.platform());
     let optional = optional_reads(drill, platform);
     let unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT).await?;
-    access_review::note_narrow_roles(api, drill.target.sources(&Snapshot::default()), RETRY_LIMIT)
+    access_review::note_narrow_roles(api, drill.target_sources(&Snapshot::default()), RETRY_LIMIT)
         .await?;
     let sources = DrillSources { drill, platform, unread: &unread, round: None };
     let wanted = |known: &Snapshot| {
@@ -202,7 +201,7 @@ async fn read_cluster(
     let now = context.clock.now();
     let mut known = Snapshot::default();
     // A query that fails may quote a secret. A read that fails here is made again, and reported, below.
-    let with_secrets = drill.target.programs().map(|programs| programs.secret_sources());
+    let with_secrets = drill.upgrade_programs().map(|programs| programs.secret_sources());
     read::lists(api, with_secrets.unwrap_or_default(), Consistent, RETRY_LIMIT).await;
     known.rendered = render::ask(context, context.only_round.unwrap_or(1)).await;
     let mut snapshot = read::fill(known, api, wanted, Consistent, RETRY_LIMIT, now).await;
@@ -226,7 +225,7 @@ fn check_snapshot(
     if sources.iter().all(|it| is_ours(it) || snapshot.has_read(it)) {
         let inventory = drill::preflight::inventory_for(drill, snapshot, None);
         drill::preflight::of_cluster(drill, snapshot, &inventory, hop)
-    } else if drill.target.sources(snapshot).iter().all(|it| snapshot.has_read(it)) {
+    } else if drill.target_sources(snapshot).iter().all(|it| snapshot.has_read(it)) {
         drill::preflight::of_target(drill, snapshot, hop)
     } else {
         PreflightFindings::default()

@@ -15,7 +15,7 @@ use crate::cluster::discovery::{self, ServedKind};
 use crate::cluster::objects::{Collection, KEY_SECRET, OWN_NAMESPACE};
 use crate::cluster::{Api, ApiResult, read, retry_for};
 use crate::common::text::{join_first, truncate_to};
-use crate::journal::{Direction, Event, Verdict};
+use crate::journal::{Event, Verdict};
 use crate::supervisor::output;
 use crate::supervisor::session::Session;
 use crate::supervisor::write;
@@ -198,8 +198,9 @@ impl ObjectObserver {
         let (run, round) = session.read(|state| {
             (state.run().header.uid.clone(), state.run().current().cloned().unwrap_or_default())
         });
-        let leg =
-            round.leg().filter(|leg| leg.settled.is_some()).ok_or("the cluster did not settle")?;
+        if !round.has_settled() {
+            return Err("the cluster did not settle".to_owned());
+        }
         let held = self.before.lock().take();
         let saved = || serde_json::from_slice(&disk.read(FILE).ok()??).ok();
         let before =
@@ -211,7 +212,7 @@ impl ObjectObserver {
             return Err(format!("its key, in Secret {OWN_NAMESPACE}/{KEY_SECRET}, was lost"));
         }
         // With nothing upgraded, everything has to be as it was too.
-        let rolled_back = leg.request.direction == Direction::Rollback || round.plan.faults_alone;
+        let rolled_back = !round.upgrade_stands();
         let removed_by_upgrade = removed_objects(&round.plan);
         let differences =
             Comparison { before: &before, after: &after, rolled_back, removed_by_upgrade }

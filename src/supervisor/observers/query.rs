@@ -15,7 +15,7 @@ use crate::checks::{AlertFilter, QueryCheck, listed_result};
 use crate::cluster::{Api, ApiRequest, retry_for};
 use crate::common::text::sanitize;
 use crate::common::time::between;
-use crate::journal::{CheckId, Direction, Event, Verdict};
+use crate::journal::{CheckId, Event, Verdict};
 use crate::supervisor::context::RunContext;
 use crate::supervisor::session::Session;
 
@@ -267,8 +267,7 @@ impl QueryObserver {
         let kind = CheckId::Listed(check.id.to_owned());
         let round = session.read(|state| {
             let round = state.run().current().filter(|round| !round.failed(&kind))?;
-            let stands = round.leg().is_some_and(|leg| leg.request.direction == Direction::Upgrade);
-            Some((round.check_baselines.as_ref()?.at, stands && !round.plan.faults_alone))
+            Some((round.check_baselines.as_ref()?.at, round.upgrade_stands()))
         });
         let Some((began, upgrade_stands)) = round else { return Vec::new() };
         let judged = async {

@@ -36,7 +36,7 @@ fn names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
 }
 
 fn last_outcome(round: &Round) -> Option<ProgramOutcome> {
-    round.leg()?.program.as_ref().and_then(ProgramRun::outcome)
+    round.last_request_leg()?.program.as_ref().and_then(ProgramRun::outcome)
 }
 
 /// The revision that the round began from, and those that its calls of Helm have made.
@@ -219,8 +219,9 @@ impl ProgramRecords for HelmSettings {
 
     fn review(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
         let history = RoundHistory::of(self, &read.records, round)?;
-        let rolls_back =
-            round.leg().is_some_and(|leg| leg.request.direction == Direction::Rollback);
+        let rolls_back = round
+            .last_request_leg()
+            .is_some_and(|leg| leg.request.direction == Direction::Rollback);
         if rolls_back && last_outcome(round) == Some(ProgramOutcome::Succeeded) {
             history.review_rollback(read)
         } else {

@@ -133,11 +133,11 @@ pub fn has_failure(round: &Round) -> bool {
 
 /// The record of the rollback that is due, for a server that stores no field managers.
 pub fn of_due_rollback(round: &Round, now: Timestamp) -> Option<RequestAnnotation> {
-    let leg = round.leg()?;
+    let leg = round.last_request_leg()?;
     let details = RollbackDetails {
         cause: leg.rollback_due.as_ref()?.value,
         progress: round.progress.last().map(|progress| progress.value),
-        after_completion: leg.reached.is_some(),
+        after_completion: leg.reached().is_some(),
         failures: Vec::new(),
     };
     Some(RequestAnnotation {

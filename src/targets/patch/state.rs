@@ -43,7 +43,7 @@ pub(super) fn format_2_old_values(request: &RequestAnnotation) -> Option<&Value>
 /// The patched object's UID, and the names of its earlier field managers by a pointer into `fieldsV1`.
 pub fn format_2_owners(run: &Run) -> Option<(String, BTreeMap<String, Vec<String>>)> {
     let rounds = run.rounds.iter().filter(|round| patched_object(&round.plan).is_some());
-    rounds.flat_map(|round| &round.legs).rev().find_map(|leg| {
+    rounds.flat_map(|round| round.request_legs()).rev().find_map(|leg| {
         let owners = &leg.request.target_state.get::<Format2Request>().owners;
         (!owners.is_empty()).then(|| (leg.request.object_uid.clone(), owners.clone()))
     })

@@ -51,10 +51,10 @@ pub struct PatchTarget {
 
 /// The round's request that the object holds. After a restore of etcd, that may not be the latest.
 fn standing_request<'a>(object: &PatchedObject, round: &'a Round) -> Option<&'a RequestAnnotation> {
-    let latest = &round.leg()?.request;
+    let latest = &round.last_request_leg()?.request;
     match record::on(object).filter(|stored| stored.same_round(latest)) {
         Some(stored) => {
-            let mut requests = round.legs.iter().map(|leg| &leg.request);
+            let mut requests = round.request_legs().map(|leg| &leg.request);
             Some(requests.find(|request| request.step == stored.step).unwrap_or(latest))
         }
         None => Some(latest).filter(|latest| !latest.is_newer_than(&object.metadata)),
@@ -117,7 +117,8 @@ impl PatchTarget {
     ) -> Result<&'a RequestAnnotation, String> {
         let name = &self.change.object;
         let object = self.object(snapshot).ok_or_else(|| format!("{name} was deleted"))?;
-        if round.leg().is_some_and(|leg| leg.request.object_uid != object.metadata.uid) {
+        if round.last_request_leg().is_some_and(|leg| leg.request.object_uid != object.metadata.uid)
+        {
             return Err(format!("{name} was deleted and made anew"));
         }
         let gone = || format!("the record of this run's request is gone from {name}");
@@ -133,7 +134,7 @@ impl PatchTarget {
     ) -> Option<PatchState<'a>> {
         let kept = OldValues::last_seen(snapshot).filter(|kept| kept.belong_to(request));
         // Format 2 had them in the request.
-        let of_format_2 = || format_2_old_values(&round.legs.first()?.request);
+        let of_format_2 = || format_2_old_values(&round.request_legs().next()?.request);
         let old = kept.map(|kept| &kept.rollback).or_else(of_format_2)?;
         Some(PatchState { object: self.object(snapshot)?, merge: &self.change.merge, old })
     }
@@ -144,7 +145,7 @@ impl PatchTarget {
         snapshot: &Snapshot,
         round: &Round,
     ) -> Option<RequestAnnotation> {
-        let Some(leg) = round.leg() else {
+        let Some(leg) = round.last_request_leg() else {
             let upgrade = OldValues::last_seen(snapshot)?.upgrade();
             let state = self.with_old_values(snapshot, round, &upgrade)?;
             let same_object = state.object.metadata.uid == upgrade.object_uid;
@@ -332,7 +333,7 @@ impl Target for PatchTarget {
         if !at(&self.change.merge, &["spec", "strategy", "type"]).is_null() {
             status.pod_mixes.clear();
         }
-        let Some(latest) = round.leg().map(|leg| &leg.request) else { return status };
+        let Some(latest) = round.last_request_leg().map(|leg| &leg.request) else { return status };
         let request = match self.our_request(snapshot, round) {
             Ok(request) => request,
             Err(why) => return TargetStatus { request: RequestStatus::TakenOver(why), ..status },
@@ -367,7 +368,7 @@ impl Target for PatchTarget {
         round: &Round,
         request: RequestAnnotation,
     ) -> Option<Write> {
-        if round.leg().is_some() {
+        if round.last_request_leg().is_some() {
             let upgrade = self.our_request(snapshot, round).ok()?;
             let state = self.with_old_values(snapshot, round, upgrade)?;
             return Some(self.write(state.object, state.rollback(upgrade), &request));

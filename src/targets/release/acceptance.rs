@@ -65,7 +65,7 @@ pub fn change_in_history(version: &ClusterVersion, round: &Round) -> Option<Stri
 pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> RequestStatus {
     let asked = version.spec.desired_update.as_ref();
     let theirs = asked.map_or("nothing", |update| update.release.label());
-    let Some(leg) = round.leg() else {
+    let Some(leg) = round.last_request_leg() else {
         let earlier = stored_update(&plan_state(round).earlier);
         // Our clearing of the last round's request may land late.
         let is_at_rest = |update: Option<&DesiredUpdate>| {

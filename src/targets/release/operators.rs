@@ -100,7 +100,8 @@ pub fn of_round(
     target: &str,
     problems: &[HealthProblem],
 ) -> Vec<ComponentStatus> {
-    let going_back = round.leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
+    let going_back =
+        round.last_request_leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
     let no_inventory = Inventory::default();
     let known = round.plan.inventory.as_ref().unwrap_or(&no_inventory).of_kind(OPERATOR);
     let original = going_back.then_some(&plan_state(round).original_operands);
@@ -138,9 +139,9 @@ fn is_gone(snapshot: &Snapshot, name: &str) -> bool {
 /// The operators that have just disappeared during an upgrade, before reaching the new release.
 /// A release may drop an operator that the one before it had.
 pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
-    let upgrade = round.leg().filter(|it| it.request.direction == Direction::Upgrade);
+    let upgrade = round.last_request_leg().filter(|it| it.request.direction == Direction::Upgrade);
     let can_tell =
-        upgrade.is_some_and(|it| it.reached.is_none()) && snapshot.never_read().is_none();
+        upgrade.is_some_and(|it| it.reached().is_none()) && snapshot.never_read().is_none();
     let known =
         round.plan.inventory.iter().filter(|_| can_tell).flat_map(|it| it.of_kind(OPERATOR));
     let dropped = known.filter(|(name, had)| {

@@ -162,19 +162,20 @@ impl Target for ReleaseTarget {
             let request = RequestStatus::TakenOver("the ClusterVersion was deleted".to_owned());
             return TargetStatus { request, to, ..TargetStatus::default() };
         };
-        let upgrade = round.leg().filter(|leg| leg.request.direction == Direction::Upgrade);
+        let upgrade =
+            round.last_request_leg().filter(|leg| leg.request.direction == Direction::Upgrade);
         if let Some(stored) = upgrade.and_then(|leg| acceptance::as_stored(version, &leg.request)) {
             to.image.clone_from(&stored.image);
         }
         if version.status.desired.same_as(&to) {
             to.version.clone_from(&version.status.desired.version);
         }
-        let reached = round.leg().is_some_and(|leg| leg.reached.is_some());
+        let reached = round.last_request_leg().is_some_and(|leg| leg.reached().is_some());
         let problems = if reached { health::of_round(snapshot, round) } else { Vec::new() };
         let components = operators::of_round(snapshot, round, &to.version, &problems);
         let conditions = &version.status.conditions;
         let note = conditions.when("Failing", true).or(conditions.when("Progressing", true));
-        let request = round.leg().map(|leg| &leg.request);
+        let request = round.last_request_leg().map(|leg| &leg.request);
         let undone = request.filter(|it| acceptance::lacks_our_rollback(version, it)).cloned();
         let status = TargetStatus {
             request: acceptance::request_status(version, round, &to),
@@ -221,7 +222,9 @@ impl Target for ReleaseTarget {
             }
             Direction::Rollback => update(request.from.clone(), force_rollback),
             Direction::Withdrawal => {
-                state.earlier.clone_from(&request_state(&round.leg()?.request).earlier);
+                state
+                    .earlier
+                    .clone_from(&request_state(&round.last_request_leg()?.request).earlier);
                 json!(state.earlier)
             }
         };

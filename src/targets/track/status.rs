@@ -37,7 +37,8 @@ impl Tracker {
 
     /// The target adds what it knows of its own request.
     pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
-        let (Some(baseline), request) = (baseline(&round.plan), round.leg().map(|it| &it.request))
+        let (Some(baseline), request) =
+            (baseline(&round.plan), round.last_request_leg().map(|it| &it.request))
         else {
             return TargetStatus::default();
         };

@@ -43,7 +43,8 @@ pub fn unfinished(live: WorkloadWithPods, baseline: &WorkloadBaseline) -> Option
 
 impl<'a> TrackedWorkload<'a> {
     pub fn new(baseline: &'a WorkloadBaseline, snapshot: &'a Snapshot, round: &'a Round) -> Self {
-        let rolling_back = round.leg().is_some_and(|it| it.request.direction != Direction::Upgrade);
+        let rolling_back =
+            round.last_request_leg().is_some_and(|it| it.request.direction != Direction::Upgrade);
         let live = WorkloadWithPods::find(snapshot, &baseline.id);
         Self { baseline, snapshot, round, live, rolling_back }
     }
@@ -196,8 +197,9 @@ impl<'a> TrackedWorkload<'a> {
             (None, None) => None,
         };
         let changes = self.baseline.change != WorkloadChange::Unchanged;
-        let has_begun =
-            changes && self.round.leg().is_some() && self.spec_is_original() == self.rolling_back;
+        let has_begun = changes
+            && self.round.last_request_leg().is_some()
+            && self.spec_is_original() == self.rolling_back;
         ComponentStatus {
             name: self.baseline.id.to_string(),
             counted: true,

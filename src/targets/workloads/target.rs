@@ -122,7 +122,7 @@ fn request_status<'a>(
     round: &Round,
     change: Option<&str>,
 ) -> RequestStatus {
-    if round.leg().is_none() {
+    if round.last_request_leg().is_none() {
         RequestStatus::Pending
     } else if rollouts.clone().all(|it| !it.has_request) {
         let why = "the record of this run's request is gone from the workloads, so the run is no longer in charge";
@@ -228,19 +228,20 @@ impl Target for WorkloadsTarget {
         round: &Round,
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
-        let summaries = self.summaries(snapshot, &round.plan, round.leg().map(|leg| &leg.request));
+        let summaries =
+            self.summaries(snapshot, &round.plan, round.last_request_leg().map(|leg| &leg.request));
         let requests = summaries.each.iter().filter_map(|it| it.annotation.as_ref());
         requests.filter(|it| is_wanted(it)).min_by_key(|it| it.step).cloned()
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
-        let leg = round.leg().map(|leg| &leg.request);
+        let leg = round.last_request_leg().map(|leg| &leg.request);
         let summaries = self.summaries(snapshot, &round.plan, leg);
         let staged = self.own(&summaries);
         let rollouts = || staged.iter().map(|(_, it)| *it);
         let mut interference =
             Vec::from_iter(summaries.each.iter().filter_map(|it| it.interference.clone()));
-        let is_last = round.leg().is_some_and(|leg| round.is_last_leg(leg));
+        let is_last = round.last_request_leg().is_some_and(|leg| round.is_last_leg(leg));
         let stays_upgraded = is_last && settings.on_failure() != OnFailure::Rollback;
         if stays_upgraded && !interference.is_empty() {
             interference.extend(rollouts().filter_map(|it| it.original_images_note.clone()));

@@ -1,0 +1,118 @@
+//! What moves a round from leg to leg, and a leg from state to state.
+
+use jiff::Timestamp;
+
+use super::annotation::{LegNumber, RequestAnnotation, RollbackCause};
+use super::history::Timestamped;
+use super::leg::{Leg, PoolProgress, RequestLeg, RequestState, TimedLeg, TimedState};
+use super::plan::Release;
+use super::program::{ProgramEnd, ProgramOutcome};
+use super::round::Round;
+use super::settle_period::SettlePeriod;
+
+impl Round {
+    fn request_state_mut(&mut self) -> Option<&mut RequestState> {
+        Some(&mut self.legs.last_mut()?.as_request_mut()?.state)
+    }
+
+    /// An upgrade's program may end after the next leg has begun, so its entries name their leg.
+    pub(super) fn request_leg_mut(&mut self, number: LegNumber) -> Option<&mut RequestLeg> {
+        self.legs.iter_mut().filter_map(Leg::as_request_mut).find(|leg| leg.request.step == number)
+    }
+
+    pub(super) fn settle_period_mut(&mut self) -> Option<&mut SettlePeriod> {
+        self.legs.last_mut()?.settle_period_mut()
+    }
+
+    pub(super) fn begin_request_leg(&mut self, request: &RequestAnnotation) {
+        for check in request.rollback.iter().flat_map(|details| &details.failures) {
+            if !self.failed(&check.kind) {
+                self.add_check(request.requested_at, check);
+            }
+        }
+        let cause = request.rollback.as_ref().map(|details| details.cause);
+        self.faults_over |=
+            request.step > LegNumber::UPGRADE && cause != Some(RollbackCause::Planned);
+        self.halted = None;
+        self.checks_ended = false;
+        self.plan.to = request.to.clone();
+        self.serving_pods.clear();
+        if let Some(inventory) = self.plan.inventory.as_mut().filter(|_| cause.is_some()) {
+            inventory.require_dropped_components();
+        }
+        let leg = RequestLeg { request: request.clone(), ..RequestLeg::default() };
+        self.legs.push(Leg::Request(Box::new(leg)));
+    }
+
+    pub(super) fn set_refusal(&mut self, at: Timestamp, words: Option<&String>) {
+        if let Some(RequestState::Sent { refusal }) = self.request_state_mut() {
+            let since = refusal.as_ref().map_or(at, |earlier| earlier.at);
+            *refusal = words.map(|words| Timestamped { at: since, value: words.clone() });
+        }
+    }
+
+    pub(super) fn accept_request(&mut self, at: Timestamp, to: &Release) {
+        if let Some(state @ RequestState::Sent { .. }) = self.request_state_mut() {
+            *state = RequestState::InProgress { accepted: at };
+            self.plan.to = to.clone();
+        }
+    }
+
+    pub(super) fn reach_target(&mut self, at: Timestamp) {
+        if let Some(state) = self.request_state_mut()
+            && let RequestState::InProgress { accepted } = *state
+        {
+            *state = RequestState::UpdatingPools { accepted, reached: at, pools: None };
+            self.faults_over |= self.last_request_leg().is_some_and(|leg| self.is_last_leg(leg));
+        }
+    }
+
+    pub(super) fn count_pool_nodes(&mut self, at: Timestamp, left: u32) {
+        if let Some(RequestState::UpdatingPools { pools, .. }) = self.request_state_mut() {
+            *pools = Some(PoolProgress::with_count(*pools, left, at));
+        }
+    }
+
+    pub(super) fn finish_pools(&mut self, at: Timestamp) {
+        if let Some(state) = self.request_state_mut()
+            && let RequestState::UpdatingPools { accepted, reached, .. } = *state
+        {
+            *state = RequestState::RolledOut { accepted, reached, settle: SettlePeriod::new(at) };
+        }
+    }
+
+    pub(super) fn set_rollback_due(&mut self, at: Timestamp, cause: RollbackCause) {
+        if let Some(Leg::Request(leg)) = self.legs.last_mut() {
+            leg.rollback_due = Some(Timestamped { at, value: cause });
+            self.halted = None;
+            self.faults_over |= cause != RollbackCause::Planned;
+        }
+    }
+
+    pub(super) fn end_program(
+        &mut self,
+        at: Timestamp,
+        leg: LegNumber,
+        attempt: u32,
+        end: &ProgramEnd,
+    ) {
+        let Some(leg) = self.request_leg_mut(leg) else { return };
+        if end.outcome == ProgramOutcome::Failed {
+            leg.program_failure = Some(Timestamped { at, value: end.detail.clone() });
+        }
+        if let Some(program) = leg.program.as_mut().filter(|program| program.attempt == attempt) {
+            program.end = Some(Timestamped { at, value: end.clone() });
+        }
+    }
+
+    pub(super) fn begin_faults_alone(&mut self, at: Timestamp) {
+        self.legs.push(Leg::FaultsAlone(TimedLeg { began: at, state: TimedState::Running }));
+    }
+
+    pub(super) fn end_faults_alone(&mut self, at: Timestamp) {
+        if let Some(Leg::FaultsAlone(leg)) = self.legs.last_mut() {
+            leg.state = TimedState::Over(SettlePeriod::new(at));
+            self.faults_over = true;
+        }
+    }
+}

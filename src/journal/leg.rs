@@ -1,0 +1,187 @@
+//! The legs of a round, and the states that each goes through.
+
+use jiff::Timestamp;
+
+use super::annotation::{RequestAnnotation, RollbackCause};
+use super::history::Timestamped;
+use super::program::ProgramRun;
+use super::settle_period::SettlePeriod;
+
+/// A leg that a round's plan calls for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PlannedLeg {
+    Upgrade,
+    Rollback,
+    /// The upgrade again, to its end, once the rollback has settled.
+    Retry,
+    FaultsAlone,
+}
+
+#[derive(Debug, Clone)]
+pub enum Leg {
+    /// An upgrade, a rollback, a retry, or the withdrawal of an upgrade that was refused.
+    Request(Box<RequestLeg>),
+    FaultsAlone(TimedLeg),
+}
+
+impl Leg {
+    pub fn as_request(&self) -> Option<&RequestLeg> {
+        match self {
+            Self::Request(leg) => Some(leg),
+            Self::FaultsAlone(_) => None,
+        }
+    }
+
+    pub(super) fn as_request_mut(&mut self) -> Option<&mut RequestLeg> {
+        match self {
+            Self::Request(leg) => Some(leg),
+            Self::FaultsAlone(_) => None,
+        }
+    }
+
+    /// From this time on, faults may start.
+    pub fn under_way_since(&self) -> Option<Timestamp> {
+        match self {
+            Self::Request(leg) => leg.accepted(),
+            Self::FaultsAlone(leg) => Some(leg.began),
+        }
+    }
+
+    /// When it reached its target, or its time was up.
+    pub fn completed(&self) -> Option<Timestamp> {
+        match self {
+            Self::Request(leg) => leg.reached(),
+            Self::FaultsAlone(_) => self.settle_period().map(|period| period.began),
+        }
+    }
+
+    pub fn settle_period(&self) -> Option<&SettlePeriod> {
+        match self {
+            Self::Request(leg) => leg.settle_period(),
+            Self::FaultsAlone(TimedLeg { state: TimedState::Over(period), .. }) => Some(period),
+            Self::FaultsAlone(_) => None,
+        }
+    }
+
+    pub(super) fn settle_period_mut(&mut self) -> Option<&mut SettlePeriod> {
+        match self {
+            Self::Request(leg) => match &mut leg.state {
+                RequestState::RolledOut { settle, .. } => Some(settle),
+                _ => None,
+            },
+            Self::FaultsAlone(TimedLeg { state: TimedState::Over(period), .. }) => Some(period),
+            Self::FaultsAlone(_) => None,
+        }
+    }
+}
+
+/// A leg that asks nothing of the cluster, and lasts for a time.
+#[derive(Debug, Clone)]
+pub struct TimedLeg {
+    pub began: Timestamp,
+    pub state: TimedState,
+}
+
+#[derive(Debug, Clone)]
+pub enum TimedState {
+    Running,
+    Over(SettlePeriod),
+}
+
+/// One request, and how far the cluster got with it.
+#[derive(Debug, Clone, Default)]
+pub struct RequestLeg {
+    pub request: RequestAnnotation,
+    pub state: RequestState,
+    /// A rollback can fall due in any state.
+    pub rollback_due: Option<Timestamped<RollbackCause>>,
+    /// For a target that runs programs.
+    pub program: Option<ProgramRun>,
+    /// How the latest attempt that failed by itself ended.
+    pub program_failure: Option<Timestamped<String>>,
+}
+
+#[derive(Debug, Clone)]
+pub enum RequestState {
+    /// `refusal` says why the cluster objects, and since when.
+    Sent {
+        refusal: Option<Timestamped<String>>,
+    },
+    InProgress {
+        accepted: Timestamp,
+    },
+    /// The target is reached, and the node pools may still have nodes to update.
+    UpdatingPools {
+        accepted: Timestamp,
+        reached: Timestamp,
+        pools: Option<PoolProgress>,
+    },
+    RolledOut {
+        accepted: Timestamp,
+        reached: Timestamp,
+        settle: SettlePeriod,
+    },
+}
+
+impl Default for RequestState {
+    fn default() -> Self {
+        Self::Sent { refusal: None }
+    }
+}
+
+impl RequestLeg {
+    pub fn accepted(&self) -> Option<Timestamp> {
+        match self.state {
+            RequestState::Sent { .. } => None,
+            RequestState::InProgress { accepted }
+            | RequestState::UpdatingPools { accepted, .. }
+            | RequestState::RolledOut { accepted, .. } => Some(accepted),
+        }
+    }
+
+    pub fn reached(&self) -> Option<Timestamp> {
+        match self.state {
+            RequestState::Sent { .. } | RequestState::InProgress { .. } => None,
+            RequestState::UpdatingPools { reached, .. }
+            | RequestState::RolledOut { reached, .. } => Some(reached),
+        }
+    }
+
+    pub fn settle_period(&self) -> Option<&SettlePeriod> {
+        match &self.state {
+            RequestState::RolledOut { settle, .. } => Some(settle),
+            _ => None,
+        }
+    }
+
+    pub fn pools_done(&self) -> Option<Timestamp> {
+        self.settle_period().map(|period| period.began)
+    }
+
+    pub fn settled(&self) -> Option<Timestamp> {
+        self.settle_period()?.settled()
+    }
+}
+
+/// Counts of the nodes that the pools have yet to update.
+#[derive(Debug, Clone, Copy)]
+pub struct PoolProgress {
+    pub left: u32,
+    most: u32,
+    /// The lowest count since `most` was set. A count that goes up and down is not progress.
+    fewest: u32,
+    /// When `fewest` last fell.
+    pub moved: Timestamp,
+}
+
+impl PoolProgress {
+    pub(super) fn with_count(before: Option<Self>, left: u32, at: Timestamp) -> Self {
+        let first = Self { left, most: left, fewest: left, moved: at };
+        match before {
+            Some(before) if left > before.most => Self { moved: before.moved, ..first },
+            Some(before) if left >= before.fewest => Self { left, ..before },
+            Some(before) => Self { most: before.most, ..first },
+            None => first,
+        }
+    }
+}
