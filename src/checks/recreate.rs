@@ -17,7 +17,9 @@ impl Check for Recreate {
             let name = format!("[upheaval] Old and new pods of {workload} never run together");
             CheckResult::new(CheckId::Recreate(workload.clone()), &name, result, message)
         };
-        inputs.round.pod_mixes.iter().filter(|_| inputs.round.got_under_way()).map(check).collect()
+        let workloads = inputs.round.pod_mixes.iter();
+        let kept = workloads.filter(|(_, mixes)| !mixes.iter().any(|mix| mix.value.other_strategy));
+        kept.filter(|_| inputs.round.got_under_way()).map(check).collect()
     }
 }
 

@@ -19,12 +19,31 @@ const POD_START_TIMEOUT: Duration = Duration::from_secs(600);
 /// A Deployment, StatefulSet or DaemonSet, with its pods.
 #[derive(Clone, Copy)]
 pub struct WorkloadWithPods<'a> {
-    snapshot: &'a Snapshot,
+    pub snapshot: &'a Snapshot,
     pub id: &'a WorkloadId,
     pub controller: &'a WorkloadObject,
 }
 
-/// Those that are read and exist.
+/// What a workload's rollout is still waiting for.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RolloutLag {
+    #[error("its controller has not seen the latest change")]
+    ChangeUnseen,
+    #[error("{updated} of {desired} pods are updated")]
+    TooFewUpdated { updated: u32, desired: u32 },
+    #[error("{0} old pods remain")]
+    OldPodsRemain(u32),
+    #[error("{available} of {desired} pods are available")]
+    TooFewAvailable { available: u32, desired: u32 },
+    #[error("revision {0} is not current yet")]
+    RevisionNotCurrent(String),
+}
+
+pub fn count_pods<'a>(groups: impl Iterator<Item = PodGroup<'a>>) -> u32 {
+    groups.map(PodGroup::count).fold(0, u32::saturating_add)
+}
+
+/// The workloads that have been read and exist.
 pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = WorkloadWithPods<'_>> {
     snapshot.workloads().map(|(id, controller)| WorkloadWithPods { snapshot, id, controller })
 }
@@ -53,10 +72,11 @@ impl<'a> WorkloadWithPods<'a> {
     }
 
     pub fn desired(self) -> u32 {
-        match self.id.kind {
-            WorkloadKind::DaemonSet => self.controller.status.desired_number_scheduled,
-            _ => self.controller.spec.replicas.unwrap_or(1),
-        }
+        self.controller.desired_pods(self.id.kind)
+    }
+
+    pub fn pod_source(self) -> Source {
+        Source::workload_pods(self.id, &self.controller.spec.selector)
     }
 
     /// Its own pods that are neither Succeeded nor Failed. Its selector may match others.
@@ -68,26 +88,23 @@ impl<'a> WorkloadWithPods<'a> {
         })
     }
 
-    fn staying(self, ready: bool) -> impl Iterator<Item = PodGroup<'a>> {
+    /// The revision hash of the largest group of its pods.
+    pub fn commonest_revision(self) -> Option<String> {
+        Some(self.running_pods().max_by_key(|group| group.count())?.pod.summary.revision.clone())
+    }
+
+    /// Its pods that are not terminating, and are ready or not.
+    fn staying_pods(self, ready: bool) -> impl Iterator<Item = PodGroup<'a>> {
         self.running_pods()
             .filter(move |it| !it.pod.summary.terminating && it.pod.summary.ready == ready)
     }
 
-    fn count(self, ready: bool) -> u32 {
-        self.staying(ready).map(PodGroup::count).fold(0, u32::saturating_add)
+    pub fn count_ready(self) -> u32 {
+        count_pods(self.staying_pods(true))
     }
 
     fn oldest_unready(self) -> Option<&'a Pod> {
-        self.staying(false).flat_map(PodGroup::pods).min_by_key(|pod| pod.first_seen)
-    }
-
-    /// Whether its controller gives every pod a new template without anyone's help.
-    pub fn rolls_out(self) -> bool {
-        self.controller.spec.strategy.rolls_out()
-    }
-
-    pub fn status_is_current(self) -> bool {
-        self.controller.status.observed_generation >= self.controller.metadata.generation
+        self.staying_pods(false).flat_map(PodGroup::pods).min_by_key(|pod| pod.first_seen)
     }
 
     pub fn available_by_status(self) -> u32 {
@@ -102,7 +119,7 @@ impl<'a> WorkloadWithPods<'a> {
     /// How many pods may be away while its controller still calls it available.
     fn may_be_unavailable(self) -> u32 {
         let strategy = &self.controller.spec.strategy;
-        if self.id.kind != WorkloadKind::Deployment || strategy.kind == "Recreate" {
+        if self.id.kind != WorkloadKind::Deployment || strategy.recreates() {
             return 0;
         }
         let limit = &strategy.rolling_update.max_unavailable;
@@ -114,7 +131,8 @@ impl<'a> WorkloadWithPods<'a> {
     /// The count of pods that it has shown that it can keep ready, given the `earlier` one. A scale-down
     /// lowers it at once, and a scale-up raises it pod by pod.
     pub fn serving(self, earlier: Option<u32>) -> Option<u32> {
-        let (ready, desired) = (self.count(true), self.desired());
+        let ready = self.count_ready();
+        let desired = self.desired();
         match earlier {
             None => (ready >= desired).then_some(desired),
             Some(earlier) => Some(earlier.max(ready).min(desired)),
@@ -123,11 +141,12 @@ impl<'a> WorkloadWithPods<'a> {
 
     /// Why it is not well. Beyond `serving`, a pod that is still starting is no problem.
     pub fn problem(self, serving: Option<u32>) -> Option<String> {
-        let (ready, desired) = (self.count(true), self.desired());
+        let ready = self.count_ready();
+        let desired = self.desired();
         let needed = serving.map_or(desired, |serving| {
             serving.min(desired).saturating_sub(self.may_be_unavailable()).max(1)
         });
-        let broken = self.staying(false).map(|group| group.pod).find(|pod| {
+        let broken = self.staying_pods(false).map(|group| group.pod).find(|pod| {
             // Unschedulable is not broken: a node may still be added.
             pod.summary.was_ready
                 || pod.summary.stuck_reason.as_ref().is_some_and(|it| it != "Unschedulable")
@@ -152,22 +171,60 @@ impl<'a> WorkloadWithPods<'a> {
         }
     }
 
+    fn unseen_change(self) -> Option<RolloutLag> {
+        (!self.controller.status_is_current()).then_some(RolloutLag::ChangeUnseen)
+    }
+
+    fn too_few_updated(self, needed: u32) -> Option<RolloutLag> {
+        let updated = self.controller.status.updated_replicas;
+        (updated < needed).then(|| RolloutLag::TooFewUpdated { updated, desired: self.desired() })
+    }
+
+    fn too_few_available(self, available: u32, needed: u32) -> Option<RolloutLag> {
+        (available < needed)
+            .then(|| RolloutLag::TooFewAvailable { available, desired: self.desired() })
+    }
+
+    /// What the rollout waits for, by the status alone. `gets_new_pods` says that someone replaces
+    /// every pod, even if the strategy does not.
+    pub fn lag_by_status(self, gets_new_pods: bool) -> Option<RolloutLag> {
+        let status = &self.controller.status;
+        let rolls_out = self.controller.spec.strategy.rolls_out();
+        let to_update = if gets_new_pods || rolls_out { self.desired() } else { 0 };
+        // Only a Deployment is done when its surplus pods are gone or available, as kubectl has it.
+        let existing = if self.id.kind == WorkloadKind::Deployment { status.replicas } else { 0 };
+        let old = existing.saturating_sub(status.updated_replicas);
+        // `currentRevision` stays behind where an operator replaces a StatefulSet's pods itself.
+        let is_behind = rolls_out && status.current_revision != status.update_revision;
+        self.unseen_change()
+            .or(self.too_few_updated(to_update))
+            .or((old > 0).then_some(RolloutLag::OldPodsRemain(old)))
+            .or(self.too_few_available(self.available_by_status(), self.desired().max(existing)))
+            .or(is_behind.then(|| RolloutLag::RevisionNotCurrent(status.update_revision.clone())))
+    }
+
+    /// What the rollout waits for, by the status and by the pods themselves.
+    pub fn rollout_lag(self, gets_new_pods: bool) -> Option<RolloutLag> {
+        let by_pods = || self.too_few_available(self.count_ready(), self.desired());
+        self.lag_by_status(gets_new_pods).or_else(by_pods)
+    }
+
     /// What must still turn out well before a healthy period that ran until `end` can be believed.
     pub fn unconfirmed(self, end: Timestamp) -> Option<String> {
-        let (ready, desired, status) = (self.count(true), self.desired(), &self.controller.status);
-        let present = ready.saturating_add(self.count(false));
+        let desired = self.desired();
+        let present = self.count_ready().saturating_add(count_pods(self.staying_pods(false)));
         let why = if let Some(pod) = self.oldest_unready().filter(|pod| pod.first_seen <= end) {
             format!("pod {} is not ready", pod.metadata.name)
         } else if present < desired {
             format!("only {present} of {desired} pods exist")
-        } else if !self.status_is_current() {
-            "its controller has not seen the latest change".to_owned()
-        } else if self.rolls_out() && status.updated_replicas < status.replicas.min(desired) {
-            format!("{} of {desired} pods are updated", status.updated_replicas)
-        } else if self.available_by_status() < ready.min(desired) {
-            format!("{} of {desired} pods are available", self.available_by_status())
         } else {
-            return None;
+            // Pods that a scale-up has added since `end` are not waited for.
+            let WorkloadObject { spec, status, .. } = self.controller;
+            let to_update =
+                if spec.strategy.rolls_out() { status.replicas.min(desired) } else { 0 };
+            let ready = self.count_ready().min(desired);
+            let lag = self.unseen_change().or(self.too_few_updated(to_update));
+            lag.or(self.too_few_available(self.available_by_status(), ready))?.to_string()
         };
         Some(format!("{}: {why}", self.id))
     }

@@ -211,7 +211,8 @@ impl<'a> CheckpointFilter<'a> {
             }
             Event::PodMix { workload, mix } => {
                 self.pod_mixes += 1;
-                mix.original && mix.updated && newest("overlap", workload)
+                mix.other_strategy
+                    || mix.original && mix.updated && newest("overlap", workload)
                     || self.pod_mixes <= POD_MIXES_IN_CHECKPOINT
             }
             Event::ProgramStarted { leg, .. } => self.programs.insert((entry.round, *leg, None)),

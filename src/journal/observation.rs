@@ -78,12 +78,15 @@ pub struct NodeState {
 }
 
 /// Which pods of a `Recreate` Deployment run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OldAndNewPods {
     pub original: bool,
     pub updated: bool,
     pub any_ready: bool,
+    /// The Deployment has had another strategy in this round, so its pods are no longer followed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub other_strategy: bool,
 }
 
 /// The likely cause of an outage.

@@ -370,6 +370,7 @@ fn node_change(before: Option<&NodeState>, now: &NodeState) -> String {
 
 fn pod_mix(workload: &str, mix: OldAndNewPods) -> Line {
     match (mix.original, mix.updated) {
+        _ if mix.other_strategy => debug(format!("{workload} no longer has the strategy Recreate")),
         (true, true) => warn(format!("{workload} runs old and new pods together")),
         (true, false) => debug(format!("{workload} runs only old pods")),
         (false, true) => debug(format!("{workload} runs only new pods")),

@@ -11,8 +11,8 @@ use super::session::Session;
 use crate::cluster::snapshot::Snapshot;
 use crate::drill::Drill;
 use crate::journal::deadline::API_OUTAGE_GRACE;
+use crate::targets::Target;
 use crate::targets::track::{Question, Queue, Tracker, has_hashes};
-use crate::targets::tracker_of;
 
 /// How long answers are gathered before the drill hears of them. No answer depends on this.
 const BATCH_TIME: Duration = Duration::from_millis(20);
@@ -41,7 +41,7 @@ async fn answer_some(mut questions: Questions) -> Questions {
 
 /// For the preflight, which has no rollback to delay.
 pub async fn answer_all(drill: &Drill, snapshot: &Snapshot) {
-    let Some(tracker) = drill.target.as_deref().and_then(tracker_of) else { return };
+    let Some(tracker) = drill.target.as_deref().and_then(Target::tracker) else { return };
     for queue in Queue::ALL {
         let mut questions = tracker.open_questions(snapshot, queue).into_iter();
         // One expression that is over its budget refuses the drill, and hundreds would take minutes.
@@ -81,7 +81,7 @@ pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
         .drill()
         .target
         .as_deref()
-        .and_then(tracker_of)
+        .and_then(Target::tracker)
         .filter(|tracker| tracker.has_expressions());
     let Some(tracker) = tracker else { return };
     for queue in Queue::ALL {

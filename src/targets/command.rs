@@ -7,26 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use super::programs::{UpgradePrograms, program_status};
 use super::status::TargetStatus;
-use super::target::{Target, TargetKind, read_target};
-use super::track::{self, Tracker};
+use super::target::{Target, TargetKind};
+use super::track::{Tracker, tracked_kind};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{
     AnyDuration, As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, Timeout, invalid,
-    program_name, schema_of,
+    program_name,
 };
 use crate::journal::{Direction, Release, Round, RoundPlan};
 
-pub static KIND: TargetKind = TargetKind {
-    key: "command",
-    read: read_target::<CommandTarget>,
-    schema: schema_of::<CommandTarget>,
-    check_names: track::CHECK_NAMES,
-    upgrades_platform: false,
-    event_subject: None,
-    annotated_anywhere: &[],
-};
+pub static KIND: TargetKind = tracked_kind::<CommandTarget>("command");
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct CommandTarget {
@@ -148,7 +140,7 @@ impl Target for CommandTarget {
         Some(&self.command)
     }
 
-    fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
-        self.track.changing_masters(snapshot, plan)
+    fn tracker(&self) -> Option<&Tracker> {
+        Some(&self.track)
     }
 }

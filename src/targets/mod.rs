@@ -2,15 +2,16 @@
 
 pub mod command;
 pub mod helm;
+mod obstacles;
 pub mod patch;
 mod programs;
 pub mod release;
+mod rollout;
 mod status;
 mod target;
 pub mod track;
 pub mod workloads;
 
-use std::any::Any;
 use std::collections::BTreeSet;
 
 pub use self::programs::*;
@@ -20,15 +21,6 @@ use crate::journal::RoundPlan;
 
 pub static TARGETS: &[&TargetKind] =
     &[&release::KIND, &workloads::KIND, &helm::KIND, &patch::KIND, &command::KIND];
-
-/// The target's `track`, if it has that key.
-pub fn tracker_of(target: &dyn Target) -> Option<&track::Tracker> {
-    let target: &dyn Any = target;
-    let of_helm = target.downcast_ref::<helm::HelmTarget>().map(|helm| &helm.track);
-    let of_patch = target.downcast_ref::<patch::PatchTarget>().map(|patch| &patch.track);
-    let of_command = target.downcast_ref::<command::CommandTarget>().map(|command| &command.track);
-    of_helm.or(of_patch).or(of_command)
-}
 
 /// The IDs of the workloads that the round's upgrade changes, whichever its target is.
 pub fn changed_workloads(plan: &RoundPlan) -> BTreeSet<String> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::programs::UpgradePrograms;
 use super::status::TargetStatus;
-use super::track::changed_workloads;
+use super::track::{Tracker, changed_workloads};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadObject};
@@ -139,9 +139,14 @@ pub trait Target: KindSettings {
         None
     }
 
+    /// For a target that has the key `track`.
+    fn tracker(&self) -> Option<&Tracker> {
+        None
+    }
+
     /// The masters that the upgrade is changing now, which the guard counts as down.
-    fn changing_masters(&self, _snapshot: &Snapshot, _plan: &RoundPlan) -> Vec<String> {
-        Vec::new()
+    fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
+        self.tracker().map(|tracker| tracker.changing_masters(snapshot, plan)).unwrap_or_default()
     }
 }
 

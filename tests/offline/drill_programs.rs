@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use sim_controls::Direction::{self, Rollback, Upgrade};
 use tokio::time::sleep;
-use upheaval::journal::{Phase, Run, Verdict};
+use upheaval::journal::{CheckId, Phase, Run, Verdict};
 use upheaval::sim::setup::{Setup, WorkloadSeed};
 use upheaval::targets::helm::first_revision;
 
+use crate::api_checks::{MERGE, call};
 use crate::harness::{Bench, Memory};
 
 const COMMAND: &str = "upgrade:\n  command: {run: [up], undo: [down]}\n  track: [{kind: Deployment, namespace: default}]\n";
@@ -155,4 +157,35 @@ async fn the_guard_counts_a_master_whose_tracked_object_is_in_mid_change_as_down
     let run = process.run().await;
     assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
     assert_eq!(run.rounds[0].holds[0].message, "master master-1 is being updated by the upgrade");
+}
+
+#[tokio::test(start_paused = true)]
+async fn recreate_is_judged_only_if_the_strategy_holds_in_both_directions() {
+    for (before, during, is_judged) in [
+        ("Recreate", "Recreate", true),
+        ("Recreate", "RollingUpdate", false),
+        ("RollingUpdate", "Recreate", false),
+    ] {
+        let body = format!("{COMMAND}  settle: 5s\nrollback: {{at: 100%}}");
+        let bench = Bench::with(&body, |setup| {
+            setup.workloads.truncate(1);
+            setup.workloads[0].name = "app".into();
+            setup.workloads[0].strategy = before.into();
+        })
+        .await;
+        let set_strategy = async |strategy: &str| {
+            let path = "/apis/apps/v1/namespaces/default/deployments/app";
+            let patch = json!({"spec": {"strategy": {"type": strategy}}});
+            assert_eq!(call(&bench.sim.admin(), MERGE, path, patch).await.0, 200);
+        };
+        let process = bench.start(&Memory::default());
+        process.until(|run| run.phase() == Phase::Upgrading).await;
+        set_strategy(during).await;
+        process.until(|run| run.phase() == Phase::RollingBack).await;
+        set_strategy(before).await;
+        let run = process.run().await;
+        assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+        let check = run.rounds[0].check(&CheckId::Recreate("Deployment/default/app".into()));
+        assert_eq!(check.is_some(), is_judged, "from {before} to {during}");
+    }
 }

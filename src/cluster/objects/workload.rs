@@ -149,6 +149,20 @@ impl From<WorkloadJson> for WorkloadObject {
     }
 }
 
+impl WorkloadObject {
+    pub fn desired_pods(&self, kind: WorkloadKind) -> u32 {
+        match kind {
+            WorkloadKind::DaemonSet => self.status.desired_number_scheduled,
+            _ => self.spec.replicas.unwrap_or(1),
+        }
+    }
+
+    /// Whether its controller has seen the latest change.
+    pub fn status_is_current(&self) -> bool {
+        self.status.observed_generation >= self.metadata.generation
+    }
+}
+
 typed_objects!(WorkloadObject, FailedCreateEvent);
 
 #[derive(
@@ -171,6 +185,11 @@ impl WorkloadKind {
 }
 
 impl UpdateStrategy {
+    pub fn recreates(&self) -> bool {
+        self.kind == "Recreate"
+    }
+
+    /// Whether the controller gives every pod a new template without anyone's help.
     pub fn rolls_out(&self) -> bool {
         self.kind != "OnDelete" && self.rolling_update.partition == 0
     }

@@ -63,8 +63,7 @@ impl<'a> LiveComponent<'a> {
         match self.workload {
             _ if self.is_being_deleted() => 0,
             None => self.pods.count,
-            Some((WorkloadKind::DaemonSet, set)) => set.status.desired_number_scheduled,
-            Some((_, workload)) => workload.spec.replicas.unwrap_or(1),
+            Some((kind, workload)) => workload.desired_pods(kind),
         }
     }
 
@@ -204,9 +203,7 @@ impl<'a> LiveComponent<'a> {
         let excused = had.map_or(0, SystemComponent::excused_pods);
         let waiting = self.unready().find(|pod| pod.first_seen <= end);
         let is_short = self.shortfall(end) > excused;
-        let is_behind = self.workload.is_some_and(|(_, workload)| {
-            workload.status.observed_generation < workload.metadata.generation
-        });
+        let is_behind = self.workload.is_some_and(|(_, workload)| !workload.status_is_current());
         match waiting {
             Some(pod) if is_short || excused == 0 => {
                 Some(format!("has the pod {}, which is not ready", pod.metadata.name))

@@ -8,22 +8,14 @@ use super::state::{HelmPlan, first_revision, last_own_revision};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
-use crate::config::{DrillSettings, Field, KeyError, schema_of};
+use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Release, Round, RoundPlan};
 use crate::targets::programs::{UpgradePrograms, program_status};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{Target, TargetKind, read_target};
-use crate::targets::track::{self, Tracker, permission_to_delete_pods};
+use crate::targets::target::{Target, TargetKind};
+use crate::targets::track::{Tracker, permission_to_delete_pods, tracked_kind};
 
-pub static KIND: TargetKind = TargetKind {
-    key: "helm",
-    read: read_target::<HelmTarget>,
-    schema: schema_of::<HelmTarget>,
-    check_names: track::CHECK_NAMES,
-    upgrades_platform: false,
-    event_subject: None,
-    annotated_anywhere: &[],
-};
+pub static KIND: TargetKind = tracked_kind::<HelmTarget>("helm");
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct HelmTarget {
@@ -119,7 +111,7 @@ impl Target for HelmTarget {
         Some(&self.helm)
     }
 
-    fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
-        self.track.changing_masters(snapshot, plan)
+    fn tracker(&self) -> Option<&Tracker> {
+        Some(&self.track)
     }
 }

@@ -16,25 +16,17 @@ use crate::cluster::objects::{Collection, Metadata, ObjectReference, Permission,
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::redact::Redacted;
 use crate::common::text::join_first;
-use crate::config::{DrillSettings, Field, KeyError, schema_of};
+use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{Target, TargetKind, WrittenObject, read_target};
-use crate::targets::track::{self, Tracker};
+use crate::targets::target::{Target, TargetKind, WrittenObject};
+use crate::targets::track::{Tracker, tracked_kind};
 use crate::targets::workloads::{annotation_copies, permission_on_copies};
 
 /// The patch and what it replaces go into a Secret, which holds 1 MiB.
 const MAX_VALUES_BYTES: usize = 768 << 10;
 
-pub static KIND: TargetKind = TargetKind {
-    key: "patch",
-    read: read_target::<PatchTarget>,
-    schema: schema_of::<PatchTarget>,
-    check_names: track::CHECK_NAMES,
-    upgrades_platform: false,
-    event_subject: None,
-    annotated_anywhere: &[],
-};
+pub static KIND: TargetKind = tracked_kind::<PatchTarget>("patch");
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct PatchTarget {
@@ -329,11 +321,9 @@ impl Target for PatchTarget {
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let mut status = self.track.status(snapshot, round);
-        // `Recreate` promises nothing of a rollout that runs under another strategy in one direction.
-        if !at(&self.change.merge, &["spec", "strategy", "type"]).is_null() {
-            status.pod_mixes.clear();
-        }
+
         let Some(latest) = round.last_request_leg().map(|leg| &leg.request) else { return status };
+
         let request = match self.our_request(snapshot, round) {
             Ok(request) => request,
             Err(why) => return TargetStatus { request: RequestStatus::TakenOver(why), ..status },
@@ -384,7 +374,7 @@ impl Target for PatchTarget {
         })
     }
 
-    fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
-        self.track.changing_masters(snapshot, plan)
+    fn tracker(&self) -> Option<&Tracker> {
+        Some(&self.track)
     }
 }

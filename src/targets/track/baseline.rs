@@ -71,6 +71,9 @@ pub struct WorkloadBaseline {
     pub revision: String,
     /// A hash of its pod template.
     pub template: String,
+    /// Whether its strategy was `Recreate`. Format 2 did not store that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recreates: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -94,6 +94,18 @@ impl TrackEntry {
         self.workload_kind().is_none() || self.healthy.is_some() || self.failed.is_some()
     }
 
+    /// A workload with expressions is two components, which need two names.
+    pub fn component_name(&self) -> String {
+        match self.workload_kind() {
+            Some(_) => format!("{self} (expressions)"),
+            None => self.to_string(),
+        }
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        [&self.updated, &self.healthy, &self.failed].into_iter().flatten()
+    }
+
     pub fn validate(&self, field: &Field) -> Result<(), KeyError> {
         if self.name.is_some() && self.selector.is_some() {
             return Err(field.key("selector").refuse("`name` is given as well", "remove one"));
@@ -116,7 +128,6 @@ impl TrackEntry {
     }
 }
 
-/// Its name as a component.
 impl fmt::Display for TrackEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.reference())?;

@@ -74,6 +74,12 @@ impl Judgement {
         Some(format!("cannot be judged by `{key}` (it needs too much time or memory: simplify it)"))
     }
 
+    /// What an object that still waits for an answer is told, to follow its name.
+    pub fn too_slow_problem(&self) -> Option<String> {
+        let key = self.questions.first()?.key.name();
+        Some(format!("is still being judged by `{key}`, which is too slow for it: simplify that"))
+    }
+
     /// `Ok(None)` if the entry has no such expression, or its answer is not known.
     fn ask(
         &mut self,

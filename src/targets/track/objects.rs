@@ -47,7 +47,11 @@ impl<'a> EntryObjects<'a> {
     }
 
     /// What these expressions saw of the object, to follow a message. A Secret's values are not shown.
-    pub fn values(self, object: &TrackedObject, expressions: &[&Option<Expression>]) -> String {
+    pub fn describe_values(
+        self,
+        object: &TrackedObject,
+        expressions: &[&Option<Expression>],
+    ) -> String {
         let shown = expressions
             .iter()
             .copied()
@@ -103,7 +107,7 @@ impl<'a> EntryObjects<'a> {
             (true, true) => None,
         };
         ComponentStatus {
-            name: self.entry.to_string(),
+            name: self.entry.component_name(),
             counted: true,
             version: progress.map(|it| format!("{} of {} updated", it.updated, it.total)),
             updated: progress.is_some_and(|it| it.updated == it.total),

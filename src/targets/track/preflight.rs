@@ -3,7 +3,7 @@
 use super::baseline::{WorkloadBaseline, workload_baselines};
 use super::objects::EntryObjects;
 use super::tracker::Tracker;
-use super::workload::unfinished;
+
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::WorkloadChange;
 use crate::cluster::snapshot::Snapshot;
@@ -16,7 +16,8 @@ const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it 
     just after a fault of ours has taken another, two are down";
 
 fn entry_problem(objects: EntryObjects) -> Option<String> {
-    let (entry, key) = (objects.entry, format!("`upgrade.track[{}]`", objects.index));
+    let entry = objects.entry;
+    let key = format!("`upgrade.track[{}]`", objects.index);
     if objects.all().next().is_none() {
         return Some(format!(
             "{key} ({entry}) matches nothing: check its namespace, name and selector"
@@ -33,11 +34,14 @@ fn entry_problem(objects: EntryObjects) -> Option<String> {
             judgement.over_budget_problem().or(judgement.problem.clone()).or_else(unjudged);
         Some(match (judgement.updated, problem) {
             (Some(true), _) => {
-                format!("{name} is already `updated`{}", objects.values(object, &[&entry.updated]))
+                format!(
+                    "{name} is already `updated`{}",
+                    objects.describe_values(object, &[&entry.updated])
+                )
             }
             (_, Some(problem)) => {
                 let expressions = [&entry.updated, &entry.healthy, &entry.failed];
-                format!("{name} {problem}{}", objects.values(object, &expressions))
+                format!("{name} {problem}{}", objects.describe_values(object, &expressions))
             }
             (_, None) => return None,
         })
@@ -49,8 +53,8 @@ fn entry_problem(objects: EntryObjects) -> Option<String> {
 }
 
 fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<String> {
-    let (id, live) = (&baseline.id, WorkloadWithPods::find(snapshot, &baseline.id));
-    let live = match (live, baseline.change) {
+    let id = &baseline.id;
+    let live = match (WorkloadWithPods::find(snapshot, id), baseline.change) {
         (None, WorkloadChange::Added | WorkloadChange::AddedAndKept) => return None,
         (None, _) => return Some(format!("{id} does not exist: repair the release first")),
         (Some(_), WorkloadChange::Added) => {
@@ -59,11 +63,10 @@ fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<
         (Some(live), _) if live.desired() == 0 => return None,
         (Some(live), _) => live,
     };
-    let mut revisions = live.running_pods().map(|it| &it.pod.summary.revision);
-    let mixed = revisions
-        .any(|it| *it != baseline.revision && baseline.change == WorkloadChange::Changed)
+    let has_new_pods = live.running_pods().any(|group| baseline.is_new_pod(group.pod));
+    let mixed = (has_new_pods && baseline.change == WorkloadChange::Changed)
         .then(|| "its pods are of two revisions".to_owned());
-    match (live.problem(None), unfinished(live, baseline).or(mixed)) {
+    match (live.problem(None), baseline.describe_lag(live).or(mixed)) {
         (Some(why), _) => Some(format!("{id} is not healthy ({why}): fix it first")),
         (None, Some(why)) => {
             Some(format!("a rollout of {id} is under way ({why}): wait until it completes"))

@@ -5,13 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::baseline::{EntryBaseline, baseline};
 use super::judgement::Judgement;
 use super::objects::EntryObjects;
-use super::tracker::{Tracker, component_name};
+use super::tracker::Tracker;
 use super::versions::Difference;
 use super::workload::TrackedWorkload;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::journal::{ComponentStatus, Direction, PendingReason, Progress, Round, TargetState};
+use crate::targets::rollout::Failure;
 use crate::targets::status::{RequestStatus, TargetStatus};
+
+const MAX_STORED_FAILURES: usize = 100;
 
 /// The tracker's part of a request.
 #[derive(Default, Serialize, Deserialize)]
@@ -21,41 +24,66 @@ struct EarlierFailures {
     stale: Vec<String>,
 }
 
-fn sum(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
-    parts.reduce(|a, b| Progress {
-        updated: a.updated.saturating_add(b.updated),
-        total: a.total.saturating_add(b.total),
+type EntryWithBaseline<'a> = (EntryObjects<'a>, &'a EntryBaseline);
+
+fn total_progress(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
+    parts.reduce(|sum, part| Progress {
+        updated: sum.updated.saturating_add(part.updated),
+        total: sum.total.saturating_add(part.total),
+    })
+}
+
+/// Names the first object that `describe` has something to say about.
+fn describe_first_object(
+    entries: &[EntryWithBaseline],
+    describe: fn(&Judgement) -> Option<String>,
+) -> Option<String> {
+    entries.iter().find_map(|(objects, _)| {
+        objects.judged().find_map(|(object, judgement)| {
+            let problem = describe(&judgement)?;
+            Some(format!("{} {} {problem}", objects.entry.reference().kind, object.metadata.name))
+        })
+    })
+}
+
+/// The objects that have `failed`, each with whether that is a failure of the current leg.
+fn failed_objects(
+    objects: EntryObjects,
+    direction: Option<Direction>,
+) -> impl Iterator<Item = (Failure, bool)> {
+    objects.judged().filter(|(_, judgement)| judgement.failed).map(move |(object, judgement)| {
+        let kind = objects.entry.reference().kind;
+        let values = objects.describe_values(object, &[&objects.entry.failed]);
+        let message = format!("{kind} {} has `failed`{values}", object.metadata.name);
+        // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
+        let is_of_leg = direction == Some(Direction::Upgrade) || judgement.updated == Some(false);
+        (Failure { fingerprint: object.metadata.uid.clone(), message }, is_of_leg)
     })
 }
 
 impl Tracker {
-    fn difference(&self, objects: EntryObjects, baseline: &EntryBaseline) -> Option<Difference> {
+    fn version_difference(
+        &self,
+        objects: EntryObjects,
+        baseline: &EntryBaseline,
+    ) -> Option<Difference> {
         let before = baseline.versions.as_ref()?;
         let key = before.key.as_deref().and_then(|id| self.key_with_id(id));
         objects.versions().compare(before, key.as_ref())
     }
 
-    /// The target adds what it knows of its own request.
-    pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
-        let (Some(baseline), request) =
-            (baseline(&round.plan), round.last_request_leg().map(|it| &it.request))
-        else {
-            return TargetStatus::default();
-        };
-        let direction = request.map(|it| it.direction);
-        let all = baseline.workloads.iter().map(|it| TrackedWorkload::new(it, snapshot, round));
-        // One that is lost or paused will get no further, and must not keep the others waiting.
-        let workloads = Vec::from_iter(all.clone().filter(|it| it.interference().is_none()));
-        let entries = self.entries(snapshot).zip(&baseline.entries);
-        let entries = Vec::from_iter(entries.filter(|(it, _)| it.entry.judges_objects()));
-
-        let mut of_entries = Vec::new();
+    /// Also returns why it is unclear whether the rollback has restored the entries' versions.
+    fn entry_components(
+        &self,
+        entries: &[EntryWithBaseline],
+        direction: Option<Direction>,
+    ) -> (Vec<ComponentStatus>, Option<String>) {
+        let mut components = Vec::new();
         let mut unclear = None;
-        for (objects, baseline) in &entries {
-            let name = component_name(objects.entry);
-            let mut component = ComponentStatus { name, ..objects.component(baseline, direction) };
+        for (objects, baseline) in entries {
+            let mut component = objects.component(baseline, direction);
             if direction == Some(Direction::Rollback) && component.pending.is_none() {
-                match self.difference(*objects, baseline) {
+                match self.version_difference(*objects, baseline) {
                     Some(Difference::NotBack(change)) => {
                         component.pending = Some(PendingReason::Behind(vec![change]))
                     }
@@ -65,82 +93,77 @@ impl Tracker {
                     None => {}
                 }
             }
-            of_entries.push(component);
+            components.push(component);
         }
-        let first_object = |describe: fn(&Judgement) -> Option<String>| {
-            let mut judged = entries
-                .iter()
-                .flat_map(|(objects, _)| objects.judged().map(|found| (objects.entry, found)));
-            judged.find_map(|(entry, (object, judgement))| {
-                let problem = describe(&judgement)?;
-                Some(format!("{} {} {problem}", entry.reference().kind, object.metadata.name))
-            })
-        };
-        let over_budget = first_object(Judgement::over_budget_problem);
-        let unjudged = first_object(|judgement| {
-            let key = judgement.questions.first()?.key.name();
-            Some(format!(
-                "is still being judged by `{key}`, which is too slow for it: simplify that"
-            ))
-        });
-        let unsettled =
-            of_entries.iter().filter(|it| it.pending.is_some()).map(ToString::to_string);
-        let unsettled = Vec::from_iter(
-            unsettled.chain(workloads.iter().filter_map(|it| it.unsettled_reason())),
-        );
-        let components =
-            Vec::from_iter(workloads.iter().map(|it| it.component()).chain(of_entries));
+        (components, unclear)
+    }
 
-        let mut failures = Vec::from_iter(workloads.iter().filter_map(|it| it.failure()));
-        for (objects, _) in &entries {
-            for (object, judgement) in objects.judged().filter(|(_, it)| it.failed) {
-                // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
-                let counts =
-                    direction == Some(Direction::Upgrade) || judgement.updated == Some(false);
-                let message = format!(
-                    "{} {} has `failed`{}",
-                    objects.entry.reference().kind,
-                    object.metadata.name,
-                    objects.values(object, &[&objects.entry.failed])
-                );
-                failures.push((object.metadata.uid.clone(), counts.then_some(message)));
-            }
-        }
-        let earlier = request.map(|request| request.target_state.get::<EarlierFailures>());
-        let is_new =
-            |fingerprint| earlier.is_some_and(|earlier| !earlier.stale.contains(fingerprint));
-        let failure =
-            failures.iter().find_map(|(id, message)| message.clone().filter(|_| is_new(id)));
+    /// The target adds what it knows of its own request.
+    pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
+        let Some(baseline) = baseline(&round.plan) else { return TargetStatus::default() };
+        let request = round.last_request_leg().map(|leg| &leg.request);
+        let direction = request.map(|request| request.direction);
+        let all = baseline
+            .workloads
+            .iter()
+            .map(|workload| TrackedWorkload::new(workload, snapshot, round));
+        let all = Vec::from_iter(all);
+        // One that is lost or paused will get no further, and must not keep the others waiting.
+        let workloads =
+            Vec::from_iter(all.iter().filter(|workload| workload.interference().is_none()));
+        let entries = self.entries(snapshot).zip(&baseline.entries);
+        let entries = Vec::from_iter(entries.filter(|(objects, _)| objects.entry.judges_objects()));
 
-        let interference = Vec::from_iter(all.clone().filter_map(TrackedWorkload::interference));
-        let of_objects = entries.iter().filter_map(|(it, baseline)| it.progress(baseline));
-        let dropped =
-            all.clone().filter(|it| it.was_dropped()).map(|it| it.baseline.id.to_string());
-        let pod_mix = |it: &TrackedWorkload| Some((it.baseline.id.to_string(), it.recreate_mix()?));
-        TargetStatus {
-            request: match failure {
-                _ if request.is_none() => RequestStatus::Pending,
-                Some(failure) => RequestStatus::Failed(failure),
-                None if components.iter().any(|it| it.pending.is_some()) => RequestStatus::Working,
+        let (entry_components, unclear) = self.entry_components(&entries, direction);
+        let pending = entry_components.iter().filter(|component| component.pending.is_some());
+        let mut unsettled = Vec::from_iter(pending.map(ToString::to_string));
+        unsettled.extend(workloads.iter().filter_map(|workload| workload.unsettled_reason()));
+        let unsettled = (!unsettled.is_empty()).then(|| join_first(&unsettled, 3, "; "));
+        let mut components = Vec::from_iter(workloads.iter().map(|workload| workload.component()));
+        components.extend(entry_components);
+        let is_pending = components.iter().any(|component| component.pending.is_some());
+
+        let mut failures =
+            Vec::from_iter(workloads.iter().filter_map(|workload| workload.failure()));
+        failures
+            .extend(entries.iter().flat_map(|(objects, _)| failed_objects(*objects, direction)));
+        let request_status = request.map_or(RequestStatus::Pending, |request| {
+            let stale = &request.target_state.get::<EarlierFailures>().stale;
+            let mut of_leg = failures.iter().filter(|(_, is_of_leg)| *is_of_leg);
+            match of_leg.find(|(failure, _)| !stale.contains(&failure.fingerprint)) {
+                Some((failure, _)) => RequestStatus::Failed(failure.message.clone()),
+                None if is_pending => RequestStatus::Working,
                 None => RequestStatus::Reached(None),
-            },
+            }
+        });
+        let fingerprints = failures.into_iter().map(|(failure, _)| failure.fingerprint);
+        let stale = fingerprints.take(MAX_STORED_FAILURES).collect();
+
+        let over_budget = describe_first_object(&entries, Judgement::over_budget_problem);
+        let interference = Vec::from_iter(all.iter().filter_map(TrackedWorkload::interference));
+        let entry_progress =
+            entries.iter().filter_map(|(objects, baseline)| objects.progress(baseline));
+        let name = |workload: &TrackedWorkload| workload.baseline.id.to_string();
+        let dropped = all.iter().filter(|workload| workload.was_dropped()).map(name);
+        let pod_mix =
+            |workload: &&TrackedWorkload| Some((name(workload), workload.recreate_mix()?));
+        let is_updated = |judgement: &Judgement| judgement.updated == Some(true);
+        TargetStatus {
+            request: request_status,
             interference: (!interference.is_empty()).then(|| join_first(&interference, 5, "; ")),
             to: round.plan.to.clone(),
-            progress: sum(all.filter_map(TrackedWorkload::progress).chain(of_objects)),
-            dropped: dropped.filter(|it| !round.dropped_components.contains_key(it)).collect(),
-            unsettled_reason: match unsettled.is_empty() {
-                true => over_budget.clone(),
-                false => Some(join_first(&unsettled, 3, "; ")),
-            },
+            progress: total_progress(
+                all.iter().filter_map(TrackedWorkload::progress).chain(entry_progress),
+            ),
+            dropped: dropped.filter(|name| !round.dropped_components.contains_key(name)).collect(),
+            unsettled_reason: unsettled.or(over_budget.clone()),
             inconclusive_reason: over_budget.or(unclear),
-            unjudged,
+            unjudged: describe_first_object(&entries, Judgement::too_slow_problem),
             pod_mixes: workloads.iter().filter_map(pod_mix).collect(),
-            next_write: workloads.iter().find_map(|it| it.delete_blocking_pod()),
-            next_request_state: TargetState::new(&EarlierFailures {
-                stale: failures.into_iter().map(|(fingerprint, _)| fingerprint).take(100).collect(),
-            }),
-            needs_undo: !workloads.iter().all(|it| it.spec_is_original())
-                || entries.iter().any(|(it, _)| it.count(|it| it.updated == Some(true)) > 0),
+            next_write: workloads.iter().find_map(|workload| workload.delete_blocking_pod()),
+            next_request_state: TargetState::new(&EarlierFailures { stale }),
+            needs_undo: !workloads.iter().all(|workload| workload.spec_is_original())
+                || entries.iter().any(|(objects, _)| objects.count(is_updated) > 0),
             components: components.into_iter().map(Into::into).collect(),
             ..TargetStatus::default()
         }

@@ -25,21 +25,13 @@ use crate::config::{Field, KeyError};
 use crate::health::topology::Topology;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
 use crate::journal::{Release, RoundPlan, TargetState};
-use crate::targets::target::CheckNames;
-use crate::targets::workloads::sources_of;
+
+use crate::targets::rollout::rollout_sources;
 
 /// Each entry has a watch of its own.
 const MAX_ENTRIES: usize = 100;
 /// For `updated` on all objects together, since the rollback waits for those answers.
 const PROGRESS_BUDGET: u64 = 4 * FULL_BUDGET;
-
-pub const CHECK_NAMES: CheckNames = CheckNames {
-    accepted: "[upheaval] The upgrade and its rollback begin",
-    completed: "[upheaval] The upgrade and its rollback complete",
-    timely: "[upheaval] The upgrade and its rollback complete in the expected time",
-    pools: "[upheaval] Node pools complete their update",
-    settled: "[upheaval] What is tracked stays healthy afterwards",
-};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -67,7 +59,7 @@ pub fn permission_to_delete_pods(namespace: &str) -> Permission {
 
 /// A round keeps the workloads that it began with, even if the upgrade changes their labels.
 pub fn baseline_sources(plan: &RoundPlan, known: &Snapshot) -> impl Iterator<Item = Source> {
-    workload_baselines(plan).iter().flat_map(|workload| sources_of(&workload.id, known))
+    workload_baselines(plan).iter().flat_map(|workload| rollout_sources(&workload.id, known))
 }
 
 impl Tracker {
@@ -89,9 +81,8 @@ impl Tracker {
                 return Err(list.item(index).refuse(format!("{entry} is listed twice"), fix));
             }
         }
-        let expressions =
-            self.entries.iter().flat_map(|entry| [&entry.updated, &entry.healthy, &entry.failed]);
-        if expressions.flatten().map(Expression::pattern_bytes).sum::<u64>() > MAX_PATTERN_BYTES {
+        let expressions = self.entries.iter().flat_map(TrackEntry::expressions);
+        if expressions.map(Expression::pattern_bytes).sum::<u64>() > MAX_PATTERN_BYTES {
             let cause = "the regular expressions of all entries are too large together";
             return Err(list.refuse(cause, "lower the counts in their {…}"));
         }
@@ -137,7 +128,7 @@ impl Tracker {
     pub fn sources(&self, known: &Snapshot) -> Vec<Source> {
         let mut workloads = self.listed_workloads(known);
         workloads.extend(rendered(known).iter().flat_map(|it| it.workloads.keys().cloned()));
-        let of_workloads = workloads.iter().flat_map(|id| sources_of(id, known));
+        let of_workloads = workloads.iter().flat_map(|id| rollout_sources(id, known));
         self.entries(known).map(EntryObjects::source).chain(of_workloads).collect()
     }
 
@@ -158,21 +149,22 @@ impl Tracker {
         all.extend(rendered.iter().flat_map(|it| it.workloads.clone()));
         let baseline = |(id, (mut change, planned_replicas)): (WorkloadId, _)| {
             let live = WorkloadWithPods::find(snapshot, &id);
+            let spec = live.map(|live| &live.controller.spec);
             let replicas = live.map_or(planned_replicas, WorkloadWithPods::desired);
             // A change shows only in new pods. Whoever lists one that makes none expects an operator to.
-            let makes_pods = listed.contains(&id) || live.is_none_or(WorkloadWithPods::rolls_out);
+            let makes_pods =
+                listed.contains(&id) || spec.is_none_or(|spec| spec.strategy.rolls_out());
             if change == WorkloadChange::Changed && (replicas == 0 || !makes_pods) {
                 change = WorkloadChange::Unchanged;
             }
             let gets_pods = replicas > 0
                 && !matches!(change, WorkloadChange::Unchanged | WorkloadChange::Dropped);
-            let commonest = live.and_then(|it| it.running_pods().max_by_key(|group| group.count()));
+
             WorkloadBaseline {
                 counted: gets_pods && (self.entries.is_empty() || listed.contains(&id)),
-                revision: commonest.map(|it| it.pod.summary.revision.clone()).unwrap_or_default(),
-                template: live
-                    .map(|it| it.controller.spec.template.hash.clone())
-                    .unwrap_or_default(),
+                revision: live.and_then(WorkloadWithPods::commonest_revision).unwrap_or_default(),
+                template: spec.map(|spec| spec.template.hash.clone()).unwrap_or_default(),
+                recreates: spec.map(|spec| spec.strategy.recreates()),
                 id,
                 change,
                 replicas,
@@ -230,9 +222,7 @@ impl Tracker {
     }
 
     pub fn has_expressions(&self) -> bool {
-        let mut expressions =
-            self.entries.iter().flat_map(|entry| [&entry.updated, &entry.healthy, &entry.failed]);
-        expressions.any(Option::is_some)
+        self.entries.iter().flat_map(TrackEntry::expressions).next().is_some()
     }
 
     pub fn is_over_budget(&self, snapshot: &Snapshot) -> bool {
@@ -270,7 +260,7 @@ impl Tracker {
     pub(super) fn components(&self, plan: &RoundPlan) -> Vec<(String, bool)> {
         let workloads = workload_baselines(plan).iter();
         let entries = self.entries.iter().filter(|it| it.judges_objects());
-        let entries = entries.map(|it| (component_name(it), it.updated.is_some()));
+        let entries = entries.map(|it| (it.component_name(), it.updated.is_some()));
         workloads.map(|it| (it.id.to_string(), it.counted)).chain(entries).collect()
     }
 
@@ -305,13 +295,5 @@ impl Tracker {
             changing.extend(had_one.filter(|it| topology.includes(it) && !settled.contains(it)));
         }
         changing.into_iter().map(str::to_owned).collect()
-    }
-}
-
-/// A workload with expressions is two components, which need two names.
-pub(super) fn component_name(entry: &TrackEntry) -> String {
-    match entry.workload_kind() {
-        Some(_) => format!("{entry} (expressions)"),
-        None => entry.to_string(),
     }
 }

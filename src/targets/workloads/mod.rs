@@ -1,9 +1,9 @@
 //! `upgrade.workloads`: new images for Deployments, StatefulSets and DaemonSets.
 
-pub mod obstacles;
+mod image_rollout;
 mod ownership;
 mod preflight;
-mod rollout;
+
 mod settings;
 mod stages;
 mod state;

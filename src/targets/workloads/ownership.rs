@@ -7,20 +7,21 @@ use crate::cluster::objects::{FIELD_MANAGER, WorkloadObject};
 use crate::journal::RequestAnnotation;
 
 /// Someone else's change to the images.
-pub struct ImageChange {
+pub struct ForeignChange {
     pub message: String,
     /// Whether the images have since been changed back to ours.
     pub undone: bool,
 }
 
 /// `sent` holds the images that `request` asked for, or the original ones if there is no request.
-pub fn image_change(
+pub fn foreign_change(
     controller: &WorkloadObject,
     entry: &WorkloadUpgrade,
     sent: &Images,
     request: Option<&RequestAnnotation>,
-) -> Option<ImageChange> {
-    let (id, found) = (&entry.id, entry.current_images(controller));
+) -> Option<ForeignChange> {
+    let id = &entry.id;
+    let found = entry.current_images(controller);
     let untouched = request
         .and_then(|request| request.generation)
         .is_some_and(|based_on| controller.metadata.generation <= based_on.saturating_add(1));
@@ -34,13 +35,12 @@ pub fn image_change(
         };
         let who = managers.last().map_or("someone else".to_owned(), |it| format!("field manager {it}"));
         let theirs = found.get(container).map_or("nothing", String::as_str);
-        let message = match undone {
-            true => format!("{who} changed container {container} of {id}, and changed it back"),
-            false => format!(
-                "{who} changed container {container} of {id} from {image} to {theirs}; it is left as it is"
-            ),
+        let message = if undone {
+            format!("{who} changed container {container} of {id}, and changed it back")
+        } else {
+            format!("{who} changed container {container} of {id} from {image} to {theirs}; it is left as it is")
         };
-        (!ours).then_some(ImageChange { message, undone })
+        (!ours).then_some(ForeignChange { message, undone })
     });
     changes.min_by_key(|change| change.undone)
 }

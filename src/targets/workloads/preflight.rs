@@ -1,6 +1,5 @@
 //! Checks that a workload would roll out at all.
 
-use super::rollout;
 use super::settings::WorkloadUpgrade;
 use crate::cluster::snapshot::Snapshot;
 use crate::health::workloads::WorkloadWithPods;
@@ -10,7 +9,8 @@ pub fn problems(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
     let Some(live) = WorkloadWithPods::find(snapshot, id) else {
         return vec![format!("{id} does not exist: check its kind, namespace and name")];
     };
-    let (spec, current) = (&live.controller.spec, entry.current_images(live.controller));
+    let spec = &live.controller.spec;
+    let current = entry.current_images(live.controller);
     let mut problems = Vec::new();
     let mut refuse = |problem| problems.push(problem);
     for (container, image) in &entry.images {
@@ -37,7 +37,7 @@ pub fn problems(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
     }
     if live.desired() == 0 {
         refuse(format!("{id} has zero replicas, so there is nothing to roll out: scale it up"));
-    } else if let Some(why) = rollout::unfinished(live) {
+    } else if let Some(why) = live.lag_by_status(true) {
         refuse(format!("a rollout of {id} is under way ({why}): wait until it completes"));
     } else if let Some(why) = live.problem(None).filter(|_| !spec.paused) {
         refuse(format!("{id} is not well, whatever its status says ({why}): fix it first"));

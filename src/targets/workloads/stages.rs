@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use serde_json::{Map, json};
 
+use super::image_rollout::ImageRollout;
 use super::ownership;
-use super::rollout::Rollout;
 use super::settings::WorkloadUpgrade;
 use super::state::WorkloadRequest;
 use super::summary::OwnRollout;
 use crate::cluster::effect::Write;
-use crate::cluster::objects::{Condition, Container};
+use crate::cluster::objects::Container;
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::DrillSettings;
+use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{Direction, RequestAnnotation, RoundPlan, TargetState};
 use crate::targets::target::annotated_patch;
 
@@ -53,7 +54,7 @@ impl<'a> Stages<'a> {
         self.patch(unwritten.map(|(entry, _)| entry).min_by_key(|it| self.refusal(it))?)
     }
 
-    /// Of the first stage that has not converged, in the order of the leg's direction.
+    /// The workloads that still need their write, of the first stage that has not converged, in the order of the leg's direction.
     fn unwritten_in_open_stage(self) -> Vec<&'a WorkloadUpgrade> {
         let stages = |wanted: fn(&OwnRollout) -> bool| {
             self.rollouts.iter().filter(move |(_, it)| wanted(it)).map(|(entry, _)| entry.stage)
@@ -77,21 +78,25 @@ impl<'a> Stages<'a> {
     }
 
     fn patch(self, entry: &WorkloadUpgrade) -> Option<Write> {
-        patch(&Rollout::new(self.snapshot, entry, self.plan, Some(self.leg))?, self.leg)
+        let live = WorkloadWithPods::find(self.snapshot, &entry.id)?;
+        image_patch(ImageRollout::new(live, entry, self.plan, Some(self.leg)), self.leg)
     }
 
     /// If the workload refuses our writes: its position in the retry order, and for how long it has.
     fn refusal(self, entry: &WorkloadUpgrade) -> Option<(usize, Duration)> {
-        let is_it = |source: &Source| matches!(&source.purpose, SourcePurpose::Workload(id) if *id == entry.id);
+        let is_workload = |source: &Source| matches!(&source.purpose, SourcePurpose::Workload(id) if *id == entry.id);
         let mut refused = self.snapshot.refused_writes.iter().enumerate();
-        refused.find(|(_, it)| is_it(&it.0)).map(|(turn, it)| (turn, it.1))
+        let (turn, (_, time)) = refused.find(|(_, (source, _))| is_workload(source))?;
+        Some((turn, *time))
     }
 }
 
-fn patch(rollout: &Rollout, leg: &RequestAnnotation) -> Option<Write> {
-    let Rollout { entry, controller, original, .. } = rollout;
-    let wanted = if leg.direction == Direction::Upgrade { &entry.images } else { original };
-    let (spec, mut pod) = (&controller.spec.template.spec, Map::new());
+fn image_patch(images: ImageRollout, leg: &RequestAnnotation) -> Option<Write> {
+    let ImageRollout { entry, rollout, original, stored, .. } = images;
+    let controller = rollout.live.controller;
+    let wanted = if leg.direction == Direction::Upgrade { &entry.images } else { &original };
+    let spec = &controller.spec.template.spec;
+    let mut pod = Map::new();
     let change = |it: &Container| Some(json!({"name": it.name, "image": wanted.get(&it.name)?}));
     for (key, list) in [("containers", &spec.containers), ("initContainers", &spec.init_containers)]
     {
@@ -101,10 +106,10 @@ fn patch(rollout: &Rollout, leg: &RequestAnnotation) -> Option<Write> {
         }
     }
     let state = WorkloadRequest {
-        original_images: original.clone(),
-        replaced: rollout.stored.clone(),
+        original_images: original,
+        replaced: stored,
         owners: ownership::earlier_owners(controller, entry),
-        stale: Vec::from_iter(rollout.missed_deadline_condition().map(Condition::fingerprint)),
+        stale: Vec::from_iter(rollout.missed_deadline().map(|failure| failure.fingerprint)),
     };
     let request = RequestAnnotation { target_state: TargetState::new(&state), ..leg.clone() };
     let spec = json!({"template": {"spec": pod}});

@@ -3,10 +3,11 @@
 use std::iter::zip;
 use std::sync::Arc;
 
-use super::rollout::Rollout;
+use super::image_rollout::ImageRollout;
 use super::settings::WorkloadUpgrade;
 use crate::cluster::effect::Write;
 use crate::cluster::snapshot::Snapshot;
+use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{ComponentStatus, LegNumber, OldAndNewPods, RequestAnnotation, RoundPlan};
 
 #[derive(Default)]
@@ -20,7 +21,7 @@ pub struct RolloutSummary {
     pub ours: Option<OwnRollout>,
 }
 
-/// See `Rollout` for what these mean.
+/// What `ImageRollout` says of a workload that is still ours to change.
 pub struct OwnRollout {
     pub involved: bool,
     pub requested: bool,
@@ -29,28 +30,31 @@ pub struct OwnRollout {
     pub updated: u32,
     pub failure: Option<String>,
     pub outgoing_pods: Option<String>,
-    pub rewritten: Option<String>,
+    pub rewritten_image_note: Option<String>,
     pub original_images_note: Option<String>,
     pub recreate_mix: Option<OldAndNewPods>,
     pub component: Arc<ComponentStatus>,
     pub delete_blocking_pod: Option<Box<Write>>,
 }
 
-impl From<&Rollout<'_>> for OwnRollout {
-    fn from(it: &Rollout) -> Self {
+impl OwnRollout {
+    fn new(images: &ImageRollout) -> Self {
+        let rollout = &images.rollout;
         Self {
-            involved: it.involved,
-            requested: it.requested,
-            has_request: it.request.is_some(),
-            converged: it.converged(),
-            updated: it.updated_and_available(),
-            failure: it.refused_by_admission().or_else(|| it.missed_deadline()),
-            outgoing_pods: it.outgoing_pods().map(|pods| format!("{}: {pods}", it.entry.id)),
-            rewritten: it.rewritten(),
-            original_images_note: it.original_images_note(),
-            recreate_mix: it.recreate_mix(),
-            component: it.component().into(),
-            delete_blocking_pod: it.delete_blocking_pod().map(Box::new),
+            involved: images.involved,
+            requested: images.requested,
+            has_request: images.request.is_some(),
+            converged: images.has_converged(),
+            updated: rollout.count_updated(rollout.live.desired()),
+            failure: images.refused_by_admission().or_else(|| images.missed_deadline()),
+            outgoing_pods: images
+                .outgoing_pods()
+                .map(|pods| format!("{}: {pods}", rollout.live.id)),
+            rewritten_image_note: images.rewritten_image_note(),
+            original_images_note: images.original_images_note(),
+            recreate_mix: rollout.recreate_mix(),
+            component: images.component().into(),
+            delete_blocking_pod: images.delete_blocking_pod().map(Box::new),
         }
     }
 }
@@ -63,25 +67,28 @@ pub struct RolloutSummaries {
 }
 
 impl RolloutSummaries {
-    pub fn of(
+    /// Works out again only those whose workloads have changed since the last call.
+    pub fn refresh(
         snapshot: &Snapshot,
         entries: &[WorkloadUpgrade],
         plan: &RoundPlan,
         leg: Option<&RequestAnnotation>,
     ) -> Arc<Self> {
         let basis = (plan.number, plan.inventory.is_some(), leg.map(|it| it.step));
-        let anew = |entry| Arc::new(RolloutSummary::of(snapshot, entry, plan, leg));
+        let summarize = |entry| Arc::new(RolloutSummary::new(snapshot, entry, plan, leg));
         snapshot.memo.refresh::<Self>(|known| {
             let each = match known.filter(|(it, _)| it.basis == basis) {
                 Some((known, changed)) if changed.is_empty() => return known,
-                Some((known, changed)) => zip(entries, &known.each)
-                    .map(
-                        |(entry, it)| {
-                            if changed.contains(&entry.id) { anew(entry) } else { it.clone() }
-                        },
-                    )
-                    .collect(),
-                None => entries.iter().map(anew).collect(),
+                Some((known, changed)) => {
+                    let mut each = known.each.clone();
+                    for (entry, summary) in zip(entries, &mut each) {
+                        if changed.contains(&entry.id) {
+                            *summary = summarize(entry);
+                        }
+                    }
+                    each
+                }
+                None => entries.iter().map(summarize).collect(),
             };
             Arc::new(Self { basis, each })
         })
@@ -89,25 +96,26 @@ impl RolloutSummaries {
 }
 
 impl RolloutSummary {
-    fn of(
+    fn new(
         snapshot: &Snapshot,
         entry: &WorkloadUpgrade,
         plan: &RoundPlan,
         leg: Option<&RequestAnnotation>,
     ) -> Self {
-        let Some(rollout) = Rollout::new(snapshot, entry, plan, leg) else {
+        let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else {
             return Self {
                 interference: Some(format!("{} was deleted", entry.id)),
                 ..Self::default()
             };
         };
-        let is_going = rollout.controller.metadata.deletion_timestamp.is_some();
-        let going = is_going.then(|| format!("{} was deleted, and awaits a finalizer", entry.id));
+        let images = ImageRollout::new(live, entry, plan, leg);
+        let is_ours = live.controller.metadata.deletion_timestamp.is_none()
+            && images.foreign_change().is_none_or(|change| change.undone);
         Self {
-            desired: rollout.live.desired(),
-            interference: going.or(rollout.interference.clone()),
-            annotation: RequestAnnotation::on(&rollout.controller.metadata),
-            ours: (!is_going && !rollout.taken_over).then(|| (&rollout).into()),
+            desired: live.desired(),
+            interference: images.interference(plan),
+            annotation: RequestAnnotation::on(&live.controller.metadata),
+            ours: is_ours.then(|| OwnRollout::new(&images)),
         }
     }
 }

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::mem::take;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::obstacles::failed_create_events;
 use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
 use super::stages::{StagedRollout, Stages};
 use super::state::WorkloadsPlan;
@@ -23,6 +21,7 @@ use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
 use crate::journal::{
     Direction, Progress, Release, RequestAnnotation, Round, RoundPlan, TargetState,
 };
+use crate::targets::rollout::rollout_sources;
 use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::targets::target::{CheckNames, Target, TargetKind, WrittenObject, read_target};
 
@@ -59,7 +58,7 @@ pub struct WorkloadsTarget {
     pub upgrades: Vec<WorkloadUpgrade>,
 }
 
-fn label<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
+fn images_label<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
     let mut names: Vec<_> = images.flat_map(Images::values).cloned().collect();
     names.dedup();
     Release { version: join_first(&names, 3, ", "), image: String::new() }
@@ -79,15 +78,6 @@ pub fn permission_on_copies(id: &WorkloadId) -> Permission {
     Permission { if_missing, ..Permission::to(&["list", "patch"], annotation_copies(id)) }
 }
 
-/// The workload, and its pods once its selector is `known`.
-pub fn sources_of(id: &WorkloadId, known: &Snapshot) -> impl Iterator<Item = Source> + use<> {
-    let live = WorkloadWithPods::find(known, id);
-    let pods = live.map(|it| Source::workload_pods(id, &it.controller.spec.selector));
-    // A Deployment reports failed pod creation in a condition. The others only post Events.
-    let events = (id.kind != WorkloadKind::Deployment).then(|| failed_create_events(id));
-    [Source::workload(id)].into_iter().chain(pods).chain(events)
-}
-
 impl WorkloadsTarget {
     fn ids(&self) -> impl Iterator<Item = &WorkloadId> {
         self.upgrades.iter().map(|it| &it.id)
@@ -98,17 +88,8 @@ impl WorkloadsTarget {
         live.map(WorkloadWithPods::desired).fold(0, u32::saturating_add)
     }
 
-    fn summaries(
-        &self,
-        snapshot: &Snapshot,
-        plan: &RoundPlan,
-        leg: Option<&RequestAnnotation>,
-    ) -> Arc<RolloutSummaries> {
-        RolloutSummaries::of(snapshot, &self.upgrades, plan, leg)
-    }
-
     /// The workloads that we may still change.
-    fn own<'a>(&'a self, summaries: &'a RolloutSummaries) -> Vec<StagedRollout<'a>> {
+    fn own_rollouts<'a>(&'a self, summaries: &'a RolloutSummaries) -> Vec<StagedRollout<'a>> {
         self.upgrades
             .iter()
             .zip(&summaries.each)
@@ -159,18 +140,18 @@ impl Target for WorkloadsTarget {
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
-        self.ids().flat_map(|id| sources_of(id, known)).collect()
+        self.ids().flat_map(|id| rollout_sources(id, known)).collect()
     }
 
     fn permissions(&self) -> Vec<Permission> {
-        let of_workload = |id: &WorkloadId| {
+        let for_workload = |id: &WorkloadId| {
             // A broken pod can block the rollback of a StatefulSet.
             let mut pods =
                 Permission::to(&["list", "watch"], Collection::PODS.within(&id.namespace));
             pods.verbs.extend((id.kind == WorkloadKind::StatefulSet).then_some("delete"));
             [Permission::to(&["patch"], id.collection()), pods, permission_on_copies(id)]
         };
-        self.ids().flat_map(of_workload).collect()
+        self.ids().flat_map(for_workload).collect()
     }
 
     fn annotated(&self) -> Vec<Collection> {
@@ -196,13 +177,15 @@ impl Target for WorkloadsTarget {
             state
                 .original_images
                 .insert(entry.id.to_string(), entry.current_images(live.controller));
-            if let Some(most) = live.running_pods().max_by_key(|group| group.count()) {
-                state.revisions.insert(entry.id.to_string(), most.pod.summary.revision.clone());
-            }
+            state
+                .revisions
+                .extend(live.commonest_revision().map(|hash| (entry.id.to_string(), hash)));
         }
         RoundPlan {
-            from: label(self.ids().filter_map(|id| state.original_images.get(&id.to_string()))),
-            to: label(self.upgrades.iter().map(|entry| &entry.images)),
+            from: images_label(
+                self.ids().filter_map(|id| state.original_images.get(&id.to_string())),
+            ),
+            to: images_label(self.upgrades.iter().map(|entry| &entry.images)),
             component_kind: WORKLOAD.to_owned(),
             reverses_at_once: true,
             size: self.desired_pods(snapshot),
@@ -228,16 +211,20 @@ impl Target for WorkloadsTarget {
         round: &Round,
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
-        let summaries =
-            self.summaries(snapshot, &round.plan, round.last_request_leg().map(|leg| &leg.request));
+        let summaries = RolloutSummaries::refresh(
+            snapshot,
+            &self.upgrades,
+            &round.plan,
+            round.last_request_leg().map(|leg| &leg.request),
+        );
         let requests = summaries.each.iter().filter_map(|it| it.annotation.as_ref());
         requests.filter(|it| is_wanted(it)).min_by_key(|it| it.step).cloned()
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let leg = round.last_request_leg().map(|leg| &leg.request);
-        let summaries = self.summaries(snapshot, &round.plan, leg);
-        let staged = self.own(&summaries);
+        let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, leg);
+        let staged = self.own_rollouts(&summaries);
         let rollouts = || staged.iter().map(|(_, it)| *it);
         let mut interference =
             Vec::from_iter(summaries.each.iter().filter_map(|it| it.interference.clone()));
@@ -255,7 +242,7 @@ impl Target for WorkloadsTarget {
             request: request_status(rollouts(), round, interference.as_deref()),
             interference,
             unsettled_reason: rollouts().find_map(|it| it.outgoing_pods.clone()),
-            notes: rollouts().filter_map(|it| it.rewritten.clone()).collect(),
+            notes: rollouts().filter_map(|it| it.rewritten_image_note.clone()).collect(),
             to: round.plan.to.clone(),
             progress: (total > 0).then_some(Progress { updated, total }),
             components: rollouts().map(|it| it.component.clone()).collect(),
@@ -276,7 +263,8 @@ impl Target for WorkloadsTarget {
         request: RequestAnnotation,
     ) -> Option<Write> {
         let (plan, leg) = (&round.plan, &request);
-        let summaries = self.summaries(snapshot, plan, Some(leg));
-        Stages { snapshot, plan, rollouts: &self.own(&summaries), leg }.next_write(settings)
+        let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, plan, Some(leg));
+        Stages { snapshot, plan, rollouts: &self.own_rollouts(&summaries), leg }
+            .next_write(settings)
     }
 }

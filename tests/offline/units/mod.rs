@@ -8,6 +8,7 @@ mod etcd_leader;
 mod faults_node_pod;
 mod faults_reboot;
 mod redact;
+mod rollout_lag;
 mod snapshot_cache;
 mod state_check;
 mod state_gaps;

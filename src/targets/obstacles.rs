@@ -1,9 +1,9 @@
 //! Why a workload's pods cannot be made or cannot start.
 
 use crate::cluster::objects::{
-    Collection, Condition, FailedCreateEvent, WorkloadId, WorkloadObject, parse_resource_version,
+    Collection, Condition, FailedCreateEvent, WorkloadId, parse_resource_version,
 };
-use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
+use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::health::workloads::WorkloadWithPods;
 
 pub fn failed_create_events(id: &WorkloadId) -> Source {
@@ -13,8 +13,9 @@ pub fn failed_create_events(id: &WorkloadId) -> Source {
 }
 
 /// The controller's latest FailedCreate Event, while the workload has too few pods.
-fn failed_create(snapshot: &Snapshot, live: WorkloadWithPods) -> Option<String> {
-    let event = snapshot
+fn latest_failed_create(live: WorkloadWithPods) -> Option<String> {
+    let event = live
+        .snapshot
         .all::<FailedCreateEvent>(&failed_create_events(live.id))
         .filter(|event| event.involved_object.uid == live.controller.metadata.uid)
         .max_by_key(|event| parse_resource_version(&event.metadata.resource_version))?;
@@ -22,19 +23,15 @@ fn failed_create(snapshot: &Snapshot, live: WorkloadWithPods) -> Option<String> 
         .then(|| format!("FailedCreate: {}", event.message))
 }
 
-pub fn missed_deadline_condition(controller: &WorkloadObject) -> Option<&Condition> {
-    let condition = controller.status.conditions.when("Progressing", false);
-    condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")
-}
-
-pub fn obstacles(snapshot: &Snapshot, live: WorkloadWithPods) -> Vec<String> {
+pub fn obstacles(live: WorkloadWithPods) -> Vec<String> {
     let refused = live.controller.status.conditions.when("ReplicaFailure", true);
     let stuck = live.running_pods().filter_map(|group| {
         let (pod, count) = (group.pod, group.count());
-        let (reason, name) = (pod.summary.stuck_reason.as_ref()?, &pod.metadata.name);
+        let name = &pod.metadata.name;
+        let reason = pod.summary.stuck_reason.as_ref()?;
         let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
         Some(format!("pod {name}{others}: {reason}: {}", pod.stuck_message))
     });
     let refused = refused.map(Condition::describe).into_iter();
-    refused.chain(failed_create(snapshot, live)).chain(stuck).collect()
+    refused.chain(latest_failed_create(live)).chain(stuck).collect()
 }

@@ -1,0 +1,127 @@
+//! How far one workload has got from its old pods to its new ones. Every target uses this.
+
+use super::obstacles::{failed_create_events, obstacles};
+use crate::cluster::effect::Write;
+use crate::cluster::objects::{Pod, WorkloadId, WorkloadKind};
+use crate::cluster::snapshot::{PodGroup, Snapshot, Source};
+use crate::common::text::{join_first, truncate};
+use crate::health::workloads::{WorkloadWithPods, count_pods};
+use crate::journal::{ComponentStatus, OldAndNewPods, PendingReason};
+
+/// Whether a pod is from before the upgrade, or was made by it. A rollback does not swap these.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PodAge {
+    Old,
+    New,
+}
+
+pub struct Rollout<'a> {
+    pub live: WorkloadWithPods<'a>,
+    groups: Vec<(PodAge, PodGroup<'a>)>,
+    /// Why pods cannot be made or cannot start.
+    obstacles: Vec<String>,
+}
+
+/// A failure that the cluster reports.
+pub struct Failure {
+    /// A request stores this, so that it is not blamed for a failure that showed before it.
+    pub fingerprint: String,
+    pub message: String,
+}
+
+/// What a rollout is judged from: the workload, and its pods once its selector is `known`.
+pub fn rollout_sources(id: &WorkloadId, known: &Snapshot) -> impl Iterator<Item = Source> + use<> {
+    let pods = WorkloadWithPods::find(known, id).map(WorkloadWithPods::pod_source);
+    // A Deployment reports failed pod creation in a condition. The others only post Events.
+    let events = (id.kind != WorkloadKind::Deployment).then(|| failed_create_events(id));
+    [Source::workload(id)].into_iter().chain(pods).chain(events)
+}
+
+impl<'a> Rollout<'a> {
+    /// `is_new` is asked about one pod of each group of similar pods.
+    pub fn new(live: WorkloadWithPods<'a>, is_new: impl Fn(&Pod) -> bool) -> Self {
+        let age = |pod| if is_new(pod) { PodAge::New } else { PodAge::Old };
+        let groups = live.running_pods().map(|group| (age(group.pod), group)).collect();
+        Self { live, groups, obstacles: obstacles(live) }
+    }
+
+    fn pod_groups(&self, wanted: PodAge) -> impl Iterator<Item = PodGroup<'a>> {
+        self.groups.iter().filter(move |(age, _)| *age == wanted).map(|(_, group)| *group)
+    }
+
+    pub fn count_running(&self, age: PodAge) -> u32 {
+        count_pods(self.pod_groups(age))
+    }
+
+    fn count_ready(&self, age: PodAge) -> u32 {
+        let groups = self.pod_groups(age);
+        count_pods(groups.filter(|group| group.pod.summary.ready && !group.pod.summary.terminating))
+    }
+
+    /// How many new pods are available, up to `total`.
+    pub fn count_updated(&self, total: u32) -> u32 {
+        let ready = self.count_ready(PodAge::New).min(total);
+        if self.live.controller.spec.min_ready_seconds == 0 {
+            return ready;
+        }
+        // Only the controller knows which pods have been ready for `minReadySeconds`.
+        ready.min(self.live.available_by_status().saturating_sub(self.count_ready(PodAge::Old)))
+    }
+
+    /// The controller's report that the rollout has passed its `progressDeadlineSeconds`.
+    pub fn missed_deadline(&self) -> Option<Failure> {
+        let condition = self.live.controller.status.conditions.when("Progressing", false);
+        let condition =
+            condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")?;
+        let reasons = [&[condition.describe()], &self.obstacles[..]].concat().join("; ");
+        Some(Failure {
+            fingerprint: condition.fingerprint(),
+            message: format!("{}: {reasons}", self.live.id),
+        })
+    }
+
+    /// A StatefulSet waits forever for a broken pod, even one of the revision that it is leaving.
+    /// Ask for this only once the workload has its old template back.
+    pub fn delete_blocking_pod(&self) -> Option<Write> {
+        // Before the controller has seen that, it would make the pod again from the new template.
+        if self.live.id.kind != WorkloadKind::StatefulSet
+            || !self.live.controller.status_is_current()
+        {
+            return None;
+        }
+        let mut pods = self.pod_groups(PodAge::New).map(|group| group.pod);
+        let pod = &pods.find(|pod| !pod.summary.ready && !pod.summary.terminating)?.metadata;
+        Some(Write::Delete {
+            source: self.live.pod_source(),
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+        })
+    }
+
+    /// `None` unless the workload's strategy is `Recreate`.
+    pub fn recreate_mix(&self) -> Option<OldAndNewPods> {
+        self.live.controller.spec.strategy.recreates().then(|| OldAndNewPods {
+            original: self.count_running(PodAge::Old) > 0,
+            updated: self.count_running(PodAge::New) > 0,
+            any_ready: self.live.count_ready() > 0,
+            other_strategy: false,
+        })
+    }
+
+    /// The workload's health as a component. The target adds how it stands to the leg's goal.
+    pub fn component(&self, waiting_for: Option<String>) -> ComponentStatus {
+        let degraded = !self.obstacles.is_empty();
+        let reason = if degraded { PendingReason::Degraded } else { PendingReason::Progressing };
+        let reasons = Vec::from_iter(waiting_for.iter().chain(&self.obstacles));
+        ComponentStatus {
+            name: self.live.id.to_string(),
+            counted: true,
+            available: Some(self.live.count_ready() > 0),
+            degraded: Some(degraded),
+            progressing: Some(waiting_for.is_some()),
+            message: truncate(&join_first(&reasons, 4, "; ")),
+            pending: waiting_for.is_some().then_some(reason),
+            ..ComponentStatus::default()
+        }
+    }
+}
