@@ -14,14 +14,21 @@ use crate::supervisor::cleanup;
 use crate::supervisor::cleanup::CleanupScope;
 use crate::supervisor::write;
 
-/// Takes the lease once its holder is seen to be dead, so that no drill starts in mid-clean-up. Returns
-/// it and whether it had been there, or else the living holder.
-async fn take_lease(api: &Api, holder: &str) -> Result<Result<(Lease, bool), String>, ApiError> {
-    let (mut watcher, mut told) = (LeaseWatcher::default(), false);
+enum LeaseClaim {
+    Taken { lease: Box<Lease>, was_left_behind: bool },
+    HeldByLivingDrill(String),
+}
+
+/// Takes the lease once its holder is seen to be dead, so that no drill starts during the clean-up.
+async fn take_lease(api: &Api, holder: &str) -> Result<LeaseClaim, ApiError> {
+    let mut watcher = LeaseWatcher::default();
+    let mut told = false;
     loop {
         let seen = retry_for(RETRY_LIMIT, || lease::read(api)).await?;
         match seen.as_ref().map(|lease| (watcher.look(lease), &lease.spec.holder_identity)) {
-            Some((LeaseStatus::Alive, other)) => return Ok(Err(other.clone())),
+            Some((LeaseStatus::Alive, other)) => {
+                return Ok(LeaseClaim::HeldByLivingDrill(other.clone()));
+            }
             Some((LeaseStatus::Unsure, other)) => {
                 if !std::mem::replace(&mut told, true) {
                     let other = sanitize(other);
@@ -31,7 +38,12 @@ async fn take_lease(api: &Api, holder: &str) -> Result<Result<(Lease, bool), Str
             }
             _ => match lease::write(api, seen.as_ref(), holder, Timestamp::now()).await {
                 Err(error) if error.is_conflict() => tokio::time::sleep(lease::LOOK_EVERY).await,
-                written => return written.map(|lease| Ok((lease, seen.is_some()))),
+                written => {
+                    return Ok(LeaseClaim::Taken {
+                        lease: written?.into(),
+                        was_left_behind: seen.is_some(),
+                    });
+                }
             },
         }
     }
@@ -58,9 +70,15 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
     let has_namespace = retry_for(RETRY_LIMIT, || write::namespace_exists(&api, OWN_NAMESPACE));
     let mut taken = None;
     if has_namespace.await.map_err(&failure)? {
-        let advice = "`upheaval abort` it, or stop its process first";
-        let alive = |by| CommandError::cluster(format!("a drill is alive, held by {by}: {advice}"));
-        taken = Some(take_lease(&api, &holder).await.map_err(&failure)?.map_err(alive)?);
+        match take_lease(&api, &holder).await.map_err(&failure)? {
+            LeaseClaim::Taken { lease, was_left_behind } => taken = Some((lease, was_left_behind)),
+            LeaseClaim::HeldByLivingDrill(by) => {
+                let advice = "`upheaval abort` it, or stop its process first";
+                return Err(CommandError::cluster(format!(
+                    "a drill is alive, held by {by}: {advice}"
+                )));
+            }
+        }
     }
     let abandoned = checkpoint::read(&api).await.ok().flatten().map(|(found, _)| found.run());
     let mut outcome = tokio::select! {

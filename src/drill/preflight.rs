@@ -15,6 +15,7 @@ use crate::journal::{
     ScheduledFault,
 };
 use crate::platforms;
+use crate::targets::PreflightInputs;
 
 /// For the round that follows `last`.
 pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -> Inventory {
@@ -30,7 +31,12 @@ pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -
 /// For a round that was begun in format 1.
 pub fn late_inventory(drill: &Drill, snapshot: &Snapshot, round: &Round) -> Inventory {
     let (taken, had) = (inventory_for(drill, snapshot, None), round.plan.partial_inventory.clone());
-    inventory::complete(taken, snapshot, &had.unwrap_or_default(), needs_healthy_masters(drill))
+    inventory::complete_partial(
+        taken,
+        snapshot,
+        &had.unwrap_or_default(),
+        needs_healthy_masters(drill),
+    )
 }
 
 fn needs_healthy_masters(drill: &Drill) -> bool {
@@ -45,9 +51,8 @@ pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFin
     for fault in &drill.faults {
         named.extend(fault.schedule.components().map(|name| (fault.key("during"), name.as_str())));
     }
-    let findings =
-        drill.target.as_ref().map(|target| target.preflight(drill, snapshot, hop, &named));
-    findings.unwrap_or_default()
+    let inputs = PreflightInputs { settings: drill, snapshot, hop, named_components: &named };
+    drill.target.as_ref().map(|target| target.preflight(inputs)).unwrap_or_default()
 }
 
 pub fn of_cluster(

@@ -36,7 +36,7 @@ pub fn changes(
     let contested = intent.hit_node().and_then(|name| snapshot.node(name)).is_some_and(|node| {
         let reconfigured = platforms::node_config(node) != intent.node_config;
         let drained = node.spec.unschedulable && has_lost_its_reboot_pod(fault, record, snapshot);
-        node.ready() && (platforms::updater_of(node).is_some() || reconfigured || drained)
+        node.ready() && (platforms::node_updater(node).is_some() || reconfigured || drained)
     });
     if contested && !record.contested && record.end.is_none() {
         events.push(FaultEvent::Contested);

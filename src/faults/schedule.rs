@@ -320,7 +320,7 @@ impl FaultSchedule<'_> {
     pub fn reason_to_withdraw(&self, snapshot: &Snapshot) -> Option<String> {
         let FaultRecord { intent, contested, .. } = self.round.fault_in_flight()?;
         if *contested {
-            let updater = snapshot.node(&intent.node).and_then(platforms::updater_of);
+            let updater = snapshot.node(&intent.node).and_then(platforms::node_updater);
             let problem = NodeProblem::Updating(updater.unwrap_or("its platform"));
             return Some(format!("{} {problem}", intent.node));
         }

@@ -29,7 +29,7 @@ pub fn node_problems(
     let silent = renewed.is_some_and(|(renewed, now)| between(renewed, now) > SILENCE);
     [
         (!node.ready()).then_some(NodeProblem::NotReady),
-        platforms::updater_of(node).map(NodeProblem::Updating),
+        platforms::node_updater(node).map(NodeProblem::Updating),
         node.spec.unschedulable.then_some(NodeProblem::Cordoned),
         node.metadata.deletion_timestamp.map(|_| NodeProblem::Deleting),
         (silent && node.ready()).then_some(NodeProblem::Silent),
@@ -48,16 +48,16 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
         let own = node_problems(snapshot, node);
         problems.extend(own.map(|problem| HealthProblem::Node(node.name().to_owned(), problem)));
     }
-    problems.extend(missing(ApiServers, &inventory.api_servers, &topology.api_servers));
-    problems.extend(missing(Voters, &inventory.voters, &topology.voters));
+    problems.extend(missing_part(ApiServers, &inventory.api_servers, &topology.api_servers));
+    problems.extend(missing_part(Voters, &inventory.voters, &topology.voters));
 
     // A pod outlives its Node for a while, with whatever status it last had.
     let orphaned = |node: &str| inventory.nodes.contains_key(node) && snapshot.node(node).is_none();
-    let of_etcd = Vec::from_iter(snapshot.all::<Pod>(&ETCD_PODS));
-    let of_api_servers = Vec::from_iter(api_server_pods(snapshot));
+    let etcd_pods = Vec::from_iter(snapshot.all::<Pod>(&ETCD_PODS));
+    let server_pods = Vec::from_iter(api_server_pods(snapshot));
     for (pods, part, had, unready) in [
-        (of_etcd, EtcdPods, &inventory.etcd_pods, EtcdPodNotReady),
-        (of_api_servers, ApiServerPods, &inventory.api_server_pods, ApiServerPodNotReady),
+        (etcd_pods, EtcdPods, &inventory.etcd_pods, EtcdPodNotReady),
+        (server_pods, ApiServerPods, &inventory.api_server_pods, ApiServerPodNotReady),
     ] {
         let unwell = pods
             .iter()
@@ -70,15 +70,15 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
         if had.iter().any(|node| topology.includes(node) && !present.contains(node.as_str())) {
             present.retain(|node| had.contains(*node));
         }
-        problems.extend(missing(part, had, &present));
+        problems.extend(missing_part(part, had, &present));
     }
-    let of_etcd = platforms::apis().flat_map(|api| api.etcd_problems(snapshot, inventory));
-    problems.extend(of_etcd.map(HealthProblem::Etcd));
+    let etcd_problems = platforms::apis().flat_map(|api| api.etcd_problems(snapshot, inventory));
+    problems.extend(etcd_problems.map(HealthProblem::Etcd));
     problems
 }
 
-/// By count, since a new master may take the place of an old one.
-fn missing(
+/// Compares counts and not names, since a new master may take the place of an old one.
+fn missing_part(
     part: ControlPlanePart,
     had: &BTreeSet<String>,
     has: &BTreeSet<&str>,

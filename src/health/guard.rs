@@ -108,7 +108,8 @@ pub fn may_take_down(
     footprint: Footprint,
 ) -> Result<(), Hold> {
     may_start(snapshot, own)?;
-    let (name, topology) = (node.name(), Topology::of(snapshot));
+    let name = node.name();
+    let topology = Topology::of(snapshot);
     if !own.allow_quorum_loss && footprint.touches_the_control_plane() {
         if let Some(role) = topology.unknown_role(node) {
             return Err(Hold::TopologyUnknown { node: name.to_owned(), role: role.to_owned() });
@@ -128,7 +129,10 @@ pub fn may_take_down(
 }
 
 /// How many of this part are missing, and the nodes that have lost theirs.
-fn missing<'a>(problems: &'a [HealthProblem], wanted: &ControlPlanePart) -> (usize, &'a [String]) {
+fn count_missing<'a>(
+    problems: &'a [HealthProblem],
+    wanted: &ControlPlanePart,
+) -> (usize, &'a [String]) {
     let found = problems.iter().find_map(|problem| match problem {
         HealthProblem::Missing { part, count, nodes } if part == wanted => {
             Some((*count, &nodes[..]))
@@ -154,7 +158,7 @@ fn control_plane_survives(
     quorum_survives(&problems, topology, inventory, members, node)?;
     // A master without an etcd pod may be no member, or a failed one. We cannot tell, so hold.
     let mut doubtful = topology.voters_without_a_pod(snapshot).into_iter();
-    if let Some(other) = doubtful.find(|it| !inventory.etcd_pods.contains(*it)) {
+    if let Some(other) = doubtful.find(|voter| !inventory.etcd_pods.contains(*voter)) {
         let role = "a master's role and no etcd pod".to_owned();
         return Err(Hold::TopologyUnknown { node: other.to_owned(), role });
     }
@@ -184,7 +188,6 @@ fn quorum_survives(
     let mut down = unhealthy_nodes(problems);
     down.retain(|name, problem| match problem {
         NodeProblem::EtcdPodNotReady => true,
-
         // A pod that was unready before the round is ignored. Any other shows a master still recovering.
         NodeProblem::ApiServerPodNotReady
             if HealthProblem::Node((*name).to_owned(), *problem).was_there_before(inventory) =>
@@ -194,13 +197,14 @@ fn quorum_survives(
         _ => topology.voters.contains(name),
     });
     // A deleted node takes its etcd pod along, and is still one member.
-    let (pods_gone, had_pods) = missing(problems, &ControlPlanePart::EtcdPods);
+    let (pods_gone, had_pods) = count_missing(problems, &ControlPlanePart::EtcdPods);
     let without_pod =
         had_pods.iter().filter(|name| topology.voters.contains(name.as_str())).count();
-    let gone = (missing(problems, &ControlPlanePart::Voters).0 + without_pod).max(pods_gone);
+    let gone = (count_missing(problems, &ControlPlanePart::Voters).0 + without_pod).max(pods_gone);
     // This holds a node with only an API server too, since clients may depend on that server alone.
     if down.contains_key(node) || down.len() + gone >= spare(members).max(1) {
-        let first = down.pop_first().map(|(name, it)| Hold::MasterDown(name.to_owned(), it));
+        let first =
+            down.pop_first().map(|(name, problem)| Hold::MasterDown(name.to_owned(), problem));
         return Err(first.unwrap_or(Hold::MembersMissing(gone)));
     }
     Ok(())

@@ -16,7 +16,7 @@ use crate::platforms::kubeadm::ETCD_PODS;
 const BEGUN_EARLIER: &str =
     "the workers and kube-system are not judged in this round, as an earlier release began it";
 
-fn owned(names: &BTreeSet<&str>) -> BTreeSet<String> {
+fn owned_names(names: &BTreeSet<&str>) -> BTreeSet<String> {
     names.iter().map(|name| (*name).to_owned()).collect()
 }
 
@@ -24,17 +24,18 @@ fn owned(names: &BTreeSet<&str>) -> BTreeSet<String> {
 pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
     let topology = Topology::of(snapshot);
     // A tracked workload that is switched off has no health to lose.
-    let workloads = workloads::all(snapshot).filter(|it| it.desired() > 0).map(|it| {
-        let (uid, size) = (it.controller.metadata.uid.clone(), it.desired().into());
-        (it.id.to_string(), InventoryEntry { uid, size, ..InventoryEntry::default() })
+    let workloads = workloads::all(snapshot).filter(|live| live.desired() > 0).map(|live| {
+        let uid = live.controller.metadata.uid.clone();
+        (live.id.to_string(), InventoryEntry { uid, size: live.desired().into(), ..<_>::default() })
     });
-    let nodes = topology.nodes.iter().map(|it| (it.name().to_owned(), it.metadata.uid.clone()));
+    let nodes =
+        topology.nodes.iter().map(|node| (node.name().to_owned(), node.metadata.uid.clone()));
     let mut inventory = Inventory {
         nodes: nodes.collect(),
-        voters: owned(&topology.voters),
-        api_servers: owned(&topology.api_servers),
-        etcd_pods: owned(&hosts(snapshot.all(&ETCD_PODS))),
-        api_server_pods: owned(&hosts(api_server_pods(snapshot))),
+        voters: owned_names(&topology.voters),
+        api_servers: owned_names(&topology.api_servers),
+        etcd_pods: owned_names(&hosts(snapshot.all(&ETCD_PODS))),
+        api_server_pods: owned_names(&hosts(api_server_pods(snapshot))),
         all_nodes: nodes::take(snapshot, &topology),
         whole_platform,
         objects: [(WORKLOAD.to_owned(), workloads.collect())].into(),
@@ -44,12 +45,14 @@ pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
     platforms::apis().for_each(|api| api.take_inventory(snapshot, &mut inventory));
     inventory.kube_system = Some(kube_system::take(snapshot, &inventory, &topology));
     let found = core_problems(snapshot, &inventory, &BTreeMap::new());
-    inventory.earlier_problems =
-        found.iter().filter_map(|it| Some((it.key()?, it.as_preexisting()))).collect();
+    inventory.earlier_problems = found
+        .iter()
+        .filter_map(|problem| Some((problem.key()?, problem.as_preexisting())))
+        .collect();
     inventory
 }
 
-/// For a later round. It may neither begin with a smaller control plane nor excuse what the last one left.
+/// A later round may not begin with a smaller control plane, or excuse a problem that the last one left.
 pub fn carry_over(mut inventory: Inventory, snapshot: &Snapshot, last: &Inventory) -> Inventory {
     for (now, then) in [
         (&mut inventory.voters, &last.voters),
@@ -74,14 +77,14 @@ pub fn carry_over(mut inventory: Inventory, snapshot: &Snapshot, last: &Inventor
 
 /// For a round that was begun with only a `partial_inventory`. `was_checked` says that its preflight had
 /// found the masters healthy.
-pub fn complete(
+pub fn complete_partial(
     mut inventory: Inventory,
     snapshot: &Snapshot,
     had: &Inventory,
     was_checked: bool,
 ) -> Inventory {
     let nodes = Topology::of(snapshot).nodes;
-    let voters = nodes.into_iter().filter(|it| platforms::has_upstream_role(it)).count();
+    let voters = nodes.into_iter().filter(|node| platforms::has_upstream_role(node)).count();
     let lost_voters = had.voters.len().saturating_sub(voters);
     let lost_pods = had.etcd_pods.len().saturating_sub(inventory.etcd_pods.len());
     inventory.voters.extend(had.voters.iter().take(lost_voters).cloned());
@@ -102,7 +105,7 @@ pub fn complete(
 }
 
 /// The keys of the earlier problems that are gone. If one comes again, it is the round's.
-pub fn recovered(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
+pub fn recovered_problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
     if inventory.earlier_problems.is_empty() {
         return Vec::new();
     }
@@ -114,33 +117,37 @@ pub fn recovered(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
     inventory.earlier_problems.keys().filter(|key| !present.contains(*key)).cloned().collect()
 }
 
-/// What the inventory has yet to learn of the nodes and of kube-system. See `kube_system::changes`
+/// What the inventory has yet to learn of the nodes and of kube-system. See `kube_system::unrecorded_changes`
 /// for `may_drop`.
-pub fn comings_and_goings(
+pub fn unrecorded_changes(
     snapshot: &Snapshot,
     inventory: &Inventory,
     may_drop: bool,
 ) -> Vec<InventoryChange> {
-    let of_nodes = inventory.all_nodes.iter().flat_map(|known| nodes::changes(snapshot, known));
-    of_nodes.chain(kube_system::changes(snapshot, inventory, may_drop)).collect()
+    let node_changes =
+        inventory.all_nodes.iter().flat_map(|known| nodes::unrecorded_changes(snapshot, known));
+    node_changes.chain(kube_system::unrecorded_changes(snapshot, inventory, may_drop)).collect()
 }
 
 /// How the cluster differs from its inventory in ways that are no problem.
-pub fn changes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
+pub fn change_notes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     let Some(inventory) = &round.plan.inventory else { return Vec::new() };
     let masters = Topology::of(snapshot).nodes.into_iter();
     let new = masters.filter(|node| inventory.nodes.get(node.name()) != Some(&node.metadata.uid));
-    let scaled = workloads::all(snapshot).filter_map(|it| {
-        let (was, is) =
-            (inventory.of_kind(WORKLOAD).get(&it.id.to_string())?.size, i64::from(it.desired()));
-        (was != is).then(|| format!("{} was scaled from {was} to {is}", it.id))
+    let scaled = workloads::all(snapshot).filter_map(|live| {
+        let was = inventory.of_kind(WORKLOAD).get(&live.id.to_string())?.size;
+        let is = i64::from(live.desired());
+        (was != is).then(|| format!("{} was scaled from {was} to {is}", live.id))
     });
-    let (dropped, kind) = (round.dropped_components.keys(), &round.plan.component_kind);
-    let dropped = dropped.map(|name| format!("the upgrade dropped {kind} {name}"));
+    let kind = &round.plan.component_kind;
+    let dropped =
+        round.dropped_components.keys().map(|name| format!("the upgrade dropped {kind} {name}"));
     let mut notes = Vec::from_iter(new.map(|node| format!("master {} is new", node.name())));
     let new_masters = notes.len();
-    notes.extend(inventory.all_nodes.iter().flat_map(|known| nodes::notes(known, new_masters)));
-    notes.extend(dropped.chain(scaled).chain(kube_system::notes(snapshot, inventory)));
+    notes.extend(
+        inventory.all_nodes.iter().flat_map(|known| nodes::change_notes(known, new_masters)),
+    );
+    notes.extend(dropped.chain(scaled).chain(kube_system::change_notes(snapshot, inventory)));
     notes.extend(inventory.kube_system.is_none().then(|| BEGUN_EARLIER.to_owned()));
     notes
 }

@@ -33,13 +33,15 @@ pub fn find<'a>(snapshot: &'a Snapshot, name: &str) -> Option<&'a NodeSummary> {
     snapshot.get(&ALL_NODES, name)
 }
 
-fn unwell(snapshot: &Snapshot) -> impl Iterator<Item = &NodeSummary> {
+fn unwell_nodes(snapshot: &Snapshot) -> impl Iterator<Item = &NodeSummary> {
     snapshot.health_index(&ALL_NODES).unwell_nodes.iter().filter_map(|name| find(snapshot, name))
 }
 
 /// How many nodes a DaemonSet may have lost for reasons that lie in those nodes.
-pub fn changed_or_unwell(snapshot: &Snapshot, nodes: &NodeInventory) -> usize {
-    nodes.shrinkage() + nodes.replaced + unwell(snapshot).filter(|it| it.trouble.not_ready).count()
+pub fn count_changed_or_unwell(snapshot: &Snapshot, nodes: &NodeInventory) -> usize {
+    nodes.shrinkage()
+        + nodes.replaced
+        + unwell_nodes(snapshot).filter(|node| node.trouble.not_ready).count()
 }
 
 /// `None` if the nodes cannot be read.
@@ -49,7 +51,7 @@ pub fn take(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
         let nodes = nodes.filter(|node| node.scaling_down == scaling_down);
         BTreeSet::from_iter(nodes.map(|node| node.metadata.name.clone()))
     };
-    let workers = unwell(snapshot)
+    let workers = unwell_nodes(snapshot)
         .filter(|node| !node.scaling_down && !topology.includes(&node.metadata.name));
     snapshot.has_read(&ALL_NODES).then(|| NodeInventory {
         required: NodeNames(Arc::new(names(false))),
@@ -77,7 +79,7 @@ pub fn carry_over(nodes: &mut NodeInventory, last: &NodeInventory) {
 }
 
 /// What the journal has yet to learn of the nodes that have changed.
-pub fn changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<InventoryChange> {
+pub fn unrecorded_changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<InventoryChange> {
     let changed = &snapshot.changed_nodes;
     let mut names = BTreeSet::from_iter(&changed.names);
     if changed.listed {
@@ -103,7 +105,7 @@ pub fn changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<InventoryChang
     names.into_iter().filter_map(|name| Some(change(name)?(name.clone()))).collect()
 }
 
-fn gravest(now: NodeTrouble, excused: NodeTrouble) -> Option<NodeProblem> {
+fn gravest_problem(now: NodeTrouble, excused: NodeTrouble) -> Option<NodeProblem> {
     [
         (now.not_ready && !excused.not_ready, NodeProblem::NotReady),
         (now.cordoned && !excused.cordoned, NodeProblem::Cordoned),
@@ -114,7 +116,7 @@ fn gravest(now: NodeTrouble, excused: NodeTrouble) -> Option<NodeProblem> {
 }
 
 /// The first few of the problems that concern a worker.
-fn of_workers<'a>(
+fn worker_problems<'a>(
     snapshot: &Snapshot,
     nodes: &NodeInventory,
     found: impl Iterator<Item = (&'a str, NodeProblem)>,
@@ -129,35 +131,42 @@ fn of_workers<'a>(
 }
 
 /// The first few `names`, and how many more there are.
-fn listed<'a>(names: impl Iterator<Item = &'a String>, count: usize) -> String {
+fn list_first_names<'a>(names: impl Iterator<Item = &'a String>, count: usize) -> String {
     let mut shown = Vec::from_iter(names.take(MOST_NAMED).cloned());
     shown.extend(and_more(count, MOST_NAMED));
     shown.join(", ")
 }
 
-/// What was not wrong before the round. `misses_a_master` says that a lost master is reported already.
+/// The problems that are new in this round. `misses_a_master` says that a lost master is reported already.
 pub fn problems(
     snapshot: &Snapshot,
     inventory: &Inventory,
     misses_a_master: bool,
 ) -> Vec<HealthProblem> {
     let Some(nodes) = &inventory.all_nodes else { return Vec::new() };
-    let found = unwell(snapshot).filter(|node| !node.scaling_down).filter_map(|node| {
+    let found = unwell_nodes(snapshot).filter(|node| !node.scaling_down).filter_map(|node| {
         let name = node.metadata.name.as_str();
         let excused = nodes.earlier_trouble.get(name).copied().unwrap_or_default();
-        Some((name, gravest(node.trouble, excused)?))
+        Some((name, gravest_problem(node.trouble, excused)?))
     });
-    let mut problems = of_workers(snapshot, nodes, found);
+    let mut problems = worker_problems(snapshot, nodes, found);
     let is_reported = |name: &String| misses_a_master && inventory.nodes.contains_key(name);
     if !nodes.lost.iter().all(is_reported) {
         let count = nodes.lost.len();
-        problems.push(HealthProblem::NodesLost { count, names: listed(nodes.lost.iter(), count) });
+        problems.push(HealthProblem::NodesLost {
+            count,
+            names: list_first_names(nodes.lost.iter(), count),
+        });
     }
     problems
 }
 
 /// The workers that still say Ready, and have stopped renewing their leases after `since`.
-pub fn silent(snapshot: &Snapshot, nodes: &NodeInventory, since: Timestamp) -> Vec<HealthProblem> {
+pub fn silent_workers(
+    snapshot: &Snapshot,
+    nodes: &NodeInventory,
+    since: Timestamp,
+) -> Vec<HealthProblem> {
     let Some(now) = snapshot.server_time else { return Vec::new() };
     let found = snapshot.all::<LeaseRenewal>(&ALL_NODE_LEASES).filter(|lease| {
         // A kubelet renews its lease four times within its duration.
@@ -165,22 +174,27 @@ pub fn silent(snapshot: &Snapshot, nodes: &NodeInventory, since: Timestamp) -> V
         lease.renewed.is_some_and(|renewed| renewed > since && between(renewed, now) > limit)
             && find(snapshot, &lease.metadata.name).is_some_and(|node| !node.trouble.not_ready)
     });
-    of_workers(snapshot, nodes, found.map(|lease| (&*lease.metadata.name, NodeProblem::Silent)))
+    worker_problems(
+        snapshot,
+        nodes,
+        found.map(|lease| (&*lease.metadata.name, NodeProblem::Silent)),
+    )
 }
 
 /// A node does not break a healthy period while it joins or is scaled down. One that was at it by
 /// the period's `end` must still turn out well, or go.
 pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
     let nodes = inventory.all_nodes.as_ref()?;
-    let node = unwell(snapshot).find(|node| {
+    let node = unwell_nodes(snapshot).find(|node| {
         let name = &node.metadata.name;
         !nodes.judges(name) && !nodes.leaving_before.contains(name) && node.first_seen <= end
     })?;
-    let problem = gravest(node.trouble, NodeTrouble::default())?;
+    let problem = gravest_problem(node.trouble, NodeTrouble::default())?;
     let name = &node.metadata.name;
-    Some(match node.scaling_down {
-        true => format!("node {name} {problem}, and its autoscaler has not removed it"),
-        false => format!("the new node {name} {problem}"),
+    Some(if node.scaling_down {
+        format!("node {name} {problem}, and its autoscaler has not removed it")
+    } else {
+        format!("the new node {name} {problem}")
     })
 }
 
@@ -191,13 +205,13 @@ pub fn inconclusive_reason(inventory: &Inventory) -> Option<String> {
         format!(
             "{} node(s) went unobserved ({}) and were not replaced: an autoscaler may have removed them, or they may have died",
             vanished.len(),
-            listed(vanished.iter(), vanished.len())
+            list_first_names(vanished.iter(), vanished.len())
         )
     })
 }
 
 /// How the nodes have changed in ways that are no problem. `new_masters` have notes of their own.
-pub fn notes(nodes: &NodeInventory, new_masters: usize) -> Vec<String> {
+pub fn change_notes(nodes: &NodeInventory, new_masters: usize) -> Vec<String> {
     let replaced = nodes.replaced.saturating_sub(new_masters);
     let added = (nodes.added.len() + nodes.replaced - replaced).saturating_sub(new_masters);
     let removed = nodes.removed + nodes.scaling_down.len();

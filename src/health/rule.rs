@@ -19,13 +19,13 @@ pub fn problems(
     let mut problems = core_problems(snapshot, inventory, serving);
     let misses_a_master =
         problems.iter().any(|problem| matches!(problem, HealthProblem::Missing { .. }));
-    let of_nodes = nodes::problems(snapshot, inventory, misses_a_master);
-    let of_system = kube_system::problems(snapshot, inventory, !of_nodes.is_empty());
-    problems.extend(of_nodes.into_iter().chain(of_system));
+    let node_problems = nodes::problems(snapshot, inventory, misses_a_master);
+    let system_problems = kube_system::problems(snapshot, inventory, !node_problems.is_empty());
+    problems.extend(node_problems.into_iter().chain(system_problems));
     problems
 }
 
-/// Those of the control plane, the platform and the drill's workloads. The inventory's
+/// The problems of the control plane, the platform and the drill's workloads. The inventory's
 /// `earlier_problems` are of these alone: the nodes and kube-system keep their own.
 pub(super) fn core_problems(
     snapshot: &Snapshot,
@@ -39,14 +39,17 @@ pub(super) fn core_problems(
 }
 
 /// What a round has to answer for: all but what was wrong before it, and what its upgrade dropped.
-pub fn of_round(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
+pub fn round_problems(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
     let Some(inventory) = &round.plan.inventory else { return vec![HealthProblem::NoInventory] };
     let mut found = problems(snapshot, inventory, &round.serving_pods);
     let started = round.server_time(round.started);
     found.extend(
-        inventory.all_nodes.iter().flat_map(|known| nodes::silent(snapshot, known, started)),
+        inventory
+            .all_nodes
+            .iter()
+            .flat_map(|known| nodes::silent_workers(snapshot, known, started)),
     );
-    found.extend(kube_system::leaderless(snapshot, started));
+    found.extend(kube_system::leaderless_leases(snapshot, started));
     // Leases are not watched, so only the time of the last renewal shows that an earlier silence ended.
     let is_a_new_silence = |problem: &HealthProblem| {
         let HealthProblem::Node(name, NodeProblem::Silent) = problem else { return false };
@@ -54,7 +57,7 @@ pub fn of_round(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
     };
     found.retain(|problem| {
         let component = problem.object_of_kind(&round.plan.component_kind);
-        let dropped = component.is_some_and(|it| round.dropped_components.contains_key(it));
+        let dropped = component.is_some_and(|name| round.dropped_components.contains_key(name));
         let earlier = problem.was_there_before(inventory) && !is_a_new_silence(problem);
         !(earlier || dropped && problem.is_a_loss())
     });
@@ -69,11 +72,14 @@ pub fn of_round(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
 
 /// What must still turn out well before a healthy period that ran until `end` can be believed.
 pub fn unconfirmed(snapshot: &Snapshot, round: &Round, end: Timestamp) -> Option<String> {
-    let of_workloads = workloads::all(snapshot).find_map(|workload| workload.unconfirmed(end));
-    of_workloads.or_else(|| {
+    let unconfirmed_workload =
+        workloads::all(snapshot).find_map(|workload| workload.unconfirmed(end));
+    unconfirmed_workload.or_else(|| {
         let inventory = round.plan.inventory.as_ref()?;
         nodes::unconfirmed(snapshot, inventory, end)
             .or_else(|| kube_system::unconfirmed(snapshot, inventory, end))
-            .or_else(|| round.rollback().and_then(|_| kube_system::narrowed(snapshot, inventory)))
+            .or_else(|| {
+                round.rollback().and_then(|_| kube_system::narrowed_daemon_set(snapshot, inventory))
+            })
     })
 }

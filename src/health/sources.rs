@@ -24,7 +24,7 @@ pub fn watched(
     sources.extend(voters.map(Source::declared_voters));
     sources.extend(unlabelled.into_iter().map(Source::node));
     sources.extend(pods);
-    sources.extend(platform.iter().flat_map(|it| it.details().sources.clone()));
+    sources.extend(platform.iter().flat_map(|api| api.details().sources.clone()));
     sources
 }
 

@@ -27,7 +27,7 @@ enum VoterEvidence {
     Masters,
 }
 
-/// Wherever the platform keeps them.
+/// The API servers' pods, in whichever namespace the platform keeps them.
 pub fn api_server_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
     let sources = snapshot.sources_beside_workloads();
     let sources = sources.filter(|source| source.purpose == SourcePurpose::ApiServerPods);
@@ -43,8 +43,11 @@ impl<'a> Topology<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let etcd_hosts = hosts(snapshot.all(&ETCD_PODS));
         let api_hosts = hosts(api_server_pods(snapshot));
-        let listed = snapshot.sources_beside_workloads().filter(|it| {
-            matches!(it.purpose, SourcePurpose::ControlPlaneNodes | SourcePurpose::DeclaredVoters)
+        let listed = snapshot.sources_beside_workloads().filter(|source| {
+            matches!(
+                source.purpose,
+                SourcePurpose::ControlPlaneNodes | SourcePurpose::DeclaredVoters
+            )
         });
         let mut names: BTreeSet<_> =
             listed.flat_map(|source| snapshot.all::<Node>(source)).map(Node::name).collect();
@@ -72,11 +75,12 @@ impl<'a> Topology<'a> {
             // Where some masters have a member, one without may only have lost its pod.
             None => (VoterEvidence::EtcdLabelsOrPods, api_servers.clone()),
         };
-        voters.extend(those(&|it| {
-            platforms::has_role(it, &[NodeRole::Arbiter]) || etcd_hosts.contains(it.name())
+        voters.extend(those(&|node| {
+            platforms::has_role(node, &[NodeRole::Arbiter]) || etcd_hosts.contains(node.name())
         }));
         let assumed = if basis == VoterEvidence::Masters { &nodes[..] } else { &[] };
-        let voter_limit = PLATFORMS.iter().find_map(|it| it.voter_limit(snapshot, assumed));
+        let voter_limit =
+            PLATFORMS.iter().find_map(|platform| platform.voter_limit(snapshot, assumed));
         nodes.retain(|node| voters.contains(node.name()) || api_servers.contains(node.name()));
         Self { nodes, voters, api_servers, voter_limit, basis }
     }
@@ -89,7 +93,7 @@ impl<'a> Topology<'a> {
     pub fn voters_without_a_pod(&self, snapshot: &Snapshot) -> Vec<&'a str> {
         let hosts = hosts(snapshot.all(&ETCD_PODS));
         let told_by_pods = self.basis != VoterEvidence::DrillFile && !hosts.is_empty();
-        self.voters.iter().copied().filter(|it| told_by_pods && !hosts.contains(it)).collect()
+        self.voters.iter().copied().filter(|voter| told_by_pods && !hosts.contains(voter)).collect()
     }
 
     /// A label or taint that suggests that the node votes, and that was not used to identify the voters.
@@ -100,7 +104,8 @@ impl<'a> Topology<'a> {
             (_, false) => &["etcd", "master", "control-plane", "controlplane"],
         };
         let labels = node.metadata.labels.iter();
-        let mut marks = labels.chain(node.spec.taints.iter().map(|it| (&it.key, &it.value)));
+        let mut marks =
+            labels.chain(node.spec.taints.iter().map(|taint| (&taint.key, &taint.value)));
         let found = marks.find(|(key, value)| match key.rsplit('/').next().unwrap_or_default() {
             "role" => roles.contains(&value.as_str()),
             name => roles.contains(&name) && *value != "false",

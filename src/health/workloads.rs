@@ -10,7 +10,7 @@ use crate::cluster::snapshot::{PodGroup, Snapshot, Source};
 use crate::common::time::{between, format_duration};
 use crate::journal::{HealthProblem, Inventory, ObjectProblem};
 
-/// Their kind in the inventory.
+/// The inventory's name for this kind of object.
 pub const WORKLOAD: &str = "workload";
 
 /// How long a new pod may take to be ready, unless `progressDeadlineSeconds` says otherwise.
@@ -53,14 +53,16 @@ pub fn problems(
     inventory: &Inventory,
     serving: &BTreeMap<String, u32>,
 ) -> Vec<HealthProblem> {
-    let live: BTreeMap<_, _> = all(snapshot).map(|it| (it.id.to_string(), it)).collect();
+    let live: BTreeMap<_, _> = all(snapshot).map(|live| (live.id.to_string(), live)).collect();
     let problems = inventory.of_kind(WORKLOAD).iter().filter_map(|(id, had)| {
         let now = live.get(id);
-        let loss = ObjectProblem::loss(WORKLOAD, id, had, now.map(|it| &it.controller.metadata));
+        let loss =
+            ObjectProblem::loss(WORKLOAD, id, had, now.map(|live| &live.controller.metadata));
         loss.or_else(|| {
             let message = format!("{id}: {}", now?.problem(serving.get(id).copied())?);
-            let (kind, name) = (WORKLOAD, id.clone());
-            Some(HealthProblem::Object(ObjectProblem { kind, name, message, ..<_>::default() }))
+            let problem =
+                ObjectProblem { kind: WORKLOAD, name: id.clone(), message, ..<_>::default() };
+            Some(HealthProblem::Object(problem))
         })
     });
     problems.collect()
@@ -96,7 +98,7 @@ impl<'a> WorkloadWithPods<'a> {
     /// Its pods that are not terminating, and are ready or not.
     fn staying_pods(self, ready: bool) -> impl Iterator<Item = PodGroup<'a>> {
         self.running_pods()
-            .filter(move |it| !it.pod.summary.terminating && it.pod.summary.ready == ready)
+            .filter(move |group| !group.pod.summary.terminating && group.pod.summary.ready == ready)
     }
 
     pub fn count_ready(self) -> u32 {
@@ -128,8 +130,8 @@ impl<'a> WorkloadWithPods<'a> {
         share.or(limit.as_u64().and_then(|count| count.try_into().ok())).unwrap_or(0)
     }
 
-    /// The count of pods that it has shown that it can keep ready, given the `earlier` one. A scale-down
-    /// lowers it at once, and a scale-up raises it pod by pod.
+    /// How many pods it has kept ready so far, given the `earlier` count. A scale-down lowers that at
+    /// once, and a scale-up raises it pod by pod.
     pub fn serving(self, earlier: Option<u32>) -> Option<u32> {
         let ready = self.count_ready();
         let desired = self.desired();
@@ -149,7 +151,7 @@ impl<'a> WorkloadWithPods<'a> {
         let broken = self.staying_pods(false).map(|group| group.pod).find(|pod| {
             // Unschedulable is not broken: a node may still be added.
             pod.summary.was_ready
-                || pod.summary.stuck_reason.as_ref().is_some_and(|it| it != "Unschedulable")
+                || pod.summary.stuck_reason.as_ref().is_some_and(|reason| reason != "Unschedulable")
         });
         let deadline = self.controller.spec.progress_deadline_seconds;
         let to_start =

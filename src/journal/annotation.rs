@@ -95,7 +95,8 @@ impl RequestAnnotation {
     pub fn is_newer_than(&self, object: &Metadata) -> bool {
         let unchanged = || {
             self.generation.is_some_and(|based_on| object.generation <= based_on)
-                && !Self::on(object).is_some_and(|it| it.same_round(self) && it.step >= self.step)
+                && !Self::on(object)
+                    .is_some_and(|stored| stored.same_round(self) && stored.step >= self.step)
         };
         object.uid == self.object_uid && (unchanged() || object.no_newer_than(&self.based_on))
     }

@@ -52,7 +52,8 @@ impl Event {
 /// never the latest.
 pub fn surplus_rounds(run: &Run, keep: usize) -> BTreeSet<u64> {
     let older = run.rounds.split_last().map_or(&[][..], |(_, older)| older);
-    let mut by_verdict = Vec::from_iter(older.iter().map(|it| (it.verdict(), it.plan.number)));
+    let mut by_verdict =
+        Vec::from_iter(older.iter().map(|round| (round.verdict(), round.plan.number)));
     by_verdict.sort();
     by_verdict.truncate(run.rounds.len().saturating_sub(keep));
     by_verdict.into_iter().map(|(_, number)| number).collect()
@@ -97,7 +98,8 @@ pub fn keep_history(entries: &mut Vec<JournalEntry>, mut history: Vec<RoundSumma
 /// The entries that a process needs to resume without the journal. Their number is bounded.
 pub fn checkpoint_entries(run: &Run, entries: &[JournalEntry], repeats: bool) -> Vec<JournalEntry> {
     let whole = if repeats { 1 } else { HOPS_IN_CHECKPOINT };
-    let dropped = BTreeSet::from_iter(run.rounds.iter().rev().skip(whole).map(|it| it.plan.number));
+    let dropped =
+        BTreeSet::from_iter(run.rounds.iter().rev().skip(whole).map(|round| round.plan.number));
     let mut chosen = Vec::new();
     let mut seen = CheckpointFilter::default();
     let mut omitted = BTreeMap::<(u64, &str), u128>::new();
@@ -117,7 +119,9 @@ pub fn checkpoint_entries(run: &Run, entries: &[JournalEntry], repeats: bool) ->
     for entry in entries.iter().rev() {
         let round = run.rounds.iter().rfind(|round| round.plan.number == entry.round);
         if matches!(entry.event, Event::RoundStarted(_)) {
-            for ((_, probe), millis) in omitted.iter().filter(|((it, _), _)| *it == entry.round) {
+            for ((_, probe), millis) in
+                omitted.iter().filter(|((number, _), _)| *number == entry.round)
+            {
                 let millis = u64::try_from(*millis).unwrap_or(u64::MAX);
                 let event = Event::OutagesOmitted { probe: (*probe).to_owned(), millis };
                 chosen.push(JournalEntry { event, ..*entry });
@@ -149,7 +153,7 @@ fn update_inventory(event: &mut Event, round: &Round, run: &Run) {
 /// The entries that record a finished run: only its header, its totals and its end.
 pub fn record_entries(run: &Run, entries: &[JournalEntry]) -> Vec<JournalEntry> {
     let every_round = run.rounds.iter().map(|round| round.plan.number).collect();
-    let is_end = |it: &Event| matches!(it, Event::RunStarted(_) | Event::RunEnded { .. });
+    let is_end = |event: &Event| matches!(event, Event::RunStarted(_) | Event::RunEnded { .. });
     let ends = entries.iter().filter(|entry| is_end(&entry.event));
     let ends: Vec<_> = ends.map(|entry| JournalEntry { round: 0, ..entry.clone() }).collect();
     without_rounds(run, &ends, &every_round)
@@ -163,15 +167,19 @@ pub fn with_observations(
     let history = Run::replay(&journal).history();
     let kept: BTreeSet<u64> = checkpoint.iter().map(|entry| entry.round).collect();
     // Entries that this journal got after another process took over would hide a gap.
-    let mut resumes = checkpoint.iter().filter(|it| matches!(it.event, Event::Resumed { .. }));
-    let takeover = resumes.find(|it| !journal.contains(it)).map_or(Timestamp::MAX, |it| it.at);
-    let observed = journal
-        .into_iter()
-        .filter(|it| !it.event.is_essential() && kept.contains(&it.round) && it.at <= takeover);
-    let (mut observed, mut merged) = (observed.peekable(), Vec::new());
+    let mut resumes =
+        checkpoint.iter().filter(|entry| matches!(entry.event, Event::Resumed { .. }));
+    let takeover =
+        resumes.find(|resume| !journal.contains(resume)).map_or(Timestamp::MAX, |resume| resume.at);
+    let observed = journal.into_iter().filter(|entry| {
+        !entry.event.is_essential() && kept.contains(&entry.round) && entry.at <= takeover
+    });
+    let mut observed = observed.peekable();
+    let mut merged = Vec::new();
     for entry in checkpoint {
-        let is_earlier = |it: &JournalEntry| (it.round, it.at) < (entry.round, entry.at);
-        while let Some(earlier) = observed.next_if(|it| !merged.is_empty() && is_earlier(it)) {
+        let is_earlier = |other: &JournalEntry| (other.round, other.at) < (entry.round, entry.at);
+        while let Some(earlier) = observed.next_if(|other| !merged.is_empty() && is_earlier(other))
+        {
             merged.push(earlier);
         }
         merged.push(entry);
@@ -202,12 +210,12 @@ impl<'a> CheckpointFilter<'a> {
         match &entry.event {
             Event::Progress(progress) => {
                 let highest = round.and_then(Round::peak) == Some(*progress);
-                let first =
-                    round.and_then(|it| it.progress.iter().find(|it| it.value == *progress));
+                let first = round
+                    .and_then(|round| round.progress.iter().find(|step| step.value == *progress));
                 highest && first.is_some_and(|first| first.at == entry.at)
             }
             Event::Component(state) => {
-                round.is_some_and(|it| it.ended.is_some()) && newest("component", &state.name)
+                round.is_some_and(|round| round.ended.is_some()) && newest("component", &state.name)
             }
             Event::PodMix { workload, mix } => {
                 self.pod_mixes += 1;
@@ -240,8 +248,9 @@ impl<'a> CheckpointFilter<'a> {
             }
             Event::OutageBegan { probe, from, .. } => !is_omitted(probe, *from),
             Event::OutageEnded { probe, to, .. } => {
-                let ended =
-                    round.and_then(|it| it.outages_of(probe).rfind(|it| it.to == Some(*to)));
+                let ended = round.and_then(|round| {
+                    round.outages_of(probe).rfind(|outage| outage.to == Some(*to))
+                });
                 ended.is_none_or(|outage| !is_omitted(probe, outage.from))
             }
             event => event.is_essential(),

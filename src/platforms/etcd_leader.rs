@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::cluster::Api;
 use crate::cluster::exec::PodCommand;
 use crate::cluster::read;
-use crate::platforms::{self, PlatformApi};
-use crate::supervisor::outside_world::OutsideWorld;
+
+use crate::platforms::{PlatformApi, etcd_pods, etcdctl};
 
 const FIX: &str = "give `etcd.leader` a program that prints the leader's node";
 
@@ -34,58 +34,44 @@ struct ResponseHeader {
     raft_term: u64,
 }
 
-/// Returns the leader's node.
-pub async fn ask_members(
-    world: &dyn OutsideWorld,
+/// Returns the leader's node. `exec` runs a command in a pod, and gives what it printed.
+pub async fn ask_members<F: Future<Output = Result<String, String>>>(
+    exec: impl Fn(PodCommand) -> F,
     api: &Api,
     platform: Option<&dyn PlatformApi>,
 ) -> Result<String, String> {
-    let pods = read::all::<Value>(api, &platforms::etcd_pods(platform)).await;
+    let pods = read::all::<Value>(api, &etcd_pods(platform)).await;
     let pods = pods.map_err(|error| format!("cannot read etcd's pods: {error}"))?;
     let ask = async |pod: &Value| {
         let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default().to_owned();
-        let (container, flags) = platforms::etcdctl(pod)
+        let (container, flags) = etcdctl(pod)
             .ok_or_else(|| format!("pod {} does not show how to reach its member", text("name")))?;
         let query = ["endpoint", "status", "--write-out=json"].map(str::to_owned);
         let arguments = ["etcdctl".to_owned()].into_iter().chain(flags).chain(query).collect();
-        world
-            .exec(
-                api,
-                PodCommand {
-                    namespace: text("namespace"),
-                    pod: text("name"),
-                    container,
-                    arguments,
-                },
-            )
+        exec(PodCommand { namespace: text("namespace"), pod: text("name"), container, arguments })
             .await
     };
     let answers = join_all(pods.iter().map(ask)).await;
     leader_among(&pods, &answers)
 }
 
+fn has_address(pod: &Value, endpoint: &str) -> bool {
+    let uri = endpoint.parse::<http::Uri>().unwrap_or_default();
+    uri.host().is_some_and(|host| pod["status"]["podIP"] == host.trim_matches(['[', ']']))
+}
+
 /// `answers` has what etcdctl printed in each of `pods`. A member that is cut off may still think that it
 /// leads, so only a claim in the latest term counts.
 pub fn leader_among(pods: &[Value], answers: &[Result<String, String>]) -> Result<String, String> {
     let mut members = Vec::new();
-    for (pod, printed) in
-        pods.iter().zip(answers).filter_map(|(pod, answer)| Some((pod, answer.as_ref().ok()?)))
-    {
+    for (pod, answer) in pods.iter().zip(answers) {
+        let Ok(printed) = answer else { continue };
         let statuses: Vec<EndpointStatus> = serde_json::from_str(printed).unwrap_or_default();
         // Some pods' etcdctl asks every member, and then only the address says whose answer it is.
-        let has_address = |pod: &&Value, endpoint: &str| {
-            let host = endpoint
-                .parse::<http::Uri>()
-                .ok()
-                .and_then(|it| Some(it.host()?.trim_matches(['[', ']']).to_owned()));
-            host.is_some_and(|host| pod["status"]["podIP"] == host)
-        };
         let own = (statuses.len() == 1).then_some(pod);
-        members.extend(
-            statuses.into_iter().map(|it| {
-                (pods.iter().find(|pod| has_address(pod, &it.endpoint)).or(own), it.status)
-            }),
-        );
+        for EndpointStatus { endpoint, status } in statuses {
+            members.push((pods.iter().find(|pod| has_address(pod, &endpoint)).or(own), status));
+        }
     }
     let term = members.iter().map(|(_, status)| status.header.raft_term).max();
     let leads = |status: &MemberStatus| {
@@ -95,11 +81,13 @@ pub fn leader_among(pods: &[Value], answers: &[Result<String, String>]) -> Resul
         .iter()
         .filter(|(_, status)| leads(status))
         .find_map(|(pod, _)| (*pod)?["spec"]["nodeName"].as_str());
-    leader.map(str::to_owned).ok_or_else(|| match answers.iter().find_map(|it| it.as_ref().err()) {
-        _ if pods.is_empty() => format!("etcd has no pods to ask: {FIX}"),
-        Some(error) if members.is_empty() => {
-            format!("no etcd member could be asked ({error}): {FIX}")
+    leader.map(str::to_owned).ok_or_else(|| {
+        match answers.iter().find_map(|answer| answer.as_ref().err()) {
+            _ if pods.is_empty() => format!("etcd has no pods to ask: {FIX}"),
+            Some(error) if members.is_empty() => {
+                format!("no etcd member could be asked ({error}): {FIX}")
+            }
+            _ => "no etcd member that answered says that it leads".to_owned(),
         }
-        _ => "no etcd member that answered says that it leads".to_owned(),
     })
 }

@@ -38,7 +38,7 @@ pub async fn served_platform(api: &Api) -> ApiResult<Option<&'static dyn Platfor
     let malformed = || ApiError::Malformed("the answer to /apis lists no groups".to_owned());
     let groups = list["groups"].as_array().ok_or_else(malformed)?;
     let is_served = |name: &str| groups.iter().any(|group| group["name"] == name);
-    Ok(platforms::apis().find(|it| is_served(&it.details().identity.collection.group)))
+    Ok(platforms::apis().find(|platform| is_served(&platform.details().identity.collection.group)))
 }
 
 pub async fn identify(api: &Api) -> ApiResult<ClusterIdentity> {
@@ -55,7 +55,8 @@ pub async fn identify(api: &Api) -> ApiResult<ClusterIdentity> {
             Err(error) if error.code() == Some(403) => Some(Value::Null),
             objects => objects?.pop(),
         };
-        let id = object.as_ref().and_then(|it| it.pointer(platform.details().cluster_id_field));
+        let id =
+            object.as_ref().and_then(|object| object.pointer(platform.details().cluster_id_field));
         let id = id.and_then(Value::as_str).unwrap_or_default().to_owned();
         identity.platform = object.map(|_| (platform, id));
     }

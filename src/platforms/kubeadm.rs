@@ -1,7 +1,8 @@
 //! kubeadm, whose labels and static pods most other distributions use too.
 
-use serde_json::Value;
 use std::sync::LazyLock;
+
+use serde_json::Value;
 
 use super::platform::{NodeRole, Platform};
 use crate::cluster::objects::{Collection, Pod};
@@ -22,7 +23,10 @@ fn static_pods(purpose: SourcePurpose, selector: &str, label: &'static str) -> S
 
 /// The value of a flag of the etcd in this static pod.
 pub fn etcd_flag<'a>(pod: &'a Value, flag: &str) -> Option<&'a str> {
-    let container = pod["spec"]["containers"].as_array()?.iter().find(|it| it["name"] == "etcd")?;
+    let container = pod["spec"]["containers"]
+        .as_array()?
+        .iter()
+        .find(|container| container["name"] == "etcd")?;
     let words =
         ["command", "args"].into_iter().filter_map(|key| container[key].as_array()).flatten();
     words
@@ -41,9 +45,9 @@ impl Platform for Kubeadm {
     fn etcdctl(&self, pod: &Value) -> Option<(String, Vec<String>)> {
         let url = etcd_flag(pod, "advertise-client-urls")?.split(',').next()?;
         let files = [("cacert", "trusted-ca-file"), ("cert", "cert-file"), ("key", "key-file")];
-        let files = files
-            .into_iter()
-            .filter_map(|(flag, of_etcd)| Some(format!("--{flag}={}", etcd_flag(pod, of_etcd)?)));
+        let files = files.into_iter().filter_map(|(flag, server_flag)| {
+            Some(format!("--{flag}={}", etcd_flag(pod, server_flag)?))
+        });
         Some(("etcd".to_owned(), files.chain([format!("--endpoints={url}")]).collect()))
     }
 }

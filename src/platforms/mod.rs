@@ -11,8 +11,8 @@ mod platform;
 mod rancher;
 
 pub use self::platform::*;
-use crate::cluster::objects::Collection;
-use crate::cluster::objects::Node;
+
+use crate::cluster::objects::{Collection, Node};
 use crate::cluster::snapshot::{Snapshot, Source};
 
 pub static PLATFORMS: &[&dyn Platform] =
@@ -29,7 +29,10 @@ pub fn api_in(snapshot: &Snapshot) -> Option<&'static dyn PlatformApi> {
 
 /// The nodes to watch on a cluster with this platform API, or with none.
 pub fn role_sources(api: Option<&dyn PlatformApi>) -> Vec<Source> {
-    let generic = PLATFORMS.iter().filter(|it| it.api().is_none()).flat_map(|it| it.roles());
+    let generic = PLATFORMS
+        .iter()
+        .filter(|platform| platform.api().is_none())
+        .flat_map(|platform| platform.roles());
     let roles = api.map_or_else(|| generic.collect(), |api| Vec::from_iter(api.roles()));
     roles.into_iter().map(|(label, _)| Source::role(label)).collect()
 }
@@ -59,7 +62,7 @@ pub fn has_upstream_role(node: &Node) -> bool {
 }
 
 /// Who is updating this node, and so may drain or restart it at any moment.
-pub fn updater_of(node: &Node) -> Option<&'static str> {
+pub fn node_updater(node: &Node) -> Option<&'static str> {
     apis().find(|api| api.is_updating(node)).map(|api| api.details().node_updater)
 }
 

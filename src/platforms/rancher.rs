@@ -1,8 +1,9 @@
 //! k3s, RKE and RKE2. They label their etcd nodes, which need not be the masters.
 
+use serde_json::Value;
+
 use super::kubeadm::etcd_flag;
 use super::platform::{NodeRole, Platform};
-use serde_json::Value;
 
 pub struct Rancher;
 
@@ -23,9 +24,7 @@ impl Platform for Rancher {
             ("key", "server-client.key"),
         ];
         let files = files.map(|(flag, file)| format!("--{flag}={server}/tls/etcd/{file}"));
-        Some((
-            "etcd".to_owned(),
-            files.into_iter().chain(["--endpoints=https://127.0.0.1:2379".to_owned()]).collect(),
-        ))
+        let endpoints = "--endpoints=https://127.0.0.1:2379".to_owned();
+        Some(("etcd".to_owned(), files.into_iter().chain([endpoints]).collect()))
     }
 }

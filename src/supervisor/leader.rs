@@ -51,7 +51,12 @@ impl LeaderQuery<'_> {
             _ if !target.depends_on_etcd() => return Ok(None),
             (_, Some(program)) => self.ask_program(program).await,
             (_, None) => {
-                etcd_leader::ask_members(&*self.context.world, self.api, self.platform).await
+                etcd_leader::ask_members(
+                    |command| self.context.world.exec(self.api, command),
+                    self.api,
+                    self.platform,
+                )
+                .await
             }
         };
         leader.map(Some)

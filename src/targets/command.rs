@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::programs::{UpgradePrograms, program_status};
 use super::status::TargetStatus;
-use super::target::{Target, TargetKind};
+use super::target::{PreflightInputs, Target, TargetKind};
 use super::track::{Tracker, tracked_kind};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
@@ -51,7 +51,7 @@ fn default_grace() -> Duration {
 }
 
 impl CommandSettings {
-    fn words(&self, direction: Direction) -> Option<&Vec<String>> {
+    fn command_line(&self, direction: Direction) -> Option<&Vec<String>> {
         if direction == Direction::Upgrade { Some(&self.run) } else { self.undo.as_ref() }
     }
 }
@@ -71,12 +71,15 @@ impl UpgradePrograms for CommandSettings {
         _: &DrillSettings,
         _: &RoundPlan,
     ) -> Option<Vec<String>> {
-        self.words(direction).cloned()
+        self.command_line(direction).cloned()
     }
 
     fn name(&self, direction: Direction) -> String {
         let key = if direction == Direction::Upgrade { "run" } else { "undo" };
-        format!("`{key}` ({})", self.words(direction).map_or("", |it| program_name(it)))
+        format!(
+            "`{key}` ({})",
+            self.command_line(direction).map_or("", |words| program_name(words))
+        )
     }
 
     fn stop_grace(&self) -> Duration {
@@ -104,8 +107,10 @@ impl Target for CommandTarget {
     }
 
     fn describe(&self, _: &DrillSettings, first: &RoundPlan) -> String {
-        let undo = self.command.undo.as_ref().map(|it| format!(", undone by {}", program_name(it)));
-        let (run, tracked) = (program_name(&self.command.run), self.track.describe(first));
+        let undo =
+            self.command.undo.as_ref().map(|words| format!(", undone by {}", program_name(words)));
+        let run = program_name(&self.command.run);
+        let tracked = self.track.describe(first);
         format!("by {run}{}; {tracked}", undo.unwrap_or_default())
     }
 
@@ -117,14 +122,8 @@ impl Target for CommandTarget {
         self.track.permissions()
     }
 
-    fn preflight(
-        &self,
-        settings: &DrillSettings,
-        snapshot: &Snapshot,
-        _: usize,
-        named: &[(String, &str)],
-    ) -> PreflightFindings {
-        self.track.preflight(settings, snapshot, named)
+    fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
+        self.track.preflight(inputs)
     }
 
     fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {

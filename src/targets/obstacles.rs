@@ -26,9 +26,10 @@ fn latest_failed_create(live: WorkloadWithPods) -> Option<String> {
 pub fn obstacles(live: WorkloadWithPods) -> Vec<String> {
     let refused = live.controller.status.conditions.when("ReplicaFailure", true);
     let stuck = live.running_pods().filter_map(|group| {
-        let (pod, count) = (group.pod, group.count());
+        let pod = group.pod;
         let name = &pod.metadata.name;
         let reason = pod.summary.stuck_reason.as_ref()?;
+        let count = group.count();
         let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
         Some(format!("pod {name}{others}: {reason}: {}", pod.stuck_message))
     });

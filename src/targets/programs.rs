@@ -1,4 +1,4 @@
-//! What a target has to say if programs carry out its legs, and what such targets share.
+//! The interface of a target whose legs are carried out by programs, such as Helm.
 
 use std::path::Path;
 use std::time::Duration;
@@ -63,13 +63,13 @@ pub trait UpgradePrograms: Sync {
     /// Does the same for the files that the programs are given. `folder` is the drill file's.
     fn remember_secrets_in_files(&self, _folder: &Path) {}
 
-    /// Makes sense of what the queries printed, or of why one failed.
+    /// Works out what the upgrade will do, from what each query printed or why it failed.
     fn render(&self, _answers: Vec<Result<String, String>>) -> Result<RenderedUpgrade, String> {
         Ok(RenderedUpgrade::default())
     }
 }
 
-/// What has just been read. It may hold secrets, so only the names of objects leave it.
+/// The records as they have just been read. They may hold secrets, so only names may be quoted.
 #[derive(Default)]
 pub struct RecordsRead {
     pub records: Vec<Value>,
@@ -77,6 +77,7 @@ pub struct RecordsRead {
     pub objects: Vec<(ObjectReference, Value)>,
 }
 
+/// What to write to the records, and what to say of that in the journal.
 #[derive(Default)]
 pub struct RecordsPlan {
     /// The write that the `events` are about.
@@ -105,7 +106,7 @@ pub trait ProgramRecords: Sync {
     fn is_reviewed(&self, round: &Round) -> bool;
 }
 
-/// Adds to the `status` of what is tracked that a leg is complete only once its program has ended.
+/// Holds the tracker's `status` back until the leg's program has ended, and notes how it ended.
 /// An upgrade's own failure is not shown here: `drill::step` takes that from the journal.
 pub fn program_status(
     programs: &dyn UpgradePrograms,
@@ -113,8 +114,10 @@ pub fn program_status(
     mut status: TargetStatus,
 ) -> TargetStatus {
     let Some(leg) = round.last_request_leg() else { return status };
-    let (direction, program) = (leg.request.direction, leg.program.as_ref());
-    let (name, outcome) = (programs.name(direction), program.and_then(|it| it.outcome()));
+    let direction = leg.request.direction;
+
+    let name = programs.name(direction);
+    let outcome = leg.program.as_ref().and_then(|program| program.outcome());
     let is_over = match outcome {
         Some(ProgramOutcome::Succeeded) => true,
         Some(ProgramOutcome::Stopped | ProgramOutcome::Lost) => direction == Direction::Upgrade,
@@ -127,16 +130,17 @@ pub fn program_status(
         });
     }
     for leg in round.request_legs() {
-        let (Some(program), name) = (&leg.program, programs.name(leg.request.direction)) else {
-            continue;
+        let Some(program) = &leg.program else { continue };
+        let name = programs.name(leg.request.direction);
+        let is_remarkable = |ending| {
+            ending == ProgramOutcome::Lost
+                || ending == ProgramOutcome::Stopped && leg.reached().is_some()
         };
-        let is_remarkable = |it| {
-            it == ProgramOutcome::Lost || it == ProgramOutcome::Stopped && leg.reached().is_some()
-        };
-        let cut_short = program.end.as_ref().filter(|it| is_remarkable(it.value.outcome));
+        let cut_short = program.end.as_ref().filter(|end| is_remarkable(end.value.outcome));
         status.notes.extend(cut_short.map(|end| format!("{name} {}", end.value.detail)));
         if let attempts @ 2.. = program.attempt {
-            let failure = leg.program_failure.as_ref().map(|it| format!(", and once {}", it.value));
+            let failure =
+                leg.program_failure.as_ref().map(|failure| format!(", and once {}", failure.value));
             status
                 .notes
                 .push(format!("{name} ran {attempts} times{}", failure.unwrap_or_default()));

@@ -71,14 +71,11 @@ pub enum NodePoolsStatus {
 impl TargetStatus {
     /// The components that are not done, the likeliest causes first.
     pub fn pending_components(&self) -> Vec<&ComponentStatus> {
-        let mut pending: Vec<_> = self
-            .components
-            .iter()
-            .map(Arc::as_ref)
-            .filter(|it| it.counted && it.pending.is_some())
-            .collect();
-        pending
-            .sort_by_key(|c| (c.degraded != Some(true), c.available != Some(false), !c.updating));
+        let mut pending = Vec::from_iter(self.components.iter().map(Arc::as_ref));
+        pending.retain(|component| component.counted && component.pending.is_some());
+        pending.sort_by_key(|ComponentStatus { degraded, available, updating, .. }| {
+            (*degraded != Some(true), *available != Some(false), !updating)
+        });
         pending
     }
 

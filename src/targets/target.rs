@@ -77,14 +77,7 @@ pub trait Target: KindSettings {
         Vec::new()
     }
 
-    /// `named` has each component that the drill file names, with the key that names it.
-    fn preflight(
-        &self,
-        settings: &DrillSettings,
-        snapshot: &Snapshot,
-        hop: usize,
-        named: &[(String, &str)],
-    ) -> PreflightFindings;
+    fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings;
 
     /// The target's part of a round's plan.
     fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
@@ -104,7 +97,7 @@ pub trait Target: KindSettings {
         Vec::new()
     }
 
-    /// Of the wanted requests on those objects, the one of the earliest leg.
+    /// The earliest wanted request that one of those objects holds.
     fn first_request(
         &self,
         snapshot: &Snapshot,
@@ -112,11 +105,11 @@ pub trait Target: KindSettings {
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
         let requests = self.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::on);
-        requests.filter(is_wanted).min_by_key(|it| it.step)
+        requests.filter(is_wanted).min_by_key(|request| request.step)
     }
 
     /// Whether one of those objects holds a request of this run.
-    fn has_request_of(&self, snapshot: &Snapshot, run: &str) -> bool {
+    fn has_request_from_run(&self, snapshot: &Snapshot, run: &str) -> bool {
         let objects = self.request_objects(snapshot).into_iter();
         objects.filter_map(RequestAnnotation::on).any(|request| request.run == run)
     }
@@ -150,6 +143,17 @@ pub trait Target: KindSettings {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct PreflightInputs<'a> {
+    pub settings: &'a DrillSettings,
+    pub snapshot: &'a Snapshot,
+    /// The index of the round within its pass.
+    pub hop: usize,
+    /// Each component that the drill file names, after the key that names it.
+    pub named_components: &'a [(String, &'a str)],
+}
+
+/// An object that the upgrade will write, for the plan's warning about its other owners.
 pub struct WrittenObject<'a> {
     pub name: String,
     pub metadata: &'a Metadata,
@@ -158,7 +162,7 @@ pub struct WrittenObject<'a> {
 }
 
 impl<'a> WrittenObject<'a> {
-    /// The images of the containers that `changes` says.
+    /// A workload, with the field managers of the images that the upgrade `changes`.
     pub fn workload(
         snapshot: &'a Snapshot,
         id: &WorkloadId,

@@ -45,7 +45,7 @@ impl Pod {
     /// The name of its owner, or for a ReplicaSet that of the Deployment.
     pub fn workload(&self) -> &str {
         let PodSummary { owner, revision, .. } = &self.summary;
-        let deployment = owner.name.strip_suffix(revision).and_then(|it| it.strip_suffix('-'));
+        let deployment = owner.name.strip_suffix(revision).and_then(|name| name.strip_suffix('-'));
         deployment.filter(|_| owner.kind == "ReplicaSet").unwrap_or(&owner.name)
     }
 }
@@ -120,12 +120,14 @@ impl From<PodJson> for Pod {
     fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
         let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let starting = ["", "ContainerCreating", "PodInitializing"];
-        let mut waiting = containers.clone().filter_map(|it| it.state.waiting.as_ref());
-        let stuck = waiting.find(|it| !starting.contains(&it.reason.as_str()));
+        let mut waiting =
+            containers.clone().filter_map(|container| container.state.waiting.as_ref());
+        let stuck = waiting.find(|state| !starting.contains(&state.reason.as_str()));
         let unscheduled = status.conditions.when("PodScheduled", false);
         let (stuck_reason, stuck_message) = stuck
-            .map(|it| (it.reason.to_string(), it.message.clone()))
-            .or(unscheduled.map(|it| (it.reason.to_string(), it.message.clone())))
+            .map(|state| (state.reason.to_string(), state.message.clone()))
+            .or(unscheduled
+                .map(|condition| (condition.reason.to_string(), condition.message.clone())))
             .unzip();
         let revision =
             metadata.label("pod-template-hash").or(metadata.label("controller-revision-hash"));
@@ -139,9 +141,10 @@ impl From<PodJson> for Pod {
             terminating: metadata.deletion_timestamp.is_some(),
             stuck_reason,
         };
-        let ends =
-            containers.clone().flat_map(|it| [&it.state.terminated, &it.last_state.terminated]);
-        let ended = ends.flatten().find(|it| !it.message.is_empty());
+        let ends = containers
+            .clone()
+            .flat_map(|container| [&container.state.terminated, &container.last_state.terminated]);
+        let ended = ends.flatten().find(|state| !state.message.is_empty());
         let Metadata { name, namespace, uid, resource_version, creation_timestamp, .. } = metadata;
         Self {
             metadata: Metadata {

@@ -136,15 +136,15 @@ pub fn container_fields(container: &str) -> [String; 2] {
 
 impl From<WorkloadJson> for WorkloadObject {
     fn from(WorkloadJson { metadata, spec, status }: WorkloadJson) -> Self {
-        let managers_of = |container: String| {
+        let with_managers = |container: String| {
             let paths = container_fields(&container);
             let owners = metadata.managed_fields.iter().filter(|fields| {
-                let mut containers = paths.iter().filter_map(|it| fields.fields_v1.pointer(it));
-                containers.any(|it| it.get("f:image").is_some())
+                let mut containers = paths.iter().filter_map(|path| fields.fields_v1.pointer(path));
+                containers.any(|container| container.get("f:image").is_some())
             });
             (container, owners.map(|fields| fields.manager.clone()).collect())
         };
-        let image_managers = spec.template.spec.images().into_keys().map(managers_of).collect();
+        let image_managers = spec.template.spec.images().into_keys().map(with_managers).collect();
         Self { metadata: metadata.meta, spec, status, image_managers }
     }
 }

@@ -110,7 +110,7 @@ pub fn comings_and_goings(run: &Run, snapshot: &Snapshot) -> Option<Event> {
     // New images remove nothing.
     let may_remove = track::is_tracked(&round.plan) || inventory.whole_platform;
     let may_drop = may_remove && round.phase() == Phase::Upgrading;
-    let changes = inventory::comings_and_goings(snapshot, inventory, may_drop);
+    let changes = inventory::unrecorded_changes(snapshot, inventory, may_drop);
     (!changes.is_empty()).then_some(Event::InventoryChanged { changes })
 }
 
@@ -120,7 +120,7 @@ pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
     else {
         return Vec::new();
     };
-    let recovered = inventory::recovered(snapshot, inventory).into_iter();
+    let recovered = inventory::recovered_problems(snapshot, inventory).into_iter();
 
     let mut events: Vec<_> = recovered.map(|key| Event::Recovered { key }).collect();
 
@@ -144,7 +144,7 @@ fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
 fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
     for node in watched_nodes(round, snapshot) {
         let (name, boot_id) = (node.name().to_owned(), node.boot_id().to_owned());
-        let updater = platforms::updater_of(node).unwrap_or_default().to_owned();
+        let updater = platforms::node_updater(node).unwrap_or_default().to_owned();
         let (ready, updating) = (node.ready(), !updater.is_empty());
         let state = NodeState { name, ready, updating, updater, boot_id };
         if round.nodes.get(&state.name).and_then(|history| latest(history)) != Some(&state) {

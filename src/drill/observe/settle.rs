@@ -90,7 +90,7 @@ fn health_problem(
         status.unsettled_reason.is_some()
             && status.pending_components().iter().any(|it| it.name == name)
     };
-    let found = health::of_round(snapshot, round);
+    let found = health::round_problems(snapshot, round);
     // Skip the components that the target already reports as pending.
     let others = found.iter().filter(|it| {
         it.is_a_loss() || !it.object_of_kind(&round.plan.component_kind).is_some_and(lagging)

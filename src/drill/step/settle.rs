@@ -124,7 +124,7 @@ impl StepInputs<'_> {
                 return Step::Record(vec![check]);
             }
             let message = format!("healthy for {} after {goal}", format_duration(upgrade.settle));
-            let changes = inventory::changes(self.snapshot, self.round);
+            let changes = inventory::change_notes(self.snapshot, self.round);
             let notes = changes.into_iter().chain(self.status.notes.clone());
             let notes = notes.filter(|note| !self.round.notes.contains(note));
             let settled = [self.check(CheckId::Settled, Verdict::Pass, message), Event::Settled];

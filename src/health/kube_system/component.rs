@@ -26,22 +26,22 @@ pub struct LiveComponent<'a> {
     pods: &'a ComponentPods,
 }
 
-fn count(number: usize) -> u32 {
+fn saturating_u32(number: usize) -> u32 {
     u32::try_from(number).unwrap_or(u32::MAX)
 }
 
-/// Those that exist, whatever their size.
+/// Every component that exists, even one with no pods.
 pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = LiveComponent<'_>> {
     static NONE: ComponentPods = ComponentPods::NONE;
-    let pods_of = &snapshot.health_index(&SYSTEM_PODS).components;
+    let pods_by_component = &snapshot.health_index(&SYSTEM_PODS).components;
     let workloads = SYSTEM_WORKLOADS.iter().flat_map(move |(kind, source)| {
         snapshot.all::<WorkloadObject>(source).map(move |workload| {
             let id = system_component(&format!("{kind:?}"), &workload.metadata.name);
-            let pods = pods_of.get(&id).unwrap_or(&NONE);
+            let pods = pods_by_component.get(&id).unwrap_or(&NONE);
             LiveComponent { id, snapshot, workload: Some((*kind, workload)), pods }
         })
     });
-    let static_pods = pods_of.iter().filter(|(id, _)| id.starts_with(STATIC_POD));
+    let static_pods = pods_by_component.iter().filter(|(id, _)| id.starts_with(STATIC_POD));
     workloads.chain(static_pods.map(move |(id, pods)| LiveComponent {
         id: id.clone(),
         snapshot,
@@ -52,9 +52,9 @@ pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = LiveComponent<'_>> {
 
 /// Whether the source that would show this component has been read.
 pub fn is_read(snapshot: &Snapshot, id: &str) -> bool {
-    let of_its_kind =
+    let workload_source =
         SYSTEM_WORKLOADS.iter().find(|(_, source)| id.starts_with(&*source.collection.kind));
-    snapshot.has_read(of_its_kind.map_or(&SYSTEM_PODS, |(_, source)| source))
+    snapshot.has_read(workload_source.map_or(&SYSTEM_PODS, |(_, source)| source))
 }
 
 impl<'a> LiveComponent<'a> {
@@ -71,7 +71,7 @@ impl<'a> LiveComponent<'a> {
         self.workload.is_some_and(|(_, workload)| workload.metadata.deletion_timestamp.is_some())
     }
 
-    pub fn app(&self) -> &'a str {
+    pub fn app_label(&self) -> &'a str {
         let Some((_, workload)) = self.workload else { return "" };
         let selected = |key: &str| {
             let mut terms = workload.spec.selector.split(',');
@@ -86,12 +86,14 @@ impl<'a> LiveComponent<'a> {
         matches!(self.workload, None | Some((WorkloadKind::DaemonSet, _)))
     }
 
-    fn on_masters(&self, topology: &Topology) -> u32 {
-        count(topology.nodes.iter().filter(|node| self.pods.hosts.contains(node.name())).count())
+    fn count_on_masters(&self, topology: &Topology) -> u32 {
+        saturating_u32(
+            topology.nodes.iter().filter(|node| self.pods.hosts.contains(node.name())).count(),
+        )
     }
 
     /// Leaves out the pods of nodes that are down, joining or leaving. Those are judged with their nodes.
-    fn on_working_nodes(
+    fn pods_on_working_nodes(
         &self,
         names: &'a BTreeSet<String>,
     ) -> impl Iterator<Item = &'a SystemPod> + use<'a> {
@@ -105,41 +107,45 @@ impl<'a> LiveComponent<'a> {
         pods.filter(move |pod| works(&pod.node))
     }
 
-    fn unready(&self) -> impl Iterator<Item = &'a SystemPod> + use<'a> {
-        self.on_working_nodes(&self.pods.broken).chain(self.on_working_nodes(&self.pods.starting))
+    fn unready_pods(&self) -> impl Iterator<Item = &'a SystemPod> + use<'a> {
+        self.pods_on_working_nodes(&self.pods.broken)
+            .chain(self.pods_on_working_nodes(&self.pods.starting))
     }
 
     /// How many pods of a workload do not exist, or are stranded on a node that does not work.
-    fn absent(&self) -> u32 {
-        let present = match self.is_per_node() {
-            true => self.pods.count,
-            false => self.pods.ready.saturating_add(count(self.unready().count())),
+    fn count_absent(&self) -> u32 {
+        let present = if self.is_per_node() {
+            self.pods.count
+        } else {
+            self.pods.ready.saturating_add(saturating_u32(self.unready_pods().count()))
         };
         self.desired().saturating_sub(present)
     }
 
     /// How many pods it lacks. Those that came after `until` are taken to turn out well.
     fn shortfall(&self, until: Timestamp) -> u32 {
-        let waiting = count(self.unready().filter(|pod| pod.first_seen <= until).count());
+        let waiting =
+            saturating_u32(self.unready_pods().filter(|pod| pod.first_seen <= until).count());
         // A rollout's surge may add unready pods while as many are ready as before.
-        let most = match self.is_per_node() {
-            true => u32::MAX,
-            false => self.desired().saturating_sub(self.pods.ready),
+        let most = if self.is_per_node() {
+            u32::MAX
+        } else {
+            self.desired().saturating_sub(self.pods.ready)
         };
-        waiting.saturating_add(self.absent()).min(most)
+        waiting.saturating_add(self.count_absent()).min(most)
     }
 
     /// A pod that keeps crashing is ready now and then, which is no recovery.
     pub fn is_whole(&self) -> bool {
-        self.pods.crashing == 0 && self.unready().next().is_none() && self.absent() == 0
+        self.pods.crashing == 0 && self.unready_pods().next().is_none() && self.count_absent() == 0
     }
 
-    pub fn entry(&self, topology: &Topology) -> SystemComponent {
-        let unready = count(self.unready().count()).min(1);
+    pub fn inventory_entry(&self, topology: &Topology) -> SystemComponent {
+        let unready = saturating_u32(self.unready_pods().count()).min(1);
         SystemComponent {
             pods: self.desired(),
-            on_masters: self.on_masters(topology),
-            app: self.app().to_owned(),
+            on_masters: self.count_on_masters(topology),
+            app: self.app_label().to_owned(),
             unwell_before: self.shortfall(Timestamp::MAX).max(unready),
             dropped: false,
         }
@@ -157,10 +163,13 @@ impl<'a> LiveComponent<'a> {
             return 0;
         }
         // A master that is gone is reported as such.
-        let masters_gone = count(inventory.nodes.len().saturating_sub(topology.nodes.len()));
-        let on_masters = self.on_masters(topology);
-        let nodes_gone =
-            inventory.all_nodes.as_ref().map_or(u32::MAX, |nodes| count(nodes.shrinkage()));
+        let masters_gone =
+            saturating_u32(inventory.nodes.len().saturating_sub(topology.nodes.len()));
+        let on_masters = self.count_on_masters(topology);
+        let nodes_gone = inventory
+            .all_nodes
+            .as_ref()
+            .map_or(u32::MAX, |nodes| saturating_u32(nodes.shrinkage()));
         let elsewhere = self.pods.count.saturating_sub(on_masters).saturating_add(nodes_gone);
         had.on_masters.saturating_sub(on_masters.saturating_add(masters_gone))
             + had.pods.saturating_sub(had.on_masters).saturating_sub(elsewhere)
@@ -182,7 +191,7 @@ impl<'a> LiveComponent<'a> {
         if excused == u32::MAX {
             return None;
         }
-        let broken = self.on_working_nodes(&self.pods.broken).nth(excused as usize);
+        let broken = self.pods_on_working_nodes(&self.pods.broken).nth(excused as usize);
         let broken = broken.filter(|_| excused == 0 || self.shortfall(Timestamp::MAX) > excused);
         // A pod that belongs to a node is excused with it, even if it is the last.
         let allowed = if self.is_per_node() { excused } else { 0 };
@@ -201,7 +210,7 @@ impl<'a> LiveComponent<'a> {
     /// What must still turn out well before a healthy period that ran until `end` can be believed.
     pub fn unconfirmed(&self, had: Option<&SystemComponent>, end: Timestamp) -> Option<String> {
         let excused = had.map_or(0, SystemComponent::excused_pods);
-        let waiting = self.unready().find(|pod| pod.first_seen <= end);
+        let waiting = self.unready_pods().find(|pod| pod.first_seen <= end);
         let is_short = self.shortfall(end) > excused;
         let is_behind = self.workload.is_some_and(|(_, workload)| !workload.status_is_current());
         match waiting {

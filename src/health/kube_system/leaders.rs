@@ -12,7 +12,7 @@ use crate::health::control_plane::SILENCE;
 use crate::journal::HealthProblem;
 
 /// The Leases that had a leader after `since`, and that nobody has taken since they ran out.
-pub fn leaderless(snapshot: &Snapshot, since: Timestamp) -> Vec<HealthProblem> {
+pub fn leaderless_leases(snapshot: &Snapshot, since: Timestamp) -> Vec<HealthProblem> {
     let Some(now) = snapshot.server_time else { return Vec::new() };
     let leases = LEADER_LEASES.iter().filter_map(|source| snapshot.only::<LeaseRenewal>(source));
     let lapsed = leases.filter(|lease| {

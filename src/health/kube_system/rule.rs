@@ -28,18 +28,18 @@ const ESSENTIAL: [&str; 7] = [
 
 /// The components that are left to this rule, by ID. The drill's own workloads, etcd and the API
 /// servers have stricter ones.
-fn judged<'a>(
+fn judged_components<'a>(
     snapshot: &'a Snapshot,
     inventory: &Inventory,
 ) -> BTreeMap<String, LiveComponent<'a>> {
-    let of_control_plane =
+    let control_plane_pods =
         [("etcd", &inventory.etcd_pods), ("kube-apiserver", &inventory.api_server_pods)];
     let has_its_own_rule = |live: &LiveComponent| match live.workload {
         Some((kind, workload)) => {
             let id = format!("{kind:?}/{KUBE_SYSTEM}/{}", workload.metadata.name);
             inventory.of_kind(WORKLOAD).contains_key(&id)
         }
-        None => of_control_plane.iter().any(|(name, hosts)| {
+        None => control_plane_pods.iter().any(|(name, hosts)| {
             !hosts.is_empty() && live.id == system_component(STATIC_POD, name)
         }),
     };
@@ -53,13 +53,15 @@ fn judged_with_pods<'a>(
     inventory: &Inventory,
 ) -> impl Iterator<Item = LiveComponent<'a>> + use<'a> {
     let has_pods = snapshot.has_read(&SYSTEM_PODS);
-    judged(snapshot, inventory).into_values().filter(move |live| has_pods && live.desired() > 0)
+    judged_components(snapshot, inventory)
+        .into_values()
+        .filter(move |live| has_pods && live.desired() > 0)
 }
 
 /// `inventory` has its other parts already. A workload that is switched off has no health to lose.
 pub fn take(snapshot: &Snapshot, inventory: &Inventory, topology: &Topology) -> SystemInventory {
     judged_with_pods(snapshot, inventory)
-        .map(|live| (live.id.clone(), live.entry(topology)))
+        .map(|live| (live.id.clone(), live.inventory_entry(topology)))
         .collect()
 }
 
@@ -71,7 +73,7 @@ pub fn carry_over(system: &mut SystemInventory, snapshot: &Snapshot, last: &Inve
         now.unwell_before = now.unwell_before.min(then.excused_pods());
         now.on_masters = now.on_masters.max(then.on_masters);
     }
-    for Absence { id, had, successor, .. } in absences(snapshot, last) {
+    for AbsentComponent { id, had, successor, .. } in absent_components(snapshot, last) {
         if successor.is_none() && !had.dropped {
             system.insert(id.to_owned(), had.clone());
         }
@@ -79,7 +81,7 @@ pub fn carry_over(system: &mut SystemInventory, snapshot: &Snapshot, last: &Inve
 }
 
 /// A component that is gone or switched off, for no reason that lies in its nodes or in the past.
-struct Absence<'a> {
+struct AbsentComponent<'a> {
     id: &'a str,
     had: &'a SystemComponent,
     what: &'static str,
@@ -87,9 +89,12 @@ struct Absence<'a> {
     successor: Option<String>,
 }
 
-fn absences<'a>(snapshot: &Snapshot, inventory: &'a Inventory) -> Vec<Absence<'a>> {
+fn absent_components<'a>(
+    snapshot: &Snapshot,
+    inventory: &'a Inventory,
+) -> Vec<AbsentComponent<'a>> {
     let Some(system) = &inventory.kube_system else { return Vec::new() };
-    let live = judged(snapshot, inventory);
+    let live = judged_components(snapshot, inventory);
     let nodes = inventory.all_nodes.as_ref();
     let nodes_removed = nodes.map_or(0, NodeInventory::shrinkage);
     // The labels of a new node may select other DaemonSets than those of the old one did.
@@ -108,19 +113,23 @@ fn absences<'a>(snapshot: &Snapshot, inventory: &'a Inventory) -> Vec<Absence<'a
         };
         let succeeds = |other: &&LiveComponent| {
             !had.app.is_empty()
-                && other.app() == had.app
+                && other.app_label() == had.app
                 && other.desired() > 0
                 && !system.contains_key(&other.id)
         };
         let successor = live.values().find(succeeds).map(|other| other.id.clone());
-        Some(Absence { id, had, what, successor })
+        Some(AbsentComponent { id, had, what, successor })
     };
     system.iter().filter_map(absence).collect()
 }
 
 /// What the journal has yet to learn. `may_drop` says that an upgrade that could remove a component
 /// is under way.
-pub fn changes(snapshot: &Snapshot, inventory: &Inventory, may_drop: bool) -> Vec<InventoryChange> {
+pub fn unrecorded_changes(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    may_drop: bool,
+) -> Vec<InventoryChange> {
     let Some(system) = &inventory.kube_system else { return Vec::new() };
     let mut changes = Vec::new();
     if system.values().any(|had| had.unwell_before > 0) {
@@ -130,7 +139,7 @@ pub fn changes(snapshot: &Snapshot, inventory: &Inventory, may_drop: bool) -> Ve
         changes.extend(recovered.map(|live| InventoryChange::ComponentRecovered(live.id)));
     }
     if may_drop && !system.is_empty() {
-        for Absence { id, had, .. } in absences(snapshot, inventory) {
+        for AbsentComponent { id, had, .. } in absent_components(snapshot, inventory) {
             let name = id.rsplit(' ').next().unwrap_or_default();
             if !had.dropped && !ESSENTIAL.contains(&name) && !ESSENTIAL.contains(&&*had.app) {
                 changes.push(InventoryChange::ComponentDropped(id.to_owned()));
@@ -140,8 +149,8 @@ pub fn changes(snapshot: &Snapshot, inventory: &Inventory, may_drop: bool) -> Ve
     changes
 }
 
-/// What was not wrong before the round. While `nodes_are_unwell`, so are their pods, and that goes
-/// without saying.
+/// The problems that are new in this round. While `nodes_are_unwell`, the pods that belong to a
+/// node are left out, since the node is reported already.
 pub fn problems(
     snapshot: &Snapshot,
     inventory: &Inventory,
@@ -149,7 +158,7 @@ pub fn problems(
 ) -> Vec<HealthProblem> {
     let Some(system) = &inventory.kube_system else { return Vec::new() };
     let mut problems = Vec::new();
-    for Absence { id, had, what, successor } in absences(snapshot, inventory) {
+    for AbsentComponent { id, had, what, successor } in absent_components(snapshot, inventory) {
         if successor.is_none() && !had.dropped {
             problems.push(HealthProblem::System { id: id.to_owned(), what: what.to_owned() });
         }
@@ -176,13 +185,14 @@ pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -
 
 /// A DaemonSet's controller wants no pod on a node that a selector or a taint now excludes, and says
 /// that all is well. An upgrade may mean that, and a rollback may not leave it so.
-pub fn narrowed(snapshot: &Snapshot, inventory: &Inventory) -> Option<String> {
+pub fn narrowed_daemon_set(snapshot: &Snapshot, inventory: &Inventory) -> Option<String> {
     let system = inventory.kube_system.as_ref()?;
-    let excused = nodes::changed_or_unwell(snapshot, inventory.all_nodes.as_ref()?);
+    let excused = nodes::count_changed_or_unwell(snapshot, inventory.all_nodes.as_ref()?);
     let mut daemon_sets = judged_with_pods(snapshot, inventory)
         .filter(|live| live.workload.is_some() && live.is_per_node());
     daemon_sets.find_map(|live| {
-        let (now, before) = (live.desired(), system.get(&live.id)?.pods);
+        let now = live.desired();
+        let before = system.get(&live.id)?.pods;
         let what = format!("runs on {now} node(s), and ran on {before}");
         (before.saturating_sub(now) as usize > excused)
             .then(|| HealthProblem::System { id: live.id, what }.to_string())
@@ -190,10 +200,10 @@ pub fn narrowed(snapshot: &Snapshot, inventory: &Inventory) -> Option<String> {
 }
 
 /// How kube-system has changed in ways that are no problem.
-pub fn notes(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
-    let note = |Absence { id, successor, .. }| match successor {
+pub fn change_notes(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
+    let note = |AbsentComponent { id, successor, .. }| match successor {
         Some(successor) => format!("in {KUBE_SYSTEM}, {successor} has replaced {id}"),
         None => format!("in {KUBE_SYSTEM}, the upgrade dropped {id}"),
     };
-    absences(snapshot, inventory).into_iter().map(note).collect()
+    absent_components(snapshot, inventory).into_iter().map(note).collect()
 }

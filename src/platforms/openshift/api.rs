@@ -33,17 +33,17 @@ const EXEMPT_WHEN_HOSTED: [&str; 2] =
     ["openshift-multus/multus-admission-controller", "openshift-sdn/sdn-controller"];
 
 static DETAILS: LazyLock<PlatformDetails> = LazyLock::new(|| {
-    let (operators, pools) = (&CLUSTER_OPERATORS, &MACHINE_CONFIG_POOLS);
-    let all = [&CLUSTER_VERSION, operators, pools, &INFRASTRUCTURE, &ETCD_STATUS, &ETCD_BUDGET];
-    let optional = [operators, pools, &ETCD_STATUS, &ETCD_BUDGET];
-    let of_api_servers = [API_SERVER_PODS.clone(), API_SERVER_BUDGET.clone()];
+    let all = [&*CLUSTER_VERSION, &CLUSTER_OPERATORS, &MACHINE_CONFIG_POOLS, &INFRASTRUCTURE];
+    let optional = [CLUSTER_OPERATORS.clone(), MACHINE_CONFIG_POOLS.clone()];
+    let for_etcd = [ETCD_STATUS.clone(), ETCD_BUDGET.clone()];
+    let for_api_servers = [API_SERVER_PODS.clone(), API_SERVER_BUDGET.clone()];
     let daemons = Collection::PODS.within("openshift-machine-config-operator");
     PlatformDetails {
         identity: CLUSTER_VERSION.clone(),
         cluster_id_field: "/spec/clusterID",
-        sources: [&all.map(|it| Source::clone(it))[..], &of_api_servers].concat(),
-        optional_sources: [&optional.map(|it| Source::clone(it))[..], &of_api_servers].concat(),
-        api_server_sources: of_api_servers.into(),
+        sources: [&all.map(Source::clone)[..], &for_etcd, &for_api_servers].concat(),
+        optional_sources: [optional, for_etcd, for_api_servers.clone()].concat(),
+        api_server_sources: for_api_servers.into(),
         audit_source: INFRASTRUCTURE.clone(),
         node_updater: "the machine-config operator",
         node_updater_component: "machine-config",
@@ -66,7 +66,7 @@ static DETAILS: LazyLock<PlatformDetails> = LazyLock::new(|| {
     }
 });
 
-fn machine_config<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
+fn machine_config_annotation<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
     node.metadata.annotation(&format!("machineconfiguration.openshift.io/{key}"))
 }
 
@@ -102,9 +102,9 @@ impl PlatformApi for OpenShift {
     }
 
     fn take_inventory(&self, snapshot: &Snapshot, inventory: &mut Inventory) {
-        inventory.etcd_reports.extend(etcd::reports(snapshot));
-        let operators = operators::entries(snapshot, inventory.whole_platform);
-        let pools = pools::entries(snapshot, inventory);
+        inventory.etcd_reports.extend(etcd::existing_reports(snapshot));
+        let operators = operators::inventory_entries(snapshot, inventory.whole_platform);
+        let pools = pools::inventory_entries(snapshot, inventory);
         inventory.objects.extend([(OPERATOR.to_owned(), operators), (POOL.to_owned(), pools)]);
     }
 
@@ -117,7 +117,7 @@ impl PlatformApi for OpenShift {
     }
 
     fn is_updating(&self, node: &Node) -> bool {
-        let value = |key| machine_config(node, key);
+        let value = |key| machine_config_annotation(node, key);
         value("desiredConfig") != value("currentConfig")
             || value("state").is_some_and(|state| state != "Done")
             || value("desiredDrain").is_some_and(|drain| drain.starts_with("drain-"))
@@ -127,7 +127,8 @@ impl PlatformApi for OpenShift {
     fn may_update_a_master(&self, snapshot: &Snapshot) -> bool {
         let operator =
             snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, DETAILS.node_updater_component);
-        let mut pools = snapshot.machine_config_pools().filter(|it| it.is_of_the_control_plane());
+        let mut pools =
+            snapshot.machine_config_pools().filter(|pool| pool.is_of_the_control_plane());
         operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
             || pools.any(|pool| pool.status.conditions.is_true("Updating"))
     }
@@ -143,7 +144,7 @@ impl PlatformApi for OpenShift {
     }
 
     fn node_config<'a>(&self, node: &'a Node) -> Option<&'a str> {
-        machine_config(node, "currentConfig")
+        machine_config_annotation(node, "currentConfig")
     }
 
     fn audit_scope(&self, snapshot: &Snapshot) -> AuditScope {

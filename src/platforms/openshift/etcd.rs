@@ -9,7 +9,7 @@ use crate::journal::{EtcdProblem, Inventory};
 const STATUS: &str = "status";
 const BUDGET: &str = "budget";
 
-pub fn reports(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+pub fn existing_reports(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     let reports = [(STATUS, &ETCD_STATUS), (BUDGET, &ETCD_BUDGET)].into_iter();
     reports.filter_map(|(name, source)| snapshot.metadata(source).next().map(|_| name.to_owned()))
 }
@@ -19,17 +19,21 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<EtcdProblem> 
         inventory.etcd_reports.contains(name).then(|| EtcdProblem::ReportGone(source.to_string()))
     };
     let (members, restart) = match snapshot.only::<Etcd>(&ETCD_STATUS) {
-        Some(etcd) => (degraded(&etcd.status).map(EtcdProblem::Degraded), restarting(&etcd.status)),
+        Some(etcd) => {
+            (why_degraded(&etcd.status).map(EtcdProblem::Degraded), why_restarting(&etcd.status))
+        }
         None => (gone(STATUS, &ETCD_STATUS), None),
     };
     let budget = match snapshot.only::<DisruptionBudget>(&ETCD_BUDGET) {
-        Some(it) => (it.status.disruptions_allowed < 1).then_some(EtcdProblem::NoDisruptionAllowed),
+        Some(budget) => {
+            (budget.status.disruptions_allowed < 1).then_some(EtcdProblem::NoDisruptionAllowed)
+        }
         None => gone(BUDGET, &ETCD_BUDGET),
     };
     [members, restart.map(EtcdProblem::Updating), budget].into_iter().flatten().collect()
 }
 
-fn degraded(EtcdStatus { conditions, .. }: &EtcdStatus) -> Option<String> {
+fn why_degraded(EtcdStatus { conditions, .. }: &EtcdStatus) -> Option<String> {
     match conditions.get("EtcdMembersDegraded") {
         None => Some("it does not report on its members".to_owned()),
         Some(members) if members.status != "False" => Some(members.describe()),
@@ -39,9 +43,11 @@ fn degraded(EtcdStatus { conditions, .. }: &EtcdStatus) -> Option<String> {
     }
 }
 
-fn restarting(status: &EtcdStatus) -> Option<String> {
-    match status.node_statuses.iter().find(|it| it.target_revision > it.current_revision) {
-        Some(it) => Some(format!("{} is getting revision {}", it.node_name, it.target_revision)),
+fn why_restarting(status: &EtcdStatus) -> Option<String> {
+    match status.node_statuses.iter().find(|node| node.target_revision > node.current_revision) {
+        Some(node) => {
+            Some(format!("{} is getting revision {}", node.node_name, node.target_revision))
+        }
         None => Some(status.conditions.when("NodeInstallerProgressing", true)?.describe()),
     }
 }

@@ -29,8 +29,6 @@ pub struct ClusterVersion {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VersionSpec {
-    #[serde(rename = "clusterID")]
-    pub cluster_id: String,
     pub desired_update: Option<DesiredUpdate>,
     #[serde(deserialize_with = "nullable")]
     pub overrides: Vec<ComponentOverride>,

@@ -23,19 +23,23 @@ fn history(snapshot: &Snapshot) -> &[HistoryEntry] {
 }
 
 fn came_with_a_release(operator: &ClusterOperator, snapshot: &Snapshot) -> bool {
-    let (meta, version) = (&operator.metadata, operator.operand(OPERATOR_OPERAND));
+    let meta = &operator.metadata;
+    let version = operator.operand(OPERATOR_OPERAND);
     let prefixes = ["include.release.openshift.io/", "exclude.release.openshift.io/"];
     let annotated =
-        meta.annotations.keys().any(|key| prefixes.iter().any(|it| key.starts_with(it)));
+        meta.annotations.keys().any(|key| prefixes.iter().any(|prefix| key.starts_with(prefix)));
     let owned = meta.owner_references.iter().any(|owner| owner.kind == "ClusterVersion");
-    let released = || history(snapshot).iter().any(|it| Some(&*it.release.version) == version);
+    let released =
+        || history(snapshot).iter().any(|entry| Some(&*entry.release.version) == version);
     meta.name != OWN_OPERATOR && (annotated || owned || released())
 }
 
 /// The release's operators and the leftovers. Without `whole_platform`, only the control plane's.
-pub fn entries(snapshot: &Snapshot, whole_platform: bool) -> InventoryEntries {
+pub fn inventory_entries(snapshot: &Snapshot, whole_platform: bool) -> InventoryEntries {
     let mut entries = leftovers(snapshot);
-    for operator in snapshot.cluster_operators().filter(|it| came_with_a_release(it, snapshot)) {
+    for operator in
+        snapshot.cluster_operators().filter(|operator| came_with_a_release(operator, snapshot))
+    {
         let meta = &operator.metadata;
         entries.entry(meta.name.clone()).or_default().uid.clone_from(&meta.uid);
     }
@@ -51,8 +55,9 @@ pub fn leftovers(snapshot: &Snapshot) -> InventoryEntries {
         return InventoryEntries::new();
     };
     let leftover = |operator: &ClusterOperator| {
-        let (name, version) = (&operator.metadata.name, operator.operand(OPERATOR_OPERAND)?);
-        let left = history.iter().take(completed + 1).all(|it| it.release.version != version)
+        let name = &operator.metadata.name;
+        let version = operator.operand(OPERATOR_OPERAND)?;
+        let left = history.iter().take(completed + 1).all(|entry| entry.release.version != version)
             && came_with_a_release(operator, snapshot)
             && may_be_dropped(name)
             && !operator.status.conditions.is_true("Progressing");
@@ -62,13 +67,13 @@ pub fn leftovers(snapshot: &Snapshot) -> InventoryEntries {
     snapshot.cluster_operators().filter_map(leftover).collect()
 }
 
-/// Whether the operator is in the release. A `known` leftover is again once its version changes.
+/// Whether the operator is in the release. A `known` leftover rejoins it when its version changes.
 pub fn in_release(
     operator: &ClusterOperator,
     snapshot: &Snapshot,
     known: &InventoryEntries,
 ) -> bool {
-    let left = known.get(&operator.metadata.name).and_then(|it| it.left_over_from.as_deref());
+    let left = known.get(&operator.metadata.name).and_then(|entry| entry.left_over_from.as_deref());
     left.is_none_or(|version| operator.operand(OPERATOR_OPERAND) != Some(version))
         && came_with_a_release(operator, snapshot)
 }
@@ -78,7 +83,7 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
     let required = |entry: &InventoryEntry| entry.left_over_from.is_none();
     let lost = known.iter().filter(|(_, had)| required(had)).filter_map(|(name, had)| {
         let now = snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, name);
-        ObjectProblem::loss(OPERATOR, name, had, now.map(|it| &it.metadata))
+        ObjectProblem::loss(OPERATOR, name, had, now.map(|operator| &operator.metadata))
     });
     let desired = snapshot.cluster_version().map(|version| version.status.desired.version.as_str());
     // An operator that an upgrade added is judged for as long as the cluster is on that release.
@@ -88,11 +93,12 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
                 && operator.operand(OPERATOR_OPERAND) == desired
                 && in_release(operator, snapshot, known)
     });
-    lost.chain(judged.flat_map(of_operator)).collect()
+    lost.chain(judged.flat_map(operator_problems)).collect()
 }
 
-fn of_operator(operator: &ClusterOperator) -> impl Iterator<Item = HealthProblem> {
-    let (name, conditions) = (&operator.metadata.name, &operator.status.conditions);
+fn operator_problems(operator: &ClusterOperator) -> impl Iterator<Item = HealthProblem> {
+    let name = &operator.metadata.name;
+    let conditions = &operator.status.conditions;
     let states = [
         ("Available", "unavailable", !conditions.is_true("Available")),
         ("Degraded", "degraded", conditions.is_true("Degraded")),
@@ -100,13 +106,14 @@ fn of_operator(operator: &ClusterOperator) -> impl Iterator<Item = HealthProblem
     ];
     states.into_iter().filter(|(.., holds)| *holds).map(move |(kind, state, _)| {
         let condition = conditions.get(kind);
-        let why = condition.map_or_else(|| "it does not report".to_owned(), |it| it.describe());
+        let why = condition
+            .map_or_else(|| "it does not report".to_owned(), |condition| condition.describe());
         HealthProblem::Object(ObjectProblem {
             kind: OPERATOR,
             name: name.clone(),
             message: format!("operator {name} is {state}: {why}"),
             state: Some(state),
-            since: condition.and_then(|it| it.last_transition_time),
+            since: condition.and_then(|condition| condition.last_transition_time),
             ..ObjectProblem::default()
         })
     })

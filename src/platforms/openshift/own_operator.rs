@@ -11,9 +11,13 @@ use crate::common::time::format_time;
 use crate::platforms::platform::OwnStatus;
 
 /// The desired status. A condition keeps its transition time for as long as its value is the same.
-fn status(conditions: &Conditions, OwnStatus { version, problem, now }: OwnStatus) -> Value {
+fn desired_status(
+    conditions: &Conditions,
+    OwnStatus { version, problem, now }: OwnStatus,
+) -> Value {
     let condition = |kind: &str, value: bool, why: Option<&str>| {
-        let since = conditions.when(kind, value).and_then(|it| it.last_transition_time);
+        let since =
+            conditions.when(kind, value).and_then(|condition| condition.last_transition_time);
         let mut condition = json!({
             "type": kind, "status": if value { "True" } else { "False" },
             "reason": if why.is_some() { "CannotRecord" } else { "AsExpected" },
@@ -38,12 +42,13 @@ fn status(conditions: &Conditions, OwnStatus { version, problem, now }: OwnStatu
 
 /// The write that creates the ClusterOperator or updates its status, if one is needed.
 pub fn next_write(current: Option<&ClusterOperator>, own: OwnStatus) -> Option<Write> {
-    let (source, name) = (CLUSTER_OPERATORS.clone(), OWN_OPERATOR.to_owned());
+    let source = CLUSTER_OPERATORS.clone();
+    let name = OWN_OPERATOR.to_owned();
     let mut body = json!({
         "apiVersion": "config.openshift.io/v1", "kind": "ClusterOperator", "metadata": our_metadata(OWN_OPERATOR), "spec": {},
     });
     let Some(current) = current else { return Some(Write::Create { source, name, body }) };
-    let wanted = status(&current.status.conditions, own);
+    let wanted = desired_status(&current.status.conditions, own);
     let mut stored: Value = serde_json::from_str(current.metadata.json.as_deref()?).ok()?;
     let mut found = stored.get_mut("status").map(Value::take).unwrap_or_default();
     found.as_object_mut().into_iter().for_each(|found| found.retain(|_, value| !value.is_null()));

@@ -12,11 +12,16 @@ fn is_in_scope(pool: &MachineConfigPool, inventory: &Inventory) -> bool {
     inventory.whole_platform || pool.is_of_the_control_plane()
 }
 
-pub fn entries(snapshot: &Snapshot, inventory: &Inventory) -> InventoryEntries {
+pub fn inventory_entries(snapshot: &Snapshot, inventory: &Inventory) -> InventoryEntries {
     let pools = snapshot.machine_config_pools().filter(|pool| is_in_scope(pool, inventory));
     let entry = |MachineConfigPool { metadata, spec, status }: &MachineConfigPool| {
-        let (uid, size, paused) = (metadata.uid.clone(), status.machine_count, spec.paused);
-        (metadata.name.clone(), InventoryEntry { uid, size, paused, left_over_from: None })
+        let entry = InventoryEntry {
+            uid: metadata.uid.clone(),
+            size: status.machine_count,
+            paused: spec.paused,
+            left_over_from: None,
+        };
+        (metadata.name.clone(), entry)
     };
     pools.map(entry).collect()
 }
@@ -24,14 +29,15 @@ pub fn entries(snapshot: &Snapshot, inventory: &Inventory) -> InventoryEntries {
 pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem> {
     let lost = inventory.of_kind(POOL).iter().filter_map(|(name, had)| {
         let now = snapshot.get::<MachineConfigPool>(&MACHINE_CONFIG_POOLS, name);
-        ObjectProblem::loss(POOL, name, had, now.map(|it| &it.metadata))
+        ObjectProblem::loss(POOL, name, had, now.map(|pool| &pool.metadata))
     });
     let judged = snapshot.machine_config_pools().filter(|pool| is_in_scope(pool, inventory));
-    lost.chain(judged.flat_map(|pool| of_pool(pool, inventory))).collect()
+    lost.chain(judged.flat_map(|pool| pool_problems(pool, inventory))).collect()
 }
 
-fn of_pool(pool: &MachineConfigPool, inventory: &Inventory) -> Vec<HealthProblem> {
-    let (name, paused) = (&pool.metadata.name, pool.spec.paused);
+fn pool_problems(pool: &MachineConfigPool, inventory: &Inventory) -> Vec<HealthProblem> {
+    let name = &pool.metadata.name;
+    let paused = pool.spec.paused;
     let had = inventory.of_kind(POOL).get(name);
     // Workers are often kept paused on purpose, and no upgrade touches them then.
     if paused && had.is_none_or(|had| had.paused) && !pool.is_of_the_control_plane() {

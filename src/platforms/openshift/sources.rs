@@ -59,11 +59,8 @@ pub static API_SERVER_PODS: LazyLock<Source> = LazyLock::new(|| {
 
 pub static API_SERVER_BUDGET: LazyLock<Source> = LazyLock::new(|| {
     let budget = BUDGETS.within(API_SERVER_NAMESPACE).named("kube-apiserver-guard-pdb");
-    Source::new::<DisruptionBudget>(
-        SourcePurpose::Health,
-        budget,
-        "the API servers' disruption budget",
-    )
+    let label = "the API servers' disruption budget";
+    Source::new::<DisruptionBudget>(SourcePurpose::Health, budget, label)
 });
 
 impl Snapshot {

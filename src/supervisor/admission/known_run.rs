@@ -162,7 +162,7 @@ impl<'a> KnownRun<'a> {
         let wanted = |known: &_| target.sources(known);
         let snapshot = read::snapshot(self.api, wanted, Consistent, RETRY_LIMIT, now).await;
         match deadline::worst_read_error(&snapshot) {
-            _ if target.has_request_of(&snapshot, &run.header.uid) => Ok(true),
+            _ if target.has_request_from_run(&snapshot, &run.header.uid) => Ok(true),
             Some(error) => Err(ApiError::NoAnswer(deadline::describe(error))),
             None => Ok(false),
         }

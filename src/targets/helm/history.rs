@@ -16,27 +16,25 @@ use super::state::{first_revision, last_own_revision};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference};
 use crate::common::text::join_first;
-use crate::journal::{
-    CheckId, CheckResult, Direction, Event, ProgramOutcome, ProgramRun, Round, Verdict,
-};
+use crate::journal::{CheckId, CheckResult, Direction, Event, ProgramOutcome, Round, Verdict};
 use crate::targets::programs::{ProgramRecords, RecordsPlan, RecordsRead};
 
 fn check_id() -> CheckId {
     CheckId::Named("releaseLeftClean".to_owned())
 }
 
-fn result(verdict: Verdict, message: &str) -> Event {
+fn check_event(verdict: Verdict, message: &str) -> Event {
     let name = "[upheaval] Helm leaves nothing pending and nothing behind";
     Event::Checked(CheckResult::new(check_id(), name, verdict, message))
 }
 
-fn names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
+fn list_names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
     let name = |object: &Value| reference(object, "").to_string();
     join_first(&Vec::from_iter(objects.into_iter().map(name)), 10, ", ")
 }
 
-fn last_outcome(round: &Round) -> Option<ProgramOutcome> {
-    round.last_request_leg()?.program.as_ref().and_then(ProgramRun::outcome)
+fn last_program_outcome(round: &Round) -> Option<ProgramOutcome> {
+    round.last_request_leg()?.program.as_ref()?.outcome()
 }
 
 /// The revision that the round began from, and those that its calls of Helm have made.
@@ -55,9 +53,9 @@ struct Manifests {
 }
 
 impl<'a> RoundHistory<'a> {
-    fn of(helm: &'a HelmSettings, records: &'a [Value], round: &Round) -> Result<Self, String> {
+    fn new(helm: &'a HelmSettings, records: &'a [Value], round: &Round) -> Result<Self, String> {
         let number = first_revision(&round.plan).unwrap_or_default();
-        let mut own = Vec::from_iter(records.iter().filter_map(Revision::of));
+        let mut own = Vec::from_iter(records.iter().filter_map(Revision::from_secret));
         let first = own.iter().find(|revision| revision.number == number).copied();
         own.retain(|revision| revision.number > number);
         own.sort_by_key(|revision| revision.number);
@@ -76,20 +74,21 @@ impl<'a> RoundHistory<'a> {
         Ok(Manifests { old: objects(first)?, new: objects(upgrade)? })
     }
 
-    fn live<'b>(&self, read: &'b RecordsRead, object: &Value) -> Option<&'b Value> {
+    fn live_object<'b>(&self, read: &'b RecordsRead, object: &Value) -> Option<&'b Value> {
         let wanted = reference(object, &self.helm.namespace);
         let (_, live) = read.objects.iter().find(|(found, _)| *found == wanted)?;
         live["metadata"]["deletionTimestamp"].is_null().then_some(live)
     }
 
     /// Each object that the upgrade added and the release still has, as in the manifest and as it is now.
-    fn added<'b>(
+    fn added_objects<'b>(
         &self,
         manifests: &'b Manifests,
         read: &'b RecordsRead,
     ) -> Vec<(&'b Value, &'b Value)> {
         let added = manifests.new.iter().filter(|(id, _)| !manifests.old.contains_key(*id));
-        let existing = added.filter_map(|(_, object)| Some((object, self.live(read, object)?)));
+        let existing =
+            added.filter_map(|(_, object)| Some((object, self.live_object(read, object)?)));
         let is_of_release = |live: &Value| {
             let annotations = &live["metadata"]["annotations"];
             annotations["meta.helm.sh/release-name"] == self.helm.release
@@ -99,37 +98,41 @@ impl<'a> RoundHistory<'a> {
     }
 
     /// Helm never reads a failed rollback again once a later revision exists.
-    fn pruning(&self) -> Vec<Write> {
+    fn surplus_deletions(&self) -> Vec<Write> {
         let [_upgrade, failed @ .., _latest] = &self.own[..] else { return Vec::new() };
         let delete = |revision: &Revision| Write::Delete {
-            source: self.helm.revisions(),
-            name: revision.metadata("name"),
-            uid: revision.metadata("uid"),
+            source: self.helm.revision_source(),
+            name: revision.metadata_field("name"),
+            uid: revision.metadata_field("uid"),
         };
         failed.iter().map(delete).collect()
     }
 
-    fn merge(&self, revision: Revision, body: Value) -> Write {
-        Write::Merge { source: self.helm.revisions(), name: revision.metadata("name"), body }
+    fn merge_write(&self, revision: Revision, body: Value) -> Write {
+        Write::Merge {
+            source: self.helm.revision_source(),
+            name: revision.metadata_field("name"),
+            body,
+        }
     }
 
     /// A revision that is left pending makes Helm refuse every later upgrade.
     fn review_unfinished(&self, round: &Round) -> Result<RecordsPlan, String> {
         let pending = self.own.last().filter(|latest| latest.status.starts_with("pending-"));
         let Some(&pending) = pending else {
-            let events = vec![result(Verdict::Pass, "no revision is left pending")];
+            let events = vec![check_event(Verdict::Pass, "no revision is left pending")];
             return Ok(RecordsPlan { events, ..RecordsPlan::default() });
         };
         let left = format!("Helm left revision {} {}", pending.number, pending.status);
-        if last_outcome(round) == Some(ProgramOutcome::Lost) {
+        if last_program_outcome(round) == Some(ProgramOutcome::Lost) {
             return Err(format!("{left}, and may still be running"));
         }
         let mut contents = pending.contents()?;
         contents.set_failed(&format!("Helm ended while this was {}", pending.status));
         let message = format!("{left}. upheaval marked it failed, so that `helm upgrade` works");
         Ok(RecordsPlan {
-            write: Some(self.merge(pending, pending.patch(&contents, "failed")?)),
-            events: vec![result(Verdict::Pass, &message), Event::Noted { message }],
+            write: Some(self.merge_write(pending, pending.storing_patch(&contents, "failed")?)),
+            events: vec![check_event(Verdict::Pass, &message), Event::Noted { message }],
             pruning: Vec::new(),
         })
     }
@@ -137,35 +140,35 @@ impl<'a> RoundHistory<'a> {
     fn review_rollback(&self, read: &RecordsRead) -> Result<RecordsPlan, String> {
         let manifests = self.manifests()?;
         let (kept, left): (Vec<_>, Vec<_>) =
-            self.added(&manifests, read).into_iter().partition(|(_, live)| is_kept(live));
-        let left = names(left.iter().map(|(object, _)| *object));
+            self.added_objects(&manifests, read).into_iter().partition(|(_, live)| is_kept(live));
+        let left = list_names(left.iter().map(|(object, _)| *object));
         let mut events = vec![if left.is_empty() {
-            result(Verdict::Pass, "the rollback removed what the upgrade had added")
+            check_event(Verdict::Pass, "the rollback removed what the upgrade had added")
         } else {
             let message = format!("helm rollback left what the upgrade added: delete {left}");
-            result(Verdict::Fail, &message)
+            check_event(Verdict::Fail, &message)
         }];
         if !kept.is_empty() {
-            let kept = names(kept.iter().map(|(object, _)| *object));
+            let kept = list_names(kept.iter().map(|(object, _)| *object));
             let message =
                 format!("Helm keeps what the upgrade added with `resource-policy: keep`: {kept}");
             events.push(Event::Noted { message });
         }
-        Ok(RecordsPlan { write: None, events, pruning: self.pruning() })
+        Ok(RecordsPlan { write: None, events, pruning: self.surplus_deletions() })
     }
 }
 
 impl ProgramRecords for HelmSettings {
     fn collection(&self) -> Collection {
-        self.revisions().collection
+        self.revision_source().collection
     }
 
     fn objects(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String> {
         if round.rollback().is_none() {
             return Ok(Vec::new());
         }
-        let Manifests { old, new } = RoundHistory::of(self, records, round)?.manifests()?;
-        let is_back = last_outcome(round) == Some(ProgramOutcome::Succeeded);
+        let Manifests { old, new } = RoundHistory::new(self, records, round)?.manifests()?;
+        let is_back = last_program_outcome(round) == Some(ProgramOutcome::Succeeded);
         let wanted = new.iter().filter(|(id, object)| match old.get(*id) {
             Some(before) => !is_back && before != *object,
             None => true,
@@ -174,7 +177,7 @@ impl ProgramRecords for HelmSettings {
     }
 
     fn before_repeat(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
-        let history = RoundHistory::of(self, &read.records, round)?;
+        let history = RoundHistory::new(self, &read.records, round)?;
         let failed = match history.own[..] {
             [_upgrade, .., latest] if matches!(latest.status, "failed" | "pending-rollback") => {
                 latest
@@ -183,7 +186,8 @@ impl ProgramRecords for HelmSettings {
         };
         let manifests = history.manifests()?;
         let mut contents = failed.contents()?;
-        let added = history.added(&manifests, read).into_iter().filter(|(_, live)| !is_kept(live));
+        let added =
+            history.added_objects(&manifests, read).into_iter().filter(|(_, live)| !is_kept(live));
         let added = Vec::from_iter(added.map(|(object, _)| object));
         let mut left = added.clone();
         let mut listed = Vec::new();
@@ -191,13 +195,14 @@ impl ProgramRecords for HelmSettings {
         let patches = !contents.is_applied_server_side();
         for (id, old) in &manifests.old {
             let upgraded = manifests.new.get(id).filter(|new| {
-                let live = history.live(read, new);
+                let live = history.live_object(read, new);
                 patches && live.is_some_and(|live| would_stay_upgraded(old, new, live))
             });
             left.extend(upgraded);
             listed.push(upgraded.unwrap_or(old));
         }
-        let mut plan = RecordsPlan { pruning: history.pruning(), ..RecordsPlan::default() };
+        let mut plan =
+            RecordsPlan { pruning: history.surplus_deletions(), ..RecordsPlan::default() };
         if rollback_met_a_conflict(round) {
             let help = "helm rollback conflicts with another field manager, so upheaval adds --force-conflicts";
             plan.events
@@ -205,11 +210,12 @@ impl ProgramRecords for HelmSettings {
         }
         if !left.is_empty() {
             contents.set_manifest(listed.into_iter().chain(added));
-            plan.write = Some(history.merge(failed, failed.patch(&contents, failed.status)?));
+            plan.write =
+                Some(history.merge_write(failed, failed.storing_patch(&contents, failed.status)?));
             let help = format!(
                 "helm rollback did not finish, and a second one alone would leave what the upgrade did to {}, \
                  so upheaval lists that in the unfinished revision for Helm to undo",
-                names(left)
+                list_names(left)
             );
             plan.events
                 .extend(CheckResult::unrecorded_help(&help, &round.checks).map(Event::Checked));
@@ -218,11 +224,11 @@ impl ProgramRecords for HelmSettings {
     }
 
     fn review(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
-        let history = RoundHistory::of(self, &read.records, round)?;
+        let history = RoundHistory::new(self, &read.records, round)?;
         let rolls_back = round
             .last_request_leg()
             .is_some_and(|leg| leg.request.direction == Direction::Rollback);
-        if rolls_back && last_outcome(round) == Some(ProgramOutcome::Succeeded) {
+        if rolls_back && last_program_outcome(round) == Some(ProgramOutcome::Succeeded) {
             history.review_rollback(read)
         } else {
             history.review_unfinished(round)
@@ -235,7 +241,7 @@ impl ProgramRecords for HelmSettings {
             "release {release} may be left pending, or with objects of the upgrade ({why}): \
              see `helm history {release} -n {namespace}`"
         );
-        result(Verdict::Inconclusive, &message)
+        check_event(Verdict::Inconclusive, &message)
     }
 
     fn is_reviewed(&self, round: &Round) -> bool {

@@ -36,7 +36,7 @@ fn merge_key<'a>(list: &str, item: &'a Value) -> Option<&'a Value> {
     }
 }
 
-fn same_item<'a>(list: &str, items: &'a Value, item: &Value) -> &'a Value {
+fn matching_item<'a>(list: &str, items: &'a Value, item: &Value) -> &'a Value {
     let key = merge_key(list, item);
     let mut items = items.as_array().into_iter().flatten();
     items.find(|other| merge_key(list, other) == key).unwrap_or(&Value::Null)
@@ -51,8 +51,8 @@ fn holds_addition(field: &str, old: &Value, new: &Value, live: &Value) -> bool {
         }
         Value::Array(items) if !old.is_null() => {
             items.iter().filter(|item| merge_key(field, item).is_some()).any(|item| {
-                let old_item = same_item(field, old, item);
-                holds_addition("", old_item, item, same_item(field, live, item))
+                let old_item = matching_item(field, old, item);
+                holds_addition("", old_item, item, matching_item(field, live, item))
             })
         }
         _ => old.is_null(),

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::objects::{ObjectReference, WorkloadChange, WorkloadId, WorkloadKind};
+use crate::cluster::objects::{ObjectReference, WorkloadChange, WorkloadId};
 use crate::common::input;
 use crate::common::redact::Redacted;
 
@@ -34,19 +33,21 @@ pub fn is_kept(object: &Value) -> bool {
 
 /// The API server stores nothing for an empty value, so adding one starts no rollout.
 fn without_empty_values(value: &Value) -> Value {
-    let is_empty = |it: &Value| it.is_null() || *it == json!({}) || *it == json!([]) || it == "";
+    let is_empty = |field: &Value| {
+        field.is_null() || *field == json!({}) || *field == json!([]) || field == ""
+    };
     match value {
         Value::Array(items) => items.iter().map(without_empty_values).collect(),
         Value::Object(fields) => fields
             .iter()
-            .map(|(key, it)| (key, without_empty_values(it)))
-            .filter(|(_, it)| !is_empty(it))
+            .map(|(key, field)| (key, without_empty_values(field)))
+            .filter(|(_, field)| !is_empty(field))
             .collect(),
         scalar => scalar.clone(),
     }
 }
 
-fn template(workload: &Value) -> Value {
+fn pod_template(workload: &Value) -> Value {
     without_empty_values(&workload["spec"]["template"])
 }
 
@@ -75,31 +76,25 @@ impl Manifest {
 
     /// Each object as `KIND/NAME`.
     pub fn names(&self) -> BTreeSet<String> {
-        self.0
-            .iter()
-            .filter_map(|it| {
-                Some(format!("{}/{}", it["kind"].as_str()?, it["metadata"]["name"].as_str()?))
-            })
-            .collect()
+        let references = self.0.iter().map(|object| reference(object, ""));
+        let named = references.filter(|object| !object.name.is_empty());
+        named.map(|object| format!("{}/{}", object.kind, object.name)).collect()
     }
 
     fn workloads(&self, release_namespace: &str) -> BTreeMap<WorkloadId, &Value> {
-        let of_apps = self.0.iter().filter(|object| object["apiVersion"] == "apps/v1");
-        let workloads = of_apps.filter_map(|object| {
-            let (kind, metadata) =
-                (WorkloadKind::deserialize(&object["kind"]).ok()?, &object["metadata"]);
-            let namespace = metadata["namespace"].as_str().filter(|it| !it.is_empty());
-            let namespace = namespace.unwrap_or(release_namespace).to_owned();
+        let with_id = |object| {
+            let reference = reference(object, release_namespace);
+            let kind = reference.workload_kind().filter(|_| !reference.name.is_empty())?;
             Some((
-                WorkloadId { kind, namespace, name: metadata["name"].as_str()?.to_owned() },
+                WorkloadId { kind, namespace: reference.namespace, name: reference.name },
                 object,
             ))
-        });
-        workloads.collect()
+        };
+        self.0.iter().filter_map(with_id).collect()
     }
 
     /// What happens to each workload on the way to `next`, and its replicas.
-    pub fn changes(
+    pub fn workload_changes(
         &self,
         next: &Self,
         namespace: &str,
@@ -107,13 +102,16 @@ impl Manifest {
         let (before, after) = (self.workloads(namespace), next.workloads(namespace));
         let changes = before.iter().chain(&after).map(|(id, object)| {
             let change = match (before.get(id), after.get(id)) {
-                (Some(old), Some(new)) if template(old) != template(new) => WorkloadChange::Changed,
+                (Some(old), Some(new)) if pod_template(old) != pod_template(new) => {
+                    WorkloadChange::Changed
+                }
                 (Some(old), None) if !is_kept(old) => WorkloadChange::Dropped,
                 (None, _) if is_kept(object) => WorkloadChange::AddedAndKept,
                 (None, _) => WorkloadChange::Added,
                 (Some(_), _) => WorkloadChange::Unchanged,
             };
-            let replicas = object["spec"]["replicas"].as_u64().and_then(|it| it.try_into().ok());
+            let replicas =
+                object["spec"]["replicas"].as_u64().and_then(|count| count.try_into().ok());
             (id.clone(), (change, replicas.unwrap_or(1)))
         });
         changes.collect()

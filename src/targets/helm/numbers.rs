@@ -23,10 +23,10 @@ pub struct LargeNumber {
 }
 
 impl LargeNumber {
-    /// Those that both have in the same place.
+    /// The large numbers that both sets of values have at the same path.
     pub fn shared_by(stored: &Value, merged: &Value) -> Vec<Self> {
         let mut found = Vec::new();
-        collect("", false, stored, merged, &mut found);
+        collect_large_numbers("", false, stored, merged, &mut found);
         found
     }
 
@@ -38,13 +38,13 @@ impl LargeNumber {
         manifest.contains(&printed) || manifest.contains(&BASE64.encode(printed))
     }
 
-    pub fn flag(&self) -> Option<String> {
+    pub fn set_flag(&self) -> Option<String> {
         (!self.in_list && self.value.unsigned_abs() < FIRST_INEXACT)
             .then(|| format!("--set={}={}", self.path, self.value))
     }
 }
 
-fn collect(
+fn collect_large_numbers(
     path: &str,
     in_list: bool,
     stored: &Value,
@@ -56,12 +56,12 @@ fn collect(
             let dot = if path.is_empty() { "" } else { "." };
             for (key, value) in fields {
                 let path = format!("{path}{dot}{}", escaped_key(key));
-                collect(&path, in_list, value, &merged[key], found);
+                collect_large_numbers(&path, in_list, value, &merged[key], found);
             }
         }
         Value::Array(items) if stored == merged => {
             for (index, item) in items.iter().enumerate() {
-                collect(&format!("{path}[{index}]"), true, item, item, found);
+                collect_large_numbers(&format!("{path}[{index}]"), true, item, item, found);
             }
         }
         Value::Number(number) if stored == merged => {

@@ -20,7 +20,7 @@ use crate::targets::programs::{ProgramRecords, UpgradePrograms};
 /// The first with `--reset-then-reuse-values`.
 const OLDEST_HELM: semver::Version = semver::Version::new(3, 14, 0);
 
-fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
+fn owned_words<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(str::to_owned).into()
 }
 
@@ -39,37 +39,36 @@ fn reused_whole_numbers(manifest: &str, dry_run: &Value, values: &Value) -> Vec<
 }
 
 /// Helm may say what it has pulled before its JSON.
-fn json(answer: &str) -> Result<Value, String> {
+fn parse_answer(answer: &str) -> Result<Value, String> {
     let line = answer.lines().find(|line| line.starts_with('{')).unwrap_or_default();
     serde_json::from_str(line).map_err(|error| format!("cannot read Helm's answer: {error}"))
 }
 
 impl HelmSettings {
-    pub fn revisions(&self) -> Source {
+    pub fn revision_source(&self) -> Source {
         let secrets = Collection::SECRETS
             .within(&self.namespace)
             .labelled(&format!("owner=helm,name={}", self.release));
-        Source::new::<ReleaseSecret>(
-            SourcePurpose::Progress,
-            secrets,
-            "the release's Secrets in {namespace}",
-        )
+        let label = "the release's Secrets in {namespace}";
+        Source::new::<ReleaseSecret>(SourcePurpose::Progress, secrets, label)
     }
 
     /// The number and the status of the latest revision.
-    pub fn latest<'a>(&self, snapshot: &'a Snapshot) -> Option<(u64, &'a str)> {
-        let secrets = snapshot.metadata(&self.revisions());
-        let revisions = secrets
-            .filter_map(|it| Some((it.label("version")?.parse().ok()?, it.label("status")?)));
+    pub fn latest_revision<'a>(&self, snapshot: &'a Snapshot) -> Option<(u64, &'a str)> {
+        let secrets = snapshot.metadata(&self.revision_source());
+        let revisions = secrets.filter_map(|secret| {
+            Some((secret.label("version")?.parse().ok()?, secret.label("status")?))
+        });
         revisions.max_by_key(|(number, _)| *number)
     }
 
-    fn command<const N: usize>(&self, first: [&str; N]) -> Vec<String> {
-        [words(["helm"]), words(first), words(["--namespace", &self.namespace])].concat()
+    fn helm_command<const N: usize>(&self, first: [&str; N]) -> Vec<String> {
+        [owned_words(["helm"]), owned_words(first), owned_words(["--namespace", &self.namespace])]
+            .concat()
     }
 
-    fn upgrade(&self, ours: Vec<String>) -> Vec<String> {
-        let mut all = self.command(["upgrade", &self.release, &self.chart]);
+    fn upgrade_command(&self, ours: Vec<String>) -> Vec<String> {
+        let mut all = self.helm_command(["upgrade", &self.release, &self.chart]);
         if !self.has_flag("--reset-values") && !self.has_flag("--reuse-values") {
             all.push("--reset-then-reuse-values".to_owned());
         }
@@ -79,8 +78,8 @@ impl HelmSettings {
         [all, self.set_flags.clone(), ours, self.args.clone()].concat()
     }
 
-    fn dry_run(&self, flags: Vec<String>) -> Vec<String> {
-        [self.upgrade(words(["--dry-run=server", "--output=json"])), flags].concat()
+    fn dry_run_command(&self, flags: Vec<String>) -> Vec<String> {
+        [self.upgrade_command(owned_words(["--dry-run=server", "--output=json"])), flags].concat()
     }
 }
 
@@ -97,14 +96,14 @@ impl UpgradePrograms for HelmSettings {
     ) -> Option<Vec<String>> {
         let timeout = format!("--timeout={}s", settings.upgrade.timeout.as_secs().max(1));
         if direction == Direction::Upgrade {
-            return Some(self.upgrade(vec![timeout]));
+            return Some(self.upgrade_command(vec![timeout]));
         }
         let revision = first_revision(plan)?.to_string();
         // With a limit, repeated attempts would push that revision out of the history.
         let mut all =
-            self.command(["rollback", &self.release, &revision, "--history-max=0", &timeout]);
+            self.helm_command(["rollback", &self.release, &revision, "--history-max=0", &timeout]);
         let shared = ["--no-hooks", "--force-conflicts"];
-        all.extend(self.args.iter().filter(|it| shared.contains(&it.as_str())).cloned());
+        all.extend(self.args.iter().filter(|flag| shared.contains(&flag.as_str())).cloned());
         Some(all)
     }
 
@@ -130,31 +129,35 @@ impl UpgradePrograms for HelmSettings {
     }
 
     fn secret_sources(&self) -> Vec<Source> {
-        vec![self.revisions(), self.live_secrets()]
+        vec![self.revision_source(), self.chart_secret_source()]
     }
 
     fn remember_secrets_in_files(&self, folder: &Path) {
         self.remember_values_files(folder);
     }
 
-    /// The last two are only for a release with large numbers among its values.
+    /// Only a release with large numbers among its values needs the last two queries.
     fn next_query(&self, answers: &[String]) -> Option<Vec<String>> {
         match answers {
-            [] => Some(words(["helm", "version", "--short"])),
-            [_] => Some(self.command(["get", "metadata", &self.release, "--output=json"])),
-            [_, _] => Some(self.command(["get", "manifest", &self.release])),
-            [_, _, _] => Some(self.dry_run(Vec::new())),
+            [] => Some(owned_words(["helm", "version", "--short"])),
+            [_] => Some(self.helm_command(["get", "metadata", &self.release, "--output=json"])),
+            [_, _] => Some(self.helm_command(["get", "manifest", &self.release])),
+            [_, _, _] => Some(self.dry_run_command(Vec::new())),
             [_, _, manifest, dry_run] => {
-                let dry_run = json(dry_run).ok()?;
+                let dry_run = parse_answer(dry_run).ok()?;
                 let has_any =
                     !reused_whole_numbers(manifest, &dry_run, &dry_run["config"]).is_empty();
-                has_any.then(|| self.command(["get", "values", &self.release, "--output=json"]))
+                has_any
+                    .then(|| self.helm_command(["get", "values", &self.release, "--output=json"]))
             }
             [_, _, manifest, dry_run, values] => {
-                let numbers =
-                    reused_whole_numbers(manifest, &json(dry_run).ok()?, &json(values).ok()?);
-                let flags = Vec::from_iter(numbers.iter().filter_map(LargeNumber::flag));
-                (!flags.is_empty()).then(|| self.dry_run(flags))
+                let numbers = reused_whole_numbers(
+                    manifest,
+                    &parse_answer(dry_run).ok()?,
+                    &parse_answer(values).ok()?,
+                );
+                let flags = Vec::from_iter(numbers.iter().filter_map(LargeNumber::set_flag));
+                (!flags.is_empty()).then(|| self.dry_run_command(flags))
             }
             _ => None,
         }
@@ -170,38 +173,38 @@ impl UpgradePrograms for HelmSettings {
         };
         let version = next("helm version", "check your Helm")?;
         let number = semver::Version::parse(version.trim().trim_start_matches('v'));
-        if number.is_ok_and(|it| it < OLDEST_HELM) {
+        if number.is_ok_and(|number| number < OLDEST_HELM) {
             let version = truncate_to(version.trim(), 40);
             return Err(format!(
                 "Helm {version} cannot keep the release's values: install {OLDEST_HELM} or later"
             ));
         }
-        let current = json(&next("helm get metadata", "check `release` and `namespace`")?)?;
+        let current = parse_answer(&next("helm get metadata", "check `release` and `namespace`")?)?;
         let text = |value: &Value| truncate_to(value.as_str().unwrap_or_default(), 100);
         if current["status"] != "deployed" {
-            let (status, fix) = (
-                text(&current["status"]),
-                format!("see `helm history {release} -n {namespace}`, and roll it back"),
-            );
+            let status = text(&current["status"]);
+            let fix = format!("see `helm history {release} -n {namespace}`, and roll it back");
             return Err(format!("release {release} is {status}, and not deployed: {fix}"));
         }
         let manifest = next("helm get manifest", "check the release")?;
-        let (dry_run, fix) = ("a dry run of helm upgrade", "fix the chart or its values");
-        let mut upgraded = json(&next(dry_run, fix)?)?;
+        let dry_run = "a dry run of helm upgrade";
+        let fix = "fix the chart or its values";
+        let mut upgraded = parse_answer(&next(dry_run, fix)?)?;
         remember_release(|field| upgraded[field].clone());
         let mut numbers = Vec::new();
         if has_values {
             // A release that was given no values prints `null`.
-            let values = json(&next("helm get values", "check the release")?).unwrap_or_default();
+            let values =
+                parse_answer(&next("helm get values", "check the release")?).unwrap_or_default();
             numbers = reused_whole_numbers(&manifest, &upgraded, &values);
         }
-        let flags = Vec::from_iter(numbers.iter().filter_map(LargeNumber::flag));
+        let flags = Vec::from_iter(numbers.iter().filter_map(LargeNumber::set_flag));
         if !flags.is_empty() {
-            upgraded = json(&next(dry_run, fix)?)?;
+            upgraded = parse_answer(&next(dry_run, fix)?)?;
         }
         let new_manifest = upgraded["manifest"].as_str().unwrap_or_default();
         let is_spoiled =
-            |number: &&LargeNumber| number.flag().is_none() && number.is_float_in(new_manifest);
+            |number: &&LargeNumber| number.set_flag().is_none() && number.is_float_in(new_manifest);
         if let Some(number) = numbers.iter().find(is_spoiled) {
             let path = truncate_to(&number.path, 100);
             return Err(format!(
@@ -227,7 +230,7 @@ impl UpgradePrograms for HelmSettings {
                 text(&current["version"])
             ),
             to: format!("{}-{}", text(&chart["name"]), text(&chart["version"])),
-            workloads: before.changes(&after, namespace),
+            workloads: before.workload_changes(&after, namespace),
             removed: before.names().difference(&after.names()).cloned().collect(),
             flags,
         })

@@ -29,13 +29,13 @@ pub struct Revision<'a> {
 pub struct Contents(BTreeMap<String, Box<RawValue>>);
 
 impl<'a> Revision<'a> {
-    pub fn of(secret: &'a Value) -> Option<Self> {
+    pub fn from_secret(secret: &'a Value) -> Option<Self> {
         let labels = &secret["metadata"]["labels"];
         let number = labels["version"].as_str()?.parse().ok()?;
         Some(Self { number, status: labels["status"].as_str()?, secret })
     }
 
-    pub fn metadata(self, field: &str) -> String {
+    pub fn metadata_field(self, field: &str) -> String {
         self.secret["metadata"][field].as_str().unwrap_or_default().to_owned()
     }
 
@@ -55,7 +55,7 @@ impl<'a> Revision<'a> {
     }
 
     /// A merge patch that stores these contents, unless the Secret has changed since it was read.
-    pub fn patch(self, contents: &Contents, status: &str) -> Result<Value, String> {
+    pub fn storing_patch(self, contents: &Contents, status: &str) -> Result<Value, String> {
         let pack = || {
             let mut packed = GzEncoder::new(Vec::new(), Compression::best());
             packed.write_all(&serde_json::to_vec(&contents.0)?)?;
@@ -63,7 +63,7 @@ impl<'a> Revision<'a> {
         };
         let packed = pack().map_err(|error| format!("cannot pack the revision: {error}"))?;
         let metadata = json!({
-            "resourceVersion": self.metadata("resourceVersion"),
+            "resourceVersion": self.metadata_field("resourceVersion"),
             "labels": {"status": status},
             // This keeps our name out of the Secret. Helm only ever replaces it whole.
             "managedFields": [{}],

@@ -30,9 +30,9 @@ impl TryFrom<Value> for ReleaseSecret {
 
     fn try_from(secret: Value) -> serde_json::Result<Self> {
         let metadata = Metadata::deserialize(&secret["metadata"])?;
-        match Revision::of(&secret).filter(|_| metadata.label("owner") == Some("helm")) {
+        match Revision::from_secret(&secret).filter(|_| metadata.label("owner") == Some("helm")) {
             // Only a revision's status ever changes, and unpacking it again could delay a rollback.
-            Some(revision) if is_new(&metadata.uid) => {
+            Some(revision) if mark_seen(&metadata.uid) => {
                 let contents = revision.contents().unwrap_or_default();
                 remember_release(|name| contents.field(name));
             }
@@ -43,8 +43,8 @@ impl TryFrom<Value> for ReleaseSecret {
     }
 }
 
-/// Whether this process has yet to learn from this text. Revisions share most of their objects.
-fn is_new(text: &str) -> bool {
+/// Returns whether the text is new to this process. Revisions share most of their objects.
+fn mark_seen(text: &str) -> bool {
     static SEEN: Mutex<BTreeSet<[u8; 32]>> = Mutex::new(BTreeSet::new());
     SEEN.lock().insert(Sha256::digest(text).into())
 }
@@ -52,16 +52,17 @@ fn is_new(text: &str) -> bool {
 /// `field` gives the fields of a stored revision, or of the answer to a dry run.
 pub fn remember_release(field: impl Fn(&str) -> Value) {
     for values in [field("config"), field("chart")["values"].take()] {
-        if is_new(&values.to_string()) {
+        if mark_seen(&values.to_string()) {
             redact::remember_named(&values);
         }
     }
-    let (hooks, manifest) = (field("hooks"), field("manifest"));
-    let of_hooks = hooks.as_array().into_iter().flatten().map(|hook| &hook["manifest"]);
-    let texts = of_hooks.chain([&manifest]).filter_map(Value::as_str);
+    let hooks = field("hooks");
+    let manifest = field("manifest");
+    let hook_manifests = hooks.as_array().into_iter().flatten().map(|hook| &hook["manifest"]);
+    let texts = hook_manifests.chain([&manifest]).filter_map(Value::as_str);
     // A CRD can be megabytes of schema.
     let documents = texts.flat_map(|text| text.split("\n---"));
-    for text in documents.filter(|text| !text.contains("openAPIV3Schema") && is_new(text)) {
+    for text in documents.filter(|text| !text.contains("openAPIV3Schema") && mark_seen(text)) {
         let objects = input::documents::<Value>(text, FileKind::Manifest).unwrap_or_default();
         objects.iter().for_each(remember_object);
     }
@@ -77,11 +78,11 @@ fn remember_object(object: &Value) {
 
 impl HelmSettings {
     /// The Secrets that charts have made in the namespace. They may have been changed since.
-    pub fn live_secrets(&self) -> Source {
+    pub fn chart_secret_source(&self) -> Source {
         let secrets = Collection::SECRETS.within(&self.namespace);
-        let of_charts = secrets.labelled("app.kubernetes.io/managed-by=Helm");
+        let made_by_helm = secrets.labelled("app.kubernetes.io/managed-by=Helm");
         let label = "the charts' Secrets in {namespace}";
-        Source::new::<ReleaseSecret>(SourcePurpose::Explanation, of_charts, label)
+        Source::new::<ReleaseSecret>(SourcePurpose::Explanation, made_by_helm, label)
     }
 
     /// A dry run that fails quotes these before any release holds them.

@@ -63,7 +63,7 @@ fn store_digest<S: Serializer>(words: &[String], to: S) -> Result<S::Ok, S::Erro
     (!words.is_empty()).then(|| digest(&words.join("\0"))).serialize(to)
 }
 
-/// As a step in the path of a `--set`.
+/// Escapes a key so that it is one step in the path of a `--set`.
 pub fn escaped_key(key: &str) -> String {
     let escape = |c| if "\\.,=[".contains(c) { format!("\\{c}") } else { format!("{c}") };
     key.chars().map(escape).collect()
@@ -103,18 +103,15 @@ impl HelmSettings {
         for (index, argument) in self.args.iter().enumerate() {
             for (flags, fix) in REFUSED_FLAGS {
                 if flags.iter().any(|flag| is_flag(argument, flag)) {
-                    let cause = format!(
-                        "`{}` is not allowed here",
-                        argument.split('=').next().unwrap_or_default()
-                    );
+                    let flag = argument.split('=').next().unwrap_or_default();
+                    let cause = format!("`{flag}` is not allowed here");
                     return Err(section.key("args").item(index).refuse(cause, fix));
                 }
             }
         }
         if self.chart.starts_with('-') {
-            return Err(section
-                .key("chart")
-                .refuse("Helm would take this for a flag", "start a path with ./"));
+            let cause = "Helm would take this for a flag";
+            return Err(section.key("chart").refuse(cause, "start a path with ./"));
         }
         Ok(())
     }

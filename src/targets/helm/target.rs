@@ -12,7 +12,7 @@ use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Release, Round, RoundPlan};
 use crate::targets::programs::{UpgradePrograms, program_status};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{Target, TargetKind};
+use crate::targets::target::{PreflightInputs, Target, TargetKind};
 use crate::targets::track::{Tracker, permission_to_delete_pods, tracked_kind};
 
 pub static KIND: TargetKind = tracked_kind::<HelmTarget>("helm");
@@ -38,8 +38,8 @@ impl Target for HelmTarget {
 
     fn describe(&self, _: &DrillSettings, first: &RoundPlan) -> String {
         let HelmSettings { release, namespace, .. } = &self.helm;
-        let (from, to, tracked) =
-            (first.from.label(), first.to.label(), self.track.describe(first));
+        let (from, to) = (first.from.label(), first.to.label());
+        let tracked = self.track.describe(first);
         format!("Helm release {namespace}/{release} from {from} to {to}; {tracked}")
     }
 
@@ -53,24 +53,19 @@ impl Target for HelmTarget {
         [vec![optional], self.track.permissions()].concat()
     }
 
-    fn preflight(
-        &self,
-        settings: &DrillSettings,
-        snapshot: &Snapshot,
-        _: usize,
-        named: &[(String, &str)],
-    ) -> PreflightFindings {
+    fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
         let release = &self.helm.release;
-        let problem = match (&snapshot.rendered, self.helm.latest(snapshot)) {
+        let problem = match (&inputs.snapshot.rendered, self.helm.latest_revision(inputs.snapshot))
+        {
             (None, _) => return PreflightFindings::default(),
             (Some(Err(why)), _) => why.clone(),
             (Some(Ok(_)), None) => format!(
                 "release {release} has no Secrets to watch: only Helm's default storage is supported"
             ),
-            (Some(Ok(it)), Some(latest)) if latest != (it.revision, "deployed") => {
+            (Some(Ok(rendered)), Some(latest)) if latest != (rendered.revision, "deployed") => {
                 format!("release {release} is being changed: wait until that has ended")
             }
-            (Some(Ok(_)), Some(_)) => return self.track.preflight(settings, snapshot, named),
+            (Some(Ok(_)), Some(_)) => return self.track.preflight(inputs),
         };
         PreflightFindings { problems: vec![problem], notes: Vec::new() }
     }
@@ -85,9 +80,9 @@ impl Target for HelmTarget {
 
     fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let mut status = program_status(&self.helm, round, self.track.status(snapshot, round));
-        let (release, first) =
-            (&self.helm.release, first_revision(&round.plan).unwrap_or_default());
-        match self.helm.latest(snapshot) {
+        let release = &self.helm.release;
+        let first = first_revision(&round.plan).unwrap_or_default();
+        match self.helm.latest_revision(snapshot) {
             None => {
                 status.request =
                     RequestStatus::TakenOver(format!("release {release} was uninstalled"))

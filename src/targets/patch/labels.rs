@@ -8,7 +8,7 @@ use crate::common::text::{join_first, truncate_to};
 pub const OLD_VALUES: &str = "the old values";
 
 /// The paths that the patch sets. Only a version number and an image are shown.
-pub fn new_values(merge: &Value) -> String {
+pub fn describe_new_values(merge: &Value) -> String {
     let label = |(path, value): (Vec<&str>, &Value)| {
         let key = path.last().map(|key| key.to_ascii_lowercase()).unwrap_or_default();
         let shown = match value.as_str() {

@@ -70,11 +70,11 @@ pub struct PatchState<'a> {
 
 impl<'a> PatchState<'a> {
     /// What `request` asked for at `path`.
-    fn sent(self, request: &RequestAnnotation, path: &[&str]) -> &'a Value {
+    fn sent_value(self, request: &RequestAnnotation, path: &[&str]) -> &'a Value {
         at(if request.direction == Direction::Upgrade { self.merge } else { self.old }, path)
     }
 
-    fn stored(self, path: &[&str]) -> &'a Value {
+    fn stored_value(self, path: &[&str]) -> &'a Value {
         at(&self.object.json, path)
     }
 
@@ -82,12 +82,12 @@ impl<'a> PatchState<'a> {
         paths::leaves(self.merge).into_iter().map(|(path, _)| path)
     }
 
-    fn is_old(self, path: &[&str]) -> bool {
-        holds(self.stored(path), at(self.old, path))
+    fn has_old_value(self, path: &[&str]) -> bool {
+        holds(self.stored_value(path), at(self.old, path))
     }
 
-    fn is_new(self, path: &[&str]) -> bool {
-        holds(self.stored(path), at(self.merge, path))
+    fn has_new_value(self, path: &[&str]) -> bool {
+        holds(self.stored_value(path), at(self.merge, path))
     }
 
     /// Whether the value at `path` is what the server made of `request`.
@@ -96,10 +96,10 @@ impl<'a> PatchState<'a> {
             return false;
         }
         let object = self.object;
-        let sent = self.sent(request, path);
+        let sent = self.sent_value(request, path);
         let in_generation = path.first() != Some(&"metadata");
         let untouched = request.generation.filter(|_| in_generation);
-        holds(self.stored(path), sent)
+        holds(self.stored_value(path), sent)
             || untouched
                 .is_some_and(|based_on| object.metadata.generation <= based_on.saturating_add(1))
             || match sent {
@@ -117,12 +117,12 @@ impl<'a> PatchState<'a> {
     }
 
     /// The paths that a stored rollback has not restored, since they are someone else's.
-    pub fn left_alone(self) -> Vec<String> {
+    pub fn paths_left_alone(self) -> Vec<String> {
         let is_theirs = |path: &FieldPath| {
-            let removed = self.stored(path).is_null() && !self.is_new(path);
+            let removed = self.stored_value(path).is_null() && !self.has_new_value(path);
             self.object.others_own(path) || removed
         };
-        let skipped = self.paths().filter(|path| !self.is_old(path)).filter(is_theirs);
+        let skipped = self.paths().filter(|path| !self.has_old_value(path)).filter(is_theirs);
         skipped.map(|path| fields_pointer(&path)).collect()
     }
 
@@ -130,8 +130,8 @@ impl<'a> PatchState<'a> {
     pub fn ignored_path(self, request: &RequestAnnotation) -> Option<FieldPath<'a>> {
         let replaced = if request.direction == Direction::Upgrade { self.old } else { self.merge };
         self.paths().find(|path| {
-            let stored = self.stored(path);
-            let wanted = self.sent(request, path);
+            let stored = self.stored_value(path);
+            let wanted = self.sent_value(request, path);
             // A removed field may get a default that happens to be the other value.
             !wanted.is_null()
                 && stored == at(replaced, path)
@@ -142,9 +142,9 @@ impl<'a> PatchState<'a> {
 
     /// Whether the values alone show that the upgrade was stored.
     pub fn shows_upgrade(self) -> bool {
-        let differs = |path: &FieldPath| self.stored(path) != at(self.old, path);
+        let differs = |path: &FieldPath| self.stored_value(path) != at(self.old, path);
         let changed = Vec::from_iter(self.paths().filter(differs));
-        let by_us = self.paths().all(|path| self.is_new(&path))
+        let by_us = self.paths().all(|path| self.has_new_value(&path))
             && !changed.iter().any(|path| self.object.others_own(path));
         !changed.is_empty() && (by_us || !self.object.tracks_owners())
     }
@@ -153,7 +153,7 @@ impl<'a> PatchState<'a> {
     pub fn shows_rollback(self, upgrade: &RequestAnnotation) -> bool {
         let changes = |path: &FieldPath| at(self.merge, path) != at(self.old, path);
         let changed = Vec::from_iter(self.paths().filter(changes));
-        changed.iter().any(|path| self.is_old(path))
+        changed.iter().any(|path| self.has_old_value(path))
             && !changed.iter().any(|path| self.is_ours(path, upgrade))
     }
 
@@ -161,34 +161,37 @@ impl<'a> PatchState<'a> {
     pub fn lacks_old_values(self) -> bool {
         self.paths().any(|path| {
             let part = paths::restored_part(self.old, &path);
-            let lacks = !at(self.old, part).is_null() && !self.is_old(part);
-            lacks && (self.is_new(&path) || !self.object.others_own(&path))
+            let lacks = !at(self.old, part).is_null() && !self.has_old_value(part);
+            lacks && (self.has_new_value(&path) || !self.object.others_own(&path))
         })
     }
 
     /// The patch that restores the paths that are still ours.
-    pub fn rollback(self, upgrade: &RequestAnnotation) -> Value {
+    pub fn rollback_patch(self, upgrade: &RequestAnnotation) -> Value {
         let foreign = self.foreign_paths(upgrade);
         let mut patch = json!({});
         for path in self.paths().filter(|path| !foreign.contains(path)) {
             let part = paths::restored_part(self.old, &path);
             let old = at(self.old, part);
             // A mapping that our patch created stays if others have put something in it.
-            let is_shared = match self.object.tracks_owners() {
-                true => self.object.others_own(part),
-                false => !holds(at(self.merge, part), self.stored(part)),
+            let is_shared = if self.object.tracks_owners() {
+                self.object.others_own(part)
+            } else {
+                !holds(at(self.merge, part), self.stored_value(part))
             };
-            match part.len() < path.len()
-                && (is_shared || foreign.iter().any(|theirs| theirs.starts_with(part)))
-            {
-                true => paths::set(&mut patch, &path, Value::Null),
+            let has_theirs = is_shared || foreign.iter().any(|theirs| theirs.starts_with(part));
+            let value_at_part = if !is_shared && at(self.merge, part).is_null() {
                 // All that stands where our patch removed a mapping is a default, unless others own it.
-                false if !is_shared && at(self.merge, part).is_null() => {
-                    paths::set(&mut patch, part, paths::replacing(self.stored(part), old))
-                }
-                false => paths::set(&mut patch, part, old.clone()),
+                paths::replacing_patch(self.stored_value(part), old)
+            } else {
+                old.clone()
+            };
+            if part.len() < path.len() && has_theirs {
+                paths::set(&mut patch, &path, Value::Null);
+            } else {
+                paths::set(&mut patch, part, value_at_part);
             }
-            if let Some(companion) = paths::companion(part)
+            if let Some(companion) = paths::companion_field(part)
                 && paths::removes(self.old, &companion)
                 && !self.object.others_own(&companion)
             {

@@ -24,7 +24,7 @@ use crate::journal::{FORMAT, LegNumber, RequestAnnotation};
 const ROLLBACK_KEY: &str = "rollback";
 const UPGRADE_KEY: &str = "upgrade";
 
-/// It is part of the stored format.
+/// What one round's patch replaces, and who owned it. It is part of the stored format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct OldValues {
@@ -75,7 +75,7 @@ impl TryFrom<Value> for OldValuesSecret {
     }
 }
 
-pub fn lost(object: &ObjectReference) -> String {
+pub fn lost_message(object: &ObjectReference) -> String {
     format!(
         "the old values of {object} are lost, as Secret {OWN_NAMESPACE}/{OLD_VALUES_SECRET} was deleted or changed"
     )
@@ -98,7 +98,7 @@ impl OldValues {
     }
 
     /// For the upgrade `request`. `previous` knows who owned the fields that an earlier round has left to us.
-    pub fn of(
+    pub fn new(
         change: &ObjectPatch,
         object: &PatchedObject,
         request: &RequestAnnotation,
@@ -115,8 +115,8 @@ impl OldValues {
             generation: object.metadata.generation,
             stored_at: request.requested_at,
             merge: change.merge.clone(),
-            owners: owners::of_patch(&entries, &change.merge, &object.json),
-            rollback: paths::reverse(&change.merge, &object.json),
+            owners: owners::owners_of_replaced_fields(&entries, &change.merge, &object.json),
+            rollback: paths::reverse_patch(&change.merge, &object.json),
         }
     }
 
@@ -131,7 +131,7 @@ impl OldValues {
     }
 
     /// The request that follows the storing of these values.
-    pub fn upgrade(&self) -> RequestAnnotation {
+    pub fn upgrade_request(&self) -> RequestAnnotation {
         let outside_metadata =
             self.merge.as_object().is_some_and(|keys| keys.keys().any(|key| key != "metadata"));
         RequestAnnotation {

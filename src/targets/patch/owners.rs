@@ -56,7 +56,7 @@ pub fn hand_back(entries: &[Value], earlier: &[Value]) -> Vec<Value> {
 }
 
 /// Each entry, cut down to what `merge` replaces in `object`.
-pub fn of_patch(entries: &[Value], merge: &Value, object: &Value) -> Vec<Value> {
+pub fn owners_of_replaced_fields(entries: &[Value], merge: &Value, object: &Value) -> Vec<Value> {
     let cut_down = |entry: &Value| {
         let mut fields = json!({});
         for (path, _) in leaves(merge) {

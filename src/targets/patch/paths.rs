@@ -7,7 +7,7 @@ pub type FieldPath<'a> = Vec<&'a str>;
 
 /// Each value that the patch sets or removes. A list is one value, as in any merge patch.
 pub fn leaves(patch: &Value) -> Vec<(FieldPath<'_>, &Value)> {
-    let Some(fields) = patch.as_object().filter(|it| !it.is_empty()) else {
+    let Some(fields) = patch.as_object().filter(|fields| !fields.is_empty()) else {
         return vec![(Vec::new(), patch)];
     };
     let below = fields.iter().flat_map(|(key, value)| {
@@ -18,12 +18,12 @@ pub fn leaves(patch: &Value) -> Vec<(FieldPath<'_>, &Value)> {
     below.collect()
 }
 
-/// Null where there is nothing.
+/// The value at `path`, or null if there is none.
 pub fn at<'a>(object: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(object, |value, key| &value[key])
 }
 
-/// Unlike a merge, this keeps a null.
+/// Sets the value at `path`. Unlike a merge, this keeps a null.
 pub fn set(patch: &mut Value, path: &[&str], value: Value) {
     let slot = path.iter().fold(patch, |parent, key| {
         if !parent.is_object() {
@@ -41,7 +41,7 @@ pub fn restored_part<'a, 'b>(original: &Value, path: &'a [&'b str]) -> &'a [&'b 
 }
 
 /// The field that the API server fills in from the one at `path`. While it stays, `path` cannot go back.
-pub fn companion<'a>(path: &[&'a str]) -> Option<FieldPath<'a>> {
+pub fn companion_field<'a>(path: &[&'a str]) -> Option<FieldPath<'a>> {
     let name = match path {
         [.., "serviceAccountName"] => "serviceAccount",
         [.., "strategy" | "updateStrategy", "type"] => "rollingUpdate",
@@ -56,24 +56,26 @@ pub fn removes(patch: &Value, path: &[&str]) -> bool {
 }
 
 /// The merge patch that turns `stored` into `wanted`. It also removes the defaults that `stored` has gained.
-pub fn replacing(stored: &Value, wanted: &Value) -> Value {
+pub fn replacing_patch(stored: &Value, wanted: &Value) -> Value {
     let (Some(stored), Some(wanted)) = (stored.as_object(), wanted.as_object()) else {
         return wanted.clone();
     };
     let removed = stored.keys().map(|key| (key.clone(), Value::Null));
     let set = wanted.iter().map(|(key, value)| {
-        (key.clone(), replacing(stored.get(key).unwrap_or(&Value::Null), value))
+        (key.clone(), replacing_patch(stored.get(key).unwrap_or(&Value::Null), value))
     });
     Value::Object(removed.chain(set).collect())
 }
 
 /// The merge patch that undoes `patch`.
-pub fn reverse(patch: &Value, original: &Value) -> Value {
+pub fn reverse_patch(patch: &Value, original: &Value) -> Value {
     let mut reverse = json!({});
     for (path, _) in leaves(patch) {
         let part = restored_part(original, &path);
         set(&mut reverse, part, at(original, part).clone());
-        if let Some(companion) = companion(part).filter(|it| at(original, it).is_null()) {
+        if let Some(companion) =
+            companion_field(part).filter(|companion| at(original, companion).is_null())
+        {
             set(&mut reverse, &companion, Value::Null);
         }
     }
@@ -84,7 +86,7 @@ pub fn reverse(patch: &Value, original: &Value) -> Value {
 pub fn holds(stored: &Value, sent: &Value) -> bool {
     match (stored, sent) {
         (Value::Object(_), Value::Object(sent)) => {
-            sent.iter().all(|(key, it)| holds(&stored[key], it))
+            sent.iter().all(|(key, value)| holds(&stored[key], value))
         }
         (Value::Array(stored), Value::Array(sent)) => {
             stored.len() == sent.len() && stored.iter().zip(sent).all(|(a, b)| holds(a, b))

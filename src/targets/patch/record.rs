@@ -24,7 +24,7 @@ const WITHDRAWAL: &str = "withdrawal";
 const COMPLETED: char = 'c';
 const FAILED: char = 'f';
 
-/// At most 128 characters, as the API demands, while the round and the generation have 10 digits or fewer.
+/// The API allows 128 characters. This fits while the round and the generation have at most 10 digits.
 fn manager_name(object: &PatchedObject, request: &RequestAnnotation) -> String {
     let RequestAnnotation { run, round, step, requested_at, .. } = request;
     let based_on = parse_resource_version(&object.metadata.resource_version).unwrap_or(0);
@@ -50,7 +50,7 @@ fn manager_name(object: &PatchedObject, request: &RequestAnnotation) -> String {
 
 /// The object's `managedFields`, with one entry of ours that is named after `request`. It takes the
 /// place of our earlier ones, as the server merges the oldest managers once there are ten.
-pub fn managed_fields(
+pub fn managed_fields_with_record(
     object: &PatchedObject,
     api_version: &str,
     request: &RequestAnnotation,
@@ -72,12 +72,12 @@ pub fn recording_manager(patch: &Value) -> Option<&str> {
 }
 
 /// Our latest request on the object. Format 2 had it in an annotation.
-pub fn on(object: &PatchedObject) -> Option<RequestAnnotation> {
-    let named = recording_manager(&object.json).and_then(|name| parse(name, object));
+pub fn stored_request(object: &PatchedObject) -> Option<RequestAnnotation> {
+    let named = recording_manager(&object.json).and_then(|name| parse_manager_name(name, object));
     named.or_else(|| RequestAnnotation::on(&object.metadata))
 }
 
-fn parse(name: &str, object: &PatchedObject) -> Option<RequestAnnotation> {
+fn parse_manager_name(name: &str, object: &PatchedObject) -> Option<RequestAnnotation> {
     let parts = Vec::from_iter(name.split(':'));
     let [_, run, round, step, millis, based_on, generation, ref why @ ..] = parts[..] else {
         return None;
@@ -132,7 +132,7 @@ pub fn has_failure(round: &Round) -> bool {
 }
 
 /// The record of the rollback that is due, for a server that stores no field managers.
-pub fn of_due_rollback(round: &Round, now: Timestamp) -> Option<RequestAnnotation> {
+pub fn due_rollback_request(round: &Round, now: Timestamp) -> Option<RequestAnnotation> {
     let leg = round.last_request_leg()?;
     let details = RollbackDetails {
         cause: leg.rollback_due.as_ref()?.value,

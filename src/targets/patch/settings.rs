@@ -66,8 +66,8 @@ fn can_patch(path: &[&str]) -> bool {
 impl PatchSettings {
     pub fn validate(&self, section: &Field) -> Result<ObjectPatch, KeyError> {
         let ObjectSettings { api_version, kind, namespace, name } = &self.object;
-        let (object, field) =
-            (complete_reference(api_version, kind, namespace, name), section.key("merge"));
+        let object = complete_reference(api_version, kind, namespace, name);
+        let field = section.key("merge");
         if object.api_version == "v1" && object.kind == "Secret" {
             let cause = "a Secret's old values would be copied out of its namespace";
             return Err(section.key("object").refuse(cause, "change it with `upgrade.command`"));

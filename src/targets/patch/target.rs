@@ -19,7 +19,7 @@ use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{Target, TargetKind, WrittenObject};
+use crate::targets::target::{PreflightInputs, Target, TargetKind, WrittenObject};
 use crate::targets::track::{Tracker, tracked_kind};
 use crate::targets::workloads::{annotation_copies, permission_on_copies};
 
@@ -44,7 +44,7 @@ pub struct PatchTarget {
 /// The round's request that the object holds. After a restore of etcd, that may not be the latest.
 fn standing_request<'a>(object: &PatchedObject, round: &'a Round) -> Option<&'a RequestAnnotation> {
     let latest = &round.last_request_leg()?.request;
-    match record::on(object).filter(|stored| stored.same_round(latest)) {
+    match record::stored_request(object).filter(|stored| stored.same_round(latest)) {
         Some(stored) => {
             let mut requests = round.request_legs().map(|leg| &leg.request);
             Some(requests.find(|request| request.step == stored.step).unwrap_or(latest))
@@ -55,18 +55,15 @@ fn standing_request<'a>(object: &PatchedObject, round: &'a Round) -> Option<&'a 
 
 impl PatchTarget {
     fn source(&self) -> Source {
-        Source::new::<PatchedObject>(
-            SourcePurpose::Progress,
-            self.change.object.collection(),
-            "{kind} {name}",
-        )
+        let object = self.change.object.collection();
+        Source::new::<PatchedObject>(SourcePurpose::Progress, object, "{kind} {name}")
     }
 
     fn object<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a PatchedObject> {
         snapshot.only(&self.source())
     }
 
-    fn workload(&self) -> Option<WorkloadId> {
+    fn workload_id(&self) -> Option<WorkloadId> {
         let ObjectReference { namespace, name, .. } = self.change.object.clone();
         Some(WorkloadId { kind: self.change.object.workload_kind()?, namespace, name })
     }
@@ -76,7 +73,7 @@ impl PatchTarget {
         let json = &object.json;
         let leaves = leaves(merge);
         let mut unquoted = leaves.iter().filter(|(_, new)| new.is_number() || new.is_boolean());
-        let bytes = merge.to_string().len() + paths::reverse(merge, json).to_string().len();
+        let bytes = merge.to_string().len() + paths::reverse_patch(merge, json).to_string().len();
         if let Some((path, new)) = unquoted.find(|(path, _)| at(json, path).is_string()) {
             let given = if new.is_number() { "a number" } else { "a boolean" };
             Some(format!(
@@ -118,16 +115,15 @@ impl PatchTarget {
     }
 
     /// `None` if the old values of the request's round are lost.
-    fn with_old_values<'a>(
+    fn patch_state<'a>(
         &'a self,
         snapshot: &'a Snapshot,
         round: &'a Round,
         request: &RequestAnnotation,
     ) -> Option<PatchState<'a>> {
         let kept = OldValues::last_seen(snapshot).filter(|kept| kept.belong_to(request));
-        // Format 2 had them in the request.
-        let of_format_2 = || format_2_old_values(&round.request_legs().next()?.request);
-        let old = kept.map(|kept| &kept.rollback).or_else(of_format_2)?;
+        let in_request = || format_2_old_values(&round.request_legs().next()?.request);
+        let old = kept.map(|kept| &kept.rollback).or_else(in_request)?;
         Some(PatchState { object: self.object(snapshot)?, merge: &self.change.merge, old })
     }
 
@@ -138,18 +134,18 @@ impl PatchTarget {
         round: &Round,
     ) -> Option<RequestAnnotation> {
         let Some(leg) = round.last_request_leg() else {
-            let upgrade = OldValues::last_seen(snapshot)?.upgrade();
-            let state = self.with_old_values(snapshot, round, &upgrade)?;
+            let upgrade = OldValues::last_seen(snapshot)?.upgrade_request();
+            let state = self.patch_state(snapshot, round, &upgrade)?;
             let same_object = state.object.metadata.uid == upgrade.object_uid;
             return (same_object && state.shows_upgrade()).then_some(upgrade);
         };
-        let state = self.with_old_values(snapshot, round, &leg.request)?;
+        let state = self.patch_state(snapshot, round, &leg.request)?;
         let shows = !state.object.tracks_owners() && state.shows_rollback(&leg.request);
-        record::of_due_rollback(round, snapshot.now).filter(|_| shows)
+        record::due_rollback_request(round, snapshot.now).filter(|_| shows)
     }
 
-    /// Adds what a field manager's name has no room for.
-    fn completed(
+    /// Adds the parts of a request that do not fit into a field manager's name.
+    fn complete_request(
         &self,
         snapshot: &Snapshot,
         round: &Round,
@@ -158,8 +154,8 @@ impl PatchTarget {
         request.from = round.plan.from.clone();
         request.to = round.plan.to.clone();
         if request.direction != Direction::Upgrade {
-            let state = self.with_old_values(snapshot, round, &request);
-            let left_alone = state.map(PatchState::left_alone).unwrap_or_default();
+            let state = self.patch_state(snapshot, round, &request);
+            let left_alone = state.map(PatchState::paths_left_alone).unwrap_or_default();
             let tracker_state = self.track.status(snapshot, round).next_request_state;
             request.target_state = tracker_state.with(&PatchRollback { left_alone });
         }
@@ -169,7 +165,7 @@ impl PatchTarget {
         request
     }
 
-    fn foreign_change(&self, object: &PatchedObject, path: &[&str]) -> String {
+    fn describe_foreign_change(&self, object: &PatchedObject, path: &[&str]) -> String {
         let manager = object.other_managers(path).pop();
         let who = manager.map_or("someone else".to_owned(), |name| format!("field manager {name}"));
         format!("{who} changed {} of {}; it is left as it is", path.join("."), self.change.object)
@@ -183,7 +179,7 @@ impl PatchTarget {
         status: &mut TargetStatus,
     ) {
         let foreign = state.foreign_paths(request);
-        let changes = foreign.iter().map(|path| self.foreign_change(state.object, path));
+        let changes = foreign.iter().map(|path| self.describe_foreign_change(state.object, path));
         let changes = Vec::from_iter(changes.chain(status.interference.take()));
         status.interference =
             (!changes.is_empty()).then(|| Redacted::new(join_first(&changes, 5, "; ")).into());
@@ -204,10 +200,16 @@ impl PatchTarget {
     }
 
     /// The patch with its record. It fails if the object has changed since it was read.
-    fn write(&self, object: &PatchedObject, mut body: Value, request: &RequestAnnotation) -> Write {
+    fn recorded_write(
+        &self,
+        object: &PatchedObject,
+        mut body: Value,
+        request: &RequestAnnotation,
+    ) -> Write {
         let Metadata { name, resource_version, .. } = object.metadata.clone();
         paths::set(&mut body, &["metadata", "resourceVersion"], resource_version.into());
-        let entries = record::managed_fields(object, &self.change.object.api_version, request);
+        let entries =
+            record::managed_fields_with_record(object, &self.change.object.api_version, request);
         paths::set(&mut body, &["metadata", "managedFields"], entries);
         // Format 2 had its record there. An operator may have copied it, so it goes with this rollout.
         if object.metadata.annotation(REQUEST_ANNOTATION).is_some() {
@@ -229,9 +231,8 @@ impl Target for PatchTarget {
     }
 
     fn describe(&self, _: &DrillSettings, first: &RoundPlan) -> String {
-        let (from, to, tracked) =
-            (first.from.label(), first.to.label(), self.track.describe(first));
-        format!("{} from {from} to {to}; {tracked}", self.change.object)
+        let (from, to) = (first.from.label(), first.to.label());
+        format!("{} from {from} to {to}; {}", self.change.object, self.track.describe(first))
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
@@ -245,37 +246,31 @@ impl Target for PatchTarget {
             Permission::to(&["create"], secret.unfiltered()),
             Permission::to(&["patch", "delete"], secret),
         ];
-        all.extend(self.workload().as_ref().map(permission_on_copies));
+        all.extend(self.workload_id().as_ref().map(permission_on_copies));
         [all, self.track.permissions()].concat()
     }
 
     fn annotated(&self) -> Vec<Collection> {
-        [self.change.object.collection()]
-            .into_iter()
-            .chain(self.workload().as_ref().map(annotation_copies))
-            .collect()
+        let copies = self.workload_id().as_ref().map(annotation_copies);
+        [self.change.object.collection()].into_iter().chain(copies).collect()
     }
 
-    fn preflight(
-        &self,
-        settings: &DrillSettings,
-        snapshot: &Snapshot,
-        _: usize,
-        named: &[(String, &str)],
-    ) -> PreflightFindings {
-        let missing =
-            || format!("{} does not exist: check its namespace and name", self.change.object);
-        let problem = match self.object(snapshot) {
-            None => Some(missing()),
-            Some(object) => self.problem_with(object).or(self.secret_in_use(snapshot, object)),
+    fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
+        let problem = match self.object(inputs.snapshot) {
+            None => {
+                Some(format!("{} does not exist: check its namespace and name", self.change.object))
+            }
+            Some(object) => {
+                self.problem_with(object).or(self.secret_in_use(inputs.snapshot, object))
+            }
         };
-        let mut findings = self.track.preflight(settings, snapshot, named);
+        let mut findings = self.track.preflight(inputs);
         findings.problems.splice(..0, problem);
         findings
     }
 
     fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
-        let to = Release::named(labels::new_values(&self.change.merge));
+        let to = Release::named(labels::describe_new_values(&self.change.merge));
         let plan = self.track.plan(snapshot, Release::named(labels::OLD_VALUES), to);
         let state = PatchPlan { patched: Some(self.change.object.clone()) };
         RoundPlan { target_state: plan.target_state.with(&state), ..plan }
@@ -305,13 +300,13 @@ impl Target for PatchTarget {
     ) -> Option<RequestAnnotation> {
         let object = self.object(snapshot)?;
         let by_values = || self.request_shown_by_values(snapshot, round);
-        let request = record::on(object).or_else(by_values).filter(is_wanted)?;
-        let of_format_2 = format_2_old_values(&request).is_some();
-        Some(if of_format_2 { request } else { self.completed(snapshot, round, request) })
+        let request = record::stored_request(object).or_else(by_values).filter(is_wanted)?;
+        let is_complete = format_2_old_values(&request).is_some();
+        Some(if is_complete { request } else { self.complete_request(snapshot, round, request) })
     }
 
-    fn has_request_of(&self, snapshot: &Snapshot, run: &str) -> bool {
-        let recorded = self.object(snapshot).and_then(record::on);
+    fn has_request_from_run(&self, snapshot: &Snapshot, run: &str) -> bool {
+        let recorded = self.object(snapshot).and_then(record::stored_request);
         let kept = OldValues::stored(snapshot).zip(self.object(snapshot));
         recorded.is_some_and(|request| request.run == run)
             || kept.is_some_and(|(kept, object)| {
@@ -329,8 +324,8 @@ impl Target for PatchTarget {
             Err(why) => return TargetStatus { request: RequestStatus::TakenOver(why), ..status },
         };
         let upgrading = request.direction == Direction::Upgrade;
-        let Some(state) = self.with_old_values(snapshot, round, request) else {
-            let lost = old_values::lost(&self.change.object);
+        let Some(state) = self.patch_state(snapshot, round, request) else {
+            let lost = old_values::lost_message(&self.change.object);
             if upgrading {
                 let effect = "it is left as it is, so take it back by hand";
                 status.request = RequestStatus::TakenOver(format!("{lost}: {effect}"));
@@ -360,15 +355,19 @@ impl Target for PatchTarget {
     ) -> Option<Write> {
         if round.last_request_leg().is_some() {
             let upgrade = self.our_request(snapshot, round).ok()?;
-            let state = self.with_old_values(snapshot, round, upgrade)?;
-            return Some(self.write(state.object, state.rollback(upgrade), &request));
+            let state = self.patch_state(snapshot, round, upgrade)?;
+            return Some(self.recorded_write(
+                state.object,
+                state.rollback_patch(upgrade),
+                &request,
+            ));
         }
         let object = self.object(snapshot)?;
-        let values = OldValues::of(&self.change, object, &request, OldValues::last_seen(snapshot));
+        let values = OldValues::new(&self.change, object, &request, OldValues::last_seen(snapshot));
         // The upgrade is requested only once the cluster shows that its way back is stored.
         Some(match OldValues::stored(snapshot) {
             Some(stored) if stored.same_as(&values) => {
-                self.write(object, self.change.merge.clone(), &request)
+                self.recorded_write(object, self.change.merge.clone(), &request)
             }
             _ => values.write(snapshot),
         })

@@ -2,9 +2,6 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::Value;
-
 use super::state::{plan_state, request_state};
 use crate::cluster::objects::Condition;
 use crate::common::redact::Redacted;
@@ -25,19 +22,19 @@ pub fn rejections(version: &ClusterVersion) -> impl Iterator<Item = &Condition> 
 }
 
 /// Whether the ClusterVersion's annotation records this very request.
-fn records(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
+fn holds_record(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
     let recorded = RequestAnnotation::on(&version.metadata);
-    recorded.is_some_and(|it| it.same_round(request) && it.step == request.step)
+    recorded.is_some_and(|recorded| recorded.same_round(request) && recorded.step == request.step)
 }
 
 /// The release that the server stored for this request, if nothing has been written since. An
 /// admission webhook may have rewritten what we sent, but the release we are leaving never counts.
-pub fn as_stored<'a>(
+pub fn stored_release<'a>(
     version: &'a ClusterVersion,
     request: &RequestAnnotation,
 ) -> Option<&'a Release> {
     let untouched = version.metadata.generation <= request.generation?.saturating_add(1)
-        && records(version, request);
+        && holds_record(version, request);
     let left = if request.direction == Direction::Upgrade { &request.from } else { &request.to };
     let stored = &version.spec.desired_update.as_ref()?.release;
     (untouched && !stored.image.is_empty() && !stored.same_as(left)).then_some(stored)
@@ -47,16 +44,21 @@ pub fn as_stored<'a>(
 pub fn lacks_our_rollback(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
     request.direction == Direction::Rollback
         && RequestAnnotation::on(&version.metadata)
-            .is_some_and(|it| it.same_round(request) && it.step < request.step)
-        && version.spec.desired_update.as_ref().is_some_and(|it| it.release.same_as(&request.to))
+            .is_some_and(|recorded| recorded.same_round(request) && recorded.step < request.step)
+        && version
+            .spec
+            .desired_update
+            .as_ref()
+            .is_some_and(|update| update.release.same_as(&request.to))
 }
 
 /// Finds in the history a change of target that was made and undone while we were not watching.
-pub fn change_in_history(version: &ClusterVersion, round: &Round) -> Option<String> {
+pub fn foreign_change_in_history(version: &ClusterVersion, round: &Round) -> Option<String> {
     let began = plan_state(round).last_upgrade_started?;
-    let since = || version.status.history.iter().filter(|it| it.started_time > Some(began));
+    let since = || version.status.history.iter().filter(|entry| entry.started_time > Some(began));
     (since().count() > round.legs.len()).then(|| {
-        let labels = Vec::from_iter(since().rev().map(|it| it.release.label())).join(", then ");
+        let labels =
+            Vec::from_iter(since().rev().map(|entry| entry.release.label())).join(", then ");
         format!("someone else changed the target meanwhile: the history has {labels}")
     })
 }
@@ -66,12 +68,12 @@ pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> 
     let asked = version.spec.desired_update.as_ref();
     let theirs = asked.map_or("nothing", |update| update.release.label());
     let Some(leg) = round.last_request_leg() else {
-        let earlier = stored_update(&plan_state(round).earlier);
+        let earlier = plan_state(round).earlier.as_ref();
         // Our clearing of the last round's request may land late.
         let is_at_rest = |update: Option<&DesiredUpdate>| {
             update.is_none_or(|update| update.release.same_as(&round.plan.from))
         };
-        if asked == earlier.as_ref() || is_at_rest(asked) && is_at_rest(earlier.as_ref()) {
+        if asked == earlier || is_at_rest(asked) && is_at_rest(earlier) {
             return RequestStatus::Pending;
         }
         let why = format!("someone else asked for {theirs} after the preflight");
@@ -79,49 +81,47 @@ pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> 
     };
     let goal = match leg.request.direction {
         Direction::Upgrade => to,
-        Direction::Rollback => as_stored(version, &leg.request).unwrap_or(&leg.request.from),
+        Direction::Rollback => stored_release(version, &leg.request).unwrap_or(&leg.request.from),
         Direction::Withdrawal => return RequestStatus::Pending,
     };
     if !asked.is_some_and(|update| update.release.same_as(goal)) {
         let change = format!("someone else changed the target from {} to {theirs}", goal.label());
         return RequestStatus::TakenOver(format!("{change}; it is left as it is"));
     }
-    if !records(version, &leg.request) {
+    if !holds_record(version, &leg.request) {
         let why = "the record of this run's request is gone from the ClusterVersion, so the run is no longer in charge";
         return RequestStatus::TakenOver(why.to_owned());
     }
     let latest = version.status.history.first();
-    match latest.filter(|it| it.release.same_as(goal) && version.status.desired.same_as(goal)) {
+    match latest.filter(|entry| entry.release.same_as(goal) && version.status.desired.same_as(goal))
+    {
         Some(entry) if entry.completed() => RequestStatus::Reached(entry.completion_time),
         Some(_) => RequestStatus::Working,
         None => rejections(version)
-            .find_map(|it| refusal(it, version, &leg.request, goal))
+            .find_map(|rejection| refusal_status(rejection, version, &leg.request, goal))
             .unwrap_or_default(),
     }
 }
 
-fn stored_update(stored: &Option<Value>) -> Option<DesiredUpdate> {
-    DesiredUpdate::deserialize(stored.as_ref()?).ok()
-}
-
-fn quotes(condition: &Condition, release: &Release) -> bool {
-    let quoted = |it: &str| {
-        !it.is_empty() && condition.message.contains(&*Redacted::new(format!("\"{it}\"")))
+fn mentions_release(condition: &Condition, release: &Release) -> bool {
+    let quoted = |text: &str| {
+        !text.is_empty() && condition.message.contains(&*Redacted::new(format!("\"{text}\"")))
     };
     quoted(&release.version) || quoted(&release.image)
 }
 
-fn refusal(
+fn refusal_status(
     condition: &Condition,
     version: &ClusterVersion,
     request: &RequestAnnotation,
     goal: &Release,
 ) -> Option<RequestStatus> {
-    let about_ours = quotes(condition, goal);
-    let earlier = stored_update(&request_state(request).earlier);
-    let about_earlier = earlier.as_ref().is_some_and(|earlier| quotes(condition, &earlier.release));
+    let about_ours = mentions_release(condition, goal);
+    let earlier = &request_state(request).earlier;
+    let about_earlier =
+        earlier.as_ref().is_some_and(|earlier| mentions_release(condition, &earlier.release));
     let grace = if request_state(request).stale.contains(&condition.fingerprint()) {
-        let repeated = earlier == version.spec.desired_update;
+        let repeated = *earlier == version.spec.desired_update;
         about_ours.then_some(if repeated { SAME_REQUEST_GRACE } else { STALE_GRACE })?
     } else if about_earlier && !about_ours {
         return None;

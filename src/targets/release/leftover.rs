@@ -25,26 +25,29 @@ pub enum LeftoverRequest {
 fn standing_request(version: &ClusterVersion) -> Option<RequestAnnotation> {
     let request = RequestAnnotation::on(&version.metadata)?;
     let asked = version.spec.desired_update.as_ref()?;
-    let rewritten = acceptance::as_stored(version, &request).is_some();
+    let rewritten = acceptance::stored_release(version, &request).is_some();
     let stands = match request.direction {
         Direction::Upgrade => rewritten || asked.release.same_as(&request.to),
         Direction::Rollback => rewritten || asked.release.same_as(&request.from),
-        Direction::Withdrawal => request_state(&request).earlier == Some(json!(asked)),
+        Direction::Withdrawal => request_state(&request).earlier.as_ref() == Some(asked),
     };
     stands.then_some(request)
 }
 
 /// `spec.desiredUpdate` as it was before any request of ours.
-pub fn original(version: &ClusterVersion) -> Option<Value> {
+pub fn original_update(version: &ClusterVersion) -> Option<DesiredUpdate> {
     match standing_request(version) {
         Some(request) => request_state(&request).original.clone(),
-        None => version.spec.desired_update.as_ref().map(|update| json!(update)),
+        None => version.spec.desired_update.clone(),
     }
 }
 
 /// The original, unforced, if it names just what the cluster runs. Any other could start an upgrade.
-fn restorable(original: Option<Value>, version: &ClusterVersion) -> Option<DesiredUpdate> {
-    let original = DesiredUpdate::deserialize(original?).ok()?;
+fn restorable_update(
+    request: Option<&RequestAnnotation>,
+    version: &ClusterVersion,
+) -> Option<DesiredUpdate> {
+    let original = request_state(request?).original.clone()?;
     let running = &version.status.desired;
     let agrees = |asked: &String, running: &String| asked.is_empty() || asked == running;
     let names_it = original.release.same_as(running)
@@ -82,14 +85,11 @@ pub fn leftover_request(object: &Value) -> Option<LeftoverRequest> {
     if !latest.is_some_and(|entry| entry.release.same_as(&status.desired))
         || !asked.release.same_as(&status.desired)
     {
-        return Some(LeftoverRequest::Unfinished(advice(asked)));
+        return Some(LeftoverRequest::Unfinished(unfinished_advice(asked)));
     }
     let all_ours = request.is_some() || KEYS.iter().all(|key| no_other_manager_owns(object, key));
     let stored = object["spec"]["desiredUpdate"].as_object()?;
-    let update = match restorable(
-        request.and_then(|request| request_state(&request).original.clone()),
-        &version,
-    ) {
+    let update = match restorable_update(request.as_ref(), &version) {
         Some(original) if original == *asked => return None,
         Some(original) => json!(original),
         None if !all_ours => json!({"force": null}),
@@ -101,11 +101,12 @@ pub fn leftover_request(object: &Value) -> Option<LeftoverRequest> {
     Some(LeftoverRequest::Clear(json!({"metadata": metadata, "spec": {"desiredUpdate": update}})))
 }
 
-fn advice(asked: &DesiredUpdate) -> String {
+fn unfinished_advice(asked: &DesiredUpdate) -> String {
     let release = asked.release.label();
-    let effect = match asked.force {
-        true => " with `force: true`, so a patch of its image alone would not be verified",
-        false => "",
+    let effect = if asked.force {
+        " with `force: true`, so a patch of its image alone would not be verified"
+    } else {
+        ""
     };
     format!(
         "{release} has not completed, and `spec.desiredUpdate` of the ClusterVersion still asks for \

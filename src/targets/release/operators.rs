@@ -14,17 +14,19 @@ use crate::platforms::openshift::operators::{
 use crate::platforms::openshift::{CLUSTER_OPERATORS, ClusterOperator};
 
 /// The operand versions of every operator of the release.
-pub fn baseline(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
+pub fn operand_versions(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
     let leftovers = leftovers(snapshot);
-    let members = snapshot.cluster_operators().filter(|it| in_release(it, snapshot, &leftovers));
+    let members =
+        snapshot.cluster_operators().filter(|operator| in_release(operator, snapshot, &leftovers));
     let operands = |operator: &ClusterOperator| {
-        let versions = operator.status.versions.iter().filter(|it| !it.version.is_empty());
+        let versions =
+            operator.status.versions.iter().filter(|operand| !operand.version.is_empty());
         versions.map(|operand| (operand.name.clone(), operand.version.clone())).collect()
     };
     members.map(|operator| (operator.metadata.name.clone(), operands(operator))).collect()
 }
 
-fn pending(operator: &ClusterOperator, expected: &[(&str, &str)]) -> Option<PendingReason> {
+fn pending_reason(operator: &ClusterOperator, expected: &[(&str, &str)]) -> Option<PendingReason> {
     let conditions = &operator.status.conditions;
     let behind = expected.iter().filter(|(name, version)| operator.operand(name) != Some(version));
     let behind: Vec<_> = behind.map(|(name, _)| (*name).to_owned()).collect();
@@ -46,7 +48,7 @@ fn pending(operator: &ClusterOperator, expected: &[(&str, &str)]) -> Option<Pend
 }
 
 /// Every operator, judged against `target`, or against `original` during a rollback.
-fn components(
+fn judge_operators(
     snapshot: &Snapshot,
     target: &str,
     original: Option<&BTreeMap<String, Operands>>,
@@ -61,7 +63,8 @@ fn components(
                 operands.iter().map(|(name, version)| (name.as_str(), version.as_str())).collect()
             }),
         };
-        let pending = expected.filter(|_| counted).and_then(|it| pending(operator, &it));
+        let pending =
+            expected.filter(|_| counted).and_then(|expected| pending_reason(operator, &expected));
         let conditions = &operator.status.conditions;
         let complaint = conditions
             .when("Available", false)
@@ -86,15 +89,20 @@ fn components(
     let mut components: Vec<_> = snapshot.cluster_operators().map(describe).collect();
     for name in original.into_iter().flat_map(BTreeMap::keys) {
         if !components.iter().any(|component| component.name == *name) {
-            let (name, pending) = (name.clone(), Some(PendingReason::NotReported));
-            components.push(ComponentStatus { name, counted: true, pending, ..<_>::default() });
+            let pending = Some(PendingReason::NotReported);
+            components.push(ComponentStatus {
+                name: name.clone(),
+                counted: true,
+                pending,
+                ..<_>::default()
+            });
         }
     }
     components
 }
 
 /// Every operator, judged against the goal of the current leg. `problems` are the round's.
-pub fn of_round(
+pub fn round_components(
     snapshot: &Snapshot,
     round: &Round,
     target: &str,
@@ -105,11 +113,11 @@ pub fn of_round(
     let no_inventory = Inventory::default();
     let known = round.plan.inventory.as_ref().unwrap_or(&no_inventory).of_kind(OPERATOR);
     let original = going_back.then_some(&plan_state(round).original_operands);
-    let mut components = components(snapshot, target, original, known);
-    for component in components.iter_mut().filter(|it| it.counted) {
+    let mut components = judge_operators(snapshot, target, original, known);
+    for component in components.iter_mut().filter(|component| component.counted) {
         // The version operator does not wait for a Progressing operator, but our verdict does.
-        let mut problems = problems.iter().filter(|it| !it.is_a_loss());
-        if problems.any(|it| it.object_of_kind(OPERATOR) == Some(&component.name)) {
+        let mut problems = problems.iter().filter(|problem| !problem.is_a_loss());
+        if problems.any(|problem| problem.object_of_kind(OPERATOR) == Some(&component.name)) {
             component.pending.get_or_insert(PendingReason::Progressing);
         }
     }
@@ -118,17 +126,20 @@ pub fn of_round(
 
 /// Every operator, judged against the release that the cluster is on or on its way to.
 pub fn current_components(snapshot: &Snapshot) -> Vec<ComponentStatus> {
-    let target = snapshot.cluster_version().map_or("", |it| &it.status.desired.version);
-    components(snapshot, target, None, &leftovers(snapshot))
+    let target = snapshot.cluster_version().map_or("", |version| &version.status.desired.version);
+    judge_operators(snapshot, target, None, &leftovers(snapshot))
 }
 
 /// `None` without operators, before the target's version is known, or between two images of the
 /// same version.
 pub fn progress(components: &[ComponentStatus], from: &Release, to: &Release) -> Option<Progress> {
     let count = |wanted: fn(&ComponentStatus) -> bool| {
-        u32::try_from(components.iter().filter(|it| wanted(it)).count()).ok()
+        u32::try_from(components.iter().filter(|component| wanted(component)).count()).ok()
     };
-    let progress = Progress { updated: count(|it| it.updated)?, total: count(|it| it.counted)? };
+    let progress = Progress {
+        updated: count(|component| component.updated)?,
+        total: count(|component| component.counted)?,
+    };
     (progress.total > 0 && !to.version.is_empty() && to.version != from.version).then_some(progress)
 }
 
@@ -139,11 +150,16 @@ fn is_gone(snapshot: &Snapshot, name: &str) -> bool {
 /// The operators that have just disappeared during an upgrade, before reaching the new release.
 /// A release may drop an operator that the one before it had.
 pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
-    let upgrade = round.last_request_leg().filter(|it| it.request.direction == Direction::Upgrade);
+    let upgrade =
+        round.last_request_leg().filter(|leg| leg.request.direction == Direction::Upgrade);
     let can_tell =
-        upgrade.is_some_and(|it| it.reached().is_none()) && snapshot.never_read().is_none();
-    let known =
-        round.plan.inventory.iter().filter(|_| can_tell).flat_map(|it| it.of_kind(OPERATOR));
+        upgrade.is_some_and(|leg| leg.reached().is_none()) && snapshot.never_read().is_none();
+    let known = round
+        .plan
+        .inventory
+        .iter()
+        .filter(|_| can_tell)
+        .flat_map(|inventory| inventory.of_kind(OPERATOR));
     let dropped = known.filter(|(name, had)| {
         let mut history = round.components.get(*name).into_iter().flatten();
         is_gone(snapshot, name)

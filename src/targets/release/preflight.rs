@@ -7,19 +7,14 @@ use super::operators::current_components;
 use super::release_name::ReleaseName;
 use super::settled::version_problem;
 use crate::cluster::PreflightFindings;
-use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, RollbackAt};
 use crate::journal::{ComponentStatus, Release};
 use crate::platforms::openshift::ClusterVersion;
+use crate::targets::target::PreflightInputs;
 
-pub fn check(
-    drill: &DrillSettings,
-    hops: &[ReleaseName],
-    index: usize,
-    snapshot: &Snapshot,
-    named: &[(String, &str)],
-) -> PreflightFindings {
+pub fn check(hops: &[ReleaseName], inputs: PreflightInputs) -> PreflightFindings {
+    let PreflightInputs { settings: drill, snapshot, hop: index, named_components } = inputs;
     let (Some(version), Some(hop)) = (snapshot.cluster_version(), hops.get(index)) else {
         let cause = "this cluster has no ClusterVersion, so it is not OpenShift";
         let fix = "check the context, or use `upgrade.workloads` in place of `upgrade.to`";
@@ -32,19 +27,23 @@ pub fn check(
              management cluster: use `upgrade.workloads`, or another cluster",
         );
     }
-    let (operators, force) = (current_components(snapshot), drill.upgrade.force);
-    health(version, &operators, &mut found);
-    overrides(version, force, &mut found);
-    target(version, hop, force, &mut found);
-    rollback(drill, &version.status.desired, &hop.resolve(version), &mut found);
-    named_operators(named, &operators, &mut found);
+    let operators = current_components(snapshot);
+    check_health(version, &operators, &mut found);
+    check_overrides(version, drill.upgrade.force, &mut found);
+    check_target(version, hop, drill.upgrade.force, &mut found);
+    check_rollback(drill, &version.status.desired, &hop.resolve(version), &mut found);
+    check_named_operators(named_components, &operators, &mut found);
     if index == 0 {
-        later_hops(drill, version, hops, &mut found);
+        check_later_hops(drill, version, hops, &mut found);
     }
     found
 }
 
-fn health(version: &ClusterVersion, operators: &[ComponentStatus], found: &mut PreflightFindings) {
+fn check_health(
+    version: &ClusterVersion,
+    operators: &[ComponentStatus],
+    found: &mut PreflightFindings,
+) {
     let status = &version.status;
     let unanswered = version.spec.desired_update.as_ref().filter(|update| {
         !update.release.same_as(&status.desired)
@@ -52,7 +51,8 @@ fn health(version: &ClusterVersion, operators: &[ComponentStatus], found: &mut P
             && rejections(version).next().is_none()
     });
     let completed = status.history.first().is_some_and(|entry| entry.completed());
-    let moving_to = unanswered.map(|it| &it.release).or((!completed).then_some(&status.desired));
+    let moving_to =
+        unanswered.map(|update| &update.release).or((!completed).then_some(&status.desired));
     if let Some(release) = moving_to.map(Release::label) {
         found.refuse(format!("an upgrade to {release} is under way: wait until it completes"));
     } else if let Some(why) = version_problem(version) {
@@ -61,7 +61,7 @@ fn health(version: &ClusterVersion, operators: &[ComponentStatus], found: &mut P
     if !operators.iter().any(|operator| operator.counted) {
         found.refuse("no ClusterOperator belongs to the release: see `oc get clusteroperators`");
     }
-    for operator in operators.iter().filter(|it| it.pending.is_some()) {
+    for operator in operators.iter().filter(|operator| operator.pending.is_some()) {
         // During an upgrade, operators that merely wait their turn are not a second problem.
         let unhealthy = operator.available == Some(false) || operator.degraded == Some(true);
         if moving_to.is_none() || unhealthy {
@@ -71,35 +71,42 @@ fn health(version: &ClusterVersion, operators: &[ComponentStatus], found: &mut P
 }
 
 /// The version operator refuses any unforced upgrade while an override is set.
-fn overrides(version: &ClusterVersion, force: bool, found: &mut PreflightFindings) {
-    let unmanaged = version.spec.overrides.iter().filter(|it| it.unmanaged);
-    let unmanaged = Vec::from_iter(unmanaged.map(|it| {
-        let slash = if it.namespace.is_empty() { "" } else { "/" };
-        format!("{} {}{slash}{}", it.kind, it.namespace, it.name)
+fn check_overrides(version: &ClusterVersion, force: bool, found: &mut PreflightFindings) {
+    let unmanaged = version.spec.overrides.iter().filter(|entry| entry.unmanaged);
+    let unmanaged = Vec::from_iter(unmanaged.map(|entry| {
+        let slash = if entry.namespace.is_empty() { "" } else { "/" };
+        format!("{} {}{slash}{}", entry.kind, entry.namespace, entry.name)
     }));
     if unmanaged.is_empty() {
         return;
     }
     let what = format!("`spec.overrides` leaves {} unmanaged", join_first(&unmanaged, 3, ", "));
     let fix = "remove that from the ClusterVersion, or set `upgrade.force: true`";
-    match force {
-        true => found.notes.push(format!("{what}, so the upgrade will pass it over")),
-        false => found.refuse(format!("{what}, so the cluster would refuse the upgrade: {fix}")),
+    if force {
+        found.notes.push(format!("{what}, so the upgrade will pass it over"))
+    } else {
+        found.refuse(format!("{what}, so the cluster would refuse the upgrade: {fix}"))
     }
 }
 
-fn minor(release: &Release) -> Option<(u64, u64)> {
+fn minor_version(release: &Release) -> Option<(u64, u64)> {
     Version::parse(&release.version).ok().map(|version| (version.major, version.minor))
 }
 
-fn target(version: &ClusterVersion, hop: &ReleaseName, force: bool, found: &mut PreflightFindings) {
+fn check_target(
+    version: &ClusterVersion,
+    hop: &ReleaseName,
+    force: bool,
+    found: &mut PreflightFindings,
+) {
     let (from, to) = (&version.status.desired, &hop.resolve(version));
     if to.same_as(from) || matches!(hop, ReleaseName::Version(wanted) if *wanted == from.version) {
         return found.refuse(format!("the cluster already runs {hop}: name another target"));
     }
     if to.image.is_empty() {
-        let all =
-            Vec::from_iter(version.status.available_updates.iter().map(|it| it.version.clone()));
+        let all = Vec::from_iter(
+            version.status.available_updates.iter().map(|update| update.version.clone()),
+        );
         let offered = if all.is_empty() { "none".to_owned() } else { join_first(&all, 8, ", ") };
         return found.refuse(format!(
             "version {hop} is not among the cluster's available updates ({offered}): pick one of \
@@ -110,21 +117,29 @@ fn target(version: &ClusterVersion, hop: &ReleaseName, force: bool, found: &mut 
         return;
     }
     if to.digest().is_none() {
-        found.refuse(unverifiable(&to.image));
+        found.refuse(unverifiable_image_problem(&to.image));
     }
-    let new_minor = minor(from).zip(minor(to)).is_some_and(|(old, new)| new > old);
+    let new_minor = minor_version(from).zip(minor_version(to)).is_some_and(|(old, new)| new > old);
     if new_minor && let Some(blocked) = version.status.conditions.when("Upgradeable", false) {
-        let (why, fix) = (blocked.describe(), "resolve that, or set `upgrade.force: true`");
-        found.refuse(format!("the cluster refuses a new minor version ({why}): {fix}"));
+        let fix = "resolve that, or set `upgrade.force: true`";
+        found.refuse(format!(
+            "the cluster refuses a new minor version ({}): {fix}",
+            blocked.describe()
+        ));
     }
 }
 
-fn unverifiable(image: &str) -> String {
+fn unverifiable_image_problem(image: &str) -> String {
     let fix = "give its digest, or set `upgrade.force: true`";
     format!("image {image} is named by tag and cannot be verified: {fix}")
 }
 
-fn rollback(drill: &DrillSettings, from: &Release, to: &Release, found: &mut PreflightFindings) {
+fn check_rollback(
+    drill: &DrillSettings,
+    from: &Release,
+    to: &Release,
+    found: &mut PreflightFindings,
+) {
     if from.image.is_empty() {
         found.refuse(
             "the ClusterVersion names no current image, so there is nothing to roll back to",
@@ -147,7 +162,7 @@ fn rollback(drill: &DrillSettings, from: &Release, to: &Release, found: &mut Pre
             "the current image {image} is named by tag and cannot be verified: {remedy}"
         ));
     }
-    match (minor(from), minor(to)) {
+    match (minor_version(from), minor_version(to)) {
         (Some(old), Some(new)) if old == new => {}
         (Some(_), Some(_)) => found.refuse(format!(
             "the cluster would refuse to go back from {} to {}, another minor version: {remedy}",
@@ -162,12 +177,14 @@ fn rollback(drill: &DrillSettings, from: &Release, to: &Release, found: &mut Pre
 }
 
 /// Every operator that the drill file names must belong to the release.
-fn named_operators(
+fn check_named_operators(
     named: &[(String, &str)],
     all: &[ComponentStatus],
     found: &mut PreflightFindings,
 ) {
-    let members = Vec::from_iter(all.iter().filter(|it| it.counted).map(|it| it.name.as_str()));
+    let members = Vec::from_iter(
+        all.iter().filter(|operator| operator.counted).map(|operator| operator.name.as_str()),
+    );
     for (key, name) in named.iter().filter(|(_, name)| !members.contains(name)) {
         let hint = match members.iter().min_by_key(|member| strsim::levenshtein(member, name)) {
             Some(nearest) => format!("the nearest is {nearest}"),
@@ -177,7 +194,7 @@ fn named_operators(
     }
 }
 
-fn later_hops(
+fn check_later_hops(
     drill: &DrillSettings,
     version: &ClusterVersion,
     hops: &[ReleaseName],
@@ -187,7 +204,7 @@ fn later_hops(
         if let ReleaseName::Version(_) = hop {
             found.notes.push(format!("whether {hop} is offered is checked when its turn comes"));
         } else if !drill.upgrade.force && !hop.to_string().contains('@') {
-            found.refuse(unverifiable(&hop.to_string()));
+            found.refuse(unverifiable_image_problem(&hop.to_string()));
         }
     }
     let rolls_back = drill.rollback_at().is_some();

@@ -47,15 +47,19 @@ impl ReleaseName {
         let mut offered = status.available_updates.iter();
         match self {
             Self::Version(version) => {
-                let known = offered.find(|it| it.version == *version).cloned();
-                known.unwrap_or_else(|| Release { version: version.clone(), image: String::new() })
+                let known = offered.find(|update| update.version == *version).cloned();
+                known.unwrap_or_else(|| Release::named(version))
             }
             Self::Image(image) => {
                 let wanted = Release { version: String::new(), image: image.clone() };
                 let mut known = offered.chain(status.history.iter().map(|entry| &entry.release));
                 // Only a digest is matched, since a tag may have moved since the cluster saw it.
-                let same = known.find(|it| wanted.digest().is_some() && it.same_as(&wanted));
-                Release { version: same.map(|it| it.version.clone()).unwrap_or_default(), ..wanted }
+                let same =
+                    known.find(|release| wanted.digest().is_some() && release.same_as(&wanted));
+                Release {
+                    version: same.map(|release| release.version.clone()).unwrap_or_default(),
+                    ..wanted
+                }
             }
         }
     }

@@ -10,11 +10,12 @@ use crate::targets::status::{NodePoolsStatus, RequestStatus, TargetStatus};
 pub fn version_problem(version: &ClusterVersion) -> Option<String> {
     let conditions = &version.status.conditions;
     let bad = ["Failing", "Degraded", "Progressing"];
-    if let Some(it) = bad.iter().find_map(|kind| conditions.when(kind, true)) {
-        return Some(format!("the ClusterVersion is {}: {}", it.kind, it.describe()));
+    if let Some(condition) = bad.iter().find_map(|kind| conditions.when(kind, true)) {
+        return Some(format!("the ClusterVersion is {}: {}", condition.kind, condition.describe()));
     }
-    let why =
-        conditions.get("Available").map_or("it has no such condition".into(), |it| it.describe());
+    let why = conditions
+        .get("Available")
+        .map_or("it has no such condition".into(), |available| available.describe());
     (!conditions.is_true("Available"))
         .then(|| format!("the ClusterVersion is not Available: {why}"))
 }
@@ -34,8 +35,8 @@ pub fn unsettled_reason(version: &ClusterVersion, status: &TargetStatus) -> Opti
 }
 
 pub fn pools_status(snapshot: &Snapshot, problems: &[HealthProblem]) -> Option<NodePoolsStatus> {
-    let of_pools = problems.iter().filter(|it| it.object_of_kind(POOL).is_some());
-    let unfinished: Vec<_> = of_pools.map(HealthProblem::to_string).collect();
+    let pool_problems = problems.iter().filter(|problem| problem.object_of_kind(POOL).is_some());
+    let unfinished: Vec<_> = pool_problems.map(HealthProblem::to_string).collect();
     let pools = || snapshot.machine_config_pools();
     if !unfinished.is_empty() {
         let nodes_left = pools().map(MachineConfigPool::nodes_left).fold(0, u32::saturating_add);
@@ -43,5 +44,7 @@ pub fn pools_status(snapshot: &Snapshot, problems: &[HealthProblem]) -> Option<N
     }
     pools().next()?;
     let updated = pools().filter_map(|pool| pool.status.conditions.when("Updated", true));
-    Some(NodePoolsStatus::Done(updated.filter_map(|it| it.last_transition_time).max()))
+    Some(NodePoolsStatus::Done(
+        updated.filter_map(|condition| condition.last_transition_time).max(),
+    ))
 }

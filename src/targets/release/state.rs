@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::journal::{RequestAnnotation, Round};
+use crate::platforms::openshift::DesiredUpdate;
 
 /// Versions by the name of the operand.
 pub type Operands = BTreeMap<String, String>;
@@ -19,7 +19,7 @@ pub struct ReleasePlan {
     #[serde(rename = "baseline")]
     pub original_operands: BTreeMap<String, Operands>,
     /// The ClusterVersion's `desiredUpdate` when the round began.
-    pub earlier: Option<Value>,
+    pub earlier: Option<DesiredUpdate>,
     /// When the last upgrade began, by the cluster's clock.
     pub last_upgrade_started: Option<Timestamp>,
 }
@@ -30,10 +30,10 @@ pub struct ReleasePlan {
 pub struct ReleaseRequest {
     /// The `desiredUpdate` that the upgrade replaced, which a withdrawal restores.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub earlier: Option<Value>,
+    pub earlier: Option<DesiredUpdate>,
     /// The `desiredUpdate` before any request of ours.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub original: Option<Value>,
+    pub original: Option<DesiredUpdate>,
     /// Fingerprints of the rejections that showed before the request.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stale: Vec<String>,

@@ -23,7 +23,7 @@ use crate::platforms::openshift::{
 };
 use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::targets::target::{
-    CheckNames, Target, TargetKind, WrittenObject, annotated_patch, read_target,
+    CheckNames, PreflightInputs, Target, TargetKind, WrittenObject, annotated_patch, read_target,
 };
 
 pub static KIND: TargetKind = TargetKind {
@@ -67,9 +67,8 @@ impl Target for ReleaseTarget {
         }
         for (index, (last, name)) in (1..).zip(self.to.iter().zip(self.to.iter().skip(1))) {
             if last == name {
-                return Err(list
-                    .item(index)
-                    .refuse(format!("`{name}` follows itself"), "list it once"));
+                let cause = format!("`{name}` follows itself");
+                return Err(list.item(index).refuse(cause, "list it once"));
             }
         }
         Ok(())
@@ -91,7 +90,7 @@ impl Target for ReleaseTarget {
 
     fn sources(&self, _: &Snapshot) -> Vec<Source> {
         let all = [&CLUSTER_VERSION, &CLUSTER_OPERATORS, &MACHINE_CONFIG_POOLS, &INFRASTRUCTURE];
-        all.map(|it| Source::clone(it)).into()
+        all.map(|source| Source::clone(source)).into()
     }
 
     fn permissions(&self) -> Vec<Permission> {
@@ -102,14 +101,8 @@ impl Target for ReleaseTarget {
         vec![CLUSTER_VERSION.collection.clone()]
     }
 
-    fn preflight(
-        &self,
-        settings: &DrillSettings,
-        snapshot: &Snapshot,
-        hop: usize,
-        named: &[(String, &str)],
-    ) -> PreflightFindings {
-        preflight::check(settings, &self.to, hop, snapshot, named)
+    fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
+        preflight::check(&self.to, inputs)
     }
 
     fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan {
@@ -117,8 +110,8 @@ impl Target for ReleaseTarget {
             return RoundPlan::default();
         };
         let state = ReleasePlan {
-            original_operands: operators::baseline(snapshot),
-            earlier: version.spec.desired_update.as_ref().map(|update| json!(update)),
+            original_operands: operators::operand_versions(snapshot),
+            earlier: version.spec.desired_update.clone(),
             last_upgrade_started: version
                 .status
                 .history
@@ -137,16 +130,13 @@ impl Target for ReleaseTarget {
 
     fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
         let written = |metadata: &'a Metadata| {
-            let object: Value = metadata
-                .json
-                .as_deref()
-                .and_then(|it| serde_json::from_str(it).ok())
-                .unwrap_or_default();
+            let text = metadata.json.as_deref().unwrap_or_default();
+            let object: Value = serde_json::from_str(text).unwrap_or_default();
             let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
             let owners =
-                entries.filter(|it| it.pointer("/fieldsV1/f:spec/f:desiredUpdate").is_some());
+                entries.filter(|entry| entry.pointer("/fieldsV1/f:spec/f:desiredUpdate").is_some());
             let managers =
-                owners.filter_map(|it| it["manager"].as_str().map(str::to_owned)).collect();
+                owners.filter_map(|entry| entry["manager"].as_str().map(str::to_owned)).collect();
             WrittenObject { name: "the ClusterVersion".to_owned(), metadata, managers }
         };
         snapshot.metadata(&CLUSTER_VERSION).map(written).collect()
@@ -164,35 +154,42 @@ impl Target for ReleaseTarget {
         };
         let upgrade =
             round.last_request_leg().filter(|leg| leg.request.direction == Direction::Upgrade);
-        if let Some(stored) = upgrade.and_then(|leg| acceptance::as_stored(version, &leg.request)) {
+        if let Some(stored) =
+            upgrade.and_then(|leg| acceptance::stored_release(version, &leg.request))
+        {
             to.image.clone_from(&stored.image);
         }
         if version.status.desired.same_as(&to) {
             to.version.clone_from(&version.status.desired.version);
         }
         let reached = round.last_request_leg().is_some_and(|leg| leg.reached().is_some());
-        let problems = if reached { health::of_round(snapshot, round) } else { Vec::new() };
-        let components = operators::of_round(snapshot, round, &to.version, &problems);
+        let problems = if reached { health::round_problems(snapshot, round) } else { Vec::new() };
+        let components = operators::round_components(snapshot, round, &to.version, &problems);
         let conditions = &version.status.conditions;
         let note = conditions.when("Failing", true).or(conditions.when("Progressing", true));
         let request = round.last_request_leg().map(|leg| &leg.request);
-        let undone = request.filter(|it| acceptance::lacks_our_rollback(version, it)).cloned();
-        let status = TargetStatus {
+        let undone =
+            request.filter(|request| acceptance::lacks_our_rollback(version, request)).cloned();
+        let mut status = TargetStatus {
             request: acceptance::request_status(version, round, &to),
-            interference: acceptance::change_in_history(version, round),
-            remaining_rollback: undone.and_then(|it| self.request(settings, snapshot, round, it)),
+            interference: acceptance::foreign_change_in_history(version, round),
+            remaining_rollback: undone
+                .and_then(|rollback| self.request(settings, snapshot, round, rollback)),
             progress: operators::progress(&components, &round.plan.from, &to),
             to,
             components: components.into_iter().map(Into::into).collect(),
             dropped: operators::newly_dropped(snapshot, round),
             inconclusive_reason: operators::inconclusive_reason(snapshot, round),
-            note: note.map(|it| format!("The cluster says: {}", it.describe())).unwrap_or_default(),
+            note: note
+                .map(|condition| format!("The cluster says: {}", condition.describe()))
+                .unwrap_or_default(),
             pools: reached.then(|| settled::pools_status(snapshot, &problems)).flatten(),
             ..TargetStatus::default()
         };
-        let unsettled_reason =
-            reached.then(|| settled::unsettled_reason(version, &status)).flatten();
-        TargetStatus { unsettled_reason, ..status }
+        if reached {
+            status.unsettled_reason = settled::unsettled_reason(version, &status);
+        }
+        status
     }
 
     fn request(
@@ -204,15 +201,15 @@ impl Target for ReleaseTarget {
     ) -> Option<Write> {
         let version = snapshot.cluster_version()?;
         let update = |release, force| json!(DesiredUpdate { release, force, ..<_>::default() });
-        let force_rollback = settings.rollback.as_ref().is_none_or(|it| it.force);
+        let force_rollback = settings.rollback.as_ref().is_none_or(|rollback| rollback.force);
         let mut state = ReleaseRequest {
             earlier: None,
-            original: leftover::original(version),
+            original: leftover::original_update(version),
             stale: acceptance::rejections(version).map(Condition::fingerprint).collect(),
         };
         let update = match request.direction {
             Direction::Upgrade => {
-                state.earlier = version.spec.desired_update.as_ref().map(|it| json!(it));
+                state.earlier = version.spec.desired_update.clone();
                 // The cluster checks the image against the version, so we send no guessed version.
                 let version = match self.to.get(hop_of(round.plan.number, self.to.len()))? {
                     ReleaseName::Version(version) => version.clone(),
@@ -222,9 +219,7 @@ impl Target for ReleaseTarget {
             }
             Direction::Rollback => update(request.from.clone(), force_rollback),
             Direction::Withdrawal => {
-                state
-                    .earlier
-                    .clone_from(&request_state(&round.last_request_leg()?.request).earlier);
+                state.earlier = request_state(&round.last_request_leg()?.request).earlier.clone();
                 json!(state.earlier)
             }
         };

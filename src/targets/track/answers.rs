@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -45,7 +45,7 @@ pub enum Queue {
 impl Queue {
     pub const ALL: [Self; 3] = [Self::Updated, Self::CountedHealth, Self::OtherHealth];
 
-    pub fn of(question: &Question, is_counted: bool) -> Self {
+    pub fn for_question(question: &Question, is_counted: bool) -> Self {
         match question.key {
             _ if question.holds_progress_back => Self::Updated,
             ExpressionKey::Updated => Self::Updated,
@@ -91,10 +91,6 @@ pub enum Lookup {
 }
 
 impl CostlyAnswers {
-    fn lock(&self) -> MutexGuard<'_, ByObject> {
-        self.0.lock()
-    }
-
     pub fn look_up(
         &self,
         key: ExpressionKey,
@@ -104,17 +100,17 @@ impl CostlyAnswers {
         is_updated: bool,
     ) -> Lookup {
         let slot = (name.to_owned(), key);
-        let known = self.lock().get(&slot).cloned();
+        let known = self.0.lock().get(&slot).cloned();
         if let Some(known) = &known
             && known.inputs == expression.hash_of_inputs(object)
         {
-            self.lock().entry(slot).and_modify(|known| known.was_updated = is_updated);
+            self.0.lock().entry(slot).and_modify(|known| known.was_updated = is_updated);
             return Lookup::Answered(known.answer.clone());
         }
         match expression.evaluate_quickly(object, QUICK_BUDGET) {
             Err(NoAnswer::OverBudget) => {}
             answer => {
-                self.lock().remove(&slot);
+                self.0.lock().remove(&slot);
                 return Lookup::Answered(answer);
             }
         }
@@ -136,13 +132,13 @@ impl CostlyAnswers {
 
     /// Forgets the objects that are gone.
     pub fn retain(&self, exists: impl Fn(&str) -> bool) {
-        self.lock().retain(|(name, _), _| exists(name));
+        self.0.lock().retain(|(name, _), _| exists(name));
     }
 }
 
 impl Question {
     pub fn is_answered(&self) -> bool {
-        let answers = self.answers.lock();
+        let answers = self.answers.0.lock();
         answers.get(&(self.name.clone(), self.key)).is_some_and(|known| known.inputs == self.inputs)
     }
 
@@ -152,7 +148,7 @@ impl Question {
         let answer = self.expression.evaluate(&object, budget, cancelled);
         if !cancelled.is_cancelled() {
             let known = CostlyAnswer { inputs: self.inputs, was_updated: self.is_updated, answer };
-            self.answers.lock().insert((self.name.clone(), self.key), known);
+            self.answers.0.lock().insert((self.name.clone(), self.key), known);
         }
     }
 }

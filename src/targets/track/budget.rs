@@ -71,7 +71,7 @@ fn literal(value: LiteralValue) -> IdedExpr {
     IdedExpr { id: 0, expr: Expr::Literal(value) }
 }
 
-fn wrap(function: &str, expression: &mut IdedExpr, more: Option<IdedExpr>) {
+fn wrap_in_call(function: &str, expression: &mut IdedExpr, more: Option<IdedExpr>) {
     let args = [take(expression)].into_iter().chain(more).collect();
     expression.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
 }
@@ -87,7 +87,7 @@ fn charge_copy(expression: &mut IdedExpr) {
         _ => false,
     };
     if !is_paid_for {
-        wrap(COPIED, expression, None);
+        wrap_in_call(COPIED, expression, None);
     }
 }
 
@@ -95,17 +95,21 @@ pub fn add_charges(expression: &mut IdedExpr) {
     match &mut expression.expr {
         Expr::Call(call) => {
             if charge_call(call) {
-                wrap(SELECTED, expression, None);
+                wrap_in_call(SELECTED, expression, None);
             }
         }
         Expr::Select(select) => {
             add_charges(&mut select.operand);
-            wrap(SELECTED, expression, None);
+            wrap_in_call(SELECTED, expression, None);
         }
         Expr::Comprehension(fold) => {
             let body = node_count(&fold.loop_cond) + node_count(&fold.loop_step);
             add_charges(&mut fold.iter_range);
-            wrap(ITERATED, &mut fold.iter_range, Some(literal(LiteralValue::Int(body.into()))));
+            wrap_in_call(
+                ITERATED,
+                &mut fold.iter_range,
+                Some(literal(LiteralValue::Int(body.into()))),
+            );
             charge_copy(&mut fold.accu_init);
             add_charges(&mut fold.loop_cond);
             add_charges(&mut fold.loop_step);
@@ -141,7 +145,7 @@ fn charge_call(call: &mut CallExpr) -> bool {
             (_, 0) if selects => add_charges(operand),
             ("size", 0) | (IN, 1) => {
                 add_charges(operand);
-                wrap(if name == IN { SEARCHED } else { COUNTED }, operand, None);
+                wrap_in_call(if name == IN { SEARCHED } else { COUNTED }, operand, None);
             }
             _ => charge_copy(operand),
         }
@@ -157,7 +161,7 @@ fn charge_call(call: &mut CallExpr) -> bool {
     selects
 }
 
-fn text_of(value: &dyn Val) -> Option<&str> {
+fn as_text(value: &dyn Val) -> Option<&str> {
     value.downcast_ref::<CelString>().map(CelString::inner)
 }
 
@@ -165,7 +169,7 @@ fn length(value: &dyn Val) -> u64 {
     let bytes = || value.downcast_ref::<CelBytes>().map(|bytes| bytes.inner().len());
     let items = || value.downcast_ref::<CelList>().map(|list| list.inner().len());
     let entries = || value.downcast_ref::<CelMap>().map(|map| map.inner().len());
-    text_of(value).map(str::len).or_else(bytes).or_else(items).or_else(entries).unwrap_or(0) as u64
+    as_text(value).map(str::len).or_else(bytes).or_else(items).or_else(entries).unwrap_or(0) as u64
 }
 
 fn size(value: &dyn Val) -> u64 {
@@ -187,7 +191,7 @@ fn price(charge: &str, value: &CowVal, loop_body: Option<&CelInt>) -> u64 {
     match charge {
         // A field is only borrowed, unless it is of an optional or of a value that was just made.
         SELECTED if value.is_borrowed() => 0,
-        COUNTED => text_of(value.as_ref()).map_or(0, |text| text.len() as u64),
+        COUNTED => as_text(value.as_ref()).map_or(0, |text| text.len() as u64),
         SEARCHED if map.is_some() => 0,
         ITERATED => {
             let keys = map.map(|map| map.inner().keys().map(|key| size(key.inner())).sum());
@@ -199,12 +203,12 @@ fn price(charge: &str, value: &CowVal, loop_body: Option<&CelInt>) -> u64 {
 }
 
 /// The most that one of the `GROWING_FUNCTIONS` can cost. The first argument is its receiver.
-fn estimate(function: &str, arguments: &[CowVal]) -> u64 {
+fn worst_case_cost(function: &str, arguments: &[CowVal]) -> u64 {
     let argument = |index: usize| arguments.get(index).map(CowVal::as_ref);
     let length_of = |index| argument(index).map_or(0, length);
     let occurrences = |limit_at: usize| {
-        let text = argument(0).and_then(text_of).unwrap_or_default();
-        let found = text.matches(argument(1).and_then(text_of).unwrap_or_default()).count() as u64;
+        let text = argument(0).and_then(as_text).unwrap_or_default();
+        let found = text.matches(argument(1).and_then(as_text).unwrap_or_default()).count() as u64;
         let limit = argument(limit_at).and_then(|limit| limit.downcast_ref::<CelInt>());
         found.min(limit.and_then(|limit| u64::try_from(*limit.inner()).ok()).unwrap_or(u64::MAX))
     };
@@ -278,7 +282,7 @@ impl Meter {
         };
         match function {
             MATCHES => {
-                let texts = Vec::from_iter(arguments.iter().map(|text| text_of(text.as_ref())));
+                let texts = Vec::from_iter(arguments.iter().map(|text| as_text(text.as_ref())));
                 let [Some(text), Some(pattern)] = texts[..] else {
                     return Err(wrong_types("matches", &arguments));
                 };
@@ -288,11 +292,11 @@ impl Meter {
             }
             ESTIMATED => {
                 let name = arguments.pop();
-                let name = name.as_deref().and_then(text_of).unwrap_or_default();
+                let name = name.as_deref().and_then(as_text).unwrap_or_default();
                 let declared = environment.function(name);
                 let overload = declared.and_then(|known| known.find_overload(true, &arguments));
                 let overload = overload.ok_or_else(|| wrong_types(name, &arguments))?;
-                self.charge(estimate(name, &arguments))?;
+                self.charge(worst_case_cost(name, &arguments))?;
                 overload(arguments)
             }
             charge => {

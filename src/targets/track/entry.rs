@@ -43,6 +43,7 @@ pub struct TrackEntry {
     pub answers: CostlyAnswers,
 }
 
+/// Fills in the API version that a drill file may leave out.
 pub fn complete_reference(
     api_version: &Option<String>,
     kind: &str,
@@ -62,7 +63,7 @@ pub fn complete_reference(
 }
 
 impl TrackEntry {
-    pub fn of_deployment(namespace: &str, name: &str) -> Self {
+    pub fn for_deployment(namespace: &str, name: &str) -> Self {
         Self {
             kind: "Deployment".to_owned(),
             namespace: Some(namespace.to_owned()),
@@ -117,14 +118,13 @@ impl TrackEntry {
         Ok(())
     }
 
-    /// One spelling of all that the entry says.
-    pub fn stored(&self) -> String {
-        let Self { updated, healthy, failed, .. } = self;
-        let [updated, healthy, failed] =
-            [("updated", updated), ("healthy", healthy), ("failed", failed)].map(|(key, it)| {
-                it.as_ref().map(|it| format!(" {key}: {}", it.text)).unwrap_or_default()
-            });
-        format!("{} {self}{updated}{healthy}{failed}", self.reference().api_version)
+    /// The entry as one line of text, to compare with the stored settings.
+    pub fn stored_text(&self) -> String {
+        let keys = [ExpressionKey::Updated, ExpressionKey::Healthy, ExpressionKey::Failed];
+        let spell =
+            |key: ExpressionKey| Some(format!(" {}: {}", key.name(), self.expression(key)?.text));
+        let expressions = String::from_iter(keys.into_iter().filter_map(spell));
+        format!("{} {self}{expressions}", self.reference().api_version)
     }
 }
 

@@ -65,7 +65,7 @@ pub enum NoAnswer {
     OverBudget,
 }
 
-text_value!(ExpressionText: Expression, parse, |it: &Expression| it.text.clone(), text_schema());
+text_value!(ExpressionText: Expression, parse, |expression: &Expression| expression.text.clone(), text_schema());
 
 impl fmt::Debug for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -89,7 +89,8 @@ fn compile(text: &str) -> Result<Program, InvalidValue> {
     let parsed = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).parse(text);
     let parsed = parsed.map_err(|errors| {
         let first = errors.errors.first();
-        let ((line, column), why) = first.map_or(((1, 1), ""), |it| (it.pos, it.msg.as_str()));
+        let ((line, column), why) =
+            first.map_or(((1, 1), ""), |error| (error.pos, error.msg.as_str()));
         let place = format!("line {}, column {} of the expression", line.max(1), column.max(1));
         invalid(format!("{place}: {}", truncate_to(why, 200)), example)
     })?;
@@ -142,7 +143,7 @@ fn literal_patterns(expression: &IdedExpr) -> BTreeSet<String> {
     found
 }
 
-/// How much memory they take. They are compiled again when first used, once the whole drill is accepted.
+/// Returns how much memory they take. They are compiled again when first used, once the whole drill is accepted.
 fn check_patterns(patterns: &BTreeSet<String>) -> Result<u64, InvalidValue> {
     let too_large = || {
         let fix =
@@ -161,12 +162,8 @@ fn check_patterns(patterns: &BTreeSet<String>) -> Result<u64, InvalidValue> {
 /// `None` if the thread cannot be started, or the work panics.
 fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
     thread::scope(|scope| {
-        thread::Builder::new()
-            .stack_size(LARGE_STACK_BYTES)
-            .spawn_scoped(scope, work)
-            .ok()?
-            .join()
-            .ok()
+        let builder = thread::Builder::new().stack_size(LARGE_STACK_BYTES);
+        builder.spawn_scoped(scope, work).ok()?.join().ok()
     })
 }
 
@@ -189,7 +186,7 @@ fn to_cel(json: &Value) -> Box<dyn Val + '_> {
 }
 
 /// Leaves out the values that the interpreter would quote, since they may be a Secret's.
-fn no_answer(error: ExecutionError) -> NoAnswer {
+fn to_no_answer(error: ExecutionError) -> NoAnswer {
     NoAnswer::Error(match error {
         ExecutionError::Interrupted | ExecutionError::IterationBudgetExceeded { .. } => {
             return NoAnswer::OverBudget;
@@ -210,7 +207,7 @@ fn no_answer(error: ExecutionError) -> NoAnswer {
 }
 
 impl Expression {
-    /// On the caller's thread and stack.
+    /// Runs on the caller's thread, so it refuses an expression that needs a large stack.
     pub fn evaluate_quickly(&self, object: &Value, budget: u64) -> Answer {
         if self.program.depth > MAX_QUICK_DEPTH {
             return Err(NoAnswer::OverBudget);
@@ -232,7 +229,7 @@ impl Expression {
         let meter = Meter::new(budget, patterns.clone(), cancelled.clone());
         let mut context = meter.context(&ENVIRONMENT);
         context.add_variable_as_val("self", to_cel(object));
-        match context.resolve(charged).map_err(no_answer)? {
+        match context.resolve(charged).map_err(to_no_answer)? {
             cel::Value::Bool(answer) => Ok(answer),
             other => {
                 Err(NoAnswer::Error(format!("it gives a {}, not true or false", other.type_of())))
@@ -257,7 +254,7 @@ impl Expression {
         HASHER.hash_one(Vec::from_iter(self.program.inputs.iter().map(deepest)))
     }
 
-    /// Each with whether it is matched against a constant.
+    /// The fields that it reads, each with whether it is matched against a constant.
     pub fn used_fields(&self) -> &BTreeMap<FieldPath, bool> {
         &self.program.used_fields
     }
@@ -267,12 +264,13 @@ impl Expression {
     }
 
     /// The value at each path from `self` that the expression spells out.
-    pub fn values_in(&self, object: &Value) -> Vec<String> {
+    pub fn describe_values(&self, object: &Value) -> Vec<String> {
         let ends_path = |c: char| !(c.is_ascii_alphanumeric() || "_.[]".contains(c));
         let paths = self.text.split(ends_path).filter(|word| word.starts_with("self."));
         let shown = paths.map(|path| {
-            let (mut value, mut walked) = (object, "self".to_owned());
-            for step in path.split(['.', '[', ']']).skip(1).filter(|it| !it.is_empty()) {
+            let mut value = object;
+            let mut walked = "self".to_owned();
+            for step in path.split(['.', '[', ']']).skip(1).filter(|step| !step.is_empty()) {
                 let (next, spelling) = match (value, step.parse::<usize>()) {
                     (Value::Array(items), Ok(index)) => (items.get(index), format!("[{index}]")),
                     (Value::Object(fields), _) => (fields.get(step), format!(".{step}")),
@@ -283,17 +281,17 @@ impl Expression {
                 let Some(next) = next else { return format!("{walked} is absent") };
                 value = next;
             }
-            format!("{walked} is {}", truncate_to(&brief(value), 300))
+            format!("{walked} is {}", truncate_to(&abbreviate(value), 300))
         });
         Vec::from_iter(shown.collect::<BTreeSet<_>>())
     }
 }
 
 /// Conditions are shown as `Type=Status`, since their times and messages would crowd the rest out.
-fn brief(value: &Value) -> String {
+fn abbreviate(value: &Value) -> String {
     let condition =
-        |it: &Value| Some(format!("{}={}", it["type"].as_str()?, it["status"].as_str()?));
+        |item: &Value| Some(format!("{}={}", item["type"].as_str()?, item["status"].as_str()?));
     let conditions =
-        value.as_array().and_then(|it| it.iter().map(condition).collect::<Option<Vec<_>>>());
-    conditions.map_or_else(|| value.to_string(), |it| format!("[{}]", it.join(", ")))
+        value.as_array().and_then(|items| items.iter().map(condition).collect::<Option<Vec<_>>>());
+    conditions.map_or_else(|| value.to_string(), |parts| format!("[{}]", parts.join(", ")))
 }

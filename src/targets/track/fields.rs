@@ -50,7 +50,7 @@ impl FieldPath {
     }
 
     /// Whether it leads to every item of the list under this key.
-    pub fn reads_each_of(&self, key: &str) -> bool {
+    pub fn reads_every_item(&self, key: &str) -> bool {
         let is_each =
             |pair: &[Step]| matches!(pair, [Step::Key(name), Step::EachItem] if name == key);
         self.0.windows(2).any(is_each)
@@ -94,7 +94,7 @@ impl fmt::Display for FieldPath {
     }
 }
 
-fn step_by(index: &IdedExpr) -> Step {
+fn index_step(index: &IdedExpr) -> Step {
     match &index.expr {
         Expr::Literal(LiteralValue::String(key)) => Step::Key(key.inner().to_owned()),
         Expr::Literal(LiteralValue::Int(index)) => {
@@ -122,7 +122,7 @@ fn plain_path(expression: &IdedExpr) -> Option<FieldPath> {
         }
         Expr::Call(call) => {
             let (operand, index) = selection(call)?;
-            let key = Some(step_by(index)).filter(|step| matches!(step, Step::Key(_)))?;
+            let key = Some(index_step(index)).filter(|step| matches!(step, Step::Key(_)))?;
             Some(plain_path(operand)?.then(key))
         }
         _ => None,
@@ -153,7 +153,7 @@ struct Tracer<'a> {
     used: BTreeMap<FieldPath, bool>,
 }
 
-fn extended(paths: Vec<FieldPath>, step: &Step) -> Vec<FieldPath> {
+fn append_step(paths: Vec<FieldPath>, step: &Step) -> Vec<FieldPath> {
     paths.into_iter().map(|path| path.then(step.clone())).collect()
 }
 
@@ -180,11 +180,11 @@ impl<'a> Tracer<'a> {
             Expr::Select(select) => {
                 let operand = self.origins(&select.operand);
                 let field = Step::Key(select.field.clone());
-                if select.test { Vec::new() } else { extended(operand, &field) }
+                if select.test { Vec::new() } else { append_step(operand, &field) }
             }
             Expr::Call(call) => self.origins_of_call(call),
             Expr::Comprehension(fold) => {
-                let items = extended(self.origins(&fold.iter_range), &Step::EachItem);
+                let items = append_step(self.origins(&fold.iter_range), &Step::EachItem);
                 let start = self.origins(&fold.accu_init);
                 self.variables.extend([(&*fold.accu_var, start), (&*fold.iter_var, items)]);
                 let made = [self.origins(&fold.loop_step), self.origins(&fold.result)].concat();
@@ -193,7 +193,7 @@ impl<'a> Tracer<'a> {
             }
             _ => {
                 let parts = children(expression).into_iter().flat_map(|part| self.origins(part));
-                extended(parts.collect(), &Step::InList)
+                append_step(parts.collect(), &Step::InList)
             }
         }
     }
@@ -201,9 +201,9 @@ impl<'a> Tracer<'a> {
     fn origins_of_call(&mut self, call: &'a CallExpr) -> Vec<FieldPath> {
         use operators::*;
         if let Some((operand, index)) = selection(call) {
-            let of_index = self.origins(index);
-            self.record(of_index, false);
-            return extended(self.origins(operand), &step_by(index));
+            let index_origins = self.origins(index);
+            self.record(index_origins, false);
+            return append_step(self.origins(operand), &index_step(index));
         }
         let operands = call.target.as_deref().into_iter().chain(&call.args);
         let mut operands = Vec::from_iter(operands.map(|operand| self.origins(operand)));
@@ -212,7 +212,7 @@ impl<'a> Tracer<'a> {
             "size" | "hasValue" => return Vec::new(),
             // In a map this looks only for a key, as `has` does.
             IN if operands.first().is_some_and(Vec::is_empty) => {
-                operands = vec![extended(operands.concat(), &Step::EachItem)];
+                operands = vec![append_step(operands.concat(), &Step::EachItem)];
                 true
             }
             EQUALS | NOT_EQUALS | IN | "startsWith" | "endsWith" | "contains" | "matches"
@@ -223,7 +223,7 @@ impl<'a> Tracer<'a> {
                 self.record(operands.concat(), true);
                 return branches.concat();
             }
-            "split" => return extended(operands.concat(), &Step::InList),
+            "split" => return append_step(operands.concat(), &Step::InList),
             _ => return operands.concat(),
         };
         self.record(operands.concat(), is_matched);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -34,9 +34,10 @@ impl TryFrom<Value> for TrackedObject {
         }
         // An operator may quote what it was given. The items of a list have no `kind`, and only a Secret has a `type`.
         redact::remember_named(&json["spec"]);
-        match json["type"].is_string() {
-            true => redact::remember_secret(&json),
-            false => redact::remember_named(&json["data"]),
+        if json["type"].is_string() {
+            redact::remember_secret(&json)
+        } else {
+            redact::remember_named(&json["data"])
         }
         let metadata = Metadata::deserialize(&json["metadata"])?;
         Ok(Self { metadata, json, judgement: Arc::default() })
@@ -74,7 +75,7 @@ impl Judgement {
         Some(format!("cannot be judged by `{key}` (it needs too much time or memory: simplify it)"))
     }
 
-    /// What an object that still waits for an answer is told, to follow its name.
+    /// Which expression has not answered yet, to follow the name of the object.
     pub fn too_slow_problem(&self) -> Option<String> {
         let key = self.questions.first()?.key.name();
         Some(format!("is still being judged by `{key}`, which is too slow for it: simplify that"))
@@ -115,23 +116,20 @@ impl Judgement {
 }
 
 impl TrackedObject {
-    fn cached(&self) -> MutexGuard<'_, Option<Arc<Judgement>>> {
-        self.judgement.lock()
-    }
-
     pub fn judgement(&self, entry: &TrackEntry) -> Arc<Judgement> {
-        let mut cached = self.cached();
+        let mut cached = self.judgement.lock();
         cached.take_if(|judgement| judgement.questions.iter().any(Question::is_answered));
         cached.get_or_insert_with(|| Arc::new(self.judge(entry))).clone()
     }
 
-    /// By its judgement, if it has had one.
+    /// False for an object that has not been judged yet.
     pub fn has_problem(&self) -> bool {
-        self.cached().as_ref().is_some_and(|judgement| judgement.problem.is_some())
+        self.judgement.lock().as_ref().is_some_and(|judgement| judgement.problem.is_some())
     }
 
     fn judge(&self, entry: &TrackEntry) -> Judgement {
-        let mut judgement = Judgement { problem: self.why_not_believed(), ..Judgement::default() };
+        let mut judgement =
+            Judgement { problem: self.why_status_is_stale(), ..Judgement::default() };
         if judgement.problem.is_some() {
             return judgement;
         }
@@ -161,18 +159,19 @@ impl TrackedObject {
         judgement
     }
 
-    fn why_not_believed(&self) -> Option<String> {
+    fn why_status_is_stale(&self) -> Option<String> {
         if self.metadata.deletion_timestamp.is_some() {
             return Some("is being deleted".to_owned());
         }
-        let (status, generation) = (&self.json["status"], self.metadata.generation);
+        let status = &self.json["status"];
+        let generation = self.metadata.generation;
         let conditions = status["conditions"].as_array().into_iter().flatten();
-        let conditions =
-            conditions.filter(|it| HEALTH_CONDITIONS.iter().any(|kind| it["type"] == *kind));
+        let conditions = conditions
+            .filter(|condition| HEALTH_CONDITIONS.iter().any(|kind| condition["type"] == *kind));
         // Some operators write the number as a text.
-        let number = |it: &Value| it.as_i64().or_else(|| it.as_str()?.parse().ok());
+        let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
         let observed =
-            conditions.chain([status]).filter_map(|it| number(&it["observedGeneration"]));
+            conditions.chain([status]).filter_map(|holder| number(&holder["observedGeneration"]));
         let behind = observed.min().filter(|observed| *observed < generation)?;
         Some(format!("has a status of generation {behind}, and is at {generation}"))
     }
@@ -181,8 +180,10 @@ impl TrackedObject {
         let conditions =
             Conditions::deserialize(&self.json["status"]["conditions"]).unwrap_or_default();
         match HEALTH_CONDITIONS.iter().find_map(|kind| conditions.get(kind)) {
-            Some(it) if it.status == "True" => None,
-            Some(it) => Some(format!("is not {} ({})", it.kind, it.describe())),
+            Some(condition) if condition.status == "True" => None,
+            Some(condition) => {
+                Some(format!("is not {} ({})", condition.kind, condition.describe()))
+            }
             None => {
                 Some("has no Ready or Available condition, and no `healthy` is given".to_owned())
             }

@@ -8,7 +8,7 @@ use super::baseline::EntryBaseline;
 use super::entry::TrackEntry;
 use super::expression::Expression;
 use super::judgement::{Judgement, TrackedObject};
-use super::versions::Versions;
+use super::versions::VersionFields;
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::redact::redact_values;
 use crate::common::text::{join_first, truncate};
@@ -34,16 +34,17 @@ impl<'a> EntryObjects<'a> {
         self.snapshot.all(&self.source())
     }
 
-    pub fn judged(self) -> impl Iterator<Item = (&'a TrackedObject, Arc<Judgement>)> {
-        self.all().map(move |it| (it, it.judgement(self.entry)))
+    pub fn with_judgements(self) -> impl Iterator<Item = (&'a TrackedObject, Arc<Judgement>)> {
+        self.all().map(move |object| (object, object.judgement(self.entry)))
     }
 
     pub fn count(self, wanted: impl Fn(&Judgement) -> bool) -> u32 {
-        u32::try_from(self.judged().filter(|(_, it)| wanted(it)).count()).unwrap_or(u32::MAX)
+        u32::try_from(self.with_judgements().filter(|(_, judgement)| wanted(judgement)).count())
+            .unwrap_or(u32::MAX)
     }
 
-    pub fn versions(self) -> Versions<'a> {
-        Versions { entry: self.entry, objects: self.all().collect() }
+    pub fn version_fields(self) -> VersionFields<'a> {
+        VersionFields { entry: self.entry, objects: self.all().collect() }
     }
 
     /// What these expressions saw of the object, to follow a message. A Secret's values are not shown.
@@ -52,14 +53,14 @@ impl<'a> EntryObjects<'a> {
         object: &TrackedObject,
         expressions: &[&Option<Expression>],
     ) -> String {
-        let shown = expressions
-            .iter()
-            .copied()
-            .flatten()
-            .filter(|_| self.entry.reference().kind != "Secret");
+        if self.entry.reference().kind == "Secret" {
+            return String::new();
+        }
+        let shown = expressions.iter().copied().flatten();
         let mut json = object.json.clone();
         redact_values(&mut json);
-        let values = BTreeSet::from_iter(shown.flat_map(|expression| expression.values_in(&json)));
+        let values =
+            BTreeSet::from_iter(shown.flat_map(|expression| expression.describe_values(&json)));
         if values.is_empty() {
             String::new()
         } else {
@@ -71,7 +72,8 @@ impl<'a> EntryObjects<'a> {
     /// being deleted is left out, or the share would lag for as long as old pods take to end.
     pub fn progress(self, baseline: &EntryBaseline) -> Option<Progress> {
         let updated = self.count(Judgement::is_progress);
-        let staying = self.all().filter(|it| it.metadata.deletion_timestamp.is_none()).count();
+        let staying =
+            self.all().filter(|object| object.metadata.deletion_timestamp.is_none()).count();
         let total = u32::try_from(staying).unwrap_or(u32::MAX).max(baseline.count);
         self.entry.updated.as_ref().map(|_| Progress { updated, total })
     }
@@ -87,13 +89,15 @@ impl<'a> EntryObjects<'a> {
             .then(|| format!("only {present} of {} exist", baseline.count));
         // An upgrade is complete only on answers. After the rollback, the settle period asks for them.
         let wants_updated = self.entry.updated.is_some() && direction != Some(Direction::Rollback);
-        let unhealthy = self.judged().filter_map(|(object, judgement)| {
+        let unhealthy = self.with_judgements().filter_map(|(object, judgement)| {
             let over_budget = || judgement.over_budget_problem().filter(|_| wants_updated);
             let problem = judgement.problem.clone().or_else(over_budget)?;
             Some(format!("{} {problem}", object.metadata.name))
         });
         let problems = Vec::from_iter(missing.into_iter().chain(unhealthy));
-        let behind = self.judged().filter(|(_, it)| it.updated == Some(!wants_updated));
+        let behind = self
+            .with_judgements()
+            .filter(|(_, judgement)| judgement.updated == Some(!wants_updated));
         let behind = Vec::from_iter(behind.map(|(object, _)| object.metadata.name.clone()));
         let progress = self.progress(baseline);
         let is_awaited = |judgement: &Judgement| {
@@ -109,11 +113,12 @@ impl<'a> EntryObjects<'a> {
         ComponentStatus {
             name: self.entry.component_name(),
             counted: true,
-            version: progress.map(|it| format!("{} of {} updated", it.updated, it.total)),
-            updated: progress.is_some_and(|it| it.updated == it.total),
+            version: progress
+                .map(|progress| format!("{} of {} updated", progress.updated, progress.total)),
+            updated: progress.is_some_and(|progress| progress.updated == progress.total),
             updating: direction.is_some() && progress.is_some() && !problems.is_empty(),
-            available: Some(self.count(|it| it.problem.is_none()) > 0),
-            degraded: Some(self.count(|it| it.failed) > 0),
+            available: Some(self.count(|judgement| judgement.problem.is_none()) > 0),
+            degraded: Some(self.count(|judgement| judgement.failed) > 0),
             progressing: Some(!problems.is_empty()),
             message: truncate(&join_first(&problems, 3, "; ")),
             pending,

@@ -18,20 +18,20 @@ pub enum PatternError {
 pub struct Pattern {
     regex: Regex,
     /// How many places in the pattern one character of a text may have to be tried at.
-    positions: u64,
+    match_positions: u64,
 }
 
-fn positions(syntax: &Hir) -> u64 {
+fn match_positions(syntax: &Hir) -> u64 {
     match syntax.kind() {
         HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => 1,
         HirKind::Literal(literal) => literal.0.len() as u64,
-        HirKind::Capture(group) => positions(&group.sub),
+        HirKind::Capture(group) => match_positions(&group.sub),
         HirKind::Repetition(repeated) => {
             let copies = repeated.max.unwrap_or(repeated.min).max(1);
-            positions(&repeated.sub).saturating_add(1).saturating_mul(copies.into())
+            match_positions(&repeated.sub).saturating_add(1).saturating_mul(copies.into())
         }
         HirKind::Concat(parts) | HirKind::Alternation(parts) => {
-            parts.iter().map(positions).fold(0, u64::saturating_add)
+            parts.iter().map(match_positions).fold(0, u64::saturating_add)
         }
     }
 }
@@ -66,7 +66,7 @@ impl Pattern {
         let regex = Regex::builder().configure(config).build_from_hir(&syntax);
         Ok(Self {
             regex: regex.map_err(|_| PatternError::TooLarge)?,
-            positions: positions(&syntax),
+            match_positions: match_positions(&syntax),
         })
     }
 
@@ -75,7 +75,7 @@ impl Pattern {
     }
 
     pub fn match_cost(&self, text: &str) -> u64 {
-        self.positions.saturating_mul(text.len() as u64 + 1) / 2
+        self.match_positions.saturating_mul(text.len() as u64 + 1) / 2
     }
 
     pub fn is_match(&self, text: &str) -> bool {

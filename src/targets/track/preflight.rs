@@ -8,9 +8,10 @@ use crate::cluster::PreflightFindings;
 use crate::cluster::objects::WorkloadChange;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
-use crate::config::{DrillSettings, RollbackAt, closest};
+use crate::config::{RollbackAt, closest};
 use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{Release, is_named};
+use crate::targets::target::PreflightInputs;
 
 const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it takes a master down \
     just after a fault of ours has taken another, two are down";
@@ -23,7 +24,7 @@ fn entry_problem(objects: EntryObjects) -> Option<String> {
             "{key} ({entry}) matches nothing: check its namespace, name and selector"
         ));
     }
-    let judged = objects.judged().filter(|_| entry.judges_objects());
+    let judged = objects.with_judgements().filter(|_| entry.judges_objects());
     // The preflight stops evaluating at the first that is over its budget, so that one is named first.
     let mut judged = Vec::from_iter(judged);
     judged.sort_by_key(|(_, judgement)| judgement.over_budget.is_none());
@@ -76,17 +77,20 @@ fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<
 }
 
 fn naming_problem(components: &[(String, bool)], key: &str, name: &str) -> Option<String> {
-    let counted = || components.iter().filter(|(_, counts)| *counts).map(|(it, _)| it.as_str());
-    match Vec::from_iter(counted().filter(|it| is_named(it, name)))[..] {
+    let counted =
+        || components.iter().filter(|(_, counts)| *counts).map(|(component, _)| component.as_str());
+    match Vec::from_iter(counted().filter(|component| is_named(component, name)))[..] {
         [_] => None,
         [] => {
-            let fix = match closest(name, counted().filter_map(|it| it.rsplit('/').next())) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => format!(
-                    "name one of {}",
-                    join_first(&Vec::from_iter(counted().map(str::to_owned)), 8, ", ")
-                ),
-            };
+            let fix =
+                match closest(name, counted().filter_map(|component| component.rsplit('/').next()))
+                {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => format!(
+                        "name one of {}",
+                        join_first(&Vec::from_iter(counted().map(str::to_owned)), 8, ", ")
+                    ),
+                };
             Some(format!("`{key}` names {name}, and nothing of that name is upgraded: {fix}"))
         }
         ref several => Some(format!("`{key}` names {name}: write one of {}", several.join(", "))),
@@ -94,16 +98,12 @@ fn naming_problem(components: &[(String, bool)], key: &str, name: &str) -> Optio
 }
 
 impl Tracker {
-    pub fn preflight(
-        &self,
-        settings: &DrillSettings,
-        snapshot: &Snapshot,
-        named: &[(String, &str)],
-    ) -> PreflightFindings {
+    pub fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
+        let PreflightInputs { settings, snapshot, named_components: named, .. } = inputs;
         let plan = self.plan(snapshot, Release::default(), Release::default());
         let mut problems = Vec::from_iter(self.entries(snapshot).filter_map(entry_problem));
         let workloads = workload_baselines(&plan).iter();
-        problems.extend(workloads.filter_map(|it| workload_problem(snapshot, it)));
+        problems.extend(workloads.filter_map(|workload| workload_problem(snapshot, workload)));
         let needs_progress = snapshot.rendered.is_none()
             || settings.rollback_at().is_some_and(|at| *at != RollbackAt::Percent(100));
         if problems.is_empty() && plan.size == 0 && needs_progress {

@@ -39,7 +39,7 @@ fn describe_first_object(
     describe: fn(&Judgement) -> Option<String>,
 ) -> Option<String> {
     entries.iter().find_map(|(objects, _)| {
-        objects.judged().find_map(|(object, judgement)| {
+        objects.with_judgements().find_map(|(object, judgement)| {
             let problem = describe(&judgement)?;
             Some(format!("{} {} {problem}", objects.entry.reference().kind, object.metadata.name))
         })
@@ -51,14 +51,17 @@ fn failed_objects(
     objects: EntryObjects,
     direction: Option<Direction>,
 ) -> impl Iterator<Item = (Failure, bool)> {
-    objects.judged().filter(|(_, judgement)| judgement.failed).map(move |(object, judgement)| {
-        let kind = objects.entry.reference().kind;
-        let values = objects.describe_values(object, &[&objects.entry.failed]);
-        let message = format!("{kind} {} has `failed`{values}", object.metadata.name);
-        // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
-        let is_of_leg = direction == Some(Direction::Upgrade) || judgement.updated == Some(false);
-        (Failure { fingerprint: object.metadata.uid.clone(), message }, is_of_leg)
-    })
+    objects.with_judgements().filter(|(_, judgement)| judgement.failed).map(
+        move |(object, judgement)| {
+            let kind = objects.entry.reference().kind;
+            let values = objects.describe_values(object, &[&objects.entry.failed]);
+            let message = format!("{kind} {} has `failed`{values}", object.metadata.name);
+            // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
+            let is_of_leg =
+                direction == Some(Direction::Upgrade) || judgement.updated == Some(false);
+            (Failure { fingerprint: object.metadata.uid.clone(), message }, is_of_leg)
+        },
+    )
 }
 
 impl Tracker {
@@ -69,7 +72,7 @@ impl Tracker {
     ) -> Option<Difference> {
         let before = baseline.versions.as_ref()?;
         let key = before.key.as_deref().and_then(|id| self.key_with_id(id));
-        objects.versions().compare(before, key.as_ref())
+        objects.version_fields().compare(before, key.as_ref())
     }
 
     /// Also returns why it is unclear whether the rollback has restored the entries' versions.

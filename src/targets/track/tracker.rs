@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -17,7 +17,7 @@ use super::expression::{Expression, MAX_PATTERN_BYTES};
 use super::objects::EntryObjects;
 use super::versions::HashKey;
 use crate::cluster::objects::{
-    Collection, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
+    Collection, Metadata, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
 };
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
@@ -44,7 +44,7 @@ pub struct Tracker {
 
 impl Serialize for Tracker {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.entries.iter().map(TrackEntry::stored))
+        to.collect_seq(self.entries.iter().map(TrackEntry::stored_text))
     }
 }
 
@@ -64,12 +64,13 @@ pub fn baseline_sources(plan: &RoundPlan, known: &Snapshot) -> impl Iterator<Ite
 
 impl Tracker {
     pub fn of_deployments(namespace: &str, names: &[String]) -> Self {
-        let entries = names.iter().map(|name| TrackEntry::of_deployment(namespace, name));
+        let entries = names.iter().map(|name| TrackEntry::for_deployment(namespace, name));
         Self { entries: entries.collect(), ..Self::default() }
     }
 
     pub fn validate(&self, upgrade: &Field) -> Result<(), KeyError> {
-        let (list, mut seen) = (upgrade.key("track"), BTreeSet::new());
+        let list = upgrade.key("track");
+        let mut seen = BTreeSet::new();
         if self.entries.len() > MAX_ENTRIES {
             let cause = format!("the list is past the limit of {MAX_ENTRIES} entries");
             return Err(list.refuse(cause, "match several objects with one `selector`"));
@@ -94,7 +95,10 @@ impl Tracker {
         if self.entries.is_empty() {
             let fix = "add what changes, like `track: [{kind: Deployment, namespace: shop}]`";
             Err(upgrade.key(key).refuse(format!("`{key}` needs `track`"), fix))
-        } else if self.entries.iter().all(|it| it.updated.is_none() && it.workload_kind().is_none())
+        } else if self
+            .entries
+            .iter()
+            .all(|entry| entry.updated.is_none() && entry.workload_kind().is_none())
         {
             let fix = "give an entry `updated`, like self.status.version == \"2\"";
             Err(upgrade.key("track").refuse("nothing says how far the upgrade is", fix))
@@ -107,19 +111,18 @@ impl Tracker {
         &'a self,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = EntryObjects<'a>> {
-        self.entries.iter().enumerate().map(move |(index, entry)| EntryObjects {
-            entry,
-            index,
-            snapshot,
-        })
+        let entries = self.entries.iter().enumerate();
+        entries.map(move |(index, entry)| EntryObjects { entry, index, snapshot })
     }
 
     fn listed_workloads(&self, snapshot: &Snapshot) -> BTreeSet<WorkloadId> {
-        let entries = self.entries(snapshot).filter_map(|it| Some((it, it.entry.workload_kind()?)));
+        let entries = self
+            .entries(snapshot)
+            .filter_map(|objects| Some((objects, objects.entry.workload_kind()?)));
         let ids = entries.flat_map(|(objects, kind)| {
-            objects.all().map(move |it| {
-                let (namespace, name) = (it.metadata.namespace.clone(), it.metadata.name.clone());
-                WorkloadId { kind, namespace, name }
+            objects.all().map(move |object| {
+                let Metadata { namespace, name, .. } = &object.metadata;
+                WorkloadId { kind, namespace: namespace.clone(), name: name.clone() }
             })
         });
         ids.collect()
@@ -127,26 +130,30 @@ impl Tracker {
 
     pub fn sources(&self, known: &Snapshot) -> Vec<Source> {
         let mut workloads = self.listed_workloads(known);
-        workloads.extend(rendered(known).iter().flat_map(|it| it.workloads.keys().cloned()));
-        let of_workloads = workloads.iter().flat_map(|id| rollout_sources(id, known));
-        self.entries(known).map(EntryObjects::source).chain(of_workloads).collect()
+        workloads
+            .extend(rendered(known).iter().flat_map(|upgrade| upgrade.workloads.keys().cloned()));
+        let workload_sources = workloads.iter().flat_map(|id| rollout_sources(id, known));
+        self.entries(known).map(EntryObjects::source).chain(workload_sources).collect()
     }
 
     pub fn permissions(&self) -> Vec<Permission> {
-        let sets =
-            self.entries.iter().filter(|it| it.workload_kind() == Some(WorkloadKind::StatefulSet));
-        sets.map(|it| permission_to_delete_pods(&it.reference().namespace)).collect()
+        let sets = self
+            .entries
+            .iter()
+            .filter(|entry| entry.workload_kind() == Some(WorkloadKind::StatefulSet));
+        sets.map(|entry| permission_to_delete_pods(&entry.reference().namespace)).collect()
     }
 
-    /// Without a rendering, every workload is expected to change. With one, only those that it says
-    /// do, and if `track` is given too, only those of them that it lists count.
-    fn workloads(&self, snapshot: &Snapshot) -> Vec<WorkloadBaseline> {
-        let (listed, rendered) = (self.listed_workloads(snapshot), rendered(snapshot));
+    /// Helm's dry run says which workloads change. Without one, all that `track` lists are expected to.
+    /// With both, only the changing workloads that `track` lists count towards progress.
+    fn baseline_workloads(&self, snapshot: &Snapshot) -> Vec<WorkloadBaseline> {
+        let listed = self.listed_workloads(snapshot);
+        let rendered = rendered(snapshot);
         let otherwise =
             if rendered.is_some() { WorkloadChange::Unchanged } else { WorkloadChange::Changed };
         let mut all: BTreeMap<_, _> =
             listed.iter().map(|id| (id.clone(), (otherwise, 0))).collect();
-        all.extend(rendered.iter().flat_map(|it| it.workloads.clone()));
+        all.extend(rendered.iter().flat_map(|upgrade| upgrade.workloads.clone()));
         let baseline = |(id, (mut change, planned_replicas)): (WorkloadId, _)| {
             let live = WorkloadWithPods::find(snapshot, &id);
             let spec = live.map(|live| &live.controller.spec);
@@ -174,51 +181,53 @@ impl Tracker {
     }
 
     pub fn plan(&self, snapshot: &Snapshot, from: Release, to: Release) -> RoundPlan {
-        let (topology, workloads) = (Topology::of(snapshot), self.workloads(snapshot));
-        let key = self.shared_key().clone().unwrap_or_else(HashKey::of_this_process);
+        let topology = Topology::of(snapshot);
+        let workloads = self.baseline_workloads(snapshot);
+        let key = self.shared_key.lock().clone().unwrap_or_else(HashKey::process_local);
         let entry = |objects: EntryObjects| {
-            let hosts = objects.all().filter_map(|it| it.host(objects.entry));
-            let masters = hosts.filter(|it| topology.includes(it)).map(str::to_owned).collect();
-            let versions = objects.entry.updated.as_ref().map(|_| objects.versions().record(&key));
+            let hosts = objects.all().filter_map(|object| object.host(objects.entry));
+            let masters = hosts.filter(|host| topology.includes(host)).map(str::to_owned).collect();
+            let versions =
+                objects.entry.updated.as_ref().map(|_| objects.version_fields().to_baseline(&key));
             EntryBaseline { count: objects.count(|_| true), masters, versions }
         };
-        let pods = workloads.iter().filter(|it| it.counted).map(|it| it.replicas);
-        let objects = self.entries(snapshot).filter(|it| it.entry.updated.is_some());
+        let pods =
+            workloads.iter().filter(|workload| workload.counted).map(|workload| workload.replicas);
+        let objects = self.entries(snapshot).filter(|objects| objects.entry.updated.is_some());
+        let size =
+            pods.chain(objects.map(|objects| objects.count(|_| true))).fold(0, u32::saturating_add);
+        let component_kind = if workloads.is_empty() { "object" } else { WORKLOAD }.to_owned();
+        let tracked = TrackedBaseline {
+            workloads,
+            entries: self.entries(snapshot).map(entry).collect(),
+            removed: rendered(snapshot).map(|upgrade| upgrade.removed.clone()).unwrap_or_default(),
+        };
         RoundPlan {
             from,
             to,
-            size: pods.chain(objects.map(|it| it.count(|_| true))).fold(0, u32::saturating_add),
-            component_kind: if workloads.is_empty() { "object" } else { WORKLOAD }.to_owned(),
+            size,
+            component_kind,
             reverses_at_once: true,
-            target_state: TargetState::new(&TrackerPlan {
-                tracked: Some(TrackedBaseline {
-                    workloads,
-                    entries: self.entries(snapshot).map(entry).collect(),
-                    removed: rendered(snapshot).map(|it| it.removed.clone()).unwrap_or_default(),
-                }),
-            }),
+            target_state: TargetState::new(&TrackerPlan { tracked: Some(tracked) }),
             ..RoundPlan::default()
         }
     }
 
-    fn shared_key(&self) -> MutexGuard<'_, Option<HashKey>> {
-        self.shared_key.lock()
-    }
-
     /// Without this, what is hashed cannot be compared after a resume.
     pub fn share_key(&self, key: Option<String>) {
-        *self.shared_key() = key.map(HashKey::new);
+        *self.shared_key.lock() = key.map(HashKey);
     }
 
     /// Whether a round that began now would store a hash.
     pub fn needs_key(&self, snapshot: &Snapshot) -> bool {
-        let key = HashKey::of_this_process();
-        self.entries(snapshot).any(|objects| objects.versions().record(&key).key.is_some())
+        let key = HashKey::process_local();
+        self.entries(snapshot)
+            .any(|objects| objects.version_fields().to_baseline(&key).key.is_some())
     }
 
     pub(super) fn key_with_id(&self, id: &str) -> Option<HashKey> {
-        let shared = self.shared_key().clone();
-        shared.into_iter().chain([HashKey::of_this_process()]).find(|key| key.id() == id)
+        let shared = self.shared_key.lock().clone();
+        shared.into_iter().chain([HashKey::process_local()]).find(|key| key.id() == id)
     }
 
     pub fn has_expressions(&self) -> bool {
@@ -239,16 +248,17 @@ impl Tracker {
         let mut open = Vec::new();
         for objects in self.entries(snapshot).filter(|objects| objects.entry.judges_objects()) {
             let is_counted = objects.entry.updated.is_some();
-            for (_, judgement) in objects.judged() {
+            for (_, judgement) in objects.with_judgements() {
                 let questions = judgement.questions.iter();
-                let queued = questions.filter(|question| Queue::of(question, is_counted) == queue);
+                let queued =
+                    questions.filter(|question| Queue::for_question(question, is_counted) == queue);
                 open.extend(queued.map(|question| (question.clone(), budget)));
             }
         }
         open
     }
 
-    /// Bounds what a soak keeps of objects that are replaced in each round.
+    /// Without this, a long run would keep answers for every object that a round has replaced.
     pub fn forget_deleted_objects(&self, snapshot: &Snapshot) {
         for objects in self.entries(snapshot) {
             let names = BTreeSet::from_iter(objects.all().map(|object| &*object.metadata.name));
@@ -259,9 +269,12 @@ impl Tracker {
     /// The names of the round's components, each with whether it counts towards progress.
     pub(super) fn components(&self, plan: &RoundPlan) -> Vec<(String, bool)> {
         let workloads = workload_baselines(plan).iter();
-        let entries = self.entries.iter().filter(|it| it.judges_objects());
-        let entries = entries.map(|it| (it.component_name(), it.updated.is_some()));
-        workloads.map(|it| (it.id.to_string(), it.counted)).chain(entries).collect()
+        let entries = self.entries.iter().filter(|entry| entry.judges_objects());
+        let entries = entries.map(|entry| (entry.component_name(), entry.updated.is_some()));
+        workloads
+            .map(|workload| (workload.id.to_string(), workload.counted))
+            .chain(entries)
+            .collect()
     }
 
     pub fn describe(&self, plan: &RoundPlan) -> String {
@@ -278,21 +291,25 @@ impl Tracker {
 
     /// The masters that host a tracked object in mid-change, or have lost theirs without a successor.
     pub fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
-        let (topology, mut changing) = (Topology::of(snapshot), BTreeSet::new());
-        let baselines = baseline(plan).into_iter().flat_map(|it| &it.entries);
+        let topology = Topology::of(snapshot);
+        let mut changing = BTreeSet::new();
+        let baselines = baseline(plan).into_iter().flat_map(|baseline| &baseline.entries);
         for (objects, baseline) in self.entries(snapshot).zip(baselines) {
-            let hosted = objects.all().filter_map(|it| Some((it.host(objects.entry)?, it)));
+            let hosted =
+                objects.all().filter_map(|object| Some((object.host(objects.entry)?, object)));
             let mut settled = BTreeSet::new();
             for (host, object) in hosted.filter(|(host, _)| topology.includes(host)) {
                 let judgement = object.judgement(objects.entry);
                 let is_known = judgement.questions.is_empty() && judgement.over_budget.is_none();
-                match is_known && judgement.problem.is_none() {
-                    true => settled.insert(host),
-                    false => changing.insert(host),
-                };
+                if is_known && judgement.problem.is_none() {
+                    settled.insert(host);
+                } else {
+                    changing.insert(host);
+                }
             }
             let had_one = baseline.masters.iter().map(String::as_str);
-            changing.extend(had_one.filter(|it| topology.includes(it) && !settled.contains(it)));
+            changing
+                .extend(had_one.filter(|host| topology.includes(host) && !settled.contains(host)));
         }
         changing.into_iter().map(str::to_owned).collect()
     }

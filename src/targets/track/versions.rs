@@ -24,7 +24,7 @@ const HASH_PREFIX: char = '#';
 /// A field's name that ends in one of these holds a version.
 const VERSION_NAMES: [&str; 6] = ["version", "image", "imagename", "tag", "release", "chart"];
 /// A field's name that ends in one of these need never have an earlier value again.
-const PASSING_NAMES: [&str; 17] = [
+const TRANSIENT_NAMES: [&str; 17] = [
     "generation",
     "resourceversion",
     "latestversion",
@@ -46,15 +46,11 @@ const PASSING_NAMES: [&str; 17] = [
 
 /// The key of the hashes of the values that may be secret.
 #[derive(Debug, Clone)]
-pub struct HashKey(String);
+pub struct HashKey(pub String);
 
 impl HashKey {
-    pub fn new(key: String) -> Self {
-        Self(key)
-    }
-
-    /// Serves where the cluster cannot keep one. It is never stored.
-    pub fn of_this_process() -> Self {
+    /// The key to use if the cluster cannot keep one. It is never stored.
+    pub fn process_local() -> Self {
         static KEY: LazyLock<String> = LazyLock::new(|| format!("{:032x}", rand::random::<u128>()));
         Self(KEY.clone())
     }
@@ -83,7 +79,7 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
 /// Whether the field is named as a version is, like `spec.version` or `spec.images.api`.
 fn holds_versions(path: &FieldPath) -> bool {
     let mut keys = path.keys().rev();
-    let is_version = |name: &str| ends_in(name, &VERSION_NAMES) && !ends_in(name, &PASSING_NAMES);
+    let is_version = |name: &str| ends_in(name, &VERSION_NAMES) && !ends_in(name, &TRANSIENT_NAMES);
     keys.next().is_some_and(|name| is_version(name) || name == "versions" || name == "images")
         || keys
             .next()
@@ -97,13 +93,13 @@ fn never_returns(path: &FieldPath) -> bool {
         matches!(keys[..], ["metadata", "name" | "generateName" | "ownerReferences", ..]);
     is_identity
         || keys.iter().any(|key| ["conditions", "lastState"].contains(key))
-        || keys.last().is_some_and(|name| ends_in(name, &PASSING_NAMES))
+        || keys.last().is_some_and(|name| ends_in(name, &TRANSIENT_NAMES))
         || keys.iter().any(|key| key.starts_with("previous"))
-        || path.reads_each_of("history")
+        || path.reads_every_item("history")
 }
 
 /// Whether this is a time or a counter, or has the name of one.
-fn is_passing(name: &str, value: &Value) -> bool {
+fn is_transient(name: &str, value: &Value) -> bool {
     let text = value.as_str().unwrap_or_default();
     let is_number = value.is_number() || text.parse::<u64>().is_ok();
     let names_a_time =
@@ -111,7 +107,7 @@ fn is_passing(name: &str, value: &Value) -> bool {
     let number = value.as_u64().or_else(|| text.parse().ok());
     let is_unix_time =
         number.is_some_and(|seconds| (1_500_000_000..2_000_000_000).contains(&seconds));
-    ends_in(name, &PASSING_NAMES)
+    ends_in(name, &TRANSIENT_NAMES)
         || names_a_time
         || is_unix_time
         || is_number && ends_in(name, &["revision", "counter", "attempts"])
@@ -119,15 +115,17 @@ fn is_passing(name: &str, value: &Value) -> bool {
 }
 
 /// Adds each lasting text, number or truth value in `value`.
-fn collect<'a>(name: &str, value: &'a Value, found: &mut Vec<&'a Value>) {
+fn collect_lasting_values<'a>(name: &str, value: &'a Value, found: &mut Vec<&'a Value>) {
     match value {
         Value::Null => {}
-        Value::Array(items) => items.iter().for_each(|item| collect(name, item, found)),
+        Value::Array(items) => {
+            items.iter().for_each(|item| collect_lasting_values(name, item, found))
+        }
         Value::Object(fields) => {
             let lasting = fields.iter().filter(|(name, _)| *name != "conditions");
-            lasting.for_each(|(name, value)| collect(name, value, found))
+            lasting.for_each(|(name, value)| collect_lasting_values(name, value, found))
         }
-        _ if is_passing(name, value) => {}
+        _ if is_transient(name, value) => {}
         _ => found.push(value),
     }
 }
@@ -170,7 +168,6 @@ fn compared_fields(entry: &TrackEntry) -> Vec<FieldPath> {
     fields
 }
 
-/// The same for the same names in the same order.
 fn digest_of_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let digest =
         names.into_iter().fold(Sha256::new(), |all, name| all.chain_update(name).chain_update("/"));
@@ -178,23 +175,24 @@ fn digest_of_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 /// The objects that one entry matches, in the order of their names.
-pub struct Versions<'a> {
+pub struct VersionFields<'a> {
     pub entry: &'a TrackEntry,
     pub objects: Vec<&'a TrackedObject>,
 }
 
-impl Versions<'_> {
+impl VersionFields<'_> {
     /// Each value of the field, with the names of the objects that have it.
-    fn holders(&self, path: &FieldPath) -> BTreeMap<String, Vec<&str>> {
+    fn holders_by_value(&self, path: &FieldPath) -> BTreeMap<String, Vec<&str>> {
         let mut holders = BTreeMap::<_, Vec<&str>>::new();
         let is_version = holds_versions(path) || stands_for_the_version(self.entry, path);
         for object in &self.objects {
             let mut found = Vec::new();
             for (name, value) in path.values(&object.json) {
                 let is_named_by_path = path.keys().next_back() == Some(name);
-                match is_version && is_named_by_path && (value.is_string() || value.is_number()) {
-                    true => found.push(value),
-                    false => collect(name, value, &mut found),
+                if is_version && is_named_by_path && (value.is_string() || value.is_number()) {
+                    found.push(value)
+                } else {
+                    collect_lasting_values(name, value, &mut found)
                 }
             }
             for value in found {
@@ -226,12 +224,12 @@ impl Versions<'_> {
             && Redacted::new(value) == value
     }
 
-    fn names(&self) -> String {
+    fn digest_of_object_names(&self) -> String {
         digest_of_names(self.objects.iter().map(|object| &*object.metadata.name))
     }
 
     /// `stored` gives what stands for a value.
-    fn summary(
+    fn summarize_holders(
         holders: &BTreeMap<String, Vec<&str>>,
         key: &HashKey,
         stored: impl Fn(&str) -> String,
@@ -247,18 +245,24 @@ impl Versions<'_> {
         summary.collect()
     }
 
-    pub fn record(&self, key: &HashKey) -> VersionsBaseline {
+    pub fn to_baseline(&self, key: &HashKey) -> VersionsBaseline {
         let mut fields = BTreeMap::new();
         for path in compared_fields(self.entry) {
-            let stored = |value: &str| match self.is_public(&path, value) {
-                true => value.to_owned(),
-                false => key.hash(value),
+            let stored = |value: &str| {
+                if self.is_public(&path, value) { value.to_owned() } else { key.hash(value) }
             };
-            fields.insert(path.to_string(), Self::summary(&self.holders(&path), key, stored));
+            fields.insert(
+                path.to_string(),
+                Self::summarize_holders(&self.holders_by_value(&path), key, stored),
+            );
         }
         let is_hashed =
             fields.values().flat_map(BTreeMap::keys).any(|value| value.starts_with(HASH_PREFIX));
-        VersionsBaseline { fields, names: self.names(), key: is_hashed.then(|| key.id()) }
+        VersionsBaseline {
+            fields,
+            names: self.digest_of_object_names(),
+            key: is_hashed.then(|| key.id()),
+        }
     }
 
     /// The gravest difference. `key` is the one that the baseline was made with, if that is at hand.
@@ -273,8 +277,13 @@ impl Versions<'_> {
                 ));
                 continue;
             }
-            let key = key.cloned().unwrap_or_else(HashKey::of_this_process);
-            match self.change(&path, then, before.names == self.names(), &key) {
+            let key = key.cloned().unwrap_or_else(HashKey::process_local);
+            match self.describe_change(
+                &path,
+                then,
+                before.names == self.digest_of_object_names(),
+                &key,
+            ) {
                 Some(change) if holds_versions(&path) && !then.is_empty() => {
                     return Some(Difference::NotBack(change));
                 }
@@ -290,33 +299,29 @@ impl Versions<'_> {
         unclear.map(Difference::Unclear)
     }
 
-    fn change(
+    fn describe_change(
         &self,
         path: &FieldPath,
         then: &BTreeMap<String, ValueHolders>,
         has_same_names: bool,
         key: &HashKey,
     ) -> Option<String> {
-        let stored = |value: &str| match then.contains_key(value) {
-            true => value.to_owned(),
-            false => key.hash(value),
-        };
-        let holders = self.holders(path);
-        let now = Self::summary(&holders, key, stored);
+        let stored =
+            |value: &str| if then.contains_key(value) { value.to_owned() } else { key.hash(value) };
+        let holders = self.holders_by_value(path);
+        let now = Self::summarize_holders(&holders, key, stored);
         // Objects that were replaced can only be counted, and there may be more of them now.
         let is_restored = |(value, before): (&String, &ValueHolders)| {
-            now.get(value).is_some_and(|after| match has_same_names {
-                true => after == before,
-                false => after.count >= before.count,
+            now.get(value).is_some_and(|after| {
+                if has_same_names { after == before } else { after.count >= before.count }
             })
         };
         if now.len() == then.len() && then.iter().all(is_restored) {
             return None;
         }
-        let earlier = then.keys().map(|value| match value.starts_with(HASH_PREFIX) {
-            true => "another value",
-            false => value,
-        });
+        let earlier = then
+            .keys()
+            .map(|value| if value.starts_with(HASH_PREFIX) { "another value" } else { value });
         let mut earlier = Vec::from_iter(earlier);
         earlier.dedup();
         let earlier =

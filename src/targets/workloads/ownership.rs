@@ -31,9 +31,9 @@ pub fn foreign_change(
         let ours = match request {
             None => undone,
             Some(_) if managers.is_empty() => undone || untouched,
-            Some(_) => untouched || managers.iter().any(|it| it == FIELD_MANAGER),
+            Some(_) => untouched || managers.iter().any(|manager| manager == FIELD_MANAGER),
         };
-        let who = managers.last().map_or("someone else".to_owned(), |it| format!("field manager {it}"));
+        let who = managers.last().map_or("someone else".to_owned(), |manager| format!("field manager {manager}"));
         let theirs = found.get(container).map_or("nothing", String::as_str);
         let message = if undone {
             format!("{who} changed container {container} of {id}, and changed it back")
@@ -50,7 +50,8 @@ pub fn earlier_owners(controller: &WorkloadObject, entry: &WorkloadUpgrade) -> I
     let mut owners = recorded_owners(&controller.metadata);
     for container in entry.images.keys() {
         let managers = controller.image_managers.get(container).cloned().unwrap_or_default();
-        let others: Vec<_> = managers.into_iter().filter(|it| it != FIELD_MANAGER).collect();
+        let others: Vec<_> =
+            managers.into_iter().filter(|manager| manager != FIELD_MANAGER).collect();
         if !others.is_empty() {
             owners.insert(container.clone(), others);
         }

@@ -12,35 +12,38 @@ pub fn problems(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
     let spec = &live.controller.spec;
     let current = entry.current_images(live.controller);
     let mut problems = Vec::new();
-    let mut refuse = |problem| problems.push(problem);
+
     for (container, image) in &entry.images {
         if !current.contains_key(container) {
             let known = Vec::from_iter(spec.template.spec.images().into_keys()).join(", ");
-            refuse(format!("{id} has no container {container}: it has {known}"));
+            problems.push(format!("{id} has no container {container}: it has {known}"));
         } else if current.get(container) == Some(image) {
             let fix = "name another image";
-            refuse(format!("container {container} of {id} already runs {image}: {fix}"));
+            problems.push(format!("container {container} of {id} already runs {image}: {fix}"));
         }
     }
     if spec.paused {
-        refuse(format!(
+        problems.push(format!(
             "{id} is paused and would not roll out: run `kubectl rollout resume` on it"
         ));
     }
     if spec.strategy.kind == "OnDelete" {
         let fix = "set it to RollingUpdate";
-        refuse(format!("{id} has the strategy OnDelete and would not roll out: {fix}"));
+        problems.push(format!("{id} has the strategy OnDelete and would not roll out: {fix}"));
     }
     if let partition @ 1.. = spec.strategy.rolling_update.partition {
         let fix = "set it to 0";
-        refuse(format!("{id} has the partition {partition}, which would stop the rollout: {fix}"));
+        problems.push(format!(
+            "{id} has the partition {partition}, which would stop the rollout: {fix}"
+        ));
     }
     if live.desired() == 0 {
-        refuse(format!("{id} has zero replicas, so there is nothing to roll out: scale it up"));
+        problems
+            .push(format!("{id} has zero replicas, so there is nothing to roll out: scale it up"));
     } else if let Some(why) = live.lag_by_status(true) {
-        refuse(format!("a rollout of {id} is under way ({why}): wait until it completes"));
+        problems.push(format!("a rollout of {id} is under way ({why}): wait until it completes"));
     } else if let Some(why) = live.problem(None).filter(|_| !spec.paused) {
-        refuse(format!("{id} is not well, whatever its status says ({why}): fix it first"));
+        problems.push(format!("{id} is not well, whatever its status says ({why}): fix it first"));
     }
     problems
 }

@@ -53,7 +53,8 @@ pub fn validate(
         return Err(list.refuse("the list is empty", "name a workload"));
     }
     let staged = entries.iter().any(|entry| entry.stage.is_some());
-    let (mut seen, mut upgrades) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut upgrades = Vec::new();
     let fields = list.items().unwrap_or_default();
     for ((entry, field), position) in entries.into_iter().zip(fields).zip(1..) {
         let WorkloadEntry { kind, namespace, name, mut images, stage } = entry;
@@ -76,26 +77,32 @@ pub fn validate(
         }
         upgrades.push(WorkloadUpgrade { id, images, stage: stage.unwrap_or(position) });
     }
-    upgrades.sort_by_key(|it| it.stage);
+    upgrades.sort_by_key(|upgrade| upgrade.stage);
     Ok(upgrades)
 }
 
-pub fn store<S: Serializer>(upgrades: &[WorkloadUpgrade], to: S) -> Result<S::Ok, S::Error> {
-    let stages: BTreeSet<_> = upgrades.iter().map(|it| it.stage).collect();
-    to.collect_seq(upgrades.iter().map(|it| {
-        let images = BTreeSet::from_iter(it.images.iter().map(|(name, image)| format!("{name}={image}")));
+pub fn serialize_upgrades<S: Serializer>(
+    upgrades: &[WorkloadUpgrade],
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    let stages: BTreeSet<_> = upgrades.iter().map(|upgrade| upgrade.stage).collect();
+    to.collect_seq(upgrades.iter().map(|upgrade| {
+        let images = BTreeSet::from_iter(upgrade.images.iter().map(|(name, image)| format!("{name}={image}")));
         // Only the order of stages matters, not their numbers.
-        json!({"name": it.id.to_string(), "images": images, "stage": stages.range(..=it.stage).count()})
+        json!({"name": upgrade.id.to_string(), "images": images, "stage": stages.range(..=upgrade.stage).count()})
     }))
 }
 
 /// The full name of the one workload that `name` means.
-pub fn workload_named(upgrades: &[WorkloadUpgrade], name: &str) -> Result<String, InvalidValue> {
+pub fn resolve_workload_name(
+    upgrades: &[WorkloadUpgrade],
+    name: &str,
+) -> Result<String, InvalidValue> {
     let spellings = |id: &WorkloadId| {
         [id.name.clone(), format!("{}/{}", id.namespace, id.name), id.to_string()]
     };
-    let ids = || upgrades.iter().map(|it| &it.id);
-    let meant = ids().filter(|id| spellings(id).iter().any(|it| it == name));
+    let ids = || upgrades.iter().map(|upgrade| &upgrade.id);
+    let meant = ids().filter(|id| spellings(id).iter().any(|spelling| spelling == name));
     match &Vec::from_iter(meant.map(ToString::to_string))[..] {
         [only] => Ok(only.clone()),
         [] => {

@@ -33,47 +33,55 @@ impl<'a> Stages<'a> {
         let mut unwritten = self.unwritten_in_open_stage();
         if self.leg.direction != Direction::Upgrade {
             let limit = settings.upgrade.accept_timeout / 2;
-            let overdue =
-                |it: &&WorkloadUpgrade| self.refusal(it).is_some_and(|(_, time)| time >= limit);
+            let overdue = |entry: &&WorkloadUpgrade| {
+                self.refusal(entry).is_some_and(|(_, time)| time >= limit)
+            };
             if !unwritten.is_empty() && unwritten.iter().all(overdue) {
                 return self.remaining_rollback();
             }
-            unwritten.sort_by_key(|it| self.refusal(it));
+            unwritten.sort_by_key(|entry| self.refusal(entry));
         }
         match unwritten.first() {
             Some(entry) => self.patch(entry),
-            None => {
-                self.rollouts.iter().find_map(|(_, it)| it.delete_blocking_pod.as_deref().cloned())
-            }
+            None => self
+                .rollouts
+                .iter()
+                .find_map(|(_, own)| own.delete_blocking_pod.as_deref())
+                .cloned(),
         }
     }
 
     /// A rollback that has not been written yet, whether or not its stage has come.
     pub fn remaining_rollback(self) -> Option<Write> {
-        let unwritten = self.rollouts.iter().rev().filter(|(_, it)| it.involved && !it.requested);
-        self.patch(unwritten.map(|(entry, _)| entry).min_by_key(|it| self.refusal(it))?)
+        let unwritten = self
+            .rollouts
+            .iter()
+            .rev()
+            .filter(|(_, rollout)| rollout.involved && !rollout.requested);
+        self.patch(unwritten.map(|(entry, _)| entry).min_by_key(|entry| self.refusal(entry))?)
     }
 
     /// The workloads that still need their write, of the first stage that has not converged, in the order of the leg's direction.
     fn unwritten_in_open_stage(self) -> Vec<&'a WorkloadUpgrade> {
         let stages = |wanted: fn(&OwnRollout) -> bool| {
-            self.rollouts.iter().filter(move |(_, it)| wanted(it)).map(|(entry, _)| entry.stage)
+            self.rollouts
+                .iter()
+                .filter(move |(_, rollout)| wanted(rollout))
+                .map(|(entry, _)| entry.stage)
         };
         // Once a stage has begun, the earlier ones stay closed, even if a fault unsettles them again.
-        let begun = stages(|it| it.requested);
-        let open = stages(|it| it.involved && !(it.requested && it.converged));
+        let begun = stages(|rollout| rollout.requested);
+        let open = stages(|rollout| rollout.involved && !(rollout.requested && rollout.converged));
         let stage = if self.leg.direction == Direction::Upgrade {
             let reached = begun.max();
             open.filter(|stage| Some(*stage) >= reached).min()
         } else {
             let reached = begun.min().unwrap_or(u32::MAX);
-            let unwritten = stages(|it| it.involved && !it.requested);
+            let unwritten = stages(|rollout| rollout.involved && !rollout.requested);
             open.filter(|stage| *stage <= reached).chain(unwritten).max()
         };
-        let unwritten = self
-            .rollouts
-            .iter()
-            .filter(|(entry, it)| it.involved && !it.requested && Some(entry.stage) == stage);
+        let in_stage = self.rollouts.iter().filter(|(entry, _)| Some(entry.stage) == stage);
+        let unwritten = in_stage.filter(|(_, rollout)| rollout.involved && !rollout.requested);
         unwritten.map(|(entry, _)| *entry).collect()
     }
 
@@ -97,7 +105,9 @@ fn image_patch(images: ImageRollout, leg: &RequestAnnotation) -> Option<Write> {
     let wanted = if leg.direction == Direction::Upgrade { &entry.images } else { &original };
     let spec = &controller.spec.template.spec;
     let mut pod = Map::new();
-    let change = |it: &Container| Some(json!({"name": it.name, "image": wanted.get(&it.name)?}));
+    let change = |container: &Container| {
+        Some(json!({"name": container.name, "image": wanted.get(&container.name)?}))
+    };
     for (key, list) in [("containers", &spec.containers), ("initContainers", &spec.init_containers)]
     {
         let changed = Vec::from_iter(list.iter().filter_map(change));

@@ -74,10 +74,10 @@ impl RolloutSummaries {
         plan: &RoundPlan,
         leg: Option<&RequestAnnotation>,
     ) -> Arc<Self> {
-        let basis = (plan.number, plan.inventory.is_some(), leg.map(|it| it.step));
+        let basis = (plan.number, plan.inventory.is_some(), leg.map(|leg| leg.step));
         let summarize = |entry| Arc::new(RolloutSummary::new(snapshot, entry, plan, leg));
         snapshot.memo.refresh::<Self>(|known| {
-            let each = match known.filter(|(it, _)| it.basis == basis) {
+            let each = match known.filter(|(summaries, _)| summaries.basis == basis) {
                 Some((known, changed)) if changed.is_empty() => return known,
                 Some((known, changed)) => {
                     let mut each = known.each.clone();

@@ -23,7 +23,9 @@ use crate::journal::{
 };
 use crate::targets::rollout::rollout_sources;
 use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{CheckNames, Target, TargetKind, WrittenObject, read_target};
+use crate::targets::target::{
+    CheckNames, PreflightInputs, Target, TargetKind, WrittenObject, read_target,
+};
 
 pub static KIND: TargetKind = TargetKind {
     key: "workloads",
@@ -53,7 +55,7 @@ pub struct WorkloadsTarget {
     #[serde(skip_serializing)]
     workloads: Vec<WorkloadEntry>,
     #[serde(skip_deserializing, rename(serialize = "workloads"))]
-    #[serde(serialize_with = "settings::store")]
+    #[serde(serialize_with = "settings::serialize_upgrades")]
     #[schemars(skip)]
     pub upgrades: Vec<WorkloadUpgrade>,
 }
@@ -61,7 +63,7 @@ pub struct WorkloadsTarget {
 fn images_label<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
     let mut names: Vec<_> = images.flat_map(Images::values).cloned().collect();
     names.dedup();
-    Release { version: join_first(&names, 3, ", "), image: String::new() }
+    Release::named(join_first(&names, 3, ", "))
 }
 
 /// Where a workload's controller copies its annotations.
@@ -80,21 +82,13 @@ pub fn permission_on_copies(id: &WorkloadId) -> Permission {
 
 impl WorkloadsTarget {
     fn ids(&self) -> impl Iterator<Item = &WorkloadId> {
-        self.upgrades.iter().map(|it| &it.id)
-    }
-
-    fn desired_pods(&self, snapshot: &Snapshot) -> u32 {
-        let live = self.ids().filter_map(|id| WorkloadWithPods::find(snapshot, id));
-        live.map(WorkloadWithPods::desired).fold(0, u32::saturating_add)
+        self.upgrades.iter().map(|entry| &entry.id)
     }
 
     /// The workloads that we may still change.
     fn own_rollouts<'a>(&'a self, summaries: &'a RolloutSummaries) -> Vec<StagedRollout<'a>> {
-        self.upgrades
-            .iter()
-            .zip(&summaries.each)
-            .filter_map(|(entry, it)| Some((entry, it.ours.as_ref()?)))
-            .collect()
+        let pairs = self.upgrades.iter().zip(&summaries.each);
+        pairs.filter_map(|(entry, summary)| Some((entry, summary.ours.as_ref()?))).collect()
     }
 }
 
@@ -105,12 +99,12 @@ fn request_status<'a>(
 ) -> RequestStatus {
     if round.last_request_leg().is_none() {
         RequestStatus::Pending
-    } else if rollouts.clone().all(|it| !it.has_request) {
+    } else if rollouts.clone().all(|rollout| !rollout.has_request) {
         let why = "the record of this run's request is gone from the workloads, so the run is no longer in charge";
         RequestStatus::TakenOver(change.unwrap_or(why).to_owned())
-    } else if let Some(failure) = rollouts.clone().find_map(|it| it.failure.clone()) {
+    } else if let Some(failure) = rollouts.clone().find_map(|rollout| rollout.failure.clone()) {
         RequestStatus::Failed(failure)
-    } else if rollouts.all(|it| !it.involved || it.requested && it.converged) {
+    } else if rollouts.all(|rollout| !rollout.involved || rollout.requested && rollout.converged) {
         RequestStatus::Reached(None)
     } else {
         RequestStatus::Working
@@ -128,7 +122,7 @@ impl Target for WorkloadsTarget {
     }
 
     fn component_named(&self, name: &str) -> Result<String, InvalidValue> {
-        settings::workload_named(&self.upgrades, name)
+        settings::resolve_workload_name(&self.upgrades, name)
     }
 
     fn describe(&self, _: &DrillSettings, _: &RoundPlan) -> String {
@@ -159,21 +153,18 @@ impl Target for WorkloadsTarget {
         self.ids().map(WorkloadId::collection).chain(copies).collect()
     }
 
-    fn preflight(
-        &self,
-        _: &DrillSettings,
-        snapshot: &Snapshot,
-        _: usize,
-        _: &[(String, &str)],
-    ) -> PreflightFindings {
-        let problems = self.upgrades.iter().flat_map(|entry| preflight::problems(snapshot, entry));
+    fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
+        let problems =
+            self.upgrades.iter().flat_map(|entry| preflight::problems(inputs.snapshot, entry));
         PreflightFindings { problems: problems.collect(), notes: Vec::new() }
     }
 
     fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let mut state = WorkloadsPlan::default();
+        let mut size = 0;
         for entry in &self.upgrades {
             let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else { continue };
+            size = live.desired().saturating_add(size);
             state
                 .original_images
                 .insert(entry.id.to_string(), entry.current_images(live.controller));
@@ -188,15 +179,15 @@ impl Target for WorkloadsTarget {
             to: images_label(self.upgrades.iter().map(|entry| &entry.images)),
             component_kind: WORKLOAD.to_owned(),
             reverses_at_once: true,
-            size: self.desired_pods(snapshot),
+            size,
             target_state: TargetState::new(&state),
             ..RoundPlan::default()
         }
     }
 
     fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
-        let written = |it: &WorkloadUpgrade| {
-            WrittenObject::workload(snapshot, &it.id, |name| it.images.contains_key(name))
+        let written = |entry: &WorkloadUpgrade| {
+            WrittenObject::workload(snapshot, &entry.id, |name| entry.images.contains_key(name))
         };
         self.upgrades.iter().filter_map(written).collect()
     }
@@ -211,45 +202,46 @@ impl Target for WorkloadsTarget {
         round: &Round,
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
-        let summaries = RolloutSummaries::refresh(
-            snapshot,
-            &self.upgrades,
-            &round.plan,
-            round.last_request_leg().map(|leg| &leg.request),
-        );
-        let requests = summaries.each.iter().filter_map(|it| it.annotation.as_ref());
-        requests.filter(|it| is_wanted(it)).min_by_key(|it| it.step).cloned()
+        let leg = round.last_request_leg().map(|leg| &leg.request);
+        let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, leg);
+        let requests = summaries.each.iter().filter_map(|summary| summary.annotation.as_ref());
+        requests.filter(|request| is_wanted(request)).min_by_key(|request| request.step).cloned()
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let leg = round.last_request_leg().map(|leg| &leg.request);
         let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, leg);
         let staged = self.own_rollouts(&summaries);
-        let rollouts = || staged.iter().map(|(_, it)| *it);
-        let mut interference =
-            Vec::from_iter(summaries.each.iter().filter_map(|it| it.interference.clone()));
+        let rollouts = || staged.iter().map(|(_, rollout)| *rollout);
+        let mut interference = Vec::from_iter(
+            summaries.each.iter().filter_map(|summary| summary.interference.clone()),
+        );
         let is_last = round.last_request_leg().is_some_and(|leg| round.is_last_leg(leg));
         let stays_upgraded = is_last && settings.on_failure() != OnFailure::Rollback;
         if stays_upgraded && !interference.is_empty() {
-            interference.extend(rollouts().filter_map(|it| it.original_images_note.clone()));
+            interference
+                .extend(rollouts().filter_map(|rollout| rollout.original_images_note.clone()));
         }
         let interference = (!interference.is_empty()).then(|| interference.join("; "));
-        let updated = rollouts().map(|it| it.updated).fold(0, u32::saturating_add);
-        let total = summaries.each.iter().map(|it| it.desired).fold(0, u32::saturating_add);
-        let pod_mix = |it: &OwnRollout| it.recreate_mix.map(|mix| (it.component.name.clone(), mix));
+        let updated = rollouts().map(|rollout| rollout.updated).fold(0, u32::saturating_add);
+        let total =
+            summaries.each.iter().map(|summary| summary.desired).fold(0, u32::saturating_add);
+        let pod_mix = |rollout: &OwnRollout| {
+            rollout.recreate_mix.map(|mix| (rollout.component.name.clone(), mix))
+        };
         let stages = leg.map(|leg| Stages { snapshot, plan: &round.plan, rollouts: &staged, leg });
         TargetStatus {
             request: request_status(rollouts(), round, interference.as_deref()),
             interference,
-            unsettled_reason: rollouts().find_map(|it| it.outgoing_pods.clone()),
-            notes: rollouts().filter_map(|it| it.rewritten_image_note.clone()).collect(),
+            unsettled_reason: rollouts().find_map(|rollout| rollout.outgoing_pods.clone()),
+            notes: rollouts().filter_map(|rollout| rollout.rewritten_image_note.clone()).collect(),
             to: round.plan.to.clone(),
             progress: (total > 0).then_some(Progress { updated, total }),
-            components: rollouts().map(|it| it.component.clone()).collect(),
+            components: rollouts().map(|rollout| rollout.component.clone()).collect(),
             pod_mixes: rollouts().filter_map(pod_mix).collect(),
-            next_write: stages.and_then(|it| it.next_write(settings)),
+            next_write: stages.and_then(|stages| stages.next_write(settings)),
             remaining_rollback: stages
-                .filter(|it| it.leg.direction == Direction::Rollback)
+                .filter(|stages| stages.leg.direction == Direction::Rollback)
                 .and_then(Stages::remaining_rollback),
             ..TargetStatus::default()
         }
@@ -262,9 +254,9 @@ impl Target for WorkloadsTarget {
         round: &Round,
         request: RequestAnnotation,
     ) -> Option<Write> {
-        let (plan, leg) = (&round.plan, &request);
-        let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, plan, Some(leg));
-        Stages { snapshot, plan, rollouts: &self.own_rollouts(&summaries), leg }
-            .next_write(settings)
+        let summaries =
+            RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, Some(&request));
+        let rollouts = &self.own_rollouts(&summaries);
+        Stages { snapshot, plan: &round.plan, rollouts, leg: &request }.next_write(settings)
     }
 }
