@@ -1,59 +1,100 @@
-//! What a check has to tell the drill. A check is a pure function of what was recorded.
+//! What a kind of check has to tell the drill.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::cluster::objects::{Object, Permission};
-use crate::cluster::snapshot::{Snapshot, Source};
+use super::observer::Observer;
+use crate::cluster::objects::{Collection, Permission};
+use crate::cluster::snapshot::Source;
 use crate::config::{DrillSettings, Field, KeyError, KindSettings, schema_of};
-use crate::faults::ConfiguredFault;
-use crate::journal::{CheckResult, Round, Run};
+use crate::journal::{CheckId, CheckResult, Verdict};
 use crate::platforms::PlatformApi;
-use crate::targets::CheckNames;
 
-/// The type that implements this holds the keys that the check adds to the drill file, if any.
-pub trait Check: KindSettings {
-    /// No result means that the check does not apply to this round.
-    fn judge(&self, inputs: CheckInputs) -> Vec<CheckResult>;
-
-    /// What has to be read for it, once, at the end of the round. It arrives in `CheckInputs::fetched`.
-    fn source(&self, _inputs: CheckInputs) -> Option<Source> {
-        None
-    }
-
-    fn permissions(&self, _platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
-        Vec::new()
-    }
-}
-
-/// How one kind of check is read from the top level of the drill file.
+/// The fixed facts about one kind of check.
 pub struct CheckKind {
+    /// Its `kind` in the drill file.
+    pub name: &'static str,
+    /// Whether it is an entry of `checks`. If not, every drill has it, and its keys are at the top level.
+    pub is_listed: bool,
+    /// Whether it asks a program or a server that a simulation only pretends to have.
+    pub asks_outside_the_cluster: bool,
+    /// The objects that it creates. The clean-up deletes all that these collections match.
+    pub owned_objects: fn() -> Vec<Collection>,
     pub read: fn(&Field) -> Result<Arc<dyn Check>, KeyError>,
     pub schema: fn() -> Value,
 }
 
 impl CheckKind {
-    pub const fn of<T: Check + DeserializeOwned + JsonSchema>() -> Self {
-        Self { read: |root| Ok(Arc::new(root.read::<T>()?)), schema: schema_of::<T> }
+    pub const fn listed<T: Check + DeserializeOwned + JsonSchema>(name: &'static str) -> Self {
+        Self {
+            name,
+            is_listed: true,
+            asks_outside_the_cluster: false,
+            owned_objects: Vec::new,
+            read: |entry| Ok(Arc::new(entry.read::<T>()?)),
+            schema: schema_of::<T>,
+        }
     }
 }
 
-/// The objects of each source that a check asked for, or why they could not be read.
-pub type FetchedObjects = BTreeMap<Source, Result<Vec<Object>, String>>;
+/// The type that implements this holds the check's keys in the drill file, other than `kind`.
+pub trait Check: KindSettings {
+    /// Applies the rules that span keys.
+    fn validate(&self, _entry: &Field, _settings: &DrillSettings) -> Result<(), KeyError> {
+        Ok(())
+    }
 
-#[derive(Clone, Copy)]
-pub struct CheckInputs<'a> {
-    pub settings: &'a DrillSettings,
-    pub names: &'a CheckNames,
-    pub faults: &'a [ConfiguredFault],
-    pub run: &'a Run,
-    pub round: &'a Round,
-    pub snapshot: &'a Snapshot,
-    pub fetched: &'a FetchedObjects,
-    pub now: Timestamp,
+    /// The IDs of its results. The first also stands for the check.
+    fn ids(&self) -> Vec<String>;
+
+    /// Its line in the plan that the user agrees to.
+    fn describe(&self) -> String;
+
+    /// Each process has one, from its preflight or its resume on.
+    fn new_observer(self: Arc<Self>) -> Arc<dyn Observer>;
+
+    /// What the drill has to watch for it.
+    fn sources(&self, _platform: Option<&dyn PlatformApi>) -> Vec<Source> {
+        Vec::new()
+    }
+
+    /// What it needs besides the right to watch its sources, and to keep the hash key.
+    fn permissions(&self, _platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
+        Vec::new()
+    }
+
+    fn uses_hash_key(&self) -> bool {
+        false
+    }
+
+    fn can_fail_mid_upgrade(&self) -> bool {
+        false
+    }
+
+    /// A program of the user's that its preflight runs.
+    fn program_in_preflight(&self) -> Option<&[String]> {
+        None
+    }
+}
+
+/// A check that a drill has.
+#[derive(Clone)]
+pub struct ConfiguredCheck {
+    pub kind: &'static CheckKind,
+    pub check: Arc<dyn Check>,
+}
+
+impl ConfiguredCheck {
+    pub fn id(&self) -> String {
+        self.check.ids().into_iter().next().unwrap_or_default()
+    }
+}
+
+/// The result of a check that the drill file lists.
+pub fn listed_result(id: &str, result: Verdict, message: impl AsRef<str>) -> CheckResult {
+    let name = format!("[upheaval] Check {id}");
+    CheckResult::new(CheckId::Listed(id.to_owned()), &name, result, message)
 }

@@ -9,7 +9,8 @@ use futures::future::BoxFuture;
 use super::simulated_host::SimulatedHost;
 use super::simulated_prometheus;
 use super::stand_ins::StandIns;
-use crate::checks::Observation;
+use crate::checks::available::Available;
+use crate::checks::restored::Restored;
 use crate::cluster::Api;
 use crate::cluster::Connector;
 use crate::cluster::exec::PodCommand;
@@ -58,16 +59,12 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         setup.workloads = names.into_iter().map(seed).collect();
         setup.upgrader = Some(Upgrader { kind, pause: 60.0, separate_hosts: false });
     }
-    for listed in &drill.listed_checks {
-        match listed.check.observation() {
-            Observation::Objects(scope) => setup.namespaces.clone_from(&scope.namespaces),
-            Observation::Watched(check) => {
-                let namespaces = BTreeSet::from_iter(
-                    check.sources(None).into_iter().filter_map(|it| it.collection.namespace),
-                );
-                setup.bystanders.extend(namespaces);
-            }
-            _ => {}
+    for configured in &drill.checks {
+        let check: &dyn Any = &*configured.check;
+        if let Some(Restored(scope)) = check.downcast_ref() {
+            setup.namespaces.clone_from(&scope.namespaces);
+        } else if let Some(Available { namespaces, .. }) = check.downcast_ref() {
+            setup.bystanders.extend(BTreeSet::from_iter(namespaces.clone()));
         }
     }
     for fault in &drill.faults {

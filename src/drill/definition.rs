@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::schedule::Schedule;
-use crate::checks::Observation;
-use crate::checks::{Check, ConfiguredCheck};
+use crate::checks::ConfiguredCheck;
 use crate::cluster::objects::OWN_NAMESPACE;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::InvalidValue;
@@ -32,8 +31,7 @@ pub struct Drill {
     /// `None` in a drill of faults alone.
     pub target: Option<Arc<dyn Target>>,
     pub faults: Vec<ConfiguredFault>,
-    pub checks: Vec<Arc<dyn Check>>,
-    pub listed_checks: Vec<ConfiguredCheck>,
+    pub checks: Vec<ConfiguredCheck>,
     /// The drill file's folder. The target's programs run there.
     pub folder: PathBuf,
     /// Set in a replay.
@@ -78,6 +76,15 @@ impl Drill {
     /// The subject of its Kubernetes Events, unless that is our Lease.
     pub fn event_subject(&self) -> Option<[&'static str; 4]> {
         self.target.as_ref()?.kind().event_subject
+    }
+
+    /// The entries of `checks` in the drill file.
+    pub fn listed_checks(&self) -> impl Iterator<Item = &ConfiguredCheck> {
+        self.checks.iter().filter(|check| check.kind.is_listed)
+    }
+
+    pub fn checks_use_hash_key(&self) -> bool {
+        self.checks.iter().any(|configured| configured.check.uses_hash_key())
     }
 
     pub fn check_names(&self) -> &'static CheckNames {
@@ -126,10 +133,7 @@ impl Drill {
     /// The user's own programs that the preflight runs, by name. We cannot know what they do.
     fn programs_of_the_preflight(&self) -> BTreeSet<&str> {
         let checks =
-            self.listed_checks.iter().filter_map(|listed| match listed.check.observation() {
-                Observation::Program(check) if check.is_tried_first() => Some(check.arguments()),
-                _ => None,
-            });
+            self.checks.iter().filter_map(|configured| configured.check.program_in_preflight());
         let asks_who_leads =
             self.faults.iter().any(|fault| fault.action.target().depends_on_etcd());
         checks.chain(self.etcd_leader().filter(|_| asks_who_leads)).map(program_name).collect()

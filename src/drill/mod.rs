@@ -3,10 +3,8 @@
 mod definition;
 pub mod file;
 pub mod observe;
-pub mod outage;
 pub mod permissions;
 pub mod preflight;
-pub mod probe_samples;
 pub mod programs;
 pub mod rounds;
 pub mod schedule;

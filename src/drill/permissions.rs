@@ -34,8 +34,10 @@ pub fn needed(
     }
     all.extend(drill.target.iter().flat_map(|target| target.permissions()));
     all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(drill, platform)));
-    all.extend(drill.checks.iter().flat_map(|check| check.permissions(platform)));
-    all.extend(drill.listed_checks.iter().flat_map(|listed| listed.check.permissions()));
+    all.extend(drill.checks.iter().flat_map(|configured| configured.check.permissions(platform)));
+    if drill.checks_use_hash_key() {
+        all.extend(Permission::for_the_hash_key());
+    }
     if let Some(platform) = platform.filter(|_| drill.publish_operator) {
         let status = &platform.details().own_status;
         all.extend([

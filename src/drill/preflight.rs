@@ -49,7 +49,9 @@ pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFin
         named.push(("rollback.at".to_owned(), name.as_str()));
     }
     for fault in &drill.faults {
-        named.extend(fault.schedule.components().map(|name| (fault.key("during"), name.as_str())));
+        named.extend(
+            fault.schedule.components().map(|name| (fault.key_path("during"), name.as_str())),
+        );
     }
     let inputs = PreflightInputs { settings: drill, snapshot, hop, named_components: &named };
     drill.target.as_ref().map(|target| target.preflight(inputs)).unwrap_or_default()
@@ -100,7 +102,7 @@ fn of_schedule(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
         (!names.contains(node)).then(|| {
                 format!(
                     "`faults[{index}].node` in the schedule is {node}, which {} may not hit: remove it, or name one of: {}",
-                    fault.noun(),
+                    fault.labels().noun,
                     join_first(&names, 6, ", ")
                 )
             })

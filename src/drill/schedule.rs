@@ -19,10 +19,9 @@ impl Schedule {
         let scheduled =
             |FaultRecord { name, requested, intent, .. }: &FaultRecord| ScheduledFault {
                 name: name.clone(),
-                // A listed fault's mode follows from its keys.
-                mode: faults::sections()
-                    .any(|(it, _)| it.name == name)
-                    .then(|| intent.mode.clone()),
+                mode: faults::kind_named(&intent.kind)
+                    .filter(|kind| !kind.modes.is_empty())
+                    .map(|_| intent.mode.clone()),
                 node: intent.hit_node().map(str::to_owned),
                 point: intent.point.unwrap_or_else(|| round.point_at(*requested)),
                 seconds: intent.seconds,

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::definition::Drill;
-use crate::checks::Observation;
 use crate::cluster::objects::{CONTROL_MAP, Collection, Permission};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::health;
@@ -29,11 +28,9 @@ impl DrillSources<'_> {
         let mut sources = vec![Source::own_config_map(CONTROL_MAP)];
         sources.extend(drill.target_sources(known));
         sources.extend(self.round.iter().flat_map(|round| baseline_sources(&round.plan, known)));
-        for listed in &drill.listed_checks {
-            if let Observation::Watched(check) = listed.check.observation() {
-                sources.extend(check.sources(self.platform));
-            }
-        }
+        sources.extend(
+            drill.checks.iter().flat_map(|configured| configured.check.sources(self.platform)),
+        );
         let voters = drill.cluster.voters.as_deref();
         sources.extend(health::sources::watched(self.platform, voters, known));
         sources.extend(health::sources::of_the_whole_cluster());

@@ -30,7 +30,7 @@ pub static KIND: FaultKind = FaultKind {
     read: read_fault::<CommandFault>,
     schema: schema_of::<CommandFault>,
     proof: "its `proof`",
-    section: None,
+    modes: &[],
 };
 
 const PROOF_EVERY: Duration = Duration::from_secs(1);

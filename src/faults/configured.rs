@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fault::{Fault, FaultKind, FaultMechanism, LIST_KEY};
+use super::fault::{Fault, FaultKind, FaultMechanism};
+use super::labels::FaultLabels;
 use super::node_command::FaultPrograms;
 use super::node_pod::NodePodSettings;
 use super::schedule_settings::ScheduleSettings;
-use super::target::FaultTarget;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
-use crate::journal::{CheckId, CheckResult, Event, FaultEvent, FaultRecord, Round, Verdict};
+use crate::journal::{Event, FaultEvent, FaultRecord, Round};
 use crate::platforms::PlatformApi;
 use crate::targets::Target;
 
@@ -22,6 +22,8 @@ pub struct ConfiguredFault {
     pub kind: &'static FaultKind,
     /// Unique in the drill.
     pub name: String,
+    /// Where the drill file has it, such as `faults[freeze]`.
+    pub path: String,
     pub schedule: ScheduleSettings,
     pub action: Arc<dyn Fault>,
 }
@@ -30,12 +32,13 @@ impl ConfiguredFault {
     pub fn read(
         kind: &'static FaultKind,
         name: String,
+        path: String,
         section: &Field,
         drill: &DrillSettings,
         target: Option<&dyn Target>,
     ) -> Result<Self, KeyError> {
-        let (schedule, action) =
-            (ScheduleSettings::read(section, drill, target)?, (kind.read)(section)?);
+        let schedule = ScheduleSettings::read(section, drill, target)?;
+        let action = (kind.read)(section)?;
         if action
             .duration()
             .is_some_and(|it| it.min < Duration::from_secs(1) || it.max > MAX_DURATION)
@@ -43,28 +46,21 @@ impl ConfiguredFault {
             let cause = "a fault holds for at least 1s and at most 24h";
             return Err(section.key("duration").refuse(cause, "give a duration between those"));
         }
-        Ok(Self { kind, name, schedule, action })
+        Ok(Self { kind, name, path, schedule, action })
     }
 
-    /// How messages name one of its keys, such as `reboots.during` or `faults[freeze].during`.
-    pub fn key(&self, key: &str) -> String {
-        match &self.kind.section {
-            Some(section) => format!("{}.{key}", section.key),
-            None => format!("{LIST_KEY}[{}].{key}", self.name),
-        }
+    /// How messages name one of its keys, such as `faults[freeze].during`.
+    pub fn key_path(&self, key: &str) -> String {
+        format!("{}.{key}", self.path)
     }
 
-    /// What messages call any one of them, such as `reboot` or `fault freeze`.
-    pub fn noun(&self) -> String {
-        match self.kind.section {
-            Some(_) => self.name.clone(),
-            None => format!("fault {}", self.name),
-        }
+    pub fn labels(&self) -> FaultLabels {
+        FaultLabels::for_name(&self.name)
     }
 
     /// The mode that stands for all of them in the preflight.
     pub fn first_mode(&self) -> &'static str {
-        self.kind.section.as_ref().and_then(|it| it.modes.first().copied()).unwrap_or_default()
+        self.kind.modes.first().copied().unwrap_or_default()
     }
 
     pub fn node_pod(&self) -> Option<NodePodSettings<'_>> {
@@ -84,10 +80,10 @@ impl ConfiguredFault {
     /// Each of the user's programs that it runs, with the key that names it.
     pub fn executables(&self) -> Vec<(String, &str)> {
         match self.action.mechanism() {
-            FaultMechanism::Program(program) => vec![(self.key("command"), program)],
+            FaultMechanism::Program(program) => vec![(self.key_path("command"), program)],
             FaultMechanism::Programs(programs) => {
                 let all = programs.all().into_iter();
-                all.filter_map(|(key, words)| Some((self.key(key), words.first()?.as_str())))
+                all.filter_map(|(key, words)| Some((self.key_path(key), words.first()?.as_str())))
                     .collect()
             }
             FaultMechanism::NodePod(_) | FaultMechanism::ApiWrite => Vec::new(),
@@ -120,41 +116,12 @@ impl ConfiguredFault {
 
     /// The key that chooses its nodes or pods.
     pub fn target_key(&self) -> String {
-        self.key(match self.action.target() {
-            FaultTarget::Pods { .. } => "pods",
-            _ if self.kind.section.is_some() => "selector",
-            _ => "target",
-        })
+        self.key_path(self.action.target_key())
     }
 
     pub fn event(&self, step: FaultEvent) -> Event {
         Event::fault(&self.name, step)
     }
-
-    pub fn proven_check(&self, result: Verdict, message: String) -> CheckResult {
-        let name = &self.name;
-        let listed = (format!("fault-proven/{name}"), format!("[upheaval] Fault {name} is proven"));
-        check(self.kind.section.as_ref().map(|it| it.proven_check), listed, result, message)
-    }
-
-    pub fn recovered_check(&self, result: Verdict, message: String) -> CheckResult {
-        let name = &self.name;
-        let listed = (
-            format!("fault-recovered/{name}"),
-            format!("[upheaval] The cluster recovers from fault {name}"),
-        );
-        check(self.kind.section.as_ref().map(|it| it.recovered_check), listed, result, message)
-    }
-}
-
-fn check(
-    released: Option<(&str, &str)>,
-    listed: (String, String),
-    result: Verdict,
-    message: String,
-) -> CheckResult {
-    let (id, name) = released.unwrap_or((&listed.0, &listed.1));
-    CheckResult::new(CheckId::Named(id.to_owned()), name, result, message)
 }
 
 /// The fault that this record is of.

@@ -22,7 +22,7 @@ pub static KIND: FaultKind = FaultKind {
     read: read_fault::<DeletePod>,
     schema: schema_of::<DeletePod>,
     proof: "a ready replacement for a UID that is gone",
-    section: None,
+    modes: &[],
 };
 
 /// An API server gives up on a write after a minute.
@@ -65,6 +65,10 @@ impl Fault for DeletePod {
             namespace: namespace.clone(),
             selector: selector.clone().unwrap_or_default(),
         }
+    }
+
+    fn target_key(&self) -> &'static str {
+        "pods"
     }
 
     fn mechanism(&self) -> FaultMechanism<'_> {

@@ -21,9 +21,6 @@ use crate::journal::ProgramOutcome;
 use crate::journal::deadline::{self, DeadlineStatus};
 use crate::journal::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord, ProgramEnd, Round, Run};
 
-/// The drill file's list of faults, and their field in reports.
-pub const LIST_KEY: &str = "faults";
-
 /// The fixed facts about one kind of fault.
 pub struct FaultKind {
     /// What the drill file, the journal and messages call it, such as `freeze`.
@@ -35,27 +32,8 @@ pub struct FaultKind {
     pub schema: fn() -> Value,
     /// What proves that it acted.
     pub proof: &'static str,
-    /// `None` for a kind that is listed under `faults`.
-    pub section: Option<OwnSection>,
-}
-
-/// The released names of a kind that is not listed under `faults`.
-pub struct OwnSection {
-    /// Its section of the drill file. It is also the plural in messages, report.json and metrics.
-    pub key: &'static str,
-    /// Every value that `Fault::mode` can return.
+    /// The modes that a schedule may choose among. It is empty if the mode follows from the fault's keys.
     pub modes: &'static [&'static str],
-    /// The ID and the JUnit name of the check that one was proven, and of the check that nodes came back.
-    pub proven_check: (&'static str, &'static str),
-    pub recovered_check: (&'static str, &'static str),
-    /// The `reason` of the Kubernetes Event that is posted for each.
-    pub event_reason: &'static str,
-}
-
-impl FaultKind {
-    pub fn key(&self) -> &'static str {
-        self.section.as_ref().map_or(LIST_KEY, |section| section.key)
-    }
 }
 
 /// The type that implements this holds the keys that the fault adds to `ScheduleSettings`.
@@ -66,6 +44,16 @@ pub trait Fault: KindSettings {
     }
 
     fn target(&self) -> FaultTarget;
+
+    /// The key that chooses what it hits.
+    fn target_key(&self) -> &'static str {
+        "target"
+    }
+
+    /// The `reason` of the Kubernetes Event that is posted for each.
+    fn event_reason(&self) -> &'static str {
+        "FaultInjected"
+    }
 
     fn mechanism(&self) -> FaultMechanism<'_>;
 
@@ -98,7 +86,12 @@ pub trait Fault: KindSettings {
     /// out only once the intent is stored.
     fn effect(&self, order: FaultOrder) -> Effect;
 
-    /// For a kind that records no `Acted`: whether the cluster shows that it has acted.
+    /// Whether `status` records `Acted`. If not, only its effects on the cluster show when it acted.
+    fn reports_its_start(&self) -> bool {
+        true
+    }
+
+    /// For one that does not report its start: whether the cluster shows that it has acted.
     fn has_acted(&self, _record: &FaultRecord, _snapshot: &Snapshot) -> bool {
         false
     }

@@ -1,5 +1,9 @@
 //! What the cluster shows of a fault's window, and of its latest occurrence.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+
 use super::configured::ConfiguredFault;
 use super::schedule_settings::leg_named;
 use crate::cluster::objects::Metadata;
@@ -10,8 +14,6 @@ use crate::journal::Run;
 use crate::journal::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, is_named};
 use crate::platforms;
 use crate::targets::{RequestStatus, TargetStatus};
-use jiff::Timestamp;
-use std::time::Duration;
 
 pub fn changes(
     fault: &ConfiguredFault,
@@ -35,14 +37,14 @@ pub fn changes(
     // Nobody can update a node that is down, so only a Ready one can be contested.
     let contested = intent.hit_node().and_then(|name| snapshot.node(name)).is_some_and(|node| {
         let reconfigured = platforms::node_config(node) != intent.node_config;
-        let drained = node.spec.unschedulable && has_lost_its_reboot_pod(fault, record, snapshot);
+        let drained = node.spec.unschedulable && has_lost_its_silent_pod(fault, record, snapshot);
         node.ready() && (platforms::node_updater(node).is_some() || reconfigured || drained)
     });
     if contested && !record.contested && record.end.is_none() {
         events.push(FaultEvent::Contested);
     }
     let for_etcd = intent.hits_control_plane && !record.seen_by_etcd;
-    let for_upgrade = awaited_in_upgrade(round, target).is_some();
+    let for_upgrade = awaited_in_upgrade(fault, round, target).is_some();
     let Some(inventory) = round.plan.inventory.as_ref().filter(|_| for_etcd || for_upgrade) else {
         return events;
     };
@@ -58,9 +60,9 @@ pub fn changes(
     events
 }
 
-/// Whether the pod is gone, and nothing has shown yet that it acted. Whoever drains a node often
-/// reboots it next, and that would pass for our reboot.
-fn has_lost_its_reboot_pod(
+/// Whether a pod that sends no reports is gone, and nothing has shown yet that it acted. Whoever drains
+/// a node often takes it down next, and that would pass for our fault.
+fn has_lost_its_silent_pod(
     fault: &ConfiguredFault,
     record: &FaultRecord,
     snapshot: &Snapshot,
@@ -72,12 +74,21 @@ fn has_lost_its_reboot_pod(
 }
 
 /// The fault in flight, if seeing it act now would make it count as a fault in mid-upgrade.
-pub fn awaited_in_upgrade<'a>(round: &'a Round, target: &TargetStatus) -> Option<&'a FaultRecord> {
+pub fn awaited_in_upgrade<'a>(
+    fault: &ConfiguredFault,
+    round: &'a Round,
+    target: &TargetStatus,
+) -> Option<&'a FaultRecord> {
     let converged = round.legs.last().is_some_and(|leg| {
         leg.as_request().is_none_or(|leg| round.is_last_leg(leg))
             && (leg.completed().is_some() || matches!(target.request, RequestStatus::Reached(_)))
     });
-    round.fault_in_flight().filter(|record| !converged && !record.in_upgrade && !record.is_listed())
+    round.fault_in_flight().filter(|record| {
+        !converged
+            && !record.in_upgrade
+            && record.name == fault.name
+            && !fault.action.reports_its_start()
+    })
 }
 
 /// A kubelet renews its lease every 10 s.

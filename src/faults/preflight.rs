@@ -18,9 +18,9 @@ pub fn check(
     snapshot: &Snapshot,
     inventory: &Inventory,
 ) -> PreflightFindings {
-    let (name, settings, target) = (fault.noun(), &fault.schedule, fault.action.target());
+    let (name, settings, target) = (fault.labels().noun, &fault.schedule, fault.action.target());
     let (target_key, during, allow) =
-        (fault.target_key(), fault.key("during"), fault.key("allowQuorumLoss"));
+        (fault.target_key(), fault.key_path("during"), fault.key_path("allowQuorumLoss"));
     let (mut found, candidates) = (PreflightFindings::default(), target.nodes(snapshot));
     match &target {
         FaultTarget::Pods { namespace, selector } if target.pods(snapshot).is_empty() => found.problems.push(format!(

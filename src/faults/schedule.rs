@@ -1,8 +1,9 @@
 //! When a fault is next due, on which node, and whether it is held.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use rand::seq::SliceRandom;
-use std::time::Duration;
 
 use super::configured::ConfiguredFault;
 use super::recent::recent_faults;
@@ -52,16 +53,16 @@ impl FaultVictim {
 }
 
 impl FaultSchedule<'_> {
-    /// The name of a random stream. Those of a kind with its own section are released, since seeds repeat runs.
-    fn purpose(&self, what: &str) -> String {
-        match self.fault.kind.section {
-            Some(_) => what.to_owned(),
-            None => format!("{}/{what}", self.fault.name),
-        }
+    fn stream_name(&self, purpose: &str) -> String {
+        self.fault.labels().stream_prefix + purpose
     }
 
     fn draw(&self, what: &str, range: DurationRange) -> Duration {
-        self.random().within(&self.purpose(what), self.earlier().count(), (range.min, range.max))
+        self.random().within(
+            &self.stream_name(what),
+            self.earlier().count(),
+            (range.min, range.max),
+        )
     }
 
     fn random(&self) -> RandomStreams {
@@ -108,10 +109,10 @@ impl FaultSchedule<'_> {
     fn candidates_in_order(&self, snapshot: &Snapshot) -> Vec<FaultVictim> {
         let target = self.fault.action.target();
         let mut pods = target.pods(snapshot);
-        pods.shuffle(&mut self.random().stream(&self.purpose("pods"), self.earlier().count()));
+        pods.shuffle(&mut self.random().stream(&self.stream_name("pods"), self.earlier().count()));
         let mut nodes = target.nodes(snapshot);
         nodes.shuffle(
-            &mut RandomStreams { round: 0, ..self.random() }.stream(&self.purpose("nodes"), 0),
+            &mut RandomStreams { round: 0, ..self.random() }.stream(&self.stream_name("nodes"), 0),
         );
         let turn = hop_of(self.round.plan.number, nodes.len());
         nodes.rotate_left(turn);
@@ -165,7 +166,7 @@ impl FaultSchedule<'_> {
     }
 
     fn mode(&self) -> &'static str {
-        let mut modes = self.fault.kind.section.iter().flat_map(|it| it.modes.iter().copied());
+        let mut modes = self.fault.kind.modes.iter().copied();
         let scheduled = self.scheduled().and_then(|it| it.mode.as_deref());
         modes
             .find(|it| Some(*it) == scheduled)
@@ -188,7 +189,7 @@ impl FaultSchedule<'_> {
             .duration()
             .map(|it| self.draw("duration", it).as_secs_f64().round() as u64);
         Ok(FaultIntent {
-            kind: if fault.kind.section.is_some() { "" } else { fault.kind.name }.to_owned(),
+            kind: fault.kind.name.to_owned(),
             node: victim.node.clone(),
             mode: mode.to_owned(),
             hits_control_plane: self.hits_the_control_plane(fresh, victim, mode),

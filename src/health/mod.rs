@@ -9,6 +9,7 @@ pub mod hold;
 pub mod inventory;
 pub mod kube_system;
 pub mod nodes;
+pub mod probes;
 mod rule;
 pub mod sources;
 pub mod topology;

@@ -83,35 +83,6 @@ impl CheckId {
         .to_owned()
     }
 
-    /// Whether a listed check may not have this ID.
-    pub fn is_built_in(id: &str) -> bool {
-        use CheckId::*;
-        let fixed = [
-            Accepted,
-            Completed,
-            Timely,
-            Pools,
-            Settled,
-            TargetKept,
-            StateKept,
-            Access,
-            RollbackPoint,
-            RollbackUnaided,
-            NotAborted,
-            FitForRound,
-            NotCutShort,
-        ];
-        fixed.iter().any(|it| it.id() == id)
-            || matches!(
-                id,
-                "audit"
-                    | "undone"
-                    | "release-left-clean"
-                    | "schedule-followed"
-                    | "reset"
-                    | "preflight"
-            )
-    }
     /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
     pub fn halts(&self) -> bool {
         use CheckId::*;
@@ -119,21 +90,14 @@ impl CheckId {
     }
 }
 
-/// The IDs of the results of `consistency`.
-pub const WRITES_SURVIVE: &str = "writes-survive";
-pub const READS_ARE_FRESH: &str = "reads-are-fresh";
-pub const WATCHES_ARE_COMPLETE: &str = "watches-are-complete";
-
 /// The first of a round's checks that has this result, or the one that explains it.
-pub fn deciding(checks: &[CheckResult], result: Verdict) -> Option<&CheckResult> {
+pub fn deciding_check(checks: &[CheckResult], result: Verdict) -> Option<&CheckResult> {
     let mut candidates = Vec::from_iter(checks.iter().filter(|check| check.result == result));
     // Our help is recorded at once. What made the rollback need it says more.
     candidates.sort_by_key(|check| check.kind == CheckId::RollbackUnaided);
     let mut candidates = candidates.into_iter();
     let first = candidates.next()?;
-    // A read or a watch often shows a lost write before the next write proves the loss.
-    let may_be_a_symptom = matches!(&*first.kind.id(), READS_ARE_FRESH | WATCHES_ARE_COMPLETE);
-    candidates.find(|check| may_be_a_symptom && check.kind.id() == WRITES_SURVIVE).or(Some(first))
+    candidates.find(|check| Some(check.kind.id()) == first.symptom_of).or(Some(first))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,12 +113,23 @@ pub struct CheckResult {
     /// With a label, the summary shows the message even if the check passed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub label: Option<String>,
+    /// The ID of a check that says more than this one, if it fails too.
+    #[serde(rename = "symptomOf", default, skip_serializing_if = "is_default")]
+    pub symptom_of: Option<String>,
 }
 
 impl CheckResult {
     pub fn new(kind: CheckId, name: &str, result: Verdict, message: impl AsRef<str>) -> Self {
         let message = truncate_to(message.as_ref(), 4000);
-        Self { kind, name: name.to_owned(), result, message, headline: None, label: None }
+        Self {
+            kind,
+            name: name.to_owned(),
+            result,
+            message,
+            headline: None,
+            label: None,
+            symptom_of: None,
+        }
     }
 
     pub fn rollback_unaided(result: Verdict, message: &str) -> Self {

@@ -1,19 +1,20 @@
 //! One line of the journal, or one item of the checkpoint.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::event::Event;
-use super::format1;
+use super::{format1, format2};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "StoredEntry")]
 pub struct JournalEntry {
     pub seq: u64,
     pub at: Timestamp,
     /// The latest round that had started, or 0.
     pub round: u64,
+    #[serde(flatten)]
     pub event: Event,
 }
 
@@ -34,12 +35,11 @@ pub fn append_entries(
 }
 
 /// An entry as it is stored, in any format.
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct StoredEntry {
     seq: u64,
     at: Timestamp,
     round: u64,
-    event: Value,
     #[serde(flatten)]
     fields: Map<String, Value>,
 }
@@ -48,20 +48,9 @@ impl TryFrom<StoredEntry> for JournalEntry {
     type Error = serde_json::Error;
 
     fn try_from(stored: StoredEntry) -> serde_json::Result<Self> {
-        let StoredEntry { seq, at, round, event, mut fields } = stored;
-        fields.insert("event".to_owned(), event);
-        format1::read(&mut fields);
+        let StoredEntry { seq, at, round, mut fields } = stored;
+        format1::convert_entry(&mut fields);
+        format2::convert_entry(&mut fields);
         Ok(Self { seq, at, round, event: serde_json::from_value(fields.into())? })
-    }
-}
-
-impl Serialize for JournalEntry {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let Ok(Value::Object(mut fields)) = serde_json::to_value(&self.event) else {
-            return Err(serde::ser::Error::custom("an entry cannot be written as JSON"));
-        };
-        format1::write(&mut fields);
-        let event = fields.remove("event").unwrap_or_default();
-        StoredEntry { seq: self.seq, at: self.at, round: self.round, event, fields }.serialize(to)
     }
 }

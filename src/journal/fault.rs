@@ -54,8 +54,7 @@ pub enum FaultEvent {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FaultIntent {
-    /// Empty for a kind with a section of its own, which is the fault's name too.
-    #[serde(rename = "faultKind", default, skip_serializing_if = "is_default")]
+    #[serde(rename = "faultKind")]
     pub kind: String,
     pub node: String,
     pub mode: String,
@@ -222,15 +221,6 @@ pub struct FaultRecord {
 }
 
 impl FaultRecord {
-    /// Whether the drill file lists it under `faults`.
-    pub fn is_listed(&self) -> bool {
-        !self.intent.kind.is_empty()
-    }
-
-    pub fn kind(&self) -> &str {
-        if self.is_listed() { &self.intent.kind } else { &self.name }
-    }
-
     /// Whether `inject` may have run, and nobody has seen its effect undone.
     pub fn owes_a_heal(&self) -> bool {
         self.intent.heal.is_some() && self.healed.is_none()

@@ -13,7 +13,7 @@ mod fold;
 mod fold_faults;
 mod fold_legs;
 mod format;
-pub mod format1;
+mod format1;
 pub mod format2;
 mod gaps;
 mod history;

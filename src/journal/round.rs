@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::annotation::{LegNumber, RollbackCause, RollbackDetails};
-use super::check::{CheckId, CheckResult, Verdict};
+use super::check::{CheckId, CheckResult, Verdict, deciding_check};
 use super::direction::Direction;
 use super::fault::{FaultOutcome, FaultRecord};
 use super::history::{History, Timestamped, UnobservedPeriod};
@@ -172,7 +172,7 @@ impl Round {
     /// The check that explains the round's verdict, unless that is a pass.
     pub fn deciding_check(&self) -> Option<&CheckResult> {
         let verdict = self.verdict();
-        super::deciding(&self.checks, verdict).filter(|_| verdict != Verdict::Pass)
+        deciding_check(&self.checks, verdict).filter(|_| verdict != Verdict::Pass)
     }
 
     pub fn fault_in_flight(&self) -> Option<&FaultRecord> {

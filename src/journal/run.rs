@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::check::{CheckResult, Verdict};
+use super::check::{CheckResult, Verdict, deciding_check};
 use super::entry::JournalEntry;
 use super::event::IdleReason;
 use super::history::{History, Timestamped, UnobservedPeriod};
@@ -142,7 +142,7 @@ impl Run {
             },
             Verdict::Fail | Verdict::Inconclusive => {
                 let in_round =
-                    self.rounds.iter().find_map(|it| super::deciding(&it.checks, verdict));
+                    self.rounds.iter().find_map(|it| deciding_check(&it.checks, verdict));
                 let last = self.final_check.as_ref().filter(|check| check.result == verdict);
                 let kept = in_round.or(last).map(|check| &check.message);
                 let reason = kept.or(self.pruned.reasons.get(&verdict));

@@ -92,7 +92,7 @@ impl RunTotals {
         self.rounds.values().fold(0, |sum, count| sum.saturating_add(*count))
     }
 
-    pub fn of(round: &Round) -> Self {
+    pub fn of_round(round: &Round) -> Self {
         let mut totals = Self::default();
         totals.add(round);
         totals
@@ -108,7 +108,7 @@ impl RunTotals {
 
     pub fn add(&mut self, round: &Round) {
         for (fault, outcome) in round.faults.iter().filter_map(|it| Some((it, it.outcome()?))) {
-            self.faults.entry(fault.kind().to_owned()).or_default().add(fault, outcome);
+            self.faults.entry(fault.intent.kind.clone()).or_default().add(fault, outcome);
         }
         for hold in &round.holds {
             bump(self.holds.entry(hold.reason.clone()).or_default(), 1);

@@ -8,7 +8,7 @@ use super::layout::{self, TextLayout};
 use super::wording;
 use crate::common::text::{join_first, sanitize};
 use crate::config::without_digests;
-use crate::journal::{Round, RoundSummary, Run, Verdict, deciding};
+use crate::journal::{Round, RoundSummary, Run, Verdict, deciding_check};
 
 /// With fewer, the normal approximation is poor, and only a huge change would show.
 const MIN_ROUNDS: usize = 8;
@@ -119,7 +119,7 @@ fn comparable(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
 }
 
 fn failure_in(round: &Round) -> Option<String> {
-    let check = deciding(&round.checks, Verdict::Fail)?;
+    let check = deciding_check(&round.checks, Verdict::Fail)?;
     Some(format!("round {} failed: {}", round.plan.number, check.message))
 }
 

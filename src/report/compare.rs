@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use super::layout::TextLayout;
 use super::round_view::ComponentCondition::Updating;
-use super::{round_view, summary, wording};
+use super::{reboots, round_view, summary, wording};
 use crate::common::time::format_duration;
-use crate::faults;
 use crate::journal::{Progress, Round, Run, Verdict};
 
 /// Each run comes with the heading of its column.
@@ -28,11 +27,10 @@ pub fn compare(runs: &[(String, Run)]) -> String {
         row("Duration", &|run| Some(wording::elapsed(run.started, run.last_entry))),
         row("Rounds", &|run| Some(summary::round_tally(run))),
     ];
-    let has =
-        |key| runs.iter().any(|(_, run)| summary::fault_keys(&run.totals()).any(|it| it == key));
-    for key in faults::keys().filter(|key| has(*key)) {
-        rows.push(row(&wording::upper_first(key), &|run| {
-            Some(summary::key_tally(&run.totals(), key))
+    rows.push(row("Reboots", &|run| Some(wording::tally(reboots::reboot_outcomes(&run.totals())))));
+    if runs.iter().any(|(_, run)| reboots::has_other_faults(&run.totals())) {
+        rows.push(row("Faults", &|run| {
+            Some(wording::tally(reboots::other_outcomes(&run.totals())))
         }));
     }
     rows.push(heading("Outage"));

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::reboots::{self, RebootJson};
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::seconds;
 use super::{layout, round_view, wording};
-use crate::faults;
 use crate::journal;
 use crate::journal::{
     ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
@@ -41,9 +41,8 @@ struct Report<'a> {
 struct Totals<'a> {
     rounds: BTreeMap<Verdict, u64>,
     pruned_rounds: u64,
-    /// A field for `faults`, and one for each kind with a section of its own.
-    #[serde(flatten)]
-    faults: BTreeMap<&'a str, BTreeMap<FaultOutcome, u64>>,
+    faults: BTreeMap<FaultOutcome, u64>,
+    reboots: BTreeMap<FaultOutcome, u64>,
     holds: BTreeMap<String, u64>,
     outage_seconds: BTreeMap<&'a str, f64>,
     sweep: Vec<RollbackPointTotals>,
@@ -60,9 +59,8 @@ struct Round<'a> {
     ended: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rollback: Option<Rollback>,
-    #[serde(flatten)]
-    sections: BTreeMap<&'a str, Vec<FaultJson<'a>>>,
-    faults: Vec<ListedFault<'a>>,
+    reboots: Vec<RebootJson<'a>>,
+    faults: Vec<FaultJson<'a>>,
     holds: &'a [journal::HoldPeriod],
     outages: Vec<Outage<'a>>,
     checks: Vec<Check<'a>>,
@@ -84,20 +82,6 @@ struct Rollback {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct FaultJson<'a> {
-    node: &'a str,
-    mode: &'a str,
-    requested: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<FaultOutcome>,
-    boot_id_before: &'a str,
-    boot_id_after: Option<&'a str>,
-    recovery_seconds: Option<f64>,
-    detail: &'a str,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ListedFault<'a> {
     kind: &'a str,
     name: &'a str,
     node: &'a str,
@@ -215,13 +199,12 @@ fn whole(run: &Run) -> Report<'_> {
 fn totals(run: &Run) -> Totals<'_> {
     let totals = run.totals();
     let verdicts = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
-    let faults = faults::keys()
-        .map(|key| (key, totals.outcomes_of(|kind| faults::key_of(kind) == key).into()));
     let downtime = |probe| (probe, seconds(round_view::downtime(run, probe)));
     Totals {
         rounds: verdicts.map(|it| (it, totals.rounds.get(&it).copied().unwrap_or(0))).into(),
         pruned_rounds: run.pruned.rounds_ended(),
-        faults: faults.collect(),
+        faults: reboots::other_outcomes(&totals).into(),
+        reboots: reboots::reboot_outcomes(&totals).into(),
         outage_seconds: round_view::probes(run).into_iter().map(downtime).collect(),
         holds: totals.holds,
         sweep: totals.sweep,
@@ -230,8 +213,6 @@ fn totals(run: &Run) -> Totals<'_> {
 
 fn round<'a>(view: RoundView<'a>) -> Round<'a> {
     let round = view.round;
-    let sections = faults::sections()
-        .map(|(kind, it)| (it.key, round.faults_named(kind.name).map(fault).collect()));
     let outage = |it: &'a journal::Outage| Outage {
         probe: &it.probe,
         from: it.from,
@@ -267,8 +248,13 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
             cause: facts.cause,
             requested: leg.request.requested_at,
         }),
-        sections: sections.collect(),
-        faults: round.faults.iter().filter(|it| it.is_listed()).map(listed_fault).collect(),
+        reboots: reboots::json_entries(round),
+        faults: round
+            .faults
+            .iter()
+            .filter(|fault| !reboots::is_short_form(fault))
+            .map(fault_json)
+            .collect(),
         holds: &round.holds,
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
@@ -278,10 +264,10 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
     }
 }
 
-fn listed_fault(fault: &journal::FaultRecord) -> ListedFault<'_> {
+fn fault_json(fault: &journal::FaultRecord) -> FaultJson<'_> {
     let (intent, end) = (&fault.intent, fault.end.as_ref());
-    ListedFault {
-        kind: fault.kind(),
+    FaultJson {
+        kind: &intent.kind,
         name: &fault.name,
         node: &intent.node,
         pod: intent.victim.as_ref().map(|it| format!("{}/{}", it.namespace, it.name)),
@@ -294,19 +280,5 @@ fn listed_fault(fault: &journal::FaultRecord) -> ListedFault<'_> {
         leader_before: intent.leader.as_deref(),
         leader_after: end.and_then(|end| end.value.leader.as_deref()),
         recovery_seconds: fault.recovery().map(seconds),
-    }
-}
-
-fn fault(fault: &journal::FaultRecord) -> FaultJson<'_> {
-    let end = fault.end.as_ref().map(|end| &end.value);
-    FaultJson {
-        node: &fault.intent.node,
-        mode: &fault.intent.mode,
-        requested: fault.requested,
-        outcome: fault.outcome(),
-        boot_id_before: &fault.intent.boot_id,
-        boot_id_after: end.and_then(|end| end.boot_id_after.as_deref()),
-        recovery_seconds: fault.recovery().map(seconds),
-        detail: end.map_or("", |end| &end.detail),
     }
 }

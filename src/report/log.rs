@@ -10,7 +10,7 @@ use super::wording::{count, elapsed, quoting};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration, format_time};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
-use crate::faults;
+use crate::faults::FaultLabels;
 use crate::journal::{CheckId, Progress};
 use crate::journal::{
     CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord, INVENTORY_IS_LATE,
@@ -164,8 +164,8 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::PoolsDone => debug("nothing is left to roll out"),
         Event::Settled => debug("the cluster stayed healthy for the whole settle period"),
         Event::Checked(check) => checked(check),
-        Event::ChecksBegan { .. } => debug("the listed checks have looked before the upgrade"),
-        Event::ChecksEnded => debug("the listed checks have looked for the last time"),
+        Event::ChecksBegan { .. } => debug("the checks have looked before the upgrade"),
+        Event::ChecksEnded => debug("the checks have looked for the last time"),
         Event::EvidenceKept { files } => info(format!(
             "{} of evidence kept in evidence/round-{}",
             count(files.len(), "file"),
@@ -257,7 +257,7 @@ fn program_of(leg: LegNumber) -> &'static str {
 
 fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
     let node = latest.map_or("the node".to_owned(), |it| it.intent.place());
-    let title = faults::title(name, &node);
+    let title = FaultLabels::for_name(name).title(&node);
     match step {
         FaultEvent::Window { open } => {
             let how_many = if *open { "one" } else { "none" };
@@ -276,7 +276,9 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
         FaultEvent::Contested => warn(format!("an update of {node} began during our {name}")),
         FaultEvent::SeenByEtcd => debug(format!("etcd has noticed the {title}")),
         FaultEvent::SeenInUpgrade => debug(format!("the {title} has acted in mid-upgrade")),
-        FaultEvent::Withdrawn { reason } => match latest.filter(|it| it.is_listed()) {
+        FaultEvent::Withdrawn { reason } => match latest
+            .filter(|fault| fault.intent.seconds.is_some())
+        {
             Some(it) => {
                 let expiry = it.intent.ends_by.map(|at| {
                     format!("; if its node cannot be reached, it expires by {}", format_time(at))
@@ -285,7 +287,9 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
             }
             None => warn(format!("called off the {title}, which may still happen: {reason}")),
         },
-        FaultEvent::CommandEnded { status, .. } if latest.is_some_and(FaultRecord::is_listed) => {
+        FaultEvent::CommandEnded { status, .. }
+            if latest.is_some_and(|fault| fault.intent.heal.is_some()) =>
+        {
             info(format!("`inject` of the {title} {status}"))
         }
         FaultEvent::CommandEnded { status, output } => {

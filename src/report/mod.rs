@@ -17,10 +17,12 @@ mod log;
 pub mod schedule;
 mod webhook;
 
+pub mod metrics;
 mod openshift;
 mod owners;
 mod page;
 mod plan;
+mod reboots;
 mod refusal;
 mod round_view;
 mod summary;

@@ -48,9 +48,8 @@ fn rollback(drill: &Drill, first: &RoundPlan) -> String {
     format!("to {}, {}{forced}", first.from.label(), occasions.join(", or "))
 }
 
-fn fault(ConfiguredFault { kind, name, schedule, action }: &ConfiguredFault) -> String {
-    let label = if kind.section.is_some() { String::new() } else { format!("{name}: ") };
-    let nodes = format!("{label}{}", action.target());
+fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFault) -> String {
+    let nodes = format!("{name}: {}", action.target());
     let (mode, delay, cooldown) =
         (action.describe(), span(schedule.delay), span(schedule.cooldown));
     let mut parts =
@@ -120,7 +119,7 @@ fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
     checks
         .into_iter()
         .flatten()
-        .chain(drill.listed_checks.iter().map(|it| it.check.describe()))
+        .chain(drill.listed_checks().map(|it| it.check.describe()))
         .collect()
 }
 
@@ -161,7 +160,7 @@ pub fn plan(
         }
     }
     match &drill.schedule {
-        None => rows.extend(drill.faults.iter().map(|it| (it.kind.key(), fault(it)))),
+        None => rows.extend(drill.faults.iter().map(|it| ("faults", describe_fault(it)))),
         Some(schedule) => {
             rows.extend(
                 schedule

@@ -4,14 +4,11 @@ use std::collections::BTreeSet;
 
 use super::layout::TextLayout;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
-use super::wording::{count, elapsed};
-use super::{round_view, wording};
+use super::wording::{count, elapsed, join_or_none, tally};
+use super::{reboots, round_view, wording};
 use crate::common::text::{and_more, truncate_to};
 use crate::common::time::{between, format_duration, format_time};
-use crate::faults::{self, LIST_KEY};
-use crate::journal::{
-    ComponentStatus, FaultRecord, RollbackPointTotals, Round, Run, RunTotals, Verdict,
-};
+use crate::journal::{ComponentStatus, RollbackPointTotals, Round, Run, RunTotals, Verdict};
 
 /// The most lines under one label. The report files have the rest.
 const MAX_LISTED: usize = 8;
@@ -131,28 +128,6 @@ fn at_most(mut lines: Vec<String>) -> Vec<String> {
     lines
 }
 
-fn join_or_none(parts: impl Iterator<Item = String>) -> String {
-    let parts: Vec<_> = parts.collect();
-    if parts.is_empty() { "none".to_owned() } else { parts.join(", ") }
-}
-
-fn tally(counts: impl IntoIterator<Item = (impl std::fmt::Display, u64)>) -> String {
-    let nonzero = counts.into_iter().filter(|(_, count)| *count > 0);
-    join_or_none(nonzero.map(|(what, count)| format!("{count} {what}")))
-}
-
-/// Of the faults under this key of the drill file.
-pub fn key_tally(totals: &RunTotals, key: &str) -> String {
-    tally(totals.outcomes_of(|kind| faults::key_of(kind) == key))
-}
-
-/// The keys that get a line. `faults` gets none in a run that had none.
-pub fn fault_keys(totals: &RunTotals) -> impl Iterator<Item = &'static str> {
-    faults::keys().filter(|key| {
-        *key != LIST_KEY || totals.faults.keys().any(|kind| faults::key_of(kind) == LIST_KEY)
-    })
-}
-
 /// The outcomes of all faults, whatever their kind.
 pub fn fault_tally(totals: &RunTotals) -> String {
     tally(totals.outcomes_of(|_| true))
@@ -202,8 +177,9 @@ fn all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
     });
     let more = and_more(run.rounds.len(), MAX_LISTED).filter(|_| listed.len() == MAX_LISTED);
     text.facts("Rounds", lines.chain(more));
-    for key in fault_keys(&totals) {
-        text.fact(&wording::upper_first(key), &key_tally(&totals, key));
+    text.fact("Reboots", &tally(reboots::reboot_outcomes(&totals)));
+    if reboots::has_other_faults(&totals) {
+        text.fact("Faults", &tally(reboots::other_outcomes(&totals)));
     }
     text.fact("Holds", &tally(totals.holds));
     let downtime = |it| format!("{it}: {}", format_duration(round_view::downtime(run, it)));
@@ -230,23 +206,11 @@ fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, de
         round.evidence.first().map(|_| format!("evidence/round-{}", round.plan.number)),
     );
     text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::rollback(round)));
-    for (kind, section) in faults::sections() {
-        text.facts(
-            &wording::upper_first(section.key),
-            faults_of_section(round, kind.name, section.key),
-        );
-    }
-    let listed = round.faults.iter().filter(|it| it.is_listed());
-    text.facts(
-        "Faults",
-        at_most(
-            listed
-                .map(|it| {
-                    format!("{} on {}: {}", it.name, it.intent.place(), wording::fault_result(it))
-                })
-                .collect(),
-        ),
-    );
+    text.facts("Reboots", at_most(reboots::summary_lines(round)));
+    let listed = round.faults.iter().filter(|fault| !reboots::is_short_form(fault)).map(|fault| {
+        format!("{} on {}: {}", fault.name, fault.intent.place(), wording::fault_result(fault))
+    });
+    text.facts("Faults", at_most(listed.collect()));
     let reset = round
         .reset
         .as_ref()
@@ -280,24 +244,6 @@ fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, de
     let gaps = round.gaps.iter();
     let gaps = gaps.map(|it| format!("{} from {}", elapsed(it.from, it.to), format_time(it.from)));
     text.facts("Unobserved", at_most(gaps.collect()));
-}
-
-fn faults_of_section(round: &Round, name: &str, key: &str) -> Vec<String> {
-    let (tally, faults) = (key_tally(&RunTotals::of(round), key), round.faults_named(name));
-    let recoveries = || faults.clone().filter_map(FaultRecord::recovery);
-    let mut lines = vec![match recoveries().min().zip(recoveries().max()) {
-        Some((least, most)) if least < most => {
-            format!("{tally}; back in {} to {}", format_duration(least), format_duration(most))
-        }
-        Some((only, _)) => format!("{tally}; back in {}", format_duration(only)),
-        None if faults.clone().next().is_some_and(|it| it.end.is_none()) => "none ended".to_owned(),
-        None => tally,
-    }];
-    let untimed = faults.filter(|it| it.recovery().is_none());
-    lines.extend(untimed.map(|it| {
-        format!("{} ({}) {}", it.intent.node, it.intent.mode, wording::fault_result(it))
-    }));
-    at_most(lines)
 }
 
 fn other_boots(view: RoundView, detail: Detail) -> Vec<String> {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::checks::CHECKS;
 use crate::common::text::join_first;
 use crate::common::time::{between, format_duration};
-use crate::faults;
+use crate::faults::{self, FaultLabels};
 use crate::journal::{
     Direction, FaultRecord, OutageCause, Progress, RequestAnnotation, RollbackCause,
     RollbackTrigger, Round, Run, Verdict,
@@ -18,6 +19,16 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
     }
+}
+
+pub fn join_or_none(parts: impl Iterator<Item = String>) -> String {
+    let parts: Vec<_> = parts.collect();
+    if parts.is_empty() { "none".to_owned() } else { parts.join(", ") }
+}
+
+pub fn tally(counts: impl IntoIterator<Item = (impl std::fmt::Display, u64)>) -> String {
+    let nonzero = counts.into_iter().filter(|(_, count)| *count > 0);
+    join_or_none(nonzero.map(|(what, count)| format!("{count} {what}")))
 }
 
 pub fn elapsed(from: Timestamp, to: Timestamp) -> String {
@@ -43,7 +54,8 @@ pub fn simulation(run: &Run) -> Option<String> {
     let tracks = run.rounds.iter().any(|round| track::is_tracked(&round.plan));
     let asks_outside = run.header.settings.iter().any(|(key, kind)| {
         let is_kind_of_check = key.starts_with("checks[") && key.ends_with("].kind");
-        is_kind_of_check && matches!(kind.as_str(), "command" | "promql" | "alerts")
+        is_kind_of_check
+            && CHECKS.iter().any(|known| known.name == kind && known.asks_outside_the_cluster)
     });
     let sentences = [
         Some(format!("This run was simulated (scenario {scenario}): no real cluster took part.")),
@@ -90,7 +102,8 @@ pub fn checks_passed(round: &Round) -> String {
 
 /// What is being done, such as `freezing master-1 (etcd, for 30s)`.
 pub fn ongoing(fault: &FaultRecord) -> String {
-    let (kind, intent) = (fault.kind(), &fault.intent);
+    let intent = &fault.intent;
+    let kind = intent.kind.as_str();
     let details = [
         (fault.name != kind).then(|| fault.name.clone()),
         (!intent.mode.is_empty()).then(|| intent.mode.clone()),
@@ -106,12 +119,12 @@ pub fn ongoing(fault: &FaultRecord) -> String {
     )
 }
 
-/// Without its node, such as `graceful reboot` or `fault freeze (etcd)`.
+/// Without its node, such as `fault freeze (etcd)`.
 pub fn fault_label(fault: &FaultRecord) -> String {
-    match (fault.is_listed(), fault.intent.mode.as_str()) {
-        (false, mode) => format!("{mode} {}", fault.name),
-        (true, "") => format!("fault {}", fault.name),
-        (true, mode) => format!("fault {} ({mode})", fault.name),
+    let noun = FaultLabels::for_name(&fault.name).noun;
+    match fault.intent.mode.as_str() {
+        "" => noun,
+        mode => format!("{noun} ({mode})"),
     }
 }
 
@@ -162,8 +175,9 @@ pub fn rollback(round: &Round) -> String {
 
 pub fn fault_result(fault: &FaultRecord) -> String {
     let end = fault.end.as_ref().map(|end| &end.value);
+    // A new boot ID needs no more words.
     let proof = end
-        .filter(|_| fault.is_listed() && fault.is_confirmed())
+        .filter(|end| fault.is_confirmed() && end.boot_id_after.is_none())
         .map(|end| format!("; {}", end.detail));
     let after = end
         .and_then(|end| end.leader.as_ref())
@@ -189,7 +203,9 @@ fn fault_outcome(fault: &FaultRecord) -> String {
 
 pub fn cause(cause: &OutageCause) -> String {
     match cause {
-        OutageCause::OurFault { name, node } => format!("our {}", faults::title(name, node)),
+        OutageCause::OurFault { name, node } => {
+            format!("our {}", FaultLabels::for_name(name).title(node))
+        }
         OutageCause::NodeUpdate(node) => format!("the upgrade's reboot of {node}"),
         OutageCause::Updating(name) => format!("the update of {name}"),
         OutageCause::Observer => "the observer's own trouble".to_owned(),

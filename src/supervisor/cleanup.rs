@@ -7,12 +7,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::checks::Observation;
+use crate::checks::CHECKS;
 use crate::cluster::Api;
 use crate::cluster::discovery;
 use crate::cluster::objects::{
     CHECKPOINT_MAP, CONTROL_MAP, Collection, KEY_SECRET, Metadata, MetadataOnly, OLD_VALUES_SECRET,
-    OWN_NAMESPACE, REGISTER_LABEL, WorkloadObject,
+    OWN_NAMESPACE, WorkloadObject,
 };
 use crate::cluster::read;
 use crate::cluster::snapshot::{Snapshot, SourcePurpose};
@@ -43,8 +43,9 @@ pub struct CleanupScope {
     own_status: Option<&'static Collection>,
     /// Whether to remove the records of finished runs too.
     records: bool,
-    /// Whether there may be registers, and whether there may be a key for hashes.
-    registers: bool,
+    /// What the checks may have created.
+    of_checks: Vec<Collection>,
+    /// Whether there may be a key for hashes.
     key: bool,
     /// Whether there may be a request of ours in the ClusterVersion.
     release: bool,
@@ -73,11 +74,8 @@ impl CleanupScope {
             drill.pod_namespaces().into_iter().map(|it| Collection::PODS.within(it)).collect();
         let own_status =
             platform.filter(|_| drill.publish_operator).map(|it| &it.details().own_status);
-        let observations = || drill.listed_checks.iter().map(|it| it.check.observation());
-        let registers = observations().any(|it| matches!(it, Observation::Registers));
         let sources = drill.target_sources(&Snapshot::default());
-        let key = observations()
-            .any(|it| matches!(it, Observation::Objects(_) | Observation::Program(_)))
+        let key = drill.checks_use_hash_key()
             || !drill.hidden_settings().is_empty()
             || sources.iter().any(|source| matches!(source.purpose, SourcePurpose::Tracked(_)));
         Self {
@@ -85,7 +83,7 @@ impl CleanupScope {
             annotated: drill.target.iter().flat_map(|target| target.annotated()).collect(),
             own_status,
             records: false,
-            registers,
+            of_checks: drill.checks.iter().flat_map(|check| (check.kind.owned_objects)()).collect(),
             key,
             release: drill.upgrades_platform(),
             old_values: run.rounds.iter().any(|round| patched_object(&round.plan).is_some()),
@@ -115,7 +113,7 @@ impl CleanupScope {
             annotated,
             own_status,
             records: true,
-            registers: true,
+            of_checks: CHECKS.iter().flat_map(|kind| (kind.owned_objects)()).collect(),
             key: true,
             release: own_status.is_some(),
             old_values,
@@ -175,6 +173,12 @@ impl CleanupRun<'_> {
         let delete = || api.found(collection.delete(name));
         if self.attempt(&what, &collection, delete).await == Some(true) {
             self.outcome.removed.push(what);
+        }
+    }
+
+    async fn delete_each(&mut self, collection: &Collection) {
+        for MetadataOnly { metadata } in self.list(collection).await {
+            self.delete(collection.unfiltered().within(&metadata.namespace), &metadata.name).await;
         }
     }
 
@@ -278,9 +282,7 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
     let until = Instant::now() + retry_limit;
     let mut cleaner = CleanupRun { api, until, outcome: CleanupResult::default() };
     for pods in &scope.pods {
-        for MetadataOnly { metadata: pod } in cleaner.list(&pods.clone().ours()).await {
-            cleaner.delete(Collection::PODS.within(&pod.namespace), &pod.name).await;
-        }
+        cleaner.delete_each(&pods.clone().ours()).await;
     }
     let mut annotated = scope.annotated.clone();
     let mut owners = scope.owners.clone();
@@ -333,21 +335,15 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
     if let Some(own @ Collection { name: Some(name), .. }) = scope.own_status {
         cleaner.delete(own.clone(), name).await;
     }
-    if scope.registers {
-        for MetadataOnly { metadata: map } in
-            cleaner.list(&checkpoint::collection().labelled(REGISTER_LABEL)).await
-        {
-            cleaner.delete(checkpoint::collection(), &map.name).await;
-        }
+    for owned in &scope.of_checks {
+        cleaner.delete_each(owned).await;
     }
     if scope.key {
         cleaner.delete_hash_key().await;
     }
     cleaner.delete(checkpoint::collection(), CONTROL_MAP).await;
     if scope.records {
-        for MetadataOnly { metadata: map } in cleaner.list(&checkpoint::collection().ours()).await {
-            cleaner.delete(checkpoint::collection(), &map.name).await;
-        }
+        cleaner.delete_each(&checkpoint::collection().ours()).await;
     } else if cleaner.outcome.failures.is_empty() {
         cleaner.delete(checkpoint::collection(), CHECKPOINT_MAP).await;
     }

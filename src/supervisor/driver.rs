@@ -1,26 +1,21 @@
 //! Asks `drill::step` for the next step, and carries it out, until the run has ended or a `reset` is due.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep};
 
+use super::checks::CheckObservers;
 use super::context::RunContext;
 use super::leftover_processes;
-use super::observers::Observers;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
 use super::{evidence, output, render};
-use crate::checks::FetchedObjects;
-use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::SourcePurpose;
-use crate::cluster::{read, retry_for};
 use crate::drill::rounds;
 use crate::drill::rounds::NextRound;
 use crate::drill::step::{BetweenRoundsInputs, Step, StepInputs};
 use crate::health;
-use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::journal::{Event, Verdict};
 use crate::supervisor::cleanup;
 
@@ -29,12 +24,9 @@ const MAX_WAIT_FOR_LEASE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Driver {
-    pub observers: Arc<Observers>,
     writer: RequestWriter,
     /// Whether the last step read every source.
     just_verified: bool,
-    /// What has been read for the checks of this round.
-    fetched: FetchedObjects,
     /// Since when a verdict has been waiting for the lease.
     waiting_for_lease: Option<Instant>,
     /// The last round whose request was taken out of the ClusterVersion.
@@ -42,7 +34,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub async fn run(mut self, session: &Session) {
+    pub async fn run(mut self, session: &Session, checks: &CheckObservers) {
         let mut has_node_leases = false;
         loop {
             let changed = session.changed();
@@ -50,7 +42,9 @@ impl Driver {
 
             if std::mem::replace(&mut has_node_leases, step == Step::Verify) {
                 // They are not watched, so they would soon look as if they were not renewed.
-                session.read(|it| it.snapshot.retain(|it| it.purpose != SourcePurpose::NodeLease));
+                session.update_quietly(|it| {
+                    it.snapshot.retain(|it| it.purpose != SourcePurpose::NodeLease)
+                });
             }
             let writes = matches!(
                 step,
@@ -67,7 +61,7 @@ impl Driver {
             if step == Step::Reset {
                 return;
             }
-            self.execute(session, step, changed).await;
+            self.execute(session, checks, step, changed).await;
         }
     }
 
@@ -79,10 +73,9 @@ impl Driver {
             _ if run.ended.is_some() => return None,
             _ if !state.loaded => Step::Wait(None),
             Some(round) => {
-                let (status, blocked, fetched) =
-                    (&state.status, self.writer.blocked.as_ref(), &self.fetched);
-                StepInputs { drill, run, round, snapshot, status, blocked, fetched, now }
-                    .next_step()
+                let status = &state.status;
+                let blocked = self.writer.blocked.as_ref();
+                StepInputs { drill, run, round, snapshot, status, blocked, now }.next_step()
             }
             None => {
                 let (just_verified, wall) = (self.just_verified, clock.wall());
@@ -101,13 +94,19 @@ impl Driver {
         })
     }
 
-    async fn execute(&mut self, session: &Session, step: Step, changed: Notified<'_>) {
+    async fn execute(
+        &mut self,
+        session: &Session,
+        checks: &CheckObservers,
+        step: Step,
+        changed: Notified<'_>,
+    ) {
         match step {
             Step::Record(events) => {
                 let round_ends = events.contains(&Event::RoundEnded);
                 let was_hidden = session.read(|state| state.run().is_before_its_round());
                 session.record(events);
-                session.read(|SessionState { journal, .. }| {
+                session.update_quietly(|SessionState { journal, .. }| {
                     if was_hidden
                         && !journal.run().is_before_its_round()
                         && journal.run().ended.is_none()
@@ -116,7 +115,6 @@ impl Driver {
                     }
                 });
                 if round_ends {
-                    self.fetched.clear();
                     evidence::writer::until_written(session).await;
                     leftover_processes::stop(session).await;
                     prune_and_write_reports(session);
@@ -134,15 +132,11 @@ impl Driver {
                 let leases = session.read(|it| health::sources::node_leases(&it.snapshot));
                 self.just_verified = session.verify(leases).await;
             }
-            Step::Fetch(source) => {
-                let read = || read::list(&session.api, &source, Consistent);
-                let list = retry_for(API_OUTAGE_GRACE, read).await.map_err(|it| it.to_string());
-                self.fetched.insert(source, list.map(|it| it.items));
-            }
-            Step::Observe(moment) => tokio::select! {
+            Step::BeginChecks => checks.begin(session).await,
+            Step::EndChecks => tokio::select! {
                 biased;
                 () = self.until_rollback_is_due(session) => {}
-                () = self.observers.observe(session, moment) => {}
+                () = checks.end(session) => {}
             },
             Step::Reset => {}
             Step::Render => render::refresh(session).await,
@@ -222,7 +216,7 @@ impl Driver {
 /// Runs after each round. The reports of the last round are left to the shutdown.
 fn prune_and_write_reports(session: &Session) {
     let RunContext { drill, clock, disk, .. } = &session.context;
-    let files = session.read(|SessionState { journal, snapshot, .. }| {
+    let files = session.update_quietly(|SessionState { journal, snapshot, .. }| {
         if let Some(repeat) = &drill.repeat {
             journal.prune(repeat.keep);
         }

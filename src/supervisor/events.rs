@@ -4,18 +4,14 @@ use serde_json::Value;
 
 use crate::cluster::events::{OUR_LEASE, event_json};
 use crate::drill::Drill;
-use crate::faults;
 use crate::journal::{Direction, Event, FaultEvent, FaultOutcome, JournalEntry, Run, Verdict};
 
 /// The Event for this entry, if it is a milestone. Its name is fixed, so a retry adds no copy.
 pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) -> Option<Value> {
     let (reason, warning) = match &entry.event {
         Event::Fault { name, step: FaultEvent::Ended(end) } => {
-            let section = faults::sections().find(|(kind, _)| kind.name == name);
-            (
-                section.map_or("FaultInjected", |(_, it)| it.event_reason),
-                end.outcome != FaultOutcome::Confirmed,
-            )
+            let fault = drill.faults.iter().find(|fault| fault.name == *name)?;
+            (fault.action.event_reason(), end.outcome != FaultOutcome::Confirmed)
         }
         _ if drill.duration.is_some() => return None,
         Event::Requested(it) if it.direction == Direction::Upgrade => ("UpgradeStarted", false),

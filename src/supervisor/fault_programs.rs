@@ -68,7 +68,7 @@ pub async fn run_next(
     let end =
         FaultProgram { context: &session.context, fault, intent, round }.run(role, on_drop).await;
     if role == FaultProgramRole::Heal && end.outcome != ProgramOutcome::Succeeded {
-        let failure = format!("`{}` for {} {}", fault.key("heal"), intent.node, end.detail);
+        let failure = format!("`{}` for {} {}", fault.key_path("heal"), intent.node, end.detail);
         tracing::warn!("{}", sanitize(&failure));
     }
     answers.add(role, ProgramAnswer { began, ended: session.now(), end });
@@ -117,7 +117,8 @@ pub async fn heal_before_admission(context: &RunContext, run: &Run) -> bool {
     let end = FaultProgram { context, fault, intent, round: round.plan.number }
         .run(role, OnDrop::LeaveRunning)
         .await;
-    let ran = format!("`{}` for {} was owed, and {}", fault.key("heal"), intent.node, end.detail);
+    let ran =
+        format!("`{}` for {} was owed, and {}", fault.key_path("heal"), intent.node, end.detail);
     tracing::warn!("{}", sanitize(&ran));
     end.outcome != ProgramOutcome::Succeeded
 }

@@ -80,7 +80,7 @@ impl FaultStart<'_> {
             round: self.session.round_number(),
         };
         let not_started = |end: ProgramEnd| {
-            Hold::CannotProve(format!("the program of {} {}", self.fault.noun(), end.detail))
+            Hold::CannotProve(format!("the program of {} {}", self.fault.labels().noun, end.detail))
         };
         program.prepare(*role, arguments).map(Some).map_err(not_started)
     }
@@ -124,7 +124,7 @@ impl FaultStart<'_> {
             ProgramOutcome::Succeeded => "is true before `inject` has run".to_owned(),
             ProgramOutcome::Stopped | ProgramOutcome::Lost => end.detail,
         };
-        Err(Hold::CannotProve(format!("`{}` for {node} {problem}", fault.key("proof"))))
+        Err(Hold::CannotProve(format!("`{}` for {node} {problem}", fault.key_path("proof"))))
     }
 
     /// Asks the guard about a snapshot that is read just now. `None` if the fault is no longer due by then.

@@ -102,7 +102,8 @@ pub async fn renew(session: Arc<Session>) {
         match lease::renew(&session.api, held.as_ref(), &session.holder, session.now(), seq).await {
             Ok(renewed) => {
                 let until = sent + lease::TRUSTED_FOR;
-                let old_until = session.read(|it| replace(&mut it.lease.trusted_until, until));
+                let old_until =
+                    session.update_quietly(|it| replace(&mut it.lease.trusted_until, until));
                 if old_until <= Instant::now() {
                     session.changes.notify_waiters();
                 }
@@ -116,7 +117,7 @@ pub async fn renew(session: Arc<Session>) {
                 if (error.is_conflict() || error.is_not_found()) && !is_resetting {
                     held = session.find_other_holder(held.as_ref()).await.unwrap_or(held);
                 } else if error.code().is_some() {
-                    session.read(|state| state.lease.refused = Some(Instant::now()));
+                    session.update_quietly(|state| state.lease.refused = Some(Instant::now()));
                 }
             }
         }

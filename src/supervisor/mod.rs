@@ -4,6 +4,8 @@
 //! Start at `run.rs`.
 
 mod admission;
+mod check_host;
+mod checks;
 pub mod cleanup;
 mod clock_watch;
 mod context;
@@ -25,7 +27,6 @@ mod lease_renewal;
 mod leftover_processes;
 mod node_leases;
 mod notifier;
-mod observers;
 pub mod output;
 pub mod outside_world;
 mod own_status;

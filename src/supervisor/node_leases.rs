@@ -15,8 +15,11 @@ use crate::journal::{Event, FaultEvent, NodeProblem};
 
 /// For a fault that has nothing else to show that it acted before the upgrade converged.
 pub async fn watch_for_silence(session: Arc<Session>) {
-    let awaited = |SessionState { journal, status, .. }: &mut SessionState| {
-        let record = observe::awaited_in_upgrade(journal.run().current()?, status)?;
+    let awaited = |state: &SessionState| {
+        let round = state.run().current()?;
+        let mut faults = session.drill().faults.iter();
+        let record =
+            faults.find_map(|fault| observe::awaited_in_upgrade(fault, round, &state.status))?;
         Some((record.name.clone(), record.intent.node.clone()))
     };
     loop {
@@ -35,7 +38,7 @@ pub async fn watch_for_silence(session: Arc<Session>) {
 /// For a fault that the lease proves, and for a node that has to be heard from after one.
 pub async fn watch_renewals(session: Arc<Session>) {
     // Readings are compared only within one stage of one fault.
-    let stage = |state: &mut SessionState| {
+    let stage = |state: &SessionState| {
         let record = state.run().current()?.fault_in_flight()?;
         let fault = fault_of(&session.context.drill.faults, record)?;
         observe::awaits_the_lease(fault, record)

@@ -39,7 +39,7 @@ impl Session {
     }
 
     pub async fn sync_journal(&self) -> Result<(), String> {
-        let (seq, done) = self.read(|state| {
+        let (seq, done) = self.update_quietly(|state| {
             if state.journal.write_error().is_some() {
                 state.journal.rewrite();
                 state.synced_seq = 0;
@@ -52,7 +52,7 @@ impl Session {
             return Ok(());
         }
         let synced = timeout(SYNC_TIMEOUT, self.context.disk.sync(storage::FILE)).await;
-        self.read(|state| match synced.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        self.update_quietly(|state| match synced.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(()) => {
                 state.synced_seq = state.synced_seq.max(seq);
                 Ok(())
@@ -77,7 +77,7 @@ impl Session {
         });
         let Some(checkpoint) = due else { return Ok(()) };
         let restored =
-            |it: &mut SessionState| it.run().went_backwards.is_some() && it.lease.is_certain();
+            |it: &SessionState| it.run().went_backwards.is_some() && it.lease.is_certain();
         *version = match checkpoint::write(api, &checkpoint, Some(&version)).await {
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 match checkpoint::read(api).await? {
@@ -92,7 +92,7 @@ impl Session {
             }
             written => written?,
         };
-        self.read(|state| state.checkpoint_seq = checkpoint.seq);
+        self.update_quietly(|state| state.checkpoint_seq = checkpoint.seq);
         Ok(())
     }
 }

@@ -13,8 +13,8 @@ use super::session::Session;
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiError, ApiRequest, Connector};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED, Probe};
-use crate::drill::outage;
-use crate::drill::probe_samples::{ProbeSample, SampleQueue};
+use crate::health::probes::outage;
+use crate::health::probes::samples::{ProbeSample, SampleQueue};
 use crate::journal::Event;
 
 const SLOW_INTERVAL: Duration = Duration::from_secs(1);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 
 use super::admission::Admission;
+use super::checks::CheckObservers;
 use super::context::{Consent, RunContext, StartRefusal};
 use super::driver::Driver;
 use super::node_leases;
@@ -165,18 +166,16 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     }
     session.load().await?;
     expressions::start(session, &mut tasks.observers).await;
-    let driver = Driver::default();
     tasks.observers.spawn(evidence::writer::run(session.clone()));
-    if !drill.listed_checks.is_empty() {
-        tasks.observers.spawn(driver.observers.clone().run(session.clone()));
+    let checks = Arc::new(CheckObservers::new(drill));
+    if drill.listed_checks().next().is_some() {
+        tasks.observers.spawn(checks.clone().run(session.clone()));
     }
     if drill.publish_operator {
         tasks.observers.spawn(own_status::publish(session.clone()));
     }
     if !drill.faults.is_empty() {
         tasks.observers.spawn(node_leases::watch_for_silence(session.clone()));
-    }
-    if drill.faults.iter().any(|it| it.kind.section.is_none()) {
         tasks.observers.spawn(node_leases::watch_renewals(session.clone()));
     }
     // A task that died would leave the driver without news, or waiting for ever.
@@ -189,7 +188,7 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     };
     tokio::select! {
         biased;
-        () = driver.run(session) => Ok(()),
+        () = Driver::default().run(session, &checks) => Ok(()),
         failure = session.watch() => Err(failure),
         failure = died(&mut tasks.observers) => failure,
         failure = died(&mut tasks.faults) => failure,

@@ -167,7 +167,7 @@ impl Session {
             changes: <_>::default(),
             program_log: <_>::default(),
         });
-        session.read(|state| session.report_journal_error(state));
+        session.update_quietly(|state| session.report_journal_error(state));
         session.context.view.show(ViewState::Running(Arc::<Self>::downgrade(&session)));
         session
     }
@@ -229,8 +229,12 @@ impl Session {
         self.state.lock()
     }
 
-    /// Gives access to the state. It wakes the tasks only if the clock has jumped.
-    pub fn read<T>(&self, look: impl FnOnce(&mut SessionState) -> T) -> T {
+    pub fn read<T>(&self, look: impl FnOnce(&SessionState) -> T) -> T {
+        self.update_quietly(|state| look(state))
+    }
+
+    /// For a change that no task waits for, and from which nothing follows for the journal.
+    pub fn update_quietly<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
         let mut state = self.lock();
         // The clock moves and the journal says so in one step, so nothing is ever decided in between.
         if let Some(since) = self.context.clock.take_jump() {
@@ -240,12 +244,12 @@ impl Session {
             self.changes.notify_waiters();
         }
         state.snapshot.now = self.now();
-        look(&mut state)
+        change(&mut state)
     }
 
     /// Changes the state, journals what follows from that, and wakes the tasks.
     pub fn update<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
-        let result = self.read(|state| {
+        let result = self.update_quietly(|state| {
             let result = change(state);
             self.observe(state);
             result

@@ -35,7 +35,7 @@ pub struct BackgroundTasks {
 }
 
 fn write_files(session: &Session) {
-    let files = session.read(|state| {
+    let files = session.update_quietly(|state| {
         if state.journal.write_error().is_some() {
             state.journal.rewrite();
         }
@@ -123,7 +123,7 @@ async fn record_and_remove(
 pub async fn leave_for_reset(session: &Session, mut tasks: BackgroundTasks) {
     tasks.faults.shutdown().await;
     tasks.observers.shutdown().await;
-    session.read(|state| state.loaded = false);
+    session.update_quietly(|state| state.loaded = false);
     if !reset::run(session).await {
         tracing::warn!("`reset` is left to finish");
         let signal = session.context.stop.signal().unwrap_or_default().to_owned();
@@ -135,7 +135,7 @@ pub async fn leave_for_reset(session: &Session, mut tasks: BackgroundTasks) {
 }
 
 async fn drain_notifiers(session: &Session, tasks: &mut BackgroundTasks) {
-    session.read(|state| state.notifier = Notifier::default());
+    session.update_quietly(|state| state.notifier = Notifier::default());
     notifier::drain(&mut tasks.notifiers).await;
 }
 

@@ -153,7 +153,8 @@ impl Session {
         source: &SharedSource,
         change: SourceUpdate,
     ) -> Result<(), ApiError> {
-        let applied = self.read(|state| change.apply(&mut state.snapshot, source, self.now()));
+        let applied =
+            self.update_quietly(|state| change.apply(&mut state.snapshot, source, self.now()));
         if applied != Ok(false) {
             self.update(|_| ());
         }
@@ -179,7 +180,7 @@ impl Session {
     /// A list skips the states in between, so the watches get `watch_wait` to bring those first.
     pub async fn reread(&self, sources: Vec<Source>, watch_wait: Duration) -> Result<(), ApiError> {
         let lists = self.lists(sources).await;
-        let behind = |SessionState { snapshot, .. }: &mut SessionState| {
+        let behind = |SessionState { snapshot, .. }: &SessionState| {
             let mut read =
                 lists.iter().filter_map(|(source, list)| Some((source, list.as_ref().ok()?)));
             read.any(|(source, it)| snapshot.is_behind(source, &it.items, &it.resource_version))

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use jiff::Timestamp;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use upheaval::checks::consistency::{CLIENTS, Call, History, REGISTERS, Version};
+use upheaval::checks::consistency::{CLIENTS, Call, REGISTERS, RegisterHistory, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Flaw {
@@ -41,7 +41,7 @@ enum Client {
 struct Model {
     dice: ChaCha8Rng,
     now: i64,
-    history: History,
+    history: RegisterHistory,
     registers: [Stored; REGISTERS],
     /// Each register as it was before its latest acknowledged write.
     superseded: [Option<Stored>; REGISTERS],
@@ -170,7 +170,7 @@ fn broken_promises(seed: u64, flaw: Option<Flaw>) -> BTreeSet<&'static str> {
     let mut model = Model {
         dice: ChaCha8Rng::seed_from_u64(seed),
         now: 1,
-        history: History::default(),
+        history: RegisterHistory::default(),
         registers: <_>::default(),
         superseded: <_>::default(),
         chains: <_>::default(),

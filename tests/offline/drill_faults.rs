@@ -85,7 +85,7 @@ async fn every_kind_is_proven_in_turn_and_shown_in_each_report() {
     assert!(truth.faults.windows(2).all(|pair| pair[0].ended < Some(pair[1].began)));
     assert!(report["rounds"][0]["outages"].to_string().contains("our fault freeze on master-0"));
 
-    let metrics = upheaval::supervisor::serve::metrics::encode(Some(Run::clone(&run))).unwrap();
+    let metrics = upheaval::report::metrics::encode(Some(Run::clone(&run))).unwrap();
     let [page, junit] = ["report.html", "junit.xml"].map(|it| folder.text(it).unwrap());
     for fault in faults {
         let [kind, name] = ["kind", "name"].map(|it| fault[it].as_str().unwrap());

@@ -87,15 +87,58 @@ fn circles<'a>(mut graph: BTreeMap<&'a Path, BTreeSet<&'a Path>>) -> Vec<(&'a Pa
 }
 
 #[test]
-fn no_files_and_no_top_level_modules_import_each_other() {
+fn no_files_import_each_other() {
     let files = sources();
     let by_file = imports(&files);
-    assert!(by_file[Path::new("drill/step/decide")].contains(Path::new("state/event")));
-    let top = |path| Path::new(Path::iter(path).next().unwrap());
-    let mut by_module = BTreeMap::<_, BTreeSet<_>>::new();
-    for (from, to) in &by_file {
-        by_module.entry(top(from)).or_default().extend(to.iter().map(|it| top(it)));
+    assert!(by_file[Path::new("drill/step/decide")].contains(Path::new("journal/event")));
+    assert_eq!(circles(by_file), []);
+}
+
+/// From the top down. Only `cli` may use the simulator.
+#[rustfmt::skip]
+const LAYERS: [&str; 14] = [
+    "cli", "sim", "supervisor", "report", "drill", "checks", "faults", "targets", "health", "platforms",
+    "journal", "cluster", "config", "common",
+];
+
+/// The folder of src that each `crate::` path of a text leads into.
+fn rooms_named(text: &str) -> impl Iterator<Item = &str> {
+    paths(text).filter_map(|path| path.strip_prefix("crate::")?.split("::").next())
+}
+
+#[test]
+fn each_folder_uses_only_those_below_it_and_the_simulator_uses_none() {
+    let depth = |room: &str| LAYERS.iter().position(|layer| *layer == room);
+    let mut uses = 0;
+    for (file, text) in sources() {
+        let room = file.iter().next().unwrap().to_str().unwrap();
+        if ["lib", "main"].contains(&room) {
+            continue;
+        }
+        assert!(depth(room).is_some(), "{file:?} is in none of the layers");
+        for used in rooms_named(&text).filter(|used| *used != room) {
+            assert!(room != "sim" && depth(used) > depth(room), "{file:?} uses {used:?}");
+            uses += 1;
+        }
     }
-    assert_eq!(by_module[Path::new("sim")], [Path::new("sim")].into());
-    assert_eq!((circles(by_file), circles(by_module)), (vec![], vec![]));
+    assert!(uses > 100);
+}
+
+#[test]
+fn the_supervisor_names_no_kind_of_check_or_fault() {
+    let files = sources();
+    let is_kind = |file: &Path| {
+        let folder = file.parent().unwrap();
+        let has_kind = |(other, text): (&PathBuf, &String)| {
+            (other == file || other.parent() == Some(folder) && folder.iter().count() > 1)
+                && (text.contains(": CheckKind =") || text.contains(": FaultKind ="))
+        };
+        files.iter().any(has_kind)
+    };
+    assert!(is_kind(Path::new("checks/restored/scope")) && is_kind(Path::new("faults/command")));
+    for (file, imported) in
+        imports(&files).iter().filter(|(file, _)| file.starts_with("supervisor"))
+    {
+        assert_eq!(imported.iter().find(|other| is_kind(other)), None, "{file:?}");
+    }
 }

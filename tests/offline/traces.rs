@@ -141,7 +141,6 @@ impl Replay {
             let (fetched, round) = (&<_>::default(), self.round());
             match (StepInputs {
                 drill,
-                fetched,
                 run,
                 round,
                 snapshot,

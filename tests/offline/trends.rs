@@ -63,7 +63,7 @@ async fn after_a_resume_from_the_checkpoint_the_history_begins_there_and_says_so
     let run = bench.start(&first).run().await;
     assert_eq!(numbers(&first.report()), [1, 2, 3, 6, 7]);
     assert!(summary(&run, upheaval::report::Detail::Brief).contains("lacks 2 rounds"));
-    let metrics = upheaval::supervisor::serve::metrics::encode(Some(Run::clone(&run))).unwrap();
+    let metrics = upheaval::report::metrics::encode(Some(Run::clone(&run))).unwrap();
     for series in [
         "upgrade_seconds_count 7",
         "rollback_seconds_count 7",

@@ -29,7 +29,7 @@ fn live_metrics_pass_promtool_and_healthz_stays_up_while_the_api_is_down() {
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, ONE_REBOOT]);
     cluster.gate.hold(&[AT_24_PERCENT]);
     let mut drill = cluster.start(&format!("{RELAYED} --listen {address}"));
-    drill.records(1, "rebootEnded");
+    drill.records(1, "reboot ended");
     relay.set(Mode::Cut);
     drill.records(2, "outageBegan");
     assert_eq!(fetch(&address, "/healthz"), "ok\n");
@@ -59,9 +59,9 @@ fn pause_holds_reboots_across_a_restart_and_abort_rolls_back_at_once() {
     let mut drill = cluster.start(RUN);
     drill.until("it holds", |it| each(&it.entries("hold"), "/reason").contains(&"paused"));
     cluster.gate.until_reached();
-    assert!(drill.entries("rebootRequested").is_empty());
+    assert!(drill.entries("reboot requested").is_empty());
     cluster.exits(0, "unpause");
-    assert_eq!(drill.records(1, "rebootEnded")["outcome"], "confirmed");
+    assert_eq!(drill.records(1, "reboot ended")["outcome"], "confirmed");
 
     cluster.exits(0, "abort");
     drill.records(2, "requested");

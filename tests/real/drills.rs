@@ -31,7 +31,7 @@ fn a_drill_reboots_masters_rolls_back_at_half_and_leaves_only_its_reports() {
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, reboots]);
     cluster.gate.hold(&[AT_24_PERCENT]);
     let mut drill = cluster.start(&format!("{RUN} --junit-dir junit"));
-    drill.records(2, "rebootEnded");
+    drill.records(2, "reboot ended");
     cluster.gate.hold_past_half();
     drill.records(2, "requested");
     cluster.gate.open();
@@ -128,7 +128,7 @@ fn a_signal_disarms_the_reboot_and_writes_reports_and_the_same_command_resumes()
 
     cluster.gate.hold(&[AT_24_PERCENT]);
     let mut drill = cluster.start(RUN);
-    assert_eq!(drill.records(1, "rebootEnded")["outcome"], "confirmed");
+    assert_eq!(drill.records(1, "reboot ended")["outcome"], "confirmed");
     drill.until("no pod is left", |_| pods() == 0);
     interrupt(&mut drill, Signal::TERM, 143);
 

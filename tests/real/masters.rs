@@ -114,7 +114,7 @@ fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_up
     };
     assert_eq!(MASTERS.map(version_of), ["33"; 3]);
     let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
-    drill.records(1, "rebootEnded");
+    drill.records(1, "reboot ended");
     drill.records(2, "requested");
     drill.exits(0);
 
@@ -225,7 +225,7 @@ mod slow {
         lab.drill(&[&upgrade, &file[file.find("rollback:").unwrap()..]]);
         lab.gate.hold(&[AT_24_PERCENT]);
         let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
-        drill.records(2, "rebootEnded");
+        drill.records(2, "reboot ended");
         lab.gate.hold_past_half();
         drill.records(2, "requested");
         lab.gate.open();

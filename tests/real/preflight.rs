@@ -70,13 +70,13 @@ fn a_command_reboots_in_place_of_the_pod_and_never_in_a_dry_run() {
 
     cluster.gate.hold(&[AT_24_PERCENT]);
     let mut drill = cluster.start(RUN);
-    let ended = drill.records(1, "commandEnded");
+    let ended = drill.records(1, "reboot commandEnded");
     let order = fs::read_to_string(order).unwrap();
     let node = order.strip_suffix(" force\n").unwrap();
     assert_says(text(&ended["status"]), &[&format!("reset {node}")]);
-    assert!(drill.entries("rebootEnded").is_empty(), "a command's success proves nothing");
+    assert!(drill.entries("reboot ended").is_empty(), "a command's success proves nothing");
     block_on(async { cluster.actors().power_cycle(node, false) });
-    assert_eq!(drill.records(1, "rebootEnded")["outcome"], "confirmed");
+    assert_eq!(drill.records(1, "reboot ended")["outcome"], "confirmed");
     cluster.gate.hold_past_half();
     drill.records(2, "requested");
     cluster.gate.open();

@@ -102,7 +102,7 @@ fn openshift_drill_with_a_standby(tally: &mut Tally) {
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, ONE_REBOOT, "publishOperator: true\n"]);
     cluster.gate.hold(&[AT_24_PERCENT]);
     let mut drill = cluster.start(&format!("{RUN} {AS_ACCOUNT}"));
-    drill.records(1, "rebootEnded");
+    drill.records(1, "reboot ended");
     let mut standby = cluster.start(&format!("run drill.yaml --yes --out standby {AS_ACCOUNT}"));
     standby.until("it stands by", |it| it.said().contains("standing by"));
     cluster.gate.hold_past_half();
@@ -126,7 +126,7 @@ fn aborted_workload_drill(tally: &mut Tally) {
         [workloads[0].entry(TO_NEW), workloads[1].entry(TO_NEW), workloads[2].entry(&crashing)];
     cluster.drill(&[WORKLOAD_DRILL, &entries.concat(), ONE_REBOOT]);
     let mut drill = cluster.start(&format!("{RUN} {AS_ACCOUNT}"));
-    drill.records(1, "rebootEnded");
+    drill.records(1, "reboot ended");
     drill.until("the pod crashes", |it| it.said().contains("CrashLoopBackOff"));
     cluster.exits(0, &format!("abort {AS_ACCOUNT}"));
     drill.exits(4);

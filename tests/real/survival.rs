@@ -37,7 +37,7 @@ fn killed_in_each_phase(keeps_its_folder: bool) {
     drill.until("the node reboots", |_| !cluster.actors().reboots().is_empty());
     restart(&mut drill);
     gate.hold(&[AT_24_PERCENT]);
-    drill.records(1, "rebootEnded");
+    drill.records(1, "reboot ended");
 
     gate.hold(&[AT_27_PERCENT]);
     gate.until_reached();

@@ -65,7 +65,7 @@ fn stages_go_in_order_and_back_in_reverse_across_a_sigkill_and_a_reboot() {
     cluster.drill(&[WORKLOAD_DRILL, &entries, AT_HALF, ONE_REBOOT]);
     api.ration(NEW, 1);
     let mut drill = cluster.start(RUN);
-    drill.records(1, "rebootRequested");
+    drill.records(1, "reboot requested");
     cluster.gate.until_reached();
     drill.kill();
     db.assert_runs(NEW, PODS);

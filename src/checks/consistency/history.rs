@@ -52,13 +52,13 @@ impl fmt::Display for AcknowledgedWrite {
         write!(
             f,
             "client {client} wrote version {number} ({} to {}, acknowledged)",
-            clock(*began),
-            clock(*ended)
+            time_of_day(*began),
+            time_of_day(*ended)
         )
     }
 }
 
-fn clock(at: Timestamp) -> impl fmt::Display {
+fn time_of_day(at: Timestamp) -> impl fmt::Display {
     at.strftime("%H:%M:%S%.3f")
 }
 
@@ -89,7 +89,7 @@ struct Doubt {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct History {
+pub struct RegisterHistory {
     acknowledged: [[Option<AcknowledgedWrite>; CLIENTS]; REGISTERS],
     last_id: u64,
     doubts: Vec<Doubt>,
@@ -105,13 +105,13 @@ pub struct History {
     pub events: u64,
 }
 
-impl History {
+impl RegisterHistory {
     pub fn begin(&self, client: usize, register: usize, now: Timestamp) -> Call {
         let (client, register) = (client % CLIENTS, register % REGISTERS);
         Call { client, register, began: now, earlier: self.acknowledged[register] }
     }
 
-    fn report(&mut self, anomaly: Anomaly) {
+    fn add_anomaly(&mut self, anomaly: Anomaly) {
         if self.anomalies.iter().all(|it| it.broken != anomaly.broken) {
             self.anomalies.push(anomaly);
         }
@@ -122,28 +122,28 @@ impl History {
     }
 
     /// The register has had this version, whoever says so.
-    fn existed(&mut self, register: usize, version: Version) {
+    fn note_existed(&mut self, register: usize, version: Version) {
         let landed = |it: &mut Doubt| {
             it.register == register && version.writes.get(it.client) == Some(&it.id)
         };
         for doubt in Vec::from_iter(self.doubts.extract_if(.., landed)) {
-            self.report(doubt.anomaly);
+            self.add_anomaly(doubt.anomaly);
         }
     }
 
     pub fn read(&mut self, call: Call, found: Version, now: Timestamp) {
         self.reads = self.reads.saturating_add(1);
-        self.existed(call.register, found);
+        self.note_existed(call.register, found);
         if let Some(write) = call.missing_from(found) {
             let (Call { client, register, began, .. }, number) = (call, found.number);
             let read = format!(
                 "client {client} read version {number} ({} to {})",
-                clock(began),
-                clock(now)
+                time_of_day(began),
+                time_of_day(now)
             );
             let proof =
                 format!("in register {register}, {write}, and then {read}, which lacks that write");
-            self.report(Anomaly { broken: Promise::ReadsAreFresh, proof, since: write.began });
+            self.add_anomaly(Anomaly { broken: Promise::ReadsAreFresh, proof, since: write.began });
         }
     }
 
@@ -156,7 +156,7 @@ impl History {
         (next.number, next.writes[client]) = (base.number.saturating_add(1), self.last_id);
         if let Some(lost) = call.missing_from(base) {
             let swap =
-                format!("client {client}'s compare-and-swap at {} took effect", clock(began));
+                format!("client {client}'s compare-and-swap at {} took effect", time_of_day(began));
             let proof = format!(
                 "in register {register}, {lost}, and then {swap} on version {}, which lacks that write",
                 base.number
@@ -171,7 +171,7 @@ impl History {
     pub fn acknowledged(&mut self, call: Call, written: Version, now: Timestamp) {
         let Call { client, register, began, .. } = call;
         self.writes = self.writes.saturating_add(1);
-        self.existed(register, written);
+        self.note_existed(register, written);
         let (id, slot) = (written.writes[client], &mut self.acknowledged[register][client]);
         if slot.is_none_or(|earlier| earlier.id < id) {
             *slot =
@@ -186,7 +186,7 @@ impl History {
 
     /// The watch begins here, or has said that it cannot go on from where it was.
     pub fn watch_restarts(&mut self, register: usize, found: Version, resource_version: &str) {
-        self.existed(register % REGISTERS, found);
+        self.note_existed(register % REGISTERS, found);
         self.watched[register % REGISTERS] = (found, resource_version.to_owned());
     }
 
@@ -208,9 +208,9 @@ impl History {
             let next = format!("version {} (resource version {resource_version})", found.number);
             let proof = format!(
                 "in register {register}, the watch gave {first}, and next, at {}, {next}",
-                clock(now)
+                time_of_day(now)
             );
-            self.report(Anomaly { broken: Promise::WatchesAreComplete, proof, since: now });
+            self.add_anomaly(Anomaly { broken: Promise::WatchesAreComplete, proof, since: now });
         }
     }
 

@@ -2,6 +2,8 @@
 
 mod check;
 mod history;
+mod judge;
+mod observer;
 
-pub use self::check::*;
+pub use self::check::KIND;
 pub use self::history::*;

@@ -6,7 +6,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::checks::listed::AlertFilter;
 use crate::cluster::objects::{lenient_time, nullable};
 use crate::common::redact::Redacted;
 use crate::common::text::join_first;
@@ -15,6 +14,12 @@ use crate::common::text::join_first;
 const LATENESS_SECONDS: f64 = 30.0;
 /// Prometheus's default.
 const USUAL_INTERVAL_SECONDS: f64 = 60.0;
+
+/// Which alerts fail a check.
+pub struct AlertFilter {
+    pub severity: Vec<String>,
+    pub ignore: Vec<String>,
+}
 
 /// The `data` of an answer from /api/v1/rules.
 #[derive(Deserialize)]
@@ -54,7 +59,7 @@ pub struct RuleStates {
 }
 
 impl Rule {
-    fn could_fail(&self, check: AlertFilter) -> bool {
+    fn could_fail(&self, check: &AlertFilter) -> bool {
         let has_severity = match self.labels.as_ref().map(|labels| labels.get("severity")) {
             Some(Some(severity)) => check.severity.contains(severity) || severity.contains("{{"),
             // An alert also has the labels of its series.
@@ -72,12 +77,12 @@ impl RuleGroups {
     }
 
     /// `now` is Prometheus's time, in seconds.
-    pub fn states(&self, check: AlertFilter, now: i64) -> RuleStates {
+    pub fn states(&self, check: &AlertFilter, now: f64) -> RuleStates {
         let mut states = RuleStates::default();
         for group in &self.groups {
             let interval = group.interval.unwrap_or(USUAL_INTERVAL_SECONDS);
             let is_recent = |time: Timestamp| {
-                now.saturating_sub(time.as_second()) as f64 <= 2.0 * interval + LATENESS_SECONDS
+                now - time.as_second() as f64 <= 2.0 * interval + LATENESS_SECONDS
             };
             for rule in group.rules.iter().filter(|rule| rule.could_fail(check)) {
                 let is_evaluated =
@@ -94,7 +99,7 @@ impl RuleGroups {
 
 impl RuleStates {
     /// Why an alert could go unseen now. `before` are the rules that were evaluated when the round began.
-    pub fn problem(&self, check: AlertFilter, before: &[String]) -> Option<String> {
+    pub fn problem(&self, check: &AlertFilter, before: &[String]) -> Option<String> {
         if self.evaluated.is_empty() {
             let severity = check.severity.join(" or ");
             return Some(format!(
@@ -108,7 +113,7 @@ impl RuleStates {
         })
     }
 
-    pub fn gone(&self, before: &[String]) -> Option<String> {
+    pub fn describe_removed(&self, before: &[String]) -> Option<String> {
         let is_gone =
             |name: &&String| !self.idle.contains(*name) && !self.evaluated.contains(*name);
         let gone = Vec::from_iter(before.iter().filter(is_gone));

@@ -2,9 +2,10 @@
 
 mod check;
 mod compare;
+mod judge;
+mod listing;
+mod observer;
 mod record;
-pub mod scope;
+mod scope;
 
-pub use self::check::*;
-pub use self::compare::*;
-pub use self::record::*;
+pub use self::check::{KIND, Restored};

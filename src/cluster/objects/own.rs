@@ -15,8 +15,6 @@ pub const FIELD_MANAGER: &str = "upheaval";
 pub const OWNER_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "upheaval");
 
 pub const CHECKPOINT_MAP: &str = "upheaval-checkpoint";
-/// Marks the ConfigMaps that the check `consistency` writes.
-pub const REGISTER_LABEL: &str = "upheaval.dev/register";
 /// Holds the key with which the check `restored` hashes what it records.
 pub const KEY_SECRET: &str = "upheaval-hash-key";
 /// Holds the values that a patch replaces.

@@ -5,19 +5,15 @@ use std::sync::Arc;
 
 use super::flags::FlagOverrides;
 use super::known_keys::check_keys;
-use super::listed_checks;
-use super::listed_faults;
 use super::schema::{DrillTypeMeta, SCHEMA};
 use super::suggested::PLACEHOLDER;
-use crate::checks::CHECKS;
+use super::{checks, faults};
 use crate::config::YamlValue;
 use crate::config::{
     DrillFileError, DrillSettings, Field, KeyError, RollbackAt, RollbackSettings, UpgradeSettings,
     YamlNode, schema_of,
 };
 use crate::drill::Drill;
-use crate::faults;
-use crate::faults::ConfiguredFault;
 use crate::targets::{TARGETS, Target, TargetKind};
 
 #[derive(Debug, Clone, Copy)]
@@ -78,14 +74,7 @@ fn refuse_placeholders(field: &Field) -> Result<(), KeyError> {
 fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     // The header comes first, since all keys of another kind of file would be unknown.
     root.entries().map(|_| root.read::<DrillTypeMeta>()).transpose()?;
-    let sections = faults::sections().filter_map(|(kind, _)| Some((kind, root.get(kind.key())?)));
-    if let Some((kind, section)) = sections.clone().find(|(_, it)| it.entries().is_none()) {
-        let key = kind.key();
-        let fix = format!(
-            "write `{key}: {{}}` for the defaults, indent its keys below it, or remove it for no {key}"
-        );
-        return Err(section.expected("a mapping", fix));
-    }
+    faults::refuse_empty_short_form(root)?;
     refuse_placeholders(root)?;
     check_keys(root, &SCHEMA)?;
 
@@ -100,12 +89,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let field = root.key("rollback").key("at").key("operator");
         *name = target.component_named(name).map_err(|invalid| field.locate(invalid))?;
     }
-    let faults = sections.map(|(kind, section)| {
-        ConfiguredFault::read(kind, kind.name.to_owned(), &section, &settings, target.as_deref())
-    });
-    let mut faults: Vec<_> = faults.collect::<Result<_, _>>()?;
-    faults.extend(listed_faults::read(root, &settings, target.as_deref(), check_keys)?);
-    let checks = CHECKS.iter().map(|kind| (kind.read)(root)).collect::<Result<_, _>>()?;
+    let faults = faults::read(root, &settings, target.as_deref(), check_keys)?;
     let returns =
         settings.rollback_at().is_some() || target.as_ref().is_none_or(|target| target.hops() > 1);
     if settings.repeat.is_some() && !returns {
@@ -114,9 +98,9 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let cause = "the drill never returns to its start, so it cannot repeat";
         return Err(root.key("repeat").refuse(cause, fix));
     }
-    let listed_checks = listed_checks::read(root, &settings, check_keys)?;
+    let checks = checks::read(root, &settings, check_keys)?;
     let can_breach = settings.probes.iter().any(|it| it.budget.is_some())
-        || listed_checks.iter().any(|it| it.check.observation().runs_during());
+        || checks.iter().any(|configured| configured.check.can_fail_mid_upgrade());
     if settings.rollback.as_ref().is_some_and(|it| it.on_budget_breach) && !can_breach {
         let cause = "no probe has a budget, and no check runs during the upgrade";
         return Err(root
@@ -129,15 +113,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     {
         return Err(root.key("upgrade").key(target.kind().key).locate(missing));
     }
-    Ok(Drill {
-        settings,
-        target,
-        faults,
-        checks,
-        listed_checks,
-        folder: folder.to_owned(),
-        schedule: None,
-    })
+    Ok(Drill { settings, target, faults, checks, folder: folder.to_owned(), schedule: None })
 }
 
 fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<(), KeyError> {

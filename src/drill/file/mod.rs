@@ -1,10 +1,10 @@
 //! Reads a drill file and the flags into a `Drill`.
 
+mod checks;
+mod faults;
 mod flags;
 mod kind_list;
 mod known_keys;
-mod listed_checks;
-mod listed_faults;
 mod load;
 mod schedule_file;
 mod schema;

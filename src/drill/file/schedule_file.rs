@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::faults::read_short_form;
 use super::known_keys::check_keys_within;
 use super::load::DrillText;
 use crate::config::{
@@ -13,7 +14,7 @@ use crate::config::{
     schema_of, text_schema, text_value,
 };
 use crate::drill::{Drill, Schedule};
-use crate::faults::{self, ConfiguredFault, MAX_DURATION, MOST_IN_A_ROUND};
+use crate::faults::{ConfiguredFault, MAX_DURATION, MOST_IN_A_ROUND, reboot};
 use crate::journal::{Direction, SchedulePoint, ScheduledFault};
 
 #[derive(Deserialize, JsonSchema)]
@@ -159,18 +160,17 @@ fn point(
 
 fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<ConfiguredFault, KeyError> {
     let mut names = Vec::from_iter(drill.faults.iter().map(|it| it.name.as_str()));
-    let unused = faults::sections().map(|(kind, _)| kind.name).filter(|it| !names.contains(it));
-    names.extend(Vec::from_iter(unused));
+    // A schedule may use `reboots:` with its defaults, without the drill having it.
+    if !names.contains(&reboot::KIND.name) {
+        names.push(reboot::KIND.name);
+    }
     let name = choice(name, &names).map_err(|it| field.locate(it))?.to_owned();
     if let Some(fault) = drill.faults.iter().find(|it| it.name == name) {
         return Ok(fault.clone());
     }
-    let kind =
-        faults::kind_named(&name).ok_or_else(|| field.refuse("unknown fault", "check its name"))?;
     let defaults =
         YamlNode { value: YamlValue::Map(Vec::new()), origin: ValueOrigin::Flag("--schedule") };
-    let fault =
-        ConfiguredFault::read(kind, name, &Field::root(&defaults), drill, drill.target.as_deref())?;
+    let fault = read_short_form(&Field::root(&defaults), drill, drill.target.as_deref())?;
     drill.faults.push(fault.clone());
     Ok(fault)
 }
@@ -178,13 +178,16 @@ fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<Configure
 /// All of it but its point.
 fn fault(entry: Entry, field: &Field, drill: &mut Drill) -> Result<ScheduledFault, KeyError> {
     let fault = fault_named(&entry.name, &field.key("name"), drill)?;
-    let stray =
-        |key| field.key(key).refuse(format!("{} takes no `{key}`", fault.noun()), "remove it");
-    let mode = match (entry.mode, &fault.kind.section) {
-        (None, _) => None,
-        (Some(_), None) => return Err(stray("mode")),
-        (Some(mode), Some(section)) => Some(
-            choice(&mode, section.modes).map_err(|it| field.key("mode").locate(it))?.to_owned(),
+    let stray = |key| {
+        field.key(key).refuse(format!("{} takes no `{key}`", fault.labels().noun), "remove it")
+    };
+    let mode = match entry.mode {
+        None => None,
+        Some(_) if fault.kind.modes.is_empty() => return Err(stray("mode")),
+        Some(mode) => Some(
+            choice(&mode, fault.kind.modes)
+                .map_err(|invalid| field.key("mode").locate(invalid))?
+                .to_owned(),
         ),
     };
     match entry.duration {

@@ -6,15 +6,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::listed_checks;
-use super::listed_faults;
+use super::{checks, faults};
 use crate::checks::CHECKS;
 use crate::config::add_keys;
 use crate::config::{
     As, DrillSettings, InvalidValue, choice, choice_schema, invalid, quoted, schema_of, text_value,
 };
-use crate::faults::ScheduleSettings;
-use crate::faults::{self, LIST_KEY};
 use crate::targets::TARGETS;
 
 /// What makes a document a drill file.
@@ -44,14 +41,11 @@ fn expect(text: &str, expected: &str) -> Result<(), InvalidValue> {
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let mut root = schema_of::<DrillSettings>();
     add_keys(&mut root, schema_of::<DrillTypeMeta>());
-    CHECKS.iter().for_each(|kind| add_keys(&mut root, (kind.schema)()));
-    root["properties"]["checks"] = listed_checks::schema();
-    root["properties"][LIST_KEY] = listed_faults::schema();
-    for kind in faults::sections().map(|(kind, _)| kind) {
-        let mut section = (kind.schema)();
-        add_keys(&mut section, schema_of::<ScheduleSettings>());
-        root["properties"][kind.key()] = section;
+    for kind in CHECKS.iter().filter(|kind| !kind.is_listed) {
+        add_keys(&mut root, (kind.schema)());
     }
+    root["properties"]["checks"] = checks::schema();
+    faults::add_to_schema(&mut root);
     let upgrade = &mut root["properties"]["upgrade"];
     TARGETS.iter().for_each(|kind| add_keys(upgrade, (kind.schema)()));
     let keys = || TARGETS.iter().map(|kind| kind.key);

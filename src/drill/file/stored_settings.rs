@@ -5,12 +5,12 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use super::faults::fault_schema;
 use super::schema::SCHEMA;
 use crate::config::without_digests;
 use crate::config::{KindSettings, OnFailure, digest};
 use crate::drill::Drill;
-use crate::faults::ConfiguredFault;
-use crate::journal::format1;
+use crate::journal::format2;
 
 const SCHEDULE: &str = "--schedule";
 
@@ -22,32 +22,32 @@ impl Drill {
         let mut documents = vec![self.settings.stored()];
         documents.extend(self.target.iter().map(|target| json!({"upgrade": target.stored()})));
         documents.push(json!({"upgrade": {"onFailure": self.on_failure()}}));
-        documents.extend(self.checks.iter().map(|check| check.stored()));
-        for listed in &self.listed_checks {
-            let mut entry = listed.check.stored();
-            json_patch::merge(&mut entry, &json!({"name": listed.id(), "kind": listed.kind}));
-            documents.push(json!({"checks": [entry]}));
-        }
-        for ConfiguredFault { kind, name, schedule, action } in &self.faults {
-            let mut keys = action.stored();
-            json_patch::merge(&mut keys, &json!(schedule));
-            if kind.section.is_none() {
-                json_patch::merge(&mut keys, &json!({"name": name, "kind": kind.name}));
-                keys = json!([keys]);
+        for configured in &self.checks {
+            let mut keys = configured.check.stored();
+            if configured.kind.is_listed {
+                json_patch::merge(
+                    &mut keys,
+                    &json!({"name": configured.id(), "kind": configured.kind.name}),
+                );
+                keys = json!({"checks": [keys]});
             }
-            documents.push(json!({kind.key(): keys}));
+            documents.push(keys);
         }
         let mut stored = BTreeMap::new();
         documents.iter().for_each(|document| flatten("", document, &SCHEMA, &mut stored));
+        for fault in &self.faults {
+            let mut keys = fault.action.stored();
+            json_patch::merge(&mut keys, &json!(fault.schedule));
+            json_patch::merge(&mut keys, &json!({"kind": fault.kind.name}));
+            flatten(&fault.path, &keys, &fault_schema(fault.kind), &mut stored);
+        }
         stored.retain(|key, _| key != "name" && key != "seed");
         if let Some(schedule) = &self.schedule {
             let entries = json!([schedule.hop, schedule.faults]).to_string();
             stored.insert(SCHEDULE.to_owned(), digest(&entries));
         }
-        // A fault that is all defaults still has to show.
-        let keys = self.faults.iter().map(|it| it.kind.key());
-        let silent = keys.filter(|key| !stored.keys().any(|it| it.starts_with(key)));
-        stored.extend(Vec::from_iter(silent.map(|key| (key.to_owned(), "{}".to_owned()))));
+        // It has to show even if it is all defaults.
+        stored.extend(self.repeat.iter().map(|_| ("repeat".to_owned(), "{}".to_owned())));
         stored
     }
 
@@ -64,7 +64,7 @@ impl Drill {
     pub fn settings_before_format_3(&self) -> BTreeMap<String, String> {
         let mut drill = self.clone();
         drill.settings.upgrade.on_failure.get_or_insert(OnFailure::Leave);
-        drill.stored_settings()
+        format2::respell_settings(drill.stored_settings())
     }
 }
 
@@ -107,7 +107,7 @@ fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<Stri
         Value::Array(items) => Vec::from_iter(items.iter().map(text)).join(", "),
         single => text(single),
     };
-    if format1::stores_setting(path, &spelling).unwrap_or(*value != schema["default"]) {
+    if *value != schema["default"] {
         stored.insert(path.to_owned(), spelling);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::inputs::{Step, went_backwards};
-use crate::checks::not_aborted;
+use crate::checks::built_in::not_aborted;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::common::time::{after, format_duration};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::inputs::{Step, StepInputs, went_backwards};
-use crate::checks::{Moment, rollback_point};
+use crate::checks::built_in::rollback_point;
 use crate::cluster::effect::Write;
 use crate::config::OnFailure;
 use crate::drill::preflight;
@@ -57,9 +57,10 @@ impl StepInputs<'_> {
                 self.await_unanswered_request(aborted)
             }
             (None, _)
-                if !self.drill.listed_checks.is_empty() && round.check_baselines.is_none() =>
+                if self.drill.listed_checks().next().is_some()
+                    && round.check_baselines.is_none() =>
             {
-                Step::Observe(Moment::Before)
+                Step::BeginChecks
             }
             (None, _) => self.begin_next_leg(),
         }
@@ -95,15 +96,10 @@ impl StepInputs<'_> {
             (record.intent.place(), &record.end.as_ref()?.value);
         let check = match fault_of(&self.drill.faults, record).filter(|_| !observer) {
             Some(fault) => {
-                let cause = if record.is_listed() {
-                    format!(" from {}", fault.noun())
-                } else {
-                    String::new()
-                };
-                fault.recovered_check(
-                    Verdict::Fail,
-                    format!("{node} did not come back{cause}: {detail}"),
-                )
+                let labels = fault.labels();
+                let message =
+                    format!("{node} did not come back from the {}: {detail}", labels.noun);
+                labels.recovered.result(Verdict::Fail, message)
             }
             None => {
                 let message = format!("{node} could not be observed: {detail}");

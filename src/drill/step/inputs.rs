@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 
-use crate::checks::{FetchedObjects, Moment};
 use crate::cluster::effect::Write;
-use crate::cluster::snapshot::{Snapshot, Source};
+use crate::cluster::snapshot::Snapshot;
 use crate::drill::definition::Drill;
 use crate::journal::deadline;
 use crate::journal::deadline::DeadlineStatus;
@@ -24,14 +23,14 @@ pub enum Step {
     Advance(Write),
     /// Leads back to where the cluster was. It waits for neither the disk nor the checkpoint.
     Reverse(Write),
-    /// Observe for the listed checks, before the upgrade or after the round.
-    Observe(Moment),
+    /// Have the checks look before the first leg.
+    BeginChecks,
+    /// Have them look again, and give their results.
+    EndChecks,
     /// Leave the cluster to `reset`.
     Reset,
     /// Read every source anew.
     Verify,
-    /// Read this for a check.
-    Fetch(Source),
     /// Until something changes, or at most until then.
     Wait(Option<Timestamp>),
 }
@@ -51,7 +50,6 @@ pub struct StepInputs<'a> {
     pub status: &'a TargetStatus,
     /// Why the last write did not go out, if it did not.
     pub blocked: Option<&'a WriteFailureStreak>,
-    pub fetched: &'a FetchedObjects,
     pub now: Timestamp,
 }
 

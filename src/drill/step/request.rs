@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::inputs::{Step, StepInputs, WriteFailure, WriteFailureStreak};
-use crate::checks::rollback_point;
+use crate::checks::built_in::rollback_point;
 use crate::common::text::truncate;
 use crate::common::time::format_time;
 use crate::journal::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};

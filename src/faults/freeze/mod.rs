@@ -15,7 +15,7 @@ pub static KIND: FaultKind = FaultKind {
     read: read_script::<Freeze>,
     schema: schema_of::<ScriptFault<Freeze>>,
     proof: "a process that was seen stopped, then running",
-    section: None,
+    modes: &[],
 };
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]

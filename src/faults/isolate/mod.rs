@@ -20,7 +20,7 @@ pub static KIND: FaultKind = FaultKind {
     read: read_script::<Isolate>,
     schema: schema_of::<ScriptFault<Isolate>>,
     proof: "packets counted as dropped",
-    section: None,
+    modes: &[],
 };
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]

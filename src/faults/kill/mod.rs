@@ -15,7 +15,7 @@ pub static KIND: FaultKind = FaultKind {
     read: read_script::<Kill>,
     schema: schema_of::<ScriptFault<Kill>>,
     proof: "a new process",
-    section: None,
+    modes: &[],
 };
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]

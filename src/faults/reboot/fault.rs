@@ -13,7 +13,7 @@ use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
 use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, LabelSelector, schema_of};
 use crate::faults::fault::{
-    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, OwnSection, read_fault,
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault,
 };
 use crate::faults::node_command::{self, CommandParser};
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
@@ -23,25 +23,18 @@ use crate::journal::FaultRecord;
 
 pub static KIND: FaultKind = FaultKind {
     name: "reboot",
-
     ongoing: "rebooting",
     read: read_fault::<Reboot>,
     schema: schema_of::<Reboot>,
     proof: "a Ready node with a new boot ID",
-    section: Some(OwnSection {
-        key: "reboots",
-        modes: &[GRACEFUL, FORCE],
-        proven_check: ("rebootsProven", "[upheaval] A reboot is proven"),
-        recovered_check: ("nodesReturn", "[upheaval] Rebooted nodes come back"),
-        event_reason: "NodeReboot",
-    }),
+    modes: &[GRACEFUL, FORCE],
 };
 
 const GRACEFUL: &str = "graceful";
 const FORCE: &str = "force";
 const SCRIPT: &str = concat!(include_str!("../guards.sh"), include_str!("reboot.sh"));
 
-/// Reboots during the upgrade. None if left out; {} for the defaults.
+/// Reboots nodes.
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("not" = {"required": ["command", "image"]}))]
 pub struct Reboot {
@@ -95,6 +88,18 @@ impl Fault for Reboot {
 
     fn target(&self) -> FaultTarget {
         self.selector.clone().map_or(FaultTarget::Master, FaultTarget::Nodes)
+    }
+
+    fn target_key(&self) -> &'static str {
+        "selector"
+    }
+
+    fn event_reason(&self) -> &'static str {
+        "NodeReboot"
+    }
+
+    fn reports_its_start(&self) -> bool {
+        false
     }
 
     fn mechanism(&self) -> FaultMechanism<'_> {

@@ -1,6 +1,8 @@
-//! `reboots`: a clean shutdown or a hard reset of a node, by a pod or by the user's command.
+//! `kind: reboot`: a clean shutdown or a hard reset of a node, by a pod or by the user's command.
 
 mod fault;
 mod proof;
+mod short_form;
 
 pub use self::fault::*;
+pub use self::short_form::*;

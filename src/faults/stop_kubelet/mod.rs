@@ -16,7 +16,7 @@ pub static KIND: FaultKind = FaultKind {
     read: read_script::<StopKubelet>,
     schema: schema_of::<ScriptFault<StopKubelet>>,
     proof: "a node lease that stood still",
-    section: None,
+    modes: &[],
 };
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]

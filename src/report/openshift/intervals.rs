@@ -164,7 +164,7 @@ fn nodes(view: RoundView<'_>) -> Vec<Interval<'_>> {
         let lost = fault.outcome() == Some(FaultOutcome::NotRecovered);
         let reason = format!(
             "{}Requested",
-            String::from_iter(fault.kind().split('-').map(wording::upper_first))
+            String::from_iter(fault.intent.kind.as_str().split('-').map(wording::upper_first))
         );
         let kind = (if lost { "Error" } else { "Warning" }, reason.as_str());
         let result = wording::fault_result(fault);

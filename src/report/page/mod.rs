@@ -174,7 +174,7 @@ fn round_facts(run: &Run, view: RoundView) -> Vec<KeyFigure> {
     let figures = [
         ("Checks", wording::checks_passed(round), None),
         ("Rollback", rollback, planned.then(|| wording::rollback(round))),
-        ("Our faults", summary::fault_tally(&RunTotals::of(round)), slowest),
+        ("Our faults", summary::fault_tally(&RunTotals::of_round(round)), slowest),
         ("Most downtime", most_downtime, worst.map(|(_, probe)| probe.to_owned())),
         ("Duration", format_duration(view.length()), unobserved),
     ];

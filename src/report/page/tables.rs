@@ -95,17 +95,13 @@ fn faults(view: RoundView) -> Table {
         let end = fault.end.as_ref();
         let bad = fault.outcome().map(FaultOutcome::verdict).filter(|it| *it != Verdict::Pass);
         let class = bad.map(|it| it.to_string()).unwrap_or_default();
-        let after = end.and_then(|end| end.value.boot_id_after.as_deref()).unwrap_or("?");
+        let after = end.and_then(|end| end.value.boot_id_after.as_deref());
         let cells = vec![
             clock(fault.requested),
             fault.intent.place(),
             format!("us, {}", wording::fault_label(fault)),
             wording::fault_result(fault),
-            if fault.is_listed() && after == "?" {
-                String::new()
-            } else {
-                format!("{} → {after}", fault.intent.boot_id)
-            },
+            after.map(|after| format!("{} → {after}", fault.intent.boot_id)).unwrap_or_default(),
         ];
         (fault.requested, Row { class, link: zoom(view, view.fault_period(fault)), cells })
     };
@@ -149,7 +145,7 @@ pub fn rounds(run: &Run, detailed: &[RoundView], running: bool) -> Table {
             state.clone(),
             wording::hop(round),
             wording::rollback(round),
-            summary::fault_tally(&RunTotals::of(round)),
+            summary::fault_tally(&RunTotals::of_round(round)),
             format_duration(view.length()),
         ];
         Row { class: state, link: has_timeline.then(|| format!("#round={number}")), cells }

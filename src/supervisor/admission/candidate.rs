@@ -177,7 +177,7 @@ impl LeaseCandidate {
         // From here on the journal gains entries that an earlier release would not understand.
         if let Some(JournalEntry { event: Event::RunStarted(header), .. }) = entries.first_mut() {
             header.format = FORMAT;
-            header.settings = public_settings(std::mem::take(&mut header.settings));
+            header.settings = public_settings(context.drill.stored_settings());
             if let Some(hashes) = &self.setting_hashes {
                 header.setting_hashes.clone_from(hashes);
             }

@@ -6,7 +6,7 @@ use super::error::AdmissionError;
 use super::folder::may_need_clean_up;
 use super::preflight::RETRY_LIMIT;
 use super::same_drill::difference;
-use crate::checks::not_aborted;
+use crate::checks::built_in::not_aborted;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::{Api, ApiError, lease, read};

@@ -37,7 +37,7 @@ fn what_to_run(drill: Option<&Drill>, record: &FaultRecord) -> String {
         let command = is_same_program.then(|| shown_command(heal, node))?;
         Some(format!(
             "`{command}` (`{}` in the drill file, unless you have changed that)",
-            fault.key("heal")
+            fault.key_path("heal")
         ))
     });
     let command = from_file.unwrap_or_else(|| {

@@ -8,27 +8,30 @@ use rustix::process::{Resource, getrlimit};
 use tokio::time::sleep;
 
 use super::error::AdmissionError;
+use crate::checks::Preflight;
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::OWN_NAMESPACE;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::cluster::{Api, ApiError, access_review, discovery, read, retry_for};
 use crate::drill;
-use crate::drill::probe_samples::ProbeSample;
 use crate::drill::sources::{DrillSources, optional_reads};
 use crate::drill::{Drill, permissions, rounds};
 use crate::faults::ConfiguredFault;
 use crate::health;
+use crate::health::probes::samples::ProbeSample;
 use crate::journal::{Run, RunHeader, hop_of};
 use crate::platforms::identity::ClusterIdentity;
 use crate::report;
 use crate::report::ClusterDescription;
+use crate::supervisor::check_host::RunTools;
+use crate::supervisor::checks::CheckObservers;
 use crate::supervisor::context::{RunContext, StartRefusal};
 use crate::supervisor::fault_pod;
 use crate::supervisor::leader::{self, LeaderQuery};
 use crate::supervisor::probes::Prober;
 use crate::supervisor::write;
-use crate::supervisor::{expressions, observers, render};
+use crate::supervisor::{expressions, render};
 
 pub const RETRY_LIMIT: Duration = Duration::from_secs(12);
 
@@ -111,7 +114,9 @@ pub async fn run<'a>(
     let first_round = rounds::plan(drill, &snapshot, &run, number);
     // A check may run the user's program, which must not meet the wrong cluster.
     if problems.is_empty() {
-        problems = observers::preflight(context, api, &snapshot, &first_round).await;
+        let tools = &RunTools { context, round: number };
+        let cluster = Preflight { api, tools, snapshot: &snapshot, plan: &first_round };
+        problems = CheckObservers::new(drill).preflight(cluster).await;
         let nodes = leader::control_plane_names(&snapshot);
         let query = LeaderQuery { context, api, platform, round: number, nodes };
         for fault in &drill.faults {

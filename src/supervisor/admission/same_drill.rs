@@ -7,8 +7,6 @@ use crate::drill::file::{is_compared, public_settings};
 use crate::journal::RunHeader;
 use crate::supervisor::context::RunContext;
 
-const ON_FAILURE: &str = "upgrade.onFailure";
-
 /// Nothing if it is the same.
 pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
     let mut differences = Vec::new();
@@ -25,10 +23,10 @@ pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
     if let Some(seed) = context.drill.seed {
         compare("seed", Some(stored.seed.to_string()), Some(seed.to_string()));
     }
-    let mut settings = context.drill.stored_settings();
-    if stored.format < 3 && stored.settings.get(ON_FAILURE) != settings.get(ON_FAILURE) {
-        settings = context.drill.settings_before_format_3();
-    }
+    let settings = match stored.format {
+        ..3 => context.drill.settings_before_format_3(),
+        _ => context.drill.stored_settings(),
+    };
     let then = public_settings(stored.settings.clone());
     let now = public_settings(settings.clone());
     let keys = BTreeSet::from_iter(then.keys().chain(now.keys()).filter(|key| is_compared(key)));

@@ -1,6 +1,6 @@
 //! Tests of src/drill/probe_samples.rs.
 
-use upheaval::drill::probe_samples::{ProbeSample, SampleQueue};
+use upheaval::health::probes::samples::{ProbeSample, SampleQueue};
 
 #[test]
 fn a_good_sample_waits_for_a_hung_one_unless_that_is_within_an_outage() {

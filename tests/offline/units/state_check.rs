@@ -1,7 +1,8 @@
 //! Tests of src/state/check.rs.
 
+use upheaval::checks::consistency::{Anomaly, Promise};
 use upheaval::checks::listed_result;
-use upheaval::journal::{Verdict, deciding};
+use upheaval::journal::{Round, Verdict, deciding_check};
 
 #[test]
 fn a_lost_write_explains_a_stale_read_or_watch_and_no_other_failure() {
@@ -12,7 +13,14 @@ fn a_lost_write_explains_a_stale_read_or_watch_and_no_other_failure() {
         ("reads-are-fresh", Pass, "reads-are-fresh"),
         ("state-is-restored", Fail, "state-is-restored"),
     ] {
-        let checks = [listed_result(first, Fail, ""), listed_result("writes-survive", writes, "")];
-        assert_eq!(deciding(&checks, Fail).unwrap().kind.id(), cause);
+        let since = jiff::Timestamp::UNIX_EPOCH;
+        let first = match Promise::ALL.into_iter().find(|promise| promise.id() == first) {
+            Some(broken) => {
+                Anomaly { broken, proof: String::new(), since }.result(&Round::default(), since)
+            }
+            None => listed_result(first, Fail, ""),
+        };
+        let checks = [first, listed_result("writes-survive", writes, "")];
+        assert_eq!(deciding_check(&checks, Fail).unwrap().kind.id(), cause);
     }
 }

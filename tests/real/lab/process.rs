@@ -136,10 +136,13 @@ impl Process {
         checks
     }
 
-    /// The journal's entries of one kind.
+    /// The journal's entries of one kind, or of one step of a fault, such as `reboot ended`.
     pub fn entries(&self, event: &str) -> Vec<Value> {
         let mut entries = json_lines(&fs::read(self.out.join("journal.jsonl")).unwrap_or_default());
-        entries.retain(|entry| entry["event"] == event);
+        entries.retain(|entry| match event.split_once(' ') {
+            Some((fault, step)) => entry["name"] == fault && entry["step"] == step,
+            None => entry["event"] == event,
+        });
         entries
     }
 

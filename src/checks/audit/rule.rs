@@ -1,0 +1,140 @@
+//! The rule for how a platform DaemonSet may roll.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::cluster::objects::{Metadata, typed_objects};
+use crate::cluster::snapshot::Snapshot;
+use crate::common::text::sanitize;
+use crate::platforms::kubeadm::MASTER_ROLE;
+use crate::platforms::{self, AuditScope};
+
+const ALLOWED: &str = "RollingUpdate with maxUnavailable 10% or 33%, or maxSurge 10%";
+
+/// What the platforms audit by themselves.
+pub fn platform_scope(snapshot: &Snapshot) -> AuditScope {
+    platforms::apis().map(|api| api.audit_scope(snapshot)).next().unwrap_or_default()
+}
+
+typed_objects!(DaemonSet);
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct DaemonSet {
+    pub metadata: Metadata,
+    spec: Option<DaemonSetSpec>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DaemonSetSpec {
+    update_strategy: Option<UpdateStrategy>,
+    template: Option<PodTemplate>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct UpdateStrategy {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    rolling_update: Option<RollingUpdate>,
+}
+
+/// Each is a count or a percentage.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RollingUpdate {
+    max_unavailable: Option<Value>,
+    max_surge: Option<Value>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+struct PodTemplate {
+    spec: Option<PodSpec>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodSpec {
+    node_selector: Option<BTreeMap<String, Value>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct AuditFinding {
+    pub namespace: String,
+    pub name: String,
+    pub rule: &'static str,
+    pub message: String,
+}
+
+impl fmt::Display for AuditFinding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&sanitize(&format!("{}/{} {}", self.namespace, self.name, self.message)))
+    }
+}
+
+fn matches_pattern(pattern: &str, text: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == text, |start| text.starts_with(start))
+}
+
+impl DaemonSet {
+    /// Whether it is in one of the namespaces, exempt or not.
+    pub fn is_in(&self, scope: &AuditScope) -> bool {
+        scope.namespaces.iter().any(|pattern| matches_pattern(pattern, &self.metadata.namespace))
+    }
+
+    /// Whether the rule applies to it.
+    pub fn is_audited(&self, scope: &AuditScope) -> bool {
+        let exempt = scope.exemptions.iter().any(|pattern| matches_pattern(pattern, &self.id()))
+            || self.node_selector().is_some_and(|selector| selector.contains_key(MASTER_ROLE));
+        self.is_in(scope) && !exempt
+    }
+
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.metadata.namespace, self.metadata.name)
+    }
+
+    fn node_selector(&self) -> Option<&BTreeMap<String, Value>> {
+        self.spec.as_ref()?.template.as_ref()?.spec.as_ref()?.node_selector.as_ref()
+    }
+
+    /// What was found, if it is not allowed.
+    fn forbidden_strategy(&self) -> Option<String> {
+        let strategy = self.spec.as_ref().and_then(|spec| spec.update_strategy.as_ref());
+        let kind = strategy.and_then(|strategy| strategy.kind.as_deref());
+        if let Some(kind) = kind.filter(|kind| !["", "RollingUpdate"].contains(kind)) {
+            return Some(format!("the strategy {kind}"));
+        }
+        let Some(rolling) = strategy.and_then(|strategy| strategy.rolling_update.as_ref()) else {
+            return Some("no rollingUpdate".to_owned());
+        };
+        let written = |amount: &Option<Value>| match amount {
+            None => "unset".to_owned(),
+            Some(Value::String(text)) => text.clone(),
+            Some(count) => count.to_string(),
+        };
+        match (written(&rolling.max_unavailable).as_str(), written(&rolling.max_surge).as_str()) {
+            ("10%" | "33%", _) | (_, "10%") => None,
+            (unavailable, surge) => Some(format!("maxUnavailable {unavailable}, maxSurge {surge}")),
+        }
+    }
+}
+
+/// By namespace and name.
+pub fn findings(sets: &[DaemonSet], rules: &AuditScope) -> Vec<AuditFinding> {
+    let finding = |set: &DaemonSet| {
+        Some(AuditFinding {
+            message: format!("has {}; allowed: {ALLOWED}", set.forbidden_strategy()?),
+            namespace: set.metadata.namespace.clone(),
+            name: set.metadata.name.clone(),
+            rule: "update-strategy",
+        })
+    };
+    let mut found: Vec<_> =
+        sets.iter().filter(|set| set.is_audited(rules)).filter_map(finding).collect();
+    found.sort();
+    found
+}

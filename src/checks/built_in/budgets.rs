@@ -1,0 +1,36 @@
+//! Whether each probe's outages stayed within its budget. Time that nobody observed may have been outage.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::round_end::RoundEnd;
+use crate::common::time::{between, format_duration};
+use crate::config::Probe;
+use crate::health::probes::outage::budget_result;
+use crate::journal::{CheckResult, OutageCause, Round, Verdict};
+
+pub fn judge(RoundEnd { settings, round, now, .. }: RoundEnd) -> Vec<CheckResult> {
+    let probes = settings.probes.iter().filter(|_| round.got_under_way());
+    probes.filter_map(|probe| judge_probe(probe, round, now)).collect()
+}
+
+pub fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<CheckResult> {
+    let (name, budget) = (&probe.name, probe.budget?);
+    let down = round.downtime(name, now);
+    let unmeasured =
+        round.outages.iter().filter(|it| it.probe == *name && it.cause == OutageCause::Observer);
+    let unobserved = unmeasured
+        .map(|it| between(it.from, it.to.unwrap_or(now)))
+        .fold(round.unobserved(), Duration::saturating_add);
+    let [total, allowed, unseen] = [down, budget, unobserved].map(format_duration);
+    let measured = format!("{name} was down for {total} in all, with a budget of {allowed}");
+    Some(if down > budget {
+        budget_result(name, Verdict::Fail, measured)
+    } else if down.saturating_add(unobserved) > budget {
+        let message = format!("{measured}, but nobody observed {unseen} of the round");
+        budget_result(name, Verdict::Inconclusive, message)
+    } else {
+        budget_result(name, Verdict::Pass, measured)
+    })
+}

@@ -1,0 +1,65 @@
+//! Whether a replay placed every fault of its schedule.
+
+use super::round_end::RoundEnd;
+use crate::common::time::{after, format_duration};
+use crate::journal::{
+    CheckId, CheckResult, Direction, FaultOutcome, Leg, Round, ScheduledFault, Verdict,
+};
+
+pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
+    let Some(schedule) = round.plan.schedule.as_ref().filter(|_| round.got_under_way()) else {
+        return Vec::new();
+    };
+    let mut missed = schedule.iter().enumerate().filter_map(|(index, entry)| {
+        let why = match round.faults.iter().find(|it| it.intent.scheduled == Some(index)) {
+            Some(record) => {
+                let end = &record.end.as_ref()?.value;
+                (end.outcome == FaultOutcome::NotFired).then(|| end.detail.clone())?
+            }
+            None => why_it_never_started(round, entry),
+        };
+        let node = entry.node.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+        Some(format!(
+            "`faults[{index}]` of the schedule ({}{node}) could not be placed: {why}",
+            entry.name
+        ))
+    });
+    let (result, message) = match (missed.next(), missed.count()) {
+        (None, _) => (Verdict::Pass, format!("all {} of its faults were placed", schedule.len())),
+        (Some(first), 0) => (Verdict::Inconclusive, first),
+        (Some(first), more) => (Verdict::Inconclusive, format!("{first}; nor could {more} more")),
+    };
+    let id = CheckId::Named("schedule-followed".to_owned());
+    vec![CheckResult::new(id, "[upheaval] The schedule is followed", result, message)]
+}
+
+fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledFault) -> String {
+    let leg = match point.during {
+        _ if round.plan.faults_alone => "`duration`",
+        Direction::Upgrade => "the upgrade",
+        _ => "the rollback",
+    };
+    let Some(milestones) = round.milestones(point.during) else {
+        return format!("{leg} never began");
+    };
+    let Some(reached) = milestones.first_at(point.at) else {
+        let furthest = milestones.reached.last().map_or(0, |(_, share)| *share);
+        return format!("{leg} got only to {furthest}%, and not to {}%", point.at);
+    };
+    let index = usize::from(point.during != Direction::Upgrade);
+    let next_request = round.request_legs().nth(index + 1).map(|next| next.request.requested_at);
+    let over = round.legs.get(index).and_then(Leg::completed).or(next_request);
+    let (due, over) = (after(reached, point.after()), over.unwrap_or(jiff::Timestamp::MAX));
+    let hold = round.holds.iter().rfind(|it| it.from < over && it.to.is_none_or(|to| to > due));
+    match hold {
+        _ if due >= over => {
+            format!(
+                "{leg} was over before its `after` of {} had passed",
+                format_duration(point.after())
+            )
+        }
+        Some(hold) => format!("it was held: {}", hold.message),
+        None if round.is_cut_short() => "the round was cut short first".to_owned(),
+        None => format!("{leg} was over before the fault ahead of it was"),
+    }
+}

@@ -1,0 +1,106 @@
+//! Runs a check's program.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::judge::CheckOutput;
+use super::settings::{CommandCheck, Moment};
+use crate::checks::check::listed_result;
+use crate::checks::observer::{Baseline, Observer, Preflight, RoundHost, UserTools};
+use crate::common::redact::keyed_hash;
+use crate::config::program_name;
+use crate::journal::{Event, ProgramOutcome, Verdict};
+
+pub struct CommandObserver {
+    pub check: Arc<CommandCheck>,
+    /// For `sameOutput`. It may hold secrets, so it is in no file.
+    pub printed_before: Mutex<Option<Vec<u8>>>,
+}
+
+/// The result that a run of the program gives its check, and why.
+type NotPassed = (Verdict, String);
+
+impl CommandObserver {
+    /// Returns its standard output.
+    async fn run(&self, tools: &dyn UserTools) -> Result<Vec<u8>, NotPassed> {
+        let CommandCheck { run, timeout, .. } = &*self.check;
+        tools.run_program(run, *timeout).await.map_err(|end| {
+            let has_failed = end.outcome == ProgramOutcome::Failed;
+            let result = if has_failed { Verdict::Fail } else { Verdict::Inconclusive };
+            (result, format!("{} {}", program_name(run), end.detail))
+        })
+    }
+
+    /// Returns the output only if it is to be compared.
+    async fn run_if_due(
+        &self,
+        host: &dyn RoundHost,
+        moment: Moment,
+    ) -> Result<Option<CheckOutput>, NotPassed> {
+        if !self.check.runs(moment) {
+            return Ok(None);
+        }
+        let stdout = self.run(&*host.tools()).await?;
+        if !self.check.same_output {
+            return Ok(None);
+        }
+        let key = host.hash_key().await.map_err(|why| (Verdict::Inconclusive, why))?;
+        Ok(Some(CheckOutput { stdout, key }))
+    }
+}
+
+#[async_trait]
+impl Observer for CommandObserver {
+    async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
+        let words = &self.check.run;
+        if let Some(problem) =
+            words.first().and_then(|program| cluster.tools.problem_with_program(program))
+        {
+            return Err(format!("it needs {}, {problem}", program_name(words)));
+        }
+        if self.check.runs_in_preflight() {
+            self.run(cluster.tools).await.map_err(|(_, why)| why)?;
+        }
+        Ok(())
+    }
+
+    async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
+        let output = self.run_if_due(host, Moment::Before).await.map_err(|(_, why)| why)?;
+        let Some(CheckOutput { stdout, key }) = output else { return Ok(Baseline::new()) };
+        let baseline = vec![keyed_hash::of(&key, &stdout)];
+        *self.printed_before.lock() = Some(stdout);
+        Ok(baseline)
+    }
+
+    /// Ends at the first run that fails. One that gave no answer is recorded once, and a later one may still fail.
+    async fn during(&self, host: &dyn RoundHost, _: &[String]) {
+        let id = &self.check.name;
+        let mut worst = Verdict::Pass;
+        while self.check.runs(Moment::During) && worst < Verdict::Fail {
+            if let Err((result, why)) = self.run(&*host.tools()).await
+                && result > worst
+            {
+                worst = result;
+                let message = format!("{id}, during the drill: {why}");
+                host.record(vec![Event::Checked(listed_result(id, result, message))]);
+            }
+            sleep(self.check.every).await;
+        }
+    }
+
+    async fn at_stop(&self, host: &dyn RoundHost, baseline: &[String]) -> Vec<Event> {
+        let id = &self.check.name;
+        let result = match self.run_if_due(host, Moment::After).await {
+            Ok(after) => host.read(|live| {
+                self.check.judge(live.round, baseline, self.printed_before.lock().as_deref(), after)
+            }),
+            Err((result, why)) => {
+                Some(listed_result(id, result, format!("{id}, afterwards: {why}")))
+            }
+        };
+        Vec::from_iter(result.map(Event::Checked))
+    }
+}

@@ -1,0 +1,81 @@
+//! The three results that a history gives.
+
+use jiff::Timestamp;
+
+use super::history::{Anomaly, Promise, RegisterHistory};
+use crate::checks::check::listed_result;
+use crate::faults::FaultLabels;
+use crate::journal::{CheckResult, Round, Verdict};
+
+impl Promise {
+    pub const ALL: [Self; 3] = [Self::WritesSurvive, Self::ReadsAreFresh, Self::WatchesAreComplete];
+
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::WritesSurvive => "writes-survive",
+            Self::ReadsAreFresh => "reads-are-fresh",
+            Self::WatchesAreComplete => "watches-are-complete",
+        }
+    }
+}
+
+impl Anomaly {
+    pub fn result(&self, round: &Round, now: Timestamp) -> CheckResult {
+        let what = match self.broken {
+            Promise::WritesSurvive => "an acknowledged write was lost",
+            Promise::ReadsAreFresh => "a read was stale",
+            Promise::WatchesAreComplete => "a watch skipped, repeated or reordered a change",
+        };
+        let mut faults = round.faults.iter().filter(|it| it.requested <= now && !it.never_acted());
+        let fault = match faults.rfind(|it| it.end.as_ref().is_none_or(|end| end.at >= self.since))
+        {
+            Some(it) => {
+                format!("our {} was", FaultLabels::for_name(&it.name).title(&it.intent.place()))
+            }
+            None => "no fault of ours was".to_owned(),
+        };
+        let message = format!("{what}: {}; {fault} in flight", self.proof);
+        // A read or a watch often shows a lost write before the next write proves the loss.
+        let cause = Some(Promise::WritesSurvive).filter(|cause| *cause != self.broken);
+        CheckResult {
+            symptom_of: cause.map(|cause| cause.id().to_owned()),
+            ..listed_result(self.broken.id(), Verdict::Fail, message)
+        }
+    }
+}
+
+/// What could be done at the end of the round.
+#[derive(Debug, Clone, Default)]
+pub struct Coverage {
+    /// Why the history lacks some of the round's acknowledged writes.
+    pub forgotten: Option<String>,
+    /// Why a register could not be written at the end. Only that shows a loss for certain.
+    pub unwritten: Option<String>,
+    pub watch_caught_up: bool,
+}
+
+/// For a history with no anomaly left to report. A failure that was recorded earlier outranks these.
+pub fn results(history: &RegisterHistory, coverage: &Coverage) -> Vec<CheckResult> {
+    let RegisterHistory { writes, unanswered_writes, reads, events, .. } = history;
+    let unwritten = coverage.unwritten.as_ref().map(|why| format!("the last writes failed: {why}"));
+    let doubt = unwritten.or(coverage.forgotten.clone());
+    let result = |promise: Promise| {
+        let (doubt, passed) = match promise {
+            Promise::WritesSurvive => (
+                doubt.clone(),
+                format!(
+                    "none of {writes} acknowledged writes was lost; {unanswered_writes} more got no answer"
+                ),
+            ),
+            Promise::ReadsAreFresh => (doubt.clone(), format!("none of {reads} reads was stale")),
+            Promise::WatchesAreComplete => {
+                let is_behind = !coverage.watch_caught_up || *events == 0;
+                let behind = is_behind.then(|| "the watch never gave the last writes".to_owned());
+                (doubt.clone().or(behind), format!("{events} changes came once and in order"))
+            }
+        };
+        let result = if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Pass };
+        listed_result(promise.id(), result, doubt.unwrap_or(passed))
+    };
+    Promise::ALL.map(result).into()
+}

@@ -1,0 +1,254 @@
+//! Clients that write, read and watch a few ConfigMaps, and feed their calls to a `RegisterHistory`.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::history::{CLIENTS, REGISTERS, RegisterHistory, Version};
+use super::judge::{Coverage, results};
+use crate::checks::memory::RoundId;
+use crate::checks::observer::{Baseline, Observer, Preflight, RoundHost};
+use crate::cluster::objects::{Collection, ConfigMap, OWN_NAMESPACE, Object, our_metadata};
+use crate::cluster::snapshot::{Source, SourcePurpose};
+use crate::cluster::watch::{self, SourceUpdate};
+use crate::cluster::{Api, ApiError, ApiResult, Backoff, retry_for};
+use crate::journal::{CheckId, Event};
+
+const MEMORY: &str = "consistency";
+const REGISTER_LABEL: &str = "upheaval.dev/register";
+/// Each client's pause between a write and its next read. Writes matter most during a fault.
+const PAUSE: Duration = Duration::from_secs(3);
+const PAUSE_IN_A_FAULT: Duration = Duration::from_secs(1);
+/// For the first and the last writes of a round.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Default, Serialize, Deserialize)]
+struct RoundHistory {
+    #[serde(skip)]
+    round: RoundId,
+    history: RegisterHistory,
+    /// Why the history lacks some of the round's acknowledged writes.
+    forgotten: Option<String>,
+}
+
+#[derive(Default)]
+pub struct RegisterObserver(Mutex<RoundHistory>);
+
+pub fn registers() -> Collection {
+    config_maps().labelled(REGISTER_LABEL)
+}
+
+fn config_maps() -> Collection {
+    Collection::CONFIG_MAPS.within(OWN_NAMESPACE)
+}
+
+fn register_name(register: usize) -> String {
+    format!("upheaval-register-{register}")
+}
+
+/// Anything that we did not write reads as a register that has never been written.
+fn version_in(map: &ConfigMap) -> Version {
+    map.data.get("version").and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default()
+}
+
+fn config_map(register: usize, version: Version) -> Value {
+    let mut metadata = json!(our_metadata(&register_name(register)));
+    metadata["labels"][REGISTER_LABEL] = "true".into();
+    let data = json!({"version": json!(version).to_string()});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+}
+
+impl RegisterObserver {
+    /// Changes the history, and records the first anomaly of each kind in the round.
+    fn update<T>(&self, host: &dyn RoundHost, change: impl FnOnce(&mut RegisterHistory) -> T) -> T {
+        let mut state = self.0.lock();
+        let result = change(&mut state.history);
+        let anomalies = state.history.take_anomalies();
+        drop(state);
+        for anomaly in anomalies {
+            let kind = CheckId::Listed(anomaly.broken.id().to_owned());
+            let check = host.read(|live| {
+                (!live.round.failed(&kind))
+                    .then(|| Event::Checked(anomaly.result(live.round, live.now)))
+            });
+            host.record(Vec::from_iter(check.flatten()));
+        }
+        result
+    }
+
+    /// One read, and one compare-and-swap on what it found. Returns the version that it wrote.
+    async fn swap(
+        &self,
+        host: &dyn RoundHost,
+        api: &Api,
+        client: usize,
+        register: usize,
+    ) -> ApiResult<Version> {
+        let maps = config_maps();
+        let name = register_name(register);
+        let call = self.0.lock().history.begin(client, register, host.now());
+        let found: Option<ConfigMap> = api.find(maps.get(&name)).await?;
+        let base = found.as_ref().map(version_in).unwrap_or_default();
+        self.update(host, |history| history.read(call, base, host.now()));
+        // Without the lease, a successor may have removed the registers for good.
+        if !host.holds_lease() {
+            return Err(ApiError::NoAnswer("the drill's lease has not been renewed".to_owned()));
+        }
+        let call = self.0.lock().history.begin(client, register, host.now());
+        let next = self.0.lock().history.propose(call, base);
+        let mut map = config_map(register, next);
+        let request = match &found {
+            None => maps.create(&map),
+            Some(found) => {
+                map["metadata"]["resourceVersion"] =
+                    found.metadata.resource_version.as_str().into();
+                maps.replace(&name, &map)
+            }
+        };
+        let written = api.call::<ConfigMap>(request).await;
+        self.update(host, |history| match &written {
+            Ok(_) => history.acknowledged(call, next, host.now()),
+            Err(error) if matches!(error.code(), Some(400..=407 | 409..=499)) => {
+                history.refused(call, next)
+            }
+            Err(_) => history.unanswered_writes = history.unanswered_writes.saturating_add(1),
+        });
+        host.memory(MEMORY).save(&*self.0.lock());
+        written.map(|_| next)
+    }
+
+    /// Writes each register, and returns the versions.
+    async fn write_all(&self, host: &dyn RoundHost) -> Result<Vec<Version>, String> {
+        let api = host.new_client();
+        let began = Instant::now();
+        let mut written = Vec::new();
+        let mut backoff = Backoff::default();
+        while written.len() < REGISTERS {
+            match self.swap(host, &api, 0, written.len()).await {
+                Ok(version) => written.push(version),
+                Err(error) if began.elapsed() > WRITE_TIMEOUT => return Err(error.to_string()),
+                Err(error) => sleep(backoff.delay(&error)).await,
+            }
+        }
+        Ok(written)
+    }
+
+    /// After a resume, takes up the history that was saved.
+    async fn recall_history(&self, host: &dyn RoundHost) {
+        let memory = host.memory(MEMORY);
+        if self.0.lock().round == memory.round {
+            return;
+        }
+        let saved = memory.load::<RoundHistory>().await;
+        let is_whole = saved.is_some() && !memory.store.may_be_stale();
+        let mut recalled = RoundHistory { round: memory.round, ..saved.unwrap_or_default() };
+        if !is_whole {
+            recalled.forgotten = Some(
+                "the drill was resumed without the record of what had been acknowledged".to_owned(),
+            );
+        }
+        // `during` and `at_stop` may both have asked.
+        let mut current = self.0.lock();
+        if current.round != recalled.round {
+            *current = recalled;
+        }
+    }
+
+    fn apply_watch_update(&self, host: &dyn RoundHost, update: SourceUpdate) {
+        let parse = |object: &Object| {
+            let register = (0..REGISTERS).find(|it| register_name(*it) == object.meta().name)?;
+            Some((register, version_in(object.as_type()?), object.meta().resource_version.clone()))
+        };
+        self.update(host, |history| match update {
+            SourceUpdate::Listed(lists) => {
+                (0..REGISTERS)
+                    .for_each(|register| history.watch_restarts(register, Version::default(), ""));
+                lists.iter().flat_map(|list| &list.items).filter_map(parse).for_each(
+                    |(register, version, at)| history.watch_restarts(register, version, &at),
+                );
+            }
+            SourceUpdate::Put(object) if let Some((register, version, at)) = parse(&object) => {
+                history.watch_event(register, version, &at, host.now());
+            }
+            SourceUpdate::Deleted(object) if let Some((register, _, at)) = parse(&object) => {
+                history.watch_restarts(register, Version::default(), &at);
+            }
+            _ => {}
+        });
+    }
+}
+
+#[async_trait]
+impl Observer for RegisterObserver {
+    async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
+        let request = || config_maps().create_dry_run(&config_map(0, Version::default()));
+        match retry_for(WATCH_TIMEOUT, || cluster.api.call::<Value>(request())).await {
+            // Our namespace may not exist yet, and the register may exist already.
+            Err(error) if !matches!(error.code(), Some(404 | 409)) => {
+                Err(format!("its ConfigMaps cannot be created ({error})"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
+        let round = host.memory(MEMORY).round;
+        *self.0.lock() = RoundHistory { round, ..RoundHistory::default() };
+        self.write_all(host).await.map(|_| Baseline::new())
+    }
+
+    async fn during(&self, host: &dyn RoundHost, _: &[String]) {
+        self.recall_history(host).await;
+        let client = |client: usize| async move {
+            let api = host.new_client();
+            // The clients take turns, so that some write is never long ago.
+            sleep(PAUSE_IN_A_FAULT.mul_f64(client as f64 / CLIENTS as f64)).await;
+            for register in (0..REGISTERS).cycle().skip(client) {
+                // A call that fails is part of the history, and no reason to stop.
+                let _ = self.swap(host, &api, client, register).await;
+                let in_a_fault =
+                    host.read(|live| live.round.fault_in_flight().is_some()) == Some(true);
+                sleep(if in_a_fault { PAUSE_IN_A_FAULT } else { PAUSE }).await;
+            }
+        };
+        let source =
+            Source::new::<ConfigMap>(SourcePurpose::Progress, registers(), "our registers");
+        let sink = |update| {
+            self.apply_watch_update(host, update);
+            Ok(())
+        };
+        tokio::join!(biased; watch::follow(host.new_client(), source.into(), None, sink), join_all((0..CLIENTS).map(client)));
+    }
+
+    async fn at_stop(&self, host: &dyn RoundHost, _: &[String]) -> Vec<Event> {
+        self.recall_history(host).await;
+        let mut coverage = Coverage::default();
+        // A change that the watch drops shows only in the next, so the last writes are made twice.
+        for _ in 0..2 {
+            let written = match self.write_all(host).await {
+                Ok(written) => written,
+                Err(why) => {
+                    coverage.unwritten = Some(why);
+                    break;
+                }
+            };
+            let caught_up = async {
+                while written.iter().enumerate().any(|(register, it)| {
+                    self.0.lock().history.watched(register).number < it.number
+                }) {
+                    sleep(Duration::from_millis(50)).await;
+                }
+            };
+            coverage.watch_caught_up = timeout(WATCH_TIMEOUT, caught_up).await.is_ok();
+        }
+        let state = self.0.lock();
+        coverage.forgotten.clone_from(&state.forgotten);
+        results(&state.history, &coverage).into_iter().map(Event::Checked).collect()
+    }
+}

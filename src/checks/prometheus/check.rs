@@ -1,0 +1,129 @@
+//! The keys of the two kinds, and the query that each stands for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::observer::QueryObserver;
+use super::rules::AlertFilter;
+use crate::checks::check::{Check, CheckKind};
+use crate::checks::observer::Observer;
+use crate::common::text::truncate_to;
+use crate::config::{As, DrillSettings, Field, KeyError, NonEmptyText, OwnName, Timeout};
+
+pub static PROMQL: CheckKind =
+    CheckKind { asks_outside_the_cluster: true, ..CheckKind::listed::<PromQl>("promql") };
+pub static ALERTS: CheckKind =
+    CheckKind { asks_outside_the_cluster: true, ..CheckKind::listed::<Alerts>("alerts") };
+
+fn fifteen_seconds() -> Duration {
+    Duration::from_secs(15)
+}
+
+fn require_prometheus(entry: &Field, settings: &DrillSettings) -> Result<(), KeyError> {
+    let fix = "add `prometheus: {url: https://prometheus.example}` at the top level";
+    settings
+        .prometheus
+        .as_ref()
+        .map(drop)
+        .ok_or_else(|| entry.refuse("no Prometheus is named", fix))
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct PromQl {
+    /// The check's ID.
+    #[serde(with = "As::<OwnName>")]
+    name: String,
+    /// Any result is a breach.
+    #[serde(with = "As::<NonEmptyText>")]
+    query: String,
+    /// How often it is asked.
+    #[serde(default = "fifteen_seconds", with = "As::<Timeout>")]
+    every: Duration,
+}
+
+impl Check for PromQl {
+    fn validate(&self, entry: &Field, settings: &DrillSettings) -> Result<(), KeyError> {
+        require_prometheus(entry, settings)
+    }
+
+    fn ids(&self) -> Vec<String> {
+        vec![self.name.clone()]
+    }
+
+    fn describe(&self) -> String {
+        format!("{}: no result for {}", self.name, truncate_to(&self.query, 100))
+    }
+
+    fn new_observer(self: Arc<Self>) -> Arc<dyn Observer> {
+        Arc::new(QueryObserver::new(&self.name, self.query.clone(), self.every, None))
+    }
+
+    fn can_fail_mid_upgrade(&self) -> bool {
+        true
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+pub struct Alerts {
+    /// The check's ID.
+    #[serde(default = "default_alerts_name", with = "As::<OwnName>")]
+    name: String,
+    /// The severities that fail the check.
+    #[serde(default = "critical", with = "As::<Vec<NonEmptyText>>")]
+    severity: Vec<String>,
+    /// The names of alerts that may fire.
+    #[serde(default, with = "As::<Vec<NonEmptyText>>")]
+    ignore: Vec<String>,
+    /// How often Prometheus is asked.
+    #[serde(default = "fifteen_seconds", with = "As::<Timeout>")]
+    every: Duration,
+}
+
+fn default_alerts_name() -> String {
+    "alerts".to_owned()
+}
+
+fn critical() -> Vec<String> {
+    vec!["critical".to_owned()]
+}
+
+/// A quoted regular expression that matches just these words.
+fn any_word_regex(words: &[String]) -> Value {
+    json!(Vec::from_iter(words.iter().map(|word| regex::escape(word))).join("|"))
+}
+
+impl Check for Alerts {
+    fn validate(&self, entry: &Field, settings: &DrillSettings) -> Result<(), KeyError> {
+        if self.severity.is_empty() {
+            return Err(entry
+                .key("severity")
+                .refuse("the list is empty", "name one, like critical"));
+        }
+        require_prometheus(entry, settings)
+    }
+
+    fn ids(&self) -> Vec<String> {
+        vec![self.name.clone()]
+    }
+
+    fn describe(&self) -> String {
+        format!("{}: no {} alert fires", self.name, self.severity.join(" or "))
+    }
+
+    fn new_observer(self: Arc<Self>) -> Arc<dyn Observer> {
+        let severity = any_word_regex(&self.severity);
+        let ignored = any_word_regex(&self.ignore);
+        let query =
+            format!(r#"ALERTS{{alertstate="firing",severity=~{severity},alertname!~{ignored}}}"#);
+        let alerts = AlertFilter { severity: self.severity.clone(), ignore: self.ignore.clone() };
+        Arc::new(QueryObserver::new(&self.name, query, self.every, Some(alerts)))
+    }
+
+    fn can_fail_mid_upgrade(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,174 @@
+//! Asks Prometheus for samples and for its rules.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
+
+use super::answer::{Answer, HAS_ALERTS, QueryResult};
+use super::rules::{AlertFilter, RuleGroups, RuleStates};
+use crate::checks::observer::UserTools;
+use crate::cluster::{Api, ApiRequest, retry_for};
+
+const RETRY_LIMIT: Duration = Duration::from_secs(10);
+/// Prometheus refuses a range of more than 11,000 steps.
+const MAX_STEPS: u64 = 10_000;
+/// A long `every` must not thin out the question at the end.
+pub const MAX_STEP: Duration = Duration::from_secs(15);
+/// How long rules that have just been loaded are given for their first turn.
+const MAX_WAIT_FOR_RULES: Duration = Duration::from_secs(120);
+/// In `prometheus.url`, these would change what is asked.
+const OUR_PARAMETERS: [&str; 6] = ["query", "time", "start", "end", "step", "type"];
+
+/// The moments of a range query, in seconds.
+#[derive(Clone, Copy)]
+pub struct QueryRange {
+    end: f64,
+    step: u64,
+    steps: u64,
+}
+
+impl QueryRange {
+    /// `end` keeps its fraction, or the first moment would be up to a second before the round.
+    pub fn ending_at(end: f64, length: Duration, every: Duration) -> Self {
+        let seconds = length.as_secs();
+        let step = every.min(MAX_STEP).as_secs().max(seconds.div_ceil(MAX_STEPS)).max(1);
+        Self { end, step, steps: seconds / step }
+    }
+
+    /// An error unless a series with this many samples has one at each moment.
+    pub fn require_every_moment(self, samples: usize, lack: &str) -> Result<(), String> {
+        match (self.steps + 1).saturating_sub(samples as u64) {
+            0 => Ok(()),
+            missing => {
+                Err(format!("{lack} at {missing} of {} moments of the round", self.steps + 1))
+            }
+        }
+    }
+}
+
+pub struct Prometheus {
+    api: Api,
+    path: String,
+    /// Those of `prometheus.url`, as they were written, each with an `&` after it.
+    parameters: String,
+}
+
+impl Prometheus {
+    pub fn connect(tools: &dyn UserTools) -> Result<Self, String> {
+        let (api, url_path) = tools.prometheus()?;
+        let (path, parameters) = url_path.split_once('?').unwrap_or((&url_path, ""));
+        let parameters = parameters.split('&').filter(|pair| {
+            !pair.is_empty()
+                && !OUR_PARAMETERS.contains(&pair.split('=').next().unwrap_or_default())
+        });
+        Ok(Self {
+            path: path.trim_end_matches('/').to_owned(),
+            parameters: parameters.map(|pair| format!("{pair}&")).collect(),
+            api,
+        })
+    }
+
+    async fn get<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        parameters: &[(&str, String)],
+    ) -> Result<Answer<T>, String> {
+        let ours = serde_urlencoded::to_string(parameters).unwrap_or_default();
+        let call =
+            ApiRequest::get(format!("{}/api/v1/{route}?{}{ours}", self.path, self.parameters));
+        let answer = retry_for(RETRY_LIMIT, || self.api.call(call.clone())).await;
+        answer.map_err(|error| format!("Prometheus gave no answer ({error})"))
+    }
+
+    pub async fn ask(&self, query: &str) -> Result<Answer<QueryResult>, String> {
+        self.get("query", &[("query", query.to_owned())]).await
+    }
+
+    pub async fn ask_over(
+        &self,
+        query: &str,
+        range: QueryRange,
+    ) -> Result<Answer<QueryResult>, String> {
+        let start = range.end - (range.steps * range.step) as f64;
+        let parameters = [
+            ("query", query.to_owned()),
+            ("start", format!("{start:.3}")),
+            ("end", format!("{:.3}", range.end)),
+            ("step", range.step.to_string()),
+        ];
+        self.get("query_range", &parameters).await
+    }
+
+    pub async fn time(&self) -> Result<f64, String> {
+        let time = self.ask("time()").await?.data.time();
+        time.ok_or_else(|| "Prometheus did not tell its time".to_owned())
+    }
+
+    async fn rule_groups(&self) -> Result<Answer<RuleGroups>, String> {
+        self.get("rules", &[("type", "alert".to_owned())]).await
+    }
+
+    pub async fn rule_states(&self, alerts: &AlertFilter) -> Result<RuleStates, String> {
+        let now = self.time().await?;
+        Ok(self.rule_groups().await?.if_whole()?.states(alerts, now))
+    }
+
+    /// The rules that are evaluated. It is empty for a server that shows no rules and has alerts, as
+    /// Thanos may. Then an alert that always fires has to prove that rules are evaluated.
+    pub async fn rules_before(&self, alerts: &AlertFilter) -> Result<Vec<String>, String> {
+        let began = Instant::now();
+        loop {
+            let now = self.time().await?;
+            let groups = match self.rule_groups().await {
+                Ok(answer) if !answer.data.is_empty() => answer.data,
+                _ if self.ask(HAS_ALERTS).await?.data.breach().is_some() => return Ok(Vec::new()),
+                Ok(answer) => answer.data,
+                Err(why) => {
+                    return Err(format!("it is not known whether any rule is evaluated: {why}"));
+                }
+            };
+            let states = groups.states(alerts, now);
+            let Some(problem) = states.problem(alerts, &[]) else {
+                return Ok(Vec::from_iter(states.evaluated));
+            };
+            if !is_worth_waiting(&states, began).await {
+                return Err(format!("{problem}: load its rules, or correct `severity`"));
+            }
+        }
+    }
+
+    /// An error if an alert could have gone unseen. Otherwise it names any rule that is gone.
+    pub async fn rules_after(
+        &self,
+        alerts: &AlertFilter,
+        before: &[String],
+        range: QueryRange,
+    ) -> Result<Option<String>, String> {
+        if before.is_empty() {
+            let samples = self.ask_over(HAS_ALERTS, range).await?.if_whole()?.sample_count();
+            return range
+                .require_every_moment(samples, "Prometheus shows no rules, and had no alert at all")
+                .map(|()| None);
+        }
+        let began = Instant::now();
+        loop {
+            let states = self.rule_states(alerts).await?;
+            match states.problem(alerts, before) {
+                None => return Ok(states.describe_removed(before)),
+                Some(_) if is_worth_waiting(&states, began).await => {}
+                Some(problem) => return Err(problem),
+            }
+        }
+    }
+}
+
+/// Pauses, if rules are loaded that may only not have had their turn since `began`.
+async fn is_worth_waiting(states: &RuleStates, began: Instant) -> bool {
+    let limit = states.interval.saturating_mul(2).min(MAX_WAIT_FOR_RULES);
+    let is_worth_it = !states.idle.is_empty() && began.elapsed() < limit;
+    if is_worth_it {
+        sleep(states.interval.clamp(Duration::from_secs(1), Duration::from_secs(5))).await;
+    }
+    is_worth_it
+}

@@ -1,0 +1,211 @@
+//! Asks Prometheus. The question at the end covers the whole round, so a sample that was missed
+//! while Prometheus or this process was away leaves no hole.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use super::answer::{IS_SCRAPING, SCRAPED_JOBS};
+use super::client::{MAX_STEP, Prometheus, QueryRange};
+use super::rules::AlertFilter;
+use crate::checks::check::listed_result;
+use crate::checks::observer::{Baseline, Observer, Preflight, RoundHost, UserTools};
+use crate::common::text::sanitize;
+use crate::common::time::between;
+use crate::journal::{CheckId, Event, Verdict};
+
+const NOT_SCRAPING: &str = "Prometheus has no fresh samples of `up`";
+
+/// Any result of its query is a breach.
+pub struct QueryObserver {
+    id: String,
+    query: String,
+    every: Duration,
+    /// For a query of alerts, which has no result unless their rules are evaluated.
+    alerts: Option<AlertFilter>,
+    partial_answers: Mutex<PartialAnswers>,
+}
+
+/// Thanos warns of a store only until it gives that up. So after a partial answer, the answer at the
+/// end counts as whole only if it has every job that was scraped before.
+#[derive(Default)]
+struct PartialAnswers {
+    jobs_before: BTreeSet<String>,
+    latest: Option<String>,
+}
+
+impl QueryObserver {
+    pub fn new(id: &str, query: String, every: Duration, alerts: Option<AlertFilter>) -> Self {
+        Self { id: id.to_owned(), query, every, alerts, partial_answers: Mutex::default() }
+    }
+
+    fn breached(&self, breach: &str) -> Event {
+        let id = &self.id;
+        Event::Checked(listed_result(id, Verdict::Fail, format!("{id} is breached: {breach}")))
+    }
+
+    fn inconclusive(&self, why: &str) -> Event {
+        let id = &self.id;
+        Event::Checked(listed_result(id, Verdict::Inconclusive, format!("{id}: {why}")))
+    }
+
+    /// The baseline has the rules that are evaluated.
+    async fn take_baseline(&self, tools: &dyn UserTools) -> Result<Baseline, String> {
+        let prometheus = Prometheus::connect(tools)?;
+        let answer = prometheus.ask(&self.query).await?;
+        if let Some(breach) = answer.data.breach() {
+            return Err(format!("it is breached already: {breach}"));
+        }
+        // A store may be away only for a moment, and the question at the end covers this moment too.
+        if let Err(partial) = answer.if_whole() {
+            let effect = "it is inconclusive unless that mends";
+            tracing::warn!("{}", sanitize(&format!("check {}: {partial}; {effect}", self.id)));
+        }
+        if prometheus.ask(IS_SCRAPING).await?.data.breach().is_none() {
+            return Err(NOT_SCRAPING.to_owned());
+        }
+        match &self.alerts {
+            Some(alerts) => prometheus.rules_before(alerts).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    async fn judge_round(
+        &self,
+        host: &dyn RoundHost,
+        rules: &[String],
+        length: Duration,
+        upgrade_stands: bool,
+    ) -> Result<Vec<Event>, String> {
+        let prometheus = Prometheus::connect(&*host.tools())?;
+        let range = QueryRange::ending_at(prometheus.time().await?, length, self.every);
+        let answer = prometheus.ask_over(&self.query, range).await?;
+        if let Some(breach) = answer.data.breach() {
+            return Ok(vec![self.breached(&breach)]);
+        }
+        answer.if_whole()?;
+        range.require_every_moment(
+            prometheus.ask_over(IS_SCRAPING, range).await?.if_whole()?.sample_count(),
+            NOT_SCRAPING,
+        )?;
+        self.require_every_job(&prometheus, range).await?;
+        let gone = match &self.alerts {
+            Some(alerts) => prometheus.rules_after(alerts, rules, range).await?,
+            None => None,
+        };
+        // An upgrade may remove a rule, and its rollback has to bring that back.
+        let note = match gone {
+            Some(gone) if !upgrade_stands => return Err(gone),
+            gone => gone.map(|message| Event::Noted { message }),
+        };
+        let passed = "it had no result, while Prometheus was scraping";
+        let passed = Event::Checked(listed_result(&self.id, Verdict::Pass, passed));
+        Ok(note.into_iter().chain([passed]).collect())
+    }
+
+    async fn require_every_job(
+        &self,
+        prometheus: &Prometheus,
+        range: QueryRange,
+    ) -> Result<(), String> {
+        let Some(partial) = self.partial_answers.lock().latest.clone() else { return Ok(()) };
+        let samples =
+            prometheus.ask_over(SCRAPED_JOBS, range).await?.if_whole()?.sample_counts_by_series();
+        let known = self.partial_answers.lock();
+        if known.jobs_before.is_empty() {
+            return Err(format!("during the round, {partial}"));
+        }
+        known.jobs_before.iter().try_for_each(|job| {
+            let lack = format!("during the round, {partial}, and it lacks {job}");
+            range.require_every_moment(samples.get(job).copied().unwrap_or(0), &lack)
+        })
+    }
+}
+
+#[async_trait]
+impl Observer for QueryObserver {
+    async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
+        self.take_baseline(cluster.tools).await.map(drop)
+    }
+
+    async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
+        *self.partial_answers.lock() = PartialAnswers::default();
+        self.take_baseline(&*host.tools()).await
+    }
+
+    /// Ends at the first breach.
+    async fn during(&self, host: &dyn RoundHost, rules: &[String]) {
+        let Ok(prometheus) = Prometheus::connect(&*host.tools()) else { return };
+        if let Ok(jobs) = prometheus.ask(SCRAPED_JOBS).await {
+            self.partial_answers
+                .lock()
+                .jobs_before
+                .extend(jobs.data.sample_counts_by_series().into_keys());
+        }
+        let queries = async {
+            loop {
+                sleep(self.every).await;
+                let Ok(answer) = prometheus.ask(&self.query).await else { continue };
+                if let Some(breach) = answer.data.breach() {
+                    return host.record(vec![self.breached(&breach)]);
+                }
+                if let Err(partial) = answer.if_whole() {
+                    self.partial_answers.lock().latest = Some(partial);
+                }
+            }
+        };
+        let lapses = async {
+            if let Some(alerts) = self.alerts.as_ref().filter(|_| !rules.is_empty()) {
+                let lapse = until_rules_lapse(&prometheus, alerts, rules, self.every).await;
+                host.record(vec![self.inconclusive(&format!("during the round, {lapse}"))]);
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            () = queries => {}
+            () = lapses => {}
+        }
+    }
+
+    async fn at_stop(&self, host: &dyn RoundHost, rules: &[String]) -> Vec<Event> {
+        let round = host.read(|live| {
+            let began = live.round.check_baselines.as_ref()?.at;
+            let has_failed = live.round.failed(&CheckId::Listed(self.id.clone()));
+            (!has_failed).then(|| (between(began, live.now), live.round.upgrade_stands()))
+        });
+        let Some((length, upgrade_stands)) = round.flatten() else { return Vec::new() };
+        let judged = self.judge_round(host, rules, length, upgrade_stands).await;
+        judged.unwrap_or_else(|why| vec![self.inconclusive(&why)])
+    }
+}
+
+/// Returns once rules have been seen to miss two turns. A restart costs them less than one.
+async fn until_rules_lapse(
+    prometheus: &Prometheus,
+    alerts: &AlertFilter,
+    before: &[String],
+    every: Duration,
+) -> String {
+    let mut interval = Duration::ZERO;
+    let mut since = None;
+    loop {
+        if let Ok(states) = prometheus.rule_states(alerts).await {
+            interval = interval.max(states.interval);
+            match states.problem(alerts, before) {
+                Some(problem)
+                    if since.get_or_insert_with(Instant::now).elapsed()
+                        > interval.saturating_mul(2) =>
+                {
+                    return problem;
+                }
+                Some(_) => {}
+                None => since = None,
+            }
+        }
+        sleep(every.min(MAX_STEP)).await;
+    }
+}

@@ -1,0 +1,157 @@
+//! Lists a cluster's objects into a record.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use tokio::time::{Instant, sleep};
+
+use super::record::{ListRecord, Recorder, StateRecord};
+use super::scope::{RecordScope, api_service_name};
+use crate::cluster::discovery::{self, ServedKind};
+use crate::cluster::objects::Collection;
+use crate::cluster::{Api, ApiResult, read, retry_for};
+use crate::common::text::{join_first, truncate_to};
+
+const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);
+/// A kind counts as unreadable after this many failures in a row, with the API answering in between.
+const MAX_FAILURES: u32 = 10;
+
+/// The inner error is the cluster's: it answers, and cannot serve this. The outer one is ours, or an outage.
+async fn call_until_answered<T, F: Future<Output = ApiResult<T>>>(
+    api: &Api,
+    mut call: impl FnMut() -> F,
+) -> ApiResult<Result<T, String>> {
+    let (began, mut failures) = (Instant::now(), 0);
+    loop {
+        let error = match call().await {
+            Ok(answer) => return Ok(Ok(answer)),
+            Err(error) if error.code() == Some(403) || began.elapsed() > OUTAGE_LIMIT => {
+                return Err(error);
+            }
+            Err(error) => error,
+        };
+        let answers = !error.is_ours()
+            && api.call::<IgnoredAny>(Collection::NAMESPACES.get("default")).await.is_ok();
+        failures = if answers { failures + 1 } else { 0 };
+        if failures == MAX_FAILURES {
+            return Ok(Err(truncate_to(&error.to_string(), 200)));
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Every kind in every version, with each group's preferred version first. A version that cannot say
+/// what it serves, serves nothing, unless it is `needed`.
+async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<ServedKind>, String> {
+    let failed = |error: String| format!("the cluster's APIs cannot be listed ({error})");
+    let versions = call_until_answered(api, || discovery::api_versions(api)).await;
+    let versions = versions.map_err(|it| it.to_string()).flatten().map_err(failed)?;
+    let kinds_of = |version: String| async move {
+        (call_until_answered(api, || discovery::kinds(api, &version)).await, version)
+    };
+    let mut all = Vec::new();
+    for (kinds, version) in
+        stream::iter(versions).map(kinds_of).buffered(8).collect::<Vec<_>>().await
+    {
+        match kinds.map_err(|it| failed(it.to_string()))? {
+            Err(why) if needed(&version) => {
+                return Err(format!(
+                    "the API {version} does not answer ({why}): repair that, or `ignore` the APIService {}",
+                    api_service_name(&version)
+                ));
+            }
+            kinds => all.extend(kinds.unwrap_or_default()),
+        }
+    }
+    Ok(all)
+}
+
+pub async fn take_record(
+    api: &Api,
+    scope: &RecordScope,
+    key: &str,
+    earlier: Option<&StateRecord>,
+) -> Result<StateRecord, String> {
+    let recorder = Mutex::new(Recorder::new(scope, key, earlier));
+    let mut denied = Vec::new();
+    let mut kinds = served_kinds(api, |version| earlier.is_none() && scope.needs(version)).await?;
+    recorder.lock().record.served =
+        kinds.iter().map(|it| format!("{}/{}", it.api_version, it.collection.resource)).collect();
+    let group_kind = |it: &ServedKind| format!("{}.{}", it.collection.kind, it.collection.group);
+    // Objects are compared in the version in which they were recorded, where that is still served.
+    kinds.sort_by_key(|kind| {
+        let recorded = earlier.and_then(|it| it.lists.get(&group_kind(kind))?.values().next());
+        recorded.is_none_or(|it| it.api_version != kind.api_version)
+    });
+    for served in kinds.iter().filter(|it| it.is_listable) {
+        let Collection { group, kind, .. } = &served.collection;
+        if recorder.lock().record.lists.contains_key(&group_kind(served)) {
+            continue;
+        }
+        for namespace in scope.places(group, kind, served.namespaced) {
+            let collection = served.collection.clone().within(namespace);
+            let mut list = ListRecord {
+                kind: kind.to_string(),
+                api_version: served.api_version.clone(),
+                ..<_>::default()
+            };
+            let known = earlier.and_then(|it| it.lists.get(&group_kind(served))?.get(namespace));
+            let keep = |object| recorder.lock().object(kind, object, known);
+            match call_until_answered(api, || read::each(api, &collection, keep)).await {
+                Ok(Ok(objects)) => list.objects = objects.into_iter().flatten().collect(),
+                Ok(Err(why)) => list.error = Some(why),
+                Err(error) if error.is_denial() => denied.push(collection.scope()),
+                Err(error) => {
+                    return Err(format!("the {} cannot be listed ({error})", collection.scope()));
+                }
+            }
+            recorder
+                .lock()
+                .record
+                .lists
+                .entry(group_kind(served))
+                .or_default()
+                .insert(namespace.to_owned(), list);
+        }
+    }
+    match denied.is_empty() {
+        true => Ok(std::mem::take(&mut recorder.lock().record)),
+        false => Err(format!(
+            "we may not list {}: grant that, or `ignore` those kinds",
+            join_first(&denied, 8, ", ")
+        )),
+    }
+}
+
+/// A record from before the upgrade has to be whole.
+pub async fn take_first_record(
+    api: &Api,
+    scope: &RecordScope,
+    key: &str,
+) -> Result<StateRecord, String> {
+    for namespace in &scope.namespaces {
+        // Without the right to ask, a missing namespace still shows below, by having no object.
+        if retry_for(OUTAGE_LIMIT, || api.found(Collection::NAMESPACES.get(namespace))).await
+            == Ok(false)
+        {
+            return Err(format!("namespace {namespace} does not exist"));
+        }
+    }
+    let record = take_record(api, scope, key, None).await?;
+    let lists = || record.lists.values().flatten();
+    if let Some((list, error)) = lists().find_map(|(_, list)| Some((list, list.error.as_ref()?))) {
+        return Err(format!(
+            "{} cannot be listed ({error}): repair that, or `ignore` the kind",
+            list.kind
+        ));
+    }
+    let is_empty = |name: &&String| {
+        lists().all(|(namespace, list)| namespace != *name || list.objects.is_empty())
+    };
+    match scope.namespaces.iter().find(is_empty) {
+        Some(namespace) => Err(format!("namespace {namespace} has no object to compare")),
+        None => Ok(record),
+    }
+}

@@ -1,0 +1,55 @@
+//! What messages, checks and random streams call a fault.
+
+use super::reboot;
+use crate::journal::{CheckId, CheckResult, Verdict};
+
+pub struct FaultLabels {
+    /// Any one occurrence, such as `fault freeze`.
+    pub noun: String,
+    /// Joins that to a node or a pod.
+    pub preposition: &'static str,
+    /// Begins the names of its random streams. It never changes, since seeds repeat runs.
+    pub stream_prefix: String,
+    /// The check that one occurrence was proven, and the check that what it hit came back.
+    pub proven: CheckLabel,
+    pub recovered: CheckLabel,
+}
+
+pub struct CheckLabel {
+    pub id: CheckId,
+    pub junit_name: String,
+}
+
+impl CheckLabel {
+    pub(super) fn new(id: impl Into<String>, junit_name: impl Into<String>) -> Self {
+        Self { id: CheckId::Named(id.into()), junit_name: junit_name.into() }
+    }
+
+    pub fn result(self, result: Verdict, message: String) -> CheckResult {
+        CheckResult::new(self.id, &self.junit_name, result, message)
+    }
+}
+
+impl FaultLabels {
+    /// For the drill's fault of this name.
+    pub fn for_name(name: &str) -> Self {
+        reboot::released_labels(name).unwrap_or_else(|| Self {
+            noun: format!("fault {name}"),
+            preposition: "on",
+            stream_prefix: format!("{name}/"),
+            proven: CheckLabel::new(
+                format!("fault-proven/{name}"),
+                format!("[upheaval] Fault {name} is proven"),
+            ),
+            recovered: CheckLabel::new(
+                format!("fault-recovered/{name}"),
+                format!("[upheaval] The cluster recovers from fault {name}"),
+            ),
+        })
+    }
+
+    /// One occurrence, such as `fault freeze on master-1`.
+    pub fn title(&self, place: &str) -> String {
+        format!("{} {} {place}", self.noun, self.preposition)
+    }
+}

@@ -1,0 +1,219 @@
+//! Metrics are computed from the run's state at each scrape, so they survive a restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::text::encode_registry;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
+use prometheus_client::registry::Registry;
+
+use super::reboots::is_reboot;
+use crate::common::text::sanitize;
+use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
+use crate::faults::{FAULTS, reboot};
+use crate::health::hold::Hold;
+use crate::journal::{
+    FaultOutcome, LEG_BUCKETS, Phase, RECOVERY_BUCKETS, Run, RunTotals, Verdict, latest,
+};
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+const VERDICTS: [Verdict; 3] = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
+
+type Series = (Vec<(&'static str, String)>, f64);
+
+pub fn encode(run: Option<Run>) -> Result<String, fmt::Error> {
+    let metrics = RunMetrics { leader: run.is_some(), run: run.unwrap_or_default() };
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(metrics));
+    let mut text = String::new();
+    encode_registry(&mut text, &registry)?;
+    Ok(text)
+}
+
+#[derive(Debug)]
+struct RunMetrics {
+    leader: bool,
+    run: Run,
+}
+
+/// Writes a counter if `name` ends in `_total`, and otherwise a gauge. Both are encoded as gauges,
+/// which gives Prometheus's text format. The crate's counters would give OpenMetrics.
+fn family(out: &mut DescriptorEncoder, name: &str, help: &str, series: &[Series]) -> fmt::Result {
+    let kind = if name.ends_with("_total") { Counter } else { Gauge };
+    let mut family = out.encode_descriptor(name, help, None, kind)?;
+    series.iter().try_for_each(|(labels, value)| match labels.is_empty() {
+        true => family.encode_gauge(value),
+        false => family.encode_family(labels)?.encode_gauge(value),
+    })
+}
+
+fn number(count: Option<&u64>) -> f64 {
+    count.copied().unwrap_or(0) as f64
+}
+
+impl Collector for RunMetrics {
+    fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
+        let totals = self.run.totals();
+        self.gauges(&mut out)?;
+        self.counters(&mut out, &totals)?;
+        reboot_metrics(&mut out, &totals)?;
+        other_fault_metrics(&mut out, &totals)?;
+        leg_metrics(&mut out, &totals)?;
+        check_metrics(&mut out, &totals)
+    }
+}
+
+fn histogram(
+    out: &mut MetricEncoder,
+    bounds: [u32; 8],
+    counts: [u64; 9],
+    millis: u64,
+) -> fmt::Result {
+    let buckets =
+        Vec::from_iter(bounds.map(f64::from).into_iter().chain([f64::INFINITY]).zip(counts));
+    let count = counts.into_iter().fold(0, u64::saturating_add);
+    out.encode_histogram::<NoLabelSet>(millis as f64 / 1000.0, count, &buckets, None)
+}
+
+fn leg_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    for (name, help, leg) in [
+        (
+            "upheaval_upgrade_seconds",
+            "Time from the request until the upgrade completed or was turned back.",
+            &totals.upgrades,
+        ),
+        (
+            "upheaval_rollback_seconds",
+            "Time from the request until the rollback completed.",
+            &totals.rollbacks,
+        ),
+    ] {
+        histogram(
+            &mut out.encode_descriptor(name, help, None, Histogram)?,
+            LEG_BUCKETS,
+            leg.counts,
+            leg.millis,
+        )?;
+    }
+    Ok(())
+}
+
+/// A check has series once it has had a result.
+fn check_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    let series = totals.checks.iter().flat_map(|(id, results)| {
+        VERDICTS.map(|it| {
+            (vec![("id", label_value(id)), ("result", it.to_string())], number(results.get(&it)))
+        })
+    });
+    family(
+        out,
+        "upheaval_checks_total",
+        "Results of checks, in the rounds that have ended.",
+        &Vec::from_iter(series),
+    )
+}
+
+/// The crate does not escape these.
+fn label_value(text: &str) -> String {
+    sanitize(text).replace('\\', "\\\\").replace('"', "\\\"")
+}
+
+fn other_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    let kinds = || FAULTS.iter().filter(|kind| !is_reboot(kind.name));
+    let (name, help) =
+        ("upheaval_fault_recovery_seconds", "Time until what a listed fault hit was back.");
+    let mut recoveries = out.encode_descriptor(name, help, None, Histogram)?;
+    for kind in kinds() {
+        let (labels, of_kind) =
+            ([("kind", kind.name)], totals.faults.get(kind.name).cloned().unwrap_or_default());
+        histogram(
+            &mut recoveries.encode_family(&labels)?,
+            RECOVERY_BUCKETS,
+            of_kind.recoveries,
+            of_kind.recovery_millis,
+        )?;
+    }
+    let series = kinds().flat_map(|kind| {
+        totals.outcomes_of(|it| it == kind.name).map(|(outcome, count)| {
+            (vec![("kind", kind.name.to_owned()), ("outcome", outcome.to_string())], count as f64)
+        })
+    });
+    family(
+        out,
+        "upheaval_faults_total",
+        "Listed faults that have an outcome.",
+        &Vec::from_iter(series),
+    )
+}
+
+fn reboot_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    let totals = totals.faults.get(reboot::KIND.name).cloned().unwrap_or_default();
+    let series = reboot::KIND.modes.iter().flat_map(|mode| {
+        FaultOutcome::ALL.map(|outcome| {
+            let labels = vec![("mode", (*mode).to_owned()), ("outcome", outcome.to_string())];
+            (labels, number(totals.outcomes.get(*mode).and_then(|it| it.get(&outcome))))
+        })
+    });
+    family(
+        out,
+        "upheaval_reboots_total",
+        "Reboots that have an outcome.",
+        &Vec::from_iter(series),
+    )?;
+    let help = "Time from the request for a reboot until a Ready node with a new boot ID.";
+    let mut out =
+        out.encode_descriptor("upheaval_reboot_recovery_seconds", help, None, Histogram)?;
+    histogram(&mut out, RECOVERY_BUCKETS, totals.recoveries, totals.recovery_millis)
+}
+
+impl RunMetrics {
+    fn gauges(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let Self { leader, run } = self;
+        let progress = run.current().and_then(|round| latest(&round.progress));
+        let ratio = progress.map_or(0.0, |it| f64::from(it.updated) / f64::from(it.total.max(1)));
+        let simulated = run.header.simulated.is_some();
+        for (name, help, value) in [
+            ("upheaval_leader", "1 when this process runs the drill.", f64::from(*leader)),
+            ("upheaval_simulated", "1 when the cluster is simulated.", f64::from(simulated)),
+            ("upheaval_paused", "1 while the drill is paused.", f64::from(run.paused)),
+            ("upheaval_progress_ratio", "Share that is on the current round's target.", ratio),
+        ] {
+            family(out, name, help, &[(Vec::new(), value)])?;
+        }
+        let phases = Phase::ALL.map(|phase| {
+            (vec![("phase", phase.to_string())], f64::from(*leader && phase == run.phase()))
+        });
+        family(out, "upheaval_phase", "1 for the phase that the drill is in.", &phases)
+    }
+
+    fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+        let rounds =
+            VERDICTS.map(|it| (vec![("verdict", it.to_string())], number(totals.rounds.get(&it))));
+        family(out, "upheaval_rounds_total", "Rounds that have ended.", &rounds)?;
+
+        let holds = labelled("reason", Hold::REASONS, &totals.holds, 1.0);
+        family(out, "upheaval_holds_total", "Times that faults were held.", &holds)?;
+
+        let probes = self.run.header.probes.iter().map(String::as_str);
+        let probes = probes.chain([API_PROBE_NEW, API_PROBE_REUSED]);
+        let outages = labelled("probe", probes, &totals.outage_millis, 1000.0);
+        let help = "Length of the counted outages that have ended.";
+        family(out, "upheaval_outage_seconds_total", help, &outages)
+    }
+}
+
+/// A series for each count, and one at zero for each `known` value that has none.
+fn labelled<'a>(
+    label: &'static str,
+    known: impl IntoIterator<Item = &'a str>,
+    counts: &'a BTreeMap<String, u64>,
+    per_unit: f64,
+) -> Vec<Series> {
+    let values: BTreeSet<_> = known.into_iter().chain(counts.keys().map(String::as_str)).collect();
+    let series =
+        |value: &str| (vec![(label, label_value(value))], number(counts.get(value)) / per_unit);
+    values.into_iter().map(series).collect()
+}

@@ -1,0 +1,148 @@
+//! What the supervisor lends to the checks' observers.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::context::RunContext;
+use super::program::ProgramOutput;
+use super::session::Session;
+use super::{helper_program, output};
+use crate::checks::{CheckMemory, CheckStore, LiveRound, RoundHost, RoundId, UserTools};
+use crate::cluster::Api;
+use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};
+use crate::common::redact::Redacted;
+use crate::common::text::truncate_to;
+use crate::journal::{Event, ProgramEnd};
+
+const KEY_RETRY_LIMIT: Duration = Duration::from_secs(5 * 60);
+/// Of what a program that failed has printed, only the end is searched for its last line.
+const SEARCHED_BYTES: usize = 64 << 10;
+
+/// It needs no session, so the preflight has it too.
+pub struct RunTools<'a> {
+    pub context: &'a RunContext,
+    pub round: u64,
+}
+
+#[async_trait]
+impl UserTools for RunTools<'_> {
+    fn prometheus(&self) -> Result<(Api, String), String> {
+        let RunContext { drill, world, .. } = self.context;
+        let settings = drill.prometheus.as_ref().ok_or("no Prometheus is named")?;
+        let endpoint = world.prometheus(&settings.as_site(&drill.folder))?;
+        Ok((Api::new(endpoint.connector), endpoint.path))
+    }
+
+    fn problem_with_program(&self, program: &str) -> Option<String> {
+        self.context.world.program_host().problem_with(program, &self.context.drill.folder)
+    }
+
+    async fn run_program(
+        &self,
+        arguments: &[String],
+        limit: Duration,
+    ) -> Result<Vec<u8>, ProgramEnd> {
+        let output = ProgramOutput::with_answer();
+        let invocation = self.context.invocation(arguments, None, self.round, output.clone());
+        helper_program::invoke(self.context, invocation, limit).await.map_err(|mut end| {
+            let stdout = output.answer().unwrap_or_default();
+            let tail = &stdout[stdout.len().saturating_sub(SEARCHED_BYTES)..];
+            let tail = Redacted::new(String::from_utf8_lossy(tail));
+            if let Some(line) = tail.lines().rfind(|line| !line.trim().is_empty()) {
+                end.detail += &format!(", after printing {:?}", truncate_to(line, 300));
+            }
+            end
+        })
+    }
+}
+
+#[async_trait]
+impl RoundHost for Session {
+    fn tools(&self) -> Box<dyn UserTools + '_> {
+        Box::new(RunTools { context: &self.context, round: self.round_number() })
+    }
+
+    fn api(&self) -> &Api {
+        &self.api
+    }
+
+    fn now(&self) -> Timestamp {
+        self.context.clock.now()
+    }
+
+    fn lend_round(&self, look: Box<dyn FnOnce(LiveRound) + '_>) {
+        self.read(|state| {
+            let run = state.run();
+            if let Some(round) = run.current() {
+                look(LiveRound {
+                    run,
+                    round,
+                    snapshot: &state.snapshot,
+                    is_loaded: state.loaded,
+                    platform: self.platform,
+                    now: self.now(),
+                });
+            }
+        });
+    }
+
+    fn record(&self, events: Vec<Event>) {
+        if !events.is_empty() {
+            Session::record(self, events);
+        }
+    }
+
+    fn new_client(&self) -> Api {
+        Api::new(self.context.world.api())
+    }
+
+    fn holds_lease(&self) -> bool {
+        Session::holds_lease(self)
+    }
+
+    async fn hash_key(&self) -> Result<String, String> {
+        let key = self.context.hash_key(&self.api, KEY_RETRY_LIMIT).await;
+        key.map_err(|error| {
+            format!("cannot create or read Secret {OWN_NAMESPACE}/{KEY_SECRET} ({error})")
+        })
+    }
+
+    fn memory(&self, name: &str) -> CheckMemory<'_> {
+        let run = self.read(|state| state.run().header.uid.clone());
+        CheckMemory {
+            store: self,
+            name: name.to_owned(),
+            round: RoundId { run, round: self.round_number() },
+        }
+    }
+
+    fn write_file(&self, name: &str, text: String) {
+        output::write_or_warn(&*self.context.disk, vec![(name.to_owned(), text)]);
+    }
+}
+
+fn memory_file(name: &str) -> String {
+    format!(".checks/{name}.json")
+}
+
+/// The output folder keeps the memories.
+#[async_trait]
+impl CheckStore for Session {
+    fn is_lasting(&self) -> bool {
+        self.context.disk.is_resumable()
+    }
+
+    fn save(&self, name: &str, bytes: Vec<u8>) {
+        self.context.disk.replace_later(&memory_file(name), bytes);
+    }
+
+    async fn load(&self, name: &str) -> Option<Vec<u8>> {
+        self.context.disk.read(&memory_file(name)).ok()?
+    }
+
+    fn may_be_stale(&self) -> bool {
+        self.read(|state| state.run().current().is_none_or(|round| round.left_its_folder))
+    }
+}
