@@ -32,7 +32,7 @@ impl ValueType for CommandLine {
 
 /// The one word of a command that is safe to show.
 pub fn program_name(words: &[String]) -> &str {
-    words.first().and_then(|it| it.split_whitespace().next()).unwrap_or_default()
+    words.first().and_then(|first| first.split_whitespace().next()).unwrap_or_default()
 }
 
 impl<'de> Visitor<'de> for CommandLine {

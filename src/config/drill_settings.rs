@@ -131,8 +131,8 @@ impl DrillSettings {
         // Whether one of the checks runs during the upgrade is known only once they are read.
         let has_budget =
             self.probes.iter().any(|probe| probe.budget.is_some()) || root.get("checks").is_some();
-        let validate = |it: &RollbackSettings| {
-            it.validate(&root.key("rollback"), self.repeat.is_some(), has_budget)
+        let validate = |rollback: &RollbackSettings| {
+            rollback.validate(&root.key("rollback"), self.repeat.is_some(), has_budget)
         };
         self.rollback.iter().try_for_each(validate)
     }

@@ -88,8 +88,10 @@ impl<'a> Field<'a> {
             YamlValue::Text(text) => Ok(text.as_str().into()),
             YamlValue::Plain(text) => {
                 let spelling = text.to_lowercase();
-                let value =
-                    spelling.parse::<Value>().ok().filter(|it| *it.to_string() == *spelling);
+                let value = spelling
+                    .parse::<Value>()
+                    .ok()
+                    .filter(|parsed| *parsed.to_string() == *spelling);
                 let cause = format!(
                     "{} is a number to YAML, and would not stay as it is spelt",
                     quoted(text)
@@ -99,9 +101,12 @@ impl<'a> Field<'a> {
                 })
             }
             YamlValue::List(_) => self.items().iter().flatten().map(Self::json).collect(),
-            YamlValue::Map(_) => {
-                self.entries().iter().flatten().map(|(key, it)| Ok((*key, it.json()?))).collect()
-            }
+            YamlValue::Map(_) => self
+                .entries()
+                .iter()
+                .flatten()
+                .map(|(key, field)| Ok((*key, field.json()?)))
+                .collect(),
         }
     }
 

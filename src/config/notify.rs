@@ -39,7 +39,7 @@ text_value!(EventName: String, |text| choice(text, &EVENTS).map(str::to_owned), 
 
 impl Webhook {
     pub fn wants(&self, event: &str) -> bool {
-        self.on.as_ref().map_or(event != "failure", |on| on.iter().any(|it| it == event))
+        self.on.as_ref().map_or(event != "failure", |on| on.iter().any(|name| name == event))
     }
 }
 
@@ -47,6 +47,8 @@ impl Webhook {
 impl fmt::Display for Webhook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.url_from, format!("{:?}", self.format).to_lowercase())?;
-        BTreeSet::from_iter(self.on.iter().flatten()).iter().try_for_each(|it| write!(f, " {it}"))
+        BTreeSet::from_iter(self.on.iter().flatten())
+            .iter()
+            .try_for_each(|event| write!(f, " {event}"))
     }
 }

@@ -60,7 +60,9 @@ pub(super) fn complete_probes(
     list: &Field,
     folder: &Path,
 ) -> Result<Vec<Probe>, KeyError> {
-    let (mut seen, mut api_budgets, mut own) = (BTreeSet::new(), BTreeMap::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut api_budgets = BTreeMap::new();
+    let mut own = Vec::new();
     for (mut probe, entry) in entries.into_iter().zip(list.items().unwrap_or_default()) {
         if !seen.insert(probe.name.to_lowercase()) {
             let cause = format!("there is already a probe named `{}`", probe.name);
@@ -111,7 +113,8 @@ fn file_name(path: &Path) -> Option<String> {
 }
 
 fn stored_url(url: &Uri) -> String {
-    let (scheme, host) = (url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default());
+    let scheme = url.scheme_str().unwrap_or_default();
+    let host = url.host().unwrap_or_default();
     let usual_port = if scheme == "https" { 443 } else { 80 };
     let port = url.port_u16().filter(|port| *port != usual_port);
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();

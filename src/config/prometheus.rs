@@ -27,7 +27,8 @@ pub struct PrometheusSettings {
 impl PrometheusSettings {
     /// It is reached as any probed site is.
     pub fn as_site(&self, folder: &Path) -> Probe {
-        let (url, token_from) = (Some(self.url.clone()), self.token_from.clone());
+        let url = Some(self.url.clone());
+        let token_from = self.token_from.clone();
         let ca_file = self.ca_file.as_ref().map(|path| folder.join(path));
         Probe { name: "prometheus".to_owned(), url, token_from, ca_file, ..Probe::default() }
     }

@@ -60,7 +60,8 @@ pub struct TimeWindow {
 impl fmt::Display for TimeWindow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let days = Vec::from_iter(self.days.iter().map(day_name)).join(" ");
-        let (from, to) = (self.from.strftime("%H:%M"), self.to.strftime("%H:%M"));
+        let from = self.from.strftime("%H:%M");
+        let to = self.to.strftime("%H:%M");
         write!(f, "{days} {from}-{to} {}", self.zone.iana_name().unwrap_or_default())
     }
 }
@@ -141,11 +142,13 @@ fn day_name(day: &Weekday) -> &'static str {
 }
 
 fn weekday(text: &str) -> Result<Weekday, InvalidValue> {
-    let name =
-        choice(text, &DAYS).map_err(|refusal| match text.contains([',', '-', '.', ' ']) {
-            true => invalid(refusal.cause, "list each day, like [mon, tue, wed]"),
-            false => refusal,
-        })?;
+    let name = choice(text, &DAYS).map_err(|refusal| {
+        if text.contains([',', '-', '.', ' ']) {
+            invalid(refusal.cause, "list each day, like [mon, tue, wed]")
+        } else {
+            refusal
+        }
+    })?;
     let day = every_day().into_iter().find(|day| name.starts_with(day_name(day)));
     Ok(day.unwrap_or(Weekday::Monday))
 }

@@ -114,7 +114,7 @@ impl<'de> Visitor<'de> for RollbackAtVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<RollbackAt, A::Error> {
         AtComponent::deserialize(MapAccessDeserializer::new(map))
-            .map(|it| RollbackAt::Component(it.operator))
+            .map(|component| RollbackAt::Component(component.operator))
     }
 
     fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<RollbackAt, E> {

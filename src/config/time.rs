@@ -37,7 +37,8 @@ pub struct DurationRange {
 
 impl fmt::Display for DurationRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (min, max) = (exact_duration(&self.min), exact_duration(&self.max));
+        let min = exact_duration(&self.min);
+        let max = exact_duration(&self.max);
         if min == max { f.write_str(&min) } else { write!(f, "{min}..{max}") }
     }
 }
@@ -68,9 +69,10 @@ fn duration(text: &str) -> Result<Duration, InvalidValue> {
         }
         let before = text.strip_suffix(rest).unwrap_or_default();
         if unit.is_empty() {
-            let fix = match before.trim_end().ends_with('m') {
-                true => format!("did you mean `{text}s`?"),
-                false => format!("did you mean `{text}s` or `{text}m`?"),
+            let fix = if before.trim_end().ends_with('m') {
+                format!("did you mean `{text}s`?")
+            } else {
+                format!("did you mean `{text}s` or `{text}m`?")
             };
             return Err(refuse("has no unit", fix));
         }
@@ -123,12 +125,14 @@ fn range(text: &str) -> Result<DurationRange, InvalidValue> {
         }
         return duration(text).map(|only| DurationRange { min: only, max: only });
     };
-    let (low, high) = (low.trim(), high.trim());
+    let low = low.trim();
+    let high = high.trim();
     if low.is_empty() || high.is_empty() || high.starts_with('.') {
         let fix = "write both ends with two dots between, like 5m..15m";
         return Err(invalid(format!("{} is not a range", quoted(text)), fix));
     }
-    let (min, max) = (duration(low)?, duration(high)?);
+    let min = duration(low)?;
+    let max = duration(high)?;
     if min > max {
         let fix = format!("did you mean `{high}..{low}`?");
         return Err(invalid(format!("the range {} is reversed", quoted(text)), fix));

@@ -58,7 +58,9 @@ where
     let text = text.strip_suffix(".0").unwrap_or(text);
     let number = text.parse().ok().filter(|number| is_digits(text) && range.contains(number));
     let Some(number) = number else {
-        let (text, min, max) = (quoted(text), range.start(), range.end());
+        let text = quoted(text);
+        let min = range.start();
+        let max = range.end();
         let cause = format!("{text} is not a whole number from {min} to {max}");
         return Err(invalid(cause, "write one in that range, in plain digits"));
     };

@@ -99,7 +99,7 @@ impl Drill {
 
     /// The drill that makes this schedule, and nothing else.
     pub fn replaying(mut self, schedule: Schedule) -> Self {
-        self.faults.retain(|fault| schedule.faults.iter().any(|it| it.name == fault.name));
+        self.faults.retain(|fault| schedule.faults.iter().any(|entry| entry.name == fault.name));
         self.faults.iter_mut().for_each(|fault| fault.schedule.during.clear());
         if let Some(at) = &schedule.rollback_at {
             let unset = RollbackSettings { at: None, force: true, on_budget_breach: false };

@@ -12,10 +12,10 @@ pub fn needed(
     creates_a_namespace: bool,
 ) -> Vec<Permission> {
     let own = |collection: Collection| collection.within(OWN_NAMESPACE);
-    let watch = |it: &Source| Permission::to(&["list", "watch"], it.collection.clone());
+    let watch = |source: &Source| Permission::to(&["list", "watch"], source.collection.clone());
     let mut all = Vec::from_iter(sources.iter().map(watch));
     let namespaces = ["default", "kube-system", OWN_NAMESPACE];
-    all.extend(namespaces.map(|it| Permission::to(&["get"], Collection::NAMESPACES.named(it))));
+    all.extend(namespaces.map(|name| Permission::to(&["get"], Collection::NAMESPACES.named(name))));
     all.extend([
         Permission::to(&["get", "create", "update", "delete"], own(Collection::LEASES)),
         Permission::to(&["get", "create", "update", "delete"], own(Collection::CONFIG_MAPS)),

@@ -30,7 +30,8 @@ pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -
 
 /// For a round that was begun in format 1.
 pub fn late_inventory(drill: &Drill, snapshot: &Snapshot, round: &Round) -> Inventory {
-    let (taken, had) = (inventory_for(drill, snapshot, None), round.plan.partial_inventory.clone());
+    let taken = inventory_for(drill, snapshot, None);
+    let had = round.plan.partial_inventory.clone();
     inventory::complete_partial(
         taken,
         snapshot,
@@ -72,7 +73,9 @@ pub fn of_cluster(
         ));
     }
     let problems = health::problems(snapshot, inventory, &<_>::default());
-    found.problems.extend(problems.iter().filter_map(|it| refusal(drill, snapshot, inventory, it)));
+    found
+        .problems
+        .extend(problems.iter().filter_map(|problem| refusal(drill, snapshot, inventory, problem)));
     found.problems.extend(of_schedule(drill, snapshot));
     for fault in &drill.faults {
         found.extend(faults::preflight::check(fault, snapshot, inventory));
@@ -83,7 +86,8 @@ pub fn of_cluster(
 /// A warning if the planned share is reached only when nothing is left to update.
 pub fn unreachable_rollback(plan: &RoundPlan) -> Option<String> {
     let Some(RollbackTrigger::Percent(percent @ ..100)) = plan.rollback_at else { return None };
-    let (total, last) = (plan.size, plan.size.checked_sub(1)?);
+    let total = plan.size;
+    let last = plan.size.checked_sub(1)?;
     let highest = Progress { updated: last, total }.whole_percent();
     let fix = if highest > 0 { format!("{highest}% or less, or 100%") } else { "100%".to_owned() };
     (u64::from(percent) > highest && !plan.sweep).then(|| {
@@ -94,11 +98,12 @@ pub fn unreachable_rollback(plan: &RoundPlan) -> Option<String> {
 /// Why a node that the schedule names cannot be hit on this cluster. A schedule never widens a fault's target.
 fn of_schedule(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
     let problem = |(index, entry): (usize, &ScheduledFault)| {
-        let (node, fault) =
-            (entry.node.as_ref()?, drill.faults.iter().find(|it| it.name == entry.name)?);
-        let target =
-            Some(fault.action.target()).filter(|it| !matches!(it, FaultTarget::Pods { .. }))?;
-        let names = Vec::from_iter(target.nodes(snapshot).iter().map(|it| it.name().to_owned()));
+        let node = entry.node.as_ref()?;
+        let fault = drill.faults.iter().find(|fault| fault.name == entry.name)?;
+        let target = Some(fault.action.target())
+            .filter(|target| !matches!(target, FaultTarget::Pods { .. }))?;
+        let names =
+            Vec::from_iter(target.nodes(snapshot).iter().map(|node| node.name().to_owned()));
         (!names.contains(node)).then(|| {
                 format!(
                     "`faults[{index}].node` in the schedule is {node}, which {} may not hit: remove it, or name one of: {}",
@@ -107,7 +112,13 @@ fn of_schedule(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
                 )
             })
     };
-    drill.schedule.iter().flat_map(|it| &it.faults).enumerate().filter_map(problem).collect()
+    drill
+        .schedule
+        .iter()
+        .flat_map(|schedule| &schedule.faults)
+        .enumerate()
+        .filter_map(problem)
+        .collect()
 }
 
 /// Any other problem is noted in the inventory, and is not held against the drill.

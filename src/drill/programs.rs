@@ -63,7 +63,7 @@ impl<'a> ProgramInputs<'a> {
     /// The program that has started and not ended. There is one at most.
     pub fn unfinished(self) -> Option<(Attempt, &'a ProcessIdentity)> {
         self.round.request_legs().find_map(|RequestLeg { request, program, .. }| {
-            let program = program.as_ref().filter(|it| it.end.is_none())?;
+            let program = program.as_ref().filter(|program| program.end.is_none())?;
             let attempt = Attempt {
                 leg: request.step,
                 direction: request.direction,
@@ -81,7 +81,7 @@ impl<'a> ProgramInputs<'a> {
             return ProgramStep::Review;
         }
         let Some(leg) = self.round.last_request_leg() else { return ProgramStep::Wait(None) };
-        let number = leg.program.as_ref().map_or(1, |it| it.attempt.saturating_add(1));
+        let number = leg.program.as_ref().map_or(1, |program| program.attempt.saturating_add(1));
         let attempt = Attempt { leg: leg.request.step, direction: leg.request.direction, number };
         let due = match attempt.direction {
             Direction::Upgrade => {
@@ -92,14 +92,19 @@ impl<'a> ProgramInputs<'a> {
         };
         match due.filter(|_| self.stop_at(attempt).is_none_or(|stop| self.now < stop)) {
             Some(due) if due <= self.now => {
-                let upgrade = self.round.request_legs().next().and_then(|it| it.program.as_ref());
+                let upgrade =
+                    self.round.request_legs().next().and_then(|first| first.program.as_ref());
                 let failed = leg
                     .program
                     .as_ref()
-                    .filter(|it| it.outcome() != Some(ProgramOutcome::Succeeded));
+                    .filter(|program| program.outcome() != Some(ProgramOutcome::Succeeded));
                 ProgramStep::Start(
                     attempt,
-                    upgrade.into_iter().chain(failed).map(|it| it.process.clone()).collect(),
+                    upgrade
+                        .into_iter()
+                        .chain(failed)
+                        .map(|program| program.process.clone())
+                        .collect(),
                 )
             }
             // The review of an undo that never succeeds is due at its limit.
@@ -163,13 +168,15 @@ impl<'a> ProgramInputs<'a> {
 
     /// An undo gets the leg's `timeout` however late the run is resumed, and outlasts an API outage.
     pub fn undo_limit(self, leg: &RequestLeg) -> Timestamp {
-        let (run, upgrade) = (self.run, &self.drill.upgrade);
+        let run = self.run;
+        let upgrade = &self.drill.upgrade;
         let limit = match leg.reached() {
             Some(reached) => run.limit(reached.max(run.resumed), upgrade.settle_timeout),
             None => run.limit(leg.request.requested_at.max(run.resumed), upgrade.timeout),
         };
         let outage = self.round.outages_of(API_PROBE_NEW).next_back();
-        let api_is_back = outage.map_or(Timestamp::MIN, |it| it.to.unwrap_or(Timestamp::MAX));
+        let api_is_back =
+            outage.map_or(Timestamp::MIN, |outage| outage.to.unwrap_or(Timestamp::MAX));
         after(api_is_back, AFTER_OUTAGE).clamp(limit, after(limit, API_OUTAGE_GRACE))
     }
 
@@ -201,15 +208,16 @@ impl<'a> ProgramInputs<'a> {
         }
         // A rise means that something is still upgrading, such as a program that we could not reach.
         let history = &self.round.progress;
-        let since =
-            history.iter().skip(history.partition_point(|it| it.at <= end.at).saturating_sub(1));
-        let lowest = since.map(|it| it.value.updated).min();
+        let since = history
+            .iter()
+            .skip(history.partition_point(|step| step.at <= end.at).saturating_sub(1));
+        let lowest = since.map(|step| step.value.updated).min();
         if leg.reached().is_some_and(|reached| reached >= end.at)
-            || history.last().map(|it| it.value.updated) > lowest
+            || history.last().map(|step| step.value.updated) > lowest
         {
             return Some(soon);
         }
-        let moved = history.last().map_or(end.at, |it| it.at.max(end.at));
+        let moved = history.last().map_or(end.at, |step| step.at.max(end.at));
         Some(self.run.limit(moved, backoff(AFTER_STANDSTILL, *attempt)))
     }
 }

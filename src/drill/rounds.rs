@@ -45,7 +45,8 @@ fn is_reset_due(drill: &Drill, run: &Run) -> bool {
         // Someone who has stopped the drill, or has taken the target over, may want the cluster as it is.
         None if run.aborted || last.failed(&CheckId::TargetKept) => false,
         None => {
-            let is_last = drill.schedule.as_ref().is_some_and(|it| it.hop == last.plan.hop);
+            let is_last =
+                drill.schedule.as_ref().is_some_and(|schedule| schedule.hop == last.plan.hop);
             last.verdict() == Verdict::Fail || settings.after_any_verdict && is_last
         }
     }
@@ -78,7 +79,8 @@ fn next_number(drill: &Drill, run: &Run) -> u64 {
 
 /// What follows when no round is under way. Windows go by the `wall` clock.
 pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRound {
-    let (last, hops) = (run.rounds.last(), drill.hops());
+    let last = run.rounds.last();
+    let hops = drill.hops();
     let paused = || NextRound::Wait {
         reason: IdleReason::Paused,
         message: "`upheaval unpause`".to_owned(),
@@ -88,9 +90,10 @@ pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRo
         return if run.paused && run.reset().is_none() { paused() } else { NextRound::Reset };
     }
     let number = next_number(drill, run);
-    let planned = drill.schedule.as_ref().map(|it| it.hop as u64 + 1).or(drill.planned_rounds());
+    let planned =
+        drill.schedule.as_ref().map(|schedule| schedule.hop as u64 + 1).or(drill.planned_rounds());
     let rolled_back =
-        |round: &Round| round.last_request_leg().is_some_and(|it| it.request.rollback.is_some());
+        |round: &Round| round.last_request_leg().is_some_and(|leg| leg.request.rollback.is_some());
     let stops = last.is_some_and(|round| match &drill.repeat {
         _ if reset_failure(run).is_some() => true,
         Some(repeat) if round.reset.is_some() => repeat.stop_on_failure,
@@ -132,7 +135,7 @@ pub fn sweep_points(size: u32) -> Vec<u8> {
 pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> RoundPlan {
     let seed = run.header.seed;
     let hop = hop_of(number, drill.hops());
-    let leads_up_to_a_replay = drill.schedule.as_ref().is_some_and(|it| hop < it.hop);
+    let leads_up_to_a_replay = drill.schedule.as_ref().is_some_and(|schedule| hop < schedule.hop);
     let at = drill.rollback_at().filter(|_| !leads_up_to_a_replay);
     let of_target =
         drill.target.as_ref().map(|target| target.plan(snapshot, hop)).unwrap_or_default();
@@ -152,10 +155,9 @@ pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> Round
         faults_alone: drill.target.is_none(),
         rollback_at,
         hop,
-        schedule: drill
-            .schedule
-            .as_ref()
-            .map(|it| if leads_up_to_a_replay { Vec::new() } else { it.faults.clone() }),
+        schedule: drill.schedule.as_ref().map(|schedule| {
+            if leads_up_to_a_replay { Vec::new() } else { schedule.faults.clone() }
+        }),
         sweep: at == Some(&RollbackAt::Sweep),
         inventory: Some(preflight::inventory_for(drill, snapshot, run.rounds.last())),
         lingering_faults: recent_faults(&drill.faults, run, snapshot.now),

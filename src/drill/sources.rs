@@ -35,7 +35,7 @@ impl DrillSources<'_> {
         sources.extend(health::sources::watched(self.platform, voters, known));
         sources.extend(health::sources::of_the_whole_cluster());
         sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));
-        sources.retain(|it| health::sources::is_readable(it, self.unread));
+        sources.retain(|source| health::sources::is_readable(source, self.unread));
 
         sources.sort();
         sources.dedup();
@@ -62,7 +62,8 @@ pub fn reads_new_in_format_3(platform: Option<&dyn PlatformApi>) -> Vec<Permissi
 /// The permissions to read about health that this drill can do without. What they would show is then not
 /// judged.
 pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
-    let (no_faults, details) = (drill.faults.is_empty(), platform.map(|it| it.details()));
+    let no_faults = drill.faults.is_empty();
+    let details = platform.map(|api| api.details());
     let needs_nodes = !no_faults || drill.judges_whole_platform() || drill.cluster.voters.is_some();
     let mut optional = Vec::from_iter((!needs_nodes).then(|| watch(&Collection::NODES)));
     optional
@@ -71,11 +72,13 @@ pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<
     optional.extend(kube_system_reads());
     if let Some(details) = details.filter(|_| no_faults) {
         let of_target = drill.target_sources(&Snapshot::default());
-        let published = |it: &Source| {
-            drill.publish_operator && it.collection.resource == details.own_status.resource
+        let published = |source: &Source| {
+            drill.publish_operator && source.collection.resource == details.own_status.resource
         };
-        let spare =
-            details.optional_sources.iter().filter(|it| !of_target.contains(it) && !published(it));
+        let spare = details
+            .optional_sources
+            .iter()
+            .filter(|source| !of_target.contains(source) && !published(source));
         optional.extend(spare.map(|source| watch(&source.collection)));
     }
     optional

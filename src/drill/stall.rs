@@ -15,18 +15,22 @@ fn last_new<T, K: Ord>(
     since: Timestamp,
     key: impl Fn(&T) -> K,
 ) -> Option<Timestamp> {
-    let at_the_start = history.partition_point(|it| it.at <= since).saturating_sub(1);
+    let at_the_start = history.partition_point(|entry| entry.at <= since).saturating_sub(1);
     let mut seen = BTreeSet::new();
-    history.iter().skip(at_the_start).filter(|it| seen.insert(key(&it.value))).map(|it| it.at).max()
+    history
+        .iter()
+        .skip(at_the_start)
+        .filter(|entry| seen.insert(key(&entry.value)))
+        .map(|entry| entry.at)
+        .max()
 }
 
 /// `since` is the start of the leg.
 pub fn last_moved(round: &Round, since: Timestamp) -> Timestamp {
-    let progress = last_new(&round.progress, since, |it| it.updated);
-    let components = round
-        .components
-        .values()
-        .filter_map(|it| last_new(it, since, |it| (it.version.clone(), it.updated)));
+    let progress = last_new(&round.progress, since, |progress| progress.updated);
+    let components = round.components.values().filter_map(|history| {
+        last_new(history, since, |state| (state.version.clone(), state.updated))
+    });
     // While the platform updates its nodes, which can take an hour, no count changes.
     let nodes =
         round.nodes.values().flat_map(|history| history.windows(2)).filter_map(|pair| match pair {

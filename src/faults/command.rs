@@ -84,7 +84,7 @@ impl Fault for CommandFault {
     }
 
     fn describe(&self) -> String {
-        let [inject, heal] = [&self.inject, &self.heal].map(|it| program_name(it));
+        let [inject, heal] = [&self.inject, &self.heal].map(|words| program_name(words));
         format!("by {inject} for {}, then healed by {heal}, as it cannot expire", self.duration)
     }
 
@@ -158,8 +158,8 @@ fn while_it_holds(in_flight: FaultInFlight, end: Timestamp) -> FaultDecision {
 fn after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
     let FaultInFlight { record, schedule, run, programs, now, .. } = in_flight;
     let Some(proof) = &programs.proof else { return FaultDecision::Run(Proof) };
-    let (proven, heal_worked) =
-        (record.acted.is_some(), heal.end.outcome == ProgramOutcome::Succeeded);
+    let proven = record.acted.is_some();
+    let heal_worked = heal.end.outcome == ProgramOutcome::Succeeded;
     // Both fail alike when what they talk to is away, so a false `proof` alone is not enough.
     if heal_worked && proof.end.outcome == ProgramOutcome::Failed {
         // What `inject` asked for may still be on its way.
@@ -184,8 +184,9 @@ fn after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
     }
     let owed_since = planned_end(in_flight).unwrap_or(start_limit(in_flight)).max(run.resumed);
     if proof.began >= run.limit(owed_since, schedule.recovery_timeout) {
-        let (timeout, heal, proof) =
-            (format_duration(schedule.recovery_timeout), &heal.end.detail, &proof.end.detail);
+        let timeout = format_duration(schedule.recovery_timeout);
+        let heal = &heal.end.detail;
+        let proof = &proof.end.detail;
         let detail = format!(
             "after {timeout} it is not healed, so END IT YOURSELF: `heal` {heal}, and `proof` {proof}"
         );

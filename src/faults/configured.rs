@@ -41,7 +41,7 @@ impl ConfiguredFault {
         let action = (kind.read)(section)?;
         if action
             .duration()
-            .is_some_and(|it| it.min < Duration::from_secs(1) || it.max > MAX_DURATION)
+            .is_some_and(|range| range.min < Duration::from_secs(1) || range.max > MAX_DURATION)
         {
             let cause = "a fault holds for at least 1s and at most 24h";
             return Err(section.key("duration").refuse(cause, "give a duration between those"));
@@ -96,8 +96,8 @@ impl ConfiguredFault {
 
     /// What is watched for it. A node that it has hit is followed by name once no selector matches it.
     pub fn sources(&self, round: Option<&Round>, known: &Snapshot) -> Vec<Source> {
-        let records = round.into_iter().flat_map(|it| it.faults_named(&self.name));
-        let hit = records.filter_map(|it| it.intent.hit_node());
+        let records = round.into_iter().flat_map(|round| round.faults_named(&self.name));
+        let hit = records.filter_map(|record| record.intent.hit_node());
         let unlisted = hit.filter(|node| !known.lists_node(node)).map(Source::node);
         let own = self.action.target().source().into_iter().chain(self.pod_source());
         own.chain(self.action.sources()).chain(unlisted).collect()
@@ -109,7 +109,7 @@ impl ConfiguredFault {
         platform: Option<&dyn PlatformApi>,
     ) -> Vec<Permission> {
         let mut needed = vec![Permission::to(&["list"], Source::node_lease("").collection)];
-        needed.extend(self.node_pod().into_iter().flat_map(|it| it.permissions(platform)));
+        needed.extend(self.node_pod().into_iter().flat_map(|pod| pod.permissions(platform)));
         needed.extend(self.action.target().permissions(drill, platform));
         needed
     }

@@ -133,8 +133,9 @@ fn replacement<'a>(pods: &[&'a Pod], victim: &VictimPod) -> Option<&'a Pod> {
     let has_rolled_on =
         pods.iter().all(|pod| serves(pod) && pod.summary.owner.name != victim.owner);
     // In a rollout no one pod is the replacement. Otherwise it may be any of the new ones, so all must serve.
-    let is_rolling =
-        pods.windows(2).any(|it| matches!(it, [a, b] if a.summary.revision != b.summary.revision));
+    let is_rolling = pods
+        .windows(2)
+        .any(|pair| matches!(pair, [a, b] if a.summary.revision != b.summary.revision));
     let is_whole = is_rolling || pods.iter().all(|pod| serves(pod) || !is_new(pod));
     pods.iter().copied().find(|pod| serves(pod) && (is_new(pod) && is_whole || has_rolled_on))
 }

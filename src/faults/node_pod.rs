@@ -52,7 +52,7 @@ impl NodePodSettings<'_> {
             Permission::to(verbs, Collection::PODS.within(self.namespace)),
         ];
         let images =
-            platform.filter(|_| self.image.is_none()).map(|it| it.details().node_pods.0.clone());
+            platform.filter(|_| self.image.is_none()).map(|api| api.details().node_pods.0.clone());
         own.into_iter().chain(images.map(|pods| Permission::to(&["list"], pods))).collect()
     }
 
@@ -113,7 +113,8 @@ impl NodePodSettings<'_> {
 
     /// Makes the kubelet stop the pod, or never start it. Unlike a deletion, that keeps its last words.
     pub fn stop(self, pod: &str) -> Write {
-        let (source, name) = (Source::fault_pods(self.namespace), pod.to_owned());
+        let source = Source::fault_pods(self.namespace);
+        let name = pod.to_owned();
         Write::Merge { source, name, body: json!({"spec": {"activeDeadlineSeconds": 1}}) }
     }
 }

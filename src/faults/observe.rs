@@ -25,12 +25,15 @@ pub fn changes(
         round.last_request_leg().filter(|leg| leg.accepted().is_some() && leg.reached().is_none());
     let is_open = |name: &String| match leg_named(name) {
         Some(direction) => leg.is_some_and(|leg| leg.request.direction == direction),
-        None => target.components.iter().any(|it| it.updating && is_named(&it.name, name)),
+        None => target
+            .components
+            .iter()
+            .any(|component| component.updating && is_named(&component.name, name)),
     };
     let open = fault.schedule.during.iter().any(is_open);
     let was_open = round.open_windows.contains_key(&fault.name);
     let mut events = Vec::from_iter((open != was_open).then_some(FaultEvent::Window { open }));
-    let Some(record) = round.faults.last().filter(|it| it.name == fault.name) else {
+    let Some(record) = round.faults.last().filter(|record| record.name == fault.name) else {
         return events;
     };
     let intent = &record.intent;
@@ -117,8 +120,8 @@ pub fn lease_change(
     first: LeaseReading,
     latest: LeaseReading,
 ) -> Option<FaultEvent> {
-    let (apart, is_renewed) =
-        (run.observed(first.answered, latest.asked), first.renewed != latest.renewed);
+    let apart = run.observed(first.answered, latest.asked);
+    let is_renewed = first.renewed != latest.renewed;
     match record.healed {
         Some(_) => is_renewed.then_some(FaultEvent::Heartbeat),
         None => (!is_renewed && apart >= STILL_FOR)

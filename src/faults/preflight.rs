@@ -18,10 +18,14 @@ pub fn check(
     snapshot: &Snapshot,
     inventory: &Inventory,
 ) -> PreflightFindings {
-    let (name, settings, target) = (fault.labels().noun, &fault.schedule, fault.action.target());
-    let (target_key, during, allow) =
-        (fault.target_key(), fault.key_path("during"), fault.key_path("allowQuorumLoss"));
-    let (mut found, candidates) = (PreflightFindings::default(), target.nodes(snapshot));
+    let name = fault.labels().noun;
+    let settings = &fault.schedule;
+    let target = fault.action.target();
+    let target_key = fault.target_key();
+    let during = fault.key_path("during");
+    let allow = fault.key_path("allowQuorumLoss");
+    let mut found = PreflightFindings::default();
+    let candidates = target.nodes(snapshot);
     match &target {
         FaultTarget::Pods { namespace, selector } if target.pods(snapshot).is_empty() => found.problems.push(format!(
             "`{target_key}` ({selector}) matches no pod that is ready and has a controller: see `kubectl get pods -n {namespace} --show-labels`"
@@ -52,7 +56,7 @@ pub fn check(
     let ask = |node| guard::may_take_down(snapshot, inventory, <_>::default(), node, footprint);
     let mut holds = candidates.iter().filter_map(|node| ask(node).err());
     let permanent =
-        holds.find(|it| matches!(it, Hold::TopologyUnknown { .. } | Hold::OnlyApiServer(_)));
+        holds.find(|hold| matches!(hold, Hold::TopologyUnknown { .. } | Hold::OnlyApiServer(_)));
     found.notes.extend(permanent.map(|hold| format!("the guard will hold: {hold}")));
     let topology = Topology::of(snapshot);
     let voters = candidates.iter().filter(|node| topology.voters.contains(node.name())).count();
@@ -67,14 +71,15 @@ pub fn check(
             "with {members} etcd member(s), every {name} of a master loses quorum: set \
              `{allow}: true` if you mean that, or keep to workers with `{target_key}`"
         ));
-    } else if let Some(problem) = etcd_problem.filter(|it| !matches!(it, EtcdProblem::Updating(_)))
+    } else if let Some(problem) =
+        etcd_problem.filter(|problem| !matches!(problem, EtcdProblem::Updating(_)))
     {
         found.problems.push(format!("{problem}: a drill needs etcd healthy"));
     }
     let only_during =
         |component: &str| voters == candidates.len() && settings.during == [component];
     let mut updaters = platforms::apis().map(|api| api.details().node_updater_component);
-    if let Some(updater) = updaters.find(|it| only_during(it)) {
+    if let Some(updater) = updaters.find(|updater| only_during(updater)) {
         found.problems.push(format!(
             "the guard holds for as long as {updater} is updating, so `{during}` would never fire: name \
              another operator, or aim at workers with `{target_key}`"

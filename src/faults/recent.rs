@@ -17,7 +17,8 @@ pub fn recent_faults(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> V
         Some(span.saturating_sub(run.observed(since, now)).as_secs()).filter(|seconds| *seconds > 0)
     };
     let of_record = |record: &FaultRecord| {
-        let (intent, end) = (&record.intent, record.end.as_ref()?);
+        let intent = &record.intent;
+        let end = record.end.as_ref()?;
         let ConfiguredFault { schedule, action, .. } = fault_of(faults, record)?;
         let has_acted =
             record.is_confirmed() || end.value.boot_id_after.is_some() || record.healed.is_some();
@@ -35,12 +36,16 @@ pub fn recent_faults(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> V
         Some(LingeringFault { node: intent.node.clone(), boot_id, seconds_left })
     };
     let all = run.rounds.iter().flat_map(|round| {
-        let carried = round.plan.lingering_faults.iter().filter_map(|it| {
-            let seconds_left = left(Duration::from_secs(it.seconds_left), round.started)?;
-            Some(LingeringFault { seconds_left, ..it.clone() })
+        let carried = round.plan.lingering_faults.iter().filter_map(|lingering| {
+            let seconds_left = left(Duration::from_secs(lingering.seconds_left), round.started)?;
+            Some(LingeringFault { seconds_left, ..lingering.clone() })
         });
         carried.chain(
-            round.faults.iter().filter(|it| it.intent.hits_control_plane).filter_map(of_record),
+            round
+                .faults
+                .iter()
+                .filter(|record| record.intent.hits_control_plane)
+                .filter_map(of_record),
         )
     });
     // A plan repeats those of the earlier rounds that are still kept.

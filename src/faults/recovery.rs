@@ -23,12 +23,12 @@ fn problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Opti
     }
     let inventory = round.plan.inventory.as_ref()?;
     let mut problems = control_plane::problems(snapshot, inventory);
-    problems.retain(|it| !it.was_there_before(inventory));
+    problems.retain(|problem| !problem.was_there_before(inventory));
     problems.into_iter().find_map(|problem| match problem {
         HealthProblem::Node(
             node,
-            it @ (NodeProblem::EtcdPodNotReady | NodeProblem::ApiServerPodNotReady),
-        ) if node == *name => Some(it.to_string()),
+            unready @ (NodeProblem::EtcdPodNotReady | NodeProblem::ApiServerPodNotReady),
+        ) if node == *name => Some(unready.to_string()),
         HealthProblem::Missing { part, nodes, .. } if nodes.contains(name) => {
             Some(format!("is missing from {part}"))
         }
@@ -45,9 +45,9 @@ pub fn status(
     let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
     let FaultHealing { time, proven, detail, .. } = &healed.value;
     let ended = |outcome, detail: String| {
-        let boot_id = snapshot.node(&record.intent.node).map(|it| it.boot_id().to_owned());
+        let boot_id = snapshot.node(&record.intent.node).map(|node| node.boot_id().to_owned());
         let boot_id_after =
-            boot_id.filter(|it| *it != record.intent.boot_id && record.acted.is_some());
+            boot_id.filter(|boot_id| *boot_id != record.intent.boot_id && record.acted.is_some());
         FaultDecision::Record(FaultEvent::Ended(FaultEnd {
             boot_id_after,
             ..FaultEnd::new(outcome, detail)

@@ -75,7 +75,10 @@ impl FaultSchedule<'_> {
 
     /// In a replay, the schedule's next entry, if that is one of this fault.
     fn scheduled(&self) -> Option<&ScheduledFault> {
-        self.round.next_scheduled().map(|(_, it)| it).filter(|it| it.name == self.fault.name)
+        self.round
+            .next_scheduled()
+            .map(|(_, entry)| entry)
+            .filter(|entry| entry.name == self.fault.name)
     }
 
     fn scheduled_node(&self) -> Option<&str> {
@@ -84,7 +87,9 @@ impl FaultSchedule<'_> {
 
     /// `None` while none is wanted. Other faults do not move it, or a frequent one would put it off for ever.
     pub fn due(&self) -> Option<Timestamp> {
-        let (round, settings, index) = (self.round, &self.fault.schedule, self.earlier().count());
+        let round = self.round;
+        let settings = &self.fault.schedule;
+        let index = self.earlier().count();
         if round.plan.schedule.is_some() {
             let point = self.scheduled().filter(|_| !round.faults_over)?.point;
             let reached = round.milestones(point.during)?.first_at(point.at)?;
@@ -117,13 +122,14 @@ impl FaultSchedule<'_> {
         let turn = hop_of(self.round.plan.number, nodes.len());
         nodes.rotate_left(turn);
         nodes.sort_by_cached_key(|node| {
-            self.earlier().filter(|it| it.intent.node == node.name()).count()
+            self.earlier().filter(|record| record.intent.node == node.name()).count()
         });
-        let pods = pods
-            .into_iter()
-            .map(|it| FaultVictim { node: it.node.clone(), pod: Some(it.metadata.name.clone()) });
-        let all = pods.chain(nodes.into_iter().map(|it| FaultVictim::of_node(it.name())));
-        all.filter(|it| self.scheduled_node().is_none_or(|node| node == it.node)).collect()
+        let pods = pods.into_iter().map(|pod| FaultVictim {
+            node: pod.node.clone(),
+            pod: Some(pod.metadata.name.clone()),
+        });
+        let all = pods.chain(nodes.into_iter().map(|node| FaultVictim::of_node(node.name())));
+        all.filter(|victim| self.scheduled_node().is_none_or(|node| node == victim.node)).collect()
     }
 
     /// The first of these that may be hit, or why the first of all may not.
@@ -161,33 +167,36 @@ impl FaultSchedule<'_> {
             return Ok(FaultVictim::of_node(leader));
         }
         let mut followers = self.candidates_in_order(snapshot);
-        followers.retain(|it| it.node != leader);
+        followers.retain(|follower| follower.node != leader);
         self.first_to_spare(snapshot, followers)
     }
 
     fn mode(&self) -> &'static str {
         let mut modes = self.fault.kind.modes.iter().copied();
-        let scheduled = self.scheduled().and_then(|it| it.mode.as_deref());
+        let scheduled = self.scheduled().and_then(|entry| entry.mode.as_deref());
         modes
-            .find(|it| Some(*it) == scheduled)
+            .find(|mode| Some(*mode) == scheduled)
             .unwrap_or_else(|| self.fault.action.mode(self.random(), self.earlier().count()))
     }
 
     /// What is recorded before the fault starts, if the guard agrees. `fresh` must have just been read.
     pub fn intent(&self, fresh: &Snapshot, victim: &FaultVictim) -> Result<FaultIntent, Hold> {
-        let (fault, round, mode) = (self.fault, self.round, self.mode());
+        let fault = self.fault;
+        let round = self.round;
+        let mode = self.mode();
         self.is_permitted()?;
         self.ask_the_guard(fresh, victim, mode, round.fault_in_flight())?;
-        let (uid, ordinal) = (&self.run.header.uid, round.faults.len() + 1);
+        let uid = &self.run.header.uid;
+        let ordinal = round.faults.len() + 1;
         let pod = format!("upheaval-{uid}-{}-{ordinal}", round.plan.number);
         let problems = self.control_plane_problems(fresh);
         let down = guard::unhealthy_nodes(&problems);
         let node = fresh.node(&victim.node).cloned().unwrap_or_default();
-        let heal = fault.programs().map(|it| program_name(it.heal));
+        let heal = fault.programs().map(|programs| program_name(programs.heal));
         let drawn_seconds = fault
             .action
             .duration()
-            .map(|it| self.draw("duration", it).as_secs_f64().round() as u64);
+            .map(|range| self.draw("duration", range).as_secs_f64().round() as u64);
         Ok(FaultIntent {
             kind: fault.kind.name.to_owned(),
             node: victim.node.clone(),
@@ -199,7 +208,7 @@ impl FaultSchedule<'_> {
             based_on: node.metadata.resource_version.clone(),
             pod: fault.node_pod().map(|_| pod),
             already_down: down.into_keys().map(str::to_owned).collect(),
-            seconds: self.scheduled().and_then(|it| it.seconds).or(drawn_seconds),
+            seconds: self.scheduled().and_then(|entry| entry.seconds).or(drawn_seconds),
             point: Some(round.point_at(self.now)),
             scheduled: round.next_scheduled().map(|(index, _)| index),
             victim: self.pod_of(fresh, victim).map(|pod| VictimPod {
@@ -218,7 +227,7 @@ impl FaultSchedule<'_> {
     /// For the moment between recording a fault and sending it.
     pub fn is_still_safe(&self, snapshot: &Snapshot, intent: &FaultIntent) -> Result<(), Hold> {
         self.is_permitted()?;
-        let pod = intent.victim.as_ref().map(|it| it.name.clone());
+        let pod = intent.victim.as_ref().map(|pod| pod.name.clone());
         self.ask_the_guard(
             snapshot,
             &FaultVictim { node: intent.node.clone(), pod },
@@ -239,9 +248,10 @@ impl FaultSchedule<'_> {
         mode: &str,
     ) -> Option<Footprint> {
         let is_control_plane = |pod: &Pod| {
-            let mut all =
-                [&*ETCD_PODS, &*API_SERVER_PODS].into_iter().flat_map(|it| snapshot.metadata(it));
-            all.any(|it| it.uid == pod.metadata.uid)
+            let mut all = [&*ETCD_PODS, &*API_SERVER_PODS]
+                .into_iter()
+                .flat_map(|source| snapshot.metadata(source));
+            all.any(|known| known.uid == pod.metadata.uid)
         };
         let hits_the_node =
             victim.pod.is_none() || self.pod_of(snapshot, victim).is_some_and(is_control_plane);
@@ -270,17 +280,22 @@ impl FaultSchedule<'_> {
         let allow_quorum_loss = self.fault.schedule.allow_quorum_loss;
         let guarded = self.hits_the_control_plane(snapshot, victim, mode) && !allow_quorum_loss;
         let lingering = recent_faults(self.all_faults, self.run, self.now);
-        let may_still_act = lingering.iter().find(|it| {
+        let may_still_act = lingering.iter().find(|recent| {
             let same_boot =
-                |id: &String| snapshot.node(&it.node).is_none_or(|now| now.boot_id() == id);
-            guarded && it.node != victim.node && it.boot_id.as_ref().is_some_and(same_boot)
+                |id: &String| snapshot.node(&recent.node).is_none_or(|now| now.boot_id() == id);
+            guarded && recent.node != victim.node && recent.boot_id.as_ref().is_some_and(same_boot)
         });
-        let unfinished = in_flight.map(|it| &it.intent.node).or(may_still_act.map(|it| &it.node));
+        let unfinished = in_flight
+            .map(|record| &record.intent.node)
+            .or(may_still_act.map(|recent| &recent.node));
         let changing = self.changing_masters(snapshot);
         let own = OwnFaults {
             changing: &changing,
             unfinished: unfinished.map(String::as_str),
-            just_back: lingering.iter().find(|it| it.boot_id.is_none()).map(|it| it.node.as_str()),
+            just_back: lingering
+                .iter()
+                .find(|recent| recent.boot_id.is_none())
+                .map(|recent| recent.node.as_str()),
             allow_quorum_loss,
         };
         guard::may_start(snapshot, own)?;
@@ -299,8 +314,12 @@ impl FaultSchedule<'_> {
         victim: &FaultVictim,
         mode: &str,
     ) -> bool {
-        let was_in_it =
-            self.round.plan.inventory.iter().any(|it| it.nodes.contains_key(&victim.node));
+        let was_in_it = self
+            .round
+            .plan
+            .inventory
+            .iter()
+            .any(|inventory| inventory.nodes.contains_key(&victim.node));
         self.footprint(snapshot, victim, mode).is_some_and(Footprint::touches_the_control_plane)
             && (was_in_it || Topology::of(snapshot).includes(&victim.node))
     }
@@ -314,7 +333,9 @@ impl FaultSchedule<'_> {
     fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<HealthProblem> {
         let inventory = self.round.plan.inventory.as_ref();
         let changing = self.changing_masters(snapshot);
-        inventory.map(|it| guard::problems(snapshot, it, &changing)).unwrap_or_default()
+        inventory
+            .map(|inventory| guard::problems(snapshot, inventory, &changing))
+            .unwrap_or_default()
     }
 
     /// Why the fault in flight must not act, or must end early.
@@ -337,12 +358,13 @@ impl FaultSchedule<'_> {
         let problems = self.control_plane_problems(snapshot);
         let mut down = guard::unhealthy_nodes(&problems);
         down.retain(|name, _| {
-            *name != intent.node && !intent.already_down.iter().any(|it| it == name)
+            *name != intent.node && !intent.already_down.iter().any(|down| down == name)
         });
         if let Some((name, problem)) = down.pop_first() {
             return Some(Hold::MasterDown(name.to_owned(), problem).to_string());
         }
-        let restarts_etcd = |it: &_| matches!(it, HealthProblem::Etcd(EtcdProblem::Updating(_)));
-        problems.into_iter().find(restarts_etcd).map(|it| it.to_string())
+        let restarts_etcd =
+            |problem: &_| matches!(problem, HealthProblem::Etcd(EtcdProblem::Updating(_)));
+        problems.into_iter().find(restarts_etcd).map(|problem| problem.to_string())
     }
 }

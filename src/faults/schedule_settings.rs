@@ -62,7 +62,7 @@ impl ScheduleSettings {
         }
         let full_names = settings.during.iter().enumerate().map(|(index, name)| {
             window_named(name, drill, target)
-                .map_err(|it| section.key("during").item(index).locate(it))
+                .map_err(|invalid| section.key("during").item(index).locate(invalid))
         });
         settings.during = Vec::from_iter(full_names.collect::<Result<BTreeSet<_>, _>>()?);
         Ok(settings)
@@ -94,7 +94,8 @@ fn window_named(
             "remove `during`",
         ));
     };
-    let (component, word) = (target.component_named(name), name.to_lowercase());
+    let component = target.component_named(name);
+    let word = name.to_lowercase();
     // A workload of the drill keeps its name, even if that is `upgrade`.
     let is_workload = component.as_ref().is_ok_and(|full| full.contains('/'));
     match leg_named(&word).filter(|_| !is_workload) {

@@ -74,7 +74,9 @@ pub fn next_step<'a>(
 ) -> FaultStep<'a> {
     let all = || faults.iter().zip(schedules);
     for (fault, schedule) in all() {
-        if let Some(record) = schedule.round.fault_in_flight().filter(|it| it.name == fault.name) {
+        if let Some(record) =
+            schedule.round.fault_in_flight().filter(|record| record.name == fault.name)
+        {
             return follow(fault, schedule, record, snapshot, memory, removable);
         }
     }
@@ -98,7 +100,7 @@ pub fn next_step<'a>(
     }
     match first_hold {
         Some(hold) => FaultStep::Hold(hold),
-        None if schedules.iter().any(|it| it.round.hold().is_some()) => {
+        None if schedules.iter().any(|schedule| schedule.round.hold().is_some()) => {
             let message = "no fault is due any more".to_owned();
             FaultStep::Record(Event::Hold { reason: None, message })
         }
@@ -114,7 +116,8 @@ fn follow<'a>(
     memory: &FaultMemory,
     removable: Option<FaultPod>,
 ) -> FaultStep<'a> {
-    let (FaultSchedule { run, round, now, .. }, programs) = (*schedule, &memory.programs);
+    let FaultSchedule { run, round, now, .. } = *schedule;
+    let programs = &memory.programs;
     let in_flight =
         FaultInFlight { record, schedule: &fault.schedule, run, round, snapshot, programs, now };
     let until = match fault.action.status(in_flight) {

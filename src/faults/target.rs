@@ -56,11 +56,11 @@ impl FaultTarget {
             return snapshot.all(&source).collect();
         }
         let Topology { mut nodes, voters, .. } = Topology::of(snapshot);
-        nodes.retain(|it| {
+        nodes.retain(|node| {
             if self.depends_on_etcd() {
-                voters.contains(it.name())
+                voters.contains(node.name())
             } else {
-                platforms::is_master(it)
+                platforms::is_master(node)
             }
         });
         nodes
@@ -122,12 +122,13 @@ impl fmt::Display for FaultTarget {
 /// The name of the node that `host` means. A host's own name may lack the domain that its Node's has.
 pub fn node_of_host<'a>(host: &str, nodes: &'a [String]) -> Option<&'a String> {
     let is_short_for = |short: &str, long: &str| {
-        long.split('.').next().is_some_and(|it| it.eq_ignore_ascii_case(short))
+        long.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(short))
     };
-    let similar =
-        Vec::from_iter(nodes.iter().filter(|it| is_short_for(host, it) || is_short_for(it, host)));
+    let similar = Vec::from_iter(
+        nodes.iter().filter(|name| is_short_for(host, name) || is_short_for(name, host)),
+    );
     let only = similar.first().copied().filter(|_| similar.len() == 1);
-    nodes.iter().find(|it| it.eq_ignore_ascii_case(host)).or(only)
+    nodes.iter().find(|name| name.eq_ignore_ascii_case(host)).or(only)
 }
 
 const WORDS: [&str; 3] = ["master", "etcd-leader", "etcd-follower"];
@@ -146,7 +147,7 @@ fn lease(text: &str) -> Result<Collection, InvalidValue> {
 
 fn lease_name(lease: &Collection) -> String {
     let [namespace, name] =
-        [&lease.namespace, &lease.name].map(|it| it.as_deref().unwrap_or_default());
+        [&lease.namespace, &lease.name].map(|part| part.as_deref().unwrap_or_default());
     format!("{namespace}/{name}")
 }
 

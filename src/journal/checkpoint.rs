@@ -146,7 +146,8 @@ pub async fn record_of_uid(api: &Api, uid: &str) -> ApiResult<Option<Checkpoint>
 
 /// `id` is this process's `--run-id`, which may differ from the one that the run began under.
 pub async fn leave_record(api: &Api, record: &Checkpoint, id: Option<&String>) -> ApiResult<()> {
-    let (run, text) = (record.run(), record.text()?);
+    let run = record.run();
+    let text = record.text()?;
     for run_id in BTreeSet::from_iter(run.header.run_id.iter().chain(id)) {
         let map = our_config_map(&record_name(run_id), json!({KEY: text}));
         api.created(collection().create(&map)).await?;

@@ -34,13 +34,13 @@ pub fn judge(limit: Timestamp, run: &Run, snapshot: &Snapshot, now: Timestamp) -
         return DeadlineStatus::Passed;
     }
     let error = worst_read_error(snapshot);
-    let denied =
-        error.is_some_and(|(_, it)| it.denied && run.elapsed(it.since, now) >= LASTING_DENIAL);
+    let denied = error
+        .is_some_and(|(_, error)| error.denied && run.elapsed(error.since, now) >= LASTING_DENIAL);
     if !denied && now < after(limit.max(run.resumed), API_OUTAGE_GRACE) {
         return DeadlineStatus::Unverified;
     }
     let why = error.map_or_else(|| "the cluster could not be read".to_owned(), describe);
-    DeadlineStatus::Unreadable { ours: error.is_some_and(|(_, it)| it.ours), why }
+    DeadlineStatus::Unreadable { ours: error.is_some_and(|(_, error)| error.ours), why }
 }
 
 /// The oldest denial if there is one, and otherwise the oldest error.
@@ -49,7 +49,8 @@ pub fn worst_read_error(snapshot: &Snapshot) -> Option<(&Source, &ReadError)> {
 }
 
 pub fn describe((source, error): (&Source, &ReadError)) -> String {
-    let (since, message) = (format_time(error.since), &error.message);
+    let since = format_time(error.since);
+    let message = &error.message;
     let failed = if error.denied { "denied us" } else { "not served" };
     format!("the API has {failed} {source} since {since}: {message}")
 }

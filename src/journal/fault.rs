@@ -112,7 +112,7 @@ impl FaultIntent {
     pub fn place(&self) -> String {
         self.victim
             .as_ref()
-            .map_or_else(|| self.node.clone(), |it| format!("pod {}/{}", it.namespace, it.name))
+            .map_or_else(|| self.node.clone(), |pod| format!("pod {}/{}", pod.namespace, pod.name))
     }
 }
 
@@ -228,7 +228,8 @@ impl FaultRecord {
 
     /// What someone who stops the drill now has to know of it.
     pub fn outlook(&self) -> Option<String> {
-        let (name, node) = (&self.name, &self.intent.node);
+        let name = &self.name;
+        let node = &self.intent.node;
         if let Some(heal) = self.intent.heal.as_ref().filter(|_| self.owes_a_heal()) {
             return Some(format!(
                 "fault {name} on {node} cannot expire, and its `heal` ({heal}) is still owed"
@@ -268,6 +269,6 @@ impl FaultRecord {
     pub fn recovery(&self) -> Option<Duration> {
         let end = self.end.as_ref().filter(|_| self.is_confirmed() && !self.partly_unobserved)?;
         let healed = self.healed.as_ref().filter(|_| self.intent.seconds.is_some());
-        Some(between(healed.map_or(self.requested, |it| it.value.time), end.at))
+        Some(between(healed.map_or(self.requested, |healed| healed.value.time), end.at))
     }
 }

@@ -213,8 +213,10 @@ impl Round {
                 });
             }
             Event::OutageEnded { probe, to, cause, otherwise } => {
-                let open =
-                    self.outages.iter_mut().rfind(|it| it.probe == *probe && it.to.is_none());
+                let open = self
+                    .outages
+                    .iter_mut()
+                    .rfind(|outage| outage.probe == *probe && outage.to.is_none());
                 let Some(outage) = open else { return };
                 outage.to = Some(*to);
                 outage.cause = cause.clone();

@@ -69,14 +69,16 @@ fn causes(entry: &mut Fields) -> impl Iterator<Item = &mut Value> {
 
 /// Builds a partial inventory from a format 1 plan's control-plane counts and component names.
 fn convert_plan(plan: &mut Fields) {
-    let of_workloads =
-        plan.get("revisions").and_then(Value::as_object).is_some_and(|it| !it.is_empty());
+    let of_workloads = plan
+        .get("revisions")
+        .and_then(Value::as_object)
+        .is_some_and(|revisions| !revisions.is_empty());
     let kind = if of_workloads { "workload" } else { "operator" };
     let quorum = plan.remove("quorum").unwrap_or_default();
     // The cap keeps a damaged count from exhausting memory.
     let unnamed = |key: &str| {
         let count = quorum[key].as_u64().unwrap_or(0).min(1000);
-        Vec::from_iter((1..=count).map(|it| format!("unnamed node {it}")))
+        Vec::from_iter((1..=count).map(|number| format!("unnamed node {number}")))
     };
     let reports = [("etcdStatus", "status"), ("etcdBudget", "budget")].into_iter();
     let names = plan.get("baseline").and_then(Value::as_object).into_iter().flat_map(Fields::keys);

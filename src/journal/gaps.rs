@@ -16,9 +16,8 @@ impl Run {
 
     /// The time at which `span` has passed since `start`, not counting jumps of the wall clock.
     pub fn limit(&self, start: Timestamp, span: Duration) -> Timestamp {
-        self.clock_jumps().fold(after(start, span), |limit, jump| match jump.from < limit {
-            true => after(limit, jump.overlap(start, jump.to)),
-            false => limit,
+        self.clock_jumps().fold(after(start, span), |limit, jump| {
+            if jump.from < limit { after(limit, jump.overlap(start, jump.to)) } else { limit }
         })
     }
 
@@ -41,7 +40,7 @@ impl Run {
         let by_server = compared.zip(server).and_then(|(round, server)| {
             let time = server.checked_sub(round.server_ahead(Timestamp::MAX)).ok()?;
             // The last process may have died before it compared the clocks again.
-            let since = round.server_clock.last().map_or(round.started, |it| it.at);
+            let since = round.server_clock.last().map_or(round.started, |reading| reading.at);
             let unknown = between(since, self.last_entry) - self.elapsed(since, self.last_entry);
             let behind = between(time, self.last_entry) > CLOCKS_AGREE;
             Some(if behind { after(time, unknown) } else { time })
@@ -57,8 +56,8 @@ pub const CLOCKS_AGREE: Duration = Duration::from_secs(10);
 impl Round {
     /// How far the API server's clock was ahead of the run's.
     pub fn server_ahead(&self, at: Timestamp) -> SignedDuration {
-        let known = self.server_clock.iter().rfind(|it| it.at <= at);
-        SignedDuration::from_secs(known.map_or(0, |it| it.value))
+        let known = self.server_clock.iter().rfind(|reading| reading.at <= at);
+        SignedDuration::from_secs(known.map_or(0, |reading| reading.value))
     }
 
     /// Converts `at` from the run's clock to the API server's.

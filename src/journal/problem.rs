@@ -138,7 +138,7 @@ impl HealthProblem {
             Self::Etcd(EtcdProblem::Degraded(_)) => "etcd/degraded".to_owned(),
             Self::Etcd(EtcdProblem::Updating(_)) => "etcd/updating".to_owned(),
             Self::Etcd(EtcdProblem::NoDisruptionAllowed) => "etcd/budget".to_owned(),
-            Self::Object(it) => format!("{}/{}/{}", it.kind, it.name, it.state?),
+            Self::Object(object) => format!("{}/{}/{}", object.kind, object.name, object.state?),
             _ => return None,
         })
     }

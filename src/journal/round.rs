@@ -151,7 +151,7 @@ impl Round {
     pub fn peak(&self) -> Option<Progress> {
         let retry = self.request_legs().find(|leg| leg.request.step == LegNumber::RETRY);
         let before_retry = |at| retry.is_none_or(|leg| at < leg.request.requested_at);
-        let seen = self.progress.iter().filter(|it| before_retry(it.at)).map(|it| it.value);
+        let seen = self.progress.iter().filter(|step| before_retry(step.at)).map(|step| step.value);
         let at_rollback = self.rollback().and_then(|(_, facts)| facts.progress);
         seen.chain(at_rollback).max_by(|a, b| a.percent().total_cmp(&b.percent()))
     }
@@ -165,7 +165,8 @@ impl Round {
     }
 
     pub fn verdict(&self) -> Verdict {
-        let worst = self.checks.iter().map(|it| it.result).max().unwrap_or(Verdict::Inconclusive);
+        let worst =
+            self.checks.iter().map(|check| check.result).max().unwrap_or(Verdict::Inconclusive);
         if self.ended.is_some() { worst } else { Verdict::Interrupted }
     }
 

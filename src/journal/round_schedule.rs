@@ -18,9 +18,9 @@ impl Round {
             _ => legs.clone().next()?.request.requested_at,
         };
         let ended = legs.nth(1).map_or(Timestamp::MAX, |next| next.request.requested_at);
-        let first = self.progress.partition_point(|it| it.at <= began).saturating_sub(1);
-        let seen = self.progress.iter().skip(first).take_while(|it| it.at <= ended);
-        let shares = seen.map(|it| (it.at, it.value.whole_percent().min(100) as u8));
+        let first = self.progress.partition_point(|step| step.at <= began).saturating_sub(1);
+        let seen = self.progress.iter().skip(first).take_while(|step| step.at <= ended);
+        let shares = seen.map(|step| (step.at, step.value.whole_percent().min(100) as u8));
         Some(LegMilestones::new(direction, began, shares))
     }
 
@@ -35,15 +35,19 @@ impl Round {
 
     /// The faults that acted, or may have.
     pub fn faults_that_happened(&self) -> impl Iterator<Item = &FaultRecord> {
-        self.faults.iter().filter(|it| !it.never_acted())
+        self.faults.iter().filter(|fault| !fault.never_acted())
     }
 
     /// The schedule's next fault, with its index. Those of the upgrade are passed over once that is over.
     pub fn next_scheduled(&self) -> Option<(usize, &ScheduledFault)> {
-        let first = self.faults.last().and_then(|it| it.intent.scheduled).map_or(0, |it| it + 1);
+        let first = self
+            .faults
+            .last()
+            .and_then(|fault| fault.intent.scheduled)
+            .map_or(0, |index| index + 1);
         let is_past_the_upgrade =
-            self.last_request_leg().is_some_and(|it| it.request.step > LegNumber::UPGRADE);
+            self.last_request_leg().is_some_and(|leg| leg.request.step > LegNumber::UPGRADE);
         let mut left = self.plan.schedule.as_ref()?.iter().enumerate().skip(first);
-        left.find(|(_, it)| !is_past_the_upgrade || it.point.during != Direction::Upgrade)
+        left.find(|(_, entry)| !is_past_the_upgrade || entry.point.during != Direction::Upgrade)
     }
 }

@@ -37,13 +37,16 @@ impl RoundSummary {
     /// `None` for a round that has not ended.
     pub fn of(round: &Round) -> Option<Self> {
         let ended = round.ended?;
-        let probes = round.outages.iter().map(|it| &it.probe).chain(round.omitted_outages.keys());
+        let probes =
+            round.outages.iter().map(|outage| &outage.probe).chain(round.omitted_outages.keys());
         let probes = BTreeSet::from_iter(probes);
-        let outage = probes.into_iter().map(|it| round.downtime(it, ended)).max();
+        let outage = probes.into_iter().map(|probe| round.downtime(probe, ended)).max();
         Some(Self {
             number: round.plan.number,
             verdict: round.verdict(),
-            rollback_percent: round.rollback().and_then(|(_, it)| Some(it.progress?.percent())),
+            rollback_percent: round
+                .rollback()
+                .and_then(|(_, details)| Some(details.progress?.percent())),
             upgrade_seconds: round.time_of(Direction::Upgrade).map(tenths),
             rollback_seconds: round.time_of(Direction::Rollback).map(tenths),
             recovery_seconds: round
@@ -62,14 +65,12 @@ impl Round {
     /// From the request until the leg reached its target, or an upgrade its planned rollback. `None` if it
     /// did neither, or if a gap may hide when it did.
     pub fn time_of(&self, direction: Direction) -> Option<Duration> {
-        let leg = self.request_legs().find(|it| it.request.direction == direction)?;
-        let turned_back = self.rollback().filter(|(_, it)| {
-            leg.request.step == LegNumber::UPGRADE && it.cause == RollbackCause::Planned
+        let leg = self.request_legs().find(|leg| leg.request.direction == direction)?;
+        let turned_back = self.rollback().filter(|(_, details)| {
+            leg.request.step == LegNumber::UPGRADE && details.cause == RollbackCause::Planned
         });
-        let (from, to) = (
-            leg.request.requested_at,
-            leg.reached().or(turned_back.map(|(it, _)| it.request.requested_at))?,
-        );
+        let from = leg.request.requested_at;
+        let to = leg.reached().or(turned_back.map(|(rollback, _)| rollback.request.requested_at))?;
         let is_blurred = self.gaps.iter().any(|gap| {
             gap.to > from && gap.from < to && (gap.clock_jump || between(gap.to, to) < CATCH_UP)
         });

@@ -91,12 +91,12 @@ impl Run {
     /// Whether a `reset` may have replaced the cluster, and no process has been admitted since it ended.
     pub fn may_have_a_new_cluster(&self) -> bool {
         let is_unclaimed =
-            |it: &ProgramRun| it.end.as_ref().is_none_or(|end| self.resumed <= end.at);
+            |reset: &ProgramRun| reset.end.as_ref().is_none_or(|end| self.resumed <= end.at);
         self.ended.is_none() && self.reset().is_some_and(is_unclaimed)
     }
 
     pub fn is_resetting(&self) -> bool {
-        self.reset().is_some_and(|it| it.end.is_none())
+        self.reset().is_some_and(|reset| reset.end.is_none())
     }
 
     /// The `reset` that has begun since the latest round.
@@ -108,7 +108,7 @@ impl Run {
     pub fn is_before_its_round(&self) -> bool {
         let latest = self.rounds.last().map(|round| round.plan.number);
         self.ended.is_none()
-            && latest.zip(self.header.only_round).is_some_and(|(it, only)| it < only)
+            && latest.zip(self.header.only_round).is_some_and(|(number, only)| number < only)
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -131,7 +131,7 @@ impl Run {
         let verdict = self.verdict();
         match verdict {
             Verdict::Pass => {
-                let inventory = self.rounds.last().and_then(|it| it.plan.inventory.as_ref());
+                let inventory = self.rounds.last().and_then(|round| round.plan.inventory.as_ref());
                 let passed = "the cluster converged and every check passed";
                 let caveat = inventory.and_then(Inventory::not_judged);
                 caveat.map_or_else(|| passed.to_owned(), |caveat| format!("{passed}; {caveat}"))
@@ -142,7 +142,7 @@ impl Run {
             },
             Verdict::Fail | Verdict::Inconclusive => {
                 let in_round =
-                    self.rounds.iter().find_map(|it| deciding_check(&it.checks, verdict));
+                    self.rounds.iter().find_map(|round| deciding_check(&round.checks, verdict));
                 let last = self.final_check.as_ref().filter(|check| check.result == verdict);
                 let kept = in_round.or(last).map(|check| &check.message);
                 let reason = kept.or(self.pruned.reasons.get(&verdict));

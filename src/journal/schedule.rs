@@ -63,11 +63,11 @@ impl LegMilestones {
 
     /// When the leg first got as far as this share.
     pub fn first_at(&self, share: u8) -> Option<Timestamp> {
-        let is_as_far = |it: u8| match self.direction {
-            Direction::Upgrade => it >= share,
-            _ => it <= share,
+        let is_as_far = |reached: u8| match self.direction {
+            Direction::Upgrade => reached >= share,
+            _ => reached <= share,
         };
-        self.reached.iter().find(|(_, it)| is_as_far(*it)).map(|(at, _)| *at)
+        self.reached.iter().find(|(_, reached)| is_as_far(*reached)).map(|(at, _)| *at)
     }
 
     /// How far the leg had got by this time, and since when.

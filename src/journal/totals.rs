@@ -63,7 +63,7 @@ pub struct LegTotals {
 }
 
 fn observe(time: Duration, bounds: [u32; 8], counts: &mut [u64; 9], millis: &mut u64) {
-    let below = bounds.iter().filter(|it| time.as_secs_f64() > f64::from(**it));
+    let below = bounds.iter().filter(|bound| time.as_secs_f64() > f64::from(**bound));
     counts.get_mut(below.count()).into_iter().for_each(|count| bump(count, 1));
     bump(millis, time.as_millis());
 }
@@ -101,19 +101,22 @@ impl RunTotals {
     /// How many faults of the `wanted` kinds had each outcome.
     pub fn outcomes_of(&self, wanted: impl Fn(&str) -> bool) -> [(FaultOutcome, u64); 3] {
         let kinds = || self.faults.iter().filter(|(kind, _)| wanted(kind));
-        FaultOutcome::ALL.map(|it| {
-            (it, kinds().map(|(_, totals)| totals.count(it)).fold(0, u64::saturating_add))
+        FaultOutcome::ALL.map(|outcome| {
+            (outcome, kinds().map(|(_, totals)| totals.count(outcome)).fold(0, u64::saturating_add))
         })
     }
 
     pub fn add(&mut self, round: &Round) {
-        for (fault, outcome) in round.faults.iter().filter_map(|it| Some((it, it.outcome()?))) {
+        for (fault, outcome) in
+            round.faults.iter().filter_map(|fault| Some((fault, fault.outcome()?)))
+        {
             self.faults.entry(fault.intent.kind.clone()).or_default().add(fault, outcome);
         }
         for hold in &round.holds {
             bump(self.holds.entry(hold.reason.clone()).or_default(), 1);
         }
-        let probes = round.outages.iter().map(|it| &it.probe).chain(round.omitted_outages.keys());
+        let probes =
+            round.outages.iter().map(|outage| &outage.probe).chain(round.omitted_outages.keys());
         for probe in BTreeSet::from_iter(probes) {
             let ended = round.downtime(probe, jiff::Timestamp::MIN);
             bump(self.outage_millis.entry(probe.clone()).or_default(), ended.as_millis());

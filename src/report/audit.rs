@@ -46,10 +46,15 @@ impl<'a> AuditReport<'a> {
     pub fn junit(&self) -> String {
         let mut suite = TestSuite::new("DaemonSet update strategy");
         suite.add_test_cases(self.audited.iter().map(|set| {
-            let (namespace, name) = (&set.metadata.namespace, &set.metadata.name);
+            let namespace = &set.metadata.namespace;
+            let name = &set.metadata.name;
             let title =
                 format!("[upheaval] DaemonSet {namespace}/{name} uses an allowed update strategy");
-            match self.findings.iter().find(|it| (&it.namespace, &it.name) == (namespace, name)) {
+            match self
+                .findings
+                .iter()
+                .find(|finding| (&finding.namespace, &finding.name) == (namespace, name))
+            {
                 Some(finding) => junit::case(&title, Verdict::Fail, &finding.to_string()),
                 None => junit::case(&title, Verdict::Pass, ""),
             }

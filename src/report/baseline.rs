@@ -22,10 +22,10 @@ const FAILED_PERCENT: &str = "failedPercent";
 type Measure = (&'static str, fn(&RoundSummary) -> Option<f64>);
 
 const MEASURES: [Measure; 5] = [
-    ("upgradeSeconds", |it| it.upgrade_seconds),
-    ("rollbackSeconds", |it| it.rollback_seconds),
-    ("recoverySeconds", |it| it.recovery_seconds),
-    ("outageSeconds", |it| Some(it.outage_seconds)),
+    ("upgradeSeconds", |row| row.upgrade_seconds),
+    ("rollbackSeconds", |row| row.rollback_seconds),
+    ("recoverySeconds", |row| row.recovery_seconds),
+    ("outageSeconds", |row| Some(row.outage_seconds)),
     (FAILED_PERCENT, |round| match round.verdict {
         Verdict::Fail => Some(100.0),
         Verdict::Pass => Some(0.0),
@@ -79,16 +79,22 @@ pub struct BaselineComparison {
 
 /// How many standard deviations `new` ranks above what chance would give. Ties share their ranks.
 fn rank_score(old: &[f64], new: &[f64]) -> f64 {
-    let mut all =
-        Vec::from_iter(old.iter().map(|it| (*it, false)).chain(new.iter().map(|it| (*it, true))));
+    let mut all = Vec::from_iter(
+        old.iter().map(|value| (*value, false)).chain(new.iter().map(|value| (*value, true))),
+    );
     all.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut below, mut rank_sum, mut ties) = (0.0, 0.0, 0.0);
+    let mut below = 0.0;
+    let mut rank_sum = 0.0;
+    let mut ties = 0.0;
     for equal in all.chunk_by(|a, b| a.0 == b.0) {
         let count = equal.len() as f64;
-        rank_sum += (below + (count + 1.0) / 2.0) * equal.iter().filter(|it| it.1).count() as f64;
+        rank_sum +=
+            (below + (count + 1.0) / 2.0) * equal.iter().filter(|entry| entry.1).count() as f64;
         (below, ties) = (below + count, ties + count.powi(3) - count);
     }
-    let (old, new, all) = (old.len() as f64, new.len() as f64, below);
+    let old = old.len() as f64;
+    let new = new.len() as f64;
+    let all = below;
     let variance = old * new / 12.0 * (all + 1.0 - ties / (all * (all - 1.0)));
     let excess = rank_sum - new * (all + 1.0) / 2.0;
     // Half a rank is taken off, since ranks are whole and the normal curve is not.
@@ -108,11 +114,11 @@ fn median(values: &[f64]) -> Option<f64> {
 /// A sweep's points rise with its rounds, and its times with them. So the longer run is cut to the other's rounds.
 fn comparable(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
     let mut histories = [baseline.history(), run.history()];
-    if [baseline, run].iter().any(|it| it.rounds.iter().any(|round| round.plan.sweep)) {
+    if [baseline, run].iter().any(|run| run.rounds.iter().any(|round| round.plan.sweep)) {
         let [old, new] =
-            histories.each_ref().map(|rows| BTreeSet::from_iter(rows.iter().map(|it| it.number)));
+            histories.each_ref().map(|rows| BTreeSet::from_iter(rows.iter().map(|row| row.number)));
         histories.iter_mut().for_each(|rows| {
-            rows.retain(|it| old.contains(&it.number) && new.contains(&it.number))
+            rows.retain(|row| old.contains(&row.number) && new.contains(&row.number))
         });
     }
     histories
@@ -135,19 +141,21 @@ fn first_failure(run: &Run) -> Option<String> {
 }
 
 fn compare(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureComparison {
-    let mean = |it: &[f64]| (!it.is_empty()).then(|| it.iter().sum::<f64>() / it.len() as f64);
+    let mean = |values: &[f64]| {
+        (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+    };
     let score = (old.len().min(new.len()) >= MIN_ROUNDS).then(|| rank_score(old, new));
     // One odd round can swamp a mean, and a median can be zero on both sides.
     let is_much_more = [(mean(old), mean(new)), (median(old), median(new))]
         .iter()
-        .any(|(old, new)| *new > old.map(|it| it * MIN_RATIO));
+        .any(|(old, new)| *new > old.map(|old| old * MIN_RATIO));
     let result = match score {
         None => BaselineResult::TooFewRounds,
         Some(score) if score > CRITICAL_SCORE && is_much_more => BaselineResult::Regression,
         Some(_) => BaselineResult::NoRegression,
     };
     let rounded = |value: f64| (value * 100.0).round() / 100.0 + 0.0;
-    let sample = |it: &[f64]| Sample { rounds: it.len(), mean: mean(it).map(rounded) };
+    let sample = |values: &[f64]| Sample { rounds: values.len(), mean: mean(values).map(rounded) };
     MeasureComparison {
         measure,
         baseline: sample(old),
@@ -167,13 +175,17 @@ impl BaselineComparison {
                 .then(|| compare(name, &old, &new))
         });
         let measures = Vec::from_iter(measures);
-        let result =
-            measures.iter().map(|it| it.result).max().unwrap_or(BaselineResult::TooFewRounds);
+        let result = measures
+            .iter()
+            .map(|measure| measure.result)
+            .max()
+            .unwrap_or(BaselineResult::TooFewRounds);
         Self { result, failure: None, measures, notes: Vec::new() }
     }
 
     pub fn new(baseline: &Run, run: &Run) -> Self {
-        let (old, new) = (&baseline.header, &run.header);
+        let old = &baseline.header;
+        let new = &run.header;
         let keys = BTreeSet::from_iter(old.settings.keys().chain(new.settings.keys()));
         let differs = |key: &&String| {
             let [old, new] =
@@ -184,9 +196,9 @@ impl BaselineComparison {
         let notes = [
             (!changed.is_empty())
                 .then(|| format!("The drills differ in {}.", join_first(&changed, 6, ", "))),
-            wording::simulation(baseline).map(|it| format!("Baseline: {it}")),
+            wording::simulation(baseline).map(|sentence| format!("Baseline: {sentence}")),
             wording::simulation(run),
-            wording::missing_history(baseline).map(|it| format!("Baseline: {it}")),
+            wording::missing_history(baseline).map(|sentence| format!("Baseline: {sentence}")),
             wording::missing_history(run),
         ];
         let notes = notes.into_iter().flatten().collect();
@@ -219,8 +231,8 @@ impl BaselineComparison {
     }
 
     pub fn text(&self) -> String {
-        let decisive = self.measures.iter().filter(|it| it.result == self.result);
-        let names = Vec::from_iter(decisive.map(|it| it.measure)).join(", ");
+        let decisive = self.measures.iter().filter(|measure| measure.result == self.result);
+        let names = Vec::from_iter(decisive.map(|measure| measure.measure)).join(", ");
         let mut text = TextLayout::default();
         text.paragraph(&match self.result {
             _ if let Some(failure) = &self.failure => format!("REGRESSION: {}", sanitize(failure)),
@@ -238,18 +250,18 @@ impl BaselineComparison {
                 format!("{mean:.1} ({})", wording::count(*rounds, "round"))
             })
         };
-        let row = |it: &MeasureComparison| {
-            let result = match it.result {
+        let row = |comparison: &MeasureComparison| {
+            let result = match comparison.result {
                 BaselineResult::Regression => "REGRESSION",
                 BaselineResult::NoRegression => "no regression",
                 BaselineResult::TooFewRounds => "too few rounds",
             };
-            let score = it.score.map_or("-".to_owned(), |it| format!("{it:.1}"));
+            let score = comparison.score.map_or("-".to_owned(), |score| format!("{score:.1}"));
             (
                 vec![
-                    it.measure.to_owned(),
-                    cell(&it.baseline),
-                    cell(&it.run),
+                    comparison.measure.to_owned(),
+                    cell(&comparison.baseline),
+                    cell(&comparison.run),
                     score,
                     result.to_owned(),
                 ],

@@ -43,16 +43,19 @@ pub fn compare(runs: &[(String, Run)]) -> String {
     rows.extend([
         of_round("Round shown below", &|round| Some(round.plan.number.to_string())),
         of_round("Upgrade", &|round| Some(wording::hop(round))),
-        of_round("Rollback planned", &|it| it.plan.rollback_at.as_ref().map(wording::trigger)),
+        of_round("Rollback planned", &|round| {
+            round.plan.rollback_at.as_ref().map(wording::trigger)
+        }),
         of_round("Rollback requested at", &|round| round.rollback()?.1.progress.map(percent)),
         of_round("Peak", &|round| round.peak().map(percent)),
         heading("Time spent updating"),
     ]);
     let shown = runs.iter().filter_map(|(_, run)| summary::deciding_round(run));
-    for name in shown.flat_map(|it| it.round.components.keys()).collect::<BTreeSet<_>>() {
+    for name in shown.flat_map(|view| view.round.components.keys()).collect::<BTreeSet<_>>() {
         rows.push(row(&format!("  {name}"), &|run| {
-            let component =
-                summary::deciding_round(run)?.components().find(|it| it.last.name == *name)?;
+            let component = summary::deciding_round(run)?
+                .components()
+                .find(|component| component.last.name == *name)?;
             Some(format_duration(component.time_in(Updating)))
         }));
     }

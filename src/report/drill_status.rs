@@ -16,8 +16,9 @@ const DEAD_AFTER: Duration = Duration::from_secs(30);
 pub fn is_alive(snapshot: &Snapshot, run: &Run) -> Option<bool> {
     let source = Source::own_lease();
     let now = snapshot.server_time.filter(|_| snapshot.has_read(&source))?;
-    let held = snapshot.only::<Lease>(&source).filter(|it| !it.spec.holder_identity.is_empty());
-    let renewed = held.and_then(|it| it.spec.renew_time);
+    let held =
+        snapshot.only::<Lease>(&source).filter(|lease| !lease.spec.holder_identity.is_empty());
+    let renewed = held.and_then(|lease| lease.spec.renew_time);
     let by_server = |at| run.rounds.last().map_or(at, |round| round.server_time(at));
     Some(renewed.is_some_and(|at| between(by_server(at), now) <= DEAD_AFTER))
 }

@@ -132,16 +132,16 @@ pub struct Operator<'a> {
 }
 
 impl<'a> From<&'a ComponentStatus> for Operator<'a> {
-    fn from(it: &'a ComponentStatus) -> Self {
+    fn from(status: &'a ComponentStatus) -> Self {
         Self {
-            name: &it.name,
-            counted: it.counted,
-            version: it.version.as_deref(),
-            updated: it.updated,
-            available: it.available,
-            progressing: it.progressing,
-            degraded: it.degraded,
-            message: &it.message,
+            name: &status.name,
+            counted: status.counted,
+            version: status.version.as_deref(),
+            updated: status.updated,
+            available: status.available,
+            progressing: status.progressing,
+            degraded: status.degraded,
+            message: &status.message,
         }
     }
 }
@@ -170,9 +170,9 @@ pub fn several_json<'a>(runs: impl Iterator<Item = &'a Run>) -> String {
 
 /// Its entry of `rounds[]`, or of `history[]` if it is no longer kept.
 pub fn round_json(run: &Run, number: u64) -> Option<String> {
-    match round_view::rounds(run).find(|it| it.round.plan.number == number) {
+    match round_view::rounds(run).find(|view| view.round.plan.number == number) {
         Some(view) => Some(layout::json(&round(view))),
-        None => run.pruned_history.iter().find(|it| it.number == number).map(layout::json),
+        None => run.pruned_history.iter().find(|row| row.number == number).map(layout::json),
     }
 }
 
@@ -201,7 +201,9 @@ fn totals(run: &Run) -> Totals<'_> {
     let verdicts = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
     let downtime = |probe| (probe, seconds(round_view::downtime(run, probe)));
     Totals {
-        rounds: verdicts.map(|it| (it, totals.rounds.get(&it).copied().unwrap_or(0))).into(),
+        rounds: verdicts
+            .map(|verdict| (verdict, totals.rounds.get(&verdict).copied().unwrap_or(0)))
+            .into(),
         pruned_rounds: run.pruned.rounds_ended(),
         faults: reboots::other_outcomes(&totals).into(),
         reboots: reboots::reboot_outcomes(&totals).into(),
@@ -213,26 +215,26 @@ fn totals(run: &Run) -> Totals<'_> {
 
 fn round<'a>(view: RoundView<'a>) -> Round<'a> {
     let round = view.round;
-    let outage = |it: &'a journal::Outage| Outage {
-        probe: &it.probe,
-        from: it.from,
-        to: it.to,
-        seconds: seconds(view.outage_length(it)),
-        cause: wording::cause(&it.cause),
-        counted: it.is_counted(),
-        error: &it.error,
+    let outage = |outage: &'a journal::Outage| Outage {
+        probe: &outage.probe,
+        from: outage.from,
+        to: outage.to,
+        seconds: seconds(view.outage_length(outage)),
+        cause: wording::cause(&outage.cause),
+        counted: outage.is_counted(),
+        error: &outage.error,
     };
-    let check = |it: &'a journal::CheckResult| Check {
-        id: it.kind.id(),
-        name: &it.name,
-        result: it.result,
-        message: &it.message,
+    let check = |check: &'a journal::CheckResult| Check {
+        id: check.kind.id(),
+        name: &check.name,
+        result: check.result,
+        message: &check.message,
     };
-    let operator = |it: ComponentView<'a>| TimedOperator {
-        last: it.last.into(),
-        updating_seconds: seconds(it.time_in(ComponentCondition::Updating)),
-        unavailable_seconds: seconds(it.time_in(ComponentCondition::Unavailable)),
-        degraded_seconds: seconds(it.time_in(ComponentCondition::Degraded)),
+    let operator = |component: ComponentView<'a>| TimedOperator {
+        last: component.last.into(),
+        updating_seconds: seconds(component.time_in(ComponentCondition::Updating)),
+        unavailable_seconds: seconds(component.time_in(ComponentCondition::Unavailable)),
+        degraded_seconds: seconds(component.time_in(ComponentCondition::Degraded)),
     };
     Round {
         number: round.plan.number,
@@ -265,15 +267,16 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
 }
 
 fn fault_json(fault: &journal::FaultRecord) -> FaultJson<'_> {
-    let (intent, end) = (&fault.intent, fault.end.as_ref());
+    let intent = &fault.intent;
+    let end = fault.end.as_ref();
     FaultJson {
         kind: &intent.kind,
         name: &fault.name,
         node: &intent.node,
-        pod: intent.victim.as_ref().map(|it| format!("{}/{}", it.namespace, it.name)),
+        pod: intent.victim.as_ref().map(|pod| format!("{}/{}", pod.namespace, pod.name)),
         requested: fault.requested,
         from: fault.acted.unwrap_or(fault.requested),
-        to: fault.healed.as_ref().map(|it| it.value.time).or(end.map(|it| it.at)),
+        to: fault.healed.as_ref().map(|healed| healed.value.time).or(end.map(|end| end.at)),
         held_seconds: fault.held().map(seconds),
         outcome: fault.outcome(),
         proof: end.map_or("", |end| &end.value.detail),

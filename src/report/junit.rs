@@ -18,14 +18,20 @@ pub fn junit(run: &Run) -> String {
     let title = wording::title(run);
     let mut whole = suite(run, &title);
     whole.add_test_case(case(VERDICT_CASE, run.verdict(), &run.reason()));
-    whole.add_test_cases(run.final_check.iter().map(|it| case(&it.name, it.result, &it.message)));
+    whole.add_test_cases(
+        run.final_check.iter().map(|check| case(&check.name, check.result, &check.message)),
+    );
     let rounds = round_view::rounds(run).map(|view| {
         let round = view.round;
         let name = format!("{title}, round {}: {}", round.plan.number, wording::hop(round));
         let mut suite = suite(run, &name);
         suite.set_time(view.length());
-        suite.add_test_cases(round.checks.iter().map(|it| case(&it.name, it.result, &it.message)));
-        suite.add_test_cases(view.components().filter(|it| it.last.counted).map(component_case));
+        suite.add_test_cases(
+            round.checks.iter().map(|check| case(&check.name, check.result, &check.message)),
+        );
+        suite.add_test_cases(
+            view.components().filter(|component| component.last.counted).map(component_case),
+        );
         suite
     });
     document(&title, std::iter::once(whole).chain(rounds))

@@ -29,7 +29,8 @@ pub fn terminal_width() -> usize {
 /// Lines after the first are indented past `lead`. A word is never split, so that it can be copied.
 pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
     let indent = lead.chars().count();
-    let (mut lines, mut column) = (lead.to_owned(), indent);
+    let mut lines = lead.to_owned();
+    let mut column = indent;
     for word in sanitize(text).split_whitespace() {
         let length = word.chars().count();
         if column > indent && column + 1 + length > width {
@@ -104,26 +105,34 @@ impl TextLayout {
         components: Vec<&ComponentStatus>,
     ) {
         let condition = |value: Option<bool>| {
-            value.map_or("-", |it| if it { "True" } else { "False" }).to_owned()
+            value.map_or("-", |is_true| if is_true { "True" } else { "False" }).to_owned()
         };
-        let row = |it: &ComponentStatus| {
-            let version =
-                match (it.version.as_deref(), it.counted, ages.filter(|_| noun == "operator")) {
-                    (version, false, _) => format!("{} (not counted)", version.unwrap_or("-")),
-                    (None, ..) => "-".to_owned(),
-                    (Some(version), true, None) => version.to_owned(),
-                    (Some(version), true, Some([updated, other])) => {
-                        let age = if it.updated { updated } else { other };
-                        let fits = version.len() <= MAX_VERSION_CHARS;
-                        if fits { format!("{version} ({age})") } else { age.to_owned() }
-                    }
-                };
-            let conditions = [it.available, it.progressing, it.degraded].map(condition);
-            ([it.name.clone(), version].into_iter().chain(conditions).collect(), it.message.clone())
+        let row = |component: &ComponentStatus| {
+            let version = match (
+                component.version.as_deref(),
+                component.counted,
+                ages.filter(|_| noun == "operator"),
+            ) {
+                (version, false, _) => format!("{} (not counted)", version.unwrap_or("-")),
+                (None, ..) => "-".to_owned(),
+                (Some(version), true, None) => version.to_owned(),
+                (Some(version), true, Some([updated, other])) => {
+                    let age = if component.updated { updated } else { other };
+                    let fits = version.len() <= MAX_VERSION_CHARS;
+                    if fits { format!("{version} ({age})") } else { age.to_owned() }
+                }
+            };
+            let conditions =
+                [component.available, component.progressing, component.degraded].map(condition);
+            (
+                [component.name.clone(), version].into_iter().chain(conditions).collect(),
+                component.message.clone(),
+            )
         };
-        let [available, progressing, degraded] = match terminal_width() < WIDTH {
-            true => ["AVAIL", "PROGR", "DEGR"],
-            false => ["AVAILABLE", "PROGRESSING", "DEGRADED"],
+        let [available, progressing, degraded] = if terminal_width() < WIDTH {
+            ["AVAIL", "PROGR", "DEGR"]
+        } else {
+            ["AVAILABLE", "PROGRESSING", "DEGRADED"]
         };
         let header = [&noun.to_uppercase(), "VERSION", available, progressing, degraded];
         self.table(&header, components.into_iter().map(row).collect());

@@ -29,7 +29,9 @@ fn between_rounds(run: &Run) -> String {
 fn of_round(run: &Run, round: &Round) -> Vec<String> {
     let phase = round.phase();
     let elapsed = wording::elapsed(round.started, run.last_entry);
-    let (title, number, hop) = (wording::title(run), round.plan.number, wording::hop(round));
+    let title = wording::title(run);
+    let number = round.plan.number;
+    let hop = wording::hop(round);
     // A narrow terminal cuts the line's end, so the versions come last.
     let mut lines = vec![format!("{title}, round {number}: {phase} ({elapsed}), {hop}")];
     if let Some(progress) = latest(&round.progress) {

@@ -114,7 +114,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::RunEnded { .. } => {
             let verdict = run.verdict();
             // A round's check has had its own line.
-            let reason = run.final_check.as_ref().map_or("", |it| &it.message);
+            let reason = run.final_check.as_ref().map_or("", |check| &check.message);
             judged(verdict, quoting(format!("{} ended: {verdict}", wording::title(run)), reason))
         }
         Event::RoundStarted(plan) => {
@@ -137,14 +137,18 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         }
         Event::FaultsBegan => info("faults may start"),
         Event::FaultsEnded => info("no more faults start"),
-        Event::Requested(it) if it.direction == Direction::Withdrawal => warn(wording::request(it)),
-        Event::Requested(it) => info(wording::request(it)),
+        Event::Requested(sent) if sent.direction == Direction::Withdrawal => {
+            warn(wording::request(sent))
+        }
+        Event::Requested(sent) => info(wording::request(sent)),
         Event::Accepted { .. } => debug(format!("the cluster accepted the request for {target}")),
         Event::RollbackDue { cause } => {
             debug(format!("the rollback is due {}", wording::rollback_cause(*cause)))
         }
         Event::ProgramStarted { leg, attempt, process } => {
-            let (name, group, host) = (program_of(*leg), process.group, &process.host);
+            let name = program_of(*leg);
+            let group = process.group;
+            let host = &process.host;
             let again =
                 if *attempt > 1 { format!(" again (attempt {attempt})") } else { String::new() };
             info(format!("{name} starts{again}, as process group {group} on {host}"))
@@ -173,34 +177,35 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         )),
         Event::RoundEnded => {
             let took = elapsed(round.started, entry.at);
-            let (number, verdict) = (round.plan.number, round.verdict());
+            let number = round.plan.number;
+            let verdict = round.verdict();
             judged(verdict, format!("round {number} ended after {took}: {verdict}"))
         }
 
         Event::Progress(progress) => {
-            let quarter = |it: &Progress| it.whole_percent() / 25;
+            let quarter = |progress: &Progress| progress.whole_percent() / 25;
             let earlier = round.progress.iter().rev().skip(1);
             let mut of_leg = earlier
-                .filter(|it| {
-                    round.last_request_leg().is_some_and(|leg| it.at >= leg.request.requested_at)
+                .filter(|step| {
+                    round.last_request_leg().is_some_and(|leg| step.at >= leg.request.requested_at)
                 })
                 .peekable();
-            let is_news =
-                of_leg.peek().is_some() && of_leg.all(|it| quarter(&it.value) != quarter(progress));
+            let is_news = of_leg.peek().is_some()
+                && of_leg.all(|step| quarter(&step.value) != quarter(progress));
             info_if(is_news, wording::progress(*progress))
         }
         Event::Component(now) => debug(component(previous(round.components.get(&now.name)), now)),
         Event::Node(now) => {
             let before = previous(round.nodes.get(&now.name));
-            let is_hit = round.fault_in_flight().is_some_and(|it| it.intent.node == now.name);
+            let is_hit = round.fault_in_flight().is_some_and(|fault| fault.intent.node == now.name);
             let is_unexplained =
-                !now.ready && before.is_none_or(|it| it.ready) && !now.updating && !is_hit;
+                !now.ready && before.is_none_or(|before| before.ready) && !now.updating && !is_hit;
             (if is_unexplained { Level::WARN } else { Level::DEBUG }, node_change(before, now))
         }
         Event::Waiting { on } if on.is_empty() => debug("waiting for nothing"),
         Event::Waiting { on } => debug(format!("waiting for {on}")),
-        Event::Refusal { words: Some(it) } => {
-            warn(format!("the cluster objects to the request: {it}"))
+        Event::Refusal { words: Some(words) } => {
+            warn(format!("the cluster objects to the request: {words}"))
         }
         Event::Refusal { words: None } => info("the cluster no longer objects to the request"),
         Event::Readability { problem: Some(e), .. } => {
@@ -231,7 +236,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::OutageBegan { probe, error, .. } => warn(quoting(format!("{probe} is down"), error)),
         Event::OutageEnded { probe, to, cause, .. } => {
             let outage = round.outages.iter().rfind(|outage| outage.probe == *probe);
-            let length = between(outage.map_or(*to, |it| it.from), *to);
+            let length = between(outage.map_or(*to, |outage| outage.from), *to);
             let is_notable =
                 !is_api_probe(probe) || length >= NOTABLE_OUTAGE && probe == API_PROBE_NEW;
             let length = format_duration(length);
@@ -256,7 +261,7 @@ fn program_of(leg: LegNumber) -> &'static str {
 }
 
 fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
-    let node = latest.map_or("the node".to_owned(), |it| it.intent.place());
+    let node = latest.map_or("the node".to_owned(), |fault| fault.intent.place());
     let title = FaultLabels::for_name(name).title(&node);
     match step {
         FaultEvent::Window { open } => {
@@ -279,8 +284,8 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
         FaultEvent::Withdrawn { reason } => match latest
             .filter(|fault| fault.intent.seconds.is_some())
         {
-            Some(it) => {
-                let expiry = it.intent.ends_by.map(|at| {
+            Some(fault) => {
+                let expiry = fault.intent.ends_by.map(|at| {
                     format!("; if its node cannot be reached, it expires by {}", format_time(at))
                 });
                 warn(format!("ending the {title} early: {reason}{}", expiry.unwrap_or_default()))

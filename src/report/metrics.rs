@@ -44,9 +44,12 @@ struct RunMetrics {
 fn family(out: &mut DescriptorEncoder, name: &str, help: &str, series: &[Series]) -> fmt::Result {
     let kind = if name.ends_with("_total") { Counter } else { Gauge };
     let mut family = out.encode_descriptor(name, help, None, kind)?;
-    series.iter().try_for_each(|(labels, value)| match labels.is_empty() {
-        true => family.encode_gauge(value),
-        false => family.encode_family(labels)?.encode_gauge(value),
+    series.iter().try_for_each(|(labels, value)| {
+        if labels.is_empty() {
+            family.encode_gauge(value)
+        } else {
+            family.encode_family(labels)?.encode_gauge(value)
+        }
     })
 }
 
@@ -104,8 +107,11 @@ fn leg_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
 /// A check has series once it has had a result.
 fn check_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
     let series = totals.checks.iter().flat_map(|(id, results)| {
-        VERDICTS.map(|it| {
-            (vec![("id", label_value(id)), ("result", it.to_string())], number(results.get(&it)))
+        VERDICTS.map(|verdict| {
+            (
+                vec![("id", label_value(id)), ("result", verdict.to_string())],
+                number(results.get(&verdict)),
+            )
         })
     });
     family(
@@ -123,12 +129,12 @@ fn label_value(text: &str) -> String {
 
 fn other_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
     let kinds = || FAULTS.iter().filter(|kind| !is_reboot(kind.name));
-    let (name, help) =
-        ("upheaval_fault_recovery_seconds", "Time until what a listed fault hit was back.");
+    let name = "upheaval_fault_recovery_seconds";
+    let help = "Time until what a listed fault hit was back.";
     let mut recoveries = out.encode_descriptor(name, help, None, Histogram)?;
     for kind in kinds() {
-        let (labels, of_kind) =
-            ([("kind", kind.name)], totals.faults.get(kind.name).cloned().unwrap_or_default());
+        let labels = [("kind", kind.name)];
+        let of_kind = totals.faults.get(kind.name).cloned().unwrap_or_default();
         histogram(
             &mut recoveries.encode_family(&labels)?,
             RECOVERY_BUCKETS,
@@ -137,7 +143,7 @@ fn other_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::
         )?;
     }
     let series = kinds().flat_map(|kind| {
-        totals.outcomes_of(|it| it == kind.name).map(|(outcome, count)| {
+        totals.outcomes_of(|name| name == kind.name).map(|(outcome, count)| {
             (vec![("kind", kind.name.to_owned()), ("outcome", outcome.to_string())], count as f64)
         })
     });
@@ -154,7 +160,7 @@ fn reboot_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Resul
     let series = reboot::KIND.modes.iter().flat_map(|mode| {
         FaultOutcome::ALL.map(|outcome| {
             let labels = vec![("mode", (*mode).to_owned()), ("outcome", outcome.to_string())];
-            (labels, number(totals.outcomes.get(*mode).and_then(|it| it.get(&outcome))))
+            (labels, number(totals.outcomes.get(*mode).and_then(|counts| counts.get(&outcome))))
         })
     });
     family(
@@ -173,7 +179,8 @@ impl RunMetrics {
     fn gauges(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let Self { leader, run } = self;
         let progress = run.current().and_then(|round| latest(&round.progress));
-        let ratio = progress.map_or(0.0, |it| f64::from(it.updated) / f64::from(it.total.max(1)));
+        let ratio = progress
+            .map_or(0.0, |progress| f64::from(progress.updated) / f64::from(progress.total.max(1)));
         let simulated = run.header.simulated.is_some();
         for (name, help, value) in [
             ("upheaval_leader", "1 when this process runs the drill.", f64::from(*leader)),
@@ -190,8 +197,9 @@ impl RunMetrics {
     }
 
     fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
-        let rounds =
-            VERDICTS.map(|it| (vec![("verdict", it.to_string())], number(totals.rounds.get(&it))));
+        let rounds = VERDICTS.map(|verdict| {
+            (vec![("verdict", verdict.to_string())], number(totals.rounds.get(&verdict)))
+        });
         family(out, "upheaval_rounds_total", "Rounds that have ended.", &rounds)?;
 
         let holds = labelled("reason", Hold::REASONS, &totals.holds, 1.0);

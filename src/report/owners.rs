@@ -38,7 +38,7 @@ fn owners_of(object: &WrittenObject) -> BTreeSet<Owner> {
         .metadata
         .owner_references
         .iter()
-        .map(|it| format!("the controller of {} {}", it.kind, it.name));
+        .map(|owner| format!("the controller of {} {}", owner.kind, owner.name));
     let managers =
         object.managers.iter().filter(|name| !is_our_manager(name)).map(
             |manager| match RECONCILERS
@@ -65,7 +65,7 @@ pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
     for object in objects {
         owners_of(object)
             .into_iter()
-            .for_each(|it| owned.entry(it).or_default().push(object.name.clone()));
+            .for_each(|owner| owned.entry(owner).or_default().push(object.name.clone()));
     }
     let more = and_more(owned.len(), MAX_OWNERS);
     let line = |(owner, names): (Owner, Vec<String>)| match (owner, join_first(&names, 3, ", ")) {

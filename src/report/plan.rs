@@ -27,14 +27,14 @@ fn span(DurationRange { min, max }: DurationRange) -> String {
 fn rollback(drill: &Drill, first: &RoundPlan) -> String {
     let rollback = drill.rollback.as_ref();
     let mut occasions = Vec::from_iter(first.rollback_at.iter().map(|trigger| {
-        let detail = match rollback.and_then(|it| it.at.as_ref()) {
+        let detail = match rollback.and_then(|settings| settings.at.as_ref()) {
             Some(RollbackAt::Random) => " (drawn from the seed)",
             Some(RollbackAt::Sweep) => " first, then at each further point",
             _ => "",
         };
         wording::trigger(trigger) + detail
     }));
-    if rollback.is_some_and(|it| it.on_budget_breach) {
+    if rollback.is_some_and(|settings| settings.on_budget_breach) {
         occasions.push("when a probe exceeds its budget".to_owned());
     }
     if drill.on_failure() == OnFailure::Rollback {
@@ -43,15 +43,16 @@ fn rollback(drill: &Drill, first: &RoundPlan) -> String {
     if occasions.is_empty() {
         return "none".to_owned();
     }
-    let forced = drill.upgrades_platform() && rollback.is_none_or(|it| it.force);
+    let forced = drill.upgrades_platform() && rollback.is_none_or(|settings| settings.force);
     let forced = if forced { "; forced" } else { "" };
     format!("to {}, {}{forced}", first.from.label(), occasions.join(", or "))
 }
 
 fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFault) -> String {
     let nodes = format!("{name}: {}", action.target());
-    let (mode, delay, cooldown) =
-        (action.describe(), span(schedule.delay), span(schedule.cooldown));
+    let mode = action.describe();
+    let delay = span(schedule.delay);
+    let cooldown = span(schedule.cooldown);
     let mut parts =
         vec![format!("{nodes}, one at a time, {mode}; delay {delay}, cooldown {cooldown}")];
     if let FaultMechanism::Program(program) = action.mechanism() {
@@ -80,7 +81,7 @@ fn victims(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
             target @ FaultTarget::Pods { .. } => wording::count(target.pods(snapshot).len(), "pod"),
             FaultTarget::LeaseHolder(_) => "whichever node holds the lease".to_owned(),
             target => join_first(
-                &Vec::from_iter(target.nodes(snapshot).iter().map(|it| it.name().to_owned())),
+                &Vec::from_iter(target.nodes(snapshot).iter().map(|node| node.name().to_owned())),
                 9,
                 ", ",
             ),
@@ -99,8 +100,8 @@ fn victims(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
 /// The checks that a drill has without asking.
 fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
     let judged = match first.inventory.as_ref() {
-        Some(it) if it.whole_platform => "the whole platform is",
-        Some(it) if !it.unread.contains("nodes") && !first.faults_alone => {
+        Some(inventory) if inventory.whole_platform => "the whole platform is",
+        Some(inventory) if !inventory.unread.contains("nodes") && !first.faults_alone => {
             "the nodes, kube-system and what was upgraded are"
         }
         _ => "what was upgraded is",
@@ -119,7 +120,7 @@ fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
     checks
         .into_iter()
         .flatten()
-        .chain(drill.listed_checks().map(|it| it.check.describe()))
+        .chain(drill.listed_checks().map(|listed| listed.check.describe()))
         .collect()
 }
 
@@ -151,7 +152,7 @@ pub fn plan(
             let stall = drill
                 .upgrade
                 .stall_timeout
-                .map(|it| format!(", or {} with no movement", exact(it)));
+                .map(|stall| format!(", or {} with no movement", exact(stall)));
             rows.push((
                 "upgrade",
                 format!("{upgrade}; up to {timeout} each way{}", stall.unwrap_or_default()),
@@ -160,39 +161,40 @@ pub fn plan(
         }
     }
     match &drill.schedule {
-        None => rows.extend(drill.faults.iter().map(|it| ("faults", describe_fault(it)))),
+        None => rows.extend(drill.faults.iter().map(|fault| ("faults", describe_fault(fault)))),
         Some(schedule) => {
             rows.extend(
                 schedule
                     .faults
                     .iter()
-                    .map(|it| ("schedule", scheduled_fault(it, first.faults_alone))),
+                    .map(|entry| ("schedule", scheduled_fault(entry, first.faults_alone))),
             );
-            let unguarded = drill.faults.iter().filter(|it| it.schedule.allow_quorum_loss);
+            let unguarded = drill.faults.iter().filter(|fault| fault.schedule.allow_quorum_loss);
             rows.extend(
-                unguarded.map(|it| ("schedule", format!("{}: EVEN IF QUORUM IS LOST", it.name))),
+                unguarded
+                    .map(|fault| ("schedule", format!("{}: EVEN IF QUORUM IS LOST", fault.name))),
             );
         }
     }
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
-    rows.extend(victims(drill, place.snapshot).into_iter().map(|it| ("may hit", it)));
-    rows.extend(usual_checks(drill, first).into_iter().map(|it| ("check", it)));
+    rows.extend(victims(drill, place.snapshot).into_iter().map(|line| ("may hit", line)));
+    rows.extend(usual_checks(drill, first).into_iter().map(|line| ("check", line)));
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));
     let written =
         drill.target.iter().flat_map(|target| target.written_objects(place.snapshot, first));
     let written = Vec::from_iter(written);
-    rows.extend(owners::lines(&written).into_iter().map(|it| ("owner", it)));
+    rows.extend(owners::lines(&written).into_iter().map(|line| ("owner", line)));
     rows.push(("at worst", time_limit::describe(drill, first)));
     if let Some(repeat) = &drill.repeat {
         let times = repeat.times.map_or("for ever".into(), |times| wording::count(times, "time"));
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
-        rows.extend(repeat.windows.iter().map(|it| ("window", window(it))));
+        rows.extend(repeat.windows.iter().map(|open| ("window", window(open))));
     }
-    rows.extend(drill.reset.iter().map(|it| {
-        let when = if it.after_any_verdict { "each try" } else { "a failed round" };
-        ("reset", format!("{} rebuilds the cluster after {when}", program_name(&it.run)))
+    rows.extend(drill.reset.iter().map(|reset| {
+        let when = if reset.after_any_verdict { "each try" } else { "a failed round" };
+        ("reset", format!("{} rebuilds the cluster after {when}", program_name(&reset.run)))
     }));
     if place.simulated.is_some() && track::is_tracked(first) {
         rows.push(("note", wording::STAND_INS.to_owned()));
@@ -206,7 +208,9 @@ pub fn plan(
 }
 
 pub fn resumption(server: &str, run: &Run) -> String {
-    let (name, started, phase) = (&run.header.name, format_time(run.started), run.phase());
+    let name = &run.header.name;
+    let started = format_time(run.started);
+    let phase = run.phase();
     let state = format!("drill {name} began at {started} on {server} and was last seen {phase}");
     sanitize(&format!("{state}; this command takes it up")) + "\n"
 }

@@ -6,8 +6,10 @@ use crate::drill::Drill;
 use crate::journal::{CheckId, CheckResult, Run, RunHeader, Verdict};
 
 pub fn refused_run(drill: &Drill, simulated: Option<String>, why: &str, at: Timestamp) -> Run {
-    let (id, name) = (CheckId::Named("preflight".to_owned()), "[upheaval] The preflight passes");
-    let (drill_name, seed) = (drill.name.clone(), drill.seed.unwrap_or_default());
+    let id = CheckId::Named("preflight".to_owned());
+    let name = "[upheaval] The preflight passes";
+    let drill_name = drill.name.clone();
+    let seed = drill.seed.unwrap_or_default();
     Run {
         header: RunHeader { name: drill_name, seed, simulated, ..RunHeader::default() },
         started: at,

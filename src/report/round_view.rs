@@ -87,7 +87,7 @@ impl<'a> ComponentView<'a> {
     pub fn waits_its_turn(self) -> bool {
         matches!(self.last.pending, Some(PendingReason::Behind(_)))
             && self.last.message.is_empty()
-            && !ComponentCondition::ALL.iter().any(|it| it.holds(self.last))
+            && !ComponentCondition::ALL.iter().any(|condition| condition.holds(self.last))
     }
 
     pub fn is_to_blame(self) -> bool {
@@ -114,9 +114,10 @@ pub struct UnrequestedBoot<'a> {
 
 impl UnrequestedBoot<'_> {
     pub fn describe(&self) -> String {
-        match self.by_upgrade {
-            true => format!("the upgrade restarted {}", self.node),
-            false => format!("{} has a new boot ID that nothing explains", self.node),
+        if self.by_upgrade {
+            format!("the upgrade restarted {}", self.node)
+        } else {
+            format!("{} has a new boot ID that nothing explains", self.node)
         }
     }
 }
@@ -184,7 +185,8 @@ impl<'a> RoundView<'a> {
     pub fn other_boots(self) -> Vec<UnrequestedBoot<'a>> {
         let mut boots = Vec::new();
         for (node, history) in &self.round.nodes {
-            let known = Vec::from_iter(history.iter().filter(|it| !it.value.boot_id.is_empty()));
+            let known =
+                Vec::from_iter(history.iter().filter(|entry| !entry.value.boot_id.is_empty()));
             for pair in known.windows(2) {
                 let [Timestamped { value: before, .. }, Timestamped { at, value: now }] = pair
                 else {
@@ -200,7 +202,8 @@ impl<'a> RoundView<'a> {
                 });
                 if before.boot_id != now.boot_id && !ours {
                     let by_upgrade = before.updating || now.updating;
-                    let (before, after) = (&before.boot_id, &now.boot_id);
+                    let before = &before.boot_id;
+                    let after = &now.boot_id;
                     boots.push(UnrequestedBoot { node, at: *at, before, after, by_upgrade });
                 }
             }
@@ -229,7 +232,7 @@ pub fn probes(run: &Run) -> Vec<&str> {
 /// A probe's counted downtime in the whole run, including pruned rounds and open outages.
 pub fn downtime(run: &Run, probe: &str) -> Duration {
     let pruned = run.pruned.outage_millis.get(probe).copied().map(Duration::from_millis);
-    sum(rounds(run).map(|it| it.round.downtime(probe, it.end)).chain(pruned))
+    sum(rounds(run).map(|view| view.round.downtime(probe, view.end)).chain(pruned))
 }
 
 pub fn has_several_rounds(run: &Run) -> bool {

@@ -40,14 +40,13 @@ pub fn scheduled_fault(fault: &ScheduledFault, faults_alone: bool) -> String {
 
 /// Each of `comments` is one line.
 pub fn schedule_text(schedule: &Schedule, faults_alone: bool, comments: &[String]) -> String {
-    let how = match faults_alone {
-        true => "Each fault starts in its turn, `after` the faults begin.",
-        false => {
-            "Each fault starts in its turn, `after` the share that is updated has got to `at`."
-        }
+    let how = if faults_alone {
+        "Each fault starts in its turn, `after` the faults begin."
+    } else {
+        "Each fault starts in its turn, `after` the share that is updated has got to `at`."
     };
     let comments = comments.iter().map(String::as_str).chain([how]);
-    let mut lines = Vec::from_iter(comments.map(|it| format!("# {}", sanitize(it))));
+    let mut lines = Vec::from_iter(comments.map(|comment| format!("# {}", sanitize(comment))));
     lines.extend((schedule.hop > 0).then(|| format!("hop: {}", schedule.hop + 1)));
     lines.extend(schedule.rollback_at.iter().filter_map(|at| match at {
         RollbackAt::Percent(percent) => Some(format!("rollback: {{at: {percent}%}}")),
@@ -58,22 +57,26 @@ pub fn schedule_text(schedule: &Schedule, faults_alone: bool, comments: &[String
     }));
     lines.push(if schedule.faults.is_empty() { "faults: []" } else { "faults:" }.to_owned());
     lines.extend(
-        schedule.faults.iter().map(|it| format!("  - {}", scheduled_fault(it, faults_alone))),
+        schedule.faults.iter().map(|fault| format!("  - {}", scheduled_fault(fault, faults_alone))),
     );
     lines.join("\n") + "\n"
 }
 
 /// The first round that failed, even of a soak that has gone on since.
 pub fn failed_round(run: &Run) -> Option<&Round> {
-    run.rounds.iter().find(|it| it.verdict() == Verdict::Fail)
+    run.rounds.iter().find(|round| round.verdict() == Verdict::Fail)
 }
 
 /// Of the deciding round. `None` before the first.
 pub fn of_run(run: &Run) -> Option<String> {
-    let round = failed_round(run).or(summary::deciding_round(run).map(|it| it.round))?;
-    let (title, seed, number) = (wording::title(run), run.header.seed, round.plan.number);
-    let check =
-        round.deciding_check().map(|it| format!(" (check {})", it.kind.id())).unwrap_or_default();
+    let round = failed_round(run).or(summary::deciding_round(run).map(|view| view.round))?;
+    let title = wording::title(run);
+    let seed = run.header.seed;
+    let number = round.plan.number;
+    let check = round
+        .deciding_check()
+        .map(|check| format!(" (check {})", check.kind.id()))
+        .unwrap_or_default();
     let mut comments =
         vec![format!("Round {number} of {title}, seed {seed}: {}{check}.", round.verdict())];
     comments.extend(
@@ -87,10 +90,7 @@ fn command(run: &Run, verb: &str, dropped: &[&str], more: [&str; 4]) -> Option<S
     let mut words = shlex::split(&run.header.command)?.into_iter().skip(2);
     let mut kept = vec!["upheaval".to_owned(), verb.to_owned()];
     while let Some(word) = words.next() {
-        match dropped.contains(&word.as_str()) {
-            true => drop(words.next()),
-            false => kept.push(word),
-        }
+        if dropped.contains(&word.as_str()) { drop(words.next()) } else { kept.push(word) }
     }
     // A word with `=` is safe as it is, and reads better without quotes.
     let quote = |word: &str| match word.split_once('=').filter(|(flag, _)| *flag == "--simulate") {

@@ -15,14 +15,17 @@ fn times(span: Duration, count: impl TryInto<u32>) -> Duration {
 fn of_round(drill: &Drill, plan: &RoundPlan) -> Duration {
     let upgrade = &drill.upgrade;
     let recovery =
-        drill.faults.iter().map(|it| it.schedule.recovery_timeout).max().unwrap_or_default();
+        drill.faults.iter().map(|fault| fault.schedule.recovery_timeout).max().unwrap_or_default();
     let ending = sum([recovery, upgrade.settle_timeout].into_iter());
     if let Some(duration) = drill.duration {
         return duration.saturating_add(ending);
     }
-    let pools =
-        plan.inventory.iter().flat_map(|it| it.of_kind(POOL).values()).filter(|it| !it.paused);
-    let nodes = pools.map(|it| it.size.max(0)).fold(0, i64::saturating_add);
+    let pools = plan
+        .inventory
+        .iter()
+        .flat_map(|inventory| inventory.of_kind(POOL).values())
+        .filter(|pool| !pool.paused);
+    let nodes = pools.map(|pool| pool.size.max(0)).fold(0, i64::saturating_add);
     let whole_leg = sum([upgrade.timeout, times(upgrade.pool_timeout, nodes), ending].into_iter());
     match (drill.may_roll_back(), plan.redo) {
         (false, _) => whole_leg,
@@ -37,7 +40,7 @@ pub fn describe(drill: &Drill, first: &RoundPlan) -> String {
         None => format!("{} for each round", format_exact(round)),
         Some(1) => format_exact(round),
         Some(count) => {
-            let pause = drill.repeat.as_ref().map(|it| it.pause).unwrap_or_default();
+            let pause = drill.repeat.as_ref().map(|repeat| repeat.pause).unwrap_or_default();
             let between =
                 times(pause.saturating_add(rounds::wait_limit(drill)), count.saturating_sub(1));
             let all = times(round, count).saturating_add(between);

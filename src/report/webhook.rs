@@ -17,7 +17,7 @@ fn events<'a>(
         (Event::RoundStarted(_), _) if run.totals().rounds_ended() == 0 => {
             vec![("start", None, None)]
         }
-        (Event::Requested(it), _) if it.direction == Direction::Rollback => {
+        (Event::Requested(request), _) if request.direction == Direction::Rollback => {
             vec![("rollback", None, None)]
         }
         (Event::RoundEnded, Some(round)) => {
@@ -27,14 +27,16 @@ fn events<'a>(
             names.map(|(name, _)| (name, Some(round.verdict()), round.deciding_check())).collect()
         }
         (Event::RunEnded { .. }, _) => {
-            let (verdict, last) = (run.verdict(), run.final_check.as_ref());
-            let mut checks = run.rounds.iter().filter_map(|it| it.deciding_check()).chain(last);
+            let verdict = run.verdict();
+            let last = run.final_check.as_ref();
+            let mut checks =
+                run.rounds.iter().filter_map(|round| round.deciding_check()).chain(last);
             let failure = last
-                .filter(|it| it.result == Verdict::Fail)
-                .map(|it| ("failure", Some(it.result), last));
+                .filter(|check| check.result == Verdict::Fail)
+                .map(|check| ("failure", Some(check.result), last));
             failure
                 .into_iter()
-                .chain([("verdict", Some(verdict), checks.find(|it| it.result == verdict))])
+                .chain([("verdict", Some(verdict), checks.find(|check| check.result == verdict))])
                 .collect()
         }
         _ => Vec::new(),
@@ -50,24 +52,28 @@ pub fn webhook_bodies(
     message: &str,
     report: &str,
 ) -> Vec<Value> {
-    let (header, message) = (&run.header, sanitize(message));
+    let header = &run.header;
+    let message = sanitize(message);
     let wanted = events(drill, run, entry).into_iter().filter(|(event, ..)| receiver.wants(event));
     let body = |(event, verdict, check): (_, Option<Verdict>, Option<&CheckResult>)| {
-        let reason = check.map(|it| sanitize(&truncate_to(&it.message, 1000)));
+        let reason = check.map(|check| sanitize(&truncate_to(&check.message, 1000)));
         match receiver.format {
             WebhookFormat::Json => json!({
                 "event": event, "name": header.name, "clusterId": header.cluster_id, "server": header.server,
                 "seed": header.seed, "round": entry.round, "at": entry.at, "verdict": verdict,
-                "message": message, "check": check.map(|it| it.kind.id()), "reason": reason, "report": report,
+                "message": message, "check": check.map(|check| check.kind.id()), "reason": reason, "report": report,
             }),
             WebhookFormat::Slack => {
                 let lines = [
                     Some(format!("upheaval drill {}: {message}", header.name)),
-                    reason.filter(|it| !message.contains(it)).map(|it| format!("Why: {it}")),
+                    reason
+                        .filter(|reason| !message.contains(reason))
+                        .map(|reason| format!("Why: {reason}")),
                     Some(format!("Cluster: {} ({})", header.server, header.cluster_id)),
                     verdict.map(|_| format!("Report: {report}")),
                 ];
-                let text = Vec::from_iter(lines.iter().flatten().map(|it| sanitize(it))).join("\n");
+                let text =
+                    Vec::from_iter(lines.iter().flatten().map(|line| sanitize(line))).join("\n");
                 // Escaped, the text cannot mention anyone.
                 let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
                 json!({"text": escaped, "mrkdwn": false, "unfurl_links": false})

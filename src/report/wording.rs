@@ -66,9 +66,12 @@ pub fn simulation(run: &Run) -> Option<String> {
 }
 
 pub fn missing_history(run: &Run) -> Option<String> {
-    let missing = Some(run.rounds_without_history()).filter(|it| *it > 0)?;
-    let first =
-        run.history().first().map(|it| it.number).or(run.rounds.last().map(|it| it.plan.number))?;
+    let missing = Some(run.rounds_without_history()).filter(|missing| *missing > 0)?;
+    let first = run
+        .history()
+        .first()
+        .map(|row| row.number)
+        .or(run.rounds.last().map(|round| round.plan.number))?;
     Some(format!(
         "The history begins at round {first} and lacks {}, known only as totals: the run was resumed from its checkpoint, or from an earlier release.",
         count(missing, "round")
@@ -108,13 +111,13 @@ pub fn ongoing(fault: &FaultRecord) -> String {
         (fault.name != kind).then(|| fault.name.clone()),
         (!intent.mode.is_empty()).then(|| intent.mode.clone()),
         intent.seconds.map(|_| format!("for {}", format_duration(intent.duration()))),
-        intent.leader.as_ref().map(|it| format!("{it} leads")),
+        intent.leader.as_ref().map(|leader| format!("{leader} leads")),
     ];
     let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
     let details = if details.is_empty() { details } else { format!(" ({details})") };
     format!(
         "{} {}{details}",
-        faults::kind_named(kind).map_or(kind, |it| it.ongoing),
+        faults::kind_named(kind).map_or(kind, |known| known.ongoing),
         intent.place()
     )
 }
@@ -181,7 +184,7 @@ pub fn fault_result(fault: &FaultRecord) -> String {
         .map(|end| format!("; {}", end.detail));
     let after = end
         .and_then(|end| end.leader.as_ref())
-        .map(|it| format!(", and {it} after"))
+        .map(|leader| format!(", and {leader} after"))
         .unwrap_or_default();
     let leaders =
         fault.intent.leader.as_ref().map(|before| format!("; {before} led before{after}"));
@@ -225,7 +228,8 @@ pub fn capitalize_article(sentence: &str) -> String {
 }
 
 pub fn request(request: &RequestAnnotation) -> String {
-    let (from, to) = (request.from.label(), request.to.label());
+    let from = request.from.label();
+    let to = request.to.label();
     let refusal = request.refusal.as_deref().unwrap_or_default();
     match (request.direction, &request.rollback) {
         (Direction::Upgrade, _) => format!("requested the upgrade from {from} to {to}"),

@@ -70,10 +70,13 @@ fn is_meant_to_stand(round: &Round) -> bool {
 
 impl CleanupScope {
     pub fn of_drill(drill: &Drill, run: &Run, platform: Option<&dyn PlatformApi>) -> Self {
-        let pods =
-            drill.pod_namespaces().into_iter().map(|it| Collection::PODS.within(it)).collect();
+        let pods = drill
+            .pod_namespaces()
+            .into_iter()
+            .map(|namespace| Collection::PODS.within(namespace))
+            .collect();
         let own_status =
-            platform.filter(|_| drill.publish_operator).map(|it| &it.details().own_status);
+            platform.filter(|_| drill.publish_operator).map(|api| &api.details().own_status);
         let sources = drill.target_sources(&Snapshot::default());
         let key = drill.checks_use_hash_key()
             || !drill.hidden_settings().is_empty()
@@ -93,7 +96,8 @@ impl CleanupScope {
     }
 
     pub async fn of_cluster(api: &Api) -> ApiResult<Self> {
-        let own_status = identity::served_platform(api).await?.map(|it| &it.details().own_status);
+        let own_status =
+            identity::served_platform(api).await?.map(|platform| &platform.details().own_status);
         let possible =
             TARGETS.iter().filter(|kind| own_status.is_some() || !kind.upgrades_platform);
         // A patch can be on any kind, so only its Secret or the run's checkpoint says where to look.
@@ -151,13 +155,14 @@ impl CleanupRun<'_> {
             Err(error) => error,
         };
         // A drill is admitted without the permission to clean up ControllerRevisions.
-        match error.code() == Some(403) && collection.resource == Collection::REVISIONS.resource {
-            true => self.outcome.warnings.push(
+        if error.code() == Some(403) && collection.resource == Collection::REVISIONS.resource {
+            self.outcome.warnings.push(
                 "our annotation may stay on ControllerRevisions, where it does no harm: RBAC does not \
                  let us remove it, and the roles in deploy/ would"
                     .to_owned(),
-            ),
-            false => self.outcome.failures.push(format!("{what}: {error}")),
+            )
+        } else {
+            self.outcome.failures.push(format!("{what}: {error}"))
         }
         None
     }
@@ -169,7 +174,8 @@ impl CleanupRun<'_> {
     }
 
     async fn delete(&mut self, collection: Collection, name: &str) {
-        let (api, what) = (self.api, collection.describe(name));
+        let api = self.api;
+        let what = collection.describe(name);
         let delete = || api.found(collection.delete(name));
         if self.attempt(&what, &collection, delete).await == Some(true) {
             self.outcome.removed.push(what);
@@ -270,7 +276,9 @@ pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<LeftoverRequest
 /// controller would copy the annotation to the ReplicaSet again.
 async fn wait_for_controller(api: &Api, deployment: Collection) {
     while let Ok(found) = read::all::<WorkloadObject>(api, &deployment).await
-        && found.iter().any(|it| it.status.observed_generation < it.metadata.generation)
+        && found
+            .iter()
+            .any(|workload| workload.status.observed_generation < workload.metadata.generation)
     {
         sleep(Duration::from_millis(100)).await;
     }

@@ -14,7 +14,8 @@ const MIN_SUSPENSION: Duration = Duration::from_secs(5);
 
 pub async fn watch_clocks(session: Arc<Session>) {
     loop {
-        let (before, since) = (Instant::now(), session.read(|_| session.now()));
+        let before = Instant::now();
+        let since = session.read(|_| session.now());
         sleep(TICK).await;
         if before.elapsed() > TICK + MIN_SUSPENSION {
             session.update(|state| {

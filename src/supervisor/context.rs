@@ -54,7 +54,9 @@ impl RunContext {
         round: u64,
         output: ProgramOutput,
     ) -> Invocation<'a> {
-        let (folder, out, host_name) = (&self.drill.folder, self.disk.describe(), &self.host);
+        let folder = &self.drill.folder;
+        let out = self.disk.describe();
+        let host_name = &self.host;
         let of_leg = direction.and(self.drill.upgrade_programs());
         let limits = ProgramLimits {
             time: None,

@@ -42,8 +42,8 @@ impl Driver {
 
             if std::mem::replace(&mut has_node_leases, step == Step::Verify) {
                 // They are not watched, so they would soon look as if they were not renewed.
-                session.update_quietly(|it| {
-                    it.snapshot.retain(|it| it.purpose != SourcePurpose::NodeLease)
+                session.update_quietly(|state| {
+                    state.snapshot.retain(|source| source.purpose != SourcePurpose::NodeLease)
                 });
             }
             let writes = matches!(
@@ -68,7 +68,9 @@ impl Driver {
     /// Returns `None` once the run has ended.
     fn next_step(&self, session: &Session, state: &SessionState) -> Option<Step> {
         let RunContext { drill, clock, .. } = &session.context;
-        let (run, snapshot, now) = (state.run(), &state.snapshot, clock.now());
+        let run = state.run();
+        let snapshot = &state.snapshot;
+        let now = clock.now();
         Some(match run.current() {
             _ if run.ended.is_some() => return None,
             _ if !state.loaded => Step::Wait(None),
@@ -78,7 +80,8 @@ impl Driver {
                 StepInputs { drill, run, round, snapshot, status, blocked, now }.next_step()
             }
             None => {
-                let (just_verified, wall) = (self.just_verified, clock.wall());
+                let just_verified = self.just_verified;
+                let wall = clock.wall();
                 let journal_error = state.journal.write_error();
                 BetweenRoundsInputs {
                     drill,
@@ -129,7 +132,7 @@ impl Driver {
                 }
             }
             Step::Verify => {
-                let leases = session.read(|it| health::sources::node_leases(&it.snapshot));
+                let leases = session.read(|state| health::sources::node_leases(&state.snapshot));
                 self.just_verified = session.verify(leases).await;
             }
             Step::BeginChecks => checks.begin(session).await,
@@ -186,7 +189,7 @@ impl Driver {
             let changed = session.changed();
             if session
                 .read(|state| self.next_step(session, state))
-                .is_some_and(|it| it.says_the_rollback_is_due())
+                .is_some_and(|step| step.says_the_rollback_is_due())
             {
                 return;
             }

@@ -14,8 +14,12 @@ pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) 
             (fault.action.event_reason(), end.outcome != FaultOutcome::Confirmed)
         }
         _ if drill.duration.is_some() => return None,
-        Event::Requested(it) if it.direction == Direction::Upgrade => ("UpgradeStarted", false),
-        Event::Requested(it) if it.direction == Direction::Rollback => ("UpgradeRollback", false),
+        Event::Requested(request) if request.direction == Direction::Upgrade => {
+            ("UpgradeStarted", false)
+        }
+        Event::Requested(request) if request.direction == Direction::Rollback => {
+            ("UpgradeRollback", false)
+        }
         Event::Reached => ("UpgradeVersion", false),
         Event::RoundEnded if run.rounds.last()?.verdict() == Verdict::Fail => {
             ("UpgradeFailed", true)

@@ -77,8 +77,9 @@ pub async fn run(session: Arc<Session>, token: CancellationToken) {
                 token.run_until_cancelled(watch).await;
             }
             FaultStep::Withdraw { fault, pod, reason } => {
-                let uid = session.read(|state| live_pod(&session, state, None).map(|it| it.uid));
-                if delete(fault.node_pod().map_or("", |it| it.namespace), &pod).await {
+                let uid =
+                    session.read(|state| live_pod(&session, state, None).map(|live| live.uid));
+                if delete(fault.node_pod().map_or("", |settings| settings.namespace), &pod).await {
                     removed = uid;
                     session.record([fault.event(FaultEvent::Withdrawn { reason })]);
                 }
@@ -112,7 +113,8 @@ fn next_step<'a>(
         return FaultStep::Wait(None);
     }
     let faults = &session.context.drill.faults;
-    let schedules: Vec<_> = faults.iter().filter_map(|it| session.schedule_of(it, state)).collect();
+    let schedules: Vec<_> =
+        faults.iter().filter_map(|fault| session.schedule_of(fault, state)).collect();
     // Without the lease, the pod may be a successor's.
     let removable = live_pod(session, state, removed).filter(|_| state.lease.is_certain());
     faults::step::next_step(faults, &schedules, &state.snapshot, memory, removable)
@@ -122,7 +124,9 @@ fn live_pod(session: &Session, state: &SessionState, removed: Option<&str>) -> O
     let sources = session.context.drill.faults.iter().filter_map(ConfiguredFault::pod_source);
     let mut pods = sources.flat_map(|source| state.snapshot.metadata(&source));
     let pod = pods.find(|pod| pod.deletion_timestamp.is_none() && Some(&*pod.uid) != removed)?;
-    let (namespace, name, uid) = (pod.namespace.clone(), pod.name.clone(), pod.uid.clone());
+    let namespace = pod.namespace.clone();
+    let name = pod.name.clone();
+    let uid = pod.uid.clone();
     Some(FaultPod { namespace, name, uid })
 }
 
@@ -144,7 +148,8 @@ fn record_hold(session: &Session, hold: &Hold) {
     let reason = hold.reason();
     let is_current = session.read(|state| Some(state.run().current()?.hold()?.reason == reason));
     if is_current != Some(true) {
-        let (reason, message) = (Some(reason.to_owned()), hold.to_string());
+        let reason = Some(reason.to_owned());
+        let message = hold.to_string();
         session.record([Event::Hold { reason, message }]);
     }
 }

@@ -71,7 +71,8 @@ pub async fn dry_run(
     };
     let Effect::Write(write) = fault.action.effect(order) else { return Ok(None) };
     let Write::Create { source, body, .. } = *write else { return Ok(None) };
-    let (request, started) = (source.collection.create_dry_run(&body), Instant::now());
+    let request = source.collection.create_dry_run(&body);
+    let started = Instant::now();
     let create = || api.call::<IgnoredAny>(request.clone());
     loop {
         let refusal = match retry_for(retry_limit, create).await {
@@ -82,7 +83,7 @@ pub async fn dry_run(
         // A new namespace gets its service account and platform annotations after a short delay.
         let of_platforms = platforms::apis().map(|api| api.details().namespace_not_ready);
         let mut not_ready = of_platforms.chain(["service account", "serviceaccount \"default\""]);
-        if !not_ready.any(|it| refusal.contains(it)) || started.elapsed() > retry_limit {
+        if !not_ready.any(|words| refusal.contains(words)) || started.elapsed() > retry_limit {
             let remedy = node_pod::remedy(pod.namespace, &refusal);
             return Ok(Some(format!("the {name} pod would be refused ({refusal}): {remedy}")));
         }

@@ -106,14 +106,18 @@ pub async fn until_withdrawn(session: &Session, fault: &ConfiguredFault) {
 /// so this needs no lease. Nothing is recorded: whoever resumes heals it again. Returns whether
 /// it is still worth trying.
 pub async fn heal_before_admission(context: &RunContext, run: &Run) -> bool {
-    let record = run.current().and_then(|it| it.fault_in_flight()).filter(|it| it.owes_a_heal());
+    let record = run
+        .current()
+        .and_then(|round| round.fault_in_flight())
+        .filter(|record| record.owes_a_heal());
     let Some((record, round)) =
         record.zip(run.current()).filter(|_| run.header.server == context.server)
     else {
         return false;
     };
     let Some(fault) = fault_of(&context.drill.faults, record) else { return false };
-    let (intent, role) = (&record.intent, FaultProgramRole::Heal);
+    let intent = &record.intent;
+    let role = FaultProgramRole::Heal;
     let end = FaultProgram { context, fault, intent, round: round.plan.number }
         .run(role, OnDrop::LeaveRunning)
         .await;

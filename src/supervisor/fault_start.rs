@@ -102,11 +102,11 @@ impl FaultStart<'_> {
         let Some(leader) =
             leader::ask_in_session(session, fault).await.map_err(Hold::LeaderUnknown)?
         else {
-            return Ok(victim.map(|it| (it, None)));
+            return Ok(victim.map(|victim| (victim, None)));
         };
         let aimed = session
             .read(|state| Some(session.schedule_of(fault, state)?.aim(&state.snapshot, &leader)));
-        Ok(aimed.transpose()?.map(|it| (it, Some(leader))))
+        Ok(aimed.transpose()?.map(|victim| (victim, Some(leader))))
     }
 
     /// A `proof` that is true already could prove nothing, and may mean that the node is down.
@@ -115,8 +115,8 @@ impl FaultStart<'_> {
         if fault.programs().is_none() {
             return Ok(());
         }
-        let (intent, round) =
-            (FaultIntent { node: node.to_owned(), ..<_>::default() }, session.round_number());
+        let intent = FaultIntent { node: node.to_owned(), ..<_>::default() };
+        let round = session.round_number();
         let program = FaultProgram { context: &session.context, fault, intent: &intent, round };
         let end = program.run(FaultProgramRole::Proof, OnDrop::Terminate).await;
         let problem = match end.outcome {
@@ -152,17 +152,18 @@ impl FaultStart<'_> {
         sources.extend(session.read(|state| {
             [session.sources(state), health::sources::node_leases(&state.snapshot)].concat()
         }));
-        sources.retain(|it| {
-            !matches!(it.purpose, WorkloadPods(_) | Availability | FaultCandidates | FaultPods)
+        sources.retain(|source| {
+            !matches!(source.purpose, WorkloadPods(_) | Availability | FaultCandidates | FaultPods)
         });
         sources.extend(fault.action.target().source().filter(|_| victim.pod.is_some()));
         let read_at = Instant::now();
         let fresh = session.read_afresh(Vec::from_iter(sources)).await;
         let intent = session.read(|state| {
             let schedule = session.schedule_of(fault, state);
-            let due = schedule.filter(|it| it.due().is_some_and(|due| due <= it.now));
+            let due =
+                schedule.filter(|schedule| schedule.due().is_some_and(|due| due <= schedule.now));
             // The victim was chosen for that entry, and the rollback may have begun since.
-            let due = due.filter(|it| scheduled_entry(it.round) == entry);
+            let due = due.filter(|schedule| scheduled_entry(schedule.round) == entry);
             due.map(|schedule| schedule.intent(&fresh, &victim)).transpose()
         })?;
         let Some(intent) = intent else { return Ok(None) };
@@ -189,8 +190,8 @@ impl FaultStart<'_> {
         self.require_lease().map_err(|hold| hold.to_string())?;
         self.session.read(|state| {
             let schedule = self.session.schedule_of(self.fault, state);
-            let schedule =
-                schedule.filter(|it| !it.round.faults_over && !self.token.is_cancelled());
+            let schedule = schedule
+                .filter(|schedule| !schedule.round.faults_over && !self.token.is_cancelled());
             let schedule = schedule.ok_or("no more faults are to start")?;
             let safe = schedule.is_still_safe(&state.snapshot, &approved.intent);
             safe.map_err(|hold| hold.to_string())?;
@@ -200,11 +201,13 @@ impl FaultStart<'_> {
 
     /// Fails only if the write has surely not taken effect.
     async fn write(&self, approved: &ApprovedFault, write: &Write) -> Result<(), String> {
-        let (session, (source, name)) = (self.session, write.object());
+        let session = self.session;
+        let (source, name) = write.object();
         if let Write::Delete { uid, .. } = write {
             return self.delete(approved, source, name, uid).await;
         }
-        let (mut may_exist, mut backoff) = (false, Backoff::default());
+        let mut may_exist = false;
+        let mut backoff = Backoff::default();
         loop {
             if let Err(reason) = self.recheck(approved) {
                 return if may_exist { Ok(()) } else { Err(reason) };
@@ -213,7 +216,7 @@ impl FaultStart<'_> {
             may_exist |= error.code().is_none_or(|code| code == 409 || code >= 500);
             // The first pod could arrive after the second is gone, and act again. Only a reboot changes
             // the boot ID, which would stop that.
-            if may_exist && self.fault.node_pod().is_some_and(|it| it.reports) {
+            if may_exist && self.fault.node_pod().is_some_and(|settings| settings.reports) {
                 return Ok(());
             }
             if !error.is_transient() && !error.is_conflict() {
@@ -225,7 +228,7 @@ impl FaultStart<'_> {
                 return Ok(());
             }
             self.token.run_until_cancelled(sleep(backoff.delay(&error))).await;
-            if session.read(|state| state.snapshot.metadata(source).any(|it| it.name == name)) {
+            if session.read(|state| state.snapshot.metadata(source).any(|pod| pod.name == name)) {
                 return Ok(());
             }
         }
@@ -272,12 +275,11 @@ impl FaultStart<'_> {
         };
         // Not even a failure proves anything: ssh fails when its command takes the node down.
         // A `heal` is owed all the same, since the record says so.
-        self.record(match end.never_started && approved.intent.heal.is_none() {
-            true => {
-                let why = format!("its program {}", end.detail);
-                FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, why))
-            }
-            false => FaultEvent::CommandEnded { status: end.detail, output: String::new() },
+        self.record(if end.never_started && approved.intent.heal.is_none() {
+            let why = format!("its program {}", end.detail);
+            FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, why))
+        } else {
+            FaultEvent::CommandEnded { status: end.detail, output: String::new() }
         });
         Ok(())
     }

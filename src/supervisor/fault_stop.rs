@@ -28,11 +28,12 @@ fn in_flight(session: &Session) -> Option<FaultRecord> {
 }
 
 pub async fn end_early(session: &Session) {
-    let Some(record) = in_flight(session).filter(|it| it.healed.is_none()) else { return };
+    let Some(record) = in_flight(session).filter(|record| record.healed.is_none()) else { return };
     let Some(fault) = fault_of(&session.context.drill.faults, &record) else { return };
     let withdrawn =
         fault.event(FaultEvent::Withdrawn { reason: "the process is stopping".to_owned() });
-    let (since, pod) = (session.now(), record.intent.pod.as_deref().unwrap_or_default());
+    let since = session.now();
+    let pod = record.intent.pod.as_deref().unwrap_or_default();
     let mut events = Vec::new();
     match fault.action.mechanism() {
         FaultMechanism::NodePod(settings) if stop_pod(session, settings, pod).await => {
@@ -53,16 +54,17 @@ pub async fn end_early(session: &Session) {
     let gap = (session.now() > after(since, MIN_GAP))
         .then_some(Event::Unobserved { since, clock_jump: false });
     session.record(gap.into_iter().chain(events));
-    if let Some(outlook) = in_flight(session).and_then(|it| it.outlook()) {
+    if let Some(outlook) = in_flight(session).and_then(|record| record.outlook()) {
         tracing::warn!("{}", sanitize(&outlook));
     }
 }
 
 async fn stop_pod(session: &Session, settings: NodePodSettings<'_>, pod: &str) -> bool {
     let stop = || async {
-        match settings.reports {
-            true => write::send(&session.api, &settings.stop(pod)).await.map(drop),
-            false => fault_pod::delete(&session.api, settings.namespace, pod).await,
+        if settings.reports {
+            write::send(&session.api, &settings.stop(pod)).await.map(drop)
+        } else {
+            fault_pod::delete(&session.api, settings.namespace, pod).await
         }
     };
     matches!(timeout(POD_TIMEOUT, retry_for(POD_TIMEOUT, stop)).await, Ok(Ok(())))
@@ -73,10 +75,13 @@ async fn heal(session: &Session, fault: &ConfiguredFault) {
     let mut answers = ProgramAnswers::default();
     loop {
         let decision = session.read(|state| {
-            let (run, snapshot, now) = (state.run(), &state.snapshot, session.now());
+            let run = state.run();
+            let snapshot = &state.snapshot;
+            let now = session.now();
             let round = run.current()?;
-            let record = round.fault_in_flight().filter(|it| it.owes_a_heal())?;
-            let (schedule, programs) = (&fault.schedule, &answers);
+            let record = round.fault_in_flight().filter(|record| record.owes_a_heal())?;
+            let schedule = &fault.schedule;
+            let programs = &answers;
             Some(fault.action.status(FaultInFlight {
                 record,
                 schedule,

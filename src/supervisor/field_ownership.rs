@@ -74,16 +74,19 @@ impl ManagedObject {
                 hand_back_path(
                     &name,
                     &ours,
-                    others.iter_mut().filter(|it| owners.iter().any(|name| it["manager"] == *name)),
+                    others
+                        .iter_mut()
+                        .filter(|entry| owners.iter().any(|name| entry["manager"] == *name)),
                 );
                 continue;
             }
             let mut our_fields = ours.iter_mut().filter_map(|entry| container(entry, &name));
-            if our_fields.any(|it| it.get("f:image").is_some()) {
-                let was_owner = |it: &&mut Value| owners.iter().any(|name| it["manager"] == *name);
+            if our_fields.any(|fields| fields.get("f:image").is_some()) {
+                let was_owner =
+                    |entry: &&mut Value| owners.iter().any(|name| entry["manager"] == *name);
                 let earlier =
-                    others.iter_mut().filter(was_owner).filter_map(|it| container(it, &name));
-                earlier.for_each(|it| it["f:image"] = json!({}));
+                    others.iter_mut().filter(was_owner).filter_map(|entry| container(entry, &name));
+                earlier.for_each(|fields| fields["f:image"] = json!({}));
             }
         }
         if others.is_empty() {

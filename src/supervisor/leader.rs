@@ -36,7 +36,8 @@ pub async fn ask_in_session(
     session: &Session,
     fault: &ConfiguredFault,
 ) -> Result<Option<String>, String> {
-    let (Session { context, api, platform, .. }, round) = (session, session.round_number());
+    let Session { context, api, platform, .. } = session;
+    let round = session.round_number();
     let nodes = session.read(|state| control_plane_names(&state.snapshot));
     LeaderQuery { context, api, platform: *platform, round, nodes }
         .ask(&fault.action.target())
@@ -106,7 +107,7 @@ impl LeaderQuery<'_> {
             .await
             .unwrap_or_default()
             .pop();
-        node.map(|it| it.metadata.name).ok_or_else(|| {
+        node.map(|node| node.metadata.name).ok_or_else(|| {
             format!(
                 "{name} is held by {}, which is neither a node nor a pod in its namespace",
                 quoted(&Redacted::message(identity))

@@ -62,7 +62,7 @@ impl Session {
 
     /// After a renewal was refused: the lease to renew next, or nothing if it has to be made anew.
     async fn find_other_holder(&self, ours: Option<&Lease>) -> Result<Option<Lease>, ApiError> {
-        let version = ours.map(|it| &it.metadata.resource_version);
+        let version = ours.map(|lease| &lease.metadata.resource_version);
         match lease::read(&self.api).await? {
             Some(found) if version == Some(&found.metadata.resource_version) => Ok(ours.cloned()),
             Some(found) if version.is_some_and(|ours| found.metadata.no_newer_than(ours)) => {
@@ -95,15 +95,17 @@ impl Session {
 
 pub async fn renew(session: Arc<Session>) {
     let mut held = Some(session.read(|state| state.lease.object.clone()));
-    let (mut backoff, mut delay) = (Backoff::default(), lease::RENEW_EVERY);
+    let mut backoff = Backoff::default();
+    let mut delay = lease::RENEW_EVERY;
     while !session.superseded.is_cancelled() {
         sleep(delay).await;
-        let (sent, seq) = (Instant::now(), session.read(|state| state.journal.essential_seq()));
+        let sent = Instant::now();
+        let seq = session.read(|state| state.journal.essential_seq());
         match lease::renew(&session.api, held.as_ref(), &session.holder, session.now(), seq).await {
             Ok(renewed) => {
                 let until = sent + lease::TRUSTED_FOR;
                 let old_until =
-                    session.update_quietly(|it| replace(&mut it.lease.trusted_until, until));
+                    session.update_quietly(|state| replace(&mut state.lease.trusted_until, until));
                 if old_until <= Instant::now() {
                     session.changes.notify_waiters();
                 }
@@ -113,7 +115,7 @@ pub async fn renew(session: Arc<Session>) {
             Err(error) => {
                 delay = backoff.delay(&error);
                 // A lease that `reset` has taken with the old cluster says nothing of another holder.
-                let is_resetting = session.read(|it| it.run().is_resetting());
+                let is_resetting = session.read(|state| state.run().is_resetting());
                 if (error.is_conflict() || error.is_not_found()) && !is_resetting {
                     held = session.find_other_holder(held.as_ref()).await.unwrap_or(held);
                 } else if error.code().is_some() {

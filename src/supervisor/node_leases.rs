@@ -28,7 +28,7 @@ pub async fn watch_for_silence(session: Arc<Session>) {
         let fresh = session.read_afresh(vec![Source::node_lease(&name)]).await;
         let node = session.read(|state| state.snapshot.node(&name).cloned());
         let mut problems = node.iter().flat_map(|node| control_plane::node_problems(&fresh, node));
-        let is_silent = problems.any(|it| it == NodeProblem::Silent);
+        let is_silent = problems.any(|problem| problem == NodeProblem::Silent);
         if is_silent && session.read(awaited) == Some((fault.clone(), name)) {
             session.record([Event::fault(&fault, FaultEvent::SeenInUpgrade)]);
         }

@@ -75,14 +75,16 @@ pub async fn drain(tasks: &mut JoinSet<()>) {
 
 impl Notifier {
     pub fn open(context: &RunContext, api: &Api, tasks: &mut JoinSet<()>) -> Self {
-        let (api, namespace) = (api.clone(), context.drill.event_namespace());
+        let api = api.clone();
+        let namespace = context.drill.event_namespace();
         let events = Some(queue(tasks, move |event| post_event(api.clone(), namespace, event)));
         let mut webhooks = Vec::new();
         for notify in &context.drill.notify {
             match context.world.webhook(notify) {
                 Ok(None) => {}
                 Ok(Some(endpoint)) => {
-                    let (api, path) = (Api::new(endpoint.connector), endpoint.path);
+                    let api = Api::new(endpoint.connector);
+                    let path = endpoint.path;
                     let variable = notify.url_from.clone();
                     let post =
                         move |body| post_webhook(api.clone(), path.clone(), variable.clone(), body);

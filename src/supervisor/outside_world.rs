@@ -69,7 +69,7 @@ impl RealWorld {
     pub fn open(access: KubeconfigFlags) -> Result<Self, LoadError> {
         let first = kubeconfig::load(&access)?;
         let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
-        let name = first_for_programs.as_ref().and_then(|it| it["current-context"].as_str());
+        let name = first_for_programs.as_ref().and_then(|file| file["current-context"].as_str());
         let context_name = name.filter(|_| kubeconfig::has_files(&access)).map(str::to_owned);
         let server = Arc::new(PinnedServer {
             context_name,
@@ -91,7 +91,8 @@ impl RealWorld {
     pub fn server(&self) -> String {
         let url = &self.server.first.cluster_url;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let (scheme, host) = (url.scheme_str().unwrap_or_default(), url.host().unwrap_or_default());
+        let scheme = url.scheme_str().unwrap_or_default();
+        let host = url.host().unwrap_or_default();
         format!("{scheme}://{host}{port}")
     }
 }
@@ -111,7 +112,7 @@ impl PinnedServer {
         let first = self.first_for_programs.clone().unwrap_or_default();
         let renewed = kubeconfig::for_programs(&self.access, &self.first.cluster_url.to_string());
         let server = |file: &Value| file["clusters"][0]["cluster"]["server"].clone();
-        renewed.filter(|it| server(it) == server(&first)).unwrap_or(first)
+        renewed.filter(|file| server(file) == server(&first)).unwrap_or(first)
     }
 }
 

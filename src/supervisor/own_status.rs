@@ -11,7 +11,8 @@ use crate::platforms::OwnStatus;
 use crate::supervisor::write;
 
 pub async fn publish(session: Arc<Session>) {
-    let (mut backoff, context) = (Backoff::default(), &session.context);
+    let mut backoff = Backoff::default();
+    let context = &session.context;
     loop {
         let changed = session.changed();
         let correction = session.read(|state| {

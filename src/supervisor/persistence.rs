@@ -67,9 +67,11 @@ impl Session {
 
     /// Writes the checkpoint over exactly the resource version that this process last wrote.
     pub async fn write_checkpoint(&self) -> Result<(), ApiError> {
-        let (api, mut version) = (&self.api, self.checkpoint_version.lock().await);
+        let api = &self.api;
+        let mut version = self.checkpoint_version.lock().await;
         let due = self.read(|state| {
-            let (journal, repeats) = (&state.journal, self.context.drill.repeat.is_some());
+            let journal = &state.journal;
+            let repeats = self.context.drill.repeat.is_some();
             (!state.is_checkpointed() && state.lease.other_holder.is_none()).then(|| {
                 let entries = checkpoint_entries(journal.run(), journal.entries(), repeats);
                 Checkpoint::new(&self.holder, journal.essential_seq(), entries)
@@ -77,7 +79,7 @@ impl Session {
         });
         let Some(checkpoint) = due else { return Ok(()) };
         let restored =
-            |it: &SessionState| it.run().went_backwards.is_some() && it.lease.is_certain();
+            |state: &SessionState| state.run().went_backwards.is_some() && state.lease.is_certain();
         *version = match checkpoint::write(api, &checkpoint, Some(&version)).await {
             Err(error) if error.is_conflict() || error.is_not_found() => {
                 match checkpoint::read(api).await? {

@@ -78,8 +78,10 @@ impl Prober {
 
     async fn exchange(&self) -> Result<ProbeSample, ApiError> {
         let mut reply = self.api.exchange(self.call.clone()).await?;
-        let (code, body) = (reply.code, reply.bytes(MAX_BODY_BYTES).await?);
-        let (status, text) = (self.probe.expect_status, self.probe.expect_body.as_deref());
+        let code = reply.code;
+        let body = reply.bytes(MAX_BODY_BYTES).await?;
+        let status = self.probe.expect_status;
+        let text = self.probe.expect_body.as_deref();
         let as_us = self.probe.is_api_probe() || self.probe.token_from.is_some();
         let about_us = match code {
             401 if as_us => Some("our credentials were refused"),
@@ -99,8 +101,10 @@ impl Prober {
     }
 
     pub async fn run(self, session: Arc<Session>) {
-        let (mut in_flight, mut queue) = (FuturesUnordered::new(), SampleQueue::default());
-        let (mut last_start, mut stalled_until) = (Instant::now(), Instant::now());
+        let mut in_flight = FuturesUnordered::new();
+        let mut queue = SampleQueue::default();
+        let mut last_start = Instant::now();
+        let mut stalled_until = Instant::now();
         let sample = async |number| (number, self.sample().await);
         loop {
             let changed = session.changed();

@@ -49,7 +49,9 @@ impl ProgramLog {
             format!("== {heading}\n{}\n", output.tail().trim_end())
         };
         let earlier = earlier.get_or_insert_with(read);
-        earlier.extend(recent.drain(..recent.len().saturating_sub(1)).map(|it| section(&it)));
+        earlier.extend(
+            recent.drain(..recent.len().saturating_sub(1)).map(|program| section(&program)),
+        );
         earlier
             .drain(..earlier.ceil_char_boundary(earlier.len().saturating_sub(MAX_EARLIER_BYTES)));
         let text = earlier.clone() + &String::from_iter(recent.iter().map(section));

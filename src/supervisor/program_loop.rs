@@ -32,7 +32,9 @@ struct ProgramLoop<'a> {
 }
 
 fn inputs<'a>(session: &'a Session, state: &'a SessionState) -> Option<ProgramInputs<'a>> {
-    let (drill, run, status) = (&session.context.drill, state.run(), &state.status);
+    let drill = &session.context.drill;
+    let run = state.run();
+    let status = &state.status;
     Some(ProgramInputs { drill, run, round: run.current()?, status, now: session.now() })
 }
 
@@ -164,10 +166,11 @@ impl ProgramLoop<'_> {
 
     /// Records the process, and only then lets it run the program.
     async fn start(&self, attempt: Attempt) -> ProgramEnd {
-        let (session, output) = (self.session, ProgramOutput::default());
+        let session = self.session;
+        let output = ProgramOutput::default();
         let rendered = self.rendered(attempt).await;
         let held = rendered.and_then(|rendered| self.prepare(attempt, &rendered, &output));
-        let process = held.as_ref().map(|it| it.process.clone()).unwrap_or_default();
+        let process = held.as_ref().map(|held| held.process.clone()).unwrap_or_default();
         session.record([Event::ProgramStarted {
             leg: attempt.leg,
             attempt: attempt.number,
@@ -209,8 +212,9 @@ impl ProgramLoop<'_> {
         rendered: &RenderedUpgrade,
         output: &ProgramOutput,
     ) -> Result<HeldProgram, String> {
-        let (session, context, direction) =
-            (self.session, &self.session.context, attempt.direction);
+        let session = self.session;
+        let context = &self.session.context;
+        let direction = attempt.direction;
         let found = session.read(|state| {
             let round = state.run().current()?;
             let arguments = self.programs.arguments(direction, &context.drill, &round.plan)?;
@@ -218,7 +222,8 @@ impl ProgramLoop<'_> {
         });
         let (round, mut arguments) = found.ok_or("the drill has no such program")?;
         arguments.extend_from_slice(&rendered.flags);
-        let (name, time) = (self.programs.name(direction), format_time(session.now()));
+        let name = self.programs.name(direction);
+        let time = format_time(session.now());
         session.program_log.begin(
             format!("{time}, round {round}: {name}, attempt {}", attempt.number),
             output.clone(),
@@ -244,7 +249,7 @@ impl ProgramLoop<'_> {
             while session
                 .write_checkpoint()
                 .await
-                .is_err_and(|it| it.is_transient() || it.is_conflict())
+                .is_err_and(|error| error.is_transient() || error.is_conflict())
                 || !session.read(|state| state.lease.may_reverse())
             {
                 sleep(RETRY_DELAY).await;

@@ -15,12 +15,13 @@ async fn query(context: &RunContext, arguments: &[String], round: u64) -> Result
     let output = ProgramOutput::with_answer();
     helper_program::run(context, arguments, round, QUERY_TIMEOUT, &output)
         .await
-        .map_err(|it| it.detail)
+        .map_err(|end| end.detail)
 }
 
 /// `None` for a target that has no such programs.
 pub async fn ask(context: &RunContext, round: u64) -> Option<Result<RenderedUpgrade, String>> {
-    let programs = context.drill.upgrade_programs().filter(|it| it.next_query(&[]).is_some())?;
+    let programs =
+        context.drill.upgrade_programs().filter(|programs| programs.next_query(&[]).is_some())?;
     programs.remember_secrets_in_files(&context.drill.folder);
     let mut answers = Vec::new();
     let mut failure = None;
@@ -36,7 +37,7 @@ pub async fn ask(context: &RunContext, round: u64) -> Option<Result<RenderedUpgr
 
 /// Renders the next round's upgrade, and reads the workloads that it names.
 pub async fn refresh(session: &Session) {
-    let last = session.read(|state| state.run().rounds.last().map_or(0, |it| it.plan.number));
+    let last = session.read(|state| state.run().rounds.last().map_or(0, |round| round.plan.number));
     let rendered = ask(&session.context, last.saturating_add(1)).await;
     session.update(|state| state.snapshot.rendered = rendered);
     // The first read finds the workloads, and the second their pods.

@@ -33,21 +33,23 @@ pub struct RequestWriter {
 impl RequestWriter {
     /// Lets the target turn to its other objects while this one refuses.
     fn note_answer(&mut self, session: &Session, source: &Source, refused: bool) {
-        let known = self.refused.iter().position(|(it, _)| it == source);
+        let known = self.refused.iter().position(|(known, _)| known == source);
         let since = known.map(|index| self.refused.remove(index).1);
         if refused {
             self.refused.push((source.clone(), since.unwrap_or_else(Instant::now)));
         }
         if refused || since.is_some() {
-            let all = self.refused.iter().map(|(it, since)| (it.clone(), since.elapsed()));
+            let all =
+                self.refused.iter().map(|(refused, since)| (refused.clone(), since.elapsed()));
             session.update(|state| state.snapshot.refused_writes = all.collect());
         }
     }
 
     fn block(&mut self, session: &Session, failure: WriteFailure, message: String) {
         // When several objects are tried in turn, each may be refused for a different reason.
-        let same_block = |it: &WriteFailureStreak| it.failure == failure || self.refused.len() > 1;
-        let since = self.blocked.take().filter(same_block).map(|it| it.since);
+        let same_block =
+            |streak: &WriteFailureStreak| streak.failure == failure || self.refused.len() > 1;
+        let since = self.blocked.take().filter(same_block).map(|streak| streak.since);
         if since.is_none() && failure != WriteFailure::Transient {
             let message = format!("the API refuses our request: {message}");
             session.record([Event::Notice { message }]);
@@ -60,7 +62,7 @@ impl RequestWriter {
         // If the reads are denied too, that is the cause to report.
         let denial = session.read(|state| {
             let error = deadline::worst_read_error(&state.snapshot);
-            error.filter(|(_, it)| it.denied).map(deadline::describe)
+            error.filter(|(_, error)| error.denied).map(deadline::describe)
         });
         match denial {
             Some(denial) => self.block(session, WriteFailure::Denied, denial),
@@ -77,8 +79,10 @@ impl RequestWriter {
             let failing = sources.iter().any(|source| snapshot.has_read_error(source));
             (sources, failing)
         });
-        let delayed =
-            self.blocked.as_ref().is_some_and(|it| between(it.since, session.now()) > MAX_READ_AGE);
+        let delayed = self
+            .blocked
+            .as_ref()
+            .is_some_and(|streak| between(streak.since, session.now()) > MAX_READ_AGE);
         let due =
             (failing || delayed) && self.caught_up.is_none_or(|at| at.elapsed() > MAX_READ_AGE);
         if due {

@@ -25,7 +25,8 @@ const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns false if a signal came first.
 pub async fn run(session: &Session) -> bool {
-    let (context, output) = (&session.context, ProgramOutput::default());
+    let context = &session.context;
+    let output = ProgramOutput::default();
     let stop = &context.stop.token;
     let end = match session.read(|state| state.run().reset().cloned()) {
         Some(earlier) => stop.run_until_cancelled(follow(context, &earlier)).await,
@@ -49,7 +50,8 @@ pub async fn run(session: &Session) -> bool {
 
 /// Returns the program once its start is stored.
 async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram, String> {
-    let (context, round) = (&session.context, session.round_number());
+    let context = &session.context;
+    let round = session.round_number();
     let settings = context.drill.reset.as_ref().ok_or("the drill has no `reset`")?;
     let invocation = Invocation {
         limits: ProgramLimits {
@@ -60,7 +62,7 @@ async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram
         ..context.invocation(&settings.run, None, round, output.clone())
     };
     let held = context.world.program_host().prepare(invocation);
-    let process = held.as_ref().map(|it| it.process.clone()).unwrap_or_default();
+    let process = held.as_ref().map(|held| held.process.clone()).unwrap_or_default();
     session.record([Event::ResetStarted { process, context: context.world.context_name() }]);
     let stored = async { tokio::join!(session.sync_journal(), session.write_checkpoint()) };
     if let Ok((_, Err(error))) = timeout(RECORD_TIMEOUT, stored).await
@@ -68,7 +70,8 @@ async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram
     {
         return Err("another process has taken the run on".to_owned());
     }
-    session.read(|state| state.journal.write_error().map_or(Ok(()), |it| Err(it.to_owned())))?;
+    session
+        .read(|state| state.journal.write_error().map_or(Ok(()), |error| Err(error.to_owned())))?;
     let title = format!("{}, after round {round}: reset", format_time(session.now()));
     session.program_log.begin(title, output.clone());
     held
@@ -76,7 +79,8 @@ async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram
 
 /// For one that an earlier process started.
 async fn follow(context: &RunContext, earlier: &ProgramRun) -> ProgramEnd {
-    let (host, process) = (context.world.program_host(), earlier.process.clone());
+    let host = context.world.program_host();
+    let process = earlier.process.clone();
     let held = HeldProgram {
         process: process.clone(),
         run: Box::pin(async move { host.wait_for(&process).await }),
@@ -85,7 +89,7 @@ async fn follow(context: &RunContext, earlier: &ProgramRun) -> ProgramEnd {
 }
 
 async fn supervise(context: &RunContext, held: HeldProgram, used: Duration) -> ProgramEnd {
-    let limit = context.drill.reset.as_ref().map_or(Duration::ZERO, |it| it.timeout);
+    let limit = context.drill.reset.as_ref().map_or(Duration::ZERO, |reset| reset.timeout);
     let Ok(end) = timeout(limit.saturating_sub(used), held.run).await else {
         context.world.program_host().stop(&held.process, STOP_GRACE).await;
         return ProgramEnd::timed_out(limit);
@@ -96,7 +100,7 @@ async fn supervise(context: &RunContext, held: HeldProgram, used: Duration) -> P
 /// For a process that finds one in its folder. There may be no cluster to be admitted to until it has ended.
 pub async fn await_earlier(context: &RunContext, entries: Vec<JournalEntry>) -> Vec<JournalEntry> {
     let mut journal = Journal::open(context.disk.clone(), entries);
-    if let Some(earlier) = journal.run().reset().filter(|it| it.end.is_none()) {
+    if let Some(earlier) = journal.run().reset().filter(|reset| reset.end.is_none()) {
         tracing::info!("waiting for the `reset` that an earlier process started");
         let end = follow(context, earlier).await;
         journal.append(context.clock.now(), Event::ResetEnded { end });
@@ -111,7 +115,7 @@ pub async fn end_without_a_cluster(
     refusal: StartRefusal,
 ) -> Run {
     let mut journal = Journal::open(context.disk.clone(), entries);
-    let failure = rounds::reset_failure(journal.run()).map(|it| format!("`reset` {it}"));
+    let failure = rounds::reset_failure(journal.run()).map(|failure| format!("`reset` {failure}"));
     let message = failure.unwrap_or_else(|| match refusal {
         StartRefusal::Usage(why) => format!("after `reset`, {why}"),
         StartRefusal::Preflight(problems) => format!("after `reset`, {}", problems.join("; ")),

@@ -142,7 +142,8 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
 
 /// Returns once the run has ended or a `reset` is due, or with the reason why this process cannot go on.
 async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<(), String> {
-    let (context, drill) = (&session.context, &session.context.drill);
+    let context = &session.context;
+    let drill = &session.context.drill;
     if session.read(|state| state.run().ended.is_some()) {
         return Ok(());
     }

@@ -69,9 +69,10 @@ pub async fn serve(listener: TcpListener, live: Arc<dyn RunSource>) {
 }
 
 async fn readiness(State(live): Shared) -> impl IntoResponse {
-    match live.ready() {
-        true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+    if live.ready() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
     }
 }
 

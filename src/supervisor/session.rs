@@ -67,7 +67,8 @@ impl SessionState {
     /// At a round's first failure, keeps what the watches hold, and adds its most telling line.
     fn capture_evidence(&mut self, check: &mut CheckResult) {
         let run = self.journal.run();
-        let is_first = |round: &&Round| round.checks.iter().all(|it| it.result != Verdict::Fail);
+        let is_first =
+            |round: &&Round| round.checks.iter().all(|earlier| earlier.result != Verdict::Fail);
         let Some(round) = run.current().filter(|_| check.result == Verdict::Fail).filter(is_first)
         else {
             return;
@@ -182,9 +183,14 @@ impl Session {
         fault: &'a ConfiguredFault,
         state: &'a SessionState,
     ) -> Option<FaultSchedule<'a>> {
-        let (RunContext { drill, clock, .. }, run) = (&self.context, state.run());
-        let (all_faults, windows, round) = (&drill.faults, drill.windows(), run.current()?);
-        let (target, now, wall) = (drill.target.as_deref(), clock.now(), clock.wall());
+        let RunContext { drill, clock, .. } = &self.context;
+        let run = state.run();
+        let all_faults = &drill.faults;
+        let windows = drill.windows();
+        let round = run.current()?;
+        let target = drill.target.as_deref();
+        let now = clock.now();
+        let wall = clock.wall();
         Some(FaultSchedule { fault, all_faults, target, windows, run, round, now, wall })
     }
 
@@ -217,7 +223,7 @@ impl Session {
 
     /// The number of the latest round.
     pub fn round_number(&self) -> u64 {
-        self.read(|state| state.run().rounds.last().map_or(0, |it| it.plan.number))
+        self.read(|state| state.run().rounds.last().map_or(0, |round| round.plan.number))
     }
 
     /// Take this before reading the state, and await it after.
@@ -286,8 +292,8 @@ impl Session {
         let effect = "no new fault starts until that works, but a rollback still goes out";
         let message = format!("{error}; {effect}");
         // A hung disk seems to accept each retry before it hangs again, so the error keeps recurring.
-        let last = state.run().notices.last().filter(|it| it.value == message);
-        if last.is_none_or(|it| between(it.at, self.now()) >= REPEAT_NOTICE_AFTER) {
+        let last = state.run().notices.last().filter(|notice| notice.value == message);
+        if last.is_none_or(|notice| between(notice.at, self.now()) >= REPEAT_NOTICE_AFTER) {
             self.append(state, [Event::Notice { message }]);
         }
     }
@@ -312,7 +318,9 @@ impl Session {
             events.extend(observe::inventory_changes(round, &state.snapshot));
         }
         self.append(state, events);
-        let (drill, snapshot, run) = (&self.context.drill, &state.snapshot, state.journal.run());
+        let drill = &self.context.drill;
+        let snapshot = &state.snapshot;
+        let run = state.journal.run();
         if let Some(round) = run.current() {
             let status = drill.target.as_ref().map(|target| target.status(drill, snapshot, round));
             let status = status.unwrap_or_default();

@@ -84,7 +84,8 @@ pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
 /// Waits out an outage, and after one hears from the lease first: a standby may have taken the run on.
 /// Returns what could not be done.
 async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
-    let (began, mut tries) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut tries = 0;
     loop {
         let failures = if session.read(|state| state.lease.may_reverse()) {
             tries += 1;
@@ -106,7 +107,8 @@ async fn record_and_remove(
     session: &Session,
     record: &Checkpoint,
 ) -> Result<Vec<String>, ApiError> {
-    let (api, context) = (&session.api, &session.context);
+    let api = &session.api;
+    let context = &session.context;
     // A successor that found the checkpoint unfinished would see the clean-up as interference.
     session.write_checkpoint().await?;
     checkpoint::leave_record(api, record, context.run_id.as_ref()).await?;

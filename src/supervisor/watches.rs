@@ -31,17 +31,19 @@ type ListResult = Result<ObjectList<Object>, ApiError>;
 impl Session {
     /// Returns the sources that the drill should be watching now.
     pub fn sources(&self, state: &SessionState) -> Vec<Source> {
-        let (drill, platform) = (&self.context.drill, self.platform);
-        let (unread, round) = (&state.snapshot.unread, state.run().current());
+        let drill = &self.context.drill;
+        let platform = self.platform;
+        let unread = &state.snapshot.unread;
+        let round = state.run().current();
         DrillSources { drill, platform, unread, round }.wanted(&state.snapshot)
     }
 
     /// Reads the cluster. Only the target's own sources are waited for, and those that grow with the
     /// nodes are left to their watches, since a rollback may be due.
     pub async fn load(&self) -> Result<(), String> {
-        let of_platform = self.platform.iter().flat_map(|it| &it.details().sources);
-        let progress = of_platform.filter(|it| it.purpose == SourcePurpose::Progress);
-        progress.for_each(|it| self.api.expect_served(&it.collection.resource));
+        let of_platform = self.platform.iter().flat_map(|api| &api.details().sources);
+        let progress = of_platform.filter(|source| source.purpose == SourcePurpose::Progress);
+        progress.for_each(|source| self.api.expect_served(&source.collection.resource));
         let started = Instant::now();
         loop {
             match self.try_to_load().await {
@@ -56,7 +58,9 @@ impl Session {
     }
 
     async fn try_to_load(&self) -> Result<Snapshot, String> {
-        let (api, drill, platform) = (&self.api, &self.context.drill, self.platform);
+        let api = &self.api;
+        let drill = &self.context.drill;
+        let platform = self.platform;
         let round = self.read(|state| state.run().rounds.last().cloned());
         // A resumed run keeps the scope that it began with, even if its permissions have changed.
         let inventory = round.as_ref().and_then(|round| round.plan.inventory.as_ref());
@@ -94,7 +98,9 @@ impl Session {
     /// Keeps a watch on each source that is wanted, and begins anew if the snapshot is thrown away.
     /// Returns only if it cannot go on.
     pub async fn watch(self: &Arc<Self>) -> String {
-        let (mut tasks, mut watches, mut watched) = (JoinSet::new(), BTreeMap::new(), Vec::new());
+        let mut tasks = JoinSet::new();
+        let mut watches = BTreeMap::new();
+        let mut watched = Vec::new();
         loop {
             let changed = self.changed();
             if !self.read(|state| state.loaded) {
@@ -111,8 +117,8 @@ impl Session {
                 watched = wanted;
             }
             // Working out hundreds of sources is worth doing less often.
-            let pause =
-                RETRY_LIMIT * u32::try_from(watched.len() / 50).map_or(5, |it| it.clamp(1, 5));
+            let pause = RETRY_LIMIT
+                * u32::try_from(watched.len() / 50).map_or(5, |factor| factor.clamp(1, 5));
             let paced = async {
                 changed.await;
                 sleep(pause).await;
@@ -140,7 +146,8 @@ impl Session {
         self.update(|state| state.snapshot.retain(|source| wanted.binary_search(source).is_ok()));
         for shared in requests {
             watches.entry(shared).or_insert_with_key(|shared| {
-                let (session, key) = (self.clone(), shared.clone());
+                let session = self.clone();
+                let key = shared.clone();
                 let position = self.read(|state| state.snapshot.position(&shared.members));
                 let sink = move |change| session.apply_update(&key, change);
                 tasks.spawn(watch::follow(self.api.clone(), shared.clone(), position, sink))
@@ -164,15 +171,15 @@ impl Session {
     /// A watch may overtake a list that is on its way. That list is no news, but it is stale only if it
     /// is older than what was known when it was asked for.
     async fn lists(&self, sources: Vec<Source>) -> Vec<(Source, ListResult)> {
-        let known = self.read(|it| {
+        let known = self.read(|state| {
             BTreeMap::from_iter(
-                sources.iter().map(|source| (source.clone(), it.snapshot.newest(source))),
+                sources.iter().map(|source| (source.clone(), state.snapshot.newest(source))),
             )
         });
         let lists = read::lists(&self.api, sources, Consistent, RETRY_LIMIT).await;
         let reject_stale = |(source, list): (Source, ListResult)| {
             let known = known.get(&source).copied().flatten();
-            (source, list.and_then(|it| it.no_older_than(known)))
+            (source, list.and_then(|list| list.no_older_than(known)))
         };
         lists.into_iter().map(reject_stale).collect()
     }
@@ -183,7 +190,9 @@ impl Session {
         let behind = |SessionState { snapshot, .. }: &SessionState| {
             let mut read =
                 lists.iter().filter_map(|(source, list)| Some((source, list.as_ref().ok()?)));
-            read.any(|(source, it)| snapshot.is_behind(source, &it.items, &it.resource_version))
+            read.any(|(source, list)| {
+                snapshot.is_behind(source, &list.items, &list.resource_version)
+            })
         };
         let caught_up = async {
             while let changed = self.changed()
@@ -250,7 +259,8 @@ impl Session {
         sources.retain(|source| {
             !source.grows_with_the_nodes() && source.purpose != SourcePurpose::SystemWorkloads
         });
-        let (mut fresh, lists) = (Snapshot::default(), self.lists(sources).await);
+        let mut fresh = Snapshot::default();
+        let lists = self.lists(sources).await;
         self.update(|state| {
             for (source, list) in lists {
                 if let Ok(ObjectList { items, resource_version, .. }) = &list

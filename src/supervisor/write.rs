@@ -92,8 +92,9 @@ pub async fn ensure_namespace(api: &Api, name: &str) -> ApiResult<()> {
     for mode in ["enforce", "audit", "warn"] {
         metadata["labels"][format!("pod-security.kubernetes.io/{mode}")] = "privileged".into();
     }
-    platforms::apis()
-        .for_each(|it| json_patch::merge(&mut metadata, &it.details().namespace_metadata));
+    platforms::apis().for_each(|platform| {
+        json_patch::merge(&mut metadata, &platform.details().namespace_metadata)
+    });
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
     api.created(Collection::NAMESPACES.create(&namespace)).await.map(drop)
 }

@@ -138,7 +138,7 @@ impl Replay {
                 &<_>::default(),
             ));
             let Self { drill, run, snapshot, now, .. } = &*self;
-            let (fetched, round) = (&<_>::default(), self.round());
+            let round = self.round();
             match (StepInputs {
                 drill,
                 run,

@@ -39,11 +39,10 @@ fn default_name() -> String {
 
 impl Check for Available {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
-        match self.namespaces.is_empty() && self.operators.is_empty() {
-            true => {
-                Err(entry.refuse("it would look at nothing", "add `namespaces` or `operators`"))
-            }
-            false => Ok(()),
+        if self.namespaces.is_empty() && self.operators.is_empty() {
+            Err(entry.refuse("it would look at nothing", "add `namespaces` or `operators`"))
+        } else {
+            Ok(())
         }
     }
 

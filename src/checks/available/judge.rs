@@ -77,12 +77,13 @@ impl Available {
                     let collection = kind.collection();
                     let pods =
                         ready_pods.get(&(&*collection.kind, metadata.name.as_str())).cloned();
-                    let problem = match pods.is_some() {
-                        true => status
+                    let problem = if pods.is_some() {
+                        status
                             .conditions
                             .when("Available", false)
-                            .map(|it| format!("is not Available ({})", it.describe())),
-                        false => Some("has no ready pod".to_owned()),
+                            .map(|condition| format!("is not Available ({})", condition.describe()))
+                    } else {
+                        Some("has no ready pod".to_owned())
                     };
                     let id = WorkloadId {
                         kind,
@@ -96,15 +97,22 @@ impl Available {
                 }
             }
         }
-        let sources = snapshot.sources().filter(|it| it.purpose == SourcePurpose::Availability);
+        let sources =
+            snapshot.sources().filter(|source| source.purpose == SourcePurpose::Availability);
         for Operator { metadata, status } in sources.flat_map(|source| snapshot.all(source)) {
-            let condition =
-                status.conditions.get("Available").map(|it| it.describe()).unwrap_or_default();
+            let condition = status
+                .conditions
+                .get("Available")
+                .map(|condition| condition.describe())
+                .unwrap_or_default();
             let problem = (!status.conditions.is_true("Available"))
                 .then(|| format!("is not Available ({condition})"));
-            let since = status.conditions.get("Available").and_then(|it| it.last_transition_time);
+            let since = status
+                .conditions
+                .get("Available")
+                .and_then(|condition| condition.last_transition_time);
             let version =
-                since.map_or_else(|| metadata.resource_version.clone(), |it| it.to_string());
+                since.map_or_else(|| metadata.resource_version.clone(), |time| time.to_string());
             if self.operators.contains(&metadata.name) {
                 states.insert(metadata.name.clone(), Availability { problem, version });
             }
@@ -113,11 +121,14 @@ impl Available {
     }
 
     pub fn watched_sources(&self, platform: Option<&dyn PlatformApi>) -> Vec<Source> {
-        let of_namespace = |it: &String| {
-            KINDS.map(|kind| workload_source(kind, it)).into_iter().chain([pod_source(it)])
+        let of_namespace = |namespace: &String| {
+            KINDS
+                .map(|kind| workload_source(kind, namespace))
+                .into_iter()
+                .chain([pod_source(namespace)])
         };
-        let operators = platform.filter(|_| !self.operators.is_empty()).map(|it| {
-            let all = it.details().own_status.clone().named("");
+        let operators = platform.filter(|_| !self.operators.is_empty()).map(|api| {
+            let all = api.details().own_status.clone().named("");
             Source::new::<Operator>(SourcePurpose::Availability, all, "the operators")
         });
         self.namespaces.iter().flat_map(of_namespace).chain(operators).collect()
@@ -127,11 +138,12 @@ impl Available {
     pub fn baseline(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Result<Vec<String>, String> {
         let upgraded = changed_workloads(plan);
         let mut names = Vec::from_iter(self.states(snapshot).into_keys());
-        if let Some(missing) = self.operators.iter().find(|it| !names.contains(it)) {
+        if let Some(missing) = self.operators.iter().find(|operator| !names.contains(operator)) {
             return Err(format!("the cluster has no operator {missing}"));
         }
-        let is_empty =
-            |namespace: &&String| !names.iter().any(|it| it.split('/').nth(1) == Some(namespace));
+        let is_empty = |namespace: &&String| {
+            !names.iter().any(|name| name.split('/').nth(1) == Some(namespace))
+        };
         if let Some(namespace) = self.namespaces.iter().find(is_empty) {
             return Err(format!("namespace {namespace} has no workload with pods"));
         }
@@ -149,7 +161,7 @@ impl Available {
             Some(state) => Some(format!("{name} {}", state.problem.as_ref()?)),
             None => Some(format!("{name} is gone, or scaled to zero")),
         });
-        Some(join_first(&Vec::from_iter(problems), 3, "; ")).filter(|it| !it.is_empty())
+        Some(join_first(&Vec::from_iter(problems), 3, "; ")).filter(|text| !text.is_empty())
     }
 
     /// If these are equal at two times, no problem came and went in between.

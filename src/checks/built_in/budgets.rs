@@ -16,12 +16,15 @@ pub fn judge(RoundEnd { settings, round, now, .. }: RoundEnd) -> Vec<CheckResult
 }
 
 pub fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<CheckResult> {
-    let (name, budget) = (&probe.name, probe.budget?);
+    let name = &probe.name;
+    let budget = probe.budget?;
     let down = round.downtime(name, now);
-    let unmeasured =
-        round.outages.iter().filter(|it| it.probe == *name && it.cause == OutageCause::Observer);
+    let unmeasured = round
+        .outages
+        .iter()
+        .filter(|outage| outage.probe == *name && outage.cause == OutageCause::Observer);
     let unobserved = unmeasured
-        .map(|it| between(it.from, it.to.unwrap_or(now)))
+        .map(|outage| between(outage.from, outage.to.unwrap_or(now)))
         .fold(round.unobserved(), Duration::saturating_add);
     let [total, allowed, unseen] = [down, budget, unobserved].map(format_duration);
     let measured = format!("{name} was down for {total} in all, with a budget of {allowed}");

@@ -8,10 +8,11 @@ use crate::journal::{CheckResult, FaultRecord, Round, Verdict};
 pub fn judge(RoundEnd { faults, round, .. }: RoundEnd) -> Vec<CheckResult> {
     let faults = faults.iter().filter(|_| round.got_under_way());
     // In a replay, `schedule-followed` speaks for a fault that never started.
-    let faults = faults.filter(|it| {
-        round.plan.schedule.is_none() || round.faults_named(&it.name).next().is_some()
+    let faults = faults.filter(|fault| {
+        round.plan.schedule.is_none() || round.faults_named(&fault.name).next().is_some()
     });
-    let results = faults.flat_map(|it| [Some(judge_proof(it, round)), judge_recovery(it, round)]);
+    let results =
+        faults.flat_map(|fault| [Some(judge_proof(fault, round)), judge_recovery(fault, round)]);
     results.flatten().collect()
 }
 
@@ -20,8 +21,8 @@ fn judge_proof(fault: &ConfiguredFault, round: &Round) -> CheckResult {
     let proof = fault.kind.proof;
     let records = || round.faults_named(&fault.name);
     let total = records().count();
-    let in_upgrade = records().filter(|it| it.is_confirmed() && it.in_upgrade).count();
-    let message = match records().rfind(|it| it.is_confirmed()) {
+    let in_upgrade = records().filter(|record| record.is_confirmed() && record.in_upgrade).count();
+    let message = match records().rfind(|record| record.is_confirmed()) {
         None => format!("no {name} was proven: {}", why_none_was_proven(fault, round)),
         Some(FaultRecord { intent, .. }) if in_upgrade == 0 => format!(
             "no {name} was proven in mid-upgrade: {} was not seen to go down before the last request reached its target",
@@ -40,12 +41,12 @@ fn judge_proof(fault: &ConfiguredFault, round: &Round) -> CheckResult {
 
 fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
     let last = round.faults_named(&fault.name).next_back();
-    let last_end = last.and_then(|it| Some((it.intent.place(), it.end.as_ref()?)));
+    let last_end = last.and_then(|record| Some((record.intent.place(), record.end.as_ref()?)));
     match (last_end, round.holds.last()) {
         (Some((place, end)), _) => format!("on {place}, {}", end.value.detail),
         (None, Some(hold)) => format!("the last hold was: {}", hold.message),
         _ if round.plan.faults_alone => "`duration` was over before it had its turn".to_owned(),
-        _ if round.faults.iter().any(|it| it.name != fault.name) => {
+        _ if round.faults.iter().any(|record| record.name != fault.name) => {
             "it never had its turn beside the other faults".to_owned()
         }
         _ if fault.schedule.during.is_empty() => {

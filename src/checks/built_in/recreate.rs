@@ -25,7 +25,8 @@ fn judge_workload(
         return (Verdict::Fail, message);
     }
     // A switch that is watched passes through a moment with no pod. A round begins with only old ones.
-    let (mut old, mut new) = (true, false);
+    let mut old = true;
+    let mut new = false;
     for mix in mixes {
         if old && mix.value.updated || new && mix.value.original {
             let message = format!("nobody saw the pods of {workload} switch before {}", mix.at);

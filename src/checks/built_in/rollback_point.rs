@@ -156,7 +156,8 @@ impl<'a> PlannedRollback<'a> {
             return None;
         }
         let progress = self.details.progress?;
-        let (updated, total) = (progress.updated, self.size(progress));
+        let updated = progress.updated;
+        let total = self.size(progress);
         let seen = self.first_seen();
         let step_is_known = !self.was_catching_up(seen);
         if step_is_known && between(seen, self.requested) <= SAME_STEP {

@@ -11,14 +11,14 @@ pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
         return Vec::new();
     };
     let mut missed = schedule.iter().enumerate().filter_map(|(index, entry)| {
-        let why = match round.faults.iter().find(|it| it.intent.scheduled == Some(index)) {
+        let why = match round.faults.iter().find(|record| record.intent.scheduled == Some(index)) {
             Some(record) => {
                 let end = &record.end.as_ref()?.value;
                 (end.outcome == FaultOutcome::NotFired).then(|| end.detail.clone())?
             }
             None => why_it_never_started(round, entry),
         };
-        let node = entry.node.as_ref().map(|it| format!(" on {it}")).unwrap_or_default();
+        let node = entry.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
         Some(format!(
             "`faults[{index}]` of the schedule ({}{node}) could not be placed: {why}",
             entry.name
@@ -49,8 +49,10 @@ fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledF
     let index = usize::from(point.during != Direction::Upgrade);
     let next_request = round.request_legs().nth(index + 1).map(|next| next.request.requested_at);
     let over = round.legs.get(index).and_then(Leg::completed).or(next_request);
-    let (due, over) = (after(reached, point.after()), over.unwrap_or(jiff::Timestamp::MAX));
-    let hold = round.holds.iter().rfind(|it| it.from < over && it.to.is_none_or(|to| to > due));
+    let due = after(reached, point.after());
+    let over = over.unwrap_or(jiff::Timestamp::MAX);
+    let hold =
+        round.holds.iter().rfind(|hold| hold.from < over && hold.to.is_none_or(|to| to > due));
     match hold {
         _ if due >= over => {
             format!(

@@ -20,7 +20,8 @@ pub fn judge(inputs: RoundEnd) -> Vec<CheckResult> {
     });
     Vec::from_iter(spans.max().map(|longest| {
         let result = if longest > expected { Verdict::Fail } else { Verdict::Pass };
-        let (longest, expected) = (format_duration(longest), format_duration(expected));
+        let longest = format_duration(longest);
+        let expected = format_duration(expected);
         let message =
             format!("the slowest direction took {longest}; {expected} was expected at most");
         CheckResult::new(CheckId::Timely, names.timely, result, message)

@@ -20,7 +20,7 @@ struct Consistency {}
 
 impl Check for Consistency {
     fn ids(&self) -> Vec<String> {
-        Promise::ALL.map(|it| it.id().to_owned()).into()
+        Promise::ALL.map(|promise| promise.id().to_owned()).into()
     }
 
     fn describe(&self) -> String {

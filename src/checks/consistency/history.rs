@@ -74,7 +74,7 @@ pub struct Call {
 impl Call {
     fn missing_from(&self, version: Version) -> Option<AcknowledgedWrite> {
         let mut earlier = self.earlier.into_iter().zip(version.writes);
-        earlier.find_map(|(write, id)| write.filter(|it| it.id > id))
+        earlier.find_map(|(write, id)| write.filter(|write| write.id > id))
     }
 }
 
@@ -107,12 +107,13 @@ pub struct RegisterHistory {
 
 impl RegisterHistory {
     pub fn begin(&self, client: usize, register: usize, now: Timestamp) -> Call {
-        let (client, register) = (client % CLIENTS, register % REGISTERS);
+        let client = client % CLIENTS;
+        let register = register % REGISTERS;
         Call { client, register, began: now, earlier: self.acknowledged[register] }
     }
 
     fn add_anomaly(&mut self, anomaly: Anomaly) {
-        if self.anomalies.iter().all(|it| it.broken != anomaly.broken) {
+        if self.anomalies.iter().all(|known| known.broken != anomaly.broken) {
             self.anomalies.push(anomaly);
         }
     }
@@ -123,8 +124,8 @@ impl RegisterHistory {
 
     /// The register has had this version, whoever says so.
     fn note_existed(&mut self, register: usize, version: Version) {
-        let landed = |it: &mut Doubt| {
-            it.register == register && version.writes.get(it.client) == Some(&it.id)
+        let landed = |doubt: &mut Doubt| {
+            doubt.register == register && version.writes.get(doubt.client) == Some(&doubt.id)
         };
         for doubt in Vec::from_iter(self.doubts.extract_if(.., landed)) {
             self.add_anomaly(doubt.anomaly);
@@ -135,7 +136,8 @@ impl RegisterHistory {
         self.reads = self.reads.saturating_add(1);
         self.note_existed(call.register, found);
         if let Some(write) = call.missing_from(found) {
-            let (Call { client, register, began, .. }, number) = (call, found.number);
+            let Call { client, register, began, .. } = call;
+            let number = found.number;
             let read = format!(
                 "client {client} read version {number} ({} to {})",
                 time_of_day(began),
@@ -149,7 +151,8 @@ impl RegisterHistory {
 
     /// Returns the version to write on top of `base`. Call it before the write is sent.
     pub fn propose(&mut self, call: Call, base: Version) -> Version {
-        let (Call { client, register, began, .. }, mut next) = (call, base);
+        let Call { client, register, began, .. } = call;
+        let mut next = base;
         // By the clock too, so that a process without this history repeats no ID.
         let by_clock = u64::try_from(began.as_millisecond()).unwrap_or_default();
         self.last_id = self.last_id.max(base.writes[client]).saturating_add(1).max(by_clock);
@@ -172,7 +175,8 @@ impl RegisterHistory {
         let Call { client, register, began, .. } = call;
         self.writes = self.writes.saturating_add(1);
         self.note_existed(register, written);
-        let (id, slot) = (written.writes[client], &mut self.acknowledged[register][client]);
+        let id = written.writes[client];
+        let slot = &mut self.acknowledged[register][client];
         if slot.is_none_or(|earlier| earlier.id < id) {
             *slot =
                 Some(AcknowledgedWrite { client, id, number: written.number, began, ended: now });
@@ -181,7 +185,7 @@ impl RegisterHistory {
 
     /// The server said that the write did not happen. Any other failure may still land.
     pub fn refused(&mut self, call: Call, proposed: Version) {
-        self.doubts.retain(|it| it.id != proposed.writes[call.client]);
+        self.doubts.retain(|doubt| doubt.id != proposed.writes[call.client]);
     }
 
     /// The watch begins here, or has said that it cannot go on from where it was.

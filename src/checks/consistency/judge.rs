@@ -26,14 +26,18 @@ impl Anomaly {
             Promise::ReadsAreFresh => "a read was stale",
             Promise::WatchesAreComplete => "a watch skipped, repeated or reordered a change",
         };
-        let mut faults = round.faults.iter().filter(|it| it.requested <= now && !it.never_acted());
-        let fault = match faults.rfind(|it| it.end.as_ref().is_none_or(|end| end.at >= self.since))
-        {
-            Some(it) => {
-                format!("our {} was", FaultLabels::for_name(&it.name).title(&it.intent.place()))
-            }
-            None => "no fault of ours was".to_owned(),
-        };
+        let mut faults =
+            round.faults.iter().filter(|fault| fault.requested <= now && !fault.never_acted());
+        let fault =
+            match faults.rfind(|fault| fault.end.as_ref().is_none_or(|end| end.at >= self.since)) {
+                Some(record) => {
+                    format!(
+                        "our {} was",
+                        FaultLabels::for_name(&record.name).title(&record.intent.place())
+                    )
+                }
+                None => "no fault of ours was".to_owned(),
+            };
         let message = format!("{what}: {}; {fault} in flight", self.proof);
         // A read or a watch often shows a lost write before the next write proves the loss.
         let cause = Some(Promise::WritesSurvive).filter(|cause| *cause != self.broken);

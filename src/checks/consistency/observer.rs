@@ -54,7 +54,7 @@ fn register_name(register: usize) -> String {
 
 /// Anything that we did not write reads as a register that has never been written.
 fn version_in(map: &ConfigMap) -> Version {
-    map.data.get("version").and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default()
+    map.data.get("version").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 fn config_map(register: usize, version: Version) -> Value {
@@ -162,7 +162,8 @@ impl RegisterObserver {
 
     fn apply_watch_update(&self, host: &dyn RoundHost, update: SourceUpdate) {
         let parse = |object: &Object| {
-            let register = (0..REGISTERS).find(|it| register_name(*it) == object.meta().name)?;
+            let register =
+                (0..REGISTERS).find(|register| register_name(*register) == object.meta().name)?;
             Some((register, version_in(object.as_type()?), object.meta().resource_version.clone()))
         };
         self.update(host, |history| match update {
@@ -239,8 +240,8 @@ impl Observer for RegisterObserver {
                 }
             };
             let caught_up = async {
-                while written.iter().enumerate().any(|(register, it)| {
-                    self.0.lock().history.watched(register).number < it.number
+                while written.iter().enumerate().any(|(register, version)| {
+                    self.0.lock().history.watched(register).number < version.number
                 }) {
                     sleep(Duration::from_millis(50)).await;
                 }

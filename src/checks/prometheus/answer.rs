@@ -72,7 +72,7 @@ impl QueryResult {
 
     /// How many samples a range query's first series has.
     pub fn sample_count(&self) -> usize {
-        self.result.first().and_then(|it| it["values"].as_array()).map_or(0, Vec::len)
+        self.result.first().and_then(|series| series["values"].as_array()).map_or(0, Vec::len)
     }
 
     /// By the labels of each series.

@@ -20,9 +20,10 @@ pub struct Restored(pub RecordScope);
 
 impl Check for Restored {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
-        match self.0.namespaces.is_empty() {
-            true => Err(entry.key("namespaces").refuse("the list is empty", "name a namespace")),
-            false => Ok(()),
+        if self.0.namespaces.is_empty() {
+            Err(entry.key("namespaces").refuse("the list is empty", "name a namespace"))
+        } else {
+            Ok(())
         }
     }
 

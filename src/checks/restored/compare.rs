@@ -37,29 +37,31 @@ fn full_name(kind: &str, namespace: &str, name: &str) -> String {
 
 impl Comparison<'_> {
     pub fn differences(&self) -> Differences {
-        let (Self { before, after, rolled_back, .. }, mut found) = (self, Differences::default());
+        let Self { before, after, rolled_back, .. } = self;
+        let mut found = Differences::default();
         let paths =
             BTreeMap::from_iter(after.paths.iter().map(|(path, number)| (*number, path.as_str())));
         for (group_kind, namespaces) in &before.lists {
-            for (namespace, old) in namespaces.iter().filter(|(_, it)| it.error.is_none()) {
-                let new = after.lists.get(group_kind).and_then(|it| it.get(namespace));
+            for (namespace, old) in namespaces.iter().filter(|(_, list)| list.error.is_none()) {
+                let new = after.lists.get(group_kind).and_then(|lists| lists.get(namespace));
                 self.compare_list(namespace, old, new, &paths, &mut found);
             }
         }
         for (group_kind, namespaces) in &after.lists {
             for (namespace, new) in namespaces {
-                let old = before.lists.get(group_kind).and_then(|it| it.get(namespace));
+                let old = before.lists.get(group_kind).and_then(|lists| lists.get(namespace));
                 let added = new
                     .objects
                     .keys()
-                    .filter(|it| old.is_none_or(|old| !old.objects.contains_key(*it)));
+                    .filter(|name| old.is_none_or(|old| !old.objects.contains_key(*name)));
                 found.added.extend(added.map(|name| full_name(&new.kind, namespace, name)));
             }
         }
         for api in before.served.difference(&after.served) {
-            match rolled_back {
-                true => found.failures.push(format!("the API {api} is no longer served")),
-                false => found.removed.push(format!("the API {api}")),
+            if rolled_back {
+                found.failures.push(format!("the API {api} is no longer served"))
+            } else {
+                found.removed.push(format!("the API {api}"))
             }
         }
         found
@@ -76,7 +78,7 @@ impl Comparison<'_> {
         paths: &BTreeMap<u32, &str>,
         found: &mut Differences,
     ) {
-        let unreadable = new.and_then(|it| it.error.as_ref());
+        let unreadable = new.and_then(|list| list.error.as_ref());
         if let Some(error) = unreadable.filter(|_| old.objects.is_empty()) {
             found.failures.push(format!(
                 "{} can no longer be read: {error}",
@@ -86,7 +88,7 @@ impl Comparison<'_> {
         for (name, was) in &old.objects {
             found.compared += 1;
             let id = full_name(&old.kind, namespace, name);
-            let Some(is) = new.and_then(|it| it.objects.get(name)) else {
+            let Some(is) = new.and_then(|list| list.objects.get(name)) else {
                 let is_intended = was.of_platform
                     || self.removed_by_upgrade.contains(&format!("{}/{name}", old.kind));
                 match (unreadable, new) {
@@ -103,7 +105,7 @@ impl Comparison<'_> {
                 }
                 continue;
             };
-            let same_version = new.is_some_and(|it| it.api_version == old.api_version);
+            let same_version = new.is_some_and(|list| list.api_version == old.api_version);
             match self.changed_fields(&id, was, is, paths) {
                 fields if fields.is_empty() || !same_version => {}
                 fields if self.rolled_back && !namespace.is_empty() => {
@@ -126,12 +128,12 @@ impl Comparison<'_> {
         let is_autoscaled =
             self.before.autoscaled.contains(id) || self.after.autoscaled.contains(id);
         let is_new_service = was.uid != is.uid && id.starts_with("Service/");
-        let [old, new] = [was, is].map(|it| BTreeSet::from_iter(&it.fields));
+        let [old, new] = [was, is].map(|object| BTreeSet::from_iter(&object.fields));
         let changed =
             old.symmetric_difference(&new).filter_map(|(path, _)| paths.get(path).copied());
         let changed = changed.filter(|path| {
             !(is_autoscaled && *path == "spec.replicas"
-                || is_new_service && ALLOCATED.iter().any(|it| path.starts_with(it)))
+                || is_new_service && ALLOCATED.iter().any(|allocated| path.starts_with(allocated)))
         });
         BTreeSet::from_iter(changed).into_iter().map(str::to_owned).collect()
     }

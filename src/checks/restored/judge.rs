@@ -10,9 +10,10 @@ pub const ID: &str = "state-is-restored";
 impl Differences {
     /// The check's result, and a note for each kind of difference that fails nothing.
     pub fn events(&self, rolled_back: bool) -> Vec<Event> {
-        let words = match rolled_back {
-            true => ["left behind", "still changed", "gone"],
-            false => ["added by the upgrade", "changed by the upgrade", "removed by the upgrade"],
+        let words = if rolled_back {
+            ["left behind", "still changed", "gone"]
+        } else {
+            ["added by the upgrade", "changed by the upgrade", "removed by the upgrade"]
         };
         let lists = words.into_iter().zip([&self.added, &self.changed, &self.removed]);
         let notes = lists.filter(|(_, list)| !list.is_empty()).map(|(words, list)| Event::Noted {
@@ -43,7 +44,7 @@ impl Differences {
             ("removed", &self.removed),
         ];
         let lines =
-            lists.into_iter().flat_map(|(word, list)| list.iter().map(move |it| (word, it)));
+            lists.into_iter().flat_map(|(word, list)| list.iter().map(move |line| (word, line)));
         lines.map(|(word, line)| format!("{word}: {}\n", sanitize(line))).collect()
     }
 }

@@ -23,7 +23,8 @@ async fn call_until_answered<T, F: Future<Output = ApiResult<T>>>(
     api: &Api,
     mut call: impl FnMut() -> F,
 ) -> ApiResult<Result<T, String>> {
-    let (began, mut failures) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut failures = 0;
     loop {
         let error = match call().await {
             Ok(answer) => return Ok(Ok(answer)),
@@ -47,7 +48,7 @@ async fn call_until_answered<T, F: Future<Output = ApiResult<T>>>(
 async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<ServedKind>, String> {
     let failed = |error: String| format!("the cluster's APIs cannot be listed ({error})");
     let versions = call_until_answered(api, || discovery::api_versions(api)).await;
-    let versions = versions.map_err(|it| it.to_string()).flatten().map_err(failed)?;
+    let versions = versions.map_err(|error| error.to_string()).flatten().map_err(failed)?;
     let kinds_of = |version: String| async move {
         (call_until_answered(api, || discovery::kinds(api, &version)).await, version)
     };
@@ -55,7 +56,7 @@ async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<Se
     for (kinds, version) in
         stream::iter(versions).map(kinds_of).buffered(8).collect::<Vec<_>>().await
     {
-        match kinds.map_err(|it| failed(it.to_string()))? {
+        match kinds.map_err(|error| failed(error.to_string()))? {
             Err(why) if needed(&version) => {
                 return Err(format!(
                     "the API {version} does not answer ({why}): repair that, or `ignore` the APIService {}",
@@ -77,15 +78,19 @@ pub async fn take_record(
     let recorder = Mutex::new(Recorder::new(scope, key, earlier));
     let mut denied = Vec::new();
     let mut kinds = served_kinds(api, |version| earlier.is_none() && scope.needs(version)).await?;
-    recorder.lock().record.served =
-        kinds.iter().map(|it| format!("{}/{}", it.api_version, it.collection.resource)).collect();
-    let group_kind = |it: &ServedKind| format!("{}.{}", it.collection.kind, it.collection.group);
+    recorder.lock().record.served = kinds
+        .iter()
+        .map(|served| format!("{}/{}", served.api_version, served.collection.resource))
+        .collect();
+    let group_kind =
+        |served: &ServedKind| format!("{}.{}", served.collection.kind, served.collection.group);
     // Objects are compared in the version in which they were recorded, where that is still served.
     kinds.sort_by_key(|kind| {
-        let recorded = earlier.and_then(|it| it.lists.get(&group_kind(kind))?.values().next());
-        recorded.is_none_or(|it| it.api_version != kind.api_version)
+        let recorded =
+            earlier.and_then(|record| record.lists.get(&group_kind(kind))?.values().next());
+        recorded.is_none_or(|list| list.api_version != kind.api_version)
     });
-    for served in kinds.iter().filter(|it| it.is_listable) {
+    for served in kinds.iter().filter(|served| served.is_listable) {
         let Collection { group, kind, .. } = &served.collection;
         if recorder.lock().record.lists.contains_key(&group_kind(served)) {
             continue;
@@ -97,7 +102,8 @@ pub async fn take_record(
                 api_version: served.api_version.clone(),
                 ..<_>::default()
             };
-            let known = earlier.and_then(|it| it.lists.get(&group_kind(served))?.get(namespace));
+            let known =
+                earlier.and_then(|record| record.lists.get(&group_kind(served))?.get(namespace));
             let keep = |object| recorder.lock().object(kind, object, known);
             match call_until_answered(api, || read::each(api, &collection, keep)).await {
                 Ok(Ok(objects)) => list.objects = objects.into_iter().flatten().collect(),
@@ -116,12 +122,13 @@ pub async fn take_record(
                 .insert(namespace.to_owned(), list);
         }
     }
-    match denied.is_empty() {
-        true => Ok(std::mem::take(&mut recorder.lock().record)),
-        false => Err(format!(
+    if denied.is_empty() {
+        Ok(std::mem::take(&mut recorder.lock().record))
+    } else {
+        Err(format!(
             "we may not list {}: grant that, or `ignore` those kinds",
             join_first(&denied, 8, ", ")
-        )),
+        ))
     }
 }
 

@@ -57,14 +57,15 @@ fn flatten<'a>(
     fields: &mut Vec<(String, &'a Value)>,
 ) {
     let names = |items: &'a [Value]| {
-        let names: Vec<_> = items.iter().map(|it| it["name"].as_str()).collect::<Option<_>>()?;
+        let names: Vec<_> =
+            items.iter().map(|item| item["name"].as_str()).collect::<Option<_>>()?;
         (BTreeSet::from_iter(&names).len() == names.len()).then_some(names)
     };
     match value {
         Value::Object(below) if depth > 0 && !below.is_empty() => {
             let joint = if path.is_empty() { "" } else { "." };
-            below.iter().for_each(|(key, it)| {
-                flatten(format!("{path}{joint}{key}"), it, depth - 1, fields)
+            below.iter().for_each(|(key, field)| {
+                flatten(format!("{path}{joint}{key}"), field, depth - 1, fields)
             });
         }
         Value::Array(items)
@@ -83,7 +84,7 @@ fn flatten<'a>(
 impl<'a> Recorder<'a> {
     /// A record that is to be compared with `earlier` numbers its paths in the same way.
     pub fn new(scope: &'a RecordScope, key: &'a str, earlier: Option<&StateRecord>) -> Self {
-        let paths = earlier.map(|it| it.paths.clone()).unwrap_or_default();
+        let paths = earlier.map(|record| record.paths.clone()).unwrap_or_default();
         let mut recorder =
             Self { scope, key, record: StateRecord { paths, ..StateRecord::default() } };
         recorder.record.key_hash = recorder.hash(&Value::Null);
@@ -104,17 +105,15 @@ impl<'a> Recorder<'a> {
         earlier: Option<&ListRecord>,
     ) -> Option<(String, ObjectRecord)> {
         let metadata = &object["metadata"];
-        let (name, namespace) = (
-            metadata["name"].as_str()?.to_owned(),
-            metadata["namespace"].as_str().unwrap_or_default(),
-        );
+        let name = metadata["name"].as_str()?.to_owned();
+        let namespace = metadata["namespace"].as_str().unwrap_or_default();
         let target = &object["spec"]["scaleTargetRef"];
         if let Some((kind, name)) = target["kind"].as_str().zip(target["name"].as_str()) {
             self.record.autoscaled.insert(format!("{kind}/{namespace}/{name}"));
         }
         // One that is being deleted is as good as gone.
         let is_going = metadata["deletionTimestamp"].is_string();
-        let is_known = earlier.is_some_and(|it| it.objects.contains_key(&name));
+        let is_known = earlier.is_some_and(|list| list.objects.contains_key(&name));
         if is_going
             || !is_known && comes_and_goes(&object)
             || self.scope.ignores(kind, namespace, Some(&name))
@@ -123,7 +122,7 @@ impl<'a> Recorder<'a> {
         }
         let mut annotations = metadata["annotations"].as_object().into_iter().flatten();
         let of_platform = annotations.any(|(key, _)| {
-            platforms::apis().any(|it| key.starts_with(it.details().release_annotations))
+            platforms::apis().any(|api| key.starts_with(api.details().release_annotations))
         });
         let uid = self.hash(&metadata["uid"]);
         keep_content(&mut object);
@@ -135,8 +134,8 @@ impl<'a> Recorder<'a> {
             }
         }
         let field = |(path, value)| {
-            let (next, hash) =
-                (u32::try_from(self.record.paths.len()).unwrap_or(u32::MAX), self.hash(value));
+            let next = u32::try_from(self.record.paths.len()).unwrap_or(u32::MAX);
+            let hash = self.hash(value);
             (*self.record.paths.entry(path).or_insert(next), hash)
         };
         Some((

@@ -69,7 +69,7 @@ struct IgnoredObjects {
 impl std::fmt::Display for IgnoredObjects {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [namespace, name] =
-            [&self.namespace, &self.name].map(|it| it.as_deref().unwrap_or("*"));
+            [&self.namespace, &self.name].map(|part| part.as_deref().unwrap_or("*"));
         write!(f, "{}/{namespace}/{name}", self.kind)
     }
 }
@@ -77,24 +77,25 @@ impl std::fmt::Display for IgnoredObjects {
 impl RecordScope {
     /// With no `name`, whether all of that kind are.
     pub fn ignores(&self, kind: &str, namespace: &str, name: Option<&str>) -> bool {
-        self.ignore.iter().any(|it| {
-            it.kind == kind
-                && it.namespace.as_ref().is_none_or(|it| it == namespace)
-                && it.name.as_ref().is_none_or(|it| Some(it.as_str()) == name)
+        self.ignore.iter().any(|rule| {
+            rule.kind == kind
+                && rule.namespace.as_ref().is_none_or(|ignored| ignored == namespace)
+                && rule.name.as_ref().is_none_or(|ignored| Some(ignored.as_str()) == name)
         })
     }
 
     /// Whether a record would be short of something without this `GROUP/VERSION`.
     pub fn needs(&self, api_version: &str) -> bool {
-        let group = api_version.split_once('/').map_or("", |it| it.0);
+        let group = api_version.split_once('/').map_or("", |parts| parts.0);
         !CHANGE_BY_THEMSELVES.contains(&(group, ""))
             && !self.ignores("APIService", "", Some(&api_service_name(api_version)))
     }
 
     /// Where a kind is listed. An empty name stands for the whole cluster.
     pub fn places(&self, group: &str, kind: &str, namespaced: bool) -> Vec<&str> {
-        let changes =
-            CHANGE_BY_THEMSELVES.iter().any(|it| it.0 == group && [kind, ""].contains(&it.1));
+        let changes = CHANGE_BY_THEMSELVES
+            .iter()
+            .any(|known| known.0 == group && [kind, ""].contains(&known.1));
         let mut places = match namespaced {
             true if !changes => Vec::from_iter(self.namespaces.iter().map(String::as_str)),
             false if CLUSTER_WIDE.contains(&(group, kind)) => vec![""],
@@ -115,7 +116,7 @@ pub fn comes_and_goes(object: &Value) -> bool {
     let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
     // OpenShift renews the token in each service account's pull Secret about every half hour.
     let is_pull_secret = object["type"] == "kubernetes.io/dockercfg";
-    owners.any(|it| it["controller"] == true || is_pull_secret)
+    owners.any(|owner| owner["controller"] == true || is_pull_secret)
         || metadata["labels"]["owner"] == "helm"
         || metadata["labels"][OWNER_LABEL.0] == OWNER_LABEL.1
         || annotations["helm.sh/hook"].is_string()
@@ -131,10 +132,12 @@ pub fn keep_content(object: &mut Value) {
             fields.retain(|key, value| keep(key, value));
         }
     };
-    let is_empty = |it: &Value| it.is_null() || it.as_object().is_some_and(|it| it.is_empty());
+    let is_empty = |value: &Value| {
+        value.is_null() || value.as_object().is_some_and(|fields| fields.is_empty())
+    };
     for metadata in ["/metadata", "/spec/template/metadata"] {
         retain(&format!("{metadata}/annotations"), &|key, _| {
-            !BOOKKEEPING.iter().any(|it| key.starts_with(it))
+            !BOOKKEEPING.iter().any(|prefix| key.starts_with(prefix))
         });
         retain(metadata, &|key, value| matches!(key, "labels" | "annotations") && !is_empty(value));
     }

@@ -34,7 +34,7 @@ pub fn read(
     check_keys: KeyCheck,
 ) -> Result<Vec<ConfiguredCheck>, KeyError> {
     // A check's outages are listed under its ID, beside those of the probes.
-    let mut taken = BTreeSet::from_iter(settings.probes.iter().map(|it| it.name.clone()));
+    let mut taken = BTreeSet::from_iter(settings.probes.iter().map(|probe| probe.name.clone()));
     taken.extend(RESERVED_IDS.iter().map(ToString::to_string));
     let of_faults = FAULTS.iter().map(|kind| FaultLabels::for_name(kind.name));
     taken.extend(of_faults.flat_map(|labels| [labels.proven.id.id(), labels.recovered.id.id()]));

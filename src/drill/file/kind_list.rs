@@ -52,8 +52,8 @@ impl KindList {
             let missing =
                 || entry.refuse("`kind` is missing", format!("add one of: {}", names.join(", ")));
             let field = entry.get("kind").ok_or_else(missing)?;
-            let name =
-                choice(field.read::<String>()?.trim(), &names).map_err(|it| field.locate(it))?;
+            let name = choice(field.read::<String>()?.trim(), &names)
+                .map_err(|invalid| field.locate(invalid))?;
             let (index, (_, schema)) = self
                 .kinds
                 .iter()

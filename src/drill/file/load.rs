@@ -48,7 +48,7 @@ pub fn parse(text: &str) -> Result<Drill, DrillFileError> {
 
 /// The limits that all drills share are keys of `upgrade`, so a drill of faults alone gets their defaults.
 fn add_shared_limits(root: &mut YamlNode) -> Result<(), KeyError> {
-    let Some(origin) = root.get("duration").map(|it| it.origin) else { return Ok(()) };
+    let Some(origin) = root.get("duration").map(|node| node.origin) else { return Ok(()) };
     if root.get("upgrade").is_some() {
         let fix =
             "remove one. `upgrade.timeout` limits an upgrade, and a fault has its own `duration`";
@@ -68,7 +68,9 @@ fn refuse_placeholders(field: &Field) -> Result<(), KeyError> {
         );
     }
     let values = field.entries().into_iter().flatten().map(|(_, value)| value);
-    values.chain(field.items().into_iter().flatten()).try_for_each(|it| refuse_placeholders(&it))
+    values
+        .chain(field.items().into_iter().flatten())
+        .try_for_each(|value| refuse_placeholders(&value))
 }
 
 fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
@@ -99,9 +101,9 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         return Err(root.key("repeat").refuse(cause, fix));
     }
     let checks = checks::read(root, &settings, check_keys)?;
-    let can_breach = settings.probes.iter().any(|it| it.budget.is_some())
+    let can_breach = settings.probes.iter().any(|probe| probe.budget.is_some())
         || checks.iter().any(|configured| configured.check.can_fail_mid_upgrade());
-    if settings.rollback.as_ref().is_some_and(|it| it.on_budget_breach) && !can_breach {
+    if settings.rollback.as_ref().is_some_and(|rollback| rollback.on_budget_breach) && !can_breach {
         let cause = "no probe has a budget, and no check runs during the upgrade";
         return Err(root
             .key("rollback")

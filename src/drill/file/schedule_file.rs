@@ -82,26 +82,30 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
             "give the schedule.yaml from a run's output folder, which has `rollback` and `faults`";
         return Err(field.refuse("this key belongs in a drill file, not in a schedule", fix));
     }
-    let (schema, list) = (schema_of::<ScheduleFile>(), root.key("faults"));
+    let schema = schema_of::<ScheduleFile>();
+    let list = root.key("faults");
     if list.items().is_some_and(|items| items.len() > MOST_IN_A_ROUND) {
         return Err(list
             .refuse(format!("a round has at most {MOST_IN_A_ROUND} faults"), "shorten the list"));
     }
     check_keys_within(root, &schema, &schema)?;
     let file: ScheduleFile = root.read()?;
-    let (hop, hops) = (file.hop.map_or(0, |it| it - 1), drill.hops());
+    let hop = file.hop.map_or(0, |hop| hop - 1);
+    let hops = drill.hops();
     if hop >= hops {
         let fix = "check that the schedule is from this drill";
         return Err(root.key("hop").refuse(format!("the drill has only {hops} hop(s)"), fix));
     }
-    let rollback_at =
-        file.rollback.map(|it| rollback_at(it.at, &root.key("rollback"), drill)).transpose()?;
+    let rollback_at = file
+        .rollback
+        .map(|rollback| rollback_at(rollback.at, &root.key("rollback"), drill))
+        .transpose()?;
     let rolls_back = rollback_at.is_some() || drill.rollback_at().is_some();
     let mut faults: Vec<ScheduledFault> = Vec::new();
     for (entry, field) in file.faults.into_iter().zip(list.items().unwrap_or_default()) {
         let point = point(&entry, &field, drill, rolls_back)?;
         if point.during == Direction::Upgrade
-            && faults.last().is_some_and(|it| it.point.during != point.during)
+            && faults.last().is_some_and(|before| before.point.during != point.during)
         {
             let cause =
                 "faults start in the order of the list, and the one before is in the rollback";
@@ -126,9 +130,10 @@ fn rollback_at(at: RollbackAt, field: &Field, drill: &Drill) -> Result<RollbackA
     let field = field.key("at");
     match at {
         RollbackAt::Percent(_) => Ok(at),
-        RollbackAt::Component(name) => {
-            target.component_named(&name).map(RollbackAt::Component).map_err(|it| field.locate(it))
-        }
+        RollbackAt::Component(name) => target
+            .component_named(&name)
+            .map(RollbackAt::Component)
+            .map_err(|invalid| field.locate(invalid)),
         RollbackAt::Random | RollbackAt::Sweep => {
             Err(field.refuse("a schedule has one fixed rollback point", "write it like 50%"))
         }
@@ -159,13 +164,13 @@ fn point(
 }
 
 fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<ConfiguredFault, KeyError> {
-    let mut names = Vec::from_iter(drill.faults.iter().map(|it| it.name.as_str()));
+    let mut names = Vec::from_iter(drill.faults.iter().map(|fault| fault.name.as_str()));
     // A schedule may use `reboots:` with its defaults, without the drill having it.
     if !names.contains(&reboot::KIND.name) {
         names.push(reboot::KIND.name);
     }
-    let name = choice(name, &names).map_err(|it| field.locate(it))?.to_owned();
-    if let Some(fault) = drill.faults.iter().find(|it| it.name == name) {
+    let name = choice(name, &names).map_err(|invalid| field.locate(invalid))?.to_owned();
+    if let Some(fault) = drill.faults.iter().find(|fault| fault.name == name) {
         return Ok(fault.clone());
     }
     let defaults =
@@ -192,12 +197,12 @@ fn fault(entry: Entry, field: &Field, drill: &mut Drill) -> Result<ScheduledFaul
     };
     match entry.duration {
         Some(_) if fault.action.duration().is_none() => return Err(stray("duration")),
-        Some(it) if it < Duration::from_secs(1) || it > MAX_DURATION => {
+        Some(duration) if duration < Duration::from_secs(1) || duration > MAX_DURATION => {
             let cause = "a fault holds for at least 1s and at most 24h";
             return Err(field.key("duration").refuse(cause, "give a duration between those"));
         }
         _ => {}
     }
-    let seconds = entry.duration.map(|it| it.as_secs_f64().round() as u64);
+    let seconds = entry.duration.map(|duration| duration.as_secs_f64().round() as u64);
     Ok(ScheduledFault { name: fault.name, mode, node: entry.node, seconds, ..<_>::default() })
 }

@@ -99,7 +99,7 @@ fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<Stri
                 let path = format!("{path}[{}]", text(&item["name"]));
                 let mut kinds = schema["items"]["oneOf"].as_array().into_iter().flatten();
                 let of_kind = kinds
-                    .find(|it| it["properties"]["kind"]["anyOf"][0]["enum"][0] == item["kind"]);
+                    .find(|kind| kind["properties"]["kind"]["anyOf"][0]["enum"][0] == item["kind"]);
                 flatten(&path, item, of_kind.unwrap_or(&schema["items"]), stored);
             }
             return;

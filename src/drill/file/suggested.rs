@@ -60,8 +60,10 @@ fn workload((id, object): &(WorkloadId, WorkloadObject)) -> String {
         return String::new();
     };
     let untagged = container.image.split('@').next().unwrap_or_default();
-    let repository =
-        untagged.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(untagged, |it| it.0);
+    let repository = untagged
+        .rsplit_once(':')
+        .filter(|(_, tag)| !tag.contains('/'))
+        .map_or(untagged, |parts| parts.0);
     format!(
         "    - kind: {:?}\n      namespace: {}\n      name: {}\n      # It runs {} now.\n      images: {{{}: {}}}\n      stage: 1\n",
         id.kind,
@@ -83,11 +85,15 @@ impl SuggestedDrill {
         match &self.upgrade {
             SuggestedUpgrade::Release { current, offered } => release(current, offered),
             SuggestedUpgrade::Helm { namespace, release } => {
-                let chart =
-                    self.workloads.iter().find_map(|(_, it)| it.metadata.label("helm.sh/chart"));
-                let chart =
-                    chart.map(|it| format!(" It has {} now.", sanitize(it))).unwrap_or_default();
-                let (release, namespace) = (quoted(release), quoted(namespace));
+                let chart = self
+                    .workloads
+                    .iter()
+                    .find_map(|(_, workload)| workload.metadata.label("helm.sh/chart"));
+                let chart = chart
+                    .map(|chart| format!(" It has {} now.", sanitize(chart)))
+                    .unwrap_or_default();
+                let release = quoted(release);
+                let namespace = quoted(namespace);
                 format!(
                     "  helm:\n    release: {release}\n    namespace: {namespace}\n    # A path, a reference or a URL.{chart}\n    \
                      chart: {PLACEHOLDER}\n    # version: 2.0.0\n    # set: {{image.tag: \"2\"}}\n{limits}"
@@ -100,7 +106,7 @@ impl SuggestedDrill {
             SuggestedUpgrade::Workloads => {
                 let more = self.workloads.len().checked_sub(MAX_WORKLOADS).filter(|more| *more > 0);
                 let more =
-                    more.map(|it| format!(" The namespace has {it} more.")).unwrap_or_default();
+                    more.map(|more| format!(" The namespace has {more} more.")).unwrap_or_default();
                 let listed = String::from_iter(self.shown().map(workload));
                 format!(
                     "  # Give each its new image, or remove it.{more}\n  workloads:\n{listed}{limits}"
@@ -110,8 +116,9 @@ impl SuggestedDrill {
     }
 
     fn rollback(&self) -> &'static str {
-        let pods =
-            self.shown().map(|(_, it)| u64::from(it.spec.replicas.unwrap_or(it.status.replicas)));
+        let pods = self.shown().map(|(_, workload)| {
+            u64::from(workload.spec.replicas.unwrap_or(workload.status.replicas))
+        });
         match self.upgrade {
             SuggestedUpgrade::Release { .. } => "50% # of the release's operators updated",
             _ if pods.sum::<u64>() == 1 => "100% # one pod has no half-way",

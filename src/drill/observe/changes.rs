@@ -30,8 +30,10 @@ const BRIEF_READ_ERROR: Duration = Duration::from_secs(10);
 pub fn request(drill: &Drill, run: &Run, snapshot: &Snapshot, now: Timestamp) -> Option<Event> {
     let round = run.current()?;
     let known = round.last_request_leg().map(|leg| leg.request.step);
-    let is_new = |it: &RequestAnnotation| {
-        it.run == run.header.uid && it.round == round.plan.number && Some(it.step) > known
+    let is_new = |request: &RequestAnnotation| {
+        request.run == run.header.uid
+            && request.round == round.plan.number
+            && Some(request.step) > known
     };
     let mut next = drill.target.as_ref()?.first_request(snapshot, round, &is_new)?;
     // Its sender's clock may have jumped, and the limits run from this time.
@@ -54,7 +56,7 @@ pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event>
     }
     let lasting = worst_read_error(snapshot)
         .filter(|(_, error)| run.elapsed(error.since, now) >= BRIEF_READ_ERROR);
-    let denied = lasting.is_some_and(|(_, it)| it.denied);
+    let denied = lasting.is_some_and(|(_, error)| error.denied);
     if run.unreadable.is_some() != lasting.is_some() || denied && !run.denied {
         events.push(Event::Readability { problem: lasting.map(deadline::describe), denied });
     }
@@ -73,15 +75,20 @@ pub fn round_changes(
     let dropped = status.dropped.iter().map(|name| Event::ComponentDropped { name: name.clone() });
     let mut events = Vec::from_iter(dropped);
     for (index, component) in status.components.iter().enumerate() {
-        if !journalled.components.get(index).is_some_and(|it| Arc::ptr_eq(it, component))
-            && round.components.get(&component.name).and_then(|it| latest(it)) != Some(component)
+        if !journalled.components.get(index).is_some_and(|known| Arc::ptr_eq(known, component))
+            && round.components.get(&component.name).and_then(|history| latest(history))
+                != Some(component)
         {
             events.push(Event::Component(ComponentStatus::clone(component)));
         }
     }
     // Whole percents keep the journal of a large workload small.
-    let coarse = |it: &Progress| {
-        if it.total > 100 { (it.whole_percent(), 0) } else { (it.updated.into(), it.total) }
+    let coarse = |progress: &Progress| {
+        if progress.total > 100 {
+            (progress.whole_percent(), 0)
+        } else {
+            (progress.updated.into(), progress.total)
+        }
     };
     if let Some(progress) = status.progress
         && latest(&round.progress).map(coarse) != Some(coarse(&progress))
@@ -96,7 +103,7 @@ pub fn round_changes(
     node_changes(round, snapshot, &mut events);
     for fault in &drill.faults {
         let steps = faults::observe::changes(fault, round, snapshot, status);
-        events.extend(steps.into_iter().map(|it| fault.event(it)));
+        events.extend(steps.into_iter().map(|step| fault.event(step)));
     }
     leg_changes(run, round, snapshot, status, &mut events);
     events
@@ -133,7 +140,7 @@ pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 /// The control plane, and whichever other nodes this round's faults have hit.
 fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
     let mut nodes = Topology::of(snapshot).nodes;
-    for name in round.faults.iter().filter_map(|it| it.intent.hit_node()) {
+    for name in round.faults.iter().filter_map(|fault| fault.intent.hit_node()) {
         if !nodes.iter().any(|node| node.name() == name) {
             nodes.extend(snapshot.node(name));
         }
@@ -143,9 +150,11 @@ fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
 
 fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
     for node in watched_nodes(round, snapshot) {
-        let (name, boot_id) = (node.name().to_owned(), node.boot_id().to_owned());
+        let name = node.name().to_owned();
+        let boot_id = node.boot_id().to_owned();
         let updater = platforms::node_updater(node).unwrap_or_default().to_owned();
-        let (ready, updating) = (node.ready(), !updater.is_empty());
+        let ready = node.ready();
+        let updating = !updater.is_empty();
         let state = NodeState { name, ready, updating, updater, boot_id };
         if round.nodes.get(&state.name).and_then(|history| latest(history)) != Some(&state) {
             events.push(Event::Node(state));
@@ -175,10 +184,15 @@ fn leg_changes(
         Phase::Requesting => "the cluster to accept the request".to_owned(),
         Phase::Upgrading | Phase::RollingBack => {
             let pending = status.pending_components();
-            let busy: Vec<_> = pending.iter().filter(|it| it.updating).map(|it| &it.name).collect();
-            match busy.is_empty() {
-                true => "the next step of the rollout".to_owned(),
-                false => join_first(&busy, 3, ", "),
+            let busy: Vec<_> = pending
+                .iter()
+                .filter(|component| component.updating)
+                .map(|component| &component.name)
+                .collect();
+            if busy.is_empty() {
+                "the next step of the rollout".to_owned()
+            } else {
+                join_first(&busy, 3, ", ")
             }
         }
         Phase::Pools => match &status.pools {

@@ -75,7 +75,7 @@ fn health_problem(
     status: &TargetStatus,
 ) -> Option<(String, bool)> {
     if let Some(unreadable) = &run.unreadable {
-        let ours = worst_read_error(snapshot).is_some_and(|(_, it)| it.ours);
+        let ours = worst_read_error(snapshot).is_some_and(|(_, error)| error.ours);
         return Some((unreadable.clone(), ours));
     }
     if let Some(unread) = snapshot.never_read() {
@@ -88,22 +88,27 @@ fn health_problem(
     let mut problems: Vec<_> = status.unsettled_reason.iter().cloned().collect();
     let lagging = |name| {
         status.unsettled_reason.is_some()
-            && status.pending_components().iter().any(|it| it.name == name)
+            && status.pending_components().iter().any(|component| component.name == name)
     };
     let found = health::round_problems(snapshot, round);
     // Skip the components that the target already reports as pending.
-    let others = found.iter().filter(|it| {
-        it.is_a_loss() || !it.object_of_kind(&round.plan.component_kind).is_some_and(lagging)
+    let others = found.iter().filter(|problem| {
+        problem.is_a_loss()
+            || !problem.object_of_kind(&round.plan.component_kind).is_some_and(lagging)
     });
     problems.extend(others.map(ToString::to_string));
     // A round of an earlier format knows of no workers but those that its faults hit.
     let knows_all_nodes =
         round.plan.inventory.iter().any(|inventory| inventory.all_nodes.is_some());
     if problems.is_empty() && !knows_all_nodes {
-        let is_master =
-            |name: &str| round.plan.inventory.iter().any(|it| it.nodes.contains_key(name));
-        let workers =
-            round.faults.iter().filter_map(|it| it.intent.hit_node()).filter(|it| !is_master(it));
+        let is_master = |name: &str| {
+            round.plan.inventory.iter().any(|inventory| inventory.nodes.contains_key(name))
+        };
+        let workers = round
+            .faults
+            .iter()
+            .filter_map(|fault| fault.intent.hit_node())
+            .filter(|name| !is_master(name));
         let mut down = workers.filter_map(|name| match snapshot.node(name) {
             Some(node) => (!node.ready()).then(|| format!("node {name} is not Ready")),
             None => snapshot.has_read(&Source::node(name)).then(|| format!("node {name} is gone")),

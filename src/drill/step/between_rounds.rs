@@ -52,7 +52,10 @@ impl BetweenRoundsInputs<'_> {
         let last_ended = self.run.rounds.last().and_then(|round| round.ended);
         let is_fresh =
             |at| Some(at) > last_ended && self.run.elapsed(at, self.now) < MAX_RENDERING_AGE;
-        let renders = self.drill.upgrade_programs().is_some_and(|it| it.next_query(&[]).is_some());
+        let renders = self
+            .drill
+            .upgrade_programs()
+            .is_some_and(|programs| programs.next_query(&[]).is_some());
         renders && !self.snapshot.rendered_at.is_some_and(is_fresh)
     }
 
@@ -66,7 +69,8 @@ impl BetweenRoundsInputs<'_> {
         let mut problems = preflight::of_cluster(drill, snapshot, &inventory, hop).problems;
         problems.extend(deadline::worst_read_error(snapshot).map(deadline::describe));
         problems.extend(self.journal_error.map(str::to_owned));
-        let (limit, listed) = (rounds::wait_limit(drill), join_first(&problems, 3, "; "));
+        let limit = rounds::wait_limit(drill);
+        let listed = join_first(&problems, 3, "; ");
         let event = match (problems.is_empty(), self.idle_since(IdleReason::Unfit)) {
             (true, _) if !self.just_verified => return Step::Verify,
             (true, _) => Event::RoundStarted(Box::new(rounds::plan(drill, snapshot, run, number))),

@@ -38,12 +38,15 @@ impl StepInputs<'_> {
                 ]
             }
             RequestStatus::Reached(said) if leg.reached().is_none() => {
-                let (upgrade, goal) = (&self.drill.upgrade, self.goal(leg));
+                let upgrade = &self.drill.upgrade;
+                let goal = self.goal(leg);
                 let in_time = |kind, limit| {
                     let (result, message) = self.in_time(&goal, requested, limit, said);
                     self.check(kind, result, message)
                 };
-                let overdue = upgrade.expect_within.filter(|it| between(requested, self.now) > *it);
+                let overdue = upgrade
+                    .expect_within
+                    .filter(|expected| between(requested, self.now) > *expected);
                 let mut events = vec![in_time(CheckId::Completed, upgrade.timeout)];
                 events.extend(overdue.map(|expected| in_time(CheckId::Timely, expected)));
                 events.push(Event::Reached);
@@ -63,18 +66,20 @@ impl StepInputs<'_> {
         limit: Duration,
         said: Option<Timestamp>,
     ) -> (Verdict, String) {
-        let (run, round) = (self.run, self.round);
+        let run = self.run;
+        let round = self.round;
         let seen = run.elapsed(start, self.now);
         let by_server = |end| between(round.server_time(start), end);
         let took = match said {
             _ if between(start, self.now) <= limit => Some(seen),
             // Our clock jumped, or this machine slept. Pass only if the server's clock agrees.
             _ if seen <= limit => Some(by_server(said.unwrap_or(round.server_time(self.now))))
-                .filter(|it| *it <= limit),
+                .filter(|took| *took <= limit),
             Some(said) => Some(by_server(said)),
             None => (run.elapsed(start, self.last_observed()) > limit).then_some(seen),
         };
-        let (within, limit) = (took.map(|took| took <= limit), format_duration(limit));
+        let within = took.map(|took| took <= limit);
+        let limit = format_duration(limit);
         let took = took.map(format_duration).unwrap_or_default();
         match within {
             Some(true) => (Verdict::Pass, format!("{what} completed in {took}")),
@@ -90,9 +95,10 @@ impl StepInputs<'_> {
     /// Now, unless a gap or an API outage has only just ended. What we see now may date from its start.
     fn last_observed(&self) -> Timestamp {
         let gaps = self.round.gaps.iter().map(|gap| (gap.to, gap.from));
-        let outages = self.round.outages.iter().filter(|it| it.probe == API_PROBE_NEW);
-        let mut spans: Vec<_> =
-            gaps.chain(outages.map(|it| (it.to.unwrap_or(self.now), it.from))).collect();
+        let outages = self.round.outages.iter().filter(|outage| outage.probe == API_PROBE_NEW);
+        let mut spans: Vec<_> = gaps
+            .chain(outages.map(|outage| (outage.to.unwrap_or(self.now), outage.from)))
+            .collect();
         spans.sort();
         spans.into_iter().rfold(self.now, |time, (to, from)| {
             if between(to, time) <= WATCH_CATCH_UP { time.min(from) } else { time }
@@ -113,7 +119,8 @@ impl StepInputs<'_> {
     }
 
     fn await_acceptance(&self, leg: &RequestLeg, refusal: Option<&Timestamped<String>>) -> Step {
-        let (goal, timeout) = (self.goal(leg), self.drill.upgrade.accept_timeout);
+        let goal = self.goal(leg);
+        let timeout = self.drill.upgrade.accept_timeout;
         let mut limit = self.run.limit(leg.request.requested_at, timeout);
         let withdrawable = leg.request.direction == Direction::Upgrade;
         let why = match (&self.status.request, refusal) {
@@ -133,7 +140,8 @@ impl StepInputs<'_> {
     }
 
     fn await_target(&self, leg: &RequestLeg) -> Step {
-        let (goal, timeout) = (self.goal(leg), self.drill.upgrade.timeout);
+        let goal = self.goal(leg);
+        let timeout = self.drill.upgrade.timeout;
         if let RequestStatus::Failed(why) = &self.status.request {
             return self.fail(CheckId::Completed, format!("{goal} failed: {why}"));
         }
@@ -152,8 +160,10 @@ impl StepInputs<'_> {
             stalled.as_ref().map_or(limit, |(at, ..)| *at),
             CheckId::Completed,
             || {
-                let moved = self.round.progress.last().map_or(requested, |it| it.at.max(requested));
-                let (timeout, moved) = (format_duration(timeout), format_time(moved));
+                let moved =
+                    self.round.progress.last().map_or(requested, |step| step.at.max(requested));
+                let timeout = format_duration(timeout);
+                let moved = format_time(moved);
                 let headline = match stalled {
                     Some((_, moved, stall)) => format!(
                         "{goal} has stalled: nothing has moved for {stall}, since {}",

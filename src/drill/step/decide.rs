@@ -20,7 +20,8 @@ const MAX_REPLICA_LAG: Duration = Duration::from_secs(45);
 
 impl StepInputs<'_> {
     pub fn next_step(&self) -> Step {
-        let (round, step) = (self.round, self.decide());
+        let round = self.round;
+        let step = self.decide();
         let leads_back = step.says_the_rollback_is_due() || matches!(step, Step::Reverse(_));
         // A round that began in format 1 has no inventory. Only a rollback may go before it is taken.
         if round.plan.inventory.is_some() || leads_back || round.halted.is_some() {
@@ -92,8 +93,8 @@ impl StepInputs<'_> {
             return Some(failure);
         }
         let record = round.unrecovered_fault()?;
-        let (node, FaultEnd { detail, observer, .. }) =
-            (record.intent.place(), &record.end.as_ref()?.value);
+        let node = record.intent.place();
+        let FaultEnd { detail, observer, .. } = &record.end.as_ref()?.value;
         let check = match fault_of(&self.drill.faults, record).filter(|_| !observer) {
             Some(fault) => {
                 let labels = fault.labels();
@@ -127,7 +128,7 @@ impl StepInputs<'_> {
         let round = self.round;
         let taken_over = matches!(self.status.request, RequestStatus::TakenOver(_));
         let halted = round.halted.is_some() || taken_over;
-        let writable = ![CheckId::Accepted, CheckId::Access].iter().any(|it| round.failed(it));
+        let writable = ![CheckId::Accepted, CheckId::Access].iter().any(|id| round.failed(id));
         if let Some(due) = &leg.rollback_due {
             let is_possible = !taken_over && (writable || !halted);
             return if is_possible {
@@ -168,7 +169,8 @@ impl StepInputs<'_> {
 
     /// Why the rollback is due now, if it is.
     fn rollback_cause(&self, leg: &RequestLeg) -> Option<RollbackCause> {
-        let (drill, round) = (self.drill, self.round);
+        let drill = self.drill;
+        let round = self.round;
         if leg.request.direction != Direction::Upgrade {
             return None;
         }
@@ -189,8 +191,8 @@ impl StepInputs<'_> {
         let over_budget =
             drill.probes.iter().any(|probe| round.failed(&CheckId::Budget(probe.name.clone())))
                 || !round.checks_ended
-                    && round.checks.iter().any(|it| {
-                        matches!(it.kind, CheckId::Listed(_)) && it.result == Verdict::Fail
+                    && round.checks.iter().any(|check| {
+                        matches!(check.kind, CheckId::Listed(_)) && check.result == Verdict::Fail
                     });
         if leg.request.step == LegNumber::UPGRADE && self.trigger_is_met() {
             Some(RollbackCause::Planned)
@@ -216,7 +218,10 @@ impl StepInputs<'_> {
                 .is_some_and(|progress| progress.whole_percent() >= u64::from(*percent)),
             Some(RollbackTrigger::Component(name)) => {
                 status.progress.is_some()
-                    && status.components.iter().any(|it| is_named(&it.name, name) && it.updated)
+                    && status
+                        .components
+                        .iter()
+                        .any(|component| is_named(&component.name, name) && component.updated)
             }
         }
     }

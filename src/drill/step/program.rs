@@ -43,22 +43,23 @@ impl StepInputs<'_> {
     pub(super) fn await_upgrade_without_program(&self, leg: &RequestLeg) -> Option<Step> {
         let name =
             self.program_name(leg).filter(|_| leg.request.direction == Direction::Upgrade)?;
-        let (run, requested, timeout) =
-            (self.run, leg.request.requested_at, self.drill.upgrade.timeout);
+        let run = self.run;
+        let requested = leg.request.requested_at;
+        let timeout = self.drill.upgrade.timeout;
         let (since, detail) = match &leg.program {
             None => (run.limit(requested, START_WITHIN), "was never started"),
             Some(program) => {
-                let was_cut = |it: ProgramOutcome| {
-                    matches!(it, ProgramOutcome::Stopped | ProgramOutcome::Lost)
+                let was_cut = |outcome: ProgramOutcome| {
+                    matches!(outcome, ProgramOutcome::Stopped | ProgramOutcome::Lost)
                 };
                 let end = program.end.as_ref().filter(|end| was_cut(end.value.outcome))?;
                 (end.at, end.value.detail.as_str())
             }
         };
-        let in_mid_change = self.status.components.iter().any(|it| it.updating);
+        let in_mid_change = self.status.components.iter().any(|component| component.updating);
         let patience =
             if in_mid_change { STANDSTILL_IN_MID_CHANGE } else { STANDSTILL }.min(timeout / 4);
-        let moved = self.round.progress.last().map_or(since, |it| it.at.max(since));
+        let moved = self.round.progress.last().map_or(since, |step| step.at.max(since));
         let limit = run.limit(moved.max(run.resumed), patience).min(run.limit(requested, timeout));
         Some(self.after_deadline(limit, CheckId::Completed, || {
             let stood = format_duration(run.elapsed(moved, self.now));
@@ -75,9 +76,10 @@ impl StepInputs<'_> {
     /// A round does not end while a program runs, or while the rollback's is still worth repeating.
     pub(super) fn finish_programs(&self) -> Option<Step> {
         let Self { drill, run, round, status, now, .. } = *self;
-        let (programs, leg) =
-            (ProgramInputs { drill, run, round, status, now }, round.last_request_leg()?);
-        let (name, limit) = (self.program_name(leg)?, programs.undo_limit(leg));
+        let programs = ProgramInputs { drill, run, round, status, now };
+        let leg = round.last_request_leg()?;
+        let name = self.program_name(leg)?;
+        let limit = programs.undo_limit(leg);
         let message = match programs.owes_undo(leg) {
             _ if programs.unfinished().is_some() || programs.review_is_due() => {
                 return Some(Step::Wait(None));
@@ -100,18 +102,20 @@ impl StepInputs<'_> {
 
     /// This is judged at the end, since an outage may be recorded after the failure that it caused.
     fn unexcused_undo_failure<'a>(&self, leg: &'a RequestLeg) -> Option<&'a str> {
-        let (round, must_work) =
-            (self.round, self.drill.upgrade_programs()?.undo_must_work_at_once());
+        let round = self.round;
+        let must_work = self.drill.upgrade_programs()?.undo_must_work_at_once();
         let failure = leg
             .program_failure
             .as_ref()
             .filter(|_| must_work && leg.request.direction == Direction::Rollback)?;
         let outages =
-            [API_PROBE_NEW, API_PROBE_REUSED].into_iter().flat_map(|it| round.outages_of(it));
-        let faults =
-            round.faults.iter().map(|it| (it.requested, it.end.as_ref().map(|end| end.at)));
-        let gaps = round.gaps.iter().map(|it| (it.from, Some(it.to)));
-        let mut troubles = outages.map(|it| (it.from, it.to)).chain(faults).chain(gaps);
+            [API_PROBE_NEW, API_PROBE_REUSED].into_iter().flat_map(|probe| round.outages_of(probe));
+        let faults = round
+            .faults
+            .iter()
+            .map(|fault| (fault.requested, fault.end.as_ref().map(|end| end.at)));
+        let gaps = round.gaps.iter().map(|gap| (gap.from, Some(gap.to)));
+        let mut troubles = outages.map(|outage| (outage.from, outage.to)).chain(faults).chain(gaps);
         let is_excused = troubles.any(|(from, to)| {
             from <= after(failure.at, NEAR_TROUBLE)
                 && to.is_none_or(|to| failure.at <= after(to, NEAR_TROUBLE))

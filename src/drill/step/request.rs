@@ -123,13 +123,15 @@ impl StepInputs<'_> {
         }
         let kind =
             if *failure == WriteFailure::Denied { CheckId::Access } else { CheckId::Accepted };
-        let (from, to) = (&self.round.plan.from, self.status.to.label());
+        let from = &self.round.plan.from;
+        let to = self.status.to.label();
         let original = if from.image.is_empty() { &from.version } else { &from.image };
-        let what = match reverse {
-            true => format!(
+        let what = if reverse {
+            format!(
                 "the cluster is still asked to run {to}: take it back to {original} by hand. Our request"
-            ),
-            false => format!("the request for {to}"),
+            )
+        } else {
+            format!("the request for {to}")
         };
         let since = format_time(*since);
         self.fail(kind, format!("{what} has not gone through since {since}: {message}"))

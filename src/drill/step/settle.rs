@@ -18,7 +18,7 @@ impl StepInputs<'_> {
             Some(NodePoolsStatus::Done(said)) => {
                 let what = "the pools' last step";
                 let (mut result, mut message) = self.in_time(what, moved, timeout, *said);
-                if result == Verdict::Fail && pools.is_none_or(|it| it.left > 1) {
+                if result == Verdict::Fail && pools.is_none_or(|pools| pools.left > 1) {
                     result = Verdict::Inconclusive;
                     message = format!(
                         "the pools completed unobserved, so a node may have taken over {}",
@@ -29,7 +29,8 @@ impl StepInputs<'_> {
             }
             Some(NodePoolsStatus::Unfinished { why, .. }) => {
                 self.after_deadline(self.run.limit(moved, timeout), CheckId::Pools, || {
-                    let (timeout, moved) = (format_duration(timeout), format_time(moved));
+                    let timeout = format_duration(timeout);
+                    let moved = format_time(moved);
                     let message =
                         format!("no node was updated in the {timeout} after {moved}: {why}");
                     self.fail(CheckId::Pools, message)
@@ -59,9 +60,10 @@ impl StepInputs<'_> {
             self.round.faults.last().and_then(|fault| fault.end.as_ref()).map(|end| end.at);
         let began = last_outcome.map_or(period.began, |outcome| outcome.max(period.began));
         let limit = run.limit(began, upgrade.settle_timeout);
-        let (settle, timeout) =
-            (format_duration(upgrade.settle), format_duration(upgrade.settle_timeout));
-        let too_late = period.last_problem().filter(|it| run.limit(it.at, upgrade.settle) > limit);
+        let settle = format_duration(upgrade.settle);
+        let timeout = format_duration(upgrade.settle_timeout);
+        let too_late =
+            period.last_problem().filter(|problem| run.limit(problem.at, upgrade.settle) > limit);
         // A gap on our side is not the cluster's failure, so the cluster gets a second `settleTimeout`.
         let last_try = run.limit(limit.max(run.resumed), upgrade.settle_timeout);
         let why = match (period.health(), too_late) {

@@ -55,8 +55,10 @@ impl NodeScript for Isolate {
         let all =
             BTreeSet::from_iter(Topology::of(snapshot).nodes.into_iter().flat_map(Node::addresses));
         let peers = |is_wanted: fn(&IpAddr) -> bool| {
-            Vec::from_iter(all.difference(&own).filter(|it| is_wanted(it)).map(IpAddr::to_string))
-                .join(", ")
+            Vec::from_iter(
+                all.difference(&own).filter(|address| is_wanted(address)).map(IpAddr::to_string),
+            )
+            .join(", ")
         };
         vec![
             ("UPHEAVAL_PEERS_V4", peers(IpAddr::is_ipv4)),

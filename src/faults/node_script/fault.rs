@@ -97,7 +97,8 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
     }
 
     fn describe(&self) -> String {
-        let lasting = self.own.duration().map(|it| format!(" for {it}, ended by the node itself"));
+        let lasting =
+            self.own.duration().map(|range| format!(" for {range}, ended by the node itself"));
         self.own.describe() + &lasting.unwrap_or_default()
     }
 
@@ -136,7 +137,11 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
         let Some(healed) = &record.healed else {
             return report::status(in_flight, self.pod(), T::STOPS_THE_NODE_LEASE);
         };
-        let pods = self.own.pods_that_recover().into_iter().flat_map(|it| snapshot.all::<Pod>(&it));
+        let pods = self
+            .own
+            .pods_that_recover()
+            .into_iter()
+            .flat_map(|source| snapshot.all::<Pod>(&source));
         let unready =
             pods.filter(|pod| pod.node == record.intent.node).find(|pod| !pod.summary.ready);
         let problem =

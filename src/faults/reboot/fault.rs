@@ -104,7 +104,8 @@ impl Fault for Reboot {
 
     fn mechanism(&self) -> FaultMechanism<'_> {
         let program = self.command.iter().flatten().next();
-        program.map_or(FaultMechanism::NodePod(self.pod()), |it| FaultMechanism::Program(it))
+        program
+            .map_or(FaultMechanism::NodePod(self.pod()), |program| FaultMechanism::Program(program))
     }
 
     fn describe(&self) -> String {

@@ -73,7 +73,8 @@ const CONTESTED: &str = "the node was being updated meanwhile, so the reboot may
 fn outcome_once_ready(in_flight: FaultInFlight, node: &Node) -> FaultDecision {
     let FaultInFlight { record: reboot, schedule, run, round, now, .. } = in_flight;
     let seen_late = run.elapsed(reboot.requested, now) > schedule.recovery_timeout;
-    let ready_since = node.status.conditions.get("Ready").and_then(|it| it.last_transition_time);
+    let ready_since =
+        node.status.conditions.get("Ready").and_then(|ready| ready.last_transition_time);
     let took = ready_since.map(|ready| between(round.server_time(reboot.requested), ready));
     match took {
         _ if reboot.contested => ended(FaultOutcome::NotFired, Some(node), CONTESTED),

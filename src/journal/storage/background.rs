@@ -60,12 +60,15 @@ impl OutputFolder for BackgroundFolder {
     }
 
     fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        let (shared, name) = (self.shared.clone(), name.to_owned());
+        let shared = self.shared.clone();
+        let name = name.to_owned();
         self.others.run(move || shared.folder.read(&name))
     }
 
     fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let (shared, name, bytes) = (self.shared.clone(), name.to_owned(), bytes.to_vec());
+        let shared = self.shared.clone();
+        let name = name.to_owned();
+        let bytes = bytes.to_vec();
         self.shared.status()?;
         self.journal.submit(move || {
             shared.record(shared.status().and_then(|()| shared.folder.append(&name, &bytes)))
@@ -73,7 +76,9 @@ impl OutputFolder for BackgroundFolder {
     }
 
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let (shared, name, bytes) = (self.shared.clone(), name.to_owned(), bytes.to_vec());
+        let shared = self.shared.clone();
+        let name = name.to_owned();
+        let bytes = bytes.to_vec();
         if name != FILE {
             return self.others.run(move || shared.folder.replace(&name, &bytes));
         }
@@ -84,12 +89,14 @@ impl OutputFolder for BackgroundFolder {
     }
 
     fn replace_later(&self, name: &str, bytes: Vec<u8>) {
-        let (shared, name) = (self.shared.clone(), name.to_owned());
+        let shared = self.shared.clone();
+        let name = name.to_owned();
         let _ = self.others.submit(move || drop(shared.folder.replace(&name, &bytes)));
     }
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
-        let (shared, name) = (self.shared.clone(), name.to_owned());
+        let shared = self.shared.clone();
+        let name = name.to_owned();
         let sync = move || shared.status().and_then(|()| shared.folder.sync_now(&name));
         Box::pin(async move {
             let (sender, synced) = oneshot::channel();

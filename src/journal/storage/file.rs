@@ -61,7 +61,7 @@ fn each_entry(
         }
         let damaged = |cause: String| JournalError::Damaged { line: number, cause };
         let is_in_place =
-            |it: &JournalEntry| (number == 1) == matches!(it.event, Event::RunStarted(_));
+            |entry: &JournalEntry| (number == 1) == matches!(entry.event, Event::RunStarted(_));
         match serde_json::from_slice(&line) {
             Ok(entry) if is_in_place(&entry) => {
                 check_entries(std::slice::from_ref(&entry))?;

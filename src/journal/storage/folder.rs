@@ -60,7 +60,8 @@ impl DiskFolder {
         name: &str,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.tmp")));
+        let path = self.path.join(name);
+        let draft = self.path.join(format!("{name}.tmp"));
         let folder = path.parent().unwrap_or(&self.path);
         fs::create_dir_all(folder)?;
         let private = PRIVATE.iter().find(|start| name.starts_with(*start));
@@ -83,9 +84,10 @@ impl DiskFolder {
     }
 
     pub(super) fn sync_now(&self, name: &str) -> io::Result<()> {
-        match self.durable {
-            true => sync_path(&self.path.join(name)).and_then(|()| sync_path(&self.path)),
-            false => Ok(()),
+        if self.durable {
+            sync_path(&self.path.join(name)).and_then(|()| sync_path(&self.path))
+        } else {
+            Ok(())
         }
     }
 }

@@ -28,7 +28,8 @@ pub struct Journal {
 impl Journal {
     /// Starts from `entries` and rewrites the file, which removes a partly written last line.
     pub fn open(disk: Arc<dyn OutputFolder>, entries: Vec<JournalEntry>) -> Self {
-        let (essential, run) = (last_seq(&entries), Run::replay(&entries));
+        let essential = last_seq(&entries);
+        let run = Run::replay(&entries);
         let mut journal =
             Self { disk, run, entries, last_seq: essential, essential, write_error: None };
         journal.rewrite();
@@ -71,7 +72,8 @@ impl Journal {
         self.run.apply(&entry);
         self.entries.push(entry.clone());
         if self.write_error.is_none()
-            && let Err(error) = encode(from_ref(&entry)).and_then(|it| self.disk.append(FILE, &it))
+            && let Err(error) =
+                encode(from_ref(&entry)).and_then(|line| self.disk.append(FILE, &line))
         {
             self.note_write_error(&error);
         }

@@ -40,8 +40,9 @@ pub fn outage_message(view: RoundView, outage: &Outage) -> String {
 
 fn backend<'a>(run: &Run, probe: &'a str) -> Backend<'a> {
     let messages = round_view::rounds(run).flat_map(|view| {
-        view.round.outages_of(probe).filter(|it| it.is_counted()).map(move |outage| {
-            let (from, cause) = (format_time(outage.from), wording::cause(&outage.cause));
+        view.round.outages_of(probe).filter(|outage| outage.is_counted()).map(move |outage| {
+            let from = format_time(outage.from);
+            let cause = wording::cause(&outage.cause);
             sanitize(&format!("{from} {} (cause: {cause})", outage_message(view, outage))).into()
         })
     });
@@ -55,6 +56,7 @@ fn backend<'a>(run: &Run, probe: &'a str) -> Backend<'a> {
 }
 
 pub fn write(run: &Run, to: &mut dyn Write) -> io::Result<()> {
-    let backends = round_view::probes(run).into_iter().map(|it| (it, backend(run, it))).collect();
+    let backends =
+        round_view::probes(run).into_iter().map(|probe| (probe, backend(run, probe))).collect();
     layout::write_json(&Disruptions { backends, simulated: run.header.simulated.is_some() }, to)
 }

@@ -44,17 +44,18 @@ fn interval<'a>(when: Period, describe: impl Fn() -> Description + 'a) -> Interv
 
 impl Serialize for Interval<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (it, (from, to)) = ((self.describe)(), self.when);
+        let description = (self.describe)();
+        let (from, to) = self.when;
         json!({
-            "level": it.level,
-            "source": it.origin.0,
+            "level": description.level,
+            "source": description.origin.0,
             "display": true,
-            "locator": it.origin.1,
+            "locator": description.origin.1,
             "message": {
-                "reason": it.annotations.get("reason"),
-                "cause": sanitize(&it.cause),
-                "humanMessage": sanitize(&it.message),
-                "annotations": it.annotations,
+                "reason": description.annotations.get("reason"),
+                "cause": sanitize(&description.cause),
+                "humanMessage": sanitize(&description.message),
+                "annotations": description.annotations,
             },
             "from": format_time(from),
             "to": format_time(to.max(from)),
@@ -71,9 +72,10 @@ fn outages(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
                 "connection": connection(&outage.probe).to_lowercase(),
             });
             // OpenShift CI's tools count only the intervals of level Error as disruption.
-            let kind = match outage.is_counted() {
-                true => ("Error", "DisruptionBegan"),
-                false => ("Warning", "DisruptionSamplerOutageBegan"),
+            let kind = if outage.is_counted() {
+                ("Error", "DisruptionBegan")
+            } else {
+                ("Warning", "DisruptionSamplerOutageBegan")
             };
             let origin = ("Disruption", json!({"type": "Disruption", "keys": keys}));
             let cause = wording::cause(&outage.cause);
@@ -102,7 +104,8 @@ fn operators(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
     view.components().flat_map(|operator| {
         ComponentCondition::ALL.into_iter().flat_map(move |condition| {
             operator.spans_in(condition).into_iter().map(move |span| {
-                let (name, message) = (&operator.last.name, span.message());
+                let name = &operator.last.name;
+                let message = span.message();
                 interval(span.period, move || operator_state(name, condition, message))
             })
         })
@@ -130,8 +133,10 @@ fn requests<'a>(view: RoundView<'a>, source: &'static str) -> impl Iterator<Item
 
 /// OpenShift CI's tools take an upgrade to last until one of these.
 fn end_of_upgrade(view: RoundView<'_>) -> Option<Interval<'_>> {
-    let leg =
-        view.round.last_request_leg().filter(|it| it.request.direction != Direction::Withdrawal)?;
+    let leg = view
+        .round
+        .last_request_leg()
+        .filter(|leg| leg.request.direction != Direction::Withdrawal)?;
     let (at, kind, message) = match leg.pools_done() {
         Some(at) => {
             (at, ("Info", "UpgradeComplete"), "the cluster is at the release that was asked for")
@@ -143,7 +148,8 @@ fn end_of_upgrade(view: RoundView<'_>) -> Option<Interval<'_>> {
 
 fn nodes(view: RoundView<'_>) -> Vec<Interval<'_>> {
     let on = |node: &str, (level, reason): (&'static str, &str), message: String, when| {
-        let (node, reason) = (node.to_owned(), reason.to_owned());
+        let node = node.to_owned();
+        let reason = reason.to_owned();
         interval(when, move || {
             let locator = json!({"type": "Node", "keys": {"node": node}});
             Description::new(("NodeMonitor", locator), (level, &reason), message.clone())
@@ -188,7 +194,8 @@ fn write<'a, U: Iterator<Item = Interval<'a>>>(
         items: Vec<Interval<'a>>,
         simulated: bool,
     }
-    let of_round = |it| upgrade(it).chain(operators(it)).chain(nodes(it)).chain(outages(it));
+    let of_round =
+        |view| upgrade(view).chain(operators(view)).chain(nodes(view)).chain(outages(view));
     let mut items: Vec<_> = round_view::rounds(run).flat_map(of_round).collect();
     items.sort_by_key(|interval| interval.when);
     layout::write_json(&Intervals { items, simulated: run.header.simulated.is_some() }, to)

@@ -13,7 +13,7 @@ const SUITE: &str = "Cluster upgrade";
 fn sippy_junit(run: &Run) -> String {
     let mut worst = Vec::<&CheckResult>::new();
     for check in run.rounds.iter().flat_map(|round| &round.checks).chain(&run.final_check) {
-        match worst.iter_mut().find(|it| it.name == check.name) {
+        match worst.iter_mut().find(|known| known.name == check.name) {
             Some(earlier) if check.result > earlier.result => *earlier = check,
             Some(_) => {}
             None => worst.push(check),
@@ -25,7 +25,7 @@ fn sippy_junit(run: &Run) -> String {
     };
     let mut suite = junit::suite(run, SUITE);
     suite.add_test_case(case(VERDICT_CASE, run.verdict(), &run.reason()));
-    suite.add_test_cases(worst.iter().map(|it| case(&it.name, it.result, &it.message)));
+    suite.add_test_cases(worst.iter().map(|check| case(&check.name, check.result, &check.message)));
     junit::document(SUITE, [suite])
 }
 

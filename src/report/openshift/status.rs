@@ -48,11 +48,14 @@ impl<'a> StatusReport<'a> {
         let mut components = operators::current_components(snapshot);
         if snapshot.cluster_version().is_none() {
             // Without a ClusterVersion there is no target, so no operator is behind.
-            components.iter_mut().for_each(|it| (it.pending, it.updating) = (None, false));
+            components
+                .iter_mut()
+                .for_each(|component| (component.pending, component.updating) = (None, false));
         }
         let drill_problem = drill.as_ref().err().cloned();
         let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
-        let stored = drill.as_ref().and_then(Run::current).and_then(|it| it.plan.inventory.clone());
+        let stored =
+            drill.as_ref().and_then(Run::current).and_then(|round| round.plan.inventory.clone());
         let mut inventory = stored.unwrap_or_else(|| health::inventory::take(snapshot, true));
         inventory.forget_earlier_trouble();
         // `status` does not read the drill's workloads, so they would all seem to be gone.
@@ -95,9 +98,9 @@ impl<'a> StatusReport<'a> {
             (_, Some(from)) if from == to => format!("Moving to another image of {to}"),
             (_, Some(from)) => format!("Moving from {from} to {to}"),
         };
-        let since = self
-            .history(0)
-            .and_then(|it| if it.completed() { it.completion_time } else { it.started_time });
+        let since = self.history(0).and_then(|entry| {
+            if entry.completed() { entry.completion_time } else { entry.started_time }
+        });
         state + &since.map(|since| format!(" since {}", format_time(since))).unwrap_or_default()
     }
 
@@ -111,46 +114,59 @@ impl<'a> StatusReport<'a> {
             ("Available", false),
         ];
         let found = bad.iter().filter_map(|(kind, bad)| version.status.conditions.when(kind, *bad));
-        found.map(|it| format!("{}={}: {}", it.kind, it.status, it.describe())).collect()
+        found
+            .map(|condition| {
+                format!("{}={}: {}", condition.kind, condition.status, condition.describe())
+            })
+            .collect()
     }
 
     /// The health problems that the tables do not show. After a failed read, nothing is called missing.
     fn health(&self) -> Vec<String> {
         let all_read = self.snapshot.read_errors().next().is_none();
-        let shown = |it: &&HealthProblem| match it {
+        let shown = |problem: &&HealthProblem| match problem {
             HealthProblem::Object(ObjectProblem { is_loss: false, .. }) => false,
-            it => all_read || !it.is_a_loss(),
+            other => all_read || !other.is_a_loss(),
         };
         self.problems.iter().filter(shown).map(HealthProblem::to_string).collect()
     }
 
     fn waiting_for(&self) -> Vec<String> {
-        let busy = |it: &&ComponentStatus| {
-            it.pending.is_some() || it.counted && it.progressing == Some(true)
+        let busy = |component: &&ComponentStatus| {
+            component.pending.is_some() || component.counted && component.progressing == Some(true)
         };
         let lagging = self.components.iter().filter(|_| self.upgrading()).filter(busy);
-        let (active, queued): (Vec<_>, Vec<_>) = lagging.partition(|it| !it.message.is_empty());
+        let (active, queued): (Vec<_>, Vec<_>) =
+            lagging.partition(|component| !component.message.is_empty());
         // The table of operators already shows their messages.
-        let active = active.into_iter().map(|it| ComponentStatus {
+        let active = active.into_iter().map(|component| ComponentStatus {
             message: String::new(),
-            pending: it.pending.clone().or(Some(PendingReason::Progressing)),
-            ..it.clone()
+            pending: component.pending.clone().or(Some(PendingReason::Progressing)),
+            ..component.clone()
         });
-        let queued = wording::list("not begun", queued.into_iter().map(|it| it.name.clone()), 3);
-        let of_pool = |it: &&HealthProblem| it.object_of_kind(POOL).is_some() && !it.is_a_loss();
+        let queued = wording::list(
+            "not begun",
+            queued.into_iter().map(|component| component.name.clone()),
+            3,
+        );
+        let of_pool = |problem: &&HealthProblem| {
+            problem.object_of_kind(POOL).is_some() && !problem.is_a_loss()
+        };
         let pools = self.problems.iter().filter(of_pool).map(HealthProblem::to_string);
-        active.map(|it| it.to_string()).chain(queued).chain(pools).collect()
+        active.map(|component| component.to_string()).chain(queued).chain(pools).collect()
     }
 
     fn masters(&self) -> Vec<(&Node, Result<(), Hold>)> {
         let round = self.drill.as_ref().and_then(Run::current);
-        let unfinished = round.and_then(|it| it.fault_in_flight()).map(|it| &*it.intent.node);
+        let unfinished =
+            round.and_then(|round| round.fault_in_flight()).map(|fault| &*fault.intent.node);
         let own = OwnFaults { unfinished, ..OwnFaults::default() };
         let Self { snapshot, inventory, .. } = self;
         let ask =
             |node| guard::may_take_down(snapshot, inventory, own, node, Footprint::WHOLE_NODE);
         let nodes = Topology::of(snapshot).nodes.into_iter();
-        let masters = nodes.filter(|it| platforms::is_master(it) || !it.has_role(ARBITER_ROLE));
+        let masters =
+            nodes.filter(|node| platforms::is_master(node) || !node.has_role(ARBITER_ROLE));
         masters.map(|node| (node, ask(node))).collect()
     }
 
@@ -160,10 +176,10 @@ impl<'a> StatusReport<'a> {
         let mut wanted =
             health::sources::watched(openshift.then_some(&OpenShift as _), None, self.snapshot);
         // The masters stand in for the API servers' pods, and OpenShift keeps etcd's pods elsewhere.
-        let optional = |it: &Source| {
-            matches!(it.purpose, SourcePurpose::ApiServerPods | SourcePurpose::SingleNode)
-                || *it == *API_SERVER_BUDGET
-                || openshift && it.purpose == SourcePurpose::EtcdPods
+        let optional = |source: &Source| {
+            matches!(source.purpose, SourcePurpose::ApiServerPods | SourcePurpose::SingleNode)
+                || *source == *API_SERVER_BUDGET
+                || openshift && source.purpose == SourcePurpose::EtcdPods
         };
         wanted.retain(|source| !self.snapshot.has_read(source) && !optional(source));
         wanted.sort_by_key(|source| source.purpose == SourcePurpose::ControlPlaneNodes);
@@ -186,9 +202,13 @@ impl<'a> StatusReport<'a> {
         let mut text = TextLayout::default();
         text.paragraph(&self.headline());
         if !self.components.is_empty() {
-            let unavailable =
-                self.components.iter().filter(|it| it.available == Some(false)).count();
-            let degraded = self.components.iter().filter(|it| it.degraded == Some(true)).count();
+            let unavailable = self
+                .components
+                .iter()
+                .filter(|component| component.available == Some(false))
+                .count();
+            let degraded =
+                self.components.iter().filter(|component| component.degraded == Some(true)).count();
             let updated = self.progress().map_or_else(|| "no percentage".into(), wording::progress);
             let updated = if self.is_going_back() {
                 updated.replace("updated", "rolled back")
@@ -204,7 +224,7 @@ impl<'a> StatusReport<'a> {
         text.facts("Pending", brief(self.waiting_for()));
         text.facts(
             "Drill",
-            self.drill.as_ref().map(|it| drill_lines(self.snapshot, it)).unwrap_or_default(),
+            self.drill.as_ref().map(|run| drill_lines(self.snapshot, run)).unwrap_or_default(),
         );
         let unknown = self.unknown();
         text.facts("Not known", (!unknown.is_empty()).then(|| unknown.join(", ")));
@@ -269,8 +289,9 @@ impl<'a> StatusReport<'a> {
             })
         };
         let master = |(node, verdict): (&Node, Result<(), Hold>)| {
-            let hold =
-                verdict.err().map(|it| json!({"reason": it.reason(), "message": it.to_string()}));
+            let hold = verdict
+                .err()
+                .map(|hold| json!({"reason": hold.reason(), "message": hold.to_string()}));
             json!({"name": node.name(), "ready": node.ready(), "hold": hold})
         };
         let drill = |run: &Run| {

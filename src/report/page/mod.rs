@@ -73,15 +73,15 @@ fn render(run: &Run, running: bool) -> String {
     let deciding = summary::deciding_round(run);
     let detailed = detailed_rounds(run, deciding);
     let several = round_view::has_several_rounds(run);
-    let (reason, details) = match running {
-        true => {
-            let mut lines = live(run).into_iter();
-            (lines.next().unwrap_or_default(), lines.collect())
-        }
-        false => (summary::headline(run), deciding.map(summary::stuck).unwrap_or_default()),
+    let (reason, details) = if running {
+        let mut lines = live(run).into_iter();
+        (lines.next().unwrap_or_default(), lines.collect())
+    } else {
+        (summary::headline(run), deciding.map(summary::stuck).unwrap_or_default())
     };
     let section = |&view: &RoundView| {
-        let ((timeline, left_out), mut facts) = (timeline::json(run, view), round_facts(run, view));
+        let (timeline, left_out) = timeline::json(run, view);
+        let mut facts = round_facts(run, view);
         facts.extend((left_out > 0).then(|| KeyFigure {
             label: "Not drawn",
             value: wording::count(left_out, "short period"),
@@ -111,7 +111,7 @@ fn render(run: &Run, running: bool) -> String {
         missing_history: wording::missing_history(run),
         overview: several.then(|| tables::rounds(run, &detailed, running)),
         rounds: detailed.iter().map(section).collect(),
-        first_shown: deciding.map_or(0, |it| it.round.plan.number),
+        first_shown: deciding.map_or(0, |view| view.round.plan.number),
         notices: tables::notices(run),
     };
     // Rendering into memory cannot fail. The template escapes markup, but not control characters.
@@ -120,15 +120,15 @@ fn render(run: &Run, running: bool) -> String {
 
 /// Each row is a list, which keeps the page small.
 fn trend(run: &Run) -> Option<String> {
-    let row = |it: &RoundSummary| {
+    let row = |row: &RoundSummary| {
         json!([
-            it.number,
-            it.verdict,
-            it.rollback_percent,
-            it.upgrade_seconds,
-            it.rollback_seconds,
-            it.recovery_seconds,
-            it.outage_seconds
+            row.number,
+            row.verdict,
+            row.rollback_percent,
+            row.upgrade_seconds,
+            row.rollback_seconds,
+            row.recovery_seconds,
+            row.outage_seconds
         ])
     };
     let rows = Vec::from_iter(run.history().iter().map(row));
@@ -138,11 +138,12 @@ fn trend(run: &Run) -> Option<String> {
 
 /// Prefers the deciding and the latest round, then rounds that did not pass, then newer rounds.
 fn detailed_rounds<'a>(run: &'a Run, deciding: Option<RoundView>) -> Vec<RoundView<'a>> {
-    let number = |it: &RoundView| it.round.plan.number;
-    let always = [deciding, round_view::rounds(run).next_back()].map(|it| it.as_ref().map(number));
+    let number = |view: &RoundView| view.round.plan.number;
+    let always =
+        [deciding, round_view::rounds(run).next_back()].map(|view| view.as_ref().map(number));
     let mut rounds: Vec<_> = round_view::rounds(run).rev().collect();
-    let is_optional = |it: &RoundView| !always.contains(&Some(number(it)));
-    rounds.sort_by_key(|it| (is_optional(it), it.round.verdict() == Verdict::Pass));
+    let is_optional = |view: &RoundView| !always.contains(&Some(number(view)));
+    rounds.sort_by_key(|view| (is_optional(view), view.round.verdict() == Verdict::Pass));
     rounds.truncate(DETAILED_ROUNDS);
     rounds.sort_by_key(number);
     rounds
@@ -165,12 +166,13 @@ fn round_facts(run: &Run, view: RoundView) -> Vec<KeyFigure> {
     };
     let planned = round.plan.rollback_at.is_some() || round.rollback().is_some();
     let slowest = round.faults.iter().filter_map(|fault| fault.recovery()).max();
-    let slowest = slowest.map(|it| format!("the slowest was back in {}", format_duration(it)));
-    let downtime = round_view::probes(run).into_iter().map(|it| (round.downtime(it, view.end), it));
+    let slowest = slowest.map(|time| format!("the slowest was back in {}", format_duration(time)));
+    let downtime =
+        round_view::probes(run).into_iter().map(|probe| (round.downtime(probe, view.end), probe));
     let worst = downtime.max().filter(|(down, _)| !down.is_zero());
     let most_downtime = worst.map_or_else(|| "none".to_owned(), |(down, _)| format_duration(down));
-    let unobserved = Some(round.unobserved()).filter(|it| !it.is_zero());
-    let unobserved = unobserved.map(|it| format!("{} of it unobserved", format_duration(it)));
+    let unobserved = Some(round.unobserved()).filter(|time| !time.is_zero());
+    let unobserved = unobserved.map(|time| format!("{} of it unobserved", format_duration(time)));
     let figures = [
         ("Checks", wording::checks_passed(round), None),
         ("Rollback", rollback, planned.then(|| wording::rollback(round))),

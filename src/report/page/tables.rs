@@ -47,9 +47,11 @@ fn clock(at: Timestamp) -> String {
 
 /// A link to this period of the timeline, with a margin on either side.
 fn zoom(view: RoundView, (from, to): Period) -> Option<String> {
-    let (from, to) = (offset(view, from), offset(view, to));
+    let from = offset(view, from);
+    let to = offset(view, to);
     let margin = to.saturating_sub(from).max(30_000);
-    let (from, to) = (from.saturating_sub(margin), to.saturating_add(margin));
+    let from = from.saturating_sub(margin);
+    let to = to.saturating_add(margin);
     Some(format!("#round={}&from={from}&to={to}", view.round.plan.number))
 }
 
@@ -57,7 +59,7 @@ pub fn of_round(view: RoundView) -> Vec<Table> {
     let mut tables = vec![checks(view), faults(view), outages(view)];
     if !view.round.notes.is_empty() {
         let rows =
-            view.round.notes.iter().map(|it| Row { cells: vec![it.clone()], ..Row::default() });
+            view.round.notes.iter().map(|note| Row { cells: vec![note.clone()], ..Row::default() });
         let header = &["Shown, and not held against the drill"];
         tables.insert(1, Table::new("Notes", header, rows.collect()));
     }
@@ -93,8 +95,9 @@ fn checks(view: RoundView) -> Table {
 fn faults(view: RoundView) -> Table {
     let ours = |fault: &FaultRecord| {
         let end = fault.end.as_ref();
-        let bad = fault.outcome().map(FaultOutcome::verdict).filter(|it| *it != Verdict::Pass);
-        let class = bad.map(|it| it.to_string()).unwrap_or_default();
+        let bad =
+            fault.outcome().map(FaultOutcome::verdict).filter(|verdict| *verdict != Verdict::Pass);
+        let class = bad.map(|verdict| verdict.to_string()).unwrap_or_default();
         let after = end.and_then(|end| end.value.boot_id_after.as_deref());
         let cells = vec![
             clock(fault.requested),
@@ -106,9 +109,10 @@ fn faults(view: RoundView) -> Table {
         (fault.requested, Row { class, link: zoom(view, view.fault_period(fault)), cells })
     };
     let others = view.other_boots().into_iter().map(|boot| {
-        let (by, class) = match boot.by_upgrade {
-            true => ("the upgrade", String::new()),
-            false => ("unexplained", Verdict::Inconclusive.to_string()),
+        let (by, class) = if boot.by_upgrade {
+            ("the upgrade", String::new())
+        } else {
+            ("unexplained", Verdict::Inconclusive.to_string())
         };
         let ids = format!("{} → {}", boot.before, boot.after);
         let cells = vec![clock(boot.at), boot.node.into(), by.into(), "new boot ID".into(), ids];
@@ -137,9 +141,10 @@ fn outages(view: RoundView) -> Table {
 
 pub fn rounds(run: &Run, detailed: &[RoundView], running: bool) -> Table {
     let rows = round_view::rounds(run).map(|view| {
-        let (round, number) = (view.round, view.round.plan.number);
+        let round = view.round;
+        let number = view.round.plan.number;
         let state = state(round.verdict(), running);
-        let has_timeline = detailed.iter().any(|it| it.round.plan.number == number);
+        let has_timeline = detailed.iter().any(|shown| shown.round.plan.number == number);
         let cells = vec![
             format!("Round {number}"),
             state.clone(),

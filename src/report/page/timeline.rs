@@ -52,7 +52,8 @@ pub fn json(run: &Run, view: RoundView) -> (String, usize) {
     let mut builder =
         TimelineBuilder { view, left_out: 0, indexes: BTreeMap::new(), texts: Vec::new() };
     let progress = view.round.progress.iter();
-    let progress = progress.map(|it| (offset(view, it.at), it.value.updated, it.value.total));
+    let progress =
+        progress.map(|step| (offset(view, step.at), step.value.updated, step.value.total));
     let timeline = Timeline {
         start: view.round.started.as_millisecond(),
         length: offset(view, view.end),
@@ -88,14 +89,15 @@ impl TimelineBuilder<'_> {
     }
 
     fn bar(&mut self, kind: &'static str, when: Period, title: &str, detail: &str) -> TimelineBar {
-        let (from, to) = (offset(self.view, when.0), offset(self.view, when.1));
+        let from = offset(self.view, when.0);
+        let to = offset(self.view, when.1);
         TimelineBar(kind, from, to.max(from), self.intern(title), self.intern(detail))
     }
 
     /// Something that flaps for days must not make the page unusable.
     fn longest<T>(&mut self, mut all: Vec<T>, period: impl Fn(&T) -> Period) -> Vec<T> {
         if all.len() > MAX_BARS {
-            all.sort_by_key(|it| Reverse(between(period(it).0, period(it).1)));
+            all.sort_by_key(|item| Reverse(between(period(item).0, period(item).1)));
             self.left_out += all.drain(MAX_BARS..).len();
             all.sort_by_key(&period);
         }
@@ -106,7 +108,8 @@ impl TimelineBuilder<'_> {
         let RoundView { round, end } = self.view;
         let ends = round.phases.iter().skip(1).map(|next| next.at).chain([end]);
         let lasting = round.phases.iter().zip(ends).filter(|(phase, end)| phase.at < *end);
-        let (from, to) = (round.plan.from.label(), round.plan.to.label());
+        let from = round.plan.from.label();
+        let to = round.plan.to.label();
         let bars = lasting.map(|(phase, end)| {
             let (kind, title) = match phase.value {
                 Phase::Upgrading => ("upgrading", format!("upgrading to {to}")),
@@ -133,7 +136,8 @@ impl TimelineBuilder<'_> {
             let at = leg.request.requested_at;
             bars.push(self.bar("rollback", (at, at), &title, &wording::request(&leg.request)));
         }
-        let halting = round.checks.iter().rfind(|it| it.result == Verdict::Fail && it.kind.halts());
+        let halting =
+            round.checks.iter().rfind(|check| check.result == Verdict::Fail && check.kind.halts());
         if let Some((at, check)) = round.halted.zip(halting) {
             bars.push(self.bar("halt", (at, at), "check failed", &check.message));
         }
@@ -144,7 +148,8 @@ impl TimelineBuilder<'_> {
     fn checks(&mut self) -> Vec<TimelineLane> {
         let RoundView { round, end } = self.view;
         let lane = |check: &CheckResult| {
-            let (id, mut bars) = (check.kind.id(), Vec::new());
+            let id = check.kind.id();
+            let mut bars = Vec::new();
             if let (CheckId::Listed(_), Some(began)) = (&check.kind, &round.check_baselines) {
                 bars.push(self.bar("checking", (began.at, end), "being checked", ""));
             }
@@ -181,7 +186,7 @@ impl TimelineBuilder<'_> {
         let history = view.round.nodes.get(name).map_or(&[][..], Vec::as_slice);
         let mut bars = Vec::new();
         for span in view.spans(history, |state| state.updating) {
-            let updater = span.states.first().map_or("", |it| &it.updater);
+            let updater = span.states.first().map_or("", |state| &state.updater);
             let title = format!("being updated by {updater}");
             bars.push(self.bar("updating", span.period, &title, ""));
         }
@@ -210,12 +215,14 @@ impl TimelineBuilder<'_> {
     fn probes(&mut self, run: &Run) -> Vec<TimelineLane> {
         let view = self.view;
         let lane = |probe: &str| {
-            let outages =
-                self.longest(view.round.outages_of(probe).collect(), |it| view.outage_period(it));
+            let outages = self.longest(view.round.outages_of(probe).collect(), |outage| {
+                view.outage_period(outage)
+            });
             let bars = outages.into_iter().map(|outage| {
-                let (kind, title) = match outage.is_counted() {
-                    true => ("outage", "outage"),
-                    false => ("excused", "outage, not counted"),
+                let (kind, title) = if outage.is_counted() {
+                    ("outage", "outage")
+                } else {
+                    ("excused", "outage, not counted")
                 };
                 let cause = wording::cause(&outage.cause);
                 let detail = format!("Likely cause: {cause}. {}", outage.error);
@@ -231,19 +238,22 @@ impl TimelineBuilder<'_> {
     fn components(&mut self) -> Vec<TimelineLane> {
         let mut components: Vec<_> = self.view.components().collect();
         components.sort_by_key(|component| {
-            let first = component.history.iter().find(|it| it.value.updating || it.value.updated);
-            first.map_or(Timestamp::MAX, |it| it.at)
+            let first =
+                component.history.iter().find(|entry| entry.value.updating || entry.value.updated);
+            first.map_or(Timestamp::MAX, |entry| entry.at)
         });
-        components.into_iter().map(|it| self.component(it)).collect()
+        components.into_iter().map(|component| self.component(component)).collect()
     }
 
     /// Splits a period of updating into one bar for each request that was in force during it.
     fn updates(&mut self, span: &TimeSpan<ComponentStatus>) -> Vec<TimelineBar> {
         let round = self.view.round;
         // A workload reverses at once, but an updating operator first reaches the new version.
-        let turns = round.plan.reverses_at_once || span.states.iter().any(|it| it.updated);
+        let turns = round.plan.reverses_at_once || span.states.iter().any(|state| state.updated);
         let reversals = round.request_legs().skip(1).filter(|_| turns);
-        let ((mut from, to), mut back, mut pieces) = (span.period, false, Vec::new());
+        let (mut from, to) = span.period;
+        let mut back = false;
+        let mut pieces = Vec::new();
         for leg in reversals.take_while(|leg| leg.request.requested_at < to) {
             if from < leg.request.requested_at {
                 pieces.push((back, (from, leg.request.requested_at)));
@@ -252,30 +262,37 @@ impl TimelineBuilder<'_> {
             back = leg.request.direction != Direction::Upgrade;
         }
         pieces.push((back, (from, to)));
-        let bar = |(back, when)| match back {
-            true => self.bar("reverting", when, "rolling back", span.message()),
-            false => self.bar("updating", when, "updating", span.message()),
+        let bar = |(back, when)| {
+            if back {
+                self.bar("reverting", when, "rolling back", span.message())
+            } else {
+                self.bar("updating", when, "updating", span.message())
+            }
         };
         pieces.into_iter().map(bar).collect()
     }
 
     fn component(&mut self, component: ComponentView) -> TimelineLane {
-        let (view, ComponentView { last, history, .. }) = (self.view, component);
+        let view = self.view;
+        let ComponentView { last, history, .. } = component;
         let mut bars = Vec::new();
-        for span in self.longest(view.spans(history, |state| state.updated), |it| it.period) {
+        for span in self.longest(view.spans(history, |state| state.updated), |span| span.period) {
             let title = format!("at {}", view.round.plan.to.label());
             bars.push(self.bar("updated", span.period, &title, ""));
         }
         // An example is an operator that was still updating when the rollback was requested.
-        let otherwise_busy = |it: &ComponentStatus| it.progressing == Some(true) && !it.updating;
-        for span in self.longest(view.spans(history, otherwise_busy), |it| it.period) {
+        let otherwise_busy =
+            |state: &ComponentStatus| state.progressing == Some(true) && !state.updating;
+        for span in self.longest(view.spans(history, otherwise_busy), |span| span.period) {
             bars.push(self.bar("progressing", span.period, "progressing", span.message()));
         }
-        for span in self.longest(component.spans_in(ComponentCondition::Updating), |it| it.period) {
+        for span in
+            self.longest(component.spans_in(ComponentCondition::Updating), |span| span.period)
+        {
             bars.extend(self.updates(&span));
         }
         for condition in [ComponentCondition::Degraded, ComponentCondition::Unavailable] {
-            for span in self.longest(component.spans_in(condition), |it| it.period) {
+            for span in self.longest(component.spans_in(condition), |span| span.period) {
                 bars.push(self.bar(
                     condition.name(),
                     span.period,

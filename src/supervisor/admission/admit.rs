@@ -121,7 +121,8 @@ async fn try_to_admit(
     if !is_carried && known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
         return Ok(Admission::AfterReset(known.journal));
     }
-    let (state, lease_watcher) = (Unidentified, LeaseWatcher::default());
+    let state = Unidentified;
+    let lease_watcher = LeaseWatcher::default();
     let mut admitter = AdmissionLoop { context, api, state, known, lease_watcher, in_cluster };
     let admission = admitter.step_until_done().await;
     // A lagging API server can show a run that has just been cleaned up. A try at that leaves a lease and a key.
@@ -146,7 +147,8 @@ impl AdmissionLoop<'_> {
     async fn step_until_done(&mut self) -> Result<Admission, StartRefusal> {
         // By limit, so that a long outage does not use up the time of a server that is just starting.
         let mut failing_since = BTreeMap::new();
-        let (context, mut backoff) = (self.context, Backoff::default());
+        let context = self.context;
+        let mut backoff = Backoff::default();
         let mut may_owe_a_heal = true;
         loop {
             let began = Instant::now();
@@ -189,7 +191,9 @@ impl AdmissionLoop<'_> {
 
     /// One look at the cluster, and at most one change of state. `None` means look again.
     async fn step(&mut self) -> StepResult {
-        let (context, api, identity) = (self.context, self.api, self.identify().await?);
+        let context = self.context;
+        let api = self.api;
+        let identity = self.identify().await?;
         // The checkpoint is read before the record, since a holder leaves its record before it deletes that.
         let read = checkpoint::read(api).await;
         if let Ok(found) = &read {
@@ -217,7 +221,7 @@ impl AdmissionLoop<'_> {
             }
             return Ok(Some(Admission::Finished(entries)));
         }
-        let unfinished = checkpoint.map(|it| self.known.follow(it)).transpose()?;
+        let unfinished = checkpoint.map(|found| self.known.follow(found)).transpose()?;
         let to_resume = unfinished.as_ref().or(self.known.own.as_ref());
         if let Some(run) = to_resume.filter(|run| run.ended.is_none())
             && let Some(key) = hidden_settings::changed(&context.drill, api, &run.header).await
@@ -272,7 +276,8 @@ impl AdmissionLoop<'_> {
             && !identity.has_id(&run.header.cluster_id)
             && !run.may_have_a_new_cluster()
         {
-            let (folder, theirs) = (self.context.disk.describe(), &run.header.cluster_id);
+            let folder = self.context.disk.describe();
+            let theirs = &run.header.cluster_id;
             let found = format!("{folder} holds a run on cluster {theirs}");
             let fix = "check the context, or give another --out";
             let refusal = format!("{found}, and this is cluster {}: {fix}", identity.id());
@@ -305,7 +310,8 @@ impl AdmissionLoop<'_> {
         if let Confirmed { folder_id, .. } = &self.state {
             return Ok(folder_id.clone());
         }
-        let (context, has_ended) = (self.context, self.known.has_ended());
+        let context = self.context;
+        let has_ended = self.known.has_ended();
         let folder_id = folder::confirm_and_create(context, plan, has_ended, under_way).await?;
         self.state = Confirmed { identity: identity.clone(), folder_id: folder_id.clone() };
         // A folder that has only now been created is not locked yet.
@@ -317,7 +323,8 @@ impl AdmissionLoop<'_> {
 
     /// How long steps may keep failing with this error, and whether that can be long enough to mention.
     fn retry_limit(&self, error: &ApiError) -> (Duration, bool) {
-        let (known, has_run_id) = (&self.known, self.context.run_id.is_some());
+        let known = &self.known;
+        let has_run_id = self.context.run_id.is_some();
         let may_resume_own = known.is_on(&self.context.server) || !known.has_ended();
         let resumes = known.own.is_some() && may_resume_own || known.followed.is_some();
         // A run that is under way may itself be why the API is away.

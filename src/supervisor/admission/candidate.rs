@@ -44,7 +44,9 @@ pub struct LeaseCandidate {
 
 impl LeaseCandidate {
     pub fn new(identity: ClusterIdentity, folder_id: String, notes: Vec<String>) -> Box<Self> {
-        let (held, predecessor, last_try) = (None, None, None);
+        let held = None;
+        let predecessor = None;
+        let last_try = None;
         Box::new(Self {
             identity,
             folder_id,
@@ -132,8 +134,8 @@ impl LeaseCandidate {
             }
         };
         self.last_try = Some((entries.clone(), added));
-        let (holder, repeats) =
-            (&lease.object.spec.holder_identity, context.drill.repeat.is_some());
+        let holder = &lease.object.spec.holder_identity;
+        let repeats = context.drill.repeat.is_some();
         let essential = checkpoint_entries(&Run::replay(&entries), &entries, repeats);
         let checkpoint = Checkpoint::new(holder, last_seq(&entries), essential);
         let checkpoint_version = checkpoint::write(api, &checkpoint, seen.as_deref()).await?;
@@ -149,23 +151,25 @@ impl LeaseCandidate {
         known: &KnownRun<'_>,
         checkpoint: Option<Checkpoint>,
     ) -> (Vec<JournalEntry>, Vec<Event>) {
-        let (journal, clock) = (known.journal.clone(), &context.clock);
+        let journal = known.journal.clone();
+        let clock = &context.clock;
         clock.set(clock.wall());
         // What a `reset` has left of the checkpoint, or restored, is older than the journal.
-        let checkpoint = checkpoint.filter(|it| {
+        let checkpoint = checkpoint.filter(|found| {
             known.own.as_ref().is_none_or(|own| {
-                !own.may_have_a_new_cluster() || it.run().last_entry > own.last_entry
+                !own.may_have_a_new_cluster() || found.run().last_entry > own.last_entry
             })
         });
-        let (writer, saved) = checkpoint.as_ref().map(|it| (it.writer.clone(), it.seq)).unzip();
+        let (writer, saved) =
+            checkpoint.as_ref().map(|found| (found.writer.clone(), found.seq)).unzip();
         let (mut entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
                 let notes = self.notes.iter().map(|note| Event::Notice { message: note.clone() });
                 let started = Event::RunStarted(Box::new(self.header(context)));
                 return (journal, [started].into_iter().chain(notes).collect());
             }
-            Some(it) if !known.has_ended() && it.is_ahead_of(&journal) => {
-                (with_observations(it.entries, journal), true)
+            Some(found) if !known.has_ended() && found.is_ahead_of(&journal) => {
+                (with_observations(found.entries, journal), true)
             }
             _ => (journal, false),
         };
@@ -194,10 +198,11 @@ impl LeaseCandidate {
                 && Some(lease::journal_seq(lease)) <= reached_us
         };
         let last_alive =
-            self.predecessor.as_ref().filter(of_writer).and_then(|it| it.spec.renew_time);
+            self.predecessor.as_ref().filter(of_writer).and_then(|lease| lease.spec.renew_time);
         let observed_until = run.last_entry.max(last_alive.unwrap_or(run.last_entry));
         let unobserved_since = observed_until.min(clock.now());
-        let (was, is) = (&run.header.cluster_id, self.identity.id());
+        let was = &run.header.cluster_id;
+        let is = self.identity.id();
         let replaced = (run.may_have_a_new_cluster() && was != is).then(|| Event::Notice {
             message: format!("`reset` has replaced cluster {was} with {is}"),
         });
@@ -211,7 +216,8 @@ impl LeaseCandidate {
     }
 
     fn header(&self, context: &RunContext) -> RunHeader {
-        let (drill, seed) = (&context.drill, context.seed());
+        let drill = &context.drill;
+        let seed = context.seed();
         RunHeader {
             format: FORMAT,
             tool_version: env!("CARGO_PKG_VERSION").to_owned(),

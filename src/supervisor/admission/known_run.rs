@@ -48,8 +48,10 @@ impl<'a> KnownRun<'a> {
 
     /// The run of a checkpoint that is in the cluster, unless it is another drill's.
     pub fn follow(&mut self, checkpoint: &Checkpoint) -> Result<Run, StartRefusal> {
-        let (context, run) = (self.context, checkpoint.run());
-        let (RunHeader { name, uid, .. }, writer) = (&run.header, &checkpoint.writer);
+        let context = self.context;
+        let run = checkpoint.run();
+        let RunHeader { name, uid, .. } = &run.header;
+        let writer = &checkpoint.writer;
         let other_run = self.own.as_ref().filter(|own| own.header.uid != *uid);
         let other_run = other_run.map(|_| format!("{} holds another run", context.disk.describe()));
         if let Some(difference) = difference(context, &run.header).or(other_run) {
@@ -68,13 +70,14 @@ impl<'a> KnownRun<'a> {
         &mut self,
         found: Option<&Checkpoint>,
     ) -> Result<Option<Vec<JournalEntry>>, AdmissionError> {
-        let (context, api) = (self.context, self.api);
+        let context = self.context;
+        let api = self.api;
         if context.is_dry_run() {
             return Ok(None);
         }
         self.discard_superseded_end(found).await?;
-        let running = found.map(|it| it.run().header.uid);
-        let own = self.own.as_ref().map(|it| it.header.uid.clone());
+        let running = found.map(|checkpoint| checkpoint.run().header.uid);
+        let own = self.own.as_ref().map(|run| run.header.uid.clone());
         let known = own.or_else(|| Some(self.followed.as_ref()?.run().header.uid));
         if known.is_some() && known == running {
             self.missing_since = None;
@@ -108,13 +111,16 @@ impl<'a> KnownRun<'a> {
     async fn discard_superseded_end(&mut self, found: Option<&Checkpoint>) -> Result<(), ApiError> {
         let unsure = |run: &&Run| run.ended.is_some() && may_need_clean_up(&*self.context.disk);
         let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
-        let successor = match found.filter(|it| it.run().header.uid == own.header.uid) {
-            Some(it) => it.is_ahead_of(&self.journal).then(|| it.writer.clone()),
-            None => record_of(self.api, &own.header)
-                .await?
-                .filter(|it| it.run().ended != own.ended)
-                .map(|it| it.writer),
-        };
+        let successor =
+            match found.filter(|checkpoint| checkpoint.run().header.uid == own.header.uid) {
+                Some(checkpoint) => {
+                    checkpoint.is_ahead_of(&self.journal).then(|| checkpoint.writer.clone())
+                }
+                None => record_of(self.api, &own.header)
+                    .await?
+                    .filter(|record| record.run().ended != own.ended)
+                    .map(|record| record.writer),
+            };
         if let Some((by, at)) = successor.zip(self.journal.last().map(|last| last.at)) {
             append_entries(&mut self.journal, at, [Event::Superseded { by }]);
             self.own = Some(Run::replay(&self.journal));
@@ -186,7 +192,8 @@ pub async fn remove_orphaned_lease(
     api: &Api,
     watcher: &mut LeaseWatcher,
 ) -> Result<(), ApiError> {
-    let (clock, mut renewals) = (&context.clock, 0);
+    let clock = &context.clock;
+    let mut renewals = 0;
     while let Some(lease) = lease::read(api).await? {
         match watcher.look(&lease) {
             // The first renewal may be a dead process's last, landing late.

@@ -49,7 +49,9 @@ pub struct NewRun<'a> {
 
 pub fn wrong_cluster(context: &RunContext, identity: &ClusterIdentity) -> Option<String> {
     let pinned = context.drill.cluster.id.as_ref().filter(|pinned| !identity.has_id(pinned))?;
-    let (server, id, fix) = (&context.server, identity.id(), "check --kubeconfig and --context");
+    let server = &context.server;
+    let id = identity.id();
+    let fix = "check --kubeconfig and --context";
     Some(format!("{server} is cluster {id}, and `cluster.id` is {pinned}: {fix}"))
 }
 
@@ -58,7 +60,9 @@ pub async fn run<'a>(
     api: &Api,
     identity: &ClusterIdentity,
 ) -> Result<NewRun<'a>, AdmissionError> {
-    let (drill, platform, seed) = (&context.drill, identity.platform(), context.seed());
+    let drill = &context.drill;
+    let platform = identity.platform();
+    let seed = context.seed();
     let number = context.only_round.unwrap_or(1);
     let missing = what_the_target_lacks(context, api).await?;
     if !missing.is_empty() {
@@ -84,7 +88,7 @@ pub async fn run<'a>(
             exists => exists.map(|exists| !exists),
         };
     let mut missing = BTreeSet::new();
-    let pod_namespaces = Some(drill.pod_namespaces()).filter(|it| !it.is_empty());
+    let pod_namespaces = Some(drill.pod_namespaces()).filter(|names| !names.is_empty());
     for namespace in pod_namespaces.unwrap_or([OWN_NAMESPACE].into()) {
         missing.extend(is_missing(namespace).await?.then_some(namespace));
     }
@@ -93,7 +97,8 @@ pub async fn run<'a>(
     let permitted = access_review::check(api, needed, RETRY_LIMIT).await?;
     let authorized = permitted.problems.is_empty();
     let unreadable = snapshot.read_errors().filter(|_| authorized);
-    let unreadable = unreadable.map(|(source, it)| format!("cannot read {source}: {}", it.message));
+    let unreadable =
+        unreadable.map(|(source, error)| format!("cannot read {source}: {}", error.message));
     findings.problems.extend(unreadable);
     findings.extend(permitted);
     let PreflightFindings { mut problems, mut notes } = findings;
@@ -145,36 +150,39 @@ pub async fn run<'a>(
 
 /// Each watch is a connection. Short of those, a drill would wait for ever for its own reads.
 fn too_few_files(watches: usize) -> Option<String> {
-    let (needed, limit) = (watches as u64 + SPARE_FILES, getrlimit(Resource::Nofile).current?);
+    let needed = watches as u64 + SPARE_FILES;
+    let limit = getrlimit(Resource::Nofile).current?;
     (limit < needed).then(|| format!("this drill needs {needed} open files for its {watches} watches, and the limit is {limit}: raise it with `ulimit -n`"))
 }
 
 /// The target's programs and kinds. Nothing else about it can be checked without them.
 async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<String>, ApiError> {
-    let (drill, host, mut problems) = (&context.drill, context.world.program_host(), Vec::new());
+    let drill = &context.drill;
+    let host = context.world.program_host();
+    let mut problems = Vec::new();
     let collector = drill
         .evidence
         .iter()
-        .filter_map(|it| Some(("evidence.collect", it.collect.first()?.as_str())));
+        .filter_map(|evidence| Some(("evidence.collect", evidence.collect.first()?.as_str())));
     let leader = drill
         .etcd_leader()
         .into_iter()
-        .filter_map(|it| Some(("etcd.leader", it.first()?.as_str())));
-    let reset = drill.reset.iter().filter_map(|it| Some(("reset.run", it.run.first()?.as_str())));
-    let of_target = drill.upgrade_programs().into_iter().flat_map(|it| it.executables());
+        .filter_map(|words| Some(("etcd.leader", words.first()?.as_str())));
+    let reset =
+        drill.reset.iter().filter_map(|reset| Some(("reset.run", reset.run.first()?.as_str())));
+    let of_target =
+        drill.upgrade_programs().into_iter().flat_map(|programs| programs.executables());
     let of_faults = drill.faults.iter().flat_map(ConfiguredFault::executables);
     for (key, program) in of_target
         .chain(collector)
         .chain(leader)
         .chain(reset)
-        .map(|(key, it)| (key.to_owned(), it))
+        .map(|(key, program)| (key.to_owned(), program))
         .chain(of_faults)
     {
         // What follows a space may be a password that was put in the program's place.
-        let (shown, problem) = (
-            program.split(' ').next().unwrap_or_default(),
-            host.problem_with(program, &drill.folder),
-        );
+        let shown = program.split(' ').next().unwrap_or_default();
+        let problem = host.problem_with(program, &drill.folder);
         problems.extend(problem.map(|problem| format!("`{key}` needs {shown}, {problem}")));
     }
     for source in drill.target_sources(&Snapshot::default()) {
@@ -192,7 +200,8 @@ async fn read_cluster(
     api: &Api,
     identity: &ClusterIdentity,
 ) -> Result<(Snapshot, Vec<Source>), ApiError> {
-    let (drill, platform) = (&context.drill, identity.platform());
+    let drill = &context.drill;
+    let platform = identity.platform();
     let optional = optional_reads(drill, platform);
     let unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT).await?;
     access_review::note_narrow_roles(api, drill.target_sources(&Snapshot::default()), RETRY_LIMIT)
@@ -200,7 +209,7 @@ async fn read_cluster(
     let sources = DrillSources { drill, platform, unread: &unread, round: None };
     let wanted = |known: &Snapshot| {
         let mut leases = health::sources::node_leases(known);
-        leases.retain(|it| health::sources::is_readable(it, &unread));
+        leases.retain(|lease| health::sources::is_readable(lease, &unread));
         [sources.wanted(known), leases].concat()
     };
     let now = context.clock.now();
@@ -225,12 +234,13 @@ fn check_snapshot(
     sources: &[Source],
     hop: usize,
 ) -> PreflightFindings {
-    let is_ours =
-        |it: &Source| matches!(it.purpose, SourcePurpose::OwnConfigMap | SourcePurpose::FaultPods);
-    if sources.iter().all(|it| is_ours(it) || snapshot.has_read(it)) {
+    let is_ours = |source: &Source| {
+        matches!(source.purpose, SourcePurpose::OwnConfigMap | SourcePurpose::FaultPods)
+    };
+    if sources.iter().all(|source| is_ours(source) || snapshot.has_read(source)) {
         let inventory = drill::preflight::inventory_for(drill, snapshot, None);
         drill::preflight::of_cluster(drill, snapshot, &inventory, hop)
-    } else if drill.target_sources(snapshot).iter().all(|it| snapshot.has_read(it)) {
+    } else if drill.target_sources(snapshot).iter().all(|source| snapshot.has_read(source)) {
         drill::preflight::of_target(drill, snapshot, hop)
     } else {
         PreflightFindings::default()
@@ -239,10 +249,13 @@ fn check_snapshot(
 
 /// The programs, the webhooks and the probes. Without its permissions, the API would only look down.
 async fn problems_outside_the_cluster(context: &RunContext, authorized: bool) -> Vec<String> {
-    let (drill, world, mut problems) = (&context.drill, &context.world, Vec::new());
+    let drill = &context.drill;
+    let world = &context.world;
+    let mut problems = Vec::new();
     problems.extend(drill.notify.iter().filter_map(|notify| world.webhook(notify).err()));
     let try_probe = async |probe| {
-        let (prober, mut failure) = (Prober::new(context, probe)?, String::new());
+        let prober = Prober::new(context, probe)?;
+        let mut failure = String::new();
         for _ in 0..3 {
             match prober.sample().await {
                 ProbeSample::Good => return Ok(()),
@@ -255,7 +268,7 @@ async fn problems_outside_the_cluster(context: &RunContext, authorized: bool) ->
         let name = prober.probe.name;
         Err(format!("probe {name} is down before the drill ({failure}): fix it, or the probe"))
     };
-    let probes = drill.probes.iter().filter(|it| authorized || !it.is_api_probe());
+    let probes = drill.probes.iter().filter(|probe| authorized || !probe.is_api_probe());
     problems.extend(join_all(probes.map(try_probe)).await.into_iter().filter_map(Result::err));
     problems
 }
@@ -269,10 +282,7 @@ fn plan_notes(context: &RunContext, untested_pods: &[(&ConfiguredFault, String)]
     if let Some(round) = context.only_round {
         let hint = ", with a new seed: give --seed to repeat an earlier run's";
         let hint = if context.drill.seed.is_none() { hint } else { "" };
-        notes.push(match context.simulated.is_some() && hint.is_empty() && round > 1 {
-            true => format!("only round {round} is shown; those before it are simulated first, as it depends on them"),
-            false => format!("only round {round} is made{hint}"),
-        });
+        notes.push(if context.simulated.is_some() && hint.is_empty() && round > 1 {format!("only round {round} is shown; those before it are simulated first, as it depends on them")} else {format!("only round {round} is made{hint}")});
     }
     notes
 }

@@ -12,13 +12,13 @@ pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
     let mut differences = Vec::new();
     let mut compare = |key: &str, then: Option<String>, now: Option<String>| {
         if then != now {
-            let [then, now] = [then, now].map(|it| it.unwrap_or_else(|| "unset".to_owned()));
+            let [then, now] = [then, now].map(|value| value.unwrap_or_else(|| "unset".to_owned()));
             differences.push(format!("{key} was {then} and is now {now}"));
         }
     };
     compare("name", Some(stored.name.clone()), Some(context.drill.name.clone()));
     compare("--simulate", stored.simulated.clone(), context.simulated.clone());
-    let text = |round: Option<u64>| round.map(|it| it.to_string());
+    let text = |round: Option<u64>| round.map(|number| number.to_string());
     compare("--round", text(stored.only_round), text(context.only_round));
     if let Some(seed) = context.drill.seed {
         compare("seed", Some(stored.seed.to_string()), Some(seed.to_string()));

@@ -31,21 +31,20 @@ impl Capture {
     pub fn take(round: &Round, snapshot: &Snapshot, status: &TargetStatus, failure: &str) -> Self {
         let mut capture =
             Self { round: round.plan.number, failure: failure.to_owned(), ..Self::default() };
-        let (pending, mut pods, mut seen) =
-            (status.pending_components(), Vec::<&Pod>::new(), BTreeSet::new());
+        let pending = status.pending_components();
+        let mut pods = Vec::<&Pod>::new();
+        let mut seen = BTreeSet::new();
         let mut objects = Vec::new();
-        for source in snapshot
-            .sources()
-            .filter(|it| it.purpose != SourcePurpose::FaultPods && it.collection.kind != "Secret")
-        {
+        for source in snapshot.sources().filter(|source| {
+            source.purpose != SourcePurpose::FaultPods && source.collection.kind != "Secret"
+        }) {
             for object in snapshot.objects(source) {
                 let meta = object.meta();
-                pods.extend(
-                    object.as_type::<Pod>().filter(|it| {
-                        it.summary.runs && !it.summary.ready && !it.summary.terminating
-                    }),
-                );
-                let is_pending = || pending.iter().position(|it| is_named(&it.name, &meta.name));
+                pods.extend(object.as_type::<Pod>().filter(|pod| {
+                    pod.summary.runs && !pod.summary.ready && !pod.summary.terminating
+                }));
+                let is_pending =
+                    || pending.iter().position(|component| is_named(&component.name, &meta.name));
                 let rank = match (object.as_type::<Node>(), object.as_type::<TrackedObject>()) {
                     (Some(node), _) => (!node.ready()).then_some(0),
                     (_, Some(tracked)) => tracked.has_problem().then_some(0),
@@ -60,18 +59,25 @@ impl Capture {
         objects.sort_by_key(|(rank, ..)| *rank);
         for (_, collection, object) in objects.into_iter().take(MAX_OBJECTS) {
             let saved = || serde_json::from_str(object.meta().json.as_ref()?).ok();
-            let json = object.as_type::<TrackedObject>().map(|it| it.json.clone()).or_else(saved);
+            let json = object
+                .as_type::<TrackedObject>()
+                .map(|tracked| tracked.json.clone())
+                .or_else(saved);
             let redacted =
                 |json| RedactedObject::new(&collection.api_version(), &collection.kind, json);
             capture.objects.extend(json.map(redacted));
             capture.namespaces.insert(object.meta().namespace.clone());
         }
-        pods.sort_by_key(|it| {
-            (it.termination_message.is_empty(), it.summary.stuck_reason.is_none(), &it.metadata.uid)
+        pods.sort_by_key(|pod| {
+            (
+                pod.termination_message.is_empty(),
+                pod.summary.stuck_reason.is_none(),
+                &pod.metadata.uid,
+            )
         });
-        pods.dedup_by_key(|it| &it.metadata.uid);
+        pods.dedup_by_key(|pod| &pod.metadata.uid);
         capture.pods = pods.into_iter().take(MAX_PODS).cloned().collect();
-        capture.namespaces.extend(capture.pods.iter().map(|it| it.metadata.namespace.clone()));
+        capture.namespaces.extend(capture.pods.iter().map(|pod| pod.metadata.namespace.clone()));
         let of_system = &snapshot.health_index(&SYSTEM_PODS).components;
         if of_system.values().any(|pods| !pods.broken.is_empty()) {
             capture.namespaces.insert(KUBE_SYSTEM.to_owned());

@@ -36,7 +36,7 @@ fn items(value: &Value) -> &[Value] {
 fn is_failing(pod: &Value) -> bool {
     let is_ready = items(&pod["status"]["conditions"])
         .iter()
-        .any(|it| it["type"] == "Ready" && it["status"] == "True");
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
     !is_ready && pod["status"]["phase"] != "Succeeded"
 }
 
@@ -70,34 +70,42 @@ impl<'a> Fetcher<'a> {
             .iter()
             .flat_map(|object| items(&object.as_json()["status"]["relatedObjects"]));
         let (related_namespaces, related): (Vec<_>, Vec<_>) =
-            related.partition(|it| it["resource"] == "namespaces");
+            related.partition(|reference| reference["resource"] == "namespaces");
         let mut namespaces = Vec::from_iter(capture.namespaces.iter().map(String::as_str));
         let mut seen = BTreeSet::from_iter(namespaces.clone());
         namespaces.extend(
-            related_namespaces.iter().map(|it| text(&it["name"])).filter(|it| seen.insert(it)),
+            related_namespaces
+                .iter()
+                .map(|reference| text(&reference["name"]))
+                .filter(|name| seen.insert(name)),
         );
-        namespaces.retain(|it| crate::config::is_subdomain(it));
+        namespaces.retain(|name| crate::config::is_subdomain(name));
         namespaces.truncate(MAX_NAMESPACES);
         // Pods and their logs go first, since a rollback is about to remove them.
-        let mut pods = join_all(namespaces.iter().map(|it| self.failing_pods(it))).await.concat();
+        let mut pods = join_all(namespaces.iter().map(|namespace| self.failing_pods(namespace)))
+            .await
+            .concat();
         pods.sort_by_key(|pod| {
             capture
                 .pods
                 .iter()
-                .position(|it| pod["metadata"]["uid"] == it.metadata.uid)
+                .position(|known| pod["metadata"]["uid"] == known.metadata.uid)
                 .unwrap_or(MAX_PODS)
         });
         join_all(pods.iter().take(MAX_PODS).map(|pod| self.pod(pod))).await;
-        join_all(namespaces.iter().map(|it| self.events(it))).await;
-        for reference in
-            related.into_iter().filter(|it| it["resource"] != "secrets").take(MAX_RELATED)
+        join_all(namespaces.iter().map(|namespace| self.events(namespace))).await;
+        for reference in related
+            .into_iter()
+            .filter(|reference| reference["resource"] != "secrets")
+            .take(MAX_RELATED)
         {
             self.or_note(&reference.to_string(), self.related(reference).await);
         }
     }
 
     async fn failing_pods(&self, namespace: &str) -> Vec<Value> {
-        let (pods, mut kept) = (Collection::PODS.within(namespace), 0);
+        let pods = Collection::PODS.within(namespace);
+        let mut kept = 0;
         let keep = |pod: Value| {
             kept += usize::from(is_failing(&pod));
             (is_failing(&pod) && kept <= 10 * MAX_PODS).then_some(pod)
@@ -108,17 +116,17 @@ impl<'a> Fetcher<'a> {
 
     async fn pod(&self, pod: &Value) {
         self.keep(EvidenceFile::of_object(&RedactedObject::new("v1", "Pod", pod.clone())));
-        let (namespace, name) =
-            (text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]));
+        let namespace = text(&pod["metadata"]["namespace"]);
+        let name = text(&pod["metadata"]["name"]);
         let mut containers = [
             items(&pod["status"]["initContainerStatuses"]),
             items(&pod["status"]["containerStatuses"]),
         ]
         .concat();
-        containers.sort_by_key(|it| it["ready"] == true);
+        containers.sort_by_key(|status| status["ready"] == true);
         for status in containers.iter().take(MAX_CONTAINERS) {
-            let (container, has_restarted) =
-                (text(&status["name"]), status["restartCount"].as_u64() > Some(0));
+            let container = text(&status["name"]);
+            let has_restarted = status["restartCount"].as_u64() > Some(0);
             for previous in [true, false].into_iter().filter(|previous| has_restarted || !previous)
             {
                 let query = format!(
@@ -156,10 +164,8 @@ impl<'a> Fetcher<'a> {
                 &event["eventTime"],
                 &event["metadata"]["creationTimestamp"],
             ];
-            let (time, about) = (
-                times.into_iter().find_map(Value::as_str).unwrap_or_default(),
-                &event["involvedObject"],
-            );
+            let time = times.into_iter().find_map(Value::as_str).unwrap_or_default();
+            let about = &event["involvedObject"];
             let [kind, reason, message] =
                 ["type", "reason", "message"].map(|key| text(&event[key]));
             let line = format!(
@@ -185,15 +191,16 @@ impl<'a> Fetcher<'a> {
         let [group, resource, namespace, name] =
             ["group", "resource", "namespace", "name"].map(|key| text(&reference[key]));
         let versions = discovery::api_versions(self.api).await?;
-        let version =
-            versions.iter().find(|it| it.split_once('/').map_or("", |(group, _)| group) == group);
-        let is_safe =
-            [namespace, name].iter().all(|it| !it.contains(['/', '?', '%'])) && !name.is_empty();
+        let version = versions
+            .iter()
+            .find(|version| version.split_once('/').map_or("", |(group, _)| group) == group);
+        let is_safe = [namespace, name].iter().all(|part| !part.contains(['/', '?', '%']))
+            && !name.is_empty();
         let Some(version) = version.filter(|_| is_safe) else { return Ok(()) };
         for kind in discovery::kinds(self.api, version)
             .await?
             .into_iter()
-            .filter(|it| it.collection.resource == resource)
+            .filter(|served| served.collection.resource == resource)
         {
             let object = self.api.call(kind.collection.clone().within(namespace).get(name)).await?;
             let object = RedactedObject::new(version, &kind.collection.kind, object);

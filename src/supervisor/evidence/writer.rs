@@ -39,8 +39,9 @@ pub async fn until_written(session: &Session) {
 
 /// Returns the files' paths in the output folder.
 async fn write(session: &Session, capture: &Capture) -> Vec<String> {
-    let (context, folder, mut paths) =
-        (&session.context, format!("evidence/round-{}", capture.round), Vec::new());
+    let context = &session.context;
+    let folder = format!("evidence/round-{}", capture.round);
+    let mut paths = Vec::new();
     let mut keep = |files: Vec<EvidenceFile>| {
         for EvidenceFile { name, text } in files {
             paths.push(format!("{folder}/{name}"));
@@ -57,7 +58,7 @@ async fn write(session: &Session, capture: &Capture) -> Vec<String> {
         let dir = std::path::absolute(Path::new(&context.disk.describe()).join(&folder))
             .unwrap_or_default();
         let arguments = Vec::from_iter(
-            settings.collect.iter().map(|it| it.replace("{dir}", &dir.to_string_lossy())),
+            settings.collect.iter().map(|word| word.replace("{dir}", &dir.to_string_lossy())),
         );
         let output = ProgramOutput::default();
         if let Err(failure) =

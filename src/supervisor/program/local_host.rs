@@ -46,7 +46,7 @@ fn is_here(process: &ProcessIdentity) -> bool {
 }
 
 fn is_running(process: &ProcessIdentity) -> bool {
-    let is_same = |it: process_table::ProcessStatus| it.start_time == process.start_time;
+    let is_same = |status: process_table::ProcessStatus| status.start_time == process.start_time;
     process_table::status(process.group).is_some_and(is_same) && is_here(process)
 }
 
@@ -57,7 +57,7 @@ fn signal_session(session: i32, signal: Signal) -> bool {
     let has_members = !groups.is_empty();
     groups.insert(session);
     // Group 1 would mean every process.
-    for group in groups.into_iter().filter(|it| *it > 1).filter_map(Pid::from_raw) {
+    for group in groups.into_iter().filter(|group| *group > 1).filter_map(Pid::from_raw) {
         // This fails when the group has just ended.
         let _ = kill_process_group(group, signal);
     }
@@ -85,7 +85,8 @@ async fn release(
     order: String,
     output: ProgramOutput,
 ) -> ProgramEnd {
-    let (stdout, stderr) = (child.stdout.take(), child.stderr.take());
+    let stdout = child.stdout.take();
+    let stderr = child.stderr.take();
     let mut reading = std::pin::pin!(futures::future::maybe_done(async {
         tokio::join!(capture(stdout, &output, true), capture(stderr, &output, false));
     }));
@@ -113,19 +114,19 @@ impl LocalHost {
         terminated
     }
 
-    fn spawn(&self, it: Invocation) -> io::Result<HeldProgram> {
+    fn spawn(&self, invocation: Invocation) -> io::Result<HeldProgram> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         // This path still works after the binary on disk has been replaced.
         let mut command = Command::new("/proc/self/exe");
-        command.arg(wrapper::FLAG).args(it.arguments);
-        command.current_dir(working_folder(it.folder)?);
-        command.env("UPHEAVAL_OUT", std::path::absolute(&it.out)?);
+        command.arg(wrapper::FLAG).args(invocation.arguments);
+        command.current_dir(working_folder(invocation.folder)?);
+        command.env("UPHEAVAL_OUT", std::path::absolute(&invocation.out)?);
         if env::var_os("TMPDIR").is_some() {
             // The program has another working folder.
             command.env("TMPDIR", std::path::absolute(env::temp_dir())?);
         }
-        command.env("UPHEAVAL_ROUND", it.round.to_string());
+        command.env("UPHEAVAL_ROUND", invocation.round.to_string());
         for (name, _) in env::vars_os() {
             if overrides_kubeconfig(&name.to_string_lossy()) {
                 command.env_remove(name);
@@ -135,15 +136,15 @@ impl LocalHost {
         let child = command.spawn()?;
         let group = child.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
         let process = ProcessIdentity {
-            host: it.host_name.to_owned(),
+            host: invocation.host_name.to_owned(),
             pid_scope: process_table::pid_scope()?,
             group,
             start_time: process_table::status(group).ok_or(io::ErrorKind::NotFound)?.start_time,
         };
-        let order = StartOrder { kubeconfig: (self.kubeconfig)(), limits: it.limits };
+        let order = StartOrder { kubeconfig: (self.kubeconfig)(), limits: invocation.limits };
         let order = serde_json::to_string(&order)? + "\n";
-        redact::remember_arguments(it.arguments);
-        let run = release(child, UnixStream::from_std(ours)?, order, it.output);
+        redact::remember_arguments(invocation.arguments);
+        let run = release(child, UnixStream::from_std(ours)?, order, invocation.output);
         Ok(HeldProgram { process, run: Box::pin(run) })
     }
 }
@@ -154,9 +155,10 @@ impl ProgramHost for LocalHost {
             return Some(format!("which can be supervised only with Linux's /proc ({error})"));
         }
         let folder = working_folder(folder).unwrap_or_default();
-        let fix = match program.contains('/') {
-            true => "check its path, which is relative to the drill file, and its mode",
-            false => "install it, or put it on PATH",
+        let fix = if program.contains('/') {
+            "check its path, which is relative to the drill file, and its mode"
+        } else {
+            "install it, or put it on PATH"
         };
         match which::which_in(program, env::var_os("PATH"), folder) {
             Ok(file) => {
@@ -176,9 +178,12 @@ impl ProgramHost for LocalHost {
                 return process.out_of_reach();
             }
             let files = WrapperFiles::of(process.group, process.start_time);
-            until(|| !is_running(process) || fs::metadata(&files.end).is_ok_and(|it| it.len() > 0))
-                .await;
-            let end = fs::read(&files.end).ok().and_then(|it| serde_json::from_slice(&it).ok());
+            until(|| {
+                !is_running(process) || fs::metadata(&files.end).is_ok_and(|file| file.len() > 0)
+            })
+            .await;
+            let end =
+                fs::read(&files.end).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
             remove_leftovers(process);
             end.unwrap_or_else(|| ProgramOutcome::Lost.because("ended while no drill watched it"))
         })

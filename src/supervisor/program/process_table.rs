@@ -16,7 +16,8 @@ pub fn status(pid: i32) -> Option<ProcessStatus> {
     let stat = String::from_utf8_lossy(&stat);
     // The name in parentheses may hold anything.
     let fields = Vec::from_iter(stat.rsplit_once(") ")?.1.split(' '));
-    let (group, start_time) = (fields.get(2)?.parse().ok()?, fields.get(19)?.parse().ok()?);
+    let group = fields.get(2)?.parse().ok()?;
+    let start_time = fields.get(19)?.parse().ok()?;
     let session = fields.get(3)?.parse().ok()?;
     (fields.first() != Some(&"Z")).then_some(ProcessStatus { pid, group, session, start_time })
 }
