@@ -58,7 +58,7 @@ impl Comparison<'_> {
             }
         }
         for api in before.served.difference(&after.served) {
-            if rolled_back {
+            if *rolled_back {
                 found.failures.push(format!("the API {api} is no longer served"))
             } else {
                 found.removed.push(format!("the API {api}"))
