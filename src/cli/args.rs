@@ -118,13 +118,13 @@ pub struct RunArgs {
     #[arg(long)]
     pub dry_run: bool,
     /// Once a run with this ID has finished on the cluster, repeat its verdict and start nothing
-    #[arg(long, value_name = "ID", value_parser = run_id)]
+    #[arg(long, value_name = "ID", value_parser = parse_run_id)]
     pub run_id: Option<String>,
     /// Make only this round of a drill that repeats, with the random choices that it had there
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
     pub round: Option<u64>,
     /// Serve /healthz, /readyz, /metrics and the live timeline, such as on 127.0.0.1:8080
-    #[arg(long, value_name = "ADDR", value_parser = address)]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub listen: Option<SocketAddr>,
     /// After the verdict, stay idle and keep serving until a signal
     #[arg(long)]
@@ -138,7 +138,7 @@ pub struct RunArgs {
     pub cluster: ClusterArgs,
 }
 
-fn run_id(text: &str) -> Result<String, &'static str> {
+fn parse_run_id(text: &str) -> Result<String, &'static str> {
     match text.trim() {
         // Most likely a variable that was not set, and every such run would be the same one.
         "" => Err("it is empty; give an ID, or leave the flag out"),
@@ -148,7 +148,7 @@ fn run_id(text: &str) -> Result<String, &'static str> {
 }
 
 /// `:8080` is every interface, as in Go programs.
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = match text.split_once(':') {
         Some(("", port)) => format!("0.0.0.0:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult, block_on, print};
-use super::saved_objects::SavedObjects;
+use super::saved_objects;
 use crate::checks::audit::{DaemonSet, platform_scope};
 use crate::cluster::objects::Collection;
 use crate::cluster::read::ReadConsistency::Consistent;
@@ -26,10 +26,10 @@ pub struct AuditArgs {
     #[arg(long, value_name = "PATH", num_args = 1..)]
     from: Vec<PathBuf>,
     /// Audit this namespace in place of openshift-*. Repeatable; a final * matches any ending
-    #[arg(long, short, value_name = "NAME", value_delimiter = ',', value_parser = namespace)]
+    #[arg(long, short, value_name = "NAME", value_delimiter = ',', value_parser = parse_namespace)]
     namespace: Vec<String>,
     /// Leave out this DaemonSet too. Repeatable; a final * matches any ending
-    #[arg(long, value_name = "NAMESPACE/NAME", value_delimiter = ',', value_parser = exemption)]
+    #[arg(long, value_name = "NAMESPACE/NAME", value_delimiter = ',', value_parser = parse_exemption)]
     exempt: Vec<String>,
     /// What to print
     #[arg(long, short, value_name = "FORMAT", default_value = "text", ignore_case = true)]
@@ -46,40 +46,42 @@ enum AuditFormat {
 }
 
 fn is_name(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
+    !text.is_empty()
+        && text.chars().all(|letter| matches!(letter, 'a'..='z' | '0'..='9' | '-' | '.'))
 }
 
 fn is_pattern(text: &str) -> bool {
     text == "*" || is_name(text.strip_suffix('*').unwrap_or(text))
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+fn parse_namespace(text: &str) -> Result<String, &'static str> {
     is_pattern(text).then(|| text.to_owned()).ok_or("give a namespace such as shop, or shop-*")
 }
 
-fn exemption(text: &str) -> Result<String, &'static str> {
-    let valid = text.split_once('/').is_some_and(|(ns, name)| is_name(ns) && is_pattern(name));
+fn parse_exemption(text: &str) -> Result<String, &'static str> {
+    let (namespace, name) = text.split_once('/').unwrap_or_default();
+    let valid = is_name(namespace) && is_pattern(name);
     valid.then(|| text.to_owned()).ok_or("give NAMESPACE/NAME, such as shop/agent or shop/*")
 }
 
-struct DaemonSetsRead {
+struct AuditInput {
     sets: Vec<DaemonSet>,
     /// What the platform's scope depends on.
     snapshot: Snapshot,
-    /// A file may have held more.
+    /// Whether a file may have held DaemonSets that could not be read.
     doubtful: bool,
 }
 
 pub fn audit(args: &AuditArgs) -> CommandResult {
-    let DaemonSetsRead { mut sets, snapshot, doubtful } =
-        if args.from.is_empty() { block_on(from_cluster(args))? } else { from_files(&args.from)? };
+    let AuditInput { mut sets, snapshot, doubtful } =
+        if args.from.is_empty() { block_on(read_cluster(args))? } else { read_files(&args.from)? };
     let mut rules = platform_scope(&snapshot);
     rules.exemptions.extend(args.exempt.clone());
     if !args.namespace.is_empty() {
         rules.namespaces.clone_from(&args.namespace);
     }
     // `helm template` often leaves the namespace out, for `kubectl -n` to give.
-    for set in sets.iter_mut().filter(|it| it.metadata.namespace.is_empty()) {
+    for set in sets.iter_mut().filter(|set| set.metadata.namespace.is_empty()) {
         let name = &set.metadata.name;
         let advice = || format!("DaemonSet {name} has no namespace: give it one with --namespace");
         set.metadata.namespace =
@@ -110,10 +112,10 @@ fn scope_sources() -> Vec<Source> {
     platforms::apis().map(|api| api.details().audit_source.clone()).collect()
 }
 
-fn from_files(paths: &[PathBuf]) -> CommandResult<DaemonSetsRead> {
+fn read_files(paths: &[PathBuf]) -> CommandResult<AuditInput> {
     let sources = scope_sources();
-    let kinds = sources.iter().map(|it| &*it.collection.kind).chain(["DaemonSet"]);
-    let saved = SavedObjects::read(paths, &Vec::from_iter(kinds))?;
+    let kinds = sources.iter().map(|source| &*source.collection.kind).chain(["DaemonSet"]);
+    let saved = saved_objects::read(paths, &Vec::from_iter(kinds))?;
     let parse = |set: serde_json::Value| {
         DaemonSet::deserialize(&set).map_err(|error| {
             let name = &set["metadata"]["name"];
@@ -121,15 +123,19 @@ fn from_files(paths: &[PathBuf]) -> CommandResult<DaemonSetsRead> {
             CommandError::usage(sanitize(&message))
         })
     };
-    let sets = saved.of_kind("DaemonSet").map(parse).collect::<Result<Vec<_>, _>>()?;
+    let sets = saved.values_of_kind("DaemonSet").map(parse).collect::<Result<Vec<_>, _>>()?;
     if sets.is_empty() {
         let advice = "save them with `oc get daemonsets --all-namespaces -o yaml`";
         return Err(CommandError::usage(format!("the files hold no DaemonSet: {advice}")));
     }
-    Ok(DaemonSetsRead { sets, snapshot: saved.snapshot(&sources), doubtful: saved.0.doubtful })
+    Ok(AuditInput {
+        sets,
+        snapshot: saved_objects::snapshot(&saved, &sources),
+        doubtful: saved.doubtful,
+    })
 }
 
-async fn from_cluster(args: &AuditArgs) -> CommandResult<DaemonSetsRead> {
+async fn read_cluster(args: &AuditArgs) -> CommandResult<AuditInput> {
     let (api, server) = args.cluster.connect()?;
     // Namespaces that are named in full are read one by one, which needs no cluster-wide role.
     let mut namespaces: Vec<_> = args.namespace.iter().map(String::as_str).collect();
@@ -152,5 +158,5 @@ async fn from_cluster(args: &AuditArgs) -> CommandResult<DaemonSetsRead> {
         let list = retry_for(RETRY_LIMIT, || read::list(&api, source, Consistent)).await;
         snapshot.replace(source, list.map_err(CommandError::of_call(&server))?.items, "");
     }
-    Ok(DaemonSetsRead { sets, snapshot, doubtful: false })
+    Ok(AuditInput { sets, snapshot, doubtful: false })
 }

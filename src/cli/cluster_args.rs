@@ -10,7 +10,7 @@ use crate::cluster::Api;
 use crate::cluster::kubeconfig::KubeconfigFlags;
 use crate::supervisor::outside_world::{Connection, OutsideWorld, RealWorld};
 
-/// How long a command retries a call whose failure may pass.
+/// How long a command retries a call that fails with a transient error.
 pub const RETRY_LIMIT: Duration = Duration::from_secs(6);
 
 #[derive(Debug, Clone, Args)]
@@ -33,7 +33,7 @@ impl ClusterArgs {
         self.real_world().map(RealWorld::into_connection)
     }
 
-    /// With the server's address, for messages.
+    /// Returns the API, and the server's address for messages.
     pub fn connect(&self) -> CommandResult<(Api, String)> {
         let world = self.real_world()?;
         tracing::debug!("the cluster is {}", world.server());

@@ -2,6 +2,8 @@
 
 use std::io::Write;
 
+use tokio::runtime::{Builder, Runtime};
+
 use super::terminal;
 use crate::cluster::ApiError;
 use crate::common::text::sanitize;
@@ -36,14 +38,14 @@ impl CommandError {
     }
 }
 
-/// To standard output. A reader that has gone away is no error.
+/// Prints to standard output. A closed pipe is not an error.
 pub fn print(text: impl AsRef<[u8]>) -> CommandResult<()> {
-    print_while_read(text).map(drop)
+    print_unless_closed(text).map(drop)
 }
 
-/// False once the reader has gone away.
-pub fn print_while_read(text: impl AsRef<[u8]>) -> CommandResult<bool> {
-    terminal::copy(text.as_ref());
+/// Prints to standard output, and returns false if the pipe is closed.
+pub fn print_unless_closed(text: impl AsRef<[u8]>) -> CommandResult<bool> {
+    terminal::copy_to_output_file(text.as_ref());
     print_with(|to| to.write_all(text.as_ref()))
 }
 
@@ -58,10 +60,13 @@ pub fn print_with(
     }
 }
 
-/// On one thread. It does not wait for a blocking task, such as a hung exec plugin, on the way out.
+pub fn new_runtime() -> CommandResult<Runtime> {
+    Builder::new_current_thread().enable_all().build().map_err(CommandError::usage)
+}
+
+/// Runs the work on this thread. It does not wait for blocking tasks, such as a hung exec plugin.
 pub fn block_on<T>(work: impl Future<Output = CommandResult<T>>) -> CommandResult<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(CommandError::usage)?;
+    let runtime = new_runtime()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result

@@ -10,26 +10,27 @@ use crate::common::text::sanitize;
 use crate::common::time::between;
 use crate::journal::checkpoint;
 
-pub async fn switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandResult {
+pub async fn set_switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandResult {
     let (api, server) = cluster.connect()?;
-    let failure = CommandError::of_call(&server);
-    let found = retry_for(RETRY_LIMIT, || checkpoint::read(&api)).await.map_err(&failure)?;
+    let to_error = CommandError::of_call(&server);
+    let found = retry_for(RETRY_LIMIT, || checkpoint::read(&api)).await.map_err(&to_error)?;
     let run = found.map(|(checkpoint, _)| checkpoint.run()).filter(|run| run.ended.is_none());
     let run = run.ok_or(CommandError::cluster(format!("no drill is under way on {server}")))?;
     let uid = on.then_some(run.header.uid.as_str());
-    retry_for(RETRY_LIMIT, || control::set(&api, key, uid)).await.map_err(&failure)?;
+    retry_for(RETRY_LIMIT, || control::set(&api, key, uid)).await.map_err(&to_error)?;
     let effect = match (key, on) {
         (ABORT_KEY, _) => "is told to abort: it stops its faults and rolls back",
         (_, true) => "is paused: it starts no fault and no round until `upheaval unpause`",
         (_, false) => "is no longer paused",
     };
     let lease = lease::read(&api).await.ok().flatten();
-    let renewed =
-        lease.filter(|it| !it.spec.holder_identity.is_empty()).and_then(|it| it.spec.renew_time);
+    let held = lease.filter(|lease| !lease.spec.holder_identity.is_empty());
+    let renewed = held.and_then(|lease| lease.spec.renew_time);
     let idle = renewed.is_none_or(|at| between(at, Timestamp::now()) > lease::DURATION);
     let caveat = "\nNo process seems to be running it, so this takes effect once it is resumed.";
     let caveat = if idle { caveat } else { "" };
     let outlook = run.current().and_then(|round| round.fault_in_flight()?.outlook()).filter(|_| on);
-    let outlook = outlook.map(|it| format!("\nThe {}.", sanitize(&it))).unwrap_or_default();
+    let outlook =
+        outlook.map(|outlook| format!("\nThe {}.", sanitize(&outlook))).unwrap_or_default();
     print(format!("Drill {} {effect}.{caveat}{outlook}\n", sanitize(&run.header.name))).map(|()| 0)
 }

@@ -30,21 +30,22 @@ pub struct DrillArgs {
     options: Vec<String>,
 }
 
-fn with_text<T, E: ToString>(
+fn load_file<T, E: ToString>(
     path: &Path,
     load: impl FnOnce(DrillText) -> Result<T, E>,
 ) -> CommandResult<T> {
-    let (name, folder) = (input::name_of(path), path.parent().unwrap_or(path));
+    let name = input::display_name(path);
+    let folder = path.parent().unwrap_or(path);
     let text = input::read(path).map_err(CommandError::usage)?;
     load(DrillText { name: &name, text: &text, folder }).map_err(CommandError::usage)
 }
 
 fn is_a_bare_word(path: &Path) -> bool {
-    path.to_str().is_some_and(|it| it != "-" && !it.contains(['.', '/']))
+    path.to_str().is_some_and(|word| word != "-" && !word.contains(['.', '/']))
 }
 
 pub fn load_schedule(path: &Path, drill: &mut Drill) -> CommandResult<Schedule> {
-    with_text(path, |text| drill_file::load_schedule(text, drill))
+    load_file(path, |text| drill_file::load_schedule(text, drill))
 }
 
 impl DrillArgs {
@@ -52,10 +53,10 @@ impl DrillArgs {
         (!self.options.is_empty()).then(|| self.options.join(","))
     }
 
-    fn file(&self) -> Option<&PathBuf> {
+    fn drill_path(&self) -> Option<&PathBuf> {
         let is_suite = |path: &Path| {
             self.to_image.is_some()
-                && UPSTREAM_SUITES.iter().any(|it| path == Path::new(it))
+                && UPSTREAM_SUITES.iter().any(|suite| path == Path::new(suite))
                 && !path.is_file()
         };
         self.file.as_ref().filter(|path| !is_suite(path))
@@ -64,7 +65,7 @@ impl DrillArgs {
     pub fn load(&self, seed: Option<u64>, is_simulated: bool) -> CommandResult<Drill> {
         let flags =
             FlagOverrides { seed, to_image: self.to_image.clone(), options: self.joined_options() };
-        match self.file() {
+        match self.drill_path() {
             None if is_simulated && self.to_image.is_none() => {
                 let example =
                     DrillText { name: "the example", text: EXAMPLE, folder: Path::new("") };
@@ -72,19 +73,18 @@ impl DrillArgs {
             }
             None => drill_file::load(None, &flags).map_err(CommandError::usage),
             Some(path) if is_simulated && is_a_bare_word(path) && !path.exists() => {
-                let scenarios =
-                    Vec::from_iter(Scenario::value_variants().iter().map(Scenario::to_string))
-                        .join(", ");
-                let name = input::name_of(path);
+                let scenarios = Scenario::value_variants().iter().map(Scenario::to_string);
+                let scenarios = Vec::from_iter(scenarios).join(", ");
+                let name = input::display_name(path);
                 Err(CommandError::usage(format!(
                     "{name} is neither a drill file nor a scenario; the scenarios are {scenarios}"
                 )))
             }
-            Some(path) => with_text(path, |text| drill_file::load(Some(text), &flags)),
+            Some(path) => load_file(path, |text| drill_file::load(Some(text), &flags)),
         }
     }
 
-    /// A `run` with only the arguments that decide what the drill does, and to which cluster.
+    /// A `run` command with only the arguments that decide what the drill does, and on which cluster.
     pub fn command_line(
         &self,
         more: impl IntoIterator<Item = (&'static str, String)>,
@@ -94,16 +94,17 @@ impl DrillArgs {
         let flags = [
             ("--to-image", self.to_image.clone()),
             ("--options", self.joined_options()),
-            ("--kubeconfig", cluster.kubeconfig.as_ref().map(|it| it.display().to_string())),
+            ("--kubeconfig", cluster.kubeconfig.as_ref().map(|path| path.display().to_string())),
             ("--context", cluster.context.clone()),
         ];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(more);
         let mut words = vec!["upheaval".to_owned(), "run".to_owned()];
-        words.extend(self.file().map(|path| path.display().to_string()));
+        words.extend(self.drill_path().map(|path| path.display().to_string()));
         words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
         // Quoting fails only on a NUL, which no argument can hold.
         let words = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();
-        let simulate = simulate.map(|it| format!(" --simulate={it}")).unwrap_or_default();
+        let simulate =
+            simulate.map(|scenario| format!(" --simulate={scenario}")).unwrap_or_default();
         format!("{words}{simulate}")
     }
 }

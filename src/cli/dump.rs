@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::cluster::objects::MetadataOnly;
 use crate::common::input::{
-    FileKind, InputError, estimate_values, is_stdin, json_texts, name_of, read_text,
+    FileKind, InputError, display_name, documents_as_json, estimate_values, is_stdin, read_text,
 };
 use crate::common::text::join_first;
 
@@ -31,7 +31,13 @@ pub struct Dump {
 
 impl Dump {
     pub fn values(&self) -> impl Iterator<Item = (String, Value)> {
-        self.objects.iter().map(|(kind, json)| (kind.clone(), parse(json)))
+        self.objects.iter().map(|(kind, json)| (kind.clone(), parse_own_json(json)))
+    }
+
+    /// Parses one at a time, since all of them at once might not fit in memory.
+    pub fn values_of_kind(&self, wanted: &str) -> impl Iterator<Item = Value> {
+        let of_kind = self.objects.iter().filter(move |(kind, _)| kind == wanted);
+        of_kind.filter_map(|(_, json)| serde_json::from_str(json).ok())
     }
 }
 
@@ -42,22 +48,22 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, In
     let mut reader = DumpReader { wanted: &wanted, objects, dump, clusters, visited, without_kind };
     for path in paths {
         if !is_stdin(path) && path.is_dir() {
-            reader.folder(path)?;
+            reader.read_folder(path)?;
             continue;
         }
-        match reader.file(path)? {
-            FileContent::Objects => {}
+        match reader.read_file(path)? {
+            FileContent::Objects | FileContent::WithoutKind => {}
             // A must-gather has empty files, but a file that the user named should not be empty.
             FileContent::Nothing => reader.dump.doubtful = true,
-            FileContent::WithoutKind => reader.without_kind.push(name_of(path)),
+
             FileContent::Text | FileContent::Other => {
-                return Err(InputError::NoObjects { name: name_of(path) });
+                return Err(InputError::NoObjects { name: display_name(path) });
             }
         }
     }
     if !reader.without_kind.is_empty() {
-        let (files, fix) =
-            (join_first(&reader.without_kind, 3, ", "), "use a must-gather, or `oc get -o yaml`");
+        let files = join_first(&reader.without_kind, 3, ", ");
+        let fix = "use a must-gather, or `oc get -o yaml`";
         reader.warn_doubtful(format!("skipped, as their objects have no `kind`, like those of an Insights archive: {files}; {fix}"));
     }
     let mut files = reader.clusters.into_values();
@@ -77,10 +83,10 @@ enum FileContent {
     Other,
 }
 
-/// What tells an object from a list.
+/// The fields that distinguish an object from a list.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Header<'a> {
+struct TypeFields<'a> {
     #[serde(borrow)]
     kind: Option<&'a RawValue>,
     api_version: Option<&'a RawValue>,
@@ -89,7 +95,7 @@ struct Header<'a> {
 
 /// Where a value was found. A list such as a NodeList says what its items are.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Location<'a> {
     file: &'a str,
     depth: usize,
     kind: &'a str,
@@ -113,8 +119,8 @@ impl DumpReader<'_> {
         self.dump.doubtful = true;
     }
 
-    fn folder(&mut self, folder: &Path) -> Result<(), InputError> {
-        let unreadable = |cause| InputError::Unreadable { name: name_of(folder), cause };
+    fn read_folder(&mut self, folder: &Path) -> Result<(), InputError> {
+        let unreadable = |cause| InputError::Unreadable { name: display_name(folder), cause };
         if !self.visited.insert(folder.canonicalize().map_err(unreadable)?) {
             return Ok(());
         }
@@ -123,15 +129,11 @@ impl DumpReader<'_> {
         });
         for path in entries.map_err(unreadable)?.iter().filter(|path| !is_hidden_or_logs(path)) {
             let outcome = if path.is_dir() {
-                self.folder(path)
+                self.read_folder(path)
             } else if has_dump_extension(path) && (path.is_file() || !path.exists()) {
                 // A named pipe would block, while a broken link deserves its warning.
-                self.file(path).and_then(|content| match content {
-                    FileContent::WithoutKind => {
-                        self.without_kind.push(name_of(path));
-                        Ok(())
-                    }
-                    FileContent::Text => Err(InputError::NoObjects { name: name_of(path) }),
+                self.read_file(path).and_then(|content| match content {
+                    FileContent::Text => Err(InputError::NoObjects { name: display_name(path) }),
                     _ => Ok(()),
                 })
             } else {
@@ -144,64 +146,68 @@ impl DumpReader<'_> {
         Ok(())
     }
 
-    fn file(&mut self, path: &Path) -> Result<FileContent, InputError> {
-        let (name, text) = (name_of(path), read_text(path, FileKind::Dump)?);
-        let documents =
-            json_texts(&text).map_err(|cause| InputError::Syntax { name: name.clone(), cause })?;
+    fn read_file(&mut self, path: &Path) -> Result<FileContent, InputError> {
+        let name = display_name(path);
+        let text = read_text(path, FileKind::Dump)?;
+        let documents = documents_as_json(&text)
+            .map_err(|cause| InputError::Syntax { name: name.clone(), cause })?;
         tracing::debug!("{name} has {} document(s)", documents.len());
         if documents.is_empty() {
             self.dump.warnings.push(format!("{name} is empty"));
             return Ok(FileContent::Nothing);
         }
-        let place = Place { file: &name, depth: 0, kind: "", version: "" };
-        let found = self.add_all(documents.iter().map(AsRef::as_ref), place);
+        let location = Location { file: &name, depth: 0, kind: "", version: "" };
+        let found = self.add_values(documents.iter().map(AsRef::as_ref), location);
         let has_a_name = |json: &str| {
             json.starts_with('{')
                 && serde_json::from_str::<MetadataOnly>(json)
-                    .is_ok_and(|it| !it.metadata.name.is_empty())
+                    .is_ok_and(|object| !object.metadata.name.is_empty())
         };
         Ok(match found.map_err(|problem| InputError::Unusable { name: name.clone(), problem })? {
-            0 if documents.iter().any(|it| it.starts_with('"')) => FileContent::Text,
-            0 if documents.iter().any(|it| has_a_name(it)) => FileContent::WithoutKind,
+            0 if documents.iter().any(|json| json.starts_with('"')) => FileContent::Text,
+            0 if documents.iter().any(|json| has_a_name(json)) => {
+                self.without_kind.push(name);
+                FileContent::WithoutKind
+            }
             0 => FileContent::Other,
             _ => FileContent::Objects,
         })
     }
 
     /// Returns how many of the values are objects or lists of objects.
-    fn add_all<'a>(
+    fn add_values<'a>(
         &mut self,
         mut values: impl Iterator<Item = &'a str>,
-        place: Place,
+        location: Location,
     ) -> Result<usize, String> {
-        if place.depth > MAX_NESTED_LISTS {
+        if location.depth > MAX_NESTED_LISTS {
             return Err(format!(
                 "lists are nested past the limit of {MAX_NESTED_LISTS}; check that it is the right file"
             ));
         }
-        let place = Place { depth: place.depth + 1, ..place };
-        values.try_fold(0, |count, json| Ok(count + usize::from(self.add(json, place)?)))
+        let location = Location { depth: location.depth + 1, ..location };
+        values.try_fold(0, |count, json| Ok(count + usize::from(self.add_value(json, location)?)))
     }
 
     /// Keeps the wanted objects in `json`. Returns whether it is an object or a list of them.
-    fn add(&mut self, json: &str, place: Place) -> Result<bool, String> {
-        let file = place.file;
-        if let Some(items) = items_of(json) {
-            return Ok(items.len() == 0 || self.add_all(items, place)? > 0);
+    fn add_value(&mut self, json: &str, location: Location) -> Result<bool, String> {
+        let file = location.file;
+        if let Some(items) = array_items(json) {
+            return Ok(items.len() == 0 || self.add_values(items, location)? > 0);
         } else if !json.starts_with('{') {
             return Ok(false);
         }
         let run_together = |_| "`apiVersion` or `kind` is repeated in one object; put a line with `---` between objects";
-        let header: Header = serde_json::from_str(json).map_err(run_together)?;
+        let header: TypeFields = serde_json::from_str(json).map_err(run_together)?;
         let text = |field: Option<&RawValue>, otherwise: &str| {
-            field.map_or(otherwise.to_owned(), |it| {
-                serde_json::from_str(it.get()).unwrap_or_default()
+            field.map_or(otherwise.to_owned(), |raw| {
+                serde_json::from_str(raw.get()).unwrap_or_default()
             })
         };
         let (kind, version) =
-            (text(header.kind, place.kind), text(header.api_version, place.version));
+            (text(header.kind, location.kind), text(header.api_version, location.version));
         let item_kind = kind.strip_suffix("List");
-        if let Some(items) = header.items.and_then(|it| items_of(it.get()))
+        if let Some(items) = header.items.and_then(|items| array_items(items.get()))
             && (item_kind.is_some() || (kind.is_empty() && !version.is_empty()))
         {
             if item_kind.is_none() {
@@ -210,7 +216,8 @@ impl DumpReader<'_> {
             }
             let kind = item_kind.unwrap_or_default();
             let version = if kind.is_empty() { "" } else { &version };
-            let unread = items.len() - self.add_all(items, Place { kind, version, ..place })?;
+            let unread =
+                items.len() - self.add_values(items, Location { kind, version, ..location })?;
             if unread > 0 {
                 self.warn_doubtful(format!("{file}: skipped {unread} of a list's items: no kind"));
             }
@@ -231,7 +238,7 @@ impl DumpReader<'_> {
         file: &str,
     ) -> Result<(), String> {
         let mut platforms = crate::platforms::apis().map(|api| api.details());
-        let platform = platforms.find(|it| it.identity.collection.kind == kind);
+        let platform = platforms.find(|details| details.identity.collection.kind == kind);
         // A platform may have a custom resource whose kind is also Node.
         let is_wanted = (self.wanted)(&kind) && !(kind == "Node" && version.contains('/'));
         if !is_wanted && platform.is_none() {
@@ -246,23 +253,25 @@ impl DumpReader<'_> {
         }
         let unreadable = |error| format!("an object cannot be read ({error}); save it again");
         let mut object: Value = serde_json::from_str(json).map_err(unreadable)?;
-        let cluster = platform.map(|it| text(&object, it.cluster_id_field)).unwrap_or_default();
+        let cluster =
+            platform.map(|details| text_at(&object, details.cluster_id_field)).unwrap_or_default();
         if !cluster.is_empty() {
             self.clusters.insert(cluster, file.to_owned());
         }
         if is_wanted {
-            (object["kind"], object["apiVersion"]) = (kind.as_str().into(), version.into());
-            self.keep(kind, &object, file);
+            object["kind"] = kind.as_str().into();
+            object["apiVersion"] = version.into();
+            self.keep_object(kind, &object, file);
         }
         Ok(())
     }
 
     /// Copies within one file cause no warning: they come from a watch, so the last is the newest.
-    fn keep(&mut self, kind: String, object: &Value, file: &str) {
-        let key = [kind, text(object, "/metadata/namespace"), text(object, "/metadata/name")];
+    fn keep_object(&mut self, kind: String, object: &Value, file: &str) {
+        let key = [kind, text_at(object, "/metadata/namespace"), text_at(object, "/metadata/name")];
         if let Some((earlier, source)) = self.objects.get(&key)
             && source != file
-            && parse(earlier).get("spec") != object.get("spec")
+            && parse_own_json(earlier).get("spec") != object.get("spec")
         {
             let [kind, _, name] = &key;
             self.warn_doubtful(format!(
@@ -273,18 +282,17 @@ impl DumpReader<'_> {
     }
 }
 
-/// For JSON that was written here.
-fn parse(json: &str) -> Value {
+fn parse_own_json(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_default()
 }
 
-fn items_of(json: &str) -> Option<impl ExactSizeIterator<Item = &str>> {
+fn array_items(json: &str) -> Option<impl ExactSizeIterator<Item = &str>> {
     let items =
         json.starts_with('[').then(|| serde_json::from_str::<Vec<&RawValue>>(json).ok())??;
     Some(items.into_iter().map(RawValue::get))
 }
 
-fn text(value: &Value, pointer: &str) -> String {
+fn text_at(value: &Value, pointer: &str) -> String {
     value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 

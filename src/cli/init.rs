@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
 use super::command::{CommandError, CommandResult, print};
-use crate::cluster::objects::{WorkloadId, WorkloadKind, WorkloadObject};
+use crate::cluster::objects::{Metadata, WorkloadId, WorkloadKind, WorkloadObject};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::{Api, ApiError, read, retry_for};
@@ -21,7 +21,7 @@ use crate::platforms::identity;
 #[derive(Debug, Args)]
 pub struct InitArgs {
     /// Drill this Helm release
-    #[arg(long, value_name = "NAMESPACE/RELEASE", value_parser = helm_release, conflicts_with = "namespace")]
+    #[arg(long, value_name = "NAMESPACE/RELEASE", value_parser = parse_helm_release, conflicts_with = "namespace")]
     helm: Option<(String, String)>,
     /// Drill the workloads of this namespace
     #[arg(long, short, value_name = "NAME", value_parser = dns_label)]
@@ -30,7 +30,7 @@ pub struct InitArgs {
     cluster: ClusterArgs,
 }
 
-fn helm_release(text: &str) -> Result<(String, String), tower::BoxError> {
+fn parse_helm_release(text: &str) -> Result<(String, String), tower::BoxError> {
     let (namespace, release) =
         text.split_once('/').ok_or("give NAMESPACE/RELEASE, as `helm list -A` shows them")?;
     Ok((dns_label(namespace)?, object_name(release)?))
@@ -43,11 +43,9 @@ async fn read_workloads(api: &Api, namespace: &str) -> Result<Workloads, ApiErro
     let mut all = Vec::new();
     for kind in [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet] {
         let collection = kind.collection().within(namespace);
-        for object in
-            retry_for(RETRY_LIMIT, || read::all::<WorkloadObject>(api, &collection)).await?
-        {
-            let (namespace, name) =
-                (object.metadata.namespace.clone(), object.metadata.name.clone());
+        let read = retry_for(RETRY_LIMIT, || read::all::<WorkloadObject>(api, &collection));
+        for object in read.await? {
+            let Metadata { namespace, name, .. } = object.metadata.clone();
             all.push((WorkloadId { kind, namespace, name }, object));
         }
     }
@@ -55,7 +53,7 @@ async fn read_workloads(api: &Api, namespace: &str) -> Result<Workloads, ApiErro
 }
 
 /// Helm marks what it installs, so its Secrets need not be read.
-fn release_of(object: &WorkloadObject) -> Option<(String, String)> {
+fn helm_release_of(object: &WorkloadObject) -> Option<(String, String)> {
     let annotation = |key| object.metadata.annotation(key).map(str::to_owned);
     annotation("meta.helm.sh/release-namespace").zip(annotation("meta.helm.sh/release-name"))
 }
@@ -68,54 +66,58 @@ fn can_be_upgraded(WorkloadObject { metadata, spec, status, .. }: &WorkloadObjec
         && spec.replicas.unwrap_or(status.replicas) > 0
 }
 
-/// The newest of the same minor version comes first, since a rollback from that is likeliest to work.
-fn release_upgrade(snapshot: &Snapshot) -> Option<SuggestedUpgrade> {
+/// Offers the newest release of the same minor version first, since its rollback is the safest.
+fn suggest_release_upgrade(snapshot: &Snapshot) -> Option<SuggestedUpgrade> {
     let is_hosted = snapshot.control_plane_topology() == Some("External");
     let status = &snapshot.cluster_version().filter(|_| !is_hosted)?.status;
-    let (current, minor) = (status.desired.version.clone(), |it: &Version| (it.major, it.minor));
+    let current = status.desired.version.clone();
+    let minor = |version: &Version| (version.major, version.minor);
     let own_minor = Version::parse(&current).ok().as_ref().map(minor);
     let mut offered = Vec::from_iter(
-        status.available_updates.iter().filter_map(|it| Version::parse(&it.version).ok()),
+        status.available_updates.iter().filter_map(|update| Version::parse(&update.version).ok()),
     );
-    offered.sort_by_key(|it| (Some(minor(it)) == own_minor, it.clone()));
+    offered.sort_by_key(|version| (Some(minor(version)) == own_minor, version.clone()));
     Some(SuggestedUpgrade::Release {
         current,
         offered: offered.iter().rev().map(ToString::to_string).collect(),
     })
 }
 
-/// The namespace with the most workloads that are not the platform's, as one Helm release if it is that.
-fn likeliest(mut workloads: Workloads) -> (SuggestedUpgrade, Workloads) {
-    let is_of_platform = |name: &str| {
+/// Picks the application namespace with the most workloads. If they are all of one Helm release, it
+/// suggests that release.
+fn suggest_largest_namespace(mut workloads: Workloads) -> (SuggestedUpgrade, Workloads) {
+    let is_platform_namespace = |name: &str| {
         name.starts_with("kube-")
             || name.starts_with("openshift")
             || name.ends_with("-system")
             || name == "upheaval"
     };
-    workloads.retain(|(id, object)| !is_of_platform(&id.namespace) && can_be_upgraded(object));
-    let mut by_namespace = BTreeMap::<_, Workloads>::new();
     workloads
-        .into_iter()
-        .for_each(|it| by_namespace.entry(it.0.namespace.clone()).or_default().push(it));
-    let chosen = by_namespace.into_values().rev().max_by_key(Vec::len).unwrap_or_default();
-    let releases = BTreeSet::from_iter(chosen.iter().map(|(_, object)| release_of(object)));
-    match &Vec::from_iter(releases)[..] {
-        [Some((namespace, release))] => (
-            SuggestedUpgrade::Helm { namespace: namespace.clone(), release: release.clone() },
-            chosen,
-        ),
-        _ => (SuggestedUpgrade::Workloads, chosen),
+        .retain(|(id, object)| !is_platform_namespace(&id.namespace) && can_be_upgraded(object));
+    let mut by_namespace = BTreeMap::<_, Workloads>::new();
+    for (id, object) in workloads {
+        by_namespace.entry(id.namespace.clone()).or_default().push((id, object));
     }
+    let chosen = by_namespace.into_values().rev().max_by_key(Vec::len).unwrap_or_default();
+    let releases = BTreeSet::from_iter(chosen.iter().map(|(_, object)| helm_release_of(object)));
+    let upgrade = match &Vec::from_iter(releases)[..] {
+        [Some((namespace, release))] => {
+            SuggestedUpgrade::Helm { namespace: namespace.clone(), release: release.clone() }
+        }
+        _ => SuggestedUpgrade::Workloads,
+    };
+    (upgrade, chosen)
 }
 
-fn of_release(
+fn suggest_helm_release(
     mut workloads: Workloads,
     wanted: &(String, String),
 ) -> CommandResult<(SuggestedUpgrade, Workloads)> {
     let (namespace, release) = wanted.clone();
-    let others =
-        BTreeSet::from_iter(workloads.iter().filter_map(|(_, it)| Some(release_of(it)?.1)));
-    workloads.retain(|(_, object)| release_of(object).as_ref() == Some(wanted));
+    let others = BTreeSet::from_iter(
+        workloads.iter().filter_map(|(_, object)| Some(helm_release_of(object)?.1)),
+    );
+    workloads.retain(|(_, object)| helm_release_of(object).as_ref() == Some(wanted));
     if workloads.is_empty() {
         let fix = match join_first(&Vec::from_iter(others), 8, ", ") {
             names if names.is_empty() => "see `helm list -A`".to_owned(),
@@ -128,7 +130,7 @@ fn of_release(
     Ok((SuggestedUpgrade::Helm { namespace, release }, workloads))
 }
 
-fn of_namespace(
+fn suggest_namespace(
     mut workloads: Workloads,
     namespace: &str,
 ) -> CommandResult<(SuggestedUpgrade, Workloads)> {
@@ -143,9 +145,8 @@ fn of_namespace(
 
 pub async fn init(args: &InitArgs) -> CommandResult {
     let (api, server) = args.cluster.connect()?;
-    let identity = retry_for(RETRY_LIMIT, || identity::identify(&api))
-        .await
-        .map_err(CommandError::of_call(&server))?;
+    let identity = retry_for(RETRY_LIMIT, || identity::identify(&api)).await;
+    let identity = identity.map_err(CommandError::of_call(&server))?;
     let wanted = |known: &Snapshot| health::sources::watched(identity.platform(), None, known);
     let snapshot =
         read::snapshot(&api, wanted, Consistent, RETRY_LIMIT, jiff::Timestamp::now()).await;
@@ -155,23 +156,21 @@ pub async fn init(args: &InitArgs) -> CommandResult {
             error.message
         )));
     }
-    let within = async |namespace: &str| {
+    let workloads_in = async |namespace: &str| {
         read_workloads(&api, namespace).await.map_err(|error| {
-            let narrower = if namespace.is_empty() && error.is_denial() {
-                ", or give --namespace"
-            } else {
-                ""
-            };
+            let can_narrow = namespace.is_empty() && error.is_denial();
+            let narrower = if can_narrow { ", or give --namespace" } else { "" };
             CommandError::cluster(error.advice(&server) + narrower)
         })
     };
-    let (upgrade, workloads) = match (&args.helm, &args.namespace, release_upgrade(&snapshot)) {
-        (Some(release), ..) => of_release(within(&release.0).await?, release)?,
-        (_, Some(namespace), _) => of_namespace(within(namespace).await?, namespace)?,
+    let release_upgrade = suggest_release_upgrade(&snapshot);
+    let (upgrade, workloads) = match (&args.helm, &args.namespace, release_upgrade) {
+        (Some(release), ..) => suggest_helm_release(workloads_in(&release.0).await?, release)?,
+        (_, Some(namespace), _) => suggest_namespace(workloads_in(namespace).await?, namespace)?,
         (.., Some(upgrade)) => (upgrade, Vec::new()),
-        _ => likeliest(within("").await?),
+        _ => suggest_largest_namespace(workloads_in("").await?),
     };
-    let (cluster_id, voters) = (identity.id().to_owned(), Topology::of(&snapshot).voters.len());
-    print(SuggestedDrill { server: server.clone(), cluster_id, voters, upgrade, workloads }.text())
-        .map(|()| 0)
+    let cluster_id = identity.id().to_owned();
+    let voters = Topology::of(&snapshot).voters.len();
+    print(SuggestedDrill { server, cluster_id, voters, upgrade, workloads }.text()).map(|()| 0)
 }

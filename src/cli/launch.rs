@@ -35,10 +35,10 @@ pub struct Launch {
 pub type LaunchResult = Result<RunOutcome, StartRefusal>;
 
 impl Launch {
-    pub async fn real(&self, connection: Connection) -> LaunchResult {
+    pub async fn run_on_cluster(&self, connection: Connection) -> LaunchResult {
         let disk = Arc::new(BackgroundFolder::new(DiskFolder::new(&self.out, true)));
         terminal::log_in_the_background();
-        let context = self.context(connection, disk.clone(), Clock::new(jiff::Timestamp::now));
+        let context = self.run_context(connection, disk.clone(), Clock::new(jiff::Timestamp::now));
         let outcome = supervisor::run(context).await;
         if let Err(error) = disk.flush() {
             tracing::warn!("the journal in {} is not whole: {error}", disk.describe());
@@ -46,7 +46,7 @@ impl Launch {
         outcome
     }
 
-    pub fn simulated(
+    pub fn run_simulated(
         &self,
         scenario: Scenario,
         disk: Arc<DiskFolder>,
@@ -65,7 +65,7 @@ impl Launch {
                 host: "simulation".to_owned(),
                 drawn_seed: seed,
                 simulated: Some(scenario.to_string()),
-                ..self.context(connection, disk, Clock::new(move || clock.now()))
+                ..self.run_context(connection, disk, Clock::new(move || clock.now()))
             };
             StandIns::substitute(&mut context.drill);
             // The simulated site knows only up and down, not what the real one would answer.
@@ -76,12 +76,12 @@ impl Launch {
             tokio::select! {
                 biased;
                 outcome = &mut drill => outcome,
-                () = handlers.poll(&self.stop) => drill.await,
+                () = handlers.poll_until_signalled(&self.stop) => drill.await,
             }
         }))
     }
 
-    fn context(
+    fn run_context(
         &self,
         (world, server): Connection,
         disk: Arc<dyn OutputFolder>,
@@ -90,7 +90,8 @@ impl Launch {
         if let Some(format) = self.log_format {
             terminal::start_logging(format, clock.clone(), Some(&self.view));
         }
-        let release_version = std::env::var("RELEASE_VERSION").ok().filter(|it| !it.is_empty());
+        let release_version =
+            std::env::var("RELEASE_VERSION").ok().filter(|version| !version.is_empty());
         let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
         RunContext {
             drill: self.drill.clone(),
@@ -118,8 +119,9 @@ pub fn refusal_error(refusal: StartRefusal, is_simulated: bool) -> CommandError 
         StartRefusal::Usage(message) => CommandError::usage(sanitize(&message)),
         StartRefusal::Preflight(problems) => {
             let simulated = if is_simulated { " of the simulated cluster" } else { "" };
-            let lines =
-                String::from_iter(problems.iter().map(|it| format!("\n  - {}", sanitize(it))));
+            let lines = String::from_iter(
+                problems.iter().map(|problem| format!("\n  - {}", sanitize(problem))),
+            );
             CommandError {
                 code: 3,
                 message: format!("the preflight{simulated} refused the drill:{lines}"),

@@ -17,12 +17,13 @@ use crate::drill::file::SCHEMA;
 use crate::sim::setup::Scenario;
 use crate::supervisor::program::wrapper;
 
-/// The value of `--simulate` is optional, so only an `=` tells clap that the next word is no drill file.
+/// Turns `--simulate SCENARIO` into `--simulate=SCENARIO`. The value is optional, so clap would take
+/// it for the drill file.
 fn with_scenario_joined(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut joined = Vec::<OsString>::new();
     for word in words {
         let is_scenario = || {
-            word.to_str().is_some_and(|it| Scenario::from_str(it, true).is_ok())
+            word.to_str().is_some_and(|word| Scenario::from_str(word, true).is_ok())
                 && !Path::new(&word).is_file()
         };
         match joined.last_mut() {
@@ -41,8 +42,8 @@ pub fn main() -> ExitCode {
     }
     crate::common::redact::remember_environment();
     let Cli { command, verbosity } = Cli::parse_from(with_scenario_joined(std::env::args_os()));
-    verbosity.choose();
-    verbosity::from_environment().err().inspect(|why| terminal::warn(why));
+    verbosity.install();
+    verbosity::filter_from_environment().err().inspect(|why| terminal::warn(why));
     if let Some((Width(width), _)) = terminal_size_of(std::io::stdout()) {
         crate::report::narrow_to(width.into());
     }
@@ -57,9 +58,9 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => audit::audit(&args),
         Command::Report(args) => report::report(&args),
         Command::Shrink(args) => shrink::shrink(&args),
-        Command::Pause(cluster) => block_on(control::switch(&cluster, PAUSE_KEY, true)),
-        Command::Unpause(cluster) => block_on(control::switch(&cluster, PAUSE_KEY, false)),
-        Command::Abort(cluster) => block_on(control::switch(&cluster, ABORT_KEY, true)),
+        Command::Pause(cluster) => block_on(control::set_switch(&cluster, PAUSE_KEY, true)),
+        Command::Unpause(cluster) => block_on(control::set_switch(&cluster, PAUSE_KEY, false)),
+        Command::Abort(cluster) => block_on(control::set_switch(&cluster, ABORT_KEY, true)),
         Command::Cleanup(cluster) => block_on(cleanup::cleanup(&cluster)),
         Command::Schema => print(format!("{:#}\n", *SCHEMA)).map(|()| 0),
         Command::Completions { shell } => {

@@ -36,8 +36,8 @@ pub struct JobArgs {
 }
 
 impl JobArgs {
-    /// Before the drill, so that a bad path costs nothing.
-    pub fn open(&self, is_dry_run: bool) -> CommandResult<()> {
+    /// Call this before the drill, so that a bad path fails early.
+    pub fn open_outputs(&self, is_dry_run: bool) -> CommandResult<()> {
         if let Some(folder) = self.junit_dir.as_ref().filter(|_| !is_dry_run) {
             let unusable = |error| {
                 format!("cannot make {}: {error}; give another --junit-dir", folder.display())

@@ -6,14 +6,11 @@ use clap::Args;
 
 use super::command::{CommandError, CommandResult, OutputFormat, print, print_with};
 use super::verbosity;
-use crate::common::input::name_of;
-use crate::journal::Run;
-use crate::journal::storage::DiskFolder;
-use crate::report::{BaselineComparison, Detail};
-
+use crate::common::input::display_name;
 use crate::common::text::sanitize;
-use crate::journal::storage;
-use crate::report;
+use crate::journal::Run;
+use crate::journal::storage::{self, DiskFolder};
+use crate::report::{self, BaselineComparison};
 
 #[derive(Debug, Args)]
 pub struct ReportArgs {
@@ -32,11 +29,11 @@ pub struct ReportArgs {
 }
 
 pub fn report(args: &ReportArgs) -> CommandResult {
-    let read = |folder: &PathBuf| Ok((name_of(folder), replay(folder)?));
+    let read = |folder: &PathBuf| Ok((display_name(folder), read_run(folder)?));
     let runs = args.folders.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    // First, so that a folder that cannot be written to still gets its answer.
-    let code = answer(args, &runs)?;
-    // These only ask a question, maybe of a run that is still writing its own files.
+    // Print first, so that a read-only folder still gets its report.
+    let code = print_report(args, &runs)?;
+    // These flags write nothing, since the run may still be writing its own files.
     if args.round.is_some() || args.baseline.is_some() {
         return Ok(code);
     }
@@ -46,47 +43,48 @@ pub fn report(args: &ReportArgs) -> CommandResult {
     Ok(code)
 }
 
-/// Each goes straight to the disk, since it may be larger than the journal.
+/// Streams each file to the disk, since it may be larger than the journal.
 fn write_files(folder: &Path, run: &Run) -> CommandResult<()> {
     let disk = DiskFolder::new(folder, false);
     let unwritten = |name, error| {
-        CommandError::usage(format!("cannot write {name} in {}: {error}", name_of(folder)))
+        CommandError::usage(format!("cannot write {name} in {}: {error}", display_name(folder)))
     };
     let mut result = Ok(());
     for (name, write) in report::FILES {
-        result = result
-            .and(disk.replace_with(name, |to| write(run, to)).map_err(|it| unwritten(name, it)));
+        result = result.and(
+            disk.replace_with(name, |to| write(run, to)).map_err(|error| unwritten(name, error)),
+        );
     }
     // Someone may have edited the one that is there.
     if let Some(text) =
         report::schedule::of_run(run).filter(|_| !folder.join(report::SCHEDULE_FILE).exists())
     {
         let written = disk.replace_with(report::SCHEDULE_FILE, |to| to.write_all(text.as_bytes()));
-        result = result.and(written.map_err(|it| unwritten(report::SCHEDULE_FILE, it)));
+        result = result.and(written.map_err(|error| unwritten(report::SCHEDULE_FILE, error)));
     }
     result
 }
 
-/// Prints it, and returns the exit code.
-fn answer(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
+/// Returns the exit code.
+fn print_report(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
     let is_json = args.output == OutputFormat::Json;
     let text = match (runs, &args.folders[..], args.round, &args.baseline) {
         ([(_, run)], _, _, Some(baseline)) => {
-            let comparison = BaselineComparison::new(&replay(baseline)?, run);
+            let comparison = BaselineComparison::new(&read_run(baseline)?, run);
             let code = comparison.result.exit_code();
             return print(if is_json { comparison.json() } else { comparison.text() })
                 .map(|()| code);
         }
         ([(name, run)], _, Some(number), _) => {
-            let of_round = if is_json { report::round_json } else { report::round_summary };
-            of_round(run, number).ok_or_else(|| no_such_round(name, run, number))?
+            let render_round = if is_json { report::round_json } else { report::round_summary };
+            render_round(run, number).ok_or_else(|| no_such_round_error(name, run, number))?
         }
         ([(_, run)], ..) if is_json => {
             return print_with(|to| report::write_json(run, to)).map(|_| 0);
         }
         ([(_, run)], [folder], ..) => {
-            let detail = if verbosity::is_verbose() { Detail::Full } else { Detail::Brief };
-            report::summary(run, detail) + &report::schedule::next_commands(run, folder)
+            report::summary(run, verbosity::summary_detail())
+                + &report::schedule::next_commands(run, folder)
         }
         (_, _, None, None) if is_json => report::several_json(runs.iter().map(|(_, run)| run)),
         (_, _, None, None) => report::compare(runs),
@@ -99,9 +97,9 @@ fn answer(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
     print(text).map(|()| 0)
 }
 
-fn no_such_round(name: &str, run: &Run, number: u64) -> CommandError {
-    let kept = run.rounds.iter().map(|it| it.plan.number);
-    let numbers = kept.chain(run.pruned_history.iter().map(|it| it.number));
+fn no_such_round_error(name: &str, run: &Run, number: u64) -> CommandError {
+    let kept = run.rounds.iter().map(|round| round.plan.number);
+    let numbers = kept.chain(run.pruned_history.iter().map(|round| round.number));
     let fix = match numbers.clone().min().zip(numbers.max()) {
         Some((first, last)) => format!("it has rounds from {first} to {last}"),
         None => "it has none yet".to_owned(),
@@ -109,7 +107,7 @@ fn no_such_round(name: &str, run: &Run, number: u64) -> CommandError {
     CommandError::usage(format!("{name} has nothing of round {number}: {fix}"))
 }
 
-pub fn replay(folder: &Path) -> CommandResult<Run> {
+pub fn read_run(folder: &Path) -> CommandResult<Run> {
     let advice = "name the output folder of a run";
     let why = match storage::replay_file(&folder.join(storage::FILE)) {
         Ok(None) => format!("is missing or empty: {advice}"),

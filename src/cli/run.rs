@@ -14,21 +14,20 @@ use super::{signals, terminal, verbosity};
 use crate::common::text::sanitize;
 use crate::common::time::format_time;
 use crate::drill::Drill;
-use crate::journal::storage;
-use crate::journal::storage::{DiskFolder, OutputFolder};
+use crate::journal::storage::{self, DiskFolder, OutputFolder};
 use crate::journal::{Run, Verdict};
 use crate::report;
-use crate::report::Detail;
-use crate::supervisor::serve;
-use crate::supervisor::{Consent, RunOutcome, RunView, StartRefusal, delivery, output, owed_heals};
+use crate::supervisor::{
+    Consent, RunOutcome, RunView, StartRefusal, delivery, output, owed_heals, serve,
+};
 
 /// Runs the drill, prints its result, and returns the exit code.
 pub fn run(args: &RunArgs) -> CommandResult {
-    let launch =
-        prepare(args).map_err(|failure| with_owed_heals(failure, None, args.out.as_deref()))?;
-    args.job.open(args.dry_run)?;
+    let launch = prepare_launch(args)
+        .map_err(|failure| with_owed_heals(failure, None, args.out.as_deref()))?;
+    args.job.open_outputs(args.dry_run)?;
     if let Some(address) = args.listen {
-        listen(address, launch.view.clone())?;
+        start_http_server(address, launch.view.clone())?;
     }
     let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
     // This is read first, so that a standby with the holder's folder still ends with the holder's verdict.
@@ -45,18 +44,17 @@ pub fn run(args: &RunArgs) -> CommandResult {
             if !args.dry_run {
                 clear_earlier_simulation(&disk, &launch.out, args.out.is_some());
             }
-            launch.simulated(scenario, disk, &handlers)?
+            launch.run_simulated(scenario, disk, &handlers)?
         }
         None => block_on(async {
-            tokio::spawn(
-                handlers.clone().forward(launch.stop.clone()).map_err(CommandError::usage)?,
-            );
+            let forward = handlers.clone().forward_first_signal(launch.stop.clone());
+            tokio::spawn(forward.map_err(CommandError::usage)?);
             let connection = args.cluster.connection().map_err(|failure| {
                 let failure = with_owed_heals(failure, Some(&launch.drill), Some(&launch.out));
                 report_refusal(args, &launch, &failure);
                 failure
             })?;
-            Ok(launch.real(connection).await)
+            Ok(launch.run_on_cluster(connection).await)
         })?,
     };
     terminal::end_progress();
@@ -64,7 +62,7 @@ pub fn run(args: &RunArgs) -> CommandResult {
         Ok(RunOutcome::Ran(run) | RunOutcome::Repeated(run))
             if delivered.is_some() && run.ended == delivered =>
         {
-            Err(nothing_to_run(&launch, &run))
+            Err(already_ended_refusal(&launch, &run))
         }
         outcome => outcome,
     };
@@ -101,7 +99,7 @@ pub fn run(args: &RunArgs) -> CommandResult {
     Ok(code)
 }
 
-fn nothing_to_run(launch: &Launch, run: &Run) -> StartRefusal {
+fn already_ended_refusal(launch: &Launch, run: &Run) -> StartRefusal {
     let folder = launch.out.display();
     let refusal = format!(
         "{folder} holds a run that ended at {} with the verdict {}, so nothing was run now: for a new \
@@ -112,7 +110,7 @@ fn nothing_to_run(launch: &Launch, run: &Run) -> StartRefusal {
     StartRefusal::Preflight([vec![refusal], owed_heals(Some(&launch.drill), run)].concat())
 }
 
-/// For a refusal that comes before admission, which would say this itself.
+/// Adds the heals that an earlier run still owes. Admission does that itself for a later refusal.
 fn with_owed_heals(
     mut failure: CommandError,
     drill: Option<&Drill>,
@@ -125,7 +123,7 @@ fn with_owed_heals(
     failure
 }
 
-fn prepare(args: &RunArgs) -> CommandResult<Launch> {
+fn prepare_launch(args: &RunArgs) -> CommandResult<Launch> {
     let mut drill = args.drill.load(args.seed, args.simulate.is_some())?;
     if args.round.is_some() && drill.repeat.is_none() {
         return Err(CommandError::usage("--round is for a drill with `repeat`: leave it out"));
@@ -141,11 +139,14 @@ fn prepare(args: &RunArgs) -> CommandResult<Launch> {
         let schedule = load_schedule(path, &mut drill)?;
         drill = drill.replaying(schedule);
     }
-    let consent = match () {
-        () if args.dry_run => Consent::DryRun,
-        () if args.yes || args.simulate.is_some() || drill.cluster.id.is_some() => Consent::Given,
-        () if terminal::can_ask() => Consent::Ask(terminal::ask),
-        () => Consent::Unobtainable,
+    let consent = if args.dry_run {
+        Consent::DryRun
+    } else if args.yes || args.simulate.is_some() || drill.cluster.id.is_some() {
+        Consent::Given
+    } else if terminal::can_ask() {
+        Consent::Ask(terminal::ask)
+    } else {
+        Consent::Unobtainable
     };
     let round = args.round.map(|round| ("--round", round.to_string()));
     let schedule = args.schedule.as_ref().map(|path| ("--schedule", path.display().to_string()));
@@ -173,7 +174,7 @@ fn default_out(args: &RunArgs, drill: &Drill) -> PathBuf {
 }
 
 /// A simulated cluster ends with its process, so there is nothing to resume. A finished simulation
-/// stands only in a folder that the user named. A real run is never cleared.
+/// is kept only in a folder that the user named. A real run is never cleared.
 fn clear_earlier_simulation(disk: &DiskFolder, out: &Path, is_named: bool) {
     while disk.lock().is_ok_and(|locked| !locked) {
         std::thread::sleep(Duration::from_millis(100));
@@ -188,12 +189,12 @@ fn clear_earlier_simulation(disk: &DiskFolder, out: &Path, is_named: bool) {
     }
 }
 
-/// Leaves a pipeline something to show. No journal is written, so the next try starts afresh.
+/// Writes reports of the refusal for a pipeline to show. No journal is written, so the next try starts afresh.
 fn report_refusal(args: &RunArgs, launch: &Launch, failure: &CommandError) {
     if failure.code != 3 || args.dry_run {
         return;
     }
-    let simulated = args.simulate.map(|it| it.to_string());
+    let simulated = args.simulate.map(|scenario| scenario.to_string());
     let run =
         report::refused_run(&launch.drill, simulated, &failure.message, jiff::Timestamp::now());
     args.job.write_results(&launch.drill, &run);
@@ -206,8 +207,8 @@ fn report_refusal(args: &RunArgs, launch: &Launch, failure: &CommandError) {
 
 fn print_result(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool) -> u8 {
     args.job.write_results(&launch.drill, run);
-    let detail = if verbosity::is_verbose() { Detail::Full } else { Detail::Brief };
-    let mut text = report::summary(run, detail);
+
+    let mut text = report::summary(run, verbosity::summary_detail());
     if let Some(ended) = run.ended.filter(|_| is_repeated) {
         let fix = if args.run_id.is_some() { "--out and --run-id" } else { "--out" };
         let note = format!(
@@ -216,8 +217,8 @@ fn print_result(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool) -
         );
         text.insert_str(text.find('\n').unwrap_or(0), &note);
     }
-    let (html, commands) =
-        (launch.out.join("report.html"), report::schedule::next_commands(run, &launch.out));
+    let html = launch.out.join("report.html");
+    let commands = report::schedule::next_commands(run, &launch.out);
     if let Err(failure) = print(format!("{text}\nReports: {}\n{commands}", html.display())) {
         tracing::warn!("{}", failure.message);
     }
@@ -229,8 +230,8 @@ fn print_result(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool) -
     }
 }
 
-/// On a thread of its own, so that no visitor can slow the drill.
-fn listen(address: std::net::SocketAddr, view: RunView) -> CommandResult<()> {
+/// The server has its own thread, so that no request can slow the drill.
+fn start_http_server(address: std::net::SocketAddr, view: RunView) -> CommandResult<()> {
     let unusable = |error| {
         CommandError::usage(format!("cannot listen on {address}: {error}; give another --listen"))
     };

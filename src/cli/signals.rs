@@ -28,7 +28,7 @@ pub fn exit_code(stop: &StopSignal) -> u8 {
     }
 }
 
-/// Under `nohup` it is ignored from the start, and a handler would undo that.
+/// Under `nohup` SIGHUP is ignored from the start, and a handler would undo that.
 fn sighup_is_not_ignored() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
@@ -40,14 +40,15 @@ impl SignalHandlers {
     pub fn install() -> io::Result<Self> {
         // With any handler, a write past the file-size limit fails as one to a full disk does.
         flag::register(SIGXFSZ, Arc::default())?;
-        let (once, number) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
+        let once = Arc::new(AtomicBool::new(false));
+        let number = Arc::new(AtomicUsize::new(0));
         let mut signals = vec![SIGINT, SIGTERM];
         for signal in signals.clone() {
             // Handlers run in this order, so only a second signal finds the flag set.
             flag::register_conditional_shutdown(signal, 128 + signal, once.clone())?;
             flag::register(signal, once.clone())?;
         }
-        // A terminal that closes sends it twice, so it never cuts the clean-up short.
+        // A closing terminal sends SIGHUP twice, so a second one must not cut the clean-up short.
         signals.extend(sighup_is_not_ignored().then_some(SIGHUP));
         for signal in &signals {
             flag::register_usize(*signal, number.clone(), signal.unsigned_abs() as usize)?;
@@ -55,31 +56,31 @@ impl SignalHandlers {
         Ok(Self { number, signals })
     }
 
-    fn relay(&self, stop: &StopSignal) -> bool {
+    fn stop_if_signalled(&self, stop: &StopSignal) -> bool {
         let number = self.number.load(Ordering::SeqCst);
         let caught = SIGNALS.iter().find(|(signal, _)| signal.unsigned_abs() as usize == number);
         caught.inspect(|(_, name)| stop.request(name)).is_some()
     }
 
-    pub fn forward(self, stop: StopSignal) -> io::Result<impl Future<Output = ()>> {
+    pub fn forward_first_signal(self, stop: StopSignal) -> io::Result<impl Future<Output = ()>> {
         let mut signals = signal_hook_tokio::Signals::new(&self.signals)?;
         Ok(async move {
-            if !self.relay(&stop) {
+            if !self.stop_if_signalled(&stop) {
                 signals.next().await;
-                self.relay(&stop);
+                self.stop_if_signalled(&stop);
             }
         })
     }
 
-    /// For virtual time, where nothing may wait on the outside world.
-    pub async fn poll(&self, stop: &StopSignal) {
-        while !self.relay(stop) {
+    /// Polls, because under virtual time no task may wait on the outside world.
+    pub async fn poll_until_signalled(&self, stop: &StopSignal) {
+        while !self.stop_if_signalled(stop) {
             tokio::time::sleep(Duration::from_secs(10)).await;
         }
     }
 
     pub fn wait_blocking(&self, stop: &StopSignal) {
-        while !self.relay(stop) {
+        while !self.stop_if_signalled(stop) {
             std::thread::sleep(Duration::from_millis(100));
         }
     }

@@ -16,12 +16,12 @@ pub fn answer(address: &http::Uri) -> String {
     let parameters: BTreeMap<String, String> =
         serde_urlencoded::from_str(address.query().unwrap_or_default()).unwrap_or_default();
     let number =
-        |name: &str| parameters.get(name).and_then(|it| it.parse::<i64>().ok()).unwrap_or(0);
+        |name: &str| parameters.get(name).and_then(|value| value.parse::<i64>().ok()).unwrap_or(0);
     let steps = (number("end") - number("start")).checked_div(number("step")).unwrap_or(0);
     let result = match parameters.get("query").map(String::as_str) {
         Some("time()") => json!([0, "0"]),
         Some(IS_SCRAPING) => {
-            json!([{"values": Vec::from_iter((0..=steps).map(|it| json!([it, "1"])))}])
+            json!([{"values": Vec::from_iter((0..=steps).map(|step| json!([step, "1"])))}])
         }
         _ => json!([]),
     };

@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use clap::Args;
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use terminal_size::{Height, Width, terminal_size_of};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::cluster_args::ClusterArgs;
 use super::command::{
-    CommandError, CommandResult, OutputFormat, block_on, print, print_while_read,
+    CommandError, CommandResult, OutputFormat, block_on, print, print_unless_closed,
 };
-use super::saved_objects::SavedObjects;
+use super::saved_objects;
 use crate::cluster::objects::{CHECKPOINT_MAP, ConfigMap};
 use crate::cluster::read::ReadConsistency::Cached;
 use crate::cluster::snapshot::{SharedSource, Snapshot, Source};
@@ -29,7 +29,7 @@ use crate::journal::checkpoint::Checkpoint;
 use crate::platforms;
 use crate::report::StatusReport;
 
-/// Someone is waiting, and can ask again.
+/// This is short because a person is waiting, and can run the command again.
 const RETRY_LIMIT: Duration = Duration::from_secs(1);
 /// How often `--watch` looks at what its watches have brought. It asks the cluster nothing.
 const REDRAW_EVERY: Duration = Duration::from_millis(250);
@@ -52,32 +52,37 @@ pub struct StatusArgs {
 
 pub fn status(args: &StatusArgs) -> CommandResult {
     if !args.from.is_empty() {
-        return print(render(&from_files(&args.from)?, args.output)).map(|()| 0);
+        return print(render(&read_files(&args.from)?, args.output)).map(|()| 0);
     }
     block_on(async {
         let (api, server) = args.cluster.connect()?;
-        let snapshot = read::snapshot(&api, wanted, Cached, RETRY_LIMIT, Timestamp::now()).await;
-        if let Some((_, error)) = snapshot.read_errors().next().filter(|_| is_blank(&snapshot)) {
+        let snapshot =
+            read::snapshot(&api, wanted_sources, Cached, RETRY_LIMIT, Timestamp::now()).await;
+        if let Some((_, error)) =
+            snapshot.read_errors().next().filter(|_| has_no_objects(&snapshot))
+        {
             let problem = format!("nothing can be read from {server} ({})", error.message);
-            let suspect = match error.denied {
-                true => "your login and its roles",
-                false => "the cluster, --kubeconfig and --context",
+            let suspect = if error.denied {
+                "your login and its roles"
+            } else {
+                "the cluster, --kubeconfig and --context"
             };
             return Err(CommandError::cluster(format!("{problem}: check {suspect}")));
         }
-        match args.watch {
-            true => watch(api, snapshot, args.output).await,
-            false => print(render(&snapshot, args.output)).map(|()| 0),
+        if args.watch {
+            print_on_change(api, snapshot, args.output).await
+        } else {
+            print(render(&snapshot, args.output)).map(|()| 0)
         }
     })
 }
 
 /// A platform is assumed until the answers say otherwise, which saves a round trip where there is one.
-fn wanted(known: &Snapshot) -> Vec<Source> {
+fn wanted_sources(known: &Snapshot) -> Vec<Source> {
     let identities = || platforms::apis().map(|api| (api, &api.details().identity));
-    let assumed = identities().find(|(_, it)| !known.has_read(it)).map(|(api, _)| api);
+    let assumed = identities().find(|(_, identity)| !known.has_read(identity)).map(|(api, _)| api);
     let platform = assumed.or(platforms::api_in(known));
-    let mut sources = Vec::from_iter(identities().map(|(_, it)| it.clone()));
+    let mut sources = Vec::from_iter(identities().map(|(_, identity)| identity.clone()));
     sources.push(Source::own_config_map(CHECKPOINT_MAP));
     let drill = stored_run(known).ok().flatten();
     sources.extend(drill.as_ref().map(|_| Source::own_lease()));
@@ -91,19 +96,20 @@ fn wanted(known: &Snapshot) -> Vec<Source> {
 /// Returns the run in the cluster's checkpoint, if there is one.
 fn stored_run(snapshot: &Snapshot) -> Result<Option<Run>, String> {
     let map = snapshot.only::<ConfigMap>(&Source::own_config_map(CHECKPOINT_MAP));
-    let checkpoint = map.map(Checkpoint::stored_in).transpose().map_err(|it| it.to_string())?;
+    let checkpoint =
+        map.map(Checkpoint::stored_in).transpose().map_err(|error| error.to_string())?;
     Ok(checkpoint.as_ref().map(Checkpoint::run))
 }
 
-fn is_blank(snapshot: &Snapshot) -> bool {
+fn has_no_objects(snapshot: &Snapshot) -> bool {
     snapshot.sources().all(|source| snapshot.metadata(source).next().is_none())
 }
 
-fn from_files(paths: &[PathBuf]) -> CommandResult<Snapshot> {
-    let mut sources = wanted(&Snapshot::default());
+fn read_files(paths: &[PathBuf]) -> CommandResult<Snapshot> {
+    let mut sources = wanted_sources(&Snapshot::default());
     sources.extend(platforms::role_sources(None));
-    let kinds: Vec<_> = sources.iter().map(|it| &*it.collection.kind).collect();
-    let snapshot = SavedObjects::read(paths, &kinds)?.snapshot(&sources);
+    let kinds: Vec<_> = sources.iter().map(|source| &*source.collection.kind).collect();
+    let snapshot = saved_objects::snapshot(&saved_objects::read(paths, &kinds)?, &sources);
     if snapshot.sources().next().is_none() && snapshot.read_errors().next().is_none() {
         return Err(CommandError::usage(StatusReport::NOTHING_SAVED));
     }
@@ -118,22 +124,23 @@ fn render(snapshot: &Snapshot, format: OutputFormat) -> String {
     }
 }
 
-fn locked(snapshot: &Mutex<Snapshot>) -> MutexGuard<'_, Snapshot> {
-    snapshot.lock()
-}
-
-/// Until a signal ends the process, or the reader goes away.
-async fn watch(api: Api, snapshot: Snapshot, format: OutputFormat) -> CommandResult {
-    let (began, server_time) = (Instant::now(), snapshot.server_time);
+/// Runs until a signal ends the process, or the reader goes away.
+async fn print_on_change(api: Api, snapshot: Snapshot, format: OutputFormat) -> CommandResult {
+    let began = Instant::now();
+    let server_time = snapshot.server_time;
     let shared = Arc::new(Mutex::new(snapshot));
-    let (mut watches, mut followed, mut shown) = (JoinSet::new(), BTreeSet::new(), String::new());
+    let mut watches = JoinSet::new();
+    let mut followed = BTreeSet::new();
+    let mut shown = String::new();
     loop {
         let text = {
-            let mut snapshot = locked(&shared);
-            for source in wanted(&snapshot).into_iter().filter(|it| followed.insert(it.clone())) {
-                let (shared, own) = (shared.clone(), SharedSource::from(source));
+            let mut snapshot = shared.lock();
+            let wanted = wanted_sources(&snapshot).into_iter();
+            for source in wanted.filter(|source| followed.insert(source.clone())) {
+                let shared = shared.clone();
+                let own = SharedSource::from(source);
                 watches.spawn(watch::follow(api.clone(), own.clone(), None, move |change| {
-                    change.apply(&mut locked(&shared), &own, Timestamp::now()).map(drop)
+                    change.apply(&mut shared.lock(), &own, Timestamp::now()).map(drop)
                 }));
             }
             // Watches bring no time, and a lease that is not renewed must still grow old.
@@ -141,7 +148,7 @@ async fn watch(api: Api, snapshot: Snapshot, format: OutputFormat) -> CommandRes
             fit_to_terminal(render(&snapshot, format), format)
         };
         if text != shown {
-            if !print_while_read(&text)? {
+            if !print_unless_closed(&text)? {
                 return Ok(0);
             }
             shown = text;
@@ -150,7 +157,7 @@ async fn watch(api: Api, snapshot: Snapshot, format: OutputFormat) -> CommandRes
     }
 }
 
-/// On a terminal, one screenful in place of the last, since the first lines matter most.
+/// On a terminal, clears the screen and keeps only the first screenful, which matters most.
 fn fit_to_terminal(text: String, format: OutputFormat) -> String {
     match (format, terminal_size_of(stdout())) {
         (OutputFormat::Json, _) => text,

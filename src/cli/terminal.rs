@@ -1,8 +1,7 @@
 //! Standard error: log lines, the live display and the question.
 
 use std::fs::File;
-use std::io;
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -34,18 +33,18 @@ pub enum LogFormat {
     Plain,
 }
 
-static DISPLAY: OnceLock<ProgressBar> = OnceLock::new();
+static PROGRESS_DISPLAY: OnceLock<ProgressBar> = OnceLock::new();
 static WRITER: OnceLock<BackgroundWriter> = OnceLock::new();
-static COPY: OnceLock<File> = OnceLock::new();
+static OUTPUT_FILE: OnceLock<File> = OnceLock::new();
 
 /// From now on the file gets a copy of standard output and standard error.
 pub fn copy_output_to(file: File) {
-    COPY.get_or_init(|| file);
+    OUTPUT_FILE.get_or_init(|| file);
 }
 
-pub fn copy(bytes: &[u8]) {
-    // A full disk must not cost the original.
-    let _ = COPY.get().map(|mut file| file.write_all(bytes));
+pub fn copy_to_output_file(bytes: &[u8]) {
+    // A full disk must not stop the original from being printed.
+    let _ = OUTPUT_FILE.get().map(|mut file| file.write_all(bytes));
 }
 
 /// From now on a line that standard error does not take in time is dropped, and the drill goes on.
@@ -59,9 +58,9 @@ impl Write for Stderr {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let line = bytes.to_vec();
         let print = move || {
-            copy(&line);
+            copy_to_output_file(&line);
             let write = || io::stderr().write_all(&line);
-            DISPLAY.get().map_or_else(write, |display| display.suspend(write))
+            PROGRESS_DISPLAY.get().map_or_else(write, |display| display.suspend(write))
         };
         match WRITER.get() {
             Some(writer) => writer.submit(move || drop(print())),
@@ -82,10 +81,10 @@ impl FormatTime for Clock {
 }
 
 /// For a person at a terminal: the time of day, and a level only where it matters.
-struct ShortLine(Clock);
+struct TerminalLineFormat(Clock);
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static>
-    FormatEvent<S, N> for ShortLine
+    FormatEvent<S, N> for TerminalLineFormat
 {
     fn format_event(
         &self,
@@ -101,11 +100,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         .to_owned();
         context.format_fields(Writer::new(&mut line), event)?;
         let lead = self.0.wall().strftime("%H:%M:%S ").to_string();
-        to.write_str(&report::wrapped(&lead, &line, width()))
+        to.write_str(&report::wrapped(&lead, &line, stderr_width()))
     }
 }
 
-fn width() -> usize {
+fn stderr_width() -> usize {
     terminal_size_of(io::stderr()).map_or(usize::MAX, |(Width(width), _)| width.into())
 }
 
@@ -120,17 +119,17 @@ pub fn start_logging(format: LogFormat, clock: Clock, view: Option<&RunView>) {
         LogFormat::Json => {
             lines.with_timer(clock).with_target(false).json().flatten_event(true).boxed()
         }
-        _ if is_terminal => lines.event_format(ShortLine(clock)).boxed(),
+        _ if is_terminal => lines.event_format(TerminalLineFormat(clock)).boxed(),
         _ => lines.with_timer(clock).with_target(false).boxed(),
     };
     // JSON is for programs, which can drop what they do not want.
-    let usual = if format == LogFormat::Json { Level::DEBUG } else { Level::INFO };
+    let default_level = if format == LogFormat::Json { Level::DEBUG } else { Level::INFO };
     let is_first = tracing_subscriber::registry()
-        .with(lines.with_filter(verbosity::filter(usual)))
+        .with(lines.with_filter(verbosity::log_filter(default_level)))
         .try_init()
         .is_ok();
     let is_live =
-        is_first && is_terminal && format == LogFormat::Text && verbosity::shows(Level::INFO);
+        is_first && is_terminal && format == LogFormat::Text && verbosity::is_enabled(Level::INFO);
     if let Some(view) = view.filter(|_| is_live) {
         show_progress(view.clone());
     }
@@ -139,12 +138,13 @@ pub fn start_logging(format: LogFormat, clock: Clock, view: Option<&RunView>) {
 fn show_progress(view: RunView) {
     let style = ProgressStyle::with_template("{spinner} {msg}")
         .unwrap_or_else(|_| ProgressStyle::default_spinner());
-    let display = DISPLAY.get_or_init(|| ProgressBar::new_spinner().with_style(style));
+    let display = PROGRESS_DISPLAY.get_or_init(|| ProgressBar::new_spinner().with_style(style));
     std::thread::spawn(move || {
         while !display.is_finished() {
             if let Some(lines) = view.with_run(report::live) {
                 // A line that wraps could not be erased.
-                let fitted = lines.iter().map(|line| truncate_to(line, width().saturating_sub(4)));
+                let fitted =
+                    lines.iter().map(|line| truncate_to(line, stderr_width().saturating_sub(4)));
                 display.set_message(Vec::from_iter(fitted).join("\n  "));
                 display.tick();
             }
@@ -156,32 +156,32 @@ fn show_progress(view: RunView) {
 /// Also waits for the lines that are still queued, unless standard error hangs.
 pub fn end_progress() {
     let clear = || {
-        DISPLAY.get().into_iter().for_each(ProgressBar::finish_and_clear);
+        PROGRESS_DISPLAY.get().into_iter().for_each(ProgressBar::finish_and_clear);
         Ok(())
     };
     let _ = WRITER.get().map_or_else(clear, |writer| writer.run(clear));
 }
 
-fn say(level: Level, line: &str) {
-    if level == Level::ERROR || verbosity::shows(level) {
+fn print_line(level: Level, line: &str) {
+    if level == Level::ERROR || verbosity::is_enabled(level) {
         let line = format!("{line}\n");
-        copy(line.as_bytes());
-        // Where standard error is gone, the exit code has to do.
+        copy_to_output_file(line.as_bytes());
+        // If standard error is closed, only the exit code is left to tell.
         let _ = io::stderr().write_all(line.as_bytes());
     }
 }
 
 pub fn note(line: &str) {
-    say(Level::INFO, line);
+    print_line(Level::INFO, line);
 }
 
 pub fn warn(line: &str) {
-    say(Level::WARN, &format!("warning: {}", sanitize(line)));
+    print_line(Level::WARN, &format!("warning: {}", sanitize(line)));
 }
 
 pub fn print_error(message: &str) {
     end_progress();
-    say(Level::ERROR, &format!("error: {}", message.trim_end()));
+    print_line(Level::ERROR, &format!("error: {}", message.trim_end()));
 }
 
 pub fn can_ask() -> bool {

@@ -7,6 +7,8 @@ use tracing::Level;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 
+use crate::report::Detail;
+
 const OWN_TARGET: &str = "upheaval";
 
 #[derive(Debug, Clone, Copy, Default, Args)]
@@ -19,31 +21,35 @@ pub struct Verbosity {
     verbose: u8,
 }
 
-static CHOSEN: OnceLock<Verbosity> = OnceLock::new();
+static INSTALLED: OnceLock<Verbosity> = OnceLock::new();
 
 impl Verbosity {
-    pub fn choose(self) {
-        CHOSEN.get_or_init(|| self);
+    pub fn install(self) {
+        INSTALLED.get_or_init(|| self);
     }
 }
 
-fn chosen() -> Verbosity {
-    CHOSEN.get().copied().unwrap_or_default()
+fn installed() -> Verbosity {
+    INSTALLED.get().copied().unwrap_or_default()
 }
 
 pub fn is_verbose() -> bool {
-    chosen().verbose > 0
+    installed().verbose > 0
+}
+
+pub fn summary_detail() -> Detail {
+    if is_verbose() { Detail::Full } else { Detail::Brief }
 }
 
 /// Whether a line of this level belongs on standard error.
-pub fn shows(level: Level) -> bool {
-    filter(Level::INFO).would_enable(OWN_TARGET, &level)
+pub fn is_enabled(level: Level) -> bool {
+    log_filter(Level::INFO).would_enable(OWN_TARGET, &level)
 }
 
 /// An error if `RUST_LOG` is set to something that cannot be read.
-pub fn from_environment() -> Result<Targets, String> {
+pub fn filter_from_environment() -> Result<Targets, String> {
     let text = std::env::var("RUST_LOG").unwrap_or_default();
-    let directives = text.split(',').map(str::trim).filter(|it| !it.is_empty());
+    let directives = text.split(',').map(str::trim).filter(|directive| !directive.is_empty());
     match Vec::from_iter(directives).join(",") {
         text if text.is_empty() => Ok(Targets::new()),
         text => text.parse().map_err(|error| format!("RUST_LOG is ignored ({error})")),
@@ -52,14 +58,14 @@ pub fn from_environment() -> Result<Targets, String> {
 
 /// A flag outranks `RUST_LOG`. A library logs only if it is named there, since its lines may hold a
 /// URL or a header.
-pub fn filter(usual: Level) -> Targets {
-    let level = match chosen() {
+pub fn log_filter(default_level: Level) -> Targets {
+    let level = match installed() {
         Verbosity { quiet: true, .. } => Level::ERROR,
         Verbosity { verbose: 1, .. } => Level::DEBUG,
         Verbosity { verbose: 2.., .. } => Level::TRACE,
         Verbosity { .. } => {
-            let asked = from_environment().unwrap_or_default();
-            let level = asked.default_level().unwrap_or(LevelFilter::from_level(usual));
+            let asked = filter_from_environment().unwrap_or_default();
+            let level = asked.default_level().unwrap_or(LevelFilter::from_level(default_level));
             return Targets::new().with_target(OWN_TARGET, level).with_targets(&asked);
         }
     };

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, timeout};
@@ -33,12 +33,12 @@ const MAX_BODY_BYTES: usize = 128 << 20;
 /// Makes a client with no open connection, and credentials read anew.
 pub trait Connector: Send + Sync {
     fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>>;
-    /// When a client made just now will need new credentials, if that is known.
+    /// When a new client will need new credentials, if that is known.
     fn good_until(&self) -> Option<Instant> {
         None
     }
-    /// Records that the server refused the credentials of a client that was created at `made`.
-    fn refused(&self, _made: Instant) {}
+    /// Records that the server refused the credentials of a client that dates from `created`.
+    fn refused(&self, _created: Instant) {}
 }
 
 impl<F: Fn() -> kube::Client + Send + Sync> Connector for F {
@@ -47,7 +47,7 @@ impl<F: Fn() -> kube::Client + Send + Sync> Connector for F {
     }
 }
 
-/// An answer whose body is still to be read.
+/// A response whose body has not been read yet.
 pub struct ApiResponse {
     pub code: u16,
     headers: HeaderMap,
@@ -64,14 +64,16 @@ impl ApiResponse {
 
     /// The next chunk of the body, or `None` at its end.
     pub async fn chunk(&mut self, within: Duration) -> ApiResult<Option<Bytes>> {
-        let frame = timeout(within, self.body.frame()).await.map_err(|_| timed_out(&self.pool))?;
+        let frame = timeout(within, self.body.frame()).await;
+        let frame = frame.map_err(|_| drop_pool_on_timeout(&self.pool))?;
         let frame = frame.transpose().map_err(|error| ApiError::from_transport(&error))?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     /// Reads the body, and stops once it has `max` bytes.
     pub async fn bytes(&mut self, max: usize) -> ApiResult<Vec<u8>> {
-        let (started, mut bytes) = (Instant::now(), Vec::new());
+        let started = Instant::now();
+        let mut bytes = Vec::new();
         let time_left = || CALL_DEADLINE.min(BODY_DEADLINE.saturating_sub(started.elapsed()));
         while bytes.len() < max
             && let Some(chunk) = self.chunk(time_left()).await?
@@ -91,9 +93,10 @@ impl ApiResponse {
             message: String,
         }
         let body = self.bytes(1 << 16).await.unwrap_or_default();
-        let said = serde_json::from_slice::<Status>(&body).map(|status| status.message);
-        let message =
-            Redacted::message(said.as_deref().unwrap_or(&String::from_utf8_lossy(&body)).trim());
+        let status_message = serde_json::from_slice::<Status>(&body).map(|status| status.message);
+        let message = Redacted::message(
+            status_message.as_deref().unwrap_or(&String::from_utf8_lossy(&body)).trim(),
+        );
         let header = self.headers.get(header::RETRY_AFTER);
         let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
         ApiError::Status { code: self.code, message, retry_after: seconds.map(Duration::from_secs) }
@@ -103,7 +106,7 @@ impl ApiResponse {
 #[derive(Clone)]
 struct ConnectionPool {
     client: kube::Client,
-    made: Instant,
+    created: Instant,
     good_until: Option<Instant>,
     dropped: CancellationToken,
 }
@@ -113,7 +116,7 @@ struct ApiState {
     pool: Option<ConnectionPool>,
     /// The resources that the cluster is known to serve.
     served: BTreeSet<String>,
-    /// The collections, by scope, of which we may read only objects that we name.
+    /// The scopes of the collections that RBAC lets us read only by name.
     by_name_only: BTreeSet<String>,
     /// The resource of each kind that discovery has found.
     discovered: BTreeMap<String, String>,
@@ -133,22 +136,18 @@ impl Api {
         Self { connector, connecting: Arc::default(), state: Arc::default() }
     }
 
-    fn state(&self) -> MutexGuard<'_, ApiState> {
-        self.state.lock()
-    }
-
     fn live_pool(&self) -> Option<ConnectionPool> {
-        self.state().pool.clone().filter(|pool| !pool.dropped.is_cancelled())
+        self.state.lock().pool.clone().filter(|pool| !pool.dropped.is_cancelled())
     }
 
-    async fn pool(&self) -> ApiResult<ConnectionPool> {
-        let good =
-            || self.live_pool().filter(|it| it.good_until.is_none_or(|at| Instant::now() < at));
-        if let Some(pool) = good() {
+    async fn pool_or_connect(&self) -> ApiResult<ConnectionPool> {
+        let usable =
+            || self.live_pool().filter(|pool| pool.good_until.is_none_or(|at| Instant::now() < at));
+        if let Some(pool) = usable() {
             return Ok(pool);
         }
         let _one_at_a_time = self.connecting.lock().await;
-        if let Some(pool) = good() {
+        if let Some(pool) = usable() {
             return Ok(pool);
         }
         let connected = timeout(CONNECT_DEADLINE, self.connector.connect()).await;
@@ -156,23 +155,23 @@ impl Api {
             connected.unwrap_or_else(|_| Err("the credentials did not load in time".to_owned()));
         let pool = ConnectionPool {
             client: client.map_err(ApiError::Local)?,
-            made: Instant::now(),
+            created: Instant::now(),
             good_until: self.connector.good_until(),
             // Watches outlive a renewal of the credentials, and are still dropped with the pool.
             dropped: self.live_pool().map(|pool| pool.dropped).unwrap_or_default(),
         };
-        self.state().pool = Some(pool.clone());
+        self.state.lock().pool = Some(pool.clone());
         Ok(pool)
     }
 
-    /// For a call that is no plain request. The caller gives it its time limit.
+    /// The raw client, for calls such as `exec` that upgrade the connection. It has no timeout.
     pub(super) async fn client(&self) -> ApiResult<kube::Client> {
-        Ok(self.pool().await?.client)
+        Ok(self.pool_or_connect().await?.client)
     }
 
     /// Loads the credentials now, so that a slow plugin is not mistaken for a slow server.
     pub async fn prepare(&self) -> ApiResult<()> {
-        self.pool().await.map(drop)
+        self.pool_or_connect().await.map(drop)
     }
 
     /// Later calls get new connections, and open watches start again on them.
@@ -184,13 +183,15 @@ impl Api {
 
     /// Sends the request and returns the response, whatever its status.
     pub async fn exchange(&self, call: ApiRequest) -> ApiResult<ApiResponse> {
-        let ConnectionPool { client, made, dropped, .. } = self.pool().await?;
+        let ConnectionPool { client, created, dropped, .. } = self.pool_or_connect().await?;
         let response = timeout(CALL_DEADLINE, client.send(call.into_http()?)).await;
-        let response = response.map_err(|_| timed_out(&dropped))?;
-        let renew =
-            response.as_ref().map_or_else(|e| is_expired_certificate(e), |it| it.status() == 401);
-        if renew && made.elapsed() >= Duration::from_secs(1) {
-            self.connector.refused(made);
+        let response = response.map_err(|_| drop_pool_on_timeout(&dropped))?;
+        let credentials_refused = match &response {
+            Ok(reply) => reply.status() == 401,
+            Err(error) => is_expired_certificate(error),
+        };
+        if credentials_refused && created.elapsed() >= Duration::from_secs(1) {
+            self.connector.refused(created);
             dropped.cancel();
         }
         let (head, body) = response.map_err(|error| ApiError::from_transport(&error))?.into_parts();
@@ -203,18 +204,18 @@ impl Api {
         if !(200..300).contains(&reply.code) {
             return Err(reply.into_error().await);
         }
-        self.state().server_time = reply.server_time().map(|time| (time, Instant::now()));
+        self.state.lock().server_time = reply.server_time().map(|time| (time, Instant::now()));
         Ok(reply)
     }
 
     /// The server's clock now, to a second or so.
     pub fn server_time(&self) -> Option<Timestamp> {
-        self.state().server_time.map(|(time, at)| after(time, at.elapsed()))
+        self.state.lock().server_time.map(|(time, at)| after(time, at.elapsed()))
     }
 
     /// Makes `server_time` return `None` until the next response.
     pub fn forget_server_time(&self) {
-        self.state().server_time = None;
+        self.state.lock().server_time = None;
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: ApiRequest) -> ApiResult<T> {
@@ -246,41 +247,42 @@ impl Api {
     /// From now on a 404 for this resource is an error, as from an API server that is still
     /// starting. It no longer means that the cluster lacks the resource.
     pub fn expect_served(&self, resource: &str) {
-        self.state().served.insert(resource.to_owned());
+        self.state.lock().served.insert(resource.to_owned());
     }
 
     pub(super) fn discovered_resource(&self, kind: &str) -> Option<String> {
-        self.state().discovered.get(kind).cloned()
+        self.state.lock().discovered.get(kind).cloned()
     }
 
     pub(super) fn note_discovered(&self, kind: String, resource: &str) {
         self.expect_served(resource);
-        self.state().discovered.insert(kind, resource.to_owned());
+        self.state.lock().discovered.insert(kind, resource.to_owned());
     }
 
-    pub(super) fn read_by_name_only(&self, collection: &Collection) {
-        self.state().by_name_only.insert(collection.scope());
+    pub(super) fn note_readable_by_name_only(&self, collection: &Collection) {
+        self.state.lock().by_name_only.insert(collection.scope());
     }
 
-    /// The requests that it takes to read these sources.
+    /// Groups the sources into as few requests as our permissions allow.
     pub fn share(&self, sources: Vec<Source>) -> Vec<SharedSource> {
-        SharedSource::group(sources, |whole| !self.state().by_name_only.contains(&whole.scope()))
+        let by_name_only = &self.state.lock().by_name_only;
+        SharedSource::group(sources, |whole| !by_name_only.contains(&whole.scope()))
     }
 
     pub(super) fn is_served(&self, resource: &str) -> bool {
-        self.state().served.contains(resource)
+        self.state.lock().served.contains(resource)
     }
 }
 
 /// Drops the pool: if an API server's node went down, the other connections are likely dead too.
-fn timed_out(pool: &CancellationToken) -> ApiError {
+fn drop_pool_on_timeout(pool: &CancellationToken) -> ApiError {
     pool.cancel();
     ApiError::NoAnswer("no answer in time".to_owned())
 }
 
 /// Whether the server has refused our client certificate as expired.
 fn is_expired_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
-    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|it| Some(it.get_ref()? as _));
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(|io| Some(io.get_ref()? as _));
     let expired = rustls::Error::AlertReceived(rustls::AlertDescription::CertificateExpired);
     error.downcast_ref() == Some(&expired)
         || wrapped.or(error.source()).is_some_and(is_expired_certificate)

@@ -35,17 +35,17 @@ pub async fn api_versions(api: &Api) -> ApiResult<Vec<String>> {
     let list: Value = api.call(ApiRequest::get("/apis")).await?;
     let groups = list["groups"].as_array().into_iter().flatten();
     let versions = groups.flat_map(|group| group["versions"].as_array().into_iter().flatten());
-    let versions = versions.filter_map(|it| it["groupVersion"].as_str());
+    let versions = versions.filter_map(|version| version["groupVersion"].as_str());
     Ok(["v1"].into_iter().chain(versions).map(str::to_owned).collect())
 }
 
-/// Empty if the version is not served.
+/// The kinds in an API version. The list is empty if the cluster does not serve that version.
 pub async fn kinds(api: &Api, api_version: &str) -> ApiResult<Vec<ServedKind>> {
     let root = if api_version.contains('/') { "apis" } else { "api" };
     let list: Option<ResourceList> =
         api.find(ApiRequest::get(format!("/{root}/{api_version}"))).await?;
-    let resources =
-        list.into_iter().flat_map(|it| it.resources).filter(|it| !it.name.contains('/'));
+    let resources = list.into_iter().flat_map(|list| list.resources);
+    let resources = resources.filter(|resource| !resource.name.contains('/'));
     let served = |Resource { name, kind, namespaced, verbs }| {
         let reference =
             ObjectReference { api_version: api_version.to_owned(), kind, ..<_>::default() };
@@ -54,7 +54,7 @@ pub async fn kinds(api: &Api, api_version: &str) -> ApiResult<Vec<ServedKind>> {
             api_version: reference.api_version,
             collection,
             namespaced,
-            is_listable: verbs.iter().any(|it| it == "list"),
+            is_listable: verbs.iter().any(|verb| verb == "list"),
         }
     };
     Ok(resources.map(served).collect())
@@ -65,12 +65,13 @@ pub async fn resolve(api: &Api, collection: &Collection) -> ApiResult<Collection
     if !collection.resource.is_empty() {
         return Ok(collection.clone());
     }
-    let (version, kind) = (collection.api_resource().api_version, &collection.kind);
+    let version = collection.api_version();
+    let kind = &collection.kind;
     let key = format!("{version} {kind} {}", collection.namespace.is_some());
     let resource = match api.discovered_resource(&key) {
         Some(resource) => resource,
         None => {
-            let resource = discover(api, collection, &version).await?;
+            let resource = discover_resource(api, collection, &version).await?;
             api.note_discovered(key, &resource);
             resource
         }
@@ -78,24 +79,25 @@ pub async fn resolve(api: &Api, collection: &Collection) -> ApiResult<Collection
     Ok(Collection { resource: resource.into(), ..collection.clone() })
 }
 
-async fn discover(api: &Api, collection: &Collection, version: &str) -> ApiResult<String> {
-    let (kind, resources) = (&collection.kind, kinds(api, version).await?);
-    let problem =
-        match (resources.iter().find(|it| it.collection.kind == *kind), &collection.namespace) {
-            (Some(ServedKind { namespaced: true, .. }), None) => {
-                format!("a {kind} is in a namespace: add `namespace`")
-            }
-            (Some(ServedKind { namespaced: false, .. }), Some(_)) => {
-                format!("a {kind} is in no namespace: remove `namespace`")
-            }
-            (Some(found), _) => return Ok(found.collection.resource.to_string()),
-            (None, _) => {
-                let fix = match closest(kind, resources.iter().map(|it| &*it.collection.kind)) {
-                    Some(meant) => format!("did you mean `{meant}`?"),
-                    None => "check `apiVersion` and `kind` with `kubectl api-resources`".to_owned(),
-                };
-                format!("the cluster serves no {kind} in {version}: {fix}")
-            }
-        };
+async fn discover_resource(api: &Api, collection: &Collection, version: &str) -> ApiResult<String> {
+    let kind = &collection.kind;
+    let resources = kinds(api, version).await?;
+    let found = resources.iter().find(|served| served.collection.kind == *kind);
+    let problem = match (found, &collection.namespace) {
+        (Some(ServedKind { namespaced: true, .. }), None) => {
+            format!("a {kind} is in a namespace: add `namespace`")
+        }
+        (Some(ServedKind { namespaced: false, .. }), Some(_)) => {
+            format!("a {kind} is in no namespace: remove `namespace`")
+        }
+        (Some(found), _) => return Ok(found.collection.resource.to_string()),
+        (None, _) => {
+            let fix = match closest(kind, resources.iter().map(|served| &*served.collection.kind)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "check `apiVersion` and `kind` with `kubectl api-resources`".to_owned(),
+            };
+            format!("the cluster serves no {kind} in {version}: {fix}")
+        }
+    };
     Err(ApiError::Malformed(problem))
 }

@@ -83,17 +83,17 @@ impl ApiError {
         let causes: Vec<_> = std::iter::successors(Some(error), |error| error.source()).collect();
         let io_errors = causes.iter().filter_map(|cause| cause.downcast_ref::<io::Error>());
         // rustls's own message for an unexpected EOF only points to its manual.
-        let text = match io_errors.clone().any(|io| io.kind() == io::ErrorKind::UnexpectedEof) {
-            true => "the connection was closed".to_owned(),
+        let text = if io_errors.clone().any(|io| io.kind() == io::ErrorKind::UnexpectedEof) {
+            "the connection was closed".to_owned()
+        } else {
             // A token helper's error quotes what it printed.
-            false => {
-                Redacted::message(causes.last().map(ToString::to_string).unwrap_or_default()).into()
-            }
+            Redacted::message(causes.last().map(ToString::to_string).unwrap_or_default()).into()
         };
         let exhausted = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::NOBUFS];
         let no_network = [Errno::ADDRNOTAVAIL, Errno::NETDOWN];
         let mut errnos = io_errors.filter_map(Errno::from_io_error);
-        let is_local = errnos.any(|it| exhausted.contains(&it) || no_network.contains(&it))
+        let is_local = errnos
+            .any(|errno| exhausted.contains(&errno) || no_network.contains(&errno))
             || causes.iter().any(|cause| cause.to_string().starts_with("dns error"))
             || matches!(error.downcast_ref(), Some(kube::Error::Auth(_)));
         if is_local { Self::Local(text) } else { Self::NoAnswer(text) }
@@ -128,7 +128,8 @@ pub async fn retry_for<T, F>(limit: Duration, mut attempt: impl FnMut() -> F) ->
 where
     F: Future<Output = ApiResult<T>>,
 {
-    let (started, mut backoff) = (Instant::now(), Backoff::default());
+    let started = Instant::now();
+    let mut backoff = Backoff::default();
     loop {
         match attempt().await {
             Err(error) if error.is_transient() && started.elapsed() < limit => {

@@ -21,7 +21,7 @@ pub struct PodCommand {
     pub arguments: Vec<String>,
 }
 
-async fn text_of(stream: Option<impl AsyncRead + Unpin>) -> String {
+async fn read_output(stream: Option<impl AsyncRead + Unpin>) -> String {
     let mut bytes = Vec::new();
     if let Some(stream) = stream {
         // A broken connection only ends the output early.
@@ -34,19 +34,18 @@ async fn text_of(stream: Option<impl AsyncRead + Unpin>) -> String {
 pub async fn run(api: &Api, command: PodCommand) -> Result<String, String> {
     let PodCommand { namespace, pod, container, arguments } = command;
     let exec = async {
-        let pods = kube::Api::<Pod>::namespaced(
-            api.client().await.map_err(|it| it.to_string())?,
-            &namespace,
-        );
+        let client = api.client().await.map_err(|error| error.to_string())?;
+        let pods = kube::Api::<Pod>::namespaced(client, &namespace);
         let streams = AttachParams::default().container(container);
         let mut process =
             pods.exec(&pod, arguments, &streams).await.map_err(|error| error.to_string())?;
-        let (out, errors) = tokio::join!(text_of(process.stdout()), text_of(process.stderr()));
+        let (out, errors) =
+            tokio::join!(read_output(process.stdout()), read_output(process.stderr()));
         if !out.trim().is_empty() {
             return Ok(out);
         }
         let status = futures::future::OptionFuture::from(process.take_status()).await.flatten();
-        let message = status.and_then(|it| it.message).unwrap_or_default();
+        let message = status.and_then(|status| status.message).unwrap_or_default();
         Err(format!("{message} {errors}"))
     };
     let result =

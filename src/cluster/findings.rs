@@ -1,4 +1,4 @@
-//! What a look at the cluster before a drill has found.
+//! What the preflight found in the cluster.
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PreflightFindings {

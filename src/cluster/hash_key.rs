@@ -1,4 +1,4 @@
-//! The key of the hashes that a run stores of values that may be secret.
+//! The key with which a run hashes values that may be secret.
 
 use serde_json::{Value, json};
 
@@ -24,8 +24,8 @@ pub async fn delete(api: &Api) -> ApiResult<()> {
     api.found(secrets().delete(KEY_SECRET)).await.map(drop)
 }
 
-/// The key is in a Secret, so that it is in no file, outlasts a process, and goes with the clean-up.
-/// `new_key` is used if there is none yet.
+/// Stores `new_key` unless there is a key already. A Secret keeps the key out of every file, outlasts
+/// the process, and is deleted by the clean-up.
 pub async fn read_or_create(api: &Api, new_key: &str) -> ApiResult<String> {
     if let Some(key) = read(api).await? {
         return Ok(key);

@@ -63,17 +63,18 @@ pub fn journal_seq(lease: &Lease) -> u64 {
 /// Releases or deletes the lease, if it still has the holder that it was `known` to have.
 pub async fn give_up(api: &Api, known: &Lease, delete: bool, now: Timestamp) -> ApiResult<()> {
     // A lagging API server may return an older lease. The write below is conditional either way.
-    let newer =
-        read(api).await?.filter(|it| !it.metadata.no_newer_than(&known.metadata.resource_version));
+    let known_version = &known.metadata.resource_version;
+    let newer = read(api).await?.filter(|lease| !lease.metadata.no_newer_than(known_version));
     let lease = newer.as_ref().unwrap_or(known);
     if lease.spec.holder_identity != known.spec.holder_identity {
         return Ok(());
     }
     let resource_version = Some(lease.metadata.resource_version.clone());
     let unchanged = Preconditions { uid: None, resource_version };
-    let result = match delete {
-        true => api.found(collection().delete_if(NAME, unchanged)).await.map(drop),
-        false => write(api, Some(lease), "", now).await.map(drop),
+    let result = if delete {
+        api.found(collection().delete_if(NAME, unchanged)).await.map(drop)
+    } else {
+        write(api, Some(lease), "", now).await.map(drop)
     };
     // A conflict means that a renewal of ours was still in flight, so the caller should retry.
     result.map_err(ApiError::retry_conflict)
@@ -99,7 +100,8 @@ pub struct LeaseWatcher {
 
 impl LeaseWatcher {
     pub fn look(&mut self, lease: &Lease) -> LeaseStatus {
-        let (version, now) = (&lease.metadata.resource_version, Instant::now());
+        let version = &lease.metadata.resource_version;
+        let now = Instant::now();
         let previous = self.last.replace((version.clone(), now));
         let gap = previous.as_ref().map_or(Duration::ZERO, |(_, then)| now - *then);
         // An API that is always slow must not keep a dead holder's lease alive.

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use self::ReadConsistency::{Cached, Consistent};
 use super::api::Api;
 use super::discovery;
 use super::error::{ApiError, ApiResult, retry_for};
@@ -44,7 +45,7 @@ impl<T> ObjectList<T> {
     }
 
     pub fn no_older_than(self, version: Option<u64>) -> ApiResult<Self> {
-        if self.is_older_than(version) { Err(stale()) } else { Ok(self) }
+        if self.is_older_than(version) { Err(stale_error()) } else { Ok(self) }
     }
 }
 
@@ -61,13 +62,13 @@ struct PageMeta {
     #[serde(default)]
     resource_version: String,
     #[serde(rename = "continue")]
-    more: Option<String>,
+    continue_token: Option<String>,
 }
 
-async fn pages<T>(
+async fn list_pages<T>(
     api: &Api,
     collection: &Collection,
-    freshness: ReadConsistency,
+    consistency: ReadConsistency,
     page_size: u32,
     mut parse: impl FnMut(&RawValue) -> serde_json::Result<Option<T>>,
 ) -> ApiResult<ObjectList<T>> {
@@ -75,12 +76,12 @@ async fn pages<T>(
     let malformed = |error| ApiError::unparsable(&collection.resource, error);
     let mut listing =
         ObjectList { items: Vec::new(), resource_version: String::new(), server_time: None };
-    let mut position = String::new();
+    let mut token = String::new();
     tracing::trace!("listing {}", collection.scope());
     loop {
-        let page = match freshness {
-            ReadConsistency::Cached if position.is_empty() => ListParams::default().at("0"),
-            _ => ListParams::default().limit(page_size).continue_token(&position),
+        let page = match consistency {
+            Cached if token.is_empty() => ListParams::default().at("0"),
+            _ => ListParams::default().limit(page_size).continue_token(&token),
         };
         let mut reply = match api.open(collection.list(page)).await {
             Err(error) if error.is_not_found() && !api.is_served(&collection.resource) => {
@@ -96,8 +97,8 @@ async fn pages<T>(
             listing.items.extend(parse(item).map_err(malformed)?);
         }
         listing.resource_version = page.metadata.resource_version;
-        position = page.metadata.more.unwrap_or_default();
-        if position.is_empty() {
+        token = page.metadata.continue_token.unwrap_or_default();
+        if token.is_empty() {
             return Ok(listing);
         }
     }
@@ -108,68 +109,67 @@ pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> Api
     filter_map(api, collection, Some).await
 }
 
-/// Holds no more than a page of the objects themselves.
+/// Keeps what `keep` returns. At most one page of whole objects is in memory at a time.
 pub async fn filter_map<T: DeserializeOwned, U>(
     api: &Api,
     collection: &Collection,
     keep: impl Fn(T) -> Option<U>,
 ) -> ApiResult<Vec<U>> {
     let parse = move |item: &RawValue| serde_json::from_str(item.get()).map(&keep);
-    Ok(pages(api, collection, ReadConsistency::Consistent, PAGE_SIZE, parse).await?.items)
+    Ok(list_pages(api, collection, Consistent, PAGE_SIZE, parse).await?.items)
 }
 
-/// What `keep` makes of each object. The pages are small, since objects of any kind may be large.
+/// Maps each object with `keep`. The pages are small, since an object of an unknown kind may be large.
 pub async fn each<T>(
     api: &Api,
     collection: &Collection,
     mut keep: impl FnMut(serde_json::Value) -> T,
 ) -> ApiResult<Vec<T>> {
     let parse = |item: &RawValue| serde_json::from_str(item.get()).map(&mut keep).map(Some);
-    Ok(pages(api, collection, ReadConsistency::Consistent, SMALL_PAGE_SIZE, parse).await?.items)
+    Ok(list_pages(api, collection, Consistent, SMALL_PAGE_SIZE, parse).await?.items)
 }
 
 pub async fn list(
     api: &Api,
     source: &Source,
-    freshness: ReadConsistency,
+    consistency: ReadConsistency,
 ) -> ApiResult<ObjectList<Object>> {
-    list_where(api, source, freshness, &|_| true).await
+    list_matching(api, source, consistency, &|_| true).await
 }
 
-/// A list for each member, in their order.
+/// Returns one list for each member, in the order of the members.
 pub async fn list_shared(
     api: &Api,
     shared: &SharedSource,
-    freshness: ReadConsistency,
+    consistency: ReadConsistency,
 ) -> ApiResult<Vec<ObjectList<Object>>> {
-    let mut all =
-        list_where(api, &shared.request, freshness, &|it| shared.member_of(it).is_some()).await?;
+    let is_member = |object: &Object| shared.member_index(object).is_some();
+    let mut all = list_matching(api, &shared.request, consistency, &is_member).await?;
     let objects = std::mem::take(&mut all.items);
     let mut lists = vec![all; shared.members.len()];
     for object in objects {
-        if let Some(list) = shared.member_of(&object).and_then(|index| lists.get_mut(index)) {
+        if let Some(list) = shared.member_index(&object).and_then(|index| lists.get_mut(index)) {
             list.items.push(object);
         }
     }
     Ok(lists)
 }
 
-async fn list_where(
+async fn list_matching(
     api: &Api,
     source: &Source,
-    freshness: ReadConsistency,
+    consistency: ReadConsistency,
     keep: &(dyn Fn(&Object) -> bool + Sync),
 ) -> ApiResult<ObjectList<Object>> {
-    let parse = |item: &RawValue| source.parse(item.get()).map(|it| Some(it).filter(keep));
+    let parse = |item: &RawValue| source.parse(item.get()).map(|object| Some(object).filter(keep));
     if source.grows_with_the_nodes() {
-        // A cache answers in one piece, however large.
-        let freshness = ReadConsistency::Consistent;
-        return pages(api, &source.collection, freshness, SMALL_PAGE_SIZE, parse).await;
+        // The API server's cache ignores the page size, and this list may be huge.
+        return list_pages(api, &source.collection, Consistent, SMALL_PAGE_SIZE, parse).await;
     }
-    let read = |freshness| pages(api, &source.collection, freshness, PAGE_SIZE, parse);
-    match read(freshness).await {
-        Err(ApiError::Status { code: 429 | 500.., .. }) if freshness == ReadConsistency::Cached => {
-            read(ReadConsistency::Consistent).await
+    let read = |consistency| list_pages(api, &source.collection, consistency, PAGE_SIZE, parse);
+    match read(consistency).await {
+        Err(ApiError::Status { code: 429 | 500.., .. }) if consistency == Cached => {
+            read(Consistent).await
         }
         listing => listing,
     }
@@ -179,12 +179,12 @@ async fn list_where(
 pub async fn lists(
     api: &Api,
     sources: Vec<Source>,
-    freshness: ReadConsistency,
+    consistency: ReadConsistency,
     retry_limit: Duration,
 ) -> Vec<(Source, ApiResult<ObjectList<Object>>)> {
     let read = |shared: SharedSource| async move {
         let members = shared.members.iter().cloned();
-        match retry_for(retry_limit, || list_shared(api, &shared, freshness)).await {
+        match retry_for(retry_limit, || list_shared(api, &shared, consistency)).await {
             Ok(lists) => Vec::from_iter(members.zip(lists.into_iter().map(Ok))),
             Err(error) => members.map(|source| (source, Err(error.clone()))).collect(),
         }
@@ -192,7 +192,7 @@ pub async fn lists(
     stream::iter(api.share(sources)).map(read).buffered(CONCURRENT_READS).concat().await
 }
 
-fn stale() -> ApiError {
+fn stale_error() -> ApiError {
     ApiError::NoAnswer("the answer is older than what is already known".to_owned())
 }
 
@@ -213,8 +213,9 @@ pub fn apply_list(
     now: Timestamp,
 ) -> ApiResult<()> {
     let stored = read.and_then(|ObjectList { items, resource_version, server_time }| {
-        (snapshot.server_time, snapshot.now) = (server_time.or(snapshot.server_time), now);
-        snapshot.replace(source, items, &resource_version).then_some(()).ok_or_else(stale)
+        snapshot.server_time = server_time.or(snapshot.server_time);
+        snapshot.now = now;
+        snapshot.replace(source, items, &resource_version).then_some(()).ok_or_else(stale_error)
     });
     stored.inspect_err(|error| snapshot.set_read_error(source, read_error(error, now)))
 }
@@ -223,11 +224,11 @@ pub fn apply_list(
 pub async fn snapshot(
     api: &Api,
     wanted: impl Fn(&Snapshot) -> Vec<Source>,
-    freshness: ReadConsistency,
+    consistency: ReadConsistency,
     retry_limit: Duration,
     now: Timestamp,
 ) -> Snapshot {
-    fill(Snapshot::default(), api, wanted, freshness, retry_limit, now).await
+    fill(Snapshot::default(), api, wanted, consistency, retry_limit, now).await
 }
 
 /// [`snapshot`], starting from what is known without reading.
@@ -235,7 +236,7 @@ pub async fn fill(
     mut snapshot: Snapshot,
     api: &Api,
     wanted: impl Fn(&Snapshot) -> Vec<Source>,
-    freshness: ReadConsistency,
+    consistency: ReadConsistency,
     retry_limit: Duration,
     now: Timestamp,
 ) -> Snapshot {
@@ -246,7 +247,7 @@ pub async fn fill(
         if new.is_empty() {
             return snapshot;
         }
-        for (source, read) in lists(api, new, freshness, retry_limit).await {
+        for (source, read) in lists(api, new, consistency, retry_limit).await {
             // A failure stays in the snapshot, where the caller finds it.
             let _ = apply_list(&mut snapshot, &source, read, now);
         }

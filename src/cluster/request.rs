@@ -27,7 +27,7 @@ impl ApiRequest {
 
     pub fn with_body(method: Method, path: &str, content_type: &str, body: &Value) -> Self {
         let request = http::Request::builder().method(method).uri(path);
-        request.header(header::CONTENT_TYPE, content_type).body(bytes(body)).into()
+        request.header(header::CONTENT_TYPE, content_type).body(json_bytes(body)).into()
     }
 
     pub fn on_new_connection(self) -> Self {
@@ -48,7 +48,7 @@ impl ApiRequest {
     }
 }
 
-fn bytes(body: &Value) -> Vec<u8> {
+fn json_bytes(body: &Value) -> Vec<u8> {
     body.to_string().into_bytes()
 }
 
@@ -57,7 +57,7 @@ fn post_params(dry_run: bool) -> PostParams {
 }
 
 impl Collection {
-    fn request(&self) -> Request {
+    fn builder(&self) -> Request {
         Request::new(DynamicObject::url_path(&self.api_resource(), self.namespace.as_deref()))
     }
 
@@ -68,36 +68,35 @@ impl Collection {
 
     pub fn list(&self, page: ListParams) -> ApiRequest {
         let (field_selector, label_selector) = (self.field_selector(), self.labels.clone());
-        self.request().list(&ListParams { field_selector, label_selector, ..page }).into()
+        self.builder().list(&ListParams { field_selector, label_selector, ..page }).into()
     }
 
     pub fn watch(&self, resource_version: &str, seconds: u32) -> ApiRequest {
         let (field_selector, label_selector) = (self.field_selector(), self.labels.clone());
         let selected = WatchParams { field_selector, label_selector, ..<_>::default() };
-        self.request().watch(&selected.timeout(seconds), resource_version).into()
+        self.builder().watch(&selected.timeout(seconds), resource_version).into()
     }
 
     pub fn get(&self, name: &str) -> ApiRequest {
-        self.request().get(name, &<_>::default()).into()
+        self.builder().get(name, &<_>::default()).into()
     }
 
     pub fn create(&self, object: &Value) -> ApiRequest {
-        self.request().create(&post_params(false), bytes(object)).into()
+        self.builder().create(&post_params(false), json_bytes(object)).into()
     }
 
     /// Goes through authorization and admission, and stores nothing.
     pub fn create_dry_run(&self, object: &Value) -> ApiRequest {
-        self.request().create(&post_params(true), bytes(object)).into()
+        self.builder().create(&post_params(true), json_bytes(object)).into()
     }
 
     pub fn replace(&self, name: &str, object: &Value) -> ApiRequest {
-        self.request().replace(name, &post_params(false), bytes(object)).into()
+        self.builder().replace(name, &post_params(false), json_bytes(object)).into()
     }
 
     pub fn replace_status(&self, name: &str, object: &Value) -> ApiRequest {
-        self.request()
-            .replace_subresource("status", name, &post_params(false), bytes(object))
-            .into()
+        let body = json_bytes(object);
+        self.builder().replace_subresource("status", name, &post_params(false), body).into()
     }
 
     pub fn merge(&self, name: &str, patch: &Value) -> ApiRequest {
@@ -105,20 +104,20 @@ impl Collection {
     }
 
     pub fn merge_as(&self, manager: &str, name: &str, patch: &Value) -> ApiRequest {
-        self.request().patch(name, &PatchParams::apply(manager), &Patch::Merge(patch)).into()
+        self.builder().patch(name, &PatchParams::apply(manager), &Patch::Merge(patch)).into()
     }
 
     pub fn patch(&self, name: &str, patch: Patch<&Value>) -> ApiRequest {
-        self.request().patch(name, &PatchParams::apply(FIELD_MANAGER), &patch).into()
+        self.builder().patch(name, &PatchParams::apply(FIELD_MANAGER), &patch).into()
     }
 
     /// Deletes with no grace period, because a pod on a node that is down would stay Terminating.
     pub fn delete(&self, name: &str) -> ApiRequest {
-        self.request().delete(name, &DeleteParams::default().grace_period(0)).into()
+        self.builder().delete(name, &DeleteParams::default().grace_period(0)).into()
     }
 
     /// Deletes with the usual grace period, and only if the UID or the resource version matches.
     pub fn delete_if(&self, name: &str, preconditions: Preconditions) -> ApiRequest {
-        self.request().delete(name, &DeleteParams::default().preconditions(preconditions)).into()
+        self.builder().delete(name, &DeleteParams::default().preconditions(preconditions)).into()
     }
 }

@@ -31,9 +31,9 @@ fn lifetime_seconds(source: &Source) -> u32 {
 
 const END_TOLERANCE: Duration = Duration::from_millis(1500);
 /// The minimum time between two starts, to spare a server that ends every watch at once.
-const MIN_SPACING: Duration = Duration::from_millis(200);
+const MIN_START_INTERVAL: Duration = Duration::from_millis(200);
 /// After a longer break, a list that looks unchanged may still hide an object that came and went.
-const BRIEF_BREAK: Duration = Duration::from_secs(2);
+const MAX_BREAK_WITHOUT_GAP: Duration = Duration::from_secs(2);
 const MAX_EVENT_BYTES: usize = 16 << 20;
 
 pub enum SourceUpdate {
@@ -65,22 +65,20 @@ impl SourceUpdate {
                 Vec::from_iter(applied).into_iter().collect::<ApiResult<()>>()?
             }
             Self::Put(ref object) | Self::Deleted(ref object) => {
-                let owner = shared.member_of(object).and_then(|index| members.get(index));
-                // A pod that has been released from its workload, or adopted by another.
-                let is_former_owner = |it: &&Source| {
-                    Some(*it) != owner && snapshot.get::<Pod>(it, &object.meta().name).is_some()
-                };
-                let is_known =
-                    owner.is_some_and(|it| snapshot.get::<Pod>(it, &object.meta().name).is_some());
-                let may_have_moved =
-                    members.len() > 1 && !is_known && object.as_type::<Pod>().is_some();
-                let former = may_have_moved.then(|| members.iter().find(is_former_owner)).flatten();
-                former.inspect(|it| snapshot.delete(it, object));
+                let owner = shared.member_index(object).and_then(|index| members.get(index));
+                let holds_pod =
+                    |member: &&Source| snapshot.get::<Pod>(member, &object.meta().name).is_some();
+                // A pod may have been released from its workload, or adopted by another.
+                let may_have_moved = members.len() > 1
+                    && object.as_type::<Pod>().is_some()
+                    && owner.filter(holds_pod).is_none();
+                let former = may_have_moved.then(|| members.iter().find(holds_pod)).flatten();
+                former.inspect(|former| snapshot.delete(former, object));
                 match (owner, self) {
                     (Some(owner), Self::Put(object)) => {
-                        let is_news = !snapshot.is_no_news(owner, &object);
+                        let is_change = !snapshot.is_unchanged_node(owner, &object);
                         snapshot.put(owner, object);
-                        return Ok(is_news);
+                        return Ok(is_change);
                     }
                     (Some(owner), Self::Deleted(object)) => snapshot.delete(owner, &object),
                     _ => return Ok(former.is_some()),
@@ -89,14 +87,25 @@ impl SourceUpdate {
             Self::Watching => {
                 let failing = snapshot.read_errors().next().is_some();
                 return Ok(failing
-                    && members.iter().filter(|it| snapshot.clear_read_error(it)).count() > 0);
+                    && members.iter().filter(|member| snapshot.clear_read_error(member)).count()
+                        > 0);
             }
-            Self::Failed(error) => members
-                .iter()
-                .for_each(|it| snapshot.set_read_error(it, read::read_error(&error, now))),
+            Self::Failed(error) => {
+                for member in members {
+                    snapshot.set_read_error(member, read::read_error(&error, now));
+                }
+            }
         }
         Ok(true)
     }
+}
+
+enum NextRead {
+    List,
+    /// Watch from this resource version.
+    Watch(String),
+    /// There is none, because the cluster does not serve the resource.
+    NotServed,
 }
 
 /// Passes every change to `sink`, which may refuse a list. Starts from the resource version
@@ -104,44 +113,53 @@ impl SourceUpdate {
 pub async fn follow(
     api: Api,
     source: SharedSource,
-    mut position: Option<String>,
+    position: Option<String>,
     mut sink: impl FnMut(SourceUpdate) -> ApiResult<()>,
 ) {
-    let (mut backoff, mut failing_since) = (Backoff::default(), None::<Instant>);
+    let mut next = position.map_or(NextRead::List, NextRead::Watch);
+    let mut backoff = Backoff::default();
+    let mut failing_since = None::<Instant>;
     loop {
         let started = Instant::now();
-        let result = match &mut position {
-            Some(position) if position.is_empty() => return,
-            Some(position) => watch(&api, &source.request, position, &mut sink).await,
-            None => read::list_shared(&api, &source, ReadConsistency::Consistent).await.and_then(
-                |lists| {
-                    let listed =
-                        lists.first().map(|it| it.resource_version.clone()).unwrap_or_default();
+        let result = match &mut next {
+            NextRead::NotServed => return,
+            NextRead::Watch(position) => {
+                watch_once(&api, &source.request, position, &mut sink).await
+            }
+            NextRead::List => {
+                let lists = read::list_shared(&api, &source, ReadConsistency::Consistent).await;
+                lists.and_then(|lists| {
+                    let served = lists.first().filter(|list| !list.resource_version.is_empty());
+                    let version = served.map(|list| list.resource_version.clone());
                     sink(SourceUpdate::Listed(lists))?;
-                    position = Some(listed);
-                    let gap = failing_since.is_some_and(|since| since.elapsed() > BRIEF_BREAK);
+                    next = version.map_or(NextRead::NotServed, NextRead::Watch);
+                    let gap =
+                        failing_since.is_some_and(|since| since.elapsed() > MAX_BREAK_WITHOUT_GAP);
                     if gap { sink(SourceUpdate::Gap) } else { Ok(()) }
-                },
-            ),
+                })
+            }
         };
         match result {
-            Ok(()) => (backoff, failing_since) = <_>::default(),
+            Ok(()) => {
+                backoff.reset();
+                failing_since = None;
+            }
             Err(error) => {
                 failing_since.get_or_insert_with(Instant::now);
                 // 410: the position is too old. 504: this API server has not reached it yet.
                 if let ApiError::Status { code: 410 | 504, .. } | ApiError::Malformed(_) = error {
-                    position = None;
+                    next = NextRead::List;
                 }
                 let delay = backoff.delay(&error);
                 let _ = sink(SourceUpdate::Failed(error));
                 sleep(delay).await;
             }
         }
-        sleep_until(started + MIN_SPACING).await;
+        sleep_until(started + MIN_START_INTERVAL).await;
     }
 }
 
-async fn watch(
+async fn watch_once(
     api: &Api,
     source: &Source,
     position: &mut String,

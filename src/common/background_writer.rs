@@ -20,7 +20,7 @@ pub struct BackgroundWriter {
     timeout: Duration,
 }
 
-fn hung() -> io::Error {
+fn hung_error() -> io::Error {
     io::Error::new(io::ErrorKind::TimedOut, "a write hangs")
 }
 
@@ -31,11 +31,10 @@ impl BackgroundWriter {
         let shared = busy_since.clone();
         // Without a thread the queue is closed, and every job is refused.
         let _ = std::thread::Builder::new().spawn(move || {
-            let note = |since| *shared.lock() = since;
             for job in jobs {
-                note(Some(Instant::now()));
+                *shared.lock() = Some(Instant::now());
                 job();
-                note(None);
+                *shared.lock() = None;
             }
         });
         Self { queue, busy_since, timeout }
@@ -48,10 +47,10 @@ impl BackgroundWriter {
 
     /// Returns at once. Jobs run in order.
     pub fn submit(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        match self.is_hung() {
-            true => Err(hung()),
-            false => self.queue.try_send(Box::new(job)).map_err(|_| hung()),
+        if self.is_hung() {
+            return Err(hung_error());
         }
+        self.queue.try_send(Box::new(job)).map_err(|_| hung_error())
     }
 
     /// Returns the job's result, or an error if this job or an earlier one hangs.
@@ -65,7 +64,7 @@ impl BackgroundWriter {
             match result.recv_timeout(self.timeout / 10) {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) if !self.is_hung() => {}
-                Err(_) => return Err(hung()),
+                Err(_) => return Err(hung_error()),
             }
         }
     }

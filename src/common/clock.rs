@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::common::time::{after, between};
@@ -39,13 +39,9 @@ impl Clock {
         Self { wall: Arc::new(wall), state: Arc::new(Mutex::new(state)) }
     }
 
-    fn state(&self) -> MutexGuard<'_, ClockState> {
-        self.state.lock()
-    }
-
     /// The current time, in whole milliseconds.
     pub fn now(&self) -> Timestamp {
-        let now = self.state().now();
+        let now = self.state.lock().now();
         Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now)
     }
 
@@ -57,15 +53,16 @@ impl Clock {
     /// Sets the clock. Call this only before a run is started or resumed.
     pub fn set(&self, now: Timestamp) {
         let wall_ahead = self.wall().duration_since(now);
-        *self.state() = ClockState { start: now, started: Instant::now(), wall_ahead };
+        *self.state.lock() = ClockState { start: now, started: Instant::now(), wall_ahead };
     }
 
     /// If the wall clock has jumped ahead, advances by as much and returns the time before the jump.
     /// The monotonic clock stops while this machine sleeps, but the cluster keeps running.
     pub fn take_jump(&self) -> Option<Timestamp> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         // The wall clock is read first, so that a stall between the readings is not seen as a jump.
-        let (wall, before) = (self.wall(), state.now());
+        let wall = self.wall();
+        let before = state.now();
         let ahead = wall.duration_since(before);
         let change = ahead.saturating_sub(state.wall_ahead);
         if change.unsigned_abs() < MIN_JUMP {

@@ -1,4 +1,4 @@
-//! What every room may use: the clock, text, chance, reading files, and redaction.
+//! Helpers for every module: the clock, text, random numbers, reading files, and redaction.
 
 pub mod background_writer;
 pub mod clock;

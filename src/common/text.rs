@@ -8,22 +8,20 @@ pub fn truncate(text: &str) -> String {
 }
 
 pub fn truncate_to(text: &str, characters: usize) -> String {
-    let mut rest = text.chars();
-    let mut kept: String = rest.by_ref().take(characters).collect();
-    if rest.next().is_some() {
-        kept.push('…');
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
     }
-    kept
 }
 
 /// Returns one line with no character that a terminal, XML or a log would treat as a control.
 pub fn sanitize(text: &str) -> String {
-    let printable = |c: char| match c {
+    let printable = |character: char| match character {
         '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}' => ' ',
         // These change the direction of the text.
         '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
-        c if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') => '\u{fffd}',
-        c => c,
+        _ if character.is_control() || matches!(character, '\u{fffe}' | '\u{ffff}') => '\u{fffd}',
+        _ => character,
     };
     text.chars().map(printable).collect()
 }

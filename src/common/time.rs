@@ -1,8 +1,7 @@
 //! Time arithmetic that saturates, because times also come from clusters and old journals.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
+use std::time::Duration;
 
 pub fn after(start: Timestamp, span: Duration) -> Timestamp {
     start.checked_add(span).unwrap_or(Timestamp::MAX)

@@ -24,7 +24,7 @@ pub struct ShrinkArgs {
     #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u8).range(1..=100))]
     pub tries: u8,
     /// Start no try that is likely to end later than this from now, such as 2h
-    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_budget)]
     pub budget: Option<Duration>,
     /// Try on the built-in cluster, with the scenario of the run that failed unless one is given
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, ignore_case = true)]
@@ -36,6 +36,6 @@ pub struct ShrinkArgs {
     pub cluster: ClusterArgs,
 }
 
-fn duration(text: &str) -> Result<Duration, InvalidValue> {
+fn parse_budget(text: &str) -> Result<Duration, InvalidValue> {
     parse_timeout(text.trim())
 }

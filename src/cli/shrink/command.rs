@@ -7,7 +7,7 @@ use super::progress;
 use super::subject::Subject;
 use super::tries::{TryRunner, try_folder};
 use crate::cli::command::{CommandError, CommandResult, print};
-use crate::cli::report::replay;
+use crate::cli::report::read_run;
 use crate::cli::shrink::{RECORD_FILE, Search, ShrinkRecord, Try};
 use crate::cli::{signals, terminal};
 use crate::common::text::sanitize;
@@ -17,7 +17,7 @@ use crate::journal::{CheckId, Run};
 use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::replay_command;
 
-fn search<'a>(args: &ShrinkArgs, record: &'a ShrinkRecord) -> Search<'a> {
+fn search_state<'a>(args: &ShrinkArgs, record: &'a ShrinkRecord) -> Search<'a> {
     Search { faults: record.faults, repeats: args.tries.into(), tries: &record.tries }
 }
 
@@ -25,14 +25,14 @@ pub fn shrink(args: &ShrinkArgs) -> CommandResult {
     let subject = Subject::read(args)?;
     let mut record = subject.open_record()?;
     let mut runner = TryRunner::new(args, &subject)?;
-    let ending = keep_trying(args, &subject, &mut record, &mut runner);
+    let ending = run_tries(args, &subject, &mut record, &mut runner);
     runner.close();
     terminal::end_progress();
     if ending.is_ok() || !record.tries.is_empty() {
-        let search = search(args, &record);
+        let search = search_state(args, &record);
         let failed = progress::failing_try(search)
-            .and_then(|it| replay(&subject.out.join(try_folder(it))).ok());
-        print(progress::result(
+            .and_then(|number| read_run(&subject.out.join(try_folder(number))).ok());
+        print(progress::final_summary(
             &subject,
             search,
             failed.and_then(|run| replay_command(&run, &subject.out)),
@@ -42,15 +42,17 @@ pub fn shrink(args: &ShrinkArgs) -> CommandResult {
 }
 
 /// Returns the exit code.
-fn keep_trying(
+fn run_tries(
     args: &ShrinkArgs,
     subject: &Subject,
     record: &mut ShrinkRecord,
     runner: &mut TryRunner,
 ) -> CommandResult {
-    let (deadline, mut has_consent) = (args.budget.map(|it| Instant::now() + it), false);
+    let deadline = args.budget.map(|budget| Instant::now() + budget);
+    let mut has_consent = false;
     loop {
-        let (so_far, number) = (search(args, record), record.tries.len() + 1);
+        let so_far = search_state(args, record);
+        let number = record.tries.len() + 1;
         let plan = so_far.plan();
         // An earlier process may have begun this try, with other faults if --tries has changed since.
         let begun = record.under_way.clone().filter(|_| {
@@ -60,11 +62,11 @@ fn keep_trying(
         let Some(faults) = begun.clone().or(plan.first().cloned()) else {
             return Ok(if so_far.best().is_some() { 0 } else { 4 });
         };
-        let timed = record.tries.iter().map(|it| Duration::from_millis(it.millis));
+        let timed = record.tries.iter().map(|tried| Duration::from_millis(tried.millis));
         let longest = timed.clone().max().unwrap_or(subject.first_estimate);
         let mean = timed.sum::<Duration>().checked_div(number as u32 - 1).unwrap_or(longest);
-        // One that was begun is seen through, or the cluster would be left half-way.
-        if begun.is_none() && deadline.is_some_and(|it| Instant::now() + longest > it) {
+        // A try that has begun is always finished, or the cluster would be left half-way.
+        if begun.is_none() && deadline.is_some_and(|deadline| Instant::now() + longest > deadline) {
             let took = format_duration(longest);
             terminal::note(&format!(
                 "--budget leaves no time for another try, which can take {took}; the same command goes on from here"
@@ -74,16 +76,16 @@ fn keep_trying(
         if !std::mem::replace(&mut has_consent, true) {
             runner.obtain_consent(number, &faults)?;
         }
-        terminal::note(&progress::before(subject, so_far, &faults, plan.len().max(1), mean));
+        terminal::note(&progress::announce_try(subject, so_far, &faults, plan.len().max(1), mean));
         record.under_way = Some(faults.clone());
-        store(args, subject, record)?;
+        save_progress(args, subject, record)?;
         let began = Instant::now();
         let Some(run) = runner.run(number, &faults, deadline)? else {
             terminal::note("stopped; the same command goes on from here");
             return Ok(signals::exit_code(&runner.stop));
         };
         let is_done = record_try(subject, record, &run, &faults, began.elapsed());
-        store(args, subject, record)?;
+        save_progress(args, subject, record)?;
         if let Some(why) = reason_to_stop(&run).or((!is_done).then(|| run.reason())) {
             let message =
                 format!("try {number}: {}\nThe same command goes on from here.", sanitize(&why));
@@ -102,28 +104,29 @@ fn record_try(
 ) -> bool {
     let Some(ended) = run.ended else { return false };
     // The run may have ended before the schedule's own round, as in an earlier hop.
-    let round = run.rounds.last().filter(|it| it.plan.hop == subject.schedule.hop);
+    let round = run.rounds.last().filter(|round| round.plan.hop == subject.schedule.hop);
     // A try that was resumed has taken longer than this process saw.
     let took =
         if subject.scenario.is_some() { took } else { took.max(between(run.started, ended)) };
-    let done =
-        Try::of(round, &subject.check, faults, u64::try_from(took.as_millis()).unwrap_or(u64::MAX));
-    terminal::note(&progress::after(subject, &done, &run.reason()));
+    let millis = u64::try_from(took.as_millis()).unwrap_or(u64::MAX);
+    let done = Try::from_round(round, &subject.check, faults, millis);
+    terminal::note(&progress::describe_result(subject, &done, &run.reason()));
     record.tries.push(done);
     record.under_way = None;
     true
 }
 
-/// Such as an abort, a `reset` that failed, or a target that someone else has changed.
+/// Why no further try may start, such as an abort, a `reset` that failed, or a target that someone else has changed.
 fn reason_to_stop(run: &Run) -> Option<String> {
-    let changed = run.rounds.last().and_then(|it| it.check(&CheckId::TargetKept));
+    let changed = run.rounds.last().and_then(|round| round.check(&CheckId::TargetKept));
     run.final_check.as_ref().or(changed).map(|check| check.message.clone())
 }
 
-fn store(args: &ShrinkArgs, subject: &Subject, record: &ShrinkRecord) -> CommandResult<()> {
+fn save_progress(args: &ShrinkArgs, subject: &Subject, record: &ShrinkRecord) -> CommandResult<()> {
     subject
         .write(RECORD_FILE, serde_json::to_string(record).map_err(CommandError::usage)? + "\n")?;
-    let search = search(args, record);
+    let search = search_state(args, record);
     let Some(best) = search.best() else { return Ok(()) };
-    subject.write(SCHEDULE_FILE, subject.text_of(best, &[progress::finding(subject, search, best)]))
+    let comment = progress::describe_best(subject, search, best);
+    subject.write(SCHEDULE_FILE, subject.schedule_file_text(best, &[comment]))
 }

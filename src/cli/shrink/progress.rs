@@ -11,7 +11,7 @@ use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::scheduled_fault;
 use crate::report::wording::count;
 
-fn faults_of(subject: &Subject, faults: &[usize]) -> String {
+fn describe_faults(subject: &Subject, faults: &[usize]) -> String {
     match subject.schedule.faults.len() {
         _ if faults.is_empty() => "no faults".to_owned(),
         all if all == faults.len() => format!("all {}", count(all, "fault")),
@@ -19,19 +19,18 @@ fn faults_of(subject: &Subject, faults: &[usize]) -> String {
     }
 }
 
-pub fn before(
+pub fn announce_try(
     subject: &Subject,
     search: Search,
     faults: &[usize],
     left: usize,
     each: Duration,
 ) -> String {
-    let time = Some(each.saturating_mul(u32::try_from(left).unwrap_or(u32::MAX)))
-        .filter(|it| !it.is_zero());
-    let time = time
-        .map(|it| format!(", about {}", format_duration(Duration::from_secs(it.as_secs().max(1)))))
-        .unwrap_or_default();
-    let (number, faults) = (search.tries.len() + 1, faults_of(subject, faults));
+    let total = each.saturating_mul(u32::try_from(left).unwrap_or(u32::MAX));
+    let rounded = format_duration(Duration::from_secs(total.as_secs().max(1)));
+    let time = if total.is_zero() { String::new() } else { format!(", about {rounded}") };
+    let number = search.tries.len() + 1;
+    let faults = describe_faults(subject, faults);
     match search.best() {
         None => format!(
             "try {number}: {faults}, to confirm the failure ({left} left before giving up{time})"
@@ -43,13 +42,13 @@ pub fn before(
     }
 }
 
-pub fn after(subject: &Subject, done: &Try, reason: &str) -> String {
+pub fn describe_result(subject: &Subject, done: &Try, reason: &str) -> String {
     sanitize(&match done.result {
         TryResult::Failed => {
             format!(
                 "  failed the check `{}` with {}",
                 subject.check,
-                faults_of(subject, &done.faults)
+                describe_faults(subject, &done.faults)
             )
         }
         TryResult::Passed => "  passed".to_owned(),
@@ -59,32 +58,35 @@ pub fn after(subject: &Subject, done: &Try, reason: &str) -> String {
 }
 
 /// One sentence on the best schedule, and how far it can be trusted.
-pub fn finding(subject: &Subject, search: Search, best: &[usize]) -> String {
-    let ((failed, tried), check) = (search.score(best), &subject.check);
+pub fn describe_best(subject: &Subject, search: Search, best: &[usize]) -> String {
+    let (failed, tried) = search.score(best);
+    let check = &subject.check;
     let state = if search.plan().is_empty() { "smallest" } else { "smallest so far" };
     format!(
         "The {state}: {}, which failed the check `{check}` in {failed} of {tried} tries.",
-        faults_of(subject, best)
+        describe_faults(subject, best)
     )
 }
 
 /// `replay` is the command that makes the best schedule.
-pub fn result(subject: &Subject, search: Search, replay: Option<String>) -> String {
+pub fn final_summary(subject: &Subject, search: Search, replay: Option<String>) -> String {
     let Some(best) = search.best() else {
-        let (check, tries) = (&subject.check, search.tries.len());
-        return match search.plan().is_empty() {
-            true => format!(
+        let check = &subject.check;
+        let tries = search.tries.len();
+        return if search.plan().is_empty() {
+            format!(
                 "The failure would not come again: the check `{check}` failed in 0 of {tries} tries with all its faults. A higher --tries goes on from here.\n"
-            ),
-            false => format!(
+            )
+        } else {
+            format!(
                 "The failure has not been confirmed: the check `{check}` failed in 0 of {tries} tries.\n"
-            ),
+            )
         };
     };
     let alone = subject.drill.duration.is_some();
-    let mut lines = vec![finding(subject, search, best)];
-    let unproven = if search.plan().is_empty() { search.unproven() } else { Vec::new() };
-    for (index, fault) in best.iter().zip(subject.with_only(best).faults) {
+    let mut lines = vec![describe_best(subject, search, best)];
+    let unproven = if search.plan().is_empty() { search.unproven_faults() } else { Vec::new() };
+    for (index, fault) in best.iter().zip(subject.schedule_with_only(best).faults) {
         lines.push(format!("  {}", scheduled_fault(&fault, alone)));
         lines.extend(unproven.contains(index).then(|| {
             "    It may not be needed: no try without it passed, or failed this check.".to_owned()
@@ -96,16 +98,16 @@ pub fn result(subject: &Subject, search: Search, replay: Option<String>) -> Stri
     }));
     lines.push(String::new());
     lines.push(format!("Schedule: {}", subject.out.join(SCHEDULE_FILE).display()));
-    lines.extend(failing_try(search).map(|it| {
-        format!("Reports:  {}", subject.out.join(try_folder(it)).join("report.html").display())
+    lines.extend(failing_try(search).map(|number| {
+        format!("Reports:  {}", subject.out.join(try_folder(number)).join("report.html").display())
     }));
-    lines.extend(replay.map(|it| format!("\nTo replay it:\n  {it}")));
+    lines.extend(replay.map(|command| format!("\nTo replay it:\n  {command}")));
     lines.join("\n").lines().map(|line| sanitize(line) + "\n").collect()
 }
 
 /// The number of the latest try in which the best schedule failed.
 pub fn failing_try(search: Search) -> Option<usize> {
     let is_best =
-        |it: &Try| it.result == TryResult::Failed && Some(&it.faults[..]) == search.best();
+        |tried: &Try| tried.result == TryResult::Failed && Some(&tried.faults[..]) == search.best();
     search.tries.iter().rposition(is_best).map(|index| index + 1)
 }

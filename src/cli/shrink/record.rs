@@ -40,23 +40,23 @@ pub enum TryResult {
 }
 
 impl Try {
-    /// `round` is the replay of the faults `tried`, if it came to that.
-    pub fn of(round: Option<&Round>, check: &str, tried: &[usize], millis: u64) -> Self {
+    /// `round` is the replay of the faults `tried`, or `None` if the run ended before it.
+    pub fn from_round(round: Option<&Round>, check: &str, tried: &[usize], millis: u64) -> Self {
         let Some(round) = round else {
             return Self { faults: tried.to_vec(), result: TryResult::Inconclusive, millis };
         };
-        let is_same =
-            round.checks.iter().any(|it| it.result == Verdict::Fail && it.kind.id() == check);
+        let mut failed = round.checks.iter().filter(|judged| judged.result == Verdict::Fail);
+        let failed_same_check = failed.any(|judged| judged.kind.id() == check);
         let result = match round.verdict() {
-            _ if is_same => TryResult::Failed,
+            _ if failed_same_check => TryResult::Failed,
             Verdict::Pass => TryResult::Passed,
             Verdict::Fail => TryResult::FailedOtherwise,
             Verdict::Inconclusive | Verdict::Interrupted => TryResult::Inconclusive,
         };
         // A fault that never happened was not needed for the failure.
-        let happened =
-            round.faults_that_happened().filter_map(|it| tried.get(it.intent.scheduled?).copied());
-        let faults = if is_same { happened.collect() } else { tried.to_vec() };
+        let scheduled = round.faults_that_happened().filter_map(|fault| fault.intent.scheduled);
+        let happened = scheduled.filter_map(|index| tried.get(index).copied());
+        let faults = if failed_same_check { happened.collect() } else { tried.to_vec() };
         Self { faults, result, millis }
     }
 }

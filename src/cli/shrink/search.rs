@@ -1,14 +1,15 @@
 //! What to try next. It follows from the tries so far alone, so a search resumes where it was.
 //!
-//! One failure shows that a schedule can fail. That it cannot takes several tries, so each candidate gets
-//! one before any gets a second.
+//! One failure shows that a schedule can fail, but it takes several passes to show that it cannot. So
+//! each candidate gets one try before any gets a second.
 
 use std::collections::BTreeSet;
 
 use super::record::{Try, TryResult};
 
-/// Giving up wrongly, and keeping a needless fault, are the errors that last. They get this many times the tries.
-const CARE: usize = 3;
+/// Two mistakes cannot be undone: giving up, and keeping a needless fault. Those decisions get this
+/// many times the usual tries.
+const EXTRA_CARE_FACTOR: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Search<'a> {
@@ -20,80 +21,80 @@ pub struct Search<'a> {
 }
 
 fn without(schedule: &[usize], removed: &[usize]) -> Vec<usize> {
-    schedule.iter().copied().filter(|it| !removed.contains(it)).collect()
+    schedule.iter().copied().filter(|fault| !removed.contains(fault)).collect()
 }
 
 impl<'a> Search<'a> {
     /// The smallest schedule that has failed.
     pub fn best(self) -> Option<&'a [usize]> {
-        let failed = self.tries.iter().filter(|it| it.result == TryResult::Failed);
-        failed.map(|it| &it.faults[..]).min_by_key(|it| it.len())
+        let failed = self.tries.iter().filter(|tried| tried.result == TryResult::Failed);
+        failed.map(|tried| &tried.faults[..]).min_by_key(|faults| faults.len())
     }
 
     /// How often this schedule has failed, and has been tried.
     pub fn score(self, schedule: &[usize]) -> (usize, usize) {
-        let own = self.tries.iter().filter(|it| it.faults == schedule);
-        (own.clone().filter(|it| it.result == TryResult::Failed).count(), own.count())
+        let own = self.tries.iter().filter(|tried| tried.faults == schedule);
+        (own.clone().filter(|tried| tried.result == TryResult::Failed).count(), own.count())
     }
 
     /// Whether some schedule has both failed and not.
     fn is_intermittent(self) -> bool {
-        self.tries.iter().any(|it| it.result != TryResult::Failed && self.score(&it.faults).0 > 0)
+        let mut not_failed = self.tries.iter().filter(|tried| tried.result != TryResult::Failed);
+        not_failed.any(|tried| self.score(&tried.faults).0 > 0)
     }
 
-    /// The tries of it, and the passes of larger schedules that have never failed. What those lack, it lacks too.
+    /// Counts the tries of the candidate, and the passes of its supersets that have never failed.
     fn evidence_against(self, candidate: &[usize]) -> usize {
-        let covers = |it: &&Try| {
-            it.faults == candidate
-                || it.result == TryResult::Passed
-                    && candidate.iter().all(|fault| it.faults.contains(fault))
-                    && self.score(&it.faults).0 == 0
+        let covers = |tried: &&Try| {
+            tried.faults == candidate
+                || tried.result == TryResult::Passed
+                    && candidate.iter().all(|fault| tried.faults.contains(fault))
+                    && self.score(&tried.faults).0 == 0
         };
         self.tries.iter().filter(covers).count()
     }
 
     /// The tries that are left if none fails, the most promising first. Empty when the search is over.
     pub fn plan(self) -> Vec<Vec<usize>> {
-        let owed = |schedule: Vec<usize>, wanted: usize| {
+        let missing_tries = |schedule: Vec<usize>, wanted: usize| {
             vec![schedule.clone(); wanted.saturating_sub(self.score(&schedule).1)]
         };
         let Some(best) = self.best() else {
-            return owed((0..self.faults).collect(), self.repeats * CARE);
+            return missing_tries((0..self.faults).collect(), self.repeats * EXTRA_CARE_FACTOR);
         };
-        let mut plan = owed(Vec::new(), if best.is_empty() { 0 } else { self.repeats });
+        let mut plan = missing_tries(Vec::new(), if best.is_empty() { 0 } else { self.repeats });
         // Halves go first, then quarters, and at last single faults.
-        let sizes = std::iter::successors(Some(best.len().div_ceil(2).max(1)), |it| {
-            (*it > 1).then(|| it.div_ceil(2))
+        let sizes = std::iter::successors(Some(best.len().div_ceil(2).max(1)), |size| {
+            (*size > 1).then(|| size.div_ceil(2))
         });
         let mut seen = BTreeSet::from([Vec::new()]);
-        let candidates = sizes.flat_map(|size| best.chunks(size).rev()).map(|it| without(best, it));
-        let candidates = candidates.filter(|it| seen.insert(it.clone()));
-        let candidates = Vec::from_iter(candidates.map(|it| (self.evidence_against(&it), it)));
+        let removals = sizes.flat_map(|size| best.chunks(size).rev());
+        let mut candidates = Vec::from_iter(removals.map(|removed| without(best, removed)));
+        candidates.retain(|candidate| seen.insert(candidate.clone()));
+        let against = Vec::from_iter(candidates.iter().map(|faults| self.evidence_against(faults)));
         for turn in 0..self.repeats {
-            plan.extend(
-                candidates.iter().filter(|(against, _)| *against <= turn).map(|(_, it)| it.clone()),
-            );
+            let due = candidates.iter().zip(&against).filter(|(_, against)| **against <= turn);
+            plan.extend(due.map(|(candidate, _)| candidate.clone()));
         }
-        plan.extend(owed(best.to_vec(), self.repeats));
+        plan.extend(missing_tries(best.to_vec(), self.repeats));
         // A fault may hide the failure as well as cause it, so the result rests on tries of just these.
-        let wanted = self.repeats * if self.is_intermittent() { CARE } else { 1 };
+        let wanted = self.repeats * if self.is_intermittent() { EXTRA_CARE_FACTOR } else { 1 };
         for turn in 0..wanted {
-            for smaller in best.chunks(1).map(|it| without(best, it)) {
-                let planned = plan.iter().filter(|it| **it == smaller).count();
+            for smaller in best.chunks(1).map(|removed| without(best, removed)) {
+                let planned = plan.iter().filter(|schedule| **schedule == smaller).count();
                 plan.extend((self.score(&smaller).1 + planned <= turn).then_some(smaller));
             }
         }
         plan
     }
 
-    /// The faults of the best schedule without which no try passed, so that the need for them is not shown.
-    pub fn unproven(self) -> Vec<usize> {
+    /// The faults of the best schedule that may be needless, because no try without them has passed.
+    pub fn unproven_faults(self) -> Vec<usize> {
         let best = self.best().unwrap_or_default();
         let passed_without = |fault: &usize| {
-            self.tries
-                .iter()
-                .any(|it| it.result == TryResult::Passed && it.faults == without(best, &[*fault]))
+            let mut passed = self.tries.iter().filter(|tried| tried.result == TryResult::Passed);
+            passed.any(|tried| tried.faults == without(best, &[*fault]))
         };
-        best.iter().copied().filter(|it| !passed_without(it)).collect()
+        best.iter().copied().filter(|fault| !passed_without(fault)).collect()
     }
 }

@@ -9,18 +9,17 @@ use clap::ValueEnum;
 use super::args::ShrinkArgs;
 use crate::cli::command::{CommandError, CommandResult};
 use crate::cli::drill_args::load_schedule;
-use crate::cli::report::replay;
+use crate::cli::report::read_run;
 use crate::cli::shrink::{RECORD_FILE, RECORD_FORMAT, ShrinkRecord};
-use crate::common::input::name_of;
+use crate::common::input::display_name;
+use crate::common::time::between;
 use crate::config::digest;
+use crate::drill::file::{is_compared, public_settings};
 use crate::drill::{Drill, Schedule};
 use crate::journal::storage::{self, DiskFolder, OutputFolder};
 use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::{failed_round, schedule_text};
 use crate::sim::setup::Scenario;
-
-use crate::common::time::between;
-use crate::drill::file::{is_compared, public_settings};
 use crate::supervisor::output;
 
 pub struct Subject {
@@ -38,23 +37,20 @@ pub struct Subject {
 
 impl Subject {
     pub fn read(args: &ShrinkArgs) -> CommandResult<Self> {
-        let (mut drill, run, from) = (
-            args.drill.load(None, args.simulate.is_some())?,
-            replay(&args.from)?,
-            name_of(&args.from),
-        );
+        let mut drill = args.drill.load(None, args.simulate.is_some())?;
+        let run = read_run(&args.from)?;
+        let from = display_name(&args.from);
         let round = failed_round(&run);
-        let Some((round, check)) = round.and_then(|it| Some((it, it.deciding_check()?))) else {
+        let Some((round, check)) = round.and_then(|round| Some((round, round.deciding_check()?)))
+        else {
             let fix = "give --from the output folder of a run in which one did";
             return Err(CommandError::usage(format!(
                 "no round in {from} failed, so there is nothing to shrink: {fix}"
             )));
         };
-        let simulated = run
-            .header
-            .simulated
-            .as_ref()
-            .map(|it| Scenario::from_str(it, true).unwrap_or_default());
+        let scenario_name = run.header.simulated.as_ref();
+        let simulated =
+            scenario_name.map(|name| Scenario::from_str(name, true).unwrap_or_default());
         if simulated.is_some() && args.simulate.is_none() {
             return Err(CommandError::usage(format!(
                 "the run in {from} was simulated: add --simulate"
@@ -81,27 +77,27 @@ impl Subject {
     }
 
     /// The first schedule with only these of its faults.
-    pub fn with_only(&self, faults: &[usize]) -> Schedule {
+    pub fn schedule_with_only(&self, faults: &[usize]) -> Schedule {
         let faults =
-            faults.iter().filter_map(|it| self.schedule.faults.get(*it).cloned()).collect();
+            faults.iter().filter_map(|index| self.schedule.faults.get(*index).cloned()).collect();
         Schedule { faults, ..self.schedule.clone() }
     }
 
-    pub fn text_of(&self, faults: &[usize], comments: &[String]) -> String {
-        schedule_text(&self.with_only(faults), self.drill.duration.is_some(), comments)
+    pub fn schedule_file_text(&self, faults: &[usize], comments: &[String]) -> String {
+        schedule_text(&self.schedule_with_only(faults), self.drill.duration.is_some(), comments)
     }
 
-    /// `reset` may be added or mended between two runs of the command.
+    /// Identifies the search. `reset` is left out, since it may be added or fixed between two commands.
     fn digest(&self, settings: BTreeMap<String, String>) -> String {
         let settings = BTreeMap::from_iter(settings.iter().filter(|(key, _)| is_compared(key)));
-        let scenario = self.scenario.map(|it| it.to_string());
+        let scenario = self.scenario.map(|scenario| scenario.to_string());
         digest(&serde_json::json!([settings, self.check, self.seed, scenario]).to_string())
     }
 
     /// The search that the folder holds, or a new one. It changes nothing.
     pub fn open_record(&self) -> CommandResult<ShrinkRecord> {
         let refuse = |why: &str| {
-            CommandError::usage(format!("{} {why}: give another --out", name_of(&self.out)))
+            CommandError::usage(format!("{} {why}: give another --out", display_name(&self.out)))
         };
         if !self.disk.lock().map_err(|error| refuse(&format!("cannot be opened ({error})")))? {
             return Err(refuse("is in use by another process"));
@@ -109,13 +105,12 @@ impl Subject {
         let replay = self.drill.clone().replaying(self.schedule.clone());
         let subject = self.digest(public_settings(replay.stored_settings()));
         let subject_in_format_2 = self.digest(replay.settings_before_format_3());
-        let (check, faults) = (self.check.clone(), self.schedule.faults.len());
-        let stored = self
-            .disk
-            .read(RECORD_FILE)
-            .map_err(|error| refuse(&format!("cannot be read ({error})")))?;
-        let Some(stored) = stored else {
-            if [storage::FILE, SCHEDULE_FILE, "tries"].iter().any(|it| self.out.join(it).exists()) {
+        let check = self.check.clone();
+        let faults = self.schedule.faults.len();
+        let unreadable = |error| refuse(&format!("cannot be read ({error})"));
+        let Some(stored) = self.disk.read(RECORD_FILE).map_err(unreadable)? else {
+            let run_files = [storage::FILE, SCHEDULE_FILE, "tries"];
+            if run_files.iter().any(|name| self.out.join(name).exists()) {
                 return Err(refuse("holds the files of something else"));
             }
             return Ok(ShrinkRecord {
@@ -147,7 +142,7 @@ impl Subject {
         match self.disk.lock() {
             Ok(false) => Err(CommandError::usage(format!(
                 "{} is in use by another process",
-                name_of(&self.out)
+                display_name(&self.out)
             ))),
             _ => Ok(()),
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::args::ShrinkArgs;
 use super::subject::Subject;
-use crate::cli::command::{CommandError, CommandResult};
+use crate::cli::command::{CommandError, CommandResult, new_runtime};
 use crate::cli::launch::{Launch, LaunchResult, refusal_error};
 use crate::cli::signals::SignalHandlers;
 use crate::cli::terminal::{self, LogFormat};
@@ -24,12 +24,12 @@ pub struct TryRunner<'a> {
     subject: &'a Subject,
     pub stop: StopSignal,
     handlers: SignalHandlers,
-    cluster: TryCluster,
-    /// Whether this process has seen a try through, so that the cluster was the right one and fit.
-    has_run: bool,
+    cluster: ClusterUnderTest,
+    /// A finished try shows that this is the right cluster, and that it was fit.
+    has_finished_a_try: bool,
 }
 
-enum TryCluster {
+enum ClusterUnderTest {
     Simulated(Scenario),
     Real(tokio::runtime::Runtime, Connection),
 }
@@ -40,28 +40,29 @@ pub fn try_folder(number: usize) -> String {
 
 impl<'a> TryRunner<'a> {
     pub fn new(args: &'a ShrinkArgs, subject: &'a Subject) -> CommandResult<Self> {
-        let (handlers, stop) =
-            (SignalHandlers::install().map_err(CommandError::usage)?, StopSignal::default());
+        let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
+        let stop = StopSignal::default();
         let cluster = match subject.scenario {
-            Some(scenario) => TryCluster::Simulated(scenario),
+            Some(scenario) => ClusterUnderTest::Simulated(scenario),
             None => {
-                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-                let runtime = runtime.map_err(CommandError::usage)?;
-                let forward = runtime.block_on(async { handlers.clone().forward(stop.clone()) });
+                let runtime = new_runtime()?;
+                let forward =
+                    runtime.block_on(async { handlers.clone().forward_first_signal(stop.clone()) });
                 runtime.spawn(forward.map_err(CommandError::usage)?);
-                TryCluster::Real(runtime, args.cluster.connection()?)
+                ClusterUnderTest::Real(runtime, args.cluster.connection()?)
             }
         };
-        Ok(Self { args, subject, stop, handlers, cluster, has_run: false })
+        Ok(Self { args, subject, stop, handlers, cluster, has_finished_a_try: false })
     }
 
-    fn launch(&self, number: usize, faults: &[usize], consent: Consent) -> Launch {
-        let (subject, out) = (self.subject, self.subject.out.join(try_folder(number)));
-        let mut drill = subject.drill.clone().replaying(subject.with_only(faults));
-        // A failure is what a try is for, and nobody's alarm. A simulated try has a new cluster anyway.
+    fn prepare_launch(&self, number: usize, faults: &[usize], consent: Consent) -> Launch {
+        let subject = self.subject;
+        let out = self.subject.out.join(try_folder(number));
+        let mut drill = subject.drill.clone().replaying(subject.schedule_with_only(faults));
+        // A try is meant to fail, so it sends no alarm. A simulated try has a new cluster, and needs no reset.
         drill.settings.notify.clear();
         drill.settings.reset = drill.settings.reset.take().filter(|_| subject.scenario.is_none());
-        drill.settings.reset.iter_mut().for_each(|it| it.after_any_verdict = true);
+        drill.settings.reset.iter_mut().for_each(|reset| reset.after_any_verdict = true);
         // With one seed, a simulation would only repeat itself.
         drill.settings.seed = Some(subject.seed.wrapping_add(number as u64 - 1));
         let schedule = ("--schedule", out.join(SCHEDULE_FILE).display().to_string());
@@ -82,7 +83,7 @@ impl<'a> TryRunner<'a> {
     /// Asks once for all tries, with the plan of the next.
     pub fn obtain_consent(&self, number: usize, faults: &[usize]) -> CommandResult<()> {
         let is_given = self.args.yes || self.subject.drill.cluster.id.is_some();
-        let (TryCluster::Real(runtime, connection), false) = (&self.cluster, is_given) else {
+        let (ClusterUnderTest::Real(runtime, connection), false) = (&self.cluster, is_given) else {
             return Ok(());
         };
         if !terminal::can_ask() {
@@ -90,9 +91,10 @@ impl<'a> TryRunner<'a> {
                 "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file",
             ));
         }
-        let planned =
-            runtime.block_on(self.launch(number, faults, Consent::DryRun).real(connection.clone()));
-        let agreed = match planned.map_err(|it| refusal_error(it, false))? {
+        let planned = runtime.block_on(
+            self.prepare_launch(number, faults, Consent::DryRun).run_on_cluster(connection.clone()),
+        );
+        let agreed = match planned.map_err(|refusal| refusal_error(refusal, false))? {
             RunOutcome::Planned(plan) => runtime.block_on(async {
                 let question = terminal::ask(format!(
                     "{plan}\nThis is done again and again, with fewer faults.\n"
@@ -103,51 +105,52 @@ impl<'a> TryRunner<'a> {
         };
         let tried = self.subject.drill.programs_that_were_tried();
         let touched = tried.as_deref().unwrap_or("nothing was touched");
-        agreed
-            .then_some(())
-            .ok_or_else(|| CommandError::usage(format!("not confirmed, so {touched}")))
+        if agreed {
+            Ok(())
+        } else {
+            Err(CommandError::usage(format!("not confirmed, so {touched}")))
+        }
     }
 
-    /// `None` after a signal. The cluster gets `settleTimeout` to be fit again, but no time past the `deadline`.
+    /// Returns `None` after a signal. The cluster gets `settleTimeout` to be fit again, but no time past the `deadline`.
     pub fn run(
         &mut self,
         number: usize,
         faults: &[usize],
         deadline: Option<Instant>,
     ) -> CommandResult<Option<Arc<Run>>> {
-        let launch = self.launch(number, faults, Consent::Given);
+        let launch = self.prepare_launch(number, faults, Consent::Given);
         let outcome = match &mut self.cluster {
-            TryCluster::Simulated(scenario) => {
+            ClusterUnderTest::Simulated(scenario) => {
                 // A simulated cluster has ended with the process that was interrupted.
                 let _ = std::fs::remove_dir_all(&launch.out);
-                launch.simulated(
-                    *scenario,
-                    Arc::new(DiskFolder::new(&launch.out, false)),
-                    &self.handlers,
-                )?
+                let disk = Arc::new(DiskFolder::new(&launch.out, false));
+                launch.run_simulated(*scenario, disk, &self.handlers)?
             }
-            TryCluster::Real(runtime, connection) => {
-                let patience =
-                    if self.has_run { launch.drill.upgrade.settle_timeout } else { Duration::ZERO };
+            ClusterUnderTest::Real(runtime, connection) => {
+                let patience = if self.has_finished_a_try {
+                    launch.drill.upgrade.settle_timeout
+                } else {
+                    Duration::ZERO
+                };
                 let limit = deadline.into_iter().fold(Instant::now() + patience, Instant::min);
-                if self.has_run && launch.drill.reset.is_some() {
-                    *connection = runtime
-                        .block_on(connection.0.reconnect(connection.0.context_name()))
-                        .map_err(CommandError::cluster)?;
+                if self.has_finished_a_try && launch.drill.reset.is_some() {
+                    let reconnect = connection.0.reconnect(connection.0.context_name());
+                    *connection = runtime.block_on(reconnect).map_err(CommandError::cluster)?;
                 }
-                runtime.block_on(when_fit(&launch, connection, limit))
+                runtime.block_on(run_when_fit(&launch, connection, limit))
             }
         };
-        match outcome.map_err(|it| self.refused(it))? {
+        match outcome.map_err(|refusal| self.explain_refusal(refusal))? {
             RunOutcome::Ran(run) | RunOutcome::Repeated(run) if self.stop.signal().is_none() => {
-                self.has_run = true;
+                self.has_finished_a_try = true;
                 Ok(Some(run))
             }
             _ => Ok(None),
         }
     }
 
-    fn refused(&self, refusal: StartRefusal) -> CommandError {
+    fn explain_refusal(&self, refusal: StartRefusal) -> CommandError {
         let mut error = refusal_error(refusal, self.subject.scenario.is_some());
         if error.code == 3 && self.subject.scenario.is_none() {
             error.message += match self.subject.drill.reset {
@@ -162,18 +165,18 @@ impl<'a> TryRunner<'a> {
 
     /// Does not wait for a blocking task, such as a question that nobody answered.
     pub fn close(self) {
-        if let TryCluster::Real(runtime, _) = self.cluster {
+        if let ClusterUnderTest::Real(runtime, _) = self.cluster {
             runtime.shutdown_background();
         }
     }
 }
 
-async fn when_fit(launch: &Launch, connection: &Connection, limit: Instant) -> LaunchResult {
-    let mut has_said = false;
+async fn run_when_fit(launch: &Launch, connection: &Connection, limit: Instant) -> LaunchResult {
+    let mut has_warned = false;
     loop {
-        match launch.real(connection.clone()).await {
+        match launch.run_on_cluster(connection.clone()).await {
             Err(StartRefusal::Preflight(problems)) if Instant::now() < limit => {
-                if !std::mem::replace(&mut has_said, true) {
+                if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!("waiting for a fit cluster: {}", sanitize(&problems.join("; ")));
                 }
                 tokio::select! {

@@ -17,87 +17,90 @@ pub(super) const LOG_IN_AGAIN: &str = "log in again, and check that `kubectl ver
 #[error("{0}")]
 pub struct LoadError(pub(super) String);
 
-pub(super) fn refuse(cause: impl AsRef<str>, fix: impl AsRef<str>) -> LoadError {
+pub(super) fn refusal(cause: impl AsRef<str>, fix: impl AsRef<str>) -> LoadError {
     LoadError(sanitize(&format!("{}; {}", cause.as_ref(), fix.as_ref())))
 }
 
 pub(super) fn bad_token() -> LoadError {
-    refuse("the token has a line break or a control character in it", FRESH_COPY)
+    refusal("the token has a line break or a control character in it", FRESH_COPY)
 }
 
 /// kube panics on a fixed token that cannot go into a header.
 pub(super) fn check_tokens(user: &AuthInfo) -> Result<(), LoadError> {
-    let of_provider =
-        user.auth_provider.iter().filter_map(|it| it.config.get("id-token").map(String::as_str));
-    let mut tokens = user.token.iter().map(|it| it.expose_secret()).chain(of_provider);
+    let id_token = user.auth_provider.as_ref().and_then(|provider| provider.config.get("id-token"));
+    let token = user.token.iter().map(ExposeSecret::expose_secret);
+    let mut tokens = token.chain(id_token.map(String::as_str));
     tokens.try_for_each(|token| HeaderValue::from_str(token).map(drop).map_err(|_| bad_token()))
 }
 
 /// The path is left out: it may be the credential itself, pasted in the wrong place.
-pub(super) fn unreadable(key: &str, cause: &io::Error) -> LoadError {
+pub(super) fn unreadable_file(key: &str, cause: &io::Error) -> LoadError {
     let cause = format!("cannot read the file that `{key}` names: {cause}");
-    refuse(cause, "correct the path, which is relative to the kubeconfig")
+    refusal(cause, "correct the path, which is relative to the kubeconfig")
 }
 
-pub(super) fn unloadable(error: &KubeconfigError) -> LoadError {
+pub(super) fn explain_kubeconfig_error(error: &KubeconfigError) -> LoadError {
     let (key, cause) = match error {
         KubeconfigError::LoadCertificateAuthority(cause) => ("certificate-authority", cause),
         KubeconfigError::LoadClientCertificate(cause) => ("client-certificate", cause),
         KubeconfigError::LoadClientKey(cause) => ("client-key", cause),
-        _ => return refuse("the kubeconfig cannot be used", FRESH_COPY),
+        _ => return refusal("the kubeconfig cannot be used", FRESH_COPY),
     };
     match cause {
-        LoadDataError::DecodeBase64(_) => refuse(format!("`{key}-data` is not base64"), FRESH_COPY),
-        LoadDataError::ReadFile(cause, _) => unreadable(key, cause),
+        LoadDataError::DecodeBase64(_) => {
+            refusal(format!("`{key}-data` is not base64"), FRESH_COPY)
+        }
+        LoadDataError::ReadFile(cause, _) => unreadable_file(key, cause),
         LoadDataError::NoBase64DataOrFile => {
-            refuse(format!("`{key}` is missing"), "give both the client certificate and its key")
+            refusal(format!("`{key}` is missing"), "give both the client certificate and its key")
         }
     }
 }
 
-pub(super) fn explain(error: &kube::Error) -> LoadError {
+pub(super) fn explain_client_error(error: &kube::Error) -> LoadError {
     match error {
-        kube::Error::Auth(error) => explain_auth(error),
-        kube::Error::InferKubeconfig(error) => unloadable(error),
+        kube::Error::Auth(error) => explain_auth_error(error),
+        kube::Error::InferKubeconfig(error) => explain_kubeconfig_error(error),
         kube::Error::RustlsTls(error) => match error.to_string() {
-            cause if cause.contains("UnsupportedCertVersion") => refuse(
+            cause if cause.contains("UnsupportedCertVersion") => refusal(
                 "the client certificate is X.509 version 1, which kubectl takes and rustls does not",
                 "issue it again as version 3 (with extendedKeyUsage=clientAuth), or use a token \
                  from `kubectl create token`",
             ),
-            cause if cause.contains("failed to parse private key") => refuse(
+            cause if cause.contains("failed to parse private key") => refusal(
                 "the client key is of a type that kubectl may take and rustls does not, such as P-521, or RSA outside 2048 to 4096 bits",
                 "issue the certificate again for a P-256, P-384, Ed25519 or RSA key, or use a token from `kubectl create token`",
             ),
             // The parser's message can hold a line of the key.
-            cause if cause.contains("PEM") => {
-                refuse("the client certificate or key is missing, encrypted or not PEM", FRESH_COPY)
-            }
-            cause => refuse(
+            cause if cause.contains("PEM") => refusal(
+                "the client certificate or key is missing, encrypted or not PEM",
+                FRESH_COPY,
+            ),
+            cause => refusal(
                 format!("cannot set up TLS: {cause}"),
                 "check the kubeconfig's certificates, key and `tls-server-name`",
             ),
         },
 
-        other => refuse(format!("cannot set up the client: {other}"), "check the kubeconfig"),
+        other => refusal(format!("cannot set up the client: {other}"), "check the kubeconfig"),
     }
 }
 
-fn explain_auth(error: &AuthError) -> LoadError {
+fn explain_auth_error(error: &AuthError) -> LoadError {
     match error {
         AuthError::AuthExecRun { cmd, out } => {
-            refuse(format!("the credential helper `{cmd}` failed ({})", out.status), LOG_IN_AGAIN)
+            refusal(format!("the credential helper `{cmd}` failed ({})", out.status), LOG_IN_AGAIN)
         }
         AuthError::InvalidBearerToken(_) => bad_token(),
-        other => refuse(format!("cannot get credentials: {other}"), LOG_IN_AGAIN),
+        other => refusal(format!("cannot get credentials: {other}"), LOG_IN_AGAIN),
     }
 }
 
 /// Removes an `auth-provider`'s output from kube's error, since the output may hold a credential.
 /// The provider also runs in mid-drill, to renew its token.
-pub(super) fn without_output(error: BoxError) -> BoxError {
+pub(super) fn hide_provider_output(error: BoxError) -> BoxError {
     match error.downcast_ref::<AuthError>() {
-        Some(error) => Box::new(AuthError::AuthExec(explain_auth(error).0)),
+        Some(error) => Box::new(AuthError::AuthExec(explain_auth_error(error).0)),
         None => error,
     }
 }

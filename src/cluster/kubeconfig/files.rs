@@ -8,23 +8,23 @@ use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
-use super::errors::{LoadError, refuse};
+use super::errors::{LoadError, refusal};
 use super::proxy::EnvLookup;
-use crate::common::input::{FileKind, InputError, documents, name_of, read_text};
+use crate::common::input::{FileKind, InputError, display_name, documents, read_text};
 
 /// A pipe can be read only once, and the kubeconfig is loaded again after a 401.
-static PIPED: Mutex<BTreeMap<PathBuf, Vec<Kubeconfig>>> = Mutex::new(BTreeMap::new());
+static READ_FROM_PIPES: Mutex<BTreeMap<PathBuf, Vec<Kubeconfig>>> = Mutex::new(BTreeMap::new());
 
 /// The merged files and their names, or `None` if no file is named or found.
-pub(super) fn merged(
+pub(super) fn read_and_merge(
     named: Option<&Path>,
     env: EnvLookup,
 ) -> Result<Option<(Kubeconfig, String)>, LoadError> {
-    let paths = paths(named, env)?;
+    let paths = find_files(named, env)?;
     let mut all = Kubeconfig::default();
     for path in &paths {
-        for document in read(path)? {
-            let in_file = |error| LoadError(format!("kubeconfig {}: {error}", name_of(path)));
+        for document in read_file(path)? {
+            let in_file = |error| LoadError(format!("kubeconfig {}: {error}", display_name(path)));
             let file = normalize(document, path).map_err(in_file)?;
             // The first of two entries with one name is the one that is found.
             all.clusters.extend(file.clusters);
@@ -33,30 +33,30 @@ pub(super) fn merged(
             all.current_context = all.current_context.or(file.current_context);
         }
     }
-    let names: Vec<_> = paths.iter().map(|path| name_of(path)).collect();
+    let names: Vec<_> = paths.iter().map(|path| display_name(path)).collect();
     Ok((!paths.is_empty()).then(|| (all, names.join(", "))))
 }
 
-fn paths(named: Option<&Path>, env: EnvLookup) -> Result<Vec<PathBuf>, LoadError> {
+fn find_files(named: Option<&Path>, env: EnvLookup) -> Result<Vec<PathBuf>, LoadError> {
     // A file that we may not stat counts as present, so that reading it reports the error.
-    let is_there = |path: &PathBuf| path.try_exists().unwrap_or(true);
+    let exists = |path: &PathBuf| path.try_exists().unwrap_or(true);
     if let Some(path) = named {
         return Ok(vec![path.into()]);
     }
     let Some(list) = env("KUBECONFIG").filter(|list| !list.is_empty()) else {
-        let usual = env("HOME").map(|home| Path::new(&home).join(".kube/config"));
-        return Ok(usual.into_iter().filter(is_there).collect());
+        let default = env("HOME").map(|home| Path::new(&home).join(".kube/config"));
+        return Ok(default.into_iter().filter(exists).collect());
     };
-    let found: Vec<_> = std::env::split_paths(&list).filter(is_there).collect();
+    let found: Vec<_> = std::env::split_paths(&list).filter(exists).collect();
     if found.is_empty() {
         let cause = format!("no file in KUBECONFIG ({}) exists", list.display());
-        return Err(refuse(cause, "correct the variable, or give --kubeconfig"));
+        return Err(refusal(cause, "correct the variable, or give --kubeconfig"));
     }
     Ok(found)
 }
 
-fn read(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
-    let mut piped = PIPED.lock();
+fn read_file(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
+    let mut piped = READ_FROM_PIPES.lock();
     if let Some(documents) = piped.get(path) {
         return Ok(documents.clone());
     }
@@ -64,8 +64,8 @@ fn read(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
     let text = read_text(path, FileKind::Kubeconfig).map_err(in_file)?;
     // The first error is the one to show, since it has its line.
     let documents = documents(&text, FileKind::Kubeconfig).or_else(|cause| {
-        with_missing_fields(&text)
-            .ok_or_else(|| in_file(InputError::Syntax { name: name_of(path), cause }))
+        parse_with_missing_fields(&text)
+            .ok_or_else(|| in_file(InputError::Syntax { name: display_name(path), cause }))
     })?;
     if !path.is_file() {
         piped.insert(path.into(), documents.clone());
@@ -74,7 +74,7 @@ fn read(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
 }
 
 /// kubectl reads a missing field as empty, and complains only if that entry is used.
-fn with_missing_fields(text: &str) -> Option<Vec<Kubeconfig>> {
+fn parse_with_missing_fields(text: &str) -> Option<Vec<Kubeconfig>> {
     fn fill(value: &mut Value, key: &str) {
         let required: &[&str] = match key {
             "clusters" | "users" | "contexts" | "auth-provider" => &["name"],
@@ -84,12 +84,12 @@ fn with_missing_fields(text: &str) -> Option<Vec<Kubeconfig>> {
         };
         match value {
             Value::Array(items) => {
-                items.retain(|it| !it.is_null());
-                items.iter_mut().for_each(|it| fill(it, key));
+                items.retain(|item| !item.is_null());
+                items.iter_mut().for_each(|item| fill(item, key));
             }
             Value::Object(fields) => {
-                fields.retain(|_, it| !it.is_null());
-                fields.iter_mut().for_each(|(key, it)| fill(it, key));
+                fields.retain(|_, field| !field.is_null());
+                fields.iter_mut().for_each(|(key, field)| fill(field, key));
                 required.iter().for_each(|key| _ = fields.entry(*key).or_insert("".into()));
             }
             _ => {}
@@ -106,11 +106,11 @@ fn with_missing_fields(text: &str) -> Option<Vec<Kubeconfig>> {
 /// Like kubectl, treats empty strings as unset, and paths as relative to the kubeconfig file.
 fn normalize(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, LoadError> {
     if file.kind.as_ref().is_some_and(|kind| !kind.is_empty() && kind != "Config") {
-        return Err(refuse("its kind is not Config", "check that it is the right file"));
+        return Err(refusal("its kind is not Config", "check that it is the right file"));
     }
-    distinct("clusters", file.clusters.iter().map(|named| &named.name))?;
-    distinct("users", file.auth_infos.iter().map(|named| &named.name))?;
-    distinct("contexts", file.contexts.iter().map(|named| &named.name))?;
+    check_names("clusters", file.clusters.iter().map(|named| &named.name))?;
+    check_names("users", file.auth_infos.iter().map(|named| &named.name))?;
+    check_names("contexts", file.contexts.iter().map(|named| &named.name))?;
 
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let folder = path.parent().unwrap_or(&path);
@@ -118,7 +118,7 @@ fn normalize(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, LoadError>
     for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
         unset_if_empty(&mut cluster.proxy_url);
         unset_if_empty(&mut cluster.tls_server_name);
-        resolve(&mut cluster.certificate_authority, folder);
+        make_absolute(&mut cluster.certificate_authority, folder);
         let authority = &mut cluster.certificate_authority_data;
         *authority = authority.as_deref().and_then(join_lines);
     }
@@ -128,12 +128,14 @@ fn normalize(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, LoadError>
     Ok(file)
 }
 
-fn distinct<'a>(list: &str, mut names: impl Iterator<Item = &'a String>) -> Result<(), LoadError> {
+/// kube would take the first of two entries with one name, which may be the wrong cluster.
+fn check_names<'a>(
+    list: &str,
+    mut names: impl Iterator<Item = &'a String>,
+) -> Result<(), LoadError> {
     let mut seen = BTreeSet::new();
-    match names.find(|name| !seen.insert(*name)) {
-        Some(name) => Err(refuse(format!("two {list} are named `{name}`"), "rename or remove one")),
-        None => Ok(()),
-    }
+    let Some(name) = names.find(|name| !seen.insert(*name)) else { return Ok(()) };
+    Err(refusal(format!("two {list} are named `{name}`"), "rename or remove one"))
 }
 
 fn normalize_user(user: &mut AuthInfo, folder: &Path) {
@@ -141,7 +143,7 @@ fn normalize_user(user: &mut AuthInfo, folder: &Path) {
         unset_if_empty(text);
     }
     for path in [&mut user.client_certificate, &mut user.client_key, &mut user.token_file] {
-        resolve(path, folder);
+        make_absolute(path, folder);
     }
     user.token.take_if(|token| token.expose_secret().is_empty());
     user.client_certificate_data = user.client_certificate_data.as_deref().and_then(join_lines);
@@ -151,7 +153,7 @@ fn normalize_user(user: &mut AuthInfo, folder: &Path) {
     if let Some(exec) = &mut user.exec
         && exec.command.as_ref().is_some_and(|command| command.contains('/'))
     {
-        resolve(&mut exec.command, folder);
+        make_absolute(&mut exec.command, folder);
     }
 }
 
@@ -159,7 +161,7 @@ fn unset_if_empty(text: &mut Option<String>) {
     text.take_if(|text| text.is_empty());
 }
 
-fn resolve(path: &mut Option<String>, folder: &Path) {
+fn make_absolute(path: &mut Option<String>, folder: &Path) {
     unset_if_empty(path);
     if let Some(path) = path {
         *path = folder.join(&path).to_string_lossy().into_owned();

@@ -12,13 +12,13 @@ use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
 use jiff::Timestamp;
 use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use super::errors::{LOG_IN_AGAIN, LoadError, bad_token, refuse};
+use super::errors::{LOG_IN_AGAIN, LoadError, bad_token, refusal};
 use crate::common::redact::{self, Redacted};
 use crate::common::time::between;
 
@@ -41,7 +41,7 @@ struct Credential {
 /// All clients of a process share one of these.
 #[derive(Default)]
 pub struct CredentialPlugin {
-    state: Mutex<Option<CachedCredential>>,
+    cached: Mutex<Option<CachedCredential>>,
     running: tokio::sync::Mutex<()>,
 }
 
@@ -50,7 +50,7 @@ struct CachedCredential {
     obtained: Instant,
     expires: Option<Instant>,
     refused: bool,
-    ran: Instant,
+    last_run: Instant,
     /// The minimum time between two runs. It doubles while the plugin returns nothing usable.
     pause: Duration,
 }
@@ -62,54 +62,51 @@ impl CachedCredential {
 
     fn next_run(&self) -> Option<Instant> {
         let wanted = match self.expires {
-            _ if !self.is_usable() => self.ran,
+            _ if !self.is_usable() => self.last_run,
             // The plugin returned a credential this close to expiry, so it caches until expiry.
-            Some(expires) if expires <= self.ran + RENEW_BEFORE => expires,
+            Some(expires) if expires <= self.last_run + RENEW_BEFORE => expires,
             expires => expires? - RENEW_BEFORE,
         };
-        Some(wanted.max(self.ran + self.pause))
+        Some(wanted.max(self.last_run + self.pause))
     }
 }
 
 impl CredentialPlugin {
-    fn state(&self) -> MutexGuard<'_, Option<CachedCredential>> {
-        self.state.lock()
-    }
-
     fn is_due(&self) -> bool {
-        self.state().as_ref().is_none_or(|it| it.next_run().is_some_and(|at| at <= Instant::now()))
+        let next_run = self.cached.lock().as_ref().map(CachedCredential::next_run);
+        next_run.is_none_or(|next| next.is_some_and(|at| at <= Instant::now()))
     }
 
     /// When a client that is made now should be replaced, to get a new credential.
     pub fn good_until(&self) -> Option<Instant> {
         let soon = Instant::now() + MIN_PAUSE / 4;
-        self.state().as_ref()?.next_run().map(|at| at.max(soon))
+        self.cached.lock().as_ref()?.next_run().map(|at| at.max(soon))
     }
 
     /// Records that the server answered 401 to a client that was created at `made`.
     pub fn refused(&self, made: Instant) {
-        if let Some(state) = self.state().as_mut().filter(|state| state.obtained <= made) {
-            state.refused = true;
+        if let Some(cached) = self.cached.lock().as_mut().filter(|cached| cached.obtained <= made) {
+            cached.refused = true;
         }
     }
 
     /// Replaces `user.exec` with the plugin's credential. Waits only if no cached one is usable.
     pub async fn resolve(self: &Arc<Self>, user: &mut AuthInfo) -> Result<(), LoadError> {
-        let has_its_own = user.token.is_some()
+        let has_other_credentials = user.token.is_some()
             || user.token_file.is_some()
             || user.username.is_some()
             || user.auth_provider.is_some();
-        let Some(exec) = user.exec.take().filter(|_| !has_its_own) else { return Ok(()) };
+        let Some(exec) = user.exec.take().filter(|_| !has_other_credentials) else { return Ok(()) };
         if self.is_due() {
-            let renewal = tokio::spawn(self.clone().renew(exec));
-            if !self.state().as_ref().is_some_and(CachedCredential::is_usable) {
+            let renewal = tokio::spawn(self.clone().renew_if_due(exec));
+            if !self.cached.lock().as_ref().is_some_and(CachedCredential::is_usable) {
                 // If the task fails, no credential is cached, and that is reported below.
                 let _ = renewal.await;
             }
         }
-        let answer = self.state().as_ref().map(|state| state.answer.clone());
+        let answer = self.cached.lock().as_ref().map(|cached| cached.answer.clone());
         let credential =
-            answer.ok_or_else(|| refuse("the credential plugin did not run", LOG_IN_AGAIN))??;
+            answer.ok_or_else(|| refusal("the credential plugin did not run", LOG_IN_AGAIN))??;
         user.token = credential.token.map(Into::into);
         let key_pair = credential.client_certificate_data.zip(credential.client_key_data);
         if let Some((certificate, key)) = key_pair {
@@ -119,15 +116,19 @@ impl CredentialPlugin {
         Ok(())
     }
 
-    async fn renew(self: Arc<Self>, exec: ExecConfig) {
+    async fn renew_if_due(self: Arc<Self>, exec: ExecConfig) {
         let _one_at_a_time = self.running.lock().await;
         if !self.is_due() {
             return;
         }
-        let answer = run(&exec).await;
-        let (now, mut state) = (Instant::now(), self.state());
-        let pause = match state.as_mut() {
-            Some(old) if answer.is_err() && old.is_usable() => return old.ran = now,
+        let answer = run_plugin(&exec).await;
+        let now = Instant::now();
+        let mut cached = self.cached.lock();
+        let pause = match cached.as_mut() {
+            Some(old) if answer.is_err() && old.is_usable() => {
+                old.last_run = now;
+                return;
+            }
             Some(old) if old.is_usable() => MIN_PAUSE,
             Some(old) if answer.is_err() || answer.as_ref().ok() == old.answer.as_ref().ok() => {
                 (2 * old.pause).min(MAX_PAUSE)
@@ -136,12 +137,18 @@ impl CredentialPlugin {
         };
         let expiry = answer.as_ref().ok().and_then(|credential| credential.expiration_timestamp);
         let expires = expiry.and_then(|expiry| now.checked_add(between(Timestamp::now(), expiry)));
-        let (obtained, ran) = (now, now);
-        *state = Some(CachedCredential { answer, obtained, expires, refused: false, ran, pause });
+        *cached = Some(CachedCredential {
+            answer,
+            obtained: now,
+            expires,
+            refused: false,
+            last_run: now,
+            pause,
+        });
     }
 }
 
-async fn run(exec: &ExecConfig) -> Result<Credential, LoadError> {
+async fn run_plugin(exec: &ExecConfig) -> Result<Credential, LoadError> {
     #[derive(Deserialize)]
     struct ExecCredential {
         status: Credential,
@@ -153,23 +160,24 @@ async fn run(exec: &ExecConfig) -> Result<Credential, LoadError> {
         spec["cluster"] = json!(cluster);
     }
     let info = json!({"apiVersion": exec.api_version, "kind": "ExecCredential", "spec": spec});
-    let variables = exec.env.iter().flatten().filter_map(|it| it.get("name").zip(it.get("value")));
-    let (input, errors) = match interactive {
-        true => (Stdio::inherit(), Stdio::inherit()),
-        false => (Stdio::null(), Stdio::piped()),
-    };
+    let variables =
+        exec.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value")));
+
     let mut command = Command::new(program);
     command.args(exec.args.iter().flatten());
     command.envs(variables).env("KUBERNETES_EXEC_INFO", info.to_string());
-    command.stdin(input).stdout(Stdio::piped()).stderr(errors).kill_on_drop(true);
+    command.stdout(Stdio::piped()).kill_on_drop(true);
+    if !interactive {
+        command.stdin(Stdio::null()).stderr(Stdio::piped());
+    }
     let output = timeout(PLUGIN_TIMEOUT, async { command.spawn()?.wait_with_output().await }).await;
     let failed =
-        |how: &str| refuse(format!("the credential plugin `{program}` {how}"), LOG_IN_AGAIN);
+        |how: &str| refusal(format!("the credential plugin `{program}` {how}"), LOG_IN_AGAIN);
     let output = output.map_err(|_| failed("did not answer in time"))?.map_err(|cause| {
         let hint =
             exec.install_hint.as_deref().unwrap_or("install it, or correct `exec.command` or PATH");
         let hint = Vec::from_iter(hint.split_whitespace()).join(" ");
-        refuse(format!("cannot start the credential plugin `{program}`: {cause}"), hint)
+        refusal(format!("cannot start the credential plugin `{program}`: {cause}"), hint)
     })?;
     if !output.status.success() {
         // Print the plugin's stderr as kubectl does. It stays out of the error, which may be stored.
@@ -182,9 +190,9 @@ async fn run(exec: &ExecConfig) -> Result<Credential, LoadError> {
     // kubectl parses the output as YAML, and some plugins rely on that.
     let credential =
         serde_saphyr::from_slice(&output.stdout).map(|ExecCredential { status }| status);
+    let is_complete = |found: &Credential| found.token.is_some() || found.client_key_data.is_some();
     let credential =
-        credential.ok().filter(|it| it.token.is_some() || it.client_key_data.is_some());
-    let credential = credential.ok_or_else(|| failed("printed no ExecCredential"))?;
+        credential.ok().filter(is_complete).ok_or_else(|| failed("printed no ExecCredential"))?;
     credential.token.iter().chain(&credential.client_key_data).for_each(redact::remember);
     match credential.token.as_deref().map(HeaderValue::from_str) {
         Some(Err(_)) => Err(bad_token()),

@@ -10,18 +10,18 @@ use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 #[derive(Debug)]
-pub struct AuthorityOrItself {
+pub struct PinningVerifier {
     authorities: Vec<Vec<u8>>,
-    usual: Arc<WebPkiServerVerifier>,
+    standard: Arc<WebPkiServerVerifier>,
 }
 
-impl AuthorityOrItself {
+impl PinningVerifier {
     pub fn new(authorities: &[Vec<u8>], provider: Arc<CryptoProvider>) -> Option<Self> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(authorities.iter().map(|it| CertificateDer::from(&it[..])));
-        let usual =
+        roots.add_parsable_certificates(authorities.iter().cloned().map(CertificateDer::from));
+        let standard =
             WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build().ok()?;
-        Some(Self { authorities: authorities.to_vec(), usual })
+        Some(Self { authorities: authorities.to_vec(), standard })
     }
 }
 
@@ -36,7 +36,7 @@ fn lacks_only_an_issuer(error: &Error) -> bool {
     }
 }
 
-impl ServerCertVerifier for AuthorityOrItself {
+impl ServerCertVerifier for PinningVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,
@@ -45,9 +45,9 @@ impl ServerCertVerifier for AuthorityOrItself {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let is_given = || self.authorities.iter().any(|it| it[..] == certificate[..]);
-        match self.usual.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            Err(error) if lacks_only_an_issuer(&error) && is_given() => {
+        let is_pinned = || self.authorities.iter().any(|der| der[..] == certificate[..]);
+        match self.standard.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            Err(error) if lacks_only_an_issuer(&error) && is_pinned() => {
                 verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
                 Ok(ServerCertVerified::assertion())
             }
@@ -61,7 +61,7 @@ impl ServerCertVerifier for AuthorityOrItself {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
+        self.standard.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -70,10 +70,10 @@ impl ServerCertVerifier for AuthorityOrItself {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
+        self.standard.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.standard.supported_verify_schemes()
     }
 }

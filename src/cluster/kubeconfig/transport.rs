@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::{HeaderValue, Request, Response, Uri};
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http::{HeaderValue, Uri};
 use hyper::rt::{Read, Write};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
@@ -14,16 +12,14 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{Body, ClientBuilder, ConfigExt, DynBody};
+use kube::client::{Body, ConfigExt};
+use percent_encoding::percent_decode_str;
 use rustls::NamedGroup;
 use rustls::crypto::ring;
-use tower::util::{BoxService, MapErrLayer};
 use tower::{BoxError, Service, ServiceBuilder};
 
-use super::errors::{self, LoadError, refuse};
-use super::server_certificate::AuthorityOrItself;
-
-type HttpService = BoxService<Request<Body>, Response<Box<DynBody>>, BoxError>;
+use super::errors::{self, LoadError, refusal};
+use super::server_certificate::PinningVerifier;
 
 /// Call `CredentialPlugin::resolve` on the configuration first. Needs a tokio runtime.
 pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {
@@ -33,77 +29,72 @@ pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {
     tcp.enforce_http(false);
     // Nagle's algorithm would hold a connection's first request for 40 ms.
     tcp.set_nodelay(true);
-    let builder = match &config.proxy_url {
-        None => builder(&config, tcp),
+    match &config.proxy_url {
+        None => client_over(&config, tcp),
         Some(proxy) if matches!(proxy.scheme_str(), Some("socks5" | "socks5h")) => {
-            builder(&config, SocksV5::new(proxy.clone(), tcp))
+            client_over(&config, SocksV5::new(proxy.clone(), tcp))
         }
         Some(proxy) if proxy.scheme_str() == Some("https") => {
-            builder(&config, tunnel(proxy, with_tls(&config, tcp)?))
+            client_over(&config, tunnel(proxy, with_tls(&config, tcp)?))
         }
-        Some(proxy) => builder(&config, tunnel(proxy, tcp)),
-    };
-    Ok(builder?.with_layer(&MapErrLayer::new(errors::without_output)).build())
+        Some(proxy) => client_over(&config, tunnel(proxy, tcp)),
+    }
 }
 
 fn tunnel<C>(proxy: &Uri, connector: C) -> Tunnel<C> {
-    let login =
-        proxy.authority().and_then(|it| it.as_str().split_once('@')).map(|(login, _)| login);
+    let login = proxy.authority().and_then(|authority| authority.as_str().split_once('@'));
     let encoded =
-        login.map(|it| STANDARD.encode(Vec::from_iter(percent_encoding::percent_decode_str(it))));
+        login.map(|(login, _)| STANDARD.encode(Vec::from_iter(percent_decode_str(login))));
     let tunnel = Tunnel::new(proxy.clone(), connector);
-    match encoded.and_then(|it| HeaderValue::from_str(&format!("Basic {it}")).ok()) {
+    match encoded.and_then(|login| HeaderValue::from_str(&format!("Basic {login}")).ok()) {
         Some(header) => tunnel.with_auth(header),
         None => tunnel,
     }
 }
 
 fn with_tls<C>(config: &kube::Config, connector: C) -> Result<HttpsConnector<C>, LoadError> {
-    let mut tls = config.rustls_client_config().map_err(|error| errors::explain(&error))?;
+    let mut tls =
+        config.rustls_client_config().map_err(|error| errors::explain_client_error(&error))?;
     // In a pod, kube's own verifier follows the rotation of the authority's file.
-    let authorities = config
-        .root_cert
-        .as_ref()
-        .filter(|_| config.root_cert_file.is_none() && !config.accept_invalid_certs);
-    if let Some(verifier) =
-        authorities.and_then(|it| AuthorityOrItself::new(it, tls.crypto_provider().clone()))
+    if config.root_cert_file.is_none()
+        && !config.accept_invalid_certs
+        && let Some(authorities) = &config.root_cert
+        && let Some(verifier) = PinningVerifier::new(authorities, tls.crypto_provider().clone())
     {
         tls.dangerous().set_certificate_verifier(Arc::new(verifier));
     }
     let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
         let invalid =
-            |_| refuse("`tls-server-name` is not valid", "give a host name or an address");
-        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(
-            name.try_into().map_err(invalid)?,
-        ));
+            |_| refusal("`tls-server-name` is not valid", "give a host name or an address");
+        let name = name.try_into().map_err(invalid)?;
+        builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     Ok(builder.enable_http1().wrap_connector(connector))
 }
 
 /// kube's own builder takes neither our verifier nor our TCP options.
-fn builder<C>(config: &kube::Config, connector: C) -> Result<ClientBuilder<HttpService>, LoadError>
+fn client_over<C>(config: &kube::Config, connector: C) -> Result<kube::Client, LoadError>
 where
     C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
     C::Response: Connection + Read + Write + Send + Unpin,
 {
-    let explain = |error| errors::explain(&error);
+    let explain = |error| errors::explain_client_error(&error);
     let credentials = config.auth_layer().map_err(explain)?;
     let mut connector = TimeoutConnector::new(with_tls(config, connector)?);
     // The pool continues a handshake after its call has timed out, so it needs its own timeout.
     connector.set_connect_timeout(config.connect_timeout);
     connector.set_write_timeout(config.write_timeout);
-    let pool = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
-    let boxed = |body: Incoming| Box::new(body.map_err(BoxError::from)) as Box<DynBody>;
+    let pool: Client<_, Body> =
+        Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
     let stack = ServiceBuilder::new()
-        .boxed()
-        .map_response(move |response: Response<Incoming>| response.map(boxed))
+        .map_err(errors::hide_provider_output)
         .layer(config.base_uri_layer())
         .option_layer(credentials)
         .layer(config.extra_headers_layer().map_err(explain)?)
         .map_err(BoxError::from)
         .service(pool);
-    Ok(ClientBuilder::new(stack, &config.default_namespace))
+    Ok(kube::Client::new(stack, &config.default_namespace))
 }
 
 /// The library's first choice, P-384, costs each new connection milliseconds.

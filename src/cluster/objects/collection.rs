@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use k8s_openapi::api::{apps, authorization, coordination, core};
 
-use super::own::OWNER_LABEL;
-use super::own::{KEY_SECRET, OWN_NAMESPACE};
+use super::own::{KEY_SECRET, OWN_NAMESPACE, OWNER_LABEL};
 
 /// The objects of one kind, or those of them in a namespace, with a name, or matching selectors.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,15 +53,15 @@ impl Collection {
     }
 
     pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()).filter(|it| !it.is_empty()), ..self }
+        Self { namespace: non_empty(namespace), ..self }
     }
 
     pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.to_owned()).filter(|it| !it.is_empty()), ..self }
+        Self { name: non_empty(name), ..self }
     }
 
     pub fn labelled(self, selector: &str) -> Self {
-        Self { labels: Some(selector.to_owned()).filter(|it| !it.is_empty()), ..self }
+        Self { labels: non_empty(selector), ..self }
     }
 
     pub fn with_field(self, field: &str, value: &str) -> Self {
@@ -90,18 +89,22 @@ impl Collection {
 
     /// The resource and its namespace, such as `pods in kube-system`. Inventories store this.
     pub fn scope(&self) -> String {
-        format!("{}{}", self.resource, self.in_namespace())
+        format!("{}{}", self.resource, self.namespace_suffix())
     }
 
     /// One of its objects, as `kubectl` would name it.
     pub fn describe(&self, name: &str) -> String {
         let what = if self.resource.is_empty() { &self.kind } else { &self.resource };
-        format!("{what}/{name}{}", self.in_namespace())
+        format!("{what}/{name}{}", self.namespace_suffix())
     }
 
-    fn in_namespace(&self) -> String {
+    fn namespace_suffix(&self) -> String {
         self.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default()
     }
+}
+
+fn non_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
 }
 
 /// What RBAC has to allow.

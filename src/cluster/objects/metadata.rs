@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
+use dyn_clone::DynClone;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
@@ -77,19 +78,14 @@ pub struct MetadataOnly {
 }
 
 /// An object that was parsed into one of our types.
-pub trait TypedObject: Any + Debug + Send + Sync {
+pub trait TypedObject: Any + Debug + DynClone + Send + Sync {
     fn meta(&self) -> &Metadata;
     fn meta_mut(&mut self) -> &mut Metadata;
-    fn boxed_clone(&self) -> Object;
 }
 
 pub type Object = Box<dyn TypedObject>;
 
-impl Clone for Object {
-    fn clone(&self) -> Self {
-        self.boxed_clone()
-    }
-}
+dyn_clone::clone_trait_object!(TypedObject);
 
 impl dyn TypedObject {
     pub fn as_type<T: TypedObject>(&self) -> Option<&T> {
@@ -113,9 +109,7 @@ macro_rules! typed_objects {
                 &mut self.metadata
             }
 
-            fn boxed_clone(&self) -> $crate::cluster::objects::Object {
-                Box::new(self.clone())
-            }
+
         }
     )*};
 }

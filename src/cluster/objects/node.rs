@@ -62,7 +62,7 @@ impl Node {
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = std::net::IpAddr> {
-        self.status.addresses.iter().filter_map(|it| it.address.parse().ok())
+        self.status.addresses.iter().filter_map(|entry| entry.address.parse().ok())
     }
 
     pub fn ready(&self) -> bool {

@@ -1,11 +1,10 @@
-//! What is kept of every Node and of its lease. There may be thousands, so it is only what is judged.
+//! Summaries of Nodes and Leases. A cluster may have thousands, so only the judged fields are kept.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::conditions::Conditions;
 use super::metadata::{Metadata, lenient_time, nullable, typed_objects};
-use super::node::NodeSpec;
+use super::node::Node;
 use super::own::LeaseSpec;
 
 /// The cluster autoscaler and Karpenter put one of these on a node before they remove it.
@@ -36,7 +35,7 @@ impl NodeTrouble {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(from = "NodeJson")]
+#[serde(from = "Node")]
 pub struct NodeSummary {
     /// Only the name and the resource version.
     pub metadata: Metadata,
@@ -48,9 +47,9 @@ pub struct NodeSummary {
 }
 
 impl NodeSummary {
-    /// Takes over what only the `earlier` copy of the same node can tell.
-    pub fn follow(&mut self, earlier: &Self) {
-        // Autoscalers also clear away dead nodes, and that is no scale-down.
+    /// Copies the facts that only the `earlier` copy of this node knows.
+    pub fn inherit_from(&mut self, earlier: &Self) {
+        // An autoscaler also removes dead nodes, which does not count as a scale-down.
         let died_first = earlier.trouble.not_ready && !earlier.scaling_down;
         self.scaling_down &= !(died_first && self.trouble.not_ready);
         if earlier.scaling_down || !self.scaling_down {
@@ -59,31 +58,9 @@ impl NodeSummary {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeJson {
-    metadata: MetadataJson,
-    spec: NodeSpec,
-    status: StatusJson,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct MetadataJson {
-    name: String,
-    resource_version: String,
-    deletion_timestamp: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct StatusJson {
-    conditions: Conditions,
-}
-
-impl From<NodeJson> for NodeSummary {
-    fn from(NodeJson { metadata, spec, status }: NodeJson) -> Self {
-        let MetadataJson { name, resource_version, deletion_timestamp } = metadata;
+impl From<Node> for NodeSummary {
+    fn from(Node { metadata, spec, status }: Node) -> Self {
+        let Metadata { name, resource_version, deletion_timestamp, .. } = metadata;
         Self {
             metadata: Metadata { name, resource_version, ..Metadata::default() },
             trouble: NodeTrouble {
@@ -122,12 +99,12 @@ struct LeaseMetadataJson {
     name: String,
     resource_version: String,
     #[serde(deserialize_with = "nullable")]
-    managed_fields: Vec<WriteJson>,
+    managed_fields: Vec<ManagedFieldsJson>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct WriteJson {
+struct ManagedFieldsJson {
     #[serde(deserialize_with = "lenient_time")]
     time: Option<Timestamp>,
 }

@@ -19,7 +19,7 @@ impl ObjectReference {
     pub fn workload_kind(&self) -> Option<WorkloadKind> {
         use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
         let mut kinds = [Deployment, StatefulSet, DaemonSet].into_iter();
-        kinds.find(|it| self.api_version == "apps/v1" && it.collection().kind == self.kind)
+        kinds.find(|kind| self.api_version == "apps/v1" && kind.collection().kind == self.kind)
     }
 
     pub fn collection(&self) -> Collection {
@@ -37,7 +37,7 @@ impl ObjectReference {
 impl std::fmt::Display for ObjectReference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts =
-            [&self.kind, &self.namespace, &self.name].into_iter().filter(|it| !it.is_empty());
+            [&self.kind, &self.namespace, &self.name].into_iter().filter(|part| !part.is_empty());
         f.write_str(&Vec::from_iter(parts.cloned()).join("/"))
     }
 }

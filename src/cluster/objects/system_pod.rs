@@ -1,4 +1,4 @@
-//! What is kept of the pods of kube-system. Each node has several, so it is only what is judged.
+//! Summaries of the pods in kube-system. Each node has several, so only the judged fields are kept.
 
 use std::time::Duration;
 
@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::conditions::Conditions;
-use super::metadata::{Metadata, OwnerReference, lenient_time, nullable, typed_objects};
+use super::metadata::{Metadata, lenient_time, nullable, typed_objects};
 use crate::common::time::between;
 
-/// The kind of the component that the copies of one static pod make up.
+/// The copies of one static pod form a component of this kind.
 pub const STATIC_POD: &str = "static pod";
 
-/// The reasons for which a container waits that time alone does not mend.
+/// A container that waits for one of these reasons will not start by itself.
 const STUCK_REASONS: [&str; 8] = [
     "CrashLoopBackOff",
     "ImagePullBackOff",
@@ -24,7 +24,7 @@ const STUCK_REASONS: [&str; 8] = [
     "RunContainerError",
 ];
 
-/// The kubelet takes a container that ends sooner than this to be crashing still.
+/// The kubelet treats a container as still crashing if it exits sooner than this.
 const STABLE_RUN: Duration = Duration::from_secs(600);
 
 /// Names a workload or a static pod of kube-system, such as `Deployment coredns`.
@@ -55,8 +55,8 @@ pub struct SystemPod {
 }
 
 impl SystemPod {
-    /// Takes over what only an `earlier` copy can tell, unless that was another pod of the same name.
-    pub fn follow(&mut self, earlier: &Self) {
+    /// Copies the facts that only an `earlier` copy knows, unless that was another pod of the same name.
+    pub fn inherit_from(&mut self, earlier: &Self) {
         if self.metadata.creation_timestamp == earlier.metadata.creation_timestamp {
             self.first_seen = earlier.first_seen;
             self.was_ready |= earlier.was_ready;
@@ -67,35 +67,9 @@ impl SystemPod {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PodJson {
-    metadata: MetadataJson,
+    metadata: Metadata,
     spec: SpecJson,
     status: StatusJson,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct MetadataJson {
-    name: String,
-    resource_version: String,
-    #[serde(deserialize_with = "lenient_time")]
-    creation_timestamp: Option<Timestamp>,
-    deletion_timestamp: Option<String>,
-    #[serde(deserialize_with = "nullable")]
-    labels: Marks,
-    #[serde(deserialize_with = "nullable")]
-    annotations: Marks,
-    #[serde(deserialize_with = "nullable")]
-    owner_references: Vec<OwnerReference>,
-}
-
-/// The labels and the annotation that tell of a static pod.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Marks {
-    component: Option<String>,
-    tier: Option<String>,
-    #[serde(rename = "kubernetes.io/config.mirror")]
-    mirror: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -126,13 +100,13 @@ struct ContainerJson {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StateJson {
-    waiting: Option<DetailJson>,
-    terminated: Option<DetailJson>,
+    waiting: Option<StateDetailJson>,
+    terminated: Option<StateDetailJson>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct DetailJson {
+struct StateDetailJson {
     reason: Option<String>,
     #[serde(deserialize_with = "lenient_time")]
     started_at: Option<Timestamp>,
@@ -146,50 +120,49 @@ impl ContainerJson {
         STUCK_REASONS.into_iter().find(|known| *known == reason)
     }
 
-    fn crashes(&self) -> bool {
+    fn keeps_crashing(&self) -> bool {
         let last_run = self.last_state.terminated.as_ref();
         let times = last_run.and_then(|run| run.started_at.zip(run.finished_at));
         self.restart_count > 1 && times.is_some_and(|(from, to)| between(from, to) < STABLE_RUN)
     }
 }
 
-impl MetadataJson {
-    fn is_static(&self) -> bool {
-        self.annotations.mirror.is_some()
-            || match self.owner_references.first() {
-                Some(owner) => owner.kind == "Node",
-                None => self.labels.tier.as_deref() == Some("control-plane"),
-            }
-    }
-
-    fn component(&self, node: &str) -> Option<String> {
-        if self.is_static() {
-            // The kubelet adds its node's name to that in the manifest.
-            let name = self.name.strip_suffix(node).and_then(|name| name.strip_suffix('-'));
-            let name = name.or(self.labels.component.as_deref()).unwrap_or(&self.name);
-            return Some(system_component(STATIC_POD, name));
+fn is_static(pod: &Metadata) -> bool {
+    pod.annotation("kubernetes.io/config.mirror").is_some()
+        || match pod.owner_references.first() {
+            Some(owner) => owner.kind == "Node",
+            None => pod.label("tier") == Some("control-plane"),
         }
-        let (kind, name) = self.owner_references.first()?.workload()?;
-        Some(system_component(&format!("{kind:?}"), name))
+}
+
+fn component_name(pod: &Metadata, node: &str) -> Option<String> {
+    if is_static(pod) {
+        // The kubelet adds its node's name to the name in the manifest.
+        let name = pod.name.strip_suffix(node).and_then(|name| name.strip_suffix('-'));
+        let name = name.or(pod.label("component")).unwrap_or(&pod.name);
+        return Some(system_component(STATIC_POD, name));
     }
+    let (kind, name) = pod.owner_references.first()?.workload()?;
+    Some(system_component(&format!("{kind:?}"), name))
 }
 
 impl From<PodJson> for SystemPod {
     fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
         let mut containers =
             status.init_container_statuses.iter().chain(&status.container_statuses);
-        let runs = !matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let is_unfinished = !matches!(status.phase.as_str(), "Succeeded" | "Failed");
+        let component = component_name(&metadata, &spec.node_name);
         let ready = status.conditions.is_true("Ready");
         Self {
-            component: metadata.component(&spec.node_name).filter(|_| runs).map(Into::into),
+            component: component.filter(|_| is_unfinished).map(Into::into),
             node: spec.node_name.into(),
-            is_static: metadata.is_static(),
+            is_static: is_static(&metadata),
             of_daemon_set: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),
             ready,
             was_ready: ready,
             terminating: metadata.deletion_timestamp.is_some(),
             stuck_reason: containers.clone().find_map(ContainerJson::stuck_reason),
-            crashes: containers.any(ContainerJson::crashes),
+            crashes: containers.any(ContainerJson::keeps_crashing),
             first_seen: Timestamp::UNIX_EPOCH,
             metadata: Metadata {
                 name: metadata.name,

@@ -32,7 +32,7 @@ pub struct Snapshot {
     read_errors: BTreeMap<Source, ReadError>,
     /// Our own objects as they were last seen, even if they have been deleted since.
     last_seen: BTreeMap<Source, Object>,
-    /// For what depends only on one workload, its pods and its namespace's Events.
+    /// Caches results that depend only on one workload, its pods and its namespace's Events.
     pub memo: WorkloadMemo,
     /// When we last began to list every source. Watch events do not count.
     pub verified_at: Option<Timestamp>,
@@ -69,18 +69,18 @@ impl Snapshot {
         if listed.is_some() && self.tables.get(source).is_some_and(|table| listed < table.newest) {
             return false;
         }
-        self.memo.forget(source);
+        self.memo.mark_changed(source);
         self.changed_nodes.listed |= source.purpose == SourcePurpose::AllNodes;
         let earlier = self.tables.remove(source);
         if let Some(earlier) = &earlier {
             self.missed.extend(earlier.differs_from(&objects).then(|| source.clone()));
-            if let Some((name, was, is)) = earlier.newer_than(&objects) {
+            if let Some((name, was, is)) = earlier.find_regression(&objects) {
                 let change = format!("{name} was at resource version {was} and is at {is}");
                 self.regressed = Some(format!("in {source}, {change}"));
             }
         }
-        objects.iter().for_each(|object| self.remember(source, object));
-        let table = SourceObjects::of_list(objects, listed, earlier, self.now);
+        objects.iter().for_each(|object| self.remember_own_object(source, object));
+        let table = SourceObjects::from_list(objects, listed, earlier, self.now);
         self.tables.insert(source.clone(), table);
         self.read_errors.remove(source);
         true
@@ -89,18 +89,19 @@ impl Snapshot {
     /// Whether this list holds changes that the source's watch has not brought yet.
     pub fn is_behind(&self, source: &Source, objects: &[Object], version: &str) -> bool {
         let listed = parse_resource_version(version);
-        self.tables.get(source).is_some_and(|it| listed >= it.newest && it.differs_from(objects))
+        let table = self.tables.get(source);
+        table.is_some_and(|table| listed >= table.newest && table.differs_from(objects))
     }
 
     /// Forgets every source that is not `wanted`.
     pub fn retain(&mut self, wanted: impl Fn(&Source) -> bool) {
-        self.tables
-            .extract_if(.., |source, _| !wanted(source))
-            .for_each(|(source, _)| self.memo.forget(&source));
+        for (source, _) in self.tables.extract_if(.., |source, _| !wanted(source)) {
+            self.memo.mark_changed(&source);
+        }
         self.read_errors.retain(|source, _| wanted(source));
     }
 
-    fn remember(&mut self, source: &Source, object: &Object) {
+    fn remember_own_object(&mut self, source: &Source, object: &Object) {
         if source.purpose == SourcePurpose::OwnConfigMap {
             self.last_seen.insert(source.clone(), object.clone());
         }
@@ -116,8 +117,8 @@ impl Snapshot {
         self.last_seen.get(source)?.as_type()
     }
 
-    /// Whether this is a copy of a node that differs in nothing that is judged, as after a heartbeat.
-    pub fn is_no_news(&self, source: &Source, object: &Object) -> bool {
+    /// Whether this is a node whose judged fields have not changed, as after a heartbeat.
+    pub fn is_unchanged_node(&self, source: &Source, object: &Object) -> bool {
         let Some(node) = object.as_type::<NodeSummary>() else { return false };
         self.get::<NodeSummary>(source, &node.metadata.name).is_some_and(|known| {
             (known.trouble, known.scaling_down) == (node.trouble, node.scaling_down)
@@ -125,23 +126,23 @@ impl Snapshot {
     }
 
     pub fn put(&mut self, source: &Source, object: Object) {
-        let is_news =
-            source.purpose == SourcePurpose::AllNodes && !self.is_no_news(source, &object);
-        self.remember(source, &object);
+        let is_changed_node =
+            source.purpose == SourcePurpose::AllNodes && !self.is_unchanged_node(source, &object);
+        self.remember_own_object(source, &object);
         if let Some(table) = self.tables.get_mut(source)
-            && table.admits(object.meta())
+            && table.accept_version(object.meta())
         {
-            self.memo.forget(source);
-            self.changed_nodes.names.extend(is_news.then(|| object.meta().name.clone()));
+            self.memo.mark_changed(source);
+            self.changed_nodes.names.extend(is_changed_node.then(|| object.meta().name.clone()));
             table.insert(object, self.now);
         }
     }
 
     pub fn delete(&mut self, source: &Source, object: &Object) {
         if let Some(table) = self.tables.get_mut(source)
-            && table.admits(object.meta())
+            && table.accept_version(object.meta())
         {
-            self.memo.forget(source);
+            self.memo.mark_changed(source);
             let name = &object.meta().name;
             table.remove(name);
             if source.purpose == SourcePurpose::AllNodes {
@@ -177,16 +178,13 @@ impl Snapshot {
         self.read_errors().find(|(source, _)| !self.has_read(source))
     }
 
-    /// Where a watch of these has to start so as to miss nothing. `None` if they have to be listed first,
-    /// since going back before a change that is known could revive a deleted object.
+    /// The resource version from which a watch of these sources misses nothing. `None` if they must be
+    /// listed first, because replaying a known change could revive a deleted object.
     pub fn position(&self, sources: &[Source]) -> Option<String> {
         let listed = self.tables.get(sources.first()?)?.listed?;
-        let is_as_listed =
-            |it: &SourceObjects| (it.listed, it.newest) == (Some(listed), Some(listed));
-        sources
-            .iter()
-            .all(|it| self.tables.get(it).is_some_and(is_as_listed))
-            .then(|| listed.to_string())
+        let versions = |source| self.tables.get(source).map(|table| (table.listed, table.newest));
+        let is_as_listed = |source| versions(source) == Some((Some(listed), Some(listed)));
+        sources.iter().all(is_as_listed).then(|| listed.to_string())
     }
 
     pub fn newest(&self, source: &Source) -> Option<u64> {
@@ -226,17 +224,16 @@ impl Snapshot {
         self.tables.get(source).and_then(|table| table.health_index.as_deref()).unwrap_or(&EMPTY)
     }
 
-    /// The sources that are not those of one workload, of which there may be thousands.
+    /// Every source except those of single workloads, of which there may be thousands.
     pub fn sources_beside_workloads(&self) -> impl Iterator<Item = &Source> {
-        self.tables_beside_workloads().map(|(source, _)| source)
+        self.non_workload_tables().map(|(source, _)| source)
     }
 
-    fn tables_beside_workloads(&self) -> impl Iterator<Item = (&Source, &SourceObjects)> {
-        let before = self.tables.iter().take_while(|(it, _)| {
-            !matches!(it.purpose, SourcePurpose::Workload(_) | SourcePurpose::WorkloadPods(_))
-                && it.purpose < SourcePurpose::SharedByWorkloads
+    fn non_workload_tables(&self) -> impl Iterator<Item = (&Source, &SourceObjects)> {
+        let before = self.tables.iter().take_while(|(source, _)| {
+            source.workload_id().is_none() && source.purpose < SourcePurpose::SharedByWorkloads
         });
-        before.chain(self.tables.range(Source::lowest(SourcePurpose::SharedByWorkloads)..))
+        before.chain(self.tables.range(Source::lower_bound(SourcePurpose::SharedByWorkloads)..))
     }
 
     /// The workloads that are read and exist.
@@ -248,7 +245,7 @@ impl Snapshot {
     }
 
     fn copies_of_node<'a>(&'a self, name: &str) -> impl Iterator<Item = (&'a Source, &'a Node)> {
-        self.tables_beside_workloads()
+        self.non_workload_tables()
             .filter_map(move |(source, table)| Some((source, table.get(name)?)))
     }
 
@@ -265,12 +262,9 @@ impl Snapshot {
 
     /// The pods that this workload's selector matches, grouped by their summary.
     pub fn pod_groups(&self, id: &WorkloadId) -> impl Iterator<Item = PodGroup<'_>> + use<'_> {
-        let lowest = Source::lowest(SourcePurpose::WorkloadPods(id.clone()));
-        let found = self
-            .tables
-            .range(&lowest..)
-            .next()
-            .filter(|(source, _)| source.purpose == lowest.purpose);
+        let bound = Source::lower_bound(SourcePurpose::WorkloadPods(id.clone()));
+        let next = self.tables.range(&bound..).next();
+        let found = next.filter(|(source, _)| source.purpose == bound.purpose);
         found.into_iter().flat_map(|(_, table)| {
             let groups = table.pods_by_summary.values();
             groups

@@ -1,5 +1,5 @@
-//! Counts and short lists of the nodes and of the pods of kube-system, kept current object by object.
-//! Judging a cluster then costs the same however many well nodes it has.
+//! An index of the unhealthy nodes and of the pods in kube-system, updated object by object. With it,
+//! judging a cluster takes no longer when the cluster has more healthy nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ pub struct HealthIndex {
 /// The pods of one workload or static pod.
 #[derive(Debug, Clone, Default)]
 pub struct ComponentPods {
-    /// It includes those that are terminating, which never count as ready.
+    /// This includes pods that are terminating, which never count as ready.
     pub count: u32,
     pub ready: u32,
     pub crashing: u32,
@@ -40,14 +40,14 @@ impl ComponentPods {
 #[derive(Debug, Clone, Default)]
 pub struct ChangedNodes {
     pub names: BTreeSet<String>,
-    /// After a list, any node may have changed, and nothing shows how.
+    /// Whether the nodes were listed again, so that any of them may have changed.
     pub listed: bool,
 }
 
 impl HealthIndex {
     pub const EMPTY: Self = Self { unwell_nodes: BTreeSet::new(), components: BTreeMap::new() };
 
-    pub fn covers(object: &Object) -> bool {
+    pub fn tracks(object: &Object) -> bool {
         object.as_type::<NodeSummary>().is_some() || object.as_type::<SystemPod>().is_some()
     }
 
@@ -63,7 +63,7 @@ impl HealthIndex {
         pods.count += 1;
         pods.hosts.extend(pod.is_static.then(|| pod.node.to_string()));
         if pod.terminating {
-            // Its node gets no other until it has gone.
+            // Its replacement can start on that node only after it has gone.
             if pod.is_static || pod.of_daemon_set {
                 pods.starting.insert(pod.metadata.name.clone());
             }

@@ -1,12 +1,12 @@
-//! What has been worked out about the workloads, and which of them have changed since. Without this,
-//! every change to one of thousands of workloads would mean judging them all.
+//! Caches what was computed about the workloads, and tracks which have changed since. Otherwise one
+//! change among thousands of workloads would mean judging them all.
 
 use std::any::Any;
 use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::source::{Source, SourcePurpose};
 use crate::cluster::objects::WorkloadId;
@@ -27,10 +27,10 @@ impl ChangedWorkloads {
     }
 }
 
-type Known = Option<(Arc<dyn Any + Send + Sync>, ChangedWorkloads)>;
+type MemoState = Option<(Arc<dyn Any + Send + Sync>, ChangedWorkloads)>;
 
 #[derive(Debug, Default)]
-pub struct WorkloadMemo(Mutex<Known>);
+pub struct WorkloadMemo(Mutex<MemoState>);
 
 impl Clone for WorkloadMemo {
     fn clone(&self) -> Self {
@@ -39,32 +39,24 @@ impl Clone for WorkloadMemo {
 }
 
 impl WorkloadMemo {
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.0.lock()
-    }
-
     /// `refresh` is given the value that it returned last time, if any.
     pub fn refresh<T: Any + Send + Sync>(
         &self,
         refresh: impl FnOnce(Option<(Arc<T>, ChangedWorkloads)>) -> Arc<T>,
     ) -> Arc<T> {
-        let known = take(&mut *self.known());
-        let value = refresh(known.and_then(|(it, changed)| Some((it.downcast().ok()?, changed))));
-        *self.known() = Some((value.clone(), ChangedWorkloads::default()));
+        let known = take(&mut *self.0.lock());
+        let value =
+            refresh(known.and_then(|(value, changed)| Some((value.downcast().ok()?, changed))));
+        *self.0.lock() = Some((value.clone(), ChangedWorkloads::default()));
         value
     }
 
-    /// Marks whatever may have been worked out from this source.
-    pub fn forget(&self, source: &Source) {
-        let Some((_, changed)) = &mut *self.known() else { return };
-        match &source.purpose {
-            SourcePurpose::Workload(id) | SourcePurpose::WorkloadPods(id) => {
-                changed.workloads.insert(id.clone());
-            }
-            SourcePurpose::Explanation => {
-                changed.namespaces.extend(source.collection.namespace.clone())
-            }
-            _ => {}
+    /// Marks the workloads whose cached results may depend on this source.
+    pub fn mark_changed(&self, source: &Source) {
+        let Some((_, changed)) = &mut *self.0.lock() else { return };
+        changed.workloads.extend(source.workload_id().cloned());
+        if source.purpose == SourcePurpose::Explanation {
+            changed.namespaces.extend(source.collection.namespace.clone());
         }
     }
 }

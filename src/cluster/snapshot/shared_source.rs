@@ -4,26 +4,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::source::{Source, SourcePurpose};
-use crate::cluster::objects::{Collection, Object, Pod, WorkloadId};
+use super::source::Source;
+use crate::cluster::objects::{Collection, Object, Pod};
 
-/// Up to this many are read one by one, which spares reading the rest of their namespace.
-const MOST_READ_SINGLY: usize = 4;
+/// Up to this many workloads are read one by one, to avoid reading their whole namespace.
+const MAX_READ_SINGLY: usize = 4;
 
 /// The sources that one request serves.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SharedSource {
     /// What is asked of the API.
     pub request: Source,
-    /// In order. If there is only one, it is the request.
+    /// Sorted. A lone member is also the request.
     pub members: Arc<[Source]>,
-}
-
-fn workload_of(source: &Source) -> Option<&WorkloadId> {
-    match &source.purpose {
-        SourcePurpose::Workload(id) | SourcePurpose::WorkloadPods(id) => Some(id),
-        _ => None,
-    }
 }
 
 impl From<Source> for SharedSource {
@@ -38,41 +31,42 @@ impl SharedSource {
         let mut groups = BTreeMap::<_, (usize, Vec<Source>)>::new();
         let mut requests = Vec::new();
         for (index, source) in sources.into_iter().enumerate() {
-            match workload_of(&source) {
-                Some(_) => groups
-                    .entry(source.collection.unfiltered())
-                    .or_insert((index, Vec::new()))
-                    .1
-                    .push(source),
+            match source.workload_id() {
+                Some(_) => {
+                    let (_, members) =
+                        groups.entry(source.collection.unfiltered()).or_insert((index, Vec::new()));
+                    members.push(source);
+                }
                 None => requests.push((index, source.into())),
             }
         }
         for (whole, (index, mut members)) in groups {
             members.sort();
-            match members.first().filter(|_| members.len() > MOST_READ_SINGLY && may_share(&whole))
+            if members.len() > MAX_READ_SINGLY
+                && may_share(&whole)
+                && let Some(first) = members.first()
             {
-                Some(first) => requests.push((
-                    index,
-                    Self { request: first.widened_to(whole), members: members.into() },
-                )),
-                None => requests.extend(members.into_iter().map(|it| (index, it.into()))),
+                let request = first.widened_to(whole);
+                requests.push((index, Self { request, members: members.into() }));
+            } else {
+                requests.extend(members.into_iter().map(|member| (index, member.into())));
             }
         }
         requests.sort_by_key(|(index, _)| *index);
-        requests.into_iter().map(|(_, it)| it).collect()
+        requests.into_iter().map(|(_, request)| request).collect()
     }
 
     /// The index of the member that this object belongs to, if any.
-    pub fn member_of(&self, object: &Object) -> Option<usize> {
+    pub fn member_index(&self, object: &Object) -> Option<usize> {
         if self.members.len() == 1 {
             return Some(0);
         }
         let (kind, name) = match object.as_type::<Pod>() {
             Some(pod) => pod.summary.owner.workload()?,
-            None => (workload_of(self.members.first()?)?.kind, object.meta().name.as_str()),
+            None => (self.members.first()?.workload_id()?.kind, object.meta().name.as_str()),
         };
-        let found = self.members.binary_search_by_key(&Some((kind, name)), |it| {
-            workload_of(it).map(|id| (id.kind, id.name.as_str()))
+        let found = self.members.binary_search_by_key(&Some((kind, name)), |member| {
+            member.workload_id().map(|id| (id.kind, id.name.as_str()))
         });
         found.ok()
     }

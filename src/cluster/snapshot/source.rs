@@ -10,7 +10,7 @@ use crate::cluster::objects::{
     WorkloadObject,
 };
 
-/// Why a source is read. Rules that apply to several sources go by this.
+/// Why a source is read. A rule that applies to several sources selects them by this.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SourcePurpose {
     /// The source shows how far an upgrade has got, so a rollback depends on it.
@@ -37,7 +37,7 @@ pub enum SourcePurpose {
     Tracked(usize),
     Workload(WorkloadId),
     WorkloadPods(WorkloadId),
-    /// The request for several of those two. It is never in a snapshot.
+    /// One request that serves several workloads, or their pods. It is never in a snapshot.
     SharedByWorkloads,
     /// The source is read for the check `available` alone.
     Availability,
@@ -72,6 +72,14 @@ impl Source {
         matches!(self.purpose, SourcePurpose::AllNodes | SourcePurpose::SystemPods)
     }
 
+    /// The workload that this source holds, or whose pods it holds.
+    pub(super) fn workload_id(&self) -> Option<&WorkloadId> {
+        match &self.purpose {
+            SourcePurpose::Workload(id) | SourcePurpose::WorkloadPods(id) => Some(id),
+            _ => None,
+        }
+    }
+
     pub fn saved_in(self, file: &'static str) -> Self {
         Self { saved_in: Some(file), ..self }
     }
@@ -85,8 +93,8 @@ impl Source {
         }
     }
 
-    /// It sorts before every real source of this purpose.
-    pub(super) fn lowest(purpose: SourcePurpose) -> Self {
+    /// A dummy that sorts before every real source of this purpose, for range queries.
+    pub(super) fn lower_bound(purpose: SourcePurpose) -> Self {
         Self::new::<Node>(purpose, Collection::new(["", "", "", "~"]), "")
     }
 
@@ -176,14 +184,12 @@ impl Eq for Source {}
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let SourcePurpose::Workload(id) | SourcePurpose::WorkloadPods(id) = &self.purpose {
+        if let Some(id) = self.workload_id() {
             return write!(f, "{}{id}", self.label);
         }
         let Collection { kind, namespace, name, .. } = &self.collection;
-        let label = self
-            .label
-            .replace("{kind}", kind)
-            .replace("{namespace}", namespace.as_deref().unwrap_or_default());
+        let label = self.label.replace("{kind}", kind);
+        let label = label.replace("{namespace}", namespace.as_deref().unwrap_or_default());
         f.write_str(&label.replace("{name}", name.as_deref().unwrap_or_default()))
     }
 }

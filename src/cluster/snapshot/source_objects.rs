@@ -20,13 +20,13 @@ pub struct SourceObjects {
     pub newest: Option<u64>,
 }
 
-fn version(meta: &Metadata) -> Option<u64> {
+fn resource_version(meta: &Metadata) -> Option<u64> {
     parse_resource_version(&meta.resource_version)
 }
 
 impl SourceObjects {
-    /// Each pod and node keeps what only the `earlier` table can tell, such as its `first_seen`.
-    pub fn of_list(
+    /// Each pod and node inherits facts such as `first_seen` from the `earlier` table.
+    pub fn from_list(
         objects: Vec<Object>,
         listed: Option<u64>,
         earlier: Option<Self>,
@@ -35,7 +35,7 @@ impl SourceObjects {
         let mut table = Self { listed, newest: listed, ..Self::default() };
         let mut earlier = earlier.unwrap_or_default().objects;
         for object in objects {
-            table.insert_after(earlier.remove(&object.meta().name), object, now);
+            table.insert_inheriting(earlier.remove(&object.meta().name).as_ref(), object, now);
         }
         table
     }
@@ -49,7 +49,7 @@ impl SourceObjects {
         if let Some((index, removed)) = self.health_index.as_mut().zip(removed.as_ref()) {
             index.remove(removed);
         }
-        if let Some(pod) = removed.as_ref().and_then(|it| it.as_type::<Pod>())
+        if let Some(pod) = removed.as_ref().and_then(|object| object.as_type::<Pod>())
             && let Some(names) = self.pods_by_summary.get_mut(&pod.summary)
             && names.remove(name)
             && names.is_empty()
@@ -61,14 +61,14 @@ impl SourceObjects {
 
     pub fn insert(&mut self, object: Object, now: Timestamp) {
         let earlier = self.remove(&object.meta().name);
-        self.insert_after(earlier, object, now);
+        self.insert_inheriting(earlier.as_ref(), object, now);
     }
 
-    fn insert_after(&mut self, earlier: Option<Object>, mut object: Object, now: Timestamp) {
+    fn insert_inheriting(&mut self, earlier: Option<&Object>, mut object: Object, now: Timestamp) {
         let name = object.meta().name.clone();
         if let Some(pod) = object.as_type_mut::<Pod>() {
             pod.first_seen = now;
-            if let Some(earlier) = earlier.as_ref().and_then(|it| it.as_type::<Pod>())
+            if let Some(earlier) = earlier.and_then(|object| object.as_type::<Pod>())
                 && earlier.metadata.uid == pod.metadata.uid
             {
                 pod.first_seen = earlier.first_seen;
@@ -78,45 +78,43 @@ impl SourceObjects {
         }
         if let Some(node) = object.as_type_mut::<NodeSummary>() {
             node.first_seen = now;
-            earlier
-                .iter()
-                .filter_map(|earlier| earlier.as_type())
-                .for_each(|earlier| node.follow(earlier));
+            if let Some(earlier) = earlier.and_then(|object| object.as_type()) {
+                node.inherit_from(earlier);
+            }
         }
         if let Some(pod) = object.as_type_mut::<SystemPod>() {
             pod.first_seen = now;
-            earlier
-                .iter()
-                .filter_map(|earlier| earlier.as_type())
-                .for_each(|earlier| pod.follow(earlier));
+            if let Some(earlier) = earlier.and_then(|object| object.as_type()) {
+                pod.inherit_from(earlier);
+            }
         }
-        if HealthIndex::covers(&object) {
+        if HealthIndex::tracks(&object) {
             self.health_index.get_or_insert_default().add(&object);
         }
         self.objects.insert(name, object);
     }
 
     /// Notes the version of a watch event, and returns whether the event should be applied.
-    pub fn admits(&mut self, meta: &Metadata) -> bool {
-        let Some(version) = version(meta) else { return true };
+    pub fn accept_version(&mut self, meta: &Metadata) -> bool {
+        let Some(version) = resource_version(meta) else { return true };
         self.newest = self.newest.max(Some(version));
-        Some(version) > self.listed && Some(version) >= self.version_of(&meta.name)
+        Some(version) > self.listed && Some(version) >= self.stored_version(&meta.name)
     }
 
-    fn version_of(&self, name: &str) -> Option<u64> {
-        version(self.objects.get(name)?.meta())
+    fn stored_version(&self, name: &str) -> Option<u64> {
+        resource_version(self.objects.get(name)?.meta())
     }
 
     pub fn differs_from(&self, list: &[Object]) -> bool {
         let mut listed = list.iter().map(|object| object.meta());
         list.len() != self.objects.len()
-            || listed.any(|it| self.version_of(&it.name) != version(it))
+            || listed.any(|meta| self.stored_version(&meta.name) != resource_version(meta))
     }
 
-    /// An object of which we hold a later version than the list has: its name and both versions.
-    pub fn newer_than<'a>(&self, list: &'a [Object]) -> Option<(&'a str, u64, u64)> {
+    /// Finds an object whose listed version is older than ours. Returns its name, ours and the listed one.
+    pub fn find_regression<'a>(&self, list: &'a [Object]) -> Option<(&'a str, u64, u64)> {
         list.iter().map(|object| object.meta()).find_map(|listed| {
-            let (was, is) = (self.version_of(&listed.name)?, version(listed)?);
+            let (was, is) = (self.stored_version(&listed.name)?, resource_version(listed)?);
             (is < was).then_some((listed.name.as_str(), was, is))
         })
     }

@@ -47,7 +47,7 @@ impl FileKind {
         (2 * self.max_bytes()).min(2 * file_bytes + MAX_TEXT_FROM_ALIASES)
     }
 
-    fn options(self, file_bytes: usize) -> Options {
+    fn parser_options(self, file_bytes: usize) -> Options {
         let mut budget = Budget::default();
         budget.max_depth = MAX_DEPTH;
         budget.max_anchors = MAX_ALIASES;
@@ -95,9 +95,10 @@ pub fn documents<T: DeserializeOwned>(text: &str, kind: FileKind) -> Result<Vec<
     if kind == FileKind::Dump {
         refuse_too_many_values(text)?;
     }
-    serde_saphyr::from_multiple_with_options(text, kind.options(text.len())).map_err(|error| {
+    let options = kind.parser_options(text.len());
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
-        let (cause, fix) = explain(&error, kind, text.len());
+        let (cause, fix) = cause_and_fix(&error, kind, text.len());
         let fix = if fix == LAYOUT_FIX { paste_fix(text, line).unwrap_or(fix) } else { fix };
         SyntaxError { line, column, cause: sanitize(&cause), fix }
     })
@@ -112,7 +113,7 @@ pub(super) fn refuse_too_many_values(dump: &str) -> Result<(), SyntaxError> {
     Err(SyntaxError { line: 1, column: 1, cause, fix: "save each kind to a file of its own" })
 }
 
-/// The parser counts exactly, but takes seconds to reach a dump's limit.
+/// Counts values by their punctuation. The parser counts exactly, but takes seconds on a large dump.
 pub fn estimate_values(text: &str) -> usize {
     let starts_value = |pair: &&[u8]| match pair {
         [b':', next] => b" \"[{\n".contains(next),
@@ -137,12 +138,12 @@ fn paste_fix(text: &str, line: u64) -> Option<&'static str> {
     })
 }
 
-fn explain(error: &Error, kind: FileKind, file_bytes: usize) -> (String, &'static str) {
+fn cause_and_fix(error: &Error, kind: FileKind, file_bytes: usize) -> (String, &'static str) {
     use BudgetBreach::{Aliases, Anchors, Depth, MergeKeys};
     let past_limit = |cause| (cause, "check that it is the right file");
     let too_deep = format!("nesting is deeper than the limit of {MAX_DEPTH} levels");
     match error.without_snippet() {
-        Error::AliasError { error, .. } => explain(error, kind, file_bytes),
+        Error::AliasError { error, .. } => cause_and_fix(error, kind, file_bytes),
         Error::DuplicateMappingKey { key, .. } => (
             format!("the key `{}` is repeated", key.as_deref().unwrap_or_default()),
             "keep one of them",

@@ -9,11 +9,11 @@ use serde_json::value::RawValue;
 
 use super::documents::{FileKind, SyntaxError, documents, refuse_too_many_values};
 
-/// A repeated key stays repeated.
+/// Any value, written again as JSON. A repeated key stays repeated.
 #[derive(Default)]
-struct AsJson(String);
+struct JsonText(String);
 
-impl AsJson {
+impl JsonText {
     fn scalar<E>(value: impl Into<Value>) -> Result<Self, E> {
         Ok(Self(value.into().to_string()))
     }
@@ -32,13 +32,13 @@ impl AsJson {
     }
 }
 
-impl<'de> Deserialize<'de> for AsJson {
+impl<'de> Deserialize<'de> for JsonText {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for AsJson {
+impl<'de> Visitor<'de> for JsonText {
     type Value = Self;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -70,7 +70,7 @@ impl<'de> Visitor<'de> for AsJson {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        Self::joined(['[', ']'], || Ok(items.next_element::<Self>()?.map(|it| it.0)))
+        Self::joined(['[', ']'], || Ok(items.next_element::<Self>()?.map(|item| item.0)))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
@@ -82,17 +82,15 @@ impl<'de> Visitor<'de> for AsJson {
     }
 }
 
-/// `jq` and `oc get --watch` print JSON values one after another, which is no YAML.
-pub fn json_texts(text: &str) -> Result<Vec<Cow<'_, str>>, SyntaxError> {
+/// Takes YAML, or JSON values in a row as `jq` and `oc get --watch` print them, which is not valid YAML.
+pub fn documents_as_json(text: &str) -> Result<Vec<Cow<'_, str>>, SyntaxError> {
     refuse_too_many_values(text)?;
     let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let values =
-        values.map(|it| it.ok().map(RawValue::get).filter(|it| it.starts_with(['{', '['])));
-    match values.map(|it| it.map(Cow::Borrowed)).collect() {
-        Some(values) => Ok(values),
-        None => Ok(documents::<AsJson>(text, FileKind::Dump)?
-            .into_iter()
-            .map(|it| it.0.into())
-            .collect()),
+    let values = values
+        .map(|value| value.ok().map(RawValue::get).filter(|json| json.starts_with(['{', '['])));
+    if let Some(values) = values.map(|json| json.map(Cow::Borrowed)).collect() {
+        return Ok(values);
     }
+    let documents = documents::<JsonText>(text, FileKind::Dump)?;
+    Ok(documents.into_iter().map(|JsonText(json)| json.into()).collect())
 }

@@ -5,5 +5,5 @@ mod json_text;
 mod read;
 
 pub use self::documents::*;
-pub use self::json_text::json_texts;
+pub use self::json_text::documents_as_json;
 pub use self::read::*;

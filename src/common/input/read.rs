@@ -32,8 +32,8 @@ pub fn read(path: &Path) -> Result<String, InputError> {
     read_text(path, FileKind::Drill)
 }
 
-/// What messages call this path.
-pub fn name_of(path: &Path) -> String {
+/// The name of this path in messages.
+pub fn display_name(path: &Path) -> String {
     if is_stdin(path) { "standard input".into() } else { sanitize(&path.to_string_lossy()) }
 }
 
@@ -42,15 +42,17 @@ pub fn is_stdin(path: &Path) -> bool {
 }
 
 pub fn read_text(path: &Path, kind: FileKind) -> Result<String, InputError> {
-    let (name, limit) = (name_of(path), kind.max_bytes());
-    let unreadable = |cause| InputError::Unreadable { name: name_of(path), cause };
-    let too_large = || InputError::TooLarge { name: name_of(path), mebibytes: limit / MIB };
+    let name = display_name(path);
+    let limit = kind.max_bytes();
+    let unreadable = |cause| InputError::Unreadable { name: display_name(path), cause };
+    let too_large = || InputError::TooLarge { name: display_name(path), mebibytes: limit / MIB };
     if !is_stdin(path) && path.metadata().is_ok_and(|file| file.len() > limit as u64) {
         return Err(too_large());
     }
-    let source: Box<dyn Read> = match is_stdin(path) {
-        true => Box::new(io::stdin().lock()),
-        false => Box::new(File::open(path).map_err(unreadable)?),
+    let source: Box<dyn Read> = if is_stdin(path) {
+        Box::new(io::stdin().lock())
+    } else {
+        Box::new(File::open(path).map_err(unreadable)?)
     };
     let mut bytes = Vec::new();
     source.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;

@@ -12,7 +12,7 @@ const NAME: &str = "[A-Za-z][A-Za-z0-9_.-]*";
 const QUOTE: &str = r#"(?:\\*["']|\x1b\[[0-9;]*m)?"#;
 
 /// Each matches up to the start of a value. Its first group is the name.
-static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+static ASSIGNMENT_PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
         format!(r"({NAME}){QUOTE}\]?[ \t]*(?::=|=>|[:=])[ \t]*"),
         // An entry of a container's `env`.
@@ -26,46 +26,49 @@ static FORMS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 });
 
 /// In a sentence, only a value in quotes is taken for the secret.
-static IN_A_SENTENCE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+static SENTENCE_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"(?i)(?:password|passphrase|\btoken|api ?key) +(?:is +|was +)?(\\*["'])"#).ok()
 });
 
+/// Returns where the secret values are. `lowercase` is `text` in lower case.
 pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     if !HINTS.iter().chain(&["stringdata"]).any(|hint| lowercase.contains(hint)) {
         return found;
     }
-    let is_of_a_secret = lowercase.contains("secret");
-    for form in FORMS.iter() {
+    let mentions_a_secret = lowercase.contains("secret");
+    for form in ASSIGNMENT_PATTERNS.iter() {
         // A value is read once, however many names it holds.
         let mut read_until = 0;
         for groups in form.captures_iter(text) {
             let (whole, Some(name)) = (groups.get_match(), groups.get(1)) else { continue };
             if whole.end() > read_until
-                && let Some(value) = value_at(text, name.range(), whole.end(), is_of_a_secret)
+                && let Some(value) =
+                    secret_value_at(text, name.range(), whole.end(), mentions_a_secret)
             {
                 read_until = value.end;
                 found.push(value);
             }
         }
     }
-    let sentences = IN_A_SENTENCE.iter().flat_map(|regex| regex.captures_iter(text));
-    found.extend(sentences.filter_map(|groups| quoted(text, groups.get(1)?.start())));
+    let sentences = SENTENCE_PATTERN.iter().flat_map(|regex| regex.captures_iter(text));
+    found.extend(sentences.filter_map(|groups| quoted_range(text, groups.get(1)?.start())));
     found
 }
 
-/// The value that starts at `start`, if its name makes it a secret. In a text that speaks of a Secret, `data` does too.
-fn value_at(
+/// The value that starts at `start`, if its name marks it as a secret. The name `data` does so in a
+/// text that mentions a Secret.
+fn secret_value_at(
     text: &str,
     name: Range<usize>,
     start: usize,
-    is_of_a_secret: bool,
+    mentions_a_secret: bool,
 ) -> Option<Range<usize>> {
     let rest = &text[start..];
     let before = &text[..name.start];
     let name = &text[name];
     let is_data = name.eq_ignore_ascii_case("stringData")
-        || is_of_a_secret && name.eq_ignore_ascii_case("data") && !rest.starts_with('[');
+        || mentions_a_secret && name.eq_ignore_ascii_case("data") && !rest.starts_with('[');
     if !is_data && !names_a_secret(name) {
         return None;
     }
@@ -93,7 +96,7 @@ fn value_at(
         return None;
     }
     let length = match indent {
-        _ if let Some(value) = quoted(text, start) => return Some(value),
+        _ if let Some(value) = quoted_range(text, start) => return Some(value),
         _ if before.ends_with('<') => rest.find("</")?,
         // A setting on a line of its own may have spaces in it, and YAML folds a long one.
         Some(indent) => return Some(start..end_of_indented_lines(text, start, indent)),
@@ -120,8 +123,8 @@ fn end_of_indented_lines(text: &str, start: usize, indent: usize) -> usize {
     start + text[start..end].trim_end().len()
 }
 
-/// What is inside the quotes that open at `start`. One that never closes runs to the end of the text.
-fn quoted(text: &str, start: usize) -> Option<Range<usize>> {
+/// The inside of the quotes that open at `start`. An unclosed quote runs to the end of the text.
+fn quoted_range(text: &str, start: usize) -> Option<Range<usize>> {
     let bytes = text.as_bytes();
     let escapes = bytes[start..].iter().take_while(|byte| **byte == b'\\').count();
     let quote = *bytes.get(start + escapes).filter(|byte| matches!(byte, b'"' | b'\''))?;
@@ -157,7 +160,7 @@ fn end_of_brackets(text: &str, start: usize) -> usize {
             b'"' | b'\\' => {
                 // A bracket inside a text closes nothing.
                 let escapes = bytes[index..].iter().take_while(|byte| **byte == b'\\').count();
-                index = quoted(text, index)
+                index = quoted_range(text, index)
                     .map_or(index + escapes.saturating_sub(1), |inside| inside.end + escapes);
             }
             _ => {}
@@ -165,6 +168,6 @@ fn end_of_brackets(text: &str, start: usize) -> usize {
         index += 1;
     }
     let end_of_line = || text[start..].find('\n').map_or(text.len(), |length| start + length);
-    // One that never closes was no block, or has been cut.
+    // An unclosed bracket did not start a block, or the text was cut short.
     if depth > 0 { end_of_line() } else { index.min(text.len()) }
 }

@@ -1,4 +1,4 @@
-//! What is stored of a value that has to be compared later, and that may be a weak password.
+//! Hashes a value that has to be compared later, and that may be a weak password.
 //!
 //! A plain hash would let anyone try guesses. The key is in a Secret, which goes when the run ends.
 
@@ -11,17 +11,17 @@ fn hash(key: &str, value: &[u8]) -> String {
     )
 }
 
-fn name_of(key: &str) -> String {
+fn key_id(key: &str) -> String {
     format!("{:.8x}", Sha256::digest(key))
 }
 
-/// It begins with the key's name, so that a lost key is not taken for a changed value.
+/// The hash begins with the key's ID, so that a lost key is not mistaken for a changed value.
 pub fn of(key: &str, value: &[u8]) -> String {
-    format!("{}:{}", name_of(key), hash(key, value))
+    format!("{}:{}", key_id(key), hash(key, value))
 }
 
 /// `None` if `stored` was made with another key.
 pub fn matches(stored: &str, key: &str, value: &[u8]) -> Option<bool> {
     let (name, stored_hash) = stored.split_once(':')?;
-    (name == name_of(key)).then(|| stored_hash == hash(key, value))
+    (name == key_id(key)).then(|| stored_hash == hash(key, value))
 }

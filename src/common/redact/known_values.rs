@@ -11,13 +11,13 @@ use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::names::{holds_secrets, is_about_a_secret, names_a_secret};
+use super::names::{holds_secrets, is_secret_metadata, names_a_secret};
 use super::{assignments, shapes, spellings};
 
 /// A shorter value would match ordinary words.
 const MIN_LENGTH: usize = 8;
-/// A text that has this much of a secret's start has the secret, perhaps cut short.
-const TELLING_LENGTH: usize = 24;
+/// This much of a secret's start counts as the secret, since the text may have been cut short.
+const MIN_PREFIX_LENGTH: usize = 24;
 /// Only this much of each spelling is kept, so that a large Secret costs little memory.
 const KEPT_LENGTH: usize = 64;
 /// Of a longer value, such as a key or a whole file, only the usual spellings are kept.
@@ -44,14 +44,14 @@ pub fn remember(value: impl AsRef<[u8]>) {
     let mut all = Vec::from_iter(lines.map(str::to_owned));
     all.push(BASE64_STANDARD.encode(bytes));
     if bytes.len() <= MAX_RESPELT_BYTES {
-        all.extend(spellings::of(bytes.trim_ascii()));
+        all.extend(spellings::all_spellings(bytes.trim_ascii()));
     }
     if bytes.len() <= KEPT_LENGTH {
         // No way of quoting changes a run of letters and digits.
         let runs = text.split(|letter: char| !letter.is_ascii_alphanumeric());
-        let is_no_word =
+        let mixes_letters_and_digits =
             |run: &&str| run.contains(char::is_numeric) && run.contains(char::is_alphabetic);
-        all.extend(runs.filter(is_no_word).map(str::to_owned));
+        all.extend(runs.filter(mixes_letters_and_digits).map(str::to_owned));
     }
     let mut known = KNOWN.write();
     for spelling in all.iter().map(String::as_bytes) {
@@ -62,8 +62,8 @@ pub fn remember(value: impl AsRef<[u8]>) {
     }
 }
 
-/// The secrets that a text holds under a name or by their shape, such as the password in a URL.
-fn remember_inside(text: &str) {
+/// Remembers the secrets that a text holds under a name or by their shape, such as the password in a URL.
+fn remember_secrets_in(text: &str) {
     let lowercase = text.to_ascii_lowercase();
     let found =
         shapes::find(text, &lowercase).into_iter().chain(assignments::find(text, &lowercase));
@@ -79,24 +79,24 @@ pub fn remember_variable(name: &str, value: &str) {
     }
     // Anything longer is a dashboard or a script, and would take long to search.
     if value.len() <= MAX_RESPELT_BYTES {
-        remember_inside(value);
+        remember_secrets_in(value);
     }
 }
 
 pub fn remember_environment() {
-    // The shell's working folders only look like passwords.
+    // PWD and OLDPWD are folders, although they are named like passwords.
     for (name, value) in std::env::vars_os().filter(|(name, _)| name != "PWD" && name != "OLDPWD") {
         remember_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }
 }
 
 pub fn remember_arguments(arguments: &[String]) {
-    // The usual tools' own flags show only beside the tool's name.
-    remember_inside(&arguments.join(" "));
+    // A flag such as mysql's `-p` is recognized only beside the name of its tool.
+    remember_secrets_in(&arguments.join(" "));
     for (index, argument) in arguments.iter().enumerate() {
-        remember_inside(argument);
+        remember_secrets_in(argument);
         // As in --set=a=1,password=2.
-        argument.split(',').for_each(remember_inside);
+        argument.split(',').for_each(remember_secrets_in);
         let Some(value) = arguments.get(index + 1) else { continue };
         match argument.as_str() {
             // A script may pass these on to a tool. kubectl's `-p` is a patch, and mkdir's a path.
@@ -108,19 +108,19 @@ pub fn remember_arguments(arguments: &[String]) {
     }
 }
 
-/// The values under a secret's name, at any depth of a kubeconfig, a chart's values or an object.
+/// Remembers the values under a secret's name, at any depth of a kubeconfig, a chart's values or an object.
 pub fn remember_named(document: &Value) {
-    walk(document, "", false);
+    remember_nested(document, "", false);
 }
 
-/// Those in a container's `env`, `command` and `args`.
+/// Remembers the secrets in a container's `env`, `command` and `args`.
 pub fn remember_container(container: &Value) {
     for field in ["env", "command", "args"] {
-        walk(&container[field], field, false);
+        remember_nested(&container[field], field, false);
     }
 }
 
-fn walk(value: &Value, name: &str, is_in_a_secret: bool) {
+fn remember_nested(value: &Value, name: &str, is_in_a_secret: bool) {
     match value {
         Value::Object(fields) => {
             let is_in_a_secret = is_in_a_secret || holds_secrets(name);
@@ -128,22 +128,24 @@ fn walk(value: &Value, name: &str, is_in_a_secret: bool) {
                 // As in a container's `env`.
                 let name = value["name"].as_str().filter(|_| key == "value").unwrap_or(key);
                 // A reference, such as a volume's `secret: {secretName: db}`, holds no secret.
-                let is_reference = key == "items" || is_about_a_secret(key);
-                walk(field, name, is_in_a_secret && !is_reference);
+                let is_reference = key == "items" || is_secret_metadata(key);
+                remember_nested(field, name, is_in_a_secret && !is_reference);
             }
         }
         Value::Array(items) if matches!(name, "args" | "command") => remember_arguments(
             &Vec::from_iter(items.iter().filter_map(Value::as_str).map(str::to_owned)),
         ),
-        Value::Array(items) => items.iter().for_each(|item| walk(item, name, is_in_a_secret)),
+        Value::Array(items) => {
+            items.iter().for_each(|item| remember_nested(item, name, is_in_a_secret))
+        }
         Value::String(text) if is_in_a_secret => remember_variable("secret", text),
         Value::String(text) => remember_variable(name, text),
-        Value::Number(number) => walk(&number.to_string().into(), name, is_in_a_secret),
+        Value::Number(number) => remember_nested(&number.to_string().into(), name, is_in_a_secret),
         Value::Null | Value::Bool(_) => {}
     }
 }
 
-/// Every value of a Kubernetes Secret.
+/// Remembers every value of a Kubernetes Secret.
 pub fn remember_secret(secret: &Value) {
     let values = |key| secret[key].as_object().into_iter().flatten().map(|(_, value)| value);
     let decoded =
@@ -151,7 +153,7 @@ pub fn remember_secret(secret: &Value) {
     let plain = values("stringData").filter_map(|value| Some(value.as_str()?.into()));
     for bytes in decoded.chain(plain) {
         remember(&bytes);
-        remember_inside(&String::from_utf8_lossy(&bytes));
+        remember_secrets_in(&String::from_utf8_lossy(&bytes));
     }
 }
 
@@ -166,7 +168,7 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
             let common = kept.iter().zip(rest).take_while(|(ours, theirs)| ours == theirs).count();
             if common == kept.len() {
                 found.push(start..start + rest.len().min(*length));
-            } else if common >= TELLING_LENGTH {
+            } else if common >= MIN_PREFIX_LENGTH {
                 found.push(start..start + common);
             }
         }

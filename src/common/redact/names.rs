@@ -1,7 +1,7 @@
 //! Whether the name of a variable, a flag or a field says that its value is a secret.
 
 /// These count anywhere in a name, as in `PGPASSWORD`.
-const PARTS: [&str; 13] = [
+const SECRET_PARTS: [&str; 13] = [
     "password",
     "passwd",
     "passphrase",
@@ -17,17 +17,18 @@ const PARTS: [&str; 13] = [
     "dockerconfig",
 ];
 /// These count only as a name's last word, since `passed` and `author` are no secrets.
-const LAST_WORDS: [&str; 7] = ["pw", "creds", "auth", "authorization", "cookie", "dsn", "jwt"];
+const SECRET_LAST_WORDS: [&str; 7] =
+    ["pw", "creds", "auth", "authorization", "cookie", "dsn", "jwt"];
 /// A name that ends in `key` is a secret's, unless one of these comes before that. Charts use
 /// `passwordKey` for the name of a key in a Secret.
 #[rustfmt::skip]
-const PLAIN_KEYS: [&str; 12] = [
+const HARMLESS_KEY_PREFIXES: [&str; 12] = [
     "public", "topology", "label", "selector", "annotation", "taint", "cache", "partition", "password",
     "token", "hot", "mon",
 ];
 /// A name that ends in one of these says where a secret is or what it is like, or names what handles secrets.
 #[rustfmt::skip]
-const ABOUT_A_SECRET: [&str; 32] = [
+const METADATA_LAST_WORDS: [&str; 32] = [
     "name", "names", "namespace", "ref", "refs", "file", "path", "dir", "type", "enabled", "length",
     "ttl", "seconds", "expiry", "policy", "stdin", "count", "status", "phase", "version", "image", "tag",
     "service", "server", "controller", "operator", "manager", "store", "provider", "issuer", "review",
@@ -41,8 +42,8 @@ pub const HINTS: [&str; 13] = [
     "dockerconfig", "webhook",
 ];
 
-/// In lower case: `DB_PASSWORD`, `dbPassword` and `db.password` have the same two.
-fn words(name: &str) -> Vec<String> {
+/// Splits a name into lower-case words. `DB_PASSWORD`, `dbPassword` and `db.password` give the same two.
+fn split_words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut previous = ' ';
     for letter in name.chars() {
@@ -55,33 +56,32 @@ fn words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
-fn is_about(words: &[String]) -> bool {
+fn words_name_metadata(words: &[String]) -> bool {
+    let joined = words.concat();
     match &Vec::from_iter(words.iter().map(String::as_str))[..] {
         // Charts use these for the name of a Secret.
         ["existing", .., "secret"] | [.., "tls", "secret"] | [.., "pull", "secrets"] => true,
-        [.., last] if ABOUT_A_SECRET.contains(last) => true,
-        _ => words
-            .concat()
-            .strip_suffix("key")
-            .is_some_and(|before| PLAIN_KEYS.iter().any(|word| before.ends_with(word))),
+        [.., last] if METADATA_LAST_WORDS.contains(last) => true,
+        _ => HARMLESS_KEY_PREFIXES.iter().any(|word| joined.ends_with(&format!("{word}key"))),
     }
 }
 
-pub fn is_about_a_secret(name: &str) -> bool {
-    is_about(&words(name))
+/// Whether the name, such as `secretName` or `tokenFile`, describes a secret and does not hold one.
+pub fn is_secret_metadata(name: &str) -> bool {
+    words_name_metadata(&split_words(name))
 }
 
 pub fn names_a_secret(name: &str) -> bool {
-    let words = words(name);
+    let words = split_words(name);
     let joined = words.concat();
     // As in `DBPASS`, `ADMINPWD` and `MASTERKEY`.
     let has_the_ending = joined.ends_with("pass") && !joined.ends_with("bypass")
         || joined.ends_with("pwd")
         || joined.ends_with("key") && joined != "key"
         || joined.ends_with("webhookurl");
-    let has_the_word = PARTS.iter().any(|part| joined.contains(part))
-        || words.last().is_some_and(|last| LAST_WORDS.contains(&last.as_str()));
-    (has_the_ending || has_the_word) && !is_about(&words)
+    let has_the_word = SECRET_PARTS.iter().any(|part| joined.contains(part))
+        || words.last().is_some_and(|last| SECRET_LAST_WORDS.contains(&last.as_str()));
+    (has_the_ending || has_the_word) && !words_name_metadata(&words)
 }
 
 /// A password can look like anything. A token or a key is never a version or a small number.
@@ -92,5 +92,5 @@ pub fn names_a_password(name: &str) -> bool {
 
 /// Whether all that is nested under this name is secret. Charts put user names under `auth` too.
 pub fn holds_secrets(name: &str) -> bool {
-    names_a_secret(name) && words(name).last().is_some_and(|last| last != "auth")
+    names_a_secret(name) && split_words(name).last().is_some_and(|last| last != "auth")
 }

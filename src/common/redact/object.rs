@@ -8,13 +8,13 @@ use super::text::{MARK, Redacted};
 
 /// These are names and numbers, and are kept as they are.
 #[rustfmt::skip]
-const IDENTITY: [&str; 8] = [
+const IDENTITY_FIELDS: [&str; 8] = [
     "name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
     "ownerReferences",
 ];
 
-/// Of a known kind, the annotations are kept that Kubernetes and OpenShift write, by their starts.
-const ANNOTATIONS: [&str; 6] = [
+/// An object of a known kind keeps these annotations, which Kubernetes and OpenShift write.
+const KEPT_PREFIXES: [&str; 6] = [
     "deployment.kubernetes.io/",
     "meta.helm.sh/",
     "machineconfiguration.openshift.io/",
@@ -24,24 +24,24 @@ const ANNOTATIONS: [&str; 6] = [
 ];
 
 #[rustfmt::skip]
-const WORKLOAD: &[&str] = &[
+const WORKLOAD_FIELDS: &[&str] = &[
     "replicas", "paused", "selector", "strategy", "updateStrategy", "minReadySeconds",
     "progressDeadlineSeconds", "podManagementPolicy", "template",
 ];
 #[rustfmt::skip]
-const POD: &[&str] = &[
+const POD_FIELDS: &[&str] = &[
     "containers", "initContainers", "nodeName", "nodeSelector", "affinity", "tolerations",
     "topologySpreadConstraints", "priorityClassName", "restartPolicy", "serviceAccountName", "hostNetwork",
     "terminationGracePeriodSeconds",
 ];
-const CONTAINER: &[&str] = &["name", "image", "imagePullPolicy", "resources", "ports"];
+const CONTAINER_FIELDS: &[&str] = &["name", "image", "imagePullPolicy", "resources", "ports"];
 
 /// The fields of `spec` that are kept, by API group and kind. `None` for a kind that we do not know.
-fn fields_of_spec(group: &str, kind: &str) -> Option<&'static [&'static str]> {
+fn kept_spec_fields(group: &str, kind: &str) -> Option<&'static [&'static str]> {
     Some(match (group, kind) {
-        ("", "Pod") => POD,
+        ("", "Pod") => POD_FIELDS,
         ("", "Node") => &["unschedulable", "taints"],
-        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => WORKLOAD,
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => WORKLOAD_FIELDS,
         ("policy", "PodDisruptionBudget") => &["minAvailable", "maxUnavailable", "selector"],
         ("config.openshift.io", "ClusterVersion") => {
             &["clusterID", "channel", "desiredUpdate", "overrides"]
@@ -54,7 +54,7 @@ fn fields_of_spec(group: &str, kind: &str) -> Option<&'static [&'static str]> {
     })
 }
 
-/// An object as it may be shared. Of a kind that we do not know, that is its identity and its status.
+/// An object that is safe to share. One of an unknown kind keeps only its identity and its status.
 #[derive(Debug, Clone, Serialize)]
 pub struct RedactedObject(Value);
 
@@ -64,7 +64,7 @@ impl RedactedObject {
         let mut take = |key| object.get_mut(key).map(Value::take).unwrap_or_default();
         let (mut metadata, mut spec, status) = (take("metadata"), take("spec"), take("status"));
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        let fields = fields_of_spec(group, kind);
+        let fields = kept_spec_fields(group, kind);
         keep_metadata(&mut metadata, fields.is_some());
         keep_spec(&mut spec, fields.unwrap_or_default());
 
@@ -95,9 +95,9 @@ fn keep_fields(value: &mut Value, is_kept: impl Fn(&str) -> bool) {
 
 fn keep_metadata(metadata: &mut Value, is_known_kind: bool) {
     let is_extra = |key: &str| is_known_kind && matches!(key, "labels" | "annotations");
-    keep_fields(metadata, |key| IDENTITY.contains(&key) || is_extra(key));
+    keep_fields(metadata, |key| IDENTITY_FIELDS.contains(&key) || is_extra(key));
     if let Some(annotations) = metadata.get_mut("annotations") {
-        keep_fields(annotations, |key| ANNOTATIONS.iter().any(|start| key.starts_with(start)));
+        keep_fields(annotations, |key| KEPT_PREFIXES.iter().any(|start| key.starts_with(start)));
         redact_values(annotations);
     }
     metadata.get_mut("labels").into_iter().for_each(redact_values);
@@ -108,11 +108,11 @@ fn keep_spec(spec: &mut Value, fields: &[&str]) {
     if let Some(template) = spec.get_mut("template") {
         keep_fields(template, |key| matches!(key, "metadata" | "spec"));
         template.get_mut("metadata").into_iter().for_each(|meta| keep_metadata(meta, true));
-        template.get_mut("spec").into_iter().for_each(|pod| keep_spec(pod, POD));
+        template.get_mut("spec").into_iter().for_each(|pod| keep_spec(pod, POD_FIELDS));
     }
     for list in ["containers", "initContainers"] {
         for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-            keep_fields(container, |key| CONTAINER.contains(&key));
+            keep_fields(container, |key| CONTAINER_FIELDS.contains(&key));
         }
     }
 }
@@ -132,10 +132,7 @@ pub fn redact_values(value: &mut Value) {
                     Value::Object(_) | Value::Array(_) => holds_secrets(name),
                     Value::String(_) | Value::Number(_) => names_a_secret(name),
                 };
-                match is_secret {
-                    true => *field = MARK.into(),
-                    false => redact_values(field),
-                }
+                if is_secret { *field = MARK.into() } else { redact_values(field) }
             }
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => {}

@@ -1,12 +1,12 @@
-//! Secrets that show by their own shape, or by the words around them.
+//! Finds secrets by their own shape, or by the words around them.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use regex::Regex;
 
-/// A pattern whose first group is the secret, after the lower-case words of which a text must have one.
-/// Those spare nearly every text the search.
+/// Lower-case hints, and a pattern whose first group is the secret. A text that has none of the hints
+/// is not searched, which saves nearly every search.
 #[rustfmt::skip]
 const SHAPES: [(&[&str], &str); 18] = [
     (&["private key"], r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|\z))"),

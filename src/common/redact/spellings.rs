@@ -4,9 +4,10 @@ use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
-const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const ESCAPED_IN_URLS: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// Without the quotes around it.
+/// Escapes the text as a JSON string, without the quotes around it.
 fn as_json(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
@@ -31,8 +32,8 @@ fn as_base64(bytes: &[u8]) -> impl Iterator<Item = String> {
     })
 }
 
-pub fn of(bytes: &[u8]) -> Vec<String> {
-    let in_url = percent_encode(bytes, IN_A_URL).to_string();
+pub fn all_spellings(bytes: &[u8]) -> Vec<String> {
+    let in_url = percent_encode(bytes, ESCAPED_IN_URLS).to_string();
     let mut spellings = vec![in_url.replace("%20", "+"), in_url];
     spellings.extend(as_base64(bytes));
     let each_byte = |spell: fn(&u8) -> String| Vec::from_iter(bytes.iter().map(spell));

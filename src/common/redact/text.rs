@@ -12,7 +12,7 @@ pub(super) const MARK: &str = "[redacted]";
 /// How far past its limit a text is searched, so that the cut does not halve a secret.
 const LOOK_AHEAD_BYTES: usize = 4096;
 
-/// The only way to make one is to redact. Read from JSON, it is also cut to a message's length.
+/// Text that can be made only by redacting. Deserializing also cuts it to the length of a message.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(transparent)]
 pub struct Redacted(String);
