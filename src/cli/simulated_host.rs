@@ -10,16 +10,13 @@ use crate::cluster::effect::FaultProgramRole;
 use crate::journal::{Direction, ProcessIdentity, ProgramEnd, ProgramOutcome};
 use crate::sim::Simulator;
 use crate::sim::actors::{seed, upgrader};
-use crate::sim::hooks::Origin;
-use crate::sim::kinds::Kind;
 use crate::sim::programs::{Exit, Process};
 use crate::sim::setup::WorkloadSeed;
-use crate::supervisor::program::ProgramOutput;
-use crate::supervisor::program::{HeldProgram, Invocation, ProgramHost};
+use crate::supervisor::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput};
 
-pub struct SimulatedHost(pub Simulator);
+pub struct SimulatedProgramHost(pub Simulator);
 
-async fn end_of(process: &Process) -> ProgramEnd {
+async fn wait_for_end(process: &Process) -> ProgramEnd {
     match process.exit.wait().await {
         Exit::Success => ProgramOutcome::Succeeded.because("was simulated, and not run"),
         Exit::NoApi => ProgramOutcome::Failed.because("could not reach the simulated API"),
@@ -27,21 +24,20 @@ async fn end_of(process: &Process) -> ProgramEnd {
     }
 }
 
-impl SimulatedHost {
+impl SimulatedProgramHost {
     fn pid_scope(&self) -> String {
         let setup = &self.0.cluster.world.setup;
-        let is_alone = setup.upgrader.as_ref().is_some_and(|it| it.separate_hosts);
-        if is_alone { self.0.client_name.to_string() } else { "simulated".to_owned() }
+        let has_own_host = setup.upgrader.as_ref().is_some_and(|upgrader| upgrader.separate_hosts);
+        if has_own_host { self.0.client_name.to_string() } else { "simulated".to_owned() }
     }
 
-    fn find(&self, process: &ProcessIdentity) -> Option<std::sync::Arc<Process>> {
+    fn find_process(&self, process: &ProcessIdentity) -> Option<std::sync::Arc<Process>> {
         self.0.programs.find(process.group).filter(|_| process.pid_scope == self.pid_scope())
     }
 
     fn manifest(&self, image: &str) -> String {
         let documents = self.0.cluster.world.setup.workloads.iter().filter_map(|seed| {
-            let kind = Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind)?;
-            let mut workload = seed::workload(kind, seed);
+            let mut workload = seed::workload(seed.workload_kind()?, seed);
             upgrader::set_image(&mut workload, image);
             json_patch::merge(&mut workload, &json!({"apiVersion": "apps/v1", "kind": seed.kind}));
             Some(format!("---\n{workload}\n"))
@@ -50,13 +46,14 @@ impl SimulatedHost {
     }
 
     /// A fault's programs pull a node's cable, look at it, and plug it in again.
-    fn fault_program(
+    fn run_fault_program(
         &self,
         role: FaultProgramRole,
         node: &str,
         output: ProgramOutput,
     ) -> BoxFuture<'static, ProgramEnd> {
-        let (sim, node) = (self.0.clone(), node.to_owned());
+        let sim = self.0.clone();
+        let node = node.to_owned();
         Box::pin(async move {
             let world = &sim.cluster.world;
             match role {
@@ -76,7 +73,7 @@ impl SimulatedHost {
     }
 
     /// What Helm would print.
-    fn answer(&self, arguments: &[String]) -> String {
+    fn helm_output(&self, arguments: &[String]) -> String {
         match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
             [program, ..] if program != "helm" => "simulated, and not run".to_owned(),
             [_, "version", ..] => "v4.0.0".to_owned(),
@@ -94,47 +91,52 @@ impl SimulatedHost {
     }
 }
 
-impl ProgramHost for SimulatedHost {
+impl ProgramHost for SimulatedProgramHost {
     fn problem_with(&self, _: &str, _: &Path) -> Option<String> {
         None
     }
 
-    fn prepare(&self, it: Invocation) -> Result<HeldProgram, String> {
-        let (sim, group) = (self.0.clone(), self.0.programs.new_id());
+    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {
+        let sim = self.0.clone();
+        let group = self.0.programs.new_id();
         let process = ProcessIdentity {
-            host: it.host_name.to_owned(),
+            host: invocation.host_name.to_owned(),
             pid_scope: self.pid_scope(),
             group,
             start_time: 0,
         };
-        if let Some((role, node)) = it.fault {
-            return Ok(HeldProgram { process, run: self.fault_program(role, node, it.output) });
+        if let Some((role, node)) = invocation.fault {
+            let run = self.run_fault_program(role, node, invocation.output);
+            return Ok(HeldProgram { process, run });
         }
-        let answer = it
-            .direction
-            .map_or_else(|| self.answer(it.arguments), |_| "simulated, and not run".to_owned());
-        it.output.push(answer.as_bytes(), true);
-        let direction = it.direction;
+        let direction = invocation.direction;
+        let answer = match direction {
+            None => self.helm_output(invocation.arguments),
+            Some(_) => "simulated, and not run".to_owned(),
+        };
+        invocation.output.push(answer.as_bytes(), true);
         let run = Box::pin(async move {
             let Some(direction) = direction else { return ProgramOutcome::Succeeded.because("") };
-            let origin = Origin { by: sim.client_name.clone(), sent: sim.now() };
+
             let upgrades = direction == Direction::Upgrade;
-            end_of(&sim.programs.clone().start(sim.cluster.clone(), group, origin, upgrades)).await
+            let process =
+                sim.programs.clone().start(sim.cluster.clone(), group, sim.origin(), upgrades);
+            wait_for_end(&process).await
         });
         Ok(HeldProgram { process, run })
     }
 
     fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd> {
         Box::pin(async {
-            match self.find(process) {
-                Some(found) => end_of(&found).await,
+            match self.find_process(process) {
+                Some(found) => wait_for_end(&found).await,
                 None => process.out_of_reach(),
             }
         })
     }
 
     fn terminate(&self, process: &ProcessIdentity) {
-        self.find(process).inspect(|it| it.terminate.cancel());
+        self.find_process(process).inspect(|found| found.terminate.cancel());
     }
 
     fn stop<'a>(&'a self, process: &'a ProcessIdentity, _: Duration) -> BoxFuture<'a, ()> {

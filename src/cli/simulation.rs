@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::simulated_host::SimulatedHost;
+use super::simulated_host::SimulatedProgramHost;
 use super::simulated_prometheus;
 use super::stand_ins::StandIns;
 use crate::checks::available::Available;
 use crate::checks::restored::Restored;
-use crate::cluster::Api;
-use crate::cluster::Connector;
 use crate::cluster::exec::PodCommand;
 use crate::cluster::objects::Collection;
+use crate::cluster::{Api, Connector};
 use crate::config::{Probe, Webhook};
 use crate::drill::Drill;
 use crate::faults::FaultTarget;
@@ -38,9 +37,6 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         setup.releases = to.iter().map(ToString::to_string).collect();
     }
     if let Some(WorkloadsTarget { upgrades, .. }) = target.downcast_ref() {
-        if !drill.publish_operator {
-            setup.flavour = Flavour::Kubeadm;
-        }
         let seeds = upgrades.iter().map(|entry| WorkloadSeed {
             kind: entry.id.kind.collection().kind.into(),
             namespace: entry.id.namespace.clone(),
@@ -50,14 +46,14 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         });
         setup.workloads = seeds.collect();
     }
-    if let Some(StandIns { kind, namespace, names }) = StandIns::of(drill) {
-        if !drill.publish_operator {
-            setup.flavour = Flavour::Kubeadm;
-        }
+    if let Some(StandIns { kind, namespace, names }) = StandIns::for_drill(drill) {
         let seed =
             |name| WorkloadSeed { namespace: namespace.clone(), name, ..WorkloadSeed::default() };
         setup.workloads = names.into_iter().map(seed).collect();
         setup.upgrader = Some(Upgrader { kind, pause: 60.0, separate_hosts: false });
+    }
+    if !drill.publish_operator && (target.is::<WorkloadsTarget>() || setup.upgrader.is_some()) {
+        setup.flavour = Flavour::Kubeadm;
     }
     for configured in &drill.checks {
         let check: &dyn Any = &*configured.check;
@@ -74,8 +70,8 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
                 setup.leases.extend(namespace.zip(name))
             }
             FaultTarget::Pods { namespace, selector } => {
-                let is_selected = |it: &WorkloadSeed| {
-                    it.namespace == namespace && selector == format!("app={}", it.name)
+                let is_selected = |seed: &WorkloadSeed| {
+                    seed.namespace == namespace && selector == format!("app={}", seed.name)
                 };
                 if !setup.workloads.iter().any(is_selected) {
                     setup.selected_pods.push((namespace, selector));
@@ -134,14 +130,12 @@ impl OutsideWorld for SimulatedWorld {
         _: &'a Api,
         command: PodCommand,
     ) -> BoxFuture<'a, Result<String, String>> {
-        let status = command
-            .pod
-            .strip_prefix("etcd-")
-            .and_then(|node| self.0.cluster.world.etcd_status(node));
+        let node = command.pod.strip_prefix("etcd-");
+        let status = node.and_then(|node| self.0.cluster.world.etcd_status(node));
         Box::pin(async move { status.ok_or_else(|| format!("in pod {}: no answer", command.pod)) })
     }
 
     fn program_host(&self) -> Arc<dyn ProgramHost> {
-        Arc::new(SimulatedHost(self.0.clone()))
+        Arc::new(SimulatedProgramHost(self.0.clone()))
     }
 }

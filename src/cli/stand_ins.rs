@@ -22,30 +22,30 @@ use crate::targets::track::Tracker;
 pub struct StandIns {
     pub kind: UpgraderKind,
     pub namespace: String,
-    /// Of the Deployments: two of our own, and any that the drill file names.
+    /// The names of the Deployments: two of our own, and any that the drill file names.
     pub names: Vec<String>,
 }
 
 /// The name of the Deployment that stands in for a component.
 fn deployment_for(component: &str) -> String {
     let last = component.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
-    let words = last.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let words = last.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let name = format!("stand-in-{:.40}", Vec::from_iter(words).join("-"));
     name.trim_end_matches('-').to_owned()
 }
 
 fn named_components(drill: &mut Drill) -> impl Iterator<Item = &mut String> {
-    let at = match drill.settings.rollback.as_mut().and_then(|it| it.at.as_mut()) {
+    let at = match drill.settings.rollback.as_mut().and_then(|rollback| rollback.at.as_mut()) {
         Some(RollbackAt::Component(name)) => Some(name),
         _ => None,
     };
-    let during = drill.faults.iter_mut().flat_map(|it| &mut it.schedule.during);
+    let during = drill.faults.iter_mut().flat_map(|fault| &mut fault.schedule.during);
     at.into_iter().chain(during.filter(|name| leg_named(name).is_none()))
 }
 
 impl StandIns {
     /// `None` for a drill that tracks nothing.
-    pub fn of(drill: &Drill) -> Option<Self> {
+    pub fn for_drill(drill: &Drill) -> Option<Self> {
         let target: &dyn Any = drill.target.as_deref()?;
         let (kind, namespace) = match target.downcast_ref() {
             Some(HelmTarget { helm, .. }) => {
@@ -57,13 +57,13 @@ impl StandIns {
             None => return None,
         };
         let mut names = BTreeSet::from(["a", "b"].map(deployment_for));
-        names.extend(named_components(&mut drill.clone()).map(|it| deployment_for(it)));
+        names.extend(named_components(&mut drill.clone()).map(|name| deployment_for(name)));
         Some(Self { kind, namespace, names: Vec::from_iter(names) })
     }
 
     /// Makes the drill track the stand-ins, and patch the simulator's own custom resource.
     pub fn substitute(drill: &mut Drill) {
-        let Some(Self { namespace, names, .. }) = Self::of(drill) else { return };
+        let Some(Self { namespace, names, .. }) = Self::for_drill(drill) else { return };
         named_components(drill).for_each(|name| *name = deployment_for(name));
         let track = Tracker::of_deployments(&namespace, &names);
         let Some(target) = drill.target.clone() else { return };
@@ -75,7 +75,7 @@ impl StandIns {
             drill.target = Some(Arc::new(command));
         } else if let Some(mut patch) = target.downcast_ref::<PatchTarget>().cloned() {
             let (api_version, kind) =
-                (Kind::StandIn.api_version().to_owned(), Kind::StandIn.name());
+                (Kind::StandIn.api_version().to_owned(), Kind::StandIn.name().to_owned());
             let object = ObjectReference {
                 api_version,
                 kind,
@@ -83,7 +83,8 @@ impl StandIns {
                 name: STAND_IN.to_owned(),
             };
             let merge = json!({"spec": {"image": WorkloadSeed::NEW_IMAGE}});
-            (patch.change, patch.track) = (ObjectPatch { object, merge }, track);
+            patch.change = ObjectPatch { object, merge };
+            patch.track = track;
             drill.target = Some(Arc::new(patch));
         }
     }

@@ -10,15 +10,15 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 /// Longer than any run, and short enough to add to an `Instant`.
-pub const AGES: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
+pub const FOREVER: Duration = Duration::from_secs(20 * 365 * 24 * 3600);
 
 #[derive(Clone, Copy)]
-pub struct Clock {
+pub struct SimClock {
     start: Timestamp,
     origin: Instant,
 }
 
-impl Clock {
+impl SimClock {
     pub fn starting_at(start: Timestamp) -> Self {
         Self { start, origin: Instant::now() }
     }
@@ -28,13 +28,13 @@ impl Clock {
     }
 
     /// Now, in the whole seconds that Kubernetes objects carry.
-    pub fn stamp(&self) -> String {
+    pub fn timestamp(&self) -> String {
         format!("{:.0}", self.now())
     }
 }
 
 pub fn after(wait: Duration) -> Instant {
-    Instant::now() + wait.min(AGES)
+    Instant::now() + wait.min(FOREVER)
 }
 
 /// A named stream of random numbers. Each purpose has its own, so that no draw shifts another's.
@@ -53,28 +53,29 @@ impl SeededRandom {
         rate > 0.0 && self.rng.random::<f64>() < rate
     }
 
-    pub fn below(&mut self, limit: usize) -> usize {
+    pub fn index_below(&mut self, limit: usize) -> usize {
         self.rng.random_range(0..limit.max(1))
     }
 
     /// Converts simulated seconds to a duration at `Setup::pace`.
-    pub fn paced(&self, seconds: f64) -> Duration {
-        Duration::try_from_secs_f64(seconds * self.pace).unwrap_or(AGES)
+    pub fn at_pace(&self, seconds: f64) -> Duration {
+        Duration::try_from_secs_f64(seconds * self.pace).unwrap_or(FOREVER)
     }
 
     /// A random duration within this range of simulated seconds.
-    pub fn span(&mut self, seconds: Range<f64>) -> Duration {
+    pub fn duration_in(&mut self, seconds: Range<f64>) -> Duration {
         let share = self.rng.random::<f64>();
-        self.paced(seconds.start + share * (seconds.end - seconds.start))
+        self.at_pace(seconds.start + share * (seconds.end - seconds.start))
     }
 
     pub fn deadline(&mut self, seconds: Range<f64>) -> Instant {
-        after(self.span(seconds))
+        after(self.duration_in(seconds))
     }
 
     /// The time until the next event, for events that are `mean` apart on average.
-    pub fn gap(&mut self, mean: Duration) -> Duration {
-        self.span(mean.as_secs_f64() * 0.2..mean.as_secs_f64() * 1.8).max(Duration::from_millis(1))
+    pub fn next_interval(&mut self, mean: Duration) -> Duration {
+        self.duration_in(mean.as_secs_f64() * 0.2..mean.as_secs_f64() * 1.8)
+            .max(Duration::from_millis(1))
     }
 
     pub fn pod_suffix(&mut self) -> String {
@@ -90,5 +91,5 @@ impl SeededRandom {
 
 /// The first `digits` hexadecimal digits of a SHA-256.
 pub fn digest(text: &str, digits: usize) -> String {
-    Sha256::digest(text).iter().take(digits / 2).map(|byte| format!("{byte:02x}")).collect()
+    format!("{:.digits$x}", Sha256::digest(text))
 }

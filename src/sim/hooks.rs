@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::api::call::Call;
-use super::api::reply::ApiResult;
+use super::api::reply::CallResult;
 use super::api::status_error::StatusError;
 use super::request_failures::RequestFailure;
 
@@ -14,7 +14,7 @@ pub trait SimHooks: Send + Sync {
     fn observe(&self, _at: Timestamp, _event: SimEvent) {}
 
     /// Wraps the serving of one of the product's calls.
-    fn serve(&self, call: &Call, _: Origin, serve: &dyn Fn(&Call) -> ApiResult) -> ApiResult {
+    fn serve(&self, call: &Call, _: Origin, serve: &dyn Fn(&Call) -> CallResult) -> CallResult {
         serve(call)
     }
 

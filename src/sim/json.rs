@@ -15,9 +15,9 @@ pub trait Json {
     fn items(&self) -> &[Value];
     fn fields(&self) -> impl Iterator<Item = (&String, &Value)>;
     /// The value at `path`. Missing parents are created.
-    fn slot(&mut self, path: &[&str]) -> &mut Value;
+    fn path_mut(&mut self, path: &[&str]) -> &mut Value;
     /// Removes a field and returns it.
-    fn pluck(&mut self, field: &str) -> Value;
+    fn take_field(&mut self, field: &str) -> Value;
     /// Sets a field, or removes it when the value is null.
     fn put(&mut self, field: &str, value: impl Into<Value>);
 
@@ -48,7 +48,7 @@ impl Json for Value {
         self.as_object().into_iter().flatten()
     }
 
-    fn slot(&mut self, path: &[&str]) -> &mut Value {
+    fn path_mut(&mut self, path: &[&str]) -> &mut Value {
         path.iter().fold(self, |parent, field| {
             if !parent.is_object() {
                 *parent = json!({});
@@ -57,14 +57,16 @@ impl Json for Value {
         })
     }
 
-    fn pluck(&mut self, field: &str) -> Value {
+    fn take_field(&mut self, field: &str) -> Value {
         self.as_object_mut().and_then(|fields| fields.remove(field)).unwrap_or_default()
     }
 
     fn put(&mut self, field: &str, value: impl Into<Value>) {
         match value.into() {
-            Value::Null => drop(self.pluck(field)),
-            value => *self.slot(&[field]) = value,
+            Value::Null => {
+                self.take_field(field);
+            }
+            value => *self.path_mut(&[field]) = value,
         }
     }
 
@@ -99,14 +101,14 @@ impl Json for Value {
 }
 
 /// Edits an object's conditions. A transition time moves only when the status does.
-pub struct Conditions<'a> {
+pub struct ConditionEditor<'a> {
     list: &'a mut Value,
     now: String,
 }
 
-impl<'a> Conditions<'a> {
-    pub fn of(object: &'a mut Value, now: String) -> Self {
-        Self { list: object.slot(&["status", "conditions"]), now }
+impl<'a> ConditionEditor<'a> {
+    pub fn new(object: &'a mut Value, now: String) -> Self {
+        Self { list: object.path_mut(&["status", "conditions"]), now }
     }
 
     pub fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
@@ -142,8 +144,14 @@ impl<'a> Conditions<'a> {
 pub const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
 /// Returns the image without the digest that an admission webhook may have added.
-pub fn unpinned(image: &str) -> &str {
+pub fn without_digest(image: &str) -> &str {
     image.split_once('@').map_or(image, |(name, _)| name)
+}
+
+/// A variable in the environment of the pod's first container.
+pub fn env_variable<'a>(pod: &'a Value, name: &str) -> Option<&'a str> {
+    let variables = pod["spec"]["containers"][0]["env"].items();
+    Some(variables.iter().find(|variable| variable["name"] == name)?["value"].text())
 }
 
 /// Each container's name and image in a pod's spec.

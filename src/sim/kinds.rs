@@ -1,10 +1,11 @@
 //! The kinds of object in the simulated cluster, and where each is served.
 
 use Kind::*;
+use strum::{IntoStaticStr, VariantArray};
 
 use super::json::Key;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, VariantArray)]
 pub enum Kind {
     Namespace,
     Node,
@@ -28,27 +29,11 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 18] = [
-        Namespace,
-        Node,
-        Pod,
-        ConfigMap,
-        Event,
-        Lease,
-        PodDisruptionBudget,
-        Deployment,
-        ReplicaSet,
-        StatefulSet,
-        DaemonSet,
-        ClusterVersion,
-        ClusterOperator,
-        Infrastructure,
-        Etcd,
-        MachineConfigPool,
-        Secret,
-        StandIn,
-    ];
     pub const WORKLOADS: [Kind; 3] = [Deployment, StatefulSet, DaemonSet];
+
+    pub fn all() -> impl Iterator<Item = Kind> {
+        Self::VARIANTS.iter().copied()
+    }
 
     pub fn api_version(self) -> &'static str {
         match self {
@@ -67,19 +52,19 @@ impl Kind {
         format!("{self:?}s").to_ascii_lowercase()
     }
 
-    pub fn name(self) -> String {
-        format!("{self:?}")
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
-    pub fn custom(self) -> bool {
+    pub fn is_custom(self) -> bool {
         matches!(
             self,
             ClusterVersion | ClusterOperator | Infrastructure | Etcd | MachineConfigPool | StandIn
         )
     }
 
-    pub fn namespaced(self) -> bool {
-        !self.custom() && !matches!(self, Namespace | Node)
+    pub fn is_namespaced(self) -> bool {
+        !self.is_custom() && !matches!(self, Namespace | Node)
     }
 
     pub fn has_status(self) -> bool {
@@ -91,7 +76,7 @@ impl Kind {
     }
 
     /// The path of the collection; in every namespace when `namespace` is empty.
-    pub fn collection(self, namespace: &str) -> String {
+    pub fn collection_path(self, namespace: &str) -> String {
         let (version, plural) = (self.api_version(), self.plural());
         let root = if version == "v1" { "api" } else { "apis" };
         match namespace {
@@ -101,11 +86,12 @@ impl Kind {
     }
 
     pub fn path(self, (namespace, name): &Key) -> String {
-        format!("{}/{name}", self.collection(namespace))
+        format!("{}/{name}", self.collection_path(namespace))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Verb {
     Get,
     List,
@@ -117,20 +103,12 @@ pub enum Verb {
 }
 
 impl Verb {
-    pub fn writes(self) -> bool {
+    pub fn is_write(self) -> bool {
         !matches!(self, Self::Get | Self::List | Self::Watch)
     }
 
     /// As RBAC spells it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Get => "get",
-            Self::List => "list",
-            Self::Watch => "watch",
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Patch => "patch",
-            Self::Delete => "delete",
-        }
+        self.into()
     }
 }

@@ -17,7 +17,7 @@ pub mod outages;
 pub mod programs;
 pub mod request_failures;
 pub mod setup;
-pub mod shared;
+
 mod simulator;
 pub mod transport;
 

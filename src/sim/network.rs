@@ -48,7 +48,7 @@ impl Network {
     }
 
     pub fn connect(&mut self) -> Option<ServerLink> {
-        let choice = self.random.below(self.servers.len());
+        let choice = self.random.index_below(self.servers.len());
         self.servers.values().nth(choice).cloned()
     }
 
@@ -75,7 +75,7 @@ impl Network {
     }
 
     /// Returns the stale replica if this call is routed to it.
-    pub fn lag_for(&mut self, call: &Call, setup: &Setup) -> Option<StaleReplica> {
+    pub fn stale_replica_for(&mut self, call: &Call, setup: &Setup) -> Option<StaleReplica> {
         let lag = self.stale.filter(|lag| Instant::now() < lag.until)?;
         let allows_stale = call.verb == Verb::Watch || call.query.resource_version == "0";
         (allows_stale || self.random.happens(setup.faults.stale_reads)).then_some(lag)

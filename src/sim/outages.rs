@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::actors::hardware::{Role, SimulatedHost};
+use super::actors::hardware::{Machine, MachinePhase, Role};
 use super::actors::health;
 use super::actors::world::ChangeTopic;
 use super::api::store::StaleReplica;
@@ -13,17 +13,16 @@ use super::cluster::SimCluster;
 use super::hooks::{Impaired, OutageCause, SimEvent};
 use super::kinds::Kind;
 use super::network::ConnectionLoss::{Reset, Silent};
-use crate::sim::actors::hardware::MachinePhase;
 
 pub async fn follow_machines(sim: Arc<SimCluster>) {
     let world = &sim.world;
-    let changes = world.changes(&[ChangeTopic::Machines]);
+    let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[]);
     let mut random = world.setup.random("blips");
-    let loss = |machine: &SimulatedHost| if is_clean(machine) { Reset } else { Silent };
+    let loss = |machine: &Machine| if went_cleanly(machine) { Reset } else { Silent };
     loop {
         let machines = world.machines();
-        let masters = machines.iter().filter(|(_, m)| m.role == Role::Master);
-        let has_a_server = masters.clone().any(|(_, m)| m.api_serves());
+        let masters = machines.iter().filter(|(_, machine)| machine.role == Role::Master);
+        let has_a_server = masters.clone().any(|(_, machine)| machine.api_serves());
         for (node, master) in masters.clone() {
             if master.api_serves() {
                 sim.network.lock().add_server(node);
@@ -32,16 +31,16 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
                 && has_a_server
             {
                 // Requests fail until the load balancer notices and etcd has a leader again.
-                let length = random.span(if is_clean(master) { 0.3..2.0 } else { 1.5..6.0 });
+                let length =
+                    random.duration_in(if went_cleanly(master) { 0.3..2.0 } else { 1.5..6.0 });
                 sim.fail_requests(length, Reset, outage_cause((node, master)));
             }
         }
-        let voters_down = machines.iter().filter(|(_, m)| m.votes() && !m.etcd_serves());
-        let last_down =
-            voters_down.max_by_key(|(_, m)| m.went_down).filter(|_| !world.has_quorum());
+        let voters = machines.iter().filter(|(_, machine)| machine.is_voter());
+        let voters_down = voters.filter(|(_, voter)| !voter.etcd_serves());
+        let last_down = latest_down(voters_down).filter(|_| !world.has_quorum());
         // With no API server left, clients fare as they do without a quorum.
-        let last_down =
-            last_down.or(masters.max_by_key(|(_, m)| m.went_down).filter(|_| !has_a_server));
+        let last_down = last_down.or(latest_down(masters).filter(|_| !has_a_server));
         let was_lost = sim.network.lock().quorum_lost.is_some();
         if was_lost != last_down.is_some() {
             let mut network = sim.network.lock();
@@ -51,16 +50,17 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
             }
             world.announce(SimEvent::Quorum(last_down.map(outage_cause)));
         }
-        changes.wait(None).await;
+        wakeup.wait().await;
     }
 }
 
 pub async fn follow_site(sim: Arc<SimCluster>) {
-    let changes = sim.world.changes(&[ChangeTopic::Machines, ChangeTopic::Objects(Kind::Pod)]);
-    let (mut site, changed) = (health::Site::default(), sim.world.work_queue(&Kind::WORKLOADS));
+    let mut wakeup = sim.world.wakeup(&[ChangeTopic::Machines], &[Kind::Pod]);
+    let mut site = health::SiteMonitor::default();
+    let changed = sim.world.work_queue(&Kind::WORKLOADS);
     let mut serving = Vec::new();
     loop {
-        let now = sim.world.hardware.lock().machines.values().map(SimulatedHost::serves).collect();
+        let now = sim.world.hardware.lock().machines.values().map(Machine::serves).collect();
         let served: Vec<bool> = std::mem::replace(&mut serving, now);
         let missing = site.outage(&sim.world, &changed);
         let up = missing.is_none();
@@ -68,23 +68,23 @@ pub async fn follow_site(sim: Arc<SimCluster>) {
             let cause = missing.map(|nodes| {
                 let machines = sim.world.machines();
                 // The site was up without a machine that went down earlier, so that one is not the cause.
-                let up_until_now =
-                    machines.iter().zip(served).filter_map(|(it, served)| served.then_some(it));
-                let down = up_until_now.filter(|(name, m)| nodes.contains(name) && !m.serves());
-                down.max_by_key(|(_, m)| m.went_down).map_or(OutageCause::Rollout, outage_cause)
+                let up_until_now = machines.iter().zip(served).filter(|(_, served)| *served);
+                let down = up_until_now.map(|(machine, _)| machine);
+                let down = down.filter(|(name, machine)| nodes.contains(name) && !machine.serves());
+                latest_down(down).map_or(OutageCause::Rollout, outage_cause)
             });
             sim.world.announce(SimEvent::Site(cause));
         }
-        changes.wait(None).await;
+        wakeup.wait().await;
     }
 }
 
 pub async fn random_outages(sim: Arc<SimCluster>, every: Duration) {
     let mut random = sim.world.setup.random("outages");
     loop {
-        sleep(random.gap(every)).await;
-        let length = random.span(0.0..sim.world.setup.faults.longest_outage.as_secs_f64());
-        sim.outage(length, random.happens(0.5));
+        sleep(random.next_interval(every)).await;
+        let length = random.duration_in(0.0..sim.world.setup.faults.longest_outage.as_secs_f64());
+        sim.start_outage(length, random.happens(0.5));
         sleep(length).await;
     }
 }
@@ -92,20 +92,27 @@ pub async fn random_outages(sim: Arc<SimCluster>, every: Duration) {
 pub async fn random_staleness(sim: Arc<SimCluster>, every: Duration) {
     let mut random = sim.world.setup.random("staleness");
     loop {
-        sleep(random.gap(every)).await;
-        let (version, until) = (sim.api.store.lock().version, random.deadline(5.0..30.0));
+        sleep(random.next_interval(every)).await;
+        let version = sim.api.store.lock().version;
+        let until = random.deadline(5.0..30.0);
         sim.network.lock().stale = Some(StaleReplica { version, until });
     }
 }
 
-/// Whether the machine closed its connections as it went.
-fn is_clean(machine: &SimulatedHost) -> bool {
+fn latest_down<'a, N>(
+    machines: impl Iterator<Item = (N, &'a Machine)>,
+) -> Option<(N, &'a Machine)> {
+    machines.max_by_key(|(_, machine)| machine.went_down)
+}
+
+/// Whether the machine closed its connections as it went down.
+fn went_cleanly(machine: &Machine) -> bool {
     machine.last_graceful && machine.impairment.is_none()
 }
 
-fn outage_cause((node, machine): (&String, &SimulatedHost)) -> OutageCause {
+fn outage_cause((node, machine): (&String, &Machine)) -> OutageCause {
     let can_cause_one = |part| !matches!(part, Impaired::Controller | Impaired::Kubelet);
-    if machine.impairment.as_ref().is_some_and(|it| can_cause_one(it.part))
+    if machine.impairment.as_ref().is_some_and(|impairment| can_cause_one(impairment.part))
         && machine.phase != MachinePhase::Off
     {
         return OutageCause::Fault { node: node.clone() };

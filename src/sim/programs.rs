@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,6 @@ use super::actors::upgrader::{record_revision, roll_out};
 use super::cluster::SimCluster;
 use super::hooks::{Origin, SimEvent};
 use super::setup::WorkloadSeed;
-use super::shared::Shared;
 
 const MAX_REMEMBERED: usize = 16;
 
@@ -31,9 +31,9 @@ pub struct Process {
 
 #[derive(Default)]
 pub struct Programs {
-    processes: Shared<BTreeMap<i32, Arc<Process>>>,
+    processes: Mutex<BTreeMap<i32, Arc<Process>>>,
     /// The revisions that Helm has made since the release was installed.
-    later_revisions: Shared<u32>,
+    later_revisions: Mutex<u32>,
 }
 
 impl Programs {
@@ -70,15 +70,15 @@ impl Programs {
         cluster.world.announce(SimEvent::ProgramStarted { origin: origin.clone(), upgrades });
         let running = process.clone();
         tokio::spawn(async move {
-            let work = self.work(&cluster, &origin.by, upgrades);
+            let work = self.run_program(&cluster, &origin.by, upgrades);
             let exit = running.terminate.run_until_cancelled(work).await;
             let _ = running.exit.set(exit.unwrap_or(Exit::Terminated));
         });
         process
     }
 
-    /// The upgrade waits for an API that is away, and the undo fails.
-    async fn work(&self, cluster: &SimCluster, host: &str, upgrades: bool) -> Exit {
+    /// While the API is down, an upgrade waits for it and an undo fails.
+    async fn run_program(&self, cluster: &SimCluster, host: &str, upgrades: bool) -> Exit {
         let world = &cluster.world;
         while cluster.network.lock().current_outage().is_some() || world.hooks.is_isolated(host) {
             sleep(Duration::from_secs(1)).await;
@@ -87,11 +87,12 @@ impl Programs {
             }
         }
         *self.later_revisions.lock() += 1;
-        let (revision, pause) =
-            (self.revision(), world.setup.upgrader.as_ref().map_or(0.0, |it| it.pause));
-        let (status, image, pause) = match upgrades {
-            true => ("pending-upgrade", WorkloadSeed::NEW_IMAGE, pause * world.setup.pace),
-            false => ("pending-rollback", WorkloadSeed::FIRST_IMAGE, 0.0),
+        let revision = self.revision();
+        let pause = world.setup.upgrader.as_ref().map_or(0.0, |upgrader| upgrader.pause);
+        let (status, image, pause) = if upgrades {
+            ("pending-upgrade", WorkloadSeed::NEW_IMAGE, pause * world.setup.pace)
+        } else {
+            ("pending-rollback", WorkloadSeed::FIRST_IMAGE, 0.0)
         };
         record_revision(world, revision, status).await;
         roll_out(world, image, Duration::try_from_secs_f64(pause).unwrap_or_default()).await;

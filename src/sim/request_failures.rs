@@ -30,7 +30,7 @@ pub enum RequestFailure {
 impl RequestFailure {
     pub fn can_strike(self, verb: Verb) -> bool {
         match self {
-            Self::LostReply | Self::LateWrite => verb.writes(),
+            Self::LostReply | Self::LateWrite => verb.is_write(),
             Self::Conflict => matches!(verb, Verb::Update | Verb::Patch),
             Self::Gone => verb == Verb::Watch,
             Self::Reset | Self::Silence | Self::Throttle | Self::ServerError => true,

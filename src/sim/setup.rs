@@ -1,6 +1,5 @@
 //! What a simulated cluster is made of, and what is wrong with it.
 
-use std::fmt;
 use std::ops::Range;
 
 use clap::ValueEnum;
@@ -11,7 +10,8 @@ use super::clock::SeededRandom;
 use super::kinds::Kind;
 use super::request_failures::RequestFailures;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Scenario {
     /// Everything works
     #[default]
@@ -34,12 +34,6 @@ pub enum Scenario {
     FlakyApi,
     /// One node, so every reboot takes the API away
     SingleNode,
-}
-
-impl fmt::Display for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -74,6 +68,7 @@ pub enum Payloads {
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Setup {
     pub seed: u64,
     pub start: Timestamp,
@@ -101,30 +96,21 @@ pub struct Setup {
     pub spells: f64,
 
     pub faults: RequestFailures,
-    #[serde(default)]
     pub upgrader: Option<Upgrader>,
-    #[serde(default)]
     pub loses_writes: bool,
     /// Whether it has the bug of `Scenario::TwoFaults`.
-    #[serde(default)]
     pub breaks_on_two_faults: bool,
     /// The share by which a machine takes longer to shut down and to boot.
-    #[serde(default)]
     pub reboot_slowdown: f64,
     /// Each gets a ConfigMap, so that it has something to lose.
-    #[serde(default)]
     pub namespaces: Vec<String>,
     /// Each of these namespaces gets a Deployment that no upgrade touches.
-    #[serde(default)]
     pub bystanders: Vec<String>,
     /// Each of these namespaces gets a Deployment whose pods match the label selector beside it.
-    #[serde(default)]
     pub selected_pods: Vec<(String, String)>,
     /// The namespace and name of each Lease that a controller on a master holds.
-    #[serde(default)]
     pub leases: Vec<(String, String)>,
     /// Whether OpenShift has the pods of etcd's members, which only a search for the leader reads.
-    #[serde(default)]
     pub shows_etcd_pods: bool,
 }
 
@@ -145,27 +131,15 @@ pub enum UpgraderKind {
         namespace: String,
         release: String,
     },
-    /// Of the object of kind `StandIn`.
+    /// The operator of the object of kind `StandIn`.
     Operator,
 }
 
-impl Setup {
-    pub fn random(&self, purpose: &str) -> SeededRandom {
-        SeededRandom::new(self.seed, self.pace, purpose)
-    }
-
-    pub fn serves(&self, kind: Kind) -> bool {
-        match kind {
-            Kind::StandIn => {
-                self.upgrader.as_ref().is_some_and(|it| it.kind == UpgraderKind::Operator)
-            }
-            _ => !kind.custom() || self.flavour == Flavour::OpenShift,
-        }
-    }
-
-    pub fn new(scenario: Scenario, seed: u64) -> Self {
-        let mut setup = Self {
-            seed,
+/// A healthy OpenShift cluster.
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            seed: 0,
             start: Timestamp::constant(1_767_603_600, 0),
             pace: 1.0,
             work_pace: 1.0,
@@ -191,7 +165,28 @@ impl Setup {
             shows_etcd_pods: false,
 
             faults: RequestFailures::default(),
-        };
+        }
+    }
+}
+
+impl Setup {
+    pub fn random(&self, purpose: &str) -> SeededRandom {
+        SeededRandom::new(self.seed, self.pace, purpose)
+    }
+
+    pub fn upgrader_kind(&self) -> Option<&UpgraderKind> {
+        Some(&self.upgrader.as_ref()?.kind)
+    }
+
+    pub fn serves(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::StandIn => self.upgrader_kind() == Some(&UpgraderKind::Operator),
+            _ => !kind.is_custom() || self.flavour == Flavour::OpenShift,
+        }
+    }
+
+    pub fn new(scenario: Scenario, seed: u64) -> Self {
+        let mut setup = Self { seed, ..Self::default() };
         match scenario {
             Scenario::Healthy => {}
             Scenario::Refused => setup.payloads = Payloads::Unreachable,
@@ -231,6 +226,10 @@ impl WorkloadSeed {
     pub const FIRST_IMAGE: &str = "registry.example/app:original";
     /// What an `Upgrader` upgrades to.
     pub const NEW_IMAGE: &str = "registry.example/app:new";
+
+    pub fn workload_kind(&self) -> Option<Kind> {
+        Kind::WORKLOADS.into_iter().find(|kind| kind.name() == self.kind)
+    }
 }
 
 impl Default for WorkloadSeed {

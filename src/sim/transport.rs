@@ -13,27 +13,27 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use jiff::fmt::rfc2822::DateTimePrinter;
 use kube::client::Body;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tower::service_fn;
 
 use super::api::call::Call;
-use super::api::reply::{ApiResult, Reply};
-use super::api::server::Api;
+use super::api::reply::{CallResult, Reply};
+use super::api::server::ApiServer;
 use super::api::status_error::{StatusError, reject};
 use super::api::store::Caller;
 use super::api::watch::Watch;
-use super::clock::{AGES, Clock, after};
+use super::clock::{FOREVER, SimClock, after};
 use super::cluster::SimCluster;
 use super::hooks::Origin;
 use super::network::{ConnectionLoss, ServerLink};
 use super::request_failures::RequestFailure;
-use super::shared::Shared;
 
 type HttpBody = UnsyncBoxBody<Bytes, io::Error>;
 type HttpResult = io::Result<Response<HttpBody>>;
 
 /// Returns a client that has every permission and suffers no faults.
-pub fn direct(api: Api, clock: Clock, delay: Duration) -> kube::Client {
+pub fn admin_client(api: ApiServer, clock: SimClock, delay: Duration) -> kube::Client {
     let serve = move |request| {
         let api = api.clone();
         async move {
@@ -48,7 +48,7 @@ pub fn direct(api: Api, clock: Clock, delay: Duration) -> kube::Client {
     kube::Client::new(service_fn(serve), "default")
 }
 
-pub fn site(sim: Arc<SimCluster>) -> kube::Client {
+pub fn site_client(sim: Arc<SimCluster>) -> kube::Client {
     kube::Client::new(service_fn(move |_| serve_site(sim.clone())), "default")
 }
 
@@ -59,11 +59,11 @@ async fn serve_site(sim: Arc<SimCluster>) -> HttpResult {
     respond(Ok(Reply::Json(code, text.into())), sim.world.clock, None, ServerLink::default())
 }
 
-pub fn pooled(sim: Arc<SimCluster>, name: Arc<str>) -> kube::Client {
+pub fn product_client(sim: Arc<SimCluster>, name: Arc<str>) -> kube::Client {
     let credentials = sim.world.hooks.issue_credentials();
-    let paced = |lifetime: Duration| sim.network.lock().random.paced(lifetime.as_secs_f64());
-    let expires = after(sim.world.setup.faults.credential_lifetime.map_or(AGES, paced));
-    let pool = Arc::new(ClientPool { sim, name, idle: Shared::default(), credentials, expires });
+    let paced = |lifetime: Duration| sim.network.lock().random.at_pace(lifetime.as_secs_f64());
+    let expires = after(sim.world.setup.faults.credential_lifetime.map_or(FOREVER, paced));
+    let pool = Arc::new(ClientPool { sim, name, idle: Mutex::default(), credentials, expires });
     kube::Client::new(service_fn(move |request| pool.clone().exchange(request)), "default")
 }
 
@@ -71,7 +71,7 @@ pub fn pooled(sim: Arc<SimCluster>, name: Arc<str>) -> kube::Client {
 struct ClientPool {
     sim: Arc<SimCluster>,
     name: Arc<str>,
-    idle: Shared<Vec<ServerLink>>,
+    idle: Mutex<Vec<ServerLink>>,
     credentials: u64,
     expires: Instant,
 }
@@ -94,7 +94,7 @@ impl ClientPool {
     }
 
     async fn network_delay(&self) {
-        let millis = 2 + self.sim.network.lock().random.below(4) as u64;
+        let millis = 2 + self.sim.network.lock().random.index_below(4) as u64;
         sleep(Duration::from_millis(millis)).await;
     }
 
@@ -125,10 +125,12 @@ impl ClientPool {
         call: Call,
         origin: Origin,
         link: &ServerLink,
-    ) -> io::Result<ApiResult> {
-        let (sim, hooks, setup) = (&self.sim, &self.sim.world.hooks, &self.sim.world.setup);
+    ) -> io::Result<CallResult> {
+        let sim = &self.sim;
+        let hooks = &self.sim.world.hooks;
+        let setup = &self.sim.world.setup;
         let fault = hooks.fault_for(&call).or_else(|| sim.network.lock().fault_for(&call, setup));
-        let lag = sim.network.lock().lag_for(&call, setup);
+        let lag = sim.network.lock().stale_replica_for(&call, setup);
         let mut reply = match (fault, call.kind) {
             (Some(RequestFailure::Reset), _) => {
                 return Err(connection_error(ConnectionLoss::Reset).await);
@@ -137,7 +139,8 @@ impl ClientPool {
                 return Err(connection_error(ConnectionLoss::Silent).await);
             }
             (Some(RequestFailure::LateWrite), _) => {
-                let (sim, delay) = (sim.clone(), sim.network.lock().random.span(5.0..60.0));
+                let delay = sim.network.lock().random.duration_in(5.0..60.0);
+                let sim = sim.clone();
                 tokio::spawn(async move {
                     sleep(delay).await;
                     if sim.network.lock().current_outage().is_none() {
@@ -151,7 +154,7 @@ impl ClientPool {
             }
             (Some(RequestFailure::Throttle), _) => reject(429, "too many requests"),
             (Some(RequestFailure::ServerError), _) => {
-                let code = [500, 503, 504][sim.network.lock().random.below(3)];
+                let code = [500, 503, 504][sim.network.lock().random.index_below(3)];
                 reject(code, "etcdserver: request timed out")
             }
             _ => sim.serve(&call, origin, lag),
@@ -159,7 +162,7 @@ impl ClientPool {
         if let (Some(RequestFailure::Gone), Ok(Reply::Watch(watch))) = (fault, &mut reply) {
             watch.expire();
         }
-        if call.verb.writes() {
+        if call.verb.is_write() {
             self.network_delay().await;
         }
         let lost_reply =
@@ -179,8 +182,8 @@ async fn connection_error(loss: ConnectionLoss) -> io::Error {
 }
 
 fn respond(
-    reply: ApiResult,
-    clock: Clock,
+    reply: CallResult,
+    clock: SimClock,
     pool: Option<&Arc<ClientPool>>,
     link: ServerLink,
 ) -> HttpResult {

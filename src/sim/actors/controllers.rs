@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::deployments::Deployments;
+use super::deployments::DeploymentController;
 use super::nodes;
 use super::workload_objects::{
-    available, count, owner_references, replicas, share, status_of, template_hash,
+    count, is_available, new_status, owner_references, replicas, resolve_count, template_hash,
 };
 use super::world::World;
 use crate::sim::clock::SeededRandom;
@@ -19,7 +19,7 @@ const REVISION: &str = "controller-revision-hash";
 pub async fn run(world: Arc<World>) {
     let kinds = [Kind::Pod, Kind::Node, Kind::ReplicaSet, Kind::PodDisruptionBudget];
     let mut wakeup = world.wakeup(&[], &[&kinds[..], &Kind::WORKLOADS].concat());
-    let mut deployments = Deployments::new(&world);
+    let mut deployments = DeploymentController::new(&world);
     let mut names = world.setup.random("pod names");
     let owners = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet];
     let queue = world.work_queue(&owners);
@@ -48,9 +48,9 @@ pub async fn run(world: Arc<World>) {
     }
 }
 
-fn pod_of(kind: Kind, owner: &Value, suffix: &str) -> Value {
+fn new_pod(kind: Kind, owner: &Value, suffix: &str) -> Value {
     let mut pod = owner["spec"]["template"].clone();
-    let metadata = pod.slot(&["metadata"]);
+    let metadata = pod.path_mut(&["metadata"]);
     metadata.put("name", format!("{:.240}-{suffix}", owner.name()));
     metadata.put("namespace", owner["metadata"]["namespace"].clone());
     metadata.put("ownerReferences", owner_references(kind, owner));
@@ -59,20 +59,21 @@ fn pod_of(kind: Kind, owner: &Value, suffix: &str) -> Value {
 
 async fn publish(world: &World, kind: Kind, object: &Value, status: &Value) {
     if status.fields().any(|(field, value)| object["status"][field] != *value) {
-        let merge = |object: &mut Value| json_patch::merge(object.slot(&["status"]), status);
-        world.report(kind, object, merge).await;
+        let merge = |object: &mut Value| json_patch::merge(object.path_mut(&["status"]), status);
+        world.update_status(kind, object, merge).await;
     }
 }
 
 async fn reconcile_replica_set(world: &World, set: &Value, names: &mut SeededRandom) {
     let mut pods = world.owned_by(Kind::Pod, set);
     pods.retain(|pod| !pod.terminating());
-    let (present, ready) = (pods.len() as i64, count(&pods, available));
+    let (present, ready) = (pods.len() as i64, count(&pods, is_available));
     let counts = [("readyReplicas", ready), ("availableReplicas", ready)];
-    publish(world, Kind::ReplicaSet, set, &status_of(set, &[("replicas", present)], &counts)).await;
+    publish(world, Kind::ReplicaSet, set, &new_status(set, &[("replicas", present)], &counts))
+        .await;
 
     for _ in present..replicas(set) {
-        world.create(Kind::Pod, pod_of(Kind::ReplicaSet, set, &names.pod_suffix())).await;
+        world.create(Kind::Pod, new_pod(Kind::ReplicaSet, set, &names.pod_suffix())).await;
     }
     pods.sort_by_key(|pod| !pod.is("Ready"));
     for surplus in pods.iter().skip(replicas(set) as usize) {
@@ -82,28 +83,30 @@ async fn reconcile_replica_set(world: &World, set: &Value, names: &mut SeededRan
 
 /// Supports only `matchLabels`, and `minAvailable` as a count.
 async fn reconcile_budget(world: &World, budget: &Value) {
-    let (mut pods, labels) = (world.list(Kind::Pod), &budget["spec"]["selector"]["matchLabels"]);
+    let mut pods = world.list(Kind::Pod);
+    let labels = &budget["spec"]["selector"]["matchLabels"];
     pods.retain(|pod| pod["metadata"]["namespace"] == budget["metadata"]["namespace"]);
     pods.retain(|pod| labels.fields().all(|(name, value)| pod.label(name) == value.text()));
-    let (healthy, desired) = (count(&pods, available), budget["spec"]["minAvailable"].int());
+    let (healthy, desired) = (count(&pods, is_available), budget["spec"]["minAvailable"].int());
     let counts = [
         ("expectedPods", pods.len() as i64),
         ("currentHealthy", healthy),
         ("desiredHealthy", desired),
         ("disruptionsAllowed", healthy.saturating_sub(desired).max(0)),
     ];
-    publish(world, Kind::PodDisruptionBudget, budget, &status_of(budget, &counts, &[])).await;
+    publish(world, Kind::PodDisruptionBudget, budget, &new_status(budget, &counts, &[])).await;
 }
 
-fn rolls(set: &Value) -> bool {
+fn is_rolling(set: &Value) -> bool {
     set["spec"]["updateStrategy"]["type"] != "OnDelete"
 }
 
 async fn reconcile_stateful_set(world: &World, set: &Value) {
     let revision = format!("{:.52}-{}", set.name(), template_hash(set));
     let pods = world.owned_by(Kind::Pod, set);
-    let on = |revision: &str| count(&pods, |p| p.label(REVISION) == revision && !p.terminating());
-    let (desired, present, ready) = (replicas(set), pods.len() as i64, count(&pods, available));
+    let on =
+        |revision: &str| count(&pods, |pod| pod.label(REVISION) == revision && !pod.terminating());
+    let (desired, present, ready) = (replicas(set), pods.len() as i64, count(&pods, is_available));
     let complete = [present, ready, on(&revision)] == [desired; 3];
     let reported = set["status"]["currentRevision"].as_str();
     let current = reported.filter(|_| !complete).unwrap_or(&revision);
@@ -113,28 +116,29 @@ async fn reconcile_stateful_set(world: &World, set: &Value) {
         ("updatedReplicas", on(&revision)),
         ("currentReplicas", on(current)),
     ];
-    let mut status = status_of(set, &always, &optional);
+    let mut status = new_status(set, &always, &optional);
     status.put("currentRevision", current);
     status.put("updateRevision", revision.as_str());
     publish(world, Kind::StatefulSet, set, &status).await;
 
-    let ordinal = |pod: &Value| pod.name().rsplit('-').next().and_then(|n| n.parse::<i64>().ok());
+    let ordinal =
+        |pod: &Value| pod.name().rsplit('-').next().and_then(|number| number.parse::<i64>().ok());
     let pod_at = |wanted| pods.iter().find(|pod| ordinal(pod) == Some(wanted));
     for index in 0..desired {
         match pod_at(index) {
-            Some(pod) if available(pod) => {}
+            Some(pod) if is_available(pod) => {}
             // Waits even if the template has changed since, which is how a real rollback sticks.
             Some(_) => return,
             None => {
-                let mut pod = pod_of(Kind::StatefulSet, set, &index.to_string());
-                *pod.slot(&["metadata", "labels", REVISION]) = revision.into();
+                let mut pod = new_pod(Kind::StatefulSet, set, &index.to_string());
+                *pod.path_mut(&["metadata", "labels", REVISION]) = revision.into();
                 return world.create(Kind::Pod, pod).await;
             }
         }
     }
     let partition = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].int();
     let unwanted = pods.iter().filter(|pod| {
-        let outdated = rolls(set) && pod.label(REVISION) != revision;
+        let outdated = is_rolling(set) && pod.label(REVISION) != revision;
         ordinal(pod) >= Some(if outdated { partition.min(desired) } else { desired })
     });
     if let Some(pod) = unwanted.max_by_key(|pod| ordinal(pod)).filter(|pod| !pod.terminating()) {
@@ -146,9 +150,9 @@ async fn reconcile_stateful_set(world: &World, set: &Value) {
 async fn reconcile_daemon_set(world: &World, set: &Value, names: &mut SeededRandom) {
     let hash = template_hash(set);
     let mut nodes = world.list(Kind::Node);
-    nodes.retain(|node| nodes::admits(node, &set["spec"]["template"]["spec"]));
+    nodes.retain(|node| nodes::accepts_pod(node, &set["spec"]["template"]["spec"]));
     let pods = world.owned_by(Kind::Pod, set);
-    let (desired, ready) = (nodes.len() as i64, count(&pods, available));
+    let (desired, ready) = (nodes.len() as i64, count(&pods, is_available));
     let always = [
         ("desiredNumberScheduled", desired),
         ("currentNumberScheduled", pods.len() as i64),
@@ -160,20 +164,20 @@ async fn reconcile_daemon_set(world: &World, set: &Value, names: &mut SeededRand
         ("numberAvailable", ready),
         ("numberUnavailable", (desired - ready).max(0)),
     ];
-    publish(world, Kind::DaemonSet, set, &status_of(set, &always, &optional)).await;
+    publish(world, Kind::DaemonSet, set, &new_status(set, &always, &optional)).await;
 
     let limit = &set["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"];
-    let mut room = share(limit, desired, true).unwrap_or(1).max(1) - (desired - ready);
+    let mut room = resolve_count(limit, desired, true).unwrap_or(1).max(1) - (desired - ready);
     for node in &nodes {
         match pods.iter().find(|pod| pod["spec"]["nodeName"] == node.name()) {
             None => {
-                let mut pod = pod_of(Kind::DaemonSet, set, &names.pod_suffix());
-                *pod.slot(&["metadata", "labels", REVISION]) = hash.as_str().into();
-                *pod.slot(&["spec", "nodeName"]) = node.name().into();
+                let mut pod = new_pod(Kind::DaemonSet, set, &names.pod_suffix());
+                *pod.path_mut(&["metadata", "labels", REVISION]) = hash.as_str().into();
+                *pod.path_mut(&["spec", "nodeName"]) = node.name().into();
                 world.create(Kind::Pod, pod).await;
             }
-            Some(pod) if !rolls(set) || pod.terminating() || pod.label(REVISION) == hash => {}
-            Some(pod) if !available(pod) => world.evict(pod).await,
+            Some(pod) if !is_rolling(set) || pod.terminating() || pod.label(REVISION) == hash => {}
+            Some(pod) if !is_available(pod) => world.evict(pod).await,
             Some(pod) if room > 0 => {
                 room -= 1;
                 world.evict(pod).await;

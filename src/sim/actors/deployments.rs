@@ -8,11 +8,11 @@ use tokio::time::Instant;
 
 use super::wakeup::Wakeup;
 use super::workload_objects::{
-    available, count, owner_references, replicas, share, status_of, template_hash,
+    count, is_available, new_status, owner_references, replicas, resolve_count, template_hash,
 };
 use super::world::World;
 use crate::sim::clock::{SeededRandom, after};
-use crate::sim::json::{Conditions, Json, Key};
+use crate::sim::json::{Json, Key};
 use crate::sim::kinds::Kind;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
@@ -29,16 +29,16 @@ struct ReplicaSetView {
 }
 
 impl ReplicaSetView {
-    fn of(world: &World, object: Arc<Value>) -> Self {
+    fn new(world: &World, object: Arc<Value>) -> Self {
         let pods = world.owned_by(Kind::Pod, &object);
         let revision = object["metadata"]["annotations"][REVISION].text().parse().unwrap_or(0);
-        let (wanted, available) = (replicas(&object), count(&pods, available));
+        let (wanted, available) = (replicas(&object), count(&pods, is_available));
         let present = count(&pods, |pod| !pod.terminating());
         Self { object, revision, wanted, present, available, has_pods: !pods.is_empty() }
     }
 }
 
-struct Rollout<'a> {
+struct ReplicaSets<'a> {
     deployment: &'a Value,
     hash: String,
     new: Option<ReplicaSetView>,
@@ -48,33 +48,34 @@ struct Rollout<'a> {
 /// A rollout's template hash, and its counts of new, old and available pods.
 type RolloutProgress = (String, i64, i64, i64);
 
-pub struct Deployments {
+pub struct DeploymentController {
     random: SeededRandom,
     /// The last progress of each Deployment, and the deadline for further progress.
     deadlines: BTreeMap<Key, (RolloutProgress, Instant)>,
 }
 
-impl Deployments {
+impl DeploymentController {
     pub fn new(world: &World) -> Self {
         Self { random: world.setup.random("deployments"), deadlines: BTreeMap::new() }
     }
 
     pub async fn reconcile(&mut self, world: &World, deployment: &Value, wakeup: &mut Wakeup) {
-        let rollout = Rollout::of(world, deployment);
+        let rollout = ReplicaSets::new(world, deployment);
         let progressing = self.progressing_reason(&rollout, wakeup);
-        rollout.report(world, progressing).await;
+        rollout.publish_status(world, progressing).await;
         if deployment["spec"]["paused"] != true {
             rollout.step(world).await;
         }
     }
 
     /// Moves the progress deadline, and returns the reason for the Progressing condition.
-    fn progressing_reason(&mut self, rollout: &Rollout, wakeup: &mut Wakeup) -> &'static str {
-        let Rollout { deployment, hash, .. } = rollout;
+    fn progressing_reason(&mut self, rollout: &ReplicaSets, wakeup: &mut Wakeup) -> &'static str {
+        let ReplicaSets { deployment, hash, .. } = rollout;
         let (updated, ready) = (rollout.updated(), rollout.sum(|set| set.available));
         let old = rollout.sum(|set| set.present) - updated;
         let seconds = deployment["spec"]["progressDeadlineSeconds"].as_f64().unwrap_or(600.0);
-        let (now, fresh) = ((hash.clone(), updated, old, ready), after(self.random.paced(seconds)));
+        let now = (hash.clone(), updated, old, ready);
+        let fresh = after(self.random.at_pace(seconds));
         let (last, due) = self.deadlines.entry(deployment.key()).or_insert((now.clone(), fresh));
         let same_template = last.0 == *hash;
         if !same_template || updated > last.1 || old < last.2 || ready > last.3 {
@@ -86,7 +87,7 @@ impl Deployments {
             && deployment.condition("Progressing")["reason"] == "NewReplicaSetAvailable";
         if old == 0 && (was_complete || updated == replicas(deployment) && ready == updated) {
             "NewReplicaSetAvailable"
-        } else if deployment["spec"]["paused"] != true && wakeup.passed(*due) {
+        } else if deployment["spec"]["paused"] != true && wakeup.is_due(*due) {
             "ProgressDeadlineExceeded"
         } else {
             "ReplicaSetUpdated"
@@ -94,12 +95,13 @@ impl Deployments {
     }
 }
 
-impl<'a> Rollout<'a> {
-    fn of(world: &World, deployment: &'a Value) -> Self {
+impl<'a> ReplicaSets<'a> {
+    fn new(world: &World, deployment: &'a Value) -> Self {
         let hash = template_hash(deployment);
         let sets = world.owned_by(Kind::ReplicaSet, deployment);
-        let sets = sets.into_iter().map(|set| ReplicaSetView::of(world, set));
-        let (mut new, mut old): (Vec<_>, Vec<_>) = sets.partition(|s| s.object.label(HASH) == hash);
+        let sets = sets.into_iter().map(|set| ReplicaSetView::new(world, set));
+        let (mut new, mut old): (Vec<_>, Vec<_>) =
+            sets.partition(|set| set.object.label(HASH) == hash);
         old.sort_by_key(|set| set.revision);
         Self { deployment, hash, new: new.pop(), old }
     }
@@ -122,14 +124,14 @@ impl<'a> Rollout<'a> {
     }
 
     /// The most pods that may exist, and the fewest that must be available.
-    fn bounds(&self) -> (i64, i64) {
+    fn pod_bounds(&self) -> (i64, i64) {
         let desired = replicas(self.deployment);
         if self.recreates() {
             return (desired, desired);
         }
         let rolling = &self.deployment["spec"]["strategy"]["rollingUpdate"];
-        let surge = share(&rolling["maxSurge"], desired, true).unwrap_or((desired + 3) / 4);
-        let gap = share(&rolling["maxUnavailable"], desired, false).unwrap_or(desired / 4);
+        let surge = resolve_count(&rolling["maxSurge"], desired, true).unwrap_or((desired + 3) / 4);
+        let gap = resolve_count(&rolling["maxUnavailable"], desired, false).unwrap_or(desired / 4);
         (desired + surge, desired - gap.max(i64::from(surge == 0)))
     }
 
@@ -141,22 +143,22 @@ impl<'a> Rollout<'a> {
             return;
         }
         let Some(new) = &self.new else {
-            return world.create(Kind::ReplicaSet, self.new_set()).await;
+            return world.create(Kind::ReplicaSet, self.new_replica_set()).await;
         };
         // Annotations are copied to the current ReplicaSet, and never taken off it.
         let mut annotations = self.deployment["metadata"]["annotations"].clone();
         annotations.put(REVISION, self.revision());
         let copy = |set: &mut Value| {
-            json_patch::merge(set.slot(&["metadata", "annotations"]), &annotations);
+            json_patch::merge(set.path_mut(&["metadata", "annotations"]), &annotations);
         };
         let has = |(name, value): (&String, &Value)| {
             new.object["metadata"]["annotations"][name] == *value
         };
         if !annotations.fields().all(has) {
-            world.edit(Kind::ReplicaSet, &new.object, copy).await;
+            world.update(Kind::ReplicaSet, &new.object, copy).await;
         }
 
-        let (most, fewest) = self.bounds();
+        let (most, fewest) = self.pod_bounds();
         let total = self.sum(|set| set.wanted);
         let size = (new.wanted + (most - total).max(0)).min(replicas(self.deployment));
         if size != new.wanted {
@@ -173,12 +175,13 @@ impl<'a> Rollout<'a> {
         }
     }
 
-    fn new_set(&self) -> Value {
-        let (deployment, hash) = (self.deployment, self.hash.as_str());
+    fn new_replica_set(&self) -> Value {
+        let deployment = self.deployment;
+        let hash = self.hash.as_str();
         let (mut template, mut selector) =
             (deployment["spec"]["template"].clone(), deployment["spec"]["selector"].clone());
-        *template.slot(&["metadata", "labels", HASH]) = hash.into();
-        *selector.slot(&["matchLabels", HASH]) = hash.into();
+        *template.path_mut(&["metadata", "labels", HASH]) = hash.into();
+        *selector.path_mut(&["matchLabels", HASH]) = hash.into();
         json!({
             "metadata": {
                 "namespace": deployment["metadata"]["namespace"],
@@ -191,7 +194,7 @@ impl<'a> Rollout<'a> {
         })
     }
 
-    async fn report(&self, world: &World, reason: &str) {
+    async fn publish_status(&self, world: &World, reason: &str) {
         let (present, ready) = (self.sum(|set| set.present), self.sum(|set| set.available));
         let counts = [
             ("replicas", present),
@@ -200,7 +203,7 @@ impl<'a> Rollout<'a> {
             ("availableReplicas", ready),
             ("unavailableReplicas", (self.sum(|set| set.wanted) - ready).max(0)),
         ];
-        let status = status_of(self.deployment, &[], &counts);
+        let status = new_status(self.deployment, &[], &counts);
         let late = reason == "ProgressDeadlineExceeded";
         let summary = match reason {
             "NewReplicaSetAvailable" => "has successfully progressed",
@@ -208,9 +211,10 @@ impl<'a> Rollout<'a> {
             _ => "is progressing",
         };
         let message = format!("ReplicaSet \"{}-{}\" {summary}.", self.deployment.name(), self.hash);
-        let enough = ready >= self.bounds().1;
+        let enough = ready >= self.pod_bounds().1;
         let why = if enough { "MinimumReplicasAvailable" } else { "MinimumReplicasUnavailable" };
-        let (shown, progressing) = (self.deployment, self.deployment.condition("Progressing"));
+        let shown = self.deployment;
+        let progressing = self.deployment.condition("Progressing");
         if status.fields().all(|(field, value)| shown["status"][field] == *value)
             && shown["metadata"]["annotations"][REVISION] == self.revision()
             && shown.condition("Available")["reason"] == why
@@ -220,19 +224,19 @@ impl<'a> Rollout<'a> {
             return;
         }
         let show = |deployment: &mut Value| {
-            json_patch::merge(deployment.slot(&["status"]), &status);
-            *deployment.slot(&["metadata", "annotations", REVISION]) = self.revision().into();
-            let mut conditions = Conditions::of(deployment, world.clock.stamp());
+            json_patch::merge(deployment.path_mut(&["status"]), &status);
+            *deployment.path_mut(&["metadata", "annotations", REVISION]) = self.revision().into();
+            let mut conditions = world.conditions_of(deployment);
             conditions.set("Available", enough, why, "");
             conditions.set("Progressing", !late, reason, &message);
         };
-        world.report(Kind::Deployment, self.deployment, show).await;
+        world.update_status(Kind::Deployment, self.deployment, show).await;
     }
 }
 
 async fn scale(world: &World, set: &ReplicaSetView, size: i64) {
     if size != set.wanted {
-        let resize = |set: &mut Value| *set.slot(&["spec", "replicas"]) = size.into();
-        world.edit(Kind::ReplicaSet, &set.object, resize).await;
+        let resize = |set: &mut Value| *set.path_mut(&["spec", "replicas"]) = size.into();
+        world.update(Kind::ReplicaSet, &set.object, resize).await;
     }
 }

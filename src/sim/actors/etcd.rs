@@ -6,23 +6,24 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::world::{ChangeTopic, World};
-use crate::sim::json::{Conditions, Json, Key, key};
+use crate::sim::json::{Json, Key, key};
 use crate::sim::kinds::Kind;
 
 pub const NAMESPACE: &str = "openshift-etcd";
 
-fn guard(node: &str) -> Key {
+fn guard_pod_key(node: &str) -> Key {
     key(NAMESPACE, &format!("etcd-guard-{node}"))
 }
 
 pub fn voters(world: &World) -> Vec<String> {
-    world.machines().into_iter().filter(|(_, m)| m.votes()).map(|(name, _)| name).collect()
+    world.hardware.lock().voters().map(|(name, _)| name.clone()).collect()
 }
 
 /// Whether the guards' disruption budget would let this node be drained.
-pub fn others_guarded(world: &World, node: &str) -> bool {
-    let guards = voters(world).into_iter().filter(|other| other != node);
-    guards.filter_map(|other| world.get(Kind::Pod, &guard(&other))).all(|guard| guard.is("Ready"))
+pub fn are_other_guards_ready(world: &World, node: &str) -> bool {
+    let others = voters(world).into_iter().filter(|other| other != node);
+    let mut guards = others.filter_map(|other| world.get(Kind::Pod, &guard_pod_key(&other)));
+    guards.all(|guard| guard.is("Ready"))
 }
 
 pub async fn run(world: Arc<World>) {
@@ -41,9 +42,10 @@ pub async fn run(world: Arc<World>) {
         down.retain(|voter| world.machine(voter).is_some_and(|machine| !machine.etcd_serves()));
         if reported.as_ref() == Some(&down) {
             next_report = None;
-        } else if wakeup.passed(*next_report.get_or_insert_with(|| random.deadline(5.0..60.0))) {
-            report(&world, voters.len(), &down).await;
-            (reported, next_report) = (Some(down), None);
+        } else if wakeup.is_due(*next_report.get_or_insert_with(|| random.deadline(5.0..60.0))) {
+            publish_health(&world, voters.len(), &down).await;
+            reported = Some(down);
+            next_report = None;
         }
         wakeup.wait().await;
     }
@@ -52,9 +54,9 @@ pub async fn run(world: Arc<World>) {
 async fn reconcile_guard(world: &World, voter: &str) {
     let node = world.named(Kind::Node, voter);
     let wanted = node.is_some_and(|node| node["spec"]["unschedulable"] != true);
-    match world.get(Kind::Pod, &guard(voter)) {
+    match world.get(Kind::Pod, &guard_pod_key(voter)) {
         None if wanted => {
-            let (namespace, name) = guard(voter);
+            let (namespace, name) = guard_pod_key(voter);
             let container = json!({"name": "guard", "image": "registry.example/etcd-guard:1"});
             let pod = json!({
                 "metadata": {"namespace": namespace, "name": name, "labels": {"app": "guard"}},
@@ -67,21 +69,22 @@ async fn reconcile_guard(world: &World, voter: &str) {
     }
 }
 
-async fn report(world: &World, members: usize, down: &[String]) {
+async fn publish_health(world: &World, members: usize, down: &[String]) {
     let Some(etcd) = world.named(Kind::Etcd, "cluster") else { return };
     let up = members - down.len();
-    let (names, count) = (down.join(", "), format!("{members} members are available"));
+    let names = down.join(", ");
+    let count = format!("{members} members are available");
     let (reason, message) = match down {
         [] => ("AsExpected", count),
         _ => ("UnhealthyMembers", format!("{up} of {count}, {names} is unhealthy")),
     };
     let show = |etcd: &mut Value| {
-        let mut conditions = Conditions::of(etcd, world.clock.stamp());
+        let mut conditions = world.conditions_of(etcd);
         let quorate = up * 2 > members;
         let quorum = if quorate { "EtcdQuorate" } else { "NoQuorum" };
         conditions.set("EtcdMembersAvailable", quorate, quorum, &message);
         conditions.set("EtcdMembersDegraded", !down.is_empty(), reason, &message);
         conditions.set("EtcdMembersControllerDegraded", false, "MembersReported", "");
     };
-    world.report(Kind::Etcd, &etcd, show).await;
+    world.update_status(Kind::Etcd, &etcd, show).await;
 }

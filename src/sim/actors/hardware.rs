@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use strum::IntoStaticStr;
 use tokio::time::Instant;
 
 use crate::sim::clock::SeededRandom;
-use crate::sim::hooks::Impaired;
-use crate::sim::hooks::RebootCause;
+use crate::sim::hooks::{Impaired, RebootCause};
 use crate::sim::setup::{Flavour, Setup};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Role {
     Master,
     Arbiter,
@@ -22,11 +23,7 @@ impl Role {
     pub const ALL: [Role; 3] = [Self::Master, Self::Arbiter, Self::Worker];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Master => "master",
-            Self::Arbiter => "arbiter",
-            Self::Worker => "worker",
-        }
+        self.into()
     }
 }
 
@@ -48,7 +45,7 @@ pub struct Impairment {
 }
 
 #[derive(Clone)]
-pub struct SimulatedHost {
+pub struct Machine {
     pub role: Role,
     pub boot_id: String,
     pub phase: MachinePhase,
@@ -64,47 +61,46 @@ pub struct SimulatedHost {
     pub healed: Timestamp,
 }
 
-impl SimulatedHost {
-    pub fn votes(&self) -> bool {
+impl Machine {
+    pub fn is_voter(&self) -> bool {
         self.role != Role::Worker
     }
 
-    pub fn lacks(&self, part: Impaired) -> bool {
-        self.impairment
-            .as_ref()
-            .is_some_and(|it| it.part == part || it.part == Impaired::Everything)
+    pub fn has_lost(&self, part: Impaired) -> bool {
+        let lost = self.impairment.as_ref().map(|impairment| impairment.part);
+        lost == Some(part) || lost == Some(Impaired::Everything)
     }
 
     pub fn serves(&self) -> bool {
         matches!(self.phase, MachinePhase::Up | MachinePhase::Stopping)
-            && !self.lacks(Impaired::Everything)
+            && !self.has_lost(Impaired::Everything)
     }
 
     pub fn etcd_serves(&self) -> bool {
-        self.serves() && !self.lacks(Impaired::Etcd) && !self.lacks(Impaired::PeerNetwork)
+        self.serves() && !self.has_lost(Impaired::Etcd) && !self.has_lost(Impaired::PeerNetwork)
     }
 
     /// Each API server knows only the etcd member beside it.
     pub fn api_serves(&self) -> bool {
-        self.etcd_serves() && !self.lacks(Impaired::ApiServer)
+        self.etcd_serves() && !self.has_lost(Impaired::ApiServer)
     }
 
     pub fn kubelet_reports(&self) -> bool {
-        self.phase != MachinePhase::Off && !self.lacks(Impaired::Kubelet)
+        self.phase != MachinePhase::Off && !self.has_lost(Impaired::Kubelet)
     }
 
     pub fn has_booted(&self) -> bool {
         matches!(self.phase, MachinePhase::Up | MachinePhase::Starting)
     }
 
-    pub fn assess(&mut self, now: Timestamp) {
+    pub fn update_reliability(&mut self, now: Timestamp) {
         let unreliable = self.drained || self.phase != MachinePhase::Up || !self.etcd_serves();
         self.unreliable_since = unreliable.then(|| self.unreliable_since.unwrap_or(now));
     }
 }
 
-pub struct Machines {
-    pub machines: BTreeMap<String, SimulatedHost>,
+pub struct Hardware {
+    pub machines: BTreeMap<String, Machine>,
     pub random: SeededRandom,
     pub reboots: u32,
     /// Which of the two reboots of `Scenario::TwoFaults` have happened.
@@ -113,7 +109,7 @@ pub struct Machines {
     pub etcd_term: u64,
 }
 
-impl Machines {
+impl Hardware {
     pub fn new(setup: &Setup, populated: bool) -> Self {
         let mut random = setup.random("machines");
         let mut machines = BTreeMap::new();
@@ -126,7 +122,7 @@ impl Machines {
                 Role::Arbiter => setup.topology.arbiter.into(),
             };
             for number in 0..count {
-                let machine = SimulatedHost {
+                let machine = Machine {
                     role,
                     boot_id: random.uuid(),
                     phase: MachinePhase::Up,
@@ -153,7 +149,7 @@ impl Machines {
         }
     }
 
-    pub fn voters(&self) -> impl Iterator<Item = (&String, &SimulatedHost)> {
-        self.machines.iter().filter(|(_, machine)| machine.votes())
+    pub fn voters(&self) -> impl Iterator<Item = (&String, &Machine)> {
+        self.machines.iter().filter(|(_, machine)| machine.is_voter())
     }
 }

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::hardware::Role;
-use super::operators::STAGES;
-use super::seed::PLATFORM_DAEMONS;
-use super::seed::SELECTED;
+use super::operators::operator_names;
+use super::seed::{PLATFORM_DAEMONS, SELECTED_PREFIX};
 use super::work_queue::WorkQueue;
-use super::workload_objects::{available, replicas};
+use super::workload_objects::{is_available, replicas};
 use super::world::{Actor, World};
 use super::{etcd, machine_config};
 use crate::sim::json::{Json, Key, images, key};
@@ -19,54 +18,51 @@ use crate::sim::setup::WorkloadSeed;
 
 pub fn seeded_workloads(world: &World) -> impl Iterator<Item = (Kind, &WorkloadSeed, Arc<Value>)> {
     world.setup.workloads.iter().filter_map(|seed| {
-        let kind = Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind)?;
+        let kind = seed.workload_kind()?;
         Some((kind, seed, world.get(kind, &key(&seed.namespace, &seed.name))?))
     })
 }
 
-pub fn converged(world: &World) -> bool {
-    (!world.runs(Actor::VersionOperator) || release_converged(world))
-        && seeded_workloads(world).all(|(kind, _, workload)| rolled_out(world, kind, &workload))
+pub fn has_converged(world: &World) -> bool {
+    (!world.runs(Actor::VersionOperator) || has_release_converged(world))
+        && seeded_workloads(world).all(|(kind, _, workload)| is_rolled_out(world, kind, &workload))
 }
 
 /// Whether the cluster has converged and every actor has made its first report.
-pub fn ready(world: &World) -> bool {
-    let daemons = PLATFORM_DAEMONS.map(|d| world.get(Kind::DaemonSet, &key(d.0, d.1)));
+pub fn is_ready(world: &World) -> bool {
+    let daemons = PLATFORM_DAEMONS
+        .map(|(namespace, name, ..)| world.get(Kind::DaemonSet, &key(namespace, name)));
     let budget = world.get(Kind::PodDisruptionBudget, &key(etcd::NAMESPACE, "etcd-guard-pdb"));
     let mut pods = world.list(Kind::Pod);
     pods.retain(|pod| pod.label("tier") == "control-plane");
     let bystander = |namespace: &String| world.get(Kind::Deployment, &key(namespace, "bystander"));
-    converged(world)
-        && world
-            .setup
-            .bystanders
-            .iter()
-            .filter_map(bystander)
-            .all(|it| rolled_out(world, Kind::Deployment, &it))
-        && world
-            .list(Kind::Deployment)
-            .iter()
-            .all(|it| !it.name().starts_with(SELECTED) || rolled_out(world, Kind::Deployment, it))
-        && world.list(Kind::Node).iter().all(|n| n.is("Ready") || world.machine(n.name()).is_none())
+    let mut deployments = world.list(Kind::Deployment);
+    deployments.retain(|deployment| deployment.name().starts_with(SELECTED_PREFIX));
+    deployments.extend(world.setup.bystanders.iter().filter_map(bystander));
+    let is_up = |node: &Arc<Value>| node.is("Ready") || world.machine(node.name()).is_none();
+    has_converged(world)
+        && deployments.iter().all(|deployment| is_rolled_out(world, Kind::Deployment, deployment))
+        && world.list(Kind::Node).iter().all(is_up)
         && pods.iter().all(|pod| pod.is("Ready"))
-        && daemons.iter().flatten().all(|daemon| rolled_out(world, Kind::DaemonSet, daemon))
+        && daemons.iter().flatten().all(|daemon| is_rolled_out(world, Kind::DaemonSet, daemon))
         && world.list(Kind::Etcd).iter().all(|etcd| etcd.is("EtcdMembersAvailable"))
         && budget.is_none_or(|budget| budget["status"]["disruptionsAllowed"].int() > 0)
 }
 
-fn release_converged(world: &World) -> bool {
+fn has_release_converged(world: &World) -> bool {
     let Some(cluster) = world.named(Kind::ClusterVersion, "version") else { return false };
     let latest = &cluster["status"]["history"][0];
-    let healthy = |name: &&str| {
+    let healthy = |name: &str| {
         world.named(Kind::ClusterOperator, name).is_some_and(|operator| {
             operator.is("Available") && !operator.is("Degraded") && !operator.is("Progressing")
         })
     };
     let settled = |pool: &Arc<Value>| {
-        pool["spec"]["paused"] == true || machine_config::has(pool, latest["version"].text())
+        pool["spec"]["paused"] == true
+            || machine_config::has_version(pool, latest["version"].text())
     };
     latest["state"] == "Completed"
-        && STAGES.iter().flat_map(|stage| stage.operators).all(healthy)
+        && operator_names().all(healthy)
         && world.list(Kind::MachineConfigPool).iter().all(settled)
 }
 
@@ -78,7 +74,7 @@ pub fn pods_of(world: &World, kind: Kind, workload: &Value) -> Vec<Arc<Value>> {
     sets.iter().flat_map(|set| world.owned_by(Kind::Pod, set)).collect()
 }
 
-fn rolled_out(world: &World, kind: Kind, workload: &Value) -> bool {
+fn is_rolled_out(world: &World, kind: Kind, workload: &Value) -> bool {
     let status = &workload["status"];
     let (desired, reported) = match kind {
         Kind::DaemonSet => (status["desiredNumberScheduled"].int(), &status["numberAvailable"]),
@@ -86,18 +82,18 @@ fn rolled_out(world: &World, kind: Kind, workload: &Value) -> bool {
     };
     let template = &workload["spec"]["template"]["spec"];
     let mut pods = pods_of(world, kind, workload);
-    // One that has been replaced and is on its way out is no flaw, unless it runs another image.
+    // A terminating pod that has been replaced does not matter, unless it runs another image.
     pods.retain(|pod| !(pod.terminating() && images(&pod["spec"]).eq(images(template))));
     status["observedGeneration"] == workload["metadata"]["generation"]
         && [reported.int(), pods.len() as i64] == [desired; 2]
-        && pods.iter().all(|pod| available(pod) && images(&pod["spec"]).eq(images(template)))
+        && pods.iter().all(|pod| is_available(pod) && images(&pod["spec"]).eq(images(template)))
 }
 
 /// The seeded workloads that no pod serves, with the nodes of their pods.
 #[derive(Default)]
-pub struct Site(BTreeMap<(Kind, Key), Vec<String>>);
+pub struct SiteMonitor(BTreeMap<(Kind, Key), Vec<String>>);
 
-impl Site {
+impl SiteMonitor {
     /// None while the site is up. Otherwise the nodes that should have been serving it.
     pub fn outage(&mut self, world: &World, changed: &WorkQueue) -> Option<Vec<String>> {
         let serves = |node: &str| world.machine(node).is_some_and(|machine| machine.serves());
@@ -110,16 +106,15 @@ impl Site {
         }
         for kind in Kind::WORKLOADS {
             for key in changed.take(kind) {
-                let is_it = |it: &WorkloadSeed| {
-                    it.name == key.1 && it.namespace == key.0 && it.kind == kind.name()
+                let is_its_seed = |seed: &WorkloadSeed| {
+                    seed.name == key.1 && seed.namespace == key.0 && seed.kind == kind.name()
                 };
                 let workload =
-                    world.get(kind, &key).filter(|_| world.setup.workloads.iter().any(is_it));
+                    world.get(kind, &key).filter(|_| world.setup.workloads.iter().any(is_its_seed));
                 let node = |pod: &Arc<Value>| pod["spec"]["nodeName"].text().to_owned();
-                let pods = workload.map(|it| pods_of(world, kind, &it));
-                match pods
-                    .filter(|pods| !pods.iter().any(|pod| available(pod) && serves(&node(pod))))
-                {
+                let pods = workload.map(|workload| pods_of(world, kind, &workload));
+                let is_serving = |pod: &Arc<Value>| is_available(pod) && serves(&node(pod));
+                match pods.filter(|pods| !pods.iter().any(is_serving)) {
                     Some(pods) => self.0.insert((kind, key), pods.iter().map(node).collect()),
                     None => self.0.remove(&(kind, key)),
                 };

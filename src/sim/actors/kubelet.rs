@@ -8,14 +8,13 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::fault_scripts::{self, FaultScript};
-use super::hardware::SimulatedHost;
+use super::hardware::Machine;
 use super::nodes;
 use super::wakeup::Wakeup;
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::SeededRandom;
-use crate::sim::hooks::Impaired;
-use crate::sim::hooks::RebootCause;
-use crate::sim::json::{Conditions, Json, images, unpinned};
+use crate::sim::hooks::{Impaired, RebootCause};
+use crate::sim::json::{ConditionEditor, Json, env_variable, images, without_digest};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{Payloads, WorkloadSeed};
 
@@ -28,10 +27,11 @@ pub struct RebootPod<'a> {
 }
 
 impl<'a> RebootPod<'a> {
-    pub fn of(pod: &'a Value) -> Option<Self> {
-        let env = pod["spec"]["containers"][0]["env"].items();
-        let variable = |name: &str| Some(env.iter().find(|v| v["name"] == name)?["value"].text());
-        (pod["spec"]["containers"][0]["name"] == "reboot").then_some(())?;
+    pub fn from_pod(pod: &'a Value) -> Option<Self> {
+        if pod["spec"]["containers"][0]["name"] != "reboot" {
+            return None;
+        }
+        let variable = |name| env_variable(pod, name);
         Some(Self {
             node: pod["spec"]["nodeName"].text(),
             graceful: variable("UPHEAVAL_MODE")? != "force",
@@ -85,7 +85,7 @@ pub async fn run(world: Arc<World>) {
             kubelet.runs.retain(|uid, _| present.contains(uid.as_str()));
             most_runs = 2 * pods.len();
         }
-        fault_scripts::end_with_their_pods(&kubelet.world);
+        fault_scripts::end_faults_of_stopped_pods(&kubelet.world);
         for key in queue.take(Kind::Pod) {
             // A write can wait for minutes, and a pod deleted meanwhile must not run.
             if let Some(pod) = kubelet.world.get(Kind::Pod, &key) {
@@ -114,24 +114,24 @@ impl Kubelet {
             earlier => self.begin_run(pod, &machine, earlier).await,
         };
         let status = if pod.terminating() {
-            if wakeup.passed(*run.stops.get_or_insert_with(|| self.random.deadline(1.0..8.0))) {
+            if wakeup.is_due(*run.stops.get_or_insert_with(|| self.random.deadline(1.0..8.0))) {
                 return world.delete_pod(pod, Some(0)).await;
             }
             None
         } else if matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed") {
             None
-        } else if let Some(script) = RebootPod::of(pod) {
-            let runs = !run.script_done && machine.has_booted() && wakeup.passed(run.starts);
+        } else if let Some(script) = RebootPod::from_pod(pod) {
+            let runs = !run.script_done && machine.has_booted() && wakeup.is_due(run.starts);
             run.script_done |= runs;
-            runs.then(|| self.run_script(pod, &script, &machine)).flatten()
-        } else if let Some(script) = FaultScript::of(pod) {
-            self.follow_script(pod, &script, &machine, &mut run, wakeup).await
+            runs.then(|| self.run_reboot_script(pod, &script, &machine)).flatten()
+        } else if let Some(script) = FaultScript::from_pod(pod) {
+            self.run_fault_script(pod, &script, &machine, &mut run, wakeup).await
         } else if pod.label("tier") == "control-plane" || pod.label("app") == "guard" {
             let is_api_server = pod.label("component") == "kube-apiserver";
             Some(PodState::Running {
                 ready: if is_api_server { machine.api_serves() } else { machine.etcd_serves() },
             })
-        } else if !wakeup.passed(run.starts) {
+        } else if !wakeup.is_due(run.starts) {
             let ran = pod["status"]["phase"] == "Running";
             Some(if ran { PodState::Running { ready: false } } else { PodState::Creating })
         } else {
@@ -146,19 +146,19 @@ impl Kubelet {
         self.runs.insert(pod.uid().into(), run);
     }
 
-    async fn follow_script(
+    async fn run_fault_script(
         &mut self,
         pod: &Value,
         script: &FaultScript<'_>,
-        machine: &SimulatedHost,
+        machine: &Machine,
         run: &mut PodRun,
         wakeup: &mut Wakeup,
     ) -> Option<PodState<'static>> {
         let (code, message) = match run.acted {
-            Some(acted) => (0, script.last_words(acted, machine)?),
+            Some(acted) => (0, script.termination_message(acted, machine)?),
             None if !pod["spec"]["activeDeadlineSeconds"].is_null() => (137, String::new()),
-            None if !machine.has_booted() || !wakeup.passed(run.starts) => return None,
-            None if images(&pod["spec"]).any(|(_, image)| image.contains("missing")) => {
+            None if !machine.has_booted() || !wakeup.is_due(run.starts) => return None,
+            None if has_missing_image(pod) => {
                 return Some(PodState::CannotPull);
             }
             None => match script.start(&self.world, machine, &mut self.random) {
@@ -171,14 +171,14 @@ impl Kubelet {
             },
         };
         let exit = |pod: &mut Value| {
-            PodState::Exited { code, message: &message }.apply(pod, self.world.clock.stamp())
+            PodState::Exited { code, message: &message }.apply(pod, self.world.clock.timestamp())
         };
-        self.world.report(Kind::Pod, pod, exit).await;
+        self.world.update_status(Kind::Pod, pod, exit).await;
         None
     }
 
     async fn schedule(&self, pod: &Value) {
-        if let Some(node) = nodes::place(&self.world, pod) {
+        if let Some(node) = nodes::choose_node(&self.world, pod) {
             self.world.bind(pod, &node).await;
         } else if pod.condition("PodScheduled").is_null() {
             self.report_false(pod, "PodScheduled", "Unschedulable", "no node is available").await;
@@ -188,16 +188,19 @@ impl Kubelet {
     async fn begin_run(
         &mut self,
         pod: &Value,
-        machine: &SimulatedHost,
+        machine: &Machine,
         earlier: Option<PodRun>,
     ) -> PodRun {
-        let script = RebootPod::of(pod).is_some() || FaultScript::of(pod).is_some();
-        let wait = match *self.world.seeded.lock() {
-            false => 0.0..0.0,
-            true if script => 2.0..6.0,
-            true => self.world.setup.pod_start.clone(),
+        let script = RebootPod::from_pod(pod).is_some() || FaultScript::from_pod(pod).is_some();
+        let wait = if !*self.world.seeded.lock() {
+            0.0..0.0
+        } else if script {
+            2.0..6.0
+        } else {
+            self.world.setup.pod_start.clone()
         };
-        let (boot_id, starts) = (machine.boot_id.clone(), self.random.deadline(wait));
+        let boot_id = machine.boot_id.clone();
+        let starts = self.random.deadline(wait);
         let mut run = PodRun {
             boot_id,
             starts,
@@ -219,13 +222,13 @@ impl Kubelet {
     }
 
     /// None when the node reboots, which leaves no time to report anything.
-    fn run_script(
+    fn run_reboot_script(
         &self,
         pod: &Value,
         script: &RebootPod,
-        machine: &SimulatedHost,
+        machine: &Machine,
     ) -> Option<PodState<'static>> {
-        if images(&pod["spec"]).any(|(_, image)| image.contains("missing")) {
+        if has_missing_image(pod) {
             return Some(PodState::CannotPull);
         }
         let refusal = script.refusal(&machine.boot_id, self.world.clock.now());
@@ -237,17 +240,19 @@ impl Kubelet {
 
     fn start_containers(&mut self, pod: &Value) -> PodState<'static> {
         let setup = &self.world.setup;
-        let any_image = |test: &dyn Fn(&str) -> bool| images(&pod["spec"]).any(|(_, i)| test(i));
+        let any_image =
+            |test: &dyn Fn(&str) -> bool| images(&pod["spec"]).any(|(_, image)| test(image));
         let app = pod.label("app");
         let seeded = setup.workloads.iter().any(|workload| workload.name == app);
-        let changed = seeded && any_image(&|image| unpinned(image) != WorkloadSeed::FIRST_IMAGE);
+        let changed =
+            seeded && any_image(&|image| without_digest(image) != WorkloadSeed::FIRST_IMAGE);
         self.upgraded |= changed;
         let unreachable = changed && setup.payloads == Payloads::Unreachable;
         let no_way_back = (setup.stuck_rollback || self.world.is_damaged())
             && self.upgraded
             && seeded
             && !changed;
-        if unreachable || any_image(&|image| image.contains("missing")) {
+        if unreachable || has_missing_image(pod) {
             PodState::CannotPull
         } else if no_way_back || any_image(&|image| image.contains("crash")) {
             PodState::Crashing
@@ -257,7 +262,7 @@ impl Kubelet {
     }
 
     /// Marks a pod on a machine that is off as not Ready, and later evicts it.
-    async fn handle_machine_off(&self, pod: &Value, machine: &SimulatedHost, wakeup: &mut Wakeup) {
+    async fn handle_machine_off(&self, pod: &Value, machine: &Machine, wakeup: &mut Wakeup) {
         let world = &self.world;
         let node = world.named(Kind::Node, pod["spec"]["nodeName"].text());
         if node.is_some_and(|node| node.is("Ready")) {
@@ -268,21 +273,24 @@ impl Kubelet {
         }
         let owner = pod["metadata"]["ownerReferences"][0]["kind"].text();
         let movable = matches!(owner, "ReplicaSet" | "StatefulSet") && !pod.terminating();
-        if movable && wakeup.passed(machine.went_down + self.random.paced(345.0)) {
+        if movable && wakeup.is_due(machine.went_down + self.random.at_pace(345.0)) {
             world.evict(pod).await;
         }
     }
 
     async fn report_false(&self, pod: &Value, kind: &str, reason: &str, message: &str) {
-        let now = || self.world.clock.stamp();
-        let set = |pod: &mut Value| Conditions::of(pod, now()).set(kind, false, reason, message);
-        self.world.report(Kind::Pod, pod, set).await;
+        let set = |pod: &mut Value| self.world.conditions_of(pod).set(kind, false, reason, message);
+        self.world.update_status(Kind::Pod, pod, set).await;
     }
 
     async fn report_state(&self, pod: &Value, status: PodState<'_>) {
-        let apply = |pod: &mut Value| status.apply(pod, self.world.clock.stamp());
-        self.world.report(Kind::Pod, pod, apply).await;
+        let apply = |pod: &mut Value| status.apply(pod, self.world.clock.timestamp());
+        self.world.update_status(Kind::Pod, pod, apply).await;
     }
+}
+
+fn has_missing_image(pod: &Value) -> bool {
+    images(&pod["spec"]).any(|(_, image)| image.contains("missing"))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -313,10 +321,10 @@ impl PodState<'_> {
             Self::Exited { code: 0, .. } => "Succeeded",
             Self::Exited { .. } => "Failed",
         };
-        let status = pod.slot(&["status"]);
+        let status = pod.path_mut(&["status"]);
         status.put("phase", phase);
         status.put("containerStatuses", containers);
-        let mut conditions = Conditions::of(pod, now);
+        let mut conditions = ConditionEditor::new(pod, now);
         conditions.set("PodScheduled", true, "", "");
         conditions.set("Ready", ready, if ready { "" } else { "ContainersNotReady" }, "");
     }

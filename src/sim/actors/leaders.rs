@@ -1,23 +1,25 @@
-//! Who leads: the holders of controllers' Leases, and what etcd's members say of theirs.
+//! Leader election: the holders of the controllers' Leases, and etcd's leader.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::hardware::{Role, SimulatedHost};
+use super::hardware::{Machine, Role};
 use super::world::{ChangeTopic, World};
 use crate::sim::hooks::Impaired;
 use crate::sim::kinds::Kind;
 
 /// One master holds all of `Setup::leases`, until it or its controller fails.
 pub async fn hold_leases(world: Arc<World>) {
-    let (changes, mut holder) = (world.changes(&[ChangeTopic::Machines]), String::new());
-    let can_hold = |it: &SimulatedHost| {
-        it.role == Role::Master && it.serves() && !it.lacks(Impaired::Controller)
+    let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[]);
+    let mut holder = String::new();
+    let can_hold = |machine: &Machine| {
+        machine.role == Role::Master && machine.serves() && !machine.has_lost(Impaired::Controller)
     };
     loop {
         let machines = world.machines();
-        let next = machines.iter().find(|(_, it)| can_hold(it)).map(|(name, _)| name.clone());
+        let next =
+            machines.iter().find(|(_, machine)| can_hold(machine)).map(|(name, _)| name.clone());
         if let Some(next) = next.filter(|_| !machines.get(&holder).is_some_and(can_hold)) {
             for (namespace, name) in &world.setup.leases {
                 let spec = json!({"holderIdentity": format!("{next}_simulated")});
@@ -27,7 +29,7 @@ pub async fn hold_leases(world: Arc<World>) {
             }
             holder = next;
         }
-        changes.wait(None).await;
+        wakeup.wait().await;
     }
 }
 
@@ -39,13 +41,13 @@ impl World {
 
     /// What `etcdctl endpoint status` prints on this node, if its member answers.
     pub fn etcd_status(&self, node: &str) -> Option<String> {
-        let (leader, hardware) = (self.etcd_leader(), self.hardware.lock());
-        let id =
-            |node: &str| hardware.machines.keys().position(|it| it == node).map(|index| index + 1);
+        let leader = self.etcd_leader();
+        let hardware = self.hardware.lock();
+        let id = |node: &str| Some(hardware.machines.keys().position(|name| name == node)? + 1);
         let header = json!({"member_id": id(node), "raft_term": hardware.etcd_term});
-        let status = json!({"header": header, "leader": leader.and_then(|it| id(&it))});
-        let answers =
-            hardware.machines.get(node).is_some_and(|it| it.etcd_serves() && it.kubelet_reports());
+        let status = json!({"header": header, "leader": leader.and_then(|leader| id(&leader))});
+        let machine = hardware.machines.get(node)?;
+        let answers = machine.etcd_serves() && machine.kubelet_reports();
         answers
             .then(|| json!([{"Endpoint": "https://127.0.0.1:2379", "Status": status}]).to_string())
     }

@@ -6,20 +6,19 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::hardware::{MachinePhase, Machines, SimulatedHost};
+use super::hardware::{Hardware, Machine, MachinePhase};
 use super::wakeup::Wakeup;
 use super::world::{ChangeTopic, World};
-use crate::sim::clock::{AGES, after};
-use crate::sim::hooks::Impaired;
-use crate::sim::hooks::{RebootCause, SimEvent};
+use crate::sim::clock::{FOREVER, after};
+use crate::sim::hooks::{Impaired, RebootCause, SimEvent};
 use crate::sim::setup::Flavour;
 
 impl World {
-    pub fn machines(&self) -> BTreeMap<String, SimulatedHost> {
+    pub fn machines(&self) -> BTreeMap<String, Machine> {
         self.hardware.lock().machines.clone()
     }
 
-    pub fn machine(&self, node: &str) -> Option<SimulatedHost> {
+    pub fn machine(&self, node: &str) -> Option<Machine> {
         self.hardware.lock().machines.get(node).cloned()
     }
 
@@ -37,15 +36,16 @@ impl World {
     pub fn set_drained(&self, node: &str, drained: bool) {
         if let Some(machine) = self.hardware.lock().machines.get_mut(node) {
             machine.drained = drained;
-            machine.assess(self.clock.now());
+            machine.update_reliability(self.clock.now());
         }
     }
 
     /// Keeps the machine off for `outage`, or a random time. Ignores one that is stopping or off.
     pub fn reboot(&self, node: &str, cause: RebootCause, graceful: bool, outage: Option<Duration>) {
-        let Machines { machines, random, reboots, planted_triggers: [first, second], .. } =
+        let Hardware { machines, random, reboots, planted_triggers: [first, second], .. } =
             &mut *self.hardware.lock();
-        let Some(machine) = machines.get_mut(node).filter(|m| m.has_booted()) else { return };
+        let booted = machines.get_mut(node).filter(|machine| machine.has_booted());
+        let Some(machine) = booted else { return };
         *reboots = reboots.saturating_add(1);
         if matches!(cause, RebootCause::Pod | RebootCause::Command)
             && self.setup.breaks_on_two_faults
@@ -56,24 +56,25 @@ impl World {
         }
         let slowdown = 1.0 + self.setup.reboot_slowdown;
         machine.stays_off = match outage {
-            _ if self.setup.fatal_reboot == Some(*reboots) => AGES,
+            _ if self.setup.fatal_reboot == Some(*reboots) => FOREVER,
             Some(length) => length,
-            None => random.span(25.0..130.0).mul_f64(slowdown),
+            None => random.duration_in(25.0..130.0).mul_f64(slowdown),
         };
         machine.phase = MachinePhase::Stopping;
-        machine.phase_ends =
-            after(random.span(if graceful { 10.0..100.0 } else { 0.0..0.0 }).mul_f64(slowdown));
+        machine.phase_ends = after(
+            random.duration_in(if graceful { 10.0..100.0 } else { 0.0..0.0 }).mul_f64(slowdown),
+        );
         (machine.last_cause, machine.last_graceful) = (cause, graceful);
-        machine.assess(self.clock.now());
+        machine.update_reliability(self.clock.now());
         self.announce(SimEvent::ShutdownBegan { node, cause, graceful, boot_id: &machine.boot_id });
         self.notify(ChangeTopic::Machines);
     }
 
     fn advance_machines(&self, wakeup: &mut Wakeup) {
-        let Machines { machines, random, .. } = &mut *self.hardware.lock();
+        let Hardware { machines, random, .. } = &mut *self.hardware.lock();
         let now = self.clock.now();
         for (node, machine) in machines {
-            if machine.phase == MachinePhase::Up || !wakeup.passed(machine.phase_ends) {
+            if machine.phase == MachinePhase::Up || !wakeup.is_due(machine.phase_ends) {
                 continue;
             }
             match machine.phase {
@@ -93,7 +94,7 @@ impl World {
                 }
                 MachinePhase::Starting | MachinePhase::Up => machine.phase = MachinePhase::Up,
             }
-            machine.assess(now);
+            machine.update_reliability(now);
             self.notify(ChangeTopic::Machines);
         }
     }
@@ -101,20 +102,12 @@ impl World {
 
 /// An impairment ends by the machine's own clock, or with its boot.
 fn expire_impairments(world: &World, wakeup: &mut Wakeup) {
-    let mut is_over = |machine: &SimulatedHost| {
-        let rebooted = machine.phase == MachinePhase::Off && !machine.lacks(Impaired::Everything);
-        machine.impairment.as_ref().is_some_and(|it| rebooted || wakeup.passed(it.ends))
-    };
-    let nodes = Vec::from_iter(
-        world
-            .hardware
-            .lock()
-            .machines
-            .iter()
-            .filter(|(_, it)| is_over(it))
-            .map(|(name, _)| name.clone()),
-    );
-    nodes.iter().for_each(|node| world.heal(node));
+    world.heal_where(|machine| {
+        let rebooted =
+            machine.phase == MachinePhase::Off && !machine.has_lost(Impaired::Everything);
+        let ends = machine.impairment.as_ref().map(|impairment| impairment.ends);
+        ends.is_some_and(|ends| rebooted || wakeup.is_due(ends))
+    });
 }
 
 pub async fn run(world: Arc<World>) {
@@ -122,7 +115,7 @@ pub async fn run(world: Arc<World>) {
     loop {
         world.advance_machines(&mut wakeup);
         expire_impairments(&world, &mut wakeup);
-        world.hardware.lock().elect();
+        world.hardware.lock().elect_etcd_leader();
         wakeup.wait().await;
     }
 }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::hardware::{Role, SimulatedHost};
+use super::hardware::{Machine, Role};
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::{after, digest};
-use crate::sim::json::{Conditions, Json};
+use crate::sim::json::Json;
 use crate::sim::kinds::Kind;
 use crate::sim::setup::Flavour;
 
@@ -17,22 +17,22 @@ pub const LEASE_NAMESPACE: &str = "kube-node-lease";
 /// Not scaled by `Setup::pace`, because readers of a lease rely on this period.
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 
-pub fn node(world: &World, name: &str, machine: &SimulatedHost) -> Value {
+pub fn new_node(world: &World, name: &str, machine: &Machine) -> Value {
     let role = |role: &str| format!("node-role.kubernetes.io/{role}");
     let mut labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
     let mut spec = json!({});
     let compact = world.setup.topology.workers == 0 && machine.role == Role::Master;
-    if world.openshift() {
+    if world.is_openshift() {
         labels.put(&role(machine.role.name()), "");
-        labels.put(&role("worker"), (compact || !machine.votes()).then_some(""));
+        labels.put(&role("worker"), (compact || !machine.is_voter()).then_some(""));
     }
     if machine.role == Role::Master {
         labels.put(&role("control-plane"), "");
     }
-    if world.setup.flavour == Flavour::K3s && machine.votes() {
+    if world.setup.flavour == Flavour::K3s && machine.is_voter() {
         labels.put(&role("etcd"), "true");
     }
-    if machine.votes() && !compact {
+    if machine.is_voter() && !compact {
         spec.put("taints", json!([{"key": role("control-plane"), "effect": "NoSchedule"}]));
     }
     let room = json!({"cpu": "16", "memory": "64Gi", "pods": "250"});
@@ -54,12 +54,12 @@ pub async fn run(world: Arc<World>) {
     loop {
         for name in world.machines().into_keys() {
             // Writes need quorum, so wait for it first and then read the machine's latest state.
-            world.until(|| world.has_quorum()).await;
+            world.wait_until(|| world.has_quorum()).await;
             let Some(node) = world.named(Kind::Node, &name) else { continue };
             let Some(machine) = world.machine(&name) else { continue };
             let (status, reason, message) = if !machine.kubelet_reports() {
-                let lapse = || machine.went_down + random.span(40.0..50.0);
-                if !wakeup.passed(*lease_ends.entry(name).or_insert_with(lapse)) {
+                let lapse = || machine.went_down + random.duration_in(40.0..50.0);
+                if !wakeup.is_due(*lease_ends.entry(name).or_insert_with(lapse)) {
                     continue;
                 }
                 ("Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status.")
@@ -72,11 +72,11 @@ pub async fn run(world: Arc<World>) {
                 && node["status"]["nodeInfo"]["bootID"] == boot_id;
             if !current {
                 let post = |node: &mut Value| {
-                    let mut conditions = Conditions::of(node, world.clock.stamp());
+                    let mut conditions = world.conditions_of(node);
                     conditions.set_status("Ready", status, reason, message);
-                    *node.slot(&["status", "nodeInfo", "bootID"]) = boot_id.clone();
+                    *node.path_mut(&["status", "nodeInfo", "bootID"]) = boot_id.clone();
                 };
-                world.report(Kind::Node, &node, post).await;
+                world.update_status(Kind::Node, &node, post).await;
             }
         }
         wakeup.wait().await;
@@ -84,9 +84,9 @@ pub async fn run(world: Arc<World>) {
 }
 
 /// Whether a pod's selector and tolerations let it onto the node.
-pub fn admits(node: &Value, pod_spec: &Value) -> bool {
+pub fn accepts_pod(node: &Value, pod_spec: &Value) -> bool {
     let tolerated = |taint: &Value| {
-        let covers = |t: &Value| t["key"].text().is_empty() || t["key"] == taint["key"];
+        let covers = |entry: &Value| entry["key"].text().is_empty() || entry["key"] == taint["key"];
         pod_spec["tolerations"].items().iter().any(covers)
     };
     let has_label = |(name, value): (&String, &Value)| node["metadata"]["labels"][name] == *value;
@@ -95,7 +95,7 @@ pub fn admits(node: &Value, pod_spec: &Value) -> bool {
 }
 
 /// The node that a DaemonSet's pod is meant for, or else the one with the fewest of its siblings.
-pub fn place(world: &World, pod: &Value) -> Option<String> {
+pub fn choose_node(world: &World, pod: &Value) -> Option<String> {
     let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
     let term = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0];
     if let Some(named) = term["matchFields"][0]["values"][0].as_str() {
@@ -105,7 +105,7 @@ pub fn place(world: &World, pod: &Value) -> Option<String> {
     let siblings = world.owned_by(Kind::Pod, &json!({"metadata": owner}));
     let nodes = world.list(Kind::Node);
     let open = nodes.iter().filter(|node| {
-        node.is("Ready") && node["spec"]["unschedulable"] != true && admits(node, &pod["spec"])
+        node.is("Ready") && node["spec"]["unschedulable"] != true && accepts_pod(node, &pod["spec"])
     });
     let load = |name: &&str| siblings.iter().filter(|pod| pod["spec"]["nodeName"] == *name).count();
     open.map(|node| node.name()).min_by_key(load).map(Into::into)
@@ -116,10 +116,10 @@ pub async fn renew_leases(world: Arc<World>) {
     let mut due = BTreeMap::new();
     loop {
         for name in world.machines().into_keys() {
-            world.until(|| world.has_quorum()).await;
+            world.wait_until(|| world.has_quorum()).await;
             if world.machine(&name).is_none_or(|machine| !machine.kubelet_reports()) {
                 due.remove(&name);
-            } else if due.get(&name).is_none_or(|due| wakeup.passed(*due)) {
+            } else if due.get(&name).is_none_or(|due| wakeup.is_due(*due)) {
                 let lease = json!({
                     "metadata": {"namespace": LEASE_NAMESPACE, "name": name},
                     "spec": {
@@ -129,7 +129,7 @@ pub async fn renew_leases(world: Arc<World>) {
                 });
                 world.merge_or_create(Kind::Lease, lease).await;
                 let next = after(RENEW_EVERY);
-                wakeup.passed(next);
+                wakeup.is_due(next);
                 due.insert(name, next);
             }
         }

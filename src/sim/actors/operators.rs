@@ -13,7 +13,7 @@ use super::releases::FIRST_VERSION;
 use super::wakeup::Wakeup;
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::{SeededRandom, after};
-use crate::sim::json::{Conditions, Json};
+use crate::sim::json::{ConditionEditor, Json};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::Setup;
 
@@ -61,6 +61,10 @@ pub const STAGES: [Stage; 9] = [
     Stage { operators: &["machine-config"], minutes: 2.0..4.0 },
 ];
 
+pub fn operator_names() -> impl Iterator<Item = &'static str> {
+    STAGES.iter().flat_map(|stage| stage.operators).copied()
+}
+
 impl World {
     /// Requests a version from an operator, and returns whether the operator has reached it.
     pub fn request_version(&self, operator: &'static str, version: &str) -> bool {
@@ -83,7 +87,7 @@ enum OperatorProblem {
 }
 
 #[derive(Clone, Default, PartialEq)]
-struct Report {
+struct OperatorStatus {
     version: String,
     operands: String,
     towards: Option<String>,
@@ -91,21 +95,21 @@ struct Report {
     stuck: bool,
 }
 
-struct Update {
+struct OperatorUpdate {
     operands_done: Instant,
     done: Instant,
     episode: Option<(OperatorProblem, Range<Instant>)>,
 }
 
 #[derive(Default)]
-struct Operator {
+struct ReleaseOperator {
     name: &'static str,
     minutes: Range<f64>,
-    report: Report,
-    reported: Option<Report>,
-    update: Option<Update>,
-    /// The versions that the operator ran before.
-    left: BTreeSet<String>,
+    report: OperatorStatus,
+    reported: Option<OperatorStatus>,
+    update: Option<OperatorUpdate>,
+
+    earlier_versions: BTreeSet<String>,
 }
 
 pub async fn run(world: Arc<World>) {
@@ -114,7 +118,8 @@ pub async fn run(world: Arc<World>) {
     let mut random = world.setup.random("operators");
     let mut operators = Vec::new();
     for stage in &STAGES {
-        operators.extend(stage.operators.iter().map(|name| Operator::new(name, &stage.minutes)));
+        operators
+            .extend(stage.operators.iter().map(|name| ReleaseOperator::new(name, &stage.minutes)));
     }
     let mut etcd_degrades = None;
     loop {
@@ -123,7 +128,7 @@ pub async fn run(world: Arc<World>) {
             .then(|| etcd_degrades.unwrap_or_else(|| random.deadline(300.0..600.0)));
         for operator in &mut operators {
             operator.advance(&world, &mut random, &mut wakeup);
-            if operator.name == "etcd" && etcd_degrades.is_some_and(|at| wakeup.passed(at)) {
+            if operator.name == "etcd" && etcd_degrades.is_some_and(|at| wakeup.is_due(at)) {
                 operator.report.problem = Some(MemberDown);
             }
             operator.publish(&world).await;
@@ -132,10 +137,10 @@ pub async fn run(world: Arc<World>) {
     }
 }
 
-impl Operator {
+impl ReleaseOperator {
     fn new(name: &'static str, minutes: &Range<f64>) -> Self {
         let (version, operands) = (FIRST_VERSION.into(), FIRST_VERSION.into());
-        let report = Report { version, operands, ..Report::default() };
+        let report = OperatorStatus { version, operands, ..OperatorStatus::default() };
         // The kube-apiserver operator replaces each server in turn, and waits for each to drain.
         let minutes = if name == "kube-apiserver" { 15.0..26.0 } else { minutes.clone() };
         Self { name, minutes, report, ..Self::default() }
@@ -148,52 +153,53 @@ impl Operator {
         let wanted = world.operator_targets.lock().wanted(self.name).to_owned();
         if self.update.is_none() && wanted != self.report.version {
             self.report.towards = Some(wanted);
-            self.update = Some(self.plan(random, &world.setup));
+            self.update = Some(self.plan_update(random, &world.setup));
         }
         let Some(update) = &self.update else { return };
         let Some(target) = self.report.towards.clone() else { return };
         if let Some((problem, episode)) = &update.episode
-            && wakeup.passed(episode.start)
-            && !wakeup.passed(episode.end)
+            && wakeup.is_due(episode.start)
+            && !wakeup.is_due(episode.end)
         {
             self.report.problem = Some(*problem);
         }
-        if !wakeup.passed(update.operands_done) {
+        if !wakeup.is_due(update.operands_done) {
             return;
         }
         let cannot_roll_back = world.setup.stuck_rollback && self.name == "kube-apiserver";
-        if cannot_roll_back && self.left.contains(&target) {
+        if cannot_roll_back && self.earlier_versions.contains(&target) {
             self.report.problem = Some(Stuck);
             return;
         }
         self.report.operands.clone_from(&target);
-        if wakeup.passed(update.done)
+        if wakeup.is_due(update.done)
             && (self.name != "machine-config" || machine_config::roll_out(world, &target))
         {
-            self.left.insert(std::mem::replace(&mut self.report.version, target));
-            (self.update, self.report.towards) = (None, None);
+            self.earlier_versions.insert(std::mem::replace(&mut self.report.version, target));
+            self.update = None;
+            self.report.towards = None;
             // Another version may have been requested meanwhile.
             world.notify(ChangeTopic::OperatorTargets);
         }
     }
 
-    fn plan(&self, random: &mut SeededRandom, setup: &Setup) -> Update {
+    fn plan_update(&self, random: &mut SeededRandom, setup: &Setup) -> OperatorUpdate {
         // machine-config is not sped up: its delay is the only warning before it updates a node.
         let minute = if self.name == "machine-config" { 60.0 } else { 60.0 * setup.work_pace };
-        let length = random.span(self.minutes.start * minute..self.minutes.end * minute);
+        let length = random.duration_in(self.minutes.start * minute..self.minutes.end * minute);
         let episode = random.happens(setup.spells).then(|| {
             let problem = if random.happens(0.5) { Degraded } else { Unavailable };
             let begins = after(length / 4);
-            (problem, begins..begins + random.span(5.0..60.0).min(length / 2))
+            (problem, begins..begins + random.duration_in(5.0..60.0).min(length / 2))
         });
-        Update { operands_done: after(length * 4 / 5), done: after(length), episode }
+        OperatorUpdate { operands_done: after(length * 4 / 5), done: after(length), episode }
     }
 
     async fn publish(&mut self, world: &World) {
         if self.reported.as_ref() != Some(&self.report) {
             if let Some(object) = world.named(Kind::ClusterOperator, self.name) {
-                let show = |object: &mut Value| self.show(object, world.clock.stamp());
-                world.report(Kind::ClusterOperator, &object, show).await;
+                let show = |object: &mut Value| self.write_status(object, world.clock.timestamp());
+                world.update_status(Kind::ClusterOperator, &object, show).await;
             }
             self.reported = Some(self.report.clone());
         }
@@ -204,20 +210,22 @@ impl Operator {
         }
     }
 
-    fn show(&self, object: &mut Value, now: String) {
-        let Report { version, operands, towards, problem, stuck } = &self.report;
+    fn write_status(&self, object: &mut Value, now: String) {
+        let OperatorStatus { version, operands, towards, problem, stuck } = &self.report;
         let operand = match self.name {
             "etcd" | "openshift-apiserver" => Some(operands.clone()),
             // Kubernetes has its own numbering: 4.20 carries 1.33.
             "kube-apiserver" | "kube-controller-manager" | "kube-scheduler" => {
                 let release = semver::Version::parse(operands).ok();
-                release.map(|r| format!("1.{}.{}", r.minor.saturating_add(13), r.patch))
+                release.map(|release| {
+                    format!("1.{}.{}", release.minor.saturating_add(13), release.patch)
+                })
             }
             _ => None,
         };
         let operand = operand.map(|version| json!({"name": self.name, "version": version}));
         let versions = operand.into_iter().chain([json!({"name": "operator", "version": version})]);
-        *object.slot(&["status", "versions"]) = versions.collect();
+        *object.path_mut(&["status", "versions"]) = versions.collect();
 
         let crash = "kube-apiserver is crash-looping: it cannot read what the newer release stored";
         let degraded = match problem {
@@ -230,7 +238,7 @@ impl Operator {
         let unavailable = (*problem == Some(Unavailable)).then_some(no_pods);
         let moving = towards.as_ref().map(|target| format!("Working towards {target}"));
         let moving = moving.or(stuck.then(|| "1 node is at an earlier revision".to_owned()));
-        let mut conditions = Conditions::of(object, now);
+        let mut conditions = ConditionEditor::new(object, now);
         for (kind, usually, exception) in [
             ("Available", true, unavailable),
             ("Degraded", false, degraded),

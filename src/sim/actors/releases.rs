@@ -57,12 +57,12 @@ impl Releases {
 
     /// Finds a release by its image or, with no image, by its version.
     pub fn position(&self, wanted: &Value) -> Option<usize> {
-        fn identity(image: &str) -> &str {
+        fn image_identity(image: &str) -> &str {
             image.rsplit_once('@').map_or(image, |(_, digest)| digest)
         }
         self.0.iter().position(|release| match wanted["image"].text() {
             "" => wanted["version"] == release.version,
-            image => identity(image) == identity(&release.image),
+            image => image_identity(image) == image_identity(&release.image),
         })
     }
 
@@ -77,7 +77,7 @@ impl Releases {
         if let Some(known) = known {
             return Release { image: image.into(), ..known.clone() };
         }
-        let minor = self.0.last().map_or("", |last| minor(&last.version));
+        let minor = self.0.last().map_or("", |last| minor_version(&last.version));
         let free = |version: &String| {
             !reserved.contains(version) && self.0.iter().all(|other| other.version != *version)
         };
@@ -97,11 +97,15 @@ impl Releases {
         history: &[Value],
         payloads: Payloads,
     ) -> UpdateDecision {
-        let (version, force) = (request["version"].text(), request["force"] == true);
-        let offer = self.updates_from(current).into_iter().find(|r| r.version == version);
+        let version = request["version"].text();
+        let force = request["force"] == true;
+        let offer = self.updates_from(current).into_iter().find(|offer| offer.version == version);
         let release = match (request["image"].text(), offer) {
             ("", Some(offer)) => offer,
-            ("", None) if version.is_empty() || history.iter().any(|h| h["version"] == version) => {
+            ("", None)
+                if version.is_empty()
+                    || history.iter().any(|entry| entry["version"] == version) =>
+            {
                 return UpdateDecision::Stay;
             }
             ("", None) => {
@@ -133,7 +137,7 @@ impl Releases {
                 "release image version {to} does not match the expected upstream version {version}"
             );
             refuse("VerifyPayloadVersion", "Verifying payload failed", &failure)
-        } else if lower && !force && !(just_left && minor(to) == minor(from)) {
+        } else if lower && !force && !(just_left && minor_version(to) == minor_version(from)) {
             let failure = format!(
                 "Precondition \"ClusterVersionRollback\" failed because of \"LowDesiredVersion\": \
                  {to} is less than the current target {from}"
@@ -147,6 +151,6 @@ impl Releases {
     }
 }
 
-fn minor(version: &str) -> &str {
+fn minor_version(version: &str) -> &str {
     version.match_indices('.').nth(1).and_then(|(dot, _)| version.get(..dot)).unwrap_or(version)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::hardware::Role;
-use super::operators::STAGES;
+use super::operators::operator_names;
 use super::releases::FIRST_VERSION;
 use super::world::{Actor, World};
 use super::{etcd, machine_config, nodes};
@@ -22,16 +22,14 @@ pub const PLATFORM_DAEMONS: [(&str, &str, &str, &str); 3] = [
 ];
 
 /// How the names of the Deployments for `Setup::selected_pods` begin.
-pub const SELECTED: &str = "selected-";
-/// The label on a workload that a test deleted and created again.
-pub const RECREATED: &str = "recreated";
+pub const SELECTED_PREFIX: &str = "selected-";
 
 pub async fn create_objects(world: &World) {
+    let setup = &world.setup;
     let mut namespaces = BTreeSet::from(["default", "kube-system", nodes::LEASE_NAMESPACE]);
     namespaces.extend(world.setup.workloads.iter().map(|seed| seed.namespace.as_str()));
-    namespaces
-        .extend(world.setup.namespaces.iter().chain(&world.setup.bystanders).map(String::as_str));
-    if world.openshift() {
+    namespaces.extend(setup.namespaces.iter().chain(&setup.bystanders).map(String::as_str));
+    if world.is_openshift() {
         namespaces.extend([
             "openshift-cluster-version",
             "openshift-kube-apiserver",
@@ -39,45 +37,36 @@ pub async fn create_objects(world: &World) {
         ]);
         namespaces.extend(PLATFORM_DAEMONS.map(|daemon| daemon.0));
     }
-    namespaces.extend(
-        world
-            .setup
-            .leases
-            .iter()
-            .chain(&world.setup.selected_pods)
-            .map(|(namespace, _)| namespace.as_str()),
-    );
+    let fault_targets = setup.leases.iter().chain(&setup.selected_pods);
+    namespaces.extend(fault_targets.map(|(namespace, _)| namespace.as_str()));
     for name in namespaces {
         world.create(Kind::Namespace, json!({"metadata": {"name": name}})).await;
     }
     for namespace in &world.setup.namespaces {
         let metadata = json!({"namespace": namespace, "name": "settings"});
-        world
-            .create(Kind::ConfigMap, json!({"metadata": metadata, "data": {"greeting": "hello"}}))
-            .await;
+        let map = json!({"metadata": metadata, "data": {"greeting": "hello"}});
+        world.create(Kind::ConfigMap, map).await;
     }
     for (name, machine) in world.machines() {
-        let mut node = nodes::node(world, &name, &machine);
+        let mut node = nodes::new_node(world, &name, &machine);
         if world.runs(Actor::MachineConfig) {
-            let config = machine_config::rendered(machine.role.name(), FIRST_VERSION);
+            let config = machine_config::config_name(machine.role.name(), FIRST_VERSION);
             machine_config::mark_updated(&mut node, &config);
         }
         world.create(Kind::Node, node).await;
-        if world.setup.flavour == Flavour::Kubeadm && machine.votes() {
+        if world.setup.flavour == Flavour::Kubeadm && machine.is_voter() {
             for component in ["etcd", "kube-apiserver"] {
                 world.create(Kind::Pod, static_pod(component, &name)).await;
             }
         }
-        if world.openshift() && world.setup.shows_etcd_pods && machine.votes() {
+        if world.is_openshift() && world.setup.shows_etcd_pods && machine.is_voter() {
             let mut pod = static_pod("etcd", &name);
-            json_patch::merge(
-                &mut pod,
-                &json!({"metadata": {"namespace": etcd::NAMESPACE, "labels": {"app": "etcd"}}}),
-            );
+            let metadata = json!({"namespace": etcd::NAMESPACE, "labels": {"app": "etcd"}});
+            json_patch::merge(pod.path_mut(&["metadata"]), &metadata);
             world.create(Kind::Pod, pod).await;
         }
     }
-    if world.openshift() {
+    if world.is_openshift() {
         create_openshift_objects(world).await;
     }
     for namespace in &world.setup.bystanders {
@@ -91,17 +80,18 @@ pub async fn create_objects(world: &World) {
     for (number, (namespace, selector)) in world.setup.selected_pods.iter().enumerate() {
         let seed = WorkloadSeed {
             namespace: namespace.clone(),
-            name: format!("{SELECTED}{number}"),
+            name: format!("{SELECTED_PREFIX}{number}"),
             replicas: 3,
             ..<_>::default()
         };
-        let (mut deployment, labels) = (workload(Kind::Deployment, &seed), labels_for(selector));
+        let mut deployment = workload(Kind::Deployment, &seed);
+        let labels = labels_for(selector);
         let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
-        json_patch::merge(deployment.slot(&["spec"]), &spec);
+        json_patch::merge(deployment.path_mut(&["spec"]), &spec);
         world.create(Kind::Deployment, deployment).await;
     }
     for seed in &world.setup.workloads {
-        match Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind) {
+        match seed.workload_kind() {
             Some(kind) => world.create(kind, workload(kind, seed)).await,
             None => world.note_refused_write(format!("{:?} is no kind of workload", seed.kind)),
         }
@@ -113,18 +103,19 @@ async fn create_openshift_objects(world: &World) {
     if world.runs(Actor::VersionOperator) {
         let spec = json!({"clusterID": world.setup.cluster_id, "channel": "stable-4.20"});
         world.create(Kind::ClusterVersion, named("version", spec)).await;
-        for name in STAGES.iter().flat_map(|stage| stage.operators) {
+        for name in operator_names() {
             let mut operator = named(name, json!({}));
             let included = "include.release.openshift.io/self-managed-high-availability";
-            *operator.slot(&["metadata", "annotations", included]) = "true".into();
+            *operator.path_mut(&["metadata", "annotations", included]) = "true".into();
             world.create(Kind::ClusterOperator, operator).await;
         }
         world.create(Kind::Infrastructure, named("cluster", json!({}))).await;
         let describe = |infrastructure: &mut Value| {
-            *infrastructure.slot(&["status", "controlPlaneTopology"]) = topology(world).into();
+            *infrastructure.path_mut(&["status", "controlPlaneTopology"]) =
+                control_plane_topology(world).into();
         };
         if let Some(infrastructure) = world.named(Kind::Infrastructure, "cluster") {
-            world.report(Kind::Infrastructure, &infrastructure, describe).await;
+            world.update_status(Kind::Infrastructure, &infrastructure, describe).await;
         }
     }
     if world.runs(Actor::MachineConfig) {
@@ -132,7 +123,7 @@ async fn create_openshift_objects(world: &World) {
         for pool in Role::ALL.into_iter().filter(present).map(Role::name) {
             let spec = json!({
                 "paused": false,
-                "configuration": {"name": machine_config::rendered(pool, FIRST_VERSION)},
+                "configuration": {"name": machine_config::config_name(pool, FIRST_VERSION)},
                 "nodeSelector": {"matchLabels": {format!("node-role.kubernetes.io/{pool}"): ""}},
             });
             world.create(Kind::MachineConfigPool, named(pool, spec)).await;
@@ -155,7 +146,7 @@ async fn create_openshift_objects(world: &World) {
     }
 }
 
-fn topology(world: &World) -> &'static str {
+fn control_plane_topology(world: &World) -> &'static str {
     match (world.setup.topology.masters, world.setup.topology.arbiter) {
         (0, _) => "External",
         (_, true) => "HighlyAvailableArbiter",
@@ -199,7 +190,7 @@ fn platform_daemon((namespace, name, limit, amount): (&str, &str, &str, &str)) -
     rolling.put(limit, amount);
     let mut set = with_template(namespace, name, &json!({"k8s-app": name}), &pod);
     let strategy = json!({"type": "RollingUpdate", "rollingUpdate": rolling});
-    set.slot(&["spec"]).put("updateStrategy", strategy);
+    set.path_mut(&["spec"]).put("updateStrategy", strategy);
     set
 }
 
@@ -208,7 +199,7 @@ pub fn workload(kind: Kind, seed: &WorkloadSeed) -> Value {
     let container = |name| json!({"name": name, "image": WorkloadSeed::FIRST_IMAGE});
     let pod = json!({"containers": Vec::from_iter(seed.containers.iter().map(container))});
     let mut workload = with_template(&seed.namespace, &seed.name, &json!({"app": seed.name}), &pod);
-    let spec = workload.slot(&["spec"]);
+    let spec = workload.path_mut(&["spec"]);
     let (field, rolling) = match kind {
         Kind::Deployment => {
             spec.put("progressDeadlineSeconds", seed.progress_deadline_seconds);

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::leaders;
 use super::world::{Actor, World};
 use super::{
-    controllers, etcd, health, kubelet, machine_config, machines, nodes, operators, seed, upgrader,
-    version, watch_cache,
+    controllers, etcd, health, kubelet, leaders, machine_config, machines, nodes, operators, seed,
+    upgrader, version, watch_cache,
 };
 use crate::sim::kinds::Kind;
 
@@ -27,7 +26,8 @@ impl Actors {
         for kind in &kinds {
             tasks.spawn(watch_cache::follow(world.clone(), *kind));
         }
-        world.until(|| kinds.iter().all(|kind| world.cached_version(*kind) > Some(0))).await;
+        let is_listed = |kind: &Kind| world.cached_version(*kind) > Some(0);
+        world.wait_until(|| kinds.iter().all(is_listed)).await;
         seed::create_objects(&world).await;
         if world.runs(Actor::Kubelet) {
             tasks.spawn(machines::run(world.clone()));
@@ -55,7 +55,8 @@ impl Actors {
         if world.runs(Actor::Etcd) {
             tasks.spawn(etcd::run(world.clone()));
         }
-        world.until(|| health::ready(&world) || !world.refused_writes.lock().is_empty()).await;
+        let was_refused = || !world.refused_writes.lock().is_empty();
+        world.wait_until(|| health::is_ready(&world) || was_refused()).await;
         *world.seeded.lock() = true;
         Self { world, _tasks: tasks }
     }

@@ -12,7 +12,7 @@ use crate::sim::json::Json;
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{UpgraderKind, WorkloadSeed};
 
-/// Of the one object of kind `StandIn`.
+/// The name of the one object of kind `StandIn`.
 pub const STAND_IN: &str = "main";
 
 pub async fn create_objects(world: &World) {
@@ -25,28 +25,26 @@ pub async fn create_objects(world: &World) {
 
 /// Writes the Secret in which Helm keeps a revision. Does nothing if there is no Helm release.
 pub async fn record_revision(world: &World, revision: u32, status: &str) {
-    let kind = world.setup.upgrader.as_ref().map(|it| &it.kind);
+    let kind = world.setup.upgrader_kind();
     let Some(UpgraderKind::Helm { namespace, release }) = kind else { return };
     let labels = json!({"owner": "helm", "name": release, "status": status, "version": revision.to_string()});
     // Ten names in turn bound the history, as Helm's own limit does.
     let name = format!("sh.helm.release.v1.{release}.v{}", revision % 10);
-    world
-        .merge_or_create(
-            Kind::Secret,
-            json!({"metadata": {"namespace": namespace, "name": name, "labels": labels}}),
-        )
-        .await;
+    let secret = json!({"metadata": {"namespace": namespace, "name": name, "labels": labels}});
+    world.merge_or_create(Kind::Secret, secret).await;
 }
 
 pub fn set_image(workload: &mut Value, image: &str) {
-    let containers = workload.slot(&["spec", "template", "spec", "containers"]);
-    containers.as_array_mut().into_iter().flatten().for_each(|it| it.put("image", image));
+    let containers = workload.path_mut(&["spec", "template", "spec", "containers"]);
+    for container in containers.as_array_mut().into_iter().flatten() {
+        container.put("image", image);
+    }
 }
 
-/// One workload after the other.
+/// Gives the image to one workload after another.
 pub async fn roll_out(world: &World, image: &str, pause: Duration) {
     for (kind, _, workload) in Vec::from_iter(seeded_workloads(world)) {
-        world.edit(kind, &workload, |it| set_image(it, image)).await;
+        world.update(kind, &workload, |workload| set_image(workload, image)).await;
         sleep(pause).await;
     }
 }

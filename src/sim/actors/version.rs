@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::operators::STAGES;
+use super::operators::{STAGES, operator_names};
 use super::releases::{Release, UpdateDecision};
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::digest;
-use crate::sim::json::{Conditions, Json};
+use crate::sim::json::Json;
 use crate::sim::kinds::Kind;
 
 const HISTORY_LIMIT: usize = 100;
@@ -30,7 +30,7 @@ struct VersionOperator {
 
 /// The part of the status that can change while the spec stays the same.
 #[derive(PartialEq)]
-struct Progress {
+struct UpdateProgress {
     waiting_on: Vec<&'static str>,
     done: usize,
     failure: Option<(&'static str, String)>,
@@ -48,15 +48,17 @@ pub async fn run(world: Arc<World>) {
         if let Some(object) = world.named(Kind::ClusterVersion, "version") {
             let generation = object["metadata"]["generation"].int();
             if generation != decided_generation
-                && wakeup.passed(*decision_due.get_or_insert_with(|| random.deadline(2.0..8.0)))
+                && wakeup.is_due(*decision_due.get_or_insert_with(|| random.deadline(2.0..8.0)))
             {
                 operator.decide(&object["spec"]["desiredUpdate"], generation);
-                (decided_generation, decision_due, reported) = (generation, None, None);
+                decided_generation = generation;
+                decision_due = None;
+                reported = None;
             }
             let progress = operator.advance();
             if reported.as_ref() != Some(&progress) {
-                let show = |object: &mut Value| operator.show(object, &progress);
-                world.report(Kind::ClusterVersion, &object, show).await;
+                let show = |object: &mut Value| operator.write_status(object, &progress);
+                world.update_status(Kind::ClusterVersion, &object, show).await;
                 reported = Some(progress);
             }
         }
@@ -81,7 +83,8 @@ impl VersionOperator {
     }
 
     fn decide(&mut self, request: &Value, generation: i64) {
-        let (releases, payloads) = (&self.world.releases, self.world.setup.payloads);
+        let releases = &self.world.releases;
+        let payloads = self.world.setup.payloads;
         let decision = releases.lock().decide(request, &self.desired, &self.history, payloads);
         if matches!(decision, UpdateDecision::Stay | UpdateDecision::Accept(_)) {
             self.observed_generation = generation;
@@ -96,7 +99,7 @@ impl VersionOperator {
     }
 
     fn begin(&mut self, release: Release, verified: bool) {
-        let now = self.world.clock.stamp();
+        let now = self.world.clock.timestamp();
         // An abandoned update gets a completion time too, but stays Partial.
         if let Some(last) = self.history.first_mut().filter(|last| last["state"] == "Partial") {
             last.put("completionTime", now.as_str());
@@ -107,40 +110,42 @@ impl VersionOperator {
         });
         self.history.insert(0, entry);
         self.history.truncate(HISTORY_LIMIT);
-        (self.desired, self.stage) = (release, 0);
+        self.desired = release;
+        self.stage = 0;
     }
 
     fn complete(&mut self) {
         if let Some(entry) = self.history.first_mut() {
             entry.put("state", "Completed");
-            entry.put("completionTime", self.world.clock.stamp());
+            entry.put("completionTime", self.world.clock.timestamp());
         }
-        (self.applied, self.stage) = (self.desired.version.clone(), STAGES.len());
+        self.applied = self.desired.version.clone();
+        self.stage = STAGES.len();
     }
 
-    fn advance(&mut self) -> Progress {
+    fn advance(&mut self) -> UpdateProgress {
         while let Some(stage) = STAGES.get(self.stage) {
             let mut waiting_on = stage.operators.to_vec();
             waiting_on.retain(|name| {
                 !self.world.request_version(name, &self.desired.version)
-                    || self.failure(name).is_some()
+                    || self.operator_failure(name).is_some()
             });
             if !waiting_on.is_empty() {
                 let reached = STAGES.iter().take(self.stage + 1).map(|stage| stage.operators.len());
                 let done = reached.sum::<usize>() - waiting_on.len();
-                let failure = waiting_on.iter().find_map(|name| self.failure(name));
-                return Progress { waiting_on, done, failure };
+                let failure = waiting_on.iter().find_map(|name| self.operator_failure(name));
+                return UpdateProgress { waiting_on, done, failure };
             }
             self.stage += 1;
             if self.stage == STAGES.len() {
                 self.complete();
             }
         }
-        let failure = STAGES.iter().flat_map(|s| s.operators).find_map(|name| self.failure(name));
-        Progress { waiting_on: Vec::new(), done: 0, failure }
+        let failure = operator_names().find_map(|name| self.operator_failure(name));
+        UpdateProgress { waiting_on: Vec::new(), done: 0, failure }
     }
 
-    fn failure(&self, name: &str) -> Option<(&'static str, String)> {
+    fn operator_failure(&self, name: &str) -> Option<(&'static str, String)> {
         let operator = self.world.named(Kind::ClusterOperator, name)?;
         let (reason, state) = if operator.condition("Available")["status"] == "False" {
             ("ClusterOperatorNotAvailable", "not available")
@@ -150,18 +155,18 @@ impl VersionOperator {
         Some((reason, format!("Cluster operator {name} is {state}")))
     }
 
-    fn show(&self, object: &mut Value, progress: &Progress) {
+    fn write_status(&self, object: &mut Value, progress: &UpdateProgress) {
         let Release { version, image, .. } = &self.desired;
         let updates = self.world.releases.lock().updates_from(&self.desired);
         let updates = (!updates.is_empty()).then(|| updates.iter().map(Release::json).collect());
-        let status = object.slot(&["status"]);
-        *status.slot(&["availableUpdates"]) = updates.unwrap_or(Value::Null);
+        let status = object.path_mut(&["status"]);
+        *status.path_mut(&["availableUpdates"]) = updates.unwrap_or(Value::Null);
         status.put("desired", self.desired.json());
         status.put("history", self.history.clone());
         status.put("observedGeneration", self.observed_generation);
         status.put("versionHash", digest(image, 12));
 
-        let mut conditions = Conditions::of(object, self.world.clock.stamp());
+        let mut conditions = self.world.conditions_of(object);
         conditions.set("RetrievedUpdates", true, "", "");
         if let UpdateDecision::Refuse { reason, message } = &self.rejection {
             conditions.set("ReleaseAccepted", false, reason, message);
@@ -175,7 +180,7 @@ impl VersionOperator {
             None => conditions.set("Failing", false, "", ""),
         }
         let updating = !progress.waiting_on.is_empty();
-        let (reason, message) = self.progressing(progress);
+        let (reason, message) = self.progressing_reason(progress);
         conditions.set("Progressing", updating, reason, &message);
         if let UpdateDecision::Invalid(why) = &self.rejection {
             conditions.set("Invalid", true, "InvalidClusterVersion", why);
@@ -190,9 +195,10 @@ impl VersionOperator {
         }
     }
 
-    fn progressing(&self, Progress { waiting_on, done, failure }: &Progress) -> (&str, String) {
+    fn progressing_reason(&self, progress: &UpdateProgress) -> (&str, String) {
+        let UpdateProgress { waiting_on, done, failure } = progress;
         let version = &self.desired.version;
-        let total: usize = STAGES.iter().map(|stage| stage.operators.len()).sum();
+        let total = operator_names().count();
         match (waiting_on.len(), failure) {
             (0, _) if matches!(self.rejection, UpdateDecision::Invalid(_)) => {
                 let message = format!("Stopped at {version}: the cluster version is invalid");
@@ -201,7 +207,8 @@ impl VersionOperator {
             (0, _) => ("", format!("Cluster version is {version}")),
             (_, Some((reason, why))) => (reason, format!("Unable to apply {version}: {why}")),
             (count, None) => {
-                let (percent, names) = (done * 100 / total, waiting_on.join(", "));
+                let percent = done * 100 / total;
+                let names = waiting_on.join(", ");
                 let message = format!(
                     "Working towards {version}: {done} of {total} done ({percent}% complete), \
                      waiting on {names}"

@@ -5,31 +5,20 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-/// Wakes a subscriber. A change that comes while the subscriber is busy is not lost.
-pub struct ChangeSignal(pub(super) Arc<Notify>);
-
-impl ChangeSignal {
-    pub async fn wait(&self, wakeup: Option<Instant>) {
-        match wakeup {
-            Some(wakeup) => timeout_at(wakeup, self.0.notified()).await.unwrap_or_default(),
-            None => self.0.notified().await,
-        }
-    }
-}
-
-/// Wakes an actor for its next pass: on a change, or when its earliest timer is due.
+/// Wakes an actor for its next pass: on a change, or when its earliest timer is due. A change that
+/// comes while the actor is busy is not lost.
 pub struct Wakeup {
-    changes: ChangeSignal,
+    changes: Arc<Notify>,
     timer: Option<Instant>,
 }
 
 impl Wakeup {
-    pub fn new(changes: ChangeSignal) -> Self {
+    pub fn new(changes: Arc<Notify>) -> Self {
         Self { changes, timer: None }
     }
 
     /// Whether `moment` has come. If not, the next `wait` ends by then.
-    pub fn passed(&mut self, moment: Instant) -> bool {
+    pub fn is_due(&mut self, moment: Instant) -> bool {
         let passed = moment <= Instant::now();
         if !passed {
             self.timer = Some(self.timer.map_or(moment, |timer| timer.min(moment)));
@@ -42,6 +31,9 @@ impl Wakeup {
     }
 
     pub async fn wait(&mut self) {
-        self.changes.wait(self.timer.take()).await;
+        match self.timer.take() {
+            Some(due) => timeout_at(due, self.changes.notified()).await.unwrap_or_default(),
+            None => self.changes.notified().await,
+        }
     }
 }

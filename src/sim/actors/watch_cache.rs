@@ -23,7 +23,7 @@ impl World {
 
     pub fn list(&self, kind: Kind) -> Vec<Arc<Value>> {
         let caches = self.caches.lock();
-        caches.get(&kind).map(|m| m.objects.values().cloned().collect()).unwrap_or_default()
+        caches.get(&kind).map(|cache| cache.objects.values().cloned().collect()).unwrap_or_default()
     }
 
     pub fn owned_by(&self, kind: Kind, owner: &Value) -> Vec<Arc<Value>> {
@@ -37,7 +37,8 @@ impl World {
         let mut caches = self.caches.lock();
         let WatchCache { objects, by_owner, .. } = caches.entry(kind).or_default();
         let before = objects.remove(&key);
-        if let Some(uid) = before.as_ref().and_then(|it| owner_of(it)["uid"].as_str())
+        if let Some(uid) =
+            before.as_ref().and_then(|object| owner_reference(object)["uid"].as_str())
             && let Some(owned) = by_owner.get_mut(uid)
         {
             owned.remove(&key);
@@ -46,13 +47,13 @@ impl World {
             }
         }
         if let Some(object) = &now {
-            if let Some(uid) = owner_of(object)["uid"].as_str() {
+            if let Some(uid) = owner_reference(object)["uid"].as_str() {
                 by_owner.entry(uid.into()).or_default().insert(key.clone(), object.clone());
             }
             objects.insert(key.clone(), object.clone());
         }
         let queues = self.work_queues.lock();
-        let queue = |kind, key: &Key| queues.iter().for_each(|it| it.add(kind, key));
+        let queue = |kind, key: &Key| queues.iter().for_each(|queue| queue.add(kind, key));
         queue(kind, &key);
         for object in before.iter().chain(&now) {
             let owner = owner_key(&key.0, object);
@@ -66,7 +67,7 @@ impl World {
     pub fn watched_kinds(&self) -> Vec<Kind> {
         let unread = [Kind::Namespace, Kind::ConfigMap, Kind::Event, Kind::Lease, Kind::Secret];
         let read = |kind: &Kind| !unread.contains(kind) && self.setup.serves(*kind);
-        Kind::ALL.into_iter().filter(read).collect()
+        Kind::all().filter(read).collect()
     }
 
     pub fn cached_version(&self, kind: Kind) -> Option<u64> {
@@ -83,43 +84,43 @@ pub async fn follow(world: Arc<World>, kind: Kind) {
 }
 
 async fn list_and_watch(world: &World, kind: Kind) -> Result<(), tower::BoxError> {
-    let path = kind.collection("");
+    let path = kind.collection_path("");
     let mut list: Value = world.client.request(http::Request::get(&path).body(vec![])?).await?;
-    let version = version_of(&list);
-    let items: Vec<Value> = serde_json::from_value(list.pluck("items"))?;
+    let version = resource_version(&list);
+    let items: Vec<Value> = serde_json::from_value(list.take_field("items"))?;
     world.caches.lock().insert(kind, WatchCache { version, ..WatchCache::default() });
 
     items.into_iter().for_each(|object| world.store(kind, object.key(), Some(Arc::new(object))));
     // What was deleted meanwhile has queued nothing.
-    world.queue_everything();
+    world.fill_all_queues();
     world.notify(ChangeTopic::Objects(kind));
 
     let watch = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"));
     let mut lines = pin!(world.client.request_stream(watch.body(vec![])?).await?.lines());
     while let Some(line) = lines.try_next().await? {
         let mut event: Value = serde_json::from_str(&line)?;
-        let object = event.pluck("object");
+        let object = event.take_field("object");
         if event["type"] == "ERROR" {
             break;
         }
-        world.caches.lock().entry(kind).or_default().version = version_of(&object);
+        world.caches.lock().entry(kind).or_default().version = resource_version(&object);
         world.store(kind, object.key(), (event["type"] != "DELETED").then(|| Arc::new(object)));
         world.notify(ChangeTopic::Objects(kind));
     }
     Ok(())
 }
 
-fn owner_of(object: &Value) -> &Value {
+fn owner_reference(object: &Value) -> &Value {
     &object["metadata"]["ownerReferences"][0]
 }
 
 fn owner_key(namespace: &str, object: &Value) -> Option<(Kind, Key)> {
-    let owner = owner_of(object);
+    let owner = owner_reference(object);
     let kind = owner["kind"].as_str()?;
-    let kind = Kind::ALL.into_iter().find(|it| it.name() == kind)?;
+    let kind = Kind::all().find(|known| known.name() == kind)?;
     Some((kind, key(namespace, owner["name"].text())))
 }
 
-fn version_of(object: &Value) -> u64 {
+fn resource_version(object: &Value) -> u64 {
     object["metadata"]["resourceVersion"].text().parse().unwrap_or_default()
 }

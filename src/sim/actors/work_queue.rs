@@ -2,22 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::wakeup::Wakeup;
 use crate::sim::json::Key;
 use crate::sim::kinds::Kind;
-use crate::sim::shared::Shared;
 
 pub struct WorkQueue {
     pub kinds: Vec<Kind>,
-    changed: Shared<BTreeSet<(Kind, Key)>>,
-    timers: Shared<BTreeSet<(Instant, Kind, Key)>>,
+    changed: Mutex<BTreeSet<(Kind, Key)>>,
+    timers: Mutex<BTreeSet<(Instant, Kind, Key)>>,
 }
 
 impl WorkQueue {
     pub fn new(kinds: &[Kind]) -> Self {
-        Self { kinds: kinds.to_vec(), changed: Shared::default(), timers: Shared::default() }
+        Self { kinds: kinds.to_vec(), changed: Mutex::default(), timers: Mutex::default() }
     }
 
     pub fn add(&self, kind: Kind, key: &Key) {
@@ -37,12 +37,12 @@ impl WorkQueue {
         while timers.first().is_some_and(|(due, ..)| *due <= Instant::now()) {
             changed.extend(timers.pop_first().map(|(_, kind, key)| (kind, key)));
         }
-        changed.extract_if(.., |(of, _)| *of == kind).map(|(_, key)| key).collect()
+        changed.extract_if(.., |(queued, _)| *queued == kind).map(|(_, key)| key).collect()
     }
 
     pub async fn wait(&self, wakeup: &mut Wakeup) {
         let next = self.timers.lock().first().map(|(due, ..)| *due);
-        if !next.is_some_and(|due| wakeup.passed(due)) {
+        if !next.is_some_and(|due| wakeup.is_due(due)) {
             wakeup.wait().await;
         }
     }

@@ -8,7 +8,7 @@ use crate::sim::clock::digest;
 use crate::sim::json::Json;
 use crate::sim::kinds::Kind;
 
-pub fn available(pod: &Value) -> bool {
+pub fn is_available(pod: &Value) -> bool {
     pod.is("Ready") && !pod.terminating()
 }
 
@@ -25,9 +25,10 @@ pub fn template_hash(workload: &Value) -> String {
 }
 
 /// A count, or a percentage of `total`.
-pub fn share(amount: &Value, total: i64, round_up: bool) -> Option<i64> {
-    let percent: Option<u8> = amount.text().strip_suffix('%').and_then(|p| p.parse().ok());
-    let scaled = percent.map(|p| (i64::from(p) * total + if round_up { 99 } else { 0 }) / 100);
+pub fn resolve_count(amount: &Value, total: i64, round_up: bool) -> Option<i64> {
+    let percent = amount.text().strip_suffix('%').and_then(|digits| digits.parse::<u8>().ok());
+    let rounding = if round_up { 99 } else { 0 };
+    let scaled = percent.map(|percent| (i64::from(percent) * total + rounding) / 100);
     scaled.or(amount.as_i64().map(|count| count.clamp(0, total)))
 }
 
@@ -39,13 +40,13 @@ pub fn owner_references(kind: Kind, owner: &Value) -> Value {
 }
 
 /// Builds a status from counts. As on a real server, an `optional` count is left out at zero.
-pub fn status_of(object: &Value, always: &[(&str, i64)], optional: &[(&str, i64)]) -> Value {
+pub fn new_status(object: &Value, always: &[(&str, i64)], optional: &[(&str, i64)]) -> Value {
     let mut status = json!({"observedGeneration": object["metadata"]["generation"]});
     for (field, count) in always {
-        *status.slot(&[field]) = (*count).into();
+        *status.path_mut(&[field]) = (*count).into();
     }
     for (field, count) in optional {
-        *status.slot(&[field]) = (*count != 0).then_some(*count).into();
+        *status.path_mut(&[field]) = (*count != 0).then_some(*count).into();
     }
     status
 }

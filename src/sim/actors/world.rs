@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::hardware::Machines;
+use super::hardware::Hardware;
 use super::releases::{FIRST_VERSION, Releases};
-use super::wakeup::{ChangeSignal, Wakeup};
+use super::wakeup::Wakeup;
 use super::work_queue::WorkQueue;
-use crate::sim::clock::Clock;
+use crate::sim::clock::SimClock;
 use crate::sim::hooks::{SimEvent, SimHooks};
-use crate::sim::json::Key;
+use crate::sim::json::{ConditionEditor, Key};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{Flavour, Setup};
-use crate::sim::shared::Shared;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ChangeTopic {
@@ -26,51 +26,51 @@ pub enum ChangeTopic {
 
 pub struct World {
     pub setup: Arc<Setup>,
-    pub clock: Clock,
-    pub releases: Shared<Releases>,
+    pub clock: SimClock,
+    pub releases: Mutex<Releases>,
     pub client: kube::Client,
-    pub caches: Shared<BTreeMap<Kind, WatchCache>>,
-    pub work_queues: Shared<Vec<Arc<WorkQueue>>>,
-    pub writes_sent: Shared<u64>,
-    pub hardware: Shared<Machines>,
-    pub operator_targets: Shared<OperatorTargets>,
-    pub refused_writes: Shared<BTreeSet<String>>,
+    pub caches: Mutex<BTreeMap<Kind, WatchCache>>,
+    pub work_queues: Mutex<Vec<Arc<WorkQueue>>>,
+    pub writes_sent: Mutex<u64>,
+    pub hardware: Mutex<Hardware>,
+    pub operator_targets: Mutex<OperatorTargets>,
+    pub refused_writes: Mutex<BTreeSet<String>>,
     /// Until this is set, pods start at once.
-    pub seeded: Shared<bool>,
+    pub seeded: Mutex<bool>,
     actors: Vec<Actor>,
     pub hooks: Arc<dyn SimHooks>,
-    subscribers: Shared<Vec<(ChangeTopic, Arc<Notify>)>>,
+    subscribers: Mutex<Vec<(ChangeTopic, Arc<Notify>)>>,
     any_change: Notify,
 }
 
 impl World {
     pub fn new(
-        clock: Clock,
+        clock: SimClock,
         client: kube::Client,
         setup: Arc<Setup>,
         actors: &[Actor],
         hooks: Arc<dyn SimHooks>,
     ) -> Self {
         Self {
-            releases: Shared::new(Releases::new(&setup.releases)),
-            hardware: Shared::new(Machines::new(&setup, actors.contains(&Actor::Kubelet))),
+            releases: Mutex::new(Releases::new(&setup.releases)),
+            hardware: Mutex::new(Hardware::new(&setup, actors.contains(&Actor::Kubelet))),
             setup,
             clock,
             client,
             actors: actors.to_vec(),
-            caches: Shared::default(),
-            work_queues: Shared::default(),
-            writes_sent: Shared::default(),
-            operator_targets: Shared::default(),
-            refused_writes: Shared::default(),
-            seeded: Shared::default(),
+            caches: Mutex::default(),
+            work_queues: Mutex::default(),
+            writes_sent: Mutex::default(),
+            operator_targets: Mutex::default(),
+            refused_writes: Mutex::default(),
+            seeded: Mutex::default(),
             hooks,
-            subscribers: Shared::default(),
+            subscribers: Mutex::default(),
             any_change: Notify::new(),
         }
     }
 
-    pub fn openshift(&self) -> bool {
+    pub fn is_openshift(&self) -> bool {
         self.setup.flavour == Flavour::OpenShift
     }
 
@@ -78,12 +78,18 @@ impl World {
         self.actors.contains(&actor)
             && match actor {
                 Actor::Kubelet | Actor::Controllers => true,
-                Actor::VersionOperator => self.openshift(),
+                Actor::VersionOperator => self.is_openshift(),
                 // With a hosted control plane, both are run from elsewhere.
                 Actor::MachineConfig | Actor::Etcd => {
-                    self.openshift() && self.setup.topology.masters > 0 && self.runs(Actor::Kubelet)
+                    self.is_openshift()
+                        && self.setup.topology.masters > 0
+                        && self.runs(Actor::Kubelet)
                 }
             }
+    }
+
+    pub fn conditions_of<'a>(&self, object: &'a mut Value) -> ConditionEditor<'a> {
+        ConditionEditor::new(object, self.clock.timestamp())
     }
 
     pub fn announce(&self, event: SimEvent) {
@@ -98,41 +104,39 @@ impl World {
         self.any_change.notify_waiters();
     }
 
-    pub fn changes(&self, topics: &[ChangeTopic]) -> ChangeSignal {
-        let changes = Arc::new(Notify::new());
-        self.subscribers.lock().extend(topics.iter().map(|topic| (*topic, changes.clone())));
-        ChangeSignal(changes)
-    }
-
     /// Subscribes an actor to these topics, and to the objects of these kinds.
     pub fn wakeup(&self, topics: &[ChangeTopic], kinds: &[Kind]) -> Wakeup {
-        let objects: Vec<_> = kinds.iter().copied().map(ChangeTopic::Objects).collect();
-        Wakeup::new(self.changes(&[topics, &objects].concat()))
+        let changes = Arc::new(Notify::new());
+        let topics = topics.iter().copied().chain(kinds.iter().copied().map(ChangeTopic::Objects));
+        self.subscribers.lock().extend(topics.map(|topic| (topic, changes.clone())));
+        Wakeup::new(changes)
     }
 
     /// An object of these kinds is queued when it changes, or something that it owns. All are queued
     /// at first, and when a machine or a Node changes.
     pub fn work_queue(&self, kinds: &[Kind]) -> Arc<WorkQueue> {
         let queue = Arc::new(WorkQueue::new(kinds));
-        self.queue_all(&queue);
+        self.fill_queue(&queue);
         self.work_queues.lock().push(queue.clone());
         queue
     }
 
-    pub fn queue_everything(&self) {
+    pub fn fill_all_queues(&self) {
         let queues = self.work_queues.lock().clone();
-        queues.iter().for_each(|queue| self.queue_all(queue));
+        queues.iter().for_each(|queue| self.fill_queue(queue));
     }
 
-    fn queue_all(&self, queue: &WorkQueue) {
-        for (kind, cache) in self.caches.lock().iter().filter(|(it, _)| queue.kinds.contains(it)) {
+    fn fill_queue(&self, queue: &WorkQueue) {
+        for (kind, cache) in
+            self.caches.lock().iter().filter(|(kind, _)| queue.kinds.contains(kind))
+        {
             cache.objects.keys().for_each(|key| queue.add(*kind, key));
         }
     }
 
     pub fn notify(&self, changed: ChangeTopic) {
         if matches!(changed, ChangeTopic::Machines | ChangeTopic::Objects(Kind::Node)) {
-            self.queue_everything();
+            self.fill_all_queues();
         }
         self.any_change.notify_waiters();
         for (_, changes) in self.subscribers.lock().iter().filter(|(topic, _)| *topic == changed) {
@@ -140,7 +144,7 @@ impl World {
         }
     }
 
-    pub async fn until(&self, holds: impl Fn() -> bool) {
+    pub async fn wait_until(&self, holds: impl Fn() -> bool) {
         loop {
             let changed = self.any_change.notified();
             if holds() {

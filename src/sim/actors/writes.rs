@@ -30,7 +30,7 @@ impl World {
         object.put("apiVersion", kind.api_version());
         object.put("kind", kind.name());
         let key = object.key();
-        match self.send(Method::POST, &kind.collection(&key.0), &object).await {
+        match self.send(Method::POST, &kind.collection_path(&key.0), &object).await {
             WriteResult::Done if self.cached_version(kind).is_some() => {
                 self.wait_for_cache(|| self.get(kind, &key).is_some()).await;
             }
@@ -49,11 +49,11 @@ impl World {
         }
     }
 
-    pub async fn edit(&self, kind: Kind, object: &Value, change: impl Fn(&mut Value)) {
+    pub async fn update(&self, kind: Kind, object: &Value, change: impl Fn(&mut Value)) {
         self.replace(kind, object, "", change).await;
     }
 
-    pub async fn report(&self, kind: Kind, object: &Value, change: impl Fn(&mut Value)) {
+    pub async fn update_status(&self, kind: Kind, object: &Value, change: impl Fn(&mut Value)) {
         self.replace(kind, object, "/status", change).await;
     }
 
@@ -110,7 +110,7 @@ impl World {
 
     /// Waits for a write to reach the cache, with a timeout because a no-op write never does.
     async fn wait_for_cache(&self, shows: impl Fn() -> bool) {
-        if timeout(CALL_TIMEOUT, self.until(shows)).await.is_err() {
+        if timeout(CALL_TIMEOUT, self.wait_until(shows)).await.is_err() {
             self.note_refused_write("a write never showed in its watch".into());
         }
     }
@@ -119,7 +119,7 @@ impl World {
         *self.writes_sent.lock() += 1;
         let form = if method == Method::PATCH { "merge-patch+json" } else { "json" };
         let refusal = loop {
-            self.until(|| self.has_quorum()).await;
+            self.wait_until(|| self.has_quorum()).await;
             let request = Request::builder()
                 .method(&method)
                 .uri(format!("{path}?fieldManager=simulator"))

@@ -21,7 +21,6 @@ pub struct Query {
     pub r#continue: String,
     dry_run: String,
     pub field_manager: String,
-    pub grace_period_seconds: Option<i64>,
 }
 
 #[derive(Clone)]
@@ -43,7 +42,7 @@ impl Call {
         let (head, body) = request.into_parts();
         let query = serde_urlencoded::from_str(head.uri.query().unwrap_or_default());
         let query: Query = query.map_err(|error| bad(&error))?;
-        let (kind, key, subresource) = match route(head.uri.path()) {
+        let (kind, key, subresource) = match parse_path(head.uri.path()) {
             Some((kind, key, subresource)) => (Some(kind), key, subresource.to_owned()),
             None => Default::default(),
         };
@@ -58,7 +57,8 @@ impl Call {
             _ if kind.is_none() => return Err(StatusError::no_such_path()),
             (method, _) => return reject(405, format!("{method} is not allowed here")),
         };
-        let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|v| v.to_str().ok());
+        let content_type =
+            head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let content_type = content_type.unwrap_or_default().to_owned();
         let bytes = body.collect_bytes().await.map_err(|error| bad(&error))?;
         let body = match bytes.as_ref() {
@@ -68,13 +68,13 @@ impl Call {
         Ok(Self { uri: head.uri, verb, kind, key, subresource, query, content_type, body })
     }
 
-    pub fn dry_run(&self) -> bool {
+    pub fn is_dry_run(&self) -> bool {
         !self.query.dry_run.is_empty()
             || self.verb == Verb::Delete && self.body["dryRun"][0] == "All"
     }
 }
 
-fn route(path: &str) -> Option<(Kind, Key, &str)> {
+fn parse_path(path: &str) -> Option<(Kind, Key, &str)> {
     let segments: Vec<&str> = path.split('/').collect();
     let (api_version, segments) = match segments.as_slice() {
         ["", "api", "v1", rest @ ..] => ("v1".to_owned(), rest),
@@ -92,12 +92,12 @@ fn route(path: &str) -> Option<(Kind, Key, &str)> {
         _ => return None,
     };
     let served = |kind: &Kind| kind.api_version() == api_version && kind.plural() == plural;
-    let kind = Kind::ALL.into_iter().find(served)?;
+    let kind = Kind::all().find(served)?;
     let known = match subresource {
         "status" => kind.has_status(),
         "binding" => kind == Kind::Pod,
         other => other.is_empty(),
     };
-    let scoped = kind.namespaced() || namespace.is_empty();
+    let scoped = kind.is_namespaced() || namespace.is_empty();
     (known && scoped).then(|| (kind, key(namespace, name), subresource))
 }

@@ -28,7 +28,7 @@ pub fn strategic_merge(target: &mut Value, patch: &Value) {
                 }
                 target.put(field, (!list.is_empty()).then_some(list));
             }
-            _ => strategic_merge(target.slot(&[field]), change),
+            _ => strategic_merge(target.path_mut(&[field]), change),
         }
     }
 }
@@ -39,7 +39,8 @@ pub fn claim_images(old: &Value, new: &mut Value, manager: &str, now: &str) {
     for list in CONTAINER_LISTS {
         let before = old["spec"]["template"]["spec"][list].items();
         for container in new["spec"]["template"]["spec"][list].items() {
-            let same = |old: &Value| ["name", "image"].iter().all(|f| old[f] == container[f]);
+            let same =
+                |old: &Value| ["name", "image"].iter().all(|field| old[field] == container[field]);
             if before.iter().any(same) {
                 continue;
             }
@@ -56,11 +57,11 @@ pub fn claim_images(old: &Value, new: &mut Value, manager: &str, now: &str) {
                     owner.put("time", now);
                 }
                 let path = ["fieldsV1", "f:spec", "f:template", "f:spec", &format!("f:{list}")];
-                owner.slot(&path).slot(&[&item]).put("f:image", claims.then(|| json!({})));
+                owner.path_mut(&path).path_mut(&[&item]).put("f:image", claims.then(|| json!({})));
             }
         }
     }
     if !owners.is_empty() {
-        *new.slot(&["metadata", "managedFields"]) = owners.into();
+        *new.path_mut(&["metadata", "managedFields"]) = owners.into();
     }
 }

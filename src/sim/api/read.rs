@@ -3,23 +3,25 @@
 use serde_json::json;
 
 use super::call::Call;
-use super::reply::{ApiResult, Reply};
+use super::reply::{CallResult, Reply};
 use super::selector::Selection;
 use super::status_error::{StatusError, reject};
 use super::store::{StaleReplica, Store};
 use crate::sim::json::{Json, Key, key};
 use crate::sim::kinds::Kind;
 
-pub fn get(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> ApiResult {
+pub fn get(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> CallResult {
     let json = match lag {
         None => store.entry(kind, &call.key).map(|entry| entry.stored.json.clone()),
-        Some(lag) => store.table(kind).at(lag.version).get(&call.key).map(|old| old.json.clone()),
+        Some(lag) => {
+            store.table(kind).objects_at(lag.version).get(&call.key).map(|old| old.json.clone())
+        }
     };
     json.map(|json| Reply::Json(200, json)).ok_or_else(|| StatusError::not_found(kind, &call.key.1))
 }
 
-pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> ApiResult {
-    let selection = Selection::of(kind, call)?;
+pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> CallResult {
+    let selection = Selection::new(kind, call)?;
     let table = store.table(kind);
     let (version, last_seen) = match call.query.r#continue.as_str() {
         "" => (lag.map_or(store.version, |lag| lag.version), Key::default()),
@@ -29,9 +31,9 @@ pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -
             None => return reject(400, "invalid continue token"),
         },
     };
-    let view = table.at(version);
-    let mut page: Vec<_> =
-        view.values().filter(|object| object.key > last_seen && selection.has(object)).collect();
+    let view = table.objects_at(version);
+    let mut page = Vec::from_iter(view.values());
+    page.retain(|object| object.key > last_seen && selection.matches(object));
     let mut metadata = json!({"resourceVersion": version.to_string()});
     if (1..page.len()).contains(&call.query.limit) {
         page.truncate(call.query.limit);

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::status_error::StatusError;
 use super::watch::Watch;
 
-pub type ApiResult = Result<Reply, StatusError>;
+pub type CallResult = Result<Reply, StatusError>;
 
 pub enum Reply {
     Json(u16, Bytes),

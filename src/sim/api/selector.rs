@@ -89,7 +89,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn of(kind: Kind, call: &Call) -> Result<Self, StatusError> {
+    pub fn new(kind: Kind, call: &Call) -> Result<Self, StatusError> {
         let fields = parse(&call.query.field_selector)?;
         for SelectorTerm { subject, .. } in &fields {
             let known = matches!(subject.as_str(), "metadata.name" | "metadata.namespace")
@@ -103,7 +103,7 @@ impl Selection {
         Ok(Self { namespace: call.key.0.clone(), labels, fields })
     }
 
-    pub fn has(&self, object: &ObjectVersion) -> bool {
+    pub fn matches(&self, object: &ObjectVersion) -> bool {
         let field = |name: &str| match name {
             "metadata.name" => &object.key.1,
             "metadata.namespace" => &object.key.0,

@@ -3,32 +3,32 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::call::Call;
-use super::reply::{ApiResult, Reply};
+use super::reply::{CallResult, Reply};
 use super::status_error::StatusError;
 use super::store::{Caller, StaleReplica, Store};
 use super::watch::Watch;
 use super::{read, write};
-use crate::sim::clock::Clock;
+use crate::sim::clock::SimClock;
 use crate::sim::kinds::{Kind, Verb};
 use crate::sim::setup::Setup;
-use crate::sim::shared::Shared;
 
 #[derive(Clone)]
-pub struct Api {
-    pub store: Arc<Shared<Store>>,
+pub struct ApiServer {
+    pub store: Arc<Mutex<Store>>,
     setup: Arc<Setup>,
 }
 
-impl Api {
-    pub fn new(setup: Arc<Setup>, clock: Clock) -> Self {
-        Self { store: Arc::new(Shared::new(Store::new(setup.clone(), clock))), setup }
+impl ApiServer {
+    pub fn new(setup: Arc<Setup>, clock: SimClock) -> Self {
+        Self { store: Arc::new(Mutex::new(Store::new(setup.clone(), clock))), setup }
     }
 
-    pub fn serve(&self, call: &Call, caller: Caller, lag: Option<StaleReplica>) -> ApiResult {
-        let Some(kind) = call.kind else { return self.serve_other(call) };
+    pub fn serve(&self, call: &Call, caller: Caller, lag: Option<StaleReplica>) -> CallResult {
+        let Some(kind) = call.kind else { return self.serve_without_kind(call) };
         if !self.setup.serves(kind) {
             return Err(StatusError::no_such_path());
         }
@@ -51,18 +51,20 @@ impl Api {
         }
     }
 
-    fn serve_other(&self, call: &Call) -> ApiResult {
+    fn serve_without_kind(&self, call: &Call) -> CallResult {
         match call.uri.path() {
-            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews" if call.verb.writes() => {
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews" if call.verb.is_write() => {
                 Ok(Reply::json(201, &json!({"status": {"allowed": true}})))
             }
             "/apis" => {
-                let kinds = Kind::ALL.into_iter().filter(|kind| self.setup.serves(*kind));
+                let kinds = Kind::all().filter(|kind| self.setup.serves(*kind));
                 let group = |kind: Kind| Some(kind.api_version().split_once('/')?.0);
                 let groups: BTreeSet<_> = kinds.filter_map(group).collect();
-                let groups: Vec<_> = groups.into_iter().map(|name| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1")}]})).collect();
+                let describe = |name| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1")}]});
+                let groups: Vec<_> = groups.into_iter().map(describe).collect();
                 Ok(Reply::json(200, &json!({"kind": "APIGroupList", "groups": groups})))
             }
+
             "/version" => {
                 let version = json!({"major": "1", "minor": "33", "gitVersion": "v1.33.5"});
                 Ok(Reply::json(200, &version))
@@ -71,12 +73,11 @@ impl Api {
         }
     }
 
-    fn discovery(&self, path: &str) -> ApiResult {
+    fn discovery(&self, path: &str) -> CallResult {
         let version = path.strip_prefix("/apis/").or(path.strip_prefix("/api/"));
-        let kinds = Kind::ALL
-            .into_iter()
-            .filter(|it| self.setup.serves(*it) && Some(it.api_version()) == version);
-        let resource = |it: Kind| json!({"name": it.plural(), "kind": it.name(), "namespaced": it.namespaced(), "verbs": ["list"]});
+        let kinds = Kind::all()
+            .filter(|kind| self.setup.serves(*kind) && Some(kind.api_version()) == version);
+        let resource = |kind: Kind| json!({"name": kind.plural(), "kind": kind.name(), "namespaced": kind.is_namespaced(), "verbs": ["list"]});
         match Vec::from_iter(kinds.map(resource)) {
             resources if resources.is_empty() => Err(StatusError::no_such_path()),
             resources => {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
+use strum::VariantArray;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::sim::clock::{Clock, SeededRandom};
+use crate::sim::clock::{SeededRandom, SimClock};
 use crate::sim::json::{Json, Key};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::Setup;
@@ -32,7 +33,7 @@ pub struct ObjectVersion {
 }
 
 impl ObjectVersion {
-    pub fn of(kind: Kind, object: &Value) -> Self {
+    pub fn new(kind: Kind, object: &Value) -> Self {
         let head = format!(r#"{{"apiVersion":"{}","kind":"{kind:?}","#, kind.api_version());
         let fields = serde_json::to_vec(object).unwrap_or_default();
         Self {
@@ -48,7 +49,8 @@ impl ObjectVersion {
     /// In a list, only custom resources include `apiVersion` and `kind`.
     pub fn write_as_item(&self, kind: Kind, list: &mut Vec<u8>) {
         list.push(b'{');
-        list.extend_from_slice(&self.json.slice(if kind.custom() { 1 } else { self.fields_at }..));
+        let start = if kind.is_custom() { 1 } else { self.fields_at };
+        list.extend_from_slice(&self.json.slice(start..));
     }
 }
 
@@ -60,7 +62,7 @@ pub struct Entry {
     written: Timestamp,
 }
 
-pub struct Change {
+pub struct ObjectChange {
     pub version: u64,
     pub before: Option<Arc<ObjectVersion>>,
     /// For a removal, the last state under the removal's version.
@@ -71,7 +73,7 @@ pub struct Change {
 #[derive(Default)]
 pub struct Table {
     pub entries: BTreeMap<Key, Entry>,
-    pub changes: VecDeque<Change>,
+    pub changes: VecDeque<ObjectChange>,
     pub changed: Arc<Notify>,
     forgotten: u64,
 }
@@ -83,7 +85,7 @@ impl Table {
     }
 
     /// The objects as they were at `version`, or as near to it as is remembered.
-    pub fn at(&self, version: u64) -> BTreeMap<&Key, &Arc<ObjectVersion>> {
+    pub fn objects_at(&self, version: u64) -> BTreeMap<&Key, &Arc<ObjectVersion>> {
         let mut view: BTreeMap<_, _> =
             self.entries.iter().map(|(key, entry)| (key, &entry.stored)).collect();
         for change in self.changes.iter().rev().take_while(|change| change.version > version) {
@@ -95,7 +97,7 @@ impl Table {
         view
     }
 
-    fn record(&mut self, change: Change) {
+    fn record(&mut self, change: ObjectChange) {
         if self.changes.len() == HISTORY {
             self.forgotten = self.changes.pop_front().map_or(0, |oldest| oldest.version);
         }
@@ -106,14 +108,14 @@ impl Table {
 
 pub struct Store {
     pub version: u64,
-    pub clock: Clock,
+    pub clock: SimClock,
     pub random: SeededRandom,
     pub setup: Arc<Setup>,
-    tables: [Table; Kind::ALL.len()],
+    tables: [Table; Kind::VARIANTS.len()],
 }
 
 impl Store {
-    pub fn new(setup: Arc<Setup>, clock: Clock) -> Self {
+    pub fn new(setup: Arc<Setup>, clock: SimClock) -> Self {
         let random = setup.random("names");
         Self { version: FIRST_VERSION, clock, random, setup, tables: Default::default() }
     }
@@ -128,26 +130,29 @@ impl Store {
 
     /// Stores the object under the next version, and returns it as served.
     pub fn save(&mut self, kind: Kind, mut object: Value, creator: Caller) -> Bytes {
-        let stored = self.stamp(kind, &mut object);
+        let stored = self.assign_next_version(kind, &mut object);
         let entry = Entry { object, stored: stored.clone(), creator, written: self.clock.now() };
         let table = &mut self.tables[kind as usize];
         let before = table.entries.insert(stored.key.clone(), entry).map(|old| old.stored);
         let json = stored.json.clone();
-        table.record(Change { version: self.version, before, after: stored, removed: false });
+        table.record(ObjectChange { version: self.version, before, after: stored, removed: false });
         json
     }
 
     pub fn remove(&mut self, kind: Kind, key: &Key) -> Option<Bytes> {
         let mut entry = self.tables[kind as usize].entries.remove(key)?;
-        let after = self.stamp(kind, &mut entry.object);
-        let (json, version, before) = (after.json.clone(), self.version, Some(entry.stored));
-        self.tables[kind as usize].record(Change { version, before, after, removed: true });
+        let after = self.assign_next_version(kind, &mut entry.object);
+        let json = after.json.clone();
+        let version = self.version;
+        let before = Some(entry.stored);
+        self.tables[kind as usize].record(ObjectChange { version, before, after, removed: true });
         Some(json)
     }
 
     pub fn remove_where(&mut self, kind: Kind, matches: impl Fn(&Entry) -> bool) {
         let entries = self.table(kind).entries.iter();
-        let keys: Vec<Key> = entries.filter(|(_, e)| matches(e)).map(|(k, _)| k.clone()).collect();
+        let keys: Vec<Key> =
+            entries.filter(|(_, entry)| matches(entry)).map(|(key, _)| key.clone()).collect();
         for key in &keys {
             self.remove(kind, key);
         }
@@ -158,10 +163,10 @@ impl Store {
         self.remove_where(Kind::Event, |entry| now.duration_since(entry.written) > EVENT_LIFETIME);
     }
 
-    fn stamp(&mut self, kind: Kind, object: &mut Value) -> Arc<ObjectVersion> {
+    fn assign_next_version(&mut self, kind: Kind, object: &mut Value) -> Arc<ObjectVersion> {
         self.version += 1;
-        *object.slot(&["metadata", "resourceVersion"]) = self.version.to_string().into();
-        Arc::new(ObjectVersion::of(kind, object))
+        *object.path_mut(&["metadata", "resourceVersion"]) = self.version.to_string().into();
+        Arc::new(ObjectVersion::new(kind, object))
     }
 }
 

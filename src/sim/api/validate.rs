@@ -8,11 +8,15 @@ use crate::sim::json::{Json, images};
 use crate::sim::kinds::Kind;
 
 pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
-    let (name, metadata) = (object.name(), &object["metadata"]);
-    let size = |map: &Value| map.fields().map(|(k, v)| k.len() + v.text().len()).sum::<usize>();
+    let name = object.name();
+    let metadata = &object["metadata"];
+    let size = |map: &Value| {
+        map.fields().map(|(key, value)| key.len() + value.text().len()).sum::<usize>()
+    };
     let in_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
     let subdomain = name.len() <= 253 && name.chars().all(in_name) && !name.ends_with(['-', '.']);
-    let label = |value: &Value| value.as_str().is_some_and(|v| v.len() <= 63 && is_label(v));
+    let label =
+        |value: &Value| value.as_str().is_some_and(|text| text.len() <= 63 && is_label(text));
     let pod = if kind == Kind::Pod { &object["spec"] } else { &object["spec"]["template"]["spec"] };
 
     let problem = if name.is_empty() || kind != Kind::Event && !subdomain {

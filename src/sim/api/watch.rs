@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
@@ -11,12 +12,11 @@ use super::call::Call;
 use super::selector::Selection;
 use super::status_error::StatusError;
 use super::store::{StaleReplica, Store};
-use crate::sim::clock::{AGES, after};
+use crate::sim::clock::{FOREVER, after};
 use crate::sim::kinds::Kind;
-use crate::sim::shared::Shared;
 
 pub struct Watch {
-    store: Arc<Shared<Store>>,
+    store: Arc<Mutex<Store>>,
     kind: Kind,
     selection: Selection,
     /// None until the objects that already exist have been sent.
@@ -29,7 +29,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn open(
-        store: Arc<Shared<Store>>,
+        store: Arc<Mutex<Store>>,
         kind: Kind,
         call: &Call,
         lag: Option<StaleReplica>,
@@ -40,11 +40,11 @@ impl Watch {
         Ok(Self {
             store,
             kind,
-            selection: Selection::of(kind, call)?,
+            selection: Selection::new(kind, call)?,
             position,
             bookmarks: call.query.allow_watch_bookmarks,
             lag,
-            ends: after(call.query.timeout_seconds.map_or(AGES, Duration::from_secs)),
+            ends: after(call.query.timeout_seconds.map_or(FOREVER, Duration::from_secs)),
             ended: false,
         })
     }
@@ -85,7 +85,8 @@ impl Watch {
         let visible = self.lag.map_or(store.version, |lag| lag.version);
         match self.position {
             None => {
-                for object in table.at(visible).values().filter(|o| self.selection.has(o)) {
+                let objects = table.objects_at(visible);
+                for object in objects.values().filter(|object| self.selection.matches(object)) {
                     send("ADDED", &object.json);
                 }
             }
@@ -97,9 +98,11 @@ impl Watch {
             }
             Some(position) => {
                 let seen = table.changes.partition_point(|change| change.version <= position);
-                for change in table.changes.range(seen..).take_while(|c| c.version <= visible) {
-                    let was = change.before.as_ref().is_some_and(|old| self.selection.has(old));
-                    match (was, !change.removed && self.selection.has(&change.after)) {
+                for change in
+                    table.changes.range(seen..).take_while(|change| change.version <= visible)
+                {
+                    let was = change.before.as_ref().is_some_and(|old| self.selection.matches(old));
+                    match (was, !change.removed && self.selection.matches(&change.after)) {
                         (false, true) => send("ADDED", &change.after.json),
                         (true, true) => send("MODIFIED", &change.after.json),
                         (true, false) => send("DELETED", &change.after.json),

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::call::Call;
 use super::patch::{claim_images, strategic_merge};
-use super::reply::{ApiResult, Reply};
+use super::reply::{CallResult, Reply};
 use super::status_error::{StatusError, reject};
 use super::store::{Caller, Entry, ObjectVersion, Store};
 use super::validate;
@@ -24,9 +25,9 @@ const SERVER_FIELDS: [&str; 7] = [
     "managedFields",
 ];
 
-pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> ApiResult {
+pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> CallResult {
     let namespace = &call.key.0;
-    if kind.namespaced() && store.entry(Kind::Namespace, &key("", namespace)).is_none() {
+    if kind.is_namespaced() && store.entry(Kind::Namespace, &key("", namespace)).is_none() {
         return Err(StatusError::not_found(Kind::Namespace, namespace));
     }
     let mut object = call.body.clone();
@@ -34,16 +35,16 @@ pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Api
         (Kind::Namespace, "kube-system") => store.setup.cluster_id.clone(),
         _ => store.random.uuid(),
     };
-    let metadata = object.slot(&["metadata"]);
+    let metadata = object.path_mut(&["metadata"]);
     for field in SERVER_FIELDS {
-        metadata.pluck(field);
+        metadata.take_field(field);
     }
     if let (None, Some(prefix)) = (metadata["name"].as_str(), metadata["generateName"].as_str()) {
         metadata.put("name", format!("{prefix}{uid:.5}"));
     }
-    metadata.put("namespace", kind.namespaced().then_some(namespace.as_str()));
+    metadata.put("namespace", kind.is_namespaced().then_some(namespace.as_str()));
     metadata.put("uid", uid);
-    metadata.put("creationTimestamp", store.clock.stamp());
+    metadata.put("creationTimestamp", store.clock.timestamp());
     metadata.put("generation", kind.has_generation().then_some(1));
     match kind {
         Kind::Node => {}
@@ -57,11 +58,11 @@ pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Api
         let message = format!("{} {:?} already exists", kind.plural(), object.name());
         return Err(StatusError { code: 409, reason: "AlreadyExists", message });
     }
-    claim_images(&Value::Null, &mut object, manager(call), &store.clock.stamp());
-    Ok(finish(store, kind, call, object, caller, 201))
+    claim_images(&Value::Null, &mut object, field_manager(call), &store.clock.timestamp());
+    Ok(Reply::Json(201, commit(store, kind, call, object, caller)))
 }
 
-pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> ApiResult {
+pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> CallResult {
     if call.body.name() != call.key.1 {
         return reject(400, "the name of the object does not match the name on the URL");
     }
@@ -74,17 +75,17 @@ pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Ap
             _ => Err(StatusError::conflict(kind, &call.key.1)),
         };
     }
-    if exists && unversioned && (kind.custom() || kind == Kind::Lease) {
+    if exists && unversioned && (kind.is_custom() || kind == Kind::Lease) {
         return reject(422, "metadata.resourceVersion: must be specified for an update");
     }
     update(store, kind, call, Cow::Borrowed(&call.body))
 }
 
-pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
+pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     let mut object = existing(store, kind, call)?.object.clone();
     match call.content_type.as_str() {
         "application/merge-patch+json" => json_patch::merge(&mut object, &call.body),
-        "application/strategic-merge-patch+json" if !kind.custom() => {
+        "application/strategic-merge-patch+json" if !kind.is_custom() => {
             strategic_merge(&mut object, &call.body);
         }
         other => return reject(415, format!("cannot patch {kind:?} with {other:?}")),
@@ -92,49 +93,49 @@ pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
     update(store, kind, call, Cow::Owned(object))
 }
 
-pub fn bind(store: &mut Store, call: &Call) -> ApiResult {
+pub fn bind(store: &mut Store, call: &Call) -> CallResult {
     let entry = existing(store, Kind::Pod, call)?;
     if !entry.stored.node.is_empty() {
         return Err(StatusError::conflict(Kind::Pod, &call.key.1));
     }
-    let (mut pod, creator) = (entry.object.clone(), entry.creator);
-    *pod.slot(&["spec", "nodeName"]) = call.body["target"]["name"].clone();
-    finish(store, Kind::Pod, call, pod, creator, 201);
-    Ok(success(201))
+    let mut pod = entry.object.clone();
+    let creator = entry.creator;
+    *pod.path_mut(&["spec", "nodeName"]) = call.body["target"]["name"].clone();
+    commit(store, Kind::Pod, call, pod, creator);
+    Ok(success_status(201))
 }
 
-pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> ApiResult {
+pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     let entry = existing(store, kind, call)?;
     check_preconditions(kind, &entry.object, &call.body["preconditions"])?;
-    let grace = (call.body["gracePeriodSeconds"].as_i64())
-        .or(call.query.grace_period_seconds)
-        .or(entry.object["spec"]["terminationGracePeriodSeconds"].as_i64())
-        .unwrap_or(30);
+    let usual = entry.object["spec"]["terminationGracePeriodSeconds"].as_i64();
+    let grace = call.body["gracePeriodSeconds"].as_i64().or(usual).unwrap_or(30);
     let finished = matches!(entry.object["status"]["phase"].text(), "Succeeded" | "Failed");
     let left_to_kubelet = !entry.stored.node.is_empty() && !finished && grace > 0;
-    if call.dry_run() || left_to_kubelet && entry.object.terminating() {
+    if call.is_dry_run() || left_to_kubelet && entry.object.terminating() {
         return Ok(Reply::Json(200, entry.stored.json.clone()));
     }
     if left_to_kubelet {
-        let (mut pod, creator) = (entry.object.clone(), entry.creator);
+        let mut pod = entry.object.clone();
+        let creator = entry.creator;
         let now = store.clock.now();
         let due = now.checked_add(jiff::SignedDuration::from_secs(grace)).unwrap_or(now);
-        *pod.slot(&["metadata", "deletionTimestamp"]) = format!("{due:.0}").into();
-        *pod.slot(&["metadata", "deletionGracePeriodSeconds"]) = grace.into();
-        return Ok(finish(store, kind, call, pod, creator, 200));
+        *pod.path_mut(&["metadata", "deletionTimestamp"]) = format!("{due:.0}").into();
+        *pod.path_mut(&["metadata", "deletionGracePeriodSeconds"]) = grace.into();
+        return Ok(Reply::Json(200, commit(store, kind, call, pod, creator)));
     }
     if kind == Kind::Namespace {
-        for content in Kind::ALL {
+        for content in Kind::all() {
             store.remove_where(content, |entry| entry.stored.key.0 == call.key.1);
         }
     }
     Ok(match store.remove(kind, &call.key) {
         Some(json) if matches!(kind, Kind::Pod | Kind::Namespace) => Reply::Json(200, json),
-        _ => success(200),
+        _ => success_status(200),
     })
 }
 
-fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> ApiResult {
+fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> CallResult {
     let entry = existing(store, kind, call)?;
     let old = &entry.object;
     check_preconditions(kind, old, &sent["metadata"])?;
@@ -142,8 +143,8 @@ fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> ApiRe
     if call.subresource == "status" {
         new = old.clone();
         new.put("status", sent["status"].clone());
-        if !kind.custom() {
-            new.slot(&["metadata"]).put("annotations", sent["metadata"]["annotations"].clone());
+        if !kind.is_custom() {
+            new.path_mut(&["metadata"]).put("annotations", sent["metadata"]["annotations"].clone());
         }
         drop_unstored(&mut new);
     } else {
@@ -151,21 +152,21 @@ fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> ApiRe
         new = sent.into_owned();
         new.put("status", old["status"].clone());
         for field in SERVER_FIELDS.into_iter().chain(["name", "namespace"]) {
-            new.slot(&["metadata"]).put(field, old["metadata"][field].clone());
+            new.path_mut(&["metadata"]).put(field, old["metadata"][field].clone());
         }
         // A client may set managedFields. A single empty entry clears them.
         if !owners.is_empty() {
             let cleared = owners == [json!({})];
-            new.slot(&["metadata"]).put("managedFields", (!cleared).then_some(owners));
+            new.path_mut(&["metadata"]).put("managedFields", (!cleared).then_some(owners));
         }
         drop_unstored(&mut new);
         let reannotated = new["metadata"]["annotations"] != old["metadata"]["annotations"];
         let moved = new["spec"] != old["spec"] || kind == Kind::Deployment && reannotated;
         if kind.has_generation() && moved {
             let generation = old["metadata"]["generation"].int() + 1;
-            *new.slot(&["metadata", "generation"]) = generation.into();
+            *new.path_mut(&["metadata", "generation"]) = generation.into();
         }
-        claim_images(old, &mut new, manager(call), &store.clock.stamp());
+        claim_images(old, &mut new, field_manager(call), &store.clock.timestamp());
     }
     validate::check(kind, &new)?;
     // Most writes are of the status, so that is looked at first.
@@ -173,7 +174,7 @@ fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> ApiRe
         return Ok(Reply::Json(200, entry.stored.json.clone()));
     }
     let creator = entry.creator;
-    Ok(finish(store, kind, call, new, creator, 200))
+    Ok(Reply::Json(200, commit(store, kind, call, new, creator)))
 }
 
 fn existing<'a>(store: &'a Store, kind: Kind, call: &Call) -> Result<&'a Entry, StatusError> {
@@ -193,27 +194,26 @@ fn check_preconditions(
 
 /// Drops what a server does not store.
 fn drop_unstored(object: &mut Value) {
-    object.pluck("apiVersion");
-    object.pluck("kind");
-    let metadata = object.slot(&["metadata"]);
+    object.take_field("apiVersion");
+    object.take_field("kind");
+    let metadata = object.path_mut(&["metadata"]);
     for map in ["labels", "annotations"] {
         if metadata[map].fields().next().is_none() {
-            metadata.pluck(map);
+            metadata.take_field(map);
         }
     }
 }
 
-fn finish(store: &mut Store, kind: Kind, call: &Call, new: Value, by: Caller, code: u16) -> Reply {
-    let json =
-        if call.dry_run() { ObjectVersion::of(kind, &new).json } else { store.save(kind, new, by) };
-    Reply::Json(code, json)
+/// Stores the object, unless the call is a dry run, and returns it as served.
+fn commit(store: &mut Store, kind: Kind, call: &Call, new: Value, by: Caller) -> Bytes {
+    if call.is_dry_run() { ObjectVersion::new(kind, &new).json } else { store.save(kind, new, by) }
 }
 
-fn manager(call: &Call) -> &str {
+fn field_manager(call: &Call) -> &str {
     if call.query.field_manager.is_empty() { "unknown" } else { &call.query.field_manager }
 }
 
-fn success(code: u16) -> Reply {
+fn success_status(code: u16) -> Reply {
     let status = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success"});
     Reply::json(code, &status)
 }

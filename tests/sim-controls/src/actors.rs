@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use upheaval::sim::actors::start;
-use upheaval::sim::actors::world::{Actor, World};
-use upheaval::sim::clock::Clock;
-use upheaval::sim::hooks::RebootCause;
-use upheaval::sim::setup::Setup;
-
 use crate::hooks::TestHooks;
 use crate::recorder;
 use crate::truth::{Reboot, State};
+use upheaval::sim::actors::start;
+use upheaval::sim::actors::world::{Actor, World};
+use upheaval::sim::clock::SimClock;
+use upheaval::sim::hooks::RebootCause;
+use upheaval::sim::setup::Setup;
 
 /// They stop when this is dropped.
 pub struct Actors(start::Actors, Arc<TestHooks>);
@@ -20,7 +19,7 @@ impl Actors {
     pub async fn start(client: kube::Client, setup: Setup, actors: &[Actor]) -> Self {
         let hooks = Arc::new(TestHooks::recording());
         let world = World::new(
-            Clock::starting_at(setup.start),
+            SimClock::starting_at(setup.start),
             client,
             Arc::new(setup),
             actors,
@@ -34,7 +33,7 @@ impl Actors {
     }
 
     pub fn reboots(&self) -> Vec<Reboot> {
-        self.1.recorder.iter().flat_map(|it| it.truth.lock().reboots.clone()).collect()
+        self.1.recorder.iter().flat_map(|recorder| recorder.truth.lock().reboots.clone()).collect()
     }
 
     pub fn state(&self) -> State {

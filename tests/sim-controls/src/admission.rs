@@ -2,15 +2,16 @@
 
 use serde_json::{Value, json};
 use upheaval::sim::api::call::Call;
-use upheaval::sim::api::reply::{ApiResult, Reply};
+use upheaval::sim::api::reply::{CallResult, Reply};
 use upheaval::sim::api::status_error::reject;
 use upheaval::sim::clock::digest;
 use upheaval::sim::cluster::SimCluster;
 use upheaval::sim::json::{CONTAINER_LISTS, Json, images};
 
 /// The answer to a call that is forbidden, or that asks about one.
-pub fn authorize(forbidden: &[(String, String)], call: &Call) -> Option<ApiResult> {
-    let is_forbidden = |verb, resource| forbidden.iter().any(|it| it.0 == verb && it.1 == resource);
+pub fn authorize(forbidden: &[(String, String)], call: &Call) -> Option<CallResult> {
+    let is_forbidden =
+        |verb, resource| forbidden.iter().any(|rule| rule.0 == verb && rule.1 == resource);
     let Some(kind) = call.kind else {
         let asked = &call.body["spec"]["resourceAttributes"];
         let refusal = Reply::json(201, &json!({"status": {"allowed": false}}));

@@ -3,35 +3,35 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::mishap::RECREATED;
 use serde_json::Value;
 use upheaval::sim::actors::health::{pods_of, seeded_workloads};
-use upheaval::sim::actors::operators::STAGES;
-use upheaval::sim::actors::seed::RECREATED;
-use upheaval::sim::actors::workload_objects::{available, replicas};
+use upheaval::sim::actors::operators::operator_names;
+use upheaval::sim::actors::workload_objects::{is_available, replicas};
 use upheaval::sim::actors::world::World;
-use upheaval::sim::json::{Json, key, unpinned};
+use upheaval::sim::json::{Json, without_digest};
 use upheaval::sim::kinds::Kind;
 
 /// See `State::flaws`.
 pub fn flaws(world: &World) -> BTreeSet<String> {
     let mut flaws = BTreeSet::new();
-    for (name, machine) in world.machines().into_iter().filter(|(_, machine)| machine.votes()) {
+    for (name, machine) in world.machines().into_iter().filter(|(_, machine)| machine.is_voter()) {
         flaws.extend((!machine.serves()).then(|| format!("{name} is down")));
-        flaws.extend(
-            world.get(Kind::Node, &key("", &name)).is_none().then(|| format!("{name} is gone")),
-        );
+        flaws.extend(world.named(Kind::Node, &name).is_none().then(|| format!("{name} is gone")));
     }
     flaws.extend(world.operator_targets.lock().stuck.iter().map(|name| format!("{name} is stuck")));
-    let masters = world.get(Kind::MachineConfigPool, &key("", "master"));
+    let masters = world.named(Kind::MachineConfigPool, "master");
     flaws.extend(
         masters
-            .filter(|it| it["spec"]["paused"] == true)
+            .filter(|pool| pool["spec"]["paused"] == true)
             .map(|_| "the masters are paused".to_owned()),
     );
     for seed in &world.setup.workloads {
         let found = seeded_workloads(world).find(|(_, other, _)| other.name == seed.name);
-        let intact = found.is_some_and(|(.., it)| {
-            it.label(RECREATED).is_empty() && it["spec"]["paused"] != true && replicas(&it) > 0
+        let intact = found.is_some_and(|(.., workload)| {
+            workload.label(RECREATED).is_empty()
+                && workload["spec"]["paused"] != true
+                && replicas(&workload) > 0
         });
         flaws.extend((!intact).then(|| format!("{} is not what it was", seed.name)));
     }
@@ -41,16 +41,20 @@ pub fn flaws(world: &World) -> BTreeSet<String> {
 /// See `Moment::versions`.
 pub fn versions(world: &World) -> BTreeMap<String, String> {
     if world.setup.workloads.is_empty() {
-        let version = |name: &&str| {
-            let operator = world.get(Kind::ClusterOperator, &key("", name))?;
+        let version = |name: &str| {
+            let operator = world.named(Kind::ClusterOperator, name)?;
             let own = operator["status"]["versions"].items().last()?;
-            Some(((*name).to_owned(), own["version"].text().to_owned()))
+            Some((name.to_owned(), own["version"].text().to_owned()))
         };
-        return STAGES.iter().flat_map(|stage| stage.operators).filter_map(version).collect();
+        return operator_names().filter_map(version).collect();
     }
-    let pods = seeded_workloads(world).flat_map(|(kind, _, it)| pods_of(world, kind, &it));
+    let pods =
+        seeded_workloads(world).flat_map(|(kind, _, workload)| pods_of(world, kind, &workload));
     let image = |pod: Arc<Value>| {
-        (pod.name().to_owned(), unpinned(pod["spec"]["containers"][0]["image"].text()).to_owned())
+        (
+            pod.name().to_owned(),
+            without_digest(pod["spec"]["containers"][0]["image"].text()).to_owned(),
+        )
     };
-    pods.filter(|pod| available(pod)).map(image).collect()
+    pods.filter(|pod| is_available(pod)).map(image).collect()
 }

@@ -3,7 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 
+use crate::admission;
+use crate::recorder;
+use crate::recorder::Recorder;
+use crate::truth::RebootRequest;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use upheaval::sim::api::call::Call;
 use upheaval::sim::api::reply::Reply;
@@ -11,12 +16,6 @@ use upheaval::sim::api::status_error::StatusError;
 use upheaval::sim::cluster::SimCluster;
 use upheaval::sim::hooks::{Origin, SimEvent, SimHooks};
 use upheaval::sim::request_failures::RequestFailure;
-use upheaval::sim::shared::Shared;
-
-use crate::admission;
-use crate::recorder;
-use crate::recorder::Recorder;
-use crate::truth::RebootRequest;
 
 #[derive(Default)]
 pub struct TestHooks {
@@ -24,7 +23,7 @@ pub struct TestHooks {
     pub cluster: OnceLock<Weak<SimCluster>>,
     /// Without one, an endless run does not grow.
     pub recorder: Option<Recorder>,
-    pub controls: Shared<NetworkControls>,
+    pub controls: Mutex<NetworkControls>,
 }
 
 #[derive(Default)]
@@ -55,8 +54,8 @@ impl SimHooks for TestHooks {
     fn observe(&self, at: Timestamp, event: SimEvent) {
         match (&self.recorder, event) {
             (Some(recorder), SimEvent::RebootCommand { origin, node, graceful }) => {
-                self.cluster().inspect(|it| {
-                    let request = recorder::request(&it.world, origin, node, None);
+                self.cluster().inspect(|cluster| {
+                    let request = recorder::fault_request(&cluster.world, origin, node, None);
                     recorder
                         .truth
                         .lock()
@@ -65,8 +64,9 @@ impl SimHooks for TestHooks {
                 });
             }
             (Some(recorder), SimEvent::FaultCommand { origin, node }) => {
-                let request =
-                    self.cluster().map(|it| recorder::request(&it.world, origin, node, None));
+                let request = self
+                    .cluster()
+                    .map(|cluster| recorder::fault_request(&cluster.world, origin, node, None));
                 recorder.truth.lock().fault_requests.extend(request);
             }
             (Some(recorder), event) => recorder.observe(at, event),
@@ -89,7 +89,7 @@ impl SimHooks for TestHooks {
         match self
             .recorder
             .as_ref()
-            .filter(|_| call.verb.writes() && !call.dry_run())
+            .filter(|_| call.verb.is_write() && !call.is_dry_run())
             .zip(self.cluster())
         {
             Some((recorder, cluster)) => recorder.serve_write(&cluster, call, origin, serve),

@@ -6,11 +6,14 @@ use upheaval::sim::actors::hardware::MachinePhase;
 use upheaval::sim::actors::seed;
 use upheaval::sim::actors::world::{ChangeTopic, World};
 use upheaval::sim::api::store::{Caller, Store};
-use upheaval::sim::clock::{AGES, after};
+use upheaval::sim::clock::{FOREVER, after};
 use upheaval::sim::cluster::SimCluster;
 use upheaval::sim::hooks::RebootCause;
 use upheaval::sim::json::{Json, Key, key};
 use upheaval::sim::kinds::Kind;
+
+/// The label on a workload that was deleted and created again.
+pub const RECREATED: &str = "recreated";
 
 /// Each names a node, an operator, a pool or a seeded workload.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
@@ -22,21 +25,22 @@ pub enum Mishap {
     StickOperator(String),
     PausePool(String),
     DeleteWorkload(String),
-    /// As it was first made.
+    /// Deletes the workload, and creates it as it first was.
     RecreateWorkload(String),
-    /// Of a Deployment.
+    /// Pauses a Deployment.
     PauseWorkload(String),
     Scale(String, u32),
 }
 
 fn change_spec(store: &mut Store, kind: Kind, key: &Key, field: &str, value: Value) {
     let Some(mut object) = store.entry(kind, key).map(|entry| entry.object.clone()) else { return };
-    *object.slot(&["spec", field]) = value;
-    *object.slot(&["metadata", "generation"]) = (object["metadata"]["generation"].int() + 1).into();
+    *object.path_mut(&["spec", field]) = value;
+    *object.path_mut(&["metadata", "generation"]) =
+        (object["metadata"]["generation"].int() + 1).into();
     store.save(kind, object, Caller::Admin);
 }
 
-/// With what it owns, as the garbage collector would have it.
+/// Also deletes what the workload owns, as the garbage collector would.
 fn delete_workload(store: &mut Store, kind: Kind, key: &Key) {
     store.remove(kind, key);
     for owned in [Kind::ReplicaSet, Kind::Pod] {
@@ -44,28 +48,36 @@ fn delete_workload(store: &mut Store, kind: Kind, key: &Key) {
     }
 }
 
-/// It stays as if it were still starting. Does nothing to a machine that is not up.
+/// The machine stays as if it were still starting. Does nothing to a machine that is not up.
 fn hang_member(world: &World, node: &str) {
-    if let Some(machine) =
-        world.hardware.lock().machines.get_mut(node).filter(|it| it.phase == MachinePhase::Up)
+    if let Some(machine) = world
+        .hardware
+        .lock()
+        .machines
+        .get_mut(node)
+        .filter(|machine| machine.phase == MachinePhase::Up)
     {
-        (machine.phase, machine.phase_ends, machine.went_down) =
-            (MachinePhase::Starting, after(AGES), Instant::now());
+        machine.phase = MachinePhase::Starting;
+        machine.phase_ends = after(FOREVER);
+        machine.went_down = Instant::now();
         (machine.last_cause, machine.last_graceful) = (RebootCause::Accident, true);
-        machine.assess(world.clock.now());
+        machine.update_reliability(world.clock.now());
     }
     world.notify(ChangeTopic::Machines);
 }
 
 pub fn cause(sim: &SimCluster, mishap: &Mishap) {
-    let (world, store) = (&sim.world, &mut *sim.api.store.lock());
+    let world = &sim.world;
+    let store = &mut *sim.api.store.lock();
     let seeded = |name: &str| {
         let seed = sim.world.setup.workloads.iter().find(|seed| seed.name == name)?;
-        let kind = Kind::WORKLOADS.into_iter().find(|kind| kind.name() == seed.kind)?;
+        let kind = seed.workload_kind()?;
         Some((kind, key(&seed.namespace, name), seed))
     };
     match mishap {
-        Mishap::DeleteNode(name) => drop(store.remove(Kind::Node, &key("", name))),
+        Mishap::DeleteNode(name) => {
+            store.remove(Kind::Node, &key("", name));
+        }
         Mishap::HangMember(name) => hang_member(world, name),
         Mishap::StickOperator(name) => {
             world.operator_targets.lock().stuck.insert(name.clone());
@@ -79,9 +91,9 @@ pub fn cause(sim: &SimCluster, mishap: &Mishap) {
             delete_workload(store, kind, &key);
             if matches!(mishap, Mishap::RecreateWorkload(_)) {
                 let mut object = seed::workload(kind, seed);
-                *object.slot(&["metadata", "uid"]) = store.random.uuid().into();
-                *object.slot(&["metadata", "generation"]) = 1.into();
-                *object.slot(&["metadata", "labels", seed::RECREATED]) = "yes".into();
+                *object.path_mut(&["metadata", "uid"]) = store.random.uuid().into();
+                *object.path_mut(&["metadata", "generation"]) = 1.into();
+                *object.path_mut(&["metadata", "labels", RECREATED]) = "yes".into();
                 store.save(kind, object, Caller::Admin);
             }
         }

@@ -1,6 +1,9 @@
 //! Takes down what the product does, and the state that it leaves.
 
+use crate::condition;
+use crate::truth::*;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 use upheaval::sim::actors::fault_scripts::FaultScript;
@@ -12,39 +15,33 @@ use upheaval::sim::api::reply::Reply;
 use upheaval::sim::api::status_error::StatusError;
 use upheaval::sim::api::store::Caller;
 use upheaval::sim::cluster::SimCluster;
-use upheaval::sim::hooks::Impaired;
-use upheaval::sim::hooks::{Origin, OutageCause, RebootCause, SimEvent};
-use upheaval::sim::json::{Json, images, key, unpinned};
+use upheaval::sim::hooks::{Impaired, Origin, OutageCause, RebootCause, SimEvent};
+use upheaval::sim::json::{Json, images, without_digest};
 use upheaval::sim::kinds::{Kind, Verb};
 use upheaval::sim::setup::WorkloadSeed;
-use upheaval::sim::shared::Shared;
-
-use crate::condition;
-use crate::truth::NodeFault;
-use crate::truth::{PROGRAM, *};
 
 #[derive(Default)]
 pub struct Recorder {
-    pub truth: Shared<Truth>,
+    pub truth: Mutex<Truth>,
     pub written: Notify,
 }
 
 /// Opens an outage in a log, or with no cause closes the one that is open.
-fn toggle(log: &mut Vec<Outage>, at: Timestamp, cause: Option<OutageCause>) {
+fn open_or_close_outage(log: &mut Vec<Outage>, at: Timestamp, cause: Option<OutageCause>) {
     match cause {
         Some(cause) => log.push(Outage { from: at, to: None, cause }),
-        None => log
-            .iter_mut()
-            .rfind(|it| it.to.is_none())
-            .into_iter()
-            .for_each(|open| open.to = Some(at)),
+        None => {
+            if let Some(open) = log.iter_mut().rfind(|outage| outage.to.is_none()) {
+                open.to = Some(at);
+            }
+        }
     }
 }
 
 /// Since when the other voters could not be relied on for a quorum without this one.
 fn needed_since(world: &World, node: &str) -> Option<Timestamp> {
     let hardware = world.hardware.lock();
-    hardware.machines.get(node).filter(|machine| machine.votes())?;
+    hardware.machines.get(node).filter(|machine| machine.is_voter())?;
     let others = hardware.voters().filter(|(name, _)| *name != node);
     let mut losses: Vec<_> = others.filter_map(|(_, other)| other.unreliable_since).collect();
     losses.sort_unstable();
@@ -56,14 +53,14 @@ impl Recorder {
     pub fn observe(&self, at: Timestamp, event: SimEvent) {
         let Truth { requests, reboots, faults, api_outages, quorum_losses, site_outages, .. } =
             &mut *self.truth.lock();
-        let latest = |node: &str| reboots.iter().rposition(|it| it.node == node).unwrap();
+        let latest = |node: &str| reboots.iter().rposition(|reboot| reboot.node == node).unwrap();
         match event {
             SimEvent::RebootCommand { .. } | SimEvent::FaultCommand { .. } => {}
             SimEvent::FaultBegan { node, part, limit } => {
                 faults.push(NodeFault { node: node.into(), part, limit, began: at, ended: None })
             }
             SimEvent::FaultEnded { node } => {
-                faults.iter_mut().rfind(|it| it.node == node).unwrap().ended = Some(at)
+                faults.iter_mut().rfind(|fault| fault.node == node).unwrap().ended = Some(at)
             }
             SimEvent::ProgramStarted { origin, upgrades } => {
                 let direction = if upgrades { Direction::Upgrade } else { Direction::Rollback };
@@ -100,10 +97,10 @@ impl Recorder {
                 cause,
             }),
             SimEvent::Quorum(cause) => {
-                toggle(quorum_losses, at, cause.clone());
-                toggle(api_outages, at, cause);
+                open_or_close_outage(quorum_losses, at, cause.clone());
+                open_or_close_outage(api_outages, at, cause);
             }
-            SimEvent::Site(cause) => toggle(site_outages, at, cause),
+            SimEvent::Site(cause) => open_or_close_outage(site_outages, at, cause),
         }
     }
 
@@ -116,14 +113,15 @@ impl Recorder {
     ) -> Result<Reply, StatusError> {
         let Some(kind) = call.kind else { return serve() };
         let target =
-            || sim.api.store.lock().entry(kind, &call.key).map(|e| target(kind, &e.object));
+            || sim.api.store.lock().entry(kind, &call.key).map(|entry| target(kind, &entry.object));
         let spec = &call.body["spec"];
         let asks = call.subresource.is_empty()
-            && ["desiredUpdate", "template", "image"].iter().any(|it| spec.get(it).is_some());
+            && ["desiredUpdate", "template", "image"].iter().any(|field| spec.get(field).is_some());
         let before = asks.then(target).flatten();
         let reply = serve()?;
 
-        let (world, at) = (&sim.world, sim.world.clock.now());
+        let world = &sim.world;
+        let at = sim.world.clock.now();
         let (verb, path) = (call.verb.name(), call.uri.path().to_owned());
         let write = Write { at, origin: origin.clone(), verb, path, body: call.body.clone() };
         self.truth.lock().writes.push(write);
@@ -136,16 +134,18 @@ impl Recorder {
             let request = Request { at, origin: origin.clone(), subject, direction, target };
             self.truth.lock().requests.push(request);
         }
-        if let (Kind::Pod, Verb::Create, Some(pod)) = (kind, call.verb, RebootPod::of(&call.body)) {
-            let request = request(world, origin, pod.node, Some(pod.boot_id));
+        if let (Kind::Pod, Verb::Create, Some(pod)) =
+            (kind, call.verb, RebootPod::from_pod(&call.body))
+        {
+            let request = fault_request(world, origin, pod.node, Some(pod.boot_id));
             self.truth
                 .lock()
                 .reboot_requests
                 .push(RebootRequest { graceful: pod.graceful, ..request });
         } else if let (Kind::Pod, Verb::Create, Some(script)) =
-            (kind, call.verb, FaultScript::of(&call.body))
+            (kind, call.verb, FaultScript::from_pod(&call.body))
         {
-            let mut request = request(world, origin, script.node, Some(script.boot_id));
+            let mut request = fault_request(world, origin, script.node, Some(script.boot_id));
             let spares_etcd = matches!(script.part, Impaired::Controller | Impaired::ApiServer);
             request.needed_since = request.needed_since.filter(|_| !spares_etcd);
             self.truth.lock().fault_requests.push(request);
@@ -154,8 +154,8 @@ impl Recorder {
     }
 }
 
-/// By a pod, which names a boot, or by a command.
-pub fn request(
+/// Describes a request for a fault. A pod names the boot that it is for, and a command does not.
+pub fn fault_request(
     world: &World,
     origin: Origin,
     node: &str,
@@ -165,9 +165,9 @@ pub fn request(
     let ours = |cause| matches!(cause, RebootCause::Pod | RebootCause::Command);
     let pods = world.list(Kind::Pod);
     let live = pods.iter().filter(|pod| !pod.terminating() && pod["status"]["phase"] == "Pending");
-    let armed: Vec<_> = live.clone().filter_map(|pod| RebootPod::of(pod)).collect();
+    let armed: Vec<_> = live.clone().filter_map(|pod| RebootPod::from_pod(pod)).collect();
     let wanted = live.filter(|pod| pod["spec"]["activeDeadlineSeconds"].is_null());
-    let scripts: Vec<_> = wanted.filter_map(|pod| FaultScript::of(pod)).collect();
+    let scripts: Vec<_> = wanted.filter_map(|pod| FaultScript::from_pod(pod)).collect();
     let unfinished = machines.iter().filter(|(name, machine)| {
         let fires = |pod: &RebootPod| {
             pod.node == *name && pod.refusal(&machine.boot_id, world.clock.now()).is_none()
@@ -175,8 +175,8 @@ pub fn request(
         !machine.has_booted() && ours(machine.last_cause)
             || armed.iter().any(fires)
             || machine.impairment.is_some()
-            || scripts.iter().any(|it| {
-                it.boot_id == machine.boot_id && world.clock.now().as_second() <= it.expires
+            || scripts.iter().any(|script| {
+                script.boot_id == machine.boot_id && world.clock.now().as_second() <= script.expires
             })
     });
     RebootRequest {
@@ -184,7 +184,7 @@ pub fn request(
         origin,
         node: node.into(),
         boot_id: named_boot
-            .or(machines.get(node).map(|it| &*it.boot_id))
+            .or(machines.get(node).map(|machine| &*machine.boot_id))
             .unwrap_or_default()
             .into(),
         cause: if named_boot.is_some() { RebootCause::Pod } else { RebootCause::Command },
@@ -199,19 +199,19 @@ fn target(kind: Kind, object: &Value) -> Value {
         Kind::ClusterVersion => object["spec"]["desiredUpdate"].clone(),
         Kind::StandIn => object["spec"].clone(),
         _ => images(&object["spec"]["template"]["spec"])
-            .map(|(name, it)| (name, unpinned(it)))
+            .map(|(name, image)| (name, without_digest(image)))
             .collect(),
     }
 }
 
 fn subject(kind: Kind, namespace: &str, name: &str) -> String {
-    if kind.namespaced() { format!("{kind:?}/{namespace}/{name}") } else { kind.name() }
+    if kind.is_namespaced() { format!("{kind:?}/{namespace}/{name}") } else { kind.name().into() }
 }
 
 /// Whether a new `desiredUpdate` asks for nothing: the old one had completed, and the new one is unforced
 /// and names no other release.
 fn only_clears(world: &World, before: &Value, after: &Value) -> bool {
-    let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
+    let version = world.named(Kind::ClusterVersion, "version").unwrap_or_default();
     let latest = &version["status"]["history"][0];
     let releases = world.releases.lock();
     let is_running = |update| releases.position(update) == releases.position(latest);
@@ -230,7 +230,7 @@ fn direction(world: &World, kind: Kind, before: &Value, target: &Value) -> Direc
         let first = target.fields().all(|(_, image)| image == WorkloadSeed::FIRST_IMAGE);
         return if first { Direction::Rollback } else { Direction::Upgrade };
     }
-    let version = world.get(kind, &key("", "version")).unwrap_or_default();
+    let version = world.named(kind, "version").unwrap_or_default();
     let releases = world.releases.lock();
     let desired = releases.position(&version["status"]["desired"]);
     match releases.position(target) {
@@ -241,7 +241,7 @@ fn direction(world: &World, kind: Kind, before: &Value, target: &Value) -> Direc
 }
 
 pub fn state(world: &World) -> State {
-    let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
+    let version = world.named(Kind::ClusterVersion, "version").unwrap_or_default();
     let images = health::seeded_workloads(world).map(|(kind, seed, workload)| {
         (subject(kind, &seed.namespace, &seed.name), target(kind, &workload))
     });
@@ -250,7 +250,7 @@ pub fn state(world: &World) -> State {
         release: version["status"]["desired"]["version"].as_str().map(Into::into),
         desired_update: version["spec"]["desiredUpdate"].clone(),
         images: images.collect(),
-        converged: health::converged(world),
+        converged: health::has_converged(world),
         flaws: condition::flaws(world),
         nodes_down: down.map(|(name, _)| name).collect(),
     }
@@ -258,35 +258,32 @@ pub fn state(world: &World) -> State {
 
 impl Recorder {
     pub async fn follow_progress(&self, world: &World) {
-        let kinds = match world.setup.workloads.is_empty() {
-            true => vec![Kind::ClusterVersion, Kind::ClusterOperator, Kind::MachineConfigPool],
-            false => [Kind::Pod].into_iter().chain(Kind::WORKLOADS).collect(),
+        let kinds = if world.setup.workloads.is_empty() {
+            [Kind::ClusterVersion, Kind::ClusterOperator, Kind::MachineConfigPool].to_vec()
+        } else {
+            [Kind::Pod].into_iter().chain(Kind::WORKLOADS).collect()
         };
-        let topics = kinds
-            .into_iter()
-            .chain([Kind::Node])
-            .map(ChangeTopic::Objects)
-            .chain([ChangeTopic::Machines]);
-        let changes = world.changes(&topics.collect::<Vec<_>>());
+        let mut wakeup =
+            world.wakeup(&[ChangeTopic::Machines], &[&kinds[..], &[Kind::Node]].concat());
         let mut last = Moment::default();
         loop {
-            let version = world.get(Kind::ClusterVersion, &key("", "version")).unwrap_or_default();
+            let version = world.named(Kind::ClusterVersion, "version").unwrap_or_default();
             let latest = &version["status"]["history"][0];
             let moment = Moment {
                 at: last.at,
                 completed: (latest["state"] == "Completed")
                     .then(|| latest["version"].text().into()),
-                converged: health::converged(world),
+                converged: health::has_converged(world),
                 flaws: condition::flaws(world),
                 gave_up: health::seeded_workloads(world)
-                    .any(|(.., it)| it.condition("Progressing")["status"] == "False"),
+                    .any(|(.., workload)| workload.condition("Progressing")["status"] == "False"),
                 versions: condition::versions(world),
             };
             if moment != last {
                 last = Moment { at: world.clock.now(), ..moment };
                 self.truth.lock().moments.push(last.clone());
             }
-            changes.wait(None).await;
+            wakeup.wait().await;
         }
     }
 }
@@ -294,10 +291,10 @@ impl Recorder {
 pub fn leftovers(sim: &SimCluster) -> Vec<Leftover> {
     let store = sim.api.store.lock();
     let mut found = Vec::new();
-    for kind in Kind::ALL {
+    for kind in Kind::all() {
         for ((namespace, name), entry) in &store.table(kind).entries {
             let leftover = |annotation| Leftover {
-                kind: kind.name(),
+                kind: kind.name().into(),
                 namespace: namespace.clone(),
                 name: name.clone(),
                 annotation,

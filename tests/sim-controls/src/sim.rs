@@ -4,20 +4,19 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::hooks::TestHooks;
+use crate::mishap::{self, Mishap};
+use crate::recorder::{self, Recorder};
+use crate::truth::{Truth, Write};
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use upheaval::sim::api::store::StaleReplica;
 use upheaval::sim::clock::after;
 use upheaval::sim::hooks::RebootCause;
 use upheaval::sim::request_failures::RequestFailure;
 use upheaval::sim::setup::Setup;
-use upheaval::sim::shared::Shared;
 use upheaval::sim::{Simulator, transport};
-
-use crate::hooks::TestHooks;
-use crate::mishap::{self, Mishap};
-use crate::recorder::{self, Recorder};
-use crate::truth::{Truth, Write};
 
 /// The cluster lives until the last clone is dropped.
 #[derive(Clone)]
@@ -25,7 +24,7 @@ pub struct Sim {
     simulator: Simulator,
     hooks: Arc<TestHooks>,
     /// How far the wall clock of the product's machines is ahead.
-    wall_ahead: Arc<Shared<SignedDuration>>,
+    wall_ahead: Arc<Mutex<SignedDuration>>,
     _tasks: Arc<JoinSet<()>>,
 }
 
@@ -48,10 +47,12 @@ impl Sim {
     }
 
     async fn with_hooks(setup: Setup, hooks: TestHooks) -> Self {
-        let (hooks, mut tasks) = (Arc::new(hooks), JoinSet::new());
+        let hooks = Arc::new(hooks);
+        let mut tasks = JoinSet::new();
         let simulator = Simulator::start(setup, hooks.clone()).await;
         hooks.cluster.get_or_init(|| Arc::downgrade(&simulator.cluster));
-        let (world, shared) = (simulator.cluster.world.clone(), hooks.clone());
+        let world = simulator.cluster.world.clone();
+        let shared = hooks.clone();
         tasks.spawn(async move {
             if let Some(recorder) = &shared.recorder {
                 recorder.follow_progress(&world).await;
@@ -73,7 +74,8 @@ impl Sim {
 
     /// Reads the wall clock of the machines that run the product.
     pub fn wall_clock(&self) -> impl Fn() -> Timestamp + Send + Sync + use<> {
-        let (clock, ahead) = (self.cluster.world.clock, self.wall_ahead.clone());
+        let clock = self.cluster.world.clock;
+        let ahead = self.wall_ahead.clone();
         move || clock.now() + *ahead.lock()
     }
 
@@ -84,7 +86,7 @@ impl Sim {
 
     /// Meets no fault, and leaves no mark in `Truth`.
     pub fn admin(&self) -> kube::Client {
-        transport::direct(
+        transport::admin_client(
             self.cluster.api.clone(),
             self.cluster.world.clock,
             Duration::from_millis(1),
@@ -103,7 +105,7 @@ impl Sim {
 
     /// Takes the API away. Connections that a silent outage catches never speak again.
     pub fn outage(&self, length: Duration, silent: bool) {
-        self.cluster.outage(length, silent);
+        self.cluster.start_outage(length, silent);
     }
 
     /// A silent outage for the clients of this name alone.

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::mishap::Mishap;
 use jiff::Timestamp;
 use serde_json::Value;
-use upheaval::sim::hooks::Impaired;
-use upheaval::sim::hooks::{Origin, OutageCause, RebootCause};
-
-use crate::mishap::Mishap;
+use upheaval::sim::hooks::{Impaired, Origin, OutageCause, RebootCause};
 
 /// Each log is in order of its start. A span with no end is still going on.
 #[derive(Clone, Debug, Default, PartialEq)]
