@@ -24,7 +24,7 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    pub fn real_world(&self) -> CommandResult<RealWorld> {
+    fn real_world(&self) -> CommandResult<RealWorld> {
         let Self { kubeconfig, context } = self.clone();
         RealWorld::open(KubeconfigFlags { kubeconfig, context }).map_err(CommandError::cluster)
     }

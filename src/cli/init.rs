@@ -114,9 +114,8 @@ fn suggest_helm_release(
     wanted: &(String, String),
 ) -> CommandResult<(SuggestedUpgrade, Workloads)> {
     let (namespace, release) = wanted.clone();
-    let others = BTreeSet::from_iter(
-        workloads.iter().filter_map(|(_, object)| Some(helm_release_of(object)?.1)),
-    );
+    let releases = workloads.iter().filter_map(|(_, object)| helm_release_of(object));
+    let others = BTreeSet::from_iter(releases.map(|(_, name)| name));
     workloads.retain(|(_, object)| helm_release_of(object).as_ref() == Some(wanted));
     if workloads.is_empty() {
         let fix = match join_first(&Vec::from_iter(others), 8, ", ") {

@@ -119,13 +119,10 @@ pub fn refusal_error(refusal: StartRefusal, is_simulated: bool) -> CommandError 
         StartRefusal::Usage(message) => CommandError::usage(sanitize(&message)),
         StartRefusal::Preflight(problems) => {
             let simulated = if is_simulated { " of the simulated cluster" } else { "" };
-            let lines = String::from_iter(
-                problems.iter().map(|problem| format!("\n  - {}", sanitize(problem))),
-            );
-            CommandError {
-                code: 3,
-                message: format!("the preflight{simulated} refused the drill:{lines}"),
-            }
+            let lines = problems.iter().map(|problem| format!("\n  - {}", sanitize(problem)));
+            let lines = String::from_iter(lines);
+            let message = format!("the preflight{simulated} refused the drill:{lines}");
+            CommandError { code: 3, message }
         }
     }
 }

@@ -51,9 +51,8 @@ fn write_files(folder: &Path, run: &Run) -> CommandResult<()> {
     };
     let mut result = Ok(());
     for (name, write) in report::FILES {
-        result = result.and(
-            disk.replace_with(name, |to| write(run, to)).map_err(|error| unwritten(name, error)),
-        );
+        let written = disk.replace_with(name, |to| write(run, to));
+        result = result.and(written.map_err(|error| unwritten(name, error)));
     }
     // Someone may have edited the one that is there.
     if let Some(text) =

@@ -58,9 +58,8 @@ pub fn status(args: &StatusArgs) -> CommandResult {
         let (api, server) = args.cluster.connect()?;
         let snapshot =
             read::snapshot(&api, wanted_sources, Cached, RETRY_LIMIT, Timestamp::now()).await;
-        if let Some((_, error)) =
-            snapshot.read_errors().next().filter(|_| has_no_objects(&snapshot))
-        {
+        let first_error = snapshot.read_errors().next();
+        if let Some((_, error)) = first_error.filter(|_| has_no_objects(&snapshot)) {
             let problem = format!("nothing can be read from {server} ({})", error.message);
             let suspect = if error.denied {
                 "your login and its roles"

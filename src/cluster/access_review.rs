@@ -15,7 +15,7 @@ use crate::cluster::objects::{Collection, Permission};
 use crate::cluster::snapshot::Source;
 
 /// Returns the part of the permission that we lack, such as `list, watch pods in namespace shop`.
-async fn lacking_part(
+async fn what_we_lack(
     api: &Api,
     wanted: &Permission,
     limit: Duration,
@@ -52,7 +52,7 @@ pub async fn denied_scopes(
     permissions: &[Permission],
     retry_limit: Duration,
 ) -> ApiResult<BTreeSet<String>> {
-    let reviews = permissions.iter().map(|wanted| lacking_part(api, wanted, retry_limit));
+    let reviews = permissions.iter().map(|wanted| what_we_lack(api, wanted, retry_limit));
     let answers = try_join_all(reviews).await?;
     let denied = permissions.iter().zip(answers).filter(|(_, missing)| missing.is_some());
     Ok(denied.map(|(permission, _)| permission.collection.scope()).collect())
@@ -66,7 +66,7 @@ pub async fn note_narrow_roles(
 ) -> ApiResult<()> {
     let lacks = async |source: &Source| {
         let permission = Permission::to(&["list", "watch"], source.collection.clone());
-        lacking_part(api, &permission, retry_limit).await.map(|lacking| lacking.is_some())
+        what_we_lack(api, &permission, retry_limit).await.map(|lacking| lacking.is_some())
     };
     for shared in api.share(sources) {
         if let [first, _, ..] = &shared.members[..]
@@ -96,7 +96,7 @@ async fn without_covered_names(
     let mut covered = BTreeSet::new();
     for (key, _) in counts.into_iter().filter(|(_, count)| *count > 4) {
         let whole = Permission { subresource: key.1, ..Permission::to(&key.2, key.0.clone()) };
-        covered.extend(lacking_part(api, &whole, retry_limit).await?.is_none().then_some(key));
+        covered.extend(what_we_lack(api, &whole, retry_limit).await?.is_none().then_some(key));
     }
     Ok(permissions.into_iter().filter(|permission| !covered.contains(&key(permission))).collect())
 }
@@ -122,13 +122,13 @@ pub async fn check(
     let (required, optional): (Vec<_>, Vec<_>) =
         uncovered.iter().partition(|permission| permission.if_missing.is_none());
     let asked =
-        Vec::from_iter(required.iter().map(|wanted| lacking_part(api, wanted, retry_limit)));
+        Vec::from_iter(required.iter().map(|wanted| what_we_lack(api, wanted, retry_limit)));
     let lacking: Vec<_> = stream::iter(asked).buffered(8).try_collect().await?;
     let fix = "grant that (the roles in deploy/ have all that is needed)";
     let problem = |what| format!("RBAC does not let us {what}: {fix}");
     let mut notes = Vec::new();
     for permission in optional {
-        let lacking = lacking_part(api, permission, retry_limit).await?.zip(permission.if_missing);
+        let lacking = what_we_lack(api, permission, retry_limit).await?.zip(permission.if_missing);
         notes.extend(lacking.map(|(what, loss)| format!("{loss}, as we may not {what}")));
     }
     Ok(PreflightFindings { problems: lacking.into_iter().flatten().map(problem).collect(), notes })

@@ -93,10 +93,10 @@ impl ApiResponse {
             message: String,
         }
         let body = self.bytes(1 << 16).await.unwrap_or_default();
-        let status_message = serde_json::from_slice::<Status>(&body).map(|status| status.message);
-        let message = Redacted::message(
-            status_message.as_deref().unwrap_or(&String::from_utf8_lossy(&body)).trim(),
-        );
+        let status = serde_json::from_slice::<Status>(&body);
+        let text =
+            status.map_or_else(|_| String::from_utf8_lossy(&body), |status| status.message.into());
+        let message = Redacted::message(text.trim());
         let header = self.headers.get(header::RETRY_AFTER);
         let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
         ApiError::Status { code: self.code, message, retry_after: seconds.map(Duration::from_secs) }

@@ -1,5 +1,7 @@
 //! Reading and writing Kubernetes objects as plain JSON. What is absent reads as empty.
 
+use std::ops::Index;
+
 use serde_json::{Value, json};
 
 /// Namespace and name. The namespace of a cluster-wide object is empty.
@@ -9,7 +11,7 @@ pub fn key(namespace: &str, name: &str) -> Key {
     (namespace.into(), name.into())
 }
 
-pub trait Json {
+pub trait Json: for<'a> Index<&'a str, Output = Value> {
     fn text(&self) -> &str;
     fn int(&self) -> i64;
     fn items(&self) -> &[Value];
@@ -21,14 +23,35 @@ pub trait Json {
     /// Sets a field, or removes it when the value is null.
     fn put(&mut self, field: &str, value: impl Into<Value>);
 
-    fn name(&self) -> &str;
-    fn uid(&self) -> &str;
-    fn key(&self) -> Key;
-    fn label(&self, name: &str) -> &str;
-    fn terminating(&self) -> bool;
-    fn condition(&self, kind: &str) -> &Value;
+    fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+
+    fn uid(&self) -> &str {
+        self["metadata"]["uid"].text()
+    }
+
+    fn key(&self) -> Key {
+        key(self["metadata"]["namespace"].text(), self.name())
+    }
+
+    fn label(&self, name: &str) -> &str {
+        self["metadata"]["labels"][name].text()
+    }
+
+    fn terminating(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    fn condition(&self, kind: &str) -> &Value {
+        let conditions = self["status"]["conditions"].items();
+        conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
     /// Whether the condition is there and True.
-    fn is(&self, kind: &str) -> bool;
+    fn is(&self, kind: &str) -> bool {
+        self.condition(kind)["status"] == "True"
+    }
 }
 
 impl Json for Value {
@@ -68,35 +91,6 @@ impl Json for Value {
             }
             value => *self.path_mut(&[field]) = value,
         }
-    }
-
-    fn name(&self) -> &str {
-        self["metadata"]["name"].text()
-    }
-
-    fn uid(&self) -> &str {
-        self["metadata"]["uid"].text()
-    }
-
-    fn key(&self) -> Key {
-        key(self["metadata"]["namespace"].text(), self.name())
-    }
-
-    fn label(&self, name: &str) -> &str {
-        self["metadata"]["labels"][name].text()
-    }
-
-    fn terminating(&self) -> bool {
-        !self["metadata"]["deletionTimestamp"].is_null()
-    }
-
-    fn condition(&self, kind: &str) -> &Value {
-        let conditions = self["status"]["conditions"].items();
-        conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
-    }
-
-    fn is(&self, kind: &str) -> bool {
-        self.condition(kind)["status"] == "True"
     }
 }
 

@@ -99,9 +99,9 @@ pub async fn random_staleness(sim: Arc<SimCluster>, every: Duration) {
     }
 }
 
-fn latest_down<'a, N>(
-    machines: impl Iterator<Item = (N, &'a Machine)>,
-) -> Option<(N, &'a Machine)> {
+type NamedMachine<'a> = (&'a String, &'a Machine);
+
+fn latest_down<'a>(machines: impl Iterator<Item = NamedMachine<'a>>) -> Option<NamedMachine<'a>> {
     machines.max_by_key(|(_, machine)| machine.went_down)
 }
 
@@ -110,7 +110,7 @@ fn went_cleanly(machine: &Machine) -> bool {
     machine.last_graceful && machine.impairment.is_none()
 }
 
-fn outage_cause((node, machine): (&String, &Machine)) -> OutageCause {
+fn outage_cause((node, machine): NamedMachine) -> OutageCause {
     let can_cause_one = |part| !matches!(part, Impaired::Controller | Impaired::Kubelet);
     if machine.impairment.as_ref().is_some_and(|impairment| can_cause_one(impairment.part))
         && machine.phase != MachinePhase::Off

@@ -91,11 +91,8 @@ impl Simulator {
 
     /// Reboots a node, as a reboot command would.
     pub fn power_cycle(&self, node: &str, graceful: bool) {
-        self.cluster.world.announce(SimEvent::RebootCommand {
-            origin: self.origin(),
-            node,
-            graceful,
-        });
+        let origin = self.origin();
+        self.cluster.world.announce(SimEvent::RebootCommand { origin, node, graceful });
         self.cluster.world.reboot(node, RebootCause::Command, graceful, None);
     }
 }

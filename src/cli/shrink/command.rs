@@ -123,8 +123,8 @@ fn reason_to_stop(run: &Run) -> Option<String> {
 }
 
 fn save_progress(args: &ShrinkArgs, subject: &Subject, record: &ShrinkRecord) -> CommandResult<()> {
-    subject
-        .write(RECORD_FILE, serde_json::to_string(record).map_err(CommandError::usage)? + "\n")?;
+    let json = serde_json::to_string(record).map_err(CommandError::usage)?;
+    subject.write(RECORD_FILE, json + "\n")?;
     let search = search_state(args, record);
     let Some(best) = search.best() else { return Ok(()) };
     let comment = progress::describe_best(subject, search, best);

@@ -25,8 +25,8 @@ pub struct TryRunner<'a> {
     pub stop: StopSignal,
     handlers: SignalHandlers,
     cluster: ClusterUnderTest,
-    /// A finished try shows that this is the right cluster, and that it was fit.
-    has_finished_a_try: bool,
+    /// Whether a try has finished, which shows that this is the right cluster, and that it was fit.
+    has_run: bool,
 }
 
 enum ClusterUnderTest {
@@ -52,7 +52,7 @@ impl<'a> TryRunner<'a> {
                 ClusterUnderTest::Real(runtime, args.cluster.connection()?)
             }
         };
-        Ok(Self { args, subject, stop, handlers, cluster, has_finished_a_try: false })
+        Ok(Self { args, subject, stop, handlers, cluster, has_run: false })
     }
 
     fn prepare_launch(&self, number: usize, faults: &[usize], consent: Consent) -> Launch {
@@ -105,11 +105,8 @@ impl<'a> TryRunner<'a> {
         };
         let tried = self.subject.drill.programs_that_were_tried();
         let touched = tried.as_deref().unwrap_or("nothing was touched");
-        if agreed {
-            Ok(())
-        } else {
-            Err(CommandError::usage(format!("not confirmed, so {touched}")))
-        }
+        let declined = || CommandError::usage(format!("not confirmed, so {touched}"));
+        agreed.then_some(()).ok_or_else(declined)
     }
 
     /// Returns `None` after a signal. The cluster gets `settleTimeout` to be fit again, but no time past the `deadline`.
@@ -128,13 +125,10 @@ impl<'a> TryRunner<'a> {
                 launch.run_simulated(*scenario, disk, &self.handlers)?
             }
             ClusterUnderTest::Real(runtime, connection) => {
-                let patience = if self.has_finished_a_try {
-                    launch.drill.upgrade.settle_timeout
-                } else {
-                    Duration::ZERO
-                };
+                let patience =
+                    if self.has_run { launch.drill.upgrade.settle_timeout } else { Duration::ZERO };
                 let limit = deadline.into_iter().fold(Instant::now() + patience, Instant::min);
-                if self.has_finished_a_try && launch.drill.reset.is_some() {
+                if self.has_run && launch.drill.reset.is_some() {
                     let reconnect = connection.0.reconnect(connection.0.context_name());
                     *connection = runtime.block_on(reconnect).map_err(CommandError::cluster)?;
                 }
@@ -143,7 +137,7 @@ impl<'a> TryRunner<'a> {
         };
         match outcome.map_err(|refusal| self.explain_refusal(refusal))? {
             RunOutcome::Ran(run) | RunOutcome::Repeated(run) if self.stop.signal().is_none() => {
-                self.has_finished_a_try = true;
+                self.has_run = true;
                 Ok(Some(run))
             }
             _ => Ok(None),

@@ -74,8 +74,7 @@ fn config_for_context(file: Kubeconfig, context: Option<&str>) -> Result<kube::C
 
     // Credentials are never sent over a network unencrypted.
     let url = &config.cluster_url;
-    if url.scheme_str() == Some("https")
-        || (proxy::is_loopback_url(url) && config.proxy_url.is_none())
+    if url.scheme_str() == Some("https") || (proxy::is_loopback(url) && config.proxy_url.is_none())
     {
         let mut user = user.and_then(|named| named.auth_info).unwrap_or_default();
         if url.scheme_str() == Some("http") {

@@ -33,7 +33,7 @@ pub fn proxy_in(url: &Uri, env: EnvLookup) -> Option<Uri> {
     let (host, port) = (lowercase_host(url), url.port_u16().unwrap_or(default_port));
     let exemptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
     let exempt = exemptions.split(',').any(|entry| entry_exempts(entry.trim(), &host, port));
-    if exempt || is_loopback_url(url) { None } else { parse_proxy_url(&proxy) }
+    if exempt || is_loopback(url) { None } else { parse_proxy_url(&proxy) }
 }
 
 pub(super) fn parse_proxy_url(text: &str) -> Option<Uri> {
@@ -54,7 +54,7 @@ pub(super) fn parse_url_or_host(text: &str) -> Option<Uri> {
     (url.port().is_some() || url.authority()?.as_str().ends_with(host)).then_some(url)
 }
 
-pub(super) fn is_loopback_url(url: &Uri) -> bool {
+pub(super) fn is_loopback(url: &Uri) -> bool {
     let host = lowercase_host(url);
     host == "localhost" || parse_ip(&host).is_some_and(|address| address.is_loopback())
 }

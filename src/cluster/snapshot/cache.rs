@@ -220,7 +220,8 @@ impl Snapshot {
     }
 
     pub fn health_index(&self, source: &Source) -> &HealthIndex {
-        static EMPTY: HealthIndex = HealthIndex::EMPTY;
+        static EMPTY: HealthIndex =
+            HealthIndex { unwell_nodes: BTreeSet::new(), components: BTreeMap::new() };
         self.tables.get(source).and_then(|table| table.health_index.as_deref()).unwrap_or(&EMPTY)
     }
 

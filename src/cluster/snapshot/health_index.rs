@@ -45,8 +45,6 @@ pub struct ChangedNodes {
 }
 
 impl HealthIndex {
-    pub const EMPTY: Self = Self { unwell_nodes: BTreeSet::new(), components: BTreeMap::new() };
-
     pub fn tracks(object: &Object) -> bool {
         object.as_type::<NodeSummary>().is_some() || object.as_type::<SystemPod>().is_some()
     }

@@ -46,9 +46,8 @@ pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
         if hints.iter().any(|hint| lowercase.contains(hint))
             && let Some(regex) = compiled.get_or_init(|| Regex::new(pattern).ok())
         {
-            found.extend(
-                regex.captures_iter(text).filter_map(|groups| Some(groups.get(1)?.range())),
-            );
+            let matches = regex.captures_iter(text);
+            found.extend(matches.filter_map(|groups| Some(groups.get(1)?.range())));
         }
     }
     found

@@ -61,9 +61,8 @@ impl World {
             None => random.duration_in(25.0..130.0).mul_f64(slowdown),
         };
         machine.phase = MachinePhase::Stopping;
-        machine.phase_ends = after(
-            random.duration_in(if graceful { 10.0..100.0 } else { 0.0..0.0 }).mul_f64(slowdown),
-        );
+        let shutdown = random.duration_in(if graceful { 10.0..100.0 } else { 0.0..0.0 });
+        machine.phase_ends = after(shutdown.mul_f64(slowdown));
         (machine.last_cause, machine.last_graceful) = (cause, graceful);
         machine.update_reliability(self.clock.now());
         self.announce(SimEvent::ShutdownBegan { node, cause, graceful, boot_id: &machine.boot_id });

@@ -117,9 +117,8 @@ pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[ChangeTopic::OperatorTargets], &kinds);
     let mut random = world.setup.random("operators");
     let mut operators = Vec::new();
-    for stage in &STAGES {
-        operators
-            .extend(stage.operators.iter().map(|name| ReleaseOperator::new(name, &stage.minutes)));
+    for Stage { operators: names, minutes } in &STAGES {
+        operators.extend(names.iter().map(|name| ReleaseOperator::new(name, minutes)));
     }
     let mut etcd_degrades = None;
     loop {
@@ -217,9 +216,9 @@ impl ReleaseOperator {
             // Kubernetes has its own numbering: 4.20 carries 1.33.
             "kube-apiserver" | "kube-controller-manager" | "kube-scheduler" => {
                 let release = semver::Version::parse(operands).ok();
-                release.map(|release| {
-                    format!("1.{}.{}", release.minor.saturating_add(13), release.patch)
-                })
+                let numbers =
+                    release.map(|release| (release.minor.saturating_add(13), release.patch));
+                numbers.map(|(minor, patch)| format!("1.{minor}.{patch}"))
             }
             _ => None,
         };
