@@ -73,7 +73,7 @@ pub async fn note_narrow_roles(
             && lacks(&shared.request).await?
             && !lacks(first).await?
         {
-            api.note_readable_by_name_only(&shared.request.collection);
+            api.state.lock().by_name_only.insert(shared.request.collection.scope());
         }
     }
     Ok(())

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::{ApiError, ApiResult};
 use super::request::ApiRequest;
-use crate::cluster::objects::Collection;
+
 use crate::cluster::snapshot::{SharedSource, Source};
 use crate::common::redact::Redacted;
 use crate::common::time::after;
@@ -112,14 +112,14 @@ struct ConnectionPool {
 }
 
 #[derive(Default)]
-struct ApiState {
+pub(super) struct ApiState {
     pool: Option<ConnectionPool>,
     /// The resources that the cluster is known to serve.
-    served: BTreeSet<String>,
+    pub served: BTreeSet<String>,
     /// The scopes of the collections that RBAC lets us read only by name.
-    by_name_only: BTreeSet<String>,
+    pub by_name_only: BTreeSet<String>,
     /// The resource of each kind that discovery has found.
-    discovered: BTreeMap<String, String>,
+    pub discovered: BTreeMap<String, String>,
     /// The `Date` header of the last successful response, and when that arrived.
     server_time: Option<(Timestamp, Instant)>,
 }
@@ -128,7 +128,7 @@ struct ApiState {
 pub struct Api {
     connector: Arc<dyn Connector>,
     connecting: Arc<tokio::sync::Mutex<()>>,
-    state: Arc<Mutex<ApiState>>,
+    pub(super) state: Arc<Mutex<ApiState>>,
 }
 
 impl Api {
@@ -250,27 +250,10 @@ impl Api {
         self.state.lock().served.insert(resource.to_owned());
     }
 
-    pub(super) fn discovered_resource(&self, kind: &str) -> Option<String> {
-        self.state.lock().discovered.get(kind).cloned()
-    }
-
-    pub(super) fn note_discovered(&self, kind: String, resource: &str) {
-        self.expect_served(resource);
-        self.state.lock().discovered.insert(kind, resource.to_owned());
-    }
-
-    pub(super) fn note_readable_by_name_only(&self, collection: &Collection) {
-        self.state.lock().by_name_only.insert(collection.scope());
-    }
-
     /// Groups the sources into as few requests as our permissions allow.
     pub fn share(&self, sources: Vec<Source>) -> Vec<SharedSource> {
         let by_name_only = &self.state.lock().by_name_only;
         SharedSource::group(sources, |whole| !by_name_only.contains(&whole.scope()))
-    }
-
-    pub(super) fn is_served(&self, resource: &str) -> bool {
-        self.state.lock().served.contains(resource)
     }
 }
 

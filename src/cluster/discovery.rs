@@ -68,14 +68,13 @@ pub async fn resolve(api: &Api, collection: &Collection) -> ApiResult<Collection
     let version = collection.api_version();
     let kind = &collection.kind;
     let key = format!("{version} {kind} {}", collection.namespace.is_some());
-    let resource = match api.discovered_resource(&key) {
+    let known = api.state.lock().discovered.get(&key).cloned();
+    let resource = match known {
         Some(resource) => resource,
-        None => {
-            let resource = discover_resource(api, collection, &version).await?;
-            api.note_discovered(key, &resource);
-            resource
-        }
+        None => discover_resource(api, collection, &version).await?,
     };
+    api.expect_served(&resource);
+    api.state.lock().discovered.insert(key, resource.clone());
     Ok(Collection { resource: resource.into(), ..collection.clone() })
 }
 

@@ -76,6 +76,7 @@ async fn list_pages<T>(
     let malformed = |error| ApiError::unparsable(&collection.resource, error);
     let mut listing =
         ObjectList { items: Vec::new(), resource_version: String::new(), server_time: None };
+    let is_served = || api.state.lock().served.contains(&*collection.resource);
     let mut token = String::new();
     tracing::trace!("listing {}", collection.scope());
     loop {
@@ -84,9 +85,7 @@ async fn list_pages<T>(
             _ => ListParams::default().limit(page_size).continue_token(&token),
         };
         let mut reply = match api.open(collection.list(page)).await {
-            Err(error) if error.is_not_found() && !api.is_served(&collection.resource) => {
-                return Ok(listing);
-            }
+            Err(error) if error.is_not_found() && !is_served() => return Ok(listing),
             reply => reply?,
         };
         api.expect_served(&collection.resource);
