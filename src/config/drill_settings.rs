@@ -105,19 +105,16 @@ impl DrillSettings {
         if root.get("cluster").is_some() && self.cluster.is_empty() {
             return Err(cluster.refuse("`id` is missing", "add `id` or `voters`, or remove it"));
         }
-        let stray =
-            |keys: &[&'static str]| keys.iter().find_map(|key| Some((*key, root.get(key)?)));
+        let stray = ["settle", "settleTimeout"].iter().find_map(|key| Some((key, root.get(key)?)));
         if self.duration.is_some() {
-            if let Some((_, field)) = stray(&["rollback"]) {
-                return Err(field.refuse(
-                    "a drill of faults alone has nothing to roll back",
-                    "remove `rollback`",
-                ));
+            if let Some(field) = root.get("rollback") {
+                let cause = "a drill of faults alone has nothing to roll back";
+                return Err(field.refuse(cause, "remove `rollback`"));
             }
             self.upgrade.settle = self.settle.take().unwrap_or(self.upgrade.settle);
             self.upgrade.settle_timeout = self.settle_timeout.take().unwrap_or_default();
             self.upgrade.validate(root)?;
-        } else if let Some((key, field)) = stray(&["settle", "settleTimeout"]) {
+        } else if let Some((key, field)) = stray {
             let fix = format!("check the indentation: it belongs at upgrade.{key}");
             return Err(field.refuse("this key is only for a drill with `duration`", fix));
         } else {
@@ -131,10 +128,8 @@ impl DrillSettings {
         // Whether one of the checks runs during the upgrade is known only once they are read.
         let has_budget =
             self.probes.iter().any(|probe| probe.budget.is_some()) || root.get("checks").is_some();
-        let validate = |rollback: &RollbackSettings| {
-            rollback.validate(&root.key("rollback"), self.repeat.is_some(), has_budget)
-        };
-        self.rollback.iter().try_for_each(validate)
+        let Some(rollback) = &self.rollback else { return Ok(()) };
+        rollback.validate(&root.key("rollback"), self.repeat.is_some(), has_budget)
     }
 
     pub fn etcd_leader(&self) -> Option<&[String]> {

@@ -92,11 +92,8 @@ impl DrillFileError {
         };
         let key = if key.is_empty() { key } else { format!("{key}: ") };
         let headline = sanitize(&format!("{place}: {key}{}", mask_urls(&invalid.cause)));
-        Self(format!(
-            "{headline}\n{}  fix: {}",
-            snippet.unwrap_or_default(),
-            sanitize(&invalid.fix)
-        ))
+        let snippet = snippet.unwrap_or_default();
+        Self(format!("{headline}\n{snippet}  fix: {}", sanitize(&invalid.fix)))
     }
 }
 

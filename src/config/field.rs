@@ -11,7 +11,7 @@ use serde::de::{
 use serde_json::Value;
 
 use super::error::{InvalidValue, KeyError, invalid};
-use super::values::{choice, quoted, switch};
+use super::values::{choice, invalid_text, switch};
 use super::yaml_tree::{YamlNode, YamlValue};
 
 /// One value of the document, with its path.
@@ -88,33 +88,23 @@ impl<'a> Field<'a> {
             YamlValue::Text(text) => Ok(text.as_str().into()),
             YamlValue::Plain(text) => {
                 let spelling = text.to_lowercase();
-                let value = spelling
-                    .parse::<Value>()
-                    .ok()
-                    .filter(|parsed| *parsed.to_string() == *spelling);
-                let cause = format!(
-                    "{} is a number to YAML, and would not stay as it is spelt",
-                    quoted(text)
-                );
-                value.ok_or_else(|| {
-                    self.refuse(cause, "put it in quotes, or write the number plainly")
-                })
+                let parsed = spelling.parse::<Value>().ok();
+                let why = "is a number to YAML, and would not stay as it is spelt";
+                let fix = "put it in quotes, or write the number plainly";
+                let value = parsed.filter(|parsed| *parsed.to_string() == *spelling);
+                value.ok_or_else(|| self.locate(invalid_text(text, why, fix)))
             }
             YamlValue::List(_) => self.items().iter().flatten().map(Self::json).collect(),
-            YamlValue::Map(_) => self
-                .entries()
-                .iter()
-                .flatten()
-                .map(|(key, field)| Ok((*key, field.json()?)))
-                .collect(),
+            YamlValue::Map(_) => {
+                let entries = self.entries().into_iter().flatten();
+                entries.map(|(key, field)| Ok((key, field.json()?))).collect()
+            }
         }
     }
 
     fn child(&self, key: &str, node: &'a YamlNode) -> Self {
-        Self {
-            node,
-            path: if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) },
-        }
+        let path = if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) };
+        Self { node, path }
     }
 
     fn text(&self) -> Result<&'a str, KeyError> {

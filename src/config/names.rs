@@ -5,47 +5,37 @@ use serde_json::{Value, json};
 use super::error::{InvalidValue, invalid};
 use super::schema::{any_of, matching, text_schema};
 use super::value_type::text_value;
-use super::values::quoted;
+use super::values::invalid_text;
 
 text_value!(OwnName: String, own_name, Clone::clone, own_name_schema());
 text_value!(DnsLabel: String, dns_label, Clone::clone, text_schema());
 text_value!(ObjectName: String, object_name, Clone::clone, text_schema());
 text_value!(ClusterId: String, cluster_id, Clone::clone, text_schema());
-text_value!(VariableName: String, variable, Clone::clone, matching("[A-Za-z_][A-Za-z0-9_]*"));
+text_value!(VariableName: String, variable_name, Clone::clone, matching("[A-Za-z_][A-Za-z0-9_]*"));
 text_value!(ImageReference: String, image, Clone::clone, text_schema());
-
 text_value!(ApiVersionName: String, api_version, Clone::clone, text_schema());
 text_value!(KindName: String, kind_name, Clone::clone, text_schema());
 text_value!(AnyObjectName: String, any_object_name, Clone::clone, text_schema());
 
+fn accept_if(valid: bool, text: &str, why_not: &str, fix: &str) -> Result<String, InvalidValue> {
+    if valid { Ok(text.into()) } else { Err(invalid_text(text, why_not, fix)) }
+}
+
 fn api_version(text: &str) -> Result<String, InvalidValue> {
     let (group, version) = text.split_once('/').unwrap_or(("core", text));
-    if is_subdomain(group) && is_word(version, "", 63) && is_subdomain(version) {
-        return Ok(text.into());
-    }
-    Err(invalid(
-        format!("{} is not an API version", quoted(text)),
-        "write it like v1 or example.com/v1",
-    ))
+    let valid = is_subdomain(group) && is_word(version, "", 63) && is_subdomain(version);
+    accept_if(valid, text, "is not an API version", "write it like v1 or example.com/v1")
 }
 
 fn kind_name(text: &str) -> Result<String, InvalidValue> {
-    if is_word(text, "-", 63) && text.starts_with(char::is_uppercase) {
-        return Ok(text.into());
-    }
-    Err(invalid(
-        format!("{} is not a kind", quoted(text)),
-        "write it as in the object's manifest, like Deployment",
-    ))
+    let valid = is_word(text, "-", 63) && text.starts_with(char::is_uppercase);
+    accept_if(valid, text, "is not a kind", "write it as in the object's manifest, like Deployment")
 }
 
 /// Some kinds allow more in their names than workloads do.
 fn any_object_name(text: &str) -> Result<String, InvalidValue> {
-    kubernetes_name(
-        text,
-        |text| is_word(text, "-._:", 253),
-        "give one name, of letters, digits, `-`, `.`, `_` and `:`",
-    )
+    let rule = "give one name, of letters, digits, `-`, `.`, `_` and `:`";
+    kubernetes_name(text, |text| is_word(text, "-._:", 253), rule)
 }
 
 fn own_name_schema() -> Value {
@@ -71,13 +61,9 @@ pub fn is_subdomain(text: &str) -> bool {
 
 /// The name of a drill or a probe: safe as a folder's name and as a label's value.
 fn own_name(text: &str) -> Result<String, InvalidValue> {
-    if is_word(text, "-_.", 63) {
-        return Ok(text.into());
-    }
-    Err(invalid(
-        format!("{} cannot be used as a name", quoted(text)),
-        "use up to 63 ASCII letters, digits, `-`, `_` and `.`, with a letter or digit at each end",
-    ))
+    let fix =
+        "use up to 63 ASCII letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+    accept_if(is_word(text, "-_.", 63), text, "cannot be used as a name", fix)
 }
 
 /// The name of a namespace or a container.
@@ -96,45 +82,30 @@ fn kubernetes_name(
     valid: fn(&str) -> bool,
     rule: &str,
 ) -> Result<String, InvalidValue> {
-    if valid(text) {
-        return Ok(text.into());
-    }
     let lower = text.to_lowercase();
     let fix = if valid(&lower) { format!("did you mean `{lower}`?") } else { rule.into() };
-    Err(invalid(format!("{} is not a name that Kubernetes allows", quoted(text)), fix))
+    accept_if(valid(text), text, "is not a name that Kubernetes allows", &fix)
 }
 
 fn cluster_id(text: &str) -> Result<String, InvalidValue> {
-    if is_word(text, "-", 63) {
-        return Ok(text.to_lowercase());
-    }
-    Err(invalid(
-        format!("{} is not a cluster's ID", quoted(text)),
-        "use what `kubectl get namespace kube-system -o jsonpath={.metadata.uid}` prints",
-    ))
+    let fix = "use what `kubectl get namespace kube-system -o jsonpath={.metadata.uid}` prints";
+    accept_if(is_word(text, "-", 63), text, "is not a cluster's ID", fix)
+        .map(|id| id.to_lowercase())
 }
 
 /// Does not quote the text: the usual mistake is to put the secret itself here.
-fn variable(text: &str) -> Result<String, InvalidValue> {
+fn variable_name(text: &str) -> Result<String, InvalidValue> {
     let valid = text.starts_with(|c: char| !c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if valid {
-        return Ok(text.into());
-    }
-    Err(invalid(
-        "this is not the name of an environment variable",
-        "put the value in a variable, and write only its name here, without `$`",
-    ))
+    let cause = "this is not the name of an environment variable";
+    let fix = "put the value in a variable, and write only its name here, without `$`";
+    if valid { Ok(text.into()) } else { Err(invalid(cause, fix)) }
 }
 
 pub fn image(text: &str) -> Result<String, InvalidValue> {
-    if is_image(text) {
-        return Ok(text.into());
-    }
-    Err(invalid(
-        format!("{} is not an image reference", quoted(text)),
-        "write it like registry.example/team/app:1.2 or registry.example/team/app@sha256:DIGEST",
-    ))
+    let fix =
+        "write it like registry.example/team/app:1.2 or registry.example/team/app@sha256:DIGEST";
+    accept_if(is_image(text), text, "is not an image reference", fix)
 }
 
 fn is_image(text: &str) -> bool {
@@ -154,9 +125,8 @@ fn is_image(text: &str) -> bool {
             && tag.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     };
     let is_digest = |digest: &str| {
-        digest
-            .split_once(':')
-            .is_some_and(|(kind, sum)| is_word(kind, "", 16) && is_word(sum, "", 128))
+        let parts = digest.split_once(':');
+        parts.is_some_and(|(kind, sum)| is_word(kind, "", 16) && is_word(sum, "", 128))
     };
     let path = match repository.split_once('/') {
         Some((registry, path)) if is_registry(registry) => path,

@@ -47,8 +47,7 @@ impl Webhook {
 impl fmt::Display for Webhook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.url_from, format!("{:?}", self.format).to_lowercase())?;
-        BTreeSet::from_iter(self.on.iter().flatten())
-            .iter()
-            .try_for_each(|event| write!(f, " {event}"))
+        let events = BTreeSet::from_iter(self.on.iter().flatten());
+        events.iter().try_for_each(|event| write!(f, " {event}"))
     }
 }

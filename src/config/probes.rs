@@ -105,7 +105,7 @@ fn validate_http(probe: &Probe, entry: &Field) -> Result<(), KeyError> {
 
 text_value!(HttpStatus: u16, |text| whole_number(text, 200..=599), Clone::clone, whole_number_schema(200, 599));
 text_value!(FilePath: PathBuf, |text| not_empty(text).map(PathBuf::from), file_name, text_schema());
-text_value!(ProbeUrl: Uri, url, stored_url, text_schema());
+text_value!(ProbeUrl: Uri, parse_url, stored_url, text_schema());
 
 /// The folder differs between machines that resume one drill.
 fn file_name(path: &Path) -> Option<String> {
@@ -122,7 +122,7 @@ fn stored_url(url: &Uri) -> String {
     format!("{scheme}://{}{port}{}{query}", host.to_lowercase(), url.path())
 }
 
-fn url(text: &str) -> Result<Uri, InvalidValue> {
+fn parse_url(text: &str) -> Result<Uri, InvalidValue> {
     let malformed = || {
         let fix = "write it like https://shop.example/healthz, with any space as %20";
         invalid("this is not an absolute http or https URL", fix)

@@ -89,18 +89,17 @@ impl RepeatSettings {
             window.days = every_day().into_iter().filter(|day| window.days.contains(day)).collect();
             if window.days.is_empty() {
                 let days = section.key("windows").item(index).key("days");
-                return Err(
-                    days.refuse("the window never opens", "name a day, or remove `days` for all")
-                );
+                let fix = "name a day, or remove `days` for all";
+                return Err(days.refuse("the window never opens", fix));
             }
         }
         Ok(())
     }
 }
 
-text_value!(Times: Option<u64>, times, stored_times, any_of([Count::schema(), choice_schema(&["forever"])]));
+text_value!(Times: Option<u64>, parse_times, stored_times, any_of([Count::schema(), choice_schema(&["forever"])]));
 
-fn times(text: &str) -> Result<Option<u64>, InvalidValue> {
+fn parse_times(text: &str) -> Result<Option<u64>, InvalidValue> {
     if text.eq_ignore_ascii_case("forever") {
         return Ok(None);
     }
@@ -131,7 +130,7 @@ const DAYS: [&str; 14] = [
     "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday",
 ];
 
-text_value!(DayName: Weekday, weekday, day_name, choice_schema(&DAYS));
+text_value!(DayName: Weekday, parse_weekday, day_name, choice_schema(&DAYS));
 
 fn every_day() -> Vec<Weekday> {
     Weekday::Monday.cycle_forward().take(7).collect()
@@ -141,7 +140,7 @@ fn day_name(day: &Weekday) -> &'static str {
     DAYS.get(day.to_monday_zero_offset() as usize).copied().unwrap_or_default()
 }
 
-fn weekday(text: &str) -> Result<Weekday, InvalidValue> {
+fn parse_weekday(text: &str) -> Result<Weekday, InvalidValue> {
     let name = choice(text, &DAYS).map_err(|refusal| {
         if text.contains([',', '-', '.', ' ']) {
             invalid(refusal.cause, "list each day, like [mon, tue, wed]")

@@ -8,11 +8,11 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::error::{InvalidValue, KeyError, closest, invalid};
+use super::error::{InvalidValue, KeyError, closest};
 use super::field::Field;
 use super::schema::{any_of, choice_schema, matching, schema_of};
 use super::value_type::{As, ValueType};
-use super::values::{NonEmptyText, choice, on, percent, quoted};
+use super::values::{NonEmptyText, choice, invalid_text, on, percent};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -94,12 +94,8 @@ impl ValueType for RollbackAt {
 
     fn schema() -> Value {
         let number = json!({"type": "integer", "minimum": 1, "maximum": 100});
-        any_of([
-            number,
-            matching(r"(100|[1-9][0-9]?)(\.0)?\s*%?"),
-            choice_schema(&WORDS),
-            schema_of::<AtComponent>(),
-        ])
+        let text = matching(r"(100|[1-9][0-9]?)(\.0)?\s*%?");
+        any_of([number, text, choice_schema(&WORDS), schema_of::<AtComponent>()])
     }
 }
 
@@ -128,6 +124,6 @@ impl<'de> Visitor<'de> for RollbackAtVisitor {
             (_, Some(meant)) => format!("did you mean `{meant}`?"),
             (_, None) => format!("write 1% to 100%, random, sweep, or `{{operator: {text}}}`"),
         };
-        Err(invalid(format!("{} is not a rollback point", quoted(text)), fix).into_serde())
+        Err(invalid_text(text, "is not a rollback point", fix).into_serde())
     }
 }

@@ -8,22 +8,21 @@ use serde_json::{Value, json};
 /// The schema of a section, from its serde type.
 pub fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| {
-        (settings.inline_subschemas, settings.meta_schema) = (true, None);
-        settings.transforms = vec![Box::new(RecursiveTransform(adjust))];
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+        settings.transforms = vec![Box::new(RecursiveTransform(match_the_parser))];
     });
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
 /// Makes a derived schema say what `Field` accepts: no null, no unknown key, and words in any case.
-fn adjust(schema: &mut Schema) {
+fn match_the_parser(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.remove("title");
     schema.retain(|key, value| key != "default" || !(value.is_null() || *value == json!([])));
     if schema.contains_key("properties") {
-        schema.extend([
-            ("type".into(), json!("object")),
-            ("additionalProperties".into(), json!(false)),
-        ]);
+        schema.insert("type".into(), json!("object"));
+        schema.insert("additionalProperties".into(), json!(false));
     }
     let spellings = match (schema.get("type").and_then(Value::as_str), schema.get("enum")) {
         (Some("boolean"), None) if !schema.contains_key("const") => {
@@ -59,10 +58,8 @@ pub fn matching(pattern: &str) -> Value {
 }
 
 pub fn whole_number_schema(min: u64, max: u64) -> Value {
-    any_of([
-        json!({"type": "integer", "minimum": min, "maximum": max}),
-        matching(r"(0|[1-9][0-9]*)(\.0)?"),
-    ])
+    let number = json!({"type": "integer", "minimum": min, "maximum": max});
+    any_of([number, matching(r"(0|[1-9][0-9]*)(\.0)?")])
 }
 
 /// The `enum` is what editors offer as completions.

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::error::{InvalidValue, invalid};
+use super::error::InvalidValue;
 use super::names::{is_subdomain, is_word};
 use super::schema::text_schema;
 use super::value_type::text_value;
-use super::values::{is_digits, quoted};
+use super::values::{invalid_text, is_digits};
 
-text_value!(LabelSelector: Option<String>, parse, Clone::clone, text_schema());
+text_value!(LabelSelector: Option<String>, parse_selector, Clone::clone, text_schema());
 
 /// `None` for an empty selector.
-fn parse(text: &str) -> Result<Option<String>, InvalidValue> {
+fn parse_selector(text: &str) -> Result<Option<String>, InvalidValue> {
     if text.is_empty() {
         return Ok(None);
     }
@@ -20,26 +20,23 @@ fn parse(text: &str) -> Result<Option<String>, InvalidValue> {
         in_set = c == '(' || (in_set && c != ')');
         c == ',' && !in_set
     });
+    let fix = "join any of `key`, `!key`, `key=value`, `key!=value`, `key in (a,b)` and \
+               `key notin (a,b)` with commas";
     let requirements = parts.map(str::trim).map(|part| {
-        requirement(part).ok_or_else(|| {
-            invalid(
-                format!("{} is not part of a label selector", quoted(part)),
-                "join any of `key`, `!key`, `key=value`, `key!=value`, `key in (a,b)` and \
-                 `key notin (a,b)` with commas",
-            )
-        })
+        normalized_requirement(part)
+            .ok_or_else(|| invalid_text(part, "is not part of a label selector", fix))
     });
     requirements.collect::<Result<BTreeSet<_>, _>>().map(|all| Some(Vec::from_iter(all).join(",")))
 }
 
-fn requirement(text: &str) -> Option<String> {
+fn normalized_requirement(text: &str) -> Option<String> {
     if let Some(key) = text.strip_prefix('!').map(str::trim) {
-        return is_key(key).then(|| format!("!{key}"));
+        return is_label_key(key).then(|| format!("!{key}"));
     }
     let end = text.find(|c: char| c.is_whitespace() || "=!<>".contains(c)).unwrap_or(text.len());
     let (key, rest) = text.split_at(end);
     let rest = rest.trim_start();
-    if !is_key(key) {
+    if !is_label_key(key) {
         return None;
     }
     if rest.is_empty() {
@@ -49,26 +46,26 @@ fn requirement(text: &str) -> Option<String> {
         .into_iter()
         .find_map(|operator| Some((operator, rest.strip_prefix(operator)?.trim())))?;
     match operator {
-        "==" | "=" => is_value(operand).then(|| format!("{key}={operand}")),
-        "!=" => is_value(operand).then(|| format!("{key}!={operand}")),
+        "==" | "=" => is_label_value(operand).then(|| format!("{key}={operand}")),
+        "!=" => is_label_value(operand).then(|| format!("{key}!={operand}")),
         "<" | ">" => (is_digits(operand) && operand.parse::<i64>().is_ok())
             .then(|| format!("{key}{operator}{operand}")),
         _ => {
             let listed = operand.strip_prefix('(')?.strip_suffix(')')?;
             let values: BTreeSet<_> = listed.split(',').map(str::trim).collect();
-            let valid = values.iter().all(|value| is_value(value));
+            let valid = values.iter().all(|value| is_label_value(value));
             valid.then(|| format!("{key} {operator} ({})", Vec::from_iter(values).join(",")))
         }
     }
 }
 
-fn is_key(text: &str) -> bool {
+fn is_label_key(text: &str) -> bool {
     match text.split_once('/') {
         Some((prefix, name)) => is_subdomain(prefix) && is_word(name, "-_.", 63),
         None => is_word(text, "-_.", 63),
     }
 }
 
-fn is_value(text: &str) -> bool {
+fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, "-_.", 63)
 }

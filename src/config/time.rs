@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::error::{InvalidValue, closest, invalid};
 use super::schema::{any_of, matching, text_schema};
 use super::value_type::text_value;
-use super::values::{is_digits, quoted};
+use super::values::{invalid_text, is_digits, quoted};
 
 /// Ten years: no sum of a few of these, added to the present, can overflow.
 const MAX_DURATION: Duration = Duration::from_secs(315_576_000);
@@ -18,13 +18,13 @@ const EXAMPLES: &str = "write it like 90s, 5m or 1h 30m";
 
 const DURATION: &str = r"(0|([0-9]+(\.[0-9]+)?\s*([A-LN-Za-zµ]|[A-Za-zµ]{2,})\s*)+)";
 
-text_value!(AnyDuration: Duration, duration, exact_duration, or_zero(DURATION));
-text_value!(Timeout: Duration, parse_timeout, exact_duration, or_zero(DURATION));
-text_value!(RangeText: DurationRange, range, ToString::to_string, or_zero(&format!(r"{DURATION}(\s*\.\.\s*{DURATION})?")));
+text_value!(AnyDuration: Duration, parse_duration, exact_duration, schema_or_zero(DURATION));
+text_value!(Timeout: Duration, parse_timeout, exact_duration, schema_or_zero(DURATION));
+text_value!(RangeText: DurationRange, parse_range, ToString::to_string, schema_or_zero(&format!(r"{DURATION}(\s*\.\.\s*{DURATION})?")));
 text_value!(TimeOfDay: civil::Time, time_of_day, ToString::to_string, matching("(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)(:00)?"));
-text_value!(ZoneName: TimeZone, zone, TimeZone::iana_name, text_schema());
+text_value!(ZoneName: TimeZone, parse_zone, TimeZone::iana_name, text_schema());
 
-fn or_zero(pattern: &str) -> Value {
+fn schema_or_zero(pattern: &str) -> Value {
     any_of([matching(pattern), json!({"const": 0})])
 }
 
@@ -54,18 +54,18 @@ pub fn seconds_between<const MIN: u64, const MAX: u64>() -> DurationRange {
 }
 
 /// Splits the text itself, because humantime reads `1 5m` as 15 minutes and `5M` as months.
-fn duration(text: &str) -> Result<Duration, InvalidValue> {
+fn parse_duration(text: &str) -> Result<Duration, InvalidValue> {
     if text == "0" {
         return Ok(Duration::ZERO);
     }
-    let refuse = |why: &str, fix: String| invalid(format!("{} {why}", quoted(text)), fix);
+    let refuse = |why: &str, fix: &str| Err(invalid_text(text, why, fix));
     let mut total = Duration::ZERO;
     let mut rest = text;
     loop {
-        let (number, after) = take(rest, |c| c.is_ascii_digit() || c == '.');
-        let (unit, after) = take(after, char::is_alphabetic);
+        let (number, after) = split_leading(rest, |c| c.is_ascii_digit() || c == '.');
+        let (unit, after) = split_leading(after, char::is_alphabetic);
         if !number.splitn(2, '.').all(is_digits) || (unit.is_empty() && !after.is_empty()) {
-            return Err(refuse("is not a duration", EXAMPLES.into()));
+            return refuse("is not a duration", EXAMPLES);
         }
         let before = text.strip_suffix(rest).unwrap_or_default();
         if unit.is_empty() {
@@ -74,22 +74,21 @@ fn duration(text: &str) -> Result<Duration, InvalidValue> {
             } else {
                 format!("did you mean `{text}s` or `{text}m`?")
             };
-            return Err(refuse("has no unit", fix));
+            return refuse("has no unit", &fix);
         }
         if unit == "M" || unit.to_lowercase().starts_with("month") {
             let fix = format!("write `{before}{number}m{after}` for minutes, or give it in days");
-            return Err(refuse("would be read as months", fix));
+            return refuse("would be read as months", &fix);
         }
-        let too_long = || refuse("is longer than the limit of ten years", "shorten it".into());
         total += match humantime::parse_duration(&format!("{number}{}", unit.to_lowercase())) {
             Ok(part) if part <= MAX_DURATION.saturating_sub(total) => part,
             Err(humantime::DurationError::UnknownUnit { .. }) => {
-                return Err(refuse("has an unknown unit", "use ms, s, m, h, d or w".into()));
+                return refuse("has an unknown unit", "use ms, s, m, h, d or w");
             }
             Err(_) if number.contains('.') => {
-                return Err(refuse("cannot be held exactly", "use whole numbers".into()));
+                return refuse("cannot be held exactly", "use whole numbers");
             }
-            _ => return Err(too_long()),
+            _ => return refuse("is longer than the limit of ten years", "shorten it"),
         };
         if after.is_empty() {
             return Ok(total);
@@ -99,40 +98,38 @@ fn duration(text: &str) -> Result<Duration, InvalidValue> {
 }
 
 /// The leading run of `wanted` characters, and what follows it after any spaces.
-fn take(text: &str, wanted: impl Fn(char) -> bool) -> (&str, &str) {
+fn split_leading(text: &str, wanted: impl Fn(char) -> bool) -> (&str, &str) {
     let (run, rest) = text.split_at(text.find(|c| !wanted(c)).unwrap_or(text.len()));
     (run, rest.trim_start())
 }
 
 pub fn parse_timeout(text: &str) -> Result<Duration, InvalidValue> {
-    let limit = duration(text)?;
+    let limit = parse_duration(text)?;
     if limit < Duration::from_millis(1) {
-        return Err(invalid(
-            format!("a limit of {} would run out at once", quoted(text)),
-            "give a longer one, or remove the key; zero does not mean unlimited",
-        ));
+        let fix = "give a longer one, or remove the key; zero does not mean unlimited";
+        return Err(invalid(format!("a limit of {} would run out at once", quoted(text)), fix));
     }
     Ok(limit)
 }
 
-fn range(text: &str) -> Result<DurationRange, InvalidValue> {
+fn parse_range(text: &str) -> Result<DurationRange, InvalidValue> {
     let Some((low, high)) = text.split_once("..") else {
         let mistaken =
             ["-", "\u{2013}", "\u{2026}", " to "].iter().find_map(|s| text.split_once(s));
         if let Some((low, high)) = mistaken.filter(|(low, _)| !low.is_empty()) {
             let fix = format!("did you mean `{}..{}`?", low.trim(), high.trim());
-            return Err(invalid(format!("{} is not a range", quoted(text)), fix));
+            return Err(invalid_text(text, "is not a range", fix));
         }
-        return duration(text).map(|only| DurationRange { min: only, max: only });
+        return parse_duration(text).map(|only| DurationRange { min: only, max: only });
     };
     let low = low.trim();
     let high = high.trim();
     if low.is_empty() || high.is_empty() || high.starts_with('.') {
         let fix = "write both ends with two dots between, like 5m..15m";
-        return Err(invalid(format!("{} is not a range", quoted(text)), fix));
+        return Err(invalid_text(text, "is not a range", fix));
     }
-    let min = duration(low)?;
-    let max = duration(high)?;
+    let min = parse_duration(low)?;
+    let max = parse_duration(high)?;
     if min > max {
         let fix = format!("did you mean `{high}..{low}`?");
         return Err(invalid(format!("the range {} is reversed", quoted(text)), fix));
@@ -159,21 +156,21 @@ pub fn time_of_day(text: &str) -> Result<civil::Time, InvalidValue> {
     };
     time.ok_or_else(|| {
         let fix = "write hours and minutes on the 24-hour clock, in quotes, like \"16:30\"";
-        invalid(format!("{} is not a time of day", quoted(text)), fix)
+        invalid_text(text, "is not a time of day", fix)
     })
 }
 
-fn zone(text: &str) -> Result<TimeZone, InvalidValue> {
+fn parse_zone(text: &str) -> Result<TimeZone, InvalidValue> {
     if ["UTC", "Etc/UTC"].iter().any(|name| name.eq_ignore_ascii_case(text)) {
         return Ok(TimeZone::UTC);
     }
     TimeZone::get(text).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         let names: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
-        let fix = match closest(text, names.iter().map(String::as_str).filter(|n| n.contains('/')))
-        {
+        let places = names.iter().map(String::as_str).filter(|name| name.contains('/'));
+        let fix = match closest(text, places) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "write an IANA name, like Europe/Berlin or America/New_York".into(),
         };
-        invalid(format!("{} is not a time zone", quoted(text)), fix)
+        invalid_text(text, "is not a time zone", fix)
     })
 }

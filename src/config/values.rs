@@ -15,6 +15,11 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// A refusal that quotes `text`, and goes on with `why`.
+pub fn invalid_text(text: &str, why: &str, fix: impl Into<String>) -> InvalidValue {
+    invalid(format!("{} {why}", quoted(text)), fix)
+}
+
 text_value!(Count: usize, |text| whole_number(text, 1..=u32::MAX as usize), Clone::clone, whole_number_schema(1, u32::MAX.into()));
 text_value!(Seed: u64, |text| whole_number(text, 0..=u64::MAX), Clone::clone, whole_number_schema(0, u64::MAX));
 text_value!(NonEmptyText: String, not_empty, Clone::clone, text_schema());
@@ -41,8 +46,7 @@ pub fn choice<'a>(text: &str, names: &[&'a str]) -> Result<&'a str, InvalidValue
 }
 
 pub fn switch(text: &str) -> Result<bool, InvalidValue> {
-    let neither =
-        |_| invalid(format!("{} is neither true nor false", quoted(text)), "write true or false");
+    let neither = |_| invalid_text(text, "is neither true nor false", "write true or false");
     Ok(matches!(choice(text, &SWITCH_WORDS).map_err(neither)?, "true" | "yes" | "on"))
 }
 
@@ -58,15 +62,12 @@ where
     let text = text.strip_suffix(".0").unwrap_or(text);
     let number = text.parse().ok().filter(|number| is_digits(text) && range.contains(number));
     let Some(number) = number else {
-        let text = quoted(text);
-        let min = range.start();
-        let max = range.end();
-        let cause = format!("{text} is not a whole number from {min} to {max}");
-        return Err(invalid(cause, "write one in that range, in plain digits"));
+        let why = format!("is not a whole number from {} to {}", range.start(), range.end());
+        return Err(invalid_text(text, &why, "write one in that range, in plain digits"));
     };
     if text.len() > 1 && text.starts_with('0') {
-        let cause = format!("{} is an octal number to some YAML tools", quoted(text));
-        return Err(invalid(cause, format!("did you mean `{number}`?")));
+        let fix = format!("did you mean `{number}`?");
+        return Err(invalid_text(text, "is an octal number to some YAML tools", fix));
     }
     Ok(number)
 }
@@ -76,13 +77,11 @@ pub fn percent(text: &str) -> Result<u8, InvalidValue> {
     // `1.0` could mean 1% or 100%, so it is refused.
     let bare = bare.strip_suffix(".0").filter(|_| text != "1.0").unwrap_or(bare);
     if is_digits(bare) {
-        return whole_number(bare, 1..=100).map_err(|refusal| match bare.parse::<u8>() {
-            Ok(1..=100) => refusal,
-            _ => invalid(
-                format!("{} is not from 1% to 100%", quoted(text)),
-                "write 1% for the earliest point, or 100% for after completion",
-            ),
-        });
+        if matches!(bare.parse::<u8>(), Ok(1..=100)) {
+            return whole_number(bare, 1..=100);
+        }
+        let fix = "write 1% for the earliest point, or 100% for after completion";
+        return Err(invalid_text(text, "is not from 1% to 100%", fix));
     }
     let fix = match bare.replace(',', ".").parse::<f64>() {
         Ok(share) if bare == text && share > 0.0 && share <= 1.0 => {
@@ -93,7 +92,7 @@ pub fn percent(text: &str) -> Result<u8, InvalidValue> {
         }
         _ => "write one from 1% to 100%".into(),
     };
-    Err(invalid(format!("{} is not a whole percentage", quoted(text)), fix))
+    Err(invalid_text(text, "is not a whole percentage", fix))
 }
 
 pub fn not_empty(text: &str) -> Result<String, InvalidValue> {

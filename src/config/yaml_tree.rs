@@ -51,49 +51,46 @@ impl YamlNode {
 
     /// `what` the file holds, and the keys that it `needs`, are for messages.
     pub fn parse(text: &str, what: &str, needs: &str) -> Result<YamlNode, KeyError> {
+        let place = |line, column| ValueOrigin::File { line, column };
         let documents = input::documents::<Spanned<ParsedYaml>>(text, input::FileKind::Drill)
-            .map_err(|e| {
-                invalid(e.cause, e.fix).at(ValueOrigin::File { line: e.line, column: e.column }, "")
+            .map_err(|error| {
+                invalid(error.cause, error.fix).at(place(error.line, error.column), "")
             })?;
-        let mut documents = documents.into_iter().map(|document| node(document, text));
-        match (documents.next(), documents.next()) {
-            (Some(only), None) => Ok(only),
-            (_, Some(second)) => {
-                Err(invalid("a second document starts here", format!("keep one {what} to a file"))
-                    .at(second.origin, ""))
-            }
-            (None, None) => {
-                Err(invalid("the file is empty", format!("a {what} needs at least {needs}"))
-                    .at(ValueOrigin::File { line: 1, column: 1 }, ""))
-            }
-        }
+        let mut documents = documents.into_iter().map(|document| to_node(document, text));
+        let Some(only) = documents.next() else {
+            let fix = format!("a {what} needs at least {needs}");
+            return Err(invalid("the file is empty", fix).at(place(1, 1), ""));
+        };
+        let Some(second) = documents.next() else { return Ok(only) };
+        let fix = format!("keep one {what} to a file");
+        Err(invalid("a second document starts here", fix).at(second.origin, ""))
     }
 }
 
-fn origin(location: Location) -> ValueOrigin {
+fn origin_of(location: Location) -> ValueOrigin {
     ValueOrigin::File { line: location.line(), column: location.column() }
 }
 
-fn node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
+fn to_node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
     let value = match parsed.value {
         ParsedYaml::Null => YamlValue::Null,
         ParsedYaml::Text(text) => YamlValue::Text(text),
-        ParsedYaml::Converted => spelling(parsed.defined, source)
+        ParsedYaml::Converted => source_text(parsed.defined, source)
             .map_or(YamlValue::Null, |text| YamlValue::Plain(text.into())),
         ParsedYaml::List(items) => {
-            YamlValue::List(items.into_iter().map(|i| node(i, source)).collect())
+            YamlValue::List(items.into_iter().map(|item| to_node(item, source)).collect())
         }
         ParsedYaml::Map(entries) => {
             let entry = |(key, value): (Spanned<String>, _)| {
-                (key.value, YamlNode { origin: origin(key.defined), ..node(value, source) })
+                (key.value, YamlNode { origin: origin_of(key.defined), ..to_node(value, source) })
             };
             YamlValue::Map(entries.into_iter().map(entry).collect())
         }
     };
-    YamlNode { value, origin: origin(parsed.referenced) }
+    YamlNode { value, origin: origin_of(parsed.referenced) }
 }
 
-fn spelling(location: Location, source: &str) -> Option<&str> {
+fn source_text(location: Location, source: &str) -> Option<&str> {
     let start = usize::try_from(location.span().byte_offset()?).ok()?;
     let length = usize::try_from(location.span().byte_len()?).ok()?;
     source.get(start..)?.get(..length)
@@ -148,14 +145,12 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<ParsedYaml, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(ParsedYaml::List)
+        let items = std::iter::from_fn(|| items.next_element().transpose());
+        items.collect::<Result<_, _>>().map(ParsedYaml::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<ParsedYaml, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose())
-            .collect::<Result<_, _>>()
-            .map(ParsedYaml::Map)
+        let entries = std::iter::from_fn(|| entries.next_entry().transpose());
+        entries.collect::<Result<_, _>>().map(ParsedYaml::Map)
     }
 }

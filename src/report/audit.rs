@@ -7,6 +7,7 @@ use super::layout::TextLayout;
 use super::wording::count;
 use super::{junit, layout};
 use crate::checks::audit::{AuditFinding, DaemonSet, findings};
+use crate::cluster::objects::Metadata;
 use crate::journal::Verdict;
 use crate::platforms::AuditScope;
 
@@ -46,15 +47,11 @@ impl<'a> AuditReport<'a> {
     pub fn junit(&self) -> String {
         let mut suite = TestSuite::new("DaemonSet update strategy");
         suite.add_test_cases(self.audited.iter().map(|set| {
-            let namespace = &set.metadata.namespace;
-            let name = &set.metadata.name;
+            let Metadata { namespace, name, .. } = &set.metadata;
             let title =
                 format!("[upheaval] DaemonSet {namespace}/{name} uses an allowed update strategy");
-            match self
-                .findings
-                .iter()
-                .find(|finding| (&finding.namespace, &finding.name) == (namespace, name))
-            {
+            let mut findings = self.findings.iter();
+            match findings.find(|found| found.namespace == *namespace && found.name == *name) {
                 Some(finding) => junit::case(&title, Verdict::Fail, &finding.to_string()),
                 None => junit::case(&title, Verdict::Pass, ""),
             }

@@ -90,11 +90,12 @@ fn rank_score(old: &[f64], new: &[f64]) -> f64 {
         let count = equal.len() as f64;
         rank_sum +=
             (below + (count + 1.0) / 2.0) * equal.iter().filter(|entry| entry.1).count() as f64;
-        (below, ties) = (below + count, ties + count.powi(3) - count);
+        below += count;
+        ties = ties + count.powi(3) - count;
     }
     let old = old.len() as f64;
     let new = new.len() as f64;
-    let all = below;
+    let all = old + new;
     let variance = old * new / 12.0 * (all + 1.0 - ties / (all * (all - 1.0)));
     let excess = rank_sum - new * (all + 1.0) / 2.0;
     // Half a rank is taken off, since ranks are whole and the normal curve is not.
@@ -112,14 +113,14 @@ fn median(values: &[f64]) -> Option<f64> {
 }
 
 /// A sweep's points rise with its rounds, and its times with them. So the longer run is cut to the other's rounds.
-fn comparable(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
+fn comparable_histories(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
     let mut histories = [baseline.history(), run.history()];
     if [baseline, run].iter().any(|run| run.rounds.iter().any(|round| round.plan.sweep)) {
         let [old, new] =
             histories.each_ref().map(|rows| BTreeSet::from_iter(rows.iter().map(|row| row.number)));
-        histories.iter_mut().for_each(|rows| {
-            rows.retain(|row| old.contains(&row.number) && new.contains(&row.number))
-        });
+        for rows in &mut histories {
+            rows.retain(|row| old.contains(&row.number) && new.contains(&row.number));
+        }
     }
     histories
 }
@@ -134,13 +135,11 @@ fn first_failure(run: &Run) -> Option<String> {
     let between_rounds = run.final_check.as_ref().filter(|check| check.result == Verdict::Fail);
     let other =
         between_rounds.map(|check| &check.message).or(run.pruned.reasons.get(&Verdict::Fail));
-    run.rounds
-        .iter()
-        .find_map(failure_in)
-        .or_else(|| other.map(|why| format!("the run failed: {why}")))
+    let in_a_round = run.rounds.iter().find_map(failure_in);
+    in_a_round.or_else(|| other.map(|why| format!("the run failed: {why}")))
 }
 
-fn compare(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureComparison {
+fn compare_measure(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureComparison {
     let mean = |values: &[f64]| {
         (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
     };
@@ -156,13 +155,8 @@ fn compare(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureComparison
     };
     let rounded = |value: f64| (value * 100.0).round() / 100.0 + 0.0;
     let sample = |values: &[f64]| Sample { rounds: values.len(), mean: mean(values).map(rounded) };
-    MeasureComparison {
-        measure,
-        baseline: sample(old),
-        run: sample(new),
-        score: score.map(rounded),
-        result,
-    }
+    let score = score.map(rounded);
+    MeasureComparison { measure, baseline: sample(old), run: sample(new), score, result }
 }
 
 impl BaselineComparison {
@@ -172,27 +166,22 @@ impl BaselineComparison {
                 [baseline, run].map(|rows| Vec::from_iter(rows.iter().filter_map(value)));
             // A drill without a rollback, or without faults, has no such measure.
             (!old.is_empty() || !new.is_empty() || *name == FAILED_PERCENT)
-                .then(|| compare(name, &old, &new))
+                .then(|| compare_measure(name, &old, &new))
         });
         let measures = Vec::from_iter(measures);
-        let result = measures
-            .iter()
-            .map(|measure| measure.result)
-            .max()
-            .unwrap_or(BaselineResult::TooFewRounds);
+        let worst = measures.iter().map(|measure| measure.result).max();
+        let result = worst.unwrap_or(BaselineResult::TooFewRounds);
         Self { result, failure: None, measures, notes: Vec::new() }
     }
 
     pub fn new(baseline: &Run, run: &Run) -> Self {
-        let old = &baseline.header;
-        let new = &run.header;
-        let keys = BTreeSet::from_iter(old.settings.keys().chain(new.settings.keys()));
+        let settings = [&baseline.header.settings, &run.header.settings];
+        let keys = BTreeSet::from_iter(settings.iter().flat_map(|settings| settings.keys()));
         let differs = |key: &&String| {
-            let [old, new] =
-                [old, new].map(|run| run.settings.get(*key).map(|value| without_digests(value)));
+            let [old, new] = settings.map(|all| all.get(*key).map(|value| without_digests(value)));
             old != new && !key.starts_with("repeat.")
         };
-        let changed = Vec::from_iter(keys.into_iter().filter(differs).cloned());
+        let changed = Vec::from_iter(keys.into_iter().filter(differs));
         let notes = [
             (!changed.is_empty())
                 .then(|| format!("The drills differ in {}.", join_first(&changed, 6, ", "))),
@@ -202,11 +191,10 @@ impl BaselineComparison {
             wording::missing_history(run),
         ];
         let notes = notes.into_iter().flatten().collect();
-        let [old, new] = comparable(baseline, run);
+        let [old, new] = comparable_histories(baseline, run);
         let mut comparison = Self { notes, ..Self::of_histories(&old, &new) };
-        if !comparison.can_excuse_a_failure(baseline, run) {
-            comparison.failure = first_failure(run);
-        }
+        comparison.failure =
+            first_failure(run).filter(|_| !comparison.can_excuse_a_failure(baseline, run));
         if comparison.failure.is_some() {
             comparison.result = BaselineResult::Regression;
         }
@@ -239,42 +227,28 @@ impl BaselineComparison {
             BaselineResult::Regression => format!("REGRESSION in {names}"),
             BaselineResult::NoRegression => "No regression".to_owned(),
             BaselineResult::TooFewRounds => {
+                let names = names.replace(FAILED_PERCENT, "a pass or a fail");
                 format!(
-                    "Too few rounds to tell: each run needs {MIN_ROUNDS} rounds that have {}",
-                    names.replace(FAILED_PERCENT, "a pass or a fail")
+                    "Too few rounds to tell: each run needs {MIN_ROUNDS} rounds that have {names}"
                 )
             }
         });
-        let cell = |Sample { rounds, mean }: &Sample| {
-            mean.map_or("-".to_owned(), |mean| {
-                format!("{mean:.1} ({})", wording::count(*rounds, "round"))
-            })
+        let cell = |Sample { rounds, mean }: &Sample| match mean {
+            Some(mean) => format!("{mean:.1} ({})", wording::count(*rounds, "round")),
+            None => "-".to_owned(),
         };
-        let row = |comparison: &MeasureComparison| {
-            let result = match comparison.result {
+        let rows = self.measures.iter().map(|comparison| {
+            let MeasureComparison { measure, baseline, run, score, result } = comparison;
+            let result = match result {
                 BaselineResult::Regression => "REGRESSION",
                 BaselineResult::NoRegression => "no regression",
                 BaselineResult::TooFewRounds => "too few rounds",
             };
-            let score = comparison.score.map_or("-".to_owned(), |score| format!("{score:.1}"));
-            (
-                vec![
-                    comparison.measure.to_owned(),
-                    cell(&comparison.baseline),
-                    cell(&comparison.run),
-                    score,
-                    result.to_owned(),
-                ],
-                String::new(),
-            )
-        };
-        text.blank();
-        text.table(
-            &["MEAN OF", "BASELINE", "THIS RUN", "Z", "RESULT"],
-            self.measures.iter().map(row).collect(),
-        );
-        text.blank();
-        text.paragraph(
+            let score = score.map_or("-".to_owned(), |score| format!("{score:.1}"));
+            vec![(*measure).to_owned(), cell(baseline), cell(run), score, result.to_owned()]
+        });
+        text.table(&["MEAN OF", "BASELINE", "THIS RUN", "Z", "RESULT"], rows);
+        text.section(
             "A regression ranks above the baseline by a one-sided Mann-Whitney test at 1% (z over 2.33), and has a mean or a median over 10% higher.",
         );
         self.notes.iter().for_each(|note| text.paragraph(note));

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::layout::TextLayout;
 use super::round_view::ComponentCondition::Updating;
-use super::{reboots, round_view, summary, wording};
+use super::wording::{self, tally, trigger};
+use super::{reboots, round_view, summary};
 use crate::common::time::format_duration;
 use crate::journal::{Progress, Round, Run, Verdict};
 
@@ -12,10 +13,9 @@ use crate::journal::{Progress, Round, Run, Verdict};
 pub fn compare(runs: &[(String, Run)]) -> String {
     let row = |label: &str, cell: &dyn Fn(&Run) -> Option<String>| {
         let cells = runs.iter().map(|(_, run)| cell(run).unwrap_or_else(|| "-".to_owned()));
-        (std::iter::once(label.to_owned()).chain(cells).collect(), String::new())
+        Vec::from_iter(std::iter::once(label.to_owned()).chain(cells))
     };
-    let heading = |label: &str| (vec![label.to_owned()], String::new());
-    let of_round = |label, cell: &dyn Fn(&Round) -> Option<String>| {
+    let round_row = |label, cell: &dyn Fn(&Round) -> Option<String>| {
         row(label, &|run| cell(summary::deciding_round(run)?.round))
     };
     let percent = |progress: Progress| format!("{}%", progress.percent());
@@ -26,14 +26,12 @@ pub fn compare(runs: &[(String, Run)]) -> String {
         row("Seed", &|run| Some(run.header.seed.to_string())),
         row("Duration", &|run| Some(wording::elapsed(run.started, run.last_entry))),
         row("Rounds", &|run| Some(summary::round_tally(run))),
+        row("Reboots", &|run| Some(tally(reboots::reboot_outcomes(&run.totals())))),
     ];
-    rows.push(row("Reboots", &|run| Some(wording::tally(reboots::reboot_outcomes(&run.totals())))));
     if runs.iter().any(|(_, run)| reboots::has_other_faults(&run.totals())) {
-        rows.push(row("Faults", &|run| {
-            Some(wording::tally(reboots::other_outcomes(&run.totals())))
-        }));
+        rows.push(row("Faults", &|run| Some(tally(reboots::other_outcomes(&run.totals())))));
     }
-    rows.push(heading("Outage"));
+    rows.push(vec!["Outage".to_owned()]);
     for probe in BTreeSet::from_iter(runs.iter().flat_map(|(_, run)| round_view::probes(run))) {
         rows.push(row(&format!("  {probe}"), &|run| {
             let seconds = round_view::downtime(run, probe).as_secs_f64();
@@ -41,21 +39,18 @@ pub fn compare(runs: &[(String, Run)]) -> String {
         }));
     }
     rows.extend([
-        of_round("Round shown below", &|round| Some(round.plan.number.to_string())),
-        of_round("Upgrade", &|round| Some(wording::hop(round))),
-        of_round("Rollback planned", &|round| {
-            round.plan.rollback_at.as_ref().map(wording::trigger)
-        }),
-        of_round("Rollback requested at", &|round| round.rollback()?.1.progress.map(percent)),
-        of_round("Peak", &|round| round.peak().map(percent)),
-        heading("Time spent updating"),
+        round_row("Round shown below", &|round| Some(round.plan.number.to_string())),
+        round_row("Upgrade", &|round| Some(wording::hop(round))),
+        round_row("Rollback planned", &|round| round.plan.rollback_at.as_ref().map(trigger)),
+        round_row("Rollback requested at", &|round| round.rollback()?.1.progress.map(percent)),
+        round_row("Peak", &|round| round.peak().map(percent)),
+        vec!["Time spent updating".to_owned()],
     ]);
     let shown = runs.iter().filter_map(|(_, run)| summary::deciding_round(run));
     for name in shown.flat_map(|view| view.round.components.keys()).collect::<BTreeSet<_>>() {
         rows.push(row(&format!("  {name}"), &|run| {
-            let component = summary::deciding_round(run)?
-                .components()
-                .find(|component| component.last.name == *name)?;
+            let mut components = summary::deciding_round(run)?.components();
+            let component = components.find(|component| component.last.name == *name)?;
             Some(format_duration(component.time_in(Updating)))
         }));
     }
@@ -63,8 +58,7 @@ pub fn compare(runs: &[(String, Run)]) -> String {
     let header = Vec::from_iter([""].into_iter().chain(runs.iter().map(|(name, _)| name.as_str())));
     text.table(&header, rows);
     for (name, run) in runs.iter().filter(|(_, run)| run.verdict() != Verdict::Pass) {
-        text.blank();
-        text.paragraph(&format!("{name}: {}", run.verdict()));
+        text.section(&format!("{name}: {}", run.verdict()));
         text.note(&run.reason());
     }
     text.finish()

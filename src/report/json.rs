@@ -156,27 +156,27 @@ struct TimedOperator<'a> {
     degraded_seconds: f64,
 }
 
-pub fn report(run: &Run) -> String {
-    layout::json(&whole(run))
+pub fn json(run: &Run) -> String {
+    layout::json(&run_report(run))
 }
 
-pub fn write_report(run: &Run, to: &mut dyn std::io::Write) -> std::io::Result<()> {
-    layout::write_json(&whole(run), to)
+pub fn write_json(run: &Run, to: &mut dyn std::io::Write) -> std::io::Result<()> {
+    layout::write_json(&run_report(run), to)
 }
 
 pub fn several_json<'a>(runs: impl Iterator<Item = &'a Run>) -> String {
-    layout::json(&Vec::from_iter(runs.map(whole)))
+    layout::json(&Vec::from_iter(runs.map(run_report)))
 }
 
 /// Its entry of `rounds[]`, or of `history[]` if it is no longer kept.
 pub fn round_json(run: &Run, number: u64) -> Option<String> {
-    match round_view::rounds(run).find(|view| view.round.plan.number == number) {
-        Some(view) => Some(layout::json(&round(view))),
+    match round_view::numbered_round(run, number) {
+        Some(view) => Some(layout::json(&round_entry(view))),
         None => run.pruned_history.iter().find(|row| row.number == number).map(layout::json),
     }
 }
 
-fn whole(run: &Run) -> Report<'_> {
+fn run_report(run: &Run) -> Report<'_> {
     Report {
         schema: 1,
         name: &run.header.name,
@@ -190,7 +190,7 @@ fn whole(run: &Run) -> Report<'_> {
         ended: run.ended,
         unobserved: run.rounds.iter().flat_map(|round| &round.gaps).collect(),
         totals: totals(run),
-        rounds: round_view::rounds(run).map(round).collect(),
+        rounds: round_view::rounds(run).map(round_entry).collect(),
         history: run.history(),
         history_note: wording::missing_history(run),
     }
@@ -198,12 +198,10 @@ fn whole(run: &Run) -> Report<'_> {
 
 fn totals(run: &Run) -> Totals<'_> {
     let totals = run.totals();
-    let verdicts = [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail];
+    let count = |verdict| (verdict, totals.rounds.get(&verdict).copied().unwrap_or(0));
     let downtime = |probe| (probe, seconds(round_view::downtime(run, probe)));
     Totals {
-        rounds: verdicts
-            .map(|verdict| (verdict, totals.rounds.get(&verdict).copied().unwrap_or(0)))
-            .into(),
+        rounds: [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail].map(count).into(),
         pruned_rounds: run.pruned.rounds_ended(),
         faults: reboots::other_outcomes(&totals).into(),
         reboots: reboots::reboot_outcomes(&totals).into(),
@@ -213,7 +211,7 @@ fn totals(run: &Run) -> Totals<'_> {
     }
 }
 
-fn round<'a>(view: RoundView<'a>) -> Round<'a> {
+fn round_entry<'a>(view: RoundView<'a>) -> Round<'a> {
     let round = view.round;
     let outage = |outage: &'a journal::Outage| Outage {
         probe: &outage.probe,
@@ -251,12 +249,7 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
             requested: leg.request.requested_at,
         }),
         reboots: reboots::json_entries(round),
-        faults: round
-            .faults
-            .iter()
-            .filter(|fault| !reboots::is_short_form(fault))
-            .map(fault_json)
-            .collect(),
+        faults: reboots::listed_faults(round).map(fault_entry).collect(),
         holds: &round.holds,
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
@@ -266,7 +259,7 @@ fn round<'a>(view: RoundView<'a>) -> Round<'a> {
     }
 }
 
-fn fault_json(fault: &journal::FaultRecord) -> FaultJson<'_> {
+fn fault_entry(fault: &journal::FaultRecord) -> FaultJson<'_> {
     let intent = &fault.intent;
     let end = fault.end.as_ref();
     FaultJson {

@@ -6,7 +6,7 @@ use super::round_view::{ComponentCondition, ComponentView};
 use super::{round_view, wording};
 use crate::common::text::{and_more, sanitize};
 use crate::common::time::format_time;
-use crate::journal::{Run, Verdict};
+use crate::journal::{CheckResult, Run, Verdict};
 
 /// This case fails exactly when the run did not pass, even if the failed check has been pruned.
 pub const VERDICT_CASE: &str = "[upheaval] The drill passes";
@@ -16,22 +16,18 @@ const MAX_PERIODS: usize = 100;
 
 pub fn junit(run: &Run) -> String {
     let title = wording::title(run);
+    let check_case = |check: &CheckResult| case(&check.name, check.result, &check.message);
     let mut whole = suite(run, &title);
     whole.add_test_case(case(VERDICT_CASE, run.verdict(), &run.reason()));
-    whole.add_test_cases(
-        run.final_check.iter().map(|check| case(&check.name, check.result, &check.message)),
-    );
+    whole.add_test_cases(run.final_check.iter().map(check_case));
     let rounds = round_view::rounds(run).map(|view| {
         let round = view.round;
         let name = format!("{title}, round {}: {}", round.plan.number, wording::hop(round));
         let mut suite = suite(run, &name);
         suite.set_time(view.length());
-        suite.add_test_cases(
-            round.checks.iter().map(|check| case(&check.name, check.result, &check.message)),
-        );
-        suite.add_test_cases(
-            view.components().filter(|component| component.last.counted).map(component_case),
-        );
+        suite.add_test_cases(round.checks.iter().map(check_case));
+        let counted = view.components().filter(|component| component.last.counted);
+        suite.add_test_cases(counted.map(component_case));
         suite
     });
     document(&title, std::iter::once(whole).chain(rounds))

@@ -50,21 +50,23 @@ pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
 pub struct TextLayout(String);
 
 impl TextLayout {
-    pub fn blank(&mut self) {
-        self.0.push('\n');
+    /// A paragraph that starts a section.
+    pub fn section(&mut self, text: &str) {
+        self.start_section();
+        self.paragraph(text);
     }
 
     pub fn paragraph(&mut self, text: &str) {
-        self.wrapped("", text);
+        self.push_wrapped("", text);
     }
 
     pub fn note(&mut self, text: &str) {
-        self.wrapped("    ", text);
+        self.push_wrapped("    ", text);
     }
 
     /// Writes a value beside its label.
     pub fn fact(&mut self, label: &str, value: &str) {
-        self.wrapped(&format!("  {label:<11} "), value);
+        self.push_wrapped(&format!("  {label:<11} "), value);
     }
 
     /// Writes one value a line, with the label beside the first.
@@ -74,12 +76,24 @@ impl TextLayout {
         }
     }
 
-    fn wrapped(&mut self, lead: &str, text: &str) {
+    /// Leaves a blank line, except at the top.
+    fn start_section(&mut self) {
+        if !self.0.is_empty() {
+            self.0.push('\n');
+        }
+    }
+
+    fn push_wrapped(&mut self, lead: &str, text: &str) {
         self.0.push_str(&wrapped(lead, text, WIDTH.min(terminal_width())));
     }
 
-    /// Each row comes with a note, which goes under it unless it is empty.
-    pub fn table(&mut self, header: &[&str], rows: Vec<(Vec<String>, String)>) {
+    pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+        self.table_with_notes(header, rows.into_iter().map(|row| (row, String::new())).collect());
+    }
+
+    /// A row's note goes under it, unless it is empty.
+    pub fn table_with_notes(&mut self, header: &[&str], rows: Vec<(Vec<String>, String)>) {
+        self.start_section();
         let mut table = Table::new();
         table.load_style(NOTHING).set_header(header.iter().map(|cell| sanitize(cell)));
         table.add_rows(rows.iter().map(|(cells, _)| cells.iter().map(|cell| sanitize(cell))));
@@ -98,7 +112,7 @@ impl TextLayout {
 
     /// `ages` marks the version of an operator that is updated, and of one that is not. A workload has
     /// its new image before it is done, so it is never marked.
-    pub fn components(
+    pub fn component_table(
         &mut self,
         noun: &str,
         ages: Option<[&str; 2]>,
@@ -107,12 +121,9 @@ impl TextLayout {
         let condition = |value: Option<bool>| {
             value.map_or("-", |is_true| if is_true { "True" } else { "False" }).to_owned()
         };
+        let ages = ages.filter(|_| noun == "operator");
         let row = |component: &ComponentStatus| {
-            let version = match (
-                component.version.as_deref(),
-                component.counted,
-                ages.filter(|_| noun == "operator"),
-            ) {
+            let version = match (component.version.as_deref(), component.counted, ages) {
                 (version, false, _) => format!("{} (not counted)", version.unwrap_or("-")),
                 (None, ..) => "-".to_owned(),
                 (Some(version), true, None) => version.to_owned(),
@@ -122,12 +133,10 @@ impl TextLayout {
                     if fits { format!("{version} ({age})") } else { age.to_owned() }
                 }
             };
-            let conditions =
-                [component.available, component.progressing, component.degraded].map(condition);
-            (
-                [component.name.clone(), version].into_iter().chain(conditions).collect(),
-                component.message.clone(),
-            )
+            let conditions = [component.available, component.progressing, component.degraded];
+            let mut cells = vec![component.name.clone(), version];
+            cells.extend(conditions.map(condition));
+            (cells, component.message.clone())
         };
         let [available, progressing, degraded] = if terminal_width() < WIDTH {
             ["AVAIL", "PROGR", "DEGR"]
@@ -135,7 +144,7 @@ impl TextLayout {
             ["AVAILABLE", "PROGRESSING", "DEGRADED"]
         };
         let header = [&noun.to_uppercase(), "VERSION", available, progressing, degraded];
-        self.table(&header, components.into_iter().map(row).collect());
+        self.table_with_notes(&header, components.into_iter().map(row).collect());
     }
 
     pub fn finish(self) -> String {

@@ -8,8 +8,8 @@ const BAR_WIDTH: u64 = 24;
 
 pub fn live(run: &Run) -> Vec<String> {
     let mut lines = match run.current() {
-        Some(round) => of_round(run, round),
-        None => vec![format!("{}: {}", wording::title(run), between_rounds(run))],
+        Some(round) => round_lines(run, round),
+        None => vec![format!("{}: {}", wording::title(run), state_between_rounds(run))],
     };
     if run.paused {
         lines.push("paused: no new fault or round until `upheaval unpause`".to_owned());
@@ -18,7 +18,7 @@ pub fn live(run: &Run) -> Vec<String> {
     lines.iter().map(|line| sanitize(line)).collect()
 }
 
-fn between_rounds(run: &Run) -> String {
+fn state_between_rounds(run: &Run) -> String {
     match (&run.idle, run.ended) {
         (_, Some(_)) => format!("finished: {}", run.verdict()),
         (Some(idle), None) => format!("idle, waiting for {}", idle.value.1),
@@ -26,7 +26,7 @@ fn between_rounds(run: &Run) -> String {
     }
 }
 
-fn of_round(run: &Run, round: &Round) -> Vec<String> {
+fn round_lines(run: &Run, round: &Round) -> Vec<String> {
     let phase = round.phase();
     let elapsed = wording::elapsed(round.started, run.last_entry);
     let title = wording::title(run);

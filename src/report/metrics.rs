@@ -53,7 +53,7 @@ fn family(out: &mut DescriptorEncoder, name: &str, help: &str, series: &[Series]
     })
 }
 
-fn number(count: Option<&u64>) -> f64 {
+fn count_or_zero(count: Option<&u64>) -> f64 {
     count.copied().unwrap_or(0) as f64
 }
 
@@ -70,56 +70,36 @@ impl Collector for RunMetrics {
 }
 
 fn histogram(
-    out: &mut MetricEncoder,
+    mut out: MetricEncoder,
     bounds: [u32; 8],
     counts: [u64; 9],
     millis: u64,
 ) -> fmt::Result {
-    let buckets =
-        Vec::from_iter(bounds.map(f64::from).into_iter().chain([f64::INFINITY]).zip(counts));
+    let bounds = bounds.map(f64::from).into_iter().chain([f64::INFINITY]);
+    let buckets = Vec::from_iter(bounds.zip(counts));
     let count = counts.into_iter().fold(0, u64::saturating_add);
     out.encode_histogram::<NoLabelSet>(millis as f64 / 1000.0, count, &buckets, None)
 }
 
 fn leg_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
-    for (name, help, leg) in [
-        (
-            "upheaval_upgrade_seconds",
-            "Time from the request until the upgrade completed or was turned back.",
-            &totals.upgrades,
-        ),
-        (
-            "upheaval_rollback_seconds",
-            "Time from the request until the rollback completed.",
-            &totals.rollbacks,
-        ),
-    ] {
-        histogram(
-            &mut out.encode_descriptor(name, help, None, Histogram)?,
-            LEG_BUCKETS,
-            leg.counts,
-            leg.millis,
-        )?;
-    }
-    Ok(())
+    let help = "Time from the request until the upgrade completed or was turned back.";
+    let upgrades = out.encode_descriptor("upheaval_upgrade_seconds", help, None, Histogram)?;
+    histogram(upgrades, LEG_BUCKETS, totals.upgrades.counts, totals.upgrades.millis)?;
+    let help = "Time from the request until the rollback completed.";
+    let rollbacks = out.encode_descriptor("upheaval_rollback_seconds", help, None, Histogram)?;
+    histogram(rollbacks, LEG_BUCKETS, totals.rollbacks.counts, totals.rollbacks.millis)
 }
 
 /// A check has series once it has had a result.
 fn check_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
     let series = totals.checks.iter().flat_map(|(id, results)| {
         VERDICTS.map(|verdict| {
-            (
-                vec![("id", label_value(id)), ("result", verdict.to_string())],
-                number(results.get(&verdict)),
-            )
+            let labels = vec![("id", label_value(id)), ("result", verdict.to_string())];
+            (labels, count_or_zero(results.get(&verdict)))
         })
     });
-    family(
-        out,
-        "upheaval_checks_total",
-        "Results of checks, in the rounds that have ended.",
-        &Vec::from_iter(series),
-    )
+    let help = "Results of checks, in the rounds that have ended.";
+    family(out, "upheaval_checks_total", help, &Vec::from_iter(series))
 }
 
 /// The crate does not escape these.
@@ -135,24 +115,16 @@ fn other_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::
     for kind in kinds() {
         let labels = [("kind", kind.name)];
         let of_kind = totals.faults.get(kind.name).cloned().unwrap_or_default();
-        histogram(
-            &mut recoveries.encode_family(&labels)?,
-            RECOVERY_BUCKETS,
-            of_kind.recoveries,
-            of_kind.recovery_millis,
-        )?;
+        let series = recoveries.encode_family(&labels)?;
+        histogram(series, RECOVERY_BUCKETS, of_kind.recoveries, of_kind.recovery_millis)?;
     }
     let series = kinds().flat_map(|kind| {
         totals.outcomes_of(|name| name == kind.name).map(|(outcome, count)| {
             (vec![("kind", kind.name.to_owned()), ("outcome", outcome.to_string())], count as f64)
         })
     });
-    family(
-        out,
-        "upheaval_faults_total",
-        "Listed faults that have an outcome.",
-        &Vec::from_iter(series),
-    )
+    let help = "Listed faults that have an outcome.";
+    family(out, "upheaval_faults_total", help, &Vec::from_iter(series))
 }
 
 fn reboot_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
@@ -160,19 +132,15 @@ fn reboot_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Resul
     let series = reboot::KIND.modes.iter().flat_map(|mode| {
         FaultOutcome::ALL.map(|outcome| {
             let labels = vec![("mode", (*mode).to_owned()), ("outcome", outcome.to_string())];
-            (labels, number(totals.outcomes.get(*mode).and_then(|counts| counts.get(&outcome))))
+            let count = totals.outcomes.get(*mode).and_then(|counts| counts.get(&outcome));
+            (labels, count_or_zero(count))
         })
     });
-    family(
-        out,
-        "upheaval_reboots_total",
-        "Reboots that have an outcome.",
-        &Vec::from_iter(series),
-    )?;
+    let help = "Reboots that have an outcome.";
+    family(out, "upheaval_reboots_total", help, &Vec::from_iter(series))?;
     let help = "Time from the request for a reboot until a Ready node with a new boot ID.";
-    let mut out =
-        out.encode_descriptor("upheaval_reboot_recovery_seconds", help, None, Histogram)?;
-    histogram(&mut out, RECOVERY_BUCKETS, totals.recoveries, totals.recovery_millis)
+    let out = out.encode_descriptor("upheaval_reboot_recovery_seconds", help, None, Histogram)?;
+    histogram(out, RECOVERY_BUCKETS, totals.recoveries, totals.recovery_millis)
 }
 
 impl RunMetrics {
@@ -198,30 +166,31 @@ impl RunMetrics {
 
     fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
         let rounds = VERDICTS.map(|verdict| {
-            (vec![("verdict", verdict.to_string())], number(totals.rounds.get(&verdict)))
+            (vec![("verdict", verdict.to_string())], count_or_zero(totals.rounds.get(&verdict)))
         });
         family(out, "upheaval_rounds_total", "Rounds that have ended.", &rounds)?;
 
-        let holds = labelled("reason", Hold::REASONS, &totals.holds, 1.0);
+        let holds = series_by_label("reason", Hold::REASONS, &totals.holds, 1.0);
         family(out, "upheaval_holds_total", "Times that faults were held.", &holds)?;
 
         let probes = self.run.header.probes.iter().map(String::as_str);
         let probes = probes.chain([API_PROBE_NEW, API_PROBE_REUSED]);
-        let outages = labelled("probe", probes, &totals.outage_millis, 1000.0);
+        let outages = series_by_label("probe", probes, &totals.outage_millis, 1000.0);
         let help = "Length of the counted outages that have ended.";
         family(out, "upheaval_outage_seconds_total", help, &outages)
     }
 }
 
 /// A series for each count, and one at zero for each `known` value that has none.
-fn labelled<'a>(
+fn series_by_label<'a>(
     label: &'static str,
     known: impl IntoIterator<Item = &'a str>,
     counts: &'a BTreeMap<String, u64>,
     per_unit: f64,
 ) -> Vec<Series> {
     let values: BTreeSet<_> = known.into_iter().chain(counts.keys().map(String::as_str)).collect();
-    let series =
-        |value: &str| (vec![(label, label_value(value))], number(counts.get(value)) / per_unit);
+    let series = |value: &str| {
+        (vec![(label, label_value(value))], count_or_zero(counts.get(value)) / per_unit)
+    };
     values.into_iter().map(series).collect()
 }

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use crate::journal::Run;
 
 mod audit;
-
 mod baseline;
 mod compare;
 mod drill_status;
@@ -14,9 +13,6 @@ mod junit;
 mod layout;
 mod live;
 mod log;
-pub mod schedule;
-mod webhook;
-
 pub mod metrics;
 mod openshift;
 mod owners;
@@ -25,14 +21,16 @@ mod plan;
 mod reboots;
 mod refusal;
 mod round_view;
+pub mod schedule;
 mod summary;
 mod time_limit;
+mod webhook;
 pub(crate) mod wording;
 
 pub use self::audit::AuditReport;
 pub use self::baseline::{BaselineComparison, BaselineResult};
 pub use self::compare::compare;
-pub use self::json::{report as json, round_json, several_json, write_report as write_json};
+pub use self::json::{json, round_json, several_json, write_json};
 pub use self::junit::junit;
 pub use self::layout::{narrow_to, wrapped};
 pub use self::live::live;
@@ -50,11 +48,11 @@ type WriteReport = fn(&Run, &mut dyn Write) -> io::Result<()>;
 
 /// The files that every output folder has. They derive from the journal.
 pub const FILES: [(&str, WriteReport); 5] = [
-    ("report.json", json::write_report),
+    ("report.json", write_json),
     ("junit.xml", |run, to| to.write_all(junit(run).as_bytes())),
     ("report.html", |run, to| to.write_all(page::page(run).as_bytes())),
     ("e2e-events.json", openshift::intervals::write_events),
-    ("backend-disruption.json", openshift::disruption::write),
+    ("backend-disruption.json", openshift::disruption::write_disruptions),
 ];
 
 /// Those files and the schedule, by name.

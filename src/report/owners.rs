@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::cluster::objects::{Metadata, is_our_manager};
+use crate::cluster::objects::is_our_manager;
 use crate::common::text::{and_more, join_first};
 use crate::targets::WrittenObject;
 
@@ -26,35 +26,24 @@ enum Owner {
     FieldManager(String),
 }
 
-fn has_key(object: &Metadata, key: &str) -> bool {
-    object.label(key).or(object.annotation(key)).is_some()
-}
-
 fn owners_of(object: &WrittenObject) -> BTreeSet<Owner> {
-    let marked = RECONCILERS
-        .iter()
-        .filter(|(.., keys)| keys.iter().any(|key| has_key(object.metadata, key)));
-    let operators = object
-        .metadata
-        .owner_references
-        .iter()
-        .map(|owner| format!("the controller of {} {}", owner.kind, owner.name));
-    let managers =
-        object.managers.iter().filter(|name| !is_our_manager(name)).map(
-            |manager| match RECONCILERS
-                .iter()
-                .find(|(_, managers, _)| managers.contains(&manager.as_str()))
-            {
-                Some((name, ..)) => Owner::Reconciler((*name).to_owned()),
-                None => Owner::FieldManager(manager.clone()),
-            },
-        );
-    marked
-        .map(|(name, ..)| (*name).to_owned())
-        .chain(operators)
-        .map(Owner::Reconciler)
-        .chain(managers)
-        .collect()
+    let metadata = object.metadata;
+    let has_key = |key: &&str| metadata.label(key).or(metadata.annotation(key)).is_some();
+    let marked = RECONCILERS.iter().filter(|(.., keys)| keys.iter().any(has_key));
+    let mut owners: BTreeSet<_> =
+        marked.map(|(name, ..)| Owner::Reconciler((*name).to_owned())).collect();
+    for owner in &metadata.owner_references {
+        let controller = format!("the controller of {} {}", owner.kind, owner.name);
+        owners.insert(Owner::Reconciler(controller));
+    }
+    for manager in object.managers.iter().filter(|name| !is_our_manager(name)) {
+        let tool = RECONCILERS.iter().find(|(_, known, _)| known.contains(&manager.as_str()));
+        owners.insert(match tool {
+            Some((name, ..)) => Owner::Reconciler((*name).to_owned()),
+            None => Owner::FieldManager(manager.clone()),
+        });
+    }
+    owners
 }
 
 const MAX_OWNERS: usize = 6;
@@ -63,9 +52,12 @@ const MAX_OWNERS: usize = 6;
 pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
     let mut owned = BTreeMap::<_, Vec<_>>::new();
     for object in objects {
-        owners_of(object)
-            .into_iter()
-            .for_each(|owner| owned.entry(owner).or_default().push(object.name.clone()));
+        for owner in owners_of(object) {
+            owned.entry(owner).or_default().push(object.name.clone());
+        }
+    }
+    if owned.is_empty() && !objects.is_empty() {
+        return vec!["no other tool is recorded as managing what will change".to_owned()];
     }
     let more = and_more(owned.len(), MAX_OWNERS);
     let line = |(owner, names): (Owner, Vec<String>)| match (owner, join_first(&names, 3, ", ")) {
@@ -76,10 +68,5 @@ pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
             format!("field manager {who} owns what is changed in {names}")
         }
     };
-    match owned.is_empty() {
-        true if !objects.is_empty() => {
-            vec!["no other tool is recorded as managing what will change".to_owned()]
-        }
-        _ => owned.into_iter().take(MAX_OWNERS).map(line).chain(more).collect(),
-    }
+    owned.into_iter().take(MAX_OWNERS).map(line).chain(more).collect()
 }

@@ -14,9 +14,9 @@ pub fn is_reboot(kind: &str) -> bool {
     kind == reboot::KIND.name
 }
 
-/// Whether the fault is that of `reboots:`. It is in no list of `faults`.
-pub fn is_short_form(fault: &FaultRecord) -> bool {
-    fault.name == reboot::KIND.name
+/// All faults but those of `reboots:`, which are in no list of `faults`.
+pub fn listed_faults(round: &Round) -> impl Iterator<Item = &FaultRecord> {
+    round.faults.iter().filter(|fault| fault.name != reboot::KIND.name)
 }
 
 pub fn reboot_outcomes(totals: &RunTotals) -> [(FaultOutcome, u64); 3] {

@@ -8,10 +8,9 @@ use crate::journal::{CheckId, CheckResult, Run, RunHeader, Verdict};
 pub fn refused_run(drill: &Drill, simulated: Option<String>, why: &str, at: Timestamp) -> Run {
     let id = CheckId::Named("preflight".to_owned());
     let name = "[upheaval] The preflight passes";
-    let drill_name = drill.name.clone();
     let seed = drill.seed.unwrap_or_default();
     Run {
-        header: RunHeader { name: drill_name, seed, simulated, ..RunHeader::default() },
+        header: RunHeader { name: drill.name.clone(), seed, simulated, ..RunHeader::default() },
         started: at,
         last_entry: at,
         ended: Some(at),

@@ -23,6 +23,10 @@ pub fn rounds(run: &Run) -> impl DoubleEndedIterator<Item = RoundView<'_>> {
     run.rounds.iter().map(|round| RoundView { round, end: round.ended.unwrap_or(run.last_entry) })
 }
 
+pub fn numbered_round(run: &Run, number: u64) -> Option<RoundView<'_>> {
+    rounds(run).find(|view| view.round.plan.number == number)
+}
+
 /// An unbroken period in which something was true of a node or a component.
 pub struct TimeSpan<'a, T> {
     pub period: Period,
@@ -182,16 +186,13 @@ impl<'a> RoundView<'a> {
         between(outage.from, self.outage_period(outage).1)
     }
 
-    pub fn other_boots(self) -> Vec<UnrequestedBoot<'a>> {
+    pub fn unrequested_boots(self) -> Vec<UnrequestedBoot<'a>> {
         let mut boots = Vec::new();
         for (node, history) in &self.round.nodes {
             let known =
                 Vec::from_iter(history.iter().filter(|entry| !entry.value.boot_id.is_empty()));
-            for pair in known.windows(2) {
-                let [Timestamped { value: before, .. }, Timestamped { at, value: now }] = pair
-                else {
-                    continue;
-                };
+            for [earlier, Timestamped { at, value: now }] in known.array_windows() {
+                let before = &earlier.value;
                 // A fault in flight has no outcome yet, so it is taken to have caused the boot.
                 let ours = self.round.faults.iter().any(|fault| {
                     fault.intent.node == *node
@@ -213,8 +214,8 @@ impl<'a> RoundView<'a> {
     }
 }
 
-pub fn sum(spans: impl Iterator<Item = Duration>) -> Duration {
-    spans.fold(Duration::ZERO, Duration::saturating_add)
+pub fn sum(spans: impl IntoIterator<Item = Duration>) -> Duration {
+    spans.into_iter().fold(Duration::ZERO, Duration::saturating_add)
 }
 
 /// The run's configured probes, and then any other that had an outage.

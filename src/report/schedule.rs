@@ -12,7 +12,7 @@ use crate::journal::{Direction, Round, Run, ScheduledFault, Verdict};
 pub const SCHEDULE_FILE: &str = "schedule.yaml";
 
 /// Plain where YAML would read it back as the same text, and otherwise in quotes.
-fn scalar(text: &str) -> String {
+fn yaml_scalar(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c))
         && !["null", "true", "false", "yes", "no", "on", "off", "y", "n"]
@@ -26,9 +26,9 @@ pub fn scheduled_fault(fault: &ScheduledFault, faults_alone: bool) -> String {
     let span = |seconds| exact_duration(&Duration::from_secs(seconds));
     let leg = if point.during == Direction::Upgrade { "upgrade" } else { "rollback" };
     let keys = [
-        ("name", Some(scalar(name))),
-        ("mode", mode.as_deref().map(scalar)),
-        ("node", node.as_deref().map(scalar)),
+        ("name", Some(yaml_scalar(name))),
+        ("mode", mode.as_deref().map(yaml_scalar)),
+        ("node", node.as_deref().map(yaml_scalar)),
         ("during", (!faults_alone).then(|| leg.to_owned())),
         ("at", (!faults_alone).then(|| format!("{}%", point.at))),
         ("after", Some(span(point.after().as_secs()))),
@@ -48,17 +48,15 @@ pub fn schedule_text(schedule: &Schedule, faults_alone: bool, comments: &[String
     let comments = comments.iter().map(String::as_str).chain([how]);
     let mut lines = Vec::from_iter(comments.map(|comment| format!("# {}", sanitize(comment))));
     lines.extend((schedule.hop > 0).then(|| format!("hop: {}", schedule.hop + 1)));
-    lines.extend(schedule.rollback_at.iter().filter_map(|at| match at {
-        RollbackAt::Percent(percent) => Some(format!("rollback: {{at: {percent}%}}")),
-        RollbackAt::Component(name) => {
-            Some(format!("rollback: {{at: {{operator: {}}}}}", scalar(name)))
-        }
-        RollbackAt::Random | RollbackAt::Sweep => None,
-    }));
+    let point = match &schedule.rollback_at {
+        Some(RollbackAt::Percent(percent)) => Some(format!("{percent}%")),
+        Some(RollbackAt::Component(name)) => Some(format!("{{operator: {}}}", yaml_scalar(name))),
+        Some(RollbackAt::Random | RollbackAt::Sweep) | None => None,
+    };
+    lines.extend(point.map(|point| format!("rollback: {{at: {point}}}")));
     lines.push(if schedule.faults.is_empty() { "faults: []" } else { "faults:" }.to_owned());
-    lines.extend(
-        schedule.faults.iter().map(|fault| format!("  - {}", scheduled_fault(fault, faults_alone))),
-    );
+    let faults = schedule.faults.iter().map(|fault| scheduled_fault(fault, faults_alone));
+    lines.extend(faults.map(|fault| format!("  - {fault}")));
     lines.join("\n") + "\n"
 }
 
@@ -73,63 +71,54 @@ pub fn of_run(run: &Run) -> Option<String> {
     let title = wording::title(run);
     let seed = run.header.seed;
     let number = round.plan.number;
-    let check = round
-        .deciding_check()
-        .map(|check| format!(" (check {})", check.kind.id()))
-        .unwrap_or_default();
-    let mut comments =
-        vec![format!("Round {number} of {title}, seed {seed}: {}{check}.", round.verdict())];
-    comments.extend(
-        round.rollback().map(|_| format!("Its rollback was {}.", wording::rollback(round))),
-    );
+    let check = round.deciding_check().map(|check| format!(" (check {})", check.kind.id()));
+    let result = format!("{}{}", round.verdict(), check.unwrap_or_default());
+    let mut comments = vec![format!("Round {number} of {title}, seed {seed}: {result}.")];
+    if round.rollback().is_some() {
+        comments.push(format!("Its rollback was {}.", wording::rollback(round)));
+    }
     Some(schedule_text(&Schedule::of(round), round.plan.faults_alone, &comments))
 }
 
 /// The run's own command for the schedule in `folder`, with another output folder.
-fn command(run: &Run, verb: &str, dropped: &[&str], more: [&str; 4]) -> Option<String> {
+fn rewritten_command(run: &Run, verb: &str, dropped: &[&str], more: [&str; 4]) -> Option<String> {
     let mut words = shlex::split(&run.header.command)?.into_iter().skip(2);
     let mut kept = vec!["upheaval".to_owned(), verb.to_owned()];
     while let Some(word) = words.next() {
         if dropped.contains(&word.as_str()) { drop(words.next()) } else { kept.push(word) }
     }
-    // A word with `=` is safe as it is, and reads better without quotes.
-    let quote = |word: &str| match word.split_once('=').filter(|(flag, _)| *flag == "--simulate") {
-        Some(_) => Some(word.to_owned()),
-        None => Some(shlex::try_quote(word).ok()?.into_owned()),
+    // `--simulate=NAME` is safe as it is, and reads better without quotes.
+    let quote = |word: &str| {
+        let is_safe = word.starts_with("--simulate=");
+        if is_safe { Some(word.to_owned()) } else { shlex::try_quote(word).ok().map(String::from) }
     };
     let words: Option<Vec<_>> = kept.iter().map(String::as_str).chain(more).map(quote).collect();
     Some(sanitize(&words?.join(" ")))
 }
 
 /// A name for a new folder beside this one.
-fn beside(folder: &Path, suffix: &str) -> String {
-    let named = folder
-        .file_name()
-        .map_or_else(|| folder.join("upheaval"), |_| folder.components().collect());
+fn sibling_folder(folder: &Path, suffix: &str) -> String {
+    let has_name = folder.file_name().is_some();
+    let named = if has_name { folder.components().collect() } else { folder.join("upheaval") };
     format!("{}-{suffix}", named.display())
 }
 
 /// The command that makes the schedule in `folder`, with the drill, the cluster and the seed of this run.
 pub fn replay_command(run: &Run, folder: &Path) -> Option<String> {
     let file = folder.join(SCHEDULE_FILE).display().to_string();
-    command(
-        run,
-        "run",
-        &["--round", "--schedule"],
-        ["--schedule", &file, "--out", &beside(folder, "replay")],
-    )
+    let more = ["--schedule", &file, "--out", &sibling_folder(folder, "replay")];
+    rewritten_command(run, "run", &["--round", "--schedule"], more)
 }
 
 /// What ends the summary of a run in which a round failed. Empty for any other.
 pub fn next_commands(run: &Run, folder: &Path) -> String {
-    let more = ["--from", &folder.display().to_string(), "--out", &beside(folder, "shrink")];
-    let shrink = command(run, "shrink", &["--round", "--schedule", "--seed"], more);
+    let more =
+        ["--from", &folder.display().to_string(), "--out", &sibling_folder(folder, "shrink")];
+    let shrink = rewritten_command(run, "shrink", &["--round", "--schedule", "--seed"], more);
     match (failed_round(run), replay_command(run, folder), shrink) {
-        (Some(_), Some(replay), Some(shrink)) => {
-            format!(
-                "\nTo replay the failed round, and to find the fewest faults that fail it:\n  {replay}\n  {shrink}\n"
-            )
-        }
+        (Some(_), Some(replay), Some(shrink)) => format!(
+            "\nTo replay the failed round, and to find the fewest faults that fail it:\n  {replay}\n  {shrink}\n"
+        ),
         _ => String::new(),
     }
 }

@@ -25,36 +25,29 @@ pub fn summary(run: &Run, detail: Detail) -> String {
     let verdict = run.verdict().to_string().to_uppercase();
     let took = elapsed(run.started, run.ended.unwrap_or(run.last_entry));
     let title = wording::title(run);
-    let seed = run.header.seed;
-    text.paragraph(&format!("{verdict}: {title}, seed {seed}, after {took}"));
+    text.paragraph(&format!("{verdict}: {title}, seed {}, after {took}", run.header.seed));
     text.paragraph(&headline(run));
     let shown = deciding_round(run);
-    text.facts("Stuck", at_most(shown.map(stuck).unwrap_or_default()));
+    text.facts("Stuck", shortened(shown.map(stuck_components).unwrap_or_default()));
     if round_view::has_several_rounds(run) {
-        text.blank();
-        all_rounds(&mut text, run, detail);
+        write_all_rounds(&mut text, run, detail);
     }
     if let Some(view) = shown {
-        text.blank();
-        one_round(&mut text, &run.reason(), run, view, detail);
+        write_round(&mut text, &run.reason(), run, view, detail);
     }
-    let sweep = sweep(&run.totals());
+    let sweep = sweep_results(&run.totals());
     if !sweep.is_empty() {
-        text.blank();
-        text.paragraph("Sweep of rollback points");
+        text.section("Sweep of rollback points");
         sweep.iter().for_each(|(label, points)| text.fact(label, points));
     }
-    if let Some(view) =
-        shown.filter(|view| detail == Detail::Full && !view.round.components.is_empty())
-    {
-        text.blank();
+    let in_full = shown.filter(|_| detail == Detail::Full);
+    if let Some(view) = in_full.filter(|view| !view.round.components.is_empty()) {
         let aged = !view.round.progress.is_empty();
         let last = view.components().map(|component| component.last).collect();
-        text.components(&view.round.plan.component_kind, aged.then_some(["new", "old"]), last);
+        text.component_table(&view.round.plan.component_kind, aged.then_some(["new", "old"]), last);
     }
     if let Some(note) = wording::simulation(run) {
-        text.blank();
-        text.paragraph(&note);
+        text.section(&note);
     }
     text.finish()
 }
@@ -62,16 +55,14 @@ pub fn summary(run: &Run, detail: Detail) -> String {
 /// One round alone, or its row of the history if it is no longer kept.
 pub fn round_summary(run: &Run, number: u64) -> Option<String> {
     let mut text = TextLayout::default();
-    if let Some(view) = round_view::rounds(run).find(|view| view.round.plan.number == number) {
-        one_round(&mut text, "", run, view, Detail::Full);
-        text.facts("Stuck", at_most(stuck(view)));
+    if let Some(view) = round_view::numbered_round(run, number) {
+        write_round(&mut text, "", run, view, Detail::Full);
+        text.facts("Stuck", shortened(stuck_components(view)));
     } else {
         let row = run.pruned_history.iter().find(|row| row.number == number)?;
         let seconds = |value: Option<f64>| value.map(|count| format!("{count}s"));
-        text.paragraph(&format!(
-            "Round {number}: {}. Only these figures are kept of it.",
-            row.verdict
-        ));
+        let verdict = row.verdict;
+        text.paragraph(&format!("Round {number}: {verdict}. Only these figures are kept of it."));
         text.facts("Upgrade", seconds(row.upgrade_seconds));
         text.facts("Turned at", row.rollback_percent.map(|percent| format!("{percent}%")));
         text.facts("Rollback", seconds(row.rollback_seconds));
@@ -94,13 +85,12 @@ pub fn headline(run: &Run) -> String {
     let reason = run.reason();
     let mut checks = deciding_round(run).into_iter().flat_map(|view| &view.round.checks);
     let deciding = checks.find(|check| check.message == reason);
-    wording::capitalize_article(
-        deciding.and_then(|check| check.headline.as_ref()).unwrap_or(&reason),
-    )
+    let headline = deciding.and_then(|check| check.headline.as_ref());
+    wording::capitalize_article(headline.unwrap_or(&reason))
 }
 
 /// The components that kept a failed round from converging, each with why and since when.
-pub fn stuck(view: RoundView) -> Vec<String> {
+pub fn stuck_components(view: RoundView) -> Vec<String> {
     let unfinished = view.components().filter(|component| component.is_unfinished());
     let (queued, active): (Vec<_>, Vec<_>) =
         unfinished.partition(|component| component.waits_its_turn());
@@ -119,15 +109,11 @@ pub fn stuck(view: RoundView) -> Vec<String> {
         let sentence = format!("{} {state} since {} ({length})", last.name, format_time(since));
         wording::quoting(sentence, &truncate_to(&last.message, 280))
     };
-    let rest = wording::list(
-        "not done yet",
-        queued.iter().map(|component| component.last.name.clone()),
-        5,
-    );
-    active.into_iter().map(describe).chain(rest).collect()
+    let queued = queued.iter().map(|component| component.last.name.clone());
+    active.into_iter().map(describe).chain(wording::list("not done yet", queued, 5)).collect()
 }
 
-fn at_most(mut lines: Vec<String>) -> Vec<String> {
+fn shortened(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > MAX_LISTED {
         let more = and_more(lines.len(), MAX_LISTED - 1);
         lines.splice(MAX_LISTED - 1.., more);
@@ -149,7 +135,7 @@ pub fn round_tally(run: &Run) -> String {
 }
 
 /// The rollback points that the cluster came back from, did not come back from, or missed.
-pub fn sweep(totals: &RunTotals) -> Vec<(&'static str, String)> {
+pub fn sweep_results(totals: &RunTotals) -> Vec<(&'static str, String)> {
     let points = |label, times: fn(&RollbackPointTotals) -> u64| {
         let listed = totals.sweep.iter().filter_map(|point| match times(point) {
             0 => None,
@@ -158,36 +144,31 @@ pub fn sweep(totals: &RunTotals) -> Vec<(&'static str, String)> {
         });
         (label, join_or_none(listed))
     };
-    let mut lines = Vec::new();
-    if !totals.sweep.is_empty() {
-        lines.extend([
-            points("Came back", |point| point.came_back),
-            points("Did not", |point| point.did_not),
-        ]);
+    if totals.sweep.is_empty() {
+        return Vec::new();
     }
+    let came_back = points("Came back", |point| point.came_back);
+    let mut lines = vec![came_back, points("Did not", |point| point.did_not)];
     if totals.sweep.iter().any(|point| point.missed > 0) {
         lines.push(points("Missed", |point| point.missed));
     }
     lines
 }
 
-fn all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
+fn write_all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
     let totals = run.totals();
-    text.paragraph("All rounds");
+    text.section("All rounds");
     text.fact("Verdicts", &round_tally(run));
     text.facts("History", wording::missing_history(run));
-    let bad = run.rounds.iter().filter(|round| round.verdict() != Verdict::Pass);
-    let good = run
-        .rounds
-        .iter()
-        .filter(|round| round.verdict() == Verdict::Pass && detail == Detail::Full);
-    let mut listed: Vec<_> = bad.chain(good.rev()).take(MAX_LISTED).collect();
+    let (good, mut listed): (Vec<_>, Vec<_>) =
+        run.rounds.iter().partition(|round| round.verdict() == Verdict::Pass);
+    listed.extend(good.into_iter().rev().filter(|_| detail == Detail::Full));
+    listed.truncate(MAX_LISTED);
     listed.sort_by_key(|round| round.plan.number);
     let lines = listed.iter().map(|round| {
-        let number = round.plan.number;
         let hop = wording::hop(round);
-        let verdict = round.verdict();
-        format!("{number}: {verdict}, {hop}, rollback {}", wording::rollback(round))
+        let rollback = wording::rollback(round);
+        format!("{}: {}, {hop}, rollback {rollback}", round.plan.number, round.verdict())
     });
     let more = and_more(run.rounds.len(), MAX_LISTED).filter(|_| listed.len() == MAX_LISTED);
     text.facts("Rounds", lines.chain(more));
@@ -204,58 +185,48 @@ fn all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
 }
 
 /// A check whose message is the `reason` that was given above does not repeat it.
-fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, detail: Detail) {
+fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, detail: Detail) {
     let round = view.round;
     let number = round.plan.number;
     let hop = wording::hop(round);
     let verdict = round.verdict();
     let took = format_duration(view.length());
-    text.paragraph(&format!("Round {number}, {hop}: {verdict} after {took}"));
+    text.section(&format!("Round {number}, {hop}: {verdict} after {took}"));
     let checks = round.checks.iter().filter(|check| check.result != Verdict::Pass).map(|check| {
         let words = check.headline.as_ref().unwrap_or(&check.message);
         let words = if check.message == reason { "" } else { words };
         wording::quoting(format!("{}: {}", check.result, check.name), words)
     });
     text.facts("Checks", checks.chain([wording::checks_passed(round)]));
-    text.facts("Notes", at_most(round.notes.clone()));
-    text.facts(
-        "Evidence",
-        round.evidence.first().map(|_| format!("evidence/round-{}", round.plan.number)),
-    );
+    text.facts("Notes", shortened(round.notes.clone()));
+    text.facts("Evidence", round.evidence.first().map(|_| format!("evidence/round-{number}")));
     text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::rollback(round)));
-    text.facts("Reboots", at_most(reboots::summary_lines(round)));
-    let listed = round.faults.iter().filter(|fault| !reboots::is_short_form(fault)).map(|fault| {
+    text.facts("Reboots", shortened(reboots::summary_lines(round)));
+    let listed = reboots::listed_faults(round).map(|fault| {
         format!("{} on {}: {}", fault.name, fault.intent.place(), wording::fault_result(fault))
     });
-    text.facts("Faults", at_most(listed.collect()));
-    let reset = round
-        .reset
-        .as_ref()
-        .map(|reset| reset.end.as_ref().map_or("has not ended", |end| &end.value.detail));
-    text.facts("Reset", reset.map(|ending| format!("`reset` {ending}")));
-    let ending =
-        run.final_check.as_ref().filter(|check| check.message != reason && round.reset.is_some());
-    text.facts("Then", ending.map(|check| check.message.clone()));
-    text.facts("Other boots", other_boots(view, detail));
-    // Holds explain a drill that got no fault in.
-    if detail == Detail::Full || round.verdict() == Verdict::Inconclusive {
-        text.facts("Holds", at_most(holds(view)));
+    text.facts("Faults", shortened(listed.collect()));
+    if let Some(reset) = &round.reset {
+        let ending = reset.end.as_ref().map_or("has not ended", |end| &end.value.detail);
+        text.fact("Reset", &format!("`reset` {ending}"));
+        let then = run.final_check.as_ref().map(|check| check.message.clone());
+        text.facts("Then", then.filter(|message| message != reason));
     }
-    let probes = round_view::probes(run).into_iter();
+    text.facts("Other boots", unrequested_boot_lines(view, detail));
+    // Holds explain a drill that got no fault in.
+    if detail == Detail::Full || verdict == Verdict::Inconclusive {
+        text.facts("Holds", shortened(hold_lines(view)));
+    }
     let has_news = |probe: &&str| {
         round.outages_of(probe).next().is_some() || !round.downtime(probe, view.end).is_zero()
     };
-    let outages = Vec::from_iter(
-        probes
-            .filter(|probe| detail == Detail::Full || has_news(probe))
-            .map(|probe| outages(view, probe)),
-    );
-    text.facts("Outages", if outages.is_empty() { vec!["none".to_owned()] } else { outages });
+    let mut probes = round_view::probes(run);
+    probes.retain(|probe| detail == Detail::Full || has_news(probe));
+    text.facts("Outages", probes.iter().map(|probe| outage_line(view, probe)));
+    text.facts("Outages", probes.is_empty().then(|| "none".to_owned()));
     if detail == Detail::Full {
-        text.facts(
-            "Unhealthy",
-            ComponentCondition::UNHEALTHY.iter().filter_map(|condition| time_in(view, *condition)),
-        );
+        let lines = ComponentCondition::UNHEALTHY.map(|condition| time_in_line(view, condition));
+        text.facts("Unhealthy", lines.into_iter().flatten());
     }
     for check in round.checks.iter().filter(|check| check.result == Verdict::Pass) {
         check.label.iter().for_each(|label| text.fact(label, &truncate_to(&check.message, 400)));
@@ -263,21 +234,21 @@ fn one_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, de
     let gaps = round.gaps.iter();
     let gaps =
         gaps.map(|gap| format!("{} from {}", elapsed(gap.from, gap.to), format_time(gap.from)));
-    text.facts("Unobserved", at_most(gaps.collect()));
+    text.facts("Unobserved", shortened(gaps.collect()));
 }
 
-fn other_boots(view: RoundView, detail: Detail) -> Vec<String> {
-    let boots = view.other_boots();
+fn unrequested_boot_lines(view: RoundView, detail: Detail) -> Vec<String> {
+    let boots = view.unrequested_boots();
     let count = boots.iter().filter(|boot| boot.by_upgrade).count();
     let by_upgrade =
         (count > 0 && detail == Detail::Full).then(|| format!("{count} by the upgrade itself"));
     let unexplained = boots.iter().filter(|boot| !boot.by_upgrade);
     let unexplained =
         unexplained.map(|boot| format!("{}, at {}", boot.describe(), format_time(boot.at)));
-    at_most(by_upgrade.into_iter().chain(unexplained).collect())
+    shortened(by_upgrade.into_iter().chain(unexplained).collect())
 }
 
-fn holds(view: RoundView) -> Vec<String> {
+fn hold_lines(view: RoundView) -> Vec<String> {
     let holds = &view.round.holds;
     let reasons: BTreeSet<_> = holds.iter().map(|hold| &hold.reason).collect();
     let line = |reason: &String| {
@@ -289,7 +260,7 @@ fn holds(view: RoundView) -> Vec<String> {
     reasons.into_iter().map(line).collect()
 }
 
-fn outages(view: RoundView, probe: &str) -> String {
+fn outage_line(view: RoundView, probe: &str) -> String {
     let counted = Vec::from_iter(view.round.outages_of(probe).filter(|outage| outage.is_counted()));
     let down = view.round.downtime(probe, view.end);
     let mut line = match counted.iter().max_by_key(|outage| view.outage_length(outage)) {
@@ -309,7 +280,7 @@ fn outages(view: RoundView, probe: &str) -> String {
 }
 
 /// Lists the components that spent time in this condition, longest first. That alone fails no check.
-fn time_in(view: RoundView, condition: ComponentCondition) -> Option<String> {
+fn time_in_line(view: RoundView, condition: ComponentCondition) -> Option<String> {
     let timed =
         view.components().map(|component| (component.time_in(condition), &component.last.name));
     let mut timed: Vec<_> = timed.filter(|(time, _)| !time.is_zero()).collect();

@@ -12,21 +12,18 @@ fn times(span: Duration, count: impl TryInto<u32>) -> Duration {
     span.saturating_mul(count.try_into().unwrap_or(u32::MAX))
 }
 
-fn of_round(drill: &Drill, plan: &RoundPlan) -> Duration {
+fn round_limit(drill: &Drill, plan: &RoundPlan) -> Duration {
     let upgrade = &drill.upgrade;
     let recovery =
         drill.faults.iter().map(|fault| fault.schedule.recovery_timeout).max().unwrap_or_default();
-    let ending = sum([recovery, upgrade.settle_timeout].into_iter());
+    let ending = sum([recovery, upgrade.settle_timeout]);
     if let Some(duration) = drill.duration {
         return duration.saturating_add(ending);
     }
-    let pools = plan
-        .inventory
-        .iter()
-        .flat_map(|inventory| inventory.of_kind(POOL).values())
-        .filter(|pool| !pool.paused);
-    let nodes = pools.map(|pool| pool.size.max(0)).fold(0, i64::saturating_add);
-    let whole_leg = sum([upgrade.timeout, times(upgrade.pool_timeout, nodes), ending].into_iter());
+    let pools = plan.inventory.iter().flat_map(|inventory| inventory.of_kind(POOL).values());
+    let sizes = pools.filter(|pool| !pool.paused).map(|pool| pool.size.max(0));
+    let nodes = sizes.fold(0, i64::saturating_add);
+    let whole_leg = sum([upgrade.timeout, times(upgrade.pool_timeout, nodes), ending]);
     match (drill.may_roll_back(), plan.redo) {
         (false, _) => whole_leg,
         (true, false) => upgrade.timeout.saturating_add(whole_leg),
@@ -35,7 +32,7 @@ fn of_round(drill: &Drill, plan: &RoundPlan) -> Duration {
 }
 
 pub fn describe(drill: &Drill, first: &RoundPlan) -> String {
-    let round = of_round(drill, first);
+    let round = round_limit(drill, first);
     let limit = match drill.planned_rounds() {
         None => format!("{} for each round", format_exact(round)),
         Some(1) => format_exact(round),

@@ -5,14 +5,12 @@ use serde_json::{Value, json};
 use crate::common::text::{sanitize, truncate_to};
 use crate::config::{Webhook, WebhookFormat};
 use crate::drill::Drill;
-use crate::journal::{CheckResult, Direction, Event, JournalEntry, Run, Verdict};
+use crate::journal::{CheckResult, Direction, Event, JournalEntry, Round, Run, Verdict};
 
-/// Each event that this entry is, with its verdict and the check that decided that.
-fn events<'a>(
-    drill: &Drill,
-    run: &'a Run,
-    entry: &JournalEntry,
-) -> Vec<(&'static str, Option<Verdict>, Option<&'a CheckResult>)> {
+/// An event's name, its verdict, and the check that decided that.
+type Notification<'a> = (&'static str, Option<Verdict>, Option<&'a CheckResult>);
+
+fn notifications<'a>(drill: &Drill, run: &'a Run, entry: &JournalEntry) -> Vec<Notification<'a>> {
     match (&entry.event, run.rounds.last()) {
         (Event::RoundStarted(_), _) if run.totals().rounds_ended() == 0 => {
             vec![("start", None, None)]
@@ -29,15 +27,11 @@ fn events<'a>(
         (Event::RunEnded { .. }, _) => {
             let verdict = run.verdict();
             let last = run.final_check.as_ref();
-            let mut checks =
-                run.rounds.iter().filter_map(|round| round.deciding_check()).chain(last);
-            let failure = last
-                .filter(|check| check.result == Verdict::Fail)
-                .map(|check| ("failure", Some(check.result), last));
-            failure
-                .into_iter()
-                .chain([("verdict", Some(verdict), checks.find(|check| check.result == verdict))])
-                .collect()
+            let mut checks = run.rounds.iter().filter_map(Round::deciding_check).chain(last);
+            let failed = last.filter(|check| check.result == Verdict::Fail);
+            let failure = failed.map(|_| ("failure", Some(Verdict::Fail), failed));
+            let deciding = checks.find(|check| check.result == verdict);
+            failure.into_iter().chain([("verdict", Some(verdict), deciding)]).collect()
         }
         _ => Vec::new(),
     }
@@ -54,8 +48,7 @@ pub fn webhook_bodies(
 ) -> Vec<Value> {
     let header = &run.header;
     let message = sanitize(message);
-    let wanted = events(drill, run, entry).into_iter().filter(|(event, ..)| receiver.wants(event));
-    let body = |(event, verdict, check): (_, Option<Verdict>, Option<&CheckResult>)| {
+    let body = |(event, verdict, check): Notification| {
         let reason = check.map(|check| sanitize(&truncate_to(&check.message, 1000)));
         match receiver.format {
             WebhookFormat::Json => json!({
@@ -64,11 +57,10 @@ pub fn webhook_bodies(
                 "message": message, "check": check.map(|check| check.kind.id()), "reason": reason, "report": report,
             }),
             WebhookFormat::Slack => {
+                let reason = reason.filter(|reason| !message.contains(reason));
                 let lines = [
                     Some(format!("upheaval drill {}: {message}", header.name)),
-                    reason
-                        .filter(|reason| !message.contains(reason))
-                        .map(|reason| format!("Why: {reason}")),
+                    reason.map(|reason| format!("Why: {reason}")),
                     Some(format!("Cluster: {} ({})", header.server, header.cluster_id)),
                     verdict.map(|_| format!("Report: {report}")),
                 ];
@@ -80,5 +72,6 @@ pub fn webhook_bodies(
             }
         }
     };
-    wanted.map(body).collect()
+    let all = notifications(drill, run, entry).into_iter();
+    all.filter(|(event, ..)| receiver.wants(event)).map(body).collect()
 }

@@ -29,7 +29,7 @@ struct Backend<'a> {
     name: &'a str,
 }
 
-pub fn connection(probe: &str) -> &'static str {
+pub fn connection_type(probe: &str) -> &'static str {
     if probe == API_PROBE_REUSED { "Reused" } else { "New" }
 }
 
@@ -48,14 +48,14 @@ fn backend<'a>(run: &Run, probe: &'a str) -> Backend<'a> {
     });
     Backend {
         backend_name: probe,
-        connection_type: connection(probe),
+        connection_type: connection_type(probe),
         disrupted_duration: format!("{}s", wording::seconds(round_view::downtime(run, probe))),
         disruption_messages: messages.collect(),
         name: probe,
     }
 }
 
-pub fn write(run: &Run, to: &mut dyn Write) -> io::Result<()> {
+pub fn write_disruptions(run: &Run, to: &mut dyn Write) -> io::Result<()> {
     let backends =
         round_view::probes(run).into_iter().map(|probe| (probe, backend(run, probe))).collect();
     layout::write_json(&Disruptions { backends, simulated: run.header.simulated.is_some() }, to)

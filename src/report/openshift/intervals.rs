@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::disruption::{connection, outage_message};
+use super::disruption::{connection_type, outage_message};
 use crate::common::text::sanitize;
 use crate::common::time::format_time;
 use crate::journal::{Direction, FaultOutcome, Run};
@@ -64,12 +64,12 @@ impl Serialize for Interval<'_> {
     }
 }
 
-fn outages(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
+fn outage_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
     view.round.outages.iter().map(move |outage| {
         interval(view.outage_period(outage), move || {
             let keys = json!({
                 "backend-disruption-name": outage.probe,
-                "connection": connection(&outage.probe).to_lowercase(),
+                "connection": connection_type(&outage.probe).to_lowercase(),
             });
             // OpenShift CI's tools count only the intervals of level Error as disruption.
             let kind = if outage.is_counted() {
@@ -91,16 +91,13 @@ fn operator_state(operator: &str, condition: ComponentCondition, message: &str) 
         ComponentCondition::Unavailable => (("Error", "Unavailable"), "Available", "False"),
     };
     let locator = json!({"type": "ClusterOperator", "keys": {"clusteroperator": operator}});
-    let mut described = Description::new(
-        ("OperatorState", locator),
-        kind,
-        wording::quoting(condition.name(), message),
-    );
+    let message = wording::quoting(condition.name(), message);
+    let mut described = Description::new(("OperatorState", locator), kind, message);
     described.annotations.extend([("condition", name.into()), ("status", status.into())]);
     described
 }
 
-fn operators(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
+fn operator_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
     view.components().flat_map(|operator| {
         ComponentCondition::ALL.into_iter().flat_map(move |condition| {
             operator.spans_in(condition).into_iter().map(move |span| {
@@ -112,12 +109,15 @@ fn operators(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
     })
 }
 
-fn of_upgrade(source: &'static str, kind: (&'static str, &str), message: String) -> Description {
+fn upgrade_state(source: &'static str, kind: (&'static str, &str), message: String) -> Description {
     let locator = json!({"type": "ClusterVersion", "keys": {"clusterversion": "cluster"}});
     Description::new((source, locator), kind, message)
 }
 
-fn requests<'a>(view: RoundView<'a>, source: &'static str) -> impl Iterator<Item = Interval<'a>> {
+fn request_intervals<'a>(
+    view: RoundView<'a>,
+    source: &'static str,
+) -> impl Iterator<Item = Interval<'a>> {
     let legs = view.round.request_legs();
     let ends = legs.clone().skip(1).map(|next| next.request.requested_at).chain([view.end]);
     legs.zip(ends).map(move |(leg, end)| {
@@ -127,27 +127,25 @@ fn requests<'a>(view: RoundView<'a>, source: &'static str) -> impl Iterator<Item
             Direction::Withdrawal => ("Error", "UpgradeFailed"),
         };
         let when = (leg.request.requested_at, leg.reached().unwrap_or(end));
-        interval(when, move || of_upgrade(source, kind, wording::request(&leg.request)))
+        interval(when, move || upgrade_state(source, kind, wording::request(&leg.request)))
     })
 }
 
 /// OpenShift CI's tools take an upgrade to last until one of these.
 fn end_of_upgrade(view: RoundView<'_>) -> Option<Interval<'_>> {
-    let leg = view
-        .round
-        .last_request_leg()
-        .filter(|leg| leg.request.direction != Direction::Withdrawal)?;
+    let last = view.round.last_request_leg();
+    let leg = last.filter(|leg| leg.request.direction != Direction::Withdrawal)?;
     let (at, kind, message) = match leg.pools_done() {
         Some(at) => {
             (at, ("Info", "UpgradeComplete"), "the cluster is at the release that was asked for")
         }
         None => (view.round.halted?, ("Error", "UpgradeFailed"), "a check failed"),
     };
-    Some(interval((at, at), move || of_upgrade("KubeEvent", kind, message.to_owned())))
+    Some(interval((at, at), move || upgrade_state("KubeEvent", kind, message.to_owned())))
 }
 
-fn nodes(view: RoundView<'_>) -> Vec<Interval<'_>> {
-    let on = |node: &str, (level, reason): (&'static str, &str), message: String, when| {
+fn node_intervals(view: RoundView<'_>) -> Vec<Interval<'_>> {
+    let on_node = |node: &str, (level, reason): (&'static str, &str), message: String, when| {
         let node = node.to_owned();
         let reason = reason.to_owned();
         interval(when, move || {
@@ -159,32 +157,30 @@ fn nodes(view: RoundView<'_>) -> Vec<Interval<'_>> {
     for (node, history) in &view.round.nodes {
         for span in view.spans(history, |state| !state.ready) {
             let message = format!("{node} is not Ready");
-            intervals.push(on(node, ("Warning", "NotReady"), message, span.period));
+            intervals.push(on_node(node, ("Warning", "NotReady"), message, span.period));
         }
         for span in view.spans(history, |state| state.updating) {
             let message = format!("the machine-config operator is updating {node}");
-            intervals.push(on(node, ("Info", "NodeUpdate"), message, span.period));
+            intervals.push(on_node(node, ("Info", "NodeUpdate"), message, span.period));
         }
     }
     for fault in &view.round.faults {
         let lost = fault.outcome() == Some(FaultOutcome::NotRecovered);
-        let reason = format!(
-            "{}Requested",
-            String::from_iter(fault.intent.kind.as_str().split('-').map(wording::upper_first))
-        );
+        let words = fault.intent.kind.split('-').map(wording::upper_first);
+        let reason = String::from_iter(words) + "Requested";
         let kind = (if lost { "Error" } else { "Warning" }, reason.as_str());
         let result = wording::fault_result(fault);
         let message = format!("our {}: {result}", wording::fault_label(fault));
-        intervals.push(on(&fault.intent.node, kind, message, view.fault_period(fault)));
+        intervals.push(on_node(&fault.intent.node, kind, message, view.fault_period(fault)));
     }
-    for boot in view.other_boots() {
+    for boot in view.unrequested_boots() {
         let kind = (if boot.by_upgrade { "Info" } else { "Warning" }, "Rebooted");
-        intervals.push(on(boot.node, kind, boot.describe(), (boot.at, boot.at)));
+        intervals.push(on_node(boot.node, kind, boot.describe(), (boot.at, boot.at)));
     }
     intervals
 }
 
-fn write<'a, U: Iterator<Item = Interval<'a>>>(
+fn write_intervals<'a, U: Iterator<Item = Interval<'a>>>(
     run: &'a Run,
     upgrade: impl Fn(RoundView<'a>) -> U,
     to: &mut dyn Write,
@@ -194,19 +190,22 @@ fn write<'a, U: Iterator<Item = Interval<'a>>>(
         items: Vec<Interval<'a>>,
         simulated: bool,
     }
-    let of_round =
-        |view| upgrade(view).chain(operators(view)).chain(nodes(view)).chain(outages(view));
-    let mut items: Vec<_> = round_view::rounds(run).flat_map(of_round).collect();
+    let mut items = Vec::new();
+    for view in round_view::rounds(run) {
+        items.extend(upgrade(view).chain(operator_intervals(view)));
+        items.extend(node_intervals(view).into_iter().chain(outage_intervals(view)));
+    }
     items.sort_by_key(|interval| interval.when);
     layout::write_json(&Intervals { items, simulated: run.header.simulated.is_some() }, to)
 }
 
 /// e2e-events.json of the output folder. Its requests keep the source that they were released with.
 pub fn write_events(run: &Run, to: &mut dyn Write) -> io::Result<()> {
-    write(run, |view| requests(view, "OperatorState"), to)
+    write_intervals(run, |view| request_intervals(view, "OperatorState"), to)
 }
 
 /// With the upgrade's own intervals as `openshift-tests` writes them.
 pub fn write_timeline(run: &Run, to: &mut dyn Write) -> io::Result<()> {
-    write(run, |view| requests(view, "KubeEvent").chain(end_of_upgrade(view)), to)
+    let upgrade = |view| request_intervals(view, "KubeEvent").chain(end_of_upgrade(view));
+    write_intervals(run, upgrade, to)
 }

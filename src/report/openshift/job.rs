@@ -33,14 +33,12 @@ fn sippy_junit(run: &Run) -> String {
 pub fn job_files(run: &Run) -> Vec<(String, String)> {
     let start = run.started.strftime("%Y%m%d-%H%M%S");
     let timeline = layout::text_of(|to| intervals::write_timeline(run, to));
+    let disruptions = layout::text_of(|to| disruption::write_disruptions(run, to));
     vec![
         (format!("junit_upgrade_{start}.xml"), sippy_junit(run)),
         (format!("e2e-events_{start}.json"), timeline.clone()),
         (format!("e2e-timelines_spyglass_{start}.json"), timeline),
         (format!("e2e-timelines_spyglass_{start}.html"), page::page(run)),
-        (
-            format!("backend-disruption_{start}.json"),
-            layout::text_of(|to| disruption::write(run, to)),
-        ),
+        (format!("backend-disruption_{start}.json"), disruptions),
     ]
 }

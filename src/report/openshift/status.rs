@@ -25,6 +25,7 @@ use crate::platforms::openshift::{
 use crate::report::drill_status::{drill_lines, is_alive};
 use crate::report::json::Operator;
 use crate::report::layout::TextLayout;
+use crate::report::round_view::ComponentCondition;
 use crate::report::{layout, wording};
 use crate::targets::release::operators;
 
@@ -48,9 +49,10 @@ impl<'a> StatusReport<'a> {
         let mut components = operators::current_components(snapshot);
         if snapshot.cluster_version().is_none() {
             // Without a ClusterVersion there is no target, so no operator is behind.
-            components
-                .iter_mut()
-                .for_each(|component| (component.pending, component.updating) = (None, false));
+            for component in &mut components {
+                component.pending = None;
+                component.updating = false;
+            }
         }
         let drill_problem = drill.as_ref().err().cloned();
         let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
@@ -72,13 +74,13 @@ impl<'a> StatusReport<'a> {
         self.snapshot.cluster_version().map(|version| &version.status.desired)
     }
 
-    fn upgrading(&self) -> bool {
+    fn is_upgrading(&self) -> bool {
         self.history(0).is_some_and(|entry| !entry.completed())
     }
 
     fn is_going_back(&self) -> bool {
         let version = |index| semver::Version::parse(&self.history(index)?.release.version).ok();
-        self.upgrading() && version(0).zip(version(1)).is_some_and(|(to, from)| to < from)
+        self.is_upgrading() && version(0).zip(version(1)).is_some_and(|(to, from)| to < from)
     }
 
     fn progress(&self) -> Option<Progress> {
@@ -105,7 +107,7 @@ impl<'a> StatusReport<'a> {
     }
 
     /// The ClusterVersion's conditions that report a problem.
-    fn complaints(&self) -> Vec<String> {
+    fn version_problems(&self) -> Vec<String> {
         let Some(version) = self.snapshot.cluster_version() else { return Vec::new() };
         let bad = [
             ("ReleaseAccepted", false),
@@ -114,15 +116,11 @@ impl<'a> StatusReport<'a> {
             ("Available", false),
         ];
         let found = bad.iter().filter_map(|(kind, bad)| version.status.conditions.when(kind, *bad));
-        found
-            .map(|condition| {
-                format!("{}={}: {}", condition.kind, condition.status, condition.describe())
-            })
-            .collect()
+        found.map(|bad| format!("{}={}: {}", bad.kind, bad.status, bad.describe())).collect()
     }
 
     /// The health problems that the tables do not show. After a failed read, nothing is called missing.
-    fn health(&self) -> Vec<String> {
+    fn health_problems(&self) -> Vec<String> {
         let all_read = self.snapshot.read_errors().next().is_none();
         let shown = |problem: &&HealthProblem| match problem {
             HealthProblem::Object(ObjectProblem { is_loss: false, .. }) => false,
@@ -135,7 +133,7 @@ impl<'a> StatusReport<'a> {
         let busy = |component: &&ComponentStatus| {
             component.pending.is_some() || component.counted && component.progressing == Some(true)
         };
-        let lagging = self.components.iter().filter(|_| self.upgrading()).filter(busy);
+        let lagging = self.components.iter().filter(|_| self.is_upgrading()).filter(busy);
         let (active, queued): (Vec<_>, Vec<_>) =
             lagging.partition(|component| !component.message.is_empty());
         // The table of operators already shows their messages.
@@ -144,11 +142,8 @@ impl<'a> StatusReport<'a> {
             pending: component.pending.clone().or(Some(PendingReason::Progressing)),
             ..component.clone()
         });
-        let queued = wording::list(
-            "not begun",
-            queued.into_iter().map(|component| component.name.clone()),
-            3,
-        );
+        let queued = queued.into_iter().map(|component| component.name.clone());
+        let queued = wording::list("not begun", queued, 3);
         let of_pool = |problem: &&HealthProblem| {
             problem.object_of_kind(POOL).is_some() && !problem.is_a_loss()
         };
@@ -156,7 +151,7 @@ impl<'a> StatusReport<'a> {
         active.map(|component| component.to_string()).chain(queued).chain(pools).collect()
     }
 
-    fn masters(&self) -> Vec<(&Node, Result<(), Hold>)> {
+    fn masters_with_holds(&self) -> Vec<(&Node, Result<(), Hold>)> {
         let round = self.drill.as_ref().and_then(Run::current);
         let unfinished =
             round.and_then(|round| round.fault_in_flight()).map(|fault| &*fault.intent.node);
@@ -171,7 +166,7 @@ impl<'a> StatusReport<'a> {
     }
 
     /// The sources that a drill would need, but that could not be read or were not in the dump.
-    fn unknown(&self) -> Vec<String> {
+    fn unknown_sources(&self) -> Vec<String> {
         let openshift = self.snapshot.cluster_version().is_some() || !self.components.is_empty();
         let mut wanted =
             health::sources::watched(openshift.then_some(&OpenShift as _), None, self.snapshot);
@@ -202,39 +197,30 @@ impl<'a> StatusReport<'a> {
         let mut text = TextLayout::default();
         text.paragraph(&self.headline());
         if !self.components.is_empty() {
-            let unavailable = self
-                .components
-                .iter()
-                .filter(|component| component.available == Some(false))
-                .count();
-            let degraded =
-                self.components.iter().filter(|component| component.degraded == Some(true)).count();
-            let updated = self.progress().map_or_else(|| "no percentage".into(), wording::progress);
-            let updated = if self.is_going_back() {
-                updated.replace("updated", "rolled back")
-            } else {
-                updated
-            };
+            let [unavailable, degraded] = ComponentCondition::UNHEALTHY.map(|condition| {
+                self.components.iter().filter(|component| condition.holds(component)).count()
+            });
+            let mut updated = self.progress().map_or("no percentage".into(), wording::progress);
+            if self.is_going_back() {
+                updated = updated.replace("updated", "rolled back");
+            }
             let tally = format!("{updated}, {unavailable} unavailable, {degraded} degraded");
             text.fact("Operators", &tally);
         }
         let brief = |lines: Vec<String>| lines.into_iter().map(|line| truncate_to(&line, 340));
-        text.facts("Problems", brief(self.complaints()));
-        text.facts("Health", brief(self.health()));
+        text.facts("Problems", brief(self.version_problems()));
+        text.facts("Health", brief(self.health_problems()));
         text.facts("Pending", brief(self.waiting_for()));
-        text.facts(
-            "Drill",
-            self.drill.as_ref().map(|run| drill_lines(self.snapshot, run)).unwrap_or_default(),
-        );
-        let unknown = self.unknown();
+        text.facts("Drill", self.drill.iter().flat_map(|run| drill_lines(self.snapshot, run)));
+        let unknown = self.unknown_sources();
         text.facts("Not known", (!unknown.is_empty()).then(|| unknown.join(", ")));
         self.master_table(&mut text, unknown.is_empty());
         self.pool_table(&mut text);
         if !self.components.is_empty() {
-            text.blank();
-            let aged = self.upgrading() && self.progress().is_some();
+            let aged = self.is_upgrading() && self.progress().is_some();
             let ages = if self.is_going_back() { ["old", "new"] } else { ["new", "old"] };
-            text.components("operator", aged.then_some(ages), self.components.iter().collect());
+            let operators = self.components.iter().collect();
+            text.component_table("operator", aged.then_some(ages), operators);
         }
         text.finish()
     }
@@ -249,10 +235,7 @@ impl<'a> StatusReport<'a> {
             let ready = if node.ready() { "True" } else { "False" };
             ([node.name(), ready, answer].map(str::to_owned).into(), why)
         };
-        let mut rows: Vec<_> = self.masters().into_iter().map(row).collect();
-        if rows.is_empty() {
-            return;
-        }
+        let mut rows: Vec<_> = self.masters_with_holds().into_iter().map(row).collect();
         // A reason that all masters share is shown once, under the last row.
         if let [others @ .., (_, last)] = rows.as_mut_slice()
             && !others.is_empty()
@@ -262,19 +245,19 @@ impl<'a> StatusReport<'a> {
             others.iter_mut().for_each(|(_, why)| why.clear());
             last.insert_str(0, "for each: ");
         }
-        text.blank();
-        text.table(&["MASTER", "READY", "COULD GO DOWN NOW"], rows);
+        if !rows.is_empty() {
+            text.table_with_notes(&["MASTER", "READY", "COULD GO DOWN NOW"], rows);
+        }
     }
 
     fn pool_table(&self, text: &mut TextLayout) {
         let row = |pool: &MachineConfigPool| {
             let nodes =
                 format!("{} of {}", pool.status.updated_machine_count, pool.status.machine_count);
-            (vec![pool.metadata.name.clone(), nodes, pool_state(pool).to_owned()], String::new())
+            vec![pool.metadata.name.clone(), nodes, pool_state(pool).to_owned()]
         };
         let rows: Vec<_> = self.snapshot.machine_config_pools().map(row).collect();
         if !rows.is_empty() {
-            text.blank();
             text.table(&["POOL", "UPDATED", "STATE"], rows);
         }
     }
@@ -289,10 +272,8 @@ impl<'a> StatusReport<'a> {
             })
         };
         let master = |(node, verdict): (&Node, Result<(), Hold>)| {
-            let hold = verdict
-                .err()
-                .map(|hold| json!({"reason": hold.reason(), "message": hold.to_string()}));
-            json!({"name": node.name(), "ready": node.ready(), "hold": hold})
+            let hold = |hold: Hold| json!({"reason": hold.reason(), "message": hold.to_string()});
+            json!({"name": node.name(), "ready": node.ready(), "hold": verdict.err().map(hold)})
         };
         let drill = |run: &Run| {
             json!({
@@ -306,16 +287,16 @@ impl<'a> StatusReport<'a> {
         };
         layout::json(&json!({
             "version": self.desired().map(Release::label),
-            "upgrading": self.upgrading(),
+            "upgrading": self.is_upgrading(),
             "progress": self.progress(),
-            "problems": self.complaints(),
-            "health": self.health(),
+            "problems": self.version_problems(),
+            "health": self.health_problems(),
             "waitingFor": self.waiting_for(),
             "operators": self.components.iter().map(Operator::from).collect::<Vec<_>>(),
             "pools": self.snapshot.machine_config_pools().map(pool).collect::<Vec<_>>(),
-            "masters": self.masters().into_iter().map(master).collect::<Vec<_>>(),
+            "masters": self.masters_with_holds().into_iter().map(master).collect::<Vec<_>>(),
             "drill": self.drill.as_ref().map(drill),
-            "unknown": self.unknown(),
+            "unknown": self.unknown_sources(),
         }))
     }
 }

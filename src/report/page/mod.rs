@@ -9,7 +9,7 @@ use serde_json::json;
 use self::tables::Table;
 use crate::common::text::sanitize;
 use crate::common::time::{format_duration, format_time};
-use crate::journal::{RoundSummary, Run, RunTotals, Verdict};
+use crate::journal::{FaultRecord, RoundSummary, Run, RunTotals, Verdict};
 use crate::report::live::live;
 use crate::report::round_view::RoundView;
 use crate::report::{round_view, summary, wording};
@@ -77,7 +77,7 @@ fn render(run: &Run, running: bool) -> String {
         let mut lines = live(run).into_iter();
         (lines.next().unwrap_or_default(), lines.collect())
     } else {
-        (summary::headline(run), deciding.map(summary::stuck).unwrap_or_default())
+        (summary::headline(run), deciding.map(summary::stuck_components).unwrap_or_default())
     };
     let section = |&view: &RoundView| {
         let (timeline, left_out) = timeline::json(run, view);
@@ -90,16 +90,16 @@ fn render(run: &Run, running: bool) -> String {
         RoundSection {
             number: view.round.plan.number,
             hop: wording::hop(view.round),
-            state: tables::state(view.round.verdict(), running),
+            state: tables::state_name(view.round.verdict(), running),
             facts,
             timeline,
-            tables: tables::of_round(view),
+            tables: tables::round_tables(view),
         }
     };
     let page = Page {
         run,
         title: wording::title(run),
-        state: tables::state(run.verdict(), running),
+        state: tables::state_name(run.verdict(), running),
         refreshes: running,
         reason,
         details,
@@ -107,19 +107,19 @@ fn render(run: &Run, running: bool) -> String {
         started: format_time(run.started),
         length: wording::elapsed(run.started, run.ended.unwrap_or(run.last_entry)),
         facts: if several { run_facts(run) } else { Vec::new() },
-        trend: trend(run),
+        trend: trend_json(run),
         missing_history: wording::missing_history(run),
-        overview: several.then(|| tables::rounds(run, &detailed, running)),
+        overview: several.then(|| tables::rounds_table(run, &detailed, running)),
         rounds: detailed.iter().map(section).collect(),
         first_shown: deciding.map_or(0, |view| view.round.plan.number),
-        notices: tables::notices(run),
+        notices: tables::notices_table(run),
     };
     // Rendering into memory cannot fail. The template escapes markup, but not control characters.
     page.render().unwrap_or_default().lines().map(|line| sanitize(line) + "\n").collect()
 }
 
 /// Each row is a list, which keeps the page small.
-fn trend(run: &Run) -> Option<String> {
+fn trend_json(run: &Run) -> Option<String> {
     let row = |row: &RoundSummary| {
         json!([
             row.number,
@@ -154,7 +154,7 @@ fn run_facts(run: &Run) -> Vec<KeyFigure> {
     let fact = |(label, value)| KeyFigure { label, value, note: None };
     let tallies =
         [("Rounds", summary::round_tally(run)), ("All faults", summary::fault_tally(&totals))];
-    tallies.into_iter().chain(summary::sweep(&totals)).map(fact).collect()
+    tallies.into_iter().chain(summary::sweep_results(&totals)).map(fact).collect()
 }
 
 fn round_facts(run: &Run, view: RoundView) -> Vec<KeyFigure> {
@@ -165,7 +165,7 @@ fn round_facts(run: &Run, view: RoundView) -> Vec<KeyFigure> {
         None => "none".to_owned(),
     };
     let planned = round.plan.rollback_at.is_some() || round.rollback().is_some();
-    let slowest = round.faults.iter().filter_map(|fault| fault.recovery()).max();
+    let slowest = round.faults.iter().filter_map(FaultRecord::recovery).max();
     let slowest = slowest.map(|time| format!("the slowest was back in {}", format_duration(time)));
     let downtime =
         round_view::probes(run).into_iter().map(|probe| (round.downtime(probe, view.end), probe));

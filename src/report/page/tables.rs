@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::timeline::offset;
 use crate::common::time::{format_duration, format_time};
-use crate::journal::{FaultOutcome, FaultRecord, Run, RunTotals, Verdict};
+use crate::journal::{FaultOutcome, FaultRecord, Round, Run, RunTotals, Verdict};
 use crate::report::round_view::{Period, RoundView};
 use crate::report::{round_view, summary, wording};
 
@@ -18,13 +18,18 @@ pub struct Table {
     pub left_out: usize,
 }
 
-#[derive(Default)]
 pub struct Row {
     /// The row's CSS class: the name of a verdict, or empty.
     pub class: String,
     /// The first cell's link, to a round or to a part of its timeline.
     pub link: Option<String>,
     pub cells: Vec<String>,
+}
+
+impl Row {
+    fn new(link: Option<String>, cells: Vec<String>) -> Self {
+        Self { class: String::new(), link, cells }
+    }
 }
 
 impl Table {
@@ -36,7 +41,7 @@ impl Table {
 }
 
 /// The verdict, or `running`.
-pub fn state(verdict: Verdict, running: bool) -> String {
+pub fn state_name(verdict: Verdict, running: bool) -> String {
     let unfinished = running && verdict == Verdict::Interrupted;
     if unfinished { "running".to_owned() } else { verdict.to_string() }
 }
@@ -46,7 +51,7 @@ fn clock(at: Timestamp) -> String {
 }
 
 /// A link to this period of the timeline, with a margin on either side.
-fn zoom(view: RoundView, (from, to): Period) -> Option<String> {
+fn timeline_link(view: RoundView, (from, to): Period) -> Option<String> {
     let from = offset(view, from);
     let to = offset(view, to);
     let margin = to.saturating_sub(from).max(30_000);
@@ -55,50 +60,41 @@ fn zoom(view: RoundView, (from, to): Period) -> Option<String> {
     Some(format!("#round={}&from={from}&to={to}", view.round.plan.number))
 }
 
-pub fn of_round(view: RoundView) -> Vec<Table> {
-    let mut tables = vec![checks(view), faults(view), outages(view)];
-    if !view.round.notes.is_empty() {
+pub fn round_tables(view: RoundView) -> Vec<Table> {
+    let Round { notes, evidence, .. } = view.round;
+    let mut tables = vec![checks_table(view)];
+    if !evidence.is_empty() {
         let rows =
-            view.round.notes.iter().map(|note| Row { cells: vec![note.clone()], ..Row::default() });
+            evidence.iter().map(|path| Row::new(Some(format!("./{path}")), vec![path.clone()]));
+        tables.push(Table::new("Evidence", &["Kept at the first failure"], rows.collect()));
+    }
+    if !notes.is_empty() {
+        let rows = notes.iter().map(|note| Row::new(None, vec![note.clone()]));
         let header = &["Shown, and not held against the drill"];
-        tables.insert(1, Table::new("Notes", header, rows.collect()));
+        tables.push(Table::new("Notes", header, rows.collect()));
     }
-    if !view.round.evidence.is_empty() {
-        let row = |path: &String| Row {
-            link: Some(format!("./{path}")),
-            cells: vec![path.clone()],
-            ..Row::default()
-        };
-        tables.insert(
-            1,
-            Table::new(
-                "Evidence",
-                &["Kept at the first failure"],
-                view.round.evidence.iter().map(row).collect(),
-            ),
-        );
-    }
+    tables.extend([faults_table(view), outages_table(view)]);
     tables
 }
 
-fn checks(view: RoundView) -> Table {
+fn checks_table(view: RoundView) -> Table {
     let mut checks: Vec<_> = view.round.checks.iter().collect();
     checks.sort_by_key(|check| std::cmp::Reverse(check.result));
+    let times = &view.round.check_times;
     let rows = checks.into_iter().map(|check| Row {
         class: check.result.to_string(),
-        link: view.round.check_times.get(&check.kind.id()).and_then(|at| zoom(view, (*at, *at))),
+        link: times.get(&check.kind.id()).and_then(|at| timeline_link(view, (*at, *at))),
         cells: vec![check.result.to_string(), check.name.clone(), check.message.clone()],
     });
     Table::new("Checks", &["Result", "Check", "Message"], rows.collect())
 }
 
-fn faults(view: RoundView) -> Table {
+fn faults_table(view: RoundView) -> Table {
     let ours = |fault: &FaultRecord| {
-        let end = fault.end.as_ref();
         let bad =
             fault.outcome().map(FaultOutcome::verdict).filter(|verdict| *verdict != Verdict::Pass);
         let class = bad.map(|verdict| verdict.to_string()).unwrap_or_default();
-        let after = end.and_then(|end| end.value.boot_id_after.as_deref());
+        let after = fault.end.as_ref().and_then(|end| end.value.boot_id_after.as_deref());
         let cells = vec![
             clock(fault.requested),
             fault.intent.place(),
@@ -106,9 +102,9 @@ fn faults(view: RoundView) -> Table {
             wording::fault_result(fault),
             after.map(|after| format!("{} → {after}", fault.intent.boot_id)).unwrap_or_default(),
         ];
-        (fault.requested, Row { class, link: zoom(view, view.fault_period(fault)), cells })
+        (fault.requested, Row { class, link: timeline_link(view, view.fault_period(fault)), cells })
     };
-    let others = view.other_boots().into_iter().map(|boot| {
+    let others = view.unrequested_boots().into_iter().map(|boot| {
         let (by, class) = if boot.by_upgrade {
             ("the upgrade", String::new())
         } else {
@@ -116,7 +112,7 @@ fn faults(view: RoundView) -> Table {
         };
         let ids = format!("{} → {}", boot.before, boot.after);
         let cells = vec![clock(boot.at), boot.node.into(), by.into(), "new boot ID".into(), ids];
-        (boot.at, Row { class, link: zoom(view, (boot.at, boot.at)), cells })
+        (boot.at, Row { class, link: timeline_link(view, (boot.at, boot.at)), cells })
     });
     let mut rows: Vec<_> = view.round.faults.iter().map(ours).chain(others).collect();
     rows.sort_by_key(|(at, _)| *at);
@@ -124,7 +120,7 @@ fn faults(view: RoundView) -> Table {
     Table::new("Faults", &["Time (UTC)", "Node", "By", "Outcome", "Boot ID"], rows)
 }
 
-fn outages(view: RoundView) -> Table {
+fn outages_table(view: RoundView) -> Table {
     let left_out = view.round.outages.len().saturating_sub(MAX_ROWS);
     let rows = view.round.outages.iter().skip(left_out).map(|outage| {
         let open = if outage.to.is_none() { " so far" } else { "" };
@@ -133,17 +129,17 @@ fn outages(view: RoundView) -> Table {
         let cause = format!("{}{uncounted}", wording::cause(&outage.cause));
         let cells =
             vec![clock(outage.from), outage.probe.clone(), length, cause, outage.error.clone()];
-        Row { link: zoom(view, view.outage_period(outage)), cells, ..Row::default() }
+        Row::new(timeline_link(view, view.outage_period(outage)), cells)
     });
     let header = &["Time (UTC)", "Probe", "Length", "Likely cause", "First error"];
     Table { left_out, ..Table::new("Outages", header, rows.collect()) }
 }
 
-pub fn rounds(run: &Run, detailed: &[RoundView], running: bool) -> Table {
+pub fn rounds_table(run: &Run, detailed: &[RoundView], running: bool) -> Table {
     let rows = round_view::rounds(run).map(|view| {
         let round = view.round;
         let number = view.round.plan.number;
-        let state = state(round.verdict(), running);
+        let state = state_name(round.verdict(), running);
         let has_timeline = detailed.iter().any(|shown| shown.round.plan.number == number);
         let cells = vec![
             format!("Round {number}"),
@@ -159,10 +155,8 @@ pub fn rounds(run: &Run, detailed: &[RoundView], running: bool) -> Table {
     Table::new("Rounds", header, rows.collect())
 }
 
-pub fn notices(run: &Run) -> Table {
-    let rows = run.notices.iter().map(|notice| Row {
-        cells: vec![format_time(notice.at), notice.value.clone()],
-        ..Row::default()
-    });
+pub fn notices_table(run: &Run) -> Table {
+    let cells = run.notices.iter().map(|notice| vec![format_time(notice.at), notice.value.clone()]);
+    let rows = cells.map(|cells| Row::new(None, cells));
     Table::new("Notices", &["Time", "Notice"], rows.collect())
 }

@@ -57,14 +57,14 @@ pub fn json(run: &Run, view: RoundView) -> (String, usize) {
     let timeline = Timeline {
         start: view.round.started.as_millisecond(),
         length: offset(view, view.end),
-        phases: builder.phases(),
+        phases: builder.phase_bars(),
         progress: progress.collect(),
-        moments: builder.moments(),
+        moments: builder.moment_bars(),
         groups: vec![
-            ("nodes".to_owned(), builder.nodes()),
-            ("probes".to_owned(), builder.probes(run)),
-            (format!("{}s", &view.round.plan.component_kind), builder.components()),
-            ("checks".to_owned(), builder.checks()),
+            ("nodes".to_owned(), builder.node_lanes()),
+            ("probes".to_owned(), builder.probe_lanes(run)),
+            (format!("{}s", &view.round.plan.component_kind), builder.component_lanes()),
+            ("checks".to_owned(), builder.check_lanes()),
         ],
         texts: builder.texts,
     };
@@ -104,7 +104,7 @@ impl TimelineBuilder<'_> {
         all
     }
 
-    fn phases(&mut self) -> Vec<TimelineBar> {
+    fn phase_bars(&mut self) -> Vec<TimelineBar> {
         let RoundView { round, end } = self.view;
         let ends = round.phases.iter().skip(1).map(|next| next.at).chain([end]);
         let lasting = round.phases.iter().zip(ends).filter(|(phase, end)| phase.at < *end);
@@ -121,7 +121,7 @@ impl TimelineBuilder<'_> {
         bars.collect()
     }
 
-    fn moments(&mut self) -> Vec<TimelineBar> {
+    fn moment_bars(&mut self) -> Vec<TimelineBar> {
         let round = self.view.round;
         let mut bars = Vec::new();
         for gap in &round.gaps {
@@ -145,7 +145,7 @@ impl TimelineBuilder<'_> {
     }
 
     /// A listed check is drawn from when it first looked. Each result is a mark at its time.
-    fn checks(&mut self) -> Vec<TimelineLane> {
+    fn check_lanes(&mut self) -> Vec<TimelineLane> {
         let RoundView { round, end } = self.view;
         let lane = |check: &CheckResult| {
             let id = check.kind.id();
@@ -165,11 +165,11 @@ impl TimelineBuilder<'_> {
         round.checks.iter().map(lane).collect()
     }
 
-    fn nodes(&mut self) -> Vec<TimelineLane> {
+    fn node_lanes(&mut self) -> Vec<TimelineLane> {
         let round = self.view.round;
         let hit = round.faults.iter().map(|fault| &fault.intent.node);
         let names: BTreeSet<_> = round.nodes.keys().chain(hit).collect();
-        let mut lanes: Vec<_> = names.into_iter().map(|name| self.node(name)).collect();
+        let mut lanes: Vec<_> = names.into_iter().map(|name| self.node_lane(name)).collect();
         let holds = round.holds.iter().map(|hold| {
             let when = (hold.from, hold.to.unwrap_or(self.view.end));
             self.bar("hold", when, &hold.reason, &hold.message)
@@ -181,7 +181,7 @@ impl TimelineBuilder<'_> {
         lanes
     }
 
-    fn node(&mut self, name: &str) -> TimelineLane {
+    fn node_lane(&mut self, name: &str) -> TimelineLane {
         let view = self.view;
         let history = view.round.nodes.get(name).map_or(&[][..], Vec::as_slice);
         let mut bars = Vec::new();
@@ -205,19 +205,18 @@ impl TimelineBuilder<'_> {
         for span in view.spans(history, |state| !state.ready) {
             bars.push(self.bar("not-ready", span.period, "not Ready", ""));
         }
-        for boot in view.other_boots().iter().filter(|boot| boot.node == name) {
+        for boot in view.unrequested_boots().iter().filter(|boot| boot.node == name) {
             let kind = if boot.by_upgrade { "upgrade-boot" } else { "unexplained-boot" };
             bars.push(self.bar(kind, (boot.at, boot.at), "new boot ID", &boot.describe()));
         }
         TimelineLane { name: sanitize(name), flagged, bars }
     }
 
-    fn probes(&mut self, run: &Run) -> Vec<TimelineLane> {
+    fn probe_lanes(&mut self, run: &Run) -> Vec<TimelineLane> {
         let view = self.view;
         let lane = |probe: &str| {
-            let outages = self.longest(view.round.outages_of(probe).collect(), |outage| {
-                view.outage_period(outage)
-            });
+            let outages = view.round.outages_of(probe).collect();
+            let outages = self.longest(outages, |outage| view.outage_period(outage));
             let bars = outages.into_iter().map(|outage| {
                 let (kind, title) = if outage.is_counted() {
                     ("outage", "outage")
@@ -235,18 +234,18 @@ impl TimelineBuilder<'_> {
     }
 
     /// Sorts the components by when they began to update, so the upgrade is drawn as a staircase.
-    fn components(&mut self) -> Vec<TimelineLane> {
+    fn component_lanes(&mut self) -> Vec<TimelineLane> {
         let mut components: Vec<_> = self.view.components().collect();
         components.sort_by_key(|component| {
             let first =
                 component.history.iter().find(|entry| entry.value.updating || entry.value.updated);
             first.map_or(Timestamp::MAX, |entry| entry.at)
         });
-        components.into_iter().map(|component| self.component(component)).collect()
+        components.into_iter().map(|component| self.component_lane(component)).collect()
     }
 
     /// Splits a period of updating into one bar for each request that was in force during it.
-    fn updates(&mut self, span: &TimeSpan<ComponentStatus>) -> Vec<TimelineBar> {
+    fn update_bars(&mut self, span: &TimeSpan<ComponentStatus>) -> Vec<TimelineBar> {
         let round = self.view.round;
         // A workload reverses at once, but an updating operator first reaches the new version.
         let turns = round.plan.reverses_at_once || span.states.iter().any(|state| state.updated);
@@ -272,7 +271,7 @@ impl TimelineBuilder<'_> {
         pieces.into_iter().map(bar).collect()
     }
 
-    fn component(&mut self, component: ComponentView) -> TimelineLane {
+    fn component_lane(&mut self, component: ComponentView) -> TimelineLane {
         let view = self.view;
         let ComponentView { last, history, .. } = component;
         let mut bars = Vec::new();
@@ -286,19 +285,14 @@ impl TimelineBuilder<'_> {
         for span in self.longest(view.spans(history, otherwise_busy), |span| span.period) {
             bars.push(self.bar("progressing", span.period, "progressing", span.message()));
         }
-        for span in
-            self.longest(component.spans_in(ComponentCondition::Updating), |span| span.period)
-        {
-            bars.extend(self.updates(&span));
+        let updating = component.spans_in(ComponentCondition::Updating);
+        for span in self.longest(updating, |span| span.period) {
+            bars.extend(self.update_bars(&span));
         }
         for condition in [ComponentCondition::Degraded, ComponentCondition::Unavailable] {
+            let name = condition.name();
             for span in self.longest(component.spans_in(condition), |span| span.period) {
-                bars.push(self.bar(
-                    condition.name(),
-                    span.period,
-                    condition.name(),
-                    span.message(),
-                ));
+                bars.push(self.bar(name, span.period, name, span.message()));
             }
         }
         let flagged = component.is_to_blame();
