@@ -74,17 +74,15 @@ impl RoundHost for Session {
 
     fn lend_round(&self, look: Box<dyn FnOnce(LiveRound) + '_>) {
         self.read(|state| {
-            let run = state.run();
-            if let Some(round) = run.current() {
-                look(LiveRound {
-                    run,
-                    round,
-                    snapshot: &state.snapshot,
-                    is_loaded: state.loaded,
-                    platform: self.platform,
-                    now: self.now(),
-                });
-            }
+            let Some(round) = state.run().current() else { return };
+            look(LiveRound {
+                run: state.run(),
+                round,
+                snapshot: &state.snapshot,
+                is_loaded: state.loaded,
+                platform: self.platform,
+                now: self.now(),
+            });
         });
     }
 
@@ -111,11 +109,8 @@ impl RoundHost for Session {
 
     fn memory(&self, name: &str) -> CheckMemory<'_> {
         let run = self.read(|state| state.run().header.uid.clone());
-        CheckMemory {
-            store: self,
-            name: name.to_owned(),
-            round: RoundId { run, round: self.round_number() },
-        }
+        let round = RoundId { run, round: self.round_number() };
+        CheckMemory { store: self, name: name.to_owned(), round }
     }
 
     fn write_file(&self, name: &str, text: String) {

@@ -31,7 +31,7 @@ impl CheckObservers {
         problems
     }
 
-    pub async fn begin(&self, session: &Session) {
+    pub async fn record_baselines(&self, session: &Session) {
         let mut events = Vec::new();
         let mut baselines = BTreeMap::new();
         for (check, observer) in &self.0 {
@@ -49,10 +49,10 @@ impl CheckObservers {
         session.record(events);
     }
 
-    pub async fn end(&self, session: &Session) {
+    pub async fn observe_at_stop(&self, session: &Session) {
         let mut events = Vec::new();
         for (check, observer) in &self.0 {
-            if let Some(baseline) = baseline(session, check) {
+            if let Some(baseline) = recorded_baseline(session, check) {
                 events.extend(observer.at_stop(session, &baseline).await);
             }
         }
@@ -69,23 +69,21 @@ impl CheckObservers {
         session.record(events);
     }
 
-    /// Observes all through each round.
-    pub async fn run(self: Arc<Self>, session: Arc<Session>) {
+    pub async fn observe_during_rounds(self: Arc<Self>, session: Arc<Session>) {
         let session = &*session;
         loop {
-            let round = wait_for_observed_round(session, |round| round.is_some()).await;
+            let round = session.wait_for(observed_round).await;
             let observe = async {
-                join_all(self.0.iter().map(|(check, observer)| async move {
-                    if let Some(baseline) = baseline(session, check) {
-                        observer.during(session, &baseline).await;
-                    }
-                }))
-                .await;
+                let observing = self.0.iter().map(|(check, observer)| async move {
+                    let Some(baseline) = recorded_baseline(session, check) else { return };
+                    observer.during(session, &baseline).await;
+                });
+                join_all(observing).await;
                 std::future::pending().await
             };
             tokio::select! {
                 biased;
-                _ = wait_for_observed_round(session, |now| now != round) => {}
+                () = session.wait_until(|state| observed_round(state) != Some(round)) => {}
                 () = observe => {}
             }
         }
@@ -93,7 +91,7 @@ impl CheckObservers {
 }
 
 /// `None` for a listed check that could not pass before the upgrade. Others need no baseline.
-fn baseline(session: &Session, check: &ConfiguredCheck) -> Option<Baseline> {
+fn recorded_baseline(session: &Session, check: &ConfiguredCheck) -> Option<Baseline> {
     let noted = session.read(|state| {
         state.run().current()?.check_baselines.as_ref()?.value.get(&check.id()).cloned()
     });
@@ -104,18 +102,4 @@ fn baseline(session: &Session, check: &ConfiguredCheck) -> Option<Baseline> {
 fn observed_round(state: &SessionState) -> Option<u64> {
     let round = state.run().current()?;
     (round.check_baselines.is_some() && !round.checks_ended).then_some(round.plan.number)
-}
-
-async fn wait_for_observed_round(
-    session: &Session,
-    is_wanted: impl Fn(Option<u64>) -> bool,
-) -> Option<u64> {
-    loop {
-        let changed = session.changed();
-        let round = session.read(observed_round);
-        if is_wanted(round) {
-            return round;
-        }
-        changed.await;
-    }
 }

@@ -54,9 +54,6 @@ impl RunContext {
         round: u64,
         output: ProgramOutput,
     ) -> Invocation<'a> {
-        let folder = &self.drill.folder;
-        let out = self.disk.describe();
-        let host_name = &self.host;
         let of_leg = direction.and(self.drill.upgrade_programs());
         let limits = ProgramLimits {
             time: None,
@@ -67,10 +64,10 @@ impl RunContext {
             arguments,
             direction,
             fault: None,
-            folder,
-            out,
+            folder: &self.drill.folder,
+            out: self.disk.describe(),
             round,
-            host_name,
+            host_name: &self.host,
             output,
             limits,
         }

@@ -34,7 +34,7 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub async fn run(mut self, session: &Session, checks: &CheckObservers) {
+    pub async fn step_until_done(mut self, session: &Session, checks: &CheckObservers) {
         let mut has_node_leases = false;
         loop {
             let changed = session.changed();
@@ -79,21 +79,16 @@ impl Driver {
                 let blocked = self.writer.blocked.as_ref();
                 StepInputs { drill, run, round, snapshot, status, blocked, now }.next_step()
             }
-            None => {
-                let just_verified = self.just_verified;
-                let wall = clock.wall();
-                let journal_error = state.journal.write_error();
-                BetweenRoundsInputs {
-                    drill,
-                    run,
-                    snapshot,
-                    just_verified,
-                    journal_error,
-                    now,
-                    wall,
-                }
-                .next_step()
+            None => BetweenRoundsInputs {
+                drill,
+                run,
+                snapshot,
+                just_verified: self.just_verified,
+                journal_error: state.journal.write_error(),
+                now,
+                wall: clock.wall(),
             }
+            .next_step(),
         })
     }
 
@@ -110,10 +105,8 @@ impl Driver {
                 let was_hidden = session.read(|state| state.run().is_before_its_round());
                 session.record(events);
                 session.update_quietly(|SessionState { journal, .. }| {
-                    if was_hidden
-                        && !journal.run().is_before_its_round()
-                        && journal.run().ended.is_none()
-                    {
+                    let run = journal.run();
+                    if was_hidden && !run.is_before_its_round() && run.ended.is_none() {
                         journal.forget_earlier_rounds();
                     }
                 });
@@ -124,27 +117,23 @@ impl Driver {
                 }
             }
             Step::Wait(until) => {
-                self.clear_between_rounds(session).await;
-                tokio::select! {
-                    biased;
-                    () = changed => {}
-                    () = session.context.clock.sleep_until(until) => {}
-                }
+                self.clear_request_between_rounds(session).await;
+                session.wait_for_change(changed, until).await;
             }
             Step::Verify => {
                 let leases = session.read(|state| health::sources::node_leases(&state.snapshot));
                 self.just_verified = session.verify(leases).await;
             }
-            Step::BeginChecks => checks.begin(session).await,
+            Step::BeginChecks => checks.record_baselines(session).await,
             Step::EndChecks => tokio::select! {
                 biased;
                 () = self.until_rollback_is_due(session) => {}
-                () = checks.end(session) => {}
+                () = checks.observe_at_stop(session) => {}
             },
             Step::Reset => {}
             Step::Render => render::refresh(session).await,
             Step::Begin(_) | Step::BeginInJournal(_)
-                if !session.read(|state| state.is_persisted()) =>
+                if !session.read(SessionState::is_persisted) =>
             {
                 if let Err(why) = session.persist().await {
                     self.writer.wait_as_blocked(session, why).await;
@@ -168,7 +157,7 @@ impl Driver {
 
     /// A soak may wait for days, and someone may upgrade the cluster meanwhile. After a failure, the next
     /// change brings another try.
-    async fn clear_between_rounds(&mut self, session: &Session) {
+    async fn clear_request_between_rounds(&mut self, session: &Session) {
         let round = session.round_number();
         let is_due = session.drill().upgrades_platform()
             && round > self.cleared_round
@@ -185,16 +174,8 @@ impl Driver {
 
     /// Observing may take minutes. It is done again after the rollback.
     async fn until_rollback_is_due(&self, session: &Session) {
-        loop {
-            let changed = session.changed();
-            if session
-                .read(|state| self.next_step(session, state))
-                .is_some_and(|step| step.says_the_rollback_is_due())
-            {
-                return;
-            }
-            changed.await;
-        }
+        let is_due = |step: Step| step.says_the_rollback_is_due();
+        session.wait_until(|state| self.next_step(session, state).is_some_and(is_due)).await
     }
 
     /// While this process was cut off, a standby may have finished the run and cleaned up. What is read
@@ -225,7 +206,7 @@ fn prune_and_write_reports(session: &Session) {
         }
         let next = rounds::next(drill, journal.run(), clock.now(), clock.wall());
         (next != NextRound::End && !journal.run().is_before_its_round())
-            .then(|| output::everything(journal.run(), snapshot))
+            .then(|| output::reports_and_snapshot(journal.run(), snapshot))
     });
     output::write_or_warn(&**disk, files.unwrap_or_default());
 }

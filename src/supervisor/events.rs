@@ -25,7 +25,6 @@ pub fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) 
             ("UpgradeFailed", true)
         }
         Event::RoundEnded => ("UpgradeComplete", false),
-
         _ => return None,
     };
     let name = format!("upheaval-{}.{}-{}", run.header.uid, entry.at.as_millisecond(), entry.seq);

@@ -6,12 +6,13 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::fault_programs;
+use super::fault_programs::{run_and_keep_answer, watch_proof};
 use super::fault_start::FaultStart;
 use super::helper_program::OnDrop;
 use super::leader;
 use super::session::{Session, SessionState};
 use crate::cluster::effect::Write;
+use crate::cluster::objects::Metadata;
 use crate::common::time::after;
 use crate::faults;
 use crate::faults::ConfiguredFault;
@@ -26,7 +27,7 @@ const RECHECK_EVERY: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// `token` is a child of the stop token. Rollback and clean-up do not run under it.
-pub async fn run(session: Arc<Session>, token: CancellationToken) {
+pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
     // The UID of a pod whose deletion the watch may not have shown yet.
     let mut removed = None;
     let mut memory = FaultMemory::default();
@@ -39,48 +40,36 @@ pub async fn run(session: Arc<Session>, token: CancellationToken) {
     };
     while !token.is_cancelled() {
         let changed = session.changed();
-        let wait = async |until| {
-            tokio::select! {
-                biased;
-                () = token.cancelled() => {}
-                () = changed => {}
-                () = session.context.clock.sleep_until(until) => {}
-            }
-        };
+        let wait = |until| token.run_until_cancelled(session.wait_for_change(changed, until));
         match session.read(|state| next_step(&session, state, &memory, removed.as_deref())) {
-            FaultStep::Wait(until) => wait(until).await,
+            FaultStep::Wait(until) => wait(until).await.unwrap_or_default(),
             FaultStep::Hold(hold) => {
                 record_hold(&session, &hold);
                 wait(Some(after(session.now(), RECHECK_EVERY))).await;
             }
             FaultStep::Record(event) => session.record([event]),
-            FaultStep::End { fault, end } => token
-                .run_until_cancelled(record_end(&session, fault, end))
-                .await
-                .unwrap_or_default(),
-            FaultStep::Verify => drop(token.run_until_cancelled(session.verify(Vec::new())).await),
+            FaultStep::End { fault, end } => {
+                token.run_until_cancelled(record_end(&session, fault, end)).await;
+            }
+            FaultStep::Verify => {
+                token.run_until_cancelled(session.verify(Vec::new())).await;
+            }
             FaultStep::Write(write) => {
-                token.run_until_cancelled(send(&session, &write)).await.unwrap_or_default()
+                token.run_until_cancelled(send_and_apply(&session, &write)).await;
             }
             FaultStep::Run { fault, program } => {
-                let run = fault_programs::run_next(
-                    &session,
-                    fault,
-                    program,
-                    &mut memory.programs,
-                    OnDrop::Terminate,
-                );
+                let answers = &mut memory.programs;
+                let run = run_and_keep_answer(&session, fault, program, answers, OnDrop::Terminate);
                 token.run_until_cancelled(run).await;
             }
             FaultStep::Watch { fault, until } => {
-                let watch = fault_programs::watch(&session, fault, until, &mut memory.programs);
+                let watch = watch_proof(&session, fault, until, &mut memory.programs);
                 token.run_until_cancelled(watch).await;
             }
             FaultStep::Withdraw { fault, pod, reason } => {
-                let uid =
-                    session.read(|state| live_pod(&session, state, None).map(|live| live.uid));
+                let live = session.read(|state| live_pod(&session, state, None));
                 if delete(fault.node_pod().map_or("", |settings| settings.namespace), &pod).await {
-                    removed = uid;
+                    removed = live.map(|live| live.uid);
                     session.record([fault.event(FaultEvent::Withdrawn { reason })]);
                 }
             }
@@ -108,8 +97,7 @@ fn next_step<'a>(
     removed: Option<&str>,
 ) -> FaultStep<'a> {
     // A `heal` needs no view of the cluster, and may be what brings that back.
-    let in_flight = state.run().current().and_then(|round| round.fault_in_flight());
-    if !state.loaded && !in_flight.is_some_and(FaultRecord::owes_a_heal) {
+    if !state.loaded && !state.fault_in_flight().is_some_and(FaultRecord::owes_a_heal) {
         return FaultStep::Wait(None);
     }
     let faults = &session.context.drill.faults;
@@ -123,15 +111,13 @@ fn next_step<'a>(
 fn live_pod(session: &Session, state: &SessionState, removed: Option<&str>) -> Option<FaultPod> {
     let sources = session.context.drill.faults.iter().filter_map(ConfiguredFault::pod_source);
     let mut pods = sources.flat_map(|source| state.snapshot.metadata(&source));
-    let pod = pods.find(|pod| pod.deletion_timestamp.is_none() && Some(&*pod.uid) != removed)?;
-    let namespace = pod.namespace.clone();
-    let name = pod.name.clone();
-    let uid = pod.uid.clone();
-    Some(FaultPod { namespace, name, uid })
+    let Metadata { namespace, name, uid, .. } =
+        pods.find(|pod| pod.deletion_timestamp.is_none() && Some(&*pod.uid) != removed)?;
+    Some(FaultPod { namespace: namespace.clone(), name: name.clone(), uid: uid.clone() })
 }
 
 /// The reply goes into the snapshot, so that the write is not asked for again before the watch shows it.
-async fn send(session: &Session, write: &Write) {
+async fn send_and_apply(session: &Session, write: &Write) {
     match write::send(&session.api, write).await {
         Ok(Some(stored)) => session.update(|state| state.snapshot.put(write.object().0, stored)),
         _ => sleep(RETRY_DELAY).await,
@@ -148,8 +134,7 @@ fn record_hold(session: &Session, hold: &Hold) {
     let reason = hold.reason();
     let is_current = session.read(|state| Some(state.run().current()?.hold()?.reason == reason));
     if is_current != Some(true) {
-        let reason = Some(reason.to_owned());
         let message = hold.to_string();
-        session.record([Event::Hold { reason, message }]);
+        session.record([Event::Hold { reason: Some(reason.to_owned()), message }]);
     }
 }

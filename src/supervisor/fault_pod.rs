@@ -19,7 +19,7 @@ use crate::platforms;
 use crate::platforms::PlatformApi;
 
 /// The image for a fault's pod: the drill's own, or else one that the platform has on the node.
-pub async fn image(
+pub async fn find_image(
     api: &Api,
     pod: NodePodSettings<'_>,
     platform: Option<&dyn PlatformApi>,
@@ -46,10 +46,9 @@ pub async fn dry_run(
     node: &str,
     retry_limit: Duration,
 ) -> ApiResult<Option<String>> {
-    let (name, Some(pod)) = (fault.kind.name, fault.node_pod()) else {
-        return Ok(None);
-    };
-    let image = &match retry_for(retry_limit, || image(api, pod, platform, node)).await {
+    let Some(pod) = fault.node_pod() else { return Ok(None) };
+    let name = fault.kind.name;
+    let image = &match retry_for(retry_limit, || find_image(api, pod, platform, node)).await {
         Err(error) if error.is_denial() => DEFAULT_IMAGE.to_owned(),
         image => image?,
     };
@@ -62,13 +61,9 @@ pub async fn dry_run(
         pod: Some("upheaval-rehearsal".to_owned()),
         ..FaultIntent::default()
     };
-    let order = FaultOrder {
-        intent,
-        image,
-        expires: Timestamp::UNIX_EPOCH,
-        schedule: &fault.schedule,
-        snapshot: &Snapshot::default(),
-    };
+    let expires = Timestamp::UNIX_EPOCH;
+    let snapshot = &Snapshot::default();
+    let order = FaultOrder { intent, image, expires, schedule: &fault.schedule, snapshot };
     let Effect::Write(write) = fault.action.effect(order) else { return Ok(None) };
     let Write::Create { source, body, .. } = *write else { return Ok(None) };
     let request = source.collection.create_dry_run(&body);

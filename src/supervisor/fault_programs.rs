@@ -13,13 +13,17 @@ use crate::supervisor::program::{Invocation, ProgramOutput, STOP_GRACE};
 
 /// The fault that a program is run for.
 pub struct FaultProgram<'a> {
-    pub context: &'a RunContext,
-    pub fault: &'a ConfiguredFault,
-    pub intent: &'a FaultIntent,
-    pub round: u64,
+    context: &'a RunContext,
+    fault: &'a ConfiguredFault,
+    intent: &'a FaultIntent,
+    round: u64,
 }
 
-impl FaultProgram<'_> {
+impl<'a> FaultProgram<'a> {
+    pub fn new(session: &'a Session, fault: &'a ConfiguredFault, intent: &'a FaultIntent) -> Self {
+        Self { context: &session.context, fault, intent, round: session.round_number() }
+    }
+
     /// Each try has `startTimeout`, so that one which hangs leaves time for the next.
     pub fn prepare(
         &self,
@@ -33,15 +37,14 @@ impl FaultProgram<'_> {
         PreparedProgram::new(self.context, invocation, self.fault.schedule.start_timeout)
     }
 
-    /// Runs `proof` or `heal`.
-    pub async fn run(&self, role: FaultProgramRole, on_drop: OnDrop) -> ProgramEnd {
+    pub async fn run_proof_or_heal(&self, role: FaultProgramRole, on_drop: OnDrop) -> ProgramEnd {
         // An `inject` that outlived the process before us would undo the `heal`.
         if let (FaultProgramRole::Heal, Some(inject)) = (role, &self.intent.process) {
             self.context.world.program_host().stop(inject, STOP_GRACE).await;
         }
         let arguments = self.fault.programs().map(|all| all.arguments(role, &self.intent.node));
         let mut end = match self.prepare(role, &arguments.unwrap_or_default()) {
-            Ok(program) => program.run(on_drop).await,
+            Ok(program) => program.run_to_end(on_drop).await,
             Err(end) => end,
         };
         // A shell that cannot run its command, and an ssh that cannot connect, have not seen the fault gone.
@@ -53,20 +56,17 @@ impl FaultProgram<'_> {
 }
 
 /// Runs a program of the fault in flight, and keeps its answer.
-pub async fn run_next(
+pub async fn run_and_keep_answer(
     session: &Session,
     fault: &ConfiguredFault,
     role: FaultProgramRole,
     answers: &mut ProgramAnswers,
     on_drop: OnDrop,
 ) {
-    let intent =
-        session.read(|state| Some(state.run().current()?.fault_in_flight()?.intent.clone()));
+    let intent = session.read(|state| Some(state.fault_in_flight()?.intent.clone()));
     let Some(intent) = &intent else { return };
     let began = session.now();
-    let round = session.round_number();
-    let end =
-        FaultProgram { context: &session.context, fault, intent, round }.run(role, on_drop).await;
+    let end = FaultProgram::new(session, fault, intent).run_proof_or_heal(role, on_drop).await;
     if role == FaultProgramRole::Heal && end.outcome != ProgramOutcome::Succeeded {
         let failure = format!("`{}` for {} {}", fault.key_path("heal"), intent.node, end.detail);
         tracing::warn!("{}", sanitize(&failure));
@@ -75,52 +75,41 @@ pub async fn run_next(
 }
 
 /// Runs `proof` while the fault holds. One that hangs must not put `heal` off.
-pub async fn watch(
+pub async fn watch_proof(
     session: &Session,
     fault: &ConfiguredFault,
     until: Timestamp,
     answers: &mut ProgramAnswers,
 ) {
+    let proof = FaultProgramRole::Proof;
     tokio::select! {
         biased;
         () = until_withdrawn(session, fault) => {}
-        () = run_next(session, fault, FaultProgramRole::Proof, answers, OnDrop::Terminate) => {}
+        () = run_and_keep_answer(session, fault, proof, answers, OnDrop::Terminate) => {}
         () = session.context.clock.sleep_until(Some(until)) => {}
     }
 }
 
 /// Records that the fault is withdrawn, and returns, once there is a reason.
 pub async fn until_withdrawn(session: &Session, fault: &ConfiguredFault) {
-    loop {
-        let changed = session.changed();
-        match session
-            .read(|state| session.schedule_of(fault, state)?.reason_to_withdraw(&state.snapshot))
-        {
-            Some(reason) => return session.record([fault.event(FaultEvent::Withdrawn { reason })]),
-            None => changed.await,
-        }
-    }
+    let reason = session
+        .wait_for(|state| session.schedule_of(fault, state)?.reason_to_withdraw(&state.snapshot))
+        .await;
+    session.record([fault.event(FaultEvent::Withdrawn { reason })]);
 }
 
 /// For a process that cannot reach the API to resume its own folder's run. The fault may be the reason,
 /// so this needs no lease. Nothing is recorded: whoever resumes heals it again. Returns whether
 /// it is still worth trying.
 pub async fn heal_before_admission(context: &RunContext, run: &Run) -> bool {
-    let record = run
-        .current()
-        .and_then(|round| round.fault_in_flight())
-        .filter(|record| record.owes_a_heal());
-    let Some((record, round)) =
-        record.zip(run.current()).filter(|_| run.header.server == context.server)
-    else {
-        return false;
-    };
+    let round = run.current().filter(|_| run.header.server == context.server);
+    let Some(round) = round else { return false };
+    let record = round.fault_in_flight().filter(|record| record.owes_a_heal());
+    let Some(record) = record else { return false };
     let Some(fault) = fault_of(&context.drill.faults, record) else { return false };
     let intent = &record.intent;
-    let role = FaultProgramRole::Heal;
-    let end = FaultProgram { context, fault, intent, round: round.plan.number }
-        .run(role, OnDrop::LeaveRunning)
-        .await;
+    let program = FaultProgram { context, fault, intent, round: round.plan.number };
+    let end = program.run_proof_or_heal(FaultProgramRole::Heal, OnDrop::LeaveRunning).await;
     let ran =
         format!("`{}` for {} was owed, and {}", fault.key_path("heal"), intent.node, end.detail);
     tracing::warn!("{}", sanitize(&ran));

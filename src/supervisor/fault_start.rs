@@ -44,7 +44,7 @@ struct ApprovedFault {
     read_at: Instant,
 }
 
-fn scheduled_entry(round: &Round) -> Option<usize> {
+fn next_entry_index(round: &Round) -> Option<usize> {
     round.next_scheduled().map(|(index, _)| index)
 }
 
@@ -52,7 +52,7 @@ impl FaultStart<'_> {
     /// `victim` is `None` where it depends on who leads.
     pub async fn attempt(&self, victim: Option<FaultVictim>) -> Result<(), Hold> {
         let Self { session, token, .. } = self;
-        let entry = session.read(|state| scheduled_entry(state.run().current()?));
+        let entry = session.read(|state| next_entry_index(state.run().current()?));
         let approved = token.run_until_cancelled(self.approve(victim, entry)).await;
         let Some(mut approved) = approved.unwrap_or(Ok(None))? else { return Ok(()) };
         let program = self.prepare_program(&approved)?;
@@ -62,7 +62,7 @@ impl FaultStart<'_> {
         let sent = match (recorded, &approved.effect) {
             (Err(why), _) => Err(Hold::CannotRecord(why).to_string()),
             (Ok(()), Effect::RunProgram { .. }) => self.run_program(&approved, program).await,
-            (Ok(()), Effect::Write(write)) => self.write(&approved, write).await,
+            (Ok(()), Effect::Write(write)) => self.send_write(&approved, write).await,
         };
         if let Err(reason) = sent {
             self.record(FaultEvent::CalledOff { reason });
@@ -73,12 +73,7 @@ impl FaultStart<'_> {
 
     fn prepare_program(&self, approved: &ApprovedFault) -> Result<Option<PreparedProgram>, Hold> {
         let Effect::RunProgram { role, arguments } = &approved.effect else { return Ok(None) };
-        let program = FaultProgram {
-            context: &self.session.context,
-            fault: self.fault,
-            intent: &approved.intent,
-            round: self.session.round_number(),
-        };
+        let program = FaultProgram::new(self.session, self.fault, &approved.intent);
         let not_started = |end: ProgramEnd| {
             Hold::CannotProve(format!("the program of {} {}", self.fault.labels().noun, end.detail))
         };
@@ -89,21 +84,22 @@ impl FaultStart<'_> {
         self.session.record([self.fault.event(step)]);
     }
 
+    fn record_not_fired(&self, why: String) {
+        self.record(FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, why)));
+    }
+
     fn require_lease(&self) -> Result<(), Hold> {
         self.session.holds_lease().then_some(()).ok_or(Hold::LeaseStale)
     }
 
     /// The victim, and who leads if that decides it. `None` if the round has ended meanwhile.
-    async fn aim(
+    async fn choose_victim(
         &self,
         victim: Option<FaultVictim>,
     ) -> Result<Option<(FaultVictim, Option<String>)>, Hold> {
         let Self { session, fault, .. } = *self;
-        let Some(leader) =
-            leader::ask_in_session(session, fault).await.map_err(Hold::LeaderUnknown)?
-        else {
-            return Ok(victim.map(|victim| (victim, None)));
-        };
+        let leader = leader::ask_in_session(session, fault).await.map_err(Hold::LeaderUnknown)?;
+        let Some(leader) = leader else { return Ok(victim.map(|victim| (victim, None))) };
         let aimed = session
             .read(|state| Some(session.schedule_of(fault, state)?.aim(&state.snapshot, &leader)));
         Ok(aimed.transpose()?.map(|victim| (victim, Some(leader))))
@@ -116,9 +112,8 @@ impl FaultStart<'_> {
             return Ok(());
         }
         let intent = FaultIntent { node: node.to_owned(), ..<_>::default() };
-        let round = session.round_number();
-        let program = FaultProgram { context: &session.context, fault, intent: &intent, round };
-        let end = program.run(FaultProgramRole::Proof, OnDrop::Terminate).await;
+        let program = FaultProgram::new(session, fault, &intent);
+        let end = program.run_proof_or_heal(FaultProgramRole::Proof, OnDrop::Terminate).await;
         let problem = match end.outcome {
             ProgramOutcome::Failed => return Ok(()),
             ProgramOutcome::Succeeded => "is true before `inject` has run".to_owned(),
@@ -136,7 +131,7 @@ impl FaultStart<'_> {
         let Self { session, fault, .. } = *self;
         self.require_lease()?;
         session.persist().await.map_err(Hold::CannotRecord)?;
-        let Some((victim, leader)) = self.aim(victim).await? else { return Ok(None) };
+        let Some((victim, leader)) = self.choose_victim(victim).await? else { return Ok(None) };
         let name = victim.node.as_str();
         self.require_no_proof(name).await?;
         let unreadable = |error: ApiError| Hold::Unreadable {
@@ -145,12 +140,12 @@ impl FaultStart<'_> {
         };
         let image = &match fault.node_pod() {
             None => Ok(String::new()),
-            Some(pod) => fault_pod::image(&session.api, pod, session.platform, name).await,
+            Some(pod) => fault_pod::find_image(&session.api, pod, session.platform, name).await,
         }
         .map_err(unreadable)?;
         let mut sources = BTreeSet::from([Source::node(name), Source::node_lease(name)]);
         sources.extend(session.read(|state| {
-            [session.sources(state), health::sources::node_leases(&state.snapshot)].concat()
+            [session.wanted_sources(state), health::sources::node_leases(&state.snapshot)].concat()
         }));
         sources.retain(|source| {
             !matches!(source.purpose, WorkloadPods(_) | Availability | FaultCandidates | FaultPods)
@@ -163,7 +158,7 @@ impl FaultStart<'_> {
             let due =
                 schedule.filter(|schedule| schedule.due().is_some_and(|due| due <= schedule.now));
             // The victim was chosen for that entry, and the rollback may have begun since.
-            let due = due.filter(|schedule| scheduled_entry(schedule.round) == entry);
+            let due = due.filter(|schedule| next_entry_index(schedule.round) == entry);
             due.map(|schedule| schedule.intent(&fresh, &victim)).transpose()
         })?;
         let Some(intent) = intent else { return Ok(None) };
@@ -172,13 +167,8 @@ impl FaultStart<'_> {
         let ends_by =
             fault.node_pod().and(intent.seconds).map(|_| after(expires, intent.duration()));
         let intent = FaultIntent { leader, ends_by, ..intent };
-        let order = FaultOrder {
-            intent: &intent,
-            image,
-            expires,
-            schedule: &fault.schedule,
-            snapshot: &fresh,
-        };
+        let schedule = &fault.schedule;
+        let order = FaultOrder { intent: &intent, image, expires, schedule, snapshot: &fresh };
         Ok(Some(ApprovedFault { effect: fault.action.effect(order), intent, read_at }))
     }
 
@@ -200,11 +190,11 @@ impl FaultStart<'_> {
     }
 
     /// Fails only if the write has surely not taken effect.
-    async fn write(&self, approved: &ApprovedFault, write: &Write) -> Result<(), String> {
+    async fn send_write(&self, approved: &ApprovedFault, write: &Write) -> Result<(), String> {
         let session = self.session;
         let (source, name) = write.object();
         if let Write::Delete { uid, .. } = write {
-            return self.delete(approved, source, name, uid).await;
+            return self.send_deletion(approved, source, name, uid).await;
         }
         let mut may_exist = false;
         let mut backoff = Backoff::default();
@@ -222,8 +212,7 @@ impl FaultStart<'_> {
             if !error.is_transient() && !error.is_conflict() {
                 if !may_exist {
                     let kind = source.collection.kind.to_lowercase();
-                    let refused = format!("its {kind} was refused: {error}");
-                    self.record(FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, refused)));
+                    self.record_not_fired(format!("its {kind} was refused: {error}"));
                 }
                 return Ok(());
             }
@@ -235,7 +224,7 @@ impl FaultStart<'_> {
     }
 
     /// Fails only if the deletion has surely not taken effect. It is sent once, as others delete pods too.
-    async fn delete(
+    async fn send_deletion(
         &self,
         approved: &ApprovedFault,
         source: &Source,
@@ -250,10 +239,7 @@ impl FaultStart<'_> {
             Err(error) if error.is_transient() || error.is_conflict() => {
                 return Err(error.to_string());
             }
-            Err(error) => {
-                let refused = format!("the deletion was refused: {error}");
-                self.record(FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, refused)));
-            }
+            Err(error) => self.record_not_fired(format!("the deletion was refused: {error}")),
         }
         Ok(())
     }
@@ -269,18 +255,17 @@ impl FaultStart<'_> {
         let stopped = ProgramOutcome::Stopped.because("was stopped");
         let end = tokio::select! {
             biased;
-            end = program.run(OnDrop::Terminate) => end,
+            end = program.run_to_end(OnDrop::Terminate) => end,
             () = self.token.cancelled() => stopped,
             () = fault_programs::until_withdrawn(self.session, self.fault) => stopped,
         };
         // Not even a failure proves anything: ssh fails when its command takes the node down.
         // A `heal` is owed all the same, since the record says so.
-        self.record(if end.never_started && approved.intent.heal.is_none() {
-            let why = format!("its program {}", end.detail);
-            FaultEvent::Ended(FaultEnd::new(FaultOutcome::NotFired, why))
+        if end.never_started && approved.intent.heal.is_none() {
+            self.record_not_fired(format!("its program {}", end.detail));
         } else {
-            FaultEvent::CommandEnded { status: end.detail, output: String::new() }
-        });
+            self.record(FaultEvent::CommandEnded { status: end.detail, output: String::new() });
+        }
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::fault_programs;
+use super::fault_programs::run_and_keep_answer;
 use super::helper_program::OnDrop;
 use super::session::Session;
 use crate::cluster::retry_for;
@@ -14,7 +14,7 @@ use crate::faults::node_pod::NodePodSettings;
 use crate::faults::{
     ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers, fault_of,
 };
-use crate::journal::{Event, FaultEvent, FaultRecord};
+use crate::journal::{Event, FaultEvent};
 use crate::supervisor::fault_pod;
 use crate::supervisor::write;
 
@@ -23,12 +23,9 @@ const POD_TIMEOUT: Duration = Duration::from_millis(1000);
 const HEAL_TIMEOUT: Duration = Duration::from_secs(20);
 const MIN_GAP: Duration = Duration::from_millis(200);
 
-fn in_flight(session: &Session) -> Option<FaultRecord> {
-    session.read(|state| state.run().current()?.fault_in_flight().cloned())
-}
-
 pub async fn end_early(session: &Session) {
-    let Some(record) = in_flight(session).filter(|record| record.healed.is_none()) else { return };
+    let record = session.read(|state| state.fault_in_flight().cloned());
+    let Some(record) = record.filter(|record| record.healed.is_none()) else { return };
     let Some(fault) = fault_of(&session.context.drill.faults, &record) else { return };
     let withdrawn =
         fault.event(FaultEvent::Withdrawn { reason: "the process is stopping".to_owned() });
@@ -54,7 +51,7 @@ pub async fn end_early(session: &Session) {
     let gap = (session.now() > after(since, MIN_GAP))
         .then_some(Event::Unobserved { since, clock_jump: false });
     session.record(gap.into_iter().chain(events));
-    if let Some(outlook) = in_flight(session).and_then(|record| record.outlook()) {
+    if let Some(outlook) = session.read(|state| state.fault_in_flight()?.outlook()) {
         tracing::warn!("{}", sanitize(&outlook));
     }
 }
@@ -75,27 +72,19 @@ async fn heal(session: &Session, fault: &ConfiguredFault) {
     let mut answers = ProgramAnswers::default();
     loop {
         let decision = session.read(|state| {
-            let run = state.run();
-            let snapshot = &state.snapshot;
-            let now = session.now();
-            let round = run.current()?;
-            let record = round.fault_in_flight().filter(|record| record.owes_a_heal())?;
-            let schedule = &fault.schedule;
-            let programs = &answers;
             Some(fault.action.status(FaultInFlight {
-                record,
-                schedule,
-                run,
-                round,
-                snapshot,
-                programs,
-                now,
+                record: state.fault_in_flight().filter(|record| record.owes_a_heal())?,
+                schedule: &fault.schedule,
+                run: state.run(),
+                round: state.run().current()?,
+                snapshot: &state.snapshot,
+                programs: &answers,
+                now: session.now(),
             }))
         });
         match decision {
             Some(FaultDecision::Run(role)) => {
-                fault_programs::run_next(session, fault, role, &mut answers, OnDrop::LeaveRunning)
-                    .await
+                run_and_keep_answer(session, fault, role, &mut answers, OnDrop::LeaveRunning).await
             }
             Some(FaultDecision::Record(step)) => session.record([fault.event(step)]),
             _ => return,

@@ -52,7 +52,7 @@ impl PreparedProgram {
     }
 
     /// Only a program that exited by itself, and in time, has `Succeeded` or `Failed`.
-    pub async fn run(self, on_drop: OnDrop) -> ProgramEnd {
+    pub async fn run_to_end(self, on_drop: OnDrop) -> ProgramEnd {
         let Self { host, held: HeldProgram { process, run }, output, limit } = self;
         let _guard = (on_drop == OnDrop::Terminate).then(|| TerminateOnDrop(&*host, &process));
         let mut end = match timeout(limit, run).await {
@@ -70,30 +70,16 @@ impl PreparedProgram {
     }
 }
 
-/// Returns its standard output, if `output` keeps that as an answer.
-pub async fn run(
-    context: &RunContext,
-    arguments: &[String],
-    round: u64,
-    limit: Duration,
-    output: &ProgramOutput,
-) -> Result<String, ProgramEnd> {
-    let answer = invoke(context, context.invocation(arguments, None, round, output.clone()), limit);
-    Ok(String::from_utf8_lossy(&answer.await?).into_owned())
-}
-
-/// Returns its standard output as it is. That may hold secrets.
+/// Returns its standard output, if the invocation keeps that as an answer. It may hold secrets.
 pub async fn invoke(
     context: &RunContext,
     invocation: Invocation<'_>,
     limit: Duration,
 ) -> Result<Vec<u8>, ProgramEnd> {
     let output = invocation.output.clone();
-    let end = PreparedProgram::new(context, invocation, limit)?.run(OnDrop::Terminate).await;
-    match end.outcome {
-        ProgramOutcome::Succeeded => {
-            output.answer().map_err(|why| ProgramOutcome::Stopped.because(why))
-        }
-        _ => Err(end),
+    let end = PreparedProgram::new(context, invocation, limit)?.run_to_end(OnDrop::Terminate).await;
+    if end.outcome != ProgramOutcome::Succeeded {
+        return Err(end);
     }
+    output.answer().map_err(|why| ProgramOutcome::Stopped.because(why))
 }

@@ -20,7 +20,8 @@ const RETRY_LIMIT: Duration = Duration::from_secs(2);
 impl Session {
     fn note_lease_lost(&self, new_holder: &str) {
         self.update(|SessionState { lease, .. }| {
-            (lease.trusted_until, lease.refused) = (Instant::now(), None);
+            lease.trusted_until = Instant::now();
+            lease.refused = None;
             lease.other_holder = Some(new_holder.to_owned());
         });
         self.superseded.cancel();
@@ -33,7 +34,7 @@ impl Session {
 
     /// Writes over a lease that is older than ours, or missing. A replica that is merely behind refuses
     /// that, so success proves that the cluster has lost our writes.
-    async fn retake(&self, found: Option<&Lease>, evidence: &str) -> Result<Lease, ApiError> {
+    async fn retake_lease(&self, found: Option<&Lease>, evidence: &str) -> Result<Lease, ApiError> {
         let seq = self.read(|state| state.journal.essential_seq());
         let lease = lease::renew(&self.api, found, &self.holder, self.now(), seq).await?;
         self.update(|state| {
@@ -67,7 +68,7 @@ impl Session {
             Some(found) if version == Some(&found.metadata.resource_version) => Ok(ours.cloned()),
             Some(found) if version.is_some_and(|ours| found.metadata.no_newer_than(ours)) => {
                 let evidence = "the drill's lease is older than our last renewal";
-                self.retake(Some(&found), evidence).await.map(Some)
+                self.retake_lease(Some(&found), evidence).await.map(Some)
             }
             Some(found) => {
                 match found.spec.holder_identity.as_str() {
@@ -83,7 +84,7 @@ impl Session {
                     if self.request_is_undone().await? {
                         write::ensure_namespace(&self.api, OWN_NAMESPACE).await?;
                         let evidence = "the drill's lease and its request are gone";
-                        return self.retake(None, evidence).await.map(Some);
+                        return self.retake_lease(None, evidence).await.map(Some);
                     }
                     self.note_lease_lost("another copy, or `upheaval cleanup`,");
                 }
@@ -93,7 +94,7 @@ impl Session {
     }
 }
 
-pub async fn renew(session: Arc<Session>) {
+pub async fn keep_renewing(session: Arc<Session>) {
     let mut held = Some(session.read(|state| state.lease.object.clone()));
     let mut backoff = Backoff::default();
     let mut delay = lease::RENEW_EVERY;
@@ -109,7 +110,8 @@ pub async fn renew(session: Arc<Session>) {
                 if old_until <= Instant::now() {
                     session.changes.notify_waiters();
                 }
-                (held, delay) = (Some(renewed), lease::RENEW_EVERY);
+                held = Some(renewed);
+                delay = lease::RENEW_EVERY;
                 backoff.reset();
             }
             Err(error) => {

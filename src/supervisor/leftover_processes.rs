@@ -10,14 +10,13 @@ pub async fn stop(session: &Session) {
     let host = session.context.world.program_host();
     if let Some(programs) = session.drill().upgrade_programs() {
         let round = session.round_number();
-        let started: Vec<_> = session.read(|state| {
+        let started = session.read(|state| {
             let entries = state.journal.entries().iter().rev();
             let of_round = entries.take_while(|entry| entry.round == round);
-            let processes = of_round.filter_map(|entry| match &entry.event {
+            Vec::from_iter(of_round.filter_map(|entry| match &entry.event {
                 Event::ProgramStarted { process, .. } => Some(process.clone()),
                 _ => None,
-            });
-            processes.collect()
+            }))
         });
         join_all(started.iter().map(|process| host.stop(process, programs.stop_grace()))).await;
     }

@@ -39,7 +39,7 @@ pub async fn watch_for_silence(session: Arc<Session>) {
 pub async fn watch_renewals(session: Arc<Session>) {
     // Readings are compared only within one stage of one fault.
     let stage = |state: &SessionState| {
-        let record = state.run().current()?.fault_in_flight()?;
+        let record = state.fault_in_flight()?;
         let fault = fault_of(&session.context.drill.faults, record)?;
         observe::awaits_the_lease(fault, record)
             .then(|| (record.intent.node.clone(), record.requested, record.healed.is_some()))
@@ -47,7 +47,8 @@ pub async fn watch_renewals(session: Arc<Session>) {
     let mut first = None;
     loop {
         sleep(Duration::from_secs(2)).await;
-        let (Some(awaited), asked) = (session.read(stage), session.now()) else { continue };
+        let Some(awaited) = session.read(stage) else { continue };
+        let asked = session.now();
         let fresh = session.read_afresh(vec![Source::node_lease(&awaited.0)]).await;
         let Some(renewed) = control_plane::last_heartbeat(&fresh, &awaited.0) else { continue };
         let latest = LeaseReading { asked, answered: session.now(), renewed };
@@ -56,11 +57,9 @@ pub async fn watch_renewals(session: Arc<Session>) {
             .filter(|(of, _)| *of == awaited && session.read(stage).as_ref() == Some(of));
         let earlier: LeaseReading = earlier.map_or(latest, |(_, reading)| reading);
         let change = session.read(|state| {
-            let record = state.run().current()?.fault_in_flight()?;
-            Some(Event::fault(
-                &record.name,
-                observe::lease_change(state.run(), record, earlier, latest)?,
-            ))
+            let record = state.fault_in_flight()?;
+            let change = observe::lease_change(state.run(), record, earlier, latest)?;
+            Some(Event::fault(&record.name, change))
         });
         change.into_iter().for_each(|event| session.record([event]));
         first = Some((awaited, if earlier.renewed == renewed { earlier } else { latest }));

@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::context::RunContext;
+use super::outside_world::Endpoint;
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiError, ApiRequest, retry_for};
 use crate::common::text::sanitize;
@@ -34,7 +35,7 @@ pub struct Notifier {
     report: String,
 }
 
-fn queue<F: Future<Output = ()> + Send>(
+fn spawn_queue<F: Future<Output = ()> + Send>(
     tasks: &mut JoinSet<()>,
     deliver: impl Fn(Value) -> F + Send + 'static,
 ) -> mpsc::Sender<Value> {
@@ -49,8 +50,8 @@ fn queue<F: Future<Output = ()> + Send>(
 
 async fn post_event(api: Api, namespace: &str, event: Value) {
     let call = Collection::EVENTS.within(namespace).create(&event);
-    if let Err(error) = retry_for(EVENT_RETRY_LIMIT, || api.call::<IgnoredAny>(call.clone())).await
-    {
+    let post = || api.call::<IgnoredAny>(call.clone());
+    if let Err(error) = retry_for(EVENT_RETRY_LIMIT, post).await {
         tracing::debug!("an Event was not posted: {}", sanitize(&error.to_string()));
     }
 }
@@ -77,18 +78,17 @@ impl Notifier {
     pub fn open(context: &RunContext, api: &Api, tasks: &mut JoinSet<()>) -> Self {
         let api = api.clone();
         let namespace = context.drill.event_namespace();
-        let events = Some(queue(tasks, move |event| post_event(api.clone(), namespace, event)));
+        let events = spawn_queue(tasks, move |event| post_event(api.clone(), namespace, event));
         let mut webhooks = Vec::new();
         for notify in &context.drill.notify {
             match context.world.webhook(notify) {
                 Ok(None) => {}
-                Ok(Some(endpoint)) => {
-                    let api = Api::new(endpoint.connector);
-                    let path = endpoint.path;
+                Ok(Some(Endpoint { connector, path })) => {
+                    let api = Api::new(connector);
                     let variable = notify.url_from.clone();
                     let post =
                         move |body| post_webhook(api.clone(), path.clone(), variable.clone(), body);
-                    webhooks.push((notify.clone(), queue(tasks, post)));
+                    webhooks.push((notify.clone(), spawn_queue(tasks, post)));
                 }
                 Err(why) => tracing::warn!("no webhook is sent: {why}"),
             }
@@ -96,7 +96,7 @@ impl Notifier {
         let page = Path::new(&context.disk.describe()).join("report.html");
         let report =
             format!("{}:{}", context.host, std::path::absolute(&page).unwrap_or(page).display());
-        Self { events, webhooks, report }
+        Self { events: Some(events), webhooks, report }
     }
 
     /// A full queue drops the message.

@@ -19,7 +19,7 @@ pub fn reports(run: &Run) -> OutputFiles {
 }
 
 /// For a run whose files were written before. Someone may have edited its schedule since.
-pub fn reports_again(run: &Run, disk: &dyn OutputFolder) -> OutputFiles {
+pub fn reports_sparing_schedule(run: &Run, disk: &dyn OutputFolder) -> OutputFiles {
     let mut files = reports(run);
     files.retain(|(name, _)| name != report::SCHEDULE_FILE || matches!(disk.read(name), Ok(None)));
     files
@@ -47,7 +47,7 @@ struct SavedList<'a> {
     kind: &'a str,
 }
 
-pub fn everything(run: &Run, snapshot: &Snapshot) -> OutputFiles {
+pub fn reports_and_snapshot(run: &Run, snapshot: &Snapshot) -> OutputFiles {
     let mut files = reports(run);
     let mut lists = BTreeMap::<_, BTreeMap<_, _>>::new();
     for source in snapshot.sources() {

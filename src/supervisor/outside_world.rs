@@ -71,13 +71,9 @@ impl RealWorld {
         let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
         let name = first_for_programs.as_ref().and_then(|file| file["current-context"].as_str());
         let context_name = name.filter(|_| kubeconfig::has_files(&access)).map(str::to_owned);
-        let server = Arc::new(PinnedServer {
-            context_name,
-            access,
-            first,
-            first_for_programs,
-            plugin: Arc::default(),
-        });
+        let plugin = Arc::default();
+        let server =
+            Arc::new(PinnedServer { context_name, access, first, first_for_programs, plugin });
         let of_programs = server.clone();
         let host = Arc::new(LocalHost::new(move || of_programs.kubeconfig_for_programs()));
         Ok(Self { server, host })
@@ -142,7 +138,7 @@ impl Connector for kube::Config {
     }
 }
 
-fn variable(name: &str, key: &str) -> Result<String, String> {
+fn secret_from_variable(name: &str, key: &str) -> Result<String, String> {
     let value = std::env::var(name).unwrap_or_default().trim().to_owned();
     // A token or a webhook's address is a secret, whatever its variable is called.
     redact::remember(&value);
@@ -155,7 +151,8 @@ fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
     let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
     let origin = Uri::builder().scheme(scheme).authority(url.authority()?.clone());
     let mut config = kube::Config::new(origin.path_and_query("/").build().ok()?);
-    (config.default_retry, config.proxy_url) = (false, kubeconfig::proxy_for(url));
+    config.default_retry = false;
+    config.proxy_url = kubeconfig::proxy_for(url);
     let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
     Some((config, format!("{}{query}", url.path())))
 }
@@ -184,14 +181,14 @@ impl OutsideWorld for RealWorld {
             config.root_cert_file = Some(file.clone());
         }
         if let Some(name) = &probe.token_from {
-            config.auth_info.token = Some(variable(name, "tokenFrom")?.into());
+            config.auth_info.token = Some(secret_from_variable(name, "tokenFrom")?.into());
         }
         Ok(Endpoint { connector: Arc::new(config), path })
     }
 
     fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String> {
         let name = &notify.url_from;
-        let url = variable(name, "urlFrom")?.parse().ok();
+        let url = secret_from_variable(name, "urlFrom")?.parse().ok();
         let (config, path) = url.as_ref().and_then(plain_client).ok_or_else(|| {
             format!("the variable {name} holds no http or https URL: set it to the webhook's")
         })?;

@@ -14,8 +14,7 @@ pub async fn publish(session: Arc<Session>) {
     let mut backoff = Backoff::default();
     let context = &session.context;
     loop {
-        let changed = session.changed();
-        let correction = session.read(|state| {
+        let correction = session.wait_for(|state| {
             let status = OwnStatus {
                 version: &context.release_version,
                 problem: state.journal.write_error(),
@@ -25,10 +24,7 @@ pub async fn publish(session: Arc<Session>) {
             // Without the lease, the object may be gone because a standby has finished the run.
             write.filter(|_| state.lease.is_certain())
         });
-        let Some(correction) = correction else {
-            changed.await;
-            continue;
-        };
+        let correction = correction.await;
         // The watch shows the result. The pause also keeps a fight with another writer slow.
         let failure = write::send(&session.api, &correction).await.err();
         sleep(failure.map_or(Duration::from_millis(500), |error| 10 * backoff.delay(&error))).await;

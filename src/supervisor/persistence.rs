@@ -19,11 +19,7 @@ const SYNC_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn persist_changes(session: Arc<Session>) {
     loop {
-        let changed = session.changed();
-        if session.read(|state| state.is_persisted()) {
-            changed.await;
-            continue;
-        }
+        session.wait_until(|state| !state.is_persisted()).await;
         sleep(BATCH_DELAY).await;
         if session.persist().await.is_err() {
             sleep(RETRY_DELAY).await;

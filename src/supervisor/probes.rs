@@ -100,7 +100,7 @@ impl Prober {
         })
     }
 
-    pub async fn run(self, session: Arc<Session>) {
+    pub async fn keep_sampling(self, session: Arc<Session>) {
         let mut in_flight = FuturesUnordered::new();
         let mut queue = SampleQueue::default();
         let mut last_start = Instant::now();
@@ -142,12 +142,12 @@ impl Prober {
                 if failed && started + STALL < stalled_until {
                     sample = ProbeSample::Unusable(NOT_RUNNING.to_owned());
                 }
-                self.record(&session, at, &sample);
+                self.record_sample(&session, at, &sample);
             }
         }
     }
 
-    fn record(&self, session: &Session, started: jiff::Timestamp, sample: &ProbeSample) {
+    fn record_sample(&self, session: &Session, started: jiff::Timestamp, sample: &ProbeSample) {
         let events = session.read(|state| {
             // A sample that began before a gap says nothing about the time since.
             let after_gap = state.run().gaps.last().is_none_or(|gap| gap.to <= started);

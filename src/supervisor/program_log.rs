@@ -1,6 +1,6 @@
 //! The file in the output folder with what the target's programs printed.
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::journal::storage::OutputFolder;
 use crate::supervisor::program::ProgramOutput;
@@ -23,37 +23,29 @@ struct LogState {
 }
 
 impl ProgramLog {
-    fn lock(&self) -> MutexGuard<'_, LogState> {
-        self.0.lock()
-    }
-
     /// Does not touch the disk, which must not delay a rollback.
     pub fn begin(&self, heading: String, output: ProgramOutput) {
-        let mut state = self.lock();
+        let mut state = self.0.lock();
         state.recent.push((heading, output));
         state.saved = None;
     }
 
     /// Writes the file, if there is anything new.
     pub fn save(&self, disk: &dyn OutputFolder) {
-        let LogState { earlier, recent, saved } = &mut *self.lock();
+        let LogState { earlier, recent, saved } = &mut *self.0.lock();
         let printed = recent.last().map(|(_, output)| output.bytes_printed());
         if printed == *saved {
             return;
         }
-        let read = || {
-            String::from_utf8_lossy(&disk.read(FILE).ok().flatten().unwrap_or_default())
-                .into_owned()
-        };
+        let read = || disk.read(FILE).ok().flatten().unwrap_or_default();
         let section = |(heading, output): &(String, ProgramOutput)| {
             format!("== {heading}\n{}\n", output.tail().trim_end())
         };
-        let earlier = earlier.get_or_insert_with(read);
-        earlier.extend(
-            recent.drain(..recent.len().saturating_sub(1)).map(|program| section(&program)),
-        );
-        earlier
-            .drain(..earlier.ceil_char_boundary(earlier.len().saturating_sub(MAX_EARLIER_BYTES)));
+        let earlier = earlier.get_or_insert_with(|| String::from_utf8_lossy(&read()).into_owned());
+        let finished = recent.drain(..recent.len().saturating_sub(1));
+        earlier.extend(finished.map(|program| section(&program)));
+        let excess = earlier.len().saturating_sub(MAX_EARLIER_BYTES);
+        earlier.drain(..earlier.ceil_char_boundary(excess));
         let text = earlier.clone() + &String::from_iter(recent.iter().map(section));
         // The journal reports a disk that cannot be written.
         let _ = disk.replace(FILE, text.as_bytes());

@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use self::records::RecordKeeper;
 use super::render;
 use super::session::{Session, SessionState};
+use crate::cluster::ApiError;
 use crate::cluster::objects::RenderedUpgrade;
 use crate::common::time::{format_duration, format_time};
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
@@ -32,20 +33,20 @@ struct ProgramLoop<'a> {
 }
 
 fn inputs<'a>(session: &'a Session, state: &'a SessionState) -> Option<ProgramInputs<'a>> {
-    let drill = &session.context.drill;
+    let drill = session.drill();
     let run = state.run();
     let status = &state.status;
     Some(ProgramInputs { drill, run, round: run.current()?, status, now: session.now() })
 }
 
-fn ended(attempt: Attempt, end: ProgramEnd) -> Event {
+fn ended_event(attempt: Attempt, end: ProgramEnd) -> Event {
     Event::ProgramEnded { leg: attempt.leg, attempt: attempt.number, end }
 }
 
-pub async fn run(session: Arc<Session>) {
+pub async fn drive_programs(session: Arc<Session>) {
     let Some(programs) = session.drill().upgrade_programs() else { return };
-    let program_loop =
-        ProgramLoop { session: &session, programs, host: session.context.world.program_host() };
+    let host = session.context.world.program_host();
+    let program_loop = ProgramLoop { session: &session, programs, host };
     let save_log = async {
         loop {
             sleep(SAVE_LOG_EVERY).await;
@@ -54,7 +55,7 @@ pub async fn run(session: Arc<Session>) {
     };
     tokio::select! {
         biased;
-        () = program_loop.run() => {}
+        () = program_loop.step_for_ever() => {}
         () = save_log => {}
     }
 }
@@ -66,34 +67,28 @@ pub fn abandon_upgrade(session: &Session) -> Option<Event> {
         (attempt.direction == Direction::Upgrade).then(|| (attempt, process.clone()))
     })?;
     session.context.world.program_host().terminate(&process);
-    Some(ended(
-        attempt,
-        ProgramOutcome::Stopped.because("was sent SIGTERM when the drill was stopped"),
-    ))
+    let end = ProgramOutcome::Stopped.because("was sent SIGTERM when the drill was stopped");
+    Some(ended_event(attempt, end))
 }
 
 impl ProgramLoop<'_> {
-    async fn run(&self) {
+    async fn step_for_ever(&self) {
         let session = self.session;
         loop {
             let changed = session.changed();
             let step = session.read(|state| inputs(session, state).map(ProgramInputs::next_step));
             match step.unwrap_or(ProgramStep::Wait(None)) {
-                ProgramStep::Wait(until) => tokio::select! {
-                    biased;
-                    () = changed => {}
-                    () = session.context.clock.sleep_until(until) => {}
-                },
+                ProgramStep::Wait(until) => session.wait_for_change(changed, until).await,
                 ProgramStep::Follow(attempt, process) => {
                     let end = self.supervise(attempt, &process, self.host.wait_for(&process)).await;
-                    session.record([ended(attempt, end)]);
+                    session.record([ended_event(attempt, end)]);
                 }
                 ProgramStep::Start(attempt, earlier) => {
                     for process in &earlier {
                         self.host.stop(process, self.programs.stop_grace()).await;
                     }
                     let end = self.start(attempt).await;
-                    session.record([ended(attempt, end)]);
+                    session.record([ended_event(attempt, end)]);
                 }
                 ProgramStep::Review => {
                     if let Some(keeper) = self.record_keeper() {
@@ -108,7 +103,7 @@ impl ProgramLoop<'_> {
         Some(RecordKeeper { session: self.session, records: self.programs.records()? })
     }
 
-    async fn until(&self, due: impl Fn(ProgramInputs) -> Option<Timestamp>) {
+    async fn until_due(&self, due: impl Fn(ProgramInputs) -> Option<Timestamp>) {
         let session = self.session;
         loop {
             let changed = session.changed();
@@ -116,11 +111,7 @@ impl ProgramLoop<'_> {
             if stop_at.is_some_and(|at| at <= session.now()) {
                 return;
             }
-            tokio::select! {
-                biased;
-                () = changed => {}
-                () = session.context.clock.sleep_until(stop_at) => {}
-            }
+            session.wait_for_change(changed, stop_at).await;
         }
     }
 
@@ -136,8 +127,8 @@ impl ProgramLoop<'_> {
         let is_hung = tokio::select! {
             biased;
             () = running.as_mut() => false,
-            () = self.until(|inputs| inputs.stop_at(attempt)) => false,
-            () = self.until(|inputs| inputs.hung_at(attempt, since)) => true,
+            () = self.until_due(|inputs| inputs.stop_at(attempt)) => false,
+            () = self.until_due(|inputs| inputs.hung_at(attempt, since)) => true,
         };
         if let Some(end) = running.as_mut().take_output() {
             return end;
@@ -168,14 +159,11 @@ impl ProgramLoop<'_> {
     async fn start(&self, attempt: Attempt) -> ProgramEnd {
         let session = self.session;
         let output = ProgramOutput::default();
-        let rendered = self.rendered(attempt).await;
+        let rendered = self.rendered_upgrade(attempt).await;
         let held = rendered.and_then(|rendered| self.prepare(attempt, &rendered, &output));
         let process = held.as_ref().map(|held| held.process.clone()).unwrap_or_default();
-        session.record([Event::ProgramStarted {
-            leg: attempt.leg,
-            attempt: attempt.number,
-            process,
-        }]);
+        let Attempt { leg, number, .. } = attempt;
+        session.record([Event::ProgramStarted { leg, attempt: number, process }]);
         let not_started =
             |why: &str| ProgramOutcome::Stopped.because(format!("was not started: {why}"));
         let HeldProgram { process, run } = match held {
@@ -184,8 +172,10 @@ impl ProgramLoop<'_> {
         };
         tokio::select! {
             biased;
-            () = self.until(|inputs| inputs.stop_at(attempt)) => return not_started("its time had passed"),
-            may_run = self.may_run(attempt) => if let Err(why) = may_run { return not_started(why) },
+            () = self.until_due(|inputs| inputs.stop_at(attempt)) => return not_started("its time had passed"),
+            allowed = self.until_allowed_to_run(attempt) => if let Err(why) = allowed {
+                return not_started(why);
+            },
         }
         let mut end = self.supervise(attempt, &process, run).await;
         let last_lines = output.last_lines();
@@ -196,11 +186,11 @@ impl ProgramLoop<'_> {
     }
 
     /// A process that has resumed the round has not rendered its upgrade.
-    async fn rendered(&self, attempt: Attempt) -> Result<RenderedUpgrade, String> {
+    async fn rendered_upgrade(&self, attempt: Attempt) -> Result<RenderedUpgrade, String> {
         let session = self.session;
         let rendered = match session.read(|state| state.snapshot.rendered.clone()) {
             _ if attempt.direction != Direction::Upgrade => None,
-            None => render::ask(&session.context, session.round_number()).await,
+            None => render::render_upgrade(&session.context, session.round_number()).await,
             known => known,
         };
         Ok(rendered.transpose()?.unwrap_or_default())
@@ -212,10 +202,9 @@ impl ProgramLoop<'_> {
         rendered: &RenderedUpgrade,
         output: &ProgramOutput,
     ) -> Result<HeldProgram, String> {
-        let session = self.session;
-        let context = &self.session.context;
-        let direction = attempt.direction;
-        let found = session.read(|state| {
+        let Session { context, program_log, .. } = self.session;
+        let Attempt { direction, number, .. } = attempt;
+        let found = self.session.read(|state| {
             let round = state.run().current()?;
             let arguments = self.programs.arguments(direction, &context.drill, &round.plan)?;
             Some((round.plan.number, [arguments, self.programs.flags_for_repeat(round)].concat()))
@@ -223,16 +212,14 @@ impl ProgramLoop<'_> {
         let (round, mut arguments) = found.ok_or("the drill has no such program")?;
         arguments.extend_from_slice(&rendered.flags);
         let name = self.programs.name(direction);
-        let time = format_time(session.now());
-        session.program_log.begin(
-            format!("{time}, round {round}: {name}, attempt {}", attempt.number),
-            output.clone(),
-        );
+        let time = format_time(context.clock.now());
+        let heading = format!("{time}, round {round}: {name}, attempt {number}");
+        program_log.begin(heading, output.clone());
         self.host.prepare(context.invocation(&arguments, Some(direction), round, output.clone()))
     }
 
     /// An upgrade needs its record on the disk and in the checkpoint, so that nobody starts it again.
-    async fn may_run(&self, attempt: Attempt) -> Result<(), &'static str> {
+    async fn until_allowed_to_run(&self, attempt: Attempt) -> Result<(), &'static str> {
         let session = self.session;
         if attempt.direction == Direction::Upgrade {
             let recorded = async {
@@ -246,10 +233,8 @@ impl ProgramLoop<'_> {
         }
         let recorded = async {
             // A server that answers and refuses is no reason to wait.
-            while session
-                .write_checkpoint()
-                .await
-                .is_err_and(|error| error.is_transient() || error.is_conflict())
+            let may_pass = |error: ApiError| error.is_transient() || error.is_conflict();
+            while session.write_checkpoint().await.is_err_and(may_pass)
                 || !session.read(|state| state.lease.may_reverse())
             {
                 sleep(RETRY_DELAY).await;

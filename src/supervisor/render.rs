@@ -11,24 +11,21 @@ use crate::supervisor::program::ProgramOutput;
 /// It may have to download a chart.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
-async fn query(context: &RunContext, arguments: &[String], round: u64) -> Result<String, String> {
-    let output = ProgramOutput::with_answer();
-    helper_program::run(context, arguments, round, QUERY_TIMEOUT, &output)
-        .await
-        .map_err(|end| end.detail)
-}
-
 /// `None` for a target that has no such programs.
-pub async fn ask(context: &RunContext, round: u64) -> Option<Result<RenderedUpgrade, String>> {
+pub async fn render_upgrade(
+    context: &RunContext,
+    round: u64,
+) -> Option<Result<RenderedUpgrade, String>> {
     let programs =
         context.drill.upgrade_programs().filter(|programs| programs.next_query(&[]).is_some())?;
     programs.remember_secrets_in_files(&context.drill.folder);
     let mut answers = Vec::new();
     let mut failure = None;
     while let Some(arguments) = programs.next_query(&answers).filter(|_| failure.is_none()) {
-        match query(context, &arguments, round).await {
-            Ok(answer) => answers.push(answer),
-            Err(why) => failure = Some(Err(why)),
+        let invocation = context.invocation(&arguments, None, round, ProgramOutput::with_answer());
+        match helper_program::invoke(context, invocation, QUERY_TIMEOUT).await {
+            Ok(answer) => answers.push(String::from_utf8_lossy(&answer).into_owned()),
+            Err(end) => failure = Some(Err(end.detail)),
         }
     }
     let answers = answers.into_iter().map(Ok).chain(failure).collect();
@@ -37,8 +34,7 @@ pub async fn ask(context: &RunContext, round: u64) -> Option<Result<RenderedUpgr
 
 /// Renders the next round's upgrade, and reads the workloads that it names.
 pub async fn refresh(session: &Session) {
-    let last = session.read(|state| state.run().rounds.last().map_or(0, |round| round.plan.number));
-    let rendered = ask(&session.context, last.saturating_add(1)).await;
+    let rendered = render_upgrade(&session.context, session.round_number().saturating_add(1)).await;
     session.update(|state| state.snapshot.rendered = rendered);
     // The first read finds the workloads, and the second their pods.
     if !session.verify(Vec::new()).await {

@@ -79,10 +79,8 @@ impl RequestWriter {
             let failing = sources.iter().any(|source| snapshot.has_read_error(source));
             (sources, failing)
         });
-        let delayed = self
-            .blocked
-            .as_ref()
-            .is_some_and(|streak| between(streak.since, session.now()) > MAX_READ_AGE);
+        let blocked_for = self.blocked.as_ref().map(|streak| between(streak.since, session.now()));
+        let delayed = blocked_for > Some(MAX_READ_AGE);
         let due =
             (failing || delayed) && self.caught_up.is_none_or(|at| at.elapsed() > MAX_READ_AGE);
         if due {
@@ -103,7 +101,7 @@ impl RequestWriter {
                 Err(error) => {
                     // The trouble is the API's, and not any one object's.
                     self.refused.iter_mut().for_each(|(_, since)| *since = Instant::now());
-                    self.failed(session, error).await
+                    self.block_and_back_off(session, error).await
                 }
             }
             return;
@@ -114,11 +112,10 @@ impl RequestWriter {
                 self.blocked = None;
                 self.backoff.reset();
                 self.note_answer(session, &source, false);
-                match object {
-                    Some(object) => {
-                        drop(session.apply_update(&source.into(), SourceUpdate::Put(object)))
-                    }
-                    None => self.needs_reread = Some(source),
+                if let Some(object) = object {
+                    let _ = session.apply_update(&source.into(), SourceUpdate::Put(object));
+                } else {
+                    self.needs_reread = Some(source);
                 }
             }
             Err(error) => {
@@ -126,12 +123,12 @@ impl RequestWriter {
                     self.note_answer(session, &source, true);
                 }
                 self.needs_reread = Some(source);
-                self.failed(session, error).await;
+                self.block_and_back_off(session, error).await;
             }
         }
     }
 
-    async fn failed(&mut self, session: &Session, error: ApiError) {
+    async fn block_and_back_off(&mut self, session: &Session, error: ApiError) {
         let first_conflict = error.is_conflict() && self.blocked.is_none();
         let failure = match error.code() {
             Some(401 | 403) => WriteFailure::Denied,

@@ -17,20 +17,20 @@ use crate::common::time::{between, format_time};
 use crate::drill::rounds;
 use crate::journal::storage::Journal;
 use crate::journal::{Event, JournalEntry, ProgramEnd, ProgramOutcome, ProgramRun, Run};
-use crate::supervisor::program::{HeldProgram, Invocation, ProgramLimits, ProgramOutput};
+use crate::supervisor::program::{HeldProgram, ProgramLimits, ProgramOutput};
 
 const STOP_GRACE: Duration = Duration::from_secs(30);
 /// The cluster is broken, so the checkpoint may never be written. A signal waits for this.
 const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns false if a signal came first.
-pub async fn run(session: &Session) -> bool {
+pub async fn run_or_follow(session: &Session) -> bool {
     let context = &session.context;
     let output = ProgramOutput::default();
     let stop = &context.stop.token;
     let end = match session.read(|state| state.run().reset().cloned()) {
         Some(earlier) => stop.run_until_cancelled(follow(context, &earlier)).await,
-        None => match record(session, &output).await {
+        None => match prepare_and_record(session, &output).await {
             Ok(held) => tokio::select! {
                 biased;
                 end = supervise(context, held, Duration::ZERO) => Some(end),
@@ -49,18 +49,16 @@ pub async fn run(session: &Session) -> bool {
 }
 
 /// Returns the program once its start is stored.
-async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram, String> {
+async fn prepare_and_record(
+    session: &Session,
+    output: &ProgramOutput,
+) -> Result<HeldProgram, String> {
     let context = &session.context;
     let round = session.round_number();
     let settings = context.drill.reset.as_ref().ok_or("the drill has no `reset`")?;
-    let invocation = Invocation {
-        limits: ProgramLimits {
-            time: Some(settings.timeout),
-            grace: STOP_GRACE,
-            may_be_followed: true,
-        },
-        ..context.invocation(&settings.run, None, round, output.clone())
-    };
+    let mut invocation = context.invocation(&settings.run, None, round, output.clone());
+    invocation.limits =
+        ProgramLimits { time: Some(settings.timeout), grace: STOP_GRACE, may_be_followed: true };
     let held = context.world.program_host().prepare(invocation);
     let process = held.as_ref().map(|held| held.process.clone()).unwrap_or_default();
     session.record([Event::ResetStarted { process, context: context.world.context_name() }]);
@@ -81,10 +79,8 @@ async fn record(session: &Session, output: &ProgramOutput) -> Result<HeldProgram
 async fn follow(context: &RunContext, earlier: &ProgramRun) -> ProgramEnd {
     let host = context.world.program_host();
     let process = earlier.process.clone();
-    let held = HeldProgram {
-        process: process.clone(),
-        run: Box::pin(async move { host.wait_for(&process).await }),
-    };
+    let run = Box::pin(async move { host.wait_for(&process).await });
+    let held = HeldProgram { process: earlier.process.clone(), run };
     supervise(context, held, between(earlier.started, context.clock.now())).await
 }
 
@@ -126,11 +122,8 @@ pub async fn end_without_a_cluster(
     output::write_or_warn(&*context.disk, output::reports(journal.run()));
     admission::note_clean_up(&*context.disk);
     let mut tasks = JoinSet::new();
-    Notifier::open(context, &Api::new(context.world.api()), &mut tasks).post(
-        &context.drill,
-        journal.run(),
-        &entry,
-    );
+    let api = Api::new(context.world.api());
+    Notifier::open(context, &api, &mut tasks).post(&context.drill, journal.run(), &entry);
     notifier::drain(&mut tasks).await;
     journal.run().clone()
 }

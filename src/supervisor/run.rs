@@ -19,7 +19,6 @@ use super::{
     persistence, program_loop, reset, shutdown,
 };
 use crate::cluster::Api;
-
 use crate::journal::storage::Journal;
 use crate::journal::{Event, JournalEntry, Run};
 
@@ -40,44 +39,37 @@ pub async fn run(mut context: RunContext) -> Result<RunOutcome, StartRefusal> {
     let mut carried: Option<Vec<JournalEntry>> = None;
     let mut was_holder = false;
     let run = loop {
-        let stop = context.stop.clone();
-        let admitted =
-            stop.token.run_until_cancelled(connect_and_admit(&mut context, carried.clone())).await;
-        match (admitted, carried.take()) {
+        let stop = context.stop.token.clone();
+        let admitting = connect_and_admit(&mut context, carried.clone());
+        let (api, admission) = match (stop.run_until_cancelled(admitting).await, carried.take()) {
             (None, Some(entries)) if was_holder => break Run::replay(&entries),
             (None, _) => return Ok(RunOutcome::Stopped),
             (Some(Err(refusal)), Some(entries)) if was_holder => {
                 break reset::end_without_a_cluster(&context, entries, refusal).await;
             }
-            (Some(Err(refusal)), _) => return Err(refusal),
-            (Some(Ok((_, Admission::Planned(plan)))), _) => return Ok(RunOutcome::Planned(plan)),
-            (Some(Ok((_, Admission::AfterReset(entries)))), _) => {
-                carried =
-                    stop.token.run_until_cancelled(reset::await_earlier(&context, entries)).await;
+            (Some(admitted), _) => admitted?,
+        };
+        match admission {
+            Admission::Planned(plan) => return Ok(RunOutcome::Planned(plan)),
+            Admission::AfterReset(entries) => {
+                carried = stop.run_until_cancelled(reset::await_earlier(&context, entries)).await;
             }
-            (Some(Ok((_, Admission::Finished(entries)))), _) => {
-                let run = Arc::new(repeat_verdict(&context, entries));
-                context.view.show(ViewState::Over(run.clone()));
-                return Ok(if was_holder {
-                    RunOutcome::Ran(run)
-                } else {
-                    RunOutcome::Repeated(run)
-                });
-            }
-            (Some(Ok((api, Admission::Holder(admitted)))), _) => {
+            Admission::Finished(entries) => break repeat_verdict(&context, entries),
+            Admission::Holder(admitted) => {
+                was_holder = true;
                 let session = run_as_holder(context.clone(), api, *admitted).await;
                 if !session.read(|state| state.is_running() && state.run().may_have_a_new_cluster())
                 {
                     break session.read(|state| state.run().clone());
                 }
                 carried = Some(session.read(|state| state.journal.entries().to_vec()));
-                (was_holder, context.consent) = (true, Consent::Given);
+                context.consent = Consent::Given;
             }
         }
     };
     let run = Arc::new(run);
     context.view.show(ViewState::Over(run.clone()));
-    Ok(RunOutcome::Ran(run))
+    Ok(if was_holder { RunOutcome::Ran(run) } else { RunOutcome::Repeated(run) })
 }
 
 async fn connect_and_admit(
@@ -98,7 +90,8 @@ async fn connect_and_admit(
 fn repeat_verdict(context: &RunContext, entries: Vec<JournalEntry>) -> Run {
     tracing::info!("this run has already ended, so nothing is started");
     let journal = Journal::open(context.disk.clone(), entries);
-    output::write_or_warn(&*context.disk, output::reports_again(journal.run(), &*context.disk));
+    let disk = &*context.disk;
+    output::write_or_warn(disk, output::reports_sparing_schedule(journal.run(), disk));
     journal.run().clone()
 }
 
@@ -106,8 +99,8 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
     let mut tasks = BackgroundTasks::default();
     let notifier = Notifier::open(&context, &api, &mut tasks.notifiers);
     let session = Session::open(context, api, admitted, notifier);
-    tasks.renewal.spawn(lease_renewal::renew(session.clone()));
-    tasks.observers.spawn(persistence::persist_changes(session.clone()));
+    tasks.renewal.spawn(lease_renewal::keep_renewing(session.clone()));
+    tasks.beside_driver.spawn(persistence::persist_changes(session.clone()));
     let stop = &session.context.stop;
     let driven = tokio::select! {
         biased;
@@ -132,10 +125,7 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
         },
         Some(Err(why)) => shutdown::leave(&session, tasks, Event::GaveUp { why }).await,
         None if session.superseded.is_cancelled() => shutdown::step_down(&session, tasks),
-        None => {
-            let signal = stop.signal().unwrap_or_default().to_owned();
-            shutdown::leave(&session, tasks, Event::Interrupted { signal }).await
-        }
+        None => shutdown::leave_for_signal(&session, tasks).await,
     }
     session
 }
@@ -143,41 +133,39 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
 /// Returns once the run has ended or a `reset` is due, or with the reason why this process cannot go on.
 async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<(), String> {
     let context = &session.context;
-    let drill = &session.context.drill;
-    if session.read(|state| state.run().ended.is_some()) {
-        return Ok(());
-    }
+    let drill = session.drill();
     // The cluster cannot be read while it is being rebuilt.
-    if session.read(|state| state.run().is_resetting()) {
+    if session.read(|state| state.run().ended.is_some() || state.run().is_resetting()) {
         return Ok(());
     }
-    tasks.observers.spawn(clock_watch::watch_clocks(session.clone()));
+    tasks.beside_driver.spawn(clock_watch::watch_clocks(session.clone()));
     // Probes start first. An outage can hold up the watches, and the time since a resume counts as observed.
     for probe in &drill.probes {
         let prober = Prober::new(context, probe).unwrap_or_else(|why| Prober::unusable(probe, why));
-        tasks.observers.spawn(prober.run(session.clone()));
+        tasks.beside_driver.spawn(prober.keep_sampling(session.clone()));
     }
     // So do programs: an undo may be what brings the API back.
     if drill.upgrade_programs().is_some() {
-        tasks.observers.spawn(program_loop::run(session.clone()));
+        tasks.beside_driver.spawn(program_loop::drive_programs(session.clone()));
     }
     // And faults: one that an earlier process left may have to be healed first.
     if !drill.faults.is_empty() {
-        tasks.faults.spawn(fault_loop::run(session.clone(), context.stop.token.child_token()));
+        let token = context.stop.token.child_token();
+        tasks.faults.spawn(fault_loop::drive_faults(session.clone(), token));
     }
-    session.load().await?;
-    expressions::start(session, &mut tasks.observers).await;
-    tasks.observers.spawn(evidence::writer::run(session.clone()));
+    session.load_snapshot().await?;
+    expressions::start(session, &mut tasks.beside_driver).await;
+    tasks.beside_driver.spawn(evidence::writer::write_each_capture(session.clone()));
     let checks = Arc::new(CheckObservers::new(drill));
     if drill.listed_checks().next().is_some() {
-        tasks.observers.spawn(checks.clone().run(session.clone()));
+        tasks.beside_driver.spawn(checks.clone().observe_during_rounds(session.clone()));
     }
     if drill.publish_operator {
-        tasks.observers.spawn(own_status::publish(session.clone()));
+        tasks.beside_driver.spawn(own_status::publish(session.clone()));
     }
     if !drill.faults.is_empty() {
-        tasks.observers.spawn(node_leases::watch_for_silence(session.clone()));
-        tasks.observers.spawn(node_leases::watch_renewals(session.clone()));
+        tasks.beside_driver.spawn(node_leases::watch_for_silence(session.clone()));
+        tasks.beside_driver.spawn(node_leases::watch_renewals(session.clone()));
     }
     // A task that died would leave the driver without news, or waiting for ever.
     let died = async |tasks: &mut JoinSet<()>| loop {
@@ -189,9 +177,9 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     };
     tokio::select! {
         biased;
-        () = Driver::default().run(session, &checks) => Ok(()),
-        failure = session.watch() => Err(failure),
-        failure = died(&mut tasks.observers) => failure,
+        () = Driver::default().step_until_done(session, &checks) => Ok(()),
+        failure = session.keep_watching() => Err(failure),
+        failure = died(&mut tasks.beside_driver) => failure,
         failure = died(&mut tasks.faults) => failure,
     }
 }

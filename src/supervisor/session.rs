@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 use tokio::time::Instant;
@@ -22,10 +22,10 @@ use crate::common::time::between;
 use crate::drill::{Drill, observe};
 use crate::faults::{ConfiguredFault, FaultSchedule};
 use crate::journal::storage::Journal;
-use crate::journal::{CLOCKS_AGREE, CheckResult, Event, JournalEntry, Round, Run, Verdict};
+use crate::journal::{CLOCKS_AGREE, CheckResult, Event, FaultRecord, JournalEntry, Run, Verdict};
 use crate::platforms::PlatformApi;
 use crate::report;
-use crate::supervisor::evidence::Capture;
+use crate::supervisor::evidence::FailureCapture;
 use crate::targets::TargetStatus;
 
 /// Bounds the folder of a soak that goes on after failures.
@@ -56,7 +56,7 @@ pub struct SessionState {
     pub synced_seq: u64,
     pub notifier: Notifier,
     /// Of a failure whose evidence has not been written yet.
-    pub evidence: Option<Capture>,
+    pub evidence: Option<FailureCapture>,
 }
 
 impl SessionState {
@@ -64,22 +64,22 @@ impl SessionState {
         self.journal.run()
     }
 
+    pub fn fault_in_flight(&self) -> Option<&FaultRecord> {
+        self.run().current()?.fault_in_flight()
+    }
+
     /// At a round's first failure, keeps what the watches hold, and adds its most telling line.
     fn capture_evidence(&mut self, check: &mut CheckResult) {
         let run = self.journal.run();
-        let is_first =
-            |round: &&Round| round.checks.iter().all(|earlier| earlier.result != Verdict::Fail);
-        let Some(round) = run.current().filter(|_| check.result == Verdict::Fail).filter(is_first)
-        else {
+        let Some(round) = run.current().filter(|_| check.result == Verdict::Fail) else { return };
+        if round.checks.iter().any(|earlier| earlier.result == Verdict::Fail) {
             return;
-        };
-        let capture = Capture::take(round, &self.snapshot, &self.status, &check.message);
+        }
+        let capture = FailureCapture::take(round, &self.snapshot, &self.status, &check.message);
         if let Some(line) = capture.most_telling_line() {
-            check
-                .headline
-                .iter_mut()
-                .chain([&mut check.message])
-                .for_each(|text| *text = format!("{text}; {line}"));
+            for text in check.headline.iter_mut().chain([&mut check.message]) {
+                *text = format!("{text}; {line}");
+            }
         }
         let failed_rounds = run.totals().rounds.get(&Verdict::Fail).copied().unwrap_or(0);
         self.evidence = (failed_rounds < MAX_ROUNDS_WITH_EVIDENCE && !run.is_before_its_round())
@@ -94,6 +94,7 @@ impl SessionState {
         self.checkpoint_seq.min(self.synced_seq) >= self.journal.essential_seq()
             && self.journal.write_error().is_none()
     }
+
     /// The run has not ended, and this process has not left it.
     pub fn is_running(&self) -> bool {
         let run = self.journal.run();
@@ -117,7 +118,7 @@ pub struct Session {
     pub program_log: ProgramLog,
 }
 
-fn log(entry: &JournalEntry, run: &Run) {
+fn log_entry(entry: &JournalEntry, run: &Run) {
     if !tracing::enabled!(tracing::Level::ERROR) || run.is_before_its_round() {
         return;
     }
@@ -132,7 +133,7 @@ fn log(entry: &JournalEntry, run: &Run) {
 
 impl LiveRun for Session {
     fn look(&self, look: Box<dyn FnOnce(&Run) + '_>) {
-        look(self.lock().journal.run());
+        look(self.state.lock().journal.run());
     }
 }
 
@@ -146,7 +147,7 @@ impl Session {
         let AdmittedRun { entries, added, lease, checkpoint_version, platform } = admitted;
         let journal = Journal::open(context.disk.clone(), entries);
         let earlier = journal.entries().len().saturating_sub(added);
-        journal.entries().iter().skip(earlier).for_each(|entry| log(entry, journal.run()));
+        journal.entries().iter().skip(earlier).for_each(|entry| log_entry(entry, journal.run()));
         let session = Arc::new(Self {
             context,
             api,
@@ -231,8 +232,28 @@ impl Session {
         self.changes.notified()
     }
 
-    fn lock(&self) -> MutexGuard<'_, SessionState> {
-        self.state.lock()
+    /// Waits for a change that was taken with `changed`, or for the time to come.
+    pub async fn wait_for_change(&self, changed: Notified<'_>, until: Option<Timestamp>) {
+        tokio::select! {
+            biased;
+            () = changed => {}
+            () = self.context.clock.sleep_until(until) => {}
+        }
+    }
+
+    /// Looks at the state now and after each change, until `look` finds something.
+    pub async fn wait_for<T>(&self, mut look: impl FnMut(&SessionState) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed();
+            if let Some(found) = self.read(&mut look) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    pub async fn wait_until(&self, holds: impl Fn(&SessionState) -> bool) {
+        self.wait_for(move |state| holds(state).then_some(())).await
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&SessionState) -> T) -> T {
@@ -241,12 +262,12 @@ impl Session {
 
     /// For a change that no task waits for, and from which nothing follows for the journal.
     pub fn update_quietly<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         // The clock moves and the journal says so in one step, so nothing is ever decided in between.
         if let Some(since) = self.context.clock.take_jump() {
             state.snapshot.skip(between(since, self.now()));
             self.note_gap(&mut state, since, true);
-            self.observe(&mut state);
+            self.record_observations(&mut state);
             self.changes.notify_waiters();
         }
         state.snapshot.now = self.now();
@@ -257,7 +278,7 @@ impl Session {
     pub fn update<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
         let result = self.update_quietly(|state| {
             let result = change(state);
-            self.observe(state);
+            self.record_observations(state);
             result
         });
         self.changes.notify_waiters();
@@ -275,11 +296,12 @@ impl Session {
             }
             if let Event::WentBackwards { .. } = event {
                 // After a restore, the snapshot and the checkpoint may hold lost writes. Renew both.
-                (state.loaded, state.checkpoint_seq) = (false, 0);
+                state.loaded = false;
+                state.checkpoint_seq = 0;
             }
             let was_writing = state.journal.write_error().is_none();
             let entry = state.journal.append(self.now(), event);
-            log(&entry, state.run());
+            log_entry(&entry, state.run());
             state.notifier.post(&self.context.drill, state.run(), &entry);
             if was_writing {
                 self.report_journal_error(state);
@@ -298,17 +320,16 @@ impl Session {
         }
     }
 
-    fn observe(&self, state: &mut SessionState) {
+    fn record_observations(&self, state: &mut SessionState) {
         if !state.loaded || !state.is_running() {
             return;
         }
         if let Some(evidence) = state.snapshot.regressed.take() {
             return self.append(state, [Event::WentBackwards { evidence }]);
         }
-        while let Some(request) =
-            observe::request(self.drill(), state.run(), &state.snapshot, self.now())
-        {
-            self.append(state, [request]);
+        let drill = self.drill();
+        while let Some(event) = observe::request(drill, state.run(), &state.snapshot, self.now()) {
+            self.append(state, [event]);
         }
         let mut events = observe::run_changes(state.run(), &state.snapshot, self.now());
         events.extend(self.server_clock_change(state));
@@ -318,7 +339,6 @@ impl Session {
             events.extend(observe::inventory_changes(round, &state.snapshot));
         }
         self.append(state, events);
-        let drill = &self.context.drill;
         let snapshot = &state.snapshot;
         let run = state.journal.run();
         if let Some(round) = run.current() {

@@ -17,18 +17,17 @@ use crate::journal::checkpoint;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::journal::{Event, record_entries};
-use crate::supervisor::cleanup;
+use crate::supervisor::cleanup::{self, CleanupScope};
 
 /// With the wait for a fault's pod, the waits on a signal add up to well under three seconds.
 const FAULT_LOOP_TIMEOUT: Duration = Duration::from_millis(600);
-
 const HANDOVER_TIMEOUT: Duration = Duration::from_millis(700);
 const MAX_CLEAN_UP_TRIES: u32 = 30;
 
 /// Grouped by when they stop. Dropping a group aborts its tasks.
 #[derive(Default)]
 pub struct BackgroundTasks {
-    pub observers: JoinSet<()>,
+    pub beside_driver: JoinSet<()>,
     pub faults: JoinSet<()>,
     pub renewal: JoinSet<()>,
     pub notifiers: JoinSet<()>,
@@ -39,7 +38,7 @@ fn write_files(session: &Session) {
         if state.journal.write_error().is_some() {
             state.journal.rewrite();
         }
-        output::everything(state.run(), &state.snapshot)
+        output::reports_and_snapshot(state.run(), &state.snapshot)
     });
     output::write_or_warn(&*session.context.disk, files);
     session.program_log.save(&*session.context.disk);
@@ -58,7 +57,7 @@ pub fn step_down(session: &Session, tasks: BackgroundTasks) {
 pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
     write_files(session);
     tasks.faults.shutdown().await;
-    tasks.observers.shutdown().await;
+    tasks.beside_driver.shutdown().await;
     leftover_processes::stop(session).await;
     let record = session.read(|SessionState { journal, .. }| {
         let entries = record_entries(journal.run(), journal.entries());
@@ -107,14 +106,12 @@ async fn record_and_remove(
     session: &Session,
     record: &Checkpoint,
 ) -> Result<Vec<String>, ApiError> {
-    let api = &session.api;
-    let context = &session.context;
+    let Session { api, context, platform, .. } = session;
     // A successor that found the checkpoint unfinished would see the clean-up as interference.
     session.write_checkpoint().await?;
     checkpoint::leave_record(api, record, context.run_id.as_ref()).await?;
-    let scope = session.read(|state| {
-        cleanup::CleanupScope::of_drill(&context.drill, state.run(), session.platform)
-    });
+    let scope =
+        session.read(|state| CleanupScope::of_drill(&context.drill, state.run(), *platform));
     let outcome = cleanup::remove_all(api, &scope, lease::RENEW_EVERY).await;
     outcome.warnings.iter().for_each(|warning| tracing::warn!("{}", sanitize(warning)));
     Ok(outcome.failures)
@@ -124,12 +121,11 @@ async fn record_and_remove(
 /// still there.
 pub async fn leave_for_reset(session: &Session, mut tasks: BackgroundTasks) {
     tasks.faults.shutdown().await;
-    tasks.observers.shutdown().await;
+    tasks.beside_driver.shutdown().await;
     session.update_quietly(|state| state.loaded = false);
-    if !reset::run(session).await {
+    if !reset::run_or_follow(session).await {
         tracing::warn!("`reset` is left to finish");
-        let signal = session.context.stop.signal().unwrap_or_default().to_owned();
-        return leave(session, tasks, Event::Interrupted { signal }).await;
+        return leave_for_signal(session, tasks).await;
     }
     tasks.renewal.shutdown().await;
     write_files(session);
@@ -139,6 +135,11 @@ pub async fn leave_for_reset(session: &Session, mut tasks: BackgroundTasks) {
 async fn drain_notifiers(session: &Session, tasks: &mut BackgroundTasks) {
     session.update_quietly(|state| state.notifier = Notifier::default());
     notifier::drain(&mut tasks.notifiers).await;
+}
+
+pub async fn leave_for_signal(session: &Session, tasks: BackgroundTasks) {
+    let signal = session.context.stop.signal().unwrap_or_default().to_owned();
+    leave(session, tasks, Event::Interrupted { signal }).await
 }
 
 /// Ends a fault in flight, and leaves the run for the same command to resume.
@@ -152,9 +153,9 @@ pub async fn leave(session: &Session, mut tasks: BackgroundTasks, last_event: Ev
     session.record([last_event]);
     write_files(session);
     // Without this a successor waits for the lease to expire, which only delays it.
-    let _ = timeout(HANDOVER_TIMEOUT, async {
+    let hand_over = async {
         session.write_checkpoint().await?;
         session.give_up_lease(false).await
-    })
-    .await;
+    };
+    let _ = timeout(HANDOVER_TIMEOUT, hand_over).await;
 }

@@ -1,7 +1,6 @@
 //! Fills the snapshot, and keeps it current by watches.
 
 use std::collections::BTreeMap;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +8,13 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::session::{Session, SessionState};
+use crate::cluster::access_review::{denied_scopes, note_narrow_roles};
 use crate::cluster::objects::Object;
 use crate::cluster::read::ObjectList;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
 use crate::cluster::watch::SourceUpdate;
-use crate::cluster::{ApiError, access_review, read, watch};
+use crate::cluster::{ApiError, read, watch};
 use crate::drill::sources::{DrillSources, optional_reads, reads_new_in_format_3};
 use crate::health::sources::heartbeats;
 use crate::journal::Phase;
@@ -29,18 +29,17 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 type ListResult = Result<ObjectList<Object>, ApiError>;
 
 impl Session {
-    /// Returns the sources that the drill should be watching now.
-    pub fn sources(&self, state: &SessionState) -> Vec<Source> {
-        let drill = &self.context.drill;
-        let platform = self.platform;
+    /// The sources that the drill should be watching now.
+    pub fn wanted_sources(&self, state: &SessionState) -> Vec<Source> {
         let unread = &state.snapshot.unread;
         let round = state.run().current();
-        DrillSources { drill, platform, unread, round }.wanted(&state.snapshot)
+        DrillSources { drill: self.drill(), platform: self.platform, unread, round }
+            .wanted(&state.snapshot)
     }
 
     /// Reads the cluster. Only the target's own sources are waited for, and those that grow with the
     /// nodes are left to their watches, since a rollback may be due.
-    pub async fn load(&self) -> Result<(), String> {
+    pub async fn load_snapshot(&self) -> Result<(), String> {
         let of_platform = self.platform.iter().flat_map(|api| &api.details().sources);
         let progress = of_platform.filter(|source| source.purpose == SourcePurpose::Progress);
         progress.for_each(|source| self.api.expect_served(&source.collection.resource));
@@ -48,7 +47,10 @@ impl Session {
         loop {
             match self.try_to_load().await {
                 Ok(snapshot) => {
-                    self.update(|state| (state.snapshot, state.loaded) = (snapshot, true));
+                    self.update(|state| {
+                        state.snapshot = snapshot;
+                        state.loaded = true;
+                    });
                     return Ok(());
                 }
                 Err(why) if started.elapsed() > 2 * API_OUTAGE_GRACE => return Err(why),
@@ -58,9 +60,8 @@ impl Session {
     }
 
     async fn try_to_load(&self) -> Result<Snapshot, String> {
-        let api = &self.api;
-        let drill = &self.context.drill;
-        let platform = self.platform;
+        let Self { ref api, platform, .. } = *self;
+        let drill = self.drill();
         let round = self.read(|state| state.run().rounds.last().cloned());
         // A resumed run keeps the scope that it began with, even if its permissions have changed.
         let inventory = round.as_ref().and_then(|round| round.plan.inventory.as_ref());
@@ -69,17 +70,11 @@ impl Session {
         if round.is_some() && inventory.is_none_or(|inventory| inventory.kube_system.is_none()) {
             optional.extend(reads_new_in_format_3(platform));
         }
-        let mut unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT)
-            .await
-            .map_err(|error| format!("cannot ask the API for our rights: {error}"))?;
+        let cannot_ask = |error| format!("cannot ask the API for our rights: {error}");
+        let mut unread = denied_scopes(api, &optional, RETRY_LIMIT).await.map_err(cannot_ask)?;
         unread.extend(inventory.iter().flat_map(|inventory| inventory.unread.clone()));
-        access_review::note_narrow_roles(
-            api,
-            self.drill().target_sources(&Snapshot::default()),
-            RETRY_LIMIT,
-        )
-        .await
-        .map_err(|error| format!("cannot ask the API for our rights: {error}"))?;
+        let of_target = drill.target_sources(&Snapshot::default());
+        note_narrow_roles(api, of_target, RETRY_LIMIT).await.map_err(cannot_ask)?;
         let round = round.as_ref().filter(|round| round.ended.is_none());
         let sources = DrillSources { drill, platform, unread: &unread, round };
         let wanted = |known: &Snapshot| {
@@ -89,7 +84,7 @@ impl Session {
         };
         let mut snapshot = read::snapshot(api, wanted, Consistent, RETRY_LIMIT, self.now()).await;
         snapshot.unread = unread;
-        if self.drill().target_sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
+        if drill.target_sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
             return Ok(snapshot);
         }
         Err(deadline::worst_read_error(&snapshot).map(deadline::describe).unwrap_or_default())
@@ -97,7 +92,7 @@ impl Session {
 
     /// Keeps a watch on each source that is wanted, and begins anew if the snapshot is thrown away.
     /// Returns only if it cannot go on.
-    pub async fn watch(self: &Arc<Self>) -> String {
+    pub async fn keep_watching(self: &Arc<Self>) -> String {
         let mut tasks = JoinSet::new();
         let mut watches = BTreeMap::new();
         let mut watched = Vec::new();
@@ -107,11 +102,11 @@ impl Session {
                 tasks.shutdown().await;
                 watches.clear();
                 watched.clear();
-                if let Err(why) = self.load().await {
+                if let Err(why) = self.load_snapshot().await {
                     return why;
                 }
             }
-            let wanted = self.read(|state| self.sources(state));
+            let wanted = self.read(|state| self.wanted_sources(state));
             if wanted != watched {
                 self.adjust_watches(&wanted, &mut tasks, &mut watches);
                 watched = wanted;
@@ -170,11 +165,9 @@ impl Session {
 
     /// A watch may overtake a list that is on its way. That list is no news, but it is stale only if it
     /// is older than what was known when it was asked for.
-    async fn lists(&self, sources: Vec<Source>) -> Vec<(Source, ListResult)> {
-        let known = self.read(|state| {
-            BTreeMap::from_iter(
-                sources.iter().map(|source| (source.clone(), state.snapshot.newest(source))),
-            )
+    async fn list_sources(&self, sources: Vec<Source>) -> Vec<(Source, ListResult)> {
+        let known: BTreeMap<_, _> = self.read(|state| {
+            sources.iter().map(|source| (source.clone(), state.snapshot.newest(source))).collect()
         });
         let lists = read::lists(&self.api, sources, Consistent, RETRY_LIMIT).await;
         let reject_stale = |(source, list): (Source, ListResult)| {
@@ -186,23 +179,16 @@ impl Session {
 
     /// A list skips the states in between, so the watches get `watch_wait` to bring those first.
     pub async fn reread(&self, sources: Vec<Source>, watch_wait: Duration) -> Result<(), ApiError> {
-        let lists = self.lists(sources).await;
-        let behind = |SessionState { snapshot, .. }: &SessionState| {
-            let mut read =
-                lists.iter().filter_map(|(source, list)| Some((source, list.as_ref().ok()?)));
-            read.any(|(source, list)| {
-                snapshot.is_behind(source, &list.items, &list.resource_version)
+        let lists = self.list_sources(sources).await;
+        let has_caught_up = |SessionState { snapshot, .. }: &SessionState| {
+            lists.iter().all(|(source, list)| match list {
+                Ok(list) => !snapshot.is_behind(source, &list.items, &list.resource_version),
+                Err(_) => true,
             })
         };
-        let caught_up = async {
-            while let changed = self.changed()
-                && !watch_wait.is_zero()
-                && self.read(behind)
-            {
-                changed.await;
-            }
-        };
-        let _ = timeout(watch_wait, caught_up).await;
+        if !watch_wait.is_zero() {
+            let _ = timeout(watch_wait, self.wait_until(has_caught_up)).await;
+        }
         self.update(|state| {
             let mut outcome = Ok(());
             for (source, list) in lists {
@@ -218,11 +204,10 @@ impl Session {
 
     /// Until the settle period, no time limit depends on the sources that grow with the nodes.
     fn sources_to_verify(&self, state: &SessionState) -> Vec<Source> {
-        let judges_the_nodes = state
-            .run()
-            .current()
+        let round = state.run().current();
+        let judges_the_nodes = round
             .is_none_or(|round| round.plan.inventory.is_none() || round.phase() == Phase::Settling);
-        let mut sources = self.sources(state);
+        let mut sources = self.wanted_sources(state);
         sources.retain(|source| judges_the_nodes || !source.grows_with_the_nodes());
         sources
     }
@@ -260,7 +245,7 @@ impl Session {
             !source.grows_with_the_nodes() && source.purpose != SourcePurpose::SystemWorkloads
         });
         let mut fresh = Snapshot::default();
-        let lists = self.lists(sources).await;
+        let lists = self.list_sources(sources).await;
         self.update(|state| {
             for (source, list) in lists {
                 if let Ok(ObjectList { items, resource_version, .. }) = &list

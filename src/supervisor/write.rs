@@ -24,7 +24,7 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
         Write::Merge { body, .. } if let Some(manager) = recording_manager(body) => {
             let stored = api.call::<Box<RawValue>>(collection.merge_as(manager, name, body)).await;
             let stored = stored.map_err(|error| without_values(error, body))?;
-            return changed(parse(source, &stored)?, body).map(Some);
+            return require_change(parse_stored(source, &stored)?, body).map(Some);
         }
         Write::Merge { body, .. } => collection.merge(name, body),
         Write::ReplaceStatus { body, .. } => collection.replace_status(name, body),
@@ -35,10 +35,10 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
             return delete(api, &collection, name, uid).await.map(|_| None);
         }
     };
-    parse(source, &api.call::<Box<RawValue>>(request).await?).map(Some)
+    parse_stored(source, &api.call::<Box<RawValue>>(request).await?).map(Some)
 }
 
-fn parse(source: &Source, stored: &RawValue) -> ApiResult<Object> {
+fn parse_stored(source: &Source, stored: &RawValue) -> ApiResult<Object> {
     source.parse(stored.get()).map_err(|error| ApiError::unparsable("the answer", error))
 }
 
@@ -64,7 +64,7 @@ fn without_values(error: ApiError, patch: &Value) -> ApiError {
 }
 
 /// A request that left no trace would be sent again for ever, so it counts as refused.
-fn changed(stored: Object, patch: &Value) -> ApiResult<Object> {
+fn require_change(stored: Object, patch: &Value) -> ApiResult<Object> {
     if patch["metadata"]["resourceVersion"] != stored.meta().resource_version {
         return Ok(stored);
     }

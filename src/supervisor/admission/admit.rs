@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use self::AdmissionState::{Candidate, Confirmed, Unconfirmed, Unidentified};
 use super::candidate::LeaseCandidate;
 use super::error::AdmissionError;
-use super::hidden_settings;
+use super::hidden_settings::first_changed_setting;
 use super::known_run::KnownRun;
 use super::owed_heal::owed_heals;
 use super::{folder, known_run, preflight};
@@ -63,7 +63,8 @@ struct AdmissionLoop<'a> {
     state: AdmissionState,
     known: KnownRun<'a>,
     lease_watcher: LeaseWatcher,
-    in_cluster: &'a mut Option<Run>,
+    /// The run of the checkpoint that was last read.
+    in_cluster: Option<Run>,
 }
 
 /// `carried` is this process's own journal after a `reset`, which the disk may not have in full.
@@ -72,15 +73,18 @@ pub async fn admit(
     api: &Api,
     carried: Option<Vec<JournalEntry>>,
 ) -> Result<Admission, StartRefusal> {
-    let mut in_cluster = None;
-    let admission = try_to_admit(context, api, carried, &mut in_cluster).await;
-    admission.map_err(|refusal| with_owed_heals(context, refusal, in_cluster))
+    let known = KnownRun::new(context, api);
+    let lease_watcher = LeaseWatcher::default();
+    let mut admitter =
+        AdmissionLoop { context, api, state: Unidentified, known, lease_watcher, in_cluster: None };
+    let admission = admitter.try_to_admit(carried).await;
+    admission.map_err(|refusal| with_owed_heals(context, refusal, admitter.in_cluster))
 }
 
 /// A refused process heals nothing, so its user has to be told.
 fn with_owed_heals(
     context: &RunContext,
-    refusal: StartRefusal,
+    mut refusal: StartRefusal,
     in_cluster: Option<Run>,
 ) -> StartRefusal {
     let in_folder = Run::replay(&storage::read(&*context.disk).unwrap_or_default());
@@ -89,61 +93,52 @@ fn with_owed_heals(
     runs.sort_by_key(|run| Reverse(run.last_entry));
     runs.dedup_by_key(|run| run.header.uid.clone());
     let owed = runs.iter().flat_map(|run| owed_heals(Some(&context.drill), run));
-    match refusal {
-        StartRefusal::Usage(message) => {
-            StartRefusal::Usage(Vec::from_iter([message].into_iter().chain(owed)).join("; "))
-        }
-        StartRefusal::Preflight(problems) => {
-            StartRefusal::Preflight(problems.into_iter().chain(owed).collect())
-        }
+    match &mut refusal {
+        StartRefusal::Usage(message) => message.extend(owed.map(|heal| format!("; {heal}"))),
+        StartRefusal::Preflight(problems) => problems.extend(owed),
     }
-}
-
-/// Leaves the run of the checkpoint that was last read in `in_cluster`.
-async fn try_to_admit(
-    context: &RunContext,
-    api: &Api,
-    carried: Option<Vec<JournalEntry>>,
-    in_cluster: &mut Option<Run>,
-) -> Result<Admission, StartRefusal> {
-    let mut known = KnownRun::new(context, api);
-    let is_carried = carried.is_some();
-    if let Some(entries) = carried {
-        known.set_journal(entries);
-    } else if !context.is_dry_run() {
-        known.set_journal(folder::lock_and_read(context).await?);
-    }
-    if matches!(context.consent, Consent::Unobtainable) && !known.has_ended() {
-        let fix =
-            "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file";
-        return Err(StartRefusal::Usage(fix.to_owned()));
-    }
-    if !is_carried && known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
-        return Ok(Admission::AfterReset(known.journal));
-    }
-    let state = Unidentified;
-    let lease_watcher = LeaseWatcher::default();
-    let mut admitter = AdmissionLoop { context, api, state, known, lease_watcher, in_cluster };
-    let admission = admitter.step_until_done().await;
-    // A lagging API server can show a run that has just been cleaned up. A try at that leaves a lease and a key.
-    let in_vain = match (&admission, &admitter.state) {
-        (Ok(Admission::Finished(_)), Candidate(candidate)) => candidate.tried_with.as_ref(),
-        _ => None,
-    };
-    let key_is_in_use = admitter.in_cluster.as_ref().is_some_and(|run| run.ended.is_none());
-    if in_vain.is_some() && !key_is_in_use {
-        // If this fails, the next clean-up takes it.
-        let _ = retry_for(preflight::RETRY_LIMIT, || hash_key::delete(api)).await;
-    }
-    if let Some(unused) = admitter.held_lease().or(in_vain) {
-        let give_up = || lease::give_up(api, unused, true, context.clock.now());
-        // If this fails, the lease expires.
-        let _ = retry_for(preflight::RETRY_LIMIT, give_up).await;
-    }
-    admission
+    refusal
 }
 
 impl AdmissionLoop<'_> {
+    async fn try_to_admit(
+        &mut self,
+        carried: Option<Vec<JournalEntry>>,
+    ) -> Result<Admission, StartRefusal> {
+        let Self { context, api, ref mut known, .. } = *self;
+        let is_carried = carried.is_some();
+        if let Some(entries) = carried {
+            known.set_journal(entries);
+        } else if !context.is_dry_run() {
+            known.set_journal(folder::lock_and_read(context).await?);
+        }
+        if matches!(context.consent, Consent::Unobtainable) && !known.has_ended() {
+            let fix =
+                "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file";
+            return Err(StartRefusal::Usage(fix.to_owned()));
+        }
+        if !is_carried && known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
+            return Ok(Admission::AfterReset(std::mem::take(&mut known.journal)));
+        }
+        let admission = self.step_until_done().await;
+        // A lagging API server can show a run that has just been cleaned up. A try at that leaves a lease and a key.
+        let in_vain = match (&admission, &self.state) {
+            (Ok(Admission::Finished(_)), Candidate(candidate)) => candidate.tried_with.as_ref(),
+            _ => None,
+        };
+        let key_is_in_use = self.in_cluster.as_ref().is_some_and(|run| run.ended.is_none());
+        if in_vain.is_some() && !key_is_in_use {
+            // If this fails, the next clean-up takes it.
+            let _ = retry_for(preflight::RETRY_LIMIT, || hash_key::delete(api)).await;
+        }
+        if let Some(unused) = self.held_lease().or(in_vain) {
+            let give_up = || lease::give_up(api, unused, true, context.clock.now());
+            // If this fails, the lease expires.
+            let _ = retry_for(preflight::RETRY_LIMIT, give_up).await;
+        }
+        admission
+    }
+
     async fn step_until_done(&mut self) -> Result<Admission, StartRefusal> {
         // By limit, so that a long outage does not use up the time of a server that is just starting.
         let mut failing_since = BTreeMap::new();
@@ -155,18 +150,16 @@ impl AdmissionLoop<'_> {
             let error = match self.step().await {
                 Ok(Some(admission)) => return Ok(admission),
                 Ok(None) => {
-                    (failing_since, backoff) = <_>::default();
+                    failing_since.clear();
+                    backoff = Backoff::default();
                     continue;
                 }
                 Err(AdmissionError::Refused(refusal)) => return Err(refusal),
                 Err(AdmissionError::Api(error)) => error,
             };
             if may_owe_a_heal && error.is_transient() {
-                may_owe_a_heal = fault_programs::heal_before_admission(
-                    context,
-                    &Run::replay(&self.known.journal),
-                )
-                .await;
+                let run = Run::replay(&self.known.journal);
+                may_owe_a_heal = fault_programs::heal_before_admission(context, &run).await;
             }
             let first = failing_since.is_empty();
             let (limit, keeps_waiting) = self.retry_limit(&error);
@@ -191,13 +184,12 @@ impl AdmissionLoop<'_> {
 
     /// One look at the cluster, and at most one change of state. `None` means look again.
     async fn step(&mut self) -> StepResult {
-        let context = self.context;
-        let api = self.api;
+        let Self { context, api, .. } = *self;
         let identity = self.identify().await?;
         // The checkpoint is read before the record, since a holder leaves its record before it deletes that.
         let read = checkpoint::read(api).await;
         if let Ok(found) = &read {
-            *self.in_cluster = found.as_ref().map(|(checkpoint, _)| checkpoint.run());
+            self.in_cluster = found.as_ref().map(|(checkpoint, _)| checkpoint.run());
         }
         let found = match read {
             // The preflight says more exactly what is wrong.
@@ -224,14 +216,14 @@ impl AdmissionLoop<'_> {
         let unfinished = checkpoint.map(|found| self.known.follow(found)).transpose()?;
         let to_resume = unfinished.as_ref().or(self.known.own.as_ref());
         if let Some(run) = to_resume.filter(|run| run.ended.is_none())
-            && let Some(key) = hidden_settings::changed(&context.drill, api, &run.header).await
+            && let Some(key) = first_changed_setting(&context.drill, api, &run.header).await
         {
-            return Err(StartRefusal::because(format!(
+            let problem = format!(
                 "drill {} has not finished on this cluster, and this one differs ({key} has changed): \
                  resume it with its own settings, or give it up with `upheaval cleanup`",
                 run.header.name
-            ))
-            .into());
+            );
+            return Err(StartRefusal::because(problem).into());
         }
         let plan = to_resume.map(|run| report::resumption(&context.server, run));
         // A new run takes these arms from the last to the first.
@@ -266,9 +258,7 @@ impl AdmissionLoop<'_> {
     async fn identify(&mut self) -> Result<ClusterIdentity, AdmissionError> {
         match &self.state {
             Unidentified => {}
-            Unconfirmed(identity) | Confirmed { identity, .. } => {
-                return Ok(identity.clone());
-            }
+            Unconfirmed(identity) | Confirmed { identity, .. } => return Ok(identity.clone()),
             Candidate(candidate) => return Ok(candidate.identity.clone()),
         }
         let identity = identity::identify(self.api).await?;
@@ -288,7 +278,7 @@ impl AdmissionLoop<'_> {
     }
 
     async fn prepare_new_run(&mut self, identity: ClusterIdentity) -> StepResult {
-        let new_run = preflight::run(self.context, self.api, &identity).await?;
+        let new_run = preflight::check_new_run(self.context, self.api, &identity).await?;
         if self.context.is_dry_run() {
             return Ok(Some(Admission::Planned(new_run.plan)));
         }

@@ -5,24 +5,23 @@ use std::collections::BTreeMap;
 use tokio::time::{Instant, sleep};
 
 use super::error::AdmissionError;
+use super::hidden_settings;
 use super::known_run::KnownRun;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
 use crate::cluster::{Api, ApiError, lease};
+use crate::drill::file::public_settings;
 use crate::journal::checkpoint;
 use crate::journal::checkpoint::Checkpoint;
-use crate::platforms::identity::ClusterIdentity;
-use crate::supervisor::session::AdmittedRun;
-use crate::supervisor::write;
-
-use super::hidden_settings;
-use crate::drill::file::public_settings;
 use crate::journal::{
     Event, FORMAT, JournalEntry, Run, RunHeader, append_entries, checkpoint_entries, last_seq,
     with_observations,
 };
+use crate::platforms::identity::ClusterIdentity;
 use crate::supervisor::context::{RunContext, StartRefusal};
 use crate::supervisor::held_lease::HeldLease;
+use crate::supervisor::session::AdmittedRun;
+use crate::supervisor::write;
 
 /// A process that may run the drill as soon as it has the lease.
 pub struct LeaseCandidate {
@@ -44,19 +43,16 @@ pub struct LeaseCandidate {
 
 impl LeaseCandidate {
     pub fn new(identity: ClusterIdentity, folder_id: String, notes: Vec<String>) -> Box<Self> {
-        let held = None;
-        let predecessor = None;
-        let last_try = None;
         Box::new(Self {
             identity,
             folder_id,
             notes,
-            held,
+            held: None,
             tried_with: None,
-            predecessor,
+            predecessor: None,
             renewals_seen: 0,
             setting_hashes: None,
-            last_try,
+            last_try: None,
         })
     }
 
@@ -165,7 +161,7 @@ impl LeaseCandidate {
         let (mut entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
                 let notes = self.notes.iter().map(|note| Event::Notice { message: note.clone() });
-                let started = Event::RunStarted(Box::new(self.header(context)));
+                let started = Event::RunStarted(Box::new(self.new_header(context)));
                 return (journal, [started].into_iter().chain(notes).collect());
             }
             Some(found) if !known.has_ended() && found.is_ahead_of(&journal) => {
@@ -186,8 +182,8 @@ impl LeaseCandidate {
                 header.setting_hashes.clone_from(hashes);
             }
             if run.may_have_a_new_cluster() {
-                (header.cluster_id, header.server) =
-                    (self.identity.id().to_owned(), context.server.clone());
+                header.cluster_id = self.identity.id().to_owned();
+                header.server = context.server.clone();
             }
         }
         // The journal is silent while nothing changes, but the lease shows how long its writer lived.
@@ -206,16 +202,11 @@ impl LeaseCandidate {
         let replaced = (run.may_have_a_new_cluster() && was != is).then(|| Event::Notice {
             message: format!("`reset` has replaced cluster {was} with {is}"),
         });
-        (
-            entries,
-            replaced
-                .into_iter()
-                .chain([Event::Resumed { unobserved_since, from_checkpoint }])
-                .collect(),
-        )
+        let resumed = Event::Resumed { unobserved_since, from_checkpoint };
+        (entries, replaced.into_iter().chain([resumed]).collect())
     }
 
-    fn header(&self, context: &RunContext) -> RunHeader {
+    fn new_header(&self, context: &RunContext) -> RunHeader {
         let drill = &context.drill;
         let seed = context.seed();
         RunHeader {

@@ -90,16 +90,14 @@ pub async fn confirm_and_create(
     }
     let disk = &*context.disk;
     let id = stored_id(disk).unwrap_or_else(|| context.nonce.clone());
-    match disk.replace(FOLDER_ID, id.as_bytes()) {
-        Err(error) if !under_way => Err(StartRefusal::Usage(format!(
-            "cannot write to {}: {error}; give another --out",
-            disk.describe()
-        ))),
-        _ => {
-            if !has_ended {
-                note_undelivered(disk);
-            }
-            Ok(id)
-        }
+    if let Err(error) = disk.replace(FOLDER_ID, id.as_bytes())
+        && !under_way
+    {
+        let problem = format!("cannot write to {}: {error}; give another --out", disk.describe());
+        return Err(StartRefusal::Usage(problem));
     }
+    if !has_ended {
+        note_undelivered(disk);
+    }
+    Ok(id)
 }

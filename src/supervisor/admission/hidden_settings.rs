@@ -21,8 +21,8 @@ pub async fn hashes(context: &RunContext, api: &Api) -> Option<BTreeMap<String, 
     Some(hidden.into_iter().map(hash).collect())
 }
 
-/// The first that the drill has changed since the run began.
-pub async fn changed(drill: &Drill, api: &Api, stored: &RunHeader) -> Option<String> {
+/// The key of the first that the drill has changed since the run began.
+pub async fn first_changed_setting(drill: &Drill, api: &Api, stored: &RunHeader) -> Option<String> {
     if stored.setting_hashes.is_empty() {
         return None;
     }

@@ -35,10 +35,8 @@ fn what_to_run(drill: Option<&Drill>, record: &FaultRecord) -> String {
         let heal = fault.programs()?.heal;
         let is_same_program = record.intent.heal.as_deref() == Some(program_name(heal));
         let command = is_same_program.then(|| shown_command(heal, node))?;
-        Some(format!(
-            "`{command}` (`{}` in the drill file, unless you have changed that)",
-            fault.key_path("heal")
-        ))
+        let key = fault.key_path("heal");
+        Some(format!("`{command}` (`{key}` in the drill file, unless you have changed that)"))
     });
     let command = from_file.unwrap_or_else(|| {
         let program = record.intent.heal.as_deref().unwrap_or_default();

@@ -32,6 +32,7 @@ use crate::supervisor::leader::{self, LeaderQuery};
 use crate::supervisor::probes::Prober;
 use crate::supervisor::write;
 use crate::supervisor::{expressions, render};
+use crate::targets::UpgradePrograms;
 
 pub const RETRY_LIMIT: Duration = Duration::from_secs(12);
 
@@ -55,7 +56,7 @@ pub fn wrong_cluster(context: &RunContext, identity: &ClusterIdentity) -> Option
     Some(format!("{server} is cluster {id}, and `cluster.id` is {pinned}: {fix}"))
 }
 
-pub async fn run<'a>(
+pub async fn check_new_run<'a>(
     context: &'a RunContext,
     api: &Api,
     identity: &ClusterIdentity,
@@ -79,9 +80,8 @@ pub async fn run<'a>(
         findings.problems.push(problem.to_owned());
     }
 
-    findings.problems.extend(
-        too_few_files(api.share(sources.clone()).len()).filter(|_| context.simulated.is_none()),
-    );
+    let watches = api.share(sources.clone()).len();
+    findings.problems.extend(too_few_files(watches).filter(|_| context.simulated.is_none()));
     let is_missing =
         async |name| match retry_for(RETRY_LIMIT, || write::namespace_exists(api, name)).await {
             Err(error) if error.is_denial() => Ok(false),
@@ -125,10 +125,9 @@ pub async fn run<'a>(
         let nodes = leader::control_plane_names(&snapshot);
         let query = LeaderQuery { context, api, platform, round: number, nodes };
         for fault in &drill.faults {
-            let failure = query.ask(&fault.action.target()).await.err();
-            problems.extend(
-                failure.map(|why| format!("`{}` cannot be found: {why}", fault.target_key())),
-            );
+            if let Err(why) = query.ask(&fault.action.target()).await {
+                problems.push(format!("`{}` cannot be found: {why}", fault.target_key()));
+            }
         }
     }
     if !problems.is_empty() {
@@ -138,12 +137,8 @@ pub async fn run<'a>(
     notes.extend(drill::preflight::unreachable_rollback(&first_round));
     notes.extend(plan_notes(context, &untested_pods));
     let simulated = context.simulated.as_deref();
-    let cluster = ClusterDescription {
-        server: &context.server,
-        id: identity.id(),
-        simulated,
-        snapshot: &snapshot,
-    };
+    let server = &context.server;
+    let cluster = ClusterDescription { server, id: identity.id(), simulated, snapshot: &snapshot };
     let plan = report::plan(drill, cluster, seed, &first_round, &notes);
     Ok(NewRun { plan, notes, untested_pods })
 }
@@ -152,7 +147,8 @@ pub async fn run<'a>(
 fn too_few_files(watches: usize) -> Option<String> {
     let needed = watches as u64 + SPARE_FILES;
     let limit = getrlimit(Resource::Nofile).current?;
-    (limit < needed).then(|| format!("this drill needs {needed} open files for its {watches} watches, and the limit is {limit}: raise it with `ulimit -n`"))
+    let need = format!("this drill needs {needed} open files for its {watches} watches");
+    (limit < needed).then(|| format!("{need}, and the limit is {limit}: raise it with `ulimit -n`"))
 }
 
 /// The target's programs and kinds. Nothing else about it can be checked without them.
@@ -160,26 +156,16 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<St
     let drill = &context.drill;
     let host = context.world.program_host();
     let mut problems = Vec::new();
-    let collector = drill
-        .evidence
-        .iter()
-        .filter_map(|evidence| Some(("evidence.collect", evidence.collect.first()?.as_str())));
-    let leader = drill
-        .etcd_leader()
-        .into_iter()
-        .filter_map(|words| Some(("etcd.leader", words.first()?.as_str())));
-    let reset =
-        drill.reset.iter().filter_map(|reset| Some(("reset.run", reset.run.first()?.as_str())));
-    let of_target =
-        drill.upgrade_programs().into_iter().flat_map(|programs| programs.executables());
+    let of_drill = [
+        ("evidence.collect", drill.evidence.as_ref().and_then(|evidence| evidence.collect.first())),
+        ("etcd.leader", drill.etcd_leader().and_then(|words| words.first())),
+        ("reset.run", drill.reset.as_ref().and_then(|reset| reset.run.first())),
+    ];
+    let of_drill = of_drill.into_iter().filter_map(|(key, program)| Some((key, program?.as_str())));
+    let of_target = drill.upgrade_programs().into_iter().flat_map(UpgradePrograms::executables);
+    let programs = of_target.chain(of_drill).map(|(key, program)| (key.to_owned(), program));
     let of_faults = drill.faults.iter().flat_map(ConfiguredFault::executables);
-    for (key, program) in of_target
-        .chain(collector)
-        .chain(leader)
-        .chain(reset)
-        .map(|(key, program)| (key.to_owned(), program))
-        .chain(of_faults)
-    {
+    for (key, program) in programs.chain(of_faults) {
         // What follows a space may be a password that was put in the program's place.
         let shown = program.split(' ').next().unwrap_or_default();
         let problem = host.problem_with(program, &drill.folder);
@@ -217,7 +203,7 @@ async fn read_cluster(
     // A query that fails may quote a secret. A read that fails here is made again, and reported, below.
     let with_secrets = drill.upgrade_programs().map(|programs| programs.secret_sources());
     read::lists(api, with_secrets.unwrap_or_default(), Consistent, RETRY_LIMIT).await;
-    known.rendered = render::ask(context, context.only_round.unwrap_or(1)).await;
+    known.rendered = render::render_upgrade(context, context.only_round.unwrap_or(1)).await;
     let mut snapshot = read::fill(known, api, wanted, Consistent, RETRY_LIMIT, now).await;
     if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
         return Err(ApiError::NoAnswer(format!("cannot read {source}: {}", error.message)));
@@ -249,10 +235,9 @@ fn check_snapshot(
 
 /// The programs, the webhooks and the probes. Without its permissions, the API would only look down.
 async fn problems_outside_the_cluster(context: &RunContext, authorized: bool) -> Vec<String> {
-    let drill = &context.drill;
-    let world = &context.world;
-    let mut problems = Vec::new();
-    problems.extend(drill.notify.iter().filter_map(|notify| world.webhook(notify).err()));
+    let RunContext { drill, world, .. } = context;
+    let mut problems =
+        Vec::from_iter(drill.notify.iter().filter_map(|notify| world.webhook(notify).err()));
     let try_probe = async |probe| {
         let prober = Prober::new(context, probe)?;
         let mut failure = String::new();
@@ -282,7 +267,12 @@ fn plan_notes(context: &RunContext, untested_pods: &[(&ConfiguredFault, String)]
     if let Some(round) = context.only_round {
         let hint = ", with a new seed: give --seed to repeat an earlier run's";
         let hint = if context.drill.seed.is_none() { hint } else { "" };
-        notes.push(if context.simulated.is_some() && hint.is_empty() && round > 1 {format!("only round {round} is shown; those before it are simulated first, as it depends on them")} else {format!("only round {round} is made{hint}")});
+        notes.push(if context.simulated.is_some() && hint.is_empty() && round > 1 {
+            let earlier = "those before it are simulated first, as it depends on them";
+            format!("only round {round} is shown; {earlier}")
+        } else {
+            format!("only round {round} is made{hint}")
+        });
     }
     notes
 }

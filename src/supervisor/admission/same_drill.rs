@@ -38,8 +38,7 @@ pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
         then.get(*key) == now.get(*key)
             && ![then.get(*key), settings.get(*key)].contains(&stored.settings.get(*key))
     };
-    differences.extend(
-        keys.into_iter().filter(has_another_digest).map(|key| format!("{key} has changed")),
-    );
+    let changed = keys.into_iter().filter(has_another_digest);
+    differences.extend(changed.map(|key| format!("{key} has changed")));
     (!differences.is_empty()).then(|| join_first(&differences, 12, "; "))
 }

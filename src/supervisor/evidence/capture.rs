@@ -16,7 +16,7 @@ pub const MAX_PODS: usize = 10;
 const MAX_OBJECTS: usize = 10;
 
 #[derive(Debug, Clone, Default)]
-pub struct Capture {
+pub struct FailureCapture {
     pub round: u64,
     pub failure: String,
     /// The pods that are not ready, the most telling first.
@@ -27,7 +27,7 @@ pub struct Capture {
     pub namespaces: BTreeSet<String>,
 }
 
-impl Capture {
+impl FailureCapture {
     pub fn take(round: &Round, snapshot: &Snapshot, status: &TargetStatus, failure: &str) -> Self {
         let mut capture =
             Self { round: round.plan.number, failure: failure.to_owned(), ..Self::default() };
@@ -50,30 +50,21 @@ impl Capture {
                     (_, Some(tracked)) => tracked.has_problem().then_some(0),
                     _ => meta.json.as_ref().and_then(|_| is_pending()),
                 };
-                objects.extend(
-                    rank.filter(|_| seen.insert(&meta.uid))
-                        .map(|rank| (rank, &source.collection, object)),
-                );
+                let rank = rank.filter(|_| seen.insert(&meta.uid));
+                objects.extend(rank.map(|rank| (rank, &source.collection, object)));
             }
         }
         objects.sort_by_key(|(rank, ..)| *rank);
         for (_, collection, object) in objects.into_iter().take(MAX_OBJECTS) {
             let saved = || serde_json::from_str(object.meta().json.as_ref()?).ok();
-            let json = object
-                .as_type::<TrackedObject>()
-                .map(|tracked| tracked.json.clone())
-                .or_else(saved);
+            let tracked = object.as_type::<TrackedObject>().map(|tracked| tracked.json.clone());
             let redacted =
                 |json| RedactedObject::new(&collection.api_version(), &collection.kind, json);
-            capture.objects.extend(json.map(redacted));
+            capture.objects.extend(tracked.or_else(saved).map(redacted));
             capture.namespaces.insert(object.meta().namespace.clone());
         }
-        pods.sort_by_key(|pod| {
-            (
-                pod.termination_message.is_empty(),
-                pod.summary.stuck_reason.is_none(),
-                &pod.metadata.uid,
-            )
+        pods.sort_by_key(|Pod { termination_message, summary, metadata, .. }| {
+            (termination_message.is_empty(), summary.stuck_reason.is_none(), &metadata.uid)
         });
         pods.dedup_by_key(|pod| &pod.metadata.uid);
         capture.pods = pods.into_iter().take(MAX_PODS).cloned().collect();
@@ -95,19 +86,14 @@ impl Capture {
 
     pub fn files(&self) -> Vec<EvidenceFile> {
         let mut summary = format!("{}\n", sanitize(&self.failure));
-        for Pod { metadata, node, summary: state, stuck_message, termination_message, .. } in
-            &self.pods
-        {
-            let reason = state.stuck_reason.as_deref().unwrap_or("not ready");
-            summary += &format!(
-                "\npod {}/{} on {node}: {reason} {stuck_message}\n",
-                metadata.namespace, metadata.name
-            );
-            summary.extend(
-                termination_message.lines().map(|line| format!("    {}\n", sanitize(line))),
-            );
+        for pod @ Pod { metadata, node, stuck_message, .. } in &self.pods {
+            let reason = pod.summary.stuck_reason.as_deref().unwrap_or("not ready");
+            let name = format!("{}/{}", metadata.namespace, metadata.name);
+            summary += &format!("\npod {name} on {node}: {reason} {stuck_message}\n");
+            let last_words = pod.termination_message.lines();
+            summary.extend(last_words.map(|line| format!("    {}\n", sanitize(line))));
         }
-        let objects = self.objects.iter().map(EvidenceFile::of_object);
+        let objects = self.objects.iter().map(EvidenceFile::from_object);
         [EvidenceFile::new("failure.txt".to_owned(), &summary)].into_iter().chain(objects).collect()
     }
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::file::{EvidenceFile, file_name};
-use super::{Capture, MAX_PODS};
+use super::{FailureCapture, MAX_PODS};
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiRequest, ApiResult, discovery, read};
 use crate::common::redact::{Redacted, RedactedObject};
@@ -19,7 +19,7 @@ const MAX_RELATED: usize = 20;
 const MAX_LOG_BYTES: usize = 32 << 10;
 
 /// Keeps what it has fetched so far, so that a time limit loses none of that.
-pub struct Fetcher<'a> {
+pub struct EvidenceFetcher<'a> {
     api: &'a Api,
     files: Mutex<Vec<EvidenceFile>>,
     failures: Mutex<Vec<String>>,
@@ -40,7 +40,7 @@ fn is_failing(pod: &Value) -> bool {
     !is_ready && pod["status"]["phase"] != "Succeeded"
 }
 
-impl<'a> Fetcher<'a> {
+impl<'a> EvidenceFetcher<'a> {
     pub fn new(api: &'a Api) -> Self {
         Self { api, files: Mutex::default(), failures: Mutex::default() }
     }
@@ -49,7 +49,7 @@ impl<'a> Fetcher<'a> {
         self.files.lock().push(file);
     }
 
-    fn or_note<T>(&self, what: &str, result: ApiResult<T>) -> Option<T> {
+    fn ok_or_note_failure<T>(&self, what: &str, result: ApiResult<T>) -> Option<T> {
         let mut failures = self.failures.lock();
         result.inspect_err(|error| failures.push(format!("{what}: {error}\n"))).ok()
     }
@@ -57,49 +57,35 @@ impl<'a> Fetcher<'a> {
     pub fn into_files(self) -> Vec<EvidenceFile> {
         let mut files = self.files.into_inner();
         let failures = self.failures.into_inner().concat();
-        files.extend(
-            (!failures.is_empty())
-                .then(|| EvidenceFile::new("not-fetched.txt".to_owned(), &failures)),
-        );
+        if !failures.is_empty() {
+            files.push(EvidenceFile::new("not-fetched.txt".to_owned(), &failures));
+        }
         files
     }
 
-    pub async fn fetch(&self, capture: &Capture) {
-        let related = capture
-            .objects
-            .iter()
-            .flat_map(|object| items(&object.as_json()["status"]["relatedObjects"]));
+    pub async fn fetch_all(&self, capture: &FailureCapture) {
+        let objects = capture.objects.iter().map(RedactedObject::as_json);
+        let related = objects.flat_map(|object| items(&object["status"]["relatedObjects"]));
         let (related_namespaces, related): (Vec<_>, Vec<_>) =
             related.partition(|reference| reference["resource"] == "namespaces");
         let mut namespaces = Vec::from_iter(capture.namespaces.iter().map(String::as_str));
         let mut seen = BTreeSet::from_iter(namespaces.clone());
-        namespaces.extend(
-            related_namespaces
-                .iter()
-                .map(|reference| text(&reference["name"]))
-                .filter(|name| seen.insert(name)),
-        );
+        let named = related_namespaces.iter().map(|reference| text(&reference["name"]));
+        namespaces.extend(named.filter(|name| seen.insert(name)));
         namespaces.retain(|name| crate::config::is_subdomain(name));
         namespaces.truncate(MAX_NAMESPACES);
         // Pods and their logs go first, since a rollback is about to remove them.
-        let mut pods = join_all(namespaces.iter().map(|namespace| self.failing_pods(namespace)))
-            .await
-            .concat();
+        let failing = namespaces.iter().map(|namespace| self.failing_pods(namespace));
+        let mut pods = join_all(failing).await.concat();
         pods.sort_by_key(|pod| {
-            capture
-                .pods
-                .iter()
-                .position(|known| pod["metadata"]["uid"] == known.metadata.uid)
-                .unwrap_or(MAX_PODS)
+            let uid = &pod["metadata"]["uid"];
+            capture.pods.iter().position(|known| *uid == known.metadata.uid).unwrap_or(MAX_PODS)
         });
-        join_all(pods.iter().take(MAX_PODS).map(|pod| self.pod(pod))).await;
-        join_all(namespaces.iter().map(|namespace| self.events(namespace))).await;
-        for reference in related
-            .into_iter()
-            .filter(|reference| reference["resource"] != "secrets")
-            .take(MAX_RELATED)
-        {
-            self.or_note(&reference.to_string(), self.related(reference).await);
+        join_all(pods.iter().take(MAX_PODS).map(|pod| self.fetch_pod(pod))).await;
+        join_all(namespaces.iter().map(|namespace| self.fetch_events(namespace))).await;
+        let related = related.into_iter().filter(|reference| reference["resource"] != "secrets");
+        for reference in related.take(MAX_RELATED) {
+            self.ok_or_note_failure(&reference.to_string(), self.fetch_related(reference).await);
         }
     }
 
@@ -110,84 +96,61 @@ impl<'a> Fetcher<'a> {
             kept += usize::from(is_failing(&pod));
             (is_failing(&pod) && kept <= 10 * MAX_PODS).then_some(pod)
         };
-        let listed = self.or_note(&pods.scope(), read::each(self.api, &pods, keep).await);
-        listed.into_iter().flatten().flatten().collect()
+        let listed = read::each(self.api, &pods, keep).await;
+        self.ok_or_note_failure(&pods.scope(), listed).into_iter().flatten().flatten().collect()
     }
 
-    async fn pod(&self, pod: &Value) {
-        self.keep(EvidenceFile::of_object(&RedactedObject::new("v1", "Pod", pod.clone())));
-        let namespace = text(&pod["metadata"]["namespace"]);
-        let name = text(&pod["metadata"]["name"]);
-        let mut containers = [
-            items(&pod["status"]["initContainerStatuses"]),
-            items(&pod["status"]["containerStatuses"]),
-        ]
-        .concat();
+    async fn fetch_pod(&self, pod: &Value) {
+        self.keep(EvidenceFile::from_object(&RedactedObject::new("v1", "Pod", pod.clone())));
+        let lists = ["initContainerStatuses", "containerStatuses"];
+        let mut containers = lists.map(|list| items(&pod["status"][list])).concat();
         containers.sort_by_key(|status| status["ready"] == true);
         for status in containers.iter().take(MAX_CONTAINERS) {
-            let container = text(&status["name"]);
-            let has_restarted = status["restartCount"].as_u64() > Some(0);
-            for previous in [true, false].into_iter().filter(|previous| has_restarted || !previous)
-            {
-                let query = format!(
-                    "container={container}&previous={previous}&tailLines=100&limitBytes={MAX_LOG_BYTES}"
-                );
-                let call = ApiRequest::get(format!(
-                    "/api/v1/namespaces/{namespace}/pods/{name}/log?{query}"
-                ));
-                let file = file_name(&[
-                    "Pod",
-                    namespace,
-                    name,
-                    container,
-                    if previous { "previous" } else { "" },
-                ]) + ".log";
-                let log = async { self.api.open(call).await?.bytes(MAX_LOG_BYTES).await }.await;
-                if let Some(mut log) = self.or_note(&file, log) {
-                    if log.len() >= MAX_LOG_BYTES {
-                        // Half a line may end in half a secret.
-                        log.truncate(log.iter().rposition(|byte| *byte == b'\n').unwrap_or(0));
-                    }
-                    self.keep(EvidenceFile::new(
-                        file,
-                        &Redacted::new(String::from_utf8_lossy(&log)),
-                    ));
-                }
+            if status["restartCount"].as_u64() > Some(0) {
+                self.fetch_log(pod, text(&status["name"]), true).await;
             }
+            self.fetch_log(pod, text(&status["name"]), false).await;
         }
     }
 
-    async fn events(&self, namespace: &str) {
+    async fn fetch_log(&self, pod: &Value, container: &str, previous: bool) {
+        let [namespace, name] = ["namespace", "name"].map(|key| text(&pod["metadata"][key]));
+        let call = ApiRequest::get(format!(
+            "/api/v1/namespaces/{namespace}/pods/{name}/log?container={container}\
+             &previous={previous}&tailLines=100&limitBytes={MAX_LOG_BYTES}"
+        ));
+        let suffix = if previous { "previous" } else { "" };
+        let file = file_name(&["Pod", namespace, name, container, suffix]) + ".log";
+        let log = async { self.api.open(call).await?.bytes(MAX_LOG_BYTES).await }.await;
+        let Some(mut log) = self.ok_or_note_failure(&file, log) else { return };
+        if log.len() >= MAX_LOG_BYTES {
+            // Half a line may end in half a secret.
+            log.truncate(log.iter().rposition(|byte| *byte == b'\n').unwrap_or(0));
+        }
+        self.keep(EvidenceFile::new(file, &Redacted::new(String::from_utf8_lossy(&log))));
+    }
+
+    async fn fetch_events(&self, namespace: &str) {
         let line = |event: Value| {
-            let times = [
-                &event["lastTimestamp"],
-                &event["eventTime"],
-                &event["metadata"]["creationTimestamp"],
-            ];
+            let created = &event["metadata"]["creationTimestamp"];
+            let times = [&event["lastTimestamp"], &event["eventTime"], created];
             let time = times.into_iter().find_map(Value::as_str).unwrap_or_default();
-            let about = &event["involvedObject"];
-            let [kind, reason, message] =
+            let [kind, name] = ["kind", "name"].map(|key| text(&event["involvedObject"][key]));
+            let [level, reason, message] =
                 ["type", "reason", "message"].map(|key| text(&event[key]));
-            let line = format!(
-                "{time} {kind} {}/{} {reason}: {message}",
-                text(&about["kind"]),
-                text(&about["name"])
-            );
+            let line = format!("{time} {level} {kind}/{name} {reason}: {message}");
             crate::common::text::sanitize(&Redacted::shortened(line, 500)) + "\n"
         };
         let events = Collection::EVENTS.within(namespace);
-        let Some(mut lines) =
-            self.or_note(&events.scope(), read::each(self.api, &events, line).await)
-        else {
-            return;
-        };
+        let listed = read::each(self.api, &events, line).await;
+        let Some(mut lines) = self.ok_or_note_failure(&events.scope(), listed) else { return };
         lines.sort();
         let recent = lines.split_off(lines.len().saturating_sub(MAX_EVENTS)).concat();
         self.keep(EvidenceFile::new(file_name(&["events", namespace]) + ".txt", &recent));
     }
 
     /// An operator names these by group and resource, without a version.
-    async fn related(&self, reference: &Value) -> ApiResult<()> {
+    async fn fetch_related(&self, reference: &Value) -> ApiResult<()> {
         let [group, resource, namespace, name] =
             ["group", "resource", "namespace", "name"].map(|key| text(&reference[key]));
         let versions = discovery::api_versions(self.api).await?;
@@ -197,14 +160,11 @@ impl<'a> Fetcher<'a> {
         let is_safe = [namespace, name].iter().all(|part| !part.contains(['/', '?', '%']))
             && !name.is_empty();
         let Some(version) = version.filter(|_| is_safe) else { return Ok(()) };
-        for kind in discovery::kinds(self.api, version)
-            .await?
-            .into_iter()
-            .filter(|served| served.collection.resource == resource)
-        {
+        let served = discovery::kinds(self.api, version).await?;
+        for kind in served.into_iter().filter(|kind| kind.collection.resource == resource) {
             let object = self.api.call(kind.collection.clone().within(namespace).get(name)).await?;
             let object = RedactedObject::new(version, &kind.collection.kind, object);
-            self.keep(EvidenceFile::of_object(&object));
+            self.keep(EvidenceFile::from_object(&object));
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ impl EvidenceFile {
         Self { name, text: truncate_to(text, MAX_CHARACTERS) }
     }
 
-    pub fn of_object(object: &RedactedObject) -> Self {
+    pub fn from_object(object: &RedactedObject) -> Self {
         let json = object.as_json();
         let parts = [&json["kind"], &json["metadata"]["namespace"], &json["metadata"]["name"]];
         let name = file_name(&parts.map(|part| Value::as_str(part).unwrap_or_default()));

@@ -7,38 +7,29 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use crate::journal::Event;
-use crate::supervisor::evidence::{Capture, EvidenceFile, Fetcher};
+use crate::supervisor::evidence::{EvidenceFetcher, EvidenceFile, FailureCapture};
 use crate::supervisor::helper_program;
 use crate::supervisor::program::ProgramOutput;
 use crate::supervisor::session::Session;
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub async fn run(session: Arc<Session>) {
+pub async fn write_each_capture(session: Arc<Session>) {
     loop {
-        let changed = session.changed();
-        match session.read(|state| state.evidence.clone()) {
-            Some(capture) => {
-                let files = write(&session, &capture).await;
-                session.update(|state| state.evidence = None);
-                session.record([Event::EvidenceKept { files }]);
-            }
-            None => changed.await,
-        }
+        let capture = session.wait_for(|state| state.evidence.clone()).await;
+        let files = fetch_and_write(&session, &capture).await;
+        session.update(|state| state.evidence = None);
+        session.record([Event::EvidenceKept { files }]);
     }
 }
 
 /// A round's reports link to its evidence, so they wait for this.
 pub async fn until_written(session: &Session) {
-    while let changed = session.changed()
-        && session.read(|state| state.evidence.is_some())
-    {
-        changed.await;
-    }
+    session.wait_until(|state| state.evidence.is_none()).await
 }
 
 /// Returns the files' paths in the output folder.
-async fn write(session: &Session, capture: &Capture) -> Vec<String> {
+async fn fetch_and_write(session: &Session, capture: &FailureCapture) -> Vec<String> {
     let context = &session.context;
     let folder = format!("evidence/round-{}", capture.round);
     let mut paths = Vec::new();
@@ -51,22 +42,19 @@ async fn write(session: &Session, capture: &Capture) -> Vec<String> {
     keep(capture.files());
     // On connections of its own, so that a call that hangs does not cost the rollback its own.
     let api = crate::cluster::Api::new(context.world.api());
-    let fetcher = Fetcher::new(&api);
-    let _ = timeout(FETCH_TIMEOUT, fetcher.fetch(capture)).await;
+    let fetcher = EvidenceFetcher::new(&api);
+    let _ = timeout(FETCH_TIMEOUT, fetcher.fetch_all(capture)).await;
     keep(fetcher.into_files());
     if let Some(settings) = &context.drill.evidence {
-        let dir = std::path::absolute(Path::new(&context.disk.describe()).join(&folder))
-            .unwrap_or_default();
-        let arguments = Vec::from_iter(
-            settings.collect.iter().map(|word| word.replace("{dir}", &dir.to_string_lossy())),
-        );
+        let dir = Path::new(&context.disk.describe()).join(&folder);
+        let dir = std::path::absolute(dir).unwrap_or_default();
+        let fill_in = |word: &String| word.replace("{dir}", &dir.to_string_lossy());
+        let arguments = Vec::from_iter(settings.collect.iter().map(fill_in));
         let output = ProgramOutput::default();
-        if let Err(failure) =
-            helper_program::run(context, &arguments, capture.round, settings.timeout, &output).await
-        {
-            session.record([Event::Notice {
-                message: format!("`evidence.collect` {}", failure.detail),
-            }]);
+        let invocation = context.invocation(&arguments, None, capture.round, output.clone());
+        if let Err(failure) = helper_program::invoke(context, invocation, settings.timeout).await {
+            let message = format!("`evidence.collect` {}", failure.detail);
+            session.record([Event::Notice { message }]);
         }
         keep(vec![EvidenceFile::new("collector.log".to_owned(), &output.tail())]);
     }

@@ -64,7 +64,7 @@ fn signal_session(session: i32, signal: Signal) -> bool {
     has_members
 }
 
-async fn until(holds: impl Fn() -> bool) {
+async fn poll_until(holds: impl Fn() -> bool) {
     while !holds() {
         sleep(Duration::from_millis(20)).await;
     }
@@ -79,7 +79,7 @@ async fn capture(stream: Option<impl AsyncRead + Unpin>, output: &ProgramOutput,
 }
 
 /// Lets the wrapper start the program, and waits for it to say how that ended.
-async fn release(
+async fn start_and_wait(
     mut child: Child,
     mut socket: UnixStream,
     order: String,
@@ -144,7 +144,7 @@ impl LocalHost {
         let order = StartOrder { kubeconfig: (self.kubeconfig)(), limits: invocation.limits };
         let order = serde_json::to_string(&order)? + "\n";
         redact::remember_arguments(invocation.arguments);
-        let run = release(child, UnixStream::from_std(ours)?, order, invocation.output);
+        let run = start_and_wait(child, UnixStream::from_std(ours)?, order, invocation.output);
         Ok(HeldProgram { process, run: Box::pin(run) })
     }
 }
@@ -160,12 +160,10 @@ impl ProgramHost for LocalHost {
         } else {
             "install it, or put it on PATH"
         };
-        match which::which_in(program, env::var_os("PATH"), folder) {
-            Ok(file) => {
-                startable::problem_with_script(&file).or_else(startable::problem_with_tmpdir)
-            }
-            Err(_) => Some(format!("which is no executable file: {fix}")),
-        }
+        let Ok(file) = which::which_in(program, env::var_os("PATH"), folder) else {
+            return Some(format!("which is no executable file: {fix}"));
+        };
+        startable::problem_with_script(&file).or_else(startable::problem_with_tmpdir)
     }
 
     fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {
@@ -177,11 +175,9 @@ impl ProgramHost for LocalHost {
             if !is_here(process) {
                 return process.out_of_reach();
             }
-            let files = WrapperFiles::of(process.group, process.start_time);
-            until(|| {
-                !is_running(process) || fs::metadata(&files.end).is_ok_and(|file| file.len() > 0)
-            })
-            .await;
+            let files = WrapperFiles::for_process(process.group, process.start_time);
+            let has_reported = || fs::metadata(&files.end).is_ok_and(|file| file.len() > 0);
+            poll_until(|| !is_running(process) || has_reported()).await;
             let end =
                 fs::read(&files.end).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
             remove_leftovers(process);
@@ -198,7 +194,7 @@ impl ProgramHost for LocalHost {
 
     fn until_terminated(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let _ = timeout(KILL_WAIT, until(|| self.terminated().is_empty())).await;
+            let _ = timeout(KILL_WAIT, poll_until(|| self.terminated().is_empty())).await;
         })
     }
 
@@ -208,11 +204,11 @@ impl ProgramHost for LocalHost {
                 return;
             }
             self.terminate(process);
-            if timeout(grace, until(|| !is_running(process))).await.is_err() {
+            if timeout(grace, poll_until(|| !is_running(process))).await.is_err() {
                 // Again and again, since a process may fork while the others are listed.
                 let is_gone =
                     || !signal_session(process.group, Signal::KILL) && !is_running(process);
-                let _ = timeout(KILL_WAIT, until(is_gone)).await;
+                let _ = timeout(KILL_WAIT, poll_until(is_gone)).await;
             }
             remove_leftovers(process);
         })
@@ -221,7 +217,7 @@ impl ProgramHost for LocalHost {
 
 /// A wrapper that was killed has not removed its kubeconfig.
 fn remove_leftovers(process: &ProcessIdentity) {
-    let files = WrapperFiles::of(process.group, process.start_time);
+    let files = WrapperFiles::for_process(process.group, process.start_time);
     // Usually neither file is there.
     let _ = fs::remove_file(files.end);
     if !is_running(process) {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::common::redact::Redacted;
 use crate::common::text::truncate_to;
@@ -31,12 +31,8 @@ impl ProgramOutput {
         Self(Arc::new(Mutex::new(Captured { answer: Some(Vec::new()), ..Captured::default() })))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Captured> {
-        self.0.lock()
-    }
-
     pub fn push(&self, bytes: &[u8], is_stdout: bool) {
-        let Captured { tail, total, answer } = &mut *self.lock();
+        let Captured { tail, total, answer } = &mut *self.0.lock();
         match answer.as_mut().filter(|_| is_stdout) {
             Some(answer) if answer.len() > MAX_ANSWER_BYTES => {}
             Some(answer) => answer.extend(bytes),
@@ -49,12 +45,12 @@ impl ProgramOutput {
     }
 
     pub fn bytes_printed(&self) -> usize {
-        self.lock().total
+        self.0.lock().total
     }
 
     /// It has not been redacted.
     pub fn answer(&self) -> Result<Vec<u8>, String> {
-        match self.lock().answer.take().unwrap_or_default() {
+        match self.0.lock().answer.take().unwrap_or_default() {
             answer if answer.len() > MAX_ANSWER_BYTES => Err("printed more than 64 MiB".to_owned()),
             answer => Ok(answer),
         }
@@ -62,7 +58,7 @@ impl ProgramOutput {
 
     /// The end of the output, redacted.
     pub fn tail(&self) -> Redacted {
-        let Captured { tail, total, .. } = &mut *self.lock();
+        let Captured { tail, total, .. } = &mut *self.0.lock();
         let is_cut = *total > tail.len();
         let text = String::from_utf8_lossy(tail.make_contiguous());
         let whole = if is_cut { after_the_cut(&text) } else { &text };

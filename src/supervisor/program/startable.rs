@@ -15,9 +15,8 @@ pub fn problem_with_script(file: &Path) -> Option<String> {
     }
     let start = String::from_utf8_lossy(&start);
     let Some(line) = start.split('\n').next()?.strip_prefix("#!") else {
-        return Some(
-            "which names no interpreter: begin it with a line such as #!/bin/sh".to_owned(),
-        );
+        let problem = "which names no interpreter: begin it with a line such as #!/bin/sh";
+        return Some(problem.to_owned());
     };
     if line.ends_with('\r') {
         return Some("which has Windows line ends: save it with LF".to_owned());
@@ -31,8 +30,6 @@ pub fn problem_with_tmpdir() -> Option<String> {
     let folder = std::env::temp_dir();
     let trial = folder.join(format!("upheaval-{:x}.trial", rand::random::<u64>()));
     let error = File::create_new(&trial).and_then(|_| fs::remove_file(&trial)).err()?;
-    Some(format!(
-        "whose kubeconfig cannot be written in {} ({error}): set TMPDIR",
-        folder.display()
-    ))
+    let folder = folder.display();
+    Some(format!("whose kubeconfig cannot be written in {folder} ({error}): set TMPDIR"))
 }

@@ -51,7 +51,7 @@ pub(super) struct WrapperFiles {
 }
 
 impl WrapperFiles {
-    pub fn of(pid: i32, start_time: u64) -> Self {
+    pub fn for_process(pid: i32, start_time: u64) -> Self {
         let path = |kind| std::env::temp_dir().join(format!("upheaval-{pid}-{start_time}.{kind}"));
         Self { kubeconfig: path("kubeconfig"), end: path("end") }
     }
@@ -90,7 +90,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<()> {
     thread::spawn(move || signals.forever().try_for_each(|_| on_signal.send(Wakeup::Terminated)));
 
     let own = process_table::status(session).ok_or(io::ErrorKind::NotFound)?;
-    let files = WrapperFiles::of(session, own.start_time);
+    let files = WrapperFiles::for_process(session, own.start_time);
     let relays = Vec::new();
     let mut wrapper =
         Wrapper { session, limits, files, drill, wakeups, relays, was_terminated: false };
@@ -150,7 +150,7 @@ impl Wrapper {
         loop {
             let wait = if self.was_terminated { OUTPUT_WAIT } else { limit };
             match self.wakeups.recv_timeout(wait) {
-                Ok(Wakeup::Exited(status)) => return self.end_of(status),
+                Ok(Wakeup::Exited(status)) => return self.end_from_status(status),
                 Ok(Wakeup::Terminated) => {
                     self.was_terminated = true;
                     self.end_session();
@@ -163,7 +163,7 @@ impl Wrapper {
         }
     }
 
-    fn end_of(&self, status: ExitStatus) -> ProgramEnd {
+    fn end_from_status(&self, status: ExitStatus) -> ProgramEnd {
         // A shell exits with 128 and the signal that ended its command.
         let signal = status.signal().or(status.code().map(|code| code - 128));
         let was_killed = matches!(signal, Some(SIGHUP | SIGINT | SIGKILL | SIGTERM));
@@ -176,19 +176,16 @@ impl Wrapper {
             None => self.outcome_of_a_crash(),
         };
         let end = outcome.because(format!("ended with {status}"));
-        ProgramEnd {
-            was_killed: was_killed && !self.was_terminated,
-            exit_code: status.code(),
-            ..end
-        }
+        let was_killed = was_killed && !self.was_terminated;
+        ProgramEnd { was_killed, exit_code: status.code(), ..end }
     }
 
     fn report(&mut self, end: ProgramEnd) -> io::Result<()> {
-        let line = |end: &ProgramEnd| serde_json::to_string(end).map(|line| line + "\n");
-        let is_heard = self.drill.write_all(line(&end)?.as_bytes()).is_ok();
+        let line = serde_json::to_string(&end)? + "\n";
+        let is_heard = self.drill.write_all(line.as_bytes()).is_ok();
         if !is_heard && !self.was_terminated && self.limits.may_be_followed {
             // Without the file, a resumed drill treats the program as lost.
-            let _ = write_private(&self.files.end, line(&end)?.as_bytes());
+            let _ = write_private(&self.files.end, line.as_bytes());
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ impl RecordKeeper<'_> {
         decision.unwrap_or_else(|| Err("the round is over".to_owned())).map_err(ApiError::Malformed)
     }
 
-    async fn read(self) -> ApiResult<RecordsRead> {
+    async fn read_records(self) -> ApiResult<RecordsRead> {
         let api = &self.session.api;
         let records = read::all::<Value>(api, &self.records.collection()).await?;
         let mut served = BTreeMap::new();
@@ -63,7 +63,7 @@ impl RecordKeeper<'_> {
 
     /// An error that is not transient means that the undo has to do without help.
     pub async fn before_repeat(self) -> ApiResult<()> {
-        let read = self.read().await?;
+        let read = self.read_records().await?;
         let plan = self.decide(|round| self.records.before_repeat(&read, round))?;
         self.session.record(plan.events);
         if let Some(help) = &plan.write {
@@ -80,7 +80,7 @@ impl RecordKeeper<'_> {
     /// Outlasts the outage that may have ended the program.
     pub async fn review(self) {
         let review = || async move {
-            let read = self.read().await?;
+            let read = self.read_records().await?;
             let plan = self.decide(|round| self.records.review(&read, round))?;
             if let Some(write) = &plan.write {
                 self.send(write).await?;
