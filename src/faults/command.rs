@@ -97,17 +97,15 @@ impl Fault for CommandFault {
     }
 
     fn effect(&self, order: FaultOrder) -> Effect {
-        Effect::RunProgram {
-            role: Inject,
-            arguments: self.programs().arguments(Inject, &order.intent.node),
-        }
+        let arguments = self.programs().arguments(Inject, &order.intent.node);
+        Effect::RunProgram { role: Inject, arguments }
     }
 
     fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
         match (&in_flight.record.healed, &in_flight.programs.heal) {
-            (Some(healed), _) => recovery::status(in_flight, healed, None),
-            (None, Some(heal)) => after_heal(in_flight, heal),
-            (None, None) => before_heal(in_flight),
+            (Some(healed), _) => recovery::decide(in_flight, healed, None),
+            (None, Some(heal)) => decide_after_heal(in_flight, heal),
+            (None, None) => decide_before_heal(in_flight),
         }
     }
 }
@@ -125,7 +123,7 @@ fn run_at(time: Timestamp, now: Timestamp, program: FaultProgramRole) -> FaultDe
     if now < time { FaultDecision::Wait(time) } else { FaultDecision::Run(program) }
 }
 
-fn before_heal(in_flight: FaultInFlight) -> FaultDecision {
+fn decide_before_heal(in_flight: FaultInFlight) -> FaultDecision {
     let FaultInFlight { record, run, programs, now, .. } = in_flight;
     match (planned_end(in_flight), &programs.proof) {
         (None, Some(proof)) if proof.end.outcome == ProgramOutcome::Succeeded => {
@@ -134,7 +132,7 @@ fn before_heal(in_flight: FaultInFlight) -> FaultDecision {
         _ if record.withdrawn.is_some() || run.resumed > record.requested => {
             FaultDecision::Run(Heal)
         }
-        (Some(end), _) => while_it_holds(in_flight, end),
+        (Some(end), _) => decide_while_it_holds(in_flight, end),
         (None, Some(proof)) if proof.began >= start_limit(in_flight) => FaultDecision::Run(Heal),
         (None, Some(proof)) => run_at(after(proof.ended, PROOF_EVERY), now, Proof),
         (None, None) => FaultDecision::Run(Proof),
@@ -142,7 +140,7 @@ fn before_heal(in_flight: FaultInFlight) -> FaultDecision {
 }
 
 /// A fault can end by itself, so `proof` is asked until the planned `end`.
-fn while_it_holds(in_flight: FaultInFlight, end: Timestamp) -> FaultDecision {
+fn decide_while_it_holds(in_flight: FaultInFlight, end: Timestamp) -> FaultDecision {
     let FaultInFlight { record, programs, now, .. } = in_flight;
     let give_up = after(end, LAST_PROOF);
     let is_over = |proof: &&ProgramAnswer| proof.began >= end || programs.ended_by_itself.is_some();
@@ -155,7 +153,7 @@ fn while_it_holds(in_flight: FaultInFlight, end: Timestamp) -> FaultDecision {
     if now < next { FaultDecision::Wait(next) } else { FaultDecision::Watch(give_up) }
 }
 
-fn after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
+fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
     let FaultInFlight { record, schedule, run, programs, now, .. } = in_flight;
     let Some(proof) = &programs.proof else { return FaultDecision::Run(Proof) };
     let proven = record.acted.is_some();
@@ -175,27 +173,21 @@ fn after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
             (None, Some(status)) => format!("`proof` never became true, and `inject` {status}"),
             (None, None) => "the process died before `proof` was seen to be true".to_owned(),
         };
-        return FaultDecision::Record(FaultEvent::Healed(FaultHealing {
-            time: programs.ended_by_itself.unwrap_or(proof.ended),
-            proven,
-            detail,
-            last_seen: programs.last_seen.or(record.acted),
-        }));
+        let time = programs.ended_by_itself.unwrap_or(proof.ended);
+        let last_seen = programs.last_seen.or(record.acted);
+        let healing = FaultHealing { time, proven, detail, last_seen };
+        return FaultDecision::Record(FaultEvent::Healed(healing));
     }
     let owed_since = planned_end(in_flight).unwrap_or(start_limit(in_flight)).max(run.resumed);
     if proof.began >= run.limit(owed_since, schedule.recovery_timeout) {
         let timeout = format_duration(schedule.recovery_timeout);
-        let heal = &heal.end.detail;
-        let proof = &proof.end.detail;
-        let detail = format!(
-            "after {timeout} it is not healed, so END IT YOURSELF: `heal` {heal}, and `proof` {proof}"
-        );
+        let answers = format!("`heal` {}, and `proof` {}", heal.end.detail, proof.end.detail);
+        let detail = format!("after {timeout} it is not healed, so END IT YOURSELF: {answers}");
         return FaultDecision::ended(FaultOutcome::NotRecovered, detail);
     }
     let again = after(heal.ended, HEAL_AGAIN_AFTER[usize::from(heal_worked)]);
     if now >= again {
-        FaultDecision::Run(Heal)
-    } else {
-        run_at(after(proof.ended, PROOF_EVERY), now, Proof)
+        return FaultDecision::Run(Heal);
     }
+    run_at(after(proof.ended, PROOF_EVERY), now, Proof)
 }

@@ -39,9 +39,8 @@ impl ConfiguredFault {
     ) -> Result<Self, KeyError> {
         let schedule = ScheduleSettings::read(section, drill, target)?;
         let action = (kind.read)(section)?;
-        if action
-            .duration()
-            .is_some_and(|range| range.min < Duration::from_secs(1) || range.max > MAX_DURATION)
+        if let Some(range) = action.duration()
+            && (range.min < Duration::from_secs(1) || range.max > MAX_DURATION)
         {
             let cause = "a fault holds for at least 1s and at most 24h";
             return Err(section.key("duration").refuse(cause, "give a duration between those"));

@@ -60,11 +60,8 @@ impl Fault for DeletePod {
     }
 
     fn target(&self) -> FaultTarget {
-        let PodSelector { namespace, selector } = &self.pods;
-        FaultTarget::Pods {
-            namespace: namespace.clone(),
-            selector: selector.clone().unwrap_or_default(),
-        }
+        let selector = self.pods.selector.clone().unwrap_or_default();
+        FaultTarget::Pods { namespace: self.pods.namespace.clone(), selector }
     }
 
     fn target_key(&self) -> &'static str {
@@ -97,45 +94,36 @@ impl Fault for DeletePod {
         let is_there = pods.iter().any(|pod| pod.metadata.uid == victim.uid);
         if record.acted.is_none() {
             // An upgrade deletes pods too, so only the server's reply shows that this one was ours.
-            let unanswered = || {
-                FaultDecision::ended(
-                    FaultOutcome::NotFired,
-                    "the API never acknowledged the deletion",
-                )
-            };
+            let detail = "the API never acknowledged the deletion";
+            let not_fired = FaultDecision::ended(FaultOutcome::NotFired, detail);
+            if !is_there {
+                return not_fired;
+            }
             let last_chance = run.limit(record.requested, MAX_WRITE_TIME);
-            return if is_there {
-                in_flight.after_deadline(last_chance, unanswered)
-            } else {
-                unanswered()
-            };
+            return in_flight.after_deadline(last_chance, || not_fired);
         }
-        if let Some(new) = replacement(&pods, &victim).filter(|_| !is_there) {
+        if let Some(new) = ready_replacement(&pods, &victim).filter(|_| !is_there) {
             let proof = format!("UID {} is gone, and {} is ready", victim.uid, new.metadata.name);
             return FaultDecision::ended(FaultOutcome::Confirmed, proof);
         }
         in_flight.after_deadline(run.limit(record.requested, schedule.recovery_timeout), || {
             let state = if is_there { "it is still there" } else { "no replacement is ready" };
-            let detail = format!(
-                "{} after its deletion, {state}",
-                format_duration(schedule.recovery_timeout)
-            );
+            let timeout = format_duration(schedule.recovery_timeout);
+            let detail = format!("{timeout} after its deletion, {state}");
             FaultDecision::ended(FaultOutcome::NotRecovered, detail)
         })
     }
 }
 
 /// `pods` are those of the victim's workload.
-fn replacement<'a>(pods: &[&'a Pod], victim: &VictimPod) -> Option<&'a Pod> {
+fn ready_replacement<'a>(pods: &[&'a Pod], victim: &VictimPod) -> Option<&'a Pod> {
     let serves = |pod: &Pod| pod.summary.ready && !pod.summary.terminating;
     let is_new = |pod: &Pod| pod.metadata.creation_timestamp >= Some(victim.chosen);
     // A rollout that was about to retire the victim has made its replacement already.
     let has_rolled_on =
         pods.iter().all(|pod| serves(pod) && pod.summary.owner.name != victim.owner);
     // In a rollout no one pod is the replacement. Otherwise it may be any of the new ones, so all must serve.
-    let is_rolling = pods
-        .windows(2)
-        .any(|pair| matches!(pair, [a, b] if a.summary.revision != b.summary.revision));
+    let is_rolling = pods.array_windows().any(|[a, b]| a.summary.revision != b.summary.revision);
     let is_whole = is_rolling || pods.iter().all(|pod| serves(pod) || !is_new(pod));
     pods.iter().copied().find(|pod| serves(pod) && (is_new(pod) && is_whole || has_rolled_on))
 }

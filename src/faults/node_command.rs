@@ -37,9 +37,9 @@ impl<'a> FaultPrograms<'a> {
     }
 }
 
-pub struct CommandParser;
+pub struct NodeCommandLine;
 
-impl ValueType for CommandParser {
+impl ValueType for NodeCommandLine {
     type Value = Vec<String>;
 
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
@@ -55,7 +55,7 @@ impl ValueType for CommandParser {
     }
 }
 
-impl<'de> Visitor<'de> for CommandParser {
+impl<'de> Visitor<'de> for NodeCommandLine {
     type Value = Vec<String>;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -71,7 +71,7 @@ impl<'de> Visitor<'de> for CommandParser {
     }
 }
 
-pub fn arguments(template: &[String], intent: &FaultIntent) -> Vec<String> {
+pub fn fill_placeholders(template: &[String], intent: &FaultIntent) -> Vec<String> {
     let fill = |word: &String| word.replace("{mode}", &intent.mode).replace("{node}", &intent.node);
     template.iter().map(fill).collect()
 }

@@ -71,10 +71,8 @@ impl NodePodSettings<'_> {
             ("UPHEAVAL_EXPIRES", expires.as_second().to_string()),
             ("UPHEAVAL_MODE", intent.mode.clone()),
         ];
-        let env = guards
-            .into_iter()
-            .chain(variables)
-            .map(|(name, value)| json!({"name": name, "value": value}));
+        let variables = guards.into_iter().chain(variables);
+        let env = variables.map(|(name, value)| json!({"name": name, "value": value}));
         let name = intent.pod.clone().unwrap_or_default();
         // `kubectl drain` refuses a pod without a controller. The node is the one owner that cannot go
         // before the fault does, so the garbage collector leaves the pod alone.
@@ -113,9 +111,8 @@ impl NodePodSettings<'_> {
 
     /// Makes the kubelet stop the pod, or never start it. Unlike a deletion, that keeps its last words.
     pub fn stop(self, pod: &str) -> Write {
-        let source = Source::fault_pods(self.namespace);
-        let name = pod.to_owned();
-        Write::Merge { source, name, body: json!({"spec": {"activeDeadlineSeconds": 1}}) }
+        let body = json!({"spec": {"activeDeadlineSeconds": 1}});
+        Write::Merge { source: Source::fault_pods(self.namespace), name: pod.to_owned(), body }
     }
 }
 
@@ -140,10 +137,8 @@ pub fn refusal(pod: &Pod, instead: &str) -> Option<String> {
         "no-kubelet" => ("the node has no active kubelet.service", true),
         "rules" => ("the node's nftables does not take the rules", true),
         _ => {
-            return Some(format!(
-                "the node has no {}: install it, or use {instead}",
-                reason.strip_prefix("lacks ")?
-            ));
+            let program = reason.strip_prefix("lacks ")?;
+            return Some(format!("the node has no {program}: install it, or use {instead}"));
         }
     };
     Some(if is_permanent { format!("{cause}: use {instead}") } else { cause.to_owned() })

@@ -19,7 +19,6 @@ pub fn check(
     inventory: &Inventory,
 ) -> PreflightFindings {
     let name = fault.labels().noun;
-    let settings = &fault.schedule;
     let target = fault.action.target();
     let target_key = fault.target_key();
     let during = fault.key_path("during");
@@ -43,14 +42,14 @@ pub fn check(
         return found;
     }
     if candidates.iter().all(|node| node.boot_id().is_empty()) {
-        let names = Vec::from_iter(candidates.iter().map(|node| node.name().to_owned()));
+        let names = Vec::from_iter(candidates.iter().map(|node| node.name()));
         let names = join_first(&names, 3, ", ");
         found.problems.push(format!(
             "no {name} could be proven, as no boot ID is reported by {names}: check the kubelets"
         ));
     }
     let footprint = fault.action.footprint(fault.first_mode());
-    if settings.allow_quorum_loss || !footprint.touches_the_control_plane() {
+    if fault.schedule.allow_quorum_loss || !footprint.touches_the_control_plane() {
         return found;
     }
     let ask = |node| guard::may_take_down(snapshot, inventory, <_>::default(), node, footprint);
@@ -76,8 +75,7 @@ pub fn check(
     {
         found.problems.push(format!("{problem}: a drill needs etcd healthy"));
     }
-    let only_during =
-        |component: &str| voters == candidates.len() && settings.during == [component];
+    let only_during = |name: &str| voters == candidates.len() && fault.schedule.during == [name];
     let mut updaters = platforms::apis().map(|api| api.details().node_updater_component);
     if let Some(updater) = updaters.find(|updater| only_during(updater)) {
         found.problems.push(format!(

@@ -16,7 +16,7 @@ pub fn recent_faults(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> V
     let left = |span: Duration, since| {
         Some(span.saturating_sub(run.observed(since, now)).as_secs()).filter(|seconds| *seconds > 0)
     };
-    let of_record = |record: &FaultRecord| {
+    let still_lingering = |record: &FaultRecord| {
         let intent = &record.intent;
         let end = record.end.as_ref()?;
         let ConfiguredFault { schedule, action, .. } = fault_of(faults, record)?;
@@ -40,13 +40,8 @@ pub fn recent_faults(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> V
             let seconds_left = left(Duration::from_secs(lingering.seconds_left), round.started)?;
             Some(LingeringFault { seconds_left, ..lingering.clone() })
         });
-        carried.chain(
-            round
-                .faults
-                .iter()
-                .filter(|record| record.intent.hits_control_plane)
-                .filter_map(of_record),
-        )
+        let on_masters = round.faults.iter().filter(|record| record.intent.hits_control_plane);
+        carried.chain(on_masters.filter_map(still_lingering))
     });
     // A plan repeats those of the earlier rounds that are still kept.
     let mut all: Vec<_> = all.collect();

@@ -13,7 +13,7 @@ use crate::journal::{
 pub const READY_LAG: Duration = Duration::from_secs(60);
 
 /// What is still wrong with the node. That the upgrade drains or updates it is no such thing.
-fn problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Option<String> {
+fn node_problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Option<String> {
     let name = &record.intent.node;
     let Some(node) = snapshot.node(name) else {
         return Some("is gone from the cluster".to_owned());
@@ -37,7 +37,7 @@ fn problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Opti
 }
 
 /// `own_problem` is what the kind of fault finds wrong with the node, as in "has a pod that is not ready".
-pub fn status(
+pub fn decide(
     in_flight: FaultInFlight,
     healed: &Timestamped<FaultHealing>,
     own_problem: Option<String>,
@@ -48,12 +48,10 @@ pub fn status(
         let boot_id = snapshot.node(&record.intent.node).map(|node| node.boot_id().to_owned());
         let boot_id_after =
             boot_id.filter(|boot_id| *boot_id != record.intent.boot_id && record.acted.is_some());
-        FaultDecision::Record(FaultEvent::Ended(FaultEnd {
-            boot_id_after,
-            ..FaultEnd::new(outcome, detail)
-        }))
+        let end = FaultEnd { boot_id_after, ..FaultEnd::new(outcome, detail) };
+        FaultDecision::Record(FaultEvent::Ended(end))
     };
-    let Some(problem) = problem(in_flight).or(own_problem) else {
+    let Some(problem) = node_problem(in_flight).or(own_problem) else {
         // Ready may date from before the fault, until the kubelet is heard from or has had time to be missed.
         let trusted = record.heartbeat.unwrap_or_else(|| run.limit(healed.at, READY_LAG));
         let outcome = if *proven { FaultOutcome::Confirmed } else { FaultOutcome::NotFired };

@@ -61,7 +61,7 @@ impl ScheduleSettings {
             return Err(section.key("startTimeout").refuse(cause, fix));
         }
         let full_names = settings.during.iter().enumerate().map(|(index, name)| {
-            window_named(name, drill, target)
+            full_window_name(name, drill, target)
                 .map_err(|invalid| section.key("during").item(index).locate(invalid))
         });
         settings.during = Vec::from_iter(full_names.collect::<Result<BTreeSet<_>, _>>()?);
@@ -83,18 +83,13 @@ pub fn leg_named(name: &str) -> Option<Direction> {
     }
 }
 
-fn window_named(
+fn full_window_name(
     name: &str,
     drill: &DrillSettings,
     target: Option<&dyn Target>,
 ) -> Result<String, InvalidValue> {
-    let Some(target) = target else {
-        return Err(invalid(
-            "a drill of faults alone has no upgrade to wait for",
-            "remove `during`",
-        ));
-    };
-    let component = target.component_named(name);
+    let alone = || invalid("a drill of faults alone has no upgrade to wait for", "remove `during`");
+    let component = target.ok_or_else(alone)?.component_named(name);
     let word = name.to_lowercase();
     // A workload of the drill keeps its name, even if that is `upgrade`.
     let is_workload = component.as_ref().is_ok_and(|full| full.contains('/'));

@@ -74,10 +74,9 @@ pub fn next_step<'a>(
 ) -> FaultStep<'a> {
     let all = || faults.iter().zip(schedules);
     for (fault, schedule) in all() {
-        if let Some(record) =
-            schedule.round.fault_in_flight().filter(|record| record.name == fault.name)
-        {
-            return follow(fault, schedule, record, snapshot, memory, removable);
+        let in_flight = schedule.round.fault_in_flight();
+        if let Some(record) = in_flight.filter(|record| record.name == fault.name) {
+            return step_in_flight(fault, schedule, record, snapshot, memory, removable);
         }
     }
     if let Some(pod) = removable {
@@ -108,7 +107,7 @@ pub fn next_step<'a>(
     }
 }
 
-fn follow<'a>(
+fn step_in_flight<'a>(
     fault: &'a ConfiguredFault,
     schedule: &FaultSchedule,
     record: &FaultRecord,
@@ -133,11 +132,10 @@ fn follow<'a>(
     let reason = schedule.reason_to_withdraw(snapshot).filter(|_| is_armed);
     let wait = FaultStep::Wait(Some(until));
     match (fault.action.mechanism(), reason) {
-        (FaultMechanism::NodePod(pod), Some(reason)) if !pod.reports => FaultStep::Withdraw {
-            fault,
-            pod: record.intent.pod.clone().unwrap_or_default(),
-            reason,
-        },
+        (FaultMechanism::NodePod(pod), Some(reason)) if !pod.reports => {
+            let pod = record.intent.pod.clone().unwrap_or_default();
+            FaultStep::Withdraw { fault, pod, reason }
+        }
         // A request that got no answer can create the pod again after it was withdrawn.
         (FaultMechanism::NodePod(pod), None) if !pod.reports && record.withdrawn.is_some() => {
             removable.map_or(wait, FaultStep::RemovePod)

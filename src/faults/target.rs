@@ -56,13 +56,11 @@ impl FaultTarget {
             return snapshot.all(&source).collect();
         }
         let Topology { mut nodes, voters, .. } = Topology::of(snapshot);
-        nodes.retain(|node| {
-            if self.depends_on_etcd() {
-                voters.contains(node.name())
-            } else {
-                platforms::is_master(node)
-            }
-        });
+        if self.depends_on_etcd() {
+            nodes.retain(|node| voters.contains(node.name()));
+        } else {
+            nodes.retain(|node| platforms::is_master(node));
+        }
         nodes
     }
 
@@ -70,10 +68,8 @@ impl FaultTarget {
     /// static pod leaves its process alone.
     pub fn pods<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Pod> {
         let pods = self.source().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
-        let is_replaced = |pod: &&Pod| !matches!(pod.summary.owner.kind.as_str(), "" | "Node");
-        pods.filter(|pod| pod.summary.ready && !pod.summary.terminating)
-            .filter(is_replaced)
-            .collect()
+        let is_owned = |pod: &Pod| !matches!(pod.summary.owner.kind.as_str(), "" | "Node");
+        pods.filter(|pod| pod.summary.ready && !pod.summary.terminating && is_owned(pod)).collect()
     }
 
     pub fn permissions(
@@ -90,10 +86,8 @@ impl FaultTarget {
                 vec![Permission::to(&["list"], members), Permission { subresource: "exec", ..exec }]
             }
             Self::LeaseHolder(lease) => {
-                let holders = Permission::to(
-                    &["list"],
-                    pods_in(lease.namespace.as_deref().unwrap_or_default()),
-                );
+                let namespace = lease.namespace.as_deref().unwrap_or_default();
+                let holders = Permission::to(&["list"], pods_in(namespace));
                 let if_missing =
                     Some("a Lease's holder is found only if it is named after its node");
                 vec![Permission::to(&["list"], lease.clone()), Permission { if_missing, ..holders }]
@@ -124,10 +118,9 @@ pub fn node_of_host<'a>(host: &str, nodes: &'a [String]) -> Option<&'a String> {
     let is_short_for = |short: &str, long: &str| {
         long.split('.').next().is_some_and(|first| first.eq_ignore_ascii_case(short))
     };
-    let similar = Vec::from_iter(
-        nodes.iter().filter(|name| is_short_for(host, name) || is_short_for(name, host)),
-    );
-    let only = similar.first().copied().filter(|_| similar.len() == 1);
+    let mut similar =
+        nodes.iter().filter(|name| is_short_for(host, name) || is_short_for(name, host));
+    let only = similar.next().filter(|_| similar.next().is_none());
     nodes.iter().find(|name| name.eq_ignore_ascii_case(host)).or(only)
 }
 
@@ -135,13 +128,12 @@ const WORDS: [&str; 3] = ["master", "etcd-leader", "etcd-follower"];
 const FORMS: &str =
     "write master, etcd-leader, etcd-follower, {lease: NAMESPACE/NAME} or {selector: LABELS}";
 
-text_value!(LeaseName: Collection, lease, lease_name, text_schema());
+text_value!(LeaseName: Collection, parse_lease, lease_name, text_schema());
 
-fn lease(text: &str) -> Result<Collection, InvalidValue> {
+fn parse_lease(text: &str) -> Result<Collection, InvalidValue> {
     let fix = "write it like kube-system/kube-scheduler";
-    let (namespace, name) = text
-        .split_once('/')
-        .ok_or_else(|| invalid(format!("{} has no namespace", quoted(text)), fix))?;
+    let no_namespace = || invalid(format!("{} has no namespace", quoted(text)), fix);
+    let (namespace, name) = text.split_once('/').ok_or_else(no_namespace)?;
     Ok(Collection::LEASES.within(&dns_label(namespace)?).named(&object_name(name)?))
 }
 
@@ -208,8 +200,7 @@ impl<'de> Visitor<'de> for TargetValue {
             _ => None,
         };
         let is_alone = keys.next_key::<String>()?.is_none();
-        target
-            .filter(|_| is_alone)
-            .ok_or_else(|| invalid("this does not name one target", FORMS).into_serde())
+        let unclear = || invalid("this does not name one target", FORMS).into_serde();
+        target.filter(|_| is_alone).ok_or_else(unclear)
     }
 }

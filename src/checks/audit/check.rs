@@ -42,13 +42,12 @@ text_value!(AuditModeText: AuditMode, parse_mode, Clone::clone, any_of([choice_s
 
 fn parse_mode(text: &str) -> Result<AuditMode, InvalidValue> {
     // In YAML 1.1 these are the same as `off`.
-    Ok(
-        match choice(text, &["false", "no"]).or_else(|_| choice(text, &["warn", "fail", "off"]))? {
-            "warn" => AuditMode::Warn,
-            "fail" => AuditMode::Fail,
-            _ => AuditMode::Off,
-        },
-    )
+    let word = choice(text, &["false", "no"]).or_else(|_| choice(text, &["warn", "fail", "off"]));
+    Ok(match word? {
+        "warn" => AuditMode::Warn,
+        "fail" => AuditMode::Fail,
+        _ => AuditMode::Off,
+    })
 }
 
 impl Check for Audit {
@@ -65,8 +64,8 @@ impl Check for Audit {
     }
 
     fn permissions(&self, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
-        let applies = platform.filter(|_| self.audit != AuditMode::Off);
-        Vec::from_iter(applies.map(|_| Permission::to(&["list"], Collection::DAEMON_SETS)))
+        let applies = platform.is_some() && self.audit != AuditMode::Off;
+        Vec::from_iter(applies.then(|| Permission::to(&["list"], Collection::DAEMON_SETS)))
     }
 }
 
@@ -87,9 +86,7 @@ impl Observer for Audit {
 impl Audit {
     fn judge(&self, listed: ApiResult<Vec<DaemonSet>>, scope: &AuditScope) -> CheckResult {
         let (mut result, mut message) = match listed {
-            Err(error) => {
-                (Verdict::Inconclusive, format!("the DaemonSets could not be read: {error}"))
-            }
+            Err(why) => (Verdict::Inconclusive, format!("the DaemonSets could not be read: {why}")),
             Ok(sets) => {
                 let found = Vec::from_iter(findings(&sets, scope).iter().map(ToString::to_string));
                 let audited = sets.iter().filter(|set| set.is_audited(scope)).count();

@@ -124,7 +124,7 @@ impl DaemonSet {
 }
 
 /// By namespace and name.
-pub fn findings(sets: &[DaemonSet], rules: &AuditScope) -> Vec<AuditFinding> {
+pub fn findings(sets: &[DaemonSet], scope: &AuditScope) -> Vec<AuditFinding> {
     let finding = |set: &DaemonSet| {
         Some(AuditFinding {
             message: format!("has {}; allowed: {ALLOWED}", set.forbidden_strategy()?),
@@ -133,8 +133,8 @@ pub fn findings(sets: &[DaemonSet], rules: &AuditScope) -> Vec<AuditFinding> {
             rule: "update-strategy",
         })
     };
-    let mut found: Vec<_> =
-        sets.iter().filter(|set| set.is_audited(rules)).filter_map(finding).collect();
+    let audited = sets.iter().filter(|set| set.is_audited(scope));
+    let mut found = Vec::from_iter(audited.filter_map(finding));
     found.sort();
     found
 }

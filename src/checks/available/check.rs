@@ -1,4 +1,4 @@
-//! The check's keys.
+//! The check's keys, and what it watches.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::check::{Check, CheckKind};
 use crate::checks::observer::Observer;
-use crate::cluster::snapshot::Source;
+use crate::cluster::objects::{
+    Collection, Conditions, Metadata, Pod, WorkloadKind, WorkloadObject, typed_objects,
+};
+use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::common::time::format_exact;
 use crate::config::{
     AnyDuration, As, DnsLabel, DrillSettings, Field, KeyError, ObjectName, OwnName,
@@ -40,10 +43,9 @@ fn default_name() -> String {
 impl Check for Available {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
         if self.namespaces.is_empty() && self.operators.is_empty() {
-            Err(entry.refuse("it would look at nothing", "add `namespaces` or `operators`"))
-        } else {
-            Ok(())
+            return Err(entry.refuse("it would look at nothing", "add `namespaces` or `operators`"));
         }
+        Ok(())
     }
 
     fn ids(&self) -> Vec<String> {
@@ -60,10 +62,46 @@ impl Check for Available {
     }
 
     fn sources(&self, platform: Option<&dyn PlatformApi>) -> Vec<Source> {
-        self.watched_sources(platform)
+        let sources_in = |namespace: &String| {
+            let workloads = KINDS.map(|kind| workload_source(kind, namespace));
+            workloads.into_iter().chain([pod_source(namespace)])
+        };
+        let operators = platform.filter(|_| !self.operators.is_empty()).map(|api| {
+            let all = api.details().own_status.clone().named("");
+            Source::new::<Operator>(SourcePurpose::Availability, all, "the operators")
+        });
+        self.namespaces.iter().flat_map(sources_in).chain(operators).collect()
     }
 
     fn can_fail_mid_upgrade(&self) -> bool {
         true
     }
+}
+
+pub const KINDS: [WorkloadKind; 3] =
+    [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Operator {
+    pub metadata: Metadata,
+    pub status: OperatorStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct OperatorStatus {
+    pub conditions: Conditions,
+}
+
+typed_objects!(Operator);
+
+pub fn workload_source(kind: WorkloadKind, namespace: &str) -> Source {
+    let all = kind.collection().within(namespace);
+    Source::new::<WorkloadObject>(SourcePurpose::Availability, all, "each {kind} in {namespace}")
+}
+
+pub fn pod_source(namespace: &str) -> Source {
+    let collection = Collection::PODS.within(namespace);
+    Source::new::<Pod>(SourcePurpose::Availability, collection, "the pods in {namespace}")
 }

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::check::Available;
 use crate::checks::built_in::budgets;
-use crate::checks::check::listed_result;
+use crate::checks::check::{Check, listed_result};
 use crate::checks::observer::{Baseline, LiveRound, Observer, Preflight, RoundHost};
 use crate::common::time::between;
 use crate::config::Probe;
@@ -29,12 +29,11 @@ struct BrokenWatch {
 
 impl BrokenWatch {
     fn as_outage(&self, id: &str) -> [Event; 2] {
-        let probe = id.to_owned();
         let error = "a watch was broken".to_owned();
         let cause = OutageCause::Observer;
         [
-            Event::OutageBegan { probe: probe.clone(), from: self.from, error, observer: true },
-            Event::OutageEnded { probe, to: self.to, cause, otherwise: None },
+            Event::OutageBegan { probe: id.to_owned(), from: self.from, error, observer: true },
+            Event::OutageEnded { probe: id.to_owned(), to: self.to, cause, otherwise: None },
         ]
     }
 }
@@ -58,14 +57,14 @@ impl Available {
     }
 
     /// What one look at the watches adds to the journal.
-    fn sample(
+    fn sample_watches(
         &self,
         live: LiveRound,
         baseline: &[String],
         broken: &mut Option<BrokenWatch>,
     ) -> Vec<Event> {
         let LiveRound { run, round, snapshot, now, .. } = live;
-        let sources = self.watched_sources(live.platform);
+        let sources = self.sources(live.platform);
         let is_read = live.is_loaded && sources.iter().all(|source| snapshot.has_read(source));
         let sample = match &run.unreadable {
             Some(why) => ProbeSample::Unusable(why.clone()),
@@ -98,13 +97,14 @@ impl Observer for Available {
     }
 
     async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
-        host.read(|live| self.baseline(live.snapshot, &live.round.plan))
-            .ok_or("the round has ended")?
+        let baseline = host.read(|live| self.baseline(live.snapshot, &live.round.plan));
+        baseline.ok_or("the round has ended")?
     }
 
     async fn during(&self, host: &dyn RoundHost, baseline: &[String]) {
         let mut broken = None;
-        while let Some(events) = host.read(|live| self.sample(live, baseline, &mut broken)) {
+        while let Some(events) = host.read(|live| self.sample_watches(live, baseline, &mut broken))
+        {
             host.record(events);
             sleep(INTERVAL).await;
         }

@@ -19,10 +19,7 @@ pub fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<Check
     let name = &probe.name;
     let budget = probe.budget?;
     let down = round.downtime(name, now);
-    let unmeasured = round
-        .outages
-        .iter()
-        .filter(|outage| outage.probe == *name && outage.cause == OutageCause::Observer);
+    let unmeasured = round.outages_of(name).filter(|outage| outage.cause == OutageCause::Observer);
     let unobserved = unmeasured
         .map(|outage| between(outage.from, outage.to.unwrap_or(now)))
         .fold(round.unobserved(), Duration::saturating_add);

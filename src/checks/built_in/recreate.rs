@@ -25,14 +25,13 @@ fn judge_workload(
         return (Verdict::Fail, message);
     }
     // A switch that is watched passes through a moment with no pod. A round begins with only old ones.
-    let mut old = true;
-    let mut new = false;
+    let mut last = &OldAndNewPods { original: true, ..OldAndNewPods::default() };
     for mix in mixes {
-        if old && mix.value.updated || new && mix.value.original {
+        if last.original && mix.value.updated || last.updated && mix.value.original {
             let message = format!("nobody saw the pods of {workload} switch before {}", mix.at);
             return (Verdict::Inconclusive, message);
         }
-        (old, new) = (mix.value.original, mix.value.updated);
+        last = &mix.value;
     }
     let longest = |wanted: fn(&OldAndNewPods) -> bool| {
         let starts = mixes.iter().enumerate().filter(|(_, mix)| wanted(&mix.value));

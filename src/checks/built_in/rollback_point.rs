@@ -29,23 +29,24 @@ const WATCH_CATCH_UP: Duration = Duration::from_secs(15);
 /// An upgrade can end and be turned back within a gap of this length.
 const LONG_GAP: Duration = Duration::from_secs(60);
 
-fn result(verdict: Verdict, message: String) -> CheckResult {
+fn point_result(verdict: Verdict, message: String) -> CheckResult {
     let name = "[upheaval] Rollback is requested at the chosen point";
     CheckResult::new(CheckId::RollbackPoint, name, verdict, message)
 }
 
-fn point(trigger: &RollbackTrigger) -> String {
+fn describe_point(trigger: &RollbackTrigger) -> String {
     match trigger {
         RollbackTrigger::Percent(percent) => format!("at {percent}%"),
         RollbackTrigger::Component(name) => format!("once {name} was updated"),
     }
 }
 
-fn missed(trigger: &RollbackTrigger, why: &str) -> CheckResult {
-    result(Verdict::Inconclusive, format!("the rollback was due {}, but {why}", point(trigger)))
+fn missed_result(trigger: &RollbackTrigger, why: &str) -> CheckResult {
+    let message = format!("the rollback was due {}, but {why}", describe_point(trigger));
+    point_result(Verdict::Inconclusive, message)
 }
 
-fn points(count: u32, total: u32) -> f64 {
+fn percentage_points(count: u32, total: u32) -> f64 {
     f64::from(count) * 100.0 / f64::from(total.max(1))
 }
 
@@ -59,26 +60,22 @@ struct PlannedRollback<'a> {
 }
 
 impl<'a> PlannedRollback<'a> {
-    fn of(round: &'a Round) -> Option<Self> {
+    fn in_round(round: &'a Round) -> Option<Self> {
         let (leg, details) = round.rollback()?;
         Self::new(round, details, leg.request.requested_at)
     }
 
     fn new(round: &'a Round, details: &'a RollbackDetails, requested: Timestamp) -> Option<Self> {
         let trigger = round.plan.rollback_at.as_ref()?;
-        (details.cause == RollbackCause::Planned).then_some(Self {
-            round,
-            trigger,
-            requested,
-            details,
-        })
+        let is_planned = details.cause == RollbackCause::Planned;
+        is_planned.then_some(Self { round, trigger, requested, details })
     }
 
     fn leg(self) -> Option<&'a RequestLeg> {
         self.round.rollback().map(|(leg, _)| leg)
     }
 
-    fn due(self) -> Option<Timestamp> {
+    fn due_since(self) -> Option<Timestamp> {
         Some(self.round.request_legs().next()?.rollback_due.as_ref()?.at)
     }
 
@@ -93,45 +90,41 @@ impl<'a> PlannedRollback<'a> {
         *self.trigger != RollbackTrigger::Percent(100)
     }
 
-    fn on_time(self) -> CheckResult {
-        let actual =
-            self.details.progress.map(|at| format!(" with {} of {} updated", at.updated, at.total));
-        let message =
-            format!("due {}, and requested{}", point(self.trigger), actual.unwrap_or_default());
-        result(Verdict::Pass, message)
+    fn on_time_result(self) -> CheckResult {
+        let mut message = format!("due {}, and requested", describe_point(self.trigger));
+        if let Some(Progress { updated, total, .. }) = self.details.progress {
+            message += &format!(" with {updated} of {total} updated");
+        }
+        point_result(Verdict::Pass, message)
     }
 
     /// When the upgrade was first seen at or past its point.
     fn first_seen(self) -> Timestamp {
-        let round = self.round;
         let crossed = match self.trigger {
             RollbackTrigger::Percent(percent) => {
-                let mut steps = round.progress.iter();
-                steps
-                    .find(|step| step.value.whole_percent() >= u64::from(*percent))
-                    .map(|step| step.at)
+                let is_past = |progress: Progress| progress.whole_percent() >= u64::from(*percent);
+                self.round.progress.iter().find(|step| is_past(step.value)).map(|step| step.at)
             }
             RollbackTrigger::Component(wanted) => {
-                let named = round.components.iter().filter(|(name, _)| is_named(name, wanted));
+                let named = self.round.components.iter().filter(|(name, _)| is_named(name, wanted));
                 let mut states = named.flat_map(|(_, history)| history);
                 states.find(|state| state.value.updated).map(|state| state.at)
             }
         };
-        crossed.into_iter().chain(self.due()).fold(self.requested, Timestamp::min)
+        crossed.into_iter().chain(self.due_since()).fold(self.requested, Timestamp::min)
     }
 
     /// Whether what was seen at this time may have happened earlier, while we could not watch.
     fn was_catching_up(self, at: Timestamp) -> bool {
-        let round = self.round;
-        let outages =
-            [API_PROBE_NEW, API_PROBE_REUSED].into_iter().flat_map(|probe| round.outages_of(probe));
-        let gaps = round.gaps.iter().map(|gap| (gap.from, Some(gap.to)));
+        let probes = [API_PROBE_NEW, API_PROBE_REUSED].into_iter();
+        let outages = probes.flat_map(|probe| self.round.outages_of(probe));
+        let gaps = self.round.gaps.iter().map(|gap| (gap.from, Some(gap.to)));
         let mut blind = outages.map(|outage| (outage.from, outage.to)).chain(gaps);
         blind.any(|(from, to)| from < at && to.is_none_or(|to| at <= after(to, WATCH_CATCH_UP)))
     }
 
     /// The fewest that can be updated at the point. With few pods, that is well past it.
-    fn least_step(self, total: u32) -> u32 {
+    fn fewest_at_point(self, total: u32) -> u32 {
         match self.trigger {
             RollbackTrigger::Percent(percent) => {
                 let step = (u64::from(*percent) * u64::from(total)).div_ceil(100);
@@ -152,12 +145,12 @@ impl<'a> PlannedRollback<'a> {
         if self.details.after_completion {
             return Some("the upgrade had completed before it could be requested".to_owned());
         }
-        if self.due().is_none() && self.request_says_if_late() {
+        if self.due_since().is_none() && self.request_says_if_late() {
             return None;
         }
         let progress = self.details.progress?;
         let updated = progress.updated;
-        let total = self.size(progress);
+        let total = self.final_count(progress);
         let seen = self.first_seen();
         let step_is_known = !self.was_catching_up(seen);
         if step_is_known && between(seen, self.requested) <= SAME_STEP {
@@ -166,8 +159,8 @@ impl<'a> PlannedRollback<'a> {
         // A step that nobody saw is at least as far as the last one that was seen.
         let until = if step_is_known { after(seen, SAME_STEP) } else { seen };
         let last_seen = self.round.progress.iter().rfind(|step| step.at < until);
-        let step = last_seen.map_or(0, |step| step.value.updated).max(self.least_step(total));
-        let late_by = points(updated.saturating_sub(step), total);
+        let step = last_seen.map_or(0, |step| step.value.updated).max(self.fewest_at_point(total));
+        let late_by = percentage_points(updated.saturating_sub(step), total);
         (late_by > MAX_POINTS_LATE || step < total && updated >= total)
             .then(|| format!("it was requested only with {updated} of {total} updated"))
     }
@@ -176,34 +169,36 @@ impl<'a> PlannedRollback<'a> {
     fn why_started_late(self) -> Option<String> {
         let undo = self.leg()?.program.as_ref().filter(|undo| undo.attempt == 1)?;
         let requested = self.details.progress?;
-        let Progress { updated, .. } =
-            self.round.progress.iter().rfind(|step| step.at <= undo.started)?.value;
-        let total = self.size(requested);
-        let is_late = between(self.requested, undo.started) > PROMPT_START
-            && points(updated.saturating_sub(requested.updated), total) > MAX_POINTS_LATE;
+        let at_start = self.round.progress.iter().rfind(|step| step.at <= undo.started)?;
+        let updated = at_start.value.updated;
+        let total = self.final_count(requested);
+        let late_by = percentage_points(updated.saturating_sub(requested.updated), total);
+        let is_late =
+            between(self.requested, undo.started) > PROMPT_START && late_by > MAX_POINTS_LATE;
         is_late.then(|| format!("its undo could start only with {updated} of {total} updated"))
     }
 
     /// The tracked workloads whose pods are counted.
-    fn workloads(self) -> impl Iterator<Item = String> {
+    fn counted_workloads(self) -> impl Iterator<Item = String> {
         track::counted_workloads(&self.round.plan).map(ToString::to_string)
     }
 
     /// How many are updated at the end of the upgrade.
-    fn size(self, progress: Progress) -> u32 {
+    fn final_count(self, progress: Progress) -> u32 {
         // The total of tracked objects also has the old ones that are on their way out.
-        let of_objects = track::is_tracked(&self.round.plan) && self.workloads().next().is_none();
+        let of_objects =
+            track::is_tracked(&self.round.plan) && self.counted_workloads().next().is_none();
         if of_objects { self.round.plan.size } else { progress.total }
     }
 
     fn is_whole(self, progress: Progress) -> bool {
-        progress.updated >= self.size(progress)
+        progress.updated >= self.final_count(progress)
     }
 
     /// Whether a tracked workload had its original template back by then. A checkpoint does not say, and
     /// then the process that wrote it has judged that time.
     fn template_was_back(self, at: Timestamp) -> bool {
-        self.workloads().any(|name| {
+        self.counted_workloads().any(|name| {
             let mut states = self.round.components.get(&name).into_iter().flatten();
             states.rfind(|state| state.at <= at).is_none_or(|state| state.value.updating)
         })
@@ -212,8 +207,7 @@ impl<'a> PlannedRollback<'a> {
     /// Whether everything was updated after the request, before anything acted on it. What is in flight
     /// when the rollback takes hold may still arrive, and that does not count.
     fn ran_to_its_end(self, status: &TargetStatus, now: Timestamp) -> bool {
-        let is_whole =
-            |progress: Option<Progress>| progress.is_some_and(|progress| self.is_whole(progress));
+        let is_whole = |seen: Option<Progress>| seen.is_some_and(|seen| self.is_whole(seen));
         if let Some(at_request) = self.details.progress.filter(|at| self.is_whole(*at)) {
             // Old objects that linger can keep the share below its point until all the new ones are there.
             return at_request.updated < at_request.total;
@@ -236,7 +230,7 @@ impl<'a> PlannedRollback<'a> {
             _ if !track::is_tracked(&self.round.plan) => {
                 self.leg().is_some_and(|leg| leg.accepted().is_some())
             }
-            _ if self.workloads().next().is_some() => self.template_was_back(now),
+            _ if self.counted_workloads().next().is_some() => self.template_was_back(now),
             _ => {
                 status.progress.map(|now| now.updated) < self.round.peak().map(|peak| peak.updated)
             }
@@ -244,7 +238,7 @@ impl<'a> PlannedRollback<'a> {
     }
 
     /// The length of a gap that has just ended, and in which the rollback took hold.
-    fn unseen_turn(self, now: Timestamp) -> Option<Duration> {
+    fn gap_that_hid_the_turn(self, now: Timestamp) -> Option<Duration> {
         let gap = self.round.gaps.last().filter(|_| track::is_tracked(&self.round.plan))?;
         let acted = self.leg()?.program.as_ref().map_or(self.requested, |program| program.started);
         let length = between(gap.from.max(acted), gap.to);
@@ -262,22 +256,20 @@ pub fn carried_by_request(
 ) -> Option<CheckResult> {
     let rollback = PlannedRollback::new(round, details, now)?;
     let why = rollback.why_late().filter(|_| rollback.request_says_if_late())?;
-    Some(missed(rollback.trigger, &why))
+    Some(missed_result(rollback.trigger, &why))
 }
 
 /// A result that the rollback under way has just earned. A pass can still turn inconclusive.
 pub fn new_result(round: &Round, status: &TargetStatus, now: Timestamp) -> Option<CheckResult> {
-    let leg =
-        round.last_request_leg().filter(|leg| leg.request.direction == Direction::Rollback)?;
-    let rollback = PlannedRollback::of(round).filter(|rollback| rollback.is_mid_upgrade())?;
+    let leg = round.last_request_leg().filter(|leg| leg.reached().is_none())?;
+    let rollback = PlannedRollback::in_round(round).filter(|rollback| rollback.is_mid_upgrade())?;
     let known = round.check(&CheckId::RollbackPoint).map(|check| check.result);
-    if known > Some(Verdict::Pass)
-        || leg.reached().is_some()
-        || leg.request.step != LegNumber::REVERSAL
-    {
+    let is_reversal =
+        leg.request.direction == Direction::Rollback && leg.request.step == LegNumber::REVERSAL;
+    if !is_reversal || known > Some(Verdict::Pass) {
         return None;
     }
-    let missed = |why: &str| Some(missed(rollback.trigger, why));
+    let missed = |why: &str| Some(missed_result(rollback.trigger, why));
     if let Some(why) = known.is_none().then(|| rollback.why_late()).flatten() {
         return missed(&why);
     }
@@ -290,12 +282,10 @@ pub fn new_result(round: &Round, status: &TargetStatus, now: Timestamp) -> Optio
     if known.is_some() || !rollback.has_taken_hold(status, now) {
         return None;
     }
-    match rollback.unseen_turn(now).map(format_duration) {
-        Some(gap) => missed(&format!(
-            "the upgrade may have run on to its end in the {gap} that nobody watched"
-        )),
-        None => Some(rollback.on_time()),
-    }
+    let Some(gap) = rollback.gap_that_hid_the_turn(now).map(format_duration) else {
+        return Some(rollback.on_time_result());
+    };
+    missed(&format!("the upgrade may have run on to its end in the {gap} that nobody watched"))
 }
 
 pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
@@ -303,9 +293,10 @@ pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
     let Some(trigger) = round.plan.rollback_at.as_ref().filter(|_| is_open) else {
         return Vec::new();
     };
-    if let Some(rollback) = PlannedRollback::of(round) {
+    if let Some(rollback) = PlannedRollback::in_round(round) {
         let why_late = rollback.why_late().filter(|_| rollback.is_mid_upgrade());
-        return vec![why_late.map_or_else(|| rollback.on_time(), |why| missed(trigger, &why))];
+        let missed = why_late.map(|why| missed_result(trigger, &why));
+        return vec![missed.unwrap_or_else(|| rollback.on_time_result())];
     }
     let why = match round.rollback().map(|(_, details)| details.cause) {
         None | Some(RollbackCause::Planned) => "it was never requested",
@@ -314,5 +305,5 @@ pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
         Some(RollbackCause::Interrupted) => "the upgrade's program was cut short first",
         Some(RollbackCause::Abort) => "an abort brought it on first",
     };
-    vec![missed(trigger, why)]
+    vec![missed_result(trigger, why)]
 }

@@ -9,9 +9,6 @@ pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
     // Only a rollback that we track is ever helped. That of `workloads` is our own.
     let applies =
         is_back && track::is_tracked(&round.plan) && !round.failed(&CheckId::RollbackUnaided);
-    Vec::from_iter(
-        applies.then(|| {
-            CheckResult::rollback_unaided(Verdict::Pass, "the rollback completed by itself")
-        }),
-    )
+    let passed = CheckResult::rollback_unaided(Verdict::Pass, "the rollback completed by itself");
+    Vec::from_iter(applies.then_some(passed))
 }

@@ -19,10 +19,8 @@ pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
             None => why_it_never_started(round, entry),
         };
         let node = entry.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
-        Some(format!(
-            "`faults[{index}]` of the schedule ({}{node}) could not be placed: {why}",
-            entry.name
-        ))
+        let name = &entry.name;
+        Some(format!("`faults[{index}]` of the schedule ({name}{node}) could not be placed: {why}"))
     });
     let (result, message) = match (missed.next(), missed.count()) {
         (None, _) => (Verdict::Pass, format!("all {} of its faults were placed", schedule.len())),
@@ -49,17 +47,13 @@ fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledF
     let index = usize::from(point.during != Direction::Upgrade);
     let next_request = round.request_legs().nth(index + 1).map(|next| next.request.requested_at);
     let over = round.legs.get(index).and_then(Leg::completed).or(next_request);
-    let due = after(reached, point.after());
     let over = over.unwrap_or(jiff::Timestamp::MAX);
-    let hold =
-        round.holds.iter().rfind(|hold| hold.from < over && hold.to.is_none_or(|to| to > due));
-    match hold {
-        _ if due >= over => {
-            format!(
-                "{leg} was over before its `after` of {} had passed",
-                format_duration(point.after())
-            )
-        }
+    let due = after(reached, point.after());
+    if due >= over {
+        let wait = format_duration(point.after());
+        return format!("{leg} was over before its `after` of {wait} had passed");
+    }
+    match round.holds.iter().rfind(|hold| hold.from < over && hold.to.is_none_or(|to| to > due)) {
         Some(hold) => format!("it was held: {}", hold.message),
         None if round.is_cut_short() => "the round was cut short first".to_owned(),
         None => format!("{leg} was over before the fault ahead of it was"),

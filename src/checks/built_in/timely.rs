@@ -4,8 +4,7 @@ use super::round_end::RoundEnd;
 use crate::common::time::format_duration;
 use crate::journal::{CheckId, CheckResult, Direction, Verdict};
 
-pub fn judge(inputs: RoundEnd) -> Vec<CheckResult> {
-    let RoundEnd { settings, names, run, round, now, .. } = inputs;
+pub fn judge(RoundEnd { settings, names, run, round, now, .. }: RoundEnd) -> Vec<CheckResult> {
     let Some(expected) = settings.upgrade.expect_within.filter(|_| round.got_under_way()) else {
         return Vec::new();
     };
@@ -18,12 +17,9 @@ pub fn judge(inputs: RoundEnd) -> Vec<CheckResult> {
             && round.check(&CheckId::NotCutShort).is_some();
         (leg.reached().is_none() && !was_cut_short || took <= expected).then_some(took)
     });
-    Vec::from_iter(spans.max().map(|longest| {
-        let result = if longest > expected { Verdict::Fail } else { Verdict::Pass };
-        let longest = format_duration(longest);
-        let expected = format_duration(expected);
-        let message =
-            format!("the slowest direction took {longest}; {expected} was expected at most");
-        CheckResult::new(CheckId::Timely, names.timely, result, message)
-    }))
+    let Some(longest) = spans.max() else { return Vec::new() };
+    let result = if longest > expected { Verdict::Fail } else { Verdict::Pass };
+    let [longest, expected] = [longest, expected].map(format_duration);
+    let message = format!("the slowest direction took {longest}; {expected} was expected at most");
+    vec![CheckResult::new(CheckId::Timely, names.timely, result, message)]
 }

@@ -1,28 +1,101 @@
-//! What the drill has to know of a `command` check.
+//! The check's keys, and what the drill has to know of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::observer::CommandObserver;
-use super::settings::{CommandCheck, Moment};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::checks::check::{Check, CheckKind};
 use crate::checks::observer::Observer;
-use crate::config::{DrillSettings, Field, KeyError, program_name};
+use crate::config::{
+    As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout, choice,
+    choice_schema, minutes, program_name, text_value,
+};
 
 pub static KIND: CheckKind =
     CheckKind { asks_outside_the_cluster: true, ..CheckKind::listed::<CommandCheck>("command") };
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Moment {
+    Before,
+    During,
+    After,
+}
+
+const MOMENTS: [&str; 3] = ["before", "during", "after"];
+
+text_value!(MomentText: Moment, parse_moment, Clone::clone, choice_schema(&MOMENTS));
+
+fn parse_moment(text: &str) -> Result<Moment, InvalidValue> {
+    Ok(match choice(text, &MOMENTS)? {
+        "before" => Moment::Before,
+        "during" => Moment::During,
+        _ => Moment::After,
+    })
+}
+
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandCheck {
+    /// The check's ID.
+    #[serde(with = "As::<OwnName>")]
+    pub name: String,
+    /// The program and its arguments.
+    #[serde(with = "As::<CommandLine>")]
+    pub run: Vec<String>,
+    /// Any of before, during and after.
+    #[serde(default = "before_and_after", with = "As::<Vec<MomentText>>")]
+    when: Vec<Moment>,
+    /// The pause between runs during the upgrade.
+    #[serde(default = "ten_seconds", with = "As::<Timeout>")]
+    pub every: Duration,
+    /// Its standard output afterwards must equal that before.
+    #[serde(default)]
+    pub same_output: bool,
+    /// A run that takes longer is stopped, and is inconclusive.
+    #[serde(default = "minutes::<1>", with = "As::<Timeout>")]
+    pub timeout: Duration,
+}
+
+fn before_and_after() -> Vec<Moment> {
+    vec![Moment::Before, Moment::After]
+}
+
+fn ten_seconds() -> Duration {
+    Duration::from_secs(10)
+}
+
+impl CommandCheck {
+    pub fn runs_at(&self, moment: Moment) -> bool {
+        self.when.contains(&moment)
+    }
+
+    /// One that runs only afterwards may well ask for what the upgrade brings.
+    pub fn runs_in_preflight(&self) -> bool {
+        self.runs_at(Moment::Before) || self.runs_at(Moment::During)
+    }
+}
+
+pub struct CommandObserver {
+    pub check: Arc<CommandCheck>,
+    /// For `sameOutput`. It may hold secrets, so it is in no file.
+    pub printed_before: Mutex<Option<Vec<u8>>>,
+}
+
 impl Check for CommandCheck {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
-        if !self.runs(Moment::During) && !self.runs(Moment::After) {
-            Err(entry.key("when").refuse("it would judge nothing", "add `during` or `after`"))
-        } else if self.same_output && !(self.runs(Moment::Before) && self.runs(Moment::After)) {
-            Err(entry
-                .key("sameOutput")
-                .refuse("there is nothing to compare", "put `before` and `after` in `when`"))
-        } else if entry.get("every").is_some() && !self.runs(Moment::During) {
-            Err(entry
-                .key("every")
-                .refuse("it does not run during the upgrade", "put `during` in `when`"))
+        let refuse = |key, cause, fix| Err(entry.key(key).refuse(cause, fix));
+        let runs_around = self.runs_at(Moment::Before) && self.runs_at(Moment::After);
+        if !self.runs_at(Moment::During) && !self.runs_at(Moment::After) {
+            refuse("when", "it would judge nothing", "add `during` or `after`")
+        } else if self.same_output && !runs_around {
+            let fix = "put `before` and `after` in `when`";
+            refuse("sameOutput", "there is nothing to compare", fix)
+        } else if entry.get("every").is_some() && !self.runs_at(Moment::During) {
+            refuse("every", "it does not run during the upgrade", "put `during` in `when`")
         } else {
             Ok(())
         }
@@ -45,7 +118,7 @@ impl Check for CommandCheck {
     }
 
     fn can_fail_mid_upgrade(&self) -> bool {
-        self.runs(Moment::During)
+        self.runs_at(Moment::During)
     }
 
     fn program_in_preflight(&self) -> Option<&[String]> {

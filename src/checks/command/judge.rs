@@ -2,8 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
+use super::check::{CommandCheck, Moment};
 use super::output_difference;
-use super::settings::{CommandCheck, Moment};
 use crate::checks::check::listed_result;
 use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};
 use crate::common::redact::keyed_hash;
@@ -27,27 +27,25 @@ impl CommandCheck {
         after: Option<CheckOutput>,
     ) -> CheckResult {
         let longest_gap = round.gaps.iter().map(|gap| between(gap.from, gap.to)).max();
-        let missed = longest_gap.filter(|gap| self.runs(Moment::During) && *gap > self.every);
+        let missed = longest_gap.filter(|gap| self.runs_at(Moment::During) && *gap > self.every);
         let is_same = baseline.first().and_then(|stored| is_same_output(stored, after.as_ref()?));
-        let (result, message) = match (after, missed) {
+        let name = &self.name;
+        let (result, message) = match (after, missed.map(format_duration)) {
             (Some(after), _) if is_same == Some(false) => {
                 let difference = output_difference::describe(before, &after.stdout);
-                (Verdict::Fail, format!("{} {difference}", self.name))
+                (Verdict::Fail, format!("{name} {difference}"))
             }
-            (_, Some(gap)) => (
-                Verdict::Inconclusive,
-                format!("{} was not run for {}", self.name, format_duration(gap)),
-            ),
+            (_, Some(gap)) => (Verdict::Inconclusive, format!("{name} was not run for {gap}")),
             _ if self.same_output && is_same.is_none() => {
                 let lost = format!("Secret {OWN_NAMESPACE}/{KEY_SECRET} was lost");
-                (Verdict::Inconclusive, format!("{} cannot compare its output: {lost}", self.name))
+                (Verdict::Inconclusive, format!("{name} cannot compare its output: {lost}"))
             }
             _ if self.same_output => {
                 (Verdict::Pass, "it succeeded, and printed the same as before".to_owned())
             }
             _ => (Verdict::Pass, "it succeeded each time".to_owned()),
         };
-        listed_result(&self.name, result, message)
+        listed_result(name, result, message)
     }
 }
 

@@ -4,6 +4,5 @@ mod check;
 mod judge;
 mod observer;
 mod output_difference;
-mod settings;
 
 pub use self::check::KIND;

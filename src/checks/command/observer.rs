@@ -1,31 +1,22 @@
 //! Runs a check's program.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use tokio::time::sleep;
 
+use super::check::{CommandCheck, CommandObserver, Moment};
 use super::judge::CheckOutput;
-use super::settings::{CommandCheck, Moment};
 use crate::checks::check::listed_result;
 use crate::checks::observer::{Baseline, Observer, Preflight, RoundHost, UserTools};
 use crate::common::redact::keyed_hash;
 use crate::config::program_name;
 use crate::journal::{Event, ProgramOutcome, Verdict};
 
-pub struct CommandObserver {
-    pub check: Arc<CommandCheck>,
-    /// For `sameOutput`. It may hold secrets, so it is in no file.
-    pub printed_before: Mutex<Option<Vec<u8>>>,
-}
-
 /// The result that a run of the program gives its check, and why.
 type NotPassed = (Verdict, String);
 
 impl CommandObserver {
     /// Returns its standard output.
-    async fn run(&self, tools: &dyn UserTools) -> Result<Vec<u8>, NotPassed> {
+    async fn run_once(&self, tools: &dyn UserTools) -> Result<Vec<u8>, NotPassed> {
         let CommandCheck { run, timeout, .. } = &*self.check;
         tools.run_program(run, *timeout).await.map_err(|end| {
             let has_failed = end.outcome == ProgramOutcome::Failed;
@@ -40,10 +31,10 @@ impl CommandObserver {
         host: &dyn RoundHost,
         moment: Moment,
     ) -> Result<Option<CheckOutput>, NotPassed> {
-        if !self.check.runs(moment) {
+        if !self.check.runs_at(moment) {
             return Ok(None);
         }
-        let stdout = self.run(&*host.tools()).await?;
+        let stdout = self.run_once(&*host.tools()).await?;
         if !self.check.same_output {
             return Ok(None);
         }
@@ -56,13 +47,12 @@ impl CommandObserver {
 impl Observer for CommandObserver {
     async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
         let words = &self.check.run;
-        if let Some(problem) =
-            words.first().and_then(|program| cluster.tools.problem_with_program(program))
-        {
+        let problem = words.first().and_then(|program| cluster.tools.problem_with_program(program));
+        if let Some(problem) = problem {
             return Err(format!("it needs {}, {problem}", program_name(words)));
         }
         if self.check.runs_in_preflight() {
-            self.run(cluster.tools).await.map_err(|(_, why)| why)?;
+            self.run_once(cluster.tools).await.map_err(|(_, why)| why)?;
         }
         Ok(())
     }
@@ -79,8 +69,8 @@ impl Observer for CommandObserver {
     async fn during(&self, host: &dyn RoundHost, _: &[String]) {
         let id = &self.check.name;
         let mut worst = Verdict::Pass;
-        while self.check.runs(Moment::During) && worst < Verdict::Fail {
-            if let Err((result, why)) = self.run(&*host.tools()).await
+        while self.check.runs_at(Moment::During) && worst < Verdict::Fail {
+            if let Err((result, why)) = self.run_once(&*host.tools()).await
                 && result > worst
             {
                 worst = result;

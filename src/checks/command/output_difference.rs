@@ -1,5 +1,7 @@
 //! Shows where a program's output differs from what it printed before.
 
+use std::str::Utf8Chunk;
+
 use crate::common::redact::Redacted;
 
 /// How much on each side of the difference is redacted. A secret's name may stand well before its value.
@@ -9,16 +11,11 @@ const SHOWN: usize = 200;
 
 /// Bytes that are no UTF-8 are spelt out, since two of them may be all that differs.
 fn as_text(bytes: &[u8]) -> String {
-    let pieces = bytes
-        .utf8_chunks()
-        .map(|piece| format!("{}{}", piece.valid(), piece.invalid().escape_ascii()));
-    pieces.collect()
+    let spell = |piece: Utf8Chunk| format!("{}{}", piece.valid(), piece.invalid().escape_ascii());
+    bytes.utf8_chunks().map(spell).collect()
 }
 
-fn common_length<T: PartialEq>(
-    one: impl Iterator<Item = T>,
-    other: impl Iterator<Item = T>,
-) -> usize {
+fn common_length<I: Iterator<Item: PartialEq>>(one: I, other: I) -> usize {
     one.zip(other).take_while(|(one, other)| one == other).count()
 }
 

@@ -48,13 +48,9 @@ struct AcknowledgedWrite {
 
 impl fmt::Display for AcknowledgedWrite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { client, number, began, ended, .. } = self;
-        write!(
-            f,
-            "client {client} wrote version {number} ({} to {}, acknowledged)",
-            time_of_day(*began),
-            time_of_day(*ended)
-        )
+        let Self { client, number, .. } = self;
+        let [began, ended] = [self.began, self.ended].map(time_of_day);
+        write!(f, "client {client} wrote version {number} ({began} to {ended}, acknowledged)")
     }
 }
 
@@ -137,12 +133,9 @@ impl RegisterHistory {
         self.note_existed(call.register, found);
         if let Some(write) = call.missing_from(found) {
             let Call { client, register, began, .. } = call;
+            let [began, ended] = [began, now].map(time_of_day);
             let number = found.number;
-            let read = format!(
-                "client {client} read version {number} ({} to {})",
-                time_of_day(began),
-                time_of_day(now)
-            );
+            let read = format!("client {client} read version {number} ({began} to {ended})");
             let proof =
                 format!("in register {register}, {write}, and then {read}, which lacks that write");
             self.add_anomaly(Anomaly { broken: Promise::ReadsAreFresh, proof, since: write.began });
@@ -156,13 +149,13 @@ impl RegisterHistory {
         // By the clock too, so that a process without this history repeats no ID.
         let by_clock = u64::try_from(began.as_millisecond()).unwrap_or_default();
         self.last_id = self.last_id.max(base.writes[client]).saturating_add(1).max(by_clock);
-        (next.number, next.writes[client]) = (base.number.saturating_add(1), self.last_id);
+        next.number = base.number.saturating_add(1);
+        next.writes[client] = self.last_id;
         if let Some(lost) = call.missing_from(base) {
-            let swap =
-                format!("client {client}'s compare-and-swap at {} took effect", time_of_day(began));
+            let at = time_of_day(began);
+            let swap = format!("compare-and-swap at {at} took effect on version {}", base.number);
             let proof = format!(
-                "in register {register}, {lost}, and then {swap} on version {}, which lacks that write",
-                base.number
+                "in register {register}, {lost}, and then client {client}'s {swap}, which lacks that write"
             );
             let anomaly = Anomaly { broken: Promise::WritesSurvive, proof, since: lost.began };
             self.doubts.push(Doubt { register, client, id: self.last_id, anomaly });
@@ -210,9 +203,9 @@ impl RegisterHistory {
             let first =
                 format!("version {} (resource version {last_resource_version})", last.number);
             let next = format!("version {} (resource version {resource_version})", found.number);
+            let at = time_of_day(now);
             let proof = format!(
-                "in register {register}, the watch gave {first}, and next, at {}, {next}",
-                time_of_day(now)
+                "in register {register}, the watch gave {first}, and next, at {at}, {next}"
             );
             self.add_anomaly(Anomaly { broken: Promise::WatchesAreComplete, proof, since: now });
         }

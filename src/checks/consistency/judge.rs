@@ -28,17 +28,10 @@ impl Anomaly {
         };
         let mut faults =
             round.faults.iter().filter(|fault| fault.requested <= now && !fault.never_acted());
-        let fault =
-            match faults.rfind(|fault| fault.end.as_ref().is_none_or(|end| end.at >= self.since)) {
-                Some(record) => {
-                    format!(
-                        "our {} was",
-                        FaultLabels::for_name(&record.name).title(&record.intent.place())
-                    )
-                }
-                None => "no fault of ours was".to_owned(),
-            };
-        let message = format!("{what}: {}; {fault} in flight", self.proof);
+        let last = faults.rfind(|fault| fault.end.as_ref().is_none_or(|end| end.at >= self.since));
+        let title = last.map(|last| FaultLabels::for_name(&last.name).title(&last.intent.place()));
+        let fault = title.map_or("no fault of ours".to_owned(), |title| format!("our {title}"));
+        let message = format!("{what}: {}; {fault} was in flight", self.proof);
         // A read or a watch often shows a lost write before the next write proves the loss.
         let cause = Some(Promise::WritesSurvive).filter(|cause| *cause != self.broken);
         CheckResult {
@@ -49,7 +42,7 @@ impl Anomaly {
 }
 
 /// What could be done at the end of the round.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Coverage {
     /// Why the history lacks some of the round's acknowledged writes.
     pub forgotten: Option<String>,
@@ -59,27 +52,23 @@ pub struct Coverage {
 }
 
 /// For a history with no anomaly left to report. A failure that was recorded earlier outranks these.
-pub fn results(history: &RegisterHistory, coverage: &Coverage) -> Vec<CheckResult> {
+pub fn judge_history(history: &RegisterHistory, coverage: &Coverage) -> Vec<CheckResult> {
     let RegisterHistory { writes, unanswered_writes, reads, events, .. } = history;
     let unwritten = coverage.unwritten.as_ref().map(|why| format!("the last writes failed: {why}"));
-    let doubt = unwritten.or(coverage.forgotten.clone());
-    let result = |promise: Promise| {
-        let (doubt, passed) = match promise {
-            Promise::WritesSurvive => (
-                doubt.clone(),
-                format!(
-                    "none of {writes} acknowledged writes was lost; {unanswered_writes} more got no answer"
-                ),
-            ),
-            Promise::ReadsAreFresh => (doubt.clone(), format!("none of {reads} reads was stale")),
-            Promise::WatchesAreComplete => {
-                let is_behind = !coverage.watch_caught_up || *events == 0;
-                let behind = is_behind.then(|| "the watch never gave the last writes".to_owned());
-                (doubt.clone().or(behind), format!("{events} changes came once and in order"))
-            }
-        };
-        let result = if doubt.is_some() { Verdict::Inconclusive } else { Verdict::Pass };
-        listed_result(promise.id(), result, doubt.unwrap_or(passed))
+    let doubt = unwritten.as_deref().or(coverage.forgotten.as_deref());
+    let is_behind = !coverage.watch_caught_up || *events == 0;
+    let behind = is_behind.then_some("the watch never gave the last writes");
+    let result = |promise: Promise, doubt: Option<&str>, passed: &str| match doubt {
+        Some(doubt) => listed_result(promise.id(), Verdict::Inconclusive, doubt),
+        None => listed_result(promise.id(), Verdict::Pass, passed),
     };
-    Promise::ALL.map(result).into()
+    let survived = format!(
+        "none of {writes} acknowledged writes was lost; {unanswered_writes} more got no answer"
+    );
+    let in_order = format!("{events} changes came once and in order");
+    vec![
+        result(Promise::WritesSurvive, doubt, &survived),
+        result(Promise::ReadsAreFresh, doubt, &format!("none of {reads} reads was stale")),
+        result(Promise::WatchesAreComplete, doubt.or(behind), &in_order),
+    ]
 }

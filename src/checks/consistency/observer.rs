@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::history::{CLIENTS, REGISTERS, RegisterHistory, Version};
-use super::judge::{Coverage, results};
+use super::judge::{Coverage, judge_history};
 use crate::checks::memory::RoundId;
-use crate::checks::observer::{Baseline, Observer, Preflight, RoundHost};
+use crate::checks::observer::{Baseline, LiveRound, Observer, Preflight, RoundHost};
 use crate::cluster::objects::{Collection, ConfigMap, OWN_NAMESPACE, Object, our_metadata};
 use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::cluster::watch::{self, SourceUpdate};
@@ -57,7 +57,7 @@ fn version_in(map: &ConfigMap) -> Version {
     map.data.get("version").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
-fn config_map(register: usize, version: Version) -> Value {
+fn register_object(register: usize, version: Version) -> Value {
     let mut metadata = json!(our_metadata(&register_name(register)));
     metadata["labels"][REGISTER_LABEL] = "true".into();
     let data = json!({"version": json!(version).to_string()});
@@ -66,24 +66,26 @@ fn config_map(register: usize, version: Version) -> Value {
 
 impl RegisterObserver {
     /// Changes the history, and records the first anomaly of each kind in the round.
-    fn update<T>(&self, host: &dyn RoundHost, change: impl FnOnce(&mut RegisterHistory) -> T) -> T {
+    fn update_history<T>(
+        &self,
+        host: &dyn RoundHost,
+        change: impl FnOnce(&mut RegisterHistory) -> T,
+    ) -> T {
         let mut state = self.0.lock();
         let result = change(&mut state.history);
         let anomalies = state.history.take_anomalies();
         drop(state);
         for anomaly in anomalies {
             let kind = CheckId::Listed(anomaly.broken.id().to_owned());
-            let check = host.read(|live| {
-                (!live.round.failed(&kind))
-                    .then(|| Event::Checked(anomaly.result(live.round, live.now)))
-            });
-            host.record(Vec::from_iter(check.flatten()));
+            let result = |live: LiveRound| anomaly.result(live.round, live.now);
+            let check = host.read(|live| (!live.round.failed(&kind)).then(|| result(live)));
+            host.record(Vec::from_iter(check.flatten().map(Event::Checked)));
         }
         result
     }
 
     /// One read, and one compare-and-swap on what it found. Returns the version that it wrote.
-    async fn swap(
+    async fn read_and_swap(
         &self,
         host: &dyn RoundHost,
         api: &Api,
@@ -95,14 +97,14 @@ impl RegisterObserver {
         let call = self.0.lock().history.begin(client, register, host.now());
         let found: Option<ConfigMap> = api.find(maps.get(&name)).await?;
         let base = found.as_ref().map(version_in).unwrap_or_default();
-        self.update(host, |history| history.read(call, base, host.now()));
+        self.update_history(host, |history| history.read(call, base, host.now()));
         // Without the lease, a successor may have removed the registers for good.
         if !host.holds_lease() {
             return Err(ApiError::NoAnswer("the drill's lease has not been renewed".to_owned()));
         }
         let call = self.0.lock().history.begin(client, register, host.now());
         let next = self.0.lock().history.propose(call, base);
-        let mut map = config_map(register, next);
+        let mut map = register_object(register, next);
         let request = match &found {
             None => maps.create(&map),
             Some(found) => {
@@ -112,7 +114,7 @@ impl RegisterObserver {
             }
         };
         let written = api.call::<ConfigMap>(request).await;
-        self.update(host, |history| match &written {
+        self.update_history(host, |history| match &written {
             Ok(_) => history.acknowledged(call, next, host.now()),
             Err(error) if matches!(error.code(), Some(400..=407 | 409..=499)) => {
                 history.refused(call, next)
@@ -130,7 +132,7 @@ impl RegisterObserver {
         let mut written = Vec::new();
         let mut backoff = Backoff::default();
         while written.len() < REGISTERS {
-            match self.swap(host, &api, 0, written.len()).await {
+            match self.read_and_swap(host, &api, 0, written.len()).await {
                 Ok(version) => written.push(version),
                 Err(error) if began.elapsed() > WRITE_TIMEOUT => return Err(error.to_string()),
                 Err(error) => sleep(backoff.delay(&error)).await,
@@ -149,9 +151,8 @@ impl RegisterObserver {
         let is_whole = saved.is_some() && !memory.store.may_be_stale();
         let mut recalled = RoundHistory { round: memory.round, ..saved.unwrap_or_default() };
         if !is_whole {
-            recalled.forgotten = Some(
-                "the drill was resumed without the record of what had been acknowledged".to_owned(),
-            );
+            let why = "the drill was resumed without the record of what had been acknowledged";
+            recalled.forgotten = Some(why.to_owned());
         }
         // `during` and `at_stop` may both have asked.
         let mut current = self.0.lock();
@@ -166,13 +167,15 @@ impl RegisterObserver {
                 (0..REGISTERS).find(|register| register_name(*register) == object.meta().name)?;
             Some((register, version_in(object.as_type()?), object.meta().resource_version.clone()))
         };
-        self.update(host, |history| match update {
+        self.update_history(host, |history| match update {
             SourceUpdate::Listed(lists) => {
-                (0..REGISTERS)
-                    .for_each(|register| history.watch_restarts(register, Version::default(), ""));
-                lists.iter().flat_map(|list| &list.items).filter_map(parse).for_each(
-                    |(register, version, at)| history.watch_restarts(register, version, &at),
-                );
+                for register in 0..REGISTERS {
+                    history.watch_restarts(register, Version::default(), "");
+                }
+                let objects = lists.iter().flat_map(|list| &list.items);
+                for (register, version, at) in objects.filter_map(parse) {
+                    history.watch_restarts(register, version, &at);
+                }
             }
             SourceUpdate::Put(object) if let Some((register, version, at)) = parse(&object) => {
                 history.watch_event(register, version, &at, host.now());
@@ -188,7 +191,7 @@ impl RegisterObserver {
 #[async_trait]
 impl Observer for RegisterObserver {
     async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
-        let request = || config_maps().create_dry_run(&config_map(0, Version::default()));
+        let request = || config_maps().create_dry_run(&register_object(0, Version::default()));
         match retry_for(WATCH_TIMEOUT, || cluster.api.call::<Value>(request())).await {
             // Our namespace may not exist yet, and the register may exist already.
             Err(error) if !matches!(error.code(), Some(404 | 409)) => {
@@ -212,10 +215,9 @@ impl Observer for RegisterObserver {
             sleep(PAUSE_IN_A_FAULT.mul_f64(client as f64 / CLIENTS as f64)).await;
             for register in (0..REGISTERS).cycle().skip(client) {
                 // A call that fails is part of the history, and no reason to stop.
-                let _ = self.swap(host, &api, client, register).await;
-                let in_a_fault =
-                    host.read(|live| live.round.fault_in_flight().is_some()) == Some(true);
-                sleep(if in_a_fault { PAUSE_IN_A_FAULT } else { PAUSE }).await;
+                let _ = self.read_and_swap(host, &api, client, register).await;
+                let in_a_fault = host.read(|live| live.round.fault_in_flight().is_some());
+                sleep(if in_a_fault == Some(true) { PAUSE_IN_A_FAULT } else { PAUSE }).await;
             }
         };
         let source =
@@ -232,12 +234,10 @@ impl Observer for RegisterObserver {
         let mut coverage = Coverage::default();
         // A change that the watch drops shows only in the next, so the last writes are made twice.
         for _ in 0..2 {
-            let written = match self.write_all(host).await {
-                Ok(written) => written,
-                Err(why) => {
-                    coverage.unwritten = Some(why);
-                    break;
-                }
+            let written = self.write_all(host).await;
+            let Ok(written) = written else {
+                coverage.unwritten = written.err();
+                break;
             };
             let caught_up = async {
                 while written.iter().enumerate().any(|(register, version)| {
@@ -250,6 +250,6 @@ impl Observer for RegisterObserver {
         }
         let state = self.0.lock();
         coverage.forgotten.clone_from(&state.forgotten);
-        results(&state.history, &coverage).into_iter().map(Event::Checked).collect()
+        judge_history(&state.history, &coverage).into_iter().map(Event::Checked).collect()
     }
 }

@@ -33,12 +33,10 @@ impl<T> Answer<T> {
             ANNOTATIONS.iter().any(|start| warning.starts_with(start))
                 || warning.ends_with(" more info annotations omitted")
         };
-        match self.warnings.iter().find(|warning| !is_remark(warning)) {
-            Some(warning) => {
-                Err(format!("Prometheus answered only in part ({})", truncate_to(warning, 300)))
-            }
-            None => Ok(self.data),
-        }
+        let Some(warning) = self.warnings.iter().find(|warning| !is_remark(warning)) else {
+            return Ok(self.data);
+        };
+        Err(format!("Prometheus answered only in part ({})", truncate_to(warning, 300)))
     }
 }
 

@@ -25,11 +25,8 @@ fn fifteen_seconds() -> Duration {
 
 fn require_prometheus(entry: &Field, settings: &DrillSettings) -> Result<(), KeyError> {
     let fix = "add `prometheus: {url: https://prometheus.example}` at the top level";
-    settings
-        .prometheus
-        .as_ref()
-        .map(drop)
-        .ok_or_else(|| entry.refuse("no Prometheus is named", fix))
+    let missing = || entry.refuse("no Prometheus is named", fix);
+    settings.prometheus.as_ref().map(drop).ok_or_else(missing)
 }
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -99,9 +96,8 @@ fn any_word_regex(words: &[String]) -> Value {
 impl Check for Alerts {
     fn validate(&self, entry: &Field, settings: &DrillSettings) -> Result<(), KeyError> {
         if self.severity.is_empty() {
-            return Err(entry
-                .key("severity")
-                .refuse("the list is empty", "name one, like critical"));
+            let list = entry.key("severity");
+            return Err(list.refuse("the list is empty", "name one, like critical"));
         }
         require_prometheus(entry, settings)
     }

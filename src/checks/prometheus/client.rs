@@ -38,11 +38,10 @@ impl QueryRange {
 
     /// An error unless a series with this many samples has one at each moment.
     pub fn require_every_moment(self, samples: usize, lack: &str) -> Result<(), String> {
-        match (self.steps + 1).saturating_sub(samples as u64) {
+        let moments = self.steps + 1;
+        match moments.saturating_sub(samples as u64) {
             0 => Ok(()),
-            missing => {
-                Err(format!("{lack} at {missing} of {} moments of the round", self.steps + 1))
-            }
+            missing => Err(format!("{lack} at {missing} of {moments} moments of the round")),
         }
     }
 }
@@ -58,15 +57,10 @@ impl Prometheus {
     pub fn connect(tools: &dyn UserTools) -> Result<Self, String> {
         let (api, url_path) = tools.prometheus()?;
         let (path, parameters) = url_path.split_once('?').unwrap_or((&url_path, ""));
-        let parameters = parameters.split('&').filter(|pair| {
-            !pair.is_empty()
-                && !OUR_PARAMETERS.contains(&pair.split('=').next().unwrap_or_default())
-        });
-        Ok(Self {
-            path: path.trim_end_matches('/').to_owned(),
-            parameters: parameters.map(|pair| format!("{pair}&")).collect(),
-            api,
-        })
+        let is_ours = |pair: &str| OUR_PARAMETERS.contains(&pair.split('=').next().unwrap_or(""));
+        let pairs = parameters.split('&').filter(|pair| !pair.is_empty() && !is_ours(pair));
+        let parameters = pairs.map(|pair| format!("{pair}&")).collect();
+        Ok(Self { api, path: path.trim_end_matches('/').to_owned(), parameters })
     }
 
     async fn get<T: DeserializeOwned>(
@@ -75,9 +69,8 @@ impl Prometheus {
         parameters: &[(&str, String)],
     ) -> Result<Answer<T>, String> {
         let ours = serde_urlencoded::to_string(parameters).unwrap_or_default();
-        let call =
-            ApiRequest::get(format!("{}/api/v1/{route}?{}{ours}", self.path, self.parameters));
-        let answer = retry_for(RETRY_LIMIT, || self.api.call(call.clone())).await;
+        let url = format!("{}/api/v1/{route}?{}{ours}", self.path, self.parameters);
+        let answer = retry_for(RETRY_LIMIT, || self.api.call(ApiRequest::get(url.clone()))).await;
         answer.map_err(|error| format!("Prometheus gave no answer ({error})"))
     }
 
@@ -116,12 +109,12 @@ impl Prometheus {
 
     /// The rules that are evaluated. It is empty for a server that shows no rules and has alerts, as
     /// Thanos may. Then an alert that always fires has to prove that rules are evaluated.
-    pub async fn rules_before(&self, alerts: &AlertFilter) -> Result<Vec<String>, String> {
+    pub async fn baseline_rules(&self, alerts: &AlertFilter) -> Result<Vec<String>, String> {
         let began = Instant::now();
         loop {
             let now = self.time().await?;
             let groups = match self.rule_groups().await {
-                Ok(answer) if !answer.data.is_empty() => answer.data,
+                Ok(answer) if !answer.data.groups.is_empty() => answer.data,
                 _ if self.ask(HAS_ALERTS).await?.data.breach().is_some() => return Ok(Vec::new()),
                 Ok(answer) => answer.data,
                 Err(why) => {
@@ -132,14 +125,14 @@ impl Prometheus {
             let Some(problem) = states.problem(alerts, &[]) else {
                 return Ok(Vec::from_iter(states.evaluated));
             };
-            if !is_worth_waiting(&states, began).await {
+            if !pause_for_idle_rules(&states, began).await {
                 return Err(format!("{problem}: load its rules, or correct `severity`"));
             }
         }
     }
 
     /// An error if an alert could have gone unseen. Otherwise it names any rule that is gone.
-    pub async fn rules_after(
+    pub async fn verify_rules(
         &self,
         alerts: &AlertFilter,
         before: &[String],
@@ -147,24 +140,23 @@ impl Prometheus {
     ) -> Result<Option<String>, String> {
         if before.is_empty() {
             let samples = self.ask_over(HAS_ALERTS, range).await?.if_whole()?.sample_count();
-            return range
-                .require_every_moment(samples, "Prometheus shows no rules, and had no alert at all")
-                .map(|()| None);
+            let lack = "Prometheus shows no rules, and had no alert at all";
+            return range.require_every_moment(samples, lack).map(|()| None);
         }
         let began = Instant::now();
         loop {
             let states = self.rule_states(alerts).await?;
             match states.problem(alerts, before) {
                 None => return Ok(states.describe_removed(before)),
-                Some(_) if is_worth_waiting(&states, began).await => {}
+                Some(_) if pause_for_idle_rules(&states, began).await => {}
                 Some(problem) => return Err(problem),
             }
         }
     }
 }
 
-/// Pauses, if rules are loaded that may only not have had their turn since `began`.
-async fn is_worth_waiting(states: &RuleStates, began: Instant) -> bool {
+/// Pauses and returns true, if the idle rules may just not have had their turn since `began`.
+async fn pause_for_idle_rules(states: &RuleStates, began: Instant) -> bool {
     let limit = states.interval.saturating_mul(2).min(MAX_WAIT_FOR_RULES);
     let is_worth_it = !states.idle.is_empty() && began.elapsed() < limit;
     if is_worth_it {

@@ -68,7 +68,7 @@ impl QueryObserver {
             return Err(NOT_SCRAPING.to_owned());
         }
         match &self.alerts {
-            Some(alerts) => prometheus.rules_before(alerts).await,
+            Some(alerts) => prometheus.baseline_rules(alerts).await,
             None => Ok(Vec::new()),
         }
     }
@@ -77,9 +77,13 @@ impl QueryObserver {
         &self,
         host: &dyn RoundHost,
         rules: &[String],
-        length: Duration,
-        upgrade_stands: bool,
     ) -> Result<Vec<Event>, String> {
+        let round = host.read(|live| {
+            let began = live.round.check_baselines.as_ref()?.at;
+            let has_failed = live.round.failed(&CheckId::Listed(self.id.clone()));
+            (!has_failed).then(|| (between(began, live.now), live.round.upgrade_stands()))
+        });
+        let Some((length, upgrade_stands)) = round.flatten() else { return Ok(Vec::new()) };
         let prometheus = Prometheus::connect(&*host.tools())?;
         let range = QueryRange::ending_at(prometheus.time().await?, length, self.every);
         let answer = prometheus.ask_over(&self.query, range).await?;
@@ -87,13 +91,11 @@ impl QueryObserver {
             return Ok(vec![self.breached(&breach)]);
         }
         answer.if_whole()?;
-        range.require_every_moment(
-            prometheus.ask_over(IS_SCRAPING, range).await?.if_whole()?.sample_count(),
-            NOT_SCRAPING,
-        )?;
+        let scraped = prometheus.ask_over(IS_SCRAPING, range).await?.if_whole()?;
+        range.require_every_moment(scraped.sample_count(), NOT_SCRAPING)?;
         self.require_every_job(&prometheus, range).await?;
         let gone = match &self.alerts {
-            Some(alerts) => prometheus.rules_after(alerts, rules, range).await?,
+            Some(alerts) => prometheus.verify_rules(alerts, rules, range).await?,
             None => None,
         };
         // An upgrade may remove a rule, and its rollback has to bring that back.
@@ -140,10 +142,8 @@ impl Observer for QueryObserver {
     async fn during(&self, host: &dyn RoundHost, rules: &[String]) {
         let Ok(prometheus) = Prometheus::connect(&*host.tools()) else { return };
         if let Ok(jobs) = prometheus.ask(SCRAPED_JOBS).await {
-            self.partial_answers
-                .lock()
-                .jobs_before
-                .extend(jobs.data.sample_counts_by_series().into_keys());
+            let jobs = jobs.data.sample_counts_by_series().into_keys();
+            self.partial_answers.lock().jobs_before.extend(jobs);
         }
         let queries = async {
             loop {
@@ -172,14 +172,7 @@ impl Observer for QueryObserver {
     }
 
     async fn at_stop(&self, host: &dyn RoundHost, rules: &[String]) -> Vec<Event> {
-        let round = host.read(|live| {
-            let began = live.round.check_baselines.as_ref()?.at;
-            let has_failed = live.round.failed(&CheckId::Listed(self.id.clone()));
-            (!has_failed).then(|| (between(began, live.now), live.round.upgrade_stands()))
-        });
-        let Some((length, upgrade_stands)) = round.flatten() else { return Vec::new() };
-        let judged = self.judge_round(host, rules, length, upgrade_stands).await;
-        judged.unwrap_or_else(|why| vec![self.inconclusive(&why)])
+        self.judge_round(host, rules).await.unwrap_or_else(|why| vec![self.inconclusive(&why)])
     }
 }
 
@@ -195,15 +188,13 @@ async fn until_rules_lapse(
     loop {
         if let Ok(states) = prometheus.rule_states(alerts).await {
             interval = interval.max(states.interval);
+            let limit = interval.saturating_mul(2);
             match states.problem(alerts, before) {
-                Some(problem)
-                    if since.get_or_insert_with(Instant::now).elapsed()
-                        > interval.saturating_mul(2) =>
-                {
-                    return problem;
+                None => since = None,
+                Some(why) if since.get_or_insert_with(Instant::now).elapsed() > limit => {
+                    return why;
                 }
                 Some(_) => {}
-                None => since = None,
             }
         }
         sleep(every.min(MAX_STEP)).await;

@@ -25,11 +25,11 @@ pub struct AlertFilter {
 #[derive(Deserialize)]
 pub struct RuleGroups {
     #[serde(default, deserialize_with = "nullable")]
-    groups: Vec<RuleGroup>,
+    pub groups: Vec<RuleGroup>,
 }
 
 #[derive(Deserialize)]
-struct RuleGroup {
+pub struct RuleGroup {
     interval: Option<f64>,
     #[serde(default, deserialize_with = "nullable")]
     rules: Vec<Rule>,
@@ -59,32 +59,27 @@ pub struct RuleStates {
 }
 
 impl Rule {
-    fn could_fail(&self, check: &AlertFilter) -> bool {
+    fn could_fail(&self, alerts: &AlertFilter) -> bool {
         let has_severity = match self.labels.as_ref().map(|labels| labels.get("severity")) {
-            Some(Some(severity)) => check.severity.contains(severity) || severity.contains("{{"),
+            Some(Some(severity)) => alerts.severity.contains(severity) || severity.contains("{{"),
             // An alert also has the labels of its series.
             Some(None) => self.query.contains("severity"),
             None => true,
         };
-        let is_ignored = check.ignore.iter().any(|name| name == self.name.as_str());
+        let is_ignored = alerts.ignore.iter().any(|name| name == self.name.as_str());
         self.kind != "recording" && has_severity && !is_ignored
     }
 }
 
 impl RuleGroups {
-    pub fn is_empty(&self) -> bool {
-        self.groups.is_empty()
-    }
-
     /// `now` is Prometheus's time, in seconds.
-    pub fn states(&self, check: &AlertFilter, now: f64) -> RuleStates {
+    pub fn states(&self, alerts: &AlertFilter, now: f64) -> RuleStates {
         let mut states = RuleStates::default();
         for group in &self.groups {
             let interval = group.interval.unwrap_or(USUAL_INTERVAL_SECONDS);
-            let is_recent = |time: Timestamp| {
-                now - time.as_second() as f64 <= 2.0 * interval + LATENESS_SECONDS
-            };
-            for rule in group.rules.iter().filter(|rule| rule.could_fail(check)) {
+            let max_age = 2.0 * interval + LATENESS_SECONDS;
+            let is_recent = |time: Timestamp| now - time.as_second() as f64 <= max_age;
+            for rule in group.rules.iter().filter(|rule| rule.could_fail(alerts)) {
                 let is_evaluated =
                     rule.health == "ok" && rule.last_evaluation.is_none_or(is_recent);
                 let names = if is_evaluated { &mut states.evaluated } else { &mut states.idle };
@@ -99,26 +94,23 @@ impl RuleGroups {
 
 impl RuleStates {
     /// Why an alert could go unseen now. `before` are the rules that were evaluated when the round began.
-    pub fn problem(&self, check: &AlertFilter, before: &[String]) -> Option<String> {
+    pub fn problem(&self, alerts: &AlertFilter, before: &[String]) -> Option<String> {
         if self.evaluated.is_empty() {
-            let severity = check.severity.join(" or ");
+            let severity = alerts.severity.join(" or ");
             return Some(format!(
                 "Prometheus evaluates no rule for a {severity} alert that is not ignored"
             ));
         }
         let is_idle = |name: &&String| self.idle.contains(*name) && !self.evaluated.contains(*name);
         let idle = Vec::from_iter(before.iter().filter(is_idle));
-        (!idle.is_empty()).then(|| {
-            format!("Prometheus does not evaluate the rule for {}", join_first(&idle, 3, ", "))
-        })
+        let names = join_first(&idle, 3, ", ");
+        (!idle.is_empty()).then(|| format!("Prometheus does not evaluate the rule for {names}"))
     }
 
     pub fn describe_removed(&self, before: &[String]) -> Option<String> {
-        let is_gone =
-            |name: &&String| !self.idle.contains(*name) && !self.evaluated.contains(*name);
-        let gone = Vec::from_iter(before.iter().filter(is_gone));
-        (!gone.is_empty()).then(|| {
-            format!("Prometheus no longer has the rule for {}", join_first(&gone, 3, ", "))
-        })
+        let is_loaded = |name: &String| self.idle.contains(name) || self.evaluated.contains(name);
+        let gone = Vec::from_iter(before.iter().filter(|name| !is_loaded(name)));
+        let names = join_first(&gone, 3, ", ");
+        (!gone.is_empty()).then(|| format!("Prometheus no longer has the rule for {names}"))
     }
 }

@@ -21,10 +21,9 @@ pub struct Restored(pub RecordScope);
 impl Check for Restored {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
         if self.0.namespaces.is_empty() {
-            Err(entry.key("namespaces").refuse("the list is empty", "name a namespace"))
-        } else {
-            Ok(())
+            return Err(entry.key("namespaces").refuse("the list is empty", "name a namespace"));
         }
+        Ok(())
     }
 
     fn ids(&self) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! Lists a cluster's objects into a record.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -52,10 +53,9 @@ async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<Se
     let kinds_of = |version: String| async move {
         (call_until_answered(api, || discovery::kinds(api, &version)).await, version)
     };
+    let answers: Vec<_> = stream::iter(versions).map(kinds_of).buffered(8).collect().await;
     let mut all = Vec::new();
-    for (kinds, version) in
-        stream::iter(versions).map(kinds_of).buffered(8).collect::<Vec<_>>().await
-    {
+    for (kinds, version) in answers {
         match kinds.map_err(|error| failed(error.to_string()))? {
             Err(why) if needed(&version) => {
                 return Err(format!(
@@ -77,34 +77,29 @@ pub async fn take_record(
 ) -> Result<StateRecord, String> {
     let recorder = Mutex::new(Recorder::new(scope, key, earlier));
     let mut denied = Vec::new();
-    let mut kinds = served_kinds(api, |version| earlier.is_none() && scope.needs(version)).await?;
-    recorder.lock().record.served = kinds
-        .iter()
-        .map(|served| format!("{}/{}", served.api_version, served.collection.resource))
-        .collect();
+    let mut kinds =
+        served_kinds(api, |version| earlier.is_none() && scope.needs_api(version)).await?;
+    let resource = |kind: &ServedKind| format!("{}/{}", kind.api_version, kind.collection.resource);
+    let resources = kinds.iter().map(resource).collect();
     let group_kind =
         |served: &ServedKind| format!("{}.{}", served.collection.kind, served.collection.group);
     // Objects are compared in the version in which they were recorded, where that is still served.
     kinds.sort_by_key(|kind| {
-        let recorded =
-            earlier.and_then(|record| record.lists.get(&group_kind(kind))?.values().next());
+        let recorded = earlier.and_then(|old| old.lists.get(&group_kind(kind))?.values().next());
         recorded.is_none_or(|list| list.api_version != kind.api_version)
     });
+    let mut lists = BTreeMap::<_, BTreeMap<_, _>>::new();
     for served in kinds.iter().filter(|served| served.is_listable) {
         let Collection { group, kind, .. } = &served.collection;
-        if recorder.lock().record.lists.contains_key(&group_kind(served)) {
+        if lists.contains_key(&group_kind(served)) {
             continue;
         }
-        for namespace in scope.places(group, kind, served.namespaced) {
+        for namespace in scope.namespaces_to_list(group, kind, served.namespaced) {
             let collection = served.collection.clone().within(namespace);
-            let mut list = ListRecord {
-                kind: kind.to_string(),
-                api_version: served.api_version.clone(),
-                ..<_>::default()
-            };
-            let known =
-                earlier.and_then(|record| record.lists.get(&group_kind(served))?.get(namespace));
-            let keep = |object| recorder.lock().object(kind, object, known);
+            let api_version = served.api_version.clone();
+            let mut list = ListRecord { kind: kind.to_string(), api_version, ..<_>::default() };
+            let known = earlier.and_then(|record| record.list(&group_kind(served), namespace));
+            let keep = |object| recorder.lock().record_object(kind, object, known);
             match call_until_answered(api, || read::each(api, &collection, keep)).await {
                 Ok(Ok(objects)) => list.objects = objects.into_iter().flatten().collect(),
                 Ok(Err(why)) => list.error = Some(why),
@@ -113,23 +108,14 @@ pub async fn take_record(
                     return Err(format!("the {} cannot be listed ({error})", collection.scope()));
                 }
             }
-            recorder
-                .lock()
-                .record
-                .lists
-                .entry(group_kind(served))
-                .or_default()
-                .insert(namespace.to_owned(), list);
+            lists.entry(group_kind(served)).or_default().insert(namespace.to_owned(), list);
         }
     }
-    if denied.is_empty() {
-        Ok(std::mem::take(&mut recorder.lock().record))
-    } else {
-        Err(format!(
-            "we may not list {}: grant that, or `ignore` those kinds",
-            join_first(&denied, 8, ", ")
-        ))
+    if !denied.is_empty() {
+        let denied = join_first(&denied, 8, ", ");
+        return Err(format!("we may not list {denied}: grant that, or `ignore` those kinds"));
     }
+    Ok(StateRecord { served: resources, lists, ..recorder.into_inner().record })
 }
 
 /// A record from before the upgrade has to be whole.
@@ -140,9 +126,8 @@ pub async fn take_first_record(
 ) -> Result<StateRecord, String> {
     for namespace in &scope.namespaces {
         // Without the right to ask, a missing namespace still shows below, by having no object.
-        if retry_for(OUTAGE_LIMIT, || api.found(Collection::NAMESPACES.get(namespace))).await
-            == Ok(false)
-        {
+        let exists = || api.found(Collection::NAMESPACES.get(namespace));
+        if retry_for(OUTAGE_LIMIT, exists).await == Ok(false) {
             return Err(format!("namespace {namespace} does not exist"));
         }
     }

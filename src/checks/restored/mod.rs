@@ -1,7 +1,6 @@
 //! `kind: restored`: what the cluster held before the upgrade is there afterwards.
 
 mod check;
-mod compare;
 mod judge;
 mod listing;
 mod observer;

@@ -7,8 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::compare::Comparison;
-use super::judge::ID;
+use super::judge::{Comparison, ID};
 use super::listing::{take_first_record, take_record};
 use super::record::StateRecord;
 use super::scope::RecordScope;

@@ -26,6 +26,12 @@ pub struct StateRecord {
     pub paths: BTreeMap<String, u32>,
 }
 
+impl StateRecord {
+    pub fn list(&self, group_kind: &str, namespace: &str) -> Option<&ListRecord> {
+        self.lists.get(group_kind)?.get(namespace)
+    }
+}
+
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ListRecord {
     pub kind: String,
@@ -50,34 +56,28 @@ pub struct Recorder<'a> {
     pub record: StateRecord,
 }
 
-fn flatten<'a>(
-    path: String,
-    value: &'a Value,
-    depth: usize,
-    fields: &mut Vec<(String, &'a Value)>,
-) {
-    let names = |items: &'a [Value]| {
-        let names: Vec<_> =
-            items.iter().map(|item| item["name"].as_str()).collect::<Option<_>>()?;
-        (BTreeSet::from_iter(&names).len() == names.len()).then_some(names)
+/// Adds each field down to `depth` to `all`, with its path.
+fn flatten<'a>(path: String, value: &'a Value, depth: usize, all: &mut Vec<(String, &'a Value)>) {
+    let unique_names = |items: &'a [Value]| {
+        let names = items.iter().map(|item| item["name"].as_str()).collect::<Option<Vec<_>>>()?;
+        (!names.is_empty() && BTreeSet::from_iter(&names).len() == names.len()).then_some(names)
     };
     match value {
         Value::Object(below) if depth > 0 && !below.is_empty() => {
             let joint = if path.is_empty() { "" } else { "." };
-            below.iter().for_each(|(key, field)| {
-                flatten(format!("{path}{joint}{key}"), field, depth - 1, fields)
-            });
+            for (key, field) in below {
+                flatten(format!("{path}{joint}{key}"), field, depth - 1, all);
+            }
         }
         Value::Array(items)
             if depth > 0
-                && !items.is_empty()
-                && let Some(names) = names(items) =>
+                && let Some(names) = unique_names(items) =>
         {
             for (name, item) in names.into_iter().zip(items) {
-                flatten(format!("{path}[{name}]"), item, depth - 1, fields);
+                flatten(format!("{path}[{name}]"), item, depth - 1, all);
             }
         }
-        _ => fields.push((path, value)),
+        _ => all.push((path, value)),
     }
 }
 
@@ -98,7 +98,7 @@ impl<'a> Recorder<'a> {
 
     /// Returns its name and its record, unless it is left out. One that is in the `earlier` list is kept
     /// even if a controller has adopted it since.
-    pub fn object(
+    pub fn record_object(
         &mut self,
         kind: &str,
         mut object: Value,
@@ -138,9 +138,7 @@ impl<'a> Recorder<'a> {
             let hash = self.hash(value);
             (*self.record.paths.entry(path).or_insert(next), hash)
         };
-        Some((
-            name,
-            ObjectRecord { uid, of_platform, fields: fields.into_iter().map(field).collect() },
-        ))
+        let fields = fields.into_iter().map(field).collect();
+        Some((name, ObjectRecord { uid, of_platform, fields }))
     }
 }

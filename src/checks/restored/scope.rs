@@ -85,17 +85,15 @@ impl RecordScope {
     }
 
     /// Whether a record would be short of something without this `GROUP/VERSION`.
-    pub fn needs(&self, api_version: &str) -> bool {
+    pub fn needs_api(&self, api_version: &str) -> bool {
         let group = api_version.split_once('/').map_or("", |parts| parts.0);
         !CHANGE_BY_THEMSELVES.contains(&(group, ""))
             && !self.ignores("APIService", "", Some(&api_service_name(api_version)))
     }
 
     /// Where a kind is listed. An empty name stands for the whole cluster.
-    pub fn places(&self, group: &str, kind: &str, namespaced: bool) -> Vec<&str> {
-        let changes = CHANGE_BY_THEMSELVES
-            .iter()
-            .any(|known| known.0 == group && [kind, ""].contains(&known.1));
+    pub fn namespaces_to_list(&self, group: &str, kind: &str, namespaced: bool) -> Vec<&str> {
+        let changes = [kind, ""].iter().any(|kind| CHANGE_BY_THEMSELVES.contains(&(group, kind)));
         let mut places = match namespaced {
             true if !changes => Vec::from_iter(self.namespaces.iter().map(String::as_str)),
             false if CLUSTER_WIDE.contains(&(group, kind)) => vec![""],
@@ -112,15 +110,15 @@ pub fn api_service_name(api_version: &str) -> String {
 
 /// Whether a controller or a tool makes and removes this object as it sees fit.
 pub fn comes_and_goes(object: &Value) -> bool {
-    let (metadata, annotations) = (&object["metadata"], &object["metadata"]["annotations"]);
+    let metadata = &object["metadata"];
     let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
     // OpenShift renews the token in each service account's pull Secret about every half hour.
     let is_pull_secret = object["type"] == "kubernetes.io/dockercfg";
     owners.any(|owner| owner["controller"] == true || is_pull_secret)
         || metadata["labels"]["owner"] == "helm"
         || metadata["labels"][OWNER_LABEL.0] == OWNER_LABEL.1
-        || annotations["helm.sh/hook"].is_string()
-        || annotations["control-plane.alpha.kubernetes.io/leader"].is_string()
+        || metadata["annotations"]["helm.sh/hook"].is_string()
+        || metadata["annotations"]["control-plane.alpha.kubernetes.io/leader"].is_string()
         || object["spec"]["ttlSecondsAfterFinished"].is_number()
 }
 

@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::FaultKind;
 use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script, script};
-use crate::cluster::snapshot::Source;
 use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
-use crate::health::guard::Footprint;
 
 pub static KIND: FaultKind = FaultKind {
     name: "freeze",
@@ -34,19 +32,11 @@ impl NodeScript for Freeze {
         format!("{} frozen", self.process.name())
     }
 
-    fn mode(&self) -> &'static str {
-        self.process.name()
+    fn process(&self) -> Option<ControlPlaneProcess> {
+        Some(self.process)
     }
 
     fn duration(&self) -> Option<DurationRange> {
         Some(self.duration)
-    }
-
-    fn footprint(&self) -> Footprint {
-        self.process.footprint()
-    }
-
-    fn pods_that_recover(&self) -> Option<Source> {
-        self.process.pods()
     }
 }

@@ -11,7 +11,6 @@ use super::node_pod::FaultOrder;
 use super::node_script::{NodeScript, ScriptFault, read_script, script};
 use crate::cluster::objects::Node;
 use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
-use crate::health::guard::Footprint;
 use crate::health::topology::Topology;
 
 pub static KIND: FaultKind = FaultKind {
@@ -41,24 +40,14 @@ impl NodeScript for Isolate {
         Some(self.duration)
     }
 
-    fn footprint(&self) -> Footprint {
-        Footprint::WHOLE_NODE
-    }
-
     /// Only what parses as an address reaches nft. One that the node shares, such as a virtual IP, stays.
-    fn variables(
-        &self,
-        FaultOrder { intent, snapshot, .. }: FaultOrder,
-    ) -> Vec<(&'static str, String)> {
-        let own =
-            BTreeSet::from_iter(snapshot.node(&intent.node).into_iter().flat_map(Node::addresses));
-        let all =
-            BTreeSet::from_iter(Topology::of(snapshot).nodes.into_iter().flat_map(Node::addresses));
+    fn variables(&self, order: FaultOrder) -> Vec<(&'static str, String)> {
+        let own = order.snapshot.node(&order.intent.node).into_iter().flat_map(Node::addresses);
+        let all = Topology::of(order.snapshot).nodes.into_iter().flat_map(Node::addresses);
+        let others = &BTreeSet::from_iter(all) - &BTreeSet::from_iter(own);
         let peers = |is_wanted: fn(&IpAddr) -> bool| {
-            Vec::from_iter(
-                all.difference(&own).filter(|address| is_wanted(address)).map(IpAddr::to_string),
-            )
-            .join(", ")
+            let wanted = others.iter().filter(|address| is_wanted(address));
+            Vec::from_iter(wanted.map(IpAddr::to_string)).join(", ")
         };
         vec![
             ("UPHEAVAL_PEERS_V4", peers(IpAddr::is_ipv4)),

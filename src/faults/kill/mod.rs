@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::FaultKind;
 use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script, script};
-use crate::cluster::snapshot::Source;
-use crate::config::{DurationRange, schema_of};
-use crate::health::guard::Footprint;
+use crate::config::schema_of;
 
 pub static KIND: FaultKind = FaultKind {
     name: "kill",
@@ -31,19 +29,7 @@ impl NodeScript for Kill {
         format!("{} killed", self.process.name())
     }
 
-    fn mode(&self) -> &'static str {
-        self.process.name()
-    }
-
-    fn duration(&self) -> Option<DurationRange> {
-        None
-    }
-
-    fn footprint(&self) -> Footprint {
-        self.process.footprint()
-    }
-
-    fn pods_that_recover(&self) -> Option<Source> {
-        self.process.pods()
+    fn process(&self) -> Option<ControlPlaneProcess> {
+        Some(self.process)
     }
 }

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::process::ControlPlaneProcess;
 use super::report;
 use crate::cluster::effect::Effect;
 use crate::cluster::objects::Pod;
@@ -31,23 +32,19 @@ pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'stat
 
     fn describe(&self) -> String;
 
-    /// The script gets this as `UPHEAVAL_MODE`.
-    fn mode(&self) -> &'static str {
-        ""
+    /// The one process that it hits, if it does not hit the whole node. The script gets its name as
+    /// `UPHEAVAL_MODE`.
+    fn process(&self) -> Option<ControlPlaneProcess> {
+        None
     }
 
-    fn duration(&self) -> Option<DurationRange>;
-
-    fn footprint(&self) -> Footprint;
+    fn duration(&self) -> Option<DurationRange> {
+        None
+    }
 
     /// More of the script's environment.
     fn variables(&self, _order: FaultOrder) -> Vec<(&'static str, String)> {
         Vec::new()
-    }
-
-    /// Pods that must be ready again on the node, beside those of etcd and the API server.
-    fn pods_that_recover(&self) -> Option<Source> {
-        None
     }
 }
 
@@ -103,7 +100,7 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
     }
 
     fn mode(&self, _: RandomStreams, _: usize) -> &'static str {
-        self.own.mode()
+        self.own.process().map_or("", ControlPlaneProcess::name)
     }
 
     fn duration(&self) -> Option<DurationRange> {
@@ -111,11 +108,12 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
     }
 
     fn footprint(&self, _: &str) -> Footprint {
-        self.own.footprint()
+        self.own.process().map_or(Footprint::WHOLE_NODE, ControlPlaneProcess::footprint)
     }
 
+    /// Pods that must be ready again on the node, beside those of etcd and the API server.
     fn sources(&self) -> Vec<Source> {
-        Vec::from_iter(self.own.pods_that_recover())
+        Vec::from_iter(self.own.process().and_then(ControlPlaneProcess::pods))
     }
 
     fn stops_the_node_lease(&self) -> bool {
@@ -135,17 +133,12 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
     fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
         let FaultInFlight { record, snapshot, .. } = in_flight;
         let Some(healed) = &record.healed else {
-            return report::status(in_flight, self.pod(), T::STOPS_THE_NODE_LEASE);
+            return report::decide(in_flight, self.pod(), T::STOPS_THE_NODE_LEASE);
         };
-        let pods = self
-            .own
-            .pods_that_recover()
-            .into_iter()
-            .flat_map(|source| snapshot.all::<Pod>(&source));
-        let unready =
-            pods.filter(|pod| pod.node == record.intent.node).find(|pod| !pod.summary.ready);
+        let mut pods = self.sources().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
+        let unready = pods.find(|pod| pod.node == record.intent.node && !pod.summary.ready);
         let problem =
             unready.map(|pod| format!("has the pod {}, which is not ready", pod.metadata.name));
-        recovery::status(in_flight, healed, problem)
+        recovery::decide(in_flight, healed, problem)
     }
 }

@@ -22,7 +22,8 @@ struct ScriptReport<'a> {
 }
 
 impl<'a> ScriptReport<'a> {
-    fn of(pod: &'a Pod, FaultInFlight { record, round, now, .. }: FaultInFlight) -> Option<Self> {
+    fn parse(pod: &'a Pod, in_flight: FaultInFlight) -> Option<Self> {
+        let FaultInFlight { record, round, now, .. } = in_flight;
         let mut words = pod.termination_message.trim().splitn(4, ' ');
         // The node's clock is taken to agree with the API server's, within what we know ourselves.
         let time = |word: &str| {
@@ -38,7 +39,7 @@ impl<'a> ScriptReport<'a> {
 }
 
 /// For a fault that is not known to be over.
-pub fn status(
+pub fn decide(
     in_flight: FaultInFlight,
     settings: NodePodSettings,
     needs_lease: bool,
@@ -52,12 +53,12 @@ pub fn status(
     });
     let pod = snapshot.get::<Pod>(&source, name).or(evicted);
     let was_evicted = record.withdrawn.is_none() && pod.is_some_and(|pod| pod.summary.terminating);
-    let report = pod.and_then(|pod| ScriptReport::of(pod, in_flight));
+    let report = pod.and_then(|pod| ScriptReport::parse(pod, in_flight));
     let last_seen = report.as_ref().and_then(|report| report.last_seen);
     let over = |time, proven, mut detail: String| {
-        detail.extend(
-            was_evicted.then_some("; its pod was evicted or deleted, which ends a fault early"),
-        );
+        if was_evicted {
+            detail += "; its pod was evicted or deleted, which ends a fault early";
+        }
         FaultDecision::Record(FaultEvent::Healed(FaultHealing { time, proven, detail, last_seen }))
     };
     if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "a `command` fault")) {
@@ -68,19 +69,13 @@ pub fn status(
             return FaultDecision::Record(FaultEvent::Acted { time });
         }
         Some(ScriptReport { state: "over", acted, written, text, .. }) => {
-            return match record.lease_stood_still.filter(|_| acted.is_some()) {
-                _ if !needs_lease => over(written, acted.is_some(), text.to_owned()),
-                Some(seconds) => over(
-                    written,
-                    true,
-                    format!("{text}, and the node's lease stood still for {seconds}s or more"),
-                ),
-                None => over(
-                    written,
-                    false,
-                    format!("{text}, but the node's lease was not seen to stand still"),
-                ),
+            let stood_still = record.lease_stood_still.filter(|_| acted.is_some());
+            let lease = match stood_still {
+                _ if !needs_lease => return over(written, acted.is_some(), text.to_owned()),
+                Some(seconds) => format!("and the node's lease stood still for {seconds}s or more"),
+                None => "but the node's lease was not seen to stand still".to_owned(),
             };
+            return over(written, stood_still.is_some(), format!("{text}, {lease}"));
         }
         Some(ScriptReport { state: "stuck", text, .. }) => {
             return FaultDecision::ended(FaultOutcome::NotRecovered, text);

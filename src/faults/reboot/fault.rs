@@ -15,7 +15,7 @@ use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, LabelSelector
 use crate::faults::fault::{
     Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault,
 };
-use crate::faults::node_command::{self, CommandParser};
+use crate::faults::node_command::{self, NodeCommandLine};
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
 use crate::faults::target::FaultTarget;
 use crate::health::guard::Footprint;
@@ -51,7 +51,7 @@ pub struct Reboot {
     #[serde(default = "own_namespace", with = "As::<DnsLabel>")]
     pub namespace: String,
     /// A program and its arguments, with {node} and optionally {mode}, run in place of the pod.
-    #[serde(default, with = "As::<Option<CommandParser>>")]
+    #[serde(default, with = "As::<Option<NodeCommandLine>>")]
     pub command: Option<Vec<String>>,
 }
 
@@ -132,7 +132,7 @@ impl Fault for Reboot {
     fn effect(&self, order: FaultOrder) -> Effect {
         match &self.command {
             Some(words) => Effect::RunProgram {
-                arguments: node_command::arguments(words, order.intent),
+                arguments: node_command::fill_placeholders(words, order.intent),
                 role: FaultProgramRole::Reboot { is_graceful: order.intent.mode == GRACEFUL },
             },
             None => self.pod().create(KIND.name, SCRIPT, Vec::new(), order),
@@ -147,6 +147,6 @@ impl Fault for Reboot {
     fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
         let pods = Source::fault_pods(&self.namespace);
         let name = in_flight.record.intent.pod.as_ref();
-        proof::status(in_flight, name.and_then(|name| in_flight.snapshot.get(&pods, name)))
+        proof::decide(in_flight, name.and_then(|name| in_flight.snapshot.get(&pods, name)))
     }
 }

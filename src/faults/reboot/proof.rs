@@ -1,20 +1,16 @@
 //! What came of a reboot. A pod's status never proves that a node rebooted; only the Node does.
 
+use crate::cluster::objects::{Node, Pod};
+use crate::common::time::{between, format_duration, format_time};
 use crate::faults::fault::{FaultDecision, FaultInFlight};
 use crate::faults::node_pod;
 use crate::faults::recovery::READY_LAG;
-use crate::journal::FaultEvent;
-
-use crate::cluster::objects::{Node, Pod};
-use crate::common::time::{between, format_duration, format_time};
-use crate::journal::{FaultEnd, FaultOutcome, FaultRecord};
+use crate::journal::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord};
 
 fn ended(outcome: FaultOutcome, after: Option<&Node>, detail: impl Into<String>) -> FaultDecision {
     let boot_id_after = after.map(|node| node.boot_id().to_owned());
-    FaultDecision::Record(FaultEvent::Ended(FaultEnd {
-        boot_id_after,
-        ..FaultEnd::new(outcome, detail)
-    }))
+    let end = FaultEnd { boot_id_after, ..FaultEnd::new(outcome, detail) };
+    FaultDecision::Record(FaultEvent::Ended(end))
 }
 
 pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
@@ -27,10 +23,10 @@ pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
         && (differs(&intent.boot_id, node.boot_id()) || restarted)
 }
 
-pub fn status(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
-    let FaultInFlight { record: reboot, schedule: settings, run, snapshot, .. } = in_flight;
+pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
+    let FaultInFlight { record: reboot, schedule, run, snapshot, .. } = in_flight;
     let node = snapshot.node(&reboot.intent.node);
-    let mut allowed = settings.recovery_timeout;
+    let mut allowed = schedule.recovery_timeout;
     if reboot.contested && !node.is_some_and(Node::ready) {
         // It may be down for the upgrade's own reboot, begun at any time within ours.
         allowed = allowed.saturating_mul(2);
@@ -41,12 +37,12 @@ pub fn status(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
     }
 
     let untouched = node.is_some_and(|node| node.ready() && !has_booted(reboot, node));
-    let not_fired = |detail: String| ended(FaultOutcome::NotFired, None, detail);
+    let not_fired = |detail: String| FaultDecision::ended(FaultOutcome::NotFired, detail);
     if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "`reboots.command`")) {
         return not_fired(format!("the script refused: {why}"));
     }
     // A pull that succeeds later fires the script, and leaves the pod's status as it was.
-    let expired = run.limit(reboot.requested, settings.start_timeout.saturating_add(READY_LAG));
+    let expired = run.limit(reboot.requested, schedule.start_timeout.saturating_add(READY_LAG));
     let pull_failure =
         pod.and_then(|pod| node_pod::pull_failure(pod, "reboots.image")).filter(|_| untouched);
     let limit = if pull_failure.is_some() { expired.min(limit) } else { limit };

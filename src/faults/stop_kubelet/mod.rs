@@ -1,4 +1,5 @@
-//! `stop-kubelet`: a node falls silent, while its containers go on.
+//! `stop-kubelet`: a node falls silent, while its containers go on. Nothing on it is restarted or
+//! reported meanwhile, so the guard counts the whole node as down.
 
 use std::time::Duration;
 
@@ -8,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::fault::FaultKind;
 use super::node_script::{NodeScript, ScriptFault, read_script, script};
 use crate::config::{As, DurationRange, Field, KeyError, RangeText, schema_of, seconds_between};
-use crate::health::guard::Footprint;
 
 pub static KIND: FaultKind = FaultKind {
     name: "stop-kubelet",
@@ -45,10 +45,5 @@ impl NodeScript for StopKubelet {
 
     fn duration(&self) -> Option<DurationRange> {
         Some(self.duration)
-    }
-
-    /// Nothing on the node is restarted or reported meanwhile, so none of it can be counted on.
-    fn footprint(&self) -> Footprint {
-        Footprint::WHOLE_NODE
     }
 }
