@@ -133,13 +133,12 @@ pub fn sweep_points(size: u32) -> Vec<u8> {
 }
 
 pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> RoundPlan {
-    let seed = run.header.seed;
     let hop = hop_of(number, drill.hops());
     let leads_up_to_a_replay = drill.schedule.as_ref().is_some_and(|schedule| hop < schedule.hop);
     let at = drill.rollback_at().filter(|_| !leads_up_to_a_replay);
     let of_target =
         drill.target.as_ref().map(|target| target.plan(snapshot, hop)).unwrap_or_default();
-    let mut random = RandomStreams { seed, round: number }.stream("rollback", 0);
+    let mut random = RandomStreams { seed: run.header.seed, round: number }.stream("rollback", 0);
     let rollback_at = at.and_then(|at| match at {
         RollbackAt::Percent(percent) => Some(RollbackTrigger::Percent(*percent)),
         RollbackAt::Component(name) => Some(RollbackTrigger::Component(name.clone())),

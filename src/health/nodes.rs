@@ -12,9 +12,7 @@ use crate::cluster::objects::{Collection, LeaseRenewal, NodeSummary, NodeTrouble
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::and_more;
 use crate::common::time::between;
-use crate::journal::{
-    HealthProblem, Inventory, InventoryChange, NodeInventory, NodeNames, NodeProblem,
-};
+use crate::journal::{HealthProblem, Inventory, InventoryChange, NodeInventory, NodeProblem};
 
 pub static ALL_NODES: LazyLock<Source> = LazyLock::new(|| {
     Source::new::<NodeSummary>(SourcePurpose::AllNodes, Collection::NODES, "the nodes")
@@ -54,7 +52,7 @@ pub fn take(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
     let workers = unwell_nodes(snapshot)
         .filter(|node| !node.scaling_down && !topology.includes(&node.metadata.name));
     snapshot.has_read(&ALL_NODES).then(|| NodeInventory {
-        required: NodeNames(Arc::new(names(false))),
+        required: Arc::new(names(false)),
         scaling_down: names(true),
         leaving_before: names(true),
         earlier_trouble: workers.map(|node| (node.metadata.name.clone(), node.trouble)).collect(),
@@ -69,7 +67,7 @@ pub fn carry_over(nodes: &mut NodeInventory, last: &NodeInventory) {
             nodes.earlier_trouble.insert(name, trouble.shared_with(*earlier));
         } else if !last.judges(&name) {
             // It is still joining.
-            Arc::make_mut(&mut nodes.required.0).remove(&name);
+            Arc::make_mut(&mut nodes.required).remove(&name);
         }
     }
     nodes.lost.clone_from(&last.lost);

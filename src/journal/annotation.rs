@@ -3,6 +3,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::check::CheckResult;
 use super::direction::Direction;
@@ -29,6 +30,7 @@ impl LegNumber {
 }
 
 /// The annotation that is set in the same API write as the request it records.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RequestAnnotation {
@@ -44,7 +46,6 @@ pub struct RequestAnnotation {
     pub object_uid: String,
     pub based_on: String,
     /// The generation that the request was decided on. Format 1 has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<i64>,
     /// The release that the round started from, in either direction.
     pub from: Release,
@@ -52,10 +53,8 @@ pub struct RequestAnnotation {
     /// What the target has to remember of this request.
     #[serde(flatten)]
     pub target_state: TargetState,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollback: Option<RollbackDetails>,
     /// Why the upgrade is withdrawn.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
 }
 

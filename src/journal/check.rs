@@ -1,15 +1,16 @@
 //! Verdicts, and the results of single checks.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use strum::{AsRefStr, Display};
 
 use super::format::is_default;
 use crate::common::text::truncate_to;
 
 /// Ordered from best to worst, so `max` combines verdicts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Pass,
     Inconclusive,
@@ -18,15 +19,10 @@ pub enum Verdict {
     Interrupted,
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 /// Identifies a check. The names of the variants are stored.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, AsRefStr)]
 #[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "kebab-case")]
 pub enum CheckId {
     Accepted,
     Completed,
@@ -54,33 +50,18 @@ impl CheckId {
     /// As report.json gives it. It never changes.
     pub fn id(&self) -> String {
         match self {
-            Self::Accepted => "accepted",
-            Self::Completed => "completed",
-            Self::Timely => "timely",
-            Self::Pools => "pools",
-            Self::Settled => "settled",
-            Self::TargetKept => "target-kept",
-            Self::StateKept => "state-kept",
-            Self::Access => "access",
-            Self::RollbackPoint => "rollback-point",
-            Self::RollbackUnaided => "rollback-unaided",
-            Self::NotAborted => "not-aborted",
-            Self::FitForRound => "fit-for-round",
-            Self::NotCutShort => "not-cut-short",
-            Self::Budget(probe) => return format!("budget/{probe}"),
-            Self::Recreate(workload) => return format!("recreate/{workload}"),
-            Self::Listed(id) => id,
+            Self::Budget(subject) | Self::Recreate(subject) => {
+                format!("{}/{subject}", self.as_ref())
+            }
+            Self::Listed(id) => id.clone(),
             // These are stored in camel case.
             Self::Named(name) => {
-                return name
-                    .chars()
-                    .flat_map(|c| {
-                        c.is_uppercase().then_some('-').into_iter().chain(c.to_lowercase())
-                    })
-                    .collect();
+                let kebab =
+                    |c: char| c.is_uppercase().then_some('-').into_iter().chain(c.to_lowercase());
+                name.chars().flat_map(kebab).collect()
             }
+            _ => self.as_ref().to_owned(),
         }
-        .to_owned()
     }
 
     /// Whether a failure leaves the cluster in a state from which the drill cannot go forward.
@@ -100,6 +81,7 @@ pub fn deciding_check(checks: &[CheckResult], result: Verdict) -> Option<&CheckR
     candidates.find(|check| Some(check.kind.id()) == first.symptom_of).or(Some(first))
 }
 
+#[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckResult {
     pub kind: CheckId,
@@ -108,13 +90,11 @@ pub struct CheckResult {
     pub result: Verdict,
     pub message: String,
     /// The message without its list of pending components, for outputs that list those themselves.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub headline: Option<String>,
     /// With a label, the summary shows the message even if the check passed.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub label: Option<String>,
     /// The ID of a check that says more than this one, if it fails too.
-    #[serde(rename = "symptomOf", default, skip_serializing_if = "is_default")]
+    #[serde(rename = "symptomOf")]
     pub symptom_of: Option<String>,
 }
 
@@ -133,12 +113,8 @@ impl CheckResult {
     }
 
     pub fn rollback_unaided(result: Verdict, message: &str) -> Self {
-        Self::new(
-            CheckId::RollbackUnaided,
-            "[upheaval] The rollback needs no help",
-            result,
-            message,
-        )
+        let name = "[upheaval] The rollback needs no help";
+        Self::new(CheckId::RollbackUnaided, name, result, message)
     }
 
     /// The failure to store before a rollback gets this help, unless the round's `checks` have it.

@@ -1,10 +1,11 @@
 //! What the journal records of a fault, whatever its kind.
 
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use strum::Display;
 
 use super::check::Verdict;
 use super::format::is_default;
@@ -51,6 +52,7 @@ pub enum FaultEvent {
 }
 
 /// A fault that is about to start, with its node as it was read just before.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FaultIntent {
@@ -73,29 +75,21 @@ pub struct FaultIntent {
     /// The masters that were already unhealthy, which five masters or `allowQuorumLoss` permit.
     pub already_down: Vec<String>,
     /// How long it is to hold.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub seconds: Option<u64>,
     /// The latest time at which its node ends it, by the API server's clock.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub ends_by: Option<Timestamp>,
     /// The node that led just before, for a fault that was aimed by that.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub leader: Option<String>,
     /// Set if the fault hits only this pod, and not its node.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub victim: Option<VictimPod>,
     /// The name of the program that is owed from now on. It is shown, and never run: only the drill file
     /// says what is run.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub heal: Option<String>,
     /// Of the program that causes it.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub process: Option<ProcessIdentity>,
     /// Where the round stood. It is stored because a checkpoint keeps no progress.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub point: Option<SchedulePoint>,
     /// In a replay, its index in the schedule.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub scheduled: Option<usize>,
 }
 
@@ -160,8 +154,9 @@ impl FaultEnd {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum FaultOutcome {
     Confirmed,
     NotFired,
@@ -178,12 +173,6 @@ impl FaultOutcome {
             Self::NotFired => Verdict::Inconclusive,
             Self::NotRecovered => Verdict::Fail,
         }
-    }
-}
-
-impl fmt::Display for FaultOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 
@@ -228,8 +217,7 @@ impl FaultRecord {
 
     /// What someone who stops the drill now has to know of it.
     pub fn outlook(&self) -> Option<String> {
-        let name = &self.name;
-        let node = &self.intent.node;
+        let Self { name, intent: FaultIntent { node, .. }, .. } = self;
         if let Some(heal) = self.intent.heal.as_ref().filter(|_| self.owes_a_heal()) {
             return Some(format!(
                 "fault {name} on {node} cannot expire, and its `heal` ({heal}) is still owed"

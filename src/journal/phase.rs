@@ -1,16 +1,16 @@
 //! What a drill is doing, in the one word that the log, the page and the metrics show.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter};
 
 use super::direction::Direction;
 use super::leg::{Leg, RequestState, TimedLeg, TimedState};
 use super::round::Round;
 use super::settle_period::SettlePeriod;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Phase {
     Idle,
     Requesting,
@@ -20,34 +20,11 @@ pub enum Phase {
     InjectingFaults,
     Pools,
     #[serde(rename = "awaiting-reboot")]
+    #[strum(to_string = "awaiting-reboot")]
     AwaitingFault,
     Settling,
     Concluding,
     Finished,
-}
-
-impl Phase {
-    pub const ALL: [Self; 10] = {
-        use Phase::*;
-        [
-            Idle,
-            Requesting,
-            Upgrading,
-            RollingBack,
-            InjectingFaults,
-            Pools,
-            AwaitingFault,
-            Settling,
-            Concluding,
-            Finished,
-        ]
-    };
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 impl Round {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::fault::LingeringFault;
 use super::format::is_default;
@@ -70,6 +71,7 @@ pub struct RunHeader {
 }
 
 /// The decisions for a round, and the cluster's state, as of just before its first request.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RoundPlan {
@@ -80,7 +82,6 @@ pub struct RoundPlan {
     pub rollback_at: Option<RollbackTrigger>,
     pub sweep: bool,
     /// In a replay, the only faults of the round.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub schedule: Option<Vec<ScheduledFault>>,
     /// The index of the round's release in `upgrade.to`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -103,9 +104,7 @@ pub struct RoundPlan {
     #[serde(flatten)]
     pub target_state: TargetState,
     /// What format 1 kept in place of an inventory: counts, and the names of the components.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partial_inventory: Option<Inventory>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Inventory>,
     /// Faults of earlier rounds that the guard must count, since a checkpoint may drop those rounds.
     #[serde(rename = "pastReboots", default, skip_serializing_if = "Vec::is_empty")]

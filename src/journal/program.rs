@@ -55,17 +55,18 @@ impl ProgramOutcome {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct ProgramEnd {
     pub outcome: ProgramOutcome,
     /// Follows the program's name in a sentence.
     pub detail: String,
     /// The one case in which it has surely done nothing.
-    #[serde(rename = "neverStarted", default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub never_started: bool,
     /// By something other than us, such as the OOM killer.
-    #[serde(rename = "wasKilled", default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub was_killed: bool,
-    #[serde(rename = "exitCode", default, skip_serializing_if = "is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub exit_code: Option<i32>,
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::direction::Direction;
 use super::format::is_default;
@@ -26,15 +27,13 @@ impl SchedulePoint {
 }
 
 /// What is left out is chosen as the drill would choose it.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ScheduledFault {
     pub name: String,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub node: Option<String>,
     pub point: SchedulePoint,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub seconds: Option<u64>,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use serde_with::skip_serializing_none;
 
 use super::reboots::{self, RebootJson};
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
@@ -14,6 +15,7 @@ use crate::journal::{
     ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
 };
 
+#[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Report<'a> {
@@ -26,13 +28,11 @@ struct Report<'a> {
     reason: String,
     cluster_id: &'a str,
     started: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<Timestamp>,
     unobserved: Vec<&'a journal::UnobservedPeriod>,
     totals: Totals<'a>,
     rounds: Vec<Round<'a>>,
     history: Vec<journal::RoundSummary>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     history_note: Option<String>,
 }
 
@@ -48,6 +48,7 @@ struct Totals<'a> {
     sweep: Vec<RollbackPointTotals>,
 }
 
+#[skip_serializing_none]
 #[derive(Serialize)]
 struct Round<'a> {
     number: u64,
@@ -55,9 +56,7 @@ struct Round<'a> {
     to: &'a str,
     verdict: Verdict,
     started: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
     ended: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     rollback: Option<Rollback>,
     reboots: Vec<RebootJson<'a>>,
     faults: Vec<FaultJson<'a>>,

@@ -59,11 +59,8 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         round.last_request_leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
     let target = if going_back { round.plan.from.label() } else { round.plan.to.label() };
     let gap = |&since| {
-        format!(
-            "nothing was observed for {}, since {}",
-            elapsed(since, entry.at),
-            format_time(since)
-        )
+        let length = elapsed(since, entry.at);
+        format!("nothing was observed for {length}, since {}", format_time(since))
     };
 
     match &entry.event {
@@ -170,11 +167,10 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::Checked(check) => checked(check),
         Event::ChecksBegan { .. } => debug("the checks have looked before the upgrade"),
         Event::ChecksEnded => debug("the checks have looked for the last time"),
-        Event::EvidenceKept { files } => info(format!(
-            "{} of evidence kept in evidence/round-{}",
-            count(files.len(), "file"),
-            round.plan.number
-        )),
+        Event::EvidenceKept { files } => {
+            let files = count(files.len(), "file");
+            info(format!("{files} of evidence kept in evidence/round-{}", round.plan.number))
+        }
         Event::RoundEnded => {
             let took = elapsed(round.started, entry.at);
             let number = round.plan.number;
@@ -184,12 +180,10 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
 
         Event::Progress(progress) => {
             let quarter = |progress: &Progress| progress.whole_percent() / 25;
+            let began = round.last_request_leg().map(|leg| leg.request.requested_at);
             let earlier = round.progress.iter().rev().skip(1);
-            let mut of_leg = earlier
-                .filter(|step| {
-                    round.last_request_leg().is_some_and(|leg| step.at >= leg.request.requested_at)
-                })
-                .peekable();
+            let mut of_leg =
+                earlier.filter(|step| began.is_some_and(|at| step.at >= at)).peekable();
             let is_news = of_leg.peek().is_some()
                 && of_leg.all(|step| quarter(&step.value) != quarter(progress));
             info_if(is_news, wording::progress(*progress))
@@ -240,10 +234,8 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             let is_notable =
                 !is_api_probe(probe) || length >= NOTABLE_OUTAGE && probe == API_PROBE_NEW;
             let length = format_duration(length);
-            info_if(
-                is_notable,
-                format!("{probe} is back after {length}; likely cause: {}", wording::cause(cause)),
-            )
+            let cause = wording::cause(cause);
+            info_if(is_notable, format!("{probe} is back after {length}; likely cause: {cause}"))
         }
         Event::OutagesOmitted { probe, millis } => {
             let length = format_duration(Duration::from_millis(*millis));
@@ -297,8 +289,8 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
         {
             info(format!("`inject` of the {title} {status}"))
         }
-        FaultEvent::CommandEnded { status, output } => {
-            info(quoting(format!("the {name} command for {node} {status}"), output.trim()))
+        FaultEvent::CommandEnded { status, .. } => {
+            info(format!("the {name} command for {node} {status}"))
         }
         FaultEvent::Acted { time } => {
             debug(format!("the {title} was in effect at {}", format_time(*time)))

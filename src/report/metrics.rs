@@ -8,6 +8,7 @@ use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
+use strum::IntoEnumIterator;
 
 use super::reboots::is_reboot;
 use crate::common::text::sanitize;
@@ -158,10 +159,15 @@ impl RunMetrics {
         ] {
             family(out, name, help, &[(Vec::new(), value)])?;
         }
-        let phases = Phase::ALL.map(|phase| {
+        let phases = Phase::iter().map(|phase| {
             (vec![("phase", phase.to_string())], f64::from(*leader && phase == run.phase()))
         });
-        family(out, "upheaval_phase", "1 for the phase that the drill is in.", &phases)
+        family(
+            out,
+            "upheaval_phase",
+            "1 for the phase that the drill is in.",
+            &Vec::from_iter(phases),
+        )
     }
 
     fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {

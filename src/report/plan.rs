@@ -21,7 +21,7 @@ pub struct ClusterDescription<'a> {
 }
 
 fn span(DurationRange { min, max }: DurationRange) -> String {
-    if min == max { exact(min).to_string() } else { format!("{} to {}", exact(min), exact(max)) }
+    if min == max { exact(min) } else { format!("{} to {}", exact(min), exact(max)) }
 }
 
 fn rollback(drill: &Drill, first: &RoundPlan) -> String {
@@ -63,10 +63,8 @@ fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFau
             Some(_) => format!("in the {name}"),
             None => format!("while {name} is updating"),
         };
-        parts.push(format!(
-            "only {}",
-            Vec::from_iter(schedule.during.iter().map(window)).join(" or ")
-        ));
+        let windows = Vec::from_iter(schedule.during.iter().map(window));
+        parts.push(format!("only {}", windows.join(" or ")));
     }
     parts.extend(schedule.max.map(|max| format!("at most {} a round", max.min(MOST_IN_A_ROUND))));
     parts.extend(schedule.allow_quorum_loss.then(|| "EVEN IF QUORUM IS LOST".to_owned()));
@@ -80,21 +78,17 @@ fn victims(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
         let victims = match fault.action.target() {
             target @ FaultTarget::Pods { .. } => wording::count(target.pods(snapshot).len(), "pod"),
             FaultTarget::LeaseHolder(_) => "whichever node holds the lease".to_owned(),
-            target => join_first(
-                &Vec::from_iter(target.nodes(snapshot).iter().map(|node| node.name().to_owned())),
-                9,
-                ", ",
-            ),
+            target => {
+                let nodes = target.nodes(snapshot);
+                join_first(&Vec::from_iter(nodes.iter().map(|node| node.name())), 9, ", ")
+            }
         };
         match lines.iter_mut().find(|(known, _)| *known == victims) {
             Some((_, faults)) => faults.push(&fault.name),
             None => lines.push((victims, vec![&fault.name])),
         }
     }
-    lines
-        .into_iter()
-        .map(|(victims, faults)| format!("{victims} ({})", faults.join(", ")))
-        .collect()
+    lines.iter().map(|(victims, faults)| format!("{victims} ({})", faults.join(", "))).collect()
 }
 
 /// The checks that a drill has without asking.
@@ -117,11 +111,8 @@ fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
             .then(|| "each fault is proven to have acted, and what it hit comes back".to_owned()),
         Some(format!("at the end {judged} there, and healthy for {}", exact(drill.upgrade.settle))),
     ];
-    checks
-        .into_iter()
-        .flatten()
-        .chain(drill.listed_checks().map(|listed| listed.check.describe()))
-        .collect()
+    let listed = drill.listed_checks().map(|listed| listed.check.describe());
+    checks.into_iter().flatten().chain(listed).collect()
 }
 
 fn window(window: &TimeWindow) -> String {
@@ -149,31 +140,23 @@ pub fn plan(
         Some(target) => {
             let upgrade = target.describe(drill, first);
             let timeout = exact(drill.upgrade.timeout);
-            let stall = drill
-                .upgrade
-                .stall_timeout
-                .map(|stall| format!(", or {} with no movement", exact(stall)));
-            rows.push((
-                "upgrade",
-                format!("{upgrade}; up to {timeout} each way{}", stall.unwrap_or_default()),
-            ));
+            let mut line = format!("{upgrade}; up to {timeout} each way");
+            if let Some(stall) = drill.upgrade.stall_timeout {
+                line += &format!(", or {} with no movement", exact(stall));
+            }
+            rows.push(("upgrade", line));
             rows.push(("rollback", rollback(drill, first)));
         }
     }
     match &drill.schedule {
         None => rows.extend(drill.faults.iter().map(|fault| ("faults", describe_fault(fault)))),
         Some(schedule) => {
-            rows.extend(
-                schedule
-                    .faults
-                    .iter()
-                    .map(|entry| ("schedule", scheduled_fault(entry, first.faults_alone))),
-            );
-            let unguarded = drill.faults.iter().filter(|fault| fault.schedule.allow_quorum_loss);
-            rows.extend(
-                unguarded
-                    .map(|fault| ("schedule", format!("{}: EVEN IF QUORUM IS LOST", fault.name))),
-            );
+            for entry in &schedule.faults {
+                rows.push(("schedule", scheduled_fault(entry, first.faults_alone)));
+            }
+            for fault in drill.faults.iter().filter(|fault| fault.schedule.allow_quorum_loss) {
+                rows.push(("schedule", format!("{}: EVEN IF QUORUM IS LOST", fault.name)));
+            }
         }
     }
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));

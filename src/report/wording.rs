@@ -67,11 +67,8 @@ pub fn simulation(run: &Run) -> Option<String> {
 
 pub fn missing_history(run: &Run) -> Option<String> {
     let missing = Some(run.rounds_without_history()).filter(|missing| *missing > 0)?;
-    let first = run
-        .history()
-        .first()
-        .map(|row| row.number)
-        .or(run.rounds.last().map(|round| round.plan.number))?;
+    let first = run.history().first().map(|row| row.number);
+    let first = first.or(run.rounds.last().map(|round| round.plan.number))?;
     Some(format!(
         "The history begins at round {first} and lacks {}, known only as totals: the run was resumed from its checkpoint, or from an earlier release.",
         count(missing, "round")
@@ -80,10 +77,7 @@ pub fn missing_history(run: &Run) -> Option<String> {
 
 /// How many rounds had each verdict, or `none`.
 pub fn verdicts(run: &Run) -> String {
-    let counts = Vec::from_iter(
-        run.totals().rounds.iter().map(|(verdict, count)| format!("{count} {verdict}")),
-    );
-    if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
+    join_or_none(run.totals().rounds.iter().map(|(verdict, count)| format!("{count} {verdict}")))
 }
 
 pub fn title(run: &Run) -> String {
@@ -115,11 +109,8 @@ pub fn ongoing(fault: &FaultRecord) -> String {
     ];
     let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
     let details = if details.is_empty() { details } else { format!(" ({details})") };
-    format!(
-        "{} {}{details}",
-        faults::kind_named(kind).map_or(kind, |known| known.ongoing),
-        intent.place()
-    )
+    let verb = faults::kind_named(kind).map_or(kind, |known| known.ongoing);
+    format!("{verb} {}{details}", intent.place())
 }
 
 /// Without its node, such as `fault freeze (etcd)`.
@@ -179,13 +170,10 @@ pub fn rollback(round: &Round) -> String {
 pub fn fault_result(fault: &FaultRecord) -> String {
     let end = fault.end.as_ref().map(|end| &end.value);
     // A new boot ID needs no more words.
-    let proof = end
-        .filter(|end| fault.is_confirmed() && end.boot_id_after.is_none())
-        .map(|end| format!("; {}", end.detail));
-    let after = end
-        .and_then(|end| end.leader.as_ref())
-        .map(|leader| format!(", and {leader} after"))
-        .unwrap_or_default();
+    let proven = end.filter(|end| fault.is_confirmed() && end.boot_id_after.is_none());
+    let proof = proven.map(|end| format!("; {}", end.detail));
+    let leader_after = end.and_then(|end| end.leader.as_ref());
+    let after = leader_after.map(|leader| format!(", and {leader} after")).unwrap_or_default();
     let leaders =
         fault.intent.leader.as_ref().map(|before| format!("; {before} led before{after}"));
     let held = fault.held().map(|held| {

@@ -66,8 +66,7 @@ impl StepInputs<'_> {
         limit: Duration,
         said: Option<Timestamp>,
     ) -> (Verdict, String) {
-        let run = self.run;
-        let round = self.round;
+        let Self { run, round, .. } = *self;
         let seen = run.elapsed(start, self.now);
         let by_server = |end| between(round.server_time(start), end);
         let took = match said {
@@ -132,11 +131,11 @@ impl StepInputs<'_> {
             }
             _ => format!("the cluster did not accept {goal} within {}", format_duration(timeout)),
         };
-        self.after_deadline(limit, CheckId::Accepted, || match withdrawable {
-            true => self.withdraw(leg, why),
-            // Withdrawing a rollback would start the upgrade again.
-            false => self.fail(CheckId::Accepted, format!("{why} (the request stands)")),
-        })
+        self.after_deadline(limit, CheckId::Accepted, || {
+if withdrawable { return self.withdraw(leg, why); }
+// Withdrawing a rollback would start the upgrade again.
+self.fail(CheckId::Accepted, format!("{why} (the request stands)"))
+})
     }
 
     fn await_target(&self, leg: &RequestLeg) -> Step {

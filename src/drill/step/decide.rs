@@ -169,8 +169,7 @@ impl StepInputs<'_> {
 
     /// Why the rollback is due now, if it is.
     fn rollback_cause(&self, leg: &RequestLeg) -> Option<RollbackCause> {
-        let drill = self.drill;
-        let round = self.round;
+        let Self { drill, round, .. } = *self;
         if leg.request.direction != Direction::Upgrade {
             return None;
         }

@@ -7,6 +7,8 @@ mod system;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_with::apply;
+use serde_with::skip_serializing_none;
 
 pub use self::change::*;
 pub use self::nodes::*;
@@ -26,6 +28,7 @@ fn may_not_read(scopes: &[&str]) -> String {
     format!("we may not read the {} (the roles in deploy/ allow it)", scopes.join(", the "))
 }
 
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Inventory {
@@ -37,10 +40,8 @@ pub struct Inventory {
     pub etcd_pods: BTreeSet<String>,
     pub api_server_pods: BTreeSet<String>,
     /// Every node, of the control plane or not. `None` if they may not be read, and before format 3.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub all_nodes: Option<NodeInventory>,
     /// `None` only before format 3.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_system: Option<SystemInventory>,
     /// Which of the platform's own reports on etcd's health were there.
     pub etcd_reports: BTreeSet<String>,
@@ -56,18 +57,16 @@ pub struct Inventory {
 
 pub type InventoryEntries = BTreeMap<String, InventoryEntry>;
 
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct InventoryEntry {
     /// Empty if the UID was never known.
     pub uid: String,
     /// The object's count of replicas or nodes.
-    #[serde(skip_serializing_if = "is_default")]
     pub size: i64,
-    #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     /// The release that left this object behind. It is not judged while it stays at that version.
-    #[serde(skip_serializing_if = "is_default")]
     pub left_over_from: Option<String>,
 }
 

@@ -3,66 +3,45 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
+use serde_with::apply;
 
 use crate::cluster::objects::NodeTrouble;
 use crate::journal::format::is_default;
 
-/// Thousands of names, which the rounds of a soak share for as long as they are the same.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct NodeNames(pub Arc<BTreeSet<String>>);
-
-impl Serialize for NodeNames {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        BTreeSet::serialize(&self.0, to)
-    }
-}
-
-impl<'de> Deserialize<'de> for NodeNames {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        BTreeSet::deserialize(from).map(|names| Self(Arc::new(names)))
-    }
-}
-
 /// No node is in two of the sets.
+#[apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeInventory {
     /// Those that the round began with, or that have taken their places.
-    pub required: NodeNames,
+    /// The rounds of a soak share these thousands of names for as long as they are the same.
+    pub required: Arc<BTreeSet<String>>,
     /// New nodes that have been well, and have taken no other's place yet.
-    #[serde(skip_serializing_if = "is_default")]
     pub added: BTreeSet<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub scaling_down: BTreeSet<String>,
     /// Those of them that were on their way out before the round.
-    #[serde(skip_serializing_if = "is_default")]
     pub leaving_before: BTreeSet<String>,
     /// Those that we saw go, and that no node has replaced yet.
-    #[serde(skip_serializing_if = "is_default")]
     pub lost: BTreeSet<String>,
     /// The same for those that went unobserved. An autoscaler may have removed them.
-    #[serde(skip_serializing_if = "is_default")]
     pub vanished: BTreeSet<String>,
     /// What was wrong with required workers before the round, until they are well.
-    #[serde(skip_serializing_if = "is_default")]
     pub earlier_trouble: BTreeMap<String, NodeTrouble>,
-    #[serde(skip_serializing_if = "is_default")]
     pub replaced: usize,
     /// How many needed no replacement: an autoscaler removed them, or they were unwell from before.
-    #[serde(skip_serializing_if = "is_default")]
     pub removed: usize,
 }
 
 impl NodeInventory {
     /// Whether the node has to be well.
     pub fn judges(&self, name: &str) -> bool {
-        self.required.0.contains(name) || self.added.contains(name)
+        self.required.contains(name) || self.added.contains(name)
     }
 
     /// The nodes that were there at the last look.
     pub fn present(&self) -> impl Iterator<Item = &String> {
-        self.required.0.iter().chain(&self.added).chain(&self.scaling_down)
+        self.required.iter().chain(&self.added).chain(&self.scaling_down)
     }
 
     /// How many nodes have gone, or are going, with none in their place.
@@ -71,12 +50,12 @@ impl NodeInventory {
     }
 
     fn require(&mut self, name: String) {
-        Arc::make_mut(&mut self.required.0).insert(name);
+        Arc::make_mut(&mut self.required).insert(name);
     }
 
     /// Returns whether the node was required.
     fn release(&mut self, name: &str) -> bool {
-        self.required.0.contains(name) && Arc::make_mut(&mut self.required.0).remove(name)
+        self.required.contains(name) && Arc::make_mut(&mut self.required).remove(name)
     }
 
     pub(super) fn join(&mut self, name: &str) {

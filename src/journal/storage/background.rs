@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::folder::{DiskFolder, FILE, OutputFolder};
@@ -27,16 +27,15 @@ struct SharedFolder {
 }
 
 impl SharedFolder {
-    fn failure(&self) -> MutexGuard<'_, Option<(io::ErrorKind, String)>> {
-        self.failure.lock()
-    }
-
     fn status(&self) -> io::Result<()> {
-        self.failure().clone().map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))
+        self.failure
+            .lock()
+            .clone()
+            .map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))
     }
 
     fn record(&self, result: io::Result<()>) {
-        *self.failure() = result.err().map(|error| (error.kind(), error.to_string()));
+        *self.failure.lock() = result.err().map(|error| (error.kind(), error.to_string()));
     }
 }
 
@@ -45,6 +44,11 @@ impl BackgroundFolder {
         let shared = Arc::new(SharedFolder { folder, failure: <_>::default() });
         let writer = || BackgroundWriter::start(WRITE_TIMEOUT);
         Self { shared, journal: writer(), others: writer() }
+    }
+
+    /// What another thread needs to reach a file.
+    fn owned_file(&self, name: &str) -> (Arc<SharedFolder>, String) {
+        (self.shared.clone(), name.to_owned())
     }
 
     /// Waits for the queued journal writes. Call this before the process exits.
@@ -60,14 +64,12 @@ impl OutputFolder for BackgroundFolder {
     }
 
     fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        let shared = self.shared.clone();
-        let name = name.to_owned();
+        let (shared, name) = self.owned_file(name);
         self.others.run(move || shared.folder.read(&name))
     }
 
     fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let shared = self.shared.clone();
-        let name = name.to_owned();
+        let (shared, name) = self.owned_file(name);
         let bytes = bytes.to_vec();
         self.shared.status()?;
         self.journal.submit(move || {
@@ -76,8 +78,7 @@ impl OutputFolder for BackgroundFolder {
     }
 
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let shared = self.shared.clone();
-        let name = name.to_owned();
+        let (shared, name) = self.owned_file(name);
         let bytes = bytes.to_vec();
         if name != FILE {
             return self.others.run(move || shared.folder.replace(&name, &bytes));
@@ -89,14 +90,12 @@ impl OutputFolder for BackgroundFolder {
     }
 
     fn replace_later(&self, name: &str, bytes: Vec<u8>) {
-        let shared = self.shared.clone();
-        let name = name.to_owned();
+        let (shared, name) = self.owned_file(name);
         let _ = self.others.submit(move || drop(shared.folder.replace(&name, &bytes)));
     }
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
-        let shared = self.shared.clone();
-        let name = name.to_owned();
+        let (shared, name) = self.owned_file(name);
         let sync = move || shared.status().and_then(|()| shared.folder.sync_now(&name));
         Box::pin(async move {
             let (sender, synced) = oneshot::channel();

@@ -99,9 +99,8 @@ pub fn bind(store: &mut Store, call: &Call) -> CallResult {
         return Err(StatusError::conflict(Kind::Pod, &call.key.1));
     }
     let mut pod = entry.object.clone();
-    let creator = entry.creator;
     *pod.path_mut(&["spec", "nodeName"]) = call.body["target"]["name"].clone();
-    commit(store, Kind::Pod, call, pod, creator);
+    commit(store, Kind::Pod, call, pod, entry.creator);
     Ok(success_status(201))
 }
 
@@ -117,12 +116,11 @@ pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     }
     if left_to_kubelet {
         let mut pod = entry.object.clone();
-        let creator = entry.creator;
         let now = store.clock.now();
         let due = now.checked_add(jiff::SignedDuration::from_secs(grace)).unwrap_or(now);
         *pod.path_mut(&["metadata", "deletionTimestamp"]) = format!("{due:.0}").into();
         *pod.path_mut(&["metadata", "deletionGracePeriodSeconds"]) = grace.into();
-        return Ok(Reply::Json(200, commit(store, kind, call, pod, creator)));
+        return Ok(Reply::Json(200, commit(store, kind, call, pod, entry.creator)));
     }
     if kind == Kind::Namespace {
         for content in Kind::all() {
@@ -173,8 +171,7 @@ fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> CallR
     if new["status"] == old["status"] && new == *old {
         return Ok(Reply::Json(200, entry.stored.json.clone()));
     }
-    let creator = entry.creator;
-    Ok(Reply::Json(200, commit(store, kind, call, new, creator)))
+    Ok(Reply::Json(200, commit(store, kind, call, new, entry.creator)))
 }
 
 fn existing<'a>(store: &'a Store, kind: Kind, call: &Call) -> Result<&'a Entry, StatusError> {
