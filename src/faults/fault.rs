@@ -123,6 +123,8 @@ pub enum FaultMechanism<'a> {
 #[derive(Clone, Copy)]
 pub struct FaultInFlight<'a> {
     pub record: &'a FaultRecord,
+    /// Where the drill file has the fault.
+    pub path: &'a str,
     pub schedule: &'a ScheduleSettings,
     pub run: &'a Run,
     pub round: &'a Round,

@@ -23,12 +23,10 @@ pub fn changes(
 ) -> Vec<FaultEvent> {
     let leg =
         round.last_request_leg().filter(|leg| leg.accepted().is_some() && leg.reached().is_none());
+    let updating = || target.components.iter().filter(|component| component.updating);
     let is_open = |name: &String| match leg_named(name) {
         Some(direction) => leg.is_some_and(|leg| leg.request.direction == direction),
-        None => target
-            .components
-            .iter()
-            .any(|component| component.updating && is_named(&component.name, name)),
+        None => updating().any(|component| is_named(&component.name, name)),
     };
     let open = fault.schedule.during.iter().any(is_open);
     let was_open = round.open_windows.contains_key(&fault.name);

@@ -57,12 +57,9 @@ impl FaultSchedule<'_> {
         self.fault.labels().stream_prefix + purpose
     }
 
-    fn draw(&self, what: &str, range: DurationRange) -> Duration {
-        self.random().within(
-            &self.stream_name(what),
-            self.earlier().count(),
-            (range.min, range.max),
-        )
+    fn draw_duration(&self, purpose: &str, range: DurationRange) -> Duration {
+        let stream = self.stream_name(purpose);
+        self.random().within(&stream, self.earlier().count(), (range.min, range.max))
     }
 
     fn random(&self) -> RandomStreams {
@@ -74,40 +71,37 @@ impl FaultSchedule<'_> {
     }
 
     /// In a replay, the schedule's next entry, if that is one of this fault.
-    fn scheduled(&self) -> Option<&ScheduledFault> {
-        self.round
-            .next_scheduled()
-            .map(|(_, entry)| entry)
-            .filter(|entry| entry.name == self.fault.name)
+    fn scheduled_entry(&self) -> Option<&ScheduledFault> {
+        let (_, entry) = self.round.next_scheduled()?;
+        (entry.name == self.fault.name).then_some(entry)
     }
 
     fn scheduled_node(&self) -> Option<&str> {
-        self.scheduled()?.node.as_deref()
+        self.scheduled_entry()?.node.as_deref()
     }
 
     /// `None` while none is wanted. Other faults do not move it, or a frequent one would put it off for ever.
     pub fn due(&self) -> Option<Timestamp> {
         let round = self.round;
         let settings = &self.fault.schedule;
-        let index = self.earlier().count();
         if round.plan.schedule.is_some() {
-            let point = self.scheduled().filter(|_| !round.faults_over)?.point;
+            let point = self.scheduled_entry().filter(|_| !round.faults_over)?.point;
             let reached = round.milestones(point.during)?.first_at(point.at)?;
             return Some(self.run.limit(reached, point.after()));
         }
-        let at_max = settings.max.is_some_and(|max| index >= max);
+        let at_max = settings.max.is_some_and(|max| self.earlier().count() >= max);
         if round.faults_over || round.faults.len() >= MOST_IN_A_ROUND || at_max {
             return None;
         }
         let mut free = round.legs.iter().find_map(Leg::under_way_since)?;
         if let Some(last) = self.earlier().next_back() {
-            let cooled = self.run.limit(last.requested, self.draw("cooldown", settings.cooldown));
-            free = last.end.as_ref()?.at.max(cooled);
+            let cooldown = self.draw_duration("cooldown", settings.cooldown);
+            free = last.end.as_ref()?.at.max(self.run.limit(last.requested, cooldown));
         }
         if !settings.during.is_empty() {
             free = free.max(*round.open_windows.get(&self.fault.name)?);
         }
-        Some(self.run.limit(free, self.draw("delay", settings.delay)))
+        Some(self.run.limit(free, self.draw_duration("delay", settings.delay)))
     }
 
     /// The node that was hit least comes first. Ties follow one shuffle for the run, rotated each round.
@@ -116,9 +110,8 @@ impl FaultSchedule<'_> {
         let mut pods = target.pods(snapshot);
         pods.shuffle(&mut self.random().stream(&self.stream_name("pods"), self.earlier().count()));
         let mut nodes = target.nodes(snapshot);
-        nodes.shuffle(
-            &mut RandomStreams { round: 0, ..self.random() }.stream(&self.stream_name("nodes"), 0),
-        );
+        let whole_run = RandomStreams { round: 0, ..self.random() };
+        nodes.shuffle(&mut whole_run.stream(&self.stream_name("nodes"), 0));
         let turn = hop_of(self.round.plan.number, nodes.len());
         nodes.rotate_left(turn);
         nodes.sort_by_cached_key(|node| {
@@ -133,7 +126,7 @@ impl FaultSchedule<'_> {
     }
 
     /// The first of these that may be hit, or why the first of all may not.
-    fn first_to_spare(
+    fn first_allowed(
         &self,
         snapshot: &Snapshot,
         candidates: Vec<FaultVictim>,
@@ -150,41 +143,38 @@ impl FaultSchedule<'_> {
 
     /// `None` if it is worth asking who leads. `aim` then gives the victim.
     pub fn pick(&self, snapshot: &Snapshot) -> Result<Option<FaultVictim>, Hold> {
-        self.is_permitted()?;
+        self.check_pause_and_window()?;
         let target = self.fault.action.target();
         if matches!(target, FaultTarget::LeaseHolder(_)) && self.scheduled_node().is_none() {
             return Ok(None);
         }
-        let victim = self.first_to_spare(snapshot, self.candidates_in_order(snapshot))?;
+        let victim = self.first_allowed(snapshot, self.candidates_in_order(snapshot))?;
         Ok((!target.depends_on_a_leader()).then_some(victim))
     }
 
     pub fn aim(&self, snapshot: &Snapshot, leader: &str) -> Result<FaultVictim, Hold> {
         if self.scheduled_node().is_some() {
-            return self.first_to_spare(snapshot, self.candidates_in_order(snapshot));
+            return self.first_allowed(snapshot, self.candidates_in_order(snapshot));
         }
         if self.fault.action.target() != FaultTarget::EtcdFollower {
             return Ok(FaultVictim::of_node(leader));
         }
         let mut followers = self.candidates_in_order(snapshot);
         followers.retain(|follower| follower.node != leader);
-        self.first_to_spare(snapshot, followers)
+        self.first_allowed(snapshot, followers)
     }
 
     fn mode(&self) -> &'static str {
-        let mut modes = self.fault.kind.modes.iter().copied();
-        let scheduled = self.scheduled().and_then(|entry| entry.mode.as_deref());
-        modes
-            .find(|mode| Some(*mode) == scheduled)
-            .unwrap_or_else(|| self.fault.action.mode(self.random(), self.earlier().count()))
+        let scheduled = self.scheduled_entry().and_then(|entry| entry.mode.as_deref());
+        let known = self.fault.kind.modes.iter().copied().find(|mode| Some(*mode) == scheduled);
+        known.unwrap_or_else(|| self.fault.action.mode(self.random(), self.earlier().count()))
     }
 
     /// What is recorded before the fault starts, if the guard agrees. `fresh` must have just been read.
     pub fn intent(&self, fresh: &Snapshot, victim: &FaultVictim) -> Result<FaultIntent, Hold> {
-        let fault = self.fault;
-        let round = self.round;
+        let Self { fault, round, .. } = *self;
         let mode = self.mode();
-        self.is_permitted()?;
+        self.check_pause_and_window()?;
         self.ask_the_guard(fresh, victim, mode, round.fault_in_flight())?;
         let uid = &self.run.header.uid;
         let ordinal = round.faults.len() + 1;
@@ -192,11 +182,8 @@ impl FaultSchedule<'_> {
         let problems = self.control_plane_problems(fresh);
         let down = guard::unhealthy_nodes(&problems);
         let node = fresh.node(&victim.node).cloned().unwrap_or_default();
-        let heal = fault.programs().map(|programs| program_name(programs.heal));
-        let drawn_seconds = fault
-            .action
-            .duration()
-            .map(|range| self.draw("duration", range).as_secs_f64().round() as u64);
+        let drawn = fault.action.duration().map(|range| self.draw_duration("duration", range));
+        let drawn_seconds = drawn.map(|duration| duration.as_secs_f64().round() as u64);
         Ok(FaultIntent {
             kind: fault.kind.name.to_owned(),
             node: victim.node.clone(),
@@ -208,10 +195,10 @@ impl FaultSchedule<'_> {
             based_on: node.metadata.resource_version.clone(),
             pod: fault.node_pod().map(|_| pod),
             already_down: down.into_keys().map(str::to_owned).collect(),
-            seconds: self.scheduled().and_then(|entry| entry.seconds).or(drawn_seconds),
+            seconds: self.scheduled_entry().and_then(|entry| entry.seconds).or(drawn_seconds),
             point: Some(round.point_at(self.now)),
             scheduled: round.next_scheduled().map(|(index, _)| index),
-            victim: self.pod_of(fresh, victim).map(|pod| VictimPod {
+            victim: self.victim_pod(fresh, victim).map(|pod| VictimPod {
                 namespace: pod.metadata.namespace.clone(),
                 name: pod.metadata.name.clone(),
                 uid: pod.metadata.uid.clone(),
@@ -219,24 +206,20 @@ impl FaultSchedule<'_> {
                 workload: pod.workload().to_owned(),
                 chosen: fresh.server_time.unwrap_or(self.wall),
             }),
-            heal: heal.map(str::to_owned),
+            heal: fault.programs().map(|programs| program_name(programs.heal).to_owned()),
             ..FaultIntent::default()
         })
     }
 
     /// For the moment between recording a fault and sending it.
     pub fn is_still_safe(&self, snapshot: &Snapshot, intent: &FaultIntent) -> Result<(), Hold> {
-        self.is_permitted()?;
+        self.check_pause_and_window()?;
         let pod = intent.victim.as_ref().map(|pod| pod.name.clone());
-        self.ask_the_guard(
-            snapshot,
-            &FaultVictim { node: intent.node.clone(), pod },
-            &intent.mode,
-            None,
-        )
+        let victim = FaultVictim { node: intent.node.clone(), pod };
+        self.ask_the_guard(snapshot, &victim, &intent.mode, None)
     }
 
-    fn pod_of<'s>(&self, snapshot: &'s Snapshot, victim: &FaultVictim) -> Option<&'s Pod> {
+    fn victim_pod<'s>(&self, snapshot: &'s Snapshot, victim: &FaultVictim) -> Option<&'s Pod> {
         snapshot.get(&self.fault.action.target().source()?, victim.pod.as_ref()?)
     }
 
@@ -248,17 +231,15 @@ impl FaultSchedule<'_> {
         mode: &str,
     ) -> Option<Footprint> {
         let is_control_plane = |pod: &Pod| {
-            let mut all = [&*ETCD_PODS, &*API_SERVER_PODS]
-                .into_iter()
-                .flat_map(|source| snapshot.metadata(source));
+            let mut all = snapshot.metadata(&ETCD_PODS).chain(snapshot.metadata(&API_SERVER_PODS));
             all.any(|known| known.uid == pod.metadata.uid)
         };
         let hits_the_node =
-            victim.pod.is_none() || self.pod_of(snapshot, victim).is_some_and(is_control_plane);
+            victim.pod.is_none() || self.victim_pod(snapshot, victim).is_some_and(is_control_plane);
         hits_the_node.then(|| self.fault.action.footprint(mode))
     }
 
-    fn is_permitted(&self) -> Result<(), Hold> {
+    fn check_pause_and_window(&self) -> Result<(), Hold> {
         match next_opening(self.windows, self.wall) {
             _ if self.run.paused => Err(Hold::Paused),
             Some(_) => Err(Hold::OutsideWindow),
@@ -285,22 +266,18 @@ impl FaultSchedule<'_> {
                 |id: &String| snapshot.node(&recent.node).is_none_or(|now| now.boot_id() == id);
             guarded && recent.node != victim.node && recent.boot_id.as_ref().is_some_and(same_boot)
         });
-        let unfinished = in_flight
-            .map(|record| &record.intent.node)
-            .or(may_still_act.map(|recent| &recent.node));
+        let unfinished = in_flight.map(|record| record.intent.node.as_str());
+        let just_back = lingering.iter().find(|recent| recent.boot_id.is_none());
         let changing = self.changing_masters(snapshot);
         let own = OwnFaults {
             changing: &changing,
-            unfinished: unfinished.map(String::as_str),
-            just_back: lingering
-                .iter()
-                .find(|recent| recent.boot_id.is_none())
-                .map(|recent| recent.node.as_str()),
+            unfinished: unfinished.or(may_still_act.map(|recent| recent.node.as_str())),
+            just_back: just_back.map(|recent| recent.node.as_str()),
             allow_quorum_loss,
         };
         guard::may_start(snapshot, own)?;
         let Some(footprint) = self.footprint(snapshot, victim, mode) else {
-            let pod = self.pod_of(snapshot, victim).filter(|pod| !pod.summary.terminating);
+            let pod = self.victim_pod(snapshot, victim).filter(|pod| !pod.summary.terminating);
             return pod.map(drop).ok_or(Hold::NoCandidate);
         };
         let node = snapshot.node(&victim.node).ok_or(Hold::NoCandidate)?;
@@ -314,28 +291,20 @@ impl FaultSchedule<'_> {
         victim: &FaultVictim,
         mode: &str,
     ) -> bool {
-        let was_in_it = self
-            .round
-            .plan
-            .inventory
-            .iter()
-            .any(|inventory| inventory.nodes.contains_key(&victim.node));
+        let inventory = self.round.plan.inventory.as_ref();
+        let was_in_it = inventory.is_some_and(|before| before.nodes.contains_key(&victim.node));
         self.footprint(snapshot, victim, mode).is_some_and(Footprint::touches_the_control_plane)
             && (was_in_it || Topology::of(snapshot).includes(&victim.node))
     }
 
     fn changing_masters(&self, snapshot: &Snapshot) -> Vec<String> {
-        let changing =
-            self.target.map(|target| target.changing_masters(snapshot, &self.round.plan));
-        changing.unwrap_or_default()
+        let Some(target) = self.target else { return Vec::new() };
+        target.changing_masters(snapshot, &self.round.plan)
     }
 
     fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<HealthProblem> {
-        let inventory = self.round.plan.inventory.as_ref();
-        let changing = self.changing_masters(snapshot);
-        inventory
-            .map(|inventory| guard::problems(snapshot, inventory, &changing))
-            .unwrap_or_default()
+        let Some(inventory) = &self.round.plan.inventory else { return Vec::new() };
+        guard::problems(snapshot, inventory, &self.changing_masters(snapshot))
     }
 
     /// Why the fault in flight must not act, or must end early.

@@ -117,8 +117,16 @@ fn step_in_flight<'a>(
 ) -> FaultStep<'a> {
     let FaultSchedule { run, round, now, .. } = *schedule;
     let programs = &memory.programs;
-    let in_flight =
-        FaultInFlight { record, schedule: &fault.schedule, run, round, snapshot, programs, now };
+    let in_flight = FaultInFlight {
+        record,
+        path: &fault.path,
+        schedule: &fault.schedule,
+        run,
+        round,
+        snapshot,
+        programs,
+        now,
+    };
     let until = match fault.action.status(in_flight) {
         FaultDecision::Record(FaultEvent::Ended(end)) => return FaultStep::End { fault, end },
         FaultDecision::Record(step) => return FaultStep::Record(fault.event(step)),

@@ -74,6 +74,7 @@ async fn heal(session: &Session, fault: &ConfiguredFault) {
         let decision = session.read(|state| {
             Some(fault.action.status(FaultInFlight {
                 record: state.fault_in_flight().filter(|record| record.owes_a_heal())?,
+                path: &fault.path,
                 schedule: &fault.schedule,
                 run: state.run(),
                 round: state.run().current()?,

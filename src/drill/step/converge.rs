@@ -132,10 +132,12 @@ impl StepInputs<'_> {
             _ => format!("the cluster did not accept {goal} within {}", format_duration(timeout)),
         };
         self.after_deadline(limit, CheckId::Accepted, || {
-if withdrawable { return self.withdraw(leg, why); }
-// Withdrawing a rollback would start the upgrade again.
-self.fail(CheckId::Accepted, format!("{why} (the request stands)"))
-})
+            if withdrawable {
+                return self.withdraw(leg, why);
+            }
+            // Withdrawing a rollback would start the upgrade again.
+            self.fail(CheckId::Accepted, format!("{why} (the request stands)"))
+        })
     }
 
     fn await_target(&self, leg: &RequestLeg) -> Step {

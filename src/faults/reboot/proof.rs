@@ -24,7 +24,7 @@ pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
 }
 
 pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
-    let FaultInFlight { record: reboot, schedule, run, snapshot, .. } = in_flight;
+    let FaultInFlight { record: reboot, path, schedule, run, snapshot, .. } = in_flight;
     let node = snapshot.node(&reboot.intent.node);
     let mut allowed = schedule.recovery_timeout;
     if reboot.contested && !node.is_some_and(Node::ready) {
@@ -38,13 +38,14 @@ pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
 
     let untouched = node.is_some_and(|node| node.ready() && !has_booted(reboot, node));
     let not_fired = |detail: String| FaultDecision::ended(FaultOutcome::NotFired, detail);
-    if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "`reboots.command`")) {
+    if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, &format!("`{path}.command`"))) {
         return not_fired(format!("the script refused: {why}"));
     }
     // A pull that succeeds later fires the script, and leaves the pod's status as it was.
     let expired = run.limit(reboot.requested, schedule.start_timeout.saturating_add(READY_LAG));
-    let pull_failure =
-        pod.and_then(|pod| node_pod::pull_failure(pod, "reboots.image")).filter(|_| untouched);
+    let pull_failure = pod
+        .and_then(|pod| node_pod::pull_failure(pod, &format!("{path}.image")))
+        .filter(|_| untouched);
     let limit = if pull_failure.is_some() { expired.min(limit) } else { limit };
     let timeout = format_duration(allowed);
     in_flight.after_deadline(limit, || {
