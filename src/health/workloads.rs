@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::cluster::objects::{Pod, WorkloadId, WorkloadKind, WorkloadObject};
 use crate::cluster::snapshot::{PodGroup, Snapshot, Source};
 use crate::common::time::{between, format_duration};
-use crate::journal::{HealthProblem, Inventory, ObjectProblem};
+use crate::journal::{HealthProblem, Inventory, InventoryEntry, ObjectProblem};
 
 /// The inventory's name for this kind of object.
 pub const WORKLOAD: &str = "workload";
@@ -171,6 +171,15 @@ impl<'a> WorkloadWithPods<'a> {
             let pod = &self.oldest_unready().filter(late)?.metadata.name;
             Some(format!("pod {pod} was not ready within {}", format_duration(to_start)))
         }
+    }
+
+    /// How it is no longer the object that the inventory `had`, or soon will not be.
+    pub fn describe_loss(self, had: Option<&InventoryEntry>) -> Option<&'static str> {
+        let metadata = &self.controller.metadata;
+        if had.is_some_and(|had| !had.uid.is_empty() && had.uid != metadata.uid) {
+            return Some("was deleted and made anew");
+        }
+        metadata.deletion_timestamp.map(|_| "was deleted, and awaits a finalizer")
     }
 
     fn unseen_change(self) -> Option<RolloutLag> {

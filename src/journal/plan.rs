@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::fault::LingeringFault;
 use super::format::is_default;
-use super::inventory::Inventory;
+use super::inventory::{Inventory, InventoryEntries};
 use super::leg::PlannedLeg;
 use super::schedule::ScheduledFault;
 use super::target_state::TargetState;
@@ -112,6 +112,12 @@ pub struct RoundPlan {
 }
 
 impl RoundPlan {
+    /// The objects of this kind that the round began with. It is empty until there is an inventory.
+    pub fn inventory_of_kind(&self, kind: &str) -> &InventoryEntries {
+        static NONE: InventoryEntries = InventoryEntries::new();
+        self.inventory.as_ref().map_or(&NONE, |inventory| inventory.of_kind(kind))
+    }
+
     /// The legs that the round has if all goes as planned.
     pub fn legs(&self) -> &'static [PlannedLeg] {
         use PlannedLeg::{FaultsAlone, Retry, Rollback, Upgrade};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::annotation::RequestAnnotation;
 use super::annotation::{LegNumber, RollbackCause, RollbackDetails};
 use super::check::{CheckId, CheckResult, Verdict, deciding_check};
 use super::direction::Direction;
@@ -114,6 +115,15 @@ impl Round {
 
     pub fn last_request_leg(&self) -> Option<&RequestLeg> {
         self.request_legs().next_back()
+    }
+
+    pub fn last_request(&self) -> Option<&RequestAnnotation> {
+        self.last_request_leg().map(|leg| &leg.request)
+    }
+
+    /// Whether the latest request is a rollback or a withdrawal.
+    pub fn is_going_back(&self) -> bool {
+        self.last_request().is_some_and(|request| request.direction != Direction::Upgrade)
     }
 
     /// The leg that the plan has after the current one.

@@ -14,9 +14,8 @@ pub fn failed_create_events(id: &WorkloadId) -> Source {
 
 /// The controller's latest FailedCreate Event, while the workload has too few pods.
 fn latest_failed_create(live: WorkloadWithPods) -> Option<String> {
-    let event = live
-        .snapshot
-        .all::<FailedCreateEvent>(&failed_create_events(live.id))
+    let events = live.snapshot.all::<FailedCreateEvent>(&failed_create_events(live.id));
+    let event = events
         .filter(|event| event.involved_object.uid == live.controller.metadata.uid)
         .max_by_key(|event| parse_resource_version(&event.metadata.resource_version))?;
     (live.controller.status.replicas < live.desired())
@@ -35,4 +34,22 @@ pub fn obstacles(live: WorkloadWithPods) -> Vec<String> {
     });
     let refused = refused.map(Condition::describe).into_iter();
     refused.chain(latest_failed_create(live)).chain(stuck).collect()
+}
+
+/// A failure that the cluster reports.
+pub struct Failure {
+    /// A request stores this, so that it is not blamed for a failure that showed before it.
+    pub fingerprint: String,
+    pub message: String,
+}
+
+/// The controller's report that the rollout has passed its `progressDeadlineSeconds`.
+pub fn missed_deadline(live: WorkloadWithPods) -> Option<Failure> {
+    let condition = live.controller.status.conditions.when("Progressing", false);
+    let condition = condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")?;
+    let reasons = [vec![condition.describe()], obstacles(live)].concat().join("; ");
+    Some(Failure {
+        fingerprint: condition.fingerprint(),
+        message: format!("{}: {reasons}", live.id),
+    })
 }

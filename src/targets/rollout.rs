@@ -18,15 +18,6 @@ pub enum PodAge {
 pub struct Rollout<'a> {
     pub live: WorkloadWithPods<'a>,
     groups: Vec<(PodAge, PodGroup<'a>)>,
-    /// Why pods cannot be made or cannot start.
-    obstacles: Vec<String>,
-}
-
-/// A failure that the cluster reports.
-pub struct Failure {
-    /// A request stores this, so that it is not blamed for a failure that showed before it.
-    pub fingerprint: String,
-    pub message: String,
 }
 
 /// What a rollout is judged from: the workload, and its pods once its selector is `known`.
@@ -42,7 +33,7 @@ impl<'a> Rollout<'a> {
     pub fn new(live: WorkloadWithPods<'a>, is_new: impl Fn(&Pod) -> bool) -> Self {
         let age = |pod| if is_new(pod) { PodAge::New } else { PodAge::Old };
         let groups = live.running_pods().map(|group| (age(group.pod), group)).collect();
-        Self { live, groups, obstacles: obstacles(live) }
+        Self { live, groups }
     }
 
     fn pod_groups(&self, wanted: PodAge) -> impl Iterator<Item = PodGroup<'a>> {
@@ -66,18 +57,6 @@ impl<'a> Rollout<'a> {
         }
         // Only the controller knows which pods have been ready for `minReadySeconds`.
         ready.min(self.live.available_by_status().saturating_sub(self.count_ready(PodAge::Old)))
-    }
-
-    /// The controller's report that the rollout has passed its `progressDeadlineSeconds`.
-    pub fn missed_deadline(&self) -> Option<Failure> {
-        let condition = self.live.controller.status.conditions.when("Progressing", false);
-        let condition =
-            condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")?;
-        let reasons = [&[condition.describe()], &self.obstacles[..]].concat().join("; ");
-        Some(Failure {
-            fingerprint: condition.fingerprint(),
-            message: format!("{}: {reasons}", self.live.id),
-        })
     }
 
     /// A StatefulSet waits forever for a broken pod, even one of the revision that it is leaving.
@@ -110,9 +89,10 @@ impl<'a> Rollout<'a> {
 
     /// The workload's health as a component. The target adds how it stands to the leg's goal.
     pub fn component(&self, waiting_for: Option<String>) -> ComponentStatus {
-        let degraded = !self.obstacles.is_empty();
+        let obstacles = obstacles(self.live);
+        let degraded = !obstacles.is_empty();
         let reason = if degraded { PendingReason::Degraded } else { PendingReason::Progressing };
-        let reasons = Vec::from_iter(waiting_for.iter().chain(&self.obstacles));
+        let reasons = Vec::from_iter(waiting_for.iter().chain(&obstacles));
         ComponentStatus {
             name: self.live.id.to_string(),
             counted: true,

@@ -26,6 +26,13 @@ pub struct ClusterVersion {
     pub status: VersionStatus,
 }
 
+impl ClusterVersion {
+    /// What `spec.desiredUpdate` asks for.
+    pub fn requested_release(&self) -> Option<&Release> {
+        self.spec.desired_update.as_ref().map(|update| &update.release)
+    }
+}
+
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VersionSpec {

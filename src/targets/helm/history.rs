@@ -16,7 +16,7 @@ use super::state::{first_revision, last_own_revision};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference};
 use crate::common::text::join_first;
-use crate::journal::{CheckId, CheckResult, Direction, Event, ProgramOutcome, Round, Verdict};
+use crate::journal::{CheckId, CheckResult, Event, ProgramOutcome, Round, Verdict};
 use crate::targets::programs::{ProgramRecords, RecordsPlan, RecordsRead};
 
 fn check_id() -> CheckId {
@@ -225,10 +225,7 @@ impl ProgramRecords for HelmSettings {
 
     fn review(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
         let history = RoundHistory::new(self, &read.records, round)?;
-        let rolls_back = round
-            .last_request_leg()
-            .is_some_and(|leg| leg.request.direction == Direction::Rollback);
-        if rolls_back && last_program_outcome(round) == Some(ProgramOutcome::Succeeded) {
+        if round.is_going_back() && last_program_outcome(round) == Some(ProgramOutcome::Succeeded) {
             history.review_rollback(read)
         } else {
             history.review_unfinished(round)

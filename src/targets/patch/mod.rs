@@ -12,7 +12,7 @@ mod target;
 
 pub use self::object::PatchedObject;
 pub use self::old_values::{OldValues, OldValuesSecret};
-pub use self::owners::{hand_back, is_ours};
+pub use self::owners::{entries_owning, hand_back, is_ours};
 pub use self::record::recording_manager;
 pub use self::settings::ObjectPatch;
 pub use self::state::{format_2_owners, patched_object};

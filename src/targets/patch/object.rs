@@ -4,6 +4,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::owners::entries_owning;
 use super::paths::{self, FieldPath, at, fields_pointer, holds};
 use super::state::PatchRollback;
 use crate::cluster::objects::{Metadata, is_our_manager, typed_objects};
@@ -36,10 +37,7 @@ impl PatchedObject {
 
     /// The field managers that own something at this path.
     fn managers(&self, path: &[&str]) -> impl Iterator<Item = &str> + use<'_> {
-        let pointer = fields_pointer(path);
-        let entries = self.managed_fields().iter();
-        let owners = entries.filter(move |entry| entry["fieldsV1"].pointer(&pointer).is_some());
-        owners.filter_map(|entry| entry["manager"].as_str())
+        entries_owning(&self.json, path).filter_map(|entry| entry["manager"].as_str())
     }
 
     pub fn other_managers(&self, path: &[&str]) -> Vec<String> {
@@ -180,16 +178,13 @@ impl<'a> PatchState<'a> {
                 !holds(at(self.merge, part), self.stored_value(part))
             };
             let has_theirs = is_shared || foreign.iter().any(|theirs| theirs.starts_with(part));
-            let value_at_part = if !is_shared && at(self.merge, part).is_null() {
-                // All that stands where our patch removed a mapping is a default, unless others own it.
-                paths::replacing_patch(self.stored_value(part), old)
-            } else {
-                old.clone()
-            };
             if part.len() < path.len() && has_theirs {
                 paths::set(&mut patch, &path, Value::Null);
+            } else if !is_shared && at(self.merge, part).is_null() {
+                // All that stands where our patch removed a mapping is a default, unless others own it.
+                paths::set(&mut patch, part, paths::replacing_patch(self.stored_value(part), old));
             } else {
-                paths::set(&mut patch, part, value_at_part);
+                paths::set(&mut patch, part, old.clone());
             }
             if let Some(companion) = paths::companion_field(part)
                 && paths::removes(self.old, &companion)

@@ -2,11 +2,21 @@
 
 use serde_json::{Map, Value, json};
 
-use super::paths::{leaves, restored_part};
+use super::paths::{fields_pointer, leaves, restored_part};
 use crate::cluster::objects::is_our_manager;
 
 pub fn is_ours(entry: &Value) -> bool {
     entry["manager"].as_str().is_some_and(is_our_manager)
+}
+
+/// The entries of the object's `managedFields` that own something at this path.
+pub fn entries_owning<'a>(
+    object: &'a Value,
+    path: &[&str],
+) -> impl Iterator<Item = &'a Value> + use<'a> {
+    let pointer = fields_pointer(path);
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries.filter(move |entry| entry["fieldsV1"].pointer(&pointer).is_some())
 }
 
 /// All the fields of our entries.

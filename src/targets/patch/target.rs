@@ -43,7 +43,7 @@ pub struct PatchTarget {
 
 /// The round's request that the object holds. After a restore of etcd, that may not be the latest.
 fn standing_request<'a>(object: &PatchedObject, round: &'a Round) -> Option<&'a RequestAnnotation> {
-    let latest = &round.last_request_leg()?.request;
+    let latest = round.last_request()?;
     match record::stored_request(object).filter(|stored| stored.same_round(latest)) {
         Some(stored) => {
             let mut requests = round.request_legs().map(|leg| &leg.request);
@@ -106,8 +106,7 @@ impl PatchTarget {
     ) -> Result<&'a RequestAnnotation, String> {
         let name = &self.change.object;
         let object = self.object(snapshot).ok_or_else(|| format!("{name} was deleted"))?;
-        if round.last_request_leg().is_some_and(|leg| leg.request.object_uid != object.metadata.uid)
-        {
+        if round.last_request().is_some_and(|request| request.object_uid != object.metadata.uid) {
             return Err(format!("{name} was deleted and made anew"));
         }
         let gone = || format!("the record of this run's request is gone from {name}");
@@ -317,7 +316,7 @@ impl Target for PatchTarget {
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let mut status = self.track.status(snapshot, round);
 
-        let Some(latest) = round.last_request_leg().map(|leg| &leg.request) else { return status };
+        let Some(latest) = round.last_request() else { return status };
 
         let request = match self.our_request(snapshot, round) {
             Ok(request) => request,

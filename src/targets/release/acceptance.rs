@@ -36,7 +36,7 @@ pub fn stored_release<'a>(
     let untouched = version.metadata.generation <= request.generation?.saturating_add(1)
         && holds_record(version, request);
     let left = if request.direction == Direction::Upgrade { &request.from } else { &request.to };
-    let stored = &version.spec.desired_update.as_ref()?.release;
+    let stored = version.requested_release()?;
     (untouched && !stored.image.is_empty() && !stored.same_as(left)).then_some(stored)
 }
 
@@ -45,11 +45,7 @@ pub fn lacks_our_rollback(version: &ClusterVersion, request: &RequestAnnotation)
     request.direction == Direction::Rollback
         && RequestAnnotation::on(&version.metadata)
             .is_some_and(|recorded| recorded.same_round(request) && recorded.step < request.step)
-        && version
-            .spec
-            .desired_update
-            .as_ref()
-            .is_some_and(|update| update.release.same_as(&request.to))
+        && version.requested_release().is_some_and(|release| release.same_as(&request.to))
 }
 
 /// Finds in the history a change of target that was made and undone while we were not watching.

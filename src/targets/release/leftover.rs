@@ -8,7 +8,7 @@ use super::acceptance;
 use super::state::request_state;
 use crate::journal::{Direction, RequestAnnotation};
 use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
-use crate::targets::patch::is_ours;
+use crate::targets::patch::{entries_owning, is_ours};
 
 /// The keys that our requests set.
 const KEYS: [&str; 4] = ["architecture", "version", "image", "force"];
@@ -59,9 +59,8 @@ fn restorable_update(
 
 /// Whether `managedFields` shows that no one else has set this key.
 fn no_other_manager_owns(object: &Value, key: &str) -> bool {
-    let Some(entries) = object["metadata"]["managedFields"].as_array() else { return false };
-    let pointer = format!("/fieldsV1/f:spec/f:desiredUpdate/f:{key}");
-    entries.iter().all(|entry| is_ours(entry) || entry.pointer(&pointer).is_none())
+    object["metadata"]["managedFields"].is_array()
+        && entries_owning(object, &["spec", "desiredUpdate", key]).all(is_ours)
 }
 
 /// Without `desiredUpdate`, the version operator keeps to the release that it runs itself, and loads

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use super::state::{Operands, plan_state};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{
-    ComponentStatus, Direction, HealthProblem, Inventory, InventoryEntries, PendingReason,
-    Progress, Release, Round,
+    ComponentStatus, HealthProblem, InventoryEntries, PendingReason, Progress, Release, Round,
 };
 use crate::platforms::openshift::operators::{
     OPERATOR, OPERATOR_OPERAND, in_release, leftovers, may_be_dropped,
@@ -108,11 +107,8 @@ pub fn round_components(
     target: &str,
     problems: &[HealthProblem],
 ) -> Vec<ComponentStatus> {
-    let going_back =
-        round.last_request_leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
-    let no_inventory = Inventory::default();
-    let known = round.plan.inventory.as_ref().unwrap_or(&no_inventory).of_kind(OPERATOR);
-    let original = going_back.then_some(&plan_state(round).original_operands);
+    let known = round.plan.inventory_of_kind(OPERATOR);
+    let original = round.is_going_back().then_some(&plan_state(round).original_operands);
     let mut components = judge_operators(snapshot, target, original, known);
     for component in components.iter_mut().filter(|component| component.counted) {
         // The version operator does not wait for a Progressing operator, but our verdict does.
@@ -133,13 +129,11 @@ pub fn current_components(snapshot: &Snapshot) -> Vec<ComponentStatus> {
 /// `None` without operators, before the target's version is known, or between two images of the
 /// same version.
 pub fn progress(components: &[ComponentStatus], from: &Release, to: &Release) -> Option<Progress> {
-    let count = |wanted: fn(&ComponentStatus) -> bool| {
-        u32::try_from(components.iter().filter(|component| wanted(component)).count()).ok()
-    };
-    let progress = Progress {
-        updated: count(|component| component.updated)?,
-        total: count(|component| component.counted)?,
-    };
+    let mut progress = Progress { updated: 0, total: 0 };
+    for component in components {
+        progress.updated += u32::from(component.updated);
+        progress.total += u32::from(component.counted);
+    }
     (progress.total > 0 && !to.version.is_empty() && to.version != from.version).then_some(progress)
 }
 
@@ -150,17 +144,11 @@ fn is_gone(snapshot: &Snapshot, name: &str) -> bool {
 /// The operators that have just disappeared during an upgrade, before reaching the new release.
 /// A release may drop an operator that the one before it had.
 pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
-    let upgrade =
-        round.last_request_leg().filter(|leg| leg.request.direction == Direction::Upgrade);
-    let can_tell =
-        upgrade.is_some_and(|leg| leg.reached().is_none()) && snapshot.never_read().is_none();
-    let known = round
-        .plan
-        .inventory
-        .iter()
-        .filter(|_| can_tell)
-        .flat_map(|inventory| inventory.of_kind(OPERATOR));
-    let dropped = known.filter(|(name, had)| {
+    let is_under_way = round.last_request_leg().is_some_and(|leg| leg.reached().is_none());
+    if !is_under_way || round.is_going_back() || snapshot.never_read().is_some() {
+        return Vec::new();
+    }
+    let dropped = round.plan.inventory_of_kind(OPERATOR).iter().filter(|(name, had)| {
         let mut history = round.components.get(*name).into_iter().flatten();
         is_gone(snapshot, name)
             && had.left_over_from.is_none()

@@ -45,14 +45,13 @@ fn check_health(
     found: &mut PreflightFindings,
 ) {
     let status = &version.status;
-    let unanswered = version.spec.desired_update.as_ref().filter(|update| {
-        !update.release.same_as(&status.desired)
+    let unanswered = version.requested_release().filter(|release| {
+        !release.same_as(&status.desired)
             && status.observed_generation < version.metadata.generation
             && rejections(version).next().is_none()
     });
     let completed = status.history.first().is_some_and(|entry| entry.completed());
-    let moving_to =
-        unanswered.map(|update| &update.release).or((!completed).then_some(&status.desired));
+    let moving_to = unanswered.or((!completed).then_some(&status.desired));
     if let Some(release) = moving_to.map(Release::label) {
         found.refuse(format!("an upgrade to {release} is under way: wait until it completes"));
     } else if let Some(why) = version_problem(version) {

@@ -21,6 +21,7 @@ use crate::platforms::openshift::{
     CLUSTER_OPERATORS, CLUSTER_VERSION, CLUSTER_VERSIONS, DesiredUpdate, INFRASTRUCTURE,
     MACHINE_CONFIG_POOLS,
 };
+use crate::targets::patch::entries_owning;
 use crate::targets::status::{RequestStatus, TargetStatus};
 use crate::targets::target::{
     CheckNames, PreflightInputs, Target, TargetKind, WrittenObject, annotated_patch, read_target,
@@ -109,14 +110,11 @@ impl Target for ReleaseTarget {
         let (Some(version), Some(hop)) = (snapshot.cluster_version(), self.to.get(hop)) else {
             return RoundPlan::default();
         };
+        let latest = version.status.history.first();
         let state = ReleasePlan {
             original_operands: operators::operand_versions(snapshot),
             earlier: version.spec.desired_update.clone(),
-            last_upgrade_started: version
-                .status
-                .history
-                .first()
-                .and_then(|entry| entry.started_time),
+            last_upgrade_started: latest.and_then(|entry| entry.started_time),
         };
         RoundPlan {
             from: version.status.desired.clone(),
@@ -132,11 +130,9 @@ impl Target for ReleaseTarget {
         let written = |metadata: &'a Metadata| {
             let text = metadata.json.as_deref().unwrap_or_default();
             let object: Value = serde_json::from_str(text).unwrap_or_default();
-            let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-            let owners =
-                entries.filter(|entry| entry.pointer("/fieldsV1/f:spec/f:desiredUpdate").is_some());
+            let owners = entries_owning(&object, &["spec", "desiredUpdate"]);
             let managers =
-                owners.filter_map(|entry| entry["manager"].as_str().map(str::to_owned)).collect();
+                owners.filter_map(|entry| Some(entry["manager"].as_str()?.to_owned())).collect();
             WrittenObject { name: "the ClusterVersion".to_owned(), metadata, managers }
         };
         snapshot.metadata(&CLUSTER_VERSION).map(written).collect()
@@ -152,11 +148,9 @@ impl Target for ReleaseTarget {
             let request = RequestStatus::TakenOver("the ClusterVersion was deleted".to_owned());
             return TargetStatus { request, to, ..TargetStatus::default() };
         };
-        let upgrade =
-            round.last_request_leg().filter(|leg| leg.request.direction == Direction::Upgrade);
-        if let Some(stored) =
-            upgrade.and_then(|leg| acceptance::stored_release(version, &leg.request))
-        {
+        let request = round.last_request();
+        let upgrade = request.filter(|request| request.direction == Direction::Upgrade);
+        if let Some(stored) = upgrade.and_then(|sent| acceptance::stored_release(version, sent)) {
             to.image.clone_from(&stored.image);
         }
         if version.status.desired.same_as(&to) {
@@ -167,7 +161,6 @@ impl Target for ReleaseTarget {
         let components = operators::round_components(snapshot, round, &to.version, &problems);
         let conditions = &version.status.conditions;
         let note = conditions.when("Failing", true).or(conditions.when("Progressing", true));
-        let request = round.last_request_leg().map(|leg| &leg.request);
         let undone =
             request.filter(|request| acceptance::lacks_our_rollback(version, request)).cloned();
         let mut status = TargetStatus {
@@ -219,7 +212,7 @@ impl Target for ReleaseTarget {
             }
             Direction::Rollback => update(request.from.clone(), force_rollback),
             Direction::Withdrawal => {
-                state.earlier = request_state(&round.last_request_leg()?.request).earlier.clone();
+                state.earlier = request_state(round.last_request()?).earlier.clone();
                 json!(state.earlier)
             }
         };

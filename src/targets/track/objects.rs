@@ -51,16 +51,17 @@ impl<'a> EntryObjects<'a> {
     pub fn describe_values(
         self,
         object: &TrackedObject,
-        expressions: &[&Option<Expression>],
+        shown: impl IntoIterator<Item = &'a Expression>,
     ) -> String {
         if self.entry.reference().kind == "Secret" {
             return String::new();
         }
-        let shown = expressions.iter().copied().flatten();
+
         let mut json = object.json.clone();
         redact_values(&mut json);
-        let values =
-            BTreeSet::from_iter(shown.flat_map(|expression| expression.describe_values(&json)));
+        let values = BTreeSet::from_iter(
+            shown.into_iter().flat_map(|expression| expression.describe_values(&json)),
+        );
         if values.is_empty() {
             String::new()
         } else {

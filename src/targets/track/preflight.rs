@@ -33,19 +33,11 @@ fn entry_problem(objects: EntryObjects) -> Option<String> {
         let unjudged = || judgement.is_incomplete.then(|| "has not been judged yet".to_owned());
         let problem =
             judgement.over_budget_problem().or(judgement.problem.clone()).or_else(unjudged);
-        Some(match (judgement.updated, problem) {
-            (Some(true), _) => {
-                format!(
-                    "{name} is already `updated`{}",
-                    objects.describe_values(object, &[&entry.updated])
-                )
-            }
-            (_, Some(problem)) => {
-                let expressions = [&entry.updated, &entry.healthy, &entry.failed];
-                format!("{name} {problem}{}", objects.describe_values(object, &expressions))
-            }
-            (_, None) => return None,
-        })
+        if judgement.updated == Some(true) {
+            let values = objects.describe_values(object, &entry.updated);
+            return Some(format!("{name} is already `updated`{values}"));
+        }
+        Some(format!("{name} {}{}", problem?, objects.describe_values(object, entry.expressions())))
     });
     let problems = Vec::from_iter(problems);
     let fix = "a drill begins healthy and not updated, so fix the objects or the expressions";
@@ -76,25 +68,17 @@ fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<
     }
 }
 
-fn naming_problem(components: &[(String, bool)], key: &str, name: &str) -> Option<String> {
-    let counted =
-        || components.iter().filter(|(_, counts)| *counts).map(|(component, _)| component.as_str());
-    match Vec::from_iter(counted().filter(|component| is_named(component, name)))[..] {
-        [_] => None,
-        [] => {
-            let fix =
-                match closest(name, counted().filter_map(|component| component.rsplit('/').next()))
-                {
-                    Some(meant) => format!("did you mean `{meant}`?"),
-                    None => format!(
-                        "name one of {}",
-                        join_first(&Vec::from_iter(counted().map(str::to_owned)), 8, ", ")
-                    ),
-                };
-            Some(format!("`{key}` names {name}, and nothing of that name is upgraded: {fix}"))
-        }
-        ref several => Some(format!("`{key}` names {name}: write one of {}", several.join(", "))),
+fn naming_problem(counted: &[String], key: &str, name: &str) -> Option<String> {
+    let meant = Vec::from_iter(counted.iter().filter(|full| is_named(full, name)).cloned());
+    if !meant.is_empty() {
+        return (meant.len() > 1)
+            .then(|| format!("`{key}` names {name}: write one of {}", meant.join(", ")));
     }
+    let fix = match closest(name, counted.iter().filter_map(|full| full.rsplit('/').next())) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("name one of {}", join_first(counted, 8, ", ")),
+    };
+    Some(format!("`{key}` names {name}, and nothing of that name is upgraded: {fix}"))
 }
 
 impl Tracker {
@@ -113,10 +97,9 @@ impl Tracker {
             }.to_owned());
         }
         if problems.is_empty() {
-            let components = self.components(&plan);
-            problems.extend(
-                named.iter().filter_map(|(key, name)| naming_problem(&components, key, name)),
-            );
+            let counted = self.counted_components(&plan);
+            problems
+                .extend(named.iter().filter_map(|(key, name)| naming_problem(&counted, key, name)));
         }
         PreflightFindings { problems, notes: vec![CANNOT_FORESEE.to_owned()] }
     }

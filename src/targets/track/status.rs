@@ -11,7 +11,7 @@ use super::workload::TrackedWorkload;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::journal::{ComponentStatus, Direction, PendingReason, Progress, Round, TargetState};
-use crate::targets::rollout::Failure;
+use crate::targets::obstacles::Failure;
 use crate::targets::status::{RequestStatus, TargetStatus};
 
 const MAX_STORED_FAILURES: usize = 100;
@@ -54,7 +54,7 @@ fn failed_objects(
     objects.with_judgements().filter(|(_, judgement)| judgement.failed).map(
         move |(object, judgement)| {
             let kind = objects.entry.reference().kind;
-            let values = objects.describe_values(object, &[&objects.entry.failed]);
+            let values = objects.describe_values(object, &objects.entry.failed);
             let message = format!("{kind} {} has `failed`{values}", object.metadata.name);
             // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
             let is_of_leg =
@@ -104,13 +104,10 @@ impl Tracker {
     /// The target adds what it knows of its own request.
     pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let Some(baseline) = baseline(&round.plan) else { return TargetStatus::default() };
-        let request = round.last_request_leg().map(|leg| &leg.request);
+        let request = round.last_request();
         let direction = request.map(|request| request.direction);
-        let all = baseline
-            .workloads
-            .iter()
-            .map(|workload| TrackedWorkload::new(workload, snapshot, round));
-        let all = Vec::from_iter(all);
+        let track = |workload| TrackedWorkload::new(workload, snapshot, round);
+        let all = Vec::from_iter(baseline.workloads.iter().map(track));
         // One that is lost or paused will get no further, and must not keep the others waiting.
         let workloads =
             Vec::from_iter(all.iter().filter(|workload| workload.interference().is_none()));

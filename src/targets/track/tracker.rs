@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::answers::{QUICK_BUDGET, Question, Queue};
 use super::baseline::{
-    EntryBaseline, TrackedBaseline, TrackerPlan, WorkloadBaseline, baseline, workload_baselines,
+    EntryBaseline, TrackedBaseline, TrackerPlan, WorkloadBaseline, baseline, counted_workloads,
+    workload_baselines,
 };
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
@@ -92,14 +93,12 @@ impl Tracker {
 
     /// For a target, named by `key`, that has no other way to know how far it is.
     pub fn require_progress(&self, upgrade: &Field, key: &str) -> Result<(), KeyError> {
+        let shows_progress =
+            |entry: &TrackEntry| entry.updated.is_some() || entry.workload_kind().is_some();
         if self.entries.is_empty() {
             let fix = "add what changes, like `track: [{kind: Deployment, namespace: shop}]`";
             Err(upgrade.key(key).refuse(format!("`{key}` needs `track`"), fix))
-        } else if self
-            .entries
-            .iter()
-            .all(|entry| entry.updated.is_none() && entry.workload_kind().is_none())
-        {
+        } else if !self.entries.iter().any(shows_progress) {
             let fix = "give an entry `updated`, like self.status.version == \"2\"";
             Err(upgrade.key("track").refuse("nothing says how far the upgrade is", fix))
         } else {
@@ -116,16 +115,14 @@ impl Tracker {
     }
 
     fn listed_workloads(&self, snapshot: &Snapshot) -> BTreeSet<WorkloadId> {
-        let entries = self
-            .entries(snapshot)
-            .filter_map(|objects| Some((objects, objects.entry.workload_kind()?)));
-        let ids = entries.flat_map(|(objects, kind)| {
-            objects.all().map(move |object| {
-                let Metadata { namespace, name, .. } = &object.metadata;
-                WorkloadId { kind, namespace: namespace.clone(), name: name.clone() }
-            })
-        });
-        ids.collect()
+        let mut ids = BTreeSet::new();
+        for objects in self.entries(snapshot) {
+            let Some(kind) = objects.entry.workload_kind() else { continue };
+            for Metadata { namespace, name, .. } in snapshot.metadata(&objects.source()) {
+                ids.insert(WorkloadId { kind, namespace: namespace.clone(), name: name.clone() });
+            }
+        }
+        ids
     }
 
     pub fn sources(&self, known: &Snapshot) -> Vec<Source> {
@@ -137,10 +134,8 @@ impl Tracker {
     }
 
     pub fn permissions(&self) -> Vec<Permission> {
-        let sets = self
-            .entries
-            .iter()
-            .filter(|entry| entry.workload_kind() == Some(WorkloadKind::StatefulSet));
+        let is_set = |entry: &&TrackEntry| entry.workload_kind() == Some(WorkloadKind::StatefulSet);
+        let sets = self.entries.iter().filter(is_set);
         sets.map(|entry| permission_to_delete_pods(&entry.reference().namespace)).collect()
     }
 
@@ -266,27 +261,19 @@ impl Tracker {
         }
     }
 
-    /// The names of the round's components, each with whether it counts towards progress.
-    pub(super) fn components(&self, plan: &RoundPlan) -> Vec<(String, bool)> {
-        let workloads = workload_baselines(plan).iter();
-        let entries = self.entries.iter().filter(|entry| entry.judges_objects());
-        let entries = entries.map(|entry| (entry.component_name(), entry.updated.is_some()));
-        workloads
-            .map(|workload| (workload.id.to_string(), workload.counted))
-            .chain(entries)
-            .collect()
+    /// The names of the components that count towards progress.
+    pub(super) fn counted_components(&self, plan: &RoundPlan) -> Vec<String> {
+        let entries = self.entries.iter().filter(|entry| entry.updated.is_some());
+        let workloads = counted_workloads(plan).map(ToString::to_string);
+        workloads.chain(entries.map(TrackEntry::component_name)).collect()
     }
 
     pub fn describe(&self, plan: &RoundPlan) -> String {
-        let counted = self.components(plan).into_iter().filter(|(_, counts)| *counts);
-        match Vec::from_iter(counted.map(|(name, _)| name)) {
-            names if names.is_empty() => "no pod changes".to_owned(),
-            names => format!(
-                "progress is {} pods or objects of {}",
-                plan.size,
-                join_first(&names, 5, ", ")
-            ),
+        let names = self.counted_components(plan);
+        if names.is_empty() {
+            return "no pod changes".to_owned();
         }
+        format!("progress is {} pods or objects of {}", plan.size, join_first(&names, 5, ", "))
     }
 
     /// The masters that host a tracked object in mid-change, or have lost theirs without a successor.

@@ -6,8 +6,9 @@ use crate::cluster::objects::{Pod, WorkloadChange};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::health::workloads::{RolloutLag, WORKLOAD, WorkloadWithPods};
-use crate::journal::{ComponentStatus, Direction, OldAndNewPods, PendingReason, Progress, Round};
-use crate::targets::rollout::{Failure, PodAge, Rollout};
+use crate::journal::{ComponentStatus, OldAndNewPods, PendingReason, Progress, Round};
+use crate::targets::obstacles::{Failure, missed_deadline};
+use crate::targets::rollout::{PodAge, Rollout};
 
 pub struct TrackedWorkload<'a> {
     pub baseline: &'a WorkloadBaseline,
@@ -15,7 +16,6 @@ pub struct TrackedWorkload<'a> {
     /// `None` if the workload does not exist, or has not been read.
     rollout: Option<Rollout<'a>>,
     is_read: bool,
-    rolling_back: bool,
 }
 
 impl WorkloadBaseline {
@@ -44,9 +44,6 @@ impl<'a> TrackedWorkload<'a> {
             round,
             rollout: live.map(|live| Rollout::new(live, |pod| baseline.is_new_pod(pod))),
             is_read: live.is_some() || snapshot.has_read(&Source::workload(&baseline.id)),
-            rolling_back: round
-                .last_request_leg()
-                .is_some_and(|leg| leg.request.direction != Direction::Upgrade),
         }
     }
 
@@ -60,8 +57,8 @@ impl<'a> TrackedWorkload<'a> {
 
     fn should_exist(&self) -> bool {
         match self.baseline.change {
-            WorkloadChange::Added => !self.rolling_back,
-            WorkloadChange::Dropped => self.rolling_back,
+            WorkloadChange::Added => !self.round.is_going_back(),
+            WorkloadChange::Dropped => self.round.is_going_back(),
             _ => true,
         }
     }
@@ -83,13 +80,9 @@ impl<'a> TrackedWorkload<'a> {
 
     /// How it is no longer the object that the round began with.
     fn describe_loss(&self) -> Option<&'static str> {
-        let inventory = self.round.plan.inventory.as_ref().filter(|_| self.is_read)?;
-        let had = inventory.of_kind(WORKLOAD).get(&self.baseline.id.to_string())?;
-        match self.live().map(|live| &live.controller.metadata) {
-            None => Some("was deleted"),
-            Some(now) if now.uid != had.uid => Some("was deleted and made anew"),
-            Some(now) => now.deletion_timestamp.map(|_| "was deleted, and awaits a finalizer"),
-        }
+        let had = self.round.plan.inventory_of_kind(WORKLOAD).get(&self.baseline.id.to_string());
+        let had = had.filter(|_| self.is_read)?;
+        self.live().map_or(Some("was deleted"), |live| live.describe_loss(Some(had)))
     }
 
     pub fn was_dropped(&self) -> bool {
@@ -117,13 +110,18 @@ impl<'a> TrackedWorkload<'a> {
     fn why_behind(&self) -> Option<String> {
         let WorkloadBaseline { change, counted, .. } = *self.baseline;
         let (age, adjective) =
-            if self.rolling_back { (PodAge::New, "new") } else { (PodAge::Old, "old") };
-        let replaces_pods = change == WorkloadChange::Changed && (counted || self.rolling_back);
+            if self.round.is_going_back() { (PodAge::New, "new") } else { (PodAge::Old, "old") };
+        let replaces_pods =
+            change == WorkloadChange::Changed && (counted || self.round.is_going_back());
         let outgoing = if replaces_pods { self.count_running(age) } else { 0 };
         match (self.rollout.is_some(), self.should_exist()) {
             _ if !self.is_read => Some("it has not been read yet".to_owned()),
             (true, false) => Some("it still exists".to_owned()),
-            (false, true) if change == WorkloadChange::AddedAndKept && self.rolling_back => None,
+            (false, true)
+                if change == WorkloadChange::AddedAndKept && self.round.is_going_back() =>
+            {
+                None
+            }
             (false, true) => Some("it does not exist".to_owned()),
             _ => (outgoing > 0).then(|| format!("{outgoing} {adjective} pods still run")),
         }
@@ -143,16 +141,13 @@ impl<'a> TrackedWorkload<'a> {
     /// Also says whether the failure is of the current leg. In a rollback, it is still the upgrade's
     /// while the upgrade's spec stands.
     pub fn failure(&self) -> Option<(Failure, bool)> {
-        let rollout = self.rollout.as_ref()?;
-        let has_leg_spec = !self.rolling_back || self.spec_is_original();
-        Some((
-            rollout.missed_deadline()?,
-            has_leg_spec && rollout.live.controller.status_is_current(),
-        ))
+        let live = self.live()?;
+        let has_leg_spec = !self.round.is_going_back() || self.spec_is_original();
+        Some((missed_deadline(live)?, has_leg_spec && live.controller.status_is_current()))
     }
 
     pub fn delete_blocking_pod(&self) -> Option<Write> {
-        let is_back = self.rolling_back && self.has_original_template();
+        let is_back = self.round.is_going_back() && self.has_original_template();
         self.rollout.as_ref().filter(|_| is_back)?.delete_blocking_pod()
     }
 
@@ -192,7 +187,7 @@ impl<'a> TrackedWorkload<'a> {
         let images = self.live().map(|live| live.controller.spec.template.spec.images());
         let has_begun = self.baseline.change != WorkloadChange::Unchanged
             && self.round.last_request_leg().is_some()
-            && self.spec_is_original() == self.rolling_back;
+            && self.spec_is_original() == self.round.is_going_back();
         ComponentStatus {
             version: images.map(|images| join_first(&Vec::from_iter(images.values()), 3, ", ")),
             updated: self.count_running(PodAge::Old) == 0

@@ -1,76 +1,118 @@
 //! The rollout of one workload to its new images, or back to its original ones.
 
-use super::ownership::{self, ForeignChange};
+use std::sync::Arc;
+
+use super::ownership::foreign_change;
 use super::settings::{Images, WorkloadUpgrade};
 use super::state::{WorkloadRequest, WorkloadsPlan};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::Pod;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
-use crate::journal::{ComponentStatus, Direction, PendingReason, RequestAnnotation, RoundPlan};
+use crate::journal::{
+    ComponentStatus, Direction, OldAndNewPods, PendingReason, RequestAnnotation, RoundPlan,
+};
+use crate::targets::obstacles::missed_deadline;
 use crate::targets::rollout::{PodAge, Rollout};
 
-pub struct ImageRollout<'a> {
-    pub entry: &'a WorkloadUpgrade,
-    pub rollout: Rollout<'a>,
-    pub original: Images,
+/// All that a drill needs to know of one workload.
+#[derive(Default)]
+pub struct RolloutSummary {
+    pub desired: u32,
+    /// What someone else has done to the workload.
+    pub interference: Option<String>,
+    /// Our annotation on it, of whichever run.
+    pub annotation: Option<RequestAnnotation>,
+    /// `None` if the workload is gone, or is no longer ours to change.
+    pub ours: Option<OwnRollout>,
+}
+
+/// How a workload that is still ours to change stands in the current leg.
+pub struct OwnRollout {
+    pub entry: WorkloadUpgrade,
+    /// Whether it holds any request of this round, and whether it holds that of the current leg.
+    pub has_request: bool,
+    pub has_leg_request: bool,
+    pub awaits_write: bool,
+    pub is_done: bool,
+    pub updated: u32,
+    pub failure: Option<String>,
+    pub outgoing_pods: Option<String>,
+    pub rewritten_image_note: Option<String>,
+    /// Tells the user the original images, if the drill stops with this workload upgraded.
+    pub original_images_note: Option<String>,
+    pub recreate_mix: Option<OldAndNewPods>,
+    pub component: Arc<ComponentStatus>,
+    pub delete_blocking_pod: Option<Box<Write>>,
+}
+
+/// One workload, with what the round has asked of it.
+struct ImageRollout<'a> {
+    entry: &'a WorkloadUpgrade,
+    plan: &'a WorkloadsPlan,
+    original: Images,
     /// The images that the workload's spec holds now.
-    pub stored: Images,
-    /// Whether the current leg has to change this workload.
-    pub involved: bool,
-    /// Whether the current leg's request has been written to this workload.
-    pub requested: bool,
+    stored: Images,
     /// This round's latest request to the workload.
-    pub request: Option<RequestAnnotation>,
-    /// Whether `request` asks for the new images.
+    request: Option<&'a WorkloadRequest>,
+    /// Whether `request` asks for the new images, and whether it is the current leg's.
     upgrading: bool,
+    is_of_leg: bool,
 }
 
-fn runs_images(pod: &Pod, images: &Images) -> bool {
-    images.iter().all(|(name, image)| pod.summary.images.get(name) == Some(image))
-}
-
-fn replaced_images(request: &RequestAnnotation) -> &Images {
-    &request.target_state.get::<WorkloadRequest>().replaced
-}
-
-impl<'a> ImageRollout<'a> {
+impl RolloutSummary {
     pub fn new(
-        live: WorkloadWithPods<'a>,
-        entry: &'a WorkloadUpgrade,
+        live: WorkloadWithPods,
+        entry: &WorkloadUpgrade,
         plan: &RoundPlan,
         leg: Option<&RequestAnnotation>,
     ) -> Self {
-        let id = entry.id.to_string();
+        let WorkloadWithPods { id, controller, .. } = live;
+        let annotation = RequestAnnotation::on(&controller.metadata);
+        let request =
+            annotation.as_ref().filter(|request| leg.is_some_and(|leg| leg.same_round(request)));
         let planned = plan.target_state.get::<WorkloadsPlan>();
-        let original = planned.original_images.get(&id).cloned().unwrap_or_default();
-        let stored = entry.current_images(live.controller);
-        let request = RequestAnnotation::on(&live.controller.metadata)
-            .filter(|request| leg.is_some_and(|leg| leg.same_round(request)));
-        let upgrading =
-            request.as_ref().is_some_and(|request| request.direction == Direction::Upgrade);
-        let replaced = request.as_ref().map(replaced_images).filter(|images| !images.is_empty());
-        let is_new = |pod: &Pod| match replaced {
-            _ if request.is_some() && runs_images(pod, &stored) => upgrading,
-            Some(replaced) if runs_images(pod, replaced) => !upgrading,
-            _ if runs_images(pod, &entry.images) => true,
-            _ if runs_images(pod, &original) => false,
-            // An admission webhook may have rewritten the pod's images, so go by its revision.
-            _ if planned.revisions.get(&id) == Some(&pod.summary.revision) => false,
-            _ => upgrading || stored == original,
-        };
-        Self {
-            rollout: Rollout::new(live, is_new),
-            involved: request.is_some()
-                || leg.is_none_or(|leg| leg.direction == Direction::Upgrade),
-            requested: request
-                .as_ref()
-                .zip(leg)
-                .is_some_and(|(request, leg)| request.step == leg.step),
+        let images = ImageRollout {
             entry,
-            original,
-            stored,
-            request,
-            upgrading,
+            plan: planned,
+            original: planned.original_images(id),
+            stored: entry.current_images(controller),
+            request: request.map(|request| request.target_state.get()),
+            upgrading: request.is_some_and(|request| request.direction == Direction::Upgrade),
+            is_of_leg: request.zip(leg).is_some_and(|(request, leg)| request.step == leg.step),
+        };
+        let change = foreign_change(controller, entry, images.sent_images(), request);
+        let is_ours = controller.metadata.deletion_timestamp.is_none()
+            && change.as_ref().is_none_or(|change| change.undone);
+        // A rollback leaves out a workload that the upgrade never reached.
+        let is_involved =
+            request.is_some() || leg.is_none_or(|leg| leg.direction == Direction::Upgrade);
+        let ours = is_ours.then(|| images.summarize(live, is_involved));
+        let loss = live.describe_loss(plan.inventory_of_kind(WORKLOAD).get(&id.to_string()));
+        let paused = controller.spec.paused.then(|| format!("someone else paused {id}"));
+        let interference = loss
+            .map(|loss| format!("{id} {loss}"))
+            .or(change.map(|change| change.message))
+            .or(paused);
+        Self { desired: live.desired(), interference, annotation, ours }
+    }
+}
+
+impl ImageRollout<'_> {
+    /// This target's rule for which pods are the upgrade's.
+    fn is_new_pod(&self, pod: &Pod) -> bool {
+        let runs = |images: &Images| {
+            images.iter().all(|(name, image)| pod.summary.images.get(name) == Some(image))
+        };
+        let old_revision = || self.plan.revisions.get(&self.entry.id.to_string());
+        match self.request {
+            Some(_) if runs(&self.stored) => self.upgrading,
+            Some(WorkloadRequest { replaced, .. }) if !replaced.is_empty() && runs(replaced) => {
+                !self.upgrading
+            }
+            _ if runs(&self.entry.images) => true,
+            // An admission webhook may have rewritten the pod's images, so go by its revision too.
+            _ if runs(&self.original) || old_revision() == Some(&pod.summary.revision) => false,
+            _ => self.upgrading || self.stored == self.original,
         }
     }
 
@@ -79,104 +121,81 @@ impl<'a> ImageRollout<'a> {
         if self.upgrading { &self.entry.images } else { &self.original }
     }
 
-    pub fn foreign_change(&self) -> Option<ForeignChange> {
-        let controller = self.rollout.live.controller;
-        ownership::foreign_change(controller, self.entry, self.sent_images(), self.request.as_ref())
-    }
-
-    /// What someone else has done to the workload.
-    pub fn interference(&self, plan: &RoundPlan) -> Option<String> {
-        let WorkloadWithPods { id, controller, .. } = self.rollout.live;
-        let had = plan
-            .inventory
-            .as_ref()
-            .and_then(|inventory| inventory.of_kind(WORKLOAD).get(&id.to_string()));
-        if controller.metadata.deletion_timestamp.is_some() {
-            Some(format!("{id} was deleted, and awaits a finalizer"))
-        } else if had.is_some_and(|had| !had.uid.is_empty() && had.uid != controller.metadata.uid) {
-            Some(format!("{id} was deleted and made anew"))
-        } else if let Some(change) = self.foreign_change() {
-            Some(change.message)
-        } else {
-            controller.spec.paused.then(|| format!("someone else paused {id}"))
-        }
-    }
-
-    /// A message, if pods that our latest request replaces still run.
-    pub fn outgoing_pods(&self) -> Option<String> {
-        let outgoing =
-            self.rollout.count_running(if self.upgrading { PodAge::Old } else { PodAge::New });
-        (outgoing > 0).then(|| format!("{outgoing} old pods still run"))
-    }
-
-    fn waiting_for(&self) -> Option<String> {
-        let lag = self.rollout.live.rollout_lag(true);
-        lag.map(|lag| lag.to_string()).or_else(|| self.outgoing_pods())
-    }
-
-    /// A paused workload counts as converged: it will get no further, and must not block the rest.
-    pub fn has_converged(&self) -> bool {
-        self.rollout.live.controller.spec.paused || self.waiting_for().is_none()
-    }
-
     fn list_stored_images(&self) -> String {
         Vec::from_iter(self.stored.values().cloned()).join(", ")
     }
 
     /// A message, if an admission webhook has put back the images that our request was to replace.
-    pub fn refused_by_admission(&self) -> Option<String> {
+    fn refused_by_admission(&self) -> Option<String> {
         // After an upgrade that changed nothing, the rollback is expected to change nothing.
-        let kept = self.requested
-            && *replaced_images(self.request.as_ref()?) == self.stored
+        let kept = self.is_of_leg
+            && self.request?.replaced == self.stored
             && (self.upgrading || self.stored != self.original);
-        let images = self.list_stored_images();
+        let id = &self.entry.id;
         kept.then(|| {
-            format!("{}: the API server kept {images} in place of what we sent", self.entry.id)
+            format!(
+                "{id}: the API server kept {} in place of what we sent",
+                self.list_stored_images()
+            )
         })
     }
 
-    /// A message, if an admission webhook has rewritten an image in our request.
-    pub fn rewritten_image_note(&self) -> Option<String> {
-        let mut pairs = self.sent_images().values().zip(self.stored.values());
-        let (sent, stored) = pairs.find(|(sent, stored)| sent != stored)?;
-        Some(format!("{}: the API server stored {sent} as {stored}", self.entry.id))
-    }
-
-    /// Tells the user the original images, if the drill stops with this workload upgraded.
-    pub fn original_images_note(&self) -> Option<String> {
-        let images = self.original.iter().map(|(container, image)| format!("{container}={image}"));
-        let images = Vec::from_iter(images).join(" ");
-        self.upgrading.then(|| format!("{} stays upgraded, and had {images}", self.entry.id))
-    }
-
     /// A message, if the current leg's rollout has missed its deadline.
-    pub fn missed_deadline(&self) -> Option<String> {
-        let is_current = self.requested && self.rollout.live.controller.status_is_current();
-        let failure = self.rollout.missed_deadline().filter(|_| is_current)?;
-        let stale = &self.request.as_ref()?.target_state.get::<WorkloadRequest>().stale;
-        (!stale.contains(&failure.fingerprint)).then_some(failure.message)
+    fn missed_deadline(&self, live: WorkloadWithPods) -> Option<String> {
+        let request =
+            self.request.filter(|_| self.is_of_leg && live.controller.status_is_current())?;
+        let failure = missed_deadline(live)?;
+        (!request.stale.contains(&failure.fingerprint)).then_some(failure.message)
     }
 
-    pub fn delete_blocking_pod(&self) -> Option<Write> {
-        self.rollout.delete_blocking_pod().filter(|_| self.requested && !self.upgrading)
-    }
-
-    pub fn component(&self) -> ComponentStatus {
-        let waiting_for = self.waiting_for();
+    fn summarize(&self, live: WorkloadWithPods, is_involved: bool) -> OwnRollout {
+        let id = live.id;
+        let rollout = Rollout::new(live, |pod| self.is_new_pod(pod));
+        let outgoing =
+            rollout.count_running(if self.upgrading { PodAge::Old } else { PodAge::New });
+        let outgoing = (outgoing > 0).then(|| format!("{outgoing} old pods still run"));
+        let waiting_for = live.rollout_lag(true).map(|lag| lag.to_string()).or(outgoing.clone());
+        let is_waiting = waiting_for.is_some();
+        let awaits_write = is_involved && !self.is_of_leg;
+        let missed_deadline = self.missed_deadline(live);
         let mut component = ComponentStatus {
             version: Some(self.list_stored_images()),
-            updated: self.upgrading && waiting_for.is_none(),
-            updating: self.requested && waiting_for.is_some(),
-            ..self.rollout.component(waiting_for)
+            updated: self.upgrading && !is_waiting,
+            updating: self.is_of_leg && is_waiting,
+            ..rollout.component(waiting_for)
         };
-        if self.missed_deadline().is_some() {
+        if missed_deadline.is_some() {
             component.degraded = Some(true);
-            component.pending = component.pending.and(Some(PendingReason::Degraded));
+            component.pending = is_waiting.then_some(PendingReason::Degraded);
         }
-        if self.involved && !self.requested || self.outgoing_pods().is_some() {
+        if awaits_write || outgoing.is_some() {
             component.pending =
                 Some(PendingReason::Behind(self.entry.images.keys().cloned().collect()));
         }
-        component
+        let mut pairs = self.sent_images().values().zip(self.stored.values());
+        let rewritten = pairs.find(|(sent, stored)| sent != stored);
+        let original =
+            self.original.iter().map(|(container, image)| format!("{container}={image}"));
+        let original = Vec::from_iter(original).join(" ");
+        let rolls_back = self.is_of_leg && !self.upgrading;
+        OwnRollout {
+            entry: self.entry.clone(),
+            has_request: self.request.is_some(),
+            has_leg_request: self.is_of_leg,
+            awaits_write,
+            // A paused workload will get no further, and must not block the rest.
+            is_done: !is_involved || self.is_of_leg && (live.controller.spec.paused || !is_waiting),
+            updated: rollout.count_updated(live.desired()),
+            failure: self.refused_by_admission().or(missed_deadline),
+            outgoing_pods: outgoing.map(|pods| format!("{id}: {pods}")),
+            rewritten_image_note: rewritten
+                .map(|(sent, stored)| format!("{id}: the API server stored {sent} as {stored}")),
+            original_images_note: self
+                .upgrading
+                .then(|| format!("{id} stays upgraded, and had {original}")),
+            recreate_mix: rollout.recreate_mix(),
+            component: component.into(),
+            delete_blocking_pod: rollout.delete_blocking_pod().filter(|_| rolls_back).map(Box::new),
+        }
     }
 }

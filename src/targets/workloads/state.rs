@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::settings::Images;
-use crate::cluster::objects::Metadata;
+use crate::cluster::objects::{Metadata, WorkloadId};
 use crate::journal::{RequestAnnotation, RoundPlan};
 
 /// The names of field managers, by the container whose image they owned.
@@ -15,10 +15,16 @@ pub type ImageOwners = BTreeMap<String, Vec<String>>;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct WorkloadsPlan {
-    #[serde(rename = "baseline")]
-    pub original_images: BTreeMap<String, Images>,
+    /// The original images.
+    pub baseline: BTreeMap<String, Images>,
     /// The revision hash that most of the pods had.
     pub revisions: BTreeMap<String, String>,
+}
+
+impl WorkloadsPlan {
+    pub fn original_images(&self, id: &WorkloadId) -> Images {
+        self.baseline.get(&id.to_string()).cloned().unwrap_or_default()
+    }
 }
 
 /// The target's part of the request on one workload.

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
-use super::stages::{StagedRollout, Stages};
+use super::stages::Stages;
 use super::state::WorkloadsPlan;
-use super::summary::{OwnRollout, RolloutSummaries};
+use super::summary::RolloutSummaries;
 use super::{preflight, settings};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
@@ -84,27 +84,15 @@ impl WorkloadsTarget {
     fn ids(&self) -> impl Iterator<Item = &WorkloadId> {
         self.upgrades.iter().map(|entry| &entry.id)
     }
-
-    /// The workloads that we may still change.
-    fn own_rollouts<'a>(&'a self, summaries: &'a RolloutSummaries) -> Vec<StagedRollout<'a>> {
-        let pairs = self.upgrades.iter().zip(&summaries.each);
-        pairs.filter_map(|(entry, summary)| Some((entry, summary.ours.as_ref()?))).collect()
-    }
 }
 
-fn request_status<'a>(
-    mut rollouts: impl Iterator<Item = &'a OwnRollout> + Clone,
-    round: &Round,
-    change: Option<&str>,
-) -> RequestStatus {
-    if round.last_request_leg().is_none() {
-        RequestStatus::Pending
-    } else if rollouts.clone().all(|rollout| !rollout.has_request) {
+fn request_status(summaries: &RolloutSummaries, change: Option<&str>) -> RequestStatus {
+    if summaries.ours().all(|own| !own.has_request) {
         let why = "the record of this run's request is gone from the workloads, so the run is no longer in charge";
         RequestStatus::TakenOver(change.unwrap_or(why).to_owned())
-    } else if let Some(failure) = rollouts.clone().find_map(|rollout| rollout.failure.clone()) {
+    } else if let Some(failure) = summaries.ours().find_map(|own| own.failure.clone()) {
         RequestStatus::Failed(failure)
-    } else if rollouts.all(|rollout| !rollout.involved || rollout.requested && rollout.converged) {
+    } else if summaries.ours().all(|own| own.is_done) {
         RequestStatus::Reached(None)
     } else {
         RequestStatus::Working
@@ -165,17 +153,12 @@ impl Target for WorkloadsTarget {
         for entry in &self.upgrades {
             let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else { continue };
             size = live.desired().saturating_add(size);
-            state
-                .original_images
-                .insert(entry.id.to_string(), entry.current_images(live.controller));
-            state
-                .revisions
-                .extend(live.commonest_revision().map(|hash| (entry.id.to_string(), hash)));
+            let id = entry.id.to_string();
+            state.revisions.extend(live.commonest_revision().map(|hash| (id.clone(), hash)));
+            state.baseline.insert(id, entry.current_images(live.controller));
         }
         RoundPlan {
-            from: images_label(
-                self.ids().filter_map(|id| state.original_images.get(&id.to_string())),
-            ),
+            from: images_label(self.ids().filter_map(|id| state.baseline.get(&id.to_string()))),
             to: images_label(self.upgrades.iter().map(|entry| &entry.images)),
             component_kind: WORKLOAD.to_owned(),
             reverses_at_once: true,
@@ -202,47 +185,42 @@ impl Target for WorkloadsTarget {
         round: &Round,
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
-        let leg = round.last_request_leg().map(|leg| &leg.request);
+        let leg = round.last_request();
         let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, leg);
         let requests = summaries.each.iter().filter_map(|summary| summary.annotation.as_ref());
         requests.filter(|request| is_wanted(request)).min_by_key(|request| request.step).cloned()
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
-        let leg = round.last_request_leg().map(|leg| &leg.request);
+        let leg = round.last_request();
         let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, leg);
-        let staged = self.own_rollouts(&summaries);
-        let rollouts = || staged.iter().map(|(_, rollout)| *rollout);
-        let mut interference = Vec::from_iter(
-            summaries.each.iter().filter_map(|summary| summary.interference.clone()),
-        );
+        let ours = || summaries.ours();
+        let all = || summaries.each.iter();
+        let mut interference =
+            Vec::from_iter(all().filter_map(|summary| summary.interference.clone()));
         let is_last = round.last_request_leg().is_some_and(|leg| round.is_last_leg(leg));
-        let stays_upgraded = is_last && settings.on_failure() != OnFailure::Rollback;
-        if stays_upgraded && !interference.is_empty() {
-            interference
-                .extend(rollouts().filter_map(|rollout| rollout.original_images_note.clone()));
+        if is_last && settings.on_failure() != OnFailure::Rollback && !interference.is_empty() {
+            interference.extend(ours().filter_map(|own| own.original_images_note.clone()));
         }
         let interference = (!interference.is_empty()).then(|| interference.join("; "));
-        let updated = rollouts().map(|rollout| rollout.updated).fold(0, u32::saturating_add);
-        let total =
-            summaries.each.iter().map(|summary| summary.desired).fold(0, u32::saturating_add);
-        let pod_mix = |rollout: &OwnRollout| {
-            rollout.recreate_mix.map(|mix| (rollout.component.name.clone(), mix))
-        };
-        let stages = leg.map(|leg| Stages { snapshot, plan: &round.plan, rollouts: &staged, leg });
+        let updated = ours().map(|own| own.updated).fold(0, u32::saturating_add);
+        let total = all().map(|summary| summary.desired).fold(0, u32::saturating_add);
+        let mixes = ours().filter_map(|own| Some((own.component.name.clone(), own.recreate_mix?)));
+        let stages =
+            leg.map(|leg| Stages { snapshot, plan: &round.plan, summaries: &summaries, leg });
+        let rollback = stages.filter(|stages| stages.leg.direction == Direction::Rollback);
+        let request = leg.map(|_| request_status(&summaries, interference.as_deref()));
         TargetStatus {
-            request: request_status(rollouts(), round, interference.as_deref()),
+            request: request.unwrap_or(RequestStatus::Pending),
             interference,
-            unsettled_reason: rollouts().find_map(|rollout| rollout.outgoing_pods.clone()),
-            notes: rollouts().filter_map(|rollout| rollout.rewritten_image_note.clone()).collect(),
+            unsettled_reason: ours().find_map(|own| own.outgoing_pods.clone()),
+            notes: ours().filter_map(|own| own.rewritten_image_note.clone()).collect(),
             to: round.plan.to.clone(),
             progress: (total > 0).then_some(Progress { updated, total }),
-            components: rollouts().map(|rollout| rollout.component.clone()).collect(),
-            pod_mixes: rollouts().filter_map(pod_mix).collect(),
+            components: ours().map(|own| own.component.clone()).collect(),
+            pod_mixes: mixes.collect(),
             next_write: stages.and_then(|stages| stages.next_write(settings)),
-            remaining_rollback: stages
-                .filter(|stages| stages.leg.direction == Direction::Rollback)
-                .and_then(Stages::remaining_rollback),
+            remaining_rollback: rollback.and_then(Stages::remaining_rollback),
             ..TargetStatus::default()
         }
     }
@@ -256,7 +234,8 @@ impl Target for WorkloadsTarget {
     ) -> Option<Write> {
         let summaries =
             RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, Some(&request));
-        let rollouts = &self.own_rollouts(&summaries);
-        Stages { snapshot, plan: &round.plan, rollouts, leg: &request }.next_write(settings)
+
+        Stages { snapshot, plan: &round.plan, summaries: &summaries, leg: &request }
+            .next_write(settings)
     }
 }
