@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use strum::{AsRefStr, Display};
 
-use super::format::is_default;
 use crate::common::text::truncate_to;
 
 /// Ordered from best to worst, so `max` combines verdicts.

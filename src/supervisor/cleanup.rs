@@ -70,11 +70,8 @@ fn is_meant_to_stand(round: &Round) -> bool {
 
 impl CleanupScope {
     pub fn of_drill(drill: &Drill, run: &Run, platform: Option<&dyn PlatformApi>) -> Self {
-        let pods = drill
-            .pod_namespaces()
-            .into_iter()
-            .map(|namespace| Collection::PODS.within(namespace))
-            .collect();
+        let namespaces = drill.pod_namespaces().into_iter();
+        let pods = namespaces.map(|namespace| Collection::PODS.within(namespace)).collect();
         let own_status =
             platform.filter(|_| drill.publish_operator).map(|api| &api.details().own_status);
         let sources = drill.target_sources(&Snapshot::default());
@@ -275,11 +272,9 @@ pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<LeftoverRequest
 /// Waits until the Deployment's controller has seen our annotation removed. Before that, the
 /// controller would copy the annotation to the ReplicaSet again.
 async fn wait_for_controller(api: &Api, deployment: Collection) {
-    while let Ok(found) = read::all::<WorkloadObject>(api, &deployment).await
-        && found
-            .iter()
-            .any(|workload| workload.status.observed_generation < workload.metadata.generation)
-    {
+    let is_behind =
+        |found: &WorkloadObject| found.status.observed_generation < found.metadata.generation;
+    while read::all(api, &deployment).await.is_ok_and(|found: Vec<_>| found.iter().any(is_behind)) {
         sleep(Duration::from_millis(100)).await;
     }
 }
@@ -324,12 +319,8 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
             own.restore_ownership(object, owners).await;
             own.outcome
         };
-        for done in stream::iter(objects)
-            .map(restore)
-            .buffered(CONCURRENT_OBJECTS)
-            .collect::<Vec<_>>()
-            .await
-        {
+        let restoring = stream::iter(objects).map(restore).buffered(CONCURRENT_OBJECTS);
+        for done in restoring.collect::<Vec<_>>().await {
             cleaner.outcome.removed.extend(done.removed);
             cleaner.outcome.failures.extend(done.failures);
             cleaner.outcome.warnings.extend(done.warnings);

@@ -126,7 +126,7 @@ pub enum StartRefusal {
 }
 
 impl StartRefusal {
-    pub(super) fn because(problem: impl Into<String>) -> Self {
+    pub(super) fn from_problem(problem: impl Into<String>) -> Self {
         Self::Preflight(vec![problem.into()])
     }
 }

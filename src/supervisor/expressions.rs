@@ -77,13 +77,8 @@ async fn share_key(session: Arc<Session>, tracker: Tracker, limit: Duration) {
 
 /// Starts the tasks. It waits for the key only between rounds, when no rollback can be due.
 pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
-    let tracker = session
-        .drill()
-        .target
-        .as_deref()
-        .and_then(Target::tracker)
-        .filter(|tracker| tracker.has_expressions());
-    let Some(tracker) = tracker else { return };
+    let tracker = session.drill().target.as_deref().and_then(Target::tracker);
+    let Some(tracker) = tracker.filter(|tracker| tracker.has_expressions()) else { return };
     for queue in Queue::ALL {
         tasks.spawn(keep_answering(session.clone(), tracker.clone(), queue));
     }

@@ -70,23 +70,17 @@ impl ManagedObject {
             return meta.annotation(REQUEST_ANNOTATION).map(|_| json!({"metadata": metadata}));
         }
         for (name, owners) in names {
+            let was_owner =
+                |entry: &&mut Value| owners.iter().any(|name| entry["manager"] == *name);
+            let earlier = others.iter_mut().filter(was_owner);
             if name.starts_with('/') {
-                hand_back_path(
-                    &name,
-                    &ours,
-                    others
-                        .iter_mut()
-                        .filter(|entry| owners.iter().any(|name| entry["manager"] == *name)),
-                );
+                hand_back_path(&name, &ours, earlier);
                 continue;
             }
             let mut our_fields = ours.iter_mut().filter_map(|entry| container(entry, &name));
             if our_fields.any(|fields| fields.get("f:image").is_some()) {
-                let was_owner =
-                    |entry: &&mut Value| owners.iter().any(|name| entry["manager"] == *name);
-                let earlier =
-                    others.iter_mut().filter(was_owner).filter_map(|entry| container(entry, &name));
-                earlier.for_each(|fields| fields["f:image"] = json!({}));
+                let containers = earlier.filter_map(|entry| container(entry, &name));
+                containers.for_each(|fields| fields["f:image"] = json!({}));
             }
         }
         if others.is_empty() {

@@ -15,7 +15,7 @@ use crate::faults::{ConfiguredFault, FaultTarget, node_of_host};
 use crate::health::topology::Topology;
 use crate::platforms::PlatformApi;
 use crate::platforms::etcd_leader;
-use crate::supervisor::program::{Invocation, ProgramOutput};
+use crate::supervisor::program::ProgramOutput;
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -39,9 +39,8 @@ pub async fn ask_in_session(
     let Session { context, api, platform, .. } = session;
     let round = session.round_number();
     let nodes = session.read(|state| control_plane_names(&state.snapshot));
-    LeaderQuery { context, api, platform: *platform, round, nodes }
-        .ask(&fault.action.target())
-        .await
+    let query = LeaderQuery { context, api, platform: *platform, round, nodes };
+    query.ask(&fault.action.target()).await
 }
 
 impl LeaderQuery<'_> {
@@ -52,45 +51,34 @@ impl LeaderQuery<'_> {
             _ if !target.depends_on_etcd() => return Ok(None),
             (_, Some(program)) => self.ask_program(program).await,
             (_, None) => {
-                etcd_leader::ask_members(
-                    |command| self.context.world.exec(self.api, command),
-                    self.api,
-                    self.platform,
-                )
-                .await
+                let exec = |command| self.context.world.exec(self.api, command);
+                etcd_leader::ask_members(exec, self.api, self.platform).await
             }
         };
         leader.map(Some)
     }
 
     async fn ask_program(&self, arguments: &[String]) -> Result<String, String> {
-        let invocation =
-            self.context.invocation(arguments, None, self.round, ProgramOutput::with_answer());
-        let invocation =
-            Invocation { fault: Some((FaultProgramRole::EtcdLeader, "")), ..invocation };
+        let output = ProgramOutput::with_answer();
+        let mut invocation = self.context.invocation(arguments, None, self.round, output);
+        invocation.fault = Some((FaultProgramRole::EtcdLeader, ""));
         let printed = helper_program::invoke(self.context, invocation, PROGRAM_TIMEOUT).await;
         let printed = printed.map_err(|failure| format!("`etcd.leader` {}", failure.detail))?;
         let printed = String::from_utf8_lossy(&printed);
         node_of_host(printed.trim(), &self.nodes).cloned().ok_or_else(|| {
-            format!(
-                "`etcd.leader` printed {}, and has to print one of: {}",
-                quoted(&Redacted::message(printed.trim())),
-                self.nodes.join(", ")
-            )
+            let printed = quoted(&Redacted::message(printed.trim()));
+            let nodes = self.nodes.join(", ");
+            format!("`etcd.leader` printed {printed}, and has to print one of: {nodes}")
         })
     }
 
     /// A holder's identity is the name of its host or its pod, and often `_` and a UUID.
     async fn holder_of(&self, lease: &Collection) -> Result<String, String> {
         let name = lease.describe(lease.name.as_deref().unwrap_or_default());
-        let found = read::all::<Lease>(self.api, lease)
-            .await
-            .map_err(|error| format!("cannot read {name}: {error}"))?;
-        let identity = &found
-            .first()
-            .ok_or_else(|| format!("there is no {name}: see `kubectl get leases -A`"))?
-            .spec
-            .holder_identity;
+        let found = read::all::<Lease>(self.api, lease).await;
+        let found = found.map_err(|error| format!("cannot read {name}: {error}"))?;
+        let missing = || format!("there is no {name}: see `kubectl get leases -A`");
+        let identity = &found.first().ok_or_else(missing)?.spec.holder_identity;
         let host = identity.split('_').next().unwrap_or_default();
         if host.is_empty() {
             return Err(format!("nobody holds {name}"));
@@ -103,14 +91,11 @@ impl LeaderQuery<'_> {
         if let Some(pod) = read::all::<Pod>(self.api, &pod).await.unwrap_or_default().pop() {
             return Ok(pod.node);
         }
-        let node = read::all::<MetadataOnly>(self.api, &Collection::NODES.named(host))
-            .await
-            .unwrap_or_default()
-            .pop();
-        node.map(|node| node.metadata.name).ok_or_else(|| {
+        let nodes = read::all::<MetadataOnly>(self.api, &Collection::NODES.named(host)).await;
+        nodes.unwrap_or_default().pop().map(|node| node.metadata.name).ok_or_else(|| {
+            let holder = quoted(&Redacted::message(identity));
             format!(
-                "{name} is held by {}, which is neither a node nor a pod in its namespace",
-                quoted(&Redacted::message(identity))
+                "{name} is held by {holder}, which is neither a node nor a pod in its namespace"
             )
         })
     }

@@ -80,7 +80,7 @@ async fn connect_and_admit(
         // Whichever context is current by now, the drill stays with its own.
         let name = Run::replay(entries).rounds.pop().and_then(|round| round.reset_context);
         let connection = context.world.reconnect(name).await;
-        (context.world, context.server) = connection.map_err(StartRefusal::because)?;
+        (context.world, context.server) = connection.map_err(StartRefusal::from_problem)?;
     }
     let api = Api::new(context.world.api());
     let admission = admission::admit(context, &api, carried).await?;

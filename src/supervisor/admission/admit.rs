@@ -168,7 +168,7 @@ impl AdmissionLoop<'_> {
             if cleaned_up || failing_since.entry(limit).or_insert(began).elapsed() >= limit {
                 let advice = error.advice(&context.server);
                 if !verdict_stands {
-                    return Err(StartRefusal::because(advice));
+                    return Err(StartRefusal::from_problem(advice));
                 } else if !cleaned_up {
                     tracing::warn!("{}; then run `upheaval cleanup`", sanitize(&advice));
                 }
@@ -199,7 +199,7 @@ impl AdmissionLoop<'_> {
             }
             _ if let Some(wrong) = preflight::wrong_cluster(context, &identity) => {
                 if self.known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
-                    return Err(StartRefusal::because(wrong).into());
+                    return Err(StartRefusal::from_problem(wrong).into());
                 }
                 return self.prepare_new_run(identity).await;
             }
@@ -223,7 +223,7 @@ impl AdmissionLoop<'_> {
                  resume it with its own settings, or give it up with `upheaval cleanup`",
                 run.header.name
             );
-            return Err(StartRefusal::because(problem).into());
+            return Err(StartRefusal::from_problem(problem).into());
         }
         let plan = to_resume.map(|run| report::resumption(&context.server, run));
         // A new run takes these arms from the last to the first.
@@ -271,7 +271,7 @@ impl AdmissionLoop<'_> {
             let found = format!("{folder} holds a run on cluster {theirs}");
             let fix = "check the context, or give another --out";
             let refusal = format!("{found}, and this is cluster {}: {fix}", identity.id());
-            return Err(StartRefusal::because(refusal).into());
+            return Err(StartRefusal::from_problem(refusal).into());
         }
         self.state = Unconfirmed(identity.clone());
         Ok(identity)

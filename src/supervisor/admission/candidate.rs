@@ -75,7 +75,7 @@ impl LeaseCandidate {
             if self.renewals_seen >= 3 {
                 let name = format!("{OWN_NAMESPACE}/{}", lease::NAME);
                 let refusal = format!("{other} holds the lease {name}: wait until it has finished");
-                return Err(StartRefusal::because(refusal).into());
+                return Err(StartRefusal::from_problem(refusal).into());
             }
             context.view.stand_by(other);
             sleep(lease::LOOK_EVERY).await;

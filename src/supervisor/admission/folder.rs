@@ -57,7 +57,7 @@ pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, St
             };
             let found = format!("{folder} holds {state} run of drill {}", header.name);
             let refusal = format!("{found}, which differs ({difference}): {fix}");
-            return Err(StartRefusal::because(refusal));
+            return Err(StartRefusal::from_problem(refusal));
         }
         if locked {
             if !entries.is_empty() && ended.is_none() {

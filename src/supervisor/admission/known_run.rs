@@ -35,7 +35,8 @@ impl<'a> KnownRun<'a> {
 
     pub fn set_journal(&mut self, journal: Vec<JournalEntry>) {
         self.own = (!journal.is_empty()).then(|| Run::replay(&journal));
-        (self.journal, self.missing_since) = (journal, None);
+        self.journal = journal;
+        self.missing_since = None;
     }
 
     pub fn has_ended(&self) -> bool {
@@ -55,7 +56,7 @@ impl<'a> KnownRun<'a> {
         let other_run = self.own.as_ref().filter(|own| own.header.uid != *uid);
         let other_run = other_run.map(|_| format!("{} holds another run", context.disk.describe()));
         if let Some(difference) = difference(context, &run.header).or(other_run) {
-            return Err(StartRefusal::because(format!(
+            return Err(StartRefusal::from_problem(format!(
                 "drill {name} (run {uid}, last held by {writer}) has not finished on this cluster, and this one \
                  differs ({difference}): wait for it, resume it with its own settings, or give it up with \
                  `upheaval cleanup`"
@@ -70,8 +71,7 @@ impl<'a> KnownRun<'a> {
         &mut self,
         found: Option<&Checkpoint>,
     ) -> Result<Option<Vec<JournalEntry>>, AdmissionError> {
-        let context = self.context;
-        let api = self.api;
+        let Self { context, api, .. } = *self;
         if context.is_dry_run() {
             return Ok(None);
         }
@@ -101,7 +101,7 @@ impl<'a> KnownRun<'a> {
         let header = record.run().header;
         if let Some(difference) = difference(context, &header) {
             let found = format!("this --run-id has finished here as another drill ({difference})");
-            return Err(StartRefusal::because(format!("{found}: give a new one")).into());
+            return Err(StartRefusal::from_problem(format!("{found}: give a new one")).into());
         }
         Ok((running != Some(header.uid)).then_some(record.entries))
     }
@@ -111,16 +111,13 @@ impl<'a> KnownRun<'a> {
     async fn discard_superseded_end(&mut self, found: Option<&Checkpoint>) -> Result<(), ApiError> {
         let unsure = |run: &&Run| run.ended.is_some() && may_need_clean_up(&*self.context.disk);
         let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
-        let successor =
-            match found.filter(|checkpoint| checkpoint.run().header.uid == own.header.uid) {
-                Some(checkpoint) => {
-                    checkpoint.is_ahead_of(&self.journal).then(|| checkpoint.writer.clone())
-                }
-                None => record_of(self.api, &own.header)
-                    .await?
-                    .filter(|record| record.run().ended != own.ended)
-                    .map(|record| record.writer),
-            };
+        let successor = match found.filter(|found| found.run().header.uid == own.header.uid) {
+            Some(found) => found.is_ahead_of(&self.journal).then(|| found.writer.clone()),
+            None => record_of(self.api, &own.header)
+                .await?
+                .filter(|record| record.run().ended != own.ended)
+                .map(|record| record.writer),
+        };
         if let Some((by, at)) = successor.zip(self.journal.last().map(|last| last.at)) {
             append_entries(&mut self.journal, at, [Event::Superseded { by }]);
             self.own = Some(Run::replay(&self.journal));

@@ -297,7 +297,7 @@ impl NewRun<'_> {
             if let Some(problem) = dry_run.await? {
                 let name = pod_namespace(fault);
                 let stays = format!("The namespace {name} was created for this test, and stays");
-                return Err(StartRefusal::because(format!("{problem}. {stays}")).into());
+                return Err(StartRefusal::from_problem(format!("{problem}. {stays}")).into());
             }
         }
         Ok(())
