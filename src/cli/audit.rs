@@ -147,8 +147,8 @@ async fn read_cluster(args: &AuditArgs) -> CommandResult<AuditInput> {
     let mut sets: Vec<DaemonSet> = Vec::new();
     for namespace in namespaces {
         let collection = Collection::DAEMON_SETS.within(namespace);
-        let read = retry_for(RETRY_LIMIT, || read::all(&api, &collection)).await;
-        sets.extend(read.map_err(CommandError::of_call(&server))?);
+        let read = retry_for(RETRY_LIMIT, || read::list_all(&api, &collection)).await;
+        sets.extend(read.map_err(CommandError::from_api_error(&server))?);
     }
     // This takes one more permission, so it is read only if it matters.
     let conditional = platform_scope(&Snapshot::default()).conditional_exemptions;
@@ -156,7 +156,7 @@ async fn read_cluster(args: &AuditArgs) -> CommandResult<AuditInput> {
     let mut snapshot = Snapshot::default();
     for source in scope_sources().iter().filter(|_| needs_scope) {
         let list = retry_for(RETRY_LIMIT, || read::list(&api, source, Consistent)).await;
-        snapshot.replace(source, list.map_err(CommandError::of_call(&server))?.items, "");
+        snapshot.replace(source, list.map_err(CommandError::from_api_error(&server))?.items, "");
     }
     Ok(AuditInput { sets, snapshot, doubtful: false })
 }

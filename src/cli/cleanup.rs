@@ -25,7 +25,7 @@ async fn take_lease(api: &Api, holder: &str) -> Result<LeaseClaim, ApiError> {
     let mut told = false;
     loop {
         let seen = retry_for(RETRY_LIMIT, || lease::read(api)).await?;
-        match seen.as_ref().map(|lease| (watcher.look(lease), &lease.spec.holder_identity)) {
+        match seen.as_ref().map(|lease| (watcher.observe(lease), &lease.spec.holder_identity)) {
             Some((LeaseStatus::Alive, other)) => {
                 return Ok(LeaseClaim::HeldByLivingDrill(other.clone()));
             }
@@ -63,9 +63,9 @@ async fn keep_lease(api: &Api, holder: &str) -> ! {
 
 pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
     let (api, server) = cluster.connect()?;
-    let failure = CommandError::of_call(&server);
+    let failure = CommandError::from_api_error(&server);
     let holder = format!("upheaval-cleanup-{:08x}", rand::random::<u32>());
-    let scope = retry_for(RETRY_LIMIT, || CleanupScope::of_cluster(&api)).await;
+    let scope = retry_for(RETRY_LIMIT, || CleanupScope::for_cluster(&api)).await;
     let scope = scope.map_err(&failure)?;
     let has_namespace = retry_for(RETRY_LIMIT, || write::namespace_exists(&api, OWN_NAMESPACE));
     let mut taken = None;
@@ -96,7 +96,8 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
     if lines.is_empty() && outcome.failures.is_empty() {
         lines.push("nothing to remove".to_owned());
     }
-    if let Some((run, round)) = abandoned.as_ref().and_then(|run| Some((run, run.current()?))) {
+    if let Some((run, round)) = abandoned.as_ref().and_then(|run| Some((run, run.current_round()?)))
+    {
         let from = format!("{} {}", round.plan.from.version, round.plan.from.image);
         let given_up = format!("drill {} was given up while {}", run.header.name, run.phase());
         let effect = format!("nothing was rolled back, and it had begun at {}", from.trim());
@@ -108,7 +109,7 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
         // What the cluster says is never run, so an owed `heal` is left to the user.
         for fault in &round.faults {
             let remedy = if fault.owes_a_heal() { ": run it yourself" } else { "" };
-            lines.extend(fault.outlook().map(|outlook| outlook + remedy));
+            lines.extend(fault.advice_on_stopping().map(|outlook| outlook + remedy));
         }
     }
     outcome.warnings.iter().for_each(|warning| terminal::warn(warning));

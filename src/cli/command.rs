@@ -33,7 +33,7 @@ impl CommandError {
         Self { code: 3, message: sanitize(&message.to_string()) }
     }
 
-    pub fn of_call(server: &str) -> impl Fn(ApiError) -> Self {
+    pub fn from_api_error(server: &str) -> impl Fn(ApiError) -> Self {
         move |error| Self::cluster(error.advice(server))
     }
 }

@@ -12,7 +12,7 @@ use crate::journal::checkpoint;
 
 pub async fn set_switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandResult {
     let (api, server) = cluster.connect()?;
-    let to_error = CommandError::of_call(&server);
+    let to_error = CommandError::from_api_error(&server);
     let found = retry_for(RETRY_LIMIT, || checkpoint::read(&api)).await.map_err(&to_error)?;
     let run = found.map(|(checkpoint, _)| checkpoint.run()).filter(|run| run.ended.is_none());
     let run = run.ok_or(CommandError::cluster(format!("no drill is under way on {server}")))?;
@@ -29,7 +29,10 @@ pub async fn set_switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandRe
     let idle = renewed.is_none_or(|at| between(at, Timestamp::now()) > lease::DURATION);
     let caveat = "\nNo process seems to be running it, so this takes effect once it is resumed.";
     let caveat = if idle { caveat } else { "" };
-    let outlook = run.current().and_then(|round| round.fault_in_flight()?.outlook()).filter(|_| on);
+    let outlook = run
+        .current_round()
+        .and_then(|round| round.fault_in_flight()?.advice_on_stopping())
+        .filter(|_| on);
     let outlook =
         outlook.map(|outlook| format!("\nThe {}.", sanitize(&outlook))).unwrap_or_default();
     print(format!("Drill {} {effect}.{caveat}{outlook}\n", sanitize(&run.header.name))).map(|()| 0)

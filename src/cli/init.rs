@@ -43,7 +43,7 @@ async fn read_workloads(api: &Api, namespace: &str) -> Result<Workloads, ApiErro
     let mut all = Vec::new();
     for kind in [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet] {
         let collection = kind.collection().within(namespace);
-        let read = retry_for(RETRY_LIMIT, || read::all::<WorkloadObject>(api, &collection));
+        let read = retry_for(RETRY_LIMIT, || read::list_all::<WorkloadObject>(api, &collection));
         for object in read.await? {
             let Metadata { namespace, name, .. } = object.metadata.clone();
             all.push((WorkloadId { kind, namespace, name }, object));
@@ -145,7 +145,7 @@ fn suggest_namespace(
 pub async fn init(args: &InitArgs) -> CommandResult {
     let (api, server) = args.cluster.connect()?;
     let identity = retry_for(RETRY_LIMIT, || identity::identify(&api)).await;
-    let identity = identity.map_err(CommandError::of_call(&server))?;
+    let identity = identity.map_err(CommandError::from_api_error(&server))?;
     let wanted = |known: &Snapshot| health::sources::watched(identity.platform(), None, known);
     let snapshot =
         read::snapshot(&api, wanted, Consistent, RETRY_LIMIT, jiff::Timestamp::now()).await;
@@ -170,6 +170,6 @@ pub async fn init(args: &InitArgs) -> CommandResult {
         _ => suggest_largest_namespace(workloads_in("").await?),
     };
     let cluster_id = identity.id().to_owned();
-    let voters = Topology::of(&snapshot).voters.len();
+    let voters = Topology::from_snapshot(&snapshot).voters.len();
     print(SuggestedDrill { server, cluster_id, voters, upgrade, workloads }.text()).map(|()| 0)
 }

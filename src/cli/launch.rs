@@ -39,7 +39,7 @@ impl Launch {
         let disk = Arc::new(BackgroundFolder::new(DiskFolder::new(&self.out, true)));
         terminal::log_in_the_background();
         let context = self.run_context(connection, disk.clone(), Clock::new(jiff::Timestamp::now));
-        let outcome = supervisor::run(context).await;
+        let outcome = supervisor::run_drill(context).await;
         if let Err(error) = disk.flush() {
             tracing::warn!("the journal in {} is not whole: {error}", disk.describe());
         }
@@ -72,7 +72,7 @@ impl Launch {
             for probe in &mut context.drill.settings.probes {
                 (probe.expect_status, probe.expect_body) = (None, None);
             }
-            let mut drill = std::pin::pin!(supervisor::run(context));
+            let mut drill = std::pin::pin!(supervisor::run_drill(context));
             tokio::select! {
                 biased;
                 outcome = &mut drill => outcome,

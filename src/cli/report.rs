@@ -55,8 +55,8 @@ fn write_files(folder: &Path, run: &Run) -> CommandResult<()> {
         result = result.and(written.map_err(|error| unwritten(name, error)));
     }
     // Someone may have edited the one that is there.
-    if let Some(text) =
-        report::schedule::of_run(run).filter(|_| !folder.join(report::SCHEDULE_FILE).exists())
+    if let Some(text) = report::schedule::schedule_of_run(run)
+        .filter(|_| !folder.join(report::SCHEDULE_FILE).exists())
     {
         let written = disk.replace_with(report::SCHEDULE_FILE, |to| to.write_all(text.as_bytes()));
         result = result.and(written.map_err(|error| unwritten(report::SCHEDULE_FILE, error)));

@@ -18,9 +18,9 @@ pub struct SimulatedProgramHost(pub Simulator);
 
 async fn wait_for_end(process: &Process) -> ProgramEnd {
     match process.exit.wait().await {
-        Exit::Success => ProgramOutcome::Succeeded.because("was simulated, and not run"),
-        Exit::NoApi => ProgramOutcome::Failed.because("could not reach the simulated API"),
-        Exit::Terminated => ProgramOutcome::Lost.because("ended while no drill watched it"),
+        Exit::Success => ProgramOutcome::Succeeded.with_detail("was simulated, and not run"),
+        Exit::NoApi => ProgramOutcome::Failed.with_detail("could not reach the simulated API"),
+        Exit::Terminated => ProgramOutcome::Lost.with_detail("ended while no drill watched it"),
     }
 }
 
@@ -61,14 +61,14 @@ impl SimulatedProgramHost {
                 FaultProgramRole::Inject => sim.unplug(&node),
                 FaultProgramRole::Heal if sim.is_unplugged(&node) => world.heal(&node),
                 FaultProgramRole::Proof if !sim.is_unplugged(&node) => {
-                    return ProgramOutcome::Failed.because("was false");
+                    return ProgramOutcome::Failed.with_detail("was false");
                 }
                 FaultProgramRole::EtcdLeader => {
                     output.push(world.etcd_leader().unwrap_or_default().as_bytes(), true)
                 }
                 FaultProgramRole::Heal | FaultProgramRole::Proof => {}
             }
-            ProgramOutcome::Succeeded.because("was simulated, and not run")
+            ProgramOutcome::Succeeded.with_detail("was simulated, and not run")
         })
     }
 
@@ -116,7 +116,9 @@ impl ProgramHost for SimulatedProgramHost {
         };
         invocation.output.push(answer.as_bytes(), true);
         let run = Box::pin(async move {
-            let Some(direction) = direction else { return ProgramOutcome::Succeeded.because("") };
+            let Some(direction) = direction else {
+                return ProgramOutcome::Succeeded.with_detail("");
+            };
 
             let upgrades = direction == Direction::Upgrade;
             let process =
@@ -130,7 +132,7 @@ impl ProgramHost for SimulatedProgramHost {
         Box::pin(async {
             match self.find_process(process) {
                 Some(found) => wait_for_end(&found).await,
-                None => process.out_of_reach(),
+                None => process.end_out_of_reach(),
             }
         })
     }

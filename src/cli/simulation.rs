@@ -16,7 +16,7 @@ use crate::cluster::objects::Collection;
 use crate::cluster::{Api, Connector};
 use crate::config::{Probe, Webhook};
 use crate::drill::Drill;
-use crate::faults::FaultTarget;
+use crate::faults::VictimSelector;
 use crate::sim::Simulator;
 use crate::sim::hooks::NoHooks;
 use crate::sim::setup::{Flavour, Scenario, Setup, Upgrader, WorkloadSeed};
@@ -64,12 +64,14 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         }
     }
     for fault in &drill.faults {
-        match fault.action.target() {
-            FaultTarget::EtcdLeader | FaultTarget::EtcdFollower => setup.shows_etcd_pods = true,
-            FaultTarget::LeaseHolder(Collection { namespace, name, .. }) => {
+        match fault.action.victims() {
+            VictimSelector::EtcdLeader | VictimSelector::EtcdFollower => {
+                setup.shows_etcd_pods = true
+            }
+            VictimSelector::LeaseHolder(Collection { namespace, name, .. }) => {
                 setup.leases.extend(namespace.zip(name))
             }
-            FaultTarget::Pods { namespace, selector } => {
+            VictimSelector::Pods { namespace, selector } => {
                 let is_selected = |seed: &WorkloadSeed| {
                     seed.namespace == namespace && selector == format!("app={}", seed.name)
                 };
@@ -77,7 +79,7 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
                     setup.selected_pods.push((namespace, selector));
                 }
             }
-            FaultTarget::Master | FaultTarget::Nodes(_) => {}
+            VictimSelector::Master | VictimSelector::Nodes(_) => {}
         }
     }
     setup

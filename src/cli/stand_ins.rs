@@ -65,7 +65,7 @@ impl StandIns {
     pub fn substitute(drill: &mut Drill) {
         let Some(Self { namespace, names, .. }) = Self::for_drill(drill) else { return };
         named_components(drill).for_each(|name| *name = deployment_for(name));
-        let track = Tracker::of_deployments(&namespace, &names);
+        let track = Tracker::for_deployments(&namespace, &names);
         let Some(target) = drill.target.clone() else { return };
         let target: &dyn Any = &*target;
         if let Some(helm) = target.downcast_ref::<HelmTarget>() {

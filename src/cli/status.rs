@@ -87,14 +87,14 @@ fn wanted_sources(known: &Snapshot) -> Vec<Source> {
     sources.extend(drill.as_ref().map(|_| Source::own_lease()));
     let voters = drill.as_ref().and_then(|run| run.header.settings.get("cluster.voters"));
     sources.extend(health::sources::watched(platform, voters.map(String::as_str), known));
-    sources.extend(health::sources::of_the_whole_cluster());
+    sources.extend(health::sources::whole_cluster_sources());
     sources.extend(health::sources::node_leases(known));
     sources
 }
 
 /// Returns the run in the cluster's checkpoint, if there is one.
 fn stored_run(snapshot: &Snapshot) -> Result<Option<Run>, String> {
-    let map = snapshot.only::<ConfigMap>(&Source::own_config_map(CHECKPOINT_MAP));
+    let map = snapshot.first_object::<ConfigMap>(&Source::own_config_map(CHECKPOINT_MAP));
     let checkpoint =
         map.map(Checkpoint::stored_in).transpose().map_err(|error| error.to_string())?;
     Ok(checkpoint.as_ref().map(Checkpoint::run))

@@ -65,10 +65,10 @@ pub async fn note_narrow_roles(
     retry_limit: Duration,
 ) -> ApiResult<()> {
     let lacks = async |source: &Source| {
-        let permission = Permission::to(&["list", "watch"], source.collection.clone());
+        let permission = Permission::new(&["list", "watch"], source.collection.clone());
         what_we_lack(api, &permission, retry_limit).await.map(|lacking| lacking.is_some())
     };
-    for shared in api.share(sources) {
+    for shared in api.group_into_requests(sources) {
         if let [first, _, ..] = &shared.members[..]
             && lacks(&shared.request).await?
             && !lacks(first).await?
@@ -95,14 +95,14 @@ async fn without_covered_names(
     }
     let mut covered = BTreeSet::new();
     for (key, _) in counts.into_iter().filter(|(_, count)| *count > 4) {
-        let whole = Permission { subresource: key.1, ..Permission::to(&key.2, key.0.clone()) };
+        let whole = Permission { subresource: key.1, ..Permission::new(&key.2, key.0.clone()) };
         covered.extend(what_we_lack(api, &whole, retry_limit).await?.is_none().then_some(key));
     }
     Ok(permissions.into_iter().filter(|permission| !covered.contains(&key(permission))).collect())
 }
 
 /// A missing permission is a problem, or a note if a drill can do without it.
-pub async fn check(
+pub async fn check_permissions(
     api: &Api,
     permissions: Vec<Permission>,
     retry_limit: Duration,

@@ -83,7 +83,7 @@ impl ApiResponse {
         Ok(bytes)
     }
 
-    pub async fn whole(&mut self) -> ApiResult<Vec<u8>> {
+    pub async fn read_body(&mut self) -> ApiResult<Vec<u8>> {
         self.bytes(MAX_BODY_BYTES).await
     }
 
@@ -170,7 +170,7 @@ impl Api {
     }
 
     /// Loads the credentials now, so that a slow plugin is not mistaken for a slow server.
-    pub async fn prepare(&self) -> ApiResult<()> {
+    pub async fn load_credentials(&self) -> ApiResult<()> {
         self.pool_or_connect().await.map(drop)
     }
 
@@ -219,7 +219,7 @@ impl Api {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: ApiRequest) -> ApiResult<T> {
-        let body = self.open(call).await?.whole().await?;
+        let body = self.open(call).await?.read_body().await?;
         serde_json::from_slice(&body).map_err(|error| ApiError::unparsable("the answer", error))
     }
 
@@ -232,12 +232,12 @@ impl Api {
     }
 
     /// Sends the request, and returns false for a 404.
-    pub async fn found(&self, call: ApiRequest) -> ApiResult<bool> {
+    pub async fn call_if_exists(&self, call: ApiRequest) -> ApiResult<bool> {
         Ok(self.find::<IgnoredAny>(call).await?.is_some())
     }
 
     /// Sends a create request, and returns false if the object already exists.
-    pub async fn created(&self, call: ApiRequest) -> ApiResult<bool> {
+    pub async fn create_if_absent(&self, call: ApiRequest) -> ApiResult<bool> {
         match self.call::<IgnoredAny>(call).await {
             Err(error) if error.is_conflict() => Ok(false),
             result => result.map(|_| true),
@@ -251,7 +251,7 @@ impl Api {
     }
 
     /// Groups the sources into as few requests as our permissions allow.
-    pub fn share(&self, sources: Vec<Source>) -> Vec<SharedSource> {
+    pub fn group_into_requests(&self, sources: Vec<Source>) -> Vec<SharedSource> {
         let by_name_only = &self.state.lock().by_name_only;
         SharedSource::group(sources, |whole| !by_name_only.contains(&whole.scope()))
     }

@@ -12,7 +12,10 @@ pub async fn set(api: &Api, key: &str, uid: Option<&str>) -> ApiResult<()> {
     let collection = Collection::CONFIG_MAPS.within(OWN_NAMESPACE);
     let patch = collection.merge(CONTROL_MAP, &json!({"data": {key: uid}}));
     let create = collection.create(&our_config_map(CONTROL_MAP, json!({key: uid})));
-    if api.found(patch.clone()).await? || uid.is_none() || api.created(create).await? {
+    if api.call_if_exists(patch.clone()).await?
+        || uid.is_none()
+        || api.create_if_absent(create).await?
+    {
         return Ok(());
     }
     // Someone else created the ConfigMap between our two requests.

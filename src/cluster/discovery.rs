@@ -7,7 +7,7 @@ use super::api::Api;
 use super::error::{ApiError, ApiResult};
 use super::request::ApiRequest;
 use crate::cluster::objects::{Collection, ObjectReference, nullable};
-use crate::config::closest;
+use crate::config::closest_spelling;
 
 #[derive(Deserialize)]
 struct ResourceList {
@@ -91,7 +91,10 @@ async fn discover_resource(api: &Api, collection: &Collection, version: &str) ->
         }
         (Some(found), _) => return Ok(found.collection.resource.to_string()),
         (None, _) => {
-            let fix = match closest(kind, resources.iter().map(|served| &*served.collection.kind)) {
+            let fix = match closest_spelling(
+                kind,
+                resources.iter().map(|served| &*served.collection.kind),
+            ) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => "check `apiVersion` and `kind` with `kubectl api-resources`".to_owned(),
             };

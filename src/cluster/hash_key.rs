@@ -21,7 +21,7 @@ pub async fn read(api: &Api) -> ApiResult<Option<String>> {
 }
 
 pub async fn delete(api: &Api) -> ApiResult<()> {
-    api.found(secrets().delete(KEY_SECRET)).await.map(drop)
+    api.call_if_exists(secrets().delete(KEY_SECRET)).await.map(drop)
 }
 
 /// Stores `new_key` unless there is a key already. A Secret keeps the key out of every file, outlasts

@@ -72,7 +72,7 @@ pub async fn give_up(api: &Api, known: &Lease, delete: bool, now: Timestamp) -> 
     let resource_version = Some(lease.metadata.resource_version.clone());
     let unchanged = Preconditions { uid: None, resource_version };
     let result = if delete {
-        api.found(collection().delete_if(NAME, unchanged)).await.map(drop)
+        api.call_if_exists(collection().delete_if(NAME, unchanged)).await.map(drop)
     } else {
         write(api, Some(lease), "", now).await.map(drop)
     };
@@ -99,7 +99,7 @@ pub struct LeaseWatcher {
 }
 
 impl LeaseWatcher {
-    pub fn look(&mut self, lease: &Lease) -> LeaseStatus {
+    pub fn observe(&mut self, lease: &Lease) -> LeaseStatus {
         let version = &lease.metadata.resource_version;
         let now = Instant::now();
         let previous = self.last.replace((version.clone(), now));

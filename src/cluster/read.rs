@@ -90,7 +90,7 @@ async fn list_pages<T>(
         };
         api.expect_served(&collection.resource);
         listing.server_time = reply.server_time();
-        let body = reply.whole().await?;
+        let body = reply.read_body().await?;
         let page: Page = serde_json::from_slice(&body).map_err(malformed)?;
         for item in page.items.unwrap_or_default() {
             listing.items.extend(parse(item).map_err(malformed)?);
@@ -104,7 +104,10 @@ async fn list_pages<T>(
 }
 
 /// A resource that the cluster does not have is an empty list.
-pub async fn all<T: DeserializeOwned>(api: &Api, collection: &Collection) -> ApiResult<Vec<T>> {
+pub async fn list_all<T: DeserializeOwned>(
+    api: &Api,
+    collection: &Collection,
+) -> ApiResult<Vec<T>> {
     filter_map(api, collection, Some).await
 }
 
@@ -119,7 +122,7 @@ pub async fn filter_map<T: DeserializeOwned, U>(
 }
 
 /// Maps each object with `keep`. The pages are small, since an object of an unknown kind may be large.
-pub async fn each<T>(
+pub async fn list_mapped<T>(
     api: &Api,
     collection: &Collection,
     mut keep: impl FnMut(serde_json::Value) -> T,
@@ -175,7 +178,7 @@ async fn list_matching(
 }
 
 /// Lists the sources concurrently, and retries transient errors for up to `retry_limit`.
-pub async fn lists(
+pub async fn list_sources(
     api: &Api,
     sources: Vec<Source>,
     consistency: ReadConsistency,
@@ -188,7 +191,11 @@ pub async fn lists(
             Err(error) => members.map(|source| (source, Err(error.clone()))).collect(),
         }
     };
-    stream::iter(api.share(sources)).map(read).buffered(CONCURRENT_READS).concat().await
+    stream::iter(api.group_into_requests(sources))
+        .map(read)
+        .buffered(CONCURRENT_READS)
+        .concat()
+        .await
 }
 
 fn stale_error() -> ApiError {
@@ -227,11 +234,11 @@ pub async fn snapshot(
     retry_limit: Duration,
     now: Timestamp,
 ) -> Snapshot {
-    fill(Snapshot::default(), api, wanted, consistency, retry_limit, now).await
+    extend_snapshot(Snapshot::default(), api, wanted, consistency, retry_limit, now).await
 }
 
 /// [`snapshot`], starting from what is known without reading.
-pub async fn fill(
+pub async fn extend_snapshot(
     mut snapshot: Snapshot,
     api: &Api,
     wanted: impl Fn(&Snapshot) -> Vec<Source>,
@@ -246,7 +253,7 @@ pub async fn fill(
         if new.is_empty() {
             return snapshot;
         }
-        for (source, read) in lists(api, new, consistency, retry_limit).await {
+        for (source, read) in list_sources(api, new, consistency, retry_limit).await {
             // A failure stays in the snapshot, where the caller finds it.
             let _ = apply_list(&mut snapshot, &source, read, now);
         }

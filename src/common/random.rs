@@ -19,7 +19,12 @@ impl RandomStreams {
         ChaCha8Rng::from_seed(Sha256::digest(name).into())
     }
 
-    pub fn within(self, purpose: &str, index: usize, (min, max): (Duration, Duration)) -> Duration {
+    pub fn duration_within(
+        self,
+        purpose: &str,
+        index: usize,
+        (min, max): (Duration, Duration),
+    ) -> Duration {
         let room = u64::try_from(max.saturating_sub(min).as_millis()).unwrap_or(u64::MAX);
         let millis = self.stream(purpose, index).random_range(0..=room);
         min.saturating_add(Duration::from_millis(millis))

@@ -11,7 +11,7 @@ use serde::de::{
 use serde_json::Value;
 
 use super::error::{InvalidValue, KeyError, invalid};
-use super::values::{choice, invalid_text, switch};
+use super::values::{invalid_text, parse_choice, switch};
 use super::yaml_tree::{YamlNode, YamlValue};
 
 /// One value of the document, with its path.
@@ -143,7 +143,7 @@ impl<'de> Deserializer<'de> for Field<'_> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, KeyError> {
-        visitor.visit_enum(choice(self.text()?.trim(), names)?.into_deserializer())
+        visitor.visit_enum(parse_choice(self.text()?.trim(), names)?.into_deserializer())
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {

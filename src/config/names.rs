@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::error::{InvalidValue, invalid};
-use super::schema::{any_of, matching, text_schema};
+use super::schema::{any_of, pattern_schema, text_schema};
 use super::value_type::text_value;
 use super::values::invalid_text;
 
@@ -11,8 +11,8 @@ text_value!(OwnName: String, own_name, Clone::clone, own_name_schema());
 text_value!(DnsLabel: String, dns_label, Clone::clone, text_schema());
 text_value!(ObjectName: String, object_name, Clone::clone, text_schema());
 text_value!(ClusterId: String, cluster_id, Clone::clone, text_schema());
-text_value!(VariableName: String, variable_name, Clone::clone, matching("[A-Za-z_][A-Za-z0-9_]*"));
-text_value!(ImageReference: String, image, Clone::clone, text_schema());
+text_value!(VariableName: String, variable_name, Clone::clone, pattern_schema("[A-Za-z_][A-Za-z0-9_]*"));
+text_value!(ImageReference: String, parse_image, Clone::clone, text_schema());
 text_value!(ApiVersionName: String, api_version, Clone::clone, text_schema());
 text_value!(KindName: String, kind_name, Clone::clone, text_schema());
 text_value!(AnyObjectName: String, any_object_name, Clone::clone, text_schema());
@@ -39,7 +39,7 @@ fn any_object_name(text: &str) -> Result<String, InvalidValue> {
 }
 
 fn own_name_schema() -> Value {
-    let name = matching("[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?");
+    let name = pattern_schema("[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?");
     any_of([name, json!({"type": ["number", "boolean"]})])
 }
 
@@ -102,7 +102,7 @@ fn variable_name(text: &str) -> Result<String, InvalidValue> {
     if valid { Ok(text.into()) } else { Err(invalid(cause, fix)) }
 }
 
-pub fn image(text: &str) -> Result<String, InvalidValue> {
+pub fn parse_image(text: &str) -> Result<String, InvalidValue> {
     let fix =
         "write it like registry.example/team/app:1.2 or registry.example/team/app@sha256:DIGEST";
     accept_if(is_image(text), text, "is not an image reference", fix)

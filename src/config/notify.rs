@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::names::VariableName;
 use super::schema::choice_schema;
 use super::value_type::{As, text_value};
-use super::values::choice;
+use super::values::parse_choice;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -35,7 +35,7 @@ pub enum WebhookFormat {
 
 const EVENTS: [&str; 5] = ["start", "rollback", "round", "failure", "verdict"];
 
-text_value!(EventName: String, |text| choice(text, &EVENTS).map(str::to_owned), Clone::clone, choice_schema(&EVENTS));
+text_value!(EventName: String, |text| parse_choice(text, &EVENTS).map(str::to_owned), Clone::clone, choice_schema(&EVENTS));
 
 impl Webhook {
     pub fn wants(&self, event: &str) -> bool {

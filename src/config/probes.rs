@@ -8,14 +8,14 @@ use http::Uri;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::error::{InvalidValue, KeyError, closest, invalid};
+use super::error::{InvalidValue, KeyError, closest_spelling, invalid};
 use super::field::Field;
 use super::kind_settings::digest;
 use super::names::{OwnName, VariableName};
 use super::schema::{text_schema, whole_number_schema};
 use super::time::AnyDuration;
 use super::value_type::{As, text_value};
-use super::values::{NonEmptyText, choice, not_empty, whole_number};
+use super::values::{NonEmptyText, not_empty, parse_choice, whole_number};
 
 pub const API_PROBE_NEW: &str = "kube-api-new-connections";
 pub const API_PROBE_REUSED: &str = "kube-api-reused-connections";
@@ -68,7 +68,7 @@ pub(super) fn complete_probes(
             let cause = format!("there is already a probe named `{}`", probe.name);
             return Err(entry.key("name").refuse(cause, "rename it, or join the two entries"));
         }
-        let Ok(api) = choice(&probe.name, &API_NAMES) else {
+        let Ok(api) = parse_choice(&probe.name, &API_NAMES) else {
             validate_http(&probe, &entry)?;
             probe.ca_file = probe.ca_file.map(|path| folder.join(path));
             own.push(probe);
@@ -89,7 +89,7 @@ pub(super) fn complete_probes(
 }
 
 fn validate_http(probe: &Probe, entry: &Field) -> Result<(), KeyError> {
-    match (&probe.url, closest(&probe.name, API_NAMES)) {
+    match (&probe.url, closest_spelling(&probe.name, API_NAMES)) {
         (None, Some(meant)) => {
             let cause = format!("`{}` has no `url`, and is not a built-in probe", probe.name);
             Err(entry.key("name").refuse(cause, format!("did you mean `{meant}`?")))

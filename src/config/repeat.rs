@@ -15,7 +15,7 @@ use super::kind_settings::unordered;
 use super::schema::{any_of, choice_schema};
 use super::time::{AnyDuration, TimeOfDay, Timeout, ZoneName, minutes, time_of_day};
 use super::value_type::{As, text_value};
-use super::values::{Count, choice, count, on, whole_number};
+use super::values::{Count, count, on, parse_choice, whole_number};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -141,7 +141,7 @@ fn day_name(day: &Weekday) -> &'static str {
 }
 
 fn parse_weekday(text: &str) -> Result<Weekday, InvalidValue> {
-    let name = choice(text, &DAYS).map_err(|refusal| {
+    let name = parse_choice(text, &DAYS).map_err(|refusal| {
         if text.contains([',', '-', '.', ' ']) {
             invalid(refusal.cause, "list each day, like [mon, tue, wed]")
         } else {

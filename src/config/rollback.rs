@@ -8,11 +8,11 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::error::{InvalidValue, KeyError, closest};
+use super::error::{InvalidValue, KeyError, closest_spelling};
 use super::field::Field;
-use super::schema::{any_of, choice_schema, matching, schema_of};
+use super::schema::{any_of, choice_schema, pattern_schema, schema_of};
 use super::value_type::{As, ValueType};
-use super::values::{NonEmptyText, choice, invalid_text, on, percent};
+use super::values::{NonEmptyText, invalid_text, on, parse_choice, parse_percent};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -94,7 +94,7 @@ impl ValueType for RollbackAt {
 
     fn schema() -> Value {
         let number = json!({"type": "integer", "minimum": 1, "maximum": 100});
-        let text = matching(r"(100|[1-9][0-9]?)(\.0)?\s*%?");
+        let text = pattern_schema(r"(100|[1-9][0-9]?)(\.0)?\s*%?");
         any_of([number, text, choice_schema(&WORDS), schema_of::<AtComponent>()])
     }
 }
@@ -115,11 +115,13 @@ impl<'de> Visitor<'de> for RollbackAtVisitor {
 
     fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<RollbackAt, E> {
         let text = text.trim();
-        let fix = match (choice(text, &WORDS), closest(text, WORDS)) {
+        let fix = match (parse_choice(text, &WORDS), closest_spelling(text, WORDS)) {
             (Ok("random"), _) => return Ok(RollbackAt::Random),
             (Ok(_), _) => return Ok(RollbackAt::Sweep),
             _ if !text.starts_with(char::is_alphabetic) => {
-                return percent(text).map(RollbackAt::Percent).map_err(InvalidValue::into_serde);
+                return parse_percent(text)
+                    .map(RollbackAt::Percent)
+                    .map_err(InvalidValue::into_serde);
             }
             (_, Some(meant)) => format!("did you mean `{meant}`?"),
             (_, None) => format!("write 1% to 100%, random, sweep, or `{{operator: {text}}}`"),

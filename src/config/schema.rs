@@ -53,13 +53,13 @@ pub fn any_of<const N: usize>(schemas: [Value; N]) -> Value {
     json!({"anyOf": Vec::from(schemas)})
 }
 
-pub fn matching(pattern: &str) -> Value {
+pub fn pattern_schema(pattern: &str) -> Value {
     json!({"type": "string", "pattern": format!(r"^\s*({pattern})\s*$")})
 }
 
 pub fn whole_number_schema(min: u64, max: u64) -> Value {
     let number = json!({"type": "integer", "minimum": min, "maximum": max});
-    any_of([number, matching(r"(0|[1-9][0-9]*)(\.0)?")])
+    any_of([number, pattern_schema(r"(0|[1-9][0-9]*)(\.0)?")])
 }
 
 /// The `enum` is what editors offer as completions.
@@ -70,7 +70,7 @@ pub fn choice_schema(names: &[&str]) -> Value {
 fn in_any_case(names: &[&str]) -> Value {
     let either = |c: char| format!("[{}{}]", c.to_ascii_lowercase(), c.to_ascii_uppercase());
     let words: Vec<String> = names.iter().map(|name| name.chars().map(either).collect()).collect();
-    matching(&words.join("|"))
+    pattern_schema(&words.join("|"))
 }
 
 pub const SWITCH_WORDS: [&str; 6] = ["true", "false", "yes", "no", "on", "off"];

@@ -7,8 +7,8 @@ use jiff::civil;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::error::{InvalidValue, closest, invalid};
-use super::schema::{any_of, matching, text_schema};
+use super::error::{InvalidValue, closest_spelling, invalid};
+use super::schema::{any_of, pattern_schema, text_schema};
 use super::value_type::text_value;
 use super::values::{invalid_text, is_digits, quoted};
 
@@ -21,11 +21,11 @@ const DURATION: &str = r"(0|([0-9]+(\.[0-9]+)?\s*([A-LN-Za-zµ]|[A-Za-zµ]{2,})\
 text_value!(AnyDuration: Duration, parse_duration, exact_duration, schema_or_zero(DURATION));
 text_value!(Timeout: Duration, parse_timeout, exact_duration, schema_or_zero(DURATION));
 text_value!(RangeText: DurationRange, parse_range, ToString::to_string, schema_or_zero(&format!(r"{DURATION}(\s*\.\.\s*{DURATION})?")));
-text_value!(TimeOfDay: civil::Time, time_of_day, ToString::to_string, matching("(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)(:00)?"));
+text_value!(TimeOfDay: civil::Time, time_of_day, ToString::to_string, pattern_schema("(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)(:00)?"));
 text_value!(ZoneName: TimeZone, parse_zone, TimeZone::iana_name, text_schema());
 
 fn schema_or_zero(pattern: &str) -> Value {
-    any_of([matching(pattern), json!({"const": 0})])
+    any_of([pattern_schema(pattern), json!({"const": 0})])
 }
 
 /// An inclusive range with `min <= max`.
@@ -167,7 +167,7 @@ fn parse_zone(text: &str) -> Result<TimeZone, InvalidValue> {
     TimeZone::get(text).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
         let names: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
         let places = names.iter().map(String::as_str).filter(|name| name.contains('/'));
-        let fix = match closest(text, places) {
+        let fix = match closest_spelling(text, places) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "write an IANA name, like Europe/Berlin or America/New_York".into(),
         };

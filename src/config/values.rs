@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::error::{InvalidValue, closest, invalid};
+use super::error::{InvalidValue, closest_spelling, invalid};
 use super::schema::{SWITCH_WORDS, text_schema, whole_number_schema};
 use super::value_type::text_value;
 
@@ -35,9 +35,9 @@ pub fn on() -> bool {
 }
 
 /// The name that `text` spells, in any letter case.
-pub fn choice<'a>(text: &str, names: &[&'a str]) -> Result<&'a str, InvalidValue> {
+pub fn parse_choice<'a>(text: &str, names: &[&'a str]) -> Result<&'a str, InvalidValue> {
     names.iter().copied().find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
-        let fix = match closest(text, names.iter().copied()) {
+        let fix = match closest_spelling(text, names.iter().copied()) {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "write one of those".into(),
         };
@@ -47,7 +47,7 @@ pub fn choice<'a>(text: &str, names: &[&'a str]) -> Result<&'a str, InvalidValue
 
 pub fn switch(text: &str) -> Result<bool, InvalidValue> {
     let neither = |_| invalid_text(text, "is neither true nor false", "write true or false");
-    Ok(matches!(choice(text, &SWITCH_WORDS).map_err(neither)?, "true" | "yes" | "on"))
+    Ok(matches!(parse_choice(text, &SWITCH_WORDS).map_err(neither)?, "true" | "yes" | "on"))
 }
 
 pub fn is_digits(text: &str) -> bool {
@@ -72,7 +72,7 @@ where
     Ok(number)
 }
 
-pub fn percent(text: &str) -> Result<u8, InvalidValue> {
+pub fn parse_percent(text: &str) -> Result<u8, InvalidValue> {
     let bare = text.strip_suffix('%').map_or(text, str::trim_end);
     // `1.0` could mean 1% or 100%, so it is refused.
     let bare = bare.strip_suffix(".0").filter(|_| text != "1.0").unwrap_or(bare);

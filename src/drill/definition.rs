@@ -113,7 +113,12 @@ impl Drill {
     }
 
     /// The result of one of the checks that every drill has.
-    pub fn check(&self, id: CheckId, result: Verdict, message: impl AsRef<str>) -> CheckResult {
+    pub fn check_result(
+        &self,
+        id: CheckId,
+        result: Verdict,
+        message: impl AsRef<str>,
+    ) -> CheckResult {
         let of_target = self.check_names();
         let name = match id {
             CheckId::Accepted => of_target.accepted,
@@ -135,7 +140,7 @@ impl Drill {
         let checks =
             self.checks.iter().filter_map(|configured| configured.check.program_in_preflight());
         let asks_who_leads =
-            self.faults.iter().any(|fault| fault.action.target().depends_on_etcd());
+            self.faults.iter().any(|fault| fault.action.victims().depends_on_etcd());
         checks.chain(self.etcd_leader().filter(|_| asks_who_leads)).map(program_name).collect()
     }
 

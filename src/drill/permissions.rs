@@ -5,27 +5,29 @@ use crate::cluster::objects::{Collection, OWN_NAMESPACE, Permission};
 use crate::cluster::snapshot::Source;
 use crate::platforms::PlatformApi;
 
-pub fn needed(
+pub fn needed_permissions(
     drill: &Drill,
     platform: Option<&dyn PlatformApi>,
     sources: &[Source],
     creates_a_namespace: bool,
 ) -> Vec<Permission> {
     let own = |collection: Collection| collection.within(OWN_NAMESPACE);
-    let watch = |source: &Source| Permission::to(&["list", "watch"], source.collection.clone());
+    let watch = |source: &Source| Permission::new(&["list", "watch"], source.collection.clone());
     let mut all = Vec::from_iter(sources.iter().map(watch));
     let namespaces = ["default", "kube-system", OWN_NAMESPACE];
-    all.extend(namespaces.map(|name| Permission::to(&["get"], Collection::NAMESPACES.named(name))));
+    all.extend(
+        namespaces.map(|name| Permission::new(&["get"], Collection::NAMESPACES.named(name))),
+    );
     all.extend([
-        Permission::to(&["get", "create", "update", "delete"], own(Collection::LEASES)),
-        Permission::to(&["get", "create", "update", "delete"], own(Collection::CONFIG_MAPS)),
-        Permission::to(&["get", "create"], own(Collection::EVENTS)),
+        Permission::new(&["get", "create", "update", "delete"], own(Collection::LEASES)),
+        Permission::new(&["get", "create", "update", "delete"], own(Collection::CONFIG_MAPS)),
+        Permission::new(&["get", "create"], own(Collection::EVENTS)),
         Permission {
             if_missing: Some("no Kubernetes Events are posted"),
-            ..Permission::to(&["create"], Collection::EVENTS.within(drill.event_namespace()))
+            ..Permission::new(&["create"], Collection::EVENTS.within(drill.event_namespace()))
         },
     ]);
-    all.extend(creates_a_namespace.then(|| Permission::to(&["create"], Collection::NAMESPACES)));
+    all.extend(creates_a_namespace.then(|| Permission::new(&["create"], Collection::NAMESPACES)));
     if !drill.hidden_settings().is_empty() {
         let if_missing = Some("a resume does not notice that a program's arguments have changed");
         all.extend(
@@ -41,9 +43,9 @@ pub fn needed(
     if let Some(platform) = platform.filter(|_| drill.publish_operator) {
         let status = &platform.details().own_status;
         all.extend([
-            Permission::to(&["create"], status.clone().named("")),
-            Permission::to(&["delete"], status.clone()),
-            Permission { subresource: "status", ..Permission::to(&["update"], status.clone()) },
+            Permission::new(&["create"], status.clone().named("")),
+            Permission::new(&["delete"], status.clone()),
+            Permission { subresource: "status", ..Permission::new(&["update"], status.clone()) },
         ]);
     }
     all

@@ -6,7 +6,7 @@ use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::RollbackAt;
 use crate::faults;
-use crate::faults::FaultTarget;
+use crate::faults::VictimSelector;
 use crate::health;
 use crate::health::inventory;
 use crate::health::workloads::WORKLOAD;
@@ -44,7 +44,7 @@ fn needs_healthy_masters(drill: &Drill) -> bool {
     drill.upgrades_platform() || !drill.faults.is_empty()
 }
 
-pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFindings {
+pub fn target_findings(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFindings {
     let mut named = Vec::new();
     if let Some(RollbackAt::Component(name)) = drill.rollback_at() {
         named.push(("rollback.at".to_owned(), name.as_str()));
@@ -58,13 +58,13 @@ pub fn of_target(drill: &Drill, snapshot: &Snapshot, hop: usize) -> PreflightFin
     drill.target.as_ref().map(|target| target.preflight(inputs)).unwrap_or_default()
 }
 
-pub fn of_cluster(
+pub fn cluster_findings(
     drill: &Drill,
     snapshot: &Snapshot,
     inventory: &Inventory,
     hop: usize,
 ) -> PreflightFindings {
-    let mut found = of_target(drill, snapshot, hop);
+    let mut found = target_findings(drill, snapshot, hop);
     if let Some(selector) = &drill.cluster.voters
         && snapshot.metadata(&Source::declared_voters(selector)).next().is_none()
     {
@@ -73,18 +73,20 @@ pub fn of_cluster(
         ));
     }
     let problems = health::problems(snapshot, inventory, &<_>::default());
-    found
-        .problems
-        .extend(problems.iter().filter_map(|problem| refusal(drill, snapshot, inventory, problem)));
-    found.problems.extend(of_schedule(drill, snapshot));
+    found.problems.extend(
+        problems
+            .iter()
+            .filter_map(|problem| refusal_for_problem(drill, snapshot, inventory, problem)),
+    );
+    found.problems.extend(schedule_problems(drill, snapshot));
     for fault in &drill.faults {
-        found.extend(faults::preflight::check(fault, snapshot, inventory));
+        found.extend(faults::preflight::preflight_findings(fault, snapshot, inventory));
     }
     found
 }
 
 /// A warning if the planned share is reached only when nothing is left to update.
-pub fn unreachable_rollback(plan: &RoundPlan) -> Option<String> {
+pub fn unreachable_rollback_warning(plan: &RoundPlan) -> Option<String> {
     let Some(RollbackTrigger::Percent(percent @ ..100)) = plan.rollback_at else { return None };
     let total = plan.size;
     let last = plan.size.checked_sub(1)?;
@@ -96,12 +98,12 @@ pub fn unreachable_rollback(plan: &RoundPlan) -> Option<String> {
 }
 
 /// Why a node that the schedule names cannot be hit on this cluster. A schedule never widens a fault's target.
-fn of_schedule(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
+fn schedule_problems(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
     let problem = |(index, entry): (usize, &ScheduledFault)| {
         let node = entry.node.as_ref()?;
         let fault = drill.faults.iter().find(|fault| fault.name == entry.name)?;
-        let target = Some(fault.action.target())
-            .filter(|target| !matches!(target, FaultTarget::Pods { .. }))?;
+        let target = Some(fault.action.victims())
+            .filter(|target| !matches!(target, VictimSelector::Pods { .. }))?;
         let names =
             Vec::from_iter(target.nodes(snapshot).iter().map(|node| node.name().to_owned()));
         (!names.contains(node)).then(|| {
@@ -122,7 +124,7 @@ fn of_schedule(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
 }
 
 /// Any other problem is noted in the inventory, and is not held against the drill.
-fn refusal(
+fn refusal_for_problem(
     drill: &Drill,
     snapshot: &Snapshot,
     inventory: &Inventory,

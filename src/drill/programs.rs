@@ -61,7 +61,7 @@ fn backoff((first, longest): (Duration, Duration), attempt: u32) -> Duration {
 
 impl<'a> ProgramInputs<'a> {
     /// The program that has started and not ended. There is one at most.
-    pub fn unfinished(self) -> Option<(Attempt, &'a ProcessIdentity)> {
+    pub fn unfinished_program(self) -> Option<(Attempt, &'a ProcessIdentity)> {
         self.round.request_legs().find_map(|RequestLeg { request, program, .. }| {
             let program = program.as_ref().filter(|program| program.end.is_none())?;
             let attempt = Attempt {
@@ -74,7 +74,7 @@ impl<'a> ProgramInputs<'a> {
     }
 
     pub fn next_step(self) -> ProgramStep {
-        if let Some((attempt, process)) = self.unfinished() {
+        if let Some((attempt, process)) = self.unfinished_program() {
             return ProgramStep::Follow(attempt, process.clone());
         }
         if self.review_is_due() {
@@ -85,12 +85,13 @@ impl<'a> ProgramInputs<'a> {
         let attempt = Attempt { leg: leg.request.step, direction: leg.request.direction, number };
         let due = match attempt.direction {
             Direction::Upgrade => {
-                let in_time = self.now < self.run.limit(leg.request.requested_at, START_WITHIN);
+                let in_time =
+                    self.now < self.run.deadline_after(leg.request.requested_at, START_WITHIN);
                 (leg.program.is_none() && in_time).then_some(self.now)
             }
-            _ => self.next_undo(leg),
+            _ => self.next_undo_time(leg),
         };
-        match due.filter(|_| self.stop_at(attempt).is_none_or(|stop| self.now < stop)) {
+        match due.filter(|_| self.time_to_stop(attempt).is_none_or(|stop| self.now < stop)) {
             Some(due) if due <= self.now => {
                 let upgrade =
                     self.round.request_legs().next().and_then(|first| first.program.as_ref());
@@ -116,7 +117,7 @@ impl<'a> ProgramInputs<'a> {
     }
 
     /// When this program has to be stopped, if that is known yet.
-    pub fn stop_at(self, attempt: Attempt) -> Option<Timestamp> {
+    pub fn time_to_stop(self, attempt: Attempt) -> Option<Timestamp> {
         let leg = self.round.last_request_leg()?;
         if attempt.direction != Direction::Upgrade {
             return Some(self.undo_limit(leg));
@@ -157,13 +158,13 @@ impl<'a> ProgramInputs<'a> {
 
     /// When a try of the undo that we have watched `since` then counts as hung.
     pub fn hung_at(self, attempt: Attempt, since: Timestamp) -> Option<Timestamp> {
-        let moved = stall::last_moved(self.round, since);
+        let moved = stall::last_movement(self.round, since);
         // The API's return may be the undo's work, and shows what has moved meanwhile.
         let api_is_back =
             self.round.outages_of(API_PROBE_NEW).next_back().and_then(|outage| outage.to);
         let moved = moved.max(api_is_back.unwrap_or(moved));
         (attempt.direction != Direction::Upgrade)
-            .then(|| self.run.limit(moved, self.undo_timeout()))
+            .then(|| self.run.deadline_after(moved, self.undo_timeout()))
     }
 
     /// An undo gets the leg's `timeout` however late the run is resumed, and outlasts an API outage.
@@ -171,8 +172,8 @@ impl<'a> ProgramInputs<'a> {
         let run = self.run;
         let upgrade = &self.drill.upgrade;
         let limit = match leg.reached() {
-            Some(reached) => run.limit(reached.max(run.resumed), upgrade.settle_timeout),
-            None => run.limit(leg.request.requested_at.max(run.resumed), upgrade.timeout),
+            Some(reached) => run.deadline_after(reached.max(run.resumed), upgrade.settle_timeout),
+            None => run.deadline_after(leg.request.requested_at.max(run.resumed), upgrade.timeout),
         };
         let outage = self.round.outages_of(API_PROBE_NEW).next_back();
         let api_is_back =
@@ -192,14 +193,14 @@ impl<'a> ProgramInputs<'a> {
         matches!(self.status.request, RequestStatus::TakenOver(_))
     }
 
-    fn next_undo(self, leg: &RequestLeg) -> Option<Timestamp> {
+    fn next_undo_time(self, leg: &RequestLeg) -> Option<Timestamp> {
         if self.is_taken_over() || leg.settled().is_some() {
             return None;
         }
         let Some(ProgramRun { attempt, end: Some(end), .. }) = &leg.program else {
             return Some(self.now);
         };
-        let soon = self.run.limit(end.at, backoff(AFTER_FAILURE, *attempt));
+        let soon = self.run.deadline_after(end.at, backoff(AFTER_FAILURE, *attempt));
         if end.value.outcome != ProgramOutcome::Succeeded {
             return Some(soon);
         }
@@ -218,6 +219,6 @@ impl<'a> ProgramInputs<'a> {
             return Some(soon);
         }
         let moved = history.last().map_or(end.at, |step| step.at.max(end.at));
-        Some(self.run.limit(moved, backoff(AFTER_STANDSTILL, *attempt)))
+        Some(self.run.deadline_after(moved, backoff(AFTER_STANDSTILL, *attempt)))
     }
 }

@@ -14,13 +14,13 @@ use crate::config::{RollbackAt, next_opening};
 use crate::faults::recent::recent_faults;
 use crate::journal::{
     CheckId, CheckResult, IdleReason, ProgramOutcome, RollbackTrigger, Round, RoundPlan, Run,
-    Verdict, hop_of,
+    Verdict, hop_index,
 };
 
 /// How long the cluster may take to be fit for a later hop, when `repeat` does not say.
 const WAIT_FOR_HOP: Duration = Duration::from_secs(30 * 60);
 
-pub fn wait_limit(drill: &Drill) -> Duration {
+pub fn wait_for_fit_cluster(drill: &Drill) -> Duration {
     drill.repeat.as_ref().map_or(WAIT_FOR_HOP, |repeat| repeat.wait_timeout)
 }
 
@@ -54,7 +54,7 @@ fn is_reset_due(drill: &Drill, run: &Run) -> bool {
 
 /// How the `reset` after the latest round failed. One that nobody saw end is judged by the next preflight.
 pub fn reset_failure(run: &Run) -> Option<&str> {
-    let end = &run.reset()?.end.as_ref()?.value;
+    let end = &run.latest_reset()?.end.as_ref()?.value;
     matches!(end.outcome, ProgramOutcome::Failed | ProgramOutcome::Stopped).then_some(&end.detail)
 }
 
@@ -78,7 +78,7 @@ fn next_number(drill: &Drill, run: &Run) -> u64 {
 }
 
 /// What follows when no round is under way. Windows go by the `wall` clock.
-pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRound {
+pub fn next_round(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRound {
     let last = run.rounds.last();
     let hops = drill.hops();
     let paused = || NextRound::Wait {
@@ -87,7 +87,11 @@ pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRo
         until: None,
     };
     if is_reset_due(drill, run) {
-        return if run.paused && run.reset().is_none() { paused() } else { NextRound::Reset };
+        return if run.paused && run.latest_reset().is_none() {
+            paused()
+        } else {
+            NextRound::Reset
+        };
     }
     let number = next_number(drill, run);
     let planned =
@@ -99,9 +103,9 @@ pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRo
         Some(repeat) if round.reset.is_some() => repeat.stop_on_failure,
         _ if round.unrecovered_fault().is_some() || round.failed(&CheckId::TargetKept) => true,
         // The next hop would start from the wrong release.
-        _ if hop_of(number, hops) > 0 && rolled_back(round) => true,
+        _ if hop_index(number, hops) > 0 && rolled_back(round) => true,
         Some(repeat) => repeat.stop_on_failure && round.verdict() == Verdict::Fail,
-        None => !round.converged(),
+        None => !round.has_converged(),
     });
     let stops = stops || run.went_backwards.is_some();
     if run.aborted || stops || run.header.only_round.or(planned).is_some_and(|last| number > last) {
@@ -111,8 +115,9 @@ pub fn next(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> NextRo
         return paused();
     }
     let Some(repeat) = &drill.repeat else { return NextRound::Start(number) };
-    let rested = last.and_then(|round| round.ended).map(|ended| run.limit(ended, repeat.pause));
-    if let Some(until) = rested.filter(|until| now < *until && hop_of(number, hops) == 0) {
+    let rested =
+        last.and_then(|round| round.ended).map(|ended| run.deadline_after(ended, repeat.pause));
+    if let Some(until) = rested.filter(|until| now < *until && hop_index(number, hops) == 0) {
         let message = format!("the pause to end at {}", format_time(until));
         return NextRound::Wait { reason: IdleReason::RepeatDelay, message, until: Some(until) };
     }
@@ -132,8 +137,8 @@ pub fn sweep_points(size: u32) -> Vec<u8> {
     (1..=100).filter(|percent| *percent == 100 || needed(*percent) != needed(percent + 1)).collect()
 }
 
-pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> RoundPlan {
-    let hop = hop_of(number, drill.hops());
+pub fn plan_round(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> RoundPlan {
+    let hop = hop_index(number, drill.hops());
     let leads_up_to_a_replay = drill.schedule.as_ref().is_some_and(|schedule| hop < schedule.hop);
     let at = drill.rollback_at().filter(|_| !leads_up_to_a_replay);
     let of_target =
@@ -145,7 +150,7 @@ pub fn plan(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) -> Round
         RollbackAt::Random => Some(RollbackTrigger::Percent(random.random_range(1..=100))),
         RollbackAt::Sweep => {
             let points = sweep_points(of_target.size);
-            points.get(hop_of(number, points.len())).copied().map(RollbackTrigger::Percent)
+            points.get(hop_index(number, points.len())).copied().map(RollbackTrigger::Percent)
         }
     });
     RoundPlan {

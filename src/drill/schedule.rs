@@ -15,7 +15,7 @@ pub struct Schedule {
 
 impl Schedule {
     /// What really happened in this round.
-    pub fn of(round: &Round) -> Self {
+    pub fn from_round(round: &Round) -> Self {
         let scheduled =
             |FaultRecord { name, requested, intent, .. }: &FaultRecord| ScheduledFault {
                 name: name.clone(),
@@ -23,7 +23,7 @@ impl Schedule {
                     .filter(|kind| !kind.modes.is_empty())
                     .map(|_| intent.mode.clone()),
                 node: intent.hit_node().map(str::to_owned),
-                point: intent.point.unwrap_or_else(|| round.point_at(*requested)),
+                point: intent.point.unwrap_or_else(|| round.schedule_point_at(*requested)),
                 seconds: intent.seconds,
             };
         let rollback_at = round.plan.rollback_at.clone().map(|trigger| match trigger {

@@ -23,7 +23,7 @@ pub struct DrillSources<'a> {
 
 impl DrillSources<'_> {
     /// Some sources follow from what others hold, so ask again after reading.
-    pub fn wanted(self, known: &Snapshot) -> Vec<Source> {
+    pub fn wanted_sources(self, known: &Snapshot) -> Vec<Source> {
         let drill = self.drill;
         let mut sources = vec![Source::own_config_map(CONTROL_MAP)];
         sources.extend(drill.target_sources(known));
@@ -33,7 +33,7 @@ impl DrillSources<'_> {
         );
         let voters = drill.cluster.voters.as_deref();
         sources.extend(health::sources::watched(self.platform, voters, known));
-        sources.extend(health::sources::of_the_whole_cluster());
+        sources.extend(health::sources::whole_cluster_sources());
         sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));
         sources.retain(|source| health::sources::is_readable(source, self.unread));
 
@@ -43,20 +43,22 @@ impl DrillSources<'_> {
     }
 }
 
-fn watch(collection: &Collection) -> Permission {
-    Permission::to(&["list", "watch"], collection.clone())
+fn permission_to_watch(collection: &Collection) -> Permission {
+    Permission::new(&["list", "watch"], collection.clone())
 }
 
 fn kube_system_reads() -> impl Iterator<Item = Permission> {
     let leases =
-        LEADER_LEASES.iter().map(|lease| Permission::to(&["list"], lease.collection.clone()));
-    SYSTEM_WORKLOADS.iter().map(|(_, source)| watch(&source.collection)).chain(leases)
+        LEADER_LEASES.iter().map(|lease| Permission::new(&["list"], lease.collection.clone()));
+    SYSTEM_WORKLOADS.iter().map(|(_, source)| permission_to_watch(&source.collection)).chain(leases)
 }
 
 /// The permissions that a run of an earlier format may lack. It goes on without them.
 pub fn reads_new_in_format_3(platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
     let of_platform = platform.iter().flat_map(|api| &api.details().api_server_sources);
-    kube_system_reads().chain(of_platform.map(|source| watch(&source.collection))).collect()
+    kube_system_reads()
+        .chain(of_platform.map(|source| permission_to_watch(&source.collection)))
+        .collect()
 }
 
 /// The permissions to read about health that this drill can do without. What they would show is then not
@@ -65,10 +67,13 @@ pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<
     let no_faults = drill.faults.is_empty();
     let details = platform.map(|api| api.details());
     let needs_nodes = !no_faults || drill.judges_whole_platform() || drill.cluster.voters.is_some();
-    let mut optional = Vec::from_iter((!needs_nodes).then(|| watch(&Collection::NODES)));
+    let mut optional =
+        Vec::from_iter((!needs_nodes).then(|| permission_to_watch(&Collection::NODES)));
     optional
-        .extend(no_faults.then(|| Permission::to(&["list"], Source::node_lease("").collection)));
-    optional.extend((no_faults || platform.is_some()).then(|| watch(&ETCD_PODS.collection)));
+        .extend(no_faults.then(|| Permission::new(&["list"], Source::node_lease("").collection)));
+    optional.extend(
+        (no_faults || platform.is_some()).then(|| permission_to_watch(&ETCD_PODS.collection)),
+    );
     optional.extend(kube_system_reads());
     if let Some(details) = details.filter(|_| no_faults) {
         let of_target = drill.target_sources(&Snapshot::default());
@@ -79,7 +84,7 @@ pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<
             .optional_sources
             .iter()
             .filter(|source| !of_target.contains(source) && !published(source));
-        optional.extend(spare.map(|source| watch(&source.collection)));
+        optional.extend(spare.map(|source| permission_to_watch(&source.collection)));
     }
     optional
 }

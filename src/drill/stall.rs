@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use crate::journal::{History, Round};
 
 /// The last time after `since` at which the history took a value of `key` that it had not had since then.
-fn last_new<T, K: Ord>(
+fn last_new_value_time<T, K: Ord>(
     history: &History<T>,
     since: Timestamp,
     key: impl Fn(&T) -> K,
@@ -26,10 +26,10 @@ fn last_new<T, K: Ord>(
 }
 
 /// `since` is the start of the leg.
-pub fn last_moved(round: &Round, since: Timestamp) -> Timestamp {
-    let progress = last_new(&round.progress, since, |progress| progress.updated);
+pub fn last_movement(round: &Round, since: Timestamp) -> Timestamp {
+    let progress = last_new_value_time(&round.progress, since, |progress| progress.updated);
     let components = round.components.values().filter_map(|history| {
-        last_new(history, since, |state| (state.version.clone(), state.updated))
+        last_new_value_time(history, since, |state| (state.version.clone(), state.updated))
     });
     // While the platform updates its nodes, which can take an hour, no count changes.
     let nodes =

@@ -13,7 +13,7 @@ use super::fault::{
 use super::node_command::{self, FaultPrograms};
 use super::node_pod::FaultOrder;
 use super::recovery;
-use super::target::{FaultTarget, TargetValue};
+use super::victims::{TargetValue, VictimSelector};
 use crate::cluster::effect::Effect;
 use crate::cluster::effect::FaultProgramRole::{self, Heal, Inject, Proof};
 use crate::common::time::{after, format_duration};
@@ -58,7 +58,7 @@ pub struct CommandFault {
     duration: DurationRange,
     /// Which node is hit.
     #[serde(default, with = "As::<TargetValue>")]
-    target: FaultTarget,
+    target: VictimSelector,
 }
 
 impl CommandFault {
@@ -75,7 +75,7 @@ impl Fault for CommandFault {
         })
     }
 
-    fn target(&self) -> FaultTarget {
+    fn victims(&self) -> VictimSelector {
         self.target.clone()
     }
 
@@ -101,7 +101,7 @@ impl Fault for CommandFault {
         Effect::RunProgram { role: Inject, arguments }
     }
 
-    fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
         match (&in_flight.record.healed, &in_flight.programs.heal) {
             (Some(healed), _) => recovery::decide(in_flight, healed, None),
             (None, Some(heal)) => decide_after_heal(in_flight, heal),
@@ -111,12 +111,12 @@ impl Fault for CommandFault {
 }
 
 fn start_limit(in_flight: FaultInFlight) -> Timestamp {
-    in_flight.run.limit(in_flight.record.requested, in_flight.schedule.start_timeout)
+    in_flight.run.deadline_after(in_flight.record.requested, in_flight.schedule.start_timeout)
 }
 
 /// When the fault has held for its duration, if it was proven.
 fn planned_end(FaultInFlight { record, run, .. }: FaultInFlight) -> Option<Timestamp> {
-    Some(run.limit(record.acted?, record.intent.duration()))
+    Some(run.deadline_after(record.acted?, record.intent.duration()))
 }
 
 fn run_at(time: Timestamp, now: Timestamp, program: FaultProgramRole) -> FaultDecision {
@@ -179,7 +179,7 @@ fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDec
         return FaultDecision::Record(FaultEvent::Healed(healing));
     }
     let owed_since = planned_end(in_flight).unwrap_or(start_limit(in_flight)).max(run.resumed);
-    if proof.began >= run.limit(owed_since, schedule.recovery_timeout) {
+    if proof.began >= run.deadline_after(owed_since, schedule.recovery_timeout) {
         let timeout = format_duration(schedule.recovery_timeout);
         let answers = format!("`heal` {}, and `proof` {}", heal.end.detail, proof.end.detail);
         let detail = format!("after {timeout} it is not healed, so END IT YOURSELF: {answers}");

@@ -98,7 +98,7 @@ impl ConfiguredFault {
         let records = round.into_iter().flat_map(|round| round.faults_named(&self.name));
         let hit = records.filter_map(|record| record.intent.hit_node());
         let unlisted = hit.filter(|node| !known.lists_node(node)).map(Source::node);
-        let own = self.action.target().source().into_iter().chain(self.pod_source());
+        let own = self.action.victims().source().into_iter().chain(self.pod_source());
         own.chain(self.action.sources()).chain(unlisted).collect()
     }
 
@@ -107,9 +107,9 @@ impl ConfiguredFault {
         drill: &DrillSettings,
         platform: Option<&dyn PlatformApi>,
     ) -> Vec<Permission> {
-        let mut needed = vec![Permission::to(&["list"], Source::node_lease("").collection)];
+        let mut needed = vec![Permission::new(&["list"], Source::node_lease("").collection)];
         needed.extend(self.node_pod().into_iter().flat_map(|pod| pod.permissions(platform)));
-        needed.extend(self.action.target().permissions(drill, platform));
+        needed.extend(self.action.victims().permissions(drill, platform));
         needed
     }
 
@@ -124,7 +124,7 @@ impl ConfiguredFault {
 }
 
 /// The fault that this record is of.
-pub fn fault_of<'a>(
+pub fn fault_for_record<'a>(
     faults: &'a [ConfiguredFault],
     record: &FaultRecord,
 ) -> Option<&'a ConfiguredFault> {

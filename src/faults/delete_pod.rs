@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::{Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault};
 use super::node_pod::FaultOrder;
-use super::target::FaultTarget;
+use super::victims::VictimSelector;
 use crate::cluster::effect::{Effect, Write};
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Source;
@@ -59,9 +59,9 @@ impl Fault for DeletePod {
         self.pods.selector.as_ref().map(drop).ok_or_else(empty)
     }
 
-    fn target(&self) -> FaultTarget {
+    fn victims(&self) -> VictimSelector {
         let selector = self.pods.selector.clone().unwrap_or_default();
-        FaultTarget::Pods { namespace: self.pods.namespace.clone(), selector }
+        VictimSelector::Pods { namespace: self.pods.namespace.clone(), selector }
     }
 
     fn target_key(&self) -> &'static str {
@@ -86,7 +86,7 @@ impl Fault for DeletePod {
         Effect::Write(Box::new(Write::Delete { source: self.pods.source(), name, uid }))
     }
 
-    fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
         let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
         let victim = record.intent.victim.clone().unwrap_or_default();
         let mut pods = Vec::from_iter(snapshot.all::<Pod>(&self.pods.source()));
@@ -99,19 +99,22 @@ impl Fault for DeletePod {
             if !is_there {
                 return not_fired;
             }
-            let last_chance = run.limit(record.requested, MAX_WRITE_TIME);
+            let last_chance = run.deadline_after(record.requested, MAX_WRITE_TIME);
             return in_flight.after_deadline(last_chance, || not_fired);
         }
         if let Some(new) = ready_replacement(&pods, &victim).filter(|_| !is_there) {
             let proof = format!("UID {} is gone, and {} is ready", victim.uid, new.metadata.name);
             return FaultDecision::ended(FaultOutcome::Confirmed, proof);
         }
-        in_flight.after_deadline(run.limit(record.requested, schedule.recovery_timeout), || {
-            let state = if is_there { "it is still there" } else { "no replacement is ready" };
-            let timeout = format_duration(schedule.recovery_timeout);
-            let detail = format!("{timeout} after its deletion, {state}");
-            FaultDecision::ended(FaultOutcome::NotRecovered, detail)
-        })
+        in_flight.after_deadline(
+            run.deadline_after(record.requested, schedule.recovery_timeout),
+            || {
+                let state = if is_there { "it is still there" } else { "no replacement is ready" };
+                let timeout = format_duration(schedule.recovery_timeout);
+                let detail = format!("{timeout} after its deletion, {state}");
+                FaultDecision::ended(FaultOutcome::NotRecovered, detail)
+            },
+        )
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::node_command::FaultPrograms;
 use super::node_pod::{FaultOrder, NodePodSettings};
 use super::schedule_settings::ScheduleSettings;
-use super::target::FaultTarget;
+use super::victims::VictimSelector;
 use crate::cluster::effect::{Effect, FaultProgramRole, Write};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
@@ -43,7 +43,7 @@ pub trait Fault: KindSettings {
         Ok(())
     }
 
-    fn target(&self) -> FaultTarget;
+    fn victims(&self) -> VictimSelector;
 
     /// The key that chooses what it hits.
     fn target_key(&self) -> &'static str {
@@ -72,7 +72,7 @@ pub trait Fault: KindSettings {
 
     fn footprint(&self, mode: &str) -> Footprint;
 
-    /// What `status` needs besides the nodes, the control plane's pods and the fault's own pod.
+    /// What `decide` needs besides the nodes, the control plane's pods and the fault's own pod.
     fn sources(&self) -> Vec<Source> {
         Vec::new()
     }
@@ -86,7 +86,7 @@ pub trait Fault: KindSettings {
     /// out only once the intent is stored.
     fn effect(&self, order: FaultOrder) -> Effect;
 
-    /// Whether `status` records `Acted`. If not, only its effects on the cluster show when it acted.
+    /// Whether `decide` records `Acted`. If not, only its effects on the cluster show when it acted.
     fn reports_its_start(&self) -> bool {
         true
     }
@@ -97,7 +97,7 @@ pub trait Fault: KindSettings {
     }
 
     /// The next thing to do about the fault that is in flight.
-    fn status(&self, in_flight: FaultInFlight) -> FaultDecision;
+    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision;
 }
 
 pub fn read_fault<T: Fault + DeserializeOwned>(
@@ -197,7 +197,7 @@ impl FaultInFlight<'_> {
         limit: Timestamp,
         passed: impl FnOnce() -> FaultDecision,
     ) -> FaultDecision {
-        match deadline::judge(limit, self.run, self.snapshot, self.now) {
+        match deadline::deadline_status(limit, self.run, self.snapshot, self.now) {
             DeadlineStatus::Ahead(until) => FaultDecision::Wait(until),
             DeadlineStatus::Unverified => FaultDecision::Verify,
             DeadlineStatus::Passed => passed(),

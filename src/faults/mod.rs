@@ -20,7 +20,7 @@ mod schedule;
 mod schedule_settings;
 pub mod step;
 mod stop_kubelet;
-mod target;
+mod victims;
 
 pub use self::configured::*;
 pub use self::fault::*;
@@ -28,7 +28,7 @@ pub use self::labels::FaultLabels;
 pub use self::node_command::FaultPrograms;
 pub use self::schedule::*;
 pub use self::schedule_settings::*;
-pub use self::target::*;
+pub use self::victims::*;
 
 pub static FAULTS: &[&FaultKind] = &[
     &reboot::KIND,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::effect::FaultProgramRole;
 use crate::config::{
-    CommandLine, Field, KeyError, ValueType, closest, invalid, is_word, text_schema,
+    CommandLine, Field, KeyError, ValueType, closest_spelling, invalid, is_word, text_schema,
 };
 use crate::journal::FaultIntent;
 
@@ -87,7 +87,7 @@ pub fn check_placeholders(
             return Err(item.refuse("no program can be given a NUL character", "remove it"));
         }
         if let Some(name) = stray_placeholder(word, placeholders) {
-            let fix = match closest(name.trim(), placeholders.iter().copied()) {
+            let fix = match closest_spelling(name.trim(), placeholders.iter().copied()) {
                 Some(meant) => format!("did you mean `{{{meant}}}`, with nothing else around it?"),
                 None => format!("only {{{}}} can be filled in", placeholders.join("} and {")),
             };

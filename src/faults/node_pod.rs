@@ -48,12 +48,12 @@ impl NodePodSettings<'_> {
         let verbs: &[_] =
             if self.reports { &["create", "patch", "delete"] } else { &["create", "delete"] };
         let own = [
-            Permission::to(&["get"], Collection::NAMESPACES.named(self.namespace)),
-            Permission::to(verbs, Collection::PODS.within(self.namespace)),
+            Permission::new(&["get"], Collection::NAMESPACES.named(self.namespace)),
+            Permission::new(verbs, Collection::PODS.within(self.namespace)),
         ];
         let images =
             platform.filter(|_| self.image.is_none()).map(|api| api.details().node_pods.0.clone());
-        own.into_iter().chain(images.map(|pods| Permission::to(&["list"], pods))).collect()
+        own.into_iter().chain(images.map(|pods| Permission::new(&["list"], pods))).collect()
     }
 
     /// Values reach the script as environment variables, so none can become code. The script must do
@@ -118,7 +118,7 @@ impl NodePodSettings<'_> {
 
 /// Why the script says that it did nothing. `instead` is the kind of fault that needs no script. A wrong
 /// boot ID is not among the reasons: a kubelet may run the pod again after a boot, whatever it did before.
-pub fn refusal(pod: &Pod, instead: &str) -> Option<String> {
+pub fn script_refusal(pod: &Pod, instead: &str) -> Option<String> {
     let reason = pod.termination_message.trim().strip_prefix("refused: ")?;
     let (cause, is_permanent) = match reason {
         "expired" => ("it started after `startTimeout`, or the node's clock is ahead", false),
@@ -151,7 +151,7 @@ pub fn pull_failure(pod: &Pod, key: &str) -> Option<String> {
 }
 
 /// What to do about the API server's `refusal` of such a pod. Admission gives its reason only as text.
-pub fn remedy(namespace: &str, refusal: &str) -> String {
+pub fn admission_remedy(namespace: &str, refusal: &str) -> String {
     let mut of_platforms = platforms::apis().map(|api| api.details().privileged_pod_remedy);
     if refusal.contains("PodSecurity") {
         format!(

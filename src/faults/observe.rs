@@ -15,7 +15,7 @@ use crate::journal::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round,
 use crate::platforms;
 use crate::targets::{RequestStatus, TargetStatus};
 
-pub fn changes(
+pub fn observed_fault_events(
     fault: &ConfiguredFault,
     round: &Round,
     snapshot: &Snapshot,
@@ -39,7 +39,7 @@ pub fn changes(
     let contested = intent.hit_node().and_then(|name| snapshot.node(name)).is_some_and(|node| {
         let reconfigured = platforms::node_config(node) != intent.node_config;
         let drained = node.spec.unschedulable && has_lost_its_silent_pod(fault, record, snapshot);
-        node.ready() && (platforms::node_updater(node).is_some() || reconfigured || drained)
+        node.is_ready() && (platforms::node_updater(node).is_some() || reconfigured || drained)
     });
     if contested && !record.contested && record.end.is_none() {
         events.push(FaultEvent::Contested);
@@ -118,7 +118,7 @@ pub fn lease_change(
     first: LeaseReading,
     latest: LeaseReading,
 ) -> Option<FaultEvent> {
-    let apart = run.observed(first.answered, latest.asked);
+    let apart = run.observed_time(first.answered, latest.asked);
     let is_renewed = first.renewed != latest.renewed;
     match record.healed {
         Some(_) => is_renewed.then_some(FaultEvent::Heartbeat),

@@ -1,7 +1,7 @@
 //! Whether a fault could ever start on this cluster.
 
 use super::configured::ConfiguredFault;
-use super::target::FaultTarget;
+use super::victims::VictimSelector;
 use crate::health::control_plane;
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
@@ -13,25 +13,25 @@ use crate::health::guard;
 use crate::journal::{EtcdProblem, Inventory};
 use crate::platforms;
 
-pub fn check(
+pub fn preflight_findings(
     fault: &ConfiguredFault,
     snapshot: &Snapshot,
     inventory: &Inventory,
 ) -> PreflightFindings {
     let name = fault.labels().noun;
-    let target = fault.action.target();
+    let target = fault.action.victims();
     let target_key = fault.target_key();
     let during = fault.key_path("during");
     let allow = fault.key_path("allowQuorumLoss");
     let mut found = PreflightFindings::default();
     let candidates = target.nodes(snapshot);
     match &target {
-        FaultTarget::Pods { namespace, selector } if target.pods(snapshot).is_empty() => found.problems.push(format!(
+        VictimSelector::Pods { namespace, selector } if target.pods(snapshot).is_empty() => found.problems.push(format!(
             "`{target_key}` ({selector}) matches no pod that is ready and has a controller: see `kubectl get pods -n {namespace} --show-labels`"
         )),
-        FaultTarget::Pods { .. } | FaultTarget::LeaseHolder(_) => {}
+        VictimSelector::Pods { .. } | VictimSelector::LeaseHolder(_) => {}
         _ if !candidates.is_empty() => {}
-        FaultTarget::Nodes(selector) => found.problems.push(format!(
+        VictimSelector::Nodes(selector) => found.problems.push(format!(
             "`{target_key}` ({selector}) matches no node: see `kubectl get nodes --show-labels`"
         )),
         _ => found.problems.push(format!(
@@ -57,7 +57,7 @@ pub fn check(
     let permanent =
         holds.find(|hold| matches!(hold, Hold::TopologyUnknown { .. } | Hold::OnlyApiServer(_)));
     found.notes.extend(permanent.map(|hold| format!("the guard will hold: {hold}")));
-    let topology = Topology::of(snapshot);
+    let topology = Topology::from_snapshot(snapshot);
     let voters = candidates.iter().filter(|node| topology.voters.contains(node.name())).count();
     if voters == 0 {
         return found;

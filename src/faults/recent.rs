@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::configured::{ConfiguredFault, fault_of};
+use super::configured::{ConfiguredFault, fault_for_record};
 use crate::common::time::between;
 use crate::journal::{FaultRecord, LingeringFault, Run};
 
@@ -14,12 +14,13 @@ const ETCD_LAG: Duration = Duration::from_secs(60);
 /// Only time that was observed counts towards their end, since the clock may have jumped in a gap.
 pub fn recent_faults(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> Vec<LingeringFault> {
     let left = |span: Duration, since| {
-        Some(span.saturating_sub(run.observed(since, now)).as_secs()).filter(|seconds| *seconds > 0)
+        Some(span.saturating_sub(run.observed_time(since, now)).as_secs())
+            .filter(|seconds| *seconds > 0)
     };
     let still_lingering = |record: &FaultRecord| {
         let intent = &record.intent;
         let end = record.end.as_ref()?;
-        let ConfiguredFault { schedule, action, .. } = fault_of(faults, record)?;
+        let ConfiguredFault { schedule, action, .. } = fault_for_record(faults, record)?;
         let has_acted =
             record.is_confirmed() || end.value.boot_id_after.is_some() || record.healed.is_some();
         let (boot_id, seconds_left) = if has_acted {

@@ -18,7 +18,7 @@ fn node_problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) ->
     let Some(node) = snapshot.node(name) else {
         return Some("is gone from the cluster".to_owned());
     };
-    if !node.ready() {
+    if !node.is_ready() {
         return Some(NodeProblem::NotReady.to_string());
     }
     let inventory = round.plan.inventory.as_ref()?;
@@ -53,13 +53,13 @@ pub fn decide(
     };
     let Some(problem) = node_problem(in_flight).or(own_problem) else {
         // Ready may date from before the fault, until the kubelet is heard from or has had time to be missed.
-        let trusted = record.heartbeat.unwrap_or_else(|| run.limit(healed.at, READY_LAG));
+        let trusted = record.heartbeat.unwrap_or_else(|| run.deadline_after(healed.at, READY_LAG));
         let outcome = if *proven { FaultOutcome::Confirmed } else { FaultOutcome::NotFired };
         return in_flight.after_deadline(trusted, || ended(outcome, detail.clone()));
     };
     // It may be down for the upgrade's own reboot, begun at any time within our fault.
     let allowed = schedule.recovery_timeout.saturating_mul(if record.contested { 2 } else { 1 });
-    in_flight.after_deadline(run.limit(*time, allowed), || {
+    in_flight.after_deadline(run.deadline_after(*time, allowed), || {
         let detail = format!("{} after the fault was over, it {problem}", format_duration(allowed));
         ended(FaultOutcome::NotRecovered, detail)
     })

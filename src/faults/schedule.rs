@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use super::configured::ConfiguredFault;
 use super::recent::recent_faults;
 use super::schedule_settings::MOST_IN_A_ROUND;
-use super::target::FaultTarget;
+use super::victims::VictimSelector;
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::random::RandomStreams;
@@ -18,7 +18,7 @@ use crate::health::guard::{Footprint, OwnFaults};
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::journal::{
-    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, Leg, NodeProblem, Round, Run, hop_of,
+    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, Leg, NodeProblem, Round, Run, hop_index,
 };
 use crate::journal::{ScheduledFault, VictimPod};
 use crate::platforms;
@@ -59,14 +59,18 @@ impl FaultSchedule<'_> {
 
     fn draw_duration(&self, purpose: &str, range: DurationRange) -> Duration {
         let stream = self.stream_name(purpose);
-        self.random().within(&stream, self.earlier().count(), (range.min, range.max))
+        self.random().duration_within(
+            &stream,
+            self.earlier_occurrences().count(),
+            (range.min, range.max),
+        )
     }
 
     fn random(&self) -> RandomStreams {
         RandomStreams { seed: self.run.header.seed, round: self.round.plan.number }
     }
 
-    fn earlier(&self) -> impl DoubleEndedIterator<Item = &FaultRecord> {
+    fn earlier_occurrences(&self) -> impl DoubleEndedIterator<Item = &FaultRecord> {
         self.round.faults_named(&self.fault.name)
     }
 
@@ -81,41 +85,45 @@ impl FaultSchedule<'_> {
     }
 
     /// `None` while none is wanted. Other faults do not move it, or a frequent one would put it off for ever.
-    pub fn due(&self) -> Option<Timestamp> {
+    pub fn next_due(&self) -> Option<Timestamp> {
         let round = self.round;
         let settings = &self.fault.schedule;
         if round.plan.schedule.is_some() {
             let point = self.scheduled_entry().filter(|_| !round.faults_over)?.point;
-            let reached = round.milestones(point.during)?.first_at(point.at)?;
-            return Some(self.run.limit(reached, point.after()));
+            let reached = round.milestones(point.during)?.first_time_at(point.at)?;
+            return Some(self.run.deadline_after(reached, point.after()));
         }
-        let at_max = settings.max.is_some_and(|max| self.earlier().count() >= max);
+        let at_max = settings.max.is_some_and(|max| self.earlier_occurrences().count() >= max);
         if round.faults_over || round.faults.len() >= MOST_IN_A_ROUND || at_max {
             return None;
         }
         let mut free = round.legs.iter().find_map(Leg::under_way_since)?;
-        if let Some(last) = self.earlier().next_back() {
+        if let Some(last) = self.earlier_occurrences().next_back() {
             let cooldown = self.draw_duration("cooldown", settings.cooldown);
-            free = last.end.as_ref()?.at.max(self.run.limit(last.requested, cooldown));
+            free = last.end.as_ref()?.at.max(self.run.deadline_after(last.requested, cooldown));
         }
         if !settings.during.is_empty() {
             free = free.max(*round.open_windows.get(&self.fault.name)?);
         }
-        Some(self.run.limit(free, self.draw_duration("delay", settings.delay)))
+        Some(self.run.deadline_after(free, self.draw_duration("delay", settings.delay)))
     }
 
     /// The node that was hit least comes first. Ties follow one shuffle for the run, rotated each round.
     fn candidates_in_order(&self, snapshot: &Snapshot) -> Vec<FaultVictim> {
-        let target = self.fault.action.target();
+        let target = self.fault.action.victims();
         let mut pods = target.pods(snapshot);
-        pods.shuffle(&mut self.random().stream(&self.stream_name("pods"), self.earlier().count()));
+        pods.shuffle(
+            &mut self
+                .random()
+                .stream(&self.stream_name("pods"), self.earlier_occurrences().count()),
+        );
         let mut nodes = target.nodes(snapshot);
         let whole_run = RandomStreams { round: 0, ..self.random() };
         nodes.shuffle(&mut whole_run.stream(&self.stream_name("nodes"), 0));
-        let turn = hop_of(self.round.plan.number, nodes.len());
+        let turn = hop_index(self.round.plan.number, nodes.len());
         nodes.rotate_left(turn);
         nodes.sort_by_cached_key(|node| {
-            self.earlier().filter(|record| record.intent.node == node.name()).count()
+            self.earlier_occurrences().filter(|record| record.intent.node == node.name()).count()
         });
         let pods = pods.into_iter().map(|pod| FaultVictim {
             node: pod.node.clone(),
@@ -142,21 +150,25 @@ impl FaultSchedule<'_> {
     }
 
     /// `None` if it is worth asking who leads. `aim` then gives the victim.
-    pub fn pick(&self, snapshot: &Snapshot) -> Result<Option<FaultVictim>, Hold> {
+    pub fn pick_victim(&self, snapshot: &Snapshot) -> Result<Option<FaultVictim>, Hold> {
         self.check_pause_and_window()?;
-        let target = self.fault.action.target();
-        if matches!(target, FaultTarget::LeaseHolder(_)) && self.scheduled_node().is_none() {
+        let target = self.fault.action.victims();
+        if matches!(target, VictimSelector::LeaseHolder(_)) && self.scheduled_node().is_none() {
             return Ok(None);
         }
         let victim = self.first_allowed(snapshot, self.candidates_in_order(snapshot))?;
         Ok((!target.depends_on_a_leader()).then_some(victim))
     }
 
-    pub fn aim(&self, snapshot: &Snapshot, leader: &str) -> Result<FaultVictim, Hold> {
+    pub fn victim_for_leader(
+        &self,
+        snapshot: &Snapshot,
+        leader: &str,
+    ) -> Result<FaultVictim, Hold> {
         if self.scheduled_node().is_some() {
             return self.first_allowed(snapshot, self.candidates_in_order(snapshot));
         }
-        if self.fault.action.target() != FaultTarget::EtcdFollower {
+        if self.fault.action.victims() != VictimSelector::EtcdFollower {
             return Ok(FaultVictim::of_node(leader));
         }
         let mut followers = self.candidates_in_order(snapshot);
@@ -167,7 +179,9 @@ impl FaultSchedule<'_> {
     fn mode(&self) -> &'static str {
         let scheduled = self.scheduled_entry().and_then(|entry| entry.mode.as_deref());
         let known = self.fault.kind.modes.iter().copied().find(|mode| Some(*mode) == scheduled);
-        known.unwrap_or_else(|| self.fault.action.mode(self.random(), self.earlier().count()))
+        known.unwrap_or_else(|| {
+            self.fault.action.mode(self.random(), self.earlier_occurrences().count())
+        })
     }
 
     /// What is recorded before the fault starts, if the guard agrees. `fresh` must have just been read.
@@ -196,7 +210,7 @@ impl FaultSchedule<'_> {
             pod: fault.node_pod().map(|_| pod),
             already_down: down.into_keys().map(str::to_owned).collect(),
             seconds: self.scheduled_entry().and_then(|entry| entry.seconds).or(drawn_seconds),
-            point: Some(round.point_at(self.now)),
+            point: Some(round.schedule_point_at(self.now)),
             scheduled: round.next_scheduled().map(|(index, _)| index),
             victim: self.victim_pod(fresh, victim).map(|pod| VictimPod {
                 namespace: pod.metadata.namespace.clone(),
@@ -212,7 +226,7 @@ impl FaultSchedule<'_> {
     }
 
     /// For the moment between recording a fault and sending it.
-    pub fn is_still_safe(&self, snapshot: &Snapshot, intent: &FaultIntent) -> Result<(), Hold> {
+    pub fn check_still_safe(&self, snapshot: &Snapshot, intent: &FaultIntent) -> Result<(), Hold> {
         self.check_pause_and_window()?;
         let pod = intent.victim.as_ref().map(|pod| pod.name.clone());
         let victim = FaultVictim { node: intent.node.clone(), pod };
@@ -220,7 +234,7 @@ impl FaultSchedule<'_> {
     }
 
     fn victim_pod<'s>(&self, snapshot: &'s Snapshot, victim: &FaultVictim) -> Option<&'s Pod> {
-        snapshot.get(&self.fault.action.target().source()?, victim.pod.as_ref()?)
+        snapshot.get(&self.fault.action.victims().source()?, victim.pod.as_ref()?)
     }
 
     /// `None` for a pod that is no part of the control plane, whose loss leaves its node as it is.
@@ -294,7 +308,7 @@ impl FaultSchedule<'_> {
         let inventory = self.round.plan.inventory.as_ref();
         let was_in_it = inventory.is_some_and(|before| before.nodes.contains_key(&victim.node));
         self.footprint(snapshot, victim, mode).is_some_and(Footprint::touches_the_control_plane)
-            && (was_in_it || Topology::of(snapshot).includes(&victim.node))
+            && (was_in_it || Topology::from_snapshot(snapshot).includes(&victim.node))
     }
 
     fn changing_masters(&self, snapshot: &Snapshot) -> Vec<String> {

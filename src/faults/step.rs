@@ -82,7 +82,8 @@ pub fn next_step<'a>(
     if let Some(pod) = removable {
         return FaultStep::RemovePod(pod);
     }
-    let wanted = all().filter_map(|(fault, schedule)| Some((schedule.due()?, fault, schedule)));
+    let wanted =
+        all().filter_map(|(fault, schedule)| Some((schedule.next_due()?, fault, schedule)));
     let (mut due, later): (Vec<_>, Vec<_>) =
         wanted.partition(|(due, _, schedule)| *due <= schedule.now);
     // So that neither a fault that is held nor one that is always due keeps another from its turn.
@@ -92,14 +93,14 @@ pub fn next_step<'a>(
     });
     let mut first_hold = None;
     for (_, fault, schedule) in due {
-        match schedule.pick(snapshot) {
+        match schedule.pick_victim(snapshot) {
             Ok(victim) => return FaultStep::Start { fault, victim },
             Err(hold) => first_hold.get_or_insert(hold),
         };
     }
     match first_hold {
         Some(hold) => FaultStep::Hold(hold),
-        None if schedules.iter().any(|schedule| schedule.round.hold().is_some()) => {
+        None if schedules.iter().any(|schedule| schedule.round.current_hold().is_some()) => {
             let message = "no fault is due any more".to_owned();
             FaultStep::Record(Event::Hold { reason: None, message })
         }
@@ -127,7 +128,7 @@ fn step_in_flight<'a>(
         programs,
         now,
     };
-    let until = match fault.action.status(in_flight) {
+    let until = match fault.action.decide(in_flight) {
         FaultDecision::Record(FaultEvent::Ended(end)) => return FaultStep::End { fault, end },
         FaultDecision::Record(step) => return FaultStep::Record(fault.event(step)),
         FaultDecision::Write(write) => return FaultStep::Write(write),
@@ -148,7 +149,7 @@ fn step_in_flight<'a>(
         (FaultMechanism::NodePod(pod), None) if !pod.reports && record.withdrawn.is_some() => {
             removable.map_or(wait, FaultStep::RemovePod)
         }
-        // These end the fault in their `status`, once they see this.
+        // These end the fault in their `decide`, once they see this.
         (FaultMechanism::NodePod(_) | FaultMechanism::Programs(_), Some(reason)) => {
             FaultStep::Record(fault.event(FaultEvent::Withdrawn { reason }))
         }

@@ -17,7 +17,7 @@ use crate::platforms::kubeadm::ETCD_PODS;
 pub(super) const SILENCE: Duration = Duration::from_secs(20);
 
 pub fn last_heartbeat(snapshot: &Snapshot, node: &str) -> Option<Timestamp> {
-    snapshot.only::<Lease>(&Source::node_lease(node))?.spec.renew_time
+    snapshot.first_object::<Lease>(&Source::node_lease(node))?.spec.renew_time
 }
 
 /// What the Node and its lease show, the gravest first.
@@ -28,11 +28,11 @@ pub fn node_problems(
     let renewed = last_heartbeat(snapshot, node.name()).zip(snapshot.server_time);
     let silent = renewed.is_some_and(|(renewed, now)| between(renewed, now) > SILENCE);
     [
-        (!node.ready()).then_some(NodeProblem::NotReady),
+        (!node.is_ready()).then_some(NodeProblem::NotReady),
         platforms::node_updater(node).map(NodeProblem::Updating),
         node.spec.unschedulable.then_some(NodeProblem::Cordoned),
         node.metadata.deletion_timestamp.map(|_| NodeProblem::Deleting),
-        (silent && node.ready()).then_some(NodeProblem::Silent),
+        (silent && node.is_ready()).then_some(NodeProblem::Silent),
     ]
     .into_iter()
     .flatten()
@@ -42,7 +42,7 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
     use ControlPlanePart::{ApiServerPods, ApiServers, EtcdPods, Voters};
     use NodeProblem::{ApiServerPodNotReady, EtcdPodNotReady};
 
-    let topology = Topology::of(snapshot);
+    let topology = Topology::from_snapshot(snapshot);
     let mut problems = Vec::new();
     for node in &topology.nodes {
         let own = node_problems(snapshot, node);

@@ -109,7 +109,7 @@ pub fn may_take_down(
 ) -> Result<(), Hold> {
     may_start(snapshot, own)?;
     let name = node.name();
-    let topology = Topology::of(snapshot);
+    let topology = Topology::from_snapshot(snapshot);
     if !own.allow_quorum_loss && footprint.touches_the_control_plane() {
         if let Some(role) = topology.unknown_role(node) {
             return Err(Hold::TopologyUnknown { node: name.to_owned(), role: role.to_owned() });

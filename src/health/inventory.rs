@@ -22,7 +22,7 @@ fn owned_names(names: &BTreeSet<&str>) -> BTreeSet<String> {
 
 /// All that the snapshot holds, and all that is already wrong with it.
 pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
-    let topology = Topology::of(snapshot);
+    let topology = Topology::from_snapshot(snapshot);
     // A tracked workload that is switched off has no health to lose.
     let workloads = workloads::all(snapshot).filter(|live| live.desired() > 0).map(|live| {
         let uid = live.controller.metadata.uid.clone();
@@ -47,7 +47,7 @@ pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
     let found = core_problems(snapshot, &inventory, &BTreeMap::new());
     inventory.earlier_problems = found
         .iter()
-        .filter_map(|problem| Some((problem.key()?, problem.as_preexisting())))
+        .filter_map(|problem| Some((problem.stored_key()?, problem.as_preexisting())))
         .collect();
     inventory
 }
@@ -83,7 +83,7 @@ pub fn complete_partial(
     had: &Inventory,
     was_checked: bool,
 ) -> Inventory {
-    let nodes = Topology::of(snapshot).nodes;
+    let nodes = Topology::from_snapshot(snapshot).nodes;
     let voters = nodes.into_iter().filter(|node| platforms::has_upstream_role(node)).count();
     let lost_voters = had.voters.len().saturating_sub(voters);
     let lost_pods = had.etcd_pods.len().saturating_sub(inventory.etcd_pods.len());
@@ -110,9 +110,10 @@ pub fn recovered_problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<Str
         return Vec::new();
     }
     let found = core_problems(snapshot, inventory, &BTreeMap::new());
-    let mut present: BTreeSet<_> = found.iter().filter_map(HealthProblem::key).collect();
+    let mut present: BTreeSet<_> = found.iter().filter_map(HealthProblem::stored_key).collect();
     // Leases are not watched, so a silent node would look recovered whenever they are dropped.
-    let silent = |node: &String| HealthProblem::Node(node.clone(), NodeProblem::Silent).key();
+    let silent =
+        |node: &String| HealthProblem::Node(node.clone(), NodeProblem::Silent).stored_key();
     present.extend(inventory.nodes.keys().filter_map(silent));
     inventory.earlier_problems.keys().filter(|key| !present.contains(*key)).cloned().collect()
 }
@@ -132,7 +133,7 @@ pub fn unrecorded_changes(
 /// How the cluster differs from its inventory in ways that are no problem.
 pub fn change_notes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     let Some(inventory) = &round.plan.inventory else { return Vec::new() };
-    let masters = Topology::of(snapshot).nodes.into_iter();
+    let masters = Topology::from_snapshot(snapshot).nodes.into_iter();
     let new = masters.filter(|node| inventory.nodes.get(node.name()) != Some(&node.metadata.uid));
     let scaled = workloads::all(snapshot).filter_map(|live| {
         let was = inventory.of_kind(WORKLOAD).get(&live.id.to_string())?.size;

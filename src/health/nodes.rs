@@ -37,7 +37,7 @@ fn unwell_nodes(snapshot: &Snapshot) -> impl Iterator<Item = &NodeSummary> {
 
 /// How many nodes a DaemonSet may have lost for reasons that lie in those nodes.
 pub fn count_changed_or_unwell(snapshot: &Snapshot, nodes: &NodeInventory) -> usize {
-    nodes.shrinkage()
+    nodes.unreplaced_count()
         + nodes.replaced
         + unwell_nodes(snapshot).filter(|node| node.trouble.not_ready).count()
 }
@@ -65,7 +65,7 @@ pub fn carry_over(nodes: &mut NodeInventory, last: &NodeInventory) {
     for (name, trouble) in std::mem::take(&mut nodes.earlier_trouble) {
         if let Some(earlier) = last.earlier_trouble.get(&name) {
             nodes.earlier_trouble.insert(name, trouble.shared_with(*earlier));
-        } else if !last.judges(&name) {
+        } else if !last.must_be_well(&name) {
             // It is still joining.
             Arc::make_mut(&mut nodes.required).remove(&name);
         }
@@ -81,10 +81,12 @@ pub fn unrecorded_changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<Inv
     let changed = &snapshot.changed_nodes;
     let mut names = BTreeSet::from_iter(&changed.names);
     if changed.listed {
-        names.extend(nodes.present().chain(snapshot.metadata(&ALL_NODES).map(|node| &node.name)));
+        names.extend(
+            nodes.present_nodes().chain(snapshot.metadata(&ALL_NODES).map(|node| &node.name)),
+        );
     }
     let change = |name: &String| -> Option<fn(String) -> InventoryChange> {
-        let is_judged = nodes.judges(name);
+        let is_judged = nodes.must_be_well(name);
         match find(snapshot, name) {
             None if !is_judged && !nodes.scaling_down.contains(name) => None,
             None if changed.names.contains(name) => Some(InventoryChange::NodeDeleted),
@@ -119,8 +121,8 @@ fn worker_problems<'a>(
     nodes: &NodeInventory,
     found: impl Iterator<Item = (&'a str, NodeProblem)>,
 ) -> Vec<HealthProblem> {
-    let topology = Topology::of(snapshot);
-    let mut found = found.filter(|(name, _)| nodes.judges(name) && !topology.includes(name));
+    let topology = Topology::from_snapshot(snapshot);
+    let mut found = found.filter(|(name, _)| nodes.must_be_well(name) && !topology.includes(name));
     let named = found.by_ref().take(MOST_NAMED);
     let mut problems =
         Vec::from_iter(named.map(|(name, problem)| HealthProblem::Worker(name.into(), problem)));
@@ -185,7 +187,7 @@ pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -
     let nodes = inventory.all_nodes.as_ref()?;
     let node = unwell_nodes(snapshot).find(|node| {
         let name = &node.metadata.name;
-        !nodes.judges(name) && !nodes.leaving_before.contains(name) && node.first_seen <= end
+        !nodes.must_be_well(name) && !nodes.leaving_before.contains(name) && node.first_seen <= end
     })?;
     let problem = gravest_problem(node.trouble, NodeTrouble::default())?;
     let name = &node.metadata.name;

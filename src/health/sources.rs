@@ -29,7 +29,7 @@ pub fn watched(
 }
 
 /// The rest of the cluster, beside its control plane. The guard needs none of it.
-pub fn of_the_whole_cluster() -> impl Iterator<Item = Source> {
+pub fn whole_cluster_sources() -> impl Iterator<Item = Source> {
     let workloads = SYSTEM_WORKLOADS.iter().map(|(_, source)| source);
     [&*ALL_NODES, &*SYSTEM_PODS].into_iter().chain(workloads).cloned()
 }
@@ -63,7 +63,7 @@ pub fn is_readable(source: &Source, unread: &BTreeSet<String>) -> bool {
 
 /// The masters' leases change every few seconds, so they are read when needed and not watched.
 pub fn node_leases(snapshot: &Snapshot) -> Vec<Source> {
-    let nodes = Topology::of(snapshot).nodes;
+    let nodes = Topology::from_snapshot(snapshot).nodes;
     let leases = nodes.iter().map(|node| Source::node_lease(node.name()));
     leases.filter(|source| is_readable(source, &snapshot.unread)).collect()
 }

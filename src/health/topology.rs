@@ -40,7 +40,7 @@ pub fn hosts<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<&'a str> {
 }
 
 impl<'a> Topology<'a> {
-    pub fn of(snapshot: &'a Snapshot) -> Self {
+    pub fn from_snapshot(snapshot: &'a Snapshot) -> Self {
         let etcd_hosts = hosts(snapshot.all(&ETCD_PODS));
         let api_hosts = hosts(api_server_pods(snapshot));
         let listed = snapshot.sources_beside_workloads().filter(|source| {

@@ -57,7 +57,7 @@ pub fn problems(
     let problems = inventory.of_kind(WORKLOAD).iter().filter_map(|(id, had)| {
         let now = live.get(id);
         let loss =
-            ObjectProblem::loss(WORKLOAD, id, had, now.map(|live| &live.controller.metadata));
+            ObjectProblem::if_lost(WORKLOAD, id, had, now.map(|live| &live.controller.metadata));
         loss.or_else(|| {
             let message = format!("{id}: {}", now?.problem(serving.get(id).copied())?);
             let problem =
@@ -70,7 +70,7 @@ pub fn problems(
 
 impl<'a> WorkloadWithPods<'a> {
     pub fn find(snapshot: &'a Snapshot, id: &'a WorkloadId) -> Option<Self> {
-        Some(Self { snapshot, id, controller: snapshot.only(&Source::workload(id))? })
+        Some(Self { snapshot, id, controller: snapshot.first_object(&Source::workload(id))? })
     }
 
     pub fn desired(self) -> u32 {

@@ -85,7 +85,7 @@ pub enum RollbackCause {
 pub const REQUEST_ANNOTATION: &str = "upheaval.dev/request";
 
 impl RequestAnnotation {
-    pub fn on(object: &Metadata) -> Option<Self> {
+    pub fn from_object(object: &Metadata) -> Option<Self> {
         let request: Self = serde_json::from_str(object.annotation(REQUEST_ANNOTATION)?).ok()?;
         (request.format <= FORMAT).then_some(request)
     }
@@ -94,7 +94,7 @@ impl RequestAnnotation {
     pub fn is_newer_than(&self, object: &Metadata) -> bool {
         let unchanged = || {
             self.generation.is_some_and(|based_on| object.generation <= based_on)
-                && !Self::on(object)
+                && !Self::from_object(object)
                     .is_some_and(|stored| stored.same_round(self) && stored.step >= self.step)
         };
         object.uid == self.object_uid && (unchanged() || object.no_newer_than(&self.based_on))

@@ -82,7 +82,7 @@ impl Checkpoint {
         self.entries.last().is_none_or(|last| !journal.contains(last))
     }
 
-    fn text(&self) -> ApiResult<String> {
+    fn to_stored_text(&self) -> ApiResult<String> {
         let malformed = |error: serde_json::Error| ApiError::Malformed(error.to_string());
         let plain = serde_json::to_string(self).map_err(malformed)?;
         if plain.len() <= MAX_PLAIN_BYTES {
@@ -112,7 +112,7 @@ pub async fn read(api: &Api) -> ApiResult<Option<(Checkpoint, String)>> {
 
 /// Overwrites only the resource version `seen`, so a former lease holder's write conflicts.
 pub async fn write(api: &Api, checkpoint: &Checkpoint, seen: Option<&str>) -> ApiResult<String> {
-    let mut map = our_config_map(CHECKPOINT_MAP, json!({KEY: checkpoint.text()?}));
+    let mut map = our_config_map(CHECKPOINT_MAP, json!({KEY: checkpoint.to_stored_text()?}));
     let call = match seen {
         None => collection().create(&map),
         Some(version) => {
@@ -145,21 +145,25 @@ pub async fn record_of_uid(api: &Api, uid: &str) -> ApiResult<Option<Checkpoint>
 }
 
 /// `id` is this process's `--run-id`, which may differ from the one that the run began under.
-pub async fn leave_record(api: &Api, record: &Checkpoint, id: Option<&String>) -> ApiResult<()> {
+pub async fn store_final_record(
+    api: &Api,
+    record: &Checkpoint,
+    id: Option<&String>,
+) -> ApiResult<()> {
     let run = record.run();
-    let text = record.text()?;
+    let text = record.to_stored_text()?;
     for run_id in BTreeSet::from_iter(run.header.run_id.iter().chain(id)) {
         let map = our_config_map(&record_name(run_id), json!({KEY: text}));
-        api.created(collection().create(&map)).await?;
+        api.create_if_absent(collection().create(&map)).await?;
     }
     let mut event = verdict_event(&run);
     event["metadata"]["annotations"] = json!({RECORD_ANNOTATION: text});
-    api.created(Collection::EVENTS.within(OWN_NAMESPACE).create(&event)).await.map(drop)
+    api.create_if_absent(Collection::EVENTS.within(OWN_NAMESPACE).create(&event)).await.map(drop)
 }
 
 fn verdict_event(run: &Run) -> Value {
     let name = verdict_event_name(&run.header.uid);
-    let message = format!("drill {}: {}: {}", run.header.name, run.verdict(), run.reason());
+    let message = format!("drill {}: {}: {}", run.header.name, run.verdict(), run.verdict_reason());
     let is_warning = run.verdict() != Verdict::Pass;
     event_json(OUR_LEASE, &name, "DrillEnded", is_warning, &message, run.last_entry)
 }

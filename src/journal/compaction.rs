@@ -85,7 +85,7 @@ pub fn without_rounds<'a>(
 }
 
 /// Gives `entries` a row of `history` for each round that they do not have in full.
-pub fn keep_history(entries: &mut Vec<JournalEntry>, mut history: Vec<RoundSummary>) {
+pub fn insert_history_rows(entries: &mut Vec<JournalEntry>, mut history: Vec<RoundSummary>) {
     entries.retain(|entry| !matches!(entry.event, Event::History { .. }));
     let whole = BTreeSet::from_iter(entries.iter().map(|entry| entry.round));
     history.retain(|row| !whole.contains(&row.number));
@@ -127,7 +127,7 @@ pub fn checkpoint_entries(run: &Run, entries: &[JournalEntry], repeats: bool) ->
                 chosen.push(JournalEntry { event, ..*entry });
             }
         }
-        if !dropped.contains(&entry.round) && seen.keeps(entry, round) {
+        if !dropped.contains(&entry.round) && seen.should_keep(entry, round) {
             let mut kept = entry.clone();
             round.inspect(|round| update_inventory(&mut kept.event, round, run));
             chosen.push(kept);
@@ -151,7 +151,7 @@ fn update_inventory(event: &mut Event, round: &Round, run: &Run) {
 }
 
 /// The entries that record a finished run: only its header, its totals and its end.
-pub fn record_entries(run: &Run, entries: &[JournalEntry]) -> Vec<JournalEntry> {
+pub fn finished_run_entries(run: &Run, entries: &[JournalEntry]) -> Vec<JournalEntry> {
     let every_round = run.rounds.iter().map(|round| round.plan.number).collect();
     let is_end = |event: &Event| matches!(event, Event::RunStarted(_) | Event::RunEnded { .. });
     let ends = entries.iter().filter(|entry| is_end(&entry.event));
@@ -185,7 +185,7 @@ pub fn with_observations(
         merged.push(entry);
     }
     merged.extend(observed);
-    keep_history(&mut merged, history);
+    insert_history_rows(&mut merged, history);
     merged
 }
 
@@ -204,12 +204,12 @@ struct CheckpointFilter<'a> {
 }
 
 impl<'a> CheckpointFilter<'a> {
-    fn keeps(&mut self, entry: &'a JournalEntry, round: Option<&Round>) -> bool {
+    fn should_keep(&mut self, entry: &'a JournalEntry, round: Option<&Round>) -> bool {
         let mut newest = |what, name| self.once.insert((entry.round, what, name));
         let is_omitted = |probe, from| self.omitted_outages.contains(&(entry.round, probe, from));
         match &entry.event {
             Event::Progress(progress) => {
-                let highest = round.and_then(Round::peak) == Some(*progress);
+                let highest = round.and_then(Round::peak_progress) == Some(*progress);
                 let first = round
                     .and_then(|round| round.progress.iter().find(|step| step.value == *progress));
                 highest && first.is_some_and(|first| first.at == entry.at)

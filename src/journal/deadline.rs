@@ -26,7 +26,12 @@ pub enum DeadlineStatus {
     Unreadable { ours: bool, why: String },
 }
 
-pub fn judge(limit: Timestamp, run: &Run, snapshot: &Snapshot, now: Timestamp) -> DeadlineStatus {
+pub fn deadline_status(
+    limit: Timestamp,
+    run: &Run,
+    snapshot: &Snapshot,
+    now: Timestamp,
+) -> DeadlineStatus {
     if now < limit {
         return DeadlineStatus::Ahead(limit);
     }
@@ -39,7 +44,7 @@ pub fn judge(limit: Timestamp, run: &Run, snapshot: &Snapshot, now: Timestamp) -
     if !denied && now < after(limit.max(run.resumed), API_OUTAGE_GRACE) {
         return DeadlineStatus::Unverified;
     }
-    let why = error.map_or_else(|| "the cluster could not be read".to_owned(), describe);
+    let why = error.map_or_else(|| "the cluster could not be read".to_owned(), describe_read_error);
     DeadlineStatus::Unreadable { ours: error.is_some_and(|(_, error)| error.ours), why }
 }
 
@@ -48,7 +53,7 @@ pub fn worst_read_error(snapshot: &Snapshot) -> Option<(&Source, &ReadError)> {
     snapshot.read_errors().min_by_key(|(_, error)| (!error.denied, error.since))
 }
 
-pub fn describe((source, error): (&Source, &ReadError)) -> String {
+pub fn describe_read_error((source, error): (&Source, &ReadError)) -> String {
     let since = format_time(error.since);
     let message = &error.message;
     let failed = if error.denied { "denied us" } else { "not served" };

@@ -103,7 +103,7 @@ impl FaultIntent {
     }
 
     /// The node or the pod, for messages.
-    pub fn place(&self) -> String {
+    pub fn victim_name(&self) -> String {
         self.victim
             .as_ref()
             .map_or_else(|| self.node.clone(), |pod| format!("pod {}/{}", pod.namespace, pod.name))
@@ -216,7 +216,7 @@ impl FaultRecord {
     }
 
     /// What someone who stops the drill now has to know of it.
-    pub fn outlook(&self) -> Option<String> {
+    pub fn advice_on_stopping(&self) -> Option<String> {
         let Self { name, intent: FaultIntent { node, .. }, .. } = self;
         if let Some(heal) = self.intent.heal.as_ref().filter(|_| self.owes_a_heal()) {
             return Some(format!(
@@ -243,7 +243,7 @@ impl FaultRecord {
     }
 
     /// For how long it was seen to be in effect.
-    pub fn held(&self) -> Option<Duration> {
+    pub fn held_for(&self) -> Option<Duration> {
         self.intent.seconds?;
         Some(between(self.acted?, self.healed.as_ref()?.value.last_seen?))
     }
@@ -254,7 +254,7 @@ impl FaultRecord {
 
     /// The time until what was hit was seen to be back, if all of it was watched. It counts from the end of
     /// a fault that holds for a time, and otherwise from the request.
-    pub fn recovery(&self) -> Option<Duration> {
+    pub fn recovery_time(&self) -> Option<Duration> {
         let end = self.end.as_ref().filter(|_| self.is_confirmed() && !self.partly_unobserved)?;
         let healed = self.healed.as_ref().filter(|_| self.intent.seconds.is_some());
         Some(between(healed.map_or(self.requested, |healed| healed.value.time), end.at))

@@ -202,7 +202,7 @@ impl Round {
                 }
             }
             Event::OutageBegan { probe, from, error, observer } => {
-                let cause = if *observer { OutageCause::Observer } else { OutageCause::Unknown };
+                let cause = if *observer { OutageCause::OurSide } else { OutageCause::Unknown };
                 self.outages.push(Outage {
                     probe: probe.clone(),
                     from: *from,

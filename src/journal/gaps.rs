@@ -15,7 +15,7 @@ impl Run {
     }
 
     /// The time at which `span` has passed since `start`, not counting jumps of the wall clock.
-    pub fn limit(&self, start: Timestamp, span: Duration) -> Timestamp {
+    pub fn deadline_after(&self, start: Timestamp, span: Duration) -> Timestamp {
         self.clock_jumps().fold(after(start, span), |limit, jump| {
             if jump.from < limit { after(limit, jump.overlap(start, jump.to)) } else { limit }
         })
@@ -28,7 +28,7 @@ impl Run {
     }
 
     /// The time from `from` to `to`, not counting gaps.
-    pub fn observed(&self, from: Timestamp, to: Timestamp) -> Duration {
+    pub fn observed_time(&self, from: Timestamp, to: Timestamp) -> Duration {
         let gaps = self.gaps.iter().map(|gap| gap.overlap(from, to));
         gaps.fold(between(from, to), Duration::saturating_sub)
     }

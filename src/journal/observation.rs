@@ -102,7 +102,8 @@ pub enum OutageCause {
     NodeUpdate(String),
     Updating(String),
     /// The failure was on our side, so the outage counts against no budget.
-    Observer,
+    #[serde(rename = "observer")]
+    OurSide,
     Unknown,
 }
 

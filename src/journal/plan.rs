@@ -138,7 +138,7 @@ pub enum RollbackTrigger {
 }
 
 /// The index, within a pass of `hops` rounds, of the round with this number.
-pub fn hop_of(round: u64, hops: usize) -> usize {
+pub fn hop_index(round: u64, hops: usize) -> usize {
     let hops = u64::try_from(hops).unwrap_or(u64::MAX).max(1);
     usize::try_from(round.saturating_sub(1) % hops).unwrap_or_default()
 }

@@ -101,7 +101,7 @@ pub struct ObjectProblem {
 
 impl ObjectProblem {
     /// The problem, if the object that the inventory `had` is gone or has another UID `now`.
-    pub fn loss(
+    pub fn if_lost(
         kind: &'static str,
         name: &str,
         had: &InventoryEntry,
@@ -120,7 +120,7 @@ impl ObjectProblem {
 impl HealthProblem {
     /// Identifies the object and what is wrong with it. Keys are stored, so their spelling is fixed.
     /// A lost object has no key, since a loss cannot be preexisting.
-    pub fn key(&self) -> Option<String> {
+    pub fn stored_key(&self) -> Option<String> {
         Some(match self {
             Self::Node(name, problem) => {
                 let problem = match problem {
@@ -154,7 +154,7 @@ impl HealthProblem {
     }
 
     pub fn was_there_before(&self, inventory: &Inventory) -> bool {
-        let earlier = self.key().and_then(|key| inventory.earlier_problems.get(&key));
+        let earlier = self.stored_key().and_then(|key| inventory.earlier_problems.get(&key));
         earlier.is_some_and(|earlier| earlier.fingerprint == self.as_preexisting().fingerprint)
     }
 

@@ -23,10 +23,10 @@ pub struct ProcessIdentity {
 }
 
 impl ProcessIdentity {
-    pub fn out_of_reach(&self) -> ProgramEnd {
+    pub fn end_out_of_reach(&self) -> ProgramEnd {
         let Self { host, group, .. } = self;
         ProgramOutcome::Lost
-            .because(format!("was left on {host} as process group {group}, and may still run"))
+            .with_detail(format!("was left on {host} as process group {group}, and may still run"))
     }
 }
 
@@ -43,7 +43,7 @@ pub enum ProgramOutcome {
 }
 
 impl ProgramOutcome {
-    pub fn because(self, detail: impl Into<String>) -> ProgramEnd {
+    pub fn with_detail(self, detail: impl Into<String>) -> ProgramEnd {
         ProgramEnd {
             outcome: self,
             detail: detail.into(),
@@ -72,11 +72,12 @@ pub struct ProgramEnd {
 
 impl ProgramEnd {
     pub fn not_started(outcome: ProgramOutcome, why: &str) -> Self {
-        Self { never_started: true, ..outcome.because(format!("could not be started: {why}")) }
+        Self { never_started: true, ..outcome.with_detail(format!("could not be started: {why}")) }
     }
 
     pub fn timed_out(limit: Duration) -> Self {
-        ProgramOutcome::Stopped.because(format!("did not end within {}", format_duration(limit)))
+        ProgramOutcome::Stopped
+            .with_detail(format!("did not end within {}", format_duration(limit)))
     }
 }
 

@@ -44,7 +44,7 @@ pub struct Outage {
 impl Outage {
     /// Whether the outage counts against its probe's budget.
     pub fn is_counted(&self) -> bool {
-        self.cause != OutageCause::Observer
+        self.cause != OutageCause::OurSide
     }
 }
 
@@ -158,7 +158,7 @@ impl Round {
     }
 
     /// The highest progress, not counting a retry after the rollback.
-    pub fn peak(&self) -> Option<Progress> {
+    pub fn peak_progress(&self) -> Option<Progress> {
         let retry = self.request_legs().find(|leg| leg.request.step == LegNumber::RETRY);
         let before_retry = |at| retry.is_none_or(|leg| at < leg.request.requested_at);
         let seen = self.progress.iter().filter(|step| before_retry(step.at)).map(|step| step.value);
@@ -202,7 +202,7 @@ impl Round {
     }
 
     /// Whether the cluster is where the round meant to leave it, whatever else failed.
-    pub fn converged(&self) -> bool {
+    pub fn has_converged(&self) -> bool {
         self.unrecovered_fault().is_none() && !self.checks.iter().any(CheckResult::halts)
     }
 
@@ -221,7 +221,7 @@ impl Round {
         let due = self.request_legs().filter_map(|leg| Some(leg.rollback_due.as_ref()?.value));
         // A process that took over may know of the rollback only from the annotation.
         let requested = self.rollback().map(|(_, facts)| facts.cause);
-        !self.converged() || due.chain(requested).any(|cause| cause != RollbackCause::Planned)
+        !self.has_converged() || due.chain(requested).any(|cause| cause != RollbackCause::Planned)
     }
 
     /// Whether a leg got under way. If not, only the `Accepted` check is worth reporting.
@@ -230,12 +230,12 @@ impl Round {
     }
 
     /// The total length of the round's gaps.
-    pub fn unobserved(&self) -> Duration {
+    pub fn unobserved_time(&self) -> Duration {
         let lengths = self.gaps.iter().map(|gap| between(gap.from, gap.to));
         lengths.fold(Duration::ZERO, Duration::saturating_add)
     }
 
-    pub fn hold(&self) -> Option<&HoldPeriod> {
+    pub fn current_hold(&self) -> Option<&HoldPeriod> {
         self.holds.last().filter(|hold| hold.to.is_none())
     }
 

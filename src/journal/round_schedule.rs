@@ -24,9 +24,9 @@ impl Round {
         Some(LegMilestones::new(direction, began, shares))
     }
 
-    pub fn point_at(&self, time: Timestamp) -> SchedulePoint {
+    pub fn schedule_point_at(&self, time: Timestamp) -> SchedulePoint {
         let of_leg = |during| {
-            let (since, at) = self.milestones(during)?.furthest_by(time)?;
+            let (since, at) = self.milestones(during)?.furthest_share_by(time)?;
             let after_millis = u64::try_from(between(since, time).as_millis()).unwrap_or(u64::MAX);
             Some(SchedulePoint { during, at, after_millis })
         };

@@ -29,13 +29,13 @@ pub struct RoundSummary {
     pub faults: usize,
 }
 
-fn tenths(span: Duration) -> f64 {
+fn seconds_to_a_tenth(span: Duration) -> f64 {
     (span.as_secs_f64() * 10.0).round() / 10.0
 }
 
 impl RoundSummary {
     /// `None` for a round that has not ended.
-    pub fn of(round: &Round) -> Option<Self> {
+    pub fn of_ended_round(round: &Round) -> Option<Self> {
         let ended = round.ended?;
         let probes =
             round.outages.iter().map(|outage| &outage.probe).chain(round.omitted_outages.keys());
@@ -47,15 +47,15 @@ impl RoundSummary {
             rollback_percent: round
                 .rollback()
                 .and_then(|(_, details)| Some(details.progress?.percent())),
-            upgrade_seconds: round.time_of(Direction::Upgrade).map(tenths),
-            rollback_seconds: round.time_of(Direction::Rollback).map(tenths),
+            upgrade_seconds: round.leg_duration(Direction::Upgrade).map(seconds_to_a_tenth),
+            rollback_seconds: round.leg_duration(Direction::Rollback).map(seconds_to_a_tenth),
             recovery_seconds: round
                 .faults
                 .iter()
-                .filter_map(FaultRecord::recovery)
+                .filter_map(FaultRecord::recovery_time)
                 .max()
-                .map(tenths),
-            outage_seconds: tenths(outage.unwrap_or_default()),
+                .map(seconds_to_a_tenth),
+            outage_seconds: seconds_to_a_tenth(outage.unwrap_or_default()),
             faults: round.faults_that_happened().count(),
         })
     }
@@ -64,7 +64,7 @@ impl RoundSummary {
 impl Round {
     /// From the request until the leg reached its target, or an upgrade its planned rollback. `None` if it
     /// did neither, or if a gap may hide when it did.
-    pub fn time_of(&self, direction: Direction) -> Option<Duration> {
+    pub fn leg_duration(&self, direction: Direction) -> Option<Duration> {
         let leg = self.request_legs().find(|leg| leg.request.direction == direction)?;
         let turned_back = self.rollback().filter(|(_, details)| {
             leg.request.step == LegNumber::UPGRADE && details.cause == RollbackCause::Planned

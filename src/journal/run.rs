@@ -57,14 +57,14 @@ impl Run {
     }
 
     /// The round that has started and not ended.
-    pub fn current(&self) -> Option<&Round> {
+    pub fn current_round(&self) -> Option<&Round> {
         self.rounds.last().filter(|round| round.ended.is_none())
     }
 
     pub fn phase(&self) -> Phase {
         match self.ended {
             Some(_) => Phase::Finished,
-            None => self.current().map_or(Phase::Idle, Round::phase),
+            None => self.current_round().map_or(Phase::Idle, Round::phase),
         }
     }
 
@@ -77,7 +77,7 @@ impl Run {
 
     /// A row for each round that has ended, in order, but for `rounds_without_history`.
     pub fn history(&self) -> Vec<RoundSummary> {
-        let kept = self.rounds.iter().filter_map(RoundSummary::of);
+        let kept = self.rounds.iter().filter_map(RoundSummary::of_ended_round);
         let mut rows = Vec::from_iter(self.pruned_history.iter().copied().chain(kept));
         rows.sort_by_key(|row| row.number);
         rows
@@ -92,15 +92,15 @@ impl Run {
     pub fn may_have_a_new_cluster(&self) -> bool {
         let is_unclaimed =
             |reset: &ProgramRun| reset.end.as_ref().is_none_or(|end| self.resumed <= end.at);
-        self.ended.is_none() && self.reset().is_some_and(is_unclaimed)
+        self.ended.is_none() && self.latest_reset().is_some_and(is_unclaimed)
     }
 
     pub fn is_resetting(&self) -> bool {
-        self.reset().is_some_and(|reset| reset.end.is_none())
+        self.latest_reset().is_some_and(|reset| reset.end.is_none())
     }
 
     /// The `reset` that has begun since the latest round.
-    pub fn reset(&self) -> Option<&ProgramRun> {
+    pub fn latest_reset(&self) -> Option<&ProgramRun> {
         self.rounds.last()?.reset.as_ref()
     }
 
@@ -121,7 +121,7 @@ impl Run {
     }
 
     /// One sentence that explains the verdict, such as the message of the first deciding check.
-    pub fn reason(&self) -> String {
+    pub fn verdict_reason(&self) -> String {
         if let Some(by) = &self.superseded {
             return format!("{by} took the lease, so this process does not know how the run ends");
         }
@@ -133,7 +133,7 @@ impl Run {
             Verdict::Pass => {
                 let inventory = self.rounds.last().and_then(|round| round.plan.inventory.as_ref());
                 let passed = "the cluster converged and every check passed";
-                let caveat = inventory.and_then(Inventory::not_judged);
+                let caveat = inventory.and_then(Inventory::describe_unjudged);
                 caveat.map_or_else(|| passed.to_owned(), |caveat| format!("{passed}; {caveat}"))
             }
             Verdict::Interrupted => match &self.interrupted {

@@ -52,7 +52,7 @@ impl LegMilestones {
         let start = if direction == Direction::Upgrade { 0 } else { 100 };
         let mut leg = Self { direction, reached: vec![(began, start)] };
         for (at, share) in shares {
-            if leg.first_at(share).is_none() {
+            if leg.first_time_at(share).is_none() {
                 leg.reached.push((at.max(began), share));
             }
         }
@@ -60,7 +60,7 @@ impl LegMilestones {
     }
 
     /// When the leg first got as far as this share.
-    pub fn first_at(&self, share: u8) -> Option<Timestamp> {
+    pub fn first_time_at(&self, share: u8) -> Option<Timestamp> {
         let is_as_far = |reached: u8| match self.direction {
             Direction::Upgrade => reached >= share,
             _ => reached <= share,
@@ -69,7 +69,7 @@ impl LegMilestones {
     }
 
     /// How far the leg had got by this time, and since when.
-    pub fn furthest_by(&self, time: Timestamp) -> Option<(Timestamp, u8)> {
+    pub fn furthest_share_by(&self, time: Timestamp) -> Option<(Timestamp, u8)> {
         self.reached.iter().rfind(|(at, _)| *at <= time).copied()
     }
 }

@@ -62,10 +62,10 @@ pub struct LegTotals {
     pub millis: u64,
 }
 
-fn observe(time: Duration, bounds: [u32; 8], counts: &mut [u64; 9], millis: &mut u64) {
+fn add_to_histogram(time: Duration, bounds: [u32; 8], counts: &mut [u64; 9], millis: &mut u64) {
     let below = bounds.iter().filter(|bound| time.as_secs_f64() > f64::from(**bound));
-    counts.get_mut(below.count()).into_iter().for_each(|count| bump(count, 1));
-    bump(millis, time.as_millis());
+    counts.get_mut(below.count()).into_iter().for_each(|count| add_saturating(count, 1));
+    add_saturating(millis, time.as_millis());
 }
 
 impl FaultTotals {
@@ -76,14 +76,19 @@ impl FaultTotals {
 
     fn add(&mut self, fault: &FaultRecord, outcome: FaultOutcome) {
         let outcomes = self.outcomes.entry(fault.intent.mode.clone()).or_default();
-        bump(outcomes.entry(outcome).or_default(), 1);
-        if let Some(time) = fault.recovery() {
-            observe(time, RECOVERY_BUCKETS, &mut self.recoveries, &mut self.recovery_millis);
+        add_saturating(outcomes.entry(outcome).or_default(), 1);
+        if let Some(time) = fault.recovery_time() {
+            add_to_histogram(
+                time,
+                RECOVERY_BUCKETS,
+                &mut self.recoveries,
+                &mut self.recovery_millis,
+            );
         }
     }
 }
 
-fn bump(count: &mut u64, by: u128) {
+fn add_saturating(count: &mut u64, by: u128) {
     *count = count.saturating_add(u64::try_from(by).unwrap_or(u64::MAX));
 }
 
@@ -113,13 +118,13 @@ impl RunTotals {
             self.faults.entry(fault.intent.kind.clone()).or_default().add(fault, outcome);
         }
         for hold in &round.holds {
-            bump(self.holds.entry(hold.reason.clone()).or_default(), 1);
+            add_saturating(self.holds.entry(hold.reason.clone()).or_default(), 1);
         }
         let probes =
             round.outages.iter().map(|outage| &outage.probe).chain(round.omitted_outages.keys());
         for probe in BTreeSet::from_iter(probes) {
             let ended = round.downtime(probe, jiff::Timestamp::MIN);
-            bump(self.outage_millis.entry(probe.clone()).or_default(), ended.as_millis());
+            add_saturating(self.outage_millis.entry(probe.clone()).or_default(), ended.as_millis());
         }
         if round.ended.is_some() {
             self.add_ending(round);
@@ -128,9 +133,9 @@ impl RunTotals {
 
     fn add_ending(&mut self, round: &Round) {
         let verdict = round.verdict();
-        bump(self.rounds.entry(verdict).or_default(), 1);
+        add_saturating(self.rounds.entry(verdict).or_default(), 1);
         for check in &round.checks {
-            bump(
+            add_saturating(
                 self.checks.entry(check.kind.id()).or_default().entry(check.result).or_default(),
                 1,
             );
@@ -138,8 +143,8 @@ impl RunTotals {
         let legs =
             [(Direction::Upgrade, &mut self.upgrades), (Direction::Rollback, &mut self.rollbacks)];
         for (direction, LegTotals { counts, millis }) in legs {
-            if let Some(time) = round.time_of(direction) {
-                observe(time, LEG_BUCKETS, counts, millis);
+            if let Some(time) = round.leg_duration(direction) {
+                add_to_histogram(time, LEG_BUCKETS, counts, millis);
             }
         }
         if let Some(check) = round.deciding_check() {
@@ -153,10 +158,10 @@ impl RunTotals {
         let Some(point) = self.sweep.get_mut(index) else { return };
         let on_point =
             round.check(&CheckId::RollbackPoint).is_some_and(|c| c.result == Verdict::Pass);
-        match (on_point, round.converged()) {
-            (false, _) => bump(&mut point.missed, 1),
-            (true, true) => bump(&mut point.came_back, 1),
-            (true, false) => bump(&mut point.did_not, 1),
+        match (on_point, round.has_converged()) {
+            (false, _) => add_saturating(&mut point.missed, 1),
+            (true, true) => add_saturating(&mut point.came_back, 1),
+            (true, false) => add_saturating(&mut point.did_not, 1),
         }
     }
 }

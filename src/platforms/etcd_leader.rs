@@ -40,7 +40,7 @@ pub async fn ask_members<F: Future<Output = Result<String, String>>>(
     api: &Api,
     platform: Option<&dyn PlatformApi>,
 ) -> Result<String, String> {
-    let pods = read::all::<Value>(api, &etcd_pods(platform)).await;
+    let pods = read::list_all::<Value>(api, &etcd_pods(platform)).await;
     let pods = pods.map_err(|error| format!("cannot read etcd's pods: {error}"))?;
     let ask = async |pod: &Value| {
         let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default().to_owned();

@@ -51,7 +51,7 @@ pub async fn identify(api: &Api) -> ApiResult<ClusterIdentity> {
     if let Some(platform) = served_platform(api).await? {
         let collection = &platform.details().identity.collection;
         api.expect_served(&collection.resource);
-        let object = match read::all::<Value>(api, collection).await {
+        let object = match read::list_all::<Value>(api, collection).await {
             Err(error) if error.code() == Some(403) => Some(Value::Null),
             objects => objects?.pop(),
         };

@@ -34,7 +34,7 @@ pub fn role_sources(api: Option<&dyn PlatformApi>) -> Vec<Source> {
         .filter(|platform| platform.api().is_none())
         .flat_map(|platform| platform.roles());
     let roles = api.map_or_else(|| generic.collect(), |api| Vec::from_iter(api.roles()));
-    roles.into_iter().map(|(label, _)| Source::role(label)).collect()
+    roles.into_iter().map(|(label, _)| Source::nodes_with_role(label)).collect()
 }
 
 pub fn etcd_pods(api: Option<&dyn PlatformApi>) -> Collection {

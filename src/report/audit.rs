@@ -6,7 +6,7 @@ use serde_json::json;
 use super::layout::TextLayout;
 use super::wording::count;
 use super::{junit, layout};
-use crate::checks::audit::{AuditFinding, DaemonSet, findings};
+use crate::checks::audit::{AuditFinding, DaemonSet, audit_findings};
 use crate::cluster::objects::Metadata;
 use crate::journal::Verdict;
 use crate::platforms::AuditScope;
@@ -21,7 +21,7 @@ pub struct AuditReport<'a> {
 impl<'a> AuditReport<'a> {
     pub fn new(sets: &'a [DaemonSet], rules: &AuditScope) -> Self {
         let audited = sets.iter().filter(|set| set.is_audited(rules)).collect();
-        Self { audited, total: sets.len(), findings: findings(sets, rules) }
+        Self { audited, total: sets.len(), findings: audit_findings(sets, rules) }
     }
 
     pub fn text(&self) -> String {

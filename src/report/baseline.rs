@@ -185,8 +185,8 @@ impl BaselineComparison {
         let notes = [
             (!changed.is_empty())
                 .then(|| format!("The drills differ in {}.", join_first(&changed, 6, ", "))),
-            wording::simulation(baseline).map(|sentence| format!("Baseline: {sentence}")),
-            wording::simulation(run),
+            wording::simulation_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
+            wording::simulation_note(run),
             wording::missing_history(baseline).map(|sentence| format!("Baseline: {sentence}")),
             wording::missing_history(run),
         ];

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::layout::TextLayout;
 use super::round_view::ComponentCondition::Updating;
-use super::wording::{self, tally, trigger};
+use super::wording::{self, describe_trigger, tally};
 use super::{reboots, round_view, summary};
 use crate::common::time::format_duration;
 use crate::journal::{Progress, Round, Run, Verdict};
@@ -40,10 +40,12 @@ pub fn compare(runs: &[(String, Run)]) -> String {
     }
     rows.extend([
         round_row("Round shown below", &|round| Some(round.plan.number.to_string())),
-        round_row("Upgrade", &|round| Some(wording::hop(round))),
-        round_row("Rollback planned", &|round| round.plan.rollback_at.as_ref().map(trigger)),
+        round_row("Upgrade", &|round| Some(wording::describe_hop(round))),
+        round_row("Rollback planned", &|round| {
+            round.plan.rollback_at.as_ref().map(describe_trigger)
+        }),
         round_row("Rollback requested at", &|round| round.rollback()?.1.progress.map(percent)),
-        round_row("Peak", &|round| round.peak().map(percent)),
+        round_row("Peak", &|round| round.peak_progress().map(percent)),
         vec!["Time spent updating".to_owned()],
     ]);
     let shown = runs.iter().filter_map(|(_, run)| summary::deciding_round(run));
@@ -59,7 +61,7 @@ pub fn compare(runs: &[(String, Run)]) -> String {
     text.table(&header, rows);
     for (name, run) in runs.iter().filter(|(_, run)| run.verdict() != Verdict::Pass) {
         text.section(&format!("{name}: {}", run.verdict()));
-        text.note(&run.reason());
+        text.note(&run.verdict_reason());
     }
     text.finish()
 }

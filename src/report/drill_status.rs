@@ -16,8 +16,9 @@ const DEAD_AFTER: Duration = Duration::from_secs(30);
 pub fn is_alive(snapshot: &Snapshot, run: &Run) -> Option<bool> {
     let source = Source::own_lease();
     let now = snapshot.server_time.filter(|_| snapshot.has_read(&source))?;
-    let held =
-        snapshot.only::<Lease>(&source).filter(|lease| !lease.spec.holder_identity.is_empty());
+    let held = snapshot
+        .first_object::<Lease>(&source)
+        .filter(|lease| !lease.spec.holder_identity.is_empty());
     let renewed = held.and_then(|lease| lease.spec.renew_time);
     let by_server = |at| run.rounds.last().map_or(at, |round| round.server_time(at));
     Some(renewed.is_some_and(|at| between(by_server(at), now) <= DEAD_AFTER))
@@ -32,7 +33,9 @@ pub fn drill_lines(snapshot: &Snapshot, run: &Run) -> Vec<String> {
     let mut lines = Vec::from_iter(is_dead.then(|| dead.to_owned()));
     lines.extend(live(&run));
     let has_ended_rounds = run.totals().rounds_ended() > 0;
-    lines.extend(has_ended_rounds.then(|| format!("rounds so far: {}", wording::verdicts(&run))));
+    lines.extend(
+        has_ended_rounds.then(|| format!("rounds so far: {}", wording::verdict_tally(&run))),
+    );
     lines.push(format!("as of its last checkpoint, at {}", format_time(run.last_entry)));
     lines
 }

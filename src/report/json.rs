@@ -183,7 +183,7 @@ fn run_report(run: &Run) -> Report<'_> {
         simulated: run.header.simulated.is_some(),
         finished: run.ended.is_some(),
         verdict: run.verdict(),
-        reason: run.reason(),
+        reason: run.verdict_reason(),
         cluster_id: &run.header.cluster_id,
         started: run.started,
         ended: run.ended,
@@ -217,7 +217,7 @@ fn round_entry<'a>(view: RoundView<'a>) -> Round<'a> {
         from: outage.from,
         to: outage.to,
         seconds: seconds(view.outage_length(outage)),
-        cause: wording::cause(&outage.cause),
+        cause: wording::describe_cause(&outage.cause),
         counted: outage.is_counted(),
         error: &outage.error,
     };
@@ -243,7 +243,7 @@ fn round_entry<'a>(view: RoundView<'a>) -> Round<'a> {
         rollback: round.rollback().map(|(leg, facts)| Rollback {
             requested_percent: round.requested_percent(),
             actual_percent: facts.progress.map(Progress::percent),
-            peak_percent: round.peak().map(Progress::percent),
+            peak_percent: round.peak_progress().map(Progress::percent),
             cause: facts.cause,
             requested: leg.request.requested_at,
         }),
@@ -269,11 +269,11 @@ fn fault_entry(fault: &journal::FaultRecord) -> FaultJson<'_> {
         requested: fault.requested,
         from: fault.acted.unwrap_or(fault.requested),
         to: fault.healed.as_ref().map(|healed| healed.value.time).or(end.map(|end| end.at)),
-        held_seconds: fault.held().map(seconds),
+        held_seconds: fault.held_for().map(seconds),
         outcome: fault.outcome(),
         proof: end.map_or("", |end| &end.value.detail),
         leader_before: intent.leader.as_deref(),
         leader_after: end.and_then(|end| end.value.leader.as_deref()),
-        recovery_seconds: fault.recovery().map(seconds),
+        recovery_seconds: fault.recovery_time().map(seconds),
     }
 }

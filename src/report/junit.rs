@@ -18,11 +18,12 @@ pub fn junit(run: &Run) -> String {
     let title = wording::title(run);
     let check_case = |check: &CheckResult| case(&check.name, check.result, &check.message);
     let mut whole = suite(run, &title);
-    whole.add_test_case(case(VERDICT_CASE, run.verdict(), &run.reason()));
+    whole.add_test_case(case(VERDICT_CASE, run.verdict(), &run.verdict_reason()));
     whole.add_test_cases(run.final_check.iter().map(check_case));
     let rounds = round_view::rounds(run).map(|view| {
         let round = view.round;
-        let name = format!("{title}, round {}: {}", round.plan.number, wording::hop(round));
+        let name =
+            format!("{title}, round {}: {}", round.plan.number, wording::describe_hop(round));
         let mut suite = suite(run, &name);
         suite.set_time(view.length());
         suite.add_test_cases(round.checks.iter().map(check_case));
@@ -81,7 +82,7 @@ fn component_case(component: ComponentView) -> TestCase {
             let (from, to) = span.period;
             let length = wording::elapsed(from, to);
             let sentence = format!("{} for {length} from {}", condition.name(), format_time(from));
-            lines.push(sanitize(&wording::quoting(sentence, span.message())));
+            lines.push(sanitize(&wording::with_detail(sentence, span.message())));
         }
         lines.extend(and_more(spans.len(), MAX_PERIODS));
     }

@@ -7,7 +7,7 @@ use crate::journal::{Phase, Round, Run, latest};
 const BAR_WIDTH: u64 = 24;
 
 pub fn live(run: &Run) -> Vec<String> {
-    let mut lines = match run.current() {
+    let mut lines = match run.current_round() {
         Some(round) => round_lines(run, round),
         None => vec![format!("{}: {}", wording::title(run), state_between_rounds(run))],
     };
@@ -31,17 +31,17 @@ fn round_lines(run: &Run, round: &Round) -> Vec<String> {
     let elapsed = wording::elapsed(round.started, run.last_entry);
     let title = wording::title(run);
     let number = round.plan.number;
-    let hop = wording::hop(round);
+    let hop = wording::describe_hop(round);
     // A narrow terminal cuts the line's end, so the versions come last.
     let mut lines = vec![format!("{title}, round {number}: {phase} ({elapsed}), {hop}")];
     if let Some(progress) = latest(&round.progress) {
         let filled = progress.whole_percent().min(100) * BAR_WIDTH / 100;
         let bar: String =
             (0..BAR_WIDTH).map(|cell| if cell < filled { '#' } else { '-' }).collect();
-        let mut line = format!("[{bar}] {}", wording::progress(*progress));
+        let mut line = format!("[{bar}] {}", wording::describe_progress(*progress));
         let before_rollback = phase == Phase::Upgrading && round.rollback().is_none();
         if before_rollback && let Some(at) = &round.plan.rollback_at {
-            line += &format!(", rollback {}", wording::trigger(at));
+            line += &format!(", rollback {}", wording::describe_trigger(at));
         }
         lines.push(line);
     }
@@ -49,8 +49,8 @@ fn round_lines(run: &Run, round: &Round) -> Vec<String> {
     lines.extend(waiting.map(|waiting| format!("waiting for {}", waiting.value)));
     if let Some(fault) = round.fault_in_flight() {
         let since = wording::elapsed(fault.requested, run.last_entry);
-        lines.push(format!("{}, {since} ago", wording::ongoing(fault)));
-    } else if let Some(hold) = round.hold() {
+        lines.push(format!("{}, {since} ago", wording::describe_ongoing_fault(fault)));
+    } else if let Some(hold) = round.current_hold() {
         lines.push(format!("faults on hold: {}", hold.message));
     }
     let down = round.outages.iter().filter(|outage| outage.to.is_none());

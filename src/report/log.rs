@@ -6,7 +6,7 @@ use tracing::Level;
 
 use super::round_view::ComponentCondition;
 use super::wording;
-use super::wording::{count, elapsed, quoting};
+use super::wording::{count, elapsed, with_detail};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration, format_time};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
@@ -32,7 +32,7 @@ fn debug(sentence: impl Into<String>) -> Line {
     (Level::DEBUG, sentence.into())
 }
 
-fn judged(verdict: Verdict, sentence: String) -> Line {
+fn line_for_verdict(verdict: Verdict, sentence: String) -> Line {
     match verdict {
         Verdict::Pass => info(sentence),
         Verdict::Fail => (Level::ERROR, sentence),
@@ -50,11 +50,11 @@ fn info_if(is_notable: bool, sentence: impl Into<String>) -> Line {
 /// `run` is the state after the entry. Only what a person would want to be told is above the debug level.
 pub fn log_line(entry: &JournalEntry, run: &Run) -> (Level, String) {
     let no_round = Round::default();
-    let (level, sentence) = sentence(entry, run, run.rounds.last().unwrap_or(&no_round));
+    let (level, sentence) = entry_line(entry, run, run.rounds.last().unwrap_or(&no_round));
     (level, sanitize(&sentence))
 }
 
-fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
+fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
     let going_back =
         round.last_request_leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
     let target = if going_back { round.plan.from.label() } else { round.plan.to.label() };
@@ -64,7 +64,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
     };
 
     match &entry.event {
-        Event::RunStarted(header) => started(header),
+        Event::RunStarted(header) => start_line(header),
         Event::Pruned(totals) => {
             debug(format!("{} now kept only as totals", count(totals.rounds_ended(), "round")))
         }
@@ -78,7 +78,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             info("`reset` has succeeded")
         }
         Event::ResetEnded { end } => warn(format!("`reset` {}", end.detail)),
-        Event::Resumed { .. } if run.reset().is_some() => {
+        Event::Resumed { .. } if run.latest_reset().is_some() => {
             info("resumed, with no round since `reset`")
         }
         Event::Resumed { unobserved_since, from_checkpoint } => {
@@ -102,7 +102,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             warn(format!("{by} took the lease; this process writes nothing more"))
         }
 
-        Event::GaveUp { .. } => warn(run.reason()),
+        Event::GaveUp { .. } => warn(run.verdict_reason()),
         Event::Notice { message } => warn(message),
         Event::Paused { paused: true } => warn("paused: no new fault or round will start"),
         Event::Paused { paused: false } => info("no longer paused"),
@@ -112,12 +112,15 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             let verdict = run.verdict();
             // A round's check has had its own line.
             let reason = run.final_check.as_ref().map_or("", |check| &check.message);
-            judged(verdict, quoting(format!("{} ended: {verdict}", wording::title(run)), reason))
+            line_for_verdict(
+                verdict,
+                with_detail(format!("{} ended: {verdict}", wording::title(run)), reason),
+            )
         }
         Event::RoundStarted(plan) => {
-            let back = plan.rollback_at.as_ref().map(wording::trigger);
+            let back = plan.rollback_at.as_ref().map(wording::describe_trigger);
             let back = back.map(|at| format!(", with a rollback {at}")).unwrap_or_default();
-            info(format!("round {} begins: {}{back}", plan.number, wording::hop(round)))
+            info(format!("round {} begins: {}{back}", plan.number, wording::describe_hop(round)))
         }
         Event::InventoryTaken(_) => warn(INVENTORY_IS_LATE),
         Event::InventoryChanged { changes } => {
@@ -135,9 +138,9 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::FaultsBegan => info("faults may start"),
         Event::FaultsEnded => info("no more faults start"),
         Event::Requested(sent) if sent.direction == Direction::Withdrawal => {
-            warn(wording::request(sent))
+            warn(wording::describe_request(sent))
         }
-        Event::Requested(sent) => info(wording::request(sent)),
+        Event::Requested(sent) => info(wording::describe_request(sent)),
         Event::Accepted { .. } => debug(format!("the cluster accepted the request for {target}")),
         Event::RollbackDue { cause } => {
             debug(format!("the rollback is due {}", wording::rollback_cause(*cause)))
@@ -164,7 +167,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         }
         Event::PoolsDone => debug("nothing is left to roll out"),
         Event::Settled => debug("the cluster stayed healthy for the whole settle period"),
-        Event::Checked(check) => checked(check),
+        Event::Checked(check) => check_line(check),
         Event::ChecksBegan { .. } => debug("the checks have looked before the upgrade"),
         Event::ChecksEnded => debug("the checks have looked for the last time"),
         Event::EvidenceKept { files } => {
@@ -175,7 +178,7 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             let took = elapsed(round.started, entry.at);
             let number = round.plan.number;
             let verdict = round.verdict();
-            judged(verdict, format!("round {number} ended after {took}: {verdict}"))
+            line_for_verdict(verdict, format!("round {number} ended after {took}: {verdict}"))
         }
 
         Event::Progress(progress) => {
@@ -186,11 +189,13 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
                 earlier.filter(|step| began.is_some_and(|at| step.at >= at)).peekable();
             let is_news = of_leg.peek().is_some()
                 && of_leg.all(|step| quarter(&step.value) != quarter(progress));
-            info_if(is_news, wording::progress(*progress))
+            info_if(is_news, wording::describe_progress(*progress))
         }
-        Event::Component(now) => debug(component(previous(round.components.get(&now.name)), now)),
+        Event::Component(now) => {
+            debug(component_change(previous_state(round.components.get(&now.name)), now))
+        }
         Event::Node(now) => {
-            let before = previous(round.nodes.get(&now.name));
+            let before = previous_state(round.nodes.get(&now.name));
             let is_hit = round.fault_in_flight().is_some_and(|fault| fault.intent.node == now.name);
             let is_unexplained =
                 !now.ready && before.is_none_or(|before| before.ready) && !now.updating && !is_hit;
@@ -218,23 +223,25 @@ fn sentence(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
 
         Event::Hold { reason: Some(_), message } => debug(format!("faults on hold: {message}")),
         Event::Hold { reason: None, .. } => debug("faults are no longer on hold"),
-        Event::Fault { name, step } => fault(name, step, round.faults.last()),
+        Event::Fault { name, step } => fault_line(name, step, round.faults.last()),
         Event::Unknown => debug("an entry of a newer release"),
 
         Event::OutageBegan { probe, error, observer: true, .. } => {
-            warn(quoting(format!("{probe} cannot be measured"), error))
+            warn(with_detail(format!("{probe} cannot be measured"), error))
         }
         Event::OutageBegan { probe, error, .. } if is_api_probe(probe) => {
-            debug(quoting(format!("{probe} is down"), error))
+            debug(with_detail(format!("{probe} is down"), error))
         }
-        Event::OutageBegan { probe, error, .. } => warn(quoting(format!("{probe} is down"), error)),
+        Event::OutageBegan { probe, error, .. } => {
+            warn(with_detail(format!("{probe} is down"), error))
+        }
         Event::OutageEnded { probe, to, cause, .. } => {
             let outage = round.outages.iter().rfind(|outage| outage.probe == *probe);
             let length = between(outage.map_or(*to, |outage| outage.from), *to);
             let is_notable =
                 !is_api_probe(probe) || length >= NOTABLE_OUTAGE && probe == API_PROBE_NEW;
             let length = format_duration(length);
-            let cause = wording::cause(cause);
+            let cause = wording::describe_cause(cause);
             info_if(is_notable, format!("{probe} is back after {length}; likely cause: {cause}"))
         }
         Event::OutagesOmitted { probe, millis } => {
@@ -252,8 +259,8 @@ fn program_of(leg: LegNumber) -> &'static str {
     if leg == LegNumber::REVERSAL { "the rollback's program" } else { "the upgrade's program" }
 }
 
-fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
-    let node = latest.map_or("the node".to_owned(), |fault| fault.intent.place());
+fn fault_line(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
+    let node = latest.map_or("the node".to_owned(), |fault| fault.intent.victim_name());
     let title = FaultLabels::for_name(name).title(&node);
     match step {
         FaultEvent::Window { open } => {
@@ -261,7 +268,7 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
             debug(format!("{how_many} of the {name}'s `during` is under way"))
         }
         FaultEvent::Requested(intent) => {
-            let sentence = latest.map_or(title, wording::ongoing);
+            let sentence = latest.map_or(title, wording::describe_ongoing_fault);
             match intent.already_down.as_slice() {
                 [] => info(sentence),
                 down => warn(format!("{sentence}, with {} already down", down.join(", "))),
@@ -302,12 +309,12 @@ fn fault(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Line {
         FaultEvent::Heartbeat => debug(format!("{node} has renewed its lease")),
         FaultEvent::Ended(end) => {
             let result = latest.map(wording::fault_result).unwrap_or_default();
-            judged(end.outcome.verdict(), quoting(title, &result))
+            line_for_verdict(end.outcome.verdict(), with_detail(title, &result))
         }
     }
 }
 
-fn started(header: &RunHeader) -> Line {
+fn start_line(header: &RunHeader) -> Line {
     let place = match &header.simulated {
         Some(scenario) => format!("a simulated cluster (scenario {scenario})"),
         None => format!("cluster {} at {}", header.cluster_id, header.server),
@@ -315,22 +322,25 @@ fn started(header: &RunHeader) -> Line {
     info(format!("drill {} begins on {place}, with seed {}", header.name, header.seed))
 }
 
-fn checked(check: &CheckResult) -> Line {
+fn check_line(check: &CheckResult) -> Line {
     let result = match check.result {
         Verdict::Pass => {
-            return debug(quoting(format!("check passed: {}", check.name), &check.message));
+            return debug(with_detail(format!("check passed: {}", check.name), &check.message));
         }
         Verdict::Fail => "failed",
         Verdict::Inconclusive | Verdict::Interrupted => "inconclusive",
     };
-    judged(check.result, quoting(format!("check {result}: {}", check.name), &check.message))
+    line_for_verdict(
+        check.result,
+        with_detail(format!("check {result}: {}", check.name), &check.message),
+    )
 }
 
-fn previous<T>(history: Option<&Vec<Timestamped<T>>>) -> Option<&T> {
+fn previous_state<T>(history: Option<&Vec<Timestamped<T>>>) -> Option<&T> {
     history?.iter().nth_back(1).map(|since| &since.value)
 }
 
-fn component(before: Option<&ComponentStatus>, now: &ComponentStatus) -> String {
+fn component_change(before: Option<&ComponentStatus>, now: &ComponentStatus) -> String {
     let ComponentStatus { name, message, .. } = now;
     let version = now.version.as_deref().unwrap_or("no version");
     let held = |condition: ComponentCondition| before.is_some_and(|before| condition.holds(before));
@@ -338,7 +348,7 @@ fn component(before: Option<&ComponentStatus>, now: &ComponentStatus) -> String 
     let ended = |condition: &ComponentCondition| !condition.holds(now) && held(*condition);
 
     if let Some(condition) = ComponentCondition::UNHEALTHY.into_iter().find(began) {
-        quoting(format!("{name} is {}", condition.name()), message)
+        with_detail(format!("{name} is {}", condition.name()), message)
     } else if before.is_some_and(|before| before.version != now.version) {
         // A workload's images change with the request, and an operator's version when it is done.
         let verb = if now.updating { "is heading for" } else { "is now at" };
@@ -348,7 +358,7 @@ fn component(before: Option<&ComponentStatus>, now: &ComponentStatus) -> String 
     } else if began(&ComponentCondition::Updating) {
         format!("{name} is updating from {version}")
     } else {
-        quoting(format!("{name} is at {version}"), message)
+        with_detail(format!("{name} is at {version}"), message)
     }
 }
 

@@ -147,7 +147,7 @@ fn reboot_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Resul
 impl RunMetrics {
     fn gauges(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let Self { leader, run } = self;
-        let progress = run.current().and_then(|round| latest(&round.progress));
+        let progress = run.current_round().and_then(|round| latest(&round.progress));
         let ratio = progress
             .map_or(0.0, |progress| f64::from(progress.updated) / f64::from(progress.total.max(1)));
         let simulated = run.header.simulated.is_some();

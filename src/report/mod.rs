@@ -38,7 +38,7 @@ pub use self::log::log_line;
 pub use self::openshift::job::job_files;
 pub use self::openshift::status::StatusReport;
 pub use self::page::live_page;
-pub use self::plan::{ClusterDescription, plan, resumption};
+pub use self::plan::{ClusterDescription, describe_resumption, plan};
 pub use self::refusal::refused_run;
 pub use self::schedule::SCHEDULE_FILE;
 pub use self::summary::{Detail, round_summary, summary};
@@ -59,6 +59,6 @@ pub const FILES: [(&str, WriteReport); 5] = [
 pub fn files(run: &Run) -> Vec<(&'static str, String)> {
     let mut files =
         Vec::from(FILES.map(|(name, write)| (name, layout::text_of(|to| write(run, to)))));
-    files.extend(schedule::of_run(run).map(|text| (SCHEDULE_FILE, text)));
+    files.extend(schedule::schedule_of_run(run).map(|text| (SCHEDULE_FILE, text)));
     files
 }

@@ -49,7 +49,7 @@ fn owners_of(object: &WrittenObject) -> BTreeSet<Owner> {
 const MAX_OWNERS: usize = 6;
 
 /// A line for each owner, those that may fight the drill first.
-pub fn lines(objects: &[WrittenObject]) -> Vec<String> {
+pub fn owner_lines(objects: &[WrittenObject]) -> Vec<String> {
     let mut owned = BTreeMap::<_, Vec<_>>::new();
     for object in objects {
         for owner in owners_of(object) {

@@ -9,7 +9,7 @@ use crate::common::time::format_time;
 use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow, program_name};
 use crate::drill::Drill;
 use crate::faults::leg_named;
-use crate::faults::{ConfiguredFault, FaultMechanism, FaultTarget, MOST_IN_A_ROUND};
+use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND, VictimSelector};
 use crate::journal::{RoundPlan, Run};
 use crate::targets::track;
 
@@ -20,11 +20,11 @@ pub struct ClusterDescription<'a> {
     pub snapshot: &'a Snapshot,
 }
 
-fn span(DurationRange { min, max }: DurationRange) -> String {
+fn describe_range(DurationRange { min, max }: DurationRange) -> String {
     if min == max { exact(min) } else { format!("{} to {}", exact(min), exact(max)) }
 }
 
-fn rollback(drill: &Drill, first: &RoundPlan) -> String {
+fn describe_rollback(drill: &Drill, first: &RoundPlan) -> String {
     let rollback = drill.rollback.as_ref();
     let mut occasions = Vec::from_iter(first.rollback_at.iter().map(|trigger| {
         let detail = match rollback.and_then(|settings| settings.at.as_ref()) {
@@ -32,7 +32,7 @@ fn rollback(drill: &Drill, first: &RoundPlan) -> String {
             Some(RollbackAt::Sweep) => " first, then at each further point",
             _ => "",
         };
-        wording::trigger(trigger) + detail
+        wording::describe_trigger(trigger) + detail
     }));
     if rollback.is_some_and(|settings| settings.on_budget_breach) {
         occasions.push("when a probe exceeds its budget".to_owned());
@@ -49,10 +49,10 @@ fn rollback(drill: &Drill, first: &RoundPlan) -> String {
 }
 
 fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFault) -> String {
-    let nodes = format!("{name}: {}", action.target());
+    let nodes = format!("{name}: {}", action.victims());
     let mode = action.describe();
-    let delay = span(schedule.delay);
-    let cooldown = span(schedule.cooldown);
+    let delay = describe_range(schedule.delay);
+    let cooldown = describe_range(schedule.cooldown);
     let mut parts =
         vec![format!("{nodes}, one at a time, {mode}; delay {delay}, cooldown {cooldown}")];
     if let FaultMechanism::Program(program) = action.mechanism() {
@@ -72,12 +72,14 @@ fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFau
 }
 
 /// What each fault may hit, as the cluster is now. Faults with the same victims share a line.
-fn victims(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
+fn victim_lines(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
     let mut lines = Vec::<(String, Vec<&str>)>::new();
     for fault in &drill.faults {
-        let victims = match fault.action.target() {
-            target @ FaultTarget::Pods { .. } => wording::count(target.pods(snapshot).len(), "pod"),
-            FaultTarget::LeaseHolder(_) => "whichever node holds the lease".to_owned(),
+        let victims = match fault.action.victims() {
+            target @ VictimSelector::Pods { .. } => {
+                wording::count(target.pods(snapshot).len(), "pod")
+            }
+            VictimSelector::LeaseHolder(_) => "whichever node holds the lease".to_owned(),
             target => {
                 let nodes = target.nodes(snapshot);
                 join_first(&Vec::from_iter(nodes.iter().map(|node| node.name())), 9, ", ")
@@ -115,7 +117,7 @@ fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
     checks.into_iter().flatten().chain(listed).collect()
 }
 
-fn window(window: &TimeWindow) -> String {
+fn describe_window(window: &TimeWindow) -> String {
     let overnight = window.to <= window.from && window.to != jiff::civil::Time::midnight();
     window.to_string() + if overnight { ", through the night" } else { "" }
 }
@@ -145,7 +147,7 @@ pub fn plan(
                 line += &format!(", or {} with no movement", exact(stall));
             }
             rows.push(("upgrade", line));
-            rows.push(("rollback", rollback(drill, first)));
+            rows.push(("rollback", describe_rollback(drill, first)));
         }
     }
     match &drill.schedule {
@@ -160,7 +162,7 @@ pub fn plan(
         }
     }
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
-    rows.extend(victims(drill, place.snapshot).into_iter().map(|line| ("may hit", line)));
+    rows.extend(victim_lines(drill, place.snapshot).into_iter().map(|line| ("may hit", line)));
     rows.extend(usual_checks(drill, first).into_iter().map(|line| ("check", line)));
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
@@ -168,12 +170,12 @@ pub fn plan(
     let written =
         drill.target.iter().flat_map(|target| target.written_objects(place.snapshot, first));
     let written = Vec::from_iter(written);
-    rows.extend(owners::lines(&written).into_iter().map(|line| ("owner", line)));
-    rows.push(("at worst", time_limit::describe(drill, first)));
+    rows.extend(owners::owner_lines(&written).into_iter().map(|line| ("owner", line)));
+    rows.push(("at worst", time_limit::describe_time_limit(drill, first)));
     if let Some(repeat) = &drill.repeat {
         let times = repeat.times.map_or("for ever".into(), |times| wording::count(times, "time"));
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
-        rows.extend(repeat.windows.iter().map(|open| ("window", window(open))));
+        rows.extend(repeat.windows.iter().map(|open| ("window", describe_window(open))));
     }
     rows.extend(drill.reset.iter().map(|reset| {
         let when = if reset.after_any_verdict { "each try" } else { "a failed round" };
@@ -190,7 +192,7 @@ pub fn plan(
     rows.iter().map(line).collect()
 }
 
-pub fn resumption(server: &str, run: &Run) -> String {
+pub fn describe_resumption(server: &str, run: &Run) -> String {
     let name = &run.header.name;
     let started = format_time(run.started);
     let phase = run.phase();

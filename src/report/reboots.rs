@@ -60,7 +60,7 @@ pub fn json_entries(round: &Round) -> Vec<RebootJson<'_>> {
             outcome: fault.outcome(),
             boot_id_before: &fault.intent.boot_id,
             boot_id_after: end.and_then(|end| end.boot_id_after.as_deref()),
-            recovery_seconds: fault.recovery().map(seconds),
+            recovery_seconds: fault.recovery_time().map(seconds),
             detail: end.map_or("", |end| &end.detail),
         }
     });
@@ -70,7 +70,7 @@ pub fn json_entries(round: &Round) -> Vec<RebootJson<'_>> {
 /// A tally, and then a line for each reboot that has no recovery time.
 pub fn summary_lines(round: &Round) -> Vec<String> {
     let tally = wording::tally(reboot_outcomes(&RunTotals::of_round(round)));
-    let recoveries: Vec<Duration> = reboots(round).filter_map(FaultRecord::recovery).collect();
+    let recoveries: Vec<Duration> = reboots(round).filter_map(FaultRecord::recovery_time).collect();
     let first_line = match recoveries.iter().min().zip(recoveries.iter().max()) {
         Some((least, most)) if least < most => {
             format!("{tally}; back in {} to {}", format_duration(*least), format_duration(*most))
@@ -81,7 +81,7 @@ pub fn summary_lines(round: &Round) -> Vec<String> {
         }
         None => tally,
     };
-    let untimed = reboots(round).filter(|fault| fault.recovery().is_none()).map(|fault| {
+    let untimed = reboots(round).filter(|fault| fault.recovery_time().is_none()).map(|fault| {
         format!("{} ({}) {}", fault.intent.node, fault.intent.mode, wording::fault_result(fault))
     });
     [first_line].into_iter().chain(untimed).collect()

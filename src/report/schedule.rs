@@ -66,7 +66,7 @@ pub fn failed_round(run: &Run) -> Option<&Round> {
 }
 
 /// Of the deciding round. `None` before the first.
-pub fn of_run(run: &Run) -> Option<String> {
+pub fn schedule_of_run(run: &Run) -> Option<String> {
     let round = failed_round(run).or(summary::deciding_round(run).map(|view| view.round))?;
     let title = wording::title(run);
     let seed = run.header.seed;
@@ -75,9 +75,9 @@ pub fn of_run(run: &Run) -> Option<String> {
     let result = format!("{}{}", round.verdict(), check.unwrap_or_default());
     let mut comments = vec![format!("Round {number} of {title}, seed {seed}: {result}.")];
     if round.rollback().is_some() {
-        comments.push(format!("Its rollback was {}.", wording::rollback(round)));
+        comments.push(format!("Its rollback was {}.", wording::describe_rollback(round)));
     }
-    Some(schedule_text(&Schedule::of(round), round.plan.faults_alone, &comments))
+    Some(schedule_text(&Schedule::from_round(round), round.plan.faults_alone, &comments))
 }
 
 /// The run's own command for the schedule in `folder`, with another output folder.

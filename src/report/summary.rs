@@ -33,7 +33,7 @@ pub fn summary(run: &Run, detail: Detail) -> String {
         write_all_rounds(&mut text, run, detail);
     }
     if let Some(view) = shown {
-        write_round(&mut text, &run.reason(), run, view, detail);
+        write_round(&mut text, &run.verdict_reason(), run, view, detail);
     }
     let sweep = sweep_results(&run.totals());
     if !sweep.is_empty() {
@@ -46,7 +46,7 @@ pub fn summary(run: &Run, detail: Detail) -> String {
         let last = view.components().map(|component| component.last).collect();
         text.component_table(&view.round.plan.component_kind, aged.then_some(["new", "old"]), last);
     }
-    if let Some(note) = wording::simulation(run) {
+    if let Some(note) = wording::simulation_note(run) {
         text.section(&note);
     }
     text.finish()
@@ -70,7 +70,7 @@ pub fn round_summary(run: &Run, number: u64) -> Option<String> {
         text.facts("Recovery", seconds(row.recovery_seconds));
         text.facts("Outage", seconds(Some(row.outage_seconds)));
     }
-    wording::simulation(run).iter().for_each(|note| text.paragraph(note));
+    wording::simulation_note(run).iter().for_each(|note| text.paragraph(note));
     Some(text.finish())
 }
 
@@ -82,7 +82,7 @@ pub fn deciding_round(run: &Run) -> Option<RoundView<'_>> {
 }
 
 pub fn headline(run: &Run) -> String {
-    let reason = run.reason();
+    let reason = run.verdict_reason();
     let mut checks = deciding_round(run).into_iter().flat_map(|view| &view.round.checks);
     let deciding = checks.find(|check| check.message == reason);
     let headline = deciding.and_then(|check| check.headline.as_ref());
@@ -107,10 +107,14 @@ pub fn stuck_components(view: RoundView) -> Vec<String> {
         };
         let length = elapsed(since, view.end);
         let sentence = format!("{} {state} since {} ({length})", last.name, format_time(since));
-        wording::quoting(sentence, &truncate_to(&last.message, 280))
+        wording::with_detail(sentence, &truncate_to(&last.message, 280))
     };
     let queued = queued.iter().map(|component| component.last.name.clone());
-    active.into_iter().map(describe).chain(wording::list("not done yet", queued, 5)).collect()
+    active
+        .into_iter()
+        .map(describe)
+        .chain(wording::labelled_list("not done yet", queued, 5))
+        .collect()
 }
 
 fn shortened(mut lines: Vec<String>) -> Vec<String> {
@@ -127,7 +131,7 @@ pub fn fault_tally(totals: &RunTotals) -> String {
 }
 
 pub fn round_tally(run: &Run) -> String {
-    let ended = wording::verdicts(run);
+    let ended = wording::verdict_tally(run);
     match run.pruned.rounds_ended() {
         0 => ended,
         pruned => format!("{ended} ({pruned} kept only as totals)"),
@@ -166,8 +170,8 @@ fn write_all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
     listed.truncate(MAX_LISTED);
     listed.sort_by_key(|round| round.plan.number);
     let lines = listed.iter().map(|round| {
-        let hop = wording::hop(round);
-        let rollback = wording::rollback(round);
+        let hop = wording::describe_hop(round);
+        let rollback = wording::describe_rollback(round);
         format!("{}: {}, {hop}, rollback {rollback}", round.plan.number, round.verdict())
     });
     let more = and_more(run.rounds.len(), MAX_LISTED).filter(|_| listed.len() == MAX_LISTED);
@@ -180,7 +184,7 @@ fn write_all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
     let downtime =
         |probe| format!("{probe}: {}", format_duration(round_view::downtime(run, probe)));
     text.facts("Outages", round_view::probes(run).into_iter().map(downtime));
-    let unobserved = round_view::sum(run.rounds.iter().map(Round::unobserved));
+    let unobserved = round_view::sum(run.rounds.iter().map(Round::unobserved_time));
     text.facts("Unobserved", (!unobserved.is_zero()).then(|| format_duration(unobserved)));
 }
 
@@ -188,22 +192,27 @@ fn write_all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
 fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, detail: Detail) {
     let round = view.round;
     let number = round.plan.number;
-    let hop = wording::hop(round);
+    let hop = wording::describe_hop(round);
     let verdict = round.verdict();
     let took = format_duration(view.length());
     text.section(&format!("Round {number}, {hop}: {verdict} after {took}"));
     let checks = round.checks.iter().filter(|check| check.result != Verdict::Pass).map(|check| {
         let words = check.headline.as_ref().unwrap_or(&check.message);
         let words = if check.message == reason { "" } else { words };
-        wording::quoting(format!("{}: {}", check.result, check.name), words)
+        wording::with_detail(format!("{}: {}", check.result, check.name), words)
     });
     text.facts("Checks", checks.chain([wording::checks_passed(round)]));
     text.facts("Notes", shortened(round.notes.clone()));
     text.facts("Evidence", round.evidence.first().map(|_| format!("evidence/round-{number}")));
-    text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::rollback(round)));
+    text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::describe_rollback(round)));
     text.facts("Reboots", shortened(reboots::summary_lines(round)));
     let listed = reboots::listed_faults(round).map(|fault| {
-        format!("{} on {}: {}", fault.name, fault.intent.place(), wording::fault_result(fault))
+        format!(
+            "{} on {}: {}",
+            fault.name,
+            fault.intent.victim_name(),
+            wording::fault_result(fault)
+        )
     });
     text.facts("Faults", shortened(listed.collect()));
     if let Some(reset) = &round.reset {
@@ -269,7 +278,10 @@ fn outage_line(view: RoundView, probe: &str) -> String {
         Some(longest) => {
             let total = format!("{} in {}", format_duration(down), count(counted.len(), "outage"));
             let length = format_duration(view.outage_length(longest));
-            format!("{probe}: {total}; longest {length} ({})", wording::cause(&longest.cause))
+            format!(
+                "{probe}: {total}; longest {length} ({})",
+                wording::describe_cause(&longest.cause)
+            )
         }
     };
     let uncounted = view.round.outages_of(probe).count() - counted.len();
@@ -286,5 +298,5 @@ fn time_in_line(view: RoundView, condition: ComponentCondition) -> Option<String
     let mut timed: Vec<_> = timed.filter(|(time, _)| !time.is_zero()).collect();
     timed.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
     let named = timed.iter().map(|(time, name)| format!("{name} {}", format_duration(*time)));
-    wording::list(condition.name(), named, 4)
+    wording::labelled_list(condition.name(), named, 4)
 }

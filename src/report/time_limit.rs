@@ -31,15 +31,17 @@ fn round_limit(drill: &Drill, plan: &RoundPlan) -> Duration {
     }
 }
 
-pub fn describe(drill: &Drill, first: &RoundPlan) -> String {
+pub fn describe_time_limit(drill: &Drill, first: &RoundPlan) -> String {
     let round = round_limit(drill, first);
     let limit = match drill.planned_rounds() {
         None => format!("{} for each round", format_exact(round)),
         Some(1) => format_exact(round),
         Some(count) => {
             let pause = drill.repeat.as_ref().map(|repeat| repeat.pause).unwrap_or_default();
-            let between =
-                times(pause.saturating_add(rounds::wait_limit(drill)), count.saturating_sub(1));
+            let between = times(
+                pause.saturating_add(rounds::wait_for_fit_cluster(drill)),
+                count.saturating_sub(1),
+            );
             let all = times(round, count).saturating_add(between);
             format!("{} ({} for each round)", format_exact(all), format_exact(round))
         }

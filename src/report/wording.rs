@@ -36,7 +36,11 @@ pub fn elapsed(from: Timestamp, to: Timestamp) -> String {
 }
 
 /// Returns `label: a, b, c` with at most `shown` items, or `None` if there are no items.
-pub fn list(label: &str, items: impl Iterator<Item = String>, shown: usize) -> Option<String> {
+pub fn labelled_list(
+    label: &str,
+    items: impl Iterator<Item = String>,
+    shown: usize,
+) -> Option<String> {
     let items: Vec<_> = items.collect();
     (!items.is_empty()).then(|| format!("{label}: {}", join_first(&items, shown, ", ")))
 }
@@ -49,7 +53,7 @@ pub fn seconds(span: Duration) -> f64 {
 pub const STAND_INS: &str = "no program is run and no expression is evaluated: simulated objects stand in for what is upgraded and tracked";
 
 /// The sentence that marks an output of a simulated run.
-pub fn simulation(run: &Run) -> Option<String> {
+pub fn simulation_note(run: &Run) -> Option<String> {
     let scenario = run.header.simulated.as_ref()?;
     let tracks = run.rounds.iter().any(|round| track::is_tracked(&round.plan));
     let asks_outside = run.header.settings.iter().any(|(key, kind)| {
@@ -76,7 +80,7 @@ pub fn missing_history(run: &Run) -> Option<String> {
 }
 
 /// How many rounds had each verdict, or `none`.
-pub fn verdicts(run: &Run) -> String {
+pub fn verdict_tally(run: &Run) -> String {
     join_or_none(run.totals().rounds.iter().map(|(verdict, count)| format!("{count} {verdict}")))
 }
 
@@ -85,7 +89,7 @@ pub fn title(run: &Run) -> String {
     format!("{}{suffix}", run.header.name)
 }
 
-pub fn hop(round: &Round) -> String {
+pub fn describe_hop(round: &Round) -> String {
     if round.plan.faults_alone {
         return "faults alone".to_owned();
     }
@@ -98,7 +102,7 @@ pub fn checks_passed(round: &Round) -> String {
 }
 
 /// What is being done, such as `freezing master-1 (etcd, for 30s)`.
-pub fn ongoing(fault: &FaultRecord) -> String {
+pub fn describe_ongoing_fault(fault: &FaultRecord) -> String {
     let intent = &fault.intent;
     let kind = intent.kind.as_str();
     let details = [
@@ -110,7 +114,7 @@ pub fn ongoing(fault: &FaultRecord) -> String {
     let details = Vec::from_iter(details.into_iter().flatten()).join(", ");
     let details = if details.is_empty() { details } else { format!(" ({details})") };
     let verb = faults::kind_named(kind).map_or(kind, |known| known.ongoing);
-    format!("{verb} {}{details}", intent.place())
+    format!("{verb} {}{details}", intent.victim_name())
 }
 
 /// Without its node, such as `fault freeze (etcd)`.
@@ -126,11 +130,11 @@ pub fn upper_first(word: &str) -> String {
     word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)).collect()
 }
 
-pub fn progress(progress: Progress) -> String {
+pub fn describe_progress(progress: Progress) -> String {
     format!("{} of {} updated ({}%)", progress.updated, progress.total, progress.percent())
 }
 
-pub fn trigger(trigger: &RollbackTrigger) -> String {
+pub fn describe_trigger(trigger: &RollbackTrigger) -> String {
     match trigger {
         RollbackTrigger::Percent(percent) => format!("at {percent}%"),
         RollbackTrigger::Component(name) => format!("once {name} is updated"),
@@ -148,8 +152,9 @@ pub fn rollback_cause(cause: RollbackCause) -> &'static str {
 }
 
 /// The requested, actual and peak points of the round's rollback.
-pub fn rollback(round: &Round) -> String {
-    let planned = round.plan.rollback_at.as_ref().map(|at| format!("planned {}", trigger(at)));
+pub fn describe_rollback(round: &Round) -> String {
+    let planned =
+        round.plan.rollback_at.as_ref().map(|at| format!("planned {}", describe_trigger(at)));
     let Some((_, facts)) = round.rollback() else {
         return planned.map_or_else(|| "none".to_owned(), |plan| format!("{plan}, not requested"));
     };
@@ -163,7 +168,7 @@ pub fn rollback(round: &Round) -> String {
     if facts.cause != RollbackCause::Planned {
         sent = format!("{sent} {}", rollback_cause(facts.cause));
     }
-    let peak = round.peak().map(|peak| format!("peak {}%", peak.percent()));
+    let peak = round.peak_progress().map(|peak| format!("peak {}%", peak.percent()));
     [planned, Some(sent), peak].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
@@ -176,7 +181,7 @@ pub fn fault_result(fault: &FaultRecord) -> String {
     let after = leader_after.map(|leader| format!(", and {leader} after")).unwrap_or_default();
     let leaders =
         fault.intent.leader.as_ref().map(|before| format!("; {before} led before{after}"));
-    let held = fault.held().map(|held| {
+    let held = fault.held_for().map(|held| {
         let planned = format_duration(fault.intent.duration());
         format!("; seen to hold for {} of the planned {planned}", format_duration(held))
     });
@@ -184,7 +189,7 @@ pub fn fault_result(fault: &FaultRecord) -> String {
 }
 
 fn fault_outcome(fault: &FaultRecord) -> String {
-    match (fault.recovery(), &fault.end) {
+    match (fault.recovery_time(), &fault.end) {
         (Some(recovery), _) => format!("confirmed, back in {}", format_duration(recovery)),
         _ if fault.is_confirmed() => "confirmed, and nobody saw how soon it was back".to_owned(),
         (None, Some(end)) => format!("{}: {}", end.value.outcome, end.value.detail),
@@ -192,20 +197,20 @@ fn fault_outcome(fault: &FaultRecord) -> String {
     }
 }
 
-pub fn cause(cause: &OutageCause) -> String {
+pub fn describe_cause(cause: &OutageCause) -> String {
     match cause {
         OutageCause::OurFault { name, node } => {
             format!("our {}", FaultLabels::for_name(name).title(node))
         }
         OutageCause::NodeUpdate(node) => format!("the upgrade's reboot of {node}"),
         OutageCause::Updating(name) => format!("the update of {name}"),
-        OutageCause::Observer => "the observer's own trouble".to_owned(),
+        OutageCause::OurSide => "the observer's own trouble".to_owned(),
         OutageCause::Unknown => "unknown".to_owned(),
     }
 }
 
 /// Returns `sentence: words`, or only the sentence if `words` is empty.
-pub fn quoting(sentence: impl Into<String>, words: &str) -> String {
+pub fn with_detail(sentence: impl Into<String>, words: &str) -> String {
     let sentence = sentence.into();
     if words.is_empty() { sentence } else { format!("{sentence}: {words}") }
 }
@@ -215,16 +220,18 @@ pub fn capitalize_article(sentence: &str) -> String {
     sentence.strip_prefix("the ").map_or_else(|| sentence.to_owned(), |rest| format!("The {rest}"))
 }
 
-pub fn request(request: &RequestAnnotation) -> String {
+pub fn describe_request(request: &RequestAnnotation) -> String {
     let from = request.from.label();
     let to = request.to.label();
     let refusal = request.refusal.as_deref().unwrap_or_default();
     match (request.direction, &request.rollback) {
         (Direction::Upgrade, _) => format!("requested the upgrade from {from} to {to}"),
-        (Direction::Withdrawal, _) => quoting(format!("withdrew the request for {to}"), refusal),
+        (Direction::Withdrawal, _) => {
+            with_detail(format!("withdrew the request for {to}"), refusal)
+        }
         (Direction::Rollback, None) => format!("requested the rollback to {from}"),
         (Direction::Rollback, Some(facts)) => {
-            let point = facts.progress.map(|at| format!(", with {}", progress(at)));
+            let point = facts.progress.map(|at| format!(", with {}", describe_progress(at)));
             let cause = rollback_cause(facts.cause);
             format!("requested the rollback to {from} {cause}{}", point.unwrap_or_default())
         }

@@ -74,7 +74,7 @@ impl RoundHost for Session {
 
     fn lend_round(&self, look: Box<dyn FnOnce(LiveRound) + '_>) {
         self.read(|state| {
-            let Some(round) = state.run().current() else { return };
+            let Some(round) = state.run().current_round() else { return };
             look(LiveRound {
                 run: state.run(),
                 round,
@@ -138,6 +138,6 @@ impl CheckStore for Session {
     }
 
     fn may_be_stale(&self) -> bool {
-        self.read(|state| state.run().current().is_none_or(|round| round.left_its_folder))
+        self.read(|state| state.run().current_round().is_none_or(|round| round.left_its_folder))
     }
 }

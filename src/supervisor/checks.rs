@@ -58,7 +58,7 @@ impl CheckObservers {
         }
         // A check that has failed along the way is not said to have passed at the end.
         session.read(|state| {
-            events.retain(|event| match (event, state.run().current()) {
+            events.retain(|event| match (event, state.run().current_round()) {
                 (Event::Checked(check), Some(round)) => {
                     check.result == Verdict::Fail || !round.failed(&check.kind)
                 }
@@ -93,13 +93,13 @@ impl CheckObservers {
 /// `None` for a listed check that could not pass before the upgrade. Others need no baseline.
 fn recorded_baseline(session: &Session, check: &ConfiguredCheck) -> Option<Baseline> {
     let noted = session.read(|state| {
-        state.run().current()?.check_baselines.as_ref()?.value.get(&check.id()).cloned()
+        state.run().current_round()?.check_baselines.as_ref()?.value.get(&check.id()).cloned()
     });
     noted.or((!check.kind.is_listed).then(Baseline::new))
 }
 
 /// The round's number, from its baselines until its checks have ended.
 fn observed_round(state: &SessionState) -> Option<u64> {
-    let round = state.run().current()?;
+    let round = state.run().current_round()?;
     (round.check_baselines.is_some() && !round.checks_ended).then_some(round.plan.number)
 }

@@ -69,7 +69,7 @@ fn is_meant_to_stand(round: &Round) -> bool {
 }
 
 impl CleanupScope {
-    pub fn of_drill(drill: &Drill, run: &Run, platform: Option<&dyn PlatformApi>) -> Self {
+    pub fn for_drill(drill: &Drill, run: &Run, platform: Option<&dyn PlatformApi>) -> Self {
         let namespaces = drill.pod_namespaces().into_iter();
         let pods = namespaces.map(|namespace| Collection::PODS.within(namespace)).collect();
         let own_status =
@@ -92,7 +92,7 @@ impl CleanupScope {
         }
     }
 
-    pub async fn of_cluster(api: &Api) -> ApiResult<Self> {
+    pub async fn for_cluster(api: &Api) -> ApiResult<Self> {
         let own_status =
             identity::served_platform(api).await?.map(|platform| &platform.details().own_status);
         let possible =
@@ -104,11 +104,11 @@ impl CleanupScope {
             run.and_then(|run| Some(patched_object(&run.rounds.last()?.plan)?.collection()));
         let anywhere = possible.flat_map(|kind| kind.annotated_anywhere).cloned();
         let annotated = patched.into_iter().chain(anywhere).collect();
-        let old_values = match read::all::<MetadataOnly>(api, &OldValues::source().collection).await
-        {
-            Err(error) if error.code() == Some(403) => false,
-            listed => !listed?.is_empty(),
-        };
+        let old_values =
+            match read::list_all::<MetadataOnly>(api, &OldValues::source().collection).await {
+                Err(error) if error.code() == Some(403) => false,
+                listed => !listed?.is_empty(),
+            };
         Ok(Self {
             pods: vec![Collection::PODS],
             annotated,
@@ -166,14 +166,15 @@ impl CleanupRun<'_> {
 
     async fn list<T: DeserializeOwned>(&mut self, collection: &Collection) -> Vec<T> {
         let api = self.api;
-        let listed = self.attempt(&collection.resource, collection, || read::all(api, collection));
+        let listed =
+            self.attempt(&collection.resource, collection, || read::list_all(api, collection));
         listed.await.unwrap_or_default()
     }
 
     async fn delete(&mut self, collection: Collection, name: &str) {
         let api = self.api;
         let what = collection.describe(name);
-        let delete = || api.found(collection.delete(name));
+        let delete = || api.call_if_exists(collection.delete(name));
         if self.attempt(&what, &collection, delete).await == Some(true) {
             self.outcome.removed.push(what);
         }
@@ -188,7 +189,7 @@ impl CleanupRun<'_> {
     /// Whoever may not read the key cannot have run a drill that made one.
     async fn delete_hash_key(&mut self) {
         let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
-        let found = self.api.found(secrets.get(KEY_SECRET)).await;
+        let found = self.api.call_if_exists(secrets.get(KEY_SECRET)).await;
         if found.unwrap_or_else(|error| error.code() != Some(403)) {
             self.delete(secrets, KEY_SECRET).await;
         }
@@ -215,7 +216,7 @@ impl CleanupRun<'_> {
             match discovery::resolve(api, &collection).await {
                 // Its kind is no longer served.
                 Err(ApiError::Malformed(_)) => Ok(None),
-                resolved => Ok(read::all(api, &resolved?).await?.pop()),
+                resolved => Ok(read::list_all(api, &resolved?).await?.pop()),
             }
         };
         let object = self.attempt(&values.object.to_string(), &collection, read).await??;
@@ -240,7 +241,7 @@ impl CleanupRun<'_> {
         let (api, object, name) = (self.api, &object, object.name.as_deref().unwrap_or_default());
         let what = object.describe(name);
         let patch = || async {
-            let Some(found) = read::all::<ManagedObject>(api, object).await?.pop() else {
+            let Some(found) = read::list_all::<ManagedObject>(api, object).await?.pop() else {
                 return Ok(None);
             };
             let record = match found.metadata.meta.annotation(REQUEST_ANNOTATION) {
@@ -249,7 +250,7 @@ impl CleanupRun<'_> {
             };
             let Some(patch) = found.restore_ownership(earlier) else { return Ok(None) };
             let merge = discovery::resolve(api, object).await?.merge(name, &patch);
-            Ok(api.found(merge).await?.then_some(record))
+            Ok(api.call_if_exists(merge).await?.then_some(record))
         };
         let removed = self.attempt(&format!("our record on {what}"), object, patch).await;
         self.outcome.removed.extend(removed.flatten());
@@ -261,10 +262,10 @@ impl CleanupRun<'_> {
 
 /// Takes our request out of the ClusterVersion, if its release has completed. Returns what was found.
 pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<LeftoverRequest>> {
-    let version = read::all::<Value>(api, &CLUSTER_VERSIONS.named("version")).await?.pop();
+    let version = read::list_all::<Value>(api, &CLUSTER_VERSIONS.named("version")).await?.pop();
     let leftover = version.as_ref().and_then(leftover_request);
     if let Some(LeftoverRequest::Clear(patch)) = &leftover {
-        api.found(CLUSTER_VERSIONS.merge("version", patch)).await?;
+        api.call_if_exists(CLUSTER_VERSIONS.merge("version", patch)).await?;
     }
     Ok(leftover)
 }
@@ -274,7 +275,10 @@ pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<LeftoverRequest
 async fn wait_for_controller(api: &Api, deployment: Collection) {
     let is_behind =
         |found: &WorkloadObject| found.status.observed_generation < found.metadata.generation;
-    while read::all(api, &deployment).await.is_ok_and(|found: Vec<_>| found.iter().any(is_behind)) {
+    while read::list_all(api, &deployment)
+        .await
+        .is_ok_and(|found: Vec<_>| found.iter().any(is_behind))
+    {
         sleep(Duration::from_millis(100)).await;
     }
 }

@@ -71,7 +71,7 @@ impl Driver {
         let run = state.run();
         let snapshot = &state.snapshot;
         let now = clock.now();
-        Some(match run.current() {
+        Some(match run.current_round() {
             _ if run.ended.is_some() => return None,
             _ if !state.loaded => Step::Wait(None),
             Some(round) => {
@@ -161,7 +161,7 @@ impl Driver {
         let round = session.round_number();
         let is_due = session.drill().upgrades_platform()
             && round > self.cleared_round
-            && session.read(|state| state.loaded && state.run().current().is_none());
+            && session.read(|state| state.loaded && state.run().current_round().is_none());
         // A successor that found the round unfinished would see this as interference.
         if is_due
             && session.persist().await.is_ok()
@@ -204,7 +204,7 @@ fn prune_and_write_reports(session: &Session) {
         if let Some(repeat) = &drill.repeat {
             journal.prune(repeat.keep);
         }
-        let next = rounds::next(drill, journal.run(), clock.now(), clock.wall());
+        let next = rounds::next_round(drill, journal.run(), clock.now(), clock.wall());
         (next != NextRound::End && !journal.run().is_before_its_round())
             .then(|| output::reports_and_snapshot(journal.run(), snapshot))
     });

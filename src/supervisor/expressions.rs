@@ -82,7 +82,7 @@ pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
     for queue in Queue::ALL {
         tasks.spawn(keep_answering(session.clone(), tracker.clone(), queue));
     }
-    let (is_in_round, needs_key) = session.read(|state| match state.run().current() {
+    let (is_in_round, needs_key) = session.read(|state| match state.run().current_round() {
         Some(round) => (true, has_hashes(&round.plan)),
         None => (false, tracker.needs_key(&state.snapshot)),
     });

@@ -126,13 +126,14 @@ async fn send_and_apply(session: &Session, write: &Write) {
 
 /// Who leads afterwards is only reported, so a failure to ask changes no outcome.
 async fn record_end(session: &Session, fault: &ConfiguredFault, end: FaultEnd) {
-    let leader = leader::ask_in_session(session, fault).await.ok().flatten();
+    let leader = leader::find_leader_in_session(session, fault).await.ok().flatten();
     session.record([fault.event(FaultEvent::Ended(FaultEnd { leader, ..end }))]);
 }
 
 fn record_hold(session: &Session, hold: &Hold) {
     let reason = hold.reason();
-    let is_current = session.read(|state| Some(state.run().current()?.hold()?.reason == reason));
+    let is_current =
+        session.read(|state| Some(state.run().current_round()?.current_hold()?.reason == reason));
     if is_current != Some(true) {
         let message = hold.to_string();
         session.record([Event::Hold { reason: Some(reason.to_owned()), message }]);

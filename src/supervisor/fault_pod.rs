@@ -29,13 +29,14 @@ pub async fn find_image(
         return Ok(pod.image.unwrap_or(DEFAULT_IMAGE).to_owned());
     };
     let (pods, container) = &platform.details().node_pods;
-    let pods: Vec<Pod> = read::all(api, &pods.clone().with_field("spec.nodeName", node)).await?;
+    let pods: Vec<Pod> =
+        read::list_all(api, &pods.clone().with_field("spec.nodeName", node)).await?;
     let image = pods.iter().find_map(|pod| pod.summary.images.get(*container));
     Ok(image.map_or(DEFAULT_IMAGE, String::as_str).to_owned())
 }
 
 pub async fn delete(api: &Api, namespace: &str, name: &str) -> ApiResult<()> {
-    api.found(Collection::PODS.within(namespace).delete(name)).await.map(drop)
+    api.call_if_exists(Collection::PODS.within(namespace).delete(name)).await.map(drop)
 }
 
 /// Dry-runs the creation of the fault's pod. If the server refuses, returns why and the fix.
@@ -79,7 +80,7 @@ pub async fn dry_run(
         let of_platforms = platforms::apis().map(|api| api.details().namespace_not_ready);
         let mut not_ready = of_platforms.chain(["service account", "serviceaccount \"default\""]);
         if !not_ready.any(|words| refusal.contains(words)) || started.elapsed() > retry_limit {
-            let remedy = node_pod::remedy(pod.namespace, &refusal);
+            let remedy = node_pod::admission_remedy(pod.namespace, &refusal);
             return Ok(Some(format!("the {name} pod would be refused ({refusal}): {remedy}")));
         }
         sleep(Duration::from_millis(250)).await;

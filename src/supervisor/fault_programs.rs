@@ -7,7 +7,7 @@ use super::helper_program::{OnDrop, PreparedProgram};
 use super::session::Session;
 use crate::cluster::effect::FaultProgramRole;
 use crate::common::text::sanitize;
-use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_of};
+use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_for_record};
 use crate::journal::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
 use crate::supervisor::program::{Invocation, ProgramOutput, STOP_GRACE};
 
@@ -102,11 +102,11 @@ pub async fn until_withdrawn(session: &Session, fault: &ConfiguredFault) {
 /// so this needs no lease. Nothing is recorded: whoever resumes heals it again. Returns whether
 /// it is still worth trying.
 pub async fn heal_before_admission(context: &RunContext, run: &Run) -> bool {
-    let round = run.current().filter(|_| run.header.server == context.server);
+    let round = run.current_round().filter(|_| run.header.server == context.server);
     let Some(round) = round else { return false };
     let record = round.fault_in_flight().filter(|record| record.owes_a_heal());
     let Some(record) = record else { return false };
-    let Some(fault) = fault_of(&context.drill.faults, record) else { return false };
+    let Some(fault) = fault_for_record(&context.drill.faults, record) else { return false };
     let intent = &record.intent;
     let program = FaultProgram { context, fault, intent, round: round.plan.number };
     let end = program.run_proof_or_heal(FaultProgramRole::Heal, OnDrop::LeaveRunning).await;

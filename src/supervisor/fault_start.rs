@@ -52,7 +52,7 @@ impl FaultStart<'_> {
     /// `victim` is `None` where it depends on who leads.
     pub async fn attempt(&self, victim: Option<FaultVictim>) -> Result<(), Hold> {
         let Self { session, token, .. } = self;
-        let entry = session.read(|state| next_entry_index(state.run().current()?));
+        let entry = session.read(|state| next_entry_index(state.run().current_round()?));
         let approved = token.run_until_cancelled(self.approve(victim, entry)).await;
         let Some(mut approved) = approved.unwrap_or(Ok(None))? else { return Ok(()) };
         let program = self.prepare_program(&approved)?;
@@ -98,10 +98,12 @@ impl FaultStart<'_> {
         victim: Option<FaultVictim>,
     ) -> Result<Option<(FaultVictim, Option<String>)>, Hold> {
         let Self { session, fault, .. } = *self;
-        let leader = leader::ask_in_session(session, fault).await.map_err(Hold::LeaderUnknown)?;
+        let leader =
+            leader::find_leader_in_session(session, fault).await.map_err(Hold::LeaderUnknown)?;
         let Some(leader) = leader else { return Ok(victim.map(|victim| (victim, None))) };
-        let aimed = session
-            .read(|state| Some(session.schedule_of(fault, state)?.aim(&state.snapshot, &leader)));
+        let aimed = session.read(|state| {
+            Some(session.schedule_of(fault, state)?.victim_for_leader(&state.snapshot, &leader))
+        });
         Ok(aimed.transpose()?.map(|victim| (victim, Some(leader))))
     }
 
@@ -150,13 +152,13 @@ impl FaultStart<'_> {
         sources.retain(|source| {
             !matches!(source.purpose, WorkloadPods(_) | Availability | FaultCandidates | FaultPods)
         });
-        sources.extend(fault.action.target().source().filter(|_| victim.pod.is_some()));
+        sources.extend(fault.action.victims().source().filter(|_| victim.pod.is_some()));
         let read_at = Instant::now();
         let fresh = session.read_afresh(Vec::from_iter(sources)).await;
         let intent = session.read(|state| {
             let schedule = session.schedule_of(fault, state);
-            let due =
-                schedule.filter(|schedule| schedule.due().is_some_and(|due| due <= schedule.now));
+            let due = schedule
+                .filter(|schedule| schedule.next_due().is_some_and(|due| due <= schedule.now));
             // The victim was chosen for that entry, and the rollback may have begun since.
             let due = due.filter(|schedule| next_entry_index(schedule.round) == entry);
             due.map(|schedule| schedule.intent(&fresh, &victim)).transpose()
@@ -183,7 +185,7 @@ impl FaultStart<'_> {
             let schedule = schedule
                 .filter(|schedule| !schedule.round.faults_over && !self.token.is_cancelled());
             let schedule = schedule.ok_or("no more faults are to start")?;
-            let safe = schedule.is_still_safe(&state.snapshot, &approved.intent);
+            let safe = schedule.check_still_safe(&state.snapshot, &approved.intent);
             safe.map_err(|hold| hold.to_string())?;
             schedule.reason_to_withdraw(&state.snapshot).map_or(Ok(()), Err)
         })
@@ -252,7 +254,7 @@ impl FaultStart<'_> {
     ) -> Result<(), String> {
         self.recheck(approved)?;
         let program = program.ok_or("it has no program")?;
-        let stopped = ProgramOutcome::Stopped.because("was stopped");
+        let stopped = ProgramOutcome::Stopped.with_detail("was stopped");
         let end = tokio::select! {
             biased;
             end = program.run_to_end(OnDrop::Terminate) => end,

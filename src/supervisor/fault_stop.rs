@@ -12,7 +12,7 @@ use crate::common::text::sanitize;
 use crate::common::time::after;
 use crate::faults::node_pod::NodePodSettings;
 use crate::faults::{
-    ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers, fault_of,
+    ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers, fault_for_record,
 };
 use crate::journal::{Event, FaultEvent};
 use crate::supervisor::fault_pod;
@@ -26,7 +26,7 @@ const MIN_GAP: Duration = Duration::from_millis(200);
 pub async fn end_early(session: &Session) {
     let record = session.read(|state| state.fault_in_flight().cloned());
     let Some(record) = record.filter(|record| record.healed.is_none()) else { return };
-    let Some(fault) = fault_of(&session.context.drill.faults, &record) else { return };
+    let Some(fault) = fault_for_record(&session.context.drill.faults, &record) else { return };
     let withdrawn =
         fault.event(FaultEvent::Withdrawn { reason: "the process is stopping".to_owned() });
     let since = session.now();
@@ -51,7 +51,7 @@ pub async fn end_early(session: &Session) {
     let gap = (session.now() > after(since, MIN_GAP))
         .then_some(Event::Unobserved { since, clock_jump: false });
     session.record(gap.into_iter().chain(events));
-    if let Some(outlook) = session.read(|state| state.fault_in_flight()?.outlook()) {
+    if let Some(outlook) = session.read(|state| state.fault_in_flight()?.advice_on_stopping()) {
         tracing::warn!("{}", sanitize(&outlook));
     }
 }
@@ -72,12 +72,12 @@ async fn heal(session: &Session, fault: &ConfiguredFault) {
     let mut answers = ProgramAnswers::default();
     loop {
         let decision = session.read(|state| {
-            Some(fault.action.status(FaultInFlight {
+            Some(fault.action.decide(FaultInFlight {
                 record: state.fault_in_flight().filter(|record| record.owes_a_heal())?,
                 path: &fault.path,
                 schedule: &fault.schedule,
                 run: state.run(),
-                round: state.run().current()?,
+                round: state.run().current_round()?,
                 snapshot: &state.snapshot,
                 programs: &answers,
                 now: session.now(),

@@ -81,5 +81,5 @@ pub async fn invoke(
     if end.outcome != ProgramOutcome::Succeeded {
         return Err(end);
     }
-    output.answer().map_err(|why| ProgramOutcome::Stopped.because(why))
+    output.answer().map_err(|why| ProgramOutcome::Stopped.with_detail(why))
 }

@@ -11,7 +11,7 @@ use crate::cluster::snapshot::Snapshot;
 use crate::cluster::{Api, read};
 use crate::common::redact::Redacted;
 use crate::config::quoted;
-use crate::faults::{ConfiguredFault, FaultTarget, node_of_host};
+use crate::faults::{ConfiguredFault, VictimSelector, node_of_host};
 use crate::health::topology::Topology;
 use crate::platforms::PlatformApi;
 use crate::platforms::etcd_leader;
@@ -29,10 +29,10 @@ pub struct LeaderQuery<'a> {
 }
 
 pub fn control_plane_names(snapshot: &Snapshot) -> Vec<String> {
-    Topology::of(snapshot).nodes.iter().map(|node| node.name().to_owned()).collect()
+    Topology::from_snapshot(snapshot).nodes.iter().map(|node| node.name().to_owned()).collect()
 }
 
-pub async fn ask_in_session(
+pub async fn find_leader_in_session(
     session: &Session,
     fault: &ConfiguredFault,
 ) -> Result<Option<String>, String> {
@@ -40,14 +40,14 @@ pub async fn ask_in_session(
     let round = session.round_number();
     let nodes = session.read(|state| control_plane_names(&state.snapshot));
     let query = LeaderQuery { context, api, platform: *platform, round, nodes };
-    query.ask(&fault.action.target()).await
+    query.find_leader(&fault.action.victims()).await
 }
 
 impl LeaderQuery<'_> {
     /// `None` for a target that does not depend on who leads.
-    pub async fn ask(&self, target: &FaultTarget) -> Result<Option<String>, String> {
+    pub async fn find_leader(&self, target: &VictimSelector) -> Result<Option<String>, String> {
         let leader = match (target, self.context.drill.etcd_leader()) {
-            (FaultTarget::LeaseHolder(lease), _) => self.holder_of(lease).await,
+            (VictimSelector::LeaseHolder(lease), _) => self.holder_of(lease).await,
             _ if !target.depends_on_etcd() => return Ok(None),
             (_, Some(program)) => self.ask_program(program).await,
             (_, None) => {
@@ -75,7 +75,7 @@ impl LeaderQuery<'_> {
     /// A holder's identity is the name of its host or its pod, and often `_` and a UUID.
     async fn holder_of(&self, lease: &Collection) -> Result<String, String> {
         let name = lease.describe(lease.name.as_deref().unwrap_or_default());
-        let found = read::all::<Lease>(self.api, lease).await;
+        let found = read::list_all::<Lease>(self.api, lease).await;
         let found = found.map_err(|error| format!("cannot read {name}: {error}"))?;
         let missing = || format!("there is no {name}: see `kubectl get leases -A`");
         let identity = &found.first().ok_or_else(missing)?.spec.holder_identity;
@@ -88,10 +88,10 @@ impl LeaderQuery<'_> {
         }
         let pod =
             Collection::PODS.within(lease.namespace.as_deref().unwrap_or_default()).named(host);
-        if let Some(pod) = read::all::<Pod>(self.api, &pod).await.unwrap_or_default().pop() {
+        if let Some(pod) = read::list_all::<Pod>(self.api, &pod).await.unwrap_or_default().pop() {
             return Ok(pod.node);
         }
-        let nodes = read::all::<MetadataOnly>(self.api, &Collection::NODES.named(host)).await;
+        let nodes = read::list_all::<MetadataOnly>(self.api, &Collection::NODES.named(host)).await;
         nodes.unwrap_or_default().pop().map(|node| node.metadata.name).ok_or_else(|| {
             let holder = quoted(&Redacted::message(identity));
             format!(

@@ -48,12 +48,13 @@ impl Session {
     /// Neither a standby that finished the run nor a clean-up leaves the target older than our request.
     async fn request_is_undone(&self) -> Result<bool, ApiError> {
         let (sources, request) = self.read(|SessionState { journal, snapshot, .. }| {
-            let leg = journal.run().current().and_then(|round| round.last_request_leg());
+            let leg = journal.run().current_round().and_then(|round| round.last_request_leg());
             (self.drill().target_sources(snapshot), leg.map(|leg| leg.request.clone()))
         });
         let Some(request) = request else { return Ok(false) };
         let mut fresh = Snapshot::default();
-        for (source, list) in read::lists(&self.api, sources, Consistent, RETRY_LIMIT).await {
+        for (source, list) in read::list_sources(&self.api, sources, Consistent, RETRY_LIMIT).await
+        {
             read::apply_list(&mut fresh, &source, list, self.now())?;
         }
         let mut objects =

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::session::{Session, SessionState};
 use crate::cluster::snapshot::Source;
-use crate::faults::fault_of;
+use crate::faults::fault_for_record;
 use crate::faults::observe::{self, LeaseReading};
 use crate::health::control_plane;
 use crate::journal::{Event, FaultEvent, NodeProblem};
@@ -16,7 +16,7 @@ use crate::journal::{Event, FaultEvent, NodeProblem};
 /// For a fault that has nothing else to show that it acted before the upgrade converged.
 pub async fn watch_for_silence(session: Arc<Session>) {
     let awaited = |state: &SessionState| {
-        let round = state.run().current()?;
+        let round = state.run().current_round()?;
         let mut faults = session.drill().faults.iter();
         let record =
             faults.find_map(|fault| observe::awaited_in_upgrade(fault, round, &state.status))?;
@@ -40,7 +40,7 @@ pub async fn watch_renewals(session: Arc<Session>) {
     // Readings are compared only within one stage of one fault.
     let stage = |state: &SessionState| {
         let record = state.fault_in_flight()?;
-        let fault = fault_of(&session.context.drill.faults, record)?;
+        let fault = fault_for_record(&session.context.drill.faults, record)?;
         observe::awaits_the_lease(fault, record)
             .then(|| (record.intent.node.clone(), record.requested, record.healed.is_some()))
     };

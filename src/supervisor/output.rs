@@ -71,7 +71,7 @@ pub fn reports_and_snapshot(run: &Run, snapshot: &Snapshot) -> OutputFiles {
 }
 
 /// Tries every file, and returns the first error.
-pub fn write(disk: &dyn OutputFolder, files: OutputFiles) -> Result<(), String> {
+pub fn write_files(disk: &dyn OutputFolder, files: OutputFiles) -> Result<(), String> {
     let mut result = Ok(());
     for (name, text) in files {
         let describe = |error| format!("cannot write {name} in {}: {error}", disk.describe());
@@ -81,7 +81,7 @@ pub fn write(disk: &dyn OutputFolder, files: OutputFiles) -> Result<(), String> 
 }
 
 pub fn write_or_warn(disk: &dyn OutputFolder, files: OutputFiles) {
-    if let Err(why) = write(disk, files) {
+    if let Err(why) = write_files(disk, files) {
         tracing::warn!("{why}");
     }
 }

@@ -63,7 +63,7 @@ impl Prober {
 
     pub async fn sample(&self) -> ProbeSample {
         let began = Instant::now();
-        if let Err(error) = self.api.prepare().await {
+        if let Err(error) = self.api.load_credentials().await {
             return ProbeSample::Unusable(error.to_string());
         }
         if began.elapsed() > STALL {
@@ -109,7 +109,7 @@ impl Prober {
         loop {
             let changed = session.changed();
             let wants_close = |round: &_| outage::wants_close_watch(round, &self.probe.name);
-            let close = session.read(|state| state.run().current().map(wants_close));
+            let close = session.read(|state| state.run().current_round().map(wants_close));
             if close.is_none() {
                 // A kept connection that dies between rounds is no outage of the next.
                 self.api.drop_pool();
@@ -151,8 +151,8 @@ impl Prober {
         let events = session.read(|state| {
             // A sample that began before a gap says nothing about the time since.
             let after_gap = state.run().gaps.last().is_none_or(|gap| gap.to <= started);
-            let round = state.run().current().filter(|_| after_gap);
-            round.map(|round| outage::changes(round, &self.probe, started, sample))
+            let round = state.run().current_round().filter(|_| after_gap);
+            round.map(|round| outage::events_for_sample(round, &self.probe, started, sample))
         });
         let Some(events) = events.filter(|events| !events.is_empty()) else { return };
         let began = events.iter().any(|event| matches!(event, Event::OutageBegan { .. }));

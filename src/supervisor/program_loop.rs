@@ -36,7 +36,7 @@ fn inputs<'a>(session: &'a Session, state: &'a SessionState) -> Option<ProgramIn
     let drill = session.drill();
     let run = state.run();
     let status = &state.status;
-    Some(ProgramInputs { drill, run, round: run.current()?, status, now: session.now() })
+    Some(ProgramInputs { drill, run, round: run.current_round()?, status, now: session.now() })
 }
 
 fn ended_event(attempt: Attempt, end: ProgramEnd) -> Event {
@@ -63,11 +63,11 @@ pub async fn drive_programs(session: Arc<Session>) {
 /// Asks the upgrade's program to end, since this process is leaving. An undo is left to finish.
 pub fn abandon_upgrade(session: &Session) -> Option<Event> {
     let (attempt, process) = session.read(|state| {
-        let (attempt, process) = inputs(session, state)?.unfinished()?;
+        let (attempt, process) = inputs(session, state)?.unfinished_program()?;
         (attempt.direction == Direction::Upgrade).then(|| (attempt, process.clone()))
     })?;
     session.context.world.program_host().terminate(&process);
-    let end = ProgramOutcome::Stopped.because("was sent SIGTERM when the drill was stopped");
+    let end = ProgramOutcome::Stopped.with_detail("was sent SIGTERM when the drill was stopped");
     Some(ended_event(attempt, end))
 }
 
@@ -127,7 +127,7 @@ impl ProgramLoop<'_> {
         let is_hung = tokio::select! {
             biased;
             () = running.as_mut() => false,
-            () = self.until_due(|inputs| inputs.stop_at(attempt)) => false,
+            () = self.until_due(|inputs| inputs.time_to_stop(attempt)) => false,
             () = self.until_due(|inputs| inputs.hung_at(attempt, since)) => true,
         };
         if let Some(end) = running.as_mut().take_output() {
@@ -147,7 +147,7 @@ impl ProgramLoop<'_> {
         let _ = timeout(OUTPUT_WAIT, running).await;
         let limit =
             self.session.read(|state| inputs(self.session, state).map(ProgramInputs::undo_timeout));
-        ProgramOutcome::Stopped.because(match limit.filter(|_| is_hung) {
+        ProgramOutcome::Stopped.with_detail(match limit.filter(|_| is_hung) {
             Some(limit) => {
                 format!("was stopped, as nothing had moved for {}", format_duration(limit))
             }
@@ -165,14 +165,14 @@ impl ProgramLoop<'_> {
         let Attempt { leg, number, .. } = attempt;
         session.record([Event::ProgramStarted { leg, attempt: number, process }]);
         let not_started =
-            |why: &str| ProgramOutcome::Stopped.because(format!("was not started: {why}"));
+            |why: &str| ProgramOutcome::Stopped.with_detail(format!("was not started: {why}"));
         let HeldProgram { process, run } = match held {
             Ok(held) => held,
             Err(why) => return not_started(&why),
         };
         tokio::select! {
             biased;
-            () = self.until_due(|inputs| inputs.stop_at(attempt)) => return not_started("its time had passed"),
+            () = self.until_due(|inputs| inputs.time_to_stop(attempt)) => return not_started("its time had passed"),
             allowed = self.until_allowed_to_run(attempt) => if let Err(why) = allowed {
                 return not_started(why);
             },
@@ -205,7 +205,7 @@ impl ProgramLoop<'_> {
         let Session { context, program_log, .. } = self.session;
         let Attempt { direction, number, .. } = attempt;
         let found = self.session.read(|state| {
-            let round = state.run().current()?;
+            let round = state.run().current_round()?;
             let arguments = self.programs.arguments(direction, &context.drill, &round.plan)?;
             Some((round.plan.number, [arguments, self.programs.flags_for_repeat(round)].concat()))
         });

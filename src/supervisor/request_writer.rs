@@ -62,7 +62,7 @@ impl RequestWriter {
         // If the reads are denied too, that is the cause to report.
         let denial = session.read(|state| {
             let error = deadline::worst_read_error(&state.snapshot);
-            error.filter(|(_, error)| error.denied).map(deadline::describe)
+            error.filter(|(_, error)| error.denied).map(deadline::describe_read_error)
         });
         match denial {
             Some(denial) => self.block(session, WriteFailure::Denied, denial),

@@ -28,7 +28,7 @@ pub async fn run_or_follow(session: &Session) -> bool {
     let context = &session.context;
     let output = ProgramOutput::default();
     let stop = &context.stop.token;
-    let end = match session.read(|state| state.run().reset().cloned()) {
+    let end = match session.read(|state| state.run().latest_reset().cloned()) {
         Some(earlier) => stop.run_until_cancelled(follow(context, &earlier)).await,
         None => match prepare_and_record(session, &output).await {
             Ok(held) => tokio::select! {
@@ -36,7 +36,9 @@ pub async fn run_or_follow(session: &Session) -> bool {
                 end = supervise(context, held, Duration::ZERO) => Some(end),
                 () = stop.cancelled() => None,
             },
-            Err(why) => Some(ProgramOutcome::Stopped.because(format!("was not started: {why}"))),
+            Err(why) => {
+                Some(ProgramOutcome::Stopped.with_detail(format!("was not started: {why}")))
+            }
         },
     };
     let Some(mut end) = end else { return false };
@@ -96,7 +98,7 @@ async fn supervise(context: &RunContext, held: HeldProgram, used: Duration) -> P
 /// For a process that finds one in its folder. There may be no cluster to be admitted to until it has ended.
 pub async fn await_earlier(context: &RunContext, entries: Vec<JournalEntry>) -> Vec<JournalEntry> {
     let mut journal = Journal::open(context.disk.clone(), entries);
-    if let Some(earlier) = journal.run().reset().filter(|reset| reset.end.is_none()) {
+    if let Some(earlier) = journal.run().latest_reset().filter(|reset| reset.end.is_none()) {
         tracing::info!("waiting for the `reset` that an earlier process started");
         let end = follow(context, earlier).await;
         journal.append(context.clock.now(), Event::ResetEnded { end });

@@ -34,7 +34,7 @@ pub enum RunOutcome {
 }
 
 /// Runs, resumes or repeats the drill. Dropping the future is what a crash does.
-pub async fn run(mut context: RunContext) -> Result<RunOutcome, StartRefusal> {
+pub async fn run_drill(mut context: RunContext) -> Result<RunOutcome, StartRefusal> {
     // The journal after a `reset`. The process is then admitted anew, to what may be another cluster.
     let mut carried: Option<Vec<JournalEntry>> = None;
     let mut was_holder = false;

@@ -65,13 +65,15 @@ impl SessionState {
     }
 
     pub fn fault_in_flight(&self) -> Option<&FaultRecord> {
-        self.run().current()?.fault_in_flight()
+        self.run().current_round()?.fault_in_flight()
     }
 
     /// At a round's first failure, keeps what the watches hold, and adds its most telling line.
     fn capture_evidence(&mut self, check: &mut CheckResult) {
         let run = self.journal.run();
-        let Some(round) = run.current().filter(|_| check.result == Verdict::Fail) else { return };
+        let Some(round) = run.current_round().filter(|_| check.result == Verdict::Fail) else {
+            return;
+        };
         if round.checks.iter().any(|earlier| earlier.result == Verdict::Fail) {
             return;
         }
@@ -188,7 +190,7 @@ impl Session {
         let run = state.run();
         let all_faults = &drill.faults;
         let windows = drill.windows();
-        let round = run.current()?;
+        let round = run.current_round()?;
         let target = drill.target.as_deref();
         let now = clock.now();
         let wall = clock.wall();
@@ -207,7 +209,7 @@ impl Session {
     }
 
     pub fn server_clock_change(&self, state: &SessionState) -> Option<Event> {
-        let known = state.run().current()?.server_ahead(Timestamp::MAX);
+        let known = state.run().current_round()?.server_ahead(Timestamp::MAX);
         let ahead = self.api.server_time()?.duration_since(self.now());
         (ahead.saturating_sub(known).unsigned_abs() > CLOCKS_AGREE)
             .then(|| Event::ServerClock { ahead_seconds: ahead.as_secs() })
@@ -265,7 +267,7 @@ impl Session {
         let mut state = self.state.lock();
         // The clock moves and the journal says so in one step, so nothing is ever decided in between.
         if let Some(since) = self.context.clock.take_jump() {
-            state.snapshot.skip(between(since, self.now()));
+            state.snapshot.discount_clock_jump(between(since, self.now()));
             self.note_gap(&mut state, since, true);
             self.record_observations(&mut state);
             self.changes.notify_waiters();
@@ -328,20 +330,22 @@ impl Session {
             return self.append(state, [Event::WentBackwards { evidence }]);
         }
         let drill = self.drill();
-        while let Some(event) = observe::request(drill, state.run(), &state.snapshot, self.now()) {
+        while let Some(event) =
+            observe::unrecorded_request(drill, state.run(), &state.snapshot, self.now())
+        {
             self.append(state, [event]);
         }
         let mut events = observe::run_changes(state.run(), &state.snapshot, self.now());
         events.extend(self.server_clock_change(state));
-        events.extend(observe::comings_and_goings(state.run(), &state.snapshot));
+        events.extend(observe::nodes_and_components_changed(state.run(), &state.snapshot));
         state.snapshot.changed_nodes = <_>::default();
-        if let Some(round) = state.run().current() {
+        if let Some(round) = state.run().current_round() {
             events.extend(observe::inventory_changes(round, &state.snapshot));
         }
         self.append(state, events);
         let snapshot = &state.snapshot;
         let run = state.journal.run();
-        if let Some(round) = run.current() {
+        if let Some(round) = run.current_round() {
             let status = drill.target.as_ref().map(|target| target.status(drill, snapshot, round));
             let status = status.unwrap_or_default();
             let events =

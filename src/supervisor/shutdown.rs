@@ -16,7 +16,7 @@ use crate::common::text::sanitize;
 use crate::journal::checkpoint;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::deadline::API_OUTAGE_GRACE;
-use crate::journal::{Event, record_entries};
+use crate::journal::{Event, finished_run_entries};
 use crate::supervisor::cleanup::{self, CleanupScope};
 
 /// With the wait for a fault's pod, the waits on a signal add up to well under three seconds.
@@ -60,7 +60,7 @@ pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
     tasks.beside_driver.shutdown().await;
     leftover_processes::stop(session).await;
     let record = session.read(|SessionState { journal, .. }| {
-        let entries = record_entries(journal.run(), journal.entries());
+        let entries = finished_run_entries(journal.run(), journal.entries());
         Checkpoint::new(&session.holder, journal.essential_seq(), entries)
     });
     // The clean-up tries the checkpoint again, and does not need the disk.
@@ -109,9 +109,9 @@ async fn record_and_remove(
     let Session { api, context, platform, .. } = session;
     // A successor that found the checkpoint unfinished would see the clean-up as interference.
     session.write_checkpoint().await?;
-    checkpoint::leave_record(api, record, context.run_id.as_ref()).await?;
+    checkpoint::store_final_record(api, record, context.run_id.as_ref()).await?;
     let scope =
-        session.read(|state| CleanupScope::of_drill(&context.drill, state.run(), *platform));
+        session.read(|state| CleanupScope::for_drill(&context.drill, state.run(), *platform));
     let outcome = cleanup::remove_all(api, &scope, lease::RENEW_EVERY).await;
     outcome.warnings.iter().for_each(|warning| tracing::warn!("{}", sanitize(warning)));
     Ok(outcome.failures)

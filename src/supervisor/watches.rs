@@ -32,9 +32,9 @@ impl Session {
     /// The sources that the drill should be watching now.
     pub fn wanted_sources(&self, state: &SessionState) -> Vec<Source> {
         let unread = &state.snapshot.unread;
-        let round = state.run().current();
+        let round = state.run().current_round();
         DrillSources { drill: self.drill(), platform: self.platform, unread, round }
-            .wanted(&state.snapshot)
+            .wanted_sources(&state.snapshot)
     }
 
     /// Reads the cluster. Only the target's own sources are waited for, and those that grow with the
@@ -78,7 +78,7 @@ impl Session {
         let round = round.as_ref().filter(|round| round.ended.is_none());
         let sources = DrillSources { drill, platform, unread: &unread, round };
         let wanted = |known: &Snapshot| {
-            let mut wanted = sources.wanted(known);
+            let mut wanted = sources.wanted_sources(known);
             wanted.retain(|source| !source.grows_with_the_nodes());
             wanted
         };
@@ -87,7 +87,9 @@ impl Session {
         if drill.target_sources(&snapshot).iter().all(|source| snapshot.has_read(source)) {
             return Ok(snapshot);
         }
-        Err(deadline::worst_read_error(&snapshot).map(deadline::describe).unwrap_or_default())
+        Err(deadline::worst_read_error(&snapshot)
+            .map(deadline::describe_read_error)
+            .unwrap_or_default())
     }
 
     /// Keeps a watch on each source that is wanted, and begins anew if the snapshot is thrown away.
@@ -135,7 +137,7 @@ impl Session {
         tasks: &mut JoinSet<()>,
         watches: &mut BTreeMap<SharedSource, AbortHandle>,
     ) {
-        let requests = self.api.share(wanted.to_vec());
+        let requests = self.api.group_into_requests(wanted.to_vec());
         let unwanted = watches.extract_if(.., |shared, _| !requests.contains(shared));
         unwanted.for_each(|(_, watch)| watch.abort());
         self.update(|state| state.snapshot.retain(|source| wanted.binary_search(source).is_ok()));
@@ -143,7 +145,8 @@ impl Session {
             watches.entry(shared).or_insert_with_key(|shared| {
                 let session = self.clone();
                 let key = shared.clone();
-                let position = self.read(|state| state.snapshot.position(&shared.members));
+                let position =
+                    self.read(|state| state.snapshot.watch_start_version(&shared.members));
                 let sink = move |change| session.apply_update(&key, change);
                 tasks.spawn(watch::follow(self.api.clone(), shared.clone(), position, sink))
             });
@@ -169,7 +172,7 @@ impl Session {
         let known: BTreeMap<_, _> = self.read(|state| {
             sources.iter().map(|source| (source.clone(), state.snapshot.newest(source))).collect()
         });
-        let lists = read::lists(&self.api, sources, Consistent, RETRY_LIMIT).await;
+        let lists = read::list_sources(&self.api, sources, Consistent, RETRY_LIMIT).await;
         let reject_stale = |(source, list): (Source, ListResult)| {
             let known = known.get(&source).copied().flatten();
             (source, list.and_then(|list| list.no_older_than(known)))
@@ -204,7 +207,7 @@ impl Session {
 
     /// Until the settle period, no time limit depends on the sources that grow with the nodes.
     fn sources_to_verify(&self, state: &SessionState) -> Vec<Source> {
-        let round = state.run().current();
+        let round = state.run().current_round();
         let judges_the_nodes = round
             .is_none_or(|round| round.plan.inventory.is_none() || round.phase() == Phase::Settling);
         let mut sources = self.wanted_sources(state);

@@ -76,11 +76,11 @@ fn require_change(stored: Object, patch: &Value) -> ApiResult<Object> {
 /// Deletes the object with this UID, with its usual grace period. Returns whether it was there.
 pub async fn delete(api: &Api, collection: &Collection, name: &str, uid: &str) -> ApiResult<bool> {
     let this_one = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-    api.found(collection.delete_if(name, this_one)).await
+    api.call_if_exists(collection.delete_if(name, this_one)).await
 }
 
 pub async fn namespace_exists(api: &Api, name: &str) -> ApiResult<bool> {
-    api.found(Collection::NAMESPACES.get(name)).await
+    api.call_if_exists(Collection::NAMESPACES.get(name)).await
 }
 
 /// A namespace that exists is left as it is.
@@ -96,5 +96,5 @@ pub async fn ensure_namespace(api: &Api, name: &str) -> ApiResult<()> {
         json_patch::merge(&mut metadata, &platform.details().namespace_metadata)
     });
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-    api.created(Collection::NAMESPACES.create(&namespace)).await.map(drop)
+    api.create_if_absent(Collection::NAMESPACES.create(&namespace)).await.map(drop)
 }

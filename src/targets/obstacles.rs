@@ -23,7 +23,7 @@ fn latest_failed_create(live: WorkloadWithPods) -> Option<String> {
 }
 
 pub fn obstacles(live: WorkloadWithPods) -> Vec<String> {
-    let refused = live.controller.status.conditions.when("ReplicaFailure", true);
+    let refused = live.controller.status.conditions.with_status("ReplicaFailure", true);
     let stuck = live.running_pods().filter_map(|group| {
         let pod = group.pod;
         let name = &pod.metadata.name;
@@ -45,7 +45,7 @@ pub struct Failure {
 
 /// The controller's report that the rollout has passed its `progressDeadlineSeconds`.
 pub fn missed_deadline(live: WorkloadWithPods) -> Option<Failure> {
-    let condition = live.controller.status.conditions.when("Progressing", false);
+    let condition = live.controller.status.conditions.with_status("Progressing", false);
     let condition = condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")?;
     let reasons = [vec![condition.describe()], obstacles(live)].concat().join("; ");
     Some(Failure {

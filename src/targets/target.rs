@@ -104,14 +104,15 @@ pub trait Target: KindSettings {
         _round: &Round,
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
-        let requests = self.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::on);
+        let requests =
+            self.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::from_object);
         requests.filter(is_wanted).min_by_key(|request| request.step)
     }
 
     /// Whether one of those objects holds a request of this run.
     fn has_request_from_run(&self, snapshot: &Snapshot, run: &str) -> bool {
         let objects = self.request_objects(snapshot).into_iter();
-        objects.filter_map(RequestAnnotation::on).any(|request| request.run == run)
+        objects.filter_map(RequestAnnotation::from_object).any(|request| request.run == run)
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus;
@@ -168,7 +169,7 @@ impl<'a> WrittenObject<'a> {
         id: &WorkloadId,
         changes: impl Fn(&str) -> bool,
     ) -> Option<Self> {
-        let object = snapshot.only::<WorkloadObject>(&Source::workload(id))?;
+        let object = snapshot.first_object::<WorkloadObject>(&Source::workload(id))?;
         let managers = object.image_managers.iter().filter(|(container, _)| changes(container));
         let managers = managers.flat_map(|(_, managers)| managers.clone()).collect();
         Some(Self { name: id.to_string(), metadata: &object.metadata, managers })

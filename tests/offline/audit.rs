@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tempfile::tempdir;
-use upheaval::checks::audit::{DaemonSet, findings, platform_scope};
+use upheaval::checks::audit::{DaemonSet, audit_findings, platform_scope};
 use upheaval::cluster::snapshot::Snapshot;
 use upheaval::platforms::AuditScope;
 use upheaval::platforms::openshift::INFRASTRUCTURE;
@@ -29,7 +29,7 @@ fn scope_with_topology(topology: &str) -> AuditScope {
 
 fn finding(set: Value, rules: &AuditScope) -> Option<String> {
     let set: DaemonSet = serde_json::from_value(set).unwrap();
-    findings(&[set], rules).pop().map(|finding| finding.message)
+    audit_findings(&[set], rules).pop().map(|finding| finding.message)
 }
 
 #[test]

@@ -78,7 +78,7 @@ impl Model {
                     .filter(|_| self.flaw.take_if(|it| *it == Flaw::StaleRead).is_some())
                 {
                     Some(stale) => {
-                        self.history.read(call, stale.0, now);
+                        self.history.note_read(call, stale.0, now);
                         self.propose(client, register, stale)
                     }
                     None => Client::Reading(call, register),
@@ -89,7 +89,7 @@ impl Model {
             }
             Client::HasRead(..) if is_lost => Client::Idle,
             Client::HasRead(call, register, found) => {
-                self.history.read(call, found.0, now);
+                self.history.note_read(call, found.0, now);
                 self.propose(client, register, found)
             }
             Client::Writing(swap) if is_lost => {
@@ -99,13 +99,13 @@ impl Model {
             Client::Writing(swap) => Client::HasWritten(swap, self.commit(swap)),
             Client::HasWritten(..) if is_lost => Client::Idle,
             Client::HasWritten(swap, true) => {
-                self.history.acknowledged(swap.call, swap.next, now);
+                self.history.note_acknowledged(swap.call, swap.next, now);
                 self.superseded[swap.register] =
                     self.chains[swap.register].iter().find(|it| it.1 == swap.based_on).copied();
                 Client::Idle
             }
             Client::HasWritten(swap, false) => {
-                self.history.refused(swap.call, swap.next);
+                self.history.note_refused(swap.call, swap.next);
                 Client::Idle
             }
         };

@@ -22,7 +22,7 @@ const SECRETS: &str = "/api/v1/namespaces/shop/secrets";
 fn result<'a>(run: &'a Run, id: &str) -> (Verdict, &'a str) {
     let check = run.rounds[0]
         .check(&CheckId::Listed(id.to_owned()))
-        .unwrap_or_else(|| panic!("no {id}: {}", run.reason()));
+        .unwrap_or_else(|| panic!("no {id}: {}", run.verdict_reason()));
     (check.result, &check.message)
 }
 
@@ -40,7 +40,7 @@ async fn every_kind_passes_a_healthy_drill_under_its_id_and_leaves_nothing() {
         Memory::default(),
     );
     let run = bench.start(&folder).run().await;
-    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
     let report = folder.report();
     let ids = report["rounds"][0]["checks"]
         .as_array()
@@ -115,7 +115,7 @@ async fn what_changes_by_itself_or_is_ignored_fails_nothing() {
     admin(&bench, MERGE, &format!("{SECRETS}/pull"), json!({"data": {".dockercfg": "e30="}})).await;
     admin(&bench, MERGE, &format!("{SECRETS}/adopted"), adoption).await;
     let run = process.run().await;
-    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
 }
 
 #[tokio::test(start_paused = true)]

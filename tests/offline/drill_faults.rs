@@ -24,7 +24,7 @@ fn once(faults: &[&str]) -> String {
 }
 
 fn in_flight(run: &Run) -> Option<&FaultRecord> {
-    run.current()?.fault_in_flight()
+    run.current_round()?.fault_in_flight()
 }
 
 /// Returns its node, once the fault really holds and the drill has had a moment to see that.
@@ -127,7 +127,7 @@ async fn neither_a_frequent_fault_nor_a_held_one_starves_another() {
   - {kind: freeze, process: etcd, delay: 60s}";
     let bench = Bench::new(&[ALONE, faults].concat()).await;
     let process = bench.start(&Memory::default());
-    process.until(|run| run.current().is_some()).await;
+    process.until(|run| run.current_round().is_some()).await;
     patch(
         &bench,
         "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/gone",

@@ -25,7 +25,7 @@ fn is_back(bench: &Bench) -> bool {
 }
 
 fn has_progress(run: &Run) -> bool {
-    run.current().and_then(|it| it.peak()).is_some_and(|it| it.updated > 0)
+    run.current_round().and_then(|it| it.peak_progress()).is_some_and(|it| it.updated > 0)
 }
 
 /// Each process is on a host of its own, and the program waits this long between its two workloads.
@@ -42,7 +42,7 @@ async fn a_helm_drill_repeats_from_each_rounds_own_revision() {
         Bench::new(&format!("{HELM}  settle: 5s\nrollback: {{at: 50%}}\nrepeat: {{times: 3}}"))
             .await;
     let run = bench.start(&Memory::default()).run().await;
-    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
     let revisions = run.rounds.iter().map(|it| first_revision(&it.plan).unwrap());
     assert_eq!(Vec::from_iter(revisions), [1, 3, 5]);
     assert_eq!(starts(&bench), [Upgrade, Rollback].repeat(3));
@@ -61,7 +61,7 @@ async fn a_program_on_another_host_that_goes_on_after_the_undo_is_undone_again()
         drop(first);
         let run = bench.start(&Memory::default()).run().await;
         assert_eq!(starts(&bench), [Upgrade, Rollback, Rollback]);
-        assert!(run.verdict() == Verdict::Pass && is_back(&bench), "{}", run.reason());
+        assert!(run.verdict() == Verdict::Pass && is_back(&bench), "{}", run.verdict_reason());
         assert!(run.rounds[0].notes.iter().any(|it| it.contains("was left on host-1")));
     }
 }
@@ -89,7 +89,11 @@ async fn killed_at_any_instant_around_its_start_an_upgrade_starts_at_most_once_a
         let run = bench.start(&Memory::default()).run().await;
         let expected =
             if run.verdict() == Verdict::Pass { vec![Upgrade, Rollback] } else { vec![Rollback] };
-        assert!(starts(&bench) == expected && is_back(&bench), "{millis}: {}", run.reason());
+        assert!(
+            starts(&bench) == expected && is_back(&bench),
+            "{millis}: {}",
+            run.verdict_reason()
+        );
         verdicts.push(run.verdict());
     }
     verdicts.dedup();
@@ -123,9 +127,10 @@ async fn an_object_that_cannot_be_judged_after_the_rollback_is_not_back() {
     );
     let run = Bench::new(&drill).await.start(&Memory::default()).run().await;
     assert!(
-        run.verdict() == Verdict::Fail && run.reason().contains("cannot be judged by `healthy`"),
+        run.verdict() == Verdict::Fail
+            && run.verdict_reason().contains("cannot be judged by `healthy`"),
         "{}",
-        run.reason()
+        run.verdict_reason()
     );
 }
 
@@ -155,7 +160,7 @@ async fn the_guard_counts_a_master_whose_tracked_object_is_in_mid_change_as_down
     assert_eq!(bench.sim.truth().reboot_requests.len(), 0);
     label(serde_json::Value::Null).await;
     let run = process.run().await;
-    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
     assert_eq!(run.rounds[0].holds[0].message, "master master-1 is being updated by the upgrade");
 }
 
@@ -184,7 +189,7 @@ async fn recreate_is_judged_only_if_the_strategy_holds_in_both_directions() {
         process.until(|run| run.phase() == Phase::RollingBack).await;
         set_strategy(before).await;
         let run = process.run().await;
-        assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+        assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
         let check = run.rounds[0].check(&CheckId::Recreate("Deployment/default/app".into()));
         assert_eq!(check.is_some(), is_judged, "from {before} to {during}");
     }

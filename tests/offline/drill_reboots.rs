@@ -93,7 +93,7 @@ async fn the_guard_holds_while_a_master_is_away_and_while_machine_config_is_at_w
     let folder = Memory::default();
     let process = bench.start(&folder);
     process
-        .until(|run| run.current().is_some_and(|round| round.last_request_leg().is_some()))
+        .until(|run| run.current_round().is_some_and(|round| round.last_request_leg().is_some()))
         .await;
     bench.sim.accident("master-0", Duration::from_secs(900));
     let (run, truth) = (process.run().await, bench.sim.truth());
@@ -178,7 +178,7 @@ async fn a_reboot_that_may_be_the_upgrades_is_not_claimed() {
         (run.verdict(), outcomes(&run)),
         (Verdict::Inconclusive, vec![FaultOutcome::NotFired])
     );
-    assert!(run.reason().contains("may be the upgrade's"), "{}", run.reason());
+    assert!(run.verdict_reason().contains("may be the upgrade's"), "{}", run.verdict_reason());
 }
 
 #[tokio::test(start_paused = true)]
@@ -197,7 +197,7 @@ async fn a_pod_that_cannot_act_is_not_fired_and_the_round_is_inconclusive() {
         assert!(
             message(&run, CheckId::Named("rebootsProven".into())).contains(why),
             "{}",
-            run.reason()
+            run.verdict_reason()
         );
         assert!(
             bench.sim.truth().reboots.iter().all(|reboot| reboot.cause == RebootCause::Upgrade)
@@ -232,7 +232,7 @@ async fn a_single_node_is_refused_unless_quorum_loss_is_allowed() {
         (run.verdict(), outcomes(&run)),
         (Verdict::Pass, vec![FaultOutcome::Confirmed]),
         "{}",
-        run.reason()
+        run.verdict_reason()
     );
 }
 

@@ -57,7 +57,7 @@ async fn a_sweep_says_from_which_points_the_cluster_came_back() {
     let run = bench.start(&folder).run().await;
     let points: Vec<_> =
         run.totals().sweep.iter().map(|point| (point.percent, point.came_back)).collect();
-    assert_eq!(points, [(20, 2), (40, 1), (60, 1), (80, 1), (100, 1)], "{}", run.reason());
+    assert_eq!(points, [(20, 2), (40, 1), (60, 1), (80, 1), (100, 1)], "{}", run.verdict_reason());
     assert_eq!(run.rounds.iter().map(|round| round.plan.number).collect::<Vec<_>>(), [5, 6]);
     assert!(report::summary(&run, report::Detail::Full).contains("20%"));
 
@@ -126,9 +126,15 @@ async fn an_unhealthy_cluster_is_waited_for_up_to_the_limit() {
         process.until(|run| run.idle.is_some()).await;
         bench.sim.accident("master-2", Duration::from_secs(away));
         let run = process.run().await;
-        assert_eq!((run.verdict(), run.rounds.len()), (verdict, rounds), "{}", run.reason());
+        assert_eq!(
+            (run.verdict(), run.rounds.len()),
+            (verdict, rounds),
+            "{}",
+            run.verdict_reason()
+        );
         assert!(
-            verdict == Verdict::Pass || run.reason().contains("round 2 could not start within 5m")
+            verdict == Verdict::Pass
+                || run.verdict_reason().contains("round 2 could not start within 5m")
         );
     }
 }
@@ -150,7 +156,7 @@ async fn a_pause_stops_faults_and_rounds_but_no_rollback_and_survives_a_lost_dis
     ))
     .await;
     let first = bench.start(&Memory::default());
-    first.until(|run| run.current().is_some()).await;
+    first.until(|run| run.current_round().is_some()).await;
     switch(&bench, &first, PAUSE_KEY, true).await;
     first.until(|run| run.paused && updated(run) >= 1).await;
     drop(first);

@@ -89,7 +89,11 @@ async fn a_no_to_the_question_touches_nothing() {
 async fn a_refusal_is_withdrawn_and_a_leftover_one_is_not_ours() {
     let bench = Bench::with(QUICK, |setup| setup.payloads = Payloads::Unsigned).await;
     let refused = bench.start(&Memory::default()).run().await;
-    assert!(refused.reason().contains("cannot be verified"), "{}", refused.reason());
+    assert!(
+        refused.verdict_reason().contains("cannot be verified"),
+        "{}",
+        refused.verdict_reason()
+    );
     assert!(refused.ended.unwrap().duration_since(refused.started).as_secs() < 10);
     assert_eq!(
         (refused.verdict(), bench.sim.truth().state.desired_update),
@@ -101,7 +105,7 @@ async fn a_refusal_is_withdrawn_and_a_leftover_one_is_not_ours() {
         .start_with(&Memory::default(), |context| context.drill.settings.upgrade.force = true)
         .run()
         .await;
-    assert_eq!(forced.verdict(), Verdict::Pass, "{}", forced.reason());
+    assert_eq!(forced.verdict(), Verdict::Pass, "{}", forced.verdict_reason());
 }
 
 #[tokio::test(start_paused = true)]
@@ -155,7 +159,11 @@ async fn a_threshold_that_nobody_saw_still_rolls_back_and_is_inconclusive() {
     bench.start(&folder).until(|run| updated(run) >= 1).await;
     sleep(Duration::from_secs(900)).await;
     let run = bench.start(&folder).run().await;
-    assert!(run.reason().contains("the upgrade had completed before"), "{}", run.reason());
+    assert!(
+        run.verdict_reason().contains("the upgrade had completed before"),
+        "{}",
+        run.verdict_reason()
+    );
     assert_eq!(
         (run.verdict(), requests(&bench.sim)),
         (Verdict::Inconclusive, vec![Direction::Upgrade, Direction::Rollback])
@@ -175,7 +183,7 @@ async fn a_hop_that_was_rolled_back_is_made_in_full_before_the_next() {
         (Verdict::Pass, vec![("4.20.1", "4.20.2"), ("4.20.2", "4.20.3")])
     );
     assert_eq!(requests(&bench.sim), [Upgrade, Rollback, Upgrade, Upgrade, Rollback]);
-    assert!(run.rounds[0].peak().unwrap().percent() < 20.0);
+    assert!(run.rounds[0].peak_progress().unwrap().percent() < 20.0);
     assert_eq!(bench.sim.truth().state.release.unwrap(), "4.20.2");
 }
 
@@ -231,7 +239,11 @@ async fn an_exceeded_budget_fails_and_rolls_back_at_once() {
     bench.sim.outage(Duration::from_secs(6), false);
     let back = bench.sim.now() + Duration::from_secs(6);
     let (run, truth) = (process.run().await, bench.sim.truth());
-    assert!(run.reason().contains("went over its budget of 3s"), "{}", run.reason());
+    assert!(
+        run.verdict_reason().contains("went over its budget of 3s"),
+        "{}",
+        run.verdict_reason()
+    );
     assert_eq!((run.verdict(), truth.requests[1].direction), (Verdict::Fail, Direction::Rollback));
     assert!(truth.requests[1].at.duration_since(back).as_secs() < 3);
 }
@@ -254,7 +266,7 @@ async fn time_in_which_a_probe_was_blind_or_the_process_suspended_proves_no_budg
             (run.verdict(), run.rounds[0].gaps.len()),
             (Verdict::Inconclusive, usize::from(suspended))
         );
-        assert!(run.reason().contains("nobody observed"), "{}", run.reason());
+        assert!(run.verdict_reason().contains("nobody observed"), "{}", run.verdict_reason());
     }
 }
 

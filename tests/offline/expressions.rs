@@ -138,7 +138,7 @@ async fn bounds_change_no_answer() {
         let states =
             [json!({"a": one, "b": one}), json!({"a": {"version": "2"}}), json!({"a": one})];
         let (run, _) = there_and_back(&tracking(IS_TWO, healthy), states).await;
-        assert_eq!(run.verdict(), Verdict::Pass, "{healthy}: {}", run.reason());
+        assert_eq!(run.verdict(), Verdict::Pass, "{healthy}: {}", run.verdict_reason());
     }
 }
 
@@ -218,7 +218,7 @@ async fn a_version_is_found_however_it_is_read_and_what_never_returns_is_left_ou
             let before = json!({"a": state("1", 1), "b": state("1", 1)});
             let states = [before, json!({"a": state("2", 2)}), json!({"a": state(version, 3)})];
             let (run, _) = there_and_back(&tracking(updated, "has(self.data)"), states).await;
-            assert_eq!(run.verdict(), verdict, "{updated}: {}", run.reason());
+            assert_eq!(run.verdict(), verdict, "{updated}: {}", run.verdict_reason());
         }
     }
 }
@@ -237,7 +237,7 @@ async fn a_value_that_may_be_secret_is_compared_after_a_resume_and_never_stored(
         let bench = Bench::new(&drill).await;
         tokio::time::sleep(seconds(hashes.len() as u64)).await;
         let (run, stored) = there_and_back_on(bench, states).await;
-        assert_eq!(run.verdict(), verdict, "{}", run.reason());
+        assert_eq!(run.verdict(), verdict, "{}", run.verdict_reason());
         assert!(!stored.contains("sunshine"), "{stored}");
         let versions = track::baseline(&run.rounds[0].plan).unwrap().entries[0].versions.clone();
         hashes
@@ -285,7 +285,7 @@ async fn a_field_that_is_all_that_updated_reads_is_compared_whatever_it_looks_li
             let stages = [[before, before], [during, before], [after, before]]
                 .map(|[a, b]| json!({"a": {field: a}, "b": {field: b}}));
             let (run, _) = there_and_back(&tracking(updated, "has(self.data)"), stages).await;
-            assert_eq!(run.verdict(), verdict, "{updated}, {after}: {}", run.reason());
+            assert_eq!(run.verdict(), verdict, "{updated}, {after}: {}", run.verdict_reason());
         }
     }
 }
@@ -301,8 +301,8 @@ async fn an_update_is_no_progress_by_an_earlier_answer_of_a_costly_healthy() {
     process.until(upgrading).await;
     put(&bench, "a", &data("2", "no")).await;
     let run = process.run().await;
-    assert_eq!(run.verdict(), Verdict::Fail, "{}", run.reason());
-    assert_eq!(run.rounds[0].peak().map(|peak| peak.updated), Some(0));
+    assert_eq!(run.verdict(), Verdict::Fail, "{}", run.verdict_reason());
+    assert_eq!(run.rounds[0].peak_progress().map(|peak| peak.updated), Some(0));
 }
 
 #[tokio::test(start_paused = true)]

@@ -191,7 +191,7 @@ impl Bench {
         };
         change(&mut context);
         let (stop, view) = (context.stop.clone(), context.view.clone());
-        Process { name, stop, view, task: tokio::spawn(supervisor::run(context)) }
+        Process { name, stop, view, task: tokio::spawn(supervisor::run_drill(context)) }
     }
 }
 
@@ -219,7 +219,11 @@ impl Process {
     pub async fn until(&self, holds: impl Fn(&Run) -> bool) {
         let wait = async {
             while self.view.with_run(&holds) != Some(true) {
-                assert!(!self.has_exited(), "it exited: {:?}", self.view.with_run(Run::reason));
+                assert!(
+                    !self.has_exited(),
+                    "it exited: {:?}",
+                    self.view.with_run(Run::verdict_reason)
+                );
                 sleep(Duration::from_millis(50)).await;
             }
         };

@@ -120,7 +120,7 @@ async fn cleanup_clears_a_killed_drills_rollback_only_once_it_has_completed() {
         process.until(|run| run.phase() == phase).await;
         drop(process);
         let api = admin(&bench.sim);
-        let scope = CleanupScope::of_cluster(&api).await.unwrap();
+        let scope = CleanupScope::for_cluster(&api).await.unwrap();
         let warnings = cleanup::remove_all(&api, &scope, seconds(10)).await.warnings.concat();
         assert_eq!(desired_update(&bench)["force"] == true, !has_completed);
         assert_eq!(warnings.contains("oc patch clusterversion"), !has_completed, "{warnings}");

@@ -54,7 +54,7 @@ async fn a_pod_that_is_taken_from_its_workload_no_longer_counts_for_it() {
     let process = bench.start(&Memory::default());
     process
         .until(|run| {
-            run.current()
+            run.current_round()
                 .and_then(|it| it.settle_period()?.health())
                 .is_some_and(|it| it.value.problem().is_none())
         })
@@ -68,7 +68,7 @@ async fn a_pod_that_is_taken_from_its_workload_no_longer_counts_for_it() {
     .await;
     let run = process.run().await;
     assert_ended(&run, Verdict::Fail, "StatefulSet/shop/app-10: ");
-    assert!(run.reason().contains("pods are ready"), "{}", run.reason());
+    assert!(run.verdict_reason().contains("pods are ready"), "{}", run.verdict_reason());
 }
 
 #[tokio::test(start_paused = true)]

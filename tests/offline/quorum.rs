@@ -67,7 +67,7 @@ fn dump(name: &str) -> Snapshot {
             node
         });
     let mut snapshot = Snapshot::default();
-    set(&mut snapshot, Source::role(MASTER_ROLE), masters);
+    set(&mut snapshot, Source::nodes_with_role(MASTER_ROLE), masters);
     set(&mut snapshot, CLUSTER_OPERATORS.clone(), of("ClusterOperator"));
     set(&mut snapshot, MACHINE_CONFIG_POOLS.clone(), of("MachineConfigPool"));
     snapshot
@@ -75,7 +75,7 @@ fn dump(name: &str) -> Snapshot {
 
 fn answers(snapshot: &Snapshot) -> Vec<Result<(), Hold>> {
     let had = inventory::take(snapshot, true);
-    Topology::of(snapshot)
+    Topology::from_snapshot(snapshot)
         .nodes
         .into_iter()
         .map(|node| may_reboot(snapshot, &had, OwnFaults::default(), node))
@@ -182,8 +182,8 @@ impl Cluster {
                 [json!({"spec": {"renewTime": renewed}})],
             );
         }
-        set(&mut snapshot, Source::role(MASTER_ROLE), masters);
-        set(&mut snapshot, Source::role(ARBITER_ROLE), arbiters);
+        set(&mut snapshot, Source::nodes_with_role(MASTER_ROLE), masters);
+        set(&mut snapshot, Source::nodes_with_role(ARBITER_ROLE), arbiters);
         set(&mut snapshot, ETCD_PODS.clone(), members);
         set(
             &mut snapshot,

@@ -38,7 +38,8 @@ async fn a_replay_has_the_same_faults_nodes_and_order_even_from_a_run_that_lost_
     let first = bench.start(&Memory::default());
     first
         .until(|run| {
-            run.current().is_some_and(|it| it.faults.len() == 4 && it.fault_in_flight().is_none())
+            run.current_round()
+                .is_some_and(|it| it.faults.len() == 4 && it.fault_in_flight().is_none())
         })
         .await;
     first.stop.request("SIGTERM");
@@ -123,7 +124,7 @@ async fn a_schedule_cannot_get_past_the_guard_or_outside_the_faults_target() {
         read(&mut bench.drill, "faults: [{name: reboot, node: master-0, after: 1m}]").unwrap();
     bench.drill = bench.drill.clone().replaying(schedule);
     let process = bench.start(&Memory::default());
-    process.until(|run| run.current().is_some()).await;
+    process.until(|run| run.current_round().is_some()).await;
     bench.sim.cause(&sim_controls::Mishap::HangMember("master-1".into()));
     let run = process.run().await;
     let check = run.rounds[0].checks.iter().find(|it| it.kind.id() == "schedule-followed").unwrap();
@@ -195,5 +196,5 @@ async fn a_soak_goes_on_after_a_lost_node_only_through_a_reset_and_only_if_asked
         assert!(run.rounds.iter().all(|it| it.reset.as_ref().is_some_and(|it| it.end.is_some())));
     }
     let (_, run) = drilled(&[APP, HALF_WAY, LOSES_A_NODE].concat()).await;
-    assert!(run.verdict() == Verdict::Pass && run.reset().is_none());
+    assert!(run.verdict() == Verdict::Pass && run.latest_reset().is_none());
 }

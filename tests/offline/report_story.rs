@@ -170,7 +170,7 @@ impl Story {
             "connection refused",
         );
         self.wait(88.6).end_reboot(FaultOutcome::Confirmed, "b", "");
-        self.outage(3.0, OutageCause::Observer, "no such host").wait(27.0);
+        self.outage(3.0, OutageCause::OurSide, "no such host").wait(27.0);
         self.add(Event::Hold { reason: Some("etcd-budget".into()), message: "no budget".into() });
         self.wait(20.0).add(Event::Hold { reason: None, message: String::new() });
         self.add(Event::Component(ComponentStatus { degraded: Some(true), ..operator("etcd") }));

@@ -85,7 +85,7 @@ async fn a_rollback_that_a_resume_sends_near_its_point_passes() {
         [(5, "10%"), (5, "{operator: etcd}"), (9, "{operator: dns}"), (30, "80%")]
     {
         let run = resumed_at(operators, point, false).await;
-        assert_eq!(run.verdict(), Verdict::Pass, "{point}: {}", run.reason());
+        assert_eq!(run.verdict(), Verdict::Pass, "{point}: {}", run.verdict_reason());
     }
 }
 
@@ -115,7 +115,7 @@ async fn large_steps_and_pods_in_flight_leave_a_rollback_in_mid_upgrade_and_unai
     ] {
         let bench = one_workload(kind, strategy, replicas, point).await;
         let run = bench.start(&Memory::default()).run().await;
-        assert_eq!(run.verdict(), Verdict::Pass, "{kind} of {replicas}: {}", run.reason());
+        assert_eq!(run.verdict(), Verdict::Pass, "{kind} of {replicas}: {}", run.verdict_reason());
         assert_eq!(message(&run, CheckId::RollbackUnaided), "the rollback completed by itself");
         let writes = bench.sim.truth().writes;
         assert!(

@@ -32,12 +32,12 @@ pub fn message(run: &Run, kind: CheckId) -> &str {
         .last()
         .unwrap()
         .check(&kind)
-        .unwrap_or_else(|| panic!("no check {kind:?}: {}", run.reason()))
+        .unwrap_or_else(|| panic!("no check {kind:?}: {}", run.verdict_reason()))
         .message
 }
 
 pub fn updated(run: &Run) -> u32 {
-    run.current()
+    run.current_round()
         .and_then(|round| round.progress.last())
         .map_or(0, |progress| progress.value.updated)
 }
@@ -69,7 +69,7 @@ pub fn leftovers(sim: &Sim) -> Vec<String> {
 
 #[track_caller]
 pub fn assert_passed(run: &Run, sim: &Sim) {
-    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
     assert_eq!(requests(sim), [Upgrade, Rollback]);
     assert_eq!(leftovers(sim), [""; 0]);
 }
@@ -90,10 +90,10 @@ pub fn settling(run: &Run) -> bool {
 #[track_caller]
 pub fn assert_ended(run: &Run, verdict: Verdict, words: &str) {
     assert!(
-        run.verdict() == verdict && run.reason().contains(words),
+        run.verdict() == verdict && run.verdict_reason().contains(words),
         "{}: {}",
         run.verdict(),
-        run.reason()
+        run.verdict_reason()
     );
 }
 

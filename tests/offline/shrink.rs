@@ -55,7 +55,7 @@ fn the_search_confirms_first_then_tries_no_faults_and_gives_up_on_a_failure_that
     let tries = searched(4, |it| it.contains(&2));
     let first = Vec::from_iter(tries.iter().take(4).map(|it| it.faults.len()));
     assert_eq!(first, [4, 0, 0, 0]);
-    assert_eq!(Search { faults: 4, repeats: 3, tries: &tries }.score(&[2]), (3, 3));
+    assert_eq!(Search { faults: 4, repeats: 3, tries: &tries }.failures_and_tries(&[2]), (3, 3));
     let tries = searched(4, |_| false);
     assert_eq!((best(4, &tries), tries.len()), (None, 9));
 }

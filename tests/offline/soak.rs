@@ -41,7 +41,7 @@ async fn largest_up_to(bench: &Bench, process: &Process, folder: &Memory, last: 
 async fn sizes(bench: &Bench, process: &Process, folder: &Memory, round: u64) -> Sizes {
     let number = |run: &Run| run.rounds.last().map_or(0, |it| it.plan.number);
     while process.view.with_run(number) < Some(round - 1) {
-        assert!(!process.has_exited(), "{:?}", process.view.with_run(Run::reason));
+        assert!(!process.has_exited(), "{:?}", process.view.with_run(Run::verdict_reason));
         tokio::time::sleep(Duration::from_secs(30)).await;
     }
     process.until(|run| number(run) == round && run.phase() == Phase::Settling).await;
@@ -75,7 +75,7 @@ async fn round_1000_takes_no_more_room_than_round_100() {
         assert!(late <= allowed, "{what} grew from {early} to {late}");
     }
     let run = process.run().await;
-    assert_eq!(run.totals().rounds, [(Verdict::Pass, 1000)].into(), "{}", run.reason());
+    assert_eq!(run.totals().rounds, [(Verdict::Pass, 1000)].into(), "{}", run.verdict_reason());
     assert_eq!(folder.report()["rounds"].as_array().unwrap().len(), 20);
     assert_eq!(folder.report()["history"].as_array().unwrap().len(), 1000);
     assert!(folder.text("journal.jsonl").unwrap().len() <= JOURNAL_LIMIT);

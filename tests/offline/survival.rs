@@ -63,7 +63,7 @@ async fn a_resume_does_not_restart_a_time_limit() {
     sleep(seconds(25)).await;
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
-    assert!(run.rounds[0].failed(&CheckId::Completed), "{}", run.reason());
+    assert!(run.rounds[0].failed(&CheckId::Completed), "{}", run.verdict_reason());
     assert_eq!(run.ended.unwrap().duration_since(run.started).as_secs(), 60);
 }
 
@@ -168,7 +168,15 @@ async fn a_failure_outlives_a_process_that_dies_with_its_folder_as_it_rolls_back
     bench.sim.next_write(|write| write.path.contains("/clusterversions/")).await;
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
-    assert!(run.rounds[0].last_request_leg().unwrap().settled().is_some(), "{}", run.reason());
+    assert!(
+        run.rounds[0].last_request_leg().unwrap().settled().is_some(),
+        "{}",
+        run.verdict_reason()
+    );
     assert_eq!(run.verdict(), Verdict::Fail);
-    assert!(run.reason().contains("the upgrade to 4.20.2 did not complete"), "{}", run.reason());
+    assert!(
+        run.verdict_reason().contains("the upgrade to 4.20.2 did not complete"),
+        "{}",
+        run.verdict_reason()
+    );
 }

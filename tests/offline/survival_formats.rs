@@ -155,7 +155,7 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
         let inventory = serde_json::from_str::<Value>(round).unwrap()["inventory"].take();
         let mut uids = std::collections::BTreeMap::new();
         for (kind, source) in [("pool", &MACHINE_CONFIG_POOLS), ("operator", &CLUSTER_OPERATORS)] {
-            for live in read::all::<MetadataOnly>(&api, &source.collection).await.unwrap() {
+            for live in read::list_all::<MetadataOnly>(&api, &source.collection).await.unwrap() {
                 if let Some(uid) = inventory["objects"][kind][&live.metadata.name]["uid"].as_str() {
                     uids.insert(uid, live.metadata.uid);
                 }

@@ -59,7 +59,7 @@ async fn a_standby_takes_over_from_a_holder_that_is_cut_off_which_then_writes_no
     assert!(bench.sim.now().duration_since(cut).as_secs() < 30);
     let superseded = holder.run().await;
     assert_eq!(superseded.verdict(), Verdict::Inconclusive);
-    assert!(superseded.reason().contains("host-2"), "{}", superseded.reason());
+    assert!(superseded.verdict_reason().contains("host-2"), "{}", superseded.verdict_reason());
     assert_passed(&*standby.run().await, &bench.sim);
     let writes = bench.sim.truth().writes;
     let late = writes.iter().filter(|it| &*it.origin.by == "p1" && it.origin.sent > cut);
@@ -139,7 +139,7 @@ async fn a_verdict_that_never_reached_the_cluster_yields_to_the_standbys() {
         }
         assert_eq!(start(&folder).run().await.ended, run.ended);
         assert_eq!(requests(&bench.sim), [Upgrade, Rollback]);
-        assert_eq!(run.verdict(), Verdict::Pass, "{}", run.reason());
+        assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
         assert_eq!(leftovers(&bench.sim).len(), run_id.iter().len(), "only its record");
     }
 }
@@ -201,8 +201,8 @@ async fn an_old_folder_does_not_revive_a_run_that_a_standby_finished_long_ago() 
         sleep(Duration::from_hours(2)).await;
         let writes = bench.sim.truth().writes.len();
         let run = bench.start(&old).run().await;
-        assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.reason());
-        assert!(run.reason().contains("gone from the cluster"), "{}", run.reason());
+        assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.verdict_reason());
+        assert!(run.verdict_reason().contains("gone from the cluster"), "{}", run.verdict_reason());
         assert_eq!(old.report()["rounds"].as_array().unwrap().len(), 1);
         assert_eq!((bench.sim.truth().writes.len(), leftovers(&bench.sim)), (writes, vec![]));
     }
@@ -223,11 +223,11 @@ async fn a_folder_still_rolls_back_an_upgrade_whose_checkpoint_was_deleted() {
 async fn free_after(pauses: impl IntoIterator<Item = u64>) -> Option<u64> {
     let (mut vigil, mut lease, mut waited) = (LeaseWatcher::default(), Lease::default(), 0);
     lease.spec.holder_identity = "dead".to_owned();
-    vigil.look(&lease);
+    vigil.observe(&lease);
     for pause in pauses {
         sleep(seconds(pause)).await;
         waited += pause;
-        if vigil.look(&lease) == LeaseStatus::Free {
+        if vigil.observe(&lease) == LeaseStatus::Free {
             return Some(waited);
         }
     }

@@ -23,7 +23,7 @@ async fn a_rollback_that_fell_due_in_ten_minutes_of_outage_goes_out_within_ten_s
         let sent = bench.sim.truth().requests[1].at.duration_since(back).as_secs_f64();
         assert!((0.0..10.0).contains(&sent), "{sent}");
         // The upgrade completed meanwhile, which is not what the drill was to try.
-        assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.reason());
+        assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.verdict_reason());
         let measured = &folder.report()["totals"]["outageSeconds"]["kube-api-new-connections"];
         assert!((measured.as_f64().unwrap() - 600.0).abs() < 1.1, "{measured}");
     }
@@ -69,7 +69,7 @@ async fn a_lasting_denial_is_reported_as_one_and_not_as_a_time_out() {
         let run = process.run().await;
         let round = &run.rounds[0];
         assert!(round.failed(&CheckId::Access) && !round.failed(&CheckId::Completed));
-        assert!(run.reason().contains(&format!(": {code} ")), "{}", run.reason());
+        assert!(run.verdict_reason().contains(&format!(": {code} ")), "{}", run.verdict_reason());
     }
 }
 
@@ -87,7 +87,7 @@ async fn an_upgrade_request_that_lands_after_an_abort_is_taken_back() {
     let bench = Bench::with(DRILL, |setup| (setup.pace, setup.work_pace) = (1.0, 0.02)).await;
     bench.sim.fail_next(RequestFailure::LateWrite, "patch", "clusterversions");
     let process = bench.start(&Memory::default());
-    process.until(|run| run.current().is_some()).await;
+    process.until(|run| run.current_round().is_some()).await;
     tokio::time::sleep(seconds(1)).await;
     control::set(&admin(&bench.sim), "abort", Some(&process.name)).await.unwrap();
     assert_eq!(process.run().await.verdict(), Verdict::Inconclusive);
@@ -120,7 +120,7 @@ async fn an_outage_is_not_laid_to_a_reboot_that_never_acted() {
     for length in [5, 200] {
         let (bench, folder) = (Bench::new(&drill).await, Memory::default());
         let process = bench.start(&folder);
-        process.until(|run| run.current().is_some_and(|it| !it.faults.is_empty())).await;
+        process.until(|run| run.current_round().is_some_and(|it| !it.faults.is_empty())).await;
         tokio::time::sleep(seconds(2)).await;
         bench.sim.outage(seconds(length), false);
         process.run().await;
@@ -149,7 +149,7 @@ async fn a_connection_that_died_between_rounds_is_no_outage() {
     let drill = format!("{APP}rollback: {{at: 50%}}\nrepeat: {{times: 2, pause: 60s}}");
     let (bench, folder) = (Bench::new(&drill).await, Memory::default());
     let process = bench.start(&folder);
-    process.until(|run| run.rounds.len() == 1 && run.current().is_none()).await;
+    process.until(|run| run.rounds.len() == 1 && run.current_round().is_none()).await;
     tokio::time::sleep(seconds(5)).await;
     bench.sim.outage(seconds(5), true);
     assert_eq!(process.run().await.verdict(), Verdict::Pass);
@@ -170,5 +170,5 @@ async fn an_outage_that_never_reached_the_checkpoint_does_not_pass_a_budget() {
     bench.sim.next_write(|write| write.path.ends_with("/leases/upheaval")).await;
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
-    assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.reason());
+    assert_eq!(run.verdict(), Verdict::Inconclusive, "{}", run.verdict_reason());
 }

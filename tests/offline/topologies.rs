@@ -92,7 +92,11 @@ fn kubeadm(masters: usize, source: Source, hosts: &[(usize, bool)]) -> Snapshot 
         json!({"metadata": {"name": name}, "spec": {"nodeName": name}, "status": {"conditions": conditions}})
     };
     let mut snapshot = Snapshot::default();
-    set(&mut snapshot, Source::role(CONTROL_PLANE), (0..masters).map(node).collect::<Vec<_>>());
+    set(
+        &mut snapshot,
+        Source::nodes_with_role(CONTROL_PLANE),
+        (0..masters).map(node).collect::<Vec<_>>(),
+    );
     set(&mut snapshot, source, hosts.iter().map(pod).collect::<Vec<_>>());
     snapshot
 }

@@ -119,11 +119,16 @@ impl Replay {
     fn think(&mut self) {
         self.snapshot.verified_at = Some(self.now);
         if self.run.rounds.is_empty() {
-            let plan = rounds::plan(&self.drill, &self.snapshot, &self.run, 1);
+            let plan = rounds::plan_round(&self.drill, &self.snapshot, &self.run, 1);
             self.record([Event::RoundStarted(Box::new(plan))]);
         }
-        while self.run.current().is_some() {
-            self.record(observe::request(&self.drill, &self.run, &self.snapshot, self.now));
+        while self.run.current_round().is_some() {
+            self.record(observe::unrecorded_request(
+                &self.drill,
+                &self.run,
+                &self.snapshot,
+                self.now,
+            ));
             let status = self.drill.target.as_ref().unwrap().status(
                 &self.drill,
                 &self.snapshot,
@@ -220,7 +225,7 @@ fn a_rollback_in_mid_upgrade_ignores_a_leftover_refusal_and_peaks_after_its_requ
     let replay = forced("rollback: {at: 50%}").play("rollback-mid-upgrade").rolled_back();
     let (leg, facts) = replay.round().rollback().unwrap();
     assert_eq!(
-        (facts.progress.unwrap().percent(), replay.round().peak().unwrap().percent()),
+        (facts.progress.unwrap().percent(), replay.round().peak_progress().unwrap().percent()),
         (50.0, 70.0)
     );
     assert_eq!(replay.seconds_to(leg.reached()), 50.0);
@@ -235,7 +240,7 @@ fn a_rollback_at_the_first_operator_is_not_reached_while_the_count_moves_both_wa
             .rolled_back();
         let (leg, facts) = replay.round().rollback().unwrap();
         assert_eq!(
-            (facts.progress.unwrap().updated, replay.round().peak().unwrap().updated),
+            (facts.progress.unwrap().updated, replay.round().peak_progress().unwrap().updated),
             (1, 3)
         );
         assert_eq!(replay.seconds_to(leg.reached()), 23.2);

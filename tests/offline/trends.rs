@@ -110,11 +110,11 @@ fn a_webhook_gets_the_events_that_it_asks_for_with_the_cluster_the_reason_and_th
     let (failure, run) = (posted("on: failure").remove(0), story.run());
     assert_eq!(
         [&failure["reason"], &failure["server"], &failure["report"]],
-        [&run.reason(), &run.header.server, "host:/out/report.html"]
+        [&run.verdict_reason(), &run.header.server, "host:/out/report.html"]
     );
     let slack = posted("on: failure, format: slack").remove(0)["text"].to_string();
     assert!(
-        [&run.reason(), &run.header.cluster_id, "host:/out/report.html"]
+        [&run.verdict_reason(), &run.header.cluster_id, "host:/out/report.html"]
             .iter()
             .all(|it| slack.contains(it)),
         "{slack}"

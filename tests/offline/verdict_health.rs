@@ -328,5 +328,5 @@ async fn a_rebooted_worker_that_loses_its_label_is_still_followed() {
     patch(&bench, "/api/v1/nodes/worker-0", label(Value::Null)).await;
     let run = process.run().await;
     assert_passed(&run, &bench.sim);
-    assert!(run.rounds[0].faults[0].recovery().unwrap() < seconds(30));
+    assert!(run.rounds[0].faults[0].recovery_time().unwrap() < seconds(30));
 }

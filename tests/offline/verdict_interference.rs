@@ -37,7 +37,7 @@ async fn images_that_a_webhook_pins_are_still_ours_even_after_a_restart() {
     assert!(
         run.rounds[0].notes.iter().any(|note| note.contains("original@sha256:")),
         "{}",
-        run.reason()
+        run.verdict_reason()
     );
 }
 
@@ -126,7 +126,7 @@ async fn a_denial_or_a_rate_limit_is_no_outage_and_holds_a_rollback_no_longer_th
         let round = &run.rounds[0];
         assert!(
             !round.outages.is_empty()
-                && round.outages.iter().all(|it| it.cause == OutageCause::Observer)
+                && round.outages.iter().all(|it| it.cause == OutageCause::OurSide)
         );
         assert!(
             message(&run, CheckId::Budget("kube-api-new-connections".into()))

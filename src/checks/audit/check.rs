@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::rule::{DaemonSet, findings, platform_scope};
+use super::rule::{DaemonSet, audit_findings, platform_scope};
 use crate::checks::check::{Check, CheckKind};
 use crate::checks::observer::{Observer, RoundHost};
 use crate::cluster::objects::{Collection, Permission};
 use crate::cluster::{ApiResult, read, retry_for};
 use crate::common::text::join_first;
-use crate::config::{As, InvalidValue, any_of, choice, choice_schema, text_value};
+use crate::config::{As, InvalidValue, any_of, choice_schema, parse_choice, text_value};
 use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::journal::{CheckId, CheckResult, Event, Verdict};
 use crate::platforms::{self, AuditScope, PlatformApi};
@@ -42,7 +42,8 @@ text_value!(AuditModeText: AuditMode, parse_mode, Clone::clone, any_of([choice_s
 
 fn parse_mode(text: &str) -> Result<AuditMode, InvalidValue> {
     // In YAML 1.1 these are the same as `off`.
-    let word = choice(text, &["false", "no"]).or_else(|_| choice(text, &["warn", "fail", "off"]));
+    let word = parse_choice(text, &["false", "no"])
+        .or_else(|_| parse_choice(text, &["warn", "fail", "off"]));
     Ok(match word? {
         "warn" => AuditMode::Warn,
         "fail" => AuditMode::Fail,
@@ -65,7 +66,7 @@ impl Check for Audit {
 
     fn permissions(&self, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
         let applies = platform.is_some() && self.audit != AuditMode::Off;
-        Vec::from_iter(applies.then(|| Permission::to(&["list"], Collection::DAEMON_SETS)))
+        Vec::from_iter(applies.then(|| Permission::new(&["list"], Collection::DAEMON_SETS)))
     }
 }
 
@@ -78,7 +79,7 @@ impl Observer for Audit {
         });
         let Some(scope) = scope.flatten() else { return Vec::new() };
         let daemon_sets = Collection::DAEMON_SETS;
-        let list = || read::all(host.api(), &daemon_sets);
+        let list = || read::list_all(host.api(), &daemon_sets);
         vec![Event::Checked(self.judge(retry_for(API_OUTAGE_GRACE, list).await, &scope))]
     }
 }
@@ -88,7 +89,8 @@ impl Audit {
         let (mut result, mut message) = match listed {
             Err(why) => (Verdict::Inconclusive, format!("the DaemonSets could not be read: {why}")),
             Ok(sets) => {
-                let found = Vec::from_iter(findings(&sets, scope).iter().map(ToString::to_string));
+                let found =
+                    Vec::from_iter(audit_findings(&sets, scope).iter().map(ToString::to_string));
                 let audited = sets.iter().filter(|set| set.is_audited(scope)).count();
                 if found.is_empty() {
                     (Verdict::Pass, format!("{audited} DaemonSets conform"))

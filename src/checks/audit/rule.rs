@@ -124,7 +124,7 @@ impl DaemonSet {
 }
 
 /// By namespace and name.
-pub fn findings(sets: &[DaemonSet], scope: &AuditScope) -> Vec<AuditFinding> {
+pub fn audit_findings(sets: &[DaemonSet], scope: &AuditScope) -> Vec<AuditFinding> {
     let finding = |set: &DaemonSet| {
         Some(AuditFinding {
             message: format!("has {}; allowed: {ALLOWED}", set.forbidden_strategy()?),

@@ -33,7 +33,7 @@ fn workload_states(snapshot: &Snapshot, namespace: &str) -> BTreeMap<String, Ava
         for WorkloadObject { metadata, spec, status, .. } in snapshot.all(&source) {
             // Its pods outrank its status, which a controller that is down leaves as it was.
             let pods = ready_pods.get(&(&*source.collection.kind, metadata.name.as_str())).cloned();
-            let down = status.conditions.when("Available", false);
+            let down = status.conditions.with_status("Available", false);
             let problem = match pods {
                 Some(_) => down.map(|down| format!("is not Available ({})", down.describe())),
                 None => Some("has no ready pod".to_owned()),

@@ -30,7 +30,7 @@ struct BrokenWatch {
 impl BrokenWatch {
     fn as_outage(&self, id: &str) -> [Event; 2] {
         let error = "a watch was broken".to_owned();
-        let cause = OutageCause::Observer;
+        let cause = OutageCause::OurSide;
         [
             Event::OutageBegan { probe: id.to_owned(), from: self.from, error, observer: true },
             Event::OutageEnded { probe: id.to_owned(), to: self.to, cause, otherwise: None },
@@ -83,7 +83,7 @@ impl Available {
         });
         let mut events =
             Vec::from_iter(unobserved.iter().flat_map(|watch| watch.as_outage(&self.name)));
-        events.extend(outage::changes(round, &self.as_probe(None), now, &sample));
+        events.extend(outage::events_for_sample(round, &self.as_probe(None), now, &sample));
         let breach = self.judge_outages(round, now).filter(|check| check.result == Verdict::Fail);
         events.extend(breach.map(Event::Checked));
         events

@@ -19,10 +19,10 @@ pub fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<Check
     let name = &probe.name;
     let budget = probe.budget?;
     let down = round.downtime(name, now);
-    let unmeasured = round.outages_of(name).filter(|outage| outage.cause == OutageCause::Observer);
+    let unmeasured = round.outages_of(name).filter(|outage| outage.cause == OutageCause::OurSide);
     let unobserved = unmeasured
         .map(|outage| between(outage.from, outage.to.unwrap_or(now)))
-        .fold(round.unobserved(), Duration::saturating_add);
+        .fold(round.unobserved_time(), Duration::saturating_add);
     let [total, allowed, unseen] = [down, budget, unobserved].map(format_duration);
     let measured = format!("{name} was down for {total} in all, with a budget of {allowed}");
     Some(if down > budget {

@@ -26,7 +26,7 @@ fn judge_proof(fault: &ConfiguredFault, round: &Round) -> CheckResult {
         None => format!("no {name} was proven: {}", why_none_was_proven(fault, round)),
         Some(FaultRecord { intent, .. }) if in_upgrade == 0 => format!(
             "no {name} was proven in mid-upgrade: {} was not seen to go down before the last request reached its target",
-            intent.place()
+            intent.victim_name()
         ),
         Some(_) if round.plan.faults_alone => {
             format!("{in_upgrade} of {total} were proven by {proof}")
@@ -41,7 +41,8 @@ fn judge_proof(fault: &ConfiguredFault, round: &Round) -> CheckResult {
 
 fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
     let last = round.faults_named(&fault.name).next_back();
-    let last_end = last.and_then(|record| Some((record.intent.place(), record.end.as_ref()?)));
+    let last_end =
+        last.and_then(|record| Some((record.intent.victim_name(), record.end.as_ref()?)));
     match (last_end, round.holds.last()) {
         (Some((place, end)), _) => format!("on {place}, {}", end.value.detail),
         (None, Some(hold)) => format!("the last hold was: {}", hold.message),
@@ -58,7 +59,8 @@ fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
 
 /// A node that did not come back has failed this check already, when that was seen.
 fn judge_recovery(fault: &ConfiguredFault, round: &Round) -> Option<CheckResult> {
-    let message = match round.faults_named(&fault.name).filter_map(FaultRecord::recovery).max() {
+    let message = match round.faults_named(&fault.name).filter_map(FaultRecord::recovery_time).max()
+    {
         Some(slowest) => format!("the slowest took {}", format_duration(slowest)),
         None => "they came back, and nobody saw how soon".to_owned(),
     };

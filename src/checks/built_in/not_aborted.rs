@@ -4,10 +4,10 @@ use super::round_end::RoundEnd;
 use crate::journal::{CheckId, CheckResult, Verdict};
 
 pub fn judge(RoundEnd { run, .. }: RoundEnd) -> Vec<CheckResult> {
-    Vec::from_iter(run.aborted.then(|| inconclusive("the drill was aborted")))
+    Vec::from_iter(run.aborted.then(|| aborted_result("the drill was aborted")))
 }
 
-pub fn inconclusive(why: &str) -> CheckResult {
+pub fn aborted_result(why: &str) -> CheckResult {
     let name = "[upheaval] The drill is not aborted";
     CheckResult::new(CheckId::NotAborted, name, Verdict::Inconclusive, why)
 }

@@ -37,7 +37,7 @@ fn judge_workload(
         let starts = mixes.iter().enumerate().filter(|(_, mix)| wanted(&mix.value));
         let spans = starts.map(|(index, start)| {
             let end = mixes.iter().skip(index).find(|mix| !wanted(&mix.value));
-            run.observed(start.at, end.map_or(now, |end| end.at))
+            run.observed_time(start.at, end.map_or(now, |end| end.at))
         });
         spans.max().unwrap_or_default().as_secs_f64()
     };
@@ -45,7 +45,7 @@ fn judge_workload(
     let unready = longest(|mix| !mix.any_ready);
     let mut message =
         format!("the longest gap was {empty:.1}s with no pod, and {unready:.1}s with none ready");
-    let unobserved = round.unobserved();
+    let unobserved = round.unobserved_time();
     if !unobserved.is_zero() {
         message += &format!("; nobody observed {} of the round", format_duration(unobserved));
     }

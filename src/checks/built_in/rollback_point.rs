@@ -232,7 +232,8 @@ impl<'a> PlannedRollback<'a> {
             }
             _ if self.counted_workloads().next().is_some() => self.template_was_back(now),
             _ => {
-                status.progress.map(|now| now.updated) < self.round.peak().map(|peak| peak.updated)
+                status.progress.map(|now| now.updated)
+                    < self.round.peak_progress().map(|peak| peak.updated)
             }
         }
     }
@@ -249,7 +250,7 @@ impl<'a> PlannedRollback<'a> {
 }
 
 /// The result that a late request has to carry, in case this process dies before it can store it.
-pub fn carried_by_request(
+pub fn result_for_late_request(
     round: &Round,
     details: &RollbackDetails,
     now: Timestamp,
@@ -260,7 +261,11 @@ pub fn carried_by_request(
 }
 
 /// A result that the rollback under way has just earned. A pass can still turn inconclusive.
-pub fn new_result(round: &Round, status: &TargetStatus, now: Timestamp) -> Option<CheckResult> {
+pub fn newly_earned_result(
+    round: &Round,
+    status: &TargetStatus,
+    now: Timestamp,
+) -> Option<CheckResult> {
     let leg = round.last_request_leg().filter(|leg| leg.reached().is_none())?;
     let rollback = PlannedRollback::in_round(round).filter(|rollback| rollback.is_mid_upgrade())?;
     let known = round.check(&CheckId::RollbackPoint).map(|check| check.result);

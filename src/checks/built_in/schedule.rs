@@ -40,7 +40,7 @@ fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledF
     let Some(milestones) = round.milestones(point.during) else {
         return format!("{leg} never began");
     };
-    let Some(reached) = milestones.first_at(point.at) else {
+    let Some(reached) = milestones.first_time_at(point.at) else {
         let furthest = milestones.reached.last().map_or(0, |(_, share)| *share);
         return format!("{leg} got only to {furthest}%, and not to {}%", point.at);
     };

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::checks::check::{Check, CheckKind};
 use crate::checks::observer::Observer;
 use crate::config::{
-    As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout, choice,
-    choice_schema, minutes, program_name, text_value,
+    As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout, choice_schema,
+    minutes, parse_choice, program_name, text_value,
 };
 
 pub static KIND: CheckKind =
@@ -30,7 +30,7 @@ const MOMENTS: [&str; 3] = ["before", "during", "after"];
 text_value!(MomentText: Moment, parse_moment, Clone::clone, choice_schema(&MOMENTS));
 
 fn parse_moment(text: &str) -> Result<Moment, InvalidValue> {
-    Ok(match choice(text, &MOMENTS)? {
+    Ok(match parse_choice(text, &MOMENTS)? {
         "before" => Moment::Before,
         "during" => Moment::During,
         _ => Moment::After,

@@ -60,7 +60,7 @@ impl Observer for CommandObserver {
     async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
         let output = self.run_if_due(host, Moment::Before).await.map_err(|(_, why)| why)?;
         let Some(CheckOutput { stdout, key }) = output else { return Ok(Baseline::new()) };
-        let baseline = vec![keyed_hash::of(&key, &stdout)];
+        let baseline = vec![keyed_hash::hash_with_key_id(&key, &stdout)];
         *self.printed_before.lock() = Some(stdout);
         Ok(baseline)
     }

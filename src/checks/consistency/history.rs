@@ -128,7 +128,7 @@ impl RegisterHistory {
         }
     }
 
-    pub fn read(&mut self, call: Call, found: Version, now: Timestamp) {
+    pub fn note_read(&mut self, call: Call, found: Version, now: Timestamp) {
         self.reads = self.reads.saturating_add(1);
         self.note_existed(call.register, found);
         if let Some(write) = call.missing_from(found) {
@@ -164,7 +164,7 @@ impl RegisterHistory {
         next
     }
 
-    pub fn acknowledged(&mut self, call: Call, written: Version, now: Timestamp) {
+    pub fn note_acknowledged(&mut self, call: Call, written: Version, now: Timestamp) {
         let Call { client, register, began, .. } = call;
         self.writes = self.writes.saturating_add(1);
         self.note_existed(register, written);
@@ -177,7 +177,7 @@ impl RegisterHistory {
     }
 
     /// The server said that the write did not happen. Any other failure may still land.
-    pub fn refused(&mut self, call: Call, proposed: Version) {
+    pub fn note_refused(&mut self, call: Call, proposed: Version) {
         self.doubts.retain(|doubt| doubt.id != proposed.writes[call.client]);
     }
 

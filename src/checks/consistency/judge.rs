@@ -29,7 +29,8 @@ impl Anomaly {
         let mut faults =
             round.faults.iter().filter(|fault| fault.requested <= now && !fault.never_acted());
         let last = faults.rfind(|fault| fault.end.as_ref().is_none_or(|end| end.at >= self.since));
-        let title = last.map(|last| FaultLabels::for_name(&last.name).title(&last.intent.place()));
+        let title =
+            last.map(|last| FaultLabels::for_name(&last.name).title(&last.intent.victim_name()));
         let fault = title.map_or("no fault of ours".to_owned(), |title| format!("our {title}"));
         let message = format!("{what}: {}; {fault} was in flight", self.proof);
         // A read or a watch often shows a lost write before the next write proves the loss.

@@ -97,7 +97,7 @@ impl RegisterObserver {
         let call = self.0.lock().history.begin(client, register, host.now());
         let found: Option<ConfigMap> = api.find(maps.get(&name)).await?;
         let base = found.as_ref().map(version_in).unwrap_or_default();
-        self.update_history(host, |history| history.read(call, base, host.now()));
+        self.update_history(host, |history| history.note_read(call, base, host.now()));
         // Without the lease, a successor may have removed the registers for good.
         if !host.holds_lease() {
             return Err(ApiError::NoAnswer("the drill's lease has not been renewed".to_owned()));
@@ -115,9 +115,9 @@ impl RegisterObserver {
         };
         let written = api.call::<ConfigMap>(request).await;
         self.update_history(host, |history| match &written {
-            Ok(_) => history.acknowledged(call, next, host.now()),
+            Ok(_) => history.note_acknowledged(call, next, host.now()),
             Err(error) if matches!(error.code(), Some(400..=407 | 409..=499)) => {
-                history.refused(call, next)
+                history.note_refused(call, next)
             }
             Err(_) => history.unanswered_writes = history.unanswered_writes.saturating_add(1),
         });

@@ -100,7 +100,7 @@ pub async fn take_record(
             let mut list = ListRecord { kind: kind.to_string(), api_version, ..<_>::default() };
             let known = earlier.and_then(|record| record.list(&group_kind(served), namespace));
             let keep = |object| recorder.lock().record_object(kind, object, known);
-            match call_until_answered(api, || read::each(api, &collection, keep)).await {
+            match call_until_answered(api, || read::list_mapped(api, &collection, keep)).await {
                 Ok(Ok(objects)) => list.objects = objects.into_iter().flatten().collect(),
                 Ok(Err(why)) => list.error = Some(why),
                 Err(error) if error.is_denial() => denied.push(collection.scope()),
@@ -126,7 +126,7 @@ pub async fn take_first_record(
 ) -> Result<StateRecord, String> {
     for namespace in &scope.namespaces {
         // Without the right to ask, a missing namespace still shows below, by having no object.
-        let exists = || api.found(Collection::NAMESPACES.get(namespace));
+        let exists = || api.call_if_exists(Collection::NAMESPACES.get(namespace));
         if retry_for(OUTAGE_LIMIT, exists).await == Ok(false) {
             return Err(format!("namespace {namespace} does not exist"));
         }

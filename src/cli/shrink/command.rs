@@ -86,7 +86,7 @@ fn run_tries(
         };
         let is_done = record_try(subject, record, &run, &faults, began.elapsed());
         save_progress(args, subject, record)?;
-        if let Some(why) = reason_to_stop(&run).or((!is_done).then(|| run.reason())) {
+        if let Some(why) = reason_to_stop(&run).or((!is_done).then(|| run.verdict_reason())) {
             let message =
                 format!("try {number}: {}\nThe same command goes on from here.", sanitize(&why));
             return Err(CommandError { code: if run.aborted { 4 } else { 3 }, message });
@@ -110,7 +110,7 @@ fn record_try(
         if subject.scenario.is_some() { took } else { took.max(between(run.started, ended)) };
     let millis = u64::try_from(took.as_millis()).unwrap_or(u64::MAX);
     let done = Try::from_round(round, &subject.check, faults, millis);
-    terminal::note(&progress::describe_result(subject, &done, &run.reason()));
+    terminal::note(&progress::describe_result(subject, &done, &run.verdict_reason()));
     record.tries.push(done);
     record.under_way = None;
     true

@@ -59,7 +59,7 @@ pub fn describe_result(subject: &Subject, done: &Try, reason: &str) -> String {
 
 /// One sentence on the best schedule, and how far it can be trusted.
 pub fn describe_best(subject: &Subject, search: Search, best: &[usize]) -> String {
-    let (failed, tried) = search.score(best);
+    let (failed, tried) = search.failures_and_tries(best);
     let check = &subject.check;
     let state = if search.plan().is_empty() { "smallest" } else { "smallest so far" };
     format!(

@@ -32,7 +32,7 @@ impl<'a> Search<'a> {
     }
 
     /// How often this schedule has failed, and has been tried.
-    pub fn score(self, schedule: &[usize]) -> (usize, usize) {
+    pub fn failures_and_tries(self, schedule: &[usize]) -> (usize, usize) {
         let own = self.tries.iter().filter(|tried| tried.faults == schedule);
         (own.clone().filter(|tried| tried.result == TryResult::Failed).count(), own.count())
     }
@@ -40,7 +40,7 @@ impl<'a> Search<'a> {
     /// Whether some schedule has both failed and not.
     fn is_intermittent(self) -> bool {
         let mut not_failed = self.tries.iter().filter(|tried| tried.result != TryResult::Failed);
-        not_failed.any(|tried| self.score(&tried.faults).0 > 0)
+        not_failed.any(|tried| self.failures_and_tries(&tried.faults).0 > 0)
     }
 
     /// Counts the tries of the candidate, and the passes of its supersets that have never failed.
@@ -49,7 +49,7 @@ impl<'a> Search<'a> {
             tried.faults == candidate
                 || tried.result == TryResult::Passed
                     && candidate.iter().all(|fault| tried.faults.contains(fault))
-                    && self.score(&tried.faults).0 == 0
+                    && self.failures_and_tries(&tried.faults).0 == 0
         };
         self.tries.iter().filter(covers).count()
     }
@@ -57,7 +57,7 @@ impl<'a> Search<'a> {
     /// The tries that are left if none fails, the most promising first. Empty when the search is over.
     pub fn plan(self) -> Vec<Vec<usize>> {
         let missing_tries = |schedule: Vec<usize>, wanted: usize| {
-            vec![schedule.clone(); wanted.saturating_sub(self.score(&schedule).1)]
+            vec![schedule.clone(); wanted.saturating_sub(self.failures_and_tries(&schedule).1)]
         };
         let Some(best) = self.best() else {
             return missing_tries((0..self.faults).collect(), self.repeats * EXTRA_CARE_FACTOR);
@@ -82,7 +82,9 @@ impl<'a> Search<'a> {
         for turn in 0..wanted {
             for smaller in best.chunks(1).map(|removed| without(best, removed)) {
                 let planned = plan.iter().filter(|schedule| **schedule == smaller).count();
-                plan.extend((self.score(&smaller).1 + planned <= turn).then_some(smaller));
+                plan.extend(
+                    (self.failures_and_tries(&smaller).1 + planned <= turn).then_some(smaller),
+                );
             }
         }
         plan

@@ -137,7 +137,8 @@ impl Subject {
     }
 
     pub fn write(&self, name: &str, text: String) -> CommandResult<()> {
-        output::write(&self.disk, vec![(name.to_owned(), text)]).map_err(CommandError::usage)?;
+        output::write_files(&self.disk, vec![(name.to_owned(), text)])
+            .map_err(CommandError::usage)?;
         // The folder may have only now been made.
         match self.disk.lock() {
             Ok(false) => Err(CommandError::usage(format!(

@@ -118,7 +118,7 @@ pub struct Permission {
 }
 
 impl Permission {
-    pub fn to(verbs: &[&'static str], collection: Collection) -> Self {
+    pub fn new(verbs: &[&'static str], collection: Collection) -> Self {
         Self { verbs: verbs.to_vec(), collection, subresource: "", if_missing: None }
     }
 
@@ -126,8 +126,8 @@ impl Permission {
     pub fn for_the_hash_key() -> [Self; 2] {
         let secrets = Collection::SECRETS.within(OWN_NAMESPACE);
         [
-            Self::to(&["create"], secrets.clone()),
-            Self::to(&["get", "delete"], secrets.named(KEY_SECRET)),
+            Self::new(&["create"], secrets.clone()),
+            Self::new(&["get", "delete"], secrets.named(KEY_SECRET)),
         ]
     }
 }

@@ -56,7 +56,7 @@ impl Conditions {
     }
 
     /// The condition, if it has this value.
-    pub fn when(&self, kind: &str, value: bool) -> Option<&Condition> {
+    pub fn with_status(&self, kind: &str, value: bool) -> Option<&Condition> {
         self.get(kind).filter(|_| self.value(kind) == Some(value))
     }
 

@@ -65,7 +65,7 @@ impl Node {
         self.status.addresses.iter().filter_map(|entry| entry.address.parse().ok())
     }
 
-    pub fn ready(&self) -> bool {
+    pub fn is_ready(&self) -> bool {
         self.status.conditions.is_true("Ready")
     }
 

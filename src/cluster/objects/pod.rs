@@ -123,7 +123,7 @@ impl From<PodJson> for Pod {
         let mut waiting =
             containers.clone().filter_map(|container| container.state.waiting.as_ref());
         let stuck = waiting.find(|state| !starting.contains(&state.reason.as_str()));
-        let unscheduled = status.conditions.when("PodScheduled", false);
+        let unscheduled = status.conditions.with_status("PodScheduled", false);
         let (stuck_reason, stuck_message) = stuck
             .map(|state| (state.reason.to_string(), state.message.clone()))
             .or(unscheduled

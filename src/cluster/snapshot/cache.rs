@@ -56,7 +56,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Discounts a jump of the clock, so that it does not count as time that pods took to start.
-    pub fn skip(&mut self, jump: Duration) {
+    pub fn discount_clock_jump(&mut self, jump: Duration) {
         let objects = self.tables.values_mut().flat_map(|table| table.objects.values_mut());
         for pod in objects.filter_map(|object| object.as_type_mut::<Pod>()) {
             pod.first_seen = after(pod.first_seen, jump);
@@ -109,7 +109,7 @@ impl Snapshot {
 
     /// One of our own objects, or its last copy if it has been deleted.
     pub fn last_seen<T: TypedObject>(&self, source: &Source) -> Option<&T> {
-        self.only(source).or_else(|| self.last_seen.get(source)?.as_type())
+        self.first_object(source).or_else(|| self.last_seen.get(source)?.as_type())
     }
 
     /// The last of these pods of ours to be deleted, as its kubelet left it.
@@ -180,7 +180,7 @@ impl Snapshot {
 
     /// The resource version from which a watch of these sources misses nothing. `None` if they must be
     /// listed first, because replaying a known change could revive a deleted object.
-    pub fn position(&self, sources: &[Source]) -> Option<String> {
+    pub fn watch_start_version(&self, sources: &[Source]) -> Option<String> {
         let listed = self.tables.get(sources.first()?)?.listed?;
         let versions = |source| self.tables.get(source).map(|table| (table.listed, table.newest));
         let is_as_listed = |source| versions(source) == Some((Some(listed), Some(listed)));
@@ -215,7 +215,7 @@ impl Snapshot {
         self.tables.get(source)?.get(name)
     }
 
-    pub fn only<T: TypedObject>(&self, source: &Source) -> Option<&T> {
+    pub fn first_object<T: TypedObject>(&self, source: &Source) -> Option<&T> {
         self.all(source).next()
     }
 

@@ -108,7 +108,7 @@ impl Source {
         Self::new::<Node>(purpose, Collection::NODES.labelled(selector), "the nodes")
     }
 
-    pub fn role(label: &str) -> Self {
+    pub fn nodes_with_role(label: &str) -> Self {
         Self::nodes(SourcePurpose::ControlPlaneNodes, label).saved_in("nodes")
     }
 

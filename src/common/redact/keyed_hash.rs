@@ -16,7 +16,7 @@ fn key_id(key: &str) -> String {
 }
 
 /// The hash begins with the key's ID, so that a lost key is not mistaken for a changed value.
-pub fn of(key: &str, value: &[u8]) -> String {
+pub fn hash_with_key_id(key: &str, value: &[u8]) -> String {
     format!("{}:{}", key_id(key), hash(key, value))
 }
 

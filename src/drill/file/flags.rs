@@ -1,7 +1,8 @@
 //! The flags of `openshift-tests run-upgrade`, written over the drill file's keys.
 
 use crate::config::{
-    InvalidValue, KeyError, ValueOrigin, YamlNode, YamlValue, choice, invalid, percent, quoted,
+    InvalidValue, KeyError, ValueOrigin, YamlNode, YamlValue, invalid, parse_choice, parse_percent,
+    quoted,
 };
 
 const TO_IMAGE: ValueOrigin = ValueOrigin::Flag("--to-image");
@@ -43,7 +44,7 @@ impl FlagOverrides {
         let options = self.options.iter().flat_map(|text| text.split(',')).map(str::trim);
         let mut given = Vec::new();
         for text in options.filter(|text| !text.is_empty()) {
-            let (path, value) = option(text).map_err(|invalid| invalid.at(OPTIONS, ""))?;
+            let (path, value) = parse_option(text).map_err(|invalid| invalid.at(OPTIONS, ""))?;
             if given.contains(&path) {
                 let cause = format!("{} repeats an option", quoted(text));
                 return Err(invalid(cause, "keep one of them").at(OPTIONS, ""));
@@ -56,13 +57,16 @@ impl FlagOverrides {
 }
 
 /// The key that an option sets, and its value.
-fn option(text: &str) -> Result<([&'static str; 2], String), InvalidValue> {
+fn parse_option(text: &str) -> Result<([&'static str; 2], String), InvalidValue> {
     let Some((key, value)) = text.split_once('=').filter(|(_, value)| !value.is_empty()) else {
         let fix = "write it like abort-at=50,disrupt-reboot=graceful";
         return Err(invalid(format!("{} is not KEY=VALUE", quoted(text)), fix));
     };
-    if choice(key.trim(), &["abort-at", "disrupt-reboot"])? == "disrupt-reboot" {
-        return Ok((["reboots", "mode"], choice(value.trim(), &["graceful", "force"])?.into()));
+    if parse_choice(key.trim(), &["abort-at", "disrupt-reboot"])? == "disrupt-reboot" {
+        return Ok((
+            ["reboots", "mode"],
+            parse_choice(value.trim(), &["graceful", "force"])?.into(),
+        ));
     }
     let value = match value.trim() {
         point if point.eq_ignore_ascii_case("random") => point.into(),
@@ -71,7 +75,7 @@ fn option(text: &str) -> Result<([&'static str; 2], String), InvalidValue> {
             let fix = "give abort-at a number from 0 to 100, or random";
             return Err(invalid(format!("{} is not a percentage", quoted(point)), fix));
         }
-        point => percent(point)?.to_string(),
+        point => parse_percent(point)?.to_string(),
     };
     Ok((["rollback", "at"], value))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::config::{Field, KeyError, choice, choice_schema};
+use crate::config::{Field, KeyError, choice_schema, parse_choice};
 
 const MAX_ENTRIES: usize = 100;
 
@@ -52,7 +52,7 @@ impl KindList {
             let missing =
                 || entry.refuse("`kind` is missing", format!("add one of: {}", names.join(", ")));
             let field = entry.get("kind").ok_or_else(missing)?;
-            let name = choice(field.read::<String>()?.trim(), &names)
+            let name = parse_choice(field.read::<String>()?.trim(), &names)
                 .map_err(|invalid| field.locate(invalid))?;
             let (index, (_, schema)) = self
                 .kinds

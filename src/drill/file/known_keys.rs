@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::schema::SCHEMA;
-use crate::config::{Field, KeyError, closest};
+use crate::config::{Field, KeyError, closest_spelling};
 
 /// For a part of a drill file.
 pub(super) fn check_keys(field: &Field, schema: &Value) -> Result<(), KeyError> {
@@ -27,7 +27,7 @@ pub(super) fn check_keys_within(
     let known = Vec::from_iter(keys.keys().map(String::as_str));
     let fix = format!("write lines of `key: value`, with keys such as {}", known.join(", "));
     for (key, child) in field.entries().ok_or_else(|| field.expected("a mapping", fix))? {
-        let unknown = || child.refuse("unknown key", suggestion(key, &known, whole));
+        let unknown = || child.refuse("unknown key", suggest_key(key, &known, whole));
         check_keys(&child, keys.get(key).ok_or_else(unknown)?)?;
     }
     let mut required =
@@ -38,8 +38,9 @@ pub(super) fn check_keys_within(
     })
 }
 
-fn suggestion(key: &str, known: &[&str], whole: &Value) -> String {
-    match (closest(key, known.iter().copied()), paths_of(key, whole).join(" or ").as_str()) {
+fn suggest_key(key: &str, known: &[&str], whole: &Value) -> String {
+    match (closest_spelling(key, known.iter().copied()), paths_of(key, whole).join(" or ").as_str())
+    {
         _ if key.contains('\u{a0}') => "replace the no-break spaces (U+00A0)".into(),
         (Some(meant), "") => format!("did you mean `{meant}`?"),
         (Some(meant), paths) => format!("did you mean `{meant}`, or {paths}?"),

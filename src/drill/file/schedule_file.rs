@@ -10,8 +10,8 @@ use super::known_keys::check_keys_within;
 use super::load::DrillText;
 use crate::config::{
     AnyDuration, As, Count, DrillFileError, Field, InvalidValue, KeyError, NonEmptyText,
-    RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, choice, invalid, percent, quoted,
-    schema_of, text_schema, text_value,
+    RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, invalid, parse_choice, parse_percent,
+    quoted, schema_of, text_schema, text_value,
 };
 use crate::drill::{Drill, Schedule};
 use crate::faults::{ConfiguredFault, MAX_DURATION, MOST_IN_A_ROUND, reboot};
@@ -58,14 +58,14 @@ enum Leg {
     Rollback,
 }
 
-text_value!(Share: u8, share, Clone::clone, text_schema());
+text_value!(Share: u8, parse_share, Clone::clone, text_schema());
 
-fn share(text: &str) -> Result<u8, InvalidValue> {
+fn parse_share(text: &str) -> Result<u8, InvalidValue> {
     if matches!(text.trim_end_matches(['%', ' ']), "0" | "0.0") {
         return Ok(0);
     }
     let cause = format!("{} is not a whole percentage from 0% to 100%", quoted(text));
-    percent(text).map_err(|_| invalid(cause, "write it like 40%"))
+    parse_percent(text).map_err(|_| invalid(cause, "write it like 40%"))
 }
 
 /// Also gives the drill `reboots` with its defaults, if only the schedule has any.
@@ -98,12 +98,12 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
     }
     let rollback_at = file
         .rollback
-        .map(|rollback| rollback_at(rollback.at, &root.key("rollback"), drill))
+        .map(|rollback| read_rollback_point(rollback.at, &root.key("rollback"), drill))
         .transpose()?;
     let rolls_back = rollback_at.is_some() || drill.rollback_at().is_some();
     let mut faults: Vec<ScheduledFault> = Vec::new();
     for (entry, field) in file.faults.into_iter().zip(list.items().unwrap_or_default()) {
-        let point = point(&entry, &field, drill, rolls_back)?;
+        let point = read_point(&entry, &field, drill, rolls_back)?;
         if point.during == Direction::Upgrade
             && faults.last().is_some_and(|before| before.point.during != point.during)
         {
@@ -113,12 +113,16 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
                 .key("during")
                 .refuse(cause, "move it up, or write `during: rollback`"));
         }
-        faults.push(ScheduledFault { point, ..fault(entry, &field, drill)? });
+        faults.push(ScheduledFault { point, ..read_fault_entry(entry, &field, drill)? });
     }
     Ok(Schedule { hop, rollback_at, faults })
 }
 
-fn rollback_at(at: RollbackAt, field: &Field, drill: &Drill) -> Result<RollbackAt, KeyError> {
+fn read_rollback_point(
+    at: RollbackAt,
+    field: &Field,
+    drill: &Drill,
+) -> Result<RollbackAt, KeyError> {
     let Some(target) = &drill.target else {
         return Err(
             field.refuse("a drill of faults alone has nothing to roll back", "remove `rollback`")
@@ -140,7 +144,7 @@ fn rollback_at(at: RollbackAt, field: &Field, drill: &Drill) -> Result<RollbackA
     }
 }
 
-fn point(
+fn read_point(
     entry: &Entry,
     field: &Field,
     drill: &Drill,
@@ -169,7 +173,7 @@ fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<Configure
     if !names.contains(&reboot::KIND.name) {
         names.push(reboot::KIND.name);
     }
-    let name = choice(name, &names).map_err(|invalid| field.locate(invalid))?.to_owned();
+    let name = parse_choice(name, &names).map_err(|invalid| field.locate(invalid))?.to_owned();
     if let Some(fault) = drill.faults.iter().find(|fault| fault.name == name) {
         return Ok(fault.clone());
     }
@@ -181,7 +185,11 @@ fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<Configure
 }
 
 /// All of it but its point.
-fn fault(entry: Entry, field: &Field, drill: &mut Drill) -> Result<ScheduledFault, KeyError> {
+fn read_fault_entry(
+    entry: Entry,
+    field: &Field,
+    drill: &mut Drill,
+) -> Result<ScheduledFault, KeyError> {
     let fault = fault_named(&entry.name, &field.key("name"), drill)?;
     let stray = |key| {
         field.key(key).refuse(format!("{} takes no `{key}`", fault.labels().noun), "remove it")
@@ -190,7 +198,7 @@ fn fault(entry: Entry, field: &Field, drill: &mut Drill) -> Result<ScheduledFaul
         None => None,
         Some(_) if fault.kind.modes.is_empty() => return Err(stray("mode")),
         Some(mode) => Some(
-            choice(&mode, fault.kind.modes)
+            parse_choice(&mode, fault.kind.modes)
                 .map_err(|invalid| field.key("mode").locate(invalid))?
                 .to_owned(),
         ),

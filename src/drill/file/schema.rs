@@ -10,7 +10,8 @@ use super::{checks, faults};
 use crate::checks::CHECKS;
 use crate::config::add_keys;
 use crate::config::{
-    As, DrillSettings, InvalidValue, choice, choice_schema, invalid, quoted, schema_of, text_value,
+    As, DrillSettings, InvalidValue, choice_schema, invalid, parse_choice, quoted, schema_of,
+    text_value,
 };
 use crate::targets::TARGETS;
 
@@ -28,13 +29,13 @@ pub(super) struct DrillTypeMeta {
 
 const API_VERSION: &str = "upheaval/v1";
 
-text_value!(ApiVersion: (), |text| expect(text, API_VERSION), |_| API_VERSION, choice_schema(&[API_VERSION]));
-text_value!(FileKindName: (), |text| expect(text, "Drill"), |_| "Drill", choice_schema(&["Drill"]));
+text_value!(ApiVersion: (), |text| require_exactly(text, API_VERSION), |_| API_VERSION, choice_schema(&[API_VERSION]));
+text_value!(FileKindName: (), |text| require_exactly(text, "Drill"), |_| "Drill", choice_schema(&["Drill"]));
 
-fn expect(text: &str, expected: &str) -> Result<(), InvalidValue> {
+fn require_exactly(text: &str, expected: &str) -> Result<(), InvalidValue> {
     let cause = format!("this release reads `{expected}`, not {}", quoted(text));
     let fix = format!("check that this is a drill file, and write `{expected}`");
-    choice(text, &[expected]).map(drop).map_err(|_| invalid(cause, fix))
+    parse_choice(text, &[expected]).map(drop).map_err(|_| invalid(cause, fix))
 }
 
 /// Rules that span keys are left to `load`.

@@ -34,12 +34,12 @@ impl Drill {
             documents.push(keys);
         }
         let mut stored = BTreeMap::new();
-        documents.iter().for_each(|document| flatten("", document, &SCHEMA, &mut stored));
+        documents.iter().for_each(|document| flatten_into_keys("", document, &SCHEMA, &mut stored));
         for fault in &self.faults {
             let mut keys = fault.action.stored();
             json_patch::merge(&mut keys, &json!(fault.schedule));
             json_patch::merge(&mut keys, &json!({"kind": fault.kind.name}));
-            flatten(&fault.path, &keys, &fault_schema(fault.kind), &mut stored);
+            flatten_into_keys(&fault.path, &keys, &fault_schema(fault.kind), &mut stored);
         }
         stored.retain(|key, _| key != "name" && key != "seed");
         if let Some(schedule) = &self.schedule {
@@ -81,7 +81,12 @@ pub fn public_settings(mut settings: BTreeMap<String, String>) -> BTreeMap<Strin
     settings
 }
 
-fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<String, String>) {
+fn flatten_into_keys(
+    path: &str,
+    value: &Value,
+    schema: &Value,
+    stored: &mut BTreeMap<String, String>,
+) {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let spelling = match value {
         Value::Null => return,
@@ -90,7 +95,7 @@ fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<Stri
                 keys.iter().filter(|(key, _)| !path.ends_with(']') || *key != "name")
             {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                flatten(&path, value, &schema["properties"][key], stored);
+                flatten_into_keys(&path, value, &schema["properties"][key], stored);
             }
             return;
         }
@@ -100,7 +105,7 @@ fn flatten(path: &str, value: &Value, schema: &Value, stored: &mut BTreeMap<Stri
                 let mut kinds = schema["items"]["oneOf"].as_array().into_iter().flatten();
                 let of_kind = kinds
                     .find(|kind| kind["properties"]["kind"]["anyOf"][0]["enum"][0] == item["kind"]);
-                flatten(&path, item, of_kind.unwrap_or(&schema["items"]), stored);
+                flatten_into_keys(&path, item, of_kind.unwrap_or(&schema["items"]), stored);
             }
             return;
         }

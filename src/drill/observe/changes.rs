@@ -27,8 +27,13 @@ use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus};
 const BRIEF_READ_ERROR: Duration = Duration::from_secs(10);
 
 /// A request of ours that the cluster has and the journal lacks, whoever sent it and whenever.
-pub fn request(drill: &Drill, run: &Run, snapshot: &Snapshot, now: Timestamp) -> Option<Event> {
-    let round = run.current()?;
+pub fn unrecorded_request(
+    drill: &Drill,
+    run: &Run,
+    snapshot: &Snapshot,
+    now: Timestamp,
+) -> Option<Event> {
+    let round = run.current_round()?;
     let known = round.last_request_leg().map(|leg| leg.request.step);
     let is_new = |request: &RequestAnnotation| {
         request.run == run.header.uid
@@ -45,7 +50,7 @@ pub fn request(drill: &Drill, run: &Run, snapshot: &Snapshot, now: Timestamp) ->
 pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event> {
     let mut events = Vec::new();
     if snapshot.has_read(&Source::own_config_map(CONTROL_MAP)) {
-        let control = snapshot.only::<ConfigMap>(&Source::own_config_map(CONTROL_MAP));
+        let control = snapshot.first_object::<ConfigMap>(&Source::own_config_map(CONTROL_MAP));
         let set = |key| control.and_then(|control| control.data.get(key)) == Some(&run.header.uid);
         if set(PAUSE_KEY) != run.paused {
             events.push(Event::Paused { paused: !run.paused });
@@ -58,7 +63,10 @@ pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event>
         .filter(|(_, error)| run.elapsed(error.since, now) >= BRIEF_READ_ERROR);
     let denied = lasting.is_some_and(|(_, error)| error.denied);
     if run.unreadable.is_some() != lasting.is_some() || denied && !run.denied {
-        events.push(Event::Readability { problem: lasting.map(deadline::describe), denied });
+        events.push(Event::Readability {
+            problem: lasting.map(deadline::describe_read_error),
+            denied,
+        });
     }
     events
 }
@@ -102,7 +110,7 @@ pub fn round_changes(
     }
     node_changes(round, snapshot, &mut events);
     for fault in &drill.faults {
-        let steps = faults::observe::changes(fault, round, snapshot, status);
+        let steps = faults::observe::observed_fault_events(fault, round, snapshot, status);
         events.extend(steps.into_iter().map(|step| fault.event(step)));
     }
     leg_changes(run, round, snapshot, status, &mut events);
@@ -111,7 +119,7 @@ pub fn round_changes(
 
 /// How the nodes and kube-system have changed. They are followed between rounds too, so that the next
 /// one cannot begin with less.
-pub fn comings_and_goings(run: &Run, snapshot: &Snapshot) -> Option<Event> {
+pub fn nodes_and_components_changed(run: &Run, snapshot: &Snapshot) -> Option<Event> {
     let round = run.rounds.last().filter(|round| round.reset.is_none())?;
     let inventory = round.plan.inventory.as_ref()?;
     // New images remove nothing.
@@ -139,7 +147,7 @@ pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 
 /// The control plane, and whichever other nodes this round's faults have hit.
 fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
-    let mut nodes = Topology::of(snapshot).nodes;
+    let mut nodes = Topology::from_snapshot(snapshot).nodes;
     for name in round.faults.iter().filter_map(|fault| fault.intent.hit_node()) {
         if !nodes.iter().any(|node| node.name() == name) {
             nodes.extend(snapshot.node(name));
@@ -153,7 +161,7 @@ fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
         let name = node.name().to_owned();
         let boot_id = node.boot_id().to_owned();
         let updater = platforms::node_updater(node).unwrap_or_default().to_owned();
-        let ready = node.ready();
+        let ready = node.is_ready();
         let updating = !updater.is_empty();
         let state = NodeState { name, ready, updating, updater, boot_id };
         if round.nodes.get(&state.name).and_then(|history| latest(history)) != Some(&state) {
@@ -210,7 +218,7 @@ fn leg_changes(
         Phase::AwaitingFault => "the outcome of the last fault".to_owned(),
         Phase::Settling if round.plan.inventory.is_none() => return,
         Phase::Settling => {
-            settle::changes(run, round, snapshot, status, events);
+            settle::add_health_changes(run, round, snapshot, status, events);
             "an unbroken healthy period".to_owned()
         }
         Phase::Idle | Phase::Concluding | Phase::Finished => return,

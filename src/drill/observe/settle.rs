@@ -32,7 +32,7 @@ pub fn serving_pods(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 }
 
 /// `events` are the changes that this look has found so far.
-pub fn changes(
+pub fn add_health_changes(
     run: &Run,
     round: &Round,
     snapshot: &Snapshot,
@@ -45,7 +45,7 @@ pub fn changes(
     };
     let known = round.settle_period().and_then(|period| Some(period.health()?.value.problem()));
     let interruption = match (known, &problem) {
-        (Some(None), None) => interruption(round, snapshot, events),
+        (Some(None), None) => settle_interruption(round, snapshot, events),
         _ => None,
     };
     if known != Some(problem.as_ref()) || interruption.is_some() {
@@ -55,7 +55,7 @@ pub fn changes(
 }
 
 /// A new boot or a missed change. It is over by the time we see it, and still restarts the period.
-fn interruption(round: &Round, snapshot: &Snapshot, events: &[Event]) -> Option<Event> {
+fn settle_interruption(round: &Round, snapshot: &Snapshot, events: &[Event]) -> Option<Event> {
     let restarted = events.iter().find_map(|event| {
         let Event::Node(now) = event else { return None };
         let before = latest(round.nodes.get(&now.name)?)?;
@@ -79,7 +79,7 @@ fn health_problem(
         return Some((unreadable.clone(), ours));
     }
     if let Some(unread) = snapshot.never_read() {
-        return Some((deadline::describe(unread), true));
+        return Some((deadline::describe_read_error(unread), true));
     }
     let inventory = round.plan.inventory.as_ref();
     if let Some(source) = inventory.and_then(|inventory| first_awaited(snapshot, inventory)) {
@@ -110,7 +110,7 @@ fn health_problem(
             .filter_map(|fault| fault.intent.hit_node())
             .filter(|name| !is_master(name));
         let mut down = workers.filter_map(|name| match snapshot.node(name) {
-            Some(node) => (!node.ready()).then(|| format!("node {name} is not Ready")),
+            Some(node) => (!node.is_ready()).then(|| format!("node {name} is not Ready")),
             None => snapshot.has_read(&Source::node(name)).then(|| format!("node {name} is gone")),
         });
         problems.extend(down.next());

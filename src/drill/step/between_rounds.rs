@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::inputs::{Step, went_backwards};
+use super::inputs::{Step, describe_going_backwards};
 use crate::checks::built_in::not_aborted;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
@@ -14,7 +14,7 @@ use crate::drill::rounds::NextRound;
 use crate::drill::{preflight, rounds};
 use crate::journal::deadline;
 use crate::journal::deadline::DeadlineStatus;
-use crate::journal::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, hop_of};
+use crate::journal::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, hop_index};
 
 const MAX_RENDERING_AGE: Duration = Duration::from_secs(60);
 
@@ -32,14 +32,14 @@ pub struct BetweenRoundsInputs<'a> {
 
 impl BetweenRoundsInputs<'_> {
     pub fn next_step(&self) -> Step {
-        let event = match rounds::next(self.drill, self.run, self.now, self.wall) {
-            NextRound::End => Event::RunEnded { check: self.last_check() },
+        let event = match rounds::next_round(self.drill, self.run, self.now, self.wall) {
+            NextRound::End => Event::RunEnded { check: self.check_that_ends_the_run() },
             NextRound::Wait { reason, until, .. } if self.idle_since(reason).is_some() => {
                 return Step::Wait(until);
             }
             NextRound::Wait { reason, message, .. } => Event::Idle { reason, message },
             NextRound::Reset => return Step::Reset,
-            NextRound::Start(number) => return self.start(number),
+            NextRound::Start(number) => return self.start_round_if_fit(number),
         };
         Step::Record(vec![event])
     }
@@ -59,27 +59,34 @@ impl BetweenRoundsInputs<'_> {
         renders && !self.snapshot.rendered_at.is_some_and(is_fresh)
     }
 
-    fn start(&self, number: u64) -> Step {
+    fn start_round_if_fit(&self, number: u64) -> Step {
         let Self { drill, run, snapshot, now, .. } = *self;
         if self.needs_rendering() {
             return Step::Render;
         }
         let inventory = preflight::inventory_for(drill, snapshot, run.rounds.last());
-        let hop = hop_of(number, drill.hops());
-        let mut problems = preflight::of_cluster(drill, snapshot, &inventory, hop).problems;
-        problems.extend(deadline::worst_read_error(snapshot).map(deadline::describe));
+        let hop = hop_index(number, drill.hops());
+        let mut problems = preflight::cluster_findings(drill, snapshot, &inventory, hop).problems;
+        problems.extend(deadline::worst_read_error(snapshot).map(deadline::describe_read_error));
         problems.extend(self.journal_error.map(str::to_owned));
-        let limit = rounds::wait_limit(drill);
+        let limit = rounds::wait_for_fit_cluster(drill);
         let listed = join_first(&problems, 3, "; ");
         let event = match (problems.is_empty(), self.idle_since(IdleReason::Unfit)) {
             (true, _) if !self.just_verified => return Step::Verify,
-            (true, _) => Event::RoundStarted(Box::new(rounds::plan(drill, snapshot, run, number))),
+            (true, _) => {
+                Event::RoundStarted(Box::new(rounds::plan_round(drill, snapshot, run, number)))
+            }
             (false, None) => Event::Idle {
                 reason: IdleReason::Unfit,
                 message: format!("a fit cluster: {listed}"),
             },
             (false, Some(since)) => {
-                match deadline::judge(run.limit(since, limit), run, snapshot, now) {
+                match deadline::deadline_status(
+                    run.deadline_after(since, limit),
+                    run,
+                    snapshot,
+                    now,
+                ) {
                     // The disk can recover without any change in the cluster to wake us.
                     DeadlineStatus::Ahead(until) => {
                         return Step::Wait(Some(until.min(after(now, Duration::from_secs(10)))));
@@ -89,7 +96,8 @@ impl BetweenRoundsInputs<'_> {
                         let limit = format_duration(limit);
                         let why =
                             format!("round {number} could not start within {limit}: {listed}");
-                        let check = Some(drill.check(CheckId::FitForRound, Verdict::Fail, why));
+                        let check =
+                            Some(drill.check_result(CheckId::FitForRound, Verdict::Fail, why));
                         Event::RunEnded { check }
                     }
                 }
@@ -99,16 +107,18 @@ impl BetweenRoundsInputs<'_> {
     }
 
     /// For what ends a run between its rounds.
-    fn last_check(&self) -> Option<CheckResult> {
+    fn check_that_ends_the_run(&self) -> Option<CheckResult> {
         if let Some(failure) = rounds::reset_failure(self.run) {
             return Some(rounds::failed_reset(format!("`reset` {failure}")));
         }
         let judged = self.run.rounds.last().is_some_and(|round| round.failed(&CheckId::StateKept));
         match self.run.went_backwards.as_ref().filter(|_| !judged) {
-            Some(evidence) => {
-                Some(self.drill.check(CheckId::StateKept, Verdict::Fail, went_backwards(evidence)))
-            }
-            None => self.run.aborted.then(|| not_aborted::inconclusive("the drill was aborted")),
+            Some(evidence) => Some(self.drill.check_result(
+                CheckId::StateKept,
+                Verdict::Fail,
+                describe_going_backwards(evidence),
+            )),
+            None => self.run.aborted.then(|| not_aborted::aborted_result("the drill was aborted")),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::targets::RequestStatus;
 const WATCH_CATCH_UP: Duration = Duration::from_secs(15);
 
 impl StepInputs<'_> {
-    pub(super) fn goal(&self, leg: &RequestLeg) -> String {
+    pub(super) fn describe_goal(&self, leg: &RequestLeg) -> String {
         match leg.request.direction {
             Direction::Upgrade => format!("the upgrade to {}", self.status.to.label()),
             _ => format!("the rollback to {}", leg.request.from.label()),
@@ -25,24 +25,24 @@ impl StepInputs<'_> {
     }
 
     /// Records that the request was accepted, or reached its target.
-    pub(super) fn milestone(&self, leg: &RequestLeg) -> Option<Step> {
+    pub(super) fn record_milestone(&self, leg: &RequestLeg) -> Option<Step> {
         let requested = leg.request.requested_at;
         let events = match self.status.request {
             RequestStatus::Working | RequestStatus::Failed(_) | RequestStatus::Reached(_)
                 if leg.accepted().is_none() =>
             {
-                let message = format!("{} was accepted", self.goal(leg));
+                let message = format!("{} was accepted", self.describe_goal(leg));
                 vec![
-                    self.check(CheckId::Accepted, Verdict::Pass, message),
+                    self.check_event(CheckId::Accepted, Verdict::Pass, message),
                     Event::Accepted { to: self.status.to.clone() },
                 ]
             }
             RequestStatus::Reached(said) if leg.reached().is_none() => {
                 let upgrade = &self.drill.upgrade;
-                let goal = self.goal(leg);
+                let goal = self.describe_goal(leg);
                 let in_time = |kind, limit| {
-                    let (result, message) = self.in_time(&goal, requested, limit, said);
-                    self.check(kind, result, message)
+                    let (result, message) = self.judge_timing(&goal, requested, limit, said);
+                    self.check_event(kind, result, message)
                 };
                 let overdue = upgrade
                     .expect_within
@@ -59,7 +59,7 @@ impl StepInputs<'_> {
 
     /// The result for something that is done. If that was seen only after its limit, the cluster's own
     /// time for it decides.
-    pub(super) fn in_time(
+    pub(super) fn judge_timing(
         &self,
         what: &str,
         start: Timestamp,
@@ -104,7 +104,7 @@ impl StepInputs<'_> {
         })
     }
 
-    pub(super) fn converge(&self, leg: &RequestLeg) -> Step {
+    pub(super) fn await_next_state(&self, leg: &RequestLeg) -> Step {
         match &leg.state {
             RequestState::Sent { refusal } => self.await_acceptance(leg, refusal.as_ref()),
             RequestState::InProgress { .. } => self.await_target(leg),
@@ -113,19 +113,21 @@ impl StepInputs<'_> {
             RequestState::UpdatingPools { reached, pools, .. } => {
                 self.await_pools(*reached, *pools)
             }
-            RequestState::RolledOut { settle, .. } => self.settle(settle, &self.goal(leg)),
+            RequestState::RolledOut { settle, .. } => {
+                self.follow_settle_period(settle, &self.describe_goal(leg))
+            }
         }
     }
 
     fn await_acceptance(&self, leg: &RequestLeg, refusal: Option<&Timestamped<String>>) -> Step {
-        let goal = self.goal(leg);
+        let goal = self.describe_goal(leg);
         let timeout = self.drill.upgrade.accept_timeout;
-        let mut limit = self.run.limit(leg.request.requested_at, timeout);
+        let mut limit = self.run.deadline_after(leg.request.requested_at, timeout);
         let withdrawable = leg.request.direction == Direction::Upgrade;
         let why = match (&self.status.request, refusal) {
             (RequestStatus::Refused { message, grace }, Some(Timestamped { at, .. })) => {
                 if withdrawable {
-                    limit = limit.min(self.run.limit(*at, *grace));
+                    limit = limit.min(self.run.deadline_after(*at, *grace));
                 }
                 format!("the cluster refused {goal}: {message}")
             }
@@ -141,7 +143,7 @@ impl StepInputs<'_> {
     }
 
     fn await_target(&self, leg: &RequestLeg) -> Step {
-        let goal = self.goal(leg);
+        let goal = self.describe_goal(leg);
         let timeout = self.drill.upgrade.timeout;
         if let RequestStatus::Failed(why) = &self.status.request {
             return self.fail(CheckId::Completed, format!("{goal} failed: {why}"));
@@ -150,11 +152,15 @@ impl StepInputs<'_> {
             return step;
         }
         let requested = leg.request.requested_at;
-        let limit = self.run.limit(requested, timeout);
+        let limit = self.run.deadline_after(requested, timeout);
         let stalled = self.drill.upgrade.stall_timeout.map(|stall| {
             // What moved in a gap may not have been recorded, so the time starts again after one.
-            let moved = stall::last_moved(self.round, requested);
-            (self.run.limit(moved.max(self.run.resumed), stall), moved, format_duration(stall))
+            let moved = stall::last_movement(self.round, requested);
+            (
+                self.run.deadline_after(moved.max(self.run.resumed), stall),
+                moved,
+                format_duration(stall),
+            )
         });
         let stalled = stalled.filter(|(at, ..)| *at < limit);
         self.after_deadline(
@@ -175,7 +181,7 @@ impl StepInputs<'_> {
                     ),
                 };
                 let message = format!("{headline}: {}", self.status.describe_pending());
-                let check = self.drill.check(CheckId::Completed, Verdict::Fail, message);
+                let check = self.drill.check_result(CheckId::Completed, Verdict::Fail, message);
                 let headline = self.status.pending_components().first().map(|_| headline);
                 Step::Record(vec![Event::Checked(CheckResult { headline, ..check })])
             },

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::inputs::{Step, StepInputs, went_backwards};
+use super::inputs::{Step, StepInputs, describe_going_backwards};
 use crate::checks::built_in::rollback_point;
 use crate::cluster::effect::Write;
 use crate::config::OnFailure;
 use crate::drill::preflight;
-use crate::faults::fault_of;
+use crate::faults::fault_for_record;
 use crate::journal::{
     CheckId, Direction, Event, FaultEnd, Leg, LegNumber, PlannedLeg, RequestLeg, RollbackCause,
     RollbackTrigger, Verdict, is_named,
@@ -71,7 +71,9 @@ impl StepInputs<'_> {
     pub(super) fn begin_next_leg(&self) -> Step {
         match self.round.next_planned_leg() {
             Some(PlannedLeg::Upgrade) => self.request_upgrade(LegNumber::UPGRADE),
-            Some(PlannedLeg::FaultsAlone) => self.send(Step::BeginInJournal(Event::FaultsBegan)),
+            Some(PlannedLeg::FaultsAlone) => {
+                self.unless_blocked_too_long(Step::BeginInJournal(Event::FaultsBegan))
+            }
             // The checks see the cluster as the rollback left it, and again after the retry.
             Some(PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => {
                 self.end_checks().unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY))
@@ -87,15 +89,15 @@ impl StepInputs<'_> {
         if let Some(evidence) = &self.run.went_backwards
             && !round.failed(&CheckId::StateKept)
         {
-            return Some(self.fail(CheckId::StateKept, went_backwards(evidence)));
+            return Some(self.fail(CheckId::StateKept, describe_going_backwards(evidence)));
         }
         if let Some(failure) = self.upgrade_program_failure() {
             return Some(failure);
         }
         let record = round.unrecovered_fault()?;
-        let node = record.intent.place();
+        let node = record.intent.victim_name();
         let FaultEnd { detail, observer, .. } = &record.end.as_ref()?.value;
-        let check = match fault_of(&self.drill.faults, record).filter(|_| !observer) {
+        let check = match fault_for_record(&self.drill.faults, record).filter(|_| !observer) {
             Some(fault) => {
                 let labels = fault.labels();
                 let message =
@@ -104,7 +106,7 @@ impl StepInputs<'_> {
             }
             None => {
                 let message = format!("{node} could not be observed: {detail}");
-                self.drill.check(CheckId::Access, Verdict::Fail, message)
+                self.drill.check_result(CheckId::Access, Verdict::Fail, message)
             }
         };
         (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
@@ -117,7 +119,9 @@ impl StepInputs<'_> {
     }
 
     fn await_a_current_copy(&self, leg: &RequestLeg) -> Step {
-        let limit = self.run.limit(leg.request.requested_at.max(self.run.resumed), MAX_REPLICA_LAG);
+        let limit = self
+            .run
+            .deadline_after(leg.request.requested_at.max(self.run.resumed), MAX_REPLICA_LAG);
         self.after_deadline(limit, CheckId::Completed, || {
             let evidence = "the API serves a state older than our own request".to_owned();
             Step::Record(vec![Event::WentBackwards { evidence }])
@@ -137,10 +141,10 @@ impl StepInputs<'_> {
                 self.conclude()
             };
         }
-        if let Some(result) = rollback_point::new_result(round, self.status, self.now) {
+        if let Some(result) = rollback_point::newly_earned_result(round, self.status, self.now) {
             return Step::Record(vec![Event::Checked(result)]);
         }
-        if let Some(milestone) = self.milestone(leg).filter(|_| !halted) {
+        if let Some(milestone) = self.record_milestone(leg).filter(|_| !halted) {
             return milestone;
         }
         if let Some(cause) = self.rollback_cause(leg).filter(|_| !taken_over) {
@@ -149,20 +153,20 @@ impl StepInputs<'_> {
         if halted {
             // A stage that cannot come back is no reason to leave the earlier ones upgraded.
             return match self.status.remaining_rollback.clone().filter(|_| writable) {
-                Some(write) => self.send(Step::Reverse(write)),
+                Some(write) => self.unless_blocked_too_long(Step::Reverse(write)),
                 None => self.conclude(),
             };
         }
-        match (self.converge(leg), self.status.next_write.clone()) {
+        match (self.await_next_state(leg), self.status.next_write.clone()) {
             (Step::Wait(_), Some(write)) if leg.request.direction == Direction::Upgrade => {
-                self.send(Step::Advance(write))
+                self.unless_blocked_too_long(Step::Advance(write))
             }
             (Step::Wait(until), Some(write @ Write::Delete { .. }))
                 if track::is_tracked(&round.plan) =>
             {
-                self.help(leg, write, until)
+                self.help_stuck_rollback(leg, write, until)
             }
-            (Step::Wait(_), Some(write)) => self.send(Step::Reverse(write)),
+            (Step::Wait(_), Some(write)) => self.unless_blocked_too_long(Step::Reverse(write)),
             (step, _) => step,
         }
     }

@@ -10,19 +10,19 @@ impl StepInputs<'_> {
             return self.conclude();
         }
         if let TimedState::Over(period) = &leg.state {
-            return self.settle(period, "the faults");
+            return self.follow_settle_period(period, "the faults");
         }
         let duration = self.drill.duration.unwrap_or_default();
         // No fault starts while no process runs the drill, so that time does not count.
-        let left = duration.saturating_sub(self.run.observed(leg.began, self.now));
+        let left = duration.saturating_sub(self.run.observed_time(leg.began, self.now));
         if left.is_zero() {
             let message = format!("faults could start for {}", format_duration(duration));
-            let completed = self.check(CheckId::Completed, Verdict::Pass, message);
+            let completed = self.check_event(CheckId::Completed, Verdict::Pass, message);
             Step::Record(vec![completed, Event::FaultsEnded])
         } else if self.round.faults_over {
             Step::Record(vec![Event::FaultsEnded])
         } else {
-            Step::Wait(Some(self.run.limit(self.now, left)))
+            Step::Wait(Some(self.run.deadline_after(self.now, left)))
         }
     }
 }

@@ -20,7 +20,7 @@ const WITHOUT_A_CAUSE: Duration = Duration::from_secs(600);
 
 impl StepInputs<'_> {
     /// `otherwise` is when the leg's own wait ends.
-    pub(super) fn help(
+    pub(super) fn help_stuck_rollback(
         &self,
         leg: &RequestLeg,
         deletion: Write,
@@ -35,8 +35,8 @@ impl StepInputs<'_> {
         let Some(failure) = CheckResult::unrecorded_help(&help, &self.round.checks) else {
             return Step::Begin(deletion);
         };
-        let due = self.help_is_due(leg, namespace, pod);
-        match deadline::judge(due, self.run, self.snapshot, self.now) {
+        let due = self.time_to_help(leg, namespace, pod);
+        match deadline::deadline_status(due, self.run, self.snapshot, self.now) {
             DeadlineStatus::Ahead(due) => {
                 Step::Wait(Some(otherwise.map_or(due, |end| end.min(due))))
             }
@@ -46,7 +46,7 @@ impl StepInputs<'_> {
         }
     }
 
-    fn help_is_due(&self, leg: &RequestLeg, namespace: &str, pod: &str) -> Timestamp {
+    fn time_to_help(&self, leg: &RequestLeg, namespace: &str, pod: &str) -> Timestamp {
         let Self { run, round, now, .. } = *self;
         let timeout = self.drill.upgrade.timeout;
         let requested = leg.request.requested_at;
@@ -61,9 +61,10 @@ impl StepInputs<'_> {
             round.faults.last().map(|fault| fault.end.as_ref().map_or(now, |end| end.at));
         let outage_ended =
             round.outages_of(API_PROBE_NEW).next_back().map(|outage| outage.to.unwrap_or(now));
-        let moved = stall::last_moved(round, requested).max(run.resumed);
+        let moved = stall::last_movement(round, requested).max(run.resumed);
         let quiet_since = fault_ended.into_iter().chain(outage_ended).fold(moved, Timestamp::max);
         // Faults may follow one another to the end, and the cluster still has to come back in time.
-        run.limit(quiet_since, patience).min(run.limit(requested, timeout / 3 * 2))
+        run.deadline_after(quiet_since, patience)
+            .min(run.deadline_after(requested, timeout / 3 * 2))
     }
 }

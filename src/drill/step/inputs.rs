@@ -70,12 +70,17 @@ pub enum WriteFailure {
 }
 
 impl StepInputs<'_> {
-    pub(super) fn check(&self, id: CheckId, result: Verdict, message: impl AsRef<str>) -> Event {
-        Event::Checked(self.drill.check(id, result, message))
+    pub(super) fn check_event(
+        &self,
+        id: CheckId,
+        result: Verdict,
+        message: impl AsRef<str>,
+    ) -> Event {
+        Event::Checked(self.drill.check_result(id, result, message))
     }
 
     pub(super) fn fail(&self, id: CheckId, message: impl AsRef<str>) -> Step {
-        Step::Record(vec![self.check(id, Verdict::Fail, message)])
+        Step::Record(vec![self.check_event(id, Verdict::Fail, message)])
     }
 
     /// Waits for `limit`, reads the cluster once it has passed, and only then takes the step `passed`. If
@@ -86,7 +91,7 @@ impl StepInputs<'_> {
         id: CheckId,
         passed: impl FnOnce() -> Step,
     ) -> Step {
-        match deadline::judge(limit, self.run, self.snapshot, self.now) {
+        match deadline::deadline_status(limit, self.run, self.snapshot, self.now) {
             DeadlineStatus::Ahead(limit) => Step::Wait(Some(limit)),
             DeadlineStatus::Unverified => Step::Verify,
             DeadlineStatus::Passed => passed(),
@@ -96,7 +101,7 @@ impl StepInputs<'_> {
     }
 }
 
-pub(super) fn went_backwards(evidence: &str) -> String {
+pub(super) fn describe_going_backwards(evidence: &str) -> String {
     format!(
         "the cluster's state went backwards, as when etcd is restored from a snapshot: {evidence}"
     )

@@ -28,14 +28,15 @@ impl StepInputs<'_> {
         // The cluster is not to blame for that. But what is tracked cannot show what the program left undone.
         if end.was_killed && self.round.check(&CheckId::NotCutShort).is_none() {
             let message = format!("{} was killed: it {}", self.program_name(leg)?, end.detail);
-            return Some(Step::Record(vec![self.check(
+            return Some(Step::Record(vec![self.check_event(
                 CheckId::NotCutShort,
                 Verdict::Inconclusive,
                 message,
             )]));
         }
         let failure = &leg.program_failure.as_ref()?.value;
-        let message = format!("{} failed: {} {failure}", self.goal(leg), self.program_name(leg)?);
+        let message =
+            format!("{} failed: {} {failure}", self.describe_goal(leg), self.program_name(leg)?);
         (!self.round.failed(&CheckId::Completed)).then(|| self.fail(CheckId::Completed, message))
     }
 
@@ -47,7 +48,7 @@ impl StepInputs<'_> {
         let requested = leg.request.requested_at;
         let timeout = self.drill.upgrade.timeout;
         let (since, detail) = match &leg.program {
-            None => (run.limit(requested, START_WITHIN), "was never started"),
+            None => (run.deadline_after(requested, START_WITHIN), "was never started"),
             Some(program) => {
                 let was_cut = |outcome: ProgramOutcome| {
                     matches!(outcome, ProgramOutcome::Stopped | ProgramOutcome::Lost)
@@ -60,7 +61,9 @@ impl StepInputs<'_> {
         let patience =
             if in_mid_change { STANDSTILL_IN_MID_CHANGE } else { STANDSTILL }.min(timeout / 4);
         let moved = self.round.progress.last().map_or(since, |step| step.at.max(since));
-        let limit = run.limit(moved.max(run.resumed), patience).min(run.limit(requested, timeout));
+        let limit = run
+            .deadline_after(moved.max(run.resumed), patience)
+            .min(run.deadline_after(requested, timeout));
         Some(self.after_deadline(limit, CheckId::Completed, || {
             let stood = format_duration(run.elapsed(moved, self.now));
             let left = self
@@ -69,7 +72,11 @@ impl StepInputs<'_> {
                 .map_or("", |_| ", with no `undo` to take it back");
             let message =
                 format!("{name} {detail}, and the upgrade went no further for {stood}{left}");
-            Step::Record(vec![self.check(CheckId::NotCutShort, Verdict::Inconclusive, message)])
+            Step::Record(vec![self.check_event(
+                CheckId::NotCutShort,
+                Verdict::Inconclusive,
+                message,
+            )])
         }))
     }
 
@@ -81,7 +88,7 @@ impl StepInputs<'_> {
         let name = self.program_name(leg)?;
         let limit = programs.undo_limit(leg);
         let message = match programs.owes_undo(leg) {
-            _ if programs.unfinished().is_some() || programs.review_is_due() => {
+            _ if programs.unfinished_program().is_some() || programs.review_is_due() => {
                 return Some(Step::Wait(None));
             }
             true if now < limit => return Some(Step::Wait(Some(limit))),

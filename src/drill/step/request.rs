@@ -19,7 +19,7 @@ use crate::targets::RequestStatus;
 const MAX_WRITE_TIME: Duration = Duration::from_secs(65);
 
 impl StepInputs<'_> {
-    fn annotation(&self, step: LegNumber, direction: Direction) -> RequestAnnotation {
+    fn new_annotation(&self, step: LegNumber, direction: Direction) -> RequestAnnotation {
         RequestAnnotation {
             format: FORMAT,
             run: self.run.header.uid.clone(),
@@ -34,7 +34,7 @@ impl StepInputs<'_> {
         }
     }
 
-    fn request(&self, request: RequestAnnotation) -> Step {
+    fn request_step(&self, request: RequestAnnotation) -> Step {
         let Some(target) = self.drill.target.as_ref().filter(|target| target.programs().is_none())
         else {
             return self.request_by_program(request);
@@ -42,7 +42,7 @@ impl StepInputs<'_> {
         let as_step =
             if request.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
         match target.request(self.drill, self.snapshot, self.round, request) {
-            Some(write) => self.send(as_step(write)),
+            Some(write) => self.unless_blocked_too_long(as_step(write)),
             None if self.round.was_interfered_with() => self.conclude(),
             None => self.fail(CheckId::TargetKept, "the object to change no longer exists"),
         }
@@ -51,24 +51,25 @@ impl StepInputs<'_> {
     /// No object carries such a request, so it goes straight into the journal.
     fn request_by_program(&self, request: RequestAnnotation) -> Step {
         match request.direction {
-            Direction::Upgrade => {
-                self.send(Step::BeginInJournal(Event::Requested(Box::new(request))))
-            }
+            Direction::Upgrade => self
+                .unless_blocked_too_long(Step::BeginInJournal(Event::Requested(Box::new(request)))),
             _ if self.drill.missing_for_rollback().is_some() => self.conclude(),
             _ => Step::Record(vec![Event::Requested(Box::new(request))]),
         }
     }
 
     pub(super) fn request_upgrade(&self, step: LegNumber) -> Step {
-        self.request(self.annotation(step, Direction::Upgrade))
+        self.request_step(self.new_annotation(step, Direction::Upgrade))
     }
 
     /// A request that got no answer can still land, as long as nothing else changes its object. It
     /// would start an upgrade that nobody rolls back.
     pub(super) fn await_unanswered_request(&self, last_sent: Timestamp) -> Step {
-        self.after_deadline(self.run.limit(last_sent, MAX_WRITE_TIME), CheckId::Accepted, || {
-            self.conclude()
-        })
+        self.after_deadline(
+            self.run.deadline_after(last_sent, MAX_WRITE_TIME),
+            CheckId::Accepted,
+            || self.conclude(),
+        )
     }
 
     pub(super) fn request_rollback(&self, upgrade: &RequestLeg, cause: RollbackCause) -> Step {
@@ -79,16 +80,18 @@ impl StepInputs<'_> {
             .collect();
         let progress = self.status.progress;
         let mut details = RollbackDetails { cause, progress, after_completion, failures };
-        details.failures.extend(rollback_point::carried_by_request(self.round, &details, self.now));
+        details
+            .failures
+            .extend(rollback_point::result_for_late_request(self.round, &details, self.now));
         let rollback = Some(details);
-        let request = self.annotation(upgrade.request.step.next(), Direction::Rollback);
-        self.request(RequestAnnotation { rollback, ..request })
+        let request = self.new_annotation(upgrade.request.step.next(), Direction::Rollback);
+        self.request_step(RequestAnnotation { rollback, ..request })
     }
 
     /// Left in place, a refused request would be retried and could start an upgrade days later.
     pub(super) fn withdraw(&self, upgrade: &RequestLeg, why: String) -> Step {
-        let request = self.annotation(upgrade.request.step.next(), Direction::Withdrawal);
-        self.request(RequestAnnotation { refusal: Some(why), ..request })
+        let request = self.new_annotation(upgrade.request.step.next(), Direction::Withdrawal);
+        self.request_step(RequestAnnotation { refusal: Some(why), ..request })
     }
 
     pub(super) fn conclude_withdrawal(&self, leg: &RequestLeg) -> Step {
@@ -103,7 +106,7 @@ impl StepInputs<'_> {
 
     /// The step, unless its kind of write has failed for too long. Only failed attempts count, so a
     /// rollback is still tried however late a run is resumed.
-    pub(super) fn send(&self, step: Step) -> Step {
+    pub(super) fn unless_blocked_too_long(&self, step: Step) -> Step {
         let Some(WriteFailureStreak { since, failure, message }) = self.blocked else {
             return step;
         };

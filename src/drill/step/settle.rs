@@ -17,7 +17,7 @@ impl StepInputs<'_> {
             None => Step::Record(vec![Event::PoolsDone]),
             Some(NodePoolsStatus::Done(said)) => {
                 let what = "the pools' last step";
-                let (mut result, mut message) = self.in_time(what, moved, timeout, *said);
+                let (mut result, mut message) = self.judge_timing(what, moved, timeout, *said);
                 if result == Verdict::Fail && pools.is_none_or(|pools| pools.left > 1) {
                     result = Verdict::Inconclusive;
                     message = format!(
@@ -25,10 +25,13 @@ impl StepInputs<'_> {
                         format_duration(timeout)
                     );
                 }
-                Step::Record(vec![self.check(CheckId::Pools, result, message), Event::PoolsDone])
+                Step::Record(vec![
+                    self.check_event(CheckId::Pools, result, message),
+                    Event::PoolsDone,
+                ])
             }
             Some(NodePoolsStatus::Unfinished { why, .. }) => {
-                self.after_deadline(self.run.limit(moved, timeout), CheckId::Pools, || {
+                self.after_deadline(self.run.deadline_after(moved, timeout), CheckId::Pools, || {
                     let timeout = format_duration(timeout);
                     let moved = format_time(moved);
                     let message =
@@ -40,7 +43,7 @@ impl StepInputs<'_> {
     }
 
     /// `goal` names the leg that the period follows.
-    pub(super) fn settle(&self, period: &SettlePeriod, goal: &str) -> Step {
+    pub(super) fn follow_settle_period(&self, period: &SettlePeriod, goal: &str) -> Step {
         if self.round.fault_in_flight().is_some() {
             Step::Wait(None)
         } else if self.round.unrecovered_fault().is_some() {
@@ -59,13 +62,14 @@ impl StepInputs<'_> {
         let last_outcome =
             self.round.faults.last().and_then(|fault| fault.end.as_ref()).map(|end| end.at);
         let began = last_outcome.map_or(period.began, |outcome| outcome.max(period.began));
-        let limit = run.limit(began, upgrade.settle_timeout);
+        let limit = run.deadline_after(began, upgrade.settle_timeout);
         let settle = format_duration(upgrade.settle);
         let timeout = format_duration(upgrade.settle_timeout);
-        let too_late =
-            period.last_problem().filter(|problem| run.limit(problem.at, upgrade.settle) > limit);
+        let too_late = period
+            .last_problem()
+            .filter(|problem| run.deadline_after(problem.at, upgrade.settle) > limit);
         // A gap on our side is not the cluster's failure, so the cluster gets a second `settleTimeout`.
-        let last_try = run.limit(limit.max(run.resumed), upgrade.settle_timeout);
+        let last_try = run.deadline_after(limit.max(run.resumed), upgrade.settle_timeout);
         let why = match (period.health(), too_late) {
             (Some(Timestamped { at, value: Health::Unhealthy(problem) }), _) => {
                 format!("since {}, {problem}", format_time(*at))
@@ -75,7 +79,7 @@ impl StepInputs<'_> {
                 format!("it has been healthy only since {since}, and before that {value}")
             }
             (Some(Timestamped { at, value: Health::Healthy }), None) if *at <= last_try => {
-                return self.confirm_settled(goal, run.limit(*at, upgrade.settle));
+                return self.confirm_settled(goal, run.deadline_after(*at, upgrade.settle));
             }
             (_, None) => {
                 // Read again, to see whether the cluster is still unreadable, and whose fault that is.
@@ -83,7 +87,11 @@ impl StepInputs<'_> {
                 return self.after_deadline(first, CheckId::Settled, || {
                     let message =
                         format!("the cluster could not be watched for {settle} without a gap");
-                    Step::Record(vec![self.check(CheckId::Settled, Verdict::Inconclusive, message)])
+                    Step::Record(vec![self.check_event(
+                        CheckId::Settled,
+                        Verdict::Inconclusive,
+                        message,
+                    )])
                 });
             }
         };
@@ -92,7 +100,7 @@ impl StepInputs<'_> {
             if let Some(why) =
                 problem.filter(|why| self.status.inconclusive_reason.as_ref() == Some(why))
             {
-                return Step::Record(vec![self.check(
+                return Step::Record(vec![self.check_event(
                     CheckId::Settled,
                     Verdict::Inconclusive,
                     why,
@@ -108,7 +116,7 @@ impl StepInputs<'_> {
         let upgrade = &self.drill.upgrade;
         self.after_deadline(end, CheckId::Settled, || {
             if let Some(why) = health::unconfirmed(self.snapshot, self.round, end) {
-                let limit = self.run.limit(end, upgrade.settle_timeout);
+                let limit = self.run.deadline_after(end, upgrade.settle_timeout);
                 let timeout = format_duration(upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
                     self.fail(CheckId::Settled, format!("{timeout} after the settle period, {why}"))
@@ -116,20 +124,25 @@ impl StepInputs<'_> {
             }
             let vanished = self.round.plan.inventory.as_ref().and_then(nodes::inconclusive_reason);
             if let Some(why) = self.status.unjudged.as_ref().or(vanished.as_ref()) {
-                let limit = self.run.limit(end, upgrade.settle_timeout);
+                let limit = self.run.deadline_after(end, upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
-                    Step::Record(vec![self.check(CheckId::Settled, Verdict::Inconclusive, why)])
+                    Step::Record(vec![self.check_event(
+                        CheckId::Settled,
+                        Verdict::Inconclusive,
+                        why,
+                    )])
                 });
             }
             if let Some(message) = &self.status.inconclusive_reason {
-                let check = self.check(CheckId::Settled, Verdict::Inconclusive, message);
+                let check = self.check_event(CheckId::Settled, Verdict::Inconclusive, message);
                 return Step::Record(vec![check]);
             }
             let message = format!("healthy for {} after {goal}", format_duration(upgrade.settle));
             let changes = inventory::change_notes(self.snapshot, self.round);
             let notes = changes.into_iter().chain(self.status.notes.clone());
             let notes = notes.filter(|note| !self.round.notes.contains(note));
-            let settled = [self.check(CheckId::Settled, Verdict::Pass, message), Event::Settled];
+            let settled =
+                [self.check_event(CheckId::Settled, Verdict::Pass, message), Event::Settled];
             Step::Record(notes.map(|message| Event::Noted { message }).chain(settled).collect())
         })
     }

@@ -43,7 +43,8 @@ impl NodeScript for Isolate {
     /// Only what parses as an address reaches nft. One that the node shares, such as a virtual IP, stays.
     fn variables(&self, order: FaultOrder) -> Vec<(&'static str, String)> {
         let own = order.snapshot.node(&order.intent.node).into_iter().flat_map(Node::addresses);
-        let all = Topology::of(order.snapshot).nodes.into_iter().flat_map(Node::addresses);
+        let all =
+            Topology::from_snapshot(order.snapshot).nodes.into_iter().flat_map(Node::addresses);
         let others = &BTreeSet::from_iter(all) - &BTreeSet::from_iter(own);
         let peers = |is_wanted: fn(&IpAddr) -> bool| {
             let wanted = others.iter().filter(|address| is_wanted(address));

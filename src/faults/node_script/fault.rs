@@ -17,7 +17,7 @@ use crate::config::{As, DnsLabel, DurationRange, Field, ImageReference, KeyError
 use crate::faults::fault::{Fault, FaultDecision, FaultInFlight, FaultMechanism};
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
 use crate::faults::recovery;
-use crate::faults::target::{FaultTarget, TargetValue};
+use crate::faults::victims::{TargetValue, VictimSelector};
 use crate::health::guard::Footprint;
 
 /// The type that implements this holds the keys that the kind adds to `ScriptSettings`.
@@ -52,7 +52,7 @@ pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'stat
 struct ScriptSettings {
     /// Which node is hit.
     #[serde(default, with = "As::<TargetValue>")]
-    target: FaultTarget,
+    target: VictimSelector,
     /// The image of the fault's pod, which needs a POSIX shell and nsenter.
     #[serde(default, with = "As::<Option<ImageReference>>")]
     image: Option<String>,
@@ -85,7 +85,7 @@ impl<T> ScriptFault<T> {
 }
 
 impl<T: NodeScript> Fault for ScriptFault<T> {
-    fn target(&self) -> FaultTarget {
+    fn victims(&self) -> VictimSelector {
         self.shared.target.clone()
     }
 
@@ -130,7 +130,7 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
         self.pod().create(&order.intent.kind, T::SCRIPT, variables, order)
     }
 
-    fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
         let FaultInFlight { record, snapshot, .. } = in_flight;
         let Some(healed) = &record.healed else {
             return report::decide(in_flight, self.pod(), T::STOPS_THE_NODE_LEASE);

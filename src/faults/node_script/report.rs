@@ -61,7 +61,7 @@ pub fn decide(
         }
         FaultDecision::Record(FaultEvent::Healed(FaultHealing { time, proven, detail, last_seen }))
     };
-    if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, "a `command` fault")) {
+    if let Some(why) = pod.and_then(|pod| node_pod::script_refusal(pod, "a `command` fault")) {
         return FaultDecision::ended(FaultOutcome::NotFired, format!("the script refused: {why}"));
     }
     match report {
@@ -91,11 +91,12 @@ pub fn decide(
         return over(now, false, why);
     }
     // By then the node has ended the fault, however late it began.
-    let expired = run.limit(record.requested, schedule.start_timeout + record.intent.duration());
+    let expired =
+        run.deadline_after(record.requested, schedule.start_timeout + record.intent.duration());
     if record.withdrawn.is_some() && now < expired && pod.is_some_and(|pod| !pod.has_deadline) {
         return FaultDecision::Write(Box::new(settings.stop(name)));
     }
     let may_report = pod.is_some() && pull_failure.is_none();
     let patience = if may_report { READY_LAG + schedule.recovery_timeout } else { READY_LAG };
-    in_flight.after_deadline(run.limit(expired, patience), || over(expired, false, why))
+    in_flight.after_deadline(run.deadline_after(expired, patience), || over(expired, false, why))
 }

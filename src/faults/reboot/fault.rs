@@ -17,7 +17,7 @@ use crate::faults::fault::{
 };
 use crate::faults::node_command::{self, NodeCommandLine};
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
-use crate::faults::target::FaultTarget;
+use crate::faults::victims::VictimSelector;
 use crate::health::guard::Footprint;
 use crate::journal::FaultRecord;
 
@@ -86,8 +86,8 @@ impl Fault for Reboot {
         Ok(())
     }
 
-    fn target(&self) -> FaultTarget {
-        self.selector.clone().map_or(FaultTarget::Master, FaultTarget::Nodes)
+    fn victims(&self) -> VictimSelector {
+        self.selector.clone().map_or(VictimSelector::Master, VictimSelector::Nodes)
     }
 
     fn target_key(&self) -> &'static str {
@@ -141,10 +141,10 @@ impl Fault for Reboot {
 
     fn has_acted(&self, record: &FaultRecord, snapshot: &Snapshot) -> bool {
         let node = snapshot.node(&record.intent.node);
-        node.is_some_and(|node| !node.ready() || proof::has_booted(record, node))
+        node.is_some_and(|node| !node.is_ready() || proof::has_booted(record, node))
     }
 
-    fn status(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
         let pods = Source::fault_pods(&self.namespace);
         let name = in_flight.record.intent.pod.as_ref();
         proof::decide(in_flight, name.and_then(|name| in_flight.snapshot.get(&pods, name)))

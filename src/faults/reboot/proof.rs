@@ -27,22 +27,25 @@ pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
     let FaultInFlight { record: reboot, path, schedule, run, snapshot, .. } = in_flight;
     let node = snapshot.node(&reboot.intent.node);
     let mut allowed = schedule.recovery_timeout;
-    if reboot.contested && !node.is_some_and(Node::ready) {
+    if reboot.contested && !node.is_some_and(Node::is_ready) {
         // It may be down for the upgrade's own reboot, begun at any time within ours.
         allowed = allowed.saturating_mul(2);
     }
-    let limit = run.limit(reboot.requested, allowed);
-    if let Some(node) = node.filter(|node| node.ready() && has_booted(reboot, node)) {
+    let limit = run.deadline_after(reboot.requested, allowed);
+    if let Some(node) = node.filter(|node| node.is_ready() && has_booted(reboot, node)) {
         return outcome_once_ready(in_flight, node);
     }
 
-    let untouched = node.is_some_and(|node| node.ready() && !has_booted(reboot, node));
+    let untouched = node.is_some_and(|node| node.is_ready() && !has_booted(reboot, node));
     let not_fired = |detail: String| FaultDecision::ended(FaultOutcome::NotFired, detail);
-    if let Some(why) = pod.and_then(|pod| node_pod::refusal(pod, &format!("`{path}.command`"))) {
+    if let Some(why) =
+        pod.and_then(|pod| node_pod::script_refusal(pod, &format!("`{path}.command`")))
+    {
         return not_fired(format!("the script refused: {why}"));
     }
     // A pull that succeeds later fires the script, and leaves the pod's status as it was.
-    let expired = run.limit(reboot.requested, schedule.start_timeout.saturating_add(READY_LAG));
+    let expired =
+        run.deadline_after(reboot.requested, schedule.start_timeout.saturating_add(READY_LAG));
     let pull_failure = pod
         .and_then(|pod| node_pod::pull_failure(pod, &format!("{path}.image")))
         .filter(|_| untouched);

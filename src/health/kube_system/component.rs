@@ -169,7 +169,7 @@ impl<'a> LiveComponent<'a> {
         let nodes_gone = inventory
             .all_nodes
             .as_ref()
-            .map_or(u32::MAX, |nodes| saturating_u32(nodes.shrinkage()));
+            .map_or(u32::MAX, |nodes| saturating_u32(nodes.unreplaced_count()));
         let elsewhere = self.pods.count.saturating_sub(on_masters).saturating_add(nodes_gone);
         had.on_masters.saturating_sub(on_masters.saturating_add(masters_gone))
             + had.pods.saturating_sub(had.on_masters).saturating_sub(elsewhere)

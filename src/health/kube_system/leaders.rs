@@ -14,7 +14,8 @@ use crate::journal::HealthProblem;
 /// The Leases that had a leader after `since`, and that nobody has taken since they ran out.
 pub fn leaderless_leases(snapshot: &Snapshot, since: Timestamp) -> Vec<HealthProblem> {
     let Some(now) = snapshot.server_time else { return Vec::new() };
-    let leases = LEADER_LEASES.iter().filter_map(|source| snapshot.only::<LeaseRenewal>(source));
+    let leases =
+        LEADER_LEASES.iter().filter_map(|source| snapshot.first_object::<LeaseRenewal>(source));
     let lapsed = leases.filter(|lease| {
         let limit = Duration::from_secs(lease.duration_seconds.into()) + SILENCE;
         lease.renewed.is_some_and(|renewed| renewed > since && between(renewed, now) > limit)

@@ -96,7 +96,7 @@ fn absent_components<'a>(
     let Some(system) = &inventory.kube_system else { return Vec::new() };
     let live = judged_components(snapshot, inventory);
     let nodes = inventory.all_nodes.as_ref();
-    let nodes_removed = nodes.map_or(0, NodeInventory::shrinkage);
+    let nodes_removed = nodes.map_or(0, NodeInventory::unreplaced_count);
     // The labels of a new node may select other DaemonSets than those of the old one did.
     let nodes_changed = nodes_removed + nodes.map_or(0, |nodes| nodes.replaced);
     let absence = |(id, had): (&'a String, &'a SystemComponent)| {
@@ -163,7 +163,7 @@ pub fn problems(
             problems.push(HealthProblem::System { id: id.to_owned(), what: what.to_owned() });
         }
     }
-    let topology = Topology::of(snapshot);
+    let topology = Topology::from_snapshot(snapshot);
     for live in judged_with_pods(snapshot, inventory) {
         if !(nodes_are_unwell && live.is_per_node())
             && let Some(what) = live.problem(system.get(&live.id), inventory, &topology)

@@ -25,7 +25,7 @@ pub fn wants_close_watch(round: &Round, probe: &str) -> bool {
 }
 
 /// What one sample adds to the journal. Samples must come in the order in which they started.
-pub fn changes(
+pub fn events_for_sample(
     round: &Round,
     probe: &Probe,
     started: Timestamp,
@@ -39,7 +39,7 @@ pub fn changes(
     };
     let open = round.open_outage(name);
     let mut events = Vec::new();
-    if open.map(|outage| outage.cause == OutageCause::Observer)
+    if open.map(|outage| outage.cause == OutageCause::OurSide)
         != failure.map(|(observer, _)| observer)
     {
         events.extend(open.map(|outage| outage_end(round, probe, outage, at)));
@@ -86,7 +86,7 @@ fn outage_end(round: &Round, probe: &Probe, outage: &Outage, to: Timestamp) -> E
     });
     let given = |ours| likely_cause(round, of_api, from, to, ours);
     let (cause, otherwise) = match outage.cause {
-        OutageCause::Observer => (OutageCause::Observer, None),
+        OutageCause::OurSide => (OutageCause::OurSide, None),
         _ => (given(ours), ours.filter(|fault| fault.end.is_none()).map(|_| given(None))),
     };
     Event::OutageEnded { probe: probe.name.clone(), to, cause, otherwise }
@@ -129,7 +129,7 @@ fn likely_cause(
             OutageCause::NodeUpdate(node.clone())
         }
         (Some(fault), _, _) => {
-            OutageCause::OurFault { name: fault.name.clone(), node: fault.intent.place() }
+            OutageCause::OurFault { name: fault.name.clone(), node: fault.intent.victim_name() }
         }
         (None, Some((node, _)), _) => OutageCause::NodeUpdate(node.clone()),
         (None, None, Some((name, _))) => OutageCause::Updating(name.clone()),

@@ -115,7 +115,7 @@ impl Inventory {
     }
 
     /// What is not judged and why, or `None` if everything is.
-    pub fn not_judged(&self) -> Option<String> {
+    pub fn describe_unjudged(&self) -> Option<String> {
         let unread = self.unread.iter().map(String::as_str);
         let (of_kube_system, of_the_rest): (Vec<_>, Vec<_>) =
             unread.partition(|scope| KUBE_SYSTEM_SCOPES.contains(scope));
@@ -158,7 +158,7 @@ impl Inventory {
 
     /// What is shown beside the verdict, and not held against the drill.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = Vec::from_iter(self.not_judged());
+        let mut notes = Vec::from_iter(self.describe_unjudged());
         let earlier = self.earlier_trouble();
         if !earlier.is_empty() {
             let earlier = join_first(&earlier, 5, "; ");

@@ -35,17 +35,17 @@ pub struct NodeInventory {
 
 impl NodeInventory {
     /// Whether the node has to be well.
-    pub fn judges(&self, name: &str) -> bool {
+    pub fn must_be_well(&self, name: &str) -> bool {
         self.required.contains(name) || self.added.contains(name)
     }
 
     /// The nodes that were there at the last look.
-    pub fn present(&self) -> impl Iterator<Item = &String> {
+    pub fn present_nodes(&self) -> impl Iterator<Item = &String> {
         self.required.iter().chain(&self.added).chain(&self.scaling_down)
     }
 
     /// How many nodes have gone, or are going, with none in their place.
-    pub fn shrinkage(&self) -> usize {
+    pub fn unreplaced_count(&self) -> usize {
         self.removed + self.scaling_down.len() + self.lost.len() + self.vanished.len()
     }
 
@@ -54,12 +54,12 @@ impl NodeInventory {
     }
 
     /// Returns whether the node was required.
-    fn release(&mut self, name: &str) -> bool {
+    fn stop_requiring(&mut self, name: &str) -> bool {
         self.required.contains(name) && Arc::make_mut(&mut self.required).remove(name)
     }
 
     pub(super) fn join(&mut self, name: &str) {
-        if self.judges(name) {
+        if self.must_be_well(name) {
             return;
         }
         if self.scaling_down.remove(name) {
@@ -77,7 +77,7 @@ impl NodeInventory {
     }
 
     pub(super) fn scale_down(&mut self, name: &str) {
-        if self.release(name) || self.added.remove(name) {
+        if self.stop_requiring(name) || self.added.remove(name) {
             self.earlier_trouble.remove(name);
             self.scaling_down.insert(name.to_owned());
         }
@@ -85,7 +85,7 @@ impl NodeInventory {
 
     pub(super) fn leave(&mut self, name: &str, was_seen: bool) {
         self.added.remove(name);
-        let was_required = self.release(name);
+        let was_required = self.stop_requiring(name);
         if self.scaling_down.remove(name) || self.earlier_trouble.remove(name).is_some() {
             self.removed += 1;
         } else if was_required {

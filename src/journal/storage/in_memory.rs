@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::file::encode;
 use super::folder::{FILE, OutputFolder};
 use crate::journal::{
-    Event, JournalEntry, Round, Run, keep_history, last_seq, surplus_rounds, without_rounds,
+    Event, JournalEntry, Round, Run, insert_history_rows, last_seq, surplus_rounds, without_rounds,
 };
 
 /// To stay below this size, the journal keeps fewer rounds than `repeat.keep` asks for.
@@ -64,8 +64,8 @@ impl Journal {
             _ => self.run.rounds.last().map_or(0, |round| round.plan.number),
         };
         // Updates in flight can raise the peak after a rollback. A resumed run could not see that.
-        let new_peak = |round: &Round| matches!(event, Event::Progress(now) if round.rollback().is_some() && round.peak().is_some_and(|peak| now.updated > peak.updated));
-        if event.is_essential() || self.run.current().is_some_and(new_peak) {
+        let new_peak = |round: &Round| matches!(event, Event::Progress(now) if round.rollback().is_some() && round.peak_progress().is_some_and(|peak| now.updated > peak.updated));
+        if event.is_essential() || self.run.current_round().is_some_and(new_peak) {
             self.essential = seq;
         }
         let entry = JournalEntry { seq, at, round, event };
@@ -110,7 +110,7 @@ impl Journal {
             let dropped = surplus_rounds(&self.run, keep);
             if !dropped.is_empty() {
                 self.entries = without_rounds(&self.run, &self.entries, &dropped);
-                keep_history(&mut self.entries, self.run.history());
+                insert_history_rows(&mut self.entries, self.run.history());
                 self.replay();
             }
             if self.rewrite() <= MAX_BYTES || self.run.rounds.len() <= 1 {

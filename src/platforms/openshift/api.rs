@@ -139,7 +139,7 @@ impl PlatformApi for OpenShift {
     }
 
     fn scarce_api_servers(&self, snapshot: &Snapshot) -> Option<usize> {
-        let budget = &snapshot.only::<DisruptionBudget>(&API_SERVER_BUDGET)?.status;
+        let budget = &snapshot.first_object::<DisruptionBudget>(&API_SERVER_BUDGET)?.status;
         (budget.disruptions_allowed < 1).then_some(budget.current_healthy)
     }
 

@@ -18,13 +18,13 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<EtcdProblem> 
     let gone = |name, source: &Source| {
         inventory.etcd_reports.contains(name).then(|| EtcdProblem::ReportGone(source.to_string()))
     };
-    let (members, restart) = match snapshot.only::<Etcd>(&ETCD_STATUS) {
+    let (members, restart) = match snapshot.first_object::<Etcd>(&ETCD_STATUS) {
         Some(etcd) => {
             (why_degraded(&etcd.status).map(EtcdProblem::Degraded), why_restarting(&etcd.status))
         }
         None => (gone(STATUS, &ETCD_STATUS), None),
     };
-    let budget = match snapshot.only::<DisruptionBudget>(&ETCD_BUDGET) {
+    let budget = match snapshot.first_object::<DisruptionBudget>(&ETCD_BUDGET) {
         Some(budget) => {
             (budget.status.disruptions_allowed < 1).then_some(EtcdProblem::NoDisruptionAllowed)
         }
@@ -48,6 +48,6 @@ fn why_restarting(status: &EtcdStatus) -> Option<String> {
         Some(node) => {
             Some(format!("{} is getting revision {}", node.node_name, node.target_revision))
         }
-        None => Some(status.conditions.when("NodeInstallerProgressing", true)?.describe()),
+        None => Some(status.conditions.with_status("NodeInstallerProgressing", true)?.describe()),
     }
 }

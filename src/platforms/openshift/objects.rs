@@ -144,8 +144,8 @@ impl MachineConfigPool {
     /// The pool's own explanation, if it is degraded.
     pub fn degraded(&self) -> Option<String> {
         let conditions = &self.status.conditions;
-        let degraded = conditions.when("Degraded", true)?;
-        Some(conditions.when("NodeDegraded", true).unwrap_or(degraded).describe())
+        let degraded = conditions.with_status("Degraded", true)?;
+        Some(conditions.with_status("NodeDegraded", true).unwrap_or(degraded).describe())
     }
 
     /// The pool's progress, if it has work left and is not paused.

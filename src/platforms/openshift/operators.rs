@@ -83,7 +83,7 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
     let required = |entry: &InventoryEntry| entry.left_over_from.is_none();
     let lost = known.iter().filter(|(_, had)| required(had)).filter_map(|(name, had)| {
         let now = snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, name);
-        ObjectProblem::loss(OPERATOR, name, had, now.map(|operator| &operator.metadata))
+        ObjectProblem::if_lost(OPERATOR, name, had, now.map(|operator| &operator.metadata))
     });
     let desired = snapshot.cluster_version().map(|version| version.status.desired.version.as_str());
     // An operator that an upgrade added is judged for as long as the cluster is on that release.

@@ -16,8 +16,9 @@ fn desired_status(
     OwnStatus { version, problem, now }: OwnStatus,
 ) -> Value {
     let condition = |kind: &str, value: bool, why: Option<&str>| {
-        let since =
-            conditions.when(kind, value).and_then(|condition| condition.last_transition_time);
+        let since = conditions
+            .with_status(kind, value)
+            .and_then(|condition| condition.last_transition_time);
         let mut condition = json!({
             "type": kind, "status": if value { "True" } else { "False" },
             "reason": if why.is_some() { "CannotRecord" } else { "AsExpected" },

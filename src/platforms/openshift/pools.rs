@@ -29,7 +29,7 @@ pub fn inventory_entries(snapshot: &Snapshot, inventory: &Inventory) -> Inventor
 pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem> {
     let lost = inventory.of_kind(POOL).iter().filter_map(|(name, had)| {
         let now = snapshot.get::<MachineConfigPool>(&MACHINE_CONFIG_POOLS, name);
-        ObjectProblem::loss(POOL, name, had, now.map(|pool| &pool.metadata))
+        ObjectProblem::if_lost(POOL, name, had, now.map(|pool| &pool.metadata))
     });
     let judged = snapshot.machine_config_pools().filter(|pool| is_in_scope(pool, inventory));
     lost.chain(judged.flat_map(|pool| pool_problems(pool, inventory))).collect()

@@ -65,7 +65,7 @@ pub static API_SERVER_BUDGET: LazyLock<Source> = LazyLock::new(|| {
 
 impl Snapshot {
     pub fn cluster_version(&self) -> Option<&ClusterVersion> {
-        self.only(&CLUSTER_VERSION)
+        self.first_object(&CLUSTER_VERSION)
     }
 
     pub fn cluster_operators(&self) -> impl Iterator<Item = &ClusterOperator> {
@@ -77,6 +77,6 @@ impl Snapshot {
     }
 
     pub fn control_plane_topology(&self) -> Option<&str> {
-        Some(&self.only::<Infrastructure>(&INFRASTRUCTURE)?.status.control_plane_topology)
+        Some(&self.first_object::<Infrastructure>(&INFRASTRUCTURE)?.status.control_plane_topology)
     }
 }

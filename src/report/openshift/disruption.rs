@@ -35,14 +35,14 @@ pub fn connection_type(probe: &str) -> &'static str {
 
 pub fn outage_message(view: RoundView, outage: &Outage) -> String {
     let length = format_duration(view.outage_length(outage));
-    wording::quoting(format!("{} did not answer for {length}", outage.probe), &outage.error)
+    wording::with_detail(format!("{} did not answer for {length}", outage.probe), &outage.error)
 }
 
 fn backend<'a>(run: &Run, probe: &'a str) -> Backend<'a> {
     let messages = round_view::rounds(run).flat_map(|view| {
         view.round.outages_of(probe).filter(|outage| outage.is_counted()).map(move |outage| {
             let from = format_time(outage.from);
-            let cause = wording::cause(&outage.cause);
+            let cause = wording::describe_cause(&outage.cause);
             sanitize(&format!("{from} {} (cause: {cause})", outage_message(view, outage))).into()
         })
     });

@@ -78,7 +78,7 @@ fn outage_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
                 ("Warning", "DisruptionSamplerOutageBegan")
             };
             let origin = ("Disruption", json!({"type": "Disruption", "keys": keys}));
-            let cause = wording::cause(&outage.cause);
+            let cause = wording::describe_cause(&outage.cause);
             Description { cause, ..Description::new(origin, kind, outage_message(view, outage)) }
         })
     })
@@ -91,7 +91,7 @@ fn operator_state(operator: &str, condition: ComponentCondition, message: &str) 
         ComponentCondition::Unavailable => (("Error", "Unavailable"), "Available", "False"),
     };
     let locator = json!({"type": "ClusterOperator", "keys": {"clusteroperator": operator}});
-    let message = wording::quoting(condition.name(), message);
+    let message = wording::with_detail(condition.name(), message);
     let mut described = Description::new(("OperatorState", locator), kind, message);
     described.annotations.extend([("condition", name.into()), ("status", status.into())]);
     described
@@ -127,7 +127,7 @@ fn request_intervals<'a>(
             Direction::Withdrawal => ("Error", "UpgradeFailed"),
         };
         let when = (leg.request.requested_at, leg.reached().unwrap_or(end));
-        interval(when, move || upgrade_state(source, kind, wording::request(&leg.request)))
+        interval(when, move || upgrade_state(source, kind, wording::describe_request(&leg.request)))
     })
 }
 

@@ -24,7 +24,7 @@ fn sippy_junit(run: &Run) -> String {
         other => junit::case(name, Verdict::Fail, &format!("{other}: {message}")),
     };
     let mut suite = junit::suite(run, SUITE);
-    suite.add_test_case(case(VERDICT_CASE, run.verdict(), &run.reason()));
+    suite.add_test_case(case(VERDICT_CASE, run.verdict(), &run.verdict_reason()));
     suite.add_test_cases(worst.iter().map(|check| case(&check.name, check.result, &check.message)));
     junit::document(SUITE, [suite])
 }

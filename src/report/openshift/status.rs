@@ -56,8 +56,10 @@ impl<'a> StatusReport<'a> {
         }
         let drill_problem = drill.as_ref().err().cloned();
         let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
-        let stored =
-            drill.as_ref().and_then(Run::current).and_then(|round| round.plan.inventory.clone());
+        let stored = drill
+            .as_ref()
+            .and_then(Run::current_round)
+            .and_then(|round| round.plan.inventory.clone());
         let mut inventory = stored.unwrap_or_else(|| health::inventory::take(snapshot, true));
         inventory.forget_earlier_trouble();
         // `status` does not read the drill's workloads, so they would all seem to be gone.
@@ -115,7 +117,8 @@ impl<'a> StatusReport<'a> {
             ("Failing", true),
             ("Available", false),
         ];
-        let found = bad.iter().filter_map(|(kind, bad)| version.status.conditions.when(kind, *bad));
+        let found =
+            bad.iter().filter_map(|(kind, bad)| version.status.conditions.with_status(kind, *bad));
         found.map(|bad| format!("{}={}: {}", bad.kind, bad.status, bad.describe())).collect()
     }
 
@@ -143,7 +146,7 @@ impl<'a> StatusReport<'a> {
             ..component.clone()
         });
         let queued = queued.into_iter().map(|component| component.name.clone());
-        let queued = wording::list("not begun", queued, 3);
+        let queued = wording::labelled_list("not begun", queued, 3);
         let of_pool = |problem: &&HealthProblem| {
             problem.object_of_kind(POOL).is_some() && !problem.is_a_loss()
         };
@@ -152,14 +155,14 @@ impl<'a> StatusReport<'a> {
     }
 
     fn masters_with_holds(&self) -> Vec<(&Node, Result<(), Hold>)> {
-        let round = self.drill.as_ref().and_then(Run::current);
+        let round = self.drill.as_ref().and_then(Run::current_round);
         let unfinished =
             round.and_then(|round| round.fault_in_flight()).map(|fault| &*fault.intent.node);
         let own = OwnFaults { unfinished, ..OwnFaults::default() };
         let Self { snapshot, inventory, .. } = self;
         let ask =
             |node| guard::may_take_down(snapshot, inventory, own, node, Footprint::WHOLE_NODE);
-        let nodes = Topology::of(snapshot).nodes.into_iter();
+        let nodes = Topology::from_snapshot(snapshot).nodes.into_iter();
         let masters =
             nodes.filter(|node| platforms::is_master(node) || !node.has_role(ARBITER_ROLE));
         masters.map(|node| (node, ask(node))).collect()
@@ -200,7 +203,8 @@ impl<'a> StatusReport<'a> {
             let [unavailable, degraded] = ComponentCondition::UNHEALTHY.map(|condition| {
                 self.components.iter().filter(|component| condition.holds(component)).count()
             });
-            let mut updated = self.progress().map_or("no percentage".into(), wording::progress);
+            let mut updated =
+                self.progress().map_or("no percentage".into(), wording::describe_progress);
             if self.is_going_back() {
                 updated = updated.replace("updated", "rolled back");
             }
@@ -232,7 +236,7 @@ impl<'a> StatusReport<'a> {
                 Ok(()) => ("yes, by what is known", String::new()),
                 Err(hold) => ("no", hold.to_string()),
             };
-            let ready = if node.ready() { "True" } else { "False" };
+            let ready = if node.is_ready() { "True" } else { "False" };
             ([node.name(), ready, answer].map(str::to_owned).into(), why)
         };
         let mut rows: Vec<_> = self.masters_with_holds().into_iter().map(row).collect();
@@ -273,7 +277,7 @@ impl<'a> StatusReport<'a> {
         };
         let master = |(node, verdict): (&Node, Result<(), Hold>)| {
             let hold = |hold: Hold| json!({"reason": hold.reason(), "message": hold.to_string()});
-            json!({"name": node.name(), "ready": node.ready(), "hold": verdict.err().map(hold)})
+            json!({"name": node.name(), "ready": node.is_ready(), "hold": verdict.err().map(hold)})
         };
         let drill = |run: &Run| {
             json!({

@@ -89,7 +89,7 @@ fn render(run: &Run, running: bool) -> String {
         }));
         RoundSection {
             number: view.round.plan.number,
-            hop: wording::hop(view.round),
+            hop: wording::describe_hop(view.round),
             state: tables::state_name(view.round.verdict(), running),
             facts,
             timeline,
@@ -103,7 +103,7 @@ fn render(run: &Run, running: bool) -> String {
         refreshes: running,
         reason,
         details,
-        simulation: wording::simulation(run),
+        simulation: wording::simulation_note(run),
         started: format_time(run.started),
         length: wording::elapsed(run.started, run.ended.unwrap_or(run.last_entry)),
         facts: if several { run_facts(run) } else { Vec::new() },
@@ -165,17 +165,17 @@ fn round_facts(run: &Run, view: RoundView) -> Vec<KeyFigure> {
         None => "none".to_owned(),
     };
     let planned = round.plan.rollback_at.is_some() || round.rollback().is_some();
-    let slowest = round.faults.iter().filter_map(FaultRecord::recovery).max();
+    let slowest = round.faults.iter().filter_map(FaultRecord::recovery_time).max();
     let slowest = slowest.map(|time| format!("the slowest was back in {}", format_duration(time)));
     let downtime =
         round_view::probes(run).into_iter().map(|probe| (round.downtime(probe, view.end), probe));
     let worst = downtime.max().filter(|(down, _)| !down.is_zero());
     let most_downtime = worst.map_or_else(|| "none".to_owned(), |(down, _)| format_duration(down));
-    let unobserved = Some(round.unobserved()).filter(|time| !time.is_zero());
+    let unobserved = Some(round.unobserved_time()).filter(|time| !time.is_zero());
     let unobserved = unobserved.map(|time| format!("{} of it unobserved", format_duration(time)));
     let figures = [
         ("Checks", wording::checks_passed(round), None),
-        ("Rollback", rollback, planned.then(|| wording::rollback(round))),
+        ("Rollback", rollback, planned.then(|| wording::describe_rollback(round))),
         ("Our faults", summary::fault_tally(&RunTotals::of_round(round)), slowest),
         ("Most downtime", most_downtime, worst.map(|(_, probe)| probe.to_owned())),
         ("Duration", format_duration(view.length()), unobserved),

@@ -97,7 +97,7 @@ fn faults_table(view: RoundView) -> Table {
         let after = fault.end.as_ref().and_then(|end| end.value.boot_id_after.as_deref());
         let cells = vec![
             clock(fault.requested),
-            fault.intent.place(),
+            fault.intent.victim_name(),
             format!("us, {}", wording::fault_label(fault)),
             wording::fault_result(fault),
             after.map(|after| format!("{} → {after}", fault.intent.boot_id)).unwrap_or_default(),
@@ -126,7 +126,7 @@ fn outages_table(view: RoundView) -> Table {
         let open = if outage.to.is_none() { " so far" } else { "" };
         let uncounted = if outage.is_counted() { "" } else { " (not counted)" };
         let length = format!("{:.1}s{open}", view.outage_length(outage).as_secs_f64());
-        let cause = format!("{}{uncounted}", wording::cause(&outage.cause));
+        let cause = format!("{}{uncounted}", wording::describe_cause(&outage.cause));
         let cells =
             vec![clock(outage.from), outage.probe.clone(), length, cause, outage.error.clone()];
         Row::new(timeline_link(view, view.outage_period(outage)), cells)
@@ -144,8 +144,8 @@ pub fn rounds_table(run: &Run, detailed: &[RoundView], running: bool) -> Table {
         let cells = vec![
             format!("Round {number}"),
             state.clone(),
-            wording::hop(round),
-            wording::rollback(round),
+            wording::describe_hop(round),
+            wording::describe_rollback(round),
             summary::fault_tally(&RunTotals::of_round(round)),
             format_duration(view.length()),
         ];

@@ -134,7 +134,12 @@ impl TimelineBuilder<'_> {
                 None => "rollback".to_owned(),
             };
             let at = leg.request.requested_at;
-            bars.push(self.bar("rollback", (at, at), &title, &wording::request(&leg.request)));
+            bars.push(self.bar(
+                "rollback",
+                (at, at),
+                &title,
+                &wording::describe_request(&leg.request),
+            ));
         }
         let halting =
             round.checks.iter().rfind(|check| check.result == Verdict::Fail && check.kind.halts());
@@ -223,7 +228,7 @@ impl TimelineBuilder<'_> {
                 } else {
                     ("excused", "outage, not counted")
                 };
-                let cause = wording::cause(&outage.cause);
+                let cause = wording::describe_cause(&outage.cause);
                 let detail = format!("Likely cause: {cause}. {}", outage.error);
                 self.bar(kind, view.outage_period(outage), title, &detail)
             });

@@ -225,7 +225,7 @@ impl AdmissionLoop<'_> {
             );
             return Err(StartRefusal::from_problem(problem).into());
         }
-        let plan = to_resume.map(|run| report::resumption(&context.server, run));
+        let plan = to_resume.map(|run| report::describe_resumption(&context.server, run));
         // A new run takes these arms from the last to the first.
         match (&mut self.state, plan) {
             (_, Some(plan)) if context.is_dry_run() => return Ok(Some(Admission::Planned(plan))),

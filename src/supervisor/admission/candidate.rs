@@ -67,7 +67,7 @@ impl LeaseCandidate {
         let holder = format!("{}/{}/{}", context.host, self.folder_id, context.nonce);
         if let Some(lease @ Lease { spec: LeaseSpec { holder_identity: other, .. }, .. }) = &seen
             && other.rsplit('/').nth(1) != Some(&self.folder_id)
-            && let status @ (LeaseStatus::Alive | LeaseStatus::Unsure) = watcher.look(lease)
+            && let status @ (LeaseStatus::Alive | LeaseStatus::Unsure) = watcher.observe(lease)
         {
             // A copy of this drill would have written its checkpoint long before its third renewal.
             self.renewals_seen +=

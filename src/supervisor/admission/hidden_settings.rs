@@ -17,7 +17,9 @@ const RETRY_LIMIT: Duration = Duration::from_secs(2);
 pub async fn hashes(context: &RunContext, api: &Api) -> Option<BTreeMap<String, String>> {
     let hidden = Some(context.drill.hidden_settings()).filter(|hidden| !hidden.is_empty())?;
     let key = context.hash_key(api, RETRY_LIMIT).await.ok()?;
-    let hash = |(name, value): (String, String)| (name, keyed_hash::of(&key, value.as_bytes()));
+    let hash = |(name, value): (String, String)| {
+        (name, keyed_hash::hash_with_key_id(&key, value.as_bytes()))
+    };
     Some(hidden.into_iter().map(hash).collect())
 }
 

@@ -92,7 +92,7 @@ impl<'a> KnownRun<'a> {
         if let (None, Some(uid)) = (&record, &known) {
             record = checkpoint::record_of_uid(api, uid).await?;
             if let Some(record) = &record {
-                checkpoint::leave_record(api, record, context.run_id.as_ref()).await?;
+                checkpoint::store_final_record(api, record, context.run_id.as_ref()).await?;
             }
         }
         let Some(record) = record else {
@@ -148,11 +148,12 @@ impl<'a> KnownRun<'a> {
             return Err(ApiError::NoAnswer("the run's checkpoint is missing".to_owned()));
         }
         let run = Run::replay(&entries);
-        let check = not_aborted::inconclusive(
+        let check = not_aborted::aborted_result(
             "the run is gone from the cluster, and left no verdict there: `upheaval cleanup` gave it up, another \
              copy finished it, or etcd was restored. To begin anew, give another --out",
         );
-        let of_round = run.current().map(|_| [Event::Checked(check.clone()), Event::RoundEnded]);
+        let of_round =
+            run.current_round().map(|_| [Event::Checked(check.clone()), Event::RoundEnded]);
         let events = of_round.into_iter().flatten().chain([Event::RunEnded { check: Some(check) }]);
         append_entries(&mut entries, run.last_entry, events.filter(|_| run.ended.is_none()));
         Ok(Some(entries))
@@ -166,7 +167,7 @@ impl<'a> KnownRun<'a> {
         let snapshot = read::snapshot(self.api, wanted, Consistent, RETRY_LIMIT, now).await;
         match deadline::worst_read_error(&snapshot) {
             _ if target.has_request_from_run(&snapshot, &run.header.uid) => Ok(true),
-            Some(error) => Err(ApiError::NoAnswer(deadline::describe(error))),
+            Some(error) => Err(ApiError::NoAnswer(deadline::describe_read_error(error))),
             None => Ok(false),
         }
     }
@@ -192,7 +193,7 @@ pub async fn remove_orphaned_lease(
     let clock = &context.clock;
     let mut renewals = 0;
     while let Some(lease) = lease::read(api).await? {
-        match watcher.look(&lease) {
+        match watcher.observe(&lease) {
             // The first renewal may be a dead process's last, landing late.
             LeaseStatus::Alive if renewals > 0 => break,
             LeaseStatus::Alive => renewals += 1,

@@ -3,7 +3,7 @@
 use crate::common::redact::Redacted;
 use crate::config::program_name;
 use crate::drill::Drill;
-use crate::faults::fault_of;
+use crate::faults::fault_for_record;
 use crate::journal::{FaultRecord, Run};
 
 /// A longer word may be a password, even without a name beside it.
@@ -31,7 +31,7 @@ fn shown_command(template: &[String], node: &str) -> String {
 fn what_to_run(drill: Option<&Drill>, record: &FaultRecord) -> String {
     let node = &record.intent.node;
     let from_file = drill.and_then(|drill| {
-        let fault = fault_of(&drill.faults, record)?;
+        let fault = fault_for_record(&drill.faults, record)?;
         let heal = fault.programs()?.heal;
         let is_same_program = record.intent.heal.as_deref() == Some(program_name(heal));
         let command = is_same_program.then(|| shown_command(heal, node))?;

@@ -20,7 +20,7 @@ use crate::drill::{Drill, permissions, rounds};
 use crate::faults::ConfiguredFault;
 use crate::health;
 use crate::health::probes::samples::ProbeSample;
-use crate::journal::{Run, RunHeader, hop_of};
+use crate::journal::{Run, RunHeader, hop_index};
 use crate::platforms::identity::ClusterIdentity;
 use crate::report;
 use crate::report::ClusterDescription;
@@ -72,7 +72,7 @@ pub async fn check_new_run<'a>(
     }
     let (snapshot, sources) = read_cluster(context, api, identity).await?;
     expressions::answer_all(drill, &snapshot).await;
-    let mut findings = check_snapshot(drill, &snapshot, &sources, hop_of(number, drill.hops()));
+    let mut findings = check_snapshot(drill, &snapshot, &sources, hop_index(number, drill.hops()));
     findings.problems.splice(..0, wrong_cluster(context, identity));
     if drill.publish_operator && platform.is_none() {
         let problem =
@@ -80,7 +80,7 @@ pub async fn check_new_run<'a>(
         findings.problems.push(problem.to_owned());
     }
 
-    let watches = api.share(sources.clone()).len();
+    let watches = api.group_into_requests(sources.clone()).len();
     findings.problems.extend(too_few_files(watches).filter(|_| context.simulated.is_none()));
     let is_missing =
         async |name| match retry_for(RETRY_LIMIT, || write::namespace_exists(api, name)).await {
@@ -93,8 +93,8 @@ pub async fn check_new_run<'a>(
         missing.extend(is_missing(namespace).await?.then_some(namespace));
     }
     let creates_namespaces = !missing.is_empty() || is_missing(OWN_NAMESPACE).await?;
-    let needed = permissions::needed(drill, platform, &sources, creates_namespaces);
-    let permitted = access_review::check(api, needed, RETRY_LIMIT).await?;
+    let needed = permissions::needed_permissions(drill, platform, &sources, creates_namespaces);
+    let permitted = access_review::check_permissions(api, needed, RETRY_LIMIT).await?;
     let authorized = permitted.problems.is_empty();
     let unreadable = snapshot.read_errors().filter(|_| authorized);
     let unreadable =
@@ -105,7 +105,7 @@ pub async fn check_new_run<'a>(
 
     let mut untested_pods = Vec::new();
     for fault in &drill.faults {
-        let candidates = fault.action.target().nodes(&snapshot);
+        let candidates = fault.action.victims().nodes(&snapshot);
         let Some((pod, node)) = fault.node_pod().zip(candidates.first()) else { continue };
         let node = node.name();
         if missing.contains(pod.namespace) {
@@ -116,7 +116,7 @@ pub async fn check_new_run<'a>(
     }
     problems.extend(problems_outside_the_cluster(context, authorized).await);
     let run = Run { header: RunHeader { seed, ..RunHeader::default() }, ..Run::default() };
-    let first_round = rounds::plan(drill, &snapshot, &run, number);
+    let first_round = rounds::plan_round(drill, &snapshot, &run, number);
     // A check may run the user's program, which must not meet the wrong cluster.
     if problems.is_empty() {
         let tools = &RunTools { context, round: number };
@@ -125,7 +125,7 @@ pub async fn check_new_run<'a>(
         let nodes = leader::control_plane_names(&snapshot);
         let query = LeaderQuery { context, api, platform, round: number, nodes };
         for fault in &drill.faults {
-            if let Err(why) = query.ask(&fault.action.target()).await {
+            if let Err(why) = query.find_leader(&fault.action.victims()).await {
                 problems.push(format!("`{}` cannot be found: {why}", fault.target_key()));
             }
         }
@@ -134,7 +134,7 @@ pub async fn check_new_run<'a>(
         return Err(StartRefusal::Preflight(problems).into());
     }
 
-    notes.extend(drill::preflight::unreachable_rollback(&first_round));
+    notes.extend(drill::preflight::unreachable_rollback_warning(&first_round));
     notes.extend(plan_notes(context, &untested_pods));
     let simulated = context.simulated.as_deref();
     let server = &context.server;
@@ -196,20 +196,21 @@ async fn read_cluster(
     let wanted = |known: &Snapshot| {
         let mut leases = health::sources::node_leases(known);
         leases.retain(|lease| health::sources::is_readable(lease, &unread));
-        [sources.wanted(known), leases].concat()
+        [sources.wanted_sources(known), leases].concat()
     };
     let now = context.clock.now();
     let mut known = Snapshot::default();
     // A query that fails may quote a secret. A read that fails here is made again, and reported, below.
     let with_secrets = drill.upgrade_programs().map(|programs| programs.secret_sources());
-    read::lists(api, with_secrets.unwrap_or_default(), Consistent, RETRY_LIMIT).await;
+    read::list_sources(api, with_secrets.unwrap_or_default(), Consistent, RETRY_LIMIT).await;
     known.rendered = render::render_upgrade(context, context.only_round.unwrap_or(1)).await;
-    let mut snapshot = read::fill(known, api, wanted, Consistent, RETRY_LIMIT, now).await;
+    let mut snapshot =
+        read::extend_snapshot(known, api, wanted, Consistent, RETRY_LIMIT, now).await;
     if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
         return Err(ApiError::NoAnswer(format!("cannot read {source}: {}", error.message)));
     }
     snapshot.unread.clone_from(&unread);
-    let sources = sources.wanted(&snapshot);
+    let sources = sources.wanted_sources(&snapshot);
     Ok((snapshot, sources))
 }
 
@@ -225,9 +226,9 @@ fn check_snapshot(
     };
     if sources.iter().all(|source| is_ours(source) || snapshot.has_read(source)) {
         let inventory = drill::preflight::inventory_for(drill, snapshot, None);
-        drill::preflight::of_cluster(drill, snapshot, &inventory, hop)
+        drill::preflight::cluster_findings(drill, snapshot, &inventory, hop)
     } else if drill.target_sources(snapshot).iter().all(|source| snapshot.has_read(source)) {
-        drill::preflight::of_target(drill, snapshot, hop)
+        drill::preflight::target_findings(drill, snapshot, hop)
     } else {
         PreflightFindings::default()
     }

@@ -46,7 +46,7 @@ impl FailureCapture {
                 let is_pending =
                     || pending.iter().position(|component| is_named(&component.name, &meta.name));
                 let rank = match (object.as_type::<Node>(), object.as_type::<TrackedObject>()) {
-                    (Some(node), _) => (!node.ready()).then_some(0),
+                    (Some(node), _) => (!node.is_ready()).then_some(0),
                     (_, Some(tracked)) => tracked.has_problem().then_some(0),
                     _ => meta.json.as_ref().and_then(|_| is_pending()),
                 };

@@ -96,7 +96,7 @@ impl<'a> EvidenceFetcher<'a> {
             kept += usize::from(is_failing(&pod));
             (is_failing(&pod) && kept <= 10 * MAX_PODS).then_some(pod)
         };
-        let listed = read::each(self.api, &pods, keep).await;
+        let listed = read::list_mapped(self.api, &pods, keep).await;
         self.ok_or_note_failure(&pods.scope(), listed).into_iter().flatten().flatten().collect()
     }
 
@@ -142,7 +142,7 @@ impl<'a> EvidenceFetcher<'a> {
             crate::common::text::sanitize(&Redacted::shortened(line, 500)) + "\n"
         };
         let events = Collection::EVENTS.within(namespace);
-        let listed = read::each(self.api, &events, line).await;
+        let listed = read::list_mapped(self.api, &events, line).await;
         let Some(mut lines) = self.ok_or_note_failure(&events.scope(), listed) else { return };
         lines.sort();
         let recent = lines.split_off(lines.len().saturating_sub(MAX_EVENTS)).concat();

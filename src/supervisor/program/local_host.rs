@@ -99,7 +99,7 @@ async fn start_and_wait(
         never = async { reading.as_mut().await; std::future::pending().await } => never,
     };
     let _ = timeout(OUTPUT_WAIT, reading).await;
-    end.unwrap_or_else(|| ProgramOutcome::Lost.because("was killed with its process group"))
+    end.unwrap_or_else(|| ProgramOutcome::Lost.with_detail("was killed with its process group"))
 }
 
 impl LocalHost {
@@ -173,7 +173,7 @@ impl ProgramHost for LocalHost {
     fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd> {
         Box::pin(async {
             if !is_here(process) {
-                return process.out_of_reach();
+                return process.end_out_of_reach();
             }
             let files = WrapperFiles::for_process(process.group, process.start_time);
             let has_reported = || fs::metadata(&files.end).is_ok_and(|file| file.len() > 0);
@@ -181,7 +181,9 @@ impl ProgramHost for LocalHost {
             let end =
                 fs::read(&files.end).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
             remove_leftovers(process);
-            end.unwrap_or_else(|| ProgramOutcome::Lost.because("ended while no drill watched it"))
+            end.unwrap_or_else(|| {
+                ProgramOutcome::Lost.with_detail("ended while no drill watched it")
+            })
         })
     }
 

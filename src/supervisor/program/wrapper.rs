@@ -156,7 +156,7 @@ impl Wrapper {
                     self.end_session();
                 }
                 Err(_) if self.was_terminated => {
-                    return ProgramOutcome::Stopped.because("was stopped");
+                    return ProgramOutcome::Stopped.with_detail("was stopped");
                 }
                 Err(_) => return ProgramEnd::timed_out(limit),
             }
@@ -175,7 +175,7 @@ impl Wrapper {
             Some(_) => ProgramOutcome::Failed,
             None => self.outcome_of_a_crash(),
         };
-        let end = outcome.because(format!("ended with {status}"));
+        let end = outcome.with_detail(format!("ended with {status}"));
         let was_killed = was_killed && !self.was_terminated;
         ProgramEnd { was_killed, exit_code: status.code(), ..end }
     }

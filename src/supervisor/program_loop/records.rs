@@ -21,13 +21,13 @@ pub struct RecordKeeper<'a> {
 
 impl RecordKeeper<'_> {
     fn decide<T>(self, decide: impl FnOnce(&Round) -> Result<T, String>) -> ApiResult<T> {
-        let decision = self.session.read(|state| state.run().current().map(decide));
+        let decision = self.session.read(|state| state.run().current_round().map(decide));
         decision.unwrap_or_else(|| Err("the round is over".to_owned())).map_err(ApiError::Malformed)
     }
 
     async fn read_records(self) -> ApiResult<RecordsRead> {
         let api = &self.session.api;
-        let records = read::all::<Value>(api, &self.records.collection()).await?;
+        let records = read::list_all::<Value>(api, &self.records.collection()).await?;
         let mut served = BTreeMap::new();
         let mut objects = Vec::new();
         for object in self.decide(|round| self.records.objects(&records, round))? {

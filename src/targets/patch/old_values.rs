@@ -89,7 +89,7 @@ impl OldValues {
 
     /// What the cluster holds now.
     pub fn stored(snapshot: &Snapshot) -> Option<&Self> {
-        snapshot.only::<OldValuesSecret>(&Self::source())?.values.as_ref()
+        snapshot.first_object::<OldValuesSecret>(&Self::source())?.values.as_ref()
     }
 
     /// The same, or what it held until the Secret was deleted.
@@ -157,7 +157,7 @@ impl OldValues {
         let metadata = our_metadata(&name);
         let mut body =
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
-        let Some(secret) = snapshot.only::<OldValuesSecret>(&source) else {
+        let Some(secret) = snapshot.first_object::<OldValuesSecret>(&source) else {
             return Write::Create { source, name, body };
         };
         body["metadata"]["resourceVersion"] = secret.metadata.resource_version.clone().into();

@@ -74,7 +74,7 @@ pub fn recording_manager(patch: &Value) -> Option<&str> {
 /// Our latest request on the object. Format 2 had it in an annotation.
 pub fn stored_request(object: &PatchedObject) -> Option<RequestAnnotation> {
     let named = recording_manager(&object.json).and_then(|name| parse_manager_name(name, object));
-    named.or_else(|| RequestAnnotation::on(&object.metadata))
+    named.or_else(|| RequestAnnotation::from_object(&object.metadata))
 }
 
 fn parse_manager_name(name: &str, object: &PatchedObject) -> Option<RequestAnnotation> {

@@ -60,7 +60,7 @@ impl PatchTarget {
     }
 
     fn object<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a PatchedObject> {
-        snapshot.only(&self.source())
+        snapshot.first_object(&self.source())
     }
 
     fn workload_id(&self) -> Option<WorkloadId> {
@@ -241,9 +241,9 @@ impl Target for PatchTarget {
     fn permissions(&self) -> Vec<Permission> {
         let secret = OldValues::source().collection;
         let mut all = vec![
-            Permission::to(&["patch"], self.change.object.collection()),
-            Permission::to(&["create"], secret.unfiltered()),
-            Permission::to(&["patch", "delete"], secret),
+            Permission::new(&["patch"], self.change.object.collection()),
+            Permission::new(&["create"], secret.unfiltered()),
+            Permission::new(&["patch", "delete"], secret),
         ];
         all.extend(self.workload_id().as_ref().map(permission_on_copies));
         [all, self.track.permissions()].concat()

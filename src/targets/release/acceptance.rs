@@ -18,12 +18,15 @@ const DOWNLOAD_GRACE: Duration = Duration::from_secs(20);
 
 pub fn rejections(version: &ClusterVersion) -> impl Iterator<Item = &Condition> {
     let conditions = &version.status.conditions;
-    conditions.when("Invalid", true).into_iter().chain(conditions.when("ReleaseAccepted", false))
+    conditions
+        .with_status("Invalid", true)
+        .into_iter()
+        .chain(conditions.with_status("ReleaseAccepted", false))
 }
 
 /// Whether the ClusterVersion's annotation records this very request.
 fn holds_record(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
-    let recorded = RequestAnnotation::on(&version.metadata);
+    let recorded = RequestAnnotation::from_object(&version.metadata);
     recorded.is_some_and(|recorded| recorded.same_round(request) && recorded.step == request.step)
 }
 
@@ -43,7 +46,7 @@ pub fn stored_release<'a>(
 /// Whether the ClusterVersion asks for our upgrade again, although our rollback had been stored.
 pub fn lacks_our_rollback(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
     request.direction == Direction::Rollback
-        && RequestAnnotation::on(&version.metadata)
+        && RequestAnnotation::from_object(&version.metadata)
             .is_some_and(|recorded| recorded.same_round(request) && recorded.step < request.step)
         && version.requested_release().is_some_and(|release| release.same_as(&request.to))
 }

@@ -23,7 +23,7 @@ pub enum LeftoverRequest {
 
 /// Our request, if `spec.desiredUpdate` still is what it stored.
 fn standing_request(version: &ClusterVersion) -> Option<RequestAnnotation> {
-    let request = RequestAnnotation::on(&version.metadata)?;
+    let request = RequestAnnotation::from_object(&version.metadata)?;
     let asked = version.spec.desired_update.as_ref()?;
     let rewritten = acceptance::stored_release(version, &request).is_some();
     let stands = match request.direction {

@@ -66,9 +66,9 @@ fn judge_operators(
             expected.filter(|_| counted).and_then(|expected| pending_reason(operator, &expected));
         let conditions = &operator.status.conditions;
         let complaint = conditions
-            .when("Available", false)
-            .or(conditions.when("Degraded", true))
-            .or(conditions.when("Progressing", true));
+            .with_status("Available", false)
+            .or(conditions.with_status("Degraded", true))
+            .or(conditions.with_status("Progressing", true));
         let version = operator.operand(OPERATOR_OPERAND);
         ComponentStatus {
             name: operator.metadata.name.clone(),

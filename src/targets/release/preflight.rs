@@ -119,7 +119,8 @@ fn check_target(
         found.refuse(unverifiable_image_problem(&to.image));
     }
     let new_minor = minor_version(from).zip(minor_version(to)).is_some_and(|(old, new)| new > old);
-    if new_minor && let Some(blocked) = version.status.conditions.when("Upgradeable", false) {
+    if new_minor && let Some(blocked) = version.status.conditions.with_status("Upgradeable", false)
+    {
         let fix = "resolve that, or set `upgrade.force: true`";
         found.refuse(format!(
             "the cluster refuses a new minor version ({}): {fix}",

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::config::{InvalidValue, image, invalid, is_digits, matching, quoted, text_value};
+use crate::config::{
+    InvalidValue, invalid, is_digits, parse_image, pattern_schema, quoted, text_value,
+};
 use crate::journal::Release;
 use crate::platforms::openshift::ClusterVersion;
 
@@ -22,14 +24,14 @@ impl fmt::Display for ReleaseName {
 
 const PATTERN: &str = r"[vV]?[0-9]+\.[0-9]+\.[0-9]+([-+]\S+)?|[^\s,]+[/:@][^\s,]+";
 
-text_value!(ReleaseText: ReleaseName, parse, ToString::to_string, matching(PATTERN));
+text_value!(ReleaseText: ReleaseName, parse, ToString::to_string, pattern_schema(PATTERN));
 
 fn parse(text: &str) -> Result<ReleaseName, InvalidValue> {
     let version = text.strip_prefix(['v', 'V']).unwrap_or(text);
     let (cause, fix) = if text.contains(',') {
         ("is not one release", "write a list, like [4.20.2, 4.20.3]".to_owned())
     } else if text.contains(['/', ':', '@']) {
-        return image(text).map(ReleaseName::Image);
+        return parse_image(text).map(ReleaseName::Image);
     } else if semver::Version::parse(version).is_ok() {
         return Ok(ReleaseName::Version(version.into()));
     } else if version.split_once('.').is_some_and(|(x, y)| is_digits(x) && is_digits(y)) {

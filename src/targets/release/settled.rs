@@ -10,7 +10,7 @@ use crate::targets::status::{NodePoolsStatus, RequestStatus, TargetStatus};
 pub fn version_problem(version: &ClusterVersion) -> Option<String> {
     let conditions = &version.status.conditions;
     let bad = ["Failing", "Degraded", "Progressing"];
-    if let Some(condition) = bad.iter().find_map(|kind| conditions.when(kind, true)) {
+    if let Some(condition) = bad.iter().find_map(|kind| conditions.with_status(kind, true)) {
         return Some(format!("the ClusterVersion is {}: {}", condition.kind, condition.describe()));
     }
     let why = conditions
@@ -43,7 +43,7 @@ pub fn pools_status(snapshot: &Snapshot, problems: &[HealthProblem]) -> Option<N
         return Some(NodePoolsStatus::Unfinished { why: unfinished.join("; "), nodes_left });
     }
     pools().next()?;
-    let updated = pools().filter_map(|pool| pool.status.conditions.when("Updated", true));
+    let updated = pools().filter_map(|pool| pool.status.conditions.with_status("Updated", true));
     Some(NodePoolsStatus::Done(
         updated.filter_map(|condition| condition.last_transition_time).max(),
     ))

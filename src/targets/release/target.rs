@@ -14,7 +14,7 @@ use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name, schema_of};
 use crate::health;
 use crate::journal::{
-    Direction, Release, RequestAnnotation, Round, RoundPlan, TargetState, hop_of,
+    Direction, Release, RequestAnnotation, Round, RoundPlan, TargetState, hop_index,
 };
 use crate::platforms::openshift::operators::OPERATOR;
 use crate::platforms::openshift::{
@@ -95,7 +95,7 @@ impl Target for ReleaseTarget {
     }
 
     fn permissions(&self) -> Vec<Permission> {
-        vec![Permission::to(&["patch"], CLUSTER_VERSION.collection.clone())]
+        vec![Permission::new(&["patch"], CLUSTER_VERSION.collection.clone())]
     }
 
     fn annotated(&self) -> Vec<Collection> {
@@ -160,7 +160,8 @@ impl Target for ReleaseTarget {
         let problems = if reached { health::round_problems(snapshot, round) } else { Vec::new() };
         let components = operators::round_components(snapshot, round, &to.version, &problems);
         let conditions = &version.status.conditions;
-        let note = conditions.when("Failing", true).or(conditions.when("Progressing", true));
+        let note =
+            conditions.with_status("Failing", true).or(conditions.with_status("Progressing", true));
         let undone =
             request.filter(|request| acceptance::lacks_our_rollback(version, request)).cloned();
         let mut status = TargetStatus {
@@ -204,7 +205,7 @@ impl Target for ReleaseTarget {
             Direction::Upgrade => {
                 state.earlier = version.spec.desired_update.clone();
                 // The cluster checks the image against the version, so we send no guessed version.
-                let version = match self.to.get(hop_of(round.plan.number, self.to.len()))? {
+                let version = match self.to.get(hop_index(round.plan.number, self.to.len()))? {
                     ReleaseName::Version(version) => version.clone(),
                     ReleaseName::Image(_) => String::new(),
                 };

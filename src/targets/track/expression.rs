@@ -17,7 +17,7 @@ use super::fields::{self, FieldPath};
 use super::pattern::{MAX_PROGRAM_BYTES, Pattern, PatternError};
 use crate::common::redact::Redacted;
 use crate::common::text::truncate_to;
-use crate::config::{InvalidValue, closest, invalid, text_schema, text_value};
+use crate::config::{InvalidValue, closest_spelling, invalid, text_schema, text_value};
 
 const MAX_CHARACTERS: usize = 1024;
 const MAX_DEPTH: u16 = 32;
@@ -107,7 +107,8 @@ fn compile(text: &str) -> Result<Program, InvalidValue> {
     let is_unknown =
         |name: &&str| name.starts_with(char::is_alphabetic) && ENVIRONMENT.function(name).is_none();
     if let Some(name) = references.functions().into_iter().filter(is_unknown).min() {
-        let fix = closest(name, COMMON_FUNCTIONS).map(|meant| format!("did you mean `{meant}`?"));
+        let fix = closest_spelling(name, COMMON_FUNCTIONS)
+            .map(|meant| format!("did you mean `{meant}`?"));
         let cause = format!("there is no function `{name}`");
         return Err(invalid(cause, fix.unwrap_or_else(|| example.to_owned())));
     }

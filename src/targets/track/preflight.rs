@@ -8,7 +8,7 @@ use crate::cluster::PreflightFindings;
 use crate::cluster::objects::WorkloadChange;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
-use crate::config::{RollbackAt, closest};
+use crate::config::{RollbackAt, closest_spelling};
 use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{Release, is_named};
 use crate::targets::target::PreflightInputs;
@@ -74,10 +74,11 @@ fn naming_problem(counted: &[String], key: &str, name: &str) -> Option<String> {
         return (meant.len() > 1)
             .then(|| format!("`{key}` names {name}: write one of {}", meant.join(", ")));
     }
-    let fix = match closest(name, counted.iter().filter_map(|full| full.rsplit('/').next())) {
-        Some(meant) => format!("did you mean `{meant}`?"),
-        None => format!("name one of {}", join_first(counted, 8, ", ")),
-    };
+    let fix =
+        match closest_spelling(name, counted.iter().filter_map(|full| full.rsplit('/').next())) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => format!("name one of {}", join_first(counted, 8, ", ")),
+        };
     Some(format!("`{key}` names {name}, and nothing of that name is upgraded: {fix}"))
 }
 

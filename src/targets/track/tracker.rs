@@ -55,7 +55,7 @@ fn rendered(snapshot: &Snapshot) -> Option<&RenderedUpgrade> {
 
 /// Deleting frees a StatefulSet whose broken pod blocks the rollback.
 pub fn permission_to_delete_pods(namespace: &str) -> Permission {
-    Permission::to(&["delete"], Collection::PODS.within(namespace))
+    Permission::new(&["delete"], Collection::PODS.within(namespace))
 }
 
 /// A round keeps the workloads that it began with, even if the upgrade changes their labels.
@@ -64,7 +64,7 @@ pub fn baseline_sources(plan: &RoundPlan, known: &Snapshot) -> impl Iterator<Ite
 }
 
 impl Tracker {
-    pub fn of_deployments(namespace: &str, names: &[String]) -> Self {
+    pub fn for_deployments(namespace: &str, names: &[String]) -> Self {
         let entries = names.iter().map(|name| TrackEntry::for_deployment(namespace, name));
         Self { entries: entries.collect(), ..Self::default() }
     }
@@ -176,7 +176,7 @@ impl Tracker {
     }
 
     pub fn plan(&self, snapshot: &Snapshot, from: Release, to: Release) -> RoundPlan {
-        let topology = Topology::of(snapshot);
+        let topology = Topology::from_snapshot(snapshot);
         let workloads = self.baseline_workloads(snapshot);
         let key = self.shared_key.lock().clone().unwrap_or_else(HashKey::process_local);
         let entry = |objects: EntryObjects| {
@@ -278,7 +278,7 @@ impl Tracker {
 
     /// The masters that host a tracked object in mid-change, or have lost theirs without a successor.
     pub fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
-        let topology = Topology::of(snapshot);
+        let topology = Topology::from_snapshot(snapshot);
         let mut changing = BTreeSet::new();
         let baselines = baseline(plan).into_iter().flat_map(|baseline| &baseline.entries);
         for (objects, baseline) in self.entries(snapshot).zip(baselines) {

@@ -56,7 +56,7 @@ impl HashKey {
     }
 
     fn hash(&self, text: &str) -> String {
-        format!("{HASH_PREFIX}{}", keyed_hash::of(&self.0, text.as_bytes()))
+        format!("{HASH_PREFIX}{}", keyed_hash::hash_with_key_id(&self.0, text.as_bytes()))
     }
 
     pub fn id(&self) -> String {

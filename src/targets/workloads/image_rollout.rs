@@ -67,7 +67,7 @@ impl RolloutSummary {
         leg: Option<&RequestAnnotation>,
     ) -> Self {
         let WorkloadWithPods { id, controller, .. } = live;
-        let annotation = RequestAnnotation::on(&controller.metadata);
+        let annotation = RequestAnnotation::from_object(&controller.metadata);
         let request =
             annotation.as_ref().filter(|request| leg.is_some_and(|leg| leg.same_round(request)));
         let planned = plan.target_state.get::<WorkloadsPlan>();

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use crate::cluster::objects::{WorkloadId, WorkloadKind, WorkloadObject};
 use crate::config::{
-    As, DnsLabel, Field, InvalidValue, KeyError, ObjectName, closest, dns_label, image, invalid,
-    quoted, text_schema, text_value, whole_number, whole_number_schema,
+    As, DnsLabel, Field, InvalidValue, KeyError, ObjectName, closest_spelling, dns_label, invalid,
+    parse_image, quoted, text_schema, text_value, whole_number, whole_number_schema,
 };
 
 /// Images by container name.
@@ -72,7 +72,7 @@ pub fn validate(
             return Err(field.key("images").refuse("no image is given", fix));
         }
         for (container, text) in &mut images {
-            let checked = dns_label(container).and_then(|_| image(text.trim()));
+            let checked = dns_label(container).and_then(|_| parse_image(text.trim()));
             *text = checked.map_err(|error| field.key("images").key(container).locate(error))?;
         }
         upgrades.push(WorkloadUpgrade { id, images, stage: stage.unwrap_or(position) });
@@ -107,7 +107,7 @@ pub fn resolve_workload_name(
         [only] => Ok(only.clone()),
         [] => {
             let all: Vec<_> = ids().flat_map(spellings).collect();
-            let fix = match closest(name, all.iter().map(String::as_str)) {
+            let fix = match closest_spelling(name, all.iter().map(String::as_str)) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => "write its NAME, NAMESPACE/NAME or KIND/NAMESPACE/NAME".into(),
             };

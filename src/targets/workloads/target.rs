@@ -77,7 +77,7 @@ pub fn annotation_copies(id: &WorkloadId) -> Collection {
 pub fn permission_on_copies(id: &WorkloadId) -> Permission {
     let if_missing = (id.kind != WorkloadKind::Deployment)
         .then_some("our annotation will stay on a ControllerRevision");
-    Permission { if_missing, ..Permission::to(&["list", "patch"], annotation_copies(id)) }
+    Permission { if_missing, ..Permission::new(&["list", "patch"], annotation_copies(id)) }
 }
 
 impl WorkloadsTarget {
@@ -129,9 +129,9 @@ impl Target for WorkloadsTarget {
         let for_workload = |id: &WorkloadId| {
             // A broken pod can block the rollback of a StatefulSet.
             let mut pods =
-                Permission::to(&["list", "watch"], Collection::PODS.within(&id.namespace));
+                Permission::new(&["list", "watch"], Collection::PODS.within(&id.namespace));
             pods.verbs.extend((id.kind == WorkloadKind::StatefulSet).then_some("delete"));
-            [Permission::to(&["patch"], id.collection()), pods, permission_on_copies(id)]
+            [Permission::new(&["patch"], id.collection()), pods, permission_on_copies(id)]
         };
         self.ids().flat_map(for_workload).collect()
     }

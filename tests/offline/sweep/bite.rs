@@ -132,7 +132,7 @@ impl ProgramHost for Forger {
         let admin = self.admin.clone();
         let run = Box::pin(async move {
             admin.call::<Value>(call).await.unwrap();
-            ProgramOutcome::Succeeded.because("ended with exit status: 0")
+            ProgramOutcome::Succeeded.with_detail("ended with exit status: 0")
         });
         Ok(HeldProgram { process: self.host.prepare(invocation)?.process, run })
     }

@@ -12,7 +12,7 @@ fn each_kind_of_refusal_has_its_remedy() {
         ("unable to validate against any security context constraint", "add-scc-to-user"),
         ("User \"u\" cannot create resource \"pods\"", "create and delete pods in chaos"),
     ] {
-        assert!(node_pod::remedy("chaos", refusal).contains(remedy));
+        assert!(node_pod::admission_remedy("chaos", refusal).contains(remedy));
     }
 }
 

@@ -43,8 +43,8 @@ fn openshift(servers: &[Server], is_rolling: bool) -> Snapshot {
     let masters = (0..servers.len()).map(|index| node(format!("master-{index}"), MASTER_ROLE));
     let arbiter = (servers.len() == 2).then(|| node("arbiter".to_owned(), ARBITER_ROLE));
     let mut snapshot = Snapshot::default();
-    set(&mut snapshot, Source::role(MASTER_ROLE), masters);
-    set(&mut snapshot, Source::role(ARBITER_ROLE), arbiter);
+    set(&mut snapshot, Source::nodes_with_role(MASTER_ROLE), masters);
+    set(&mut snapshot, Source::nodes_with_role(ARBITER_ROLE), arbiter);
     set(&mut snapshot, API_SERVER_PODS.clone(), servers.iter().enumerate().filter_map(pod));
     set(&mut snapshot, API_SERVER_BUDGET.clone(), [json!({"status": budget})]);
     set(

@@ -124,7 +124,7 @@ async fn what_was_seen_of_the_nodes_survives_a_kill_and_what_was_not_proves_noth
 #[tokio::test(start_paused = true)]
 async fn the_next_round_cannot_begin_with_fewer_nodes_unless_an_autoscaler_removed_them() {
     let body = there_and_back() + "repeat: {times: 2, pause: 1m, waitTimeout: 1m}";
-    let between_rounds = |run: &Run| run.rounds.len() == 1 && run.current().is_none();
+    let between_rounds = |run: &Run| run.rounds.len() == 1 && run.current_round().is_none();
     for (acts, verdict, words) in [
         (vec![Taint("a", SCALE_DOWN), DeleteNode("a")], Verdict::Pass, ""),
         (vec![DeleteNode("a")], Verdict::Fail, "node a is gone"),

@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use crate::cluster::objects::{Collection, Node, Permission, Pod};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::{
-    As, DrillSettings, InvalidValue, LabelSelector, ValueType, any_of, choice, choice_schema,
-    dns_label, invalid, object_name, quoted, text_schema, text_value,
+    As, DrillSettings, InvalidValue, LabelSelector, ValueType, any_of, choice_schema, dns_label,
+    invalid, object_name, parse_choice, quoted, text_schema, text_value,
 };
 use crate::health::topology::Topology;
 use crate::platforms::{self, PlatformApi};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum FaultTarget {
+pub enum VictimSelector {
     #[default]
     Master,
     EtcdLeader,
@@ -31,7 +31,7 @@ pub enum FaultTarget {
     },
 }
 
-impl FaultTarget {
+impl VictimSelector {
     /// Whether somebody has to be asked who leads, just before the fault acts.
     pub fn depends_on_a_leader(&self) -> bool {
         self.depends_on_etcd() || matches!(self, Self::LeaseHolder(_))
@@ -55,7 +55,7 @@ impl FaultTarget {
         if let Some(source) = self.source() {
             return snapshot.all(&source).collect();
         }
-        let Topology { mut nodes, voters, .. } = Topology::of(snapshot);
+        let Topology { mut nodes, voters, .. } = Topology::from_snapshot(snapshot);
         if self.depends_on_etcd() {
             nodes.retain(|node| voters.contains(node.name()));
         } else {
@@ -82,23 +82,29 @@ impl FaultTarget {
             Self::EtcdLeader | Self::EtcdFollower if drill.etcd_leader().is_none() => {
                 let members = platforms::etcd_pods(platform);
                 // An exec over a WebSocket needs `get`, and newer servers ask for `create` as well.
-                let exec = Permission::to(&["get", "create"], members.clone());
-                vec![Permission::to(&["list"], members), Permission { subresource: "exec", ..exec }]
+                let exec = Permission::new(&["get", "create"], members.clone());
+                vec![
+                    Permission::new(&["list"], members),
+                    Permission { subresource: "exec", ..exec },
+                ]
             }
             Self::LeaseHolder(lease) => {
                 let namespace = lease.namespace.as_deref().unwrap_or_default();
-                let holders = Permission::to(&["list"], pods_in(namespace));
+                let holders = Permission::new(&["list"], pods_in(namespace));
                 let if_missing =
                     Some("a Lease's holder is found only if it is named after its node");
-                vec![Permission::to(&["list"], lease.clone()), Permission { if_missing, ..holders }]
+                vec![
+                    Permission::new(&["list"], lease.clone()),
+                    Permission { if_missing, ..holders },
+                ]
             }
-            Self::Pods { namespace, .. } => vec![Permission::to(&["delete"], pods_in(namespace))],
+            Self::Pods { namespace, .. } => vec![Permission::new(&["delete"], pods_in(namespace))],
             _ => Vec::new(),
         }
     }
 }
 
-impl fmt::Display for FaultTarget {
+impl fmt::Display for VictimSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Master => f.write_str("masters"),
@@ -147,19 +153,19 @@ fn lease_name(lease: &Collection) -> String {
 pub struct TargetValue;
 
 impl ValueType for TargetValue {
-    type Value = FaultTarget;
+    type Value = VictimSelector;
 
-    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<FaultTarget, D::Error> {
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<VictimSelector, D::Error> {
         from.deserialize_any(Self)
     }
 
-    fn stored(target: &FaultTarget) -> Value {
+    fn stored(target: &VictimSelector) -> Value {
         match target {
-            FaultTarget::Master | FaultTarget::Pods { .. } => "master".into(),
-            FaultTarget::EtcdLeader => "etcd-leader".into(),
-            FaultTarget::EtcdFollower => "etcd-follower".into(),
-            FaultTarget::LeaseHolder(lease) => json!({"lease": lease_name(lease)}),
-            FaultTarget::Nodes(selector) => json!({"selector": selector}),
+            VictimSelector::Master | VictimSelector::Pods { .. } => "master".into(),
+            VictimSelector::EtcdLeader => "etcd-leader".into(),
+            VictimSelector::EtcdFollower => "etcd-follower".into(),
+            VictimSelector::LeaseHolder(lease) => json!({"lease": lease_name(lease)}),
+            VictimSelector::Nodes(selector) => json!({"selector": selector}),
         }
     }
 
@@ -175,27 +181,27 @@ impl ValueType for TargetValue {
 }
 
 impl<'de> Visitor<'de> for TargetValue {
-    type Value = FaultTarget;
+    type Value = VictimSelector;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("one target")
     }
 
-    fn visit_str<E: Error>(self, text: &str) -> Result<FaultTarget, E> {
-        Ok(match choice(text.trim(), &WORDS).map_err(InvalidValue::into_serde::<E>)? {
-            "etcd-leader" => FaultTarget::EtcdLeader,
-            "etcd-follower" => FaultTarget::EtcdFollower,
-            _ => FaultTarget::Master,
+    fn visit_str<E: Error>(self, text: &str) -> Result<VictimSelector, E> {
+        Ok(match parse_choice(text.trim(), &WORDS).map_err(InvalidValue::into_serde::<E>)? {
+            "etcd-leader" => VictimSelector::EtcdLeader,
+            "etcd-follower" => VictimSelector::EtcdFollower,
+            _ => VictimSelector::Master,
         })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut keys: A) -> Result<FaultTarget, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut keys: A) -> Result<VictimSelector, A::Error> {
         let target = match keys.next_key::<String>()?.as_deref() {
             Some("lease") => {
-                Some(FaultTarget::LeaseHolder(keys.next_value::<As<LeaseName>>()?.into_value()))
+                Some(VictimSelector::LeaseHolder(keys.next_value::<As<LeaseName>>()?.into_value()))
             }
             Some("selector") => {
-                keys.next_value::<As<LabelSelector>>()?.into_value().map(FaultTarget::Nodes)
+                keys.next_value::<As<LabelSelector>>()?.into_value().map(VictimSelector::Nodes)
             }
             _ => None,
         };
