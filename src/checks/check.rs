@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::observer::Observer;
+use super::Observer;
 use crate::cluster::objects::{Collection, Permission};
 use crate::cluster::snapshot::Source;
 use crate::config::{DrillSettings, Field, KeyError, KindSettings, schema_of};

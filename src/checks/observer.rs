@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::memory::CheckMemory;
+use super::CheckMemory;
 use crate::cluster::Api;
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{Event, ProgramEnd, Round, RoundPlan, Run};

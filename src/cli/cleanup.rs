@@ -10,9 +10,8 @@ use crate::cluster::objects::{Lease, OWN_NAMESPACE};
 use crate::cluster::{Api, ApiError, lease, retry_for};
 use crate::common::text::sanitize;
 use crate::journal::checkpoint;
-use crate::supervisor::cleanup;
 use crate::supervisor::cleanup::CleanupScope;
-use crate::supervisor::write;
+use crate::supervisor::{cleanup, write};
 
 enum LeaseClaim {
     Taken { lease: Box<Lease>, was_left_behind: bool },

@@ -7,8 +7,8 @@ use clap::{Args, ValueEnum};
 use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult};
 use crate::common::input;
-use crate::drill::file::{self as drill_file, DrillText, FlagOverrides};
-use crate::drill::{Drill, Schedule};
+use crate::drill::file::{DrillText, FlagOverrides};
+use crate::drill::{Drill, Schedule, file as drill_file};
 use crate::sim::setup::Scenario;
 
 pub const UPSTREAM_FLAGS: &str = "As in openshift-tests run-upgrade";

@@ -1,8 +1,9 @@
 //! Kubernetes objects from saved files: `oc get -o yaml` or JSON, or a must-gather tree.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::command::{CommandError, CommandResult};
 use super::signals::SignalHandlers;
-use super::simulation::{self, SimulatedWorld};
+use super::simulation::SimulatedWorld;
 use super::stand_ins::StandIns;
-use super::terminal::{self, LogFormat};
+use super::terminal::LogFormat;
+use super::{simulation, terminal};
 use crate::common::clock::Clock;
 use crate::common::text::sanitize;
 use crate::drill::Drill;

@@ -8,8 +8,8 @@ use super::command::{CommandError, CommandResult, OutputFormat, print, print_wit
 use super::verbosity;
 use crate::common::input::display_name;
 use crate::common::text::sanitize;
-use crate::journal::Run;
-use crate::journal::storage::{self, DiskFolder};
+use crate::journal::storage::DiskFolder;
+use crate::journal::{Run, storage};
 use crate::report::{self, BaselineComparison};
 
 #[derive(Debug, Args)]

@@ -14,8 +14,8 @@ use super::{signals, terminal, verbosity};
 use crate::common::text::sanitize;
 use crate::common::time::format_time;
 use crate::drill::Drill;
-use crate::journal::storage::{self, DiskFolder, OutputFolder};
-use crate::journal::{Run, Verdict};
+use crate::journal::storage::{DiskFolder, OutputFolder};
+use crate::journal::{Run, Verdict, storage};
 use crate::report;
 use crate::supervisor::{
     Consent, RunOutcome, RunView, StartRefusal, delivery, output, owed_heals, serve,

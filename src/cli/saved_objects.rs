@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::command::{CommandError, CommandResult};
-use super::dump::{self, Dump};
-use super::terminal;
+use super::dump::Dump;
+use super::{dump, terminal};
 use crate::cluster::objects::Collection;
 use crate::cluster::snapshot::{ReadError, Snapshot, Source};
 

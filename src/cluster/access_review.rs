@@ -7,12 +7,9 @@ use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::api::Api;
-use super::discovery;
-use super::error::{ApiResult, retry_for};
-use crate::cluster::PreflightFindings;
-use crate::cluster::objects::{Collection, Permission};
-use crate::cluster::snapshot::Source;
+use super::objects::{Collection, Permission};
+use super::snapshot::Source;
+use super::{Api, ApiResult, PreflightFindings, discovery, retry_for};
 
 /// Returns the part of the permission that we lack, such as `list, watch pods in namespace shop`.
 async fn what_we_lack(

@@ -15,10 +15,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::error::{ApiError, ApiResult};
-use super::request::ApiRequest;
-
-use crate::cluster::snapshot::{SharedSource, Source};
+use super::snapshot::{SharedSource, Source};
+use super::{ApiError, ApiRequest, ApiResult};
 use crate::common::redact::Redacted;
 use crate::common::time::after;
 

@@ -3,9 +3,8 @@
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::api::Api;
-use super::error::ApiResult;
-use crate::cluster::objects::{CONTROL_MAP, Collection, OWN_NAMESPACE, our_config_map};
+use super::objects::{CONTROL_MAP, Collection, OWN_NAMESPACE, our_config_map};
+use super::{Api, ApiResult};
 
 /// Turns the switch `key` on for the run `uid`, or off if `uid` is `None`.
 pub async fn set(api: &Api, key: &str, uid: Option<&str>) -> ApiResult<()> {

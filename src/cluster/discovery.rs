@@ -3,10 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::Api;
-use super::error::{ApiError, ApiResult};
-use super::request::ApiRequest;
-use crate::cluster::objects::{Collection, ObjectReference, nullable};
+use super::objects::{Collection, ObjectReference, nullable};
+use super::{Api, ApiError, ApiRequest, ApiResult};
 use crate::config::closest_spelling;
 
 #[derive(Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cluster::snapshot::Source;
+use super::snapshot::Source;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {

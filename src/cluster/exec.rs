@@ -7,7 +7,7 @@ use kube::api::AttachParams;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
-use super::api::Api;
+use super::Api;
 use crate::common::redact::Redacted;
 
 /// etcdctl waits 5 s for each member that does not answer.

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::api::Api;
-use super::error::{ApiError, ApiResult};
-use crate::cluster::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, our_metadata};
+use super::objects::{Collection, KEY_SECRET, OWN_NAMESPACE, our_metadata};
+use super::{Api, ApiError, ApiResult};
 
 fn secrets() -> Collection {
     Collection::SECRETS.within(OWN_NAMESPACE)

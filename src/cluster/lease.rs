@@ -8,9 +8,8 @@ use kube::api::Preconditions;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::api::Api;
-use super::error::{ApiError, ApiResult};
-use crate::cluster::objects::{Collection, Lease, OWN_NAMESPACE, our_metadata};
+use super::objects::{Collection, Lease, OWN_NAMESPACE, our_metadata};
+use super::{Api, ApiError, ApiResult};
 
 pub const NAME: &str = "upheaval";
 pub const DURATION: Duration = Duration::from_secs(20);

@@ -11,11 +11,9 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use self::ReadConsistency::{Cached, Consistent};
-use super::api::Api;
-use super::discovery;
-use super::error::{ApiError, ApiResult, retry_for};
-use crate::cluster::objects::{Collection, Object, parse_resource_version};
-use crate::cluster::snapshot::{ReadError, SharedSource, Snapshot, Source};
+use super::objects::{Collection, Object, parse_resource_version};
+use super::snapshot::{ReadError, SharedSource, Snapshot, Source};
+use super::{Api, ApiError, ApiResult, discovery, retry_for};
 
 /// Keeps memory flat on large clusters.
 const PAGE_SIZE: u32 = 250;

@@ -7,8 +7,8 @@ use kube::api::{
 use kube::core::{DynamicObject, Request, Resource};
 use serde_json::Value;
 
-use super::error::{ApiError, ApiResult};
-use crate::cluster::objects::{Collection, FIELD_MANAGER};
+use super::objects::{Collection, FIELD_MANAGER};
+use super::{ApiError, ApiResult};
 
 /// A request, or why it could not be formed.
 #[derive(Debug, Clone)]

@@ -7,12 +7,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::api::Api;
-use super::discovery;
-use super::error::{ApiError, ApiResult, Backoff};
-use super::read::{self, ReadConsistency};
-use crate::cluster::objects::{MetadataOnly, Object, Pod};
-use crate::cluster::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
+use super::objects::{MetadataOnly, Object, Pod};
+use super::read::ReadConsistency;
+use super::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
+use super::{Api, ApiError, ApiResult, Backoff, discovery, read};
 use crate::common::redact::Redacted;
 
 /// A dead connection looks like a quiet watch, until the server fails to end the watch on time. So

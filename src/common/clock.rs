@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::common::time::{after, between};
+use super::time::{after, between};
 
 /// A smaller difference is noise, since two clocks are never read at exactly the same moment.
 const MIN_JUMP: Duration = Duration::from_secs(1);

@@ -4,10 +4,7 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserializer, de};
 use serde_json::{Value, json};
 
-use super::error::invalid;
-use super::kind_settings::digest;
-use super::schema::text_schema;
-use super::value_type::ValueType;
+use super::{ValueType, digest, invalid, text_schema};
 
 const EXAMPLE: &str = "list the program and each argument, like [./upgrade, --to, \"2\"]";
 

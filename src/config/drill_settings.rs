@@ -6,23 +6,16 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::command::CommandLine;
-use super::error::KeyError;
-use super::evidence::EvidenceSettings;
-use super::field::Field;
-use super::kind_settings::unordered;
 use super::names::{ClusterId, OwnName};
-use super::notify::Webhook;
-use super::probes::{Probe, complete_probes};
-use super::prometheus::PrometheusSettings;
-use super::repeat::RepeatSettings;
-use super::reset::ResetSettings;
-use super::rollback::{RollbackAt, RollbackSettings};
+use super::probes::complete_probes;
 use super::selector::LabelSelector;
 use super::time::{AnyDuration, Timeout};
-use super::upgrade::{OnFailure, UpgradeSettings};
-use super::value_type::As;
 use super::values::Seed;
+use super::{
+    As, CommandLine, EvidenceSettings, Field, KeyError, OnFailure, Probe, PrometheusSettings,
+    RepeatSettings, ResetSettings, RollbackAt, RollbackSettings, UpgradeSettings, Webhook,
+    unordered,
+};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

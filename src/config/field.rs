@@ -10,9 +10,9 @@ use serde::de::{
 };
 use serde_json::Value;
 
-use super::error::{InvalidValue, KeyError, invalid};
-use super::values::{invalid_text, parse_choice, switch};
-use super::yaml_tree::{YamlNode, YamlValue};
+use super::{
+    InvalidValue, KeyError, YamlNode, YamlValue, invalid, invalid_text, parse_choice, switch,
+};
 
 /// One value of the document, with its path.
 #[derive(Clone)]

@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::error::{InvalidValue, invalid};
-use super::schema::{any_of, pattern_schema, text_schema};
-use super::value_type::text_value;
-use super::values::invalid_text;
+use super::{InvalidValue, any_of, invalid, invalid_text, pattern_schema, text_schema, text_value};
 
 text_value!(OwnName: String, own_name, Clone::clone, own_name_schema());
 text_value!(DnsLabel: String, dns_label, Clone::clone, text_schema());

@@ -7,9 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names::VariableName;
-use super::schema::choice_schema;
-use super::value_type::{As, text_value};
-use super::values::parse_choice;
+use super::{As, choice_schema, parse_choice, text_value};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -8,14 +8,13 @@ use http::Uri;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::error::{InvalidValue, KeyError, closest_spelling, invalid};
-use super::field::Field;
-use super::kind_settings::digest;
 use super::names::{OwnName, VariableName};
-use super::schema::{text_schema, whole_number_schema};
 use super::time::AnyDuration;
-use super::value_type::{As, text_value};
-use super::values::{NonEmptyText, not_empty, parse_choice, whole_number};
+use super::values::NonEmptyText;
+use super::{
+    As, Field, InvalidValue, KeyError, closest_spelling, digest, invalid, not_empty, parse_choice,
+    text_schema, text_value, whole_number, whole_number_schema,
+};
 
 pub const API_PROBE_NEW: &str = "kube-api-new-connections";
 pub const API_PROBE_REUSED: &str = "kube-api-reused-connections";

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names::VariableName;
-use super::probes::{FilePath, Probe, ProbeUrl};
-use super::value_type::As;
+use super::probes::{FilePath, ProbeUrl};
+use super::{As, Probe};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -9,13 +9,12 @@ use jiff::{Timestamp, ToSpan, civil};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::error::{InvalidValue, KeyError, invalid};
-use super::field::Field;
-use super::kind_settings::unordered;
-use super::schema::{any_of, choice_schema};
-use super::time::{AnyDuration, TimeOfDay, Timeout, ZoneName, minutes, time_of_day};
-use super::value_type::{As, text_value};
-use super::values::{Count, count, on, parse_choice, whole_number};
+use super::time::{AnyDuration, TimeOfDay, Timeout, ZoneName};
+use super::values::Count;
+use super::{
+    As, Field, InvalidValue, KeyError, any_of, choice_schema, count, invalid, minutes, on,
+    parse_choice, text_value, time_of_day, unordered, whole_number,
+};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

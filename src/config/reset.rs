@@ -5,9 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::command::CommandLine;
-use super::time::{Timeout, minutes};
-use super::value_type::As;
+use super::time::Timeout;
+use super::{As, CommandLine, minutes};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct ResetSettings {

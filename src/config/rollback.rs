@@ -8,11 +8,11 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::error::{InvalidValue, KeyError, closest_spelling};
-use super::field::Field;
-use super::schema::{any_of, choice_schema, pattern_schema, schema_of};
-use super::value_type::{As, ValueType};
-use super::values::{NonEmptyText, invalid_text, on, parse_choice, parse_percent};
+use super::values::NonEmptyText;
+use super::{
+    As, Field, InvalidValue, KeyError, ValueType, any_of, choice_schema, closest_spelling,
+    invalid_text, on, parse_choice, parse_percent, pattern_schema, schema_of,
+};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

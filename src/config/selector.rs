@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::error::InvalidValue;
-use super::names::{is_subdomain, is_word};
-use super::schema::text_schema;
-use super::value_type::text_value;
-use super::values::{invalid_text, is_digits};
+use super::{
+    InvalidValue, invalid_text, is_digits, is_subdomain, is_word, text_schema, text_value,
+};
 
 text_value!(LabelSelector: Option<String>, parse_selector, Clone::clone, text_schema());
 

@@ -7,10 +7,10 @@ use jiff::civil;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
-use super::error::{InvalidValue, closest_spelling, invalid};
-use super::schema::{any_of, pattern_schema, text_schema};
-use super::value_type::text_value;
-use super::values::{invalid_text, is_digits, quoted};
+use super::{
+    InvalidValue, any_of, closest_spelling, invalid, invalid_text, is_digits, pattern_schema,
+    quoted, text_schema, text_value,
+};
 
 /// Ten years: no sum of a few of these, added to the present, can overflow.
 const MAX_DURATION: Duration = Duration::from_secs(315_576_000);

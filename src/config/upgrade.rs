@@ -5,10 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::error::KeyError;
-use super::field::Field;
-use super::time::{AnyDuration, Timeout, exact_duration, minutes};
-use super::value_type::As;
+use super::time::{AnyDuration, Timeout};
+use super::{As, Field, KeyError, exact_duration, minutes};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

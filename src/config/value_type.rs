@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::schema::any_of;
+use super::any_of;
 
 /// How one type of value is parsed, stored and shown in the schema. A key names its type with
 /// `#[serde(with = "As::<Type>")]`. `Option<Type>` may be left out, and `Vec<Type>` is one value or a list.

@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::error::{InvalidValue, closest_spelling, invalid};
-use super::schema::{SWITCH_WORDS, text_schema, whole_number_schema};
-use super::value_type::text_value;
+use super::{
+    InvalidValue, SWITCH_WORDS, closest_spelling, invalid, text_schema, text_value,
+    whole_number_schema,
+};
 
 /// A value as a message shows it.
 pub fn quoted(text: &str) -> String {

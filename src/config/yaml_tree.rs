@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use serde::de;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{Location, Spanned};
 
-use super::error::{KeyError, ValueOrigin, invalid};
+use super::{KeyError, ValueOrigin, invalid};
 use crate::common::input;
 
 pub struct YamlNode {

@@ -5,13 +5,11 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::schedule::Schedule;
+use super::Schedule;
 use crate::checks::ConfiguredCheck;
 use crate::cluster::objects::OWN_NAMESPACE;
 use crate::cluster::snapshot::{Snapshot, Source};
-use crate::config::InvalidValue;
-use crate::config::program_name;
-use crate::config::{DrillSettings, RollbackSettings, TimeWindow};
+use crate::config::{DrillSettings, InvalidValue, RollbackSettings, TimeWindow, program_name};
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckId, CheckResult, Verdict};
 use crate::targets::{CheckNames, Target, UpgradePrograms};

@@ -1,6 +1,6 @@
 //! Every permission that a drill uses.
 
-use super::definition::Drill;
+use super::Drill;
 use crate::cluster::objects::{Collection, OWN_NAMESPACE, Permission};
 use crate::cluster::snapshot::Source;
 use crate::platforms::PlatformApi;

@@ -1,6 +1,6 @@
 //! Whether the cluster is fit for a round. It is asked before the run, and again before every round.
 
-use super::definition::Drill;
+use super::Drill;
 use crate::cluster::PreflightFindings;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;

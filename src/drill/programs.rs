@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::definition::Drill;
-use super::stall;
+use super::{Drill, stall};
 use crate::common::time::after;
 use crate::config::{API_PROBE_NEW, OnFailure};
 use crate::journal::deadline::API_OUTAGE_GRACE;

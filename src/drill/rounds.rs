@@ -5,8 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rand::RngExt;
 
-use super::definition::Drill;
-use super::preflight;
+use super::{Drill, preflight};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::random::RandomStreams;
 use crate::common::time::{after, between, format_time};

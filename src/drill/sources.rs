@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::definition::Drill;
+use super::Drill;
 use crate::cluster::objects::{CONTROL_MAP, Collection, Permission};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::health;

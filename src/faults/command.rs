@@ -7,15 +7,13 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{
-    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, ProgramAnswer, read_fault,
-};
-use super::node_command::{self, FaultPrograms};
 use super::node_pod::FaultOrder;
-use super::recovery;
-use super::victims::{TargetValue, VictimSelector};
-use crate::cluster::effect::Effect;
-use crate::cluster::effect::FaultProgramRole::{self, Heal, Inject, Proof};
+use super::{
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, FaultPrograms, ProgramAnswer,
+    TargetValue, VictimSelector, node_command, read_fault, recovery,
+};
+use crate::cluster::effect::FaultProgramRole::{Heal, Inject, Proof};
+use crate::cluster::effect::{Effect, FaultProgramRole};
 use crate::common::time::{after, format_duration};
 use crate::config::{
     As, CommandLine, DurationRange, Field, KeyError, RangeText, program_name, schema_of,

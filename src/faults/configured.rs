@@ -3,11 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::fault::{Fault, FaultKind, FaultMechanism};
-use super::labels::FaultLabels;
-use super::node_command::FaultPrograms;
 use super::node_pod::NodePodSettings;
-use super::schedule_settings::ScheduleSettings;
+use super::{Fault, FaultKind, FaultLabels, FaultMechanism, FaultPrograms, ScheduleSettings};
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};

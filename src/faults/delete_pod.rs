@@ -5,9 +5,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::{Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault};
 use super::node_pod::FaultOrder;
-use super::victims::VictimSelector;
+use super::{
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, VictimSelector, read_fault,
+};
 use crate::cluster::effect::{Effect, Write};
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Source;

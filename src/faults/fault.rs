@@ -8,18 +8,18 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::node_command::FaultPrograms;
 use super::node_pod::{FaultOrder, NodePodSettings};
-use super::schedule_settings::ScheduleSettings;
-use super::victims::VictimSelector;
+use super::{FaultPrograms, ScheduleSettings, VictimSelector};
 use crate::cluster::effect::{Effect, FaultProgramRole, Write};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
 use crate::config::{DurationRange, Field, KeyError, KindSettings};
 use crate::health::guard::Footprint;
-use crate::journal::ProgramOutcome;
-use crate::journal::deadline::{self, DeadlineStatus};
-use crate::journal::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord, ProgramEnd, Round, Run};
+use crate::journal::deadline::DeadlineStatus;
+use crate::journal::{
+    FaultEnd, FaultEvent, FaultOutcome, FaultRecord, ProgramEnd, ProgramOutcome, Round, Run,
+    deadline,
+};
 
 /// The fixed facts about one kind of fault.
 pub struct FaultKind {

@@ -3,12 +3,10 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::schedule_settings::ScheduleSettings;
+use super::ScheduleSettings;
 use crate::cluster::effect::{Effect, Write};
-use crate::cluster::objects::{Collection, Permission, our_metadata};
-use crate::cluster::objects::{OWN_NAMESPACE, Pod};
-use crate::cluster::snapshot::Snapshot;
-use crate::cluster::snapshot::Source;
+use crate::cluster::objects::{Collection, OWN_NAMESPACE, Permission, Pod, our_metadata};
+use crate::cluster::snapshot::{Snapshot, Source};
 use crate::journal::FaultIntent;
 use crate::platforms::{self, PlatformApi};
 

@@ -4,14 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::configured::ConfiguredFault;
-use super::schedule_settings::leg_named;
+use super::{ConfiguredFault, leg_named};
 use crate::cluster::objects::Metadata;
 use crate::cluster::snapshot::Snapshot;
-use crate::health::control_plane;
-use crate::health::guard;
-use crate::journal::Run;
-use crate::journal::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, is_named};
+use crate::health::{control_plane, guard};
+use crate::journal::{FaultEvent, FaultRecord, HealthProblem, NodeProblem, Round, Run, is_named};
 use crate::platforms;
 use crate::targets::{RequestStatus, TargetStatus};
 

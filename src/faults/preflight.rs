@@ -1,15 +1,12 @@
 //! Whether a fault could ever start on this cluster.
 
-use super::configured::ConfiguredFault;
-use super::victims::VictimSelector;
-use crate::health::control_plane;
-use crate::health::hold::Hold;
-use crate::health::topology::Topology;
-
+use super::{ConfiguredFault, VictimSelector};
 use crate::cluster::PreflightFindings;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
-use crate::health::guard;
+use crate::health::hold::Hold;
+use crate::health::topology::Topology;
+use crate::health::{control_plane, guard};
 use crate::journal::{EtcdProblem, Inventory};
 use crate::platforms;
 

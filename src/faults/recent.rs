@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::configured::{ConfiguredFault, fault_for_record};
+use super::{ConfiguredFault, fault_for_record};
 use crate::common::time::between;
 use crate::journal::{FaultRecord, LingeringFault, Run};
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::fault::{FaultDecision, FaultInFlight};
+use super::{FaultDecision, FaultInFlight};
 use crate::common::time::format_duration;
 use crate::health::control_plane;
 use crate::journal::{

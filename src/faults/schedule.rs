@@ -5,22 +5,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rand::seq::SliceRandom;
 
-use super::configured::ConfiguredFault;
 use super::recent::recent_faults;
-use super::schedule_settings::MOST_IN_A_ROUND;
-use super::victims::VictimSelector;
+use super::{ConfiguredFault, MOST_IN_A_ROUND, VictimSelector};
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::random::RandomStreams;
 use crate::config::{DurationRange, TimeWindow, next_opening, program_name};
-use crate::health::guard;
-use crate::health::guard::{Footprint, OwnFaults};
+use crate::health::guard::{self, Footprint, OwnFaults};
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::journal::{
-    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, Leg, NodeProblem, Round, Run, hop_index,
+    EtcdProblem, FaultIntent, FaultRecord, HealthProblem, Leg, NodeProblem, Round, Run,
+    ScheduledFault, VictimPod, hop_index,
 };
-use crate::journal::{ScheduledFault, VictimPod};
 use crate::platforms;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
 use crate::targets::Target;

@@ -7,10 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{
-    As, Count, DurationRange, Field, KeyError, NonEmptyText, RangeText, Timeout, exact_duration,
-    minutes, seconds_between,
+    As, Count, DrillSettings, DurationRange, Field, InvalidValue, KeyError, NonEmptyText,
+    RangeText, Timeout, exact_duration, invalid, minutes, seconds_between,
 };
-use crate::config::{DrillSettings, InvalidValue, invalid};
 use crate::journal::Direction;
 use crate::targets::Target;
 

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::configured::ConfiguredFault;
-use super::fault::{FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers};
-use super::schedule::{FaultSchedule, FaultVictim};
+use super::{
+    ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, FaultSchedule, FaultVictim,
+    ProgramAnswers,
+};
 use crate::cluster::effect::{FaultProgramRole, Write};
 use crate::cluster::snapshot::Snapshot;
 use crate::health::hold::Hold;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::control_plane;
+use super::hold::Hold;
+use super::topology::{Topology, api_server_pods, hosts};
 use crate::cluster::objects::Node;
 use crate::cluster::snapshot::Snapshot;
-use crate::health::control_plane;
-use crate::health::hold::Hold;
-use crate::health::topology::{Topology, api_server_pods, hosts};
 use crate::journal::{ControlPlanePart, EtcdProblem, HealthProblem, Inventory, NodeProblem};
 use crate::platforms;
 use crate::platforms::kubeadm::ETCD_PODS;

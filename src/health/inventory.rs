@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::rule::core_problems;
 use super::topology::{Topology, api_server_pods, hosts};
-use super::workloads::{self, WORKLOAD};
-use super::{kube_system, nodes};
+use super::workloads::WORKLOAD;
+use super::{kube_system, nodes, workloads};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{
     HealthProblem, Inventory, InventoryChange, InventoryEntry, NodeProblem, Round,

@@ -7,9 +7,8 @@ use super::nodes::{ALL_NODE_LEASES, ALL_NODES};
 use super::topology::{Topology, api_server_pods, hosts};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::journal::Inventory;
-use crate::platforms;
-use crate::platforms::PlatformApi;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
+use crate::platforms::{self, PlatformApi};
 
 /// Some sources follow from what others hold, so ask again after reading. `voters` is `cluster.voters`.
 pub fn watched(

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::cluster::objects::{Node, Pod};
 use crate::cluster::snapshot::{Snapshot, SourcePurpose};
-use crate::platforms;
 use crate::platforms::kubeadm::ETCD_PODS;
-use crate::platforms::{NodeRole, PLATFORMS};
+use crate::platforms::{self, NodeRole, PLATFORMS};
 
 pub struct Topology<'a> {
     /// Every node in either set, by name.

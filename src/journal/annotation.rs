@@ -5,12 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::check::CheckResult;
-use super::direction::Direction;
-use super::format::FORMAT;
-use super::observation::Progress;
-use super::plan::Release;
-use super::target_state::TargetState;
+use super::{CheckResult, Direction, FORMAT, Progress, Release, TargetState};
 use crate::cluster::objects::Metadata;
 
 /// The place of a request within its round.

@@ -12,14 +12,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cluster::Api;
+use super::{FORMAT, JournalEntry, Run, Verdict, storage};
 use crate::cluster::events::{OUR_LEASE, event_json};
 use crate::cluster::objects::{
     CHECKPOINT_MAP, Collection, ConfigMap, MetadataOnly, OWN_NAMESPACE, our_config_map,
 };
-use crate::cluster::{ApiError, ApiResult};
-use crate::journal::storage;
-use crate::journal::{FORMAT, JournalEntry, Run, Verdict};
+use crate::cluster::{Api, ApiError, ApiResult};
 
 const KEY: &str = "checkpoint.json";
 const RECORD_ANNOTATION: &str = "upheaval.dev/record";

@@ -4,15 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::annotation::LegNumber;
-use super::entry::JournalEntry;
-use super::event::Event;
 use super::fault::FaultEvent::{CommandEnded, Heartbeat, SeenByEtcd, Window};
-use super::program::ProgramOutcome;
-use super::round::Round;
-use super::round_summary::RoundSummary;
-use super::run::Run;
-use super::totals::RunTotals;
+use super::{Event, JournalEntry, LegNumber, ProgramOutcome, Round, RoundSummary, Run, RunTotals};
 use crate::common::time::between;
 
 /// How many outages of a round a checkpoint lists. Earlier ones are kept as a sum.

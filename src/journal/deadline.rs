@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::Run;
 use crate::cluster::snapshot::{ReadError, Snapshot, Source};
 use crate::common::time::{after, format_time};
-use crate::journal::Run;
 
 /// How long past a limit we wait for an unreachable API, since our own faults cause outages.
 pub const API_OUTAGE_GRACE: Duration = Duration::from_secs(15 * 60);

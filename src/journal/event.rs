@@ -5,17 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::annotation::{LegNumber, RequestAnnotation, RollbackCause};
-use super::check::CheckResult;
-use super::fault::FaultEvent;
-use super::format::is_default;
-use super::history::UnobservedPeriod;
-use super::inventory::{Inventory, InventoryChange};
-use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
-use super::plan::{Release, RoundPlan, RunHeader};
-use super::program::{ProcessIdentity, ProgramEnd};
-use super::round_summary::RoundSummary;
-use super::totals::RunTotals;
+use super::inventory::InventoryChange;
+use super::{
+    CheckResult, ComponentStatus, FaultEvent, Inventory, LegNumber, NodeState, OldAndNewPods,
+    OutageCause, ProcessIdentity, ProgramEnd, Progress, Release, RequestAnnotation, RollbackCause,
+    RoundPlan, RoundSummary, RunHeader, RunTotals, UnobservedPeriod, is_default,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]

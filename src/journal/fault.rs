@@ -7,13 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use strum::Display;
 
-use super::check::Verdict;
-use super::format::is_default;
-use super::history::Timestamped;
-use super::program::ProcessIdentity;
-use super::schedule::SchedulePoint;
-use crate::common::time::between;
-use crate::common::time::format_time;
+use super::{ProcessIdentity, SchedulePoint, Timestamped, Verdict, is_default};
+use crate::common::time::{between, format_time};
 
 /// One step in the life of a fault. All but `Window` and `Requested` refer to the latest fault.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -6,17 +6,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::check::CheckResult;
-use super::entry::JournalEntry;
-use super::event::Event;
 use super::fold_faults::apply_fault_step;
-use super::format2;
-use super::history::{History, Timestamped, UnobservedPeriod, latest};
-use super::observation::OutageCause;
-use super::program::ProgramRun;
-use super::round::{HoldPeriod, Outage, Round};
-use super::run::Run;
-use super::settle_period::{Health, SettleState};
+use super::{
+    CheckResult, Event, Health, History, HoldPeriod, JournalEntry, Outage, OutageCause, ProgramRun,
+    Round, Run, SettleState, Timestamped, UnobservedPeriod, format2, latest,
+};
 
 pub const INVENTORY_IS_LATE: &str = "an earlier release began this round without an inventory, so one \
     was taken on resuming, and checked against the counts and names that it had kept";

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::fault::{FaultEvent, FaultOutcome, FaultRecord};
-use super::history::Timestamped;
-use super::round::{Outage, Round};
+use super::{FaultEvent, FaultOutcome, FaultRecord, Outage, Round, Timestamped};
 use crate::common::time::between;
 
 /// If a probe could not measure for longer than this, a fault's recovery time is not reported.

@@ -2,13 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::annotation::{LegNumber, RequestAnnotation, RollbackCause};
-use super::history::Timestamped;
-use super::leg::{Leg, PoolProgress, RequestLeg, RequestState, TimedLeg, TimedState};
-use super::plan::Release;
-use super::program::{ProgramEnd, ProgramOutcome};
-use super::round::Round;
-use super::settle_period::SettlePeriod;
+use super::{
+    Leg, LegNumber, PoolProgress, ProgramEnd, ProgramOutcome, Release, RequestAnnotation,
+    RequestLeg, RequestState, RollbackCause, Round, SettlePeriod, TimedLeg, TimedState,
+    Timestamped,
+};
 
 impl Round {
     fn request_state_mut(&mut self) -> Option<&mut RequestState> {

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::event::Event;
 use super::format1::{Fields, REBOOT, add_fields};
-use super::plan::RoundPlan;
+use super::{Event, RoundPlan};
 
 /// Formats 1 and 2 stored these settings at their defaults too, and left out only `false` and `off`.
 const DEFAULT_SETTINGS: [(&str, &str); 15] = [

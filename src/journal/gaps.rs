@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::history::UnobservedPeriod;
-use super::round::Round;
-use super::run::Run;
+use super::{Round, Run, UnobservedPeriod};
 use crate::common::time::{after, between};
 
 impl Run {

@@ -2,10 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::annotation::{RequestAnnotation, RollbackCause};
-use super::history::Timestamped;
-use super::program::ProgramRun;
-use super::settle_period::SettlePeriod;
+use super::{ProgramRun, RequestAnnotation, RollbackCause, SettlePeriod, Timestamped};
 
 /// A leg that a round's plan calls for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

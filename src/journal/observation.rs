@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::format::is_default;
+use super::is_default;
 use crate::common::time::format_time;
 
 /// How many components or pods are at the round's target. The count falls during a rollback.

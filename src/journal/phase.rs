@@ -3,10 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
-use super::direction::Direction;
-use super::leg::{Leg, RequestState, TimedLeg, TimedState};
-use super::round::Round;
-use super::settle_period::SettlePeriod;
+use super::{Direction, Leg, RequestState, Round, SettlePeriod, TimedLeg, TimedState};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "kebab-case")]

@@ -5,12 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::fault::LingeringFault;
-use super::format::is_default;
-use super::inventory::{Inventory, InventoryEntries};
-use super::leg::PlannedLeg;
-use super::schedule::ScheduledFault;
-use super::target_state::TargetState;
+use super::{
+    Inventory, InventoryEntries, LingeringFault, PlannedLeg, ScheduledFault, TargetState,
+    is_default,
+};
 use crate::cluster::objects::nullable;
 
 /// A version and its image. Either is empty while it is not known.

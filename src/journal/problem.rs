@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::inventory::{Inventory, InventoryEntry, PreexistingProblem};
+use super::{Inventory, InventoryEntry, PreexistingProblem};
 use crate::cluster::objects::Metadata;
 use crate::common::text::truncate_to;
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::format::is_default;
-use super::history::Timestamped;
+use super::{Timestamped, is_default};
 use crate::common::time::format_duration;
 
 /// Enough for a later process to find a program's process group, and to mistake no other for it.

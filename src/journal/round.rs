@@ -6,19 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::annotation::RequestAnnotation;
-use super::annotation::{LegNumber, RollbackCause, RollbackDetails};
-use super::check::{CheckId, CheckResult, Verdict, deciding_check};
-use super::direction::Direction;
-use super::fault::{FaultOutcome, FaultRecord};
-use super::history::{History, Timestamped, UnobservedPeriod};
-use super::inventory::Inventory;
-use super::leg::{Leg, PlannedLeg, RequestLeg};
-use super::observation::{ComponentStatus, NodeState, OldAndNewPods, OutageCause, Progress};
-use super::phase::Phase;
-use super::plan::{RollbackTrigger, RoundPlan};
-use super::program::ProgramRun;
-use super::settle_period::SettlePeriod;
+use super::{
+    CheckId, CheckResult, ComponentStatus, Direction, FaultOutcome, FaultRecord, History,
+    Inventory, Leg, LegNumber, NodeState, OldAndNewPods, OutageCause, Phase, PlannedLeg,
+    ProgramRun, Progress, RequestAnnotation, RequestLeg, RollbackCause, RollbackDetails,
+    RollbackTrigger, RoundPlan, SettlePeriod, Timestamped, UnobservedPeriod, Verdict,
+    deciding_check,
+};
 use crate::common::time::between;
 
 /// report.json shows a hold with these fields, in this order.

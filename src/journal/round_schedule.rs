@@ -2,11 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::annotation::LegNumber;
-use super::direction::Direction;
-use super::fault::FaultRecord;
-use super::round::Round;
-use super::schedule::{LegMilestones, SchedulePoint, ScheduledFault};
+use super::{
+    Direction, FaultRecord, LegMilestones, LegNumber, Round, SchedulePoint, ScheduledFault,
+};
 use crate::common::time::between;
 
 impl Round {

@@ -5,11 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::annotation::{LegNumber, RollbackCause};
-use super::check::Verdict;
-use super::direction::Direction;
-use super::fault::FaultRecord;
-use super::round::Round;
+use super::{Direction, FaultRecord, LegNumber, RollbackCause, Round, Verdict};
 use crate::common::time::between;
 
 /// A row of `history[]` in report.json, which the journal stores in the same form.

@@ -2,17 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::check::{CheckResult, Verdict, deciding_check};
-use super::entry::JournalEntry;
-use super::event::IdleReason;
-use super::history::{History, Timestamped, UnobservedPeriod};
-use super::inventory::Inventory;
-use super::phase::Phase;
-use super::plan::RunHeader;
-use super::program::ProgramRun;
-use super::round::Round;
-use super::round_summary::RoundSummary;
-use super::totals::RunTotals;
+use super::{
+    CheckResult, History, IdleReason, Inventory, JournalEntry, Phase, ProgramRun, Round,
+    RoundSummary, RunHeader, RunTotals, Timestamped, UnobservedPeriod, Verdict, deciding_check,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Run {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::history::Timestamped;
+use super::Timestamped;
 
 #[derive(Debug, Clone)]
 pub struct SettlePeriod {

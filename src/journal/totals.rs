@@ -5,10 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::check::{CheckId, Verdict};
-use super::direction::Direction;
-use super::fault::{FaultOutcome, FaultRecord};
-use super::round::Round;
+use super::{CheckId, Direction, FaultOutcome, FaultRecord, Round, Verdict};
 
 /// Upper bounds, in seconds, of `FaultTotals::recoveries`. Stored counts depend on them.
 pub const RECOVERY_BUCKETS: [u32; 8] = [15, 30, 60, 120, 180, 300, 600, 1200];

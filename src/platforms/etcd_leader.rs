@@ -4,11 +4,9 @@ use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::Api;
+use super::{PlatformApi, etcd_pods, etcdctl};
 use crate::cluster::exec::PodCommand;
-use crate::cluster::read;
-
-use crate::platforms::{PlatformApi, etcd_pods, etcdctl};
+use crate::cluster::{Api, read};
 
 const FIX: &str = "give `etcd.leader` a program that prints the leader's node";
 

@@ -2,12 +2,10 @@
 
 use serde_json::Value;
 
-use crate::cluster::Api;
-use crate::cluster::ApiRequest;
+use super::PlatformApi;
 use crate::cluster::objects::{Collection, MetadataOnly};
-use crate::cluster::read;
-use crate::cluster::{ApiError, ApiResult};
-use crate::platforms::{self, PlatformApi};
+use crate::cluster::{Api, ApiError, ApiRequest, ApiResult, read};
+use crate::platforms;
 
 #[derive(Clone)]
 pub struct ClusterIdentity {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-use super::platform::{NodeRole, Platform};
+use super::{NodeRole, Platform};
 use crate::cluster::objects::{Collection, Pod};
 use crate::cluster::snapshot::{Source, SourcePurpose};
 

@@ -1,6 +1,6 @@
 //! MicroK8s, which keeps its state in dqlite.
 
-use super::platform::{NodeRole, Platform};
+use super::{NodeRole, Platform};
 use crate::cluster::objects::Node;
 use crate::cluster::snapshot::Snapshot;
 

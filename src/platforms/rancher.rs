@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::kubeadm::etcd_flag;
-use super::platform::{NodeRole, Platform};
+use super::{NodeRole, Platform};
 
 pub struct Rancher;
 

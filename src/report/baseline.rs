@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::layout::{self, TextLayout};
-use super::wording;
+use super::layout::TextLayout;
+use super::{layout, wording};
 use crate::common::text::{join_first, sanitize};
 use crate::config::without_digests;
 use crate::journal::{Round, RoundSummary, Run, Verdict, deciding_check};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::layout::TextLayout;
 use super::round_view::ComponentCondition::Updating;
-use super::wording::{self, describe_trigger, tally};
-use super::{reboots, round_view, summary};
+use super::wording::{describe_trigger, tally};
+use super::{reboots, round_view, summary, wording};
 use crate::common::time::format_duration;
 use crate::journal::{Progress, Round, Run, Verdict};
 

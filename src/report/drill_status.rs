@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::live::live;
-use super::wording;
+use super::{live, wording};
 use crate::cluster::objects::Lease;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::time::{between, format_time};

@@ -6,13 +6,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use super::reboots::{self, RebootJson};
+use super::reboots::RebootJson;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
 use super::wording::seconds;
-use super::{layout, round_view, wording};
-use crate::journal;
+use super::{layout, reboots, round_view, wording};
 use crate::journal::{
-    ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
+    self, ComponentStatus, FaultOutcome, Progress, RollbackCause, RollbackPointTotals, Run, Verdict,
 };
 
 #[skip_serializing_none]

@@ -5,17 +5,15 @@ use std::time::Duration;
 use tracing::Level;
 
 use super::round_view::ComponentCondition;
-use super::wording;
-use super::wording::{count, elapsed, with_detail};
+use super::wording::{self, count, elapsed, with_detail};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration, format_time};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::faults::FaultLabels;
-use crate::journal::{CheckId, Progress};
 use crate::journal::{
-    CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord, INVENTORY_IS_LATE,
-    JournalEntry, LegNumber, NodeState, OldAndNewPods, ProgramOutcome, Round, Run, RunHeader,
-    Timestamped, Verdict,
+    CheckId, CheckResult, ComponentStatus, Direction, Event, FaultEvent, FaultRecord,
+    INVENTORY_IS_LATE, JournalEntry, LegNumber, NodeState, OldAndNewPods, ProgramOutcome, Progress,
+    Round, Run, RunHeader, Timestamped, Verdict,
 };
 
 type Line = (Level, String);

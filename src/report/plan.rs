@@ -4,12 +4,10 @@ use super::schedule::scheduled_fault;
 use super::{layout, owners, time_limit, wording};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::{join_first, sanitize};
-use crate::common::time::format_exact as exact;
-use crate::common::time::format_time;
+use crate::common::time::{format_exact as exact, format_time};
 use crate::config::{DurationRange, OnFailure, RollbackAt, TimeWindow, program_name};
 use crate::drill::Drill;
-use crate::faults::leg_named;
-use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND, VictimSelector};
+use crate::faults::{ConfiguredFault, FaultMechanism, MOST_IN_A_ROUND, VictimSelector, leg_named};
 use crate::journal::{RoundPlan, Run};
 use crate::targets::track;
 

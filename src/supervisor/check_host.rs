@@ -5,10 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::context::RunContext;
 use super::program::ProgramOutput;
 use super::session::Session;
-use super::{helper_program, output};
+use super::{RunContext, helper_program, output};
 use crate::checks::{CheckMemory, CheckStore, LiveRound, RoundHost, RoundId, UserTools};
 use crate::cluster::Api;
 use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};

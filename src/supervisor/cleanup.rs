@@ -7,23 +7,18 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::field_ownership::{EarlierOwners, ManagedObject};
 use crate::checks::CHECKS;
-use crate::cluster::Api;
-use crate::cluster::discovery;
 use crate::cluster::objects::{
     CHECKPOINT_MAP, CONTROL_MAP, Collection, KEY_SECRET, Metadata, MetadataOnly, OLD_VALUES_SECRET,
     OWN_NAMESPACE, WorkloadObject,
 };
-use crate::cluster::read;
 use crate::cluster::snapshot::{Snapshot, SourcePurpose};
-use crate::cluster::{ApiError, ApiResult, retry_for};
+use crate::cluster::{Api, ApiError, ApiResult, discovery, read, retry_for};
 use crate::drill::Drill;
-use crate::journal::checkpoint;
-use crate::journal::{REQUEST_ANNOTATION, Round, Run};
-use crate::platforms::PlatformApi;
-use crate::platforms::identity;
+use crate::journal::{REQUEST_ANNOTATION, Round, Run, checkpoint};
 use crate::platforms::openshift::CLUSTER_VERSIONS;
-use crate::supervisor::field_ownership::{EarlierOwners, ManagedObject};
+use crate::platforms::{PlatformApi, identity};
 use crate::targets::TARGETS;
 use crate::targets::patch::{
     OldValues, OldValuesSecret, PatchedObject, format_2_owners, patched_object,

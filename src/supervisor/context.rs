@@ -6,14 +6,14 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::view::RunView;
+use super::RunView;
+use super::outside_world::OutsideWorld;
+use super::program::{Invocation, ProgramLimits, ProgramOutput, STOP_GRACE};
 use crate::cluster::{Api, ApiResult, hash_key, retry_for};
 use crate::common::clock::Clock;
 use crate::drill::Drill;
 use crate::journal::Direction;
 use crate::journal::storage::OutputFolder;
-use crate::supervisor::outside_world::OutsideWorld;
-use crate::supervisor::program::{Invocation, ProgramLimits, ProgramOutput, STOP_GRACE};
 
 /// Everything that one process brings to a drill.
 #[derive(Clone)]

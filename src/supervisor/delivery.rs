@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use super::admission::{UNDELIVERED, may_need_clean_up};
-use crate::journal::Run;
-use crate::journal::storage::{self, OutputFolder};
+use crate::journal::storage::OutputFolder;
+use crate::journal::{Run, storage};
 
 /// Earlier formats leave no `UNDELIVERED`.
 const FIRST_FORMAT: u32 = 3;

@@ -6,18 +6,14 @@ use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep};
 
 use super::checks::CheckObservers;
-use super::context::RunContext;
-use super::leftover_processes;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
-use super::{evidence, output, render};
+use super::{RunContext, cleanup, evidence, leftover_processes, output, render};
 use crate::cluster::snapshot::SourcePurpose;
-use crate::drill::rounds;
-use crate::drill::rounds::NextRound;
+use crate::drill::rounds::{self, NextRound};
 use crate::drill::step::{BetweenRoundsInputs, Step, StepInputs};
 use crate::health;
 use crate::journal::{Event, Verdict};
-use crate::supervisor::cleanup;
 
 /// A lease that cannot be renewed delays a verdict by no more than this.
 const MAX_WAIT_FOR_LEASE: Duration = Duration::from_secs(60);

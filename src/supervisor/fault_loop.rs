@@ -9,18 +9,15 @@ use tokio_util::sync::CancellationToken;
 use super::fault_programs::{run_and_keep_answer, watch_proof};
 use super::fault_start::FaultStart;
 use super::helper_program::OnDrop;
-use super::leader;
 use super::session::{Session, SessionState};
+use super::{fault_pod, leader, write};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::Metadata;
 use crate::common::time::after;
-use crate::faults;
-use crate::faults::ConfiguredFault;
 use crate::faults::step::{FaultMemory, FaultPod, FaultStep};
+use crate::faults::{self, ConfiguredFault};
 use crate::health::hold::Hold;
 use crate::journal::{Event, FaultEnd, FaultEvent, FaultRecord};
-use crate::supervisor::fault_pod;
-use crate::supervisor::write;
 
 /// Some holds end with time, or show only in a fresh read.
 const RECHECK_EVERY: Duration = Duration::from_secs(5);

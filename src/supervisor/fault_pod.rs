@@ -6,17 +6,14 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::Api;
 use crate::cluster::effect::{Effect, Write};
 use crate::cluster::objects::{Collection, Pod};
-use crate::cluster::read;
 use crate::cluster::snapshot::Snapshot;
-use crate::cluster::{ApiError, ApiResult, retry_for};
+use crate::cluster::{Api, ApiError, ApiResult, read, retry_for};
 use crate::faults::node_pod::{DEFAULT_IMAGE, FaultOrder, NodePodSettings};
 use crate::faults::{ConfiguredFault, node_pod};
 use crate::journal::FaultIntent;
-use crate::platforms;
-use crate::platforms::PlatformApi;
+use crate::platforms::{self, PlatformApi};
 
 /// The image for a fault's pod: the drill's own, or else one that the platform has on the node.
 pub async fn find_image(

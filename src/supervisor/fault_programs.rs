@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::context::RunContext;
+use super::RunContext;
 use super::helper_program::{OnDrop, PreparedProgram};
+use super::program::{Invocation, ProgramOutput, STOP_GRACE};
 use super::session::Session;
 use crate::cluster::effect::FaultProgramRole;
 use crate::common::text::sanitize;
 use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_for_record};
 use crate::journal::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
-use crate::supervisor::program::{Invocation, ProgramOutput, STOP_GRACE};
 
 /// The fault that a program is run for.
 pub struct FaultProgram<'a> {

@@ -6,27 +6,24 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::fault_programs::{self, FaultProgram};
+use super::fault_programs::FaultProgram;
 use super::helper_program::{OnDrop, PreparedProgram};
-use super::leader;
 use super::session::Session;
-use crate::cluster::effect::FaultProgramRole;
-use crate::cluster::effect::{Effect, Write};
+use super::{fault_pod, fault_programs, leader, write};
+use crate::cluster::effect::{Effect, FaultProgramRole, Write};
 use crate::cluster::snapshot::Source;
 use crate::cluster::snapshot::SourcePurpose::{
     Availability, FaultCandidates, FaultPods, WorkloadPods,
 };
 use crate::cluster::{ApiError, Backoff};
 use crate::common::time::after;
-use crate::faults::ConfiguredFault;
-use crate::faults::FaultVictim;
 use crate::faults::node_pod::FaultOrder;
+use crate::faults::{ConfiguredFault, FaultVictim};
 use crate::health;
 use crate::health::hold::Hold;
-use crate::journal::{FaultEnd, FaultEvent, FaultIntent, FaultOutcome, Round};
-use crate::journal::{ProgramEnd, ProgramOutcome};
-use crate::supervisor::fault_pod;
-use crate::supervisor::write;
+use crate::journal::{
+    FaultEnd, FaultEvent, FaultIntent, FaultOutcome, ProgramEnd, ProgramOutcome, Round,
+};
 
 /// A fault that has not gone out this long after its read began needs another read.
 const MAX_READ_AGE: Duration = Duration::from_secs(8);

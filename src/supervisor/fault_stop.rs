@@ -7,6 +7,7 @@ use tokio::time::timeout;
 use super::fault_programs::run_and_keep_answer;
 use super::helper_program::OnDrop;
 use super::session::Session;
+use super::{fault_pod, write};
 use crate::cluster::retry_for;
 use crate::common::text::sanitize;
 use crate::common::time::after;
@@ -15,8 +16,6 @@ use crate::faults::{
     ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, ProgramAnswers, fault_for_record,
 };
 use crate::journal::{Event, FaultEvent};
-use crate::supervisor::fault_pod;
-use crate::supervisor::write;
 
 const POD_TIMEOUT: Duration = Duration::from_millis(1000);
 /// Within the 30 s that a pod has by default. A `heal` that takes longer goes on without us.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::context::RunContext;
+use super::RunContext;
+use super::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput, STOP_GRACE};
 use crate::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
-use crate::supervisor::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput, STOP_GRACE};
 
 /// What becomes of a program that nobody waits for any more.
 #[derive(Clone, Copy, PartialEq, Eq)]

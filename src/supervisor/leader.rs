@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::context::RunContext;
-use super::helper_program;
+use super::program::ProgramOutput;
 use super::session::Session;
+use super::{RunContext, helper_program};
 use crate::cluster::effect::FaultProgramRole;
 use crate::cluster::objects::{Collection, Lease, MetadataOnly, Pod};
 use crate::cluster::snapshot::Snapshot;
@@ -13,9 +13,7 @@ use crate::common::redact::Redacted;
 use crate::config::quoted;
 use crate::faults::{ConfiguredFault, VictimSelector, node_of_host};
 use crate::health::topology::Topology;
-use crate::platforms::PlatformApi;
-use crate::platforms::etcd_leader;
-use crate::supervisor::program::ProgramOutput;
+use crate::platforms::{PlatformApi, etcd_leader};
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
 

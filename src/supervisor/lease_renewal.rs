@@ -7,13 +7,12 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::session::{Session, SessionState};
+use super::write;
 use crate::cluster::objects::{Lease, OWN_NAMESPACE};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::{ApiError, Backoff, lease, read};
-use crate::journal::Event;
-use crate::journal::checkpoint;
-use crate::supervisor::write;
+use crate::journal::{Event, checkpoint};
 
 const RETRY_LIMIT: Duration = Duration::from_secs(2);
 

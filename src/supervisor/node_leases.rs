@@ -8,8 +8,8 @@ use tokio::time::sleep;
 
 use super::session::{Session, SessionState};
 use crate::cluster::snapshot::Source;
-use crate::faults::fault_for_record;
-use crate::faults::observe::{self, LeaseReading};
+use crate::faults::observe::LeaseReading;
+use crate::faults::{fault_for_record, observe};
 use crate::health::control_plane;
 use crate::journal::{Event, FaultEvent, NodeProblem};
 

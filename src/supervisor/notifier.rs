@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::context::RunContext;
 use super::outside_world::Endpoint;
+use super::{RunContext, events};
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiError, ApiRequest, retry_for};
 use crate::common::text::sanitize;
@@ -19,7 +19,6 @@ use crate::config::Webhook;
 use crate::drill::Drill;
 use crate::journal::{JournalEntry, Run};
 use crate::report;
-use crate::supervisor::events;
 
 const QUEUE_LENGTH: usize = 64;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);

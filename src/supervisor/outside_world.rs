@@ -7,13 +7,12 @@ use http::Uri;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::cluster::Api;
-use crate::cluster::Connector;
-use crate::cluster::exec::{self, PodCommand};
-use crate::cluster::kubeconfig::{self, CredentialPlugin, KubeconfigFlags, LoadError};
+use super::program::{LocalHost, ProgramHost};
+use crate::cluster::exec::PodCommand;
+use crate::cluster::kubeconfig::{CredentialPlugin, KubeconfigFlags, LoadError};
+use crate::cluster::{Api, Connector, exec, kubeconfig};
 use crate::common::redact;
 use crate::config::{Probe, Webhook};
-use crate::supervisor::program::{LocalHost, ProgramHost};
 
 /// A server other than the API, and the path on it.
 pub struct Endpoint {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::session::Session;
+use super::write;
 use crate::cluster::Backoff;
 use crate::platforms::OwnStatus;
-use crate::supervisor::write;
 
 pub async fn publish(session: Arc<Session>) {
     let mut backoff = Backoff::default();

@@ -7,10 +7,8 @@ use tokio::time::{sleep, timeout};
 
 use super::session::{Session, SessionState};
 use crate::cluster::ApiError;
-use crate::journal::checkpoint;
 use crate::journal::checkpoint::Checkpoint;
-use crate::journal::checkpoint_entries;
-use crate::journal::storage;
+use crate::journal::{checkpoint, checkpoint_entries, storage};
 
 /// Lets a burst of entries, and a rollback request, go first.
 const BATCH_DELAY: Duration = Duration::from_millis(250);

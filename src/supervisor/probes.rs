@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep_until};
 
-use super::context::RunContext;
+use super::RunContext;
 use super::session::Session;
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiError, ApiRequest, Connector};

@@ -2,8 +2,8 @@
 
 use parking_lot::Mutex;
 
+use super::program::ProgramOutput;
 use crate::journal::storage::OutputFolder;
-use crate::supervisor::program::ProgramOutput;
 
 const FILE: &str = "programs.log";
 /// Of earlier programs' output. The oldest goes first.

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use self::records::RecordKeeper;
+use super::program::{HeldProgram, ProgramHost, ProgramOutput};
 use super::render;
 use super::session::{Session, SessionState};
 use crate::cluster::ApiError;
@@ -16,7 +17,6 @@ use crate::cluster::objects::RenderedUpgrade;
 use crate::common::time::{format_duration, format_time};
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
 use crate::journal::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
-use crate::supervisor::program::{HeldProgram, ProgramHost, ProgramOutput};
 use crate::targets::UpgradePrograms;
 
 const SAVE_LOG_EVERY: Duration = Duration::from_secs(5);

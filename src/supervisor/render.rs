@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::context::RunContext;
-use super::helper_program;
+use super::program::ProgramOutput;
 use super::session::Session;
+use super::{RunContext, helper_program};
 use crate::cluster::objects::RenderedUpgrade;
-use crate::supervisor::program::ProgramOutput;
 
 /// It may have to download a chart.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5 * 60);

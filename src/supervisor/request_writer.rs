@@ -5,15 +5,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::session::{Session, SessionState};
+use super::write;
 use crate::cluster::effect::Write;
 use crate::cluster::snapshot::Source;
 use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{ApiError, Backoff};
 use crate::common::time::between;
 use crate::drill::step::{WriteFailure, WriteFailureStreak};
-use crate::journal::Event;
-use crate::journal::deadline;
-use crate::supervisor::write;
+use crate::journal::{Event, deadline};
 
 /// A rollback that was delayed for longer rests on a new read, if that can be had quickly.
 const MAX_READ_AGE: Duration = Duration::from_secs(5);

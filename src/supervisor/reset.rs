@@ -7,17 +7,16 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::context::{RunContext, StartRefusal};
-use super::notifier::{self, Notifier};
+use super::notifier::Notifier;
+use super::program::{HeldProgram, ProgramLimits, ProgramOutput};
 use super::session::Session;
-use super::{admission, output};
+use super::{RunContext, StartRefusal, admission, notifier, output};
 use crate::cluster::Api;
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_time};
 use crate::drill::rounds;
 use crate::journal::storage::Journal;
 use crate::journal::{Event, JournalEntry, ProgramEnd, ProgramOutcome, ProgramRun, Run};
-use crate::supervisor::program::{HeldProgram, ProgramLimits, ProgramOutput};
 
 const STOP_GRACE: Duration = Duration::from_secs(30);
 /// The cluster is broken, so the checkpoint may never be written. A signal waits for this.

@@ -6,17 +6,15 @@ use tokio::task::JoinSet;
 
 use super::admission::Admission;
 use super::checks::CheckObservers;
-use super::context::{Consent, RunContext, StartRefusal};
 use super::driver::Driver;
-use super::node_leases;
 use super::notifier::Notifier;
 use super::probes::Prober;
 use super::session::{AdmittedRun, Session};
 use super::shutdown::BackgroundTasks;
 use super::view::ViewState;
 use super::{
-    admission, clock_watch, evidence, expressions, fault_loop, lease_renewal, output, own_status,
-    persistence, program_loop, reset, shutdown,
+    Consent, RunContext, StartRefusal, admission, clock_watch, evidence, expressions, fault_loop,
+    lease_renewal, node_leases, output, own_status, persistence, program_loop, reset, shutdown,
 };
 use crate::cluster::Api;
 use crate::journal::storage::Journal;

@@ -11,7 +11,8 @@ use tokio::sync::futures::Notified;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::context::RunContext;
+use super::RunContext;
+use super::evidence::FailureCapture;
 use super::held_lease::HeldLease;
 use super::notifier::Notifier;
 use super::program_log::ProgramLog;
@@ -25,7 +26,6 @@ use crate::journal::storage::Journal;
 use crate::journal::{CLOCKS_AGREE, CheckResult, Event, FaultRecord, JournalEntry, Run, Verdict};
 use crate::platforms::PlatformApi;
 use crate::report;
-use crate::supervisor::evidence::FailureCapture;
 use crate::targets::TargetStatus;
 
 /// Bounds the folder of a soak that goes on after failures.

@@ -6,18 +6,15 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::admission::note_clean_up;
-use super::fault_stop;
-use super::leftover_processes;
-use super::notifier::{self, Notifier};
+use super::cleanup::CleanupScope;
+use super::notifier::Notifier;
 use super::session::{Session, SessionState};
-use super::{output, program_loop, reset};
+use super::{cleanup, fault_stop, leftover_processes, notifier, output, program_loop, reset};
 use crate::cluster::{ApiError, lease, retry_for};
 use crate::common::text::sanitize;
-use crate::journal::checkpoint;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::deadline::API_OUTAGE_GRACE;
-use crate::journal::{Event, finished_run_entries};
-use crate::supervisor::cleanup::{self, CleanupScope};
+use crate::journal::{Event, checkpoint, finished_run_entries};
 
 /// With the wait for a fault's pod, the waits on a signal add up to well under three seconds.
 const FAULT_LOOP_TIMEOUT: Duration = Duration::from_millis(600);

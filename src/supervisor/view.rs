@@ -4,9 +4,9 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::serve::RunSource;
 use crate::common::text::sanitize;
 use crate::journal::Run;
-use crate::supervisor::serve::RunSource;
 
 #[derive(Clone, Default)]
 pub struct RunView(Arc<Mutex<ViewState>>);

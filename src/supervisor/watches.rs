@@ -17,9 +17,8 @@ use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{ApiError, read, watch};
 use crate::drill::sources::{DrillSources, optional_reads, reads_new_in_format_3};
 use crate::health::sources::heartbeats;
-use crate::journal::Phase;
-use crate::journal::deadline;
 use crate::journal::deadline::API_OUTAGE_GRACE;
+use crate::journal::{Phase, deadline};
 
 /// For one source in a read of several, so that a flaky API does not void the others.
 const RETRY_LIMIT: Duration = Duration::from_secs(1);

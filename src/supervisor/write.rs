@@ -4,12 +4,10 @@ use kube::api::{Patch, Preconditions};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::cluster::Api;
-use crate::cluster::discovery;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Object, our_metadata};
 use crate::cluster::snapshot::Source;
-use crate::cluster::{ApiError, ApiResult};
+use crate::cluster::{Api, ApiError, ApiResult, discovery};
 use crate::common::redact::{self, Redacted};
 use crate::platforms;
 use crate::targets::patch::recording_manager;

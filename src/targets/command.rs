@@ -5,10 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::programs::{UpgradePrograms, program_status};
-use super::status::TargetStatus;
-use super::target::{PreflightInputs, Target, TargetKind};
 use super::track::{Tracker, tracked_kind};
+use super::{PreflightInputs, Target, TargetKind, TargetStatus, UpgradePrograms, program_status};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::status::{RequestStatus, TargetStatus};
+use super::{RequestStatus, TargetStatus};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference, RenderedUpgrade};
 use crate::cluster::snapshot::Source;

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::programs::UpgradePrograms;
-use super::status::TargetStatus;
 use super::track::{Tracker, changed_workloads};
+use super::{TargetStatus, UpgradePrograms};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadObject};

@@ -7,9 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::rule::{DaemonSet, audit_findings, platform_scope};
-use crate::checks::check::{Check, CheckKind};
-use crate::checks::observer::{Observer, RoundHost};
+use super::{DaemonSet, audit_findings, platform_scope};
+use crate::checks::{Check, CheckKind, Observer, RoundHost};
 use crate::cluster::objects::{Collection, Permission};
 use crate::cluster::{ApiResult, read, retry_for};
 use crate::common::text::join_first;

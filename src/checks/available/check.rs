@@ -6,8 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::checks::check::{Check, CheckKind};
-use crate::checks::observer::Observer;
+use crate::checks::{Check, CheckKind, Observer};
 use crate::cluster::objects::{
     Collection, Conditions, Metadata, Pod, WorkloadKind, WorkloadObject, typed_objects,
 };

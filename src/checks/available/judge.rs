@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::check::{Available, KINDS, Operator, pod_source, workload_source};
+use super::Available;
+use super::check::{KINDS, Operator, pod_source, workload_source};
 use crate::cluster::objects::{Pod, WorkloadId, WorkloadObject};
 use crate::cluster::snapshot::{Snapshot, SourcePurpose};
 use crate::common::text::join_first;

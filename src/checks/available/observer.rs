@@ -6,10 +6,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio::time::sleep;
 
-use super::check::Available;
+use super::Available;
 use crate::checks::built_in::budgets;
-use crate::checks::check::{Check, listed_result};
-use crate::checks::observer::{Baseline, LiveRound, Observer, Preflight, RoundHost};
+use crate::checks::{Baseline, Check, LiveRound, Observer, Preflight, RoundHost, listed_result};
 use crate::common::time::between;
 use crate::config::Probe;
 use crate::health::probes::outage;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::common::time::{between, format_duration};
 use crate::config::Probe;
 use crate::health::probes::outage::budget_result;

@@ -1,6 +1,6 @@
 //! Whether each of the drill's faults was proven in mid-upgrade, and its nodes came back.
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::common::time::format_duration;
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckResult, FaultRecord, Round, Verdict};

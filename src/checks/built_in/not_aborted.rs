@@ -1,6 +1,6 @@
 //! A drill that was aborted did not happen as written.
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::journal::{CheckId, CheckResult, Verdict};
 
 pub fn judge(RoundEnd { run, .. }: RoundEnd) -> Vec<CheckResult> {

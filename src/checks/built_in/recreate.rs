@@ -1,6 +1,6 @@
 //! Whether the old and new pods of a `Recreate` Deployment never ran together.
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::common::time::format_duration;
 use crate::journal::{CheckId, CheckResult, History, OldAndNewPods, Verdict};
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::common::time::{after, between, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::health::workloads::WORKLOAD;
@@ -15,8 +15,7 @@ use crate::journal::{
     RollbackDetails, RollbackTrigger, Round, Verdict, is_named,
 };
 use crate::targets::patch::patched_object;
-use crate::targets::track;
-use crate::targets::{RequestStatus, TargetStatus};
+use crate::targets::{RequestStatus, TargetStatus, track};
 
 /// How far past its first step a rollback may go out, in percentage points.
 const MAX_POINTS_LATE: f64 = 25.0;

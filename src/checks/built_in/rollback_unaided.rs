@@ -1,6 +1,6 @@
 //! Whether the rollback got the cluster back with no help from us. Whoever helps records the failure first.
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::journal::{CheckId, CheckResult, Verdict};
 use crate::targets::track;
 

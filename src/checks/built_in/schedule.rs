@@ -1,6 +1,6 @@
 //! Whether a replay placed every fault of its schedule.
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::common::time::{after, format_duration};
 use crate::journal::{
     CheckId, CheckResult, Direction, FaultOutcome, Leg, Round, ScheduledFault, Verdict,

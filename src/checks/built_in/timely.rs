@@ -1,6 +1,6 @@
 //! `upgrade.expectWithin`: whether each direction was quick enough.
 
-use super::round_end::RoundEnd;
+use super::RoundEnd;
 use crate::common::time::format_duration;
 use crate::journal::{CheckId, CheckResult, Direction, Verdict};
 

@@ -7,8 +7,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::checks::check::{Check, CheckKind};
-use crate::checks::observer::Observer;
+use crate::checks::{Check, CheckKind, Observer};
 use crate::config::{
     As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout, choice_schema,
     minutes, parse_choice, program_name, text_value,

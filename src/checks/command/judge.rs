@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::check::{CommandCheck, Moment};
 use super::output_difference;
-use crate::checks::check::listed_result;
+use crate::checks::listed_result;
 use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};
 use crate::common::redact::keyed_hash;
 use crate::common::time::{between, format_duration};

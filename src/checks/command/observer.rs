@@ -5,8 +5,7 @@ use tokio::time::sleep;
 
 use super::check::{CommandCheck, CommandObserver, Moment};
 use super::judge::CheckOutput;
-use crate::checks::check::listed_result;
-use crate::checks::observer::{Baseline, Observer, Preflight, RoundHost, UserTools};
+use crate::checks::{Baseline, Observer, Preflight, RoundHost, UserTools, listed_result};
 use crate::common::redact::keyed_hash;
 use crate::config::program_name;
 use crate::journal::{Event, ProgramOutcome, Verdict};

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::history::Promise;
+use super::Promise;
 use super::observer::{RegisterObserver, registers};
-use crate::checks::check::{Check, CheckKind};
-use crate::checks::observer::Observer;
+use crate::checks::{Check, CheckKind, Observer};
 
 pub static KIND: CheckKind = CheckKind {
     owned_objects: || vec![registers()],

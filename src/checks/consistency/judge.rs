@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::history::{Anomaly, Promise, RegisterHistory};
-use crate::checks::check::listed_result;
+use super::{Anomaly, Promise, RegisterHistory};
+use crate::checks::listed_result;
 use crate::faults::FaultLabels;
 use crate::journal::{CheckResult, Round, Verdict};
 

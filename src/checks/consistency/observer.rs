@@ -9,14 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::history::{CLIENTS, REGISTERS, RegisterHistory, Version};
 use super::judge::{Coverage, judge_history};
-use crate::checks::memory::RoundId;
-use crate::checks::observer::{Baseline, LiveRound, Observer, Preflight, RoundHost};
+use super::{CLIENTS, REGISTERS, RegisterHistory, Version};
+use crate::checks::{Baseline, LiveRound, Observer, Preflight, RoundHost, RoundId};
 use crate::cluster::objects::{Collection, ConfigMap, OWN_NAMESPACE, Object, our_metadata};
 use crate::cluster::snapshot::{Source, SourcePurpose};
-use crate::cluster::watch::{self, SourceUpdate};
-use crate::cluster::{Api, ApiError, ApiResult, Backoff, retry_for};
+use crate::cluster::watch::SourceUpdate;
+use crate::cluster::{Api, ApiError, ApiResult, Backoff, retry_for, watch};
 use crate::journal::{CheckId, Event};
 
 const MEMORY: &str = "consistency";

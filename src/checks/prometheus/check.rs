@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use super::observer::QueryObserver;
 use super::rules::AlertFilter;
-use crate::checks::check::{Check, CheckKind};
-use crate::checks::observer::Observer;
+use crate::checks::{Check, CheckKind, Observer};
 use crate::common::text::truncate_to;
 use crate::config::{As, DrillSettings, Field, KeyError, NonEmptyText, OwnName, Timeout};
 

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::answer::{Answer, HAS_ALERTS, QueryResult};
 use super::rules::{AlertFilter, RuleGroups, RuleStates};
-use crate::checks::observer::UserTools;
+use crate::checks::UserTools;
 use crate::cluster::{Api, ApiRequest, retry_for};
 
 const RETRY_LIMIT: Duration = Duration::from_secs(10);

@@ -8,11 +8,11 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::answer::{IS_SCRAPING, SCRAPED_JOBS};
+use super::IS_SCRAPING;
+use super::answer::SCRAPED_JOBS;
 use super::client::{MAX_STEP, Prometheus, QueryRange};
 use super::rules::AlertFilter;
-use crate::checks::check::listed_result;
-use crate::checks::observer::{Baseline, Observer, Preflight, RoundHost, UserTools};
+use crate::checks::{Baseline, Observer, Preflight, RoundHost, UserTools, listed_result};
 use crate::common::text::sanitize;
 use crate::common::time::between;
 use crate::journal::{CheckId, Event, Verdict};

@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::judge::ID;
 use super::observer::RestoredObserver;
 use super::scope::RecordScope;
-use crate::checks::check::{Check, CheckKind};
-use crate::checks::observer::Observer;
+use crate::checks::{Check, CheckKind, Observer};
 use crate::config::{DrillSettings, Field, KeyError};
 
 pub static KIND: CheckKind = CheckKind::listed::<Restored>("restored");

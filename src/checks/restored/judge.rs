@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::record::{ListRecord, ObjectRecord, StateRecord};
-use crate::checks::check::listed_result;
+use crate::checks::listed_result;
 use crate::common::text::{join_first, sanitize, truncate};
 use crate::journal::{Event, Verdict};
 

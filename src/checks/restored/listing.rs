@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep};
 
 use super::record::{ListRecord, Recorder, StateRecord};
 use super::scope::{RecordScope, api_service_name};
-use crate::cluster::discovery::{self, ServedKind};
+use crate::cluster::discovery::ServedKind;
 use crate::cluster::objects::Collection;
-use crate::cluster::{Api, ApiResult, read, retry_for};
+use crate::cluster::{Api, ApiResult, discovery, read, retry_for};
 use crate::common::text::{join_first, truncate_to};
 
 const OUTAGE_LIMIT: Duration = Duration::from_secs(5 * 60);

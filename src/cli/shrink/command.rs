@@ -2,18 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::args::ShrinkArgs;
-use super::progress;
 use super::subject::Subject;
 use super::tries::{TryRunner, try_folder};
+use super::{RECORD_FILE, Search, ShrinkArgs, ShrinkRecord, Try, progress};
 use crate::cli::command::{CommandError, CommandResult, print};
 use crate::cli::report::read_run;
-use crate::cli::shrink::{RECORD_FILE, Search, ShrinkRecord, Try};
 use crate::cli::{signals, terminal};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration};
-use crate::journal::storage;
-use crate::journal::{CheckId, Run};
+use crate::journal::{CheckId, Run, storage};
 use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::replay_command;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::subject::Subject;
 use super::tries::try_folder;
-use crate::cli::shrink::{Search, Try, TryResult};
+use super::{Search, Try, TryResult};
 use crate::common::text::sanitize;
 use crate::common::time::format_duration;
 use crate::report::SCHEDULE_FILE;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::record::{Try, TryResult};
+use super::{Try, TryResult};
 
 /// Two mistakes cannot be undone: giving up, and keeping a needless fault. Those decisions get this
 /// many times the usual tries.

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::args::ShrinkArgs;
+use super::{RECORD_FILE, RECORD_FORMAT, ShrinkArgs, ShrinkRecord};
 use crate::cli::command::{CommandError, CommandResult};
 use crate::cli::drill_args::load_schedule;
 use crate::cli::report::read_run;
-use crate::cli::shrink::{RECORD_FILE, RECORD_FORMAT, ShrinkRecord};
 use crate::common::input::display_name;
 use crate::common::time::between;
 use crate::config::digest;

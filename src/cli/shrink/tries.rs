@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::args::ShrinkArgs;
+use super::ShrinkArgs;
 use super::subject::Subject;
 use crate::cli::command::{CommandError, CommandResult, new_runtime};
 use crate::cli::launch::{Launch, LaunchResult, refusal_error};

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
-use super::errors::{LoadError, refusal};
+use super::LoadError;
+use super::errors::refusal;
 use super::proxy::EnvLookup;
 use crate::common::input::{FileKind, InputError, display_name, documents, read_text};
 

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::files;
-use super::load::KubeconfigFlags;
 use super::proxy::PROCESS_ENV;
+use super::{KubeconfigFlags, files};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kubeconfig};
 use secrecy::ExposeSecret;
 
-use super::errors::{LoadError, refusal};
-use super::proxy::{EnvLookup, PROCESS_ENV, proxy_in};
-use super::{errors, files, proxy};
-use crate::common::input;
-use crate::common::redact;
+use super::errors::refusal;
+use super::proxy::{EnvLookup, PROCESS_ENV};
+use super::{LoadError, errors, files, proxy, proxy_in};
+use crate::common::{input, redact};
 
 #[derive(Debug, Clone, Default)]
 pub struct KubeconfigFlags {

@@ -18,7 +18,8 @@ use serde_json::json;
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use super::errors::{LOG_IN_AGAIN, LoadError, bad_token, refusal};
+use super::LoadError;
+use super::errors::{LOG_IN_AGAIN, bad_token, refusal};
 use crate::common::redact::{self, Redacted};
 use crate::common::time::between;
 

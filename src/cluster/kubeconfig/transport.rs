@@ -18,8 +18,9 @@ use rustls::NamedGroup;
 use rustls::crypto::ring;
 use tower::{BoxError, Service, ServiceBuilder};
 
-use super::errors::{self, LoadError, refusal};
+use super::errors::refusal;
 use super::server_certificate::PinningVerifier;
+use super::{LoadError, errors};
 
 /// Call `CredentialPlugin::resolve` on the configuration first. Needs a tokio runtime.
 pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {

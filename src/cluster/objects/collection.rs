@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use k8s_openapi::api::{apps, authorization, coordination, core};
 
-use super::own::{KEY_SECRET, OWN_NAMESPACE, OWNER_LABEL};
+use super::{KEY_SECRET, OWN_NAMESPACE, OWNER_LABEL};
 
 /// The objects of one kind, or those of them in a namespace, with a name, or matching selectors.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

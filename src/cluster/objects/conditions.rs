@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::metadata::{lenient_time, nullable};
+use super::{lenient_time, nullable};
 use crate::common::redact::Redacted;
 
 #[derive(Debug, Clone, Default, Deserialize)]

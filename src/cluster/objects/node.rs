@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use super::conditions::Conditions;
-use super::metadata::{Metadata, nullable, typed_objects};
+use super::{Conditions, Metadata, nullable, typed_objects};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]

@@ -3,9 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::metadata::{Metadata, lenient_time, nullable, typed_objects};
-use super::node::Node;
-use super::own::LeaseSpec;
+use super::{LeaseSpec, Metadata, Node, lenient_time, nullable, typed_objects};
 
 /// The cluster autoscaler and Karpenter put one of these on a node before they remove it.
 const SCALE_DOWN_TAINTS: [&str; 3] =

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::metadata::{Metadata, lenient_time, nullable, typed_objects};
+use super::{Metadata, lenient_time, nullable, typed_objects};
 
 /// Holds the lease and the checkpoint, so that any two drills on a cluster find each other.
 pub const OWN_NAMESPACE: &str = "upheaval";

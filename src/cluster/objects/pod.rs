@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::conditions::Conditions;
-use super::metadata::{Metadata, OwnerReference, nullable, typed_objects};
+use super::{Conditions, Metadata, OwnerReference, nullable, typed_objects};
 use crate::common::redact::Redacted;
 
 /// What similar pods have in common. Pods are grouped by their summary, so that judging a workload

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::collection::Collection;
-use super::workload::WorkloadKind;
+use super::{Collection, WorkloadKind};
 
 /// `namespace` and `name` may be empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,8 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::conditions::Conditions;
-use super::metadata::{Metadata, lenient_time, nullable, typed_objects};
+use super::{Conditions, Metadata, lenient_time, nullable, typed_objects};
 use crate::common::time::between;
 
 /// The copies of one static pod form a component of this kind.

@@ -8,10 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::collection::Collection;
-use super::conditions::Conditions;
-use super::metadata::{Metadata, OwnerReference, nullable, typed_objects};
-use super::pod::PodSpec;
+use super::{Collection, Conditions, Metadata, OwnerReference, PodSpec, nullable, typed_objects};
 use crate::common::redact::{self, Redacted};
 
 /// A Deployment, a StatefulSet or a DaemonSet.

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::health_index::{ChangedNodes, HealthIndex};
 use super::memo::WorkloadMemo;
-use super::source::{Source, SourcePurpose};
 use super::source_objects::SourceObjects;
+use super::{ChangedNodes, HealthIndex, Source, SourcePurpose};
 use crate::cluster::objects::{
     Metadata, Node, NodeSummary, Object, Pod, RenderedUpgrade, TypedObject, WorkloadId,
     WorkloadObject, parse_resource_version,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::source::{Source, SourcePurpose};
+use super::{Source, SourcePurpose};
 use crate::cluster::objects::WorkloadId;
 
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::source::Source;
+use super::Source;
 use crate::cluster::objects::{Collection, Object, Pod};
 
 /// Up to this many workloads are read one by one, to avoid reading their whole namespace.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::health_index::HealthIndex;
+use super::HealthIndex;
 use crate::cluster::objects::{
     Metadata, NodeSummary, Object, Pod, PodSummary, SystemPod, TypedObject, parse_resource_version,
 };

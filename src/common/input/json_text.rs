@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::documents::{FileKind, SyntaxError, documents, refuse_too_many_values};
+use super::documents::refuse_too_many_values;
+use super::{FileKind, SyntaxError, documents};
 
 /// Any value, written again as JSON. A repeated key stays repeated.
 #[derive(Default)]

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::documents::{FileKind, MIB, SyntaxError};
+use super::documents::MIB;
+use super::{FileKind, SyntaxError};
 use crate::common::text::sanitize;
 
 #[derive(Debug, thiserror::Error)]

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Redacted;
 use super::names::{holds_secrets, names_a_secret};
-use super::text::{MARK, Redacted};
+use super::text::MARK;
 
 /// These are names and numbers, and are kept as they are.
 #[rustfmt::skip]

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::kind_list::{self, KeyCheck, KindList};
 use crate::config::{As, DnsLabel, DrillSettings, Field, KeyError, add_keys, schema_of};
-use crate::faults::reboot::{self, SHORT_FORM_KEY};
-use crate::faults::{ConfiguredFault, FAULTS, FaultKind, ScheduleSettings};
+use crate::faults::reboot::SHORT_FORM_KEY;
+use crate::faults::{ConfiguredFault, FAULTS, FaultKind, ScheduleSettings, reboot};
 use crate::targets::Target;
 
 const LIST_KEY: &str = "faults";

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::schema::SCHEMA;
+use super::SCHEMA;
 use crate::config::{Field, KeyError, closest_spelling};
 
 /// For a part of a drill file.

@@ -3,15 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::flags::FlagOverrides;
 use super::known_keys::check_keys;
-use super::schema::{DrillTypeMeta, SCHEMA};
+use super::schema::DrillTypeMeta;
 use super::suggested::PLACEHOLDER;
-use super::{checks, faults};
-use crate::config::YamlValue;
+use super::{FlagOverrides, SCHEMA, checks, faults};
 use crate::config::{
     DrillFileError, DrillSettings, Field, KeyError, RollbackAt, RollbackSettings, UpgradeSettings,
-    YamlNode, schema_of,
+    YamlNode, YamlValue, schema_of,
 };
 use crate::drill::Drill;
 use crate::targets::{TARGETS, Target, TargetKind};

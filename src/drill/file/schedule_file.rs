@@ -5,9 +5,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::DrillText;
 use super::faults::read_short_form;
 use super::known_keys::check_keys_within;
-use super::load::DrillText;
 use crate::config::{
     AnyDuration, As, Count, DrillFileError, Field, InvalidValue, KeyError, NonEmptyText,
     RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, invalid, parse_choice, parse_percent,

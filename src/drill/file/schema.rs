@@ -8,10 +8,9 @@ use serde_json::{Value, json};
 
 use super::{checks, faults};
 use crate::checks::CHECKS;
-use crate::config::add_keys;
 use crate::config::{
-    As, DrillSettings, InvalidValue, choice_schema, invalid, parse_choice, quoted, schema_of,
-    text_value,
+    As, DrillSettings, InvalidValue, add_keys, choice_schema, invalid, parse_choice, quoted,
+    schema_of, text_value,
 };
 use crate::targets::TARGETS;
 

@@ -5,10 +5,9 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use super::SCHEMA;
 use super::faults::fault_schema;
-use super::schema::SCHEMA;
-use crate::config::without_digests;
-use crate::config::{KindSettings, OnFailure, digest};
+use crate::config::{KindSettings, OnFailure, digest, without_digests};
 use crate::drill::Drill;
 use crate::journal::format2;
 

@@ -9,19 +9,17 @@ use super::settle;
 use crate::cluster::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, Node, PAUSE_KEY};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
-use crate::drill::definition::Drill;
+use crate::drill::Drill;
 use crate::faults;
 use crate::health::inventory;
 use crate::health::topology::Topology;
-use crate::journal::deadline;
 use crate::journal::deadline::worst_read_error;
 use crate::journal::{
     ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, RequestState, Round,
-    Run, latest,
+    Run, deadline, latest,
 };
 use crate::platforms;
-use crate::targets::track;
-use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus};
+use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus, track};
 
 /// A watch that resumes sooner misses nothing, and says nothing against the cluster.
 const BRIEF_READ_ERROR: Duration = Duration::from_secs(10);

@@ -2,12 +2,10 @@
 
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::{join_first, truncate};
-use crate::health;
 use crate::health::sources::first_awaited;
-use crate::health::workloads;
-use crate::journal::deadline;
+use crate::health::{self, workloads};
 use crate::journal::deadline::worst_read_error;
-use crate::journal::{Event, Round, Run, latest};
+use crate::journal::{Event, Round, Run, deadline, latest};
 use crate::targets::TargetStatus;
 
 fn affects_health(source: &Source) -> bool {

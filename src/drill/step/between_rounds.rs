@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::inputs::{Step, describe_going_backwards};
+use super::Step;
+use super::inputs::describe_going_backwards;
 use crate::checks::built_in::not_aborted;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::common::time::{after, format_duration};
-use crate::drill::definition::Drill;
 use crate::drill::rounds::NextRound;
-use crate::drill::{preflight, rounds};
-use crate::journal::deadline;
+use crate::drill::{Drill, preflight, rounds};
 use crate::journal::deadline::DeadlineStatus;
-use crate::journal::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, hop_index};
+use crate::journal::{CheckId, CheckResult, Event, IdleReason, Run, Verdict, deadline, hop_index};
 
 const MAX_RENDERING_AGE: Duration = Duration::from_secs(60);
 

@@ -1,6 +1,6 @@
 //! The end of a round. Every check is asked, and the round's verdict is the worst of all its results.
 
-use super::inputs::{Step, StepInputs};
+use super::{Step, StepInputs};
 use crate::checks::built_in::{JUDGES, RoundEnd};
 use crate::journal::Event;
 

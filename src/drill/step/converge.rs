@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::inputs::{Step, StepInputs};
+use super::{Step, StepInputs};
 use crate::common::time::{between, format_duration, format_time};
 use crate::config::API_PROBE_NEW;
 use crate::drill::stall;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::inputs::{Step, StepInputs, describe_going_backwards};
+use super::inputs::describe_going_backwards;
+use super::{Step, StepInputs};
 use crate::checks::built_in::rollback_point;
 use crate::cluster::effect::Write;
 use crate::config::OnFailure;
@@ -12,8 +13,7 @@ use crate::journal::{
     CheckId, Direction, Event, FaultEnd, Leg, LegNumber, PlannedLeg, RequestLeg, RollbackCause,
     RollbackTrigger, Verdict, is_named,
 };
-use crate::targets::RequestStatus;
-use crate::targets::track;
+use crate::targets::{RequestStatus, track};
 
 /// An API server that is further behind than this has lost our write.
 const MAX_REPLICA_LAG: Duration = Duration::from_secs(45);

@@ -1,6 +1,6 @@
 //! The one leg of a drill that has `duration` in place of `upgrade`.
 
-use super::inputs::{Step, StepInputs};
+use super::{Step, StepInputs};
 use crate::common::time::format_duration;
 use crate::journal::{CheckId, Event, TimedLeg, TimedState, Verdict};
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::inputs::{Step, StepInputs};
+use super::{Step, StepInputs};
 use crate::cluster::effect::Write;
 use crate::config::API_PROBE_NEW;
 use crate::drill::stall;
-use crate::journal::deadline::{self, DeadlineStatus};
-use crate::journal::{CheckResult, Event, RequestLeg};
+use crate::journal::deadline::DeadlineStatus;
+use crate::journal::{CheckResult, Event, RequestLeg, deadline};
 
 /// How long nothing may move while a pod says why it is stuck. It is at most a quarter of `timeout`.
 const WITH_A_CAUSE: Duration = Duration::from_secs(30);

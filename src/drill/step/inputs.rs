@@ -4,10 +4,9 @@ use jiff::Timestamp;
 
 use crate::cluster::effect::Write;
 use crate::cluster::snapshot::Snapshot;
-use crate::drill::definition::Drill;
-use crate::journal::deadline;
+use crate::drill::Drill;
 use crate::journal::deadline::DeadlineStatus;
-use crate::journal::{CheckId, Event, Round, Run, Verdict};
+use crate::journal::{CheckId, Event, Round, Run, Verdict, deadline};
 use crate::targets::TargetStatus;
 
 #[derive(Debug, Clone, PartialEq)]

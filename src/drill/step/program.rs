@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::inputs::{Step, StepInputs};
+use super::{Step, StepInputs};
 use crate::common::time::{after, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::drill::programs::{ProgramInputs, START_WITHIN};

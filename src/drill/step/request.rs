@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::inputs::{Step, StepInputs, WriteFailure, WriteFailureStreak};
+use super::{Step, StepInputs, WriteFailure, WriteFailureStreak};
 use crate::checks::built_in::rollback_point;
 use crate::common::text::truncate;
 use crate::common::time::format_time;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::inputs::{Step, StepInputs};
+use super::{Step, StepInputs};
 use crate::common::time::{format_duration, format_time};
 use crate::health::{self, inventory, nodes};
 use crate::journal::{CheckId, Event, Health, PoolProgress, SettlePeriod, Timestamped, Verdict};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::FaultKind;
+use super::FaultKind;
 use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script, script};
 use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
 

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::FaultKind;
+use super::FaultKind;
 use super::node_pod::FaultOrder;
 use super::node_script::{NodeScript, ScriptFault, read_script, script};
 use crate::cluster::objects::Node;

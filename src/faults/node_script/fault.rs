@@ -7,17 +7,16 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::process::ControlPlaneProcess;
-use super::report;
+use super::{ControlPlaneProcess, report};
 use crate::cluster::effect::Effect;
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Source;
 use crate::common::random::RandomStreams;
 use crate::config::{As, DnsLabel, DurationRange, Field, ImageReference, KeyError};
-use crate::faults::fault::{Fault, FaultDecision, FaultInFlight, FaultMechanism};
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
-use crate::faults::recovery;
-use crate::faults::victims::{TargetValue, VictimSelector};
+use crate::faults::{
+    Fault, FaultDecision, FaultInFlight, FaultMechanism, TargetValue, VictimSelector, recovery,
+};
 use crate::health::guard::Footprint;
 
 /// The type that implements this holds the keys that the kind adds to `ScriptSettings`.

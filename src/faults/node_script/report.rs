@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Source;
-use crate::faults::fault::{FaultDecision, FaultInFlight};
-use crate::faults::node_pod::{self, NodePodSettings};
+use crate::faults::node_pod::NodePodSettings;
 use crate::faults::recovery::READY_LAG;
+use crate::faults::{FaultDecision, FaultInFlight, node_pod};
 use crate::journal::{FaultEvent, FaultHealing, FaultOutcome};
 
 /// One line, `STATE ACTED[..LAST_SEEN] NOW TEXT`, as `report` in functions.sh writes it.

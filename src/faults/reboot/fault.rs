@@ -7,17 +7,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::proof;
-use crate::cluster::effect::Effect;
-use crate::cluster::effect::FaultProgramRole;
+use crate::cluster::effect::{Effect, FaultProgramRole};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
 use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, LabelSelector, schema_of};
-use crate::faults::fault::{
-    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, read_fault,
-};
-use crate::faults::node_command::{self, NodeCommandLine};
+use crate::faults::node_command::NodeCommandLine;
 use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
-use crate::faults::victims::VictimSelector;
+use crate::faults::{
+    Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, VictimSelector, node_command,
+    read_fault,
+};
 use crate::health::guard::Footprint;
 use crate::journal::FaultRecord;
 

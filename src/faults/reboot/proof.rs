@@ -2,9 +2,8 @@
 
 use crate::cluster::objects::{Node, Pod};
 use crate::common::time::{between, format_duration, format_time};
-use crate::faults::fault::{FaultDecision, FaultInFlight};
-use crate::faults::node_pod;
 use crate::faults::recovery::READY_LAG;
+use crate::faults::{FaultDecision, FaultInFlight, node_pod};
 use crate::journal::{FaultEnd, FaultEvent, FaultOutcome, FaultRecord};
 
 fn ended(outcome: FaultOutcome, after: Option<&Node>, detail: impl Into<String>) -> FaultDecision {

@@ -1,7 +1,8 @@
 //! `reboots:` in a drill file, which is short for one fault of this kind, named `reboot`.
 
-use super::fault::KIND;
-use crate::faults::labels::{CheckLabel, FaultLabels};
+use super::KIND;
+use crate::faults::FaultLabels;
+use crate::faults::labels::CheckLabel;
 
 pub const SHORT_FORM_KEY: &str = "reboots";
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fault::FaultKind;
+use super::FaultKind;
 use super::node_script::{NodeScript, ScriptFault, read_script, script};
 use crate::config::{As, DurationRange, Field, KeyError, RangeText, schema_of, seconds_between};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::sources::{SYSTEM_PODS, SYSTEM_WORKLOADS};
+use super::{SYSTEM_PODS, SYSTEM_WORKLOADS};
 use crate::cluster::objects::{
     STATIC_POD, SystemPod, WorkloadKind, WorkloadObject, system_component,
 };

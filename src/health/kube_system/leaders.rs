@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::sources::LEADER_LEASES;
+use super::LEADER_LEASES;
 use crate::cluster::objects::LeaseRenewal;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::time::between;

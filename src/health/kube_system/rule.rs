@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::component::{self, LiveComponent};
-use super::sources::{KUBE_SYSTEM, SYSTEM_PODS};
+use super::component::LiveComponent;
+use super::{KUBE_SYSTEM, SYSTEM_PODS, component};
 use crate::cluster::objects::{STATIC_POD, system_component};
 use crate::cluster::snapshot::Snapshot;
 use crate::health::nodes;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::apply;
 
 use crate::cluster::objects::NodeTrouble;
-use crate::journal::format::is_default;
+use crate::journal::is_default;
 
 /// No node is in two of the sets.
 #[apply(_ => #[serde(skip_serializing_if = "is_default")])]

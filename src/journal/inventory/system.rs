@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::apply;
 
-use crate::journal::format::is_default;
+use crate::journal::is_default;
 
 /// By kind and name, such as `Deployment coredns`.
 pub type SystemInventory = BTreeMap<String, SystemComponent>;

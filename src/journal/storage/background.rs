@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::folder::{DiskFolder, FILE, OutputFolder};
+use super::{DiskFolder, FILE, OutputFolder};
 use crate::common::background_writer::BackgroundWriter;
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::folder::{FILE, OutputFolder, unless_missing};
+use super::folder::unless_missing;
+use super::{FILE, OutputFolder};
 use crate::journal::{Event, FORMAT, JournalEntry, Run};
 
 #[derive(Debug, thiserror::Error)]

@@ -1,12 +1,12 @@
 //! The output folder.
 
-use std::fs::Permissions;
-use std::fs::{File, OpenOptions, TryLockError};
+use std::fs;
+use std::fs::{File, OpenOptions, Permissions, TryLockError};
+use std::io;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{fs, io};
 
 use futures::future::BoxFuture;
 

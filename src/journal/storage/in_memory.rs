@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::file::encode;
-use super::folder::{FILE, OutputFolder};
+use super::{FILE, OutputFolder};
 use crate::journal::{
     Event, JournalEntry, Round, Run, insert_history_rows, last_seq, surplus_rounds, without_rounds,
 };

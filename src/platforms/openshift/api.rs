@@ -4,22 +4,19 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 
-use super::objects::{ClusterOperator, DisruptionBudget};
 use super::operators::{OPERATOR, OWN_OPERATOR};
 use super::pools::POOL;
-use super::sources::{
-    API_SERVER_BUDGET, API_SERVER_PODS, CLUSTER_OPERATORS, CLUSTER_VERSION, ETCD_BUDGET,
-    ETCD_STATUS, INFRASTRUCTURE, MACHINE_CONFIG_POOLS,
+use super::{
+    API_SERVER_BUDGET, API_SERVER_PODS, CLUSTER_OPERATORS, CLUSTER_VERSION, ClusterOperator,
+    DisruptionBudget, ETCD_BUDGET, ETCD_STATUS, INFRASTRUCTURE, MACHINE_CONFIG_POOLS, etcd,
+    operators, own_operator, pools,
 };
-use super::{etcd, operators, own_operator, pools};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Node};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::journal::{EtcdProblem, HealthProblem, Inventory};
 use crate::platforms::kubeadm::{CONTROL_PLANE_ROLE, MASTER_ROLE};
-use crate::platforms::platform::{
-    AuditScope, NodeRole, OwnStatus, Platform, PlatformApi, PlatformDetails,
-};
+use crate::platforms::{AuditScope, NodeRole, OwnStatus, Platform, PlatformApi, PlatformDetails};
 
 pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
 

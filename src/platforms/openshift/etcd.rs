@@ -1,7 +1,6 @@
 //! What OpenShift's etcd operator reports.
 
-use super::objects::{DisruptionBudget, Etcd, EtcdStatus};
-use super::sources::{ETCD_BUDGET, ETCD_STATUS};
+use super::{DisruptionBudget, ETCD_BUDGET, ETCD_STATUS, Etcd, EtcdStatus};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::journal::{EtcdProblem, Inventory};
 

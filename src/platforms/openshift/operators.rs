@@ -1,7 +1,6 @@
 //! Which ClusterOperators belong to the release, and whether they are healthy and idle.
 
-use super::objects::{ClusterOperator, HistoryEntry};
-use super::sources::CLUSTER_OPERATORS;
+use super::{CLUSTER_OPERATORS, ClusterOperator, HistoryEntry};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{HealthProblem, Inventory, InventoryEntries, InventoryEntry, ObjectProblem};
 

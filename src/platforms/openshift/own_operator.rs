@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::objects::ClusterOperator;
 use super::operators::OWN_OPERATOR;
-use super::sources::CLUSTER_OPERATORS;
+use super::{CLUSTER_OPERATORS, ClusterOperator};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Conditions, OWN_NAMESPACE, our_metadata};
 use crate::common::time::format_time;
-use crate::platforms::platform::OwnStatus;
+use crate::platforms::OwnStatus;
 
 /// The desired status. A condition keeps its transition time for as long as its value is the same.
 fn desired_status(

@@ -1,7 +1,6 @@
 //! The health of the machine config pools.
 
-use super::objects::MachineConfigPool;
-use super::sources::MACHINE_CONFIG_POOLS;
+use super::{MACHINE_CONFIG_POOLS, MachineConfigPool};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{HealthProblem, Inventory, InventoryEntries, InventoryEntry, ObjectProblem};
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::objects::{
+use super::{
     ClusterOperator, ClusterVersion, DisruptionBudget, Etcd, Infrastructure, MachineConfigPool,
 };
 use crate::cluster::objects::{Collection, Pod};

@@ -2,8 +2,8 @@
 
 use super::{disruption, intervals};
 use crate::journal::{CheckResult, Run, Verdict};
-use crate::report::junit::{self, VERDICT_CASE};
-use crate::report::{layout, page};
+use crate::report::junit::VERDICT_CASE;
+use crate::report::{junit, layout, page};
 
 /// Sippy imports only the suites that it knows.
 const SUITE: &str = "Cluster upgrade";

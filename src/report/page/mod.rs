@@ -7,12 +7,11 @@ use askama::Template;
 use serde_json::json;
 
 use self::tables::Table;
+use super::round_view::RoundView;
+use super::{live, round_view, summary, wording};
 use crate::common::text::sanitize;
 use crate::common::time::{format_duration, format_time};
 use crate::journal::{FaultRecord, RoundSummary, Run, RunTotals, Verdict};
-use crate::report::live::live;
-use crate::report::round_view::RoundView;
-use crate::report::{round_view, summary, wording};
 
 /// How many rounds get a timeline and tables. The others get only a row in the list of rounds.
 const DETAILED_ROUNDS: usize = 20;

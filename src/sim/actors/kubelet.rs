@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::fault_scripts::{self, FaultScript};
+use super::fault_scripts::FaultScript;
 use super::hardware::Machine;
-use super::nodes;
 use super::wakeup::Wakeup;
 use super::world::{ChangeTopic, World};
+use super::{fault_scripts, nodes};
 use crate::sim::clock::SeededRandom;
 use crate::sim::hooks::{Impaired, RebootCause};
 use crate::sim::json::{ConditionEditor, Json, env_variable, images, without_digest};

@@ -11,24 +11,18 @@ use super::candidate::LeaseCandidate;
 use super::error::AdmissionError;
 use super::hidden_settings::first_changed_setting;
 use super::known_run::KnownRun;
-use super::owed_heal::owed_heals;
-use super::{folder, known_run, preflight};
+use super::{folder, known_run, owed_heals, preflight};
 use crate::cluster::lease::LeaseWatcher;
 use crate::cluster::objects::Lease;
 use crate::cluster::{Api, ApiError, Backoff, hash_key, lease, retry_for};
 use crate::common::text::sanitize;
 use crate::drill::rounds;
-use crate::journal::JournalEntry;
-use crate::journal::Run;
-use crate::journal::checkpoint;
 use crate::journal::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
-use crate::journal::storage;
-use crate::platforms::identity;
-use crate::platforms::identity::ClusterIdentity;
+use crate::journal::{JournalEntry, Run, checkpoint, storage};
+use crate::platforms::identity::{self, ClusterIdentity};
 use crate::report;
-use crate::supervisor::context::{Consent, RunContext, StartRefusal};
-use crate::supervisor::fault_programs;
 use crate::supervisor::session::AdmittedRun;
+use crate::supervisor::{Consent, RunContext, StartRefusal, fault_programs};
 
 pub enum Admission {
     Holder(Box<AdmittedRun>),

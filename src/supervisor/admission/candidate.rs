@@ -11,17 +11,15 @@ use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
 use crate::cluster::{Api, ApiError, lease};
 use crate::drill::file::public_settings;
-use crate::journal::checkpoint;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::{
-    Event, FORMAT, JournalEntry, Run, RunHeader, append_entries, checkpoint_entries, last_seq,
-    with_observations,
+    Event, FORMAT, JournalEntry, Run, RunHeader, append_entries, checkpoint, checkpoint_entries,
+    last_seq, with_observations,
 };
 use crate::platforms::identity::ClusterIdentity;
-use crate::supervisor::context::{RunContext, StartRefusal};
 use crate::supervisor::held_lease::HeldLease;
 use crate::supervisor::session::AdmittedRun;
-use crate::supervisor::write;
+use crate::supervisor::{RunContext, StartRefusal, write};
 
 /// A process that may run the drill as soon as it has the lease.
 pub struct LeaseCandidate {

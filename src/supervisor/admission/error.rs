@@ -1,7 +1,7 @@
 //! Why a step of admission did not go through.
 
 use crate::cluster::ApiError;
-use crate::supervisor::context::StartRefusal;
+use crate::supervisor::StartRefusal;
 
 pub enum AdmissionError {
     /// The step may be tried again.

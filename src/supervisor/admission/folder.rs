@@ -4,10 +4,9 @@ use tokio::time::sleep;
 
 use super::same_drill::difference;
 use crate::cluster::lease;
-use crate::journal::storage;
 use crate::journal::storage::OutputFolder;
-use crate::journal::{JournalEntry, Run};
-use crate::supervisor::context::{Consent, RunContext, StartRefusal};
+use crate::journal::{JournalEntry, Run, storage};
+use crate::supervisor::{Consent, RunContext, StartRefusal};
 
 /// The file with this folder's ID. A lease with that ID is a dead process's, since we hold the lock.
 /// It is emptied once the run has left nothing in the cluster.

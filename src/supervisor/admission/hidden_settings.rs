@@ -8,7 +8,7 @@ use crate::cluster::{Api, hash_key, retry_for};
 use crate::common::redact::keyed_hash;
 use crate::drill::Drill;
 use crate::journal::RunHeader;
-use crate::supervisor::context::RunContext;
+use crate::supervisor::RunContext;
 
 /// A cluster that cannot serve Secrets may still need its rollback, so a resume goes on without the key.
 const RETRY_LIMIT: Duration = Duration::from_secs(2);

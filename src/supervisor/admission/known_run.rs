@@ -3,18 +3,16 @@
 use tokio::time::{Instant, sleep};
 
 use super::error::AdmissionError;
-use super::folder::may_need_clean_up;
+use super::may_need_clean_up;
 use super::preflight::RETRY_LIMIT;
 use super::same_drill::difference;
 use crate::checks::built_in::not_aborted;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::{Api, ApiError, lease, read};
-use crate::journal::checkpoint;
 use crate::journal::checkpoint::Checkpoint;
-use crate::journal::deadline;
-use crate::journal::{Event, JournalEntry, Run, RunHeader, append_entries};
-use crate::supervisor::context::{RunContext, StartRefusal};
+use crate::journal::{Event, JournalEntry, Run, RunHeader, append_entries, checkpoint, deadline};
+use crate::supervisor::{RunContext, StartRefusal};
 
 pub struct KnownRun<'a> {
     context: &'a RunContext,

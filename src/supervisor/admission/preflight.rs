@@ -9,11 +9,10 @@ use tokio::time::sleep;
 
 use super::error::AdmissionError;
 use crate::checks::Preflight;
-use crate::cluster::PreflightFindings;
 use crate::cluster::objects::OWN_NAMESPACE;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::cluster::{Api, ApiError, access_review, discovery, read, retry_for};
+use crate::cluster::{Api, ApiError, PreflightFindings, access_review, discovery, read, retry_for};
 use crate::drill;
 use crate::drill::sources::{DrillSources, optional_reads};
 use crate::drill::{Drill, permissions, rounds};
@@ -26,12 +25,9 @@ use crate::report;
 use crate::report::ClusterDescription;
 use crate::supervisor::check_host::RunTools;
 use crate::supervisor::checks::CheckObservers;
-use crate::supervisor::context::{RunContext, StartRefusal};
-use crate::supervisor::fault_pod;
-use crate::supervisor::leader::{self, LeaderQuery};
+use crate::supervisor::leader::LeaderQuery;
 use crate::supervisor::probes::Prober;
-use crate::supervisor::write;
-use crate::supervisor::{expressions, render};
+use crate::supervisor::{RunContext, StartRefusal, expressions, fault_pod, leader, render, write};
 use crate::targets::UpgradePrograms;
 
 pub const RETRY_LIMIT: Duration = Duration::from_secs(12);

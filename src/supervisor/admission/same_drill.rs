@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::common::text::join_first;
 use crate::drill::file::{is_compared, public_settings};
 use crate::journal::RunHeader;
-use crate::supervisor::context::RunContext;
+use crate::supervisor::RunContext;
 
 /// Nothing if it is the same.
 pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {

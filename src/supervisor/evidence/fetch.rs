@@ -6,8 +6,8 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::file::{EvidenceFile, file_name};
-use super::{FailureCapture, MAX_PODS};
+use super::file::file_name;
+use super::{EvidenceFile, FailureCapture, MAX_PODS};
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiRequest, ApiResult, discovery, read};
 use crate::common::redact::{Redacted, RedactedObject};

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::{EvidenceFetcher, EvidenceFile, FailureCapture};
 use crate::journal::Event;
-use crate::supervisor::evidence::{EvidenceFetcher, EvidenceFile, FailureCapture};
 use crate::supervisor::helper_program;
 use crate::supervisor::program::ProgramOutput;
 use crate::supervisor::session::Session;

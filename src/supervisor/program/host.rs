@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use super::output::ProgramOutput;
+use super::ProgramOutput;
 use crate::cluster::effect::FaultProgramRole;
 use crate::journal::{Direction, ProcessIdentity, ProgramEnd};
 

@@ -1,11 +1,13 @@
 //! Runs the user's programs on this machine, each under a `wrapper`.
 
 use std::collections::BTreeSet;
+use std::env;
+use std::fs;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
-use std::{env, fs, io};
 
 use futures::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
@@ -15,10 +17,10 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use super::host::{HeldProgram, Invocation, ProgramHost};
-use super::output::ProgramOutput;
-use super::wrapper::{self, KILL_WAIT, StartOrder, WrapperFiles};
-use super::{process_table, startable};
+use super::wrapper::{KILL_WAIT, StartOrder, WrapperFiles};
+use super::{
+    HeldProgram, Invocation, ProgramHost, ProgramOutput, process_table, startable, wrapper,
+};
 use crate::common::redact;
 use crate::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 

@@ -1,6 +1,7 @@
 //! What /proc says about processes.
 
-use std::{fs, io};
+use std::fs;
+use std::io;
 
 pub struct ProcessStatus {
     pub pid: i32,

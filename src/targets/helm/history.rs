@@ -7,17 +7,18 @@
 
 use serde_json::Value;
 
+use super::first_revision;
 use super::leftovers::would_stay_upgraded;
 use super::manifest::{ObjectsById, is_kept, reference};
 use super::programs::rollback_met_a_conflict;
 use super::revision::Revision;
 use super::settings::HelmSettings;
-use super::state::{first_revision, last_own_revision};
+use super::state::last_own_revision;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference};
 use crate::common::text::join_first;
 use crate::journal::{CheckId, CheckResult, Event, ProgramOutcome, Round, Verdict};
-use crate::targets::programs::{ProgramRecords, RecordsPlan, RecordsRead};
+use crate::targets::{ProgramRecords, RecordsPlan, RecordsRead};
 
 fn check_id() -> CheckId {
     CheckId::Named("releaseLeftClean".to_owned())

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::first_revision;
 use super::manifest::Manifest;
 use super::numbers::LargeNumber;
 use super::secrets::{ReleaseSecret, remember_release};
 use super::settings::HelmSettings;
-use super::state::first_revision;
 use crate::cluster::objects::{Collection, RenderedUpgrade};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::truncate_to;
 use crate::config::DrillSettings;
 use crate::journal::{Direction, Round, RoundPlan};
-use crate::targets::programs::{ProgramRecords, UpgradePrograms};
+use crate::targets::{ProgramRecords, UpgradePrograms};
 
 /// The first with `--reset-then-reuse-values`.
 const OLDEST_HELM: semver::Version = semver::Version::new(3, 14, 0);

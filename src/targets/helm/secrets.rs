@@ -12,8 +12,8 @@ use super::revision::Revision;
 use super::settings::HelmSettings;
 use crate::cluster::objects::{Collection, Metadata, typed_objects};
 use crate::cluster::snapshot::{Source, SourcePurpose};
-use crate::common::input::{self, FileKind};
-use crate::common::redact;
+use crate::common::input::FileKind;
+use crate::common::{input, redact};
 
 /// A Secret of a release, or one in which Helm stores a revision. Parsing it remembers its values, and
 /// keeps only its metadata.

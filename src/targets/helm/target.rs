@@ -4,16 +4,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::settings::HelmSettings;
-use super::state::{HelmPlan, first_revision, last_own_revision};
+use super::state::last_own_revision;
+use super::{HelmPlan, first_revision};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Release, Round, RoundPlan};
-use crate::targets::programs::{UpgradePrograms, program_status};
-use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{PreflightInputs, Target, TargetKind};
 use crate::targets::track::{Tracker, permission_to_delete_pods, tracked_kind};
+use crate::targets::{
+    PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, UpgradePrograms,
+    program_status,
+};
 
 pub static KIND: TargetKind = tracked_kind::<HelmTarget>("helm");
 

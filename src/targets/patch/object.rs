@@ -4,9 +4,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::owners::entries_owning;
-use super::paths::{self, FieldPath, at, fields_pointer, holds};
+use super::paths::{FieldPath, at, fields_pointer, holds};
 use super::state::PatchRollback;
+use super::{entries_owning, paths};
 use crate::cluster::objects::{Metadata, is_our_manager, typed_objects};
 use crate::journal::{Direction, RequestAnnotation};
 

@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::object::{PatchState, PatchedObject};
-use super::settings::ObjectPatch;
-use super::{owners, paths};
+use super::object::PatchState;
+use super::{ObjectPatch, PatchedObject, owners, paths};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{
     Collection, Metadata, OLD_VALUES_SECRET, OWN_NAMESPACE, ObjectReference, our_metadata,

@@ -6,8 +6,8 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::object::PatchedObject;
-use super::owners::{is_ours, our_fields};
+use super::owners::our_fields;
+use super::{PatchedObject, is_ours};
 use crate::cluster::objects::{FIELD_MANAGER, parse_resource_version};
 use crate::journal::{
     CheckId, CheckResult, Direction, FORMAT, Progress, RequestAnnotation, RollbackDetails, Round,

@@ -4,12 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::object::{PatchState, PatchedObject};
-use super::old_values::{self, OldValues};
-use super::paths::{self, at, leaves};
-use super::settings::{ObjectPatch, PatchSettings};
+use super::object::PatchState;
+use super::paths::{at, leaves};
+use super::settings::PatchSettings;
 use super::state::{PatchPlan, PatchRollback, format_2_old_values};
-use super::{labels, record};
+use super::{ObjectPatch, OldValues, PatchedObject, labels, old_values, paths, record};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Metadata, ObjectReference, Permission, WorkloadId};
@@ -18,10 +17,11 @@ use crate::common::redact::Redacted;
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
-use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{PreflightInputs, Target, TargetKind, WrittenObject};
 use crate::targets::track::{Tracker, tracked_kind};
 use crate::targets::workloads::{annotation_copies, permission_on_copies};
+use crate::targets::{
+    PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
+};
 
 /// The patch and what it replaces go into a Secret, which holds 1 MiB.
 const MAX_VALUES_BYTES: usize = 768 << 10;

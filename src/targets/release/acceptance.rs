@@ -7,7 +7,7 @@ use crate::cluster::objects::Condition;
 use crate::common::redact::Redacted;
 use crate::journal::{Direction, Release, RequestAnnotation, Round};
 use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
-use crate::targets::status::RequestStatus;
+use crate::targets::RequestStatus;
 
 /// How long to ignore a rejection that predates our request, if it rejected an identical request.
 const SAME_REQUEST_GRACE: Duration = Duration::from_secs(20);

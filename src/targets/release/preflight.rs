@@ -11,7 +11,7 @@ use crate::common::text::join_first;
 use crate::config::{DrillSettings, RollbackAt};
 use crate::journal::{ComponentStatus, Release};
 use crate::platforms::openshift::ClusterVersion;
-use crate::targets::target::PreflightInputs;
+use crate::targets::PreflightInputs;
 
 pub fn check(hops: &[ReleaseName], inputs: PreflightInputs) -> PreflightFindings {
     let PreflightInputs { settings: drill, snapshot, hop: index, named_components } = inputs;

@@ -4,7 +4,7 @@ use crate::cluster::snapshot::Snapshot;
 use crate::journal::HealthProblem;
 use crate::platforms::openshift::pools::POOL;
 use crate::platforms::openshift::{ClusterVersion, MachineConfigPool};
-use crate::targets::status::{NodePoolsStatus, RequestStatus, TargetStatus};
+use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus};
 
 /// Why a ClusterVersion that has completed is still not healthy and idle.
 pub fn version_problem(version: &ClusterVersion) -> Option<String> {

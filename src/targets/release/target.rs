@@ -22,9 +22,9 @@ use crate::platforms::openshift::{
     MACHINE_CONFIG_POOLS,
 };
 use crate::targets::patch::entries_owning;
-use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{
-    CheckNames, PreflightInputs, Target, TargetKind, WrittenObject, annotated_patch, read_target,
+use crate::targets::{
+    CheckNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
+    annotated_patch, read_target,
 };
 
 pub static KIND: TargetKind = TargetKind {

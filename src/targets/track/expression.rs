@@ -1,9 +1,10 @@
 //! CEL expressions over one object, which they know as `self`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock, OnceLock};
-use std::{fmt, thread};
+use std::thread;
 
 use cel::common::ast::{Expr, LiteralValue};
 use cel::common::types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelNull, CelString};

@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::answers::{ExpressionKey, Lookup, Question};
+use super::Question;
+use super::answers::{ExpressionKey, Lookup};
 use super::entry::TrackEntry;
 use super::expression::{Answer, NoAnswer};
 use crate::cluster::objects::{Conditions, Metadata, typed_objects};

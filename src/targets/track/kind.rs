@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::config::schema_of;
-use crate::targets::target::{CheckNames, Target, TargetKind, read_target};
+use crate::targets::{CheckNames, Target, TargetKind, read_target};
 
 /// The kind of the target `T`, which `key` selects under `upgrade`.
 pub const fn tracked_kind<T: Target + DeserializeOwned + JsonSchema>(

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::answers::ExpressionKey;
-use super::baseline::EntryBaseline;
 use super::entry::TrackEntry;
 use super::expression::Expression;
-use super::judgement::{Judgement, TrackedObject};
+use super::judgement::Judgement;
 use super::versions::VersionFields;
+use super::{EntryBaseline, TrackedObject};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::redact::redact_values;
 use crate::common::text::{join_first, truncate};

@@ -1,9 +1,8 @@
 //! Whether what is tracked could show an upgrade at all.
 
-use super::baseline::{WorkloadBaseline, workload_baselines};
+use super::baseline::workload_baselines;
 use super::objects::EntryObjects;
-use super::tracker::Tracker;
-
+use super::{Tracker, WorkloadBaseline};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::WorkloadChange;
 use crate::cluster::snapshot::Snapshot;
@@ -11,7 +10,7 @@ use crate::common::text::join_first;
 use crate::config::{RollbackAt, closest_spelling};
 use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{Release, is_named};
-use crate::targets::target::PreflightInputs;
+use crate::targets::PreflightInputs;
 
 const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it takes a master down \
     just after a fault of ours has taken another, two are down";

@@ -2,17 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{EntryBaseline, baseline};
 use super::judgement::Judgement;
 use super::objects::EntryObjects;
-use super::tracker::Tracker;
 use super::versions::Difference;
 use super::workload::TrackedWorkload;
+use super::{EntryBaseline, Tracker, baseline};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::journal::{ComponentStatus, Direction, PendingReason, Progress, Round, TargetState};
 use crate::targets::obstacles::Failure;
-use crate::targets::status::{RequestStatus, TargetStatus};
+use crate::targets::{RequestStatus, TargetStatus};
 
 const MAX_STORED_FAILURES: usize = 100;
 

@@ -7,16 +7,16 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::answers::{QUICK_BUDGET, Question, Queue};
-use super::baseline::{
-    EntryBaseline, TrackedBaseline, TrackerPlan, WorkloadBaseline, baseline, counted_workloads,
-    workload_baselines,
-};
+use super::answers::QUICK_BUDGET;
+use super::baseline::{TrackerPlan, workload_baselines};
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
 use super::expression::{Expression, MAX_PATTERN_BYTES};
 use super::objects::EntryObjects;
 use super::versions::HashKey;
+use super::{
+    EntryBaseline, Question, Queue, TrackedBaseline, WorkloadBaseline, baseline, counted_workloads,
+};
 use crate::cluster::objects::{
     Collection, Metadata, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
 };
@@ -26,7 +26,6 @@ use crate::config::{Field, KeyError};
 use crate::health::topology::Topology;
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
 use crate::journal::{Release, RoundPlan, TargetState};
-
 use crate::targets::rollout::rollout_sources;
 
 /// Each entry has a watch of its own.

@@ -9,10 +9,9 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::baseline::{ValueHolders, VersionsBaseline};
 use super::entry::TrackEntry;
 use super::fields::FieldPath;
-use super::judgement::TrackedObject;
+use super::{TrackedObject, ValueHolders, VersionsBaseline};
 use crate::common::redact::{Redacted, keyed_hash};
 use crate::common::text::join_first;
 

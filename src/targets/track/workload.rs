@@ -1,6 +1,6 @@
 //! A tracked workload, judged by the template that each of its pods comes from.
 
-use super::baseline::WorkloadBaseline;
+use super::WorkloadBaseline;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Pod, WorkloadChange};
 use crate::cluster::snapshot::{Snapshot, Source};

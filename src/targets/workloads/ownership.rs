@@ -1,8 +1,9 @@
 //! Whether a workload still has the images that we last wrote. An admission webhook may have
 //! rewritten them, so this goes by `managedFields` and not by comparing with what we sent.
 
+use super::recorded_owners;
 use super::settings::{Images, WorkloadUpgrade};
-use super::state::{ImageOwners, recorded_owners};
+use super::state::ImageOwners;
 use crate::cluster::objects::{FIELD_MANAGER, WorkloadObject};
 use crate::journal::RequestAnnotation;
 

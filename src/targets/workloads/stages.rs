@@ -15,8 +15,8 @@ use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::DrillSettings;
 use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{Direction, RequestAnnotation, RoundPlan, TargetState};
+use crate::targets::annotated_patch;
 use crate::targets::obstacles::missed_deadline;
-use crate::targets::target::annotated_patch;
 
 #[derive(Clone, Copy)]
 pub struct Stages<'a> {

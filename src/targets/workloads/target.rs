@@ -22,9 +22,9 @@ use crate::journal::{
     Direction, Progress, Release, RequestAnnotation, Round, RoundPlan, TargetState,
 };
 use crate::targets::rollout::rollout_sources;
-use crate::targets::status::{RequestStatus, TargetStatus};
-use crate::targets::target::{
-    CheckNames, PreflightInputs, Target, TargetKind, WrittenObject, read_target,
+use crate::targets::{
+    CheckNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
+    read_target,
 };
 
 pub static KIND: TargetKind = TargetKind {
