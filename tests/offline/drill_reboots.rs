@@ -289,3 +289,50 @@ async fn a_node_that_the_upgrade_took_and_that_never_returns_is_not_recovered() 
         (true, vec![FaultOutcome::NotRecovered])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_listed_reboot_is_the_same_drill_as_the_short_form() {
+    let keys = "mode: mixed, delay: 1s..20s, cooldown: 20s, max: 2";
+    let mut rounds = Vec::new();
+    for form in [format!("reboots: {{{keys}}}"), format!("faults: [{{kind: reboot, {keys}}}]")] {
+        let (bench, folder) = (Bench::new(&format!("{QUICK}{form}")).await, Memory::default());
+        let run = bench.start(&folder).run().await;
+        assert_eq!(outcomes(&run), [FaultOutcome::Confirmed; 2]);
+        rounds.push(folder.report()["rounds"].take());
+    }
+    assert_eq!(rounds[0], rounds[1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_named_reboot_has_its_own_keys_and_its_own_proof() {
+    let bench = Bench::new(&format!(
+        "{QUICK}rollback: {{at: 60%}}
+faults:
+  - {{kind: reboot, name: up, mode: force, during: upgrade, delay: 1s, cooldown: 0s, max: 1}}
+  - {{kind: reboot, name: down, during: rollback, delay: 1s, cooldown: 0s, max: 1}}"
+    ))
+    .await;
+    let folder = Memory::default();
+    let run = bench.start(&folder).run().await;
+    assert_eq!(run.verdict(), Verdict::Pass, "{}", run.verdict_reason());
+    let truth = bench.sim.truth();
+    let ours = truth.reboots.iter().filter(|reboot| reboot.cause == RebootCause::Pod);
+    assert_eq!(Vec::from_iter(ours.map(|reboot| reboot.graceful)), [false, true]);
+    for id in ["fault-proven/up", "fault-proven/down"] {
+        assert!(run.rounds[0].checks.iter().any(|check| check.kind.id() == id), "{id}");
+    }
+    assert_eq!(folder.report()["totals"]["reboots"]["confirmed"], 2);
+}
+
+#[test]
+fn no_other_fault_may_take_the_reboots_name() {
+    let cases = [
+        ("reboots: {}\nfaults: [{kind: reboot}]", "another fault is already called `reboot`"),
+        ("faults: [{kind: isolate, name: reboot}]", "only a fault of that kind"),
+    ];
+    for (faults, words) in cases {
+        let text = format!("apiVersion: upheaval/v1\nkind: Drill\nname: test\n{QUICK}{faults}");
+        let error = upheaval::drill::file::parse(&text).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
+}

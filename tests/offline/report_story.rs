@@ -125,6 +125,7 @@ impl Story {
 
     pub fn start_reboot(&mut self, boot_id: &str) -> &mut Self {
         let intent = FaultIntent {
+            kind: "reboot".into(),
             node: "master-0".into(),
             mode: "force".into(),
             hits_control_plane: true,

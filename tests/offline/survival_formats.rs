@@ -128,6 +128,7 @@ mod format_2 {
 
     use upheaval::cluster::objects::{Collection, MetadataOnly};
     use upheaval::cluster::read;
+    use upheaval::journal::storage;
     use upheaval::platforms::openshift::{CLUSTER_OPERATORS, MACHINE_CONFIG_POOLS};
 
     use super::*;
@@ -150,7 +151,7 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
     async fn sample_on(bench: &Bench, name: &str) -> String {
         let sim = bench.sim.clone();
         let api = Api::new(Arc::new(move || sim.client()));
-        let journal = sample("journal.jsonl");
+        let journal = sample(&name.replace("checkpoint.json", "journal.jsonl"));
         let round = journal.lines().find(|line| line.contains("roundStarted")).unwrap();
         let inventory = serde_json::from_str::<Value>(round).unwrap()["inventory"].take();
         let mut uids = std::collections::BTreeMap::new();
@@ -223,6 +224,54 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
                 .map(|id| (id.to_owned(), Verdict::Inconclusive))
         );
         assert!(run.header.uid == "p1" && run.rounds[0].rollback().is_some());
+    }
+
+    const FAULTS_ALONE: &str = "duration: 2m
+settle: 10s
+audit: 'off'
+reboots: {}
+repeat: {times: 1, stopOnFailure: false}
+";
+
+    #[test]
+    fn its_run_of_faults_alone_opens_whole() {
+        let path = format!("{SAMPLES}/faults-alone/journal.jsonl");
+        let run = storage::replay_file(path.as_ref()).unwrap().unwrap();
+        let round = &run.rounds[0];
+        assert_eq!((run.verdict(), round.checks.len()), (Verdict::Pass, 4));
+        assert!(round.has_settled() && round.faults[0].is_confirmed());
+        assert_eq!(round.faults[0].intent.kind, "reboot");
+        let drill = crate::harness::drill(FAULTS_ALONE);
+        assert_eq!(drill.settings_before_format_3(), run.header.settings);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn its_run_of_faults_alone_resumes_for_the_rest_of_its_duration() {
+        let bench = Bench::new(FAULTS_ALONE).await;
+        tokio::time::sleep(std::time::Duration::from_secs(30)).await;
+        let journal = sample_on(&bench, "faults-alone/journal.jsonl").await;
+        let begun = journal.split_inclusive('\n').take_while(|line| !line.contains("rebootReq"));
+        let folder = folder_with(&String::from_iter(begun));
+        folder.put(".holder", "sim1");
+        let run = bench.start(&folder).run().await;
+        assert_ended(&run, Verdict::Pass, "");
+        assert_eq!((run.header.uid.as_str(), run.rounds[0].faults.len()), ("sim1", 1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn its_run_resumes_a_second_time() {
+        let bench = cluster().await;
+        let folder = folder_with(&sample_on(&bench, "journal.jsonl").await);
+        for name in [".checks/consistency.json", ".checks/restored.json"] {
+            folder.put(name, &sample(name));
+        }
+        let second = bench.start_with(&folder, |context| context.nonce = "second".to_owned());
+        second.until(|run| run.rounds[0].rollback().is_some()).await;
+        drop(second);
+        let run =
+            bench.start_with(&folder, |context| context.nonce = "third".to_owned()).run().await;
+        assert_passed(&run, &bench.sim);
+        assert_eq!(run.header.uid, "p1");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Tests of src/background_writer.rs.
+//! Tests of src/common/background_writer.rs.
 
 use std::io;
 use std::sync::mpsc;

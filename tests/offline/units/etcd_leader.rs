@@ -1,4 +1,4 @@
-//! Tests of src/cluster/etcd_leader.rs, and of how each platform's etcdctl is run.
+//! Tests of src/platforms/etcd_leader.rs, and of how each platform's etcdctl is run.
 
 use serde_json::{Value, json};
 use upheaval::faults::node_of_host;

@@ -1,4 +1,4 @@
-//! Tests of src/redact.
+//! Tests of src/common/redact.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

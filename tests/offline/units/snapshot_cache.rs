@@ -1,4 +1,4 @@
-//! Tests of src/snapshot/cache.rs.
+//! Tests of src/cluster/snapshot/cache.rs.
 
 use serde_json::json;
 use upheaval::cluster::objects::Object;

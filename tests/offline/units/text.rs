@@ -1,4 +1,4 @@
-//! Tests of src/text.rs.
+//! Tests of src/common/text.rs.
 
 use upheaval::common::text::{sanitize, truncate_to};
 

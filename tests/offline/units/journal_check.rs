@@ -1,4 +1,4 @@
-//! Tests of src/state/check.rs.
+//! Tests of src/journal/check.rs.
 
 use upheaval::checks::consistency::{Anomaly, Promise};
 use upheaval::checks::listed_result;

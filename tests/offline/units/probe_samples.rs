@@ -1,4 +1,4 @@
-//! Tests of src/drill/probe_samples.rs.
+//! Tests of src/health/probes/samples.rs.
 
 use upheaval::health::probes::samples::{ProbeSample, SampleQueue};
 

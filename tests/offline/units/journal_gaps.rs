@@ -1,4 +1,4 @@
-//! Tests of src/state/gaps.rs.
+//! Tests of src/journal/gaps.rs.
 
 use std::time::Duration;
 
