@@ -7,26 +7,25 @@ use super::command::{CommandError, CommandResult, print};
 use super::terminal;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::objects::{Lease, OWN_NAMESPACE};
-use crate::cluster::{Api, ApiError, lease, retry_for};
+use crate::cluster::{Api, lease, retry_for};
 use crate::common::text::sanitize;
 use crate::journal::checkpoint;
 use crate::supervisor::cleanup::CleanupScope;
 use crate::supervisor::{cleanup, write};
 
-enum LeaseClaim {
-    Taken { lease: Box<Lease>, was_left_behind: bool },
-    HeldByLivingDrill(String),
-}
-
 /// Takes the lease once its holder is seen to be dead, so that no drill starts during the clean-up.
-async fn take_lease(api: &Api, holder: &str) -> Result<LeaseClaim, ApiError> {
+/// Also returns whether a run had left it behind.
+async fn take_lease(api: &Api, server: &str, holder: &str) -> CommandResult<(Lease, bool)> {
+    let failure = CommandError::from_api_error(server);
     let mut watcher = LeaseWatcher::default();
     let mut told = false;
     loop {
-        let seen = retry_for(RETRY_LIMIT, || lease::read(api)).await?;
+        let seen = retry_for(RETRY_LIMIT, || lease::read(api)).await.map_err(&failure)?;
         match seen.as_ref().map(|lease| (watcher.observe(lease), &lease.spec.holder_identity)) {
             Some((LeaseStatus::Alive, other)) => {
-                return Ok(LeaseClaim::HeldByLivingDrill(other.clone()));
+                let advice = "`upheaval abort` it, or stop its process first";
+                let refusal = format!("a drill is alive, held by {other}: {advice}");
+                return Err(CommandError::cluster(refusal));
             }
             Some((LeaseStatus::Unsure, other)) => {
                 if !std::mem::replace(&mut told, true) {
@@ -37,12 +36,7 @@ async fn take_lease(api: &Api, holder: &str) -> Result<LeaseClaim, ApiError> {
             }
             _ => match lease::write(api, seen.as_ref(), holder, Timestamp::now()).await {
                 Err(error) if error.is_conflict() => tokio::time::sleep(lease::LOOK_EVERY).await,
-                written => {
-                    return Ok(LeaseClaim::Taken {
-                        lease: written?.into(),
-                        was_left_behind: seen.is_some(),
-                    });
-                }
+                written => return Ok((written.map_err(failure)?, seen.is_some())),
             },
         }
     }
@@ -69,15 +63,7 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
     let has_namespace = retry_for(RETRY_LIMIT, || write::namespace_exists(&api, OWN_NAMESPACE));
     let mut taken = None;
     if has_namespace.await.map_err(&failure)? {
-        match take_lease(&api, &holder).await.map_err(&failure)? {
-            LeaseClaim::Taken { lease, was_left_behind } => taken = Some((lease, was_left_behind)),
-            LeaseClaim::HeldByLivingDrill(by) => {
-                let advice = "`upheaval abort` it, or stop its process first";
-                return Err(CommandError::cluster(format!(
-                    "a drill is alive, held by {by}: {advice}"
-                )));
-            }
-        }
+        taken = Some(take_lease(&api, &server, &holder).await?);
     }
     let abandoned = checkpoint::read(&api).await.ok().flatten().map(|(found, _)| found.run());
     let mut outcome = tokio::select! {

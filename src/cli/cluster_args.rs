@@ -8,7 +8,7 @@ use clap::Args;
 use super::command::{CommandError, CommandResult};
 use crate::cluster::Api;
 use crate::cluster::kubeconfig::KubeconfigFlags;
-use crate::supervisor::outside_world::{Connection, OutsideWorld, RealWorld};
+use crate::supervisor::outside_world::{Connection, RealWorld};
 
 /// How long a command retries a call that fails with a transient error.
 pub const RETRY_LIMIT: Duration = Duration::from_secs(6);
@@ -24,19 +24,15 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    fn real_world(&self) -> CommandResult<RealWorld> {
-        let Self { kubeconfig, context } = self.clone();
-        RealWorld::open(KubeconfigFlags { kubeconfig, context }).map_err(CommandError::cluster)
-    }
-
     pub fn connection(&self) -> CommandResult<Connection> {
-        self.real_world().map(RealWorld::into_connection)
+        let Self { kubeconfig, context } = self.clone();
+        RealWorld::connect(KubeconfigFlags { kubeconfig, context }).map_err(CommandError::cluster)
     }
 
     /// Returns the API, and the server's address for messages.
     pub fn connect(&self) -> CommandResult<(Api, String)> {
-        let world = self.real_world()?;
-        tracing::debug!("the cluster is {}", world.server());
-        Ok((Api::new(world.api()), world.server()))
+        let (world, server) = self.connection()?;
+        tracing::debug!("the cluster is {server}");
+        Ok((Api::new(world.api()), server))
     }
 }

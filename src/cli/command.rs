@@ -38,13 +38,8 @@ impl CommandError {
     }
 }
 
-/// Prints to standard output. A closed pipe is not an error.
-pub fn print(text: impl AsRef<[u8]>) -> CommandResult<()> {
-    print_unless_closed(text).map(drop)
-}
-
-/// Prints to standard output, and returns false if the pipe is closed.
-pub fn print_unless_closed(text: impl AsRef<[u8]>) -> CommandResult<bool> {
+/// Prints to standard output. A closed pipe is not an error: it returns false.
+pub fn print(text: impl AsRef<[u8]>) -> CommandResult<bool> {
     terminal::copy_to_output_file(text.as_ref());
     print_with(|to| to.write_all(text.as_ref()))
 }

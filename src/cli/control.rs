@@ -35,5 +35,5 @@ pub async fn set_switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandRe
         .filter(|_| on);
     let outlook =
         outlook.map(|outlook| format!("\nThe {}.", sanitize(&outlook))).unwrap_or_default();
-    print(format!("Drill {} {effect}.{caveat}{outlook}\n", sanitize(&run.header.name))).map(|()| 0)
+    print(format!("Drill {} {effect}.{caveat}{outlook}\n", sanitize(&run.header.name))).map(|_| 0)
 }

@@ -50,16 +50,8 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, In
     for path in paths {
         if !is_stdin(path) && path.is_dir() {
             reader.read_folder(path)?;
-            continue;
-        }
-        match reader.read_file(path)? {
-            FileContent::Objects | FileContent::WithoutKind => {}
-            // A must-gather has empty files, but a file that the user named should not be empty.
-            FileContent::Nothing => reader.dump.doubtful = true,
-
-            FileContent::Text | FileContent::Other => {
-                return Err(InputError::NoObjects { name: display_name(path) });
-            }
+        } else {
+            reader.read_file(path, true)?;
         }
     }
     if !reader.without_kind.is_empty() {
@@ -73,15 +65,6 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, In
     }
     let objects = reader.objects.into_iter().map(|([kind, ..], (object, _))| (kind, object));
     Ok(Dump { objects: objects.collect(), ..reader.dump })
-}
-
-enum FileContent {
-    Objects,
-    Nothing,
-    /// Plain text, such as a table that was saved without `-o yaml`.
-    Text,
-    WithoutKind,
-    Other,
 }
 
 /// The fields that distinguish an object from a list.
@@ -133,10 +116,7 @@ impl DumpReader<'_> {
                 self.read_folder(path)
             } else if has_dump_extension(path) && (path.is_file() || !path.exists()) {
                 // A named pipe would block, while a broken link deserves its warning.
-                self.read_file(path).and_then(|content| match content {
-                    FileContent::Text => Err(InputError::NoObjects { name: display_name(path) }),
-                    _ => Ok(()),
-                })
+                self.read_file(path, false)
             } else {
                 continue;
             };
@@ -147,7 +127,8 @@ impl DumpReader<'_> {
         Ok(())
     }
 
-    fn read_file(&mut self, path: &Path) -> Result<FileContent, InputError> {
+    /// A must-gather has files without objects, but one that the user named should have some.
+    fn read_file(&mut self, path: &Path, is_named: bool) -> Result<(), InputError> {
         let name = display_name(path);
         let text = read_text(path, FileKind::Dump)?;
         let documents = documents_as_json(&text)
@@ -155,7 +136,8 @@ impl DumpReader<'_> {
         tracing::debug!("{name} has {} document(s)", documents.len());
         if documents.is_empty() {
             self.dump.warnings.push(format!("{name} is empty"));
-            return Ok(FileContent::Nothing);
+            self.dump.doubtful |= is_named;
+            return Ok(());
         }
         let location = Location { file: &name, depth: 0, kind: "", version: "" };
         let found = self.add_values(documents.iter().map(AsRef::as_ref), location);
@@ -164,15 +146,15 @@ impl DumpReader<'_> {
                 && serde_json::from_str::<MetadataOnly>(json)
                     .is_ok_and(|object| !object.metadata.name.is_empty())
         };
-        Ok(match found.map_err(|problem| InputError::Unusable { name: name.clone(), problem })? {
-            0 if documents.iter().any(|json| json.starts_with('"')) => FileContent::Text,
-            0 if documents.iter().any(|json| has_a_name(json)) => {
-                self.without_kind.push(name);
-                FileContent::WithoutKind
-            }
-            0 => FileContent::Other,
-            _ => FileContent::Objects,
-        })
+        // Such as a table that was saved without `-o yaml`.
+        let is_plain_text = documents.iter().any(|json| json.starts_with('"'));
+        match found.map_err(|problem| InputError::Unusable { name: name.clone(), problem })? {
+            0 if is_plain_text => return Err(InputError::NoObjects { name }),
+            0 if documents.iter().any(|json| has_a_name(json)) => self.without_kind.push(name),
+            0 if is_named => return Err(InputError::NoObjects { name }),
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Returns how many of the values are objects or lists of objects.
@@ -224,24 +206,19 @@ impl DumpReader<'_> {
             }
             return Ok(true);
         }
-        let is_an_object = !kind.is_empty();
-        if is_an_object {
-            self.add_object(json, kind, version, file)?;
+        if kind.is_empty() {
+            return Ok(false);
         }
-        Ok(is_an_object)
+        self.add_object(json, Location { kind: &kind, version: &version, ..location })?;
+        Ok(true)
     }
 
-    fn add_object(
-        &mut self,
-        json: &str,
-        kind: String,
-        version: String,
-        file: &str,
-    ) -> Result<(), String> {
+    fn add_object(&mut self, json: &str, location: Location) -> Result<(), String> {
+        let Location { file, kind, version, .. } = location;
         let mut platforms = crate::platforms::apis().map(|api| api.details());
         let platform = platforms.find(|details| details.identity.collection.kind == kind);
         // A platform may have a custom resource whose kind is also Node.
-        let is_wanted = (self.wanted)(&kind) && !(kind == "Node" && version.contains('/'));
+        let is_wanted = (self.wanted)(kind) && !(kind == "Node" && version.contains('/'));
         if !is_wanted && platform.is_none() {
             return Ok(());
         }
@@ -260,16 +237,16 @@ impl DumpReader<'_> {
             self.clusters.insert(cluster, file.to_owned());
         }
         if is_wanted {
-            object["kind"] = kind.as_str().into();
+            object["kind"] = kind.into();
             object["apiVersion"] = version.into();
-            self.keep_object(kind, &object, file);
+            self.keep_object(&object, file);
         }
         Ok(())
     }
 
     /// Copies within one file cause no warning: they come from a watch, so the last is the newest.
-    fn keep_object(&mut self, kind: String, object: &Value, file: &str) {
-        let key = [kind, text_at(object, "/metadata/namespace"), text_at(object, "/metadata/name")];
+    fn keep_object(&mut self, object: &Value, file: &str) {
+        let key = ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| text_at(object, at));
         if let Some((earlier, source)) = self.objects.get(&key)
             && source != file
             && parse_own_json(earlier).get("spec") != object.get("spec")

@@ -37,6 +37,7 @@ fn parse_helm_release(text: &str) -> Result<(String, String), tower::BoxError> {
 }
 
 type Workloads = Vec<(WorkloadId, WorkloadObject)>;
+type Suggestion = (SuggestedUpgrade, Workloads);
 
 /// An empty `namespace` is all of them.
 async fn read_workloads(api: &Api, namespace: &str) -> Result<Workloads, ApiError> {
@@ -85,7 +86,7 @@ fn suggest_release_upgrade(snapshot: &Snapshot) -> Option<SuggestedUpgrade> {
 
 /// Picks the application namespace with the most workloads. If they are all of one Helm release, it
 /// suggests that release.
-fn suggest_largest_namespace(mut workloads: Workloads) -> (SuggestedUpgrade, Workloads) {
+fn suggest_largest_namespace(mut workloads: Workloads) -> Suggestion {
     let is_platform_namespace = |name: &str| {
         name.starts_with("kube-")
             || name.starts_with("openshift")
@@ -112,7 +113,7 @@ fn suggest_largest_namespace(mut workloads: Workloads) -> (SuggestedUpgrade, Wor
 fn suggest_helm_release(
     mut workloads: Workloads,
     wanted: &(String, String),
-) -> CommandResult<(SuggestedUpgrade, Workloads)> {
+) -> CommandResult<Suggestion> {
     let (namespace, release) = wanted.clone();
     let releases = workloads.iter().filter_map(|(_, object)| helm_release_of(object));
     let others = BTreeSet::from_iter(releases.map(|(_, name)| name));
@@ -129,10 +130,7 @@ fn suggest_helm_release(
     Ok((SuggestedUpgrade::Helm { namespace, release }, workloads))
 }
 
-fn suggest_namespace(
-    mut workloads: Workloads,
-    namespace: &str,
-) -> CommandResult<(SuggestedUpgrade, Workloads)> {
+fn suggest_namespace(mut workloads: Workloads, namespace: &str) -> CommandResult<Suggestion> {
     workloads.retain(|(_, object)| can_be_upgraded(object));
     if workloads.is_empty() {
         return Err(CommandError::usage(format!(
@@ -171,5 +169,5 @@ pub async fn init(args: &InitArgs) -> CommandResult {
     };
     let cluster_id = identity.id().to_owned();
     let voters = Topology::from_snapshot(&snapshot).voters.len();
-    print(SuggestedDrill { server, cluster_id, voters, upgrade, workloads }.text()).map(|()| 0)
+    print(SuggestedDrill { server, cluster_id, voters, upgrade, workloads }.text()).map(|_| 0)
 }

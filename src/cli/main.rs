@@ -57,16 +57,16 @@ pub fn main() -> ExitCode {
         Command::Status(args) => status::status(&args),
         Command::Audit(args) => audit::audit(&args),
         Command::Report(args) => report::report(&args),
-        Command::Shrink(args) => shrink::shrink(&args),
+        Command::Shrink(args) => shrink::shrink(*args),
         Command::Pause(cluster) => block_on(control::set_switch(&cluster, PAUSE_KEY, true)),
         Command::Unpause(cluster) => block_on(control::set_switch(&cluster, PAUSE_KEY, false)),
         Command::Abort(cluster) => block_on(control::set_switch(&cluster, ABORT_KEY, true)),
         Command::Cleanup(cluster) => block_on(cleanup::cleanup(&cluster)),
-        Command::Schema => print(format!("{:#}\n", *SCHEMA)).map(|()| 0),
+        Command::Schema => print(format!("{:#}\n", *SCHEMA)).map(|_| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "upheaval", &mut script);
-            print(script).map(|()| 0)
+            print(script).map(|_| 0)
         }
     };
     terminal::end_progress();

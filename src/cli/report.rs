@@ -70,9 +70,8 @@ fn print_report(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
     let text = match (runs, &args.folders[..], args.round, &args.baseline) {
         ([(_, run)], _, _, Some(baseline)) => {
             let comparison = BaselineComparison::new(&read_run(baseline)?, run);
-            let code = comparison.result.exit_code();
-            return print(if is_json { comparison.json() } else { comparison.text() })
-                .map(|()| code);
+            print(if is_json { comparison.json() } else { comparison.text() })?;
+            return Ok(comparison.result.exit_code());
         }
         ([(name, run)], _, Some(number), _) => {
             let render_round = if is_json { report::round_json } else { report::round_summary };
@@ -93,7 +92,7 @@ fn print_report(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
             ));
         }
     };
-    print(text).map(|()| 0)
+    print(text).map(|_| 0)
 }
 
 fn no_such_round_error(name: &str, run: &Run, number: u64) -> CommandError {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::json;
 
@@ -91,6 +92,7 @@ impl SimulatedProgramHost {
     }
 }
 
+#[async_trait]
 impl ProgramHost for SimulatedProgramHost {
     fn problem_with(&self, _: &str, _: &Path) -> Option<String> {
         None
@@ -105,46 +107,42 @@ impl ProgramHost for SimulatedProgramHost {
             group,
             start_time: 0,
         };
-        if let Some((role, node)) = invocation.fault {
-            let run = self.run_fault_program(role, node, invocation.output);
-            return Ok(HeldProgram { process, run });
-        }
-        let direction = invocation.direction;
-        let answer = match direction {
-            None => self.helm_output(invocation.arguments),
-            Some(_) => "simulated, and not run".to_owned(),
+        let run = match (invocation.fault, invocation.direction) {
+            (Some((role, node)), _) => self.run_fault_program(role, node, invocation.output),
+            (None, Some(direction)) => {
+                invocation.output.push(b"simulated, and not run", true);
+                let upgrades = direction == Direction::Upgrade;
+                Box::pin(async move {
+                    let process = sim.programs.clone().start(
+                        sim.cluster.clone(),
+                        group,
+                        sim.origin(),
+                        upgrades,
+                    );
+                    wait_for_end(&process).await
+                })
+            }
+            (None, None) => {
+                invocation.output.push(self.helm_output(invocation.arguments).as_bytes(), true);
+                Box::pin(async { ProgramOutcome::Succeeded.with_detail("") })
+            }
         };
-        invocation.output.push(answer.as_bytes(), true);
-        let run = Box::pin(async move {
-            let Some(direction) = direction else {
-                return ProgramOutcome::Succeeded.with_detail("");
-            };
-
-            let upgrades = direction == Direction::Upgrade;
-            let process =
-                sim.programs.clone().start(sim.cluster.clone(), group, sim.origin(), upgrades);
-            wait_for_end(&process).await
-        });
         Ok(HeldProgram { process, run })
     }
 
-    fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd> {
-        Box::pin(async {
-            match self.find_process(process) {
-                Some(found) => wait_for_end(&found).await,
-                None => process.end_out_of_reach(),
-            }
-        })
+    async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd {
+        match self.find_process(process) {
+            Some(found) => wait_for_end(&found).await,
+            None => process.end_out_of_reach(),
+        }
     }
 
     fn terminate(&self, process: &ProcessIdentity) {
         self.find_process(process).inspect(|found| found.terminate.cancel());
     }
 
-    fn stop<'a>(&'a self, process: &'a ProcessIdentity, _: Duration) -> BoxFuture<'a, ()> {
-        Box::pin(async {
-            self.terminate(process);
-            self.wait_for(process).await;
-        })
+    async fn stop(&self, process: &ProcessIdentity, _: Duration) {
+        self.terminate(process);
+        self.wait_for(process).await;
     }
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 
 use super::simulated_host::SimulatedProgramHost;
 use super::simulated_prometheus;
@@ -89,19 +89,18 @@ pub struct SimulatedWorld(pub Simulator);
 
 pub const SERVER: &str = "the simulated cluster";
 
+#[async_trait]
 impl OutsideWorld for SimulatedWorld {
     /// A new cluster of the same make stands in for what `reset` does.
-    fn reconnect(&self, _: Option<String>) -> BoxFuture<'_, Result<Connection, String>> {
+    async fn reconnect(&self, _: Option<String>) -> Result<Connection, String> {
         let world = &self.0.cluster.world;
         let setup = Setup {
             start: self.0.now(),
             seed: world.setup.seed.wrapping_add(1),
             ..Setup::clone(&world.setup)
         };
-        Box::pin(async {
-            let sim = Simulator::start(setup, Arc::new(NoHooks)).await;
-            Ok((Arc::new(Self(sim)) as _, SERVER.to_owned()))
-        })
+        let sim = Simulator::start(setup, Arc::new(NoHooks)).await;
+        Ok((Arc::new(Self(sim)) as _, SERVER.to_owned()))
     }
 
     fn api(&self) -> Arc<dyn Connector> {
@@ -127,14 +126,10 @@ impl OutsideWorld for SimulatedWorld {
         Ok(None)
     }
 
-    fn exec<'a>(
-        &'a self,
-        _: &'a Api,
-        command: PodCommand,
-    ) -> BoxFuture<'a, Result<String, String>> {
+    async fn exec(&self, _: &Api, command: PodCommand) -> Result<String, String> {
         let node = command.pod.strip_prefix("etcd-");
         let status = node.and_then(|node| self.0.cluster.world.etcd_status(node));
-        Box::pin(async move { status.ok_or_else(|| format!("in pod {}: no answer", command.pod)) })
+        status.ok_or_else(|| format!("in pod {}: no answer", command.pod))
     }
 
     fn program_host(&self) -> Arc<dyn ProgramHost> {

@@ -74,11 +74,9 @@ impl StandIns {
             command.track = track;
             drill.target = Some(Arc::new(command));
         } else if let Some(mut patch) = target.downcast_ref::<PatchTarget>().cloned() {
-            let (api_version, kind) =
-                (Kind::StandIn.api_version().to_owned(), Kind::StandIn.name().to_owned());
             let object = ObjectReference {
-                api_version,
-                kind,
+                api_version: Kind::StandIn.api_version().to_owned(),
+                kind: Kind::StandIn.name().to_owned(),
                 namespace: String::new(),
                 name: STAND_IN.to_owned(),
             };

@@ -14,9 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::cluster_args::ClusterArgs;
-use super::command::{
-    CommandError, CommandResult, OutputFormat, block_on, print, print_unless_closed,
-};
+use super::command::{CommandError, CommandResult, OutputFormat, block_on, print};
 use super::saved_objects;
 use crate::cluster::objects::{CHECKPOINT_MAP, ConfigMap};
 use crate::cluster::read::ReadConsistency::Cached;
@@ -52,7 +50,7 @@ pub struct StatusArgs {
 
 pub fn status(args: &StatusArgs) -> CommandResult {
     if !args.from.is_empty() {
-        return print(render(&read_files(&args.from)?, args.output)).map(|()| 0);
+        return print(render(&read_files(&args.from)?, args.output)).map(|_| 0);
     }
     block_on(async {
         let (api, server) = args.cluster.connect()?;
@@ -71,7 +69,7 @@ pub fn status(args: &StatusArgs) -> CommandResult {
         if args.watch {
             print_on_change(api, snapshot, args.output).await
         } else {
-            print(render(&snapshot, args.output)).map(|()| 0)
+            print(render(&snapshot, args.output)).map(|_| 0)
         }
     })
 }
@@ -147,7 +145,7 @@ async fn print_on_change(api: Api, snapshot: Snapshot, format: OutputFormat) -> 
             fit_to_terminal(render(&snapshot, format), format)
         };
         if text != shown {
-            if !print_unless_closed(&text)? {
+            if !print(&text)? {
                 return Ok(0);
             }
             shown = text;

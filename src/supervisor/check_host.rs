@@ -44,7 +44,8 @@ impl UserTools for RunTools<'_> {
         limit: Duration,
     ) -> Result<Vec<u8>, ProgramEnd> {
         let output = ProgramOutput::with_answer();
-        let invocation = self.context.invocation(arguments, None, self.round, output.clone());
+        let mut invocation = self.context.invocation(arguments, self.round);
+        invocation.output = output.clone();
         helper_program::invoke(self.context, invocation, limit).await.map_err(|mut end| {
             let stdout = output.answer().unwrap_or_default();
             let tail = &stdout[stdout.len().saturating_sub(SEARCHED_BYTES)..];

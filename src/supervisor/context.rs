@@ -12,7 +12,6 @@ use super::program::{Invocation, ProgramLimits, ProgramOutput, STOP_GRACE};
 use crate::cluster::{Api, ApiResult, hash_key, retry_for};
 use crate::common::clock::Clock;
 use crate::drill::Drill;
-use crate::journal::Direction;
 use crate::journal::storage::OutputFolder;
 
 /// Everything that one process brings to a drill.
@@ -46,30 +45,18 @@ impl RunContext {
         matches!(self.consent, Consent::DryRun)
     }
 
-    /// `direction` is `None` for a program that is no leg of the upgrade.
-    pub(super) fn invocation<'a>(
-        &'a self,
-        arguments: &'a [String],
-        direction: Option<Direction>,
-        round: u64,
-        output: ProgramOutput,
-    ) -> Invocation<'a> {
-        let of_leg = direction.and(self.drill.upgrade_programs());
-        let limits = ProgramLimits {
-            time: None,
-            grace: of_leg.map_or(STOP_GRACE, |programs| programs.stop_grace()),
-            may_be_followed: direction.is_some(),
-        };
+    /// For a program that is no leg of the upgrade, and whose output is no answer.
+    pub(super) fn invocation<'a>(&'a self, arguments: &'a [String], round: u64) -> Invocation<'a> {
         Invocation {
             arguments,
-            direction,
+            direction: None,
             fault: None,
             folder: &self.drill.folder,
             out: self.disk.describe(),
             round,
             host_name: &self.host,
-            output,
-            limits,
+            output: ProgramOutput::default(),
+            limits: ProgramLimits { time: None, grace: STOP_GRACE, may_be_followed: false },
         }
     }
 
@@ -119,14 +106,27 @@ impl StopSignal {
 }
 
 /// Why the drill did not start. No upgrade or fault was requested.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum StartRefusal {
+    #[error("{0}")]
     Usage(String),
+    #[error("{}", .0.join("; "))]
     Preflight(Vec<String>),
 }
 
 impl StartRefusal {
     pub(super) fn from_problem(problem: impl Into<String>) -> Self {
         Self::Preflight(vec![problem.into()])
+    }
+
+    pub fn no_terminal() -> Self {
+        let fix = "give --yes, or pin `cluster.id` in the drill file";
+        Self::Usage(format!("there is no terminal to ask on: {fix}"))
+    }
+
+    pub fn not_confirmed(drill: &Drill) -> Self {
+        let tried = drill.programs_that_were_tried();
+        let touched = tried.as_deref().unwrap_or("nothing was touched");
+        Self::Usage(format!("not confirmed, so {touched}"))
     }
 }

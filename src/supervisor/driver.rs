@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::checks::CheckObservers;
 use super::request_writer::RequestWriter;
 use super::session::{Session, SessionState};
-use super::{RunContext, cleanup, evidence, leftover_processes, output, render};
+use super::{RunContext, cleanup, output, program_loop, render};
 use crate::cluster::snapshot::SourcePurpose;
 use crate::drill::rounds::{self, NextRound};
 use crate::drill::step::{BetweenRoundsInputs, Step, StepInputs};
@@ -107,8 +107,9 @@ impl Driver {
                     }
                 });
                 if round_ends {
-                    evidence::writer::until_written(session).await;
-                    leftover_processes::stop(session).await;
+                    // A round's reports link to its evidence.
+                    session.wait_until(|state| state.evidence.is_none()).await;
+                    program_loop::stop_leftovers(session).await;
                     prune_and_write_reports(session);
                 }
             }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::RunContext;
 use super::helper_program::{OnDrop, PreparedProgram};
-use super::program::{Invocation, ProgramOutput, STOP_GRACE};
+use super::program::STOP_GRACE;
 use super::session::Session;
 use crate::cluster::effect::FaultProgramRole;
 use crate::common::text::sanitize;
@@ -30,10 +30,8 @@ impl<'a> FaultProgram<'a> {
         role: FaultProgramRole,
         arguments: &[String],
     ) -> Result<PreparedProgram, ProgramEnd> {
-        let invocation = Invocation {
-            fault: Some((role, &self.intent.node)),
-            ..self.context.invocation(arguments, None, self.round, ProgramOutput::default())
-        };
+        let mut invocation = self.context.invocation(arguments, self.round);
+        invocation.fault = Some((role, &self.intent.node));
         PreparedProgram::new(self.context, invocation, self.fault.schedule.start_timeout)
     }
 

@@ -193,7 +193,8 @@ impl FaultStart<'_> {
         let session = self.session;
         let (source, name) = write.object();
         if let Write::Delete { uid, .. } = write {
-            return self.send_deletion(approved, source, name, uid).await;
+            self.recheck(approved)?;
+            return self.send_deletion(source, name, uid).await;
         }
         let mut may_exist = false;
         let mut backoff = Backoff::default();
@@ -223,14 +224,7 @@ impl FaultStart<'_> {
     }
 
     /// Fails only if the deletion has surely not taken effect. It is sent once, as others delete pods too.
-    async fn send_deletion(
-        &self,
-        approved: &ApprovedFault,
-        source: &Source,
-        name: &str,
-        uid: &str,
-    ) -> Result<(), String> {
-        self.recheck(approved)?;
+    async fn send_deletion(&self, source: &Source, name: &str, uid: &str) -> Result<(), String> {
         match write::delete(&self.session.api, &source.collection, name, uid).await {
             Ok(true) => self.record(FaultEvent::Acted { time: self.session.now() }),
             Ok(false) => return Err(format!("{name} was gone already")),

@@ -57,8 +57,8 @@ impl LeaderQuery<'_> {
     }
 
     async fn ask_program(&self, arguments: &[String]) -> Result<String, String> {
-        let output = ProgramOutput::with_answer();
-        let mut invocation = self.context.invocation(arguments, None, self.round, output);
+        let mut invocation = self.context.invocation(arguments, self.round);
+        invocation.output = ProgramOutput::with_answer();
         invocation.fault = Some((FaultProgramRole::EtcdLeader, ""));
         let printed = helper_program::invoke(self.context, invocation, PROGRAM_TIMEOUT).await;
         let printed = printed.map_err(|failure| format!("`etcd.leader` {}", failure.detail))?;

@@ -10,14 +10,15 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::RunContext;
 use super::outside_world::Endpoint;
-use super::{RunContext, events};
+use crate::cluster::events::{OUR_LEASE, event_json};
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiError, ApiRequest, retry_for};
 use crate::common::text::sanitize;
 use crate::config::Webhook;
 use crate::drill::Drill;
-use crate::journal::{JournalEntry, Run};
+use crate::journal::{Direction, Event, FaultEvent, FaultOutcome, JournalEntry, Run, Verdict};
 use crate::report;
 
 const QUEUE_LENGTH: usize = 64;
@@ -34,37 +35,55 @@ pub struct Notifier {
     report: String,
 }
 
-fn spawn_queue<F: Future<Output = ()> + Send>(
-    tasks: &mut JoinSet<()>,
-    deliver: impl Fn(Value) -> F + Send + 'static,
-) -> mpsc::Sender<Value> {
-    let (sender, mut receiver) = mpsc::channel(QUEUE_LENGTH);
-    tasks.spawn(async move {
-        while let Some(message) = receiver.recv().await {
-            deliver(message).await;
+/// The Event for this entry, if it is a milestone. Its name is fixed, so a retry adds no copy.
+fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) -> Option<Value> {
+    let (reason, warning) = match &entry.event {
+        Event::Fault { name, step: FaultEvent::Ended(end) } => {
+            let fault = drill.faults.iter().find(|fault| fault.name == *name)?;
+            (fault.action.event_reason(), end.outcome != FaultOutcome::Confirmed)
         }
-    });
-    sender
+        _ if drill.duration.is_some() => return None,
+        Event::Requested(request) if request.direction == Direction::Upgrade => {
+            ("UpgradeStarted", false)
+        }
+        Event::Requested(request) if request.direction == Direction::Rollback => {
+            ("UpgradeRollback", false)
+        }
+        Event::Reached => ("UpgradeVersion", false),
+        Event::RoundEnded if run.rounds.last()?.verdict() == Verdict::Fail => {
+            ("UpgradeFailed", true)
+        }
+        Event::RoundEnded => ("UpgradeComplete", false),
+        _ => return None,
+    };
+    let name = format!("upheaval-{}.{}-{}", run.header.uid, entry.at.as_millisecond(), entry.seq);
+    let subject = drill.event_subject().unwrap_or(OUR_LEASE);
+    Some(event_json(subject, &name, reason, warning, message, entry.at))
 }
 
-async fn post_event(api: Api, namespace: &str, event: Value) {
-    let call = Collection::EVENTS.within(namespace).create(&event);
-    let post = || api.call::<IgnoredAny>(call.clone());
-    if let Err(error) = retry_for(EVENT_RETRY_LIMIT, post).await {
-        tracing::debug!("an Event was not posted: {}", sanitize(&error.to_string()));
+async fn post_events(api: Api, namespace: &str, mut queue: mpsc::Receiver<Value>) {
+    while let Some(event) = queue.recv().await {
+        let call = Collection::EVENTS.within(namespace).create(&event);
+        let post = || api.call::<IgnoredAny>(call.clone());
+        if let Err(error) = retry_for(EVENT_RETRY_LIMIT, post).await {
+            tracing::debug!("an Event was not posted: {}", sanitize(&error.to_string()));
+        }
     }
 }
 
-async fn post_webhook(api: Api, path: String, variable: String, body: Value) {
-    let call = ApiRequest::with_body(Method::POST, &path, "application/json", &body);
-    let call = call.on_new_connection();
-    // Neither the error's text nor the receiver's is shown: either may hold the URL.
-    let why = match retry_for(WEBHOOK_RETRY_LIMIT, || api.open(call.clone())).await {
-        Ok(_) => return,
-        Err(ApiError::Status { code, .. }) => format!("answered {code}"),
-        Err(_) => "could not be reached".to_owned(),
-    };
-    tracing::warn!("the webhook in {variable} {why}");
+async fn post_webhooks(endpoint: Endpoint, variable: String, mut queue: mpsc::Receiver<Value>) {
+    let api = Api::new(endpoint.connector);
+    while let Some(body) = queue.recv().await {
+        let call = ApiRequest::with_body(Method::POST, &endpoint.path, "application/json", &body);
+        let call = call.on_new_connection();
+        // Neither the error's text nor the receiver's is shown: either may hold the URL.
+        let why = match retry_for(WEBHOOK_RETRY_LIMIT, || api.open(call.clone())).await {
+            Ok(_) => continue,
+            Err(ApiError::Status { code, .. }) => format!("answered {code}"),
+            Err(_) => "could not be reached".to_owned(),
+        };
+        tracing::warn!("the webhook in {variable} {why}");
+    }
 }
 
 /// Gives the tasks of a notifier that has been dropped a moment to finish.
@@ -75,19 +94,16 @@ pub async fn drain(tasks: &mut JoinSet<()>) {
 
 impl Notifier {
     pub fn open(context: &RunContext, api: &Api, tasks: &mut JoinSet<()>) -> Self {
-        let api = api.clone();
-        let namespace = context.drill.event_namespace();
-        let events = spawn_queue(tasks, move |event| post_event(api.clone(), namespace, event));
+        let (events, queue) = mpsc::channel(QUEUE_LENGTH);
+        tasks.spawn(post_events(api.clone(), context.drill.event_namespace(), queue));
         let mut webhooks = Vec::new();
         for notify in &context.drill.notify {
             match context.world.webhook(notify) {
                 Ok(None) => {}
-                Ok(Some(Endpoint { connector, path })) => {
-                    let api = Api::new(connector);
-                    let variable = notify.url_from.clone();
-                    let post =
-                        move |body| post_webhook(api.clone(), path.clone(), variable.clone(), body);
-                    webhooks.push((notify.clone(), spawn_queue(tasks, post)));
+                Ok(Some(endpoint)) => {
+                    let (sender, queue) = mpsc::channel(QUEUE_LENGTH);
+                    tasks.spawn(post_webhooks(endpoint, notify.url_from.clone(), queue));
+                    webhooks.push((notify.clone(), sender));
                 }
                 Err(why) => tracing::warn!("no webhook is sent: {why}"),
             }
@@ -104,7 +120,7 @@ impl Notifier {
             return;
         }
         let (_, message) = report::log_line(entry, run);
-        let milestone = events::milestone(drill, run, entry, &message);
+        let milestone = milestone(drill, run, entry, &message);
         if let Some((queue, event)) = self.events.as_ref().zip(milestone) {
             let _ = queue.try_send(event);
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::future::BoxFuture;
 use http::Uri;
 use serde_json::Value;
@@ -23,6 +24,7 @@ pub struct Endpoint {
 /// A world, and what messages call its API server.
 pub type Connection = (Arc<dyn OutsideWorld>, String);
 
+#[async_trait]
 pub trait OutsideWorld: Send + Sync {
     /// The context of the kubeconfig, if there is such a file.
     fn context_name(&self) -> Option<String> {
@@ -30,7 +32,7 @@ pub trait OutsideWorld: Send + Sync {
     }
 
     /// The world as `reset` has left it, by the context of this name.
-    fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>>;
+    async fn reconnect(&self, context: Option<String>) -> Result<Connection, String>;
 
     fn api(&self) -> Arc<dyn Connector>;
 
@@ -47,12 +49,8 @@ pub trait OutsideWorld: Send + Sync {
     /// Returns `None` if this world sends no webhooks.
     fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String>;
     /// Returns what the program printed.
-    fn exec<'a>(
-        &'a self,
-        api: &'a Api,
-        command: PodCommand,
-    ) -> BoxFuture<'a, Result<String, String>> {
-        Box::pin(exec::run(api, command))
+    async fn exec(&self, api: &Api, command: PodCommand) -> Result<String, String> {
+        exec::run(api, command).await
     }
 
     /// Where the user's programs run.
@@ -65,8 +63,9 @@ pub struct RealWorld {
 }
 
 impl RealWorld {
-    pub fn open(access: KubeconfigFlags) -> Result<Self, LoadError> {
+    pub fn connect(access: KubeconfigFlags) -> Result<Connection, LoadError> {
         let first = kubeconfig::load(&access)?;
+        let address = origin_of(&first.cluster_url);
         let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
         let name = first_for_programs.as_ref().and_then(|file| file["current-context"].as_str());
         let context_name = name.filter(|_| kubeconfig::has_files(&access)).map(str::to_owned);
@@ -75,21 +74,15 @@ impl RealWorld {
             Arc::new(PinnedServer { context_name, access, first, first_for_programs, plugin });
         let of_programs = server.clone();
         let host = Arc::new(LocalHost::new(move || of_programs.kubeconfig_for_programs()));
-        Ok(Self { server, host })
+        Ok((Arc::new(Self { server, host }), address))
     }
+}
 
-    pub fn into_connection(self) -> Connection {
-        let server = self.server();
-        (Arc::new(self), server)
-    }
-
-    pub fn server(&self) -> String {
-        let url = &self.server.first.cluster_url;
-        let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
-        let scheme = url.scheme_str().unwrap_or_default();
-        let host = url.host().unwrap_or_default();
-        format!("{scheme}://{host}{port}")
-    }
+fn origin_of(url: &Uri) -> String {
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    let scheme = url.scheme_str().unwrap_or_default();
+    let host = url.host().unwrap_or_default();
+    format!("{scheme}://{host}{port}")
 }
 
 /// Reloads the credentials, but only for the server that the drill started on. The kubeconfig's
@@ -156,15 +149,15 @@ fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
     Some((config, format!("{}{query}", url.path())))
 }
 
+#[async_trait]
 impl OutsideWorld for RealWorld {
     fn context_name(&self) -> Option<String> {
         self.server.context_name.clone()
     }
 
-    fn reconnect(&self, context: Option<String>) -> BoxFuture<'_, Result<Connection, String>> {
-        let world = Self::open(KubeconfigFlags { context, ..self.server.access.clone() })
-            .map(Self::into_connection);
-        Box::pin(async { world.map_err(|error| error.to_string()) })
+    async fn reconnect(&self, context: Option<String>) -> Result<Connection, String> {
+        let world = Self::connect(KubeconfigFlags { context, ..self.server.access.clone() });
+        world.map_err(|error| error.to_string())
     }
 
     fn api(&self) -> Arc<dyn Connector> {

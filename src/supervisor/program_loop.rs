@@ -5,15 +5,15 @@ mod records;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
 use self::records::RecordKeeper;
-use super::program::{HeldProgram, ProgramHost, ProgramOutput};
+use super::program::{HeldProgram, Invocation, ProgramHost, ProgramLimits, ProgramOutput};
 use super::render;
 use super::session::{Session, SessionState};
 use crate::cluster::ApiError;
-use crate::cluster::objects::RenderedUpgrade;
 use crate::common::time::{format_duration, format_time};
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
 use crate::journal::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
@@ -53,11 +53,7 @@ pub async fn drive_programs(session: Arc<Session>) {
             session.program_log.save(&*session.context.disk);
         }
     };
-    tokio::select! {
-        biased;
-        () = program_loop.step_for_ever() => {}
-        () = save_log => {}
-    }
+    tokio::join!(biased; program_loop.step_for_ever(), save_log);
 }
 
 /// Asks the upgrade's program to end, since this process is leaving. An undo is left to finish.
@@ -69,6 +65,24 @@ pub fn abandon_upgrade(session: &Session) -> Option<Event> {
     session.context.world.program_host().terminate(&process);
     let end = ProgramOutcome::Stopped.with_detail("was sent SIGTERM when the drill was stopped");
     Some(ended_event(attempt, end))
+}
+
+/// A leg's program may leave its work to a child, so this waits for the end of the round.
+pub async fn stop_leftovers(session: &Session) {
+    let host = session.context.world.program_host();
+    if let Some(programs) = session.drill().upgrade_programs() {
+        let round = session.round_number();
+        let started = session.read(|state| {
+            let entries = state.journal.entries().iter().rev();
+            let of_round = entries.take_while(|entry| entry.round == round);
+            Vec::from_iter(of_round.filter_map(|entry| match &entry.event {
+                Event::ProgramStarted { process, .. } => Some(process.clone()),
+                _ => None,
+            }))
+        });
+        join_all(started.iter().map(|process| host.stop(process, programs.stop_grace()))).await;
+    }
+    host.until_terminated().await;
 }
 
 impl ProgramLoop<'_> {
@@ -159,8 +173,7 @@ impl ProgramLoop<'_> {
     async fn start(&self, attempt: Attempt) -> ProgramEnd {
         let session = self.session;
         let output = ProgramOutput::default();
-        let rendered = self.rendered_upgrade(attempt).await;
-        let held = rendered.and_then(|rendered| self.prepare(attempt, &rendered, &output));
+        let held = self.prepare(attempt, output.clone()).await;
         let process = held.as_ref().map(|held| held.process.clone()).unwrap_or_default();
         let Attempt { leg, number, .. } = attempt;
         session.record([Event::ProgramStarted { leg, attempt: number, process }]);
@@ -185,25 +198,20 @@ impl ProgramLoop<'_> {
         end
     }
 
-    /// A process that has resumed the round has not rendered its upgrade.
-    async fn rendered_upgrade(&self, attempt: Attempt) -> Result<RenderedUpgrade, String> {
-        let session = self.session;
-        let rendered = match session.read(|state| state.snapshot.rendered.clone()) {
-            _ if attempt.direction != Direction::Upgrade => None,
-            None => render::render_upgrade(&session.context, session.round_number()).await,
-            known => known,
-        };
-        Ok(rendered.transpose()?.unwrap_or_default())
-    }
-
-    fn prepare(
+    async fn prepare(
         &self,
         attempt: Attempt,
-        rendered: &RenderedUpgrade,
-        output: &ProgramOutput,
+        output: ProgramOutput,
     ) -> Result<HeldProgram, String> {
         let Session { context, program_log, .. } = self.session;
         let Attempt { direction, number, .. } = attempt;
+        let rendered = match self.session.read(|state| state.snapshot.rendered.clone()) {
+            _ if direction != Direction::Upgrade => None,
+            // A process that has resumed the round has not rendered its upgrade.
+            None => render::render_upgrade(context, self.session.round_number()).await,
+            known => known,
+        };
+        let rendered = rendered.transpose()?.unwrap_or_default();
         let found = self.session.read(|state| {
             let round = state.run().current_round()?;
             let arguments = self.programs.arguments(direction, &context.drill, &round.plan)?;
@@ -215,7 +223,10 @@ impl ProgramLoop<'_> {
         let time = format_time(context.clock.now());
         let heading = format!("{time}, round {round}: {name}, attempt {number}");
         program_log.begin(heading, output.clone());
-        self.host.prepare(context.invocation(&arguments, Some(direction), round, output.clone()))
+        let grace = self.programs.stop_grace();
+        let limits = ProgramLimits { time: None, grace, may_be_followed: true };
+        let invocation = context.invocation(&arguments, round);
+        self.host.prepare(Invocation { direction: Some(direction), output, limits, ..invocation })
     }
 
     /// An upgrade needs its record on the disk and in the checkpoint, so that nobody starts it again.

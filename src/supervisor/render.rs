@@ -21,7 +21,8 @@ pub async fn render_upgrade(
     let mut answers = Vec::new();
     let mut failure = None;
     while let Some(arguments) = programs.next_query(&answers).filter(|_| failure.is_none()) {
-        let invocation = context.invocation(&arguments, None, round, ProgramOutput::with_answer());
+        let mut invocation = context.invocation(&arguments, round);
+        invocation.output = ProgramOutput::with_answer();
         match helper_program::invoke(context, invocation, QUERY_TIMEOUT).await {
             Ok(answer) => answers.push(String::from_utf8_lossy(&answer).into_owned()),
             Err(end) => failure = Some(Err(end.detail)),

@@ -57,7 +57,8 @@ async fn prepare_and_record(
     let context = &session.context;
     let round = session.round_number();
     let settings = context.drill.reset.as_ref().ok_or("the drill has no `reset`")?;
-    let mut invocation = context.invocation(&settings.run, None, round, output.clone());
+    let mut invocation = context.invocation(&settings.run, round);
+    invocation.output = output.clone();
     invocation.limits =
         ProgramLimits { time: Some(settings.timeout), grace: STOP_GRACE, may_be_followed: true };
     let held = context.world.program_host().prepare(invocation);
@@ -113,10 +114,7 @@ pub async fn end_without_a_cluster(
 ) -> Run {
     let mut journal = Journal::open(context.disk.clone(), entries);
     let failure = rounds::reset_failure(journal.run()).map(|failure| format!("`reset` {failure}"));
-    let message = failure.unwrap_or_else(|| match refusal {
-        StartRefusal::Usage(why) => format!("after `reset`, {why}"),
-        StartRefusal::Preflight(problems) => format!("after `reset`, {}", problems.join("; ")),
-    });
+    let message = failure.unwrap_or_else(|| format!("after `reset`, {refusal}"));
     tracing::error!("{}", sanitize(&message));
     let check = Some(rounds::failed_reset(message));
     let entry = journal.append(context.clock.now(), Event::RunEnded { check });

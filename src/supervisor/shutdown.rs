@@ -9,7 +9,7 @@ use super::admission::note_clean_up;
 use super::cleanup::CleanupScope;
 use super::notifier::Notifier;
 use super::session::{Session, SessionState};
-use super::{cleanup, fault_stop, leftover_processes, notifier, output, program_loop, reset};
+use super::{cleanup, fault_stop, notifier, output, program_loop, reset};
 use crate::cluster::{ApiError, lease, retry_for};
 use crate::common::text::sanitize;
 use crate::journal::checkpoint::Checkpoint;
@@ -55,7 +55,7 @@ pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
     write_files(session);
     tasks.faults.shutdown().await;
     tasks.beside_driver.shutdown().await;
-    leftover_processes::stop(session).await;
+    program_loop::stop_leftovers(session).await;
     let record = session.read(|SessionState { journal, .. }| {
         let entries = finished_run_entries(journal.run(), journal.entries());
         Checkpoint::new(&session.holder, journal.essential_seq(), entries)

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::serve::RunSource;
+use super::session::Session;
 use crate::common::text::sanitize;
 use crate::journal::Run;
 
@@ -16,13 +17,8 @@ pub(super) enum ViewState {
     #[default]
     Starting,
     Standby,
-    Running(Weak<dyn LiveRun>),
+    Running(Weak<Session>),
     Over(Arc<Run>),
-}
-
-/// A run that other threads may look at while it changes.
-pub(super) trait LiveRun: Send + Sync {
-    fn look(&self, look: Box<dyn FnOnce(&Run) + '_>);
 }
 
 impl RunView {
@@ -44,15 +40,11 @@ impl RunView {
     }
 
     pub fn with_run<T>(&self, look: impl FnOnce(&Run) -> T) -> Option<T> {
-        let mut seen = None;
         match self.shown() {
-            ViewState::Starting | ViewState::Standby => {}
-            ViewState::Running(live) => {
-                live.upgrade()?.look(Box::new(|run| seen = Some(look(run))))
-            }
-            ViewState::Over(run) => seen = Some(look(&run)),
+            ViewState::Starting | ViewState::Standby => None,
+            ViewState::Running(session) => Some(session.upgrade()?.peek_at_run(look)),
+            ViewState::Over(run) => Some(look(&run)),
         }
-        seen
     }
 }
 

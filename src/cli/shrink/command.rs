@@ -1,62 +1,89 @@
-//! The loop of `shrink`: ask the search, run that try, and store its result.
+//! `shrink` and its loop: ask the search, run that try, and store its result.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use clap::Args;
+
 use super::subject::Subject;
-use super::tries::{TryRunner, try_folder};
-use super::{RECORD_FILE, Search, ShrinkArgs, ShrinkRecord, Try, progress};
+use super::tries::TryRunner;
+use super::{RECORD_FILE, Search, ShrinkRecord, Try, progress};
+use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::command::{CommandError, CommandResult, print};
+use crate::cli::drill_args::DrillArgs;
 use crate::cli::report::read_run;
 use crate::cli::{signals, terminal};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration};
+use crate::config::parse_timeout;
 use crate::journal::{CheckId, Run, storage};
 use crate::report::SCHEDULE_FILE;
-use crate::report::schedule::replay_command;
+use crate::report::schedule::{replay_command, schedule_text};
+use crate::sim::setup::Scenario;
 
-fn search_state<'a>(args: &ShrinkArgs, record: &'a ShrinkRecord) -> Search<'a> {
-    Search { faults: record.faults, repeats: args.tries.into(), tries: &record.tries }
+#[derive(Debug, Args)]
+pub struct ShrinkArgs {
+    #[command(flatten)]
+    pub drill: DrillArgs,
+    /// The output folder of the run that failed
+    #[arg(long, value_name = "DIR")]
+    pub from: PathBuf,
+    /// For the smallest schedule.yaml so far, and the reports of each try
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// How often a schedule must get through before it counts as harmless
+    #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u8).range(1..=100))]
+    pub tries: u8,
+    /// Start no try that is likely to end later than this from now, such as 2h
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| parse_timeout(text.trim()))]
+    pub budget: Option<Duration>,
+    /// Try on the built-in cluster, with the scenario of the run that failed unless one is given
+    #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, ignore_case = true)]
+    pub simulate: Option<Option<Scenario>>,
+    /// Do not ask before starting
+    #[arg(long, short)]
+    pub yes: bool,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
 }
 
-pub fn shrink(args: &ShrinkArgs) -> CommandResult {
+fn search_state<'a>(subject: &Subject, record: &'a ShrinkRecord) -> Search<'a> {
+    Search { faults: record.faults, repeats: subject.args.tries.into(), tries: &record.tries }
+}
+
+pub fn shrink(args: ShrinkArgs) -> CommandResult {
     let subject = Subject::read(args)?;
     let mut record = subject.open_record()?;
-    let mut runner = TryRunner::new(args, &subject)?;
-    let ending = run_tries(args, &subject, &mut record, &mut runner);
+    let mut runner = TryRunner::new(&subject)?;
+    let ending = run_tries(&subject, &mut record, &mut runner);
     runner.close();
     terminal::end_progress();
     if ending.is_ok() || !record.tries.is_empty() {
-        let search = search_state(args, &record);
+        let search = search_state(&subject, &record);
         let failed = progress::failing_try(search)
-            .and_then(|number| read_run(&subject.out.join(try_folder(number))).ok());
-        print(progress::final_summary(
-            &subject,
-            search,
-            failed.and_then(|run| replay_command(&run, &subject.out)),
-        ))?;
+            .and_then(|number| read_run(&subject.try_folder(number)).ok());
+        let replay = failed.and_then(|run| replay_command(&run, &subject.args.out));
+        print(progress::final_summary(&subject, search, replay))?;
     }
     ending
 }
 
 /// Returns the exit code.
 fn run_tries(
-    args: &ShrinkArgs,
     subject: &Subject,
     record: &mut ShrinkRecord,
     runner: &mut TryRunner,
 ) -> CommandResult {
-    let deadline = args.budget.map(|budget| Instant::now() + budget);
+    let deadline = subject.args.budget.map(|budget| Instant::now() + budget);
     let mut has_consent = false;
     loop {
-        let so_far = search_state(args, record);
+        let so_far = search_state(subject, record);
         let number = record.tries.len() + 1;
-        let plan = so_far.plan();
         // An earlier process may have begun this try, with other faults if --tries has changed since.
         let begun = record.under_way.clone().filter(|_| {
-            subject.scenario.is_none()
-                && subject.out.join(try_folder(number)).join(storage::FILE).exists()
+            subject.scenario.is_none() && subject.try_folder(number).join(storage::FILE).exists()
         });
-        let Some(faults) = begun.clone().or(plan.first().cloned()) else {
+        let Some(faults) = begun.clone().or(so_far.plan().into_iter().next()) else {
             return Ok(if so_far.best().is_some() { 0 } else { 4 });
         };
         let timed = record.tries.iter().map(|tried| Duration::from_millis(tried.millis));
@@ -73,16 +100,16 @@ fn run_tries(
         if !std::mem::replace(&mut has_consent, true) {
             runner.obtain_consent(number, &faults)?;
         }
-        terminal::note(&progress::announce_try(subject, so_far, &faults, plan.len().max(1), mean));
+        terminal::note(&progress::announce_try(subject, so_far, &faults, mean));
         record.under_way = Some(faults.clone());
-        save_progress(args, subject, record)?;
+        save_progress(subject, record)?;
         let began = Instant::now();
         let Some(run) = runner.run(number, &faults, deadline)? else {
             terminal::note("stopped; the same command goes on from here");
             return Ok(signals::exit_code(&runner.stop));
         };
         let is_done = record_try(subject, record, &run, &faults, began.elapsed());
-        save_progress(args, subject, record)?;
+        save_progress(subject, record)?;
         if let Some(why) = reason_to_stop(&run).or((!is_done).then(|| run.verdict_reason())) {
             let message =
                 format!("try {number}: {}\nThe same command goes on from here.", sanitize(&why));
@@ -119,11 +146,13 @@ fn reason_to_stop(run: &Run) -> Option<String> {
     run.final_check.as_ref().or(changed).map(|check| check.message.clone())
 }
 
-fn save_progress(args: &ShrinkArgs, subject: &Subject, record: &ShrinkRecord) -> CommandResult<()> {
+fn save_progress(subject: &Subject, record: &ShrinkRecord) -> CommandResult<()> {
     let json = serde_json::to_string(record).map_err(CommandError::usage)?;
     subject.write(RECORD_FILE, json + "\n")?;
-    let search = search_state(args, record);
+    let search = search_state(subject, record);
     let Some(best) = search.best() else { return Ok(()) };
     let comment = progress::describe_best(subject, search, best);
-    subject.write(SCHEDULE_FILE, subject.schedule_file_text(best, &[comment]))
+    let alone = subject.drill.duration.is_some();
+    subject
+        .write(SCHEDULE_FILE, schedule_text(&subject.schedule_with_only(best), alone, &[comment]))
 }

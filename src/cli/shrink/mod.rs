@@ -1,6 +1,5 @@
 //! `upheaval shrink`.
 
-mod args;
 mod command;
 mod progress;
 mod record;
@@ -8,7 +7,6 @@ mod search;
 mod subject;
 mod tries;
 
-pub use self::args::ShrinkArgs;
-pub use self::command::shrink;
+pub use self::command::{ShrinkArgs, shrink};
 pub use self::record::*;
 pub use self::search::*;

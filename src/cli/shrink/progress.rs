@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::subject::Subject;
-use super::tries::try_folder;
 use super::{Search, Try, TryResult};
 use crate::common::text::sanitize;
 use crate::common::time::format_duration;
@@ -19,13 +18,8 @@ fn describe_faults(subject: &Subject, faults: &[usize]) -> String {
     }
 }
 
-pub fn announce_try(
-    subject: &Subject,
-    search: Search,
-    faults: &[usize],
-    left: usize,
-    each: Duration,
-) -> String {
+pub fn announce_try(subject: &Subject, search: Search, faults: &[usize], each: Duration) -> String {
+    let left = search.plan().len().max(1);
     let total = each.saturating_mul(u32::try_from(left).unwrap_or(u32::MAX));
     let rounded = format_duration(Duration::from_secs(total.as_secs().max(1)));
     let time = if total.is_zero() { String::new() } else { format!(", about {rounded}") };
@@ -43,14 +37,9 @@ pub fn announce_try(
 }
 
 pub fn describe_result(subject: &Subject, done: &Try, reason: &str) -> String {
+    let faults = describe_faults(subject, &done.faults);
     sanitize(&match done.result {
-        TryResult::Failed => {
-            format!(
-                "  failed the check `{}` with {}",
-                subject.check,
-                describe_faults(subject, &done.faults)
-            )
-        }
+        TryResult::Failed => format!("  failed the check `{}` with {faults}", subject.check),
         TryResult::Passed => "  passed".to_owned(),
         TryResult::FailedOtherwise => format!("  failed another check: {reason}"),
         TryResult::Inconclusive => format!("  inconclusive: {reason}"),
@@ -62,10 +51,8 @@ pub fn describe_best(subject: &Subject, search: Search, best: &[usize]) -> Strin
     let (failed, tried) = search.failures_and_tries(best);
     let check = &subject.check;
     let state = if search.plan().is_empty() { "smallest" } else { "smallest so far" };
-    format!(
-        "The {state}: {}, which failed the check `{check}` in {failed} of {tried} tries.",
-        describe_faults(subject, best)
-    )
+    let faults = describe_faults(subject, best);
+    format!("The {state}: {faults}, which failed the check `{check}` in {failed} of {tried} tries.")
 }
 
 /// `replay` is the command that makes the best schedule.
@@ -97,9 +84,9 @@ pub fn final_summary(subject: &Subject, search: Search, replay: Option<String>) 
             .to_owned()
     }));
     lines.push(String::new());
-    lines.push(format!("Schedule: {}", subject.out.join(SCHEDULE_FILE).display()));
+    lines.push(format!("Schedule: {}", subject.args.out.join(SCHEDULE_FILE).display()));
     lines.extend(failing_try(search).map(|number| {
-        format!("Reports:  {}", subject.out.join(try_folder(number)).join("report.html").display())
+        format!("Reports:  {}", subject.try_folder(number).join("report.html").display())
     }));
     lines.extend(replay.map(|command| format!("\nTo replay it:\n  {command}")));
     lines.join("\n").lines().map(|line| sanitize(line) + "\n").collect()

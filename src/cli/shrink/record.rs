@@ -7,7 +7,7 @@ use crate::journal::{Round, Verdict};
 pub const RECORD_FILE: &str = "shrink.json";
 pub const RECORD_FORMAT: u32 = 1;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShrinkRecord {
     pub format: u32,
     /// The ID of the check that has to fail.

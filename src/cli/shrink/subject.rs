@@ -17,11 +17,12 @@ use crate::drill::file::{is_compared, public_settings};
 use crate::drill::{Drill, Schedule};
 use crate::journal::storage::{self, DiskFolder, OutputFolder};
 use crate::report::SCHEDULE_FILE;
-use crate::report::schedule::{failed_round, schedule_text};
+use crate::report::schedule::failed_round;
 use crate::sim::setup::Scenario;
 use crate::supervisor::output;
 
 pub struct Subject {
+    pub args: ShrinkArgs,
     pub drill: Drill,
     pub schedule: Schedule,
     /// The ID of the check that failed.
@@ -30,12 +31,11 @@ pub struct Subject {
     pub scenario: Option<Scenario>,
     /// How long a try is taken to last until one has been timed.
     pub first_estimate: Duration,
-    pub out: PathBuf,
     disk: DiskFolder,
 }
 
 impl Subject {
-    pub fn read(args: &ShrinkArgs) -> CommandResult<Self> {
+    pub fn read(args: ShrinkArgs) -> CommandResult<Self> {
         let mut drill = args.drill.load(None, args.simulate.is_some())?;
         let run = read_run(&args.from)?;
         let from = display_name(&args.from);
@@ -70,8 +70,8 @@ impl Subject {
             seed: run.header.seed,
             scenario,
             first_estimate: if scenario.is_some() { Duration::ZERO } else { took },
-            out: args.out.clone(),
             disk: DiskFolder::new(&args.out, true),
+            args,
         })
     }
 
@@ -82,8 +82,8 @@ impl Subject {
         Schedule { faults, ..self.schedule.clone() }
     }
 
-    pub fn schedule_file_text(&self, faults: &[usize], comments: &[String]) -> String {
-        schedule_text(&self.schedule_with_only(faults), self.drill.duration.is_some(), comments)
+    pub fn try_folder(&self, number: usize) -> PathBuf {
+        self.args.out.join(format!("tries/{number}"))
     }
 
     /// Identifies the search. `reset` is left out, since it may be added or fixed between two commands.
@@ -95,9 +95,8 @@ impl Subject {
 
     /// The search that the folder holds, or a new one. It changes nothing.
     pub fn open_record(&self) -> CommandResult<ShrinkRecord> {
-        let refuse = |why: &str| {
-            CommandError::usage(format!("{} {why}: give another --out", display_name(&self.out)))
-        };
+        let out = display_name(&self.args.out);
+        let refuse = |why: &str| CommandError::usage(format!("{out} {why}: give another --out"));
         if !self.disk.lock().map_err(|error| refuse(&format!("cannot be opened ({error})")))? {
             return Err(refuse("is in use by another process"));
         }
@@ -109,17 +108,11 @@ impl Subject {
         let unreadable = |error| refuse(&format!("cannot be read ({error})"));
         let Some(stored) = self.disk.read(RECORD_FILE).map_err(unreadable)? else {
             let run_files = [storage::FILE, SCHEDULE_FILE, "tries"];
-            if run_files.iter().any(|name| self.out.join(name).exists()) {
+            if run_files.iter().any(|name| self.args.out.join(name).exists()) {
                 return Err(refuse("holds the files of something else"));
             }
-            return Ok(ShrinkRecord {
-                format: RECORD_FORMAT,
-                check,
-                subject,
-                faults,
-                tries: Vec::new(),
-                under_way: None,
-            });
+            let format = RECORD_FORMAT;
+            return Ok(ShrinkRecord { format, check, subject, faults, ..ShrinkRecord::default() });
         };
         match serde_json::from_slice::<ShrinkRecord>(&stored) {
             Ok(record)
@@ -138,12 +131,10 @@ impl Subject {
     pub fn write(&self, name: &str, text: String) -> CommandResult<()> {
         output::write_files(&self.disk, vec![(name.to_owned(), text)])
             .map_err(CommandError::usage)?;
+        let out = display_name(&self.args.out);
         // The folder may have only now been made.
         match self.disk.lock() {
-            Ok(false) => Err(CommandError::usage(format!(
-                "{} is in use by another process",
-                display_name(&self.out)
-            ))),
+            Ok(false) => Err(CommandError::usage(format!("{out} is in use by another process"))),
             _ => Ok(()),
         }
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::ShrinkArgs;
 use super::subject::Subject;
 use crate::cli::command::{CommandError, CommandResult, new_runtime};
 use crate::cli::launch::{Launch, LaunchResult, refusal_error};
@@ -20,7 +19,6 @@ use crate::supervisor::{Consent, RunOutcome, StartRefusal, StopSignal};
 const ASK_AGAIN_EVERY: Duration = Duration::from_secs(5);
 
 pub struct TryRunner<'a> {
-    args: &'a ShrinkArgs,
     subject: &'a Subject,
     pub stop: StopSignal,
     handlers: SignalHandlers,
@@ -34,12 +32,8 @@ enum ClusterUnderTest {
     Real(tokio::runtime::Runtime, Connection),
 }
 
-pub fn try_folder(number: usize) -> String {
-    format!("tries/{number}")
-}
-
 impl<'a> TryRunner<'a> {
-    pub fn new(args: &'a ShrinkArgs, subject: &'a Subject) -> CommandResult<Self> {
+    pub fn new(subject: &'a Subject) -> CommandResult<Self> {
         let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
         let stop = StopSignal::default();
         let cluster = match subject.scenario {
@@ -49,15 +43,15 @@ impl<'a> TryRunner<'a> {
                 let forward =
                     runtime.block_on(async { handlers.clone().forward_first_signal(stop.clone()) });
                 runtime.spawn(forward.map_err(CommandError::usage)?);
-                ClusterUnderTest::Real(runtime, args.cluster.connection()?)
+                ClusterUnderTest::Real(runtime, subject.args.cluster.connection()?)
             }
         };
-        Ok(Self { args, subject, stop, handlers, cluster, has_run: false })
+        Ok(Self { subject, stop, handlers, cluster, has_run: false })
     }
 
     fn prepare_launch(&self, number: usize, faults: &[usize], consent: Consent) -> Launch {
-        let subject = self.subject;
-        let out = self.subject.out.join(try_folder(number));
+        let subject @ Subject { args, .. } = self.subject;
+        let out = subject.try_folder(number);
         let mut drill = subject.drill.clone().replaying(subject.schedule_with_only(faults));
         // A try is meant to fail, so it sends no alarm. A simulated try has a new cluster, and needs no reset.
         drill.settings.notify.clear();
@@ -67,7 +61,7 @@ impl<'a> TryRunner<'a> {
         drill.settings.seed = Some(subject.seed.wrapping_add(number as u64 - 1));
         let schedule = ("--schedule", out.join(SCHEDULE_FILE).display().to_string());
         Launch {
-            command: self.args.drill.command_line([schedule], &self.args.cluster, subject.scenario),
+            command: args.drill.command_line([schedule], &args.cluster, subject.scenario),
             drill,
             out,
             consent,
@@ -82,14 +76,12 @@ impl<'a> TryRunner<'a> {
 
     /// Asks once for all tries, with the plan of the next.
     pub fn obtain_consent(&self, number: usize, faults: &[usize]) -> CommandResult<()> {
-        let is_given = self.args.yes || self.subject.drill.cluster.id.is_some();
+        let is_given = self.subject.args.yes || self.subject.drill.cluster.id.is_some();
         let (ClusterUnderTest::Real(runtime, connection), false) = (&self.cluster, is_given) else {
             return Ok(());
         };
         if !terminal::can_ask() {
-            return Err(CommandError::usage(
-                "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file",
-            ));
+            return Err(CommandError::usage(StartRefusal::no_terminal()));
         }
         let planned = runtime.block_on(
             self.prepare_launch(number, faults, Consent::DryRun).run_on_cluster(connection.clone()),
@@ -103,9 +95,7 @@ impl<'a> TryRunner<'a> {
             }),
             _ => false,
         };
-        let tried = self.subject.drill.programs_that_were_tried();
-        let touched = tried.as_deref().unwrap_or("nothing was touched");
-        let declined = || CommandError::usage(format!("not confirmed, so {touched}"));
+        let declined = || CommandError::usage(StartRefusal::not_confirmed(&self.subject.drill));
         agreed.then_some(()).ok_or_else(declined)
     }
 
@@ -147,12 +137,10 @@ impl<'a> TryRunner<'a> {
     fn explain_refusal(&self, refusal: StartRefusal) -> CommandError {
         let mut error = refusal_error(refusal, self.subject.scenario.is_some());
         if error.code == 3 && self.subject.scenario.is_none() {
-            error.message += match self.subject.drill.reset {
-                Some(_) => "\nMend the cluster, and run the same command again.",
-                None => {
-                    "\nMend the cluster, and run the same command again. With `reset` in the drill file, it is rebuilt between tries."
-                }
-            };
+            error.message += "\nMend the cluster, and run the same command again.";
+            if self.subject.drill.reset.is_none() {
+                error.message += " With `reset` in the drill file, it is rebuilt between tries.";
+            }
         }
         error
     }

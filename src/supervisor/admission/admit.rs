@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use self::AdmissionState::{Candidate, Confirmed, Unconfirmed, Unidentified};
+use self::AdmissionState::{Candidate, Confirmed, Unconfirmed};
 use super::candidate::LeaseCandidate;
 use super::error::AdmissionError;
 use super::hidden_settings::first_changed_setting;
 use super::known_run::KnownRun;
-use super::{folder, known_run, owed_heals, preflight};
+use super::{folder, owed_heals, preflight};
 use crate::cluster::lease::LeaseWatcher;
 use crate::cluster::objects::Lease;
 use crate::cluster::{Api, ApiError, Backoff, hash_key, lease, retry_for};
@@ -36,14 +36,10 @@ pub enum Admission {
 
 /// In the order in which a process passes through them.
 enum AdmissionState {
-    Unidentified,
     /// The user has not agreed yet.
-    Unconfirmed(ClusterIdentity),
+    Unconfirmed,
     /// The user has agreed to a new run, and its namespaces are not ready yet.
-    Confirmed {
-        identity: ClusterIdentity,
-        folder_id: String,
-    },
+    Confirmed { folder_id: String },
     /// It takes the lease once that is free, and then the checkpoint.
     Candidate(Box<LeaseCandidate>),
 }
@@ -52,8 +48,8 @@ enum AdmissionState {
 type StepResult = Result<Option<Admission>, AdmissionError>;
 
 struct AdmissionLoop<'a> {
-    context: &'a RunContext,
-    api: &'a Api,
+    /// `None` until the cluster has answered.
+    identity: Option<ClusterIdentity>,
     state: AdmissionState,
     known: KnownRun<'a>,
     lease_watcher: LeaseWatcher,
@@ -67,10 +63,13 @@ pub async fn admit(
     api: &Api,
     carried: Option<Vec<JournalEntry>>,
 ) -> Result<Admission, StartRefusal> {
-    let known = KnownRun::new(context, api);
-    let lease_watcher = LeaseWatcher::default();
-    let mut admitter =
-        AdmissionLoop { context, api, state: Unidentified, known, lease_watcher, in_cluster: None };
+    let mut admitter = AdmissionLoop {
+        identity: None,
+        state: Unconfirmed,
+        known: KnownRun::new(context, api),
+        lease_watcher: LeaseWatcher::default(),
+        in_cluster: None,
+    };
     let admission = admitter.try_to_admit(carried).await;
     admission.map_err(|refusal| with_owed_heals(context, refusal, admitter.in_cluster))
 }
@@ -99,7 +98,8 @@ impl AdmissionLoop<'_> {
         &mut self,
         carried: Option<Vec<JournalEntry>>,
     ) -> Result<Admission, StartRefusal> {
-        let Self { context, api, ref mut known, .. } = *self;
+        let known = &mut self.known;
+        let KnownRun { context, api, .. } = *known;
         let is_carried = carried.is_some();
         if let Some(entries) = carried {
             known.set_journal(entries);
@@ -107,9 +107,7 @@ impl AdmissionLoop<'_> {
             known.set_journal(folder::lock_and_read(context).await?);
         }
         if matches!(context.consent, Consent::Unobtainable) && !known.has_ended() {
-            let fix =
-                "there is no terminal to ask on: give --yes, or pin `cluster.id` in the drill file";
-            return Err(StartRefusal::Usage(fix.to_owned()));
+            return Err(StartRefusal::no_terminal());
         }
         if !is_carried && known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
             return Ok(Admission::AfterReset(std::mem::take(&mut known.journal)));
@@ -136,7 +134,7 @@ impl AdmissionLoop<'_> {
     async fn step_until_done(&mut self) -> Result<Admission, StartRefusal> {
         // By limit, so that a long outage does not use up the time of a server that is just starting.
         let mut failing_since = BTreeMap::new();
-        let context = self.context;
+        let context = self.known.context;
         let mut backoff = Backoff::default();
         let mut may_owe_a_heal = true;
         loop {
@@ -157,7 +155,7 @@ impl AdmissionLoop<'_> {
             }
             let first = failing_since.is_empty();
             let (limit, keeps_waiting) = self.retry_limit(&error);
-            let verdict_stands = self.known.has_ended() && self.known.is_on(&context.server);
+            let verdict_stands = self.known.has_ended() && self.known.is_on_this_server();
             let cleaned_up = verdict_stands && !folder::may_need_clean_up(&*context.disk);
             if cleaned_up || failing_since.entry(limit).or_insert(began).elapsed() >= limit {
                 let advice = error.advice(&context.server);
@@ -178,7 +176,7 @@ impl AdmissionLoop<'_> {
 
     /// One look at the cluster, and at most one change of state. `None` means look again.
     async fn step(&mut self) -> StepResult {
-        let Self { context, api, .. } = *self;
+        let KnownRun { context, api, .. } = self.known;
         let identity = self.identify().await?;
         // The checkpoint is read before the record, since a holder leaves its record before it deletes that.
         let read = checkpoint::read(api).await;
@@ -202,7 +200,7 @@ impl AdmissionLoop<'_> {
         let checkpoint = found.as_ref().map(|(checkpoint, _)| checkpoint);
         if let Some(entries) = self.known.earlier_verdict(checkpoint).await? {
             if checkpoint.is_none() && self.held_lease().is_none() {
-                known_run::remove_orphaned_lease(context, api, &mut self.lease_watcher).await?;
+                self.known.remove_orphaned_lease(&mut self.lease_watcher).await?;
                 folder::note_clean_up(&*context.disk);
             }
             return Ok(Some(Admission::Finished(entries)));
@@ -224,15 +222,15 @@ impl AdmissionLoop<'_> {
         match (&mut self.state, plan) {
             (_, Some(plan)) if context.is_dry_run() => return Ok(Some(Admission::Planned(plan))),
             (Candidate(candidate), _) if candidate.held.is_some() => {
-                let admitted = candidate.take_over(context, api, &self.known, found).await?;
+                let admitted = candidate.take_over(&self.known, &identity, found).await?;
                 return Ok(Some(Admission::Holder(Box::new(admitted))));
             }
             (Candidate(candidate), _) => {
-                candidate.try_lease(context, api, &self.known, &mut self.lease_watcher).await?
+                candidate.try_lease(&self.known, &mut self.lease_watcher).await?
             }
             (_, Some(plan)) => {
-                let folder_id = self.confirm(&identity, plan, true).await?;
-                self.state = Candidate(LeaseCandidate::new(identity, folder_id, Vec::new()));
+                let folder_id = self.confirm(plan, true).await?;
+                self.state = Candidate(LeaseCandidate::new(folder_id, Vec::new()));
             }
             (_, None) => {
                 return match self.prepare_new_run(identity).await {
@@ -250,54 +248,47 @@ impl AdmissionLoop<'_> {
     }
 
     async fn identify(&mut self) -> Result<ClusterIdentity, AdmissionError> {
-        match &self.state {
-            Unidentified => {}
-            Unconfirmed(identity) | Confirmed { identity, .. } => return Ok(identity.clone()),
-            Candidate(candidate) => return Ok(candidate.identity.clone()),
+        if let Some(identity) = &self.identity {
+            return Ok(identity.clone());
         }
-        let identity = identity::identify(self.api).await?;
+        let identity = identity::identify(self.known.api).await?;
         if let Some(run) = &self.known.own
             && !identity.has_id(&run.header.cluster_id)
             && !run.may_have_a_new_cluster()
         {
-            let folder = self.context.disk.describe();
+            let folder = self.known.context.disk.describe();
             let theirs = &run.header.cluster_id;
             let found = format!("{folder} holds a run on cluster {theirs}");
             let fix = "check the context, or give another --out";
             let refusal = format!("{found}, and this is cluster {}: {fix}", identity.id());
             return Err(StartRefusal::from_problem(refusal).into());
         }
-        self.state = Unconfirmed(identity.clone());
-        Ok(identity)
+        Ok(self.identity.insert(identity).clone())
     }
 
     async fn prepare_new_run(&mut self, identity: ClusterIdentity) -> StepResult {
-        let new_run = preflight::check_new_run(self.context, self.api, &identity).await?;
-        if self.context.is_dry_run() {
+        let KnownRun { context, api, .. } = self.known;
+        let new_run = preflight::check_new_run(context, api, &identity).await?;
+        if context.is_dry_run() {
             return Ok(Some(Admission::Planned(new_run.plan)));
         }
         if !matches!(self.state, Candidate(_)) {
-            let folder_id = self.confirm(&identity, new_run.plan.clone(), false).await?;
-            new_run.create_namespaces(self.context, self.api, &identity).await?;
-            self.state = Candidate(LeaseCandidate::new(identity, folder_id, new_run.notes));
+            let folder_id = self.confirm(new_run.plan.clone(), false).await?;
+            new_run.create_namespaces(context, api, &identity).await?;
+            self.state = Candidate(LeaseCandidate::new(folder_id, new_run.notes));
         }
         Ok(None)
     }
 
     /// Asks the user, unless that has been done. Returns the folder's ID.
-    async fn confirm(
-        &mut self,
-        identity: &ClusterIdentity,
-        plan: String,
-        under_way: bool,
-    ) -> Result<String, StartRefusal> {
-        if let Confirmed { folder_id, .. } = &self.state {
+    async fn confirm(&mut self, plan: String, under_way: bool) -> Result<String, StartRefusal> {
+        if let Confirmed { folder_id } = &self.state {
             return Ok(folder_id.clone());
         }
-        let context = self.context;
+        let context = self.known.context;
         let has_ended = self.known.has_ended();
         let folder_id = folder::confirm_and_create(context, plan, has_ended, under_way).await?;
-        self.state = Confirmed { identity: identity.clone(), folder_id: folder_id.clone() };
+        self.state = Confirmed { folder_id: folder_id.clone() };
         // A folder that has only now been created is not locked yet.
         if !self.known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
             self.known.set_journal(folder::lock_and_read(context).await?);
@@ -308,22 +299,22 @@ impl AdmissionLoop<'_> {
     /// How long steps may keep failing with this error, and whether that can be long enough to mention.
     fn retry_limit(&self, error: &ApiError) -> (Duration, bool) {
         let known = &self.known;
-        let has_run_id = self.context.run_id.is_some();
-        let may_resume_own = known.is_on(&self.context.server) || !known.has_ended();
+        let has_run_id = known.context.run_id.is_some();
+        let may_resume_own = known.is_on_this_server() || !known.has_ended();
         let resumes = known.own.is_some() && may_resume_own || known.followed.is_some();
         // A run that is under way may itself be why the API is away.
         let under_way = resumes || matches!(self.state, Candidate(_));
         let unattended = has_run_id
             && matches!(error, ApiError::NoAnswer(_) | ApiError::Status { code: 429 | 500.., .. });
-        let limit = match self.state {
-            _ if !error.is_transient() && !error.is_conflict() => Duration::ZERO,
+        let limit = if !error.is_transient() && !error.is_conflict() {
+            Duration::ZERO
+        } else if known.own.as_ref().is_some_and(|run| rounds::reset_failure(run).is_some()) {
             // Only the clean-up is left, and no cluster may be coming.
-            _ if known.own.as_ref().is_some_and(|run| rounds::reset_failure(run).is_some()) => {
-                3 * preflight::RETRY_LIMIT
-            }
-            _ if under_way && !error.is_denial() || unattended => 2 * API_OUTAGE_GRACE,
-            Unidentified => Duration::from_secs(6),
-            _ => 3 * preflight::RETRY_LIMIT,
+            3 * preflight::RETRY_LIMIT
+        } else if under_way && !error.is_denial() || unattended {
+            2 * API_OUTAGE_GRACE
+        } else {
+            self.identity.as_ref().map_or(Duration::from_secs(6), |_| 3 * preflight::RETRY_LIMIT)
         };
         // A server that has just started denies, or lacks, what it will serve in a moment.
         let starting_up = (resumes || has_run_id) && matches!(error.code(), Some(401 | 403 | 404));

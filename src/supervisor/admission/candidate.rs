@@ -9,7 +9,7 @@ use super::hidden_settings;
 use super::known_run::KnownRun;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
-use crate::cluster::{Api, ApiError, lease};
+use crate::cluster::{ApiError, lease};
 use crate::drill::file::public_settings;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::{
@@ -22,8 +22,8 @@ use crate::supervisor::session::AdmittedRun;
 use crate::supervisor::{RunContext, StartRefusal, write};
 
 /// A process that may run the drill as soon as it has the lease.
+#[derive(Default)]
 pub struct LeaseCandidate {
-    pub identity: ClusterIdentity,
     folder_id: String,
     /// From the preflight of a new run.
     notes: Vec<String>,
@@ -40,27 +40,16 @@ pub struct LeaseCandidate {
 }
 
 impl LeaseCandidate {
-    pub fn new(identity: ClusterIdentity, folder_id: String, notes: Vec<String>) -> Box<Self> {
-        Box::new(Self {
-            identity,
-            folder_id,
-            notes,
-            held: None,
-            tried_with: None,
-            predecessor: None,
-            renewals_seen: 0,
-            setting_hashes: None,
-            last_try: None,
-        })
+    pub fn new(folder_id: String, notes: Vec<String>) -> Box<Self> {
+        Box::new(Self { folder_id, notes, ..Self::default() })
     }
 
     pub async fn try_lease(
         &mut self,
-        context: &RunContext,
-        api: &Api,
         known: &KnownRun<'_>,
         watcher: &mut LeaseWatcher,
     ) -> Result<(), AdmissionError> {
+        let KnownRun { context, api, .. } = *known;
         let seen = lease::read(api).await?;
         let holder = format!("{}/{}/{}", context.host, self.folder_id, context.nonce);
         if let Some(lease @ Lease { spec: LeaseSpec { holder_identity: other, .. }, .. }) = &seen
@@ -98,11 +87,11 @@ impl LeaseCandidate {
     /// `found` is the checkpoint that was just read, with its resource version.
     pub async fn take_over(
         &mut self,
-        context: &RunContext,
-        api: &Api,
         known: &KnownRun<'_>,
+        identity: &ClusterIdentity,
         found: Option<(Checkpoint, String)>,
     ) -> Result<AdmittedRun, ApiError> {
+        let KnownRun { context, api, .. } = *known;
         // After any failure the lease is looked at again, as it may have run out meanwhile.
         let not_held = || ApiError::NoAnswer("the lease is not held".to_owned());
         let lease = self.held.take().ok_or_else(not_held)?;
@@ -121,7 +110,7 @@ impl LeaseCandidate {
                 (entries, added)
             }
             (_, checkpoint) => {
-                let (mut entries, events) = self.history(context, api, known, checkpoint);
+                let (mut entries, events) = self.history(known, identity, checkpoint);
                 let added = events.len();
                 append_entries(&mut entries, context.clock.now(), events);
                 (entries, added)
@@ -133,18 +122,18 @@ impl LeaseCandidate {
         let essential = checkpoint_entries(&Run::replay(&entries), &entries, repeats);
         let checkpoint = Checkpoint::new(holder, last_seq(&entries), essential);
         let checkpoint_version = checkpoint::write(api, &checkpoint, seen.as_deref()).await?;
-        let platform = self.identity.platform();
+        let platform = identity.platform();
         Ok(AdmittedRun { entries, added, lease, checkpoint_version, platform })
     }
 
     /// What is known of the run, and what this process adds to it.
     fn history(
         &self,
-        context: &RunContext,
-        api: &Api,
         known: &KnownRun<'_>,
+        identity: &ClusterIdentity,
         checkpoint: Option<Checkpoint>,
     ) -> (Vec<JournalEntry>, Vec<Event>) {
+        let KnownRun { context, api, .. } = *known;
         let journal = known.journal.clone();
         let clock = &context.clock;
         clock.set(clock.wall());
@@ -159,7 +148,7 @@ impl LeaseCandidate {
         let (mut entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
                 let notes = self.notes.iter().map(|note| Event::Notice { message: note.clone() });
-                let started = Event::RunStarted(Box::new(self.new_header(context)));
+                let started = Event::RunStarted(Box::new(self.new_header(context, identity)));
                 return (journal, [started].into_iter().chain(notes).collect());
             }
             Some(found) if !known.has_ended() && found.is_ahead_of(&journal) => {
@@ -180,7 +169,7 @@ impl LeaseCandidate {
                 header.setting_hashes.clone_from(hashes);
             }
             if run.may_have_a_new_cluster() {
-                header.cluster_id = self.identity.id().to_owned();
+                header.cluster_id = identity.id().to_owned();
                 header.server = context.server.clone();
             }
         }
@@ -196,7 +185,7 @@ impl LeaseCandidate {
         let observed_until = run.last_entry.max(last_alive.unwrap_or(run.last_entry));
         let unobserved_since = observed_until.min(clock.now());
         let was = &run.header.cluster_id;
-        let is = self.identity.id();
+        let is = identity.id();
         let replaced = (run.may_have_a_new_cluster() && was != is).then(|| Event::Notice {
             message: format!("`reset` has replaced cluster {was} with {is}"),
         });
@@ -204,7 +193,7 @@ impl LeaseCandidate {
         (entries, replaced.into_iter().chain([resumed]).collect())
     }
 
-    fn new_header(&self, context: &RunContext) -> RunHeader {
+    fn new_header(&self, context: &RunContext, identity: &ClusterIdentity) -> RunHeader {
         let drill = &context.drill;
         let seed = context.seed();
         RunHeader {
@@ -215,7 +204,7 @@ impl LeaseCandidate {
             name: drill.name.clone(),
             seed,
             simulated: context.simulated.clone(),
-            cluster_id: self.identity.id().to_owned(),
+            cluster_id: identity.id().to_owned(),
             server: context.server.clone(),
             settings: public_settings(drill.stored_settings()),
             setting_hashes: self.setting_hashes.clone().unwrap_or_default(),

@@ -3,20 +3,10 @@
 use crate::cluster::ApiError;
 use crate::supervisor::StartRefusal;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum AdmissionError {
     /// The step may be tried again.
-    Api(ApiError),
-    Refused(StartRefusal),
-}
-
-impl From<ApiError> for AdmissionError {
-    fn from(error: ApiError) -> Self {
-        Self::Api(error)
-    }
-}
-
-impl From<StartRefusal> for AdmissionError {
-    fn from(refusal: StartRefusal) -> Self {
-        Self::Refused(refusal)
-    }
+    Api(#[from] ApiError),
+    Refused(#[from] StartRefusal),
 }

@@ -80,9 +80,7 @@ pub async fn confirm_and_create(
         && !has_ended
     {
         if !ask(plan).await {
-            let tried = context.drill.programs_that_were_tried();
-            let touched = tried.as_deref().unwrap_or("nothing was touched");
-            return Err(StartRefusal::Usage(format!("not confirmed, so {touched}")));
+            return Err(StartRefusal::not_confirmed(&context.drill));
         }
     } else {
         plan.lines().for_each(|line| tracing::debug!("{line}"));

@@ -15,8 +15,8 @@ use crate::journal::{Event, JournalEntry, Run, RunHeader, append_entries, checkp
 use crate::supervisor::{RunContext, StartRefusal};
 
 pub struct KnownRun<'a> {
-    context: &'a RunContext,
-    api: &'a Api,
+    pub context: &'a RunContext,
+    pub api: &'a Api,
     /// The folder's entries, and the run that they replay to.
     pub journal: Vec<JournalEntry>,
     pub own: Option<Run>,
@@ -41,8 +41,8 @@ impl<'a> KnownRun<'a> {
         self.own.as_ref().is_some_and(|run| run.ended.is_some())
     }
 
-    pub fn is_on(&self, server: &str) -> bool {
-        self.own.as_ref().is_some_and(|run| run.header.server == server)
+    pub fn is_on_this_server(&self) -> bool {
+        self.own.as_ref().is_some_and(|run| run.header.server == self.context.server)
     }
 
     /// The run of a checkpoint that is in the cluster, unless it is another drill's.
@@ -169,6 +169,22 @@ impl<'a> KnownRun<'a> {
             None => Ok(false),
         }
     }
+
+    /// A holder can die between deleting its checkpoint and deleting its lease.
+    pub async fn remove_orphaned_lease(&self, watcher: &mut LeaseWatcher) -> Result<(), ApiError> {
+        let Self { context: RunContext { clock, .. }, api, .. } = *self;
+        let mut renewals = 0;
+        while let Some(lease) = lease::read(api).await? {
+            match watcher.observe(&lease) {
+                // The first renewal may be a dead process's last, landing late.
+                LeaseStatus::Alive if renewals > 0 => break,
+                LeaseStatus::Alive => renewals += 1,
+                LeaseStatus::Unsure => sleep(lease::LOOK_EVERY).await,
+                LeaseStatus::Free => return lease::give_up(api, &lease, true, clock.now()).await,
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The record of a `--run-id` outlasts the Event, but `cleanup` frees the ID for another run.
@@ -180,24 +196,4 @@ async fn record_of(api: &Api, header: &RunHeader) -> Result<Option<Checkpoint>, 
         return Ok(Some(record));
     }
     checkpoint::record_of_uid(api, &header.uid).await
-}
-
-/// A holder can die between deleting its checkpoint and deleting its lease.
-pub async fn remove_orphaned_lease(
-    context: &RunContext,
-    api: &Api,
-    watcher: &mut LeaseWatcher,
-) -> Result<(), ApiError> {
-    let clock = &context.clock;
-    let mut renewals = 0;
-    while let Some(lease) = lease::read(api).await? {
-        match watcher.observe(&lease) {
-            // The first renewal may be a dead process's last, landing late.
-            LeaseStatus::Alive if renewals > 0 => break,
-            LeaseStatus::Alive => renewals += 1,
-            LeaseStatus::Unsure => sleep(lease::LOOK_EVERY).await,
-            LeaseStatus::Free => return lease::give_up(api, &lease, true, clock.now()).await,
-        }
-    }
-    Ok(())
 }

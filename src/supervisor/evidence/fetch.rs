@@ -1,10 +1,12 @@
 //! Fetches the evidence that no watch holds: pods in full, their logs, Events and related objects.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::file::file_name;
 use super::{EvidenceFile, FailureCapture, MAX_PODS};
@@ -12,6 +14,7 @@ use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiRequest, ApiResult, discovery, read};
 use crate::common::redact::{Redacted, RedactedObject};
 
+const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_NAMESPACES: usize = 8;
 const MAX_CONTAINERS: usize = 4;
 const MAX_EVENTS: usize = 100;
@@ -19,10 +22,20 @@ const MAX_RELATED: usize = 20;
 const MAX_LOG_BYTES: usize = 32 << 10;
 
 /// Keeps what it has fetched so far, so that a time limit loses none of that.
-pub struct EvidenceFetcher<'a> {
+struct EvidenceFetcher<'a> {
     api: &'a Api,
     files: Mutex<Vec<EvidenceFile>>,
     failures: Mutex<Vec<String>>,
+}
+
+pub async fn fetch_evidence(api: &Api, capture: &FailureCapture) -> Vec<EvidenceFile> {
+    let fetcher = EvidenceFetcher { api, files: Mutex::default(), failures: Mutex::default() };
+    let _ = timeout(FETCH_TIMEOUT, fetcher.fetch_all(capture)).await;
+    let failures = fetcher.failures.lock().concat();
+    if !failures.is_empty() {
+        fetcher.keep(EvidenceFile::new("not-fetched.txt".to_owned(), &failures));
+    }
+    fetcher.files.into_inner()
 }
 
 fn text(value: &Value) -> &str {
@@ -40,11 +53,7 @@ fn is_failing(pod: &Value) -> bool {
     !is_ready && pod["status"]["phase"] != "Succeeded"
 }
 
-impl<'a> EvidenceFetcher<'a> {
-    pub fn new(api: &'a Api) -> Self {
-        Self { api, files: Mutex::default(), failures: Mutex::default() }
-    }
-
+impl EvidenceFetcher<'_> {
     fn keep(&self, file: EvidenceFile) {
         self.files.lock().push(file);
     }
@@ -54,16 +63,7 @@ impl<'a> EvidenceFetcher<'a> {
         result.inspect_err(|error| failures.push(format!("{what}: {error}\n"))).ok()
     }
 
-    pub fn into_files(self) -> Vec<EvidenceFile> {
-        let mut files = self.files.into_inner();
-        let failures = self.failures.into_inner().concat();
-        if !failures.is_empty() {
-            files.push(EvidenceFile::new("not-fetched.txt".to_owned(), &failures));
-        }
-        files
-    }
-
-    pub async fn fetch_all(&self, capture: &FailureCapture) {
+    async fn fetch_all(&self, capture: &FailureCapture) {
         let objects = capture.objects.iter().map(RedactedObject::as_json);
         let related = objects.flat_map(|object| items(&object["status"]["relatedObjects"]));
         let (related_namespaces, related): (Vec<_>, Vec<_>) =

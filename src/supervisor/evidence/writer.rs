@@ -2,17 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::time::timeout;
-
-use super::{EvidenceFetcher, EvidenceFile, FailureCapture};
+use super::{EvidenceFile, FailureCapture, fetch_evidence};
 use crate::journal::Event;
 use crate::supervisor::helper_program;
-use crate::supervisor::program::ProgramOutput;
 use crate::supervisor::session::Session;
-
-const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub async fn write_each_capture(session: Arc<Session>) {
     loop {
@@ -21,11 +15,6 @@ pub async fn write_each_capture(session: Arc<Session>) {
         session.update(|state| state.evidence = None);
         session.record([Event::EvidenceKept { files }]);
     }
-}
-
-/// A round's reports link to its evidence, so they wait for this.
-pub async fn until_written(session: &Session) {
-    session.wait_until(|state| state.evidence.is_none()).await
 }
 
 /// Returns the files' paths in the output folder.
@@ -42,16 +31,14 @@ async fn fetch_and_write(session: &Session, capture: &FailureCapture) -> Vec<Str
     keep(capture.files());
     // On connections of its own, so that a call that hangs does not cost the rollback its own.
     let api = crate::cluster::Api::new(context.world.api());
-    let fetcher = EvidenceFetcher::new(&api);
-    let _ = timeout(FETCH_TIMEOUT, fetcher.fetch_all(capture)).await;
-    keep(fetcher.into_files());
+    keep(fetch_evidence(&api, capture).await);
     if let Some(settings) = &context.drill.evidence {
         let dir = Path::new(&context.disk.describe()).join(&folder);
         let dir = std::path::absolute(dir).unwrap_or_default();
         let fill_in = |word: &String| word.replace("{dir}", &dir.to_string_lossy());
         let arguments = Vec::from_iter(settings.collect.iter().map(fill_in));
-        let output = ProgramOutput::default();
-        let invocation = context.invocation(&arguments, None, capture.round, output.clone());
+        let invocation = context.invocation(&arguments, capture.round);
+        let output = invocation.output.clone();
         if let Err(failure) = helper_program::invoke(context, invocation, settings.timeout).await {
             let message = format!("`evidence.collect` {}", failure.detail);
             session.record([Event::Notice { message }]);

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
@@ -45,6 +46,7 @@ pub struct HeldProgram {
     pub run: BoxFuture<'static, ProgramEnd>,
 }
 
+#[async_trait]
 pub trait ProgramHost: Send + Sync {
     /// Why the program cannot be run from this folder, with the fix.
     fn problem_with(&self, program: &str, folder: &Path) -> Option<String>;
@@ -52,17 +54,15 @@ pub trait ProgramHost: Send + Sync {
     fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String>;
 
     /// Waits for a program that an earlier process started. One on another host is lost at once.
-    fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd>;
+    async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd;
 
     /// Sends SIGTERM to the program and all that it has started. SIGKILL follows after its grace, also if
     /// this process has exited by then.
     fn terminate(&self, process: &ProcessIdentity);
 
     /// Returns when all that was given to `terminate` is gone.
-    fn until_terminated(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {})
-    }
+    async fn until_terminated(&self) {}
 
     /// Sends SIGTERM, and SIGKILL after `grace`. Returns when they are gone.
-    fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()>;
+    async fn stop(&self, process: &ProcessIdentity, grace: Duration);
 }

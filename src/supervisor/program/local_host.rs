@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -151,6 +151,7 @@ impl LocalHost {
     }
 }
 
+#[async_trait]
 impl ProgramHost for LocalHost {
     fn problem_with(&self, program: &str, folder: &Path) -> Option<String> {
         if let Err(error) = process_table::pid_scope() {
@@ -172,21 +173,16 @@ impl ProgramHost for LocalHost {
         self.spawn(invocation).map_err(|error| error.to_string())
     }
 
-    fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd> {
-        Box::pin(async {
-            if !is_here(process) {
-                return process.end_out_of_reach();
-            }
-            let files = WrapperFiles::for_process(process.group, process.start_time);
-            let has_reported = || fs::metadata(&files.end).is_ok_and(|file| file.len() > 0);
-            poll_until(|| !is_running(process) || has_reported()).await;
-            let end =
-                fs::read(&files.end).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-            remove_leftovers(process);
-            end.unwrap_or_else(|| {
-                ProgramOutcome::Lost.with_detail("ended while no drill watched it")
-            })
-        })
+    async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd {
+        if !is_here(process) {
+            return process.end_out_of_reach();
+        }
+        let files = WrapperFiles::for_process(process.group, process.start_time);
+        let has_reported = || fs::metadata(&files.end).is_ok_and(|file| file.len() > 0);
+        poll_until(|| !is_running(process) || has_reported()).await;
+        let end = fs::read(&files.end).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        remove_leftovers(process);
+        end.unwrap_or_else(|| ProgramOutcome::Lost.with_detail("ended while no drill watched it"))
     }
 
     fn terminate(&self, process: &ProcessIdentity) {
@@ -196,26 +192,21 @@ impl ProgramHost for LocalHost {
         }
     }
 
-    fn until_terminated(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async {
-            let _ = timeout(KILL_WAIT, poll_until(|| self.terminated().is_empty())).await;
-        })
+    async fn until_terminated(&self) {
+        let _ = timeout(KILL_WAIT, poll_until(|| self.terminated().is_empty())).await;
     }
 
-    fn stop<'a>(&'a self, process: &'a ProcessIdentity, grace: Duration) -> BoxFuture<'a, ()> {
-        Box::pin(async move {
-            if !is_running(process) {
-                return;
-            }
-            self.terminate(process);
-            if timeout(grace, poll_until(|| !is_running(process))).await.is_err() {
-                // Again and again, since a process may fork while the others are listed.
-                let is_gone =
-                    || !signal_session(process.group, Signal::KILL) && !is_running(process);
-                let _ = timeout(KILL_WAIT, poll_until(is_gone)).await;
-            }
-            remove_leftovers(process);
-        })
+    async fn stop(&self, process: &ProcessIdentity, grace: Duration) {
+        if !is_running(process) {
+            return;
+        }
+        self.terminate(process);
+        if timeout(grace, poll_until(|| !is_running(process))).await.is_err() {
+            // Again and again, since a process may fork while the others are listed.
+            let is_gone = || !signal_session(process.group, Signal::KILL) && !is_running(process);
+            let _ = timeout(KILL_WAIT, poll_until(is_gone)).await;
+        }
+        remove_leftovers(process);
     }
 }
 

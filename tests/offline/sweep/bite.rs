@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 use http::{Method, Request};
 use kube::client::Body;
 use serde_json::{Value, json};
@@ -76,11 +76,12 @@ async fn without_annotations(
     client.send(Request::from_parts(head, body)).await
 }
 
+#[async_trait]
 impl OutsideWorld for Tampered {
-    fn reconnect(
+    async fn reconnect(
         &self,
         _: Option<String>,
-    ) -> BoxFuture<'_, Result<upheaval::supervisor::outside_world::Connection, String>> {
+    ) -> Result<upheaval::supervisor::outside_world::Connection, String> {
         unreachable!("no case has a `reset`")
     }
 
@@ -119,6 +120,7 @@ struct Forger {
     admin: Api,
 }
 
+#[async_trait]
 impl ProgramHost for Forger {
     fn problem_with(&self, _: &str, _: &std::path::Path) -> Option<String> {
         None
@@ -137,18 +139,14 @@ impl ProgramHost for Forger {
         Ok(HeldProgram { process: self.host.prepare(invocation)?.process, run })
     }
 
-    fn wait_for<'a>(&'a self, process: &'a ProcessIdentity) -> BoxFuture<'a, ProgramEnd> {
-        self.host.wait_for(process)
+    async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd {
+        self.host.wait_for(process).await
     }
 
     fn terminate(&self, _: &ProcessIdentity) {}
 
-    fn stop<'a>(
-        &'a self,
-        process: &'a ProcessIdentity,
-        grace: std::time::Duration,
-    ) -> BoxFuture<'a, ()> {
-        self.host.stop(process, grace)
+    async fn stop(&self, process: &ProcessIdentity, grace: std::time::Duration) {
+        self.host.stop(process, grace).await
     }
 }
 
