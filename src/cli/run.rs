@@ -30,17 +30,13 @@ pub fn run(args: &RunArgs) -> CommandResult {
         start_http_server(address, launch.view.clone())?;
     }
     let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
-    // This is read first, so that a standby with the holder's folder still ends with the holder's verdict.
     let is_replaced = args.simulate.is_some() && args.out.is_none();
     let may_repeat = args.run_id.is_some() || args.dry_run || is_replaced;
-    let delivered = if may_repeat {
-        None
-    } else {
-        delivery::delivered_end(&DiskFolder::new(&launch.out, false))
-    };
+    let disk = Arc::new(DiskFolder::new(&launch.out, false));
+    // This is read first, so that a standby with the holder's folder still ends with the holder's verdict.
+    let delivered = if may_repeat { None } else { delivery::delivered_end(&*disk) };
     let outcome = match args.simulate {
         Some(scenario) => {
-            let disk = Arc::new(DiskFolder::new(&launch.out, false));
             if !args.dry_run {
                 clear_earlier_simulation(&disk, &launch.out, args.out.is_some());
             }

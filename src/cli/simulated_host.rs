@@ -113,13 +113,8 @@ impl ProgramHost for SimulatedProgramHost {
                 invocation.output.push(b"simulated, and not run", true);
                 let upgrades = direction == Direction::Upgrade;
                 Box::pin(async move {
-                    let process = sim.programs.clone().start(
-                        sim.cluster.clone(),
-                        group,
-                        sim.origin(),
-                        upgrades,
-                    );
-                    wait_for_end(&process).await
+                    let origin = sim.origin();
+                    wait_for_end(&sim.programs.start(sim.cluster, group, origin, upgrades)).await
                 })
             }
             (None, None) => {

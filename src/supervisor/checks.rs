@@ -15,9 +15,8 @@ pub struct CheckObservers(Vec<(ConfiguredCheck, Arc<dyn Observer>)>);
 
 impl CheckObservers {
     pub fn new(drill: &Drill) -> Self {
-        let with_observer =
-            |check: &ConfiguredCheck| (check.clone(), check.check.clone().new_observer());
-        Self(drill.checks.iter().map(with_observer).collect())
+        let observers = drill.checks.iter().map(|check| check.check.clone().new_observer());
+        Self(drill.checks.iter().cloned().zip(observers).collect())
     }
 
     /// Why each check that could never pass cannot.

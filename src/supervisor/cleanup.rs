@@ -29,7 +29,7 @@ const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(5);
 const CONCURRENT_OBJECTS: usize = 16;
 
 /// Where clean-up looks for things to remove.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct CleanupScope {
     pods: Vec<Collection>,
     /// Workloads come before the objects that their annotations are copied to.

@@ -1,7 +1,5 @@
 //! One file of evidence. It is made only of what has been redacted.
 
-use serde_json::Value;
-
 use crate::common::redact::RedactedObject;
 use crate::common::text::truncate_to;
 
@@ -20,7 +18,7 @@ impl EvidenceFile {
     pub fn from_object(object: &RedactedObject) -> Self {
         let json = object.as_json();
         let parts = [&json["kind"], &json["metadata"]["namespace"], &json["metadata"]["name"]];
-        let name = file_name(&parts.map(|part| Value::as_str(part).unwrap_or_default()));
+        let name = file_name(&parts.map(|part| part.as_str().unwrap_or_default()));
         Self::new(name + ".yaml", &serde_saphyr::to_string(object).unwrap_or_default())
     }
 }
