@@ -119,7 +119,7 @@ fn suggest_helm_release(
     let others = BTreeSet::from_iter(releases.map(|(_, name)| name));
     workloads.retain(|(_, object)| helm_release_of(object).as_ref() == Some(wanted));
     if workloads.is_empty() {
-        let fix = match join_first(&Vec::from_iter(others), 8, ", ") {
+        let fix = match join_first(others, 8, ", ") {
             names if names.is_empty() => "see `helm list -A`".to_owned(),
             names => format!("name one of {names}"),
         };

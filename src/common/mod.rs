@@ -7,3 +7,7 @@ pub mod random;
 pub mod redact;
 pub mod text;
 pub mod time;
+
+pub fn saturating_u32(count: usize) -> u32 {
+    u32::try_from(count).unwrap_or(u32::MAX)
+}

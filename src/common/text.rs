@@ -1,5 +1,7 @@
 //! Shortens and sanitizes text that came from a cluster.
 
+use std::fmt::Display;
+
 /// Bounds what one message can add to the journal and the checkpoint.
 pub const MAX_MESSAGE_CHARS: usize = 1000;
 
@@ -27,12 +29,15 @@ pub fn sanitize(text: &str) -> String {
 }
 
 /// The first few items, and how many more there are.
-pub fn join_first(items: &[impl AsRef<str>], shown: usize, separator: &str) -> String {
-    let head = items.iter().take(shown).map(AsRef::as_ref).collect::<Vec<_>>().join(separator);
-    match and_more(items.len(), shown) {
-        None => head,
-        Some(more) => format!("{head}{separator}{more}"),
-    }
+pub fn join_first(
+    items: impl IntoIterator<Item: Display>,
+    shown: usize,
+    separator: &str,
+) -> String {
+    let mut items = items.into_iter();
+    let mut parts = Vec::from_iter(items.by_ref().take(shown).map(|item| item.to_string()));
+    parts.extend(and_more(parts.len() + items.count(), shown));
+    parts.join(separator)
 }
 
 /// The end of a list of which only the first items are shown.

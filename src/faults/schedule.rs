@@ -310,7 +310,8 @@ impl FaultSchedule<'_> {
 
     fn changing_masters(&self, snapshot: &Snapshot) -> Vec<String> {
         let Some(target) = self.target else { return Vec::new() };
-        target.changing_masters(snapshot, &self.round.plan)
+        let Some(tracker) = target.tracker() else { return Vec::new() };
+        tracker.changing_masters(snapshot, &self.round.plan)
     }
 
     fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<HealthProblem> {

@@ -129,12 +129,9 @@ pub fn may_take_down(
 }
 
 /// How many of this part are missing, and the nodes that have lost theirs.
-fn count_missing<'a>(
-    problems: &'a [HealthProblem],
-    wanted: &ControlPlanePart,
-) -> (usize, &'a [String]) {
+fn count_missing(problems: &[HealthProblem], wanted: ControlPlanePart) -> (usize, &[String]) {
     let found = problems.iter().find_map(|problem| match problem {
-        HealthProblem::Missing { part, count, nodes } if part == wanted => {
+        HealthProblem::Missing { part, count, nodes } if *part == wanted => {
             Some((*count, &nodes[..]))
         }
         _ => None,
@@ -197,10 +194,10 @@ fn quorum_survives(
         _ => topology.voters.contains(name),
     });
     // A deleted node takes its etcd pod along, and is still one member.
-    let (pods_gone, had_pods) = count_missing(problems, &ControlPlanePart::EtcdPods);
+    let (pods_gone, had_pods) = count_missing(problems, ControlPlanePart::EtcdPods);
     let without_pod =
         had_pods.iter().filter(|name| topology.voters.contains(name.as_str())).count();
-    let gone = (count_missing(problems, &ControlPlanePart::Voters).0 + without_pod).max(pods_gone);
+    let gone = (count_missing(problems, ControlPlanePart::Voters).0 + without_pod).max(pods_gone);
     // This holds a node with only an API server too, since clients may depend on that server alone.
     if down.contains_key(node) || down.len() + gone >= spare(members).max(1) {
         let first =

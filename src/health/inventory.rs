@@ -144,10 +144,7 @@ pub fn change_notes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     let dropped =
         round.dropped_components.keys().map(|name| format!("the upgrade dropped {kind} {name}"));
     let mut notes = Vec::from_iter(new.map(|node| format!("master {} is new", node.name())));
-    let new_masters = notes.len();
-    notes.extend(
-        inventory.all_nodes.iter().flat_map(|known| nodes::change_notes(known, new_masters)),
-    );
+    notes.extend(nodes::change_note(inventory, notes.len()));
     notes.extend(dropped.chain(scaled).chain(kube_system::change_notes(snapshot, inventory)));
     notes.extend(inventory.kube_system.is_none().then(|| BEGUN_EARLIER.to_owned()));
     notes

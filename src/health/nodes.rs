@@ -10,7 +10,7 @@ use super::control_plane::SILENCE;
 use super::topology::Topology;
 use crate::cluster::objects::{Collection, LeaseRenewal, NodeSummary, NodeTrouble};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::common::text::and_more;
+use crate::common::text::join_first;
 use crate::common::time::between;
 use crate::journal::{HealthProblem, Inventory, InventoryChange, NodeInventory, NodeProblem};
 
@@ -130,13 +130,6 @@ fn worker_problems<'a>(
     problems
 }
 
-/// The first few `names`, and how many more there are.
-fn list_first_names<'a>(names: impl Iterator<Item = &'a String>, count: usize) -> String {
-    let mut shown = Vec::from_iter(names.take(MOST_NAMED).cloned());
-    shown.extend(and_more(count, MOST_NAMED));
-    shown.join(", ")
-}
-
 /// The problems that are new in this round. `misses_a_master` says that a lost master is reported already.
 pub fn problems(
     snapshot: &Snapshot,
@@ -152,11 +145,8 @@ pub fn problems(
     let mut problems = worker_problems(snapshot, nodes, found);
     let is_reported = |name: &String| misses_a_master && inventory.nodes.contains_key(name);
     if !nodes.lost.iter().all(is_reported) {
-        let count = nodes.lost.len();
-        problems.push(HealthProblem::NodesLost {
-            count,
-            names: list_first_names(nodes.lost.iter(), count),
-        });
+        let names = join_first(&nodes.lost, MOST_NAMED, ", ");
+        problems.push(HealthProblem::NodesLost { count: nodes.lost.len(), names });
     }
     problems
 }
@@ -164,21 +154,19 @@ pub fn problems(
 /// The workers that still say Ready, and have stopped renewing their leases after `since`.
 pub fn silent_workers(
     snapshot: &Snapshot,
-    nodes: &NodeInventory,
+    inventory: &Inventory,
     since: Timestamp,
 ) -> Vec<HealthProblem> {
+    let Some(nodes) = &inventory.all_nodes else { return Vec::new() };
     let Some(now) = snapshot.server_time else { return Vec::new() };
-    let found = snapshot.all::<LeaseRenewal>(&ALL_NODE_LEASES).filter(|lease| {
+    let silent = snapshot.all::<LeaseRenewal>(&ALL_NODE_LEASES).filter(|lease| {
         // A kubelet renews its lease four times within its duration.
         let limit = SILENCE.max(Duration::from_secs(lease.duration_seconds.into()) / 2);
         lease.renewed.is_some_and(|renewed| renewed > since && between(renewed, now) > limit)
             && find(snapshot, &lease.metadata.name).is_some_and(|node| !node.trouble.not_ready)
     });
-    worker_problems(
-        snapshot,
-        nodes,
-        found.map(|lease| (&*lease.metadata.name, NodeProblem::Silent)),
-    )
+    let found = silent.map(|lease| (&*lease.metadata.name, NodeProblem::Silent));
+    worker_problems(snapshot, nodes, found)
 }
 
 /// A node does not break a healthy period while it joins or is scaled down. One that was at it by
@@ -205,13 +193,14 @@ pub fn inconclusive_reason(inventory: &Inventory) -> Option<String> {
         format!(
             "{} node(s) went unobserved ({}) and were not replaced: an autoscaler may have removed them, or they may have died",
             vanished.len(),
-            list_first_names(vanished.iter(), vanished.len())
+            join_first(vanished, MOST_NAMED, ", ")
         )
     })
 }
 
 /// How the nodes have changed in ways that are no problem. `new_masters` have notes of their own.
-pub fn change_notes(nodes: &NodeInventory, new_masters: usize) -> Vec<String> {
+pub fn change_note(inventory: &Inventory, new_masters: usize) -> Option<String> {
+    let nodes = inventory.all_nodes.as_ref()?;
     let replaced = nodes.replaced.saturating_sub(new_masters);
     let added = (nodes.added.len() + nodes.replaced - replaced).saturating_sub(new_masters);
     let removed = nodes.removed + nodes.scaling_down.len();
@@ -219,5 +208,5 @@ pub fn change_notes(nodes: &NodeInventory, new_masters: usize) -> Vec<String> {
         [(replaced, "replaced"), (added, "added"), (removed, "scaled down or cleared away")];
     let counts = counts.into_iter().filter(|(count, _)| *count > 0);
     let counts = Vec::from_iter(counts.map(|(count, what)| format!("{count} {what}")));
-    Vec::from_iter((!counts.is_empty()).then(|| format!("nodes: {}", counts.join(", "))))
+    (!counts.is_empty()).then(|| format!("nodes: {}", counts.join(", ")))
 }

@@ -43,12 +43,7 @@ pub fn round_problems(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> 
     let Some(inventory) = &round.plan.inventory else { return vec![HealthProblem::NoInventory] };
     let mut found = problems(snapshot, inventory, &round.serving_pods);
     let started = round.server_time(round.started);
-    found.extend(
-        inventory
-            .all_nodes
-            .iter()
-            .flat_map(|known| nodes::silent_workers(snapshot, known, started)),
-    );
+    found.extend(nodes::silent_workers(snapshot, inventory, started));
     found.extend(kube_system::leaderless_leases(snapshot, started));
     // Leases are not watched, so only the time of the last renewal shows that an earlier silence ended.
     let is_a_new_silence = |problem: &HealthProblem| {
@@ -72,14 +67,11 @@ pub fn round_problems(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> 
 
 /// What must still turn out well before a healthy period that ran until `end` can be believed.
 pub fn unconfirmed(snapshot: &Snapshot, round: &Round, end: Timestamp) -> Option<String> {
-    let unconfirmed_workload =
-        workloads::all(snapshot).find_map(|workload| workload.unconfirmed(end));
-    unconfirmed_workload.or_else(|| {
-        let inventory = round.plan.inventory.as_ref()?;
-        nodes::unconfirmed(snapshot, inventory, end)
-            .or_else(|| kube_system::unconfirmed(snapshot, inventory, end))
-            .or_else(|| {
-                round.rollback().and_then(|_| kube_system::narrowed_daemon_set(snapshot, inventory))
-            })
-    })
+    if let Some(why) = workloads::all(snapshot).find_map(|workload| workload.unconfirmed(end)) {
+        return Some(why);
+    }
+    let inventory = round.plan.inventory.as_ref()?;
+    nodes::unconfirmed(snapshot, inventory, end)
+        .or_else(|| kube_system::unconfirmed(snapshot, inventory, end))
+        .or_else(|| kube_system::narrowed_daemon_set(snapshot, round))
 }

@@ -80,7 +80,7 @@ fn victim_lines(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
             VictimSelector::LeaseHolder(_) => "whichever node holds the lease".to_owned(),
             target => {
                 let nodes = target.nodes(snapshot);
-                join_first(&Vec::from_iter(nodes.iter().map(|node| node.name())), 9, ", ")
+                join_first(nodes.iter().map(|node| node.name()), 9, ", ")
             }
         };
         match lines.iter_mut().find(|(known, _)| *known == victims) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::track::{Tracker, tracked_kind};
+use super::track::Tracker;
 use super::{PreflightInputs, Target, TargetKind, TargetStatus, UpgradePrograms, program_status};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
@@ -16,7 +16,7 @@ use crate::config::{
 };
 use crate::journal::{Direction, Release, Round, RoundPlan};
 
-pub static KIND: TargetKind = tracked_kind::<CommandTarget>("command");
+pub static KIND: TargetKind = TargetKind::new::<CommandTarget>("command");
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct CommandTarget {

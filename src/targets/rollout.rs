@@ -92,14 +92,13 @@ impl<'a> Rollout<'a> {
         let obstacles = obstacles(self.live);
         let degraded = !obstacles.is_empty();
         let reason = if degraded { PendingReason::Degraded } else { PendingReason::Progressing };
-        let reasons = Vec::from_iter(waiting_for.iter().chain(&obstacles));
         ComponentStatus {
             name: self.live.id.to_string(),
             counted: true,
             available: Some(self.live.count_ready() > 0),
             degraded: Some(degraded),
             progressing: Some(waiting_for.is_some()),
-            message: truncate(&join_first(&reasons, 4, "; ")),
+            message: truncate(&join_first(waiting_for.iter().chain(&obstacles), 4, "; ")),
             pending: waiting_for.is_some().then_some(reason),
             ..ComponentStatus::default()
         }

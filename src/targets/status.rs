@@ -81,8 +81,7 @@ impl TargetStatus {
 
     /// What is stuck, why, and since when.
     pub fn describe_pending(&self) -> String {
-        let pending = Vec::from_iter(self.pending_components().iter().map(ToString::to_string));
-        let parts = [join_first(&pending, 3, "; "), self.note.clone()];
+        let parts = [join_first(self.pending_components(), 3, "; "), self.note.clone()];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(". ")
     }
 }

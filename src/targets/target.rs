@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -11,14 +12,13 @@ use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadObject};
 use crate::cluster::snapshot::{Snapshot, Source};
-use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings};
+use crate::config::{DrillSettings, Field, InvalidValue, KeyError, KindSettings, schema_of};
 use crate::journal::{REQUEST_ANNOTATION, RequestAnnotation, Round, RoundPlan};
 
 /// The fixed facts about one kind of target.
 pub struct TargetKind {
     /// The key under `upgrade` that selects this kind.
     pub key: &'static str,
-    /// `read` and `schema` come from the target's type: `read_target::<T>` and `schema_of::<T>`.
     pub read: fn(&Field) -> Result<Arc<dyn Target>, KeyError>,
     pub schema: fn() -> Value,
     pub check_names: CheckNames,
@@ -28,6 +28,27 @@ pub struct TargetKind {
     pub event_subject: Option<[&'static str; 4]>,
     /// Everywhere that a drill of this kind can leave its annotation, for `upheaval cleanup`.
     pub annotated_anywhere: &'static [Collection],
+}
+
+impl TargetKind {
+    /// The kind of the target `T`, with the names that suit one that has the key `track`.
+    pub const fn new<T: Target + DeserializeOwned + JsonSchema>(key: &'static str) -> Self {
+        Self {
+            key,
+            read: read_target::<T>,
+            schema: schema_of::<T>,
+            check_names: CheckNames {
+                accepted: "[upheaval] The upgrade and its rollback begin",
+                completed: "[upheaval] The upgrade and its rollback complete",
+                timely: "[upheaval] The upgrade and its rollback complete in the expected time",
+                pools: "[upheaval] Node pools complete their update",
+                settled: "[upheaval] What is tracked stays healthy afterwards",
+            },
+            upgrades_platform: false,
+            event_subject: None,
+            annotated_anywhere: &[],
+        }
+    }
 }
 
 /// The JUnit names of the checks that every upgrade has.
@@ -136,11 +157,6 @@ pub trait Target: KindSettings {
     fn tracker(&self) -> Option<&Tracker> {
         None
     }
-
-    /// The masters that the upgrade is changing now, which the guard counts as down.
-    fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
-        self.tracker().map(|tracker| tracker.changing_masters(snapshot, plan)).unwrap_or_default()
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -175,9 +191,7 @@ impl<'a> WrittenObject<'a> {
     }
 }
 
-pub fn read_target<T: Target + DeserializeOwned>(
-    upgrade: &Field,
-) -> Result<Arc<dyn Target>, KeyError> {
+fn read_target<T: Target + DeserializeOwned>(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
     let mut target: T = upgrade.read()?;
     target.validate(upgrade)?;
     Ok(Arc::new(target))

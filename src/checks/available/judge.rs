@@ -97,7 +97,7 @@ impl Available {
             Some(state) => Some(format!("{name} {}", state.problem.as_ref()?)),
             None => Some(format!("{name} is gone, or scaled to zero")),
         });
-        Some(join_first(&Vec::from_iter(problems), 3, "; ")).filter(|text| !text.is_empty())
+        Some(join_first(problems, 3, "; ")).filter(|text| !text.is_empty())
     }
 
     /// If these are equal at two times, no problem came and went in between.

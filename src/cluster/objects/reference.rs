@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Collection, WorkloadKind};
+use super::{Collection, WorkloadId, WorkloadKind};
 
 /// `namespace` and `name` may be empty.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,11 @@ impl ObjectReference {
         use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
         let mut kinds = [Deployment, StatefulSet, DaemonSet].into_iter();
         kinds.find(|kind| self.api_version == "apps/v1" && kind.collection().kind == self.kind)
+    }
+
+    pub fn workload_id(&self) -> Option<WorkloadId> {
+        let Self { namespace, name, .. } = self.clone();
+        Some(WorkloadId { kind: self.workload_kind()?, namespace, name })
     }
 
     pub fn collection(&self) -> Collection {

@@ -10,6 +10,7 @@ use crate::cluster::objects::{
     STATIC_POD, SystemPod, WorkloadKind, WorkloadObject, system_component,
 };
 use crate::cluster::snapshot::{ComponentPods, Snapshot};
+use crate::common::saturating_u32;
 use crate::health::nodes::{self, ALL_NODES};
 use crate::health::topology::Topology;
 use crate::journal::{Inventory, SystemComponent};
@@ -24,10 +25,6 @@ pub struct LiveComponent<'a> {
     /// `None` for a static pod.
     pub workload: Option<(WorkloadKind, &'a WorkloadObject)>,
     pods: &'a ComponentPods,
-}
-
-fn saturating_u32(number: usize) -> u32 {
-    u32::try_from(number).unwrap_or(u32::MAX)
 }
 
 /// Every component that exists, even one with no pods.
@@ -87,9 +84,8 @@ impl<'a> LiveComponent<'a> {
     }
 
     fn count_on_masters(&self, topology: &Topology) -> u32 {
-        saturating_u32(
-            topology.nodes.iter().filter(|node| self.pods.hosts.contains(node.name())).count(),
-        )
+        let hosts = topology.nodes.iter().filter(|node| self.pods.hosts.contains(node.name()));
+        saturating_u32(hosts.count())
     }
 
     /// Leaves out the pods of nodes that are down, joining or leaving. Those are judged with their nodes.
@@ -175,6 +171,10 @@ impl<'a> LiveComponent<'a> {
             + had.pods.saturating_sub(had.on_masters).saturating_sub(elsewhere)
     }
 
+    fn describe_readiness(&self) -> String {
+        format!("has {} of {} pods ready", self.pods.ready, self.desired())
+    }
+
     /// Why it is not well. A pod that is still starting is no problem while another serves. `had` is
     /// `None` for a component that is new.
     pub fn problem(
@@ -198,7 +198,7 @@ impl<'a> LiveComponent<'a> {
         let is_down =
             had.is_some() && self.pods.ready == 0 && self.shortfall(Timestamp::MAX) > allowed;
         (is_down || broken.is_some()).then(|| {
-            let ready = format!("has {} of {} pods ready", self.pods.ready, self.desired());
+            let ready = self.describe_readiness();
             match broken.map(|pod| (&pod.metadata.name, pod.stuck_reason)) {
                 Some((pod, Some(reason))) => format!("{ready} ({pod} is in {reason})"),
                 Some((pod, None)) => format!("{ready} ({pod} is not)"),
@@ -217,9 +217,7 @@ impl<'a> LiveComponent<'a> {
             Some(pod) if is_short || excused == 0 => {
                 Some(format!("has the pod {}, which is not ready", pod.metadata.name))
             }
-            _ if is_short => {
-                Some(format!("has {} of {} pods ready", self.pods.ready, self.desired()))
-            }
+            _ if is_short => Some(self.describe_readiness()),
             _ if is_behind && excused == 0 => {
                 Some("has a change that its controller has not seen".to_owned())
             }

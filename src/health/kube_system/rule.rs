@@ -1,18 +1,22 @@
-//! Compares kube-system with its inventory.
+//! What is wrong with kube-system, and how it differs from its inventory.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::component::LiveComponent;
-use super::{KUBE_SYSTEM, SYSTEM_PODS, component};
-use crate::cluster::objects::{STATIC_POD, system_component};
+use super::{KUBE_SYSTEM, LEADER_LEASES, SYSTEM_PODS, component};
+use crate::cluster::objects::{LeaseRenewal, STATIC_POD, system_component};
 use crate::cluster::snapshot::Snapshot;
+use crate::common::time::between;
+use crate::health::control_plane::SILENCE;
 use crate::health::nodes;
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
 use crate::journal::{
-    HealthProblem, Inventory, InventoryChange, NodeInventory, SystemComponent, SystemInventory,
+    HealthProblem, Inventory, InventoryChange, NodeInventory, Round, SystemComponent,
+    SystemInventory,
 };
 
 /// No upgrade may drop the cluster's DNS or a part of its control plane. Each is a name or an app label.
@@ -174,6 +178,23 @@ pub fn problems(
     problems
 }
 
+/// The Leases that had a leader after `since`, and that nobody has taken since they ran out.
+/// Where the controller manager and the scheduler are no pods, nothing else shows that.
+pub fn leaderless_leases(snapshot: &Snapshot, since: Timestamp) -> Vec<HealthProblem> {
+    let Some(now) = snapshot.server_time else { return Vec::new() };
+    let leases =
+        LEADER_LEASES.iter().filter_map(|source| snapshot.first_object::<LeaseRenewal>(source));
+    let lapsed = leases.filter(|lease| {
+        let limit = Duration::from_secs(lease.duration_seconds.into()) + SILENCE;
+        lease.renewed.is_some_and(|renewed| renewed > since && between(renewed, now) > limit)
+    });
+    let problem = |lease: &LeaseRenewal| HealthProblem::System {
+        id: format!("Lease {}", lease.metadata.name),
+        what: "is no longer renewed, so nothing leads".to_owned(),
+    };
+    lapsed.map(problem).collect()
+}
+
 /// What must still turn out well before a healthy period that ran until `end` can be believed.
 pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
     let system = inventory.kube_system.as_ref()?;
@@ -185,7 +206,8 @@ pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -
 
 /// A DaemonSet's controller wants no pod on a node that a selector or a taint now excludes, and says
 /// that all is well. An upgrade may mean that, and a rollback may not leave it so.
-pub fn narrowed_daemon_set(snapshot: &Snapshot, inventory: &Inventory) -> Option<String> {
+pub fn narrowed_daemon_set(snapshot: &Snapshot, round: &Round) -> Option<String> {
+    let inventory = round.rollback().and(round.plan.inventory.as_ref())?;
     let system = inventory.kube_system.as_ref()?;
     let excused = nodes::count_changed_or_unwell(snapshot, inventory.all_nodes.as_ref()?);
     let mut daemon_sets = judged_with_pods(snapshot, inventory)

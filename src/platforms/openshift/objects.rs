@@ -82,13 +82,18 @@ impl HistoryEntry {
     }
 }
 
+/// An object of whose contents only the status is read.
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct ClusterOperator {
+#[serde(default, bound = "S: Deserialize<'de> + Default")]
+pub struct StatusOnly<S> {
     pub metadata: Metadata,
     #[serde(deserialize_with = "nullable")]
-    pub status: OperatorStatus,
+    pub status: S,
 }
+
+pub type ClusterOperator = StatusOnly<OperatorStatus>;
+pub type Etcd = StatusOnly<EtcdStatus>;
+pub type Infrastructure = StatusOnly<InfrastructureStatus>;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -169,25 +174,9 @@ impl MachineConfigPool {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Infrastructure {
-    pub metadata: Metadata,
-    #[serde(deserialize_with = "nullable")]
-    pub status: InfrastructureStatus,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct InfrastructureStatus {
     pub control_plane_topology: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Etcd {
-    pub metadata: Metadata,
-    #[serde(deserialize_with = "nullable")]
-    pub status: EtcdStatus,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]

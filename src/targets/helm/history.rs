@@ -29,9 +29,8 @@ fn check_event(verdict: Verdict, message: &str) -> Event {
     Event::Checked(CheckResult::new(check_id(), name, verdict, message))
 }
 
-fn list_names<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
-    let name = |object: &Value| reference(object, "").to_string();
-    join_first(&Vec::from_iter(objects.into_iter().map(name)), 10, ", ")
+fn list_names(objects: &[&Value]) -> String {
+    join_first(objects.iter().map(|object| reference(object, "")), 10, ", ")
 }
 
 fn last_program_outcome(round: &Round) -> Option<ProgramOutcome> {
@@ -81,21 +80,22 @@ impl<'a> RoundHistory<'a> {
         live["metadata"]["deletionTimestamp"].is_null().then_some(live)
     }
 
-    /// Each object that the upgrade added and the release still has, as in the manifest and as it is now.
+    /// Each object that the upgrade added, if the release still has it and it is `wanted` as it is now.
     fn added_objects<'b>(
         &self,
         manifests: &'b Manifests,
-        read: &'b RecordsRead,
-    ) -> Vec<(&'b Value, &'b Value)> {
+        read: &RecordsRead,
+        wanted: fn(&Value) -> bool,
+    ) -> Vec<&'b Value> {
         let added = manifests.new.iter().filter(|(id, _)| !manifests.old.contains_key(*id));
-        let existing =
-            added.filter_map(|(_, object)| Some((object, self.live_object(read, object)?)));
-        let is_of_release = |live: &Value| {
+        let counts = |live: &Value| {
             let annotations = &live["metadata"]["annotations"];
             annotations["meta.helm.sh/release-name"] == self.helm.release
                 && annotations["meta.helm.sh/release-namespace"] == self.helm.namespace
+                && wanted(live)
         };
-        existing.filter(|(_, live)| is_of_release(live)).collect()
+        let objects = added.map(|(_, object)| object);
+        objects.filter(|object| self.live_object(read, object).is_some_and(counts)).collect()
     }
 
     /// Helm never reads a failed rollback again once a later revision exists.
@@ -107,14 +107,6 @@ impl<'a> RoundHistory<'a> {
             uid: revision.metadata_field("uid"),
         };
         failed.iter().map(delete).collect()
-    }
-
-    fn merge_write(&self, revision: Revision, body: Value) -> Write {
-        Write::Merge {
-            source: self.helm.revision_source(),
-            name: revision.metadata_field("name"),
-            body,
-        }
     }
 
     /// A revision that is left pending makes Helm refuse every later upgrade.
@@ -132,7 +124,7 @@ impl<'a> RoundHistory<'a> {
         contents.set_failed(&format!("Helm ended while this was {}", pending.status));
         let message = format!("{left}. upheaval marked it failed, so that `helm upgrade` works");
         Ok(RecordsPlan {
-            write: Some(self.merge_write(pending, pending.storing_patch(&contents, "failed")?)),
+            write: Some(pending.write(self.helm, &contents, "failed")?),
             events: vec![check_event(Verdict::Pass, &message), Event::Noted { message }],
             pruning: Vec::new(),
         })
@@ -140,9 +132,8 @@ impl<'a> RoundHistory<'a> {
 
     fn review_rollback(&self, read: &RecordsRead) -> Result<RecordsPlan, String> {
         let manifests = self.manifests()?;
-        let (kept, left): (Vec<_>, Vec<_>) =
-            self.added_objects(&manifests, read).into_iter().partition(|(_, live)| is_kept(live));
-        let left = list_names(left.iter().map(|(object, _)| *object));
+        let left = list_names(&self.added_objects(&manifests, read, |live| !is_kept(live)));
+        let kept = list_names(&self.added_objects(&manifests, read, is_kept));
         let mut events = vec![if left.is_empty() {
             check_event(Verdict::Pass, "the rollback removed what the upgrade had added")
         } else {
@@ -150,7 +141,6 @@ impl<'a> RoundHistory<'a> {
             check_event(Verdict::Fail, &message)
         }];
         if !kept.is_empty() {
-            let kept = list_names(kept.iter().map(|(object, _)| *object));
             let message =
                 format!("Helm keeps what the upgrade added with `resource-policy: keep`: {kept}");
             events.push(Event::Noted { message });
@@ -187,9 +177,7 @@ impl ProgramRecords for HelmSettings {
         };
         let manifests = history.manifests()?;
         let mut contents = failed.contents()?;
-        let added =
-            history.added_objects(&manifests, read).into_iter().filter(|(_, live)| !is_kept(live));
-        let added = Vec::from_iter(added.map(|(object, _)| object));
+        let added = history.added_objects(&manifests, read, |live| !is_kept(live));
         let mut left = added.clone();
         let mut listed = Vec::new();
         // Server-side apply removes a field by its owner, and needs no manifest for that.
@@ -204,22 +192,20 @@ impl ProgramRecords for HelmSettings {
         }
         let mut plan =
             RecordsPlan { pruning: history.surplus_deletions(), ..RecordsPlan::default() };
+        let unrecorded = |help: &str| CheckResult::unrecorded_help(help, &round.checks);
         if rollback_met_a_conflict(round) {
             let help = "helm rollback conflicts with another field manager, so upheaval adds --force-conflicts";
-            plan.events
-                .extend(CheckResult::unrecorded_help(help, &round.checks).map(Event::Checked));
+            plan.events.extend(unrecorded(help).map(Event::Checked));
         }
         if !left.is_empty() {
             contents.set_manifest(listed.into_iter().chain(added));
-            plan.write =
-                Some(history.merge_write(failed, failed.storing_patch(&contents, failed.status)?));
+            plan.write = Some(failed.write(self, &contents, failed.status)?);
             let help = format!(
                 "helm rollback did not finish, and a second one alone would leave what the upgrade did to {}, \
                  so upheaval lists that in the unfinished revision for Helm to undo",
-                list_names(left)
+                list_names(&left)
             );
-            plan.events
-                .extend(CheckResult::unrecorded_help(&help, &round.checks).map(Event::Checked));
+            plan.events.extend(unrecorded(&help).map(Event::Checked));
         }
         Ok(plan)
     }

@@ -84,11 +84,7 @@ impl Manifest {
     fn workloads(&self, release_namespace: &str) -> BTreeMap<WorkloadId, &Value> {
         let with_id = |object| {
             let reference = reference(object, release_namespace);
-            let kind = reference.workload_kind().filter(|_| !reference.name.is_empty())?;
-            Some((
-                WorkloadId { kind, namespace: reference.namespace, name: reference.name },
-                object,
-            ))
+            Some((reference.workload_id().filter(|id| !id.name.is_empty())?, object))
         };
         self.0.iter().filter_map(with_id).collect()
     }

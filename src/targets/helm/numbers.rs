@@ -25,9 +25,7 @@ pub struct LargeNumber {
 impl LargeNumber {
     /// The large numbers that both sets of values have at the same path.
     pub fn shared_by(stored: &Value, merged: &Value) -> Vec<Self> {
-        let mut found = Vec::new();
-        collect_large_numbers("", false, stored, merged, &mut found);
-        found
+        large_numbers("", false, stored, merged)
     }
 
     /// Whether this manifest has the number as Go prints a float.
@@ -44,24 +42,19 @@ impl LargeNumber {
     }
 }
 
-fn collect_large_numbers(
-    path: &str,
-    in_list: bool,
-    stored: &Value,
-    merged: &Value,
-    found: &mut Vec<LargeNumber>,
-) {
+fn large_numbers(path: &str, in_list: bool, stored: &Value, merged: &Value) -> Vec<LargeNumber> {
+    let mut found = Vec::new();
     match stored {
         Value::Object(fields) => {
             let dot = if path.is_empty() { "" } else { "." };
             for (key, value) in fields {
                 let path = format!("{path}{dot}{}", escaped_key(key));
-                collect_large_numbers(&path, in_list, value, &merged[key], found);
+                found.extend(large_numbers(&path, in_list, value, &merged[key]));
             }
         }
         Value::Array(items) if stored == merged => {
             for (index, item) in items.iter().enumerate() {
-                collect_large_numbers(&format!("{path}[{index}]"), true, item, item, found);
+                found.extend(large_numbers(&format!("{path}[{index}]"), true, item, item));
             }
         }
         Value::Number(number) if stored == merged => {
@@ -70,4 +63,5 @@ fn collect_large_numbers(
         }
         _ => {}
     }
+    found
 }

@@ -13,6 +13,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::manifest::Manifest;
+use super::settings::HelmSettings;
+use crate::cluster::effect::Write;
 
 /// The limit on a revision once it is unpacked.
 const MAX_BYTES: u64 = 64 << 20;
@@ -54,8 +56,13 @@ impl<'a> Revision<'a> {
         unpack().ok_or_else(|| format!("revision {} is not in Helm's known format", self.number))
     }
 
-    /// A merge patch that stores these contents, unless the Secret has changed since it was read.
-    pub fn storing_patch(self, contents: &Contents, status: &str) -> Result<Value, String> {
+    /// Stores these contents, unless the Secret has changed since it was read.
+    pub fn write(
+        self,
+        helm: &HelmSettings,
+        contents: &Contents,
+        status: &str,
+    ) -> Result<Write, String> {
         let pack = || {
             let mut packed = GzEncoder::new(Vec::new(), Compression::best());
             packed.write_all(&serde_json::to_vec(&contents.0)?)?;
@@ -68,7 +75,9 @@ impl<'a> Revision<'a> {
             // This keeps our name out of the Secret. Helm only ever replaces it whole.
             "managedFields": [{}],
         });
-        Ok(json!({"metadata": metadata, "data": {"release": BASE64.encode(BASE64.encode(packed))}}))
+        let data = json!({"release": BASE64.encode(BASE64.encode(packed))});
+        let body = json!({"metadata": metadata, "data": data});
+        Ok(Write::Merge { source: helm.revision_source(), name: self.metadata_field("name"), body })
     }
 }
 

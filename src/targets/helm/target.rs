@@ -11,13 +11,13 @@ use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Release, Round, RoundPlan};
-use crate::targets::track::{Tracker, permission_to_delete_pods, tracked_kind};
+use crate::targets::track::{Tracker, permission_to_delete_pods};
 use crate::targets::{
     PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, UpgradePrograms,
     program_status,
 };
 
-pub static KIND: TargetKind = tracked_kind::<HelmTarget>("helm");
+pub static KIND: TargetKind = TargetKind::new::<HelmTarget>("helm");
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct HelmTarget {

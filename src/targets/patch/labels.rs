@@ -5,8 +5,6 @@ use serde_json::Value;
 use super::paths::leaves;
 use crate::common::text::{join_first, truncate_to};
 
-pub const OLD_VALUES: &str = "the old values";
-
 /// The paths that the patch sets. Only a version number and an image are shown.
 pub fn describe_new_values(merge: &Value) -> String {
     let label = |(path, value): (Vec<&str>, &Value)| {
@@ -18,7 +16,7 @@ pub fn describe_new_values(merge: &Value) -> String {
         };
         format!("{}={shown}", path.join("."))
     };
-    join_first(&Vec::from_iter(leaves(merge).into_iter().map(label)), 3, ", ")
+    join_first(leaves(merge).into_iter().map(label), 3, ", ")
 }
 
 fn names_a_release(key: &str, text: &str) -> bool {

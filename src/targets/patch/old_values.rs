@@ -74,12 +74,6 @@ impl TryFrom<Value> for OldValuesSecret {
     }
 }
 
-pub fn lost_message(object: &ObjectReference) -> String {
-    format!(
-        "the old values of {object} are lost, as Secret {OWN_NAMESPACE}/{OLD_VALUES_SECRET} was deleted or changed"
-    )
-}
-
 impl OldValues {
     pub fn source() -> Source {
         let secret = Collection::SECRETS.within(OWN_NAMESPACE).named(OLD_VALUES_SECRET);

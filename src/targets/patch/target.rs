@@ -8,16 +8,16 @@ use super::object::PatchState;
 use super::paths::{at, leaves};
 use super::settings::PatchSettings;
 use super::state::{PatchPlan, PatchRollback, format_2_old_values};
-use super::{ObjectPatch, OldValues, PatchedObject, labels, old_values, paths, record};
+use super::{ObjectPatch, OldValues, PatchedObject, labels, paths, record};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
-use crate::cluster::objects::{Collection, Metadata, ObjectReference, Permission, WorkloadId};
+use crate::cluster::objects::{Collection, Metadata, OLD_VALUES_SECRET, OWN_NAMESPACE, Permission};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::redact::Redacted;
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
-use crate::targets::track::{Tracker, tracked_kind};
+use crate::targets::track::Tracker;
 use crate::targets::workloads::{annotation_copies, permission_on_copies};
 use crate::targets::{
     PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
@@ -26,7 +26,7 @@ use crate::targets::{
 /// The patch and what it replaces go into a Secret, which holds 1 MiB.
 const MAX_VALUES_BYTES: usize = 768 << 10;
 
-pub static KIND: TargetKind = tracked_kind::<PatchTarget>("patch");
+pub static KIND: TargetKind = TargetKind::new::<PatchTarget>("patch");
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 pub struct PatchTarget {
@@ -61,11 +61,6 @@ impl PatchTarget {
 
     fn object<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a PatchedObject> {
         snapshot.first_object(&self.source())
-    }
-
-    fn workload_id(&self) -> Option<WorkloadId> {
-        let ObjectReference { namespace, name, .. } = self.change.object.clone();
-        Some(WorkloadId { kind: self.change.object.workload_kind()?, namespace, name })
     }
 
     fn problem_with(&self, object: &PatchedObject) -> Option<String> {
@@ -245,12 +240,12 @@ impl Target for PatchTarget {
             Permission::new(&["create"], secret.unfiltered()),
             Permission::new(&["patch", "delete"], secret),
         ];
-        all.extend(self.workload_id().as_ref().map(permission_on_copies));
+        all.extend(self.change.object.workload_id().as_ref().map(permission_on_copies));
         [all, self.track.permissions()].concat()
     }
 
     fn annotated(&self) -> Vec<Collection> {
-        let copies = self.workload_id().as_ref().map(annotation_copies);
+        let copies = self.change.object.workload_id().as_ref().map(annotation_copies);
         [self.change.object.collection()].into_iter().chain(copies).collect()
     }
 
@@ -270,7 +265,7 @@ impl Target for PatchTarget {
 
     fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let to = Release::named(labels::describe_new_values(&self.change.merge));
-        let plan = self.track.plan(snapshot, Release::named(labels::OLD_VALUES), to);
+        let plan = self.track.plan(snapshot, Release::named("the old values"), to);
         let state = PatchPlan { patched: Some(self.change.object.clone()) };
         RoundPlan { target_state: plan.target_state.with(&state), ..plan }
     }
@@ -324,7 +319,10 @@ impl Target for PatchTarget {
         };
         let upgrading = request.direction == Direction::Upgrade;
         let Some(state) = self.patch_state(snapshot, round, request) else {
-            let lost = old_values::lost_message(&self.change.object);
+            let lost = format!(
+                "the old values of {} are lost, as Secret {OWN_NAMESPACE}/{OLD_VALUES_SECRET} was deleted or changed",
+                self.change.object
+            );
             if upgrading {
                 let effect = "it is left as it is, so take it back by hand";
                 status.request = RequestStatus::TakenOver(format!("{lost}: {effect}"));

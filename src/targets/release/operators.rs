@@ -129,12 +129,10 @@ pub fn current_components(snapshot: &Snapshot) -> Vec<ComponentStatus> {
 /// `None` without operators, before the target's version is known, or between two images of the
 /// same version.
 pub fn progress(components: &[ComponentStatus], from: &Release, to: &Release) -> Option<Progress> {
-    let mut progress = Progress { updated: 0, total: 0 };
-    for component in components {
-        progress.updated += u32::from(component.updated);
-        progress.total += u32::from(component.counted);
-    }
-    (progress.total > 0 && !to.version.is_empty() && to.version != from.version).then_some(progress)
+    let updated = components.iter().map(|component| u32::from(component.updated)).sum();
+    let total = components.iter().map(|component| u32::from(component.counted)).sum();
+    let versions_differ = !to.version.is_empty() && to.version != from.version;
+    (total > 0 && versions_differ).then_some(Progress { updated, total })
 }
 
 fn is_gone(snapshot: &Snapshot, name: &str) -> bool {

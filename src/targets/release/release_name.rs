@@ -1,25 +1,18 @@
 //! A release as the drill file names it.
 
-use std::fmt;
-
 use crate::config::{
     InvalidValue, invalid, is_digits, parse_image, pattern_schema, quoted, text_value,
 };
 use crate::journal::Release;
 use crate::platforms::openshift::ClusterVersion;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, strum::Display)]
 pub enum ReleaseName {
     /// Without a leading `v`.
+    #[strum(transparent)]
     Version(String),
+    #[strum(transparent)]
     Image(String),
-}
-
-impl fmt::Display for ReleaseName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Version(text) | Self::Image(text)) = self;
-        f.write_str(text)
-    }
 }
 
 const PATTERN: &str = r"[vV]?[0-9]+\.[0-9]+\.[0-9]+([-+]\S+)?|[^\s,]+[/:@][^\s,]+";
@@ -58,10 +51,8 @@ impl ReleaseName {
                 // Only a digest is matched, since a tag may have moved since the cluster saw it.
                 let same =
                     known.find(|release| wanted.digest().is_some() && release.same_as(&wanted));
-                Release {
-                    version: same.map(|release| release.version.clone()).unwrap_or_default(),
-                    ..wanted
-                }
+                let version = same.map(|release| release.version.clone()).unwrap_or_default();
+                Release { version, ..wanted }
             }
         }
     }

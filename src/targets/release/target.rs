@@ -11,7 +11,7 @@ use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Condition, Metadata, Permission};
 use crate::cluster::snapshot::{Snapshot, Source};
-use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name, schema_of};
+use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name};
 use crate::health;
 use crate::journal::{
     Direction, Release, RequestAnnotation, Round, RoundPlan, TargetState, hop_index,
@@ -24,13 +24,10 @@ use crate::platforms::openshift::{
 use crate::targets::patch::entries_owning;
 use crate::targets::{
     CheckNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
-    annotated_patch, read_target,
+    annotated_patch,
 };
 
 pub static KIND: TargetKind = TargetKind {
-    key: "to",
-    read: read_target::<ReleaseTarget>,
-    schema: schema_of::<ReleaseTarget>,
     // OpenShift's dashboards key on these names.
     check_names: CheckNames {
         accepted: "[sig-cluster-lifecycle] Cluster version operator acknowledges upgrade",
@@ -47,6 +44,7 @@ pub static KIND: TargetKind = TargetKind {
         "version",
     ]),
     annotated_anywhere: &[CLUSTER_VERSIONS],
+    ..TargetKind::new::<ReleaseTarget>("to")
 };
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]

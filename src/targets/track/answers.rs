@@ -15,21 +15,12 @@ use super::expression::{Answer, Expression, NoAnswer};
 /// About a tenth of a millisecond.
 pub const QUICK_BUDGET: u64 = 16 << 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum ExpressionKey {
     Updated,
     Healthy,
     Failed,
-}
-
-impl ExpressionKey {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Updated => "updated",
-            Self::Healthy => "healthy",
-            Self::Failed => "failed",
-        }
-    }
 }
 
 /// Each is worked through by a thread of its own, so that no answer waits behind less urgent ones.
@@ -77,7 +68,7 @@ pub struct Question {
     /// An updated object is no progress until it has been seen healthy on its new version.
     pub holds_progress_back: bool,
     is_updated: bool,
-    expression: Expression,
+    expression: Arc<Expression>,
     name: String,
     object: Weak<Value>,
     inputs: u64,
@@ -94,7 +85,7 @@ impl CostlyAnswers {
     pub fn look_up(
         &self,
         key: ExpressionKey,
-        expression: &Expression,
+        expression: &Arc<Expression>,
         name: &str,
         object: &Arc<Value>,
         is_updated: bool,

@@ -1,6 +1,7 @@
 //! One entry of `upgrade.track`.
 
 use std::fmt;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -32,13 +33,13 @@ pub struct TrackEntry {
     pub selector: Option<String>,
     /// CEL that is true once `self` is upgraded. Workloads need none.
     #[serde(default, with = "As::<Option<ExpressionText>>")]
-    pub updated: Option<Expression>,
+    pub updated: Option<Arc<Expression>>,
     /// CEL that is true while `self` is healthy. If left out: its Ready or Available condition.
     #[serde(default, with = "As::<Option<ExpressionText>>")]
-    pub healthy: Option<Expression>,
+    pub healthy: Option<Arc<Expression>>,
     /// CEL that is true if `self` has failed for good.
     #[serde(default, with = "As::<Option<ExpressionText>>")]
-    pub failed: Option<Expression>,
+    pub failed: Option<Arc<Expression>>,
     #[serde(skip)]
     pub answers: CostlyAnswers,
 }
@@ -72,7 +73,7 @@ impl TrackEntry {
         }
     }
 
-    pub fn expression(&self, key: ExpressionKey) -> Option<&Expression> {
+    pub fn expression(&self, key: ExpressionKey) -> Option<&Arc<Expression>> {
         match key {
             ExpressionKey::Updated => self.updated.as_ref(),
             ExpressionKey::Healthy => self.healthy.as_ref(),
@@ -103,7 +104,7 @@ impl TrackEntry {
         }
     }
 
-    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+    pub fn expressions(&self) -> impl Iterator<Item = &Arc<Expression>> {
         [&self.updated, &self.healthy, &self.failed].into_iter().flatten()
     }
 
@@ -121,8 +122,7 @@ impl TrackEntry {
     /// The entry as one line of text, to compare with the stored settings.
     pub fn stored_text(&self) -> String {
         let keys = [ExpressionKey::Updated, ExpressionKey::Healthy, ExpressionKey::Failed];
-        let spell =
-            |key: ExpressionKey| Some(format!(" {}: {}", key.name(), self.expression(key)?.text));
+        let spell = |key| Some(format!(" {key}: {}", self.expression(key)?.text));
         let expressions = String::from_iter(keys.into_iter().filter_map(spell));
         format!("{} {self}{expressions}", self.reference().api_version)
     }

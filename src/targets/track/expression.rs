@@ -42,19 +42,15 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(environment)
 });
 
-#[derive(Clone)]
 pub struct Expression {
     pub text: String,
-    program: Arc<Program>,
-}
-
-struct Program {
     charged: IdedExpr,
     depth: usize,
     inputs: BTreeSet<FieldPath>,
-    used_fields: BTreeMap<FieldPath, bool>,
+    /// The fields that it reads, each with whether it is matched against a constant.
+    pub used_fields: BTreeMap<FieldPath, bool>,
     pattern_texts: BTreeSet<String>,
-    pattern_bytes: u64,
+    pub pattern_bytes: u64,
     patterns: OnceLock<Patterns>,
 }
 
@@ -66,7 +62,7 @@ pub enum NoAnswer {
     OverBudget,
 }
 
-text_value!(ExpressionText: Expression, parse, |expression: &Expression| expression.text.clone(), text_schema());
+text_value!(ExpressionText: Arc<Expression>, parse, |expression: &Expression| expression.text.clone(), text_schema());
 
 impl fmt::Debug for Expression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -74,14 +70,12 @@ impl fmt::Debug for Expression {
     }
 }
 
-fn parse(text: &str) -> Result<Expression, InvalidValue> {
-    let program = on_large_stack(|| compile(text));
-    let program =
-        program.ok_or_else(|| invalid("the expression cannot be parsed", "simplify it"))??;
-    Ok(Expression { text: text.to_owned(), program: Arc::new(program) })
+fn parse(text: &str) -> Result<Arc<Expression>, InvalidValue> {
+    let compiled = on_large_stack(|| compile(text).map(Arc::new));
+    compiled.ok_or_else(|| invalid("the expression cannot be parsed", "simplify it"))?
 }
 
-fn compile(text: &str) -> Result<Program, InvalidValue> {
+fn compile(text: &str) -> Result<Expression, InvalidValue> {
     let example = "write CEL, like self.status.version == \"2\"";
     if text.chars().count() > MAX_CHARACTERS {
         let cause = format!("the expression is past the limit of {MAX_CHARACTERS} characters");
@@ -116,7 +110,8 @@ fn compile(text: &str) -> Result<Program, InvalidValue> {
     let pattern_texts = literal_patterns(&parsed);
     let mut charged = parsed.clone();
     add_charges(&mut charged);
-    Ok(Program {
+    Ok(Expression {
+        text: text.to_owned(),
         depth: depth(&charged),
         charged,
         inputs: fields::inputs(&parsed),
@@ -211,7 +206,7 @@ fn to_no_answer(error: ExecutionError) -> NoAnswer {
 impl Expression {
     /// Runs on the caller's thread, so it refuses an expression that needs a large stack.
     pub fn evaluate_quickly(&self, object: &Value, budget: u64) -> Answer {
-        if self.program.depth > MAX_QUICK_DEPTH {
+        if self.depth > MAX_QUICK_DEPTH {
             return Err(NoAnswer::OverBudget);
         }
         self.resolve(object, budget, &CancellationToken::new())
@@ -223,7 +218,7 @@ impl Expression {
     }
 
     fn resolve(&self, object: &Value, budget: u64, cancelled: &CancellationToken) -> Answer {
-        let Program { charged, pattern_texts, patterns, .. } = &*self.program;
+        let Self { charged, pattern_texts, patterns, .. } = self;
         let compile = |text: &String| {
             Some((text.clone(), Arc::new(Pattern::compile(text, MAX_PROGRAM_BYTES).ok()?)))
         };
@@ -253,16 +248,7 @@ impl Expression {
             }
             (None, Some(value))
         };
-        HASHER.hash_one(Vec::from_iter(self.program.inputs.iter().map(deepest)))
-    }
-
-    /// The fields that it reads, each with whether it is matched against a constant.
-    pub fn used_fields(&self) -> &BTreeMap<FieldPath, bool> {
-        &self.program.used_fields
-    }
-
-    pub fn pattern_bytes(&self) -> u64 {
-        self.program.pattern_bytes
+        HASHER.hash_one(Vec::from_iter(self.inputs.iter().map(deepest)))
     }
 
     /// The value at each path from `self` that the expression spells out.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Question;
 use super::answers::{ExpressionKey, Lookup};
 use super::entry::TrackEntry;
-use super::expression::{Answer, NoAnswer};
+use super::expression::NoAnswer;
 use crate::cluster::objects::{Conditions, Metadata, typed_objects};
 use crate::common::redact;
 
@@ -72,13 +72,13 @@ impl Judgement {
 
     /// Why nothing can be said of the object, to follow its name.
     pub fn over_budget_problem(&self) -> Option<String> {
-        let key = self.over_budget?.name();
+        let key = self.over_budget?;
         Some(format!("cannot be judged by `{key}` (it needs too much time or memory: simplify it)"))
     }
 
     /// Which expression has not answered yet, to follow the name of the object.
     pub fn too_slow_problem(&self) -> Option<String> {
-        let key = self.questions.first()?.key.name();
+        let key = self.questions.first()?.key;
         Some(format!("is still being judged by `{key}`, which is too slow for it: simplify that"))
     }
 
@@ -92,26 +92,23 @@ impl Judgement {
     ) -> Result<Option<bool>, String> {
         let Some(expression) = entry.expression(key) else { return Ok(None) };
         let is_updated = self.updated == Some(true);
-        let answer: Option<Answer> =
-            match entry.answers.look_up(key, expression, name, json, is_updated) {
-                Lookup::Answered(answer) => Some(answer),
-                Lookup::Open(question, earlier) => {
-                    self.questions.push(question);
-                    self.subject = Some(json.clone());
-                    self.is_incomplete |= earlier.is_none();
-                    // A failure is final, so it must be of the present state.
-                    earlier.filter(|_| key != ExpressionKey::Failed)
-                }
-            };
+        let answer = match entry.answers.look_up(key, expression, name, json, is_updated) {
+            Lookup::Answered(answer) => Some(answer),
+            Lookup::Open(question, earlier) => {
+                self.questions.push(question);
+                self.subject = Some(json.clone());
+                self.is_incomplete |= earlier.is_none();
+                // A failure is final, so it must be of the present state.
+                earlier.filter(|_| key != ExpressionKey::Failed)
+            }
+        };
         match answer.transpose() {
             Ok(answer) => Ok(answer),
             Err(NoAnswer::OverBudget) => {
                 self.over_budget.get_or_insert(key);
                 Ok(None)
             }
-            Err(NoAnswer::Error(why)) => {
-                Err(format!("cannot be judged by `{}` ({why})", key.name()))
-            }
+            Err(NoAnswer::Error(why)) => Err(format!("cannot be judged by `{key}` ({why})")),
         }
     }
 }
@@ -137,10 +134,8 @@ impl TrackedObject {
         // The items of a list come without these.
         let reference = entry.reference();
         let mut json = self.json.clone();
-        json_patch::merge(
-            &mut json,
-            &serde_json::json!({"apiVersion": reference.api_version, "kind": reference.kind}),
-        );
+        let type_fields = json!({"apiVersion": reference.api_version, "kind": reference.kind});
+        json_patch::merge(&mut json, &type_fields);
         let json = Arc::new(json);
         let name = &self.metadata.name;
         let updated = judgement.ask(entry, ExpressionKey::Updated, name, &json);

@@ -7,10 +7,10 @@ use super::answers::ExpressionKey;
 use super::entry::TrackEntry;
 use super::expression::Expression;
 use super::judgement::Judgement;
-use super::versions::VersionFields;
 use super::{EntryBaseline, TrackedObject};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::redact::redact_values;
+use crate::common::saturating_u32;
 use crate::common::text::{join_first, truncate};
 use crate::journal::{ComponentStatus, Direction, PendingReason, Progress};
 
@@ -39,19 +39,14 @@ impl<'a> EntryObjects<'a> {
     }
 
     pub fn count(self, wanted: impl Fn(&Judgement) -> bool) -> u32 {
-        u32::try_from(self.with_judgements().filter(|(_, judgement)| wanted(judgement)).count())
-            .unwrap_or(u32::MAX)
-    }
-
-    pub fn version_fields(self) -> VersionFields<'a> {
-        VersionFields { entry: self.entry, objects: self.all().collect() }
+        saturating_u32(self.with_judgements().filter(|(_, judgement)| wanted(judgement)).count())
     }
 
     /// What these expressions saw of the object, to follow a message. A Secret's values are not shown.
     pub fn describe_values(
         self,
         object: &TrackedObject,
-        shown: impl IntoIterator<Item = &'a Expression>,
+        shown: impl IntoIterator<Item = &'a Arc<Expression>>,
     ) -> String {
         if self.entry.reference().kind == "Secret" {
             return String::new();
@@ -73,9 +68,8 @@ impl<'a> EntryObjects<'a> {
     /// being deleted is left out, or the share would lag for as long as old pods take to end.
     pub fn progress(self, baseline: &EntryBaseline) -> Option<Progress> {
         let updated = self.count(Judgement::is_progress);
-        let staying =
-            self.all().filter(|object| object.metadata.deletion_timestamp.is_none()).count();
-        let total = u32::try_from(staying).unwrap_or(u32::MAX).max(baseline.count);
+        let staying = self.all().filter(|object| object.metadata.deletion_timestamp.is_none());
+        let total = saturating_u32(staying.count()).max(baseline.count);
         self.entry.updated.as_ref().map(|_| Progress { updated, total })
     }
 

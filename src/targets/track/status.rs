@@ -64,16 +64,6 @@ fn failed_objects(
 }
 
 impl Tracker {
-    fn version_difference(
-        &self,
-        objects: EntryObjects,
-        baseline: &EntryBaseline,
-    ) -> Option<Difference> {
-        let before = baseline.versions.as_ref()?;
-        let key = before.key.as_deref().and_then(|id| self.key_with_id(id));
-        objects.version_fields().compare(before, key.as_ref())
-    }
-
     /// Also returns why it is unclear whether the rollback has restored the entries' versions.
     fn entry_components(
         &self,
@@ -84,8 +74,11 @@ impl Tracker {
         let mut unclear = None;
         for (objects, baseline) in entries {
             let mut component = objects.component(baseline, direction);
-            if direction == Some(Direction::Rollback) && component.pending.is_none() {
-                match self.version_difference(*objects, baseline) {
+            if direction == Some(Direction::Rollback)
+                && component.pending.is_none()
+                && let Some(before) = &baseline.versions
+            {
+                match objects.compare_versions(before, self.key_of(before)) {
                     Some(Difference::NotBack(change)) => {
                         component.pending = Some(PendingReason::Behind(vec![change]))
                     }

@@ -11,11 +11,12 @@ use super::answers::QUICK_BUDGET;
 use super::baseline::{TrackerPlan, workload_baselines};
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
-use super::expression::{Expression, MAX_PATTERN_BYTES};
+use super::expression::MAX_PATTERN_BYTES;
 use super::objects::EntryObjects;
 use super::versions::HashKey;
 use super::{
-    EntryBaseline, Question, Queue, TrackedBaseline, WorkloadBaseline, baseline, counted_workloads,
+    EntryBaseline, Question, Queue, TrackedBaseline, VersionsBaseline, WorkloadBaseline, baseline,
+    counted_workloads,
 };
 use crate::cluster::objects::{
     Collection, Metadata, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
@@ -83,7 +84,7 @@ impl Tracker {
             }
         }
         let expressions = self.entries.iter().flat_map(TrackEntry::expressions);
-        if expressions.map(Expression::pattern_bytes).sum::<u64>() > MAX_PATTERN_BYTES {
+        if expressions.map(|expression| expression.pattern_bytes).sum::<u64>() > MAX_PATTERN_BYTES {
             let cause = "the regular expressions of all entries are too large together";
             return Err(list.refuse(cause, "lower the counts in their {…}"));
         }
@@ -181,8 +182,7 @@ impl Tracker {
         let entry = |objects: EntryObjects| {
             let hosts = objects.all().filter_map(|object| object.host(objects.entry));
             let masters = hosts.filter(|host| topology.includes(host)).map(str::to_owned).collect();
-            let versions =
-                objects.entry.updated.as_ref().map(|_| objects.version_fields().to_baseline(&key));
+            let versions = objects.entry.updated.as_ref().map(|_| objects.versions_baseline(&key));
             EntryBaseline { count: objects.count(|_| true), masters, versions }
         };
         let pods =
@@ -215,13 +215,16 @@ impl Tracker {
     /// Whether a round that began now would store a hash.
     pub fn needs_key(&self, snapshot: &Snapshot) -> bool {
         let key = HashKey::process_local();
-        self.entries(snapshot)
-            .any(|objects| objects.version_fields().to_baseline(&key).key.is_some())
+        self.entries(snapshot).any(|objects| objects.versions_baseline(&key).key.is_some())
     }
 
-    pub(super) fn key_with_id(&self, id: &str) -> Option<HashKey> {
+    /// The key that the baseline's hashes were made with, if it is at hand.
+    pub(super) fn key_of(&self, baseline: &VersionsBaseline) -> Option<HashKey> {
         let shared = self.shared_key.lock().clone();
-        shared.into_iter().chain([HashKey::process_local()]).find(|key| key.id() == id)
+        shared
+            .into_iter()
+            .chain([HashKey::process_local()])
+            .find(|key| Some(key.id()) == baseline.key)
     }
 
     pub fn has_expressions(&self) -> bool {

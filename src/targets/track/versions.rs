@@ -11,8 +11,10 @@ use sha2::{Digest, Sha256};
 
 use super::entry::TrackEntry;
 use super::fields::FieldPath;
-use super::{TrackedObject, ValueHolders, VersionsBaseline};
+use super::objects::EntryObjects;
+use super::{ValueHolders, VersionsBaseline};
 use crate::common::redact::{Redacted, keyed_hash};
+use crate::common::saturating_u32;
 use crate::common::text::join_first;
 
 /// A field with more values than this is stored as one hash of them all.
@@ -143,18 +145,16 @@ fn known_version_fields(entry: &TrackEntry) -> &'static [&'static str] {
 /// Whether `updated` goes by this field, which someone sets, with no field named as a version to go by.
 /// It then stands for the version, whatever its name or value suggests.
 fn stands_for_the_version(entry: &TrackEntry, path: &FieldPath) -> bool {
-    let Some(used) = entry.updated.as_ref().map(|updated| updated.used_fields()) else {
-        return false;
-    };
+    let Some(updated) = &entry.updated else { return false };
     matches!(path.keys().next(), Some("data" | "spec"))
-        && used.get(path) == Some(&true)
+        && updated.used_fields.get(path) == Some(&true)
         && known_version_fields(entry).is_empty()
-        && !used.keys().any(holds_versions)
+        && !updated.used_fields.keys().any(holds_versions)
 }
 
 fn compared_fields(entry: &TrackEntry) -> Vec<FieldPath> {
     let Some(updated) = &entry.updated else { return Vec::new() };
-    let used = updated.used_fields().iter();
+    let used = updated.used_fields.iter();
     let used = used.filter(|(path, is_matched)| **is_matched || holds_versions(path));
     let returns = |path: &FieldPath| !never_returns(path) || stands_for_the_version(entry, path);
     let mut fields = Vec::from_iter(used.map(|(path, _)| path.clone()).filter(returns));
@@ -173,18 +173,12 @@ fn digest_of_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     format!("{:.16x}", digest.finalize())
 }
 
-/// The objects that one entry matches, in the order of their names.
-pub struct VersionFields<'a> {
-    pub entry: &'a TrackEntry,
-    pub objects: Vec<&'a TrackedObject>,
-}
-
-impl VersionFields<'_> {
+impl<'a> EntryObjects<'a> {
     /// Each value of the field, with the names of the objects that have it.
-    fn holders_by_value(&self, path: &FieldPath) -> BTreeMap<String, Vec<&str>> {
+    fn holders_by_value(self, path: &FieldPath) -> BTreeMap<String, Vec<&'a str>> {
         let mut holders = BTreeMap::<_, Vec<&str>>::new();
         let is_version = holds_versions(path) || stands_for_the_version(self.entry, path);
-        for object in &self.objects {
+        for object in self.all() {
             let mut found = Vec::new();
             for (name, value) in path.values(&object.json) {
                 let is_named_by_path = path.keys().next_back() == Some(name);
@@ -206,7 +200,7 @@ impl VersionFields<'_> {
     }
 
     /// Only what is named as a version and looks like one is stored or shown as it is.
-    fn is_public(&self, path: &FieldPath, value: &str) -> bool {
+    fn is_public(self, path: &FieldPath, value: &str) -> bool {
         let is_of_reference = |c: char| c.is_ascii_alphanumeric() || "._+-/:@".contains(c);
         let is_image = path.keys().next_back().is_some_and(|name| ends_in(name, &["image"]));
         let numbers = value.strip_prefix('v').unwrap_or(value).split(['-', '+']).next();
@@ -223,8 +217,8 @@ impl VersionFields<'_> {
             && Redacted::new(value) == value
     }
 
-    fn digest_of_object_names(&self) -> String {
-        digest_of_names(self.objects.iter().map(|object| &*object.metadata.name))
+    fn digest_of_object_names(self) -> String {
+        digest_of_names(self.all().map(|object| &*object.metadata.name))
     }
 
     /// `stored` gives what stands for a value.
@@ -238,22 +232,20 @@ impl VersionFields<'_> {
             return [(key.hash(&all), ValueHolders::default())].into();
         }
         let summary = holders.iter().map(|(value, names)| {
-            let count = u32::try_from(names.len()).unwrap_or(u32::MAX);
+            let count = saturating_u32(names.len());
             (stored(value), ValueHolders { count, names: digest_of_names(names.iter().copied()) })
         });
         summary.collect()
     }
 
-    pub fn to_baseline(&self, key: &HashKey) -> VersionsBaseline {
+    pub fn versions_baseline(self, key: &HashKey) -> VersionsBaseline {
         let mut fields = BTreeMap::new();
         for path in compared_fields(self.entry) {
             let stored = |value: &str| {
                 if self.is_public(&path, value) { value.to_owned() } else { key.hash(value) }
             };
-            fields.insert(
-                path.to_string(),
-                Self::summarize_holders(&self.holders_by_value(&path), key, stored),
-            );
+            let holders = self.holders_by_value(&path);
+            fields.insert(path.to_string(), Self::summarize_holders(&holders, key, stored));
         }
         let is_hashed =
             fields.values().flat_map(BTreeMap::keys).any(|value| value.starts_with(HASH_PREFIX));
@@ -265,7 +257,12 @@ impl VersionFields<'_> {
     }
 
     /// The gravest difference. `key` is the one that the baseline was made with, if that is at hand.
-    pub fn compare(&self, before: &VersionsBaseline, key: Option<&HashKey>) -> Option<Difference> {
+    pub fn compare_versions(
+        self,
+        before: &VersionsBaseline,
+        key: Option<HashKey>,
+    ) -> Option<Difference> {
+        let has_same_names = before.names == self.digest_of_object_names();
         let mut unclear = None;
         for path in compared_fields(self.entry) {
             let Some(then) = before.fields.get(&path.to_string()) else { continue };
@@ -276,13 +273,8 @@ impl VersionFields<'_> {
                 ));
                 continue;
             }
-            let key = key.cloned().unwrap_or_else(HashKey::process_local);
-            match self.describe_change(
-                &path,
-                then,
-                before.names == self.digest_of_object_names(),
-                &key,
-            ) {
+            let key = key.clone().unwrap_or_else(HashKey::process_local);
+            match self.describe_change(&path, then, has_same_names, &key) {
                 Some(change) if holds_versions(&path) && !then.is_empty() => {
                     return Some(Difference::NotBack(change));
                 }
@@ -299,7 +291,7 @@ impl VersionFields<'_> {
     }
 
     fn describe_change(
-        &self,
+        self,
         path: &FieldPath,
         then: &BTreeMap<String, ValueHolders>,
         has_same_names: bool,

@@ -189,7 +189,7 @@ impl<'a> TrackedWorkload<'a> {
             && self.round.last_request_leg().is_some()
             && self.spec_is_original() == self.round.is_going_back();
         ComponentStatus {
-            version: images.map(|images| join_first(&Vec::from_iter(images.values()), 3, ", ")),
+            version: images.map(|images| join_first(images.values(), 3, ", ")),
             updated: self.count_running(PodAge::Old) == 0
                 && self.progress().is_some_and(|progress| progress.updated == progress.total),
             updating: has_begun && component.pending.is_some(),

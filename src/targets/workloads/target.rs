@@ -16,7 +16,7 @@ use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
-use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure, schema_of};
+use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure};
 use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
 use crate::journal::{
     Direction, Progress, Release, RequestAnnotation, Round, RoundPlan, TargetState,
@@ -24,13 +24,9 @@ use crate::journal::{
 use crate::targets::rollout::rollout_sources;
 use crate::targets::{
     CheckNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
-    read_target,
 };
 
 pub static KIND: TargetKind = TargetKind {
-    key: "workloads",
-    read: read_target::<WorkloadsTarget>,
-    schema: schema_of::<WorkloadsTarget>,
     check_names: CheckNames {
         accepted: "[upheaval] Workloads accept their images",
         completed: "[upheaval] Workloads complete their rollout",
@@ -38,8 +34,6 @@ pub static KIND: TargetKind = TargetKind {
         pools: "[upheaval] Node pools complete their update",
         settled: "[upheaval] Workloads stay available after their rollout",
     },
-    upgrades_platform: false,
-    event_subject: None,
     annotated_anywhere: &[
         Collection::DEPLOYMENTS,
         Collection::STATEFUL_SETS,
@@ -47,6 +41,7 @@ pub static KIND: TargetKind = TargetKind {
         Collection::REPLICA_SETS,
         Collection::REVISIONS,
     ],
+    ..TargetKind::new::<WorkloadsTarget>("workloads")
 };
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
@@ -118,7 +113,7 @@ impl Target for WorkloadsTarget {
             let images = Vec::from_iter(images.values().cloned()).join(" and ");
             format!("{id} to {images} (stage {stage})")
         });
-        join_first(&Vec::from_iter(changes), 12, "; ")
+        join_first(changes, 12, "; ")
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
