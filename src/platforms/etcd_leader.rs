@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PLATFORMS, PlatformApi, etcd_pods};
+use super::{PlatformApi, etcd_pods, etcdctl};
 use crate::cluster::exec::PodCommand;
 use crate::cluster::{Api, read};
 
@@ -42,8 +42,7 @@ pub async fn ask_members<F: Future<Output = Result<String, String>>>(
     let pods = pods.map_err(|error| format!("cannot read etcd's pods: {error}"))?;
     let ask = async |pod: &Value| {
         let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default().to_owned();
-        let etcdctl = PLATFORMS.iter().find_map(|platform| platform.etcdctl(pod));
-        let (container, flags) = etcdctl
+        let (container, flags) = etcdctl(pod)
             .ok_or_else(|| format!("pod {} does not show how to reach its member", text("name")))?;
         let query = ["endpoint", "status", "--write-out=json"].map(str::to_owned);
         let arguments = ["etcdctl".to_owned()].into_iter().chain(flags).chain(query).collect();

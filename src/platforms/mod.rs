@@ -41,6 +41,11 @@ pub fn etcd_pods(api: Option<&dyn PlatformApi>) -> Collection {
     api.map_or(&kubeadm::ETCD_PODS.collection, |api| &api.details().etcd_pods).clone()
 }
 
+/// See `Platform::etcdctl`.
+pub fn etcdctl(pod: &serde_json::Value) -> Option<(String, Vec<String>)> {
+    PLATFORMS.iter().find_map(|platform| platform.etcdctl(pod))
+}
+
 pub fn has_role(node: &Node, wanted: &[NodeRole]) -> bool {
     let mut roles = PLATFORMS.iter().flat_map(|platform| platform.roles());
     roles.any(|(label, role)| wanted.contains(role) && node.has_role(label))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{RequestStatus, TargetStatus};
+use super::TargetStatus;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference, RenderedUpgrade};
 use crate::cluster::snapshot::Source;
@@ -147,17 +147,4 @@ pub fn program_status(
         }
     }
     status
-}
-
-impl TargetStatus {
-    /// Keeps a leg from counting as complete, and one that was complete from counting as settled.
-    pub(super) fn hold_back(&mut self, why: String) {
-        if matches!(self.request, RequestStatus::Reached(_)) {
-            self.request = RequestStatus::Working;
-        }
-        if self.note.is_empty() {
-            self.note.clone_from(&why);
-        }
-        self.unsettled_reason.get_or_insert(why);
-    }
 }

@@ -69,6 +69,17 @@ pub enum NodePoolsStatus {
 }
 
 impl TargetStatus {
+    /// Keeps a leg from counting as complete, and one that was complete from counting as settled.
+    pub(super) fn hold_back(&mut self, why: String) {
+        if matches!(self.request, RequestStatus::Reached(_)) {
+            self.request = RequestStatus::Working;
+        }
+        if self.note.is_empty() {
+            self.note.clone_from(&why);
+        }
+        self.unsettled_reason.get_or_insert(why);
+    }
+
     /// The components that are not done, the likeliest causes first.
     pub fn pending_components(&self) -> Vec<&ComponentStatus> {
         let mut pending = Vec::from_iter(self.components.iter().map(Arc::as_ref));

@@ -18,7 +18,6 @@ use crate::journal::{Inventory, SystemComponent};
 /// The labels that name what a workload runs, the most telling first.
 const APP_LABELS: [&str; 3] = ["k8s-app", "app.kubernetes.io/name", "app"];
 
-/// A component as it is now.
 pub struct LiveComponent<'a> {
     pub id: String,
     snapshot: &'a Snapshot,
@@ -162,10 +161,8 @@ impl<'a> LiveComponent<'a> {
         let masters_gone =
             saturating_u32(inventory.nodes.len().saturating_sub(topology.nodes.len()));
         let on_masters = self.count_on_masters(topology);
-        let nodes_gone = inventory
-            .all_nodes
-            .as_ref()
-            .map_or(u32::MAX, |nodes| saturating_u32(nodes.unreplaced_count()));
+        let nodes = inventory.all_nodes.as_ref();
+        let nodes_gone = nodes.map_or(u32::MAX, |nodes| saturating_u32(nodes.unreplaced_count()));
         let elsewhere = self.pods.count.saturating_sub(on_masters).saturating_add(nodes_gone);
         had.on_masters.saturating_sub(on_masters.saturating_add(masters_gone))
             + had.pods.saturating_sub(had.on_masters).saturating_sub(elsewhere)

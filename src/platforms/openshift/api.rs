@@ -7,9 +7,9 @@ use serde_json::json;
 use super::operators::{OPERATOR, OWN_OPERATOR};
 use super::pools::POOL;
 use super::{
-    API_SERVER_BUDGET, API_SERVER_PODS, CLUSTER_OPERATORS, CLUSTER_VERSION, ClusterOperator,
-    DisruptionBudget, ETCD_BUDGET, ETCD_STATUS, INFRASTRUCTURE, MACHINE_CONFIG_POOLS, etcd,
-    operators, own_operator, pools,
+    API_SERVER_BUDGET, API_SERVER_PODS, CLUSTER_OPERATORS, CLUSTER_VERSION, DisruptionBudget,
+    ETCD_BUDGET, ETCD_STATUS, INFRASTRUCTURE, MACHINE_CONFIG_POOLS, etcd, operators, own_operator,
+    pools,
 };
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Node};
@@ -122,8 +122,7 @@ impl PlatformApi for OpenShift {
     }
 
     fn may_update_a_master(&self, snapshot: &Snapshot) -> bool {
-        let operator =
-            snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, DETAILS.node_updater_component);
+        let operator = snapshot.cluster_operator(DETAILS.node_updater_component);
         let mut pools =
             snapshot.machine_config_pools().filter(|pool| pool.is_of_the_control_plane());
         operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
@@ -131,7 +130,7 @@ impl PlatformApi for OpenShift {
     }
 
     fn may_restart_an_api_server(&self, snapshot: &Snapshot) -> bool {
-        let operator = snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, "kube-apiserver");
+        let operator = snapshot.cluster_operator("kube-apiserver");
         operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
     }
 
@@ -155,6 +154,6 @@ impl PlatformApi for OpenShift {
     }
 
     fn own_status_write(&self, snapshot: &Snapshot, status: OwnStatus) -> Option<Write> {
-        own_operator::next_write(snapshot.get(&CLUSTER_OPERATORS, OWN_OPERATOR), status)
+        own_operator::next_write(snapshot.cluster_operator(OWN_OPERATOR), status)
     }
 }

@@ -1,6 +1,6 @@
 //! Which ClusterOperators belong to the release, and whether they are healthy and idle.
 
-use super::{CLUSTER_OPERATORS, ClusterOperator, HistoryEntry};
+use super::{ClusterOperator, HistoryEntry};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{HealthProblem, Inventory, InventoryEntries, InventoryEntry, ObjectProblem};
 
@@ -60,8 +60,8 @@ pub fn leftovers(snapshot: &Snapshot) -> InventoryEntries {
             && came_with_a_release(operator, snapshot)
             && may_be_dropped(name)
             && !operator.status.conditions.is_true("Progressing");
-        let left_over_from = left.then(|| version.to_owned());
-        left.then(|| (name.clone(), InventoryEntry { left_over_from, ..InventoryEntry::default() }))
+        let entry = InventoryEntry { left_over_from: Some(version.to_owned()), ..<_>::default() };
+        left.then(|| (name.clone(), entry))
     };
     snapshot.cluster_operators().filter_map(leftover).collect()
 }
@@ -81,7 +81,7 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
     let known = inventory.of_kind(OPERATOR);
     let required = |entry: &InventoryEntry| entry.left_over_from.is_none();
     let lost = known.iter().filter(|(_, had)| required(had)).filter_map(|(name, had)| {
-        let now = snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, name);
+        let now = snapshot.cluster_operator(name);
         ObjectProblem::if_lost(OPERATOR, name, had, now.map(|operator| &operator.metadata))
     });
     let desired = snapshot.cluster_version().map(|version| version.status.desired.version.as_str());

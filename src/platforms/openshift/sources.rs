@@ -72,6 +72,10 @@ impl Snapshot {
         self.all(&CLUSTER_OPERATORS)
     }
 
+    pub fn cluster_operator(&self, name: &str) -> Option<&ClusterOperator> {
+        self.get(&CLUSTER_OPERATORS, name)
+    }
+
     pub fn machine_config_pools(&self) -> impl Iterator<Item = &MachineConfigPool> {
         self.all(&MACHINE_CONFIG_POOLS)
     }

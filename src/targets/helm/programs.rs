@@ -129,7 +129,13 @@ impl UpgradePrograms for HelmSettings {
     }
 
     fn secret_sources(&self) -> Vec<Source> {
-        vec![self.revision_source(), self.chart_secret_source()]
+        // The Secrets that charts have made in the namespace may have been changed since.
+        let secrets = Collection::SECRETS.within(&self.namespace);
+        let made_by_helm = secrets.labelled("app.kubernetes.io/managed-by=Helm");
+        let label = "the charts' Secrets in {namespace}";
+        let of_charts =
+            Source::new::<ReleaseSecret>(SourcePurpose::Explanation, made_by_helm, label);
+        vec![self.revision_source(), of_charts]
     }
 
     fn remember_secrets_in_files(&self, folder: &Path) {
@@ -151,11 +157,8 @@ impl UpgradePrograms for HelmSettings {
                     .then(|| self.helm_command(["get", "values", &self.release, "--output=json"]))
             }
             [_, _, manifest, dry_run, values] => {
-                let numbers = reused_whole_numbers(
-                    manifest,
-                    &parse_answer(dry_run).ok()?,
-                    &parse_answer(values).ok()?,
-                );
+                let dry_run = parse_answer(dry_run).ok()?;
+                let numbers = reused_whole_numbers(manifest, &dry_run, &parse_answer(values).ok()?);
                 let flags = Vec::from_iter(numbers.iter().filter_map(LargeNumber::set_flag));
                 (!flags.is_empty()).then(|| self.dry_run_command(flags))
             }

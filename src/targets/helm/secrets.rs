@@ -10,8 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::revision::Revision;
 use super::settings::HelmSettings;
-use crate::cluster::objects::{Collection, Metadata, typed_objects};
-use crate::cluster::snapshot::{Source, SourcePurpose};
+use crate::cluster::objects::{Metadata, typed_objects};
 use crate::common::input::FileKind;
 use crate::common::{input, redact};
 
@@ -77,14 +76,6 @@ fn remember_object(object: &Value) {
 }
 
 impl HelmSettings {
-    /// The Secrets that charts have made in the namespace. They may have been changed since.
-    pub fn chart_secret_source(&self) -> Source {
-        let secrets = Collection::SECRETS.within(&self.namespace);
-        let made_by_helm = secrets.labelled("app.kubernetes.io/managed-by=Helm");
-        let label = "the charts' Secrets in {namespace}";
-        Source::new::<ReleaseSecret>(SourcePurpose::Explanation, made_by_helm, label)
-    }
-
     /// A dry run that fails quotes these before any release holds them.
     pub fn remember_values_files(&self, folder: &Path) {
         let read = |file: &str| {

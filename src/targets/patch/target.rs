@@ -353,11 +353,8 @@ impl Target for PatchTarget {
         if round.last_request_leg().is_some() {
             let upgrade = self.our_request(snapshot, round).ok()?;
             let state = self.patch_state(snapshot, round, upgrade)?;
-            return Some(self.recorded_write(
-                state.object,
-                state.rollback_patch(upgrade),
-                &request,
-            ));
+            let body = state.rollback_patch(upgrade);
+            return Some(self.recorded_write(state.object, body, &request));
         }
         let object = self.object(snapshot)?;
         let values = OldValues::new(&self.change, object, &request, OldValues::last_seen(snapshot));

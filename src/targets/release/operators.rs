@@ -7,10 +7,10 @@ use crate::cluster::snapshot::Snapshot;
 use crate::journal::{
     ComponentStatus, HealthProblem, InventoryEntries, PendingReason, Progress, Release, Round,
 };
+use crate::platforms::openshift::ClusterOperator;
 use crate::platforms::openshift::operators::{
     OPERATOR, OPERATOR_OPERAND, in_release, leftovers, may_be_dropped,
 };
-use crate::platforms::openshift::{CLUSTER_OPERATORS, ClusterOperator};
 
 /// The operand versions of every operator of the release.
 pub fn operand_versions(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
@@ -135,10 +135,6 @@ pub fn progress(components: &[ComponentStatus], from: &Release, to: &Release) ->
     (total > 0 && versions_differ).then_some(Progress { updated, total })
 }
 
-fn is_gone(snapshot: &Snapshot, name: &str) -> bool {
-    snapshot.get::<ClusterOperator>(&CLUSTER_OPERATORS, name).is_none()
-}
-
 /// The operators that have just disappeared during an upgrade, before reaching the new release.
 /// A release may drop an operator that the one before it had.
 pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
@@ -148,7 +144,7 @@ pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     }
     let dropped = round.plan.inventory_of_kind(OPERATOR).iter().filter(|(name, had)| {
         let mut history = round.components.get(*name).into_iter().flatten();
-        is_gone(snapshot, name)
+        snapshot.cluster_operator(name).is_none()
             && had.left_over_from.is_none()
             && may_be_dropped(name)
             && !round.dropped_components.contains_key(*name)
@@ -161,7 +157,7 @@ pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
 /// release during the gap, and then been deleted.
 pub fn inconclusive_reason(snapshot: &Snapshot, round: &Round) -> Option<String> {
     let (name, _) = round.dropped_components.iter().find(|(name, at)| {
-        round.gaps.iter().any(|gap| gap.to <= **at) && is_gone(snapshot, name)
+        round.gaps.iter().any(|gap| gap.to <= **at) && snapshot.cluster_operator(name).is_none()
     })?;
     Some(format!("operator {name} is gone, and nobody saw if the upgrade dropped it"))
 }

@@ -27,7 +27,8 @@ pub fn check(hops: &[ReleaseName], inputs: PreflightInputs) -> PreflightFindings
              management cluster: use `upgrade.workloads`, or another cluster",
         );
     }
-    let operators = current_components(snapshot);
+    let mut operators = current_components(snapshot);
+    operators.retain(|operator| operator.counted);
     check_health(version, &operators, &mut found);
     check_overrides(version, drill.upgrade.force, &mut found);
     check_target(version, hop, drill.upgrade.force, &mut found);
@@ -57,7 +58,7 @@ fn check_health(
     } else if let Some(why) = version_problem(version) {
         found.refuse(format!("{why}; a drill needs a healthy cluster"));
     }
-    if !operators.iter().any(|operator| operator.counted) {
+    if operators.is_empty() {
         found.refuse("no ClusterOperator belongs to the release: see `oc get clusteroperators`");
     }
     for operator in operators.iter().filter(|operator| operator.pending.is_some()) {
@@ -103,10 +104,9 @@ fn check_target(
         return found.refuse(format!("the cluster already runs {hop}: name another target"));
     }
     if to.image.is_empty() {
-        let all = Vec::from_iter(
-            version.status.available_updates.iter().map(|update| update.version.clone()),
-        );
-        let offered = if all.is_empty() { "none".to_owned() } else { join_first(&all, 8, ", ") };
+        let all = &version.status.available_updates;
+        let versions = join_first(all.iter().map(|update| &update.version), 8, ", ");
+        let offered = if all.is_empty() { "none" } else { &versions };
         return found.refuse(format!(
             "version {hop} is not among the cluster's available updates ({offered}): pick one of \
              those, or give the release image by digest"
@@ -182,9 +182,7 @@ fn check_named_operators(
     all: &[ComponentStatus],
     found: &mut PreflightFindings,
 ) {
-    let members = Vec::from_iter(
-        all.iter().filter(|operator| operator.counted).map(|operator| operator.name.as_str()),
-    );
+    let members = Vec::from_iter(all.iter().map(|operator| operator.name.as_str()));
     for (key, name) in named.iter().filter(|(_, name)| !members.contains(name)) {
         let hint = match members.iter().min_by_key(|member| strsim::levenshtein(member, name)) {
             Some(nearest) => format!("the nearest is {nearest}"),

@@ -22,7 +22,7 @@ pub fn is_tracked(plan: &RoundPlan) -> bool {
     baseline(plan).is_some()
 }
 
-pub(in crate::targets) fn workload_baselines(plan: &RoundPlan) -> &[WorkloadBaseline] {
+pub(super) fn workload_baselines(plan: &RoundPlan) -> &[WorkloadBaseline] {
     baseline(plan).map_or(&[], |baseline| &baseline.workloads)
 }
 

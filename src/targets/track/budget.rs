@@ -105,11 +105,8 @@ pub fn add_charges(expression: &mut IdedExpr) {
         Expr::Comprehension(fold) => {
             let body = node_count(&fold.loop_cond) + node_count(&fold.loop_step);
             add_charges(&mut fold.iter_range);
-            wrap_in_call(
-                ITERATED,
-                &mut fold.iter_range,
-                Some(literal(LiteralValue::Int(body.into()))),
-            );
+            let body = literal(LiteralValue::Int(body.into()));
+            wrap_in_call(ITERATED, &mut fold.iter_range, Some(body));
             charge_copy(&mut fold.accu_init);
             add_charges(&mut fold.loop_cond);
             add_charges(&mut fold.loop_step);
@@ -288,7 +285,7 @@ impl Meter {
                 };
                 let pattern = self.pattern(pattern)?;
                 self.charge(pattern.match_cost(text))?;
-                Ok(CowVal::owned(CelBool::from(pattern.is_match(text))))
+                Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text))))
             }
             ESTIMATED => {
                 let name = arguments.pop();

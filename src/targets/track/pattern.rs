@@ -16,7 +16,7 @@ pub enum PatternError {
 
 #[derive(Debug)]
 pub struct Pattern {
-    regex: Regex,
+    pub regex: Regex,
     /// How many places in the pattern one character of a text may have to be tried at.
     match_positions: u64,
 }
@@ -76,9 +76,5 @@ impl Pattern {
 
     pub fn match_cost(&self, text: &str) -> u64 {
         self.match_positions.saturating_mul(text.len() as u64 + 1) / 2
-    }
-
-    pub fn is_match(&self, text: &str) -> bool {
-        self.regex.is_match(text)
     }
 }

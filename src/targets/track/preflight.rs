@@ -23,9 +23,8 @@ fn entry_problem(objects: EntryObjects) -> Option<String> {
             "{key} ({entry}) matches nothing: check its namespace, name and selector"
         ));
     }
-    let judged = objects.with_judgements().filter(|_| entry.judges_objects());
     // The preflight stops evaluating at the first that is over its budget, so that one is named first.
-    let mut judged = Vec::from_iter(judged);
+    let mut judged = Vec::from_iter(objects.with_judgements().filter(|_| entry.judges_objects()));
     judged.sort_by_key(|(_, judgement)| judgement.over_budget.is_none());
     let problems = judged.into_iter().filter_map(|(object, judgement)| {
         let name = &object.metadata.name;
@@ -73,11 +72,11 @@ fn naming_problem(counted: &[String], key: &str, name: &str) -> Option<String> {
         return (meant.len() > 1)
             .then(|| format!("`{key}` names {name}: write one of {}", meant.join(", ")));
     }
-    let fix =
-        match closest_spelling(name, counted.iter().filter_map(|full| full.rsplit('/').next())) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => format!("name one of {}", join_first(counted, 8, ", ")),
-        };
+    let short_names = counted.iter().filter_map(|full| full.rsplit('/').next());
+    let fix = match closest_spelling(name, short_names) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("name one of {}", join_first(counted, 8, ", ")),
+    };
     Some(format!("`{key}` names {name}, and nothing of that name is upgraded: {fix}"))
 }
 

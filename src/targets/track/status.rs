@@ -46,21 +46,17 @@ fn describe_first_object(
 }
 
 /// The objects that have `failed`, each with whether that is a failure of the current leg.
-fn failed_objects(
-    objects: EntryObjects,
-    direction: Option<Direction>,
-) -> impl Iterator<Item = (Failure, bool)> {
-    objects.with_judgements().filter(|(_, judgement)| judgement.failed).map(
-        move |(object, judgement)| {
-            let kind = objects.entry.reference().kind;
-            let values = objects.describe_values(object, &objects.entry.failed);
-            let message = format!("{kind} {} has `failed`{values}", object.metadata.name);
-            // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
-            let is_of_leg =
-                direction == Some(Direction::Upgrade) || judgement.updated == Some(false);
-            (Failure { fingerprint: object.metadata.uid.clone(), message }, is_of_leg)
-        },
-    )
+fn failed_objects(objects: EntryObjects, direction: Option<Direction>) -> Vec<(Failure, bool)> {
+    let failed = objects.with_judgements().filter(|(_, judgement)| judgement.failed);
+    let failures = failed.map(|(object, judgement)| {
+        let kind = objects.entry.reference().kind;
+        let values = objects.describe_values(object, &objects.entry.failed);
+        let message = format!("{kind} {} has `failed`{values}", object.metadata.name);
+        // In a rollback, an object that has not been taken back yet shows the upgrade's failure.
+        let is_of_leg = direction == Some(Direction::Upgrade) || judgement.updated == Some(false);
+        (Failure { fingerprint: object.metadata.uid.clone(), message }, is_of_leg)
+    });
+    failures.collect()
 }
 
 impl Tracker {

@@ -187,15 +187,12 @@ impl Tracker {
         };
         let pods =
             workloads.iter().filter(|workload| workload.counted).map(|workload| workload.replicas);
-        let objects = self.entries(snapshot).filter(|objects| objects.entry.updated.is_some());
-        let size =
-            pods.chain(objects.map(|objects| objects.count(|_| true))).fold(0, u32::saturating_add);
+        let entries = Vec::from_iter(self.entries(snapshot).map(entry));
+        let objects = entries.iter().filter(|entry| entry.versions.is_some());
+        let size = pods.chain(objects.map(|entry| entry.count)).fold(0, u32::saturating_add);
         let component_kind = if workloads.is_empty() { "object" } else { WORKLOAD }.to_owned();
-        let tracked = TrackedBaseline {
-            workloads,
-            entries: self.entries(snapshot).map(entry).collect(),
-            removed: rendered(snapshot).map(|upgrade| upgrade.removed.clone()).unwrap_or_default(),
-        };
+        let removed = rendered(snapshot).map(|upgrade| upgrade.removed.clone()).unwrap_or_default();
+        let tracked = TrackedBaseline { workloads, entries, removed };
         RoundPlan {
             from,
             to,
@@ -221,10 +218,8 @@ impl Tracker {
     /// The key that the baseline's hashes were made with, if it is at hand.
     pub(super) fn key_of(&self, baseline: &VersionsBaseline) -> Option<HashKey> {
         let shared = self.shared_key.lock().clone();
-        shared
-            .into_iter()
-            .chain([HashKey::process_local()])
-            .find(|key| Some(key.id()) == baseline.key)
+        let mut keys = shared.into_iter().chain([HashKey::process_local()]);
+        keys.find(|key| Some(key.id()) == baseline.key)
     }
 
     pub fn has_expressions(&self) -> bool {

@@ -115,19 +115,16 @@ fn is_transient(name: &str, value: &Value) -> bool {
         || text.parse::<jiff::Timestamp>().is_ok()
 }
 
-/// Adds each lasting text, number or truth value in `value`.
-fn collect_lasting_values<'a>(name: &str, value: &'a Value, found: &mut Vec<&'a Value>) {
+/// Each lasting text, number or truth value in `value`.
+fn lasting_values<'a>(name: &str, value: &'a Value) -> Vec<&'a Value> {
     match value {
-        Value::Null => {}
-        Value::Array(items) => {
-            items.iter().for_each(|item| collect_lasting_values(name, item, found))
-        }
+        Value::Array(items) => items.iter().flat_map(|item| lasting_values(name, item)).collect(),
         Value::Object(fields) => {
             let lasting = fields.iter().filter(|(name, _)| *name != "conditions");
-            lasting.for_each(|(name, value)| collect_lasting_values(name, value, found))
+            lasting.flat_map(|(name, value)| lasting_values(name, value)).collect()
         }
-        _ if is_transient(name, value) => {}
-        _ => found.push(value),
+        _ if value.is_null() || is_transient(name, value) => Vec::new(),
+        _ => vec![value],
     }
 }
 
@@ -185,7 +182,7 @@ impl<'a> EntryObjects<'a> {
                 if is_version && is_named_by_path && (value.is_string() || value.is_number()) {
                     found.push(value)
                 } else {
-                    collect_lasting_values(name, value, &mut found)
+                    found.extend(lasting_values(name, value))
                 }
             }
             for value in found {

@@ -132,12 +132,8 @@ impl ImageRollout<'_> {
             && self.request?.replaced == self.stored
             && (self.upgrading || self.stored != self.original);
         let id = &self.entry.id;
-        kept.then(|| {
-            format!(
-                "{id}: the API server kept {} in place of what we sent",
-                self.list_stored_images()
-            )
-        })
+        let stored = self.list_stored_images();
+        kept.then(|| format!("{id}: the API server kept {stored} in place of what we sent"))
     }
 
     /// A message, if the current leg's rollout has missed its deadline.

@@ -50,9 +50,8 @@ pub fn foreign_change(
 pub fn earlier_owners(controller: &WorkloadObject, entry: &WorkloadUpgrade) -> ImageOwners {
     let mut owners = recorded_owners(&controller.metadata);
     for container in entry.images.keys() {
-        let managers = controller.image_managers.get(container).cloned().unwrap_or_default();
-        let others: Vec<_> =
-            managers.into_iter().filter(|manager| manager != FIELD_MANAGER).collect();
+        let mut others = controller.image_managers.get(container).cloned().unwrap_or_default();
+        others.retain(|manager| manager != FIELD_MANAGER);
         if !others.is_empty() {
             owners.insert(container.clone(), others);
         }
