@@ -14,7 +14,14 @@ impl ValueType for CommandLine {
     type Value = Vec<String>;
 
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
-        from.deserialize_any(Self)
+        let words = from.deserialize_any(WordList { example: EXAMPLE })?;
+        if words.iter().any(|word| word.contains('\0')) {
+            Err(invalid("no program can be given a NUL character", "remove it").into_serde())
+        } else if program_name(&words).is_empty() {
+            Err(invalid("no program is named", EXAMPLE).into_serde())
+        } else {
+            Ok(words)
+        }
     }
 
     fn stored(words: &Self::Value) -> Value {
@@ -32,7 +39,12 @@ pub fn program_name(words: &[String]) -> &str {
     words.first().and_then(|first| first.split_whitespace().next()).unwrap_or_default()
 }
 
-impl<'de> Visitor<'de> for CommandLine {
+/// Reads a command's words, and answers a single text with `example`.
+pub struct WordList {
+    pub example: &'static str,
+}
+
+impl<'de> Visitor<'de> for WordList {
     type Value = Vec<String>;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -40,18 +52,10 @@ impl<'de> Visitor<'de> for CommandLine {
     }
 
     fn visit_str<E: de::Error>(self, _: &str) -> Result<Self::Value, E> {
-        Err(invalid("a command is a list, as no shell runs it", EXAMPLE).into_serde())
+        Err(invalid("a command is a list, as no shell runs it", self.example).into_serde())
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let words = std::iter::from_fn(|| list.next_element::<String>().transpose());
-        let words: Vec<_> = words.collect::<Result<_, _>>()?;
-        if words.iter().any(|word| word.contains('\0')) {
-            Err(invalid("no program can be given a NUL character", "remove it").into_serde())
-        } else if program_name(&words).is_empty() {
-            Err(invalid("no program is named", EXAMPLE).into_serde())
-        } else {
-            Ok(words)
-        }
+        std::iter::from_fn(|| list.next_element().transpose()).collect()
     }
 }

@@ -6,15 +6,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::names::{ClusterId, OwnName};
 use super::probes::complete_probes;
-use super::selector::LabelSelector;
-use super::time::{AnyDuration, Timeout};
-use super::values::Seed;
 use super::{
-    As, CommandLine, EvidenceSettings, Field, KeyError, OnFailure, Probe, PrometheusSettings,
-    RepeatSettings, ResetSettings, RollbackAt, RollbackSettings, UpgradeSettings, Webhook,
-    unordered,
+    AnyDuration, As, ClusterId, CommandLine, EvidenceSettings, Field, KeyError, LabelSelector,
+    OnFailure, OwnName, Probe, PrometheusSettings, RepeatSettings, ResetSettings, RollbackAt,
+    RollbackSettings, Seed, Timeout, UpgradeSettings, Webhook, unordered,
 };
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]

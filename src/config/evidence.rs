@@ -5,8 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::time::Timeout;
-use super::{As, CommandLine, minutes};
+use super::{As, CommandLine, Timeout, minutes};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct EvidenceSettings {

@@ -43,6 +43,11 @@ impl<'a> Field<'a> {
         invalid.at(self.node.origin, &self.path)
     }
 
+    /// `parse_choice`, with an error that points here.
+    pub fn choose<'n>(&self, text: &str, names: &[&'n str]) -> Result<&'n str, KeyError> {
+        parse_choice(text, names).map_err(|invalid| self.locate(invalid))
+    }
+
     /// The error for a value of the wrong shape.
     pub fn expected(&self, wanted: &str, fix: impl Into<String>) -> KeyError {
         let found = match self.node.value {

@@ -6,8 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::names::VariableName;
-use super::{As, choice_schema, parse_choice, text_value};
+use super::{As, VariableName, choice_schema, parse_choice, text_value};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -8,12 +8,10 @@ use http::Uri;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::names::{OwnName, VariableName};
-use super::time::AnyDuration;
-use super::values::NonEmptyText;
 use super::{
-    As, Field, InvalidValue, KeyError, closest_spelling, digest, invalid, not_empty, parse_choice,
-    text_schema, text_value, whole_number, whole_number_schema,
+    AnyDuration, As, Field, InvalidValue, KeyError, NonEmptyText, OwnName, VariableName,
+    closest_spelling, digest, invalid, not_empty, parse_choice, text_schema, text_value,
+    whole_number, whole_number_schema,
 };
 
 pub const API_PROBE_NEW: &str = "kube-api-new-connections";

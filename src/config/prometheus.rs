@@ -6,9 +6,7 @@ use http::Uri;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::names::VariableName;
-use super::probes::{FilePath, ProbeUrl};
-use super::{As, Probe};
+use super::{As, FilePath, Probe, ProbeUrl, VariableName};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

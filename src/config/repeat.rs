@@ -9,11 +9,10 @@ use jiff::{Timestamp, ToSpan, civil};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::time::{AnyDuration, TimeOfDay, Timeout, ZoneName};
-use super::values::Count;
 use super::{
-    As, Field, InvalidValue, KeyError, any_of, choice_schema, count, invalid, minutes, on,
-    parse_choice, text_value, time_of_day, unordered, whole_number,
+    AnyDuration, As, Count, Field, InvalidValue, KeyError, TimeOfDay, Timeout, ZoneName, any_of,
+    choice_schema, count, invalid, minutes, on, parse_choice, text_value, time_of_day, unordered,
+    whole_number,
 };
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -8,10 +8,9 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::values::NonEmptyText;
 use super::{
-    As, Field, InvalidValue, KeyError, ValueType, any_of, choice_schema, closest_spelling,
-    invalid_text, on, parse_choice, parse_percent, pattern_schema, schema_of,
+    As, Field, InvalidValue, KeyError, NonEmptyText, ValueType, any_of, choice_schema,
+    closest_spelling, invalid_text, on, parse_choice, parse_percent, pattern_schema, schema_of,
 };
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]

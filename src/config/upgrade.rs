@@ -5,8 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::time::{AnyDuration, Timeout};
-use super::{As, Field, KeyError, exact_duration, minutes};
+use super::{AnyDuration, As, Field, KeyError, Timeout, exact_duration, minutes};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

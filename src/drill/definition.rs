@@ -133,18 +133,15 @@ impl Drill {
         CheckResult::new(id, name, result, message)
     }
 
-    /// The user's own programs that the preflight runs, by name. We cannot know what they do.
-    fn programs_of_the_preflight(&self) -> BTreeSet<&str> {
+    /// What has to be said after a preflight in place of "nothing was touched", if anything. We cannot
+    /// know what the user's own programs do.
+    pub fn programs_that_were_tried(&self) -> Option<String> {
         let checks =
             self.checks.iter().filter_map(|configured| configured.check.program_in_preflight());
         let asks_who_leads =
             self.faults.iter().any(|fault| fault.action.victims().depends_on_etcd());
-        checks.chain(self.etcd_leader().filter(|_| asks_who_leads)).map(program_name).collect()
-    }
-
-    /// What has to be said after a preflight in place of "nothing was touched", if anything.
-    pub fn programs_that_were_tried(&self) -> Option<String> {
-        let programs = Vec::from_iter(self.programs_of_the_preflight()).join(", ");
+        let names = checks.chain(self.etcd_leader().filter(|_| asks_who_leads)).map(program_name);
+        let programs = Vec::from_iter(BTreeSet::from_iter(names)).join(", ");
         (!programs.is_empty()).then(|| {
             format!("upheaval changed nothing itself, but it ran your programs: {programs}")
         })

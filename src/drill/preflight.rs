@@ -5,11 +5,9 @@ use crate::cluster::PreflightFindings;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::RollbackAt;
-use crate::faults;
-use crate::faults::VictimSelector;
-use crate::health;
-use crate::health::inventory;
+use crate::faults::{self, VictimSelector};
 use crate::health::workloads::WORKLOAD;
+use crate::health::{self, inventory};
 use crate::journal::{
     HealthProblem, Inventory, NodeProblem, Progress, RollbackTrigger, Round, RoundPlan,
     ScheduledFault,
@@ -31,13 +29,8 @@ pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -
 /// For a round that was begun in format 1.
 pub fn late_inventory(drill: &Drill, snapshot: &Snapshot, round: &Round) -> Inventory {
     let taken = inventory_for(drill, snapshot, None);
-    let had = round.plan.partial_inventory.clone();
-    inventory::complete_partial(
-        taken,
-        snapshot,
-        &had.unwrap_or_default(),
-        needs_healthy_masters(drill),
-    )
+    let had = round.plan.partial_inventory.clone().unwrap_or_default();
+    inventory::complete_partial(taken, snapshot, &had, needs_healthy_masters(drill))
 }
 
 fn needs_healthy_masters(drill: &Drill) -> bool {
@@ -72,12 +65,9 @@ pub fn cluster_findings(
             "`cluster.voters` ({selector}) matches no node: see `kubectl get nodes --show-labels`"
         ));
     }
-    let problems = health::problems(snapshot, inventory, &<_>::default());
-    found.problems.extend(
-        problems
-            .iter()
-            .filter_map(|problem| refusal_for_problem(drill, snapshot, inventory, problem)),
-    );
+    for problem in health::problems(snapshot, inventory, &<_>::default()) {
+        found.problems.extend(refusal_for_problem(drill, snapshot, inventory, &problem));
+    }
     found.problems.extend(schedule_problems(drill, snapshot));
     for fault in &drill.faults {
         found.extend(faults::preflight::preflight_findings(fault, snapshot, inventory));
@@ -104,9 +94,8 @@ fn schedule_problems(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
         let fault = drill.faults.iter().find(|fault| fault.name == entry.name)?;
         let target = Some(fault.action.victims())
             .filter(|target| !matches!(target, VictimSelector::Pods { .. }))?;
-        let names =
-            Vec::from_iter(target.nodes(snapshot).iter().map(|node| node.name().to_owned()));
-        (!names.contains(node)).then(|| {
+        let names = Vec::from_iter(target.nodes(snapshot).into_iter().map(|node| node.name()));
+        (!names.contains(&node.as_str())).then(|| {
                 format!(
                     "`faults[{index}].node` in the schedule is {node}, which {} may not hit: remove it, or name one of: {}",
                     fault.labels().noun,
@@ -114,13 +103,8 @@ fn schedule_problems(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
                 )
             })
     };
-    drill
-        .schedule
-        .iter()
-        .flat_map(|schedule| &schedule.faults)
-        .enumerate()
-        .filter_map(problem)
-        .collect()
+    let entries = drill.schedule.iter().flat_map(|schedule| &schedule.faults);
+    entries.enumerate().filter_map(problem).collect()
 }
 
 /// Any other problem is noted in the inventory, and is not held against the drill.

@@ -13,7 +13,7 @@ use crate::config::{API_PROBE_NEW, OnFailure};
 use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::journal::{
     CheckId, Direction, LegNumber, ProcessIdentity, ProgramOutcome, ProgramRun, RequestLeg, Round,
-    Run,
+    Run, values_since,
 };
 use crate::targets::{RequestStatus, TargetStatus};
 
@@ -96,16 +96,10 @@ impl<'a> ProgramInputs<'a> {
                     self.round.request_legs().next().and_then(|first| first.program.as_ref());
                 let failed = leg
                     .program
-                    .as_ref()
-                    .filter(|program| program.outcome() != Some(ProgramOutcome::Succeeded));
-                ProgramStep::Start(
-                    attempt,
-                    upgrade
-                        .into_iter()
-                        .chain(failed)
-                        .map(|program| program.process.clone())
-                        .collect(),
-                )
+                    .iter()
+                    .filter(|_| leg.program_outcome() != Some(ProgramOutcome::Succeeded));
+                let left = upgrade.into_iter().chain(failed).map(|program| program.process.clone());
+                ProgramStep::Start(attempt, left.collect())
             }
             // The review of an undo that never succeeds is due at its limit.
             Some(due) if self.owes_undo(leg) => {
@@ -132,7 +126,7 @@ impl<'a> ProgramInputs<'a> {
         let round = self.round;
         let records = self.drill.upgrade_programs().and_then(|programs| programs.records());
         let (Some(records), Some(leg)) = (records, round.last_request_leg()) else { return false };
-        let Some(outcome) = leg.program.as_ref().and_then(ProgramRun::outcome) else {
+        let Some(outcome) = leg.program_outcome() else {
             return false;
         };
         let is_last = match (leg.request.direction, outcome) {
@@ -159,8 +153,7 @@ impl<'a> ProgramInputs<'a> {
     pub fn hung_at(self, attempt: Attempt, since: Timestamp) -> Option<Timestamp> {
         let moved = stall::last_movement(self.round, since);
         // The API's return may be the undo's work, and shows what has moved meanwhile.
-        let api_is_back =
-            self.round.outages_of(API_PROBE_NEW).next_back().and_then(|outage| outage.to);
+        let api_is_back = self.round.last_outage(API_PROBE_NEW).and_then(|outage| outage.to);
         let moved = moved.max(api_is_back.unwrap_or(moved));
         (attempt.direction != Direction::Upgrade)
             .then(|| self.run.deadline_after(moved, self.undo_timeout()))
@@ -174,7 +167,7 @@ impl<'a> ProgramInputs<'a> {
             Some(reached) => run.deadline_after(reached.max(run.resumed), upgrade.settle_timeout),
             None => run.deadline_after(leg.request.requested_at.max(run.resumed), upgrade.timeout),
         };
-        let outage = self.round.outages_of(API_PROBE_NEW).next_back();
+        let outage = self.round.last_outage(API_PROBE_NEW);
         let api_is_back =
             outage.map_or(Timestamp::MIN, |outage| outage.to.unwrap_or(Timestamp::MAX));
         after(api_is_back, AFTER_OUTAGE).clamp(limit, after(limit, API_OUTAGE_GRACE))
@@ -182,9 +175,8 @@ impl<'a> ProgramInputs<'a> {
 
     /// Whether the rollback's program has yet to succeed, where there is still something to undo.
     pub fn owes_undo(self, leg: &RequestLeg) -> bool {
-        let outcome = leg.program.as_ref().and_then(ProgramRun::outcome);
         leg.request.direction == Direction::Rollback
-            && outcome != Some(ProgramOutcome::Succeeded)
+            && leg.program_outcome() != Some(ProgramOutcome::Succeeded)
             && !self.is_taken_over()
     }
 
@@ -208,16 +200,13 @@ impl<'a> ProgramInputs<'a> {
         }
         // A rise means that something is still upgrading, such as a program that we could not reach.
         let history = &self.round.progress;
-        let since = history
-            .iter()
-            .skip(history.partition_point(|step| step.at <= end.at).saturating_sub(1));
-        let lowest = since.map(|step| step.value.updated).min();
+        let lowest = values_since(history, end.at).map(|step| step.value.updated).min();
         if leg.reached().is_some_and(|reached| reached >= end.at)
             || history.last().map(|step| step.value.updated) > lowest
         {
             return Some(soon);
         }
-        let moved = history.last().map_or(end.at, |step| step.at.max(end.at));
+        let moved = self.round.last_progress_since(end.at);
         Some(self.run.deadline_after(moved, backoff(AFTER_STANDSTILL, *attempt)))
     }
 }

@@ -96,7 +96,7 @@ pub fn next_round(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> 
     let planned =
         drill.schedule.as_ref().map(|schedule| schedule.hop as u64 + 1).or(drill.planned_rounds());
     let rolled_back =
-        |round: &Round| round.last_request_leg().is_some_and(|leg| leg.request.rollback.is_some());
+        |round: &Round| round.last_request().is_some_and(|request| request.rollback.is_some());
     let stops = last.is_some_and(|round| match &drill.repeat {
         _ if reset_failure(run).is_some() => true,
         Some(repeat) if round.reset.is_some() => repeat.stop_on_failure,

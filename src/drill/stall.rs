@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use crate::journal::{History, Round};
+use crate::journal::{History, Round, values_since};
 
 /// The last time after `since` at which the history took a value of `key` that it had not had since then.
 fn last_new_value_time<T, K: Ord>(
@@ -15,14 +15,9 @@ fn last_new_value_time<T, K: Ord>(
     since: Timestamp,
     key: impl Fn(&T) -> K,
 ) -> Option<Timestamp> {
-    let at_the_start = history.partition_point(|entry| entry.at <= since).saturating_sub(1);
     let mut seen = BTreeSet::new();
-    history
-        .iter()
-        .skip(at_the_start)
-        .filter(|entry| seen.insert(key(&entry.value)))
-        .map(|entry| entry.at)
-        .max()
+    let new = values_since(history, since).filter(|entry| seen.insert(key(&entry.value)));
+    new.map(|entry| entry.at).max()
 }
 
 /// `since` is the start of the leg.
@@ -32,10 +27,8 @@ pub fn last_movement(round: &Round, since: Timestamp) -> Timestamp {
         last_new_value_time(history, since, |state| (state.version.clone(), state.updated))
     });
     // While the platform updates its nodes, which can take an hour, no count changes.
-    let nodes =
-        round.nodes.values().flat_map(|history| history.windows(2)).filter_map(|pair| match pair {
-            [before, now] if before.value.updating != now.value.updating => Some(now.at),
-            _ => None,
-        });
+    let nodes = round.nodes.values().flat_map(|history| history.array_windows());
+    let nodes = nodes.filter(|[before, now]| before.value.updating != now.value.updating);
+    let nodes = nodes.map(|[_, now]| now.at);
     progress.into_iter().chain(components).chain(nodes).fold(since, Timestamp::max)
 }

@@ -12,7 +12,7 @@ use crate::journal::{Event, FaultEvent, FaultRecord, Round};
 use crate::platforms::PlatformApi;
 use crate::targets::Target;
 
-pub const MAX_DURATION: Duration = Duration::from_hours(24);
+const MAX_DURATION: Duration = Duration::from_hours(24);
 
 #[derive(Clone)]
 pub struct ConfiguredFault {
@@ -28,21 +28,19 @@ pub struct ConfiguredFault {
 impl ConfiguredFault {
     pub fn read(
         kind: &'static FaultKind,
-        name: String,
-        path: String,
+        name: &str,
+        path: &str,
         section: &Field,
         drill: &DrillSettings,
         target: Option<&dyn Target>,
     ) -> Result<Self, KeyError> {
         let schedule = ScheduleSettings::read(section, drill, target)?;
         let action = (kind.read)(section)?;
-        if let Some(range) = action.duration()
-            && (range.min < Duration::from_secs(1) || range.max > MAX_DURATION)
-        {
-            let cause = "a fault holds for at least 1s and at most 24h";
-            return Err(section.key("duration").refuse(cause, "give a duration between those"));
+        if let Some(range) = action.duration() {
+            check_duration(range.min, section)?;
+            check_duration(range.max, section)?;
         }
-        Ok(Self { kind, name, path, schedule, action })
+        Ok(Self { kind, name: name.to_owned(), path: path.to_owned(), schedule, action })
     }
 
     /// How messages name one of its keys, such as `faults[freeze].during`.
@@ -118,6 +116,15 @@ impl ConfiguredFault {
     pub fn event(&self, step: FaultEvent) -> Event {
         Event::fault(&self.name, step)
     }
+}
+
+/// For the key `duration` of this section.
+pub fn check_duration(duration: Duration, section: &Field) -> Result<(), KeyError> {
+    if duration < Duration::from_secs(1) || duration > MAX_DURATION {
+        let cause = "a fault holds for at least 1s and at most 24h";
+        return Err(section.key("duration").refuse(cause, "give a duration between those"));
+    }
+    Ok(())
 }
 
 /// The fault that this record is of.

@@ -1,14 +1,12 @@
 //! The user's own programs for a fault, with placeholders for the node and the mode.
 
 use serde::Deserializer;
-use serde::de::{SeqAccess, Visitor};
 use serde_json::{Value, json};
 
 use crate::cluster::effect::FaultProgramRole;
 use crate::config::{
-    CommandLine, Field, KeyError, ValueType, closest_spelling, invalid, is_word, text_schema,
+    CommandLine, Field, KeyError, ValueType, WordList, closest_spelling, is_word, text_schema,
 };
-use crate::journal::FaultIntent;
 
 pub const EXAMPLE: &str = "list the program and each argument, like [my-bmc, reset, \"{node}\"]";
 
@@ -43,7 +41,7 @@ impl ValueType for NodeCommandLine {
     type Value = Vec<String>;
 
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
-        from.deserialize_any(Self)
+        from.deserialize_any(WordList { example: EXAMPLE })
     }
 
     fn stored(words: &Self::Value) -> Value {
@@ -53,27 +51,6 @@ impl ValueType for NodeCommandLine {
     fn schema() -> Value {
         json!({"type": "array", "items": text_schema(), "contains": {"type": "string", "pattern": r"\{node\}"}})
     }
-}
-
-impl<'de> Visitor<'de> for NodeCommandLine {
-    type Value = Vec<String>;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a list")
-    }
-
-    fn visit_str<E: serde::de::Error>(self, _: &str) -> Result<Self::Value, E> {
-        Err(invalid("a command is a list, as no shell runs it", EXAMPLE).into_serde())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut words: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| words.next_element().transpose()).collect()
-    }
-}
-
-pub fn fill_placeholders(template: &[String], intent: &FaultIntent) -> Vec<String> {
-    let fill = |word: &String| word.replace("{mode}", &intent.mode).replace("{node}", &intent.node);
-    template.iter().map(fill).collect()
 }
 
 /// `placeholders` are the names that are filled in.

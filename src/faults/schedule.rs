@@ -56,11 +56,7 @@ impl FaultSchedule<'_> {
 
     fn draw_duration(&self, purpose: &str, range: DurationRange) -> Duration {
         let stream = self.stream_name(purpose);
-        self.random().duration_within(
-            &stream,
-            self.earlier_occurrences().count(),
-            (range.min, range.max),
-        )
+        self.random().duration_within(&stream, self.occurrence(), (range.min, range.max))
     }
 
     fn random(&self) -> RandomStreams {
@@ -69,6 +65,11 @@ impl FaultSchedule<'_> {
 
     fn earlier_occurrences(&self) -> impl DoubleEndedIterator<Item = &FaultRecord> {
         self.round.faults_named(&self.fault.name)
+    }
+
+    /// The index of the next one, among the round's faults of this name.
+    fn occurrence(&self) -> usize {
+        self.earlier_occurrences().count()
     }
 
     /// In a replay, the schedule's next entry, if that is one of this fault.
@@ -90,7 +91,7 @@ impl FaultSchedule<'_> {
             let reached = round.milestones(point.during)?.first_time_at(point.at)?;
             return Some(self.run.deadline_after(reached, point.after()));
         }
-        let at_max = settings.max.is_some_and(|max| self.earlier_occurrences().count() >= max);
+        let at_max = settings.max.is_some_and(|max| self.occurrence() >= max);
         if round.faults_over || round.faults.len() >= MOST_IN_A_ROUND || at_max {
             return None;
         }
@@ -109,11 +110,7 @@ impl FaultSchedule<'_> {
     fn candidates_in_order(&self, snapshot: &Snapshot) -> Vec<FaultVictim> {
         let target = self.fault.action.victims();
         let mut pods = target.pods(snapshot);
-        pods.shuffle(
-            &mut self
-                .random()
-                .stream(&self.stream_name("pods"), self.earlier_occurrences().count()),
-        );
+        pods.shuffle(&mut self.random().stream(&self.stream_name("pods"), self.occurrence()));
         let mut nodes = target.nodes(snapshot);
         let whole_run = RandomStreams { round: 0, ..self.random() };
         nodes.shuffle(&mut whole_run.stream(&self.stream_name("nodes"), 0));
@@ -176,9 +173,7 @@ impl FaultSchedule<'_> {
     fn mode(&self) -> &'static str {
         let scheduled = self.scheduled_entry().and_then(|entry| entry.mode.as_deref());
         let known = self.fault.kind.modes.iter().copied().find(|mode| Some(*mode) == scheduled);
-        known.unwrap_or_else(|| {
-            self.fault.action.mode(self.random(), self.earlier_occurrences().count())
-        })
+        known.unwrap_or_else(|| self.fault.action.mode(self.random(), self.occurrence()))
     }
 
     /// What is recorded before the fault starts, if the guard agrees. `fresh` must have just been read.

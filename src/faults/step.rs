@@ -6,33 +6,17 @@ use super::{
     ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, FaultSchedule, FaultVictim,
     ProgramAnswers,
 };
-use crate::cluster::effect::{FaultProgramRole, Write};
+use crate::cluster::objects::Metadata;
 use crate::cluster::snapshot::Snapshot;
 use crate::health::hold::Hold;
-use crate::journal::{Event, FaultEnd, FaultEvent, FaultRecord};
+use crate::journal::{Event, FaultEvent, FaultRecord};
 
 pub enum FaultStep<'a> {
     /// Until something changes, or at most until then.
     Wait(Option<Timestamp>),
     Record(Event),
-    /// Record the outcome of the fault in flight, with who leads by now.
-    End {
-        fault: &'a ConfiguredFault,
-        end: FaultEnd,
-    },
-    /// Read every source anew.
-    Verify,
-    Write(Box<Write>),
-    /// Run one of the programs of the fault in flight.
-    Run {
-        fault: &'a ConfiguredFault,
-        program: FaultProgramRole,
-    },
-    /// Run its `proof`, and give that up at this time, or when the fault is to end early.
-    Watch {
-        fault: &'a ConfiguredFault,
-        until: Timestamp,
-    },
+    /// Do what the fault in flight has decided.
+    Follow(&'a ConfiguredFault, FaultDecision),
     /// Delete the pod of the fault in flight, which must no longer act.
     Withdraw {
         fault: &'a ConfiguredFault,
@@ -40,20 +24,13 @@ pub enum FaultStep<'a> {
         reason: String,
     },
     /// Delete a pod that has no more use.
-    RemovePod(FaultPod),
+    RemovePod(Box<Metadata>),
     /// There is no victim yet where that depends on who leads.
     Start {
         fault: &'a ConfiguredFault,
         victim: Option<FaultVictim>,
     },
     Hold(Hold),
-}
-
-/// One of our pods that is still in the cluster.
-pub struct FaultPod {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
 }
 
 /// What this process knows that the journal does not hold.
@@ -71,7 +48,7 @@ pub fn next_step<'a>(
     schedules: &[FaultSchedule],
     snapshot: &Snapshot,
     memory: &FaultMemory,
-    removable: Option<FaultPod>,
+    removable: Option<Box<Metadata>>,
 ) -> FaultStep<'a> {
     let all = || faults.iter().zip(schedules);
     for (fault, schedule) in all() {
@@ -115,28 +92,14 @@ fn step_in_flight<'a>(
     record: &FaultRecord,
     snapshot: &Snapshot,
     memory: &FaultMemory,
-    removable: Option<FaultPod>,
+    removable: Option<Box<Metadata>>,
 ) -> FaultStep<'a> {
     let FaultSchedule { run, round, now, .. } = *schedule;
     let programs = &memory.programs;
-    let in_flight = FaultInFlight {
-        record,
-        path: &fault.path,
-        schedule: &fault.schedule,
-        run,
-        round,
-        snapshot,
-        programs,
-        now,
-    };
+    let in_flight = FaultInFlight { record, fault, run, round, snapshot, programs, now };
     let until = match fault.action.decide(in_flight) {
-        FaultDecision::Record(FaultEvent::Ended(end)) => return FaultStep::End { fault, end },
-        FaultDecision::Record(step) => return FaultStep::Record(fault.event(step)),
-        FaultDecision::Write(write) => return FaultStep::Write(write),
-        FaultDecision::Run(program) => return FaultStep::Run { fault, program },
-        FaultDecision::Watch(until) => return FaultStep::Watch { fault, until },
-        FaultDecision::Verify => return FaultStep::Verify,
         FaultDecision::Wait(until) => until,
+        decision => return FaultStep::Follow(fault, decision),
     };
     let is_armed = record.withdrawn.is_none() && record.healed.is_none();
     let reason = schedule.reason_to_withdraw(snapshot).filter(|_| is_armed);

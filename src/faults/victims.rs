@@ -10,7 +10,7 @@ use crate::cluster::objects::{Collection, Node, Permission, Pod};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::{
     As, DrillSettings, InvalidValue, LabelSelector, ValueType, any_of, choice_schema, dns_label,
-    invalid, object_name, parse_choice, quoted, text_schema, text_value,
+    invalid, invalid_text, object_name, parse_choice, text_schema, text_value,
 };
 use crate::health::topology::Topology;
 use crate::platforms::{self, PlatformApi};
@@ -138,7 +138,7 @@ text_value!(LeaseName: Collection, parse_lease, lease_name, text_schema());
 
 fn parse_lease(text: &str) -> Result<Collection, InvalidValue> {
     let fix = "write it like kube-system/kube-scheduler";
-    let no_namespace = || invalid(format!("{} has no namespace", quoted(text)), fix);
+    let no_namespace = || invalid_text(text, "has no namespace", fix);
     let (namespace, name) = text.split_once('/').ok_or_else(no_namespace)?;
     Ok(Collection::LEASES.within(&dns_label(namespace)?).named(&object_name(name)?))
 }

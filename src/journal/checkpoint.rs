@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
 use flate2::read::{ZlibDecoder, ZlibEncoder};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{FORMAT, JournalEntry, Run, Verdict, storage};
@@ -154,14 +154,11 @@ pub async fn store_final_record(
         let map = our_config_map(&record_name(run_id), json!({KEY: text}));
         api.create_if_absent(collection().create(&map)).await?;
     }
-    let mut event = verdict_event(&run);
-    event["metadata"]["annotations"] = json!({RECORD_ANNOTATION: text});
-    api.create_if_absent(Collection::EVENTS.within(OWN_NAMESPACE).create(&event)).await.map(drop)
-}
-
-fn verdict_event(run: &Run) -> Value {
     let name = verdict_event_name(&run.header.uid);
     let message = format!("drill {}: {}: {}", run.header.name, run.verdict(), run.verdict_reason());
     let is_warning = run.verdict() != Verdict::Pass;
-    event_json(OUR_LEASE, &name, "DrillEnded", is_warning, &message, run.last_entry)
+    let mut event =
+        event_json(OUR_LEASE, &name, "DrillEnded", is_warning, &message, run.last_entry);
+    event["metadata"]["annotations"] = json!({RECORD_ANNOTATION: text});
+    api.create_if_absent(Collection::EVENTS.within(OWN_NAMESPACE).create(&event)).await.map(drop)
 }

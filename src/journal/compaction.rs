@@ -241,9 +241,8 @@ impl<'a> CheckpointFilter<'a> {
             }
             Event::OutageBegan { probe, from, .. } => !is_omitted(probe, *from),
             Event::OutageEnded { probe, to, .. } => {
-                let ended = round.and_then(|round| {
-                    round.outages_of(probe).rfind(|outage| outage.to == Some(*to))
-                });
+                let mut outages = round.into_iter().flat_map(|round| round.outages_of(probe));
+                let ended = outages.rfind(|outage| outage.to == Some(*to));
                 ended.is_none_or(|outage| !is_omitted(probe, outage.from))
             }
             event => event.is_essential(),

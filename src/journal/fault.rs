@@ -226,6 +226,10 @@ impl FaultRecord {
         ))
     }
 
+    pub fn ended_at(&self) -> Option<Timestamp> {
+        self.end.as_ref().map(|end| end.at)
+    }
+
     pub fn outcome(&self) -> Option<FaultOutcome> {
         self.end.as_ref().map(|end| end.value.outcome)
     }

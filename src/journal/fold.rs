@@ -207,11 +207,8 @@ impl Round {
                 });
             }
             Event::OutageEnded { probe, to, cause, otherwise } => {
-                let open = self
-                    .outages
-                    .iter_mut()
-                    .rfind(|outage| outage.probe == *probe && outage.to.is_none());
-                let Some(outage) = open else { return };
+                let is_open = |outage: &&mut Outage| outage.probe == *probe && outage.to.is_none();
+                let Some(outage) = self.outages.iter_mut().rfind(is_open) else { return };
                 outage.to = Some(*to);
                 outage.cause = cause.clone();
                 outage.otherwise = otherwise.clone();

@@ -51,14 +51,12 @@ pub(super) fn apply_fault_step(round: &mut Round, at: Timestamp, name: &str, ste
         (FaultEvent::Heartbeat, Some(fault)) => fault.heartbeat = Some(at),
         (FaultEvent::Ended(end), Some(fault)) => {
             fault.end = Some(Timestamped { at, value: end.clone() });
-            let overlap = |outage: &Outage| {
-                between(outage.from.max(fault.requested), outage.to.unwrap_or(at))
+            let hides_recovery = |outage: &Outage| {
+                let overlap = between(outage.from.max(fault.requested), outage.to.unwrap_or(at));
+                !outage.is_counted() && overlap > MAX_UNMEASURED
             };
             fault.partly_unobserved = round.gaps.iter().any(|gap| gap.to > fault.requested)
-                || round
-                    .outages
-                    .iter()
-                    .any(|outage| !outage.is_counted() && overlap(outage) > MAX_UNMEASURED);
+                || round.outages.iter().any(hides_recovery);
             round.faults_over |= end.outcome == FaultOutcome::NotRecovered;
             let acted = !fault.never_acted();
             finalize_outage_causes(round, acted);

@@ -10,16 +10,27 @@ use super::{
 
 impl Round {
     fn request_state_mut(&mut self) -> Option<&mut RequestState> {
-        Some(&mut self.legs.last_mut()?.as_request_mut()?.state)
+        let Leg::Request(leg) = self.legs.last_mut()? else { return None };
+        Some(&mut leg.state)
     }
 
     /// An upgrade's program may end after the next leg has begun, so its entries name their leg.
     pub(super) fn request_leg_mut(&mut self, number: LegNumber) -> Option<&mut RequestLeg> {
-        self.legs.iter_mut().filter_map(Leg::as_request_mut).find(|leg| leg.request.step == number)
+        self.legs.iter_mut().find_map(|leg| match leg {
+            Leg::Request(leg) if leg.request.step == number => Some(&mut **leg),
+            _ => None,
+        })
     }
 
     pub(super) fn settle_period_mut(&mut self) -> Option<&mut SettlePeriod> {
-        self.legs.last_mut()?.settle_period_mut()
+        match self.legs.last_mut()? {
+            Leg::Request(leg) => match &mut leg.state {
+                RequestState::RolledOut { settle, .. } => Some(settle),
+                _ => None,
+            },
+            Leg::FaultsAlone(TimedLeg { state: TimedState::Over(period), .. }) => Some(period),
+            Leg::FaultsAlone(_) => None,
+        }
     }
 
     pub(super) fn begin_request_leg(&mut self, request: &RequestAnnotation) {

@@ -69,10 +69,8 @@ fn outage_causes(entry: &mut Fields) -> impl Iterator<Item = &mut Value> {
 
 /// Builds a partial inventory from a format 1 plan's control-plane counts and component names.
 fn convert_plan(plan: &mut Fields) {
-    let of_workloads = plan
-        .get("revisions")
-        .and_then(Value::as_object)
-        .is_some_and(|revisions| !revisions.is_empty());
+    let revisions = plan.get("revisions").and_then(Value::as_object);
+    let of_workloads = revisions.is_some_and(|revisions| !revisions.is_empty());
     let kind = if of_workloads { "workload" } else { "operator" };
     let quorum = plan.remove("quorum").unwrap_or_default();
     // The cap keeps a damaged count from exhausting memory.

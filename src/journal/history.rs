@@ -1,5 +1,6 @@
 //! Values over time, and the periods in which nobody saw them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,6 +20,18 @@ pub type History<T> = Vec<Timestamped<T>>;
 
 pub fn latest<T>(history: &[Timestamped<T>]) -> Option<&T> {
     history.last().map(|since| &since.value)
+}
+
+pub fn latest_named<'a, T>(all: &'a BTreeMap<String, History<T>>, name: &str) -> Option<&'a T> {
+    latest(all.get(name)?)
+}
+
+/// The value that held at `time`, and every later one.
+pub fn values_since<T>(
+    history: &History<T>,
+    time: Timestamp,
+) -> std::slice::Iter<'_, Timestamped<T>> {
+    history[history.partition_point(|entry| entry.at <= time).saturating_sub(1)..].iter()
 }
 
 /// A gap: a period that no process observed. report.json shows it with these field names.

@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{ProgramRun, RequestAnnotation, RollbackCause, SettlePeriod, Timestamped};
+use super::{
+    ProgramOutcome, ProgramRun, RequestAnnotation, RollbackCause, SettlePeriod, Timestamped,
+};
 
 /// A leg that a round's plan calls for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,13 +31,6 @@ impl Leg {
         }
     }
 
-    pub(super) fn as_request_mut(&mut self) -> Option<&mut RequestLeg> {
-        match self {
-            Self::Request(leg) => Some(leg),
-            Self::FaultsAlone(_) => None,
-        }
-    }
-
     /// From this time on, faults may start.
     pub fn under_way_since(&self) -> Option<Timestamp> {
         match self {
@@ -55,17 +50,6 @@ impl Leg {
     pub fn settle_period(&self) -> Option<&SettlePeriod> {
         match self {
             Self::Request(leg) => leg.settle_period(),
-            Self::FaultsAlone(TimedLeg { state: TimedState::Over(period), .. }) => Some(period),
-            Self::FaultsAlone(_) => None,
-        }
-    }
-
-    pub(super) fn settle_period_mut(&mut self) -> Option<&mut SettlePeriod> {
-        match self {
-            Self::Request(leg) => match &mut leg.state {
-                RequestState::RolledOut { settle, .. } => Some(settle),
-                _ => None,
-            },
             Self::FaultsAlone(TimedLeg { state: TimedState::Over(period), .. }) => Some(period),
             Self::FaultsAlone(_) => None,
         }
@@ -149,6 +133,10 @@ impl RequestLeg {
             RequestState::RolledOut { settle, .. } => Some(settle),
             _ => None,
         }
+    }
+
+    pub fn program_outcome(&self) -> Option<ProgramOutcome> {
+        self.program.as_ref()?.outcome()
     }
 
     pub fn pools_done(&self) -> Option<Timestamp> {

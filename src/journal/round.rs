@@ -1,6 +1,6 @@
 //! The state of a round: its legs, its faults, the results of its checks, and what was seen meanwhile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -160,6 +160,11 @@ impl Round {
         seen.chain(at_rollback).max_by(|a, b| a.percent().total_cmp(&b.percent()))
     }
 
+    /// When the progress last changed, or `since` if that is later.
+    pub fn last_progress_since(&self, since: Timestamp) -> Timestamp {
+        self.progress.last().map_or(since, |step| step.at.max(since))
+    }
+
     pub fn check(&self, kind: &CheckId) -> Option<&CheckResult> {
         self.checks.iter().find(|check| check.kind == *kind)
     }
@@ -186,6 +191,10 @@ impl Round {
 
     pub fn unrecovered_fault(&self) -> Option<&FaultRecord> {
         self.faults.iter().find(|fault| fault.outcome() == Some(FaultOutcome::NotRecovered))
+    }
+
+    pub fn hit_nodes(&self) -> impl Iterator<Item = &str> {
+        self.faults.iter().filter_map(|fault| fault.intent.hit_node())
     }
 
     pub fn faults_named(
@@ -237,8 +246,16 @@ impl Round {
         self.outages.iter().filter(move |outage| outage.probe == probe)
     }
 
+    pub fn last_outage(&self, probe: &str) -> Option<&Outage> {
+        self.outages_of(probe).next_back()
+    }
+
+    pub fn probes_with_outages(&self) -> BTreeSet<&String> {
+        self.outages.iter().map(|outage| &outage.probe).chain(self.omitted_outages.keys()).collect()
+    }
+
     pub fn open_outage(&self, probe: &str) -> Option<&Outage> {
-        self.outages_of(probe).next_back().filter(|outage| outage.to.is_none())
+        self.last_outage(probe).filter(|outage| outage.to.is_none())
     }
 
     /// The downtime that counts against the probe's budget. An open outage runs until `now`.

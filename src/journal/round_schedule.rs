@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     Direction, FaultRecord, LegMilestones, LegNumber, Round, SchedulePoint, ScheduledFault,
+    values_since,
 };
 use crate::common::time::between;
 
@@ -16,10 +17,15 @@ impl Round {
             _ => legs.clone().next()?.request.requested_at,
         };
         let ended = legs.nth(1).map_or(Timestamp::MAX, |next| next.request.requested_at);
-        let first = self.progress.partition_point(|step| step.at <= began).saturating_sub(1);
-        let seen = self.progress.iter().skip(first).take_while(|step| step.at <= ended);
-        let shares = seen.map(|step| (step.at, step.value.whole_percent().min(100) as u8));
-        Some(LegMilestones::new(direction, began, shares))
+        let start = if direction == Direction::Upgrade { 0 } else { 100 };
+        let mut leg = LegMilestones { direction, reached: vec![(began, start)] };
+        for step in values_since(&self.progress, began).take_while(|step| step.at <= ended) {
+            let share = step.value.whole_percent().min(100) as u8;
+            if leg.first_time_at(share).is_none() {
+                leg.reached.push((step.at.max(began), share));
+            }
+        }
+        Some(leg)
     }
 
     pub fn schedule_point_at(&self, time: Timestamp) -> SchedulePoint {
@@ -38,13 +44,10 @@ impl Round {
 
     /// The schedule's next fault, with its index. Those of the upgrade are passed over once that is over.
     pub fn next_scheduled(&self) -> Option<(usize, &ScheduledFault)> {
-        let first = self
-            .faults
-            .last()
-            .and_then(|fault| fault.intent.scheduled)
-            .map_or(0, |index| index + 1);
+        let last = self.faults.last().and_then(|fault| fault.intent.scheduled);
+        let first = last.map_or(0, |index| index + 1);
         let is_past_the_upgrade =
-            self.last_request_leg().is_some_and(|leg| leg.request.step > LegNumber::UPGRADE);
+            self.last_request().is_some_and(|request| request.step > LegNumber::UPGRADE);
         let mut left = self.plan.schedule.as_ref()?.iter().enumerate().skip(first);
         left.find(|(_, entry)| !is_past_the_upgrade || entry.point.during != Direction::Upgrade)
     }

@@ -1,11 +1,10 @@
 //! The few figures that are kept of every round, for ever.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Direction, FaultRecord, LegNumber, RollbackCause, Round, Verdict};
+use super::{Direction, FaultRecord, LegNumber, Progress, RollbackCause, Round, Verdict};
 use crate::common::time::between;
 
 /// A row of `history[]` in report.json, which the journal stores in the same form.
@@ -33,24 +32,17 @@ impl RoundSummary {
     /// `None` for a round that has not ended.
     pub fn of_ended_round(round: &Round) -> Option<Self> {
         let ended = round.ended?;
-        let probes =
-            round.outages.iter().map(|outage| &outage.probe).chain(round.omitted_outages.keys());
-        let probes = BTreeSet::from_iter(probes);
-        let outage = probes.into_iter().map(|probe| round.downtime(probe, ended)).max();
+        let probes = round.probes_with_outages().into_iter();
+        let outage = probes.map(|probe| round.downtime(probe, ended)).max();
+        let at_rollback = round.rollback().and_then(|(_, details)| details.progress);
+        let recovery = round.faults.iter().filter_map(FaultRecord::recovery_time).max();
         Some(Self {
             number: round.plan.number,
             verdict: round.verdict(),
-            rollback_percent: round
-                .rollback()
-                .and_then(|(_, details)| Some(details.progress?.percent())),
+            rollback_percent: at_rollback.map(Progress::percent),
             upgrade_seconds: round.leg_duration(Direction::Upgrade).map(seconds_to_a_tenth),
             rollback_seconds: round.leg_duration(Direction::Rollback).map(seconds_to_a_tenth),
-            recovery_seconds: round
-                .faults
-                .iter()
-                .filter_map(FaultRecord::recovery_time)
-                .max()
-                .map(seconds_to_a_tenth),
+            recovery_seconds: recovery.map(seconds_to_a_tenth),
             outage_seconds: seconds_to_a_tenth(outage.unwrap_or_default()),
             faults: round.faults_that_happened().count(),
         })

@@ -43,22 +43,6 @@ pub struct LegMilestones {
 }
 
 impl LegMilestones {
-    /// `shares` is the progress from the last value before the leg `began`.
-    pub fn new(
-        direction: Direction,
-        began: Timestamp,
-        shares: impl Iterator<Item = (Timestamp, u8)>,
-    ) -> Self {
-        let start = if direction == Direction::Upgrade { 0 } else { 100 };
-        let mut leg = Self { direction, reached: vec![(began, start)] };
-        for (at, share) in shares {
-            if leg.first_time_at(share).is_none() {
-                leg.reached.push((at.max(began), share));
-            }
-        }
-        leg
-    }
-
     /// When the leg first got as far as this share.
     pub fn first_time_at(&self, share: u8) -> Option<Timestamp> {
         let is_as_far = |reached: u8| match self.direction {

@@ -1,11 +1,11 @@
 //! The totals that remain of pruned rounds. Their size does not grow with the number of rounds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckId, Direction, FaultOutcome, FaultRecord, Round, Verdict};
+use super::{CheckId, Direction, FaultOutcome, Round, Verdict};
 
 /// Upper bounds, in seconds, of `FaultTotals::recoveries`. Stored counts depend on them.
 pub const RECOVERY_BUCKETS: [u32; 8] = [15, 30, 60, 120, 180, 300, 600, 1200];
@@ -65,26 +65,6 @@ fn add_to_histogram(time: Duration, bounds: [u32; 8], counts: &mut [u64; 9], mil
     add_saturating(millis, time.as_millis());
 }
 
-impl FaultTotals {
-    fn count(&self, outcome: FaultOutcome) -> u64 {
-        let counts = self.outcomes.values().filter_map(|counts| counts.get(&outcome));
-        counts.fold(0, |sum, count| sum.saturating_add(*count))
-    }
-
-    fn add(&mut self, fault: &FaultRecord, outcome: FaultOutcome) {
-        let outcomes = self.outcomes.entry(fault.intent.mode.clone()).or_default();
-        add_saturating(outcomes.entry(outcome).or_default(), 1);
-        if let Some(time) = fault.recovery_time() {
-            add_to_histogram(
-                time,
-                RECOVERY_BUCKETS,
-                &mut self.recoveries,
-                &mut self.recovery_millis,
-            );
-        }
-    }
-}
-
 fn add_saturating(count: &mut u64, by: u128) {
     *count = count.saturating_add(u64::try_from(by).unwrap_or(u64::MAX));
 }
@@ -102,24 +82,29 @@ impl RunTotals {
 
     /// How many faults of the `wanted` kinds had each outcome.
     pub fn outcomes_of(&self, wanted: impl Fn(&str) -> bool) -> [(FaultOutcome, u64); 3] {
-        let kinds = || self.faults.iter().filter(|(kind, _)| wanted(kind));
+        let kinds = self.faults.iter().filter(|(kind, _)| wanted(kind));
+        let of_modes = Vec::from_iter(kinds.flat_map(|(_, totals)| totals.outcomes.values()));
         FaultOutcome::ALL.map(|outcome| {
-            (outcome, kinds().map(|(_, totals)| totals.count(outcome)).fold(0, u64::saturating_add))
+            let counts = of_modes.iter().filter_map(|counts| counts.get(&outcome));
+            (outcome, counts.copied().fold(0, u64::saturating_add))
         })
     }
 
     pub fn add(&mut self, round: &Round) {
-        for (fault, outcome) in
-            round.faults.iter().filter_map(|fault| Some((fault, fault.outcome()?)))
-        {
-            self.faults.entry(fault.intent.kind.clone()).or_default().add(fault, outcome);
+        for fault in &round.faults {
+            let Some(outcome) = fault.outcome() else { continue };
+            let FaultTotals { outcomes, recoveries, recovery_millis } =
+                self.faults.entry(fault.intent.kind.clone()).or_default();
+            let of_mode = outcomes.entry(fault.intent.mode.clone()).or_default();
+            add_saturating(of_mode.entry(outcome).or_default(), 1);
+            if let Some(time) = fault.recovery_time() {
+                add_to_histogram(time, RECOVERY_BUCKETS, recoveries, recovery_millis);
+            }
         }
         for hold in &round.holds {
             add_saturating(self.holds.entry(hold.reason.clone()).or_default(), 1);
         }
-        let probes =
-            round.outages.iter().map(|outage| &outage.probe).chain(round.omitted_outages.keys());
-        for probe in BTreeSet::from_iter(probes) {
+        for probe in round.probes_with_outages() {
             let ended = round.downtime(probe, jiff::Timestamp::MIN);
             add_saturating(self.outage_millis.entry(probe.clone()).or_default(), ended.as_millis());
         }
@@ -132,10 +117,8 @@ impl RunTotals {
         let verdict = round.verdict();
         add_saturating(self.rounds.entry(verdict).or_default(), 1);
         for check in &round.checks {
-            add_saturating(
-                self.checks.entry(check.kind.id()).or_default().entry(check.result).or_default(),
-                1,
-            );
+            let results = self.checks.entry(check.kind.id()).or_default();
+            add_saturating(results.entry(check.result).or_default(), 1);
         }
         let legs =
             [(Direction::Upgrade, &mut self.upgrades), (Direction::Rollback, &mut self.rollbacks)];

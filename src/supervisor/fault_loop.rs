@@ -14,8 +14,8 @@ use super::{fault_pod, leader, write};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::Metadata;
 use crate::common::time::after;
-use crate::faults::step::{FaultMemory, FaultPod, FaultStep};
-use crate::faults::{self, ConfiguredFault};
+use crate::faults::step::{FaultMemory, FaultStep};
+use crate::faults::{self, ConfiguredFault, FaultDecision};
 use crate::health::hold::Hold;
 use crate::journal::{Event, FaultEnd, FaultEvent, FaultRecord};
 
@@ -45,21 +45,27 @@ pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
                 wait(Some(after(session.now(), RECHECK_EVERY))).await;
             }
             FaultStep::Record(event) => session.record([event]),
-            FaultStep::End { fault, end } => {
+            FaultStep::Follow(fault, FaultDecision::Record(FaultEvent::Ended(end))) => {
                 token.run_until_cancelled(record_end(&session, fault, end)).await;
             }
-            FaultStep::Verify => {
+            FaultStep::Follow(fault, FaultDecision::Record(step)) => {
+                session.record([fault.event(step)])
+            }
+            FaultStep::Follow(_, FaultDecision::Wait(until)) => {
+                wait(Some(until)).await.unwrap_or_default()
+            }
+            FaultStep::Follow(_, FaultDecision::Verify) => {
                 token.run_until_cancelled(session.verify(Vec::new())).await;
             }
-            FaultStep::Write(write) => {
+            FaultStep::Follow(_, FaultDecision::Write(write)) => {
                 token.run_until_cancelled(send_and_apply(&session, &write)).await;
             }
-            FaultStep::Run { fault, program } => {
+            FaultStep::Follow(fault, FaultDecision::Run(program)) => {
                 let answers = &mut memory.programs;
                 let run = run_and_keep_answer(&session, fault, program, answers, OnDrop::Terminate);
                 token.run_until_cancelled(run).await;
             }
-            FaultStep::Watch { fault, until } => {
+            FaultStep::Follow(fault, FaultDecision::Watch(until)) => {
                 let watch = watch_proof(&session, fault, until, &mut memory.programs);
                 token.run_until_cancelled(watch).await;
             }
@@ -105,12 +111,15 @@ fn next_step<'a>(
     faults::step::next_step(faults, &schedules, &state.snapshot, memory, removable)
 }
 
-fn live_pod(session: &Session, state: &SessionState, removed: Option<&str>) -> Option<FaultPod> {
+fn live_pod(
+    session: &Session,
+    state: &SessionState,
+    removed: Option<&str>,
+) -> Option<Box<Metadata>> {
     let sources = session.context.drill.faults.iter().filter_map(ConfiguredFault::pod_source);
     let mut pods = sources.flat_map(|source| state.snapshot.metadata(&source));
-    let Metadata { namespace, name, uid, .. } =
-        pods.find(|pod| pod.deletion_timestamp.is_none() && Some(&*pod.uid) != removed)?;
-    Some(FaultPod { namespace: namespace.clone(), name: name.clone(), uid: uid.clone() })
+    let pod = pods.find(|pod| pod.deletion_timestamp.is_none() && Some(&*pod.uid) != removed)?;
+    Some(Box::new(pod.clone()))
 }
 
 /// The reply goes into the snapshot, so that the write is not asked for again before the watch shows it.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::kind_list::{self, KeyCheck, KindList};
+use super::kind_list::{self, KindList};
 use crate::config::{As, DnsLabel, DrillSettings, Field, KeyError, add_keys, schema_of};
 use crate::faults::reboot::SHORT_FORM_KEY;
 use crate::faults::{ConfiguredFault, FAULTS, FaultKind, ScheduleSettings, reboot};
@@ -59,11 +59,10 @@ pub fn read_short_form(
     settings: &DrillSettings,
     target: Option<&dyn Target>,
 ) -> Result<ConfiguredFault, KeyError> {
-    let kind = &reboot::KIND;
     ConfiguredFault::read(
-        kind,
-        kind.name.to_owned(),
-        SHORT_FORM_KEY.to_owned(),
+        &reboot::KIND,
+        reboot::KIND.name,
+        SHORT_FORM_KEY,
         section,
         settings,
         target,
@@ -74,14 +73,13 @@ pub fn read(
     root: &Field,
     settings: &DrillSettings,
     target: Option<&dyn Target>,
-    check_keys: KeyCheck,
 ) -> Result<Vec<ConfiguredFault>, KeyError> {
     let short = root.get(SHORT_FORM_KEY).map(|section| read_short_form(&section, settings, target));
     let mut faults = Vec::from_iter(short.transpose()?);
     if root.get(LIST_KEY).is_none() {
         return Ok(faults);
     }
-    for (index, entry) in list().entries(root, check_keys)? {
+    for (index, entry) in list().entries(root)? {
         let Some(kind) = FAULTS.get(index) else { continue };
         let name = entry.read::<FaultName>()?.name.unwrap_or_else(|| kind.name.to_owned());
         let refuse = |cause| entry.key("name").refuse(cause, "give this one another `name`");
@@ -92,7 +90,7 @@ pub fn read(
             return Err(refuse(format!("only a fault of that kind may be called `{name}`")));
         }
         let path = format!("{LIST_KEY}[{name}]");
-        faults.push(ConfiguredFault::read(kind, name, path, &entry, settings, target)?);
+        faults.push(ConfiguredFault::read(kind, &name, &path, &entry, settings, target)?);
     }
     Ok(faults)
 }

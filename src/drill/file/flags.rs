@@ -1,8 +1,8 @@
 //! The flags of `openshift-tests run-upgrade`, written over the drill file's keys.
 
 use crate::config::{
-    InvalidValue, KeyError, ValueOrigin, YamlNode, YamlValue, invalid, parse_choice, parse_percent,
-    quoted,
+    InvalidValue, KeyError, ValueOrigin, YamlNode, YamlValue, invalid, invalid_text, parse_choice,
+    parse_percent,
 };
 
 const TO_IMAGE: ValueOrigin = ValueOrigin::Flag("--to-image");
@@ -46,8 +46,9 @@ impl FlagOverrides {
         for text in options.filter(|text| !text.is_empty()) {
             let (path, value) = parse_option(text).map_err(|invalid| invalid.at(OPTIONS, ""))?;
             if given.contains(&path) {
-                let cause = format!("{} repeats an option", quoted(text));
-                return Err(invalid(cause, "keep one of them").at(OPTIONS, ""));
+                return Err(
+                    invalid_text(text, "repeats an option", "keep one of them").at(OPTIONS, "")
+                );
             }
             given.push(path);
             root.set(&path, YamlValue::Text(value), OPTIONS);
@@ -60,20 +61,18 @@ impl FlagOverrides {
 fn parse_option(text: &str) -> Result<([&'static str; 2], String), InvalidValue> {
     let Some((key, value)) = text.split_once('=').filter(|(_, value)| !value.is_empty()) else {
         let fix = "write it like abort-at=50,disrupt-reboot=graceful";
-        return Err(invalid(format!("{} is not KEY=VALUE", quoted(text)), fix));
+        return Err(invalid_text(text, "is not KEY=VALUE", fix));
     };
     if parse_choice(key.trim(), &["abort-at", "disrupt-reboot"])? == "disrupt-reboot" {
-        return Ok((
-            ["reboots", "mode"],
-            parse_choice(value.trim(), &["graceful", "force"])?.into(),
-        ));
+        let mode = parse_choice(value.trim(), &["graceful", "force"])?;
+        return Ok((["reboots", "mode"], mode.into()));
     }
     let value = match value.trim() {
         point if point.eq_ignore_ascii_case("random") => point.into(),
         "0" => "1".into(),
         point if point.starts_with(char::is_alphabetic) => {
             let fix = "give abort-at a number from 0 to 100, or random";
-            return Err(invalid(format!("{} is not a percentage", quoted(point)), fix));
+            return Err(invalid_text(point, "is not a percentage", fix));
         }
         point => parse_percent(point)?.to_string(),
     };

@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::config::{Field, KeyError, choice_schema, parse_choice};
+use super::known_keys::check_keys;
+use crate::config::{Field, KeyError, choice_schema};
 
 const MAX_ENTRIES: usize = 100;
-
-/// Refuses the keys that a schema does not have.
-pub type KeyCheck = fn(&Field, &Value) -> Result<(), KeyError>;
 
 pub struct KindList {
     pub key: &'static str,
@@ -33,18 +31,12 @@ impl KindList {
     }
 
     /// Each entry, with the index of its kind.
-    pub fn entries<'a>(
-        &self,
-        root: &Field<'a>,
-        check_keys: KeyCheck,
-    ) -> Result<Vec<(usize, Field<'a>)>, KeyError> {
+    pub fn entries<'a>(&self, root: &Field<'a>) -> Result<Vec<(usize, Field<'a>)>, KeyError> {
         let Some(list) = root.get(self.key) else { return Ok(Vec::new()) };
         let entries = list.items().ok_or_else(|| list.expected("a list", self.example))?;
         if entries.len() > MAX_ENTRIES {
-            return Err(list.refuse(
-                format!("the list is past the limit of {MAX_ENTRIES} entries"),
-                "shorten it",
-            ));
+            let cause = format!("the list is past the limit of {MAX_ENTRIES} entries");
+            return Err(list.refuse(cause, "shorten it"));
         }
         let names = Vec::from_iter(self.kinds.iter().map(|(name, _)| *name));
         let read = |entry: Field<'a>| {
@@ -52,15 +44,9 @@ impl KindList {
             let missing =
                 || entry.refuse("`kind` is missing", format!("add one of: {}", names.join(", ")));
             let field = entry.get("kind").ok_or_else(missing)?;
-            let name = parse_choice(field.read::<String>()?.trim(), &names)
-                .map_err(|invalid| field.locate(invalid))?;
-            let (index, (_, schema)) = self
-                .kinds
-                .iter()
-                .enumerate()
-                .find(|(_, (kind, _))| *kind == name)
-                .ok_or_else(missing)?;
-            check_keys(&entry, schema)?;
+            let name = field.choose(field.read::<String>()?.trim(), &names)?;
+            let index = names.iter().position(|kind| *kind == name).ok_or_else(missing)?;
+            check_keys(&entry, &self.kinds[index].1)?;
             Ok((index, entry))
         };
         entries.into_iter().map(read).collect()

@@ -50,9 +50,8 @@ fn add_shared_limits(root: &mut YamlNode) -> Result<(), KeyError> {
     if root.get("upgrade").is_some() {
         let fix =
             "remove one. `upgrade.timeout` limits an upgrade, and a fault has its own `duration`";
-        return Err(Field::root(root)
-            .key("duration")
-            .refuse("`duration` is given as well as `upgrade`", fix));
+        let cause = "`duration` is given as well as `upgrade`";
+        return Err(Field::root(root).key("duration").refuse(cause, fix));
     }
     root.set(&["upgrade"], YamlValue::Map(Vec::new()), origin);
     Ok(())
@@ -61,9 +60,8 @@ fn add_shared_limits(root: &mut YamlNode) -> Result<(), KeyError> {
 fn refuse_placeholders(field: &Field) -> Result<(), KeyError> {
     if field.read::<String>().is_ok_and(|text| text.contains(PLACEHOLDER)) {
         let cause = "`upheaval init` could not know this";
-        return Err(
-            field.refuse(cause, format!("replace {PLACEHOLDER}, here and wherever else it is"))
-        );
+        let fix = format!("replace {PLACEHOLDER}, here and wherever else it is");
+        return Err(field.refuse(cause, fix));
     }
     let values = field.entries().into_iter().flatten().map(|(_, value)| value);
     values
@@ -89,7 +87,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let field = root.key("rollback").key("at").key("operator");
         *name = target.component_named(name).map_err(|invalid| field.locate(invalid))?;
     }
-    let faults = faults::read(root, &settings, target.as_deref(), check_keys)?;
+    let faults = faults::read(root, &settings, target.as_deref())?;
     let returns =
         settings.rollback_at().is_some() || target.as_ref().is_none_or(|target| target.hops() > 1);
     if settings.repeat.is_some() && !returns {
@@ -98,15 +96,13 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let cause = "the drill never returns to its start, so it cannot repeat";
         return Err(root.key("repeat").refuse(cause, fix));
     }
-    let checks = checks::read(root, &settings, check_keys)?;
+    let checks = checks::read(root, &settings)?;
     let can_breach = settings.probes.iter().any(|probe| probe.budget.is_some())
         || checks.iter().any(|configured| configured.check.can_fail_mid_upgrade());
     if settings.rollback.as_ref().is_some_and(|rollback| rollback.on_budget_breach) && !can_breach {
         let cause = "no probe has a budget, and no check runs during the upgrade";
-        return Err(root
-            .key("rollback")
-            .key("onBudgetBreach")
-            .refuse(cause, "add one, or remove this key"));
+        let fix = "add one, or remove this key";
+        return Err(root.key("rollback").key("onBudgetBreach").refuse(cause, fix));
     }
     if let Some(target) = &target
         && let Some(missing) = target.missing_for_rollback().filter(|_| settings.may_roll_back())
@@ -121,11 +117,9 @@ fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<
     let shared = schema_of::<UpgradeSettings>();
     for (key, field) in upgrade.entries().unwrap_or_default() {
         if key != chosen.key && shared["properties"].get(key).is_none() && !takes(chosen, key) {
-            let others = TARGETS
-                .iter()
-                .filter(|kind| takes(kind, key))
-                .map(|kind| format!("`{}`", kind.key));
-            let fix = format!("remove it, or upgrade by {}", Vec::from_iter(others).join(" or "));
+            let others = TARGETS.iter().filter(|kind| takes(kind, key));
+            let keys = Vec::from_iter(others.map(|kind| format!("`{}`", kind.key)));
+            let fix = format!("remove it, or upgrade by {}", keys.join(" or "));
             return Err(field.refuse(format!("`{}` takes no `{key}`", chosen.key), fix));
         }
     }

@@ -10,11 +10,11 @@ use super::faults::read_short_form;
 use super::known_keys::check_keys_within;
 use crate::config::{
     AnyDuration, As, Count, DrillFileError, Field, InvalidValue, KeyError, NonEmptyText,
-    RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, invalid, parse_choice, parse_percent,
-    quoted, schema_of, text_schema, text_value,
+    RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, invalid_text, parse_percent, schema_of,
+    text_schema, text_value,
 };
 use crate::drill::{Drill, Schedule};
-use crate::faults::{ConfiguredFault, MAX_DURATION, MOST_IN_A_ROUND, reboot};
+use crate::faults::{ConfiguredFault, MOST_IN_A_ROUND, check_duration, reboot};
 use crate::journal::{Direction, SchedulePoint, ScheduledFault};
 
 #[derive(Deserialize, JsonSchema)]
@@ -64,8 +64,8 @@ fn parse_share(text: &str) -> Result<u8, InvalidValue> {
     if matches!(text.trim_end_matches(['%', ' ']), "0" | "0.0") {
         return Ok(0);
     }
-    let cause = format!("{} is not a whole percentage from 0% to 100%", quoted(text));
-    parse_percent(text).map_err(|_| invalid(cause, "write it like 40%"))
+    let why = "is not a whole percentage from 0% to 100%";
+    parse_percent(text).map_err(|_| invalid_text(text, why, "write it like 40%"))
 }
 
 /// Also gives the drill `reboots` with its defaults, if only the schedule has any.
@@ -96,10 +96,8 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
         let fix = "check that the schedule is from this drill";
         return Err(root.key("hop").refuse(format!("the drill has only {hops} hop(s)"), fix));
     }
-    let rollback_at = file
-        .rollback
-        .map(|rollback| read_rollback_point(rollback.at, &root.key("rollback"), drill))
-        .transpose()?;
+    let point = |RollbackPoint { at }| read_rollback_point(at, &root.key("rollback"), drill);
+    let rollback_at = file.rollback.map(point).transpose()?;
     let rolls_back = rollback_at.is_some() || drill.rollback_at().is_some();
     let mut faults: Vec<ScheduledFault> = Vec::new();
     for (entry, field) in file.faults.into_iter().zip(list.items().unwrap_or_default()) {
@@ -109,9 +107,8 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
         {
             let cause =
                 "faults start in the order of the list, and the one before is in the rollback";
-            return Err(field
-                .key("during")
-                .refuse(cause, "move it up, or write `during: rollback`"));
+            let fix = "move it up, or write `during: rollback`";
+            return Err(field.key("during").refuse(cause, fix));
         }
         faults.push(ScheduledFault { point, ..read_fault_entry(entry, &field, drill)? });
     }
@@ -128,7 +125,7 @@ fn read_rollback_point(
             field.refuse("a drill of faults alone has nothing to roll back", "remove `rollback`")
         );
     };
-    if let Some(missing) = drill.missing_for_rollback() {
+    if let Some(missing) = target.missing_for_rollback() {
         return Err(field.locate(missing));
     }
     let field = field.key("at");
@@ -173,7 +170,7 @@ fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<Configure
     if !names.contains(&reboot::KIND.name) {
         names.push(reboot::KIND.name);
     }
-    let name = parse_choice(name, &names).map_err(|invalid| field.locate(invalid))?.to_owned();
+    let name = field.choose(name, &names)?.to_owned();
     if let Some(fault) = drill.faults.iter().find(|fault| fault.name == name) {
         return Ok(fault.clone());
     }
@@ -197,19 +194,12 @@ fn read_fault_entry(
     let mode = match entry.mode {
         None => None,
         Some(_) if fault.kind.modes.is_empty() => return Err(stray("mode")),
-        Some(mode) => Some(
-            parse_choice(&mode, fault.kind.modes)
-                .map_err(|invalid| field.key("mode").locate(invalid))?
-                .to_owned(),
-        ),
+        Some(mode) => Some(field.key("mode").choose(&mode, fault.kind.modes)?.to_owned()),
     };
     match entry.duration {
         Some(_) if fault.action.duration().is_none() => return Err(stray("duration")),
-        Some(duration) if duration < Duration::from_secs(1) || duration > MAX_DURATION => {
-            let cause = "a fault holds for at least 1s and at most 24h";
-            return Err(field.key("duration").refuse(cause, "give a duration between those"));
-        }
-        _ => {}
+        Some(duration) => check_duration(duration, field)?,
+        None => {}
     }
     let seconds = entry.duration.map(|duration| duration.as_secs_f64().round() as u64);
     Ok(ScheduledFault { name: fault.name, mode, node: entry.node, seconds, ..<_>::default() })

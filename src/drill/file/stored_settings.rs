@@ -24,10 +24,8 @@ impl Drill {
         for configured in &self.checks {
             let mut keys = configured.check.stored();
             if configured.kind.is_listed {
-                json_patch::merge(
-                    &mut keys,
-                    &json!({"name": configured.id(), "kind": configured.kind.name}),
-                );
+                let identity = json!({"name": configured.id(), "kind": configured.kind.name});
+                json_patch::merge(&mut keys, &identity);
                 keys = json!({"checks": [keys]});
             }
             documents.push(keys);

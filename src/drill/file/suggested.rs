@@ -39,20 +39,12 @@ fn quoted(text: &str) -> Value {
 }
 
 fn release(current: &str, offered: &[String]) -> String {
-    let (to, about) = match offered.first() {
-        Some(best) => {
-            (quoted(best).to_string(), format!("it offers {}", join_first(offered, 4, ", ")))
-        }
-        None => (
-            PLACEHOLDER.to_owned(),
-            "it offers no update, so give a release image by digest".to_owned(),
-        ),
+    let to = offered.first().map_or(PLACEHOLDER.to_owned(), |best| quoted(best).to_string());
+    let about = match offered {
+        [] => "it offers no update, so give a release image by digest".to_owned(),
+        _ => sanitize(&format!("it offers {}", join_first(offered, 4, ", "))),
     };
-    format!(
-        "  # The cluster runs OpenShift {}, and {}.\n  to: {to}\n",
-        sanitize(current),
-        sanitize(&about)
-    )
+    format!("  # The cluster runs OpenShift {}, and {about}.\n  to: {to}\n", sanitize(current))
 }
 
 fn workload((id, object): &(WorkloadId, WorkloadObject)) -> String {
@@ -85,13 +77,10 @@ impl SuggestedDrill {
         match &self.upgrade {
             SuggestedUpgrade::Release { current, offered } => release(current, offered),
             SuggestedUpgrade::Helm { namespace, release } => {
-                let chart = self
-                    .workloads
-                    .iter()
-                    .find_map(|(_, workload)| workload.metadata.label("helm.sh/chart"));
+                let mut metadata = self.workloads.iter().map(|(_, workload)| &workload.metadata);
+                let chart = metadata.find_map(|metadata| metadata.label("helm.sh/chart"));
                 let chart = chart
-                    .map(|chart| format!(" It has {} now.", sanitize(chart)))
-                    .unwrap_or_default();
+                    .map_or(String::new(), |chart| format!(" It has {} now.", sanitize(chart)));
                 let release = quoted(release);
                 let namespace = quoted(namespace);
                 format!(

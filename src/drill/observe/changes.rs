@@ -13,10 +13,10 @@ use crate::drill::Drill;
 use crate::faults;
 use crate::health::inventory;
 use crate::health::topology::Topology;
-use crate::journal::deadline::worst_read_error;
+use crate::journal::deadline::{describe_read_error, worst_read_error};
 use crate::journal::{
     ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, RequestState, Round,
-    Run, deadline, latest,
+    Run, latest, latest_named,
 };
 use crate::platforms;
 use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus, track};
@@ -32,7 +32,7 @@ pub fn unrecorded_request(
     now: Timestamp,
 ) -> Option<Event> {
     let round = run.current_round()?;
-    let known = round.last_request_leg().map(|leg| leg.request.step);
+    let known = round.last_request().map(|request| request.step);
     let is_new = |request: &RequestAnnotation| {
         request.run == run.header.uid
             && request.round == round.plan.number
@@ -61,10 +61,7 @@ pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event>
         .filter(|(_, error)| run.elapsed(error.since, now) >= BRIEF_READ_ERROR);
     let denied = lasting.is_some_and(|(_, error)| error.denied);
     if run.unreadable.is_some() != lasting.is_some() || denied && !run.denied {
-        events.push(Event::Readability {
-            problem: lasting.map(deadline::describe_read_error),
-            denied,
-        });
+        events.push(Event::Readability { problem: lasting.map(describe_read_error), denied });
     }
     events
 }
@@ -82,8 +79,7 @@ pub fn round_changes(
     let mut events = Vec::from_iter(dropped);
     for (index, component) in status.components.iter().enumerate() {
         if !journalled.components.get(index).is_some_and(|known| Arc::ptr_eq(known, component))
-            && round.components.get(&component.name).and_then(|history| latest(history))
-                != Some(component)
+            && latest_named(&round.components, &component.name) != Some(component)
         {
             events.push(Event::Component(ComponentStatus::clone(component)));
         }
@@ -102,7 +98,7 @@ pub fn round_changes(
         events.push(Event::Progress(progress));
     }
     for (workload, mix) in &status.pod_mixes {
-        if round.pod_mixes.get(workload).and_then(|history| latest(history)) != Some(mix) {
+        if latest_named(&round.pod_mixes, workload) != Some(mix) {
             events.push(Event::PodMix { workload: workload.clone(), mix: *mix });
         }
     }
@@ -146,7 +142,7 @@ pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
 /// The control plane, and whichever other nodes this round's faults have hit.
 fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
     let mut nodes = Topology::from_snapshot(snapshot).nodes;
-    for name in round.faults.iter().filter_map(|fault| fault.intent.hit_node()) {
+    for name in round.hit_nodes() {
         if !nodes.iter().any(|node| node.name() == name) {
             nodes.extend(snapshot.node(name));
         }
@@ -162,7 +158,7 @@ fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
         let ready = node.is_ready();
         let updating = !updater.is_empty();
         let state = NodeState { name, ready, updating, updater, boot_id };
-        if round.nodes.get(&state.name).and_then(|history| latest(history)) != Some(&state) {
+        if latest_named(&round.nodes, &state.name) != Some(&state) {
             events.push(Event::Node(state));
         }
     }
@@ -190,11 +186,8 @@ fn leg_changes(
         Phase::Requesting => "the cluster to accept the request".to_owned(),
         Phase::Upgrading | Phase::RollingBack => {
             let pending = status.pending_components();
-            let busy: Vec<_> = pending
-                .iter()
-                .filter(|component| component.updating)
-                .map(|component| &component.name)
-                .collect();
+            let busy = pending.iter().filter(|component| component.updating);
+            let busy = Vec::from_iter(busy.map(|component| &component.name));
             if busy.is_empty() {
                 "the next step of the rollout".to_owned()
             } else {

@@ -5,7 +5,7 @@ use crate::common::text::{join_first, truncate};
 use crate::health::sources::first_awaited;
 use crate::health::{self, workloads};
 use crate::journal::deadline::worst_read_error;
-use crate::journal::{Event, Round, Run, deadline, latest};
+use crate::journal::{Event, Round, Run, deadline, latest_named};
 use crate::targets::TargetStatus;
 
 fn affects_health(source: &Source) -> bool {
@@ -56,7 +56,7 @@ pub fn add_health_changes(
 fn settle_interruption(round: &Round, snapshot: &Snapshot, events: &[Event]) -> Option<Event> {
     let restarted = events.iter().find_map(|event| {
         let Event::Node(now) = event else { return None };
-        let before = latest(round.nodes.get(&now.name)?)?;
+        let before = latest_named(&round.nodes, &now.name)?;
         (before.boot_id != now.boot_id).then(|| format!("node {} has a new boot ID", now.name))
     });
     let missed = snapshot.missed.iter().find(|source| affects_health(source));
@@ -96,17 +96,10 @@ fn health_problem(
     });
     problems.extend(others.map(ToString::to_string));
     // A round of an earlier format knows of no workers but those that its faults hit.
-    let knows_all_nodes =
-        round.plan.inventory.iter().any(|inventory| inventory.all_nodes.is_some());
+    let knows_all_nodes = inventory.is_some_and(|inventory| inventory.all_nodes.is_some());
     if problems.is_empty() && !knows_all_nodes {
-        let is_master = |name: &str| {
-            round.plan.inventory.iter().any(|inventory| inventory.nodes.contains_key(name))
-        };
-        let workers = round
-            .faults
-            .iter()
-            .filter_map(|fault| fault.intent.hit_node())
-            .filter(|name| !is_master(name));
+        let is_master = |name: &str| inventory.is_some_and(|had| had.nodes.contains_key(name));
+        let workers = round.hit_nodes().filter(|name| !is_master(name));
         let mut down = workers.filter_map(|name| match snapshot.node(name) {
             Some(node) => (!node.is_ready()).then(|| format!("node {name} is not Ready")),
             None => snapshot.has_read(&Source::node(name)).then(|| format!("node {name} is gone")),

@@ -68,41 +68,32 @@ impl BetweenRoundsInputs<'_> {
         let mut problems = preflight::cluster_findings(drill, snapshot, &inventory, hop).problems;
         problems.extend(deadline::worst_read_error(snapshot).map(deadline::describe_read_error));
         problems.extend(self.journal_error.map(str::to_owned));
+        if problems.is_empty() {
+            if !self.just_verified {
+                return Step::Verify;
+            }
+            let plan = rounds::plan_round(drill, snapshot, run, number);
+            return Step::Record(vec![Event::RoundStarted(Box::new(plan))]);
+        }
         let limit = rounds::wait_for_fit_cluster(drill);
         let listed = join_first(&problems, 3, "; ");
-        let event = match (problems.is_empty(), self.idle_since(IdleReason::Unfit)) {
-            (true, _) if !self.just_verified => return Step::Verify,
-            (true, _) => {
-                Event::RoundStarted(Box::new(rounds::plan_round(drill, snapshot, run, number)))
-            }
-            (false, None) => Event::Idle {
-                reason: IdleReason::Unfit,
-                message: format!("a fit cluster: {listed}"),
-            },
-            (false, Some(since)) => {
-                match deadline::deadline_status(
-                    run.deadline_after(since, limit),
-                    run,
-                    snapshot,
-                    now,
-                ) {
-                    // The disk can recover without any change in the cluster to wake us.
-                    DeadlineStatus::Ahead(until) => {
-                        return Step::Wait(Some(until.min(after(now, Duration::from_secs(10)))));
-                    }
-                    DeadlineStatus::Unverified => return Step::Verify,
-                    DeadlineStatus::Passed | DeadlineStatus::Unreadable { .. } => {
-                        let limit = format_duration(limit);
-                        let why =
-                            format!("round {number} could not start within {limit}: {listed}");
-                        let check =
-                            Some(drill.check_result(CheckId::FitForRound, Verdict::Fail, why));
-                        Event::RunEnded { check }
-                    }
-                }
-            }
+        let Some(since) = self.idle_since(IdleReason::Unfit) else {
+            let message = format!("a fit cluster: {listed}");
+            return Step::Record(vec![Event::Idle { reason: IdleReason::Unfit, message }]);
         };
-        Step::Record(vec![event])
+        match deadline::deadline_status(run.deadline_after(since, limit), run, snapshot, now) {
+            // The disk can recover without any change in the cluster to wake us.
+            DeadlineStatus::Ahead(until) => {
+                Step::Wait(Some(until.min(after(now, Duration::from_secs(10)))))
+            }
+            DeadlineStatus::Unverified => Step::Verify,
+            DeadlineStatus::Passed | DeadlineStatus::Unreadable { .. } => {
+                let limit = format_duration(limit);
+                let why = format!("round {number} could not start within {limit}: {listed}");
+                let check = Some(drill.check_result(CheckId::FitForRound, Verdict::Fail, why));
+                Step::Record(vec![Event::RunEnded { check }])
+            }
+        }
     }
 
     /// For what ends a run between its rounds.
@@ -111,13 +102,10 @@ impl BetweenRoundsInputs<'_> {
             return Some(rounds::failed_reset(format!("`reset` {failure}")));
         }
         let judged = self.run.rounds.last().is_some_and(|round| round.failed(&CheckId::StateKept));
-        match self.run.went_backwards.as_ref().filter(|_| !judged) {
-            Some(evidence) => Some(self.drill.check_result(
-                CheckId::StateKept,
-                Verdict::Fail,
-                describe_going_backwards(evidence),
-            )),
-            None => self.run.aborted.then(|| not_aborted::aborted_result("the drill was aborted")),
+        if let Some(evidence) = self.run.went_backwards.as_ref().filter(|_| !judged) {
+            let why = describe_going_backwards(evidence);
+            return Some(self.drill.check_result(CheckId::StateKept, Verdict::Fail, why));
         }
+        self.run.aborted.then(|| not_aborted::aborted_result("the drill was aborted"))
     }
 }

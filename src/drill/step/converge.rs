@@ -94,10 +94,9 @@ impl StepInputs<'_> {
     /// Now, unless a gap or an API outage has only just ended. What we see now may date from its start.
     fn last_observed(&self) -> Timestamp {
         let gaps = self.round.gaps.iter().map(|gap| (gap.to, gap.from));
-        let outages = self.round.outages.iter().filter(|outage| outage.probe == API_PROBE_NEW);
-        let mut spans: Vec<_> = gaps
-            .chain(outages.map(|outage| (outage.to.unwrap_or(self.now), outage.from)))
-            .collect();
+        let outages = self.round.outages_of(API_PROBE_NEW);
+        let outages = outages.map(|outage| (outage.to.unwrap_or(self.now), outage.from));
+        let mut spans = Vec::from_iter(gaps.chain(outages));
         spans.sort();
         spans.into_iter().rfold(self.now, |time, (to, from)| {
             if between(to, time) <= WATCH_CATCH_UP { time.min(from) } else { time }
@@ -153,38 +152,23 @@ impl StepInputs<'_> {
         }
         let requested = leg.request.requested_at;
         let limit = self.run.deadline_after(requested, timeout);
-        let stalled = self.drill.upgrade.stall_timeout.map(|stall| {
-            // What moved in a gap may not have been recorded, so the time starts again after one.
-            let moved = stall::last_movement(self.round, requested);
-            (
-                self.run.deadline_after(moved.max(self.run.resumed), stall),
-                moved,
-                format_duration(stall),
-            )
-        });
-        let stalled = stalled.filter(|(at, ..)| *at < limit);
-        self.after_deadline(
-            stalled.as_ref().map_or(limit, |(at, ..)| *at),
-            CheckId::Completed,
-            || {
-                let moved =
-                    self.round.progress.last().map_or(requested, |step| step.at.max(requested));
-                let timeout = format_duration(timeout);
+        // What moved in a gap may not have been recorded, so the time starts again after one.
+        let moved = stall::last_movement(self.round, requested);
+        let stalls_at = |stall| self.run.deadline_after(moved.max(self.run.resumed), stall);
+        let stall = self.drill.upgrade.stall_timeout.filter(|stall| stalls_at(*stall) < limit);
+        self.after_deadline(stall.map_or(limit, stalls_at), CheckId::Completed, || {
+            let headline = if let Some(stall) = stall.map(format_duration) {
                 let moved = format_time(moved);
-                let headline = match stalled {
-                    Some((_, moved, stall)) => format!(
-                        "{goal} has stalled: nothing has moved for {stall}, since {}",
-                        format_time(moved)
-                    ),
-                    None => format!(
-                        "{goal} did not complete within {timeout}, and last moved at {moved}"
-                    ),
-                };
-                let message = format!("{headline}: {}", self.status.describe_pending());
-                let check = self.drill.check_result(CheckId::Completed, Verdict::Fail, message);
-                let headline = self.status.pending_components().first().map(|_| headline);
-                Step::Record(vec![Event::Checked(CheckResult { headline, ..check })])
-            },
-        )
+                format!("{goal} has stalled: nothing has moved for {stall}, since {moved}")
+            } else {
+                let timeout = format_duration(timeout);
+                let moved = format_time(self.round.last_progress_since(requested));
+                format!("{goal} did not complete within {timeout}, and last moved at {moved}")
+            };
+            let message = format!("{headline}: {}", self.status.describe_pending());
+            let check = self.drill.check_result(CheckId::Completed, Verdict::Fail, message);
+            let headline = self.status.pending_components().first().map(|_| headline);
+            Step::Record(vec![Event::Checked(CheckResult { headline, ..check })])
+        })
     }
 }

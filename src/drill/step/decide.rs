@@ -43,6 +43,8 @@ impl StepInputs<'_> {
             _ => self.status.interference.as_ref(),
         };
         let is_running = round.halted.is_none() && !round.was_interfered_with();
+        let awaits_baselines =
+            self.drill.listed_checks().next().is_some() && round.check_baselines.is_none();
         match (round.legs.last(), interference) {
             (Some(Leg::Request(leg)), _) if leg.request.direction == Direction::Withdrawal => {
                 self.conclude_withdrawal(leg)
@@ -57,12 +59,7 @@ impl StepInputs<'_> {
             (None, _) if let Some(aborted) = round.aborted => {
                 self.await_unanswered_request(aborted)
             }
-            (None, _)
-                if self.drill.listed_checks().next().is_some()
-                    && round.check_baselines.is_none() =>
-            {
-                Step::BeginChecks
-            }
+            (None, _) if awaits_baselines => Step::BeginChecks,
             (None, _) => self.begin_next_leg(),
         }
     }
@@ -134,12 +131,10 @@ impl StepInputs<'_> {
         let halted = round.halted.is_some() || taken_over;
         let writable = ![CheckId::Accepted, CheckId::Access].iter().any(|id| round.failed(id));
         if let Some(due) = &leg.rollback_due {
-            let is_possible = !taken_over && (writable || !halted);
-            return if is_possible {
-                self.request_rollback(leg, due.value)
-            } else {
-                self.conclude()
-            };
+            if taken_over || halted && !writable {
+                return self.conclude();
+            }
+            return self.request_rollback(leg, due.value);
         }
         if let Some(result) = rollback_point::newly_earned_result(round, self.status, self.now) {
             return Step::Record(vec![Event::Checked(result)]);
@@ -220,11 +215,9 @@ impl StepInputs<'_> {
                 .progress
                 .is_some_and(|progress| progress.whole_percent() >= u64::from(*percent)),
             Some(RollbackTrigger::Component(name)) => {
+                let mut updated = status.components.iter().filter(|component| component.updated);
                 status.progress.is_some()
-                    && status
-                        .components
-                        .iter()
-                        .any(|component| is_named(&component.name, name) && component.updated)
+                    && updated.any(|component| is_named(&component.name, name))
             }
         }
     }

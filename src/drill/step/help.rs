@@ -57,10 +57,8 @@ impl StepInputs<'_> {
             components.any(|component| component.name == set && component.degraded == Some(true));
         let patience = if has_cause { WITH_A_CAUSE } else { WITHOUT_A_CAUSE }.min(timeout / 4);
 
-        let fault_ended =
-            round.faults.last().map(|fault| fault.end.as_ref().map_or(now, |end| end.at));
-        let outage_ended =
-            round.outages_of(API_PROBE_NEW).next_back().map(|outage| outage.to.unwrap_or(now));
+        let fault_ended = round.faults.last().map(|fault| fault.ended_at().unwrap_or(now));
+        let outage_ended = round.last_outage(API_PROBE_NEW).map(|outage| outage.to.unwrap_or(now));
         let moved = stall::last_movement(round, requested).max(run.resumed);
         let quiet_since = fault_ended.into_iter().chain(outage_ended).fold(moved, Timestamp::max);
         // Faults may follow one another to the end, and the cluster still has to come back in time.

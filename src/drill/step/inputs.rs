@@ -82,6 +82,10 @@ impl StepInputs<'_> {
         Step::Record(vec![self.check_event(id, Verdict::Fail, message)])
     }
 
+    pub(super) fn inconclusive(&self, id: CheckId, message: impl AsRef<str>) -> Step {
+        Step::Record(vec![self.check_event(id, Verdict::Inconclusive, message)])
+    }
+
     /// Waits for `limit`, reads the cluster once it has passed, and only then takes the step `passed`. If
     /// the cluster cannot be read, the check `id` fails.
     pub(super) fn after_deadline(

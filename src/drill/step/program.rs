@@ -6,7 +6,8 @@ use super::{Step, StepInputs};
 use crate::common::time::{after, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::drill::programs::{ProgramInputs, START_WITHIN};
-use crate::journal::{CheckId, CheckResult, Direction, Event, ProgramOutcome, RequestLeg, Verdict};
+use crate::journal::ProgramOutcome::{Lost, Stopped};
+use crate::journal::{CheckId, CheckResult, Direction, Event, RequestLeg, Verdict};
 
 /// How long an upgrade that has lost its program may stand still before it is undone. It gets
 /// longer while something is in mid-change, and never more than a quarter of `timeout`.
@@ -28,11 +29,7 @@ impl StepInputs<'_> {
         // The cluster is not to blame for that. But what is tracked cannot show what the program left undone.
         if end.was_killed && self.round.check(&CheckId::NotCutShort).is_none() {
             let message = format!("{} was killed: it {}", self.program_name(leg)?, end.detail);
-            return Some(Step::Record(vec![self.check_event(
-                CheckId::NotCutShort,
-                Verdict::Inconclusive,
-                message,
-            )]));
+            return Some(self.inconclusive(CheckId::NotCutShort, message));
         }
         let failure = &leg.program_failure.as_ref()?.value;
         let message =
@@ -50,17 +47,17 @@ impl StepInputs<'_> {
         let (since, detail) = match &leg.program {
             None => (run.deadline_after(requested, START_WITHIN), "was never started"),
             Some(program) => {
-                let was_cut = |outcome: ProgramOutcome| {
-                    matches!(outcome, ProgramOutcome::Stopped | ProgramOutcome::Lost)
-                };
-                let end = program.end.as_ref().filter(|end| was_cut(end.value.outcome))?;
+                let end = program
+                    .end
+                    .as_ref()
+                    .filter(|end| matches!(end.value.outcome, Stopped | Lost))?;
                 (end.at, end.value.detail.as_str())
             }
         };
         let in_mid_change = self.status.components.iter().any(|component| component.updating);
         let patience =
             if in_mid_change { STANDSTILL_IN_MID_CHANGE } else { STANDSTILL }.min(timeout / 4);
-        let moved = self.round.progress.last().map_or(since, |step| step.at.max(since));
+        let moved = self.round.last_progress_since(since);
         let limit = run
             .deadline_after(moved.max(run.resumed), patience)
             .min(run.deadline_after(requested, timeout));
@@ -72,11 +69,7 @@ impl StepInputs<'_> {
                 .map_or("", |_| ", with no `undo` to take it back");
             let message =
                 format!("{name} {detail}, and the upgrade went no further for {stood}{left}");
-            Step::Record(vec![self.check_event(
-                CheckId::NotCutShort,
-                Verdict::Inconclusive,
-                message,
-            )])
+            self.inconclusive(CheckId::NotCutShort, message)
         }))
     }
 
@@ -98,12 +91,8 @@ impl StepInputs<'_> {
             }
         };
         let id = CheckId::Named("undone".to_owned());
-        let check = CheckResult::new(
-            id,
-            "[upheaval] The rollback's program succeeds",
-            Verdict::Fail,
-            message,
-        );
+        let test_name = "[upheaval] The rollback's program succeeds";
+        let check = CheckResult::new(id, test_name, Verdict::Fail, message);
         (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
     }
 
@@ -117,10 +106,7 @@ impl StepInputs<'_> {
             .filter(|_| must_work && leg.request.direction == Direction::Rollback)?;
         let outages =
             [API_PROBE_NEW, API_PROBE_REUSED].into_iter().flat_map(|probe| round.outages_of(probe));
-        let faults = round
-            .faults
-            .iter()
-            .map(|fault| (fault.requested, fault.end.as_ref().map(|end| end.at)));
+        let faults = round.faults.iter().map(|fault| (fault.requested, fault.ended_at()));
         let gaps = round.gaps.iter().map(|gap| (gap.from, Some(gap.to)));
         let mut troubles = outages.map(|outage| (outage.from, outage.to)).chain(faults).chain(gaps);
         let is_excused = troubles.any(|(from, to)| {

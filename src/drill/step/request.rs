@@ -65,11 +65,8 @@ impl StepInputs<'_> {
     /// A request that got no answer can still land, as long as nothing else changes its object. It
     /// would start an upgrade that nobody rolls back.
     pub(super) fn await_unanswered_request(&self, last_sent: Timestamp) -> Step {
-        self.after_deadline(
-            self.run.deadline_after(last_sent, MAX_WRITE_TIME),
-            CheckId::Accepted,
-            || self.conclude(),
-        )
+        let limit = self.run.deadline_after(last_sent, MAX_WRITE_TIME);
+        self.after_deadline(limit, CheckId::Accepted, || self.conclude())
     }
 
     pub(super) fn request_rollback(&self, upgrade: &RequestLeg, cause: RollbackCause) -> Step {
@@ -95,13 +92,11 @@ impl StepInputs<'_> {
     }
 
     pub(super) fn conclude_withdrawal(&self, leg: &RequestLeg) -> Step {
-        match self.round.halted {
-            Some(_) => self.conclude(),
-            None => {
-                let why = leg.request.refusal.as_deref().unwrap_or_default();
-                self.fail(CheckId::Accepted, format!("{why} (the request has been withdrawn)"))
-            }
+        if self.round.halted.is_some() {
+            return self.conclude();
         }
+        let why = leg.request.refusal.as_deref().unwrap_or_default();
+        self.fail(CheckId::Accepted, format!("{why} (the request has been withdrawn)"))
     }
 
     /// The step, unless its kind of write has failed for too long. Only failed attempts count, so a

@@ -25,10 +25,8 @@ impl StepInputs<'_> {
                         format_duration(timeout)
                     );
                 }
-                Step::Record(vec![
-                    self.check_event(CheckId::Pools, result, message),
-                    Event::PoolsDone,
-                ])
+                let check = self.check_event(CheckId::Pools, result, message);
+                Step::Record(vec![check, Event::PoolsDone])
             }
             Some(NodePoolsStatus::Unfinished { why, .. }) => {
                 self.after_deadline(self.run.deadline_after(moved, timeout), CheckId::Pools, || {
@@ -59,8 +57,7 @@ impl StepInputs<'_> {
         let run = self.run;
         let upgrade = &self.drill.upgrade;
         let problem = period.health().and_then(|health| health.value.problem());
-        let last_outcome =
-            self.round.faults.last().and_then(|fault| fault.end.as_ref()).map(|end| end.at);
+        let last_outcome = self.round.faults.last().and_then(|fault| fault.ended_at());
         let began = last_outcome.map_or(period.began, |outcome| outcome.max(period.began));
         let limit = run.deadline_after(began, upgrade.settle_timeout);
         let settle = format_duration(upgrade.settle);
@@ -87,11 +84,7 @@ impl StepInputs<'_> {
                 return self.after_deadline(first, CheckId::Settled, || {
                     let message =
                         format!("the cluster could not be watched for {settle} without a gap");
-                    Step::Record(vec![self.check_event(
-                        CheckId::Settled,
-                        Verdict::Inconclusive,
-                        message,
-                    )])
+                    self.inconclusive(CheckId::Settled, message)
                 });
             }
         };
@@ -100,11 +93,7 @@ impl StepInputs<'_> {
             if let Some(why) =
                 problem.filter(|why| self.status.inconclusive_reason.as_ref() == Some(why))
             {
-                return Step::Record(vec![self.check_event(
-                    CheckId::Settled,
-                    Verdict::Inconclusive,
-                    why,
-                )]);
+                return self.inconclusive(CheckId::Settled, why);
             }
             let message = format!("the cluster was never healthy for {settle} within {timeout}");
             self.fail(CheckId::Settled, format!("{message}: {why}"))
@@ -114,9 +103,9 @@ impl StepInputs<'_> {
     /// A period that nothing breaks until `end` counts once the pods that were starting in it are ready.
     fn confirm_settled(&self, goal: &str, end: Timestamp) -> Step {
         let upgrade = &self.drill.upgrade;
+        let limit = self.run.deadline_after(end, upgrade.settle_timeout);
         self.after_deadline(end, CheckId::Settled, || {
             if let Some(why) = health::unconfirmed(self.snapshot, self.round, end) {
-                let limit = self.run.deadline_after(end, upgrade.settle_timeout);
                 let timeout = format_duration(upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
                     self.fail(CheckId::Settled, format!("{timeout} after the settle period, {why}"))
@@ -124,18 +113,12 @@ impl StepInputs<'_> {
             }
             let vanished = self.round.plan.inventory.as_ref().and_then(nodes::inconclusive_reason);
             if let Some(why) = self.status.unjudged.as_ref().or(vanished.as_ref()) {
-                let limit = self.run.deadline_after(end, upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
-                    Step::Record(vec![self.check_event(
-                        CheckId::Settled,
-                        Verdict::Inconclusive,
-                        why,
-                    )])
+                    self.inconclusive(CheckId::Settled, why)
                 });
             }
             if let Some(message) = &self.status.inconclusive_reason {
-                let check = self.check_event(CheckId::Settled, Verdict::Inconclusive, message);
-                return Step::Record(vec![check]);
+                return self.inconclusive(CheckId::Settled, message);
             }
             let message = format!("healthy for {} after {goal}", format_duration(upgrade.settle));
             let changes = inventory::change_notes(self.snapshot, self.round);

@@ -18,7 +18,7 @@ use crate::faults::{
     read_fault,
 };
 use crate::health::guard::Footprint;
-use crate::journal::FaultRecord;
+use crate::journal::{FaultIntent, FaultRecord};
 
 pub static KIND: FaultKind = FaultKind {
     name: "reboot",
@@ -129,13 +129,13 @@ impl Fault for Reboot {
     }
 
     fn effect(&self, order: FaultOrder) -> Effect {
-        match &self.command {
-            Some(words) => Effect::RunProgram {
-                arguments: node_command::fill_placeholders(words, order.intent),
-                role: FaultProgramRole::Reboot { is_graceful: order.intent.mode == GRACEFUL },
-            },
-            None => self.pod().create(KIND.name, SCRIPT, Vec::new(), order),
-        }
+        let Some(words) = &self.command else {
+            return self.pod().create(KIND.name, SCRIPT, Vec::new(), order);
+        };
+        let FaultIntent { node, mode, .. } = order.intent;
+        let fill = |word: &String| word.replace("{mode}", mode).replace("{node}", node);
+        let role = FaultProgramRole::Reboot { is_graceful: mode == GRACEFUL };
+        Effect::RunProgram { role, arguments: words.iter().map(fill).collect() }
     }
 
     fn has_acted(&self, record: &FaultRecord, snapshot: &Snapshot) -> bool {

@@ -10,6 +10,7 @@ use crate::common::time::{after, format_duration};
 use crate::config::Probe;
 use crate::journal::{
     CheckId, CheckResult, Event, FaultRecord, History, Outage, OutageCause, Round, Verdict, latest,
+    values_since,
 };
 use crate::platforms;
 
@@ -72,8 +73,7 @@ fn was_ever<T>(
     to: Timestamp,
     wanted: impl Fn(&T) -> bool,
 ) -> bool {
-    let first = history.partition_point(|since| since.at <= from).saturating_sub(1);
-    history.iter().skip(first).take_while(|since| since.at <= to).any(|since| wanted(&since.value))
+    values_since(history, from).take_while(|since| since.at <= to).any(|since| wanted(&since.value))
 }
 
 fn outage_end(round: &Round, probe: &Probe, outage: &Outage, to: Timestamp) -> Event {

@@ -7,8 +7,7 @@ mod system;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_with::apply;
-use serde_with::skip_serializing_none;
+use serde_with::{apply, skip_serializing_none};
 
 pub use self::change::*;
 pub use self::nodes::*;

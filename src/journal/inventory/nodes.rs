@@ -88,17 +88,12 @@ impl NodeInventory {
         let was_required = self.stop_requiring(name);
         if self.scaling_down.remove(name) || self.earlier_trouble.remove(name).is_some() {
             self.removed += 1;
+        } else if was_required && let Some(spare) = self.added.pop_first() {
+            self.replaced += 1;
+            self.require(spare);
         } else if was_required {
-            match self.added.pop_first() {
-                Some(spare) => {
-                    self.replaced += 1;
-                    self.require(spare);
-                }
-                None => {
-                    let gone = if was_seen { &mut self.lost } else { &mut self.vanished };
-                    gone.insert(name.to_owned());
-                }
-            }
+            let gone = if was_seen { &mut self.lost } else { &mut self.vanished };
+            gone.insert(name.to_owned());
         }
     }
 }

@@ -28,10 +28,8 @@ struct SharedFolder {
 
 impl SharedFolder {
     fn status(&self) -> io::Result<()> {
-        self.failure
-            .lock()
-            .clone()
-            .map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))
+        let failure = self.failure.lock().clone();
+        failure.map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))
     }
 
     fn record(&self, result: io::Result<()>) {

@@ -1,11 +1,9 @@
 //! The output folder.
 
-use std::fs;
-use std::fs::{File, OpenOptions, Permissions, TryLockError};
-use std::io;
-use std::io::{BufWriter, Write};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use futures::future::BoxFuture;
@@ -85,10 +83,10 @@ impl DiskFolder {
 
     pub(super) fn sync_now(&self, name: &str) -> io::Result<()> {
         if self.durable {
-            sync_path(&self.path.join(name)).and_then(|()| sync_path(&self.path))
-        } else {
-            Ok(())
+            File::open(self.path.join(name))?.sync_all()?;
+            File::open(&self.path)?.sync_all()?;
         }
+        Ok(())
     }
 }
 
@@ -97,10 +95,6 @@ pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> 
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
     }
-}
-
-fn sync_path(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
 }
 
 impl OutputFolder for DiskFolder {
