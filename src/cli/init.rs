@@ -144,7 +144,7 @@ pub async fn init(args: &InitArgs) -> CommandResult {
     let (api, server) = args.cluster.connect()?;
     let identity = retry_for(RETRY_LIMIT, || identity::identify(&api)).await;
     let identity = identity.map_err(CommandError::from_api_error(&server))?;
-    let wanted = |known: &Snapshot| health::sources::watched(identity.platform(), None, known);
+    let wanted = |known: &Snapshot| health::sources::watched(identity.platform, None, known);
     let snapshot =
         read::snapshot(&api, wanted, Consistent, RETRY_LIMIT, jiff::Timestamp::now()).await;
     if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
@@ -167,7 +167,7 @@ pub async fn init(args: &InitArgs) -> CommandResult {
         (.., Some(upgrade)) => (upgrade, Vec::new()),
         _ => suggest_largest_namespace(workloads_in("").await?),
     };
-    let cluster_id = identity.id().to_owned();
+    let cluster_id = identity.id.clone();
     let voters = Topology::from_snapshot(&snapshot).voters.len();
     print(SuggestedDrill { server, cluster_id, voters, upgrade, workloads }.text()).map(|_| 0)
 }

@@ -59,7 +59,7 @@ pub fn preflight_findings(
     if voters == 0 {
         return found;
     }
-    let members = guard::members(snapshot, &topology, inventory);
+    let members = guard::members(&topology, inventory);
     let problems = control_plane::problems(snapshot, inventory);
     let etcd_problem = guard::etcd_problem(&problems);
     if guard::spare(members) == 0 && footprint.etcd_member {

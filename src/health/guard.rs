@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use super::control_plane;
 use super::hold::Hold;
-use super::topology::{Topology, api_server_pods, hosts};
+use super::topology::Topology;
 use crate::cluster::objects::Node;
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{ControlPlanePart, EtcdProblem, HealthProblem, Inventory, NodeProblem};
 use crate::platforms;
-use crate::platforms::kubeadm::ETCD_PODS;
 
 /// What a fault takes down on its node.
 #[derive(Debug, Clone, Copy)]
@@ -48,11 +47,11 @@ pub fn etcd_problem(problems: &[HealthProblem]) -> Option<&EtcdProblem> {
 }
 
 /// How many members vote, by the lowest count that any signal gives.
-pub fn members(snapshot: &Snapshot, topology: &Topology, inventory: &Inventory) -> usize {
+pub fn members(topology: &Topology, inventory: &Inventory) -> usize {
     let counts = [
         topology.voter_limit.unwrap_or(0),
         topology.voters.len().max(inventory.voters.len()),
-        hosts(snapshot.all(&ETCD_PODS)).len().max(inventory.etcd_pods.len()),
+        topology.etcd_hosts.len().max(inventory.etcd_pods.len()),
     ];
     counts.into_iter().filter(|count| *count > 0).min().unwrap_or(0)
 }
@@ -148,13 +147,13 @@ fn control_plane_survives(
     footprint: Footprint,
 ) -> Result<(), Hold> {
     let problems = problems(snapshot, inventory, own.changing);
-    let members = members(snapshot, topology, inventory);
+    let members = members(topology, inventory);
     if spare(members) == 0 && footprint.etcd_member && topology.voters.contains(node) {
         return Err(Hold::NothingToSpare(members));
     }
     quorum_survives(&problems, topology, inventory, members, node)?;
     // A master without an etcd pod may be no member, or a failed one. We cannot tell, so hold.
-    let mut doubtful = topology.voters_without_a_pod(snapshot).into_iter();
+    let mut doubtful = topology.voters_without_a_pod();
     if let Some(other) = doubtful.find(|voter| !inventory.etcd_pods.contains(*voter)) {
         let role = "a master's role and no etcd pod".to_owned();
         return Err(Hold::TopologyUnknown { node: other.to_owned(), role });
@@ -216,9 +215,8 @@ fn an_api_server_stays(
 ) -> Result<(), Hold> {
     let mut down = unhealthy_nodes(problems);
     // Where API servers run as pods, a master without one does not serve, however Ready it is.
-    let with_pod = hosts(api_server_pods(snapshot));
-    if !with_pod.is_empty() || !inventory.api_server_pods.is_empty() {
-        for name in topology.api_servers.difference(&with_pod) {
+    if !topology.api_hosts.is_empty() || !inventory.api_server_pods.is_empty() {
+        for name in topology.api_servers.difference(&topology.api_hosts) {
             down.entry(name).or_insert(NodeProblem::NoApiServerPod);
         }
     }

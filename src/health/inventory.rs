@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::rule::core_problems;
-use super::topology::{Topology, api_server_pods, hosts};
+use super::topology::Topology;
 use super::workloads::WORKLOAD;
 use super::{kube_system, nodes, workloads};
 use crate::cluster::snapshot::Snapshot;
@@ -11,7 +11,6 @@ use crate::journal::{
     HealthProblem, Inventory, InventoryChange, InventoryEntry, NodeProblem, Round,
 };
 use crate::platforms;
-use crate::platforms::kubeadm::ETCD_PODS;
 
 const BEGUN_EARLIER: &str =
     "the workers and kube-system are not judged in this round, as an earlier release began it";
@@ -34,8 +33,8 @@ pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
         nodes: nodes.collect(),
         voters: owned_names(&topology.voters),
         api_servers: owned_names(&topology.api_servers),
-        etcd_pods: owned_names(&hosts(snapshot.all(&ETCD_PODS))),
-        api_server_pods: owned_names(&hosts(api_server_pods(snapshot))),
+        etcd_pods: owned_names(&topology.etcd_hosts),
+        api_server_pods: owned_names(&topology.api_hosts),
         all_nodes: nodes::take(snapshot, &topology),
         whole_platform,
         objects: [(WORKLOAD.to_owned(), workloads.collect())].into(),

@@ -12,6 +12,9 @@ pub struct Topology<'a> {
     pub nodes: Vec<&'a Node>,
     pub voters: BTreeSet<&'a str>,
     pub api_servers: BTreeSet<&'a str>,
+    /// The nodes that have a pod of etcd, and those that have one of an API server.
+    pub etcd_hosts: BTreeSet<&'a str>,
+    pub api_hosts: BTreeSet<&'a str>,
     /// The most that vote, where the platform sets that.
     pub voter_limit: Option<usize>,
     basis: VoterEvidence,
@@ -81,7 +84,7 @@ impl<'a> Topology<'a> {
         let voter_limit =
             PLATFORMS.iter().find_map(|platform| platform.voter_limit(snapshot, assumed));
         nodes.retain(|node| voters.contains(node.name()) || api_servers.contains(node.name()));
-        Self { nodes, voters, api_servers, voter_limit, basis }
+        Self { nodes, voters, api_servers, etcd_hosts, api_hosts, voter_limit, basis }
     }
 
     pub fn includes(&self, node: &str) -> bool {
@@ -89,10 +92,9 @@ impl<'a> Topology<'a> {
     }
 
     /// The masters that are taken for voters only because other masters have an etcd pod.
-    pub fn voters_without_a_pod(&self, snapshot: &Snapshot) -> Vec<&'a str> {
-        let hosts = hosts(snapshot.all(&ETCD_PODS));
-        let told_by_pods = self.basis != VoterEvidence::DrillFile && !hosts.is_empty();
-        self.voters.iter().copied().filter(|voter| told_by_pods && !hosts.contains(voter)).collect()
+    pub fn voters_without_a_pod(&self) -> impl Iterator<Item = &'a str> {
+        let told_by_pods = self.basis != VoterEvidence::DrillFile && !self.etcd_hosts.is_empty();
+        self.voters.difference(&self.etcd_hosts).copied().filter(move |_| told_by_pods)
     }
 
     /// A label or taint that suggests that the node votes, and that was not used to identify the voters.

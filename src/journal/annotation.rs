@@ -105,6 +105,11 @@ impl RequestAnnotation {
         object.uid == self.object_uid && (unchanged() || object.no_newer_than(&self.based_on))
     }
 
+    /// Whether the object's generation is at most the one that this request gave it.
+    pub fn is_last_change_to(&self, object: &Metadata) -> bool {
+        self.generation.is_some_and(|based_on| object.generation <= based_on.saturating_add(1))
+    }
+
     pub fn same_round(&self, other: &Self) -> bool {
         self.run == other.run && self.round == other.round
     }

@@ -11,22 +11,14 @@ use crate::platforms;
 pub struct ClusterIdentity {
     /// The UID of the namespace `kube-system`, which every cluster has.
     pub uid: String,
-    /// The cluster's platform API, and the cluster ID that the platform reports.
-    platform: Option<(&'static dyn PlatformApi, String)>,
+    /// The ID that users see and pin a drill to: the platform's if it has one, otherwise the UID.
+    pub id: String,
+    pub platform: Option<&'static dyn PlatformApi>,
 }
 
 impl ClusterIdentity {
-    pub fn platform(&self) -> Option<&'static dyn PlatformApi> {
-        self.platform.as_ref().map(|(api, _)| *api)
-    }
-
-    /// The ID that users see and pin a drill to: the platform's if it has one, otherwise the UID.
-    pub fn id(&self) -> &str {
-        self.platform.as_ref().map(|(_, id)| id).filter(|id| !id.is_empty()).unwrap_or(&self.uid)
-    }
-
     pub fn has_id(&self, id: &str) -> bool {
-        self.uid.eq_ignore_ascii_case(id) || self.id().eq_ignore_ascii_case(id)
+        self.uid.eq_ignore_ascii_case(id) || self.id.eq_ignore_ascii_case(id)
     }
 }
 
@@ -45,18 +37,17 @@ pub async fn identify(api: &Api) -> ApiResult<ClusterIdentity> {
         Err(error) if error.code() == Some(403) => MetadataOnly::default(),
         system => system?,
     };
-    let mut identity = ClusterIdentity { uid: system.metadata.uid, platform: None };
-    if let Some(platform) = served_platform(api).await? {
-        let collection = &platform.details().identity.collection;
-        api.expect_served(&collection.resource);
-        let object = match read::list_all::<Value>(api, collection).await {
-            Err(error) if error.code() == Some(403) => Some(Value::Null),
-            objects => objects?.pop(),
-        };
-        let id =
-            object.as_ref().and_then(|object| object.pointer(platform.details().cluster_id_field));
-        let id = id.and_then(Value::as_str).unwrap_or_default().to_owned();
-        identity.platform = object.map(|_| (platform, id));
-    }
-    Ok(identity)
+    let uid = system.metadata.uid;
+    let Some(platform) = served_platform(api).await? else {
+        return Ok(ClusterIdentity { id: uid.clone(), uid, platform: None });
+    };
+    let collection = &platform.details().identity.collection;
+    api.expect_served(&collection.resource);
+    let object = match read::list_all::<Value>(api, collection).await {
+        Err(error) if error.code() == Some(403) => Some(Value::Null),
+        objects => objects?.pop(),
+    };
+    let id = object.as_ref().and_then(|object| object.pointer(platform.details().cluster_id_field));
+    let id = id.and_then(Value::as_str).filter(|id| !id.is_empty()).unwrap_or(&uid).to_owned();
+    Ok(ClusterIdentity { uid, id, platform: object.map(|_| platform) })
 }

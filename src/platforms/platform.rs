@@ -23,7 +23,6 @@ pub trait Platform: Sync {
         None
     }
 
-    /// The platform's own API, if it has one.
     fn api(&self) -> Option<&'static dyn PlatformApi> {
         None
     }
@@ -93,7 +92,6 @@ pub struct PlatformDetails {
     /// The components whose update is the likeliest cause of an API outage, and of an HTTP outage.
     pub api_components: &'static [&'static str],
     pub ingress_components: &'static [&'static str],
-    /// The pods of etcd's members.
     pub etcd_pods: Collection,
     /// Pods that run on every node, and their container whose image has a shell.
     pub node_pods: (Collection, &'static str),

@@ -260,7 +260,7 @@ impl AdmissionLoop<'_> {
             let theirs = &run.header.cluster_id;
             let found = format!("{folder} holds a run on cluster {theirs}");
             let fix = "check the context, or give another --out";
-            let refusal = format!("{found}, and this is cluster {}: {fix}", identity.id());
+            let refusal = format!("{found}, and this is cluster {}: {fix}", identity.id);
             return Err(StartRefusal::from_problem(refusal).into());
         }
         Ok(self.identity.insert(identity).clone())

@@ -122,7 +122,7 @@ impl LeaseCandidate {
         let essential = checkpoint_entries(&Run::replay(&entries), &entries, repeats);
         let checkpoint = Checkpoint::new(holder, last_seq(&entries), essential);
         let checkpoint_version = checkpoint::write(api, &checkpoint, seen.as_deref()).await?;
-        let platform = identity.platform();
+        let platform = identity.platform;
         Ok(AdmittedRun { entries, added, lease, checkpoint_version, platform })
     }
 
@@ -169,7 +169,7 @@ impl LeaseCandidate {
                 header.setting_hashes.clone_from(hashes);
             }
             if run.may_have_a_new_cluster() {
-                header.cluster_id = identity.id().to_owned();
+                header.cluster_id = identity.id.clone();
                 header.server = context.server.clone();
             }
         }
@@ -185,7 +185,7 @@ impl LeaseCandidate {
         let observed_until = run.last_entry.max(last_alive.unwrap_or(run.last_entry));
         let unobserved_since = observed_until.min(clock.now());
         let was = &run.header.cluster_id;
-        let is = identity.id();
+        let is = &identity.id;
         let replaced = (run.may_have_a_new_cluster() && was != is).then(|| Event::Notice {
             message: format!("`reset` has replaced cluster {was} with {is}"),
         });
@@ -204,7 +204,7 @@ impl LeaseCandidate {
             name: drill.name.clone(),
             seed,
             simulated: context.simulated.clone(),
-            cluster_id: identity.id().to_owned(),
+            cluster_id: identity.id.clone(),
             server: context.server.clone(),
             settings: public_settings(drill.stored_settings()),
             setting_hashes: self.setting_hashes.clone().unwrap_or_default(),

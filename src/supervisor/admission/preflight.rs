@@ -47,7 +47,7 @@ pub struct NewRun<'a> {
 pub fn wrong_cluster(context: &RunContext, identity: &ClusterIdentity) -> Option<String> {
     let pinned = context.drill.cluster.id.as_ref().filter(|pinned| !identity.has_id(pinned))?;
     let server = &context.server;
-    let id = identity.id();
+    let id = &identity.id;
     let fix = "check --kubeconfig and --context";
     Some(format!("{server} is cluster {id}, and `cluster.id` is {pinned}: {fix}"))
 }
@@ -58,7 +58,7 @@ pub async fn check_new_run<'a>(
     identity: &ClusterIdentity,
 ) -> Result<NewRun<'a>, AdmissionError> {
     let drill = &context.drill;
-    let platform = identity.platform();
+    let platform = identity.platform;
     let seed = context.seed();
     let number = context.only_round.unwrap_or(1);
     let missing = what_the_target_lacks(context, api).await?;
@@ -134,7 +134,7 @@ pub async fn check_new_run<'a>(
     notes.extend(plan_notes(context, &untested_pods));
     let simulated = context.simulated.as_deref();
     let server = &context.server;
-    let cluster = ClusterDescription { server, id: identity.id(), simulated, snapshot: &snapshot };
+    let cluster = ClusterDescription { server, id: &identity.id, simulated, snapshot: &snapshot };
     let plan = report::plan(drill, cluster, seed, &first_round, &notes);
     Ok(NewRun { plan, notes, untested_pods })
 }
@@ -183,7 +183,7 @@ async fn read_cluster(
     identity: &ClusterIdentity,
 ) -> Result<(Snapshot, Vec<Source>), ApiError> {
     let drill = &context.drill;
-    let platform = identity.platform();
+    let platform = identity.platform;
     let optional = optional_reads(drill, platform);
     let unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT).await?;
     access_review::note_narrow_roles(api, drill.target_sources(&Snapshot::default()), RETRY_LIMIT)
@@ -290,7 +290,7 @@ impl NewRun<'_> {
             retry_for(RETRY_LIMIT, || write::ensure_namespace(api, namespace)).await?;
         }
         for (fault, node) in &self.untested_pods {
-            let dry_run = fault_pod::dry_run(api, fault, identity.platform(), node, RETRY_LIMIT);
+            let dry_run = fault_pod::dry_run(api, fault, identity.platform, node, RETRY_LIMIT);
             if let Some(problem) = dry_run.await? {
                 let name = pod_namespace(fault);
                 let stays = format!("The namespace {name} was created for this test, and stays");

@@ -96,10 +96,8 @@ impl<'a> PatchState<'a> {
         let object = self.object;
         let sent = self.sent_value(request, path);
         let in_generation = path.first() != Some(&"metadata");
-        let untouched = request.generation.filter(|_| in_generation);
         holds(self.stored_value(path), sent)
-            || untouched
-                .is_some_and(|based_on| object.metadata.generation <= based_on.saturating_add(1))
+            || in_generation && request.is_last_change_to(&object.metadata)
             || match sent {
                 // What nobody owns is a default.
                 Value::Null => object.tracks_owners() && !object.others_own(path),

@@ -36,8 +36,7 @@ pub fn stored_release<'a>(
     version: &'a ClusterVersion,
     request: &RequestAnnotation,
 ) -> Option<&'a Release> {
-    let untouched = version.metadata.generation <= request.generation?.saturating_add(1)
-        && holds_record(version, request);
+    let untouched = request.is_last_change_to(&version.metadata) && holds_record(version, request);
     let left = if request.direction == Direction::Upgrade { &request.from } else { &request.to };
     let stored = version.requested_release()?;
     (untouched && !stored.image.is_empty() && !stored.same_as(left)).then_some(stored)

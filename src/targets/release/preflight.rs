@@ -179,10 +179,10 @@ fn check_rollback(
 /// Every operator that the drill file names must belong to the release.
 fn check_named_operators(
     named: &[(String, &str)],
-    all: &[ComponentStatus],
+    operators: &[ComponentStatus],
     found: &mut PreflightFindings,
 ) {
-    let members = Vec::from_iter(all.iter().map(|operator| operator.name.as_str()));
+    let members = Vec::from_iter(operators.iter().map(|operator| operator.name.as_str()));
     for (key, name) in named.iter().filter(|(_, name)| !members.contains(name)) {
         let hint = match members.iter().min_by_key(|member| strsim::levenshtein(member, name)) {
             Some(nearest) => format!("the nearest is {nearest}"),

@@ -23,9 +23,7 @@ pub fn foreign_change(
 ) -> Option<ForeignChange> {
     let id = &entry.id;
     let found = entry.current_images(controller);
-    let untouched = request
-        .and_then(|request| request.generation)
-        .is_some_and(|based_on| controller.metadata.generation <= based_on.saturating_add(1));
+    let untouched = request.is_some_and(|request| request.is_last_change_to(&controller.metadata));
     let changes = sent.iter().filter_map(|(container, image)| {
         let managers = controller.image_managers.get(container).map_or(&[][..], Vec::as_slice);
         let undone = found.get(container) == Some(image);
