@@ -21,7 +21,7 @@ pub struct CheckLabel {
 }
 
 impl CheckLabel {
-    pub(super) fn new(id: impl Into<String>, junit_name: impl Into<String>) -> Self {
+    fn new(id: impl Into<String>, junit_name: impl Into<String>) -> Self {
         Self { id: CheckId::Named(id.into()), junit_name: junit_name.into() }
     }
 
@@ -33,7 +33,17 @@ impl CheckLabel {
 impl FaultLabels {
     /// For the drill's fault of this name.
     pub fn for_name(name: &str) -> Self {
-        reboot::released_labels(name).unwrap_or_else(|| Self {
+        // The fault of that name has check IDs, JUnit names and random streams that pipelines rely on.
+        if name == reboot::KIND.name {
+            return Self {
+                noun: name.to_owned(),
+                preposition: "of",
+                stream_prefix: String::new(),
+                proven: CheckLabel::new("rebootsProven", "[upheaval] A reboot is proven"),
+                recovered: CheckLabel::new("nodesReturn", "[upheaval] Rebooted nodes come back"),
+            };
+        }
+        Self {
             noun: format!("fault {name}"),
             preposition: "on",
             stream_prefix: format!("{name}/"),
@@ -45,7 +55,7 @@ impl FaultLabels {
                 format!("fault-recovered/{name}"),
                 format!("[upheaval] The cluster recovers from fault {name}"),
             ),
-        })
+        }
     }
 
     /// One occurrence, such as `fault freeze on master-1`.

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::kind_list::{self, KindList};
 use crate::config::{As, DnsLabel, DrillSettings, Field, KeyError, add_keys, schema_of};
-use crate::faults::reboot::SHORT_FORM_KEY;
 use crate::faults::{ConfiguredFault, FAULTS, FaultKind, ScheduleSettings, reboot};
 use crate::targets::Target;
 
 const LIST_KEY: &str = "faults";
+const SHORT_FORM_KEY: &str = "reboots";
 
 #[derive(Deserialize, JsonSchema)]
 struct FaultName {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::settle;
-use crate::cluster::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, Node, PAUSE_KEY};
+use crate::cluster::objects::{ABORT_KEY, CONTROL_MAP, ConfigMap, PAUSE_KEY};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::drill::Drill;
@@ -139,19 +139,15 @@ pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
     events
 }
 
-/// The control plane, and whichever other nodes this round's faults have hit.
-fn watched_nodes<'a>(round: &Round, snapshot: &'a Snapshot) -> Vec<&'a Node> {
+/// Of the control plane, and whichever other nodes this round's faults have hit.
+fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
     let mut nodes = Topology::from_snapshot(snapshot).nodes;
     for name in round.hit_nodes() {
         if !nodes.iter().any(|node| node.name() == name) {
             nodes.extend(snapshot.node(name));
         }
     }
-    nodes
-}
-
-fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
-    for node in watched_nodes(round, snapshot) {
+    for node in nodes {
         let name = node.name().to_owned();
         let boot_id = node.boot_id().to_owned();
         let updater = platforms::node_updater(node).unwrap_or_default().to_owned();

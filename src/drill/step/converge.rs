@@ -32,10 +32,8 @@ impl StepInputs<'_> {
                 if leg.accepted().is_none() =>
             {
                 let message = format!("{} was accepted", self.describe_goal(leg));
-                vec![
-                    self.check_event(CheckId::Accepted, Verdict::Pass, message),
-                    Event::Accepted { to: self.status.to.clone() },
-                ]
+                let check = self.check_event(CheckId::Accepted, Verdict::Pass, message);
+                vec![check, Event::Accepted { to: self.status.to.clone() }]
             }
             RequestStatus::Reached(said) if leg.reached().is_none() => {
                 let upgrade = &self.drill.upgrade;

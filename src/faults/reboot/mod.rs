@@ -2,7 +2,5 @@
 
 mod fault;
 mod proof;
-mod short_form;
 
 pub use self::fault::*;
-pub use self::short_form::*;
