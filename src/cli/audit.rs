@@ -154,9 +154,9 @@ async fn read_cluster(args: &AuditArgs) -> CommandResult<AuditInput> {
     let conditional = platform_scope(&Snapshot::default()).conditional_exemptions;
     let needs_scope = sets.iter().any(|set| conditional.contains(&set.id()));
     let mut snapshot = Snapshot::default();
-    for source in scope_sources().iter().filter(|_| needs_scope) {
-        let list = retry_for(RETRY_LIMIT, || read::list(&api, source, Consistent)).await;
-        snapshot.replace(source, list.map_err(CommandError::from_api_error(&server))?.items, "");
+    let sources = if needs_scope { scope_sources() } else { Vec::new() };
+    for (source, list) in read::list_sources(&api, sources, Consistent, RETRY_LIMIT).await {
+        snapshot.replace(&source, list.map_err(CommandError::from_api_error(&server))?.items, "");
     }
     Ok(AuditInput { sets, snapshot, doubtful: false })
 }

@@ -10,7 +10,7 @@ use super::simulated_host::SimulatedProgramHost;
 use super::simulated_prometheus;
 use super::stand_ins::StandIns;
 use crate::checks::available::Available;
-use crate::checks::restored::Restored;
+use crate::checks::restored::RecordScope;
 use crate::cluster::exec::PodCommand;
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, Connector};
@@ -57,7 +57,7 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
     }
     for configured in &drill.checks {
         let check: &dyn Any = &*configured.check;
-        if let Some(Restored(scope)) = check.downcast_ref() {
+        if let Some(scope) = check.downcast_ref::<RecordScope>() {
             setup.namespaces.clone_from(&scope.namespaces);
         } else if let Some(Available { namespaces, .. }) = check.downcast_ref() {
             setup.bystanders.extend(BTreeSet::from_iter(namespaces.clone()));

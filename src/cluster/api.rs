@@ -10,8 +10,8 @@ use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -86,14 +86,9 @@ impl ApiResponse {
     }
 
     async fn into_error(mut self) -> ApiError {
-        #[derive(Deserialize)]
-        struct Status {
-            message: String,
-        }
         let body = self.bytes(1 << 16).await.unwrap_or_default();
-        let status = serde_json::from_slice::<Status>(&body);
-        let text =
-            status.map_or_else(|_| String::from_utf8_lossy(&body), |status| status.message.into());
+        let status: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let text = status["message"].as_str().map_or(String::from_utf8_lossy(&body), Into::into);
         let message = Redacted::message(text.trim());
         let header = self.headers.get(header::RETRY_AFTER);
         let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());

@@ -89,10 +89,8 @@ async fn discover_resource(api: &Api, collection: &Collection, version: &str) ->
         }
         (Some(found), _) => return Ok(found.collection.resource.to_string()),
         (None, _) => {
-            let fix = match closest_spelling(
-                kind,
-                resources.iter().map(|served| &*served.collection.kind),
-            ) {
+            let served = resources.iter().map(|served| &*served.collection.kind);
+            let fix = match closest_spelling(kind, served) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => "check `apiVersion` and `kind` with `kubectl api-resources`".to_owned(),
             };

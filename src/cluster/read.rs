@@ -129,22 +129,27 @@ pub async fn list_mapped<T>(
     Ok(list_pages(api, collection, Consistent, SMALL_PAGE_SIZE, parse).await?.items)
 }
 
-pub async fn list(
-    api: &Api,
-    source: &Source,
-    consistency: ReadConsistency,
-) -> ApiResult<ObjectList<Object>> {
-    list_matching(api, source, consistency, &|_| true).await
-}
-
 /// Returns one list for each member, in the order of the members.
 pub async fn list_shared(
     api: &Api,
     shared: &SharedSource,
     consistency: ReadConsistency,
 ) -> ApiResult<Vec<ObjectList<Object>>> {
+    let source = &shared.request;
     let is_member = |object: &Object| shared.member_index(object).is_some();
-    let mut all = list_matching(api, &shared.request, consistency, &is_member).await?;
+    let parse = |item: &RawValue| Ok(Some(source.parse(item.get())?).filter(is_member));
+    let read = |consistency, size| list_pages(api, &source.collection, consistency, size, parse);
+    let mut all = if source.grows_with_the_nodes() {
+        // The API server's cache ignores the page size, and this list may be huge.
+        read(Consistent, SMALL_PAGE_SIZE).await?
+    } else {
+        match read(consistency, PAGE_SIZE).await {
+            Err(ApiError::Status { code: 429 | 500.., .. }) if consistency == Cached => {
+                read(Consistent, PAGE_SIZE).await?
+            }
+            listing => listing?,
+        }
+    };
     let objects = std::mem::take(&mut all.items);
     let mut lists = vec![all; shared.members.len()];
     for object in objects {
@@ -153,26 +158,6 @@ pub async fn list_shared(
         }
     }
     Ok(lists)
-}
-
-async fn list_matching(
-    api: &Api,
-    source: &Source,
-    consistency: ReadConsistency,
-    keep: &(dyn Fn(&Object) -> bool + Sync),
-) -> ApiResult<ObjectList<Object>> {
-    let parse = |item: &RawValue| source.parse(item.get()).map(|object| Some(object).filter(keep));
-    if source.grows_with_the_nodes() {
-        // The API server's cache ignores the page size, and this list may be huge.
-        return list_pages(api, &source.collection, Consistent, SMALL_PAGE_SIZE, parse).await;
-    }
-    let read = |consistency| list_pages(api, &source.collection, consistency, PAGE_SIZE, parse);
-    match read(consistency).await {
-        Err(ApiError::Status { code: 429 | 500.., .. }) if consistency == Cached => {
-            read(Consistent).await
-        }
-        listing => listing,
-    }
 }
 
 /// Lists the sources concurrently, and retries transient errors for up to `retry_limit`.
@@ -189,11 +174,8 @@ pub async fn list_sources(
             Err(error) => members.map(|source| (source, Err(error.clone()))).collect(),
         }
     };
-    stream::iter(api.group_into_requests(sources))
-        .map(read)
-        .buffered(CONCURRENT_READS)
-        .concat()
-        .await
+    let requests = api.group_into_requests(sources);
+    stream::iter(requests).map(read).buffered(CONCURRENT_READS).concat().await
 }
 
 fn stale_error() -> ApiError {

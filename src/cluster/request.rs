@@ -100,7 +100,7 @@ impl Collection {
     }
 
     pub fn merge(&self, name: &str, patch: &Value) -> ApiRequest {
-        self.patch(name, Patch::Merge(patch))
+        self.merge_as(FIELD_MANAGER, name, patch)
     }
 
     pub fn merge_as(&self, manager: &str, name: &str, patch: &Value) -> ApiRequest {

@@ -15,9 +15,8 @@ const DEAD_AFTER: Duration = Duration::from_secs(30);
 pub fn is_alive(snapshot: &Snapshot, run: &Run) -> Option<bool> {
     let source = Source::own_lease();
     let now = snapshot.server_time.filter(|_| snapshot.has_read(&source))?;
-    let held = snapshot
-        .first_object::<Lease>(&source)
-        .filter(|lease| !lease.spec.holder_identity.is_empty());
+    let lease = snapshot.first_object::<Lease>(&source);
+    let held = lease.filter(|lease| !lease.spec.holder_identity.is_empty());
     let renewed = held.and_then(|lease| lease.spec.renew_time);
     let by_server = |at| run.rounds.last().map_or(at, |round| round.server_time(at));
     Some(renewed.is_some_and(|at| between(by_server(at), now) <= DEAD_AFTER))
@@ -31,10 +30,8 @@ pub fn drill_lines(snapshot: &Snapshot, run: &Run) -> Vec<String> {
     let dead = "ITS PROCESS IS DEAD or cut off, so nobody will roll back: run the same command again, or `upheaval cleanup`";
     let mut lines = Vec::from_iter(is_dead.then(|| dead.to_owned()));
     lines.extend(live(&run));
-    let has_ended_rounds = run.totals().rounds_ended() > 0;
-    lines.extend(
-        has_ended_rounds.then(|| format!("rounds so far: {}", wording::verdict_tally(&run))),
-    );
+    let ended = run.totals().rounds;
+    lines.extend((!ended.is_empty()).then(|| format!("rounds so far: {}", wording::tally(ended))));
     lines.push(format!("as of its last checkpoint, at {}", format_time(run.last_entry)));
     lines
 }

@@ -118,37 +118,23 @@ struct Check<'a> {
 
 /// A component's state. `upheaval status` prints the same fields.
 #[derive(Serialize)]
-pub struct Operator<'a> {
-    name: &'a str,
+#[serde(remote = "ComponentStatus")]
+pub struct Operator {
+    name: String,
     counted: bool,
-    version: Option<&'a str>,
+    version: Option<String>,
     updated: bool,
     available: Option<bool>,
     progressing: Option<bool>,
     degraded: Option<bool>,
-    message: &'a str,
-}
-
-impl<'a> From<&'a ComponentStatus> for Operator<'a> {
-    fn from(status: &'a ComponentStatus) -> Self {
-        Self {
-            name: &status.name,
-            counted: status.counted,
-            version: status.version.as_deref(),
-            updated: status.updated,
-            available: status.available,
-            progressing: status.progressing,
-            degraded: status.degraded,
-            message: &status.message,
-        }
-    }
+    message: String,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct TimedOperator<'a> {
-    #[serde(flatten)]
-    last: Operator<'a>,
+    #[serde(flatten, with = "Operator")]
+    last: &'a ComponentStatus,
     updating_seconds: f64,
     unavailable_seconds: f64,
     degraded_seconds: f64,
@@ -227,7 +213,7 @@ fn round_entry<'a>(view: RoundView<'a>) -> Round<'a> {
         message: &check.message,
     };
     let operator = |component: ComponentView<'a>| TimedOperator {
-        last: component.last.into(),
+        last: component.last,
         updating_seconds: seconds(component.time_in(ComponentCondition::Updating)),
         unavailable_seconds: seconds(component.time_in(ComponentCondition::Unavailable)),
         degraded_seconds: seconds(component.time_in(ComponentCondition::Degraded)),

@@ -81,7 +81,7 @@ fn component_case(component: ComponentView) -> TestCase {
         for span in spans.iter().take(MAX_PERIODS) {
             let (from, to) = span.period;
             let length = wording::elapsed(from, to);
-            let sentence = format!("{} for {length} from {}", condition.name(), format_time(from));
+            let sentence = format!("{condition} for {length} from {}", format_time(from));
             lines.push(sanitize(&wording::with_detail(sentence, span.message())));
         }
         lines.extend(and_more(spans.len(), MAX_PERIODS));

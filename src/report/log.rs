@@ -53,9 +53,8 @@ pub fn log_line(entry: &JournalEntry, run: &Run) -> (Level, String) {
 }
 
 fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
-    let going_back =
-        round.last_request_leg().is_some_and(|leg| leg.request.direction != Direction::Upgrade);
-    let target = if going_back { round.plan.from.label() } else { round.plan.to.label() };
+    let target =
+        if round.is_going_back() { round.plan.from.label() } else { round.plan.to.label() };
     let gap = |&since| {
         let length = elapsed(since, entry.at);
         format!("nothing was observed for {length}, since {}", format_time(since))
@@ -110,10 +109,8 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             let verdict = run.verdict();
             // A round's check has had its own line.
             let reason = run.final_check.as_ref().map_or("", |check| &check.message);
-            line_for_verdict(
-                verdict,
-                with_detail(format!("{} ended: {verdict}", wording::title(run)), reason),
-            )
+            let sentence = format!("{} ended: {verdict}", wording::title(run));
+            line_for_verdict(verdict, with_detail(sentence, reason))
         }
         Event::RoundStarted(plan) => {
             let back = plan.rollback_at.as_ref().map(wording::describe_trigger);
@@ -156,8 +153,7 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             if end.outcome == ProgramOutcome::Succeeded { info(sentence) } else { warn(sentence) }
         }
         Event::Reached => {
-            let requested =
-                round.last_request_leg().map_or(entry.at, |leg| leg.request.requested_at);
+            let requested = round.last_request().map_or(entry.at, |request| request.requested_at);
             info(format!("the cluster reached {target} in {}", elapsed(requested, entry.at)))
         }
         Event::PoolsDone if round.check(&CheckId::Pools).is_some() => {
@@ -227,11 +223,9 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::OutageBegan { probe, error, observer: true, .. } => {
             warn(with_detail(format!("{probe} cannot be measured"), error))
         }
-        Event::OutageBegan { probe, error, .. } if is_api_probe(probe) => {
-            debug(with_detail(format!("{probe} is down"), error))
-        }
         Event::OutageBegan { probe, error, .. } => {
-            warn(with_detail(format!("{probe} is down"), error))
+            let sentence = with_detail(format!("{probe} is down"), error);
+            if is_api_probe(probe) { debug(sentence) } else { warn(sentence) }
         }
         Event::OutageEnded { probe, to, cause, .. } => {
             let outage = round.outages.iter().rfind(|outage| outage.probe == *probe);
@@ -278,16 +272,14 @@ fn fault_line(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Li
         FaultEvent::Contested => warn(format!("an update of {node} began during our {name}")),
         FaultEvent::SeenByEtcd => debug(format!("etcd has noticed the {title}")),
         FaultEvent::SeenInUpgrade => debug(format!("the {title} has acted in mid-upgrade")),
-        FaultEvent::Withdrawn { reason } => match latest
-            .filter(|fault| fault.intent.seconds.is_some())
-        {
-            Some(fault) => {
-                let expiry = fault.intent.ends_by.map(|at| {
+        FaultEvent::Withdrawn { reason } => match latest.map(|fault| &fault.intent) {
+            Some(intent) if intent.seconds.is_some() => {
+                let expiry = intent.ends_by.map(|at| {
                     format!("; if its node cannot be reached, it expires by {}", format_time(at))
                 });
                 warn(format!("ending the {title} early: {reason}{}", expiry.unwrap_or_default()))
             }
-            None => warn(format!("called off the {title}, which may still happen: {reason}")),
+            _ => warn(format!("called off the {title}, which may still happen: {reason}")),
         },
         FaultEvent::CommandEnded { status, .. }
             if latest.is_some_and(|fault| fault.intent.heal.is_some()) =>
@@ -321,17 +313,12 @@ fn start_line(header: &RunHeader) -> Line {
 }
 
 fn check_line(check: &CheckResult) -> Line {
-    let result = match check.result {
-        Verdict::Pass => {
-            return debug(with_detail(format!("check passed: {}", check.name), &check.message));
-        }
-        Verdict::Fail => "failed",
-        Verdict::Inconclusive | Verdict::Interrupted => "inconclusive",
-    };
-    line_for_verdict(
-        check.result,
-        with_detail(format!("check {result}: {}", check.name), &check.message),
-    )
+    let sentence = |result| with_detail(format!("check {result}: {}", check.name), &check.message);
+    match check.result {
+        Verdict::Pass => debug(sentence("passed")),
+        Verdict::Fail => (Level::ERROR, sentence("failed")),
+        Verdict::Inconclusive | Verdict::Interrupted => warn(sentence("inconclusive")),
+    }
 }
 
 fn previous_state<T>(history: Option<&Vec<Timestamped<T>>>) -> Option<&T> {
@@ -346,13 +333,13 @@ fn component_change(before: Option<&ComponentStatus>, now: &ComponentStatus) -> 
     let ended = |condition: &ComponentCondition| !condition.holds(now) && held(*condition);
 
     if let Some(condition) = ComponentCondition::UNHEALTHY.into_iter().find(began) {
-        with_detail(format!("{name} is {}", condition.name()), message)
+        with_detail(format!("{name} is {condition}"), message)
     } else if before.is_some_and(|before| before.version != now.version) {
         // A workload's images change with the request, and an operator's version when it is done.
         let verb = if now.updating { "is heading for" } else { "is now at" };
         format!("{name} {verb} {version}")
     } else if let Some(condition) = ComponentCondition::UNHEALTHY.into_iter().find(ended) {
-        format!("{name} is no longer {}", condition.name())
+        format!("{name} is no longer {condition}")
     } else if began(&ComponentCondition::Updating) {
         format!("{name} is updating from {version}")
     } else {

@@ -162,12 +162,8 @@ impl RunMetrics {
         let phases = Phase::iter().map(|phase| {
             (vec![("phase", phase.to_string())], f64::from(*leader && phase == run.phase()))
         });
-        family(
-            out,
-            "upheaval_phase",
-            "1 for the phase that the drill is in.",
-            &Vec::from_iter(phases),
-        )
+        let help = "1 for the phase that the drill is in.";
+        family(out, "upheaval_phase", help, &Vec::from_iter(phases))
     }
 
     fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {

@@ -34,7 +34,8 @@ pub struct TimeSpan<'a, T> {
     pub states: Vec<&'a T>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum ComponentCondition {
     Updating,
     Degraded,
@@ -50,14 +51,6 @@ impl ComponentCondition {
             Self::Updating => state.updating,
             Self::Degraded => state.degraded == Some(true),
             Self::Unavailable => state.available == Some(false),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Updating => "updating",
-            Self::Degraded => "degraded",
-            Self::Unavailable => "unavailable",
         }
     }
 }

@@ -85,8 +85,9 @@ pub fn headline(run: &Run) -> String {
     let reason = run.verdict_reason();
     let mut checks = deciding_round(run).into_iter().flat_map(|view| &view.round.checks);
     let deciding = checks.find(|check| check.message == reason);
-    let headline = deciding.and_then(|check| check.headline.as_ref());
-    wording::capitalize_article(headline.unwrap_or(&reason))
+    let headline = deciding.and_then(|check| check.headline.as_ref()).unwrap_or(&reason);
+    // Any other first word may be a name, whose case must stay.
+    if headline.starts_with("the ") { wording::upper_first(headline) } else { headline.clone() }
 }
 
 /// The components that kept a failed round from converging, each with why and since when.
@@ -102,7 +103,7 @@ pub fn stuck_components(view: RoundView) -> Vec<String> {
         let unchanged = history.iter().rev().take_while(|entry| same(&entry.value)).last();
         let since = last.since.or(unchanged.map(|entry| entry.at)).unwrap_or(view.round.started);
         let state = match (condition, &last.pending) {
-            (Some(condition), _) => format!("has been {}", condition.name()),
+            (Some(condition), _) => format!("has been {condition}"),
             (None, pending) => pending.as_ref().map(ToString::to_string).unwrap_or_default(),
         };
         let length = elapsed(since, view.end);
@@ -110,11 +111,8 @@ pub fn stuck_components(view: RoundView) -> Vec<String> {
         wording::with_detail(sentence, &truncate_to(&last.message, 280))
     };
     let queued = queued.iter().map(|component| component.last.name.clone());
-    active
-        .into_iter()
-        .map(describe)
-        .chain(wording::labelled_list("not done yet", queued, 5))
-        .collect()
+    let queued = wording::labelled_list("not done yet", queued, 5);
+    active.into_iter().map(describe).chain(queued).collect()
 }
 
 fn shortened(mut lines: Vec<String>) -> Vec<String> {
@@ -131,7 +129,7 @@ pub fn fault_tally(totals: &RunTotals) -> String {
 }
 
 pub fn round_tally(run: &Run) -> String {
-    let ended = wording::verdict_tally(run);
+    let ended = tally(run.totals().rounds);
     match run.pruned.rounds_ended() {
         0 => ended,
         pruned => format!("{ended} ({pruned} kept only as totals)"),
@@ -207,12 +205,8 @@ fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, 
     text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::describe_rollback(round)));
     text.facts("Reboots", shortened(reboots::summary_lines(round)));
     let listed = reboots::listed_faults(round).map(|fault| {
-        format!(
-            "{} on {}: {}",
-            fault.name,
-            fault.intent.victim_name(),
-            wording::fault_result(fault)
-        )
+        let victim = fault.intent.victim_name();
+        format!("{} on {victim}: {}", fault.name, wording::fault_result(fault))
     });
     text.facts("Faults", shortened(listed.collect()));
     if let Some(reset) = &round.reset {
@@ -278,10 +272,8 @@ fn outage_line(view: RoundView, probe: &str) -> String {
         Some(longest) => {
             let total = format!("{} in {}", format_duration(down), count(counted.len(), "outage"));
             let length = format_duration(view.outage_length(longest));
-            format!(
-                "{probe}: {total}; longest {length} ({})",
-                wording::describe_cause(&longest.cause)
-            )
+            let cause = wording::describe_cause(&longest.cause);
+            format!("{probe}: {total}; longest {length} ({cause})")
         }
     };
     let uncounted = view.round.outages_of(probe).count() - counted.len();
@@ -298,5 +290,5 @@ fn time_in_line(view: RoundView, condition: ComponentCondition) -> Option<String
     let mut timed: Vec<_> = timed.filter(|(time, _)| !time.is_zero()).collect();
     timed.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
     let named = timed.iter().map(|(time, name)| format!("{name} {}", format_duration(*time)));
-    wording::labelled_list(condition.name(), named, 4)
+    wording::labelled_list(condition.into(), named, 4)
 }

@@ -38,10 +38,8 @@ pub fn describe_time_limit(drill: &Drill, first: &RoundPlan) -> String {
         Some(1) => format_exact(round),
         Some(count) => {
             let pause = drill.repeat.as_ref().map(|repeat| repeat.pause).unwrap_or_default();
-            let between = times(
-                pause.saturating_add(rounds::wait_for_fit_cluster(drill)),
-                count.saturating_sub(1),
-            );
+            let wait = pause.saturating_add(rounds::wait_for_fit_cluster(drill));
+            let between = times(wait, count.saturating_sub(1));
             let all = times(round, count).saturating_add(between);
             format!("{} ({} for each round)", format_exact(all), format_exact(round))
         }

@@ -79,11 +79,6 @@ pub fn missing_history(run: &Run) -> Option<String> {
     ))
 }
 
-/// How many rounds had each verdict, or `none`.
-pub fn verdict_tally(run: &Run) -> String {
-    join_or_none(run.totals().rounds.iter().map(|(verdict, count)| format!("{count} {verdict}")))
-}
-
 pub fn title(run: &Run) -> String {
     let suffix = if run.header.simulated.is_some() { " (simulated)" } else { "" };
     format!("{}{suffix}", run.header.name)
@@ -213,11 +208,6 @@ pub fn describe_cause(cause: &OutageCause) -> String {
 pub fn with_detail(sentence: impl Into<String>, words: &str) -> String {
     let sentence = sentence.into();
     if words.is_empty() { sentence } else { format!("{sentence}: {words}") }
-}
-
-pub fn capitalize_article(sentence: &str) -> String {
-    // Any other first word may be a name, whose case must stay.
-    sentence.strip_prefix("the ").map_or_else(|| sentence.to_owned(), |rest| format!("The {rest}"))
 }
 
 pub fn describe_request(request: &RequestAnnotation) -> String {

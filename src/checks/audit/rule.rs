@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::cluster::objects::{Metadata, typed_objects};
+use crate::cluster::objects::{Metadata, RollingUpdate, typed_objects};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::sanitize;
 use crate::platforms::kubeadm::MASTER_ROLE;
@@ -41,14 +41,6 @@ struct UpdateStrategy {
     #[serde(rename = "type")]
     kind: Option<String>,
     rolling_update: Option<RollingUpdate>,
-}
-
-/// Each is a count or a percentage.
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct RollingUpdate {
-    max_unavailable: Option<Value>,
-    max_surge: Option<Value>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -111,10 +103,10 @@ impl DaemonSet {
         let Some(rolling) = strategy.and_then(|strategy| strategy.rolling_update.as_ref()) else {
             return Some("no rollingUpdate".to_owned());
         };
-        let written = |amount: &Option<Value>| match amount {
-            None => "unset".to_owned(),
-            Some(Value::String(text)) => text.clone(),
-            Some(count) => count.to_string(),
+        let written = |amount: &Value| match amount {
+            Value::Null => "unset".to_owned(),
+            Value::String(text) => text.clone(),
+            count => count.to_string(),
         };
         match (written(&rolling.max_unavailable).as_str(), written(&rolling.max_surge).as_str()) {
             ("10%" | "33%", _) | (_, "10%") => None,

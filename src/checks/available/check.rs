@@ -62,7 +62,7 @@ impl Check for Available {
 
     fn sources(&self, platform: Option<&dyn PlatformApi>) -> Vec<Source> {
         let sources_in = |namespace: &String| {
-            let workloads = KINDS.map(|kind| workload_source(kind, namespace));
+            let workloads = WorkloadKind::ALL.map(|kind| workload_source(kind, namespace));
             workloads.into_iter().chain([pod_source(namespace)])
         };
         let operators = platform.filter(|_| !self.operators.is_empty()).map(|api| {
@@ -76,9 +76,6 @@ impl Check for Available {
         true
     }
 }
-
-pub const KINDS: [WorkloadKind; 3] =
-    [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet];
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]

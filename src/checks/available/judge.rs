@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Available;
-use super::check::{KINDS, Operator, pod_source, workload_source};
-use crate::cluster::objects::{Pod, WorkloadId, WorkloadObject};
+use super::check::{Operator, pod_source, workload_source};
+use crate::cluster::objects::{Pod, WorkloadId, WorkloadKind, WorkloadObject};
 use crate::cluster::snapshot::{Snapshot, SourcePurpose};
 use crate::common::text::join_first;
 use crate::journal::RoundPlan;
@@ -29,7 +29,7 @@ fn workload_states(snapshot: &Snapshot, namespace: &str) -> BTreeMap<String, Ava
         }
     }
     let mut states = BTreeMap::new();
-    for kind in KINDS {
+    for kind in WorkloadKind::ALL {
         let source = workload_source(kind, namespace);
         for WorkloadObject { metadata, spec, status, .. } in snapshot.all(&source) {
             // Its pods outrank its status, which a controller that is down leaves as it was.

@@ -59,12 +59,11 @@ fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
 
 /// A node that did not come back has failed this check already, when that was seen.
 fn judge_recovery(fault: &ConfiguredFault, round: &Round) -> Option<CheckResult> {
-    let message = match round.faults_named(&fault.name).filter_map(FaultRecord::recovery_time).max()
-    {
+    let records = || round.faults_named(&fault.name);
+    let message = match records().filter_map(FaultRecord::recovery_time).max() {
         Some(slowest) => format!("the slowest took {}", format_duration(slowest)),
         None => "they came back, and nobody saw how soon".to_owned(),
     };
-    let applies = round.faults_named(&fault.name).any(FaultRecord::is_confirmed)
-        && round.unrecovered_fault().is_none();
+    let applies = records().any(FaultRecord::is_confirmed) && round.unrecovered_fault().is_none();
     applies.then(|| fault.labels().recovered.result(Verdict::Pass, message))
 }

@@ -6,12 +6,25 @@ pub mod not_aborted;
 mod recreate;
 pub mod rollback_point;
 mod rollback_unaided;
-mod round_end;
 mod schedule;
 mod timely;
 
-pub use self::round_end::RoundEnd;
-use crate::journal::CheckResult;
+use jiff::Timestamp;
+
+use crate::config::DrillSettings;
+use crate::faults::ConfiguredFault;
+use crate::journal::{CheckResult, Round, Run};
+use crate::targets::CheckNames;
+
+#[derive(Clone, Copy)]
+pub struct RoundEnd<'a> {
+    pub settings: &'a DrillSettings,
+    pub names: &'a CheckNames,
+    pub faults: &'a [ConfiguredFault],
+    pub run: &'a Run,
+    pub round: &'a Round,
+    pub now: Timestamp,
+}
 
 /// Reports show the results in this order. No result means that a check does not apply to the round.
 pub static JUDGES: &[fn(RoundEnd) -> Vec<CheckResult>] = &[

@@ -14,7 +14,8 @@ pub const REGISTERS: usize = 2;
 /// A client reads before it writes again, so it is the latest few that can land unnoticed.
 const MAX_DOUBTS: usize = 256;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Promise {
     WritesSurvive,
     ReadsAreFresh,

@@ -11,11 +11,7 @@ impl Promise {
     pub const ALL: [Self; 3] = [Self::WritesSurvive, Self::ReadsAreFresh, Self::WatchesAreComplete];
 
     pub fn id(self) -> &'static str {
-        match self {
-            Self::WritesSurvive => "writes-survive",
-            Self::ReadsAreFresh => "reads-are-fresh",
-            Self::WatchesAreComplete => "watches-are-complete",
-        }
+        self.into()
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::judge::{Coverage, judge_history};
 use super::{CLIENTS, REGISTERS, RegisterHistory, Version};
 use crate::checks::{Baseline, LiveRound, Observer, Preflight, RoundHost, RoundId};
-use crate::cluster::objects::{Collection, ConfigMap, OWN_NAMESPACE, Object, our_metadata};
+use crate::cluster::objects::{Collection, ConfigMap, OWN_NAMESPACE, Object, our_config_map};
 use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{Api, ApiError, ApiResult, Backoff, retry_for, watch};
@@ -57,10 +57,10 @@ fn version_in(map: &ConfigMap) -> Version {
 }
 
 fn register_object(register: usize, version: Version) -> Value {
-    let mut metadata = json!(our_metadata(&register_name(register)));
-    metadata["labels"][REGISTER_LABEL] = "true".into();
     let data = json!({"version": json!(version).to_string()});
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
+    let mut map = our_config_map(&register_name(register), data);
+    map["metadata"]["labels"][REGISTER_LABEL] = "true".into();
+    map
 }
 
 impl RegisterObserver {

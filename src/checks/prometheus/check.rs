@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::observer::QueryObserver;
-use super::rules::AlertFilter;
 use crate::checks::{Check, CheckKind, Observer};
 use crate::common::text::truncate_to;
 use crate::config::{As, DrillSettings, Field, KeyError, NonEmptyText, OwnName, Timeout};
@@ -70,10 +69,10 @@ pub struct Alerts {
     name: String,
     /// The severities that fail the check.
     #[serde(default = "critical", with = "As::<Vec<NonEmptyText>>")]
-    severity: Vec<String>,
+    pub severity: Vec<String>,
     /// The names of alerts that may fire.
     #[serde(default, with = "As::<Vec<NonEmptyText>>")]
-    ignore: Vec<String>,
+    pub ignore: Vec<String>,
     /// How often Prometheus is asked.
     #[serde(default = "fifteen_seconds", with = "As::<Timeout>")]
     every: Duration,
@@ -114,8 +113,7 @@ impl Check for Alerts {
         let ignored = any_word_regex(&self.ignore);
         let query =
             format!(r#"ALERTS{{alertstate="firing",severity=~{severity},alertname!~{ignored}}}"#);
-        let alerts = AlertFilter { severity: self.severity.clone(), ignore: self.ignore.clone() };
-        Arc::new(QueryObserver::new(&self.name, query, self.every, Some(alerts)))
+        Arc::new(QueryObserver::new(&self.name, query, self.every, Some(self.clone())))
     }
 
     fn can_fail_mid_upgrade(&self) -> bool {

@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
 use super::answer::{Answer, HAS_ALERTS, QueryResult};
-use super::rules::{AlertFilter, RuleGroups, RuleStates};
+use super::check::Alerts;
+use super::rules::{RuleGroups, RuleStates};
 use crate::checks::UserTools;
 use crate::cluster::{Api, ApiRequest, retry_for};
 
@@ -102,14 +103,14 @@ impl Prometheus {
         self.get("rules", &[("type", "alert".to_owned())]).await
     }
 
-    pub async fn rule_states(&self, alerts: &AlertFilter) -> Result<RuleStates, String> {
+    pub async fn rule_states(&self, alerts: &Alerts) -> Result<RuleStates, String> {
         let now = self.time().await?;
         Ok(self.rule_groups().await?.if_whole()?.states(alerts, now))
     }
 
     /// The rules that are evaluated. It is empty for a server that shows no rules and has alerts, as
     /// Thanos may. Then an alert that always fires has to prove that rules are evaluated.
-    pub async fn baseline_rules(&self, alerts: &AlertFilter) -> Result<Vec<String>, String> {
+    pub async fn baseline_rules(&self, alerts: &Alerts) -> Result<Vec<String>, String> {
         let began = Instant::now();
         loop {
             let now = self.time().await?;
@@ -134,7 +135,7 @@ impl Prometheus {
     /// An error if an alert could have gone unseen. Otherwise it names any rule that is gone.
     pub async fn verify_rules(
         &self,
-        alerts: &AlertFilter,
+        alerts: &Alerts,
         before: &[String],
         range: QueryRange,
     ) -> Result<Option<String>, String> {

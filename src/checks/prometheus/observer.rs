@@ -2,6 +2,7 @@
 //! while Prometheus or this process was away leaves no hole.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,8 +11,8 @@ use tokio::time::{Instant, sleep};
 
 use super::IS_SCRAPING;
 use super::answer::SCRAPED_JOBS;
+use super::check::Alerts;
 use super::client::{MAX_STEP, Prometheus, QueryRange};
-use super::rules::AlertFilter;
 use crate::checks::{Baseline, Observer, Preflight, RoundHost, UserTools, listed_result};
 use crate::common::text::sanitize;
 use crate::common::time::between;
@@ -25,7 +26,7 @@ pub struct QueryObserver {
     query: String,
     every: Duration,
     /// For a query of alerts, which has no result unless their rules are evaluated.
-    alerts: Option<AlertFilter>,
+    alerts: Option<Arc<Alerts>>,
     partial_answers: Mutex<PartialAnswers>,
 }
 
@@ -38,7 +39,7 @@ struct PartialAnswers {
 }
 
 impl QueryObserver {
-    pub fn new(id: &str, query: String, every: Duration, alerts: Option<AlertFilter>) -> Self {
+    pub fn new(id: &str, query: String, every: Duration, alerts: Option<Arc<Alerts>>) -> Self {
         Self { id: id.to_owned(), query, every, alerts, partial_answers: Mutex::default() }
     }
 
@@ -179,7 +180,7 @@ impl Observer for QueryObserver {
 /// Returns once rules have been seen to miss two turns. A restart costs them less than one.
 async fn until_rules_lapse(
     prometheus: &Prometheus,
-    alerts: &AlertFilter,
+    alerts: &Alerts,
     before: &[String],
     every: Duration,
 ) -> String {

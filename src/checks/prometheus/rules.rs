@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::check::Alerts;
 use crate::cluster::objects::{lenient_time, nullable};
 use crate::common::redact::Redacted;
 use crate::common::text::join_first;
@@ -14,12 +15,6 @@ use crate::common::text::join_first;
 const LATENESS_SECONDS: f64 = 30.0;
 /// Prometheus's default.
 const USUAL_INTERVAL_SECONDS: f64 = 60.0;
-
-/// Which alerts fail a check.
-pub struct AlertFilter {
-    pub severity: Vec<String>,
-    pub ignore: Vec<String>,
-}
 
 /// The `data` of an answer from /api/v1/rules.
 #[derive(Deserialize)]
@@ -59,7 +54,7 @@ pub struct RuleStates {
 }
 
 impl Rule {
-    fn could_fail(&self, alerts: &AlertFilter) -> bool {
+    fn could_fail(&self, alerts: &Alerts) -> bool {
         let has_severity = match self.labels.as_ref().map(|labels| labels.get("severity")) {
             Some(Some(severity)) => alerts.severity.contains(severity) || severity.contains("{{"),
             // An alert also has the labels of its series.
@@ -73,7 +68,7 @@ impl Rule {
 
 impl RuleGroups {
     /// `now` is Prometheus's time, in seconds.
-    pub fn states(&self, alerts: &AlertFilter, now: f64) -> RuleStates {
+    pub fn states(&self, alerts: &Alerts, now: f64) -> RuleStates {
         let mut states = RuleStates::default();
         for group in &self.groups {
             let interval = group.interval.unwrap_or(USUAL_INTERVAL_SECONDS);
@@ -94,7 +89,7 @@ impl RuleGroups {
 
 impl RuleStates {
     /// Why an alert could go unseen now. `before` are the rules that were evaluated when the round began.
-    pub fn problem(&self, alerts: &AlertFilter, before: &[String]) -> Option<String> {
+    pub fn problem(&self, alerts: &Alerts, before: &[String]) -> Option<String> {
         if self.evaluated.is_empty() {
             let severity = alerts.severity.join(" or ");
             return Some(format!(

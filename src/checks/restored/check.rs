@@ -2,24 +2,17 @@
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::judge::ID;
 use super::observer::RestoredObserver;
 use super::scope::RecordScope;
 use crate::checks::{Check, CheckKind, Observer};
 use crate::config::{DrillSettings, Field, KeyError};
 
-pub static KIND: CheckKind = CheckKind::listed::<Restored>("restored");
+pub static KIND: CheckKind = CheckKind::listed::<RecordScope>("restored");
 
-#[derive(Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Restored(pub RecordScope);
-
-impl Check for Restored {
+impl Check for RecordScope {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
-        if self.0.namespaces.is_empty() {
+        if self.namespaces.is_empty() {
             return Err(entry.key("namespaces").refuse("the list is empty", "name a namespace"));
         }
         Ok(())
@@ -30,11 +23,11 @@ impl Check for Restored {
     }
 
     fn describe(&self) -> String {
-        format!("{ID}: every object in {}, and the cluster's APIs", self.0.namespaces.join(", "))
+        format!("{ID}: every object in {}, and the cluster's APIs", self.namespaces.join(", "))
     }
 
     fn new_observer(self: Arc<Self>) -> Arc<dyn Observer> {
-        Arc::new(RestoredObserver::new(self.0.clone()))
+        Arc::new(RestoredObserver::new(self))
     }
 
     fn uses_hash_key(&self) -> bool {

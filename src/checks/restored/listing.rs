@@ -58,10 +58,11 @@ async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<Se
     for (kinds, version) in answers {
         match kinds.map_err(|error| failed(error.to_string()))? {
             Err(why) if needed(&version) => {
-                return Err(format!(
-                    "the API {version} does not answer ({why}): repair that, or `ignore` the APIService {}",
+                let fix = format!(
+                    "repair that, or `ignore` the APIService {}",
                     api_service_name(&version)
-                ));
+                );
+                return Err(format!("the API {version} does not answer ({why}): {fix}"));
             }
             kinds => all.extend(kinds.unwrap_or_default()),
         }
@@ -134,9 +135,9 @@ pub async fn take_first_record(
     let record = take_record(api, scope, key, None).await?;
     let lists = || record.lists.values().flatten();
     if let Some((list, error)) = lists().find_map(|(_, list)| Some((list, list.error.as_ref()?))) {
+        let kind = &list.kind;
         return Err(format!(
-            "{} cannot be listed ({error}): repair that, or `ignore` the kind",
-            list.kind
+            "{kind} cannot be listed ({error}): repair that, or `ignore` the kind"
         ));
     }
     let is_empty = |name: &&String| {

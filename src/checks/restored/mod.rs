@@ -7,4 +7,5 @@ mod observer;
 mod record;
 mod scope;
 
-pub use self::check::{KIND, Restored};
+pub use self::check::KIND;
+pub use self::scope::RecordScope;

@@ -24,14 +24,14 @@ struct FirstRecord {
 }
 
 pub struct RestoredObserver {
-    scope: RecordScope,
+    scope: Arc<RecordScope>,
     /// Of the current round, if this process began it.
     first: Mutex<Option<Arc<FirstRecord>>>,
     key: OnceCell<String>,
 }
 
 impl RestoredObserver {
-    pub fn new(scope: RecordScope) -> Self {
+    pub fn new(scope: Arc<RecordScope>) -> Self {
         Self { scope, first: Mutex::default(), key: OnceCell::new() }
     }
 

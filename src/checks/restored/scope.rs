@@ -43,7 +43,7 @@ const BOOKKEEPING: [&str; 9] = [
     "volume.beta.kubernetes.io/",
 ];
 
-#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct RecordScope {
     /// Every object in these is compared.
     #[serde(with = "As::<Vec<DnsLabel>>")]
@@ -53,7 +53,7 @@ pub struct RecordScope {
     ignore: Vec<IgnoredObjects>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Debug, Deserialize, JsonSchema)]
 struct IgnoredObjects {
     /// Their kind.
     #[serde(with = "As::<KindName>")]

@@ -48,10 +48,13 @@ pub fn parse_resource_version(resource_version: &str) -> Option<u64> {
 }
 
 impl Metadata {
+    pub fn version(&self) -> Option<u64> {
+        parse_resource_version(&self.resource_version)
+    }
+
     /// Whether this copy is known to be no newer than `resource_version`.
     pub fn no_newer_than(&self, resource_version: &str) -> bool {
-        let own = parse_resource_version(&self.resource_version);
-        own.is_some() && own <= parse_resource_version(resource_version)
+        self.version().is_some() && self.version() <= parse_resource_version(resource_version)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -68,6 +71,24 @@ impl Metadata {
 pub struct OwnerReference {
     pub kind: String,
     pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct MetadataWithManagers {
+    #[serde(flatten)]
+    pub meta: Metadata,
+    #[serde(deserialize_with = "nullable")]
+    pub managed_fields: Vec<ManagedFields>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ManagedFields {
+    pub manager: String,
+    pub fields_v1: serde_json::Value,
+    #[serde(deserialize_with = "lenient_time")]
+    pub time: Option<Timestamp>,
 }
 
 /// Any object, of which only the metadata matters.
@@ -108,8 +129,6 @@ macro_rules! typed_objects {
             fn meta_mut(&mut self) -> &mut $crate::cluster::objects::Metadata {
                 &mut self.metadata
             }
-
-
         }
     )*};
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{LeaseSpec, Metadata, Node, lenient_time, nullable, typed_objects};
+use super::{LeaseSpec, Metadata, MetadataWithManagers, Node, typed_objects};
 
 /// The cluster autoscaler and Karpenter put one of these on a node before they remove it.
 const SCALE_DOWN_TAINTS: [&str; 3] =
@@ -87,31 +87,15 @@ pub struct LeaseRenewal {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct LeaseJson {
-    metadata: LeaseMetadataJson,
+    metadata: MetadataWithManagers,
     spec: LeaseSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LeaseMetadataJson {
-    name: String,
-    resource_version: String,
-    #[serde(deserialize_with = "nullable")]
-    managed_fields: Vec<ManagedFieldsJson>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ManagedFieldsJson {
-    #[serde(deserialize_with = "lenient_time")]
-    time: Option<Timestamp>,
 }
 
 impl From<LeaseJson> for LeaseRenewal {
     fn from(LeaseJson { metadata, spec }: LeaseJson) -> Self {
-        let LeaseMetadataJson { name, resource_version, managed_fields } = metadata;
+        let Metadata { name, resource_version, .. } = metadata.meta;
         // The API server's clock sets this time. `renewTime` is by the holder's, which may be wrong.
-        let written = managed_fields.iter().filter_map(|write| write.time).max();
+        let written = metadata.managed_fields.iter().filter_map(|write| write.time).max();
         Self {
             metadata: Metadata { name, resource_version, ..Metadata::default() },
             renewed: spec.renew_time.map(|claimed| written.unwrap_or(claimed)),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Conditions, Metadata, OwnerReference, nullable, typed_objects};
+use super::{Conditions, Metadata, OwnerReference, lenient_time, nullable, typed_objects};
 use crate::common::redact::Redacted;
 
 /// What similar pods have in common. Pods are grouped by their summary, so that judging a workload
@@ -52,7 +52,7 @@ impl Pod {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
-    node_name: String,
+    pub(super) node_name: String,
     active_deadline_seconds: Option<i64>,
     #[serde(deserialize_with = "nullable")]
     pub containers: Vec<Container>,
@@ -74,59 +74,73 @@ impl PodSpec {
     }
 }
 
+/// A pod as the API has it, from which both `Pod` and `SystemPod` are made.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct PodJson {
-    metadata: Metadata,
-    spec: PodSpec,
-    status: PodStatus,
+pub(super) struct PodJson {
+    pub metadata: Metadata,
+    pub spec: PodSpec,
+    pub status: PodStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct PodStatus {
+pub(super) struct PodStatus {
     phase: String,
-    conditions: Conditions,
+    pub conditions: Conditions,
     #[serde(deserialize_with = "nullable")]
     container_statuses: Vec<ContainerStatus>,
     #[serde(deserialize_with = "nullable")]
     init_container_statuses: Vec<ContainerStatus>,
 }
 
+impl PodStatus {
+    pub fn is_unfinished(&self) -> bool {
+        !matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+}
+
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct ContainerStatus {
-    state: ContainerState,
-    #[serde(rename = "lastState")]
-    last_state: ContainerState,
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ContainerStatus {
+    pub restart_count: u32,
+    pub state: ContainerState,
+    pub last_state: ContainerState,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ContainerState {
-    waiting: Option<ReasonAndMessage>,
-    terminated: Option<ReasonAndMessage>,
+pub(super) struct ContainerState {
+    pub waiting: Option<StateDetail>,
+    pub terminated: Option<StateDetail>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct ReasonAndMessage {
-    reason: Redacted,
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct StateDetail {
+    #[serde(deserialize_with = "nullable")]
+    pub reason: String,
     message: Redacted,
+    #[serde(deserialize_with = "lenient_time")]
+    pub started_at: Option<Timestamp>,
+    #[serde(deserialize_with = "lenient_time")]
+    pub finished_at: Option<Timestamp>,
 }
 
 impl From<PodJson> for Pod {
     fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
-        let containers = status.init_container_statuses.iter().chain(&status.container_statuses);
         let starting = ["", "ContainerCreating", "PodInitializing"];
-        let mut waiting =
-            containers.clone().filter_map(|container| container.state.waiting.as_ref());
-        let stuck = waiting.find(|state| !starting.contains(&state.reason.as_str()));
+        let waiting = status.containers().filter_map(|container| container.state.waiting.as_ref());
+        let stuck = waiting
+            .map(|state| (Redacted::message(&state.reason), &state.message))
+            .find(|(reason, _)| !starting.contains(&reason.as_str()));
         let unscheduled = status.conditions.with_status("PodScheduled", false);
         let (stuck_reason, stuck_message) = stuck
-            .map(|state| (state.reason.to_string(), state.message.clone()))
-            .or(unscheduled
-                .map(|condition| (condition.reason.to_string(), condition.message.clone())))
+            .or(unscheduled.map(|condition| (condition.reason.clone(), &condition.message)))
             .unzip();
         let revision =
             metadata.label("pod-template-hash").or(metadata.label("controller-revision-hash"));
@@ -134,14 +148,14 @@ impl From<PodJson> for Pod {
             owner: metadata.owner_references.first().cloned().unwrap_or_default(),
             images: spec.images(),
             revision: revision.unwrap_or_default().to_owned(),
-            runs: !matches!(status.phase.as_str(), "Succeeded" | "Failed"),
+            runs: status.is_unfinished(),
             ready: status.conditions.is_true("Ready"),
             was_ready: status.conditions.is_true("Ready"),
             terminating: metadata.deletion_timestamp.is_some(),
-            stuck_reason,
+            stuck_reason: stuck_reason.map(String::from),
         };
-        let ends = containers
-            .clone()
+        let ends = status
+            .containers()
             .flat_map(|container| [&container.state.terminated, &container.last_state.terminated]);
         let ended = ends.flatten().find(|state| !state.message.is_empty());
         let Metadata { name, namespace, uid, resource_version, creation_timestamp, .. } = metadata;
@@ -158,7 +172,7 @@ impl From<PodJson> for Pod {
             has_deadline: spec.active_deadline_seconds.is_some(),
             first_seen: Timestamp::UNIX_EPOCH,
             summary,
-            stuck_message: stuck_message.unwrap_or_default(),
+            stuck_message: stuck_message.cloned().unwrap_or_default(),
             termination_message: ended.map(|ended| ended.message.clone()).unwrap_or_default(),
         }
     }

@@ -16,8 +16,7 @@ pub struct ObjectReference {
 
 impl ObjectReference {
     pub fn workload_kind(&self) -> Option<WorkloadKind> {
-        use WorkloadKind::{DaemonSet, Deployment, StatefulSet};
-        let mut kinds = [Deployment, StatefulSet, DaemonSet].into_iter();
+        let mut kinds = WorkloadKind::ALL.into_iter();
         kinds.find(|kind| self.api_version == "apps/v1" && kind.collection().kind == self.kind)
     }
 
@@ -31,10 +30,8 @@ impl ObjectReference {
         let (group, version, kind) =
             (group.to_owned().into(), version.to_owned().into(), self.kind.clone().into());
         let any = Collection { group, version, kind, ..Collection::new([""; 4]) };
-        self.workload_kind()
-            .map_or(any, WorkloadKind::collection)
-            .within(&self.namespace)
-            .named(&self.name)
+        let all = self.workload_kind().map_or(any, WorkloadKind::collection);
+        all.within(&self.namespace).named(&self.name)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::{Conditions, Metadata, lenient_time, nullable, typed_objects};
+use super::{ContainerStatus, Metadata, PodJson, typed_objects};
 use crate::common::time::between;
 
 /// The copies of one static pod form a component of this kind.
@@ -63,59 +63,9 @@ impl SystemPod {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PodJson {
-    metadata: Metadata,
-    spec: SpecJson,
-    status: StatusJson,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SpecJson {
-    node_name: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct StatusJson {
-    phase: String,
-    conditions: Conditions,
-    #[serde(deserialize_with = "nullable")]
-    container_statuses: Vec<ContainerJson>,
-    #[serde(deserialize_with = "nullable")]
-    init_container_statuses: Vec<ContainerJson>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerJson {
-    restart_count: u32,
-    state: StateJson,
-    last_state: StateJson,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct StateJson {
-    waiting: Option<StateDetailJson>,
-    terminated: Option<StateDetailJson>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct StateDetailJson {
-    reason: Option<String>,
-    #[serde(deserialize_with = "lenient_time")]
-    started_at: Option<Timestamp>,
-    #[serde(deserialize_with = "lenient_time")]
-    finished_at: Option<Timestamp>,
-}
-
-impl ContainerJson {
+impl ContainerStatus {
     fn stuck_reason(&self) -> Option<&'static str> {
-        let reason = self.state.waiting.as_ref()?.reason.as_deref()?;
+        let reason = self.state.waiting.as_ref()?.reason.as_str();
         STUCK_REASONS.into_iter().find(|known| *known == reason)
     }
 
@@ -147,21 +97,18 @@ fn component_name(pod: &Metadata, node: &str) -> Option<String> {
 
 impl From<PodJson> for SystemPod {
     fn from(PodJson { metadata, spec, status }: PodJson) -> Self {
-        let mut containers =
-            status.init_container_statuses.iter().chain(&status.container_statuses);
-        let is_unfinished = !matches!(status.phase.as_str(), "Succeeded" | "Failed");
         let component = component_name(&metadata, &spec.node_name);
         let ready = status.conditions.is_true("Ready");
         Self {
-            component: component.filter(|_| is_unfinished).map(Into::into),
+            component: component.filter(|_| status.is_unfinished()).map(Into::into),
             node: spec.node_name.into(),
             is_static: is_static(&metadata),
             of_daemon_set: metadata.owner_references.iter().any(|owner| owner.kind == "DaemonSet"),
             ready,
             was_ready: ready,
             terminating: metadata.deletion_timestamp.is_some(),
-            stuck_reason: containers.clone().find_map(ContainerJson::stuck_reason),
-            crashes: containers.any(ContainerJson::keeps_crashing),
+            stuck_reason: status.containers().find_map(ContainerStatus::stuck_reason),
+            crashes: status.containers().any(ContainerStatus::keeps_crashing),
             first_seen: Timestamp::UNIX_EPOCH,
             metadata: Metadata {
                 name: metadata.name,

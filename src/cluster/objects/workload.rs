@@ -8,7 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::{Collection, Conditions, Metadata, OwnerReference, PodSpec, nullable, typed_objects};
+use super::{
+    Collection, Conditions, Metadata, MetadataWithManagers, OwnerReference, PodSpec, nullable,
+    typed_objects,
+};
 use crate::common::redact::{self, Redacted};
 
 /// A Deployment, a StatefulSet or a DaemonSet.
@@ -71,8 +74,9 @@ pub struct UpdateStrategy {
 #[serde(default, rename_all = "camelCase")]
 pub struct RollingUpdate {
     pub partition: u32,
-    /// A count or a percentage.
+    /// Each of these two is a count or a percentage.
     pub max_unavailable: Value,
+    pub max_surge: Value,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -107,22 +111,6 @@ struct WorkloadJson {
     metadata: MetadataWithManagers,
     spec: WorkloadSpec,
     status: WorkloadStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct MetadataWithManagers {
-    #[serde(flatten)]
-    meta: Metadata,
-    #[serde(deserialize_with = "nullable")]
-    managed_fields: Vec<ManagedFields>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ManagedFields {
-    manager: String,
-    fields_v1: Value,
 }
 
 /// JSON pointers to the two places where a `managedFields` entry may list this container.
@@ -172,6 +160,8 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
+    pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+
     pub fn collection(self) -> Collection {
         match self {
             Self::Deployment => Collection::DEPLOYMENTS,

@@ -252,7 +252,7 @@ impl Snapshot {
     /// The newest copy, since a node can be in several sources.
     pub fn node(&self, name: &str) -> Option<&Node> {
         let copies = self.copies_of_node(name).map(|(_, node)| node);
-        copies.max_by_key(|node| parse_resource_version(&node.metadata.resource_version))
+        copies.max_by_key(|node| node.metadata.version())
     }
 
     /// Whether a selector matches the node, so that it need not be read by name.

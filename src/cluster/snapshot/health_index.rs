@@ -25,17 +25,6 @@ pub struct ComponentPods {
     pub hosts: BTreeSet<String>,
 }
 
-impl ComponentPods {
-    pub const NONE: Self = Self {
-        count: 0,
-        ready: 0,
-        crashing: 0,
-        broken: BTreeSet::new(),
-        starting: BTreeSet::new(),
-        hosts: BTreeSet::new(),
-    };
-}
-
 /// The nodes whose health or presence has changed. Cleared once that is in the journal.
 #[derive(Debug, Clone, Default)]
 pub struct ChangedNodes {

@@ -3,7 +3,6 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
-use std::mem::take;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -44,7 +43,7 @@ impl WorkloadMemo {
         &self,
         refresh: impl FnOnce(Option<(Arc<T>, ChangedWorkloads)>) -> Arc<T>,
     ) -> Arc<T> {
-        let known = take(&mut *self.0.lock());
+        let known = self.0.lock().take();
         let value =
             refresh(known.and_then(|(value, changed)| Some((value.downcast().ok()?, changed))));
         *self.0.lock() = Some((value.clone(), ChangedWorkloads::default()));

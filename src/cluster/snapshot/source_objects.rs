@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::HealthIndex;
 use crate::cluster::objects::{
-    Metadata, NodeSummary, Object, Pod, PodSummary, SystemPod, TypedObject, parse_resource_version,
+    Metadata, NodeSummary, Object, Pod, PodSummary, SystemPod, TypedObject,
 };
 
 #[derive(Debug, Clone, Default)]
@@ -18,10 +18,6 @@ pub struct SourceObjects {
     /// Changes up to this version are already part of the last list.
     pub listed: Option<u64>,
     pub newest: Option<u64>,
-}
-
-fn resource_version(meta: &Metadata) -> Option<u64> {
-    parse_resource_version(&meta.resource_version)
 }
 
 impl SourceObjects {
@@ -45,18 +41,18 @@ impl SourceObjects {
     }
 
     pub fn remove(&mut self, name: &str) -> Option<Object> {
-        let removed = self.objects.remove(name);
-        if let Some((index, removed)) = self.health_index.as_mut().zip(removed.as_ref()) {
-            index.remove(removed);
+        let removed = self.objects.remove(name)?;
+        if let Some(index) = &mut self.health_index {
+            index.remove(&removed);
         }
-        if let Some(pod) = removed.as_ref().and_then(|object| object.as_type::<Pod>())
+        if let Some(pod) = removed.as_type::<Pod>()
             && let Some(names) = self.pods_by_summary.get_mut(&pod.summary)
             && names.remove(name)
             && names.is_empty()
         {
             self.pods_by_summary.remove(&pod.summary);
         }
-        removed
+        Some(removed)
     }
 
     pub fn insert(&mut self, object: Object, now: Timestamp) {
@@ -96,25 +92,25 @@ impl SourceObjects {
 
     /// Notes the version of a watch event, and returns whether the event should be applied.
     pub fn accept_version(&mut self, meta: &Metadata) -> bool {
-        let Some(version) = resource_version(meta) else { return true };
+        let Some(version) = meta.version() else { return true };
         self.newest = self.newest.max(Some(version));
         Some(version) > self.listed && Some(version) >= self.stored_version(&meta.name)
     }
 
     fn stored_version(&self, name: &str) -> Option<u64> {
-        resource_version(self.objects.get(name)?.meta())
+        self.objects.get(name)?.meta().version()
     }
 
     pub fn differs_from(&self, list: &[Object]) -> bool {
         let mut listed = list.iter().map(|object| object.meta());
         list.len() != self.objects.len()
-            || listed.any(|meta| self.stored_version(&meta.name) != resource_version(meta))
+            || listed.any(|meta| self.stored_version(&meta.name) != meta.version())
     }
 
     /// Finds an object whose listed version is older than ours. Returns its name, ours and the listed one.
     pub fn find_regression<'a>(&self, list: &'a [Object]) -> Option<(&'a str, u64, u64)> {
         list.iter().map(|object| object.meta()).find_map(|listed| {
-            let (was, is) = (self.stored_version(&listed.name)?, resource_version(listed)?);
+            let (was, is) = (self.stored_version(&listed.name)?, listed.version()?);
             (is < was).then_some((listed.name.as_str(), was, is))
         })
     }

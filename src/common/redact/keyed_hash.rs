@@ -5,10 +5,8 @@
 use sha2::{Digest, Sha256};
 
 fn hash(key: &str, value: &[u8]) -> String {
-    format!(
-        "{:.32x}",
-        Sha256::new().chain_update(key).chain_update(Sha256::digest(value)).finalize()
-    )
+    let digest = Sha256::new().chain_update(key).chain_update(Sha256::digest(value)).finalize();
+    format!("{digest:.32x}")
 }
 
 fn key_id(key: &str) -> String {

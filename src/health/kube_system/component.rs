@@ -2,6 +2,7 @@
 //! down leaves as it was.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 
@@ -28,7 +29,7 @@ pub struct LiveComponent<'a> {
 
 /// Every component that exists, even one with no pods.
 pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = LiveComponent<'_>> {
-    static NONE: ComponentPods = ComponentPods::NONE;
+    static NONE: LazyLock<ComponentPods> = LazyLock::new(ComponentPods::default);
     let pods_by_component = &snapshot.health_index(&SYSTEM_PODS).components;
     let workloads = SYSTEM_WORKLOADS.iter().flat_map(move |(kind, source)| {
         snapshot.all::<WorkloadObject>(source).map(move |workload| {

@@ -91,7 +91,7 @@ fn operator_state(operator: &str, condition: ComponentCondition, message: &str) 
         ComponentCondition::Unavailable => (("Error", "Unavailable"), "Available", "False"),
     };
     let locator = json!({"type": "ClusterOperator", "keys": {"clusteroperator": operator}});
-    let message = wording::with_detail(condition.name(), message);
+    let message = wording::with_detail(condition.to_string(), message);
     let mut described = Description::new(("OperatorState", locator), kind, message);
     described.annotations.extend([("condition", name.into()), ("status", status.into())]);
     described

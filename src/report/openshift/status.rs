@@ -55,10 +55,8 @@ impl<'a> StatusReport<'a> {
         }
         let drill_problem = drill.as_ref().err().cloned();
         let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
-        let stored = drill
-            .as_ref()
-            .and_then(Run::current_round)
-            .and_then(|round| round.plan.inventory.clone());
+        let round = drill.as_ref().and_then(Run::current_round);
+        let stored = round.and_then(|round| round.plan.inventory.clone());
         let mut inventory = stored.unwrap_or_else(|| health::inventory::take(snapshot, true));
         inventory.forget_earlier_trouble();
         // `status` does not read the drill's workloads, so they would all seem to be gone.
@@ -278,6 +276,7 @@ impl<'a> StatusReport<'a> {
             let hold = |hold: Hold| json!({"reason": hold.reason(), "message": hold.to_string()});
             json!({"name": node.name(), "ready": node.is_ready(), "hold": verdict.err().map(hold)})
         };
+        let operator = |state| Operator::serialize(state, serde_json::value::Serializer).ok();
         let drill = |run: &Run| {
             json!({
                 "name": run.header.name,
@@ -295,7 +294,7 @@ impl<'a> StatusReport<'a> {
             "problems": self.version_problems(),
             "health": self.health_problems(),
             "waitingFor": self.waiting_for(),
-            "operators": self.components.iter().map(Operator::from).collect::<Vec<_>>(),
+            "operators": self.components.iter().map(operator).collect::<Vec<_>>(),
             "pools": self.snapshot.machine_config_pools().map(pool).collect::<Vec<_>>(),
             "masters": self.masters_with_holds().into_iter().map(master).collect::<Vec<_>>(),
             "drill": self.drill.as_ref().map(drill),

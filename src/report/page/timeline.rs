@@ -134,12 +134,8 @@ impl TimelineBuilder<'_> {
                 None => "rollback".to_owned(),
             };
             let at = leg.request.requested_at;
-            bars.push(self.bar(
-                "rollback",
-                (at, at),
-                &title,
-                &wording::describe_request(&leg.request),
-            ));
+            let detail = wording::describe_request(&leg.request);
+            bars.push(self.bar("rollback", (at, at), &title, &detail));
         }
         let halting =
             round.checks.iter().rfind(|check| check.result == Verdict::Fail && check.kind.halts());
@@ -295,7 +291,7 @@ impl TimelineBuilder<'_> {
             bars.extend(self.update_bars(&span));
         }
         for condition in [ComponentCondition::Degraded, ComponentCondition::Unavailable] {
-            let name = condition.name();
+            let name = condition.into();
             for span in self.longest(component.spans_in(condition), |span| span.period) {
                 bars.push(self.bar(name, span.period, name, span.message()));
             }
