@@ -43,6 +43,11 @@ impl fmt::Display for DurationRange {
     }
 }
 
+/// For `#[serde(default = "seconds::<10>")]`.
+pub fn seconds<const N: u64>() -> Duration {
+    Duration::from_secs(N)
+}
+
 /// For `#[serde(default = "minutes::<5>")]`.
 pub fn minutes<const N: u64>() -> Duration {
     Duration::from_mins(N)

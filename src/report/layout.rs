@@ -50,7 +50,6 @@ pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
 pub struct TextLayout(String);
 
 impl TextLayout {
-    /// A paragraph that starts a section.
     pub fn section(&mut self, text: &str) {
         self.start_section();
         self.paragraph(text);

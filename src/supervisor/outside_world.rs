@@ -144,7 +144,7 @@ fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
     let origin = Uri::builder().scheme(scheme).authority(url.authority()?.clone());
     let mut config = kube::Config::new(origin.path_and_query("/").build().ok()?);
     config.default_retry = false;
-    config.proxy_url = kubeconfig::proxy_for(url);
+    config.proxy_url = kubeconfig::proxy_in(url, kubeconfig::PROCESS_ENV);
     let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
     Some((config, format!("{}{query}", url.path())))
 }

@@ -78,7 +78,6 @@ impl DaemonSet {
         scope.namespaces.iter().any(|pattern| matches_pattern(pattern, &self.metadata.namespace))
     }
 
-    /// Whether the rule applies to it.
     pub fn is_audited(&self, scope: &AuditScope) -> bool {
         let exempt = scope.exemptions.iter().any(|pattern| matches_pattern(pattern, &self.id()))
             || self.node_selector().is_some_and(|selector| selector.contains_key(MASTER_ROLE));

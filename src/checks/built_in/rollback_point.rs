@@ -139,7 +139,6 @@ impl<'a> PlannedRollback<'a> {
         }
     }
 
-    /// Why the request came too late, if it did.
     fn why_late(self) -> Option<String> {
         if self.details.after_completion {
             return Some("the upgrade had completed before it could be requested".to_owned());

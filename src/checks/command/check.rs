@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::{Check, CheckKind, Observer};
 use crate::config::{
     As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout, choice_schema,
-    minutes, parse_choice, program_name, text_value,
+    minutes, parse_choice, program_name, seconds, text_value,
 };
 
 pub static KIND: CheckKind =
@@ -49,7 +49,7 @@ pub struct CommandCheck {
     #[serde(default = "before_and_after", with = "As::<Vec<MomentText>>")]
     when: Vec<Moment>,
     /// The pause between runs during the upgrade.
-    #[serde(default = "ten_seconds", with = "As::<Timeout>")]
+    #[serde(default = "seconds::<10>", with = "As::<Timeout>")]
     pub every: Duration,
     /// Its standard output afterwards must equal that before.
     #[serde(default)]
@@ -61,10 +61,6 @@ pub struct CommandCheck {
 
 fn before_and_after() -> Vec<Moment> {
     vec![Moment::Before, Moment::After]
-}
-
-fn ten_seconds() -> Duration {
-    Duration::from_secs(10)
 }
 
 impl CommandCheck {

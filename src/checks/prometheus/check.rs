@@ -10,16 +10,12 @@ use serde_json::{Value, json};
 use super::observer::QueryObserver;
 use crate::checks::{Check, CheckKind, Observer};
 use crate::common::text::truncate_to;
-use crate::config::{As, DrillSettings, Field, KeyError, NonEmptyText, OwnName, Timeout};
+use crate::config::{As, DrillSettings, Field, KeyError, NonEmptyText, OwnName, Timeout, seconds};
 
 pub static PROMQL: CheckKind =
     CheckKind { asks_outside_the_cluster: true, ..CheckKind::listed::<PromQl>("promql") };
 pub static ALERTS: CheckKind =
     CheckKind { asks_outside_the_cluster: true, ..CheckKind::listed::<Alerts>("alerts") };
-
-fn fifteen_seconds() -> Duration {
-    Duration::from_secs(15)
-}
 
 fn require_prometheus(entry: &Field, settings: &DrillSettings) -> Result<(), KeyError> {
     let fix = "add `prometheus: {url: https://prometheus.example}` at the top level";
@@ -36,7 +32,7 @@ pub struct PromQl {
     #[serde(with = "As::<NonEmptyText>")]
     query: String,
     /// How often it is asked.
-    #[serde(default = "fifteen_seconds", with = "As::<Timeout>")]
+    #[serde(default = "seconds::<15>", with = "As::<Timeout>")]
     every: Duration,
 }
 
@@ -74,7 +70,7 @@ pub struct Alerts {
     #[serde(default, with = "As::<Vec<NonEmptyText>>")]
     pub ignore: Vec<String>,
     /// How often Prometheus is asked.
-    #[serde(default = "fifteen_seconds", with = "As::<Timeout>")]
+    #[serde(default = "seconds::<15>", with = "As::<Timeout>")]
     every: Duration,
 }
 

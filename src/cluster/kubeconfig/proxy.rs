@@ -9,17 +9,11 @@ use std::net::IpAddr;
 use http::Uri;
 use ipnet::IpNet;
 
-/// Looks up an environment variable.
 pub type EnvLookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
-pub(super) const PROCESS_ENV: EnvLookup = &|name| std::env::var_os(name);
+pub const PROCESS_ENV: EnvLookup = &|name| std::env::var_os(name);
 
 /// The proxy that HTTPS_PROXY or HTTP_PROXY gives for `url`, unless NO_PROXY exempts it.
-pub fn proxy_for(url: &Uri) -> Option<Uri> {
-    proxy_in(url, PROCESS_ENV)
-}
-
-/// [`proxy_for`] in a given environment.
 pub fn proxy_in(url: &Uri, env: EnvLookup) -> Option<Uri> {
     let variable = |name: &str| {
         let set = |name: &str| env(name)?.into_string().ok().filter(|value| !value.is_empty());

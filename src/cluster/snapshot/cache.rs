@@ -14,7 +14,6 @@ use crate::cluster::objects::{
 };
 use crate::common::time::after;
 
-/// Why a source cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ReadError {
     pub since: Timestamp,
@@ -25,7 +24,7 @@ pub struct ReadError {
     pub message: String,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct Snapshot {
     tables: BTreeMap<Source, SourceObjects>,
     read_errors: BTreeMap<Source, ReadError>,
@@ -92,7 +91,6 @@ impl Snapshot {
         table.is_some_and(|table| listed >= table.newest && table.differs_from(objects))
     }
 
-    /// Forgets every source that is not `wanted`.
     pub fn retain(&mut self, wanted: impl Fn(&Source) -> bool) {
         for (source, _) in self.tables.extract_if(.., |source, _| !wanted(source)) {
             self.memo.mark_changed(&source);

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cluster::objects::{NodeSummary, Object, SystemPod};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct HealthIndex {
     pub unwell_nodes: BTreeSet<String>,
     pub components: BTreeMap<String, ComponentPods>,
 }
 
 /// The pods of one workload or static pod.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct ComponentPods {
     /// This includes pods that are terminating, which never count as ready.
     pub count: u32,
@@ -26,7 +26,7 @@ pub struct ComponentPods {
 }
 
 /// The nodes whose health or presence has changed. Cleared once that is in the journal.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct ChangedNodes {
     pub names: BTreeSet<String>,
     /// Whether the nodes were listed again, so that any of them may have changed.

@@ -31,12 +31,6 @@ type MemoState = Option<(Arc<dyn Any + Send + Sync>, ChangedWorkloads)>;
 #[derive(Debug, Default)]
 pub struct WorkloadMemo(Mutex<MemoState>);
 
-impl Clone for WorkloadMemo {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
-}
-
 impl WorkloadMemo {
     /// `refresh` is given the value that it returned last time, if any.
     pub fn refresh<T: Any + Send + Sync>(

@@ -9,7 +9,7 @@ use crate::cluster::objects::{
     Metadata, NodeSummary, Object, Pod, PodSummary, SystemPod, TypedObject,
 };
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct SourceObjects {
     pub objects: BTreeMap<String, Object>,
     pub pods_by_summary: BTreeMap<PodSummary, BTreeSet<String>>,

@@ -1,6 +1,5 @@
 //! The run as the intervals that OpenShift CI's tools draw.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
@@ -13,54 +12,34 @@ use crate::journal::{Direction, FaultOutcome, Run};
 use crate::report::round_view::{ComponentCondition, Period, RoundView};
 use crate::report::{layout, round_view, wording};
 
-/// An interval's `source` and `locator`: who reports it, and what it is about.
-type Origin = (&'static str, Value);
-
-struct Description {
-    origin: Origin,
-    level: &'static str,
-    cause: String,
-    message: String,
-    annotations: BTreeMap<&'static str, String>,
-}
-
-impl Description {
-    /// `kind` is the level and the reason.
-    fn new(origin: Origin, kind: (&'static str, &str), message: String) -> Self {
-        let annotations = BTreeMap::from([("reason", kind.1.to_owned())]);
-        Self { origin, level: kind.0, cause: String::new(), message, annotations }
-    }
+/// An interval without its times. `source` says who reports it, and `locator` what it is about.
+fn description(source: &str, locator: Value, (level, reason): (&str, &str), text: &str) -> Value {
+    let message = json!({
+        "reason": reason,
+        "cause": "",
+        "humanMessage": sanitize(text),
+        "annotations": {"reason": reason},
+    });
+    json!({"level": level, "source": source, "display": true, "locator": locator, "message": message})
 }
 
 /// It is described only as it is written, since a long run has very many.
 struct Interval<'a> {
     when: Period,
-    describe: Box<dyn Fn() -> Description + 'a>,
+    describe: Box<dyn Fn() -> Value + 'a>,
 }
 
-fn interval<'a>(when: Period, describe: impl Fn() -> Description + 'a) -> Interval<'a> {
+fn interval<'a>(when: Period, describe: impl Fn() -> Value + 'a) -> Interval<'a> {
     Interval { when, describe: Box::new(describe) }
 }
 
 impl Serialize for Interval<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let description = (self.describe)();
+        let mut described = (self.describe)();
         let (from, to) = self.when;
-        json!({
-            "level": description.level,
-            "source": description.origin.0,
-            "display": true,
-            "locator": description.origin.1,
-            "message": {
-                "reason": description.annotations.get("reason"),
-                "cause": sanitize(&description.cause),
-                "humanMessage": sanitize(&description.message),
-                "annotations": description.annotations,
-            },
-            "from": format_time(from),
-            "to": format_time(to.max(from)),
-        })
-        .serialize(serializer)
+        described["from"] = format_time(from).into();
+        described["to"] = format_time(to.max(from)).into();
+        described.serialize(serializer)
     }
 }
 
@@ -77,14 +56,17 @@ fn outage_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
             } else {
                 ("Warning", "DisruptionSamplerOutageBegan")
             };
-            let origin = ("Disruption", json!({"type": "Disruption", "keys": keys}));
+            let locator = json!({"type": "Disruption", "keys": keys});
             let cause = wording::describe_cause(&outage.cause);
-            Description { cause, ..Description::new(origin, kind, outage_message(view, outage)) }
+            let mut described =
+                description("Disruption", locator, kind, &outage_message(view, outage));
+            described["message"]["cause"] = sanitize(&cause).into();
+            described
         })
     })
 }
 
-fn operator_state(operator: &str, condition: ComponentCondition, message: &str) -> Description {
+fn operator_state(operator: &str, condition: ComponentCondition, message: &str) -> Value {
     let (kind, name, status) = match condition {
         ComponentCondition::Updating => (("Info", "Updating"), "Progressing", "True"),
         ComponentCondition::Degraded => (("Warning", "Degraded"), "Degraded", "True"),
@@ -92,8 +74,9 @@ fn operator_state(operator: &str, condition: ComponentCondition, message: &str) 
     };
     let locator = json!({"type": "ClusterOperator", "keys": {"clusteroperator": operator}});
     let message = wording::with_detail(condition.to_string(), message);
-    let mut described = Description::new(("OperatorState", locator), kind, message);
-    described.annotations.extend([("condition", name.into()), ("status", status.into())]);
+    let mut described = description("OperatorState", locator, kind, &message);
+    described["message"]["annotations"]["condition"] = name.into();
+    described["message"]["annotations"]["status"] = status.into();
     described
 }
 
@@ -109,9 +92,9 @@ fn operator_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>>
     })
 }
 
-fn upgrade_state(source: &'static str, kind: (&'static str, &str), message: String) -> Description {
+fn upgrade_state(source: &str, kind: (&str, &str), message: String) -> Value {
     let locator = json!({"type": "ClusterVersion", "keys": {"clusterversion": "cluster"}});
-    Description::new((source, locator), kind, message)
+    description(source, locator, kind, &message)
 }
 
 fn request_intervals<'a>(
@@ -150,7 +133,7 @@ fn node_intervals(view: RoundView<'_>) -> Vec<Interval<'_>> {
         let reason = reason.to_owned();
         interval(when, move || {
             let locator = json!({"type": "Node", "keys": {"node": node}});
-            Description::new(("NodeMonitor", locator), (level, &reason), message.clone())
+            description("NodeMonitor", locator, (level, &reason), &message)
         })
     };
     let mut intervals = Vec::new();
