@@ -15,9 +15,8 @@ pub fn answer(address: &http::Uri) -> String {
     }
     let parameters: BTreeMap<String, String> =
         serde_urlencoded::from_str(address.query().unwrap_or_default()).unwrap_or_default();
-    let number =
-        |name: &str| parameters.get(name).and_then(|value| value.parse::<i64>().ok()).unwrap_or(0);
-    let steps = (number("end") - number("start")).checked_div(number("step")).unwrap_or(0);
+    let number = |name| parameters.get(name).and_then(|value| value.parse().ok()).unwrap_or(0.0);
+    let steps = ((number("end") - number("start")) / f64::max(number("step"), 1.0)).round() as u64;
     let result = match parameters.get("query").map(String::as_str) {
         Some("time()") => json!([0, "0"]),
         Some(IS_SCRAPING) => {

@@ -109,7 +109,7 @@ impl Fault for CommandFault {
 }
 
 fn start_limit(in_flight: FaultInFlight) -> Timestamp {
-    in_flight.run.deadline_after(in_flight.record.requested, in_flight.fault.schedule.start_timeout)
+    in_flight.run.deadline_after(in_flight.record.requested, in_flight.schedule.start_timeout)
 }
 
 /// When the fault has held for its duration, if it was proven.
@@ -152,7 +152,7 @@ fn decide_while_it_holds(in_flight: FaultInFlight, end: Timestamp) -> FaultDecis
 }
 
 fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDecision {
-    let FaultInFlight { record, fault, run, programs, now, .. } = in_flight;
+    let FaultInFlight { record, schedule, run, programs, now, .. } = in_flight;
     let Some(proof) = &programs.proof else { return FaultDecision::Run(Proof) };
     let proven = record.acted.is_some();
     let heal_worked = heal.end.outcome == ProgramOutcome::Succeeded;
@@ -177,8 +177,8 @@ fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDec
         return FaultDecision::Record(FaultEvent::Healed(healing));
     }
     let owed_since = planned_end(in_flight).unwrap_or(start_limit(in_flight)).max(run.resumed);
-    if proof.began >= run.deadline_after(owed_since, fault.schedule.recovery_timeout) {
-        let timeout = format_duration(fault.schedule.recovery_timeout);
+    if proof.began >= run.deadline_after(owed_since, schedule.recovery_timeout) {
+        let timeout = format_duration(schedule.recovery_timeout);
         let answers = format!("`heal` {}, and `proof` {}", heal.end.detail, proof.end.detail);
         let detail = format!("after {timeout} it is not healed, so END IT YOURSELF: {answers}");
         return FaultDecision::ended(FaultOutcome::NotRecovered, detail);

@@ -88,7 +88,7 @@ impl Fault for DeletePod {
     }
 
     fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
-        let FaultInFlight { record, fault, run, snapshot, .. } = in_flight;
+        let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
         let victim = record.intent.victim.clone().unwrap_or_default();
         let mut pods = Vec::from_iter(snapshot.all::<Pod>(&self.pods.source()));
         pods.retain(|pod| pod.workload() == victim.workload);
@@ -107,7 +107,7 @@ impl Fault for DeletePod {
             let proof = format!("UID {} is gone, and {} is ready", victim.uid, new.metadata.name);
             return FaultDecision::ended(FaultOutcome::Confirmed, proof);
         }
-        let timeout = fault.schedule.recovery_timeout;
+        let timeout = schedule.recovery_timeout;
         in_flight.after_deadline(run.deadline_after(record.requested, timeout), || {
             let state = if is_there { "it is still there" } else { "no replacement is ready" };
             let detail = format!("{} after its deletion, {state}", format_duration(timeout));

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::node_pod::{FaultOrder, NodePodSettings};
-use super::{ConfiguredFault, FaultPrograms, VictimSelector};
+use super::{FaultPrograms, ScheduleSettings, VictimSelector};
 use crate::cluster::effect::{Effect, FaultProgramRole, Write};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
@@ -123,7 +123,9 @@ pub enum FaultMechanism<'a> {
 #[derive(Clone, Copy)]
 pub struct FaultInFlight<'a> {
     pub record: &'a FaultRecord,
-    pub fault: &'a ConfiguredFault,
+    /// Where the drill file has the fault.
+    pub path: &'a str,
+    pub schedule: &'a ScheduleSettings,
     pub run: &'a Run,
     pub round: &'a Round,
     pub snapshot: &'a Snapshot,

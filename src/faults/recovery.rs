@@ -42,7 +42,7 @@ pub fn decide(
     healed: &Timestamped<FaultHealing>,
     own_problem: Option<String>,
 ) -> FaultDecision {
-    let FaultInFlight { record, fault, run, snapshot, .. } = in_flight;
+    let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
     let FaultHealing { time, proven, detail, .. } = &healed.value;
     let ended = |outcome, detail: String| {
         let boot_id = snapshot.node(&record.intent.node).map(|node| node.boot_id().to_owned());
@@ -58,8 +58,7 @@ pub fn decide(
         return in_flight.after_deadline(trusted, || ended(outcome, detail.clone()));
     };
     // It may be down for the upgrade's own reboot, begun at any time within our fault.
-    let allowed =
-        fault.schedule.recovery_timeout.saturating_mul(if record.contested { 2 } else { 1 });
+    let allowed = schedule.recovery_timeout.saturating_mul(if record.contested { 2 } else { 1 });
     in_flight.after_deadline(run.deadline_after(*time, allowed), || {
         let detail = format!("{} after the fault was over, it {problem}", format_duration(allowed));
         ended(FaultOutcome::NotRecovered, detail)

@@ -96,7 +96,8 @@ fn step_in_flight<'a>(
 ) -> FaultStep<'a> {
     let FaultSchedule { run, round, now, .. } = *schedule;
     let programs = &memory.programs;
-    let in_flight = FaultInFlight { record, fault, run, round, snapshot, programs, now };
+    let ConfiguredFault { path, schedule, .. } = fault;
+    let in_flight = FaultInFlight { record, path, schedule, run, round, snapshot, programs, now };
     let until = match fault.action.decide(in_flight) {
         FaultDecision::Wait(until) => until,
         decision => return FaultStep::Follow(fault, decision),

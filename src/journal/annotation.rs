@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{CheckResult, FORMAT, Progress, Release, TargetState};
+use super::{CheckResult, Direction, FORMAT, Progress, Release, TargetState};
 use crate::cluster::objects::Metadata;
 
 /// The place of a request within its round.
@@ -22,16 +22,6 @@ impl LegNumber {
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Direction {
-    #[default]
-    Upgrade,
-    Rollback,
-    /// Takes back an upgrade that was never accepted.
-    Withdrawal,
 }
 
 /// The annotation that is set in the same API write as the request it records.

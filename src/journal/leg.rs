@@ -6,16 +6,6 @@ use super::{
     ProgramOutcome, ProgramRun, RequestAnnotation, RollbackCause, SettlePeriod, Timestamped,
 };
 
-/// A leg that a round's plan calls for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum PlannedLeg {
-    Upgrade,
-    Rollback,
-    /// The upgrade again, to its end, once the rollback has settled.
-    Retry,
-    FaultsAlone,
-}
-
 #[derive(Debug, Clone)]
 pub enum Leg {
     /// An upgrade, a rollback, a retry, or the withdrawal of an upgrade that was refused.

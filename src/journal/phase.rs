@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
-use super::{Direction, Leg, RequestState, Round, SettlePeriod, TimedLeg, TimedState};
+use super::{Direction, Leg, RequestState};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "kebab-case")]
@@ -24,29 +24,18 @@ pub enum Phase {
     Finished,
 }
 
-impl Round {
-    pub fn phase(&self) -> Phase {
-        let is_fault_in_flight = self.fault_in_flight().is_some();
-        let settling = |period: &SettlePeriod| match period.settled() {
-            Some(_) => Phase::Concluding,
-            None if is_fault_in_flight => Phase::AwaitingFault,
-            None => Phase::Settling,
-        };
-        match self.legs.last() {
-            _ if self.ended.is_some() => Phase::Idle,
-            _ if self.halted.is_some() && is_fault_in_flight => Phase::AwaitingFault,
-            _ if self.halted.is_some() => Phase::Concluding,
-            None => Phase::Requesting,
-            Some(Leg::FaultsAlone(TimedLeg { state, .. })) => match state {
-                TimedState::Running => Phase::InjectingFaults,
-                TimedState::Over(period) => settling(period),
-            },
-            Some(Leg::Request(leg)) => match &leg.state {
-                RequestState::RolledOut { settle, .. } => settling(settle),
+impl Leg {
+    pub fn phase(&self, is_fault_in_flight: bool) -> Phase {
+        match (self, self.settle_period()) {
+            (_, Some(period)) if period.settled().is_some() => Phase::Concluding,
+            (_, Some(_)) if is_fault_in_flight => Phase::AwaitingFault,
+            (_, Some(_)) => Phase::Settling,
+            (Self::FaultsAlone(_), None) => Phase::InjectingFaults,
+            (Self::Request(leg), None) => match leg.state {
                 RequestState::UpdatingPools { .. } => Phase::Pools,
                 _ if leg.request.direction == Direction::Rollback => Phase::RollingBack,
-                RequestState::InProgress { .. } => Phase::Upgrading,
                 RequestState::Sent { .. } => Phase::Requesting,
+                _ => Phase::Upgrading,
             },
         }
     }

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
-use super::{
-    Inventory, InventoryEntries, LingeringFault, PlannedLeg, ScheduledFault, TargetState,
-    is_default,
-};
+use super::{Inventory, InventoryEntries, LingeringFault, ScheduledFault, TargetState, is_default};
 use crate::cluster::objects::nullable;
 
 /// A version and its image. Either is empty while it is not known.
@@ -26,6 +23,7 @@ impl Release {
     pub fn named(version: impl Into<String>) -> Self {
         Self { version: version.into(), image: String::new() }
     }
+
     pub fn digest(&self) -> Option<&str> {
         self.image.rsplit_once('@').map(|(_, digest)| digest)
     }
@@ -107,6 +105,16 @@ pub struct RoundPlan {
     /// Faults of earlier rounds that the guard must count, since a checkpoint may drop those rounds.
     #[serde(rename = "pastReboots", default, skip_serializing_if = "Vec::is_empty")]
     pub lingering_faults: Vec<LingeringFault>,
+}
+
+/// A leg that a round's plan calls for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PlannedLeg {
+    Upgrade,
+    Rollback,
+    /// The upgrade again, to its end, once the rollback has settled.
+    Retry,
+    FaultsAlone,
 }
 
 impl RoundPlan {

@@ -102,6 +102,17 @@ impl Round {
         }
     }
 
+    pub fn phase(&self) -> Phase {
+        let is_fault_in_flight = self.fault_in_flight().is_some();
+        match self.legs.last() {
+            _ if self.ended.is_some() => Phase::Idle,
+            _ if self.halted.is_some() && is_fault_in_flight => Phase::AwaitingFault,
+            _ if self.halted.is_some() => Phase::Concluding,
+            None => Phase::Requesting,
+            Some(leg) => leg.phase(is_fault_in_flight),
+        }
+    }
+
     /// The legs that asked the cluster for something, oldest first.
     pub fn request_legs(&self) -> impl DoubleEndedIterator<Item = &RequestLeg> + Clone {
         self.legs.iter().filter_map(Leg::as_request)

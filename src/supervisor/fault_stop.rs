@@ -73,7 +73,8 @@ async fn heal(session: &Session, fault: &ConfiguredFault) {
         let decision = session.read(|state| {
             Some(fault.action.decide(FaultInFlight {
                 record: state.fault_in_flight().filter(|record| record.owes_a_heal())?,
-                fault,
+                path: &fault.path,
+                schedule: &fault.schedule,
                 run: state.run(),
                 round: state.run().current_round()?,
                 snapshot: &state.snapshot,

@@ -16,7 +16,7 @@ use super::evidence::FailureCapture;
 use super::held_lease::HeldLease;
 use super::notifier::Notifier;
 use super::program_log::ProgramLog;
-use super::view::ViewState;
+use super::view::{LiveRun, ViewState};
 use crate::cluster::Api;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::time::between;
@@ -133,6 +133,12 @@ fn log_entry(entry: &JournalEntry, run: &Run) {
     }
 }
 
+impl LiveRun for Session {
+    fn look(&self, look: Box<dyn FnOnce(&Run) + '_>) {
+        look(self.state.lock().run());
+    }
+}
+
 impl Session {
     pub fn open(
         context: RunContext,
@@ -166,7 +172,7 @@ impl Session {
             program_log: <_>::default(),
         });
         session.update_quietly(|state| session.report_journal_error(state));
-        session.context.view.show(ViewState::Running(Arc::downgrade(&session)));
+        session.context.view.show(ViewState::Running(Arc::downgrade(&session) as _));
         session
     }
 
@@ -257,10 +263,6 @@ impl Session {
     }
 
     /// For other threads. Unlike `read`, it never journals a jump of the clock.
-    pub fn peek_at_run<T>(&self, look: impl FnOnce(&Run) -> T) -> T {
-        look(self.state.lock().run())
-    }
-
     /// For a change that no task waits for, and from which nothing follows for the journal.
     pub fn update_quietly<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
         let mut state = self.state.lock();

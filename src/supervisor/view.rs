@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::serve::RunSource;
-use super::session::Session;
 use crate::common::text::sanitize;
 use crate::journal::Run;
 
@@ -17,8 +16,13 @@ pub(super) enum ViewState {
     #[default]
     Starting,
     Standby,
-    Running(Weak<Session>),
+    Running(Weak<dyn LiveRun>),
     Over(Arc<Run>),
+}
+
+/// A run that other threads may look at while it changes.
+pub(super) trait LiveRun: Send + Sync {
+    fn look(&self, look: Box<dyn FnOnce(&Run) + '_>);
 }
 
 impl RunView {
@@ -40,11 +44,15 @@ impl RunView {
     }
 
     pub fn with_run<T>(&self, look: impl FnOnce(&Run) -> T) -> Option<T> {
+        let mut seen = None;
         match self.shown() {
-            ViewState::Starting | ViewState::Standby => None,
-            ViewState::Running(session) => Some(session.upgrade()?.peek_at_run(look)),
-            ViewState::Over(run) => Some(look(&run)),
+            ViewState::Starting | ViewState::Standby => {}
+            ViewState::Running(live) => {
+                live.upgrade()?.look(Box::new(|run| seen = Some(look(run))))
+            }
+            ViewState::Over(run) => seen = Some(look(&run)),
         }
+        seen
     }
 }
 

@@ -127,11 +127,13 @@ fn a_finished_folder_of_an_earlier_format_owes_its_verdict_only_if_its_clean_up_
     let place = Place::with(SHORT);
     let nightly = "run drill.yaml --simulate --out a";
     assert_eq!(place.run(nightly).0, 0);
-    let format = format!("\"format\":{}", upheaval::journal::FORMAT);
-    place.write(
-        "a/journal.jsonl",
-        &place.text("a/journal.jsonl").replacen(&format, "\"format\":2", 1),
-    );
+    let journal = place.text("a/journal.jsonl");
+    let (header, entries) = journal.split_once('\n').unwrap();
+    let mut header: serde_json::Value = serde_json::from_str(header).unwrap();
+    let drill = upheaval::drill::file::parse(&place.text("drill.yaml")).unwrap();
+    header["settings"] = serde_json::json!(drill.settings_before_format_3());
+    header["format"] = 2.into();
+    place.write("a/journal.jsonl", &format!("{header}\n{entries}"));
     assert_eq!(place.run(nightly).0, 3);
     place.write("a/.holder", "earlier");
     assert_eq!([place.run(nightly).0, place.run(nightly).0], [0, 3]);

@@ -102,8 +102,10 @@ fn command(drill: &Drill) -> Vec<String> {
     fault.downcast_ref::<Reboot>().unwrap().command.clone().unwrap()
 }
 
+/// With the defaults spelt out, as format 2 had them.
 fn lines(drill: &Drill) -> String {
-    drill.stored_settings().iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
+    let settings = upheaval::journal::format2::respell_settings(drill.stored_settings());
+    settings.iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
 }
 
 #[test]
@@ -196,6 +198,17 @@ upgrade.timeout: 2h 30m
 upgrade.to: 4.20.2
 ";
     assert_eq!(lines(&accepted(&with(more))), expected);
+    let spelt_out = "name: test
+audit: warn
+upgrade: {to: 4.20.2, acceptTimeout: 10m, poolTimeout: 30m, settle: 5m, timeout: 150m}
+rollback: {at: 1, force: true}
+reboots: {cooldown: 5m..15m, delay: 0s..90s, mode: graceful, namespace: upheaval, recoveryTimeout: 20m}
+notify: [{urlFrom: A}]
+repeat: {times: 2, windows: [{from: '09:00', to: '24:00'}], keep: 20, pause: 0s, stopOnFailure: true, waitTimeout: 30m}";
+    assert_eq!(
+        parse(spelt_out).unwrap().stored_settings(),
+        accepted(&with(more)).stored_settings()
+    );
     let bare = accepted(&with(""));
     assert_eq!((&bare.rollback, bare.faults.len(), &bare.repeat), (&None, 0, &None));
     assert_eq!(

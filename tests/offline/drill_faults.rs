@@ -360,7 +360,7 @@ fn slips_in_faults_are_refused_with_their_fix() {
         ("duration: 1m\nfaults: [{kind: isolate, during: upgrade}]", "no upgrade to wait for"),
         ("upgrade: {to: 4.20.2}\nfaults: [{kind: isolate, during: rollback}]", "plans no rollback"),
         ("duration: 1m\nfaults: [{kind: isolate}, {kind: isolate}]", "already called `isolate`"),
-        ("duration: 1m\nfaults: [{kind: isolate, name: reboot}]", "already called `reboot`"),
+        ("duration: 1m\nfaults: [{kind: isolate, name: reboot}]", "may be called `reboot`"),
         ("duration: 1m\nfaults: [{kind: freez}]", "did you mean `freeze`"),
         ("duration: 1m\nfaults: [{kind: freeze}]", "`process` is missing"),
         (

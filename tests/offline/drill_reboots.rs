@@ -325,14 +325,8 @@ faults:
 }
 
 #[test]
-fn no_other_fault_may_take_the_reboots_name() {
-    let cases = [
-        ("reboots: {}\nfaults: [{kind: reboot}]", "another fault is already called `reboot`"),
-        ("faults: [{kind: isolate, name: reboot}]", "only a fault of that kind"),
-    ];
-    for (faults, words) in cases {
-        let text = format!("apiVersion: upheaval/v1\nkind: Drill\nname: test\n{QUICK}{faults}");
-        let error = upheaval::drill::file::parse(&text).unwrap_err().to_string();
-        assert!(error.contains(words), "{error}");
-    }
+fn the_short_form_takes_the_name_of_its_kind() {
+    let text = format!("name: test\n{QUICK}reboots: {{}}\nfaults: [{{kind: reboot}}]");
+    let error = upheaval::drill::file::parse(&text).unwrap_err().to_string();
+    assert!(error.contains("another fault is already called `reboot`"), "{error}");
 }

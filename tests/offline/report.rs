@@ -157,7 +157,7 @@ fn a_new_boot_id_is_ours_the_upgrades_or_unexplained() {
     let by = |ids| {
         page.lines().filter(|it| it.starts_with("<tr") && it.contains(ids)).collect::<String>()
     };
-    assert!(by("a → b").contains("us, force") && !by("a → b").contains("new boot ID"));
+    assert!(by("a → b").contains("us, reboot (force)") && !by("a → b").contains("new boot ID"));
     assert!(by("b → c").contains("the upgrade"));
     assert!(by("c → d").contains("unexplained"));
 }

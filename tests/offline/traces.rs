@@ -156,6 +156,7 @@ impl Replay {
             .next_step()
             {
                 Step::Record(events) => self.record(events),
+                Step::EndChecks => self.record([Event::ChecksEnded]),
                 Step::Begin(Write::Patch { body, .. })
                 | Step::Reverse(Write::Patch { body, .. }) => {
                     let since =

@@ -1,4 +1,4 @@
-//! The keys of the two kinds, and the query that each stands for.
+//! The two kinds, and the query that each stands for.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::alerts::Alerts;
 use super::observer::QueryObserver;
 use crate::checks::{Check, CheckKind, Observer};
 use crate::common::text::truncate_to;
@@ -56,30 +57,6 @@ impl Check for PromQl {
     fn can_fail_mid_upgrade(&self) -> bool {
         true
     }
-}
-
-#[derive(Debug, Deserialize, Serialize, JsonSchema)]
-pub struct Alerts {
-    /// The check's ID.
-    #[serde(default = "default_alerts_name", with = "As::<OwnName>")]
-    name: String,
-    /// The severities that fail the check.
-    #[serde(default = "critical", with = "As::<Vec<NonEmptyText>>")]
-    pub severity: Vec<String>,
-    /// The names of alerts that may fire.
-    #[serde(default, with = "As::<Vec<NonEmptyText>>")]
-    pub ignore: Vec<String>,
-    /// How often Prometheus is asked.
-    #[serde(default = "seconds::<15>", with = "As::<Timeout>")]
-    every: Duration,
-}
-
-fn default_alerts_name() -> String {
-    "alerts".to_owned()
-}
-
-fn critical() -> Vec<String> {
-    vec!["critical".to_owned()]
 }
 
 /// A quoted regular expression that matches just these words.

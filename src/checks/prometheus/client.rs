@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
+use super::alerts::Alerts;
 use super::answer::{Answer, HAS_ALERTS, QueryResult};
-use super::check::Alerts;
 use super::rules::{RuleGroups, RuleStates};
 use crate::checks::UserTools;
 use crate::cluster::{Api, ApiRequest, retry_for};

@@ -1,5 +1,6 @@
 //! `kind: promql` and `kind: alerts`: a query of Prometheus has no result all through the round.
 
+mod alerts;
 mod answer;
 mod check;
 mod client;

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::IS_SCRAPING;
+use super::alerts::Alerts;
 use super::answer::SCRAPED_JOBS;
-use super::check::Alerts;
 use super::client::{MAX_STEP, Prometheus, QueryRange};
 use crate::checks::{Baseline, Observer, Preflight, RoundHost, UserTools, listed_result};
 use crate::common::text::sanitize;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::check::Alerts;
+use super::alerts::Alerts;
 use crate::cluster::objects::{lenient_time, nullable};
 use crate::common::redact::Redacted;
 use crate::common::text::join_first;

@@ -1,51 +1,19 @@
-//! `shrink` and its loop: ask the search, run that try, and store its result.
+//! The loop of `shrink`: ask the search, run that try, and store its result.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use clap::Args;
-
+use super::ShrinkArgs;
 use super::subject::Subject;
 use super::tries::TryRunner;
 use super::{RECORD_FILE, Search, ShrinkRecord, Try, progress};
-use crate::cli::cluster_args::ClusterArgs;
 use crate::cli::command::{CommandError, CommandResult, print};
-use crate::cli::drill_args::DrillArgs;
 use crate::cli::report::read_run;
 use crate::cli::{signals, terminal};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration};
-use crate::config::parse_timeout;
 use crate::journal::{CheckId, Run, storage};
 use crate::report::SCHEDULE_FILE;
 use crate::report::schedule::{replay_command, schedule_text};
-use crate::sim::setup::Scenario;
-
-#[derive(Debug, Args)]
-pub struct ShrinkArgs {
-    #[command(flatten)]
-    pub drill: DrillArgs,
-    /// The output folder of the run that failed
-    #[arg(long, value_name = "DIR")]
-    pub from: PathBuf,
-    /// For the smallest schedule.yaml so far, and the reports of each try
-    #[arg(long, value_name = "DIR")]
-    pub out: PathBuf,
-    /// How often a schedule must get through before it counts as harmless
-    #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u8).range(1..=100))]
-    pub tries: u8,
-    /// Start no try that is likely to end later than this from now, such as 2h
-    #[arg(long, value_name = "DURATION", value_parser = |text: &str| parse_timeout(text.trim()))]
-    pub budget: Option<Duration>,
-    /// Try on the built-in cluster, with the scenario of the run that failed unless one is given
-    #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, ignore_case = true)]
-    pub simulate: Option<Option<Scenario>>,
-    /// Do not ask before starting
-    #[arg(long, short)]
-    pub yes: bool,
-    #[command(flatten)]
-    pub cluster: ClusterArgs,
-}
 
 fn search_state<'a>(subject: &Subject, record: &'a ShrinkRecord) -> Search<'a> {
     Search { faults: record.faults, repeats: subject.args.tries.into(), tries: &record.tries }

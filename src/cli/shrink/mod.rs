@@ -1,5 +1,6 @@
 //! `upheaval shrink`.
 
+mod args;
 mod command;
 mod progress;
 mod record;
@@ -7,6 +8,7 @@ mod search;
 mod subject;
 mod tries;
 
-pub use self::command::{ShrinkArgs, shrink};
+pub use self::args::ShrinkArgs;
+pub use self::command::shrink;
 pub use self::record::*;
 pub use self::search::*;

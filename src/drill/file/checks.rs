@@ -28,14 +28,18 @@ pub fn schema() -> Value {
     list().schema("What else must hold for the drill to pass.")
 }
 
-pub fn read(root: &Field, settings: &DrillSettings) -> Result<Vec<ConfiguredCheck>, KeyError> {
+pub fn read(
+    root: &Field,
+    settings: &DrillSettings,
+    whole: &Value,
+) -> Result<Vec<ConfiguredCheck>, KeyError> {
     // A check's outages are listed under its ID, beside those of the probes.
     let mut taken = BTreeSet::from_iter(settings.probes.iter().map(|probe| probe.name.clone()));
     taken.extend(RESERVED_IDS.iter().map(ToString::to_string));
     let of_faults = FAULTS.iter().map(|kind| FaultLabels::for_name(kind.name));
     taken.extend(of_faults.flat_map(|labels| [labels.proven.id.id(), labels.recovered.id.id()]));
     let mut checks = Vec::new();
-    for (index, entry) in list().entries(root)? {
+    for (index, entry) in list().entries(root, whole)? {
         let Some(kind) = listed_kinds().nth(index) else { continue };
         let check = (kind.read)(&entry)?;
         check.validate(&entry, settings)?;

@@ -73,13 +73,14 @@ pub fn read(
     root: &Field,
     settings: &DrillSettings,
     target: Option<&dyn Target>,
+    whole: &Value,
 ) -> Result<Vec<ConfiguredFault>, KeyError> {
     let short = root.get(SHORT_FORM_KEY).map(|section| read_short_form(&section, settings, target));
     let mut faults = Vec::from_iter(short.transpose()?);
     if root.get(LIST_KEY).is_none() {
         return Ok(faults);
     }
-    for (index, entry) in list().entries(root)? {
+    for (index, entry) in list().entries(root, whole)? {
         let Some(kind) = FAULTS.get(index) else { continue };
         let name = entry.read::<FaultName>()?.name.unwrap_or_else(|| kind.name.to_owned());
         let refuse = |cause| entry.key("name").refuse(cause, "give this one another `name`");

@@ -30,8 +30,12 @@ impl KindList {
         json!({"description": description, "type": "array", "items": {"oneOf": entries}})
     }
 
-    /// Each entry, with the index of its kind.
-    pub fn entries<'a>(&self, root: &Field<'a>) -> Result<Vec<(usize, Field<'a>)>, KeyError> {
+    /// Each entry, with the index of its kind. `whole` is the schema of the file.
+    pub fn entries<'a>(
+        &self,
+        root: &Field<'a>,
+        whole: &Value,
+    ) -> Result<Vec<(usize, Field<'a>)>, KeyError> {
         let Some(list) = root.get(self.key) else { return Ok(Vec::new()) };
         let entries = list.items().ok_or_else(|| list.expected("a list", self.example))?;
         if entries.len() > MAX_ENTRIES {
@@ -46,7 +50,7 @@ impl KindList {
             let field = entry.get("kind").ok_or_else(missing)?;
             let name = field.choose(field.read::<String>()?.trim(), &names)?;
             let index = names.iter().position(|kind| *kind == name).ok_or_else(missing)?;
-            check_keys(&entry, &self.kinds[index].1)?;
+            check_keys(&entry, &self.kinds[index].1, whole)?;
             Ok((index, entry))
         };
         entries.into_iter().map(read).collect()

@@ -74,7 +74,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     root.entries().map(|_| root.read::<DrillTypeMeta>()).transpose()?;
     faults::refuse_empty_short_form(root)?;
     refuse_placeholders(root)?;
-    check_keys(root, &SCHEMA)?;
+    check_keys(root, &SCHEMA, &SCHEMA)?;
 
     let mut settings: DrillSettings = root.read()?;
     let target =
@@ -87,7 +87,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let field = root.key("rollback").key("at").key("operator");
         *name = target.component_named(name).map_err(|invalid| field.locate(invalid))?;
     }
-    let faults = faults::read(root, &settings, target.as_deref())?;
+    let faults = faults::read(root, &settings, target.as_deref(), &SCHEMA)?;
     let returns =
         settings.rollback_at().is_some() || target.as_ref().is_none_or(|target| target.hops() > 1);
     if settings.repeat.is_some() && !returns {
@@ -96,7 +96,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let cause = "the drill never returns to its start, so it cannot repeat";
         return Err(root.key("repeat").refuse(cause, fix));
     }
-    let checks = checks::read(root, &settings)?;
+    let checks = checks::read(root, &settings, &SCHEMA)?;
     let can_breach = settings.probes.iter().any(|probe| probe.budget.is_some())
         || checks.iter().any(|configured| configured.check.can_fail_mid_upgrade());
     if settings.rollback.as_ref().is_some_and(|rollback| rollback.on_budget_breach) && !can_breach {

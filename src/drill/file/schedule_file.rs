@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::DrillText;
 use super::faults::read_short_form;
-use super::known_keys::check_keys_within;
+use super::known_keys::check_keys;
 use crate::config::{
     AnyDuration, As, Count, DrillFileError, Field, InvalidValue, KeyError, NonEmptyText,
     RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, invalid_text, parse_percent, schema_of,
@@ -88,7 +88,7 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
         return Err(list
             .refuse(format!("a round has at most {MOST_IN_A_ROUND} faults"), "shorten the list"));
     }
-    check_keys_within(root, &schema, &schema)?;
+    check_keys(root, &schema, &schema)?;
     let file: ScheduleFile = root.read()?;
     let hop = file.hop.map_or(0, |hop| hop - 1);
     let hops = drill.hops();

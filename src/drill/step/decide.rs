@@ -97,8 +97,7 @@ impl StepInputs<'_> {
         let check = match fault_for_record(&self.drill.faults, record).filter(|_| !observer) {
             Some(fault) => {
                 let labels = fault.labels();
-                let message =
-                    format!("{node} did not come back from the {}: {detail}", labels.noun);
+                let message = format!("{node} did not come back from {}: {detail}", labels.noun);
                 labels.recovered.result(Verdict::Fail, message)
             }
             None => {

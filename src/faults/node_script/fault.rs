@@ -132,7 +132,7 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
     fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
         let FaultInFlight { record, snapshot, .. } = in_flight;
         let Some(healed) = &record.healed else {
-            return report::decide(in_flight, self.pod());
+            return report::decide(in_flight, self.pod(), T::STOPS_THE_NODE_LEASE);
         };
         let mut pods = self.sources().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
         let unready = pods.find(|pod| pod.node == record.intent.node && !pod.summary.ready);

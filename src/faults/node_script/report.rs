@@ -39,8 +39,12 @@ impl<'a> ScriptReport<'a> {
 }
 
 /// For a fault that is not known to be over.
-pub fn decide(in_flight: FaultInFlight, settings: NodePodSettings) -> FaultDecision {
-    let FaultInFlight { record, fault, run, snapshot, now, .. } = in_flight;
+pub fn decide(
+    in_flight: FaultInFlight,
+    settings: NodePodSettings,
+    needs_lease: bool,
+) -> FaultDecision {
+    let FaultInFlight { record, schedule, run, snapshot, now, .. } = in_flight;
     let name = record.intent.pod.as_deref().unwrap_or_default();
     let source = Source::fault_pods(settings.namespace);
     // An evicted pod goes as soon as its script has ended and reported.
@@ -67,9 +71,7 @@ pub fn decide(in_flight: FaultInFlight, settings: NodePodSettings) -> FaultDecis
         Some(ScriptReport { state: "over", acted, written, text, .. }) => {
             let stood_still = record.lease_stood_still.filter(|_| acted.is_some());
             let lease = match stood_still {
-                _ if !fault.action.stops_the_node_lease() => {
-                    return over(written, acted.is_some(), text.to_owned());
-                }
+                _ if !needs_lease => return over(written, acted.is_some(), text.to_owned()),
                 Some(seconds) => format!("and the node's lease stood still for {seconds}s or more"),
                 None => "but the node's lease was not seen to stand still".to_owned(),
             };
@@ -89,12 +91,12 @@ pub fn decide(in_flight: FaultInFlight, settings: NodePodSettings) -> FaultDecis
         return over(now, false, why);
     }
     // By then the node has ended the fault, however late it began.
-    let expired = run
-        .deadline_after(record.requested, fault.schedule.start_timeout + record.intent.duration());
+    let expired =
+        run.deadline_after(record.requested, schedule.start_timeout + record.intent.duration());
     if record.withdrawn.is_some() && now < expired && pod.is_some_and(|pod| !pod.has_deadline) {
         return FaultDecision::Write(Box::new(settings.stop(name)));
     }
     let may_report = pod.is_some() && pull_failure.is_none();
-    let patience = if may_report { READY_LAG + fault.schedule.recovery_timeout } else { READY_LAG };
+    let patience = if may_report { READY_LAG + schedule.recovery_timeout } else { READY_LAG };
     in_flight.after_deadline(run.deadline_after(expired, patience), || over(expired, false, why))
 }

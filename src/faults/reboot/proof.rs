@@ -23,9 +23,9 @@ pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
 }
 
 pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
-    let FaultInFlight { record: reboot, fault, run, snapshot, .. } = in_flight;
+    let FaultInFlight { record: reboot, path, schedule, run, snapshot, .. } = in_flight;
     let node = snapshot.node(&reboot.intent.node);
-    let mut allowed = fault.schedule.recovery_timeout;
+    let mut allowed = schedule.recovery_timeout;
     if reboot.contested && !node.is_some_and(Node::is_ready) {
         // It may be down for the upgrade's own reboot, begun at any time within ours.
         allowed = allowed.saturating_mul(2);
@@ -37,15 +37,16 @@ pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
 
     let untouched = node.is_some_and(|node| node.is_ready() && !has_booted(reboot, node));
     let not_fired = |detail: String| FaultDecision::ended(FaultOutcome::NotFired, detail);
-    let instead = format!("`{}`", fault.key_path("command"));
-    if let Some(why) = pod.and_then(|pod| node_pod::script_refusal(pod, &instead)) {
+    if let Some(why) =
+        pod.and_then(|pod| node_pod::script_refusal(pod, &format!("`{path}.command`")))
+    {
         return not_fired(format!("the script refused: {why}"));
     }
     // A pull that succeeds later fires the script, and leaves the pod's status as it was.
-    let expired = run
-        .deadline_after(reboot.requested, fault.schedule.start_timeout.saturating_add(READY_LAG));
+    let expired =
+        run.deadline_after(reboot.requested, schedule.start_timeout.saturating_add(READY_LAG));
     let pull_failure = pod
-        .and_then(|pod| node_pod::pull_failure(pod, &fault.key_path("image")))
+        .and_then(|pod| node_pod::pull_failure(pod, &format!("{path}.image")))
         .filter(|_| untouched);
     let limit = if pull_failure.is_some() { expired.min(limit) } else { limit };
     let timeout = format_duration(allowed);
@@ -69,14 +70,14 @@ const CONTESTED: &str = "the node was being updated meanwhile, so the reboot may
 /// Returns the outcome for a node that has booted and is Ready. If we saw that only after
 /// `recoveryTimeout`, the time on its Ready condition decides whether it was back in time.
 fn outcome_once_ready(in_flight: FaultInFlight, node: &Node) -> FaultDecision {
-    let FaultInFlight { record: reboot, fault, run, round, now, .. } = in_flight;
-    let seen_late = run.elapsed(reboot.requested, now) > fault.schedule.recovery_timeout;
+    let FaultInFlight { record: reboot, schedule, run, round, now, .. } = in_flight;
+    let seen_late = run.elapsed(reboot.requested, now) > schedule.recovery_timeout;
     let ready_since =
         node.status.conditions.get("Ready").and_then(|ready| ready.last_transition_time);
     let took = ready_since.map(|ready| between(round.server_time(reboot.requested), ready));
     match took {
         _ if reboot.contested => ended(FaultOutcome::NotFired, Some(node), CONTESTED),
-        Some(took) if seen_late && took > fault.schedule.recovery_timeout => {
+        Some(took) if seen_late && took > schedule.recovery_timeout => {
             let took = format_duration(took);
             let detail = format!("it was Ready only after {took}, past `recoveryTimeout`");
             ended(FaultOutcome::NotRecovered, Some(node), detail)
