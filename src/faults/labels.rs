@@ -7,7 +7,7 @@ pub struct FaultLabels {
     /// Any one occurrence, such as `fault freeze`.
     pub noun: String,
     /// Joins that to a node or a pod.
-    pub preposition: &'static str,
+    preposition: &'static str,
     /// Begins the names of its random streams. It never changes, since seeds repeat runs.
     pub stream_prefix: String,
     /// The check that one occurrence was proven, and the check that what it hit came back.
@@ -17,7 +17,7 @@ pub struct FaultLabels {
 
 pub struct CheckLabel {
     pub id: CheckId,
-    pub junit_name: String,
+    junit_name: String,
 }
 
 impl CheckLabel {

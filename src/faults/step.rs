@@ -96,8 +96,16 @@ fn step_in_flight<'a>(
 ) -> FaultStep<'a> {
     let FaultSchedule { run, round, now, .. } = *schedule;
     let programs = &memory.programs;
-    let ConfiguredFault { path, schedule, .. } = fault;
-    let in_flight = FaultInFlight { record, path, schedule, run, round, snapshot, programs, now };
+    let in_flight = FaultInFlight {
+        record,
+        path: &fault.path,
+        schedule: &fault.schedule,
+        run,
+        round,
+        snapshot,
+        programs,
+        now,
+    };
     let until = match fault.action.decide(in_flight) {
         FaultDecision::Wait(until) => until,
         decision => return FaultStep::Follow(fault, decision),

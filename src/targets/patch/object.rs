@@ -44,11 +44,11 @@ impl PatchedObject {
         self.managers(path).filter(|name| !is_our_manager(name)).map(str::to_owned).collect()
     }
 
-    pub fn others_own(&self, path: &[&str]) -> bool {
+    fn others_own(&self, path: &[&str]) -> bool {
         self.managers(path).any(|name| !is_our_manager(name))
     }
 
-    pub fn we_own(&self, path: &[&str]) -> bool {
+    fn we_own(&self, path: &[&str]) -> bool {
         self.managers(path).any(is_our_manager)
     }
 
