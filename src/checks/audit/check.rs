@@ -30,7 +30,7 @@ pub struct Audit {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum AuditMode {
+pub enum AuditMode {
     #[default]
     Warn,
     Fail,
