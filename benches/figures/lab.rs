@@ -57,9 +57,8 @@ pub fn percentile(samples: &mut [f64], percent: usize) -> f64 {
 /// The objects of a dump of a real cluster, by kind.
 pub fn dump(name: &str) -> Result<Vec<(String, Value)>> {
     let data = env::var("UPHEAVAL_TEST_DATA").map_err(|_| "set UPHEAVAL_TEST_DATA")?;
-    Ok(upheaval::cli::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?
-        .values()
-        .collect())
+    let dump = upheaval::cli::dump::read(&[Path::new(&data).join("dumps").join(name)], |_| true)?;
+    dump.objects.into_iter().map(|(kind, json)| Ok((kind, serde_json::from_str(&json)?))).collect()
 }
 
 pub struct Lab {

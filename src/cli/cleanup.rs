@@ -34,7 +34,7 @@ async fn take_lease(api: &Api, server: &str, holder: &str) -> CommandResult<(Lea
                 }
                 tokio::time::sleep(lease::LOOK_EVERY).await;
             }
-            _ => match lease::write(api, seen.as_ref(), holder, Timestamp::now()).await {
+            _ => match lease::write(api, seen.as_ref(), holder, Timestamp::now(), 0).await {
                 Err(error) if error.is_conflict() => tokio::time::sleep(lease::LOOK_EVERY).await,
                 written => return Ok((written.map_err(failure)?, seen.is_some())),
             },
@@ -49,7 +49,7 @@ async fn keep_lease(api: &Api, holder: &str) -> ! {
             && lease.spec.holder_identity == holder
         {
             // The next renewal makes up for one that fails.
-            let _ = lease::write(api, Some(&lease), holder, Timestamp::now()).await;
+            let _ = lease::write(api, Some(&lease), holder, Timestamp::now(), 0).await;
         }
     }
 }

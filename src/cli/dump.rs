@@ -31,10 +31,6 @@ pub struct Dump {
 }
 
 impl Dump {
-    pub fn values(&self) -> impl Iterator<Item = (String, Value)> {
-        self.objects.iter().map(|(kind, json)| (kind.clone(), parse_own_json(json)))
-    }
-
     /// Parses one at a time, since all of them at once might not fit in memory.
     pub fn values_of_kind(&self, wanted: &str) -> impl Iterator<Item = Value> {
         let of_kind = self.objects.iter().filter(move |(kind, _)| kind == wanted);
@@ -142,9 +138,8 @@ impl DumpReader<'_> {
         let location = Location { file: &name, depth: 0, kind: "", version: "" };
         let found = self.add_values(documents.iter().map(AsRef::as_ref), location);
         let has_a_name = |json: &str| {
-            json.starts_with('{')
-                && serde_json::from_str::<MetadataOnly>(json)
-                    .is_ok_and(|object| !object.metadata.name.is_empty())
+            let object = serde_json::from_str::<MetadataOnly>(json);
+            json.starts_with('{') && object.is_ok_and(|object| !object.metadata.name.is_empty())
         };
         // Such as a table that was saved without `-o yaml`.
         let is_plain_text = documents.iter().any(|json| json.starts_with('"'));
@@ -249,7 +244,8 @@ impl DumpReader<'_> {
         let key = ["/kind", "/metadata/namespace", "/metadata/name"].map(|at| text_at(object, at));
         if let Some((earlier, source)) = self.objects.get(&key)
             && source != file
-            && parse_own_json(earlier).get("spec") != object.get("spec")
+            && serde_json::from_str::<Value>(earlier).unwrap_or_default().get("spec")
+                != object.get("spec")
         {
             let [kind, _, name] = &key;
             self.warn_doubtful(format!(
@@ -258,10 +254,6 @@ impl DumpReader<'_> {
         }
         self.objects.insert(key, (object.to_string().into(), file.to_owned()));
     }
-}
-
-fn parse_own_json(json: &str) -> Value {
-    serde_json::from_str(json).unwrap_or_default()
 }
 
 fn array_items(json: &str) -> Option<impl ExactSizeIterator<Item = &str>> {

@@ -10,7 +10,7 @@ use super::command::{CommandError, CommandResult, print};
 use crate::cluster::objects::{Metadata, WorkloadId, WorkloadKind, WorkloadObject};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::Snapshot;
-use crate::cluster::{Api, ApiError, read, retry_for};
+use crate::cluster::{Api, ApiResult, read, retry_for};
 use crate::common::text::{join_first, sanitize};
 use crate::config::{dns_label, object_name};
 use crate::drill::file::suggested::{SuggestedDrill, SuggestedUpgrade};
@@ -40,7 +40,7 @@ type Workloads = Vec<(WorkloadId, WorkloadObject)>;
 type Suggestion = (SuggestedUpgrade, Workloads);
 
 /// An empty `namespace` is all of them.
-async fn read_workloads(api: &Api, namespace: &str) -> Result<Workloads, ApiError> {
+async fn read_workloads(api: &Api, namespace: &str) -> ApiResult<Workloads> {
     let mut all = Vec::new();
     for kind in [WorkloadKind::Deployment, WorkloadKind::StatefulSet, WorkloadKind::DaemonSet] {
         let collection = kind.collection().within(namespace);
@@ -148,10 +148,8 @@ pub async fn init(args: &InitArgs) -> CommandResult {
     let snapshot =
         read::snapshot(&api, wanted, Consistent, RETRY_LIMIT, jiff::Timestamp::now()).await;
     if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
-        return Err(CommandError::cluster(format!(
-            "cannot read {source} ({}): try again",
-            error.message
-        )));
+        let why = &error.message;
+        return Err(CommandError::cluster(format!("cannot read {source} ({why}): try again")));
     }
     let workloads_in = async |namespace: &str| {
         read_workloads(&api, namespace).await.map_err(|error| {

@@ -28,17 +28,8 @@ pub async fn read(api: &Api) -> ApiResult<Option<Lease>> {
 }
 
 /// Updates the lease if it is still as `seen`, or creates it. An empty `holder` releases it.
+/// `seq` tells a successor the last journal entry that a resume needs, and is 0 if there is none.
 pub async fn write(
-    api: &Api,
-    seen: Option<&Lease>,
-    holder: &str,
-    now: Timestamp,
-) -> ApiResult<Lease> {
-    renew(api, seen, holder, now, 0).await
-}
-
-/// A `write` that also tells a successor the `seq` of the last journal entry that a resume needs.
-pub async fn renew(
     api: &Api,
     seen: Option<&Lease>,
     holder: &str,
@@ -73,7 +64,7 @@ pub async fn give_up(api: &Api, known: &Lease, delete: bool, now: Timestamp) -> 
     let result = if delete {
         api.call_if_exists(collection().delete_if(NAME, unchanged)).await.map(drop)
     } else {
-        write(api, Some(lease), "", now).await.map(drop)
+        write(api, Some(lease), "", now, 0).await.map(drop)
     };
     // A conflict means that a renewal of ours was still in flight, so the caller should retry.
     result.map_err(ApiError::retry_conflict)

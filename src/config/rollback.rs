@@ -44,25 +44,18 @@ impl RollbackSettings {
         repeats: bool,
         has_budget: bool,
     ) -> Result<(), KeyError> {
-        let (key, cause, fix) = match self.at {
-            None if !self.on_budget_breach => (
-                "at",
-                "nothing says when to roll back",
-                "add `at: 50%` or `onBudgetBreach: true`, or remove `rollback`",
-            ),
-            Some(RollbackAt::Sweep) if !repeats => (
-                "at",
-                "`sweep` takes one rollback point a round, and there is no `repeat`",
-                "add `repeat: {times: 10}`, or give one point",
-            ),
-            _ if self.on_budget_breach && !has_budget => (
-                "onBudgetBreach",
-                "no probe has a budget to breach",
-                "give one, like `probes: [{name: kube-api, budget: 15s}]`",
-            ),
-            _ => return Ok(()),
-        };
-        Err(section.key(key).refuse(cause, fix))
+        if self.at.is_none() && !self.on_budget_breach {
+            let fix = "add `at: 50%` or `onBudgetBreach: true`, or remove `rollback`";
+            Err(section.key("at").refuse("nothing says when to roll back", fix))
+        } else if self.at == Some(RollbackAt::Sweep) && !repeats {
+            let cause = "`sweep` takes one rollback point a round, and there is no `repeat`";
+            Err(section.key("at").refuse(cause, "add `repeat: {times: 10}`, or give one point"))
+        } else if self.on_budget_breach && !has_budget {
+            let fix = "give one, like `probes: [{name: kube-api, budget: 15s}]`";
+            Err(section.key("onBudgetBreach").refuse("no probe has a budget to breach", fix))
+        } else {
+            Ok(())
+        }
     }
 }
 

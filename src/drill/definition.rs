@@ -1,7 +1,6 @@
 //! A drill: what is upgraded, what goes wrong meanwhile, and what is checked.
 
 use std::collections::BTreeSet;
-use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -23,8 +22,9 @@ const FAULTS_ALONE_CHECKS: CheckNames = CheckNames {
 };
 
 /// It holds no invalid value. Its `settings` can be reached directly, as in `drill.upgrade`.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Deref)]
 pub struct Drill {
+    #[deref]
     pub settings: DrillSettings,
     /// `None` in a drill of faults alone.
     pub target: Option<Arc<dyn Target>>,
@@ -34,14 +34,6 @@ pub struct Drill {
     pub folder: PathBuf,
     /// Set in a replay.
     pub schedule: Option<Schedule>,
-}
-
-impl Deref for Drill {
-    type Target = DrillSettings;
-
-    fn deref(&self) -> &DrillSettings {
-        &self.settings
-    }
 }
 
 impl Drill {

@@ -5,9 +5,11 @@ use crate::cluster::PreflightFindings;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::RollbackAt;
-use crate::faults::{self, VictimSelector};
+use crate::faults;
+use crate::faults::VictimSelector;
+use crate::health;
+use crate::health::inventory;
 use crate::health::workloads::WORKLOAD;
-use crate::health::{self, inventory};
 use crate::journal::{
     HealthProblem, Inventory, NodeProblem, Progress, RollbackTrigger, Round, RoundPlan,
     ScheduledFault,

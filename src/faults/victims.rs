@@ -15,20 +15,22 @@ use crate::config::{
 use crate::health::topology::Topology;
 use crate::platforms::{self, PlatformApi};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, derive_more::Display)]
 pub enum VictimSelector {
     #[default]
+    #[display("masters")]
     Master,
+    #[display("etcd's leader")]
     EtcdLeader,
+    #[display("etcd's followers")]
     EtcdFollower,
     /// The node on which the holder of this Lease runs.
+    #[display("the holder of Lease {}", lease_name(_0))]
     LeaseHolder(Collection),
-    /// The nodes that a label selector matches.
+    #[display("nodes matching {_0}")]
     Nodes(String),
-    Pods {
-        namespace: String,
-        selector: String,
-    },
+    #[display("pods matching {selector} in {namespace}")]
+    Pods { namespace: String, selector: String },
 }
 
 impl VictimSelector {
@@ -100,21 +102,6 @@ impl VictimSelector {
             }
             Self::Pods { namespace, .. } => vec![Permission::new(&["delete"], pods_in(namespace))],
             _ => Vec::new(),
-        }
-    }
-}
-
-impl fmt::Display for VictimSelector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Master => f.write_str("masters"),
-            Self::EtcdLeader => f.write_str("etcd's leader"),
-            Self::EtcdFollower => f.write_str("etcd's followers"),
-            Self::LeaseHolder(lease) => write!(f, "the holder of Lease {}", lease_name(lease)),
-            Self::Nodes(selector) => write!(f, "nodes matching {selector}"),
-            Self::Pods { namespace, selector } => {
-                write!(f, "pods matching {selector} in {namespace}")
-            }
         }
     }
 }

@@ -148,11 +148,9 @@ impl CleanupRun<'_> {
         };
         // A drill is admitted without the permission to clean up ControllerRevisions.
         if error.code() == Some(403) && collection.resource == Collection::REVISIONS.resource {
-            self.outcome.warnings.push(
-                "our annotation may stay on ControllerRevisions, where it does no harm: RBAC does not \
-                 let us remove it, and the roles in deploy/ would"
-                    .to_owned(),
-            )
+            let warning = "our annotation may stay on ControllerRevisions, where it does no harm: RBAC does not \
+                 let us remove it, and the roles in deploy/ would";
+            self.outcome.warnings.push(warning.to_owned())
         } else {
             self.outcome.failures.push(format!("{what}: {error}"))
         }

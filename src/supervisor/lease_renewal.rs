@@ -11,7 +11,7 @@ use super::write;
 use crate::cluster::objects::{Lease, OWN_NAMESPACE};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::Snapshot;
-use crate::cluster::{ApiError, Backoff, lease, read};
+use crate::cluster::{ApiResult, Backoff, lease, read};
 use crate::journal::{Event, checkpoint};
 
 const RETRY_LIMIT: Duration = Duration::from_secs(2);
@@ -26,16 +26,16 @@ impl Session {
         self.superseded.cancel();
     }
 
-    pub async fn give_up_lease(&self, delete: bool) -> Result<(), ApiError> {
+    pub async fn give_up_lease(&self, delete: bool) -> ApiResult<()> {
         let known = self.read(|state| state.lease.object.clone());
         lease::give_up(&self.api, &known, delete, self.now()).await
     }
 
     /// Writes over a lease that is older than ours, or missing. A replica that is merely behind refuses
     /// that, so success proves that the cluster has lost our writes.
-    async fn retake_lease(&self, found: Option<&Lease>, evidence: &str) -> Result<Lease, ApiError> {
+    async fn retake_lease(&self, found: Option<&Lease>, evidence: &str) -> ApiResult<Lease> {
         let seq = self.read(|state| state.journal.essential_seq());
-        let lease = lease::renew(&self.api, found, &self.holder, self.now(), seq).await?;
+        let lease = lease::write(&self.api, found, &self.holder, self.now(), seq).await?;
         self.update(|state| {
             state.lease.object = lease.clone();
             let event = Event::WentBackwards { evidence: evidence.to_owned() };
@@ -45,7 +45,7 @@ impl Session {
     }
 
     /// Neither a standby that finished the run nor a clean-up leaves the target older than our request.
-    async fn request_is_undone(&self) -> Result<bool, ApiError> {
+    async fn request_is_undone(&self) -> ApiResult<bool> {
         let (sources, request) = self.read(|SessionState { journal, snapshot, .. }| {
             let leg = journal.run().current_round().and_then(|round| round.last_request_leg());
             (self.drill().target_sources(snapshot), leg.map(|leg| leg.request.clone()))
@@ -62,7 +62,7 @@ impl Session {
     }
 
     /// After a renewal was refused: the lease to renew next, or nothing if it has to be made anew.
-    async fn find_other_holder(&self, ours: Option<&Lease>) -> Result<Option<Lease>, ApiError> {
+    async fn find_other_holder(&self, ours: Option<&Lease>) -> ApiResult<Option<Lease>> {
         let version = ours.map(|lease| &lease.metadata.resource_version);
         match lease::read(&self.api).await? {
             Some(found) if version == Some(&found.metadata.resource_version) => Ok(ours.cloned()),
@@ -102,7 +102,7 @@ pub async fn keep_renewing(session: Arc<Session>) {
         sleep(delay).await;
         let sent = Instant::now();
         let seq = session.read(|state| state.journal.essential_seq());
-        match lease::renew(&session.api, held.as_ref(), &session.holder, session.now(), seq).await {
+        match lease::write(&session.api, held.as_ref(), &session.holder, session.now(), seq).await {
             Ok(renewed) => {
                 let until = sent + lease::TRUSTED_FOR;
                 let old_until =

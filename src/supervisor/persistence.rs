@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::session::{Session, SessionState};
-use crate::cluster::ApiError;
+use crate::cluster::ApiResult;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::{checkpoint, checkpoint_entries, storage};
 
@@ -60,7 +60,7 @@ impl Session {
     }
 
     /// Writes the checkpoint over exactly the resource version that this process last wrote.
-    pub async fn write_checkpoint(&self) -> Result<(), ApiError> {
+    pub async fn write_checkpoint(&self) -> ApiResult<()> {
         let api = &self.api;
         let mut version = self.checkpoint_version.lock().await;
         let due = self.read(|state| {

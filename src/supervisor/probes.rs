@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use super::RunContext;
 use super::session::Session;
 use crate::cluster::objects::Collection;
-use crate::cluster::{Api, ApiError, ApiRequest, Connector};
+use crate::cluster::{Api, ApiError, ApiRequest, ApiResult, Connector};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED, Probe};
 use crate::health::probes::outage;
 use crate::health::probes::samples::{ProbeSample, SampleQueue};
@@ -76,7 +76,7 @@ impl Prober {
         }
     }
 
-    async fn exchange(&self) -> Result<ProbeSample, ApiError> {
+    async fn exchange(&self) -> ApiResult<ProbeSample> {
         let mut reply = self.api.exchange(self.call.clone()).await?;
         let code = reply.code;
         let body = reply.bytes(MAX_BODY_BYTES).await?;

@@ -10,7 +10,7 @@ use super::cleanup::CleanupScope;
 use super::notifier::Notifier;
 use super::session::{Session, SessionState};
 use super::{cleanup, fault_stop, notifier, output, program_loop, reset};
-use crate::cluster::{ApiError, lease, retry_for};
+use crate::cluster::{ApiResult, lease, retry_for};
 use crate::common::text::sanitize;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::deadline::API_OUTAGE_GRACE;
@@ -99,10 +99,7 @@ async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
 }
 
 /// Stores the verdict, then deletes the run's objects. Returns what could not be deleted.
-async fn record_and_remove(
-    session: &Session,
-    record: &Checkpoint,
-) -> Result<Vec<String>, ApiError> {
+async fn record_and_remove(session: &Session, record: &Checkpoint) -> ApiResult<Vec<String>> {
     let Session { api, context, platform, .. } = session;
     // A successor that found the checkpoint unfinished would see the clean-up as interference.
     session.write_checkpoint().await?;

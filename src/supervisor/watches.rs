@@ -8,13 +8,13 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::session::{Session, SessionState};
-use crate::cluster::access_review::{denied_scopes, note_narrow_roles};
+use crate::cluster::access_review::AccessReview;
 use crate::cluster::objects::Object;
 use crate::cluster::read::ObjectList;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
 use crate::cluster::watch::SourceUpdate;
-use crate::cluster::{ApiError, read, watch};
+use crate::cluster::{ApiResult, read, watch};
 use crate::drill::sources::{DrillSources, optional_reads, reads_new_in_format_3};
 use crate::health::sources::heartbeats;
 use crate::journal::deadline::API_OUTAGE_GRACE;
@@ -25,7 +25,7 @@ const RETRY_LIMIT: Duration = Duration::from_secs(1);
 /// For a watch to bring what a list has shown. Until then, nothing counts as missed.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
-type ListResult = Result<ObjectList<Object>, ApiError>;
+type ListResult = ApiResult<ObjectList<Object>>;
 
 impl Session {
     /// The sources that the drill should be watching now.
@@ -70,10 +70,11 @@ impl Session {
             optional.extend(reads_new_in_format_3(platform));
         }
         let cannot_ask = |error| format!("cannot ask the API for our rights: {error}");
-        let mut unread = denied_scopes(api, &optional, RETRY_LIMIT).await.map_err(cannot_ask)?;
+        let review = AccessReview { api, retry_limit: RETRY_LIMIT };
+        let mut unread = review.denied_scopes(&optional).await.map_err(cannot_ask)?;
         unread.extend(inventory.iter().flat_map(|inventory| inventory.unread.clone()));
         let of_target = drill.target_sources(&Snapshot::default());
-        note_narrow_roles(api, of_target, RETRY_LIMIT).await.map_err(cannot_ask)?;
+        review.note_narrow_roles(of_target).await.map_err(cannot_ask)?;
         let round = round.as_ref().filter(|round| round.ended.is_none());
         let sources = DrillSources { drill, platform, unread: &unread, round };
         let wanted = |known: &Snapshot| {
@@ -152,11 +153,7 @@ impl Session {
         }
     }
 
-    pub fn apply_update(
-        &self,
-        source: &SharedSource,
-        change: SourceUpdate,
-    ) -> Result<(), ApiError> {
+    pub fn apply_update(&self, source: &SharedSource, change: SourceUpdate) -> ApiResult<()> {
         let applied =
             self.update_quietly(|state| change.apply(&mut state.snapshot, source, self.now()));
         if applied != Ok(false) {
@@ -180,7 +177,7 @@ impl Session {
     }
 
     /// A list skips the states in between, so the watches get `watch_wait` to bring those first.
-    pub async fn reread(&self, sources: Vec<Source>, watch_wait: Duration) -> Result<(), ApiError> {
+    pub async fn reread(&self, sources: Vec<Source>, watch_wait: Duration) -> ApiResult<()> {
         let lists = self.list_sources(sources).await;
         let has_caught_up = |SessionState { snapshot, .. }: &SessionState| {
             lists.iter().all(|(source, list)| match list {

@@ -12,7 +12,7 @@ use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{
     AnyDuration, As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, Timeout, invalid,
-    program_name,
+    program_name, seconds,
 };
 use crate::journal::{Direction, Release, Round, RoundPlan};
 
@@ -40,12 +40,8 @@ struct CommandSettings {
     #[serde(default, with = "As::<Option<Timeout>>")]
     undo_timeout: Option<Duration>,
     /// The time between SIGTERM and SIGKILL, when a program is stopped.
-    #[serde(default = "default_grace", with = "As::<AnyDuration>")]
+    #[serde(default = "seconds::<15>", with = "As::<AnyDuration>")]
     stop_grace: Duration,
-}
-
-fn default_grace() -> Duration {
-    Duration::from_secs(15)
 }
 
 impl CommandSettings {

@@ -272,9 +272,8 @@ fn each_slip_in_a_check_is_refused() {
             "no check runs during",
         ),
     ] {
-        let message = upheaval::drill::file::parse(&format!("name: test\n{UPGRADE}{rest}"))
-            .unwrap_err()
-            .to_string();
+        let message =
+            crate::harness::parse(&format!("name: test\n{UPGRADE}{rest}")).unwrap_err().to_string();
         assert!(message.contains(words), "{words:?} is not in: {message}");
     }
 }

@@ -130,7 +130,7 @@ fn a_finished_folder_of_an_earlier_format_owes_its_verdict_only_if_its_clean_up_
     let journal = place.text("a/journal.jsonl");
     let (header, entries) = journal.split_once('\n').unwrap();
     let mut header: serde_json::Value = serde_json::from_str(header).unwrap();
-    let drill = upheaval::drill::file::parse(&place.text("drill.yaml")).unwrap();
+    let drill = crate::harness::parse(&place.text("drill.yaml")).unwrap();
     header["settings"] = serde_json::json!(drill.settings_before_format_3());
     header["format"] = 2.into();
     place.write("a/journal.jsonl", &format!("{header}\n{entries}"));

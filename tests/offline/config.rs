@@ -10,8 +10,10 @@ use serde_json::Value;
 use upheaval::common::input;
 use upheaval::config::*;
 use upheaval::drill::Drill;
-use upheaval::drill::file::{DrillText, FlagOverrides, SCHEMA, load, parse};
+use upheaval::drill::file::{DrillText, FlagOverrides, SCHEMA, load};
 use upheaval::faults::reboot::Reboot;
+
+use crate::harness::parse;
 
 const EVERY_KEY: &str = r#"
 apiVersion: upheaval/v1

@@ -18,7 +18,7 @@ pub fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
 fn nodes(paths: &[PathBuf]) -> (Vec<String>, Vec<String>) {
     let dump = dump::read(paths, |kind| kind == "Node").unwrap();
     let name = |(_, node): (String, Value)| node["metadata"]["name"].as_str().unwrap().to_owned();
-    (dump.values().map(name).collect(), dump.warnings.clone())
+    (values(&dump).map(name).collect(), dump.warnings.clone())
 }
 
 fn node(name: &str) -> String {
@@ -92,7 +92,7 @@ fn every_layout_of_a_dump_gives_the_same_objects() {
         let dump =
             dump::read(&[write(folder.path(), "f.txt", text)], |kind| kind == "Node").unwrap();
         assert_eq!(dump.warnings, [""; 0]);
-        Vec::from_iter(dump.values())
+        Vec::from_iter(values(&dump))
     };
     let expected = [&a, &b].map(|text| ("Node".to_owned(), serde_json::from_str(text).unwrap()));
     for text in [
@@ -112,7 +112,7 @@ fn a_later_copy_replaces_an_earlier_one() {
     let folder = tempdir().unwrap();
     let copy = |name, age| write(folder.path(), name, format!("{{kind: Node, age: {age}}}"));
     let dump = dump::read(&[copy("z", 1), copy("a", 2)], |_| true).unwrap();
-    assert_eq!(Vec::from_iter(dump.values().map(|(_, node)| node["age"].clone())), [2]);
+    assert_eq!(Vec::from_iter(values(&dump).map(|(_, node)| node["age"].clone())), [2]);
 }
 
 #[test]
@@ -175,4 +175,8 @@ fn real_dumps_give_all_their_operators() {
         let count = |wanted| dump.objects.iter().filter(|(kind, _)| kind == wanted).count();
         assert_eq!((count("ClusterVersion"), count("ClusterOperator")), (1, operators));
     }
+}
+
+fn values(dump: &dump::Dump) -> impl Iterator<Item = (String, serde_json::Value)> {
+    dump.objects.iter().map(|(kind, json)| (kind.clone(), serde_json::from_str(json).unwrap()))
 }

@@ -7,9 +7,10 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 use upheaval::config::{DrillFileError, DurationRange};
 use upheaval::drill::Drill;
-use upheaval::drill::file::{FlagOverrides, load, parse};
+use upheaval::drill::file::{FlagOverrides, load};
 
 use crate::config::{schema_accepts, with};
+use crate::harness::parse;
 
 fn drill_with(section: &str, key: &str, value: &str) -> String {
     let mut drill = json!({"name": "a", "upgrade": {"to": "4.20.2"}});

@@ -1,8 +1,7 @@
 //! What a drill file is refused for, and what the message says.
 
-use upheaval::drill::file::parse;
-
 use crate::config::{schema_accepts, with};
+use crate::harness::parse;
 
 fn refusal(text: &str) -> String {
     parse(text).map(|drill| panic!("accepted {text} as {drill:?}")).unwrap_err().to_string()

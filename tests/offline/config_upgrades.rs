@@ -3,9 +3,10 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use upheaval::drill::Drill;
-use upheaval::drill::file::parse;
 use upheaval::journal::{Direction, RoundPlan, TargetState};
 use upheaval::targets::helm::HelmPlan;
+
+use crate::harness::parse;
 
 const COMMAND: &str = "  command: {run: [./up], undo: [./down]}\n";
 const TRACK: &str = "  track: [{kind: Deployment, namespace: shop}]\n";

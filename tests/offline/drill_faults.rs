@@ -392,8 +392,7 @@ fn slips_in_faults_are_refused_with_their_fix() {
             "did you mean `{node}`",
         ),
     ] {
-        let error =
-            upheaval::drill::file::parse(&format!("name: test\n{body}")).unwrap_err().to_string();
+        let error = crate::harness::parse(&format!("name: test\n{body}")).unwrap_err().to_string();
         assert!(error.contains(words), "{body}: {error}");
     }
 }

@@ -327,6 +327,6 @@ faults:
 #[test]
 fn the_short_form_takes_the_name_of_its_kind() {
     let text = format!("name: test\n{QUICK}reboots: {{}}\nfaults: [{{kind: reboot}}]");
-    let error = upheaval::drill::file::parse(&text).unwrap_err().to_string();
+    let error = crate::harness::parse(&text).unwrap_err().to_string();
     assert!(error.contains("another fault is already called `reboot`"), "{error}");
 }

@@ -114,7 +114,7 @@ fn what_is_too_large_whatever_the_object_is_a_mistake_in_the_file() {
         (format!("self{}", ".a".repeat(400)), "expression"),
     ] {
         let drill = format!("name: test\n{}", tracking(IS_TWO, &expression));
-        let error = upheaval::drill::file::parse(&drill).unwrap_err().to_string();
+        let error = crate::harness::parse(&drill).unwrap_err().to_string();
         assert!(error.contains(cause), "{expression}: {error}");
     }
 }

@@ -13,7 +13,9 @@ use tokio::time::{sleep, timeout};
 use upheaval::cli::simulation;
 use upheaval::cli::simulation::SimulatedWorld;
 use upheaval::common::clock::Clock;
+use upheaval::config::DrillFileError;
 use upheaval::drill::Drill;
+use upheaval::drill::file::{DrillText, FlagOverrides, load};
 use upheaval::journal::Run;
 use upheaval::journal::storage;
 use upheaval::journal::storage::OutputFolder;
@@ -130,12 +132,14 @@ impl OutputFolder for Opened {
     }
 }
 
+pub fn parse(text: &str) -> Result<Drill, DrillFileError> {
+    load(Some(DrillText { name: "drill", text, folder: "".as_ref() }), &FlagOverrides::default())
+}
+
 /// `body` is a drill file from its fourth line on.
 pub fn drill(body: &str) -> Drill {
-    upheaval::drill::file::parse(&format!(
-        "apiVersion: upheaval/v1\nkind: Drill\nname: test\n{body}"
-    ))
-    .unwrap_or_else(|error| panic!("{error}"))
+    parse(&format!("apiVersion: upheaval/v1\nkind: Drill\nname: test\n{body}"))
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// A cluster, and the drill that its processes run.

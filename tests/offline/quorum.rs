@@ -53,13 +53,8 @@ pub fn etcd(members_degraded: bool, controller_degraded: bool) -> Value {
 fn dump(name: &str) -> Snapshot {
     let folder =
         PathBuf::from(env::var("UPHEAVAL_TEST_DATA").expect("UPHEAVAL_TEST_DATA is not set"));
-    let objects = upheaval::cli::dump::read(&[folder.join("dumps").join(name)], |_| true)
-        .unwrap()
-        .values()
-        .collect::<Vec<_>>();
-    let of = |wanted: &'static str| {
-        objects.iter().filter(move |(kind, _)| kind == wanted).map(|(_, it)| it.clone())
-    };
+    let dump = upheaval::cli::dump::read(&[folder.join("dumps").join(name)], |_| true).unwrap();
+    let of = |kind: &'static str| dump.values_of_kind(kind);
     let masters = of("Node")
         .filter(|node| node["metadata"]["labels"].get(MASTER_ROLE).is_some())
         .map(|mut node| {

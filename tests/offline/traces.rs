@@ -38,8 +38,7 @@ struct Replay {
 
 impl Replay {
     fn new(settings: &str) -> Self {
-        let drill =
-            upheaval::drill::file::parse(&format!("name: trace\naudit: off\n{settings}")).unwrap();
+        let drill = crate::harness::parse(&format!("name: trace\naudit: off\n{settings}")).unwrap();
         let mut replay = Self {
             drill,
             run: Run::default(),

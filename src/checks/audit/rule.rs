@@ -1,7 +1,6 @@
 //! The rule for how a platform DaemonSet may roll.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -54,18 +53,13 @@ struct PodSpec {
     node_selector: Option<BTreeMap<String, Value>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
+#[display("{}", sanitize(&format!("{namespace}/{name} {message}")))]
 pub struct AuditFinding {
     pub namespace: String,
     pub name: String,
     pub rule: &'static str,
     pub message: String,
-}
-
-impl fmt::Display for AuditFinding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&sanitize(&format!("{}/{} {}", self.namespace, self.name, self.message)))
-    }
 }
 
 fn matches_pattern(pattern: &str, text: &str) -> bool {

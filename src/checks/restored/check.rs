@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::RecordScope;
 use super::judge::ID;
 use super::observer::RestoredObserver;
-use super::scope::RecordScope;
 use crate::checks::{Check, CheckKind, Observer};
 use crate::config::{DrillSettings, Field, KeyError};
 

@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
 
+use super::RecordScope;
 use super::record::{ListRecord, Recorder, StateRecord};
-use super::scope::{RecordScope, api_service_name};
+use super::scope::api_service_name;
 use crate::cluster::discovery::ServedKind;
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiResult, discovery, read, retry_for};
@@ -58,10 +59,8 @@ async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<Se
     for (kinds, version) in answers {
         match kinds.map_err(|error| failed(error.to_string()))? {
             Err(why) if needed(&version) => {
-                let fix = format!(
-                    "repair that, or `ignore` the APIService {}",
-                    api_service_name(&version)
-                );
+                let service = api_service_name(&version);
+                let fix = format!("repair that, or `ignore` the APIService {service}");
                 return Err(format!("the API {version} does not answer ({why}): {fix}"));
             }
             kinds => all.extend(kinds.unwrap_or_default()),

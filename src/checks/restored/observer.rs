@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use super::RecordScope;
 use super::judge::{Comparison, ID};
 use super::listing::{take_first_record, take_record};
 use super::record::StateRecord;
-use super::scope::RecordScope;
 use crate::checks::{Baseline, Observer, Preflight, RoundHost, listed_result};
 use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};
 use crate::journal::{Event, Verdict};

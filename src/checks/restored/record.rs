@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::scope::{RecordScope, comes_and_goes, keep_content};
+use super::RecordScope;
+use super::scope::{comes_and_goes, keep_content};
 use crate::platforms;
 
 /// An object with more fields is recorded by coarser ones.

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::ShrinkArgs;
 use super::subject::Subject;
 use super::tries::TryRunner;
-use super::{RECORD_FILE, Search, ShrinkRecord, Try, progress};
+use super::{RECORD_FILE, Search, ShrinkArgs, ShrinkRecord, Try, progress};
 use crate::cli::command::{CommandError, CommandResult, print};
 use crate::cli::report::read_run;
 use crate::cli::{signals, terminal};

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::proxy::PROCESS_ENV;
-use super::{KubeconfigFlags, files};
+use super::{KubeconfigFlags, PROCESS_ENV, files};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 

@@ -7,8 +7,8 @@ use kube::config::{AuthInfo, Cluster, ExecAuthCluster, ExecInteractiveMode, Kube
 use secrecy::ExposeSecret;
 
 use super::errors::refusal;
-use super::proxy::{EnvLookup, PROCESS_ENV};
-use super::{LoadError, errors, files, proxy, proxy_in};
+use super::proxy::EnvLookup;
+use super::{LoadError, PROCESS_ENV, errors, files, proxy, proxy_in};
 use crate::common::{input, redact};
 
 #[derive(Debug, Clone, Default)]

@@ -1,8 +1,8 @@
 //! The fields of Deployments, StatefulSets and DaemonSets that a drill reads.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -194,7 +194,8 @@ impl OwnerReference {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[display("{kind:?}/{namespace}/{name}")]
 pub struct WorkloadId {
     pub kind: WorkloadKind,
     pub namespace: String,
@@ -204,12 +205,6 @@ pub struct WorkloadId {
 impl WorkloadId {
     pub fn collection(&self) -> Collection {
         self.kind.collection().within(&self.namespace).named(&self.name)
-    }
-}
-
-impl fmt::Display for WorkloadId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}/{}/{}", self.kind, self.namespace, self.name)
     }
 }
 

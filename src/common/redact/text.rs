@@ -1,8 +1,6 @@
 //! Text that has had its secrets taken out.
 
-use std::fmt;
-use std::ops::Deref;
-
+use derive_more::{Debug, Deref, Display, Into};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{assignments, known_values, shapes};
@@ -13,7 +11,11 @@ pub(super) const MARK: &str = "[redacted]";
 const LOOK_AHEAD_BYTES: usize = 4096;
 
 /// Text that can be made only by redacting. Deserializing also cuts it to the length of a message.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Debug, Deref, Display, Into,
+)]
+#[debug("{_0:?}")]
+#[deref(forward)]
 #[serde(transparent)]
 pub struct Redacted(String);
 
@@ -66,34 +68,8 @@ impl<'de> Deserialize<'de> for Redacted {
     }
 }
 
-impl Deref for Redacted {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
 impl PartialEq<&str> for Redacted {
     fn eq(&self, other: &&str) -> bool {
         self.0 == *other
-    }
-}
-
-impl From<Redacted> for String {
-    fn from(text: Redacted) -> Self {
-        text.0
-    }
-}
-
-impl fmt::Display for Redacted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Debug for Redacted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

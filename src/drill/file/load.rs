@@ -39,11 +39,6 @@ pub fn load(file: Option<DrillText>, flags: &FlagOverrides) -> Result<Drill, Dri
     loaded().map_err(|error| DrillFileError::new(error, file.map_or("", |file| file.name), text))
 }
 
-/// [`load`] for a text alone.
-pub fn parse(text: &str) -> Result<Drill, DrillFileError> {
-    load(Some(DrillText { name: "drill", text, folder: Path::new("") }), &FlagOverrides::default())
-}
-
 /// The limits that all drills share are keys of `upgrade`, so a drill of faults alone gets their defaults.
 fn add_shared_limits(root: &mut YamlNode) -> Result<(), KeyError> {
     let Some(origin) = root.get("duration").map(|node| node.origin) else { return Ok(()) };

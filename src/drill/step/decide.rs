@@ -6,7 +6,7 @@ use super::inputs::describe_going_backwards;
 use super::{Step, StepInputs};
 use crate::checks::built_in::rollback_point;
 use crate::cluster::effect::Write;
-use crate::config::OnFailure;
+use crate::config::{OnFailure, Probe};
 use crate::drill::preflight;
 use crate::faults::fault_for_record;
 use crate::journal::{
@@ -185,12 +185,13 @@ impl StepInputs<'_> {
         // An upgrade that was never accepted is withdrawn, not rolled back.
         leg.accepted()?;
         let failed = round.halted.is_some() || round.unrecovered_fault().is_some();
+        let has_failed_check = round
+            .checks
+            .iter()
+            .any(|check| matches!(check.kind, CheckId::Listed(_)) && check.result == Verdict::Fail);
+        let is_breached = |probe: &Probe| round.failed(&CheckId::Budget(probe.name.clone()));
         let over_budget =
-            drill.probes.iter().any(|probe| round.failed(&CheckId::Budget(probe.name.clone())))
-                || !round.checks_ended
-                    && round.checks.iter().any(|check| {
-                        matches!(check.kind, CheckId::Listed(_)) && check.result == Verdict::Fail
-                    });
+            drill.probes.iter().any(is_breached) || has_failed_check && !round.checks_ended;
         if leg.request.step == LegNumber::UPGRADE && self.trigger_is_met() {
             Some(RollbackCause::Planned)
         } else if failed && drill.on_failure() == OnFailure::Rollback {

@@ -11,7 +11,7 @@ use super::candidate::LeaseCandidate;
 use super::error::AdmissionError;
 use super::hidden_settings::first_changed_setting;
 use super::known_run::KnownRun;
-use super::{folder, owed_heals, preflight};
+use super::{folder, preflight};
 use crate::cluster::lease::LeaseWatcher;
 use crate::cluster::objects::Lease;
 use crate::cluster::{Api, ApiError, Backoff, hash_key, lease, retry_for};
@@ -22,7 +22,7 @@ use crate::journal::{JournalEntry, Run, checkpoint, storage};
 use crate::platforms::identity::{self, ClusterIdentity};
 use crate::report;
 use crate::supervisor::session::AdmittedRun;
-use crate::supervisor::{Consent, RunContext, StartRefusal, fault_programs};
+use crate::supervisor::{Consent, RunContext, StartRefusal, fault_programs, owed_heals};
 
 pub enum Admission {
     Holder(Box<AdmittedRun>),

@@ -9,7 +9,7 @@ use super::hidden_settings;
 use super::known_run::KnownRun;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
-use crate::cluster::{ApiError, lease};
+use crate::cluster::{ApiError, ApiResult, lease};
 use crate::drill::file::public_settings;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::{
@@ -72,7 +72,7 @@ impl LeaseCandidate {
             self.predecessor.clone_from(&seen);
         }
         let sent = Instant::now();
-        match lease::write(api, seen.as_ref(), &holder, context.clock.now()).await {
+        match lease::write(api, seen.as_ref(), &holder, context.clock.now(), 0).await {
             Err(error) if error.is_not_found() => {
                 // A cluster that `reset` has made has none of them.
                 for namespace in [OWN_NAMESPACE].into_iter().chain(context.drill.pod_namespaces()) {
@@ -90,7 +90,7 @@ impl LeaseCandidate {
         known: &KnownRun<'_>,
         identity: &ClusterIdentity,
         found: Option<(Checkpoint, String)>,
-    ) -> Result<AdmittedRun, ApiError> {
+    ) -> ApiResult<AdmittedRun> {
         let KnownRun { context, api, .. } = *known;
         // After any failure the lease is looked at again, as it may have run out meanwhile.
         let not_held = || ApiError::NoAnswer("the lease is not held".to_owned());
@@ -138,11 +138,9 @@ impl LeaseCandidate {
         let clock = &context.clock;
         clock.set(clock.wall());
         // What a `reset` has left of the checkpoint, or restored, is older than the journal.
-        let checkpoint = checkpoint.filter(|found| {
-            known.own.as_ref().is_none_or(|own| {
-                !own.may_have_a_new_cluster() || found.run().last_entry > own.last_entry
-            })
-        });
+        let before_reset = known.own.as_ref().filter(|own| own.may_have_a_new_cluster());
+        let checkpoint = checkpoint
+            .filter(|found| before_reset.is_none_or(|own| found.run().last_entry > own.last_entry));
         let (writer, saved) =
             checkpoint.as_ref().map(|found| (found.writer.clone(), found.seq)).unzip();
         let (mut entries, from_checkpoint) = match checkpoint {

@@ -9,7 +9,7 @@ use super::same_drill::difference;
 use crate::checks::built_in::not_aborted;
 use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
 use crate::cluster::read::ReadConsistency::Consistent;
-use crate::cluster::{Api, ApiError, lease, read};
+use crate::cluster::{Api, ApiError, ApiResult, lease, read};
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::{Event, JournalEntry, Run, RunHeader, append_entries, checkpoint, deadline};
 use crate::supervisor::{RunContext, StartRefusal};
@@ -106,7 +106,7 @@ impl<'a> KnownRun<'a> {
 
     /// A process can die, or be cut off, between its verdict and the checkpoint. If a standby has taken
     /// the run on since, the verdict is the standby's.
-    async fn discard_superseded_end(&mut self, found: Option<&Checkpoint>) -> Result<(), ApiError> {
+    async fn discard_superseded_end(&mut self, found: Option<&Checkpoint>) -> ApiResult<()> {
         let unsure = |run: &&Run| run.ended.is_some() && may_need_clean_up(&*self.context.disk);
         let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
         let successor = match found.filter(|found| found.run().header.uid == own.header.uid) {
@@ -128,7 +128,7 @@ impl<'a> KnownRun<'a> {
     async fn end_if_vanished(
         &mut self,
         another_runs: bool,
-    ) -> Result<Option<Vec<JournalEntry>>, ApiError> {
+    ) -> ApiResult<Option<Vec<JournalEntry>>> {
         let mut entries = match (&self.own, &self.followed) {
             (Some(own), _)
                 if another_runs
@@ -158,7 +158,7 @@ impl<'a> KnownRun<'a> {
     }
 
     /// If true, only the checkpoint was lost, and the upgrade may still need its rollback.
-    async fn target_has_request_of(&self, run: &Run) -> Result<bool, ApiError> {
+    async fn target_has_request_of(&self, run: &Run) -> ApiResult<bool> {
         let Some(target) = &self.context.drill.target else { return Ok(false) };
         let now = self.context.clock.now();
         let wanted = |known: &_| target.sources(known);
@@ -171,7 +171,7 @@ impl<'a> KnownRun<'a> {
     }
 
     /// A holder can die between deleting its checkpoint and deleting its lease.
-    pub async fn remove_orphaned_lease(&self, watcher: &mut LeaseWatcher) -> Result<(), ApiError> {
+    pub async fn remove_orphaned_lease(&self, watcher: &mut LeaseWatcher) -> ApiResult<()> {
         let Self { context: RunContext { clock, .. }, api, .. } = *self;
         let mut renewals = 0;
         while let Some(lease) = lease::read(api).await? {
@@ -188,7 +188,7 @@ impl<'a> KnownRun<'a> {
 }
 
 /// The record of a `--run-id` outlasts the Event, but `cleanup` frees the ID for another run.
-async fn record_of(api: &Api, header: &RunHeader) -> Result<Option<Checkpoint>, ApiError> {
+async fn record_of(api: &Api, header: &RunHeader) -> ApiResult<Option<Checkpoint>> {
     if let Some(run_id) = &header.run_id
         && let Some(record) = checkpoint::record_of_id(api, run_id).await?
         && record.run().header.uid == header.uid

@@ -9,10 +9,11 @@ use tokio::time::sleep;
 
 use super::error::AdmissionError;
 use crate::checks::Preflight;
+use crate::cluster::access_review::AccessReview;
 use crate::cluster::objects::OWN_NAMESPACE;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
-use crate::cluster::{Api, ApiError, PreflightFindings, access_review, discovery, read, retry_for};
+use crate::cluster::{Api, ApiError, ApiResult, PreflightFindings, discovery, read, retry_for};
 use crate::drill;
 use crate::drill::sources::{DrillSources, optional_reads};
 use crate::drill::{Drill, permissions, rounds};
@@ -90,7 +91,8 @@ pub async fn check_new_run<'a>(
     }
     let creates_namespaces = !missing.is_empty() || is_missing(OWN_NAMESPACE).await?;
     let needed = permissions::needed_permissions(drill, platform, &sources, creates_namespaces);
-    let permitted = access_review::check_permissions(api, needed, RETRY_LIMIT).await?;
+    let permitted =
+        AccessReview { api, retry_limit: RETRY_LIMIT }.check_permissions(needed).await?;
     let authorized = permitted.problems.is_empty();
     let unreadable = snapshot.read_errors().filter(|_| authorized);
     let unreadable =
@@ -148,7 +150,7 @@ fn too_few_files(watches: usize) -> Option<String> {
 }
 
 /// The target's programs and kinds. Nothing else about it can be checked without them.
-async fn what_the_target_lacks(context: &RunContext, api: &Api) -> Result<Vec<String>, ApiError> {
+async fn what_the_target_lacks(context: &RunContext, api: &Api) -> ApiResult<Vec<String>> {
     let drill = &context.drill;
     let host = context.world.program_host();
     let mut problems = Vec::new();
@@ -181,13 +183,13 @@ async fn read_cluster(
     context: &RunContext,
     api: &Api,
     identity: &ClusterIdentity,
-) -> Result<(Snapshot, Vec<Source>), ApiError> {
+) -> ApiResult<(Snapshot, Vec<Source>)> {
     let drill = &context.drill;
     let platform = identity.platform;
     let optional = optional_reads(drill, platform);
-    let unread = access_review::denied_scopes(api, &optional, RETRY_LIMIT).await?;
-    access_review::note_narrow_roles(api, drill.target_sources(&Snapshot::default()), RETRY_LIMIT)
-        .await?;
+    let review = AccessReview { api, retry_limit: RETRY_LIMIT };
+    let unread = review.denied_scopes(&optional).await?;
+    review.note_narrow_roles(drill.target_sources(&Snapshot::default())).await?;
     let sources = DrillSources { drill, platform, unread: &unread, round: None };
     let wanted = |known: &Snapshot| {
         let mut leases = health::sources::node_leases(known);

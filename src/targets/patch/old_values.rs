@@ -1,7 +1,5 @@
 //! What a patch replaces. It may hold a password, so it is kept in a Secret and nowhere else.
 
-use std::fmt;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
@@ -24,7 +22,8 @@ const ROLLBACK_KEY: &str = "rollback";
 const UPGRADE_KEY: &str = "upgrade";
 
 /// What one round's patch replaces, and who owned it. It is part of the stored format.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, derive_more::Debug)]
+#[debug("the old values of {object}")]
 #[serde(rename_all = "camelCase")]
 pub struct OldValues {
     pub run: String,
@@ -39,12 +38,6 @@ pub struct OldValues {
     /// The merge patch that undoes `merge`.
     #[serde(skip)]
     pub rollback: Value,
-}
-
-impl fmt::Debug for OldValues {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the old values of {}", self.object)
-    }
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -1,7 +1,6 @@
 //! CEL expressions over one object, which they know as `self`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread;
@@ -42,6 +41,8 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(environment)
 });
 
+#[derive(derive_more::Debug)]
+#[debug("{text}")]
 pub struct Expression {
     pub text: String,
     charged: IdedExpr,
@@ -63,12 +64,6 @@ pub enum NoAnswer {
 }
 
 text_value!(ExpressionText: Arc<Expression>, parse, |expression: &Expression| expression.text.clone(), text_schema());
-
-impl fmt::Debug for Expression {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
 
 fn parse(text: &str) -> Result<Arc<Expression>, InvalidValue> {
     let compiled = on_large_stack(|| compile(text).map(Arc::new));

@@ -31,7 +31,7 @@ fn play(case: &Case, tampering: Tampering) -> (Truth, Log) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
-        let drill = upheaval::drill::file::parse(&case.drill.to_string())
+        let drill = crate::harness::parse(&case.drill.to_string())
             .unwrap_or_else(|error| panic!("{error}"));
         let bench = Bench::on(drill, Sim::start(case.setup.clone()).await);
         if case.pins_images {
