@@ -253,7 +253,9 @@ repeat: {times: 1, stopOnFailure: false}
         let begun = journal.split_inclusive('\n').take_while(|line| !line.contains("rebootReq"));
         let folder = folder_with(&String::from_iter(begun));
         folder.put(".holder", "sim1");
-        let run = bench.start(&folder).run().await;
+        let resume =
+            bench.start_with(&folder, |context| context.simulated = Some("healthy".to_owned()));
+        let run = resume.run().await;
         assert_ended(&run, Verdict::Pass, "");
         assert_eq!((run.header.uid.as_str(), run.rounds[0].faults.len()), ("sim1", 1));
     }
