@@ -180,7 +180,6 @@ pub fn warn(line: &str) {
 }
 
 pub fn print_error(message: &str) {
-    end_progress();
     print_line(Level::ERROR, &format!("error: {}", message.trim_end()));
 }
 

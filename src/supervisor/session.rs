@@ -262,7 +262,6 @@ impl Session {
         self.update_quietly(|state| look(state))
     }
 
-    /// For other threads. Unlike `read`, it never journals a jump of the clock.
     /// For a change that no task waits for, and from which nothing follows for the journal.
     pub fn update_quietly<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
         let mut state = self.state.lock();
