@@ -43,13 +43,9 @@ macro_rules! text_value {
 pub(crate) use text_value;
 
 /// Connects a `ValueType` to serde and schemars.
-pub struct As<T: ValueType>(T::Value);
+pub struct As<T: ValueType>(pub T::Value);
 
 impl<T: ValueType> As<T> {
-    pub fn into_value(self) -> T::Value {
-        self.0
-    }
-
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<T::Value, D::Error> {
         T::read(from)
     }

@@ -143,7 +143,7 @@ impl FaultSchedule<'_> {
         Err(first_hold.unwrap_or(Hold::NoCandidate))
     }
 
-    /// `None` if it is worth asking who leads. `aim` then gives the victim.
+    /// `None` if it is worth asking who leads. `victim_for_leader` then gives the victim.
     pub fn pick_victim(&self, snapshot: &Snapshot) -> Result<Option<FaultVictim>, Hold> {
         self.check_pause_and_window()?;
         let target = self.fault.action.victims();
@@ -304,8 +304,7 @@ impl FaultSchedule<'_> {
     }
 
     fn changing_masters(&self, snapshot: &Snapshot) -> Vec<String> {
-        let Some(target) = self.target else { return Vec::new() };
-        let Some(tracker) = target.tracker() else { return Vec::new() };
+        let Some(tracker) = self.target.and_then(Target::tracker) else { return Vec::new() };
         tracker.changing_masters(snapshot, &self.round.plan)
     }
 

@@ -185,10 +185,10 @@ impl<'de> Visitor<'de> for TargetValue {
     fn visit_map<A: MapAccess<'de>>(self, mut keys: A) -> Result<VictimSelector, A::Error> {
         let target = match keys.next_key::<String>()?.as_deref() {
             Some("lease") => {
-                Some(VictimSelector::LeaseHolder(keys.next_value::<As<LeaseName>>()?.into_value()))
+                Some(VictimSelector::LeaseHolder(keys.next_value::<As<LeaseName>>()?.0))
             }
             Some("selector") => {
-                keys.next_value::<As<LabelSelector>>()?.into_value().map(VictimSelector::Nodes)
+                keys.next_value::<As<LabelSelector>>()?.0.map(VictimSelector::Nodes)
             }
             _ => None,
         };

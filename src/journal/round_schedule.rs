@@ -30,7 +30,8 @@ impl Round {
 
     pub fn schedule_point_at(&self, time: Timestamp) -> SchedulePoint {
         let of_leg = |during| {
-            let (since, at) = self.milestones(during)?.furthest_share_by(time)?;
+            let reached = self.milestones(during)?.reached;
+            let (since, at) = reached.into_iter().rfind(|(since, _)| *since <= time)?;
             let after_millis = u64::try_from(between(since, time).as_millis()).unwrap_or(u64::MAX);
             Some(SchedulePoint { during, at, after_millis })
         };

@@ -51,9 +51,4 @@ impl LegMilestones {
         };
         self.reached.iter().find(|(_, reached)| is_as_far(*reached)).map(|(at, _)| *at)
     }
-
-    /// How far the leg had got by this time, and since when.
-    pub fn furthest_share_by(&self, time: Timestamp) -> Option<(Timestamp, u8)> {
-        self.reached.iter().rfind(|(at, _)| *at <= time).copied()
-    }
 }

@@ -4,19 +4,22 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// The fields of a journal entry itself. A target's fields are stored beside them.
 const ENTRY_FIELDS: [&str; 4] = ["seq", "at", "round", "event"];
 
 /// JSON fields, which each target writes and reads through serde types of its own.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Map<String, Value>")]
 pub struct TargetState(Arc<Contents>);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize)]
+#[serde(transparent)]
 struct Contents {
     fields: Map<String, Value>,
+    #[serde(skip)]
     parsed: ParsedValues,
 }
 
@@ -35,13 +38,7 @@ impl TargetState {
         if let Ok(Value::Object(added)) = serde_json::to_value(state) {
             fields.extend(added);
         }
-        Self::from_fields(fields)
-    }
-
-    fn from_fields(mut fields: Map<String, Value>) -> Self {
-        // Anyone can edit an annotation, and it is copied into the journal.
-        fields.retain(|name, _| !ENTRY_FIELDS.contains(&name.as_str()));
-        Self(Arc::new(Contents { fields, parsed: ParsedValues::default() }))
+        Self::from(fields)
     }
 
     /// The fields as a `T`, or its default if they do not fit. Only the first call parses them.
@@ -64,14 +61,10 @@ impl PartialEq for TargetState {
     }
 }
 
-impl Serialize for TargetState {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        self.0.fields.serialize(to)
-    }
-}
-
-impl<'de> Deserialize<'de> for TargetState {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Map::deserialize(from).map(Self::from_fields)
+impl From<Map<String, Value>> for TargetState {
+    fn from(mut fields: Map<String, Value>) -> Self {
+        // Anyone can edit an annotation, and it is copied into the journal.
+        fields.retain(|name, _| !ENTRY_FIELDS.contains(&name.as_str()));
+        Self(Arc::new(Contents { fields, parsed: ParsedValues::default() }))
     }
 }

@@ -59,14 +59,8 @@ pub fn read_short_form(
     settings: &DrillSettings,
     target: Option<&dyn Target>,
 ) -> Result<ConfiguredFault, KeyError> {
-    ConfiguredFault::read(
-        &reboot::KIND,
-        reboot::KIND.name,
-        SHORT_FORM_KEY,
-        section,
-        settings,
-        target,
-    )
+    let kind = &reboot::KIND;
+    ConfiguredFault::read(kind, kind.name, SHORT_FORM_KEY, section, settings, target)
 }
 
 pub fn read(

@@ -1,9 +1,7 @@
 //! The output folder.
 
-use std::fs;
-use std::fs::{File, OpenOptions, Permissions, TryLockError};
-use std::io;
-use std::io::{BufWriter, Write};
+use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::PathBuf;
 use std::sync::OnceLock;
