@@ -75,7 +75,7 @@ impl AccessReview<'_> {
     /// a request for each name.
     async fn without_covered_names(
         self,
-        permissions: Vec<Permission>,
+        mut permissions: Vec<Permission>,
     ) -> ApiResult<Vec<Permission>> {
         let key = |permission: &Permission| {
             (permission.collection.unfiltered(), permission.subresource, permission.verbs.clone())
@@ -89,10 +89,8 @@ impl AccessReview<'_> {
             let whole = Permission { subresource: key.1, ..Permission::new(&key.2, key.0.clone()) };
             covered.extend(self.what_we_lack(&whole).await?.is_none().then_some(key));
         }
-        Ok(permissions
-            .into_iter()
-            .filter(|permission| !covered.contains(&key(permission)))
-            .collect())
+        permissions.retain(|permission| !covered.contains(&key(permission)));
+        Ok(permissions)
     }
 
     /// A missing permission is a problem, or a note if a drill can do without it.
@@ -126,9 +124,7 @@ impl AccessReview<'_> {
             let lacking = self.what_we_lack(permission).await?.zip(permission.if_missing);
             notes.extend(lacking.map(|(what, loss)| format!("{loss}, as we may not {what}")));
         }
-        Ok(PreflightFindings {
-            problems: lacking.into_iter().flatten().map(problem).collect(),
-            notes,
-        })
+        let problems = lacking.into_iter().flatten().map(problem).collect();
+        Ok(PreflightFindings { problems, notes })
     }
 }

@@ -38,21 +38,14 @@ pub struct Anomaly {
     pub since: Timestamp,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, derive_more::Display)]
+#[display("client {client} wrote version {number} ({} to {}, acknowledged)", time_of_day(*began), time_of_day(*ended))]
 struct AcknowledgedWrite {
     client: usize,
     id: u64,
     number: u64,
     began: Timestamp,
     ended: Timestamp,
-}
-
-impl fmt::Display for AcknowledgedWrite {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { client, number, .. } = self;
-        let [began, ended] = [self.began, self.ended].map(time_of_day);
-        write!(f, "client {client} wrote version {number} ({began} to {ended}, acknowledged)")
-    }
 }
 
 fn time_of_day(at: Timestamp) -> impl fmt::Display {

@@ -35,10 +35,6 @@ impl RestoredObserver {
         Self { scope, first: Mutex::default(), key: OnceCell::new() }
     }
 
-    async fn hash_key(&self, host: &dyn RoundHost) -> Result<&String, String> {
-        self.key.get_or_try_init(|| host.hash_key()).await
-    }
-
     async fn compare(&self, host: &dyn RoundHost) -> Result<Vec<Event>, String> {
         let settled = host.read(|live| {
             let removed = removed_objects(&live.round.plan).to_vec();
@@ -51,8 +47,8 @@ impl RestoredObserver {
         }
         let first = first.ok_or("the drill was resumed without the folder that held its record")?;
         let before = &first.record;
-        let after =
-            take_record(host.api(), &self.scope, self.hash_key(host).await?, Some(before)).await?;
+        let key = self.key.get_or_try_init(|| host.hash_key()).await?;
+        let after = take_record(host.api(), &self.scope, key, Some(before)).await?;
         if after.key_hash != before.key_hash {
             return Err(format!("its key, in Secret {OWN_NAMESPACE}/{KEY_SECRET}, was lost"));
         }
@@ -72,8 +68,8 @@ impl Observer for RestoredObserver {
 
     async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
         *self.first.lock() = None;
-        let record = take_first_record(host.api(), &self.scope, self.hash_key(host).await?).await?;
-        let first = FirstRecord { record };
+        let key = self.key.get_or_try_init(|| host.hash_key()).await?;
+        let first = FirstRecord { record: take_first_record(host.api(), &self.scope, key).await? };
         host.memory(MEMORY).save(&first);
         *self.first.lock() = Some(Arc::new(first));
         Ok(Baseline::new())

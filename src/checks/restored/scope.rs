@@ -53,7 +53,8 @@ pub struct RecordScope {
     ignore: Vec<IgnoredObjects>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Deserialize, JsonSchema, derive_more::Display)]
+#[display("{kind}/{}/{}", namespace.as_deref().unwrap_or("*"), name.as_deref().unwrap_or("*"))]
 struct IgnoredObjects {
     /// Their kind.
     #[serde(with = "As::<KindName>")]
@@ -64,14 +65,6 @@ struct IgnoredObjects {
     /// If left out: all of that kind.
     #[serde(default, with = "As::<Option<AnyObjectName>>")]
     name: Option<String>,
-}
-
-impl std::fmt::Display for IgnoredObjects {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [namespace, name] =
-            [&self.namespace, &self.name].map(|part| part.as_deref().unwrap_or("*"));
-        write!(f, "{}/{namespace}/{name}", self.kind)
-    }
 }
 
 impl RecordScope {
