@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::first_revision;
 use super::leftovers::would_stay_upgraded;
-use super::manifest::{ObjectsById, is_kept, reference};
+use super::manifest::{Manifest, ObjectsById, is_kept, reference};
 use super::programs::rollback_met_a_conflict;
 use super::revision::Revision;
 use super::settings::HelmSettings;
@@ -67,7 +67,8 @@ impl<'a> RoundHistory<'a> {
 
     fn manifests(&self) -> Result<Manifests, String> {
         let objects = |revision: Revision| -> Result<_, String> {
-            Ok(revision.contents()?.manifest()?.into_objects(&self.helm.namespace))
+            let text: String = revision.contents()?.field("manifest");
+            Ok(Manifest::parse(&text)?.into_objects(&self.helm.namespace))
         };
         let Some(&upgrade) = self.own.first() else { return Ok(Manifests::default()) };
         let first = self.first.ok_or("the revision that the round began from is gone")?;

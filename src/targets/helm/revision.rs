@@ -12,7 +12,6 @@ use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::manifest::Manifest;
 use super::settings::HelmSettings;
 use crate::cluster::effect::Write;
 
@@ -88,10 +87,6 @@ impl Contents {
 
     fn set(&mut self, name: &str, value: &Value) {
         self.0.extend(to_raw_value(value).map(|raw| (name.to_owned(), raw)));
-    }
-
-    pub fn manifest(&self) -> Result<Manifest, String> {
-        Manifest::parse(&self.field::<String>("manifest"))
     }
 
     pub fn is_applied_server_side(&self) -> bool {

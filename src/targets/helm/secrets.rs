@@ -90,9 +90,8 @@ impl HelmSettings {
                 input::documents::<Value>(&text, FileKind::Manifest).unwrap_or_default();
             documents.iter().for_each(redact::remember_named);
         }
-        for (name, file) in
-            self.flag_values(&["--set-file"]).filter_map(|pair| pair.split_once('='))
-        {
+        let pairs = self.flag_values(&["--set-file"]);
+        for (name, file) in pairs.filter_map(|pair| pair.split_once('=')) {
             redact::remember_variable(name, &read(file).unwrap_or_default());
         }
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::common::redact::Redacted;
 use crate::config::{As, DnsLabel, Field, KeyError, NonEmptyText, ObjectName, digest, text_schema};
@@ -79,7 +79,7 @@ fn add_set_flags(path: &str, value: &Value, flags: &mut Vec<String>) {
         }
         // Through JSON, Helm would make a large whole number a float.
         Value::Number(number) if number.is_i64() => flags.push(format!("--set={path}={number}")),
-        _ => flags.push(format!("--set-json={path}={}", json!(value))),
+        _ => flags.push(format!("--set-json={path}={value}")),
     }
 }
 

@@ -137,14 +137,12 @@ fn literal_patterns(expression: &IdedExpr) -> BTreeSet<String> {
 
 /// Returns how much memory they take. They are compiled again when first used, once the whole drill is accepted.
 fn check_patterns(patterns: &BTreeSet<String>) -> Result<u64, InvalidValue> {
-    let too_large = || {
-        let fix =
-            "lower the counts in {…}, or write [a-zA-Z0-9_] for \\w, which has all of Unicode";
-        invalid("the regular expressions are too large", fix)
-    };
+    let fix = "lower the counts in {…}, or write [a-zA-Z0-9_] for \\w, which has all of Unicode";
     patterns.iter().try_fold(0, |total, text| match Pattern::compile(text, MAX_PROGRAM_BYTES) {
         Ok(pattern) if total + pattern.bytes() <= MAX_PATTERN_BYTES => Ok(total + pattern.bytes()),
-        Ok(_) | Err(PatternError::TooLarge) => Err(too_large()),
+        Ok(_) | Err(PatternError::TooLarge) => {
+            Err(invalid("the regular expressions are too large", fix))
+        }
         Err(PatternError::Invalid(why)) => {
             Err(invalid(format!("a regular expression is not valid ({why})"), "correct it"))
         }
@@ -247,7 +245,7 @@ impl Expression {
     }
 
     /// The value at each path from `self` that the expression spells out.
-    pub fn describe_values(&self, object: &Value) -> Vec<String> {
+    pub fn describe_values(&self, object: &Value) -> BTreeSet<String> {
         let ends_path = |c: char| !(c.is_ascii_alphanumeric() || "_.[]".contains(c));
         let paths = self.text.split(ends_path).filter(|word| word.starts_with("self."));
         let shown = paths.map(|path| {
@@ -266,7 +264,7 @@ impl Expression {
             }
             format!("{walked} is {}", truncate_to(&abbreviate(value), 300))
         });
-        Vec::from_iter(shown.collect::<BTreeSet<_>>())
+        shown.collect()
     }
 }
 
