@@ -58,7 +58,7 @@ fn a_replay_fails_the_same_check_and_a_shrink_that_is_interrupted_still_names_th
     assert_says(&cluster.exits(2, &SHRINK.replace(" --yes", "")), &["give --yes"]);
     let mut shrink = cluster.start(SHRINK);
     shrink.until("the second try", |_| {
-        read(&cluster, "small/tries/2/journal.jsonl").contains("\"accepted\"")
+        read(&cluster, "small/tries/2/journal.jsonl").contains("\"faultsBegan\"")
     });
     shrink.signal(Signal::TERM);
     assert_says(&shrink.exits(143), &["The smallest so far: all 3 faults"]);
