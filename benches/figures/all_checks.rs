@@ -8,8 +8,8 @@ use crate::lab::Result;
 pub async fn keys() -> Result<String> {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
     let address = listener.local_addr()?;
-    let prometheus =
-        axum::Router::new().fallback(async |asked: http::Uri| simulated_prometheus::answer(&asked));
+    let prometheus = axum::Router::new()
+        .fallback(async |asked: http::Uri| simulated_prometheus::answer_query(&asked));
     tokio::spawn(axum::serve(listener, prometheus).into_future());
     Ok(format!(
         "\nprometheus: {{url: 'http://{address}'}}\nchecks:\n\

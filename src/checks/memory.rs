@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[async_trait]
 pub trait CheckStore: Sync {
     /// Whether a later process could read what is saved.
-    fn is_lasting(&self) -> bool;
+    fn survives_restart(&self) -> bool;
 
     /// Returns at once. A rollback never waits for this.
     fn save(&self, name: &str, bytes: Vec<u8>);
@@ -43,7 +43,7 @@ pub struct CheckMemory<'a> {
 
 impl CheckMemory<'_> {
     pub fn save(&self, value: &impl Serialize) {
-        if self.store.is_lasting() {
+        if self.store.survives_restart() {
             let stored = StoredMemory { round: &self.round, value };
             self.store.save(&self.name, serde_json::to_vec(&stored).unwrap_or_default());
         }

@@ -21,7 +21,7 @@ pub type Baseline = Vec<String>;
 #[async_trait]
 pub trait Observer: Send + Sync {
     /// Says why the check could never pass. It changes nothing in the cluster.
-    async fn preflight(&self, _cluster: Preflight<'_>) -> Result<(), String> {
+    async fn preflight(&self, _cluster: PreflightView<'_>) -> Result<(), String> {
         Ok(())
     }
 
@@ -40,7 +40,7 @@ pub trait Observer: Send + Sync {
 
 /// What an observer may use before the run begins.
 #[derive(Clone, Copy)]
-pub struct Preflight<'a> {
+pub struct PreflightView<'a> {
     pub api: &'a Api,
     pub tools: &'a dyn UserTools,
     pub snapshot: &'a Snapshot,
@@ -74,7 +74,7 @@ pub trait RoundHost: Sync {
     fn now(&self) -> Timestamp;
 
     /// Use `read`, which can return a value.
-    fn lend_round(&self, look: Box<dyn FnOnce(LiveRound) + '_>);
+    fn with_live_round(&self, look: Box<dyn FnOnce(LiveRound) + '_>);
 
     fn record(&self, events: Vec<Event>);
 
@@ -108,7 +108,7 @@ impl dyn RoundHost + '_ {
     /// `None` if the round has ended.
     pub fn read<T>(&self, look: impl FnOnce(LiveRound) -> T) -> Option<T> {
         let mut result = None;
-        self.lend_round(Box::new(|live| result = Some(look(live))));
+        self.with_live_round(Box::new(|live| result = Some(look(live))));
         result
     }
 }

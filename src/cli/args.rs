@@ -9,7 +9,7 @@ use super::audit::AuditArgs;
 use super::cluster_args::ClusterArgs;
 use super::drill_args::DrillArgs;
 use super::init::InitArgs;
-use super::openshift_tests::JobArgs;
+use super::openshift_tests::CiJobArgs;
 use super::report::ReportArgs;
 use super::shrink::ShrinkArgs;
 use super::status::StatusArgs;
@@ -124,7 +124,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
     pub round: Option<u64>,
     /// Serve /healthz, /readyz, /metrics and the live timeline, such as on 127.0.0.1:8080
-    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    #[arg(long, value_name = "ADDR", value_parser = parse_listen_address)]
     pub listen: Option<SocketAddr>,
     /// After the verdict, stay idle and keep serving until a signal
     #[arg(long)]
@@ -133,7 +133,7 @@ pub struct RunArgs {
     pub log_format: LogFormat,
 
     #[command(flatten)]
-    pub job: JobArgs,
+    pub job: CiJobArgs,
     #[command(flatten)]
     pub cluster: ClusterArgs,
 }
@@ -148,7 +148,7 @@ fn parse_run_id(text: &str) -> Result<String, &'static str> {
 }
 
 /// `:8080` is every interface, as in Go programs.
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+fn parse_listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = match text.split_once(':') {
         Some(("", port)) => format!("0.0.0.0:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult, block_on, print};
 use super::saved_objects;
-use crate::checks::audit::{DaemonSet, platform_scope};
+use crate::checks::audit::{DaemonSet, platform_audit_scope};
 use crate::cluster::objects::Collection;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{Snapshot, Source};
@@ -45,22 +45,22 @@ enum AuditFormat {
     Junit,
 }
 
-fn is_name(text: &str) -> bool {
+fn is_object_name(text: &str) -> bool {
     !text.is_empty()
         && text.chars().all(|letter| matches!(letter, 'a'..='z' | '0'..='9' | '-' | '.'))
 }
 
-fn is_pattern(text: &str) -> bool {
-    text == "*" || is_name(text.strip_suffix('*').unwrap_or(text))
+fn is_name_pattern(text: &str) -> bool {
+    text == "*" || is_object_name(text.strip_suffix('*').unwrap_or(text))
 }
 
 fn parse_namespace(text: &str) -> Result<String, &'static str> {
-    is_pattern(text).then(|| text.to_owned()).ok_or("give a namespace such as shop, or shop-*")
+    is_name_pattern(text).then(|| text.to_owned()).ok_or("give a namespace such as shop, or shop-*")
 }
 
 fn parse_exemption(text: &str) -> Result<String, &'static str> {
     let (namespace, name) = text.split_once('/').unwrap_or_default();
-    let valid = is_name(namespace) && is_pattern(name);
+    let valid = is_object_name(namespace) && is_name_pattern(name);
     valid.then(|| text.to_owned()).ok_or("give NAMESPACE/NAME, such as shop/agent or shop/*")
 }
 
@@ -75,7 +75,7 @@ struct AuditInput {
 pub fn audit(args: &AuditArgs) -> CommandResult {
     let AuditInput { mut sets, snapshot, doubtful } =
         if args.from.is_empty() { block_on(read_cluster(args))? } else { read_files(&args.from)? };
-    let mut rules = platform_scope(&snapshot);
+    let mut rules = platform_audit_scope(&snapshot);
     rules.exemptions.extend(args.exempt.clone());
     if !args.namespace.is_empty() {
         rules.namespaces.clone_from(&args.namespace);
@@ -88,7 +88,7 @@ pub fn audit(args: &AuditArgs) -> CommandResult {
             args.namespace.first().cloned().ok_or_else(advice).map_err(CommandError::usage)?;
     }
     // Most likely the wrong file or a misspelt name, which must not look like a pass.
-    if !sets.iter().any(|set| set.is_in(&rules)) {
+    if !sets.iter().any(|set| set.is_in_namespaces(&rules)) {
         let problem = format!("there is no DaemonSet in {} to audit", rules.namespaces.join(", "));
         let advice = "choose other namespaces with --namespace";
         return Err(CommandError::usage(format!("{problem}: {advice}")));
@@ -108,12 +108,12 @@ pub fn audit(args: &AuditArgs) -> CommandResult {
     Ok(u8::from(!audit.findings.is_empty()))
 }
 
-fn scope_sources() -> Vec<Source> {
+fn audit_scope_sources() -> Vec<Source> {
     platforms::apis().map(|api| api.details().audit_source.clone()).collect()
 }
 
 fn read_files(paths: &[PathBuf]) -> CommandResult<AuditInput> {
-    let sources = scope_sources();
+    let sources = audit_scope_sources();
     let kinds = sources.iter().map(|source| &*source.collection.kind).chain(["DaemonSet"]);
     let saved = saved_objects::read(paths, &Vec::from_iter(kinds))?;
     let parse = |set: serde_json::Value| {
@@ -130,13 +130,13 @@ fn read_files(paths: &[PathBuf]) -> CommandResult<AuditInput> {
     }
     Ok(AuditInput {
         sets,
-        snapshot: saved_objects::snapshot(&saved, &sources),
+        snapshot: saved_objects::to_snapshot(&saved, &sources),
         doubtful: saved.doubtful,
     })
 }
 
 async fn read_cluster(args: &AuditArgs) -> CommandResult<AuditInput> {
-    let (api, server) = args.cluster.connect()?;
+    let (api, server) = args.cluster.connect_api()?;
     // Namespaces that are named in full are read one by one, which needs no cluster-wide role.
     let mut namespaces: Vec<_> = args.namespace.iter().map(String::as_str).collect();
     if namespaces.is_empty() || namespaces.iter().any(|namespace| namespace.ends_with('*')) {
@@ -151,10 +151,10 @@ async fn read_cluster(args: &AuditArgs) -> CommandResult<AuditInput> {
         sets.extend(read.map_err(CommandError::from_api_error(&server))?);
     }
     // This takes one more permission, so it is read only if it matters.
-    let conditional = platform_scope(&Snapshot::default()).conditional_exemptions;
+    let conditional = platform_audit_scope(&Snapshot::default()).conditional_exemptions;
     let needs_scope = sets.iter().any(|set| conditional.contains(&set.id()));
     let mut snapshot = Snapshot::default();
-    let sources = if needs_scope { scope_sources() } else { Vec::new() };
+    let sources = if needs_scope { audit_scope_sources() } else { Vec::new() };
     for (source, list) in read::list_sources(&api, sources, Consistent, RETRY_LIMIT).await {
         snapshot.replace(&source, list.map_err(CommandError::from_api_error(&server))?.items, "");
     }

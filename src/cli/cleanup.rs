@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::cluster_args::{ClusterArgs, RETRY_LIMIT};
 use super::command::{CommandError, CommandResult, print};
 use super::terminal;
-use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
+use crate::cluster::lease::{LeaseExpiryTracker, LeaseStatus};
 use crate::cluster::objects::{Lease, OWN_NAMESPACE};
 use crate::cluster::{Api, lease, retry_for};
 use crate::common::text::sanitize;
@@ -17,7 +17,7 @@ use crate::supervisor::{cleanup, write};
 /// Also returns whether a run had left it behind.
 async fn take_lease(api: &Api, server: &str, holder: &str) -> CommandResult<(Lease, bool)> {
     let failure = CommandError::from_api_error(server);
-    let mut watcher = LeaseWatcher::default();
+    let mut watcher = LeaseExpiryTracker::default();
     let mut told = false;
     loop {
         let seen = retry_for(RETRY_LIMIT, || lease::read(api)).await.map_err(&failure)?;
@@ -42,7 +42,7 @@ async fn take_lease(api: &Api, server: &str, holder: &str) -> CommandResult<(Lea
     }
 }
 
-async fn keep_lease(api: &Api, holder: &str) -> ! {
+async fn keep_renewing_lease(api: &Api, holder: &str) -> ! {
     loop {
         tokio::time::sleep(lease::RENEW_EVERY).await;
         if let Ok(Some(lease)) = lease::read(api).await
@@ -55,7 +55,7 @@ async fn keep_lease(api: &Api, holder: &str) -> ! {
 }
 
 pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
-    let (api, server) = cluster.connect()?;
+    let (api, server) = cluster.connect_api()?;
     let failure = CommandError::from_api_error(&server);
     let holder = format!("upheaval-cleanup-{:08x}", rand::random::<u32>());
     let scope = retry_for(RETRY_LIMIT, || CleanupScope::for_cluster(&api)).await;
@@ -67,8 +67,8 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
     }
     let abandoned = checkpoint::read(&api).await.ok().flatten().map(|(found, _)| found.run());
     let mut outcome = tokio::select! {
-        outcome = cleanup::remove_all(&api, &scope, 5 * RETRY_LIMIT) => outcome,
-        never = keep_lease(&api, &holder) => never,
+        outcome = cleanup::clean_up(&api, &scope, 5 * RETRY_LIMIT) => outcome,
+        never = keep_renewing_lease(&api, &holder) => never,
     };
     if let Some((held, was_left)) = &taken {
         match retry_for(RETRY_LIMIT, || lease::give_up(&api, held, true, Timestamp::now())).await {
@@ -94,7 +94,7 @@ pub async fn cleanup(cluster: &ClusterArgs) -> CommandResult {
         // What the cluster says is never run, so an owed `heal` is left to the user.
         for fault in &round.faults {
             let remedy = if fault.owes_a_heal() { ": run it yourself" } else { "" };
-            lines.extend(fault.advice_on_stopping().map(|outlook| outlook + remedy));
+            lines.extend(fault.describe_stop_risk().map(|outlook| outlook + remedy));
         }
     }
     outcome.warnings.iter().for_each(|warning| terminal::warn(warning));

@@ -24,14 +24,14 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    pub fn connection(&self) -> CommandResult<Connection> {
+    pub fn connect_world(&self) -> CommandResult<Connection> {
         let Self { kubeconfig, context } = self.clone();
         RealWorld::connect(KubeconfigFlags { kubeconfig, context }).map_err(CommandError::cluster)
     }
 
     /// Returns the API, and the server's address for messages.
-    pub fn connect(&self) -> CommandResult<(Api, String)> {
-        let (world, server) = self.connection()?;
+    pub fn connect_api(&self) -> CommandResult<(Api, String)> {
+        let (world, server) = self.connect_world()?;
         tracing::debug!("the cluster is {server}");
         Ok((Api::new(world.api()), server))
     }

@@ -34,17 +34,17 @@ impl CommandError {
     }
 
     pub fn from_api_error(server: &str) -> impl Fn(ApiError) -> Self {
-        move |error| Self::cluster(error.advice(server))
+        move |error| Self::cluster(error.describe_with_fix(server))
     }
 }
 
 /// Prints to standard output. A closed pipe is not an error: it returns false.
 pub fn print(text: impl AsRef<[u8]>) -> CommandResult<bool> {
     terminal::copy_to_output_file(text.as_ref());
-    print_with(|to| to.write_all(text.as_ref()))
+    print_streamed(|to| to.write_all(text.as_ref()))
 }
 
-pub fn print_with(
+pub fn print_streamed(
     write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
 ) -> CommandResult<bool> {
     let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());

@@ -10,14 +10,14 @@ use crate::common::text::sanitize;
 use crate::common::time::between;
 use crate::journal::checkpoint;
 
-pub async fn set_switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandResult {
-    let (api, server) = cluster.connect()?;
+pub async fn set_control_key(cluster: &ClusterArgs, key: &str, on: bool) -> CommandResult {
+    let (api, server) = cluster.connect_api()?;
     let to_error = CommandError::from_api_error(&server);
     let found = retry_for(RETRY_LIMIT, || checkpoint::read(&api)).await.map_err(&to_error)?;
     let run = found.map(|(checkpoint, _)| checkpoint.run()).filter(|run| run.ended.is_none());
     let run = run.ok_or(CommandError::cluster(format!("no drill is under way on {server}")))?;
     let uid = on.then_some(run.header.uid.as_str());
-    retry_for(RETRY_LIMIT, || control::set(&api, key, uid)).await.map_err(&to_error)?;
+    retry_for(RETRY_LIMIT, || control::set_control_key(&api, key, uid)).await.map_err(&to_error)?;
     let effect = match (key, on) {
         (ABORT_KEY, _) => "is told to abort: it stops its faults and rolls back",
         (_, true) => "is paused: it starts no fault and no round until `upheaval unpause`",
@@ -31,7 +31,7 @@ pub async fn set_switch(cluster: &ClusterArgs, key: &str, on: bool) -> CommandRe
     let caveat = if idle { caveat } else { "" };
     let outlook = run
         .current_round()
-        .and_then(|round| round.fault_in_flight()?.advice_on_stopping())
+        .and_then(|round| round.fault_in_flight()?.describe_stop_risk())
         .filter(|_| on);
     let outlook =
         outlook.map(|outlook| format!("\nThe {}.", sanitize(&outlook))).unwrap_or_default();

@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult};
 use crate::common::input;
-use crate::drill::file::{DrillText, FlagOverrides};
+use crate::drill::file::{DrillFileText, FlagOverrides};
 use crate::drill::{Drill, Schedule, file as drill_file};
 use crate::sim::setup::Scenario;
 
@@ -32,12 +32,12 @@ pub struct DrillArgs {
 
 fn load_file<T, E: ToString>(
     path: &Path,
-    load: impl FnOnce(DrillText) -> Result<T, E>,
+    load: impl FnOnce(DrillFileText) -> Result<T, E>,
 ) -> CommandResult<T> {
     let name = input::display_name(path);
     let folder = path.parent().unwrap_or(path);
     let text = input::read(path).map_err(CommandError::usage)?;
-    load(DrillText { name: &name, text: &text, folder }).map_err(CommandError::usage)
+    load(DrillFileText { name: &name, text: &text, folder }).map_err(CommandError::usage)
 }
 
 fn is_a_bare_word(path: &Path) -> bool {
@@ -68,7 +68,7 @@ impl DrillArgs {
         match self.drill_path() {
             None if is_simulated && self.to_image.is_none() => {
                 let example =
-                    DrillText { name: "the example", text: EXAMPLE, folder: Path::new("") };
+                    DrillFileText { name: "the example", text: EXAMPLE, folder: Path::new("") };
                 drill_file::load(Some(example), &flags).map_err(CommandError::usage)
             }
             None => drill_file::load(None, &flags).map_err(CommandError::usage),
@@ -85,7 +85,7 @@ impl DrillArgs {
     }
 
     /// A `run` command with only the arguments that decide what the drill does, and on which cluster.
-    pub fn command_line(
+    pub fn run_command_line(
         &self,
         more: impl IntoIterator<Item = (&'static str, String)>,
         cluster: &ClusterArgs,

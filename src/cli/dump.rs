@@ -21,7 +21,7 @@ const MAX_VALUES_IN_OBJECT: usize = 500_000;
 const MAX_NESTED_LISTS: usize = 8;
 
 #[derive(Debug, Default)]
-pub struct Dump {
+pub struct SavedObjects {
     /// Each wanted object once, as its kind and its JSON, ordered by kind, namespace and name.
     pub objects: Vec<(String, Box<str>)>,
     /// What was skipped or looks incomplete, a line each.
@@ -30,7 +30,7 @@ pub struct Dump {
     pub doubtful: bool,
 }
 
-impl Dump {
+impl SavedObjects {
     /// Parses one at a time, since all of them at once might not fit in memory.
     pub fn values_of_kind(&self, wanted: &str) -> impl Iterator<Item = Value> {
         let of_kind = self.objects.iter().filter(move |(kind, _)| kind == wanted);
@@ -40,9 +40,10 @@ impl Dump {
 
 /// Reads files, folders and `-`. Of two copies of an object, the one read later is kept. Files from
 /// two different clusters are an error.
-pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, InputError> {
+pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<SavedObjects, InputError> {
     let (objects, dump, clusters, visited, without_kind) = Default::default();
-    let mut reader = DumpReader { wanted: &wanted, objects, dump, clusters, visited, without_kind };
+    let mut reader =
+        SavedObjectReader { wanted: &wanted, objects, dump, clusters, visited, without_kind };
     for path in paths {
         if !is_stdin(path) && path.is_dir() {
             reader.read_folder(path)?;
@@ -60,13 +61,13 @@ pub fn read(paths: &[PathBuf], wanted: impl Fn(&str) -> bool) -> Result<Dump, In
         return Err(InputError::TwoClusters { one, other });
     }
     let objects = reader.objects.into_iter().map(|([kind, ..], (object, _))| (kind, object));
-    Ok(Dump { objects: objects.collect(), ..reader.dump })
+    Ok(SavedObjects { objects: objects.collect(), ..reader.dump })
 }
 
 /// The fields that distinguish an object from a list.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct TypeFields<'a> {
+struct KindAndItems<'a> {
     #[serde(borrow)]
     kind: Option<&'a RawValue>,
     api_version: Option<&'a RawValue>,
@@ -75,25 +76,25 @@ struct TypeFields<'a> {
 
 /// Where a value was found. A list such as a NodeList says what its items are.
 #[derive(Clone, Copy)]
-struct Location<'a> {
+struct PlaceInFile<'a> {
     file: &'a str,
     depth: usize,
     kind: &'a str,
     version: &'a str,
 }
 
-struct DumpReader<'a> {
+struct SavedObjectReader<'a> {
     wanted: &'a dyn Fn(&str) -> bool,
     /// Each object and the file that it came from, by kind, namespace and name.
     objects: BTreeMap<[String; 3], (Box<str>, String)>,
     without_kind: Vec<String>,
-    dump: Dump,
+    dump: SavedObjects,
     /// A file for each cluster ID.
     clusters: BTreeMap<String, String>,
     visited: BTreeSet<PathBuf>,
 }
 
-impl DumpReader<'_> {
+impl SavedObjectReader<'_> {
     fn warn_doubtful(&mut self, warning: String) {
         self.dump.warnings.push(warning);
         self.dump.doubtful = true;
@@ -135,8 +136,8 @@ impl DumpReader<'_> {
             self.dump.doubtful |= is_named;
             return Ok(());
         }
-        let location = Location { file: &name, depth: 0, kind: "", version: "" };
-        let found = self.add_values(documents.iter().map(AsRef::as_ref), location);
+        let location = PlaceInFile { file: &name, depth: 0, kind: "", version: "" };
+        let found = self.collect_each(documents.iter().map(AsRef::as_ref), location);
         let has_a_name = |json: &str| {
             let object = serde_json::from_str::<MetadataOnly>(json);
             json.starts_with('{') && object.is_ok_and(|object| !object.metadata.name.is_empty())
@@ -153,30 +154,30 @@ impl DumpReader<'_> {
     }
 
     /// Returns how many of the values are objects or lists of objects.
-    fn add_values<'a>(
+    fn collect_each<'a>(
         &mut self,
         mut values: impl Iterator<Item = &'a str>,
-        location: Location,
+        location: PlaceInFile,
     ) -> Result<usize, String> {
         if location.depth > MAX_NESTED_LISTS {
             return Err(format!(
                 "lists are nested past the limit of {MAX_NESTED_LISTS}; check that it is the right file"
             ));
         }
-        let location = Location { depth: location.depth + 1, ..location };
-        values.try_fold(0, |count, json| Ok(count + usize::from(self.add_value(json, location)?)))
+        let location = PlaceInFile { depth: location.depth + 1, ..location };
+        values.try_fold(0, |count, json| Ok(count + usize::from(self.collect_one(json, location)?)))
     }
 
     /// Keeps the wanted objects in `json`. Returns whether it is an object or a list of them.
-    fn add_value(&mut self, json: &str, location: Location) -> Result<bool, String> {
+    fn collect_one(&mut self, json: &str, location: PlaceInFile) -> Result<bool, String> {
         let file = location.file;
         if let Some(items) = array_items(json) {
-            return Ok(items.len() == 0 || self.add_values(items, location)? > 0);
+            return Ok(items.len() == 0 || self.collect_each(items, location)? > 0);
         } else if !json.starts_with('{') {
             return Ok(false);
         }
         let run_together = |_| "`apiVersion` or `kind` is repeated in one object; put a line with `---` between objects";
-        let header: TypeFields = serde_json::from_str(json).map_err(run_together)?;
+        let header: KindAndItems = serde_json::from_str(json).map_err(run_together)?;
         let text = |field: Option<&RawValue>, otherwise: &str| {
             field.map_or(otherwise.to_owned(), |raw| {
                 serde_json::from_str(raw.get()).unwrap_or_default()
@@ -194,8 +195,8 @@ impl DumpReader<'_> {
             }
             let kind = item_kind.unwrap_or_default();
             let version = if kind.is_empty() { "" } else { &version };
-            let unread =
-                items.len() - self.add_values(items, Location { kind, version, ..location })?;
+            let unread = items.len()
+                - self.collect_each(items, PlaceInFile { kind, version, ..location })?;
             if unread > 0 {
                 self.warn_doubtful(format!("{file}: skipped {unread} of a list's items: no kind"));
             }
@@ -204,12 +205,12 @@ impl DumpReader<'_> {
         if kind.is_empty() {
             return Ok(false);
         }
-        self.add_object(json, Location { kind: &kind, version: &version, ..location })?;
+        self.keep_if_wanted(json, PlaceInFile { kind: &kind, version: &version, ..location })?;
         Ok(true)
     }
 
-    fn add_object(&mut self, json: &str, location: Location) -> Result<(), String> {
-        let Location { file, kind, version, .. } = location;
+    fn keep_if_wanted(&mut self, json: &str, location: PlaceInFile) -> Result<(), String> {
+        let PlaceInFile { file, kind, version, .. } = location;
         let mut platforms = crate::platforms::apis().map(|api| api.details());
         let platform = platforms.find(|details| details.identity.collection.kind == kind);
         // A platform may have a custom resource whose kind is also Node.

@@ -12,7 +12,7 @@ use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::{Api, ApiResult, read, retry_for};
 use crate::common::text::{join_first, sanitize};
-use crate::config::{dns_label, object_name};
+use crate::config::{dns_label, parse_object_name};
 use crate::drill::file::suggested::{SuggestedDrill, SuggestedUpgrade};
 use crate::health;
 use crate::health::topology::Topology;
@@ -33,7 +33,7 @@ pub struct InitArgs {
 fn parse_helm_release(text: &str) -> Result<(String, String), tower::BoxError> {
     let (namespace, release) =
         text.split_once('/').ok_or("give NAMESPACE/RELEASE, as `helm list -A` shows them")?;
-    Ok((dns_label(namespace)?, object_name(release)?))
+    Ok((dns_label(namespace)?, parse_object_name(release)?))
 }
 
 type Workloads = Vec<(WorkloadId, WorkloadObject)>;
@@ -62,7 +62,7 @@ fn helm_release_of(object: &WorkloadObject) -> Option<(String, String)> {
 /// Whether a new image would roll out, and would stay.
 fn can_be_upgraded(WorkloadObject { metadata, spec, status, .. }: &WorkloadObject) -> bool {
     !spec.paused
-        && spec.strategy.rolls_out()
+        && spec.strategy.rolls_out_unaided()
         && metadata.owner_references.is_empty()
         && spec.replicas.unwrap_or(status.replicas) > 0
 }
@@ -141,10 +141,11 @@ fn suggest_namespace(mut workloads: Workloads, namespace: &str) -> CommandResult
 }
 
 pub async fn init(args: &InitArgs) -> CommandResult {
-    let (api, server) = args.cluster.connect()?;
-    let identity = retry_for(RETRY_LIMIT, || identity::identify(&api)).await;
+    let (api, server) = args.cluster.connect_api()?;
+    let identity = retry_for(RETRY_LIMIT, || identity::identify_cluster(&api)).await;
     let identity = identity.map_err(CommandError::from_api_error(&server))?;
-    let wanted = |known: &Snapshot| health::sources::watched(identity.platform, None, known);
+    let wanted =
+        |known: &Snapshot| health::sources::control_plane_sources(identity.platform, None, known);
     let snapshot =
         read::snapshot(&api, wanted, Consistent, RETRY_LIMIT, jiff::Timestamp::now()).await;
     if let Some((source, error)) = snapshot.read_errors().find(|(_, error)| !error.denied) {
@@ -155,7 +156,7 @@ pub async fn init(args: &InitArgs) -> CommandResult {
         read_workloads(&api, namespace).await.map_err(|error| {
             let can_narrow = namespace.is_empty() && error.is_denial();
             let narrower = if can_narrow { ", or give --namespace" } else { "" };
-            CommandError::cluster(error.advice(&server) + narrower)
+            CommandError::cluster(error.describe_with_fix(&server) + narrower)
         })
     };
     let release_upgrade = suggest_release_upgrade(&snapshot);
@@ -167,5 +168,5 @@ pub async fn init(args: &InitArgs) -> CommandResult {
     };
     let cluster_id = identity.id.clone();
     let voters = Topology::from_snapshot(&snapshot).voters.len();
-    print(SuggestedDrill { server, cluster_id, voters, upgrade, workloads }.text()).map(|_| 0)
+    print(SuggestedDrill { server, cluster_id, voters, upgrade, workloads }.to_yaml()).map(|_| 0)
 }

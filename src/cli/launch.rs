@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::command::{CommandError, CommandResult};
 use super::signals::SignalHandlers;
 use super::simulation::SimulatedWorld;
-use super::stand_ins::StandIns;
+use super::stand_ins::StandInDeployments;
 use super::terminal::LogFormat;
 use super::{simulation, terminal};
 use crate::common::clock::Clock;
 use crate::common::text::sanitize;
 use crate::drill::Drill;
-use crate::journal::storage::{BackgroundFolder, DiskFolder, OutputFolder};
+use crate::journal::storage::{BackgroundOutputFolder, DiskFolder, OutputFolder};
 use crate::sim::Simulator;
 use crate::sim::hooks::NoHooks;
 use crate::sim::setup::Scenario;
@@ -37,7 +37,7 @@ pub type LaunchResult = Result<RunOutcome, StartRefusal>;
 
 impl Launch {
     pub async fn run_on_cluster(&self, connection: Connection) -> LaunchResult {
-        let disk = Arc::new(BackgroundFolder::new(DiskFolder::new(&self.out, true)));
+        let disk = Arc::new(BackgroundOutputFolder::new(DiskFolder::new(&self.out, true)));
         terminal::log_in_the_background();
         let context = self.run_context(connection, disk.clone(), Clock::new(jiff::Timestamp::now));
         let outcome = supervisor::run_drill(context).await;
@@ -57,7 +57,7 @@ impl Launch {
             tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
         Ok(runtime.map_err(CommandError::usage)?.block_on(async {
             let seed = self.drill.seed.unwrap_or_else(|| rand::random::<u32>().into());
-            let setup = simulation::setup(&self.drill, scenario, seed);
+            let setup = simulation::setup_for_drill(&self.drill, scenario, seed);
             let sim = Simulator::start(setup, Arc::new(NoHooks)).await;
             let clock = sim.cluster.world.clock;
             let connection = (Arc::new(SimulatedWorld(sim)) as _, simulation::SERVER.to_owned());
@@ -68,7 +68,7 @@ impl Launch {
                 simulated: Some(scenario.to_string()),
                 ..self.run_context(connection, disk, Clock::new(move || clock.now()))
             };
-            StandIns::substitute(&mut context.drill);
+            StandInDeployments::retarget_drill(&mut context.drill);
             // The simulated site knows only up and down, not what the real one would answer.
             for probe in &mut context.drill.settings.probes {
                 (probe.expect_status, probe.expect_body) = (None, None);
@@ -115,7 +115,7 @@ impl Launch {
     }
 }
 
-pub fn refusal_error(refusal: StartRefusal, is_simulated: bool) -> CommandError {
+pub fn refusal_to_error(refusal: StartRefusal, is_simulated: bool) -> CommandError {
     match refusal {
         StartRefusal::Usage(message) => CommandError::usage(sanitize(&message)),
         StartRefusal::Preflight(problems) => {

@@ -19,7 +19,7 @@ use crate::supervisor::program::wrapper;
 
 /// Turns `--simulate SCENARIO` into `--simulate=SCENARIO`. The value is optional, so clap would take
 /// it for the drill file.
-fn with_scenario_joined(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+fn join_simulate_value(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut joined = Vec::<OsString>::new();
     for word in words {
         let is_scenario = || {
@@ -41,11 +41,11 @@ pub fn main() -> ExitCode {
         return wrapper::main(program).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     crate::common::redact::remember_environment();
-    let Cli { command, verbosity } = Cli::parse_from(with_scenario_joined(std::env::args_os()));
+    let Cli { command, verbosity } = Cli::parse_from(join_simulate_value(std::env::args_os()));
     verbosity.install();
     verbosity::filter_from_environment().err().inspect(|why| terminal::warn(why));
     if let Some((Width(width), _)) = terminal_size_of(std::io::stdout()) {
-        crate::report::narrow_to(width.into());
+        crate::report::set_terminal_width(width.into());
     }
     // A drill logs by its own clock, which may be a simulated one.
     if !matches!(command, Command::Run(_) | Command::Shrink(_)) {
@@ -58,9 +58,9 @@ pub fn main() -> ExitCode {
         Command::Audit(args) => audit::audit(&args),
         Command::Report(args) => report::report(&args),
         Command::Shrink(args) => shrink::shrink(*args),
-        Command::Pause(cluster) => block_on(control::set_switch(&cluster, PAUSE_KEY, true)),
-        Command::Unpause(cluster) => block_on(control::set_switch(&cluster, PAUSE_KEY, false)),
-        Command::Abort(cluster) => block_on(control::set_switch(&cluster, ABORT_KEY, true)),
+        Command::Pause(cluster) => block_on(control::set_control_key(&cluster, PAUSE_KEY, true)),
+        Command::Unpause(cluster) => block_on(control::set_control_key(&cluster, PAUSE_KEY, false)),
+        Command::Abort(cluster) => block_on(control::set_control_key(&cluster, ABORT_KEY, true)),
         Command::Cleanup(cluster) => block_on(cleanup::cleanup(&cluster)),
         Command::Schema => print(format!("{:#}\n", *SCHEMA)).map(|_| 0),
         Command::Completions { shell } => {
@@ -69,7 +69,7 @@ pub fn main() -> ExitCode {
             print(script).map(|_| 0)
         }
     };
-    terminal::end_progress();
+    terminal::clear_progress_display();
     ExitCode::from(result.unwrap_or_else(|failure| {
         terminal::print_error(&failure.message);
         failure.code

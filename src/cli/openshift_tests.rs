@@ -16,7 +16,7 @@ use crate::supervisor::output;
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = UPSTREAM_FLAGS)]
-pub struct JobArgs {
+pub struct CiJobArgs {
     /// Also write JUnit here and, for an OpenShift upgrade, what Sippy and Prow read
     #[arg(long, value_name = "DIR")]
     junit_dir: Option<PathBuf>,
@@ -35,7 +35,7 @@ pub struct JobArgs {
     include_success: u8,
 }
 
-impl JobArgs {
+impl CiJobArgs {
     /// Call this before the drill, so that a bad path fails early.
     pub fn open_outputs(&self, is_dry_run: bool) -> CommandResult<()> {
         if let Some(folder) = self.junit_dir.as_ref().filter(|_| !is_dry_run) {
@@ -61,11 +61,11 @@ impl JobArgs {
         Ok(())
     }
 
-    pub fn write_results(&self, drill: &Drill, run: &Run) {
+    pub fn write_junit_dir(&self, drill: &Drill, run: &Run) {
         let Some(folder) = &self.junit_dir else { return };
         let mut files = vec![("junit_upheaval.xml".to_owned(), report::junit(run))];
         if drill.upgrades_platform() {
-            files.extend(report::job_files(run));
+            files.extend(report::prow_job_files(run));
         }
         output::write_or_warn(&DiskFolder::new(folder, false), files);
     }

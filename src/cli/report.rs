@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::command::{CommandError, CommandResult, OutputFormat, print, print_with};
+use super::command::{CommandError, CommandResult, OutputFormat, print, print_streamed};
 use super::verbosity;
 use crate::common::input::display_name;
 use crate::common::text::sanitize;
@@ -38,13 +38,13 @@ pub fn report(args: &ReportArgs) -> CommandResult {
         return Ok(code);
     }
     for (folder, (_, run)) in args.folders.iter().zip(&runs) {
-        write_files(folder, run)?;
+        write_report_files(folder, run)?;
     }
     Ok(code)
 }
 
 /// Streams each file to the disk, since it may be larger than the journal.
-fn write_files(folder: &Path, run: &Run) -> CommandResult<()> {
+fn write_report_files(folder: &Path, run: &Run) -> CommandResult<()> {
     let disk = DiskFolder::new(folder, false);
     let unwritten = |name, error| {
         CommandError::usage(format!("cannot write {name} in {}: {error}", display_name(folder)))
@@ -78,14 +78,14 @@ fn print_report(args: &ReportArgs, runs: &[(String, Run)]) -> CommandResult {
             render_round(run, number).ok_or_else(|| no_such_round_error(name, run, number))?
         }
         ([(_, run)], ..) if is_json => {
-            return print_with(|to| report::write_json(run, to)).map(|_| 0);
+            return print_streamed(|to| report::write_json(run, to)).map(|_| 0);
         }
         ([(_, run)], [folder], ..) => {
             report::summary(run, verbosity::summary_detail())
-                + &report::schedule::next_commands(run, folder)
+                + &report::schedule::replay_and_shrink_hint(run, folder)
         }
-        (_, _, None, None) if is_json => report::several_json(runs.iter().map(|(_, run)| run)),
-        (_, _, None, None) => report::compare(runs),
+        (_, _, None, None) if is_json => report::json_of_runs(runs.iter().map(|(_, run)| run)),
+        (_, _, None, None) => report::comparison_table(runs),
         _ => {
             return Err(CommandError::usage(
                 "--round and --baseline are for one run: give one folder",

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::args::RunArgs;
 use super::command::{CommandError, CommandResult, block_on, print};
 use super::drill_args::load_schedule;
-use super::launch::{Launch, refusal_error};
+use super::launch::{Launch, refusal_to_error};
 use super::signals::SignalHandlers;
 use super::terminal::LogFormat;
 use super::{signals, terminal, verbosity};
@@ -18,7 +18,7 @@ use crate::journal::storage::{DiskFolder, OutputFolder};
 use crate::journal::{Run, Verdict, storage};
 use crate::report;
 use crate::supervisor::{
-    Consent, RunOutcome, RunView, StartRefusal, delivery, output, owed_heals, serve,
+    Consent, RunOutcome, RunView, StartRefusal, delivery, describe_owed_heals, output, serve,
 };
 
 /// Runs the drill, prints its result, and returns the exit code.
@@ -34,7 +34,7 @@ pub fn run(args: &RunArgs) -> CommandResult {
     let may_repeat = args.run_id.is_some() || args.dry_run || is_replaced;
     let disk = Arc::new(DiskFolder::new(&launch.out, false));
     // This is read first, so that a standby with the holder's folder still ends with the holder's verdict.
-    let delivered = if may_repeat { None } else { delivery::delivered_end(&*disk) };
+    let delivered = if may_repeat { None } else { delivery::delivered_run_end_time(&*disk) };
     let outcome = match args.simulate {
         Some(scenario) => {
             if !args.dry_run {
@@ -45,15 +45,15 @@ pub fn run(args: &RunArgs) -> CommandResult {
         None => block_on(async {
             let forward = handlers.clone().forward_first_signal(launch.stop.clone());
             tokio::spawn(forward.map_err(CommandError::usage)?);
-            let connection = args.cluster.connection().map_err(|failure| {
+            let connection = args.cluster.connect_world().map_err(|failure| {
                 let failure = with_owed_heals(failure, Some(&launch.drill), Some(&launch.out));
-                report_refusal(args, &launch, &failure);
+                write_refusal_reports(args, &launch, &failure);
                 failure
             })?;
             Ok(launch.run_on_cluster(connection).await)
         })?,
     };
-    terminal::end_progress();
+    terminal::clear_progress_display();
     let outcome = match outcome {
         Ok(RunOutcome::Ran(run) | RunOutcome::Repeated(run))
             if delivered.is_some() && run.ended == delivered =>
@@ -65,18 +65,18 @@ pub fn run(args: &RunArgs) -> CommandResult {
     // Whoever sent a signal may not be waiting for the verdict.
     let was_stopped = launch.stop.signal().is_some();
     let code = match outcome {
-        Ok(RunOutcome::Ran(run)) => print_result(args, &launch, &run, false),
-        Ok(RunOutcome::Repeated(run)) => print_result(args, &launch, &run, true),
+        Ok(RunOutcome::Ran(run)) => report_verdict(args, &launch, &run, false),
+        Ok(RunOutcome::Repeated(run)) => report_verdict(args, &launch, &run, true),
         Ok(RunOutcome::Planned(plan)) => {
-            let tried = launch.drill.programs_that_were_tried().filter(|_| args.simulate.is_none());
+            let tried = launch.drill.describe_tried_programs().filter(|_| args.simulate.is_none());
             let touched = tried.as_deref().unwrap_or("Nothing was touched");
             print(format!("{plan}\nThe preflight passed. {touched}.\n"))?;
             return Ok(0);
         }
         Ok(RunOutcome::Stopped) => signals::exit_code(&launch.stop),
         Err(refusal) => {
-            let failure = refusal_error(refusal, args.simulate.is_some());
-            report_refusal(args, &launch, &failure);
+            let failure = refusal_to_error(refusal, args.simulate.is_some());
+            write_refusal_reports(args, &launch, &failure);
             if args.log_format != LogFormat::Json {
                 return Err(failure);
             }
@@ -86,10 +86,10 @@ pub fn run(args: &RunArgs) -> CommandResult {
     };
     if launch.view.with_run(|run| run.ended.is_some()) == Some(true) {
         if args.stay {
-            handlers.wait_blocking(&launch.stop);
+            handlers.block_until_signalled(&launch.stop);
         }
         if !was_stopped {
-            delivery::note_delivered(&launch.out);
+            delivery::mark_verdict_delivered(&launch.out);
         }
     }
     Ok(code)
@@ -103,7 +103,7 @@ fn already_ended_refusal(launch: &Launch, run: &Run) -> StartRefusal {
         format_time(run.ended.unwrap_or_default()),
         run.verdict(),
     );
-    StartRefusal::Preflight([vec![refusal], owed_heals(Some(&launch.drill), run)].concat())
+    StartRefusal::Preflight([vec![refusal], describe_owed_heals(Some(&launch.drill), run)].concat())
 }
 
 /// Adds the heals that an earlier run still owes. Admission does that itself for a later refusal.
@@ -113,7 +113,7 @@ fn with_owed_heals(
     out: Option<&Path>,
 ) -> CommandError {
     let run = out.and_then(|out| storage::replay_file(&out.join(storage::FILE)).ok()?);
-    for owed in run.iter().flat_map(|run| owed_heals(drill, run)) {
+    for owed in run.iter().flat_map(|run| describe_owed_heals(drill, run)) {
         failure.message += &format!("\n{}", sanitize(&owed));
     }
     failure
@@ -139,16 +139,16 @@ fn prepare_launch(args: &RunArgs) -> CommandResult<Launch> {
         Consent::DryRun
     } else if args.yes || args.simulate.is_some() || drill.cluster.id.is_some() {
         Consent::Given
-    } else if terminal::can_ask() {
-        Consent::Ask(terminal::ask)
+    } else if terminal::is_interactive() {
+        Consent::Ask(terminal::ask_to_proceed)
     } else {
         Consent::Unobtainable
     };
     let round = args.round.map(|round| ("--round", round.to_string()));
     let schedule = args.schedule.as_ref().map(|path| ("--schedule", path.display().to_string()));
     Ok(Launch {
-        out: args.out.clone().unwrap_or_else(|| default_out(args, &drill)),
-        command: args.drill.command_line(
+        out: args.out.clone().unwrap_or_else(|| default_output_folder(args, &drill)),
+        command: args.drill.run_command_line(
             round.into_iter().chain(schedule),
             &args.cluster,
             args.simulate,
@@ -163,7 +163,7 @@ fn prepare_launch(args: &RunArgs) -> CommandResult<Launch> {
     })
 }
 
-fn default_out(args: &RunArgs, drill: &Drill) -> PathBuf {
+fn default_output_folder(args: &RunArgs, drill: &Drill) -> PathBuf {
     let simulated = if args.simulate.is_some() { "-simulated" } else { "" };
     let replay = if args.schedule.is_some() { "-replay" } else { "" };
     Path::new("upheaval-out").join(format!("{}{simulated}{replay}", drill.name))
@@ -186,23 +186,23 @@ fn clear_earlier_simulation(disk: &DiskFolder, out: &Path, is_named: bool) {
 }
 
 /// Writes reports of the refusal for a pipeline to show. No journal is written, so the next try starts afresh.
-fn report_refusal(args: &RunArgs, launch: &Launch, failure: &CommandError) {
+fn write_refusal_reports(args: &RunArgs, launch: &Launch, failure: &CommandError) {
     if failure.code != 3 || args.dry_run {
         return;
     }
     let simulated = args.simulate.map(|scenario| scenario.to_string());
     let run =
-        report::refused_run(&launch.drill, simulated, &failure.message, jiff::Timestamp::now());
-    args.job.write_results(&launch.drill, &run);
+        report::run_for_refusal(&launch.drill, simulated, &failure.message, jiff::Timestamp::now());
+    args.job.write_junit_dir(&launch.drill, &run);
     let disk = DiskFolder::new(&launch.out, false);
     // The reports of another run stay.
     if !launch.out.join(storage::FILE).exists() && disk.lock().is_ok_and(|locked| locked) {
-        output::write_or_warn(&disk, output::reports(&run));
+        output::write_or_warn(&disk, output::report_files(&run));
     }
 }
 
-fn print_result(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool) -> u8 {
-    args.job.write_results(&launch.drill, run);
+fn report_verdict(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool) -> u8 {
+    args.job.write_junit_dir(&launch.drill, run);
 
     let mut text = report::summary(run, verbosity::summary_detail());
     if let Some(ended) = run.ended.filter(|_| is_repeated) {
@@ -214,7 +214,7 @@ fn print_result(args: &RunArgs, launch: &Launch, run: &Run, is_repeated: bool) -
         text.insert_str(text.find('\n').unwrap_or(0), &note);
     }
     let html = launch.out.join("report.html");
-    let commands = report::schedule::next_commands(run, &launch.out);
+    let commands = report::schedule::replay_and_shrink_hint(run, &launch.out);
     if let Err(failure) = print(format!("{text}\nReports: {}\n{commands}", html.display())) {
         tracing::warn!("{}", failure.message);
     }

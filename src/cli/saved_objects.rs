@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::command::{CommandError, CommandResult};
-use super::dump::Dump;
+use super::dump::SavedObjects;
 use super::{dump, terminal};
 use crate::cluster::objects::Collection;
 use crate::cluster::snapshot::{ReadError, Snapshot, Source};
 
 /// Whether a list of `source` would have had this object of its kind.
-fn selects(source: &Source, object: &Value) -> bool {
+fn matches_source(source: &Source, object: &Value) -> bool {
     let Collection { namespace, name, labels, .. } = source.collection.clone();
     let metadata = &object["metadata"];
     // The selectors of these sources are a single `key` or `key=value`.
@@ -26,19 +26,19 @@ fn selects(source: &Source, object: &Value) -> bool {
 }
 
 /// Reads the objects of these kinds, and prints the warnings.
-pub fn read(paths: &[PathBuf], kinds: &[&str]) -> CommandResult<Dump> {
+pub fn read(paths: &[PathBuf], kinds: &[&str]) -> CommandResult<SavedObjects> {
     let dump = dump::read(paths, |kind| kinds.contains(&kind)).map_err(CommandError::usage)?;
     dump.warnings.iter().for_each(|line| terminal::warn(line));
     Ok(dump)
 }
 
 /// A source that the files do not have stays unread, which is not the same as empty.
-pub fn snapshot(dump: &Dump, sources: &[Source]) -> Snapshot {
+pub fn to_snapshot(dump: &SavedObjects, sources: &[Source]) -> Snapshot {
     let mut snapshot = Snapshot::default();
     for source in sources {
         let kind = &*source.collection.kind;
         let (mut objects, mut unreadable) = (Vec::new(), None);
-        for saved in dump.values_of_kind(kind).filter(|saved| selects(source, saved)) {
+        for saved in dump.values_of_kind(kind).filter(|saved| matches_source(source, saved)) {
             let name = &saved["metadata"]["name"];
             match source.parse(&saved.to_string()) {
                 Ok(object) => objects.push(object),

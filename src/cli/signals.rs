@@ -79,7 +79,7 @@ impl SignalHandlers {
         }
     }
 
-    pub fn wait_blocking(&self, stop: &StopSignal) {
+    pub fn block_until_signalled(&self, stop: &StopSignal) {
         while !self.stop_if_signalled(stop) {
             std::thread::sleep(Duration::from_millis(100));
         }

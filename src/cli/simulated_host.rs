@@ -13,7 +13,7 @@ use crate::sim::Simulator;
 use crate::sim::actors::{seed, upgrader};
 use crate::sim::programs::{Exit, Process};
 use crate::sim::setup::WorkloadSeed;
-use crate::supervisor::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput};
+use crate::supervisor::program::{Invocation, ProgramHost, ProgramOutput, UnstartedProgram};
 
 pub struct SimulatedProgramHost(pub Simulator);
 
@@ -36,9 +36,9 @@ impl SimulatedProgramHost {
         self.0.programs.find(process.group).filter(|_| process.pid_scope == self.pid_scope())
     }
 
-    fn manifest(&self, image: &str) -> String {
+    fn render_manifest(&self, image: &str) -> String {
         let documents = self.0.cluster.world.setup.workloads.iter().filter_map(|seed| {
-            let mut workload = seed::workload(seed.workload_kind()?, seed);
+            let mut workload = seed::build_workload(seed.workload_kind()?, seed);
             upgrader::set_image(&mut workload, image);
             json_patch::merge(&mut workload, &json!({"apiVersion": "apps/v1", "kind": seed.kind}));
             Some(format!("---\n{workload}\n"))
@@ -74,18 +74,18 @@ impl SimulatedProgramHost {
     }
 
     /// What Helm would print.
-    fn helm_output(&self, arguments: &[String]) -> String {
+    fn fake_helm(&self, arguments: &[String]) -> String {
         match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
             [program, ..] if program != "helm" => "simulated, and not run".to_owned(),
             [_, "version", ..] => "v4.0.0".to_owned(),
             [_, "get", "metadata", ..] => {
-                let revision = self.0.programs.revision();
+                let revision = self.0.programs.helm_revision();
                 json!({"chart": "simulated", "version": "1.0.0", "revision": revision, "status": "deployed"}).to_string()
             }
-            [_, "get", "manifest", ..] => self.manifest(WorkloadSeed::FIRST_IMAGE),
+            [_, "get", "manifest", ..] => self.render_manifest(WorkloadSeed::FIRST_IMAGE),
             _ => {
                 let chart = json!({"metadata": {"name": "simulated", "version": "2.0.0"}});
-                json!({"chart": chart, "manifest": self.manifest(WorkloadSeed::NEW_IMAGE)})
+                json!({"chart": chart, "manifest": self.render_manifest(WorkloadSeed::NEW_IMAGE)})
                     .to_string()
             }
         }
@@ -94,13 +94,13 @@ impl SimulatedProgramHost {
 
 #[async_trait]
 impl ProgramHost for SimulatedProgramHost {
-    fn problem_with(&self, _: &str, _: &Path) -> Option<String> {
+    fn why_not_runnable(&self, _: &str, _: &Path) -> Option<String> {
         None
     }
 
-    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {
+    fn prepare(&self, invocation: Invocation) -> Result<UnstartedProgram, String> {
         let sim = self.0.clone();
-        let group = self.0.programs.new_id();
+        let group = self.0.programs.new_process_id();
         let process = ProcessIdentity {
             host: invocation.host_name.to_owned(),
             pid_scope: self.pid_scope(),
@@ -118,17 +118,17 @@ impl ProgramHost for SimulatedProgramHost {
                 })
             }
             (None, None) => {
-                invocation.output.push(self.helm_output(invocation.arguments).as_bytes(), true);
+                invocation.output.push(self.fake_helm(invocation.arguments).as_bytes(), true);
                 Box::pin(async { ProgramOutcome::Succeeded.with_detail("") })
             }
         };
-        Ok(HeldProgram { process, run })
+        Ok(UnstartedProgram { process, run })
     }
 
     async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd {
         match self.find_process(process) {
             Some(found) => wait_for_end(&found).await,
-            None => process.end_out_of_reach(),
+            None => process.end_as_lost(),
         }
     }
 

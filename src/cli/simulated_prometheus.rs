@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::checks::prometheus::IS_SCRAPING;
 
-pub fn answer(address: &http::Uri) -> String {
+pub fn answer_query(address: &http::Uri) -> String {
     if address.path().ends_with("/rules") {
         let rule = json!({"type": "alerting", "name": "Simulated", "health": "ok"});
         return json!({"data": {"groups": [{"rules": [rule]}]}}).to_string();
@@ -29,7 +29,7 @@ pub fn answer(address: &http::Uri) -> String {
 
 pub fn client() -> kube::Client {
     let serve = |request: http::Request<Body>| async move {
-        let body = answer(request.uri()).into_bytes();
+        let body = answer_query(request.uri()).into_bytes();
         Ok::<_, Infallible>(http::Response::new(Body::from(body)))
     };
     kube::Client::new(tower::service_fn(serve), "default")

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 
 use super::simulated_host::SimulatedProgramHost;
 use super::simulated_prometheus;
-use super::stand_ins::StandIns;
+use super::stand_ins::StandInDeployments;
 use crate::checks::available::Available;
 use crate::checks::restored::RecordScope;
 use crate::cluster::exec::PodCommand;
@@ -26,7 +26,7 @@ use crate::targets::release::ReleaseTarget;
 use crate::targets::workloads::WorkloadsTarget;
 
 /// A cluster that has what the drill names.
-pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
+pub fn setup_for_drill(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
     let mut setup = Setup::new(scenario, seed);
 
     if let Some(id) = &drill.cluster.id {
@@ -46,7 +46,9 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         });
         setup.workloads = seeds.collect();
     }
-    if let Some(StandIns { kind, namespace, names }) = StandIns::for_drill(drill) {
+    if let Some(StandInDeployments { kind, namespace, names }) =
+        StandInDeployments::for_drill(drill)
+    {
         let seed =
             |name| WorkloadSeed { namespace: namespace.clone(), name, ..WorkloadSeed::default() };
         setup.workloads = names.into_iter().map(seed).collect();
@@ -64,7 +66,7 @@ pub fn setup(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
         }
     }
     for fault in &drill.faults {
-        match fault.action.victims() {
+        match fault.action.victim_selector() {
             VictimSelector::EtcdLeader | VictimSelector::EtcdFollower => {
                 setup.shows_etcd_pods = true
             }
@@ -109,13 +111,13 @@ impl OutsideWorld for SimulatedWorld {
     }
 
     /// A simulation has no secrets, and its seed repeats it.
-    fn draw_hash_key(&self) -> String {
+    fn generate_hash_key(&self) -> String {
         crate::sim::clock::digest(&self.0.now().to_string(), 64)
     }
 
-    fn site(&self, _: &Probe) -> Result<Endpoint, String> {
+    fn probe_endpoint(&self, _: &Probe) -> Result<Endpoint, String> {
         let sim = self.0.clone();
-        Ok(Endpoint { connector: Arc::new(move || sim.site()), path: "/".to_owned() })
+        Ok(Endpoint { connector: Arc::new(move || sim.application_client()), path: "/".to_owned() })
     }
 
     fn prometheus(&self, _: &Probe) -> Result<Endpoint, String> {

@@ -19,7 +19,7 @@ use crate::targets::helm::HelmTarget;
 use crate::targets::patch::{ObjectPatch, PatchTarget};
 use crate::targets::track::Tracker;
 
-pub struct StandIns {
+pub struct StandInDeployments {
     pub kind: UpgraderKind,
     pub namespace: String,
     /// The names of the Deployments: two of our own, and any that the drill file names.
@@ -27,7 +27,7 @@ pub struct StandIns {
 }
 
 /// The name of the Deployment that stands in for a component.
-fn deployment_for(component: &str) -> String {
+fn stand_in_name(component: &str) -> String {
     let last = component.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
     let words = last.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let name = format!("stand-in-{:.40}", Vec::from_iter(words).join("-"));
@@ -43,7 +43,7 @@ fn named_components(drill: &mut Drill) -> impl Iterator<Item = &mut String> {
     at.into_iter().chain(during.filter(|name| leg_named(name).is_none()))
 }
 
-impl StandIns {
+impl StandInDeployments {
     /// `None` for a drill that tracks nothing.
     pub fn for_drill(drill: &Drill) -> Option<Self> {
         let target: &dyn Any = drill.target.as_deref()?;
@@ -56,15 +56,15 @@ impl StandIns {
             None if target.is::<CommandTarget>() => (UpgraderKind::Command, "default".to_owned()),
             None => return None,
         };
-        let mut names = BTreeSet::from(["a", "b"].map(deployment_for));
-        names.extend(named_components(&mut drill.clone()).map(|name| deployment_for(name)));
+        let mut names = BTreeSet::from(["a", "b"].map(stand_in_name));
+        names.extend(named_components(&mut drill.clone()).map(|name| stand_in_name(name)));
         Some(Self { kind, namespace, names: Vec::from_iter(names) })
     }
 
     /// Makes the drill track the stand-ins, and patch the simulator's own custom resource.
-    pub fn substitute(drill: &mut Drill) {
+    pub fn retarget_drill(drill: &mut Drill) {
         let Some(Self { namespace, names, .. }) = Self::for_drill(drill) else { return };
-        named_components(drill).for_each(|name| *name = deployment_for(name));
+        named_components(drill).for_each(|name| *name = stand_in_name(name));
         let track = Tracker::for_deployments(&namespace, &names);
         let Some(target) = drill.target.clone() else { return };
         let target: &dyn Any = &*target;

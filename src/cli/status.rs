@@ -50,10 +50,10 @@ pub struct StatusArgs {
 
 pub fn status(args: &StatusArgs) -> CommandResult {
     if !args.from.is_empty() {
-        return print(render(&read_files(&args.from)?, args.output)).map(|_| 0);
+        return print(render_status(&read_files(&args.from)?, args.output)).map(|_| 0);
     }
     block_on(async {
-        let (api, server) = args.cluster.connect()?;
+        let (api, server) = args.cluster.connect_api()?;
         let snapshot =
             read::snapshot(&api, wanted_sources, Cached, RETRY_LIMIT, Timestamp::now()).await;
         let first_error = snapshot.read_errors().next();
@@ -69,7 +69,7 @@ pub fn status(args: &StatusArgs) -> CommandResult {
         if args.watch {
             print_on_change(api, snapshot, args.output).await
         } else {
-            print(render(&snapshot, args.output)).map(|_| 0)
+            print(render_status(&snapshot, args.output)).map(|_| 0)
         }
     })
 }
@@ -81,20 +81,24 @@ fn wanted_sources(known: &Snapshot) -> Vec<Source> {
     let platform = assumed.or(platforms::api_in(known));
     let mut sources = Vec::from_iter(identities().map(|(_, identity)| identity.clone()));
     sources.push(Source::own_config_map(CHECKPOINT_MAP));
-    let drill = stored_run(known).ok().flatten();
+    let drill = checkpointed_run(known).ok().flatten();
     sources.extend(drill.as_ref().map(|_| Source::own_lease()));
     let voters = drill.as_ref().and_then(|run| run.header.settings.get("cluster.voters"));
-    sources.extend(health::sources::watched(platform, voters.map(String::as_str), known));
-    sources.extend(health::sources::whole_cluster_sources());
+    sources.extend(health::sources::control_plane_sources(
+        platform,
+        voters.map(String::as_str),
+        known,
+    ));
+    sources.extend(health::sources::node_and_kube_system_sources());
     sources.extend(health::sources::node_leases(known));
     sources
 }
 
 /// Returns the run in the cluster's checkpoint, if there is one.
-fn stored_run(snapshot: &Snapshot) -> Result<Option<Run>, String> {
+fn checkpointed_run(snapshot: &Snapshot) -> Result<Option<Run>, String> {
     let map = snapshot.first_object::<ConfigMap>(&Source::own_config_map(CHECKPOINT_MAP));
     let checkpoint =
-        map.map(Checkpoint::stored_in).transpose().map_err(|error| error.to_string())?;
+        map.map(Checkpoint::from_config_map).transpose().map_err(|error| error.to_string())?;
     Ok(checkpoint.as_ref().map(Checkpoint::run))
 }
 
@@ -104,17 +108,17 @@ fn has_no_objects(snapshot: &Snapshot) -> bool {
 
 fn read_files(paths: &[PathBuf]) -> CommandResult<Snapshot> {
     let mut sources = wanted_sources(&Snapshot::default());
-    sources.extend(platforms::role_sources(None));
+    sources.extend(platforms::control_plane_node_sources(None));
     let kinds: Vec<_> = sources.iter().map(|source| &*source.collection.kind).collect();
-    let snapshot = saved_objects::snapshot(&saved_objects::read(paths, &kinds)?, &sources);
+    let snapshot = saved_objects::to_snapshot(&saved_objects::read(paths, &kinds)?, &sources);
     if snapshot.sources().next().is_none() && snapshot.read_errors().next().is_none() {
         return Err(CommandError::usage(StatusReport::NOTHING_SAVED));
     }
     Ok(snapshot)
 }
 
-fn render(snapshot: &Snapshot, format: OutputFormat) -> String {
-    let status = StatusReport::new(snapshot, stored_run(snapshot));
+fn render_status(snapshot: &Snapshot, format: OutputFormat) -> String {
+    let status = StatusReport::new(snapshot, checkpointed_run(snapshot));
     match format {
         OutputFormat::Text => status.text(),
         OutputFormat::Json => status.json(),
@@ -142,7 +146,7 @@ async fn print_on_change(api: Api, snapshot: Snapshot, format: OutputFormat) -> 
             }
             // Watches bring no time, and a lease that is not renewed must still grow old.
             snapshot.server_time = server_time.map(|then| after(then, began.elapsed()));
-            fit_to_terminal(render(&snapshot, format), format)
+            fit_to_terminal(render_status(&snapshot, format), format)
         };
         if text != shown {
             if !print(&text)? {

@@ -52,9 +52,9 @@ pub fn log_in_the_background() {
     WRITER.get_or_init(|| BackgroundWriter::start(Duration::from_secs(2)));
 }
 
-struct Stderr;
+struct StderrLogWriter;
 
-impl Write for Stderr {
+impl Write for StderrLogWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let line = bytes.to_vec();
         let print = move || {
@@ -76,7 +76,7 @@ impl Write for Stderr {
 
 impl FormatTime for Clock {
     fn format_time(&self, to: &mut Writer<'_>) -> std::fmt::Result {
-        write!(to, "{:.3}", self.wall())
+        write!(to, "{:.3}", self.wall_time())
     }
 }
 
@@ -99,8 +99,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         }
         .to_owned();
         context.format_fields(Writer::new(&mut line), event)?;
-        let lead = self.0.wall().strftime("%H:%M:%S ").to_string();
-        to.write_str(&report::wrapped(&lead, &line, stderr_width()))
+        let lead = self.0.wall_time().strftime("%H:%M:%S ").to_string();
+        to.write_str(&report::wrap_text(&lead, &line, stderr_width()))
     }
 }
 
@@ -112,7 +112,7 @@ fn stderr_width() -> usize {
 pub fn start_logging(format: LogFormat, clock: Clock, view: Option<&RunView>) {
     let is_terminal = format != LogFormat::Json && io::stderr().is_terminal();
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(|| Stderr)
+        .with_writer(|| StderrLogWriter)
         .with_ansi(false)
         .log_internal_errors(false);
     let lines = match format {
@@ -129,7 +129,7 @@ pub fn start_logging(format: LogFormat, clock: Clock, view: Option<&RunView>) {
         .try_init()
         .is_ok();
     let is_live =
-        is_first && is_terminal && format == LogFormat::Text && verbosity::is_enabled(Level::INFO);
+        is_first && is_terminal && format == LogFormat::Text && verbosity::logs_level(Level::INFO);
     if let Some(view) = view.filter(|_| is_live) {
         show_progress(view.clone());
     }
@@ -141,7 +141,7 @@ fn show_progress(view: RunView) {
     let display = PROGRESS_DISPLAY.get_or_init(|| ProgressBar::new_spinner().with_style(style));
     std::thread::spawn(move || {
         while !display.is_finished() {
-            if let Some(lines) = view.with_run(report::live) {
+            if let Some(lines) = view.with_run(report::live_status_lines) {
                 // A line that wraps could not be erased.
                 let fitted =
                     lines.iter().map(|line| truncate_to(line, stderr_width().saturating_sub(4)));
@@ -154,16 +154,16 @@ fn show_progress(view: RunView) {
 }
 
 /// Also waits for the lines that are still queued, unless standard error hangs.
-pub fn end_progress() {
+pub fn clear_progress_display() {
     let clear = || {
         PROGRESS_DISPLAY.get().into_iter().for_each(ProgressBar::finish_and_clear);
         Ok(())
     };
-    let _ = WRITER.get().map_or_else(clear, |writer| writer.run(clear));
+    let _ = WRITER.get().map_or_else(clear, |writer| writer.submit_and_wait(clear));
 }
 
 fn print_line(level: Level, line: &str) {
-    if level == Level::ERROR || verbosity::is_enabled(level) {
+    if level == Level::ERROR || verbosity::logs_level(level) {
         let line = format!("{line}\n");
         copy_to_output_file(line.as_bytes());
         // If standard error is closed, only the exit code is left to tell.
@@ -183,11 +183,11 @@ pub fn print_error(message: &str) {
     print_line(Level::ERROR, &format!("error: {}", message.trim_end()));
 }
 
-pub fn can_ask() -> bool {
+pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-pub fn ask(plan: String) -> BoxFuture<'static, bool> {
+pub fn ask_to_proceed(plan: String) -> BoxFuture<'static, bool> {
     let answer = tokio::task::spawn_blocking(move || {
         write!(io::stderr(), "{plan}\nA drill can destroy this cluster. Go ahead? [y/N] ")?;
         io::stdin().lines().next().unwrap_or(Ok(String::new()))

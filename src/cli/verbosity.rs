@@ -29,12 +29,12 @@ impl Verbosity {
     }
 }
 
-fn installed() -> Verbosity {
+fn current_verbosity() -> Verbosity {
     INSTALLED.get().copied().unwrap_or_default()
 }
 
 pub fn is_verbose() -> bool {
-    installed().verbose > 0
+    current_verbosity().verbose > 0
 }
 
 pub fn summary_detail() -> Detail {
@@ -42,7 +42,7 @@ pub fn summary_detail() -> Detail {
 }
 
 /// Whether a line of this level belongs on standard error.
-pub fn is_enabled(level: Level) -> bool {
+pub fn logs_level(level: Level) -> bool {
     log_filter(Level::INFO).would_enable(OWN_TARGET, &level)
 }
 
@@ -59,7 +59,7 @@ pub fn filter_from_environment() -> Result<Targets, String> {
 /// A flag outranks `RUST_LOG`. A library logs only if it is named there, since its lines may hold a
 /// URL or a header.
 pub fn log_filter(default_level: Level) -> Targets {
-    let level = match installed() {
+    let level = match current_verbosity() {
         Verbosity { quiet: true, .. } => Level::ERROR,
         Verbosity { verbose: 1, .. } => Level::DEBUG,
         Verbosity { verbose: 2.., .. } => Level::TRACE,

@@ -19,7 +19,7 @@ pub struct AccessReview<'a> {
 
 impl AccessReview<'_> {
     /// Returns the part of the permission that we lack, such as `list, watch pods in namespace shop`.
-    async fn what_we_lack(self, wanted: &Permission) -> ApiResult<Option<String>> {
+    async fn denied_verbs(self, wanted: &Permission) -> ApiResult<Option<String>> {
         let Permission { verbs, collection, subresource, .. } = wanted;
         let Collection { group, resource, namespace, name, .. } = collection;
         let [namespace, name] = [namespace, name].map(|part| part.as_deref().unwrap_or_default());
@@ -48,17 +48,17 @@ impl AccessReview<'_> {
 
     /// The scope of each of these permissions that we lack.
     pub async fn denied_scopes(self, permissions: &[Permission]) -> ApiResult<BTreeSet<String>> {
-        let reviews = permissions.iter().map(|wanted| self.what_we_lack(wanted));
+        let reviews = permissions.iter().map(|wanted| self.denied_verbs(wanted));
         let answers = try_join_all(reviews).await?;
         let denied = permissions.iter().zip(answers).filter(|(_, missing)| missing.is_some());
         Ok(denied.map(|(permission, _)| permission.collection.scope()).collect())
     }
 
     /// Finds the workloads that a role lets us read by name, but not together with the rest of their namespace.
-    pub async fn note_narrow_roles(self, sources: Vec<Source>) -> ApiResult<()> {
+    pub async fn note_by_name_only_access(self, sources: Vec<Source>) -> ApiResult<()> {
         let lacks = async |source: &Source| {
             let permission = Permission::new(&["list", "watch"], source.collection.clone());
-            self.what_we_lack(&permission).await.map(|lacking| lacking.is_some())
+            self.denied_verbs(&permission).await.map(|lacking| lacking.is_some())
         };
         for shared in self.api.group_into_requests(sources) {
             if let [first, _, ..] = &shared.members[..]
@@ -87,7 +87,7 @@ impl AccessReview<'_> {
         let mut covered = BTreeSet::new();
         for (key, _) in counts.into_iter().filter(|(_, count)| *count > 4) {
             let whole = Permission { subresource: key.1, ..Permission::new(&key.2, key.0.clone()) };
-            covered.extend(self.what_we_lack(&whole).await?.is_none().then_some(key));
+            covered.extend(self.denied_verbs(&whole).await?.is_none().then_some(key));
         }
         permissions.retain(|permission| !covered.contains(&key(permission)));
         Ok(permissions)
@@ -101,7 +101,7 @@ impl AccessReview<'_> {
         let mut merged = BTreeMap::<_, Permission>::new();
         for mut permission in permissions {
             permission.collection = retry_for(self.retry_limit, || {
-                discovery::resolve(self.api, &permission.collection)
+                discovery::resolve_plural(self.api, &permission.collection)
             })
             .await?;
             // RBAC does not tell selectors apart.
@@ -115,13 +115,13 @@ impl AccessReview<'_> {
         let uncovered = self.without_covered_names(merged.into_values().collect()).await?;
         let (required, optional): (Vec<_>, Vec<_>) =
             uncovered.iter().partition(|permission| permission.if_missing.is_none());
-        let asked = Vec::from_iter(required.iter().map(|wanted| self.what_we_lack(wanted)));
+        let asked = Vec::from_iter(required.iter().map(|wanted| self.denied_verbs(wanted)));
         let lacking: Vec<_> = stream::iter(asked).buffered(8).try_collect().await?;
         let fix = "grant that (the roles in deploy/ have all that is needed)";
         let problem = |what| format!("RBAC does not let us {what}: {fix}");
         let mut notes = Vec::new();
         for permission in optional {
-            let lacking = self.what_we_lack(permission).await?.zip(permission.if_missing);
+            let lacking = self.denied_verbs(permission).await?.zip(permission.if_missing);
             notes.extend(lacking.map(|(what, loss)| format!("{loss}, as we may not {what}")));
         }
         let problems = lacking.into_iter().flatten().map(problem).collect();

@@ -32,11 +32,11 @@ const MAX_BODY_BYTES: usize = 128 << 20;
 pub trait Connector: Send + Sync {
     fn connect(&self) -> BoxFuture<'_, Result<kube::Client, String>>;
     /// When a new client will need new credentials, if that is known.
-    fn good_until(&self) -> Option<Instant> {
+    fn renewal_time(&self) -> Option<Instant> {
         None
     }
     /// Records that the server refused the credentials of a client that dates from `created`.
-    fn refused(&self, _created: Instant) {}
+    fn note_refused(&self, _created: Instant) {}
 }
 
 impl<F: Fn() -> kube::Client + Send + Sync> Connector for F {
@@ -149,7 +149,7 @@ impl Api {
         let pool = ConnectionPool {
             client: client.map_err(ApiError::Local)?,
             created: Instant::now(),
-            good_until: self.connector.good_until(),
+            good_until: self.connector.renewal_time(),
             // Watches outlive a renewal of the credentials, and are still dropped with the pool.
             dropped: self.live_pool().map(|pool| pool.dropped).unwrap_or_default(),
         };
@@ -175,7 +175,7 @@ impl Api {
     }
 
     /// Sends the request and returns the response, whatever its status.
-    pub async fn exchange(&self, call: ApiRequest) -> ApiResult<ApiResponse> {
+    pub async fn send_any_status(&self, call: ApiRequest) -> ApiResult<ApiResponse> {
         let ConnectionPool { client, created, dropped, .. } = self.pool_or_connect().await?;
         let response = timeout(CALL_DEADLINE, client.send(call.into_http()?)).await;
         let response = response.map_err(|_| drop_pool_on_timeout(&dropped))?;
@@ -184,7 +184,7 @@ impl Api {
             Err(error) => is_expired_certificate(error),
         };
         if credentials_refused && created.elapsed() >= Duration::from_secs(1) {
-            self.connector.refused(created);
+            self.connector.note_refused(created);
             dropped.cancel();
         }
         let (head, body) = response.map_err(|error| ApiError::from_transport(&error))?.into_parts();
@@ -192,8 +192,8 @@ impl Api {
     }
 
     /// Like `exchange`, but a status other than 2xx is an error.
-    pub async fn open(&self, call: ApiRequest) -> ApiResult<ApiResponse> {
-        let reply = self.exchange(call).await?;
+    pub async fn open_checked(&self, call: ApiRequest) -> ApiResult<ApiResponse> {
+        let reply = self.send_any_status(call).await?;
         if !(200..300).contains(&reply.code) {
             return Err(reply.into_error().await);
         }
@@ -212,7 +212,7 @@ impl Api {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, call: ApiRequest) -> ApiResult<T> {
-        let body = self.open(call).await?.read_body().await?;
+        let body = self.open_checked(call).await?.read_body().await?;
         serde_json::from_slice(&body).map_err(|error| ApiError::unparsable("the answer", error))
     }
 
@@ -239,7 +239,7 @@ impl Api {
 
     /// From now on a 404 for this resource is an error, as from an API server that is still
     /// starting. It no longer means that the cluster lacks the resource.
-    pub fn expect_served(&self, resource: &str) {
+    pub fn mark_resource_served(&self, resource: &str) {
         self.state.lock().served.insert(resource.to_owned());
     }
 

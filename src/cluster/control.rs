@@ -7,7 +7,7 @@ use super::objects::{CONTROL_MAP, Collection, OWN_NAMESPACE, our_config_map};
 use super::{Api, ApiResult};
 
 /// Turns the switch `key` on for the run `uid`, or off if `uid` is `None`.
-pub async fn set(api: &Api, key: &str, uid: Option<&str>) -> ApiResult<()> {
+pub async fn set_control_key(api: &Api, key: &str, uid: Option<&str>) -> ApiResult<()> {
     let collection = Collection::CONFIG_MAPS.within(OWN_NAMESPACE);
     let patch = collection.merge(CONTROL_MAP, &json!({"data": {key: uid}}));
     let create = collection.create(&our_config_map(CONTROL_MAP, json!({key: uid})));

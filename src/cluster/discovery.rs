@@ -59,7 +59,7 @@ pub async fn kinds(api: &Api, api_version: &str) -> ApiResult<Vec<ServedKind>> {
 }
 
 /// The collection with its `resource` filled in. `ApiError::Malformed` says why it has none.
-pub async fn resolve(api: &Api, collection: &Collection) -> ApiResult<Collection> {
+pub async fn resolve_plural(api: &Api, collection: &Collection) -> ApiResult<Collection> {
     if !collection.resource.is_empty() {
         return Ok(collection.clone());
     }
@@ -71,7 +71,7 @@ pub async fn resolve(api: &Api, collection: &Collection) -> ApiResult<Collection
         Some(resource) => resource,
         None => discover_resource(api, collection, &version).await?,
     };
-    api.expect_served(&resource);
+    api.mark_resource_served(&resource);
     api.state.lock().discovered.insert(key, resource.clone());
     Ok(Collection { resource: resource.into(), ..collection.clone() })
 }

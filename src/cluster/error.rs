@@ -46,7 +46,7 @@ impl ApiError {
     }
 
     /// Whether the cause is our credentials, permissions, rate limit or machine, not the cluster.
-    pub fn is_ours(&self) -> bool {
+    pub fn is_client_side(&self) -> bool {
         self.is_denial() || matches!(self, Self::Local(_) | Self::Status { code: 429, .. })
     }
 
@@ -62,7 +62,7 @@ impl ApiError {
     }
 
     /// The cause and the fix, for a command that cannot go on.
-    pub fn advice(&self, server: &str) -> String {
+    pub fn describe_with_fix(&self, server: &str) -> String {
         let (problem, fix) = match (self, self.code()) {
             (Self::Malformed(why), _) => return why.clone(),
             (_, Some(401)) => (format!("{server} refuses our credentials"), "log in again"),

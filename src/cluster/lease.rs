@@ -81,14 +81,14 @@ pub enum LeaseStatus {
 
 /// Decides whether another holder's lease has expired, from a read about once a second.
 #[derive(Debug, Default)]
-pub struct LeaseWatcher {
+pub struct LeaseExpiryTracker {
     last: Option<(String, Instant)>,
     /// The time between the last two reads.
     pace: Duration,
     unrenewed: Duration,
 }
 
-impl LeaseWatcher {
+impl LeaseExpiryTracker {
     pub fn observe(&mut self, lease: &Lease) -> LeaseStatus {
         let version = &lease.metadata.resource_version;
         let now = Instant::now();

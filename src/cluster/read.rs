@@ -42,7 +42,7 @@ impl<T> ObjectList<T> {
         parse_resource_version(&self.resource_version).is_some_and(|own| Some(own) < version)
     }
 
-    pub fn no_older_than(self, version: Option<u64>) -> ApiResult<Self> {
+    pub fn refuse_if_older(self, version: Option<u64>) -> ApiResult<Self> {
         if self.is_older_than(version) { Err(stale_error()) } else { Ok(self) }
     }
 }
@@ -70,7 +70,7 @@ async fn list_pages<T>(
     page_size: u32,
     mut parse: impl FnMut(&RawValue) -> serde_json::Result<Option<T>>,
 ) -> ApiResult<ObjectList<T>> {
-    let collection = &discovery::resolve(api, collection).await?;
+    let collection = &discovery::resolve_plural(api, collection).await?;
     let malformed = |error| ApiError::unparsable(&collection.resource, error);
     let mut listing =
         ObjectList { items: Vec::new(), resource_version: String::new(), server_time: None };
@@ -82,11 +82,11 @@ async fn list_pages<T>(
             Cached if token.is_empty() => ListParams::default().at("0"),
             _ => ListParams::default().limit(page_size).continue_token(&token),
         };
-        let mut reply = match api.open(collection.list(page)).await {
+        let mut reply = match api.open_checked(collection.list(page)).await {
             Err(error) if error.is_not_found() && !is_served() => return Ok(listing),
             reply => reply?,
         };
-        api.expect_served(&collection.resource);
+        api.mark_resource_served(&collection.resource);
         listing.server_time = reply.server_time();
         let body = reply.read_body().await?;
         let page: Page = serde_json::from_slice(&body).map_err(malformed)?;
@@ -139,7 +139,7 @@ pub async fn list_shared(
     let is_member = |object: &Object| shared.member_index(object).is_some();
     let parse = |item: &RawValue| Ok(Some(source.parse(item.get())?).filter(is_member));
     let read = |consistency, size| list_pages(api, &source.collection, consistency, size, parse);
-    let mut all = if source.grows_with_the_nodes() {
+    let mut all = if source.scales_with_node_count() {
         // The API server's cache ignores the page size, and this list may be huge.
         read(Consistent, SMALL_PAGE_SIZE).await?
     } else {
@@ -182,11 +182,11 @@ fn stale_error() -> ApiError {
     ApiError::NoAnswer("the answer is older than what is already known".to_owned())
 }
 
-pub(super) fn read_error(error: &ApiError, since: Timestamp) -> ReadError {
+pub(super) fn to_read_error(error: &ApiError, since: Timestamp) -> ReadError {
     ReadError {
         since,
         denied: error.is_denial(),
-        ours: error.is_ours(),
+        ours: error.is_client_side(),
         message: error.to_string(),
     }
 }
@@ -203,7 +203,7 @@ pub fn apply_list(
         snapshot.now = now;
         snapshot.replace(source, items, &resource_version).then_some(()).ok_or_else(stale_error)
     });
-    stored.inspect_err(|error| snapshot.set_read_error(source, read_error(error, now)))
+    stored.inspect_err(|error| snapshot.set_read_error(source, to_read_error(error, now)))
 }
 
 /// Lists the sources that `wanted` returns, and repeats until the results lead to no new source.

@@ -16,7 +16,7 @@ use crate::common::redact::Redacted;
 /// A dead connection looks like a quiet watch, until the server fails to end the watch on time. So
 /// watches are short, and shortest for the sources that trigger a rollback. Each watch resumes
 /// where the last one ended, so nothing is read twice.
-fn lifetime_seconds(source: &Source) -> u32 {
+fn watch_timeout_seconds(source: &Source) -> u32 {
     match source.purpose {
         SourcePurpose::Progress
         | SourcePurpose::Tracked(_)
@@ -90,7 +90,7 @@ impl SourceUpdate {
             }
             Self::Failed(error) => {
                 for member in members {
-                    snapshot.set_read_error(member, read::read_error(&error, now));
+                    snapshot.set_read_error(member, read::to_read_error(&error, now));
                 }
             }
         }
@@ -163,9 +163,9 @@ async fn watch_once(
     position: &mut String,
     sink: &mut impl FnMut(SourceUpdate) -> ApiResult<()>,
 ) -> ApiResult<()> {
-    let seconds = lifetime_seconds(source);
-    let collection = discovery::resolve(api, &source.collection).await?;
-    let mut reply = api.open(collection.watch(position, seconds)).await?;
+    let seconds = watch_timeout_seconds(source);
+    let collection = discovery::resolve_plural(api, &source.collection).await?;
+    let mut reply = api.open_checked(collection.watch(position, seconds)).await?;
     let overdue = Instant::now() + Duration::from_secs(seconds.into()) + END_TOLERANCE;
     let pool = reply.pool.clone();
     sink(SourceUpdate::Watching)?;

@@ -54,7 +54,7 @@ impl BackgroundWriter {
     }
 
     /// Returns the job's result, or an error if this job or an earlier one hangs.
-    pub fn run<T: Send + 'static>(
+    pub fn submit_and_wait<T: Send + 'static>(
         &self,
         job: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {

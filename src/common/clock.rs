@@ -1,5 +1,5 @@
 //! The clock that all code reads. It runs on tokio's monotonic time, so a simulation can pause it.
-//! A change to the system clock has no effect until a caller applies it with `take_jump`.
+//! A change to the system clock has no effect until a caller applies it with `apply_wall_clock_jump`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,22 +46,22 @@ impl Clock {
     }
 
     /// The system's time. Use it for display and calendar schedules, never for a time limit.
-    pub fn wall(&self) -> Timestamp {
+    pub fn wall_time(&self) -> Timestamp {
         (self.wall)()
     }
 
     /// Sets the clock. Call this only before a run is started or resumed.
     pub fn set(&self, now: Timestamp) {
-        let wall_ahead = self.wall().duration_since(now);
+        let wall_ahead = self.wall_time().duration_since(now);
         *self.state.lock() = ClockState { start: now, started: Instant::now(), wall_ahead };
     }
 
     /// If the wall clock has jumped ahead, advances by as much and returns the time before the jump.
     /// The monotonic clock stops while this machine sleeps, but the cluster keeps running.
-    pub fn take_jump(&self) -> Option<Timestamp> {
+    pub fn apply_wall_clock_jump(&self) -> Option<Timestamp> {
         let mut state = self.state.lock();
         // The wall clock is read first, so that a stall between the readings is not seen as a jump.
-        let wall = self.wall();
+        let wall = self.wall_time();
         let before = state.now();
         let ahead = wall.duration_since(before);
         let change = ahead.saturating_sub(state.wall_ahead);
@@ -69,7 +69,7 @@ impl Clock {
             return None;
         }
         if change.is_negative() {
-            state.wall_ahead = self.wall().duration_since(state.now());
+            state.wall_ahead = self.wall_time().duration_since(state.now());
             return None;
         }
         state.start = after(state.start, change.unsigned_abs());

@@ -8,13 +8,13 @@ use super::{ValueType, digest, invalid, text_schema};
 
 const EXAMPLE: &str = "list the program and each argument, like [./upgrade, --to, \"2\"]";
 
-pub struct CommandLine;
+pub struct CommandValueType;
 
-impl ValueType for CommandLine {
+impl ValueType for CommandValueType {
     type Value = Vec<String>;
 
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
-        let words = from.deserialize_any(WordList { example: EXAMPLE })?;
+        let words = from.deserialize_any(WordsVisitor { example: EXAMPLE })?;
         if words.iter().any(|word| word.contains('\0')) {
             Err(invalid("no program can be given a NUL character", "remove it").into_serde())
         } else if program_name(&words).is_empty() {
@@ -24,7 +24,7 @@ impl ValueType for CommandLine {
         }
     }
 
-    fn stored(words: &Self::Value) -> Value {
+    fn to_stored_json(words: &Self::Value) -> Value {
         // Arguments may hold a password, even if they were put in the program's place.
         format!("{} {}", program_name(words), digest(&words.join("\0"))).into()
     }
@@ -40,11 +40,11 @@ pub fn program_name(words: &[String]) -> &str {
 }
 
 /// Reads a command's words, and answers a single text with `example`.
-pub struct WordList {
+pub struct WordsVisitor {
     pub example: &'static str,
 }
 
-impl<'de> Visitor<'de> for WordList {
+impl<'de> Visitor<'de> for WordsVisitor {
     type Value = Vec<String>;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {

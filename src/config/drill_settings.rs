@@ -6,10 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::probes::complete_probes;
+use super::probes::validate_probes;
 use super::{
-    AnyDuration, As, ClusterId, CommandLine, EvidenceSettings, Field, KeyError, LabelSelector,
-    OnFailure, OwnName, Probe, PrometheusSettings, RepeatSettings, ResetSettings, RollbackAt,
+    AnyDuration, As, ClusterId, CommandValueType, EvidenceSettings, Field, KeyError, LabelSelector,
+    OnFailure, OwnName, Probe, PrometheusEndpoint, RepeatSettings, ResetSettings, RollbackAt,
     RollbackSettings, Seed, Timeout, UpgradeSettings, Webhook, unordered,
 };
 
@@ -44,7 +44,7 @@ pub struct DrillSettings {
     #[serde(default)]
     pub probes: Vec<Probe>,
     /// The Prometheus that the checks promql and alerts ask.
-    pub prometheus: Option<PrometheusSettings>,
+    pub prometheus: Option<PrometheusEndpoint>,
     /// More evidence to keep when a round fails.
     pub evidence: Option<EvidenceSettings>,
     /// Runs the drill again and again.
@@ -73,7 +73,7 @@ pub struct ClusterSettings {
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct EtcdSettings {
     /// A program that prints the leader's node, and its arguments. Without it, etcd's pods are asked.
-    #[serde(with = "As::<CommandLine>")]
+    #[serde(with = "As::<CommandValueType>")]
     leader: Vec<String>,
 }
 
@@ -110,7 +110,7 @@ impl DrillSettings {
             self.upgrade.validate(&root.key("upgrade"))?;
         }
         self.probes =
-            complete_probes(std::mem::take(&mut self.probes), &root.key("probes"), folder)?;
+            validate_probes(std::mem::take(&mut self.probes), &root.key("probes"), folder)?;
         if let Some(repeat) = &mut self.repeat {
             repeat.validate(&root.key("repeat"))?;
         }

@@ -34,7 +34,7 @@ pub fn invalid(cause: impl Into<String>, fix: impl Into<String>) -> InvalidValue
 
 impl InvalidValue {
     pub fn at(self, origin: ValueOrigin, key: &str) -> KeyError {
-        KeyError::from(self).unless_located(origin, key)
+        KeyError::from(self).with_location_if_unset(origin, key)
     }
 
     /// Carries the cause and the fix through serde, to `KeyError::invalid_value`.
@@ -52,7 +52,7 @@ pub struct KeyError {
 }
 
 impl KeyError {
-    pub fn unless_located(self, origin: ValueOrigin, key: &str) -> Self {
+    pub fn with_location_if_unset(self, origin: ValueOrigin, key: &str) -> Self {
         Self { place: self.place.or_else(|| Some((origin, key.to_owned()))), ..self }
     }
 }
@@ -138,13 +138,13 @@ pub fn closest_spelling<'a>(
     let word: String = word.chars().take(100).flat_map(char::to_lowercase).collect();
     candidates
         .into_iter()
-        .map(|candidate| (similarity(&word, &candidate.to_lowercase()), candidate))
+        .map(|candidate| (spelling_similarity(&word, &candidate.to_lowercase()), candidate))
         .filter(|(similarity, _)| *similarity >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
 
-fn similarity(word: &str, candidate: &str) -> f64 {
+fn spelling_similarity(word: &str, candidate: &str) -> f64 {
     let by_edits = strsim::normalized_damerau_levenshtein(word, candidate);
     let shortened = word.len() >= 3 && (candidate.starts_with(word) || candidate.ends_with(word));
     if shortened { by_edits.max(0.6) } else { by_edits }

@@ -11,7 +11,7 @@ use serde::de::{
 use serde_json::Value;
 
 use super::{
-    InvalidValue, KeyError, YamlNode, YamlValue, invalid, invalid_text, parse_choice, switch,
+    InvalidValue, KeyError, YamlNode, YamlValue, invalid, invalid_text, parse_bool, parse_choice,
 };
 
 /// One value of the document, with its path.
@@ -32,7 +32,7 @@ impl<'a> Field<'a> {
 
     fn read_seed<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, KeyError> {
         seed.deserialize(self.clone())
-            .map_err(|error| error.unless_located(self.node.origin, &self.path))
+            .map_err(|error| error.with_location_if_unset(self.node.origin, &self.path))
     }
 
     pub fn refuse(&self, cause: impl Into<String>, fix: impl Into<String>) -> KeyError {
@@ -44,12 +44,12 @@ impl<'a> Field<'a> {
     }
 
     /// `parse_choice`, with an error that points here.
-    pub fn choose<'n>(&self, text: &str, names: &[&'n str]) -> Result<&'n str, KeyError> {
+    pub fn read_choice<'n>(&self, text: &str, names: &[&'n str]) -> Result<&'n str, KeyError> {
         parse_choice(text, names).map_err(|invalid| self.locate(invalid))
     }
 
     /// The error for a value of the wrong shape.
-    pub fn expected(&self, wanted: &str, fix: impl Into<String>) -> KeyError {
+    pub fn type_error(&self, wanted: &str, fix: impl Into<String>) -> KeyError {
         let found = match self.node.value {
             YamlValue::Null => "no value",
             YamlValue::Text(_) | YamlValue::Plain(_) => "a single value",
@@ -87,7 +87,7 @@ impl<'a> Field<'a> {
     }
 
     /// The value with the types that YAML gives it, for data that is passed on to the cluster.
-    pub fn json(&self) -> Result<Value, KeyError> {
+    pub fn to_json(&self) -> Result<Value, KeyError> {
         match &self.node.value {
             YamlValue::Null => Ok(Value::Null),
             YamlValue::Text(text) => Ok(text.as_str().into()),
@@ -99,10 +99,10 @@ impl<'a> Field<'a> {
                 let value = parsed.filter(|parsed| *parsed.to_string() == *spelling);
                 value.ok_or_else(|| self.locate(invalid_text(text, why, fix)))
             }
-            YamlValue::List(_) => self.items().iter().flatten().map(Self::json).collect(),
+            YamlValue::List(_) => self.items().iter().flatten().map(Self::to_json).collect(),
             YamlValue::Map(_) => {
                 let entries = self.entries().into_iter().flatten();
-                entries.map(|(key, field)| Ok((key, field.json()?))).collect()
+                entries.map(|(key, field)| Ok((key, field.to_json()?))).collect()
             }
         }
     }
@@ -112,14 +112,14 @@ impl<'a> Field<'a> {
         Self { node, path }
     }
 
-    fn text(&self) -> Result<&'a str, KeyError> {
+    fn scalar_text(&self) -> Result<&'a str, KeyError> {
         let fix = match &self.node.value {
             YamlValue::Text(text) | YamlValue::Plain(text) => return Ok(text),
             YamlValue::Null => "give it one, or remove it",
             YamlValue::List(_) => "give one value, without brackets or a dash",
             YamlValue::Map(_) => "put text that has braces or `: ` in quotes",
         };
-        Err(self.expected("a single value", fix))
+        Err(self.type_error("a single value", fix))
     }
 }
 
@@ -135,11 +135,11 @@ impl<'de> Deserializer<'de> for Field<'_> {
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
-        visitor.visit_str(self.text()?)
+        visitor.visit_str(self.scalar_text()?)
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
-        visitor.visit_bool(switch(self.text()?.trim())?)
+        visitor.visit_bool(parse_bool(self.scalar_text()?.trim())?)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -148,7 +148,7 @@ impl<'de> Deserializer<'de> for Field<'_> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, KeyError> {
-        visitor.visit_enum(parse_choice(self.text()?.trim(), names)?.into_deserializer())
+        visitor.visit_enum(parse_choice(self.scalar_text()?.trim(), names)?.into_deserializer())
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
@@ -156,7 +156,7 @@ impl<'de> Deserializer<'de> for Field<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
-        let no_list = || self.expected("a list", "start each entry with `- `, or remove the key");
+        let no_list = || self.type_error("a list", "start each entry with `- `, or remove the key");
         visitor.visit_seq(UnreadFields::of_list(self.items().ok_or_else(no_list)?))
     }
 
@@ -170,7 +170,7 @@ impl<'de> Deserializer<'de> for Field<'_> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
-        let no_mapping = || self.expected("a mapping", "write it like {name: value}");
+        let no_mapping = || self.type_error("a mapping", "write it like {name: value}");
         visitor.visit_map(UnreadFields(self.entries().ok_or_else(no_mapping)?.into()))
     }
 

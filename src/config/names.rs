@@ -4,38 +4,38 @@ use serde_json::{Value, json};
 
 use super::{InvalidValue, any_of, invalid, invalid_text, pattern_schema, text_schema, text_value};
 
-text_value!(OwnName: String, own_name, Clone::clone, own_name_schema());
+text_value!(OwnName: String, parse_drill_or_probe_name, Clone::clone, drill_or_probe_name_schema());
 text_value!(DnsLabel: String, dns_label, Clone::clone, text_schema());
-text_value!(ObjectName: String, object_name, Clone::clone, text_schema());
-text_value!(ClusterId: String, cluster_id, Clone::clone, text_schema());
+text_value!(ObjectName: String, parse_object_name, Clone::clone, text_schema());
+text_value!(ClusterId: String, parse_cluster_id, Clone::clone, text_schema());
 text_value!(VariableName: String, variable_name, Clone::clone, pattern_schema("[A-Za-z_][A-Za-z0-9_]*"));
 text_value!(ImageReference: String, parse_image, Clone::clone, text_schema());
-text_value!(ApiVersionName: String, api_version, Clone::clone, text_schema());
-text_value!(KindName: String, kind_name, Clone::clone, text_schema());
-text_value!(AnyObjectName: String, any_object_name, Clone::clone, text_schema());
+text_value!(ApiVersionName: String, parse_api_version, Clone::clone, text_schema());
+text_value!(KindName: String, parse_kind_name, Clone::clone, text_schema());
+text_value!(AnyObjectName: String, parse_any_object_name, Clone::clone, text_schema());
 
 fn accept_if(valid: bool, text: &str, why_not: &str, fix: &str) -> Result<String, InvalidValue> {
     if valid { Ok(text.into()) } else { Err(invalid_text(text, why_not, fix)) }
 }
 
-fn api_version(text: &str) -> Result<String, InvalidValue> {
+fn parse_api_version(text: &str) -> Result<String, InvalidValue> {
     let (group, version) = text.split_once('/').unwrap_or(("core", text));
     let valid = is_subdomain(group) && is_word(version, "", 63) && is_subdomain(version);
     accept_if(valid, text, "is not an API version", "write it like v1 or example.com/v1")
 }
 
-fn kind_name(text: &str) -> Result<String, InvalidValue> {
+fn parse_kind_name(text: &str) -> Result<String, InvalidValue> {
     let valid = is_word(text, "-", 63) && text.starts_with(char::is_uppercase);
     accept_if(valid, text, "is not a kind", "write it as in the object's manifest, like Deployment")
 }
 
 /// Some kinds allow more in their names than workloads do.
-fn any_object_name(text: &str) -> Result<String, InvalidValue> {
+fn parse_any_object_name(text: &str) -> Result<String, InvalidValue> {
     let rule = "give one name, of letters, digits, `-`, `.`, `_` and `:`";
     kubernetes_name(text, |text| is_word(text, "-._:", 253), rule)
 }
 
-fn own_name_schema() -> Value {
+fn drill_or_probe_name_schema() -> Value {
     let name = pattern_schema("[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?");
     any_of([name, json!({"type": ["number", "boolean"]})])
 }
@@ -57,7 +57,7 @@ pub fn is_subdomain(text: &str) -> bool {
 }
 
 /// The name of a drill or a probe: safe as a folder's name and as a label's value.
-fn own_name(text: &str) -> Result<String, InvalidValue> {
+fn parse_drill_or_probe_name(text: &str) -> Result<String, InvalidValue> {
     let fix =
         "use up to 63 ASCII letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
     accept_if(is_word(text, "-_.", 63), text, "cannot be used as a name", fix)
@@ -70,7 +70,7 @@ pub fn dns_label(text: &str) -> Result<String, InvalidValue> {
 }
 
 /// The name of a workload or an operator.
-pub fn object_name(text: &str) -> Result<String, InvalidValue> {
+pub fn parse_object_name(text: &str) -> Result<String, InvalidValue> {
     kubernetes_name(text, is_subdomain, "give one name, of lower-case letters, digits, `-` and `.`")
 }
 
@@ -84,7 +84,7 @@ fn kubernetes_name(
     accept_if(valid(text), text, "is not a name that Kubernetes allows", &fix)
 }
 
-fn cluster_id(text: &str) -> Result<String, InvalidValue> {
+fn parse_cluster_id(text: &str) -> Result<String, InvalidValue> {
     let fix = "use what `kubectl get namespace kube-system -o jsonpath={.metadata.uid}` prints";
     accept_if(is_word(text, "-", 63), text, "is not a cluster's ID", fix)
         .map(|id| id.to_lowercase())
@@ -102,10 +102,10 @@ fn variable_name(text: &str) -> Result<String, InvalidValue> {
 pub fn parse_image(text: &str) -> Result<String, InvalidValue> {
     let fix =
         "write it like registry.example/team/app:1.2 or registry.example/team/app@sha256:DIGEST";
-    accept_if(is_image(text), text, "is not an image reference", fix)
+    accept_if(is_image_reference(text), text, "is not an image reference", fix)
 }
 
-fn is_image(text: &str) -> bool {
+fn is_image_reference(text: &str) -> bool {
     let (named, digest) = text.split_once('@').map_or((text, None), |(n, d)| (n, Some(d)));
     let (repository, tag) = match named.rsplit_once(':') {
         Some((repository, tag)) if !tag.contains('/') => (repository, Some(tag)),

@@ -35,7 +35,7 @@ const EVENTS: [&str; 5] = ["start", "rollback", "round", "failure", "verdict"];
 text_value!(EventName: String, |text| parse_choice(text, &EVENTS).map(str::to_owned), Clone::clone, choice_schema(&EVENTS));
 
 impl Webhook {
-    pub fn wants(&self, event: &str) -> bool {
+    pub fn wants_event(&self, event: &str) -> bool {
         self.on.as_ref().map_or(event != "failure", |on| on.iter().any(|name| name == event))
     }
 }

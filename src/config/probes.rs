@@ -52,7 +52,7 @@ impl Probe {
 }
 
 /// The two API probes with their budgets, and then the user's own.
-pub(super) fn complete_probes(
+pub(super) fn validate_probes(
     entries: Vec<Probe>,
     list: &Field,
     folder: &Path,
@@ -66,7 +66,7 @@ pub(super) fn complete_probes(
             return Err(entry.key("name").refuse(cause, "rename it, or join the two entries"));
         }
         let Ok(api) = parse_choice(&probe.name, &API_NAMES) else {
-            validate_http(&probe, &entry)?;
+            validate_http_probe(&probe, &entry)?;
             probe.ca_file = probe.ca_file.map(|path| folder.join(path));
             own.push(probe);
             continue;
@@ -85,7 +85,7 @@ pub(super) fn complete_probes(
     Ok(api.into_iter().chain(own).collect())
 }
 
-fn validate_http(probe: &Probe, entry: &Field) -> Result<(), KeyError> {
+fn validate_http_probe(probe: &Probe, entry: &Field) -> Result<(), KeyError> {
     match (&probe.url, closest_spelling(&probe.name, API_NAMES)) {
         (None, Some(meant)) => {
             let cause = format!("`{}` has no `url`, and is not a built-in probe", probe.name);
@@ -102,14 +102,14 @@ fn validate_http(probe: &Probe, entry: &Field) -> Result<(), KeyError> {
 
 text_value!(HttpStatus: u16, |text| whole_number(text, 200..=599), Clone::clone, whole_number_schema(200, 599));
 text_value!(FilePath: PathBuf, |text| not_empty(text).map(PathBuf::from), file_name, text_schema());
-text_value!(ProbeUrl: Uri, parse_url, stored_url, text_schema());
+text_value!(ProbeUrl: Uri, parse_url, url_without_secrets, text_schema());
 
 /// The folder differs between machines that resume one drill.
 fn file_name(path: &Path) -> Option<String> {
     path.file_name().map(|name| name.display().to_string())
 }
 
-fn stored_url(url: &Uri) -> String {
+fn url_without_secrets(url: &Uri) -> String {
     let scheme = url.scheme_str().unwrap_or_default();
     let host = url.host().unwrap_or_default();
     let usual_port = if scheme == "https" { 443 } else { 80 };

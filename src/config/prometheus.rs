@@ -10,7 +10,7 @@ use super::{As, FilePath, Probe, ProbeUrl, VariableName};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct PrometheusSettings {
+pub struct PrometheusEndpoint {
     /// Where its API is, without /api/v1.
     #[serde(with = "As::<ProbeUrl>")]
     pub url: Uri,
@@ -22,9 +22,9 @@ pub struct PrometheusSettings {
     ca_file: Option<PathBuf>,
 }
 
-impl PrometheusSettings {
+impl PrometheusEndpoint {
     /// It is reached as any probed site is.
-    pub fn as_site(&self, folder: &Path) -> Probe {
+    pub fn to_http_probe(&self, folder: &Path) -> Probe {
         let url = Some(self.url.clone());
         let token_from = self.token_from.clone();
         let ca_file = self.ca_file.as_ref().map(|path| folder.join(path));

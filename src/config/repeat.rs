@@ -65,7 +65,7 @@ impl fmt::Display for TimeWindow {
 }
 
 /// When the next window opens. `None` if one is open, or if there are none.
-pub fn next_opening(windows: &[TimeWindow], now: Timestamp) -> Option<Timestamp> {
+pub fn next_window_opening(windows: &[TimeWindow], now: Timestamp) -> Option<Timestamp> {
     let spans = windows.iter().flat_map(|window| {
         let today = now.to_zoned(window.zone.clone()).date();
         (-1..=8).filter_map(move |offset: i32| {
@@ -109,9 +109,9 @@ fn stored_times(times: &Option<u64>) -> String {
     times.map_or("forever".into(), |times| times.to_string())
 }
 
-text_value!(OpeningTime: civil::Time, opening_time, ToString::to_string, TimeOfDay::schema());
+text_value!(OpeningTime: civil::Time, parse_opening_time, ToString::to_string, TimeOfDay::schema());
 
-fn opening_time(text: &str) -> Result<civil::Time, InvalidValue> {
+fn parse_opening_time(text: &str) -> Result<civil::Time, InvalidValue> {
     if text.starts_with("24:") {
         return Err(invalid("24:00 belongs to the next day", "write \"00:00\", and name that day"));
     }

@@ -62,7 +62,7 @@ impl RollbackSettings {
 const WORDS: [&str; 2] = ["random", "sweep"];
 
 #[derive(Deserialize, JsonSchema)]
-struct AtComponent {
+struct RollbackAtOperator {
     /// Rolls back once this operator or workload is updated.
     #[serde(with = "As::<NonEmptyText>")]
     operator: String,
@@ -75,7 +75,7 @@ impl ValueType for RollbackAt {
         from.deserialize_any(RollbackAtVisitor)
     }
 
-    fn stored(at: &Self) -> Value {
+    fn to_stored_json(at: &Self) -> Value {
         match at {
             Self::Percent(percent) => format!("{percent}%").into(),
             Self::Component(name) => format!("{{operator: {name}}}").into(),
@@ -87,7 +87,7 @@ impl ValueType for RollbackAt {
     fn schema() -> Value {
         let number = json!({"type": "integer", "minimum": 1, "maximum": 100});
         let text = pattern_schema(r"(100|[1-9][0-9]?)(\.0)?\s*%?");
-        any_of([number, text, choice_schema(&WORDS), schema_of::<AtComponent>()])
+        any_of([number, text, choice_schema(&WORDS), schema_of::<RollbackAtOperator>()])
     }
 }
 
@@ -101,7 +101,7 @@ impl<'de> Visitor<'de> for RollbackAtVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<RollbackAt, A::Error> {
-        AtComponent::deserialize(MapAccessDeserializer::new(map))
+        RollbackAtOperator::deserialize(MapAccessDeserializer::new(map))
             .map(|component| RollbackAt::Component(component.operator))
     }
 

@@ -10,13 +10,13 @@ pub fn schema_of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft07().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
-        settings.transforms = vec![Box::new(RecursiveTransform(match_the_parser))];
+        settings.transforms = vec![Box::new(RecursiveTransform(align_schema_with_parser))];
     });
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
 /// Makes a derived schema say what `Field` accepts: no null, no unknown key, and words in any case.
-fn match_the_parser(schema: &mut Schema) {
+fn align_schema_with_parser(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.remove("title");
     schema.retain(|key, value| key != "default" || !(value.is_null() || *value == json!([])));
@@ -26,7 +26,7 @@ fn match_the_parser(schema: &mut Schema) {
     }
     let spellings = match (schema.get("type").and_then(Value::as_str), schema.get("enum")) {
         (Some("boolean"), None) if !schema.contains_key("const") => {
-            json!([{"enum": [true, false]}, in_any_case(&SWITCH_WORDS)])
+            json!([{"enum": [true, false]}, case_insensitive_schema(&SWITCH_WORDS)])
         }
         (Some("string"), Some(Value::Array(names))) => {
             choice_schema(&Vec::from_iter(names.iter().filter_map(Value::as_str)))["anyOf"].take()
@@ -38,7 +38,7 @@ fn match_the_parser(schema: &mut Schema) {
 }
 
 /// Adds the keys of another type's schema to a section's.
-pub fn add_keys(section: &mut Value, more: Value) {
+pub fn merge_schema(section: &mut Value, more: Value) {
     for (key, schema) in more["properties"].as_object().into_iter().flatten() {
         section["properties"][key] = schema.clone();
     }
@@ -64,10 +64,10 @@ pub fn whole_number_schema(min: u64, max: u64) -> Value {
 
 /// The `enum` is what editors offer as completions.
 pub fn choice_schema(names: &[&str]) -> Value {
-    any_of([json!({"enum": names}), in_any_case(names)])
+    any_of([json!({"enum": names}), case_insensitive_schema(names)])
 }
 
-fn in_any_case(names: &[&str]) -> Value {
+fn case_insensitive_schema(names: &[&str]) -> Value {
     let either = |c: char| format!("[{}{}]", c.to_ascii_lowercase(), c.to_ascii_uppercase());
     let words: Vec<String> = names.iter().map(|name| name.chars().map(either).collect()).collect();
     pattern_schema(&words.join("|"))

@@ -18,8 +18,8 @@ const EXAMPLES: &str = "write it like 90s, 5m or 1h 30m";
 
 const DURATION: &str = r"(0|([0-9]+(\.[0-9]+)?\s*([A-LN-Za-zµ]|[A-Za-zµ]{2,})\s*)+)";
 
-text_value!(AnyDuration: Duration, parse_duration, exact_duration, schema_or_zero(DURATION));
-text_value!(Timeout: Duration, parse_timeout, exact_duration, schema_or_zero(DURATION));
+text_value!(AnyDuration: Duration, parse_duration, format_exact_duration, schema_or_zero(DURATION));
+text_value!(Timeout: Duration, parse_timeout, format_exact_duration, schema_or_zero(DURATION));
 text_value!(RangeText: DurationRange, parse_range, ToString::to_string, schema_or_zero(&format!(r"{DURATION}(\s*\.\.\s*{DURATION})?")));
 text_value!(TimeOfDay: civil::Time, time_of_day, ToString::to_string, pattern_schema("(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)(:00)?"));
 text_value!(ZoneName: TimeZone, parse_zone, TimeZone::iana_name, text_schema());
@@ -37,8 +37,8 @@ pub struct DurationRange {
 
 impl fmt::Display for DurationRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let min = exact_duration(&self.min);
-        let max = exact_duration(&self.max);
+        let min = format_exact_duration(&self.min);
+        let max = format_exact_duration(&self.max);
         if min == max { f.write_str(&min) } else { write!(f, "{min}..{max}") }
     }
 }
@@ -142,7 +142,7 @@ fn parse_range(text: &str) -> Result<DurationRange, InvalidValue> {
     Ok(DurationRange { min, max })
 }
 
-pub fn exact_duration(duration: &Duration) -> String {
+pub fn format_exact_duration(duration: &Duration) -> String {
     humantime::format_duration(*duration).to_string()
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AnyDuration, As, Field, KeyError, Timeout, exact_duration, minutes};
+use super::{AnyDuration, As, Field, KeyError, Timeout, format_exact_duration, minutes};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -51,7 +51,7 @@ impl UpgradeSettings {
             self.settle_timeout = minutes::<30>().max(self.settle + minutes::<25>());
         }
         if self.settle > self.settle_timeout {
-            let [timeout, settle] = [&self.settle_timeout, &self.settle].map(exact_duration);
+            let [timeout, settle] = [&self.settle_timeout, &self.settle].map(format_exact_duration);
             let cause = format!("{timeout} is too short for a `settle` of {settle}");
             let fix = "raise it, or shorten `settle`";
             return Err(section.key("settleTimeout").refuse(cause, fix));

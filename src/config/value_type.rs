@@ -14,7 +14,7 @@ pub trait ValueType {
     type Value;
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error>;
     /// A released spelling never changes, because a resumed run is compared with it.
-    fn stored(value: &Self::Value) -> Value;
+    fn to_stored_json(value: &Self::Value) -> Value;
     fn schema() -> Value;
 }
 
@@ -30,7 +30,7 @@ macro_rules! text_value {
                 let text = <String as serde::Deserialize>::deserialize(from)?;
                 $parse(text.trim()).map_err($crate::config::InvalidValue::into_serde)
             }
-            fn stored(value: &$value) -> serde_json::Value {
+            fn to_stored_json(value: &$value) -> serde_json::Value {
                 serde_json::json!($stored(value))
             }
             fn schema() -> serde_json::Value {
@@ -51,7 +51,7 @@ impl<T: ValueType> As<T> {
     }
 
     pub fn serialize<S: Serializer>(value: &T::Value, to: S) -> Result<S::Ok, S::Error> {
-        T::stored(value).serialize(to)
+        T::to_stored_json(value).serialize(to)
     }
 }
 
@@ -78,8 +78,8 @@ impl<T: ValueType> ValueType for Option<T> {
         T::read(from).map(Some)
     }
 
-    fn stored(value: &Self::Value) -> Value {
-        value.as_ref().map(T::stored).unwrap_or_default()
+    fn to_stored_json(value: &Self::Value) -> Value {
+        value.as_ref().map(T::to_stored_json).unwrap_or_default()
     }
 
     fn schema() -> Value {
@@ -95,8 +95,8 @@ impl<T: ValueType> ValueType for Vec<T> {
         Ok(items.into_iter().map(|item| item.0).collect())
     }
 
-    fn stored(value: &Self::Value) -> Value {
-        value.iter().map(T::stored).collect()
+    fn to_stored_json(value: &Self::Value) -> Value {
+        value.iter().map(T::to_stored_json).collect()
     }
 
     fn schema() -> Value {

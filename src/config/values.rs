@@ -46,7 +46,7 @@ pub fn parse_choice<'a>(text: &str, names: &[&'a str]) -> Result<&'a str, Invali
     })
 }
 
-pub fn switch(text: &str) -> Result<bool, InvalidValue> {
+pub fn parse_bool(text: &str) -> Result<bool, InvalidValue> {
     let neither = |_| invalid_text(text, "is neither true nor false", "write true or false");
     Ok(matches!(parse_choice(text, &SWITCH_WORDS).map_err(neither)?, "true" | "yes" | "on"))
 }

@@ -51,11 +51,11 @@ impl YamlNode {
     /// `what` the file holds, and the keys that it `needs`, are for messages.
     pub fn parse(text: &str, what: &str, needs: &str) -> Result<YamlNode, KeyError> {
         let place = |line, column| ValueOrigin::File { line, column };
-        let documents = input::documents::<Spanned<ParsedYaml>>(text, input::FileKind::Drill)
+        let documents = input::parse_docs::<Spanned<ParsedYaml>>(text, input::FileKind::Drill)
             .map_err(|error| {
                 invalid(error.cause, error.fix).at(place(error.line, error.column), "")
             })?;
-        let mut documents = documents.into_iter().map(|document| to_node(document, text));
+        let mut documents = documents.into_iter().map(|document| to_yaml_node(document, text));
         let Some(only) = documents.next() else {
             let fix = format!("a {what} needs at least {needs}");
             return Err(invalid("the file is empty", fix).at(place(1, 1), ""));
@@ -70,18 +70,21 @@ fn origin_of(location: Location) -> ValueOrigin {
     ValueOrigin::File { line: location.line(), column: location.column() }
 }
 
-fn to_node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
+fn to_yaml_node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
     let value = match parsed.value {
         ParsedYaml::Null => YamlValue::Null,
         ParsedYaml::Text(text) => YamlValue::Text(text),
-        ParsedYaml::Converted => source_text(parsed.defined, source)
+        ParsedYaml::Converted => source_text_at(parsed.defined, source)
             .map_or(YamlValue::Null, |text| YamlValue::Plain(text.into())),
         ParsedYaml::List(items) => {
-            YamlValue::List(items.into_iter().map(|item| to_node(item, source)).collect())
+            YamlValue::List(items.into_iter().map(|item| to_yaml_node(item, source)).collect())
         }
         ParsedYaml::Map(entries) => {
             let entry = |(key, value): (Spanned<String>, _)| {
-                (key.value, YamlNode { origin: origin_of(key.defined), ..to_node(value, source) })
+                (
+                    key.value,
+                    YamlNode { origin: origin_of(key.defined), ..to_yaml_node(value, source) },
+                )
             };
             YamlValue::Map(entries.into_iter().map(entry).collect())
         }
@@ -89,7 +92,7 @@ fn to_node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
     YamlNode { value, origin: origin_of(parsed.referenced) }
 }
 
-fn source_text(location: Location, source: &str) -> Option<&str> {
+fn source_text_at(location: Location, source: &str) -> Option<&str> {
     let start = usize::try_from(location.span().byte_offset()?).ok()?;
     let length = usize::try_from(location.span().byte_len()?).ok()?;
     source.get(start..)?.get(..length)
@@ -106,13 +109,13 @@ enum ParsedYaml {
 
 impl<'de> Deserialize<'de> for ParsedYaml {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+        deserializer.deserialize_any(ParsedYamlVisitor)
     }
 }
 
-struct AnyValue;
+struct ParsedYamlVisitor;
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for ParsedYamlVisitor {
     type Value = ParsedYaml;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

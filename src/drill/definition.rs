@@ -11,9 +11,9 @@ use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, InvalidValue, RollbackSettings, TimeWindow, program_name};
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckId, CheckResult, Verdict};
-use crate::targets::{CheckNames, Target, UpgradePrograms};
+use crate::targets::{CheckTestNames, Target, UpgradePrograms};
 
-const FAULTS_ALONE_CHECKS: CheckNames = CheckNames {
+const FAULTS_ALONE_CHECKS: CheckTestNames = CheckTestNames {
     accepted: "[upheaval] The faults begin",
     completed: "[upheaval] The faults run for their duration",
     timely: "",
@@ -60,7 +60,7 @@ impl Drill {
     }
 
     pub fn missing_for_rollback(&self) -> Option<InvalidValue> {
-        self.target.as_ref()?.missing_for_rollback()
+        self.target.as_ref()?.rollback_config_error()
     }
 
     /// The subject of its Kubernetes Events, unless that is our Lease.
@@ -77,7 +77,7 @@ impl Drill {
         self.checks.iter().any(|configured| configured.check.uses_hash_key())
     }
 
-    pub fn check_names(&self) -> &'static CheckNames {
+    pub fn check_names(&self) -> &'static CheckTestNames {
         self.target.as_ref().map_or(&FAULTS_ALONE_CHECKS, |target| &target.kind().check_names)
     }
 
@@ -127,11 +127,11 @@ impl Drill {
 
     /// What has to be said after a preflight in place of "nothing was touched", if anything. We cannot
     /// know what the user's own programs do.
-    pub fn programs_that_were_tried(&self) -> Option<String> {
+    pub fn describe_tried_programs(&self) -> Option<String> {
         let checks =
             self.checks.iter().filter_map(|configured| configured.check.program_in_preflight());
         let asks_who_leads =
-            self.faults.iter().any(|fault| fault.action.victims().depends_on_etcd());
+            self.faults.iter().any(|fault| fault.action.victim_selector().needs_etcd_leader());
         let names = checks.chain(self.etcd_leader().filter(|_| asks_who_leads)).map(program_name);
         let programs = Vec::from_iter(BTreeSet::from_iter(names)).join(", ");
         (!programs.is_empty()).then(|| {
@@ -140,7 +140,7 @@ impl Drill {
     }
 
     /// `repeat.windows`.
-    pub fn windows(&self) -> &[TimeWindow] {
+    pub fn repeat_windows(&self) -> &[TimeWindow] {
         self.repeat.as_ref().map_or(&[], |repeat| &repeat.windows)
     }
 

@@ -28,7 +28,7 @@ pub fn needed_permissions(
         },
     ]);
     all.extend(creates_a_namespace.then(|| Permission::new(&["create"], Collection::NAMESPACES)));
-    if !drill.hidden_settings().is_empty() {
+    if !drill.secret_settings().is_empty() {
         let if_missing = Some("a resume does not notice that a program's arguments have changed");
         all.extend(
             Permission::for_the_hash_key().map(|needed| Permission { if_missing, ..needed }),

@@ -18,19 +18,19 @@ use crate::platforms;
 use crate::targets::PreflightInputs;
 
 /// For the round that follows `last`.
-pub fn inventory_for(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -> Inventory {
-    let taken = inventory::take(snapshot, drill.judges_whole_platform());
+pub fn take_round_inventory(drill: &Drill, snapshot: &Snapshot, last: Option<&Round>) -> Inventory {
+    let taken = inventory::take_full_inventory(snapshot, drill.judges_whole_platform());
     // After a `reset` nothing is owed to the round before.
     match last.filter(|round| round.reset.is_none()).and_then(|round| round.plan.inventory.as_ref())
     {
-        Some(last) => inventory::carry_over(taken, snapshot, last),
+        Some(last) => inventory::inherit_from(taken, snapshot, last),
         None => taken,
     }
 }
 
 /// For a round that was begun in format 1.
-pub fn late_inventory(drill: &Drill, snapshot: &Snapshot, round: &Round) -> Inventory {
-    let taken = inventory_for(drill, snapshot, None);
+pub fn inventory_on_resume(drill: &Drill, snapshot: &Snapshot, round: &Round) -> Inventory {
+    let taken = take_round_inventory(drill, snapshot, None);
     let had = round.plan.partial_inventory.clone().unwrap_or_default();
     inventory::complete_partial(taken, snapshot, &had, needs_healthy_masters(drill))
 }
@@ -46,7 +46,7 @@ pub fn target_findings(drill: &Drill, snapshot: &Snapshot, hop: usize) -> Prefli
     }
     for fault in &drill.faults {
         named.extend(
-            fault.schedule.components().map(|name| (fault.key_path("during"), name.as_str())),
+            fault.schedule.during_names().map(|name| (fault.key_path("during"), name.as_str())),
         );
     }
     let inputs = PreflightInputs { settings: drill, snapshot, hop, named_components: &named };
@@ -68,9 +68,9 @@ pub fn cluster_findings(
         ));
     }
     for problem in health::problems(snapshot, inventory, &<_>::default()) {
-        found.problems.extend(refusal_for_problem(drill, snapshot, inventory, &problem));
+        found.problems.extend(describe_blocking_problem(drill, snapshot, inventory, &problem));
     }
-    found.problems.extend(schedule_problems(drill, snapshot));
+    found.problems.extend(describe_bad_schedule_nodes(drill, snapshot));
     for fault in &drill.faults {
         found.extend(faults::preflight::preflight_findings(fault, snapshot, inventory));
     }
@@ -90,11 +90,11 @@ pub fn unreachable_rollback_warning(plan: &RoundPlan) -> Option<String> {
 }
 
 /// Why a node that the schedule names cannot be hit on this cluster. A schedule never widens a fault's target.
-fn schedule_problems(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
+fn describe_bad_schedule_nodes(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
     let problem = |(index, entry): (usize, &ScheduledFault)| {
         let node = entry.node.as_ref()?;
         let fault = drill.faults.iter().find(|fault| fault.name == entry.name)?;
-        let target = Some(fault.action.victims())
+        let target = Some(fault.action.victim_selector())
             .filter(|target| !matches!(target, VictimSelector::Pods { .. }))?;
         let names = Vec::from_iter(target.nodes(snapshot).into_iter().map(|node| node.name()));
         (!names.contains(&node.as_str())).then(|| {
@@ -110,7 +110,7 @@ fn schedule_problems(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
 }
 
 /// Any other problem is noted in the inventory, and is not held against the drill.
-fn refusal_for_problem(
+fn describe_blocking_problem(
     drill: &Drill,
     snapshot: &Snapshot,
     inventory: &Inventory,
@@ -118,8 +118,8 @@ fn refusal_for_problem(
 ) -> Option<String> {
     let remedy = match problem {
         // The target has said what is wrong with its workloads.
-        _ if problem.object_of_kind(WORKLOAD).is_some() => return None,
-        _ if !problem.was_there_before(inventory) => "this appeared after the previous round began",
+        _ if problem.name_if_kind(WORKLOAD).is_some() => return None,
+        _ if !problem.is_preexisting(inventory) => "this appeared after the previous round began",
         HealthProblem::Object(problem) => problem.remedy?,
         HealthProblem::Node(name, problem) => {
             // The guard deals with a silent node, and with a voter that only its vendor's label shows.

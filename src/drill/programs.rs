@@ -76,7 +76,7 @@ impl<'a> ProgramInputs<'a> {
         if let Some((attempt, process)) = self.unfinished_program() {
             return ProgramStep::Follow(attempt, process.clone());
         }
-        if self.review_is_due() {
+        if self.is_record_review_due() {
             return ProgramStep::Review;
         }
         let Some(leg) = self.round.last_request_leg() else { return ProgramStep::Wait(None) };
@@ -90,7 +90,7 @@ impl<'a> ProgramInputs<'a> {
             }
             _ => self.next_undo_time(leg),
         };
-        match due.filter(|_| self.time_to_stop(attempt).is_none_or(|stop| self.now < stop)) {
+        match due.filter(|_| self.program_stop_time(attempt).is_none_or(|stop| self.now < stop)) {
             Some(due) if due <= self.now => {
                 let upgrade =
                     self.round.request_legs().next().and_then(|first| first.program.as_ref());
@@ -103,17 +103,17 @@ impl<'a> ProgramInputs<'a> {
             }
             // The review of an undo that never succeeds is due at its limit.
             Some(due) if self.owes_undo(leg) => {
-                ProgramStep::Wait(Some(due.min(self.undo_limit(leg))))
+                ProgramStep::Wait(Some(due.min(self.undo_deadline(leg))))
             }
             due => ProgramStep::Wait(due),
         }
     }
 
     /// When this program has to be stopped, if that is known yet.
-    pub fn time_to_stop(self, attempt: Attempt) -> Option<Timestamp> {
+    pub fn program_stop_time(self, attempt: Attempt) -> Option<Timestamp> {
         let leg = self.round.last_request_leg()?;
         if attempt.direction != Direction::Upgrade {
-            return Some(self.undo_limit(leg));
+            return Some(self.undo_deadline(leg));
         }
         let is_over = leg.request.step != attempt.leg
             || leg.rollback_due.is_some()
@@ -122,9 +122,9 @@ impl<'a> ProgramInputs<'a> {
     }
 
     /// Whether the round's programs have done all that they will, and their records await a look.
-    pub fn review_is_due(self) -> bool {
+    pub fn is_record_review_due(self) -> bool {
         let round = self.round;
-        let records = self.drill.upgrade_programs().and_then(|programs| programs.records());
+        let records = self.drill.upgrade_programs().and_then(|programs| programs.cluster_records());
         let (Some(records), Some(leg)) = (records, round.last_request_leg()) else { return false };
         let Some(outcome) = leg.program_outcome() else {
             return false;
@@ -138,9 +138,9 @@ impl<'a> ProgramInputs<'a> {
                 round.halted.is_some() && !rolls_back
             }
             (_, ProgramOutcome::Succeeded) => true,
-            _ => self.now >= self.undo_limit(leg),
+            _ => self.now >= self.undo_deadline(leg),
         };
-        is_last && !records.is_reviewed(round) && !self.is_taken_over()
+        is_last && !records.is_reviewed(round) && !self.is_target_taken_over()
     }
 
     /// How long one try of the undo may go with nothing moving.
@@ -150,8 +150,8 @@ impl<'a> ProgramInputs<'a> {
     }
 
     /// When a try of the undo that we have watched `since` then counts as hung.
-    pub fn hung_at(self, attempt: Attempt, since: Timestamp) -> Option<Timestamp> {
-        let moved = stall::last_movement(self.round, since);
+    pub fn undo_stall_deadline(self, attempt: Attempt, since: Timestamp) -> Option<Timestamp> {
+        let moved = stall::last_movement_time(self.round, since);
         // The API's return may be the undo's work, and shows what has moved meanwhile.
         let api_is_back = self.round.last_outage(API_PROBE_NEW).and_then(|outage| outage.to);
         let moved = moved.max(api_is_back.unwrap_or(moved));
@@ -160,7 +160,7 @@ impl<'a> ProgramInputs<'a> {
     }
 
     /// An undo gets the leg's `timeout` however late the run is resumed, and outlasts an API outage.
-    pub fn undo_limit(self, leg: &RequestLeg) -> Timestamp {
+    pub fn undo_deadline(self, leg: &RequestLeg) -> Timestamp {
         let run = self.run;
         let upgrade = &self.drill.upgrade;
         let limit = match leg.reached() {
@@ -177,15 +177,15 @@ impl<'a> ProgramInputs<'a> {
     pub fn owes_undo(self, leg: &RequestLeg) -> bool {
         leg.request.direction == Direction::Rollback
             && leg.program_outcome() != Some(ProgramOutcome::Succeeded)
-            && !self.is_taken_over()
+            && !self.is_target_taken_over()
     }
 
-    fn is_taken_over(self) -> bool {
+    fn is_target_taken_over(self) -> bool {
         matches!(self.status.request, RequestStatus::TakenOver(_))
     }
 
     fn next_undo_time(self, leg: &RequestLeg) -> Option<Timestamp> {
-        if self.is_taken_over() || leg.settled().is_some() {
+        if self.is_target_taken_over() || leg.settled_at().is_some() {
             return None;
         }
         let Some(ProgramRun { attempt, end: Some(end), .. }) = &leg.program else {
@@ -206,7 +206,7 @@ impl<'a> ProgramInputs<'a> {
         {
             return Some(soon);
         }
-        let moved = self.round.last_progress_since(end.at);
+        let moved = self.round.last_progress_time(end.at);
         Some(self.run.deadline_after(moved, backoff(AFTER_STANDSTILL, *attempt)))
     }
 }

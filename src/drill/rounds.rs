@@ -9,8 +9,8 @@ use super::{Drill, preflight};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::random::RandomStreams;
 use crate::common::time::{after, between, format_time};
-use crate::config::{RollbackAt, next_opening};
-use crate::faults::recent::recent_faults;
+use crate::config::{RollbackAt, next_window_opening};
+use crate::faults::recent::lingering;
 use crate::journal::{
     CheckId, CheckResult, IdleReason, ProgramOutcome, RollbackTrigger, Round, RoundPlan, Run,
     Verdict, hop_index,
@@ -19,7 +19,7 @@ use crate::journal::{
 /// How long the cluster may take to be fit for a later hop, when `repeat` does not say.
 const WAIT_FOR_HOP: Duration = Duration::from_secs(30 * 60);
 
-pub fn wait_for_fit_cluster(drill: &Drill) -> Duration {
+pub fn fit_cluster_timeout(drill: &Drill) -> Duration {
     drill.repeat.as_ref().map_or(WAIT_FOR_HOP, |repeat| repeat.wait_timeout)
 }
 
@@ -57,12 +57,12 @@ pub fn reset_failure(run: &Run) -> Option<&str> {
     matches!(end.outcome, ProgramOutcome::Failed | ProgramOutcome::Stopped).then_some(&end.detail)
 }
 
-pub fn failed_reset(message: String) -> CheckResult {
+pub fn failed_reset_result(message: String) -> CheckResult {
     let id = CheckId::Named("reset".to_owned());
     CheckResult::new(id, "[upheaval] The cluster is reset", Verdict::Fail, message)
 }
 
-fn next_number(drill: &Drill, run: &Run) -> u64 {
+fn next_round_number(drill: &Drill, run: &Run) -> u64 {
     // A simulated world's chances depend on all that came before, so a seed repeats a round only from the start.
     let repeats_a_simulation = run.header.simulated.is_some() && drill.seed.is_some();
     match run.rounds.last() {
@@ -92,7 +92,7 @@ pub fn next_round(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> 
             NextRound::Reset
         };
     }
-    let number = next_number(drill, run);
+    let number = next_round_number(drill, run);
     let planned =
         drill.schedule.as_ref().map(|schedule| schedule.hop as u64 + 1).or(drill.planned_rounds());
     let rolled_back =
@@ -120,7 +120,7 @@ pub fn next_round(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> 
         let message = format!("the pause to end at {}", format_time(until));
         return NextRound::Wait { reason: IdleReason::RepeatDelay, message, until: Some(until) };
     }
-    match next_opening(&repeat.windows, wall) {
+    match next_window_opening(&repeat.windows, wall) {
         Some(opening) => {
             let message = format!("a window to open at {}", format_time(opening));
             let until = after(now, between(wall, opening));
@@ -131,7 +131,7 @@ pub fn next_round(drill: &Drill, run: &Run, now: Timestamp, wall: Timestamp) -> 
 }
 
 /// The percentages at which a different number of `size` things has been updated.
-pub fn sweep_points(size: u32) -> Vec<u8> {
+pub fn rollback_sweep_percents(size: u32) -> Vec<u8> {
     let needed = |percent: u8| (u64::from(percent) * u64::from(size)).div_ceil(100);
     (1..=100).filter(|percent| *percent == 100 || needed(*percent) != needed(percent + 1)).collect()
 }
@@ -141,14 +141,14 @@ pub fn plan_round(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) ->
     let leads_up_to_a_replay = drill.schedule.as_ref().is_some_and(|schedule| hop < schedule.hop);
     let at = drill.rollback_at().filter(|_| !leads_up_to_a_replay);
     let of_target =
-        drill.target.as_ref().map(|target| target.plan(snapshot, hop)).unwrap_or_default();
+        drill.target.as_ref().map(|target| target.plan_round(snapshot, hop)).unwrap_or_default();
     let mut random = RandomStreams { seed: run.header.seed, round: number }.stream("rollback", 0);
     let rollback_at = at.and_then(|at| match at {
         RollbackAt::Percent(percent) => Some(RollbackTrigger::Percent(*percent)),
         RollbackAt::Component(name) => Some(RollbackTrigger::Component(name.clone())),
         RollbackAt::Random => Some(RollbackTrigger::Percent(random.random_range(1..=100))),
         RollbackAt::Sweep => {
-            let points = sweep_points(of_target.size);
+            let points = rollback_sweep_percents(of_target.size);
             points.get(hop_index(number, points.len())).copied().map(RollbackTrigger::Percent)
         }
     });
@@ -162,8 +162,8 @@ pub fn plan_round(drill: &Drill, snapshot: &Snapshot, run: &Run, number: u64) ->
             if leads_up_to_a_replay { Vec::new() } else { schedule.faults.clone() }
         }),
         sweep: at == Some(&RollbackAt::Sweep),
-        inventory: Some(preflight::inventory_for(drill, snapshot, run.rounds.last())),
-        lingering_faults: recent_faults(&drill.faults, run, snapshot.now),
+        inventory: Some(preflight::take_round_inventory(drill, snapshot, run.rounds.last())),
+        lingering_faults: lingering(&drill.faults, run, snapshot.now),
         ..of_target
     }
 }

@@ -32,8 +32,8 @@ impl DrillSources<'_> {
             drill.checks.iter().flat_map(|configured| configured.check.sources(self.platform)),
         );
         let voters = drill.cluster.voters.as_deref();
-        sources.extend(health::sources::watched(self.platform, voters, known));
-        sources.extend(health::sources::whole_cluster_sources());
+        sources.extend(health::sources::control_plane_sources(self.platform, voters, known));
+        sources.extend(health::sources::node_and_kube_system_sources());
         sources.extend(drill.faults.iter().flat_map(|fault| fault.sources(self.round, known)));
         sources.retain(|source| health::sources::is_readable(source, self.unread));
 
@@ -47,23 +47,23 @@ fn permission_to_watch(collection: &Collection) -> Permission {
     Permission::new(&["list", "watch"], collection.clone())
 }
 
-fn kube_system_reads() -> impl Iterator<Item = Permission> {
+fn kube_system_permissions() -> impl Iterator<Item = Permission> {
     let leases =
         LEADER_LEASES.iter().map(|lease| Permission::new(&["list"], lease.collection.clone()));
     SYSTEM_WORKLOADS.iter().map(|(_, source)| permission_to_watch(&source.collection)).chain(leases)
 }
 
 /// The permissions that a run of an earlier format may lack. It goes on without them.
-pub fn reads_new_in_format_3(platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
+pub fn permissions_new_in_format_3(platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
     let of_platform = platform.iter().flat_map(|api| &api.details().api_server_sources);
-    kube_system_reads()
+    kube_system_permissions()
         .chain(of_platform.map(|source| permission_to_watch(&source.collection)))
         .collect()
 }
 
 /// The permissions to read about health that this drill can do without. What they would show is then not
 /// judged.
-pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
+pub fn optional_permissions(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<Permission> {
     let no_faults = drill.faults.is_empty();
     let details = platform.map(|api| api.details());
     let needs_nodes = !no_faults || drill.judges_whole_platform() || drill.cluster.voters.is_some();
@@ -74,7 +74,7 @@ pub fn optional_reads(drill: &Drill, platform: Option<&dyn PlatformApi>) -> Vec<
     optional.extend(
         (no_faults || platform.is_some()).then(|| permission_to_watch(&ETCD_PODS.collection)),
     );
-    optional.extend(kube_system_reads());
+    optional.extend(kube_system_permissions());
     if let Some(details) = details.filter(|_| no_faults) {
         let of_target = drill.target_sources(&Snapshot::default());
         let published = |source: &Source| {

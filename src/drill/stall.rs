@@ -21,7 +21,7 @@ fn last_new_value_time<T, K: Ord>(
 }
 
 /// `since` is the start of the leg.
-pub fn last_movement(round: &Round, since: Timestamp) -> Timestamp {
+pub fn last_movement_time(round: &Round, since: Timestamp) -> Timestamp {
     let progress = last_new_value_time(&round.progress, since, |progress| progress.updated);
     let components = round.components.values().filter_map(|history| {
         last_new_value_time(history, since, |state| (state.version.clone(), state.updated))

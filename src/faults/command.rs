@@ -7,16 +7,16 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::node_pod::FaultOrder;
+use super::node_pod::FaultStartOrder;
 use super::{
     Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, FaultPrograms, ProgramAnswer,
-    TargetValue, VictimSelector, node_command, read_fault, recovery,
+    VictimSelector, VictimValueType, node_command, read_fault, recovery,
 };
 use crate::cluster::effect::FaultProgramRole::{Heal, Inject, Proof};
 use crate::cluster::effect::{Effect, FaultProgramRole};
 use crate::common::time::{after, format_duration};
 use crate::config::{
-    As, CommandLine, DurationRange, Field, KeyError, RangeText, program_name, schema_of,
+    As, CommandValueType, DurationRange, Field, KeyError, RangeText, program_name, schema_of,
     seconds_between,
 };
 use crate::health::guard::Footprint;
@@ -43,19 +43,19 @@ const HEAL_AGAIN_AFTER: [Duration; 2] = [Duration::from_secs(5), Duration::from_
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
 pub struct CommandFault {
     /// The program that causes the fault, and its arguments.
-    #[serde(with = "As::<CommandLine>")]
+    #[serde(with = "As::<CommandValueType>")]
     inject: Vec<String>,
     /// A program that exits with 0 just while the fault is in effect.
-    #[serde(with = "As::<CommandLine>")]
+    #[serde(with = "As::<CommandValueType>")]
     proof: Vec<String>,
     /// The program that ends the fault. It must be safe to repeat, and exit with 0 then too.
-    #[serde(with = "As::<CommandLine>")]
+    #[serde(with = "As::<CommandValueType>")]
     heal: Vec<String>,
     /// From the proof until `heal`.
     #[serde(default = "seconds_between::<30, 30>", with = "As::<RangeText>")]
     duration: DurationRange,
     /// Which node is hit.
-    #[serde(default, with = "As::<TargetValue>")]
+    #[serde(default, with = "As::<VictimValueType>")]
     target: VictimSelector,
 }
 
@@ -67,13 +67,13 @@ impl CommandFault {
 
 impl Fault for CommandFault {
     fn validate(&self, section: &Field) -> Result<(), KeyError> {
-        let mut programs = self.programs().all().into_iter();
+        let mut programs = self.programs().commands_by_key().into_iter();
         programs.try_for_each(|(key, words)| {
             node_command::check_placeholders(words, &section.key(key), &["node"])
         })
     }
 
-    fn victims(&self) -> VictimSelector {
+    fn victim_selector(&self) -> VictimSelector {
         self.target.clone()
     }
 
@@ -94,51 +94,51 @@ impl Fault for CommandFault {
         Footprint::WHOLE_NODE
     }
 
-    fn effect(&self, order: FaultOrder) -> Effect {
+    fn start_effect(&self, order: FaultStartOrder) -> Effect {
         let arguments = self.programs().arguments(Inject, &order.intent.node);
         Effect::RunProgram { role: Inject, arguments }
     }
 
-    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision {
         match (&in_flight.record.healed, &in_flight.programs.heal) {
-            (Some(healed), _) => recovery::decide(in_flight, healed, None),
+            (Some(healed), _) => recovery::judge_recovery(in_flight, healed, None),
             (None, Some(heal)) => decide_after_heal(in_flight, heal),
             (None, None) => decide_before_heal(in_flight),
         }
     }
 }
 
-fn start_limit(in_flight: FaultInFlight) -> Timestamp {
+fn start_deadline(in_flight: FaultInFlight) -> Timestamp {
     in_flight.run.deadline_after(in_flight.record.requested, in_flight.schedule.start_timeout)
 }
 
 /// When the fault has held for its duration, if it was proven.
-fn planned_end(FaultInFlight { record, run, .. }: FaultInFlight) -> Option<Timestamp> {
+fn heal_due_at(FaultInFlight { record, run, .. }: FaultInFlight) -> Option<Timestamp> {
     Some(run.deadline_after(record.acted?, record.intent.duration()))
 }
 
-fn run_at(time: Timestamp, now: Timestamp, program: FaultProgramRole) -> FaultDecision {
+fn wait_or_run(time: Timestamp, now: Timestamp, program: FaultProgramRole) -> FaultDecision {
     if now < time { FaultDecision::Wait(time) } else { FaultDecision::Run(program) }
 }
 
 fn decide_before_heal(in_flight: FaultInFlight) -> FaultDecision {
     let FaultInFlight { record, run, programs, now, .. } = in_flight;
-    match (planned_end(in_flight), &programs.proof) {
+    match (heal_due_at(in_flight), &programs.proof) {
         (None, Some(proof)) if proof.end.outcome == ProgramOutcome::Succeeded => {
             FaultDecision::Record(FaultEvent::Acted { time: proof.ended })
         }
         _ if record.withdrawn.is_some() || run.resumed > record.requested => {
             FaultDecision::Run(Heal)
         }
-        (Some(end), _) => decide_while_it_holds(in_flight, end),
-        (None, Some(proof)) if proof.began >= start_limit(in_flight) => FaultDecision::Run(Heal),
-        (None, Some(proof)) => run_at(after(proof.ended, PROOF_EVERY), now, Proof),
+        (Some(end), _) => poll_proof_until_heal(in_flight, end),
+        (None, Some(proof)) if proof.began >= start_deadline(in_flight) => FaultDecision::Run(Heal),
+        (None, Some(proof)) => wait_or_run(after(proof.ended, PROOF_EVERY), now, Proof),
         (None, None) => FaultDecision::Run(Proof),
     }
 }
 
 /// A fault can end by itself, so `proof` is asked until the planned `end`.
-fn decide_while_it_holds(in_flight: FaultInFlight, end: Timestamp) -> FaultDecision {
+fn poll_proof_until_heal(in_flight: FaultInFlight, end: Timestamp) -> FaultDecision {
     let FaultInFlight { record, programs, now, .. } = in_flight;
     let give_up = after(end, LAST_PROOF);
     let is_over = |proof: &&ProgramAnswer| proof.began >= end || programs.ended_by_itself.is_some();
@@ -159,8 +159,8 @@ fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDec
     // Both fail alike when what they talk to is away, so a false `proof` alone is not enough.
     if heal_worked && proof.end.outcome == ProgramOutcome::Failed {
         // What `inject` asked for may still be on its way.
-        if !proven && heal.began < start_limit(in_flight) {
-            return run_at(start_limit(in_flight), now, Heal);
+        if !proven && heal.began < start_deadline(in_flight) {
+            return wait_or_run(start_deadline(in_flight), now, Heal);
         }
         let detail = match (&record.withdrawn, &record.command_status) {
             _ if programs.ended_by_itself.is_some() => {
@@ -176,7 +176,7 @@ fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDec
         let healing = FaultHealing { time, proven, detail, last_seen };
         return FaultDecision::Record(FaultEvent::Healed(healing));
     }
-    let owed_since = planned_end(in_flight).unwrap_or(start_limit(in_flight)).max(run.resumed);
+    let owed_since = heal_due_at(in_flight).unwrap_or(start_deadline(in_flight)).max(run.resumed);
     if proof.began >= run.deadline_after(owed_since, schedule.recovery_timeout) {
         let timeout = format_duration(schedule.recovery_timeout);
         let answers = format!("`heal` {}, and `proof` {}", heal.end.detail, proof.end.detail);
@@ -187,5 +187,5 @@ fn decide_after_heal(in_flight: FaultInFlight, heal: &ProgramAnswer) -> FaultDec
     if now >= again {
         return FaultDecision::Run(Heal);
     }
-    run_at(after(proof.ended, PROOF_EVERY), now, Proof)
+    wait_or_run(after(proof.ended, PROOF_EVERY), now, Proof)
 }

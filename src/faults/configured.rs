@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::node_pod::NodePodSettings;
-use super::{Fault, FaultKind, FaultLabels, FaultMechanism, FaultPrograms, ScheduleSettings};
+use super::{Fault, FaultKind, FaultLabels, FaultMechanism, FaultPrograms, FaultTimingSettings};
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
@@ -21,7 +21,7 @@ pub struct ConfiguredFault {
     pub name: String,
     /// Where the drill file has it, such as `faults[freeze]`.
     pub path: String,
-    pub schedule: ScheduleSettings,
+    pub schedule: FaultTimingSettings,
     pub action: Arc<dyn Fault>,
 }
 
@@ -34,11 +34,11 @@ impl ConfiguredFault {
         drill: &DrillSettings,
         target: Option<&dyn Target>,
     ) -> Result<Self, KeyError> {
-        let schedule = ScheduleSettings::read(section, drill, target)?;
+        let schedule = FaultTimingSettings::read(section, drill, target)?;
         let action = (kind.read)(section)?;
         if let Some(range) = action.duration() {
-            check_duration(range.min, section)?;
-            check_duration(range.max, section)?;
+            check_fault_duration(range.min, section)?;
+            check_fault_duration(range.max, section)?;
         }
         Ok(Self { kind, name: name.to_owned(), path: path.to_owned(), schedule, action })
     }
@@ -76,7 +76,7 @@ impl ConfiguredFault {
         match self.action.mechanism() {
             FaultMechanism::Program(program) => vec![(self.key_path("command"), program)],
             FaultMechanism::Programs(programs) => {
-                let all = programs.all().into_iter();
+                let all = programs.commands_by_key().into_iter();
                 all.filter_map(|(key, words)| Some((self.key_path(key), words.first()?.as_str())))
                     .collect()
             }
@@ -93,7 +93,7 @@ impl ConfiguredFault {
         let records = round.into_iter().flat_map(|round| round.faults_named(&self.name));
         let hit = records.filter_map(|record| record.intent.hit_node());
         let unlisted = hit.filter(|node| !known.lists_node(node)).map(Source::node);
-        let own = self.action.victims().source().into_iter().chain(self.pod_source());
+        let own = self.action.victim_selector().watch_source().into_iter().chain(self.pod_source());
         own.chain(self.action.sources()).chain(unlisted).collect()
     }
 
@@ -104,22 +104,22 @@ impl ConfiguredFault {
     ) -> Vec<Permission> {
         let mut needed = vec![Permission::new(&["list"], Source::node_lease("").collection)];
         needed.extend(self.node_pod().into_iter().flat_map(|pod| pod.permissions(platform)));
-        needed.extend(self.action.victims().permissions(drill, platform));
+        needed.extend(self.action.victim_selector().permissions(drill, platform));
         needed
     }
 
     /// The key that chooses its nodes or pods.
-    pub fn target_key(&self) -> String {
+    pub fn target_key_path(&self) -> String {
         self.key_path(self.action.target_key())
     }
 
-    pub fn event(&self, step: FaultEvent) -> Event {
+    pub fn to_event(&self, step: FaultEvent) -> Event {
         Event::fault(&self.name, step)
     }
 }
 
 /// For the key `duration` of this section.
-pub fn check_duration(duration: Duration, section: &Field) -> Result<(), KeyError> {
+pub fn check_fault_duration(duration: Duration, section: &Field) -> Result<(), KeyError> {
     if duration < Duration::from_secs(1) || duration > MAX_DURATION {
         let cause = "a fault holds for at least 1s and at most 24h";
         return Err(section.key("duration").refuse(cause, "give a duration between those"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::node_pod::FaultOrder;
+use super::node_pod::FaultStartOrder;
 use super::{
     Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, VictimSelector, read_fault,
 };
@@ -60,7 +60,7 @@ impl Fault for DeletePod {
         self.pods.selector.as_ref().map(drop).ok_or_else(empty)
     }
 
-    fn victims(&self) -> VictimSelector {
+    fn victim_selector(&self) -> VictimSelector {
         let selector = self.pods.selector.clone().unwrap_or_default();
         VictimSelector::Pods { namespace: self.pods.namespace.clone(), selector }
     }
@@ -82,16 +82,16 @@ impl Fault for DeletePod {
         Footprint::WHOLE_NODE
     }
 
-    fn effect(&self, order: FaultOrder) -> Effect {
+    fn start_effect(&self, order: FaultStartOrder) -> Effect {
         let VictimPod { name, uid, .. } = order.intent.victim.clone().unwrap_or_default();
         Effect::Write(Box::new(Write::Delete { source: self.pods.source(), name, uid }))
     }
 
-    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision {
         let FaultInFlight { record, schedule, run, snapshot, .. } = in_flight;
         let victim = record.intent.victim.clone().unwrap_or_default();
         let mut pods = Vec::from_iter(snapshot.all::<Pod>(&self.pods.source()));
-        pods.retain(|pod| pod.workload() == victim.workload);
+        pods.retain(|pod| pod.workload_name() == victim.workload);
         let is_there = pods.iter().any(|pod| pod.metadata.uid == victim.uid);
         if record.acted.is_none() {
             // An upgrade deletes pods too, so only the server's reply shows that this one was ours.

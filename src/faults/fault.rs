@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::node_pod::{FaultOrder, NodePodSettings};
-use super::{FaultPrograms, ScheduleSettings, VictimSelector};
+use super::node_pod::{FaultStartOrder, NodePodSettings};
+use super::{FaultPrograms, FaultTimingSettings, VictimSelector};
 use crate::cluster::effect::{Effect, FaultProgramRole, Write};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
@@ -36,14 +36,14 @@ pub struct FaultKind {
     pub modes: &'static [&'static str],
 }
 
-/// The type that implements this holds the keys that the fault adds to `ScheduleSettings`.
+/// The type that implements this holds the keys that the fault adds to `FaultTimingSettings`.
 pub trait Fault: KindSettings {
     /// Applies the rules that span its keys. `section` is where they were read from.
     fn validate(&self, _section: &Field) -> Result<(), KeyError> {
         Ok(())
     }
 
-    fn victims(&self) -> VictimSelector;
+    fn victim_selector(&self) -> VictimSelector;
 
     /// The key that chooses what it hits.
     fn target_key(&self) -> &'static str {
@@ -61,7 +61,7 @@ pub trait Fault: KindSettings {
     fn describe(&self) -> String;
 
     /// What sets the round's fault with this index apart from others of its kind, if anything.
-    fn mode(&self, _random: RandomStreams, _index: usize) -> &'static str {
+    fn choose_mode(&self, _random: RandomStreams, _index: usize) -> &'static str {
         ""
     }
 
@@ -84,7 +84,7 @@ pub trait Fault: KindSettings {
 
     /// What starts it. The supervisor asks for this after the guard has agreed, and carries it
     /// out only once the intent is stored.
-    fn effect(&self, order: FaultOrder) -> Effect;
+    fn start_effect(&self, order: FaultStartOrder) -> Effect;
 
     /// Whether `decide` records `Acted`. If not, only its effects on the cluster show when it acted.
     fn reports_its_start(&self) -> bool {
@@ -97,7 +97,7 @@ pub trait Fault: KindSettings {
     }
 
     /// The next thing to do about the fault that is in flight.
-    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision;
+    fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision;
 }
 
 pub fn read_fault<T: Fault + DeserializeOwned>(
@@ -125,7 +125,7 @@ pub struct FaultInFlight<'a> {
     pub record: &'a FaultRecord,
     /// Where the drill file has the fault.
     pub path: &'a str,
-    pub schedule: &'a ScheduleSettings,
+    pub schedule: &'a FaultTimingSettings,
     pub run: &'a Run,
     pub round: &'a Round,
     pub snapshot: &'a Snapshot,

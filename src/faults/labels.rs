@@ -25,7 +25,7 @@ impl CheckLabel {
         Self { id: CheckId::Named(id.into()), junit_name: junit_name.into() }
     }
 
-    pub fn result(self, result: Verdict, message: String) -> CheckResult {
+    pub fn into_check_result(self, result: Verdict, message: String) -> CheckResult {
         CheckResult::new(self.id, &self.junit_name, result, message)
     }
 }

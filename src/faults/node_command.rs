@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use crate::cluster::effect::FaultProgramRole;
 use crate::config::{
-    CommandLine, Field, KeyError, ValueType, WordList, closest_spelling, is_word, text_schema,
+    CommandValueType, Field, KeyError, ValueType, WordsVisitor, closest_spelling, is_word,
+    text_schema,
 };
 
 pub const EXAMPLE: &str = "list the program and each argument, like [my-bmc, reset, \"{node}\"]";
@@ -20,7 +21,7 @@ pub struct FaultPrograms<'a> {
 
 impl<'a> FaultPrograms<'a> {
     /// Each with its key.
-    pub fn all(self) -> [(&'static str, &'a [String]); 3] {
+    pub fn commands_by_key(self) -> [(&'static str, &'a [String]); 3] {
         [("inject", self.inject), ("proof", self.proof), ("heal", self.heal)]
     }
 
@@ -35,17 +36,17 @@ impl<'a> FaultPrograms<'a> {
     }
 }
 
-pub struct NodeCommandLine;
+pub struct NodeCommandValueType;
 
-impl ValueType for NodeCommandLine {
+impl ValueType for NodeCommandValueType {
     type Value = Vec<String>;
 
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
-        from.deserialize_any(WordList { example: EXAMPLE })
+        from.deserialize_any(WordsVisitor { example: EXAMPLE })
     }
 
-    fn stored(words: &Self::Value) -> Value {
-        CommandLine::stored(words)
+    fn to_stored_json(words: &Self::Value) -> Value {
+        CommandValueType::to_stored_json(words)
     }
 
     fn schema() -> Value {
@@ -63,7 +64,7 @@ pub fn check_placeholders(
         if word.contains('\0') {
             return Err(item.refuse("no program can be given a NUL character", "remove it"));
         }
-        if let Some(name) = stray_placeholder(word, placeholders) {
+        if let Some(name) = find_bad_placeholder(word, placeholders) {
             let fix = match closest_spelling(name.trim(), placeholders.iter().copied()) {
                 Some(meant) => format!("did you mean `{{{meant}}}`, with nothing else around it?"),
                 None => format!("only {{{}}} can be filled in", placeholders.join("} and {")),
@@ -79,7 +80,7 @@ pub fn check_placeholders(
 
 /// The inside of braces that look meant as a placeholder but would not be filled in as meant.
 /// JSON, a shell's `${NAME}` and curl's `%{name}` are left alone.
-fn stray_placeholder<'a>(word: &'a str, placeholders: &[&str]) -> Option<&'a str> {
+fn find_bad_placeholder<'a>(word: &'a str, placeholders: &[&str]) -> Option<&'a str> {
     let pieces = || word.split('{');
     pieces().zip(pieces().skip(1)).enumerate().find_map(|(i, (before, after))| {
         let (name, rest) = after.split_once('}')?;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::ScheduleSettings;
+use super::FaultTimingSettings;
 use crate::cluster::effect::{Effect, Write};
 use crate::cluster::objects::{Collection, OWN_NAMESPACE, Permission, Pod, our_metadata};
 use crate::cluster::snapshot::{Snapshot, Source};
@@ -16,13 +16,13 @@ const UID_FOR_A_DRY_RUN: &str = "00000000-0000-0000-0000-000000000000";
 
 /// A fault that has been cleared to start.
 #[derive(Clone, Copy)]
-pub struct FaultOrder<'a> {
+pub struct FaultStartOrder<'a> {
     pub intent: &'a FaultIntent,
     /// The image for its pod, if it has one.
     pub image: &'a str,
     /// From this time on, by the API server's clock, it must not start.
     pub expires: Timestamp,
-    pub schedule: &'a ScheduleSettings,
+    pub schedule: &'a FaultTimingSettings,
     /// What the guard decided on.
     pub snapshot: &'a Snapshot,
 }
@@ -56,14 +56,14 @@ impl NodePodSettings<'_> {
 
     /// Values reach the script as environment variables, so none can become code. The script must do
     /// nothing unless the node has `UPHEAVAL_BOOT_ID`, and the time is before `UPHEAVAL_EXPIRES`.
-    pub fn create(
+    pub fn create_pod_effect(
         self,
         container: &str,
         script: &str,
         variables: Vec<(&str, String)>,
-        order: FaultOrder,
+        order: FaultStartOrder,
     ) -> Effect {
-        let FaultOrder { intent, image, expires, snapshot, .. } = order;
+        let FaultStartOrder { intent, image, expires, snapshot, .. } = order;
         let guards = [
             ("UPHEAVAL_BOOT_ID", intent.boot_id.clone()),
             ("UPHEAVAL_EXPIRES", expires.as_second().to_string()),
@@ -108,7 +108,7 @@ impl NodePodSettings<'_> {
     }
 
     /// Makes the kubelet stop the pod, or never start it. Unlike a deletion, that keeps its last words.
-    pub fn stop(self, pod: &str) -> Write {
+    pub fn stop_pod_patch(self, pod: &str) -> Write {
         let body = json!({"spec": {"activeDeadlineSeconds": 1}});
         Write::Merge { source: Source::fault_pods(self.namespace), name: pod.to_owned(), body }
     }
@@ -116,7 +116,7 @@ impl NodePodSettings<'_> {
 
 /// Why the script says that it did nothing. `instead` is the kind of fault that needs no script. A wrong
 /// boot ID is not among the reasons: a kubelet may run the pod again after a boot, whatever it did before.
-pub fn script_refusal(pod: &Pod, instead: &str) -> Option<String> {
+pub fn describe_refusal(pod: &Pod, instead: &str) -> Option<String> {
     let reason = pod.termination_message.trim().strip_prefix("refused: ")?;
     let (cause, is_permanent) = match reason {
         "expired" => ("it started after `startTimeout`, or the node's clock is ahead", false),
@@ -143,13 +143,13 @@ pub fn script_refusal(pod: &Pod, instead: &str) -> Option<String> {
 }
 
 /// `key` is the one that sets the image.
-pub fn pull_failure(pod: &Pod, key: &str) -> Option<String> {
+pub fn describe_pull_failure(pod: &Pod, key: &str) -> Option<String> {
     let reason = pod.summary.stuck_reason.as_ref().filter(|reason| reason.contains("Image"))?;
     Some(format!("the image cannot be pulled ({reason}: {}): set `{key}`", pod.stuck_message))
 }
 
 /// What to do about the API server's `refusal` of such a pod. Admission gives its reason only as text.
-pub fn admission_remedy(namespace: &str, refusal: &str) -> String {
+pub fn describe_admission_fix(namespace: &str, refusal: &str) -> String {
     let mut of_platforms = platforms::apis().map(|api| api.details().privileged_pod_remedy);
     if refusal.contains("PodSecurity") {
         format!(

@@ -34,15 +34,15 @@ pub fn observed_fault_events(
     let intent = &record.intent;
     // Nobody can update a node that is down, so only a Ready one can be contested.
     let contested = intent.hit_node().and_then(|name| snapshot.node(name)).is_some_and(|node| {
-        let reconfigured = platforms::node_config(node) != intent.node_config;
-        let drained = node.spec.unschedulable && has_lost_its_silent_pod(fault, record, snapshot);
-        node.is_ready() && (platforms::node_updater(node).is_some() || reconfigured || drained)
+        let reconfigured = platforms::node_config_name(node) != intent.node_config;
+        let drained = node.spec.unschedulable && is_pod_gone_before_acting(fault, record, snapshot);
+        node.is_ready() && (platforms::node_update_tool(node).is_some() || reconfigured || drained)
     });
     if contested && !record.contested && record.end.is_none() {
         events.push(FaultEvent::Contested);
     }
     let for_etcd = intent.hits_control_plane && !record.seen_by_etcd;
-    let for_upgrade = awaited_in_upgrade(fault, round, target).is_some();
+    let for_upgrade = not_yet_seen_in_upgrade(fault, round, target).is_some();
     let Some(inventory) = round.plan.inventory.as_ref().filter(|_| for_etcd || for_upgrade) else {
         return events;
     };
@@ -60,7 +60,7 @@ pub fn observed_fault_events(
 
 /// Whether a pod that sends no reports is gone, and nothing has shown yet that it acted. Whoever drains
 /// a node often takes it down next, and that would pass for our fault.
-fn has_lost_its_silent_pod(
+fn is_pod_gone_before_acting(
     fault: &ConfiguredFault,
     record: &FaultRecord,
     snapshot: &Snapshot,
@@ -72,14 +72,14 @@ fn has_lost_its_silent_pod(
 }
 
 /// The fault in flight, if seeing it act now would make it count as a fault in mid-upgrade.
-pub fn awaited_in_upgrade<'a>(
+pub fn not_yet_seen_in_upgrade<'a>(
     fault: &ConfiguredFault,
     round: &'a Round,
     target: &TargetStatus,
 ) -> Option<&'a FaultRecord> {
     let converged = round.legs.last().is_some_and(|leg| {
         leg.as_request().is_none_or(|leg| round.is_last_leg(leg))
-            && (leg.completed().is_some() || matches!(target.request, RequestStatus::Reached(_)))
+            && (leg.completed_at().is_some() || matches!(target.request, RequestStatus::Reached(_)))
     });
     round.fault_in_flight().filter(|record| {
         !converged
@@ -94,14 +94,14 @@ const STILL_FOR: Duration = Duration::from_secs(15);
 
 /// One read of a node's lease. Renewals are compared only with each other, since the node's clock sets them.
 #[derive(Clone, Copy)]
-pub struct LeaseReading {
+pub struct NodeLeaseReading {
     pub asked: Timestamp,
     pub answered: Timestamp,
     pub renewed: Timestamp,
 }
 
 /// Whether the lease of the node of the fault in flight could show something new.
-pub fn awaits_the_lease(fault: &ConfiguredFault, record: &FaultRecord) -> bool {
+pub fn needs_node_lease_reading(fault: &ConfiguredFault, record: &FaultRecord) -> bool {
     match record.healed {
         Some(_) => record.heartbeat.is_none(),
         None => fault.action.stops_the_node_lease() && record.lease_stood_still.is_none(),
@@ -109,11 +109,11 @@ pub fn awaits_the_lease(fault: &ConfiguredFault, record: &FaultRecord) -> bool {
 }
 
 /// What two readings show, both made since the fault was requested, or since it was seen to be over.
-pub fn lease_change(
+pub fn node_lease_event(
     run: &Run,
     record: &FaultRecord,
-    first: LeaseReading,
-    latest: LeaseReading,
+    first: NodeLeaseReading,
+    latest: NodeLeaseReading,
 ) -> Option<FaultEvent> {
     let apart = run.observed_time(first.answered, latest.asked);
     let is_renewed = first.renewed != latest.renewed;

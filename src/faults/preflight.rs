@@ -16,8 +16,8 @@ pub fn preflight_findings(
     inventory: &Inventory,
 ) -> PreflightFindings {
     let name = fault.labels().noun;
-    let target = fault.action.victims();
-    let target_key = fault.target_key();
+    let target = fault.action.victim_selector();
+    let target_key = fault.target_key_path();
     let during = fault.key_path("during");
     let allow = fault.key_path("allowQuorumLoss");
     let mut found = PreflightFindings::default();
@@ -49,7 +49,7 @@ pub fn preflight_findings(
     if fault.schedule.allow_quorum_loss || !footprint.touches_the_control_plane() {
         return found;
     }
-    let ask = |node| guard::may_take_down(snapshot, inventory, <_>::default(), node, footprint);
+    let ask = |node| guard::check_may_go_down(snapshot, inventory, <_>::default(), node, footprint);
     let mut holds = candidates.iter().filter_map(|node| ask(node).err());
     let permanent =
         holds.find(|hold| matches!(hold, Hold::TopologyUnknown { .. } | Hold::OnlyApiServer(_)));
@@ -59,10 +59,10 @@ pub fn preflight_findings(
     if voters == 0 {
         return found;
     }
-    let members = guard::members(&topology, inventory);
+    let members = guard::count_etcd_members(&topology, inventory);
     let problems = control_plane::problems(snapshot, inventory);
     let etcd_problem = guard::etcd_problem(&problems);
-    if guard::spare(members) == 0 && footprint.etcd_member {
+    if guard::tolerated_losses(members) == 0 && footprint.etcd_member {
         found.problems.push(format!(
             "with {members} etcd member(s), every {name} of a master loses quorum: set \
              `{allow}: true` if you mean that, or keep to workers with `{target_key}`"

@@ -12,7 +12,7 @@ use crate::journal::{FaultRecord, LingeringFault, Run};
 const ETCD_LAG: Duration = Duration::from_secs(60);
 
 /// Only time that was observed counts towards their end, since the clock may have jumped in a gap.
-pub fn recent_faults(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> Vec<LingeringFault> {
+pub fn lingering(faults: &[ConfiguredFault], run: &Run, now: Timestamp) -> Vec<LingeringFault> {
     let left = |span: Duration, since| {
         Some(span.saturating_sub(run.observed_time(since, now)).as_secs())
             .filter(|seconds| *seconds > 0)

@@ -13,7 +13,7 @@ use crate::journal::{
 pub const READY_LAG: Duration = Duration::from_secs(60);
 
 /// What is still wrong with the node. That the upgrade drains or updates it is no such thing.
-fn node_problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Option<String> {
+fn node_trouble(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) -> Option<String> {
     let name = &record.intent.node;
     let Some(node) = snapshot.node(name) else {
         return Some("is gone from the cluster".to_owned());
@@ -23,7 +23,7 @@ fn node_problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) ->
     }
     let inventory = round.plan.inventory.as_ref()?;
     let mut problems = control_plane::problems(snapshot, inventory);
-    problems.retain(|problem| !problem.was_there_before(inventory));
+    problems.retain(|problem| !problem.is_preexisting(inventory));
     problems.into_iter().find_map(|problem| match problem {
         HealthProblem::Node(
             node,
@@ -37,7 +37,7 @@ fn node_problem(FaultInFlight { record, round, snapshot, .. }: FaultInFlight) ->
 }
 
 /// `own_problem` is what the kind of fault finds wrong with the node, as in "has a pod that is not ready".
-pub fn decide(
+pub fn judge_recovery(
     in_flight: FaultInFlight,
     healed: &Timestamped<FaultHealing>,
     own_problem: Option<String>,
@@ -51,7 +51,7 @@ pub fn decide(
         let end = FaultEnd { boot_id_after, ..FaultEnd::new(outcome, detail) };
         FaultDecision::Record(FaultEvent::Ended(end))
     };
-    let Some(problem) = node_problem(in_flight).or(own_problem) else {
+    let Some(problem) = node_trouble(in_flight).or(own_problem) else {
         // Ready may date from before the fault, until the kubelet is heard from or has had time to be missed.
         let trusted = record.heartbeat.unwrap_or_else(|| run.deadline_after(healed.at, READY_LAG));
         let outcome = if *proven { FaultOutcome::Confirmed } else { FaultOutcome::NotFired };

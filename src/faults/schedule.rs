@@ -5,13 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rand::seq::SliceRandom;
 
-use super::recent::recent_faults;
+use super::recent::lingering;
 use super::{ConfiguredFault, MOST_IN_A_ROUND, VictimSelector};
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::random::RandomStreams;
-use crate::config::{DurationRange, TimeWindow, next_opening, program_name};
-use crate::health::guard::{self, Footprint, OwnFaults};
+use crate::config::{DurationRange, TimeWindow, next_window_opening, program_name};
+use crate::health::guard::{self, Footprint, GuardContext};
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::journal::{
@@ -24,7 +24,7 @@ use crate::targets::Target;
 
 /// One of the drill's faults, at one moment of a round.
 #[derive(Clone, Copy)]
-pub struct FaultSchedule<'a> {
+pub struct FaultScheduler<'a> {
     pub fault: &'a ConfiguredFault,
     pub all_faults: &'a [ConfiguredFault],
     pub target: Option<&'a dyn Target>,
@@ -49,17 +49,17 @@ impl FaultVictim {
     }
 }
 
-impl FaultSchedule<'_> {
-    fn stream_name(&self, purpose: &str) -> String {
+impl FaultScheduler<'_> {
+    fn rng_stream_name(&self, purpose: &str) -> String {
         self.fault.labels().stream_prefix + purpose
     }
 
     fn draw_duration(&self, purpose: &str, range: DurationRange) -> Duration {
-        let stream = self.stream_name(purpose);
-        self.random().duration_within(&stream, self.occurrence(), (range.min, range.max))
+        let stream = self.rng_stream_name(purpose);
+        self.rng_streams().duration_within(&stream, self.next_index(), (range.min, range.max))
     }
 
-    fn random(&self) -> RandomStreams {
+    fn rng_streams(&self) -> RandomStreams {
         RandomStreams { seed: self.run.header.seed, round: self.round.plan.number }
     }
 
@@ -68,13 +68,13 @@ impl FaultSchedule<'_> {
     }
 
     /// The index of the next one, among the round's faults of this name.
-    fn occurrence(&self) -> usize {
+    fn next_index(&self) -> usize {
         self.earlier_occurrences().count()
     }
 
     /// In a replay, the schedule's next entry, if that is one of this fault.
     fn scheduled_entry(&self) -> Option<&ScheduledFault> {
-        let (_, entry) = self.round.next_scheduled()?;
+        let (_, entry) = self.round.next_scheduled_fault()?;
         (entry.name == self.fault.name).then_some(entry)
     }
 
@@ -83,15 +83,16 @@ impl FaultSchedule<'_> {
     }
 
     /// `None` while none is wanted. Other faults do not move it, or a frequent one would put it off for ever.
-    pub fn next_due(&self) -> Option<Timestamp> {
+    pub fn next_due_time(&self) -> Option<Timestamp> {
         let round = self.round;
         let settings = &self.fault.schedule;
         if round.plan.schedule.is_some() {
             let point = self.scheduled_entry().filter(|_| !round.faults_over)?.point;
-            let reached = round.milestones(point.during)?.first_time_at(point.at)?;
-            return Some(self.run.deadline_after(reached, point.after()));
+            let reached =
+                round.progress_milestones(point.during)?.time_percent_was_reached(point.at)?;
+            return Some(self.run.deadline_after(reached, point.delay_after_percent()));
         }
-        let at_max = settings.max.is_some_and(|max| self.occurrence() >= max);
+        let at_max = settings.max.is_some_and(|max| self.next_index() >= max);
         if round.faults_over || round.faults.len() >= MOST_IN_A_ROUND || at_max {
             return None;
         }
@@ -108,12 +109,14 @@ impl FaultSchedule<'_> {
 
     /// The node that was hit least comes first. Ties follow one shuffle for the run, rotated each round.
     fn candidates_in_order(&self, snapshot: &Snapshot) -> Vec<FaultVictim> {
-        let target = self.fault.action.victims();
+        let target = self.fault.action.victim_selector();
         let mut pods = target.pods(snapshot);
-        pods.shuffle(&mut self.random().stream(&self.stream_name("pods"), self.occurrence()));
+        pods.shuffle(
+            &mut self.rng_streams().stream(&self.rng_stream_name("pods"), self.next_index()),
+        );
         let mut nodes = target.nodes(snapshot);
-        let whole_run = RandomStreams { round: 0, ..self.random() };
-        nodes.shuffle(&mut whole_run.stream(&self.stream_name("nodes"), 0));
+        let whole_run = RandomStreams { round: 0, ..self.rng_streams() };
+        nodes.shuffle(&mut whole_run.stream(&self.rng_stream_name("nodes"), 0));
         let turn = hop_index(self.round.plan.number, nodes.len());
         nodes.rotate_left(turn);
         nodes.sort_by_cached_key(|node| {
@@ -128,7 +131,7 @@ impl FaultSchedule<'_> {
     }
 
     /// The first of these that may be hit, or why the first of all may not.
-    fn first_allowed(
+    fn first_allowed_victim(
         &self,
         snapshot: &Snapshot,
         candidates: Vec<FaultVictim>,
@@ -143,41 +146,42 @@ impl FaultSchedule<'_> {
         Err(first_hold.unwrap_or(Hold::NoCandidate))
     }
 
-    /// `None` if it is worth asking who leads. `victim_for_leader` then gives the victim.
+    /// `None` if it is worth asking who leads. `victim_given_leader` then gives the victim.
     pub fn pick_victim(&self, snapshot: &Snapshot) -> Result<Option<FaultVictim>, Hold> {
         self.check_pause_and_window()?;
-        let target = self.fault.action.victims();
+        let target = self.fault.action.victim_selector();
         if matches!(target, VictimSelector::LeaseHolder(_)) && self.scheduled_node().is_none() {
             return Ok(None);
         }
-        let victim = self.first_allowed(snapshot, self.candidates_in_order(snapshot))?;
-        Ok((!target.depends_on_a_leader()).then_some(victim))
+        let victim = self.first_allowed_victim(snapshot, self.candidates_in_order(snapshot))?;
+        Ok((!target.needs_leader_lookup()).then_some(victim))
     }
 
-    pub fn victim_for_leader(
+    pub fn victim_given_leader(
         &self,
         snapshot: &Snapshot,
         leader: &str,
     ) -> Result<FaultVictim, Hold> {
         if self.scheduled_node().is_some() {
-            return self.first_allowed(snapshot, self.candidates_in_order(snapshot));
+            return self.first_allowed_victim(snapshot, self.candidates_in_order(snapshot));
         }
-        if self.fault.action.victims() != VictimSelector::EtcdFollower {
+        if self.fault.action.victim_selector() != VictimSelector::EtcdFollower {
             return Ok(FaultVictim::of_node(leader));
         }
         let mut followers = self.candidates_in_order(snapshot);
         followers.retain(|follower| follower.node != leader);
-        self.first_allowed(snapshot, followers)
+        self.first_allowed_victim(snapshot, followers)
     }
 
     fn mode(&self) -> &'static str {
         let scheduled = self.scheduled_entry().and_then(|entry| entry.mode.as_deref());
         let known = self.fault.kind.modes.iter().copied().find(|mode| Some(*mode) == scheduled);
-        known.unwrap_or_else(|| self.fault.action.mode(self.random(), self.occurrence()))
+        known
+            .unwrap_or_else(|| self.fault.action.choose_mode(self.rng_streams(), self.next_index()))
     }
 
     /// What is recorded before the fault starts, if the guard agrees. `fresh` must have just been read.
-    pub fn intent(&self, fresh: &Snapshot, victim: &FaultVictim) -> Result<FaultIntent, Hold> {
+    pub fn safe_intent(&self, fresh: &Snapshot, victim: &FaultVictim) -> Result<FaultIntent, Hold> {
         let Self { fault, round, .. } = *self;
         let mode = self.mode();
         self.check_pause_and_window()?;
@@ -197,19 +201,19 @@ impl FaultSchedule<'_> {
             hits_control_plane: self.hits_the_control_plane(fresh, victim, mode),
             boot_id: node.boot_id().to_owned(),
             machine_id: node.status.node_info.machine_id.clone(),
-            node_config: platforms::node_config(&node).to_owned(),
+            node_config: platforms::node_config_name(&node).to_owned(),
             based_on: node.metadata.resource_version.clone(),
             pod: fault.node_pod().map(|_| pod),
             already_down: down.into_keys().map(str::to_owned).collect(),
             seconds: self.scheduled_entry().and_then(|entry| entry.seconds).or(drawn_seconds),
             point: Some(round.schedule_point_at(self.now)),
-            scheduled: round.next_scheduled().map(|(index, _)| index),
+            scheduled: round.next_scheduled_fault().map(|(index, _)| index),
             victim: self.victim_pod(fresh, victim).map(|pod| VictimPod {
                 namespace: pod.metadata.namespace.clone(),
                 name: pod.metadata.name.clone(),
                 uid: pod.metadata.uid.clone(),
                 owner: pod.summary.owner.name.clone(),
-                workload: pod.workload().to_owned(),
+                workload: pod.workload_name().to_owned(),
                 chosen: fresh.server_time.unwrap_or(self.wall),
             }),
             heal: fault.programs().map(|programs| program_name(programs.heal).to_owned()),
@@ -226,7 +230,7 @@ impl FaultSchedule<'_> {
     }
 
     fn victim_pod<'s>(&self, snapshot: &'s Snapshot, victim: &FaultVictim) -> Option<&'s Pod> {
-        snapshot.get(&self.fault.action.victims().source()?, victim.pod.as_ref()?)
+        snapshot.get(&self.fault.action.victim_selector().watch_source()?, victim.pod.as_ref()?)
     }
 
     /// `None` for a pod that is no part of the control plane, whose loss leaves its node as it is.
@@ -246,7 +250,7 @@ impl FaultSchedule<'_> {
     }
 
     fn check_pause_and_window(&self) -> Result<(), Hold> {
-        match next_opening(self.windows, self.wall) {
+        match next_window_opening(self.windows, self.wall) {
             _ if self.run.paused => Err(Hold::Paused),
             Some(_) => Err(Hold::OutsideWindow),
             None => Ok(()),
@@ -266,7 +270,7 @@ impl FaultSchedule<'_> {
         })?;
         let allow_quorum_loss = self.fault.schedule.allow_quorum_loss;
         let guarded = self.hits_the_control_plane(snapshot, victim, mode) && !allow_quorum_loss;
-        let lingering = recent_faults(self.all_faults, self.run, self.now);
+        let lingering = lingering(self.all_faults, self.run, self.now);
         let may_still_act = lingering.iter().find(|recent| {
             let same_boot =
                 |id: &String| snapshot.node(&recent.node).is_none_or(|now| now.boot_id() == id);
@@ -274,20 +278,20 @@ impl FaultSchedule<'_> {
         });
         let unfinished = in_flight.map(|record| record.intent.node.as_str());
         let just_back = lingering.iter().find(|recent| recent.boot_id.is_none());
-        let changing = self.changing_masters(snapshot);
-        let own = OwnFaults {
+        let changing = self.masters_being_upgraded(snapshot);
+        let own = GuardContext {
             changing: &changing,
             unfinished: unfinished.or(may_still_act.map(|recent| recent.node.as_str())),
             just_back: just_back.map(|recent| recent.node.as_str()),
             allow_quorum_loss,
         };
-        guard::may_start(snapshot, own)?;
+        guard::check_fault_may_start(snapshot, own)?;
         let Some(footprint) = self.footprint(snapshot, victim, mode) else {
             let pod = self.victim_pod(snapshot, victim).filter(|pod| !pod.summary.terminating);
             return pod.map(drop).ok_or(Hold::NoCandidate);
         };
         let node = snapshot.node(&victim.node).ok_or(Hold::NoCandidate)?;
-        guard::may_take_down(snapshot, inventory, own, node, footprint)
+        guard::check_may_go_down(snapshot, inventory, own, node, footprint)
     }
 
     /// A node counts if it votes or runs an API server, or did when the round began.
@@ -303,21 +307,21 @@ impl FaultSchedule<'_> {
             && (was_in_it || Topology::from_snapshot(snapshot).includes(&victim.node))
     }
 
-    fn changing_masters(&self, snapshot: &Snapshot) -> Vec<String> {
+    fn masters_being_upgraded(&self, snapshot: &Snapshot) -> Vec<String> {
         let Some(tracker) = self.target.and_then(Target::tracker) else { return Vec::new() };
-        tracker.changing_masters(snapshot, &self.round.plan)
+        tracker.masters_being_changed(snapshot, &self.round.plan)
     }
 
     fn control_plane_problems(&self, snapshot: &Snapshot) -> Vec<HealthProblem> {
         let Some(inventory) = &self.round.plan.inventory else { return Vec::new() };
-        guard::problems(snapshot, inventory, &self.changing_masters(snapshot))
+        guard::control_plane_problems(snapshot, inventory, &self.masters_being_upgraded(snapshot))
     }
 
     /// Why the fault in flight must not act, or must end early.
     pub fn reason_to_withdraw(&self, snapshot: &Snapshot) -> Option<String> {
         let FaultRecord { intent, contested, .. } = self.round.fault_in_flight()?;
         if *contested {
-            let updater = snapshot.node(&intent.node).and_then(platforms::node_updater);
+            let updater = snapshot.node(&intent.node).and_then(platforms::node_update_tool);
             let problem = NodeProblem::Updating(updater.unwrap_or("its platform"));
             return Some(format!("{} {problem}", intent.node));
         }

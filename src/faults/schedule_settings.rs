@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{
     As, Count, DrillSettings, DurationRange, Field, InvalidValue, KeyError, NonEmptyText,
-    RangeText, Timeout, exact_duration, invalid, minutes, seconds_between,
+    RangeText, Timeout, format_exact_duration, invalid, minutes, seconds_between,
 };
 use crate::journal::Direction;
 use crate::targets::Target;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ScheduleSettings {
+pub struct FaultTimingSettings {
     /// Before each one.
     #[serde(default = "seconds_between::<0, 90>", with = "As::<RangeText>")]
     pub delay: DurationRange,
@@ -43,7 +43,7 @@ pub struct ScheduleSettings {
 /// Keeps a round's checkpoint well inside a ConfigMap.
 pub const MOST_IN_A_ROUND: usize = 500;
 
-impl ScheduleSettings {
+impl FaultTimingSettings {
     pub fn read(
         section: &Field,
         drill: &DrillSettings,
@@ -54,13 +54,13 @@ impl ScheduleSettings {
             settings.start_timeout = minutes::<1>().min(settings.recovery_timeout / 2);
         }
         if settings.start_timeout >= settings.recovery_timeout {
-            let limit = exact_duration(&settings.recovery_timeout);
+            let limit = format_exact_duration(&settings.recovery_timeout);
             let cause = "a fault could start after it has been given up on";
             let fix = format!("make it shorter than `recoveryTimeout`, which is {limit}");
             return Err(section.key("startTimeout").refuse(cause, fix));
         }
         let full_names = settings.during.iter().enumerate().map(|(index, name)| {
-            full_window_name(name, drill, target)
+            resolve_during_entry(name, drill, target)
                 .map_err(|invalid| section.key("during").item(index).locate(invalid))
         });
         settings.during = Vec::from_iter(full_names.collect::<Result<BTreeSet<_>, _>>()?);
@@ -68,7 +68,7 @@ impl ScheduleSettings {
     }
 
     /// The entries of `during` that name an operator or a workload.
-    pub fn components(&self) -> impl Iterator<Item = &String> {
+    pub fn during_names(&self) -> impl Iterator<Item = &String> {
         self.during.iter().filter(|name| leg_named(name).is_none())
     }
 }
@@ -82,13 +82,13 @@ pub fn leg_named(name: &str) -> Option<Direction> {
     }
 }
 
-fn full_window_name(
+fn resolve_during_entry(
     name: &str,
     drill: &DrillSettings,
     target: Option<&dyn Target>,
 ) -> Result<String, InvalidValue> {
     let alone = || invalid("a drill of faults alone has no upgrade to wait for", "remove `during`");
-    let component = target.ok_or_else(alone)?.component_named(name);
+    let component = target.ok_or_else(alone)?.resolve_component_name(name);
     let word = name.to_lowercase();
     // A workload of the drill keeps its name, even if that is `upgrade`.
     let is_workload = component.as_ref().is_ok_and(|full| full.contains('/'));

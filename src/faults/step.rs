@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, FaultSchedule, FaultVictim,
+    ConfiguredFault, FaultDecision, FaultInFlight, FaultMechanism, FaultScheduler, FaultVictim,
     ProgramAnswers,
 };
 use crate::cluster::objects::Metadata;
@@ -35,7 +35,7 @@ pub enum FaultStep<'a> {
 
 /// What this process knows that the journal does not hold.
 #[derive(Default)]
-pub struct FaultMemory {
+pub struct UnjournalledFaultState {
     pub programs: ProgramAnswers,
     /// The faults that were held after a fresh read, the latest last. The others are tried before them.
     pub held: Vec<String>,
@@ -45,23 +45,23 @@ pub struct FaultMemory {
 /// may be deleted, unless a fault still needs it.
 pub fn next_step<'a>(
     faults: &'a [ConfiguredFault],
-    schedules: &[FaultSchedule],
+    schedules: &[FaultScheduler],
     snapshot: &Snapshot,
-    memory: &FaultMemory,
+    memory: &UnjournalledFaultState,
     removable: Option<Box<Metadata>>,
 ) -> FaultStep<'a> {
     let all = || faults.iter().zip(schedules);
     for (fault, schedule) in all() {
         let in_flight = schedule.round.fault_in_flight();
         if let Some(record) = in_flight.filter(|record| record.name == fault.name) {
-            return step_in_flight(fault, schedule, record, snapshot, memory, removable);
+            return step_for_fault_in_flight(fault, schedule, record, snapshot, memory, removable);
         }
     }
     if let Some(pod) = removable {
         return FaultStep::RemovePod(pod);
     }
     let wanted =
-        all().filter_map(|(fault, schedule)| Some((schedule.next_due()?, fault, schedule)));
+        all().filter_map(|(fault, schedule)| Some((schedule.next_due_time()?, fault, schedule)));
     let (mut due, later): (Vec<_>, Vec<_>) =
         wanted.partition(|(due, _, schedule)| *due <= schedule.now);
     // So that neither a fault that is held nor one that is always due keeps another from its turn.
@@ -86,15 +86,15 @@ pub fn next_step<'a>(
     }
 }
 
-fn step_in_flight<'a>(
+fn step_for_fault_in_flight<'a>(
     fault: &'a ConfiguredFault,
-    schedule: &FaultSchedule,
+    schedule: &FaultScheduler,
     record: &FaultRecord,
     snapshot: &Snapshot,
-    memory: &FaultMemory,
+    memory: &UnjournalledFaultState,
     removable: Option<Box<Metadata>>,
 ) -> FaultStep<'a> {
-    let FaultSchedule { run, round, now, .. } = *schedule;
+    let FaultScheduler { run, round, now, .. } = *schedule;
     let programs = &memory.programs;
     let in_flight = FaultInFlight {
         record,
@@ -106,7 +106,7 @@ fn step_in_flight<'a>(
         programs,
         now,
     };
-    let until = match fault.action.decide(in_flight) {
+    let until = match fault.action.decide_next_step(in_flight) {
         FaultDecision::Wait(until) => until,
         decision => return FaultStep::Follow(fault, decision),
     };
@@ -124,7 +124,7 @@ fn step_in_flight<'a>(
         }
         // These end the fault in their `decide`, once they see this.
         (FaultMechanism::NodePod(_) | FaultMechanism::Programs(_), Some(reason)) => {
-            FaultStep::Record(fault.event(FaultEvent::Withdrawn { reason }))
+            FaultStep::Record(fault.to_event(FaultEvent::Withdrawn { reason }))
         }
         _ => wait,
     }

@@ -10,7 +10,7 @@ use crate::cluster::objects::{Collection, Node, Permission, Pod};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::{
     As, DrillSettings, InvalidValue, LabelSelector, ValueType, any_of, choice_schema, dns_label,
-    invalid, invalid_text, object_name, parse_choice, text_schema, text_value,
+    invalid, invalid_text, parse_choice, parse_object_name, text_schema, text_value,
 };
 use crate::health::topology::Topology;
 use crate::platforms::{self, PlatformApi};
@@ -35,16 +35,16 @@ pub enum VictimSelector {
 
 impl VictimSelector {
     /// Whether somebody has to be asked who leads, just before the fault acts.
-    pub fn depends_on_a_leader(&self) -> bool {
-        self.depends_on_etcd() || matches!(self, Self::LeaseHolder(_))
+    pub fn needs_leader_lookup(&self) -> bool {
+        self.needs_etcd_leader() || matches!(self, Self::LeaseHolder(_))
     }
 
-    pub fn depends_on_etcd(&self) -> bool {
+    pub fn needs_etcd_leader(&self) -> bool {
         matches!(self, Self::EtcdLeader | Self::EtcdFollower)
     }
 
     /// What is watched to find the candidates, beside the control plane.
-    pub fn source(&self) -> Option<Source> {
+    pub fn watch_source(&self) -> Option<Source> {
         match self {
             Self::Nodes(selector) => Some(Source::nodes(SourcePurpose::FaultCandidates, selector)),
             Self::Pods { namespace, selector } => Some(Source::selected_pods(namespace, selector)),
@@ -54,11 +54,11 @@ impl VictimSelector {
 
     /// The nodes that may be hit, by name. The masters stand in for a Lease's holder, which may be anywhere.
     pub fn nodes<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Node> {
-        if let Some(source) = self.source() {
+        if let Some(source) = self.watch_source() {
             return snapshot.all(&source).collect();
         }
         let Topology { mut nodes, voters, .. } = Topology::from_snapshot(snapshot);
-        if self.depends_on_etcd() {
+        if self.needs_etcd_leader() {
             nodes.retain(|node| voters.contains(node.name()));
         } else {
             nodes.retain(|node| platforms::is_master(node));
@@ -69,7 +69,7 @@ impl VictimSelector {
     /// The pods that may be hit. Nothing would replace one without an owner, and deleting the mirror of a
     /// static pod leaves its process alone.
     pub fn pods<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Pod> {
-        let pods = self.source().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
+        let pods = self.watch_source().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
         let is_owned = |pod: &Pod| !matches!(pod.summary.owner.kind.as_str(), "" | "Node");
         pods.filter(|pod| pod.summary.ready && !pod.summary.terminating && is_owned(pod)).collect()
     }
@@ -82,7 +82,7 @@ impl VictimSelector {
         let pods_in = |namespace: &str| Collection::PODS.within(namespace);
         match self {
             Self::EtcdLeader | Self::EtcdFollower if drill.etcd_leader().is_none() => {
-                let members = platforms::etcd_pods(platform);
+                let members = platforms::etcd_pod_collection(platform);
                 // An exec over a WebSocket needs `get`, and newer servers ask for `create` as well.
                 let exec = Permission::new(&["get", "create"], members.clone());
                 vec![
@@ -127,7 +127,7 @@ fn parse_lease(text: &str) -> Result<Collection, InvalidValue> {
     let fix = "write it like kube-system/kube-scheduler";
     let no_namespace = || invalid_text(text, "has no namespace", fix);
     let (namespace, name) = text.split_once('/').ok_or_else(no_namespace)?;
-    Ok(Collection::LEASES.within(&dns_label(namespace)?).named(&object_name(name)?))
+    Ok(Collection::LEASES.within(&dns_label(namespace)?).named(&parse_object_name(name)?))
 }
 
 fn lease_name(lease: &Collection) -> String {
@@ -137,16 +137,16 @@ fn lease_name(lease: &Collection) -> String {
 }
 
 /// The value of the key `target`.
-pub struct TargetValue;
+pub struct VictimValueType;
 
-impl ValueType for TargetValue {
+impl ValueType for VictimValueType {
     type Value = VictimSelector;
 
     fn read<'de, D: Deserializer<'de>>(from: D) -> Result<VictimSelector, D::Error> {
         from.deserialize_any(Self)
     }
 
-    fn stored(target: &VictimSelector) -> Value {
+    fn to_stored_json(target: &VictimSelector) -> Value {
         match target {
             VictimSelector::Master | VictimSelector::Pods { .. } => "master".into(),
             VictimSelector::EtcdLeader => "etcd-leader".into(),
@@ -167,7 +167,7 @@ impl ValueType for TargetValue {
     }
 }
 
-impl<'de> Visitor<'de> for TargetValue {
+impl<'de> Visitor<'de> for VictimValueType {
     type Value = VictimSelector;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

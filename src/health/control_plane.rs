@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::topology::{Topology, api_server_pods, hosts};
+use super::topology::{Topology, api_server_pods, nodes_hosting};
 use crate::cluster::objects::{Lease, Node, Pod};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::time::between;
@@ -29,7 +29,7 @@ pub fn node_problems(
     let silent = renewed.is_some_and(|(renewed, now)| between(renewed, now) > SILENCE);
     [
         (!node.is_ready()).then_some(NodeProblem::NotReady),
-        platforms::node_updater(node).map(NodeProblem::Updating),
+        platforms::node_update_tool(node).map(NodeProblem::Updating),
         node.spec.unschedulable.then_some(NodeProblem::Cordoned),
         node.metadata.deletion_timestamp.map(|_| NodeProblem::Deleting),
         (silent && node.is_ready()).then_some(NodeProblem::Silent),
@@ -48,8 +48,8 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
         let own = node_problems(snapshot, node);
         problems.extend(own.map(|problem| HealthProblem::Node(node.name().to_owned(), problem)));
     }
-    problems.extend(missing_part(ApiServers, &inventory.api_servers, &topology.api_servers));
-    problems.extend(missing_part(Voters, &inventory.voters, &topology.voters));
+    problems.extend(missing_members(ApiServers, &inventory.api_servers, &topology.api_servers));
+    problems.extend(missing_members(Voters, &inventory.voters, &topology.voters));
 
     // A pod outlives its Node for a while, with whatever status it last had.
     let orphaned = |node: &str| inventory.nodes.contains_key(node) && snapshot.node(node).is_none();
@@ -64,13 +64,13 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
             .filter(|pod| !pod.node.is_empty() && !orphaned(&pod.node))
             .filter(|pod| !pod.summary.ready || pod.summary.terminating);
         problems.extend(unwell.map(|pod| HealthProblem::Node(pod.node.clone(), unready)));
-        let mut present = hosts(pods.into_iter());
+        let mut present = nodes_hosting(pods.into_iter());
         present.retain(|node| !orphaned(node));
         // A new master's pod makes up for that of a master that has gone, and for no other.
         if had.iter().any(|node| topology.includes(node) && !present.contains(node.as_str())) {
             present.retain(|node| had.contains(*node));
         }
-        problems.extend(missing_part(part, had, &present));
+        problems.extend(missing_members(part, had, &present));
     }
     let etcd_problems = platforms::apis().flat_map(|api| api.etcd_problems(snapshot, inventory));
     problems.extend(etcd_problems.map(HealthProblem::Etcd));
@@ -78,7 +78,7 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
 }
 
 /// Compares counts and not names, since a new master may take the place of an old one.
-fn missing_part(
+fn missing_members(
     part: ControlPlanePart,
     had: &BTreeSet<String>,
     has: &BTreeSet<&str>,

@@ -47,7 +47,7 @@ pub fn etcd_problem(problems: &[HealthProblem]) -> Option<&EtcdProblem> {
 }
 
 /// How many members vote, by the lowest count that any signal gives.
-pub fn members(topology: &Topology, inventory: &Inventory) -> usize {
+pub fn count_etcd_members(topology: &Topology, inventory: &Inventory) -> usize {
     let counts = [
         topology.voter_limit.unwrap_or(0),
         topology.voters.len().max(inventory.voters.len()),
@@ -57,13 +57,13 @@ pub fn members(topology: &Topology, inventory: &Inventory) -> usize {
 }
 
 /// How many members can be away at once.
-pub fn spare(members: usize) -> usize {
+pub fn tolerated_losses(members: usize) -> usize {
     members.saturating_sub(1) / 2
 }
 
 /// What the run itself knows that no object in the cluster shows.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct OwnFaults<'a> {
+pub struct GuardContext<'a> {
     /// The node of a fault of ours that has no outcome yet.
     pub unfinished: Option<&'a str>,
     /// A master that has just come back, without etcd's signals having shown it gone.
@@ -74,7 +74,7 @@ pub struct OwnFaults<'a> {
 }
 
 /// What is wrong with the control plane, counting the masters that the upgrade is `changing`.
-pub fn problems(
+pub fn control_plane_problems(
     snapshot: &Snapshot,
     inventory: &Inventory,
     changing: &[String],
@@ -88,7 +88,7 @@ pub fn problems(
 }
 
 /// What every fault needs, even one that takes no node down.
-pub fn may_start(snapshot: &Snapshot, own: OwnFaults) -> Result<(), Hold> {
+pub fn check_fault_may_start(snapshot: &Snapshot, own: GuardContext) -> Result<(), Hold> {
     if let Some(unfinished) = own.unfinished {
         return Err(Hold::FaultUnfinished(unfinished.to_owned()));
     }
@@ -99,23 +99,23 @@ pub fn may_start(snapshot: &Snapshot, own: OwnFaults) -> Result<(), Hold> {
 }
 
 /// Whether the cluster can spare the footprint on this node, on top of all that is down already.
-pub fn may_take_down(
+pub fn check_may_go_down(
     snapshot: &Snapshot,
     inventory: &Inventory,
-    own: OwnFaults,
+    own: GuardContext,
     node: &Node,
     footprint: Footprint,
 ) -> Result<(), Hold> {
-    may_start(snapshot, own)?;
+    check_fault_may_start(snapshot, own)?;
     let name = node.name();
     let topology = Topology::from_snapshot(snapshot);
     if !own.allow_quorum_loss && footprint.touches_the_control_plane() {
-        if let Some(role) = topology.unknown_role(node) {
+        if let Some(role) = topology.unexplained_role_label(node) {
             return Err(Hold::TopologyUnknown { node: name.to_owned(), role: role.to_owned() });
         }
         // A master that has lost its label has not lost its vote.
         if topology.includes(name) || inventory.nodes.contains_key(name) {
-            control_plane_survives(snapshot, &topology, inventory, own, name, footprint)?;
+            check_control_plane_survives(snapshot, &topology, inventory, own, name, footprint)?;
         }
     }
     if let Some(problem) = control_plane::node_problems(snapshot, node).next() {
@@ -138,20 +138,20 @@ fn count_missing(problems: &[HealthProblem], wanted: ControlPlanePart) -> (usize
     found.unwrap_or_default()
 }
 
-fn control_plane_survives(
+fn check_control_plane_survives(
     snapshot: &Snapshot,
     topology: &Topology,
     inventory: &Inventory,
-    own: OwnFaults,
+    own: GuardContext,
     node: &str,
     footprint: Footprint,
 ) -> Result<(), Hold> {
-    let problems = problems(snapshot, inventory, own.changing);
-    let members = members(topology, inventory);
-    if spare(members) == 0 && footprint.etcd_member && topology.voters.contains(node) {
+    let problems = control_plane_problems(snapshot, inventory, own.changing);
+    let members = count_etcd_members(topology, inventory);
+    if tolerated_losses(members) == 0 && footprint.etcd_member && topology.voters.contains(node) {
         return Err(Hold::NothingToSpare(members));
     }
-    quorum_survives(&problems, topology, inventory, members, node)?;
+    check_quorum_survives(&problems, topology, inventory, members, node)?;
     // A master without an etcd pod may be no member, or a failed one. We cannot tell, so hold.
     let mut doubtful = topology.voters_without_a_pod();
     if let Some(other) = doubtful.find(|voter| !inventory.etcd_pods.contains(*voter)) {
@@ -159,7 +159,7 @@ fn control_plane_survives(
         return Err(Hold::TopologyUnknown { node: other.to_owned(), role });
     }
     if footprint.api_server && topology.api_servers.contains(node) {
-        an_api_server_stays(snapshot, &problems, topology, inventory, node)?;
+        check_api_server_remains(snapshot, &problems, topology, inventory, node)?;
     }
     if let Some(problem) = etcd_problem(&problems) {
         return Err(Hold::Etcd(problem.clone()));
@@ -174,7 +174,7 @@ fn control_plane_survives(
     }
 }
 
-fn quorum_survives(
+fn check_quorum_survives(
     problems: &[HealthProblem],
     topology: &Topology,
     inventory: &Inventory,
@@ -186,7 +186,7 @@ fn quorum_survives(
         NodeProblem::EtcdPodNotReady => true,
         // A pod that was unready before the round is ignored. Any other shows a master still recovering.
         NodeProblem::ApiServerPodNotReady
-            if HealthProblem::Node((*name).to_owned(), *problem).was_there_before(inventory) =>
+            if HealthProblem::Node((*name).to_owned(), *problem).is_preexisting(inventory) =>
         {
             false
         }
@@ -198,7 +198,7 @@ fn quorum_survives(
         had_pods.iter().filter(|name| topology.voters.contains(name.as_str())).count();
     let gone = (count_missing(problems, ControlPlanePart::Voters).0 + without_pod).max(pods_gone);
     // This holds a node with only an API server too, since clients may depend on that server alone.
-    if down.contains_key(node) || down.len() + gone >= spare(members).max(1) {
+    if down.contains_key(node) || down.len() + gone >= tolerated_losses(members).max(1) {
         let first =
             down.pop_first().map(|(name, problem)| Hold::MasterDown(name.to_owned(), problem));
         return Err(first.unwrap_or(Hold::MembersMissing(gone)));
@@ -206,7 +206,7 @@ fn quorum_survives(
     Ok(())
 }
 
-fn an_api_server_stays(
+fn check_api_server_remains(
     snapshot: &Snapshot,
     problems: &[HealthProblem],
     topology: &Topology,
@@ -234,7 +234,7 @@ fn an_api_server_stays(
     };
     for api in platforms::apis() {
         // The pod of a server that is shutting down can go on saying that it is ready.
-        if api.scarce_api_servers(snapshot).is_some_and(|count| count < serving.len()) {
+        if api.api_server_count_if_tight(snapshot).is_some_and(|count| count < serving.len()) {
             return Err(Hold::ApiServerBudget);
         }
         if left.len() == 1 && api.may_restart_an_api_server(snapshot) {

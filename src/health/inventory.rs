@@ -8,19 +8,19 @@ use super::workloads::WORKLOAD;
 use super::{kube_system, nodes, workloads};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{
-    HealthProblem, Inventory, InventoryChange, InventoryEntry, NodeProblem, Round,
+    HealthProblem, Inventory, InventoryEntry, InventoryUpdate, NodeProblem, Round,
 };
 use crate::platforms;
 
 const BEGUN_EARLIER: &str =
     "the workers and kube-system are not judged in this round, as an earlier release began it";
 
-fn owned_names(names: &BTreeSet<&str>) -> BTreeSet<String> {
+fn to_string_set(names: &BTreeSet<&str>) -> BTreeSet<String> {
     names.iter().map(|name| (*name).to_owned()).collect()
 }
 
 /// All that the snapshot holds, and all that is already wrong with it.
-pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
+pub fn take_full_inventory(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
     let topology = Topology::from_snapshot(snapshot);
     // A tracked workload that is switched off has no health to lose.
     let workloads = workloads::all(snapshot).filter(|live| live.desired() > 0).map(|live| {
@@ -31,18 +31,18 @@ pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
         topology.nodes.iter().map(|node| (node.name().to_owned(), node.metadata.uid.clone()));
     let mut inventory = Inventory {
         nodes: nodes.collect(),
-        voters: owned_names(&topology.voters),
-        api_servers: owned_names(&topology.api_servers),
-        etcd_pods: owned_names(&topology.etcd_hosts),
-        api_server_pods: owned_names(&topology.api_hosts),
-        all_nodes: nodes::take(snapshot, &topology),
+        voters: to_string_set(&topology.voters),
+        api_servers: to_string_set(&topology.api_servers),
+        etcd_pods: to_string_set(&topology.etcd_hosts),
+        api_server_pods: to_string_set(&topology.api_hosts),
+        all_nodes: nodes::take_inventory(snapshot, &topology),
         whole_platform,
         objects: [(WORKLOAD.to_owned(), workloads.collect())].into(),
         unread: snapshot.unread.clone(),
         ..Inventory::default()
     };
-    platforms::apis().for_each(|api| api.take_inventory(snapshot, &mut inventory));
-    inventory.kube_system = Some(kube_system::take(snapshot, &inventory, &topology));
+    platforms::apis().for_each(|api| api.add_to_inventory(snapshot, &mut inventory));
+    inventory.kube_system = Some(kube_system::take_inventory(snapshot, &inventory, &topology));
     let found = core_problems(snapshot, &inventory, &BTreeMap::new());
     inventory.earlier_problems = found
         .iter()
@@ -52,7 +52,7 @@ pub fn take(snapshot: &Snapshot, whole_platform: bool) -> Inventory {
 }
 
 /// A later round may not begin with a smaller control plane, or excuse a problem that the last one left.
-pub fn carry_over(mut inventory: Inventory, snapshot: &Snapshot, last: &Inventory) -> Inventory {
+pub fn inherit_from(mut inventory: Inventory, snapshot: &Snapshot, last: &Inventory) -> Inventory {
     for (now, then) in [
         (&mut inventory.voters, &last.voters),
         (&mut inventory.api_servers, &last.api_servers),
@@ -64,10 +64,10 @@ pub fn carry_over(mut inventory: Inventory, snapshot: &Snapshot, last: &Inventor
         }
     }
     if let Some((now, then)) = inventory.all_nodes.as_mut().zip(last.all_nodes.as_ref()) {
-        nodes::carry_over(now, then);
+        nodes::inherit_from_last_round(now, then);
     }
     if let Some(system) = &mut inventory.kube_system {
-        kube_system::carry_over(system, snapshot, last);
+        kube_system::inherit_from_round(system, snapshot, last);
     }
     inventory.etcd_reports.extend(last.etcd_reports.clone());
     inventory.earlier_problems.retain(|key, _| last.earlier_problems.contains_key(key));
@@ -104,7 +104,7 @@ pub fn complete_partial(
 }
 
 /// The keys of the earlier problems that are gone. If one comes again, it is the round's.
-pub fn recovered_problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
+pub fn recovered_problem_keys(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
     if inventory.earlier_problems.is_empty() {
         return Vec::new();
     }
@@ -123,14 +123,14 @@ pub fn unrecorded_changes(
     snapshot: &Snapshot,
     inventory: &Inventory,
     may_drop: bool,
-) -> Vec<InventoryChange> {
+) -> Vec<InventoryUpdate> {
     let node_changes =
         inventory.all_nodes.iter().flat_map(|known| nodes::unrecorded_changes(snapshot, known));
     node_changes.chain(kube_system::unrecorded_changes(snapshot, inventory, may_drop)).collect()
 }
 
 /// How the cluster differs from its inventory in ways that are no problem.
-pub fn change_notes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
+pub fn describe_harmless_changes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     let Some(inventory) = &round.plan.inventory else { return Vec::new() };
     let masters = Topology::from_snapshot(snapshot).nodes.into_iter();
     let new = masters.filter(|node| inventory.nodes.get(node.name()) != Some(&node.metadata.uid));
@@ -143,8 +143,8 @@ pub fn change_notes(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     let dropped =
         round.dropped_components.keys().map(|name| format!("the upgrade dropped {kind} {name}"));
     let mut notes = Vec::from_iter(new.map(|node| format!("master {} is new", node.name())));
-    notes.extend(nodes::change_note(inventory, notes.len()));
-    notes.extend(dropped.chain(scaled).chain(kube_system::change_notes(snapshot, inventory)));
+    notes.extend(nodes::describe_node_changes(inventory, notes.len()));
+    notes.extend(dropped.chain(scaled).chain(kube_system::describe_changes(snapshot, inventory)));
     notes.extend(inventory.kube_system.is_none().then(|| BEGUN_EARLIER.to_owned()));
     notes
 }

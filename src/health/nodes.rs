@@ -12,7 +12,7 @@ use crate::cluster::objects::{Collection, LeaseRenewal, NodeSummary, NodeTrouble
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::join_first;
 use crate::common::time::between;
-use crate::journal::{HealthProblem, Inventory, InventoryChange, NodeInventory, NodeProblem};
+use crate::journal::{HealthProblem, Inventory, InventoryUpdate, NodeInventory, NodeProblem};
 
 pub static ALL_NODES: LazyLock<Source> = LazyLock::new(|| {
     Source::new::<NodeSummary>(SourcePurpose::AllNodes, Collection::NODES, "the nodes")
@@ -43,7 +43,7 @@ pub fn count_changed_or_unwell(snapshot: &Snapshot, nodes: &NodeInventory) -> us
 }
 
 /// `None` if the nodes cannot be read.
-pub fn take(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
+pub fn take_inventory(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
     let names = |scaling_down: bool| {
         let nodes = snapshot.all::<NodeSummary>(&ALL_NODES);
         let nodes = nodes.filter(|node| node.scaling_down == scaling_down);
@@ -61,10 +61,10 @@ pub fn take(snapshot: &Snapshot, topology: &Topology) -> Option<NodeInventory> {
 }
 
 /// A later round excuses only what the `last` one did, and still misses the nodes that it lost.
-pub fn carry_over(nodes: &mut NodeInventory, last: &NodeInventory) {
+pub fn inherit_from_last_round(nodes: &mut NodeInventory, last: &NodeInventory) {
     for (name, trouble) in std::mem::take(&mut nodes.earlier_trouble) {
         if let Some(earlier) = last.earlier_trouble.get(&name) {
-            nodes.earlier_trouble.insert(name, trouble.shared_with(*earlier));
+            nodes.earlier_trouble.insert(name, trouble.intersection(*earlier));
         } else if !last.must_be_well(&name) {
             // It is still joining.
             Arc::make_mut(&mut nodes.required).remove(&name);
@@ -77,7 +77,7 @@ pub fn carry_over(nodes: &mut NodeInventory, last: &NodeInventory) {
 }
 
 /// What the journal has yet to learn of the nodes that have changed.
-pub fn unrecorded_changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<InventoryChange> {
+pub fn unrecorded_changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<InventoryUpdate> {
     let changed = &snapshot.changed_nodes;
     let mut names = BTreeSet::from_iter(&changed.names);
     if changed.listed {
@@ -85,19 +85,19 @@ pub fn unrecorded_changes(snapshot: &Snapshot, nodes: &NodeInventory) -> Vec<Inv
             nodes.present_nodes().chain(snapshot.metadata(&ALL_NODES).map(|node| &node.name)),
         );
     }
-    let change = |name: &String| -> Option<fn(String) -> InventoryChange> {
+    let change = |name: &String| -> Option<fn(String) -> InventoryUpdate> {
         let is_judged = nodes.must_be_well(name);
         match find(snapshot, name) {
             None if !is_judged && !nodes.scaling_down.contains(name) => None,
-            None if changed.names.contains(name) => Some(InventoryChange::NodeDeleted),
-            None => Some(InventoryChange::NodeVanished),
+            None if changed.names.contains(name) => Some(InventoryUpdate::NodeDeleted),
+            None => Some(InventoryUpdate::NodeVanished),
             Some(node) if node.scaling_down => {
-                is_judged.then_some(InventoryChange::NodeScalingDown)
+                is_judged.then_some(InventoryUpdate::NodeScalingDown)
             }
-            Some(node) if !node.trouble.is_none() => None,
-            Some(_) if !is_judged => Some(InventoryChange::NodeJoined),
+            Some(node) if !node.trouble.is_healthy() => None,
+            Some(_) if !is_judged => Some(InventoryUpdate::NodeJoined),
             Some(_) if nodes.earlier_trouble.contains_key(name) => {
-                Some(InventoryChange::NodeRecovered)
+                Some(InventoryUpdate::NodeRecovered)
             }
             Some(_) => None,
         }
@@ -116,7 +116,7 @@ fn gravest_problem(now: NodeTrouble, excused: NodeTrouble) -> Option<NodeProblem
 }
 
 /// The first few of the problems that concern a worker.
-fn worker_problems<'a>(
+fn first_worker_problems<'a>(
     snapshot: &Snapshot,
     nodes: &NodeInventory,
     found: impl Iterator<Item = (&'a str, NodeProblem)>,
@@ -142,7 +142,7 @@ pub fn problems(
         let excused = nodes.earlier_trouble.get(name).copied().unwrap_or_default();
         Some((name, gravest_problem(node.trouble, excused)?))
     });
-    let mut problems = worker_problems(snapshot, nodes, found);
+    let mut problems = first_worker_problems(snapshot, nodes, found);
     let is_reported = |name: &String| misses_a_master && inventory.nodes.contains_key(name);
     if !nodes.lost.iter().all(is_reported) {
         let names = join_first(&nodes.lost, MOST_NAMED, ", ");
@@ -166,12 +166,12 @@ pub fn silent_workers(
             && find(snapshot, &lease.metadata.name).is_some_and(|node| !node.trouble.not_ready)
     });
     let found = silent.map(|lease| (&*lease.metadata.name, NodeProblem::Silent));
-    worker_problems(snapshot, nodes, found)
+    first_worker_problems(snapshot, nodes, found)
 }
 
 /// A node does not break a healthy period while it joins or is scaled down. One that was at it by
 /// the period's `end` must still turn out well, or go.
-pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
+pub fn why_unsettled(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
     let nodes = inventory.all_nodes.as_ref()?;
     let node = unwell_nodes(snapshot).find(|node| {
         let name = &node.metadata.name;
@@ -187,7 +187,7 @@ pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -
 }
 
 /// Why we cannot tell whether the nodes came back.
-pub fn inconclusive_reason(inventory: &Inventory) -> Option<String> {
+pub fn describe_vanished(inventory: &Inventory) -> Option<String> {
     let vanished = &inventory.all_nodes.as_ref()?.vanished;
     (!vanished.is_empty()).then(|| {
         format!(
@@ -199,7 +199,7 @@ pub fn inconclusive_reason(inventory: &Inventory) -> Option<String> {
 }
 
 /// How the nodes have changed in ways that are no problem. `new_masters` have notes of their own.
-pub fn change_note(inventory: &Inventory, new_masters: usize) -> Option<String> {
+pub fn describe_node_changes(inventory: &Inventory, new_masters: usize) -> Option<String> {
     let nodes = inventory.all_nodes.as_ref()?;
     let replaced = nodes.replaced.saturating_sub(new_masters);
     let added = (nodes.added.len() + nodes.replaced - replaced).saturating_sub(new_masters);

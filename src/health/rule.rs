@@ -39,10 +39,10 @@ pub(super) fn core_problems(
 }
 
 /// What a round has to answer for: all but what was wrong before it, and what its upgrade dropped.
-pub fn round_problems(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
+pub fn new_problems(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> {
     let Some(inventory) = &round.plan.inventory else { return vec![HealthProblem::NoInventory] };
     let mut found = problems(snapshot, inventory, &round.serving_pods);
-    let started = round.server_time(round.started);
+    let started = round.to_server_time(round.started);
     found.extend(nodes::silent_workers(snapshot, inventory, started));
     found.extend(kube_system::leaderless_leases(snapshot, started));
     // Leases are not watched, so only the time of the last renewal shows that an earlier silence ended.
@@ -51,10 +51,10 @@ pub fn round_problems(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> 
         control_plane::last_heartbeat(snapshot, name) > Some(started)
     };
     found.retain(|problem| {
-        let component = problem.object_of_kind(&round.plan.component_kind);
+        let component = problem.name_if_kind(&round.plan.component_kind);
         let dropped = component.is_some_and(|name| round.dropped_components.contains_key(name));
-        let earlier = problem.was_there_before(inventory) && !is_a_new_silence(problem);
-        !(earlier || dropped && problem.is_a_loss())
+        let earlier = problem.is_preexisting(inventory) && !is_a_new_silence(problem);
+        !(earlier || dropped && problem.is_something_gone())
     });
     // A missing master is also a missing voter and two missing pods. One message is enough.
     let nodes_without = |problem: &HealthProblem| match problem {
@@ -66,12 +66,12 @@ pub fn round_problems(snapshot: &Snapshot, round: &Round) -> Vec<HealthProblem> 
 }
 
 /// What must still turn out well before a healthy period that ran until `end` can be believed.
-pub fn unconfirmed(snapshot: &Snapshot, round: &Round, end: Timestamp) -> Option<String> {
-    if let Some(why) = workloads::all(snapshot).find_map(|workload| workload.unconfirmed(end)) {
+pub fn describe_unsettled(snapshot: &Snapshot, round: &Round, end: Timestamp) -> Option<String> {
+    if let Some(why) = workloads::all(snapshot).find_map(|workload| workload.why_unsettled(end)) {
         return Some(why);
     }
     let inventory = round.plan.inventory.as_ref()?;
-    nodes::unconfirmed(snapshot, inventory, end)
-        .or_else(|| kube_system::unconfirmed(snapshot, inventory, end))
-        .or_else(|| kube_system::narrowed_daemon_set(snapshot, round))
+    nodes::why_unsettled(snapshot, inventory, end)
+        .or_else(|| kube_system::why_unsettled(snapshot, inventory, end))
+        .or_else(|| kube_system::describe_shrunk_daemon_set(snapshot, round))
 }

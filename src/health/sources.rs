@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use super::kube_system::{LEADER_LEASES, SYSTEM_PODS, SYSTEM_WORKLOADS};
 use super::nodes::{ALL_NODE_LEASES, ALL_NODES};
-use super::topology::{Topology, api_server_pods, hosts};
+use super::topology::{Topology, api_server_pods, nodes_hosting};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::journal::Inventory;
 use crate::platforms::kubeadm::{API_SERVER_PODS, ETCD_PODS};
 use crate::platforms::{self, PlatformApi};
 
 /// Some sources follow from what others hold, so ask again after reading. `voters` is `cluster.voters`.
-pub fn watched(
+pub fn control_plane_sources(
     platform: Option<&dyn PlatformApi>,
     voters: Option<&str>,
     known: &Snapshot,
 ) -> Vec<Source> {
     let pods = [ETCD_PODS.clone(), API_SERVER_PODS.clone()];
-    let mut unlabelled = hosts(known.all(&ETCD_PODS).chain(api_server_pods(known)));
+    let mut unlabelled = nodes_hosting(known.all(&ETCD_PODS).chain(api_server_pods(known)));
     unlabelled.retain(|node| !known.lists_node(node));
-    let mut sources = platforms::role_sources(platform);
+    let mut sources = platforms::control_plane_node_sources(platform);
     sources.extend(voters.map(Source::declared_voters));
     sources.extend(unlabelled.into_iter().map(Source::node));
     sources.extend(pods);
@@ -28,13 +28,13 @@ pub fn watched(
 }
 
 /// The rest of the cluster, beside its control plane. The guard needs none of it.
-pub fn whole_cluster_sources() -> impl Iterator<Item = Source> {
+pub fn node_and_kube_system_sources() -> impl Iterator<Item = Source> {
     let workloads = SYSTEM_WORKLOADS.iter().map(|(_, source)| source);
     [&*ALL_NODES, &*SYSTEM_PODS].into_iter().chain(workloads).cloned()
 }
 
 /// A source that the inventory has to be compared with, and that a resumed process has yet to read.
-pub fn first_awaited(snapshot: &Snapshot, inventory: &Inventory) -> Option<&'static Source> {
+pub fn first_unread_source(snapshot: &Snapshot, inventory: &Inventory) -> Option<&'static Source> {
     let has_components = inventory.kube_system.as_ref().is_some_and(|system| !system.is_empty());
     let nodes = inventory.all_nodes.is_some().then_some(&*ALL_NODES);
     let pods = has_components.then_some(&*SYSTEM_PODS);
@@ -42,7 +42,7 @@ pub fn first_awaited(snapshot: &Snapshot, inventory: &Inventory) -> Option<&'sta
 }
 
 /// What is read once more before a settle period counts, beside the masters' leases.
-pub fn heartbeats(snapshot: &Snapshot) -> Vec<Source> {
+pub fn heartbeat_lease_sources(snapshot: &Snapshot) -> Vec<Source> {
     let all = LEADER_LEASES.iter().chain([&*ALL_NODE_LEASES]);
     all.filter(|source| is_readable(source, &snapshot.unread)).cloned().collect()
 }

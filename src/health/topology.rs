@@ -31,21 +31,21 @@ enum VoterEvidence {
 
 /// The API servers' pods, in whichever namespace the platform keeps them.
 pub fn api_server_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
-    let sources = snapshot.sources_beside_workloads();
+    let sources = snapshot.non_workload_sources();
     let sources = sources.filter(|source| source.purpose == SourcePurpose::ApiServerPods);
     sources.flat_map(|source| snapshot.all(source))
 }
 
 /// The nodes on which these pods run.
-pub fn hosts<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<&'a str> {
+pub fn nodes_hosting<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<&'a str> {
     pods.map(|pod| pod.node.as_str()).filter(|node| !node.is_empty()).collect()
 }
 
 impl<'a> Topology<'a> {
     pub fn from_snapshot(snapshot: &'a Snapshot) -> Self {
-        let etcd_hosts = hosts(snapshot.all(&ETCD_PODS));
-        let api_hosts = hosts(api_server_pods(snapshot));
-        let listed = snapshot.sources_beside_workloads().filter(|source| {
+        let etcd_hosts = nodes_hosting(snapshot.all(&ETCD_PODS));
+        let api_hosts = nodes_hosting(api_server_pods(snapshot));
+        let listed = snapshot.non_workload_sources().filter(|source| {
             matches!(
                 source.purpose,
                 SourcePurpose::ControlPlaneNodes | SourcePurpose::DeclaredVoters
@@ -63,7 +63,7 @@ impl<'a> Topology<'a> {
             those(&|node| platforms::is_master(node) || api_hosts.contains(node.name()));
         let labelled = those(&|node| platforms::has_role(node, &[NodeRole::Etcd]));
         let chosen = snapshot
-            .sources_beside_workloads()
+            .non_workload_sources()
             .find(|source| source.purpose == SourcePurpose::DeclaredVoters);
         let (basis, mut voters) = match chosen {
             Some(source) => {
@@ -82,7 +82,7 @@ impl<'a> Topology<'a> {
         }));
         let assumed = if basis == VoterEvidence::Masters { &nodes[..] } else { &[] };
         let voter_limit =
-            PLATFORMS.iter().find_map(|platform| platform.voter_limit(snapshot, assumed));
+            PLATFORMS.iter().find_map(|platform| platform.max_etcd_voters(snapshot, assumed));
         nodes.retain(|node| voters.contains(node.name()) || api_servers.contains(node.name()));
         Self { nodes, voters, api_servers, etcd_hosts, api_hosts, voter_limit, basis }
     }
@@ -98,7 +98,7 @@ impl<'a> Topology<'a> {
     }
 
     /// A label or taint that suggests that the node votes, and that was not used to identify the voters.
-    pub fn unknown_role<'n>(&self, node: &'n Node) -> Option<&'n str> {
+    pub fn unexplained_role_label<'n>(&self, node: &'n Node) -> Option<&'n str> {
         let roles: &[&str] = match (self.basis, self.includes(node.name())) {
             (VoterEvidence::DrillFile, _) | (VoterEvidence::EtcdLabelsOrPods, true) => return None,
             (VoterEvidence::Masters, true) => &["etcd"],

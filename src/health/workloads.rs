@@ -59,7 +59,7 @@ pub fn problems(
         let loss =
             ObjectProblem::if_lost(WORKLOAD, id, had, now.map(|live| &live.controller.metadata));
         loss.or_else(|| {
-            let message = format!("{id}: {}", now?.problem(serving.get(id).copied())?);
+            let message = format!("{id}: {}", now?.health_problem(serving.get(id).copied())?);
             let problem =
                 ObjectProblem { kind: WORKLOAD, name: id.clone(), message, ..<_>::default() };
             Some(HealthProblem::Object(problem))
@@ -96,17 +96,17 @@ impl<'a> WorkloadWithPods<'a> {
     }
 
     /// Its pods that are not terminating, and are ready or not.
-    fn staying_pods(self, ready: bool) -> impl Iterator<Item = PodGroup<'a>> {
+    fn live_pods(self, ready: bool) -> impl Iterator<Item = PodGroup<'a>> {
         self.running_pods()
             .filter(move |group| !group.pod.summary.terminating && group.pod.summary.ready == ready)
     }
 
     pub fn count_ready(self) -> u32 {
-        count_pods(self.staying_pods(true))
+        count_pods(self.live_pods(true))
     }
 
     fn oldest_unready(self) -> Option<&'a Pod> {
-        self.staying_pods(false).flat_map(PodGroup::pods).min_by_key(|pod| pod.first_seen)
+        self.live_pods(false).flat_map(PodGroup::pods).min_by_key(|pod| pod.first_seen)
     }
 
     pub fn available_by_status(self) -> u32 {
@@ -119,7 +119,7 @@ impl<'a> WorkloadWithPods<'a> {
     }
 
     /// How many pods may be away while its controller still calls it available.
-    fn may_be_unavailable(self) -> u32 {
+    fn max_unavailable(self) -> u32 {
         let strategy = &self.controller.spec.strategy;
         if self.id.kind != WorkloadKind::Deployment || strategy.recreates() {
             return 0;
@@ -132,7 +132,7 @@ impl<'a> WorkloadWithPods<'a> {
 
     /// How many pods it has kept ready so far, given the `earlier` count. A scale-down lowers that at
     /// once, and a scale-up raises it pod by pod.
-    pub fn serving(self, earlier: Option<u32>) -> Option<u32> {
+    pub fn expected_ready_count(self, earlier: Option<u32>) -> Option<u32> {
         let ready = self.count_ready();
         let desired = self.desired();
         match earlier {
@@ -142,13 +142,13 @@ impl<'a> WorkloadWithPods<'a> {
     }
 
     /// Why it is not well. Beyond `serving`, a pod that is still starting is no problem.
-    pub fn problem(self, serving: Option<u32>) -> Option<String> {
+    pub fn health_problem(self, serving: Option<u32>) -> Option<String> {
         let ready = self.count_ready();
         let desired = self.desired();
         let needed = serving.map_or(desired, |serving| {
-            serving.min(desired).saturating_sub(self.may_be_unavailable()).max(1)
+            serving.min(desired).saturating_sub(self.max_unavailable()).max(1)
         });
-        let broken = self.staying_pods(false).map(|group| group.pod).find(|pod| {
+        let broken = self.live_pods(false).map(|group| group.pod).find(|pod| {
             // Unschedulable is not broken: a node may still be added.
             pod.summary.was_ready
                 || pod.summary.stuck_reason.as_ref().is_some_and(|reason| reason != "Unschedulable")
@@ -200,7 +200,7 @@ impl<'a> WorkloadWithPods<'a> {
     /// every pod, even if the strategy does not.
     pub fn lag_by_status(self, gets_new_pods: bool) -> Option<RolloutLag> {
         let status = &self.controller.status;
-        let rolls_out = self.controller.spec.strategy.rolls_out();
+        let rolls_out = self.controller.spec.strategy.rolls_out_unaided();
         let to_update = if gets_new_pods || rolls_out { self.desired() } else { 0 };
         // Only a Deployment is done when its surplus pods are gone or available, as kubectl has it.
         let existing = if self.id.kind == WorkloadKind::Deployment { status.replicas } else { 0 };
@@ -221,9 +221,9 @@ impl<'a> WorkloadWithPods<'a> {
     }
 
     /// What must still turn out well before a healthy period that ran until `end` can be believed.
-    pub fn unconfirmed(self, end: Timestamp) -> Option<String> {
+    pub fn why_unsettled(self, end: Timestamp) -> Option<String> {
         let desired = self.desired();
-        let present = self.count_ready().saturating_add(count_pods(self.staying_pods(false)));
+        let present = self.count_ready().saturating_add(count_pods(self.live_pods(false)));
         let why = if let Some(pod) = self.oldest_unready().filter(|pod| pod.first_seen <= end) {
             format!("pod {} is not ready", pod.metadata.name)
         } else if present < desired {
@@ -232,7 +232,7 @@ impl<'a> WorkloadWithPods<'a> {
             // Pods that a scale-up has added since `end` are not waited for.
             let WorkloadObject { spec, status, .. } = self.controller;
             let to_update =
-                if spec.strategy.rolls_out() { status.replicas.min(desired) } else { 0 };
+                if spec.strategy.rolls_out_unaided() { status.replicas.min(desired) } else { 0 };
             let ready = self.count_ready().min(desired);
             let lag = self.unseen_change().or(self.too_few_updated(to_update));
             lag.or(self.too_few_available(self.available_by_status(), ready))?.to_string()

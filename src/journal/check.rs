@@ -117,7 +117,7 @@ impl CheckResult {
     }
 
     /// The failure to store before a rollback gets this help, unless the round's `checks` have it.
-    pub fn unrecorded_help(help: &str, checks: &[Self]) -> Option<Self> {
+    pub fn help_failure_if_unrecorded(help: &str, checks: &[Self]) -> Option<Self> {
         let failure = Self::rollback_unaided(Verdict::Fail, help);
         let has_it =
             |known: &Self| known.kind == failure.kind && known.message.contains(&failure.message);
@@ -125,7 +125,7 @@ impl CheckResult {
     }
 
     /// Whether this result stops the leg. Some inconclusive results stop it too.
-    pub fn halts(&self) -> bool {
+    pub fn halts_leg(&self) -> bool {
         match self.result {
             Verdict::Fail => self.kind.halts(),
             Verdict::Inconclusive => matches!(self.kind, CheckId::Settled | CheckId::NotCutShort),

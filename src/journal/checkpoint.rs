@@ -26,13 +26,13 @@ const MAX_PLAIN_BYTES: usize = 250_000;
 const MAX_INFLATED_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct Compressed {
+struct GzippedCheckpoint {
     format: u32,
     /// The checkpoint's JSON, as zlib in base64.
     zlib: String,
 }
 
-impl Compressed {
+impl GzippedCheckpoint {
     fn inflate(self) -> Option<String> {
         let bytes = STANDARD.decode(self.zlib).ok()?;
         io::read_to_string(ZlibDecoder::new(&bytes[..]).take(MAX_INFLATED_BYTES)).ok()
@@ -57,16 +57,16 @@ impl Checkpoint {
     pub fn parse(text: &str) -> ApiResult<Self> {
         let subject = format!("the checkpoint in namespace {OWN_NAMESPACE}");
         let unreadable = |why: &dyn Display| ApiError::Malformed(format!("{subject} {why}"));
-        storage::check_format(text.as_bytes()).map_err(|error| unreadable(&error))?;
+        storage::refuse_newer_format(text.as_bytes()).map_err(|error| unreadable(&error))?;
         let damaged = |error| unreadable(&format!("is damaged ({error}): run `upheaval cleanup`"));
-        let inflated = serde_json::from_str(text).ok().and_then(Compressed::inflate);
+        let inflated = serde_json::from_str(text).ok().and_then(GzippedCheckpoint::inflate);
         let checkpoint: Self =
             serde_json::from_str(inflated.as_deref().unwrap_or(text)).map_err(damaged)?;
-        storage::check_entries(&checkpoint.entries).map_err(|error| unreadable(&error))?;
+        storage::refuse_unknown_entries(&checkpoint.entries).map_err(|error| unreadable(&error))?;
         Ok(checkpoint)
     }
 
-    pub fn stored_in(map: &ConfigMap) -> ApiResult<Self> {
+    pub fn from_config_map(map: &ConfigMap) -> ApiResult<Self> {
         Self::parse(map.data.get(KEY).map_or("", String::as_str))
     }
 
@@ -90,7 +90,7 @@ impl Checkpoint {
         let read = ZlibEncoder::new(plain.as_bytes(), Compression::new(4)).read_to_end(&mut packed);
         read.map_err(|error| ApiError::Malformed(error.to_string()))?;
         let zlib = STANDARD.encode(packed);
-        serde_json::to_string(&Compressed { format: self.format, zlib }).map_err(malformed)
+        serde_json::to_string(&GzippedCheckpoint { format: self.format, zlib }).map_err(malformed)
     }
 }
 
@@ -98,14 +98,14 @@ pub fn collection() -> Collection {
     Collection::CONFIG_MAPS.within(OWN_NAMESPACE)
 }
 
-async fn read_from(api: &Api, name: &str) -> ApiResult<Option<(Checkpoint, String)>> {
+async fn read_from_config_map(api: &Api, name: &str) -> ApiResult<Option<(Checkpoint, String)>> {
     let Some(map) = api.find::<ConfigMap>(collection().get(name)).await? else { return Ok(None) };
-    Ok(Some((Checkpoint::stored_in(&map)?, map.metadata.resource_version)))
+    Ok(Some((Checkpoint::from_config_map(&map)?, map.metadata.resource_version)))
 }
 
 /// The checkpoint of the run under way, with its resource version.
 pub async fn read(api: &Api) -> ApiResult<Option<(Checkpoint, String)>> {
-    read_from(api, CHECKPOINT_MAP).await
+    read_from_config_map(api, CHECKPOINT_MAP).await
 }
 
 /// Overwrites only the resource version `seen`, so a former lease holder's write conflicts.
@@ -121,7 +121,7 @@ pub async fn write(api: &Api, checkpoint: &Checkpoint, seen: Option<&str>) -> Ap
     Ok(api.call::<MetadataOnly>(call).await?.metadata.resource_version)
 }
 
-fn record_name(run_id: &str) -> String {
+fn final_record_name(run_id: &str) -> String {
     format!("upheaval-run-{:.16x}", Sha256::digest(run_id))
 }
 
@@ -130,13 +130,13 @@ fn verdict_event_name(uid: &str) -> String {
 }
 
 /// The record of a finished `--run-id`.
-pub async fn record_of_id(api: &Api, run_id: &str) -> ApiResult<Option<Checkpoint>> {
-    Ok(read_from(api, &record_name(run_id)).await?.map(|(record, _)| record))
+pub async fn read_final_record_by_id(api: &Api, run_id: &str) -> ApiResult<Option<Checkpoint>> {
+    Ok(read_from_config_map(api, &final_record_name(run_id)).await?.map(|(record, _)| record))
 }
 
 /// The record of a recently finished run, from which a standby learns the verdict. The record is
 /// stored in an Event, so that the cluster removes it by itself.
-pub async fn record_of_uid(api: &Api, uid: &str) -> ApiResult<Option<Checkpoint>> {
+pub async fn read_final_record_by_uid(api: &Api, uid: &str) -> ApiResult<Option<Checkpoint>> {
     let get = Collection::EVENTS.within(OWN_NAMESPACE).get(&verdict_event_name(uid));
     let Some(MetadataOnly { metadata }) = api.find(get).await? else { return Ok(None) };
     metadata.annotation(RECORD_ANNOTATION).map(Checkpoint::parse).transpose()
@@ -151,7 +151,7 @@ pub async fn store_final_record(
     let run = record.run();
     let text = record.to_stored_text()?;
     for run_id in BTreeSet::from_iter(run.header.run_id.iter().chain(id)) {
-        let map = our_config_map(&record_name(run_id), json!({KEY: text}));
+        let map = our_config_map(&final_record_name(run_id), json!({KEY: text}));
         api.create_if_absent(collection().create(&map)).await?;
     }
     let name = verdict_event_name(&run.header.uid);

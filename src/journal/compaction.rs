@@ -17,7 +17,7 @@ const HOPS_IN_CHECKPOINT: usize = 8;
 
 impl Event {
     /// Whether a resume needs this event. Others can be observed again, or only feed the timeline.
-    pub fn is_essential(&self) -> bool {
+    pub fn is_needed_for_resume(&self) -> bool {
         !matches!(
             self,
             Self::Notice { .. }
@@ -43,7 +43,7 @@ impl Event {
 
 /// The ended rounds to drop so that `keep` remain: passes first, failures last, oldest first, and
 /// never the latest.
-pub fn surplus_rounds(run: &Run, keep: usize) -> BTreeSet<u64> {
+pub fn rounds_to_prune(run: &Run, keep: usize) -> BTreeSet<u64> {
     let older = run.rounds.split_last().map_or(&[][..], |(_, older)| older);
     let mut by_verdict =
         Vec::from_iter(older.iter().map(|round| (round.verdict(), round.plan.number)));
@@ -60,7 +60,7 @@ pub fn without_rounds<'a>(
 ) -> Vec<JournalEntry> {
     let mut totals = run.pruned.clone();
     for round in run.rounds.iter().filter(|round| dropped.contains(&round.plan.number)) {
-        totals.add(round);
+        totals.add_round(round);
     }
     let mut kept = Vec::new();
     for entry in entries {
@@ -122,7 +122,7 @@ pub fn checkpoint_entries(run: &Run, entries: &[JournalEntry], repeats: bool) ->
         }
         if !dropped.contains(&entry.round) && seen.should_keep(entry, round) {
             let mut kept = entry.clone();
-            round.inspect(|round| update_inventory(&mut kept.event, round, run));
+            round.inspect(|round| store_latest_inventory(&mut kept.event, round, run));
             chosen.push(kept);
         }
     }
@@ -131,7 +131,7 @@ pub fn checkpoint_entries(run: &Run, entries: &[JournalEntry], repeats: bool) ->
 
 /// Puts the round's changes to its inventory into the entry that took it, since thousands of nodes
 /// may be replaced. Only the latest round still needs the nodes' names.
-fn update_inventory(event: &mut Event, round: &Round, run: &Run) {
+fn store_latest_inventory(event: &mut Event, round: &Round, run: &Run) {
     let stored = match event {
         Event::RoundStarted(plan) => plan.inventory.as_mut(),
         Event::InventoryTaken(inventory) => Some(&mut **inventory),
@@ -153,11 +153,11 @@ pub fn finished_run_entries(run: &Run, entries: &[JournalEntry]) -> Vec<JournalE
 }
 
 /// Merges the journal's non-essential entries into a checkpoint that is ahead of the journal.
-pub fn with_observations(
+pub fn merge_journal_into_checkpoint(
     checkpoint: Vec<JournalEntry>,
     journal: Vec<JournalEntry>,
 ) -> Vec<JournalEntry> {
-    let history = Run::replay(&journal).history();
+    let history = Run::replay(&journal).round_summaries();
     let kept: BTreeSet<u64> = checkpoint.iter().map(|entry| entry.round).collect();
     // Entries that this journal got after another process took over would hide a gap.
     let mut resumes =
@@ -165,7 +165,7 @@ pub fn with_observations(
     let takeover =
         resumes.find(|resume| !journal.contains(resume)).map_or(Timestamp::MAX, |resume| resume.at);
     let observed = journal.into_iter().filter(|entry| {
-        !entry.event.is_essential() && kept.contains(&entry.round) && entry.at <= takeover
+        !entry.event.is_needed_for_resume() && kept.contains(&entry.round) && entry.at <= takeover
     });
     let mut observed = observed.peekable();
     let mut merged = Vec::new();
@@ -220,7 +220,7 @@ impl<'a> CheckpointFilter<'a> {
             Event::ProgramEnded { leg, end, .. } => {
                 self.programs.insert((entry.round, *leg, Some(end.outcome)))
             }
-            // `update_inventory` has them all. The newest shows how far the journal had got.
+            // `store_latest_inventory` has them all. The newest shows how far the journal had got.
             Event::InventoryChanged { .. } => self.once.insert((0, "inventory", "")),
             Event::Paused { .. } => newest("paused", ""),
             Event::Interrupted { .. } | Event::GaveUp { .. } => false,
@@ -245,7 +245,7 @@ impl<'a> CheckpointFilter<'a> {
                 let ended = outages.rfind(|outage| outage.to == Some(*to));
                 ended.is_none_or(|outage| !is_omitted(probe, outage.from))
             }
-            event => event.is_essential(),
+            event => event.is_needed_for_resume(),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::inventory::InventoryChange;
+use super::inventory::InventoryUpdate;
 use super::{
     CheckResult, ComponentStatus, FaultEvent, Inventory, LegNumber, NodeState, OldAndNewPods,
     OutageCause, ProcessIdentity, ProgramEnd, Progress, Release, RequestAnnotation, RollbackCause,
@@ -50,7 +50,7 @@ pub enum Event {
     /// The inventory's preexisting problem with this key is gone.
     Recovered { key: String },
     /// Nodes, or components of kube-system, have come, gone or recovered.
-    InventoryChanged { changes: Vec<InventoryChange> },
+    InventoryChanged { changes: Vec<InventoryUpdate> },
     /// A change that is shown beside the verdict, and not held against the drill.
     Noted { message: String },
     /// The upgrade has removed this component.
@@ -170,7 +170,7 @@ impl Event {
         Self::Fault { name: name.to_owned(), step }
     }
     /// The gap that this event reports, if any. The gap ends `at` the time of the entry.
-    pub fn gap(&self, at: Timestamp) -> Option<UnobservedPeriod> {
+    pub fn unobserved_period(&self, at: Timestamp) -> Option<UnobservedPeriod> {
         let (since, clock_jump) = match *self {
             Self::Resumed { unobserved_since, .. } => (unobserved_since, false),
             Self::Unobserved { since, clock_jump } => (since, clock_jump),

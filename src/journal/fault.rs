@@ -211,7 +211,7 @@ impl FaultRecord {
     }
 
     /// What someone who stops the drill now has to know of it.
-    pub fn advice_on_stopping(&self) -> Option<String> {
+    pub fn describe_stop_risk(&self) -> Option<String> {
         let Self { name, intent: FaultIntent { node, .. }, .. } = self;
         if let Some(heal) = self.intent.heal.as_ref().filter(|_| self.owes_a_heal()) {
             return Some(format!(
@@ -242,7 +242,7 @@ impl FaultRecord {
     }
 
     /// For how long it was seen to be in effect.
-    pub fn held_for(&self) -> Option<Duration> {
+    pub fn time_in_effect(&self) -> Option<Duration> {
         self.intent.seconds?;
         Some(between(self.acted?, self.healed.as_ref()?.value.last_seen?))
     }

@@ -20,7 +20,7 @@ impl Run {
         let at = entry.at;
         self.last_entry = self.last_entry.max(at);
         self.apply_to_run(at, &entry.event);
-        self.gaps.extend(entry.event.gap(at));
+        self.gaps.extend(entry.event.unobserved_period(at));
         let Some(round) = self.rounds.last_mut().filter(|round| round.ended.is_none()) else {
             return;
         };
@@ -114,10 +114,10 @@ impl Round {
         match event {
             Event::Requested(request) => self.begin_request_leg(request),
             Event::Refusal { words } => self.set_refusal(at, words.as_ref()),
-            Event::Accepted { to } => self.accept_request(at, to),
-            Event::Reached => self.reach_target(at),
-            Event::PoolNodesLeft { count } => self.count_pool_nodes(at, *count),
-            Event::PoolsDone => self.finish_pools(at),
+            Event::Accepted { to } => self.mark_request_accepted(at, to),
+            Event::Reached => self.mark_target_reached(at),
+            Event::PoolNodesLeft { count } => self.set_pool_nodes_left(at, *count),
+            Event::PoolsDone => self.mark_pools_done(at),
             Event::RollbackDue { cause } => self.set_rollback_due(at, *cause),
             Event::FaultsBegan => self.begin_faults_alone(at),
             Event::FaultsEnded => self.end_faults_alone(at),
@@ -126,7 +126,7 @@ impl Round {
                     leg.program = Some(ProgramRun::new(*attempt, at, process));
                 }
             }
-            Event::ProgramEnded { leg, attempt, end } => self.end_program(at, *leg, *attempt, end),
+            Event::ProgramEnded { leg, attempt, end } => self.note_end(at, *leg, *attempt, end),
             Event::Health { problem, observer } => {
                 let health = match problem.clone() {
                     None => Health::Healthy,
@@ -142,7 +142,7 @@ impl Round {
                     period.state = SettleState::Settled(at);
                 }
             }
-            Event::Checked(check) => self.add_check(at, check),
+            Event::Checked(check) => self.add_check_result(at, check),
             Event::ChecksBegan { baselines } => {
                 self.check_baselines = Some(Timestamped { at, value: baselines.clone() })
             }
@@ -153,7 +153,7 @@ impl Round {
             }
             Event::RoundEnded => {
                 self.ended = Some(at);
-                self.close_open_spans(at);
+                self.end_open_holds_and_outages(at);
             }
             Event::Resumed { .. } | Event::Unobserved { .. } => self.add_gap(at, event),
             Event::WentBackwards { .. } => self.faults_over = true,
@@ -239,7 +239,7 @@ impl Round {
     }
 
     fn add_gap(&mut self, at: Timestamp, event: &Event) {
-        let Some(gap) = event.gap(at) else { return };
+        let Some(gap) = event.unobserved_period(at) else { return };
         if let Some(period) = self.settle_period_mut() {
             period.forget_health();
         }
@@ -247,11 +247,11 @@ impl Round {
             && matches!(event, Event::Resumed { from_checkpoint: true, .. });
         let from = gap.from.max(self.started).min(at);
         self.gaps.push(UnobservedPeriod { from, ..gap });
-        self.close_open_spans(from);
+        self.end_open_holds_and_outages(from);
     }
 
-    pub(super) fn add_check(&mut self, at: Timestamp, check: &CheckResult) {
-        if check.halts() {
+    pub(super) fn add_check_result(&mut self, at: Timestamp, check: &CheckResult) {
+        if check.halts_leg() {
             self.halted = Some(at);
             self.faults_over = true;
         }
@@ -274,7 +274,7 @@ impl Round {
         }
     }
 
-    fn close_open_spans(&mut self, at: Timestamp) {
+    fn end_open_holds_and_outages(&mut self, at: Timestamp) {
         self.end_hold(at);
         for outage in &mut self.outages {
             outage.to.get_or_insert(at.max(outage.from));

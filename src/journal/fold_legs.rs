@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Leg, LegNumber, PoolProgress, ProgramEnd, ProgramOutcome, Release, RequestAnnotation,
+    Leg, LegNumber, NodePoolProgress, ProgramEnd, ProgramOutcome, Release, RequestAnnotation,
     RequestLeg, RequestState, RollbackCause, Round, SettlePeriod, TimedLeg, TimedState,
     Timestamped,
 };
@@ -36,7 +36,7 @@ impl Round {
     pub(super) fn begin_request_leg(&mut self, request: &RequestAnnotation) {
         for check in request.rollback.iter().flat_map(|details| &details.failures) {
             if !self.failed(&check.kind) {
-                self.add_check(request.requested_at, check);
+                self.add_check_result(request.requested_at, check);
             }
         }
         let cause = request.rollback.as_ref().map(|details| details.cause);
@@ -60,14 +60,14 @@ impl Round {
         }
     }
 
-    pub(super) fn accept_request(&mut self, at: Timestamp, to: &Release) {
+    pub(super) fn mark_request_accepted(&mut self, at: Timestamp, to: &Release) {
         if let Some(state @ RequestState::Sent { .. }) = self.request_state_mut() {
             *state = RequestState::InProgress { accepted: at };
             self.plan.to = to.clone();
         }
     }
 
-    pub(super) fn reach_target(&mut self, at: Timestamp) {
+    pub(super) fn mark_target_reached(&mut self, at: Timestamp) {
         if let Some(state) = self.request_state_mut()
             && let RequestState::InProgress { accepted } = *state
         {
@@ -76,13 +76,13 @@ impl Round {
         }
     }
 
-    pub(super) fn count_pool_nodes(&mut self, at: Timestamp, left: u32) {
+    pub(super) fn set_pool_nodes_left(&mut self, at: Timestamp, left: u32) {
         if let Some(RequestState::UpdatingPools { pools, .. }) = self.request_state_mut() {
-            *pools = Some(PoolProgress::with_count(*pools, left, at));
+            *pools = Some(NodePoolProgress::with_nodes_left(*pools, left, at));
         }
     }
 
-    pub(super) fn finish_pools(&mut self, at: Timestamp) {
+    pub(super) fn mark_pools_done(&mut self, at: Timestamp) {
         if let Some(state) = self.request_state_mut()
             && let RequestState::UpdatingPools { accepted, reached, .. } = *state
         {
@@ -98,7 +98,7 @@ impl Round {
         }
     }
 
-    pub(super) fn end_program(
+    pub(super) fn note_end(
         &mut self,
         at: Timestamp,
         leg: LegNumber,

@@ -28,7 +28,7 @@ const DEFAULT_SETTINGS: [(&str, &str); 15] = [
 
 /// A drill's settings as formats 1 and 2 spelt them, to compare with what they stored. shrink.json has only
 /// a digest of them, so the conversion goes this way.
-pub fn respell_settings(mut settings: BTreeMap<String, String>) -> BTreeMap<String, String> {
+pub fn settings_in_old_format(mut settings: BTreeMap<String, String>) -> BTreeMap<String, String> {
     for (key, default) in DEFAULT_SETTINGS {
         let section = key.split_once('.').map_or("", |(section, _)| section);
         if settings.keys().any(|known| known.starts_with(section)) {

@@ -36,7 +36,7 @@ impl Run {
     pub fn resume_time(&self, wall: Timestamp, server: Option<Timestamp>) -> Timestamp {
         let compared = self.rounds.last().filter(|round| round.plan.inventory.is_some());
         let by_server = compared.zip(server).and_then(|(round, server)| {
-            let time = server.checked_sub(round.server_ahead(Timestamp::MAX)).ok()?;
+            let time = server.checked_sub(round.server_clock_lead(Timestamp::MAX)).ok()?;
             // The last process may have died before it compared the clocks again.
             let since = round.server_clock.last().map_or(round.started, |reading| reading.at);
             let unknown = between(since, self.last_entry) - self.elapsed(since, self.last_entry);
@@ -53,13 +53,13 @@ pub const CLOCKS_AGREE: Duration = Duration::from_secs(10);
 
 impl Round {
     /// How far the API server's clock was ahead of the run's.
-    pub fn server_ahead(&self, at: Timestamp) -> SignedDuration {
+    pub fn server_clock_lead(&self, at: Timestamp) -> SignedDuration {
         let known = self.server_clock.iter().rfind(|reading| reading.at <= at);
         SignedDuration::from_secs(known.map_or(0, |reading| reading.value))
     }
 
     /// Converts `at` from the run's clock to the API server's.
-    pub fn server_time(&self, at: Timestamp) -> Timestamp {
-        at.checked_add(self.server_ahead(at)).unwrap_or(at)
+    pub fn to_server_time(&self, at: Timestamp) -> Timestamp {
+        at.checked_add(self.server_clock_lead(at)).unwrap_or(at)
     }
 }

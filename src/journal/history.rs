@@ -22,7 +22,7 @@ pub fn latest<T>(history: &[Timestamped<T>]) -> Option<&T> {
     history.last().map(|since| &since.value)
 }
 
-pub fn latest_named<'a, T>(all: &'a BTreeMap<String, History<T>>, name: &str) -> Option<&'a T> {
+pub fn latest_by_name<'a, T>(all: &'a BTreeMap<String, History<T>>, name: &str) -> Option<&'a T> {
     latest(all.get(name)?)
 }
 

@@ -30,7 +30,7 @@ impl Leg {
     }
 
     /// When it reached its target, or its time was up.
-    pub fn completed(&self) -> Option<Timestamp> {
+    pub fn completed_at(&self) -> Option<Timestamp> {
         match self {
             Self::Request(leg) => leg.reached(),
             Self::FaultsAlone(_) => self.settle_period().map(|period| period.began),
@@ -85,7 +85,7 @@ pub enum RequestState {
     UpdatingPools {
         accepted: Timestamp,
         reached: Timestamp,
-        pools: Option<PoolProgress>,
+        pools: Option<NodePoolProgress>,
     },
     RolledOut {
         accepted: Timestamp,
@@ -129,18 +129,18 @@ impl RequestLeg {
         self.program.as_ref()?.outcome()
     }
 
-    pub fn pools_done(&self) -> Option<Timestamp> {
+    pub fn pools_done_at(&self) -> Option<Timestamp> {
         self.settle_period().map(|period| period.began)
     }
 
-    pub fn settled(&self) -> Option<Timestamp> {
-        self.settle_period()?.settled()
+    pub fn settled_at(&self) -> Option<Timestamp> {
+        self.settle_period()?.settled_at()
     }
 }
 
 /// Counts of the nodes that the pools have yet to update.
 #[derive(Debug, Clone, Copy)]
-pub struct PoolProgress {
+pub struct NodePoolProgress {
     pub left: u32,
     most: u32,
     /// The lowest count since `most` was set. A count that goes up and down is not progress.
@@ -149,8 +149,8 @@ pub struct PoolProgress {
     pub moved: Timestamp,
 }
 
-impl PoolProgress {
-    pub(super) fn with_count(before: Option<Self>, left: u32, at: Timestamp) -> Self {
+impl NodePoolProgress {
+    pub(super) fn with_nodes_left(before: Option<Self>, left: u32, at: Timestamp) -> Self {
         let first = Self { left, most: left, fewest: left, moved: at };
         match before {
             Some(before) if left > before.most => Self { moved: before.moved, ..first },

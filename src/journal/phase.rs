@@ -27,7 +27,7 @@ pub enum Phase {
 impl Leg {
     pub fn phase(&self, is_fault_in_flight: bool) -> Phase {
         match (self, self.settle_period()) {
-            (_, Some(period)) if period.settled().is_some() => Phase::Concluding,
+            (_, Some(period)) if period.settled_at().is_some() => Phase::Concluding,
             (_, Some(_)) if is_fault_in_flight => Phase::AwaitingFault,
             (_, Some(_)) => Phase::Settling,
             (Self::FaultsAlone(_), None) => Phase::InjectingFaults,

@@ -125,7 +125,7 @@ impl RoundPlan {
     }
 
     /// The legs that the round has if all goes as planned.
-    pub fn legs(&self) -> &'static [PlannedLeg] {
+    pub fn planned_legs(&self) -> &'static [PlannedLeg] {
         use PlannedLeg::{FaultsAlone, Retry, Rollback, Upgrade};
         match self.rollback_at {
             _ if self.faults_alone => &[FaultsAlone],

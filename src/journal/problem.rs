@@ -20,7 +20,7 @@ pub enum HealthProblem {
     /// Follows the first few of `Worker`, which may be thousands.
     #[error("more nodes are unwell")]
     MoreWorkers,
-    #[error("{}", nodes_lost(*.count, .names))]
+    #[error("{}", describe_lost_nodes(*.count, .names))]
     NodesLost { count: usize, names: String },
     /// Of a workload or a static pod.
     #[error("{id} in kube-system {what}")]
@@ -31,7 +31,7 @@ pub enum HealthProblem {
     Object(ObjectProblem),
 }
 
-fn nodes_lost(count: usize, names: &str) -> String {
+fn describe_lost_nodes(count: usize, names: &str) -> String {
     match count {
         1 => format!("node {names} is gone, and no new node has taken its place"),
         _ => format!("{count} nodes are gone ({names}), and no new nodes have taken their places"),
@@ -153,12 +153,12 @@ impl HealthProblem {
         PreexistingProblem { fingerprint, message: truncate_to(&self.to_string(), 200) }
     }
 
-    pub fn was_there_before(&self, inventory: &Inventory) -> bool {
+    pub fn is_preexisting(&self, inventory: &Inventory) -> bool {
         let earlier = self.stored_key().and_then(|key| inventory.earlier_problems.get(&key));
         earlier.is_some_and(|earlier| earlier.fingerprint == self.as_preexisting().fingerprint)
     }
 
-    pub fn is_a_loss(&self) -> bool {
+    pub fn is_something_gone(&self) -> bool {
         matches!(
             self,
             Self::Missing { .. } | Self::NodesLost { .. } | Self::Etcd(EtcdProblem::ReportGone(_))
@@ -166,7 +166,7 @@ impl HealthProblem {
     }
 
     /// The name of the object with the problem, if the object is of this kind.
-    pub fn object_of_kind(&self, kind: &str) -> Option<&str> {
+    pub fn name_if_kind(&self, kind: &str) -> Option<&str> {
         match self {
             Self::Object(problem) if problem.kind == kind => Some(&problem.name),
             _ => None,

@@ -22,7 +22,7 @@ pub struct ProcessIdentity {
 }
 
 impl ProcessIdentity {
-    pub fn end_out_of_reach(&self) -> ProgramEnd {
+    pub fn end_as_lost(&self) -> ProgramEnd {
         let Self { host, group, .. } = self;
         ProgramOutcome::Lost
             .with_detail(format!("was left on {host} as process group {group}, and may still run"))

@@ -133,7 +133,7 @@ impl Round {
 
     /// The leg that the plan has after the current one.
     pub fn next_planned_leg(&self) -> Option<PlannedLeg> {
-        self.plan.legs().get(self.legs.len()).copied()
+        self.plan.planned_legs().get(self.legs.len()).copied()
     }
 
     /// The settle period after the current leg, once that leg is over.
@@ -142,11 +142,11 @@ impl Round {
     }
 
     pub fn has_settled(&self) -> bool {
-        self.settle_period().is_some_and(|period| period.settled().is_some())
+        self.settle_period().is_some_and(|period| period.settled_at().is_some())
     }
 
     /// Whether the cluster was last asked to upgrade. If not, it has to be as it was before the round.
-    pub fn upgrade_stands(&self) -> bool {
+    pub fn is_last_leg_an_upgrade(&self) -> bool {
         self.last_request_leg().is_some_and(|leg| leg.request.direction == Direction::Upgrade)
     }
 
@@ -155,7 +155,7 @@ impl Round {
         self.request_legs().find_map(|leg| Some((leg, leg.request.rollback.as_ref()?)))
     }
 
-    pub fn requested_percent(&self) -> Option<u8> {
+    pub fn planned_percent(&self) -> Option<u8> {
         match self.plan.rollback_at {
             Some(RollbackTrigger::Percent(percent)) => Some(percent),
             _ => None,
@@ -172,7 +172,7 @@ impl Round {
     }
 
     /// When the progress last changed, or `since` if that is later.
-    pub fn last_progress_since(&self, since: Timestamp) -> Timestamp {
+    pub fn last_progress_time(&self, since: Timestamp) -> Timestamp {
         self.progress.last().map_or(since, |step| step.at.max(since))
     }
 
@@ -204,7 +204,7 @@ impl Round {
         self.faults.iter().find(|fault| fault.outcome() == Some(FaultOutcome::NotRecovered))
     }
 
-    pub fn hit_nodes(&self) -> impl Iterator<Item = &str> {
+    pub fn nodes_hit_by_faults(&self) -> impl Iterator<Item = &str> {
         self.faults.iter().filter_map(|fault| fault.intent.hit_node())
     }
 
@@ -217,7 +217,7 @@ impl Round {
 
     /// Whether the cluster is where the round meant to leave it, whatever else failed.
     pub fn has_converged(&self) -> bool {
-        self.unrecovered_fault().is_none() && !self.checks.iter().any(CheckResult::halts)
+        self.unrecovered_fault().is_none() && !self.checks.iter().any(CheckResult::halts_leg)
     }
 
     /// Whether someone else changed the target, or the cluster's state went backwards.

@@ -10,7 +10,7 @@ use crate::common::time::between;
 
 impl Round {
     /// `None` until faults may start in that leg.
-    pub fn milestones(&self, direction: Direction) -> Option<LegMilestones> {
+    pub fn progress_milestones(&self, direction: Direction) -> Option<LegMilestones> {
         let mut legs = self.request_legs().skip_while(|leg| leg.request.direction != direction);
         let began = match direction {
             Direction::Upgrade => self.legs.first()?.under_way_since()?,
@@ -21,7 +21,7 @@ impl Round {
         let mut leg = LegMilestones { direction, reached: vec![(began, start)] };
         for step in values_since(&self.progress, began).take_while(|step| step.at <= ended) {
             let share = step.value.whole_percent().min(100) as u8;
-            if leg.first_time_at(share).is_none() {
+            if leg.time_percent_was_reached(share).is_none() {
                 leg.reached.push((step.at.max(began), share));
             }
         }
@@ -30,7 +30,7 @@ impl Round {
 
     pub fn schedule_point_at(&self, time: Timestamp) -> SchedulePoint {
         let of_leg = |during| {
-            let reached = self.milestones(during)?.reached;
+            let reached = self.progress_milestones(during)?.reached;
             let (since, at) = reached.into_iter().rfind(|(since, _)| *since <= time)?;
             let after_millis = u64::try_from(between(since, time).as_millis()).unwrap_or(u64::MAX);
             Some(SchedulePoint { during, at, after_millis })
@@ -44,7 +44,7 @@ impl Round {
     }
 
     /// The schedule's next fault, with its index. Those of the upgrade are passed over once that is over.
-    pub fn next_scheduled(&self) -> Option<(usize, &ScheduledFault)> {
+    pub fn next_scheduled_fault(&self) -> Option<(usize, &ScheduledFault)> {
         let last = self.faults.last().and_then(|fault| fault.intent.scheduled);
         let first = last.map_or(0, |index| index + 1);
         let is_past_the_upgrade =

@@ -64,12 +64,12 @@ impl Run {
     /// The totals of all rounds, including pruned ones.
     pub fn totals(&self) -> RunTotals {
         let mut totals = self.pruned.clone();
-        self.rounds.iter().for_each(|round| totals.add(round));
+        self.rounds.iter().for_each(|round| totals.add_round(round));
         totals
     }
 
-    /// A row for each round that has ended, in order, but for `rounds_without_history`.
-    pub fn history(&self) -> Vec<RoundSummary> {
+    /// A row for each round that has ended, in order, but for `unsummarized_round_count`.
+    pub fn round_summaries(&self) -> Vec<RoundSummary> {
         let kept = self.rounds.iter().filter_map(RoundSummary::of_ended_round);
         let mut rows = Vec::from_iter(self.pruned_history.iter().copied().chain(kept));
         rows.sort_by_key(|row| row.number);
@@ -77,12 +77,12 @@ impl Run {
     }
 
     /// How many rounds are known only from a checkpoint's totals, or were pruned by an earlier release.
-    pub fn rounds_without_history(&self) -> u64 {
+    pub fn unsummarized_round_count(&self) -> u64 {
         self.pruned.rounds_ended().saturating_sub(self.pruned_history.len() as u64)
     }
 
     /// Whether a `reset` may have replaced the cluster, and no process has been admitted since it ended.
-    pub fn may_have_a_new_cluster(&self) -> bool {
+    pub fn may_reset_have_replaced_cluster(&self) -> bool {
         let is_unclaimed =
             |reset: &ProgramRun| reset.end.as_ref().is_none_or(|end| self.resumed <= end.at);
         self.ended.is_none() && self.latest_reset().is_some_and(is_unclaimed)
@@ -98,7 +98,7 @@ impl Run {
     }
 
     /// Whether a simulation is still in the rounds that lead up to `--round`, which are not shown.
-    pub fn is_before_its_round(&self) -> bool {
+    pub fn precedes_chosen_round(&self) -> bool {
         let latest = self.rounds.last().map(|round| round.plan.number);
         self.ended.is_none()
             && latest.zip(self.header.only_round).is_some_and(|(number, only)| number < only)

@@ -20,7 +20,7 @@ pub struct SchedulePoint {
 }
 
 impl SchedulePoint {
-    pub fn after(self) -> Duration {
+    pub fn delay_after_percent(self) -> Duration {
         Duration::from_millis(self.after_millis)
     }
 }
@@ -44,7 +44,7 @@ pub struct LegMilestones {
 
 impl LegMilestones {
     /// When the leg first got as far as this share.
-    pub fn first_time_at(&self, share: u8) -> Option<Timestamp> {
+    pub fn time_percent_was_reached(&self, share: u8) -> Option<Timestamp> {
         let is_as_far = |reached: u8| match self.direction {
             Direction::Upgrade => reached >= share,
             _ => reached <= share,

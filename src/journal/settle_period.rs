@@ -58,7 +58,7 @@ impl SettlePeriod {
         }
     }
 
-    pub fn settled(&self) -> Option<Timestamp> {
+    pub fn settled_at(&self) -> Option<Timestamp> {
         match self.state {
             SettleState::Settled(at) => Some(at),
             SettleState::NotSeen | SettleState::Watching { .. } => None,
@@ -66,7 +66,7 @@ impl SettlePeriod {
     }
 
     pub(super) fn set_health(&mut self, at: Timestamp, health: Health) {
-        if self.settled().is_some() {
+        if self.settled_at().is_some() {
             return;
         }
         let last_problem = match self.health().map(|before| &before.value) {
@@ -78,7 +78,7 @@ impl SettlePeriod {
     }
 
     pub(super) fn forget_health(&mut self) {
-        if self.settled().is_none() {
+        if self.settled_at().is_none() {
             self.state = SettleState::NotSeen;
         }
     }

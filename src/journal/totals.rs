@@ -29,8 +29,8 @@ pub struct RunTotals {
     pub sweep: Vec<RollbackPointTotals>,
     /// By ID, the results in the rounds that have ended.
     pub checks: BTreeMap<String, BTreeMap<Verdict, u64>>,
-    pub upgrades: LegTotals,
-    pub rollbacks: LegTotals,
+    pub upgrades: LegDurationHistogram,
+    pub rollbacks: LegDurationHistogram,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub struct FaultTotals {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct LegTotals {
+pub struct LegDurationHistogram {
     pub counts: [u64; 9],
     pub millis: u64,
 }
@@ -76,12 +76,12 @@ impl RunTotals {
 
     pub fn of_round(round: &Round) -> Self {
         let mut totals = Self::default();
-        totals.add(round);
+        totals.add_round(round);
         totals
     }
 
     /// How many faults of the `wanted` kinds had each outcome.
-    pub fn outcomes_of(&self, wanted: impl Fn(&str) -> bool) -> [(FaultOutcome, u64); 3] {
+    pub fn fault_outcome_counts(&self, wanted: impl Fn(&str) -> bool) -> [(FaultOutcome, u64); 3] {
         let kinds = self.faults.iter().filter(|(kind, _)| wanted(kind));
         let of_modes = Vec::from_iter(kinds.flat_map(|(_, totals)| totals.outcomes.values()));
         FaultOutcome::ALL.map(|outcome| {
@@ -90,7 +90,7 @@ impl RunTotals {
         })
     }
 
-    pub fn add(&mut self, round: &Round) {
+    pub fn add_round(&mut self, round: &Round) {
         for fault in &round.faults {
             let Some(outcome) = fault.outcome() else { continue };
             let FaultTotals { outcomes, recoveries, recovery_millis } =
@@ -109,11 +109,11 @@ impl RunTotals {
             add_saturating(self.outage_millis.entry(probe.clone()).or_default(), ended.as_millis());
         }
         if round.ended.is_some() {
-            self.add_ending(round);
+            self.add_ended_round(round);
         }
     }
 
-    fn add_ending(&mut self, round: &Round) {
+    fn add_ended_round(&mut self, round: &Round) {
         let verdict = round.verdict();
         add_saturating(self.rounds.entry(verdict).or_default(), 1);
         for check in &round.checks {
@@ -122,7 +122,7 @@ impl RunTotals {
         }
         let legs =
             [(Direction::Upgrade, &mut self.upgrades), (Direction::Rollback, &mut self.rollbacks)];
-        for (direction, LegTotals { counts, millis }) in legs {
+        for (direction, LegDurationHistogram { counts, millis }) in legs {
             if let Some(time) = round.leg_duration(direction) {
                 add_to_histogram(time, LEG_BUCKETS, counts, millis);
             }
@@ -130,7 +130,7 @@ impl RunTotals {
         if let Some(check) = round.deciding_check() {
             self.reasons.insert(verdict, format!("round {}: {}", round.plan.number, check.message));
         }
-        let Some(percent) = round.requested_percent().filter(|_| round.plan.sweep) else { return };
+        let Some(percent) = round.planned_percent().filter(|_| round.plan.sweep) else { return };
         let index = self.sweep.partition_point(|point| point.percent < percent);
         if self.sweep.get(index).is_none_or(|point| point.percent != percent) {
             self.sweep.insert(index, RollbackPointTotals { percent, ..Default::default() });

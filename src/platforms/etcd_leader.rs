@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PlatformApi, etcd_pods, etcdctl};
+use super::{PlatformApi, etcd_pod_collection, etcdctl};
 use crate::cluster::exec::PodCommand;
 use crate::cluster::{Api, read};
 
@@ -33,12 +33,12 @@ struct ResponseHeader {
 }
 
 /// Returns the leader's node. `exec` runs a command in a pod, and gives what it printed.
-pub async fn ask_members<F: Future<Output = Result<String, String>>>(
+pub async fn find_leader_node<F: Future<Output = Result<String, String>>>(
     exec: impl Fn(PodCommand) -> F,
     api: &Api,
     platform: Option<&dyn PlatformApi>,
 ) -> Result<String, String> {
-    let pods = read::list_all::<Value>(api, &etcd_pods(platform)).await;
+    let pods = read::list_all::<Value>(api, &etcd_pod_collection(platform)).await;
     let pods = pods.map_err(|error| format!("cannot read etcd's pods: {error}"))?;
     let ask = async |pod: &Value| {
         let text = |key: &str| pod["metadata"][key].as_str().unwrap_or_default().to_owned();
@@ -53,7 +53,7 @@ pub async fn ask_members<F: Future<Output = Result<String, String>>>(
     leader_among(&pods, &answers)
 }
 
-fn has_address(pod: &Value, endpoint: &str) -> bool {
+fn is_at_address(pod: &Value, endpoint: &str) -> bool {
     let uri = endpoint.parse::<http::Uri>().unwrap_or_default();
     uri.host().is_some_and(|host| pod["status"]["podIP"] == host.trim_matches(['[', ']']))
 }
@@ -68,7 +68,7 @@ pub fn leader_among(pods: &[Value], answers: &[Result<String, String>]) -> Resul
         // Some pods' etcdctl asks every member, and then only the address says whose answer it is.
         let own = (statuses.len() == 1).then_some(pod);
         for EndpointStatus { endpoint, status } in statuses {
-            members.push((pods.iter().find(|pod| has_address(pod, &endpoint)).or(own), status));
+            members.push((pods.iter().find(|pod| is_at_address(pod, &endpoint)).or(own), status));
         }
     }
     let term = members.iter().map(|(_, status)| status.header.raft_term).max();

@@ -23,7 +23,7 @@ impl ClusterIdentity {
 }
 
 /// The platform whose API group the cluster serves.
-pub async fn served_platform(api: &Api) -> ApiResult<Option<&'static dyn PlatformApi>> {
+pub async fn detect_platform(api: &Api) -> ApiResult<Option<&'static dyn PlatformApi>> {
     let list: Value = api.call(ApiRequest::get("/apis")).await?;
     let malformed = || ApiError::Malformed("the answer to /apis lists no groups".to_owned());
     let groups = list["groups"].as_array().ok_or_else(malformed)?;
@@ -31,18 +31,18 @@ pub async fn served_platform(api: &Api) -> ApiResult<Option<&'static dyn Platfor
     Ok(platforms::apis().find(|platform| is_served(&platform.details().identity.collection.group)))
 }
 
-pub async fn identify(api: &Api) -> ApiResult<ClusterIdentity> {
+pub async fn identify_cluster(api: &Api) -> ApiResult<ClusterIdentity> {
     // A 403 is ignored here, so that the preflight can list all missing permissions together.
     let system: MetadataOnly = match api.call(Collection::NAMESPACES.get("kube-system")).await {
         Err(error) if error.code() == Some(403) => MetadataOnly::default(),
         system => system?,
     };
     let uid = system.metadata.uid;
-    let Some(platform) = served_platform(api).await? else {
+    let Some(platform) = detect_platform(api).await? else {
         return Ok(ClusterIdentity { id: uid.clone(), uid, platform: None });
     };
     let collection = &platform.details().identity.collection;
-    api.expect_served(&collection.resource);
+    api.mark_resource_served(&collection.resource);
     let object = match read::list_all::<Value>(api, collection).await {
         Err(error) if error.code() == Some(403) => Some(Value::Null),
         objects => objects?.pop(),

@@ -37,12 +37,12 @@ pub fn etcd_flag<'a>(pod: &'a Value, flag: &str) -> Option<&'a str> {
 pub struct Kubeadm;
 
 impl Platform for Kubeadm {
-    fn roles(&self) -> &'static [(&'static str, NodeRole)] {
+    fn role_labels(&self) -> &'static [(&'static str, NodeRole)] {
         &[(CONTROL_PLANE_ROLE, NodeRole::Master), (MASTER_ROLE, NodeRole::Master)]
     }
 
     /// The member's own certificate also serves as a client's.
-    fn etcdctl(&self, pod: &Value) -> Option<(String, Vec<String>)> {
+    fn etcdctl_invocation(&self, pod: &Value) -> Option<(String, Vec<String>)> {
         let url = etcd_flag(pod, "advertise-client-urls")?.split(',').next()?;
         let files = [("cacert", "trusted-ca-file"), ("cert", "cert-file"), ("key", "key-file")];
         let files = files.into_iter().filter_map(|(flag, server_flag)| {

@@ -11,11 +11,11 @@ const DQLITE_VOTERS: usize = 3;
 pub struct MicroK8s;
 
 impl Platform for MicroK8s {
-    fn roles(&self) -> &'static [(&'static str, NodeRole)] {
+    fn role_labels(&self) -> &'static [(&'static str, NodeRole)] {
         &[(ROLE, NodeRole::VendorMaster)]
     }
 
-    fn voter_limit(&self, _: &Snapshot, assumed_voters: &[&Node]) -> Option<usize> {
+    fn max_etcd_voters(&self, _: &Snapshot, assumed_voters: &[&Node]) -> Option<usize> {
         assumed_voters.iter().any(|node| node.has_role(ROLE)).then_some(DQLITE_VOTERS)
     }
 }

@@ -19,7 +19,7 @@ pub static PLATFORMS: &[&dyn Platform] =
     &[&kubeadm::Kubeadm, &openshift::OpenShift, &rancher::Rancher, &microk8s::MicroK8s];
 
 pub fn apis() -> impl Iterator<Item = &'static dyn PlatformApi> {
-    PLATFORMS.iter().filter_map(|platform| platform.api())
+    PLATFORMS.iter().filter_map(|platform| platform.operator_api())
 }
 
 /// The platform API whose identifying object this cluster has, if any.
@@ -28,26 +28,26 @@ pub fn api_in(snapshot: &Snapshot) -> Option<&'static dyn PlatformApi> {
 }
 
 /// The nodes to watch on a cluster with this platform API, or with none.
-pub fn role_sources(api: Option<&dyn PlatformApi>) -> Vec<Source> {
+pub fn control_plane_node_sources(api: Option<&dyn PlatformApi>) -> Vec<Source> {
     let generic = PLATFORMS
         .iter()
-        .filter(|platform| platform.api().is_none())
-        .flat_map(|platform| platform.roles());
-    let roles = api.map_or_else(|| generic.collect(), |api| Vec::from_iter(api.roles()));
+        .filter(|platform| platform.operator_api().is_none())
+        .flat_map(|platform| platform.role_labels());
+    let roles = api.map_or_else(|| generic.collect(), |api| Vec::from_iter(api.role_labels()));
     roles.into_iter().map(|(label, _)| Source::nodes_with_role(label)).collect()
 }
 
-pub fn etcd_pods(api: Option<&dyn PlatformApi>) -> Collection {
+pub fn etcd_pod_collection(api: Option<&dyn PlatformApi>) -> Collection {
     api.map_or(&kubeadm::ETCD_PODS.collection, |api| &api.details().etcd_pods).clone()
 }
 
 /// See `Platform::etcdctl`.
 pub fn etcdctl(pod: &serde_json::Value) -> Option<(String, Vec<String>)> {
-    PLATFORMS.iter().find_map(|platform| platform.etcdctl(pod))
+    PLATFORMS.iter().find_map(|platform| platform.etcdctl_invocation(pod))
 }
 
 pub fn has_role(node: &Node, wanted: &[NodeRole]) -> bool {
-    let mut roles = PLATFORMS.iter().flat_map(|platform| platform.roles());
+    let mut roles = PLATFORMS.iter().flat_map(|platform| platform.role_labels());
     roles.any(|(label, role)| wanted.contains(role) && node.has_role(label))
 }
 
@@ -62,11 +62,11 @@ pub fn has_upstream_role(node: &Node) -> bool {
 }
 
 /// Who is updating this node, and so may drain or restart it at any moment.
-pub fn node_updater(node: &Node) -> Option<&'static str> {
-    apis().find(|api| api.is_updating(node)).map(|api| api.details().node_updater)
+pub fn node_update_tool(node: &Node) -> Option<&'static str> {
+    apis().find(|api| api.is_updating_node(node)).map(|api| api.details().node_updater)
 }
 
 /// The name of the node's configuration, which changes whenever the platform updates the node.
-pub fn node_config(node: &Node) -> &str {
-    apis().find_map(|api| api.node_config(node)).unwrap_or_default()
+pub fn node_config_name(node: &Node) -> &str {
+    apis().find_map(|api| api.node_config_name(node)).unwrap_or_default()
 }

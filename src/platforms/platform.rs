@@ -10,20 +10,20 @@ use crate::journal::{EtcdProblem, HealthProblem, Inventory};
 
 pub trait Platform: Sync {
     /// The labels that put a node in the control plane.
-    fn roles(&self) -> &'static [(&'static str, NodeRole)];
+    fn role_labels(&self) -> &'static [(&'static str, NodeRole)];
 
     /// The maximum number of voters, if the platform sets one. `assumed_voters` holds the masters
     /// if nothing shows which nodes vote, and is otherwise empty.
-    fn voter_limit(&self, _snapshot: &Snapshot, _assumed_voters: &[&Node]) -> Option<usize> {
+    fn max_etcd_voters(&self, _snapshot: &Snapshot, _assumed_voters: &[&Node]) -> Option<usize> {
         None
     }
 
     /// If this is one of the platform's etcd pods: its container with etcdctl, and the flags that this needs.
-    fn etcdctl(&self, _pod: &Value) -> Option<(String, Vec<String>)> {
+    fn etcdctl_invocation(&self, _pod: &Value) -> Option<(String, Vec<String>)> {
         None
     }
 
-    fn api(&self) -> Option<&'static dyn PlatformApi> {
+    fn operator_api(&self) -> Option<&'static dyn PlatformApi> {
         None
     }
 }
@@ -46,14 +46,14 @@ pub trait PlatformApi: Platform {
     fn details(&self) -> &'static PlatformDetails;
 
     /// Adds the platform's own objects, and the names of its reports on etcd, to the inventory.
-    fn take_inventory(&self, snapshot: &Snapshot, inventory: &mut Inventory);
+    fn add_to_inventory(&self, snapshot: &Snapshot, inventory: &mut Inventory);
 
     fn etcd_problems(&self, snapshot: &Snapshot, inventory: &Inventory) -> Vec<EtcdProblem>;
 
     fn object_problems(&self, snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem>;
 
     /// Whether the platform may drain or restart this node at any moment.
-    fn is_updating(&self, node: &Node) -> bool;
+    fn is_updating_node(&self, node: &Node) -> bool;
 
     /// Whether the platform may begin to update a master at any moment.
     fn may_update_a_master(&self, snapshot: &Snapshot) -> bool;
@@ -62,14 +62,14 @@ pub trait PlatformApi: Platform {
     fn may_restart_an_api_server(&self, snapshot: &Snapshot) -> bool;
 
     /// How many API servers serve, if the platform's own probes find that none can be spared.
-    fn scarce_api_servers(&self, snapshot: &Snapshot) -> Option<usize>;
+    fn api_server_count_if_tight(&self, snapshot: &Snapshot) -> Option<usize>;
 
-    fn node_config<'a>(&self, node: &'a Node) -> Option<&'a str>;
+    fn node_config_name<'a>(&self, node: &'a Node) -> Option<&'a str>;
 
     fn audit_scope(&self, snapshot: &Snapshot) -> AuditScope;
 
     /// For `publishOperator`: the write that brings our status object up to date, if one is needed.
-    fn own_status_write(&self, snapshot: &Snapshot, status: OwnStatus) -> Option<Write>;
+    fn publish_operator_write(&self, snapshot: &Snapshot, status: DaemonStatus) -> Option<Write>;
 }
 
 /// The fixed facts about a platform that has an API of its own.
@@ -108,7 +108,7 @@ pub struct PlatformDetails {
 }
 
 /// What `publishOperator` shows of this process.
-pub struct OwnStatus<'a> {
+pub struct DaemonStatus<'a> {
     pub version: &'a str,
     pub problem: Option<&'a str>,
     pub now: Timestamp,

@@ -8,7 +8,7 @@ use super::{NodeRole, Platform};
 pub struct Rancher;
 
 impl Platform for Rancher {
-    fn roles(&self) -> &'static [(&'static str, NodeRole)] {
+    fn role_labels(&self) -> &'static [(&'static str, NodeRole)] {
         &[
             ("node-role.kubernetes.io/etcd", NodeRole::Etcd),
             ("node-role.kubernetes.io/controlplane", NodeRole::VendorMaster),
@@ -16,7 +16,7 @@ impl Platform for Rancher {
     }
 
     /// RKE2's pods keep etcd's flags in a file, and mount the certificates from beside it.
-    fn etcdctl(&self, pod: &Value) -> Option<(String, Vec<String>)> {
+    fn etcdctl_invocation(&self, pod: &Value) -> Option<(String, Vec<String>)> {
         let server = etcd_flag(pod, "config-file")?.strip_suffix("/db/etcd/config")?;
         let files = [
             ("cacert", "server-ca.crt"),

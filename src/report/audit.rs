@@ -4,7 +4,7 @@ use quick_junit::TestSuite;
 use serde_json::json;
 
 use super::layout::TextLayout;
-use super::wording::count;
+use super::wording::pluralize;
 use super::{junit, layout};
 use crate::checks::audit::{AuditFinding, DaemonSet, audit_findings};
 use crate::cluster::objects::Metadata;
@@ -30,8 +30,8 @@ impl<'a> AuditReport<'a> {
             text.paragraph(&format!("{}/{}", finding.namespace, finding.name));
             finding.message.split("; ").for_each(|part| text.note(part));
         }
-        let found = count(self.findings.len(), "finding");
-        let audited = count(self.audited.len(), "DaemonSet");
+        let found = pluralize(self.findings.len(), "finding");
+        let audited = pluralize(self.audited.len(), "DaemonSet");
         let others = match self.total - self.audited.len() {
             0 => String::new(),
             others => format!(" ({others} more exempt or in other namespaces)"),
@@ -52,10 +52,10 @@ impl<'a> AuditReport<'a> {
                 format!("[upheaval] DaemonSet {namespace}/{name} uses an allowed update strategy");
             let mut findings = self.findings.iter();
             match findings.find(|found| found.namespace == *namespace && found.name == *name) {
-                Some(finding) => junit::case(&title, Verdict::Fail, &finding.to_string()),
-                None => junit::case(&title, Verdict::Pass, ""),
+                Some(finding) => junit::test_case(&title, Verdict::Fail, &finding.to_string()),
+                None => junit::test_case(&title, Verdict::Pass, ""),
             }
         }));
-        junit::document("upheaval audit", [suite])
+        junit::xml_document("upheaval audit", [suite])
     }
 }

@@ -53,7 +53,7 @@ impl BaselineResult {
 }
 
 #[derive(Serialize)]
-struct Sample {
+struct MeasureMean {
     rounds: usize,
     mean: Option<f64>,
 }
@@ -61,8 +61,8 @@ struct Sample {
 #[derive(Serialize)]
 struct MeasureComparison {
     measure: &'static str,
-    baseline: Sample,
-    run: Sample,
+    baseline: MeasureMean,
+    run: MeasureMean,
     score: Option<f64>,
     result: BaselineResult,
 }
@@ -78,7 +78,7 @@ pub struct BaselineComparison {
 }
 
 /// How many standard deviations `new` ranks above what chance would give. Ties share their ranks.
-fn rank_score(old: &[f64], new: &[f64]) -> f64 {
+fn mann_whitney_score(old: &[f64], new: &[f64]) -> f64 {
     let mut all = Vec::from_iter(
         old.iter().map(|value| (*value, false)).chain(new.iter().map(|value| (*value, true))),
     );
@@ -114,7 +114,7 @@ fn median(values: &[f64]) -> Option<f64> {
 
 /// A sweep's points rise with its rounds, and its times with them. So the longer run is cut to the other's rounds.
 fn comparable_histories(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
-    let mut histories = [baseline.history(), run.history()];
+    let mut histories = [baseline.round_summaries(), run.round_summaries()];
     if [baseline, run].iter().any(|run| run.rounds.iter().any(|round| round.plan.sweep)) {
         let [old, new] =
             histories.each_ref().map(|rows| BTreeSet::from_iter(rows.iter().map(|row| row.number)));
@@ -125,17 +125,17 @@ fn comparable_histories(baseline: &Run, run: &Run) -> [Vec<RoundSummary>; 2] {
     histories
 }
 
-fn failure_in(round: &Round) -> Option<String> {
+fn describe_failure(round: &Round) -> Option<String> {
     let check = deciding_check(&round.checks, Verdict::Fail)?;
     Some(format!("round {} failed: {}", round.plan.number, check.message))
 }
 
 /// Also of a run that has not ended.
-fn first_failure(run: &Run) -> Option<String> {
+fn describe_first_failure(run: &Run) -> Option<String> {
     let between_rounds = run.final_check.as_ref().filter(|check| check.result == Verdict::Fail);
     let other =
         between_rounds.map(|check| &check.message).or(run.pruned.reasons.get(&Verdict::Fail));
-    let in_a_round = run.rounds.iter().find_map(failure_in);
+    let in_a_round = run.rounds.iter().find_map(describe_failure);
     in_a_round.or_else(|| other.map(|why| format!("the run failed: {why}")))
 }
 
@@ -143,7 +143,7 @@ fn compare_measure(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureCo
     let mean = |values: &[f64]| {
         (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
     };
-    let score = (old.len().min(new.len()) >= MIN_ROUNDS).then(|| rank_score(old, new));
+    let score = (old.len().min(new.len()) >= MIN_ROUNDS).then(|| mann_whitney_score(old, new));
     // One odd round can swamp a mean, and a median can be zero on both sides.
     let is_much_more = [(mean(old), mean(new)), (median(old), median(new))]
         .iter()
@@ -154,13 +154,14 @@ fn compare_measure(measure: &'static str, old: &[f64], new: &[f64]) -> MeasureCo
         Some(_) => BaselineResult::NoRegression,
     };
     let rounded = |value: f64| (value * 100.0).round() / 100.0 + 0.0;
-    let sample = |values: &[f64]| Sample { rounds: values.len(), mean: mean(values).map(rounded) };
+    let sample =
+        |values: &[f64]| MeasureMean { rounds: values.len(), mean: mean(values).map(rounded) };
     let score = score.map(rounded);
     MeasureComparison { measure, baseline: sample(old), run: sample(new), score, result }
 }
 
 impl BaselineComparison {
-    pub fn of_histories(baseline: &[RoundSummary], run: &[RoundSummary]) -> Self {
+    pub fn from_histories(baseline: &[RoundSummary], run: &[RoundSummary]) -> Self {
         let measures = MEASURES.iter().filter_map(|(name, value)| {
             let [old, new] =
                 [baseline, run].map(|rows| Vec::from_iter(rows.iter().filter_map(value)));
@@ -187,14 +188,14 @@ impl BaselineComparison {
                 .then(|| format!("The drills differ in {}.", join_first(&changed, 6, ", "))),
             wording::simulation_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
             wording::simulation_note(run),
-            wording::missing_history(baseline).map(|sentence| format!("Baseline: {sentence}")),
-            wording::missing_history(run),
+            wording::missing_history_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
+            wording::missing_history_note(run),
         ];
         let notes = notes.into_iter().flatten().collect();
         let [old, new] = comparable_histories(baseline, run);
-        let mut comparison = Self { notes, ..Self::of_histories(&old, &new) };
+        let mut comparison = Self { notes, ..Self::from_histories(&old, &new) };
         comparison.failure =
-            first_failure(run).filter(|_| !comparison.can_excuse_a_failure(baseline, run));
+            describe_first_failure(run).filter(|_| !comparison.can_excuse_a_failure(baseline, run));
         if comparison.failure.is_some() {
             comparison.result = BaselineResult::Regression;
         }
@@ -208,8 +209,9 @@ impl BaselineComparison {
         });
         let failed_between_rounds =
             run.final_check.iter().any(|check| check.result == Verdict::Fail);
-        let stopped_early = run.rounds.last().is_some_and(|round| failure_in(round).is_some())
-            && run.totals().rounds_ended() < baseline.totals().rounds_ended();
+        let stopped_early =
+            run.rounds.last().is_some_and(|round| describe_failure(round).is_some())
+                && run.totals().rounds_ended() < baseline.totals().rounds_ended();
         let baseline_failed = baseline.totals().rounds.contains_key(&Verdict::Fail);
         baseline_failed && has_shares && !failed_between_rounds && !stopped_early
     }
@@ -233,8 +235,8 @@ impl BaselineComparison {
                 )
             }
         });
-        let cell = |Sample { rounds, mean }: &Sample| match mean {
-            Some(mean) => format!("{mean:.1} ({})", wording::count(*rounds, "round")),
+        let cell = |MeasureMean { rounds, mean }: &MeasureMean| match mean {
+            Some(mean) => format!("{mean:.1} ({})", wording::pluralize(*rounds, "round")),
             None => "-".to_owned(),
         };
         let rows = self.measures.iter().map(|comparison| {

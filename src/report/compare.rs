@@ -10,7 +10,7 @@ use crate::common::time::format_duration;
 use crate::journal::{Progress, Round, Run, Verdict};
 
 /// Each run comes with the heading of its column.
-pub fn compare(runs: &[(String, Run)]) -> String {
+pub fn comparison_table(runs: &[(String, Run)]) -> String {
     let row = |label: &str, cell: &dyn Fn(&Run) -> Option<String>| {
         let cells = runs.iter().map(|(_, run)| cell(run).unwrap_or_else(|| "-".to_owned()));
         Vec::from_iter(std::iter::once(label.to_owned()).chain(cells))
@@ -24,12 +24,12 @@ pub fn compare(runs: &[(String, Run)]) -> String {
         row("Drill", &|run| Some(run.header.name.clone())),
         row("Simulated", &|run| Some(run.header.simulated.clone().unwrap_or("no".to_owned()))),
         row("Seed", &|run| Some(run.header.seed.to_string())),
-        row("Duration", &|run| Some(wording::elapsed(run.started, run.last_entry))),
+        row("Duration", &|run| Some(wording::format_span(run.started, run.last_entry))),
         row("Rounds", &|run| Some(summary::round_tally(run))),
         row("Reboots", &|run| Some(tally(reboots::reboot_outcomes(&run.totals())))),
     ];
-    if runs.iter().any(|(_, run)| reboots::has_other_faults(&run.totals())) {
-        rows.push(row("Faults", &|run| Some(tally(reboots::other_outcomes(&run.totals())))));
+    if runs.iter().any(|(_, run)| reboots::has_non_reboot_faults(&run.totals())) {
+        rows.push(row("Faults", &|run| Some(tally(reboots::non_reboot_outcomes(&run.totals())))));
     }
     rows.push(vec!["Outage".to_owned()]);
     for probe in BTreeSet::from_iter(runs.iter().flat_map(|(_, run)| round_view::probes(run))) {

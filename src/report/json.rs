@@ -17,7 +17,7 @@ use crate::journal::{
 #[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Report<'a> {
+struct ReportJson<'a> {
     schema: u32,
     name: &'a str,
     seed: u64,
@@ -29,15 +29,15 @@ struct Report<'a> {
     started: Timestamp,
     ended: Option<Timestamp>,
     unobserved: Vec<&'a journal::UnobservedPeriod>,
-    totals: Totals<'a>,
-    rounds: Vec<Round<'a>>,
+    totals: TotalsJson<'a>,
+    rounds: Vec<RoundJson<'a>>,
     history: Vec<journal::RoundSummary>,
     history_note: Option<String>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Totals<'a> {
+struct TotalsJson<'a> {
     rounds: BTreeMap<Verdict, u64>,
     pruned_rounds: u64,
     faults: BTreeMap<FaultOutcome, u64>,
@@ -49,27 +49,27 @@ struct Totals<'a> {
 
 #[skip_serializing_none]
 #[derive(Serialize)]
-struct Round<'a> {
+struct RoundJson<'a> {
     number: u64,
     from: &'a str,
     to: &'a str,
     verdict: Verdict,
     started: Timestamp,
     ended: Option<Timestamp>,
-    rollback: Option<Rollback>,
+    rollback: Option<RollbackJson>,
     reboots: Vec<RebootJson<'a>>,
     faults: Vec<FaultJson<'a>>,
     holds: &'a [journal::HoldPeriod],
-    outages: Vec<Outage<'a>>,
-    checks: Vec<Check<'a>>,
+    outages: Vec<OutageJson<'a>>,
+    checks: Vec<CheckJson<'a>>,
     notes: &'a [String],
     evidence: &'a [String],
-    operators: Vec<TimedOperator<'a>>,
+    operators: Vec<OperatorTimesJson<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Rollback {
+struct RollbackJson {
     requested_percent: Option<u8>,
     actual_percent: Option<f64>,
     peak_percent: Option<f64>,
@@ -98,7 +98,7 @@ struct FaultJson<'a> {
 }
 
 #[derive(Serialize)]
-struct Outage<'a> {
+struct OutageJson<'a> {
     probe: &'a str,
     from: Timestamp,
     to: Option<Timestamp>,
@@ -109,7 +109,7 @@ struct Outage<'a> {
 }
 
 #[derive(Serialize)]
-struct Check<'a> {
+struct CheckJson<'a> {
     id: String,
     name: &'a str,
     result: Verdict,
@@ -132,7 +132,7 @@ pub struct Operator {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct TimedOperator<'a> {
+struct OperatorTimesJson<'a> {
     #[serde(flatten, with = "Operator")]
     last: &'a ComponentStatus,
     updating_seconds: f64,
@@ -141,27 +141,27 @@ struct TimedOperator<'a> {
 }
 
 pub fn json(run: &Run) -> String {
-    layout::json(&run_report(run))
+    layout::json(&report_json(run))
 }
 
 pub fn write_json(run: &Run, to: &mut dyn std::io::Write) -> std::io::Result<()> {
-    layout::write_json(&run_report(run), to)
+    layout::write_json(&report_json(run), to)
 }
 
-pub fn several_json<'a>(runs: impl Iterator<Item = &'a Run>) -> String {
-    layout::json(&Vec::from_iter(runs.map(run_report)))
+pub fn json_of_runs<'a>(runs: impl Iterator<Item = &'a Run>) -> String {
+    layout::json(&Vec::from_iter(runs.map(report_json)))
 }
 
 /// Its entry of `rounds[]`, or of `history[]` if it is no longer kept.
 pub fn round_json(run: &Run, number: u64) -> Option<String> {
-    match round_view::numbered_round(run, number) {
+    match round_view::round_by_number(run, number) {
         Some(view) => Some(layout::json(&round_entry(view))),
         None => run.pruned_history.iter().find(|row| row.number == number).map(layout::json),
     }
 }
 
-fn run_report(run: &Run) -> Report<'_> {
-    Report {
+fn report_json(run: &Run) -> ReportJson<'_> {
+    ReportJson {
         schema: 1,
         name: &run.header.name,
         seed: run.header.seed,
@@ -173,21 +173,21 @@ fn run_report(run: &Run) -> Report<'_> {
         started: run.started,
         ended: run.ended,
         unobserved: run.rounds.iter().flat_map(|round| &round.gaps).collect(),
-        totals: totals(run),
-        rounds: round_view::rounds(run).map(round_entry).collect(),
-        history: run.history(),
-        history_note: wording::missing_history(run),
+        totals: totals_json(run),
+        rounds: round_view::round_views(run).map(round_entry).collect(),
+        history: run.round_summaries(),
+        history_note: wording::missing_history_note(run),
     }
 }
 
-fn totals(run: &Run) -> Totals<'_> {
+fn totals_json(run: &Run) -> TotalsJson<'_> {
     let totals = run.totals();
     let count = |verdict| (verdict, totals.rounds.get(&verdict).copied().unwrap_or(0));
     let downtime = |probe| (probe, seconds(round_view::downtime(run, probe)));
-    Totals {
+    TotalsJson {
         rounds: [Verdict::Pass, Verdict::Inconclusive, Verdict::Fail].map(count).into(),
         pruned_rounds: run.pruned.rounds_ended(),
-        faults: reboots::other_outcomes(&totals).into(),
+        faults: reboots::non_reboot_outcomes(&totals).into(),
         reboots: reboots::reboot_outcomes(&totals).into(),
         outage_seconds: round_view::probes(run).into_iter().map(downtime).collect(),
         holds: totals.holds,
@@ -195,38 +195,38 @@ fn totals(run: &Run) -> Totals<'_> {
     }
 }
 
-fn round_entry<'a>(view: RoundView<'a>) -> Round<'a> {
+fn round_entry<'a>(view: RoundView<'a>) -> RoundJson<'a> {
     let round = view.round;
-    let outage = |outage: &'a journal::Outage| Outage {
+    let outage = |outage: &'a journal::Outage| OutageJson {
         probe: &outage.probe,
         from: outage.from,
         to: outage.to,
         seconds: seconds(view.outage_length(outage)),
-        cause: wording::describe_cause(&outage.cause),
+        cause: wording::describe_outage_cause(&outage.cause),
         counted: outage.is_counted(),
         error: &outage.error,
     };
-    let check = |check: &'a journal::CheckResult| Check {
+    let check = |check: &'a journal::CheckResult| CheckJson {
         id: check.kind.id(),
         name: &check.name,
         result: check.result,
         message: &check.message,
     };
-    let operator = |component: ComponentView<'a>| TimedOperator {
+    let operator = |component: ComponentView<'a>| OperatorTimesJson {
         last: component.last,
         updating_seconds: seconds(component.time_in(ComponentCondition::Updating)),
         unavailable_seconds: seconds(component.time_in(ComponentCondition::Unavailable)),
         degraded_seconds: seconds(component.time_in(ComponentCondition::Degraded)),
     };
-    Round {
+    RoundJson {
         number: round.plan.number,
         from: round.plan.from.label(),
         to: round.plan.to.label(),
         verdict: round.verdict(),
         started: round.started,
         ended: round.ended,
-        rollback: round.rollback().map(|(leg, facts)| Rollback {
-            requested_percent: round.requested_percent(),
+        rollback: round.rollback().map(|(leg, facts)| RollbackJson {
+            requested_percent: round.planned_percent(),
             actual_percent: facts.progress.map(Progress::percent),
             peak_percent: round.peak_progress().map(Progress::percent),
             cause: facts.cause,
@@ -254,7 +254,7 @@ fn fault_entry(fault: &journal::FaultRecord) -> FaultJson<'_> {
         requested: fault.requested,
         from: fault.acted.unwrap_or(fault.requested),
         to: fault.healed.as_ref().map(|healed| healed.value.time).or(end.map(|end| end.at)),
-        held_seconds: fault.held_for().map(seconds),
+        held_seconds: fault.time_in_effect().map(seconds),
         outcome: fault.outcome(),
         proof: end.map_or("", |end| &end.value.detail),
         leader_before: intent.leader.as_deref(),

@@ -16,39 +16,39 @@ const MAX_PERIODS: usize = 100;
 
 pub fn junit(run: &Run) -> String {
     let title = wording::title(run);
-    let check_case = |check: &CheckResult| case(&check.name, check.result, &check.message);
-    let mut whole = suite(run, &title);
-    whole.add_test_case(case(VERDICT_CASE, run.verdict(), &run.verdict_reason()));
+    let check_case = |check: &CheckResult| test_case(&check.name, check.result, &check.message);
+    let mut whole = test_suite(run, &title);
+    whole.add_test_case(test_case(VERDICT_CASE, run.verdict(), &run.verdict_reason()));
     whole.add_test_cases(run.final_check.iter().map(check_case));
-    let rounds = round_view::rounds(run).map(|view| {
+    let rounds = round_view::round_views(run).map(|view| {
         let round = view.round;
         let name =
             format!("{title}, round {}: {}", round.plan.number, wording::describe_hop(round));
-        let mut suite = suite(run, &name);
+        let mut suite = test_suite(run, &name);
         suite.set_time(view.length());
         suite.add_test_cases(round.checks.iter().map(check_case));
         let counted = view.components().filter(|component| component.last.counted);
         suite.add_test_cases(counted.map(component_case));
         suite
     });
-    document(&title, std::iter::once(whole).chain(rounds))
+    xml_document(&title, std::iter::once(whole).chain(rounds))
 }
 
-pub fn document(name: &str, suites: impl IntoIterator<Item = TestSuite>) -> String {
+pub fn xml_document(name: &str, suites: impl IntoIterator<Item = TestSuite>) -> String {
     let mut report = Report::new(sanitize(name));
     report.add_test_suites(suites);
     // Writing to memory cannot fail.
     report.to_string().unwrap_or_default()
 }
 
-pub fn suite(run: &Run, name: &str) -> TestSuite {
+pub fn test_suite(run: &Run, name: &str) -> TestSuite {
     let mut suite = TestSuite::new(sanitize(name));
     suite.add_property(("seed".to_owned(), run.header.seed.to_string()));
     suite.add_property(("simulated".to_owned(), run.header.simulated.is_some().to_string()));
     suite
 }
 
-pub fn case(name: &str, result: Verdict, message: &str) -> TestCase {
+pub fn test_case(name: &str, result: Verdict, message: &str) -> TestCase {
     let text = sanitize(message);
     let mut status = match result {
         Verdict::Pass => TestCaseStatus::success(),
@@ -68,8 +68,8 @@ fn component_case(component: ComponentView) -> TestCase {
     let last = component.last;
     let name = format!("Operator upgrade {}", last.name);
     let mut case = match last.pending {
-        None => case(&name, Verdict::Pass, ""),
-        Some(_) => case(&name, Verdict::Fail, &last.to_string()),
+        None => test_case(&name, Verdict::Pass, ""),
+        Some(_) => test_case(&name, Verdict::Fail, &last.to_string()),
     };
     if last.pending.is_some() && !component.is_to_blame() {
         case.status = TestCaseStatus::skipped();
@@ -80,7 +80,7 @@ fn component_case(component: ComponentView) -> TestCase {
         let spans = component.spans_in(condition);
         for span in spans.iter().take(MAX_PERIODS) {
             let (from, to) = span.period;
-            let length = wording::elapsed(from, to);
+            let length = wording::format_span(from, to);
             let sentence = format!("{condition} for {length} from {}", format_time(from));
             lines.push(sanitize(&wording::with_detail(sentence, span.message())));
         }

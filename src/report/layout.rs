@@ -18,7 +18,7 @@ const MAX_NOTE_CHARS: usize = 280;
 const MAX_VERSION_CHARS: usize = 18;
 
 /// Call it if standard output is a terminal.
-pub fn narrow_to(columns: usize) {
+pub fn set_terminal_width(columns: usize) {
     TERMINAL_WIDTH.store(columns.max(40), Ordering::Relaxed);
 }
 
@@ -27,7 +27,7 @@ pub fn terminal_width() -> usize {
 }
 
 /// Lines after the first are indented past `lead`. A word is never split, so that it can be copied.
-pub fn wrapped(lead: &str, text: &str, width: usize) -> String {
+pub fn wrap_text(lead: &str, text: &str, width: usize) -> String {
     let indent = lead.chars().count();
     let mut lines = lead.to_owned();
     let mut column = indent;
@@ -83,7 +83,7 @@ impl TextLayout {
     }
 
     fn push_wrapped(&mut self, lead: &str, text: &str) {
-        self.0.push_str(&wrapped(lead, text, WIDTH.min(terminal_width())));
+        self.0.push_str(&wrap_text(lead, text, WIDTH.min(terminal_width())));
     }
 
     pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
@@ -152,15 +152,15 @@ impl TextLayout {
 }
 
 /// Escapes the characters that could control a terminal. serde_json writes only whole ones.
-struct PrintableJson<'a>(&'a mut dyn Write);
+struct EscapingJsonWriter<'a>(&'a mut dyn Write);
 
-impl Write for PrintableJson<'_> {
+impl Write for EscapingJsonWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if bytes.iter().all(|byte| *byte <= b'~') {
             return self.0.write(bytes);
         }
         let is_control = |c: char| c > '~' && !sanitize(c.encode_utf8(&mut [0; 4])).starts_with(c);
-        self.0.write_all(escaped(&String::from_utf8_lossy(bytes), is_control).as_bytes())?;
+        self.0.write_all(escape_json(&String::from_utf8_lossy(bytes), is_control).as_bytes())?;
         Ok(bytes.len())
     }
 
@@ -171,22 +171,22 @@ impl Write for PrintableJson<'_> {
 
 /// Indented JSON that is safe to print.
 pub fn write_json(value: &impl Serialize, to: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(PrintableJson(to), value)?;
+    serde_json::to_writer_pretty(EscapingJsonWriter(to), value)?;
     to.write_all(b"\n")
 }
 
 pub fn json(value: &impl Serialize) -> String {
-    text_of(|to| write_json(value, to))
+    write_to_string(|to| write_json(value, to))
 }
 
-pub fn text_of(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
+pub fn write_to_string(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> String {
     let mut bytes = Vec::new();
     // Writing to memory fails only on a map whose keys are not strings, and reports have none.
     write(&mut bytes).ok().and_then(|()| String::from_utf8(bytes).ok()).unwrap_or_default()
 }
 
 /// Writes the `chosen` characters as `\u` escapes. They must occur only inside the JSON's strings.
-pub fn escaped(json: &str, chosen: impl Fn(char) -> bool) -> String {
+pub fn escape_json(json: &str, chosen: impl Fn(char) -> bool) -> String {
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
         if chosen(c) {

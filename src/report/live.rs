@@ -6,10 +6,10 @@ use crate::journal::{Phase, Round, Run, latest};
 
 const BAR_WIDTH: u64 = 24;
 
-pub fn live(run: &Run) -> Vec<String> {
+pub fn live_status_lines(run: &Run) -> Vec<String> {
     let mut lines = match run.current_round() {
         Some(round) => round_lines(run, round),
-        None => vec![format!("{}: {}", wording::title(run), state_between_rounds(run))],
+        None => vec![format!("{}: {}", wording::title(run), describe_idle_state(run))],
     };
     if run.paused {
         lines.push("paused: no new fault or round until `upheaval unpause`".to_owned());
@@ -18,7 +18,7 @@ pub fn live(run: &Run) -> Vec<String> {
     lines.iter().map(|line| sanitize(line)).collect()
 }
 
-fn state_between_rounds(run: &Run) -> String {
+fn describe_idle_state(run: &Run) -> String {
     match (&run.idle, run.ended) {
         (_, Some(_)) => format!("finished: {}", run.verdict()),
         (Some(idle), None) => format!("idle, waiting for {}", idle.value.1),
@@ -28,7 +28,7 @@ fn state_between_rounds(run: &Run) -> String {
 
 fn round_lines(run: &Run, round: &Round) -> Vec<String> {
     let phase = round.phase();
-    let elapsed = wording::elapsed(round.started, run.last_entry);
+    let elapsed = wording::format_span(round.started, run.last_entry);
     let title = wording::title(run);
     let number = round.plan.number;
     let hop = wording::describe_hop(round);
@@ -48,7 +48,7 @@ fn round_lines(run: &Run, round: &Round) -> Vec<String> {
     let waiting = round.waiting.iter().filter(|waiting| !waiting.value.is_empty());
     lines.extend(waiting.map(|waiting| format!("waiting for {}", waiting.value)));
     if let Some(fault) = round.fault_in_flight() {
-        let since = wording::elapsed(fault.requested, run.last_entry);
+        let since = wording::format_span(fault.requested, run.last_entry);
         lines.push(format!("{}, {since} ago", wording::describe_ongoing_fault(fault)));
     } else if let Some(hold) = round.current_hold() {
         lines.push(format!("faults on hold: {}", hold.message));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tracing::Level;
 
 use super::round_view::ComponentCondition;
-use super::wording::{self, count, elapsed, with_detail};
+use super::wording::{self, format_span, pluralize, with_detail};
 use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration, format_time};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
@@ -41,7 +41,7 @@ fn line_for_verdict(verdict: Verdict, sentence: String) -> Line {
 /// A shorter outage of the API is what a reboot usually costs.
 const NOTABLE_OUTAGE: Duration = Duration::from_secs(10);
 
-fn info_if(is_notable: bool, sentence: impl Into<String>) -> Line {
+fn log_level(is_notable: bool, sentence: impl Into<String>) -> Line {
     if is_notable { info(sentence) } else { debug(sentence) }
 }
 
@@ -56,17 +56,17 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
     let target =
         if round.is_going_back() { round.plan.from.label() } else { round.plan.to.label() };
     let gap = |&since| {
-        let length = elapsed(since, entry.at);
+        let length = format_span(since, entry.at);
         format!("nothing was observed for {length}, since {}", format_time(since))
     };
 
     match &entry.event {
         Event::RunStarted(header) => start_line(header),
         Event::Pruned(totals) => {
-            debug(format!("{} now kept only as totals", count(totals.rounds_ended(), "round")))
+            debug(format!("{} now kept only as totals", pluralize(totals.rounds_ended(), "round")))
         }
         Event::History { rounds } => {
-            debug(format!("{} in the history", count(rounds.len(), "earlier round")))
+            debug(format!("{} in the history", pluralize(rounds.len(), "earlier round")))
         }
         Event::ResetStarted { process, .. } => {
             warn(format!("`reset` starts, as process group {} on {}", process.group, process.host))
@@ -138,10 +138,10 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::Requested(sent) => info(wording::describe_request(sent)),
         Event::Accepted { .. } => debug(format!("the cluster accepted the request for {target}")),
         Event::RollbackDue { cause } => {
-            debug(format!("the rollback is due {}", wording::rollback_cause(*cause)))
+            debug(format!("the rollback is due {}", wording::describe_rollback_cause(*cause)))
         }
         Event::ProgramStarted { leg, attempt, process } => {
-            let name = program_of(*leg);
+            let name = describe_leg_program(*leg);
             let group = process.group;
             let host = &process.host;
             let again =
@@ -149,12 +149,12 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             info(format!("{name} starts{again}, as process group {group} on {host}"))
         }
         Event::ProgramEnded { leg, end, .. } => {
-            let sentence = format!("{} {}", program_of(*leg), end.detail);
+            let sentence = format!("{} {}", describe_leg_program(*leg), end.detail);
             if end.outcome == ProgramOutcome::Succeeded { info(sentence) } else { warn(sentence) }
         }
         Event::Reached => {
             let requested = round.last_request().map_or(entry.at, |request| request.requested_at);
-            info(format!("the cluster reached {target} in {}", elapsed(requested, entry.at)))
+            info(format!("the cluster reached {target} in {}", format_span(requested, entry.at)))
         }
         Event::PoolsDone if round.check(&CheckId::Pools).is_some() => {
             info("no node pool has work left")
@@ -165,11 +165,11 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::ChecksBegan { .. } => debug("the checks have looked before the upgrade"),
         Event::ChecksEnded => debug("the checks have looked for the last time"),
         Event::EvidenceKept { files } => {
-            let files = count(files.len(), "file");
+            let files = pluralize(files.len(), "file");
             info(format!("{files} of evidence kept in evidence/round-{}", round.plan.number))
         }
         Event::RoundEnded => {
-            let took = elapsed(round.started, entry.at);
+            let took = format_span(round.started, entry.at);
             let number = round.plan.number;
             let verdict = round.verdict();
             line_for_verdict(verdict, format!("round {number} ended after {took}: {verdict}"))
@@ -183,17 +183,17 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
                 earlier.filter(|step| began.is_some_and(|at| step.at >= at)).peekable();
             let is_news = of_leg.peek().is_some()
                 && of_leg.all(|step| quarter(&step.value) != quarter(progress));
-            info_if(is_news, wording::describe_progress(*progress))
+            log_level(is_news, wording::describe_progress(*progress))
         }
         Event::Component(now) => {
-            debug(component_change(previous_state(round.components.get(&now.name)), now))
+            debug(describe_component_change(previous_state(round.components.get(&now.name)), now))
         }
         Event::Node(now) => {
             let before = previous_state(round.nodes.get(&now.name));
             let is_hit = round.fault_in_flight().is_some_and(|fault| fault.intent.node == now.name);
             let is_unexplained =
                 !now.ready && before.is_none_or(|before| before.ready) && !now.updating && !is_hit;
-            (if is_unexplained { Level::WARN } else { Level::DEBUG }, node_change(before, now))
+            (if is_unexplained { Level::WARN } else { Level::DEBUG }, node_change_line(before, now))
         }
         Event::Waiting { on } if on.is_empty() => debug("waiting for nothing"),
         Event::Waiting { on } => debug(format!("waiting for {on}")),
@@ -211,9 +211,9 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             debug(format!("{workload} serves with {count} pods"))
         }
         Event::PoolNodesLeft { count: nodes } => {
-            debug(format!("the pools have {} left", count(*nodes, "node")))
+            debug(format!("the pools have {} left", pluralize(*nodes, "node")))
         }
-        Event::PodMix { workload, mix } => pod_mix(workload, *mix),
+        Event::PodMix { workload, mix } => pod_mix_line(workload, *mix),
 
         Event::Hold { reason: Some(_), message } => debug(format!("faults on hold: {message}")),
         Event::Hold { reason: None, .. } => debug("faults are no longer on hold"),
@@ -233,8 +233,8 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
             let is_notable =
                 !is_api_probe(probe) || length >= NOTABLE_OUTAGE && probe == API_PROBE_NEW;
             let length = format_duration(length);
-            let cause = wording::describe_cause(cause);
-            info_if(is_notable, format!("{probe} is back after {length}; likely cause: {cause}"))
+            let cause = wording::describe_outage_cause(cause);
+            log_level(is_notable, format!("{probe} is back after {length}; likely cause: {cause}"))
         }
         Event::OutagesOmitted { probe, millis } => {
             let length = format_duration(Duration::from_millis(*millis));
@@ -247,7 +247,7 @@ fn is_api_probe(name: &str) -> bool {
     [API_PROBE_NEW, API_PROBE_REUSED].contains(&name)
 }
 
-fn program_of(leg: LegNumber) -> &'static str {
+fn describe_leg_program(leg: LegNumber) -> &'static str {
     if leg == LegNumber::REVERSAL { "the rollback's program" } else { "the upgrade's program" }
 }
 
@@ -298,7 +298,7 @@ fn fault_line(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Li
         FaultEvent::Healed(_) => debug(format!("the {title} is over")),
         FaultEvent::Heartbeat => debug(format!("{node} has renewed its lease")),
         FaultEvent::Ended(end) => {
-            let result = latest.map(wording::fault_result).unwrap_or_default();
+            let result = latest.map(wording::fault_summary).unwrap_or_default();
             line_for_verdict(end.outcome.verdict(), with_detail(title, &result))
         }
     }
@@ -325,7 +325,7 @@ fn previous_state<T>(history: Option<&Vec<Timestamped<T>>>) -> Option<&T> {
     history?.iter().nth_back(1).map(|since| &since.value)
 }
 
-fn component_change(before: Option<&ComponentStatus>, now: &ComponentStatus) -> String {
+fn describe_component_change(before: Option<&ComponentStatus>, now: &ComponentStatus) -> String {
     let ComponentStatus { name, message, .. } = now;
     let version = now.version.as_deref().unwrap_or("no version");
     let held = |condition: ComponentCondition| before.is_some_and(|before| condition.holds(before));
@@ -347,7 +347,7 @@ fn component_change(before: Option<&ComponentStatus>, now: &ComponentStatus) -> 
     }
 }
 
-fn node_change(before: Option<&NodeState>, now: &NodeState) -> String {
+fn node_change_line(before: Option<&NodeState>, now: &NodeState) -> String {
     let name = &now.name;
     let readiness = if now.ready { "Ready" } else { "not Ready" };
     match before {
@@ -364,7 +364,7 @@ fn node_change(before: Option<&NodeState>, now: &NodeState) -> String {
     }
 }
 
-fn pod_mix(workload: &str, mix: OldAndNewPods) -> Line {
+fn pod_mix_line(workload: &str, mix: OldAndNewPods) -> Line {
     match (mix.original, mix.updated) {
         _ if mix.other_strategy => debug(format!("{workload} no longer has the strategy Recreate")),
         (true, true) => warn(format!("{workload} runs old and new pods together")),

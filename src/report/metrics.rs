@@ -61,16 +61,16 @@ fn count_or_zero(count: Option<&u64>) -> f64 {
 impl Collector for RunMetrics {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         let totals = self.run.totals();
-        self.gauges(&mut out)?;
-        self.counters(&mut out, &totals)?;
-        reboot_metrics(&mut out, &totals)?;
-        other_fault_metrics(&mut out, &totals)?;
-        leg_metrics(&mut out, &totals)?;
-        check_metrics(&mut out, &totals)
+        self.encode_gauges(&mut out)?;
+        self.encode_counters(&mut out, &totals)?;
+        encode_reboots(&mut out, &totals)?;
+        encode_other_faults(&mut out, &totals)?;
+        encode_leg_durations(&mut out, &totals)?;
+        encode_check_results(&mut out, &totals)
     }
 }
 
-fn histogram(
+fn encode_histogram(
     mut out: MetricEncoder,
     bounds: [u32; 8],
     counts: [u64; 9],
@@ -82,20 +82,20 @@ fn histogram(
     out.encode_histogram::<NoLabelSet>(millis as f64 / 1000.0, count, &buckets, None)
 }
 
-fn leg_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+fn encode_leg_durations(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
     let help = "Time from the request until the upgrade completed or was turned back.";
     let upgrades = out.encode_descriptor("upheaval_upgrade_seconds", help, None, Histogram)?;
-    histogram(upgrades, LEG_BUCKETS, totals.upgrades.counts, totals.upgrades.millis)?;
+    encode_histogram(upgrades, LEG_BUCKETS, totals.upgrades.counts, totals.upgrades.millis)?;
     let help = "Time from the request until the rollback completed.";
     let rollbacks = out.encode_descriptor("upheaval_rollback_seconds", help, None, Histogram)?;
-    histogram(rollbacks, LEG_BUCKETS, totals.rollbacks.counts, totals.rollbacks.millis)
+    encode_histogram(rollbacks, LEG_BUCKETS, totals.rollbacks.counts, totals.rollbacks.millis)
 }
 
 /// A check has series once it has had a result.
-fn check_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+fn encode_check_results(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
     let series = totals.checks.iter().flat_map(|(id, results)| {
         VERDICTS.map(|verdict| {
-            let labels = vec![("id", label_value(id)), ("result", verdict.to_string())];
+            let labels = vec![("id", escape_label_value(id)), ("result", verdict.to_string())];
             (labels, count_or_zero(results.get(&verdict)))
         })
     });
@@ -104,11 +104,11 @@ fn check_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result
 }
 
 /// The crate does not escape these.
-fn label_value(text: &str) -> String {
+fn escape_label_value(text: &str) -> String {
     sanitize(text).replace('\\', "\\\\").replace('"', "\\\"")
 }
 
-fn other_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+fn encode_other_faults(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
     let kinds = || FAULTS.iter().filter(|kind| !is_reboot(kind.name));
     let name = "upheaval_fault_recovery_seconds";
     let help = "Time until what a listed fault hit was back.";
@@ -117,10 +117,10 @@ fn other_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::
         let labels = [("kind", kind.name)];
         let of_kind = totals.faults.get(kind.name).cloned().unwrap_or_default();
         let series = recoveries.encode_family(&labels)?;
-        histogram(series, RECOVERY_BUCKETS, of_kind.recoveries, of_kind.recovery_millis)?;
+        encode_histogram(series, RECOVERY_BUCKETS, of_kind.recoveries, of_kind.recovery_millis)?;
     }
     let series = kinds().flat_map(|kind| {
-        totals.outcomes_of(|name| name == kind.name).map(|(outcome, count)| {
+        totals.fault_outcome_counts(|name| name == kind.name).map(|(outcome, count)| {
             (vec![("kind", kind.name.to_owned()), ("outcome", outcome.to_string())], count as f64)
         })
     });
@@ -128,7 +128,7 @@ fn other_fault_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::
     family(out, "upheaval_faults_total", help, &Vec::from_iter(series))
 }
 
-fn reboot_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+fn encode_reboots(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
     let totals = totals.faults.get(reboot::KIND.name).cloned().unwrap_or_default();
     let series = reboot::KIND.modes.iter().flat_map(|mode| {
         FaultOutcome::ALL.map(|outcome| {
@@ -141,11 +141,11 @@ fn reboot_metrics(out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Resul
     family(out, "upheaval_reboots_total", help, &Vec::from_iter(series))?;
     let help = "Time from the request for a reboot until a Ready node with a new boot ID.";
     let out = out.encode_descriptor("upheaval_reboot_recovery_seconds", help, None, Histogram)?;
-    histogram(out, RECOVERY_BUCKETS, totals.recoveries, totals.recovery_millis)
+    encode_histogram(out, RECOVERY_BUCKETS, totals.recoveries, totals.recovery_millis)
 }
 
 impl RunMetrics {
-    fn gauges(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+    fn encode_gauges(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let Self { leader, run } = self;
         let progress = run.current_round().and_then(|round| latest(&round.progress));
         let ratio = progress
@@ -166,7 +166,7 @@ impl RunMetrics {
         family(out, "upheaval_phase", help, &Vec::from_iter(phases))
     }
 
-    fn counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
+    fn encode_counters(&self, out: &mut DescriptorEncoder, totals: &RunTotals) -> fmt::Result {
         let rounds = VERDICTS.map(|verdict| {
             (vec![("verdict", verdict.to_string())], count_or_zero(totals.rounds.get(&verdict)))
         });
@@ -192,7 +192,7 @@ fn series_by_label<'a>(
 ) -> Vec<Series> {
     let values: BTreeSet<_> = known.into_iter().chain(counts.keys().map(String::as_str)).collect();
     let series = |value: &str| {
-        (vec![(label, label_value(value))], count_or_zero(counts.get(value)) / per_unit)
+        (vec![(label, escape_label_value(value))], count_or_zero(counts.get(value)) / per_unit)
     };
     values.into_iter().map(series).collect()
 }

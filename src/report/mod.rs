@@ -29,17 +29,17 @@ pub(crate) mod wording;
 
 pub use self::audit::AuditReport;
 pub use self::baseline::{BaselineComparison, BaselineResult};
-pub use self::compare::compare;
-pub use self::json::{json, round_json, several_json, write_json};
+pub use self::compare::comparison_table;
+pub use self::json::{json, json_of_runs, round_json, write_json};
 pub use self::junit::junit;
-pub use self::layout::{narrow_to, wrapped};
-pub use self::live::live;
+pub use self::layout::{set_terminal_width, wrap_text};
+pub use self::live::live_status_lines;
 pub use self::log::log_line;
-pub use self::openshift::job::job_files;
+pub use self::openshift::job::prow_job_files;
 pub use self::openshift::status::StatusReport;
 pub use self::page::live_page;
-pub use self::plan::{ClusterDescription, describe_resumption, plan};
-pub use self::refusal::refused_run;
+pub use self::plan::{ClusterDescription, describe_plan, describe_resumption};
+pub use self::refusal::run_for_refusal;
 pub use self::schedule::SCHEDULE_FILE;
 pub use self::summary::{Detail, round_summary, summary};
 pub use self::webhook::webhook_bodies;
@@ -50,15 +50,15 @@ type WriteReport = fn(&Run, &mut dyn Write) -> io::Result<()>;
 pub const FILES: [(&str, WriteReport); 5] = [
     ("report.json", write_json),
     ("junit.xml", |run, to| to.write_all(junit(run).as_bytes())),
-    ("report.html", |run, to| to.write_all(page::page(run).as_bytes())),
+    ("report.html", |run, to| to.write_all(page::report_html(run).as_bytes())),
     ("e2e-events.json", openshift::intervals::write_events),
     ("backend-disruption.json", openshift::disruption::write_disruptions),
 ];
 
 /// Those files and the schedule, by name.
-pub fn files(run: &Run) -> Vec<(&'static str, String)> {
+pub fn render_files(run: &Run) -> Vec<(&'static str, String)> {
     let mut files =
-        Vec::from(FILES.map(|(name, write)| (name, layout::text_of(|to| write(run, to)))));
+        Vec::from(FILES.map(|(name, write)| (name, layout::write_to_string(|to| write(run, to)))));
     files.extend(schedule::schedule_of_run(run).map(|text| (SCHEDULE_FILE, text)));
     files
 }

@@ -1,6 +1,6 @@
 //! Describes what a run is about to do, for the user to confirm.
 
-use super::schedule::scheduled_fault;
+use super::schedule::fault_as_yaml;
 use super::{layout, owners, time_limit, wording};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::{join_first, sanitize};
@@ -47,7 +47,7 @@ fn describe_rollback(drill: &Drill, first: &RoundPlan) -> String {
 }
 
 fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFault) -> String {
-    let nodes = format!("{name}: {}", action.victims());
+    let nodes = format!("{name}: {}", action.victim_selector());
     let mode = action.describe();
     let delay = describe_range(schedule.delay);
     let cooldown = describe_range(schedule.cooldown);
@@ -73,9 +73,9 @@ fn describe_fault(ConfiguredFault { name, schedule, action, .. }: &ConfiguredFau
 fn victim_lines(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
     let mut lines = Vec::<(String, Vec<&str>)>::new();
     for fault in &drill.faults {
-        let victims = match fault.action.victims() {
+        let victims = match fault.action.victim_selector() {
             target @ VictimSelector::Pods { .. } => {
-                wording::count(target.pods(snapshot).len(), "pod")
+                wording::pluralize(target.pods(snapshot).len(), "pod")
             }
             VictimSelector::LeaseHolder(_) => "whichever node holds the lease".to_owned(),
             target => {
@@ -92,7 +92,7 @@ fn victim_lines(drill: &Drill, snapshot: &Snapshot) -> Vec<String> {
 }
 
 /// The checks that a drill has without asking.
-fn usual_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
+fn describe_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
     let judged = match first.inventory.as_ref() {
         Some(inventory) if inventory.whole_platform => "the whole platform is",
         Some(inventory) if !inventory.unread.contains("nodes") && !first.faults_alone => {
@@ -120,7 +120,7 @@ fn describe_window(window: &TimeWindow) -> String {
     window.to_string() + if overnight { ", through the night" } else { "" }
 }
 
-pub fn plan(
+pub fn describe_plan(
     drill: &Drill,
     place: ClusterDescription,
     seed: u64,
@@ -152,7 +152,7 @@ pub fn plan(
         None => rows.extend(drill.faults.iter().map(|fault| ("faults", describe_fault(fault)))),
         Some(schedule) => {
             for entry in &schedule.faults {
-                rows.push(("schedule", scheduled_fault(entry, first.faults_alone)));
+                rows.push(("schedule", fault_as_yaml(entry, first.faults_alone)));
             }
             for fault in drill.faults.iter().filter(|fault| fault.schedule.allow_quorum_loss) {
                 rows.push(("schedule", format!("{}: EVEN IF QUORUM IS LOST", fault.name)));
@@ -161,17 +161,18 @@ pub fn plan(
     }
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
     rows.extend(victim_lines(drill, place.snapshot).into_iter().map(|line| ("may hit", line)));
-    rows.extend(usual_checks(drill, first).into_iter().map(|line| ("check", line)));
+    rows.extend(describe_checks(drill, first).into_iter().map(|line| ("check", line)));
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));
     let written =
-        drill.target.iter().flat_map(|target| target.written_objects(place.snapshot, first));
+        drill.target.iter().flat_map(|target| target.objects_to_change(place.snapshot, first));
     let written = Vec::from_iter(written);
     rows.extend(owners::owner_lines(&written).into_iter().map(|line| ("owner", line)));
     rows.push(("at worst", time_limit::describe_time_limit(drill, first)));
     if let Some(repeat) = &drill.repeat {
-        let times = repeat.times.map_or("for ever".into(), |times| wording::count(times, "time"));
+        let times =
+            repeat.times.map_or("for ever".into(), |times| wording::pluralize(times, "time"));
         rows.push(("repeat", format!("{times}, with a pause of {}", exact(repeat.pause))));
         rows.extend(repeat.windows.iter().map(|open| ("window", describe_window(open))));
     }
@@ -185,7 +186,7 @@ pub fn plan(
     let of_inventory = first.inventory.iter().flat_map(|inventory| inventory.notes());
     rows.extend(of_inventory.chain(notes.iter().cloned()).map(|note| ("note", note)));
     let line = |(label, text): &(&str, String)| {
-        layout::wrapped(&format!("{label:<9} "), text, layout::terminal_width())
+        layout::wrap_text(&format!("{label:<9} "), text, layout::terminal_width())
     };
     rows.iter().map(line).collect()
 }

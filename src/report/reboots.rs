@@ -20,14 +20,14 @@ pub fn listed_faults(round: &Round) -> impl Iterator<Item = &FaultRecord> {
 }
 
 pub fn reboot_outcomes(totals: &RunTotals) -> [(FaultOutcome, u64); 3] {
-    totals.outcomes_of(is_reboot)
+    totals.fault_outcome_counts(is_reboot)
 }
 
-pub fn other_outcomes(totals: &RunTotals) -> [(FaultOutcome, u64); 3] {
-    totals.outcomes_of(|kind| !is_reboot(kind))
+pub fn non_reboot_outcomes(totals: &RunTotals) -> [(FaultOutcome, u64); 3] {
+    totals.fault_outcome_counts(|kind| !is_reboot(kind))
 }
 
-pub fn has_other_faults(totals: &RunTotals) -> bool {
+pub fn has_non_reboot_faults(totals: &RunTotals) -> bool {
     !totals.faults.keys().all(|kind| is_reboot(kind))
 }
 
@@ -82,7 +82,7 @@ pub fn summary_lines(round: &Round) -> Vec<String> {
         None => tally,
     };
     let untimed = reboots(round).filter(|fault| fault.recovery_time().is_none()).map(|fault| {
-        format!("{} ({}) {}", fault.intent.node, fault.intent.mode, wording::fault_result(fault))
+        format!("{} ({}) {}", fault.intent.node, fault.intent.mode, wording::fault_summary(fault))
     });
     [first_line].into_iter().chain(untimed).collect()
 }

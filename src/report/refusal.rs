@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::drill::Drill;
 use crate::journal::{CheckId, CheckResult, Run, RunHeader, Verdict};
 
-pub fn refused_run(drill: &Drill, simulated: Option<String>, why: &str, at: Timestamp) -> Run {
+pub fn run_for_refusal(drill: &Drill, simulated: Option<String>, why: &str, at: Timestamp) -> Run {
     let id = CheckId::Named("preflight".to_owned());
     let name = "[upheaval] The preflight passes";
     let seed = drill.seed.unwrap_or_default();

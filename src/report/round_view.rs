@@ -19,12 +19,12 @@ pub struct RoundView<'a> {
     pub end: Timestamp,
 }
 
-pub fn rounds(run: &Run) -> impl DoubleEndedIterator<Item = RoundView<'_>> {
+pub fn round_views(run: &Run) -> impl DoubleEndedIterator<Item = RoundView<'_>> {
     run.rounds.iter().map(|round| RoundView { round, end: round.ended.unwrap_or(run.last_entry) })
 }
 
-pub fn numbered_round(run: &Run, number: u64) -> Option<RoundView<'_>> {
-    rounds(run).find(|view| view.round.plan.number == number)
+pub fn round_by_number(run: &Run, number: u64) -> Option<RoundView<'_>> {
+    round_views(run).find(|view| view.round.plan.number == number)
 }
 
 /// An unbroken period in which something was true of a node or a component.
@@ -226,7 +226,7 @@ pub fn probes(run: &Run) -> Vec<&str> {
 /// A probe's counted downtime in the whole run, including pruned rounds and open outages.
 pub fn downtime(run: &Run, probe: &str) -> Duration {
     let pruned = run.pruned.outage_millis.get(probe).copied().map(Duration::from_millis);
-    sum(rounds(run).map(|view| view.round.downtime(probe, view.end)).chain(pruned))
+    sum(round_views(run).map(|view| view.round.downtime(probe, view.end)).chain(pruned))
 }
 
 pub fn has_several_rounds(run: &Run) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{summary, wording};
 use crate::common::text::sanitize;
-use crate::config::{RollbackAt, exact_duration};
+use crate::config::{RollbackAt, format_exact_duration};
 use crate::drill::Schedule;
 use crate::journal::{Direction, Round, Run, ScheduledFault, Verdict};
 
@@ -21,9 +21,9 @@ fn yaml_scalar(text: &str) -> String {
 }
 
 /// One fault, as a line of the file has it.
-pub fn scheduled_fault(fault: &ScheduledFault, faults_alone: bool) -> String {
+pub fn fault_as_yaml(fault: &ScheduledFault, faults_alone: bool) -> String {
     let ScheduledFault { name, mode, node, point, seconds } = fault;
-    let span = |seconds| exact_duration(&Duration::from_secs(seconds));
+    let span = |seconds| format_exact_duration(&Duration::from_secs(seconds));
     let leg = if point.during == Direction::Upgrade { "upgrade" } else { "rollback" };
     let keys = [
         ("name", Some(yaml_scalar(name))),
@@ -31,7 +31,7 @@ pub fn scheduled_fault(fault: &ScheduledFault, faults_alone: bool) -> String {
         ("node", node.as_deref().map(yaml_scalar)),
         ("during", (!faults_alone).then(|| leg.to_owned())),
         ("at", (!faults_alone).then(|| format!("{}%", point.at))),
-        ("after", Some(span(point.after().as_secs()))),
+        ("after", Some(span(point.delay_after_percent().as_secs()))),
         ("duration", seconds.map(span)),
     ];
     let given = keys.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
@@ -39,7 +39,7 @@ pub fn scheduled_fault(fault: &ScheduledFault, faults_alone: bool) -> String {
 }
 
 /// Each of `comments` is one line.
-pub fn schedule_text(schedule: &Schedule, faults_alone: bool, comments: &[String]) -> String {
+pub fn schedule_yaml(schedule: &Schedule, faults_alone: bool, comments: &[String]) -> String {
     let how = if faults_alone {
         "Each fault starts in its turn, `after` the faults begin."
     } else {
@@ -55,19 +55,19 @@ pub fn schedule_text(schedule: &Schedule, faults_alone: bool, comments: &[String
     };
     lines.extend(point.map(|point| format!("rollback: {{at: {point}}}")));
     lines.push(if schedule.faults.is_empty() { "faults: []" } else { "faults:" }.to_owned());
-    let faults = schedule.faults.iter().map(|fault| scheduled_fault(fault, faults_alone));
+    let faults = schedule.faults.iter().map(|fault| fault_as_yaml(fault, faults_alone));
     lines.extend(faults.map(|fault| format!("  - {fault}")));
     lines.join("\n") + "\n"
 }
 
 /// The first round that failed, even of a soak that has gone on since.
-pub fn failed_round(run: &Run) -> Option<&Round> {
+pub fn first_failed_round(run: &Run) -> Option<&Round> {
     run.rounds.iter().find(|round| round.verdict() == Verdict::Fail)
 }
 
 /// Of the deciding round. `None` before the first.
 pub fn schedule_of_run(run: &Run) -> Option<String> {
-    let round = failed_round(run).or(summary::deciding_round(run).map(|view| view.round))?;
+    let round = first_failed_round(run).or(summary::deciding_round(run).map(|view| view.round))?;
     let title = wording::title(run);
     let seed = run.header.seed;
     let number = round.plan.number;
@@ -77,7 +77,7 @@ pub fn schedule_of_run(run: &Run) -> Option<String> {
     if round.rollback().is_some() {
         comments.push(format!("Its rollback was {}.", wording::describe_rollback(round)));
     }
-    Some(schedule_text(&Schedule::from_round(round), round.plan.faults_alone, &comments))
+    Some(schedule_yaml(&Schedule::from_round(round), round.plan.faults_alone, &comments))
 }
 
 /// The run's own command for the schedule in `folder`, with another output folder.
@@ -111,11 +111,11 @@ pub fn replay_command(run: &Run, folder: &Path) -> Option<String> {
 }
 
 /// What ends the summary of a run in which a round failed. Empty for any other.
-pub fn next_commands(run: &Run, folder: &Path) -> String {
+pub fn replay_and_shrink_hint(run: &Run, folder: &Path) -> String {
     let more =
         ["--from", &folder.display().to_string(), "--out", &sibling_folder(folder, "shrink")];
     let shrink = rewritten_command(run, "shrink", &["--round", "--schedule", "--seed"], more);
-    match (failed_round(run), replay_command(run, folder), shrink) {
+    match (first_failed_round(run), replay_command(run, folder), shrink) {
         (Some(_), Some(replay), Some(shrink)) => format!(
             "\nTo replay the failed round, and to find the fewest faults that fail it:\n  {replay}\n  {shrink}\n"
         ),

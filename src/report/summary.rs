@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::layout::TextLayout;
 use super::round_view::{ComponentCondition, ComponentView, RoundView};
-use super::wording::{count, elapsed, join_or_none, tally};
+use super::wording::{format_span, join_or_none, pluralize, tally};
 use super::{reboots, round_view, wording};
 use crate::common::text::{and_more, truncate_to};
 use crate::common::time::{between, format_duration, format_time};
@@ -23,12 +23,12 @@ pub enum Detail {
 pub fn summary(run: &Run, detail: Detail) -> String {
     let mut text = TextLayout::default();
     let verdict = run.verdict().to_string().to_uppercase();
-    let took = elapsed(run.started, run.ended.unwrap_or(run.last_entry));
+    let took = format_span(run.started, run.ended.unwrap_or(run.last_entry));
     let title = wording::title(run);
     text.paragraph(&format!("{verdict}: {title}, seed {}, after {took}", run.header.seed));
     text.paragraph(&headline(run));
     let shown = deciding_round(run);
-    text.facts("Stuck", shortened(shown.map(stuck_components).unwrap_or_default()));
+    text.facts("Stuck", truncate_list(shown.map(stuck_component_lines).unwrap_or_default()));
     if round_view::has_several_rounds(run) {
         write_all_rounds(&mut text, run, detail);
     }
@@ -55,9 +55,9 @@ pub fn summary(run: &Run, detail: Detail) -> String {
 /// One round alone, or its row of the history if it is no longer kept.
 pub fn round_summary(run: &Run, number: u64) -> Option<String> {
     let mut text = TextLayout::default();
-    if let Some(view) = round_view::numbered_round(run, number) {
+    if let Some(view) = round_view::round_by_number(run, number) {
         write_round(&mut text, "", run, view, Detail::Full);
-        text.facts("Stuck", shortened(stuck_components(view)));
+        text.facts("Stuck", truncate_list(stuck_component_lines(view)));
     } else {
         let row = run.pruned_history.iter().find(|row| row.number == number)?;
         let seconds = |value: Option<f64>| value.map(|count| format!("{count}s"));
@@ -78,7 +78,7 @@ pub fn round_summary(run: &Run, number: u64) -> Option<String> {
 pub fn deciding_round(run: &Run) -> Option<RoundView<'_>> {
     let verdict = run.verdict();
     let deciding = |view: &RoundView| verdict != Verdict::Pass && view.round.verdict() == verdict;
-    round_view::rounds(run).find(deciding).or(round_view::rounds(run).next_back())
+    round_view::round_views(run).find(deciding).or(round_view::round_views(run).next_back())
 }
 
 pub fn headline(run: &Run) -> String {
@@ -91,7 +91,7 @@ pub fn headline(run: &Run) -> String {
 }
 
 /// The components that kept a failed round from converging, each with why and since when.
-pub fn stuck_components(view: RoundView) -> Vec<String> {
+pub fn stuck_component_lines(view: RoundView) -> Vec<String> {
     let unfinished = view.components().filter(|component| component.is_unfinished());
     let (queued, active): (Vec<_>, Vec<_>) =
         unfinished.partition(|component| component.waits_its_turn());
@@ -106,7 +106,7 @@ pub fn stuck_components(view: RoundView) -> Vec<String> {
             (Some(condition), _) => format!("has been {condition}"),
             (None, pending) => pending.as_ref().map(ToString::to_string).unwrap_or_default(),
         };
-        let length = elapsed(since, view.end);
+        let length = format_span(since, view.end);
         let sentence = format!("{} {state} since {} ({length})", last.name, format_time(since));
         wording::with_detail(sentence, &truncate_to(&last.message, 280))
     };
@@ -115,7 +115,7 @@ pub fn stuck_components(view: RoundView) -> Vec<String> {
     active.into_iter().map(describe).chain(queued).collect()
 }
 
-fn shortened(mut lines: Vec<String>) -> Vec<String> {
+fn truncate_list(mut lines: Vec<String>) -> Vec<String> {
     if lines.len() > MAX_LISTED {
         let more = and_more(lines.len(), MAX_LISTED - 1);
         lines.splice(MAX_LISTED - 1.., more);
@@ -125,7 +125,7 @@ fn shortened(mut lines: Vec<String>) -> Vec<String> {
 
 /// The outcomes of all faults, whatever their kind.
 pub fn fault_tally(totals: &RunTotals) -> String {
-    tally(totals.outcomes_of(|_| true))
+    tally(totals.fault_outcome_counts(|_| true))
 }
 
 pub fn round_tally(run: &Run) -> String {
@@ -161,7 +161,7 @@ fn write_all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
     let totals = run.totals();
     text.section("All rounds");
     text.fact("Verdicts", &round_tally(run));
-    text.facts("History", wording::missing_history(run));
+    text.facts("History", wording::missing_history_note(run));
     let (good, mut listed): (Vec<_>, Vec<_>) =
         run.rounds.iter().partition(|round| round.verdict() == Verdict::Pass);
     listed.extend(good.into_iter().rev().filter(|_| detail == Detail::Full));
@@ -175,8 +175,8 @@ fn write_all_rounds(text: &mut TextLayout, run: &Run, detail: Detail) {
     let more = and_more(run.rounds.len(), MAX_LISTED).filter(|_| listed.len() == MAX_LISTED);
     text.facts("Rounds", lines.chain(more));
     text.fact("Reboots", &tally(reboots::reboot_outcomes(&totals)));
-    if reboots::has_other_faults(&totals) {
-        text.fact("Faults", &tally(reboots::other_outcomes(&totals)));
+    if reboots::has_non_reboot_faults(&totals) {
+        text.fact("Faults", &tally(reboots::non_reboot_outcomes(&totals)));
     }
     text.fact("Holds", &tally(totals.holds));
     let downtime =
@@ -199,16 +199,16 @@ fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, 
         let words = if check.message == reason { "" } else { words };
         wording::with_detail(format!("{}: {}", check.result, check.name), words)
     });
-    text.facts("Checks", checks.chain([wording::checks_passed(round)]));
-    text.facts("Notes", shortened(round.notes.clone()));
+    text.facts("Checks", checks.chain([wording::describe_passed_count(round)]));
+    text.facts("Notes", truncate_list(round.notes.clone()));
     text.facts("Evidence", round.evidence.first().map(|_| format!("evidence/round-{number}")));
     text.facts("Rollback", (!round.plan.faults_alone).then(|| wording::describe_rollback(round)));
-    text.facts("Reboots", shortened(reboots::summary_lines(round)));
+    text.facts("Reboots", truncate_list(reboots::summary_lines(round)));
     let listed = reboots::listed_faults(round).map(|fault| {
         let victim = fault.intent.victim_name();
-        format!("{} on {victim}: {}", fault.name, wording::fault_result(fault))
+        format!("{} on {victim}: {}", fault.name, wording::fault_summary(fault))
     });
-    text.facts("Faults", shortened(listed.collect()));
+    text.facts("Faults", truncate_list(listed.collect()));
     if let Some(reset) = &round.reset {
         let ending = reset.end.as_ref().map_or("has not ended", |end| &end.value.detail);
         text.fact("Reset", &format!("`reset` {ending}"));
@@ -218,7 +218,7 @@ fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, 
     text.facts("Other boots", unrequested_boot_lines(view, detail));
     // Holds explain a drill that got no fault in.
     if detail == Detail::Full || verdict == Verdict::Inconclusive {
-        text.facts("Holds", shortened(hold_lines(view)));
+        text.facts("Holds", truncate_list(hold_lines(view)));
     }
     let has_news = |probe: &&str| {
         round.outages_of(probe).next().is_some() || !round.downtime(probe, view.end).is_zero()
@@ -228,7 +228,7 @@ fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, 
     text.facts("Outages", probes.iter().map(|probe| outage_line(view, probe)));
     text.facts("Outages", probes.is_empty().then(|| "none".to_owned()));
     if detail == Detail::Full {
-        let lines = ComponentCondition::UNHEALTHY.map(|condition| time_in_line(view, condition));
+        let lines = ComponentCondition::UNHEALTHY.map(|condition| condition_times(view, condition));
         text.facts("Unhealthy", lines.into_iter().flatten());
     }
     for check in round.checks.iter().filter(|check| check.result == Verdict::Pass) {
@@ -236,8 +236,8 @@ fn write_round(text: &mut TextLayout, reason: &str, run: &Run, view: RoundView, 
     }
     let gaps = round.gaps.iter();
     let gaps =
-        gaps.map(|gap| format!("{} from {}", elapsed(gap.from, gap.to), format_time(gap.from)));
-    text.facts("Unobserved", shortened(gaps.collect()));
+        gaps.map(|gap| format!("{} from {}", format_span(gap.from, gap.to), format_time(gap.from)));
+    text.facts("Unobserved", truncate_list(gaps.collect()));
 }
 
 fn unrequested_boot_lines(view: RoundView, detail: Detail) -> Vec<String> {
@@ -248,7 +248,7 @@ fn unrequested_boot_lines(view: RoundView, detail: Detail) -> Vec<String> {
     let unexplained = boots.iter().filter(|boot| !boot.by_upgrade);
     let unexplained =
         unexplained.map(|boot| format!("{}, at {}", boot.describe(), format_time(boot.at)));
-    shortened(by_upgrade.into_iter().chain(unexplained).collect())
+    truncate_list(by_upgrade.into_iter().chain(unexplained).collect())
 }
 
 fn hold_lines(view: RoundView) -> Vec<String> {
@@ -258,7 +258,7 @@ fn hold_lines(view: RoundView) -> Vec<String> {
         let own = || holds.iter().filter(|hold| hold.reason == *reason);
         let held =
             round_view::sum(own().map(|hold| between(hold.from, hold.to.unwrap_or(view.end))));
-        format!("{reason}: {}, {} in all", count(own().count(), "time"), format_duration(held))
+        format!("{reason}: {}, {} in all", pluralize(own().count(), "time"), format_duration(held))
     };
     reasons.into_iter().map(line).collect()
 }
@@ -270,9 +270,10 @@ fn outage_line(view: RoundView, probe: &str) -> String {
         None if down.is_zero() => format!("{probe}: none"),
         None => format!("{probe}: {}", format_duration(down)),
         Some(longest) => {
-            let total = format!("{} in {}", format_duration(down), count(counted.len(), "outage"));
+            let total =
+                format!("{} in {}", format_duration(down), pluralize(counted.len(), "outage"));
             let length = format_duration(view.outage_length(longest));
-            let cause = wording::describe_cause(&longest.cause);
+            let cause = wording::describe_outage_cause(&longest.cause);
             format!("{probe}: {total}; longest {length} ({cause})")
         }
     };
@@ -284,7 +285,7 @@ fn outage_line(view: RoundView, probe: &str) -> String {
 }
 
 /// Lists the components that spent time in this condition, longest first. That alone fails no check.
-fn time_in_line(view: RoundView, condition: ComponentCondition) -> Option<String> {
+fn condition_times(view: RoundView, condition: ComponentCondition) -> Option<String> {
     let timed =
         view.components().map(|component| (component.time_in(condition), &component.last.name));
     let mut timed: Vec<_> = timed.filter(|(time, _)| !time.is_zero()).collect();

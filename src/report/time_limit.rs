@@ -8,11 +8,11 @@ use crate::drill::{Drill, rounds};
 use crate::journal::RoundPlan;
 use crate::platforms::openshift::pools::POOL;
 
-fn times(span: Duration, count: impl TryInto<u32>) -> Duration {
+fn multiply(span: Duration, count: impl TryInto<u32>) -> Duration {
     span.saturating_mul(count.try_into().unwrap_or(u32::MAX))
 }
 
-fn round_limit(drill: &Drill, plan: &RoundPlan) -> Duration {
+fn longest_round_time(drill: &Drill, plan: &RoundPlan) -> Duration {
     let upgrade = &drill.upgrade;
     let recovery =
         drill.faults.iter().map(|fault| fault.schedule.recovery_timeout).max().unwrap_or_default();
@@ -23,24 +23,24 @@ fn round_limit(drill: &Drill, plan: &RoundPlan) -> Duration {
     let pools = plan.inventory.iter().flat_map(|inventory| inventory.of_kind(POOL).values());
     let sizes = pools.filter(|pool| !pool.paused).map(|pool| pool.size.max(0));
     let nodes = sizes.fold(0, i64::saturating_add);
-    let whole_leg = sum([upgrade.timeout, times(upgrade.pool_timeout, nodes), ending]);
+    let whole_leg = sum([upgrade.timeout, multiply(upgrade.pool_timeout, nodes), ending]);
     match (drill.may_roll_back(), plan.redo) {
         (false, _) => whole_leg,
         (true, false) => upgrade.timeout.saturating_add(whole_leg),
-        (true, true) => upgrade.timeout.saturating_add(times(whole_leg, 2)),
+        (true, true) => upgrade.timeout.saturating_add(multiply(whole_leg, 2)),
     }
 }
 
 pub fn describe_time_limit(drill: &Drill, first: &RoundPlan) -> String {
-    let round = round_limit(drill, first);
+    let round = longest_round_time(drill, first);
     let limit = match drill.planned_rounds() {
         None => format!("{} for each round", format_exact(round)),
         Some(1) => format_exact(round),
         Some(count) => {
             let pause = drill.repeat.as_ref().map(|repeat| repeat.pause).unwrap_or_default();
-            let wait = pause.saturating_add(rounds::wait_for_fit_cluster(drill));
-            let between = times(wait, count.saturating_sub(1));
-            let all = times(round, count).saturating_add(between);
+            let wait = pause.saturating_add(rounds::fit_cluster_timeout(drill));
+            let between = multiply(wait, count.saturating_sub(1));
+            let all = multiply(round, count).saturating_add(between);
             format!("{} ({} for each round)", format_exact(all), format_exact(round))
         }
     };

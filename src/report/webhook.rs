@@ -73,5 +73,5 @@ pub fn webhook_bodies(
         }
     };
     let all = notifications(drill, run, entry).into_iter();
-    all.filter(|(event, ..)| receiver.wants(event)).map(body).collect()
+    all.filter(|(event, ..)| receiver.wants_event(event)).map(body).collect()
 }

@@ -14,7 +14,7 @@ use crate::journal::{
 };
 use crate::targets::track;
 
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+pub fn pluralize(number: impl TryInto<u64>, noun: &str) -> String {
     match number.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
@@ -31,7 +31,7 @@ pub fn tally(counts: impl IntoIterator<Item = (impl std::fmt::Display, u64)>) ->
     join_or_none(nonzero.map(|(what, count)| format!("{count} {what}")))
 }
 
-pub fn elapsed(from: Timestamp, to: Timestamp) -> String {
+pub fn format_span(from: Timestamp, to: Timestamp) -> String {
     format_duration(between(from, to))
 }
 
@@ -69,13 +69,13 @@ pub fn simulation_note(run: &Run) -> Option<String> {
     Some(Vec::from_iter(sentences.into_iter().flatten()).join(" "))
 }
 
-pub fn missing_history(run: &Run) -> Option<String> {
-    let missing = Some(run.rounds_without_history()).filter(|missing| *missing > 0)?;
-    let first = run.history().first().map(|row| row.number);
+pub fn missing_history_note(run: &Run) -> Option<String> {
+    let missing = Some(run.unsummarized_round_count()).filter(|missing| *missing > 0)?;
+    let first = run.round_summaries().first().map(|row| row.number);
     let first = first.or(run.rounds.last().map(|round| round.plan.number))?;
     Some(format!(
         "The history begins at round {first} and lacks {}, known only as totals: the run was resumed from its checkpoint, or from an earlier release.",
-        count(missing, "round")
+        pluralize(missing, "round")
     ))
 }
 
@@ -91,7 +91,7 @@ pub fn describe_hop(round: &Round) -> String {
     format!("{} to {}", round.plan.from.label(), round.plan.to.label())
 }
 
-pub fn checks_passed(round: &Round) -> String {
+pub fn describe_passed_count(round: &Round) -> String {
     let passed = round.checks.iter().filter(|check| check.result == Verdict::Pass).count();
     format!("{passed} of {} passed", round.checks.len())
 }
@@ -136,7 +136,7 @@ pub fn describe_trigger(trigger: &RollbackTrigger) -> String {
     }
 }
 
-pub fn rollback_cause(cause: RollbackCause) -> &'static str {
+pub fn describe_rollback_cause(cause: RollbackCause) -> &'static str {
     match cause {
         RollbackCause::Planned => "as planned",
         RollbackCause::Failure => "because a check failed",
@@ -161,13 +161,13 @@ pub fn describe_rollback(round: &Round) -> String {
         sent += " after the upgrade had completed";
     }
     if facts.cause != RollbackCause::Planned {
-        sent = format!("{sent} {}", rollback_cause(facts.cause));
+        sent = format!("{sent} {}", describe_rollback_cause(facts.cause));
     }
     let peak = round.peak_progress().map(|peak| format!("peak {}%", peak.percent()));
     [planned, Some(sent), peak].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub fn fault_result(fault: &FaultRecord) -> String {
+pub fn fault_summary(fault: &FaultRecord) -> String {
     let end = fault.end.as_ref().map(|end| &end.value);
     // A new boot ID needs no more words.
     let proven = end.filter(|end| fault.is_confirmed() && end.boot_id_after.is_none());
@@ -176,14 +176,14 @@ pub fn fault_result(fault: &FaultRecord) -> String {
     let after = leader_after.map(|leader| format!(", and {leader} after")).unwrap_or_default();
     let leaders =
         fault.intent.leader.as_ref().map(|before| format!("; {before} led before{after}"));
-    let held = fault.held_for().map(|held| {
+    let held = fault.time_in_effect().map(|held| {
         let planned = format_duration(fault.intent.duration());
         format!("; seen to hold for {} of the planned {planned}", format_duration(held))
     });
-    [Some(fault_outcome(fault)), held, proof, leaders].into_iter().flatten().collect()
+    [Some(describe_fault_outcome(fault)), held, proof, leaders].into_iter().flatten().collect()
 }
 
-fn fault_outcome(fault: &FaultRecord) -> String {
+fn describe_fault_outcome(fault: &FaultRecord) -> String {
     match (fault.recovery_time(), &fault.end) {
         (Some(recovery), _) => format!("confirmed, back in {}", format_duration(recovery)),
         _ if fault.is_confirmed() => "confirmed, and nobody saw how soon it was back".to_owned(),
@@ -192,7 +192,7 @@ fn fault_outcome(fault: &FaultRecord) -> String {
     }
 }
 
-pub fn describe_cause(cause: &OutageCause) -> String {
+pub fn describe_outage_cause(cause: &OutageCause) -> String {
     match cause {
         OutageCause::OurFault { name, node } => {
             format!("our {}", FaultLabels::for_name(name).title(node))
@@ -222,7 +222,7 @@ pub fn describe_request(request: &RequestAnnotation) -> String {
         (Direction::Rollback, None) => format!("requested the rollback to {from}"),
         (Direction::Rollback, Some(facts)) => {
             let point = facts.progress.map(|at| format!(", with {}", describe_progress(at)));
-            let cause = rollback_cause(facts.cause);
+            let cause = describe_rollback_cause(facts.cause);
             format!("requested the rollback to {from} {cause}{}", point.unwrap_or_default())
         }
     }

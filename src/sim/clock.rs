@@ -49,7 +49,7 @@ impl SeededRandom {
         Self { rng: ChaCha8Rng::from_seed(key.into()), pace }
     }
 
-    pub fn happens(&mut self, rate: f64) -> bool {
+    pub fn with_probability(&mut self, rate: f64) -> bool {
         rate > 0.0 && self.rng.random::<f64>() < rate
     }
 
@@ -73,7 +73,7 @@ impl SeededRandom {
     }
 
     /// The time until the next event, for events that are `mean` apart on average.
-    pub fn next_interval(&mut self, mean: Duration) -> Duration {
+    pub fn random_interval(&mut self, mean: Duration) -> Duration {
         self.duration_in(mean.as_secs_f64() * 0.2..mean.as_secs_f64() * 1.8)
             .max(Duration::from_millis(1))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::api::call::Call;
+use super::api::call::ApiCall;
 use super::api::reply::CallResult;
 use super::api::status_error::StatusError;
 use super::request_failures::RequestFailure;
@@ -14,7 +14,12 @@ pub trait SimHooks: Send + Sync {
     fn observe(&self, _at: Timestamp, _event: SimEvent) {}
 
     /// Wraps the serving of one of the product's calls.
-    fn serve(&self, call: &Call, _: Origin, serve: &dyn Fn(&Call) -> CallResult) -> CallResult {
+    fn serve(
+        &self,
+        call: &ApiCall,
+        _: Origin,
+        serve: &dyn Fn(&ApiCall) -> CallResult,
+    ) -> CallResult {
         serve(call)
     }
 
@@ -29,12 +34,12 @@ pub trait SimHooks: Send + Sync {
     }
 
     /// The answer to every request with these credentials, if they are refused.
-    fn denial(&self, _credentials: u64) -> Option<StatusError> {
+    fn credentials_error(&self, _credentials: u64) -> Option<StatusError> {
         None
     }
 
     /// Returns a fault to inject into this call, in place of a random one.
-    fn fault_for(&self, _call: &Call) -> Option<RequestFailure> {
+    fn fault_for(&self, _call: &ApiCall) -> Option<RequestFailure> {
         None
     }
 }

@@ -11,7 +11,7 @@ pub fn key(namespace: &str, name: &str) -> Key {
     (namespace.into(), name.into())
 }
 
-pub trait Json: for<'a> Index<&'a str, Output = Value> {
+pub trait ObjectJsonExt: for<'a> Index<&'a str, Output = Value> {
     fn text(&self) -> &str;
     fn int(&self) -> i64;
     fn items(&self) -> &[Value];
@@ -54,7 +54,7 @@ pub trait Json: for<'a> Index<&'a str, Output = Value> {
     }
 }
 
-impl Json for Value {
+impl ObjectJsonExt for Value {
     fn text(&self) -> &str {
         self.as_str().unwrap_or_default()
     }

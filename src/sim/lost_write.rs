@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::api::store::Caller;
 use super::cluster::SimCluster;
-use super::json::Json;
+use super::json::ObjectJsonExt;
 use super::kinds::Kind;
 
 /// Takes the drill's registers back by ten seconds, once.

@@ -14,11 +14,11 @@ use super::hooks::{Impaired, OutageCause, SimEvent};
 use super::kinds::Kind;
 use super::network::ConnectionLoss::{Reset, Silent};
 
-pub async fn follow_machines(sim: Arc<SimCluster>) {
+pub async fn sync_network_with_machines(sim: Arc<SimCluster>) {
     let world = &sim.world;
     let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[]);
-    let mut random = world.setup.random("blips");
-    let loss = |machine: &Machine| if went_cleanly(machine) { Reset } else { Silent };
+    let mut random = world.setup.random_stream("blips");
+    let loss = |machine: &Machine| if shut_down_cleanly(machine) { Reset } else { Silent };
     loop {
         let machines = world.machines();
         let masters = machines.iter().filter(|(_, machine)| machine.role == Role::Master);
@@ -32,15 +32,15 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
             {
                 // Requests fail until the load balancer notices and etcd has a leader again.
                 let length =
-                    random.duration_in(if went_cleanly(master) { 0.3..2.0 } else { 1.5..6.0 });
+                    random.duration_in(if shut_down_cleanly(master) { 0.3..2.0 } else { 1.5..6.0 });
                 sim.fail_requests(length, Reset, outage_cause((node, master)));
             }
         }
         let voters = machines.iter().filter(|(_, machine)| machine.is_voter());
         let voters_down = voters.filter(|(_, voter)| !voter.etcd_serves());
-        let last_down = latest_down(voters_down).filter(|_| !world.has_quorum());
+        let last_down = newest_down(voters_down).filter(|_| !world.has_quorum());
         // With no API server left, clients fare as they do without a quorum.
-        let last_down = last_down.or(latest_down(masters).filter(|_| !has_a_server));
+        let last_down = last_down.or(newest_down(masters).filter(|_| !has_a_server));
         let was_lost = sim.network.lock().quorum_lost.is_some();
         if was_lost != last_down.is_some() {
             let mut network = sim.network.lock();
@@ -54,7 +54,7 @@ pub async fn follow_machines(sim: Arc<SimCluster>) {
     }
 }
 
-pub async fn follow_site(sim: Arc<SimCluster>) {
+pub async fn report_site_outages(sim: Arc<SimCluster>) {
     let mut wakeup = sim.world.wakeup(&[ChangeTopic::Machines], &[Kind::Pod]);
     let mut site = health::SiteMonitor::default();
     let changed = sim.world.work_queue(&Kind::WORKLOADS);
@@ -62,7 +62,7 @@ pub async fn follow_site(sim: Arc<SimCluster>) {
     loop {
         let now = sim.world.hardware.lock().machines.values().map(Machine::serves).collect();
         let served: Vec<bool> = std::mem::replace(&mut serving, now);
-        let missing = site.outage(&sim.world, &changed);
+        let missing = site.unserved_nodes(&sim.world, &changed);
         let up = missing.is_none();
         if std::mem::replace(&mut sim.network.lock().site_up, up) != up {
             let cause = missing.map(|nodes| {
@@ -71,7 +71,7 @@ pub async fn follow_site(sim: Arc<SimCluster>) {
                 let up_until_now = machines.iter().zip(served).filter(|(_, served)| *served);
                 let down = up_until_now.map(|(machine, _)| machine);
                 let down = down.filter(|(name, machine)| nodes.contains(name) && !machine.serves());
-                latest_down(down).map_or(OutageCause::Rollout, outage_cause)
+                newest_down(down).map_or(OutageCause::Rollout, outage_cause)
             });
             sim.world.announce(SimEvent::Site(cause));
         }
@@ -79,20 +79,20 @@ pub async fn follow_site(sim: Arc<SimCluster>) {
     }
 }
 
-pub async fn random_outages(sim: Arc<SimCluster>, every: Duration) {
-    let mut random = sim.world.setup.random("outages");
+pub async fn inject_random_outages(sim: Arc<SimCluster>, every: Duration) {
+    let mut random = sim.world.setup.random_stream("outages");
     loop {
-        sleep(random.next_interval(every)).await;
+        sleep(random.random_interval(every)).await;
         let length = random.duration_in(0.0..sim.world.setup.faults.longest_outage.as_secs_f64());
-        sim.start_outage(length, random.happens(0.5));
+        sim.start_outage(length, random.with_probability(0.5));
         sleep(length).await;
     }
 }
 
-pub async fn random_staleness(sim: Arc<SimCluster>, every: Duration) {
-    let mut random = sim.world.setup.random("staleness");
+pub async fn inject_stale_replicas(sim: Arc<SimCluster>, every: Duration) {
+    let mut random = sim.world.setup.random_stream("staleness");
     loop {
-        sleep(random.next_interval(every)).await;
+        sleep(random.random_interval(every)).await;
         let version = sim.api.store.lock().version;
         let until = random.deadline(5.0..30.0);
         sim.network.lock().stale = Some(StaleReplica { version, until });
@@ -101,12 +101,12 @@ pub async fn random_staleness(sim: Arc<SimCluster>, every: Duration) {
 
 type NamedMachine<'a> = (&'a String, &'a Machine);
 
-fn latest_down<'a>(machines: impl Iterator<Item = NamedMachine<'a>>) -> Option<NamedMachine<'a>> {
+fn newest_down<'a>(machines: impl Iterator<Item = NamedMachine<'a>>) -> Option<NamedMachine<'a>> {
     machines.max_by_key(|(_, machine)| machine.went_down)
 }
 
 /// Whether the machine closed its connections as it went down.
-fn went_cleanly(machine: &Machine) -> bool {
+fn shut_down_cleanly(machine: &Machine) -> bool {
     machine.last_graceful && machine.impairment.is_none()
 }
 

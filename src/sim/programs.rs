@@ -9,7 +9,7 @@ use tokio::sync::SetOnce;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::actors::upgrader::{record_revision, roll_out};
+use super::actors::upgrader::{set_each_image, write_helm_revision};
 use super::cluster::SimCluster;
 use super::hooks::{Origin, SimEvent};
 use super::setup::WorkloadSeed;
@@ -30,19 +30,19 @@ pub struct Process {
 }
 
 #[derive(Default)]
-pub struct Programs {
+pub struct SimulatedPrograms {
     processes: Mutex<BTreeMap<i32, Arc<Process>>>,
     /// The revisions that Helm has made since the release was installed.
     later_revisions: Mutex<u32>,
 }
 
-impl Programs {
-    pub fn revision(&self) -> u32 {
+impl SimulatedPrograms {
+    pub fn helm_revision(&self) -> u32 {
         1 + *self.later_revisions.lock()
     }
 
     /// The ID of a process that has not started.
-    pub fn new_id(&self) -> i32 {
+    pub fn new_process_id(&self) -> i32 {
         let mut processes = self.processes.lock();
         let id = processes.last_key_value().map_or(1000, |(last, _)| last + 1);
         let held =
@@ -87,16 +87,16 @@ impl Programs {
             }
         }
         *self.later_revisions.lock() += 1;
-        let revision = self.revision();
+        let revision = self.helm_revision();
         let pause = world.setup.upgrader.as_ref().map_or(0.0, |upgrader| upgrader.pause);
         let (status, image, pause) = if upgrades {
             ("pending-upgrade", WorkloadSeed::NEW_IMAGE, pause * world.setup.pace)
         } else {
             ("pending-rollback", WorkloadSeed::FIRST_IMAGE, 0.0)
         };
-        record_revision(world, revision, status).await;
-        roll_out(world, image, Duration::try_from_secs_f64(pause).unwrap_or_default()).await;
-        record_revision(world, revision, "deployed").await;
+        write_helm_revision(world, revision, status).await;
+        set_each_image(world, image, Duration::try_from_secs_f64(pause).unwrap_or_default()).await;
+        write_helm_revision(world, revision, "deployed").await;
         Exit::Success
     }
 }

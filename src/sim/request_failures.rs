@@ -28,7 +28,7 @@ pub enum RequestFailure {
 }
 
 impl RequestFailure {
-    pub fn can_strike(self, verb: Verb) -> bool {
+    pub fn applies_to(self, verb: Verb) -> bool {
         match self {
             Self::LostReply | Self::LateWrite => verb.is_write(),
             Self::Conflict => matches!(verb, Verb::Update | Verb::Patch),

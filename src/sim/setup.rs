@@ -170,7 +170,7 @@ impl Default for Setup {
 }
 
 impl Setup {
-    pub fn random(&self, purpose: &str) -> SeededRandom {
+    pub fn random_stream(&self, purpose: &str) -> SeededRandom {
         SeededRandom::new(self.seed, self.pace, purpose)
     }
 
@@ -178,7 +178,7 @@ impl Setup {
         Some(&self.upgrader.as_ref()?.kind)
     }
 
-    pub fn serves(&self, kind: Kind) -> bool {
+    pub fn serves_kind(&self, kind: Kind) -> bool {
         match kind {
             Kind::StandIn => self.upgrader_kind() == Some(&UpgraderKind::Operator),
             _ => !kind.is_custom() || self.flavour == Flavour::OpenShift,
@@ -195,7 +195,8 @@ impl Setup {
             Scenario::LostWrite => setup.loses_writes = true,
             Scenario::TwoFaults => setup.breaks_on_two_faults = true,
             Scenario::TwoFaultsSometimes => {
-                setup.breaks_on_two_faults = setup.random("planted bug").happens(0.5)
+                setup.breaks_on_two_faults =
+                    setup.random_stream("planted bug").with_probability(0.5)
             }
             Scenario::SlowRecovery => setup.reboot_slowdown = 0.5,
             Scenario::FlakyApi => setup.faults = RequestFailures::flaky(),

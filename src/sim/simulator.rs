@@ -13,7 +13,7 @@ use super::clock::SimClock;
 use super::cluster::SimCluster;
 use super::hooks::{Impaired, Origin, RebootCause, SimEvent, SimHooks};
 use super::network::Network;
-use super::programs::Programs;
+use super::programs::SimulatedPrograms;
 use super::setup::Setup;
 use super::{lost_write, outages, transport};
 
@@ -23,7 +23,7 @@ pub struct Simulator {
     pub cluster: Arc<SimCluster>,
     /// Tells the clients of several processes apart.
     pub client_name: Arc<str>,
-    pub programs: Arc<Programs>,
+    pub programs: Arc<SimulatedPrograms>,
     _tasks: Arc<(Actors, JoinSet<()>)>,
 }
 
@@ -39,16 +39,16 @@ impl Simulator {
         let network = Mutex::new(Network::new(&setup));
         let cluster = Arc::new(SimCluster { api, world: actors.world.clone(), network });
         let mut tasks = JoinSet::new();
-        tasks.spawn(outages::follow_machines(cluster.clone()));
-        tasks.spawn(outages::follow_site(cluster.clone()));
+        tasks.spawn(outages::sync_network_with_machines(cluster.clone()));
+        tasks.spawn(outages::report_site_outages(cluster.clone()));
         if setup.loses_writes {
             tasks.spawn(lost_write::forget_writes(cluster.clone()));
         }
         if let Some(every) = setup.faults.outage_every {
-            tasks.spawn(outages::random_outages(cluster.clone(), every));
+            tasks.spawn(outages::inject_random_outages(cluster.clone(), every));
         }
         if let Some(every) = setup.faults.stale_every {
-            tasks.spawn(outages::random_staleness(cluster.clone(), every));
+            tasks.spawn(outages::inject_stale_replicas(cluster.clone(), every));
         }
         Self {
             cluster,
@@ -74,7 +74,7 @@ impl Simulator {
 
     /// Answers any request with 200 while the application is up, and otherwise with 503. The
     /// application is the seeded workloads, or the routers if there are none.
-    pub fn site(&self) -> kube::Client {
+    pub fn application_client(&self) -> kube::Client {
         transport::site_client(self.cluster.clone())
     }
 

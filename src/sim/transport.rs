@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tower::service_fn;
 
-use super::api::call::Call;
+use super::api::call::ApiCall;
 use super::api::reply::{CallResult, Reply};
 use super::api::server::ApiServer;
 use super::api::status_error::{StatusError, reject};
@@ -40,9 +40,9 @@ pub fn admin_client(api: ApiServer, clock: SimClock, delay: Duration) -> kube::C
             if !delay.is_zero() {
                 sleep(delay).await;
             }
-            let call = Call::read(request).await;
+            let call = ApiCall::read(request).await;
             let reply = call.and_then(|call| api.serve(&call, Caller::Admin, None));
-            respond(reply, clock, None, ServerLink::default())
+            build_response(reply, clock, None, ServerLink::default())
         }
     };
     kube::Client::new(service_fn(serve), "default")
@@ -56,7 +56,7 @@ async fn serve_site(sim: Arc<SimCluster>) -> HttpResult {
     sleep(Duration::from_millis(3)).await;
     let up = sim.network.lock().site_up;
     let (code, text) = if up { (200, "ok") } else { (503, "no pod is available") };
-    respond(Ok(Reply::Json(code, text.into())), sim.world.clock, None, ServerLink::default())
+    build_response(Ok(Reply::Json(code, text.into())), sim.world.clock, None, ServerLink::default())
 }
 
 pub fn product_client(sim: Arc<SimCluster>, name: Arc<str>) -> kube::Client {
@@ -64,7 +64,7 @@ pub fn product_client(sim: Arc<SimCluster>, name: Arc<str>) -> kube::Client {
     let paced = |lifetime: Duration| sim.network.lock().random.at_pace(lifetime.as_secs_f64());
     let expires = after(sim.world.setup.faults.credential_lifetime.map_or(FOREVER, paced));
     let pool = Arc::new(ClientPool { sim, name, idle: Mutex::default(), credentials, expires });
-    kube::Client::new(service_fn(move |request| pool.clone().exchange(request)), "default")
+    kube::Client::new(service_fn(move |request| pool.clone().send_request(request)), "default")
 }
 
 /// HTTP/1.1 connections: each carries one request at a time, and is reused only if that completes.
@@ -77,20 +77,20 @@ struct ClientPool {
 }
 
 impl ClientPool {
-    async fn exchange(self: Arc<Self>, request: Request<Body>) -> HttpResult {
+    async fn send_request(self: Arc<Self>, request: Request<Body>) -> HttpResult {
         let sim = &self.sim;
         let reuse = request.headers().get(header::CONNECTION).is_none_or(|value| value != "close");
         let origin = Origin { by: self.name.clone(), sent: sim.world.clock.now() };
         self.network_delay().await;
-        let link = match self.connection(reuse) {
+        let link = match self.take_connection(reuse) {
             Ok(link) => link,
             Err(loss) => return Err(connection_error(loss).await),
         };
-        let reply = match self.authenticate().and(Call::read(request).await) {
-            Ok(call) => self.deliver(call, origin, &link).await?,
+        let reply = match self.authenticate().and(ApiCall::read(request).await) {
+            Ok(call) => self.deliver_to_server(call, origin, &link).await?,
             Err(refusal) => Err(refusal),
         };
-        respond(reply, sim.world.clock, reuse.then_some(&self), link)
+        build_response(reply, sim.world.clock, reuse.then_some(&self), link)
     }
 
     async fn network_delay(&self) {
@@ -98,7 +98,7 @@ impl ClientPool {
         sleep(Duration::from_millis(millis)).await;
     }
 
-    fn connection(&self, reuse: bool) -> Result<ServerLink, ConnectionLoss> {
+    fn take_connection(&self, reuse: bool) -> Result<ServerLink, ConnectionLoss> {
         let mut network = self.sim.network.lock();
         if self.sim.world.hooks.is_isolated(&self.name) {
             return Err(ConnectionLoss::Silent);
@@ -117,19 +117,19 @@ impl ClientPool {
         if Instant::now() >= self.expires {
             return reject(401, "Unauthorized");
         }
-        self.sim.world.hooks.denial(self.credentials).map_or(Ok(()), Err)
+        self.sim.world.hooks.credentials_error(self.credentials).map_or(Ok(()), Err)
     }
 
-    async fn deliver(
+    async fn deliver_to_server(
         &self,
-        call: Call,
+        call: ApiCall,
         origin: Origin,
         link: &ServerLink,
     ) -> io::Result<CallResult> {
         let sim = &self.sim;
         let hooks = &self.sim.world.hooks;
         let setup = &self.sim.world.setup;
-        let fault = hooks.fault_for(&call).or_else(|| sim.network.lock().fault_for(&call, setup));
+        let fault = hooks.fault_for(&call).or_else(|| sim.network.lock().pick_fault(&call, setup));
         let lag = sim.network.lock().stale_replica_for(&call, setup);
         let mut reply = match (fault, call.kind) {
             (Some(RequestFailure::Reset), _) => {
@@ -181,7 +181,7 @@ async fn connection_error(loss: ConnectionLoss) -> io::Error {
     }
 }
 
-fn respond(
+fn build_response(
     reply: CallResult,
     clock: SimClock,
     pool: Option<&Arc<ClientPool>>,

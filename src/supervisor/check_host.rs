@@ -20,22 +20,22 @@ const KEY_RETRY_LIMIT: Duration = Duration::from_secs(5 * 60);
 const SEARCHED_BYTES: usize = 64 << 10;
 
 /// It needs no session, so the preflight has it too.
-pub struct RunTools<'a> {
+pub struct CheckTools<'a> {
     pub context: &'a RunContext,
     pub round: u64,
 }
 
 #[async_trait]
-impl UserTools for RunTools<'_> {
+impl UserTools for CheckTools<'_> {
     fn prometheus(&self) -> Result<(Api, String), String> {
         let RunContext { drill, world, .. } = self.context;
         let settings = drill.prometheus.as_ref().ok_or("no Prometheus is named")?;
-        let endpoint = world.prometheus(&settings.as_site(&drill.folder))?;
+        let endpoint = world.prometheus(&settings.to_http_probe(&drill.folder))?;
         Ok((Api::new(endpoint.connector), endpoint.path))
     }
 
     fn problem_with_program(&self, program: &str) -> Option<String> {
-        self.context.world.program_host().problem_with(program, &self.context.drill.folder)
+        self.context.world.program_host().why_not_runnable(program, &self.context.drill.folder)
     }
 
     async fn run_program(
@@ -43,11 +43,11 @@ impl UserTools for RunTools<'_> {
         arguments: &[String],
         limit: Duration,
     ) -> Result<Vec<u8>, ProgramEnd> {
-        let output = ProgramOutput::with_answer();
+        let output = ProgramOutput::keeping_stdout();
         let mut invocation = self.context.invocation(arguments, self.round);
         invocation.output = output.clone();
         helper_program::invoke(self.context, invocation, limit).await.map_err(|mut end| {
-            let stdout = output.answer().unwrap_or_default();
+            let stdout = output.take_stdout().unwrap_or_default();
             let tail = &stdout[stdout.len().saturating_sub(SEARCHED_BYTES)..];
             let tail = Redacted::new(String::from_utf8_lossy(tail));
             if let Some(line) = tail.lines().rfind(|line| !line.trim().is_empty()) {
@@ -61,7 +61,7 @@ impl UserTools for RunTools<'_> {
 #[async_trait]
 impl RoundHost for Session {
     fn tools(&self) -> Box<dyn UserTools + '_> {
-        Box::new(RunTools { context: &self.context, round: self.round_number() })
+        Box::new(CheckTools { context: &self.context, round: self.round_number() })
     }
 
     fn api(&self) -> &Api {
@@ -72,7 +72,7 @@ impl RoundHost for Session {
         self.context.clock.now()
     }
 
-    fn lend_round(&self, look: Box<dyn FnOnce(LiveRound) + '_>) {
+    fn with_live_round(&self, look: Box<dyn FnOnce(LiveRound) + '_>) {
         self.read(|state| {
             let Some(round) = state.run().current_round() else { return };
             look(LiveRound {
@@ -118,23 +118,23 @@ impl RoundHost for Session {
     }
 }
 
-fn memory_file(name: &str) -> String {
+fn check_memory_path(name: &str) -> String {
     format!(".checks/{name}.json")
 }
 
 /// The output folder keeps the memories.
 #[async_trait]
 impl CheckStore for Session {
-    fn is_lasting(&self) -> bool {
+    fn survives_restart(&self) -> bool {
         self.context.disk.is_resumable()
     }
 
     fn save(&self, name: &str, bytes: Vec<u8>) {
-        self.context.disk.replace_later(&memory_file(name), bytes);
+        self.context.disk.replace_in_background(&check_memory_path(name), bytes);
     }
 
     async fn load(&self, name: &str) -> Option<Vec<u8>> {
-        self.context.disk.read(&memory_file(name)).ok()?
+        self.context.disk.read(&check_memory_path(name)).ok()?
     }
 
     fn may_be_stale(&self) -> bool {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 
 use super::session::{Session, SessionState};
-use crate::checks::{Baseline, ConfiguredCheck, Observer, Preflight, listed_result};
+use crate::checks::{Baseline, ConfiguredCheck, Observer, PreflightView, listed_result};
 use crate::drill::Drill;
 use crate::journal::{Event, Verdict};
 
@@ -20,7 +20,7 @@ impl CheckObservers {
     }
 
     /// Why each check that could never pass cannot.
-    pub async fn preflight(&self, cluster: Preflight<'_>) -> Vec<String> {
+    pub async fn preflight(&self, cluster: PreflightView<'_>) -> Vec<String> {
         let mut problems = Vec::new();
         for (check, observer) in &self.0 {
             if let Err(why) = observer.preflight(cluster).await {
@@ -71,7 +71,7 @@ impl CheckObservers {
     pub async fn observe_during_rounds(self: Arc<Self>, session: Arc<Session>) {
         let session = &*session;
         loop {
-            let round = session.wait_for(observed_round).await;
+            let round = session.wait_for(round_being_checked).await;
             let observe = async {
                 let observing = self.0.iter().map(|(check, observer)| async move {
                     let Some(baseline) = recorded_baseline(session, check) else { return };
@@ -82,7 +82,7 @@ impl CheckObservers {
             };
             tokio::select! {
                 biased;
-                () = session.wait_until(|state| observed_round(state) != Some(round)) => {}
+                () = session.wait_until(|state| round_being_checked(state) != Some(round)) => {}
                 () = observe => {}
             }
         }
@@ -98,7 +98,7 @@ fn recorded_baseline(session: &Session, check: &ConfiguredCheck) -> Option<Basel
 }
 
 /// The round's number, from its baselines until its checks have ended.
-fn observed_round(state: &SessionState) -> Option<u64> {
+fn round_being_checked(state: &SessionState) -> Option<u64> {
     let round = state.run().current_round()?;
     (round.check_baselines.is_some() && !round.checks_ended).then_some(round.plan.number)
 }

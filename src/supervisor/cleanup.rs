@@ -23,7 +23,7 @@ use crate::targets::TARGETS;
 use crate::targets::patch::{
     OldValues, OldValuesSecret, PatchedObject, format_2_owners, patched_object,
 };
-use crate::targets::release::leftover::{LeftoverRequest, leftover_request};
+use crate::targets::release::leftover::{UpdateLeftover, plan_request_cleanup};
 
 const CONTROLLER_TIMEOUT: Duration = Duration::from_secs(5);
 const CONCURRENT_OBJECTS: usize = 16;
@@ -53,12 +53,12 @@ pub struct CleanupScope {
 }
 
 /// Format 2 kept a patch's earlier owners in its request.
-fn owners_in(run: &Run) -> EarlierOwners {
+fn earlier_field_owners(run: &Run) -> EarlierOwners {
     let (object_uid, names) = format_2_owners(run).unwrap_or_default();
     EarlierOwners { object_uid, names, entries: Vec::new() }
 }
 
-fn is_meant_to_stand(round: &Round) -> bool {
+fn keeps_its_upgrade(round: &Round) -> bool {
     let turned_back = round.request_legs().any(|leg| leg.rollback_due.is_some());
     round.plan.rollback_at.is_none() && round.rollback().is_none() && !turned_back
 }
@@ -71,30 +71,30 @@ impl CleanupScope {
             platform.filter(|_| drill.publish_operator).map(|api| &api.details().own_status);
         let sources = drill.target_sources(&Snapshot::default());
         let key = drill.checks_use_hash_key()
-            || !drill.hidden_settings().is_empty()
+            || !drill.secret_settings().is_empty()
             || sources.iter().any(|source| matches!(source.purpose, SourcePurpose::Tracked(_)));
         Self {
             pods,
-            annotated: drill.target.iter().flat_map(|target| target.annotated()).collect(),
+            annotated: drill.target.iter().flat_map(|target| target.annotated_kinds()).collect(),
             own_status,
             records: false,
             of_checks: drill.checks.iter().flat_map(|check| (check.kind.owned_objects)()).collect(),
             key,
             release: drill.upgrades_platform(),
             old_values: run.rounds.iter().any(|round| patched_object(&round.plan).is_some()),
-            patch_stands: run.rounds.last().is_some_and(is_meant_to_stand),
-            owners: owners_in(run),
+            patch_stands: run.rounds.last().is_some_and(keeps_its_upgrade),
+            owners: earlier_field_owners(run),
         }
     }
 
     pub async fn for_cluster(api: &Api) -> ApiResult<Self> {
         let own_status =
-            identity::served_platform(api).await?.map(|platform| &platform.details().own_status);
+            identity::detect_platform(api).await?.map(|platform| &platform.details().own_status);
         let possible =
             TARGETS.iter().filter(|kind| own_status.is_some() || !kind.upgrades_platform);
         // A patch can be on any kind, so only its Secret or the run's checkpoint says where to look.
         let run = checkpoint::read(api).await.ok().flatten().map(|(found, _)| found.run());
-        let owners = run.as_ref().map(owners_in).unwrap_or_default();
+        let owners = run.as_ref().map(earlier_field_owners).unwrap_or_default();
         let patched =
             run.and_then(|run| Some(patched_object(&run.rounds.last()?.plan)?.collection()));
         let anywhere = possible.flat_map(|kind| kind.annotated_anywhere).cloned();
@@ -127,13 +127,13 @@ pub struct CleanupResult {
     pub warnings: Vec<String>,
 }
 
-struct CleanupRun<'a> {
+struct Cleaner<'a> {
     api: &'a Api,
     until: Instant,
     outcome: CleanupResult,
 }
 
-impl CleanupRun<'_> {
+impl Cleaner<'_> {
     /// Retries the call until the deadline, and records its error if it still fails.
     async fn attempt<T, F: Future<Output = ApiResult<T>>>(
         &mut self,
@@ -173,7 +173,7 @@ impl CleanupRun<'_> {
         }
     }
 
-    async fn delete_each(&mut self, collection: &Collection) {
+    async fn delete_all_in(&mut self, collection: &Collection) {
         for MetadataOnly { metadata } in self.list(collection).await {
             self.delete(collection.unfiltered().within(&metadata.namespace), &metadata.name).await;
         }
@@ -193,20 +193,20 @@ impl CleanupRun<'_> {
         let api = self.api;
         let what = "our request in spec.desiredUpdate of the ClusterVersion";
         match self.attempt(what, &CLUSTER_VERSIONS, || clear_desired_update(api)).await.flatten() {
-            Some(LeftoverRequest::Clear(_)) => self.outcome.removed.push(what.to_owned()),
-            Some(LeftoverRequest::Unfinished(advice)) => self.outcome.warnings.push(advice),
+            Some(UpdateLeftover::Clear(_)) => self.outcome.removed.push(what.to_owned()),
+            Some(UpdateLeftover::Unfinished(advice)) => self.outcome.warnings.push(advice),
             None => {}
         }
     }
 
     /// The old values in our Secret, with their object, if both are there.
-    async fn patched_object(&mut self) -> Option<(OldValues, PatchedObject)> {
+    async fn read_patched_object(&mut self) -> Option<(OldValues, PatchedObject)> {
         let secrets = self.list::<OldValuesSecret>(&OldValues::source().collection).await;
         let values = secrets.into_iter().next()?.values?;
         let api = self.api;
         let collection = values.object.collection();
         let read = || async {
-            match discovery::resolve(api, &collection).await {
+            match discovery::resolve_plural(api, &collection).await {
                 // Its kind is no longer served.
                 Err(ApiError::Malformed(_)) => Ok(None),
                 resolved => Ok(read::list_all(api, &resolved?).await?.pop()),
@@ -222,7 +222,7 @@ impl CleanupRun<'_> {
         let named = |found: ManagedObject| {
             let Metadata { name, namespace, .. } = &found.metadata.meta;
             let object = collection.clone().within(namespace).named(name);
-            found.restore_ownership(&EarlierOwners::default()).map(|_| object)
+            found.ownership_restoring_patch(&EarlierOwners::default()).map(|_| object)
         };
         let listed = self
             .attempt(&collection.resource, collection, || read::filter_map(api, collection, named));
@@ -241,23 +241,23 @@ impl CleanupRun<'_> {
                 Some(_) => format!("annotation {REQUEST_ANNOTATION} of {what}"),
                 None => format!("our field manager of {what}"),
             };
-            let Some(patch) = found.restore_ownership(earlier) else { return Ok(None) };
-            let merge = discovery::resolve(api, object).await?.merge(name, &patch);
+            let Some(patch) = found.ownership_restoring_patch(earlier) else { return Ok(None) };
+            let merge = discovery::resolve_plural(api, object).await?.merge(name, &patch);
             Ok(api.call_if_exists(merge).await?.then_some(record))
         };
         let removed = self.attempt(&format!("our record on {what}"), object, patch).await;
         self.outcome.removed.extend(removed.flatten());
         if object.resource == Collection::DEPLOYMENTS.resource {
-            let _ = timeout(CONTROLLER_TIMEOUT, wait_for_controller(api, object.clone())).await;
+            let _ = timeout(CONTROLLER_TIMEOUT, await_generation(api, object.clone())).await;
         }
     }
 }
 
 /// Takes our request out of the ClusterVersion, if its release has completed. Returns what was found.
-pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<LeftoverRequest>> {
+pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<UpdateLeftover>> {
     let version = read::list_all::<Value>(api, &CLUSTER_VERSIONS.named("version")).await?.pop();
-    let leftover = version.as_ref().and_then(leftover_request);
-    if let Some(LeftoverRequest::Clear(patch)) = &leftover {
+    let leftover = version.as_ref().and_then(plan_request_cleanup);
+    if let Some(UpdateLeftover::Clear(patch)) = &leftover {
         api.call_if_exists(CLUSTER_VERSIONS.merge("version", patch)).await?;
     }
     Ok(leftover)
@@ -265,7 +265,7 @@ pub async fn clear_desired_update(api: &Api) -> ApiResult<Option<LeftoverRequest
 
 /// Waits until the Deployment's controller has seen our annotation removed. Before that, the
 /// controller would copy the annotation to the ReplicaSet again.
-async fn wait_for_controller(api: &Api, deployment: Collection) {
+async fn await_generation(api: &Api, deployment: Collection) {
     let is_behind =
         |found: &WorkloadObject| found.status.observed_generation < found.metadata.generation;
     while read::list_all(api, &deployment)
@@ -278,11 +278,11 @@ async fn wait_for_controller(api: &Api, deployment: Collection) {
 
 /// Removes fault pods first and the checkpoint last, so an interrupted clean-up can be resumed. The
 /// caller holds the lease meanwhile, and deletes it afterwards.
-pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) -> CleanupResult {
+pub async fn clean_up(api: &Api, scope: &CleanupScope, retry_limit: Duration) -> CleanupResult {
     let until = Instant::now() + retry_limit;
-    let mut cleaner = CleanupRun { api, until, outcome: CleanupResult::default() };
+    let mut cleaner = Cleaner { api, until, outcome: CleanupResult::default() };
     for pods in &scope.pods {
-        cleaner.delete_each(&pods.clone().ours()).await;
+        cleaner.delete_all_in(&pods.clone().managed_by_us()).await;
     }
     let mut annotated = scope.annotated.clone();
     let mut owners = scope.owners.clone();
@@ -292,12 +292,13 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
         cleaner.clear_desired_update().await;
     }
     if scope.old_values
-        && let Some((values, object)) = cleaner.patched_object().await
+        && let Some((values, object)) = cleaner.read_patched_object().await
     {
         let patched = values.object.collection();
         annotated.retain(|collection| *collection != patched);
         annotated.insert(0, patched);
-        way_back = (!scope.patch_stands && values.is_only_copy(&object)).then(|| values.way_back());
+        way_back = (!scope.patch_stands && values.is_only_copy(&object))
+            .then(|| values.describe_manual_rollback());
         owners = EarlierOwners { object_uid: values.object_uid, entries: values.owners, ..owners };
     }
     // The next try at those two needs our records.
@@ -312,7 +313,7 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
             objects.extend(cleaner.objects_to_restore(collection).await);
         }
         let restore = |object| async move {
-            let mut own = CleanupRun { api, until, outcome: CleanupResult::default() };
+            let mut own = Cleaner { api, until, outcome: CleanupResult::default() };
             own.restore_ownership(object, owners).await;
             own.outcome
         };
@@ -332,14 +333,14 @@ pub async fn remove_all(api: &Api, scope: &CleanupScope, retry_limit: Duration) 
         cleaner.delete(own.clone(), name).await;
     }
     for owned in &scope.of_checks {
-        cleaner.delete_each(owned).await;
+        cleaner.delete_all_in(owned).await;
     }
     if scope.key {
         cleaner.delete_hash_key().await;
     }
     cleaner.delete(checkpoint::collection(), CONTROL_MAP).await;
     if scope.records {
-        cleaner.delete_each(&checkpoint::collection().ours()).await;
+        cleaner.delete_all_in(&checkpoint::collection().managed_by_us()).await;
     } else if cleaner.outcome.failures.is_empty() {
         cleaner.delete(checkpoint::collection(), CHECKPOINT_MAP).await;
     }

@@ -62,7 +62,7 @@ impl RunContext {
 
     /// The key of the run's hashes. The first to ask for it stores it.
     pub(super) async fn hash_key(&self, api: &Api, retry_limit: Duration) -> ApiResult<String> {
-        let new_key = self.world.draw_hash_key();
+        let new_key = self.world.generate_hash_key();
         retry_for(retry_limit, || hash_key::read_or_create(api, &new_key)).await
     }
 
@@ -125,7 +125,7 @@ impl StartRefusal {
     }
 
     pub fn not_confirmed(drill: &Drill) -> Self {
-        let tried = drill.programs_that_were_tried();
+        let tried = drill.describe_tried_programs();
         let touched = tried.as_deref().unwrap_or("nothing was touched");
         Self::Usage(format!("not confirmed, so {touched}"))
     }

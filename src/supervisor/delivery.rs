@@ -10,7 +10,7 @@ use crate::journal::{Run, storage};
 /// Earlier formats leave no `UNDELIVERED`.
 const FIRST_FORMAT: u32 = 3;
 
-pub fn note_delivered(folder: &Path) {
+pub fn mark_verdict_delivered(folder: &Path) {
     if let Err(error) = std::fs::remove_file(folder.join(UNDELIVERED))
         && error.kind() != std::io::ErrorKind::NotFound
     {
@@ -20,7 +20,7 @@ pub fn note_delivered(folder: &Path) {
 }
 
 /// When the folder's run ended, if a process has exited with its verdict.
-pub fn delivered_end(disk: &dyn OutputFolder) -> Option<jiff::Timestamp> {
+pub fn delivered_run_end_time(disk: &dyn OutputFolder) -> Option<jiff::Timestamp> {
     if matches!(disk.read(UNDELIVERED), Ok(Some(_))) {
         return None;
     }

@@ -19,7 +19,7 @@ use crate::journal::{Event, Verdict};
 const MAX_WAIT_FOR_LEASE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Driver {
+pub struct DrillDriver {
     writer: RequestWriter,
     /// Whether the last step read every source.
     just_verified: bool,
@@ -29,11 +29,11 @@ pub struct Driver {
     cleared_round: u64,
 }
 
-impl Driver {
+impl DrillDriver {
     pub async fn step_until_done(mut self, session: &Session, checks: &CheckObservers) {
         let mut has_node_leases = false;
         loop {
-            let changed = session.changed();
+            let changed = session.next_change();
             let Some(step) = session.read(|state| self.next_step(session, state)) else { return };
 
             if std::mem::replace(&mut has_node_leases, step == Step::Verify) {
@@ -57,7 +57,7 @@ impl Driver {
             if step == Step::Reset {
                 return;
             }
-            self.execute(session, checks, step, changed).await;
+            self.execute_step(session, checks, step, changed).await;
         }
     }
 
@@ -82,13 +82,13 @@ impl Driver {
                 just_verified: self.just_verified,
                 journal_error: state.journal.write_error(),
                 now,
-                wall: clock.wall(),
+                wall: clock.wall_time(),
             }
             .next_step(),
         })
     }
 
-    async fn execute(
+    async fn execute_step(
         &mut self,
         session: &Session,
         checks: &CheckObservers,
@@ -98,18 +98,18 @@ impl Driver {
         match step {
             Step::Record(events) => {
                 let round_ends = events.contains(&Event::RoundEnded);
-                let was_hidden = session.read(|state| state.run().is_before_its_round());
+                let was_hidden = session.read(|state| state.run().precedes_chosen_round());
                 session.record(events);
                 session.update_quietly(|SessionState { journal, .. }| {
                     let run = journal.run();
-                    if was_hidden && !run.is_before_its_round() && run.ended.is_none() {
+                    if was_hidden && !run.precedes_chosen_round() && run.ended.is_none() {
                         journal.forget_earlier_rounds();
                     }
                 });
                 if round_ends {
                     // A round's reports link to its evidence.
                     session.wait_until(|state| state.evidence.is_none()).await;
-                    program_loop::stop_leftovers(session).await;
+                    program_loop::stop_leftover_processes(session).await;
                     prune_and_write_reports(session);
                 }
             }
@@ -119,7 +119,7 @@ impl Driver {
             }
             Step::Verify => {
                 let leases = session.read(|state| health::sources::node_leases(&state.snapshot));
-                self.just_verified = session.verify(leases).await;
+                self.just_verified = session.relist_all_sources(leases).await;
             }
             Step::BeginChecks => checks.record_baselines(session).await,
             Step::EndChecks => tokio::select! {
@@ -128,26 +128,26 @@ impl Driver {
                 () = checks.observe_at_stop(session) => {}
             },
             Step::Reset => {}
-            Step::Render => render::refresh(session).await,
+            Step::Render => render::render_next_round(session).await,
             Step::Begin(_) | Step::BeginInJournal(_)
                 if !session.read(SessionState::is_persisted) =>
             {
                 if let Err(why) = session.persist().await {
-                    self.writer.wait_as_blocked(session, why).await;
+                    self.writer.note_blocked_and_pause(session, why).await;
                 }
             }
             Step::BeginInJournal(event) if session.holds_lease() => session.record([event]),
             Step::Begin(write) | Step::Advance(write) if session.holds_lease() => {
                 self.writer.send(session, write).await
             }
-            Step::Reverse(write) if session.read(|state| state.lease.may_reverse()) => {
-                if !self.writer.catch_up(session).await {
+            Step::Reverse(write) if session.read(|state| state.lease.allows_rollback()) => {
+                if !self.writer.reread_target_if_stale(session).await {
                     self.writer.send(session, write).await;
                 }
             }
             Step::Begin(_) | Step::BeginInJournal(_) | Step::Advance(_) | Step::Reverse(_) => {
                 let why = "the drill's lease cannot be renewed".to_owned();
-                self.writer.wait_as_blocked(session, why).await;
+                self.writer.note_blocked_and_pause(session, why).await;
             }
         }
     }
@@ -171,7 +171,7 @@ impl Driver {
 
     /// Observing may take minutes. It is done again after the rollback.
     async fn until_rollback_is_due(&self, session: &Session) {
-        let is_due = |step: Step| step.says_the_rollback_is_due();
+        let is_due = |step: Step| step.records_rollback_due();
         session.wait_until(|state| self.next_step(session, state).is_some_and(is_due)).await
     }
 
@@ -199,10 +199,10 @@ fn prune_and_write_reports(session: &Session) {
     let RunContext { drill, clock, disk, .. } = &session.context;
     let files = session.update_quietly(|SessionState { journal, snapshot, .. }| {
         if let Some(repeat) = &drill.repeat {
-            journal.prune(repeat.keep);
+            journal.prune_old_rounds(repeat.keep);
         }
-        let next = rounds::next_round(drill, journal.run(), clock.now(), clock.wall());
-        (next != NextRound::End && !journal.run().is_before_its_round())
+        let next = rounds::next_round(drill, journal.run(), clock.now(), clock.wall_time());
+        (next != NextRound::End && !journal.run().precedes_chosen_round())
             .then(|| output::reports_and_snapshot(journal.run(), snapshot))
     });
     output::write_or_warn(&**disk, files.unwrap_or_default());

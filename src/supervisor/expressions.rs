@@ -12,7 +12,7 @@ use crate::cluster::snapshot::Snapshot;
 use crate::drill::Drill;
 use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::targets::Target;
-use crate::targets::track::{Question, Queue, Tracker, has_hashes};
+use crate::targets::track::{Question, Queue, Tracker, has_keyed_hashes};
 
 /// How long answers are gathered before the drill hears of them. No answer depends on this.
 const BATCH_TIME: Duration = Duration::from_millis(20);
@@ -23,13 +23,13 @@ const KEY_RETRY_LIMIT: Duration = Duration::from_secs(12);
 type Questions = std::vec::IntoIter<(Question, u64)>;
 
 /// Answers the first few, and returns the rest. Dropping the future ends the evaluation.
-async fn answer_some(mut questions: Questions) -> Questions {
+async fn evaluate_batch(mut questions: Questions) -> Questions {
     let cancelled = CancellationToken::new();
     let _cancel_on_drop = cancelled.clone().drop_guard();
     let batch = spawn_blocking(move || {
         let began = Instant::now();
         for (question, budget) in questions.by_ref() {
-            question.answer(budget, &cancelled);
+            question.evaluate_and_cache(budget, &cancelled);
             if began.elapsed() >= BATCH_TIME {
                 break;
             }
@@ -40,21 +40,21 @@ async fn answer_some(mut questions: Questions) -> Questions {
 }
 
 /// For the preflight, which has no rollback to delay.
-pub async fn answer_all(drill: &Drill, snapshot: &Snapshot) {
+pub async fn evaluate_all(drill: &Drill, snapshot: &Snapshot) {
     let Some(tracker) = drill.target.as_deref().and_then(Target::tracker) else { return };
     for queue in Queue::ALL {
-        let mut questions = tracker.open_questions(snapshot, queue).into_iter();
+        let mut questions = tracker.pending_evaluations(snapshot, queue).into_iter();
         // One expression that is over its budget refuses the drill, and hundreds would take minutes.
         while !questions.as_slice().is_empty() && !tracker.is_over_budget(snapshot) {
-            questions = answer_some(questions).await;
+            questions = evaluate_batch(questions).await;
         }
     }
 }
 
-async fn keep_answering(session: Arc<Session>, tracker: Tracker, queue: Queue) {
+async fn keep_evaluating(session: Arc<Session>, tracker: Tracker, queue: Queue) {
     loop {
-        let changed = session.changed();
-        let open = session.read(|state| tracker.open_questions(&state.snapshot, queue));
+        let changed = session.next_change();
+        let open = session.read(|state| tracker.pending_evaluations(&state.snapshot, queue));
         if open.is_empty() {
             changed.await;
             sleep(LOOK_SPACING).await;
@@ -62,7 +62,7 @@ async fn keep_answering(session: Arc<Session>, tracker: Tracker, queue: Queue) {
         }
         let mut questions = open.into_iter();
         while !questions.as_slice().is_empty() {
-            questions = answer_some(questions).await;
+            questions = evaluate_batch(questions).await;
             session.update(|_| ());
         }
         session.read(|state| tracker.forget_deleted_objects(&state.snapshot));
@@ -70,25 +70,25 @@ async fn keep_answering(session: Arc<Session>, tracker: Tracker, queue: Queue) {
 }
 
 /// If the cluster cannot keep a key, this process uses one of its own.
-async fn share_key(session: Arc<Session>, tracker: Tracker, limit: Duration) {
+async fn give_tracker_hash_key(session: Arc<Session>, tracker: Tracker, limit: Duration) {
     let key = session.context.hash_key(&session.api, limit).await;
-    session.update(|_| tracker.share_key(key.ok()));
+    session.update(|_| tracker.set_hash_key(key.ok()));
 }
 
 /// Starts the tasks. It waits for the key only between rounds, when no rollback can be due.
-pub async fn start(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
+pub async fn spawn_evaluators(session: &Arc<Session>, tasks: &mut JoinSet<()>) {
     let tracker = session.drill().target.as_deref().and_then(Target::tracker);
     let Some(tracker) = tracker.filter(|tracker| tracker.has_expressions()) else { return };
     for queue in Queue::ALL {
-        tasks.spawn(keep_answering(session.clone(), tracker.clone(), queue));
+        tasks.spawn(keep_evaluating(session.clone(), tracker.clone(), queue));
     }
     let (is_in_round, needs_key) = session.read(|state| match state.run().current_round() {
-        Some(round) => (true, has_hashes(&round.plan)),
-        None => (false, tracker.needs_key(&state.snapshot)),
+        Some(round) => (true, has_keyed_hashes(&round.plan)),
+        None => (false, tracker.needs_hash_key(&state.snapshot)),
     });
     if needs_key && is_in_round {
-        tasks.spawn(share_key(session.clone(), tracker.clone(), API_OUTAGE_GRACE));
+        tasks.spawn(give_tracker_hash_key(session.clone(), tracker.clone(), API_OUTAGE_GRACE));
     } else if needs_key {
-        share_key(session.clone(), tracker.clone(), KEY_RETRY_LIMIT).await;
+        give_tracker_hash_key(session.clone(), tracker.clone(), KEY_RETRY_LIMIT).await;
     }
 }

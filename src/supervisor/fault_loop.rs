@@ -6,15 +6,15 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::fault_programs::{run_and_keep_answer, watch_proof};
-use super::fault_start::FaultStart;
+use super::fault_programs::{run_and_keep_answer, run_proof_until};
+use super::fault_start::FaultStarter;
 use super::helper_program::OnDrop;
 use super::session::{Session, SessionState};
 use super::{fault_pod, leader, write};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::Metadata;
 use crate::common::time::after;
-use crate::faults::step::{FaultMemory, FaultStep};
+use crate::faults::step::{FaultStep, UnjournalledFaultState};
 use crate::faults::{self, ConfiguredFault, FaultDecision};
 use crate::health::hold::Hold;
 use crate::journal::{Event, FaultEnd, FaultEvent, FaultRecord};
@@ -27,7 +27,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
     // The UID of a pod whose deletion the watch may not have shown yet.
     let mut removed = None;
-    let mut memory = FaultMemory::default();
+    let mut memory = UnjournalledFaultState::default();
     let delete = async |namespace: &str, pod: &str| {
         let deleted = fault_pod::delete(&session.api, namespace, pod).await.is_ok();
         if !deleted {
@@ -36,7 +36,7 @@ pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
         deleted
     };
     while !token.is_cancelled() {
-        let changed = session.changed();
+        let changed = session.next_change();
         let wait = |until| token.run_until_cancelled(session.wait_for_change(changed, until));
         match session.read(|state| next_step(&session, state, &memory, removed.as_deref())) {
             FaultStep::Wait(until) => wait(until).await.unwrap_or_default(),
@@ -46,19 +46,19 @@ pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
             }
             FaultStep::Record(event) => session.record([event]),
             FaultStep::Follow(fault, FaultDecision::Record(FaultEvent::Ended(end))) => {
-                token.run_until_cancelled(record_end(&session, fault, end)).await;
+                token.run_until_cancelled(record_fault_end(&session, fault, end)).await;
             }
             FaultStep::Follow(fault, FaultDecision::Record(step)) => {
-                session.record([fault.event(step)])
+                session.record([fault.to_event(step)])
             }
             FaultStep::Follow(_, FaultDecision::Wait(until)) => {
                 wait(Some(until)).await.unwrap_or_default()
             }
             FaultStep::Follow(_, FaultDecision::Verify) => {
-                token.run_until_cancelled(session.verify(Vec::new())).await;
+                token.run_until_cancelled(session.relist_all_sources(Vec::new())).await;
             }
             FaultStep::Follow(_, FaultDecision::Write(write)) => {
-                token.run_until_cancelled(send_and_apply(&session, &write)).await;
+                token.run_until_cancelled(write_and_update_snapshot(&session, &write)).await;
             }
             FaultStep::Follow(fault, FaultDecision::Run(program)) => {
                 let answers = &mut memory.programs;
@@ -66,14 +66,14 @@ pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
                 token.run_until_cancelled(run).await;
             }
             FaultStep::Follow(fault, FaultDecision::Watch(until)) => {
-                let watch = watch_proof(&session, fault, until, &mut memory.programs);
+                let watch = run_proof_until(&session, fault, until, &mut memory.programs);
                 token.run_until_cancelled(watch).await;
             }
             FaultStep::Withdraw { fault, pod, reason } => {
-                let live = session.read(|state| live_pod(&session, state, None));
+                let live = session.read(|state| undeleted_pod(&session, state, None));
                 if delete(fault.node_pod().map_or("", |settings| settings.namespace), &pod).await {
                     removed = live.map(|live| live.uid);
-                    session.record([fault.event(FaultEvent::Withdrawn { reason })]);
+                    session.record([fault.to_event(FaultEvent::Withdrawn { reason })]);
                 }
             }
             FaultStep::RemovePod(pod) => {
@@ -82,8 +82,8 @@ pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
             FaultStep::Start { fault, victim } => {
                 memory.programs = <_>::default();
                 memory.held.retain(|name| *name != fault.name);
-                let start = FaultStart { session: &session, fault, token: &token };
-                if let Err(hold) = start.attempt(victim).await {
+                let start = FaultStarter { session: &session, fault, token: &token };
+                if let Err(hold) = start.try_to_start(victim).await {
                     memory.held.push(fault.name.clone());
                     record_hold(&session, &hold);
                     token.run_until_cancelled(sleep(RECHECK_EVERY)).await;
@@ -96,7 +96,7 @@ pub async fn drive_faults(session: Arc<Session>, token: CancellationToken) {
 fn next_step<'a>(
     session: &'a Session,
     state: &SessionState,
-    memory: &FaultMemory,
+    memory: &UnjournalledFaultState,
     removed: Option<&str>,
 ) -> FaultStep<'a> {
     // A `heal` needs no view of the cluster, and may be what brings that back.
@@ -105,13 +105,13 @@ fn next_step<'a>(
     }
     let faults = &session.context.drill.faults;
     let schedules: Vec<_> =
-        faults.iter().filter_map(|fault| session.schedule_of(fault, state)).collect();
+        faults.iter().filter_map(|fault| session.fault_schedule(fault, state)).collect();
     // Without the lease, the pod may be a successor's.
-    let removable = live_pod(session, state, removed).filter(|_| state.lease.is_certain());
+    let removable = undeleted_pod(session, state, removed).filter(|_| state.lease.is_certain());
     faults::step::next_step(faults, &schedules, &state.snapshot, memory, removable)
 }
 
-fn live_pod(
+fn undeleted_pod(
     session: &Session,
     state: &SessionState,
     removed: Option<&str>,
@@ -123,7 +123,7 @@ fn live_pod(
 }
 
 /// The reply goes into the snapshot, so that the write is not asked for again before the watch shows it.
-async fn send_and_apply(session: &Session, write: &Write) {
+async fn write_and_update_snapshot(session: &Session, write: &Write) {
     match write::send(&session.api, write).await {
         Ok(Some(stored)) => session.update(|state| state.snapshot.put(write.object().0, stored)),
         _ => sleep(RETRY_DELAY).await,
@@ -131,9 +131,9 @@ async fn send_and_apply(session: &Session, write: &Write) {
 }
 
 /// Who leads afterwards is only reported, so a failure to ask changes no outcome.
-async fn record_end(session: &Session, fault: &ConfiguredFault, end: FaultEnd) {
+async fn record_fault_end(session: &Session, fault: &ConfiguredFault, end: FaultEnd) {
     let leader = leader::find_leader_in_session(session, fault).await.ok().flatten();
-    session.record([fault.event(FaultEvent::Ended(FaultEnd { leader, ..end }))]);
+    session.record([fault.to_event(FaultEvent::Ended(FaultEnd { leader, ..end }))]);
 }
 
 fn record_hold(session: &Session, hold: &Hold) {

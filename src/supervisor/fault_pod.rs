@@ -10,7 +10,7 @@ use crate::cluster::effect::{Effect, Write};
 use crate::cluster::objects::{Collection, Pod};
 use crate::cluster::snapshot::Snapshot;
 use crate::cluster::{Api, ApiError, ApiResult, read, retry_for};
-use crate::faults::node_pod::{DEFAULT_IMAGE, FaultOrder, NodePodSettings};
+use crate::faults::node_pod::{DEFAULT_IMAGE, FaultStartOrder, NodePodSettings};
 use crate::faults::{ConfiguredFault, node_pod};
 use crate::journal::FaultIntent;
 use crate::platforms::{self, PlatformApi};
@@ -61,8 +61,8 @@ pub async fn dry_run(
     };
     let expires = Timestamp::UNIX_EPOCH;
     let snapshot = &Snapshot::default();
-    let order = FaultOrder { intent, image, expires, schedule: &fault.schedule, snapshot };
-    let Effect::Write(write) = fault.action.effect(order) else { return Ok(None) };
+    let order = FaultStartOrder { intent, image, expires, schedule: &fault.schedule, snapshot };
+    let Effect::Write(write) = fault.action.start_effect(order) else { return Ok(None) };
     let Write::Create { source, body, .. } = *write else { return Ok(None) };
     let request = source.collection.create_dry_run(&body);
     let started = Instant::now();
@@ -77,7 +77,7 @@ pub async fn dry_run(
         let of_platforms = platforms::apis().map(|api| api.details().namespace_not_ready);
         let mut not_ready = of_platforms.chain(["service account", "serviceaccount \"default\""]);
         if !not_ready.any(|words| refusal.contains(words)) || started.elapsed() > retry_limit {
-            let remedy = node_pod::admission_remedy(pod.namespace, &refusal);
+            let remedy = node_pod::describe_admission_fix(pod.namespace, &refusal);
             return Ok(Some(format!("the {name} pod would be refused ({refusal}): {remedy}")));
         }
         sleep(Duration::from_millis(250)).await;

@@ -12,14 +12,14 @@ use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_for_re
 use crate::journal::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
 
 /// The fault that a program is run for.
-pub struct FaultProgram<'a> {
+pub struct FaultProgramRun<'a> {
     context: &'a RunContext,
     fault: &'a ConfiguredFault,
     intent: &'a FaultIntent,
     round: u64,
 }
 
-impl<'a> FaultProgram<'a> {
+impl<'a> FaultProgramRun<'a> {
     pub fn new(session: &'a Session, fault: &'a ConfiguredFault, intent: &'a FaultIntent) -> Self {
         Self { context: &session.context, fault, intent, round: session.round_number() }
     }
@@ -64,7 +64,7 @@ pub async fn run_and_keep_answer(
     let intent = session.read(|state| Some(state.fault_in_flight()?.intent.clone()));
     let Some(intent) = &intent else { return };
     let began = session.now();
-    let end = FaultProgram::new(session, fault, intent).run_proof_or_heal(role, on_drop).await;
+    let end = FaultProgramRun::new(session, fault, intent).run_proof_or_heal(role, on_drop).await;
     if role == FaultProgramRole::Heal && end.outcome != ProgramOutcome::Succeeded {
         let failure = format!("`{}` for {} {}", fault.key_path("heal"), intent.node, end.detail);
         tracing::warn!("{}", sanitize(&failure));
@@ -73,7 +73,7 @@ pub async fn run_and_keep_answer(
 }
 
 /// Runs `proof` while the fault holds. One that hangs must not put `heal` off.
-pub async fn watch_proof(
+pub async fn run_proof_until(
     session: &Session,
     fault: &ConfiguredFault,
     until: Timestamp,
@@ -82,18 +82,18 @@ pub async fn watch_proof(
     let proof = FaultProgramRole::Proof;
     tokio::select! {
         biased;
-        () = until_withdrawn(session, fault) => {}
+        () = await_and_record_withdrawal(session, fault) => {}
         () = run_and_keep_answer(session, fault, proof, answers, OnDrop::Terminate) => {}
         () = session.context.clock.sleep_until(Some(until)) => {}
     }
 }
 
 /// Records that the fault is withdrawn, and returns, once there is a reason.
-pub async fn until_withdrawn(session: &Session, fault: &ConfiguredFault) {
+pub async fn await_and_record_withdrawal(session: &Session, fault: &ConfiguredFault) {
     let reason = session
-        .wait_for(|state| session.schedule_of(fault, state)?.reason_to_withdraw(&state.snapshot))
+        .wait_for(|state| session.fault_schedule(fault, state)?.reason_to_withdraw(&state.snapshot))
         .await;
-    session.record([fault.event(FaultEvent::Withdrawn { reason })]);
+    session.record([fault.to_event(FaultEvent::Withdrawn { reason })]);
 }
 
 /// For a process that cannot reach the API to resume its own folder's run. The fault may be the reason,
@@ -106,7 +106,7 @@ pub async fn heal_before_admission(context: &RunContext, run: &Run) -> bool {
     let Some(record) = record else { return false };
     let Some(fault) = fault_for_record(&context.drill.faults, record) else { return false };
     let intent = &record.intent;
-    let program = FaultProgram { context, fault, intent, round: round.plan.number };
+    let program = FaultProgramRun { context, fault, intent, round: round.plan.number };
     let end = program.run_proof_or_heal(FaultProgramRole::Heal, OnDrop::LeaveRunning).await;
     let ran =
         format!("`{}` for {} was owed, and {}", fault.key_path("heal"), intent.node, end.detail);

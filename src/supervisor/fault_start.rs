@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::fault_programs::FaultProgram;
+use super::fault_programs::FaultProgramRun;
 use super::helper_program::{OnDrop, PreparedProgram};
 use super::session::Session;
 use super::{fault_pod, fault_programs, leader, write};
@@ -17,7 +17,7 @@ use crate::cluster::snapshot::SourcePurpose::{
 };
 use crate::cluster::{ApiError, Backoff};
 use crate::common::time::after;
-use crate::faults::node_pod::FaultOrder;
+use crate::faults::node_pod::FaultStartOrder;
 use crate::faults::{ConfiguredFault, FaultVictim};
 use crate::health;
 use crate::health::hold::Hold;
@@ -28,7 +28,7 @@ use crate::journal::{
 /// A fault that has not gone out this long after its read began needs another read.
 const MAX_READ_AGE: Duration = Duration::from_secs(8);
 
-pub struct FaultStart<'a> {
+pub struct FaultStarter<'a> {
     pub session: &'a Session,
     pub fault: &'a ConfiguredFault,
     pub token: &'a CancellationToken,
@@ -41,16 +41,16 @@ struct ApprovedFault {
     read_at: Instant,
 }
 
-fn next_entry_index(round: &Round) -> Option<usize> {
-    round.next_scheduled().map(|(index, _)| index)
+fn next_schedule_index(round: &Round) -> Option<usize> {
+    round.next_scheduled_fault().map(|(index, _)| index)
 }
 
-impl FaultStart<'_> {
+impl FaultStarter<'_> {
     /// `victim` is `None` where it depends on who leads.
-    pub async fn attempt(&self, victim: Option<FaultVictim>) -> Result<(), Hold> {
+    pub async fn try_to_start(&self, victim: Option<FaultVictim>) -> Result<(), Hold> {
         let Self { session, token, .. } = self;
-        let entry = session.read(|state| next_entry_index(state.run().current_round()?));
-        let approved = token.run_until_cancelled(self.approve(victim, entry)).await;
+        let entry = session.read(|state| next_schedule_index(state.run().current_round()?));
+        let approved = token.run_until_cancelled(self.get_guard_approval(victim, entry)).await;
         let Some(mut approved) = approved.unwrap_or(Ok(None))? else { return Ok(()) };
         let program = self.prepare_program(&approved)?;
         approved.intent.process = program.as_ref().map(|program| program.process().clone());
@@ -70,7 +70,7 @@ impl FaultStart<'_> {
 
     fn prepare_program(&self, approved: &ApprovedFault) -> Result<Option<PreparedProgram>, Hold> {
         let Effect::RunProgram { role, arguments } = &approved.effect else { return Ok(None) };
-        let program = FaultProgram::new(self.session, self.fault, &approved.intent);
+        let program = FaultProgramRun::new(self.session, self.fault, &approved.intent);
         let not_started = |end: ProgramEnd| {
             Hold::CannotProve(format!("the program of {} {}", self.fault.labels().noun, end.detail))
         };
@@ -78,7 +78,7 @@ impl FaultStart<'_> {
     }
 
     fn record(&self, step: FaultEvent) {
-        self.session.record([self.fault.event(step)]);
+        self.session.record([self.fault.to_event(step)]);
     }
 
     fn record_not_fired(&self, why: String) {
@@ -99,19 +99,21 @@ impl FaultStart<'_> {
             leader::find_leader_in_session(session, fault).await.map_err(Hold::LeaderUnknown)?;
         let Some(leader) = leader else { return Ok(victim.map(|victim| (victim, None))) };
         let aimed = session.read(|state| {
-            Some(session.schedule_of(fault, state)?.victim_for_leader(&state.snapshot, &leader))
+            Some(
+                session.fault_schedule(fault, state)?.victim_given_leader(&state.snapshot, &leader),
+            )
         });
         Ok(aimed.transpose()?.map(|victim| (victim, Some(leader))))
     }
 
     /// A `proof` that is true already could prove nothing, and may mean that the node is down.
-    async fn require_no_proof(&self, node: &str) -> Result<(), Hold> {
+    async fn require_proof_false(&self, node: &str) -> Result<(), Hold> {
         let Self { session, fault, .. } = *self;
         if fault.programs().is_none() {
             return Ok(());
         }
         let intent = FaultIntent { node: node.to_owned(), ..<_>::default() };
-        let program = FaultProgram::new(session, fault, &intent);
+        let program = FaultProgramRun::new(session, fault, &intent);
         let end = program.run_proof_or_heal(FaultProgramRole::Proof, OnDrop::Terminate).await;
         let problem = match end.outcome {
             ProgramOutcome::Failed => return Ok(()),
@@ -122,7 +124,7 @@ impl FaultStart<'_> {
     }
 
     /// Asks the guard about a snapshot that is read just now. `None` if the fault is no longer due by then.
-    async fn approve(
+    async fn get_guard_approval(
         &self,
         victim: Option<FaultVictim>,
         entry: Option<usize>,
@@ -132,7 +134,7 @@ impl FaultStart<'_> {
         session.persist().await.map_err(Hold::CannotRecord)?;
         let Some((victim, leader)) = self.choose_victim(victim).await? else { return Ok(None) };
         let name = victim.node.as_str();
-        self.require_no_proof(name).await?;
+        self.require_proof_false(name).await?;
         let unreadable = |error: ApiError| Hold::Unreadable {
             what: format!("the pods of {name}, to find an image"),
             why: error.to_string(),
@@ -149,36 +151,37 @@ impl FaultStart<'_> {
         sources.retain(|source| {
             !matches!(source.purpose, WorkloadPods(_) | Availability | FaultCandidates | FaultPods)
         });
-        sources.extend(fault.action.victims().source().filter(|_| victim.pod.is_some()));
+        sources
+            .extend(fault.action.victim_selector().watch_source().filter(|_| victim.pod.is_some()));
         let read_at = Instant::now();
-        let fresh = session.read_afresh(Vec::from_iter(sources)).await;
+        let fresh = session.read_fresh_snapshot(Vec::from_iter(sources)).await;
         let intent = session.read(|state| {
-            let schedule = session.schedule_of(fault, state);
+            let schedule = session.fault_schedule(fault, state);
             let due = schedule
-                .filter(|schedule| schedule.next_due().is_some_and(|due| due <= schedule.now));
+                .filter(|schedule| schedule.next_due_time().is_some_and(|due| due <= schedule.now));
             // The victim was chosen for that entry, and the rollback may have begun since.
-            let due = due.filter(|schedule| next_entry_index(schedule.round) == entry);
-            due.map(|schedule| schedule.intent(&fresh, &victim)).transpose()
+            let due = due.filter(|schedule| next_schedule_index(schedule.round) == entry);
+            due.map(|schedule| schedule.safe_intent(&fresh, &victim)).transpose()
         })?;
         let Some(intent) = intent else { return Ok(None) };
-        let now = fresh.server_time.unwrap_or(session.context.clock.wall());
+        let now = fresh.server_time.unwrap_or(session.context.clock.wall_time());
         let expires = after(now, fault.schedule.start_timeout);
         let ends_by =
             fault.node_pod().and(intent.seconds).map(|_| after(expires, intent.duration()));
         let intent = FaultIntent { leader, ends_by, ..intent };
         let schedule = &fault.schedule;
-        let order = FaultOrder { intent: &intent, image, expires, schedule, snapshot: &fresh };
-        Ok(Some(ApprovedFault { effect: fault.action.effect(order), intent, read_at }))
+        let order = FaultStartOrder { intent: &intent, image, expires, schedule, snapshot: &fresh };
+        Ok(Some(ApprovedFault { effect: fault.action.start_effect(order), intent, read_at }))
     }
 
     /// Whether the watches have shown anything against the fault since the fresh read.
-    fn recheck(&self, approved: &ApprovedFault) -> Result<(), String> {
+    fn check_still_allowed(&self, approved: &ApprovedFault) -> Result<(), String> {
         if approved.read_at.elapsed() > MAX_READ_AGE {
             return Err("the guard's view of the cluster is too old".to_owned());
         }
         self.require_lease().map_err(|hold| hold.to_string())?;
         self.session.read(|state| {
-            let schedule = self.session.schedule_of(self.fault, state);
+            let schedule = self.session.fault_schedule(self.fault, state);
             let schedule = schedule
                 .filter(|schedule| !schedule.round.faults_over && !self.token.is_cancelled());
             let schedule = schedule.ok_or("no more faults are to start")?;
@@ -193,13 +196,13 @@ impl FaultStart<'_> {
         let session = self.session;
         let (source, name) = write.object();
         if let Write::Delete { uid, .. } = write {
-            self.recheck(approved)?;
+            self.check_still_allowed(approved)?;
             return self.send_deletion(source, name, uid).await;
         }
         let mut may_exist = false;
         let mut backoff = Backoff::default();
         loop {
-            if let Err(reason) = self.recheck(approved) {
+            if let Err(reason) = self.check_still_allowed(approved) {
                 return if may_exist { Ok(()) } else { Err(reason) };
             }
             let Err(error) = write::send(&session.api, write).await else { return Ok(()) };
@@ -243,14 +246,14 @@ impl FaultStart<'_> {
         approved: &ApprovedFault,
         program: Option<PreparedProgram>,
     ) -> Result<(), String> {
-        self.recheck(approved)?;
+        self.check_still_allowed(approved)?;
         let program = program.ok_or("it has no program")?;
         let stopped = ProgramOutcome::Stopped.with_detail("was stopped");
         let end = tokio::select! {
             biased;
             end = program.run_to_end(OnDrop::Terminate) => end,
             () = self.token.cancelled() => stopped,
-            () = fault_programs::until_withdrawn(self.session, self.fault) => stopped,
+            () = fault_programs::await_and_record_withdrawal(self.session, self.fault) => stopped,
         };
         // Not even a failure proves anything: ssh fails when its command takes the node down.
         // A `heal` is owed all the same, since the record says so.

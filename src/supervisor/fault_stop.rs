@@ -22,12 +22,12 @@ const POD_TIMEOUT: Duration = Duration::from_millis(1000);
 const HEAL_TIMEOUT: Duration = Duration::from_secs(20);
 const MIN_GAP: Duration = Duration::from_millis(200);
 
-pub async fn end_early(session: &Session) {
+pub async fn end_fault_before_exit(session: &Session) {
     let record = session.read(|state| state.fault_in_flight().cloned());
     let Some(record) = record.filter(|record| record.healed.is_none()) else { return };
     let Some(fault) = fault_for_record(&session.context.drill.faults, &record) else { return };
     let withdrawn =
-        fault.event(FaultEvent::Withdrawn { reason: "the process is stopping".to_owned() });
+        fault.to_event(FaultEvent::Withdrawn { reason: "the process is stopping".to_owned() });
     let since = session.now();
     let pod = record.intent.pod.as_deref().unwrap_or_default();
     let mut events = Vec::new();
@@ -42,7 +42,7 @@ pub async fn end_early(session: &Session) {
         }
         FaultMechanism::Programs(_) => {
             session.record([withdrawn]);
-            let _ = timeout(HEAL_TIMEOUT, heal(session, fault)).await;
+            let _ = timeout(HEAL_TIMEOUT, run_owed_heal(session, fault)).await;
         }
         FaultMechanism::Program(_) | FaultMechanism::ApiWrite => {}
     }
@@ -50,7 +50,7 @@ pub async fn end_early(session: &Session) {
     let gap = (session.now() > after(since, MIN_GAP))
         .then_some(Event::Unobserved { since, clock_jump: false });
     session.record(gap.into_iter().chain(events));
-    if let Some(outlook) = session.read(|state| state.fault_in_flight()?.advice_on_stopping()) {
+    if let Some(outlook) = session.read(|state| state.fault_in_flight()?.describe_stop_risk()) {
         tracing::warn!("{}", sanitize(&outlook));
     }
 }
@@ -58,7 +58,7 @@ pub async fn end_early(session: &Session) {
 async fn stop_pod(session: &Session, settings: NodePodSettings<'_>, pod: &str) -> bool {
     let stop = || async {
         if settings.reports {
-            write::send(&session.api, &settings.stop(pod)).await.map(drop)
+            write::send(&session.api, &settings.stop_pod_patch(pod)).await.map(drop)
         } else {
             fault_pod::delete(&session.api, settings.namespace, pod).await
         }
@@ -67,11 +67,11 @@ async fn stop_pod(session: &Session, settings: NodePodSettings<'_>, pod: &str) -
 }
 
 /// Follows the fault's own decisions until it is healed, or would have us wait.
-async fn heal(session: &Session, fault: &ConfiguredFault) {
+async fn run_owed_heal(session: &Session, fault: &ConfiguredFault) {
     let mut answers = ProgramAnswers::default();
     loop {
         let decision = session.read(|state| {
-            Some(fault.action.decide(FaultInFlight {
+            Some(fault.action.decide_next_step(FaultInFlight {
                 record: state.fault_in_flight().filter(|record| record.owes_a_heal())?,
                 path: &fault.path,
                 schedule: &fault.schedule,
@@ -86,7 +86,7 @@ async fn heal(session: &Session, fault: &ConfiguredFault) {
             Some(FaultDecision::Run(role)) => {
                 run_and_keep_answer(session, fault, role, &mut answers, OnDrop::LeaveRunning).await
             }
-            Some(FaultDecision::Record(step)) => session.record([fault.event(step)]),
+            Some(FaultDecision::Record(step)) => session.record([fault.to_event(step)]),
             _ => return,
         }
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cluster::objects::{Metadata, container_fields};
+use crate::cluster::objects::{Metadata, container_pointers};
 use crate::journal::REQUEST_ANNOTATION;
-use crate::targets::patch::{hand_back, is_ours};
-use crate::targets::workloads::recorded_owners;
+use crate::targets::patch::{is_ours, restore_field_owners};
+use crate::targets::workloads::recorded_image_owners;
 
 /// Who owned the fields of the patched object before us. A workload's annotation says that itself.
 #[derive(Debug, Clone, Default)]
@@ -34,9 +34,9 @@ pub struct ManagedMetadata {
     managed_fields: Option<Vec<Value>>,
 }
 
-fn container<'a>(entry: &'a mut Value, name: &str) -> Option<&'a mut Value> {
+fn container_owned<'a>(entry: &'a mut Value, name: &str) -> Option<&'a mut Value> {
     let fields = entry.get_mut("fieldsV1")?;
-    let path = container_fields(name).into_iter().find(|path| fields.pointer(path).is_some())?;
+    let path = container_pointers(name).into_iter().find(|path| fields.pointer(path).is_some())?;
     fields.pointer_mut(&path).filter(|container| container.is_object())
 }
 
@@ -56,14 +56,14 @@ fn hand_back_path<'a>(pointer: &str, ours: &[Value], earlier: impl Iterator<Item
 impl ManagedObject {
     /// Returns the merge patch, or `None` if there is nothing to undo. If we kept owning an image
     /// field, the next server-side apply by Helm or a GitOps tool would conflict.
-    pub fn restore_ownership(self, earlier: &EarlierOwners) -> Option<Value> {
+    pub fn ownership_restoring_patch(self, earlier: &EarlierOwners) -> Option<Value> {
         let ManagedMetadata { meta, managed_fields } = self.metadata;
         let entries = managed_fields.unwrap_or_default();
         let earlier = Some(earlier).filter(|earlier| earlier.object_uid == meta.uid);
         let EarlierOwners { entries: of_patch, mut names, .. } =
             earlier.cloned().unwrap_or_default();
-        names.extend(recorded_owners(&meta));
-        let mut others = hand_back(&entries, &of_patch);
+        names.extend(recorded_image_owners(&meta));
+        let mut others = restore_field_owners(&entries, &of_patch);
         let mut ours = Vec::from_iter(entries.into_iter().filter(is_ours));
         let mut metadata = json!({"annotations": {REQUEST_ANNOTATION: null}});
         if ours.is_empty() {
@@ -77,9 +77,9 @@ impl ManagedObject {
                 hand_back_path(&name, &ours, earlier);
                 continue;
             }
-            let mut our_fields = ours.iter_mut().filter_map(|entry| container(entry, &name));
+            let mut our_fields = ours.iter_mut().filter_map(|entry| container_owned(entry, &name));
             if our_fields.any(|fields| fields.get("f:image").is_some()) {
-                let containers = earlier.filter_map(|entry| container(entry, &name));
+                let containers = earlier.filter_map(|entry| container_owned(entry, &name));
                 containers.for_each(|fields| fields["f:image"] = json!({}));
             }
         }

@@ -28,7 +28,7 @@ impl HeldLease {
 
     /// A lease that cannot be written must not strand the cluster. But after a silence, one renewal is
     /// awaited first, in case a standby took over meanwhile.
-    pub fn may_reverse(&self) -> bool {
+    pub fn allows_rollback(&self) -> bool {
         self.is_certain() || self.refused.is_some_and(|at| at.elapsed() < lease::RENEW_EVERY)
     }
 }

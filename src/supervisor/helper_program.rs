@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::RunContext;
-use super::program::{HeldProgram, Invocation, ProgramHost, ProgramOutput, STOP_GRACE};
+use super::program::{Invocation, ProgramHost, ProgramOutput, STOP_GRACE, UnstartedProgram};
 use crate::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 
 /// What becomes of a program that nobody waits for any more.
@@ -28,7 +28,7 @@ impl Drop for TerminateOnDrop<'_> {
 /// A program that has its process, and starts only when it is run.
 pub struct PreparedProgram {
     host: Arc<dyn ProgramHost>,
-    held: HeldProgram,
+    held: UnstartedProgram,
     output: ProgramOutput,
     limit: Duration,
 }
@@ -53,7 +53,7 @@ impl PreparedProgram {
 
     /// Only a program that exited by itself, and in time, has `Succeeded` or `Failed`.
     pub async fn run_to_end(self, on_drop: OnDrop) -> ProgramEnd {
-        let Self { host, held: HeldProgram { process, run }, output, limit } = self;
+        let Self { host, held: UnstartedProgram { process, run }, output, limit } = self;
         let _guard = (on_drop == OnDrop::Terminate).then(|| TerminateOnDrop(&*host, &process));
         let mut end = match timeout(limit, run).await {
             Ok(end) => end,
@@ -81,5 +81,5 @@ pub async fn invoke(
     if end.outcome != ProgramOutcome::Succeeded {
         return Err(end);
     }
-    output.answer().map_err(|why| ProgramOutcome::Stopped.with_detail(why))
+    output.take_stdout().map_err(|why| ProgramOutcome::Stopped.with_detail(why))
 }

@@ -17,7 +17,7 @@ use crate::platforms::{PlatformApi, etcd_leader};
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct LeaderQuery<'a> {
+pub struct LeaderFinder<'a> {
     pub context: &'a RunContext,
     pub api: &'a Api,
     pub platform: Option<&'a dyn PlatformApi>,
@@ -37,28 +37,28 @@ pub async fn find_leader_in_session(
     let Session { context, api, platform, .. } = session;
     let round = session.round_number();
     let nodes = session.read(|state| control_plane_names(&state.snapshot));
-    let query = LeaderQuery { context, api, platform: *platform, round, nodes };
-    query.find_leader(&fault.action.victims()).await
+    let query = LeaderFinder { context, api, platform: *platform, round, nodes };
+    query.find_leader(&fault.action.victim_selector()).await
 }
 
-impl LeaderQuery<'_> {
+impl LeaderFinder<'_> {
     /// `None` for a target that does not depend on who leads.
     pub async fn find_leader(&self, target: &VictimSelector) -> Result<Option<String>, String> {
         let leader = match (target, self.context.drill.etcd_leader()) {
-            (VictimSelector::LeaseHolder(lease), _) => self.holder_of(lease).await,
-            _ if !target.depends_on_etcd() => return Ok(None),
-            (_, Some(program)) => self.ask_program(program).await,
+            (VictimSelector::LeaseHolder(lease), _) => self.node_holding_lease(lease).await,
+            _ if !target.needs_etcd_leader() => return Ok(None),
+            (_, Some(program)) => self.run_etcd_leader_program(program).await,
             (_, None) => {
                 let exec = |command| self.context.world.exec(self.api, command);
-                etcd_leader::ask_members(exec, self.api, self.platform).await
+                etcd_leader::find_leader_node(exec, self.api, self.platform).await
             }
         };
         leader.map(Some)
     }
 
-    async fn ask_program(&self, arguments: &[String]) -> Result<String, String> {
+    async fn run_etcd_leader_program(&self, arguments: &[String]) -> Result<String, String> {
         let mut invocation = self.context.invocation(arguments, self.round);
-        invocation.output = ProgramOutput::with_answer();
+        invocation.output = ProgramOutput::keeping_stdout();
         invocation.fault = Some((FaultProgramRole::EtcdLeader, ""));
         let printed = helper_program::invoke(self.context, invocation, PROGRAM_TIMEOUT).await;
         let printed = printed.map_err(|failure| format!("`etcd.leader` {}", failure.detail))?;
@@ -71,7 +71,7 @@ impl LeaderQuery<'_> {
     }
 
     /// A holder's identity is the name of its host or its pod, and often `_` and a UUID.
-    async fn holder_of(&self, lease: &Collection) -> Result<String, String> {
+    async fn node_holding_lease(&self, lease: &Collection) -> Result<String, String> {
         let name = lease.describe(lease.name.as_deref().unwrap_or_default());
         let found = read::list_all::<Lease>(self.api, lease).await;
         let found = found.map_err(|error| format!("cannot read {name}: {error}"))?;

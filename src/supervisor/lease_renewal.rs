@@ -34,7 +34,7 @@ impl Session {
     /// Writes over a lease that is older than ours, or missing. A replica that is merely behind refuses
     /// that, so success proves that the cluster has lost our writes.
     async fn retake_lease(&self, found: Option<&Lease>, evidence: &str) -> ApiResult<Lease> {
-        let seq = self.read(|state| state.journal.essential_seq());
+        let seq = self.read(|state| state.journal.last_seq_needed_for_resume());
         let lease = lease::write(&self.api, found, &self.holder, self.now(), seq).await?;
         self.update(|state| {
             state.lease.object = lease.clone();
@@ -45,7 +45,7 @@ impl Session {
     }
 
     /// Neither a standby that finished the run nor a clean-up leaves the target older than our request.
-    async fn request_is_undone(&self) -> ApiResult<bool> {
+    async fn is_request_lost(&self) -> ApiResult<bool> {
         let (sources, request) = self.read(|SessionState { journal, snapshot, .. }| {
             let leg = journal.run().current_round().and_then(|round| round.last_request_leg());
             (self.drill().target_sources(snapshot), leg.map(|leg| leg.request.clone()))
@@ -57,12 +57,12 @@ impl Session {
             read::apply_list(&mut fresh, &source, list, self.now())?;
         }
         let mut objects =
-            self.drill().target.iter().flat_map(|target| target.request_objects(&fresh));
+            self.drill().target.iter().flat_map(|target| target.annotated_objects(&fresh));
         Ok(objects.any(|object| request.is_newer_than(object)))
     }
 
     /// After a renewal was refused: the lease to renew next, or nothing if it has to be made anew.
-    async fn find_other_holder(&self, ours: Option<&Lease>) -> ApiResult<Option<Lease>> {
+    async fn resolve_refused_renewal(&self, ours: Option<&Lease>) -> ApiResult<Option<Lease>> {
         let version = ours.map(|lease| &lease.metadata.resource_version);
         match lease::read(&self.api).await? {
             Some(found) if version == Some(&found.metadata.resource_version) => Ok(ours.cloned()),
@@ -81,7 +81,7 @@ impl Session {
             None => {
                 let checkpoint = checkpoint::read(&self.api).await?;
                 if checkpoint.is_none_or(|(found, _)| found.writer != self.holder) {
-                    if self.request_is_undone().await? {
+                    if self.is_request_lost().await? {
                         write::ensure_namespace(&self.api, OWN_NAMESPACE).await?;
                         let evidence = "the drill's lease and its request are gone";
                         return self.retake_lease(None, evidence).await.map(Some);
@@ -101,7 +101,7 @@ pub async fn keep_renewing(session: Arc<Session>) {
     while !session.superseded.is_cancelled() {
         sleep(delay).await;
         let sent = Instant::now();
-        let seq = session.read(|state| state.journal.essential_seq());
+        let seq = session.read(|state| state.journal.last_seq_needed_for_resume());
         match lease::write(&session.api, held.as_ref(), &session.holder, session.now(), seq).await {
             Ok(renewed) => {
                 let until = sent + lease::TRUSTED_FOR;
@@ -119,7 +119,7 @@ pub async fn keep_renewing(session: Arc<Session>) {
                 // A lease that `reset` has taken with the old cluster says nothing of another holder.
                 let is_resetting = session.read(|state| state.run().is_resetting());
                 if (error.is_conflict() || error.is_not_found()) && !is_resetting {
-                    held = session.find_other_holder(held.as_ref()).await.unwrap_or(held);
+                    held = session.resolve_refused_renewal(held.as_ref()).await.unwrap_or(held);
                 } else if error.code().is_some() {
                     session.update_quietly(|state| state.lease.refused = Some(Instant::now()));
                 }

@@ -44,7 +44,7 @@ mod view;
 mod watches;
 pub mod write;
 
-pub use self::admission::owed_heals;
+pub use self::admission::describe_owed_heals;
 pub use self::context::*;
 pub use self::run::*;
 pub use self::view::RunView;

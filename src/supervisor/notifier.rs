@@ -36,7 +36,7 @@ pub struct Notifier {
 }
 
 /// The Event for this entry, if it is a milestone. Its name is fixed, so a retry adds no copy.
-fn milestone(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) -> Option<Value> {
+fn milestone_event(drill: &Drill, run: &Run, entry: &JournalEntry, message: &str) -> Option<Value> {
     let (reason, warning) = match &entry.event {
         Event::Fault { name, step: FaultEvent::Ended(end) } => {
             let fault = drill.faults.iter().find(|fault| fault.name == *name)?;
@@ -77,7 +77,7 @@ async fn post_webhooks(endpoint: Endpoint, variable: String, mut queue: mpsc::Re
         let call = ApiRequest::with_body(Method::POST, &endpoint.path, "application/json", &body);
         let call = call.on_new_connection();
         // Neither the error's text nor the receiver's is shown: either may hold the URL.
-        let why = match retry_for(WEBHOOK_RETRY_LIMIT, || api.open(call.clone())).await {
+        let why = match retry_for(WEBHOOK_RETRY_LIMIT, || api.open_checked(call.clone())).await {
             Ok(_) => continue,
             Err(ApiError::Status { code, .. }) => format!("answered {code}"),
             Err(_) => "could not be reached".to_owned(),
@@ -87,13 +87,13 @@ async fn post_webhooks(endpoint: Endpoint, variable: String, mut queue: mpsc::Re
 }
 
 /// Gives the tasks of a notifier that has been dropped a moment to finish.
-pub async fn drain(tasks: &mut JoinSet<()>) {
+pub async fn wait_for_queued_posts(tasks: &mut JoinSet<()>) {
     let drained = async { while tasks.join_next().await.is_some() {} };
     let _ = tokio::time::timeout(DRAIN_TIMEOUT, drained).await;
 }
 
 impl Notifier {
-    pub fn open(context: &RunContext, api: &Api, tasks: &mut JoinSet<()>) -> Self {
+    pub fn start(context: &RunContext, api: &Api, tasks: &mut JoinSet<()>) -> Self {
         let (events, queue) = mpsc::channel(QUEUE_LENGTH);
         tasks.spawn(post_events(api.clone(), context.drill.event_namespace(), queue));
         let mut webhooks = Vec::new();
@@ -115,12 +115,12 @@ impl Notifier {
     }
 
     /// A full queue drops the message.
-    pub fn post(&self, drill: &Drill, run: &Run, entry: &JournalEntry) {
-        if !entry.event.is_essential() {
+    pub fn notify(&self, drill: &Drill, run: &Run, entry: &JournalEntry) {
+        if !entry.event.is_needed_for_resume() {
             return;
         }
         let (_, message) = report::log_line(entry, run);
-        let milestone = milestone(drill, run, entry, &message);
+        let milestone = milestone_event(drill, run, entry, &message);
         if let Some((queue, event)) = self.events.as_ref().zip(milestone) {
             let _ = queue.try_send(event);
         }

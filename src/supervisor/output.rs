@@ -14,13 +14,13 @@ use crate::report;
 /// Each file's name and text.
 pub type OutputFiles = Vec<(String, String)>;
 
-pub fn reports(run: &Run) -> OutputFiles {
-    report::files(run).into_iter().map(|(name, text)| (name.to_owned(), text)).collect()
+pub fn report_files(run: &Run) -> OutputFiles {
+    report::render_files(run).into_iter().map(|(name, text)| (name.to_owned(), text)).collect()
 }
 
 /// For a run whose files were written before. Someone may have edited its schedule since.
-pub fn reports_sparing_schedule(run: &Run, disk: &dyn OutputFolder) -> OutputFiles {
-    let mut files = reports(run);
+pub fn reports_keeping_schedule(run: &Run, disk: &dyn OutputFolder) -> OutputFiles {
+    let mut files = report_files(run);
     files.retain(|(name, _)| name != report::SCHEDULE_FILE || matches!(disk.read(name), Ok(None)));
     files
 }
@@ -48,7 +48,7 @@ struct SavedList<'a> {
 }
 
 pub fn reports_and_snapshot(run: &Run, snapshot: &Snapshot) -> OutputFiles {
-    let mut files = reports(run);
+    let mut files = report_files(run);
     let mut lists = BTreeMap::<_, BTreeMap<_, _>>::new();
     for source in snapshot.sources() {
         let Some(file) = source.saved_in else { continue };

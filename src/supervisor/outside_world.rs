@@ -37,13 +37,13 @@ pub trait OutsideWorld: Send + Sync {
     fn api(&self) -> Arc<dyn Connector>;
 
     /// Nobody may be able to work it out from the seed. Hexadecimal digits are valid base64.
-    fn draw_hash_key(&self) -> String {
+    fn generate_hash_key(&self) -> String {
         format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>())
     }
     /// Errors here and below name the cause and the fix.
-    fn site(&self, probe: &Probe) -> Result<Endpoint, String>;
+    fn probe_endpoint(&self, probe: &Probe) -> Result<Endpoint, String>;
     fn prometheus(&self, site: &Probe) -> Result<Endpoint, String> {
-        self.site(site)
+        self.probe_endpoint(site)
     }
 
     /// Returns `None` if this world sends no webhooks.
@@ -110,17 +110,17 @@ impl Connector for PinnedServer {
             let renewed = kubeconfig::load(&self.access).ok();
             let same_server = renewed.filter(|config| config.cluster_url == self.first.cluster_url);
             let mut config = same_server.unwrap_or_else(|| self.first.clone());
-            let resolved = self.plugin.resolve(&mut config.auth_info).await;
+            let resolved = self.plugin.fill_credential(&mut config.auth_info).await;
             resolved.and_then(|()| kubeconfig::client(config)).map_err(|error| error.to_string())
         })
     }
 
-    fn good_until(&self) -> Option<Instant> {
-        self.plugin.good_until()
+    fn renewal_time(&self) -> Option<Instant> {
+        self.plugin.renewal_time()
     }
 
-    fn refused(&self, made: Instant) {
-        self.plugin.refused(made);
+    fn note_refused(&self, made: Instant) {
+        self.plugin.note_refused(made);
     }
 }
 
@@ -130,7 +130,7 @@ impl Connector for kube::Config {
     }
 }
 
-fn secret_from_variable(name: &str, key: &str) -> Result<String, String> {
+fn read_secret_env_var(name: &str, key: &str) -> Result<String, String> {
     let value = std::env::var(name).unwrap_or_default().trim().to_owned();
     // A token or a webhook's address is a secret, whatever its variable is called.
     redact::remember(&value);
@@ -139,12 +139,12 @@ fn secret_from_variable(name: &str, key: &str) -> Result<String, String> {
 }
 
 /// The client configuration and path for any URL. kube's client is used for its TLS and proxies.
-fn plain_client(url: &Uri) -> Option<(kube::Config, String)> {
+fn config_for_url(url: &Uri) -> Option<(kube::Config, String)> {
     let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
     let origin = Uri::builder().scheme(scheme).authority(url.authority()?.clone());
     let mut config = kube::Config::new(origin.path_and_query("/").build().ok()?);
     config.default_retry = false;
-    config.proxy_url = kubeconfig::proxy_in(url, kubeconfig::PROCESS_ENV);
+    config.proxy_url = kubeconfig::proxy_from_env(url, kubeconfig::PROCESS_ENV);
     let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
     Some((config, format!("{}{query}", url.path())))
 }
@@ -164,24 +164,24 @@ impl OutsideWorld for RealWorld {
         self.server.clone()
     }
 
-    fn site(&self, probe: &Probe) -> Result<Endpoint, String> {
+    fn probe_endpoint(&self, probe: &Probe) -> Result<Endpoint, String> {
         let (mut config, path) =
-            probe.url.as_ref().and_then(plain_client).ok_or("its `url` is not an HTTP one")?;
+            probe.url.as_ref().and_then(config_for_url).ok_or("its `url` is not an HTTP one")?;
         if let Some(file) = &probe.ca_file {
             std::fs::File::open(file)
                 .map_err(|error| format!("cannot read `caFile` {}: {error}", file.display()))?;
             config.root_cert_file = Some(file.clone());
         }
         if let Some(name) = &probe.token_from {
-            config.auth_info.token = Some(secret_from_variable(name, "tokenFrom")?.into());
+            config.auth_info.token = Some(read_secret_env_var(name, "tokenFrom")?.into());
         }
         Ok(Endpoint { connector: Arc::new(config), path })
     }
 
     fn webhook(&self, notify: &Webhook) -> Result<Option<Endpoint>, String> {
         let name = &notify.url_from;
-        let url = secret_from_variable(name, "urlFrom")?.parse().ok();
-        let (config, path) = url.as_ref().and_then(plain_client).ok_or_else(|| {
+        let url = read_secret_env_var(name, "urlFrom")?.parse().ok();
+        let (config, path) = url.as_ref().and_then(config_for_url).ok_or_else(|| {
             format!("the variable {name} holds no http or https URL: set it to the webhook's")
         })?;
         Ok(Some(Endpoint { connector: Arc::new(config), path }))

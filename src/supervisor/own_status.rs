@@ -8,19 +8,19 @@ use tokio::time::sleep;
 use super::session::Session;
 use super::write;
 use crate::cluster::Backoff;
-use crate::platforms::OwnStatus;
+use crate::platforms::DaemonStatus;
 
-pub async fn publish(session: Arc<Session>) {
+pub async fn keep_publishing_status(session: Arc<Session>) {
     let mut backoff = Backoff::default();
     let context = &session.context;
     loop {
         let correction = session.wait_for(|state| {
-            let status = OwnStatus {
+            let status = DaemonStatus {
                 version: &context.release_version,
                 problem: state.journal.write_error(),
-                now: context.clock.wall(),
+                now: context.clock.wall_time(),
             };
-            let write = session.platform?.own_status_write(&state.snapshot, status);
+            let write = session.platform?.publish_operator_write(&state.snapshot, status);
             // Without the lease, the object may be gone because a standby has finished the run.
             write.filter(|_| state.lease.is_certain())
         });

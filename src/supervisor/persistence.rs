@@ -35,10 +35,10 @@ impl Session {
     pub async fn sync_journal(&self) -> Result<(), String> {
         let (seq, done) = self.update_quietly(|state| {
             if state.journal.write_error().is_some() {
-                state.journal.rewrite();
+                state.journal.rewrite_file();
                 state.synced_seq = 0;
             }
-            let seq = state.journal.essential_seq();
+            let seq = state.journal.last_seq_needed_for_resume();
             let error = state.journal.write_error();
             error.map_or(Ok((seq, state.synced_seq >= seq)), |error| Err(error.to_owned()))
         })?;
@@ -68,7 +68,7 @@ impl Session {
             let repeats = self.context.drill.repeat.is_some();
             (!state.is_checkpointed() && state.lease.other_holder.is_none()).then(|| {
                 let entries = checkpoint_entries(journal.run(), journal.entries(), repeats);
-                Checkpoint::new(&self.holder, journal.essential_seq(), entries)
+                Checkpoint::new(&self.holder, journal.last_seq_needed_for_resume(), entries)
             })
         });
         let Some(checkpoint) = due else { return Ok(()) };

@@ -53,7 +53,7 @@ impl Prober {
             API_PROBE_NEW => (context.world.api(), default_namespace.on_new_connection()),
             API_PROBE_REUSED => (context.world.api(), default_namespace),
             _ => {
-                let site = context.world.site(probe);
+                let site = context.world.probe_endpoint(probe);
                 let site = site.map_err(|why| format!("probe {}: {why}", probe.name))?;
                 (site.connector, ApiRequest::get(site.path).on_new_connection())
             }
@@ -69,15 +69,15 @@ impl Prober {
         if began.elapsed() > STALL {
             return ProbeSample::Unusable("our credentials were being renewed".to_owned());
         }
-        match self.exchange().await {
+        match self.request_and_judge().await {
             Ok(sample) => sample,
             Err(ApiError::Local(why)) => ProbeSample::Unusable(why),
             Err(error) => ProbeSample::NoAnswer(error.to_string()),
         }
     }
 
-    async fn exchange(&self) -> ApiResult<ProbeSample> {
-        let mut reply = self.api.exchange(self.call.clone()).await?;
+    async fn request_and_judge(&self) -> ApiResult<ProbeSample> {
+        let mut reply = self.api.send_any_status(self.call.clone()).await?;
         let code = reply.code;
         let body = reply.bytes(MAX_BODY_BYTES).await?;
         let status = self.probe.expect_status;
@@ -107,8 +107,8 @@ impl Prober {
         let mut stalled_until = Instant::now();
         let sample = async |number| (number, self.sample().await);
         loop {
-            let changed = session.changed();
-            let wants_close = |round: &_| outage::wants_close_watch(round, &self.probe.name);
+            let changed = session.next_change();
+            let wants_close = |round: &_| outage::needs_fast_sampling(round, &self.probe.name);
             let close = session.read(|state| state.run().current_round().map(wants_close));
             if close.is_none() {
                 // A kept connection that dies between rounds is no outage of the next.
@@ -137,7 +137,7 @@ impl Prober {
                 last_start = Instant::now();
                 in_flight.push(sample(queue.start((last_start, now))));
             }
-            while let Some(((started, at), mut sample)) = queue.pop() {
+            while let Some(((started, at), mut sample)) = queue.pop_finished() {
                 let failed = matches!(sample, ProbeSample::Bad(_) | ProbeSample::NoAnswer(_));
                 if failed && started + STALL < stalled_until {
                     sample = ProbeSample::Unusable(NOT_RUNNING.to_owned());

@@ -24,7 +24,7 @@ struct LogState {
 
 impl ProgramLog {
     /// Does not touch the disk, which must not delay a rollback.
-    pub fn begin(&self, heading: String, output: ProgramOutput) {
+    pub fn begin_section(&self, heading: String, output: ProgramOutput) {
         let mut state = self.0.lock();
         state.recent.push((heading, output));
         state.saved = None;

@@ -9,8 +9,8 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use self::records::RecordKeeper;
-use super::program::{HeldProgram, Invocation, ProgramHost, ProgramLimits, ProgramOutput};
+use self::records::ProgramRecordEditor;
+use super::program::{Invocation, ProgramHost, ProgramLimits, ProgramOutput, UnstartedProgram};
 use super::render;
 use super::session::{Session, SessionState};
 use crate::cluster::ApiError;
@@ -57,7 +57,7 @@ pub async fn drive_programs(session: Arc<Session>) {
 }
 
 /// Asks the upgrade's program to end, since this process is leaving. An undo is left to finish.
-pub fn abandon_upgrade(session: &Session) -> Option<Event> {
+pub fn terminate_upgrade_program(session: &Session) -> Option<Event> {
     let (attempt, process) = session.read(|state| {
         let (attempt, process) = inputs(session, state)?.unfinished_program()?;
         (attempt.direction == Direction::Upgrade).then(|| (attempt, process.clone()))
@@ -68,7 +68,7 @@ pub fn abandon_upgrade(session: &Session) -> Option<Event> {
 }
 
 /// A leg's program may leave its work to a child, so this waits for the end of the round.
-pub async fn stop_leftovers(session: &Session) {
+pub async fn stop_leftover_processes(session: &Session) {
     let host = session.context.world.program_host();
     if let Some(programs) = session.drill().upgrade_programs() {
         let round = session.round_number();
@@ -89,38 +89,43 @@ impl ProgramLoop<'_> {
     async fn step_for_ever(&self) {
         let session = self.session;
         loop {
-            let changed = session.changed();
+            let changed = session.next_change();
             let step = session.read(|state| inputs(session, state).map(ProgramInputs::next_step));
             match step.unwrap_or(ProgramStep::Wait(None)) {
                 ProgramStep::Wait(until) => session.wait_for_change(changed, until).await,
                 ProgramStep::Follow(attempt, process) => {
-                    let end = self.supervise(attempt, &process, self.host.wait_for(&process)).await;
+                    let end = self
+                        .await_or_stop_program(attempt, &process, self.host.wait_for(&process))
+                        .await;
                     session.record([ended_event(attempt, end)]);
                 }
                 ProgramStep::Start(attempt, earlier) => {
                     for process in &earlier {
                         self.host.stop(process, self.programs.stop_grace()).await;
                     }
-                    let end = self.start(attempt).await;
+                    let end = self.run_attempt(attempt).await;
                     session.record([ended_event(attempt, end)]);
                 }
                 ProgramStep::Review => {
                     if let Some(keeper) = self.record_keeper() {
-                        keeper.review().await;
+                        keeper.review_records().await;
                     }
                 }
             }
         }
     }
 
-    fn record_keeper(&self) -> Option<RecordKeeper<'_>> {
-        Some(RecordKeeper { session: self.session, records: self.programs.records()? })
+    fn record_keeper(&self) -> Option<ProgramRecordEditor<'_>> {
+        Some(ProgramRecordEditor {
+            session: self.session,
+            records: self.programs.cluster_records()?,
+        })
     }
 
     async fn until_due(&self, due: impl Fn(ProgramInputs) -> Option<Timestamp>) {
         let session = self.session;
         loop {
-            let changed = session.changed();
+            let changed = session.next_change();
             let stop_at = session.read(|state| due(inputs(session, state)?));
             if stop_at.is_some_and(|at| at <= session.now()) {
                 return;
@@ -130,7 +135,7 @@ impl ProgramLoop<'_> {
     }
 
     /// Returns once the program has ended, by itself or because it had to be stopped.
-    async fn supervise(
+    async fn await_or_stop_program(
         &self,
         attempt: Attempt,
         process: &ProcessIdentity,
@@ -141,8 +146,8 @@ impl ProgramLoop<'_> {
         let is_hung = tokio::select! {
             biased;
             () = running.as_mut() => false,
-            () = self.until_due(|inputs| inputs.time_to_stop(attempt)) => false,
-            () = self.until_due(|inputs| inputs.hung_at(attempt, since)) => true,
+            () = self.until_due(|inputs| inputs.program_stop_time(attempt)) => false,
+            () = self.until_due(|inputs| inputs.undo_stall_deadline(attempt, since)) => true,
         };
         if let Some(end) = running.as_mut().take_output() {
             return end;
@@ -170,27 +175,27 @@ impl ProgramLoop<'_> {
     }
 
     /// Records the process, and only then lets it run the program.
-    async fn start(&self, attempt: Attempt) -> ProgramEnd {
+    async fn run_attempt(&self, attempt: Attempt) -> ProgramEnd {
         let session = self.session;
         let output = ProgramOutput::default();
-        let held = self.prepare(attempt, output.clone()).await;
+        let held = self.prepare_attempt(attempt, output.clone()).await;
         let process = held.as_ref().map(|held| held.process.clone()).unwrap_or_default();
         let Attempt { leg, number, .. } = attempt;
         session.record([Event::ProgramStarted { leg, attempt: number, process }]);
         let not_started =
             |why: &str| ProgramOutcome::Stopped.with_detail(format!("was not started: {why}"));
-        let HeldProgram { process, run } = match held {
+        let UnstartedProgram { process, run } = match held {
             Ok(held) => held,
             Err(why) => return not_started(&why),
         };
         tokio::select! {
             biased;
-            () = self.until_due(|inputs| inputs.time_to_stop(attempt)) => return not_started("its time had passed"),
+            () = self.until_due(|inputs| inputs.program_stop_time(attempt)) => return not_started("its time had passed"),
             allowed = self.until_allowed_to_run(attempt) => if let Err(why) = allowed {
                 return not_started(why);
             },
         }
-        let mut end = self.supervise(attempt, &process, run).await;
+        let mut end = self.await_or_stop_program(attempt, &process, run).await;
         let last_lines = output.last_lines();
         if end.outcome == ProgramOutcome::Failed && !last_lines.is_empty() {
             end.detail = format!("{}: {last_lines}", end.detail);
@@ -198,11 +203,11 @@ impl ProgramLoop<'_> {
         end
     }
 
-    async fn prepare(
+    async fn prepare_attempt(
         &self,
         attempt: Attempt,
         output: ProgramOutput,
-    ) -> Result<HeldProgram, String> {
+    ) -> Result<UnstartedProgram, String> {
         let Session { context, program_log, .. } = self.session;
         let Attempt { direction, number, .. } = attempt;
         let rendered = match self.session.read(|state| state.snapshot.rendered.clone()) {
@@ -214,15 +219,16 @@ impl ProgramLoop<'_> {
         let rendered = rendered.transpose()?.unwrap_or_default();
         let found = self.session.read(|state| {
             let round = state.run().current_round()?;
-            let arguments = self.programs.arguments(direction, &context.drill, &round.plan)?;
-            Some((round.plan.number, [arguments, self.programs.flags_for_repeat(round)].concat()))
+            let arguments =
+                self.programs.leg_command_line(direction, &context.drill, &round.plan)?;
+            Some((round.plan.number, [arguments, self.programs.undo_retry_flags(round)].concat()))
         });
         let (round, mut arguments) = found.ok_or("the drill has no such program")?;
         arguments.extend_from_slice(&rendered.flags);
-        let name = self.programs.name(direction);
+        let name = self.programs.display_name(direction);
         let time = format_time(context.clock.now());
         let heading = format!("{time}, round {round}: {name}, attempt {number}");
-        program_log.begin(heading, output.clone());
+        program_log.begin_section(heading, output.clone());
         let grace = self.programs.stop_grace();
         let limits = ProgramLimits { time: None, grace, may_be_followed: true };
         let invocation = context.invocation(&arguments, round);
@@ -246,7 +252,7 @@ impl ProgramLoop<'_> {
             // A server that answers and refuses is no reason to wait.
             let may_pass = |error: ApiError| error.is_transient() || error.is_conflict();
             while session.write_checkpoint().await.is_err_and(may_pass)
-                || !session.read(|state| state.lease.may_reverse())
+                || !session.read(|state| state.lease.allows_rollback())
             {
                 sleep(RETRY_DELAY).await;
             }
@@ -255,7 +261,7 @@ impl ProgramLoop<'_> {
         let Some(keeper) = self.record_keeper().filter(|_| attempt.number > 1) else {
             return Ok(());
         };
-        match keeper.before_repeat().await {
+        match keeper.prepare_undo_retry().await {
             Err(error) if error.is_transient() => return Err("the API is away"),
             // The undo is still better than none, and the review names what it leaves.
             Err(error) => {

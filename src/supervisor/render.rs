@@ -16,13 +16,13 @@ pub async fn render_upgrade(
     round: u64,
 ) -> Option<Result<RenderedUpgrade, String>> {
     let programs =
-        context.drill.upgrade_programs().filter(|programs| programs.next_query(&[]).is_some())?;
-    programs.remember_secrets_in_files(&context.drill.folder);
+        context.drill.upgrade_programs().filter(|programs| programs.next_command(&[]).is_some())?;
+    programs.learn_secrets_from_files(&context.drill.folder);
     let mut answers = Vec::new();
     let mut failure = None;
-    while let Some(arguments) = programs.next_query(&answers).filter(|_| failure.is_none()) {
+    while let Some(arguments) = programs.next_command(&answers).filter(|_| failure.is_none()) {
         let mut invocation = context.invocation(&arguments, round);
-        invocation.output = ProgramOutput::with_answer();
+        invocation.output = ProgramOutput::keeping_stdout();
         match helper_program::invoke(context, invocation, QUERY_TIMEOUT).await {
             Ok(answer) => answers.push(String::from_utf8_lossy(&answer).into_owned()),
             Err(end) => failure = Some(Err(end.detail)),
@@ -33,12 +33,12 @@ pub async fn render_upgrade(
 }
 
 /// Renders the next round's upgrade, and reads the workloads that it names.
-pub async fn refresh(session: &Session) {
+pub async fn render_next_round(session: &Session) {
     let rendered = render_upgrade(&session.context, session.round_number().saturating_add(1)).await;
     session.update(|state| state.snapshot.rendered = rendered);
     // The first read finds the workloads, and the second their pods.
-    if !session.verify(Vec::new()).await {
-        session.verify(Vec::new()).await;
+    if !session.relist_all_sources(Vec::new()).await {
+        session.relist_all_sources(Vec::new()).await;
     }
     session.update(|state| state.snapshot.rendered_at = Some(session.now()));
 }

@@ -31,7 +31,7 @@ pub struct RequestWriter {
 
 impl RequestWriter {
     /// Lets the target turn to its other objects while this one refuses.
-    fn note_answer(&mut self, session: &Session, source: &Source, refused: bool) {
+    fn track_refusal(&mut self, session: &Session, source: &Source, refused: bool) {
         let known = self.refused.iter().position(|(known, _)| known == source);
         let since = known.map(|index| self.refused.remove(index).1);
         if refused {
@@ -44,7 +44,7 @@ impl RequestWriter {
         }
     }
 
-    fn block(&mut self, session: &Session, failure: WriteFailure, message: String) {
+    fn note_write_failure(&mut self, session: &Session, failure: WriteFailure, message: String) {
         // When several objects are tried in turn, each may be refused for a different reason.
         let same_block =
             |streak: &WriteFailureStreak| streak.failure == failure || self.refused.len() > 1;
@@ -57,22 +57,22 @@ impl RequestWriter {
         self.blocked = Some(WriteFailureStreak { since, failure, message });
     }
 
-    pub async fn wait_as_blocked(&mut self, session: &Session, why: String) {
+    pub async fn note_blocked_and_pause(&mut self, session: &Session, why: String) {
         // If the reads are denied too, that is the cause to report.
         let denial = session.read(|state| {
             let error = deadline::worst_read_error(&state.snapshot);
             error.filter(|(_, error)| error.denied).map(deadline::describe_read_error)
         });
         match denial {
-            Some(denial) => self.block(session, WriteFailure::Denied, denial),
-            None => self.block(session, WriteFailure::Transient, why),
+            Some(denial) => self.note_write_failure(session, WriteFailure::Denied, denial),
+            None => self.note_write_failure(session, WriteFailure::Transient, why),
         }
         sleep(Duration::from_millis(250)).await;
     }
 
     /// After an outage the watches come back one by one, and a rollback records how far the upgrade had
     /// got. Returns whether it read anything. A failure does not keep the rollback back.
-    pub async fn catch_up(&mut self, session: &Session) -> bool {
+    pub async fn reread_target_if_stale(&mut self, session: &Session) -> bool {
         let (sources, failing) = session.read(|SessionState { snapshot, .. }| {
             let sources = session.drill().target_sources(snapshot);
             let failing = sources.iter().any(|source| snapshot.has_read_error(source));
@@ -100,7 +100,7 @@ impl RequestWriter {
                 Err(error) => {
                     // The trouble is the API's, and not any one object's.
                     self.refused.iter_mut().for_each(|(_, since)| *since = Instant::now());
-                    self.block_and_back_off(session, error).await
+                    self.note_failure_and_back_off(session, error).await
                 }
             }
             return;
@@ -110,31 +110,31 @@ impl RequestWriter {
             Ok(object) => {
                 self.blocked = None;
                 self.backoff.reset();
-                self.note_answer(session, &source, false);
+                self.track_refusal(session, &source, false);
                 if let Some(object) = object {
-                    let _ = session.apply_update(&source.into(), SourceUpdate::Put(object));
+                    let _ = session.apply_watch_event(&source.into(), SourceUpdate::Put(object));
                 } else {
                     self.needs_reread = Some(source);
                 }
             }
             Err(error) => {
                 if !error.is_conflict() {
-                    self.note_answer(session, &source, true);
+                    self.track_refusal(session, &source, true);
                 }
                 self.needs_reread = Some(source);
-                self.block_and_back_off(session, error).await;
+                self.note_failure_and_back_off(session, error).await;
             }
         }
     }
 
-    async fn block_and_back_off(&mut self, session: &Session, error: ApiError) {
+    async fn note_failure_and_back_off(&mut self, session: &Session, error: ApiError) {
         let first_conflict = error.is_conflict() && self.blocked.is_none();
         let failure = match error.code() {
             Some(401 | 403) => WriteFailure::Denied,
             Some(400 | 422) => WriteFailure::Rejected,
             _ => WriteFailure::Transient,
         };
-        self.block(session, failure, error.to_string());
+        self.note_write_failure(session, failure, error.to_string());
         if !first_conflict {
             sleep(self.backoff.delay(&error)).await;
         }

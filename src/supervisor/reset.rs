@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::notifier::Notifier;
-use super::program::{HeldProgram, ProgramLimits, ProgramOutput};
+use super::program::{ProgramLimits, ProgramOutput, UnstartedProgram};
 use super::session::Session;
 use super::{RunContext, StartRefusal, admission, notifier, output};
 use crate::cluster::Api;
@@ -23,16 +23,16 @@ const STOP_GRACE: Duration = Duration::from_secs(30);
 const RECORD_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns false if a signal came first.
-pub async fn run_or_follow(session: &Session) -> bool {
+pub async fn run_or_await_reset(session: &Session) -> bool {
     let context = &session.context;
     let output = ProgramOutput::default();
     let stop = &context.stop.token;
     let end = match session.read(|state| state.run().latest_reset().cloned()) {
-        Some(earlier) => stop.run_until_cancelled(follow(context, &earlier)).await,
+        Some(earlier) => stop.run_until_cancelled(await_running_reset(context, &earlier)).await,
         None => match prepare_and_record(session, &output).await {
             Ok(held) => tokio::select! {
                 biased;
-                end = supervise(context, held, Duration::ZERO) => Some(end),
+                end = await_with_timeout(context, held, Duration::ZERO) => Some(end),
                 () = stop.cancelled() => None,
             },
             Err(why) => {
@@ -53,7 +53,7 @@ pub async fn run_or_follow(session: &Session) -> bool {
 async fn prepare_and_record(
     session: &Session,
     output: &ProgramOutput,
-) -> Result<HeldProgram, String> {
+) -> Result<UnstartedProgram, String> {
     let context = &session.context;
     let round = session.round_number();
     let settings = context.drill.reset.as_ref().ok_or("the drill has no `reset`")?;
@@ -73,20 +73,24 @@ async fn prepare_and_record(
     session
         .read(|state| state.journal.write_error().map_or(Ok(()), |error| Err(error.to_owned())))?;
     let title = format!("{}, after round {round}: reset", format_time(session.now()));
-    session.program_log.begin(title, output.clone());
+    session.program_log.begin_section(title, output.clone());
     held
 }
 
 /// For one that an earlier process started.
-async fn follow(context: &RunContext, earlier: &ProgramRun) -> ProgramEnd {
+async fn await_running_reset(context: &RunContext, earlier: &ProgramRun) -> ProgramEnd {
     let host = context.world.program_host();
     let process = earlier.process.clone();
     let run = Box::pin(async move { host.wait_for(&process).await });
-    let held = HeldProgram { process: earlier.process.clone(), run };
-    supervise(context, held, between(earlier.started, context.clock.now())).await
+    let held = UnstartedProgram { process: earlier.process.clone(), run };
+    await_with_timeout(context, held, between(earlier.started, context.clock.now())).await
 }
 
-async fn supervise(context: &RunContext, held: HeldProgram, used: Duration) -> ProgramEnd {
+async fn await_with_timeout(
+    context: &RunContext,
+    held: UnstartedProgram,
+    used: Duration,
+) -> ProgramEnd {
     let limit = context.drill.reset.as_ref().map_or(Duration::ZERO, |reset| reset.timeout);
     let Ok(end) = timeout(limit.saturating_sub(used), held.run).await else {
         context.world.program_host().stop(&held.process, STOP_GRACE).await;
@@ -96,11 +100,11 @@ async fn supervise(context: &RunContext, held: HeldProgram, used: Duration) -> P
 }
 
 /// For a process that finds one in its folder. There may be no cluster to be admitted to until it has ended.
-pub async fn await_earlier(context: &RunContext, entries: Vec<JournalEntry>) -> Vec<JournalEntry> {
+pub async fn await_previous(context: &RunContext, entries: Vec<JournalEntry>) -> Vec<JournalEntry> {
     let mut journal = Journal::open(context.disk.clone(), entries);
     if let Some(earlier) = journal.run().latest_reset().filter(|reset| reset.end.is_none()) {
         tracing::info!("waiting for the `reset` that an earlier process started");
-        let end = follow(context, earlier).await;
+        let end = await_running_reset(context, earlier).await;
         journal.append(context.clock.now(), Event::ResetEnded { end });
     }
     journal.entries().to_vec()
@@ -116,13 +120,13 @@ pub async fn end_without_a_cluster(
     let failure = rounds::reset_failure(journal.run()).map(|failure| format!("`reset` {failure}"));
     let message = failure.unwrap_or_else(|| format!("after `reset`, {refusal}"));
     tracing::error!("{}", sanitize(&message));
-    let check = Some(rounds::failed_reset(message));
+    let check = Some(rounds::failed_reset_result(message));
     let entry = journal.append(context.clock.now(), Event::RunEnded { check });
-    output::write_or_warn(&*context.disk, output::reports(journal.run()));
-    admission::note_clean_up(&*context.disk);
+    output::write_or_warn(&*context.disk, output::report_files(journal.run()));
+    admission::mark_cleaned_up(&*context.disk);
     let mut tasks = JoinSet::new();
     let api = Api::new(context.world.api());
-    Notifier::open(context, &api, &mut tasks).post(&context.drill, journal.run(), &entry);
-    notifier::drain(&mut tasks).await;
+    Notifier::start(context, &api, &mut tasks).notify(&context.drill, journal.run(), &entry);
+    notifier::wait_for_queued_posts(&mut tasks).await;
     journal.run().clone()
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::admission::Admission;
+use super::admission::AdmissionOutcome;
 use super::checks::CheckObservers;
-use super::driver::Driver;
+use super::driver::DrillDriver;
 use super::notifier::Notifier;
 use super::probes::Prober;
 use super::session::{AdmittedRun, Session};
@@ -48,16 +48,19 @@ pub async fn run_drill(mut context: RunContext) -> Result<RunOutcome, StartRefus
             (Some(admitted), _) => admitted?,
         };
         match admission {
-            Admission::Planned(plan) => return Ok(RunOutcome::Planned(plan)),
-            Admission::AfterReset(entries) => {
-                carried = stop.run_until_cancelled(reset::await_earlier(&context, entries)).await;
+            AdmissionOutcome::Planned(plan) => return Ok(RunOutcome::Planned(plan)),
+            AdmissionOutcome::AfterReset(entries) => {
+                carried = stop.run_until_cancelled(reset::await_previous(&context, entries)).await;
             }
-            Admission::Finished(entries) => break repeat_verdict(&context, entries),
-            Admission::Holder(admitted) => {
+            AdmissionOutcome::Finished(entries) => {
+                break rewrite_finished_reports(&context, entries);
+            }
+            AdmissionOutcome::Holder(admitted) => {
                 was_holder = true;
                 let session = run_as_holder(context.clone(), api, *admitted).await;
-                if !session.read(|state| state.is_running() && state.run().may_have_a_new_cluster())
-                {
+                if !session.read(|state| {
+                    state.is_running() && state.run().may_reset_have_replaced_cluster()
+                }) {
                     break session.read(|state| state.run().clone());
                 }
                 carried = Some(session.read(|state| state.journal.entries().to_vec()));
@@ -66,14 +69,14 @@ pub async fn run_drill(mut context: RunContext) -> Result<RunOutcome, StartRefus
         }
     };
     let run = Arc::new(run);
-    context.view.show(ViewState::Over(run.clone()));
+    context.view.set_state(ViewState::Over(run.clone()));
     Ok(if was_holder { RunOutcome::Ran(run) } else { RunOutcome::Repeated(run) })
 }
 
 async fn connect_and_admit(
     context: &mut RunContext,
     carried: Option<Vec<JournalEntry>>,
-) -> Result<(Api, Admission), StartRefusal> {
+) -> Result<(Api, AdmissionOutcome), StartRefusal> {
     if let Some(entries) = &carried {
         // Whichever context is current by now, the drill stays with its own.
         let name = Run::replay(entries).rounds.pop().and_then(|round| round.reset_context);
@@ -85,17 +88,17 @@ async fn connect_and_admit(
     Ok((api, admission))
 }
 
-fn repeat_verdict(context: &RunContext, entries: Vec<JournalEntry>) -> Run {
+fn rewrite_finished_reports(context: &RunContext, entries: Vec<JournalEntry>) -> Run {
     tracing::info!("this run has already ended, so nothing is started");
     let journal = Journal::open(context.disk.clone(), entries);
     let disk = &*context.disk;
-    output::write_or_warn(disk, output::reports_sparing_schedule(journal.run(), disk));
+    output::write_or_warn(disk, output::reports_keeping_schedule(journal.run(), disk));
     journal.run().clone()
 }
 
 async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> Arc<Session> {
     let mut tasks = BackgroundTasks::default();
-    let notifier = Notifier::open(&context, &api, &mut tasks.notifiers);
+    let notifier = Notifier::start(&context, &api, &mut tasks.notifiers);
     let session = Session::open(context, api, admitted, notifier);
     tasks.renewal.spawn(lease_renewal::keep_renewing(session.clone()));
     tasks.beside_driver.spawn(persistence::persist_changes(session.clone()));
@@ -104,7 +107,7 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
         biased;
         () = session.superseded.cancelled() => None,
         () = stop.requested() => None,
-        driven = drive(&session, &mut tasks) => Some(driven),
+        driven = run_with_tasks(&session, &mut tasks) => Some(driven),
     };
 
     match driven {
@@ -115,28 +118,28 @@ async fn run_as_holder(context: RunContext, api: Api, admitted: AdmittedRun) -> 
             biased;
             () = session.superseded.cancelled() => {
                 if !session.read(|state| state.is_checkpointed()) {
-                    shutdown::step_down(&session, tasks);
+                    shutdown::leave_superseded(&session, tasks);
                 }
             }
             () = stop.requested() => {}
-            () = shutdown::finish(&session, &mut tasks) => {}
+            () = shutdown::clean_up_finished_run(&session, &mut tasks) => {}
         },
-        Some(Err(why)) => shutdown::leave(&session, tasks, Event::GaveUp { why }).await,
-        None if session.superseded.is_cancelled() => shutdown::step_down(&session, tasks),
+        Some(Err(why)) => shutdown::leave_for_resume(&session, tasks, Event::GaveUp { why }).await,
+        None if session.superseded.is_cancelled() => shutdown::leave_superseded(&session, tasks),
         None => shutdown::leave_for_signal(&session, tasks).await,
     }
     session
 }
 
 /// Returns once the run has ended or a `reset` is due, or with the reason why this process cannot go on.
-async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<(), String> {
+async fn run_with_tasks(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<(), String> {
     let context = &session.context;
     let drill = session.drill();
     // The cluster cannot be read while it is being rebuilt.
     if session.read(|state| state.run().ended.is_some() || state.run().is_resetting()) {
         return Ok(());
     }
-    tasks.beside_driver.spawn(clock_watch::watch_clocks(session.clone()));
+    tasks.beside_driver.spawn(clock_watch::detect_stalls_and_skew(session.clone()));
     // Probes start first. An outage can hold up the watches, and the time since a resume counts as observed.
     for probe in &drill.probes {
         let prober = Prober::new(context, probe).unwrap_or_else(|why| Prober::unusable(probe, why));
@@ -152,18 +155,18 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
         tasks.faults.spawn(fault_loop::drive_faults(session.clone(), token));
     }
     session.load_snapshot().await?;
-    expressions::start(session, &mut tasks.beside_driver).await;
-    tasks.beside_driver.spawn(evidence::writer::write_each_capture(session.clone()));
+    expressions::spawn_evaluators(session, &mut tasks.beside_driver).await;
+    tasks.beside_driver.spawn(evidence::writer::keep_writing_evidence(session.clone()));
     let checks = Arc::new(CheckObservers::new(drill));
     if drill.listed_checks().next().is_some() {
         tasks.beside_driver.spawn(checks.clone().observe_during_rounds(session.clone()));
     }
     if drill.publish_operator {
-        tasks.beside_driver.spawn(own_status::publish(session.clone()));
+        tasks.beside_driver.spawn(own_status::keep_publishing_status(session.clone()));
     }
     if !drill.faults.is_empty() {
-        tasks.beside_driver.spawn(node_leases::watch_for_silence(session.clone()));
-        tasks.beside_driver.spawn(node_leases::watch_renewals(session.clone()));
+        tasks.beside_driver.spawn(node_leases::detect_silent_victim(session.clone()));
+        tasks.beside_driver.spawn(node_leases::poll_victim_lease(session.clone()));
     }
     // A task that died would leave the driver without news, or waiting for ever.
     let died = async |tasks: &mut JoinSet<()>| loop {
@@ -175,7 +178,7 @@ async fn drive(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> Result<()
     };
     tokio::select! {
         biased;
-        () = Driver::default().step_until_done(session, &checks) => Ok(()),
+        () = DrillDriver::default().step_until_done(session, &checks) => Ok(()),
         failure = session.keep_watching() => Err(failure),
         failure = died(&mut tasks.beside_driver) => failure,
         failure = died(&mut tasks.faults) => failure,

@@ -25,22 +25,22 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_HEADER_BYTES: usize = 64 * 1024;
 const PAUSE_AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(200);
 
-pub trait RunSource: Send + Sync {
+pub trait ServedRun: Send + Sync {
     /// Returns `None` before the run begins, and while this process is a standby.
     fn run(&self) -> Option<Run>;
-    fn ready(&self) -> bool;
+    fn is_ready(&self) -> bool;
 }
 
-type Shared = State<Arc<dyn RunSource>>;
+type Shared = State<Arc<dyn ServedRun>>;
 
 /// Never returns. Dropping the future closes every connection.
-pub async fn serve(listener: TcpListener, live: Arc<dyn RunSource>) {
+pub async fn serve(listener: TcpListener, live: Arc<dyn ServedRun>) {
     let routes = Router::new()
-        .route("/", get(page))
+        .route("/", get(serve_live_page))
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(scrape))
-        .route("/report.json", get(json))
+        .route("/readyz", get(serve_readyz))
+        .route("/metrics", get(serve_metrics))
+        .route("/report.json", get(serve_report_json))
         .with_state(live);
     let mut tasks = JoinSet::new();
     let mut open = VecDeque::<AbortHandle>::new();
@@ -68,20 +68,20 @@ pub async fn serve(listener: TcpListener, live: Arc<dyn RunSource>) {
     }
 }
 
-async fn readiness(State(live): Shared) -> impl IntoResponse {
-    if live.ready() {
+async fn serve_readyz(State(live): Shared) -> impl IntoResponse {
+    if live.is_ready() {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
     }
 }
 
-async fn scrape(State(live): Shared) -> impl IntoResponse {
+async fn serve_metrics(State(live): Shared) -> impl IntoResponse {
     let text = metrics::encode(live.run()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
     text.map(|text| ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
 }
 
-async fn json(State(live): Shared) -> impl IntoResponse {
+async fn serve_report_json(State(live): Shared) -> impl IntoResponse {
     let headers = [(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")];
     let no_run = (
         StatusCode::SERVICE_UNAVAILABLE,
@@ -90,6 +90,6 @@ async fn json(State(live): Shared) -> impl IntoResponse {
     live.run().map(|run| (headers, report::json(&run))).ok_or(no_run)
 }
 
-async fn page(State(live): Shared) -> impl IntoResponse {
+async fn serve_live_page(State(live): Shared) -> impl IntoResponse {
     ([(header::CACHE_CONTROL, "no-store")], Html(report::live_page(live.run().as_ref())))
 }

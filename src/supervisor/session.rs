@@ -21,7 +21,7 @@ use crate::cluster::Api;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::time::between;
 use crate::drill::{Drill, observe};
-use crate::faults::{ConfiguredFault, FaultSchedule};
+use crate::faults::{ConfiguredFault, FaultScheduler};
 use crate::journal::storage::Journal;
 use crate::journal::{CLOCKS_AGREE, CheckResult, Event, FaultRecord, JournalEntry, Run, Verdict};
 use crate::platforms::PlatformApi;
@@ -78,22 +78,22 @@ impl SessionState {
             return;
         }
         let capture = FailureCapture::take(round, &self.snapshot, &self.status, &check.message);
-        if let Some(line) = capture.most_telling_line() {
+        if let Some(line) = capture.crash_message_line() {
             for text in check.headline.iter_mut().chain([&mut check.message]) {
                 *text = format!("{text}; {line}");
             }
         }
         let failed_rounds = run.totals().rounds.get(&Verdict::Fail).copied().unwrap_or(0);
-        self.evidence = (failed_rounds < MAX_ROUNDS_WITH_EVIDENCE && !run.is_before_its_round())
+        self.evidence = (failed_rounds < MAX_ROUNDS_WITH_EVIDENCE && !run.precedes_chosen_round())
             .then_some(capture);
     }
 
     pub fn is_checkpointed(&self) -> bool {
-        self.checkpoint_seq >= self.journal.essential_seq()
+        self.checkpoint_seq >= self.journal.last_seq_needed_for_resume()
     }
 
     pub fn is_persisted(&self) -> bool {
-        self.checkpoint_seq.min(self.synced_seq) >= self.journal.essential_seq()
+        self.checkpoint_seq.min(self.synced_seq) >= self.journal.last_seq_needed_for_resume()
             && self.journal.write_error().is_none()
     }
 
@@ -121,7 +121,7 @@ pub struct Session {
 }
 
 fn log_entry(entry: &JournalEntry, run: &Run) {
-    if !tracing::enabled!(tracing::Level::ERROR) || run.is_before_its_round() {
+    if !tracing::enabled!(tracing::Level::ERROR) || run.precedes_chosen_round() {
         return;
     }
     let (level, line) = report::log_line(entry, run);
@@ -134,7 +134,7 @@ fn log_entry(entry: &JournalEntry, run: &Run) {
 }
 
 impl LiveRun for Session {
-    fn look(&self, look: Box<dyn FnOnce(&Run) + '_>) {
+    fn lend_run(&self, look: Box<dyn FnOnce(&Run) + '_>) {
         look(self.state.lock().run());
     }
 }
@@ -158,7 +158,7 @@ impl Session {
             checkpoint_version: checkpoint_version.into(),
             superseded: <_>::default(),
             state: Mutex::new(SessionState {
-                checkpoint_seq: journal.essential_seq(),
+                checkpoint_seq: journal.last_seq_needed_for_resume(),
                 synced_seq: 0,
                 journal,
                 snapshot: <_>::default(),
@@ -172,7 +172,7 @@ impl Session {
             program_log: <_>::default(),
         });
         session.update_quietly(|state| session.report_journal_error(state));
-        session.context.view.show(ViewState::Running(Arc::downgrade(&session) as _));
+        session.context.view.set_state(ViewState::Running(Arc::downgrade(&session) as _));
         session
     }
 
@@ -181,25 +181,25 @@ impl Session {
     }
 
     /// `None` between rounds.
-    pub fn schedule_of<'a>(
+    pub fn fault_schedule<'a>(
         &'a self,
         fault: &'a ConfiguredFault,
         state: &'a SessionState,
-    ) -> Option<FaultSchedule<'a>> {
+    ) -> Option<FaultScheduler<'a>> {
         let RunContext { drill, clock, .. } = &self.context;
         let run = state.run();
         let all_faults = &drill.faults;
-        let windows = drill.windows();
+        let windows = drill.repeat_windows();
         let round = run.current_round()?;
         let target = drill.target.as_deref();
         let now = clock.now();
-        let wall = clock.wall();
-        Some(FaultSchedule { fault, all_faults, target, windows, run, round, now, wall })
+        let wall = clock.wall_time();
+        Some(FaultScheduler { fault, all_faults, target, windows, run, round, now, wall })
     }
 
     /// A process that was suspended, or whose machine slept, knows as little of its lease and its
     /// connections as one that was dead.
-    pub fn note_gap(&self, state: &mut SessionState, since: Timestamp, clock_jump: bool) {
+    pub fn record_gap(&self, state: &mut SessionState, since: Timestamp, clock_jump: bool) {
         state.lease.trusted_until = Instant::now();
         self.api.drop_pool();
         self.api.forget_server_time();
@@ -208,8 +208,8 @@ impl Session {
         }
     }
 
-    pub fn server_clock_change(&self, state: &SessionState) -> Option<Event> {
-        let known = state.run().current_round()?.server_ahead(Timestamp::MAX);
+    pub fn clock_skew_event(&self, state: &SessionState) -> Option<Event> {
+        let known = state.run().current_round()?.server_clock_lead(Timestamp::MAX);
         let ahead = self.api.server_time()?.duration_since(self.now());
         (ahead.saturating_sub(known).unsigned_abs() > CLOCKS_AGREE)
             .then(|| Event::ServerClock { ahead_seconds: ahead.as_secs() })
@@ -230,7 +230,7 @@ impl Session {
     }
 
     /// Take this before reading the state, and await it after.
-    pub fn changed(&self) -> Notified<'_> {
+    pub fn next_change(&self) -> Notified<'_> {
         self.changes.notified()
     }
 
@@ -246,7 +246,7 @@ impl Session {
     /// Looks at the state now and after each change, until `look` finds something.
     pub async fn wait_for<T>(&self, mut look: impl FnMut(&SessionState) -> Option<T>) -> T {
         loop {
-            let changed = self.changed();
+            let changed = self.next_change();
             if let Some(found) = self.read(&mut look) {
                 return found;
             }
@@ -266,9 +266,9 @@ impl Session {
     pub fn update_quietly<T>(&self, change: impl FnOnce(&mut SessionState) -> T) -> T {
         let mut state = self.state.lock();
         // The clock moves and the journal says so in one step, so nothing is ever decided in between.
-        if let Some(since) = self.context.clock.take_jump() {
+        if let Some(since) = self.context.clock.apply_wall_clock_jump() {
             state.snapshot.discount_clock_jump(between(since, self.now()));
-            self.note_gap(&mut state, since, true);
+            self.record_gap(&mut state, since, true);
             self.record_observations(&mut state);
             self.changes.notify_waiters();
         }
@@ -304,7 +304,7 @@ impl Session {
             let was_writing = state.journal.write_error().is_none();
             let entry = state.journal.append(self.now(), event);
             log_entry(&entry, state.run());
-            state.notifier.post(&self.context.drill, state.run(), &entry);
+            state.notifier.notify(&self.context.drill, state.run(), &entry);
             if was_writing {
                 self.report_journal_error(state);
             }
@@ -331,16 +331,16 @@ impl Session {
         }
         let drill = self.drill();
         while let Some(event) =
-            observe::unrecorded_request(drill, state.run(), &state.snapshot, self.now())
+            observe::unrecorded_request_event(drill, state.run(), &state.snapshot, self.now())
         {
             self.append(state, [event]);
         }
-        let mut events = observe::run_changes(state.run(), &state.snapshot, self.now());
-        events.extend(self.server_clock_change(state));
-        events.extend(observe::nodes_and_components_changed(state.run(), &state.snapshot));
+        let mut events = observe::control_and_read_events(state.run(), &state.snapshot, self.now());
+        events.extend(self.clock_skew_event(state));
+        events.extend(observe::inventory_update_event(state.run(), &state.snapshot));
         state.snapshot.changed_nodes = <_>::default();
         if let Some(round) = state.run().current_round() {
-            events.extend(observe::inventory_changes(round, &state.snapshot));
+            events.extend(observe::recovery_and_ready_pod_events(round, &state.snapshot));
         }
         self.append(state, events);
         let snapshot = &state.snapshot;
@@ -349,7 +349,7 @@ impl Session {
             let status = drill.target.as_ref().map(|target| target.status(drill, snapshot, round));
             let status = status.unwrap_or_default();
             let events =
-                observe::round_changes(drill, run, round, snapshot, &status, &state.status);
+                observe::round_change_events(drill, run, round, snapshot, &status, &state.status);
             state.status = status;
             self.append(state, events);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::admission::note_clean_up;
+use super::admission::mark_cleaned_up;
 use super::cleanup::CleanupScope;
 use super::notifier::Notifier;
 use super::session::{Session, SessionState};
@@ -30,10 +30,10 @@ pub struct BackgroundTasks {
     pub notifiers: JoinSet<()>,
 }
 
-fn write_files(session: &Session) {
+fn write_reports_and_logs(session: &Session) {
     let files = session.update_quietly(|state| {
         if state.journal.write_error().is_some() {
-            state.journal.rewrite();
+            state.journal.rewrite_file();
         }
         output::reports_and_snapshot(state.run(), &state.snapshot)
     });
@@ -42,34 +42,34 @@ fn write_files(session: &Session) {
 }
 
 /// Another process has the lease, so this one writes nothing more to the cluster.
-pub fn step_down(session: &Session, tasks: BackgroundTasks) {
+pub fn leave_superseded(session: &Session, tasks: BackgroundTasks) {
     drop(tasks);
-    program_loop::abandon_upgrade(session);
+    program_loop::terminate_upgrade_program(session);
     let by = session.read(|state| state.lease.other_holder.clone().unwrap_or_default());
     session.record([Event::Superseded { by }]);
-    write_files(session);
+    write_reports_and_logs(session);
 }
 
 /// If this is cut short, the checkpoint stays, and the same command takes it up again.
-pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
-    write_files(session);
+pub async fn clean_up_finished_run(session: &Session, tasks: &mut BackgroundTasks) {
+    write_reports_and_logs(session);
     tasks.faults.shutdown().await;
     tasks.beside_driver.shutdown().await;
-    program_loop::stop_leftovers(session).await;
+    program_loop::stop_leftover_processes(session).await;
     let record = session.read(|SessionState { journal, .. }| {
         let entries = finished_run_entries(journal.run(), journal.entries());
-        Checkpoint::new(&session.holder, journal.essential_seq(), entries)
+        Checkpoint::new(&session.holder, journal.last_seq_needed_for_resume(), entries)
     });
     // The clean-up tries the checkpoint again, and does not need the disk.
     let _ = session.persist().await;
-    let mut failures = clean_up(session, &record).await;
+    let mut failures = retry_clean_up(session, &record).await;
     tasks.renewal.shutdown().await;
     let delete = failures.is_empty();
     let retry_limit = if delete { API_OUTAGE_GRACE } else { Duration::ZERO };
     let given_up = retry_for(retry_limit, || session.give_up_lease(delete)).await;
     failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
     if failures.is_empty() {
-        note_clean_up(&*session.context.disk);
+        mark_cleaned_up(&*session.context.disk);
     } else {
         let failures = sanitize(&failures.join("; "));
         tracing::warn!("not everything was cleaned up, so run `upheaval cleanup`: {failures}");
@@ -79,13 +79,13 @@ pub async fn finish(session: &Session, tasks: &mut BackgroundTasks) {
 
 /// Waits out an outage, and after one hears from the lease first: a standby may have taken the run on.
 /// Returns what could not be done.
-async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
+async fn retry_clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
     let began = Instant::now();
     let mut tries = 0;
     loop {
-        let failures = if session.read(|state| state.lease.may_reverse()) {
+        let failures = if session.read(|state| state.lease.allows_rollback()) {
             tries += 1;
-            let removed = record_and_remove(session, record).await;
+            let removed = store_and_clean_up(session, record).await;
             removed.unwrap_or_else(|error| vec![format!("the record of the run: {error}")])
         } else {
             vec!["the lease cannot be renewed".to_owned()]
@@ -99,14 +99,14 @@ async fn clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
 }
 
 /// Stores the verdict, then deletes the run's objects. Returns what could not be deleted.
-async fn record_and_remove(session: &Session, record: &Checkpoint) -> ApiResult<Vec<String>> {
+async fn store_and_clean_up(session: &Session, record: &Checkpoint) -> ApiResult<Vec<String>> {
     let Session { api, context, platform, .. } = session;
     // A successor that found the checkpoint unfinished would see the clean-up as interference.
     session.write_checkpoint().await?;
     checkpoint::store_final_record(api, record, context.run_id.as_ref()).await?;
     let scope =
         session.read(|state| CleanupScope::for_drill(&context.drill, state.run(), *platform));
-    let outcome = cleanup::remove_all(api, &scope, lease::RENEW_EVERY).await;
+    let outcome = cleanup::clean_up(api, &scope, lease::RENEW_EVERY).await;
     outcome.warnings.iter().for_each(|warning| tracing::warn!("{}", sanitize(warning)));
     Ok(outcome.failures)
 }
@@ -117,35 +117,35 @@ pub async fn leave_for_reset(session: &Session, mut tasks: BackgroundTasks) {
     tasks.faults.shutdown().await;
     tasks.beside_driver.shutdown().await;
     session.update_quietly(|state| state.loaded = false);
-    if !reset::run_or_follow(session).await {
+    if !reset::run_or_await_reset(session).await {
         tracing::warn!("`reset` is left to finish");
         return leave_for_signal(session, tasks).await;
     }
     tasks.renewal.shutdown().await;
-    write_files(session);
+    write_reports_and_logs(session);
     drain_notifiers(session, &mut tasks).await;
 }
 
 async fn drain_notifiers(session: &Session, tasks: &mut BackgroundTasks) {
     session.update_quietly(|state| state.notifier = Notifier::default());
-    notifier::drain(&mut tasks.notifiers).await;
+    notifier::wait_for_queued_posts(&mut tasks.notifiers).await;
 }
 
 pub async fn leave_for_signal(session: &Session, tasks: BackgroundTasks) {
     let signal = session.context.stop.signal().unwrap_or_default().to_owned();
-    leave(session, tasks, Event::Interrupted { signal }).await
+    leave_for_resume(session, tasks, Event::Interrupted { signal }).await
 }
 
 /// Ends a fault in flight, and leaves the run for the same command to resume.
-pub async fn leave(session: &Session, mut tasks: BackgroundTasks, last_event: Event) {
+pub async fn leave_for_resume(session: &Session, mut tasks: BackgroundTasks, last_event: Event) {
     // A pod that the fault loop is creating must exist before it is deleted.
     session.context.stop.token.cancel();
     let _ = timeout(FAULT_LOOP_TIMEOUT, tasks.faults.join_next()).await;
     drop(tasks);
-    session.record(program_loop::abandon_upgrade(session));
-    fault_stop::end_early(session).await;
+    session.record(program_loop::terminate_upgrade_program(session));
+    fault_stop::end_fault_before_exit(session).await;
     session.record([last_event]);
-    write_files(session);
+    write_reports_and_logs(session);
     // Without this a successor waits for the lease to expire, which only delays it.
     let hand_over = async {
         session.write_checkpoint().await?;

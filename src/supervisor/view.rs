@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::serve::RunSource;
+use super::serve::ServedRun;
 use crate::common::text::sanitize;
 use crate::journal::Run;
 
@@ -22,33 +22,33 @@ pub(super) enum ViewState {
 
 /// A run that other threads may look at while it changes.
 pub(super) trait LiveRun: Send + Sync {
-    fn look(&self, look: Box<dyn FnOnce(&Run) + '_>);
+    fn lend_run(&self, look: Box<dyn FnOnce(&Run) + '_>);
 }
 
 impl RunView {
-    pub(super) fn show(&self, shown: ViewState) {
+    pub(super) fn set_state(&self, shown: ViewState) {
         *self.0.lock() = shown;
     }
 
     /// Says so once.
-    pub(super) fn stand_by(&self, holder: &str) {
-        if matches!(self.shown(), ViewState::Starting) {
+    pub(super) fn announce_standby(&self, holder: &str) {
+        if matches!(self.state(), ViewState::Starting) {
             let holder = sanitize(holder);
             tracing::info!("{holder} holds the drill; standing by until it finishes or dies");
-            self.show(ViewState::Standby);
+            self.set_state(ViewState::Standby);
         }
     }
 
-    fn shown(&self) -> ViewState {
+    fn state(&self) -> ViewState {
         self.0.lock().clone()
     }
 
     pub fn with_run<T>(&self, look: impl FnOnce(&Run) -> T) -> Option<T> {
         let mut seen = None;
-        match self.shown() {
+        match self.state() {
             ViewState::Starting | ViewState::Standby => {}
             ViewState::Running(live) => {
-                live.upgrade()?.look(Box::new(|run| seen = Some(look(run))))
+                live.upgrade()?.lend_run(Box::new(|run| seen = Some(look(run))))
             }
             ViewState::Over(run) => seen = Some(look(&run)),
         }
@@ -56,12 +56,12 @@ impl RunView {
     }
 }
 
-impl RunSource for RunView {
+impl ServedRun for RunView {
     fn run(&self) -> Option<Run> {
         self.with_run(Run::clone)
     }
 
-    fn ready(&self) -> bool {
-        !matches!(self.shown(), ViewState::Starting)
+    fn is_ready(&self) -> bool {
+        !matches!(self.state(), ViewState::Starting)
     }
 }

@@ -15,8 +15,8 @@ use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{SharedSource, Snapshot, Source, SourcePurpose};
 use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{ApiResult, read, watch};
-use crate::drill::sources::{DrillSources, optional_reads, reads_new_in_format_3};
-use crate::health::sources::heartbeats;
+use crate::drill::sources::{DrillSources, optional_permissions, permissions_new_in_format_3};
+use crate::health::sources::heartbeat_lease_sources;
 use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::journal::{Phase, deadline};
 
@@ -41,10 +41,10 @@ impl Session {
     pub async fn load_snapshot(&self) -> Result<(), String> {
         let of_platform = self.platform.iter().flat_map(|api| &api.details().sources);
         let progress = of_platform.filter(|source| source.purpose == SourcePurpose::Progress);
-        progress.for_each(|source| self.api.expect_served(&source.collection.resource));
+        progress.for_each(|source| self.api.mark_resource_served(&source.collection.resource));
         let started = Instant::now();
         loop {
-            match self.try_to_load().await {
+            match self.try_to_load_snapshot().await {
                 Ok(snapshot) => {
                     self.update(|state| {
                         state.snapshot = snapshot;
@@ -58,28 +58,28 @@ impl Session {
         }
     }
 
-    async fn try_to_load(&self) -> Result<Snapshot, String> {
+    async fn try_to_load_snapshot(&self) -> Result<Snapshot, String> {
         let Self { ref api, platform, .. } = *self;
         let drill = self.drill();
         let round = self.read(|state| state.run().rounds.last().cloned());
         // A resumed run keeps the scope that it began with, even if its permissions have changed.
         let inventory = round.as_ref().and_then(|round| round.plan.inventory.as_ref());
         let mut optional =
-            if inventory.is_none() { optional_reads(drill, platform) } else { Vec::new() };
+            if inventory.is_none() { optional_permissions(drill, platform) } else { Vec::new() };
         if round.is_some() && inventory.is_none_or(|inventory| inventory.kube_system.is_none()) {
-            optional.extend(reads_new_in_format_3(platform));
+            optional.extend(permissions_new_in_format_3(platform));
         }
         let cannot_ask = |error| format!("cannot ask the API for our rights: {error}");
         let review = AccessReview { api, retry_limit: RETRY_LIMIT };
         let mut unread = review.denied_scopes(&optional).await.map_err(cannot_ask)?;
         unread.extend(inventory.iter().flat_map(|inventory| inventory.unread.clone()));
         let of_target = drill.target_sources(&Snapshot::default());
-        review.note_narrow_roles(of_target).await.map_err(cannot_ask)?;
+        review.note_by_name_only_access(of_target).await.map_err(cannot_ask)?;
         let round = round.as_ref().filter(|round| round.ended.is_none());
         let sources = DrillSources { drill, platform, unread: &unread, round };
         let wanted = |known: &Snapshot| {
             let mut wanted = sources.wanted_sources(known);
-            wanted.retain(|source| !source.grows_with_the_nodes());
+            wanted.retain(|source| !source.scales_with_node_count());
             wanted
         };
         let mut snapshot = read::snapshot(api, wanted, Consistent, RETRY_LIMIT, self.now()).await;
@@ -99,7 +99,7 @@ impl Session {
         let mut watches = BTreeMap::new();
         let mut watched = Vec::new();
         loop {
-            let changed = self.changed();
+            let changed = self.next_change();
             if !self.read(|state| state.loaded) {
                 tasks.shutdown().await;
                 watches.clear();
@@ -147,13 +147,13 @@ impl Session {
                 let key = shared.clone();
                 let position =
                     self.read(|state| state.snapshot.watch_start_version(&shared.members));
-                let sink = move |change| session.apply_update(&key, change);
+                let sink = move |change| session.apply_watch_event(&key, change);
                 tasks.spawn(watch::follow(self.api.clone(), shared.clone(), position, sink))
             });
         }
     }
 
-    pub fn apply_update(&self, source: &SharedSource, change: SourceUpdate) -> ApiResult<()> {
+    pub fn apply_watch_event(&self, source: &SharedSource, change: SourceUpdate) -> ApiResult<()> {
         let applied =
             self.update_quietly(|state| change.apply(&mut state.snapshot, source, self.now()));
         if applied != Ok(false) {
@@ -171,7 +171,7 @@ impl Session {
         let lists = read::list_sources(&self.api, sources, Consistent, RETRY_LIMIT).await;
         let reject_stale = |(source, list): (Source, ListResult)| {
             let known = known.get(&source).copied().flatten();
-            (source, list.and_then(|list| list.no_older_than(known)))
+            (source, list.and_then(|list| list.refuse_if_older(known)))
         };
         lists.into_iter().map(reject_stale).collect()
     }
@@ -181,7 +181,7 @@ impl Session {
         let lists = self.list_sources(sources).await;
         let has_caught_up = |SessionState { snapshot, .. }: &SessionState| {
             lists.iter().all(|(source, list)| match list {
-                Ok(list) => !snapshot.is_behind(source, &list.items, &list.resource_version),
+                Ok(list) => !snapshot.is_behind_list(source, &list.items, &list.resource_version),
                 Err(_) => true,
             })
         };
@@ -207,18 +207,18 @@ impl Session {
         let judges_the_nodes = round
             .is_none_or(|round| round.plan.inventory.is_none() || round.phase() == Phase::Settling);
         let mut sources = self.wanted_sources(state);
-        sources.retain(|source| judges_the_nodes || !source.grows_with_the_nodes());
+        sources.retain(|source| judges_the_nodes || !source.scales_with_node_count());
         sources
     }
 
     /// Reads every source and the `others`, so that a time limit can be judged. After a failure it pauses.
-    pub async fn verify(&self, others: Vec<Source>) -> bool {
+    pub async fn relist_all_sources(&self, others: Vec<Source>) -> bool {
         let began = self.now();
         let needed = self.read(|state| self.sources_to_verify(state));
         let (large, mut small): (Vec<_>, Vec<_>) =
-            needed.into_iter().partition(Source::grows_with_the_nodes);
+            needed.into_iter().partition(Source::scales_with_node_count);
         if self.read(|state| state.run().phase() == Phase::Settling) {
-            small.extend(self.read(|state| heartbeats(&state.snapshot)));
+            small.extend(self.read(|state| heartbeat_lease_sources(&state.snapshot)));
         }
         // The leases come last, or they would look as old as the large lists are slow.
         for sources in [large, [small, others].concat()] {
@@ -239,9 +239,9 @@ impl Session {
 
     /// A snapshot of just these sources, read just now. What it shows is journalled as well. It
     /// must be quick, so it leaves out the sources that serve only the verdict on the whole cluster.
-    pub async fn read_afresh(&self, mut sources: Vec<Source>) -> Snapshot {
+    pub async fn read_fresh_snapshot(&self, mut sources: Vec<Source>) -> Snapshot {
         sources.retain(|source| {
-            !source.grows_with_the_nodes() && source.purpose != SourcePurpose::SystemWorkloads
+            !source.scales_with_node_count() && source.purpose != SourcePurpose::SystemWorkloads
         });
         let mut fresh = Snapshot::default();
         let lists = self.list_sources(sources).await;

@@ -10,19 +10,19 @@ use crate::cluster::snapshot::Source;
 use crate::cluster::{Api, ApiError, ApiResult, discovery};
 use crate::common::redact::{self, Redacted};
 use crate::platforms;
-use crate::targets::patch::recording_manager;
+use crate::targets::patch::our_manager_name;
 
 /// Returns the object as the server stored it, unless it was deleted.
 pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
     let (source, name) = write.object();
-    let collection = discovery::resolve(api, &source.collection).await?;
+    let collection = discovery::resolve_plural(api, &source.collection).await?;
     tracing::trace!("writing {}", collection.describe(name));
     let request = match write {
         Write::Create { body, .. } => collection.create(body),
-        Write::Merge { body, .. } if let Some(manager) = recording_manager(body) => {
+        Write::Merge { body, .. } if let Some(manager) = our_manager_name(body) => {
             let stored = api.call::<Box<RawValue>>(collection.merge_as(manager, name, body)).await;
-            let stored = stored.map_err(|error| without_values(error, body))?;
-            return require_change(parse_stored(source, &stored)?, body).map(Some);
+            let stored = stored.map_err(|error| redact_patch_values(error, body))?;
+            return reject_no_op_patch(parse_stored_object(source, &stored)?, body).map(Some);
         }
         Write::Merge { body, .. } => collection.merge(name, body),
         Write::ReplaceStatus { body, .. } => collection.replace_status(name, body),
@@ -33,15 +33,15 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
             return delete(api, &collection, name, uid).await.map(|_| None);
         }
     };
-    parse_stored(source, &api.call::<Box<RawValue>>(request).await?).map(Some)
+    parse_stored_object(source, &api.call::<Box<RawValue>>(request).await?).map(Some)
 }
 
-fn parse_stored(source: &Source, stored: &RawValue) -> ApiResult<Object> {
+fn parse_stored_object(source: &Source, stored: &RawValue) -> ApiResult<Object> {
     source.parse(stored.get()).map_err(|error| ApiError::unparsable("the answer", error))
 }
 
 /// A refusal may quote the patch, any value of which may be a secret.
-fn without_values(error: ApiError, patch: &Value) -> ApiError {
+fn redact_patch_values(error: ApiError, patch: &Value) -> ApiError {
     let ApiError::Status { code, message, retry_after } = error else { return error };
     let fields = patch.as_object().into_iter().flatten();
     let content = fields.filter(|(key, _)| *key != "metadata").map(|(_, value)| value);
@@ -62,7 +62,7 @@ fn without_values(error: ApiError, patch: &Value) -> ApiError {
 }
 
 /// A request that left no trace would be sent again for ever, so it counts as refused.
-fn require_change(stored: Object, patch: &Value) -> ApiResult<Object> {
+fn reject_no_op_patch(stored: Object, patch: &Value) -> ApiResult<Object> {
     if patch["metadata"]["resourceVersion"] != stored.meta().resource_version {
         return Ok(stored);
     }

@@ -6,13 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::track::Tracker;
-use super::{PreflightInputs, Target, TargetKind, TargetStatus, UpgradePrograms, program_status};
+use super::{
+    PreflightInputs, Target, TargetKind, TargetStatus, UpgradePrograms, add_program_status,
+};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{
-    AnyDuration, As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, Timeout, invalid,
-    program_name, seconds,
+    AnyDuration, As, CommandValueType, DrillSettings, Field, InvalidValue, KeyError, Timeout,
+    invalid, program_name, seconds,
 };
 use crate::journal::{Direction, Release, Round, RoundPlan};
 
@@ -31,10 +33,10 @@ pub struct CommandTarget {
 #[serde(rename_all = "camelCase")]
 struct CommandSettings {
     /// The program that upgrades, and its arguments. It is started at most once in a round.
-    #[serde(with = "As::<CommandLine>")]
+    #[serde(with = "As::<CommandValueType>")]
     run: Vec<String>,
     /// The program that rolls back. It must be safe to repeat.
-    #[serde(default, with = "As::<Option<CommandLine>>")]
+    #[serde(default, with = "As::<Option<CommandValueType>>")]
     undo: Option<Vec<String>>,
     /// A try of `undo` is stopped and repeated once nothing has moved for this long. If left out: a third of `timeout`.
     #[serde(default, with = "As::<Option<Timeout>>")]
@@ -59,7 +61,7 @@ impl UpgradePrograms for CommandSettings {
         keys.into_iter().filter_map(|(key, words)| Some((key, words?.first()?.as_str()))).collect()
     }
 
-    fn arguments(
+    fn leg_command_line(
         &self,
         direction: Direction,
         _: &DrillSettings,
@@ -68,7 +70,7 @@ impl UpgradePrograms for CommandSettings {
         self.command_line(direction).cloned()
     }
 
-    fn name(&self, direction: Direction) -> String {
+    fn display_name(&self, direction: Direction) -> String {
         let key = if direction == Direction::Upgrade { "run" } else { "undo" };
         format!(
             "`{key}` ({})",
@@ -92,10 +94,10 @@ impl Target for CommandTarget {
 
     fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError> {
         self.track.validate(upgrade)?;
-        self.track.require_progress(upgrade, KIND.key)
+        self.track.require_progress_entry(upgrade, KIND.key)
     }
 
-    fn missing_for_rollback(&self) -> Option<InvalidValue> {
+    fn rollback_config_error(&self) -> Option<InvalidValue> {
         let fix = "add `undo`, or remove `rollback` and `onFailure: rollback`";
         self.command.undo.is_none().then(|| invalid("a rollback needs `undo`", fix))
     }
@@ -120,13 +122,13 @@ impl Target for CommandTarget {
         self.track.preflight(inputs)
     }
 
-    fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
+    fn plan_round(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let to = format!("the result of {}", program_name(&self.command.run));
         self.track.plan(snapshot, Release::named("the original state"), Release::named(to))
     }
 
     fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
-        program_status(&self.command, round, self.track.status(snapshot, round))
+        add_program_status(&self.command, round, self.track.status(snapshot, round))
     }
 
     fn programs(&self) -> Option<&dyn UpgradePrograms> {

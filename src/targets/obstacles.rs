@@ -6,15 +6,15 @@ use crate::cluster::objects::{
 use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::health::workloads::WorkloadWithPods;
 
-pub fn failed_create_events(id: &WorkloadId) -> Source {
+pub fn failed_create_event_source(id: &WorkloadId) -> Source {
     let events = Collection::EVENTS.within(&id.namespace).with_field("reason", "FailedCreate");
     let label = "the Events in {namespace}";
     Source::new::<FailedCreateEvent>(SourcePurpose::Explanation, events, label)
 }
 
 /// The controller's latest FailedCreate Event, while the workload has too few pods.
-fn latest_failed_create(live: WorkloadWithPods) -> Option<String> {
-    let events = live.snapshot.all::<FailedCreateEvent>(&failed_create_events(live.id));
+fn describe_failed_create(live: WorkloadWithPods) -> Option<String> {
+    let events = live.snapshot.all::<FailedCreateEvent>(&failed_create_event_source(live.id));
     let event = events
         .filter(|event| event.involved_object.uid == live.controller.metadata.uid)
         .max_by_key(|event| parse_resource_version(&event.metadata.resource_version))?;
@@ -22,7 +22,7 @@ fn latest_failed_create(live: WorkloadWithPods) -> Option<String> {
         .then(|| format!("FailedCreate: {}", event.message))
 }
 
-pub fn obstacles(live: WorkloadWithPods) -> Vec<String> {
+pub fn describe_obstacles(live: WorkloadWithPods) -> Vec<String> {
     let refused = live.controller.status.conditions.with_status("ReplicaFailure", true);
     let stuck = live.running_pods().filter_map(|group| {
         let pod = group.pod;
@@ -33,7 +33,7 @@ pub fn obstacles(live: WorkloadWithPods) -> Vec<String> {
         Some(format!("pod {name}{others}: {reason}: {}", pod.stuck_message))
     });
     let refused = refused.map(Condition::describe).into_iter();
-    refused.chain(latest_failed_create(live)).chain(stuck).collect()
+    refused.chain(describe_failed_create(live)).chain(stuck).collect()
 }
 
 /// A failure that the cluster reports.
@@ -44,10 +44,10 @@ pub struct Failure {
 }
 
 /// The controller's report that the rollout has passed its `progressDeadlineSeconds`.
-pub fn missed_deadline(live: WorkloadWithPods) -> Option<Failure> {
+pub fn progress_deadline_error(live: WorkloadWithPods) -> Option<Failure> {
     let condition = live.controller.status.conditions.with_status("Progressing", false);
     let condition = condition.filter(|condition| condition.reason == "ProgressDeadlineExceeded")?;
-    let reasons = [vec![condition.describe()], obstacles(live)].concat().join("; ");
+    let reasons = [vec![condition.describe()], describe_obstacles(live)].concat().join("; ");
     Some(Failure {
         fingerprint: condition.fingerprint(),
         message: format!("{}: {reasons}", live.id),

@@ -17,7 +17,7 @@ pub trait UpgradePrograms: Sync {
     fn executables(&self) -> Vec<(&'static str, &str)>;
 
     /// `None` if there is no way back.
-    fn arguments(
+    fn leg_command_line(
         &self,
         direction: Direction,
         settings: &DrillSettings,
@@ -25,19 +25,19 @@ pub trait UpgradePrograms: Sync {
     ) -> Option<Vec<String>>;
 
     /// What a later try of the undo needs as well, after the way in which the last one failed.
-    fn flags_for_repeat(&self, _round: &Round) -> Vec<String> {
+    fn undo_retry_flags(&self, _round: &Round) -> Vec<String> {
         Vec::new()
     }
 
     /// What messages call the program.
-    fn name(&self, direction: Direction) -> String;
+    fn display_name(&self, direction: Direction) -> String;
 
     /// The time between SIGTERM and SIGKILL.
     fn stop_grace(&self) -> Duration;
 
     /// Whether a rollback that failed with no outage or fault to blame fails the round, even if
     /// a later attempt succeeds.
-    fn undo_must_work_at_once(&self) -> bool {
+    fn requires_first_undo_to_work(&self) -> bool {
         false
     }
 
@@ -46,22 +46,22 @@ pub trait UpgradePrograms: Sync {
         None
     }
 
-    fn records(&self) -> Option<&dyn ProgramRecords> {
+    fn cluster_records(&self) -> Option<&dyn ProgramRecords> {
         None
     }
 
     /// The next program to run before a round, given what the earlier ones printed. They only read.
-    fn next_query(&self, _answers: &[String]) -> Option<Vec<String>> {
+    fn next_command(&self, _answers: &[String]) -> Option<Vec<String>> {
         None
     }
 
     /// Reading these teaches the redaction the secrets that the programs may quote.
-    fn secret_sources(&self) -> Vec<Source> {
+    fn sources_for_redaction(&self) -> Vec<Source> {
         Vec::new()
     }
 
     /// Does the same for the files that the programs are given. `folder` is the drill file's.
-    fn remember_secrets_in_files(&self, _folder: &Path) {}
+    fn learn_secrets_from_files(&self, _folder: &Path) {}
 
     /// Works out what the upgrade will do, from what each query printed or why it failed.
     fn render(&self, _answers: Vec<Result<String, String>>) -> Result<RenderedUpgrade, String> {
@@ -71,7 +71,7 @@ pub trait UpgradePrograms: Sync {
 
 /// The records as they have just been read. They may hold secrets, so only names may be quoted.
 #[derive(Default)]
-pub struct RecordsRead {
+pub struct RecordsAsRead {
     pub records: Vec<Value>,
     /// Those of `ProgramRecords::objects` that exist.
     pub objects: Vec<(ObjectReference, Value)>,
@@ -79,7 +79,7 @@ pub struct RecordsRead {
 
 /// What to write to the records, and what to say of that in the journal.
 #[derive(Default)]
-pub struct RecordsPlan {
+pub struct RecordWrites {
     /// The write that the `events` are about.
     pub write: Option<Write>,
     pub events: Vec<Event>,
@@ -89,16 +89,21 @@ pub struct RecordsPlan {
 
 /// For programs that keep records of their own in the cluster, as Helm keeps a release's revisions.
 pub trait ProgramRecords: Sync {
-    fn collection(&self) -> Collection;
+    fn record_collection(&self) -> Collection;
 
     /// The objects to read beside these records. A kind that has no namespaces ignores the one given.
-    fn objects(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String>;
+    fn to_read(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String>;
 
     /// The help that an undo needs before it is repeated. Its events are stored before its write is sent.
-    fn before_repeat(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String>;
+    fn prepare_undo_retry(
+        &self,
+        read: &RecordsAsRead,
+        round: &Round,
+    ) -> Result<RecordWrites, String>;
 
     /// What the round's last program has left. The events follow the write, and hold its result.
-    fn review(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String>;
+    fn review_leftovers(&self, read: &RecordsAsRead, round: &Round)
+    -> Result<RecordWrites, String>;
 
     /// The result of a review that could not be carried out.
     fn review_failed(&self, why: &str) -> Event;
@@ -108,7 +113,7 @@ pub trait ProgramRecords: Sync {
 
 /// Holds the tracker's `status` back until the leg's program has ended, and notes how it ended.
 /// An upgrade's own failure is not shown here: `drill::step` takes that from the journal.
-pub fn program_status(
+pub fn add_program_status(
     programs: &dyn UpgradePrograms,
     round: &Round,
     mut status: TargetStatus,
@@ -116,7 +121,7 @@ pub fn program_status(
     let Some(leg) = round.last_request_leg() else { return status };
     let direction = leg.request.direction;
 
-    let name = programs.name(direction);
+    let name = programs.display_name(direction);
     let outcome = leg.program.as_ref().and_then(|program| program.outcome());
     let is_over = match outcome {
         Some(ProgramOutcome::Succeeded) => true,
@@ -124,14 +129,14 @@ pub fn program_status(
         Some(ProgramOutcome::Failed) | None => false,
     };
     if !is_over {
-        status.hold_back(match &leg.program_failure {
+        status.mark_incomplete(match &leg.program_failure {
             Some(failure) => format!("{name} {}", failure.value),
             None => format!("{name} has not ended"),
         });
     }
     for leg in round.request_legs() {
         let Some(program) = &leg.program else { continue };
-        let name = programs.name(leg.request.direction);
+        let name = programs.display_name(leg.request.direction);
         let is_remarkable = |ending| {
             ending == ProgramOutcome::Lost
                 || ending == ProgramOutcome::Stopped && leg.reached().is_some()

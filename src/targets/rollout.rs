@@ -1,6 +1,6 @@
 //! How far one workload has got from its old pods to its new ones. Every target uses this.
 
-use super::obstacles::{failed_create_events, obstacles};
+use super::obstacles::{describe_obstacles, failed_create_event_source};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Pod, WorkloadId, WorkloadKind};
 use crate::cluster::snapshot::{PodGroup, Snapshot, Source};
@@ -24,7 +24,7 @@ pub struct Rollout<'a> {
 pub fn rollout_sources(id: &WorkloadId, known: &Snapshot) -> impl Iterator<Item = Source> + use<> {
     let pods = WorkloadWithPods::find(known, id).map(WorkloadWithPods::pod_source);
     // A Deployment reports failed pod creation in a condition. The others only post Events.
-    let events = (id.kind != WorkloadKind::Deployment).then(|| failed_create_events(id));
+    let events = (id.kind != WorkloadKind::Deployment).then(|| failed_create_event_source(id));
     [Source::workload(id)].into_iter().chain(pods).chain(events)
 }
 
@@ -61,7 +61,7 @@ impl<'a> Rollout<'a> {
 
     /// A StatefulSet waits forever for a broken pod, even one of the revision that it is leaving.
     /// Ask for this only once the workload has its old template back.
-    pub fn delete_blocking_pod(&self) -> Option<Write> {
+    pub fn blocking_pod_delete(&self) -> Option<Write> {
         // Before the controller has seen that, it would make the pod again from the new template.
         if self.live.id.kind != WorkloadKind::StatefulSet
             || !self.live.controller.status_is_current()
@@ -78,7 +78,7 @@ impl<'a> Rollout<'a> {
     }
 
     /// `None` unless the workload's strategy is `Recreate`.
-    pub fn recreate_mix(&self) -> Option<OldAndNewPods> {
+    pub fn pod_mix_under_recreate(&self) -> Option<OldAndNewPods> {
         self.live.controller.spec.strategy.recreates().then(|| OldAndNewPods {
             original: self.count_running(PodAge::Old) > 0,
             updated: self.count_running(PodAge::New) > 0,
@@ -89,7 +89,7 @@ impl<'a> Rollout<'a> {
 
     /// The workload's health as a component. The target adds how it stands to the leg's goal.
     pub fn component(&self, waiting_for: Option<String>) -> ComponentStatus {
-        let obstacles = obstacles(self.live);
+        let obstacles = describe_obstacles(self.live);
         let degraded = !obstacles.is_empty();
         let reason = if degraded { PendingReason::Degraded } else { PendingReason::Progressing };
         ComponentStatus {

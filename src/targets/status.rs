@@ -70,7 +70,7 @@ pub enum NodePoolsStatus {
 
 impl TargetStatus {
     /// Keeps a leg from counting as complete, and one that was complete from counting as settled.
-    pub(super) fn hold_back(&mut self, why: String) {
+    pub(super) fn mark_incomplete(&mut self, why: String) {
         if matches!(self.request, RequestStatus::Reached(_)) {
             self.request = RequestStatus::Working;
         }

@@ -21,7 +21,7 @@ pub struct TargetKind {
     pub key: &'static str,
     pub read: fn(&Field) -> Result<Arc<dyn Target>, KeyError>,
     pub schema: fn() -> Value,
-    pub check_names: CheckNames,
+    pub check_names: CheckTestNames,
     /// Whether the platform itself is upgraded. If so, all of it must be healthy before and after.
     pub upgrades_platform: bool,
     /// The API version, kind, namespace and name of our Events' subject. `None` means our lease.
@@ -37,7 +37,7 @@ impl TargetKind {
             key,
             read: read_target::<T>,
             schema: schema_of::<T>,
-            check_names: CheckNames {
+            check_names: CheckTestNames {
                 accepted: "[upheaval] The upgrade and its rollback begin",
                 completed: "[upheaval] The upgrade and its rollback complete",
                 timely: "[upheaval] The upgrade and its rollback complete in the expected time",
@@ -52,7 +52,7 @@ impl TargetKind {
 }
 
 /// The JUnit names of the checks that every upgrade has.
-pub struct CheckNames {
+pub struct CheckTestNames {
     pub accepted: &'static str,
     pub completed: &'static str,
     pub timely: &'static str,
@@ -69,12 +69,12 @@ pub trait Target: KindSettings {
 
     /// The full name of the component that the drill file means by `name`.
     /// A target that learns its components from the cluster checks the name in its preflight.
-    fn component_named(&self, name: &str) -> Result<String, InvalidValue> {
+    fn resolve_component_name(&self, name: &str) -> Result<String, InvalidValue> {
         Ok(name.to_owned())
     }
 
     /// What the drill file lacks, if it has a rollback.
-    fn missing_for_rollback(&self) -> Option<InvalidValue> {
+    fn rollback_config_error(&self) -> Option<InvalidValue> {
         None
     }
 
@@ -93,17 +93,17 @@ pub trait Target: KindSettings {
     fn permissions(&self) -> Vec<Permission>;
 
     /// Where our record ends up. Each object comes before the copies that its controller makes.
-    fn annotated(&self) -> Vec<Collection> {
+    fn annotated_kinds(&self) -> Vec<Collection> {
         Vec::new()
     }
 
     fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings;
 
     /// The target's part of a round's plan.
-    fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
+    fn plan_round(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
 
     /// What the upgrade will change, as far as is known.
-    fn written_objects<'a>(
+    fn objects_to_change<'a>(
         &self,
         snapshot: &'a Snapshot,
         plan: &RoundPlan,
@@ -113,32 +113,32 @@ pub trait Target: KindSettings {
     }
 
     /// Every object that a request may be written to.
-    fn request_objects<'a>(&self, _snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
+    fn annotated_objects<'a>(&self, _snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
         Vec::new()
     }
 
     /// The earliest wanted request that one of those objects holds.
-    fn first_request(
+    fn find_stored_request(
         &self,
         snapshot: &Snapshot,
         _round: &Round,
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
         let requests =
-            self.request_objects(snapshot).into_iter().filter_map(RequestAnnotation::from_object);
+            self.annotated_objects(snapshot).into_iter().filter_map(RequestAnnotation::from_object);
         requests.filter(is_wanted).min_by_key(|request| request.step)
     }
 
     /// Whether one of those objects holds a request of this run.
     fn has_request_from_run(&self, snapshot: &Snapshot, run: &str) -> bool {
-        let objects = self.request_objects(snapshot).into_iter();
+        let objects = self.annotated_objects(snapshot).into_iter();
         objects.filter_map(RequestAnnotation::from_object).any(|request| request.run == run)
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus;
 
     /// The write that begins the leg that `request` describes.
-    fn request(
+    fn start_write(
         &self,
         _settings: &DrillSettings,
         _snapshot: &Snapshot,
@@ -198,7 +198,7 @@ fn read_target<T: Target + DeserializeOwned>(upgrade: &Field) -> Result<Arc<dyn 
 }
 
 /// A patch of `spec` that also sets our annotation, and fails if the object has changed since.
-pub fn annotated_patch(
+pub fn patch_with_request(
     source: Source,
     object: &Metadata,
     request: &RequestAnnotation,

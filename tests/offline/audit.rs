@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tempfile::tempdir;
-use upheaval::checks::audit::{DaemonSet, audit_findings, platform_scope};
+use upheaval::checks::audit::{DaemonSet, audit_findings, platform_audit_scope};
 use upheaval::cluster::snapshot::Snapshot;
 use upheaval::platforms::AuditScope;
 use upheaval::platforms::openshift::INFRASTRUCTURE;
@@ -24,7 +24,7 @@ fn scope_with_topology(topology: &str) -> AuditScope {
     let mut snapshot = Snapshot::default();
     let infrastructure = json!({"status": {"controlPlaneTopology": topology}});
     crate::quorum::set(&mut snapshot, INFRASTRUCTURE.clone(), [infrastructure]);
-    platform_scope(&snapshot)
+    platform_audit_scope(&snapshot)
 }
 
 fn finding(set: Value, rules: &AuditScope) -> Option<String> {

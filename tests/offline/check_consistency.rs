@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use jiff::Timestamp;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
-use upheaval::checks::consistency::{CLIENTS, Call, REGISTERS, RegisterHistory, Version};
+use upheaval::checks::consistency::{CLIENTS, REGISTERS, RegisterCall, RegisterHistory, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Flaw {
@@ -22,7 +22,7 @@ type Stored = (Version, u64);
 
 #[derive(Clone, Copy)]
 struct Swap {
-    call: Call,
+    call: RegisterCall,
     register: usize,
     based_on: u64,
     next: Version,
@@ -32,8 +32,8 @@ struct Swap {
 #[derive(Clone, Copy)]
 enum Client {
     Idle,
-    Reading(Call, usize),
-    HasRead(Call, usize, Stored),
+    Reading(RegisterCall, usize),
+    HasRead(RegisterCall, usize, Stored),
     Writing(Swap),
     HasWritten(Swap, bool),
 }
@@ -73,7 +73,7 @@ impl Model {
         self.clients[client] = match self.clients[client] {
             Client::Idle => {
                 let register = self.dice.random_range(0..REGISTERS);
-                let call = self.history.begin(client, register, now);
+                let call = self.history.begin_call(client, register, now);
                 match self.superseded[register]
                     .filter(|_| self.flaw.take_if(|it| *it == Flaw::StaleRead).is_some())
                 {
@@ -112,12 +112,12 @@ impl Model {
     }
 
     fn propose(&mut self, client: usize, register: usize, base: Stored) -> Client {
-        let call = self.history.begin(client, register, self.time());
+        let call = self.history.begin_call(client, register, self.time());
         Client::Writing(Swap {
             call,
             register,
             based_on: base.1,
-            next: self.history.propose(call, base.0),
+            next: self.history.next_version_to_write(call, base.0),
         })
     }
 
@@ -125,11 +125,11 @@ impl Model {
         if !is_reliable && self.flaw.is_none() && self.dice.random_bool(0.05) {
             self.events.clear();
             for (register, (version, at)) in self.registers.into_iter().enumerate() {
-                self.history.watch_restarts(register, version, &at.to_string());
+                self.history.note_watch_restart(register, version, &at.to_string());
             }
         }
         if let Some((register, (version, at))) = self.events.pop_front() {
-            self.history.watch_event(register, version, &at.to_string(), self.time());
+            self.history.note_watch_event(register, version, &at.to_string(), self.time());
         }
     }
 

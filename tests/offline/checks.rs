@@ -167,7 +167,7 @@ async fn a_rollback_does_not_wait_for_the_last_listing_and_is_compared_itself() 
     process.until(|run| run.phase() == Phase::Upgrading).await;
     admin(&bench, MERGE, SETTINGS, json!({"data": {"greeting": "bye"}})).await;
     bench.sim.fail_next(RequestFailure::Silence, "list", SECRETS);
-    process.until(|run| run.rounds[0].legs[0].as_request().unwrap().settled().is_some()).await;
+    process.until(|run| run.rounds[0].legs[0].as_request().unwrap().settled_at().is_some()).await;
     let broken = bench.sim.now();
     admin(&bench, "DELETE", BYSTANDER, json!({})).await;
     let run = process.run().await;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use upheaval::common::input;
 use upheaval::config::*;
 use upheaval::drill::Drill;
-use upheaval::drill::file::{DrillText, FlagOverrides, SCHEMA, load};
+use upheaval::drill::file::{DrillFileText, FlagOverrides, SCHEMA, load};
 use upheaval::faults::reboot::Reboot;
 
 use crate::harness::parse;
@@ -79,7 +79,7 @@ pub fn schema_accepts(text: &str) -> bool {
         (schemas, index)
     });
     let (schemas, index) = &*COMPILED;
-    let documents: Vec<Value> = input::documents(text, input::FileKind::Drill).unwrap();
+    let documents: Vec<Value> = input::parse_docs(text, input::FileKind::Drill).unwrap();
     schemas.validate(&documents[0], *index).is_ok()
 }
 
@@ -94,7 +94,7 @@ fn flags(
     to_image: Option<&str>,
     options: &str,
 ) -> Result<Drill, DrillFileError> {
-    let file = text.map(|text| DrillText { name: "f", text, folder: Path::new("") });
+    let file = text.map(|text| DrillFileText { name: "f", text, folder: Path::new("") });
     let to_image = to_image.map(Into::into);
     load(file, &FlagOverrides { seed: Some(7), to_image, options: Some(options.into()) })
 }
@@ -106,7 +106,7 @@ fn command(drill: &Drill) -> Vec<String> {
 
 /// With the defaults spelt out, as format 2 had them.
 fn lines(drill: &Drill) -> String {
-    let settings = upheaval::journal::format2::respell_settings(drill.stored_settings());
+    let settings = upheaval::journal::format2::settings_in_old_format(drill.stored_settings());
     settings.iter().map(|(key, value)| format!("{key}: {value}\n")).collect()
 }
 
@@ -158,7 +158,7 @@ upgrade.to: 4.20.2, quay.io/ocp/release@sha256:ab12
 
 #[test]
 fn values_arrive_as_written() {
-    let file = DrillText { name: "f", text: EVERY_KEY, folder: Path::new("/drills") };
+    let file = DrillFileText { name: "f", text: EVERY_KEY, folder: Path::new("/drills") };
     let drill = load(Some(file), &FlagOverrides::default()).unwrap();
     assert_eq!(drill.seed, Some(u64::MAX));
     let command = command(&drill);

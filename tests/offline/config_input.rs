@@ -58,7 +58,7 @@ fn deep_nesting_and_alias_bombs_are_refused() {
     let laughs = format!("- &a0 x\n{}", (0..12).map(level).collect::<String>());
     for text in ["[".repeat(100_000), "- ".repeat(65) + "x", laughs] {
         for kind in [FileKind::Drill, FileKind::Kubeconfig, FileKind::Dump] {
-            let message = input::documents::<Value>(&text, kind).unwrap_err().to_string();
+            let message = input::parse_docs::<Value>(&text, kind).unwrap_err().to_string();
             assert!(message.contains("the limit of"), "{message}");
         }
     }
@@ -68,15 +68,15 @@ fn deep_nesting_and_alias_bombs_are_refused() {
         (FileKind::Kubeconfig, " 16 MiB"),
         (FileKind::Dump, " 16 MiB"),
     ] {
-        assert!(input::documents::<Value>(&wide, kind).unwrap_err().cause.contains(limit));
+        assert!(input::parse_docs::<Value>(&wide, kind).unwrap_err().cause.contains(limit));
     }
-    assert!(input::documents::<Value>(&("- ".repeat(64) + "x"), FileKind::Dump).is_ok());
+    assert!(input::parse_docs::<Value>(&("- ".repeat(64) + "x"), FileKind::Dump).is_ok());
 }
 
 #[test]
 fn a_dump_with_too_many_values_is_refused_unparsed() {
     for (value, times) in [("1,", 10_100_000), ("- a: b\n", 3_400_000)] {
-        let error = input::documents::<Value>(&value.repeat(times), FileKind::Dump).unwrap_err();
+        let error = input::parse_docs::<Value>(&value.repeat(times), FileKind::Dump).unwrap_err();
         assert!(
             error.cause.contains("punctuation, the file is past the limit of 10000000"),
             "{error}"
@@ -177,6 +177,6 @@ fn real_dumps_give_all_their_operators() {
     }
 }
 
-fn values(dump: &dump::Dump) -> impl Iterator<Item = (String, serde_json::Value)> {
+fn values(dump: &dump::SavedObjects) -> impl Iterator<Item = (String, serde_json::Value)> {
     dump.objects.iter().map(|(kind, json)| (kind.clone(), serde_json::from_str(json).unwrap()))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tempfile::tempdir;
 use upheaval::cluster::kubeconfig::{
-    CredentialPlugin, KubeconfigFlags, LoadError, client, load_in, proxy_in,
+    CredentialPlugin, KubeconfigFlags, LoadError, client, load_with_env, proxy_from_env,
 };
 
 use crate::place::write;
@@ -23,7 +23,10 @@ fn environment<'a>(pairs: &'a [(&str, &str)]) -> impl Fn(&str) -> Option<OsStrin
 }
 
 fn load(path: Option<&Path>, env: &[(&str, &str)]) -> Result<kube::Config, LoadError> {
-    load_in(&KubeconfigFlags { kubeconfig: path.map(Into::into), context: None }, &environment(env))
+    load_with_env(
+        &KubeconfigFlags { kubeconfig: path.map(Into::into), context: None },
+        &environment(env),
+    )
 }
 
 #[test]
@@ -108,7 +111,7 @@ async fn a_refusal_names_the_cause_and_quotes_no_credential() {
     ] {
         let outcome = async {
             let mut config = load(Some(&write(folder.path(), "k", &text)), &[])?;
-            Arc::new(CredentialPlugin::default()).resolve(&mut config.auth_info).await?;
+            Arc::new(CredentialPlugin::default()).fill_credential(&mut config.auth_info).await?;
             client(config)
         };
         let outcome = outcome.await;
@@ -127,10 +130,10 @@ async fn a_plugin_that_fails_to_renew_does_not_leak_what_it_printed() {
     let text = kubeconfig("server: 'https://127.0.0.1:1', insecure-skip-tls-verify: true", &user);
     let user = load(Some(&write(folder.path(), "k", text)), &[]).unwrap().auth_info;
     let plugin = Arc::new(CredentialPlugin::default());
-    plugin.resolve(&mut user.clone()).await.unwrap();
+    plugin.fill_credential(&mut user.clone()).await.unwrap();
     write(folder.path(), "plugin", "echo hunter2; exit 3");
-    tokio::time::sleep_until(plugin.good_until().unwrap()).await;
-    let message = format!("{:?}", plugin.resolve(&mut user.clone()).await.unwrap_err());
+    tokio::time::sleep_until(plugin.renewal_time().unwrap()).await;
+    let message = format!("{:?}", plugin.fill_credential(&mut user.clone()).await.unwrap_err());
     assert!(message.contains("exit status: 3") && !message.contains("hunter2"), "{message}");
 }
 
@@ -156,7 +159,8 @@ fn no_proxy_is_read_by_gos_rules() {
         ("", "http://a.invalid", false),
     ] {
         let env = [("https_proxy", "127.0.0.1:3128"), ("HTTPS_PROXY", ""), ("NO_PROXY", no_proxy)];
-        let proxy = proxy_in(&url.parse().unwrap(), &environment(&env)).map(|uri| uri.to_string());
+        let proxy =
+            proxy_from_env(&url.parse().unwrap(), &environment(&env)).map(|uri| uri.to_string());
         assert_eq!(
             proxy.as_deref(),
             proxied.then_some("http://127.0.0.1:3128/"),

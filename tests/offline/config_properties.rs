@@ -49,7 +49,7 @@ proptest! {
     fn a_selector_keeps_its_one_spelling(
         parts in prop::collection::vec("! ?[a-c]|(x\\.io/)?[a-c]( ?(=|==|!=) ?[a-c]?| (not)?in ?\\([a-c], ?[a-c]\\))?", 1..4),
     ) {
-        let canonical = |text: &str| reboots("selector", text).map(|d| d.faults[0].action.victims().source().unwrap().collection.labels.unwrap());
+        let canonical = |text: &str| reboots("selector", text).map(|d| d.faults[0].action.victim_selector().watch_source().unwrap().collection.labels.unwrap());
         let once = canonical(&parts.join(","))?;
         prop_assert_eq!(&canonical(&once)?, &once);
         prop_assert_eq!(canonical(&Vec::from_iter(parts.into_iter().rev()).join(" , "))?, once);

@@ -114,7 +114,12 @@ fn helm_gets_each_value_with_its_type_and_rolls_back_to_the_first_revision() {
     let target_state = TargetState::new(&HelmPlan { first_revision: Some(7) });
     let plan = RoundPlan { target_state, ..RoundPlan::default() };
     let words = |direction| {
-        drill.upgrade_programs().unwrap().arguments(direction, &drill, &plan).unwrap().join(" ")
+        drill
+            .upgrade_programs()
+            .unwrap()
+            .leg_command_line(direction, &drill, &plan)
+            .unwrap()
+            .join(" ")
     };
     assert_eq!(
         words(Direction::Upgrade),

@@ -47,7 +47,7 @@ fn lasted(bench: &Bench) -> Option<i64> {
 
 async fn pause(bench: &Bench, process: &Process) {
     let uid = process.view.with_run(|run| run.header.uid.clone());
-    control::set(&admin(&bench.sim), "pause", uid.as_deref()).await.unwrap();
+    control::set_control_key(&admin(&bench.sim), "pause", uid.as_deref()).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]

@@ -15,7 +15,7 @@ use crate::shorthand::{APP, QUICK, admin, requests, updated};
 
 async fn switch(bench: &Bench, process: &Process, key: &str, on: bool) {
     let uid = process.view.with_run(|run| run.header.uid.clone()).unwrap();
-    control::set(&admin(&bench.sim), key, on.then_some(&uid)).await.unwrap();
+    control::set_control_key(&admin(&bench.sim), key, on.then_some(&uid)).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -25,7 +25,7 @@ async fn one_round_can_be_repeated_alone() {
     );
     let chance = |round: &Round| {
         (
-            round.requested_percent(),
+            round.planned_percent(),
             round.faults[0].intent.node.clone(),
             round.faults[0].intent.mode.clone(),
         )
@@ -42,7 +42,7 @@ async fn one_round_can_be_repeated_alone() {
         .run()
         .await;
     let percents = |run: &Run| {
-        run.rounds.iter().map(|it| (it.plan.number, it.requested_percent())).collect::<Vec<_>>()
+        run.rounds.iter().map(|it| (it.plan.number, it.planned_percent())).collect::<Vec<_>>()
     };
     assert_eq!((all.rounds.len(), chance(&all.rounds[0])), (4, chance(&alone.rounds[0])));
     assert_eq!(percents(&third), percents(&all)[2..3]);

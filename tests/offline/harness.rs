@@ -15,7 +15,7 @@ use upheaval::cli::simulation::SimulatedWorld;
 use upheaval::common::clock::Clock;
 use upheaval::config::DrillFileError;
 use upheaval::drill::Drill;
-use upheaval::drill::file::{DrillText, FlagOverrides, load};
+use upheaval::drill::file::{DrillFileText, FlagOverrides, load};
 use upheaval::journal::Run;
 use upheaval::journal::storage;
 use upheaval::journal::storage::OutputFolder;
@@ -133,7 +133,10 @@ impl OutputFolder for Opened {
 }
 
 pub fn parse(text: &str) -> Result<Drill, DrillFileError> {
-    load(Some(DrillText { name: "drill", text, folder: "".as_ref() }), &FlagOverrides::default())
+    load(
+        Some(DrillFileText { name: "drill", text, folder: "".as_ref() }),
+        &FlagOverrides::default(),
+    )
 }
 
 /// `body` is a drill file from its fourth line on.
@@ -157,7 +160,7 @@ impl Bench {
 
     pub async fn with(body: &str, change: impl FnOnce(&mut Setup)) -> Self {
         let drill = drill(body);
-        let mut setup = simulation::setup(&drill, Scenario::Healthy, 1);
+        let mut setup = simulation::setup_for_drill(&drill, Scenario::Healthy, 1);
         setup.pace = 0.1;
         change(&mut setup);
         Self::on(drill, Sim::start(setup).await)

@@ -11,7 +11,7 @@ use upheaval::journal::{CheckId, Phase, Run, Verdict};
 use upheaval::platforms::openshift::CLUSTER_VERSIONS;
 use upheaval::sim::request_failures::RequestFailure;
 use upheaval::supervisor::cleanup::{self, CleanupScope};
-use upheaval::targets::release::leftover::{LeftoverRequest, leftover_request};
+use upheaval::targets::release::leftover::{UpdateLeftover, plan_request_cleanup};
 
 use crate::harness::{Bench, Memory, eventually};
 use crate::shorthand::*;
@@ -121,7 +121,7 @@ async fn cleanup_clears_a_killed_drills_rollback_only_once_it_has_completed() {
         drop(process);
         let api = admin(&bench.sim);
         let scope = CleanupScope::for_cluster(&api).await.unwrap();
-        let warnings = cleanup::remove_all(&api, &scope, seconds(10)).await.warnings.concat();
+        let warnings = cleanup::clean_up(&api, &scope, seconds(10)).await.warnings.concat();
         assert_eq!(desired_update(&bench)["force"] == true, !has_completed);
         assert_eq!(warnings.contains("oc patch clusterversion"), !has_completed, "{warnings}");
     }
@@ -138,7 +138,7 @@ fn the_users_accepted_risks_stay_in_the_cluster_version() {
         "metadata": {"managedFields": []}, "spec": {"desiredUpdate": update},
         "status": {"desired": release, "history": [completed]},
     });
-    let Some(LeftoverRequest::Clear(clearing)) = leftover_request(&version) else { panic!() };
+    let Some(UpdateLeftover::Clear(clearing)) = plan_request_cleanup(&version) else { panic!() };
     json_patch::merge(&mut version, &clearing);
     assert_eq!(version["spec"]["desiredUpdate"], json!({"acceptRisks": [{"name": "Known"}]}));
 }

@@ -22,7 +22,7 @@ async fn twelve(scenario: Scenario) -> Bench {
         "upgrade: {{settle: 1m, settleTimeout: 3m, timeout: 20m, workloads: [{entries}]}}\n{HALF_WAY}"
     );
     let drill = crate::harness::drill(&body);
-    let mut setup = upheaval::cli::simulation::setup(&drill, scenario, 1);
+    let mut setup = upheaval::cli::simulation::setup_for_drill(&drill, scenario, 1);
     setup.pace = 0.1;
     Bench::on(drill, sim_controls::Sim::start(setup).await)
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use upheaval::cluster::objects::Node;
 use upheaval::cluster::snapshot::{ReadError, Snapshot, Source, SourcePurpose};
 use upheaval::health::guard;
-use upheaval::health::guard::{Footprint, OwnFaults};
+use upheaval::health::guard::{Footprint, GuardContext};
 use upheaval::health::hold::Hold;
 use upheaval::health::inventory;
 use upheaval::health::topology::Topology;
@@ -30,10 +30,10 @@ pub fn set(snapshot: &mut Snapshot, source: Source, objects: impl IntoIterator<I
 pub fn may_reboot(
     snapshot: &Snapshot,
     had: &Inventory,
-    own: OwnFaults,
+    own: GuardContext,
     node: &Node,
 ) -> Result<(), Hold> {
-    guard::may_take_down(snapshot, had, own, node, Footprint::WHOLE_NODE)
+    guard::check_may_go_down(snapshot, had, own, node, Footprint::WHOLE_NODE)
 }
 
 pub fn condition(kind: &str, value: bool) -> Value {
@@ -69,11 +69,11 @@ fn dump(name: &str) -> Snapshot {
 }
 
 fn answers(snapshot: &Snapshot) -> Vec<Result<(), Hold>> {
-    let had = inventory::take(snapshot, true);
+    let had = inventory::take_full_inventory(snapshot, true);
     Topology::from_snapshot(snapshot)
         .nodes
         .into_iter()
-        .map(|node| may_reboot(snapshot, &had, OwnFaults::default(), node))
+        .map(|node| may_reboot(snapshot, &had, GuardContext::default(), node))
         .collect()
 }
 
@@ -201,8 +201,8 @@ impl Cluster {
     }
 
     /// As if the round had begun with every voter there.
-    fn ask(&self, snapshot: &Snapshot, name: &str, own: OwnFaults) -> Result<(), Hold> {
-        let had = inventory::take(
+    fn ask(&self, snapshot: &Snapshot, name: &str, own: GuardContext) -> Result<(), Hold> {
+        let had = inventory::take_full_inventory(
             &Self { voters: vec![Health::Fine; self.voters.len()], ..self.clone() }.snapshot(),
             true,
         );
@@ -210,7 +210,7 @@ impl Cluster {
     }
 
     fn first(&self) -> Result<(), Hold> {
-        self.ask(&self.snapshot(), "node-0", OwnFaults::default())
+        self.ask(&self.snapshot(), "node-0", GuardContext::default())
     }
 }
 
@@ -238,7 +238,7 @@ fn a_signal_that_the_cluster_had_may_not_go_missing() {
     for source in [ETCD_STATUS.clone(), ETCD_BUDGET.clone(), ETCD_PODS.clone()] {
         let mut snapshot = cluster.snapshot();
         set(&mut snapshot, source.clone(), []);
-        assert!(cluster.ask(&snapshot, "node-0", OwnFaults::default()).is_err(), "{source}");
+        assert!(cluster.ask(&snapshot, "node-0", GuardContext::default()).is_err(), "{source}");
     }
 }
 
@@ -246,7 +246,7 @@ fn a_signal_that_the_cluster_had_may_not_go_missing() {
 fn a_master_that_etcd_has_not_missed_yet_holds_the_next_but_no_worker() {
     let (cluster, own) = (
         Cluster::of(&[Health::Fine; 3]),
-        OwnFaults { just_back: Some("node-1"), ..OwnFaults::default() },
+        GuardContext { just_back: Some("node-1"), ..GuardContext::default() },
     );
     assert_eq!(
         cluster.ask(&cluster.snapshot(), "node-0", own),
@@ -297,11 +297,11 @@ proptest! {
 
     #[test]
     fn nothing_goes_beside_an_unfinished_reboot_or_an_unreadable_signal(cluster in clusters(), allow_quorum_loss: bool) {
-        let own = OwnFaults { allow_quorum_loss, ..OwnFaults::default() };
+        let own = GuardContext { allow_quorum_loss, ..GuardContext::default() };
         let (mut unreadable, trouble) = (cluster.snapshot(), ReadError { since: NOW.parse().unwrap(), denied: false, ours: false, message: String::new() });
         unreadable.set_read_error(&ETCD_BUDGET, trouble);
         for name in ["node-0", "worker"] {
-            let busy = OwnFaults { unfinished: Some("node-1"), ..own };
+            let busy = GuardContext { unfinished: Some("node-1"), ..own };
             prop_assert!(cluster.ask(&cluster.snapshot(), name, busy).is_err());
             prop_assert!(cluster.ask(&unreadable, name, own).is_err());
         }
@@ -309,7 +309,7 @@ proptest! {
 
     #[test]
     fn with_quorum_loss_allowed_only_the_node_itself_matters(cluster in clusters()) {
-        let answer = cluster.ask(&cluster.snapshot(), "node-0", OwnFaults { allow_quorum_loss: true, ..OwnFaults::default() });
+        let answer = cluster.ask(&cluster.snapshot(), "node-0", GuardContext { allow_quorum_loss: true, ..GuardContext::default() });
         prop_assert_eq!(answer.is_ok(), matches!(cluster.voters[0], Health::Fine | Health::EtcdPodDown));
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use upheaval::drill::file::{DrillText, load_schedule};
+use upheaval::drill::file::{DrillFileText, load_schedule};
 use upheaval::drill::{Drill, Schedule};
 use upheaval::journal::{Direction, Run, Verdict};
 
@@ -18,7 +18,7 @@ faults:
 ";
 
 fn read(drill: &mut Drill, text: &str) -> Result<Schedule, String> {
-    let file = DrillText { name: "schedule.yaml", text, folder: Path::new("") };
+    let file = DrillFileText { name: "schedule.yaml", text, folder: Path::new("") };
     load_schedule(file, drill).map_err(|error| error.to_string())
 }
 

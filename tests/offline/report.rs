@@ -216,9 +216,9 @@ fn every_output_says_whether_the_run_was_simulated() {
         let run = Story::new(scenario).eventful_round().end_round(Verdict::Pass).end();
         let texts = [
             ("summary", report::summary(&run, report::Detail::Full)),
-            ("live", report::live(&run).concat()),
+            ("live", report::live_status_lines(&run).concat()),
         ];
-        for (name, text) in report::files(&run).into_iter().chain(texts) {
+        for (name, text) in report::render_files(&run).into_iter().chain(texts) {
             let says = text.contains("\"simulated\": true") || text.contains("(simulated)");
             assert_eq!(says, scenario.is_some(), "{name}");
         }
@@ -231,15 +231,17 @@ fn a_hostile_message_stays_plain_text_in_every_file_and_on_the_terminal() {
     let mut run = Run::default();
     for entry in &story.entries {
         run.apply(entry);
-        for line in report::live(&run).into_iter().chain([report::log_line(entry, &run).1]) {
+        for line in
+            report::live_status_lines(&run).into_iter().chain([report::log_line(entry, &run).1])
+        {
             assert_inert(&line);
             assert!(!line.is_empty() && !line.contains('\n'), "{entry:?}");
         }
     }
-    let compared = report::compare(&[(HOSTILE.into(), run.clone())]);
+    let compared = report::comparison_table(&[(HOSTILE.into(), run.clone())]);
     let texts =
         [("summary", report::summary(&run, report::Detail::Full)), ("comparison", compared)];
-    for (name, text) in report::files(&run).into_iter().chain(texts) {
+    for (name, text) in report::render_files(&run).into_iter().chain(texts) {
         assert_inert(&text);
         // A schedule has no messages.
         assert_eq!(text.contains("last-word"), name != report::SCHEDULE_FILE, "{name}");
@@ -258,7 +260,7 @@ fn times_at_the_ends_of_the_calendar_break_no_report() {
     }
     let run = story.run();
     assert!(
-        report::files(&run)
+        report::render_files(&run)
             .iter()
             .all(|(_, text)| ["kube-api", "etcd", "faults:"].iter().any(|it| text.contains(it)))
     );
@@ -271,14 +273,14 @@ fn the_progress_display_shows_the_fault_in_flight_or_else_the_hold() {
     story.begin(50, false).progress(11).add(Event::Waiting { on: "etcd".into() });
     story.add(Event::Hold { reason: Some("paused".into()), message: "the drill is paused".into() });
     assert_eq!(
-        report::live(&story.run())[1..],
+        report::live_status_lines(&story.run())[1..],
         [
             "[#######-----------------] 11 of 33 updated (33.3%), rollback at 50%",
             "waiting for etcd",
             "faults on hold: the drill is paused"
         ]
     );
-    let lines = report::live(&story.start_reboot("a").run());
+    let lines = report::live_status_lines(&story.start_reboot("a").run());
     assert_eq!(lines.last().unwrap(), "rebooting master-0 (force), 0s ago");
 }
 

@@ -222,7 +222,7 @@ pub fn hostile() -> Story {
 }
 
 pub fn file(run: &Run, name: &str) -> String {
-    report::files(run).into_iter().find(|(file, _)| *file == name).unwrap().1
+    report::render_files(run).into_iter().find(|(file, _)| *file == name).unwrap().1
 }
 
 pub fn json(run: &Run, name: &str) -> Value {

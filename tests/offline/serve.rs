@@ -10,18 +10,18 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use upheaval::journal::{Run, Verdict};
-use upheaval::supervisor::serve::{RunSource, serve};
+use upheaval::supervisor::serve::{ServedRun, serve};
 
 use crate::report_story::Story;
 
 struct Fixed(Option<Run>);
 
-impl RunSource for Fixed {
+impl ServedRun for Fixed {
     fn run(&self) -> Option<Run> {
         self.0.clone()
     }
 
-    fn ready(&self) -> bool {
+    fn is_ready(&self) -> bool {
         self.0.is_some()
     }
 }

@@ -25,7 +25,7 @@ fn searched(faults: usize, mut fails: impl FnMut(&[usize]) -> bool) -> Vec<Try> 
 }
 
 fn best(faults: usize, tries: &[Try]) -> Option<Vec<usize>> {
-    Search { faults, repeats: 3, tries }.best().map(<[_]>::to_vec)
+    Search { faults, repeats: 3, tries }.smallest_failing().map(<[_]>::to_vec)
 }
 
 #[test]

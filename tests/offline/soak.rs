@@ -61,8 +61,11 @@ async fn sizes(bench: &Bench, process: &Process, folder: &Memory, round: u64) ->
 #[ignore = "needs a release build, and the process to itself"]
 async fn round_1000_takes_no_more_room_than_round_100() {
     let drill = drill(DRILL);
-    let setup =
-        Setup { pace: 0.02, work_pace: 0.25, ..simulation::setup(&drill, Scenario::Healthy, 1) };
+    let setup = Setup {
+        pace: 0.02,
+        work_pace: 0.25,
+        ..simulation::setup_for_drill(&drill, Scenario::Healthy, 1)
+    };
     let bench = Bench::on(drill, Sim::start_unrecorded(setup).await);
     let folder = Memory::default();
     let process = bench.start(&folder);

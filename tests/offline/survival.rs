@@ -169,7 +169,7 @@ async fn a_failure_outlives_a_process_that_dies_with_its_folder_as_it_rolls_back
     drop(first);
     let run = bench.start(&Memory::default()).run().await;
     assert!(
-        run.rounds[0].last_request_leg().unwrap().settled().is_some(),
+        run.rounds[0].last_request_leg().unwrap().settled_at().is_some(),
         "{}",
         run.verdict_reason()
     );

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sim_controls::Direction::{Rollback, Upgrade};
 use tokio::time::sleep;
-use upheaval::cluster::lease::{LeaseStatus, LeaseWatcher};
+use upheaval::cluster::lease::{LeaseExpiryTracker, LeaseStatus};
 use upheaval::cluster::objects::Lease;
 use upheaval::journal::checkpoint;
 use upheaval::journal::storage;
@@ -221,7 +221,7 @@ async fn a_folder_still_rolls_back_an_upgrade_whose_checkpoint_was_deleted() {
 
 /// How long after the first look a lease that nobody renews is free, with these pauses between looks.
 async fn free_after(pauses: impl IntoIterator<Item = u64>) -> Option<u64> {
-    let (mut vigil, mut lease, mut waited) = (LeaseWatcher::default(), Lease::default(), 0);
+    let (mut vigil, mut lease, mut waited) = (LeaseExpiryTracker::default(), Lease::default(), 0);
     lease.spec.holder_identity = "dead".to_owned();
     vigil.observe(&lease);
     for pause in pauses {

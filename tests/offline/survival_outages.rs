@@ -89,7 +89,7 @@ async fn an_upgrade_request_that_lands_after_an_abort_is_taken_back() {
     let process = bench.start(&Memory::default());
     process.until(|run| run.current_round().is_some()).await;
     tokio::time::sleep(seconds(1)).await;
-    control::set(&admin(&bench.sim), "abort", Some(&process.name)).await.unwrap();
+    control::set_control_key(&admin(&bench.sim), "abort", Some(&process.name)).await.unwrap();
     assert_eq!(process.run().await.verdict(), Verdict::Inconclusive);
     tokio::time::sleep(seconds(120)).await;
     assert!(matches!(requests(&bench.sim)[..], [Direction::Upgrade, _]));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use upheaval::cluster::snapshot::{Snapshot, Source, SourcePurpose};
-use upheaval::health::guard::OwnFaults;
+use upheaval::health::guard::GuardContext;
 use upheaval::health::{control_plane, inventory};
 use upheaval::journal::Verdict;
 use upheaval::platforms;
@@ -39,16 +39,16 @@ fn answers(labels: &[&[&str]], down: Option<usize>, voters: Option<&str>) -> Vec
             .collect::<Vec<_>>()
     };
     let mut snapshot = Snapshot::default();
-    for source in platforms::role_sources(None) {
+    for source in platforms::control_plane_node_sources(None) {
         let nodes = with(source.collection.labels.as_ref().unwrap());
         set(&mut snapshot, source, nodes);
     }
     voters.inspect(|label| set(&mut snapshot, Source::declared_voters(label), with(label)));
     set(&mut snapshot, Source::nodes(SourcePurpose::FaultCandidates, "all"), nodes.clone());
-    let had = inventory::take(&snapshot, false);
+    let had = inventory::take_full_inventory(&snapshot, false);
     let answer = |index| {
         let node = snapshot.node(&format!("node-{index}")).unwrap();
-        let hold = may_reboot(&snapshot, &had, OwnFaults::default(), node).err();
+        let hold = may_reboot(&snapshot, &had, GuardContext::default(), node).err();
         assert!(!hold.iter().any(|hold| hold.to_string().contains("allowQuorumLoss")));
         hold.map_or("go", |hold| hold.reason())
     };
@@ -102,8 +102,8 @@ fn kubeadm(masters: usize, source: Source, hosts: &[(usize, bool)]) -> Snapshot 
 }
 
 fn hold_of_node_1(began: &Snapshot, now: &Snapshot) -> Option<&'static str> {
-    let (had, node) = (inventory::take(began, false), now.node("node-1").unwrap());
-    may_reboot(now, &had, OwnFaults::default(), node).err().map(|hold| hold.reason())
+    let (had, node) = (inventory::take_full_inventory(began, false), now.node("node-1").unwrap());
+    may_reboot(now, &had, GuardContext::default(), node).err().map(|hold| hold.reason())
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_master_is_not_back_until_its_api_server_is() {
 fn a_new_masters_etcd_pod_does_not_make_up_for_one_that_another_has_lost() {
     let before = kubeadm(3, ETCD_PODS.clone(), &[(0, true), (1, true), (2, true)]);
     let now = kubeadm(4, ETCD_PODS.clone(), &[(1, true), (2, true), (3, true)]);
-    let problems = control_plane::problems(&now, &inventory::take(&before, false));
+    let problems = control_plane::problems(&now, &inventory::take_full_inventory(&before, false));
     assert_eq!(problems[0].to_string(), "1 of etcd's pods missing (node-0)");
     assert_eq!(hold_of_node_1(&before, &now), Some("master-down"));
     assert_eq!(hold_of_node_1(&now, &now), Some("topology-unknown"));

@@ -122,7 +122,7 @@ impl Replay {
             self.record([Event::RoundStarted(Box::new(plan))]);
         }
         while self.run.current_round().is_some() {
-            self.record(observe::unrecorded_request(
+            self.record(observe::unrecorded_request_event(
                 &self.drill,
                 &self.run,
                 &self.snapshot,
@@ -133,7 +133,7 @@ impl Replay {
                 &self.snapshot,
                 self.round(),
             );
-            self.record(observe::round_changes(
+            self.record(observe::round_change_events(
                 &self.drill,
                 &self.run,
                 self.round(),

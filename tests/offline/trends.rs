@@ -24,7 +24,7 @@ async fn every_round_keeps_a_small_true_row_which_the_checkpoint_does_not_carry(
     let process = bench.start(&folder);
     process.until(|run| run.totals().rounds_ended() == 5 && settling(run)).await;
     let (stored, _) = checkpoint::read(&admin(&bench.sim)).await.unwrap().unwrap();
-    assert_eq!(stored.run().history(), []);
+    assert_eq!(stored.run().round_summaries(), []);
     drop(process);
     bench.start(&folder).run().await;
 
@@ -152,12 +152,12 @@ fn a_regression_is_significant_large_and_for_the_worse() {
         (rows(100..120), rows([900; 7]), TooFewRounds),
         (rows([]), rows([]), TooFewRounds),
     ] {
-        let comparison = BaselineComparison::of_histories(&baseline, &run);
+        let comparison = BaselineComparison::from_histories(&baseline, &run);
         assert_eq!(comparison.result, expected, "{}", comparison.text());
     }
     // U is 82 against an expected 50. With six ties of two, its variance is 174.21.
     let json: Value = serde_json::from_str(
-        &BaselineComparison::of_histories(&rows(1..=10), &rows(5..=14)).json(),
+        &BaselineComparison::from_histories(&rows(1..=10), &rows(5..=14)).json(),
     )
     .unwrap();
     assert_eq!(json["measures"][0]["score"], 2.39);
@@ -206,10 +206,10 @@ async fn twenty_rounds(scenario: Scenario, seed: u64) -> Vec<RoundSummary> {
     let reboots =
         "reboots: {mode: mixed, delay: 0s..5s, cooldown: 0s, max: 4}\nrepeat: {times: 20}";
     let drill = drill(&[&APP.replace("3m", "1h"), "rollback: {at: 100%}\n", reboots].concat());
-    let mut setup = simulation::setup(&drill, scenario, seed);
+    let mut setup = simulation::setup_for_drill(&drill, scenario, seed);
     (setup.pace, setup.pod_start) = (0.1, 100.0..200.0);
     let bench = Bench::on(drill, Sim::start_unrecorded(setup).await);
-    bench.start_with(&Memory::default(), |it| it.drawn_seed = seed).run().await.history()
+    bench.start_with(&Memory::default(), |it| it.drawn_seed = seed).run().await.round_summaries()
 }
 
 #[tokio::test(start_paused = true)]
@@ -220,11 +220,11 @@ async fn slow_a_recovery_that_is_half_as_slow_again_is_caught_and_unchanged_runs
         unchanged.push(twenty_rounds(Scenario::Healthy, seed).await);
     }
     let flagged = unchanged.windows(2).filter(|it| {
-        BaselineComparison::of_histories(&it[0], &it[1]).result != BaselineResult::NoRegression
+        BaselineComparison::from_histories(&it[0], &it[1]).result != BaselineResult::NoRegression
     });
     let flagged = flagged.count();
     for (seed, baseline) in (1000..1020).zip(&unchanged) {
-        let comparison = BaselineComparison::of_histories(
+        let comparison = BaselineComparison::from_histories(
             baseline,
             &twenty_rounds(Scenario::SlowRecovery, seed).await,
         );

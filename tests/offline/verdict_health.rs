@@ -247,7 +247,7 @@ async fn pools_may_take_longer_than_their_timeout_while_nodes_keep_finishing() {
     let run = process.run().await;
     assert_ended(&run, Verdict::Pass, "");
     let leg = &run.rounds[0].legs[0].as_request().unwrap();
-    assert!(leg.pools_done().unwrap().duration_since(leg.reached().unwrap()).as_secs() > 90);
+    assert!(leg.pools_done_at().unwrap().duration_since(leg.reached().unwrap()).as_secs() > 90);
 }
 
 #[tokio::test(start_paused = true)]

@@ -74,7 +74,7 @@ async fn a_watch_that_resumes_leaves_no_gap_and_one_that_ends_with_410_does() {
         let run = process.run().await;
         assert_passed(&run, &bench.sim);
         let leg = run.rounds[0].last_request_leg().unwrap();
-        let took = leg.settled().unwrap().duration_since(leg.pools_done().unwrap()).as_secs();
+        let took = leg.settled_at().unwrap().duration_since(leg.pools_done_at().unwrap()).as_secs();
         assert_eq!(took >= 32, starts_again, "it took {took}s");
     }
 }

@@ -74,9 +74,9 @@ impl Server {
         let lookup =
             |name: &str| env.iter().find(|(key, _)| *key == name).map(|(_, v)| OsString::from(v));
         let access = KubeconfigFlags { kubeconfig: None, context: context.map(Into::into) };
-        let mut config = kubeconfig::load_in(&access, &lookup).unwrap();
+        let mut config = kubeconfig::load_with_env(&access, &lookup).unwrap();
         std::sync::Arc::new(kubeconfig::CredentialPlugin::default())
-            .resolve(&mut config.auth_info)
+            .fill_credential(&mut config.auth_info)
             .await
             .unwrap();
         let client = kubeconfig::client(config);

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{DaemonSet, audit_findings, platform_scope};
+use super::{DaemonSet, audit_findings, platform_audit_scope};
 use crate::checks::{Check, CheckKind, Observer, RoundHost};
 use crate::cluster::objects::{Collection, Permission};
 use crate::cluster::{ApiResult, read, retry_for};
@@ -74,7 +74,7 @@ impl Observer for Audit {
     async fn at_stop(&self, host: &dyn RoundHost, _: &[String]) -> Vec<Event> {
         let scope = host.read(|live| {
             let applies = live.round.has_settled() && platforms::api_in(live.snapshot).is_some();
-            (applies && self.audit != AuditMode::Off).then(|| platform_scope(live.snapshot))
+            (applies && self.audit != AuditMode::Off).then(|| platform_audit_scope(live.snapshot))
         });
         let Some(scope) = scope.flatten() else { return Vec::new() };
         let daemon_sets = Collection::DAEMON_SETS;

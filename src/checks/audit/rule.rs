@@ -14,7 +14,7 @@ use crate::platforms::{self, AuditScope};
 const ALLOWED: &str = "RollingUpdate with maxUnavailable 10% or 33%, or maxSurge 10%";
 
 /// What the platforms audit by themselves.
-pub fn platform_scope(snapshot: &Snapshot) -> AuditScope {
+pub fn platform_audit_scope(snapshot: &Snapshot) -> AuditScope {
     platforms::apis().map(|api| api.audit_scope(snapshot)).next().unwrap_or_default()
 }
 
@@ -68,14 +68,14 @@ fn matches_pattern(pattern: &str, text: &str) -> bool {
 
 impl DaemonSet {
     /// Whether it is in one of the namespaces, exempt or not.
-    pub fn is_in(&self, scope: &AuditScope) -> bool {
+    pub fn is_in_namespaces(&self, scope: &AuditScope) -> bool {
         scope.namespaces.iter().any(|pattern| matches_pattern(pattern, &self.metadata.namespace))
     }
 
     pub fn is_audited(&self, scope: &AuditScope) -> bool {
         let exempt = scope.exemptions.iter().any(|pattern| matches_pattern(pattern, &self.id()))
             || self.node_selector().is_some_and(|selector| selector.contains_key(MASTER_ROLE));
-        self.is_in(scope) && !exempt
+        self.is_in_namespaces(scope) && !exempt
     }
 
     pub fn id(&self) -> String {

@@ -51,7 +51,7 @@ fn workload_states(snapshot: &Snapshot, namespace: &str) -> BTreeMap<String, Ava
 
 impl Available {
     /// Each workload that should have pods, and each operator.
-    fn states(&self, snapshot: &Snapshot) -> BTreeMap<String, Availability> {
+    fn availability_by_name(&self, snapshot: &Snapshot) -> BTreeMap<String, Availability> {
         let workloads = self.namespaces.iter().flat_map(|name| workload_states(snapshot, name));
         let mut states = BTreeMap::from_iter(workloads);
         let sources =
@@ -73,7 +73,7 @@ impl Available {
     /// The names of what is looked at in this round, or why the check cannot pass.
     pub fn baseline(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Result<Vec<String>, String> {
         let upgraded = changed_workloads(plan);
-        let mut names = Vec::from_iter(self.states(snapshot).into_keys());
+        let mut names = Vec::from_iter(self.availability_by_name(snapshot).into_keys());
         if let Some(missing) = self.operators.iter().find(|operator| !names.contains(operator)) {
             return Err(format!("the cluster has no operator {missing}"));
         }
@@ -92,7 +92,7 @@ impl Available {
     }
 
     pub fn problem(&self, snapshot: &Snapshot, baseline: &[String]) -> Option<String> {
-        let states = self.states(snapshot);
+        let states = self.availability_by_name(snapshot);
         let problems = baseline.iter().filter_map(|name| match states.get(name) {
             Some(state) => Some(format!("{name} {}", state.problem.as_ref()?)),
             None => Some(format!("{name} is gone, or scaled to zero")),
@@ -101,8 +101,8 @@ impl Available {
     }
 
     /// If these are equal at two times, no problem came and went in between.
-    pub fn versions(&self, snapshot: &Snapshot, baseline: &[String]) -> Vec<String> {
-        let mut states = self.states(snapshot);
+    pub fn change_markers(&self, snapshot: &Snapshot, baseline: &[String]) -> Vec<String> {
+        let mut states = self.availability_by_name(snapshot);
         baseline.iter().filter_map(|name| Some(states.remove(name)?.version)).collect()
     }
 }

@@ -8,7 +8,9 @@ use tokio::time::sleep;
 
 use super::Available;
 use crate::checks::built_in::budgets;
-use crate::checks::{Baseline, Check, LiveRound, Observer, Preflight, RoundHost, listed_result};
+use crate::checks::{
+    Baseline, Check, LiveRound, Observer, PreflightView, RoundHost, listed_result,
+};
 use crate::common::time::between;
 use crate::config::Probe;
 use crate::health::probes::outage;
@@ -27,7 +29,7 @@ struct BrokenWatch {
 }
 
 impl BrokenWatch {
-    fn as_outage(&self, id: &str) -> [Event; 2] {
+    fn outage_events(&self, id: &str) -> [Event; 2] {
         let error = "a watch was broken".to_owned();
         let cause = OutageCause::OurSide;
         [
@@ -70,7 +72,7 @@ impl Available {
             None if !is_read => ProbeSample::Unusable("the cluster has not been read".to_owned()),
             None => self.problem(snapshot, baseline).map_or(ProbeSample::Good, ProbeSample::Bad),
         };
-        let versions = || self.versions(snapshot, baseline);
+        let versions = || self.change_markers(snapshot, baseline);
         if sources.iter().any(|source| snapshot.has_read_error(source)) {
             let began = || BrokenWatch { from: now, to: now, versions: versions() };
             broken.get_or_insert_with(began).to = now;
@@ -81,7 +83,7 @@ impl Available {
             round.open_outage(&self.name).is_none() && (!is_good || watch.versions != versions())
         });
         let mut events =
-            Vec::from_iter(unobserved.iter().flat_map(|watch| watch.as_outage(&self.name)));
+            Vec::from_iter(unobserved.iter().flat_map(|watch| watch.outage_events(&self.name)));
         events.extend(outage::events_for_sample(round, &self.as_probe(None), now, &sample));
         let breach = self.judge_outages(round, now).filter(|check| check.result == Verdict::Fail);
         events.extend(breach.map(Event::Checked));
@@ -91,7 +93,7 @@ impl Available {
 
 #[async_trait]
 impl Observer for Available {
-    async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
+    async fn preflight(&self, cluster: PreflightView<'_>) -> Result<(), String> {
         self.baseline(cluster.snapshot, cluster.plan).map(drop)
     }
 

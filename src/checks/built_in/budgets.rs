@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::RoundEnd;
+use super::JudgeInputs;
 use crate::common::time::{between, format_duration};
 use crate::config::Probe;
-use crate::health::probes::outage::budget_result;
+use crate::health::probes::outage::budget_check_result;
 use crate::journal::{CheckResult, OutageCause, Round, Verdict};
 
-pub fn judge(RoundEnd { settings, round, now, .. }: RoundEnd) -> Vec<CheckResult> {
+pub fn judge(JudgeInputs { settings, round, now, .. }: JudgeInputs) -> Vec<CheckResult> {
     let probes = settings.probes.iter().filter(|_| round.got_under_way());
     probes.filter_map(|probe| judge_probe(probe, round, now)).collect()
 }
@@ -26,11 +26,11 @@ pub fn judge_probe(probe: &Probe, round: &Round, now: Timestamp) -> Option<Check
     let [total, allowed, unseen] = [down, budget, unobserved].map(format_duration);
     let measured = format!("{name} was down for {total} in all, with a budget of {allowed}");
     Some(if down > budget {
-        budget_result(name, Verdict::Fail, measured)
+        budget_check_result(name, Verdict::Fail, measured)
     } else if down.saturating_add(unobserved) > budget {
         let message = format!("{measured}, but nobody observed {unseen} of the round");
-        budget_result(name, Verdict::Inconclusive, message)
+        budget_check_result(name, Verdict::Inconclusive, message)
     } else {
-        budget_result(name, Verdict::Pass, measured)
+        budget_check_result(name, Verdict::Pass, measured)
     })
 }

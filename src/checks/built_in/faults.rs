@@ -1,22 +1,22 @@
 //! Whether each of the drill's faults was proven in mid-upgrade, and its nodes came back.
 
-use super::RoundEnd;
+use super::JudgeInputs;
 use crate::common::time::format_duration;
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckResult, FaultRecord, Round, Verdict};
 
-pub fn judge(RoundEnd { faults, round, .. }: RoundEnd) -> Vec<CheckResult> {
+pub fn judge(JudgeInputs { faults, round, .. }: JudgeInputs) -> Vec<CheckResult> {
     let faults = faults.iter().filter(|_| round.got_under_way());
     // In a replay, `schedule-followed` speaks for a fault that never started.
     let faults = faults.filter(|fault| {
         round.plan.schedule.is_none() || round.faults_named(&fault.name).next().is_some()
     });
     let results =
-        faults.flat_map(|fault| [Some(judge_proof(fault, round)), judge_recovery(fault, round)]);
+        faults.flat_map(|fault| [Some(judge_proven(fault, round)), judge_recovery(fault, round)]);
     results.flatten().collect()
 }
 
-fn judge_proof(fault: &ConfiguredFault, round: &Round) -> CheckResult {
+fn judge_proven(fault: &ConfiguredFault, round: &Round) -> CheckResult {
     let name = fault.labels().noun;
     let proof = fault.kind.proof;
     let records = || round.faults_named(&fault.name);
@@ -36,7 +36,7 @@ fn judge_proof(fault: &ConfiguredFault, round: &Round) -> CheckResult {
         }
     };
     let result = if in_upgrade > 0 { Verdict::Pass } else { Verdict::Inconclusive };
-    fault.labels().proven.result(result, message)
+    fault.labels().proven.into_check_result(result, message)
 }
 
 fn why_none_was_proven(fault: &ConfiguredFault, round: &Round) -> String {
@@ -65,5 +65,5 @@ fn judge_recovery(fault: &ConfiguredFault, round: &Round) -> Option<CheckResult>
         None => "they came back, and nobody saw how soon".to_owned(),
     };
     let applies = records().any(FaultRecord::is_confirmed) && round.unrecovered_fault().is_none();
-    applies.then(|| fault.labels().recovered.result(Verdict::Pass, message))
+    applies.then(|| fault.labels().recovered.into_check_result(Verdict::Pass, message))
 }

@@ -14,12 +14,12 @@ use jiff::Timestamp;
 use crate::config::DrillSettings;
 use crate::faults::ConfiguredFault;
 use crate::journal::{CheckResult, Round, Run};
-use crate::targets::CheckNames;
+use crate::targets::CheckTestNames;
 
 #[derive(Clone, Copy)]
-pub struct RoundEnd<'a> {
+pub struct JudgeInputs<'a> {
     pub settings: &'a DrillSettings,
-    pub names: &'a CheckNames,
+    pub names: &'a CheckTestNames,
     pub faults: &'a [ConfiguredFault],
     pub run: &'a Run,
     pub round: &'a Round,
@@ -27,7 +27,7 @@ pub struct RoundEnd<'a> {
 }
 
 /// Reports show the results in this order. No result means that a check does not apply to the round.
-pub static JUDGES: &[fn(RoundEnd) -> Vec<CheckResult>] = &[
+pub static JUDGES: &[fn(JudgeInputs) -> Vec<CheckResult>] = &[
     not_aborted::judge,
     rollback_point::judge,
     rollback_unaided::judge,

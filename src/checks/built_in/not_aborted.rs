@@ -1,9 +1,9 @@
 //! A drill that was aborted did not happen as written.
 
-use super::RoundEnd;
+use super::JudgeInputs;
 use crate::journal::{CheckId, CheckResult, Verdict};
 
-pub fn judge(RoundEnd { run, .. }: RoundEnd) -> Vec<CheckResult> {
+pub fn judge(JudgeInputs { run, .. }: JudgeInputs) -> Vec<CheckResult> {
     Vec::from_iter(run.aborted.then(|| aborted_result("the drill was aborted")))
 }
 

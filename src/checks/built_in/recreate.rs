@@ -1,10 +1,10 @@
 //! Whether the old and new pods of a `Recreate` Deployment never ran together.
 
-use super::RoundEnd;
+use super::JudgeInputs;
 use crate::common::time::format_duration;
 use crate::journal::{CheckId, CheckResult, History, OldAndNewPods, Verdict};
 
-pub fn judge(inputs: RoundEnd) -> Vec<CheckResult> {
+pub fn judge(inputs: JudgeInputs) -> Vec<CheckResult> {
     let check = |(workload, mixes): (&String, _)| {
         let (result, message) = judge_workload(inputs, workload, mixes);
         let name = format!("[upheaval] Old and new pods of {workload} never run together");
@@ -16,7 +16,7 @@ pub fn judge(inputs: RoundEnd) -> Vec<CheckResult> {
 }
 
 fn judge_workload(
-    RoundEnd { run, round, now, .. }: RoundEnd,
+    JudgeInputs { run, round, now, .. }: JudgeInputs,
     workload: &str,
     mixes: &History<OldAndNewPods>,
 ) -> (Verdict, String) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::RoundEnd;
+use super::JudgeInputs;
 use crate::common::time::{after, between, format_duration};
 use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
 use crate::health::workloads::WORKLOAD;
@@ -98,7 +98,7 @@ impl<'a> PlannedRollback<'a> {
     }
 
     /// When the upgrade was first seen at or past its point.
-    fn first_seen(self) -> Timestamp {
+    fn point_first_seen_at(self) -> Timestamp {
         let crossed = match self.trigger {
             RollbackTrigger::Percent(percent) => {
                 let is_past = |progress: Progress| progress.whole_percent() >= u64::from(*percent);
@@ -148,8 +148,8 @@ impl<'a> PlannedRollback<'a> {
         }
         let progress = self.details.progress?;
         let updated = progress.updated;
-        let total = self.final_count(progress);
-        let seen = self.first_seen();
+        let total = self.final_updated_count(progress);
+        let seen = self.point_first_seen_at();
         let step_is_known = !self.was_catching_up(seen);
         if step_is_known && between(seen, self.requested) <= SAME_STEP {
             return None;
@@ -164,12 +164,12 @@ impl<'a> PlannedRollback<'a> {
     }
 
     /// The rollback of a program goes out when its undo starts. That waits for the upgrade's program to end.
-    fn why_started_late(self) -> Option<String> {
+    fn why_undo_started_late(self) -> Option<String> {
         let undo = self.leg()?.program.as_ref().filter(|undo| undo.attempt == 1)?;
         let requested = self.details.progress?;
         let at_start = self.round.progress.iter().rfind(|step| step.at <= undo.started)?;
         let updated = at_start.value.updated;
-        let total = self.final_count(requested);
+        let total = self.final_updated_count(requested);
         let late_by = percentage_points(updated.saturating_sub(requested.updated), total);
         let is_late =
             between(self.requested, undo.started) > PROMPT_START && late_by > MAX_POINTS_LATE;
@@ -178,19 +178,19 @@ impl<'a> PlannedRollback<'a> {
 
     /// The tracked workloads whose pods are counted.
     fn counted_workloads(self) -> impl Iterator<Item = String> {
-        track::counted_workloads(&self.round.plan).map(ToString::to_string)
+        track::progress_workloads(&self.round.plan).map(ToString::to_string)
     }
 
     /// How many are updated at the end of the upgrade.
-    fn final_count(self, progress: Progress) -> u32 {
+    fn final_updated_count(self, progress: Progress) -> u32 {
         // The total of tracked objects also has the old ones that are on their way out.
         let of_objects =
             track::is_tracked(&self.round.plan) && self.counted_workloads().next().is_none();
         if of_objects { self.round.plan.size } else { progress.total }
     }
 
-    fn is_whole(self, progress: Progress) -> bool {
-        progress.updated >= self.final_count(progress)
+    fn is_all_updated(self, progress: Progress) -> bool {
+        progress.updated >= self.final_updated_count(progress)
     }
 
     /// Whether a tracked workload had its original template back by then. A checkpoint does not say, and
@@ -204,9 +204,9 @@ impl<'a> PlannedRollback<'a> {
 
     /// Whether everything was updated after the request, before anything acted on it. What is in flight
     /// when the rollback takes hold may still arrive, and that does not count.
-    fn ran_to_its_end(self, status: &TargetStatus, now: Timestamp) -> bool {
-        let is_whole = |seen: Option<Progress>| seen.is_some_and(|seen| self.is_whole(seen));
-        if let Some(at_request) = self.details.progress.filter(|at| self.is_whole(*at)) {
+    fn upgrade_ran_to_end(self, status: &TargetStatus, now: Timestamp) -> bool {
+        let is_whole = |seen: Option<Progress>| seen.is_some_and(|seen| self.is_all_updated(seen));
+        if let Some(at_request) = self.details.progress.filter(|at| self.is_all_updated(*at)) {
             // Old objects that linger can keep the share below its point until all the new ones are there.
             return at_request.updated < at_request.total;
         }
@@ -237,11 +237,11 @@ impl<'a> PlannedRollback<'a> {
     }
 
     /// The length of a gap that has just ended, and in which the rollback took hold.
-    fn gap_that_hid_the_turn(self, now: Timestamp) -> Option<Duration> {
+    fn gap_hiding_rollback(self, now: Timestamp) -> Option<Duration> {
         let gap = self.round.gaps.last().filter(|_| track::is_tracked(&self.round.plan))?;
         let acted = self.leg()?.program.as_ref().map_or(self.requested, |program| program.started);
         let length = between(gap.from.max(acted), gap.to);
-        let was_whole = self.details.progress.is_none_or(|progress| self.is_whole(progress));
+        let was_whole = self.details.progress.is_none_or(|progress| self.is_all_updated(progress));
         (length >= LONG_GAP && between(gap.to, now) <= WATCH_CATCH_UP && !was_whole)
             .then_some(length)
     }
@@ -259,7 +259,7 @@ pub fn result_for_late_request(
 }
 
 /// A result that the rollback under way has just earned. A pass can still turn inconclusive.
-pub fn newly_earned_result(
+pub fn judge_running_rollback(
     round: &Round,
     status: &TargetStatus,
     now: Timestamp,
@@ -276,22 +276,22 @@ pub fn newly_earned_result(
     if let Some(why) = known.is_none().then(|| rollback.why_late()).flatten() {
         return missed(&why);
     }
-    if rollback.ran_to_its_end(status, now) {
+    if rollback.upgrade_ran_to_end(status, now) {
         return missed("the upgrade ran on to its end before the request took effect");
     }
-    if let Some(why) = rollback.why_started_late() {
+    if let Some(why) = rollback.why_undo_started_late() {
         return missed(&why);
     }
     if known.is_some() || !rollback.has_taken_hold(status, now) {
         return None;
     }
-    let Some(gap) = rollback.gap_that_hid_the_turn(now).map(format_duration) else {
+    let Some(gap) = rollback.gap_hiding_rollback(now).map(format_duration) else {
         return Some(rollback.on_time_result());
     };
     missed(&format!("the upgrade may have run on to its end in the {gap} that nobody watched"))
 }
 
-pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
+pub fn judge(JudgeInputs { round, .. }: JudgeInputs) -> Vec<CheckResult> {
     let is_open = round.got_under_way() && round.check(&CheckId::RollbackPoint).is_none();
     let Some(trigger) = round.plan.rollback_at.as_ref().filter(|_| is_open) else {
         return Vec::new();

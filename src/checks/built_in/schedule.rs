@@ -1,12 +1,12 @@
 //! Whether a replay placed every fault of its schedule.
 
-use super::RoundEnd;
+use super::JudgeInputs;
 use crate::common::time::{after, format_duration};
 use crate::journal::{
     CheckId, CheckResult, Direction, FaultOutcome, Leg, Round, ScheduledFault, Verdict,
 };
 
-pub fn judge(RoundEnd { round, .. }: RoundEnd) -> Vec<CheckResult> {
+pub fn judge(JudgeInputs { round, .. }: JudgeInputs) -> Vec<CheckResult> {
     let Some(schedule) = round.plan.schedule.as_ref().filter(|_| round.got_under_way()) else {
         return Vec::new();
     };
@@ -37,20 +37,20 @@ fn why_it_never_started(round: &Round, ScheduledFault { point, .. }: &ScheduledF
         Direction::Upgrade => "the upgrade",
         _ => "the rollback",
     };
-    let Some(milestones) = round.milestones(point.during) else {
+    let Some(milestones) = round.progress_milestones(point.during) else {
         return format!("{leg} never began");
     };
-    let Some(reached) = milestones.first_time_at(point.at) else {
+    let Some(reached) = milestones.time_percent_was_reached(point.at) else {
         let furthest = milestones.reached.last().map_or(0, |(_, share)| *share);
         return format!("{leg} got only to {furthest}%, and not to {}%", point.at);
     };
     let index = usize::from(point.during != Direction::Upgrade);
     let next_request = round.request_legs().nth(index + 1).map(|next| next.request.requested_at);
-    let over = round.legs.get(index).and_then(Leg::completed).or(next_request);
+    let over = round.legs.get(index).and_then(Leg::completed_at).or(next_request);
     let over = over.unwrap_or(jiff::Timestamp::MAX);
-    let due = after(reached, point.after());
+    let due = after(reached, point.delay_after_percent());
     if due >= over {
-        let wait = format_duration(point.after());
+        let wait = format_duration(point.delay_after_percent());
         return format!("{leg} was over before its `after` of {wait} had passed");
     }
     match round.holds.iter().rfind(|hold| hold.from < over && hold.to.is_none_or(|to| to > due)) {

@@ -1,10 +1,12 @@
 //! `upgrade.expectWithin`: whether each direction was quick enough.
 
-use super::RoundEnd;
+use super::JudgeInputs;
 use crate::common::time::format_duration;
 use crate::journal::{CheckId, CheckResult, Direction, Verdict};
 
-pub fn judge(RoundEnd { settings, names, run, round, now, .. }: RoundEnd) -> Vec<CheckResult> {
+pub fn judge(
+    JudgeInputs { settings, names, run, round, now, .. }: JudgeInputs,
+) -> Vec<CheckResult> {
     let Some(expected) = settings.upgrade.expect_within.filter(|_| round.got_under_way()) else {
         return Vec::new();
     };

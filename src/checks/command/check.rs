@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::checks::{Check, CheckKind, Observer};
 use crate::config::{
-    As, CommandLine, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout, choice_schema,
-    minutes, parse_choice, program_name, seconds, text_value,
+    As, CommandValueType, DrillSettings, Field, InvalidValue, KeyError, OwnName, Timeout,
+    choice_schema, minutes, parse_choice, program_name, seconds, text_value,
 };
 
 pub static KIND: CheckKind =
@@ -18,7 +18,7 @@ pub static KIND: CheckKind =
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Moment {
+pub enum RunMoment {
     Before,
     During,
     After,
@@ -26,13 +26,13 @@ pub enum Moment {
 
 const MOMENTS: [&str; 3] = ["before", "during", "after"];
 
-text_value!(MomentText: Moment, parse_moment, Clone::clone, choice_schema(&MOMENTS));
+text_value!(MomentText: RunMoment, parse_moment, Clone::clone, choice_schema(&MOMENTS));
 
-fn parse_moment(text: &str) -> Result<Moment, InvalidValue> {
+fn parse_moment(text: &str) -> Result<RunMoment, InvalidValue> {
     Ok(match parse_choice(text, &MOMENTS)? {
-        "before" => Moment::Before,
-        "during" => Moment::During,
-        _ => Moment::After,
+        "before" => RunMoment::Before,
+        "during" => RunMoment::During,
+        _ => RunMoment::After,
     })
 }
 
@@ -43,11 +43,11 @@ pub struct CommandCheck {
     #[serde(with = "As::<OwnName>")]
     pub name: String,
     /// The program and its arguments.
-    #[serde(with = "As::<CommandLine>")]
+    #[serde(with = "As::<CommandValueType>")]
     pub run: Vec<String>,
     /// Any of before, during and after.
     #[serde(default = "before_and_after", with = "As::<Vec<MomentText>>")]
-    when: Vec<Moment>,
+    when: Vec<RunMoment>,
     /// The pause between runs during the upgrade.
     #[serde(default = "seconds::<10>", with = "As::<Timeout>")]
     pub every: Duration,
@@ -59,18 +59,18 @@ pub struct CommandCheck {
     pub timeout: Duration,
 }
 
-fn before_and_after() -> Vec<Moment> {
-    vec![Moment::Before, Moment::After]
+fn before_and_after() -> Vec<RunMoment> {
+    vec![RunMoment::Before, RunMoment::After]
 }
 
 impl CommandCheck {
-    pub fn runs_at(&self, moment: Moment) -> bool {
+    pub fn runs_at(&self, moment: RunMoment) -> bool {
         self.when.contains(&moment)
     }
 
     /// One that runs only afterwards may well ask for what the upgrade brings.
     pub fn runs_in_preflight(&self) -> bool {
-        self.runs_at(Moment::Before) || self.runs_at(Moment::During)
+        self.runs_at(RunMoment::Before) || self.runs_at(RunMoment::During)
     }
 }
 
@@ -83,13 +83,13 @@ pub struct CommandObserver {
 impl Check for CommandCheck {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
         let refuse = |key, cause, fix| Err(entry.key(key).refuse(cause, fix));
-        let runs_around = self.runs_at(Moment::Before) && self.runs_at(Moment::After);
-        if !self.runs_at(Moment::During) && !self.runs_at(Moment::After) {
+        let runs_around = self.runs_at(RunMoment::Before) && self.runs_at(RunMoment::After);
+        if !self.runs_at(RunMoment::During) && !self.runs_at(RunMoment::After) {
             refuse("when", "it would judge nothing", "add `during` or `after`")
         } else if self.same_output && !runs_around {
             let fix = "put `before` and `after` in `when`";
             refuse("sameOutput", "there is nothing to compare", fix)
-        } else if entry.get("every").is_some() && !self.runs_at(Moment::During) {
+        } else if entry.get("every").is_some() && !self.runs_at(RunMoment::During) {
             refuse("every", "it does not run during the upgrade", "put `during` in `when`")
         } else {
             Ok(())
@@ -113,7 +113,7 @@ impl Check for CommandCheck {
     }
 
     fn can_fail_mid_upgrade(&self) -> bool {
-        self.runs_at(Moment::During)
+        self.runs_at(RunMoment::During)
     }
 
     fn program_in_preflight(&self) -> Option<&[String]> {

@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::check::{CommandCheck, Moment};
+use super::check::{CommandCheck, RunMoment};
 use super::output_difference;
 use crate::checks::listed_result;
 use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};
@@ -27,7 +27,7 @@ impl CommandCheck {
         after: Option<CheckOutput>,
     ) -> CheckResult {
         let longest_gap = round.gaps.iter().map(|gap| between(gap.from, gap.to)).max();
-        let missed = longest_gap.filter(|gap| self.runs_at(Moment::During) && *gap > self.every);
+        let missed = longest_gap.filter(|gap| self.runs_at(RunMoment::During) && *gap > self.every);
         let is_same = baseline.first().and_then(|stored| is_same_output(stored, after.as_ref()?));
         let name = &self.name;
         let (result, message) = match (after, missed.map(format_duration)) {

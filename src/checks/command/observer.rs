@@ -3,9 +3,9 @@
 use async_trait::async_trait;
 use tokio::time::sleep;
 
-use super::check::{CommandCheck, CommandObserver, Moment};
+use super::check::{CommandCheck, CommandObserver, RunMoment};
 use super::judge::CheckOutput;
-use crate::checks::{Baseline, Observer, Preflight, RoundHost, UserTools, listed_result};
+use crate::checks::{Baseline, Observer, PreflightView, RoundHost, UserTools, listed_result};
 use crate::common::redact::keyed_hash;
 use crate::config::program_name;
 use crate::journal::{Event, ProgramOutcome, Verdict};
@@ -28,7 +28,7 @@ impl CommandObserver {
     async fn run_if_due(
         &self,
         host: &dyn RoundHost,
-        moment: Moment,
+        moment: RunMoment,
     ) -> Result<Option<CheckOutput>, NotPassed> {
         if !self.check.runs_at(moment) {
             return Ok(None);
@@ -44,7 +44,7 @@ impl CommandObserver {
 
 #[async_trait]
 impl Observer for CommandObserver {
-    async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
+    async fn preflight(&self, cluster: PreflightView<'_>) -> Result<(), String> {
         let words = &self.check.run;
         let problem = words.first().and_then(|program| cluster.tools.problem_with_program(program));
         if let Some(problem) = problem {
@@ -57,7 +57,7 @@ impl Observer for CommandObserver {
     }
 
     async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
-        let output = self.run_if_due(host, Moment::Before).await.map_err(|(_, why)| why)?;
+        let output = self.run_if_due(host, RunMoment::Before).await.map_err(|(_, why)| why)?;
         let Some(CheckOutput { stdout, key }) = output else { return Ok(Baseline::new()) };
         let baseline = vec![keyed_hash::hash_with_key_id(&key, &stdout)];
         *self.printed_before.lock() = Some(stdout);
@@ -68,7 +68,7 @@ impl Observer for CommandObserver {
     async fn during(&self, host: &dyn RoundHost, _: &[String]) {
         let id = &self.check.name;
         let mut worst = Verdict::Pass;
-        while self.check.runs_at(Moment::During) && worst < Verdict::Fail {
+        while self.check.runs_at(RunMoment::During) && worst < Verdict::Fail {
             if let Err((result, why)) = self.run_once(&*host.tools()).await
                 && result > worst
             {
@@ -82,7 +82,7 @@ impl Observer for CommandObserver {
 
     async fn at_stop(&self, host: &dyn RoundHost, baseline: &[String]) -> Vec<Event> {
         let id = &self.check.name;
-        let result = match self.run_if_due(host, Moment::After).await {
+        let result = match self.run_if_due(host, RunMoment::After).await {
             Ok(after) => host.read(|live| {
                 self.check.judge(live.round, baseline, self.printed_before.lock().as_deref(), after)
             }),

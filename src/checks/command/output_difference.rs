@@ -15,7 +15,7 @@ fn as_text(bytes: &[u8]) -> String {
     bytes.utf8_chunks().map(spell).collect()
 }
 
-fn common_length<I: Iterator<Item: PartialEq>>(one: I, other: I) -> usize {
+fn common_prefix<I: Iterator<Item: PartialEq>>(one: I, other: I) -> usize {
     one.zip(other).take_while(|(one, other)| one == other).count()
 }
 
@@ -30,7 +30,7 @@ pub fn describe(before: Option<&[u8]>, after: &[u8]) -> String {
         let start = Redacted::new(as_text(&after[..after.len().min(CONTEXT_BYTES)]));
         return format!("printed something else before, and {} afterwards", quoted(start.chars()));
     };
-    let offset = common_length(before.iter(), after.iter());
+    let offset = common_prefix(before.iter(), after.iter());
     let line = 1 + before[..offset].iter().filter(|byte| **byte == b'\n').count();
     let place = if line > 1 { format!(", from line {line}") } else { String::new() };
     let from = offset.saturating_sub(CONTEXT_BYTES);
@@ -39,7 +39,7 @@ pub fn describe(before: Option<&[u8]>, after: &[u8]) -> String {
     if before == after {
         return format!("printed another secret than before{place}");
     }
-    let same = Vec::from_iter(before.chars().take(common_length(before.chars(), after.chars())));
+    let same = Vec::from_iter(before.chars().take(common_prefix(before.chars(), after.chars())));
     let line_start = same.iter().rposition(|letter| *letter == '\n').map_or(0, |index| index + 1);
     let skipped = line_start.max(same.len().saturating_sub(SHOWN_BEFORE));
     let [before, after] = [before, after].map(|text| quoted(text.chars().skip(skipped)));

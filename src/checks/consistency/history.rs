@@ -16,7 +16,7 @@ const MAX_DOUBTS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Promise {
+pub enum ApiGuarantee {
     WritesSurvive,
     ReadsAreFresh,
     WatchesAreComplete,
@@ -31,7 +31,7 @@ pub struct Version {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Anomaly {
-    pub broken: Promise,
+    pub broken: ApiGuarantee,
     /// The calls that prove it.
     pub proof: String,
     /// When the first of them began.
@@ -54,15 +54,15 @@ fn time_of_day(at: Timestamp) -> impl fmt::Display {
 
 /// A call that has begun, with what had been acknowledged by then.
 #[derive(Debug, Clone, Copy)]
-pub struct Call {
+pub struct RegisterCall {
     client: usize,
     register: usize,
     began: Timestamp,
     earlier: [Option<AcknowledgedWrite>; CLIENTS],
 }
 
-impl Call {
-    fn missing_from(&self, version: Version) -> Option<AcknowledgedWrite> {
+impl RegisterCall {
+    fn write_missing_from(&self, version: Version) -> Option<AcknowledgedWrite> {
         let mut earlier = self.earlier.into_iter().zip(version.writes);
         earlier.find_map(|(write, id)| write.filter(|write| write.id > id))
     }
@@ -71,7 +71,7 @@ impl Call {
 /// A write on top of a version that lacks an acknowledged one. If it lands, that one was lost. If
 /// the server refuses it, the version was only read from a stale copy.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Doubt {
+struct SuspectWrite {
     register: usize,
     client: usize,
     id: u64,
@@ -82,7 +82,7 @@ struct Doubt {
 pub struct RegisterHistory {
     acknowledged: [[Option<AcknowledgedWrite>; CLIENTS]; REGISTERS],
     last_id: u64,
-    doubts: Vec<Doubt>,
+    doubts: Vec<SuspectWrite>,
     /// The last that the watch has shown of each register, with its resource version.
     #[serde(skip)]
     watched: [(Version, String); REGISTERS],
@@ -96,10 +96,10 @@ pub struct RegisterHistory {
 }
 
 impl RegisterHistory {
-    pub fn begin(&self, client: usize, register: usize, now: Timestamp) -> Call {
+    pub fn begin_call(&self, client: usize, register: usize, now: Timestamp) -> RegisterCall {
         let client = client % CLIENTS;
         let register = register % REGISTERS;
-        Call { client, register, began: now, earlier: self.acknowledged[register] }
+        RegisterCall { client, register, began: now, earlier: self.acknowledged[register] }
     }
 
     fn add_anomaly(&mut self, anomaly: Anomaly) {
@@ -113,8 +113,8 @@ impl RegisterHistory {
     }
 
     /// The register has had this version, whoever says so.
-    fn note_existed(&mut self, register: usize, version: Version) {
-        let landed = |doubt: &mut Doubt| {
+    fn note_version_seen(&mut self, register: usize, version: Version) {
+        let landed = |doubt: &mut SuspectWrite| {
             doubt.register == register && version.writes.get(doubt.client) == Some(&doubt.id)
         };
         for doubt in Vec::from_iter(self.doubts.extract_if(.., landed)) {
@@ -122,46 +122,50 @@ impl RegisterHistory {
         }
     }
 
-    pub fn note_read(&mut self, call: Call, found: Version, now: Timestamp) {
+    pub fn note_read(&mut self, call: RegisterCall, found: Version, now: Timestamp) {
         self.reads = self.reads.saturating_add(1);
-        self.note_existed(call.register, found);
-        if let Some(write) = call.missing_from(found) {
-            let Call { client, register, began, .. } = call;
+        self.note_version_seen(call.register, found);
+        if let Some(write) = call.write_missing_from(found) {
+            let RegisterCall { client, register, began, .. } = call;
             let [began, ended] = [began, now].map(time_of_day);
             let number = found.number;
             let read = format!("client {client} read version {number} ({began} to {ended})");
             let proof =
                 format!("in register {register}, {write}, and then {read}, which lacks that write");
-            self.add_anomaly(Anomaly { broken: Promise::ReadsAreFresh, proof, since: write.began });
+            self.add_anomaly(Anomaly {
+                broken: ApiGuarantee::ReadsAreFresh,
+                proof,
+                since: write.began,
+            });
         }
     }
 
     /// Returns the version to write on top of `base`. Call it before the write is sent.
-    pub fn propose(&mut self, call: Call, base: Version) -> Version {
-        let Call { client, register, began, .. } = call;
+    pub fn next_version_to_write(&mut self, call: RegisterCall, base: Version) -> Version {
+        let RegisterCall { client, register, began, .. } = call;
         let mut next = base;
         // By the clock too, so that a process without this history repeats no ID.
         let by_clock = u64::try_from(began.as_millisecond()).unwrap_or_default();
         self.last_id = self.last_id.max(base.writes[client]).saturating_add(1).max(by_clock);
         next.number = base.number.saturating_add(1);
         next.writes[client] = self.last_id;
-        if let Some(lost) = call.missing_from(base) {
+        if let Some(lost) = call.write_missing_from(base) {
             let at = time_of_day(began);
             let swap = format!("compare-and-swap at {at} took effect on version {}", base.number);
             let proof = format!(
                 "in register {register}, {lost}, and then client {client}'s {swap}, which lacks that write"
             );
-            let anomaly = Anomaly { broken: Promise::WritesSurvive, proof, since: lost.began };
-            self.doubts.push(Doubt { register, client, id: self.last_id, anomaly });
+            let anomaly = Anomaly { broken: ApiGuarantee::WritesSurvive, proof, since: lost.began };
+            self.doubts.push(SuspectWrite { register, client, id: self.last_id, anomaly });
             self.doubts.drain(..self.doubts.len().saturating_sub(MAX_DOUBTS));
         }
         next
     }
 
-    pub fn note_acknowledged(&mut self, call: Call, written: Version, now: Timestamp) {
-        let Call { client, register, began, .. } = call;
+    pub fn note_acknowledged(&mut self, call: RegisterCall, written: Version, now: Timestamp) {
+        let RegisterCall { client, register, began, .. } = call;
         self.writes = self.writes.saturating_add(1);
-        self.note_existed(register, written);
+        self.note_version_seen(register, written);
         let id = written.writes[client];
         let slot = &mut self.acknowledged[register][client];
         if slot.is_none_or(|earlier| earlier.id < id) {
@@ -171,17 +175,17 @@ impl RegisterHistory {
     }
 
     /// The server said that the write did not happen. Any other failure may still land.
-    pub fn note_refused(&mut self, call: Call, proposed: Version) {
+    pub fn note_refused(&mut self, call: RegisterCall, proposed: Version) {
         self.doubts.retain(|doubt| doubt.id != proposed.writes[call.client]);
     }
 
     /// The watch begins here, or has said that it cannot go on from where it was.
-    pub fn watch_restarts(&mut self, register: usize, found: Version, resource_version: &str) {
-        self.note_existed(register % REGISTERS, found);
+    pub fn note_watch_restart(&mut self, register: usize, found: Version, resource_version: &str) {
+        self.note_version_seen(register % REGISTERS, found);
         self.watched[register % REGISTERS] = (found, resource_version.to_owned());
     }
 
-    pub fn watch_event(
+    pub fn note_watch_event(
         &mut self,
         register: usize,
         found: Version,
@@ -190,7 +194,7 @@ impl RegisterHistory {
     ) {
         let (last, last_resource_version) = self.watched[register % REGISTERS].clone();
         self.events = self.events.saturating_add(1);
-        self.watch_restarts(register, found, resource_version);
+        self.note_watch_restart(register, found, resource_version);
         // Someone may label or annotate the object, which leaves its version as it is.
         let is_same = found == last && resource_version != last_resource_version;
         if found.number != last.number.saturating_add(1) && !is_same {
@@ -201,11 +205,15 @@ impl RegisterHistory {
             let proof = format!(
                 "in register {register}, the watch gave {first}, and next, at {at}, {next}"
             );
-            self.add_anomaly(Anomaly { broken: Promise::WatchesAreComplete, proof, since: now });
+            self.add_anomaly(Anomaly {
+                broken: ApiGuarantee::WatchesAreComplete,
+                proof,
+                since: now,
+            });
         }
     }
 
-    pub fn watched(&self, register: usize) -> Version {
+    pub fn last_watched_version(&self, register: usize) -> Version {
         self.watched[register % REGISTERS].0
     }
 }

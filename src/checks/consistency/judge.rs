@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{Anomaly, Promise, RegisterHistory};
+use super::{Anomaly, ApiGuarantee, RegisterHistory};
 use crate::checks::listed_result;
 use crate::faults::FaultLabels;
 use crate::journal::{CheckResult, Round, Verdict};
 
-impl Promise {
+impl ApiGuarantee {
     pub const ALL: [Self; 3] = [Self::WritesSurvive, Self::ReadsAreFresh, Self::WatchesAreComplete];
 
     pub fn id(self) -> &'static str {
@@ -16,11 +16,11 @@ impl Promise {
 }
 
 impl Anomaly {
-    pub fn result(&self, round: &Round, now: Timestamp) -> CheckResult {
+    pub fn failed_check_result(&self, round: &Round, now: Timestamp) -> CheckResult {
         let what = match self.broken {
-            Promise::WritesSurvive => "an acknowledged write was lost",
-            Promise::ReadsAreFresh => "a read was stale",
-            Promise::WatchesAreComplete => "a watch skipped, repeated or reordered a change",
+            ApiGuarantee::WritesSurvive => "an acknowledged write was lost",
+            ApiGuarantee::ReadsAreFresh => "a read was stale",
+            ApiGuarantee::WatchesAreComplete => "a watch skipped, repeated or reordered a change",
         };
         let mut faults =
             round.faults.iter().filter(|fault| fault.requested <= now && !fault.never_acted());
@@ -30,7 +30,7 @@ impl Anomaly {
         let fault = title.map_or("no fault of ours".to_owned(), |title| format!("our {title}"));
         let message = format!("{what}: {}; {fault} was in flight", self.proof);
         // A read or a watch often shows a lost write before the next write proves the loss.
-        let cause = Some(Promise::WritesSurvive).filter(|cause| *cause != self.broken);
+        let cause = Some(ApiGuarantee::WritesSurvive).filter(|cause| *cause != self.broken);
         CheckResult {
             symptom_of: cause.map(|cause| cause.id().to_owned()),
             ..listed_result(self.broken.id(), Verdict::Fail, message)
@@ -40,7 +40,7 @@ impl Anomaly {
 
 /// What could be done at the end of the round.
 #[derive(Default)]
-pub struct Coverage {
+pub struct HistoryCoverage {
     /// Why the history lacks some of the round's acknowledged writes.
     pub forgotten: Option<String>,
     /// Why a register could not be written at the end. Only that shows a loss for certain.
@@ -49,13 +49,13 @@ pub struct Coverage {
 }
 
 /// For a history with no anomaly left to report. A failure that was recorded earlier outranks these.
-pub fn judge_history(history: &RegisterHistory, coverage: &Coverage) -> Vec<CheckResult> {
+pub fn judge_history(history: &RegisterHistory, coverage: &HistoryCoverage) -> Vec<CheckResult> {
     let RegisterHistory { writes, unanswered_writes, reads, events, .. } = history;
     let unwritten = coverage.unwritten.as_ref().map(|why| format!("the last writes failed: {why}"));
     let doubt = unwritten.as_deref().or(coverage.forgotten.as_deref());
     let is_behind = !coverage.watch_caught_up || *events == 0;
     let behind = is_behind.then_some("the watch never gave the last writes");
-    let result = |promise: Promise, doubt: Option<&str>, passed: &str| match doubt {
+    let result = |promise: ApiGuarantee, doubt: Option<&str>, passed: &str| match doubt {
         Some(doubt) => listed_result(promise.id(), Verdict::Inconclusive, doubt),
         None => listed_result(promise.id(), Verdict::Pass, passed),
     };
@@ -64,8 +64,8 @@ pub fn judge_history(history: &RegisterHistory, coverage: &Coverage) -> Vec<Chec
     );
     let in_order = format!("{events} changes came once and in order");
     vec![
-        result(Promise::WritesSurvive, doubt, &survived),
-        result(Promise::ReadsAreFresh, doubt, &format!("none of {reads} reads was stale")),
-        result(Promise::WatchesAreComplete, doubt.or(behind), &in_order),
+        result(ApiGuarantee::WritesSurvive, doubt, &survived),
+        result(ApiGuarantee::ReadsAreFresh, doubt, &format!("none of {reads} reads was stale")),
+        result(ApiGuarantee::WatchesAreComplete, doubt.or(behind), &in_order),
     ]
 }

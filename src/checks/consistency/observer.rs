@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::judge::{Coverage, judge_history};
+use super::judge::{HistoryCoverage, judge_history};
 use super::{CLIENTS, REGISTERS, RegisterHistory, Version};
-use crate::checks::{Baseline, LiveRound, Observer, Preflight, RoundHost, RoundId};
+use crate::checks::{Baseline, LiveRound, Observer, PreflightView, RoundHost, RoundId};
 use crate::cluster::objects::{Collection, ConfigMap, OWN_NAMESPACE, Object, our_config_map};
 use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::cluster::watch::SourceUpdate;
@@ -76,7 +76,7 @@ impl RegisterObserver {
         drop(state);
         for anomaly in anomalies {
             let kind = CheckId::Listed(anomaly.broken.id().to_owned());
-            let result = |live: LiveRound| anomaly.result(live.round, live.now);
+            let result = |live: LiveRound| anomaly.failed_check_result(live.round, live.now);
             let check = host.read(|live| (!live.round.failed(&kind)).then(|| result(live)));
             host.record(Vec::from_iter(check.flatten().map(Event::Checked)));
         }
@@ -93,7 +93,7 @@ impl RegisterObserver {
     ) -> ApiResult<Version> {
         let maps = config_maps();
         let name = register_name(register);
-        let call = self.0.lock().history.begin(client, register, host.now());
+        let call = self.0.lock().history.begin_call(client, register, host.now());
         let found: Option<ConfigMap> = api.find(maps.get(&name)).await?;
         let base = found.as_ref().map(version_in).unwrap_or_default();
         self.update_history(host, |history| history.note_read(call, base, host.now()));
@@ -101,8 +101,8 @@ impl RegisterObserver {
         if !host.holds_lease() {
             return Err(ApiError::NoAnswer("the drill's lease has not been renewed".to_owned()));
         }
-        let call = self.0.lock().history.begin(client, register, host.now());
-        let next = self.0.lock().history.propose(call, base);
+        let call = self.0.lock().history.begin_call(client, register, host.now());
+        let next = self.0.lock().history.next_version_to_write(call, base);
         let mut map = register_object(register, next);
         let request = match &found {
             None => maps.create(&map),
@@ -125,7 +125,7 @@ impl RegisterObserver {
     }
 
     /// Writes each register, and returns the versions.
-    async fn write_all(&self, host: &dyn RoundHost) -> Result<Vec<Version>, String> {
+    async fn write_each_register(&self, host: &dyn RoundHost) -> Result<Vec<Version>, String> {
         let api = host.new_client();
         let began = Instant::now();
         let mut written = Vec::new();
@@ -141,7 +141,7 @@ impl RegisterObserver {
     }
 
     /// After a resume, takes up the history that was saved.
-    async fn recall_history(&self, host: &dyn RoundHost) {
+    async fn load_saved_history(&self, host: &dyn RoundHost) {
         let memory = host.memory(MEMORY);
         if self.0.lock().round == memory.round {
             return;
@@ -169,18 +169,18 @@ impl RegisterObserver {
         self.update_history(host, |history| match update {
             SourceUpdate::Listed(lists) => {
                 for register in 0..REGISTERS {
-                    history.watch_restarts(register, Version::default(), "");
+                    history.note_watch_restart(register, Version::default(), "");
                 }
                 let objects = lists.iter().flat_map(|list| &list.items);
                 for (register, version, at) in objects.filter_map(parse) {
-                    history.watch_restarts(register, version, &at);
+                    history.note_watch_restart(register, version, &at);
                 }
             }
             SourceUpdate::Put(object) if let Some((register, version, at)) = parse(&object) => {
-                history.watch_event(register, version, &at, host.now());
+                history.note_watch_event(register, version, &at, host.now());
             }
             SourceUpdate::Deleted(object) if let Some((register, _, at)) = parse(&object) => {
-                history.watch_restarts(register, Version::default(), &at);
+                history.note_watch_restart(register, Version::default(), &at);
             }
             _ => {}
         });
@@ -189,7 +189,7 @@ impl RegisterObserver {
 
 #[async_trait]
 impl Observer for RegisterObserver {
-    async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
+    async fn preflight(&self, cluster: PreflightView<'_>) -> Result<(), String> {
         let request = || config_maps().create_dry_run(&register_object(0, Version::default()));
         match retry_for(WATCH_TIMEOUT, || cluster.api.call::<Value>(request())).await {
             // Our namespace may not exist yet, and the register may exist already.
@@ -203,11 +203,11 @@ impl Observer for RegisterObserver {
     async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
         let round = host.memory(MEMORY).round;
         *self.0.lock() = RoundHistory { round, ..RoundHistory::default() };
-        self.write_all(host).await.map(|_| Baseline::new())
+        self.write_each_register(host).await.map(|_| Baseline::new())
     }
 
     async fn during(&self, host: &dyn RoundHost, _: &[String]) {
-        self.recall_history(host).await;
+        self.load_saved_history(host).await;
         let client = |client: usize| async move {
             let api = host.new_client();
             // The clients take turns, so that some write is never long ago.
@@ -229,18 +229,18 @@ impl Observer for RegisterObserver {
     }
 
     async fn at_stop(&self, host: &dyn RoundHost, _: &[String]) -> Vec<Event> {
-        self.recall_history(host).await;
-        let mut coverage = Coverage::default();
+        self.load_saved_history(host).await;
+        let mut coverage = HistoryCoverage::default();
         // A change that the watch drops shows only in the next, so the last writes are made twice.
         for _ in 0..2 {
-            let written = self.write_all(host).await;
+            let written = self.write_each_register(host).await;
             let Ok(written) = written else {
                 coverage.unwritten = written.err();
                 break;
             };
             let caught_up = async {
                 while written.iter().enumerate().any(|(register, version)| {
-                    self.0.lock().history.watched(register).number < version.number
+                    self.0.lock().history.last_watched_version(register).number < version.number
                 }) {
                     sleep(Duration::from_millis(50)).await;
                 }

@@ -28,7 +28,7 @@ pub struct Answer<T> {
 }
 
 impl<T> Answer<T> {
-    pub fn if_whole(self) -> Result<T, String> {
+    pub fn data_unless_partial(self) -> Result<T, String> {
         let is_remark = |warning: &str| {
             ANNOTATIONS.iter().any(|start| warning.starts_with(start))
                 || warning.ends_with(" more info annotations omitted")
@@ -54,7 +54,7 @@ pub struct QueryResult {
 
 impl QueryResult {
     /// The series that the query found, if it found any.
-    pub fn breach(&self) -> Option<String> {
+    pub fn describe_found_series(&self) -> Option<String> {
         let describe = |series: &Value| {
             let sample = series.get("value").unwrap_or(&series["values"][0]);
             format!("{} is {}", describe_labels(series), sample[1].as_str().unwrap_or("there"))

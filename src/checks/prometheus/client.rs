@@ -38,7 +38,7 @@ impl QueryRange {
     }
 
     /// An error unless a series with this many samples has one at each moment.
-    pub fn require_every_moment(self, samples: usize, lack: &str) -> Result<(), String> {
+    pub fn require_sample_per_step(self, samples: usize, lack: &str) -> Result<(), String> {
         let moments = self.steps + 1;
         match moments.saturating_sub(samples as u64) {
             0 => Ok(()),
@@ -47,14 +47,14 @@ impl QueryRange {
     }
 }
 
-pub struct Prometheus {
+pub struct PrometheusClient {
     api: Api,
     path: String,
     /// Those of `prometheus.url`, as they were written, each with an `&` after it.
     parameters: String,
 }
 
-impl Prometheus {
+impl PrometheusClient {
     pub fn connect(tools: &dyn UserTools) -> Result<Self, String> {
         let (api, url_path) = tools.prometheus()?;
         let (path, parameters) = url_path.split_once('?').unwrap_or((&url_path, ""));
@@ -94,7 +94,7 @@ impl Prometheus {
         self.get("query_range", &parameters).await
     }
 
-    pub async fn time(&self) -> Result<f64, String> {
+    pub async fn server_time(&self) -> Result<f64, String> {
         let time = self.ask("time()").await?.data.time();
         time.ok_or_else(|| "Prometheus did not tell its time".to_owned())
     }
@@ -104,8 +104,8 @@ impl Prometheus {
     }
 
     pub async fn rule_states(&self, alerts: &Alerts) -> Result<RuleStates, String> {
-        let now = self.time().await?;
-        Ok(self.rule_groups().await?.if_whole()?.states(alerts, now))
+        let now = self.server_time().await?;
+        Ok(self.rule_groups().await?.data_unless_partial()?.rule_states(alerts, now))
     }
 
     /// The rules that are evaluated. It is empty for a server that shows no rules and has alerts, as
@@ -113,17 +113,19 @@ impl Prometheus {
     pub async fn baseline_rules(&self, alerts: &Alerts) -> Result<Vec<String>, String> {
         let began = Instant::now();
         loop {
-            let now = self.time().await?;
+            let now = self.server_time().await?;
             let groups = match self.rule_groups().await {
                 Ok(answer) if !answer.data.groups.is_empty() => answer.data,
-                _ if self.ask(HAS_ALERTS).await?.data.breach().is_some() => return Ok(Vec::new()),
+                _ if self.ask(HAS_ALERTS).await?.data.describe_found_series().is_some() => {
+                    return Ok(Vec::new());
+                }
                 Ok(answer) => answer.data,
                 Err(why) => {
                     return Err(format!("it is not known whether any rule is evaluated: {why}"));
                 }
             };
-            let states = groups.states(alerts, now);
-            let Some(problem) = states.problem(alerts, &[]) else {
+            let states = groups.rule_states(alerts, now);
+            let Some(problem) = states.describe_unevaluated(alerts, &[]) else {
                 return Ok(Vec::from_iter(states.evaluated));
             };
             if !pause_for_idle_rules(&states, began).await {
@@ -140,14 +142,15 @@ impl Prometheus {
         range: QueryRange,
     ) -> Result<Option<String>, String> {
         if before.is_empty() {
-            let samples = self.ask_over(HAS_ALERTS, range).await?.if_whole()?.sample_count();
+            let samples =
+                self.ask_over(HAS_ALERTS, range).await?.data_unless_partial()?.sample_count();
             let lack = "Prometheus shows no rules, and had no alert at all";
-            return range.require_every_moment(samples, lack).map(|()| None);
+            return range.require_sample_per_step(samples, lack).map(|()| None);
         }
         let began = Instant::now();
         loop {
             let states = self.rule_states(alerts).await?;
-            match states.problem(alerts, before) {
+            match states.describe_unevaluated(alerts, before) {
                 None => return Ok(states.describe_removed(before)),
                 Some(_) if pause_for_idle_rules(&states, began).await => {}
                 Some(problem) => return Err(problem),

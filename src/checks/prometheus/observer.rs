@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep};
 use super::IS_SCRAPING;
 use super::alerts::Alerts;
 use super::answer::SCRAPED_JOBS;
-use super::client::{MAX_STEP, Prometheus, QueryRange};
-use crate::checks::{Baseline, Observer, Preflight, RoundHost, UserTools, listed_result};
+use super::client::{MAX_STEP, PrometheusClient, QueryRange};
+use crate::checks::{Baseline, Observer, PreflightView, RoundHost, UserTools, listed_result};
 use crate::common::text::sanitize;
 use crate::common::time::between;
 use crate::journal::{CheckId, Event, Verdict};
@@ -43,29 +43,29 @@ impl QueryObserver {
         Self { id: id.to_owned(), query, every, alerts, partial_answers: Mutex::default() }
     }
 
-    fn breached(&self, breach: &str) -> Event {
+    fn breach_event(&self, breach: &str) -> Event {
         let id = &self.id;
         Event::Checked(listed_result(id, Verdict::Fail, format!("{id} is breached: {breach}")))
     }
 
-    fn inconclusive(&self, why: &str) -> Event {
+    fn inconclusive_with(&self, why: &str) -> Event {
         let id = &self.id;
         Event::Checked(listed_result(id, Verdict::Inconclusive, format!("{id}: {why}")))
     }
 
     /// The baseline has the rules that are evaluated.
     async fn take_baseline(&self, tools: &dyn UserTools) -> Result<Baseline, String> {
-        let prometheus = Prometheus::connect(tools)?;
+        let prometheus = PrometheusClient::connect(tools)?;
         let answer = prometheus.ask(&self.query).await?;
-        if let Some(breach) = answer.data.breach() {
+        if let Some(breach) = answer.data.describe_found_series() {
             return Err(format!("it is breached already: {breach}"));
         }
         // A store may be away only for a moment, and the question at the end covers this moment too.
-        if let Err(partial) = answer.if_whole() {
+        if let Err(partial) = answer.data_unless_partial() {
             let effect = "it is inconclusive unless that mends";
             tracing::warn!("{}", sanitize(&format!("check {}: {partial}; {effect}", self.id)));
         }
-        if prometheus.ask(IS_SCRAPING).await?.data.breach().is_none() {
+        if prometheus.ask(IS_SCRAPING).await?.data.describe_found_series().is_none() {
             return Err(NOT_SCRAPING.to_owned());
         }
         match &self.alerts {
@@ -82,19 +82,19 @@ impl QueryObserver {
         let round = host.read(|live| {
             let began = live.round.check_baselines.as_ref()?.at;
             let has_failed = live.round.failed(&CheckId::Listed(self.id.clone()));
-            (!has_failed).then(|| (between(began, live.now), live.round.upgrade_stands()))
+            (!has_failed).then(|| (between(began, live.now), live.round.is_last_leg_an_upgrade()))
         });
         let Some((length, upgrade_stands)) = round.flatten() else { return Ok(Vec::new()) };
-        let prometheus = Prometheus::connect(&*host.tools())?;
-        let range = QueryRange::ending_at(prometheus.time().await?, length, self.every);
+        let prometheus = PrometheusClient::connect(&*host.tools())?;
+        let range = QueryRange::ending_at(prometheus.server_time().await?, length, self.every);
         let answer = prometheus.ask_over(&self.query, range).await?;
-        if let Some(breach) = answer.data.breach() {
-            return Ok(vec![self.breached(&breach)]);
+        if let Some(breach) = answer.data.describe_found_series() {
+            return Ok(vec![self.breach_event(&breach)]);
         }
-        answer.if_whole()?;
-        let scraped = prometheus.ask_over(IS_SCRAPING, range).await?.if_whole()?;
-        range.require_every_moment(scraped.sample_count(), NOT_SCRAPING)?;
-        self.require_every_job(&prometheus, range).await?;
+        answer.data_unless_partial()?;
+        let scraped = prometheus.ask_over(IS_SCRAPING, range).await?.data_unless_partial()?;
+        range.require_sample_per_step(scraped.sample_count(), NOT_SCRAPING)?;
+        self.require_jobs_scraped(&prometheus, range).await?;
         let gone = match &self.alerts {
             Some(alerts) => prometheus.verify_rules(alerts, rules, range).await?,
             None => None,
@@ -109,28 +109,31 @@ impl QueryObserver {
         Ok(note.into_iter().chain([passed]).collect())
     }
 
-    async fn require_every_job(
+    async fn require_jobs_scraped(
         &self,
-        prometheus: &Prometheus,
+        prometheus: &PrometheusClient,
         range: QueryRange,
     ) -> Result<(), String> {
         let Some(partial) = self.partial_answers.lock().latest.clone() else { return Ok(()) };
-        let samples =
-            prometheus.ask_over(SCRAPED_JOBS, range).await?.if_whole()?.sample_counts_by_series();
+        let samples = prometheus
+            .ask_over(SCRAPED_JOBS, range)
+            .await?
+            .data_unless_partial()?
+            .sample_counts_by_series();
         let known = self.partial_answers.lock();
         if known.jobs_before.is_empty() {
             return Err(format!("during the round, {partial}"));
         }
         known.jobs_before.iter().try_for_each(|job| {
             let lack = format!("during the round, {partial}, and it lacks {job}");
-            range.require_every_moment(samples.get(job).copied().unwrap_or(0), &lack)
+            range.require_sample_per_step(samples.get(job).copied().unwrap_or(0), &lack)
         })
     }
 }
 
 #[async_trait]
 impl Observer for QueryObserver {
-    async fn preflight(&self, cluster: Preflight<'_>) -> Result<(), String> {
+    async fn preflight(&self, cluster: PreflightView<'_>) -> Result<(), String> {
         self.take_baseline(cluster.tools).await.map(drop)
     }
 
@@ -141,7 +144,7 @@ impl Observer for QueryObserver {
 
     /// Ends at the first breach.
     async fn during(&self, host: &dyn RoundHost, rules: &[String]) {
-        let Ok(prometheus) = Prometheus::connect(&*host.tools()) else { return };
+        let Ok(prometheus) = PrometheusClient::connect(&*host.tools()) else { return };
         if let Ok(jobs) = prometheus.ask(SCRAPED_JOBS).await {
             let jobs = jobs.data.sample_counts_by_series().into_keys();
             self.partial_answers.lock().jobs_before.extend(jobs);
@@ -150,18 +153,18 @@ impl Observer for QueryObserver {
             loop {
                 sleep(self.every).await;
                 let Ok(answer) = prometheus.ask(&self.query).await else { continue };
-                if let Some(breach) = answer.data.breach() {
-                    return host.record(vec![self.breached(&breach)]);
+                if let Some(breach) = answer.data.describe_found_series() {
+                    return host.record(vec![self.breach_event(&breach)]);
                 }
-                if let Err(partial) = answer.if_whole() {
+                if let Err(partial) = answer.data_unless_partial() {
                     self.partial_answers.lock().latest = Some(partial);
                 }
             }
         };
         let lapses = async {
             if let Some(alerts) = self.alerts.as_ref().filter(|_| !rules.is_empty()) {
-                let lapse = until_rules_lapse(&prometheus, alerts, rules, self.every).await;
-                host.record(vec![self.inconclusive(&format!("during the round, {lapse}"))]);
+                let lapse = wait_for_rules_to_stall(&prometheus, alerts, rules, self.every).await;
+                host.record(vec![self.inconclusive_with(&format!("during the round, {lapse}"))]);
             }
             std::future::pending().await
         };
@@ -173,13 +176,13 @@ impl Observer for QueryObserver {
     }
 
     async fn at_stop(&self, host: &dyn RoundHost, rules: &[String]) -> Vec<Event> {
-        self.judge_round(host, rules).await.unwrap_or_else(|why| vec![self.inconclusive(&why)])
+        self.judge_round(host, rules).await.unwrap_or_else(|why| vec![self.inconclusive_with(&why)])
     }
 }
 
 /// Returns once rules have been seen to miss two turns. A restart costs them less than one.
-async fn until_rules_lapse(
-    prometheus: &Prometheus,
+async fn wait_for_rules_to_stall(
+    prometheus: &PrometheusClient,
     alerts: &Alerts,
     before: &[String],
     every: Duration,
@@ -190,7 +193,7 @@ async fn until_rules_lapse(
         if let Ok(states) = prometheus.rule_states(alerts).await {
             interval = interval.max(states.interval);
             let limit = interval.saturating_mul(2);
-            match states.problem(alerts, before) {
+            match states.describe_unevaluated(alerts, before) {
                 None => since = None,
                 Some(why) if since.get_or_insert_with(Instant::now).elapsed() > limit => {
                     return why;

@@ -54,7 +54,7 @@ pub struct RuleStates {
 }
 
 impl Rule {
-    fn could_fail(&self, alerts: &Alerts) -> bool {
+    fn could_fail_check(&self, alerts: &Alerts) -> bool {
         let has_severity = match self.labels.as_ref().map(|labels| labels.get("severity")) {
             Some(Some(severity)) => alerts.severity.contains(severity) || severity.contains("{{"),
             // An alert also has the labels of its series.
@@ -68,13 +68,13 @@ impl Rule {
 
 impl RuleGroups {
     /// `now` is Prometheus's time, in seconds.
-    pub fn states(&self, alerts: &Alerts, now: f64) -> RuleStates {
+    pub fn rule_states(&self, alerts: &Alerts, now: f64) -> RuleStates {
         let mut states = RuleStates::default();
         for group in &self.groups {
             let interval = group.interval.unwrap_or(USUAL_INTERVAL_SECONDS);
             let max_age = 2.0 * interval + LATENESS_SECONDS;
             let is_recent = |time: Timestamp| now - time.as_second() as f64 <= max_age;
-            for rule in group.rules.iter().filter(|rule| rule.could_fail(alerts)) {
+            for rule in group.rules.iter().filter(|rule| rule.could_fail_check(alerts)) {
                 let is_evaluated =
                     rule.health == "ok" && rule.last_evaluation.is_none_or(is_recent);
                 let names = if is_evaluated { &mut states.evaluated } else { &mut states.idle };
@@ -89,7 +89,7 @@ impl RuleGroups {
 
 impl RuleStates {
     /// Why an alert could go unseen now. `before` are the rules that were evaluated when the round began.
-    pub fn problem(&self, alerts: &Alerts, before: &[String]) -> Option<String> {
+    pub fn describe_unevaluated(&self, alerts: &Alerts, before: &[String]) -> Option<String> {
         if self.evaluated.is_empty() {
             let severity = alerts.severity.join(" or ");
             return Some(format!(

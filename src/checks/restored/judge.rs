@@ -22,7 +22,7 @@ pub struct Differences {
     pub removed: Vec<String>,
 }
 
-pub struct Comparison<'a> {
+pub struct RecordComparison<'a> {
     pub before: &'a StateRecord,
     pub after: &'a StateRecord,
     /// Otherwise the upgrade stands, and only a loss fails.
@@ -39,7 +39,7 @@ fn full_name(kind: &str, namespace: &str, name: &str) -> String {
     }
 }
 
-impl Comparison<'_> {
+impl RecordComparison<'_> {
     pub fn differences(&self) -> Differences {
         let Self { before, after, rolled_back, .. } = self;
         let mut found = Differences::default();
@@ -136,7 +136,7 @@ impl Comparison<'_> {
 
 impl Differences {
     /// The check's result, and a note for each kind of difference that fails nothing.
-    pub fn events(&self, rolled_back: bool) -> Vec<Event> {
+    pub fn to_journal_events(&self, rolled_back: bool) -> Vec<Event> {
         let words = if rolled_back {
             ["left behind", "still changed", "gone"]
         } else {
@@ -159,7 +159,7 @@ impl Differences {
     }
 
     /// Every difference, one to a line.
-    pub fn listing(&self) -> String {
+    pub fn as_text_lines(&self) -> String {
         let words = ["fails", "added", "changed", "removed"].into_iter();
         let lists = words.zip([&self.failures, &self.added, &self.changed, &self.removed]);
         let lines = lists.flat_map(|(word, list)| list.iter().map(move |line| (word, line)));

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
 
 use super::RecordScope;
-use super::record::{ListRecord, Recorder, StateRecord};
+use super::record::{ListRecord, StateRecord, StateRecorder};
 use super::scope::api_service_name;
 use crate::cluster::discovery::ServedKind;
 use crate::cluster::objects::Collection;
@@ -35,7 +35,7 @@ async fn call_until_answered<T, F: Future<Output = ApiResult<T>>>(
             }
             Err(error) => error,
         };
-        let answers = !error.is_ours()
+        let answers = !error.is_client_side()
             && api.call::<IgnoredAny>(Collection::NAMESPACES.get("default")).await.is_ok();
         failures = if answers { failures + 1 } else { 0 };
         if failures == MAX_FAILURES {
@@ -69,13 +69,13 @@ async fn served_kinds(api: &Api, needed: impl Fn(&str) -> bool) -> Result<Vec<Se
     Ok(all)
 }
 
-pub async fn take_record(
+pub async fn record_cluster_state(
     api: &Api,
     scope: &RecordScope,
     key: &str,
     earlier: Option<&StateRecord>,
 ) -> Result<StateRecord, String> {
-    let recorder = Mutex::new(Recorder::new(scope, key, earlier));
+    let recorder = Mutex::new(StateRecorder::new(scope, key, earlier));
     let mut denied = Vec::new();
     let mut kinds =
         served_kinds(api, |version| earlier.is_none() && scope.needs_api(version)).await?;
@@ -119,7 +119,7 @@ pub async fn take_record(
 }
 
 /// A record from before the upgrade has to be whole.
-pub async fn take_first_record(
+pub async fn record_baseline(
     api: &Api,
     scope: &RecordScope,
     key: &str,
@@ -131,7 +131,7 @@ pub async fn take_first_record(
             return Err(format!("namespace {namespace} does not exist"));
         }
     }
-    let record = take_record(api, scope, key, None).await?;
+    let record = record_cluster_state(api, scope, key, None).await?;
     let lists = || record.lists.values().flatten();
     if let Some((list, error)) = lists().find_map(|(_, list)| Some((list, list.error.as_ref()?))) {
         let kind = &list.kind;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::RecordScope;
-use super::scope::{comes_and_goes, keep_content};
+use super::scope::{is_ephemeral, strip_bookkeeping};
 use crate::platforms;
 
 /// An object with more fields is recorded by coarser ones.
@@ -51,7 +51,7 @@ pub struct ObjectRecord {
     pub fields: Box<[(u32, u64)]>,
 }
 
-pub struct Recorder<'a> {
+pub struct StateRecorder<'a> {
     scope: &'a RecordScope,
     key: &'a str,
     pub record: StateRecord,
@@ -82,7 +82,7 @@ fn flatten<'a>(path: String, value: &'a Value, depth: usize, all: &mut Vec<(Stri
     }
 }
 
-impl<'a> Recorder<'a> {
+impl<'a> StateRecorder<'a> {
     /// A record that is to be compared with `earlier` numbers its paths in the same way.
     pub fn new(scope: &'a RecordScope, key: &'a str, earlier: Option<&StateRecord>) -> Self {
         let paths = earlier.map(|record| record.paths.clone()).unwrap_or_default();
@@ -116,7 +116,7 @@ impl<'a> Recorder<'a> {
         let is_going = metadata["deletionTimestamp"].is_string();
         let is_known = earlier.is_some_and(|list| list.objects.contains_key(&name));
         if is_going
-            || !is_known && comes_and_goes(&object)
+            || !is_known && is_ephemeral(&object)
             || self.scope.ignores(kind, namespace, Some(&name))
         {
             return None;
@@ -126,7 +126,7 @@ impl<'a> Recorder<'a> {
             platforms::apis().any(|api| key.starts_with(api.details().release_annotations))
         });
         let uid = self.hash(&metadata["uid"]);
-        keep_content(&mut object);
+        strip_bookkeeping(&mut object);
         let mut fields = Vec::new();
         for depth in [8, 4, 2, 1] {
             if fields.is_empty() || fields.len() > MAX_FIELDS {

@@ -102,7 +102,7 @@ pub fn api_service_name(api_version: &str) -> String {
 }
 
 /// Whether a controller or a tool makes and removes this object as it sees fit.
-pub fn comes_and_goes(object: &Value) -> bool {
+pub fn is_ephemeral(object: &Value) -> bool {
     let metadata = &object["metadata"];
     let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
     // OpenShift renews the token in each service account's pull Secret about every half hour.
@@ -116,7 +116,7 @@ pub fn comes_and_goes(object: &Value) -> bool {
 }
 
 /// Leaves what someone has put in the object.
-pub fn keep_content(object: &mut Value) {
+pub fn strip_bookkeeping(object: &mut Value) {
     let stored_versions = object["status"].get("storedVersions").cloned();
     let mut retain = |pointer: &str, keep: &dyn Fn(&str, &Value) -> bool| {
         if let Some(Value::Object(fields)) = object.pointer_mut(pointer) {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::subject::Subject;
+use super::subject::FailureToShrink;
 use super::tries::TryRunner;
 use super::{RECORD_FILE, Search, ShrinkArgs, ShrinkRecord, Try, progress};
 use crate::cli::command::{CommandError, CommandResult, print};
@@ -12,22 +12,22 @@ use crate::common::text::sanitize;
 use crate::common::time::{between, format_duration};
 use crate::journal::{CheckId, Run, storage};
 use crate::report::SCHEDULE_FILE;
-use crate::report::schedule::{replay_command, schedule_text};
+use crate::report::schedule::{replay_command, schedule_yaml};
 
-fn search_state<'a>(subject: &Subject, record: &'a ShrinkRecord) -> Search<'a> {
+fn search_state<'a>(subject: &FailureToShrink, record: &'a ShrinkRecord) -> Search<'a> {
     Search { faults: record.faults, repeats: subject.args.tries.into(), tries: &record.tries }
 }
 
 pub fn shrink(args: ShrinkArgs) -> CommandResult {
-    let subject = Subject::read(args)?;
-    let mut record = subject.open_record()?;
+    let subject = FailureToShrink::read(args)?;
+    let mut record = subject.load_or_new_record()?;
     let mut runner = TryRunner::new(&subject)?;
     let ending = run_tries(&subject, &mut record, &mut runner);
-    runner.close();
-    terminal::end_progress();
+    runner.shut_down_runtime();
+    terminal::clear_progress_display();
     if ending.is_ok() || !record.tries.is_empty() {
         let search = search_state(&subject, &record);
-        let failed = progress::failing_try(search)
+        let failed = progress::last_failing_try(search)
             .and_then(|number| read_run(&subject.try_folder(number)).ok());
         let replay = failed.and_then(|run| replay_command(&run, &subject.args.out));
         print(progress::final_summary(&subject, search, replay))?;
@@ -37,7 +37,7 @@ pub fn shrink(args: ShrinkArgs) -> CommandResult {
 
 /// Returns the exit code.
 fn run_tries(
-    subject: &Subject,
+    subject: &FailureToShrink,
     record: &mut ShrinkRecord,
     runner: &mut TryRunner,
 ) -> CommandResult {
@@ -51,7 +51,7 @@ fn run_tries(
             subject.scenario.is_none() && subject.try_folder(number).join(storage::FILE).exists()
         });
         let Some(faults) = begun.clone().or(so_far.plan().into_iter().next()) else {
-            return Ok(if so_far.best().is_some() { 0 } else { 4 });
+            return Ok(if so_far.smallest_failing().is_some() { 0 } else { 4 });
         };
         let timed = record.tries.iter().map(|tried| Duration::from_millis(tried.millis));
         let longest = timed.clone().max().unwrap_or(subject.first_estimate);
@@ -67,16 +67,16 @@ fn run_tries(
         if !std::mem::replace(&mut has_consent, true) {
             runner.obtain_consent(number, &faults)?;
         }
-        terminal::note(&progress::announce_try(subject, so_far, &faults, mean));
+        terminal::note(&progress::describe_try(subject, so_far, &faults, mean));
         record.under_way = Some(faults.clone());
-        save_progress(subject, record)?;
+        save_record_and_schedule(subject, record)?;
         let began = Instant::now();
         let Some(run) = runner.run(number, &faults, deadline)? else {
             terminal::note("stopped; the same command goes on from here");
             return Ok(signals::exit_code(&runner.stop));
         };
         let is_done = record_try(subject, record, &run, &faults, began.elapsed());
-        save_progress(subject, record)?;
+        save_record_and_schedule(subject, record)?;
         if let Some(why) = reason_to_stop(&run).or((!is_done).then(|| run.verdict_reason())) {
             let message =
                 format!("try {number}: {}\nThe same command goes on from here.", sanitize(&why));
@@ -87,7 +87,7 @@ fn run_tries(
 
 /// Returns false if the try has no result, as when another process took its lease.
 fn record_try(
-    subject: &Subject,
+    subject: &FailureToShrink,
     record: &mut ShrinkRecord,
     run: &Run,
     faults: &[usize],
@@ -101,7 +101,7 @@ fn record_try(
         if subject.scenario.is_some() { took } else { took.max(between(run.started, ended)) };
     let millis = u64::try_from(took.as_millis()).unwrap_or(u64::MAX);
     let done = Try::from_round(round, &subject.check, faults, millis);
-    terminal::note(&progress::describe_result(subject, &done, &run.verdict_reason()));
+    terminal::note(&progress::describe_try_result(subject, &done, &run.verdict_reason()));
     record.tries.push(done);
     record.under_way = None;
     true
@@ -113,13 +113,13 @@ fn reason_to_stop(run: &Run) -> Option<String> {
     run.final_check.as_ref().or(changed).map(|check| check.message.clone())
 }
 
-fn save_progress(subject: &Subject, record: &ShrinkRecord) -> CommandResult<()> {
+fn save_record_and_schedule(subject: &FailureToShrink, record: &ShrinkRecord) -> CommandResult<()> {
     let json = serde_json::to_string(record).map_err(CommandError::usage)?;
     subject.write(RECORD_FILE, json + "\n")?;
     let search = search_state(subject, record);
-    let Some(best) = search.best() else { return Ok(()) };
-    let comment = progress::describe_best(subject, search, best);
+    let Some(best) = search.smallest_failing() else { return Ok(()) };
+    let comment = progress::describe_best_schedule(subject, search, best);
     let alone = subject.drill.duration.is_some();
     subject
-        .write(SCHEDULE_FILE, schedule_text(&subject.schedule_with_only(best), alone, &[comment]))
+        .write(SCHEDULE_FILE, schedule_yaml(&subject.schedule_with_only(best), alone, &[comment]))
 }

@@ -2,30 +2,35 @@
 
 use std::time::Duration;
 
-use super::subject::Subject;
+use super::subject::FailureToShrink;
 use super::{Search, Try, TryResult};
 use crate::common::text::sanitize;
 use crate::common::time::format_duration;
 use crate::report::SCHEDULE_FILE;
-use crate::report::schedule::scheduled_fault;
-use crate::report::wording::count;
+use crate::report::schedule::fault_as_yaml;
+use crate::report::wording::pluralize;
 
-fn describe_faults(subject: &Subject, faults: &[usize]) -> String {
+fn describe_fault_count(subject: &FailureToShrink, faults: &[usize]) -> String {
     match subject.schedule.faults.len() {
         _ if faults.is_empty() => "no faults".to_owned(),
-        all if all == faults.len() => format!("all {}", count(all, "fault")),
+        all if all == faults.len() => format!("all {}", pluralize(all, "fault")),
         all => format!("{} of {all} faults", faults.len()),
     }
 }
 
-pub fn announce_try(subject: &Subject, search: Search, faults: &[usize], each: Duration) -> String {
+pub fn describe_try(
+    subject: &FailureToShrink,
+    search: Search,
+    faults: &[usize],
+    each: Duration,
+) -> String {
     let left = search.plan().len().max(1);
     let total = each.saturating_mul(u32::try_from(left).unwrap_or(u32::MAX));
     let rounded = format_duration(Duration::from_secs(total.as_secs().max(1)));
     let time = if total.is_zero() { String::new() } else { format!(", about {rounded}") };
     let number = search.tries.len() + 1;
-    let faults = describe_faults(subject, faults);
-    match search.best() {
+    let faults = describe_fault_count(subject, faults);
+    match search.smallest_failing() {
         None => format!(
             "try {number}: {faults}, to confirm the failure ({left} left before giving up{time})"
         ),
@@ -36,8 +41,8 @@ pub fn announce_try(subject: &Subject, search: Search, faults: &[usize], each: D
     }
 }
 
-pub fn describe_result(subject: &Subject, done: &Try, reason: &str) -> String {
-    let faults = describe_faults(subject, &done.faults);
+pub fn describe_try_result(subject: &FailureToShrink, done: &Try, reason: &str) -> String {
+    let faults = describe_fault_count(subject, &done.faults);
     sanitize(&match done.result {
         TryResult::Failed => format!("  failed the check `{}` with {faults}", subject.check),
         TryResult::Passed => "  passed".to_owned(),
@@ -47,17 +52,17 @@ pub fn describe_result(subject: &Subject, done: &Try, reason: &str) -> String {
 }
 
 /// One sentence on the best schedule, and how far it can be trusted.
-pub fn describe_best(subject: &Subject, search: Search, best: &[usize]) -> String {
+pub fn describe_best_schedule(subject: &FailureToShrink, search: Search, best: &[usize]) -> String {
     let (failed, tried) = search.failures_and_tries(best);
     let check = &subject.check;
     let state = if search.plan().is_empty() { "smallest" } else { "smallest so far" };
-    let faults = describe_faults(subject, best);
+    let faults = describe_fault_count(subject, best);
     format!("The {state}: {faults}, which failed the check `{check}` in {failed} of {tried} tries.")
 }
 
 /// `replay` is the command that makes the best schedule.
-pub fn final_summary(subject: &Subject, search: Search, replay: Option<String>) -> String {
-    let Some(best) = search.best() else {
+pub fn final_summary(subject: &FailureToShrink, search: Search, replay: Option<String>) -> String {
+    let Some(best) = search.smallest_failing() else {
         let check = &subject.check;
         let tries = search.tries.len();
         return if search.plan().is_empty() {
@@ -71,10 +76,10 @@ pub fn final_summary(subject: &Subject, search: Search, replay: Option<String>) 
         };
     };
     let alone = subject.drill.duration.is_some();
-    let mut lines = vec![describe_best(subject, search, best)];
+    let mut lines = vec![describe_best_schedule(subject, search, best)];
     let unproven = if search.plan().is_empty() { search.unproven_faults() } else { Vec::new() };
     for (index, fault) in best.iter().zip(subject.schedule_with_only(best).faults) {
-        lines.push(format!("  {}", scheduled_fault(&fault, alone)));
+        lines.push(format!("  {}", fault_as_yaml(&fault, alone)));
         lines.extend(unproven.contains(index).then(|| {
             "    It may not be needed: no try without it passed, or failed this check.".to_owned()
         }));
@@ -85,7 +90,7 @@ pub fn final_summary(subject: &Subject, search: Search, replay: Option<String>) 
     }));
     lines.push(String::new());
     lines.push(format!("Schedule: {}", subject.args.out.join(SCHEDULE_FILE).display()));
-    lines.extend(failing_try(search).map(|number| {
+    lines.extend(last_failing_try(search).map(|number| {
         format!("Reports:  {}", subject.try_folder(number).join("report.html").display())
     }));
     lines.extend(replay.map(|command| format!("\nTo replay it:\n  {command}")));
@@ -93,8 +98,9 @@ pub fn final_summary(subject: &Subject, search: Search, replay: Option<String>) 
 }
 
 /// The number of the latest try in which the best schedule failed.
-pub fn failing_try(search: Search) -> Option<usize> {
-    let is_best =
-        |tried: &Try| tried.result == TryResult::Failed && Some(&tried.faults[..]) == search.best();
+pub fn last_failing_try(search: Search) -> Option<usize> {
+    let is_best = |tried: &Try| {
+        tried.result == TryResult::Failed && Some(&tried.faults[..]) == search.smallest_failing()
+    };
     search.tries.iter().rposition(is_best).map(|index| index + 1)
 }

@@ -20,13 +20,13 @@ pub struct Search<'a> {
     pub tries: &'a [Try],
 }
 
-fn without(schedule: &[usize], removed: &[usize]) -> Vec<usize> {
+fn without_faults(schedule: &[usize], removed: &[usize]) -> Vec<usize> {
     schedule.iter().copied().filter(|fault| !removed.contains(fault)).collect()
 }
 
 impl<'a> Search<'a> {
     /// The smallest schedule that has failed.
-    pub fn best(self) -> Option<&'a [usize]> {
+    pub fn smallest_failing(self) -> Option<&'a [usize]> {
         let failed = self.tries.iter().filter(|tried| tried.result == TryResult::Failed);
         failed.map(|tried| &tried.faults[..]).min_by_key(|faults| faults.len())
     }
@@ -44,7 +44,7 @@ impl<'a> Search<'a> {
     }
 
     /// Counts the tries of the candidate, and the passes of its supersets that have never failed.
-    fn evidence_against(self, candidate: &[usize]) -> usize {
+    fn harmless_tries(self, candidate: &[usize]) -> usize {
         let covers = |tried: &&Try| {
             tried.faults == candidate
                 || tried.result == TryResult::Passed
@@ -59,7 +59,7 @@ impl<'a> Search<'a> {
         let missing_tries = |schedule: Vec<usize>, wanted: usize| {
             vec![schedule.clone(); wanted.saturating_sub(self.failures_and_tries(&schedule).1)]
         };
-        let Some(best) = self.best() else {
+        let Some(best) = self.smallest_failing() else {
             return missing_tries((0..self.faults).collect(), self.repeats * EXTRA_CARE_FACTOR);
         };
         let mut plan = missing_tries(Vec::new(), if best.is_empty() { 0 } else { self.repeats });
@@ -69,9 +69,9 @@ impl<'a> Search<'a> {
         });
         let mut seen = BTreeSet::from([Vec::new()]);
         let removals = sizes.flat_map(|size| best.chunks(size).rev());
-        let mut candidates = Vec::from_iter(removals.map(|removed| without(best, removed)));
+        let mut candidates = Vec::from_iter(removals.map(|removed| without_faults(best, removed)));
         candidates.retain(|candidate| seen.insert(candidate.clone()));
-        let against = Vec::from_iter(candidates.iter().map(|faults| self.evidence_against(faults)));
+        let against = Vec::from_iter(candidates.iter().map(|faults| self.harmless_tries(faults)));
         for turn in 0..self.repeats {
             let due = candidates.iter().zip(&against).filter(|(_, against)| **against <= turn);
             plan.extend(due.map(|(candidate, _)| candidate.clone()));
@@ -80,7 +80,7 @@ impl<'a> Search<'a> {
         // A fault may hide the failure as well as cause it, so the result rests on tries of just these.
         let wanted = self.repeats * if self.is_intermittent() { EXTRA_CARE_FACTOR } else { 1 };
         for turn in 0..wanted {
-            for smaller in best.chunks(1).map(|removed| without(best, removed)) {
+            for smaller in best.chunks(1).map(|removed| without_faults(best, removed)) {
                 let planned = plan.iter().filter(|schedule| **schedule == smaller).count();
                 plan.extend(
                     (self.failures_and_tries(&smaller).1 + planned <= turn).then_some(smaller),
@@ -92,10 +92,10 @@ impl<'a> Search<'a> {
 
     /// The faults of the best schedule that may be needless, because no try without them has passed.
     pub fn unproven_faults(self) -> Vec<usize> {
-        let best = self.best().unwrap_or_default();
+        let best = self.smallest_failing().unwrap_or_default();
         let passed_without = |fault: &usize| {
             let mut passed = self.tries.iter().filter(|tried| tried.result == TryResult::Passed);
-            passed.any(|tried| tried.faults == without(best, &[*fault]))
+            passed.any(|tried| tried.faults == without_faults(best, &[*fault]))
         };
         best.iter().copied().filter(|fault| !passed_without(fault)).collect()
     }

@@ -13,15 +13,15 @@ use crate::cli::report::read_run;
 use crate::common::input::display_name;
 use crate::common::time::between;
 use crate::config::digest;
-use crate::drill::file::{is_compared, public_settings};
+use crate::drill::file::{is_compared, redact_settings};
 use crate::drill::{Drill, Schedule};
 use crate::journal::storage::{self, DiskFolder, OutputFolder};
 use crate::report::SCHEDULE_FILE;
-use crate::report::schedule::failed_round;
+use crate::report::schedule::first_failed_round;
 use crate::sim::setup::Scenario;
 use crate::supervisor::output;
 
-pub struct Subject {
+pub struct FailureToShrink {
     pub args: ShrinkArgs,
     pub drill: Drill,
     pub schedule: Schedule,
@@ -34,12 +34,12 @@ pub struct Subject {
     disk: DiskFolder,
 }
 
-impl Subject {
+impl FailureToShrink {
     pub fn read(args: ShrinkArgs) -> CommandResult<Self> {
         let mut drill = args.drill.load(None, args.simulate.is_some())?;
         let run = read_run(&args.from)?;
         let from = display_name(&args.from);
-        let round = failed_round(&run);
+        let round = first_failed_round(&run);
         let Some((round, check)) = round.and_then(|round| Some((round, round.deciding_check()?)))
         else {
             let fix = "give --from the output folder of a run in which one did";
@@ -87,22 +87,22 @@ impl Subject {
     }
 
     /// Identifies the search. `reset` is left out, since it may be added or fixed between two commands.
-    fn digest(&self, settings: BTreeMap<String, String>) -> String {
+    fn search_digest(&self, settings: BTreeMap<String, String>) -> String {
         let settings = BTreeMap::from_iter(settings.iter().filter(|(key, _)| is_compared(key)));
         let scenario = self.scenario.map(|scenario| scenario.to_string());
         digest(&serde_json::json!([settings, self.check, self.seed, scenario]).to_string())
     }
 
     /// The search that the folder holds, or a new one. It changes nothing.
-    pub fn open_record(&self) -> CommandResult<ShrinkRecord> {
+    pub fn load_or_new_record(&self) -> CommandResult<ShrinkRecord> {
         let out = display_name(&self.args.out);
         let refuse = |why: &str| CommandError::usage(format!("{out} {why}: give another --out"));
         if !self.disk.lock().map_err(|error| refuse(&format!("cannot be opened ({error})")))? {
             return Err(refuse("is in use by another process"));
         }
         let replay = self.drill.clone().replaying(self.schedule.clone());
-        let subject = self.digest(public_settings(replay.stored_settings()));
-        let subject_in_format_2 = self.digest(replay.settings_before_format_3());
+        let subject = self.search_digest(redact_settings(replay.stored_settings()));
+        let subject_in_format_2 = self.search_digest(replay.settings_before_format_3());
         let check = self.check.clone();
         let faults = self.schedule.faults.len();
         let unreadable = |error| refuse(&format!("cannot be read ({error})"));

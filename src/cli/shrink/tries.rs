@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::subject::Subject;
+use super::subject::FailureToShrink;
 use crate::cli::command::{CommandError, CommandResult, new_runtime};
-use crate::cli::launch::{Launch, LaunchResult, refusal_error};
+use crate::cli::launch::{Launch, LaunchResult, refusal_to_error};
 use crate::cli::signals::SignalHandlers;
 use crate::cli::terminal::{self, LogFormat};
 use crate::common::text::sanitize;
@@ -19,7 +19,7 @@ use crate::supervisor::{Consent, RunOutcome, StartRefusal, StopSignal};
 const ASK_AGAIN_EVERY: Duration = Duration::from_secs(5);
 
 pub struct TryRunner<'a> {
-    subject: &'a Subject,
+    subject: &'a FailureToShrink,
     pub stop: StopSignal,
     handlers: SignalHandlers,
     cluster: ClusterUnderTest,
@@ -33,7 +33,7 @@ enum ClusterUnderTest {
 }
 
 impl<'a> TryRunner<'a> {
-    pub fn new(subject: &'a Subject) -> CommandResult<Self> {
+    pub fn new(subject: &'a FailureToShrink) -> CommandResult<Self> {
         let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
         let stop = StopSignal::default();
         let cluster = match subject.scenario {
@@ -43,14 +43,14 @@ impl<'a> TryRunner<'a> {
                 let forward =
                     runtime.block_on(async { handlers.clone().forward_first_signal(stop.clone()) });
                 runtime.spawn(forward.map_err(CommandError::usage)?);
-                ClusterUnderTest::Real(runtime, subject.args.cluster.connection()?)
+                ClusterUnderTest::Real(runtime, subject.args.cluster.connect_world()?)
             }
         };
         Ok(Self { subject, stop, handlers, cluster, has_run: false })
     }
 
     fn prepare_launch(&self, number: usize, faults: &[usize], consent: Consent) -> Launch {
-        let subject @ Subject { args, .. } = self.subject;
+        let subject @ FailureToShrink { args, .. } = self.subject;
         let out = subject.try_folder(number);
         let mut drill = subject.drill.clone().replaying(subject.schedule_with_only(faults));
         // A try is meant to fail, so it sends no alarm. A simulated try has a new cluster, and needs no reset.
@@ -61,7 +61,7 @@ impl<'a> TryRunner<'a> {
         drill.settings.seed = Some(subject.seed.wrapping_add(number as u64 - 1));
         let schedule = ("--schedule", out.join(SCHEDULE_FILE).display().to_string());
         Launch {
-            command: args.drill.command_line([schedule], &args.cluster, subject.scenario),
+            command: args.drill.run_command_line([schedule], &args.cluster, subject.scenario),
             drill,
             out,
             consent,
@@ -80,15 +80,15 @@ impl<'a> TryRunner<'a> {
         let (ClusterUnderTest::Real(runtime, connection), false) = (&self.cluster, is_given) else {
             return Ok(());
         };
-        if !terminal::can_ask() {
+        if !terminal::is_interactive() {
             return Err(CommandError::usage(StartRefusal::no_terminal()));
         }
         let planned = runtime.block_on(
             self.prepare_launch(number, faults, Consent::DryRun).run_on_cluster(connection.clone()),
         );
-        let agreed = match planned.map_err(|refusal| refusal_error(refusal, false))? {
+        let agreed = match planned.map_err(|refusal| refusal_to_error(refusal, false))? {
             RunOutcome::Planned(plan) => runtime.block_on(async {
-                let question = terminal::ask(format!(
+                let question = terminal::ask_to_proceed(format!(
                     "{plan}\nThis is done again and again, with fewer faults.\n"
                 ));
                 tokio::select! { agreed = question => agreed, () = self.stop.requested() => false }
@@ -122,7 +122,7 @@ impl<'a> TryRunner<'a> {
                     let reconnect = connection.0.reconnect(connection.0.context_name());
                     *connection = runtime.block_on(reconnect).map_err(CommandError::cluster)?;
                 }
-                runtime.block_on(run_when_fit(&launch, connection, limit))
+                runtime.block_on(run_when_ready(&launch, connection, limit))
             }
         };
         match outcome.map_err(|refusal| self.explain_refusal(refusal))? {
@@ -135,7 +135,7 @@ impl<'a> TryRunner<'a> {
     }
 
     fn explain_refusal(&self, refusal: StartRefusal) -> CommandError {
-        let mut error = refusal_error(refusal, self.subject.scenario.is_some());
+        let mut error = refusal_to_error(refusal, self.subject.scenario.is_some());
         if error.code == 3 && self.subject.scenario.is_none() {
             error.message += "\nMend the cluster, and run the same command again.";
             if self.subject.drill.reset.is_none() {
@@ -146,14 +146,14 @@ impl<'a> TryRunner<'a> {
     }
 
     /// Does not wait for a blocking task, such as a question that nobody answered.
-    pub fn close(self) {
+    pub fn shut_down_runtime(self) {
         if let ClusterUnderTest::Real(runtime, _) = self.cluster {
             runtime.shutdown_background();
         }
     }
 }
 
-async fn run_when_fit(launch: &Launch, connection: &Connection, limit: Instant) -> LaunchResult {
+async fn run_when_ready(launch: &Launch, connection: &Connection, limit: Instant) -> LaunchResult {
     let mut has_warned = false;
     loop {
         match launch.run_on_cluster(connection.clone()).await {

@@ -34,7 +34,7 @@ pub(super) fn check_tokens(user: &AuthInfo) -> Result<(), LoadError> {
 }
 
 /// The path is left out: it may be the credential itself, pasted in the wrong place.
-pub(super) fn unreadable_file(key: &str, cause: &io::Error) -> LoadError {
+pub(super) fn unreadable_file_error(key: &str, cause: &io::Error) -> LoadError {
     let cause = format!("cannot read the file that `{key}` names: {cause}");
     refusal(cause, "correct the path, which is relative to the kubeconfig")
 }
@@ -50,7 +50,7 @@ pub(super) fn explain_kubeconfig_error(error: &KubeconfigError) -> LoadError {
         LoadDataError::DecodeBase64(_) => {
             refusal(format!("`{key}-data` is not base64"), FRESH_COPY)
         }
-        LoadDataError::ReadFile(cause, _) => unreadable_file(key, cause),
+        LoadDataError::ReadFile(cause, _) => unreadable_file_error(key, cause),
         LoadDataError::NoBase64DataOrFile => {
             refusal(format!("`{key}` is missing"), "give both the client certificate and its key")
         }

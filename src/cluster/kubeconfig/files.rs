@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::LoadError;
 use super::errors::refusal;
 use super::proxy::EnvLookup;
-use crate::common::input::{FileKind, InputError, display_name, documents, read_text};
+use crate::common::input::{FileKind, InputError, display_name, parse_docs, read_text};
 
 /// A pipe can be read only once, and the kubeconfig is loaded again after a 401.
 static READ_FROM_PIPES: Mutex<BTreeMap<PathBuf, Vec<Kubeconfig>>> = Mutex::new(BTreeMap::new());
@@ -64,7 +64,7 @@ fn read_file(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
     let in_file = |error| LoadError(format!("kubeconfig: {error}"));
     let text = read_text(path, FileKind::Kubeconfig).map_err(in_file)?;
     // The first error is the one to show, since it has its line.
-    let documents = documents(&text, FileKind::Kubeconfig).or_else(|cause| {
+    let documents = parse_docs(&text, FileKind::Kubeconfig).or_else(|cause| {
         parse_with_missing_fields(&text)
             .ok_or_else(|| in_file(InputError::Syntax { name: display_name(path), cause }))
     })?;
@@ -76,7 +76,7 @@ fn read_file(path: &Path) -> Result<Vec<Kubeconfig>, LoadError> {
 
 /// kubectl reads a missing field as empty, and complains only if that entry is used.
 fn parse_with_missing_fields(text: &str) -> Option<Vec<Kubeconfig>> {
-    fn fill(value: &mut Value, key: &str) {
+    fn fill_missing_fields(value: &mut Value, key: &str) {
         let required: &[&str] = match key {
             "clusters" | "users" | "contexts" | "auth-provider" => &["name"],
             "extensions" => &["name", "extension"],
@@ -86,19 +86,19 @@ fn parse_with_missing_fields(text: &str) -> Option<Vec<Kubeconfig>> {
         match value {
             Value::Array(items) => {
                 items.retain(|item| !item.is_null());
-                items.iter_mut().for_each(|item| fill(item, key));
+                items.iter_mut().for_each(|item| fill_missing_fields(item, key));
             }
             Value::Object(fields) => {
                 fields.retain(|_, field| !field.is_null());
-                fields.iter_mut().for_each(|(key, field)| fill(field, key));
+                fields.iter_mut().for_each(|(key, field)| fill_missing_fields(field, key));
                 required.iter().for_each(|key| _ = fields.entry(*key).or_insert("".into()));
             }
             _ => {}
         }
     }
-    let files = documents::<Value>(text, FileKind::Kubeconfig).ok()?.into_iter();
+    let files = parse_docs::<Value>(text, FileKind::Kubeconfig).ok()?.into_iter();
     let filled = files.map(|mut file| {
-        fill(&mut file, "");
+        fill_missing_fields(&mut file, "");
         serde_json::from_value(file).ok()
     });
     filled.collect()
@@ -109,9 +109,9 @@ fn normalize(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, LoadError>
     if file.kind.as_ref().is_some_and(|kind| !kind.is_empty() && kind != "Config") {
         return Err(refusal("its kind is not Config", "check that it is the right file"));
     }
-    check_names("clusters", file.clusters.iter().map(|named| &named.name))?;
-    check_names("users", file.auth_infos.iter().map(|named| &named.name))?;
-    check_names("contexts", file.contexts.iter().map(|named| &named.name))?;
+    refuse_duplicate_names("clusters", file.clusters.iter().map(|named| &named.name))?;
+    refuse_duplicate_names("users", file.auth_infos.iter().map(|named| &named.name))?;
+    refuse_duplicate_names("contexts", file.contexts.iter().map(|named| &named.name))?;
 
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let folder = path.parent().unwrap_or(&path);
@@ -121,7 +121,7 @@ fn normalize(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, LoadError>
         unset_if_empty(&mut cluster.tls_server_name);
         make_absolute(&mut cluster.certificate_authority, folder);
         let authority = &mut cluster.certificate_authority_data;
-        *authority = authority.as_deref().and_then(join_lines);
+        *authority = authority.as_deref().and_then(unwrap_base64);
     }
     for user in file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
         normalize_user(user, folder);
@@ -130,7 +130,7 @@ fn normalize(mut file: Kubeconfig, path: &Path) -> Result<Kubeconfig, LoadError>
 }
 
 /// kube would take the first of two entries with one name, which may be the wrong cluster.
-fn check_names<'a>(
+fn refuse_duplicate_names<'a>(
     list: &str,
     mut names: impl Iterator<Item = &'a String>,
 ) -> Result<(), LoadError> {
@@ -147,8 +147,8 @@ fn normalize_user(user: &mut AuthInfo, folder: &Path) {
         make_absolute(path, folder);
     }
     user.token.take_if(|token| token.expose_secret().is_empty());
-    user.client_certificate_data = user.client_certificate_data.as_deref().and_then(join_lines);
-    let key = user.client_key_data.as_ref().and_then(|key| join_lines(key.expose_secret()));
+    user.client_certificate_data = user.client_certificate_data.as_deref().and_then(unwrap_base64);
+    let key = user.client_key_data.as_ref().and_then(|key| unwrap_base64(key.expose_secret()));
     user.client_key_data = key.map(Into::into);
     // A bare name is looked up on PATH.
     if let Some(exec) = &mut user.exec
@@ -170,6 +170,6 @@ fn make_absolute(path: &mut Option<String>, folder: &Path) {
 }
 
 /// Joins base64 that is wrapped over several lines, as the `base64` command prints it.
-fn join_lines(data: &str) -> Option<String> {
+fn unwrap_base64(data: &str) -> Option<String> {
     Some(data.split_whitespace().collect::<String>()).filter(|data| !data.is_empty())
 }

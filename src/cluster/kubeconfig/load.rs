@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 
 use super::errors::refusal;
 use super::proxy::EnvLookup;
-use super::{LoadError, PROCESS_ENV, errors, files, proxy, proxy_in};
+use super::{LoadError, PROCESS_ENV, errors, files, proxy, proxy_from_env};
 use crate::common::{input, redact};
 
 #[derive(Debug, Clone, Default)]
@@ -19,11 +19,11 @@ pub struct KubeconfigFlags {
 
 /// Reads the files afresh on each call, so that it picks up renewed credentials.
 pub fn load(flags: &KubeconfigFlags) -> Result<kube::Config, LoadError> {
-    load_in(flags, PROCESS_ENV)
+    load_with_env(flags, PROCESS_ENV)
 }
 
 /// [`load`] in a given environment.
-pub fn load_in(flags: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config, LoadError> {
+pub fn load_with_env(flags: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config, LoadError> {
     let mut config = match files::read_and_merge(flags.kubeconfig.as_deref(), env)? {
         Some((file, source)) => config_for_context(file, flags.context.as_deref())
             .map_err(|error| LoadError(format!("kubeconfig {source}: {error}")))?,
@@ -42,7 +42,7 @@ pub fn load_in(flags: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config, 
     let token_file = config.auth_info.token_file.as_ref().and_then(|path| std::fs::read(path).ok());
     token_file.inspect(|token| redact::remember(token));
     config.auth_info.token.as_ref().inspect(|token| redact::remember(token.expose_secret()));
-    config.proxy_url = config.proxy_url.or_else(|| proxy_in(&config.cluster_url, env));
+    config.proxy_url = config.proxy_url.or_else(|| proxy_from_env(&config.cluster_url, env));
     // kube's retries hide outages, and could create a fault's pod minutes late.
     config.default_retry = false;
     Ok(config)
@@ -50,7 +50,7 @@ pub fn load_in(flags: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config, 
 
 fn config_for_context(file: Kubeconfig, context: Option<&str>) -> Result<kube::Config, LoadError> {
     // The user's programs could print the credentials of any context, so all are redacted.
-    redact::remember_named(&serde_json::to_value(&file).unwrap_or_default());
+    redact::remember_named_secrets(&serde_json::to_value(&file).unwrap_or_default());
     let names = Vec::from_iter(file.contexts.iter().map(|named| named.name.as_str())).join(", ");
     let choose = match names.as_str() {
         "" => "it has no contexts, so log in to the cluster first".into(),
@@ -132,7 +132,7 @@ fn credentials_for(mut user: AuthInfo, cluster: ExecAuthCluster) -> Result<AuthI
             Ok(token) => user.token = Some(token.into()),
             Err(_) if user.token.is_some() => {}
             Err(input::InputError::Unreadable { cause, .. }) => {
-                return Err(errors::unreadable_file("tokenFile", &cause));
+                return Err(errors::unreadable_file_error("tokenFile", &cause));
             }
             Err(_) => return Err(refusal("`tokenFile` holds no token", "check the path")),
         }

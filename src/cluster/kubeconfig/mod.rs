@@ -13,5 +13,5 @@ pub use self::errors::LoadError;
 pub use self::for_programs::{for_programs, has_files};
 pub use self::load::*;
 pub use self::plugin::CredentialPlugin;
-pub use self::proxy::{PROCESS_ENV, proxy_in};
+pub use self::proxy::{PROCESS_ENV, proxy_from_env};
 pub use self::transport::client;

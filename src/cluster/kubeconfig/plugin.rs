@@ -61,7 +61,7 @@ impl CachedCredential {
         self.answer.is_ok() && !self.refused && self.expires.is_none_or(|at| Instant::now() < at)
     }
 
-    fn next_run(&self) -> Option<Instant> {
+    fn next_plugin_run(&self) -> Option<Instant> {
         let wanted = match self.expires {
             _ if !self.is_usable() => self.last_run,
             // The plugin returned a credential this close to expiry, so it caches until expiry.
@@ -73,32 +73,32 @@ impl CachedCredential {
 }
 
 impl CredentialPlugin {
-    fn is_due(&self) -> bool {
-        let next_run = self.cached.lock().as_ref().map(CachedCredential::next_run);
+    fn is_renewal_due(&self) -> bool {
+        let next_run = self.cached.lock().as_ref().map(CachedCredential::next_plugin_run);
         next_run.is_none_or(|next| next.is_some_and(|at| at <= Instant::now()))
     }
 
     /// When a client that is made now should be replaced, to get a new credential.
-    pub fn good_until(&self) -> Option<Instant> {
+    pub fn renewal_time(&self) -> Option<Instant> {
         let soon = Instant::now() + MIN_PAUSE / 4;
-        self.cached.lock().as_ref()?.next_run().map(|at| at.max(soon))
+        self.cached.lock().as_ref()?.next_plugin_run().map(|at| at.max(soon))
     }
 
     /// Records that the server answered 401 to a client that was created at `made`.
-    pub fn refused(&self, made: Instant) {
+    pub fn note_refused(&self, made: Instant) {
         if let Some(cached) = self.cached.lock().as_mut().filter(|cached| cached.obtained <= made) {
             cached.refused = true;
         }
     }
 
     /// Replaces `user.exec` with the plugin's credential. Waits only if no cached one is usable.
-    pub async fn resolve(self: &Arc<Self>, user: &mut AuthInfo) -> Result<(), LoadError> {
+    pub async fn fill_credential(self: &Arc<Self>, user: &mut AuthInfo) -> Result<(), LoadError> {
         let has_other_credentials = user.token.is_some()
             || user.token_file.is_some()
             || user.username.is_some()
             || user.auth_provider.is_some();
         let Some(exec) = user.exec.take().filter(|_| !has_other_credentials) else { return Ok(()) };
-        if self.is_due() {
+        if self.is_renewal_due() {
             let renewal = tokio::spawn(self.clone().renew_if_due(exec));
             if !self.cached.lock().as_ref().is_some_and(CachedCredential::is_usable) {
                 // If the task fails, no credential is cached, and that is reported below.
@@ -119,7 +119,7 @@ impl CredentialPlugin {
 
     async fn renew_if_due(self: Arc<Self>, exec: ExecConfig) {
         let _one_at_a_time = self.running.lock().await;
-        if !self.is_due() {
+        if !self.is_renewal_due() {
             return;
         }
         let answer = run_plugin(&exec).await;

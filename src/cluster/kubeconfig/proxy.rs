@@ -14,7 +14,7 @@ pub type EnvLookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 pub const PROCESS_ENV: EnvLookup = &|name| std::env::var_os(name);
 
 /// The proxy that HTTPS_PROXY or HTTP_PROXY gives for `url`, unless NO_PROXY exempts it.
-pub fn proxy_in(url: &Uri, env: EnvLookup) -> Option<Uri> {
+pub fn proxy_from_env(url: &Uri, env: EnvLookup) -> Option<Uri> {
     let variable = |name: &str| {
         let set = |name: &str| env(name)?.into_string().ok().filter(|value| !value.is_empty());
         set(name).or_else(|| set(&name.to_lowercase()))
@@ -26,7 +26,7 @@ pub fn proxy_in(url: &Uri, env: EnvLookup) -> Option<Uri> {
     };
     let (host, port) = (lowercase_host(url), url.port_u16().unwrap_or(default_port));
     let exemptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
-    let exempt = exemptions.split(',').any(|entry| entry_exempts(entry.trim(), &host, port));
+    let exempt = exemptions.split(',').any(|entry| no_proxy_matches(entry.trim(), &host, port));
     if exempt || is_loopback(url) { None } else { parse_proxy_url(&proxy) }
 }
 
@@ -61,7 +61,7 @@ fn parse_ip(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok().map(|address: IpAddr| address.to_canonical())
 }
 
-fn entry_exempts(entry: &str, host: &str, port: u16) -> bool {
+fn no_proxy_matches(entry: &str, host: &str, port: u16) -> bool {
     if entry == "*" {
         return true;
     }

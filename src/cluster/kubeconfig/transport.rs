@@ -36,13 +36,13 @@ pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {
             client_over(&config, SocksV5::new(proxy.clone(), tcp))
         }
         Some(proxy) if proxy.scheme_str() == Some("https") => {
-            client_over(&config, tunnel(proxy, with_tls(&config, tcp)?))
+            client_over(&config, proxy_tunnel(proxy, with_tls(&config, tcp)?))
         }
-        Some(proxy) => client_over(&config, tunnel(proxy, tcp)),
+        Some(proxy) => client_over(&config, proxy_tunnel(proxy, tcp)),
     }
 }
 
-fn tunnel<C>(proxy: &Uri, connector: C) -> Tunnel<C> {
+fn proxy_tunnel<C>(proxy: &Uri, connector: C) -> Tunnel<C> {
     let login = proxy.authority().and_then(|authority| authority.as_str().split_once('@'));
     let encoded =
         login.map(|(login, _)| STANDARD.encode(Vec::from_iter(percent_decode_str(login))));

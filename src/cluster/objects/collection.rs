@@ -74,7 +74,7 @@ impl Collection {
     }
 
     /// Only the objects that upheaval created.
-    pub fn ours(self) -> Self {
+    pub fn managed_by_us(self) -> Self {
         self.labelled(&format!("{}={}", OWNER_LABEL.0, OWNER_LABEL.1))
     }
 

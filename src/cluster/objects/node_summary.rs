@@ -18,12 +18,12 @@ pub struct NodeTrouble {
 }
 
 impl NodeTrouble {
-    pub fn is_none(self) -> bool {
+    pub fn is_healthy(self) -> bool {
         self == Self::default()
     }
 
     /// The trouble that is also in `other`.
-    pub fn shared_with(self, other: Self) -> Self {
+    pub fn intersection(self, other: Self) -> Self {
         Self {
             not_ready: self.not_ready && other.not_ready,
             cordoned: self.cordoned && other.cordoned,

@@ -42,7 +42,7 @@ pub struct Pod {
 
 impl Pod {
     /// The name of its owner, or for a ReplicaSet that of the Deployment.
-    pub fn workload(&self) -> &str {
+    pub fn workload_name(&self) -> &str {
         let PodSummary { owner, revision, .. } = &self.summary;
         let deployment = owner.name.strip_suffix(revision).and_then(|name| name.strip_suffix('-'));
         deployment.filter(|_| owner.kind == "ReplicaSet").unwrap_or(&owner.name)
@@ -115,13 +115,13 @@ pub(super) struct ContainerStatus {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct ContainerState {
-    pub waiting: Option<StateDetail>,
-    pub terminated: Option<StateDetail>,
+    pub waiting: Option<ContainerStateDetail>,
+    pub terminated: Option<ContainerStateDetail>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct StateDetail {
+pub(super) struct ContainerStateDetail {
     #[serde(deserialize_with = "nullable")]
     pub reason: String,
     message: Redacted,

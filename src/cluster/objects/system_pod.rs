@@ -27,7 +27,7 @@ const STUCK_REASONS: [&str; 8] = [
 const STABLE_RUN: Duration = Duration::from_secs(600);
 
 /// Names a workload or a static pod of kube-system, such as `Deployment coredns`.
-pub fn system_component(kind: &str, name: &str) -> String {
+pub fn system_component_name(kind: &str, name: &str) -> String {
     format!("{kind} {name}")
 }
 
@@ -89,10 +89,10 @@ fn component_name(pod: &Metadata, node: &str) -> Option<String> {
         // The kubelet adds its node's name to the name in the manifest.
         let name = pod.name.strip_suffix(node).and_then(|name| name.strip_suffix('-'));
         let name = name.or(pod.label("component")).unwrap_or(&pod.name);
-        return Some(system_component(STATIC_POD, name));
+        return Some(system_component_name(STATIC_POD, name));
     }
     let (kind, name) = pod.owner_references.first()?.workload()?;
-    Some(system_component(&format!("{kind:?}"), name))
+    Some(system_component_name(&format!("{kind:?}"), name))
 }
 
 impl From<PodJson> for SystemPod {

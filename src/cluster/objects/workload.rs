@@ -114,7 +114,7 @@ struct WorkloadJson {
 }
 
 /// JSON pointers to the two places where a `managedFields` entry may list this container.
-pub fn container_fields(container: &str) -> [String; 2] {
+pub fn container_pointers(container: &str) -> [String; 2] {
     ["containers", "initContainers"]
         .map(|list| format!(r#"/f:spec/f:template/f:spec/f:{list}/k:{{"name":"{container}"}}"#))
 }
@@ -122,7 +122,7 @@ pub fn container_fields(container: &str) -> [String; 2] {
 impl From<WorkloadJson> for WorkloadObject {
     fn from(WorkloadJson { metadata, spec, status }: WorkloadJson) -> Self {
         let with_managers = |container: String| {
-            let paths = container_fields(&container);
+            let paths = container_pointers(&container);
             let owners = metadata.managed_fields.iter().filter(|fields| {
                 let mut containers = paths.iter().filter_map(|path| fields.fields_v1.pointer(path));
                 containers.any(|container| container.get("f:image").is_some())
@@ -177,7 +177,7 @@ impl UpdateStrategy {
     }
 
     /// Whether the controller gives every pod a new template without anyone's help.
-    pub fn rolls_out(&self) -> bool {
+    pub fn rolls_out_unaided(&self) -> bool {
         self.kind != "OnDelete" && self.rolling_update.partition == 0
     }
 }

@@ -72,7 +72,7 @@ impl Snapshot {
         let earlier = self.tables.remove(source);
         if let Some(earlier) = &earlier {
             self.missed.extend(earlier.differs_from(&objects).then(|| source.clone()));
-            if let Some((name, was, is)) = earlier.find_regression(&objects) {
+            if let Some((name, was, is)) = earlier.find_version_regression(&objects) {
                 let change = format!("{name} was at resource version {was} and is at {is}");
                 self.regressed = Some(format!("in {source}, {change}"));
             }
@@ -85,7 +85,7 @@ impl Snapshot {
     }
 
     /// Whether this list holds changes that the source's watch has not brought yet.
-    pub fn is_behind(&self, source: &Source, objects: &[Object], version: &str) -> bool {
+    pub fn is_behind_list(&self, source: &Source, objects: &[Object], version: &str) -> bool {
         let listed = parse_resource_version(version);
         let table = self.tables.get(source);
         table.is_some_and(|table| listed >= table.newest && table.differs_from(objects))
@@ -223,7 +223,7 @@ impl Snapshot {
     }
 
     /// Every source except those of single workloads, of which there may be thousands.
-    pub fn sources_beside_workloads(&self) -> impl Iterator<Item = &Source> {
+    pub fn non_workload_sources(&self) -> impl Iterator<Item = &Source> {
         self.non_workload_tables().map(|(source, _)| source)
     }
 

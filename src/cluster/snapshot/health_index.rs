@@ -34,13 +34,13 @@ pub struct ChangedNodes {
 }
 
 impl HealthIndex {
-    pub fn tracks(object: &Object) -> bool {
+    pub fn is_indexed_kind(object: &Object) -> bool {
         object.as_type::<NodeSummary>().is_some() || object.as_type::<SystemPod>().is_some()
     }
 
     pub fn add(&mut self, object: &Object) {
         if let Some(node) = object.as_type::<NodeSummary>()
-            && !node.trouble.is_none()
+            && !node.trouble.is_healthy()
         {
             self.unwell_nodes.insert(node.metadata.name.clone());
         }

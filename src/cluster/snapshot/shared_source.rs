@@ -46,7 +46,7 @@ impl SharedSource {
                 && may_share(&whole)
                 && let Some(first) = members.first()
             {
-                let request = first.widened_to(whole);
+                let request = first.as_shared_request(whole);
                 requests.push((index, Self { request, members: members.into() }));
             } else {
                 requests.extend(members.into_iter().map(|member| (index, member.into())));

@@ -68,7 +68,7 @@ impl Source {
     }
 
     /// Whether it has objects for every node. Neither a fault nor a rollback waits for such a source.
-    pub fn grows_with_the_nodes(&self) -> bool {
+    pub fn scales_with_node_count(&self) -> bool {
         matches!(self.purpose, SourcePurpose::AllNodes | SourcePurpose::SystemPods)
     }
 
@@ -84,7 +84,7 @@ impl Source {
         Self { saved_in: Some(file), ..self }
     }
 
-    pub(super) fn widened_to(&self, collection: Collection) -> Self {
+    pub(super) fn as_shared_request(&self, collection: Collection) -> Self {
         Self {
             purpose: SourcePurpose::SharedByWorkloads,
             collection,
@@ -126,7 +126,7 @@ impl Source {
     }
 
     pub fn fault_pods(namespace: &str) -> Self {
-        let pods = Collection::PODS.within(namespace).ours();
+        let pods = Collection::PODS.within(namespace).managed_by_us();
         Self::new::<Pod>(SourcePurpose::FaultPods, pods, "our pods in {namespace}")
     }
 

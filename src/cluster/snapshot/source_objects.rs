@@ -84,7 +84,7 @@ impl SourceObjects {
                 pod.inherit_from(earlier);
             }
         }
-        if HealthIndex::tracks(&object) {
+        if HealthIndex::is_indexed_kind(&object) {
             self.health_index.get_or_insert_default().add(&object);
         }
         self.objects.insert(name, object);
@@ -108,7 +108,7 @@ impl SourceObjects {
     }
 
     /// Finds an object whose listed version is older than ours. Returns its name, ours and the listed one.
-    pub fn find_regression<'a>(&self, list: &'a [Object]) -> Option<(&'a str, u64, u64)> {
+    pub fn find_version_regression<'a>(&self, list: &'a [Object]) -> Option<(&'a str, u64, u64)> {
         list.iter().map(|object| object.meta()).find_map(|listed| {
             let (was, is) = (self.stored_version(&listed.name)?, listed.version()?);
             (is < was).then_some((listed.name.as_str(), was, is))

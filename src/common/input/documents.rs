@@ -43,7 +43,7 @@ impl FileKind {
     }
 
     /// The limit on text once aliases are expanded. Escapes can grow the text, but never double it.
-    fn max_text(self, file_bytes: usize) -> usize {
+    fn max_expanded_bytes(self, file_bytes: usize) -> usize {
         (2 * self.max_bytes()).min(2 * file_bytes + MAX_TEXT_FROM_ALIASES)
     }
 
@@ -56,7 +56,7 @@ impl FileKind {
         budget.max_nodes = self.max_values();
         budget.max_documents = self.max_values();
         budget.max_events = 4 * self.max_values();
-        budget.max_total_scalar_bytes = self.max_text(file_bytes);
+        budget.max_total_scalar_bytes = self.max_expanded_bytes(file_bytes);
         // One anchor used by every entry is ordinary; what aliases expand to is limited instead.
         budget.enforce_alias_anchor_ratio = false;
 
@@ -91,7 +91,7 @@ pub struct SyntaxError {
 }
 
 /// Every document of `text` that is not empty.
-pub fn documents<T: DeserializeOwned>(text: &str, kind: FileKind) -> Result<Vec<T>, SyntaxError> {
+pub fn parse_docs<T: DeserializeOwned>(text: &str, kind: FileKind) -> Result<Vec<T>, SyntaxError> {
     if kind == FileKind::Dump {
         refuse_too_many_values(text)?;
     }
@@ -99,7 +99,7 @@ pub fn documents<T: DeserializeOwned>(text: &str, kind: FileKind) -> Result<Vec<
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let (line, column) = error.location().map_or((1, 1), |at| (at.line(), at.column()));
         let (cause, fix) = cause_and_fix(&error, kind, text.len());
-        let fix = if fix == LAYOUT_FIX { paste_fix(text, line).unwrap_or(fix) } else { fix };
+        let fix = if fix == LAYOUT_FIX { paste_advice(text, line).unwrap_or(fix) } else { fix };
         SyntaxError { line, column, cause: sanitize(&cause), fix }
     })
 }
@@ -123,7 +123,7 @@ pub fn estimate_values(text: &str) -> usize {
 }
 
 /// The fix for debris from copying off a web page. The parser may fail a few lines after it.
-fn paste_fix(text: &str, line: u64) -> Option<&'static str> {
+fn paste_advice(text: &str, line: u64) -> Option<&'static str> {
     let skipped = usize::try_from(line).ok()?.saturating_sub(3);
     text.lines().skip(skipped).take(3).find_map(|line| {
         if line.starts_with("```") {
@@ -159,7 +159,7 @@ fn cause_and_fix(error: &Error, kind: FileKind, file_bytes: usize) -> (String, &
             ))
         }
         Error::Budget { .. } => {
-            let (values, mib) = (kind.max_values(), kind.max_text(file_bytes) / MIB);
+            let (values, mib) = (kind.max_values(), kind.max_expanded_bytes(file_bytes) / MIB);
             let limit = format!("{values} values or {mib} MiB");
             past_limit(format!("with its aliases expanded, the file is past the limit of {limit}"))
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::documents::refuse_too_many_values;
-use super::{FileKind, SyntaxError, documents};
+use super::{FileKind, SyntaxError, parse_docs};
 
 /// Any value, written again as JSON. A repeated key stays repeated.
 #[derive(Default)]
@@ -92,6 +92,6 @@ pub fn documents_as_json(text: &str) -> Result<Vec<Cow<'_, str>>, SyntaxError> {
     if let Some(values) = values.map(|json| json.map(Cow::Borrowed)).collect() {
         return Ok(values);
     }
-    let documents = documents::<JsonText>(text, FileKind::Dump)?;
+    let documents = parse_docs::<JsonText>(text, FileKind::Dump)?;
     Ok(documents.into_iter().map(|JsonText(json)| json.into()).collect())
 }

@@ -31,7 +31,7 @@ static SENTENCE_PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 /// Returns where the secret values are. `lowercase` is `text` in lower case.
-pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
+pub fn find_spans(text: &str, lowercase: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     if !HINTS.iter().chain(&["stringdata"]).any(|hint| lowercase.contains(hint)) {
         return found;

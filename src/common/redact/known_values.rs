@@ -65,8 +65,9 @@ pub fn remember(value: impl AsRef<[u8]>) {
 /// Remembers the secrets that a text holds under a name or by their shape, such as the password in a URL.
 fn remember_secrets_in(text: &str) {
     let lowercase = text.to_ascii_lowercase();
-    let found =
-        shapes::find(text, &lowercase).into_iter().chain(assignments::find(text, &lowercase));
+    let found = shapes::find_spans(text, &lowercase)
+        .into_iter()
+        .chain(assignments::find_spans(text, &lowercase));
     for secret in found.filter_map(|range| text.get(range)) {
         remember(secret);
         remember(Vec::from_iter(percent_decode_str(secret)));
@@ -109,7 +110,7 @@ pub fn remember_arguments(arguments: &[String]) {
 }
 
 /// Remembers the values under a secret's name, at any depth of a kubeconfig, a chart's values or an object.
-pub fn remember_named(document: &Value) {
+pub fn remember_named_secrets(document: &Value) {
     remember_nested(document, "", false);
 }
 
@@ -146,7 +147,7 @@ fn remember_nested(value: &Value, name: &str, is_in_a_secret: bool) {
 }
 
 /// Remembers every value of a Kubernetes Secret.
-pub fn remember_secret(secret: &Value) {
+pub fn remember_secret_object(secret: &Value) {
     let values = |key| secret[key].as_object().into_iter().flatten().map(|(_, value)| value);
     let decoded =
         values("data").filter_map(|value| BASE64_STANDARD.decode(value.as_str()?.trim()).ok());
@@ -157,7 +158,7 @@ pub fn remember_secret(secret: &Value) {
     }
 }
 
-pub(super) fn find(text: &str) -> Vec<Range<usize>> {
+pub(super) fn find_known_secrets(text: &str) -> Vec<Range<usize>> {
     let known = KNOWN.read();
     let mut found = Vec::new();
     for start in 0..text.len() {

@@ -12,8 +12,8 @@ mod spellings;
 mod text;
 
 pub use self::known_values::{
-    remember, remember_arguments, remember_container, remember_environment, remember_named,
-    remember_secret, remember_variable,
+    remember, remember_arguments, remember_container, remember_environment, remember_named_secrets,
+    remember_secret_object, remember_variable,
 };
 pub use self::object::{RedactedObject, redact_values};
 pub use self::text::Redacted;

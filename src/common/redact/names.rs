@@ -56,7 +56,7 @@ fn split_words(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(str::to_owned).collect()
 }
 
-fn words_name_metadata(words: &[String]) -> bool {
+fn are_metadata_words(words: &[String]) -> bool {
     let joined = words.concat();
     match &Vec::from_iter(words.iter().map(String::as_str))[..] {
         // Charts use these for the name of a Secret.
@@ -68,7 +68,7 @@ fn words_name_metadata(words: &[String]) -> bool {
 
 /// Whether the name, such as `secretName` or `tokenFile`, describes a secret and does not hold one.
 pub fn is_secret_metadata(name: &str) -> bool {
-    words_name_metadata(&split_words(name))
+    are_metadata_words(&split_words(name))
 }
 
 pub fn names_a_secret(name: &str) -> bool {
@@ -81,7 +81,7 @@ pub fn names_a_secret(name: &str) -> bool {
         || joined.ends_with("webhookurl");
     let has_the_word = SECRET_PARTS.iter().any(|part| joined.contains(part))
         || words.last().is_some_and(|last| SECRET_LAST_WORDS.contains(&last.as_str()));
-    (has_the_ending || has_the_word) && !words_name_metadata(&words)
+    (has_the_ending || has_the_word) && !are_metadata_words(&words)
 }
 
 /// A password can look like anything. A token or a key is never a version or a small number.

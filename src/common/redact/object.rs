@@ -66,8 +66,8 @@ impl RedactedObject {
         let (mut metadata, mut spec, status) = (take("metadata"), take("spec"), take("status"));
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
         let fields = kept_spec_fields(group, kind);
-        keep_metadata(&mut metadata, fields.is_some());
-        keep_spec(&mut spec, fields.unwrap_or_default());
+        strip_metadata(&mut metadata, fields.is_some());
+        strip_spec(&mut spec, fields.unwrap_or_default());
 
         let mut kept = Map::new();
         kept.insert("apiVersion".to_owned(), api_version.into());
@@ -94,7 +94,7 @@ fn keep_fields(value: &mut Value, is_kept: impl Fn(&str) -> bool) {
     }
 }
 
-fn keep_metadata(metadata: &mut Value, is_known_kind: bool) {
+fn strip_metadata(metadata: &mut Value, is_known_kind: bool) {
     let is_extra = |key: &str| is_known_kind && matches!(key, "labels" | "annotations");
     keep_fields(metadata, |key| IDENTITY_FIELDS.contains(&key) || is_extra(key));
     if let Some(annotations) = metadata.get_mut("annotations") {
@@ -104,12 +104,12 @@ fn keep_metadata(metadata: &mut Value, is_known_kind: bool) {
     metadata.get_mut("labels").into_iter().for_each(redact_values);
 }
 
-fn keep_spec(spec: &mut Value, fields: &[&str]) {
+fn strip_spec(spec: &mut Value, fields: &[&str]) {
     keep_fields(spec, |key| fields.contains(&key));
     if let Some(template) = spec.get_mut("template") {
         keep_fields(template, |key| matches!(key, "metadata" | "spec"));
-        template.get_mut("metadata").into_iter().for_each(|meta| keep_metadata(meta, true));
-        template.get_mut("spec").into_iter().for_each(|pod| keep_spec(pod, POD_FIELDS));
+        template.get_mut("metadata").into_iter().for_each(|meta| strip_metadata(meta, true));
+        template.get_mut("spec").into_iter().for_each(|pod| strip_spec(pod, POD_FIELDS));
     }
     for list in ["containers", "initContainers"] {
         for container in spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {

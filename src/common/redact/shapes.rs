@@ -40,7 +40,7 @@ const SHAPES: [(&[&str], &str); 18] = [
 
 static COMPILED: [OnceLock<Option<Regex>>; SHAPES.len()] = [const { OnceLock::new() }; _];
 
-pub fn find(text: &str, lowercase: &str) -> Vec<Range<usize>> {
+pub fn find_spans(text: &str, lowercase: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     for ((hints, pattern), compiled) in SHAPES.iter().zip(&COMPILED) {
         if hints.iter().any(|hint| lowercase.contains(hint))

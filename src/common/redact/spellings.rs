@@ -8,19 +8,19 @@ const ESCAPED_IN_URLS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Escapes the text as a JSON string, without the quotes around it.
-fn as_json(text: &str) -> String {
+fn json_escaped(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
 /// Go's encoder also escapes what HTML would read.
-fn as_go_json(text: &str) -> String {
-    as_json(text).replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026")
+fn go_json_escaped(text: &str) -> String {
+    json_escaped(text).replace('<', r"\u003c").replace('>', r"\u003e").replace('&', r"\u0026")
 }
 
 /// Inside a longer text, base64 spells a value in one of three ways, by where it starts. The letters that
 /// it shares with its neighbours are left out.
-fn as_base64(bytes: &[u8]) -> impl Iterator<Item = String> {
+fn base64_spellings(bytes: &[u8]) -> impl Iterator<Item = String> {
     let engines = [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD];
     engines.into_iter().flat_map(move |engine| {
         let inside = [0, 1, 2].map(|offset| {
@@ -35,7 +35,7 @@ fn as_base64(bytes: &[u8]) -> impl Iterator<Item = String> {
 pub fn all_spellings(bytes: &[u8]) -> Vec<String> {
     let in_url = percent_encode(bytes, ESCAPED_IN_URLS).to_string();
     let mut spellings = vec![in_url.replace("%20", "+"), in_url];
-    spellings.extend(as_base64(bytes));
+    spellings.extend(base64_spellings(bytes));
     let each_byte = |spell: fn(&u8) -> String| Vec::from_iter(bytes.iter().map(spell));
     spellings.push(each_byte(|byte| format!("{byte:02x}")).concat());
     // Go prints a Secret's `[]byte` in these two ways.
@@ -43,10 +43,10 @@ pub fn all_spellings(bytes: &[u8]) -> Vec<String> {
     spellings.push(each_byte(|byte| format!("{byte:#x}")).join(", "));
 
     let text = String::from_utf8_lossy(bytes);
-    for escaped in [as_json(&text), as_go_json(&text)] {
+    for escaped in [json_escaped(&text), go_json_escaped(&text)] {
         // An error that quotes a JSON patch escapes it a second time, and a log of that error a third.
-        let twice = as_json(&escaped);
-        spellings.extend([as_json(&twice), twice, escaped]);
+        let twice = json_escaped(&escaped);
+        spellings.extend([json_escaped(&twice), twice, escaped]);
     }
     spellings.extend([text.replace('\'', "''"), text.replace('\'', r"'\''"), text.into_owned()]);
     spellings

@@ -24,9 +24,9 @@ impl Redacted {
         let text = text.as_ref();
         // All three search the original, so that one cannot hide the name by which another finds a value.
         let lowercase = text.to_ascii_lowercase();
-        let mut secrets = known_values::find(text);
-        secrets.extend(shapes::find(text, &lowercase));
-        secrets.extend(assignments::find(text, &lowercase));
+        let mut secrets = known_values::find_known_secrets(text);
+        secrets.extend(shapes::find_spans(text, &lowercase));
+        secrets.extend(assignments::find_spans(text, &lowercase));
         secrets.retain(|secret| !secret.is_empty());
         secrets.sort_by_key(|secret| secret.start);
 

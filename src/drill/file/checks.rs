@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::kind_list::{self, KindList};
+use super::kind_list::{self, KindTaggedList};
 use crate::checks::built_in::RESERVED_IDS;
 use crate::checks::{CHECKS, CheckKind, ConfiguredCheck};
 use crate::config::{DrillSettings, Field, KeyError};
@@ -14,10 +14,10 @@ fn listed_kinds() -> impl Iterator<Item = &'static CheckKind> {
     CHECKS.iter().copied().filter(|kind| kind.is_listed)
 }
 
-fn list() -> KindList {
+fn check_kind_list() -> KindTaggedList {
     let kinds =
         listed_kinds().map(|kind| (kind.name, kind_list::entry_schema(kind.name, (kind.schema)())));
-    KindList {
+    KindTaggedList {
         key: "checks",
         example: "write each like `- kind: consistency`",
         kinds: kinds.collect(),
@@ -25,10 +25,10 @@ fn list() -> KindList {
 }
 
 pub fn schema() -> Value {
-    list().schema("What else must hold for the drill to pass.")
+    check_kind_list().schema("What else must hold for the drill to pass.")
 }
 
-pub fn read(
+pub fn read_checks(
     root: &Field,
     settings: &DrillSettings,
     whole: &Value,
@@ -39,7 +39,7 @@ pub fn read(
     let of_faults = FAULTS.iter().map(|kind| FaultLabels::for_name(kind.name));
     taken.extend(of_faults.flat_map(|labels| [labels.proven.id.id(), labels.recovered.id.id()]));
     let mut checks = Vec::new();
-    for (index, entry) in list().entries(root, whole)? {
+    for (index, entry) in check_kind_list().validated_entries(root, whole)? {
         let Some(kind) = listed_kinds().nth(index) else { continue };
         let check = (kind.read)(&entry)?;
         check.validate(&entry, settings)?;

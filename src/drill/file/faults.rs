@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::kind_list::{self, KindList};
-use crate::config::{As, DnsLabel, DrillSettings, Field, KeyError, add_keys, schema_of};
-use crate::faults::{ConfiguredFault, FAULTS, FaultKind, ScheduleSettings, reboot};
+use super::kind_list::{self, KindTaggedList};
+use crate::config::{As, DnsLabel, DrillSettings, Field, KeyError, merge_schema, schema_of};
+use crate::faults::{ConfiguredFault, FAULTS, FaultKind, FaultTimingSettings, reboot};
 use crate::targets::Target;
 
 const LIST_KEY: &str = "faults";
@@ -22,17 +22,17 @@ struct FaultName {
 /// The kind's own keys, and those that every fault takes.
 pub fn fault_schema(kind: &FaultKind) -> Value {
     let mut schema = (kind.schema)();
-    add_keys(&mut schema, schema_of::<ScheduleSettings>());
+    merge_schema(&mut schema, schema_of::<FaultTimingSettings>());
     schema
 }
 
-fn list() -> KindList {
+fn list() -> KindTaggedList {
     let entry = |kind: &&FaultKind| {
         let mut schema = fault_schema(kind);
-        add_keys(&mut schema, schema_of::<FaultName>());
+        merge_schema(&mut schema, schema_of::<FaultName>());
         (kind.name, kind_list::entry_schema(kind.name, schema))
     };
-    KindList {
+    KindTaggedList {
         key: LIST_KEY,
         example: "write each like `- {kind: freeze, process: etcd}`",
         kinds: FAULTS.iter().map(entry).collect(),
@@ -48,13 +48,13 @@ pub fn add_to_schema(root: &mut Value) {
 }
 
 /// `reboots:` with nothing below it could mean the defaults, or none.
-pub fn refuse_empty_short_form(root: &Field) -> Result<(), KeyError> {
+pub fn refuse_empty_reboots_key(root: &Field) -> Result<(), KeyError> {
     let fix = "write `reboots: {}` for the defaults, indent its keys below it, or remove it for no reboots";
     let empty = root.get(SHORT_FORM_KEY).filter(|section| section.entries().is_none());
-    empty.map_or(Ok(()), |section| Err(section.expected("a mapping", fix)))
+    empty.map_or(Ok(()), |section| Err(section.type_error("a mapping", fix)))
 }
 
-pub fn read_short_form(
+pub fn read_reboots(
     section: &Field,
     settings: &DrillSettings,
     target: Option<&dyn Target>,
@@ -63,18 +63,18 @@ pub fn read_short_form(
     ConfiguredFault::read(kind, kind.name, SHORT_FORM_KEY, section, settings, target)
 }
 
-pub fn read(
+pub fn read_faults(
     root: &Field,
     settings: &DrillSettings,
     target: Option<&dyn Target>,
     whole: &Value,
 ) -> Result<Vec<ConfiguredFault>, KeyError> {
-    let short = root.get(SHORT_FORM_KEY).map(|section| read_short_form(&section, settings, target));
+    let short = root.get(SHORT_FORM_KEY).map(|section| read_reboots(&section, settings, target));
     let mut faults = Vec::from_iter(short.transpose()?);
     if root.get(LIST_KEY).is_none() {
         return Ok(faults);
     }
-    for (index, entry) in list().entries(root, whole)? {
+    for (index, entry) in list().validated_entries(root, whole)? {
         let Some(kind) = FAULTS.get(index) else { continue };
         let name = entry.read::<FaultName>()?.name.unwrap_or_else(|| kind.name.to_owned());
         let refuse = |cause| entry.key("name").refuse(cause, "give this one another `name`");

@@ -18,7 +18,7 @@ pub struct FlagOverrides {
 }
 
 impl FlagOverrides {
-    pub(super) fn as_document(&self) -> Result<YamlNode, KeyError> {
+    pub(super) fn to_minimal_drill_yaml(&self) -> Result<YamlNode, KeyError> {
         if self.to_image.is_none() {
             let fix = "name a drill file (`upheaval init` writes one), give --to-image, or try --simulate";
             return Err(
@@ -30,7 +30,7 @@ impl FlagOverrides {
         Ok(root)
     }
 
-    pub(super) fn apply(&self, root: &mut YamlNode) -> Result<(), KeyError> {
+    pub(super) fn apply_to_drill_yaml(&self, root: &mut YamlNode) -> Result<(), KeyError> {
         if let Some(seed) = self.seed {
             root.set(&["seed"], YamlValue::Text(seed.to_string()), ValueOrigin::Flag("--seed"));
         }

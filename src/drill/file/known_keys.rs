@@ -5,19 +5,19 @@ use serde_json::Value;
 use crate::config::{Field, KeyError, closest_spelling};
 
 /// `whole` is the schema of the file, in which a misplaced key is looked for.
-pub(super) fn check_keys(field: &Field, schema: &Value, whole: &Value) -> Result<(), KeyError> {
+pub(super) fn refuse_unknown(field: &Field, schema: &Value, whole: &Value) -> Result<(), KeyError> {
     if let Some(items) = field.items().filter(|_| schema["items"].is_object()) {
-        return items.iter().try_for_each(|item| check_keys(item, &schema["items"], whole));
+        return items.iter().try_for_each(|item| refuse_unknown(item, &schema["items"], whole));
     }
     if let Some(options) = schema["anyOf"].as_array().filter(|_| field.entries().is_some()) {
-        return options.iter().try_for_each(|option| check_keys(field, option, whole));
+        return options.iter().try_for_each(|option| refuse_unknown(field, option, whole));
     }
     let Some(keys) = schema["properties"].as_object() else { return Ok(()) };
     let known = Vec::from_iter(keys.keys().map(String::as_str));
     let fix = format!("write lines of `key: value`, with keys such as {}", known.join(", "));
-    for (key, child) in field.entries().ok_or_else(|| field.expected("a mapping", fix))? {
+    for (key, child) in field.entries().ok_or_else(|| field.type_error("a mapping", fix))? {
         let unknown = || child.refuse("unknown key", suggest_key(key, &known, whole));
-        check_keys(&child, keys.get(key).ok_or_else(unknown)?, whole)?;
+        refuse_unknown(&child, keys.get(key).ok_or_else(unknown)?, whole)?;
     }
     let mut required =
         schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);

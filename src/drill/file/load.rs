@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::known_keys::check_keys;
+use super::known_keys::refuse_unknown;
 use super::schema::DrillTypeMeta;
 use super::suggested::PLACEHOLDER;
 use super::{FlagOverrides, SCHEMA, checks, faults};
@@ -15,7 +15,7 @@ use crate::drill::Drill;
 use crate::targets::{TARGETS, Target, TargetKind};
 
 #[derive(Debug, Clone, Copy)]
-pub struct DrillText<'a> {
+pub struct DrillFileText<'a> {
     /// What messages call the file.
     pub name: &'a str,
     pub text: &'a str,
@@ -24,23 +24,23 @@ pub struct DrillText<'a> {
 }
 
 /// The drill that a file and the flags describe together. Either is enough alone.
-pub fn load(file: Option<DrillText>, flags: &FlagOverrides) -> Result<Drill, DrillFileError> {
+pub fn load(file: Option<DrillFileText>, flags: &FlagOverrides) -> Result<Drill, DrillFileError> {
     let text = file.map_or("", |file| file.text.trim_start_matches('\u{feff}'));
     let loaded = || {
         let mut root = if file.is_some() {
             YamlNode::parse(text, "drill", "`name` and `upgrade`")?
         } else {
-            flags.as_document()?
+            flags.to_minimal_drill_yaml()?
         };
-        flags.apply(&mut root)?;
-        add_shared_limits(&mut root)?;
-        read(&Field::root(&root), file.map_or(Path::new(""), |file| file.folder))
+        flags.apply_to_drill_yaml(&mut root)?;
+        default_upgrade_for_faults_alone(&mut root)?;
+        read_drill(&Field::root(&root), file.map_or(Path::new(""), |file| file.folder))
     };
     loaded().map_err(|error| DrillFileError::new(error, file.map_or("", |file| file.name), text))
 }
 
 /// The limits that all drills share are keys of `upgrade`, so a drill of faults alone gets their defaults.
-fn add_shared_limits(root: &mut YamlNode) -> Result<(), KeyError> {
+fn default_upgrade_for_faults_alone(root: &mut YamlNode) -> Result<(), KeyError> {
     let Some(origin) = root.get("duration").map(|node| node.origin) else { return Ok(()) };
     if root.get("upgrade").is_some() {
         let fix =
@@ -64,25 +64,28 @@ fn refuse_placeholders(field: &Field) -> Result<(), KeyError> {
         .try_for_each(|value| refuse_placeholders(&value))
 }
 
-fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
+fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     // The header comes first, since all keys of another kind of file would be unknown.
     root.entries().map(|_| root.read::<DrillTypeMeta>()).transpose()?;
-    faults::refuse_empty_short_form(root)?;
+    faults::refuse_empty_reboots_key(root)?;
     refuse_placeholders(root)?;
-    check_keys(root, &SCHEMA, &SCHEMA)?;
+    refuse_unknown(root, &SCHEMA, &SCHEMA)?;
 
     let mut settings: DrillSettings = root.read()?;
-    let target =
-        settings.duration.is_none().then(|| read_target(&root.key("upgrade"))).transpose()?;
+    let target = settings
+        .duration
+        .is_none()
+        .then(|| read_upgrade_target(&root.key("upgrade")))
+        .transpose()?;
     settings.validate(root, folder)?;
     if let Some(RollbackSettings { at: Some(RollbackAt::Component(name)), .. }) =
         &mut settings.rollback
         && let Some(target) = &target
     {
         let field = root.key("rollback").key("at").key("operator");
-        *name = target.component_named(name).map_err(|invalid| field.locate(invalid))?;
+        *name = target.resolve_component_name(name).map_err(|invalid| field.locate(invalid))?;
     }
-    let faults = faults::read(root, &settings, target.as_deref(), &SCHEMA)?;
+    let faults = faults::read_faults(root, &settings, target.as_deref(), &SCHEMA)?;
     let returns =
         settings.rollback_at().is_some() || target.as_ref().is_none_or(|target| target.hops() > 1);
     if settings.repeat.is_some() && !returns {
@@ -91,7 +94,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let cause = "the drill never returns to its start, so it cannot repeat";
         return Err(root.key("repeat").refuse(cause, fix));
     }
-    let checks = checks::read(root, &settings, &SCHEMA)?;
+    let checks = checks::read_checks(root, &settings, &SCHEMA)?;
     let can_breach = settings.probes.iter().any(|probe| probe.budget.is_some())
         || checks.iter().any(|configured| configured.check.can_fail_mid_upgrade());
     if settings.rollback.as_ref().is_some_and(|rollback| rollback.on_budget_breach) && !can_breach {
@@ -100,7 +103,7 @@ fn read(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         return Err(root.key("rollback").key("onBudgetBreach").refuse(cause, fix));
     }
     if let Some(target) = &target
-        && let Some(missing) = target.missing_for_rollback().filter(|_| settings.may_roll_back())
+        && let Some(missing) = target.rollback_config_error().filter(|_| settings.may_roll_back())
     {
         return Err(root.key("upgrade").key(target.kind().key).locate(missing));
     }
@@ -121,7 +124,7 @@ fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<
     Ok(())
 }
 
-fn read_target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
+fn read_upgrade_target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
     match Vec::from_iter(TARGETS.iter().filter(|kind| upgrade.get(kind.key).is_some()))[..] {
         [only] => {
             refuse_keys_of_other_targets(upgrade, only)?;

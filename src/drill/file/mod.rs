@@ -15,4 +15,4 @@ pub use self::flags::*;
 pub use self::load::*;
 pub use self::schedule_file::load_schedule;
 pub use self::schema::*;
-pub use self::stored_settings::{is_compared, public_settings};
+pub use self::stored_settings::{is_compared, redact_settings};

@@ -5,16 +5,16 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::DrillText;
-use super::faults::read_short_form;
-use super::known_keys::check_keys;
+use super::DrillFileText;
+use super::faults::read_reboots;
+use super::known_keys::refuse_unknown;
 use crate::config::{
     AnyDuration, As, Count, DrillFileError, Field, InvalidValue, KeyError, NonEmptyText,
     RollbackAt, Timeout, ValueOrigin, YamlNode, YamlValue, invalid_text, parse_percent, schema_of,
     text_schema, text_value,
 };
 use crate::drill::{Drill, Schedule};
-use crate::faults::{ConfiguredFault, MOST_IN_A_ROUND, check_duration, reboot};
+use crate::faults::{ConfiguredFault, MOST_IN_A_ROUND, check_fault_duration, reboot};
 use crate::journal::{Direction, SchedulePoint, ScheduledFault};
 
 #[derive(Deserialize, JsonSchema)]
@@ -23,7 +23,7 @@ struct ScheduleFile {
     hop: Option<usize>,
     rollback: Option<RollbackPoint>,
     /// Write `faults: []` for none.
-    faults: Vec<Entry>,
+    faults: Vec<ScheduleFileEntry>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,7 +34,7 @@ struct RollbackPoint {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Entry {
+struct ScheduleFileEntry {
     /// It is `reboot`, or the name of one of the drill's faults.
     #[serde(with = "As::<NonEmptyText>")]
     name: String,
@@ -42,7 +42,7 @@ struct Entry {
     mode: Option<String>,
     #[serde(default, with = "As::<Option<NonEmptyText>>")]
     node: Option<String>,
-    during: Option<Leg>,
+    during: Option<ScheduleFileLeg>,
     #[serde(default, with = "As::<Option<Share>>")]
     at: Option<u8>,
     #[serde(default, with = "As::<AnyDuration>")]
@@ -53,14 +53,14 @@ struct Entry {
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum Leg {
+enum ScheduleFileLeg {
     Upgrade,
     Rollback,
 }
 
-text_value!(Share: u8, parse_share, Clone::clone, text_schema());
+text_value!(Share: u8, parse_progress_percent, Clone::clone, text_schema());
 
-fn parse_share(text: &str) -> Result<u8, InvalidValue> {
+fn parse_progress_percent(text: &str) -> Result<u8, InvalidValue> {
     if matches!(text.trim_end_matches(['%', ' ']), "0" | "0.0") {
         return Ok(0);
     }
@@ -69,14 +69,14 @@ fn parse_share(text: &str) -> Result<u8, InvalidValue> {
 }
 
 /// Also gives the drill `reboots` with its defaults, if only the schedule has any.
-pub fn load_schedule(file: DrillText, drill: &mut Drill) -> Result<Schedule, DrillFileError> {
+pub fn load_schedule(file: DrillFileText, drill: &mut Drill) -> Result<Schedule, DrillFileError> {
     let text = file.text.trim_start_matches('\u{feff}');
     let root = YamlNode::parse(text, "schedule", "`faults`");
-    root.and_then(|root| read(&Field::root(&root), drill))
+    root.and_then(|root| read_schedule(&Field::root(&root), drill))
         .map_err(|error| DrillFileError::new(error, file.name, text))
 }
 
-fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
+fn read_schedule(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
     if let Some(field) = ["apiVersion", "upgrade", "name"].iter().find_map(|key| root.get(key)) {
         let fix =
             "give the schedule.yaml from a run's output folder, which has `rollback` and `faults`";
@@ -88,7 +88,7 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
         return Err(list
             .refuse(format!("a round has at most {MOST_IN_A_ROUND} faults"), "shorten the list"));
     }
-    check_keys(root, &schema, &schema)?;
+    refuse_unknown(root, &schema, &schema)?;
     let file: ScheduleFile = root.read()?;
     let hop = file.hop.map_or(0, |hop| hop - 1);
     let hops = drill.hops();
@@ -101,7 +101,7 @@ fn read(root: &Field, drill: &mut Drill) -> Result<Schedule, KeyError> {
     let rolls_back = rollback_at.is_some() || drill.rollback_at().is_some();
     let mut faults: Vec<ScheduledFault> = Vec::new();
     for (entry, field) in file.faults.into_iter().zip(list.items().unwrap_or_default()) {
-        let point = read_point(&entry, &field, drill, rolls_back)?;
+        let point = read_schedule_point(&entry, &field, drill, rolls_back)?;
         if point.during == Direction::Upgrade
             && faults.last().is_some_and(|before| before.point.during != point.during)
         {
@@ -125,14 +125,14 @@ fn read_rollback_point(
             field.refuse("a drill of faults alone has nothing to roll back", "remove `rollback`")
         );
     };
-    if let Some(missing) = target.missing_for_rollback() {
+    if let Some(missing) = target.rollback_config_error() {
         return Err(field.locate(missing));
     }
     let field = field.key("at");
     match at {
         RollbackAt::Percent(_) => Ok(at),
         RollbackAt::Component(name) => target
-            .component_named(&name)
+            .resolve_component_name(&name)
             .map(RollbackAt::Component)
             .map_err(|invalid| field.locate(invalid)),
         RollbackAt::Random | RollbackAt::Sweep => {
@@ -141,8 +141,8 @@ fn read_rollback_point(
     }
 }
 
-fn read_point(
-    entry: &Entry,
+fn read_schedule_point(
+    entry: &ScheduleFileEntry,
     field: &Field,
     drill: &Drill,
     rolls_back: bool,
@@ -153,52 +153,52 @@ fn read_point(
             .refuse("a drill of faults alone has no upgrade", "remove it, and give only `after`"));
     }
     let (during, start) = match entry.during {
-        Some(Leg::Rollback) if !rolls_back => {
+        Some(ScheduleFileLeg::Rollback) if !rolls_back => {
             let cause = "neither the schedule nor the drill has a rollback";
             return Err(field.key("during").refuse(cause, "add `rollback: {at: 50%}`"));
         }
-        Some(Leg::Rollback) => (Direction::Rollback, 100),
-        Some(Leg::Upgrade) | None => (Direction::Upgrade, 0),
+        Some(ScheduleFileLeg::Rollback) => (Direction::Rollback, 100),
+        Some(ScheduleFileLeg::Upgrade) | None => (Direction::Upgrade, 0),
     };
     let after_millis = u64::try_from(entry.after.as_millis()).unwrap_or(u64::MAX);
     Ok(SchedulePoint { during, at: entry.at.unwrap_or(start), after_millis })
 }
 
-fn fault_named(name: &str, field: &Field, drill: &mut Drill) -> Result<ConfiguredFault, KeyError> {
+fn find_or_add(name: &str, field: &Field, drill: &mut Drill) -> Result<ConfiguredFault, KeyError> {
     let mut names = Vec::from_iter(drill.faults.iter().map(|fault| fault.name.as_str()));
     // A schedule may use `reboots:` with its defaults, without the drill having it.
     if !names.contains(&reboot::KIND.name) {
         names.push(reboot::KIND.name);
     }
-    let name = field.choose(name, &names)?.to_owned();
+    let name = field.read_choice(name, &names)?.to_owned();
     if let Some(fault) = drill.faults.iter().find(|fault| fault.name == name) {
         return Ok(fault.clone());
     }
     let defaults =
         YamlNode { value: YamlValue::Map(Vec::new()), origin: ValueOrigin::Flag("--schedule") };
-    let fault = read_short_form(&Field::root(&defaults), drill, drill.target.as_deref())?;
+    let fault = read_reboots(&Field::root(&defaults), drill, drill.target.as_deref())?;
     drill.faults.push(fault.clone());
     Ok(fault)
 }
 
 /// All of it but its point.
 fn read_fault_entry(
-    entry: Entry,
+    entry: ScheduleFileEntry,
     field: &Field,
     drill: &mut Drill,
 ) -> Result<ScheduledFault, KeyError> {
-    let fault = fault_named(&entry.name, &field.key("name"), drill)?;
+    let fault = find_or_add(&entry.name, &field.key("name"), drill)?;
     let stray = |key| {
         field.key(key).refuse(format!("{} takes no `{key}`", fault.labels().noun), "remove it")
     };
     let mode = match entry.mode {
         None => None,
         Some(_) if fault.kind.modes.is_empty() => return Err(stray("mode")),
-        Some(mode) => Some(field.key("mode").choose(&mode, fault.kind.modes)?.to_owned()),
+        Some(mode) => Some(field.key("mode").read_choice(&mode, fault.kind.modes)?.to_owned()),
     };
     match entry.duration {
         Some(_) if fault.action.duration().is_none() => return Err(stray("duration")),
-        Some(duration) => check_duration(duration, field)?,
+        Some(duration) => check_fault_duration(duration, field)?,
         None => {}
     }
     let seconds = entry.duration.map(|duration| duration.as_secs_f64().round() as u64);

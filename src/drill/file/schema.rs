@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{checks, faults};
 use crate::checks::CHECKS;
 use crate::config::{
-    As, DrillSettings, InvalidValue, add_keys, choice_schema, invalid, parse_choice, quoted,
+    As, DrillSettings, InvalidValue, choice_schema, invalid, merge_schema, parse_choice, quoted,
     schema_of, text_value,
 };
 use crate::targets::TARGETS;
@@ -40,14 +40,14 @@ fn require_exactly(text: &str, expected: &str) -> Result<(), InvalidValue> {
 /// Rules that span keys are left to `load`.
 pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
     let mut root = schema_of::<DrillSettings>();
-    add_keys(&mut root, schema_of::<DrillTypeMeta>());
+    merge_schema(&mut root, schema_of::<DrillTypeMeta>());
     for kind in CHECKS.iter().filter(|kind| !kind.is_listed) {
-        add_keys(&mut root, (kind.schema)());
+        merge_schema(&mut root, (kind.schema)());
     }
     root["properties"]["checks"] = checks::schema();
     faults::add_to_schema(&mut root);
     let upgrade = &mut root["properties"]["upgrade"];
-    TARGETS.iter().for_each(|kind| add_keys(upgrade, (kind.schema)()));
+    TARGETS.iter().for_each(|kind| merge_schema(upgrade, (kind.schema)()));
     let keys = || TARGETS.iter().map(|kind| kind.key);
     let pairs = keys()
         .flat_map(|a| keys().filter(move |b| a < *b).map(move |b| json!({"required": [a, b]})));

@@ -49,7 +49,7 @@ impl Drill {
     }
 
     /// Those of `stored_settings` that may hold a password, and so are not stored as they are.
-    pub fn hidden_settings(&self) -> BTreeMap<String, String> {
+    pub fn secret_settings(&self) -> BTreeMap<String, String> {
         let mut settings = self.stored_settings();
         settings.retain(|key, value| {
             is_compared(key) && key != SCHEDULE && without_digests(value) != *value
@@ -61,7 +61,7 @@ impl Drill {
     pub fn settings_before_format_3(&self) -> BTreeMap<String, String> {
         let mut drill = self.clone();
         drill.settings.upgrade.on_failure.get_or_insert(OnFailure::Leave);
-        format2::respell_settings(drill.stored_settings())
+        format2::settings_in_old_format(drill.stored_settings())
     }
 }
 
@@ -71,7 +71,7 @@ pub fn is_compared(key: &str) -> bool {
 }
 
 /// The settings as a file or the checkpoint may hold them.
-pub fn public_settings(mut settings: BTreeMap<String, String>) -> BTreeMap<String, String> {
+pub fn redact_settings(mut settings: BTreeMap<String, String>) -> BTreeMap<String, String> {
     for (_, value) in settings.iter_mut().filter(|(key, _)| *key != SCHEDULE) {
         *value = without_digests(value).into_owned();
     }

@@ -34,12 +34,12 @@ pub enum SuggestedUpgrade {
 }
 
 /// A value from the cluster, such that YAML reads it as that text.
-fn quoted(text: &str) -> Value {
+fn yaml_quoted(text: &str) -> Value {
     sanitize(text).into()
 }
 
-fn release(current: &str, offered: &[String]) -> String {
-    let to = offered.first().map_or(PLACEHOLDER.to_owned(), |best| quoted(best).to_string());
+fn release_yaml(current: &str, offered: &[String]) -> String {
+    let to = offered.first().map_or(PLACEHOLDER.to_owned(), |best| yaml_quoted(best).to_string());
     let about = match offered {
         [] => "it offers no update, so give a release image by digest".to_owned(),
         _ => sanitize(&format!("it offers {}", join_first(offered, 4, ", "))),
@@ -47,7 +47,7 @@ fn release(current: &str, offered: &[String]) -> String {
     format!("  # The cluster runs OpenShift {}, and {about}.\n  to: {to}\n", sanitize(current))
 }
 
-fn workload((id, object): &(WorkloadId, WorkloadObject)) -> String {
+fn workload_entry_yaml((id, object): &(WorkloadId, WorkloadObject)) -> String {
     let Some(container) = object.spec.template.spec.containers.first() else {
         return String::new();
     };
@@ -59,30 +59,30 @@ fn workload((id, object): &(WorkloadId, WorkloadObject)) -> String {
     format!(
         "    - kind: {:?}\n      namespace: {}\n      name: {}\n      # It runs {} now.\n      images: {{{}: {}}}\n      stage: 1\n",
         id.kind,
-        quoted(&id.namespace),
-        quoted(&id.name),
+        yaml_quoted(&id.namespace),
+        yaml_quoted(&id.name),
         sanitize(&container.image),
-        quoted(&container.name),
-        quoted(&format!("{repository}:{PLACEHOLDER}")),
+        yaml_quoted(&container.name),
+        yaml_quoted(&format!("{repository}:{PLACEHOLDER}")),
     )
 }
 
 impl SuggestedDrill {
-    fn shown(&self) -> impl Iterator<Item = &(WorkloadId, WorkloadObject)> {
+    fn shown_workloads(&self) -> impl Iterator<Item = &(WorkloadId, WorkloadObject)> {
         self.workloads.iter().take(MAX_WORKLOADS)
     }
 
-    fn upgrade(&self) -> String {
+    fn upgrade_yaml(&self) -> String {
         let limits = "  timeout: 20m # for the upgrade, and again for the rollback\n  settle: 2m # healthy for this long at the end\n  onFailure: rollback\n";
         match &self.upgrade {
-            SuggestedUpgrade::Release { current, offered } => release(current, offered),
+            SuggestedUpgrade::Release { current, offered } => release_yaml(current, offered),
             SuggestedUpgrade::Helm { namespace, release } => {
                 let mut metadata = self.workloads.iter().map(|(_, workload)| &workload.metadata);
                 let chart = metadata.find_map(|metadata| metadata.label("helm.sh/chart"));
                 let chart = chart
                     .map_or(String::new(), |chart| format!(" It has {} now.", sanitize(chart)));
-                let release = quoted(release);
-                let namespace = quoted(namespace);
+                let release = yaml_quoted(release);
+                let namespace = yaml_quoted(namespace);
                 format!(
                     "  helm:\n    release: {release}\n    namespace: {namespace}\n    # A path, a reference or a URL.{chart}\n    \
                      chart: {PLACEHOLDER}\n    # version: 2.0.0\n    # set: {{image.tag: \"2\"}}\n{limits}"
@@ -96,7 +96,7 @@ impl SuggestedDrill {
                 let more = self.workloads.len().checked_sub(MAX_WORKLOADS).filter(|more| *more > 0);
                 let more =
                     more.map(|more| format!(" The namespace has {more} more.")).unwrap_or_default();
-                let listed = String::from_iter(self.shown().map(workload));
+                let listed = String::from_iter(self.shown_workloads().map(workload_entry_yaml));
                 format!(
                     "  # Give each its new image, or remove it.{more}\n  workloads:\n{listed}{limits}"
                 )
@@ -104,8 +104,8 @@ impl SuggestedDrill {
         }
     }
 
-    fn rollback(&self) -> &'static str {
-        let pods = self.shown().map(|(_, workload)| {
+    fn rollback_point_yaml(&self) -> &'static str {
+        let pods = self.shown_workloads().map(|(_, workload)| {
             u64::from(workload.spec.replicas.unwrap_or(workload.status.replicas))
         });
         match self.upgrade {
@@ -115,7 +115,7 @@ impl SuggestedDrill {
         }
     }
 
-    fn faults(&self) -> String {
+    fn faults_yaml(&self) -> String {
         let why = match self.voters {
             0 => "No master is visible".to_owned(),
             few => format!("With {few} etcd member(s), a reboot of a master would lose quorum"),
@@ -127,21 +127,21 @@ impl SuggestedDrill {
             _ if self.voters >= 3 => "reboots: # of a master\n  delay: 0s..5s # a rollout is over in minutes\n  max: 1\n".to_owned(),
             (_, Some((id, object))) => format!(
                 "# {why}, so this deletes a pod.\nfaults:\n  - kind: delete-pod\n    pods: {{namespace: {}, selector: {}}}\n    delay: 0s..5s\n    max: 1\n",
-                quoted(&id.namespace),
-                quoted(&object.spec.selector),
+                yaml_quoted(&id.namespace),
+                yaml_quoted(&object.spec.selector),
             ),
             (_, None) => format!("# {why}. To reboot workers:\n# reboots: {{selector: node-role.kubernetes.io/worker}}\n"),
         }
     }
 
-    pub fn text(&self) -> String {
+    pub fn to_yaml(&self) -> String {
         let restored = self.workloads.first().map(|(id, _)| {
             format!(
                 "  - kind: restored # all is as it was after the rollback\n    namespaces: [{}]\n",
-                quoted(&id.namespace)
+                yaml_quoted(&id.namespace)
             )
         });
-        let upgrade = self.upgrade();
+        let upgrade = self.upgrade_yaml();
         let first = if upgrade.contains(PLACEHOLDER) {
             format!("Replace each {PLACEHOLDER}, then see")
         } else {
@@ -155,9 +155,9 @@ impl SuggestedDrill {
              upgrade:\n{upgrade}\nrollback:\n  at: {}\n\n{}\n\
              checks:\n  - kind: consistency # no acknowledged write is lost\n{}",
             sanitize(&self.server),
-            quoted(&self.cluster_id),
-            self.rollback(),
-            self.faults(),
+            yaml_quoted(&self.cluster_id),
+            self.rollback_point_yaml(),
+            self.faults_yaml(),
             restored.unwrap_or_default(),
         )
     }

@@ -16,7 +16,7 @@ use crate::health::topology::Topology;
 use crate::journal::deadline::{describe_read_error, worst_read_error};
 use crate::journal::{
     ComponentStatus, Event, NodeState, Phase, Progress, RequestAnnotation, RequestState, Round,
-    Run, latest, latest_named,
+    Run, latest, latest_by_name,
 };
 use crate::platforms;
 use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus, track};
@@ -25,7 +25,7 @@ use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus, track};
 const BRIEF_READ_ERROR: Duration = Duration::from_secs(10);
 
 /// A request of ours that the cluster has and the journal lacks, whoever sent it and whenever.
-pub fn unrecorded_request(
+pub fn unrecorded_request_event(
     drill: &Drill,
     run: &Run,
     snapshot: &Snapshot,
@@ -38,14 +38,14 @@ pub fn unrecorded_request(
             && request.round == round.plan.number
             && Some(request.step) > known
     };
-    let mut next = drill.target.as_ref()?.first_request(snapshot, round, &is_new)?;
+    let mut next = drill.target.as_ref()?.find_stored_request(snapshot, round, &is_new)?;
     // Its sender's clock may have jumped, and the limits run from this time.
     next.requested_at = next.requested_at.min(now);
     Some(Event::Requested(Box::new(next)))
 }
 
 /// Changes that matter between rounds as well.
-pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event> {
+pub fn control_and_read_events(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event> {
     let mut events = Vec::new();
     if snapshot.has_read(&Source::own_config_map(CONTROL_MAP)) {
         let control = snapshot.first_object::<ConfigMap>(&Source::own_config_map(CONTROL_MAP));
@@ -67,7 +67,7 @@ pub fn run_changes(run: &Run, snapshot: &Snapshot, now: Timestamp) -> Vec<Event>
 }
 
 /// `journalled` is the status that was last given to this.
-pub fn round_changes(
+pub fn round_change_events(
     drill: &Drill,
     run: &Run,
     round: &Round,
@@ -79,7 +79,7 @@ pub fn round_changes(
     let mut events = Vec::from_iter(dropped);
     for (index, component) in status.components.iter().enumerate() {
         if !journalled.components.get(index).is_some_and(|known| Arc::ptr_eq(known, component))
-            && latest_named(&round.components, &component.name) != Some(component)
+            && latest_by_name(&round.components, &component.name) != Some(component)
         {
             events.push(Event::Component(ComponentStatus::clone(component)));
         }
@@ -98,22 +98,22 @@ pub fn round_changes(
         events.push(Event::Progress(progress));
     }
     for (workload, mix) in &status.pod_mixes {
-        if latest_named(&round.pod_mixes, workload) != Some(mix) {
+        if latest_by_name(&round.pod_mixes, workload) != Some(mix) {
             events.push(Event::PodMix { workload: workload.clone(), mix: *mix });
         }
     }
-    node_changes(round, snapshot, &mut events);
+    add_node_events(round, snapshot, &mut events);
     for fault in &drill.faults {
         let steps = faults::observe::observed_fault_events(fault, round, snapshot, status);
-        events.extend(steps.into_iter().map(|step| fault.event(step)));
+        events.extend(steps.into_iter().map(|step| fault.to_event(step)));
     }
-    leg_changes(run, round, snapshot, status, &mut events);
+    add_leg_events(run, round, snapshot, status, &mut events);
     events
 }
 
 /// How the nodes and kube-system have changed. They are followed between rounds too, so that the next
 /// one cannot begin with less.
-pub fn nodes_and_components_changed(run: &Run, snapshot: &Snapshot) -> Option<Event> {
+pub fn inventory_update_event(run: &Run, snapshot: &Snapshot) -> Option<Event> {
     let round = run.rounds.last().filter(|round| round.reset.is_none())?;
     let inventory = round.plan.inventory.as_ref()?;
     // New images remove nothing.
@@ -124,25 +124,25 @@ pub fn nodes_and_components_changed(run: &Run, snapshot: &Snapshot) -> Option<Ev
 }
 
 /// Changes to the inventory that the round's health is judged against.
-pub fn inventory_changes(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
+pub fn recovery_and_ready_pod_events(round: &Round, snapshot: &Snapshot) -> Vec<Event> {
     let Some(inventory) = round.plan.inventory.as_ref().filter(|_| snapshot.never_read().is_none())
     else {
         return Vec::new();
     };
-    let recovered = inventory::recovered_problems(snapshot, inventory).into_iter();
+    let recovered = inventory::recovered_problem_keys(snapshot, inventory).into_iter();
 
     let mut events: Vec<_> = recovered.map(|key| Event::Recovered { key }).collect();
 
-    if round.legs.last().is_some_and(|leg| leg.completed().is_some()) {
-        events.extend(settle::serving_pods(round, snapshot));
+    if round.legs.last().is_some_and(|leg| leg.completed_at().is_some()) {
+        events.extend(settle::ready_pod_count_events(round, snapshot));
     }
     events
 }
 
 /// Of the control plane, and whichever other nodes this round's faults have hit.
-fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
+fn add_node_events(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
     let mut nodes = Topology::from_snapshot(snapshot).nodes;
-    for name in round.hit_nodes() {
+    for name in round.nodes_hit_by_faults() {
         if !nodes.iter().any(|node| node.name() == name) {
             nodes.extend(snapshot.node(name));
         }
@@ -150,17 +150,17 @@ fn node_changes(round: &Round, snapshot: &Snapshot, events: &mut Vec<Event>) {
     for node in nodes {
         let name = node.name().to_owned();
         let boot_id = node.boot_id().to_owned();
-        let updater = platforms::node_updater(node).unwrap_or_default().to_owned();
+        let updater = platforms::node_update_tool(node).unwrap_or_default().to_owned();
         let ready = node.is_ready();
         let updating = !updater.is_empty();
         let state = NodeState { name, ready, updating, updater, boot_id };
-        if latest_named(&round.nodes, &state.name) != Some(&state) {
+        if latest_by_name(&round.nodes, &state.name) != Some(&state) {
             events.push(Event::Node(state));
         }
     }
 }
 
-fn leg_changes(
+fn add_leg_events(
     run: &Run,
     round: &Round,
     snapshot: &Snapshot,
@@ -205,7 +205,7 @@ fn leg_changes(
         Phase::AwaitingFault => "the outcome of the last fault".to_owned(),
         Phase::Settling if round.plan.inventory.is_none() => return,
         Phase::Settling => {
-            settle::add_health_changes(run, round, snapshot, status, events);
+            settle::add_health_events(run, round, snapshot, status, events);
             "an unbroken healthy period".to_owned()
         }
         Phase::Idle | Phase::Concluding | Phase::Finished => return,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Step;
-use super::inputs::describe_going_backwards;
+use super::inputs::describe_state_regression;
 use crate::checks::built_in::not_aborted;
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
@@ -32,7 +32,7 @@ pub struct BetweenRoundsInputs<'a> {
 impl BetweenRoundsInputs<'_> {
     pub fn next_step(&self) -> Step {
         let event = match rounds::next_round(self.drill, self.run, self.now, self.wall) {
-            NextRound::End => Event::RunEnded { check: self.check_that_ends_the_run() },
+            NextRound::End => Event::RunEnded { check: self.run_ending_result() },
             NextRound::Wait { reason, until, .. } if self.idle_since(reason).is_some() => {
                 return Step::Wait(until);
             }
@@ -47,23 +47,23 @@ impl BetweenRoundsInputs<'_> {
         self.run.idle.as_ref().filter(|idle| idle.value.0 == reason).map(|idle| idle.at)
     }
 
-    fn needs_rendering(&self) -> bool {
+    fn needs_upgrade_preview(&self) -> bool {
         let last_ended = self.run.rounds.last().and_then(|round| round.ended);
         let is_fresh =
             |at| Some(at) > last_ended && self.run.elapsed(at, self.now) < MAX_RENDERING_AGE;
         let renders = self
             .drill
             .upgrade_programs()
-            .is_some_and(|programs| programs.next_query(&[]).is_some());
+            .is_some_and(|programs| programs.next_command(&[]).is_some());
         renders && !self.snapshot.rendered_at.is_some_and(is_fresh)
     }
 
     fn start_round_if_fit(&self, number: u64) -> Step {
         let Self { drill, run, snapshot, now, .. } = *self;
-        if self.needs_rendering() {
+        if self.needs_upgrade_preview() {
             return Step::Render;
         }
-        let inventory = preflight::inventory_for(drill, snapshot, run.rounds.last());
+        let inventory = preflight::take_round_inventory(drill, snapshot, run.rounds.last());
         let hop = hop_index(number, drill.hops());
         let mut problems = preflight::cluster_findings(drill, snapshot, &inventory, hop).problems;
         problems.extend(deadline::worst_read_error(snapshot).map(deadline::describe_read_error));
@@ -75,7 +75,7 @@ impl BetweenRoundsInputs<'_> {
             let plan = rounds::plan_round(drill, snapshot, run, number);
             return Step::Record(vec![Event::RoundStarted(Box::new(plan))]);
         }
-        let limit = rounds::wait_for_fit_cluster(drill);
+        let limit = rounds::fit_cluster_timeout(drill);
         let listed = join_first(&problems, 3, "; ");
         let Some(since) = self.idle_since(IdleReason::Unfit) else {
             let message = format!("a fit cluster: {listed}");
@@ -97,13 +97,13 @@ impl BetweenRoundsInputs<'_> {
     }
 
     /// For what ends a run between its rounds.
-    fn check_that_ends_the_run(&self) -> Option<CheckResult> {
+    fn run_ending_result(&self) -> Option<CheckResult> {
         if let Some(failure) = rounds::reset_failure(self.run) {
-            return Some(rounds::failed_reset(format!("`reset` {failure}")));
+            return Some(rounds::failed_reset_result(format!("`reset` {failure}")));
         }
         let judged = self.run.rounds.last().is_some_and(|round| round.failed(&CheckId::StateKept));
         if let Some(evidence) = self.run.went_backwards.as_ref().filter(|_| !judged) {
-            let why = describe_going_backwards(evidence);
+            let why = describe_state_regression(evidence);
             return Some(self.drill.check_result(CheckId::StateKept, Verdict::Fail, why));
         }
         self.run.aborted.then(|| not_aborted::aborted_result("the drill was aborted"))

@@ -25,14 +25,14 @@ impl StepInputs<'_> {
     }
 
     /// Records that the request was accepted, or reached its target.
-    pub(super) fn record_milestone(&self, leg: &RequestLeg) -> Option<Step> {
+    pub(super) fn record_accepted_or_reached(&self, leg: &RequestLeg) -> Option<Step> {
         let requested = leg.request.requested_at;
         let events = match self.status.request {
             RequestStatus::Working | RequestStatus::Failed(_) | RequestStatus::Reached(_)
                 if leg.accepted().is_none() =>
             {
                 let message = format!("{} was accepted", self.describe_goal(leg));
-                let check = self.check_event(CheckId::Accepted, Verdict::Pass, message);
+                let check = self.check_result_event(CheckId::Accepted, Verdict::Pass, message);
                 vec![check, Event::Accepted { to: self.status.to.clone() }]
             }
             RequestStatus::Reached(said) if leg.reached().is_none() => {
@@ -40,7 +40,7 @@ impl StepInputs<'_> {
                 let goal = self.describe_goal(leg);
                 let in_time = |kind, limit| {
                     let (result, message) = self.judge_timing(&goal, requested, limit, said);
-                    self.check_event(kind, result, message)
+                    self.check_result_event(kind, result, message)
                 };
                 let overdue = upgrade
                     .expect_within
@@ -66,14 +66,14 @@ impl StepInputs<'_> {
     ) -> (Verdict, String) {
         let Self { run, round, .. } = *self;
         let seen = run.elapsed(start, self.now);
-        let by_server = |end| between(round.server_time(start), end);
+        let by_server = |end| between(round.to_server_time(start), end);
         let took = match said {
             _ if between(start, self.now) <= limit => Some(seen),
             // Our clock jumped, or this machine slept. Pass only if the server's clock agrees.
-            _ if seen <= limit => Some(by_server(said.unwrap_or(round.server_time(self.now))))
+            _ if seen <= limit => Some(by_server(said.unwrap_or(round.to_server_time(self.now))))
                 .filter(|took| *took <= limit),
             Some(said) => Some(by_server(said)),
-            None => (run.elapsed(start, self.last_observed()) > limit).then_some(seen),
+            None => (run.elapsed(start, self.last_observed_time()) > limit).then_some(seen),
         };
         let within = took.map(|took| took <= limit);
         let limit = format_duration(limit);
@@ -90,7 +90,7 @@ impl StepInputs<'_> {
     }
 
     /// Now, unless a gap or an API outage has only just ended. What we see now may date from its start.
-    fn last_observed(&self) -> Timestamp {
+    fn last_observed_time(&self) -> Timestamp {
         let gaps = self.round.gaps.iter().map(|gap| (gap.to, gap.from));
         let outages = self.round.outages_of(API_PROBE_NEW);
         let outages = outages.map(|outage| (outage.to.unwrap_or(self.now), outage.from));
@@ -101,17 +101,17 @@ impl StepInputs<'_> {
         })
     }
 
-    pub(super) fn await_next_state(&self, leg: &RequestLeg) -> Step {
+    pub(super) fn await_leg_progress(&self, leg: &RequestLeg) -> Step {
         match &leg.state {
             RequestState::Sent { refusal } => self.await_acceptance(leg, refusal.as_ref()),
-            RequestState::InProgress { .. } => self.await_target(leg),
+            RequestState::InProgress { .. } => self.await_target_version(leg),
             // After interference the cluster cannot match its inventory, so skip the settle period.
-            _ if self.round.was_interfered_with() => self.conclude(),
+            _ if self.round.was_interfered_with() => self.conclude_round(),
             RequestState::UpdatingPools { reached, pools, .. } => {
-                self.await_pools(*reached, *pools)
+                self.await_node_pools(*reached, *pools)
             }
             RequestState::RolledOut { settle, .. } => {
-                self.follow_settle_period(settle, &self.describe_goal(leg))
+                self.step_for_settle_period(settle, &self.describe_goal(leg))
             }
         }
     }
@@ -132,26 +132,26 @@ impl StepInputs<'_> {
         };
         self.after_deadline(limit, CheckId::Accepted, || {
             if withdrawable {
-                return self.withdraw(leg, why);
+                return self.withdraw_refused_upgrade(leg, why);
             }
             // Withdrawing a rollback would start the upgrade again.
             self.fail(CheckId::Accepted, format!("{why} (the request stands)"))
         })
     }
 
-    fn await_target(&self, leg: &RequestLeg) -> Step {
+    fn await_target_version(&self, leg: &RequestLeg) -> Step {
         let goal = self.describe_goal(leg);
         let timeout = self.drill.upgrade.timeout;
         if let RequestStatus::Failed(why) = &self.status.request {
             return self.fail(CheckId::Completed, format!("{goal} failed: {why}"));
         }
-        if let Some(step) = self.await_upgrade_without_program(leg) {
+        if let Some(step) = self.await_orphaned_upgrade(leg) {
             return step;
         }
         let requested = leg.request.requested_at;
         let limit = self.run.deadline_after(requested, timeout);
         // What moved in a gap may not have been recorded, so the time starts again after one.
-        let moved = stall::last_movement(self.round, requested);
+        let moved = stall::last_movement_time(self.round, requested);
         let stalls_at = |stall| self.run.deadline_after(moved.max(self.run.resumed), stall);
         let stall = self.drill.upgrade.stall_timeout.filter(|stall| stalls_at(*stall) < limit);
         self.after_deadline(stall.map_or(limit, stalls_at), CheckId::Completed, || {
@@ -160,7 +160,7 @@ impl StepInputs<'_> {
                 format!("{goal} has stalled: nothing has moved for {stall}, since {moved}")
             } else {
                 let timeout = format_duration(timeout);
-                let moved = format_time(self.round.last_progress_since(requested));
+                let moved = format_time(self.round.last_progress_time(requested));
                 format!("{goal} did not complete within {timeout}, and last moved at {moved}")
             };
             let message = format!("{headline}: {}", self.status.describe_pending());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::inputs::describe_going_backwards;
+use super::inputs::describe_state_regression;
 use super::{Step, StepInputs};
 use crate::checks::built_in::rollback_point;
 use crate::cluster::effect::Write;
@@ -21,21 +21,21 @@ const MAX_REPLICA_LAG: Duration = Duration::from_secs(45);
 impl StepInputs<'_> {
     pub fn next_step(&self) -> Step {
         let round = self.round;
-        let step = self.decide();
-        let leads_back = step.says_the_rollback_is_due() || matches!(step, Step::Reverse(_));
+        let step = self.decide_round_step();
+        let leads_back = step.records_rollback_due() || matches!(step, Step::Reverse(_));
         // A round that began in format 1 has no inventory. Only a rollback may go before it is taken.
         if round.plan.inventory.is_some() || leads_back || round.halted.is_some() {
             return step;
         }
         self.after_deadline(self.run.resumed, CheckId::Completed, || {
-            let inventory = preflight::late_inventory(self.drill, self.snapshot, round);
+            let inventory = preflight::inventory_on_resume(self.drill, self.snapshot, round);
             Step::Record(vec![Event::InventoryTaken(Box::new(inventory))])
         })
     }
 
-    fn decide(&self) -> Step {
+    fn decide_round_step(&self) -> Step {
         let round = self.round;
-        if let Some(failure) = self.unrecorded_failure() {
+        if let Some(failure) = self.record_pending_failure() {
             return failure;
         }
         let interference = match &self.status.request {
@@ -49,13 +49,13 @@ impl StepInputs<'_> {
             (Some(Leg::Request(leg)), _) if leg.request.direction == Direction::Withdrawal => {
                 self.conclude_withdrawal(leg)
             }
-            (Some(Leg::Request(leg)), _) if is_running && self.reads_a_stale_copy(leg) => {
-                self.await_a_current_copy(leg)
+            (Some(Leg::Request(leg)), _) if is_running && self.is_snapshot_before_request(leg) => {
+                self.await_request_in_snapshot(leg)
             }
             (_, Some(change)) if is_running => self.fail(CheckId::TargetKept, change),
-            (Some(Leg::Request(leg)), _) => self.follow_request(leg),
-            (Some(Leg::FaultsAlone(leg)), _) => self.follow_faults_alone(leg),
-            (None, _) if round.halted.is_some() => self.conclude(),
+            (Some(Leg::Request(leg)), _) => self.step_for_request_leg(leg),
+            (Some(Leg::FaultsAlone(leg)), _) => self.step_for_faults_alone(leg),
+            (None, _) if round.halted.is_some() => self.conclude_round(),
             (None, _) if let Some(aborted) = round.aborted => {
                 self.await_unanswered_request(aborted)
             }
@@ -69,26 +69,26 @@ impl StepInputs<'_> {
         match self.round.next_planned_leg() {
             Some(PlannedLeg::Upgrade) => self.request_upgrade(LegNumber::UPGRADE),
             Some(PlannedLeg::FaultsAlone) => {
-                self.unless_blocked_too_long(Step::BeginInJournal(Event::FaultsBegan))
+                self.step_or_write_timeout(Step::BeginInJournal(Event::FaultsBegan))
             }
             // The checks see the cluster as the rollback left it, and again after the retry.
             Some(PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => {
-                self.end_checks().unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY))
+                self.end_checks_if_due().unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY))
             }
             // A rollback waits for no leg to end, so `rollback_cause` begins it.
-            Some(PlannedLeg::Rollback | PlannedLeg::Retry) | None => self.conclude(),
+            Some(PlannedLeg::Rollback | PlannedLeg::Retry) | None => self.conclude_round(),
         }
     }
 
     /// Fails the check for a failure that the journal already holds, if that has not been done.
-    fn unrecorded_failure(&self) -> Option<Step> {
+    fn record_pending_failure(&self) -> Option<Step> {
         let round = self.round;
         if let Some(evidence) = &self.run.went_backwards
             && !round.failed(&CheckId::StateKept)
         {
-            return Some(self.fail(CheckId::StateKept, describe_going_backwards(evidence)));
+            return Some(self.fail(CheckId::StateKept, describe_state_regression(evidence)));
         }
-        if let Some(failure) = self.upgrade_program_failure() {
+        if let Some(failure) = self.record_program_failure() {
             return Some(failure);
         }
         let record = round.unrecovered_fault()?;
@@ -98,7 +98,7 @@ impl StepInputs<'_> {
             Some(fault) => {
                 let labels = fault.labels();
                 let message = format!("{node} did not come back from {}: {detail}", labels.noun);
-                labels.recovered.result(Verdict::Fail, message)
+                labels.recovered.into_check_result(Verdict::Fail, message)
             }
             None => {
                 let message = format!("{node} could not be observed: {detail}");
@@ -108,13 +108,13 @@ impl StepInputs<'_> {
         (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
     }
 
-    fn reads_a_stale_copy(&self, leg: &RequestLeg) -> bool {
+    fn is_snapshot_before_request(&self, leg: &RequestLeg) -> bool {
         let mut objects =
-            self.drill.target.iter().flat_map(|target| target.request_objects(self.snapshot));
+            self.drill.target.iter().flat_map(|target| target.annotated_objects(self.snapshot));
         objects.any(|object| leg.request.is_newer_than(object))
     }
 
-    fn await_a_current_copy(&self, leg: &RequestLeg) -> Step {
+    fn await_request_in_snapshot(&self, leg: &RequestLeg) -> Step {
         let limit = self
             .run
             .deadline_after(leg.request.requested_at.max(self.run.resumed), MAX_REPLICA_LAG);
@@ -124,49 +124,49 @@ impl StepInputs<'_> {
         })
     }
 
-    fn follow_request(&self, leg: &RequestLeg) -> Step {
+    fn step_for_request_leg(&self, leg: &RequestLeg) -> Step {
         let round = self.round;
         let taken_over = matches!(self.status.request, RequestStatus::TakenOver(_));
         let halted = round.halted.is_some() || taken_over;
         let writable = ![CheckId::Accepted, CheckId::Access].iter().any(|id| round.failed(id));
         if let Some(due) = &leg.rollback_due {
             if taken_over || halted && !writable {
-                return self.conclude();
+                return self.conclude_round();
             }
             return self.request_rollback(leg, due.value);
         }
-        if let Some(result) = rollback_point::newly_earned_result(round, self.status, self.now) {
+        if let Some(result) = rollback_point::judge_running_rollback(round, self.status, self.now) {
             return Step::Record(vec![Event::Checked(result)]);
         }
-        if let Some(milestone) = self.record_milestone(leg).filter(|_| !halted) {
+        if let Some(milestone) = self.record_accepted_or_reached(leg).filter(|_| !halted) {
             return milestone;
         }
-        if let Some(cause) = self.rollback_cause(leg).filter(|_| !taken_over) {
+        if let Some(cause) = self.due_rollback_cause(leg).filter(|_| !taken_over) {
             return Step::Record(vec![Event::RollbackDue { cause }]);
         }
         if halted {
             // A stage that cannot come back is no reason to leave the earlier ones upgraded.
             return match self.status.remaining_rollback.clone().filter(|_| writable) {
-                Some(write) => self.unless_blocked_too_long(Step::Reverse(write)),
-                None => self.conclude(),
+                Some(write) => self.step_or_write_timeout(Step::Reverse(write)),
+                None => self.conclude_round(),
             };
         }
-        match (self.await_next_state(leg), self.status.next_write.clone()) {
+        match (self.await_leg_progress(leg), self.status.next_write.clone()) {
             (Step::Wait(_), Some(write)) if leg.request.direction == Direction::Upgrade => {
-                self.unless_blocked_too_long(Step::Advance(write))
+                self.step_or_write_timeout(Step::Advance(write))
             }
             (Step::Wait(until), Some(write @ Write::Delete { .. }))
                 if track::is_tracked(&round.plan) =>
             {
-                self.help_stuck_rollback(leg, write, until)
+                self.delete_pod_blocking_rollback(leg, write, until)
             }
-            (Step::Wait(_), Some(write)) => self.unless_blocked_too_long(Step::Reverse(write)),
+            (Step::Wait(_), Some(write)) => self.step_or_write_timeout(Step::Reverse(write)),
             (step, _) => step,
         }
     }
 
     /// Why the rollback is due now, if it is.
-    fn rollback_cause(&self, leg: &RequestLeg) -> Option<RollbackCause> {
+    fn due_rollback_cause(&self, leg: &RequestLeg) -> Option<RollbackCause> {
         let Self { drill, round, .. } = *self;
         if leg.request.direction != Direction::Upgrade {
             return None;
@@ -192,7 +192,7 @@ impl StepInputs<'_> {
         let is_breached = |probe: &Probe| round.failed(&CheckId::Budget(probe.name.clone()));
         let over_budget =
             drill.probes.iter().any(is_breached) || has_failed_check && !round.checks_ended;
-        if leg.request.step == LegNumber::UPGRADE && self.trigger_is_met() {
+        if leg.request.step == LegNumber::UPGRADE && self.is_rollback_point_reached() {
             Some(RollbackCause::Planned)
         } else if failed && drill.on_failure() == OnFailure::Rollback {
             Some(RollbackCause::Failure)
@@ -205,7 +205,7 @@ impl StepInputs<'_> {
         }
     }
 
-    fn trigger_is_met(&self) -> bool {
+    fn is_rollback_point_reached(&self) -> bool {
         let status = self.status;
         match &self.round.plan.rollback_at {
             None => false,

@@ -20,7 +20,7 @@ const WITHOUT_A_CAUSE: Duration = Duration::from_secs(600);
 
 impl StepInputs<'_> {
     /// `otherwise` is when the leg's own wait ends.
-    pub(super) fn help_stuck_rollback(
+    pub(super) fn delete_pod_blocking_rollback(
         &self,
         leg: &RequestLeg,
         deletion: Write,
@@ -32,10 +32,11 @@ impl StepInputs<'_> {
             "the rollback left pod {namespace}/{pod} unready on the new version, which blocks its \
              StatefulSet, so upheaval deletes that pod"
         );
-        let Some(failure) = CheckResult::unrecorded_help(&help, &self.round.checks) else {
+        let Some(failure) = CheckResult::help_failure_if_unrecorded(&help, &self.round.checks)
+        else {
             return Step::Begin(deletion);
         };
-        let due = self.time_to_help(leg, namespace, pod);
+        let due = self.pod_deletion_time(leg, namespace, pod);
         match deadline::deadline_status(due, self.run, self.snapshot, self.now) {
             DeadlineStatus::Ahead(due) => {
                 Step::Wait(Some(otherwise.map_or(due, |end| end.min(due))))
@@ -46,7 +47,7 @@ impl StepInputs<'_> {
         }
     }
 
-    fn time_to_help(&self, leg: &RequestLeg, namespace: &str, pod: &str) -> Timestamp {
+    fn pod_deletion_time(&self, leg: &RequestLeg, namespace: &str, pod: &str) -> Timestamp {
         let Self { run, round, now, .. } = *self;
         let timeout = self.drill.upgrade.timeout;
         let requested = leg.request.requested_at;
@@ -59,7 +60,7 @@ impl StepInputs<'_> {
 
         let fault_ended = round.faults.last().map(|fault| fault.ended_at().unwrap_or(now));
         let outage_ended = round.last_outage(API_PROBE_NEW).map(|outage| outage.to.unwrap_or(now));
-        let moved = stall::last_movement(round, requested).max(run.resumed);
+        let moved = stall::last_movement_time(round, requested).max(run.resumed);
         let quiet_since = fault_ended.into_iter().chain(outage_ended).fold(moved, Timestamp::max);
         // Faults may follow one another to the end, and the cluster still has to come back in time.
         run.deadline_after(quiet_since, patience)

@@ -35,7 +35,7 @@ pub enum Step {
 }
 
 impl Step {
-    pub fn says_the_rollback_is_due(&self) -> bool {
+    pub fn records_rollback_due(&self) -> bool {
         matches!(self, Self::Record(events) if matches!(events[..], [Event::RollbackDue { .. }]))
     }
 }
@@ -69,7 +69,7 @@ pub enum WriteFailure {
 }
 
 impl StepInputs<'_> {
-    pub(super) fn check_event(
+    pub(super) fn check_result_event(
         &self,
         id: CheckId,
         result: Verdict,
@@ -79,11 +79,11 @@ impl StepInputs<'_> {
     }
 
     pub(super) fn fail(&self, id: CheckId, message: impl AsRef<str>) -> Step {
-        Step::Record(vec![self.check_event(id, Verdict::Fail, message)])
+        Step::Record(vec![self.check_result_event(id, Verdict::Fail, message)])
     }
 
-    pub(super) fn inconclusive(&self, id: CheckId, message: impl AsRef<str>) -> Step {
-        Step::Record(vec![self.check_event(id, Verdict::Inconclusive, message)])
+    pub(super) fn record_inconclusive(&self, id: CheckId, message: impl AsRef<str>) -> Step {
+        Step::Record(vec![self.check_result_event(id, Verdict::Inconclusive, message)])
     }
 
     /// Waits for `limit`, reads the cluster once it has passed, and only then takes the step `passed`. If
@@ -104,7 +104,7 @@ impl StepInputs<'_> {
     }
 }
 
-pub(super) fn describe_going_backwards(evidence: &str) -> String {
+pub(super) fn describe_state_regression(evidence: &str) -> String {
     format!(
         "the cluster's state went backwards, as when etcd is restored from a snapshot: {evidence}"
     )

@@ -19,17 +19,17 @@ const NEAR_TROUBLE: Duration = Duration::from_secs(30);
 
 impl StepInputs<'_> {
     fn program_name(&self, leg: &RequestLeg) -> Option<String> {
-        Some(self.drill.upgrade_programs()?.name(leg.request.direction))
+        Some(self.drill.upgrade_programs()?.display_name(leg.request.direction))
     }
 
     /// It fails the round even if the rollback fell due at the same moment.
-    pub(super) fn upgrade_program_failure(&self) -> Option<Step> {
+    pub(super) fn record_program_failure(&self) -> Option<Step> {
         let leg = self.round.request_legs().next().filter(|leg| leg.accepted().is_some())?;
         let end = &leg.program.as_ref()?.end.as_ref()?.value;
         // The cluster is not to blame for that. But what is tracked cannot show what the program left undone.
         if end.was_killed && self.round.check(&CheckId::NotCutShort).is_none() {
             let message = format!("{} was killed: it {}", self.program_name(leg)?, end.detail);
-            return Some(self.inconclusive(CheckId::NotCutShort, message));
+            return Some(self.record_inconclusive(CheckId::NotCutShort, message));
         }
         let failure = &leg.program_failure.as_ref()?.value;
         let message =
@@ -38,7 +38,7 @@ impl StepInputs<'_> {
     }
 
     /// If the upgrade's program was cut short, a standstill is our doing and not the cluster's.
-    pub(super) fn await_upgrade_without_program(&self, leg: &RequestLeg) -> Option<Step> {
+    pub(super) fn await_orphaned_upgrade(&self, leg: &RequestLeg) -> Option<Step> {
         let name =
             self.program_name(leg).filter(|_| leg.request.direction == Direction::Upgrade)?;
         let run = self.run;
@@ -57,7 +57,7 @@ impl StepInputs<'_> {
         let in_mid_change = self.status.components.iter().any(|component| component.updating);
         let patience =
             if in_mid_change { STANDSTILL_IN_MID_CHANGE } else { STANDSTILL }.min(timeout / 4);
-        let moved = self.round.last_progress_since(since);
+        let moved = self.round.last_progress_time(since);
         let limit = run
             .deadline_after(moved.max(run.resumed), patience)
             .min(run.deadline_after(requested, timeout));
@@ -69,19 +69,19 @@ impl StepInputs<'_> {
                 .map_or("", |_| ", with no `undo` to take it back");
             let message =
                 format!("{name} {detail}, and the upgrade went no further for {stood}{left}");
-            self.inconclusive(CheckId::NotCutShort, message)
+            self.record_inconclusive(CheckId::NotCutShort, message)
         }))
     }
 
     /// A round does not end while a program runs, or while the rollback's is still worth repeating.
-    pub(super) fn finish_programs(&self) -> Option<Step> {
+    pub(super) fn await_and_judge_programs(&self) -> Option<Step> {
         let Self { drill, run, round, status, now, .. } = *self;
         let programs = ProgramInputs { drill, run, round, status, now };
         let leg = round.last_request_leg()?;
         let name = self.program_name(leg)?;
-        let limit = programs.undo_limit(leg);
+        let limit = programs.undo_deadline(leg);
         let message = match programs.owes_undo(leg) {
-            _ if programs.unfinished_program().is_some() || programs.review_is_due() => {
+            _ if programs.unfinished_program().is_some() || programs.is_record_review_due() => {
                 return Some(Step::Wait(None));
             }
             true if now < limit => return Some(Step::Wait(Some(limit))),
@@ -99,7 +99,7 @@ impl StepInputs<'_> {
     /// This is judged at the end, since an outage may be recorded after the failure that it caused.
     fn unexcused_undo_failure<'a>(&self, leg: &'a RequestLeg) -> Option<&'a str> {
         let round = self.round;
-        let must_work = self.drill.upgrade_programs()?.undo_must_work_at_once();
+        let must_work = self.drill.upgrade_programs()?.requires_first_undo_to_work();
         let failure = leg
             .program_failure
             .as_ref()

@@ -34,16 +34,16 @@ impl StepInputs<'_> {
         }
     }
 
-    fn request_step(&self, request: RequestAnnotation) -> Step {
+    fn step_to_send_request(&self, request: RequestAnnotation) -> Step {
         let Some(target) = self.drill.target.as_ref().filter(|target| target.programs().is_none())
         else {
             return self.request_by_program(request);
         };
         let as_step =
             if request.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
-        match target.request(self.drill, self.snapshot, self.round, request) {
-            Some(write) => self.unless_blocked_too_long(as_step(write)),
-            None if self.round.was_interfered_with() => self.conclude(),
+        match target.start_write(self.drill, self.snapshot, self.round, request) {
+            Some(write) => self.step_or_write_timeout(as_step(write)),
+            None if self.round.was_interfered_with() => self.conclude_round(),
             None => self.fail(CheckId::TargetKept, "the object to change no longer exists"),
         }
     }
@@ -52,21 +52,21 @@ impl StepInputs<'_> {
     fn request_by_program(&self, request: RequestAnnotation) -> Step {
         match request.direction {
             Direction::Upgrade => self
-                .unless_blocked_too_long(Step::BeginInJournal(Event::Requested(Box::new(request)))),
-            _ if self.drill.missing_for_rollback().is_some() => self.conclude(),
+                .step_or_write_timeout(Step::BeginInJournal(Event::Requested(Box::new(request)))),
+            _ if self.drill.missing_for_rollback().is_some() => self.conclude_round(),
             _ => Step::Record(vec![Event::Requested(Box::new(request))]),
         }
     }
 
     pub(super) fn request_upgrade(&self, step: LegNumber) -> Step {
-        self.request_step(self.new_annotation(step, Direction::Upgrade))
+        self.step_to_send_request(self.new_annotation(step, Direction::Upgrade))
     }
 
     /// A request that got no answer can still land, as long as nothing else changes its object. It
     /// would start an upgrade that nobody rolls back.
     pub(super) fn await_unanswered_request(&self, last_sent: Timestamp) -> Step {
         let limit = self.run.deadline_after(last_sent, MAX_WRITE_TIME);
-        self.after_deadline(limit, CheckId::Accepted, || self.conclude())
+        self.after_deadline(limit, CheckId::Accepted, || self.conclude_round())
     }
 
     pub(super) fn request_rollback(&self, upgrade: &RequestLeg, cause: RollbackCause) -> Step {
@@ -82,18 +82,18 @@ impl StepInputs<'_> {
             .extend(rollback_point::result_for_late_request(self.round, &details, self.now));
         let rollback = Some(details);
         let request = self.new_annotation(upgrade.request.step.next(), Direction::Rollback);
-        self.request_step(RequestAnnotation { rollback, ..request })
+        self.step_to_send_request(RequestAnnotation { rollback, ..request })
     }
 
     /// Left in place, a refused request would be retried and could start an upgrade days later.
-    pub(super) fn withdraw(&self, upgrade: &RequestLeg, why: String) -> Step {
+    pub(super) fn withdraw_refused_upgrade(&self, upgrade: &RequestLeg, why: String) -> Step {
         let request = self.new_annotation(upgrade.request.step.next(), Direction::Withdrawal);
-        self.request_step(RequestAnnotation { refusal: Some(why), ..request })
+        self.step_to_send_request(RequestAnnotation { refusal: Some(why), ..request })
     }
 
     pub(super) fn conclude_withdrawal(&self, leg: &RequestLeg) -> Step {
         if self.round.halted.is_some() {
-            return self.conclude();
+            return self.conclude_round();
         }
         let why = leg.request.refusal.as_deref().unwrap_or_default();
         self.fail(CheckId::Accepted, format!("{why} (the request has been withdrawn)"))
@@ -101,7 +101,7 @@ impl StepInputs<'_> {
 
     /// The step, unless its kind of write has failed for too long. Only failed attempts count, so a
     /// rollback is still tried however late a run is resumed.
-    pub(super) fn unless_blocked_too_long(&self, step: Step) -> Step {
+    pub(super) fn step_or_write_timeout(&self, step: Step) -> Step {
         let Some(WriteFailureStreak { since, failure, message }) = self.blocked else {
             return step;
         };

@@ -5,12 +5,18 @@ use jiff::Timestamp;
 use super::{Step, StepInputs};
 use crate::common::time::{format_duration, format_time};
 use crate::health::{self, inventory, nodes};
-use crate::journal::{CheckId, Event, Health, PoolProgress, SettlePeriod, Timestamped, Verdict};
+use crate::journal::{
+    CheckId, Event, Health, NodePoolProgress, SettlePeriod, Timestamped, Verdict,
+};
 use crate::targets::NodePoolsStatus;
 
 impl StepInputs<'_> {
     /// `poolTimeout` is for each node, since pools can have any number of them.
-    pub(super) fn await_pools(&self, reached: Timestamp, pools: Option<PoolProgress>) -> Step {
+    pub(super) fn await_node_pools(
+        &self,
+        reached: Timestamp,
+        pools: Option<NodePoolProgress>,
+    ) -> Step {
         let timeout = self.drill.upgrade.pool_timeout;
         let moved = pools.map_or(reached, |progress| progress.moved);
         match &self.status.pools {
@@ -25,7 +31,7 @@ impl StepInputs<'_> {
                         format_duration(timeout)
                     );
                 }
-                let check = self.check_event(CheckId::Pools, result, message);
+                let check = self.check_result_event(CheckId::Pools, result, message);
                 Step::Record(vec![check, Event::PoolsDone])
             }
             Some(NodePoolsStatus::Unfinished { why, .. }) => {
@@ -41,12 +47,12 @@ impl StepInputs<'_> {
     }
 
     /// `goal` names the leg that the period follows.
-    pub(super) fn follow_settle_period(&self, period: &SettlePeriod, goal: &str) -> Step {
+    pub(super) fn step_for_settle_period(&self, period: &SettlePeriod, goal: &str) -> Step {
         if self.round.fault_in_flight().is_some() {
             Step::Wait(None)
         } else if self.round.unrecovered_fault().is_some() {
-            self.conclude()
-        } else if period.settled().is_some() {
+            self.conclude_round()
+        } else if period.settled_at().is_some() {
             self.begin_next_leg()
         } else {
             self.await_healthy_period(period, goal)
@@ -84,7 +90,7 @@ impl StepInputs<'_> {
                 return self.after_deadline(first, CheckId::Settled, || {
                     let message =
                         format!("the cluster could not be watched for {settle} without a gap");
-                    self.inconclusive(CheckId::Settled, message)
+                    self.record_inconclusive(CheckId::Settled, message)
                 });
             }
         };
@@ -93,7 +99,7 @@ impl StepInputs<'_> {
             if let Some(why) =
                 problem.filter(|why| self.status.inconclusive_reason.as_ref() == Some(why))
             {
-                return self.inconclusive(CheckId::Settled, why);
+                return self.record_inconclusive(CheckId::Settled, why);
             }
             let message = format!("the cluster was never healthy for {settle} within {timeout}");
             self.fail(CheckId::Settled, format!("{message}: {why}"))
@@ -105,27 +111,27 @@ impl StepInputs<'_> {
         let upgrade = &self.drill.upgrade;
         let limit = self.run.deadline_after(end, upgrade.settle_timeout);
         self.after_deadline(end, CheckId::Settled, || {
-            if let Some(why) = health::unconfirmed(self.snapshot, self.round, end) {
+            if let Some(why) = health::describe_unsettled(self.snapshot, self.round, end) {
                 let timeout = format_duration(upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
                     self.fail(CheckId::Settled, format!("{timeout} after the settle period, {why}"))
                 });
             }
-            let vanished = self.round.plan.inventory.as_ref().and_then(nodes::inconclusive_reason);
+            let vanished = self.round.plan.inventory.as_ref().and_then(nodes::describe_vanished);
             if let Some(why) = self.status.unjudged.as_ref().or(vanished.as_ref()) {
                 return self.after_deadline(limit, CheckId::Settled, || {
-                    self.inconclusive(CheckId::Settled, why)
+                    self.record_inconclusive(CheckId::Settled, why)
                 });
             }
             if let Some(message) = &self.status.inconclusive_reason {
-                return self.inconclusive(CheckId::Settled, message);
+                return self.record_inconclusive(CheckId::Settled, message);
             }
             let message = format!("healthy for {} after {goal}", format_duration(upgrade.settle));
-            let changes = inventory::change_notes(self.snapshot, self.round);
+            let changes = inventory::describe_harmless_changes(self.snapshot, self.round);
             let notes = changes.into_iter().chain(self.status.notes.clone());
             let notes = notes.filter(|note| !self.round.notes.contains(note));
             let settled =
-                [self.check_event(CheckId::Settled, Verdict::Pass, message), Event::Settled];
+                [self.check_result_event(CheckId::Settled, Verdict::Pass, message), Event::Settled];
             Step::Record(notes.map(|message| Event::Noted { message }).chain(settled).collect())
         })
     }

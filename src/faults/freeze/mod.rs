@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::FaultKind;
-use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script, script};
+use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script_fault, script};
 use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
 
 pub static KIND: FaultKind = FaultKind {
     name: "freeze",
     ongoing: "freezing",
-    read: read_script::<Freeze>,
+    read: read_script_fault::<Freeze>,
     schema: schema_of::<ScriptFault<Freeze>>,
     proof: "a process that was seen stopped, then running",
     modes: &[],

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::FaultKind;
-use super::node_pod::FaultOrder;
-use super::node_script::{NodeScript, ScriptFault, read_script, script};
+use super::node_pod::FaultStartOrder;
+use super::node_script::{NodeScript, ScriptFault, read_script_fault, script};
 use crate::cluster::objects::Node;
 use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
 use crate::health::topology::Topology;
@@ -16,7 +16,7 @@ use crate::health::topology::Topology;
 pub static KIND: FaultKind = FaultKind {
     name: "isolate",
     ongoing: "isolating",
-    read: read_script::<Isolate>,
+    read: read_script_fault::<Isolate>,
     schema: schema_of::<ScriptFault<Isolate>>,
     proof: "packets counted as dropped",
     modes: &[],
@@ -41,7 +41,7 @@ impl NodeScript for Isolate {
     }
 
     /// Only what parses as an address reaches nft. One that the node shares, such as a virtual IP, stays.
-    fn variables(&self, order: FaultOrder) -> Vec<(&'static str, String)> {
+    fn extra_env_vars(&self, order: FaultStartOrder) -> Vec<(&'static str, String)> {
         let own = order.snapshot.node(&order.intent.node).into_iter().flat_map(Node::addresses);
         let all =
             Topology::from_snapshot(order.snapshot).nodes.into_iter().flat_map(Node::addresses);

@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::FaultKind;
-use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script, script};
+use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script_fault, script};
 use crate::config::schema_of;
 
 pub static KIND: FaultKind = FaultKind {
     name: "kill",
     ongoing: "killing a process on",
-    read: read_script::<Kill>,
+    read: read_script_fault::<Kill>,
     schema: schema_of::<ScriptFault<Kill>>,
     proof: "a new process",
     modes: &[],

@@ -13,13 +13,13 @@ use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Source;
 use crate::common::random::RandomStreams;
 use crate::config::{As, DnsLabel, DurationRange, Field, ImageReference, KeyError};
-use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
+use crate::faults::node_pod::{FaultStartOrder, NodePodSettings, own_namespace};
 use crate::faults::{
-    Fault, FaultDecision, FaultInFlight, FaultMechanism, TargetValue, VictimSelector, recovery,
+    Fault, FaultDecision, FaultInFlight, FaultMechanism, VictimSelector, VictimValueType, recovery,
 };
 use crate::health::guard::Footprint;
 
-/// The type that implements this holds the keys that the kind adds to `ScriptSettings`.
+/// The type that implements this holds the keys that the kind adds to `SharedScriptSettings`.
 pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'static {
     const SCRIPT: &'static str;
     /// See `Fault::stops_the_node_lease`.
@@ -42,15 +42,15 @@ pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'stat
     }
 
     /// More of the script's environment.
-    fn variables(&self, _order: FaultOrder) -> Vec<(&'static str, String)> {
+    fn extra_env_vars(&self, _order: FaultStartOrder) -> Vec<(&'static str, String)> {
         Vec::new()
     }
 }
 
 #[derive(Debug, Deserialize, Serialize, JsonSchema)]
-struct ScriptSettings {
+struct SharedScriptSettings {
     /// Which node is hit.
-    #[serde(default, with = "As::<TargetValue>")]
+    #[serde(default, with = "As::<VictimValueType>")]
     target: VictimSelector,
     /// The image of the fault's pod, which needs a POSIX shell and nsenter.
     #[serde(default, with = "As::<Option<ImageReference>>")]
@@ -64,32 +64,32 @@ struct ScriptSettings {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct ScriptFault<T> {
     #[serde(flatten)]
-    shared: ScriptSettings,
+    shared: SharedScriptSettings,
     #[serde(flatten)]
     own: T,
 }
 
 /// The two parts are read apart, since serde's `flatten` would lose the place of an error.
-pub fn read_script<T: NodeScript>(section: &Field) -> Result<Arc<dyn Fault>, KeyError> {
+pub fn read_script_fault<T: NodeScript>(section: &Field) -> Result<Arc<dyn Fault>, KeyError> {
     let own: T = section.read()?;
     own.validate(section)?;
     Ok(Arc::new(ScriptFault { shared: section.read()?, own }))
 }
 
 impl<T> ScriptFault<T> {
-    fn pod(&self) -> NodePodSettings<'_> {
-        let ScriptSettings { namespace, image, .. } = &self.shared;
+    fn pod_settings(&self) -> NodePodSettings<'_> {
+        let SharedScriptSettings { namespace, image, .. } = &self.shared;
         NodePodSettings { namespace, image: image.as_deref(), reports: true }
     }
 }
 
 impl<T: NodeScript> Fault for ScriptFault<T> {
-    fn victims(&self) -> VictimSelector {
+    fn victim_selector(&self) -> VictimSelector {
         self.shared.target.clone()
     }
 
     fn mechanism(&self) -> FaultMechanism<'_> {
-        FaultMechanism::NodePod(self.pod())
+        FaultMechanism::NodePod(self.pod_settings())
     }
 
     fn describe(&self) -> String {
@@ -98,7 +98,7 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
         self.own.describe() + &lasting.unwrap_or_default()
     }
 
-    fn mode(&self, _: RandomStreams, _: usize) -> &'static str {
+    fn choose_mode(&self, _: RandomStreams, _: usize) -> &'static str {
         self.own.process().map_or("", ControlPlaneProcess::name)
     }
 
@@ -112,32 +112,36 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
 
     /// Pods that must be ready again on the node, beside those of etcd and the API server.
     fn sources(&self) -> Vec<Source> {
-        Vec::from_iter(self.own.process().and_then(ControlPlaneProcess::pods))
+        Vec::from_iter(self.own.process().and_then(ControlPlaneProcess::static_pod_source))
     }
 
     fn stops_the_node_lease(&self) -> bool {
         T::STOPS_THE_NODE_LEASE
     }
 
-    fn effect(&self, order: FaultOrder) -> Effect {
-        let mut variables = self.own.variables(order);
+    fn start_effect(&self, order: FaultStartOrder) -> Effect {
+        let mut variables = self.own.extra_env_vars(order);
         variables.extend([
             ("UPHEAVAL_UNIT", order.intent.pod.clone().unwrap_or_default()),
             ("UPHEAVAL_SECONDS", order.intent.duration().as_secs().to_string()),
             ("UPHEAVAL_RECOVERY", order.schedule.recovery_timeout.as_secs().to_string()),
         ]);
-        self.pod().create(&order.intent.kind, T::SCRIPT, variables, order)
+        self.pod_settings().create_pod_effect(&order.intent.kind, T::SCRIPT, variables, order)
     }
 
-    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision {
         let FaultInFlight { record, snapshot, .. } = in_flight;
         let Some(healed) = &record.healed else {
-            return report::decide(in_flight, self.pod(), T::STOPS_THE_NODE_LEASE);
+            return report::decide_from_report(
+                in_flight,
+                self.pod_settings(),
+                T::STOPS_THE_NODE_LEASE,
+            );
         };
         let mut pods = self.sources().into_iter().flat_map(|source| snapshot.all::<Pod>(&source));
         let unready = pods.find(|pod| pod.node == record.intent.node && !pod.summary.ready);
         let problem =
             unready.map(|pod| format!("has the pod {}, which is not ready", pod.metadata.name));
-        recovery::decide(in_flight, healed, problem)
+        recovery::judge_recovery(in_flight, healed, problem)
     }
 }

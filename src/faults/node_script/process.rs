@@ -29,7 +29,7 @@ impl ControlPlaneProcess {
     }
 
     /// Its static pods, unless every drill watches them.
-    pub fn pods(self) -> Option<Source> {
+    pub fn static_pod_source(self) -> Option<Source> {
         let selector = format!("component={}", self.name());
         (!self.footprint().api_server).then(|| Source::selected_pods("kube-system", &selector))
     }

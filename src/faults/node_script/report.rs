@@ -28,7 +28,9 @@ impl<'a> ScriptReport<'a> {
         // The node's clock is taken to agree with the API server's, within what we know ourselves.
         let time = |word: &str| {
             let time = Timestamp::from_second(word.parse().ok()?).ok()?;
-            Some(time.checked_sub(round.server_ahead(now)).ok()?.min(now).max(record.requested))
+            Some(
+                time.checked_sub(round.server_clock_lead(now)).ok()?.min(now).max(record.requested),
+            )
         };
         let state = words.next()?;
         let mut seen = words.next()?.split("..").map(time);
@@ -39,7 +41,7 @@ impl<'a> ScriptReport<'a> {
 }
 
 /// For a fault that is not known to be over.
-pub fn decide(
+pub fn decide_from_report(
     in_flight: FaultInFlight,
     settings: NodePodSettings,
     needs_lease: bool,
@@ -61,7 +63,7 @@ pub fn decide(
         }
         FaultDecision::Record(FaultEvent::Healed(FaultHealing { time, proven, detail, last_seen }))
     };
-    if let Some(why) = pod.and_then(|pod| node_pod::script_refusal(pod, "a `command` fault")) {
+    if let Some(why) = pod.and_then(|pod| node_pod::describe_refusal(pod, "a `command` fault")) {
         return FaultDecision::ended(FaultOutcome::NotFired, format!("the script refused: {why}"));
     }
     match report {
@@ -82,7 +84,7 @@ pub fn decide(
         }
         _ => {}
     }
-    let pull_failure = pod.and_then(|pod| node_pod::pull_failure(pod, "image"));
+    let pull_failure = pod.and_then(|pod| node_pod::describe_pull_failure(pod, "image"));
     let called_off = record.withdrawn.as_ref().map(|why| format!("it was called off: {why}"));
     let silent = "its pod never said that the fault had acted and was over".to_owned();
     let why = pull_failure.clone().or(called_off).unwrap_or(silent);
@@ -94,7 +96,7 @@ pub fn decide(
     let expired =
         run.deadline_after(record.requested, schedule.start_timeout + record.intent.duration());
     if record.withdrawn.is_some() && now < expired && pod.is_some_and(|pod| !pod.has_deadline) {
-        return FaultDecision::Write(Box::new(settings.stop(name)));
+        return FaultDecision::Write(Box::new(settings.stop_pod_patch(name)));
     }
     let may_report = pod.is_some() && pull_failure.is_none();
     let patience = if may_report { READY_LAG + schedule.recovery_timeout } else { READY_LAG };

@@ -11,8 +11,8 @@ use crate::cluster::effect::{Effect, FaultProgramRole};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::random::RandomStreams;
 use crate::config::{As, DnsLabel, Field, ImageReference, KeyError, LabelSelector, schema_of};
-use crate::faults::node_command::NodeCommandLine;
-use crate::faults::node_pod::{FaultOrder, NodePodSettings, own_namespace};
+use crate::faults::node_command::NodeCommandValueType;
+use crate::faults::node_pod::{FaultStartOrder, NodePodSettings, own_namespace};
 use crate::faults::{
     Fault, FaultDecision, FaultInFlight, FaultKind, FaultMechanism, VictimSelector, node_command,
     read_fault,
@@ -50,7 +50,7 @@ pub struct Reboot {
     #[serde(default = "own_namespace", with = "As::<DnsLabel>")]
     pub namespace: String,
     /// A program and its arguments, with {node} and optionally {mode}, run in place of the pod.
-    #[serde(default, with = "As::<Option<NodeCommandLine>>")]
+    #[serde(default, with = "As::<Option<NodeCommandValueType>>")]
     pub command: Option<Vec<String>>,
 }
 
@@ -85,7 +85,7 @@ impl Fault for Reboot {
         Ok(())
     }
 
-    fn victims(&self) -> VictimSelector {
+    fn victim_selector(&self) -> VictimSelector {
         self.selector.clone().map_or(VictimSelector::Master, VictimSelector::Nodes)
     }
 
@@ -115,7 +115,7 @@ impl Fault for Reboot {
         }
     }
 
-    fn mode(&self, random: RandomStreams, index: usize) -> &'static str {
+    fn choose_mode(&self, random: RandomStreams, index: usize) -> &'static str {
         // Mixed modes are drawn in pairs, so that the first two reboots try both.
         let drawn = || random.stream("mode", index / 2).random::<bool>() == index.is_multiple_of(2);
         let force = self.mode == RebootMode::Force || self.mode == RebootMode::Mixed && drawn();
@@ -128,9 +128,9 @@ impl Fault for Reboot {
         Footprint { unnoticed_for, ..Footprint::WHOLE_NODE }
     }
 
-    fn effect(&self, order: FaultOrder) -> Effect {
+    fn start_effect(&self, order: FaultStartOrder) -> Effect {
         let Some(words) = &self.command else {
-            return self.pod().create(KIND.name, SCRIPT, Vec::new(), order);
+            return self.pod().create_pod_effect(KIND.name, SCRIPT, Vec::new(), order);
         };
         let FaultIntent { node, mode, .. } = order.intent;
         let fill = |word: &String| word.replace("{mode}", mode).replace("{node}", node);
@@ -140,12 +140,12 @@ impl Fault for Reboot {
 
     fn has_acted(&self, record: &FaultRecord, snapshot: &Snapshot) -> bool {
         let node = snapshot.node(&record.intent.node);
-        node.is_some_and(|node| !node.is_ready() || proof::has_booted(record, node))
+        node.is_some_and(|node| !node.is_ready() || proof::has_rebooted(record, node))
     }
 
-    fn decide(&self, in_flight: FaultInFlight) -> FaultDecision {
+    fn decide_next_step(&self, in_flight: FaultInFlight) -> FaultDecision {
         let pods = Source::fault_pods(&self.namespace);
         let name = in_flight.record.intent.pod.as_ref();
-        proof::decide(in_flight, name.and_then(|name| in_flight.snapshot.get(&pods, name)))
+        proof::judge_reboot(in_flight, name.and_then(|name| in_flight.snapshot.get(&pods, name)))
     }
 }

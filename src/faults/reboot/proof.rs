@@ -12,7 +12,7 @@ fn ended(outcome: FaultOutcome, after: Option<&Node>, detail: impl Into<String>)
     FaultDecision::Record(FaultEvent::Ended(end))
 }
 
-pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
+pub fn has_rebooted(reboot: &FaultRecord, node: &Node) -> bool {
     let intent = &reboot.intent;
     let differs = |before: &str, now: &str| !before.is_empty() && !now.is_empty() && before != now;
     // A container node keeps its host's boot ID, and only a command can restart one.
@@ -22,7 +22,7 @@ pub fn has_booted(reboot: &FaultRecord, node: &Node) -> bool {
         && (differs(&intent.boot_id, node.boot_id()) || restarted)
 }
 
-pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
+pub fn judge_reboot(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
     let FaultInFlight { record: reboot, path, schedule, run, snapshot, .. } = in_flight;
     let node = snapshot.node(&reboot.intent.node);
     let mut allowed = schedule.recovery_timeout;
@@ -31,14 +31,14 @@ pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
         allowed = allowed.saturating_mul(2);
     }
     let limit = run.deadline_after(reboot.requested, allowed);
-    if let Some(node) = node.filter(|node| node.is_ready() && has_booted(reboot, node)) {
+    if let Some(node) = node.filter(|node| node.is_ready() && has_rebooted(reboot, node)) {
         return outcome_once_ready(in_flight, node);
     }
 
-    let untouched = node.is_some_and(|node| node.is_ready() && !has_booted(reboot, node));
+    let untouched = node.is_some_and(|node| node.is_ready() && !has_rebooted(reboot, node));
     let not_fired = |detail: String| FaultDecision::ended(FaultOutcome::NotFired, detail);
     if let Some(why) =
-        pod.and_then(|pod| node_pod::script_refusal(pod, &format!("`{path}.command`")))
+        pod.and_then(|pod| node_pod::describe_refusal(pod, &format!("`{path}.command`")))
     {
         return not_fired(format!("the script refused: {why}"));
     }
@@ -46,7 +46,7 @@ pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
     let expired =
         run.deadline_after(reboot.requested, schedule.start_timeout.saturating_add(READY_LAG));
     let pull_failure = pod
-        .and_then(|pod| node_pod::pull_failure(pod, &format!("{path}.image")))
+        .and_then(|pod| node_pod::describe_pull_failure(pod, &format!("{path}.image")))
         .filter(|_| untouched);
     let limit = if pull_failure.is_some() { expired.min(limit) } else { limit };
     let timeout = format_duration(allowed);
@@ -61,7 +61,7 @@ pub fn decide(in_flight: FaultInFlight, pod: Option<&Pod>) -> FaultDecision {
         let state = if node.is_some() { "not Ready" } else { "gone from the cluster" };
         let requested = format_time(reboot.requested);
         let detail = format!("it is {state} {timeout} after its reboot at {requested}");
-        ended(FaultOutcome::NotRecovered, node.filter(|node| has_booted(reboot, node)), detail)
+        ended(FaultOutcome::NotRecovered, node.filter(|node| has_rebooted(reboot, node)), detail)
     })
 }
 
@@ -74,7 +74,7 @@ fn outcome_once_ready(in_flight: FaultInFlight, node: &Node) -> FaultDecision {
     let seen_late = run.elapsed(reboot.requested, now) > schedule.recovery_timeout;
     let ready_since =
         node.status.conditions.get("Ready").and_then(|ready| ready.last_transition_time);
-    let took = ready_since.map(|ready| between(round.server_time(reboot.requested), ready));
+    let took = ready_since.map(|ready| between(round.to_server_time(reboot.requested), ready));
     match took {
         _ if reboot.contested => ended(FaultOutcome::NotFired, Some(node), CONTESTED),
         Some(took) if seen_late && took > schedule.recovery_timeout => {

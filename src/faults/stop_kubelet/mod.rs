@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::FaultKind;
-use super::node_script::{NodeScript, ScriptFault, read_script, script};
+use super::node_script::{NodeScript, ScriptFault, read_script_fault, script};
 use crate::config::{As, DurationRange, Field, KeyError, RangeText, schema_of, seconds_between};
 
 pub static KIND: FaultKind = FaultKind {
     name: "stop-kubelet",
     ongoing: "stopping the kubelet of",
-    read: read_script::<StopKubelet>,
+    read: read_script_fault::<StopKubelet>,
     schema: schema_of::<ScriptFault<StopKubelet>>,
     proof: "a node lease that stood still",
     modes: &[],

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 
 use super::{SYSTEM_PODS, SYSTEM_WORKLOADS};
 use crate::cluster::objects::{
-    STATIC_POD, SystemPod, WorkloadKind, WorkloadObject, system_component,
+    STATIC_POD, SystemPod, WorkloadKind, WorkloadObject, system_component_name,
 };
 use crate::cluster::snapshot::{ComponentPods, Snapshot};
 use crate::common::saturating_u32;
 use crate::health::nodes::{self, ALL_NODES};
 use crate::health::topology::Topology;
-use crate::journal::{Inventory, SystemComponent};
+use crate::journal::{Inventory, KubeSystemComponent};
 
 /// The labels that name what a workload runs, the most telling first.
 const APP_LABELS: [&str; 3] = ["k8s-app", "app.kubernetes.io/name", "app"];
@@ -33,7 +33,7 @@ pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = LiveComponent<'_>> {
     let pods_by_component = &snapshot.health_index(&SYSTEM_PODS).components;
     let workloads = SYSTEM_WORKLOADS.iter().flat_map(move |(kind, source)| {
         snapshot.all::<WorkloadObject>(source).map(move |workload| {
-            let id = system_component(&format!("{kind:?}"), &workload.metadata.name);
+            let id = system_component_name(&format!("{kind:?}"), &workload.metadata.name);
             let pods = pods_by_component.get(&id).unwrap_or(&NONE);
             LiveComponent { id, snapshot, workload: Some((*kind, workload)), pods }
         })
@@ -48,7 +48,7 @@ pub fn all(snapshot: &Snapshot) -> impl Iterator<Item = LiveComponent<'_>> {
 }
 
 /// Whether the source that would show this component has been read.
-pub fn is_read(snapshot: &Snapshot, id: &str) -> bool {
+pub fn is_source_read(snapshot: &Snapshot, id: &str) -> bool {
     let workload_source =
         SYSTEM_WORKLOADS.iter().find(|(_, source)| id.starts_with(&*source.collection.kind));
     snapshot.has_read(workload_source.map_or(&SYSTEM_PODS, |(_, source)| source))
@@ -109,7 +109,7 @@ impl<'a> LiveComponent<'a> {
     }
 
     /// How many pods of a workload do not exist, or are stranded on a node that does not work.
-    fn count_absent(&self) -> u32 {
+    fn absent_pods(&self) -> u32 {
         let present = if self.is_per_node() {
             self.pods.count
         } else {
@@ -119,7 +119,7 @@ impl<'a> LiveComponent<'a> {
     }
 
     /// How many pods it lacks. Those that came after `until` are taken to turn out well.
-    fn shortfall(&self, until: Timestamp) -> u32 {
+    fn lacking_pods(&self, until: Timestamp) -> u32 {
         let waiting =
             saturating_u32(self.unready_pods().filter(|pod| pod.first_seen <= until).count());
         // A rollout's surge may add unready pods while as many are ready as before.
@@ -128,30 +128,30 @@ impl<'a> LiveComponent<'a> {
         } else {
             self.desired().saturating_sub(self.pods.ready)
         };
-        waiting.saturating_add(self.count_absent()).min(most)
+        waiting.saturating_add(self.absent_pods()).min(most)
     }
 
     /// A pod that keeps crashing is ready now and then, which is no recovery.
-    pub fn is_whole(&self) -> bool {
-        self.pods.crashing == 0 && self.unready_pods().next().is_none() && self.count_absent() == 0
+    pub fn is_fully_ready(&self) -> bool {
+        self.pods.crashing == 0 && self.unready_pods().next().is_none() && self.absent_pods() == 0
     }
 
-    pub fn inventory_entry(&self, topology: &Topology) -> SystemComponent {
+    pub fn inventory_entry(&self, topology: &Topology) -> KubeSystemComponent {
         let unready = saturating_u32(self.unready_pods().count()).min(1);
-        SystemComponent {
+        KubeSystemComponent {
             pods: self.desired(),
             on_masters: self.count_on_masters(topology),
             app: self.app_label().to_owned(),
-            unwell_before: self.shortfall(Timestamp::MAX).max(unready),
+            unwell_before: self.lacking_pods(Timestamp::MAX).max(unready),
             dropped: false,
         }
     }
 
     /// A static pod has no controller to say how many there should be. Each node that had one needs
     /// one, or the node that took its place.
-    fn missing_copies(
+    fn count_missing_static_pods(
         &self,
-        had: &SystemComponent,
+        had: &KubeSystemComponent,
         inventory: &Inventory,
         topology: &Topology,
     ) -> u32 {
@@ -175,14 +175,14 @@ impl<'a> LiveComponent<'a> {
 
     /// Why it is not well. A pod that is still starting is no problem while another serves. `had` is
     /// `None` for a component that is new.
-    pub fn problem(
+    pub fn health_problem(
         &self,
-        had: Option<&SystemComponent>,
+        had: Option<&KubeSystemComponent>,
         inventory: &Inventory,
         topology: &Topology,
     ) -> Option<String> {
-        let excused = had.map_or(0, SystemComponent::excused_pods);
-        let missing = had.map_or(0, |had| self.missing_copies(had, inventory, topology));
+        let excused = had.map_or(0, KubeSystemComponent::allowed_unready_pods);
+        let missing = had.map_or(0, |had| self.count_missing_static_pods(had, inventory, topology));
         if missing > 0 {
             return Some(format!("is missing on {missing} node(s)"));
         }
@@ -190,11 +190,11 @@ impl<'a> LiveComponent<'a> {
             return None;
         }
         let broken = self.pods_on_working_nodes(&self.pods.broken).nth(excused as usize);
-        let broken = broken.filter(|_| excused == 0 || self.shortfall(Timestamp::MAX) > excused);
+        let broken = broken.filter(|_| excused == 0 || self.lacking_pods(Timestamp::MAX) > excused);
         // A pod that belongs to a node is excused with it, even if it is the last.
         let allowed = if self.is_per_node() { excused } else { 0 };
         let is_down =
-            had.is_some() && self.pods.ready == 0 && self.shortfall(Timestamp::MAX) > allowed;
+            had.is_some() && self.pods.ready == 0 && self.lacking_pods(Timestamp::MAX) > allowed;
         (is_down || broken.is_some()).then(|| {
             let ready = self.describe_readiness();
             match broken.map(|pod| (&pod.metadata.name, pod.stuck_reason)) {
@@ -206,10 +206,14 @@ impl<'a> LiveComponent<'a> {
     }
 
     /// What must still turn out well before a healthy period that ran until `end` can be believed.
-    pub fn unconfirmed(&self, had: Option<&SystemComponent>, end: Timestamp) -> Option<String> {
-        let excused = had.map_or(0, SystemComponent::excused_pods);
+    pub fn why_unsettled(
+        &self,
+        had: Option<&KubeSystemComponent>,
+        end: Timestamp,
+    ) -> Option<String> {
+        let excused = had.map_or(0, KubeSystemComponent::allowed_unready_pods);
         let waiting = self.unready_pods().find(|pod| pod.first_seen <= end);
-        let is_short = self.shortfall(end) > excused;
+        let is_short = self.lacking_pods(end) > excused;
         let is_behind = self.workload.is_some_and(|(_, workload)| !workload.status_is_current());
         match waiting {
             Some(pod) if is_short || excused == 0 => {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::component::LiveComponent;
 use super::{KUBE_SYSTEM, LEADER_LEASES, SYSTEM_PODS, component};
-use crate::cluster::objects::{LeaseRenewal, STATIC_POD, system_component};
+use crate::cluster::objects::{LeaseRenewal, STATIC_POD, system_component_name};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::time::between;
 use crate::health::control_plane::SILENCE;
@@ -15,7 +15,7 @@ use crate::health::nodes;
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
 use crate::journal::{
-    HealthProblem, Inventory, InventoryChange, NodeInventory, Round, SystemComponent,
+    HealthProblem, Inventory, InventoryUpdate, KubeSystemComponent, NodeInventory, Round,
     SystemInventory,
 };
 
@@ -44,7 +44,7 @@ fn judged_components<'a>(
             inventory.of_kind(WORKLOAD).contains_key(&id)
         }
         None => control_plane_pods.iter().any(|(name, hosts)| {
-            !hosts.is_empty() && live.id == system_component(STATIC_POD, name)
+            !hosts.is_empty() && live.id == system_component_name(STATIC_POD, name)
         }),
     };
     let all = component::all(snapshot).filter(|live| !has_its_own_rule(live));
@@ -52,7 +52,7 @@ fn judged_components<'a>(
 }
 
 /// The components whose pods can be judged too.
-fn judged_with_pods<'a>(
+fn running_judged_components<'a>(
     snapshot: &'a Snapshot,
     inventory: &Inventory,
 ) -> impl Iterator<Item = LiveComponent<'a>> + use<'a> {
@@ -63,18 +63,22 @@ fn judged_with_pods<'a>(
 }
 
 /// `inventory` has its other parts already. A workload that is switched off has no health to lose.
-pub fn take(snapshot: &Snapshot, inventory: &Inventory, topology: &Topology) -> SystemInventory {
-    judged_with_pods(snapshot, inventory)
+pub fn take_inventory(
+    snapshot: &Snapshot,
+    inventory: &Inventory,
+    topology: &Topology,
+) -> SystemInventory {
+    running_judged_components(snapshot, inventory)
         .map(|live| (live.id.clone(), live.inventory_entry(topology)))
         .collect()
 }
 
 /// A later round excuses only what the `last` one did, and still misses what that one lost.
-pub fn carry_over(system: &mut SystemInventory, snapshot: &Snapshot, last: &Inventory) {
+pub fn inherit_from_round(system: &mut SystemInventory, snapshot: &Snapshot, last: &Inventory) {
     let Some(had) = &last.kube_system else { return };
     for (id, now) in system.iter_mut() {
         let Some(then) = had.get(id) else { continue };
-        now.unwell_before = now.unwell_before.min(then.excused_pods());
+        now.unwell_before = now.unwell_before.min(then.allowed_unready_pods());
         now.on_masters = now.on_masters.max(then.on_masters);
     }
     for AbsentComponent { id, had, successor, .. } in absent_components(snapshot, last) {
@@ -87,7 +91,7 @@ pub fn carry_over(system: &mut SystemInventory, snapshot: &Snapshot, last: &Inve
 /// A component that is gone or switched off, for no reason that lies in its nodes or in the past.
 struct AbsentComponent<'a> {
     id: &'a str,
-    had: &'a SystemComponent,
+    had: &'a KubeSystemComponent,
     what: &'static str,
     /// A new workload of the same app.
     successor: Option<String>,
@@ -103,7 +107,7 @@ fn absent_components<'a>(
     let nodes_removed = nodes.map_or(0, NodeInventory::unreplaced_count);
     // The labels of a new node may select other DaemonSets than those of the old one did.
     let nodes_changed = nodes_removed + nodes.map_or(0, |nodes| nodes.replaced);
-    let absence = |(id, had): (&'a String, &'a SystemComponent)| {
+    let absence = |(id, had): (&'a String, &'a KubeSystemComponent)| {
         let went_with_its_nodes = had.on_masters == 0 && had.pods as usize <= nodes_removed;
         let what = match live.get(id) {
             Some(now) if now.desired() > 0 => return None,
@@ -111,7 +115,7 @@ fn absent_components<'a>(
             Some(now) if now.is_per_node() && had.pods as usize <= nodes_changed => return None,
             Some(now) if now.is_per_node() => "runs on no node",
             Some(_) => "is scaled to zero",
-            None if !component::is_read(snapshot, id) => return None,
+            None if !component::is_source_read(snapshot, id) => return None,
             None if id.starts_with(STATIC_POD) && went_with_its_nodes => return None,
             None => "is gone",
         };
@@ -133,20 +137,20 @@ pub fn unrecorded_changes(
     snapshot: &Snapshot,
     inventory: &Inventory,
     may_drop: bool,
-) -> Vec<InventoryChange> {
+) -> Vec<InventoryUpdate> {
     let Some(system) = &inventory.kube_system else { return Vec::new() };
     let mut changes = Vec::new();
     if system.values().any(|had| had.unwell_before > 0) {
         let was_unwell = |id: &str| system.get(id).is_some_and(|had| had.unwell_before > 0);
-        let recovered = judged_with_pods(snapshot, inventory)
-            .filter(|live| was_unwell(&live.id) && live.is_whole());
-        changes.extend(recovered.map(|live| InventoryChange::ComponentRecovered(live.id)));
+        let recovered = running_judged_components(snapshot, inventory)
+            .filter(|live| was_unwell(&live.id) && live.is_fully_ready());
+        changes.extend(recovered.map(|live| InventoryUpdate::ComponentRecovered(live.id)));
     }
     if may_drop && !system.is_empty() {
         for AbsentComponent { id, had, .. } in absent_components(snapshot, inventory) {
             let name = id.rsplit(' ').next().unwrap_or_default();
             if !had.dropped && !ESSENTIAL.contains(&name) && !ESSENTIAL.contains(&&*had.app) {
-                changes.push(InventoryChange::ComponentDropped(id.to_owned()));
+                changes.push(InventoryUpdate::ComponentDropped(id.to_owned()));
             }
         }
     }
@@ -168,9 +172,9 @@ pub fn problems(
         }
     }
     let topology = Topology::from_snapshot(snapshot);
-    for live in judged_with_pods(snapshot, inventory) {
+    for live in running_judged_components(snapshot, inventory) {
         if !(nodes_are_unwell && live.is_per_node())
-            && let Some(what) = live.problem(system.get(&live.id), inventory, &topology)
+            && let Some(what) = live.health_problem(system.get(&live.id), inventory, &topology)
         {
             problems.push(HealthProblem::System { id: live.id, what });
         }
@@ -196,21 +200,21 @@ pub fn leaderless_leases(snapshot: &Snapshot, since: Timestamp) -> Vec<HealthPro
 }
 
 /// What must still turn out well before a healthy period that ran until `end` can be believed.
-pub fn unconfirmed(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
+pub fn why_unsettled(snapshot: &Snapshot, inventory: &Inventory, end: Timestamp) -> Option<String> {
     let system = inventory.kube_system.as_ref()?;
-    judged_with_pods(snapshot, inventory).find_map(|live| {
-        let what = live.unconfirmed(system.get(&live.id), end)?;
+    running_judged_components(snapshot, inventory).find_map(|live| {
+        let what = live.why_unsettled(system.get(&live.id), end)?;
         Some(HealthProblem::System { id: live.id, what }.to_string())
     })
 }
 
 /// A DaemonSet's controller wants no pod on a node that a selector or a taint now excludes, and says
 /// that all is well. An upgrade may mean that, and a rollback may not leave it so.
-pub fn narrowed_daemon_set(snapshot: &Snapshot, round: &Round) -> Option<String> {
+pub fn describe_shrunk_daemon_set(snapshot: &Snapshot, round: &Round) -> Option<String> {
     let inventory = round.rollback().and(round.plan.inventory.as_ref())?;
     let system = inventory.kube_system.as_ref()?;
     let excused = nodes::count_changed_or_unwell(snapshot, inventory.all_nodes.as_ref()?);
-    let mut daemon_sets = judged_with_pods(snapshot, inventory)
+    let mut daemon_sets = running_judged_components(snapshot, inventory)
         .filter(|live| live.workload.is_some() && live.is_per_node());
     daemon_sets.find_map(|live| {
         let now = live.desired();
@@ -222,7 +226,7 @@ pub fn narrowed_daemon_set(snapshot: &Snapshot, round: &Round) -> Option<String>
 }
 
 /// How kube-system has changed in ways that are no problem.
-pub fn change_notes(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
+pub fn describe_changes(snapshot: &Snapshot, inventory: &Inventory) -> Vec<String> {
     let note = |AbsentComponent { id, successor, .. }| match successor {
         Some(successor) => format!("in {KUBE_SYSTEM}, {successor} has replaced {id}"),
         None => format!("in {KUBE_SYSTEM}, the upgrade dropped {id}"),

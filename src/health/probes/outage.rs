@@ -18,7 +18,7 @@ use crate::platforms;
 const ONSET: Duration = Duration::from_secs(1);
 
 /// Whether an outage is likely enough to sample ten times a second.
-pub fn wants_close_watch(round: &Round, probe: &str) -> bool {
+pub fn needs_fast_sampling(round: &Round, probe: &str) -> bool {
     let mut nodes = round.nodes.values().filter_map(|history| latest(history));
     round.fault_in_flight().is_some()
         || round.open_outage(probe).is_some()
@@ -43,7 +43,7 @@ pub fn events_for_sample(
     if open.map(|outage| outage.cause == OutageCause::OurSide)
         != failure.map(|(observer, _)| observer)
     {
-        events.extend(open.map(|outage| outage_end(round, probe, outage, at)));
+        events.extend(open.map(|outage| outage_ended_event(round, probe, outage, at)));
         events.extend(failure.map(|(observer, error)| Event::OutageBegan {
             probe: name.clone(),
             from: at,
@@ -56,18 +56,18 @@ pub fn events_for_sample(
         && !round.failed(&CheckId::Budget(name.clone()))
     {
         let message = format!("{name} went over its budget of {}", format_duration(budget));
-        events.push(Event::Checked(budget_result(name, Verdict::Fail, message)));
+        events.push(Event::Checked(budget_check_result(name, Verdict::Fail, message)));
     }
     events
 }
 
-pub fn budget_result(probe: &str, result: Verdict, message: String) -> CheckResult {
+pub fn budget_check_result(probe: &str, result: Verdict, message: String) -> CheckResult {
     let name = format!("[upheaval] Probe {probe} stays within its budget");
     CheckResult::new(CheckId::Budget(probe.to_owned()), &name, result, message)
 }
 
 /// Whether `wanted` held at any time from `from` to `to`.
-fn was_ever<T>(
+fn held_between<T>(
     history: &History<T>,
     from: Timestamp,
     to: Timestamp,
@@ -76,7 +76,7 @@ fn was_ever<T>(
     values_since(history, from).take_while(|since| since.at <= to).any(|since| wanted(&since.value))
 }
 
-fn outage_end(round: &Round, probe: &Probe, outage: &Outage, to: Timestamp) -> Event {
+fn outage_ended_event(round: &Round, probe: &Probe, outage: &Outage, to: Timestamp) -> Event {
     let (from, of_api) = (outage.from, probe.is_api_probe());
     let ours = round.faults.iter().rfind(|fault| {
         (fault.intent.hits_control_plane || !of_api)
@@ -106,11 +106,11 @@ fn likely_cause(
             && !round.plan.inventory.iter().any(|it| it.nodes.contains_key(name))
     };
     let being_updated = round.nodes.iter().filter(|(name, history)| {
-        !(of_api && worker(name.as_str())) && was_ever(history, from, to, |node| node.updating)
+        !(of_api && worker(name.as_str())) && held_between(history, from, to, |node| node.updating)
     });
     // Of two masters that were being updated in that time, the one that still is.
     let upgrades = being_updated
-        .max_by_key(|(_, history)| was_ever(history, from, onset, |node| node.updating));
+        .max_by_key(|(_, history)| held_between(history, from, onset, |node| node.updating));
     let details = platforms::apis().map(|api| api.details());
     let suspects = Vec::from_iter(
         details.flat_map(|it| if of_api { it.api_components } else { it.ingress_components }),
@@ -118,7 +118,7 @@ fn likely_cause(
     let updating = round
         .components
         .iter()
-        .filter(|(_, history)| was_ever(history, from, onset, |it| it.updating));
+        .filter(|(_, history)| held_between(history, from, onset, |it| it.updating));
     let component = updating
         .min_by_key(|(name, _)| suspects.iter().position(|it| *it == name).unwrap_or(usize::MAX));
     match (ours, upgrades, component) {

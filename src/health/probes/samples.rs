@@ -45,7 +45,7 @@ impl<T> SampleQueue<T> {
 
     /// In an outage, a good sample does not wait for earlier ones that hang: the outage covers them, and
     /// would otherwise stay open until their deadline.
-    pub fn pop(&mut self) -> Option<(T, ProbeSample)> {
+    pub fn pop_finished(&mut self) -> Option<(T, ProbeSample)> {
         let recovered =
             self.failing && self.waiting.values().any(|(_, it)| *it == Some(ProbeSample::Good));
         loop {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// Each names a node, or a component of kube-system. Applying one twice changes nothing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
-pub enum InventoryChange {
+pub enum InventoryUpdate {
     /// A new node is well, or one that was gone or being scaled down is well again.
     #[error("node {0} has joined")]
     NodeJoined(String),

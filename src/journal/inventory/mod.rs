@@ -23,7 +23,7 @@ const KUBE_SYSTEM_SCOPES: [&str; 4] = [
     "statefulsets in kube-system",
 ];
 
-fn may_not_read(scopes: &[&str]) -> String {
+fn describe_unreadable_scopes(scopes: &[&str]) -> String {
     format!("we may not read the {} (the roles in deploy/ allow it)", scopes.join(", the "))
 }
 
@@ -82,14 +82,14 @@ impl Inventory {
         self.objects.get(kind).unwrap_or(&NONE)
     }
 
-    pub fn apply(&mut self, change: &InventoryChange) {
-        use InventoryChange::*;
+    pub fn apply(&mut self, change: &InventoryUpdate) {
+        use InventoryUpdate::*;
         match (change, &mut self.all_nodes, &mut self.kube_system) {
-            (NodeJoined(name), Some(nodes), _) => nodes.join(name),
+            (NodeJoined(name), Some(nodes), _) => nodes.record_node_joined(name),
             (NodeRecovered(name), Some(nodes), _) => _ = nodes.earlier_trouble.remove(name),
-            (NodeScalingDown(name), Some(nodes), _) => nodes.scale_down(name),
-            (NodeDeleted(name), Some(nodes), _) => nodes.leave(name, true),
-            (NodeVanished(name), Some(nodes), _) => nodes.leave(name, false),
+            (NodeScalingDown(name), Some(nodes), _) => nodes.mark_scaling_down(name),
+            (NodeDeleted(name), Some(nodes), _) => nodes.record_node_gone(name, true),
+            (NodeVanished(name), Some(nodes), _) => nodes.record_node_gone(name, false),
             (ComponentRecovered(id), _, Some(system)) => {
                 system.entry(id.clone()).and_modify(|component| component.unwell_before = 0);
             }
@@ -107,7 +107,7 @@ impl Inventory {
     }
 
     /// For showing all that is wrong with the nodes and kube-system, whenever it began.
-    pub fn forget_earlier_trouble(&mut self) {
+    pub fn clear_preexisting_problems(&mut self) {
         self.all_nodes.iter_mut().for_each(|nodes| nodes.earlier_trouble.clear());
         let components = self.kube_system.iter_mut().flat_map(|system| system.values_mut());
         components.for_each(|component| component.unwell_before = 0);
@@ -122,7 +122,7 @@ impl Inventory {
         let extent = if seen { " in full" } else { "" };
         let mut caveats = Vec::new();
         if !of_the_rest.is_empty() {
-            let why = may_not_read(&of_the_rest);
+            let why = describe_unreadable_scopes(&of_the_rest);
             caveats.push(format!("the control plane is not judged{extent}, as {why}"));
         } else if !seen {
             caveats.push("the control plane is not judged, as the cluster shows no masters".into());
@@ -133,14 +133,14 @@ impl Inventory {
         if self.kube_system.is_some() && self.unread.contains("pods in kube-system") {
             caveats.push("nor is kube-system".to_owned());
         } else if !of_kube_system.is_empty() {
-            let why = may_not_read(&of_kube_system);
+            let why = describe_unreadable_scopes(&of_kube_system);
             caveats.push(format!("kube-system is not judged in full, as {why}"));
         }
         (!caveats.is_empty()).then(|| caveats.join("; "))
     }
 
     /// What was wrong before the round, and is so still.
-    fn earlier_trouble(&self) -> Vec<String> {
+    fn describe_preexisting_problems(&self) -> Vec<String> {
         let problems = self.earlier_problems.values().map(|problem| problem.message.clone());
         let nodes = self.all_nodes.iter().flat_map(|nodes| &nodes.earlier_trouble);
         let of_nodes = nodes.map(|(name, trouble)| match (trouble.not_ready, trouble.cordoned) {
@@ -149,7 +149,7 @@ impl Inventory {
             _ => format!("node {name} is being deleted"),
         });
         let unwell = self.kube_system.iter().flatten().filter(|(_, had)| had.unwell_before > 0);
-        let of_system = unwell.map(|(id, SystemComponent { unwell_before, pods, .. })| {
+        let of_system = unwell.map(|(id, KubeSystemComponent { unwell_before, pods, .. })| {
             format!("{id} in kube-system has {unwell_before} of {pods} pods not ready")
         });
         problems.chain(of_nodes).chain(of_system).collect()
@@ -158,7 +158,7 @@ impl Inventory {
     /// What is shown beside the verdict, and not held against the drill.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::from_iter(self.describe_unjudged());
-        let earlier = self.earlier_trouble();
+        let earlier = self.describe_preexisting_problems();
         if !earlier.is_empty() {
             let earlier = join_first(&earlier, 5, "; ");
             notes.push(format!("before the drill, and not held against it: {earlier}"));

@@ -49,48 +49,48 @@ impl NodeInventory {
         self.removed + self.scaling_down.len() + self.lost.len() + self.vanished.len()
     }
 
-    fn require(&mut self, name: String) {
+    fn add_required_node(&mut self, name: String) {
         Arc::make_mut(&mut self.required).insert(name);
     }
 
     /// Returns whether the node was required.
-    fn stop_requiring(&mut self, name: &str) -> bool {
+    fn remove_required_node(&mut self, name: &str) -> bool {
         self.required.contains(name) && Arc::make_mut(&mut self.required).remove(name)
     }
 
-    pub(super) fn join(&mut self, name: &str) {
+    pub(super) fn record_node_joined(&mut self, name: &str) {
         if self.must_be_well(name) {
             return;
         }
         if self.scaling_down.remove(name) {
-            return self.require(name.to_owned());
+            return self.add_required_node(name.to_owned());
         }
         let fills_a_place = self.lost.remove(name)
             || self.vanished.remove(name)
             || self.lost.pop_first().or_else(|| self.vanished.pop_first()).is_some();
         if fills_a_place {
             self.replaced += 1;
-            self.require(name.to_owned());
+            self.add_required_node(name.to_owned());
         } else {
             self.added.insert(name.to_owned());
         }
     }
 
-    pub(super) fn scale_down(&mut self, name: &str) {
-        if self.stop_requiring(name) || self.added.remove(name) {
+    pub(super) fn mark_scaling_down(&mut self, name: &str) {
+        if self.remove_required_node(name) || self.added.remove(name) {
             self.earlier_trouble.remove(name);
             self.scaling_down.insert(name.to_owned());
         }
     }
 
-    pub(super) fn leave(&mut self, name: &str, was_seen: bool) {
+    pub(super) fn record_node_gone(&mut self, name: &str, was_seen: bool) {
         self.added.remove(name);
-        let was_required = self.stop_requiring(name);
+        let was_required = self.remove_required_node(name);
         if self.scaling_down.remove(name) || self.earlier_trouble.remove(name).is_some() {
             self.removed += 1;
         } else if was_required && let Some(spare) = self.added.pop_first() {
             self.replaced += 1;
-            self.require(spare);
+            self.add_required_node(spare);
         } else if was_required {
             let gone = if was_seen { &mut self.lost } else { &mut self.vanished };
             gone.insert(name.to_owned());

@@ -13,7 +13,7 @@ use crate::common::background_writer::BackgroundWriter;
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct BackgroundFolder {
+pub struct BackgroundOutputFolder {
     shared: Arc<SharedFolder>,
     journal: BackgroundWriter,
     /// Other files have their own thread, so that reports are written even if the journal hangs.
@@ -27,17 +27,17 @@ struct SharedFolder {
 }
 
 impl SharedFolder {
-    fn status(&self) -> io::Result<()> {
+    fn write_result(&self) -> io::Result<()> {
         let failure = self.failure.lock().clone();
         failure.map_or(Ok(()), |(kind, message)| Err(io::Error::new(kind, message)))
     }
 
-    fn record(&self, result: io::Result<()>) {
+    fn note_result(&self, result: io::Result<()>) {
         *self.failure.lock() = result.err().map(|error| (error.kind(), error.to_string()));
     }
 }
 
-impl BackgroundFolder {
+impl BackgroundOutputFolder {
     pub fn new(folder: DiskFolder) -> Self {
         let shared = Arc::new(SharedFolder { folder, failure: <_>::default() });
         let writer = || BackgroundWriter::start(WRITE_TIMEOUT);
@@ -45,56 +45,58 @@ impl BackgroundFolder {
     }
 
     /// What another thread needs to reach a file.
-    fn owned_file(&self, name: &str) -> (Arc<SharedFolder>, String) {
+    fn clone_folder_and_name(&self, name: &str) -> (Arc<SharedFolder>, String) {
         (self.shared.clone(), name.to_owned())
     }
 
     /// Waits for the queued journal writes. Call this before the process exits.
     pub fn flush(&self) -> io::Result<()> {
-        self.journal.run(|| Ok(()))
+        self.journal.submit_and_wait(|| Ok(()))
     }
 }
 
 /// A failed write of the journal is reported by the next call.
-impl OutputFolder for BackgroundFolder {
+impl OutputFolder for BackgroundOutputFolder {
     fn describe(&self) -> String {
         self.shared.folder.describe()
     }
 
     fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        let (shared, name) = self.owned_file(name);
-        self.others.run(move || shared.folder.read(&name))
+        let (shared, name) = self.clone_folder_and_name(name);
+        self.others.submit_and_wait(move || shared.folder.read(&name))
     }
 
     fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let (shared, name) = self.owned_file(name);
+        let (shared, name) = self.clone_folder_and_name(name);
         let bytes = bytes.to_vec();
-        self.shared.status()?;
+        self.shared.write_result()?;
         self.journal.submit(move || {
-            shared.record(shared.status().and_then(|()| shared.folder.append(&name, &bytes)))
+            shared.note_result(
+                shared.write_result().and_then(|()| shared.folder.append(&name, &bytes)),
+            )
         })
     }
 
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let (shared, name) = self.owned_file(name);
+        let (shared, name) = self.clone_folder_and_name(name);
         let bytes = bytes.to_vec();
         if name != FILE {
-            return self.others.run(move || shared.folder.replace(&name, &bytes));
+            return self.others.submit_and_wait(move || shared.folder.replace(&name, &bytes));
         }
-        let earlier = self.shared.status();
+        let earlier = self.shared.write_result();
         self.journal
-            .submit(move || shared.record(shared.folder.replace(&name, &bytes)))
+            .submit(move || shared.note_result(shared.folder.replace(&name, &bytes)))
             .and(earlier)
     }
 
-    fn replace_later(&self, name: &str, bytes: Vec<u8>) {
-        let (shared, name) = self.owned_file(name);
+    fn replace_in_background(&self, name: &str, bytes: Vec<u8>) {
+        let (shared, name) = self.clone_folder_and_name(name);
         let _ = self.others.submit(move || drop(shared.folder.replace(&name, &bytes)));
     }
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
-        let (shared, name) = self.owned_file(name);
-        let sync = move || shared.status().and_then(|()| shared.folder.sync_now(&name));
+        let (shared, name) = self.clone_folder_and_name(name);
+        let sync = move || shared.write_result().and_then(|()| shared.folder.fsync_file(&name));
         Box::pin(async move {
             let (sender, synced) = oneshot::channel();
             self.journal.submit(move || drop(sender.send(sync())))?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::folder::unless_missing;
+use super::folder::none_if_not_found;
 use super::{FILE, OutputFolder};
 use crate::journal::{Event, FORMAT, JournalEntry, Run};
 
@@ -29,7 +29,7 @@ pub enum JournalError {
 }
 
 /// Refuses a newer format. Only the version is parsed, since everything else may have changed.
-pub fn check_format(document: &[u8]) -> Result<(), JournalError> {
+pub fn refuse_newer_format(document: &[u8]) -> Result<(), JournalError> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u64,
@@ -41,13 +41,13 @@ pub fn check_format(document: &[u8]) -> Result<(), JournalError> {
 }
 
 /// An entry that is not understood may change the verdict, so it is never skipped.
-pub fn check_entries(entries: &[JournalEntry]) -> Result<(), JournalError> {
+pub fn refuse_unknown_entries(entries: &[JournalEntry]) -> Result<(), JournalError> {
     let unknown = entries.iter().find(|entry| matches!(entry.event, Event::Unknown));
     unknown.map_or(Ok(()), |entry| Err(JournalError::UnknownEntry(entry.seq)))
 }
 
 /// Skips an unparsable last line with no newline, since a crash cut that line short.
-fn each_entry(
+fn for_each_entry(
     mut lines: impl BufRead,
     mut take: impl FnMut(JournalEntry),
 ) -> Result<(), JournalError> {
@@ -58,14 +58,14 @@ fn each_entry(
             break;
         }
         if number == 1 {
-            check_format(&line)?;
+            refuse_newer_format(&line)?;
         }
         let damaged = |cause: String| JournalError::Damaged { line: number, cause };
         let is_in_place =
             |entry: &JournalEntry| (number == 1) == matches!(entry.event, Event::RunStarted(_));
         match serde_json::from_slice(&line) {
             Ok(entry) if is_in_place(&entry) => {
-                check_entries(std::slice::from_ref(&entry))?;
+                refuse_unknown_entries(std::slice::from_ref(&entry))?;
                 take(entry);
             }
             Ok(_) => return Err(damaged("a journal has one header, on its first line".to_owned())),
@@ -78,14 +78,14 @@ fn each_entry(
 
 pub fn parse(bytes: &[u8]) -> Result<Vec<JournalEntry>, JournalError> {
     let mut entries = Vec::new();
-    each_entry(bytes, |entry| entries.push(entry)).map(|()| entries)
+    for_each_entry(bytes, |entry| entries.push(entry)).map(|()| entries)
 }
 
 /// Holds one line at a time. `None` if the file is missing or has no entry.
 pub fn replay_file(path: &Path) -> Result<Option<Run>, JournalError> {
-    let Some(file) = unless_missing(File::open(path))? else { return Ok(None) };
+    let Some(file) = none_if_not_found(File::open(path))? else { return Ok(None) };
     let mut run = None::<Run>;
-    each_entry(BufReader::new(file), |entry| run.get_or_insert_default().apply(&entry))?;
+    for_each_entry(BufReader::new(file), |entry| run.get_or_insert_default().apply(&entry))?;
     Ok(run)
 }
 
@@ -94,7 +94,7 @@ pub fn read(folder: &dyn OutputFolder) -> Result<Vec<JournalEntry>, JournalError
     parse(&folder.read(FILE)?.unwrap_or_default())
 }
 
-pub(super) fn encode(entries: &[JournalEntry]) -> std::io::Result<Vec<u8>> {
+pub(super) fn encode_json_lines(entries: &[JournalEntry]) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     for entry in entries {
         serde_json::to_writer(&mut bytes, entry)?;

@@ -24,7 +24,7 @@ pub trait OutputFolder: Send + Sync {
     /// Creates or replaces the file atomically.
     fn replace(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
     /// Like `replace`, for a file that nothing waits for. The journal reports a disk that fails.
-    fn replace_later(&self, name: &str, bytes: Vec<u8>) {
+    fn replace_in_background(&self, name: &str, bytes: Vec<u8>) {
         let _ = self.replace(name, &bytes);
     }
 
@@ -81,7 +81,7 @@ impl DiskFolder {
         written.inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 
-    pub(super) fn sync_now(&self, name: &str) -> io::Result<()> {
+    pub(super) fn fsync_file(&self, name: &str) -> io::Result<()> {
         if self.durable {
             File::open(self.path.join(name))?.sync_all()?;
             File::open(&self.path)?.sync_all()?;
@@ -90,7 +90,7 @@ impl DiskFolder {
     }
 }
 
-pub(super) fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn none_if_not_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
@@ -103,7 +103,7 @@ impl OutputFolder for DiskFolder {
     }
 
     fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        unless_missing(fs::read(self.path.join(name)))
+        none_if_not_found(fs::read(self.path.join(name)))
     }
 
     fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
@@ -115,7 +115,7 @@ impl OutputFolder for DiskFolder {
     }
 
     fn sync<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<()>> {
-        Box::pin(async { self.sync_now(name) })
+        Box::pin(async { self.fsync_file(name) })
     }
 
     fn is_resumable(&self) -> bool {
@@ -126,7 +126,7 @@ impl OutputFolder for DiskFolder {
         if self.lock.get().is_some() {
             return Ok(true);
         }
-        let Some(folder) = unless_missing(File::open(&self.path))? else { return Ok(true) };
+        let Some(folder) = none_if_not_found(File::open(&self.path))? else { return Ok(true) };
         // Other errors are ignored: some network file systems have no locks, and the lease still
         // keeps two drills apart.
         if let Err(TryLockError::WouldBlock) = folder.try_lock() {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::file::encode;
+use super::file::encode_json_lines;
 use super::{FILE, OutputFolder};
 use crate::journal::{
-    Event, JournalEntry, Round, Run, insert_history_rows, last_seq, surplus_rounds, without_rounds,
+    Event, JournalEntry, Round, Run, insert_history_rows, last_seq, rounds_to_prune, without_rounds,
 };
 
 /// To stay below this size, the journal keeps fewer rounds than `repeat.keep` asks for.
@@ -32,7 +32,7 @@ impl Journal {
         let run = Run::replay(&entries);
         let mut journal =
             Self { disk, run, entries, last_seq: essential, essential, write_error: None };
-        journal.rewrite();
+        journal.rewrite_file();
         journal
     }
 
@@ -44,7 +44,7 @@ impl Journal {
         &self.entries
     }
 
-    pub fn essential_seq(&self) -> u64 {
+    pub fn last_seq_needed_for_resume(&self) -> u64 {
         self.essential
     }
 
@@ -65,7 +65,7 @@ impl Journal {
         };
         // Updates in flight can raise the peak after a rollback. A resumed run could not see that.
         let new_peak = |round: &Round| matches!(event, Event::Progress(now) if round.rollback().is_some() && round.peak_progress().is_some_and(|peak| now.updated > peak.updated));
-        if event.is_essential() || self.run.current_round().is_some_and(new_peak) {
+        if event.is_needed_for_resume() || self.run.current_round().is_some_and(new_peak) {
             self.essential = seq;
         }
         let entry = JournalEntry { seq, at, round, event };
@@ -73,7 +73,7 @@ impl Journal {
         self.entries.push(entry.clone());
         if self.write_error.is_none()
             && let Err(error) =
-                encode(from_ref(&entry)).and_then(|line| self.disk.append(FILE, &line))
+                encode_json_lines(from_ref(&entry)).and_then(|line| self.disk.append(FILE, &line))
         {
             self.note_write_error(&error);
         }
@@ -81,15 +81,15 @@ impl Journal {
     }
 
     /// Returns the size of the file.
-    pub fn rewrite(&mut self) -> usize {
-        let written = encode(&self.entries)
+    pub fn rewrite_file(&mut self) -> usize {
+        let written = encode_json_lines(&self.entries)
             .and_then(|bytes| self.disk.replace(FILE, &bytes).map(|()| bytes.len()));
         self.write_error = None;
         written.inspect_err(|error| self.note_write_error(error)).unwrap_or(0)
     }
 
     /// What this process knows of the present may have come from entries that are gone.
-    fn replay(&mut self) {
+    fn rebuild_run(&mut self) {
         let Run { resumed, unreadable, denied, paused, .. } = std::mem::take(&mut self.run);
         self.run = Run { resumed, unreadable, denied, paused, ..Run::replay(&self.entries) };
     }
@@ -100,20 +100,20 @@ impl Journal {
         let is_header = |entry: &JournalEntry| matches!(entry.event, Event::RunStarted(_));
         self.entries.retain(|entry| entry.round == plan.number || is_header(entry));
         self.entries.first_mut().into_iter().for_each(|header| header.at = *started);
-        self.replay();
-        self.rewrite();
+        self.rebuild_run();
+        self.rewrite_file();
     }
 
     /// Folds old rounds into totals until at most `keep` remain, and the file is within its limit.
-    pub fn prune(&mut self, mut keep: usize) {
+    pub fn prune_old_rounds(&mut self, mut keep: usize) {
         loop {
-            let dropped = surplus_rounds(&self.run, keep);
+            let dropped = rounds_to_prune(&self.run, keep);
             if !dropped.is_empty() {
                 self.entries = without_rounds(&self.run, &self.entries, &dropped);
-                insert_history_rows(&mut self.entries, self.run.history());
-                self.replay();
+                insert_history_rows(&mut self.entries, self.run.round_summaries());
+                self.rebuild_run();
             }
-            if self.rewrite() <= MAX_BYTES || self.run.rounds.len() <= 1 {
+            if self.rewrite_file() <= MAX_BYTES || self.run.rounds.len() <= 1 {
                 return;
             }
             keep = self.run.rounds.len() - 1;

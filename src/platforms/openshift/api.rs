@@ -16,7 +16,9 @@ use crate::cluster::objects::{Collection, Node};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::journal::{EtcdProblem, HealthProblem, Inventory};
 use crate::platforms::kubeadm::{CONTROL_PLANE_ROLE, MASTER_ROLE};
-use crate::platforms::{AuditScope, NodeRole, OwnStatus, Platform, PlatformApi, PlatformDetails};
+use crate::platforms::{
+    AuditScope, DaemonStatus, NodeRole, Platform, PlatformApi, PlatformDetails,
+};
 
 pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
 
@@ -70,12 +72,12 @@ fn machine_config_annotation<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
 pub struct OpenShift;
 
 impl Platform for OpenShift {
-    fn roles(&self) -> &'static [(&'static str, NodeRole)] {
+    fn role_labels(&self) -> &'static [(&'static str, NodeRole)] {
         use NodeRole::{Arbiter, Master};
         &[(CONTROL_PLANE_ROLE, Master), (MASTER_ROLE, Master), (ARBITER_ROLE, Arbiter)]
     }
 
-    fn voter_limit(&self, snapshot: &Snapshot, _: &[&Node]) -> Option<usize> {
+    fn max_etcd_voters(&self, snapshot: &Snapshot, _: &[&Node]) -> Option<usize> {
         match snapshot.control_plane_topology()? {
             "SingleReplica" => Some(1),
             "DualReplica" => Some(2),
@@ -84,11 +86,11 @@ impl Platform for OpenShift {
     }
 
     /// That container's environment names every member, and etcdctl refuses a flag that contradicts it.
-    fn etcdctl(&self, pod: &serde_json::Value) -> Option<(String, Vec<String>)> {
+    fn etcdctl_invocation(&self, pod: &serde_json::Value) -> Option<(String, Vec<String>)> {
         (pod["metadata"]["namespace"] == ETCD_NAMESPACE).then(|| ("etcdctl".to_owned(), Vec::new()))
     }
 
-    fn api(&self) -> Option<&'static dyn PlatformApi> {
+    fn operator_api(&self) -> Option<&'static dyn PlatformApi> {
         Some(&Self)
     }
 }
@@ -98,8 +100,8 @@ impl PlatformApi for OpenShift {
         &DETAILS
     }
 
-    fn take_inventory(&self, snapshot: &Snapshot, inventory: &mut Inventory) {
-        inventory.etcd_reports.extend(etcd::existing_reports(snapshot));
+    fn add_to_inventory(&self, snapshot: &Snapshot, inventory: &mut Inventory) {
+        inventory.etcd_reports.extend(etcd::existing_report_names(snapshot));
         let operators = operators::inventory_entries(snapshot, inventory.whole_platform);
         let pools = pools::inventory_entries(snapshot, inventory);
         inventory.objects.extend([(OPERATOR.to_owned(), operators), (POOL.to_owned(), pools)]);
@@ -113,7 +115,7 @@ impl PlatformApi for OpenShift {
         [operators::problems(snapshot, inventory), pools::problems(snapshot, inventory)].concat()
     }
 
-    fn is_updating(&self, node: &Node) -> bool {
+    fn is_updating_node(&self, node: &Node) -> bool {
         let value = |key| machine_config_annotation(node, key);
         value("desiredConfig") != value("currentConfig")
             || value("state").is_some_and(|state| state != "Done")
@@ -134,12 +136,12 @@ impl PlatformApi for OpenShift {
         operator.is_some_and(|operator| operator.status.conditions.is_true("Progressing"))
     }
 
-    fn scarce_api_servers(&self, snapshot: &Snapshot) -> Option<usize> {
+    fn api_server_count_if_tight(&self, snapshot: &Snapshot) -> Option<usize> {
         let budget = &snapshot.first_object::<DisruptionBudget>(&API_SERVER_BUDGET)?.status;
         (budget.disruptions_allowed < 1).then_some(budget.current_healthy)
     }
 
-    fn node_config<'a>(&self, node: &'a Node) -> Option<&'a str> {
+    fn node_config_name<'a>(&self, node: &'a Node) -> Option<&'a str> {
         machine_config_annotation(node, "currentConfig")
     }
 
@@ -153,7 +155,7 @@ impl PlatformApi for OpenShift {
         }
     }
 
-    fn own_status_write(&self, snapshot: &Snapshot, status: OwnStatus) -> Option<Write> {
-        own_operator::next_write(snapshot.cluster_operator(OWN_OPERATOR), status)
+    fn publish_operator_write(&self, snapshot: &Snapshot, status: DaemonStatus) -> Option<Write> {
+        own_operator::create_or_update_write(snapshot.cluster_operator(OWN_OPERATOR), status)
     }
 }

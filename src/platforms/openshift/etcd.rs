@@ -8,7 +8,7 @@ use crate::journal::{EtcdProblem, Inventory};
 const STATUS: &str = "status";
 const BUDGET: &str = "budget";
 
-pub fn existing_reports(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+pub fn existing_report_names(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     let reports = [(STATUS, &ETCD_STATUS), (BUDGET, &ETCD_BUDGET)].into_iter();
     reports.filter_map(|(name, source)| snapshot.metadata(source).next().map(|_| name.to_owned()))
 }

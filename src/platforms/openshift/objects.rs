@@ -77,7 +77,7 @@ pub struct HistoryEntry {
 }
 
 impl HistoryEntry {
-    pub fn completed(&self) -> bool {
+    pub fn is_completed(&self) -> bool {
         self.state == "Completed"
     }
 }
@@ -85,15 +85,15 @@ impl HistoryEntry {
 /// An object of whose contents only the status is read.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, bound = "S: Deserialize<'de> + Default")]
-pub struct StatusOnly<S> {
+pub struct ObjectWithStatus<S> {
     pub metadata: Metadata,
     #[serde(deserialize_with = "nullable")]
     pub status: S,
 }
 
-pub type ClusterOperator = StatusOnly<OperatorStatus>;
-pub type Etcd = StatusOnly<EtcdStatus>;
-pub type Infrastructure = StatusOnly<InfrastructureStatus>;
+pub type ClusterOperator = ObjectWithStatus<OperatorStatus>;
+pub type Etcd = ObjectWithStatus<EtcdStatus>;
+pub type Infrastructure = ObjectWithStatus<InfrastructureStatus>;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -147,14 +147,14 @@ impl MachineConfigPool {
     }
 
     /// The pool's own explanation, if it is degraded.
-    pub fn degraded(&self) -> Option<String> {
+    pub fn degraded_reason(&self) -> Option<String> {
         let conditions = &self.status.conditions;
         let degraded = conditions.with_status("Degraded", true)?;
         Some(conditions.with_status("NodeDegraded", true).unwrap_or(degraded).describe())
     }
 
     /// The pool's progress, if it has work left and is not paused.
-    pub fn updating(&self) -> Option<String> {
+    pub fn describe_update_progress(&self) -> Option<String> {
         let PoolStatus { observed_generation, machine_count, updated_machine_count, conditions } =
             &self.status;
         if self.spec.paused {
@@ -184,13 +184,13 @@ pub struct InfrastructureStatus {
 pub struct EtcdStatus {
     pub conditions: Conditions,
     #[serde(deserialize_with = "nullable")]
-    pub node_statuses: Vec<InstallerStatus>,
+    pub node_statuses: Vec<EtcdNodeRevision>,
 }
 
 /// Which revision of etcd's static pod a node runs, and which it is being given.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct InstallerStatus {
+pub struct EtcdNodeRevision {
     pub node_name: String,
     pub current_revision: i64,
     pub target_revision: i64,

@@ -17,7 +17,7 @@ pub fn may_be_dropped(name: &str) -> bool {
     !CONTROL_PLANE.contains(&name) && name != "machine-config"
 }
 
-fn history(snapshot: &Snapshot) -> &[HistoryEntry] {
+fn version_history(snapshot: &Snapshot) -> &[HistoryEntry] {
     snapshot.cluster_version().map_or(&[], |version| &version.status.history)
 }
 
@@ -29,13 +29,13 @@ fn came_with_a_release(operator: &ClusterOperator, snapshot: &Snapshot) -> bool 
         meta.annotations.keys().any(|key| prefixes.iter().any(|prefix| key.starts_with(prefix)));
     let owned = meta.owner_references.iter().any(|owner| owner.kind == "ClusterVersion");
     let released =
-        || history(snapshot).iter().any(|entry| Some(&*entry.release.version) == version);
+        || version_history(snapshot).iter().any(|entry| Some(&*entry.release.version) == version);
     meta.name != OWN_OPERATOR && (annotated || owned || released())
 }
 
 /// The release's operators and the leftovers. Without `whole_platform`, only the control plane's.
 pub fn inventory_entries(snapshot: &Snapshot, whole_platform: bool) -> InventoryEntries {
-    let mut entries = leftovers(snapshot);
+    let mut entries = leftover_operators(snapshot);
     for operator in
         snapshot.cluster_operators().filter(|operator| came_with_a_release(operator, snapshot))
     {
@@ -48,9 +48,9 @@ pub fn inventory_entries(snapshot: &Snapshot, whole_platform: bool) -> Inventory
 
 /// The idle operators that the last completed release did not update. The version operator waits
 /// for all operators of a release, so these no longer belong to it.
-pub fn leftovers(snapshot: &Snapshot) -> InventoryEntries {
-    let history = history(snapshot);
-    let Some(completed) = history.iter().position(|entry| entry.completed()) else {
+pub fn leftover_operators(snapshot: &Snapshot) -> InventoryEntries {
+    let history = version_history(snapshot);
+    let Some(completed) = history.iter().position(|entry| entry.is_completed()) else {
         return InventoryEntries::new();
     };
     let leftover = |operator: &ClusterOperator| {
@@ -67,7 +67,7 @@ pub fn leftovers(snapshot: &Snapshot) -> InventoryEntries {
 }
 
 /// Whether the operator is in the release. A `known` leftover rejoins it when its version changes.
-pub fn in_release(
+pub fn is_shipped(
     operator: &ClusterOperator,
     snapshot: &Snapshot,
     known: &InventoryEntries,
@@ -90,7 +90,7 @@ pub fn problems(snapshot: &Snapshot, inventory: &Inventory) -> Vec<HealthProblem
         known.get(&operator.metadata.name).is_some_and(required)
             || inventory.whole_platform
                 && operator.operand(OPERATOR_OPERAND) == desired
-                && in_release(operator, snapshot, known)
+                && is_shipped(operator, snapshot, known)
     });
     lost.chain(judged.flat_map(operator_problems)).collect()
 }

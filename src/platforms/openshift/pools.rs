@@ -46,10 +46,10 @@ fn pool_problems(pool: &MachineConfigPool, inventory: &Inventory) -> Vec<HealthP
     let wait = (!paused).then_some("wait for it, or fix it");
     let unpause = Some("an upgrade cannot complete so; set its `spec.paused` to false");
     let states = [
-        (pool.degraded().map(|why| format!("is degraded: {why}")), Some("degraded"), wait),
+        (pool.degraded_reason().map(|why| format!("is degraded: {why}")), Some("degraded"), wait),
         (paused.then(|| "is paused".to_owned()), Some("paused"), unpause),
         (empty.then(|| "has lost all of its nodes".to_owned()), None, None),
-        (pool.updating(), Some("updating"), wait),
+        (pool.describe_update_progress(), Some("updating"), wait),
     ];
     let problem = |(what, state, remedy): (Option<String>, _, Option<_>)| {
         Some(HealthProblem::Object(ObjectProblem {

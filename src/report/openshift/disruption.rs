@@ -13,15 +13,15 @@ use crate::report::round_view::RoundView;
 use crate::report::{layout, round_view, wording};
 
 #[derive(Serialize)]
-struct Disruptions<'a> {
+struct DisruptionsJson<'a> {
     #[serde(rename = "BackendDisruptions")]
-    backends: BTreeMap<&'a str, Backend<'a>>,
+    backends: BTreeMap<&'a str, BackendJson<'a>>,
     simulated: bool,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Backend<'a> {
+struct BackendJson<'a> {
     backend_name: &'a str,
     connection_type: &'a str,
     disrupted_duration: String,
@@ -38,15 +38,15 @@ pub fn outage_message(view: RoundView, outage: &Outage) -> String {
     wording::with_detail(format!("{} did not answer for {length}", outage.probe), &outage.error)
 }
 
-fn backend<'a>(run: &Run, probe: &'a str) -> Backend<'a> {
-    let messages = round_view::rounds(run).flat_map(|view| {
+fn to_json<'a>(run: &Run, probe: &'a str) -> BackendJson<'a> {
+    let messages = round_view::round_views(run).flat_map(|view| {
         view.round.outages_of(probe).filter(|outage| outage.is_counted()).map(move |outage| {
             let from = format_time(outage.from);
-            let cause = wording::describe_cause(&outage.cause);
+            let cause = wording::describe_outage_cause(&outage.cause);
             sanitize(&format!("{from} {} (cause: {cause})", outage_message(view, outage))).into()
         })
     });
-    Backend {
+    BackendJson {
         backend_name: probe,
         connection_type: connection_type(probe),
         disrupted_duration: format!("{}s", wording::seconds(round_view::downtime(run, probe))),
@@ -57,6 +57,6 @@ fn backend<'a>(run: &Run, probe: &'a str) -> Backend<'a> {
 
 pub fn write_disruptions(run: &Run, to: &mut dyn Write) -> io::Result<()> {
     let backends =
-        round_view::probes(run).into_iter().map(|probe| (probe, backend(run, probe))).collect();
-    layout::write_json(&Disruptions { backends, simulated: run.header.simulated.is_some() }, to)
+        round_view::probes(run).into_iter().map(|probe| (probe, to_json(run, probe))).collect();
+    layout::write_json(&DisruptionsJson { backends, simulated: run.header.simulated.is_some() }, to)
 }

@@ -13,7 +13,7 @@ use crate::report::round_view::{ComponentCondition, Period, RoundView};
 use crate::report::{layout, round_view, wording};
 
 /// An interval without its times. `source` says who reports it, and `locator` what it is about.
-fn description(source: &str, locator: Value, (level, reason): (&str, &str), text: &str) -> Value {
+fn interval_json(source: &str, locator: Value, (level, reason): (&str, &str), text: &str) -> Value {
     let message = json!({
         "reason": reason,
         "cause": "",
@@ -57,16 +57,16 @@ fn outage_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>> {
                 ("Warning", "DisruptionSamplerOutageBegan")
             };
             let locator = json!({"type": "Disruption", "keys": keys});
-            let cause = wording::describe_cause(&outage.cause);
+            let cause = wording::describe_outage_cause(&outage.cause);
             let mut described =
-                description("Disruption", locator, kind, &outage_message(view, outage));
+                interval_json("Disruption", locator, kind, &outage_message(view, outage));
             described["message"]["cause"] = sanitize(&cause).into();
             described
         })
     })
 }
 
-fn operator_state(operator: &str, condition: ComponentCondition, message: &str) -> Value {
+fn operator_interval_json(operator: &str, condition: ComponentCondition, message: &str) -> Value {
     let (kind, name, status) = match condition {
         ComponentCondition::Updating => (("Info", "Updating"), "Progressing", "True"),
         ComponentCondition::Degraded => (("Warning", "Degraded"), "Degraded", "True"),
@@ -74,7 +74,7 @@ fn operator_state(operator: &str, condition: ComponentCondition, message: &str) 
     };
     let locator = json!({"type": "ClusterOperator", "keys": {"clusteroperator": operator}});
     let message = wording::with_detail(condition.to_string(), message);
-    let mut described = description("OperatorState", locator, kind, &message);
+    let mut described = interval_json("OperatorState", locator, kind, &message);
     described["message"]["annotations"]["condition"] = name.into();
     described["message"]["annotations"]["status"] = status.into();
     described
@@ -86,7 +86,7 @@ fn operator_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>>
             operator.spans_in(condition).into_iter().map(move |span| {
                 let name = &operator.last.name;
                 let message = span.message();
-                interval(span.period, move || operator_state(name, condition, message))
+                interval(span.period, move || operator_interval_json(name, condition, message))
             })
         })
     })
@@ -94,7 +94,7 @@ fn operator_intervals(view: RoundView<'_>) -> impl Iterator<Item = Interval<'_>>
 
 fn upgrade_state(source: &str, kind: (&str, &str), message: String) -> Value {
     let locator = json!({"type": "ClusterVersion", "keys": {"clusterversion": "cluster"}});
-    description(source, locator, kind, &message)
+    interval_json(source, locator, kind, &message)
 }
 
 fn request_intervals<'a>(
@@ -115,10 +115,10 @@ fn request_intervals<'a>(
 }
 
 /// OpenShift CI's tools take an upgrade to last until one of these.
-fn end_of_upgrade(view: RoundView<'_>) -> Option<Interval<'_>> {
+fn upgrade_end_interval(view: RoundView<'_>) -> Option<Interval<'_>> {
     let last = view.round.last_request_leg();
     let leg = last.filter(|leg| leg.request.direction != Direction::Withdrawal)?;
-    let (at, kind, message) = match leg.pools_done() {
+    let (at, kind, message) = match leg.pools_done_at() {
         Some(at) => {
             (at, ("Info", "UpgradeComplete"), "the cluster is at the release that was asked for")
         }
@@ -133,7 +133,7 @@ fn node_intervals(view: RoundView<'_>) -> Vec<Interval<'_>> {
         let reason = reason.to_owned();
         interval(when, move || {
             let locator = json!({"type": "Node", "keys": {"node": node}});
-            description("NodeMonitor", locator, (level, &reason), &message)
+            interval_json("NodeMonitor", locator, (level, &reason), &message)
         })
     };
     let mut intervals = Vec::new();
@@ -152,7 +152,7 @@ fn node_intervals(view: RoundView<'_>) -> Vec<Interval<'_>> {
         let words = fault.intent.kind.split('-').map(wording::upper_first);
         let reason = String::from_iter(words) + "Requested";
         let kind = (if lost { "Error" } else { "Warning" }, reason.as_str());
-        let result = wording::fault_result(fault);
+        let result = wording::fault_summary(fault);
         let message = format!("our {}: {result}", wording::fault_label(fault));
         intervals.push(on_node(&fault.intent.node, kind, message, view.fault_period(fault)));
     }
@@ -174,7 +174,7 @@ fn write_intervals<'a, U: Iterator<Item = Interval<'a>>>(
         simulated: bool,
     }
     let mut items = Vec::new();
-    for view in round_view::rounds(run) {
+    for view in round_view::round_views(run) {
         items.extend(upgrade(view).chain(operator_intervals(view)));
         items.extend(node_intervals(view).into_iter().chain(outage_intervals(view)));
     }
@@ -189,6 +189,6 @@ pub fn write_events(run: &Run, to: &mut dyn Write) -> io::Result<()> {
 
 /// With the upgrade's own intervals as `openshift-tests` writes them.
 pub fn write_timeline(run: &Run, to: &mut dyn Write) -> io::Result<()> {
-    let upgrade = |view| request_intervals(view, "KubeEvent").chain(end_of_upgrade(view));
+    let upgrade = |view| request_intervals(view, "KubeEvent").chain(upgrade_end_interval(view));
     write_intervals(run, upgrade, to)
 }

@@ -20,25 +20,25 @@ fn sippy_junit(run: &Run) -> String {
         }
     }
     let case = |name: &str, result: Verdict, message: &str| match result {
-        Verdict::Pass | Verdict::Fail => junit::case(name, result, message),
-        other => junit::case(name, Verdict::Fail, &format!("{other}: {message}")),
+        Verdict::Pass | Verdict::Fail => junit::test_case(name, result, message),
+        other => junit::test_case(name, Verdict::Fail, &format!("{other}: {message}")),
     };
-    let mut suite = junit::suite(run, SUITE);
+    let mut suite = junit::test_suite(run, SUITE);
     suite.add_test_case(case(VERDICT_CASE, run.verdict(), &run.verdict_reason()));
     suite.add_test_cases(worst.iter().map(|check| case(&check.name, check.result, &check.message)));
-    junit::document(SUITE, [suite])
+    junit::xml_document(SUITE, [suite])
 }
 
 /// The names have the run's start in them, since one job may also run `openshift-tests`.
-pub fn job_files(run: &Run) -> Vec<(String, String)> {
+pub fn prow_job_files(run: &Run) -> Vec<(String, String)> {
     let start = run.started.strftime("%Y%m%d-%H%M%S");
-    let timeline = layout::text_of(|to| intervals::write_timeline(run, to));
-    let disruptions = layout::text_of(|to| disruption::write_disruptions(run, to));
+    let timeline = layout::write_to_string(|to| intervals::write_timeline(run, to));
+    let disruptions = layout::write_to_string(|to| disruption::write_disruptions(run, to));
     vec![
         (format!("junit_upgrade_{start}.xml"), sippy_junit(run)),
         (format!("e2e-events_{start}.json"), timeline.clone()),
         (format!("e2e-timelines_spyglass_{start}.json"), timeline),
-        (format!("e2e-timelines_spyglass_{start}.html"), page::page(run)),
+        (format!("e2e-timelines_spyglass_{start}.html"), page::report_html(run)),
         (format!("backend-disruption_{start}.json"), disruptions),
     ]
 }

@@ -9,7 +9,7 @@ use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::{join_first, truncate_to};
 use crate::common::time::format_time;
 use crate::health;
-use crate::health::guard::{self, Footprint, OwnFaults};
+use crate::health::guard::{self, Footprint, GuardContext};
 use crate::health::hold::Hold;
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
@@ -21,7 +21,7 @@ use crate::platforms::openshift::pools::POOL;
 use crate::platforms::openshift::{
     API_SERVER_BUDGET, ARBITER_ROLE, HistoryEntry, MachineConfigPool, OpenShift,
 };
-use crate::report::drill_status::{drill_lines, is_alive};
+use crate::report::drill_status::{is_lease_renewed, status_lines};
 use crate::report::json::Operator;
 use crate::report::layout::TextLayout;
 use crate::report::round_view::ComponentCondition;
@@ -45,7 +45,7 @@ impl<'a> StatusReport<'a> {
         save them with `oc get clusterversion,clusteroperators,machineconfigpools,nodes -o yaml`";
 
     pub fn new(snapshot: &'a Snapshot, drill: Result<Option<Run>, String>) -> Self {
-        let mut components = operators::current_components(snapshot);
+        let mut components = operators::current_operator_statuses(snapshot);
         if snapshot.cluster_version().is_none() {
             // Without a ClusterVersion there is no target, so no operator is behind.
             for component in &mut components {
@@ -57,50 +57,52 @@ impl<'a> StatusReport<'a> {
         let drill = drill.ok().flatten().filter(|run| run.ended.is_none());
         let round = drill.as_ref().and_then(Run::current_round);
         let stored = round.and_then(|round| round.plan.inventory.clone());
-        let mut inventory = stored.unwrap_or_else(|| health::inventory::take(snapshot, true));
-        inventory.forget_earlier_trouble();
+        let mut inventory =
+            stored.unwrap_or_else(|| health::inventory::take_full_inventory(snapshot, true));
+        inventory.clear_preexisting_problems();
         // `status` does not read the drill's workloads, so they would all seem to be gone.
         inventory.objects.remove(WORKLOAD);
         let problems = health::problems(snapshot, &inventory, &BTreeMap::new());
         Self { snapshot, drill, drill_problem, components, inventory, problems }
     }
 
-    fn history(&self, index: usize) -> Option<&HistoryEntry> {
+    fn history_at(&self, index: usize) -> Option<&HistoryEntry> {
         self.snapshot.cluster_version()?.status.history.get(index)
     }
 
-    fn desired(&self) -> Option<&Release> {
+    fn desired_release(&self) -> Option<&Release> {
         self.snapshot.cluster_version().map(|version| &version.status.desired)
     }
 
     fn is_upgrading(&self) -> bool {
-        self.history(0).is_some_and(|entry| !entry.completed())
+        self.history_at(0).is_some_and(|entry| !entry.is_completed())
     }
 
-    fn is_going_back(&self) -> bool {
-        let version = |index| semver::Version::parse(&self.history(index)?.release.version).ok();
+    fn is_rolling_back(&self) -> bool {
+        let version = |index| semver::Version::parse(&self.history_at(index)?.release.version).ok();
         self.is_upgrading() && version(0).zip(version(1)).is_some_and(|(to, from)| to < from)
     }
 
     fn progress(&self) -> Option<Progress> {
-        let before = self.history(1).map(|entry| entry.release.clone()).unwrap_or_default();
-        operators::progress(&self.components, &before, self.desired()?)
+        let before = self.history_at(1).map(|entry| entry.release.clone()).unwrap_or_default();
+        operators::progress(&self.components, &before, self.desired_release()?)
     }
 
     fn headline(&self) -> String {
-        let Some(desired) = self.desired() else {
+        let Some(desired) = self.desired_release() else {
             return "No ClusterVersion was found, so there is no upgrade to show".to_owned();
         };
         let to = desired.label();
-        let state = match (self.history(0), self.history(1).map(|entry| entry.release.label())) {
-            (None, _) => return format!("The cluster has no history yet, and wants {to}"),
-            (Some(now), _) if now.completed() => format!("At {to}"),
-            (_, None) => format!("Installing {to}"),
-            (_, Some(from)) if from == to => format!("Moving to another image of {to}"),
-            (_, Some(from)) => format!("Moving from {from} to {to}"),
-        };
-        let since = self.history(0).and_then(|entry| {
-            if entry.completed() { entry.completion_time } else { entry.started_time }
+        let state =
+            match (self.history_at(0), self.history_at(1).map(|entry| entry.release.label())) {
+                (None, _) => return format!("The cluster has no history yet, and wants {to}"),
+                (Some(now), _) if now.is_completed() => format!("At {to}"),
+                (_, None) => format!("Installing {to}"),
+                (_, Some(from)) if from == to => format!("Moving to another image of {to}"),
+                (_, Some(from)) => format!("Moving from {from} to {to}"),
+            };
+        let since = self.history_at(0).and_then(|entry| {
+            if entry.is_completed() { entry.completion_time } else { entry.started_time }
         });
         state + &since.map(|since| format!(" since {}", format_time(since))).unwrap_or_default()
     }
@@ -124,12 +126,12 @@ impl<'a> StatusReport<'a> {
         let all_read = self.snapshot.read_errors().next().is_none();
         let shown = |problem: &&HealthProblem| match problem {
             HealthProblem::Object(ObjectProblem { is_loss: false, .. }) => false,
-            other => all_read || !other.is_a_loss(),
+            other => all_read || !other.is_something_gone(),
         };
         self.problems.iter().filter(shown).map(HealthProblem::to_string).collect()
     }
 
-    fn waiting_for(&self) -> Vec<String> {
+    fn describe_pending(&self) -> Vec<String> {
         let busy = |component: &&ComponentStatus| {
             component.pending.is_some() || component.counted && component.progressing == Some(true)
         };
@@ -145,7 +147,7 @@ impl<'a> StatusReport<'a> {
         let queued = queued.into_iter().map(|component| component.name.clone());
         let queued = wording::labelled_list("not begun", queued, 3);
         let of_pool = |problem: &&HealthProblem| {
-            problem.object_of_kind(POOL).is_some() && !problem.is_a_loss()
+            problem.name_if_kind(POOL).is_some() && !problem.is_something_gone()
         };
         let pools = self.problems.iter().filter(of_pool).map(HealthProblem::to_string);
         active.map(|component| component.to_string()).chain(queued).chain(pools).collect()
@@ -155,10 +157,10 @@ impl<'a> StatusReport<'a> {
         let round = self.drill.as_ref().and_then(Run::current_round);
         let unfinished =
             round.and_then(|round| round.fault_in_flight()).map(|fault| &*fault.intent.node);
-        let own = OwnFaults { unfinished, ..OwnFaults::default() };
+        let own = GuardContext { unfinished, ..GuardContext::default() };
         let Self { snapshot, inventory, .. } = self;
         let ask =
-            |node| guard::may_take_down(snapshot, inventory, own, node, Footprint::WHOLE_NODE);
+            |node| guard::check_may_go_down(snapshot, inventory, own, node, Footprint::WHOLE_NODE);
         let nodes = Topology::from_snapshot(snapshot).nodes.into_iter();
         let masters =
             nodes.filter(|node| platforms::is_master(node) || !node.has_role(ARBITER_ROLE));
@@ -166,10 +168,13 @@ impl<'a> StatusReport<'a> {
     }
 
     /// The sources that a drill would need, but that could not be read or were not in the dump.
-    fn unknown_sources(&self) -> Vec<String> {
+    fn unread_sources(&self) -> Vec<String> {
         let openshift = self.snapshot.cluster_version().is_some() || !self.components.is_empty();
-        let mut wanted =
-            health::sources::watched(openshift.then_some(&OpenShift as _), None, self.snapshot);
+        let mut wanted = health::sources::control_plane_sources(
+            openshift.then_some(&OpenShift as _),
+            None,
+            self.snapshot,
+        );
         // The masters stand in for the API servers' pods, and OpenShift keeps etcd's pods elsewhere.
         let optional = |source: &Source| {
             matches!(source.purpose, SourcePurpose::ApiServerPods | SourcePurpose::SingleNode)
@@ -202,7 +207,7 @@ impl<'a> StatusReport<'a> {
             });
             let mut updated =
                 self.progress().map_or("no percentage".into(), wording::describe_progress);
-            if self.is_going_back() {
+            if self.is_rolling_back() {
                 updated = updated.replace("updated", "rolled back");
             }
             let tally = format!("{updated}, {unavailable} unavailable, {degraded} degraded");
@@ -211,22 +216,22 @@ impl<'a> StatusReport<'a> {
         let brief = |lines: Vec<String>| lines.into_iter().map(|line| truncate_to(&line, 340));
         text.facts("Problems", brief(self.version_problems()));
         text.facts("Health", brief(self.health_problems()));
-        text.facts("Pending", brief(self.waiting_for()));
-        text.facts("Drill", self.drill.iter().flat_map(|run| drill_lines(self.snapshot, run)));
-        let unknown = self.unknown_sources();
+        text.facts("Pending", brief(self.describe_pending()));
+        text.facts("Drill", self.drill.iter().flat_map(|run| status_lines(self.snapshot, run)));
+        let unknown = self.unread_sources();
         text.facts("Not known", (!unknown.is_empty()).then(|| unknown.join(", ")));
-        self.master_table(&mut text, unknown.is_empty());
-        self.pool_table(&mut text);
+        self.write_master_table(&mut text, unknown.is_empty());
+        self.write_pool_table(&mut text);
         if !self.components.is_empty() {
             let aged = self.is_upgrading() && self.progress().is_some();
-            let ages = if self.is_going_back() { ["old", "new"] } else { ["new", "old"] };
+            let ages = if self.is_rolling_back() { ["old", "new"] } else { ["new", "old"] };
             let operators = self.components.iter().collect();
             text.component_table("operator", aged.then_some(ages), operators);
         }
         text.finish()
     }
 
-    fn master_table(&self, text: &mut TextLayout, all_known: bool) {
+    fn write_master_table(&self, text: &mut TextLayout, all_known: bool) {
         let row = |(node, verdict): (&Node, Result<(), Hold>)| {
             let (answer, why) = match verdict {
                 Ok(()) if all_known => ("yes", String::new()),
@@ -251,7 +256,7 @@ impl<'a> StatusReport<'a> {
         }
     }
 
-    fn pool_table(&self, text: &mut TextLayout) {
+    fn write_pool_table(&self, text: &mut TextLayout) {
         let row = |pool: &MachineConfigPool| {
             let nodes =
                 format!("{} of {}", pool.status.updated_machine_count, pool.status.machine_count);
@@ -284,27 +289,27 @@ impl<'a> StatusReport<'a> {
                 "phase": run.phase().to_string(),
                 "paused": run.paused,
                 "rounds": run.totals().rounds,
-                "holderAlive": is_alive(self.snapshot, run),
+                "holderAlive": is_lease_renewed(self.snapshot, run),
             })
         };
         layout::json(&json!({
-            "version": self.desired().map(Release::label),
+            "version": self.desired_release().map(Release::label),
             "upgrading": self.is_upgrading(),
             "progress": self.progress(),
             "problems": self.version_problems(),
             "health": self.health_problems(),
-            "waitingFor": self.waiting_for(),
+            "waitingFor": self.describe_pending(),
             "operators": self.components.iter().map(operator).collect::<Vec<_>>(),
             "pools": self.snapshot.machine_config_pools().map(pool).collect::<Vec<_>>(),
             "masters": self.masters_with_holds().into_iter().map(master).collect::<Vec<_>>(),
             "drill": self.drill.as_ref().map(drill),
-            "unknown": self.unknown_sources(),
+            "unknown": self.unread_sources(),
         }))
     }
 }
 
 fn pool_state(pool: &MachineConfigPool) -> &'static str {
-    match pool.updating() {
+    match pool.describe_update_progress() {
         _ if pool.spec.paused => "paused",
         _ if pool.status.conditions.is_true("Degraded") => "degraded",
         Some(_) => "updating",

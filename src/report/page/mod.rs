@@ -8,7 +8,7 @@ use serde_json::json;
 
 use self::tables::Table;
 use super::round_view::RoundView;
-use super::{live, round_view, summary, wording};
+use super::{live_status_lines, round_view, summary, wording};
 use crate::common::text::sanitize;
 use crate::common::time::{format_duration, format_time};
 use crate::journal::{FaultRecord, RoundSummary, Run, RunTotals, Verdict};
@@ -59,37 +59,37 @@ struct RoundSection {
     tables: Vec<Table>,
 }
 
-pub fn page(run: &Run) -> String {
-    render(run, false)
+pub fn report_html(run: &Run) -> String {
+    render_page(run, false)
 }
 
 /// The page that `--listen` serves. It reloads itself until the run ends.
 pub fn live_page(run: Option<&Run>) -> String {
-    run.map_or_else(|| NO_RUN.to_owned(), |run| render(run, run.ended.is_none()))
+    run.map_or_else(|| NO_RUN.to_owned(), |run| render_page(run, run.ended.is_none()))
 }
 
-fn render(run: &Run, running: bool) -> String {
+fn render_page(run: &Run, running: bool) -> String {
     let deciding = summary::deciding_round(run);
-    let detailed = detailed_rounds(run, deciding);
+    let detailed = rounds_shown_in_detail(run, deciding);
     let several = round_view::has_several_rounds(run);
     let (reason, details) = if running {
-        let mut lines = live(run).into_iter();
+        let mut lines = live_status_lines(run).into_iter();
         (lines.next().unwrap_or_default(), lines.collect())
     } else {
-        (summary::headline(run), deciding.map(summary::stuck_components).unwrap_or_default())
+        (summary::headline(run), deciding.map(summary::stuck_component_lines).unwrap_or_default())
     };
     let section = |&view: &RoundView| {
         let (timeline, left_out) = timeline::json(run, view);
-        let mut facts = round_facts(run, view);
+        let mut facts = round_key_figures(run, view);
         facts.extend((left_out > 0).then(|| KeyFigure {
             label: "Not drawn",
-            value: wording::count(left_out, "short period"),
+            value: wording::pluralize(left_out, "short period"),
             note: Some("e2e-events.json has them".to_owned()),
         }));
         RoundSection {
             number: view.round.plan.number,
             hop: wording::describe_hop(view.round),
-            state: tables::state_name(view.round.verdict(), running),
+            state: tables::verdict_or_running(view.round.verdict(), running),
             facts,
             timeline,
             tables: tables::round_tables(view),
@@ -98,16 +98,16 @@ fn render(run: &Run, running: bool) -> String {
     let page = Page {
         run,
         title: wording::title(run),
-        state: tables::state_name(run.verdict(), running),
+        state: tables::verdict_or_running(run.verdict(), running),
         refreshes: running,
         reason,
         details,
         simulation: wording::simulation_note(run),
         started: format_time(run.started),
-        length: wording::elapsed(run.started, run.ended.unwrap_or(run.last_entry)),
-        facts: if several { run_facts(run) } else { Vec::new() },
+        length: wording::format_span(run.started, run.ended.unwrap_or(run.last_entry)),
+        facts: if several { run_key_figures(run) } else { Vec::new() },
         trend: trend_json(run),
-        missing_history: wording::missing_history(run),
+        missing_history: wording::missing_history_note(run),
         overview: several.then(|| tables::rounds_table(run, &detailed, running)),
         rounds: detailed.iter().map(section).collect(),
         first_shown: deciding.map_or(0, |view| view.round.plan.number),
@@ -130,17 +130,17 @@ fn trend_json(run: &Run) -> Option<String> {
             row.outage_seconds
         ])
     };
-    let rows = Vec::from_iter(run.history().iter().map(row));
+    let rows = Vec::from_iter(run.round_summaries().iter().map(row));
     let repeats = run.header.settings.contains_key("repeat.times") || rows.len() > 1;
     (repeats && !rows.is_empty()).then(|| json!(rows).to_string())
 }
 
 /// Prefers the deciding and the latest round, then rounds that did not pass, then newer rounds.
-fn detailed_rounds<'a>(run: &'a Run, deciding: Option<RoundView>) -> Vec<RoundView<'a>> {
+fn rounds_shown_in_detail<'a>(run: &'a Run, deciding: Option<RoundView>) -> Vec<RoundView<'a>> {
     let number = |view: &RoundView| view.round.plan.number;
     let always =
-        [deciding, round_view::rounds(run).next_back()].map(|view| view.as_ref().map(number));
-    let mut rounds: Vec<_> = round_view::rounds(run).rev().collect();
+        [deciding, round_view::round_views(run).next_back()].map(|view| view.as_ref().map(number));
+    let mut rounds: Vec<_> = round_view::round_views(run).rev().collect();
     let is_optional = |view: &RoundView| !always.contains(&Some(number(view)));
     rounds.sort_by_key(|view| (is_optional(view), view.round.verdict() == Verdict::Pass));
     rounds.truncate(DETAILED_ROUNDS);
@@ -148,7 +148,7 @@ fn detailed_rounds<'a>(run: &'a Run, deciding: Option<RoundView>) -> Vec<RoundVi
     rounds
 }
 
-fn run_facts(run: &Run) -> Vec<KeyFigure> {
+fn run_key_figures(run: &Run) -> Vec<KeyFigure> {
     let totals = run.totals();
     let fact = |(label, value)| KeyFigure { label, value, note: None };
     let tallies =
@@ -156,7 +156,7 @@ fn run_facts(run: &Run) -> Vec<KeyFigure> {
     tallies.into_iter().chain(summary::sweep_results(&totals)).map(fact).collect()
 }
 
-fn round_facts(run: &Run, view: RoundView) -> Vec<KeyFigure> {
+fn round_key_figures(run: &Run, view: RoundView) -> Vec<KeyFigure> {
     let round = view.round;
     let rollback = match round.rollback().map(|(_, facts)| facts.progress) {
         Some(Some(progress)) => format!("at {}%", progress.percent()),
@@ -173,7 +173,7 @@ fn round_facts(run: &Run, view: RoundView) -> Vec<KeyFigure> {
     let unobserved = Some(round.unobserved_time()).filter(|time| !time.is_zero());
     let unobserved = unobserved.map(|time| format!("{} of it unobserved", format_duration(time)));
     let figures = [
-        ("Checks", wording::checks_passed(round), None),
+        ("Checks", wording::describe_passed_count(round), None),
         ("Rollback", rollback, planned.then(|| wording::describe_rollback(round))),
         ("Our faults", summary::fault_tally(&RunTotals::of_round(round)), slowest),
         ("Most downtime", most_downtime, worst.map(|(_, probe)| probe.to_owned())),

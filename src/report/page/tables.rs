@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::timeline::offset;
+use super::timeline::millis_in_round;
 use crate::common::time::{format_duration, format_time};
 use crate::journal::{FaultOutcome, FaultRecord, Round, Run, RunTotals, Verdict};
 use crate::report::round_view::{Period, RoundView};
@@ -41,7 +41,7 @@ impl Table {
 }
 
 /// The verdict, or `running`.
-pub fn state_name(verdict: Verdict, running: bool) -> String {
+pub fn verdict_or_running(verdict: Verdict, running: bool) -> String {
     let unfinished = running && verdict == Verdict::Interrupted;
     if unfinished { "running".to_owned() } else { verdict.to_string() }
 }
@@ -52,8 +52,8 @@ fn clock(at: Timestamp) -> String {
 
 /// A link to this period of the timeline, with a margin on either side.
 fn timeline_link(view: RoundView, (from, to): Period) -> Option<String> {
-    let from = offset(view, from);
-    let to = offset(view, to);
+    let from = millis_in_round(view, from);
+    let to = millis_in_round(view, to);
     let margin = to.saturating_sub(from).max(30_000);
     let from = from.saturating_sub(margin);
     let to = to.saturating_add(margin);
@@ -99,7 +99,7 @@ fn faults_table(view: RoundView) -> Table {
             clock(fault.requested),
             fault.intent.victim_name(),
             format!("us, {}", wording::fault_label(fault)),
-            wording::fault_result(fault),
+            wording::fault_summary(fault),
             after.map(|after| format!("{} → {after}", fault.intent.boot_id)).unwrap_or_default(),
         ];
         (fault.requested, Row { class, link: timeline_link(view, view.fault_period(fault)), cells })
@@ -126,7 +126,7 @@ fn outages_table(view: RoundView) -> Table {
         let open = if outage.to.is_none() { " so far" } else { "" };
         let uncounted = if outage.is_counted() { "" } else { " (not counted)" };
         let length = format!("{:.1}s{open}", view.outage_length(outage).as_secs_f64());
-        let cause = format!("{}{uncounted}", wording::describe_cause(&outage.cause));
+        let cause = format!("{}{uncounted}", wording::describe_outage_cause(&outage.cause));
         let cells =
             vec![clock(outage.from), outage.probe.clone(), length, cause, outage.error.clone()];
         Row::new(timeline_link(view, view.outage_period(outage)), cells)
@@ -136,10 +136,10 @@ fn outages_table(view: RoundView) -> Table {
 }
 
 pub fn rounds_table(run: &Run, detailed: &[RoundView], running: bool) -> Table {
-    let rows = round_view::rounds(run).map(|view| {
+    let rows = round_view::round_views(run).map(|view| {
         let round = view.round;
         let number = view.round.plan.number;
-        let state = state_name(round.verdict(), running);
+        let state = verdict_or_running(round.verdict(), running);
         let has_timeline = detailed.iter().any(|shown| shown.round.plan.number == number);
         let cells = vec![
             format!("Round {number}"),

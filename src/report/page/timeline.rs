@@ -43,7 +43,7 @@ struct Timeline {
     texts: Vec<String>,
 }
 
-pub fn offset(view: RoundView, at: Timestamp) -> i64 {
+pub fn millis_in_round(view: RoundView, at: Timestamp) -> i64 {
     at.as_millisecond().saturating_sub(view.round.started.as_millisecond())
 }
 
@@ -53,13 +53,13 @@ pub fn json(run: &Run, view: RoundView) -> (String, usize) {
         TimelineBuilder { view, left_out: 0, indexes: BTreeMap::new(), texts: Vec::new() };
     let progress = view.round.progress.iter();
     let progress =
-        progress.map(|step| (offset(view, step.at), step.value.updated, step.value.total));
+        progress.map(|step| (millis_in_round(view, step.at), step.value.updated, step.value.total));
     let timeline = Timeline {
         start: view.round.started.as_millisecond(),
-        length: offset(view, view.end),
+        length: millis_in_round(view, view.end),
         phases: builder.phase_bars(),
         progress: progress.collect(),
-        moments: builder.moment_bars(),
+        moments: builder.cross_lane_bars(),
         groups: vec![
             ("nodes".to_owned(), builder.node_lanes()),
             ("probes".to_owned(), builder.probe_lanes(run)),
@@ -69,7 +69,7 @@ pub fn json(run: &Run, view: RoundView) -> (String, usize) {
         texts: builder.texts,
     };
     let json = serde_json::to_string(&timeline).unwrap_or_default();
-    (layout::escaped(&json, |c| matches!(c, '<' | '>' | '&')), builder.left_out)
+    (layout::escape_json(&json, |c| matches!(c, '<' | '>' | '&')), builder.left_out)
 }
 
 struct TimelineBuilder<'a> {
@@ -89,8 +89,8 @@ impl TimelineBuilder<'_> {
     }
 
     fn bar(&mut self, kind: &'static str, when: Period, title: &str, detail: &str) -> TimelineBar {
-        let from = offset(self.view, when.0);
-        let to = offset(self.view, when.1);
+        let from = millis_in_round(self.view, when.0);
+        let to = millis_in_round(self.view, when.1);
         TimelineBar(kind, from, to.max(from), self.intern(title), self.intern(detail))
     }
 
@@ -121,7 +121,7 @@ impl TimelineBuilder<'_> {
         bars.collect()
     }
 
-    fn moment_bars(&mut self) -> Vec<TimelineBar> {
+    fn cross_lane_bars(&mut self) -> Vec<TimelineBar> {
         let round = self.view.round;
         let mut bars = Vec::new();
         for gap in &round.gaps {
@@ -201,7 +201,7 @@ impl TimelineBuilder<'_> {
             flagged |= fault.outcome() == Some(FaultOutcome::NotRecovered);
             let when = view.fault_period(fault);
             let title = format!("our {}", wording::fault_label(fault));
-            bars.push(self.bar(kind, when, &title, &wording::fault_result(fault)));
+            bars.push(self.bar(kind, when, &title, &wording::fault_summary(fault)));
         }
         for span in view.spans(history, |state| !state.ready) {
             bars.push(self.bar("not-ready", span.period, "not Ready", ""));
@@ -224,7 +224,7 @@ impl TimelineBuilder<'_> {
                 } else {
                     ("excused", "outage, not counted")
                 };
-                let cause = wording::describe_cause(&outage.cause);
+                let cause = wording::describe_outage_cause(&outage.cause);
                 let detail = format!("Likely cause: {cause}. {}", outage.error);
                 self.bar(kind, view.outage_period(outage), title, &detail)
             });
@@ -246,7 +246,7 @@ impl TimelineBuilder<'_> {
     }
 
     /// Splits a period of updating into one bar for each request that was in force during it.
-    fn update_bars(&mut self, span: &TimeSpan<ComponentStatus>) -> Vec<TimelineBar> {
+    fn updating_bars(&mut self, span: &TimeSpan<ComponentStatus>) -> Vec<TimelineBar> {
         let round = self.view.round;
         // A workload reverses at once, but an updating operator first reaches the new version.
         let turns = round.plan.reverses_at_once || span.states.iter().any(|state| state.updated);
@@ -288,7 +288,7 @@ impl TimelineBuilder<'_> {
         }
         let updating = component.spans_in(ComponentCondition::Updating);
         for span in self.longest(updating, |span| span.period) {
-            bars.extend(self.update_bars(&span));
+            bars.extend(self.updating_bars(&span));
         }
         for condition in [ComponentCondition::Degraded, ComponentCondition::Unavailable] {
             let name = condition.into();

@@ -11,7 +11,7 @@ use super::workload_objects::{
 };
 use super::world::World;
 use crate::sim::clock::SeededRandom;
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 
 const REVISION: &str = "controller-revision-hash";
@@ -20,12 +20,12 @@ pub async fn run(world: Arc<World>) {
     let kinds = [Kind::Pod, Kind::Node, Kind::ReplicaSet, Kind::PodDisruptionBudget];
     let mut wakeup = world.wakeup(&[], &[&kinds[..], &Kind::WORKLOADS].concat());
     let mut deployments = DeploymentController::new(&world);
-    let mut names = world.setup.random("pod names");
+    let mut names = world.setup.random_stream("pod names");
     let owners = [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet];
     let queue = world.work_queue(&owners);
     loop {
         for kind in owners {
-            for key in queue.take(kind) {
+            for key in queue.take_due(kind) {
                 let Some(object) = world.get(kind, &key) else { continue };
                 let writes = *world.writes_sent.lock();
                 match kind {
@@ -42,7 +42,7 @@ pub async fn run(world: Arc<World>) {
             }
         }
         for budget in world.list(Kind::PodDisruptionBudget) {
-            reconcile_budget(&world, &budget).await;
+            reconcile_disruption_budget(&world, &budget).await;
         }
         queue.wait(&mut wakeup).await;
     }
@@ -82,7 +82,7 @@ async fn reconcile_replica_set(world: &World, set: &Value, names: &mut SeededRan
 }
 
 /// Supports only `matchLabels`, and `minAvailable` as a count.
-async fn reconcile_budget(world: &World, budget: &Value) {
+async fn reconcile_disruption_budget(world: &World, budget: &Value) {
     let mut pods = world.list(Kind::Pod);
     let labels = &budget["spec"]["selector"]["matchLabels"];
     pods.retain(|pod| pod["metadata"]["namespace"] == budget["metadata"]["namespace"]);

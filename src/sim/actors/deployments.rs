@@ -12,7 +12,7 @@ use super::workload_objects::{
 };
 use super::world::World;
 use crate::sim::clock::{SeededRandom, after};
-use crate::sim::json::{Json, Key};
+use crate::sim::json::{Key, ObjectJsonExt};
 use crate::sim::kinds::Kind;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
@@ -56,7 +56,7 @@ pub struct DeploymentController {
 
 impl DeploymentController {
     pub fn new(world: &World) -> Self {
-        Self { random: world.setup.random("deployments"), deadlines: BTreeMap::new() }
+        Self { random: world.setup.random_stream("deployments"), deadlines: BTreeMap::new() }
     }
 
     pub async fn reconcile(&mut self, world: &World, deployment: &Value, wakeup: &mut Wakeup) {
@@ -64,14 +64,14 @@ impl DeploymentController {
         let progressing = self.progressing_reason(&rollout, wakeup);
         rollout.publish_status(world, progressing).await;
         if deployment["spec"]["paused"] != true {
-            rollout.step(world).await;
+            rollout.scale_replica_sets(world).await;
         }
     }
 
     /// Moves the progress deadline, and returns the reason for the Progressing condition.
     fn progressing_reason(&mut self, rollout: &ReplicaSets, wakeup: &mut Wakeup) -> &'static str {
         let ReplicaSets { deployment, hash, .. } = rollout;
-        let (updated, ready) = (rollout.updated(), rollout.sum(|set| set.available));
+        let (updated, ready) = (rollout.updated_replicas(), rollout.sum(|set| set.available));
         let old = rollout.sum(|set| set.present) - updated;
         let seconds = deployment["spec"]["progressDeadlineSeconds"].as_f64().unwrap_or(600.0);
         let now = (hash.clone(), updated, old, ready);
@@ -110,11 +110,11 @@ impl<'a> ReplicaSets<'a> {
         self.new.iter().chain(&self.old).map(measure).sum()
     }
 
-    fn updated(&self) -> i64 {
+    fn updated_replicas(&self) -> i64 {
         self.new.as_ref().map_or(0, |set| set.present)
     }
 
-    fn recreates(&self) -> bool {
+    fn uses_recreate(&self) -> bool {
         self.deployment["spec"]["strategy"]["type"] == "Recreate"
     }
 
@@ -126,7 +126,7 @@ impl<'a> ReplicaSets<'a> {
     /// The most pods that may exist, and the fewest that must be available.
     fn pod_bounds(&self) -> (i64, i64) {
         let desired = replicas(self.deployment);
-        if self.recreates() {
+        if self.uses_recreate() {
             return (desired, desired);
         }
         let rolling = &self.deployment["spec"]["strategy"]["rollingUpdate"];
@@ -135,10 +135,10 @@ impl<'a> ReplicaSets<'a> {
         (desired + surge, desired - gap.max(i64::from(surge == 0)))
     }
 
-    async fn step(&self, world: &World) {
-        if self.recreates() && self.old.iter().any(|set| set.wanted > 0 || set.has_pods) {
+    async fn scale_replica_sets(&self, world: &World) {
+        if self.uses_recreate() && self.old.iter().any(|set| set.wanted > 0 || set.has_pods) {
             for set in &self.old {
-                scale(world, set, 0).await;
+                scale_replica_set(world, set, 0).await;
             }
             return;
         }
@@ -162,7 +162,7 @@ impl<'a> ReplicaSets<'a> {
         let total = self.sum(|set| set.wanted);
         let size = (new.wanted + (most - total).max(0)).min(replicas(self.deployment));
         if size != new.wanted {
-            return scale(world, new, size).await;
+            return scale_replica_set(world, new, size).await;
         }
         // Unavailable old pods are removed first, since that does not lower availability.
         let mut removable = total - fewest - (new.wanted - new.available);
@@ -171,7 +171,7 @@ impl<'a> ReplicaSets<'a> {
             let broken = (set.wanted - set.available).min(removable).max(0);
             let working = (set.wanted - broken).min(spare).min(removable - broken).max(0);
             (removable, spare) = (removable - broken - working, spare - working);
-            scale(world, set, set.wanted - broken - working).await;
+            scale_replica_set(world, set, set.wanted - broken - working).await;
         }
     }
 
@@ -198,7 +198,7 @@ impl<'a> ReplicaSets<'a> {
         let (present, ready) = (self.sum(|set| set.present), self.sum(|set| set.available));
         let counts = [
             ("replicas", present),
-            ("updatedReplicas", self.updated()),
+            ("updatedReplicas", self.updated_replicas()),
             ("readyReplicas", ready),
             ("availableReplicas", ready),
             ("unavailableReplicas", (self.sum(|set| set.wanted) - ready).max(0)),
@@ -234,7 +234,7 @@ impl<'a> ReplicaSets<'a> {
     }
 }
 
-async fn scale(world: &World, set: &ReplicaSetView, size: i64) {
+async fn scale_replica_set(world: &World, set: &ReplicaSetView, size: i64) {
     if size != set.wanted {
         let resize = |set: &mut Value| *set.path_mut(&["spec", "replicas"]) = size.into();
         world.update(Kind::ReplicaSet, &set.object, resize).await;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::world::{ChangeTopic, World};
-use crate::sim::json::{Json, Key, key};
+use crate::sim::json::{Key, ObjectJsonExt, key};
 use crate::sim::kinds::Kind;
 
 pub const NAMESPACE: &str = "openshift-etcd";
@@ -28,14 +28,14 @@ pub fn are_other_guards_ready(world: &World, node: &str) -> bool {
 
 pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[Kind::Node, Kind::Pod]);
-    let mut random = world.setup.random("etcd");
+    let mut random = world.setup.random_stream("etcd");
     let voters = voters(&world);
     let mut reported = None;
     let mut next_report = Some(Instant::now());
     loop {
         if voters.len() > 1 {
             for voter in &voters {
-                reconcile_guard(&world, voter).await;
+                reconcile_guard_pod(&world, voter).await;
             }
         }
         let mut down = voters.clone();
@@ -51,8 +51,8 @@ pub async fn run(world: Arc<World>) {
     }
 }
 
-async fn reconcile_guard(world: &World, voter: &str) {
-    let node = world.named(Kind::Node, voter);
+async fn reconcile_guard_pod(world: &World, voter: &str) {
+    let node = world.get_unscoped(Kind::Node, voter);
     let wanted = node.is_some_and(|node| node["spec"]["unschedulable"] != true);
     match world.get(Kind::Pod, &guard_pod_key(voter)) {
         None if wanted => {
@@ -70,7 +70,7 @@ async fn reconcile_guard(world: &World, voter: &str) {
 }
 
 async fn publish_health(world: &World, members: usize, down: &[String]) {
-    let Some(etcd) = world.named(Kind::Etcd, "cluster") else { return };
+    let Some(etcd) = world.get_unscoped(Kind::Etcd, "cluster") else { return };
     let up = members - down.len();
     let names = down.join(", ");
     let count = format!("{members} members are available");

@@ -8,7 +8,7 @@ use super::hardware::{Machine, Role};
 use super::world::World;
 use crate::sim::clock::SeededRandom;
 use crate::sim::hooks::Impaired;
-use crate::sim::json::{Json, env_variable};
+use crate::sim::json::{ObjectJsonExt, env_variable};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::Flavour;
 

@@ -99,7 +99,7 @@ impl Machine {
     }
 }
 
-pub struct Hardware {
+pub struct MachineFleet {
     pub machines: BTreeMap<String, Machine>,
     pub random: SeededRandom,
     pub reboots: u32,
@@ -109,9 +109,9 @@ pub struct Hardware {
     pub etcd_term: u64,
 }
 
-impl Hardware {
+impl MachineFleet {
     pub fn new(setup: &Setup, populated: bool) -> Self {
-        let mut random = setup.random("machines");
+        let mut random = setup.random_stream("machines");
         let mut machines = BTreeMap::new();
         for role in Role::ALL {
             let count = match role {

@@ -12,7 +12,7 @@ use super::work_queue::WorkQueue;
 use super::workload_objects::{is_available, replicas};
 use super::world::{Actor, World};
 use super::{etcd, machine_config};
-use crate::sim::json::{Json, Key, images, key};
+use crate::sim::json::{Key, ObjectJsonExt, images, key};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::WorkloadSeed;
 
@@ -24,7 +24,7 @@ pub fn seeded_workloads(world: &World) -> impl Iterator<Item = (Kind, &WorkloadS
 }
 
 pub fn has_converged(world: &World) -> bool {
-    (!world.runs(Actor::VersionOperator) || has_release_converged(world))
+    (!world.runs_actor(Actor::VersionOperator) || has_release_converged(world))
         && seeded_workloads(world).all(|(kind, _, workload)| is_rolled_out(world, kind, &workload))
 }
 
@@ -50,10 +50,10 @@ pub fn is_ready(world: &World) -> bool {
 }
 
 fn has_release_converged(world: &World) -> bool {
-    let Some(cluster) = world.named(Kind::ClusterVersion, "version") else { return false };
+    let Some(cluster) = world.get_unscoped(Kind::ClusterVersion, "version") else { return false };
     let latest = &cluster["status"]["history"][0];
     let healthy = |name: &str| {
-        world.named(Kind::ClusterOperator, name).is_some_and(|operator| {
+        world.get_unscoped(Kind::ClusterOperator, name).is_some_and(|operator| {
             operator.is("Available") && !operator.is("Degraded") && !operator.is("Progressing")
         })
     };
@@ -95,7 +95,7 @@ pub struct SiteMonitor(BTreeMap<(Kind, Key), Vec<String>>);
 
 impl SiteMonitor {
     /// None while the site is up. Otherwise the nodes that should have been serving it.
-    pub fn outage(&mut self, world: &World, changed: &WorkQueue) -> Option<Vec<String>> {
+    pub fn unserved_nodes(&mut self, world: &World, changed: &WorkQueue) -> Option<Vec<String>> {
         let serves = |node: &str| world.machine(node).is_some_and(|machine| machine.serves());
         if world.setup.workloads.is_empty() {
             let hosts = if world.setup.topology.workers == 0 { Role::Master } else { Role::Worker };
@@ -105,7 +105,7 @@ impl SiteMonitor {
             return (!routers.iter().any(|node| serves(node))).then_some(routers);
         }
         for kind in Kind::WORKLOADS {
-            for key in changed.take(kind) {
+            for key in changed.take_due(kind) {
                 let is_its_seed = |seed: &WorkloadSeed| {
                     seed.name == key.1 && seed.namespace == key.0 && seed.kind == kind.name()
                 };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::hardware::{Hardware, Impairment, Machine};
+use super::hardware::{Impairment, Machine, MachineFleet};
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::{FOREVER, after};
 use crate::sim::hooks::{Impaired, SimEvent};
@@ -48,11 +48,11 @@ impl World {
             machine.update_reliability(self.clock.now());
         }
         hardware.elect_etcd_leader();
-        self.notify(ChangeTopic::Machines);
+        self.wake_subscribers(ChangeTopic::Machines);
     }
 }
 
-impl Hardware {
+impl MachineFleet {
     /// etcd keeps its leader for as long as that member serves.
     pub fn elect_etcd_leader(&mut self) {
         let serving = self.voters().filter(|(_, voter)| voter.etcd_serves());

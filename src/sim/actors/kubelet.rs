@@ -14,7 +14,7 @@ use super::world::{ChangeTopic, World};
 use super::{fault_scripts, nodes};
 use crate::sim::clock::SeededRandom;
 use crate::sim::hooks::{Impaired, RebootCause};
-use crate::sim::json::{ConditionEditor, Json, env_variable, images, without_digest};
+use crate::sim::json::{ConditionEditor, ObjectJsonExt, env_variable, images, without_digest};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{Payloads, WorkloadSeed};
 
@@ -40,7 +40,7 @@ impl<'a> RebootPod<'a> {
         })
     }
 
-    pub fn refusal(&self, boot_id: &str, now: Timestamp) -> Option<&'static str> {
+    pub fn reason_not_to_reboot(&self, boot_id: &str, now: Timestamp) -> Option<&'static str> {
         if self.boot_id != boot_id {
             Some("refused: boot-id")
         } else {
@@ -53,7 +53,7 @@ impl<'a> RebootPod<'a> {
 pub const CRASH_MESSAGE: &str = "cannot open the database: its schema is of another version";
 
 /// One pod in one boot of its machine.
-struct PodRun {
+struct PodBootState {
     boot_id: String,
     starts: Instant,
     stops: Option<Instant>,
@@ -67,14 +67,14 @@ struct PodRun {
 struct Kubelet {
     world: Arc<World>,
     random: SeededRandom,
-    runs: BTreeMap<String, PodRun>,
+    runs: BTreeMap<String, PodBootState>,
     /// A seeded workload has run an image other than its first.
     upgraded: bool,
 }
 
 pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[Kind::Pod, Kind::Node]);
-    let random = world.setup.random("kubelet");
+    let random = world.setup.random_stream("kubelet");
     let mut kubelet = Kubelet { world, random, runs: BTreeMap::new(), upgraded: false };
     let queue = kubelet.world.work_queue(&[Kind::Pod]);
     let mut most_runs = 0;
@@ -86,7 +86,7 @@ pub async fn run(world: Arc<World>) {
             most_runs = 2 * pods.len();
         }
         fault_scripts::end_faults_of_stopped_pods(&kubelet.world);
-        for key in queue.take(Kind::Pod) {
+        for key in queue.take_due(Kind::Pod) {
             // A write can wait for minutes, and a pod deleted meanwhile must not run.
             if let Some(pod) = kubelet.world.get(Kind::Pod, &key) {
                 kubelet.reconcile(&pod, &mut wakeup).await;
@@ -111,7 +111,7 @@ impl Kubelet {
         }
         let mut run = match self.runs.remove(pod.uid()) {
             Some(run) if run.boot_id == machine.boot_id => run,
-            earlier => self.begin_run(pod, &machine, earlier).await,
+            earlier => self.start_pod(pod, &machine, earlier).await,
         };
         let status = if pod.terminating() {
             if wakeup.is_due(*run.stops.get_or_insert_with(|| self.random.deadline(1.0..8.0))) {
@@ -141,7 +141,7 @@ impl Kubelet {
         };
         if let Some(status) = status.filter(|status| run.reported != Some(*status)) {
             run.reported = Some(status);
-            self.report_state(pod, status).await;
+            self.write_pod_status(pod, status).await;
         }
         self.runs.insert(pod.uid().into(), run);
     }
@@ -151,7 +151,7 @@ impl Kubelet {
         pod: &Value,
         script: &FaultScript<'_>,
         machine: &Machine,
-        run: &mut PodRun,
+        run: &mut PodBootState,
         wakeup: &mut Wakeup,
     ) -> Option<PodState<'static>> {
         let (code, message) = match run.acted {
@@ -179,18 +179,18 @@ impl Kubelet {
 
     async fn schedule(&self, pod: &Value) {
         if let Some(node) = nodes::choose_node(&self.world, pod) {
-            self.world.bind(pod, &node).await;
+            self.world.bind_pod(pod, &node).await;
         } else if pod.condition("PodScheduled").is_null() {
-            self.report_false(pod, "PodScheduled", "Unschedulable", "no node is available").await;
+            self.set_condition(pod, "PodScheduled", "Unschedulable", "no node is available").await;
         }
     }
 
-    async fn begin_run(
+    async fn start_pod(
         &mut self,
         pod: &Value,
         machine: &Machine,
-        earlier: Option<PodRun>,
-    ) -> PodRun {
+        earlier: Option<PodBootState>,
+    ) -> PodBootState {
         let script = RebootPod::from_pod(pod).is_some() || FaultScript::from_pod(pod).is_some();
         let wait = if !*self.world.seeded.lock() {
             0.0..0.0
@@ -201,7 +201,7 @@ impl Kubelet {
         };
         let boot_id = machine.boot_id.clone();
         let starts = self.random.deadline(wait);
-        let mut run = PodRun {
+        let mut run = PodBootState {
             boot_id,
             starts,
             stops: None,
@@ -211,11 +211,11 @@ impl Kubelet {
         };
         // After the reboot, a reboot pod may run again, be reported as failed, or stay as it was.
         if earlier.is_some_and(|run| run.script_done && run.reported.is_none())
-            && self.random.happens(0.75)
+            && self.random.with_probability(0.75)
         {
             run.script_done = true;
-            if self.random.happens(0.67) {
-                self.report_state(pod, PodState::Exited { code: 255, message: "" }).await;
+            if self.random.with_probability(0.67) {
+                self.write_pod_status(pod, PodState::Exited { code: 255, message: "" }).await;
             }
         }
         run
@@ -231,7 +231,7 @@ impl Kubelet {
         if has_missing_image(pod) {
             return Some(PodState::CannotPull);
         }
-        let refusal = script.refusal(&machine.boot_id, self.world.clock.now());
+        let refusal = script.reason_not_to_reboot(&machine.boot_id, self.world.clock.now());
         if refusal.is_none() {
             self.world.reboot(script.node, RebootCause::Pod, script.graceful, None);
         }
@@ -248,7 +248,7 @@ impl Kubelet {
             seeded && any_image(&|image| without_digest(image) != WorkloadSeed::FIRST_IMAGE);
         self.upgraded |= changed;
         let unreachable = changed && setup.payloads == Payloads::Unreachable;
-        let no_way_back = (setup.stuck_rollback || self.world.is_damaged())
+        let no_way_back = (setup.stuck_rollback || self.world.has_two_faults_damage())
             && self.upgraded
             && seeded
             && !changed;
@@ -264,12 +264,12 @@ impl Kubelet {
     /// Marks a pod on a machine that is off as not Ready, and later evicts it.
     async fn handle_machine_off(&self, pod: &Value, machine: &Machine, wakeup: &mut Wakeup) {
         let world = &self.world;
-        let node = world.named(Kind::Node, pod["spec"]["nodeName"].text());
+        let node = world.get_unscoped(Kind::Node, pod["spec"]["nodeName"].text());
         if node.is_some_and(|node| node.is("Ready")) {
             return;
         }
         if pod.is("Ready") {
-            self.report_false(pod, "Ready", "NodeNotReady", "").await;
+            self.set_condition(pod, "Ready", "NodeNotReady", "").await;
         }
         let owner = pod["metadata"]["ownerReferences"][0]["kind"].text();
         let movable = matches!(owner, "ReplicaSet" | "StatefulSet") && !pod.terminating();
@@ -278,12 +278,12 @@ impl Kubelet {
         }
     }
 
-    async fn report_false(&self, pod: &Value, kind: &str, reason: &str, message: &str) {
+    async fn set_condition(&self, pod: &Value, kind: &str, reason: &str, message: &str) {
         let set = |pod: &mut Value| self.world.conditions_of(pod).set(kind, false, reason, message);
         self.world.update_status(Kind::Pod, pod, set).await;
     }
 
-    async fn report_state(&self, pod: &Value, status: PodState<'_>) {
+    async fn write_pod_status(&self, pod: &Value, status: PodState<'_>) {
         let apply = |pod: &mut Value| status.apply(pod, self.world.clock.timestamp());
         self.world.update_status(Kind::Pod, pod, apply).await;
     }

@@ -14,7 +14,7 @@ use super::wakeup::Wakeup;
 use super::world::{Actor, ChangeTopic, World};
 use crate::sim::clock::{SeededRandom, digest};
 use crate::sim::hooks::RebootCause;
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 
 const PREFIX: &str = "machineconfiguration.openshift.io/";
@@ -36,13 +36,13 @@ pub fn config_name(pool: &str, version: &str) -> String {
 }
 
 /// Requests a version on every node, and returns whether the control plane has that version.
-pub fn roll_out(world: &World, version: &str) -> bool {
+pub fn update_nodes_to(world: &World, version: &str) -> bool {
     if world.operator_targets.lock().pools.replace(version.into()).as_deref() != Some(version) {
-        world.notify(ChangeTopic::OperatorTargets);
+        world.wake_subscribers(ChangeTopic::OperatorTargets);
     }
     let mut pools = world.list(Kind::MachineConfigPool);
     pools.retain(|pool| pool.name() != "worker");
-    !world.runs(Actor::MachineConfig) || pools.iter().all(|pool| has_version(pool, version))
+    !world.runs_actor(Actor::MachineConfig) || pools.iter().all(|pool| has_version(pool, version))
 }
 
 pub fn has_version(pool: &Value, version: &str) -> bool {
@@ -72,7 +72,7 @@ fn annotation<'a>(node: &'a Value, name: &str) -> &'a str {
 pub async fn run(world: Arc<World>) {
     let kinds = [Kind::Node, Kind::MachineConfigPool, Kind::PodDisruptionBudget];
     let mut wakeup = world.wakeup(&[ChangeTopic::OperatorTargets, ChangeTopic::Machines], &kinds);
-    let random = world.setup.random("machine config");
+    let random = world.setup.random_stream("machine config");
     let mut operator =
         MachineConfigOperator { world: world.clone(), random, steps: BTreeMap::new() };
     loop {
@@ -99,7 +99,7 @@ impl MachineConfigOperator {
     async fn reconcile_pool(&mut self, role: Role, config: &str, wakeup: &mut Wakeup) {
         let world = self.world.clone();
         let kind = Kind::MachineConfigPool;
-        let Some(pool) = world.named(kind, role.name()) else { return };
+        let Some(pool) = world.get_unscoped(kind, role.name()) else { return };
         if pool["spec"]["configuration"]["name"] != config {
             let patch = json!({"spec": {"configuration": {"name": config}}});
             return world.update(kind, &pool, |pool| json_patch::merge(pool, &patch)).await;
@@ -107,26 +107,26 @@ impl MachineConfigOperator {
         self.publish_status(&pool, role, config).await;
         for node in self.nodes(|other| other == role) {
             if self.steps.contains_key(node.name()) {
-                self.advance(&node, wakeup).await;
+                self.advance_node_update(&node, wakeup).await;
             } else if annotation(&node, "currentConfig") != config
                 && pool["spec"]["paused"] != true
                 && node.is("Ready")
-                && self.has_room(role)
+                && self.may_update_another_node(role)
             {
-                self.begin_update(&node, role, config).await;
+                self.begin_node_update(&node, role, config).await;
             }
         }
     }
 
     /// Allows one etcd voter to be unavailable at a time, and a third of the workers.
-    fn has_room(&self, role: Role) -> bool {
+    fn may_update_another_node(&self, role: Role) -> bool {
         let worker = role == Role::Worker;
         let peers = self.nodes(|other| (other == Role::Worker) == worker);
         let room = if worker { peers.len().div_ceil(3) } else { 1 };
         peers.iter().filter(|node| self.is_unavailable(node)).count() < room
     }
 
-    async fn begin_update(&mut self, node: &Value, role: Role, config: &str) {
+    async fn begin_node_update(&mut self, node: &Value, role: Role, config: &str) {
         let drain = |node: &mut Value| {
             annotate(node, "desiredConfig", config);
             annotate(node, "desiredDrain", format!("drain-{config}"));
@@ -141,7 +141,7 @@ impl MachineConfigOperator {
         self.steps.insert(node.name().into(), NodeUpdateStep::Draining { until });
     }
 
-    async fn advance(&mut self, node: &Value, wakeup: &mut Wakeup) {
+    async fn advance_node_update(&mut self, node: &Value, wakeup: &mut Wakeup) {
         let world = &self.world;
         let name = node.name();
         // The work is done by a daemon on the node itself.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::hardware::{Hardware, Machine, MachinePhase};
+use super::hardware::{Machine, MachineFleet, MachinePhase};
 use super::wakeup::Wakeup;
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::{FOREVER, after};
@@ -23,7 +23,7 @@ impl World {
     }
 
     /// Whether the bug of `Scenario::TwoFaults` has struck.
-    pub fn is_damaged(&self) -> bool {
+    pub fn has_two_faults_damage(&self) -> bool {
         self.hardware.lock().planted_triggers == [true; 2]
     }
 
@@ -42,7 +42,7 @@ impl World {
 
     /// Keeps the machine off for `outage`, or a random time. Ignores one that is stopping or off.
     pub fn reboot(&self, node: &str, cause: RebootCause, graceful: bool, outage: Option<Duration>) {
-        let Hardware { machines, random, reboots, planted_triggers: [first, second], .. } =
+        let MachineFleet { machines, random, reboots, planted_triggers: [first, second], .. } =
             &mut *self.hardware.lock();
         let booted = machines.get_mut(node).filter(|machine| machine.has_booted());
         let Some(machine) = booted else { return };
@@ -52,7 +52,7 @@ impl World {
         {
             *first |= node == "master-1" && !graceful;
             *second |= node == "master-2" && graceful;
-            self.notify(ChangeTopic::OperatorTargets);
+            self.wake_subscribers(ChangeTopic::OperatorTargets);
         }
         let slowdown = 1.0 + self.setup.reboot_slowdown;
         machine.stays_off = match outage {
@@ -66,11 +66,11 @@ impl World {
         (machine.last_cause, machine.last_graceful) = (cause, graceful);
         machine.update_reliability(self.clock.now());
         self.announce(SimEvent::ShutdownBegan { node, cause, graceful, boot_id: &machine.boot_id });
-        self.notify(ChangeTopic::Machines);
+        self.wake_subscribers(ChangeTopic::Machines);
     }
 
     fn advance_machines(&self, wakeup: &mut Wakeup) {
-        let Hardware { machines, random, .. } = &mut *self.hardware.lock();
+        let MachineFleet { machines, random, .. } = &mut *self.hardware.lock();
         let now = self.clock.now();
         for (node, machine) in machines {
             if machine.phase == MachinePhase::Up || !wakeup.is_due(machine.phase_ends) {
@@ -94,7 +94,7 @@ impl World {
                 MachinePhase::Starting | MachinePhase::Up => machine.phase = MachinePhase::Up,
             }
             machine.update_reliability(now);
-            self.notify(ChangeTopic::Machines);
+            self.wake_subscribers(ChangeTopic::Machines);
         }
     }
 }

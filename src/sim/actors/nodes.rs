@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::hardware::{Machine, Role};
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::{after, digest};
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 use crate::sim::setup::Flavour;
 
@@ -49,13 +49,13 @@ pub fn new_node(world: &World, name: &str, machine: &Machine) -> Value {
 
 pub async fn run(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[ChangeTopic::Machines], &[]);
-    let mut random = world.setup.random("node leases");
+    let mut random = world.setup.random_stream("node leases");
     let mut lease_ends = BTreeMap::new();
     loop {
         for name in world.machines().into_keys() {
             // Writes need quorum, so wait for it first and then read the machine's latest state.
             world.wait_until(|| world.has_quorum()).await;
-            let Some(node) = world.named(Kind::Node, &name) else { continue };
+            let Some(node) = world.get_unscoped(Kind::Node, &name) else { continue };
             let Some(machine) = world.machine(&name) else { continue };
             let (status, reason, message) = if !machine.kubelet_reports() {
                 let lapse = || machine.went_down + random.duration_in(40.0..50.0);

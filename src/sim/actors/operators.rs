@@ -13,24 +13,24 @@ use super::releases::FIRST_VERSION;
 use super::wakeup::Wakeup;
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::{SeededRandom, after};
-use crate::sim::json::{ConditionEditor, Json};
+use crate::sim::json::{ConditionEditor, ObjectJsonExt};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::Setup;
 
-pub struct Stage {
+pub struct OperatorStage {
     pub operators: &'static [&'static str],
     /// How long each of them takes.
     minutes: Range<f64>,
 }
 
-pub const STAGES: [Stage; 9] = [
-    Stage { operators: &["config-operator"], minutes: 1.5..2.5 },
-    Stage { operators: &["etcd", "kube-apiserver"], minutes: 10.0..14.0 },
-    Stage { operators: &["kube-controller-manager", "kube-scheduler"], minutes: 5.0..7.0 },
-    Stage { operators: &["cloud-controller-manager"], minutes: 1.0..2.0 },
-    Stage { operators: &["control-plane-machine-set", "machine-api"], minutes: 1.0..3.0 },
-    Stage { operators: &["baremetal"], minutes: 1.0..2.0 },
-    Stage {
+pub const STAGES: [OperatorStage; 9] = [
+    OperatorStage { operators: &["config-operator"], minutes: 1.5..2.5 },
+    OperatorStage { operators: &["etcd", "kube-apiserver"], minutes: 10.0..14.0 },
+    OperatorStage { operators: &["kube-controller-manager", "kube-scheduler"], minutes: 5.0..7.0 },
+    OperatorStage { operators: &["cloud-controller-manager"], minutes: 1.0..2.0 },
+    OperatorStage { operators: &["control-plane-machine-set", "machine-api"], minutes: 1.0..3.0 },
+    OperatorStage { operators: &["baremetal"], minutes: 1.0..2.0 },
+    OperatorStage {
         operators: &[
             "authentication",
             "cloud-credential",
@@ -56,9 +56,9 @@ pub const STAGES: [Stage; 9] = [
         ],
         minutes: 2.0..11.0,
     },
-    Stage { operators: &["dns", "network"], minutes: 6.0..11.0 },
+    OperatorStage { operators: &["dns", "network"], minutes: 6.0..11.0 },
     // This stage also waits for the masters to reboot.
-    Stage { operators: &["machine-config"], minutes: 2.0..4.0 },
+    OperatorStage { operators: &["machine-config"], minutes: 2.0..4.0 },
 ];
 
 pub fn operator_names() -> impl Iterator<Item = &'static str> {
@@ -72,7 +72,7 @@ impl World {
         if operator_targets.wanted(operator) != version {
             operator_targets.wanted.insert(operator, version.into());
             operator_targets.outstanding.insert(operator);
-            self.notify(ChangeTopic::OperatorTargets);
+            self.wake_subscribers(ChangeTopic::OperatorTargets);
         }
         !operator_targets.outstanding.contains(operator)
     }
@@ -115,22 +115,22 @@ struct ReleaseOperator {
 pub async fn run(world: Arc<World>) {
     let kinds = [Kind::MachineConfigPool, Kind::Etcd];
     let mut wakeup = world.wakeup(&[ChangeTopic::OperatorTargets], &kinds);
-    let mut random = world.setup.random("operators");
+    let mut random = world.setup.random_stream("operators");
     let mut operators = Vec::new();
-    for Stage { operators: names, minutes } in &STAGES {
+    for OperatorStage { operators: names, minutes } in &STAGES {
         operators.extend(names.iter().map(|name| ReleaseOperator::new(name, minutes)));
     }
     let mut etcd_degrades = None;
     loop {
-        let etcd = world.named(Kind::Etcd, "cluster");
+        let etcd = world.get_unscoped(Kind::Etcd, "cluster");
         etcd_degrades = (etcd.is_some_and(|etcd| etcd.is("EtcdMembersDegraded")))
             .then(|| etcd_degrades.unwrap_or_else(|| random.deadline(300.0..600.0)));
         for operator in &mut operators {
-            operator.advance(&world, &mut random, &mut wakeup);
+            operator.advance_update(&world, &mut random, &mut wakeup);
             if operator.name == "etcd" && etcd_degrades.is_some_and(|at| wakeup.is_due(at)) {
                 operator.report.problem = Some(MemberDown);
             }
-            operator.publish(&world).await;
+            operator.publish_status(&world).await;
         }
         wakeup.wait().await;
     }
@@ -145,10 +145,10 @@ impl ReleaseOperator {
         Self { name, minutes, report, ..Self::default() }
     }
 
-    fn advance(&mut self, world: &World, random: &mut SeededRandom, wakeup: &mut Wakeup) {
+    fn advance_update(&mut self, world: &World, random: &mut SeededRandom, wakeup: &mut Wakeup) {
         self.report.problem = None;
         self.report.stuck = world.operator_targets.lock().stuck.contains(self.name);
-        self.report.stuck |= self.name == "console" && world.is_damaged();
+        self.report.stuck |= self.name == "console" && world.has_two_faults_damage();
         let wanted = world.operator_targets.lock().wanted(self.name).to_owned();
         if self.update.is_none() && wanted != self.report.version {
             self.report.towards = Some(wanted);
@@ -172,13 +172,13 @@ impl ReleaseOperator {
         }
         self.report.operands.clone_from(&target);
         if wakeup.is_due(update.done)
-            && (self.name != "machine-config" || machine_config::roll_out(world, &target))
+            && (self.name != "machine-config" || machine_config::update_nodes_to(world, &target))
         {
             self.earlier_versions.insert(std::mem::replace(&mut self.report.version, target));
             self.update = None;
             self.report.towards = None;
             // Another version may have been requested meanwhile.
-            world.notify(ChangeTopic::OperatorTargets);
+            world.wake_subscribers(ChangeTopic::OperatorTargets);
         }
     }
 
@@ -186,17 +186,17 @@ impl ReleaseOperator {
         // machine-config is not sped up: its delay is the only warning before it updates a node.
         let minute = if self.name == "machine-config" { 60.0 } else { 60.0 * setup.work_pace };
         let length = random.duration_in(self.minutes.start * minute..self.minutes.end * minute);
-        let episode = random.happens(setup.spells).then(|| {
-            let problem = if random.happens(0.5) { Degraded } else { Unavailable };
+        let episode = random.with_probability(setup.spells).then(|| {
+            let problem = if random.with_probability(0.5) { Degraded } else { Unavailable };
             let begins = after(length / 4);
             (problem, begins..begins + random.duration_in(5.0..60.0).min(length / 2))
         });
         OperatorUpdate { operands_done: after(length * 4 / 5), done: after(length), episode }
     }
 
-    async fn publish(&mut self, world: &World) {
+    async fn publish_status(&mut self, world: &World) {
         if self.reported.as_ref() != Some(&self.report) {
-            if let Some(object) = world.named(Kind::ClusterOperator, self.name) {
+            if let Some(object) = world.get_unscoped(Kind::ClusterOperator, self.name) {
                 let show = |object: &mut Value| self.write_status(object, world.clock.timestamp());
                 world.update_status(Kind::ClusterOperator, &object, show).await;
             }
@@ -205,7 +205,7 @@ impl ReleaseOperator {
         let mut targets = world.operator_targets.lock();
         let arrived = self.update.is_none() && targets.wanted(self.name) == self.report.version;
         if arrived && targets.outstanding.remove(self.name) {
-            world.notify(ChangeTopic::OperatorTargets);
+            world.wake_subscribers(ChangeTopic::OperatorTargets);
         }
     }
 

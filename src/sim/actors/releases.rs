@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::sim::clock::digest;
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::setup::Payloads;
 
 pub const FIRST_VERSION: &str = "4.20.1";
@@ -17,13 +17,13 @@ pub struct Release {
 }
 
 impl Release {
-    fn published(version: &str) -> Self {
+    fn offered_version(version: &str) -> Self {
         let image = format!("registry.example/release@sha256:{}", digest(version, 64));
         Self { version: version.into(), image, offered: true }
     }
 
     pub fn first() -> Self {
-        Self::published(FIRST_VERSION)
+        Self::offered_version(FIRST_VERSION)
     }
 
     pub fn json(&self) -> Value {
@@ -40,16 +40,16 @@ pub enum UpdateDecision {
 }
 
 /// Oldest first.
-pub struct Releases(Vec<Release>);
+pub struct ReleaseCatalog(Vec<Release>);
 
-impl Releases {
+impl ReleaseCatalog {
     pub fn new(targets: &[String]) -> Self {
         let mut releases = Self(vec![Release::first()]);
         for target in targets {
             if target.contains(['/', ':', '@']) {
-                releases.load(target, targets);
+                releases.release_in_image(target, targets);
             } else if releases.position(&json!({"version": target})).is_none() {
-                releases.0.push(Release::published(target));
+                releases.0.push(Release::offered_version(target));
             }
         }
         releases
@@ -72,7 +72,7 @@ impl Releases {
     }
 
     /// Returns the release in an image. An unknown image becomes the next free patch release.
-    fn load(&mut self, image: &str, reserved: &[String]) -> Release {
+    fn release_in_image(&mut self, image: &str, reserved: &[String]) -> Release {
         let known = self.position(&json!({"image": image})).and_then(|index| self.0.get(index));
         if let Some(known) = known {
             return Release { image: image.into(), ..known.clone() };
@@ -90,7 +90,7 @@ impl Releases {
         release
     }
 
-    pub fn decide(
+    pub fn judge(
         &mut self,
         request: &Value,
         current: &Release,
@@ -114,7 +114,7 @@ impl Releases {
                      {version:?}: when image is empty the update must be an available update"
                 ));
             }
-            (image, _) => self.load(image, &[]),
+            (image, _) => self.release_in_image(image, &[]),
         };
         let refuse = |reason, step: &str, failure: &str| {
             let image = &release.image;

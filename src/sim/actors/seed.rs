@@ -9,8 +9,8 @@ use super::operators::operator_names;
 use super::releases::FIRST_VERSION;
 use super::world::{Actor, World};
 use super::{etcd, machine_config, nodes};
-use crate::sim::api::selector::labels_for;
-use crate::sim::json::Json;
+use crate::sim::api::selector::labels_matching;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{Flavour, WorkloadSeed};
 
@@ -49,7 +49,7 @@ pub async fn create_objects(world: &World) {
     }
     for (name, machine) in world.machines() {
         let mut node = nodes::new_node(world, &name, &machine);
-        if world.runs(Actor::MachineConfig) {
+        if world.runs_actor(Actor::MachineConfig) {
             let config = machine_config::config_name(machine.role.name(), FIRST_VERSION);
             machine_config::mark_updated(&mut node, &config);
         }
@@ -75,7 +75,7 @@ pub async fn create_objects(world: &World) {
             name: "bystander".into(),
             ..<_>::default()
         };
-        world.create(Kind::Deployment, workload(Kind::Deployment, &seed)).await;
+        world.create(Kind::Deployment, build_workload(Kind::Deployment, &seed)).await;
     }
     for (number, (namespace, selector)) in world.setup.selected_pods.iter().enumerate() {
         let seed = WorkloadSeed {
@@ -84,15 +84,15 @@ pub async fn create_objects(world: &World) {
             replicas: 3,
             ..<_>::default()
         };
-        let mut deployment = workload(Kind::Deployment, &seed);
-        let labels = labels_for(selector);
+        let mut deployment = build_workload(Kind::Deployment, &seed);
+        let labels = labels_matching(selector);
         let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
         json_patch::merge(deployment.path_mut(&["spec"]), &spec);
         world.create(Kind::Deployment, deployment).await;
     }
     for seed in &world.setup.workloads {
         match seed.workload_kind() {
-            Some(kind) => world.create(kind, workload(kind, seed)).await,
+            Some(kind) => world.create(kind, build_workload(kind, seed)).await,
             None => world.note_refused_write(format!("{:?} is no kind of workload", seed.kind)),
         }
     }
@@ -100,7 +100,7 @@ pub async fn create_objects(world: &World) {
 
 async fn create_openshift_objects(world: &World) {
     let named = |name: &str, spec: Value| json!({"metadata": {"name": name}, "spec": spec});
-    if world.runs(Actor::VersionOperator) {
+    if world.runs_actor(Actor::VersionOperator) {
         let spec = json!({"clusterID": world.setup.cluster_id, "channel": "stable-4.20"});
         world.create(Kind::ClusterVersion, named("version", spec)).await;
         for name in operator_names() {
@@ -114,11 +114,11 @@ async fn create_openshift_objects(world: &World) {
             *infrastructure.path_mut(&["status", "controlPlaneTopology"]) =
                 control_plane_topology(world).into();
         };
-        if let Some(infrastructure) = world.named(Kind::Infrastructure, "cluster") {
+        if let Some(infrastructure) = world.get_unscoped(Kind::Infrastructure, "cluster") {
             world.update_status(Kind::Infrastructure, &infrastructure, describe).await;
         }
     }
-    if world.runs(Actor::MachineConfig) {
+    if world.runs_actor(Actor::MachineConfig) {
         let present = |role: &Role| *role != Role::Arbiter || world.setup.topology.arbiter;
         for pool in Role::ALL.into_iter().filter(present).map(Role::name) {
             let spec = json!({
@@ -129,7 +129,7 @@ async fn create_openshift_objects(world: &World) {
             world.create(Kind::MachineConfigPool, named(pool, spec)).await;
         }
     }
-    if world.runs(Actor::Etcd) {
+    if world.runs_actor(Actor::Etcd) {
         world.create(Kind::Etcd, named("cluster", json!({"managementState": "Managed"}))).await;
         if let voters @ 2.. = etcd::voters(world).len() {
             let budget = json!({
@@ -139,9 +139,9 @@ async fn create_openshift_objects(world: &World) {
             world.create(Kind::PodDisruptionBudget, budget).await;
         }
     }
-    if world.runs(Actor::Kubelet) {
+    if world.runs_actor(Actor::Kubelet) {
         for daemon in PLATFORM_DAEMONS {
-            world.create(Kind::DaemonSet, platform_daemon(daemon)).await;
+            world.create(Kind::DaemonSet, platform_daemon_set(daemon)).await;
         }
     }
 }
@@ -181,7 +181,7 @@ fn with_template(namespace: &str, name: &str, labels: &Value, pod: &Value) -> Va
     })
 }
 
-fn platform_daemon((namespace, name, limit, amount): (&str, &str, &str, &str)) -> Value {
+fn platform_daemon_set((namespace, name, limit, amount): (&str, &str, &str, &str)) -> Value {
     let pod = json!({
         "tolerations": [{"operator": "Exists"}],
         "containers": [{"name": name, "image": format!("registry.example/{name}:1")}],
@@ -195,7 +195,7 @@ fn platform_daemon((namespace, name, limit, amount): (&str, &str, &str, &str)) -
 }
 
 /// Builds a workload, with the defaults that a real server would fill in.
-pub fn workload(kind: Kind, seed: &WorkloadSeed) -> Value {
+pub fn build_workload(kind: Kind, seed: &WorkloadSeed) -> Value {
     let container = |name| json!({"name": name, "image": WorkloadSeed::FIRST_IMAGE});
     let pod = json!({"containers": Vec::from_iter(seed.containers.iter().map(container))});
     let mut workload = with_template(&seed.namespace, &seed.name, &json!({"app": seed.name}), &pod);

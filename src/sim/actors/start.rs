@@ -24,12 +24,12 @@ impl Actors {
         let mut tasks = JoinSet::new();
         let kinds = world.watched_kinds();
         for kind in &kinds {
-            tasks.spawn(watch_cache::follow(world.clone(), *kind));
+            tasks.spawn(watch_cache::keep_cache_current(world.clone(), *kind));
         }
         let is_listed = |kind: &Kind| world.cached_version(*kind) > Some(0);
         world.wait_until(|| kinds.iter().all(is_listed)).await;
         seed::create_objects(&world).await;
-        if world.runs(Actor::Kubelet) {
+        if world.runs_actor(Actor::Kubelet) {
             tasks.spawn(machines::run(world.clone()));
             tasks.spawn(nodes::run(world.clone()));
             tasks.spawn(nodes::renew_leases(world.clone()));
@@ -38,21 +38,21 @@ impl Actors {
         if !world.setup.leases.is_empty() {
             tasks.spawn(leaders::hold_leases(world.clone()));
         }
-        if world.runs(Actor::Controllers) {
+        if world.runs_actor(Actor::Controllers) {
             tasks.spawn(controllers::run(world.clone()));
         }
         upgrader::create_objects(&world).await;
-        if world.setup.serves(Kind::StandIn) {
+        if world.setup.serves_kind(Kind::StandIn) {
             tasks.spawn(upgrader::run_operator(world.clone()));
         }
-        if world.runs(Actor::VersionOperator) {
+        if world.runs_actor(Actor::VersionOperator) {
             tasks.spawn(operators::run(world.clone()));
             tasks.spawn(version::run(world.clone()));
         }
-        if world.runs(Actor::MachineConfig) {
+        if world.runs_actor(Actor::MachineConfig) {
             tasks.spawn(machine_config::run(world.clone()));
         }
-        if world.runs(Actor::Etcd) {
+        if world.runs_actor(Actor::Etcd) {
             tasks.spawn(etcd::run(world.clone()));
         }
         let was_refused = || !world.refused_writes.lock().is_empty();

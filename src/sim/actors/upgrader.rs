@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::health::seeded_workloads;
 use super::world::World;
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 use crate::sim::setup::{UpgraderKind, WorkloadSeed};
 
@@ -16,15 +16,15 @@ use crate::sim::setup::{UpgraderKind, WorkloadSeed};
 pub const STAND_IN: &str = "main";
 
 pub async fn create_objects(world: &World) {
-    if world.setup.serves(Kind::StandIn) {
+    if world.setup.serves_kind(Kind::StandIn) {
         let spec = json!({"image": WorkloadSeed::FIRST_IMAGE});
         world.create(Kind::StandIn, json!({"metadata": {"name": STAND_IN}, "spec": spec})).await;
     }
-    record_revision(world, 1, "deployed").await;
+    write_helm_revision(world, 1, "deployed").await;
 }
 
 /// Writes the Secret in which Helm keeps a revision. Does nothing if there is no Helm release.
-pub async fn record_revision(world: &World, revision: u32, status: &str) {
+pub async fn write_helm_revision(world: &World, revision: u32, status: &str) {
     let kind = world.setup.upgrader_kind();
     let Some(UpgraderKind::Helm { namespace, release }) = kind else { return };
     let labels = json!({"owner": "helm", "name": release, "status": status, "version": revision.to_string()});
@@ -42,7 +42,7 @@ pub fn set_image(workload: &mut Value, image: &str) {
 }
 
 /// Gives the image to one workload after another.
-pub async fn roll_out(world: &World, image: &str, pause: Duration) {
+pub async fn set_each_image(world: &World, image: &str, pause: Duration) {
     for (kind, _, workload) in Vec::from_iter(seeded_workloads(world)) {
         world.update(kind, &workload, |workload| set_image(workload, image)).await;
         sleep(pause).await;
@@ -52,8 +52,8 @@ pub async fn roll_out(world: &World, image: &str, pause: Duration) {
 pub async fn run_operator(world: Arc<World>) {
     let mut wakeup = world.wakeup(&[], &[Kind::StandIn]);
     loop {
-        if let Some(object) = world.named(Kind::StandIn, STAND_IN) {
-            roll_out(&world, object["spec"]["image"].text(), Duration::ZERO).await;
+        if let Some(object) = world.get_unscoped(Kind::StandIn, STAND_IN) {
+            set_each_image(&world, object["spec"]["image"].text(), Duration::ZERO).await;
         }
         wakeup.wait().await;
     }

@@ -9,7 +9,7 @@ use super::operators::{STAGES, operator_names};
 use super::releases::{Release, UpdateDecision};
 use super::world::{ChangeTopic, World};
 use crate::sim::clock::digest;
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 
 const HISTORY_LIMIT: usize = 100;
@@ -39,23 +39,23 @@ struct UpdateProgress {
 pub async fn run(world: Arc<World>) {
     let kinds = [Kind::ClusterVersion, Kind::ClusterOperator];
     let mut wakeup = world.wakeup(&[ChangeTopic::OperatorTargets], &kinds);
-    let mut random = world.setup.random("version operator");
+    let mut random = world.setup.random_stream("version operator");
     let mut operator = VersionOperator::new(world.clone());
     let mut decided_generation = 1;
     let mut decision_due: Option<Instant> = None;
     let mut reported = None;
     loop {
-        if let Some(object) = world.named(Kind::ClusterVersion, "version") {
+        if let Some(object) = world.get_unscoped(Kind::ClusterVersion, "version") {
             let generation = object["metadata"]["generation"].int();
             if generation != decided_generation
                 && wakeup.is_due(*decision_due.get_or_insert_with(|| random.deadline(2.0..8.0)))
             {
-                operator.decide(&object["spec"]["desiredUpdate"], generation);
+                operator.handle_update_request(&object["spec"]["desiredUpdate"], generation);
                 decided_generation = generation;
                 decision_due = None;
                 reported = None;
             }
-            let progress = operator.advance();
+            let progress = operator.advance_stages();
             if reported.as_ref() != Some(&progress) {
                 let show = |object: &mut Value| operator.write_status(object, &progress);
                 world.update_status(Kind::ClusterVersion, &object, show).await;
@@ -77,28 +77,28 @@ impl VersionOperator {
             rejection: UpdateDecision::Stay,
             observed_generation: 1,
         };
-        operator.begin(Release::first(), false);
-        operator.complete();
+        operator.begin_update(Release::first(), false);
+        operator.complete_update();
         operator
     }
 
-    fn decide(&mut self, request: &Value, generation: i64) {
+    fn handle_update_request(&mut self, request: &Value, generation: i64) {
         let releases = &self.world.releases;
         let payloads = self.world.setup.payloads;
-        let decision = releases.lock().decide(request, &self.desired, &self.history, payloads);
+        let decision = releases.lock().judge(request, &self.desired, &self.history, payloads);
         if matches!(decision, UpdateDecision::Stay | UpdateDecision::Accept(_)) {
             self.observed_generation = generation;
         }
         self.rejection = match decision {
             UpdateDecision::Accept(release) => {
-                self.begin(release, request["force"] != true);
+                self.begin_update(release, request["force"] != true);
                 UpdateDecision::Stay
             }
             other => other,
         };
     }
 
-    fn begin(&mut self, release: Release, verified: bool) {
+    fn begin_update(&mut self, release: Release, verified: bool) {
         let now = self.world.clock.timestamp();
         // An abandoned update gets a completion time too, but stays Partial.
         if let Some(last) = self.history.first_mut().filter(|last| last["state"] == "Partial") {
@@ -114,7 +114,7 @@ impl VersionOperator {
         self.stage = 0;
     }
 
-    fn complete(&mut self) {
+    fn complete_update(&mut self) {
         if let Some(entry) = self.history.first_mut() {
             entry.put("state", "Completed");
             entry.put("completionTime", self.world.clock.timestamp());
@@ -123,7 +123,7 @@ impl VersionOperator {
         self.stage = STAGES.len();
     }
 
-    fn advance(&mut self) -> UpdateProgress {
+    fn advance_stages(&mut self) -> UpdateProgress {
         while let Some(stage) = STAGES.get(self.stage) {
             let mut waiting_on = stage.operators.to_vec();
             waiting_on.retain(|name| {
@@ -138,7 +138,7 @@ impl VersionOperator {
             }
             self.stage += 1;
             if self.stage == STAGES.len() {
-                self.complete();
+                self.complete_update();
             }
         }
         let failure = operator_names().find_map(|name| self.operator_failure(name));
@@ -146,7 +146,7 @@ impl VersionOperator {
     }
 
     fn operator_failure(&self, name: &str) -> Option<(&'static str, String)> {
-        let operator = self.world.named(Kind::ClusterOperator, name)?;
+        let operator = self.world.get_unscoped(Kind::ClusterOperator, name)?;
         let (reason, state) = if operator.condition("Available")["status"] == "False" {
             ("ClusterOperatorNotAvailable", "not available")
         } else {

@@ -8,7 +8,7 @@ use futures::{AsyncBufReadExt, TryStreamExt};
 use serde_json::Value;
 
 use super::world::{ChangeTopic, WatchCache, World};
-use crate::sim::json::{Json, Key, key};
+use crate::sim::json::{Key, ObjectJsonExt, key};
 use crate::sim::kinds::Kind;
 
 impl World {
@@ -17,7 +17,7 @@ impl World {
     }
 
     /// Returns a cluster-scoped object.
-    pub fn named(&self, kind: Kind, name: &str) -> Option<Arc<Value>> {
+    pub fn get_unscoped(&self, kind: Kind, name: &str) -> Option<Arc<Value>> {
         self.get(kind, &key("", name))
     }
 
@@ -66,7 +66,7 @@ impl World {
 
     pub fn watched_kinds(&self) -> Vec<Kind> {
         let unread = [Kind::Namespace, Kind::ConfigMap, Kind::Event, Kind::Lease, Kind::Secret];
-        let read = |kind: &Kind| !unread.contains(kind) && self.setup.serves(*kind);
+        let read = |kind: &Kind| !unread.contains(kind) && self.setup.serves_kind(*kind);
         Kind::all().filter(read).collect()
     }
 
@@ -75,7 +75,7 @@ impl World {
     }
 }
 
-pub async fn follow(world: Arc<World>, kind: Kind) {
+pub async fn keep_cache_current(world: Arc<World>, kind: Kind) {
     loop {
         // Whatever ended the watch, such as a server restart, listing again recovers from it.
         let _ = list_and_watch(&world, kind).await;
@@ -93,7 +93,7 @@ async fn list_and_watch(world: &World, kind: Kind) -> Result<(), tower::BoxError
     items.into_iter().for_each(|object| world.store(kind, object.key(), Some(Arc::new(object))));
     // What was deleted meanwhile has queued nothing.
     world.fill_all_queues();
-    world.notify(ChangeTopic::Objects(kind));
+    world.wake_subscribers(ChangeTopic::Objects(kind));
 
     let watch = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"));
     let mut lines = pin!(world.client.request_stream(watch.body(vec![])?).await?.lines());
@@ -105,7 +105,7 @@ async fn list_and_watch(world: &World, kind: Kind) -> Result<(), tower::BoxError
         }
         world.caches.lock().entry(kind).or_default().version = resource_version(&object);
         world.store(kind, object.key(), (event["type"] != "DELETED").then(|| Arc::new(object)));
-        world.notify(ChangeTopic::Objects(kind));
+        world.wake_subscribers(ChangeTopic::Objects(kind));
     }
     Ok(())
 }

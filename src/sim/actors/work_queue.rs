@@ -32,7 +32,7 @@ impl WorkQueue {
     }
 
     /// The objects of this kind that have changed or are due. Some may be gone.
-    pub fn take(&self, kind: Kind) -> Vec<Key> {
+    pub fn take_due(&self, kind: Kind) -> Vec<Key> {
         let (mut changed, mut timers) = (self.changed.lock(), self.timers.lock());
         while timers.first().is_some_and(|(due, ..)| *due <= Instant::now()) {
             changed.extend(timers.pop_first().map(|(_, kind, key)| (kind, key)));

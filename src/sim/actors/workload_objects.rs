@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::sim::clock::digest;
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 
 pub fn is_available(pod: &Value) -> bool {

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use super::hardware::Hardware;
-use super::releases::{FIRST_VERSION, Releases};
+use super::hardware::MachineFleet;
+use super::releases::{FIRST_VERSION, ReleaseCatalog};
 use super::wakeup::Wakeup;
 use super::work_queue::WorkQueue;
 use crate::sim::clock::SimClock;
@@ -27,12 +27,12 @@ pub enum ChangeTopic {
 pub struct World {
     pub setup: Arc<Setup>,
     pub clock: SimClock,
-    pub releases: Mutex<Releases>,
+    pub releases: Mutex<ReleaseCatalog>,
     pub client: kube::Client,
     pub caches: Mutex<BTreeMap<Kind, WatchCache>>,
     pub work_queues: Mutex<Vec<Arc<WorkQueue>>>,
     pub writes_sent: Mutex<u64>,
-    pub hardware: Mutex<Hardware>,
+    pub hardware: Mutex<MachineFleet>,
     pub operator_targets: Mutex<OperatorTargets>,
     pub refused_writes: Mutex<BTreeSet<String>>,
     /// Until this is set, pods start at once.
@@ -52,8 +52,8 @@ impl World {
         hooks: Arc<dyn SimHooks>,
     ) -> Self {
         Self {
-            releases: Mutex::new(Releases::new(&setup.releases)),
-            hardware: Mutex::new(Hardware::new(&setup, actors.contains(&Actor::Kubelet))),
+            releases: Mutex::new(ReleaseCatalog::new(&setup.releases)),
+            hardware: Mutex::new(MachineFleet::new(&setup, actors.contains(&Actor::Kubelet))),
             setup,
             clock,
             client,
@@ -74,7 +74,7 @@ impl World {
         self.setup.flavour == Flavour::OpenShift
     }
 
-    pub fn runs(&self, actor: Actor) -> bool {
+    pub fn runs_actor(&self, actor: Actor) -> bool {
         self.actors.contains(&actor)
             && match actor {
                 Actor::Kubelet | Actor::Controllers => true,
@@ -83,7 +83,7 @@ impl World {
                 Actor::MachineConfig | Actor::Etcd => {
                     self.is_openshift()
                         && self.setup.topology.masters > 0
-                        && self.runs(Actor::Kubelet)
+                        && self.runs_actor(Actor::Kubelet)
                 }
             }
     }
@@ -134,7 +134,7 @@ impl World {
         }
     }
 
-    pub fn notify(&self, changed: ChangeTopic) {
+    pub fn wake_subscribers(&self, changed: ChangeTopic) {
         if matches!(changed, ChangeTopic::Machines | ChangeTopic::Objects(Kind::Node)) {
             self.fill_all_queues();
         }

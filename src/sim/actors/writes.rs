@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::world::World;
-use crate::sim::json::Json;
+use crate::sim::json::ObjectJsonExt;
 use crate::sim::kinds::Kind;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
@@ -57,7 +57,7 @@ impl World {
         self.replace(kind, object, "/status", change).await;
     }
 
-    pub async fn bind(&self, pod: &Value, node: &str) {
+    pub async fn bind_pod(&self, pod: &Value, node: &str) {
         let binding = json!({
             "apiVersion": "v1", "kind": "Binding",
             "metadata": {"name": pod.name(), "uid": pod.uid()},
@@ -66,7 +66,7 @@ impl World {
         let path = format!("{}/binding", Kind::Pod.path(&pod.key()));
         if let WriteResult::Done = self.send(Method::POST, &path, &binding).await {
             let bound = |pod: Arc<Value>| pod["spec"]["nodeName"].is_string();
-            self.wait_for_cache(|| self.latest(Kind::Pod, pod).is_none_or(bound)).await;
+            self.wait_for_cache(|| self.cached_copy(Kind::Pod, pod).is_none_or(bound)).await;
         }
     }
 
@@ -80,12 +80,12 @@ impl World {
         let path = Kind::Pod.path(&pod.key());
         if let WriteResult::Done = self.send(Method::DELETE, &path, &options).await {
             let terminating = |pod: Arc<Value>| grace.is_none() && pod.terminating();
-            self.wait_for_cache(|| self.latest(Kind::Pod, pod).is_none_or(terminating)).await;
+            self.wait_for_cache(|| self.cached_copy(Kind::Pod, pod).is_none_or(terminating)).await;
         }
     }
 
     async fn replace(&self, kind: Kind, object: &Value, part: &str, change: impl Fn(&mut Value)) {
-        while let Some(old) = self.latest(kind, object) {
+        while let Some(old) = self.cached_copy(kind, object) {
             let mut new = Value::clone(&old);
             change(&mut new);
             if new["status"] == old["status"] && new == *old {
@@ -95,7 +95,7 @@ impl World {
                 WriteResult::Done => {
                     let moved = |latest: Arc<Value>| !Arc::ptr_eq(&latest, &old);
                     return self
-                        .wait_for_cache(|| self.latest(kind, object).is_none_or(moved))
+                        .wait_for_cache(|| self.cached_copy(kind, object).is_none_or(moved))
                         .await;
                 }
                 WriteResult::Conflict | WriteResult::Missing => sleep(RETRY_PAUSE).await,
@@ -104,7 +104,7 @@ impl World {
         }
     }
 
-    fn latest(&self, kind: Kind, object: &Value) -> Option<Arc<Value>> {
+    fn cached_copy(&self, kind: Kind, object: &Value) -> Option<Arc<Value>> {
         self.get(kind, &object.key()).filter(|latest| latest.uid() == object.uid())
     }
 
@@ -131,7 +131,7 @@ impl World {
             };
             match response {
                 Ok(Ok(_)) => return WriteResult::Done,
-                Ok(Err(kube::Error::Api(status))) if is_final(&status) => match status.code {
+                Ok(Err(kube::Error::Api(status))) if is_permanent(&status) => match status.code {
                     404 => return WriteResult::Missing,
                     409 => return WriteResult::Conflict,
                     _ => break status.message,
@@ -146,6 +146,6 @@ impl World {
 
 /// Whether retrying is pointless. Pods are briefly forbidden while a new namespace has no service
 /// account, so that error is retried.
-fn is_final(status: &kube::core::Status) -> bool {
+fn is_permanent(status: &kube::core::Status) -> bool {
     (400..429).contains(&status.code) && !status.message.contains("service account")
 }

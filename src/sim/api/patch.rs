@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sim::json::{CONTAINER_LISTS, Json};
+use crate::sim::json::{CONTAINER_LISTS, ObjectJsonExt};
 
 /// Like a JSON merge patch, except that some lists are merged by key, as in Kubernetes.
 pub fn strategic_merge(target: &mut Value, patch: &Value) {
@@ -34,7 +34,7 @@ pub fn strategic_merge(target: &mut Value, patch: &Value) {
 }
 
 /// Makes `manager` the owner of each image that changed. No other field's owner is tracked.
-pub fn claim_images(old: &Value, new: &mut Value, manager: &str, now: &str) {
+pub fn take_image_ownership(old: &Value, new: &mut Value, manager: &str, now: &str) {
     let mut owners = new["metadata"]["managedFields"].items().to_vec();
     for list in CONTAINER_LISTS {
         let before = old["spec"]["template"]["spec"][list].items();

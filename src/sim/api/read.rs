@@ -2,15 +2,15 @@
 
 use serde_json::json;
 
-use super::call::Call;
+use super::call::ApiCall;
 use super::reply::{CallResult, Reply};
-use super::selector::Selection;
+use super::selector::ObjectFilter;
 use super::status_error::{StatusError, reject};
 use super::store::{StaleReplica, Store};
-use crate::sim::json::{Json, Key, key};
+use crate::sim::json::{Key, ObjectJsonExt, key};
 use crate::sim::kinds::Kind;
 
-pub fn get(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> CallResult {
+pub fn get(store: &Store, kind: Kind, call: &ApiCall, lag: Option<StaleReplica>) -> CallResult {
     let json = match lag {
         None => store.entry(kind, &call.key).map(|entry| entry.stored.json.clone()),
         Some(lag) => {
@@ -20,13 +20,13 @@ pub fn get(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) ->
     json.map(|json| Reply::Json(200, json)).ok_or_else(|| StatusError::not_found(kind, &call.key.1))
 }
 
-pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> CallResult {
-    let selection = Selection::new(kind, call)?;
+pub fn list(store: &Store, kind: Kind, call: &ApiCall, lag: Option<StaleReplica>) -> CallResult {
+    let selection = ObjectFilter::new(kind, call)?;
     let table = store.table(kind);
     let (version, last_seen) = match call.query.r#continue.as_str() {
         "" => (lag.map_or(store.version, |lag| lag.version), Key::default()),
         token => match parse_continue_token(token) {
-            Some((version, last_seen)) if table.remembers(version) => (version, last_seen),
+            Some((version, last_seen)) if table.has_history_since(version) => (version, last_seen),
             Some(_) => return reject(410, "the continue token is too old"),
             None => return reject(400, "invalid continue token"),
         },
@@ -46,7 +46,7 @@ pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -
         if index > 0 {
             body.push(b',');
         }
-        object.write_as_item(kind, &mut body);
+        object.write_as_list_item(kind, &mut body);
     }
     body.extend_from_slice(b"]}");
     Ok(Reply::Json(200, body.into()))

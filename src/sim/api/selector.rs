@@ -1,11 +1,11 @@
 //! Which objects a list or a watch is about.
 
-use super::call::Call;
+use super::call::ApiCall;
 use super::status_error::{StatusError, reject};
 use super::store::ObjectVersion;
 use crate::sim::kinds::Kind;
 
-enum SelectorTest {
+enum SelectorOp {
     Exists,
     OneOf(Vec<String>),
     Above(i64),
@@ -14,46 +14,46 @@ enum SelectorTest {
 
 struct SelectorTerm {
     subject: String,
-    test: SelectorTest,
+    test: SelectorOp,
     negated: bool,
 }
 
 impl SelectorTerm {
     fn parse(text: &str) -> Option<Self> {
-        let one = |value: &str| is_label(value.trim()).then(|| vec![value.trim().to_owned()]);
+        let one = |value: &str| is_valid_label(value.trim()).then(|| vec![value.trim().to_owned()]);
         let (subject, test, negated) = if let Some((head, set)) = text.split_once('(') {
             let (subject, operator) = head.trim().split_once(char::is_whitespace)?;
             let values: Option<Vec<_>> = set.strip_suffix(')')?.split(',').map(one).collect();
             let operator = Some(operator.trim()).filter(|word| matches!(*word, "in" | "notin"))?;
-            (subject, SelectorTest::OneOf(values?.concat()), operator == "notin")
+            (subject, SelectorOp::OneOf(values?.concat()), operator == "notin")
         } else if let Some((subject, value)) = text.split_once("!=") {
-            (subject, SelectorTest::OneOf(one(value)?), true)
+            (subject, SelectorOp::OneOf(one(value)?), true)
         } else if let Some((subject, value)) = text.split_once("==").or(text.split_once('=')) {
-            (subject, SelectorTest::OneOf(one(value)?), false)
+            (subject, SelectorOp::OneOf(one(value)?), false)
         } else if let Some((subject, bound)) = text.split_once('>') {
-            (subject, SelectorTest::Above(bound.trim().parse().ok()?), false)
+            (subject, SelectorOp::Above(bound.trim().parse().ok()?), false)
         } else if let Some((subject, bound)) = text.split_once('<') {
-            (subject, SelectorTest::Below(bound.trim().parse().ok()?), false)
+            (subject, SelectorOp::Below(bound.trim().parse().ok()?), false)
         } else {
-            (text.strip_prefix('!').unwrap_or(text), SelectorTest::Exists, text.starts_with('!'))
+            (text.strip_prefix('!').unwrap_or(text), SelectorOp::Exists, text.starts_with('!'))
         };
         let subject = subject.trim();
-        let named = subject.splitn(2, '/').all(|part| !part.is_empty() && is_label(part));
+        let named = subject.splitn(2, '/').all(|part| !part.is_empty() && is_valid_label(part));
         named.then(|| Self { subject: subject.into(), test, negated })
     }
 
     fn accepts(&self, value: Option<&str>) -> bool {
         let passes = value.is_some_and(|value| match &self.test {
-            SelectorTest::Exists => true,
-            SelectorTest::OneOf(values) => values.iter().any(|allowed| allowed == value),
-            SelectorTest::Above(bound) => value.parse().is_ok_and(|number: i64| number > *bound),
-            SelectorTest::Below(bound) => value.parse().is_ok_and(|number: i64| number < *bound),
+            SelectorOp::Exists => true,
+            SelectorOp::OneOf(values) => values.iter().any(|allowed| allowed == value),
+            SelectorOp::Above(bound) => value.parse().is_ok_and(|number: i64| number > *bound),
+            SelectorOp::Below(bound) => value.parse().is_ok_and(|number: i64| number < *bound),
         });
         passes != self.negated
     }
 }
 
-pub fn is_label(text: &str) -> bool {
+pub fn is_valid_label(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
 }
 
@@ -71,25 +71,25 @@ fn parse(selector: &str) -> Result<Vec<SelectorTerm>, StatusError> {
 }
 
 /// Labels that have what this selector asks for.
-pub fn labels_for(selector: &str) -> serde_json::Value {
+pub fn labels_matching(selector: &str) -> serde_json::Value {
     let wanted = parse(selector).unwrap_or_default().into_iter().filter(|term| !term.negated);
     let value = |test| match test {
-        SelectorTest::Exists => "yes".to_owned(),
-        SelectorTest::OneOf(values) => values.first().cloned().unwrap_or_default(),
-        SelectorTest::Above(bound) => bound.saturating_add(1).to_string(),
-        SelectorTest::Below(bound) => bound.saturating_sub(1).to_string(),
+        SelectorOp::Exists => "yes".to_owned(),
+        SelectorOp::OneOf(values) => values.first().cloned().unwrap_or_default(),
+        SelectorOp::Above(bound) => bound.saturating_add(1).to_string(),
+        SelectorOp::Below(bound) => bound.saturating_sub(1).to_string(),
     };
     wanted.map(|term| (term.subject, value(term.test))).collect()
 }
 
-pub struct Selection {
+pub struct ObjectFilter {
     namespace: String,
     labels: Vec<SelectorTerm>,
     fields: Vec<SelectorTerm>,
 }
 
-impl Selection {
-    pub fn new(kind: Kind, call: &Call) -> Result<Self, StatusError> {
+impl ObjectFilter {
+    pub fn new(kind: Kind, call: &ApiCall) -> Result<Self, StatusError> {
         let fields = parse(&call.query.field_selector)?;
         for SelectorTerm { subject, .. } in &fields {
             let known = matches!(subject.as_str(), "metadata.name" | "metadata.namespace")

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::call::Call;
+use super::call::ApiCall;
 use super::reply::{CallResult, Reply};
 use super::status_error::StatusError;
 use super::store::{Caller, StaleReplica, Store};
@@ -27,9 +27,9 @@ impl ApiServer {
         Self { store: Arc::new(Mutex::new(Store::new(setup.clone(), clock))), setup }
     }
 
-    pub fn serve(&self, call: &Call, caller: Caller, lag: Option<StaleReplica>) -> CallResult {
+    pub fn serve(&self, call: &ApiCall, caller: Caller, lag: Option<StaleReplica>) -> CallResult {
         let Some(kind) = call.kind else { return self.serve_without_kind(call) };
-        if !self.setup.serves(kind) {
+        if !self.setup.serves_kind(kind) {
             return Err(StatusError::no_such_path());
         }
 
@@ -43,7 +43,7 @@ impl ApiServer {
         match call.verb {
             Verb::Get => read::get(&store, kind, call, lag),
             Verb::List | Verb::Watch => read::list(&store, kind, call, lag),
-            Verb::Create if call.subresource == "binding" => write::bind(&mut store, call),
+            Verb::Create if call.subresource == "binding" => write::bind_pod(&mut store, call),
             Verb::Create => write::create(&mut store, kind, call, caller),
             Verb::Update => write::replace(&mut store, kind, call, caller),
             Verb::Patch => write::patch(&mut store, kind, call),
@@ -51,13 +51,13 @@ impl ApiServer {
         }
     }
 
-    fn serve_without_kind(&self, call: &Call) -> CallResult {
+    fn serve_without_kind(&self, call: &ApiCall) -> CallResult {
         match call.uri.path() {
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews" if call.verb.is_write() => {
                 Ok(Reply::json(201, &json!({"status": {"allowed": true}})))
             }
             "/apis" => {
-                let kinds = Kind::all().filter(|kind| self.setup.serves(*kind));
+                let kinds = Kind::all().filter(|kind| self.setup.serves_kind(*kind));
                 let group = |kind: Kind| Some(kind.api_version().split_once('/')?.0);
                 let groups: BTreeSet<_> = kinds.filter_map(group).collect();
                 let describe = |name| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1")}]});
@@ -76,7 +76,7 @@ impl ApiServer {
     fn discovery(&self, path: &str) -> CallResult {
         let version = path.strip_prefix("/apis/").or(path.strip_prefix("/api/"));
         let kinds = Kind::all()
-            .filter(|kind| self.setup.serves(*kind) && Some(kind.api_version()) == version);
+            .filter(|kind| self.setup.serves_kind(*kind) && Some(kind.api_version()) == version);
         let resource = |kind: Kind| json!({"name": kind.plural(), "kind": kind.name(), "namespaced": kind.is_namespaced(), "verbs": ["list"]});
         match Vec::from_iter(kinds.map(resource)) {
             resources if resources.is_empty() => Err(StatusError::no_such_path()),

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::sim::clock::{SeededRandom, SimClock};
-use crate::sim::json::{Json, Key};
+use crate::sim::json::{Key, ObjectJsonExt};
 use crate::sim::kinds::Kind;
 use crate::sim::setup::Setup;
 
@@ -47,7 +47,7 @@ impl ObjectVersion {
     }
 
     /// In a list, only custom resources include `apiVersion` and `kind`.
-    pub fn write_as_item(&self, kind: Kind, list: &mut Vec<u8>) {
+    pub fn write_as_list_item(&self, kind: Kind, list: &mut Vec<u8>) {
         list.push(b'{');
         let start = if kind.is_custom() { 1 } else { self.fields_at };
         list.extend_from_slice(&self.json.slice(start..));
@@ -71,16 +71,16 @@ pub struct ObjectChange {
 }
 
 #[derive(Default)]
-pub struct Table {
+pub struct KindTable {
     pub entries: BTreeMap<Key, Entry>,
     pub changes: VecDeque<ObjectChange>,
     pub changed: Arc<Notify>,
     forgotten: u64,
 }
 
-impl Table {
+impl KindTable {
     /// Whether every change after `version` is still known.
-    pub fn remembers(&self, version: u64) -> bool {
+    pub fn has_history_since(&self, version: u64) -> bool {
         version >= self.forgotten.max(FIRST_VERSION)
     }
 
@@ -111,16 +111,16 @@ pub struct Store {
     pub clock: SimClock,
     pub random: SeededRandom,
     pub setup: Arc<Setup>,
-    tables: [Table; Kind::VARIANTS.len()],
+    tables: [KindTable; Kind::VARIANTS.len()],
 }
 
 impl Store {
     pub fn new(setup: Arc<Setup>, clock: SimClock) -> Self {
-        let random = setup.random("names");
+        let random = setup.random_stream("names");
         Self { version: FIRST_VERSION, clock, random, setup, tables: Default::default() }
     }
 
-    pub fn table(&self, kind: Kind) -> &Table {
+    pub fn table(&self, kind: Kind) -> &KindTable {
         &self.tables[kind as usize]
     }
 

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::selector::is_label;
+use super::selector::is_valid_label;
 use super::status_error::{StatusError, reject};
-use crate::sim::json::{Json, images};
+use crate::sim::json::{ObjectJsonExt, images};
 use crate::sim::kinds::Kind;
 
-pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
+pub fn validate_object(kind: Kind, object: &Value) -> Result<(), StatusError> {
     let name = object.name();
     let metadata = &object["metadata"];
     let size = |map: &Value| {
@@ -16,7 +16,7 @@ pub fn check(kind: Kind, object: &Value) -> Result<(), StatusError> {
     let in_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
     let subdomain = name.len() <= 253 && name.chars().all(in_name) && !name.ends_with(['-', '.']);
     let label =
-        |value: &Value| value.as_str().is_some_and(|text| text.len() <= 63 && is_label(text));
+        |value: &Value| value.as_str().is_some_and(|text| text.len() <= 63 && is_valid_label(text));
     let pod = if kind == Kind::Pod { &object["spec"] } else { &object["spec"]["template"]["spec"] };
 
     let problem = if name.is_empty() || kind != Kind::Event && !subdomain {

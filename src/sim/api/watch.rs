@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::call::Call;
-use super::selector::Selection;
+use super::call::ApiCall;
+use super::selector::ObjectFilter;
 use super::status_error::StatusError;
 use super::store::{StaleReplica, Store};
 use crate::sim::clock::{FOREVER, after};
@@ -18,7 +18,7 @@ use crate::sim::kinds::Kind;
 pub struct Watch {
     store: Arc<Mutex<Store>>,
     kind: Kind,
-    selection: Selection,
+    selection: ObjectFilter,
     /// None until the objects that already exist have been sent.
     position: Option<u64>,
     bookmarks: bool,
@@ -31,7 +31,7 @@ impl Watch {
     pub fn open(
         store: Arc<Mutex<Store>>,
         kind: Kind,
-        call: &Call,
+        call: &ApiCall,
         lag: Option<StaleReplica>,
     ) -> Result<Self, StatusError> {
         let version = call.query.resource_version.as_str();
@@ -40,7 +40,7 @@ impl Watch {
         Ok(Self {
             store,
             kind,
-            selection: Selection::new(kind, call)?,
+            selection: ObjectFilter::new(kind, call)?,
             position,
             bookmarks: call.query.allow_watch_bookmarks,
             lag,
@@ -59,7 +59,7 @@ impl Watch {
         let changed = self.store.lock().table(self.kind).changed.clone();
         while !self.ended {
             let woken = changed.notified();
-            let lines = self.catch_up();
+            let lines = self.encode_pending_events();
             if !lines.is_empty() {
                 return Some(lines.into());
             }
@@ -71,7 +71,7 @@ impl Watch {
         None
     }
 
-    fn catch_up(&mut self) -> Vec<u8> {
+    fn encode_pending_events(&mut self) -> Vec<u8> {
         let mut lines = Vec::new();
         let mut send = |event: &str, object: &[u8]| {
             for part in [br#"{"type":""#, event.as_bytes(), br#"","object":"#, object, b"}\n"] {
@@ -90,7 +90,7 @@ impl Watch {
                     send("ADDED", &object.json);
                 }
             }
-            Some(position) if !table.remembers(position) => {
+            Some(position) if !table.has_history_since(position) => {
                 let gone = StatusError::new(410, format!("too old resource version: {position}"));
                 send("ERROR", gone.status().to_string().as_bytes());
                 self.ended = true;

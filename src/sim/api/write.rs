@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::call::Call;
-use super::patch::{claim_images, strategic_merge};
+use super::call::ApiCall;
+use super::patch::{strategic_merge, take_image_ownership};
 use super::reply::{CallResult, Reply};
 use super::status_error::{StatusError, reject};
 use super::store::{Caller, Entry, ObjectVersion, Store};
 use super::validate;
-use crate::sim::json::{Json, key};
+use crate::sim::json::{ObjectJsonExt, key};
 use crate::sim::kinds::Kind;
 
 /// Metadata that a client cannot set.
@@ -25,7 +25,7 @@ const SERVER_FIELDS: [&str; 7] = [
     "managedFields",
 ];
 
-pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> CallResult {
+pub fn create(store: &mut Store, kind: Kind, call: &ApiCall, caller: Caller) -> CallResult {
     let namespace = &call.key.0;
     if kind.is_namespaced() && store.entry(Kind::Namespace, &key("", namespace)).is_none() {
         return Err(StatusError::not_found(Kind::Namespace, namespace));
@@ -52,17 +52,17 @@ pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Cal
         Kind::Pod => object.put("status", json!({"phase": "Pending"})),
         _ => object.put("status", Value::Null),
     }
-    drop_unstored(&mut object);
-    validate::check(kind, &object)?;
+    drop_unstored_fields(&mut object);
+    validate::validate_object(kind, &object)?;
     if store.entry(kind, &object.key()).is_some() {
         let message = format!("{} {:?} already exists", kind.plural(), object.name());
         return Err(StatusError { code: 409, reason: "AlreadyExists", message });
     }
-    claim_images(&Value::Null, &mut object, field_manager(call), &store.clock.timestamp());
-    Ok(Reply::Json(201, commit(store, kind, call, object, caller)))
+    take_image_ownership(&Value::Null, &mut object, field_manager(call), &store.clock.timestamp());
+    Ok(Reply::Json(201, save_or_dry_run(store, kind, call, object, caller)))
 }
 
-pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> CallResult {
+pub fn replace(store: &mut Store, kind: Kind, call: &ApiCall, caller: Caller) -> CallResult {
     if call.body.name() != call.key.1 {
         return reject(400, "the name of the object does not match the name on the URL");
     }
@@ -81,8 +81,8 @@ pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> Ca
     update(store, kind, call, Cow::Borrowed(&call.body))
 }
 
-pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
-    let mut object = existing(store, kind, call)?.object.clone();
+pub fn patch(store: &mut Store, kind: Kind, call: &ApiCall) -> CallResult {
+    let mut object = find_or_404(store, kind, call)?.object.clone();
     match call.content_type.as_str() {
         "application/merge-patch+json" => json_patch::merge(&mut object, &call.body),
         "application/strategic-merge-patch+json" if !kind.is_custom() => {
@@ -93,19 +93,19 @@ pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     update(store, kind, call, Cow::Owned(object))
 }
 
-pub fn bind(store: &mut Store, call: &Call) -> CallResult {
-    let entry = existing(store, Kind::Pod, call)?;
+pub fn bind_pod(store: &mut Store, call: &ApiCall) -> CallResult {
+    let entry = find_or_404(store, Kind::Pod, call)?;
     if !entry.stored.node.is_empty() {
         return Err(StatusError::conflict(Kind::Pod, &call.key.1));
     }
     let mut pod = entry.object.clone();
     *pod.path_mut(&["spec", "nodeName"]) = call.body["target"]["name"].clone();
-    commit(store, Kind::Pod, call, pod, entry.creator);
+    save_or_dry_run(store, Kind::Pod, call, pod, entry.creator);
     Ok(success_status(201))
 }
 
-pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
-    let entry = existing(store, kind, call)?;
+pub fn delete(store: &mut Store, kind: Kind, call: &ApiCall) -> CallResult {
+    let entry = find_or_404(store, kind, call)?;
     check_preconditions(kind, &entry.object, &call.body["preconditions"])?;
     let usual = entry.object["spec"]["terminationGracePeriodSeconds"].as_i64();
     let grace = call.body["gracePeriodSeconds"].as_i64().or(usual).unwrap_or(30);
@@ -120,7 +120,7 @@ pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
         let due = now.checked_add(jiff::SignedDuration::from_secs(grace)).unwrap_or(now);
         *pod.path_mut(&["metadata", "deletionTimestamp"]) = format!("{due:.0}").into();
         *pod.path_mut(&["metadata", "deletionGracePeriodSeconds"]) = grace.into();
-        return Ok(Reply::Json(200, commit(store, kind, call, pod, entry.creator)));
+        return Ok(Reply::Json(200, save_or_dry_run(store, kind, call, pod, entry.creator)));
     }
     if kind == Kind::Namespace {
         for content in Kind::all() {
@@ -133,8 +133,8 @@ pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     })
 }
 
-fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> CallResult {
-    let entry = existing(store, kind, call)?;
+fn update(store: &mut Store, kind: Kind, call: &ApiCall, sent: Cow<Value>) -> CallResult {
+    let entry = find_or_404(store, kind, call)?;
     let old = &entry.object;
     check_preconditions(kind, old, &sent["metadata"])?;
     let mut new;
@@ -144,7 +144,7 @@ fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> CallR
         if !kind.is_custom() {
             new.path_mut(&["metadata"]).put("annotations", sent["metadata"]["annotations"].clone());
         }
-        drop_unstored(&mut new);
+        drop_unstored_fields(&mut new);
     } else {
         let owners = sent["metadata"]["managedFields"].items().to_vec();
         new = sent.into_owned();
@@ -157,24 +157,24 @@ fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> CallR
             let cleared = owners == [json!({})];
             new.path_mut(&["metadata"]).put("managedFields", (!cleared).then_some(owners));
         }
-        drop_unstored(&mut new);
+        drop_unstored_fields(&mut new);
         let reannotated = new["metadata"]["annotations"] != old["metadata"]["annotations"];
         let moved = new["spec"] != old["spec"] || kind == Kind::Deployment && reannotated;
         if kind.has_generation() && moved {
             let generation = old["metadata"]["generation"].int() + 1;
             *new.path_mut(&["metadata", "generation"]) = generation.into();
         }
-        claim_images(old, &mut new, field_manager(call), &store.clock.timestamp());
+        take_image_ownership(old, &mut new, field_manager(call), &store.clock.timestamp());
     }
-    validate::check(kind, &new)?;
+    validate::validate_object(kind, &new)?;
     // Most writes are of the status, so that is looked at first.
     if new["status"] == old["status"] && new == *old {
         return Ok(Reply::Json(200, entry.stored.json.clone()));
     }
-    Ok(Reply::Json(200, commit(store, kind, call, new, entry.creator)))
+    Ok(Reply::Json(200, save_or_dry_run(store, kind, call, new, entry.creator)))
 }
 
-fn existing<'a>(store: &'a Store, kind: Kind, call: &Call) -> Result<&'a Entry, StatusError> {
+fn find_or_404<'a>(store: &'a Store, kind: Kind, call: &ApiCall) -> Result<&'a Entry, StatusError> {
     store.entry(kind, &call.key).ok_or_else(|| StatusError::not_found(kind, &call.key.1))
 }
 
@@ -190,7 +190,7 @@ fn check_preconditions(
 }
 
 /// Drops what a server does not store.
-fn drop_unstored(object: &mut Value) {
+fn drop_unstored_fields(object: &mut Value) {
     object.take_field("apiVersion");
     object.take_field("kind");
     let metadata = object.path_mut(&["metadata"]);
@@ -202,11 +202,11 @@ fn drop_unstored(object: &mut Value) {
 }
 
 /// Stores the object, unless the call is a dry run, and returns it as served.
-fn commit(store: &mut Store, kind: Kind, call: &Call, new: Value, by: Caller) -> Bytes {
+fn save_or_dry_run(store: &mut Store, kind: Kind, call: &ApiCall, new: Value, by: Caller) -> Bytes {
     if call.is_dry_run() { ObjectVersion::new(kind, &new).json } else { store.save(kind, new, by) }
 }
 
-fn field_manager(call: &Call) -> &str {
+fn field_manager(call: &ApiCall) -> &str {
     if call.query.field_manager.is_empty() { "unknown" } else { &call.query.field_manager }
 }
 

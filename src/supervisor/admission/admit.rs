@@ -12,7 +12,7 @@ use super::error::AdmissionError;
 use super::hidden_settings::first_changed_setting;
 use super::known_run::KnownRun;
 use super::{folder, preflight};
-use crate::cluster::lease::LeaseWatcher;
+use crate::cluster::lease::LeaseExpiryTracker;
 use crate::cluster::objects::Lease;
 use crate::cluster::{Api, ApiError, Backoff, hash_key, lease, retry_for};
 use crate::common::text::sanitize;
@@ -22,9 +22,9 @@ use crate::journal::{JournalEntry, Run, checkpoint, storage};
 use crate::platforms::identity::{self, ClusterIdentity};
 use crate::report;
 use crate::supervisor::session::AdmittedRun;
-use crate::supervisor::{Consent, RunContext, StartRefusal, fault_programs, owed_heals};
+use crate::supervisor::{Consent, RunContext, StartRefusal, describe_owed_heals, fault_programs};
 
-pub enum Admission {
+pub enum AdmissionOutcome {
     Holder(Box<AdmittedRun>),
     /// The entries of a run that has ended.
     Finished(Vec<JournalEntry>),
@@ -45,14 +45,14 @@ enum AdmissionState {
 }
 
 /// `Ok(None)` means that admission needs another step.
-type StepResult = Result<Option<Admission>, AdmissionError>;
+type StepResult = Result<Option<AdmissionOutcome>, AdmissionError>;
 
 struct AdmissionLoop<'a> {
     /// `None` until the cluster has answered.
     identity: Option<ClusterIdentity>,
     state: AdmissionState,
     known: KnownRun<'a>,
-    lease_watcher: LeaseWatcher,
+    lease_watcher: LeaseExpiryTracker,
     /// The run of the checkpoint that was last read.
     in_cluster: Option<Run>,
 }
@@ -62,12 +62,12 @@ pub async fn admit(
     context: &RunContext,
     api: &Api,
     carried: Option<Vec<JournalEntry>>,
-) -> Result<Admission, StartRefusal> {
+) -> Result<AdmissionOutcome, StartRefusal> {
     let mut admitter = AdmissionLoop {
         identity: None,
         state: Unconfirmed,
         known: KnownRun::new(context, api),
-        lease_watcher: LeaseWatcher::default(),
+        lease_watcher: LeaseExpiryTracker::default(),
         in_cluster: None,
     };
     let admission = admitter.try_to_admit(carried).await;
@@ -85,7 +85,7 @@ fn with_owed_heals(
     // Of two records of one run, the later knows whether the fault was healed.
     runs.sort_by_key(|run| Reverse(run.last_entry));
     runs.dedup_by_key(|run| run.header.uid.clone());
-    let owed = runs.iter().flat_map(|run| owed_heals(Some(&context.drill), run));
+    let owed = runs.iter().flat_map(|run| describe_owed_heals(Some(&context.drill), run));
     match &mut refusal {
         StartRefusal::Usage(message) => message.extend(owed.map(|heal| format!("; {heal}"))),
         StartRefusal::Preflight(problems) => problems.extend(owed),
@@ -97,25 +97,27 @@ impl AdmissionLoop<'_> {
     async fn try_to_admit(
         &mut self,
         carried: Option<Vec<JournalEntry>>,
-    ) -> Result<Admission, StartRefusal> {
+    ) -> Result<AdmissionOutcome, StartRefusal> {
         let known = &mut self.known;
         let KnownRun { context, api, .. } = *known;
         let is_carried = carried.is_some();
         if let Some(entries) = carried {
             known.set_journal(entries);
         } else if !context.is_dry_run() {
-            known.set_journal(folder::lock_and_read(context).await?);
+            known.set_journal(folder::lock_and_load(context).await?);
         }
         if matches!(context.consent, Consent::Unobtainable) && !known.has_ended() {
             return Err(StartRefusal::no_terminal());
         }
-        if !is_carried && known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
-            return Ok(Admission::AfterReset(std::mem::take(&mut known.journal)));
+        if !is_carried && known.own.as_ref().is_some_and(Run::may_reset_have_replaced_cluster) {
+            return Ok(AdmissionOutcome::AfterReset(std::mem::take(&mut known.journal)));
         }
-        let admission = self.step_until_done().await;
+        let admission = self.retry_until_admitted().await;
         // A lagging API server can show a run that has just been cleaned up. A try at that leaves a lease and a key.
         let in_vain = match (&admission, &self.state) {
-            (Ok(Admission::Finished(_)), Candidate(candidate)) => candidate.tried_with.as_ref(),
+            (Ok(AdmissionOutcome::Finished(_)), Candidate(candidate)) => {
+                candidate.tried_with.as_ref()
+            }
             _ => None,
         };
         let key_is_in_use = self.in_cluster.as_ref().is_some_and(|run| run.ended.is_none());
@@ -131,7 +133,7 @@ impl AdmissionLoop<'_> {
         admission
     }
 
-    async fn step_until_done(&mut self) -> Result<Admission, StartRefusal> {
+    async fn retry_until_admitted(&mut self) -> Result<AdmissionOutcome, StartRefusal> {
         // By limit, so that a long outage does not use up the time of a server that is just starting.
         let mut failing_since = BTreeMap::new();
         let context = self.known.context;
@@ -158,13 +160,13 @@ impl AdmissionLoop<'_> {
             let verdict_stands = self.known.has_ended() && self.known.is_on_this_server();
             let cleaned_up = verdict_stands && !folder::may_need_clean_up(&*context.disk);
             if cleaned_up || failing_since.entry(limit).or_insert(began).elapsed() >= limit {
-                let advice = error.advice(&context.server);
+                let advice = error.describe_with_fix(&context.server);
                 if !verdict_stands {
                     return Err(StartRefusal::from_problem(advice));
                 } else if !cleaned_up {
                     tracing::warn!("{}; then run `upheaval cleanup`", sanitize(&advice));
                 }
-                return Ok(Admission::Finished(std::mem::take(&mut self.known.journal)));
+                return Ok(AdmissionOutcome::Finished(std::mem::take(&mut self.known.journal)));
             }
 
             if first && keeps_waiting && !error.is_conflict() {
@@ -177,7 +179,7 @@ impl AdmissionLoop<'_> {
     /// One look at the cluster, and at most one change of state. `None` means look again.
     async fn step(&mut self) -> StepResult {
         let KnownRun { context, api, .. } = self.known;
-        let identity = self.identify().await?;
+        let identity = self.identify_cluster().await?;
         // The checkpoint is read before the record, since a holder leaves its record before it deletes that.
         let read = checkpoint::read(api).await;
         if let Ok(found) = &read {
@@ -189,8 +191,8 @@ impl AdmissionLoop<'_> {
                 self.prepare_new_run(identity).await?;
                 return Err(error.into());
             }
-            _ if let Some(wrong) = preflight::wrong_cluster(context, &identity) => {
-                if self.known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
+            _ if let Some(wrong) = preflight::describe_wrong_cluster(context, &identity) => {
+                if self.known.own.as_ref().is_some_and(Run::may_reset_have_replaced_cluster) {
                     return Err(StartRefusal::from_problem(wrong).into());
                 }
                 return self.prepare_new_run(identity).await;
@@ -198,14 +200,14 @@ impl AdmissionLoop<'_> {
             found => found?,
         };
         let checkpoint = found.as_ref().map(|(checkpoint, _)| checkpoint);
-        if let Some(entries) = self.known.earlier_verdict(checkpoint).await? {
+        if let Some(entries) = self.known.find_finished_journal(checkpoint).await? {
             if checkpoint.is_none() && self.held_lease().is_none() {
                 self.known.remove_orphaned_lease(&mut self.lease_watcher).await?;
-                folder::note_clean_up(&*context.disk);
+                folder::mark_cleaned_up(&*context.disk);
             }
-            return Ok(Some(Admission::Finished(entries)));
+            return Ok(Some(AdmissionOutcome::Finished(entries)));
         }
-        let unfinished = checkpoint.map(|found| self.known.follow(found)).transpose()?;
+        let unfinished = checkpoint.map(|found| self.known.track_checkpoint(found)).transpose()?;
         let to_resume = unfinished.as_ref().or(self.known.own.as_ref());
         if let Some(run) = to_resume.filter(|run| run.ended.is_none())
             && let Some(key) = first_changed_setting(&context.drill, api, &run.header).await
@@ -220,16 +222,19 @@ impl AdmissionLoop<'_> {
         let plan = to_resume.map(|run| report::describe_resumption(&context.server, run));
         // A new run takes these arms from the last to the first.
         match (&mut self.state, plan) {
-            (_, Some(plan)) if context.is_dry_run() => return Ok(Some(Admission::Planned(plan))),
+            (_, Some(plan)) if context.is_dry_run() => {
+                return Ok(Some(AdmissionOutcome::Planned(plan)));
+            }
             (Candidate(candidate), _) if candidate.held.is_some() => {
-                let admitted = candidate.take_over(&self.known, &identity, found).await?;
-                return Ok(Some(Admission::Holder(Box::new(admitted))));
+                let admitted =
+                    candidate.take_over_checkpoint(&self.known, &identity, found).await?;
+                return Ok(Some(AdmissionOutcome::Holder(Box::new(admitted))));
             }
             (Candidate(candidate), _) => {
-                candidate.try_lease(&self.known, &mut self.lease_watcher).await?
+                candidate.try_to_take_lease(&self.known, &mut self.lease_watcher).await?
             }
             (_, Some(plan)) => {
-                let folder_id = self.confirm(plan, true).await?;
+                let folder_id = self.ask_consent(plan, true).await?;
                 self.state = Candidate(LeaseCandidate::new(folder_id, Vec::new()));
             }
             (_, None) => {
@@ -247,14 +252,14 @@ impl AdmissionLoop<'_> {
         Ok(None)
     }
 
-    async fn identify(&mut self) -> Result<ClusterIdentity, AdmissionError> {
+    async fn identify_cluster(&mut self) -> Result<ClusterIdentity, AdmissionError> {
         if let Some(identity) = &self.identity {
             return Ok(identity.clone());
         }
-        let identity = identity::identify(self.known.api).await?;
+        let identity = identity::identify_cluster(self.known.api).await?;
         if let Some(run) = &self.known.own
             && !identity.has_id(&run.header.cluster_id)
-            && !run.may_have_a_new_cluster()
+            && !run.may_reset_have_replaced_cluster()
         {
             let folder = self.known.context.disk.describe();
             let theirs = &run.header.cluster_id;
@@ -270,10 +275,10 @@ impl AdmissionLoop<'_> {
         let KnownRun { context, api, .. } = self.known;
         let new_run = preflight::check_new_run(context, api, &identity).await?;
         if context.is_dry_run() {
-            return Ok(Some(Admission::Planned(new_run.plan)));
+            return Ok(Some(AdmissionOutcome::Planned(new_run.plan)));
         }
         if !matches!(self.state, Candidate(_)) {
-            let folder_id = self.confirm(new_run.plan.clone(), false).await?;
+            let folder_id = self.ask_consent(new_run.plan.clone(), false).await?;
             new_run.create_namespaces(context, api, &identity).await?;
             self.state = Candidate(LeaseCandidate::new(folder_id, new_run.notes));
         }
@@ -281,7 +286,7 @@ impl AdmissionLoop<'_> {
     }
 
     /// Asks the user, unless that has been done. Returns the folder's ID.
-    async fn confirm(&mut self, plan: String, under_way: bool) -> Result<String, StartRefusal> {
+    async fn ask_consent(&mut self, plan: String, under_way: bool) -> Result<String, StartRefusal> {
         if let Confirmed { folder_id } = &self.state {
             return Ok(folder_id.clone());
         }
@@ -290,8 +295,8 @@ impl AdmissionLoop<'_> {
         let folder_id = folder::confirm_and_create(context, plan, has_ended, under_way).await?;
         self.state = Confirmed { folder_id: folder_id.clone() };
         // A folder that has only now been created is not locked yet.
-        if !self.known.own.as_ref().is_some_and(Run::may_have_a_new_cluster) {
-            self.known.set_journal(folder::lock_and_read(context).await?);
+        if !self.known.own.as_ref().is_some_and(Run::may_reset_have_replaced_cluster) {
+            self.known.set_journal(folder::lock_and_load(context).await?);
         }
         Ok(folder_id)
     }

@@ -7,14 +7,14 @@ use tokio::time::{Instant, sleep};
 use super::error::AdmissionError;
 use super::hidden_settings;
 use super::known_run::KnownRun;
-use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
+use crate::cluster::lease::{LeaseExpiryTracker, LeaseStatus};
 use crate::cluster::objects::{Lease, LeaseSpec, OWN_NAMESPACE};
 use crate::cluster::{ApiError, ApiResult, lease};
-use crate::drill::file::public_settings;
+use crate::drill::file::redact_settings;
 use crate::journal::checkpoint::Checkpoint;
 use crate::journal::{
     Event, FORMAT, JournalEntry, Run, RunHeader, append_entries, checkpoint, checkpoint_entries,
-    last_seq, with_observations,
+    last_seq, merge_journal_into_checkpoint,
 };
 use crate::platforms::identity::ClusterIdentity;
 use crate::supervisor::held_lease::HeldLease;
@@ -44,10 +44,10 @@ impl LeaseCandidate {
         Box::new(Self { folder_id, notes, ..Self::default() })
     }
 
-    pub async fn try_lease(
+    pub async fn try_to_take_lease(
         &mut self,
         known: &KnownRun<'_>,
-        watcher: &mut LeaseWatcher,
+        watcher: &mut LeaseExpiryTracker,
     ) -> Result<(), AdmissionError> {
         let KnownRun { context, api, .. } = *known;
         let seen = lease::read(api).await?;
@@ -64,7 +64,7 @@ impl LeaseCandidate {
                 let refusal = format!("{other} holds the lease {name}: wait until it has finished");
                 return Err(StartRefusal::from_problem(refusal).into());
             }
-            context.view.stand_by(other);
+            context.view.announce_standby(other);
             sleep(lease::LOOK_EVERY).await;
             return Ok(());
         }
@@ -85,7 +85,7 @@ impl LeaseCandidate {
     }
 
     /// `found` is the checkpoint that was just read, with its resource version.
-    pub async fn take_over(
+    pub async fn take_over_checkpoint(
         &mut self,
         known: &KnownRun<'_>,
         identity: &ClusterIdentity,
@@ -98,7 +98,7 @@ impl LeaseCandidate {
         self.tried_with = Some(lease.object.clone());
         let (checkpoint, seen) = found.unzip();
         if self.setting_hashes.is_none() {
-            self.setting_hashes = hidden_settings::hashes(context, api).await;
+            self.setting_hashes = hidden_settings::hash_settings(context, api).await;
         }
         let (entries, added) = match (self.last_try.take(), checkpoint) {
             // It is our own first write, whose reply was lost. Nobody has been watching since.
@@ -110,7 +110,7 @@ impl LeaseCandidate {
                 (entries, added)
             }
             (_, checkpoint) => {
-                let (mut entries, events) = self.history(known, identity, checkpoint);
+                let (mut entries, events) = self.starting_journal(known, identity, checkpoint);
                 let added = events.len();
                 append_entries(&mut entries, context.clock.now(), events);
                 (entries, added)
@@ -127,7 +127,7 @@ impl LeaseCandidate {
     }
 
     /// What is known of the run, and what this process adds to it.
-    fn history(
+    fn starting_journal(
         &self,
         known: &KnownRun<'_>,
         identity: &ClusterIdentity,
@@ -136,9 +136,9 @@ impl LeaseCandidate {
         let KnownRun { context, api, .. } = *known;
         let journal = known.journal.clone();
         let clock = &context.clock;
-        clock.set(clock.wall());
+        clock.set(clock.wall_time());
         // What a `reset` has left of the checkpoint, or restored, is older than the journal.
-        let before_reset = known.own.as_ref().filter(|own| own.may_have_a_new_cluster());
+        let before_reset = known.own.as_ref().filter(|own| own.may_reset_have_replaced_cluster());
         let checkpoint = checkpoint
             .filter(|found| before_reset.is_none_or(|own| found.run().last_entry > own.last_entry));
         let (writer, saved) =
@@ -146,11 +146,11 @@ impl LeaseCandidate {
         let (mut entries, from_checkpoint) = match checkpoint {
             None if journal.is_empty() => {
                 let notes = self.notes.iter().map(|note| Event::Notice { message: note.clone() });
-                let started = Event::RunStarted(Box::new(self.new_header(context, identity)));
+                let started = Event::RunStarted(Box::new(self.new_run_header(context, identity)));
                 return (journal, [started].into_iter().chain(notes).collect());
             }
             Some(found) if !known.has_ended() && found.is_ahead_of(&journal) => {
-                (with_observations(found.entries, journal), true)
+                (merge_journal_into_checkpoint(found.entries, journal), true)
             }
             _ => (journal, false),
         };
@@ -158,15 +158,15 @@ impl LeaseCandidate {
         if run.ended.is_some() {
             return (entries, Vec::new());
         }
-        clock.set(run.resume_time(clock.wall(), api.server_time()));
+        clock.set(run.resume_time(clock.wall_time(), api.server_time()));
         // From here on the journal gains entries that an earlier release would not understand.
         if let Some(JournalEntry { event: Event::RunStarted(header), .. }) = entries.first_mut() {
             header.format = FORMAT;
-            header.settings = public_settings(context.drill.stored_settings());
+            header.settings = redact_settings(context.drill.stored_settings());
             if let Some(hashes) = &self.setting_hashes {
                 header.setting_hashes.clone_from(hashes);
             }
-            if run.may_have_a_new_cluster() {
+            if run.may_reset_have_replaced_cluster() {
                 header.cluster_id = identity.id.clone();
                 header.server = context.server.clone();
             }
@@ -184,14 +184,14 @@ impl LeaseCandidate {
         let unobserved_since = observed_until.min(clock.now());
         let was = &run.header.cluster_id;
         let is = &identity.id;
-        let replaced = (run.may_have_a_new_cluster() && was != is).then(|| Event::Notice {
-            message: format!("`reset` has replaced cluster {was} with {is}"),
+        let replaced = (run.may_reset_have_replaced_cluster() && was != is).then(|| {
+            Event::Notice { message: format!("`reset` has replaced cluster {was} with {is}") }
         });
         let resumed = Event::Resumed { unobserved_since, from_checkpoint };
         (entries, replaced.into_iter().chain([resumed]).collect())
     }
 
-    fn new_header(&self, context: &RunContext, identity: &ClusterIdentity) -> RunHeader {
+    fn new_run_header(&self, context: &RunContext, identity: &ClusterIdentity) -> RunHeader {
         let drill = &context.drill;
         let seed = context.seed();
         RunHeader {
@@ -204,7 +204,7 @@ impl LeaseCandidate {
             simulated: context.simulated.clone(),
             cluster_id: identity.id.clone(),
             server: context.server.clone(),
-            settings: public_settings(drill.stored_settings()),
+            settings: redact_settings(drill.stored_settings()),
             setting_hashes: self.setting_hashes.clone().unwrap_or_default(),
             command: format!("{} --seed {seed}", context.command),
             probes: drill.probes.iter().map(|probe| probe.name.clone()).collect(),

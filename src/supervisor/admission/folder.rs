@@ -2,7 +2,7 @@
 
 use tokio::time::sleep;
 
-use super::same_drill::difference;
+use super::same_drill::describe_drill_changes;
 use crate::cluster::lease;
 use crate::journal::storage::OutputFolder;
 use crate::journal::{JournalEntry, Run, storage};
@@ -16,20 +16,20 @@ const FOLDER_ID: &str = ".holder";
 /// or a copy without hidden files cannot make a verdict look new.
 pub const UNDELIVERED: &str = ".undelivered";
 
-fn note_undelivered(disk: &dyn OutputFolder) {
+fn mark_verdict_undelivered(disk: &dyn OutputFolder) {
     // Without it a restart is refused, with the verdict in the refusal.
     let _ = disk.replace(UNDELIVERED, b"");
 }
 
-fn stored_id(disk: &dyn OutputFolder) -> Option<String> {
+fn read_folder_id(disk: &dyn OutputFolder) -> Option<String> {
     String::from_utf8(disk.read(FOLDER_ID).ok()??).ok().filter(|id| !id.is_empty())
 }
 
 pub fn may_need_clean_up(disk: &dyn OutputFolder) -> bool {
-    stored_id(disk).is_some()
+    read_folder_id(disk).is_some()
 }
 
-pub fn note_clean_up(disk: &dyn OutputFolder) {
+pub fn mark_cleaned_up(disk: &dyn OutputFolder) {
     if may_need_clean_up(disk) {
         // If this fails, the next process only looks at the cluster again.
         let _ = disk.replace(FOLDER_ID, b"");
@@ -37,7 +37,7 @@ pub fn note_clean_up(disk: &dyn OutputFolder) {
 }
 
 /// Waits for the folder's lock, and returns its journal.
-pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, StartRefusal> {
+pub async fn lock_and_load(context: &RunContext) -> Result<Vec<JournalEntry>, StartRefusal> {
     let folder = context.disk.describe();
     loop {
         let unusable = |error| format!("cannot open {folder}: {error}; give another --out");
@@ -48,7 +48,7 @@ pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, St
         let is_other_id = |id: &&String| ended.is_some() && header.run_id.as_ref() != Some(id);
         let other_id = context.run_id.as_ref().filter(is_other_id);
         let other_id = other_id.map(|id| format!("its --run-id was not {id}"));
-        let difference = difference(context, &header).or(other_id);
+        let difference = describe_drill_changes(context, &header).or(other_id);
         if let Some(difference) = difference.filter(|_| !entries.is_empty()) {
             let (state, fix) = match ended {
                 Some(_) => ("a finished", "give another --out"),
@@ -60,11 +60,11 @@ pub async fn lock_and_read(context: &RunContext) -> Result<Vec<JournalEntry>, St
         }
         if locked {
             if !entries.is_empty() && ended.is_none() {
-                note_undelivered(&*context.disk);
+                mark_verdict_undelivered(&*context.disk);
             }
             return Ok(entries);
         }
-        context.view.stand_by(&format!("another process with the folder {folder}"));
+        context.view.announce_standby(&format!("another process with the folder {folder}"));
         sleep(lease::LOOK_EVERY).await;
     }
 }
@@ -86,7 +86,7 @@ pub async fn confirm_and_create(
         plan.lines().for_each(|line| tracing::debug!("{line}"));
     }
     let disk = &*context.disk;
-    let id = stored_id(disk).unwrap_or_else(|| context.nonce.clone());
+    let id = read_folder_id(disk).unwrap_or_else(|| context.nonce.clone());
     if let Err(error) = disk.replace(FOLDER_ID, id.as_bytes())
         && !under_way
     {
@@ -94,7 +94,7 @@ pub async fn confirm_and_create(
         return Err(StartRefusal::Usage(problem));
     }
     if !has_ended {
-        note_undelivered(disk);
+        mark_verdict_undelivered(disk);
     }
     Ok(id)
 }

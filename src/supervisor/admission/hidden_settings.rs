@@ -14,8 +14,8 @@ use crate::supervisor::RunContext;
 const RETRY_LIMIT: Duration = Duration::from_secs(2);
 
 /// By drill-file key. `None` if there is nothing to hide, or the key cannot be had.
-pub async fn hashes(context: &RunContext, api: &Api) -> Option<BTreeMap<String, String>> {
-    let hidden = Some(context.drill.hidden_settings()).filter(|hidden| !hidden.is_empty())?;
+pub async fn hash_settings(context: &RunContext, api: &Api) -> Option<BTreeMap<String, String>> {
+    let hidden = Some(context.drill.secret_settings()).filter(|hidden| !hidden.is_empty())?;
     let key = context.hash_key(api, RETRY_LIMIT).await.ok()?;
     let hash = |(name, value): (String, String)| {
         (name, keyed_hash::hash_with_key_id(&key, value.as_bytes()))
@@ -33,5 +33,5 @@ pub async fn first_changed_setting(drill: &Drill, api: &Api, stored: &RunHeader)
         let hash = stored.setting_hashes.get(name);
         hash.and_then(|hash| keyed_hash::matches(hash, &key, value.as_bytes())) == Some(false)
     };
-    drill.hidden_settings().into_iter().find(differs).map(|(name, _)| name)
+    drill.secret_settings().into_iter().find(differs).map(|(name, _)| name)
 }

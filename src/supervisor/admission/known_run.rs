@@ -5,9 +5,9 @@ use tokio::time::{Instant, sleep};
 use super::error::AdmissionError;
 use super::may_need_clean_up;
 use super::preflight::RETRY_LIMIT;
-use super::same_drill::difference;
+use super::same_drill::describe_drill_changes;
 use crate::checks::built_in::not_aborted;
-use crate::cluster::lease::{LeaseStatus, LeaseWatcher};
+use crate::cluster::lease::{LeaseExpiryTracker, LeaseStatus};
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::{Api, ApiError, ApiResult, lease, read};
 use crate::journal::checkpoint::Checkpoint;
@@ -46,14 +46,14 @@ impl<'a> KnownRun<'a> {
     }
 
     /// The run of a checkpoint that is in the cluster, unless it is another drill's.
-    pub fn follow(&mut self, checkpoint: &Checkpoint) -> Result<Run, StartRefusal> {
+    pub fn track_checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<Run, StartRefusal> {
         let context = self.context;
         let run = checkpoint.run();
         let RunHeader { name, uid, .. } = &run.header;
         let writer = &checkpoint.writer;
         let other_run = self.own.as_ref().filter(|own| own.header.uid != *uid);
         let other_run = other_run.map(|_| format!("{} holds another run", context.disk.describe()));
-        if let Some(difference) = difference(context, &run.header).or(other_run) {
+        if let Some(difference) = describe_drill_changes(context, &run.header).or(other_run) {
             return Err(StartRefusal::from_problem(format!(
                 "drill {name} (run {uid}, last held by {writer}) has not finished on this cluster, and this one \
                  differs ({difference}): wait for it, resume it with its own settings, or give it up with \
@@ -65,7 +65,7 @@ impl<'a> KnownRun<'a> {
     }
 
     /// The entries of this run, if it has ended and its checkpoint is gone. `found` is the cluster's checkpoint.
-    pub async fn earlier_verdict(
+    pub async fn find_finished_journal(
         &mut self,
         found: Option<&Checkpoint>,
     ) -> Result<Option<Vec<JournalEntry>>, AdmissionError> {
@@ -84,11 +84,11 @@ impl<'a> KnownRun<'a> {
             return Ok(Some(self.journal.clone()));
         }
         let mut record = match &context.run_id {
-            Some(run_id) => checkpoint::record_of_id(api, run_id).await?,
+            Some(run_id) => checkpoint::read_final_record_by_id(api, run_id).await?,
             None => None,
         };
         if let (None, Some(uid)) = (&record, &known) {
-            record = checkpoint::record_of_uid(api, uid).await?;
+            record = checkpoint::read_final_record_by_uid(api, uid).await?;
             if let Some(record) = &record {
                 checkpoint::store_final_record(api, record, context.run_id.as_ref()).await?;
             }
@@ -97,7 +97,7 @@ impl<'a> KnownRun<'a> {
             return Ok(self.end_if_vanished(running.is_some()).await?);
         };
         let header = record.run().header;
-        if let Some(difference) = difference(context, &header) {
+        if let Some(difference) = describe_drill_changes(context, &header) {
             let found = format!("this --run-id has finished here as another drill ({difference})");
             return Err(StartRefusal::from_problem(format!("{found}: give a new one")).into());
         }
@@ -111,7 +111,7 @@ impl<'a> KnownRun<'a> {
         let Some(own) = self.own.as_ref().filter(unsure) else { return Ok(()) };
         let successor = match found.filter(|found| found.run().header.uid == own.header.uid) {
             Some(found) => found.is_ahead_of(&self.journal).then(|| found.writer.clone()),
-            None => record_of(self.api, &own.header)
+            None => read_final_record(self.api, &own.header)
                 .await?
                 .filter(|record| record.run().ended != own.ended)
                 .map(|record| record.writer),
@@ -132,7 +132,7 @@ impl<'a> KnownRun<'a> {
         let mut entries = match (&self.own, &self.followed) {
             (Some(own), _)
                 if another_runs
-                    || own.may_have_a_new_cluster()
+                    || own.may_reset_have_replaced_cluster()
                     || self.target_has_request_of(own).await? =>
             {
                 return Ok(None);
@@ -171,7 +171,7 @@ impl<'a> KnownRun<'a> {
     }
 
     /// A holder can die between deleting its checkpoint and deleting its lease.
-    pub async fn remove_orphaned_lease(&self, watcher: &mut LeaseWatcher) -> ApiResult<()> {
+    pub async fn remove_orphaned_lease(&self, watcher: &mut LeaseExpiryTracker) -> ApiResult<()> {
         let Self { context: RunContext { clock, .. }, api, .. } = *self;
         let mut renewals = 0;
         while let Some(lease) = lease::read(api).await? {
@@ -188,12 +188,12 @@ impl<'a> KnownRun<'a> {
 }
 
 /// The record of a `--run-id` outlasts the Event, but `cleanup` frees the ID for another run.
-async fn record_of(api: &Api, header: &RunHeader) -> ApiResult<Option<Checkpoint>> {
+async fn read_final_record(api: &Api, header: &RunHeader) -> ApiResult<Option<Checkpoint>> {
     if let Some(run_id) = &header.run_id
-        && let Some(record) = checkpoint::record_of_id(api, run_id).await?
+        && let Some(record) = checkpoint::read_final_record_by_id(api, run_id).await?
         && record.run().header.uid == header.uid
     {
         return Ok(Some(record));
     }
-    checkpoint::record_of_uid(api, &header.uid).await
+    checkpoint::read_final_record_by_uid(api, &header.uid).await
 }

@@ -12,5 +12,5 @@ mod preflight;
 mod same_drill;
 
 pub use self::admit::*;
-pub use self::folder::{UNDELIVERED, may_need_clean_up, note_clean_up};
-pub use self::owed_heal::owed_heals;
+pub use self::folder::{UNDELIVERED, mark_cleaned_up, may_need_clean_up};
+pub use self::owed_heal::describe_owed_heals;

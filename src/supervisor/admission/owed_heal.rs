@@ -10,7 +10,7 @@ use crate::journal::{FaultRecord, Run};
 const MAX_PLAIN_WORD: usize = 7;
 
 /// The command, with `…` for each argument that may be secret.
-fn shown_command(template: &[String], node: &str) -> String {
+fn redacted_command(template: &[String], node: &str) -> String {
     let mut shown = vec![program_name(template).to_owned()];
     for (before, word) in template.iter().zip(template.iter().skip(1)) {
         let is_simple = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./{}".contains(c));
@@ -28,13 +28,13 @@ fn shown_command(template: &[String], node: &str) -> String {
 }
 
 /// Only the drill file says what to run. The record has just the program's name, and is never run.
-fn what_to_run(drill: Option<&Drill>, record: &FaultRecord) -> String {
+fn describe_heal_command(drill: Option<&Drill>, record: &FaultRecord) -> String {
     let node = &record.intent.node;
     let from_file = drill.and_then(|drill| {
         let fault = fault_for_record(&drill.faults, record)?;
         let heal = fault.programs()?.heal;
         let is_same_program = record.intent.heal.as_deref() == Some(program_name(heal));
-        let command = is_same_program.then(|| shown_command(heal, node))?;
+        let command = is_same_program.then(|| redacted_command(heal, node))?;
         let key = fault.key_path("heal");
         Some(format!("`{command}` (`{key}` in the drill file, unless you have changed that)"))
     });
@@ -46,7 +46,7 @@ fn what_to_run(drill: Option<&Drill>, record: &FaultRecord) -> String {
 }
 
 /// A sentence for each fault of the run's latest round that nobody has seen healed.
-pub fn owed_heals(drill: Option<&Drill>, run: &Run) -> Vec<String> {
+pub fn describe_owed_heals(drill: Option<&Drill>, run: &Run) -> Vec<String> {
     let faults = run.rounds.last().into_iter().flat_map(|round| &round.faults);
     let sentence = |record: &FaultRecord| {
         let resuming = match run.ended {
@@ -59,7 +59,7 @@ pub fn owed_heals(drill: Option<&Drill>, run: &Run) -> Vec<String> {
             record.name,
             record.intent.node,
             run.header.server,
-            what_to_run(drill, record),
+            describe_heal_command(drill, record),
         )
     };
     faults.filter(|record| record.owes_a_heal()).map(sentence).collect()

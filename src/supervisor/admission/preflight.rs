@@ -8,14 +8,14 @@ use rustix::process::{Resource, getrlimit};
 use tokio::time::sleep;
 
 use super::error::AdmissionError;
-use crate::checks::Preflight;
+use crate::checks::PreflightView;
 use crate::cluster::access_review::AccessReview;
 use crate::cluster::objects::OWN_NAMESPACE;
 use crate::cluster::read::ReadConsistency::Consistent;
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::cluster::{Api, ApiError, ApiResult, PreflightFindings, discovery, read, retry_for};
 use crate::drill;
-use crate::drill::sources::{DrillSources, optional_reads};
+use crate::drill::sources::{DrillSources, optional_permissions};
 use crate::drill::{Drill, permissions, rounds};
 use crate::faults::ConfiguredFault;
 use crate::health;
@@ -24,9 +24,9 @@ use crate::journal::{Run, RunHeader, hop_index};
 use crate::platforms::identity::ClusterIdentity;
 use crate::report;
 use crate::report::ClusterDescription;
-use crate::supervisor::check_host::RunTools;
+use crate::supervisor::check_host::CheckTools;
 use crate::supervisor::checks::CheckObservers;
-use crate::supervisor::leader::LeaderQuery;
+use crate::supervisor::leader::LeaderFinder;
 use crate::supervisor::probes::Prober;
 use crate::supervisor::{RunContext, StartRefusal, expressions, fault_pod, leader, render, write};
 use crate::targets::UpgradePrograms;
@@ -37,7 +37,7 @@ pub const RETRY_LIMIT: Duration = Duration::from_secs(12);
 const SPARE_FILES: u64 = 64;
 
 /// A run that has passed its preflight.
-pub struct NewRun<'a> {
+pub struct PassedPreflight<'a> {
     /// The text that the user is asked to confirm.
     pub plan: String,
     pub notes: Vec<String>,
@@ -45,7 +45,7 @@ pub struct NewRun<'a> {
     untested_pods: Vec<(&'a ConfiguredFault, String)>,
 }
 
-pub fn wrong_cluster(context: &RunContext, identity: &ClusterIdentity) -> Option<String> {
+pub fn describe_wrong_cluster(context: &RunContext, identity: &ClusterIdentity) -> Option<String> {
     let pinned = context.drill.cluster.id.as_ref().filter(|pinned| !identity.has_id(pinned))?;
     let server = &context.server;
     let id = &identity.id;
@@ -57,20 +57,20 @@ pub async fn check_new_run<'a>(
     context: &'a RunContext,
     api: &Api,
     identity: &ClusterIdentity,
-) -> Result<NewRun<'a>, AdmissionError> {
+) -> Result<PassedPreflight<'a>, AdmissionError> {
     let drill = &context.drill;
     let platform = identity.platform;
     let seed = context.seed();
     let number = context.only_round.unwrap_or(1);
-    let missing = what_the_target_lacks(context, api).await?;
+    let missing = missing_programs_and_kinds(context, api).await?;
     if !missing.is_empty() {
-        let problems = wrong_cluster(context, identity).into_iter().chain(missing);
+        let problems = describe_wrong_cluster(context, identity).into_iter().chain(missing);
         return Err(StartRefusal::Preflight(problems.collect()).into());
     }
     let (snapshot, sources) = read_cluster(context, api, identity).await?;
-    expressions::answer_all(drill, &snapshot).await;
-    let mut findings = check_snapshot(drill, &snapshot, &sources, hop_index(number, drill.hops()));
-    findings.problems.splice(..0, wrong_cluster(context, identity));
+    expressions::evaluate_all(drill, &snapshot).await;
+    let mut findings = judge_snapshot(drill, &snapshot, &sources, hop_index(number, drill.hops()));
+    findings.problems.splice(..0, describe_wrong_cluster(context, identity));
     if drill.publish_operator && platform.is_none() {
         let problem =
             "`publishOperator` needs operators that this cluster does not have: turn it off";
@@ -78,7 +78,7 @@ pub async fn check_new_run<'a>(
     }
 
     let watches = api.group_into_requests(sources.clone()).len();
-    findings.problems.extend(too_few_files(watches).filter(|_| context.simulated.is_none()));
+    findings.problems.extend(open_file_problem(watches).filter(|_| context.simulated.is_none()));
     let is_missing =
         async |name| match retry_for(RETRY_LIMIT, || write::namespace_exists(api, name)).await {
             Err(error) if error.is_denial() => Ok(false),
@@ -103,7 +103,7 @@ pub async fn check_new_run<'a>(
 
     let mut untested_pods = Vec::new();
     for fault in &drill.faults {
-        let candidates = fault.action.victims().nodes(&snapshot);
+        let candidates = fault.action.victim_selector().nodes(&snapshot);
         let Some((pod, node)) = fault.node_pod().zip(candidates.first()) else { continue };
         let node = node.name();
         if missing.contains(pod.namespace) {
@@ -112,19 +112,19 @@ pub async fn check_new_run<'a>(
             problems.extend(fault_pod::dry_run(api, fault, platform, node, RETRY_LIMIT).await?);
         }
     }
-    problems.extend(problems_outside_the_cluster(context, authorized).await);
+    problems.extend(check_webhooks_and_probes(context, authorized).await);
     let run = Run { header: RunHeader { seed, ..RunHeader::default() }, ..Run::default() };
     let first_round = rounds::plan_round(drill, &snapshot, &run, number);
     // A check may run the user's program, which must not meet the wrong cluster.
     if problems.is_empty() {
-        let tools = &RunTools { context, round: number };
-        let cluster = Preflight { api, tools, snapshot: &snapshot, plan: &first_round };
+        let tools = &CheckTools { context, round: number };
+        let cluster = PreflightView { api, tools, snapshot: &snapshot, plan: &first_round };
         problems = CheckObservers::new(drill).preflight(cluster).await;
         let nodes = leader::control_plane_names(&snapshot);
-        let query = LeaderQuery { context, api, platform, round: number, nodes };
+        let query = LeaderFinder { context, api, platform, round: number, nodes };
         for fault in &drill.faults {
-            if let Err(why) = query.find_leader(&fault.action.victims()).await {
-                problems.push(format!("`{}` cannot be found: {why}", fault.target_key()));
+            if let Err(why) = query.find_leader(&fault.action.victim_selector()).await {
+                problems.push(format!("`{}` cannot be found: {why}", fault.target_key_path()));
             }
         }
     }
@@ -137,12 +137,12 @@ pub async fn check_new_run<'a>(
     let simulated = context.simulated.as_deref();
     let server = &context.server;
     let cluster = ClusterDescription { server, id: &identity.id, simulated, snapshot: &snapshot };
-    let plan = report::plan(drill, cluster, seed, &first_round, &notes);
-    Ok(NewRun { plan, notes, untested_pods })
+    let plan = report::describe_plan(drill, cluster, seed, &first_round, &notes);
+    Ok(PassedPreflight { plan, notes, untested_pods })
 }
 
 /// Each watch is a connection. Short of those, a drill would wait for ever for its own reads.
-fn too_few_files(watches: usize) -> Option<String> {
+fn open_file_problem(watches: usize) -> Option<String> {
     let needed = watches as u64 + SPARE_FILES;
     let limit = getrlimit(Resource::Nofile).current?;
     let need = format!("this drill needs {needed} open files for its {watches} watches");
@@ -150,7 +150,7 @@ fn too_few_files(watches: usize) -> Option<String> {
 }
 
 /// The target's programs and kinds. Nothing else about it can be checked without them.
-async fn what_the_target_lacks(context: &RunContext, api: &Api) -> ApiResult<Vec<String>> {
+async fn missing_programs_and_kinds(context: &RunContext, api: &Api) -> ApiResult<Vec<String>> {
     let drill = &context.drill;
     let host = context.world.program_host();
     let mut problems = Vec::new();
@@ -166,11 +166,11 @@ async fn what_the_target_lacks(context: &RunContext, api: &Api) -> ApiResult<Vec
     for (key, program) in programs.chain(of_faults) {
         // What follows a space may be a password that was put in the program's place.
         let shown = program.split(' ').next().unwrap_or_default();
-        let problem = host.problem_with(program, &drill.folder);
+        let problem = host.why_not_runnable(program, &drill.folder);
         problems.extend(problem.map(|problem| format!("`{key}` needs {shown}, {problem}")));
     }
     for source in drill.target_sources(&Snapshot::default()) {
-        match retry_for(RETRY_LIMIT, || discovery::resolve(api, &source.collection)).await {
+        match retry_for(RETRY_LIMIT, || discovery::resolve_plural(api, &source.collection)).await {
             Err(ApiError::Malformed(problem)) => problems.push(problem),
             resolved => drop(resolved?),
         }
@@ -186,10 +186,10 @@ async fn read_cluster(
 ) -> ApiResult<(Snapshot, Vec<Source>)> {
     let drill = &context.drill;
     let platform = identity.platform;
-    let optional = optional_reads(drill, platform);
+    let optional = optional_permissions(drill, platform);
     let review = AccessReview { api, retry_limit: RETRY_LIMIT };
     let unread = review.denied_scopes(&optional).await?;
-    review.note_narrow_roles(drill.target_sources(&Snapshot::default())).await?;
+    review.note_by_name_only_access(drill.target_sources(&Snapshot::default())).await?;
     let sources = DrillSources { drill, platform, unread: &unread, round: None };
     let wanted = |known: &Snapshot| {
         let mut leases = health::sources::node_leases(known);
@@ -199,7 +199,7 @@ async fn read_cluster(
     let now = context.clock.now();
     let mut known = Snapshot::default();
     // A query that fails may quote a secret. A read that fails here is made again, and reported, below.
-    let with_secrets = drill.upgrade_programs().map(|programs| programs.secret_sources());
+    let with_secrets = drill.upgrade_programs().map(|programs| programs.sources_for_redaction());
     read::list_sources(api, with_secrets.unwrap_or_default(), Consistent, RETRY_LIMIT).await;
     known.rendered = render::render_upgrade(context, context.only_round.unwrap_or(1)).await;
     let mut snapshot =
@@ -213,7 +213,7 @@ async fn read_cluster(
 }
 
 /// What may not be read would look missing, so it is not judged. The permission is the problem to report.
-fn check_snapshot(
+fn judge_snapshot(
     drill: &Drill,
     snapshot: &Snapshot,
     sources: &[Source],
@@ -223,7 +223,7 @@ fn check_snapshot(
         matches!(source.purpose, SourcePurpose::OwnConfigMap | SourcePurpose::FaultPods)
     };
     if sources.iter().all(|source| is_ours(source) || snapshot.has_read(source)) {
-        let inventory = drill::preflight::inventory_for(drill, snapshot, None);
+        let inventory = drill::preflight::take_round_inventory(drill, snapshot, None);
         drill::preflight::cluster_findings(drill, snapshot, &inventory, hop)
     } else if drill.target_sources(snapshot).iter().all(|source| snapshot.has_read(source)) {
         drill::preflight::target_findings(drill, snapshot, hop)
@@ -233,7 +233,7 @@ fn check_snapshot(
 }
 
 /// The programs, the webhooks and the probes. Without its permissions, the API would only look down.
-async fn problems_outside_the_cluster(context: &RunContext, authorized: bool) -> Vec<String> {
+async fn check_webhooks_and_probes(context: &RunContext, authorized: bool) -> Vec<String> {
     let RunContext { drill, world, .. } = context;
     let mut problems =
         Vec::from_iter(drill.notify.iter().filter_map(|notify| world.webhook(notify).err()));
@@ -280,7 +280,7 @@ fn pod_namespace(fault: &ConfiguredFault) -> &str {
     fault.node_pod().map_or("", |pod| pod.namespace)
 }
 
-impl NewRun<'_> {
+impl PassedPreflight<'_> {
     /// Creates the run's namespaces, then does the pod dry runs that needed them.
     pub async fn create_namespaces(
         &self,

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::common::text::join_first;
-use crate::drill::file::{is_compared, public_settings};
+use crate::drill::file::{is_compared, redact_settings};
 use crate::journal::RunHeader;
 use crate::supervisor::RunContext;
 
 /// Nothing if it is the same.
-pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
+pub fn describe_drill_changes(context: &RunContext, stored: &RunHeader) -> Option<String> {
     let mut differences = Vec::new();
     let mut compare = |key: &str, then: Option<String>, now: Option<String>| {
         if then != now {
@@ -27,8 +27,8 @@ pub fn difference(context: &RunContext, stored: &RunHeader) -> Option<String> {
         ..3 => context.drill.settings_before_format_3(),
         _ => context.drill.stored_settings(),
     };
-    let then = public_settings(stored.settings.clone());
-    let now = public_settings(settings.clone());
+    let then = redact_settings(stored.settings.clone());
+    let now = redact_settings(settings.clone());
     let keys = BTreeSet::from_iter(then.keys().chain(now.keys()).filter(|key| is_compared(key)));
     for key in &keys {
         compare(key, then.get(*key).cloned(), now.get(*key).cloned());

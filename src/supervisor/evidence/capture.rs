@@ -78,13 +78,13 @@ impl FailureCapture {
     }
 
     /// What a crashing pod said last.
-    pub fn most_telling_line(&self) -> Option<String> {
+    pub fn crash_message_line(&self) -> Option<String> {
         let pod = self.pods.first()?;
         let line = pod.termination_message.lines().map(str::trim).find(|line| !line.is_empty())?;
         Some(format!("pod {} ended with: {}", pod.metadata.name, truncate_to(line, 300)))
     }
 
-    pub fn files(&self) -> Vec<EvidenceFile> {
+    pub fn evidence_files(&self) -> Vec<EvidenceFile> {
         let mut summary = format!("{}\n", sanitize(&self.failure));
         for pod @ Pod { metadata, node, stuck_message, .. } in &self.pods {
             let reason = pod.summary.stuck_reason.as_deref().unwrap_or("not ready");

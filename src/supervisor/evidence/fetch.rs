@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::file::file_name;
+use super::file::safe_file_name;
 use super::{EvidenceFile, FailureCapture, MAX_PODS};
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, ApiRequest, ApiResult, discovery, read};
@@ -33,7 +33,7 @@ pub async fn fetch_evidence(api: &Api, capture: &FailureCapture) -> Vec<Evidence
     let _ = timeout(FETCH_TIMEOUT, fetcher.fetch_all(capture)).await;
     let failures = fetcher.failures.lock().concat();
     if !failures.is_empty() {
-        fetcher.keep(EvidenceFile::new("not-fetched.txt".to_owned(), &failures));
+        fetcher.keep_file(EvidenceFile::new("not-fetched.txt".to_owned(), &failures));
     }
     fetcher.files.into_inner()
 }
@@ -46,7 +46,7 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn is_failing(pod: &Value) -> bool {
+fn is_pod_failing(pod: &Value) -> bool {
     let is_ready = items(&pod["status"]["conditions"])
         .iter()
         .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
@@ -54,7 +54,7 @@ fn is_failing(pod: &Value) -> bool {
 }
 
 impl EvidenceFetcher<'_> {
-    fn keep(&self, file: EvidenceFile) {
+    fn keep_file(&self, file: EvidenceFile) {
         self.files.lock().push(file);
     }
 
@@ -81,7 +81,7 @@ impl EvidenceFetcher<'_> {
             let uid = &pod["metadata"]["uid"];
             capture.pods.iter().position(|known| *uid == known.metadata.uid).unwrap_or(MAX_PODS)
         });
-        join_all(pods.iter().take(MAX_PODS).map(|pod| self.fetch_pod(pod))).await;
+        join_all(pods.iter().take(MAX_PODS).map(|pod| self.fetch_pod_and_logs(pod))).await;
         join_all(namespaces.iter().map(|namespace| self.fetch_events(namespace))).await;
         let related = related.into_iter().filter(|reference| reference["resource"] != "secrets");
         for reference in related.take(MAX_RELATED) {
@@ -93,15 +93,15 @@ impl EvidenceFetcher<'_> {
         let pods = Collection::PODS.within(namespace);
         let mut kept = 0;
         let keep = |pod: Value| {
-            kept += usize::from(is_failing(&pod));
-            (is_failing(&pod) && kept <= 10 * MAX_PODS).then_some(pod)
+            kept += usize::from(is_pod_failing(&pod));
+            (is_pod_failing(&pod) && kept <= 10 * MAX_PODS).then_some(pod)
         };
         let listed = read::list_mapped(self.api, &pods, keep).await;
         self.ok_or_note_failure(&pods.scope(), listed).into_iter().flatten().flatten().collect()
     }
 
-    async fn fetch_pod(&self, pod: &Value) {
-        self.keep(EvidenceFile::from_object(&RedactedObject::new("v1", "Pod", pod.clone())));
+    async fn fetch_pod_and_logs(&self, pod: &Value) {
+        self.keep_file(EvidenceFile::from_object(&RedactedObject::new("v1", "Pod", pod.clone())));
         let lists = ["initContainerStatuses", "containerStatuses"];
         let mut containers = lists.map(|list| items(&pod["status"][list])).concat();
         containers.sort_by_key(|status| status["ready"] == true);
@@ -120,14 +120,14 @@ impl EvidenceFetcher<'_> {
              &previous={previous}&tailLines=100&limitBytes={MAX_LOG_BYTES}"
         ));
         let suffix = if previous { "previous" } else { "" };
-        let file = file_name(&["Pod", namespace, name, container, suffix]) + ".log";
-        let log = async { self.api.open(call).await?.bytes(MAX_LOG_BYTES).await }.await;
+        let file = safe_file_name(&["Pod", namespace, name, container, suffix]) + ".log";
+        let log = async { self.api.open_checked(call).await?.bytes(MAX_LOG_BYTES).await }.await;
         let Some(mut log) = self.ok_or_note_failure(&file, log) else { return };
         if log.len() >= MAX_LOG_BYTES {
             // Half a line may end in half a secret.
             log.truncate(log.iter().rposition(|byte| *byte == b'\n').unwrap_or(0));
         }
-        self.keep(EvidenceFile::new(file, &Redacted::new(String::from_utf8_lossy(&log))));
+        self.keep_file(EvidenceFile::new(file, &Redacted::new(String::from_utf8_lossy(&log))));
     }
 
     async fn fetch_events(&self, namespace: &str) {
@@ -146,7 +146,7 @@ impl EvidenceFetcher<'_> {
         let Some(mut lines) = self.ok_or_note_failure(&events.scope(), listed) else { return };
         lines.sort();
         let recent = lines.split_off(lines.len().saturating_sub(MAX_EVENTS)).concat();
-        self.keep(EvidenceFile::new(file_name(&["events", namespace]) + ".txt", &recent));
+        self.keep_file(EvidenceFile::new(safe_file_name(&["events", namespace]) + ".txt", &recent));
     }
 
     /// An operator names these by group and resource, without a version.
@@ -164,7 +164,7 @@ impl EvidenceFetcher<'_> {
         for kind in served.into_iter().filter(|kind| kind.collection.resource == resource) {
             let object = self.api.call(kind.collection.clone().within(namespace).get(name)).await?;
             let object = RedactedObject::new(version, &kind.collection.kind, object);
-            self.keep(EvidenceFile::from_object(&object));
+            self.keep_file(EvidenceFile::from_object(&object));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::journal::Event;
 use crate::supervisor::helper_program;
 use crate::supervisor::session::Session;
 
-pub async fn write_each_capture(session: Arc<Session>) {
+pub async fn keep_writing_evidence(session: Arc<Session>) {
     loop {
         let capture = session.wait_for(|state| state.evidence.clone()).await;
         let files = fetch_and_write(&session, &capture).await;
@@ -25,10 +25,10 @@ async fn fetch_and_write(session: &Session, capture: &FailureCapture) -> Vec<Str
     let mut keep = |files: Vec<EvidenceFile>| {
         for EvidenceFile { name, text } in files {
             paths.push(format!("{folder}/{name}"));
-            context.disk.replace_later(&format!("{folder}/{name}"), text.into_bytes());
+            context.disk.replace_in_background(&format!("{folder}/{name}"), text.into_bytes());
         }
     };
-    keep(capture.files());
+    keep(capture.evidence_files());
     // On connections of its own, so that a call that hangs does not cost the rollback its own.
     let api = crate::cluster::Api::new(context.world.api());
     keep(fetch_evidence(&api, capture).await);

@@ -40,7 +40,7 @@ pub struct ProgramLimits {
 }
 
 /// A process that can be recorded before its program has done anything.
-pub struct HeldProgram {
+pub struct UnstartedProgram {
     pub process: ProcessIdentity,
     /// The program starts when this is first polled, and never if it is dropped before.
     pub run: BoxFuture<'static, ProgramEnd>,
@@ -49,9 +49,9 @@ pub struct HeldProgram {
 #[async_trait]
 pub trait ProgramHost: Send + Sync {
     /// Why the program cannot be run from this folder, with the fix.
-    fn problem_with(&self, program: &str, folder: &Path) -> Option<String>;
+    fn why_not_runnable(&self, program: &str, folder: &Path) -> Option<String>;
 
-    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String>;
+    fn prepare(&self, invocation: Invocation) -> Result<UnstartedProgram, String>;
 
     /// Waits for a program that an earlier process started. One on another host is lost at once.
     async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd;

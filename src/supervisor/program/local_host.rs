@@ -17,9 +17,9 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
-use super::wrapper::{KILL_WAIT, StartOrder, WrapperFiles};
+use super::wrapper::{KILL_WAIT, StartMessage, WrapperFiles};
 use super::{
-    HeldProgram, Invocation, ProgramHost, ProgramOutput, process_table, startable, wrapper,
+    Invocation, ProgramHost, ProgramOutput, UnstartedProgram, process_table, startable, wrapper,
 };
 use crate::common::redact;
 use crate::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
@@ -43,13 +43,13 @@ fn overrides_kubeconfig(name: &str) -> bool {
     name.starts_with("HELM_KUBE") || matches!(name, "HELM_NAMESPACE" | "KUBERNETES_MASTER")
 }
 
-fn is_here(process: &ProcessIdentity) -> bool {
-    process_table::pid_scope().is_ok_and(|scope| scope == process.pid_scope)
+fn is_on_this_host(process: &ProcessIdentity) -> bool {
+    process_table::boot_and_pid_namespace().is_ok_and(|scope| scope == process.pid_scope)
 }
 
 fn is_running(process: &ProcessIdentity) -> bool {
     let is_same = |status: process_table::ProcessStatus| status.start_time == process.start_time;
-    process_table::status(process.group).is_some_and(is_same) && is_here(process)
+    process_table::status(process.group).is_some_and(is_same) && is_on_this_host(process)
 }
 
 /// Signals each group of a session that is known to be the wrapper's. Returns whether there was any.
@@ -110,13 +110,13 @@ impl LocalHost {
     }
 
     /// Without those that are gone.
-    fn terminated(&self) -> MutexGuard<'_, Vec<ProcessIdentity>> {
+    fn still_terminating(&self) -> MutexGuard<'_, Vec<ProcessIdentity>> {
         let mut terminated = self.terminated.lock();
         terminated.retain(is_running);
         terminated
     }
 
-    fn spawn(&self, invocation: Invocation) -> io::Result<HeldProgram> {
+    fn spawn_wrapper(&self, invocation: Invocation) -> io::Result<UnstartedProgram> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         // This path still works after the binary on disk has been replaced.
@@ -139,22 +139,22 @@ impl LocalHost {
         let group = child.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
         let process = ProcessIdentity {
             host: invocation.host_name.to_owned(),
-            pid_scope: process_table::pid_scope()?,
+            pid_scope: process_table::boot_and_pid_namespace()?,
             group,
             start_time: process_table::status(group).ok_or(io::ErrorKind::NotFound)?.start_time,
         };
-        let order = StartOrder { kubeconfig: (self.kubeconfig)(), limits: invocation.limits };
+        let order = StartMessage { kubeconfig: (self.kubeconfig)(), limits: invocation.limits };
         let order = serde_json::to_string(&order)? + "\n";
         redact::remember_arguments(invocation.arguments);
         let run = start_and_wait(child, UnixStream::from_std(ours)?, order, invocation.output);
-        Ok(HeldProgram { process, run: Box::pin(run) })
+        Ok(UnstartedProgram { process, run: Box::pin(run) })
     }
 }
 
 #[async_trait]
 impl ProgramHost for LocalHost {
-    fn problem_with(&self, program: &str, folder: &Path) -> Option<String> {
-        if let Err(error) = process_table::pid_scope() {
+    fn why_not_runnable(&self, program: &str, folder: &Path) -> Option<String> {
+        if let Err(error) = process_table::boot_and_pid_namespace() {
             return Some(format!("which can be supervised only with Linux's /proc ({error})"));
         }
         let folder = working_folder(folder).unwrap_or_default();
@@ -169,31 +169,31 @@ impl ProgramHost for LocalHost {
         startable::problem_with_script(&file).or_else(startable::problem_with_tmpdir)
     }
 
-    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {
-        self.spawn(invocation).map_err(|error| error.to_string())
+    fn prepare(&self, invocation: Invocation) -> Result<UnstartedProgram, String> {
+        self.spawn_wrapper(invocation).map_err(|error| error.to_string())
     }
 
     async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd {
-        if !is_here(process) {
-            return process.end_out_of_reach();
+        if !is_on_this_host(process) {
+            return process.end_as_lost();
         }
         let files = WrapperFiles::for_process(process.group, process.start_time);
         let has_reported = || fs::metadata(&files.end).is_ok_and(|file| file.len() > 0);
         poll_until(|| !is_running(process) || has_reported()).await;
         let end = fs::read(&files.end).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        remove_leftovers(process);
+        remove_wrapper_files(process);
         end.unwrap_or_else(|| ProgramOutcome::Lost.with_detail("ended while no drill watched it"))
     }
 
     fn terminate(&self, process: &ProcessIdentity) {
         if is_running(process) {
             signal_session(process.group, Signal::TERM);
-            self.terminated().push(process.clone());
+            self.still_terminating().push(process.clone());
         }
     }
 
     async fn until_terminated(&self) {
-        let _ = timeout(KILL_WAIT, poll_until(|| self.terminated().is_empty())).await;
+        let _ = timeout(KILL_WAIT, poll_until(|| self.still_terminating().is_empty())).await;
     }
 
     async fn stop(&self, process: &ProcessIdentity, grace: Duration) {
@@ -206,12 +206,12 @@ impl ProgramHost for LocalHost {
             let is_gone = || !signal_session(process.group, Signal::KILL) && !is_running(process);
             let _ = timeout(KILL_WAIT, poll_until(is_gone)).await;
         }
-        remove_leftovers(process);
+        remove_wrapper_files(process);
     }
 }
 
 /// A wrapper that was killed has not removed its kubeconfig.
-fn remove_leftovers(process: &ProcessIdentity) {
+fn remove_wrapper_files(process: &ProcessIdentity) {
     let files = WrapperFiles::for_process(process.group, process.start_time);
     // Usually neither file is there.
     let _ = fs::remove_file(files.end);

@@ -16,10 +16,10 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// Clones share one buffer.
 #[derive(Clone, Default)]
-pub struct ProgramOutput(Arc<Mutex<Captured>>);
+pub struct ProgramOutput(Arc<Mutex<OutputBuffer>>);
 
 #[derive(Default)]
-struct Captured {
+struct OutputBuffer {
     tail: VecDeque<u8>,
     total: usize,
     /// Standard output, where it is an answer. It may hold Secrets, so it stays out of the tail.
@@ -27,12 +27,15 @@ struct Captured {
 }
 
 impl ProgramOutput {
-    pub fn with_answer() -> Self {
-        Self(Arc::new(Mutex::new(Captured { answer: Some(Vec::new()), ..Captured::default() })))
+    pub fn keeping_stdout() -> Self {
+        Self(Arc::new(Mutex::new(OutputBuffer {
+            answer: Some(Vec::new()),
+            ..OutputBuffer::default()
+        })))
     }
 
     pub fn push(&self, bytes: &[u8], is_stdout: bool) {
-        let Captured { tail, total, answer } = &mut *self.0.lock();
+        let OutputBuffer { tail, total, answer } = &mut *self.0.lock();
         match answer.as_mut().filter(|_| is_stdout) {
             Some(answer) if answer.len() > MAX_ANSWER_BYTES => {}
             Some(answer) => answer.extend(bytes),
@@ -49,7 +52,7 @@ impl ProgramOutput {
     }
 
     /// It has not been redacted.
-    pub fn answer(&self) -> Result<Vec<u8>, String> {
+    pub fn take_stdout(&self) -> Result<Vec<u8>, String> {
         match self.0.lock().answer.take().unwrap_or_default() {
             answer if answer.len() > MAX_ANSWER_BYTES => Err("printed more than 64 MiB".to_owned()),
             answer => Ok(answer),
@@ -58,10 +61,10 @@ impl ProgramOutput {
 
     /// The end of the output, redacted.
     pub fn tail(&self) -> Redacted {
-        let Captured { tail, total, .. } = &mut *self.0.lock();
+        let OutputBuffer { tail, total, .. } = &mut *self.0.lock();
         let is_cut = *total > tail.len();
         let text = String::from_utf8_lossy(tail.make_contiguous());
-        let whole = if is_cut { after_the_cut(&text) } else { &text };
+        let whole = if is_cut { drop_partial_first_line(&text) } else { &text };
         let mark = if is_cut { "[earlier output left out]\n" } else { "" };
         Redacted::new(format!("{mark}{whole}"))
     }
@@ -78,7 +81,7 @@ impl ProgramOutput {
 
 /// A line without its start may hold a secret that can no longer be recognized. If it is all that there is,
 /// only its last words are kept, where programs put the cause.
-fn after_the_cut(text: &str) -> &str {
+fn drop_partial_first_line(text: &str) -> &str {
     let (first, rest) = text.split_once(['\n', '\r']).unwrap_or((text, ""));
     if !rest.trim().is_empty() {
         return rest;

@@ -32,7 +32,7 @@ pub fn others_in(session: i32) -> Vec<ProcessStatus> {
 }
 
 /// A process ID means something only in one boot and one PID namespace.
-pub fn pid_scope() -> io::Result<String> {
+pub fn boot_and_pid_namespace() -> io::Result<String> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     Ok(format!("{}/{}", boot.trim(), fs::read_link("/proc/self/ns/pid")?.display()))
 }

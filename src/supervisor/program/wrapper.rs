@@ -40,7 +40,7 @@ const LOOK_FOR_CHILDREN_EVERY: Duration = Duration::from_millis(250);
 
 /// The line that the drill sends when the program may start.
 #[derive(Serialize, Deserialize)]
-pub(super) struct StartOrder {
+pub(super) struct StartMessage {
     pub kubeconfig: serde_json::Value,
     pub limits: ProgramLimits,
 }
@@ -86,7 +86,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<()> {
     if !line.ends_with('\n') || signals.pending().next().is_some() {
         return Ok(());
     }
-    let StartOrder { kubeconfig, limits } = serde_json::from_str(&line)?;
+    let StartMessage { kubeconfig, limits } = serde_json::from_str(&line)?;
     let (sender, wakeups) = mpsc::channel();
     let on_signal = sender.clone();
     thread::spawn(move || signals.forever().try_for_each(|_| on_signal.send(Wakeup::Terminated)));
@@ -96,25 +96,25 @@ pub fn main(arguments: &[OsString]) -> io::Result<()> {
     let relays = Vec::new();
     let mut wrapper =
         Wrapper { session, limits, files, drill, wakeups, relays, was_terminated: false };
-    let end = match wrapper.start(arguments, &kubeconfig.to_string(), sender) {
+    let end = match wrapper.start_program(arguments, &kubeconfig.to_string(), sender) {
         Ok(()) => wrapper.wait_for_program(),
         Err(end) => end,
     };
     if limits.time.is_some() {
         // Nothing of such a program is left by the time that the drill hears of its end.
-        wrapper.end_session();
-        wrapper.tidy_up();
-        wrapper.report(end)
+        wrapper.kill_session();
+        wrapper.flush_and_remove_kubeconfig();
+        wrapper.report_program_end(end)
     } else {
-        wrapper.report(end)?;
+        wrapper.report_program_end(end)?;
         wrapper.wait_for_children();
-        wrapper.tidy_up();
+        wrapper.flush_and_remove_kubeconfig();
         Ok(())
     }
 }
 
 impl Wrapper {
-    fn start(
+    fn start_program(
         &mut self,
         arguments: &[OsString],
         kubeconfig: &str,
@@ -155,7 +155,7 @@ impl Wrapper {
                 Ok(Wakeup::Exited(status)) => return self.end_from_status(status),
                 Ok(Wakeup::Terminated) => {
                     self.was_terminated = true;
-                    self.end_session();
+                    self.kill_session();
                 }
                 Err(_) if self.was_terminated => {
                     return ProgramOutcome::Stopped.with_detail("was stopped");
@@ -182,7 +182,7 @@ impl Wrapper {
         ProgramEnd { was_killed, exit_code: status.code(), ..end }
     }
 
-    fn report(&mut self, end: ProgramEnd) -> io::Result<()> {
+    fn report_program_end(&mut self, end: ProgramEnd) -> io::Result<()> {
         let line = serde_json::to_string(&end)? + "\n";
         let is_heard = self.drill.write_all(line.as_bytes()).is_ok();
         if !is_heard && !self.was_terminated && self.limits.may_be_followed {
@@ -194,14 +194,14 @@ impl Wrapper {
 
     /// An upgrade's program may leave its work to a child, until the drill ends that.
     fn wait_for_children(&mut self) {
-        while !self.was_terminated && !self.is_alone() {
+        while !self.was_terminated && !self.is_alone_in_session() {
             let wakeup = self.wakeups.recv_timeout(LOOK_FOR_CHILDREN_EVERY);
             self.was_terminated = matches!(wakeup, Ok(Wakeup::Terminated));
         }
-        self.end_session();
+        self.kill_session();
     }
 
-    fn is_alone(&self) -> bool {
+    fn is_alone_in_session(&self) -> bool {
         process_table::others_in(self.session).is_empty()
     }
 
@@ -216,17 +216,17 @@ impl Wrapper {
     }
 
     /// Gives what is left of the session its grace after one SIGTERM, and then kills it.
-    fn end_session(&self) {
+    fn kill_session(&self) {
         if !self.was_terminated && self.signal_others(Signal::TERM) {
             return;
         }
-        if !wait_until(self.limits.grace, || self.is_alone()) {
+        if !wait_until(self.limits.grace, || self.is_alone_in_session()) {
             // Again and again, since a process may fork while the others are listed.
             wait_until(KILL_WAIT, || self.signal_others(Signal::KILL));
         }
     }
 
-    fn tidy_up(&self) {
+    fn flush_and_remove_kubeconfig(&self) {
         wait_until(OUTPUT_WAIT, || self.relays.iter().all(JoinHandle::is_finished));
         // It is not there if it could not be written.
         let _ = fs::remove_file(&self.files.kubeconfig);

@@ -9,28 +9,28 @@ use serde_json::Value;
 
 use super::first_revision;
 use super::leftovers::would_stay_upgraded;
-use super::manifest::{Manifest, ObjectsById, is_kept, reference};
-use super::programs::rollback_met_a_conflict;
+use super::manifest::{Manifest, ObjectsById, has_keep_policy, object_reference};
+use super::programs::has_rollback_conflict;
 use super::revision::Revision;
 use super::settings::HelmSettings;
-use super::state::last_own_revision;
+use super::state::highest_own_revision;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, ObjectReference};
 use crate::common::text::join_first;
 use crate::journal::{CheckId, CheckResult, Event, ProgramOutcome, Round, Verdict};
-use crate::targets::{ProgramRecords, RecordsPlan, RecordsRead};
+use crate::targets::{ProgramRecords, RecordWrites, RecordsAsRead};
 
-fn check_id() -> CheckId {
+fn clean_release_check_id() -> CheckId {
     CheckId::Named("releaseLeftClean".to_owned())
 }
 
-fn check_event(verdict: Verdict, message: &str) -> Event {
+fn clean_release_event(verdict: Verdict, message: &str) -> Event {
     let name = "[upheaval] Helm leaves nothing pending and nothing behind";
-    Event::Checked(CheckResult::new(check_id(), name, verdict, message))
+    Event::Checked(CheckResult::new(clean_release_check_id(), name, verdict, message))
 }
 
-fn list_names(objects: &[&Value]) -> String {
-    join_first(objects.iter().map(|object| reference(object, "")), 10, ", ")
+fn describe_objects(objects: &[&Value]) -> String {
+    join_first(objects.iter().map(|object| object_reference(object, "")), 10, ", ")
 }
 
 fn last_program_outcome(round: &Round) -> Option<ProgramOutcome> {
@@ -38,7 +38,7 @@ fn last_program_outcome(round: &Round) -> Option<ProgramOutcome> {
 }
 
 /// The revision that the round began from, and those that its calls of Helm have made.
-struct RoundHistory<'a> {
+struct RoundRevisions<'a> {
     helm: &'a HelmSettings,
     first: Option<Revision<'a>>,
     /// The upgrade comes first, and the tries of the rollback follow.
@@ -47,36 +47,36 @@ struct RoundHistory<'a> {
 
 /// The objects of the release before the upgrade, and after it.
 #[derive(Default)]
-struct Manifests {
+struct OldAndNewManifests {
     old: ObjectsById,
     new: ObjectsById,
 }
 
-impl<'a> RoundHistory<'a> {
+impl<'a> RoundRevisions<'a> {
     fn new(helm: &'a HelmSettings, records: &'a [Value], round: &Round) -> Result<Self, String> {
         let number = first_revision(&round.plan).unwrap_or_default();
         let mut own = Vec::from_iter(records.iter().filter_map(Revision::from_secret));
         let first = own.iter().find(|revision| revision.number == number).copied();
         own.retain(|revision| revision.number > number);
         own.sort_by_key(|revision| revision.number);
-        match own.last().filter(|latest| latest.number > last_own_revision(round)) {
+        match own.last().filter(|latest| latest.number > highest_own_revision(round)) {
             Some(latest) => Err(format!("someone else made revision {}", latest.number)),
             None => Ok(Self { helm, first, own }),
         }
     }
 
-    fn manifests(&self) -> Result<Manifests, String> {
+    fn manifests(&self) -> Result<OldAndNewManifests, String> {
         let objects = |revision: Revision| -> Result<_, String> {
-            let text: String = revision.contents()?.field("manifest");
+            let text: String = revision.unpack()?.field("manifest");
             Ok(Manifest::parse(&text)?.into_objects(&self.helm.namespace))
         };
-        let Some(&upgrade) = self.own.first() else { return Ok(Manifests::default()) };
+        let Some(&upgrade) = self.own.first() else { return Ok(OldAndNewManifests::default()) };
         let first = self.first.ok_or("the revision that the round began from is gone")?;
-        Ok(Manifests { old: objects(first)?, new: objects(upgrade)? })
+        Ok(OldAndNewManifests { old: objects(first)?, new: objects(upgrade)? })
     }
 
-    fn live_object<'b>(&self, read: &'b RecordsRead, object: &Value) -> Option<&'b Value> {
-        let wanted = reference(object, &self.helm.namespace);
+    fn live_object<'b>(&self, read: &'b RecordsAsRead, object: &Value) -> Option<&'b Value> {
+        let wanted = object_reference(object, &self.helm.namespace);
         let (_, live) = read.objects.iter().find(|(found, _)| *found == wanted)?;
         live["metadata"]["deletionTimestamp"].is_null().then_some(live)
     }
@@ -84,8 +84,8 @@ impl<'a> RoundHistory<'a> {
     /// Each object that the upgrade added, if the release still has it and it is `wanted` as it is now.
     fn added_objects<'b>(
         &self,
-        manifests: &'b Manifests,
-        read: &RecordsRead,
+        manifests: &'b OldAndNewManifests,
+        read: &RecordsAsRead,
         wanted: fn(&Value) -> bool,
     ) -> Vec<&'b Value> {
         let added = manifests.new.iter().filter(|(id, _)| !manifests.old.contains_key(*id));
@@ -100,7 +100,7 @@ impl<'a> RoundHistory<'a> {
     }
 
     /// Helm never reads a failed rollback again once a later revision exists.
-    fn surplus_deletions(&self) -> Vec<Write> {
+    fn failed_rollback_deletions(&self) -> Vec<Write> {
         let [_upgrade, failed @ .., _latest] = &self.own[..] else { return Vec::new() };
         let delete = |revision: &Revision| Write::Delete {
             source: self.helm.revision_source(),
@@ -111,74 +111,80 @@ impl<'a> RoundHistory<'a> {
     }
 
     /// A revision that is left pending makes Helm refuse every later upgrade.
-    fn review_unfinished(&self, round: &Round) -> Result<RecordsPlan, String> {
+    fn review_pending_revision(&self, round: &Round) -> Result<RecordWrites, String> {
         let pending = self.own.last().filter(|latest| latest.status.starts_with("pending-"));
         let Some(&pending) = pending else {
-            let events = vec![check_event(Verdict::Pass, "no revision is left pending")];
-            return Ok(RecordsPlan { events, ..RecordsPlan::default() });
+            let events = vec![clean_release_event(Verdict::Pass, "no revision is left pending")];
+            return Ok(RecordWrites { events, ..RecordWrites::default() });
         };
         let left = format!("Helm left revision {} {}", pending.number, pending.status);
         if last_program_outcome(round) == Some(ProgramOutcome::Lost) {
             return Err(format!("{left}, and may still be running"));
         }
-        let mut contents = pending.contents()?;
+        let mut contents = pending.unpack()?;
         contents.set_failed(&format!("Helm ended while this was {}", pending.status));
         let message = format!("{left}. upheaval marked it failed, so that `helm upgrade` works");
-        Ok(RecordsPlan {
-            write: Some(pending.write(self.helm, &contents, "failed")?),
-            events: vec![check_event(Verdict::Pass, &message), Event::Noted { message }],
+        Ok(RecordWrites {
+            write: Some(pending.secret_patch(self.helm, &contents, "failed")?),
+            events: vec![clean_release_event(Verdict::Pass, &message), Event::Noted { message }],
             pruning: Vec::new(),
         })
     }
 
-    fn review_rollback(&self, read: &RecordsRead) -> Result<RecordsPlan, String> {
+    fn check_rollback_leftovers(&self, read: &RecordsAsRead) -> Result<RecordWrites, String> {
         let manifests = self.manifests()?;
-        let left = list_names(&self.added_objects(&manifests, read, |live| !is_kept(live)));
-        let kept = list_names(&self.added_objects(&manifests, read, is_kept));
+        let left =
+            describe_objects(&self.added_objects(&manifests, read, |live| !has_keep_policy(live)));
+        let kept = describe_objects(&self.added_objects(&manifests, read, has_keep_policy));
         let mut events = vec![if left.is_empty() {
-            check_event(Verdict::Pass, "the rollback removed what the upgrade had added")
+            clean_release_event(Verdict::Pass, "the rollback removed what the upgrade had added")
         } else {
             let message = format!("helm rollback left what the upgrade added: delete {left}");
-            check_event(Verdict::Fail, &message)
+            clean_release_event(Verdict::Fail, &message)
         }];
         if !kept.is_empty() {
             let message =
                 format!("Helm keeps what the upgrade added with `resource-policy: keep`: {kept}");
             events.push(Event::Noted { message });
         }
-        Ok(RecordsPlan { write: None, events, pruning: self.surplus_deletions() })
+        Ok(RecordWrites { write: None, events, pruning: self.failed_rollback_deletions() })
     }
 }
 
 impl ProgramRecords for HelmSettings {
-    fn collection(&self) -> Collection {
+    fn record_collection(&self) -> Collection {
         self.revision_source().collection
     }
 
-    fn objects(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String> {
+    fn to_read(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String> {
         if round.rollback().is_none() {
             return Ok(Vec::new());
         }
-        let Manifests { old, new } = RoundHistory::new(self, records, round)?.manifests()?;
+        let OldAndNewManifests { old, new } =
+            RoundRevisions::new(self, records, round)?.manifests()?;
         let is_back = last_program_outcome(round) == Some(ProgramOutcome::Succeeded);
         let wanted = new.iter().filter(|(id, object)| match old.get(*id) {
             Some(before) => !is_back && before != *object,
             None => true,
         });
-        Ok(wanted.map(|(_, object)| reference(object, &self.namespace)).collect())
+        Ok(wanted.map(|(_, object)| object_reference(object, &self.namespace)).collect())
     }
 
-    fn before_repeat(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
-        let history = RoundHistory::new(self, &read.records, round)?;
+    fn prepare_undo_retry(
+        &self,
+        read: &RecordsAsRead,
+        round: &Round,
+    ) -> Result<RecordWrites, String> {
+        let history = RoundRevisions::new(self, &read.records, round)?;
         let failed = match history.own[..] {
             [_upgrade, .., latest] if matches!(latest.status, "failed" | "pending-rollback") => {
                 latest
             }
-            _ => return Ok(RecordsPlan::default()),
+            _ => return Ok(RecordWrites::default()),
         };
         let manifests = history.manifests()?;
-        let mut contents = failed.contents()?;
-        let added = history.added_objects(&manifests, read, |live| !is_kept(live));
+        let mut contents = failed.unpack()?;
+        let added = history.added_objects(&manifests, read, |live| !has_keep_policy(live));
         let mut left = added.clone();
         let mut listed = Vec::new();
         // Server-side apply removes a field by its owner, and needs no manifest for that.
@@ -191,32 +197,38 @@ impl ProgramRecords for HelmSettings {
             left.extend(upgraded);
             listed.push(upgraded.unwrap_or(old));
         }
-        let mut plan =
-            RecordsPlan { pruning: history.surplus_deletions(), ..RecordsPlan::default() };
-        let unrecorded = |help: &str| CheckResult::unrecorded_help(help, &round.checks);
-        if rollback_met_a_conflict(round) {
+        let mut plan = RecordWrites {
+            pruning: history.failed_rollback_deletions(),
+            ..RecordWrites::default()
+        };
+        let unrecorded = |help: &str| CheckResult::help_failure_if_unrecorded(help, &round.checks);
+        if has_rollback_conflict(round) {
             let help = "helm rollback conflicts with another field manager, so upheaval adds --force-conflicts";
             plan.events.extend(unrecorded(help).map(Event::Checked));
         }
         if !left.is_empty() {
             contents.set_manifest(listed.into_iter().chain(added));
-            plan.write = Some(failed.write(self, &contents, failed.status)?);
+            plan.write = Some(failed.secret_patch(self, &contents, failed.status)?);
             let help = format!(
                 "helm rollback did not finish, and a second one alone would leave what the upgrade did to {}, \
                  so upheaval lists that in the unfinished revision for Helm to undo",
-                list_names(&left)
+                describe_objects(&left)
             );
             plan.events.extend(unrecorded(&help).map(Event::Checked));
         }
         Ok(plan)
     }
 
-    fn review(&self, read: &RecordsRead, round: &Round) -> Result<RecordsPlan, String> {
-        let history = RoundHistory::new(self, &read.records, round)?;
+    fn review_leftovers(
+        &self,
+        read: &RecordsAsRead,
+        round: &Round,
+    ) -> Result<RecordWrites, String> {
+        let history = RoundRevisions::new(self, &read.records, round)?;
         if round.is_going_back() && last_program_outcome(round) == Some(ProgramOutcome::Succeeded) {
-            history.review_rollback(read)
+            history.check_rollback_leftovers(read)
         } else {
-            history.review_unfinished(round)
+            history.review_pending_revision(round)
         }
     }
 
@@ -226,10 +238,10 @@ impl ProgramRecords for HelmSettings {
             "release {release} may be left pending, or with objects of the upgrade ({why}): \
              see `helm history {release} -n {namespace}`"
         );
-        check_event(Verdict::Inconclusive, &message)
+        clean_release_event(Verdict::Inconclusive, &message)
     }
 
     fn is_reviewed(&self, round: &Round) -> bool {
-        round.check(&check_id()).is_some()
+        round.check(&clean_release_check_id()).is_some()
     }
 }

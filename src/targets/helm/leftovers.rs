@@ -43,16 +43,16 @@ fn matching_item<'a>(list: &str, items: &'a Value, item: &Value) -> &'a Value {
 }
 
 /// Whether `live` has a field or an item that `new` has and `old` lacks. `field` is their name.
-fn holds_addition(field: &str, old: &Value, new: &Value, live: &Value) -> bool {
+fn has_added_field(field: &str, old: &Value, new: &Value, live: &Value) -> bool {
     match new {
         _ if live.is_null() || new.is_null() => false,
         Value::Object(fields) => {
-            fields.iter().any(|(name, value)| holds_addition(name, &old[name], value, &live[name]))
+            fields.iter().any(|(name, value)| has_added_field(name, &old[name], value, &live[name]))
         }
         Value::Array(items) if !old.is_null() => {
             items.iter().filter(|item| merge_key(field, item).is_some()).any(|item| {
                 let old_item = matching_item(field, old, item);
-                holds_addition("", old_item, item, matching_item(field, live, item))
+                has_added_field("", old_item, item, matching_item(field, live, item))
             })
         }
         _ => old.is_null(),
@@ -60,12 +60,14 @@ fn holds_addition(field: &str, old: &Value, new: &Value, live: &Value) -> bool {
 }
 
 /// Whether `live` differs from `old` in a field that the upgrade changed.
-fn holds_change(old: &Value, new: &Value, live: &Value) -> bool {
+fn has_changed_field(old: &Value, new: &Value, live: &Value) -> bool {
     match (old, new) {
         _ if old == new => false,
         (Value::Object(_) | Value::Null, Value::Object(_)) => {
             let names = [old, new].into_iter().filter_map(Value::as_object).flatten();
-            names.into_iter().any(|(name, _)| holds_change(&old[name], &new[name], &live[name]))
+            names
+                .into_iter()
+                .any(|(name, _)| has_changed_field(&old[name], &new[name], &live[name]))
         }
         _ => live != old,
     }
@@ -76,8 +78,8 @@ pub fn would_stay_upgraded(old: &Value, new: &Value, live: &Value) -> bool {
     let version = new["apiVersion"].as_str().unwrap_or_default();
     let group = version.split_once('/').unwrap_or_default().0;
     if !group.contains('.') || BUILT_IN_GROUPS.contains(&group) {
-        holds_addition("", old, new, live)
+        has_added_field("", old, new, live)
     } else {
-        holds_change(old, new, live)
+        has_changed_field(old, new, live)
     }
 }

@@ -15,7 +15,7 @@ pub struct Manifest(Vec<Value>);
 pub type ObjectsById = BTreeMap<[String; 4], Value>;
 
 /// `namespace` is for an object that names none.
-pub fn reference(object: &Value, namespace: &str) -> ObjectReference {
+pub fn object_reference(object: &Value, namespace: &str) -> ObjectReference {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let own = object["metadata"]["namespace"].as_str().filter(|own| !own.is_empty());
     ObjectReference {
@@ -27,7 +27,7 @@ pub fn reference(object: &Value, namespace: &str) -> ObjectReference {
 }
 
 /// Whether Helm leaves the object in place when the release no longer has it.
-pub fn is_kept(object: &Value) -> bool {
+pub fn has_keep_policy(object: &Value) -> bool {
     object["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
 }
 
@@ -53,7 +53,7 @@ fn pod_template(workload: &Value) -> Value {
 
 impl Manifest {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let documents = input::documents::<Value>(text, input::FileKind::Manifest);
+        let documents = input::parse_docs::<Value>(text, input::FileKind::Manifest);
         let documents = documents.map_err(|error| {
             format!("cannot read Helm's manifest at {}", Redacted::message(error.to_string()))
         })?;
@@ -67,7 +67,7 @@ impl Manifest {
     pub fn into_objects(self, release_namespace: &str) -> ObjectsById {
         let with_id = |object: Value| {
             let ObjectReference { api_version, kind, namespace, name } =
-                reference(&object, release_namespace);
+                object_reference(&object, release_namespace);
             let group = api_version.split_once('/').unwrap_or_default().0.to_owned();
             (!name.is_empty()).then_some(([group, kind, namespace, name], object))
         };
@@ -75,15 +75,15 @@ impl Manifest {
     }
 
     /// Each object as `KIND/NAME`.
-    pub fn names(&self) -> BTreeSet<String> {
-        let references = self.0.iter().map(|object| reference(object, ""));
+    pub fn object_names(&self) -> BTreeSet<String> {
+        let references = self.0.iter().map(|object| object_reference(object, ""));
         let named = references.filter(|object| !object.name.is_empty());
         named.map(|object| format!("{}/{}", object.kind, object.name)).collect()
     }
 
     fn workloads(&self, release_namespace: &str) -> BTreeMap<WorkloadId, &Value> {
         let with_id = |object| {
-            let reference = reference(object, release_namespace);
+            let reference = object_reference(object, release_namespace);
             Some((reference.workload_id().filter(|id| !id.name.is_empty())?, object))
         };
         self.0.iter().filter_map(with_id).collect()
@@ -101,8 +101,8 @@ impl Manifest {
                 (Some(old), Some(new)) if pod_template(old) != pod_template(new) => {
                     WorkloadChange::Changed
                 }
-                (Some(old), None) if !is_kept(old) => WorkloadChange::Dropped,
-                (None, _) if is_kept(object) => WorkloadChange::AddedAndKept,
+                (Some(old), None) if !has_keep_policy(old) => WorkloadChange::Dropped,
+                (None, _) if has_keep_policy(object) => WorkloadChange::AddedAndKept,
                 (None, _) => WorkloadChange::Added,
                 (Some(_), _) => WorkloadChange::Unchanged,
             };

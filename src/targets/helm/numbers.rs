@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
 
-use super::settings::escaped_key;
+use super::settings::escape_set_key;
 
 const FIRST_WITH_EXPONENT: u64 = 1_000_000;
 /// From here on, Helm may already have rounded the number that it shows us.
@@ -24,12 +24,12 @@ pub struct LargeNumber {
 
 impl LargeNumber {
     /// The large numbers that both sets of values have at the same path.
-    pub fn shared_by(stored: &Value, merged: &Value) -> Vec<Self> {
-        large_numbers("", false, stored, merged)
+    pub fn find_in_both(stored: &Value, merged: &Value) -> Vec<Self> {
+        find_big_numbers("", false, stored, merged)
     }
 
     /// Whether this manifest has the number as Go prints a float.
-    pub fn is_float_in(&self, manifest: &str) -> bool {
+    pub fn is_printed_as_float_in(&self, manifest: &str) -> bool {
         let printed = format!("{:e}", self.value as f64);
         let (digits, exponent) = printed.split_once('e').unwrap_or_default();
         let printed = format!("{digits}e+{exponent:0>2}");
@@ -42,19 +42,19 @@ impl LargeNumber {
     }
 }
 
-fn large_numbers(path: &str, in_list: bool, stored: &Value, merged: &Value) -> Vec<LargeNumber> {
+fn find_big_numbers(path: &str, in_list: bool, stored: &Value, merged: &Value) -> Vec<LargeNumber> {
     let mut found = Vec::new();
     match stored {
         Value::Object(fields) => {
             let dot = if path.is_empty() { "" } else { "." };
             for (key, value) in fields {
-                let path = format!("{path}{dot}{}", escaped_key(key));
-                found.extend(large_numbers(&path, in_list, value, &merged[key]));
+                let path = format!("{path}{dot}{}", escape_set_key(key));
+                found.extend(find_big_numbers(&path, in_list, value, &merged[key]));
             }
         }
         Value::Array(items) if stored == merged => {
             for (index, item) in items.iter().enumerate() {
-                found.extend(large_numbers(&format!("{path}[{index}]"), true, item, item));
+                found.extend(find_big_numbers(&format!("{path}[{index}]"), true, item, item));
             }
         }
         Value::Number(number) if stored == merged => {

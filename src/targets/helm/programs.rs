@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::first_revision;
 use super::manifest::Manifest;
 use super::numbers::LargeNumber;
-use super::secrets::{ReleaseSecret, remember_release};
+use super::secrets::{ReleaseSecret, learn_release_secrets};
 use super::settings::HelmSettings;
 use crate::cluster::objects::{Collection, RenderedUpgrade};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
@@ -20,12 +20,12 @@ use crate::targets::{ProgramRecords, UpgradePrograms};
 /// The first with `--reset-then-reuse-values`.
 const OLDEST_HELM: semver::Version = semver::Version::new(3, 14, 0);
 
-fn owned_words<const N: usize>(words: [&str; N]) -> Vec<String> {
+fn to_strings<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(str::to_owned).into()
 }
 
 /// Helm 4 applies on the server, which refuses to take a field from another manager, such as an autoscaler.
-pub fn rollback_met_a_conflict(round: &Round) -> bool {
+pub fn has_rollback_conflict(round: &Round) -> bool {
     let failure = round.rollback().and_then(|(leg, _)| leg.program_failure.as_ref());
     let signs = ["conflict occurred while applying", "Apply failed with"];
     failure.is_some_and(|failure| signs.iter().any(|sign| failure.value.contains(sign)))
@@ -33,8 +33,8 @@ pub fn rollback_met_a_conflict(round: &Round) -> bool {
 
 /// The large numbers that the upgrade reuses from the release, and that are no floats in it now.
 fn reused_whole_numbers(manifest: &str, dry_run: &Value, values: &Value) -> Vec<LargeNumber> {
-    let mut numbers = LargeNumber::shared_by(values, &dry_run["config"]);
-    numbers.retain(|number| !number.is_float_in(manifest));
+    let mut numbers = LargeNumber::find_in_both(values, &dry_run["config"]);
+    numbers.retain(|number| !number.is_printed_as_float_in(manifest));
     numbers
 }
 
@@ -63,7 +63,7 @@ impl HelmSettings {
     }
 
     fn helm_command<const N: usize>(&self, first: [&str; N]) -> Vec<String> {
-        [owned_words(["helm"]), owned_words(first), owned_words(["--namespace", &self.namespace])]
+        [to_strings(["helm"]), to_strings(first), to_strings(["--namespace", &self.namespace])]
             .concat()
     }
 
@@ -79,7 +79,7 @@ impl HelmSettings {
     }
 
     fn dry_run_command(&self, flags: Vec<String>) -> Vec<String> {
-        [self.upgrade_command(owned_words(["--dry-run=server", "--output=json"])), flags].concat()
+        [self.upgrade_command(to_strings(["--dry-run=server", "--output=json"])), flags].concat()
     }
 }
 
@@ -88,7 +88,7 @@ impl UpgradePrograms for HelmSettings {
         vec![("upgrade.helm", "helm")]
     }
 
-    fn arguments(
+    fn leg_command_line(
         &self,
         direction: Direction,
         settings: &DrillSettings,
@@ -107,11 +107,11 @@ impl UpgradePrograms for HelmSettings {
         Some(all)
     }
 
-    fn flags_for_repeat(&self, round: &Round) -> Vec<String> {
-        Vec::from_iter(rollback_met_a_conflict(round).then(|| "--force-conflicts".to_owned()))
+    fn undo_retry_flags(&self, round: &Round) -> Vec<String> {
+        Vec::from_iter(has_rollback_conflict(round).then(|| "--force-conflicts".to_owned()))
     }
 
-    fn name(&self, direction: Direction) -> String {
+    fn display_name(&self, direction: Direction) -> String {
         if direction == Direction::Upgrade { "helm upgrade" } else { "helm rollback" }.to_owned()
     }
 
@@ -120,15 +120,15 @@ impl UpgradePrograms for HelmSettings {
     }
 
     /// A rollback hook that fails is what the drill is there to find.
-    fn undo_must_work_at_once(&self) -> bool {
+    fn requires_first_undo_to_work(&self) -> bool {
         true
     }
 
-    fn records(&self) -> Option<&dyn ProgramRecords> {
+    fn cluster_records(&self) -> Option<&dyn ProgramRecords> {
         Some(self)
     }
 
-    fn secret_sources(&self) -> Vec<Source> {
+    fn sources_for_redaction(&self) -> Vec<Source> {
         // The Secrets that charts have made in the namespace may have been changed since.
         let secrets = Collection::SECRETS.within(&self.namespace);
         let made_by_helm = secrets.labelled("app.kubernetes.io/managed-by=Helm");
@@ -138,14 +138,14 @@ impl UpgradePrograms for HelmSettings {
         vec![self.revision_source(), of_charts]
     }
 
-    fn remember_secrets_in_files(&self, folder: &Path) {
-        self.remember_values_files(folder);
+    fn learn_secrets_from_files(&self, folder: &Path) {
+        self.learn_values_file_secrets(folder);
     }
 
     /// Only a release with large numbers among its values needs the last two queries.
-    fn next_query(&self, answers: &[String]) -> Option<Vec<String>> {
+    fn next_command(&self, answers: &[String]) -> Option<Vec<String>> {
         match answers {
-            [] => Some(owned_words(["helm", "version", "--short"])),
+            [] => Some(to_strings(["helm", "version", "--short"])),
             [_] => Some(self.helm_command(["get", "metadata", &self.release, "--output=json"])),
             [_, _] => Some(self.helm_command(["get", "manifest", &self.release])),
             [_, _, _] => Some(self.dry_run_command(Vec::new())),
@@ -193,7 +193,7 @@ impl UpgradePrograms for HelmSettings {
         let dry_run = "a dry run of helm upgrade";
         let fix = "fix the chart or its values";
         let mut upgraded = parse_answer(&next(dry_run, fix)?)?;
-        remember_release(|field| upgraded[field].clone());
+        learn_release_secrets(|field| upgraded[field].clone());
         let mut numbers = Vec::new();
         if has_values {
             // A release that was given no values prints `null`.
@@ -206,8 +206,9 @@ impl UpgradePrograms for HelmSettings {
             upgraded = parse_answer(&next(dry_run, fix)?)?;
         }
         let new_manifest = upgraded["manifest"].as_str().unwrap_or_default();
-        let is_spoiled =
-            |number: &&LargeNumber| number.set_flag().is_none() && number.is_float_in(new_manifest);
+        let is_spoiled = |number: &&LargeNumber| {
+            number.set_flag().is_none() && number.is_printed_as_float_in(new_manifest)
+        };
         if let Some(number) = numbers.iter().find(is_spoiled) {
             let path = truncate_to(&number.path, 100);
             return Err(format!(
@@ -234,7 +235,7 @@ impl UpgradePrograms for HelmSettings {
             ),
             to: format!("{}-{}", text(&chart["name"]), text(&chart["version"])),
             workloads: before.workload_changes(&after, namespace),
-            removed: before.names().difference(&after.names()).cloned().collect(),
+            removed: before.object_names().difference(&after.object_names()).cloned().collect(),
             flags,
         })
     }

@@ -27,7 +27,7 @@ pub struct Revision<'a> {
 
 /// A revision's fields. Those that we do not change are stored again byte for byte.
 #[derive(Default)]
-pub struct Contents(BTreeMap<String, Box<RawValue>>);
+pub struct RevisionContents(BTreeMap<String, Box<RawValue>>);
 
 impl<'a> Revision<'a> {
     pub fn from_secret(secret: &'a Value) -> Option<Self> {
@@ -41,25 +41,25 @@ impl<'a> Revision<'a> {
     }
 
     /// The error does not quote the Secret, which holds the release's values.
-    pub fn contents(self) -> Result<Contents, String> {
+    pub fn unpack(self) -> Result<RevisionContents, String> {
         let Some(stored) = self.secret["data"]["release"].as_str() else {
-            return Ok(Contents::default());
+            return Ok(RevisionContents::default());
         };
         let unpack = || {
             // Helm's own base64 is inside that of the Secret.
             let packed = BASE64.decode(BASE64.decode(stored).ok()?).ok()?;
             let mut json = Vec::new();
             GzDecoder::new(&packed[..]).take(MAX_BYTES).read_to_end(&mut json).ok()?;
-            serde_json::from_slice(&json).ok().map(Contents)
+            serde_json::from_slice(&json).ok().map(RevisionContents)
         };
         unpack().ok_or_else(|| format!("revision {} is not in Helm's known format", self.number))
     }
 
     /// Stores these contents, unless the Secret has changed since it was read.
-    pub fn write(
+    pub fn secret_patch(
         self,
         helm: &HelmSettings,
-        contents: &Contents,
+        contents: &RevisionContents,
         status: &str,
     ) -> Result<Write, String> {
         let pack = || {
@@ -80,7 +80,7 @@ impl<'a> Revision<'a> {
     }
 }
 
-impl Contents {
+impl RevisionContents {
     pub fn field<T: DeserializeOwned + Default>(&self, name: &str) -> T {
         self.0.get(name).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }

@@ -32,11 +32,11 @@ impl TryFrom<Value> for ReleaseSecret {
         match Revision::from_secret(&secret).filter(|_| metadata.label("owner") == Some("helm")) {
             // Only a revision's status ever changes, and unpacking it again could delay a rollback.
             Some(revision) if mark_seen(&metadata.uid) => {
-                let contents = revision.contents().unwrap_or_default();
-                remember_release(|name| contents.field(name));
+                let contents = revision.unpack().unwrap_or_default();
+                learn_release_secrets(|name| contents.field(name));
             }
             Some(_) => {}
-            None => redact::remember_secret(&secret),
+            None => redact::remember_secret_object(&secret),
         }
         Ok(Self { metadata })
     }
@@ -49,10 +49,10 @@ fn mark_seen(text: &str) -> bool {
 }
 
 /// `field` gives the fields of a stored revision, or of the answer to a dry run.
-pub fn remember_release(field: impl Fn(&str) -> Value) {
+pub fn learn_release_secrets(field: impl Fn(&str) -> Value) {
     for values in [field("config"), field("chart")["values"].take()] {
         if mark_seen(&values.to_string()) {
-            redact::remember_named(&values);
+            redact::remember_named_secrets(&values);
         }
     }
     let hooks = field("hooks");
@@ -62,22 +62,22 @@ pub fn remember_release(field: impl Fn(&str) -> Value) {
     // A CRD can be megabytes of schema.
     let documents = texts.flat_map(|text| text.split("\n---"));
     for text in documents.filter(|text| !text.contains("openAPIV3Schema") && mark_seen(text)) {
-        let objects = input::documents::<Value>(text, FileKind::Manifest).unwrap_or_default();
-        objects.iter().for_each(remember_object);
+        let objects = input::parse_docs::<Value>(text, FileKind::Manifest).unwrap_or_default();
+        objects.iter().for_each(learn_object_secrets);
     }
 }
 
-fn remember_object(object: &Value) {
+fn learn_object_secrets(object: &Value) {
     match object["items"].as_array() {
-        Some(items) => items.iter().for_each(remember_object),
-        None if object["kind"] == "Secret" => redact::remember_secret(object),
-        None => redact::remember_named(object),
+        Some(items) => items.iter().for_each(learn_object_secrets),
+        None if object["kind"] == "Secret" => redact::remember_secret_object(object),
+        None => redact::remember_named_secrets(object),
     }
 }
 
 impl HelmSettings {
     /// A dry run that fails quotes these before any release holds them.
-    pub fn remember_values_files(&self, folder: &Path) {
+    pub fn learn_values_file_secrets(&self, folder: &Path) {
         let read = |file: &str| {
             // Helm itself says what is wrong with a file, and reads a pipe or a URL.
             let path = Some(folder.join(file)).filter(|path| path.is_file())?;
@@ -87,8 +87,8 @@ impl HelmSettings {
             self.values.iter().map(String::as_str).chain(self.flag_values(&["-f", "--values"]));
         for text in files.filter_map(read) {
             let documents =
-                input::documents::<Value>(&text, FileKind::Manifest).unwrap_or_default();
-            documents.iter().for_each(redact::remember_named);
+                input::parse_docs::<Value>(&text, FileKind::Manifest).unwrap_or_default();
+            documents.iter().for_each(redact::remember_named_secrets);
         }
         let pairs = self.flag_values(&["--set-file"]);
         for (name, file) in pairs.filter_map(|pair| pair.split_once('=')) {

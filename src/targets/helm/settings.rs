@@ -31,7 +31,7 @@ pub struct HelmSettings {
     #[serde(with = "As::<DnsLabel>")]
     pub namespace: String,
     /// Whatever `helm upgrade` takes. A path is relative to the drill file.
-    #[serde(deserialize_with = "As::<NonEmptyText>::deserialize", serialize_with = "store_chart")]
+    #[serde(deserialize_with = "As::<NonEmptyText>::deserialize", serialize_with = "stored_chart")]
     #[schemars(with = "As<NonEmptyText>")]
     pub chart: String,
     /// The chart's version.
@@ -45,26 +45,26 @@ pub struct HelmSettings {
     #[schemars(with = "serde_json::Map<String, Value>")]
     _set: IgnoredAny,
     /// `set`, as Helm's flags. Only `Field::json` knows the types of its values.
-    #[serde(skip_deserializing, rename(serialize = "set"), serialize_with = "store_digest")]
+    #[serde(skip_deserializing, rename(serialize = "set"), serialize_with = "serialize_as_digest")]
     #[schemars(skip)]
     pub set_flags: Vec<String>,
     /// More flags for `helm upgrade`.
-    #[serde(default, serialize_with = "store_digest")]
+    #[serde(default, serialize_with = "serialize_as_digest")]
     #[schemars(extend("items" = text_schema()))]
     pub args: Vec<String>,
 }
 
 /// A chart's URL may hold a password.
-fn store_chart<S: Serializer>(chart: &str, to: S) -> Result<S::Ok, S::Error> {
+fn stored_chart<S: Serializer>(chart: &str, to: S) -> Result<S::Ok, S::Error> {
     Redacted::new(chart.split('?').next().unwrap_or_default()).serialize(to)
 }
 
-fn store_digest<S: Serializer>(words: &[String], to: S) -> Result<S::Ok, S::Error> {
+fn serialize_as_digest<S: Serializer>(words: &[String], to: S) -> Result<S::Ok, S::Error> {
     (!words.is_empty()).then(|| digest(&words.join("\0"))).serialize(to)
 }
 
 /// Escapes a key so that it is one step in the path of a `--set`.
-pub fn escaped_key(key: &str) -> String {
+pub fn escape_set_key(key: &str) -> String {
     let escape = |c| if "\\.,=[".contains(c) { format!("\\{c}") } else { format!("{c}") };
     key.chars().map(escape).collect()
 }
@@ -74,7 +74,7 @@ fn add_set_flags(path: &str, value: &Value, flags: &mut Vec<String>) {
     match value {
         Value::Object(fields) if !fields.is_empty() => {
             for (key, value) in fields {
-                add_set_flags(&format!("{path}.{}", escaped_key(key)), value, flags);
+                add_set_flags(&format!("{path}.{}", escape_set_key(key)), value, flags);
             }
         }
         // Through JSON, Helm would make a large whole number a float.
@@ -83,7 +83,7 @@ fn add_set_flags(path: &str, value: &Value, flags: &mut Vec<String>) {
     }
 }
 
-fn is_flag(argument: &str, flag: &str) -> bool {
+fn matches_flag(argument: &str, flag: &str) -> bool {
     let takes_any_ending = flag.ends_with('-') || !flag.starts_with("--");
     argument
         .strip_prefix(flag)
@@ -93,16 +93,16 @@ fn is_flag(argument: &str, flag: &str) -> bool {
 impl HelmSettings {
     pub fn validate(&mut self, section: &Field) -> Result<(), KeyError> {
         if let Some(set) = section.get("set") {
-            let no_mapping = || set.expected("a mapping", "write it like {image.tag: \"2\"}");
+            let no_mapping = || set.type_error("a mapping", "write it like {image.tag: \"2\"}");
             let mut entries = set.entries().ok_or_else(no_mapping)?;
             entries.sort_by_key(|(key, _)| *key);
             for (key, value) in entries {
-                add_set_flags(key, &value.json()?, &mut self.set_flags);
+                add_set_flags(key, &value.to_json()?, &mut self.set_flags);
             }
         }
         for (index, argument) in self.args.iter().enumerate() {
             for (flags, fix) in REFUSED_FLAGS {
-                if flags.iter().any(|flag| is_flag(argument, flag)) {
+                if flags.iter().any(|flag| matches_flag(argument, flag)) {
                     let flag = argument.split('=').next().unwrap_or_default();
                     let cause = format!("`{flag}` is not allowed here");
                     return Err(section.key("args").item(index).refuse(cause, fix));
@@ -117,6 +117,6 @@ impl HelmSettings {
     }
 
     pub fn has_flag(&self, flag: &str) -> bool {
-        self.args.iter().any(|argument| is_flag(argument, flag))
+        self.args.iter().any(|argument| matches_flag(argument, flag))
     }
 }

@@ -17,7 +17,7 @@ pub fn first_revision(plan: &RoundPlan) -> Option<u64> {
 }
 
 /// The highest revision that can be ours. Each start of Helm makes one at most.
-pub fn last_own_revision(round: &Round) -> u64 {
+pub fn highest_own_revision(round: &Round) -> u64 {
     let programs = round.request_legs().filter_map(|leg| leg.program.as_ref());
     let starts = programs.map(|program| u64::from(program.attempt));
     starts.fold(first_revision(&round.plan).unwrap_or_default(), u64::saturating_add)

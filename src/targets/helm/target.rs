@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::settings::HelmSettings;
-use super::state::last_own_revision;
+use super::state::highest_own_revision;
 use super::{HelmPlan, first_revision};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
@@ -14,7 +14,7 @@ use crate::journal::{Release, Round, RoundPlan};
 use crate::targets::track::{Tracker, permission_to_delete_pods};
 use crate::targets::{
     PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, UpgradePrograms,
-    program_status,
+    add_program_status,
 };
 
 pub static KIND: TargetKind = TargetKind::new::<HelmTarget>("helm");
@@ -46,7 +46,7 @@ impl Target for HelmTarget {
     }
 
     fn sources(&self, known: &Snapshot) -> Vec<Source> {
-        [self.helm.secret_sources(), self.track.sources(known)].concat()
+        [self.helm.sources_for_redaction(), self.track.sources(known)].concat()
     }
 
     fn permissions(&self) -> Vec<Permission> {
@@ -72,7 +72,7 @@ impl Target for HelmTarget {
         PreflightFindings { problems: vec![problem], notes: Vec::new() }
     }
 
-    fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
+    fn plan_round(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let rendered = snapshot.rendered.clone().and_then(Result::ok).unwrap_or_default();
         let plan =
             self.track.plan(snapshot, Release::named(rendered.from), Release::named(rendered.to));
@@ -81,7 +81,7 @@ impl Target for HelmTarget {
     }
 
     fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {
-        let mut status = program_status(&self.helm, round, self.track.status(snapshot, round));
+        let mut status = add_program_status(&self.helm, round, self.track.status(snapshot, round));
         let release = &self.helm.release;
         let first = first_revision(&round.plan).unwrap_or_default();
         match self.helm.latest_revision(snapshot) {
@@ -89,13 +89,13 @@ impl Target for HelmTarget {
                 status.request =
                     RequestStatus::TakenOver(format!("release {release} was uninstalled"))
             }
-            Some((revision, _)) if revision > last_own_revision(round) => {
+            Some((revision, _)) if revision > highest_own_revision(round) => {
                 let change = format!("someone else made revision {revision} of release {release}");
                 status.request = RequestStatus::TakenOver(format!("{change}; it is left as it is"));
             }
             Some((revision, state)) if revision <= first || state != "deployed" => {
                 status.needs_undo = true;
-                status.hold_back(format!(
+                status.mark_incomplete(format!(
                     "release {release} is at revision {revision}, which is {state}"
                 ));
             }

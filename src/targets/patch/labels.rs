@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::paths::leaves;
+use super::paths::leaf_values;
 use crate::common::text::{join_first, truncate_to};
 
 /// The paths that the patch sets. Only a version number and an image are shown.
@@ -11,15 +11,15 @@ pub fn describe_new_values(merge: &Value) -> String {
         let key = path.last().map(|key| key.to_ascii_lowercase()).unwrap_or_default();
         let shown = match value.as_str() {
             _ if value.is_null() => "nothing".to_owned(),
-            Some(text) if names_a_release(&key, text) => truncate_to(text, 60),
+            Some(text) if is_version_or_image(&key, text) => truncate_to(text, 60),
             _ => "(not shown)".to_owned(),
         };
         format!("{}={shown}", path.join("."))
     };
-    join_first(leaves(merge).into_iter().map(label), 3, ", ")
+    join_first(leaf_values(merge).into_iter().map(label), 3, ", ")
 }
 
-fn names_a_release(key: &str, text: &str) -> bool {
+fn is_version_or_image(key: &str, text: &str) -> bool {
     let is_number = |part: &str| part.len() <= 4 && part.parse::<u16>().is_ok();
     let in_a_name = |c: char| c.is_ascii_alphanumeric() || "./:-_".contains(c);
     let is_version = semver::Version::parse(text.trim_start_matches('v')).is_ok()

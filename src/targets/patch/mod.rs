@@ -12,8 +12,8 @@ mod target;
 
 pub use self::object::PatchedObject;
 pub use self::old_values::{OldValues, OldValuesSecret};
-pub use self::owners::{entries_owning, hand_back, is_ours};
-pub use self::record::recording_manager;
+pub use self::owners::{entries_owning, is_ours, restore_field_owners};
+pub use self::record::our_manager_name;
 pub use self::settings::ObjectPatch;
 pub use self::state::{format_2_owners, patched_object};
 pub use self::target::*;

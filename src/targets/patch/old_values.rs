@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::object::PatchState;
+use super::object::PatchComparison;
 use super::{ObjectPatch, PatchedObject, owners, paths};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{
@@ -60,7 +60,7 @@ impl TryFrom<Value> for OldValuesSecret {
         };
         let values = read(UPGRADE_KEY).zip(read(ROLLBACK_KEY)).and_then(|(upgrade, rollback)| {
             // An operator may quote a password that it has lost.
-            redact::remember_named(&rollback);
+            redact::remember_named_secrets(&rollback);
             Some(OldValues { rollback, ..OldValues::deserialize(upgrade).ok()? })
         });
         Ok(Self { metadata: Metadata::deserialize(&secret["metadata"])?, values })
@@ -74,7 +74,7 @@ impl OldValues {
     }
 
     /// What the cluster holds now.
-    pub fn stored(snapshot: &Snapshot) -> Option<&Self> {
+    pub fn from_snapshot(snapshot: &Snapshot) -> Option<&Self> {
         snapshot.first_object::<OldValuesSecret>(&Self::source())?.values.as_ref()
     }
 
@@ -92,7 +92,7 @@ impl OldValues {
     ) -> Self {
         let previous = previous.filter(|previous| previous.object_uid == object.metadata.uid);
         let earlier_owners = previous.map_or(&[][..], |previous| &previous.owners);
-        let entries = owners::hand_back(object.managed_fields(), earlier_owners);
+        let entries = owners::restore_field_owners(object.managed_fields(), earlier_owners);
         Self {
             run: request.run.clone(),
             round: request.round,
@@ -112,7 +112,7 @@ impl OldValues {
             == (&current.run, current.round, &current.object_uid, &current.rollback)
     }
 
-    pub fn belong_to(&self, request: &RequestAnnotation) -> bool {
+    pub fn is_for_round_of(&self, request: &RequestAnnotation) -> bool {
         self.run == request.run && self.round == request.round
     }
 
@@ -152,12 +152,12 @@ impl OldValues {
 
     /// Whether our patch still stands on `object`, so that these values are nowhere else.
     pub fn is_only_copy(&self, object: &PatchedObject) -> bool {
-        let state = PatchState { object, merge: &self.merge, old: &self.rollback };
+        let state = PatchComparison { object, merge: &self.merge, old: &self.rollback };
         object.metadata.uid == self.object_uid && state.lacks_old_values()
     }
 
     /// What a user can do with a Secret that was left for them.
-    pub fn way_back(&self) -> String {
+    pub fn describe_manual_rollback(&self) -> String {
         let ObjectReference { kind, namespace, name, .. } = &self.object;
         let group = self.object.collection().group;
         let kind = if group.is_empty() { kind.clone() } else { format!("{kind}.{group}") };

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::paths::{fields_pointer, leaves, restored_part};
+use super::paths::{leaf_values, owner_pointer, prefix_to_restore};
 use crate::cluster::objects::is_our_manager;
 
 pub fn is_ours(entry: &Value) -> bool {
@@ -14,7 +14,7 @@ pub fn entries_owning<'a>(
     object: &'a Value,
     path: &[&str],
 ) -> impl Iterator<Item = &'a Value> + use<'a> {
-    let pointer = fields_pointer(path);
+    let pointer = owner_pointer(path);
     let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
     entries.filter(move |entry| entry["fieldsV1"].pointer(&pointer).is_some())
 }
@@ -29,7 +29,7 @@ pub fn our_fields(entries: &[Value]) -> Value {
 }
 
 /// The fields that are in both sets. An empty mapping, or the key `.`, stands for a field itself.
-fn intersection(theirs: &Value, ours: &Value) -> Option<Value> {
+fn common_fields(theirs: &Value, ours: &Value) -> Option<Value> {
     let theirs = theirs.as_object()?;
     let ours = ours.as_object()?;
     let has_itself = |set: &Map<String, Value>| set.is_empty() || set.contains_key(".");
@@ -37,12 +37,12 @@ fn intersection(theirs: &Value, ours: &Value) -> Option<Value> {
         return (has_itself(theirs) && has_itself(ours)).then(|| json!({}));
     }
     let in_both =
-        |(key, below): (&String, _)| Some((key.clone(), intersection(below, ours.get(key)?)?));
+        |(key, below): (&String, _)| Some((key.clone(), common_fields(below, ours.get(key)?)?));
     let both = Map::from_iter(theirs.iter().filter_map(in_both));
     (!both.is_empty()).then(|| both.into())
 }
 
-fn with_fields(entry: &Value, fields: Value) -> Option<Value> {
+fn entry_with_fields(entry: &Value, fields: Value) -> Option<Value> {
     let mut entry = entry.as_object()?.clone();
     entry.insert("fieldsV1".to_owned(), fields);
     Some(entry.into())
@@ -50,16 +50,16 @@ fn with_fields(entry: &Value, fields: Value) -> Option<Value> {
 
 /// `entries` without ours. Each of the `earlier` owners gets back just what it had and we have now,
 /// since two owners of one field would conflict with each other.
-pub fn hand_back(entries: &[Value], earlier: &[Value]) -> Vec<Value> {
+pub fn restore_field_owners(entries: &[Value], earlier: &[Value]) -> Vec<Value> {
     let ours = our_fields(entries);
     let mut others = Vec::from_iter(entries.iter().filter(|entry| !is_ours(entry)).cloned());
     for owner in earlier {
-        let Some(fields) = intersection(&owner["fieldsV1"], &ours) else { continue };
+        let Some(fields) = common_fields(&owner["fieldsV1"], &ours) else { continue };
         let identity = ["manager", "operation", "subresource"];
         match others.iter_mut().find(|entry| identity.iter().all(|key| entry[key] == owner[key])) {
             Some(entry) => json_patch::merge(entry, &json!({"fieldsV1": fields})),
             // The server drops an entry that has lost all its fields.
-            None => others.extend(with_fields(owner, fields)),
+            None => others.extend(entry_with_fields(owner, fields)),
         }
     }
     others
@@ -69,15 +69,15 @@ pub fn hand_back(entries: &[Value], earlier: &[Value]) -> Vec<Value> {
 pub fn owners_of_replaced_fields(entries: &[Value], merge: &Value, object: &Value) -> Vec<Value> {
     let cut_down = |entry: &Value| {
         let mut fields = json!({});
-        for (path, _) in leaves(merge) {
-            let keys = restored_part(object, &path).iter().map(|key| format!("f:{key}"));
+        for (path, _) in leaf_values(merge) {
+            let keys = prefix_to_restore(object, &path).iter().map(|key| format!("f:{key}"));
             let keys = Vec::from_iter(keys);
             if let Some(owned) = keys.iter().try_fold(&entry["fieldsV1"], |set, key| set.get(key)) {
                 let nested = keys.iter().rfold(owned.clone(), |inner, key| json!({key: inner}));
                 json_patch::merge(&mut fields, &nested);
             }
         }
-        if fields == json!({}) { None } else { with_fields(entry, fields) }
+        if fields == json!({}) { None } else { entry_with_fields(entry, fields) }
     };
     entries.iter().filter_map(cut_down).collect()
 }

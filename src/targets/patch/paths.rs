@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 pub type FieldPath<'a> = Vec<&'a str>;
 
 /// Each value that the patch sets or removes. A list is one value, as in any merge patch.
-pub fn leaves(patch: &Value) -> Vec<(FieldPath<'_>, &Value)> {
+pub fn leaf_values(patch: &Value) -> Vec<(FieldPath<'_>, &Value)> {
     let Some(fields) = patch.as_object().filter(|fields| !fields.is_empty()) else {
         return vec![(Vec::new(), patch)];
     };
     let below = fields.iter().flat_map(|(key, value)| {
-        leaves(value)
+        leaf_values(value)
             .into_iter()
             .map(move |(path, leaf)| ([vec![key.as_str()], path].concat(), leaf))
     });
@@ -35,13 +35,13 @@ pub fn set(patch: &mut Value, path: &[&str], value: Value) {
 }
 
 /// The part of `path` that has to be restored: all of it, or up to the first value that is no mapping.
-pub fn restored_part<'a, 'b>(original: &Value, path: &'a [&'b str]) -> &'a [&'b str] {
+pub fn prefix_to_restore<'a, 'b>(original: &Value, path: &'a [&'b str]) -> &'a [&'b str] {
     let mut parts = (1..path.len()).map(|length| &path[..length]);
     parts.find(|part| !at(original, part).is_object()).unwrap_or(path)
 }
 
 /// The field that the API server fills in from the one at `path`. While it stays, `path` cannot go back.
-pub fn companion_field<'a>(path: &[&'a str]) -> Option<FieldPath<'a>> {
+pub fn server_derived_field<'a>(path: &[&'a str]) -> Option<FieldPath<'a>> {
     let name = match path {
         [.., "serviceAccountName"] => "serviceAccount",
         [.., "strategy" | "updateStrategy", "type"] => "rollingUpdate",
@@ -51,7 +51,7 @@ pub fn companion_field<'a>(path: &[&'a str]) -> Option<FieldPath<'a>> {
 }
 
 /// Whether the merge patch removes the field, as opposed to not naming it.
-pub fn removes(patch: &Value, path: &[&str]) -> bool {
+pub fn removes_field(patch: &Value, path: &[&str]) -> bool {
     path.split_last().is_some_and(|(name, above)| at(patch, above).get(name) == Some(&Value::Null))
 }
 
@@ -70,11 +70,11 @@ pub fn replacing_patch(stored: &Value, wanted: &Value) -> Value {
 /// The merge patch that undoes `patch`.
 pub fn reverse_patch(patch: &Value, original: &Value) -> Value {
     let mut reverse = json!({});
-    for (path, _) in leaves(patch) {
-        let part = restored_part(original, &path);
+    for (path, _) in leaf_values(patch) {
+        let part = prefix_to_restore(original, &path);
         set(&mut reverse, part, at(original, part).clone());
         if let Some(companion) =
-            companion_field(part).filter(|companion| at(original, companion).is_null())
+            server_derived_field(part).filter(|companion| at(original, companion).is_null())
         {
             set(&mut reverse, &companion, Value::Null);
         }
@@ -83,13 +83,13 @@ pub fn reverse_patch(patch: &Value, original: &Value) -> Value {
 }
 
 /// Whether `stored` has all that was `sent`. The server may have filled in defaults.
-pub fn holds(stored: &Value, sent: &Value) -> bool {
+pub fn contains_sent(stored: &Value, sent: &Value) -> bool {
     match (stored, sent) {
         (Value::Object(_), Value::Object(sent)) => {
-            sent.iter().all(|(key, value)| holds(&stored[key], value))
+            sent.iter().all(|(key, value)| contains_sent(&stored[key], value))
         }
         (Value::Array(stored), Value::Array(sent)) => {
-            stored.len() == sent.len() && stored.iter().zip(sent).all(|(a, b)| holds(a, b))
+            stored.len() == sent.len() && stored.iter().zip(sent).all(|(a, b)| contains_sent(a, b))
         }
         (Value::Number(stored), Value::Number(sent)) => {
             stored == sent || stored.is_f64() != sent.is_f64() && stored.as_f64() == sent.as_f64()
@@ -99,6 +99,6 @@ pub fn holds(stored: &Value, sent: &Value) -> bool {
 }
 
 /// Where `managedFields` lists the path.
-pub fn fields_pointer(path: &[&str]) -> String {
+pub fn owner_pointer(path: &[&str]) -> String {
     path.iter().map(|key| format!("/f:{}", key.replace('~', "~0").replace('/', "~1"))).collect()
 }

@@ -25,7 +25,7 @@ const COMPLETED: char = 'c';
 const FAILED: char = 'f';
 
 /// The API allows 128 characters. This fits while the round and the generation have at most 10 digits.
-fn manager_name(object: &PatchedObject, request: &RequestAnnotation) -> String {
+fn encode_record(object: &PatchedObject, request: &RequestAnnotation) -> String {
     let RequestAnnotation { run, round, step, requested_at, .. } = request;
     let based_on = parse_resource_version(&object.metadata.resource_version).unwrap_or(0);
     let why = match &request.rollback {
@@ -58,7 +58,7 @@ pub fn managed_fields_with_record(
     let mut fields = our_fields(object.managed_fields());
     json_patch::merge(&mut fields, &json!({"f:metadata": {"f:annotations": {PLACEHOLDER: {}}}}));
     let ours = json!({
-        "manager": manager_name(object, request), "operation": "Update", "apiVersion": api_version,
+        "manager": encode_record(object, request), "operation": "Update", "apiVersion": api_version,
         "time": format!("{:.0}", request.requested_at), "fieldsType": "FieldsV1", "fieldsV1": fields,
     });
     let others = object.managed_fields().iter().filter(|entry| !is_ours(entry));
@@ -66,14 +66,14 @@ pub fn managed_fields_with_record(
 }
 
 /// The field manager that a patch with a record has to be sent as.
-pub fn recording_manager(patch: &Value) -> Option<&str> {
+pub fn our_manager_name(patch: &Value) -> Option<&str> {
     let entries = patch["metadata"]["managedFields"].as_array()?;
     entries.iter().find(|entry| is_ours(entry))?["manager"].as_str()
 }
 
 /// Our latest request on the object. Format 2 had it in an annotation.
 pub fn stored_request(object: &PatchedObject) -> Option<RequestAnnotation> {
-    let named = recording_manager(&object.json).and_then(|name| parse_manager_name(name, object));
+    let named = our_manager_name(&object.json).and_then(|name| parse_manager_name(name, object));
     named.or_else(|| RequestAnnotation::from_object(&object.metadata))
 }
 
@@ -91,7 +91,7 @@ fn parse_manager_name(name: &str, object: &PatchedObject) -> Option<RequestAnnot
                 cause: serde_json::from_value(cause.into()).ok()?,
                 progress: counts.map(|(updated, total)| Progress { updated, total }),
                 after_completion: flags.contains(COMPLETED),
-                failures: Vec::from_iter(flags.contains(FAILED).then(unstored_failure)),
+                failures: Vec::from_iter(flags.contains(FAILED).then(placeholder_failed_check)),
             };
             (Direction::Rollback, Some(details))
         }
@@ -117,7 +117,7 @@ fn parse_manager_name(name: &str, object: &PatchedObject) -> Option<RequestAnnot
 }
 
 /// A rollback waits for no checkpoint, so its record may be all that a successor knows of a failure.
-fn unstored_failure() -> CheckResult {
+fn placeholder_failed_check() -> CheckResult {
     CheckResult::new(
         CheckId::Named("failedBeforeRollback".to_owned()),
         "[upheaval] No check fails before the rollback",
@@ -127,7 +127,7 @@ fn unstored_failure() -> CheckResult {
     )
 }
 
-pub fn has_failure(round: &Round) -> bool {
+pub fn has_failed_check(round: &Round) -> bool {
     round.checks.iter().any(|check| check.result == Verdict::Fail)
 }
 

@@ -5,14 +5,14 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use super::paths::leaves;
+use super::paths::leaf_values;
 use crate::cluster::objects::ObjectReference;
 use crate::common::redact;
 use crate::config::{
     AnyObjectName, ApiVersionName, As, DnsLabel, Field, KeyError, KindName, digest,
 };
 use crate::journal::REQUEST_ANNOTATION;
-use crate::targets::track::complete_reference;
+use crate::targets::track::reference_with_defaults;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct PatchSettings {
@@ -45,16 +45,16 @@ struct ObjectSettings {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct ObjectPatch {
     pub object: ObjectReference,
-    #[serde(serialize_with = "store_digest")]
+    #[serde(serialize_with = "serialize_as_digest")]
     pub merge: Value,
 }
 
-fn store_digest<S: Serializer>(merge: &Value, to: S) -> Result<S::Ok, S::Error> {
+fn serialize_as_digest<S: Serializer>(merge: &Value, to: S) -> Result<S::Ok, S::Error> {
     digest(&merge.to_string()).serialize(to)
 }
 
 /// Whether a rollback could restore this path.
-fn can_patch(path: &[&str]) -> bool {
+fn is_restorable_path(path: &[&str]) -> bool {
     match path {
         ["metadata", "annotations", key] => *key != REQUEST_ANNOTATION,
         ["metadata", "labels", _] => true,
@@ -66,7 +66,7 @@ fn can_patch(path: &[&str]) -> bool {
 impl PatchSettings {
     pub fn validate(&self, section: &Field) -> Result<ObjectPatch, KeyError> {
         let ObjectSettings { api_version, kind, namespace, name } = &self.object;
-        let object = complete_reference(api_version, kind, namespace, name);
+        let object = reference_with_defaults(api_version, kind, namespace, name);
         let field = section.key("merge");
         if object.api_version == "v1" && object.kind == "Secret" {
             let cause = "a Secret's old values would be copied out of its namespace";
@@ -76,12 +76,14 @@ impl PatchSettings {
             return Err(section.key("object").refuse("`namespace` is missing", "add it"));
         }
         let example = "write it like {spec: {version: \"2\"}}";
-        if field.entries().ok_or_else(|| field.expected("a mapping", example))?.is_empty() {
+        if field.entries().ok_or_else(|| field.type_error("a mapping", example))?.is_empty() {
             return Err(field.refuse("the patch is empty", example));
         }
-        let merge = field.json()?;
-        redact::remember_named(&merge);
-        if let Some((path, _)) = leaves(&merge).iter().find(|(path, _)| !can_patch(path)) {
+        let merge = field.to_json()?;
+        redact::remember_named_secrets(&merge);
+        if let Some((path, _)) =
+            leaf_values(&merge).iter().find(|(path, _)| !is_restorable_path(path))
+        {
             let fix = "patch the object's spec or data, or single labels and annotations";
             return Err(
                 field.refuse(format!("{} cannot be patched and restored", path.join(".")), fix)

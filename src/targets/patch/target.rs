@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::object::PatchState;
-use super::paths::{at, leaves};
+use super::object::PatchComparison;
+use super::paths::{at, leaf_values};
 use super::settings::PatchSettings;
 use super::state::{PatchPlan, PatchRollback, format_2_old_values};
 use super::{ObjectPatch, OldValues, PatchedObject, labels, paths, record};
@@ -18,7 +18,7 @@ use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, KeyError};
 use crate::journal::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::track::Tracker;
-use crate::targets::workloads::{annotation_copies, permission_on_copies};
+use crate::targets::workloads::{revision_collection, revision_permission};
 use crate::targets::{
     PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
 };
@@ -42,7 +42,7 @@ pub struct PatchTarget {
 }
 
 /// The round's request that the object holds. After a restore of etcd, that may not be the latest.
-fn standing_request<'a>(object: &PatchedObject, round: &'a Round) -> Option<&'a RequestAnnotation> {
+fn request_in_place<'a>(object: &PatchedObject, round: &'a Round) -> Option<&'a RequestAnnotation> {
     let latest = round.last_request()?;
     match record::stored_request(object).filter(|stored| stored.same_round(latest)) {
         Some(stored) => {
@@ -63,10 +63,10 @@ impl PatchTarget {
         snapshot.first_object(&self.source())
     }
 
-    fn problem_with(&self, object: &PatchedObject) -> Option<String> {
+    fn preflight_problem(&self, object: &PatchedObject) -> Option<String> {
         let ObjectPatch { object: name, merge } = &self.change;
         let json = &object.json;
-        let leaves = leaves(merge);
+        let leaves = leaf_values(merge);
         let mut unquoted = leaves.iter().filter(|(_, new)| new.is_number() || new.is_boolean());
         let bytes = merge.to_string().len() + paths::reverse_patch(merge, json).to_string().len();
         if let Some((path, new)) = unquoted.find(|(path, _)| at(json, path).is_string()) {
@@ -87,14 +87,14 @@ impl PatchTarget {
     }
 
     /// A new upgrade overwrites the Secret, so nobody may still need what it holds.
-    fn secret_in_use(&self, snapshot: &Snapshot, object: &PatchedObject) -> Option<String> {
-        let kept = OldValues::stored(snapshot)?;
+    fn describe_secret_owner(&self, snapshot: &Snapshot, object: &PatchedObject) -> Option<String> {
+        let kept = OldValues::from_snapshot(snapshot)?;
         let in_use = kept.object != self.change.object || kept.is_only_copy(object);
-        in_use.then(|| kept.way_back())
+        in_use.then(|| kept.describe_manual_rollback())
     }
 
     /// The request that the object holds, or why it is no longer ours to change.
-    fn our_request<'a>(
+    fn request_or_takeover<'a>(
         &self,
         snapshot: &Snapshot,
         round: &'a Round,
@@ -105,41 +105,41 @@ impl PatchTarget {
             return Err(format!("{name} was deleted and made anew"));
         }
         let gone = || format!("the record of this run's request is gone from {name}");
-        standing_request(object, round).ok_or_else(gone)
+        request_in_place(object, round).ok_or_else(gone)
     }
 
     /// `None` if the old values of the request's round are lost.
-    fn patch_state<'a>(
+    fn compare_with_patch<'a>(
         &'a self,
         snapshot: &'a Snapshot,
         round: &'a Round,
         request: &RequestAnnotation,
-    ) -> Option<PatchState<'a>> {
-        let kept = OldValues::last_seen(snapshot).filter(|kept| kept.belong_to(request));
+    ) -> Option<PatchComparison<'a>> {
+        let kept = OldValues::last_seen(snapshot).filter(|kept| kept.is_for_round_of(request));
         let in_request = || format_2_old_values(&round.request_legs().next()?.request);
         let old = kept.map(|kept| &kept.rollback).or_else(in_request)?;
-        Some(PatchState { object: self.object(snapshot)?, merge: &self.change.merge, old })
+        Some(PatchComparison { object: self.object(snapshot)?, merge: &self.change.merge, old })
     }
 
     /// Where no field manager's name is stored, the object's values are the record.
-    fn request_shown_by_values(
+    fn infer_request_from_values(
         &self,
         snapshot: &Snapshot,
         round: &Round,
     ) -> Option<RequestAnnotation> {
         let Some(leg) = round.last_request_leg() else {
             let upgrade = OldValues::last_seen(snapshot)?.upgrade_request();
-            let state = self.patch_state(snapshot, round, &upgrade)?;
+            let state = self.compare_with_patch(snapshot, round, &upgrade)?;
             let same_object = state.object.metadata.uid == upgrade.object_uid;
             return (same_object && state.shows_upgrade()).then_some(upgrade);
         };
-        let state = self.patch_state(snapshot, round, &leg.request)?;
-        let shows = !state.object.tracks_owners() && state.shows_rollback(&leg.request);
+        let state = self.compare_with_patch(snapshot, round, &leg.request)?;
+        let shows = !state.object.has_managed_fields() && state.shows_rollback(&leg.request);
         record::due_rollback_request(round, snapshot.now).filter(|_| shows)
     }
 
     /// Adds the parts of a request that do not fit into a field manager's name.
-    fn complete_request(
+    fn fill_in_request(
         &self,
         snapshot: &Snapshot,
         round: &Round,
@@ -148,13 +148,13 @@ impl PatchTarget {
         request.from = round.plan.from.clone();
         request.to = round.plan.to.clone();
         if request.direction != Direction::Upgrade {
-            let state = self.patch_state(snapshot, round, &request);
-            let left_alone = state.map(PatchState::paths_left_alone).unwrap_or_default();
+            let state = self.compare_with_patch(snapshot, round, &request);
+            let left_alone = state.map(PatchComparison::paths_not_rolled_back).unwrap_or_default();
             let tracker_state = self.track.status(snapshot, round).next_request_state;
             request.target_state = tracker_state.with(&PatchRollback { left_alone });
         }
         if let Some(rollback) = &mut request.rollback {
-            rollback.failures.retain(|_| !record::has_failure(round));
+            rollback.failures.retain(|_| !record::has_failed_check(round));
         }
         request
     }
@@ -166,25 +166,25 @@ impl PatchTarget {
     }
 
     /// Adds to `status` what has become of the paths that `request` wrote.
-    fn judge_paths(
+    fn judge_patched_paths(
         &self,
-        state: PatchState,
+        state: PatchComparison,
         request: &RequestAnnotation,
         status: &mut TargetStatus,
     ) {
-        let foreign = state.foreign_paths(request);
+        let foreign = state.paths_changed_by_others(request);
         let changes = foreign.iter().map(|path| self.describe_foreign_change(state.object, path));
         let changes = Vec::from_iter(changes.chain(status.interference.take()));
         status.interference =
             (!changes.is_empty()).then(|| Redacted::new(join_first(&changes, 5, "; ")).into());
-        if foreign.len() == leaves(state.merge).len() {
+        if foreign.len() == leaf_values(state.merge).len() {
             status.request =
                 RequestStatus::TakenOver(status.interference.clone().unwrap_or_default());
         } else if !foreign.is_empty() && request.direction == Direction::Rollback {
             // With their change in place, what is tracked may never come back.
             status.request =
                 RequestStatus::Failed("only our own changes were taken back".to_owned());
-        } else if let Some(path) = state.ignored_path(request) {
+        } else if let Some(path) = state.path_ignored_by_server(request) {
             status.request = RequestStatus::Failed(format!(
                 "the API server did not store {} of {}: check its spelling, and the cluster's webhooks",
                 path.join("."),
@@ -194,7 +194,7 @@ impl PatchTarget {
     }
 
     /// The patch with its record. It fails if the object has changed since it was read.
-    fn recorded_write(
+    fn patch_with_record(
         &self,
         object: &PatchedObject,
         mut body: Value,
@@ -221,7 +221,7 @@ impl Target for PatchTarget {
     fn validate(&mut self, upgrade: &Field) -> Result<(), KeyError> {
         self.change = self.patch.validate(&upgrade.key("patch"))?;
         self.track.validate(upgrade)?;
-        self.track.require_progress(upgrade, KIND.key)
+        self.track.require_progress_entry(upgrade, KIND.key)
     }
 
     fn describe(&self, _: &DrillSettings, first: &RoundPlan) -> String {
@@ -240,12 +240,12 @@ impl Target for PatchTarget {
             Permission::new(&["create"], secret.unfiltered()),
             Permission::new(&["patch", "delete"], secret),
         ];
-        all.extend(self.change.object.workload_id().as_ref().map(permission_on_copies));
+        all.extend(self.change.object.workload_id().as_ref().map(revision_permission));
         [all, self.track.permissions()].concat()
     }
 
-    fn annotated(&self) -> Vec<Collection> {
-        let copies = self.change.object.workload_id().as_ref().map(annotation_copies);
+    fn annotated_kinds(&self) -> Vec<Collection> {
+        let copies = self.change.object.workload_id().as_ref().map(revision_collection);
         [self.change.object.collection()].into_iter().chain(copies).collect()
     }
 
@@ -254,27 +254,31 @@ impl Target for PatchTarget {
             None => {
                 Some(format!("{} does not exist: check its namespace and name", self.change.object))
             }
-            Some(object) => {
-                self.problem_with(object).or(self.secret_in_use(inputs.snapshot, object))
-            }
+            Some(object) => self
+                .preflight_problem(object)
+                .or(self.describe_secret_owner(inputs.snapshot, object)),
         };
         let mut findings = self.track.preflight(inputs);
         findings.problems.splice(..0, problem);
         findings
     }
 
-    fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
+    fn plan_round(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let to = Release::named(labels::describe_new_values(&self.change.merge));
         let plan = self.track.plan(snapshot, Release::named("the old values"), to);
         let state = PatchPlan { patched: Some(self.change.object.clone()) };
         RoundPlan { target_state: plan.target_state.with(&state), ..plan }
     }
 
-    fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
+    fn objects_to_change<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        _: &RoundPlan,
+    ) -> Vec<WrittenObject<'a>> {
         let written = |object: &'a PatchedObject| WrittenObject {
             name: format!("{}/{}", self.change.object.kind, object.metadata.name),
             metadata: &object.metadata,
-            managers: leaves(&self.change.merge)
+            managers: leaf_values(&self.change.merge)
                 .iter()
                 .flat_map(|(path, _)| object.other_managers(path))
                 .collect(),
@@ -282,29 +286,29 @@ impl Target for PatchTarget {
         self.object(snapshot).map(written).into_iter().collect()
     }
 
-    fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
+    fn annotated_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
         snapshot.metadata(&self.source()).collect()
     }
 
-    fn first_request(
+    fn find_stored_request(
         &self,
         snapshot: &Snapshot,
         round: &Round,
         is_wanted: &dyn Fn(&RequestAnnotation) -> bool,
     ) -> Option<RequestAnnotation> {
         let object = self.object(snapshot)?;
-        let by_values = || self.request_shown_by_values(snapshot, round);
+        let by_values = || self.infer_request_from_values(snapshot, round);
         let request = record::stored_request(object).or_else(by_values).filter(is_wanted)?;
         let is_complete = format_2_old_values(&request).is_some();
-        Some(if is_complete { request } else { self.complete_request(snapshot, round, request) })
+        Some(if is_complete { request } else { self.fill_in_request(snapshot, round, request) })
     }
 
     fn has_request_from_run(&self, snapshot: &Snapshot, run: &str) -> bool {
         let recorded = self.object(snapshot).and_then(record::stored_request);
-        let kept = OldValues::stored(snapshot).zip(self.object(snapshot));
+        let kept = OldValues::from_snapshot(snapshot).zip(self.object(snapshot));
         recorded.is_some_and(|request| request.run == run)
             || kept.is_some_and(|(kept, object)| {
-                kept.run == run && !object.tracks_owners() && kept.is_only_copy(object)
+                kept.run == run && !object.has_managed_fields() && kept.is_only_copy(object)
             })
     }
 
@@ -313,12 +317,12 @@ impl Target for PatchTarget {
 
         let Some(latest) = round.last_request() else { return status };
 
-        let request = match self.our_request(snapshot, round) {
+        let request = match self.request_or_takeover(snapshot, round) {
             Ok(request) => request,
             Err(why) => return TargetStatus { request: RequestStatus::TakenOver(why), ..status },
         };
         let upgrading = request.direction == Direction::Upgrade;
-        let Some(state) = self.patch_state(snapshot, round, request) else {
+        let Some(state) = self.compare_with_patch(snapshot, round, request) else {
             let lost = format!(
                 "the old values of {} are lost, as Secret {OWN_NAMESPACE}/{OLD_VALUES_SECRET} was deleted or changed",
                 self.change.object
@@ -332,18 +336,18 @@ impl Target for PatchTarget {
             }
             return status;
         };
-        self.judge_paths(state, request, &mut status);
+        self.judge_patched_paths(state, request, &mut status);
         if request.step < latest.step {
-            status.remaining_rollback = self.request(settings, snapshot, round, latest.clone());
-        } else if upgrading && OldValues::stored(snapshot).is_none() {
+            status.remaining_rollback = self.start_write(settings, snapshot, round, latest.clone());
+        } else if upgrading && OldValues::from_snapshot(snapshot).is_none() {
             // Someone has deleted the Secret, and a process that resumes the run will need it.
-            let kept = OldValues::last_seen(snapshot).filter(|kept| kept.belong_to(request));
+            let kept = OldValues::last_seen(snapshot).filter(|kept| kept.is_for_round_of(request));
             status.next_write = status.next_write.take().or(kept.map(|kept| kept.write(snapshot)));
         }
         status
     }
 
-    fn request(
+    fn start_write(
         &self,
         _: &DrillSettings,
         snapshot: &Snapshot,
@@ -351,17 +355,17 @@ impl Target for PatchTarget {
         request: RequestAnnotation,
     ) -> Option<Write> {
         if round.last_request_leg().is_some() {
-            let upgrade = self.our_request(snapshot, round).ok()?;
-            let state = self.patch_state(snapshot, round, upgrade)?;
+            let upgrade = self.request_or_takeover(snapshot, round).ok()?;
+            let state = self.compare_with_patch(snapshot, round, upgrade)?;
             let body = state.rollback_patch(upgrade);
-            return Some(self.recorded_write(state.object, body, &request));
+            return Some(self.patch_with_record(state.object, body, &request));
         }
         let object = self.object(snapshot)?;
         let values = OldValues::new(&self.change, object, &request, OldValues::last_seen(snapshot));
         // The upgrade is requested only once the cluster shows that its way back is stored.
-        Some(match OldValues::stored(snapshot) {
+        Some(match OldValues::from_snapshot(snapshot) {
             Some(stored) if stored.same_as(&values) => {
-                self.recorded_write(object, self.change.merge.clone(), &request)
+                self.patch_with_record(object, self.change.merge.clone(), &request)
             }
             _ => values.write(snapshot),
         })

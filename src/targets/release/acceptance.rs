@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::state::{plan_state, request_state};
+use super::state::{release_plan, release_request};
 use crate::cluster::objects::Condition;
 use crate::common::redact::Redacted;
 use crate::journal::{Direction, Release, RequestAnnotation, Round};
@@ -16,7 +16,7 @@ const STALE_GRACE: Duration = Duration::from_secs(120);
 /// A download can fail for a moment because a node is down.
 const DOWNLOAD_GRACE: Duration = Duration::from_secs(20);
 
-pub fn rejections(version: &ClusterVersion) -> impl Iterator<Item = &Condition> {
+pub fn rejection_conditions(version: &ClusterVersion) -> impl Iterator<Item = &Condition> {
     let conditions = &version.status.conditions;
     conditions
         .with_status("Invalid", true)
@@ -25,7 +25,7 @@ pub fn rejections(version: &ClusterVersion) -> impl Iterator<Item = &Condition> 
 }
 
 /// Whether the ClusterVersion's annotation records this very request.
-fn holds_record(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
+fn has_request(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
     let recorded = RequestAnnotation::from_object(&version.metadata);
     recorded.is_some_and(|recorded| recorded.same_round(request) && recorded.step == request.step)
 }
@@ -36,14 +36,14 @@ pub fn stored_release<'a>(
     version: &'a ClusterVersion,
     request: &RequestAnnotation,
 ) -> Option<&'a Release> {
-    let untouched = request.is_last_change_to(&version.metadata) && holds_record(version, request);
+    let untouched = request.is_last_change_to(&version.metadata) && has_request(version, request);
     let left = if request.direction == Direction::Upgrade { &request.from } else { &request.to };
     let stored = version.requested_release()?;
     (untouched && !stored.image.is_empty() && !stored.same_as(left)).then_some(stored)
 }
 
 /// Whether the ClusterVersion asks for our upgrade again, although our rollback had been stored.
-pub fn lacks_our_rollback(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
+pub fn is_rollback_reverted(version: &ClusterVersion, request: &RequestAnnotation) -> bool {
     request.direction == Direction::Rollback
         && RequestAnnotation::from_object(&version.metadata)
             .is_some_and(|recorded| recorded.same_round(request) && recorded.step < request.step)
@@ -52,7 +52,7 @@ pub fn lacks_our_rollback(version: &ClusterVersion, request: &RequestAnnotation)
 
 /// Finds in the history a change of target that was made and undone while we were not watching.
 pub fn foreign_change_in_history(version: &ClusterVersion, round: &Round) -> Option<String> {
-    let began = plan_state(round).last_upgrade_started?;
+    let began = release_plan(round).last_upgrade_started?;
     let since = || version.status.history.iter().filter(|entry| entry.started_time > Some(began));
     (since().count() > round.legs.len()).then(|| {
         let labels =
@@ -66,7 +66,7 @@ pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> 
     let asked = version.spec.desired_update.as_ref();
     let theirs = asked.map_or("nothing", |update| update.release.label());
     let Some(leg) = round.last_request_leg() else {
-        let earlier = plan_state(round).earlier.as_ref();
+        let earlier = release_plan(round).earlier.as_ref();
         // Our clearing of the last round's request may land late.
         let is_at_rest = |update: Option<&DesiredUpdate>| {
             update.is_none_or(|update| update.release.same_as(&round.plan.from))
@@ -86,17 +86,17 @@ pub fn request_status(version: &ClusterVersion, round: &Round, to: &Release) -> 
         let change = format!("someone else changed the target from {} to {theirs}", goal.label());
         return RequestStatus::TakenOver(format!("{change}; it is left as it is"));
     }
-    if !holds_record(version, &leg.request) {
+    if !has_request(version, &leg.request) {
         let why = "the record of this run's request is gone from the ClusterVersion, so the run is no longer in charge";
         return RequestStatus::TakenOver(why.to_owned());
     }
     let latest = version.status.history.first();
     match latest.filter(|entry| entry.release.same_as(goal) && version.status.desired.same_as(goal))
     {
-        Some(entry) if entry.completed() => RequestStatus::Reached(entry.completion_time),
+        Some(entry) if entry.is_completed() => RequestStatus::Reached(entry.completion_time),
         Some(_) => RequestStatus::Working,
-        None => rejections(version)
-            .find_map(|rejection| refusal_status(rejection, version, &leg.request, goal))
+        None => rejection_conditions(version)
+            .find_map(|rejection| judge_refusal(rejection, version, &leg.request, goal))
             .unwrap_or_default(),
     }
 }
@@ -108,17 +108,17 @@ fn mentions_release(condition: &Condition, release: &Release) -> bool {
     quoted(&release.version) || quoted(&release.image)
 }
 
-fn refusal_status(
+fn judge_refusal(
     condition: &Condition,
     version: &ClusterVersion,
     request: &RequestAnnotation,
     goal: &Release,
 ) -> Option<RequestStatus> {
     let about_ours = mentions_release(condition, goal);
-    let earlier = &request_state(request).earlier;
+    let earlier = &release_request(request).earlier;
     let about_earlier =
         earlier.as_ref().is_some_and(|earlier| mentions_release(condition, &earlier.release));
-    let grace = if request_state(request).stale.contains(&condition.fingerprint()) {
+    let grace = if release_request(request).stale.contains(&condition.fingerprint()) {
         let repeated = *earlier == version.spec.desired_update;
         about_ours.then_some(if repeated { SAME_REQUEST_GRACE } else { STALE_GRACE })?
     } else if about_earlier && !about_ours {

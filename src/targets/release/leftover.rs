@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::acceptance;
-use super::state::request_state;
+use super::state::release_request;
 use crate::journal::{Direction, RequestAnnotation};
 use crate::platforms::openshift::{ClusterVersion, DesiredUpdate};
 use crate::targets::patch::{entries_owning, is_ours};
@@ -14,7 +14,7 @@ use crate::targets::patch::{entries_owning, is_ours};
 const KEYS: [&str; 4] = ["architecture", "version", "image", "force"];
 
 #[derive(Debug, PartialEq)]
-pub enum LeftoverRequest {
+pub enum UpdateLeftover {
     /// The merge patch that clears it.
     Clear(Value),
     /// It cannot be cleared yet. Holds what to tell the user.
@@ -22,22 +22,22 @@ pub enum LeftoverRequest {
 }
 
 /// Our request, if `spec.desiredUpdate` still is what it stored.
-fn standing_request(version: &ClusterVersion) -> Option<RequestAnnotation> {
+fn request_still_in_spec(version: &ClusterVersion) -> Option<RequestAnnotation> {
     let request = RequestAnnotation::from_object(&version.metadata)?;
     let asked = version.spec.desired_update.as_ref()?;
     let rewritten = acceptance::stored_release(version, &request).is_some();
     let stands = match request.direction {
         Direction::Upgrade => rewritten || asked.release.same_as(&request.to),
         Direction::Rollback => rewritten || asked.release.same_as(&request.from),
-        Direction::Withdrawal => request_state(&request).earlier.as_ref() == Some(asked),
+        Direction::Withdrawal => release_request(&request).earlier.as_ref() == Some(asked),
     };
     stands.then_some(request)
 }
 
 /// `spec.desiredUpdate` as it was before any request of ours.
-pub fn original_update(version: &ClusterVersion) -> Option<DesiredUpdate> {
-    match standing_request(version) {
-        Some(request) => request_state(&request).original.clone(),
+pub fn original_desired_update(version: &ClusterVersion) -> Option<DesiredUpdate> {
+    match request_still_in_spec(version) {
+        Some(request) => release_request(&request).original.clone(),
         None => version.spec.desired_update.clone(),
     }
 }
@@ -47,7 +47,7 @@ fn restorable_update(
     request: Option<&RequestAnnotation>,
     version: &ClusterVersion,
 ) -> Option<DesiredUpdate> {
-    let original = request_state(request?).original.clone()?;
+    let original = release_request(request?).original.clone()?;
     let running = &version.status.desired;
     let agrees = |asked: &String, running: &String| asked.is_empty() || asked == running;
     let names_it = original.release.same_as(running)
@@ -66,12 +66,12 @@ fn no_other_manager_owns(object: &Value, key: &str) -> bool {
 /// Without `desiredUpdate`, the version operator keeps to the release that it runs itself, and loads
 /// no payload. In mid-upgrade that may be another release than the one asked for, and a restarted
 /// operator would need `force` again. So nothing is cleared before the release is Completed.
-pub fn leftover_request(object: &Value) -> Option<LeftoverRequest> {
+pub fn plan_request_cleanup(object: &Value) -> Option<UpdateLeftover> {
     let version = ClusterVersion::deserialize(object).ok()?;
     let asked = version.spec.desired_update.as_ref()?;
-    let request = standing_request(&version);
+    let request = request_still_in_spec(&version);
     let is_as_found = |request: &RequestAnnotation| {
-        let state = request_state(request);
+        let state = release_request(request);
         request.direction == Direction::Withdrawal && state.earlier == state.original
     };
     // Our `force` outlasts the annotation, and someone else's patch of the other keys.
@@ -80,11 +80,11 @@ pub fn leftover_request(object: &Value) -> Option<LeftoverRequest> {
         return None;
     }
     let status = &version.status;
-    let latest = status.history.first().filter(|entry| entry.completed());
+    let latest = status.history.first().filter(|entry| entry.is_completed());
     if !latest.is_some_and(|entry| entry.release.same_as(&status.desired))
         || !asked.release.same_as(&status.desired)
     {
-        return Some(LeftoverRequest::Unfinished(unfinished_advice(asked)));
+        return Some(UpdateLeftover::Unfinished(describe_manual_cleanup(asked)));
     }
     let all_ours = request.is_some() || KEYS.iter().all(|key| no_other_manager_owns(object, key));
     let stored = object["spec"]["desiredUpdate"].as_object()?;
@@ -97,10 +97,10 @@ pub fn leftover_request(object: &Value) -> Option<LeftoverRequest> {
         None => KEYS.into_iter().map(|key| (key, Value::Null)).collect(),
     };
     let metadata = json!({"resourceVersion": version.metadata.resource_version});
-    Some(LeftoverRequest::Clear(json!({"metadata": metadata, "spec": {"desiredUpdate": update}})))
+    Some(UpdateLeftover::Clear(json!({"metadata": metadata, "spec": {"desiredUpdate": update}})))
 }
 
-fn unfinished_advice(asked: &DesiredUpdate) -> String {
+fn describe_manual_cleanup(asked: &DesiredUpdate) -> String {
     let release = asked.release.label();
     let effect = if asked.force {
         " with `force: true`, so a patch of its image alone would not be verified"

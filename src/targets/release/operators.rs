@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::state::{Operands, plan_state};
+use super::state::{Operands, release_plan};
 use crate::cluster::snapshot::Snapshot;
 use crate::journal::{
     ComponentStatus, HealthProblem, InventoryEntries, PendingReason, Progress, Release, Round,
 };
 use crate::platforms::openshift::ClusterOperator;
 use crate::platforms::openshift::operators::{
-    OPERATOR, OPERATOR_OPERAND, in_release, leftovers, may_be_dropped,
+    OPERATOR, OPERATOR_OPERAND, is_shipped, leftover_operators, may_be_dropped,
 };
 
 /// The operand versions of every operator of the release.
 pub fn operand_versions(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
-    let leftovers = leftovers(snapshot);
+    let leftovers = leftover_operators(snapshot);
     let members =
-        snapshot.cluster_operators().filter(|operator| in_release(operator, snapshot, &leftovers));
+        snapshot.cluster_operators().filter(|operator| is_shipped(operator, snapshot, &leftovers));
     let operands = |operator: &ClusterOperator| {
         let versions =
             operator.status.versions.iter().filter(|operand| !operand.version.is_empty());
@@ -54,7 +54,7 @@ fn judge_operators(
     leftovers: &InventoryEntries,
 ) -> Vec<ComponentStatus> {
     let describe = |operator: &ClusterOperator| {
-        let counted = in_release(operator, snapshot, leftovers);
+        let counted = is_shipped(operator, snapshot, leftovers);
         let expected = match original {
             None => Some(vec![(OPERATOR_OPERAND, target)]),
             // A rollback does not wait for an operator that only the abandoned release has.
@@ -101,19 +101,19 @@ fn judge_operators(
 }
 
 /// Every operator, judged against the goal of the current leg. `problems` are the round's.
-pub fn round_components(
+pub fn operators_for_leg(
     snapshot: &Snapshot,
     round: &Round,
     target: &str,
     problems: &[HealthProblem],
 ) -> Vec<ComponentStatus> {
     let known = round.plan.inventory_of_kind(OPERATOR);
-    let original = round.is_going_back().then_some(&plan_state(round).original_operands);
+    let original = round.is_going_back().then_some(&release_plan(round).original_operands);
     let mut components = judge_operators(snapshot, target, original, known);
     for component in components.iter_mut().filter(|component| component.counted) {
         // The version operator does not wait for a Progressing operator, but our verdict does.
-        let mut problems = problems.iter().filter(|problem| !problem.is_a_loss());
-        if problems.any(|problem| problem.object_of_kind(OPERATOR) == Some(&component.name)) {
+        let mut problems = problems.iter().filter(|problem| !problem.is_something_gone());
+        if problems.any(|problem| problem.name_if_kind(OPERATOR) == Some(&component.name)) {
             component.pending.get_or_insert(PendingReason::Progressing);
         }
     }
@@ -121,9 +121,9 @@ pub fn round_components(
 }
 
 /// Every operator, judged against the release that the cluster is on or on its way to.
-pub fn current_components(snapshot: &Snapshot) -> Vec<ComponentStatus> {
+pub fn current_operator_statuses(snapshot: &Snapshot) -> Vec<ComponentStatus> {
     let target = snapshot.cluster_version().map_or("", |version| &version.status.desired.version);
-    judge_operators(snapshot, target, None, &leftovers(snapshot))
+    judge_operators(snapshot, target, None, &leftover_operators(snapshot))
 }
 
 /// `None` without operators, before the target's version is known, or between two images of the
@@ -137,7 +137,7 @@ pub fn progress(components: &[ComponentStatus], from: &Release, to: &Release) ->
 
 /// The operators that have just disappeared during an upgrade, before reaching the new release.
 /// A release may drop an operator that the one before it had.
-pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
+pub fn newly_dropped_operators(snapshot: &Snapshot, round: &Round) -> Vec<String> {
     let is_under_way = round.last_request_leg().is_some_and(|leg| leg.reached().is_none());
     if !is_under_way || round.is_going_back() || snapshot.never_read().is_some() {
         return Vec::new();
@@ -155,7 +155,7 @@ pub fn newly_dropped(snapshot: &Snapshot, round: &Round) -> Vec<String> {
 
 /// An operator that disappeared after a gap may not have been dropped: it may have reached the new
 /// release during the gap, and then been deleted.
-pub fn inconclusive_reason(snapshot: &Snapshot, round: &Round) -> Option<String> {
+pub fn describe_unobserved_drop(snapshot: &Snapshot, round: &Round) -> Option<String> {
     let (name, _) = round.dropped_components.iter().find(|(name, at)| {
         round.gaps.iter().any(|gap| gap.to <= **at) && snapshot.cluster_operator(name).is_none()
     })?;

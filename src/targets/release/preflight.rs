@@ -2,10 +2,10 @@
 
 use semver::Version;
 
-use super::acceptance::rejections;
-use super::operators::current_components;
+use super::acceptance::rejection_conditions;
+use super::operators::current_operator_statuses;
 use super::release_name::ReleaseName;
-use super::settled::version_problem;
+use super::settled::cluster_version_problem;
 use crate::cluster::PreflightFindings;
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, RollbackAt};
@@ -13,7 +13,7 @@ use crate::journal::{ComponentStatus, Release};
 use crate::platforms::openshift::ClusterVersion;
 use crate::targets::PreflightInputs;
 
-pub fn check(hops: &[ReleaseName], inputs: PreflightInputs) -> PreflightFindings {
+pub fn check_hop(hops: &[ReleaseName], inputs: PreflightInputs) -> PreflightFindings {
     let PreflightInputs { settings: drill, snapshot, hop: index, named_components } = inputs;
     let (Some(version), Some(hop)) = (snapshot.cluster_version(), hops.get(index)) else {
         let cause = "this cluster has no ClusterVersion, so it is not OpenShift";
@@ -27,11 +27,11 @@ pub fn check(hops: &[ReleaseName], inputs: PreflightInputs) -> PreflightFindings
              management cluster: use `upgrade.workloads`, or another cluster",
         );
     }
-    let mut operators = current_components(snapshot);
+    let mut operators = current_operator_statuses(snapshot);
     operators.retain(|operator| operator.counted);
     check_health(version, &operators, &mut found);
     check_overrides(version, drill.upgrade.force, &mut found);
-    check_target(version, hop, drill.upgrade.force, &mut found);
+    check_target_release(version, hop, drill.upgrade.force, &mut found);
     check_rollback(drill, &version.status.desired, &hop.resolve(version), &mut found);
     check_named_operators(named_components, &operators, &mut found);
     if index == 0 {
@@ -49,13 +49,13 @@ fn check_health(
     let unanswered = version.requested_release().filter(|release| {
         !release.same_as(&status.desired)
             && status.observed_generation < version.metadata.generation
-            && rejections(version).next().is_none()
+            && rejection_conditions(version).next().is_none()
     });
-    let completed = status.history.first().is_some_and(|entry| entry.completed());
+    let completed = status.history.first().is_some_and(|entry| entry.is_completed());
     let moving_to = unanswered.or((!completed).then_some(&status.desired));
     if let Some(release) = moving_to.map(Release::label) {
         found.refuse(format!("an upgrade to {release} is under way: wait until it completes"));
-    } else if let Some(why) = version_problem(version) {
+    } else if let Some(why) = cluster_version_problem(version) {
         found.refuse(format!("{why}; a drill needs a healthy cluster"));
     }
     if operators.is_empty() {
@@ -93,7 +93,7 @@ fn minor_version(release: &Release) -> Option<(u64, u64)> {
     Version::parse(&release.version).ok().map(|version| (version.major, version.minor))
 }
 
-fn check_target(
+fn check_target_release(
     version: &ClusterVersion,
     hop: &ReleaseName,
     force: bool,
@@ -116,7 +116,7 @@ fn check_target(
         return;
     }
     if to.digest().is_none() {
-        found.refuse(unverifiable_image_problem(&to.image));
+        found.refuse(describe_unverifiable_image(&to.image));
     }
     let new_minor = minor_version(from).zip(minor_version(to)).is_some_and(|(old, new)| new > old);
     if new_minor && let Some(blocked) = version.status.conditions.with_status("Upgradeable", false)
@@ -129,7 +129,7 @@ fn check_target(
     }
 }
 
-fn unverifiable_image_problem(image: &str) -> String {
+fn describe_unverifiable_image(image: &str) -> String {
     let fix = "give its digest, or set `upgrade.force: true`";
     format!("image {image} is named by tag and cannot be verified: {fix}")
 }
@@ -202,7 +202,7 @@ fn check_later_hops(
         if let ReleaseName::Version(_) = hop {
             found.notes.push(format!("whether {hop} is offered is checked when its turn comes"));
         } else if !drill.upgrade.force && !hop.to_string().contains('@') {
-            found.refuse(unverifiable_image_problem(&hop.to_string()));
+            found.refuse(describe_unverifiable_image(&hop.to_string()));
         }
     }
     let rolls_back = drill.rollback_at().is_some();

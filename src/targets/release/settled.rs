@@ -7,7 +7,7 @@ use crate::platforms::openshift::{ClusterVersion, MachineConfigPool};
 use crate::targets::{NodePoolsStatus, RequestStatus, TargetStatus};
 
 /// Why a ClusterVersion that has completed is still not healthy and idle.
-pub fn version_problem(version: &ClusterVersion) -> Option<String> {
+pub fn cluster_version_problem(version: &ClusterVersion) -> Option<String> {
     let conditions = &version.status.conditions;
     let bad = ["Failing", "Degraded", "Progressing"];
     if let Some(condition) = bad.iter().find_map(|kind| conditions.with_status(kind, true)) {
@@ -22,7 +22,7 @@ pub fn version_problem(version: &ClusterVersion) -> Option<String> {
 
 /// Why a cluster that had reached the leg's target is not there now.
 pub fn unsettled_reason(version: &ClusterVersion, status: &TargetStatus) -> Option<String> {
-    if let Some(problem) = version_problem(version) {
+    if let Some(problem) = cluster_version_problem(version) {
         Some(problem)
     } else if !status.pending_components().is_empty() {
         Some(status.describe_pending())
@@ -35,7 +35,7 @@ pub fn unsettled_reason(version: &ClusterVersion, status: &TargetStatus) -> Opti
 }
 
 pub fn pools_status(snapshot: &Snapshot, problems: &[HealthProblem]) -> Option<NodePoolsStatus> {
-    let pool_problems = problems.iter().filter(|problem| problem.object_of_kind(POOL).is_some());
+    let pool_problems = problems.iter().filter(|problem| problem.name_if_kind(POOL).is_some());
     let unfinished: Vec<_> = pool_problems.map(HealthProblem::to_string).collect();
     let pools = || snapshot.machine_config_pools();
     if !unfinished.is_empty() {

@@ -39,10 +39,10 @@ pub struct ReleaseRequest {
     pub stale: Vec<String>,
 }
 
-pub fn plan_state(round: &Round) -> &ReleasePlan {
+pub fn release_plan(round: &Round) -> &ReleasePlan {
     round.plan.target_state.get()
 }
 
-pub fn request_state(request: &RequestAnnotation) -> &ReleaseRequest {
+pub fn release_request(request: &RequestAnnotation) -> &ReleaseRequest {
     request.target_state.get()
 }

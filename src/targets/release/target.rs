@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::release_name::{ReleaseName, ReleaseText};
-use super::state::{ReleasePlan, ReleaseRequest, request_state};
+use super::state::{ReleasePlan, ReleaseRequest, release_request};
 use super::{acceptance, leftover, operators, preflight, settled};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Condition, Metadata, Permission};
 use crate::cluster::snapshot::{Snapshot, Source};
-use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, object_name};
+use crate::config::{As, DrillSettings, Field, InvalidValue, KeyError, parse_object_name};
 use crate::health;
 use crate::journal::{
     Direction, Release, RequestAnnotation, Round, RoundPlan, TargetState, hop_index,
@@ -23,13 +23,13 @@ use crate::platforms::openshift::{
 };
 use crate::targets::patch::entries_owning;
 use crate::targets::{
-    CheckNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
-    annotated_patch,
+    CheckTestNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus,
+    WrittenObject, patch_with_request,
 };
 
 pub static KIND: TargetKind = TargetKind {
     // OpenShift's dashboards key on these names.
-    check_names: CheckNames {
+    check_names: CheckTestNames {
         accepted: "[sig-cluster-lifecycle] Cluster version operator acknowledges upgrade",
         completed: "[sig-cluster-lifecycle] Cluster completes upgrade",
         timely: "[sig-cluster-lifecycle] cluster upgrade should complete in a reasonable time",
@@ -73,8 +73,8 @@ impl Target for ReleaseTarget {
         Ok(())
     }
 
-    fn component_named(&self, name: &str) -> Result<String, InvalidValue> {
-        object_name(name)
+    fn resolve_component_name(&self, name: &str) -> Result<String, InvalidValue> {
+        parse_object_name(name)
     }
 
     fn hops(&self) -> usize {
@@ -96,15 +96,15 @@ impl Target for ReleaseTarget {
         vec![Permission::new(&["patch"], CLUSTER_VERSION.collection.clone())]
     }
 
-    fn annotated(&self) -> Vec<Collection> {
+    fn annotated_kinds(&self) -> Vec<Collection> {
         vec![CLUSTER_VERSION.collection.clone()]
     }
 
     fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
-        preflight::check(&self.to, inputs)
+        preflight::check_hop(&self.to, inputs)
     }
 
-    fn plan(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan {
+    fn plan_round(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan {
         let (Some(version), Some(hop)) = (snapshot.cluster_version(), self.to.get(hop)) else {
             return RoundPlan::default();
         };
@@ -124,7 +124,11 @@ impl Target for ReleaseTarget {
         }
     }
 
-    fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
+    fn objects_to_change<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        _: &RoundPlan,
+    ) -> Vec<WrittenObject<'a>> {
         let written = |metadata: &'a Metadata| {
             let text = metadata.json.as_deref().unwrap_or_default();
             let object: Value = serde_json::from_str(text).unwrap_or_default();
@@ -136,7 +140,7 @@ impl Target for ReleaseTarget {
         snapshot.metadata(&CLUSTER_VERSION).map(written).collect()
     }
 
-    fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
+    fn annotated_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
         snapshot.metadata(&CLUSTER_VERSION).collect()
     }
 
@@ -155,23 +159,23 @@ impl Target for ReleaseTarget {
             to.version.clone_from(&version.status.desired.version);
         }
         let reached = round.last_request_leg().is_some_and(|leg| leg.reached().is_some());
-        let problems = if reached { health::round_problems(snapshot, round) } else { Vec::new() };
-        let components = operators::round_components(snapshot, round, &to.version, &problems);
+        let problems = if reached { health::new_problems(snapshot, round) } else { Vec::new() };
+        let components = operators::operators_for_leg(snapshot, round, &to.version, &problems);
         let conditions = &version.status.conditions;
         let note =
             conditions.with_status("Failing", true).or(conditions.with_status("Progressing", true));
         let undone =
-            request.filter(|request| acceptance::lacks_our_rollback(version, request)).cloned();
+            request.filter(|request| acceptance::is_rollback_reverted(version, request)).cloned();
         let mut status = TargetStatus {
             request: acceptance::request_status(version, round, &to),
             interference: acceptance::foreign_change_in_history(version, round),
             remaining_rollback: undone
-                .and_then(|rollback| self.request(settings, snapshot, round, rollback)),
+                .and_then(|rollback| self.start_write(settings, snapshot, round, rollback)),
             progress: operators::progress(&components, &round.plan.from, &to),
             to,
             components: components.into_iter().map(Into::into).collect(),
-            dropped: operators::newly_dropped(snapshot, round),
-            inconclusive_reason: operators::inconclusive_reason(snapshot, round),
+            dropped: operators::newly_dropped_operators(snapshot, round),
+            inconclusive_reason: operators::describe_unobserved_drop(snapshot, round),
             note: note
                 .map(|condition| format!("The cluster says: {}", condition.describe()))
                 .unwrap_or_default(),
@@ -184,7 +188,7 @@ impl Target for ReleaseTarget {
         status
     }
 
-    fn request(
+    fn start_write(
         &self,
         settings: &DrillSettings,
         snapshot: &Snapshot,
@@ -196,8 +200,8 @@ impl Target for ReleaseTarget {
         let force_rollback = settings.rollback.as_ref().is_none_or(|rollback| rollback.force);
         let mut state = ReleaseRequest {
             earlier: None,
-            original: leftover::original_update(version),
-            stale: acceptance::rejections(version).map(Condition::fingerprint).collect(),
+            original: leftover::original_desired_update(version),
+            stale: acceptance::rejection_conditions(version).map(Condition::fingerprint).collect(),
         };
         let update = match request.direction {
             Direction::Upgrade => {
@@ -211,12 +215,12 @@ impl Target for ReleaseTarget {
             }
             Direction::Rollback => update(request.from.clone(), force_rollback),
             Direction::Withdrawal => {
-                state.earlier = request_state(round.last_request()?).earlier.clone();
+                state.earlier = release_request(round.last_request()?).earlier.clone();
                 json!(state.earlier)
             }
         };
         request.target_state = TargetState::new(&state);
         let spec = json!({"desiredUpdate": update});
-        annotated_patch(CLUSTER_VERSION.clone(), &version.metadata, &request, spec)
+        patch_with_request(CLUSTER_VERSION.clone(), &version.metadata, &request, spec)
     }
 }

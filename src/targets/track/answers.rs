@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::expression::{Answer, Expression, NoAnswer};
+use super::expression::{Answer, EvalError, Expression};
 
 /// About a tenth of a millisecond.
 pub const QUICK_BUDGET: u64 = 16 << 10;
@@ -47,7 +47,7 @@ impl Queue {
 }
 
 #[derive(Debug, Clone)]
-struct CostlyAnswer {
+struct CachedAnswer {
     /// A hash of the fields that it was worked out from.
     inputs: u64,
     /// Whether the object was `updated` then.
@@ -55,11 +55,11 @@ struct CostlyAnswer {
     answer: Answer,
 }
 
-type ByObject = HashMap<(String, ExpressionKey), CostlyAnswer>;
+type ByObject = HashMap<(String, ExpressionKey), CachedAnswer>;
 
 /// An entry's latest costly answers, by the object's name. Its clones are the same store.
 #[derive(Debug, Clone, Default)]
-pub struct CostlyAnswers(Arc<Mutex<ByObject>>);
+pub struct AnswerCache(Arc<Mutex<ByObject>>);
 
 /// An expression that is yet to be evaluated on one state of an object.
 #[derive(Debug, Clone)]
@@ -72,37 +72,37 @@ pub struct Question {
     name: String,
     object: Weak<Value>,
     inputs: u64,
-    answers: CostlyAnswers,
+    answers: AnswerCache,
 }
 
-pub enum Lookup {
+pub enum CacheLookup {
     Answered(Answer),
     /// With the answer for an earlier state of the object, if that was costly too.
     Open(Question, Option<Answer>),
 }
 
-impl CostlyAnswers {
-    pub fn look_up(
+impl AnswerCache {
+    pub fn cached_or_run(
         &self,
         key: ExpressionKey,
         expression: &Arc<Expression>,
         name: &str,
         object: &Arc<Value>,
         is_updated: bool,
-    ) -> Lookup {
+    ) -> CacheLookup {
         let slot = (name.to_owned(), key);
         let known = self.0.lock().get(&slot).cloned();
         if let Some(known) = &known
             && known.inputs == expression.hash_of_inputs(object)
         {
             self.0.lock().entry(slot).and_modify(|known| known.was_updated = is_updated);
-            return Lookup::Answered(known.answer.clone());
+            return CacheLookup::Answered(known.answer.clone());
         }
-        match expression.evaluate_quickly(object, QUICK_BUDGET) {
-            Err(NoAnswer::OverBudget) => {}
+        match expression.evaluate_if_shallow(object, QUICK_BUDGET) {
+            Err(EvalError::OverBudget) => {}
             answer => {
                 self.0.lock().remove(&slot);
-                return Lookup::Answered(answer);
+                return CacheLookup::Answered(answer);
             }
         }
         let was_progress = known
@@ -118,11 +118,11 @@ impl CostlyAnswers {
             inputs: expression.hash_of_inputs(object),
             answers: self.clone(),
         };
-        Lookup::Open(question, known.map(|known| known.answer))
+        CacheLookup::Open(question, known.map(|known| known.answer))
     }
 
     /// Forgets the objects that are gone.
-    pub fn retain(&self, exists: impl Fn(&str) -> bool) {
+    pub fn retain_objects(&self, exists: impl Fn(&str) -> bool) {
         self.0.lock().retain(|(name, _), _| exists(name));
     }
 }
@@ -134,11 +134,11 @@ impl Question {
     }
 
     /// Blocks for as long as the budget lasts. It skips an object that has changed since.
-    pub fn answer(&self, budget: u64, cancelled: &CancellationToken) {
+    pub fn evaluate_and_cache(&self, budget: u64, cancelled: &CancellationToken) {
         let Some(object) = self.object.upgrade() else { return };
         let answer = self.expression.evaluate(&object, budget, cancelled);
         if !cancelled.is_cancelled() {
-            let known = CostlyAnswer { inputs: self.inputs, was_updated: self.is_updated, answer };
+            let known = CachedAnswer { inputs: self.inputs, was_updated: self.is_updated, answer };
             self.answers.0.lock().insert((self.name.clone(), self.key), known);
         }
     }

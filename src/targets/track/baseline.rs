@@ -27,7 +27,7 @@ pub(super) fn workload_baselines(plan: &RoundPlan) -> &[WorkloadBaseline] {
 }
 
 /// The workloads whose pods count towards progress.
-pub fn counted_workloads(plan: &RoundPlan) -> impl Iterator<Item = &WorkloadId> {
+pub fn progress_workloads(plan: &RoundPlan) -> impl Iterator<Item = &WorkloadId> {
     workload_baselines(plan).iter().filter(|workload| workload.counted).map(|workload| &workload.id)
 }
 
@@ -45,7 +45,7 @@ pub fn removed_objects(plan: &RoundPlan) -> &[String] {
 }
 
 /// Whether the plan holds a hash, which can be compared only with the run's key.
-pub fn has_hashes(plan: &RoundPlan) -> bool {
+pub fn has_keyed_hashes(plan: &RoundPlan) -> bool {
     let entries = baseline(plan).into_iter().flat_map(|baseline| &baseline.entries);
     entries.flat_map(|entry| &entry.versions).any(|versions| versions.key.is_some())
 }

@@ -1,6 +1,6 @@
 //! Bounds the time and the memory of one evaluation.
 //!
-//! The interpreter counts only loop steps. So `add_charges` rewrites an expression to pass each value
+//! The interpreter counts only loop steps. So `add_cost_charges` rewrites an expression to pass each value
 //! through a function of ours before it is copied or scanned, and that function charges the value's
 //! size. A cost is about a byte. It depends on the expression and the object, and not on the machine.
 
@@ -16,7 +16,7 @@ use cel::{Context, Env, ExecutionError, FunctionContext, IdedExpr};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::pattern::{MAX_PROGRAM_BYTES, Pattern, PatternError};
+use super::pattern::{MAX_PROGRAM_BYTES, PatternError, RegexMatcher};
 
 /// The most that one expression may cost on one object.
 pub const FULL_BUDGET: u64 = 32 << 20;
@@ -41,9 +41,9 @@ const MATCHES: &str = "@matches";
 const GROWING_FUNCTIONS: [&str; 6] =
     ["replace", "join", "split", "format", "indexOf", "lastIndexOf"];
 
-pub type Patterns = BTreeMap<String, Arc<Pattern>>;
+pub type Patterns = BTreeMap<String, Arc<RegexMatcher>>;
 
-pub fn children(expression: &IdedExpr) -> Vec<&IdedExpr> {
+pub fn sub_exprs(expression: &IdedExpr) -> Vec<&IdedExpr> {
     match &expression.expr {
         Expr::Call(call) => call.target.as_deref().into_iter().chain(&call.args).collect(),
         Expr::Comprehension(fold) => {
@@ -63,11 +63,11 @@ pub fn children(expression: &IdedExpr) -> Vec<&IdedExpr> {
     }
 }
 
-fn node_count(expression: &IdedExpr) -> i64 {
-    1 + children(expression).into_iter().map(node_count).sum::<i64>()
+fn count_syntax_nodes(expression: &IdedExpr) -> i64 {
+    1 + sub_exprs(expression).into_iter().map(count_syntax_nodes).sum::<i64>()
 }
 
-fn literal(value: LiteralValue) -> IdedExpr {
+fn literal_expression(value: LiteralValue) -> IdedExpr {
     IdedExpr { id: 0, expr: Expr::Literal(value) }
 }
 
@@ -76,8 +76,8 @@ fn wrap_in_call(function: &str, expression: &mut IdedExpr, more: Option<IdedExpr
     expression.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
 }
 
-fn charge_copy(expression: &mut IdedExpr) {
-    add_charges(expression);
+fn add_copy_charge(expression: &mut IdedExpr) {
+    add_cost_charges(expression);
     let is_paid_for = match &expression.expr {
         // The interpreter appends in place only to a step of the form `@result + [item]`.
         Expr::Ident(name) => name == "@result",
@@ -91,33 +91,33 @@ fn charge_copy(expression: &mut IdedExpr) {
     }
 }
 
-pub fn add_charges(expression: &mut IdedExpr) {
+pub fn add_cost_charges(expression: &mut IdedExpr) {
     match &mut expression.expr {
         Expr::Call(call) => {
-            if charge_call(call) {
+            if add_call_charges(call) {
                 wrap_in_call(SELECTED, expression, None);
             }
         }
         Expr::Select(select) => {
-            add_charges(&mut select.operand);
+            add_cost_charges(&mut select.operand);
             wrap_in_call(SELECTED, expression, None);
         }
         Expr::Comprehension(fold) => {
-            let body = node_count(&fold.loop_cond) + node_count(&fold.loop_step);
-            add_charges(&mut fold.iter_range);
-            let body = literal(LiteralValue::Int(body.into()));
+            let body = count_syntax_nodes(&fold.loop_cond) + count_syntax_nodes(&fold.loop_step);
+            add_cost_charges(&mut fold.iter_range);
+            let body = literal_expression(LiteralValue::Int(body.into()));
             wrap_in_call(ITERATED, &mut fold.iter_range, Some(body));
-            charge_copy(&mut fold.accu_init);
-            add_charges(&mut fold.loop_cond);
-            add_charges(&mut fold.loop_step);
-            charge_copy(&mut fold.result);
+            add_copy_charge(&mut fold.accu_init);
+            add_cost_charges(&mut fold.loop_cond);
+            add_cost_charges(&mut fold.loop_step);
+            add_copy_charge(&mut fold.result);
         }
-        Expr::List(list) => list.elements.iter_mut().for_each(charge_copy),
+        Expr::List(list) => list.elements.iter_mut().for_each(add_copy_charge),
         Expr::Map(map) => {
             for entry in &mut map.entries {
                 if let EntryExpr::MapEntry(entry) = &mut entry.expr {
-                    charge_copy(&mut entry.key);
-                    charge_copy(&mut entry.value);
+                    add_copy_charge(&mut entry.key);
+                    add_copy_charge(&mut entry.value);
                 }
             }
         }
@@ -126,7 +126,7 @@ pub fn add_charges(expression: &mut IdedExpr) {
 }
 
 /// Returns whether the call selects a part of a value.
-fn charge_call(call: &mut CallExpr) -> bool {
+fn add_call_charges(call: &mut CallExpr) -> bool {
     use operators::{
         CONDITIONAL, IN, INDEX, LOGICAL_AND, LOGICAL_NOT, LOGICAL_OR, NOT_STRICTLY_FALSE,
         OPT_INDEX, OPT_SELECT,
@@ -137,14 +137,14 @@ fn charge_call(call: &mut CallExpr) -> bool {
     for (position, operand) in operands.enumerate() {
         match (name.as_str(), position) {
             (CONDITIONAL | LOGICAL_AND | LOGICAL_OR | LOGICAL_NOT | NOT_STRICTLY_FALSE, _) => {
-                add_charges(operand)
+                add_cost_charges(operand)
             }
-            (_, 0) if selects => add_charges(operand),
+            (_, 0) if selects => add_cost_charges(operand),
             ("size", 0) | (IN, 1) => {
-                add_charges(operand);
+                add_cost_charges(operand);
                 wrap_in_call(if name == IN { SEARCHED } else { COUNTED }, operand, None);
             }
-            _ => charge_copy(operand),
+            _ => add_copy_charge(operand),
         }
     }
     if name == "matches" {
@@ -152,7 +152,7 @@ fn charge_call(call: &mut CallExpr) -> bool {
         MATCHES.clone_into(&mut call.func_name);
     } else if let Some(target) = call.target.take_if(|_| GROWING_FUNCTIONS.contains(&&*name)) {
         call.args.insert(0, *target);
-        call.args.push(literal(LiteralValue::String(name.into())));
+        call.args.push(literal_expression(LiteralValue::String(name.into())));
         ESTIMATED.clone_into(&mut call.func_name);
     }
     selects
@@ -169,13 +169,16 @@ fn length(value: &dyn Val) -> u64 {
     as_text(value).map(str::len).or_else(bytes).or_else(items).or_else(entries).unwrap_or(0) as u64
 }
 
-fn size(value: &dyn Val) -> u64 {
+fn deep_size(value: &dyn Val) -> u64 {
     let content = if let Some(list) = value.downcast_ref::<CelList>() {
-        list.inner().iter().map(|item| size(item.as_ref())).sum()
+        list.inner().iter().map(|item| deep_size(item.as_ref())).sum()
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        map.inner().iter().map(|(key, value)| size(key.inner()) + size(value.as_ref())).sum()
+        map.inner()
+            .iter()
+            .map(|(key, value)| deep_size(key.inner()) + deep_size(value.as_ref()))
+            .sum()
     } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
-        optional.inner().map_or(0, size)
+        optional.inner().map_or(0, deep_size)
     } else {
         length(value)
     };
@@ -183,7 +186,7 @@ fn size(value: &dyn Val) -> u64 {
 }
 
 /// What the function named `charge` asks for letting this value pass.
-fn price(charge: &str, value: &CowVal, loop_body: Option<&CelInt>) -> u64 {
+fn charge_amount(charge: &str, value: &CowVal, loop_body: Option<&CelInt>) -> u64 {
     let map = value.downcast_ref::<CelMap>();
     match charge {
         // A field is only borrowed, unless it is of an optional or of a value that was just made.
@@ -191,11 +194,11 @@ fn price(charge: &str, value: &CowVal, loop_body: Option<&CelInt>) -> u64 {
         COUNTED => as_text(value.as_ref()).map_or(0, |text| text.len() as u64),
         SEARCHED if map.is_some() => 0,
         ITERATED => {
-            let keys = map.map(|map| map.inner().keys().map(|key| size(key.inner())).sum());
+            let keys = map.map(|map| map.inner().keys().map(|key| deep_size(key.inner())).sum());
             let step = loop_body.map_or(0, |nodes| nodes.inner().unsigned_abs() * NODE_COST);
-            keys.unwrap_or_else(|| size(value.as_ref())) + length(value.as_ref()) * step
+            keys.unwrap_or_else(|| deep_size(value.as_ref())) + length(value.as_ref()) * step
         }
-        _ => size(value.as_ref()),
+        _ => deep_size(value.as_ref()),
     }
 }
 
@@ -213,14 +216,14 @@ fn worst_case_cost(function: &str, arguments: &[CowVal]) -> u64 {
         "replace" => occurrences(3).saturating_mul(length_of(2) + 1),
         "split" => occurrences(2).saturating_mul(2 * VALUE_COST),
         "join" => length_of(0).saturating_mul(length_of(1)),
-        "format" => argument(1).map_or(0, size).saturating_mul(FORMAT_GROWTH),
+        "format" => argument(1).map_or(0, deep_size).saturating_mul(FORMAT_GROWTH),
         // Each character is widened to four bytes, and the needle is tried at each.
         _ => length_of(0).saturating_mul(4 + length_of(1) / 8),
     }
 }
 
 /// What is left of one evaluation's budget.
-pub struct Meter {
+pub struct CostMeter {
     left: AtomicU64,
     cancelled: CancellationToken,
     /// Those that the expression spells out, and those that this evaluation has paid for.
@@ -234,27 +237,27 @@ type CelFunction = Box<
         + Sync,
 >;
 
-impl Meter {
+impl CostMeter {
     pub fn new(budget: u64, patterns: Patterns, cancelled: CancellationToken) -> Arc<Self> {
         Arc::new(Self { left: budget.into(), cancelled, patterns: patterns.into() })
     }
 
     /// Neither `||` nor `&&` can absorb this error, so no answer rests on a part that was cut short.
-    fn charge(&self, cost: u64) -> Result<(), ExecutionError> {
+    fn spend(&self, cost: u64) -> Result<(), ExecutionError> {
         let left = self.left.load(Ordering::Relaxed).checked_sub(cost);
         let left = left.filter(|_| !self.cancelled.is_cancelled());
         self.left.store(left.ok_or(ExecutionError::Interrupted)?, Ordering::Relaxed);
         Ok(())
     }
 
-    fn pattern(&self, text: &str) -> Result<Arc<Pattern>, ExecutionError> {
+    fn compile_metered_regex(&self, text: &str) -> Result<Arc<RegexMatcher>, ExecutionError> {
         let mut patterns = self.patterns.lock();
         if let Some(known) = patterns.get(text) {
             return Ok(known.clone());
         }
-        self.charge(Pattern::parse_cost(text))?;
+        self.spend(RegexMatcher::parse_cost(text))?;
         let left = usize::try_from(self.left.load(Ordering::Relaxed)).unwrap_or(usize::MAX);
-        let pattern = match Pattern::compile(text, left.min(MAX_PROGRAM_BYTES)) {
+        let pattern = match RegexMatcher::compile(text, left.min(MAX_PROGRAM_BYTES)) {
             Ok(pattern) => Arc::new(pattern),
             Err(PatternError::TooLarge) => return Err(ExecutionError::Interrupted),
             Err(PatternError::Invalid(why)) => {
@@ -262,12 +265,12 @@ impl Meter {
             }
         };
         // Compiling takes as much again, and so does the first search.
-        self.charge(pattern.bytes().saturating_mul(3))?;
+        self.spend(pattern.bytes().saturating_mul(3))?;
         patterns.insert(text.to_owned(), pattern.clone());
         Ok(pattern)
     }
 
-    fn call<'context, 'call>(
+    fn call_metered<'context, 'call>(
         &self,
         environment: &Env,
         function: &str,
@@ -283,8 +286,8 @@ impl Meter {
                 let [Some(text), Some(pattern)] = texts[..] else {
                     return Err(wrong_types("matches", &arguments));
                 };
-                let pattern = self.pattern(pattern)?;
-                self.charge(pattern.match_cost(text))?;
+                let pattern = self.compile_metered_regex(pattern)?;
+                self.spend(pattern.match_cost(text))?;
                 Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text))))
             }
             ESTIMATED => {
@@ -293,7 +296,7 @@ impl Meter {
                 let declared = environment.function(name);
                 let overload = declared.and_then(|known| known.find_overload(true, &arguments));
                 let overload = overload.ok_or_else(|| wrong_types(name, &arguments))?;
-                self.charge(worst_case_cost(name, &arguments))?;
+                self.spend(worst_case_cost(name, &arguments))?;
                 overload(arguments)
             }
             charge => {
@@ -301,20 +304,20 @@ impl Meter {
                 let value = arguments.next().ok_or(ExecutionError::MissingArgumentOrTarget)?;
                 let loop_body = arguments.next();
                 let loop_body = loop_body.as_ref().and_then(|nodes| nodes.downcast_ref());
-                self.charge(price(charge, &value, loop_body))?;
+                self.spend(charge_amount(charge, &value, loop_body))?;
                 Ok(value)
             }
         }
     }
 
     /// A context in which an expression with charges can be evaluated.
-    pub fn context<'a>(self: &Arc<Self>, environment: &Arc<Env>) -> Context<'a, 'a> {
+    pub fn cel_context<'a>(self: &Arc<Self>, environment: &Arc<Env>) -> Context<'a, 'a> {
         let mut context = Context::with_env(environment.clone());
         for name in [COPIED, SELECTED, COUNTED, SEARCHED, ITERATED, ESTIMATED, MATCHES] {
             let meter = self.clone();
             let environment = environment.clone();
             let function: CelFunction =
-                Box::new(move |call| meter.call(&environment, name, take(&mut call.args)));
+                Box::new(move |call| meter.call_metered(&environment, name, take(&mut call.args)));
             // This fails only for a name that the environment has.
             let _ = context.add_function(name, function);
         }

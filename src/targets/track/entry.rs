@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::answers::{CostlyAnswers, ExpressionKey};
+use super::answers::{AnswerCache, ExpressionKey};
 use super::expression::{Expression, ExpressionText};
 use crate::cluster::objects::{ObjectReference, WorkloadKind};
 use crate::config::{
@@ -41,11 +41,11 @@ pub struct TrackEntry {
     #[serde(default, with = "As::<Option<ExpressionText>>")]
     pub failed: Option<Arc<Expression>>,
     #[serde(skip)]
-    pub answers: CostlyAnswers,
+    pub answers: AnswerCache,
 }
 
 /// Fills in the API version that a drill file may leave out.
-pub fn complete_reference(
+pub fn reference_with_defaults(
     api_version: &Option<String>,
     kind: &str,
     namespace: &Option<String>,
@@ -83,7 +83,7 @@ impl TrackEntry {
 
     pub fn reference(&self) -> ObjectReference {
         let name = self.name.as_deref().unwrap_or_default();
-        complete_reference(&self.api_version, &self.kind, &self.namespace, name)
+        reference_with_defaults(&self.api_version, &self.kind, &self.namespace, name)
     }
 
     /// The kind of workload, if progress is read from the pods.
@@ -120,7 +120,7 @@ impl TrackEntry {
     }
 
     /// The entry as one line of text, to compare with the stored settings.
-    pub fn stored_text(&self) -> String {
+    pub fn settings_line(&self) -> String {
         let keys = [ExpressionKey::Updated, ExpressionKey::Healthy, ExpressionKey::Failed];
         let spell = |key| Some(format!(" {key}: {}", self.expression(key)?.text));
         let expressions = String::from_iter(keys.into_iter().filter_map(spell));

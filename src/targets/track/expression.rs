@@ -12,9 +12,9 @@ use cel::{Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::budget::{Meter, Patterns, add_charges, children};
+use super::budget::{CostMeter, Patterns, add_cost_charges, sub_exprs};
 use super::fields::{self, FieldPath};
-use super::pattern::{MAX_PROGRAM_BYTES, Pattern, PatternError};
+use super::pattern::{MAX_PROGRAM_BYTES, PatternError, RegexMatcher};
 use crate::common::redact::Redacted;
 use crate::common::text::truncate_to;
 use crate::config::{InvalidValue, closest_spelling, invalid, text_schema, text_value};
@@ -55,10 +55,10 @@ pub struct Expression {
     patterns: OnceLock<Patterns>,
 }
 
-pub type Answer = Result<bool, NoAnswer>;
+pub type Answer = Result<bool, EvalError>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum NoAnswer {
+pub enum EvalError {
     Error(String),
     OverBudget,
 }
@@ -66,7 +66,7 @@ pub enum NoAnswer {
 text_value!(ExpressionText: Arc<Expression>, parse, |expression: &Expression| expression.text.clone(), text_schema());
 
 fn parse(text: &str) -> Result<Arc<Expression>, InvalidValue> {
-    let compiled = on_large_stack(|| compile(text).map(Arc::new));
+    let compiled = run_on_large_stack(|| compile(text).map(Arc::new));
     compiled.ok_or_else(|| invalid("the expression cannot be parsed", "simplify it"))?
 }
 
@@ -84,7 +84,7 @@ fn compile(text: &str) -> Result<Expression, InvalidValue> {
         let place = format!("line {}, column {} of the expression", line.max(1), column.max(1));
         invalid(format!("{place}: {}", truncate_to(why, 200)), example)
     })?;
-    if depth(&parsed) > MAX_TREE_DEPTH {
+    if tree_depth(&parsed) > MAX_TREE_DEPTH {
         return Err(invalid("the expression is nested too deeply", "simplify it"));
     }
     let references = parsed.references();
@@ -102,29 +102,29 @@ fn compile(text: &str) -> Result<Expression, InvalidValue> {
         let cause = format!("there is no function `{name}`");
         return Err(invalid(cause, fix.unwrap_or_else(|| example.to_owned())));
     }
-    let pattern_texts = literal_patterns(&parsed);
+    let pattern_texts = literal_regexes(&parsed);
     let mut charged = parsed.clone();
-    add_charges(&mut charged);
+    add_cost_charges(&mut charged);
     Ok(Expression {
         text: text.to_owned(),
-        depth: depth(&charged),
+        depth: tree_depth(&charged),
         charged,
-        inputs: fields::inputs(&parsed),
+        inputs: fields::input_paths(&parsed),
         used_fields: fields::used_fields(&parsed),
-        pattern_bytes: check_patterns(&pattern_texts)?,
+        pattern_bytes: measure_regexes(&pattern_texts)?,
         pattern_texts,
         patterns: OnceLock::new(),
     })
 }
 
-fn depth(expression: &IdedExpr) -> usize {
-    1 + children(expression).into_iter().map(depth).max().unwrap_or(0)
+fn tree_depth(expression: &IdedExpr) -> usize {
+    1 + sub_exprs(expression).into_iter().map(tree_depth).max().unwrap_or(0)
 }
 
 /// The regular expressions that are spelt out in calls of `matches`.
-fn literal_patterns(expression: &IdedExpr) -> BTreeSet<String> {
+fn literal_regexes(expression: &IdedExpr) -> BTreeSet<String> {
     let mut found =
-        BTreeSet::from_iter(children(expression).into_iter().flat_map(literal_patterns));
+        BTreeSet::from_iter(sub_exprs(expression).into_iter().flat_map(literal_regexes));
     if let Expr::Call(call) = &expression.expr
         && call.func_name == "matches"
         && let Some(Expr::Literal(LiteralValue::String(text))) =
@@ -136,21 +136,25 @@ fn literal_patterns(expression: &IdedExpr) -> BTreeSet<String> {
 }
 
 /// Returns how much memory they take. They are compiled again when first used, once the whole drill is accepted.
-fn check_patterns(patterns: &BTreeSet<String>) -> Result<u64, InvalidValue> {
+fn measure_regexes(patterns: &BTreeSet<String>) -> Result<u64, InvalidValue> {
     let fix = "lower the counts in {…}, or write [a-zA-Z0-9_] for \\w, which has all of Unicode";
-    patterns.iter().try_fold(0, |total, text| match Pattern::compile(text, MAX_PROGRAM_BYTES) {
-        Ok(pattern) if total + pattern.bytes() <= MAX_PATTERN_BYTES => Ok(total + pattern.bytes()),
-        Ok(_) | Err(PatternError::TooLarge) => {
-            Err(invalid("the regular expressions are too large", fix))
-        }
-        Err(PatternError::Invalid(why)) => {
-            Err(invalid(format!("a regular expression is not valid ({why})"), "correct it"))
+    patterns.iter().try_fold(0, |total, text| {
+        match RegexMatcher::compile(text, MAX_PROGRAM_BYTES) {
+            Ok(pattern) if total + pattern.bytes() <= MAX_PATTERN_BYTES => {
+                Ok(total + pattern.bytes())
+            }
+            Ok(_) | Err(PatternError::TooLarge) => {
+                Err(invalid("the regular expressions are too large", fix))
+            }
+            Err(PatternError::Invalid(why)) => {
+                Err(invalid(format!("a regular expression is not valid ({why})"), "correct it"))
+            }
         }
     })
 }
 
 /// `None` if the thread cannot be started, or the work panics.
-fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+fn run_on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
     thread::scope(|scope| {
         let builder = thread::Builder::new().stack_size(LARGE_STACK_BYTES);
         builder.spawn_scoped(scope, work).ok()?.join().ok()
@@ -176,10 +180,10 @@ fn to_cel(json: &Value) -> Box<dyn Val + '_> {
 }
 
 /// Leaves out the values that the interpreter would quote, since they may be a Secret's.
-fn to_no_answer(error: ExecutionError) -> NoAnswer {
-    NoAnswer::Error(match error {
+fn to_evaluation_error(error: ExecutionError) -> EvalError {
+    EvalError::Error(match error {
         ExecutionError::Interrupted | ExecutionError::IterationBudgetExceeded { .. } => {
-            return NoAnswer::OverBudget;
+            return EvalError::OverBudget;
         }
         ExecutionError::UnsupportedBinaryOperator(operator, left, right) => {
             format!("cannot {operator} a {} and a {}", left.type_of(), right.type_of())
@@ -198,31 +202,31 @@ fn to_no_answer(error: ExecutionError) -> NoAnswer {
 
 impl Expression {
     /// Runs on the caller's thread, so it refuses an expression that needs a large stack.
-    pub fn evaluate_quickly(&self, object: &Value, budget: u64) -> Answer {
+    pub fn evaluate_if_shallow(&self, object: &Value, budget: u64) -> Answer {
         if self.depth > MAX_QUICK_DEPTH {
-            return Err(NoAnswer::OverBudget);
+            return Err(EvalError::OverBudget);
         }
-        self.resolve(object, budget, &CancellationToken::new())
+        self.interpret(object, budget, &CancellationToken::new())
     }
 
     pub fn evaluate(&self, object: &Value, budget: u64, cancelled: &CancellationToken) -> Answer {
-        let answer = on_large_stack(|| self.resolve(object, budget, cancelled));
-        answer.unwrap_or(Err(NoAnswer::OverBudget))
+        let answer = run_on_large_stack(|| self.interpret(object, budget, cancelled));
+        answer.unwrap_or(Err(EvalError::OverBudget))
     }
 
-    fn resolve(&self, object: &Value, budget: u64, cancelled: &CancellationToken) -> Answer {
+    fn interpret(&self, object: &Value, budget: u64, cancelled: &CancellationToken) -> Answer {
         let Self { charged, pattern_texts, patterns, .. } = self;
         let compile = |text: &String| {
-            Some((text.clone(), Arc::new(Pattern::compile(text, MAX_PROGRAM_BYTES).ok()?)))
+            Some((text.clone(), Arc::new(RegexMatcher::compile(text, MAX_PROGRAM_BYTES).ok()?)))
         };
         let patterns = patterns.get_or_init(|| pattern_texts.iter().filter_map(compile).collect());
-        let meter = Meter::new(budget, patterns.clone(), cancelled.clone());
-        let mut context = meter.context(&ENVIRONMENT);
+        let meter = CostMeter::new(budget, patterns.clone(), cancelled.clone());
+        let mut context = meter.cel_context(&ENVIRONMENT);
         context.add_variable_as_val("self", to_cel(object));
-        match context.resolve(charged).map_err(to_no_answer)? {
+        match context.resolve(charged).map_err(to_evaluation_error)? {
             cel::Value::Bool(answer) => Ok(answer),
             other => {
-                Err(NoAnswer::Error(format!("it gives a {}, not true or false", other.type_of())))
+                Err(EvalError::Error(format!("it gives a {}, not true or false", other.type_of())))
             }
         }
     }
@@ -262,14 +266,14 @@ impl Expression {
                 let Some(next) = next else { return format!("{walked} is absent") };
                 value = next;
             }
-            format!("{walked} is {}", truncate_to(&abbreviate(value), 300))
+            format!("{walked} is {}", truncate_to(&describe_value(value), 300))
         });
         shown.collect()
     }
 }
 
 /// Conditions are shown as `Type=Status`, since their times and messages would crowd the rest out.
-fn abbreviate(value: &Value) -> String {
+fn describe_value(value: &Value) -> String {
     let condition =
         |item: &Value| Some(format!("{}={}", item["type"].as_str()?, item["status"].as_str()?));
     let conditions =

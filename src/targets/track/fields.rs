@@ -7,13 +7,13 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 use serde_json::Value;
 
-use super::budget::children;
+use super::budget::sub_exprs;
 
 /// Loops over joined lists could multiply the fields that one value stands for.
 const MAX_FIELDS_PER_VALUE: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Step {
+enum PathSegment {
     Key(String),
     Index(usize),
     EachItem,
@@ -25,18 +25,21 @@ enum Step {
 
 /// A path from `self`, which may lead to several values.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FieldPath(Vec<Step>);
+pub struct FieldPath(Vec<PathSegment>);
 
 impl FieldPath {
     /// From keys with dots between them, where `*` is each item of a list.
-    pub fn dotted(text: &str) -> Self {
-        let step = |key: &str| if key == "*" { Step::EachItem } else { Step::Key(key.to_owned()) };
+    pub fn from_dotted(text: &str) -> Self {
+        let step = |key: &str| {
+            if key == "*" { PathSegment::EachItem } else { PathSegment::Key(key.to_owned()) }
+        };
         Self(text.split('.').map(step).collect())
     }
 
-    fn then(mut self, step: Step) -> Self {
-        let picks_item = matches!(step, Step::Index(_) | Step::EachItem | Step::Any);
-        if self.0.pop_if(|last| picks_item && *last == Step::InList).is_none() {
+    fn with_segment(mut self, step: PathSegment) -> Self {
+        let picks_item =
+            matches!(step, PathSegment::Index(_) | PathSegment::EachItem | PathSegment::Any);
+        if self.0.pop_if(|last| picks_item && *last == PathSegment::InList).is_none() {
             self.0.push(step);
         }
         self
@@ -44,34 +47,33 @@ impl FieldPath {
 
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
-            Step::Key(key) => Some(key.as_str()),
+            PathSegment::Key(key) => Some(key.as_str()),
             _ => None,
         })
     }
 
     /// Whether it leads to every item of the list under this key.
     pub fn reads_every_item(&self, key: &str) -> bool {
-        let is_each =
-            |pair: &[Step]| matches!(pair, [Step::Key(name), Step::EachItem] if name == key);
+        let is_each = |pair: &[PathSegment]| matches!(pair, [PathSegment::Key(name), PathSegment::EachItem] if name == key);
         self.0.windows(2).any(is_each)
     }
 
     /// Each value that it leads to, with the nearest key above that.
-    pub fn values<'a>(&self, object: &'a Value) -> Vec<(&'a str, &'a Value)> {
+    pub fn values_in<'a>(&self, object: &'a Value) -> Vec<(&'a str, &'a Value)> {
         self.0.iter().fold(vec![("", object)], |found, step| {
             let mut next = Vec::new();
             for (above, value) in found {
                 match (step, value) {
-                    (Step::Key(key), Value::Object(fields)) => {
+                    (PathSegment::Key(key), Value::Object(fields)) => {
                         next.extend(fields.get_key_value(key).map(|(key, value)| (&**key, value)))
                     }
-                    (Step::Any, Value::Object(fields)) => {
+                    (PathSegment::Any, Value::Object(fields)) => {
                         next.extend(fields.iter().map(|(key, value)| (&**key, value)))
                     }
-                    (Step::Index(index), Value::Array(items)) => {
+                    (PathSegment::Index(index), Value::Array(items)) => {
                         next.extend(items.get(*index).map(|item| (above, item)))
                     }
-                    (Step::EachItem | Step::Any, Value::Array(items)) => {
+                    (PathSegment::EachItem | PathSegment::Any, Value::Array(items)) => {
                         next.extend(items.iter().map(|item| (above, item)))
                     }
                     _ => {}
@@ -86,26 +88,26 @@ impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("self")?;
         self.0.iter().try_for_each(|step| match step {
-            Step::Key(key) => write!(f, ".{key}"),
-            Step::Index(index) => write!(f, "[{index}]"),
-            Step::EachItem | Step::Any => f.write_str("[*]"),
-            Step::InList => Ok(()),
+            PathSegment::Key(key) => write!(f, ".{key}"),
+            PathSegment::Index(index) => write!(f, "[{index}]"),
+            PathSegment::EachItem | PathSegment::Any => f.write_str("[*]"),
+            PathSegment::InList => Ok(()),
         })
     }
 }
 
-fn index_step(index: &IdedExpr) -> Step {
+fn index_segment(index: &IdedExpr) -> PathSegment {
     match &index.expr {
-        Expr::Literal(LiteralValue::String(key)) => Step::Key(key.inner().to_owned()),
+        Expr::Literal(LiteralValue::String(key)) => PathSegment::Key(key.inner().to_owned()),
         Expr::Literal(LiteralValue::Int(index)) => {
-            usize::try_from(*index.inner()).map_or(Step::Any, Step::Index)
+            usize::try_from(*index.inner()).map_or(PathSegment::Any, PathSegment::Index)
         }
-        _ => Step::Any,
+        _ => PathSegment::Any,
     }
 }
 
 /// The operand and the index, if this call selects a part of a value.
-fn selection(call: &CallExpr) -> Option<(&IdedExpr, &IdedExpr)> {
+fn operand_and_index(call: &CallExpr) -> Option<(&IdedExpr, &IdedExpr)> {
     use operators::{INDEX, OPT_INDEX, OPT_SELECT};
     match (call.func_name.as_str(), &call.args[..]) {
         (INDEX | OPT_INDEX | OPT_SELECT, [operand, index]) => Some((operand, index)),
@@ -114,64 +116,65 @@ fn selection(call: &CallExpr) -> Option<(&IdedExpr, &IdedExpr)> {
 }
 
 /// The path, if the expression is `self` with nothing but fixed keys after it.
-fn plain_path(expression: &IdedExpr) -> Option<FieldPath> {
+fn as_fixed_path(expression: &IdedExpr) -> Option<FieldPath> {
     match &expression.expr {
         Expr::Ident(name) => (name.trim_start_matches('.') == "self").then(FieldPath::default),
-        Expr::Select(select) => {
-            Some(plain_path(&select.operand)?.then(Step::Key(select.field.clone())))
-        }
+        Expr::Select(select) => Some(
+            as_fixed_path(&select.operand)?.with_segment(PathSegment::Key(select.field.clone())),
+        ),
         Expr::Call(call) => {
-            let (operand, index) = selection(call)?;
-            let key = Some(index_step(index)).filter(|step| matches!(step, Step::Key(_)))?;
-            Some(plain_path(operand)?.then(key))
+            let (operand, index) = operand_and_index(call)?;
+            let key =
+                Some(index_segment(index)).filter(|step| matches!(step, PathSegment::Key(_)))?;
+            Some(as_fixed_path(operand)?.with_segment(key))
         }
         _ => None,
     }
 }
 
 /// Nothing outside these can change the expression's answer.
-pub fn inputs(expression: &IdedExpr) -> BTreeSet<FieldPath> {
-    match plain_path(expression) {
+pub fn input_paths(expression: &IdedExpr) -> BTreeSet<FieldPath> {
+    match as_fixed_path(expression) {
         Some(path) => [path].into(),
-        None => children(expression).into_iter().flat_map(inputs).collect(),
+        None => sub_exprs(expression).into_iter().flat_map(input_paths).collect(),
     }
 }
 
 /// The fields whose values the expression uses, each with whether it is matched against a constant.
 pub fn used_fields(expression: &IdedExpr) -> BTreeMap<FieldPath, bool> {
-    let mut tracer = Tracer::default();
+    let mut tracer = FieldUseTracer::default();
     tracer.variables.push(("self", vec![FieldPath::default()]));
     let result = tracer.origins(expression);
-    tracer.record(result, true);
+    tracer.mark_used(result, true);
     tracer.used
 }
 
 #[derive(Default)]
-struct Tracer<'a> {
+struct FieldUseTracer<'a> {
     /// The innermost is last.
     variables: Vec<(&'a str, Vec<FieldPath>)>,
     used: BTreeMap<FieldPath, bool>,
 }
 
-fn append_step(paths: Vec<FieldPath>, step: &Step) -> Vec<FieldPath> {
-    paths.into_iter().map(|path| path.then(step.clone())).collect()
+fn append_segment(paths: Vec<FieldPath>, step: &PathSegment) -> Vec<FieldPath> {
+    paths.into_iter().map(|path| path.with_segment(step.clone())).collect()
 }
 
-impl<'a> Tracer<'a> {
-    fn record(&mut self, paths: Vec<FieldPath>, is_matched: bool) {
+impl<'a> FieldUseTracer<'a> {
+    fn mark_used(&mut self, paths: Vec<FieldPath>, is_matched: bool) {
         for mut path in paths {
-            path.0.retain(|step| *step != Step::InList);
+            path.0.retain(|step| *step != PathSegment::InList);
             *self.used.entry(path).or_default() |= is_matched;
         }
     }
 
     /// The fields that the expression's value is taken or made from.
     fn origins(&mut self, expression: &'a IdedExpr) -> Vec<FieldPath> {
-        let distinct = BTreeSet::from_iter(self.trace(expression));
+        let distinct = BTreeSet::from_iter(self.trace_source_fields(expression));
         distinct.into_iter().take(MAX_FIELDS_PER_VALUE).collect()
     }
 
-    fn trace(&mut self, expression: &'a IdedExpr) -> Vec<FieldPath> {
+    fn trace_source_fields(&mut self, expression: &'a IdedExpr) -> Vec<FieldPath> {
         match &expression.expr {
             Expr::Ident(name) => {
                 let bound = self.variables.iter().rfind(|(variable, _)| variable == name);
@@ -179,12 +182,12 @@ impl<'a> Tracer<'a> {
             }
             Expr::Select(select) => {
                 let operand = self.origins(&select.operand);
-                let field = Step::Key(select.field.clone());
-                if select.test { Vec::new() } else { append_step(operand, &field) }
+                let field = PathSegment::Key(select.field.clone());
+                if select.test { Vec::new() } else { append_segment(operand, &field) }
             }
-            Expr::Call(call) => self.origins_of_call(call),
+            Expr::Call(call) => self.source_fields_of_call(call),
             Expr::Comprehension(fold) => {
-                let items = append_step(self.origins(&fold.iter_range), &Step::EachItem);
+                let items = append_segment(self.origins(&fold.iter_range), &PathSegment::EachItem);
                 let start = self.origins(&fold.accu_init);
                 self.variables.extend([(&*fold.accu_var, start), (&*fold.iter_var, items)]);
                 let made = [self.origins(&fold.loop_step), self.origins(&fold.result)].concat();
@@ -192,18 +195,18 @@ impl<'a> Tracer<'a> {
                 made
             }
             _ => {
-                let parts = children(expression).into_iter().flat_map(|part| self.origins(part));
-                append_step(parts.collect(), &Step::InList)
+                let parts = sub_exprs(expression).into_iter().flat_map(|part| self.origins(part));
+                append_segment(parts.collect(), &PathSegment::InList)
             }
         }
     }
 
-    fn origins_of_call(&mut self, call: &'a CallExpr) -> Vec<FieldPath> {
+    fn source_fields_of_call(&mut self, call: &'a CallExpr) -> Vec<FieldPath> {
         use operators::*;
-        if let Some((operand, index)) = selection(call) {
+        if let Some((operand, index)) = operand_and_index(call) {
             let index_origins = self.origins(index);
-            self.record(index_origins, false);
-            return append_step(self.origins(operand), &index_step(index));
+            self.mark_used(index_origins, false);
+            return append_segment(self.origins(operand), &index_segment(index));
         }
         let operands = call.target.as_deref().into_iter().chain(&call.args);
         let mut operands = Vec::from_iter(operands.map(|operand| self.origins(operand)));
@@ -212,7 +215,7 @@ impl<'a> Tracer<'a> {
             "size" | "hasValue" => return Vec::new(),
             // In a map this looks only for a key, as `has` does.
             IN if operands.first().is_some_and(Vec::is_empty) => {
-                operands = vec![append_step(operands.concat(), &Step::EachItem)];
+                operands = vec![append_segment(operands.concat(), &PathSegment::EachItem)];
                 true
             }
             EQUALS | NOT_EQUALS | IN | "startsWith" | "endsWith" | "contains" | "matches"
@@ -220,13 +223,13 @@ impl<'a> Tracer<'a> {
             LOGICAL_AND | LOGICAL_OR | LOGICAL_NOT => true,
             CONDITIONAL => {
                 let branches = operands.split_off(operands.len().min(1));
-                self.record(operands.concat(), true);
+                self.mark_used(operands.concat(), true);
                 return branches.concat();
             }
-            "split" => return append_step(operands.concat(), &Step::InList),
+            "split" => return append_segment(operands.concat(), &PathSegment::InList),
             _ => return operands.concat(),
         };
-        self.record(operands.concat(), is_matched);
+        self.mark_used(operands.concat(), is_matched);
         Vec::new()
     }
 }

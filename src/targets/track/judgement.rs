@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Question;
-use super::answers::{ExpressionKey, Lookup};
+use super::answers::{CacheLookup, ExpressionKey};
 use super::entry::TrackEntry;
-use super::expression::NoAnswer;
+use super::expression::EvalError;
 use crate::cluster::objects::{Conditions, Metadata, typed_objects};
 use crate::common::redact;
 
@@ -34,11 +34,11 @@ impl TryFrom<Value> for TrackedObject {
             metadata.remove("managedFields");
         }
         // An operator may quote what it was given. The items of a list have no `kind`, and only a Secret has a `type`.
-        redact::remember_named(&json["spec"]);
+        redact::remember_named_secrets(&json["spec"]);
         if json["type"].is_string() {
-            redact::remember_secret(&json)
+            redact::remember_secret_object(&json)
         } else {
-            redact::remember_named(&json["data"])
+            redact::remember_named_secrets(&json["data"])
         }
         let metadata = Metadata::deserialize(&json["metadata"])?;
         Ok(Self { metadata, json, judgement: Arc::default() })
@@ -63,7 +63,7 @@ pub struct Judgement {
 }
 
 impl Judgement {
-    pub fn is_progress(&self) -> bool {
+    pub fn is_updated_and_healthy(&self) -> bool {
         self.updated == Some(true)
             && self.problem.is_none()
             && self.over_budget.is_none()
@@ -71,19 +71,19 @@ impl Judgement {
     }
 
     /// Why nothing can be said of the object, to follow its name.
-    pub fn over_budget_problem(&self) -> Option<String> {
+    pub fn describe_over_budget(&self) -> Option<String> {
         let key = self.over_budget?;
         Some(format!("cannot be judged by `{key}` (it needs too much time or memory: simplify it)"))
     }
 
     /// Which expression has not answered yet, to follow the name of the object.
-    pub fn too_slow_problem(&self) -> Option<String> {
+    pub fn describe_slow_expression(&self) -> Option<String> {
         let key = self.questions.first()?.key;
         Some(format!("is still being judged by `{key}`, which is too slow for it: simplify that"))
     }
 
     /// `Ok(None)` if the entry has no such expression, or its answer is not known.
-    fn ask(
+    fn evaluate_expression(
         &mut self,
         entry: &TrackEntry,
         key: ExpressionKey,
@@ -92,9 +92,9 @@ impl Judgement {
     ) -> Result<Option<bool>, String> {
         let Some(expression) = entry.expression(key) else { return Ok(None) };
         let is_updated = self.updated == Some(true);
-        let answer = match entry.answers.look_up(key, expression, name, json, is_updated) {
-            Lookup::Answered(answer) => Some(answer),
-            Lookup::Open(question, earlier) => {
+        let answer = match entry.answers.cached_or_run(key, expression, name, json, is_updated) {
+            CacheLookup::Answered(answer) => Some(answer),
+            CacheLookup::Open(question, earlier) => {
                 self.questions.push(question);
                 self.subject = Some(json.clone());
                 self.is_incomplete |= earlier.is_none();
@@ -104,17 +104,17 @@ impl Judgement {
         };
         match answer.transpose() {
             Ok(answer) => Ok(answer),
-            Err(NoAnswer::OverBudget) => {
+            Err(EvalError::OverBudget) => {
                 self.over_budget.get_or_insert(key);
                 Ok(None)
             }
-            Err(NoAnswer::Error(why)) => Err(format!("cannot be judged by `{key}` ({why})")),
+            Err(EvalError::Error(why)) => Err(format!("cannot be judged by `{key}` ({why})")),
         }
     }
 }
 
 impl TrackedObject {
-    pub fn judgement(&self, entry: &TrackEntry) -> Arc<Judgement> {
+    pub fn cached_judgement(&self, entry: &TrackEntry) -> Arc<Judgement> {
         let mut cached = self.judgement.lock();
         cached.take_if(|judgement| judgement.questions.iter().any(Question::is_answered));
         cached.get_or_insert_with(|| Arc::new(self.judge(entry))).clone()
@@ -138,15 +138,15 @@ impl TrackedObject {
         json_patch::merge(&mut json, &type_fields);
         let json = Arc::new(json);
         let name = &self.metadata.name;
-        let updated = judgement.ask(entry, ExpressionKey::Updated, name, &json);
+        let updated = judgement.evaluate_expression(entry, ExpressionKey::Updated, name, &json);
         judgement.updated =
             if entry.updated.is_some() { updated.clone().ok().flatten() } else { Some(false) };
-        let mut ask = |key| judgement.ask(entry, key, name, &json);
+        let mut ask = |key| judgement.evaluate_expression(entry, key, name, &json);
         let failed = ask(ExpressionKey::Failed);
         let unhealthy = match ask(ExpressionKey::Healthy) {
             Ok(Some(false)) => Some("is not `healthy`".to_owned()),
             Ok(_) if entry.healthy.is_some() || entry.workload_kind().is_some() => None,
-            Ok(_) => self.problem_by_condition(),
+            Ok(_) => self.ready_condition_problem(),
             Err(why) => Some(why),
         };
         judgement.failed = failed == Ok(Some(true));
@@ -172,7 +172,7 @@ impl TrackedObject {
         Some(format!("has a status of generation {behind}, and is at {generation}"))
     }
 
-    fn problem_by_condition(&self) -> Option<String> {
+    fn ready_condition_problem(&self) -> Option<String> {
         let conditions =
             Conditions::deserialize(&self.json["status"]["conditions"]).unwrap_or_default();
         match HEALTH_CONDITIONS.iter().find_map(|kind| conditions.get(kind)) {
@@ -187,7 +187,7 @@ impl TrackedObject {
     }
 
     /// The node that a Pod runs on, that a Machine stands for, or that a Node is.
-    pub fn host(&self, entry: &TrackEntry) -> Option<&str> {
+    pub fn node_name(&self, entry: &TrackEntry) -> Option<&str> {
         let own = (entry.reference().kind == "Node").then_some(self.metadata.name.as_str());
         own.or(self.json["spec"]["nodeName"].as_str())
             .or(self.json["status"]["nodeRef"]["name"].as_str())

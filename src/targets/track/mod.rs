@@ -17,6 +17,6 @@ mod workload;
 
 pub use self::answers::{Question, Queue};
 pub use self::baseline::*;
-pub use self::entry::complete_reference;
+pub use self::entry::reference_with_defaults;
 pub use self::judgement::TrackedObject;
 pub use self::tracker::*;

@@ -16,13 +16,13 @@ use crate::journal::{ComponentStatus, Direction, PendingReason, Progress};
 
 /// What one entry matches now.
 #[derive(Clone, Copy)]
-pub struct EntryObjects<'a> {
+pub struct MatchedObjects<'a> {
     pub entry: &'a TrackEntry,
     pub index: usize,
     pub snapshot: &'a Snapshot,
 }
 
-impl<'a> EntryObjects<'a> {
+impl<'a> MatchedObjects<'a> {
     pub fn source(self) -> Source {
         let selector = self.entry.selector.as_deref().unwrap_or_default();
         let collection = self.entry.reference().collection().labelled(selector);
@@ -35,10 +35,10 @@ impl<'a> EntryObjects<'a> {
     }
 
     pub fn with_judgements(self) -> impl Iterator<Item = (&'a TrackedObject, Arc<Judgement>)> {
-        self.all().map(move |object| (object, object.judgement(self.entry)))
+        self.all().map(move |object| (object, object.cached_judgement(self.entry)))
     }
 
-    pub fn count(self, wanted: impl Fn(&Judgement) -> bool) -> u32 {
+    pub fn count_where(self, wanted: impl Fn(&Judgement) -> bool) -> u32 {
         saturating_u32(self.with_judgements().filter(|(_, judgement)| wanted(judgement)).count())
     }
 
@@ -67,25 +67,25 @@ impl<'a> EntryObjects<'a> {
     /// The total never falls below the baseline's, so an object that goes is not progress. One that is
     /// being deleted is left out, or the share would lag for as long as old pods take to end.
     pub fn progress(self, baseline: &EntryBaseline) -> Option<Progress> {
-        let updated = self.count(Judgement::is_progress);
+        let updated = self.count_where(Judgement::is_updated_and_healthy);
         let staying = self.all().filter(|object| object.metadata.deletion_timestamp.is_none());
         let total = saturating_u32(staying.count()).max(baseline.count);
         self.entry.updated.as_ref().map(|_| Progress { updated, total })
     }
 
     /// `direction` is `None` before the first request.
-    pub fn component(
+    pub fn component_status(
         self,
         baseline: &EntryBaseline,
         direction: Option<Direction>,
     ) -> ComponentStatus {
-        let present = self.count(|_| true);
+        let present = self.count_where(|_| true);
         let missing = (present < baseline.count)
             .then(|| format!("only {present} of {} exist", baseline.count));
         // An upgrade is complete only on answers. After the rollback, the settle period asks for them.
         let wants_updated = self.entry.updated.is_some() && direction != Some(Direction::Rollback);
         let unhealthy = self.with_judgements().filter_map(|(object, judgement)| {
-            let over_budget = || judgement.over_budget_problem().filter(|_| wants_updated);
+            let over_budget = || judgement.describe_over_budget().filter(|_| wants_updated);
             let problem = judgement.problem.clone().or_else(over_budget)?;
             Some(format!("{} {problem}", object.metadata.name))
         });
@@ -102,7 +102,7 @@ impl<'a> EntryObjects<'a> {
         let pending = match (behind.is_empty(), problems.is_empty()) {
             (false, _) => Some(PendingReason::Behind(vec![join_first(&behind, 3, ", ")])),
             (true, false) => Some(PendingReason::Unavailable),
-            (true, true) if self.count(is_awaited) > 0 => Some(PendingReason::Progressing),
+            (true, true) if self.count_where(is_awaited) > 0 => Some(PendingReason::Progressing),
             (true, true) => None,
         };
         ComponentStatus {
@@ -112,8 +112,8 @@ impl<'a> EntryObjects<'a> {
                 .map(|progress| format!("{} of {} updated", progress.updated, progress.total)),
             updated: progress.is_some_and(|progress| progress.updated == progress.total),
             updating: direction.is_some() && progress.is_some() && !problems.is_empty(),
-            available: Some(self.count(|judgement| judgement.problem.is_none()) > 0),
-            degraded: Some(self.count(|judgement| judgement.failed) > 0),
+            available: Some(self.count_where(|judgement| judgement.problem.is_none()) > 0),
+            degraded: Some(self.count_where(|judgement| judgement.failed) > 0),
             progressing: Some(!problems.is_empty()),
             message: truncate(&join_first(&problems, 3, "; ")),
             pending,

@@ -15,28 +15,28 @@ pub enum PatternError {
 }
 
 #[derive(Debug)]
-pub struct Pattern {
+pub struct RegexMatcher {
     pub regex: Regex,
     /// How many places in the pattern one character of a text may have to be tried at.
     match_positions: u64,
 }
 
-fn match_positions(syntax: &Hir) -> u64 {
+fn count_match_positions(syntax: &Hir) -> u64 {
     match syntax.kind() {
         HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => 1,
         HirKind::Literal(literal) => literal.0.len() as u64,
-        HirKind::Capture(group) => match_positions(&group.sub),
+        HirKind::Capture(group) => count_match_positions(&group.sub),
         HirKind::Repetition(repeated) => {
             let copies = repeated.max.unwrap_or(repeated.min).max(1);
-            match_positions(&repeated.sub).saturating_add(1).saturating_mul(copies.into())
+            count_match_positions(&repeated.sub).saturating_add(1).saturating_mul(copies.into())
         }
         HirKind::Concat(parts) | HirKind::Alternation(parts) => {
-            parts.iter().map(match_positions).fold(0, u64::saturating_add)
+            parts.iter().map(count_match_positions).fold(0, u64::saturating_add)
         }
     }
 }
 
-impl Pattern {
+impl RegexMatcher {
     /// What it costs to parse this, which has to be known before that is tried.
     pub fn parse_cost(text: &str) -> u64 {
         let sets_flag_i = |group: &str| {
@@ -66,7 +66,7 @@ impl Pattern {
         let regex = Regex::builder().configure(config).build_from_hir(&syntax);
         Ok(Self {
             regex: regex.map_err(|_| PatternError::TooLarge)?,
-            match_positions: match_positions(&syntax),
+            match_positions: count_match_positions(&syntax),
         })
     }
 

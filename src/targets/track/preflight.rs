@@ -1,7 +1,7 @@
 //! Whether what is tracked could show an upgrade at all.
 
 use super::baseline::workload_baselines;
-use super::objects::EntryObjects;
+use super::objects::MatchedObjects;
 use super::{Tracker, WorkloadBaseline};
 use crate::cluster::PreflightFindings;
 use crate::cluster::objects::WorkloadChange;
@@ -15,7 +15,7 @@ use crate::targets::PreflightInputs;
 const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it takes a master down \
     just after a fault of ours has taken another, two are down";
 
-fn entry_problem(objects: EntryObjects) -> Option<String> {
+fn entry_problem(objects: MatchedObjects) -> Option<String> {
     let entry = objects.entry;
     let key = format!("`upgrade.track[{}]`", objects.index);
     if objects.all().next().is_none() {
@@ -30,7 +30,7 @@ fn entry_problem(objects: EntryObjects) -> Option<String> {
         let name = &object.metadata.name;
         let unjudged = || judgement.is_incomplete.then(|| "has not been judged yet".to_owned());
         let problem =
-            judgement.over_budget_problem().or(judgement.problem.clone()).or_else(unjudged);
+            judgement.describe_over_budget().or(judgement.problem.clone()).or_else(unjudged);
         if judgement.updated == Some(true) {
             let values = objects.describe_values(object, &entry.updated);
             return Some(format!("{name} is already `updated`{values}"));
@@ -57,7 +57,7 @@ fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<
     let has_new_pods = live.running_pods().any(|group| baseline.is_new_pod(group.pod));
     let mixed = (has_new_pods && baseline.change == WorkloadChange::Changed)
         .then(|| "its pods are of two revisions".to_owned());
-    match (live.problem(None), baseline.describe_lag(live).or(mixed)) {
+    match (live.health_problem(None), baseline.describe_lag(live).or(mixed)) {
         (Some(why), _) => Some(format!("{id} is not healthy ({why}): fix it first")),
         (None, Some(why)) => {
             Some(format!("a rollout of {id} is under way ({why}): wait until it completes"))
@@ -96,7 +96,7 @@ impl Tracker {
             }.to_owned());
         }
         if problems.is_empty() {
-            let counted = self.counted_components(&plan);
+            let counted = self.progress_component_names(&plan);
             problems
                 .extend(named.iter().filter_map(|(key, name)| naming_problem(&counted, key, name)));
         }

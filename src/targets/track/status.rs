@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::judgement::Judgement;
-use super::objects::EntryObjects;
-use super::versions::Difference;
+use super::objects::MatchedObjects;
+use super::versions::VersionDifference;
 use super::workload::TrackedWorkload;
 use super::{EntryBaseline, Tracker, baseline};
 use crate::cluster::snapshot::Snapshot;
@@ -23,7 +23,7 @@ struct EarlierFailures {
     stale: Vec<String>,
 }
 
-type EntryWithBaseline<'a> = (EntryObjects<'a>, &'a EntryBaseline);
+type EntryWithBaseline<'a> = (MatchedObjects<'a>, &'a EntryBaseline);
 
 fn total_progress(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
     parts.reduce(|sum, part| Progress {
@@ -33,7 +33,7 @@ fn total_progress(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
 }
 
 /// Names the first object that `describe` has something to say about.
-fn describe_first_object(
+fn describe_first_problem(
     entries: &[EntryWithBaseline],
     describe: fn(&Judgement) -> Option<String>,
 ) -> Option<String> {
@@ -46,7 +46,7 @@ fn describe_first_object(
 }
 
 /// The objects that have `failed`, each with whether that is a failure of the current leg.
-fn failed_objects(objects: EntryObjects, direction: Option<Direction>) -> Vec<(Failure, bool)> {
+fn failed_objects(objects: MatchedObjects, direction: Option<Direction>) -> Vec<(Failure, bool)> {
     let failed = objects.with_judgements().filter(|(_, judgement)| judgement.failed);
     let failures = failed.map(|(object, judgement)| {
         let kind = objects.entry.reference().kind;
@@ -69,16 +69,16 @@ impl Tracker {
         let mut components = Vec::new();
         let mut unclear = None;
         for (objects, baseline) in entries {
-            let mut component = objects.component(baseline, direction);
+            let mut component = objects.component_status(baseline, direction);
             if direction == Some(Direction::Rollback)
                 && component.pending.is_none()
                 && let Some(before) = &baseline.versions
             {
-                match objects.compare_versions(before, self.key_of(before)) {
-                    Some(Difference::NotBack(change)) => {
+                match objects.compare_versions(before, self.hash_key_for(before)) {
+                    Some(VersionDifference::NotBack(change)) => {
                         component.pending = Some(PendingReason::Behind(vec![change]))
                     }
-                    Some(Difference::Unclear(why)) => {
+                    Some(VersionDifference::Unclear(why)) => {
                         unclear = Some(format!("{}: {why}", objects.entry))
                     }
                     None => {}
@@ -112,7 +112,7 @@ impl Tracker {
         let is_pending = components.iter().any(|component| component.pending.is_some());
 
         let mut failures =
-            Vec::from_iter(workloads.iter().filter_map(|workload| workload.failure()));
+            Vec::from_iter(workloads.iter().filter_map(|workload| workload.deadline_failure()));
         failures
             .extend(entries.iter().flat_map(|(objects, _)| failed_objects(*objects, direction)));
         let request_status = request.map_or(RequestStatus::Pending, |request| {
@@ -127,14 +127,14 @@ impl Tracker {
         let fingerprints = failures.into_iter().map(|(failure, _)| failure.fingerprint);
         let stale = fingerprints.take(MAX_STORED_FAILURES).collect();
 
-        let over_budget = describe_first_object(&entries, Judgement::over_budget_problem);
+        let over_budget = describe_first_problem(&entries, Judgement::describe_over_budget);
         let interference = Vec::from_iter(all.iter().filter_map(TrackedWorkload::interference));
         let entry_progress =
             entries.iter().filter_map(|(objects, baseline)| objects.progress(baseline));
         let name = |workload: &TrackedWorkload| workload.baseline.id.to_string();
         let dropped = all.iter().filter(|workload| workload.was_dropped()).map(name);
         let pod_mix =
-            |workload: &&TrackedWorkload| Some((name(workload), workload.recreate_mix()?));
+            |workload: &&TrackedWorkload| Some((name(workload), workload.recreate_pod_mix()?));
         let is_updated = |judgement: &Judgement| judgement.updated == Some(true);
         TargetStatus {
             request: request_status,
@@ -146,12 +146,12 @@ impl Tracker {
             dropped: dropped.filter(|name| !round.dropped_components.contains_key(name)).collect(),
             unsettled_reason: unsettled.or(over_budget.clone()),
             inconclusive_reason: over_budget.or(unclear),
-            unjudged: describe_first_object(&entries, Judgement::too_slow_problem),
+            unjudged: describe_first_problem(&entries, Judgement::describe_slow_expression),
             pod_mixes: workloads.iter().filter_map(pod_mix).collect(),
-            next_write: workloads.iter().find_map(|workload| workload.delete_blocking_pod()),
+            next_write: workloads.iter().find_map(|workload| workload.blocking_pod_deletion()),
             next_request_state: TargetState::new(&EarlierFailures { stale }),
-            needs_undo: !workloads.iter().all(|workload| workload.spec_is_original())
-                || entries.iter().any(|(objects, _)| objects.count(is_updated) > 0),
+            needs_undo: !workloads.iter().all(|workload| workload.has_original_spec())
+                || entries.iter().any(|(objects, _)| objects.count_where(is_updated) > 0),
             components: components.into_iter().map(Into::into).collect(),
             ..TargetStatus::default()
         }

@@ -12,11 +12,11 @@ use super::baseline::{TrackerPlan, workload_baselines};
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
 use super::expression::MAX_PATTERN_BYTES;
-use super::objects::EntryObjects;
+use super::objects::MatchedObjects;
 use super::versions::HashKey;
 use super::{
     EntryBaseline, Question, Queue, TrackedBaseline, VersionsBaseline, WorkloadBaseline, baseline,
-    counted_workloads,
+    progress_workloads,
 };
 use crate::cluster::objects::{
     Collection, Metadata, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
@@ -45,7 +45,7 @@ pub struct Tracker {
 
 impl Serialize for Tracker {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_seq(self.entries.iter().map(TrackEntry::stored_text))
+        to.collect_seq(self.entries.iter().map(TrackEntry::settings_line))
     }
 }
 
@@ -92,7 +92,7 @@ impl Tracker {
     }
 
     /// For a target, named by `key`, that has no other way to know how far it is.
-    pub fn require_progress(&self, upgrade: &Field, key: &str) -> Result<(), KeyError> {
+    pub fn require_progress_entry(&self, upgrade: &Field, key: &str) -> Result<(), KeyError> {
         let shows_progress =
             |entry: &TrackEntry| entry.updated.is_some() || entry.workload_kind().is_some();
         if self.entries.is_empty() {
@@ -109,9 +109,9 @@ impl Tracker {
     pub(super) fn entries<'a>(
         &'a self,
         snapshot: &'a Snapshot,
-    ) -> impl Iterator<Item = EntryObjects<'a>> {
+    ) -> impl Iterator<Item = MatchedObjects<'a>> {
         let entries = self.entries.iter().enumerate();
-        entries.map(move |(index, entry)| EntryObjects { entry, index, snapshot })
+        entries.map(move |(index, entry)| MatchedObjects { entry, index, snapshot })
     }
 
     fn listed_workloads(&self, snapshot: &Snapshot) -> BTreeSet<WorkloadId> {
@@ -130,7 +130,7 @@ impl Tracker {
         workloads
             .extend(rendered(known).iter().flat_map(|upgrade| upgrade.workloads.keys().cloned()));
         let workload_sources = workloads.iter().flat_map(|id| rollout_sources(id, known));
-        self.entries(known).map(EntryObjects::source).chain(workload_sources).collect()
+        self.entries(known).map(MatchedObjects::source).chain(workload_sources).collect()
     }
 
     pub fn permissions(&self) -> Vec<Permission> {
@@ -155,7 +155,7 @@ impl Tracker {
             let replicas = live.map_or(planned_replicas, WorkloadWithPods::desired);
             // A change shows only in new pods. Whoever lists one that makes none expects an operator to.
             let makes_pods =
-                listed.contains(&id) || spec.is_none_or(|spec| spec.strategy.rolls_out());
+                listed.contains(&id) || spec.is_none_or(|spec| spec.strategy.rolls_out_unaided());
             if change == WorkloadChange::Changed && (replicas == 0 || !makes_pods) {
                 change = WorkloadChange::Unchanged;
             }
@@ -179,11 +179,11 @@ impl Tracker {
         let topology = Topology::from_snapshot(snapshot);
         let workloads = self.baseline_workloads(snapshot);
         let key = self.shared_key.lock().clone().unwrap_or_else(HashKey::process_local);
-        let entry = |objects: EntryObjects| {
-            let hosts = objects.all().filter_map(|object| object.host(objects.entry));
+        let entry = |objects: MatchedObjects| {
+            let hosts = objects.all().filter_map(|object| object.node_name(objects.entry));
             let masters = hosts.filter(|host| topology.includes(host)).map(str::to_owned).collect();
             let versions = objects.entry.updated.as_ref().map(|_| objects.versions_baseline(&key));
-            EntryBaseline { count: objects.count(|_| true), masters, versions }
+            EntryBaseline { count: objects.count_where(|_| true), masters, versions }
         };
         let pods =
             workloads.iter().filter(|workload| workload.counted).map(|workload| workload.replicas);
@@ -205,18 +205,18 @@ impl Tracker {
     }
 
     /// Without this, what is hashed cannot be compared after a resume.
-    pub fn share_key(&self, key: Option<String>) {
+    pub fn set_hash_key(&self, key: Option<String>) {
         *self.shared_key.lock() = key.map(HashKey);
     }
 
     /// Whether a round that began now would store a hash.
-    pub fn needs_key(&self, snapshot: &Snapshot) -> bool {
+    pub fn needs_hash_key(&self, snapshot: &Snapshot) -> bool {
         let key = HashKey::process_local();
         self.entries(snapshot).any(|objects| objects.versions_baseline(&key).key.is_some())
     }
 
     /// The key that the baseline's hashes were made with, if it is at hand.
-    pub(super) fn key_of(&self, baseline: &VersionsBaseline) -> Option<HashKey> {
+    pub(super) fn hash_key_for(&self, baseline: &VersionsBaseline) -> Option<HashKey> {
         let shared = self.shared_key.lock().clone();
         let mut keys = shared.into_iter().chain([HashKey::process_local()]);
         keys.find(|key| Some(key.id()) == baseline.key)
@@ -228,11 +228,11 @@ impl Tracker {
 
     pub fn is_over_budget(&self, snapshot: &Snapshot) -> bool {
         let mut entries = self.entries(snapshot).filter(|objects| objects.entry.judges_objects());
-        entries.any(|objects| objects.count(|judgement| judgement.over_budget.is_some()) > 0)
+        entries.any(|objects| objects.count_where(|judgement| judgement.over_budget.is_some()) > 0)
     }
 
     /// What has to be evaluated on another thread, each with its budget.
-    pub fn open_questions(&self, snapshot: &Snapshot, queue: Queue) -> Vec<(Question, u64)> {
+    pub fn pending_evaluations(&self, snapshot: &Snapshot, queue: Queue) -> Vec<(Question, u64)> {
         let counted = self.entries(snapshot).filter(|objects| objects.entry.updated.is_some());
         let counted = counted.map(|objects| objects.all().count() as u64).sum::<u64>();
         let share = (PROGRESS_BUDGET / counted.max(1)).clamp(QUICK_BUDGET, FULL_BUDGET);
@@ -254,19 +254,19 @@ impl Tracker {
     pub fn forget_deleted_objects(&self, snapshot: &Snapshot) {
         for objects in self.entries(snapshot) {
             let names = BTreeSet::from_iter(objects.all().map(|object| &*object.metadata.name));
-            objects.entry.answers.retain(|name| names.contains(name));
+            objects.entry.answers.retain_objects(|name| names.contains(name));
         }
     }
 
     /// The names of the components that count towards progress.
-    pub(super) fn counted_components(&self, plan: &RoundPlan) -> Vec<String> {
+    pub(super) fn progress_component_names(&self, plan: &RoundPlan) -> Vec<String> {
         let entries = self.entries.iter().filter(|entry| entry.updated.is_some());
-        let workloads = counted_workloads(plan).map(ToString::to_string);
+        let workloads = progress_workloads(plan).map(ToString::to_string);
         workloads.chain(entries.map(TrackEntry::component_name)).collect()
     }
 
     pub fn describe(&self, plan: &RoundPlan) -> String {
-        let names = self.counted_components(plan);
+        let names = self.progress_component_names(plan);
         if names.is_empty() {
             return "no pod changes".to_owned();
         }
@@ -274,16 +274,16 @@ impl Tracker {
     }
 
     /// The masters that host a tracked object in mid-change, or have lost theirs without a successor.
-    pub fn changing_masters(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
+    pub fn masters_being_changed(&self, snapshot: &Snapshot, plan: &RoundPlan) -> Vec<String> {
         let topology = Topology::from_snapshot(snapshot);
         let mut changing = BTreeSet::new();
         let baselines = baseline(plan).into_iter().flat_map(|baseline| &baseline.entries);
         for (objects, baseline) in self.entries(snapshot).zip(baselines) {
             let hosted =
-                objects.all().filter_map(|object| Some((object.host(objects.entry)?, object)));
+                objects.all().filter_map(|object| Some((object.node_name(objects.entry)?, object)));
             let mut settled = BTreeSet::new();
             for (host, object) in hosted.filter(|(host, _)| topology.includes(host)) {
-                let judgement = object.judgement(objects.entry);
+                let judgement = object.cached_judgement(objects.entry);
                 let is_known = judgement.questions.is_empty() && judgement.over_budget.is_none();
                 if is_known && judgement.problem.is_none() {
                     settled.insert(host);

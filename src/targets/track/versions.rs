@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::entry::TrackEntry;
 use super::fields::FieldPath;
-use super::objects::EntryObjects;
+use super::objects::MatchedObjects;
 use super::{ValueHolders, VersionsBaseline};
 use crate::common::redact::{Redacted, keyed_hash};
 use crate::common::saturating_u32;
@@ -65,7 +65,7 @@ impl HashKey {
     }
 }
 
-pub enum Difference {
+pub enum VersionDifference {
     /// A version is not what it was.
     NotBack(String),
     /// Something differs that may or may not be a version, or it cannot be compared.
@@ -78,7 +78,7 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
 }
 
 /// Whether the field is named as a version is, like `spec.version` or `spec.images.api`.
-fn holds_versions(path: &FieldPath) -> bool {
+fn is_version_field(path: &FieldPath) -> bool {
     let mut keys = path.keys().rev();
     let is_version = |name: &str| ends_in(name, &VERSION_NAMES) && !ends_in(name, &TRANSIENT_NAMES);
     keys.next().is_some_and(|name| is_version(name) || name == "versions" || name == "images")
@@ -88,7 +88,7 @@ fn holds_versions(path: &FieldPath) -> bool {
 }
 
 /// Whether a good rollback may leave anything at all in this field.
-fn never_returns(path: &FieldPath) -> bool {
+fn is_not_restored(path: &FieldPath) -> bool {
     let keys = Vec::from_iter(path.keys());
     let is_identity =
         matches!(keys[..], ["metadata", "name" | "generateName" | "ownerReferences", ..]);
@@ -100,7 +100,7 @@ fn never_returns(path: &FieldPath) -> bool {
 }
 
 /// Whether this is a time or a counter, or has the name of one.
-fn is_transient(name: &str, value: &Value) -> bool {
+fn is_time_or_counter(name: &str, value: &Value) -> bool {
     let text = value.as_str().unwrap_or_default();
     let is_number = value.is_number() || text.parse::<u64>().is_ok();
     let names_a_time =
@@ -116,14 +116,14 @@ fn is_transient(name: &str, value: &Value) -> bool {
 }
 
 /// Each lasting text, number or truth value in `value`.
-fn lasting_values<'a>(name: &str, value: &'a Value) -> Vec<&'a Value> {
+fn stable_scalars<'a>(name: &str, value: &'a Value) -> Vec<&'a Value> {
     match value {
-        Value::Array(items) => items.iter().flat_map(|item| lasting_values(name, item)).collect(),
+        Value::Array(items) => items.iter().flat_map(|item| stable_scalars(name, item)).collect(),
         Value::Object(fields) => {
             let lasting = fields.iter().filter(|(name, _)| *name != "conditions");
-            lasting.flat_map(|(name, value)| lasting_values(name, value)).collect()
+            lasting.flat_map(|(name, value)| stable_scalars(name, value)).collect()
         }
-        _ if value.is_null() || is_transient(name, value) => Vec::new(),
+        _ if value.is_null() || is_time_or_counter(name, value) => Vec::new(),
         _ => vec![value],
     }
 }
@@ -141,23 +141,23 @@ fn known_version_fields(entry: &TrackEntry) -> &'static [&'static str] {
 
 /// Whether `updated` goes by this field, which someone sets, with no field named as a version to go by.
 /// It then stands for the version, whatever its name or value suggests.
-fn stands_for_the_version(entry: &TrackEntry, path: &FieldPath) -> bool {
+fn is_version_stand_in(entry: &TrackEntry, path: &FieldPath) -> bool {
     let Some(updated) = &entry.updated else { return false };
     matches!(path.keys().next(), Some("data" | "spec"))
         && updated.used_fields.get(path) == Some(&true)
         && known_version_fields(entry).is_empty()
-        && !updated.used_fields.keys().any(holds_versions)
+        && !updated.used_fields.keys().any(is_version_field)
 }
 
 fn compared_fields(entry: &TrackEntry) -> Vec<FieldPath> {
     let Some(updated) = &entry.updated else { return Vec::new() };
     let used = updated.used_fields.iter();
-    let used = used.filter(|(path, is_matched)| **is_matched || holds_versions(path));
-    let returns = |path: &FieldPath| !never_returns(path) || stands_for_the_version(entry, path);
+    let used = used.filter(|(path, is_matched)| **is_matched || is_version_field(path));
+    let returns = |path: &FieldPath| !is_not_restored(path) || is_version_stand_in(entry, path);
     let mut fields = Vec::from_iter(used.map(|(path, _)| path.clone()).filter(returns));
-    fields.extend(known_version_fields(entry).iter().map(|path| FieldPath::dotted(path)));
-    if !fields.iter().any(holds_versions) {
-        fields.extend(["spec.version", "status.version"].map(FieldPath::dotted));
+    fields.extend(known_version_fields(entry).iter().map(|path| FieldPath::from_dotted(path)));
+    if !fields.iter().any(is_version_field) {
+        fields.extend(["spec.version", "status.version"].map(FieldPath::from_dotted));
     }
     fields.sort();
     fields.dedup();
@@ -170,19 +170,19 @@ fn digest_of_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     format!("{:.16x}", digest.finalize())
 }
 
-impl<'a> EntryObjects<'a> {
+impl<'a> MatchedObjects<'a> {
     /// Each value of the field, with the names of the objects that have it.
-    fn holders_by_value(self, path: &FieldPath) -> BTreeMap<String, Vec<&'a str>> {
+    fn object_names_by_value(self, path: &FieldPath) -> BTreeMap<String, Vec<&'a str>> {
         let mut holders = BTreeMap::<_, Vec<&str>>::new();
-        let is_version = holds_versions(path) || stands_for_the_version(self.entry, path);
+        let is_version = is_version_field(path) || is_version_stand_in(self.entry, path);
         for object in self.all() {
             let mut found = Vec::new();
-            for (name, value) in path.values(&object.json) {
+            for (name, value) in path.values_in(&object.json) {
                 let is_named_by_path = path.keys().next_back() == Some(name);
                 if is_version && is_named_by_path && (value.is_string() || value.is_number()) {
                     found.push(value)
                 } else {
-                    found.extend(lasting_values(name, value))
+                    found.extend(stable_scalars(name, value))
                 }
             }
             for value in found {
@@ -197,7 +197,7 @@ impl<'a> EntryObjects<'a> {
     }
 
     /// Only what is named as a version and looks like one is stored or shown as it is.
-    fn is_public(self, path: &FieldPath, value: &str) -> bool {
+    fn is_safe_to_show(self, path: &FieldPath, value: &str) -> bool {
         let is_of_reference = |c: char| c.is_ascii_alphanumeric() || "._+-/:@".contains(c);
         let is_image = path.keys().next_back().is_some_and(|name| ends_in(name, &["image"]));
         let numbers = value.strip_prefix('v').unwrap_or(value).split(['-', '+']).next();
@@ -205,7 +205,7 @@ impl<'a> EntryObjects<'a> {
             numbers.split('.').all(|part| part.len() <= 3 && part.parse::<u16>().is_ok())
         });
         let has_login = value.contains("://") || value.contains('@') && !value.contains("@sha");
-        holds_versions(path)
+        is_version_field(path)
             && self.entry.reference().kind != "Secret"
             && (is_image || is_numbered)
             && value.len() <= MAX_PLAIN_BYTES
@@ -219,7 +219,7 @@ impl<'a> EntryObjects<'a> {
     }
 
     /// `stored` gives what stands for a value.
-    fn summarize_holders(
+    fn digest_names_by_value(
         holders: &BTreeMap<String, Vec<&str>>,
         key: &HashKey,
         stored: impl Fn(&str) -> String,
@@ -239,10 +239,10 @@ impl<'a> EntryObjects<'a> {
         let mut fields = BTreeMap::new();
         for path in compared_fields(self.entry) {
             let stored = |value: &str| {
-                if self.is_public(&path, value) { value.to_owned() } else { key.hash(value) }
+                if self.is_safe_to_show(&path, value) { value.to_owned() } else { key.hash(value) }
             };
-            let holders = self.holders_by_value(&path);
-            fields.insert(path.to_string(), Self::summarize_holders(&holders, key, stored));
+            let holders = self.object_names_by_value(&path);
+            fields.insert(path.to_string(), Self::digest_names_by_value(&holders, key, stored));
         }
         let is_hashed =
             fields.values().flat_map(BTreeMap::keys).any(|value| value.starts_with(HASH_PREFIX));
@@ -258,7 +258,7 @@ impl<'a> EntryObjects<'a> {
         self,
         before: &VersionsBaseline,
         key: Option<HashKey>,
-    ) -> Option<Difference> {
+    ) -> Option<VersionDifference> {
         let has_same_names = before.names == self.digest_of_object_names();
         let mut unclear = None;
         for path in compared_fields(self.entry) {
@@ -272,8 +272,8 @@ impl<'a> EntryObjects<'a> {
             }
             let key = key.clone().unwrap_or_else(HashKey::process_local);
             match self.describe_change(&path, then, has_same_names, &key) {
-                Some(change) if holds_versions(&path) && !then.is_empty() => {
-                    return Some(Difference::NotBack(change));
+                Some(change) if is_version_field(&path) && !then.is_empty() => {
+                    return Some(VersionDifference::NotBack(change));
                 }
                 Some(change) => {
                     unclear = Some(format!(
@@ -284,7 +284,7 @@ impl<'a> EntryObjects<'a> {
                 None => {}
             }
         }
-        unclear.map(Difference::Unclear)
+        unclear.map(VersionDifference::Unclear)
     }
 
     fn describe_change(
@@ -296,8 +296,8 @@ impl<'a> EntryObjects<'a> {
     ) -> Option<String> {
         let stored =
             |value: &str| if then.contains_key(value) { value.to_owned() } else { key.hash(value) };
-        let holders = self.holders_by_value(path);
-        let now = Self::summarize_holders(&holders, key, stored);
+        let holders = self.object_names_by_value(path);
+        let now = Self::digest_names_by_value(&holders, key, stored);
         // Objects that were replaced can only be counted, and there may be more of them now.
         let is_restored = |(value, before): (&String, &ValueHolders)| {
             now.get(value).is_some_and(|after| {
@@ -315,7 +315,7 @@ impl<'a> EntryObjects<'a> {
         let earlier =
             if earlier.is_empty() { "absent".to_owned() } else { join_first(&earlier, 3, " or ") };
         Some(match holders.iter().find(|(value, _)| !then.contains_key(&stored(value))) {
-            Some((value, names)) if self.is_public(path, value) => {
+            Some((value, names)) if self.is_safe_to_show(path, value) => {
                 format!("{path} of {} is {value}, and was {earlier}", join_first(names, 3, ", "))
             }
             Some((_, names)) => {

@@ -7,7 +7,7 @@ use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::health::workloads::{RolloutLag, WORKLOAD, WorkloadWithPods};
 use crate::journal::{ComponentStatus, OldAndNewPods, PendingReason, Progress, Round};
-use crate::targets::obstacles::{Failure, missed_deadline};
+use crate::targets::obstacles::{Failure, progress_deadline_error};
 use crate::targets::rollout::{PodAge, Rollout};
 
 pub struct TrackedWorkload<'a> {
@@ -68,7 +68,7 @@ impl<'a> TrackedWorkload<'a> {
     }
 
     /// Whether its spec is as it was, whatever its pods are doing.
-    pub fn spec_is_original(&self) -> bool {
+    pub fn has_original_spec(&self) -> bool {
         match self.baseline.change {
             WorkloadChange::Changed => self.has_original_template(),
             // It is made again from the manifest, without what others had added to its template.
@@ -107,7 +107,7 @@ impl<'a> TrackedWorkload<'a> {
     }
 
     /// Why it is not at the leg's goal, whatever its health.
-    fn why_behind(&self) -> Option<String> {
+    fn describe_gap_to_goal(&self) -> Option<String> {
         let WorkloadBaseline { change, counted, .. } = *self.baseline;
         let (age, adjective) =
             if self.round.is_going_back() { (PodAge::New, "new") } else { (PodAge::Old, "old") };
@@ -134,25 +134,25 @@ impl<'a> TrackedWorkload<'a> {
             !matches!(self.baseline.change, WorkloadChange::Changed | WorkloadChange::Unchanged);
         let serving = self.round.serving_pods.get(&self.baseline.id.to_string()).copied();
         let unhealthy =
-            || self.live().filter(|live| is_new && live.desired() > 0)?.problem(serving);
-        Some(format!("{}: {}", self.baseline.id, self.why_behind().or_else(unhealthy)?))
+            || self.live().filter(|live| is_new && live.desired() > 0)?.health_problem(serving);
+        Some(format!("{}: {}", self.baseline.id, self.describe_gap_to_goal().or_else(unhealthy)?))
     }
 
     /// Also says whether the failure is of the current leg. In a rollback, it is still the upgrade's
     /// while the upgrade's spec stands.
-    pub fn failure(&self) -> Option<(Failure, bool)> {
+    pub fn deadline_failure(&self) -> Option<(Failure, bool)> {
         let live = self.live()?;
-        let has_leg_spec = !self.round.is_going_back() || self.spec_is_original();
-        Some((missed_deadline(live)?, has_leg_spec && live.controller.status_is_current()))
+        let has_leg_spec = !self.round.is_going_back() || self.has_original_spec();
+        Some((progress_deadline_error(live)?, has_leg_spec && live.controller.status_is_current()))
     }
 
-    pub fn delete_blocking_pod(&self) -> Option<Write> {
+    pub fn blocking_pod_deletion(&self) -> Option<Write> {
         let is_back = self.round.is_going_back() && self.has_original_template();
-        self.rollout.as_ref().filter(|_| is_back)?.delete_blocking_pod()
+        self.rollout.as_ref().filter(|_| is_back)?.blocking_pod_delete()
     }
 
     /// `Recreate` promises nothing of a rollout that runs under another strategy in one direction.
-    pub fn recreate_mix(&self) -> Option<OldAndNewPods> {
+    pub fn recreate_pod_mix(&self) -> Option<OldAndNewPods> {
         if self.baseline.change != WorkloadChange::Changed || self.baseline.recreates == Some(false)
         {
             return None;
@@ -161,7 +161,7 @@ impl<'a> TrackedWorkload<'a> {
         let mut earlier =
             self.round.pod_mixes.get(&self.baseline.id.to_string()).into_iter().flatten();
         let was_away = earlier.next_back().is_some_and(|mix| mix.value.other_strategy);
-        let mix = self.rollout.as_ref()?.recreate_mix().filter(|_| !was_away);
+        let mix = self.rollout.as_ref()?.pod_mix_under_recreate().filter(|_| !was_away);
         let away = OldAndNewPods { other_strategy: true, ..OldAndNewPods::default() };
         mix.or(self.baseline.recreates.map(|_| away))
     }
@@ -181,13 +181,13 @@ impl<'a> TrackedWorkload<'a> {
                 ..ComponentStatus::default()
             },
         };
-        if let Some(why) = self.why_behind() {
+        if let Some(why) = self.describe_gap_to_goal() {
             component.pending = Some(PendingReason::Behind(vec![why]));
         }
         let images = self.live().map(|live| live.controller.spec.template.spec.images());
         let has_begun = self.baseline.change != WorkloadChange::Unchanged
             && self.round.last_request_leg().is_some()
-            && self.spec_is_original() == self.round.is_going_back();
+            && self.has_original_spec() == self.round.is_going_back();
         ComponentStatus {
             version: images.map(|images| join_first(images.values(), 3, ", ")),
             updated: self.count_running(PodAge::Old) == 0

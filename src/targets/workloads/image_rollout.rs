@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::ownership::foreign_change;
+use super::ownership::find_foreign_change;
 use super::settings::{Images, WorkloadUpgrade};
 use super::state::{WorkloadRequest, WorkloadsPlan};
 use crate::cluster::effect::Write;
@@ -11,7 +11,7 @@ use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
 use crate::journal::{
     ComponentStatus, Direction, OldAndNewPods, PendingReason, RequestAnnotation, RoundPlan,
 };
-use crate::targets::obstacles::missed_deadline;
+use crate::targets::obstacles::progress_deadline_error;
 use crate::targets::rollout::{PodAge, Rollout};
 
 /// All that a drill needs to know of one workload.
@@ -80,7 +80,7 @@ impl RolloutSummary {
             upgrading: request.is_some_and(|request| request.direction == Direction::Upgrade),
             is_of_leg: request.zip(leg).is_some_and(|(request, leg)| request.step == leg.step),
         };
-        let change = foreign_change(controller, entry, images.sent_images(), request);
+        let change = find_foreign_change(controller, entry, images.sent_images(), request);
         let is_ours = controller.metadata.deletion_timestamp.is_none()
             && change.as_ref().is_none_or(|change| change.undone);
         // A rollback leaves out a workload that the upgrade never reached.
@@ -121,26 +121,26 @@ impl ImageRollout<'_> {
         if self.upgrading { &self.entry.images } else { &self.original }
     }
 
-    fn list_stored_images(&self) -> String {
+    fn describe_stored_images(&self) -> String {
         Vec::from_iter(self.stored.values().cloned()).join(", ")
     }
 
     /// A message, if an admission webhook has put back the images that our request was to replace.
-    fn refused_by_admission(&self) -> Option<String> {
+    fn describe_admission_revert(&self) -> Option<String> {
         // After an upgrade that changed nothing, the rollback is expected to change nothing.
         let kept = self.is_of_leg
             && self.request?.replaced == self.stored
             && (self.upgrading || self.stored != self.original);
         let id = &self.entry.id;
-        let stored = self.list_stored_images();
+        let stored = self.describe_stored_images();
         kept.then(|| format!("{id}: the API server kept {stored} in place of what we sent"))
     }
 
     /// A message, if the current leg's rollout has missed its deadline.
-    fn missed_deadline(&self, live: WorkloadWithPods) -> Option<String> {
+    fn describe_missed_deadline(&self, live: WorkloadWithPods) -> Option<String> {
         let request =
             self.request.filter(|_| self.is_of_leg && live.controller.status_is_current())?;
-        let failure = missed_deadline(live)?;
+        let failure = progress_deadline_error(live)?;
         (!request.stale.contains(&failure.fingerprint)).then_some(failure.message)
     }
 
@@ -153,9 +153,9 @@ impl ImageRollout<'_> {
         let waiting_for = live.rollout_lag(true).map(|lag| lag.to_string()).or(outgoing.clone());
         let is_waiting = waiting_for.is_some();
         let awaits_write = is_involved && !self.is_of_leg;
-        let missed_deadline = self.missed_deadline(live);
+        let missed_deadline = self.describe_missed_deadline(live);
         let mut component = ComponentStatus {
-            version: Some(self.list_stored_images()),
+            version: Some(self.describe_stored_images()),
             updated: self.upgrading && !is_waiting,
             updating: self.is_of_leg && is_waiting,
             ..rollout.component(waiting_for)
@@ -182,16 +182,16 @@ impl ImageRollout<'_> {
             // A paused workload will get no further, and must not block the rest.
             is_done: !is_involved || self.is_of_leg && (live.controller.spec.paused || !is_waiting),
             updated: rollout.count_updated(live.desired()),
-            failure: self.refused_by_admission().or(missed_deadline),
+            failure: self.describe_admission_revert().or(missed_deadline),
             outgoing_pods: outgoing.map(|pods| format!("{id}: {pods}")),
             rewritten_image_note: rewritten
                 .map(|(sent, stored)| format!("{id}: the API server stored {sent} as {stored}")),
             original_images_note: self
                 .upgrading
                 .then(|| format!("{id} stays upgraded, and had {original}")),
-            recreate_mix: rollout.recreate_mix(),
+            recreate_mix: rollout.pod_mix_under_recreate(),
             component: component.into(),
-            delete_blocking_pod: rollout.delete_blocking_pod().filter(|_| rolls_back).map(Box::new),
+            delete_blocking_pod: rollout.blocking_pod_delete().filter(|_| rolls_back).map(Box::new),
         }
     }
 }

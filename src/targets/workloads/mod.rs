@@ -10,5 +10,5 @@ mod state;
 mod summary;
 mod target;
 
-pub use self::state::{recorded_owners, upgraded_workloads};
+pub use self::state::{recorded_image_owners, upgraded_workloads};
 pub use self::target::*;

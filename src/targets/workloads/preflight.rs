@@ -4,7 +4,7 @@ use super::settings::WorkloadUpgrade;
 use crate::cluster::snapshot::Snapshot;
 use crate::health::workloads::WorkloadWithPods;
 
-pub fn problems(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
+pub fn blockers(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
     let id = &entry.id;
     let Some(live) = WorkloadWithPods::find(snapshot, id) else {
         return vec![format!("{id} does not exist: check its kind, namespace and name")];
@@ -42,7 +42,7 @@ pub fn problems(snapshot: &Snapshot, entry: &WorkloadUpgrade) -> Vec<String> {
             .push(format!("{id} has zero replicas, so there is nothing to roll out: scale it up"));
     } else if let Some(why) = live.lag_by_status(true) {
         problems.push(format!("a rollout of {id} is under way ({why}): wait until it completes"));
-    } else if let Some(why) = live.problem(None).filter(|_| !spec.paused) {
+    } else if let Some(why) = live.health_problem(None).filter(|_| !spec.paused) {
         problems.push(format!("{id} is not well, whatever its status says ({why}): fix it first"));
     }
     problems

@@ -15,8 +15,8 @@ use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::config::DrillSettings;
 use crate::health::workloads::WorkloadWithPods;
 use crate::journal::{Direction, RequestAnnotation, RoundPlan, TargetState};
-use crate::targets::annotated_patch;
-use crate::targets::obstacles::missed_deadline;
+use crate::targets::obstacles::progress_deadline_error;
+use crate::targets::patch_with_request;
 
 #[derive(Clone, Copy)]
 pub struct Stages<'a> {
@@ -29,36 +29,38 @@ pub struct Stages<'a> {
 impl<'a> Stages<'a> {
     /// If a stage's rollback is refused, the earlier stages wait for only half of `acceptTimeout`.
     pub fn next_write(self, settings: &DrillSettings) -> Option<Write> {
-        let stage = self.open_stage();
+        let stage = self.current_stage();
         let mut unwritten =
-            Vec::from_iter(self.unwritten().filter(|entry| Some(entry.stage) == stage));
+            Vec::from_iter(self.unpatched_workloads().filter(|entry| Some(entry.stage) == stage));
         if self.leg.direction != Direction::Upgrade {
             let limit = settings.upgrade.accept_timeout / 2;
             let overdue = |entry: &&WorkloadUpgrade| {
-                self.refusal(entry).is_some_and(|(_, time)| time >= limit)
+                self.write_refusal(entry).is_some_and(|(_, time)| time >= limit)
             };
             if !unwritten.is_empty() && unwritten.iter().all(overdue) {
-                return self.remaining_rollback();
+                return self.next_rollback_patch();
             }
-            unwritten.sort_by_key(|entry| self.refusal(entry));
+            unwritten.sort_by_key(|entry| self.write_refusal(entry));
         }
         match unwritten.first() {
-            Some(entry) => self.patch(entry),
+            Some(entry) => self.image_patch(entry),
             None => Some(*self.summaries.ours().find_map(|own| own.delete_blocking_pod.clone())?),
         }
     }
 
     /// A rollback that has not been written yet, whether or not its stage has come.
-    pub fn remaining_rollback(self) -> Option<Write> {
-        self.patch(self.unwritten().rev().min_by_key(|entry| self.refusal(entry))?)
+    pub fn next_rollback_patch(self) -> Option<Write> {
+        self.image_patch(
+            self.unpatched_workloads().rev().min_by_key(|entry| self.write_refusal(entry))?,
+        )
     }
 
-    fn unwritten(self) -> impl DoubleEndedIterator<Item = &'a WorkloadUpgrade> {
+    fn unpatched_workloads(self) -> impl DoubleEndedIterator<Item = &'a WorkloadUpgrade> {
         self.summaries.ours().filter(|own| own.awaits_write).map(|own| &own.entry)
     }
 
     /// The first stage that is not done, in the order of the leg's direction.
-    fn open_stage(self) -> Option<u32> {
+    fn current_stage(self) -> Option<u32> {
         let stages = |wanted: fn(&OwnRollout) -> bool| {
             self.summaries.ours().filter(move |own| wanted(own)).map(|own| own.entry.stage)
         };
@@ -75,13 +77,13 @@ impl<'a> Stages<'a> {
     }
 
     /// If the workload refuses our writes: its position in the retry order, and for how long it has.
-    fn refusal(self, entry: &WorkloadUpgrade) -> Option<(usize, Duration)> {
+    fn write_refusal(self, entry: &WorkloadUpgrade) -> Option<(usize, Duration)> {
         let mut refused = self.snapshot.refused_writes.iter().enumerate();
         let (turn, (_, time)) = refused.find(|(_, (source, _))| matches!(&source.purpose, SourcePurpose::Workload(id) if *id == entry.id))?;
         Some((turn, *time))
     }
 
-    fn patch(self, entry: &WorkloadUpgrade) -> Option<Write> {
+    fn image_patch(self, entry: &WorkloadUpgrade) -> Option<Write> {
         let live = WorkloadWithPods::find(self.snapshot, &entry.id)?;
         let controller = live.controller;
         let original = self.plan.target_state.get::<WorkloadsPlan>().original_images(&entry.id);
@@ -103,12 +105,12 @@ impl<'a> Stages<'a> {
         let state = WorkloadRequest {
             original_images: original,
             replaced: entry.current_images(controller),
-            owners: ownership::earlier_owners(controller, entry),
-            stale: Vec::from_iter(missed_deadline(live).map(|failure| failure.fingerprint)),
+            owners: ownership::original_image_owners(controller, entry),
+            stale: Vec::from_iter(progress_deadline_error(live).map(|failure| failure.fingerprint)),
         };
         let request =
             RequestAnnotation { target_state: TargetState::new(&state), ..self.leg.clone() };
         let spec = json!({"template": {"spec": pod}});
-        annotated_patch(Source::workload(&entry.id), &controller.metadata, &request, spec)
+        patch_with_request(Source::workload(&entry.id), &controller.metadata, &request, spec)
     }
 }

@@ -49,7 +49,7 @@ pub fn upgraded_workloads(plan: &RoundPlan) -> impl Iterator<Item = &String> {
 }
 
 /// Who owned the images before us, according to our annotation on the object.
-pub fn recorded_owners(object: &Metadata) -> ImageOwners {
+pub fn recorded_image_owners(object: &Metadata) -> ImageOwners {
     let request = RequestAnnotation::from_object(object).unwrap_or_default();
     request.target_state.get::<WorkloadRequest>().owners.clone()
 }

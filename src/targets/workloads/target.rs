@@ -23,11 +23,11 @@ use crate::journal::{
 };
 use crate::targets::rollout::rollout_sources;
 use crate::targets::{
-    CheckNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
+    CheckTestNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
 };
 
 pub static KIND: TargetKind = TargetKind {
-    check_names: CheckNames {
+    check_names: CheckTestNames {
         accepted: "[upheaval] Workloads accept their images",
         completed: "[upheaval] Workloads complete their rollout",
         timely: "[upheaval] Workloads roll out in the expected time",
@@ -55,24 +55,24 @@ pub struct WorkloadsTarget {
     pub upgrades: Vec<WorkloadUpgrade>,
 }
 
-fn images_label<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
+fn images_release<'a>(images: impl Iterator<Item = &'a Images>) -> Release {
     let mut names: Vec<_> = images.flat_map(Images::values).cloned().collect();
     names.dedup();
     Release::named(join_first(&names, 3, ", "))
 }
 
 /// Where a workload's controller copies its annotations.
-pub fn annotation_copies(id: &WorkloadId) -> Collection {
+pub fn revision_collection(id: &WorkloadId) -> Collection {
     match id.kind {
         WorkloadKind::Deployment => Collection::REPLICA_SETS.within(&id.namespace),
         _ => Collection::REVISIONS.within(&id.namespace),
     }
 }
 
-pub fn permission_on_copies(id: &WorkloadId) -> Permission {
+pub fn revision_permission(id: &WorkloadId) -> Permission {
     let if_missing = (id.kind != WorkloadKind::Deployment)
         .then_some("our annotation will stay on a ControllerRevision");
-    Permission { if_missing, ..Permission::new(&["list", "patch"], annotation_copies(id)) }
+    Permission { if_missing, ..Permission::new(&["list", "patch"], revision_collection(id)) }
 }
 
 impl WorkloadsTarget {
@@ -104,7 +104,7 @@ impl Target for WorkloadsTarget {
         Ok(())
     }
 
-    fn component_named(&self, name: &str) -> Result<String, InvalidValue> {
+    fn resolve_component_name(&self, name: &str) -> Result<String, InvalidValue> {
         settings::resolve_workload_name(&self.upgrades, name)
     }
 
@@ -126,23 +126,23 @@ impl Target for WorkloadsTarget {
             let mut pods =
                 Permission::new(&["list", "watch"], Collection::PODS.within(&id.namespace));
             pods.verbs.extend((id.kind == WorkloadKind::StatefulSet).then_some("delete"));
-            [Permission::new(&["patch"], id.collection()), pods, permission_on_copies(id)]
+            [Permission::new(&["patch"], id.collection()), pods, revision_permission(id)]
         };
         self.ids().flat_map(for_workload).collect()
     }
 
-    fn annotated(&self) -> Vec<Collection> {
-        let copies = BTreeSet::from_iter(self.ids().map(annotation_copies));
+    fn annotated_kinds(&self) -> Vec<Collection> {
+        let copies = BTreeSet::from_iter(self.ids().map(revision_collection));
         self.ids().map(WorkloadId::collection).chain(copies).collect()
     }
 
     fn preflight(&self, inputs: PreflightInputs) -> PreflightFindings {
         let problems =
-            self.upgrades.iter().flat_map(|entry| preflight::problems(inputs.snapshot, entry));
+            self.upgrades.iter().flat_map(|entry| preflight::blockers(inputs.snapshot, entry));
         PreflightFindings { problems: problems.collect(), notes: Vec::new() }
     }
 
-    fn plan(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
+    fn plan_round(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let mut state = WorkloadsPlan::default();
         let mut size = 0;
         for entry in &self.upgrades {
@@ -153,8 +153,8 @@ impl Target for WorkloadsTarget {
             state.baseline.insert(id, entry.current_images(live.controller));
         }
         RoundPlan {
-            from: images_label(self.ids().filter_map(|id| state.baseline.get(&id.to_string()))),
-            to: images_label(self.upgrades.iter().map(|entry| &entry.images)),
+            from: images_release(self.ids().filter_map(|id| state.baseline.get(&id.to_string()))),
+            to: images_release(self.upgrades.iter().map(|entry| &entry.images)),
             component_kind: WORKLOAD.to_owned(),
             reverses_at_once: true,
             size,
@@ -163,18 +163,22 @@ impl Target for WorkloadsTarget {
         }
     }
 
-    fn written_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
+    fn objects_to_change<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        _: &RoundPlan,
+    ) -> Vec<WrittenObject<'a>> {
         let written = |entry: &WorkloadUpgrade| {
             WrittenObject::workload(snapshot, &entry.id, |name| entry.images.contains_key(name))
         };
         self.upgrades.iter().filter_map(written).collect()
     }
 
-    fn request_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
+    fn annotated_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
         snapshot.workloads().map(|(_, object)| &object.metadata).collect()
     }
 
-    fn first_request(
+    fn find_stored_request(
         &self,
         snapshot: &Snapshot,
         round: &Round,
@@ -215,12 +219,12 @@ impl Target for WorkloadsTarget {
             components: ours().map(|own| own.component.clone()).collect(),
             pod_mixes: mixes.collect(),
             next_write: stages.and_then(|stages| stages.next_write(settings)),
-            remaining_rollback: rollback.and_then(Stages::remaining_rollback),
+            remaining_rollback: rollback.and_then(Stages::next_rollback_patch),
             ..TargetStatus::default()
         }
     }
 
-    fn request(
+    fn start_write(
         &self,
         settings: &DrillSettings,
         snapshot: &Snapshot,

@@ -15,7 +15,7 @@ use upheaval::sim::Simulator;
 use upheaval::sim::request_failures::RequestFailures;
 use upheaval::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
 use upheaval::supervisor::outside_world::{Endpoint, OutsideWorld};
-use upheaval::supervisor::program::{HeldProgram, Invocation, ProgramHost};
+use upheaval::supervisor::program::{Invocation, ProgramHost, UnstartedProgram};
 
 use super::case::{Blow, Case, Cue};
 use super::conductor::Tampering;
@@ -97,8 +97,8 @@ impl OutsideWorld for Tampered {
         })
     }
 
-    fn site(&self, probe: &Probe) -> Result<Endpoint, String> {
-        SimulatedWorld(self.sim.clone()).site(probe)
+    fn probe_endpoint(&self, probe: &Probe) -> Result<Endpoint, String> {
+        SimulatedWorld(self.sim.clone()).probe_endpoint(probe)
     }
 
     fn webhook(&self, _: &Webhook) -> Result<Option<Endpoint>, String> {
@@ -122,11 +122,11 @@ struct Forger {
 
 #[async_trait]
 impl ProgramHost for Forger {
-    fn problem_with(&self, _: &str, _: &std::path::Path) -> Option<String> {
+    fn why_not_runnable(&self, _: &str, _: &std::path::Path) -> Option<String> {
         None
     }
 
-    fn prepare(&self, invocation: Invocation) -> Result<HeldProgram, String> {
+    fn prepare(&self, invocation: Invocation) -> Result<UnstartedProgram, String> {
         let path = format!("/api/v1/nodes/{}/status", invocation.fault.unwrap().1);
         let forgery = json!({"status": {"nodeInfo": {"bootID": "forged"}}});
         let call =
@@ -136,7 +136,7 @@ impl ProgramHost for Forger {
             admin.call::<Value>(call).await.unwrap();
             ProgramOutcome::Succeeded.with_detail("ended with exit status: 0")
         });
-        Ok(HeldProgram { process: self.host.prepare(invocation)?.process, run })
+        Ok(UnstartedProgram { process: self.host.prepare(invocation)?.process, run })
     }
 
     async fn wait_for(&self, process: &ProcessIdentity) -> ProgramEnd {

@@ -144,7 +144,7 @@ impl<'a> Conductor<'a> {
             let name = process.name.clone();
             slot.starts = match process.outcome().await {
                 Ok(RunOutcome::Ran(run) | RunOutcome::Repeated(run)) if run.ended.is_some() => {
-                    let files = report::files(&run);
+                    let files = report::render_files(&run);
                     let (_, text) = files.iter().find(|(name, _)| *name == "report.json").unwrap();
                     self.log.reports.push(serde_json::from_str(text).unwrap());
                     None
@@ -268,7 +268,7 @@ impl<'a> Conductor<'a> {
     }
 
     async fn switch(&self, key: &str, uid: Option<&str>) {
-        control::set(&admin(&self.bench.sim), key, uid).await.unwrap();
+        control::set_control_key(&admin(&self.bench.sim), key, uid).await.unwrap();
     }
 
     /// Someone else asks for something else.

@@ -2,12 +2,12 @@
 
 use jiff::civil::{self, Weekday};
 use jiff::tz::TimeZone;
-use upheaval::config::{TimeWindow, next_opening};
+use upheaval::config::{TimeWindow, next_window_opening};
 
 fn opening(day: Weekday, from: i8, to: i8, now: &str) -> Option<String> {
     let zone = TimeZone::get("Europe/Berlin").unwrap();
     let [from, to] = [from, to].map(|hour| civil::time(hour, 0, 0, 0));
-    next_opening(&[TimeWindow { days: vec![day], from, to, zone }], now.parse().unwrap())
+    next_window_opening(&[TimeWindow { days: vec![day], from, to, zone }], now.parse().unwrap())
         .map(|it| it.to_string())
 }
 

@@ -3,7 +3,7 @@
 use crate::harness::drill;
 use upheaval::cluster::effect::{Effect, Write};
 use upheaval::faults::node_pod;
-use upheaval::faults::node_pod::FaultOrder;
+use upheaval::faults::node_pod::FaultStartOrder;
 
 #[test]
 fn each_kind_of_refusal_has_its_remedy() {
@@ -12,7 +12,7 @@ fn each_kind_of_refusal_has_its_remedy() {
         ("unable to validate against any security context constraint", "add-scc-to-user"),
         ("User \"u\" cannot create resource \"pods\"", "create and delete pods in chaos"),
     ] {
-        assert!(node_pod::admission_remedy("chaos", refusal).contains(remedy));
+        assert!(node_pod::describe_admission_fix("chaos", refusal).contains(remedy));
     }
 }
 
@@ -21,14 +21,14 @@ fn every_script_begins_with_the_guards_and_has_nothing_that_the_kubelet_would_ex
     let faults = "[{kind: freeze, process: etcd}, {kind: kill, process: etcd}, {kind: isolate}, {kind: stop-kubelet}]";
     for fault in drill(&format!("duration: 1m\nreboots: {{}}\nfaults: {faults}")).faults {
         let (intent, snapshot) = (&<_>::default(), &<_>::default());
-        let order = FaultOrder {
+        let order = FaultStartOrder {
             intent,
             image: "",
             expires: <_>::default(),
             schedule: &fault.schedule,
             snapshot,
         };
-        let Effect::Write(write) = fault.action.effect(order) else { panic!("no pod") };
+        let Effect::Write(write) = fault.action.start_effect(order) else { panic!("no pod") };
         let Write::Create { body, .. } = *write else { panic!("no pod") };
         let container = &body["spec"]["containers"][0];
         let script = container["command"][2].as_str().unwrap();

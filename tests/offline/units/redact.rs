@@ -54,7 +54,7 @@ fn a_secret_is_found_by_its_name_or_its_shape_and_the_rest_stays() {
 
 #[test]
 fn a_known_value_is_hidden_from_eight_characters_on_and_also_where_a_cut_would_halve_it() {
-    redact::remember_named(&json!({
+    redact::remember_named_secrets(&json!({
         "auth": {"username": "unit-user-name", "existingSecret": "unit-secret-name", "password": "unit-8ch"},
         "token": "unit-7c",
         "tlsSecret": "unit-secret-name",

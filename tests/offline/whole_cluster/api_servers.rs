@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use upheaval::cluster::snapshot::{Snapshot, Source};
-use upheaval::health::guard::OwnFaults;
+use upheaval::health::guard::GuardContext;
 use upheaval::health::inventory;
 use upheaval::platforms::kubeadm::MASTER_ROLE;
 use upheaval::platforms::openshift::{
@@ -57,9 +57,9 @@ fn openshift(servers: &[Server], is_rolling: bool) -> Snapshot {
 
 /// Why master-0 may not go down, or "go".
 fn answer(began: &[Server], now: &[Server], is_rolling: bool) -> String {
-    let had = inventory::take(&openshift(began, false), true);
+    let had = inventory::take_full_inventory(&openshift(began, false), true);
     let now = openshift(now, is_rolling);
-    let hold = may_reboot(&now, &had, OwnFaults::default(), now.node("master-0").unwrap()).err();
+    let hold = may_reboot(&now, &had, GuardContext::default(), now.node("master-0").unwrap()).err();
     assert!(hold.iter().all(|hold| hold.reason() == "master-down"));
     hold.map_or("go".to_owned(), |hold| hold.to_string())
 }

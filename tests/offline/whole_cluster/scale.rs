@@ -9,7 +9,7 @@ use upheaval::cluster::watch::SourceUpdate;
 use upheaval::health::nodes::ALL_NODES;
 use upheaval::health::{self, inventory};
 use upheaval::journal::checkpoint::{self, Checkpoint};
-use upheaval::journal::{Event, InventoryChange, JournalEntry, RoundPlan, checkpoint_entries};
+use upheaval::journal::{Event, InventoryUpdate, JournalEntry, RoundPlan, checkpoint_entries};
 use upheaval::supervisor::write;
 
 use super::*;
@@ -38,7 +38,7 @@ fn nodes_from(first: usize) -> Snapshot {
 #[test]
 fn a_heartbeat_wakes_nothing_and_a_change_is_judged_without_the_other_nodes() {
     let mut snapshot = nodes_from(0);
-    let had = inventory::take(&snapshot, false);
+    let had = inventory::take_full_inventory(&snapshot, false);
     let mut report = |number, ready| {
         let update = SourceUpdate::Put(ALL_NODES.parse(&node(number, ready).to_string()).unwrap());
         let is_news = update.apply(&mut snapshot, &ALL_NODES.clone().into(), <_>::default());
@@ -58,15 +58,15 @@ async fn the_checkpoint_holds_eight_rounds_that_each_replace_every_node() {
     let mut events = vec![(0, Event::RunStarted(Box::default()))];
     for number in 1..=8 {
         let first = number as usize * NODES;
-        let inventory = Some(inventory::take(&nodes_from(first), false));
+        let inventory = Some(inventory::take_full_inventory(&nodes_from(first), false));
         events.push((
             number,
             Event::RoundStarted(Box::new(RoundPlan { number, inventory, ..<_>::default() })),
         ));
         for old in first..first + NODES {
             let changes = vec![
-                InventoryChange::NodeJoined(name(old + NODES)),
-                InventoryChange::NodeDeleted(name(old)),
+                InventoryUpdate::NodeJoined(name(old + NODES)),
+                InventoryUpdate::NodeDeleted(name(old)),
             ];
             events.push((number, Event::InventoryChanged { changes }));
         }

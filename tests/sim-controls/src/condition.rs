@@ -9,7 +9,7 @@ use upheaval::sim::actors::health::{pods_of, seeded_workloads};
 use upheaval::sim::actors::operators::operator_names;
 use upheaval::sim::actors::workload_objects::{is_available, replicas};
 use upheaval::sim::actors::world::World;
-use upheaval::sim::json::{Json, without_digest};
+use upheaval::sim::json::{ObjectJsonExt, without_digest};
 use upheaval::sim::kinds::Kind;
 
 /// See `State::flaws`.
@@ -17,10 +17,12 @@ pub fn flaws(world: &World) -> BTreeSet<String> {
     let mut flaws = BTreeSet::new();
     for (name, machine) in world.machines().into_iter().filter(|(_, machine)| machine.is_voter()) {
         flaws.extend((!machine.serves()).then(|| format!("{name} is down")));
-        flaws.extend(world.named(Kind::Node, &name).is_none().then(|| format!("{name} is gone")));
+        flaws.extend(
+            world.get_unscoped(Kind::Node, &name).is_none().then(|| format!("{name} is gone")),
+        );
     }
     flaws.extend(world.operator_targets.lock().stuck.iter().map(|name| format!("{name} is stuck")));
-    let masters = world.named(Kind::MachineConfigPool, "master");
+    let masters = world.get_unscoped(Kind::MachineConfigPool, "master");
     flaws.extend(
         masters
             .filter(|pool| pool["spec"]["paused"] == true)
@@ -42,7 +44,7 @@ pub fn flaws(world: &World) -> BTreeSet<String> {
 pub fn versions(world: &World) -> BTreeMap<String, String> {
     if world.setup.workloads.is_empty() {
         let version = |name: &str| {
-            let operator = world.named(Kind::ClusterOperator, name)?;
+            let operator = world.get_unscoped(Kind::ClusterOperator, name)?;
             let own = operator["status"]["versions"].items().last()?;
             Some((name.to_owned(), own["version"].text().to_owned()))
         };

@@ -10,7 +10,7 @@ use crate::truth::RebootRequest;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use upheaval::sim::api::call::Call;
+use upheaval::sim::api::call::ApiCall;
 use upheaval::sim::api::reply::Reply;
 use upheaval::sim::api::status_error::StatusError;
 use upheaval::sim::cluster::SimCluster;
@@ -76,9 +76,9 @@ impl SimHooks for TestHooks {
 
     fn serve(
         &self,
-        call: &Call,
+        call: &ApiCall,
         origin: Origin,
-        serve: &dyn Fn(&Call) -> Result<Reply, StatusError>,
+        serve: &dyn Fn(&ApiCall) -> Result<Reply, StatusError>,
     ) -> Result<Reply, StatusError> {
         if let Some(answer) = admission::authorize(&self.controls.lock().forbidden, call) {
             return answer;
@@ -105,19 +105,19 @@ impl SimHooks for TestHooks {
         self.controls.lock().credentials
     }
 
-    fn denial(&self, credentials: u64) -> Option<StatusError> {
+    fn credentials_error(&self, credentials: u64) -> Option<StatusError> {
         let controls = self.controls.lock();
         let expired =
             (credentials < controls.credentials).then(|| StatusError::new(401, "Unauthorized"));
         expired.or(controls.denial.map(|code| StatusError::new(code, "the request was denied")))
     }
 
-    fn fault_for(&self, call: &Call) -> Option<RequestFailure> {
+    fn fault_for(&self, call: &ApiCall) -> Option<RequestFailure> {
         let planned = &mut self.controls.lock().planned_faults;
         let index = planned.iter().position(|(fault, verb, path)| {
             verb == call.verb.name()
                 && call.uri.path().contains(path)
-                && fault.can_strike(call.verb)
+                && fault.applies_to(call.verb)
         })?;
         Some(planned.remove(index).0)
     }

@@ -9,7 +9,7 @@ use upheaval::sim::api::store::{Caller, Store};
 use upheaval::sim::clock::{FOREVER, after};
 use upheaval::sim::cluster::SimCluster;
 use upheaval::sim::hooks::RebootCause;
-use upheaval::sim::json::{Json, Key, key};
+use upheaval::sim::json::{Key, ObjectJsonExt, key};
 use upheaval::sim::kinds::Kind;
 
 /// The label on a workload that was deleted and created again.
@@ -63,7 +63,7 @@ fn hang_member(world: &World, node: &str) {
         (machine.last_cause, machine.last_graceful) = (RebootCause::Accident, true);
         machine.update_reliability(world.clock.now());
     }
-    world.notify(ChangeTopic::Machines);
+    world.wake_subscribers(ChangeTopic::Machines);
 }
 
 pub fn cause(sim: &SimCluster, mishap: &Mishap) {
@@ -81,7 +81,7 @@ pub fn cause(sim: &SimCluster, mishap: &Mishap) {
         Mishap::HangMember(name) => hang_member(world, name),
         Mishap::StickOperator(name) => {
             world.operator_targets.lock().stuck.insert(name.clone());
-            world.notify(ChangeTopic::OperatorTargets);
+            world.wake_subscribers(ChangeTopic::OperatorTargets);
         }
         Mishap::PausePool(name) => {
             change_spec(store, Kind::MachineConfigPool, &key("", name), "paused", true.into())
@@ -90,7 +90,7 @@ pub fn cause(sim: &SimCluster, mishap: &Mishap) {
             let Some((kind, key, seed)) = seeded(name) else { return };
             delete_workload(store, kind, &key);
             if matches!(mishap, Mishap::RecreateWorkload(_)) {
-                let mut object = seed::workload(kind, seed);
+                let mut object = seed::build_workload(kind, seed);
                 *object.path_mut(&["metadata", "uid"]) = store.random.uuid().into();
                 *object.path_mut(&["metadata", "generation"]) = 1.into();
                 *object.path_mut(&["metadata", "labels", RECREATED]) = "yes".into();

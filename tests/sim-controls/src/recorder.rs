@@ -10,13 +10,13 @@ use upheaval::sim::actors::fault_scripts::FaultScript;
 use upheaval::sim::actors::health;
 use upheaval::sim::actors::kubelet::RebootPod;
 use upheaval::sim::actors::world::{ChangeTopic, World};
-use upheaval::sim::api::call::Call;
+use upheaval::sim::api::call::ApiCall;
 use upheaval::sim::api::reply::Reply;
 use upheaval::sim::api::status_error::StatusError;
 use upheaval::sim::api::store::Caller;
 use upheaval::sim::cluster::SimCluster;
 use upheaval::sim::hooks::{Impaired, Origin, OutageCause, RebootCause, SimEvent};
-use upheaval::sim::json::{Json, images, without_digest};
+use upheaval::sim::json::{ObjectJsonExt, images, without_digest};
 use upheaval::sim::kinds::{Kind, Verb};
 use upheaval::sim::setup::WorkloadSeed;
 
@@ -107,7 +107,7 @@ impl Recorder {
     pub fn serve_write(
         &self,
         sim: &SimCluster,
-        call: &Call,
+        call: &ApiCall,
         origin: Origin,
         serve: &dyn Fn() -> Result<Reply, StatusError>,
     ) -> Result<Reply, StatusError> {
@@ -170,7 +170,8 @@ pub fn fault_request(
     let scripts: Vec<_> = wanted.filter_map(|pod| FaultScript::from_pod(pod)).collect();
     let unfinished = machines.iter().filter(|(name, machine)| {
         let fires = |pod: &RebootPod| {
-            pod.node == *name && pod.refusal(&machine.boot_id, world.clock.now()).is_none()
+            pod.node == *name
+                && pod.reason_not_to_reboot(&machine.boot_id, world.clock.now()).is_none()
         };
         !machine.has_booted() && ours(machine.last_cause)
             || armed.iter().any(fires)
@@ -211,7 +212,7 @@ fn subject(kind: Kind, namespace: &str, name: &str) -> String {
 /// Whether a new `desiredUpdate` asks for nothing: the old one had completed, and the new one is unforced
 /// and names no other release.
 fn only_clears(world: &World, before: &Value, after: &Value) -> bool {
-    let version = world.named(Kind::ClusterVersion, "version").unwrap_or_default();
+    let version = world.get_unscoped(Kind::ClusterVersion, "version").unwrap_or_default();
     let latest = &version["status"]["history"][0];
     let releases = world.releases.lock();
     let is_running = |update| releases.position(update) == releases.position(latest);
@@ -230,7 +231,7 @@ fn direction(world: &World, kind: Kind, before: &Value, target: &Value) -> Direc
         let first = target.fields().all(|(_, image)| image == WorkloadSeed::FIRST_IMAGE);
         return if first { Direction::Rollback } else { Direction::Upgrade };
     }
-    let version = world.named(kind, "version").unwrap_or_default();
+    let version = world.get_unscoped(kind, "version").unwrap_or_default();
     let releases = world.releases.lock();
     let desired = releases.position(&version["status"]["desired"]);
     match releases.position(target) {
@@ -241,7 +242,7 @@ fn direction(world: &World, kind: Kind, before: &Value, target: &Value) -> Direc
 }
 
 pub fn state(world: &World) -> State {
-    let version = world.named(Kind::ClusterVersion, "version").unwrap_or_default();
+    let version = world.get_unscoped(Kind::ClusterVersion, "version").unwrap_or_default();
     let images = health::seeded_workloads(world).map(|(kind, seed, workload)| {
         (subject(kind, &seed.namespace, &seed.name), target(kind, &workload))
     });
@@ -267,7 +268,7 @@ impl Recorder {
             world.wakeup(&[ChangeTopic::Machines], &[&kinds[..], &[Kind::Node]].concat());
         let mut last = Moment::default();
         loop {
-            let version = world.named(Kind::ClusterVersion, "version").unwrap_or_default();
+            let version = world.get_unscoped(Kind::ClusterVersion, "version").unwrap_or_default();
             let latest = &version["status"]["history"][0];
             let moment = Moment {
                 at: last.at,
