@@ -74,13 +74,11 @@ pub trait Check: KindSettings {
         false
     }
 
-    /// A program of the user's that its preflight runs.
     fn program_in_preflight(&self) -> Option<&[String]> {
         None
     }
 }
 
-/// A check that a drill has.
 #[derive(Clone)]
 pub struct ConfiguredCheck {
     pub kind: &'static CheckKind,
@@ -93,7 +91,6 @@ impl ConfiguredCheck {
     }
 }
 
-/// The result of a check that the drill file lists.
 pub fn listed_result(id: &str, result: Verdict, message: impl AsRef<str>) -> CheckResult {
     let name = format!("[upheaval] Check {id}");
     CheckResult::new(CheckId::Listed(id.to_owned()), &name, result, message)

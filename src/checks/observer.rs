@@ -47,7 +47,6 @@ pub struct PreflightView<'a> {
     pub plan: &'a RoundPlan,
 }
 
-/// The user's programs and Prometheus.
 #[async_trait]
 pub trait UserTools: Send + Sync {
     /// A client for the drill's Prometheus, and the path and query of its URL.

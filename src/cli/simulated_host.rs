@@ -73,7 +73,6 @@ impl SimulatedProgramHost {
         })
     }
 
-    /// What Helm would print.
     fn fake_helm(&self, arguments: &[String]) -> String {
         match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
             [program, ..] if program != "helm" => "simulated, and not run".to_owned(),

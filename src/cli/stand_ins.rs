@@ -26,7 +26,6 @@ pub struct StandInDeployments {
     pub names: Vec<String>,
 }
 
-/// The name of the Deployment that stands in for a component.
 fn stand_in_name(component: &str) -> String {
     let last = component.rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
     let words = last.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());

@@ -94,7 +94,6 @@ fn wanted_sources(known: &Snapshot) -> Vec<Source> {
     sources
 }
 
-/// Returns the run in the cluster's checkpoint, if there is one.
 fn checkpointed_run(snapshot: &Snapshot) -> Result<Option<Run>, String> {
     let map = snapshot.first_object::<ConfigMap>(&Source::own_config_map(CHECKPOINT_MAP));
     let checkpoint =

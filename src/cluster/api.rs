@@ -174,7 +174,6 @@ impl Api {
         }
     }
 
-    /// Sends the request and returns the response, whatever its status.
     pub async fn send_any_status(&self, call: ApiRequest) -> ApiResult<ApiResponse> {
         let ConnectionPool { client, created, dropped, .. } = self.pool_or_connect().await?;
         let response = timeout(CALL_DEADLINE, client.send(call.into_http()?)).await;
@@ -191,7 +190,7 @@ impl Api {
         Ok(ApiResponse { code: head.status.as_u16(), headers: head.headers, body, pool: dropped })
     }
 
-    /// Like `exchange`, but a status other than 2xx is an error.
+    /// Like `send_any_status`, but a status other than 2xx is an error.
     pub async fn open_checked(&self, call: ApiRequest) -> ApiResult<ApiResponse> {
         let reply = self.send_any_status(call).await?;
         if !(200..300).contains(&reply.code) {

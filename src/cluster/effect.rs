@@ -41,7 +41,6 @@ pub enum Write {
 }
 
 impl Write {
-    /// The source and the name of the object that is written.
     pub fn object(&self) -> (&Source, &str) {
         let (Self::Create { source, name, .. }
         | Self::Patch { source, name, .. }

@@ -136,7 +136,6 @@ impl DrillSettings {
         self.upgrade.on_failure.unwrap_or(default)
     }
 
-    /// The planned rollback point.
     pub fn rollback_at(&self) -> Option<&RollbackAt> {
         self.rollback.as_ref()?.at.as_ref()
     }

@@ -13,14 +13,12 @@ const SNIPPET_RADIUS: usize = 70;
 #[error("{0}")]
 pub struct DrillFileError(String);
 
-/// Where a value came from.
 #[derive(Debug, Clone, Copy)]
 pub enum ValueOrigin {
     File { line: u64, column: u64 },
     Flag(&'static str),
 }
 
-/// Why a value is refused.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}: {fix}")]
 pub struct InvalidValue {

@@ -55,7 +55,7 @@ impl YamlNode {
             .map_err(|error| {
                 invalid(error.cause, error.fix).at(place(error.line, error.column), "")
             })?;
-        let mut documents = documents.into_iter().map(|document| to_yaml_node(document, text));
+        let mut documents = documents.into_iter().map(|document| to_node(document, text));
         let Some(only) = documents.next() else {
             let fix = format!("a {what} needs at least {needs}");
             return Err(invalid("the file is empty", fix).at(place(1, 1), ""));
@@ -70,21 +70,18 @@ fn origin_of(location: Location) -> ValueOrigin {
     ValueOrigin::File { line: location.line(), column: location.column() }
 }
 
-fn to_yaml_node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
+fn to_node(parsed: Spanned<ParsedYaml>, source: &str) -> YamlNode {
     let value = match parsed.value {
         ParsedYaml::Null => YamlValue::Null,
         ParsedYaml::Text(text) => YamlValue::Text(text),
         ParsedYaml::Converted => source_text_at(parsed.defined, source)
             .map_or(YamlValue::Null, |text| YamlValue::Plain(text.into())),
         ParsedYaml::List(items) => {
-            YamlValue::List(items.into_iter().map(|item| to_yaml_node(item, source)).collect())
+            YamlValue::List(items.into_iter().map(|item| to_node(item, source)).collect())
         }
         ParsedYaml::Map(entries) => {
             let entry = |(key, value): (Spanned<String>, _)| {
-                (
-                    key.value,
-                    YamlNode { origin: origin_of(key.defined), ..to_yaml_node(value, source) },
-                )
+                (key.value, YamlNode { origin: origin_of(key.defined), ..to_node(value, source) })
             };
             YamlValue::Map(entries.into_iter().map(entry).collect())
         }

@@ -144,12 +144,10 @@ impl Drill {
         self.repeat.as_ref().map_or(&[], |repeat| &repeat.windows)
     }
 
-    /// The namespaces in which its faults create pods.
     pub fn pod_namespaces(&self) -> BTreeSet<&str> {
         self.faults.iter().filter_map(|fault| Some(fault.node_pod()?.namespace)).collect()
     }
 
-    /// The namespace that its Kubernetes Events are posted in.
     pub fn event_namespace(&self) -> &'static str {
         self.event_subject().map_or(OWN_NAMESPACE, |[_, _, namespace, _]| namespace)
     }

@@ -127,7 +127,6 @@ pub fn check_fault_duration(duration: Duration, section: &Field) -> Result<(), K
     Ok(())
 }
 
-/// The fault that this record is of.
 pub fn fault_for_record<'a>(
     faults: &'a [ConfiguredFault],
     record: &FaultRecord,

@@ -45,7 +45,6 @@ pub trait Fault: KindSettings {
 
     fn victim_selector(&self) -> VictimSelector;
 
-    /// The key that chooses what it hits.
     fn target_key(&self) -> &'static str {
         "target"
     }
@@ -72,7 +71,7 @@ pub trait Fault: KindSettings {
 
     fn footprint(&self, mode: &str) -> Footprint;
 
-    /// What `decide` needs besides the nodes, the control plane's pods and the fault's own pod.
+    /// What `decide_next_step` needs besides the nodes, the control plane's pods and the fault's own pod.
     fn sources(&self) -> Vec<Source> {
         Vec::new()
     }
@@ -86,7 +85,7 @@ pub trait Fault: KindSettings {
     /// out only once the intent is stored.
     fn start_effect(&self, order: FaultStartOrder) -> Effect;
 
-    /// Whether `decide` records `Acted`. If not, only its effects on the cluster show when it acted.
+    /// Whether `decide_next_step` records `Acted`. If not, only its effects on the cluster show when it acted.
     fn reports_its_start(&self) -> bool {
         true
     }

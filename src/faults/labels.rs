@@ -31,7 +31,6 @@ impl CheckLabel {
 }
 
 impl FaultLabels {
-    /// For the drill's fault of this name.
     pub fn for_name(name: &str) -> Self {
         // The fault of that name has check IDs, JUnit names and random streams that pipelines rely on.
         if name == reboot::KIND.name {

@@ -40,7 +40,6 @@ pub static FAULTS: &[&FaultKind] = &[
     &command::KIND,
 ];
 
-/// The kind that the journal means by this name.
 pub fn kind_named(name: &str) -> Option<&'static FaultKind> {
     FAULTS.iter().copied().find(|kind| kind.name == name)
 }

@@ -14,7 +14,6 @@ pub const DEFAULT_IMAGE: &str = "docker.io/library/busybox:1.37.0";
 /// A dry run reads no node, and the server refuses an owner without a UID.
 const UID_FOR_A_DRY_RUN: &str = "00000000-0000-0000-0000-000000000000";
 
-/// A fault that has been cleared to start.
 #[derive(Clone, Copy)]
 pub struct FaultStartOrder<'a> {
     pub intent: &'a FaultIntent,

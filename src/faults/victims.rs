@@ -136,7 +136,6 @@ fn lease_name(lease: &Collection) -> String {
     format!("{namespace}/{name}")
 }
 
-/// The value of the key `target`.
 pub struct VictimValueType;
 
 impl ValueType for VictimValueType {

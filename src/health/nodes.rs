@@ -115,7 +115,6 @@ fn gravest_problem(now: NodeTrouble, excused: NodeTrouble) -> Option<NodeProblem
     .find_map(|(has, problem)| has.then_some(problem))
 }
 
-/// The first few of the problems that concern a worker.
 fn first_worker_problems<'a>(
     snapshot: &Snapshot,
     nodes: &NodeInventory,

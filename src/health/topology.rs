@@ -36,7 +36,6 @@ pub fn api_server_pods(snapshot: &Snapshot) -> impl Iterator<Item = &Pod> {
     sources.flat_map(|source| snapshot.all(source))
 }
 
-/// The nodes on which these pods run.
 pub fn nodes_hosting<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeSet<&'a str> {
     pods.map(|pod| pod.node.as_str()).filter(|node| !node.is_empty()).collect()
 }

@@ -24,7 +24,6 @@ pub struct WorkloadWithPods<'a> {
     pub controller: &'a WorkloadObject,
 }
 
-/// What a workload's rollout is still waiting for.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RolloutLag {
     #[error("its controller has not seen the latest change")]
@@ -141,7 +140,7 @@ impl<'a> WorkloadWithPods<'a> {
         }
     }
 
-    /// Why it is not well. Beyond `serving`, a pod that is still starting is no problem.
+    /// Why it is not well. Beyond `expected_ready_count`, a pod that is still starting is no problem.
     pub fn health_problem(self, serving: Option<u32>) -> Option<String> {
         let ready = self.count_ready();
         let desired = self.desired();

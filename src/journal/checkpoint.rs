@@ -129,7 +129,6 @@ fn verdict_event_name(uid: &str) -> String {
     format!("upheaval-{uid}.verdict")
 }
 
-/// The record of a finished `--run-id`.
 pub async fn read_final_record_by_id(api: &Api, run_id: &str) -> ApiResult<Option<Checkpoint>> {
     Ok(read_from_config_map(api, &final_record_name(run_id)).await?.map(|(record, _)| record))
 }

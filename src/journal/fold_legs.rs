@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Leg, LegNumber, NodePoolProgress, ProgramEnd, ProgramOutcome, Release, RequestAnnotation,
+    Leg, LegNumber, PoolProgress, ProgramEnd, ProgramOutcome, Release, RequestAnnotation,
     RequestLeg, RequestState, RollbackCause, Round, SettlePeriod, TimedLeg, TimedState,
     Timestamped,
 };
@@ -78,7 +78,7 @@ impl Round {
 
     pub(super) fn set_pool_nodes_left(&mut self, at: Timestamp, left: u32) {
         if let Some(RequestState::UpdatingPools { pools, .. }) = self.request_state_mut() {
-            *pools = Some(NodePoolProgress::with_nodes_left(*pools, left, at));
+            *pools = Some(PoolProgress::with_nodes_left(*pools, left, at));
         }
     }
 

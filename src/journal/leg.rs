@@ -85,7 +85,7 @@ pub enum RequestState {
     UpdatingPools {
         accepted: Timestamp,
         reached: Timestamp,
-        pools: Option<NodePoolProgress>,
+        pools: Option<PoolProgress>,
     },
     RolledOut {
         accepted: Timestamp,
@@ -140,7 +140,7 @@ impl RequestLeg {
 
 /// Counts of the nodes that the pools have yet to update.
 #[derive(Debug, Clone, Copy)]
-pub struct NodePoolProgress {
+pub struct PoolProgress {
     pub left: u32,
     most: u32,
     /// The lowest count since `most` was set. A count that goes up and down is not progress.
@@ -149,7 +149,7 @@ pub struct NodePoolProgress {
     pub moved: Timestamp,
 }
 
-impl NodePoolProgress {
+impl PoolProgress {
     pub(super) fn with_nodes_left(before: Option<Self>, left: u32, at: Timestamp) -> Self {
         let first = Self { left, most: left, fewest: left, moved: at };
         match before {

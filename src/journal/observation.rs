@@ -89,7 +89,6 @@ pub struct OldAndNewPods {
     pub other_strategy: bool,
 }
 
-/// The likely cause of an outage.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum OutageCause {

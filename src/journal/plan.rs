@@ -107,7 +107,6 @@ pub struct RoundPlan {
     pub lingering_faults: Vec<LingeringFault>,
 }
 
-/// A leg that a round's plan calls for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum PlannedLeg {
     Upgrade,

@@ -70,7 +70,6 @@ pub enum ControlPlanePart {
     ApiServerPods,
 }
 
-/// What a platform reports of etcd.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum EtcdProblem {
     #[error("etcd is not whole: {0}")]
@@ -165,7 +164,6 @@ impl HealthProblem {
         ) || matches!(self, Self::Object(problem) if problem.is_loss)
     }
 
-    /// The name of the object with the problem, if the object is of this kind.
     pub fn name_if_kind(&self, kind: &str) -> Option<&str> {
         match self {
             Self::Object(problem) if problem.kind == kind => Some(&problem.name),

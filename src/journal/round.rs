@@ -150,7 +150,6 @@ impl Round {
         self.last_request_leg().is_some_and(|leg| leg.request.direction == Direction::Upgrade)
     }
 
-    /// The round's rollback leg and its details, once the rollback is requested.
     pub fn rollback(&self) -> Option<(&RequestLeg, &RollbackDetails)> {
         self.request_legs().find_map(|leg| Some((leg, leg.request.rollback.as_ref()?)))
     }

@@ -21,7 +21,6 @@ fn static_pods(purpose: SourcePurpose, selector: &str, label: &'static str) -> S
     Source::new::<Pod>(purpose, Collection::PODS.within("kube-system").labelled(selector), label)
 }
 
-/// The value of a flag of the etcd in this static pod.
 pub fn etcd_flag<'a>(pod: &'a Value, flag: &str) -> Option<&'a str> {
     let container = pod["spec"]["containers"]
         .as_array()?

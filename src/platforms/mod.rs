@@ -41,7 +41,7 @@ pub fn etcd_pod_collection(api: Option<&dyn PlatformApi>) -> Collection {
     api.map_or(&kubeadm::ETCD_PODS.collection, |api| &api.details().etcd_pods).clone()
 }
 
-/// See `Platform::etcdctl`.
+/// See `Platform::etcdctl_invocation`.
 pub fn etcdctl(pod: &serde_json::Value) -> Option<(String, Vec<String>)> {
     PLATFORMS.iter().find_map(|platform| platform.etcdctl_invocation(pod))
 }

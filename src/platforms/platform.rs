@@ -55,7 +55,6 @@ pub trait PlatformApi: Platform {
     /// Whether the platform may drain or restart this node at any moment.
     fn is_updating_node(&self, node: &Node) -> bool;
 
-    /// Whether the platform may begin to update a master at any moment.
     fn may_update_a_master(&self, snapshot: &Snapshot) -> bool;
 
     /// Whether the platform may stop an API server at any moment, while its node stays Ready.
@@ -69,7 +68,7 @@ pub trait PlatformApi: Platform {
     fn audit_scope(&self, snapshot: &Snapshot) -> AuditScope;
 
     /// For `publishOperator`: the write that brings our status object up to date, if one is needed.
-    fn publish_operator_write(&self, snapshot: &Snapshot, status: DaemonStatus) -> Option<Write>;
+    fn publish_operator_write(&self, snapshot: &Snapshot, status: OwnStatus) -> Option<Write>;
 }
 
 /// The fixed facts about a platform that has an API of its own.
@@ -108,7 +107,7 @@ pub struct PlatformDetails {
 }
 
 /// What `publishOperator` shows of this process.
-pub struct DaemonStatus<'a> {
+pub struct OwnStatus<'a> {
     pub version: &'a str,
     pub problem: Option<&'a str>,
     pub now: Timestamp,

@@ -8,6 +8,7 @@ use super::layout::TextLayout;
 use super::{layout, wording};
 use crate::common::text::{join_first, sanitize};
 use crate::config::without_digests;
+use crate::journal::format2;
 use crate::journal::{Round, RoundSummary, Run, Verdict, deciding_check};
 
 /// With fewer, the normal approximation is poor, and only a huge change would show.
@@ -176,10 +177,15 @@ impl BaselineComparison {
     }
 
     pub fn new(baseline: &Run, run: &Run) -> Self {
-        let settings = [&baseline.header.settings, &run.header.settings];
+        let oldest = baseline.header.format.min(run.header.format);
+        let settings = [baseline, run].map(|Run { header, .. }| match (oldest, header.format) {
+            (..3, 3..) => format2::settings_in_old_format(header.settings.clone()),
+            _ => header.settings.clone(),
+        });
         let keys = BTreeSet::from_iter(settings.iter().flat_map(|settings| settings.keys()));
         let differs = |key: &&String| {
-            let [old, new] = settings.map(|all| all.get(*key).map(|value| without_digests(value)));
+            let [old, new] =
+                settings.each_ref().map(|all| all.get(*key).map(|value| without_digests(value)));
             old != new && !key.starts_with("repeat.")
         };
         let changed = Vec::from_iter(keys.into_iter().filter(differs));

@@ -63,7 +63,6 @@ impl TextLayout {
         self.push_wrapped("    ", text);
     }
 
-    /// Writes a value beside its label.
     pub fn fact(&mut self, label: &str, value: &str) {
         self.push_wrapped(&format!("  {label:<11} "), value);
     }

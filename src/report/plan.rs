@@ -166,7 +166,7 @@ pub fn describe_plan(
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));
     let written =
-        drill.target.iter().flat_map(|target| target.objects_to_change(place.snapshot, first));
+        drill.target.iter().flat_map(|target| target.changed_objects(place.snapshot, first));
     let written = Vec::from_iter(written);
     rows.extend(owners::owner_lines(&written).into_iter().map(|line| ("owner", line)));
     rows.push(("at worst", time_limit::describe_time_limit(drill, first)));

@@ -20,7 +20,6 @@ fn yaml_scalar(text: &str) -> String {
     if is_plain { text.to_owned() } else { serde_json::Value::from(sanitize(text)).to_string() }
 }
 
-/// One fault, as a line of the file has it.
 pub fn fault_as_yaml(fault: &ScheduledFault, faults_alone: bool) -> String {
     let ScheduledFault { name, mode, node, point, seconds } = fault;
     let span = |seconds| format_exact_duration(&Duration::from_secs(seconds));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::actors::world::World;
-use super::api::call::ApiCall;
+use super::api::call::Call;
 use super::api::reply::CallResult;
 use super::api::server::ApiServer;
 use super::api::store::{Caller, StaleReplica};
@@ -22,7 +22,7 @@ pub struct SimCluster {
 
 impl SimCluster {
     /// Serves one of the product's calls, through the hooks.
-    pub fn serve(&self, call: &ApiCall, origin: Origin, lag: Option<StaleReplica>) -> CallResult {
+    pub fn serve(&self, call: &Call, origin: Origin, lag: Option<StaleReplica>) -> CallResult {
         self.world.hooks.serve(call, origin, &|call| self.api.serve(call, Caller::Product, lag))
     }
 

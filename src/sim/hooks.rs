@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::api::call::ApiCall;
+use super::api::call::Call;
 use super::api::reply::CallResult;
 use super::api::status_error::StatusError;
 use super::request_failures::RequestFailure;
@@ -14,12 +14,7 @@ pub trait SimHooks: Send + Sync {
     fn observe(&self, _at: Timestamp, _event: SimEvent) {}
 
     /// Wraps the serving of one of the product's calls.
-    fn serve(
-        &self,
-        call: &ApiCall,
-        _: Origin,
-        serve: &dyn Fn(&ApiCall) -> CallResult,
-    ) -> CallResult {
+    fn serve(&self, call: &Call, _: Origin, serve: &dyn Fn(&Call) -> CallResult) -> CallResult {
         serve(call)
     }
 
@@ -39,7 +34,7 @@ pub trait SimHooks: Send + Sync {
     }
 
     /// Returns a fault to inject into this call, in place of a random one.
-    fn fault_for(&self, _call: &ApiCall) -> Option<RequestFailure> {
+    fn fault_for(&self, _call: &Call) -> Option<RequestFailure> {
         None
     }
 }

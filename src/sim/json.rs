@@ -18,7 +18,6 @@ pub trait ObjectJsonExt: for<'a> Index<&'a str, Output = Value> {
     fn fields(&self) -> impl Iterator<Item = (&String, &Value)>;
     /// The value at `path`. Missing parents are created.
     fn path_mut(&mut self, path: &[&str]) -> &mut Value;
-    /// Removes a field and returns it.
     fn take_field(&mut self, field: &str) -> Value;
     /// Sets a field, or removes it when the value is null.
     fn put(&mut self, field: &str, value: impl Into<Value>);

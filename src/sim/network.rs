@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::api::call::ApiCall;
+use super::api::call::Call;
 use super::api::store::StaleReplica;
 use super::clock::SeededRandom;
 use super::kinds::Verb;
@@ -67,15 +67,14 @@ impl Network {
         }
     }
 
-    pub fn pick_fault(&mut self, call: &ApiCall, setup: &Setup) -> Option<RequestFailure> {
+    pub fn pick_fault(&mut self, call: &Call, setup: &Setup) -> Option<RequestFailure> {
         let is_probe = call.uri.path() == "/api/v1/namespaces/default";
         let rates = if is_probe { &[] } else { setup.faults.rates.as_slice() };
         let mut possible = rates.iter().filter(|(fault, _)| fault.applies_to(call.verb));
         possible.find(|(_, rate)| self.random.with_probability(*rate)).map(|(fault, _)| *fault)
     }
 
-    /// Returns the stale replica if this call is routed to it.
-    pub fn stale_replica_for(&mut self, call: &ApiCall, setup: &Setup) -> Option<StaleReplica> {
+    pub fn stale_replica_for(&mut self, call: &Call, setup: &Setup) -> Option<StaleReplica> {
         let lag = self.stale.filter(|lag| Instant::now() < lag.until)?;
         let allows_stale = call.verb == Verb::Watch || call.query.resource_version == "0";
         (allows_stale || self.random.with_probability(setup.faults.stale_reads)).then_some(lag)

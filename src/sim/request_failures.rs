@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::kinds::Verb;
 
-/// What can happen to one request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum RequestFailure {
     /// The connection is reset before the server sees the request.

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tower::service_fn;
 
-use super::api::call::ApiCall;
+use super::api::call::Call;
 use super::api::reply::{CallResult, Reply};
 use super::api::server::ApiServer;
 use super::api::status_error::{StatusError, reject};
@@ -40,7 +40,7 @@ pub fn admin_client(api: ApiServer, clock: SimClock, delay: Duration) -> kube::C
             if !delay.is_zero() {
                 sleep(delay).await;
             }
-            let call = ApiCall::read(request).await;
+            let call = Call::read(request).await;
             let reply = call.and_then(|call| api.serve(&call, Caller::Admin, None));
             build_response(reply, clock, None, ServerLink::default())
         }
@@ -86,7 +86,7 @@ impl ClientPool {
             Ok(link) => link,
             Err(loss) => return Err(connection_error(loss).await),
         };
-        let reply = match self.authenticate().and(ApiCall::read(request).await) {
+        let reply = match self.authenticate().and(Call::read(request).await) {
             Ok(call) => self.deliver_to_server(call, origin, &link).await?,
             Err(refusal) => Err(refusal),
         };
@@ -122,7 +122,7 @@ impl ClientPool {
 
     async fn deliver_to_server(
         &self,
-        call: ApiCall,
+        call: Call,
         origin: Origin,
         link: &ServerLink,
     ) -> io::Result<CallResult> {

@@ -11,7 +11,6 @@ use crate::common::text::sanitize;
 use crate::faults::{ConfiguredFault, ProgramAnswer, ProgramAnswers, fault_for_record};
 use crate::journal::{FaultEvent, FaultIntent, ProgramEnd, ProgramOutcome, Run};
 
-/// The fault that a program is run for.
 pub struct FaultProgramRun<'a> {
     context: &'a RunContext,
     fault: &'a ConfiguredFault,
@@ -53,7 +52,6 @@ impl<'a> FaultProgramRun<'a> {
     }
 }
 
-/// Runs a program of the fault in flight, and keeps its answer.
 pub async fn run_and_keep_answer(
     session: &Session,
     fault: &ConfiguredFault,

@@ -34,7 +34,6 @@ pub struct FaultStarter<'a> {
     pub token: &'a CancellationToken,
 }
 
-/// A fault that the guard has agreed to.
 struct ApprovedFault {
     intent: FaultIntent,
     effect: Effect,

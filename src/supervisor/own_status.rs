@@ -8,14 +8,14 @@ use tokio::time::sleep;
 use super::session::Session;
 use super::write;
 use crate::cluster::Backoff;
-use crate::platforms::DaemonStatus;
+use crate::platforms::OwnStatus;
 
 pub async fn keep_publishing_status(session: Arc<Session>) {
     let mut backoff = Backoff::default();
     let context = &session.context;
     loop {
         let correction = session.wait_for(|state| {
-            let status = DaemonStatus {
+            let status = OwnStatus {
                 version: &context.release_version,
                 problem: state.journal.write_error(),
                 now: context.clock.wall_time(),

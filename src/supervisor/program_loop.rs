@@ -9,7 +9,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 
-use self::records::ProgramRecordEditor;
+use self::records::RecordEditor;
 use super::program::{Invocation, ProgramHost, ProgramLimits, ProgramOutput, UnstartedProgram};
 use super::render;
 use super::session::{Session, SessionState};
@@ -115,11 +115,8 @@ impl ProgramLoop<'_> {
         }
     }
 
-    fn record_keeper(&self) -> Option<ProgramRecordEditor<'_>> {
-        Some(ProgramRecordEditor {
-            session: self.session,
-            records: self.programs.cluster_records()?,
-        })
+    fn record_keeper(&self) -> Option<RecordEditor<'_>> {
+        Some(RecordEditor { session: self.session, records: self.programs.cluster_records()? })
     }
 
     async fn until_due(&self, due: impl Fn(ProgramInputs) -> Option<Timestamp>) {
@@ -261,7 +258,7 @@ impl ProgramLoop<'_> {
         let Some(keeper) = self.record_keeper().filter(|_| attempt.number > 1) else {
             return Ok(());
         };
-        match keeper.prepare_undo_retry().await {
+        match keeper.before_retry().await {
             Err(error) if error.is_transient() => return Err("the API is away"),
             // The undo is still better than none, and the review names what it leaves.
             Err(error) => {

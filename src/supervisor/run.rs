@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::admission::AdmissionOutcome;
+use super::admission::Admission;
 use super::checks::CheckObservers;
 use super::driver::DrillDriver;
 use super::notifier::Notifier;
@@ -48,14 +48,14 @@ pub async fn run_drill(mut context: RunContext) -> Result<RunOutcome, StartRefus
             (Some(admitted), _) => admitted?,
         };
         match admission {
-            AdmissionOutcome::Planned(plan) => return Ok(RunOutcome::Planned(plan)),
-            AdmissionOutcome::AfterReset(entries) => {
+            Admission::Planned(plan) => return Ok(RunOutcome::Planned(plan)),
+            Admission::AfterReset(entries) => {
                 carried = stop.run_until_cancelled(reset::await_previous(&context, entries)).await;
             }
-            AdmissionOutcome::Finished(entries) => {
+            Admission::Finished(entries) => {
                 break rewrite_finished_reports(&context, entries);
             }
-            AdmissionOutcome::Holder(admitted) => {
+            Admission::Holder(admitted) => {
                 was_holder = true;
                 let session = run_as_holder(context.clone(), api, *admitted).await;
                 if !session.read(|state| {
@@ -76,7 +76,7 @@ pub async fn run_drill(mut context: RunContext) -> Result<RunOutcome, StartRefus
 async fn connect_and_admit(
     context: &mut RunContext,
     carried: Option<Vec<JournalEntry>>,
-) -> Result<(Api, AdmissionOutcome), StartRefusal> {
+) -> Result<(Api, Admission), StartRefusal> {
     if let Some(entries) = &carried {
         // Whichever context is current by now, the drill stays with its own.
         let name = Run::replay(entries).rounds.pop().and_then(|round| round.reset_context);

@@ -224,7 +224,6 @@ impl Session {
         self.context.clock.now()
     }
 
-    /// The number of the latest round.
     pub fn round_number(&self) -> u64 {
         self.read(|state| state.run().rounds.last().map_or(0, |round| round.plan.number))
     }
@@ -234,7 +233,7 @@ impl Session {
         self.changes.notified()
     }
 
-    /// Waits for a change that was taken with `changed`, or for the time to come.
+    /// Waits for a change that was taken with `next_change`, or for the time to come.
     pub async fn wait_for_change(&self, changed: Notified<'_>, until: Option<Timestamp>) {
         tokio::select! {
             biased;

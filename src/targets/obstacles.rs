@@ -36,7 +36,6 @@ pub fn describe_obstacles(live: WorkloadWithPods) -> Vec<String> {
     refused.chain(describe_failed_create(live)).chain(stuck).collect()
 }
 
-/// A failure that the cluster reports.
 pub struct Failure {
     /// A request stores this, so that it is not blamed for a failure that showed before it.
     pub fingerprint: String,

@@ -29,7 +29,6 @@ pub trait UpgradePrograms: Sync {
         Vec::new()
     }
 
-    /// What messages call the program.
     fn display_name(&self, direction: Direction) -> String;
 
     /// The time between SIGTERM and SIGKILL.
@@ -73,7 +72,7 @@ pub trait UpgradePrograms: Sync {
 #[derive(Default)]
 pub struct RecordsAsRead {
     pub records: Vec<Value>,
-    /// Those of `ProgramRecords::objects` that exist.
+    /// Those of `ProgramRecords::to_read` that exist.
     pub objects: Vec<(ObjectReference, Value)>,
 }
 
@@ -95,11 +94,7 @@ pub trait ProgramRecords: Sync {
     fn to_read(&self, records: &[Value], round: &Round) -> Result<Vec<ObjectReference>, String>;
 
     /// The help that an undo needs before it is repeated. Its events are stored before its write is sent.
-    fn prepare_undo_retry(
-        &self,
-        read: &RecordsAsRead,
-        round: &Round,
-    ) -> Result<RecordWrites, String>;
+    fn before_retry(&self, read: &RecordsAsRead, round: &Round) -> Result<RecordWrites, String>;
 
     /// What the round's last program has left. The events follow the write, and hold its result.
     fn review_leftovers(&self, read: &RecordsAsRead, round: &Round)

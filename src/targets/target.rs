@@ -103,7 +103,7 @@ pub trait Target: KindSettings {
     fn plan_round(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
 
     /// What the upgrade will change, as far as is known.
-    fn objects_to_change<'a>(
+    fn changed_objects<'a>(
         &self,
         snapshot: &'a Snapshot,
         plan: &RoundPlan,
@@ -148,7 +148,7 @@ pub trait Target: KindSettings {
         None
     }
 
-    /// For a target whose legs are carried out by programs, in place of `request`.
+    /// For a target whose legs are carried out by programs, in place of `start_write`.
     fn programs(&self) -> Option<&dyn UpgradePrograms> {
         None
     }

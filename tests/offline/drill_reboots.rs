@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use upheaval::cluster::objects::{Collection, OWN_NAMESPACE};
+use upheaval::drill::file::{DrillText, FlagOverrides, load};
 use upheaval::journal::{CheckId, FaultOutcome, Run, Verdict};
 use upheaval::sim::hooks::RebootCause;
 use upheaval::sim::request_failures::RequestFailure;
@@ -298,7 +299,7 @@ async fn a_listed_reboot_is_the_same_drill_as_the_short_form() {
         let (bench, folder) = (Bench::new(&format!("{QUICK}{form}")).await, Memory::default());
         let run = bench.start(&folder).run().await;
         assert_eq!(outcomes(&run), [FaultOutcome::Confirmed; 2]);
-        rounds.push(folder.report()["rounds"].take());
+        rounds.push((folder.report()["rounds"].take(), run.header.settings.clone()));
     }
     assert_eq!(rounds[0], rounds[1]);
 }
@@ -329,4 +330,15 @@ fn the_short_form_takes_the_name_of_its_kind() {
     let text = format!("name: test\n{QUICK}reboots: {{}}\nfaults: [{{kind: reboot}}]");
     let error = crate::harness::parse(&text).unwrap_err().to_string();
     assert!(error.contains("another fault is already called `reboot`"), "{error}");
+}
+
+#[test]
+fn the_option_for_reboots_adds_none_beside_those_that_are_listed() {
+    let flags = FlagOverrides { options: Some("disrupt-reboot=force".into()), ..<_>::default() };
+    for entry in ["{kind: reboot}", "{kind: Reboot, name: workers}"] {
+        let text = &format!("name: test\n{QUICK}faults: [{entry}]");
+        let file = DrillText { name: "drill", text, folder: "".as_ref() };
+        let error = load(Some(file), &flags).unwrap_err().to_string();
+        assert!(error.contains("the drill lists reboots under `faults`"), "{error}");
+    }
 }

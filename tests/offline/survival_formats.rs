@@ -130,6 +130,7 @@ mod format_2 {
     use upheaval::cluster::read;
     use upheaval::journal::storage;
     use upheaval::platforms::openshift::{CLUSTER_OPERATORS, MACHINE_CONFIG_POOLS};
+    use upheaval::report::BaselineComparison;
 
     use super::*;
     use crate::place::{BINARY, isolated};
@@ -258,6 +259,19 @@ repeat: {times: 1, stopOnFailure: false}
         let run = resume.run().await;
         assert_ended(&run, Verdict::Pass, "");
         assert_eq!((run.header.uid.as_str(), run.rounds[0].faults.len()), ("sim1", 1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn its_run_is_a_baseline_for_the_same_drill() {
+        let path = format!("{SAMPLES}/faults-alone/journal.jsonl");
+        let old = storage::replay_file(path.as_ref()).unwrap().unwrap();
+        let notes = async |drill: &str| {
+            let run = Bench::new(drill).await.start(&Memory::default()).run().await;
+            BaselineComparison::new(&old, &run).text()
+        };
+        assert!(!notes(FAULTS_ALONE).await.contains("The drills differ"));
+        let forced = FAULTS_ALONE.replace("reboots: {}", "reboots: {mode: force}");
+        assert!(notes(&forced).await.contains("The drills differ in reboots.mode."));
     }
 
     #[tokio::test(start_paused = true)]

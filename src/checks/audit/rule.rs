@@ -13,7 +13,6 @@ use crate::platforms::{self, AuditScope};
 
 const ALLOWED: &str = "RollingUpdate with maxUnavailable 10% or 33%, or maxSurge 10%";
 
-/// What the platforms audit by themselves.
 pub fn platform_audit_scope(snapshot: &Snapshot) -> AuditScope {
     platforms::apis().map(|api| api.audit_scope(snapshot)).next().unwrap_or_default()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ApiGuarantee;
+use super::Guarantee;
 use super::observer::{RegisterObserver, registers};
 use crate::checks::{Check, CheckKind, Observer};
 
@@ -19,7 +19,7 @@ struct Consistency {}
 
 impl Check for Consistency {
     fn ids(&self) -> Vec<String> {
-        ApiGuarantee::ALL.map(|promise| promise.id().to_owned()).into()
+        Guarantee::ALL.map(|promise| promise.id().to_owned()).into()
     }
 
     fn describe(&self) -> String {

@@ -16,7 +16,7 @@ const MAX_DOUBTS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum ApiGuarantee {
+pub enum Guarantee {
     WritesSurvive,
     ReadsAreFresh,
     WatchesAreComplete,
@@ -31,7 +31,7 @@ pub struct Version {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Anomaly {
-    pub broken: ApiGuarantee,
+    pub broken: Guarantee,
     /// The calls that prove it.
     pub proof: String,
     /// When the first of them began.
@@ -133,7 +133,7 @@ impl RegisterHistory {
             let proof =
                 format!("in register {register}, {write}, and then {read}, which lacks that write");
             self.add_anomaly(Anomaly {
-                broken: ApiGuarantee::ReadsAreFresh,
+                broken: Guarantee::ReadsAreFresh,
                 proof,
                 since: write.began,
             });
@@ -155,7 +155,7 @@ impl RegisterHistory {
             let proof = format!(
                 "in register {register}, {lost}, and then client {client}'s {swap}, which lacks that write"
             );
-            let anomaly = Anomaly { broken: ApiGuarantee::WritesSurvive, proof, since: lost.began };
+            let anomaly = Anomaly { broken: Guarantee::WritesSurvive, proof, since: lost.began };
             self.doubts.push(SuspectWrite { register, client, id: self.last_id, anomaly });
             self.doubts.drain(..self.doubts.len().saturating_sub(MAX_DOUBTS));
         }
@@ -205,11 +205,7 @@ impl RegisterHistory {
             let proof = format!(
                 "in register {register}, the watch gave {first}, and next, at {at}, {next}"
             );
-            self.add_anomaly(Anomaly {
-                broken: ApiGuarantee::WatchesAreComplete,
-                proof,
-                since: now,
-            });
+            self.add_anomaly(Anomaly { broken: Guarantee::WatchesAreComplete, proof, since: now });
         }
     }
 

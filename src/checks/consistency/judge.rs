@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 
-use super::{Anomaly, ApiGuarantee, RegisterHistory};
+use super::{Anomaly, Guarantee, RegisterHistory};
 use crate::checks::listed_result;
 use crate::faults::FaultLabels;
 use crate::journal::{CheckResult, Round, Verdict};
 
-impl ApiGuarantee {
+impl Guarantee {
     pub const ALL: [Self; 3] = [Self::WritesSurvive, Self::ReadsAreFresh, Self::WatchesAreComplete];
 
     pub fn id(self) -> &'static str {
@@ -18,9 +18,9 @@ impl ApiGuarantee {
 impl Anomaly {
     pub fn failed_check_result(&self, round: &Round, now: Timestamp) -> CheckResult {
         let what = match self.broken {
-            ApiGuarantee::WritesSurvive => "an acknowledged write was lost",
-            ApiGuarantee::ReadsAreFresh => "a read was stale",
-            ApiGuarantee::WatchesAreComplete => "a watch skipped, repeated or reordered a change",
+            Guarantee::WritesSurvive => "an acknowledged write was lost",
+            Guarantee::ReadsAreFresh => "a read was stale",
+            Guarantee::WatchesAreComplete => "a watch skipped, repeated or reordered a change",
         };
         let mut faults =
             round.faults.iter().filter(|fault| fault.requested <= now && !fault.never_acted());
@@ -30,7 +30,7 @@ impl Anomaly {
         let fault = title.map_or("no fault of ours".to_owned(), |title| format!("our {title}"));
         let message = format!("{what}: {}; {fault} was in flight", self.proof);
         // A read or a watch often shows a lost write before the next write proves the loss.
-        let cause = Some(ApiGuarantee::WritesSurvive).filter(|cause| *cause != self.broken);
+        let cause = Some(Guarantee::WritesSurvive).filter(|cause| *cause != self.broken);
         CheckResult {
             symptom_of: cause.map(|cause| cause.id().to_owned()),
             ..listed_result(self.broken.id(), Verdict::Fail, message)
@@ -55,7 +55,7 @@ pub fn judge_history(history: &RegisterHistory, coverage: &HistoryCoverage) -> V
     let doubt = unwritten.as_deref().or(coverage.forgotten.as_deref());
     let is_behind = !coverage.watch_caught_up || *events == 0;
     let behind = is_behind.then_some("the watch never gave the last writes");
-    let result = |promise: ApiGuarantee, doubt: Option<&str>, passed: &str| match doubt {
+    let result = |promise: Guarantee, doubt: Option<&str>, passed: &str| match doubt {
         Some(doubt) => listed_result(promise.id(), Verdict::Inconclusive, doubt),
         None => listed_result(promise.id(), Verdict::Pass, passed),
     };
@@ -64,8 +64,8 @@ pub fn judge_history(history: &RegisterHistory, coverage: &HistoryCoverage) -> V
     );
     let in_order = format!("{events} changes came once and in order");
     vec![
-        result(ApiGuarantee::WritesSurvive, doubt, &survived),
-        result(ApiGuarantee::ReadsAreFresh, doubt, &format!("none of {reads} reads was stale")),
-        result(ApiGuarantee::WatchesAreComplete, doubt.or(behind), &in_order),
+        result(Guarantee::WritesSurvive, doubt, &survived),
+        result(Guarantee::ReadsAreFresh, doubt, &format!("none of {reads} reads was stale")),
+        result(Guarantee::WatchesAreComplete, doubt.or(behind), &in_order),
     ]
 }

@@ -124,7 +124,6 @@ impl RegisterObserver {
         written.map(|_| next)
     }
 
-    /// Writes each register, and returns the versions.
     async fn write_each_register(&self, host: &dyn RoundHost) -> Result<Vec<Version>, String> {
         let api = host.new_client();
         let began = Instant::now();

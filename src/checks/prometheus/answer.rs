@@ -28,7 +28,7 @@ pub struct Answer<T> {
 }
 
 impl<T> Answer<T> {
-    pub fn data_unless_partial(self) -> Result<T, String> {
+    pub fn whole_data(self) -> Result<T, String> {
         let is_remark = |warning: &str| {
             ANNOTATIONS.iter().any(|start| warning.starts_with(start))
                 || warning.ends_with(" more info annotations omitted")
@@ -53,7 +53,6 @@ pub struct QueryResult {
 }
 
 impl QueryResult {
-    /// The series that the query found, if it found any.
     pub fn describe_found_series(&self) -> Option<String> {
         let describe = |series: &Value| {
             let sample = series.get("value").unwrap_or(&series["values"][0]);
@@ -73,7 +72,6 @@ impl QueryResult {
         self.result.first().and_then(|series| series["values"].as_array()).map_or(0, Vec::len)
     }
 
-    /// By the labels of each series.
     pub fn sample_counts_by_series(&self) -> BTreeMap<String, usize> {
         let samples = |series: &Value| series["values"].as_array().map_or(1, Vec::len);
         self.result.iter().map(|series| (describe_labels(series), samples(series))).collect()

@@ -105,7 +105,7 @@ impl PrometheusClient {
 
     pub async fn rule_states(&self, alerts: &Alerts) -> Result<RuleStates, String> {
         let now = self.server_time().await?;
-        Ok(self.rule_groups().await?.data_unless_partial()?.rule_states(alerts, now))
+        Ok(self.rule_groups().await?.whole_data()?.rule_states(alerts, now))
     }
 
     /// The rules that are evaluated. It is empty for a server that shows no rules and has alerts, as
@@ -142,8 +142,7 @@ impl PrometheusClient {
         range: QueryRange,
     ) -> Result<Option<String>, String> {
         if before.is_empty() {
-            let samples =
-                self.ask_over(HAS_ALERTS, range).await?.data_unless_partial()?.sample_count();
+            let samples = self.ask_over(HAS_ALERTS, range).await?.whole_data()?.sample_count();
             let lack = "Prometheus shows no rules, and had no alert at all";
             return range.require_sample_per_step(samples, lack).map(|()| None);
         }

@@ -61,7 +61,7 @@ impl QueryObserver {
             return Err(format!("it is breached already: {breach}"));
         }
         // A store may be away only for a moment, and the question at the end covers this moment too.
-        if let Err(partial) = answer.data_unless_partial() {
+        if let Err(partial) = answer.whole_data() {
             let effect = "it is inconclusive unless that mends";
             tracing::warn!("{}", sanitize(&format!("check {}: {partial}; {effect}", self.id)));
         }
@@ -91,8 +91,8 @@ impl QueryObserver {
         if let Some(breach) = answer.data.describe_found_series() {
             return Ok(vec![self.breach_event(&breach)]);
         }
-        answer.data_unless_partial()?;
-        let scraped = prometheus.ask_over(IS_SCRAPING, range).await?.data_unless_partial()?;
+        answer.whole_data()?;
+        let scraped = prometheus.ask_over(IS_SCRAPING, range).await?.whole_data()?;
         range.require_sample_per_step(scraped.sample_count(), NOT_SCRAPING)?;
         self.require_jobs_scraped(&prometheus, range).await?;
         let gone = match &self.alerts {
@@ -115,11 +115,8 @@ impl QueryObserver {
         range: QueryRange,
     ) -> Result<(), String> {
         let Some(partial) = self.partial_answers.lock().latest.clone() else { return Ok(()) };
-        let samples = prometheus
-            .ask_over(SCRAPED_JOBS, range)
-            .await?
-            .data_unless_partial()?
-            .sample_counts_by_series();
+        let samples =
+            prometheus.ask_over(SCRAPED_JOBS, range).await?.whole_data()?.sample_counts_by_series();
         let known = self.partial_answers.lock();
         if known.jobs_before.is_empty() {
             return Err(format!("during the round, {partial}"));
@@ -156,7 +153,7 @@ impl Observer for QueryObserver {
                 if let Some(breach) = answer.data.describe_found_series() {
                     return host.record(vec![self.breach_event(&breach)]);
                 }
-                if let Err(partial) = answer.data_unless_partial() {
+                if let Err(partial) = answer.whole_data() {
                     self.partial_answers.lock().latest = Some(partial);
                 }
             }

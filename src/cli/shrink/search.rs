@@ -25,7 +25,6 @@ fn without_faults(schedule: &[usize], removed: &[usize]) -> Vec<usize> {
 }
 
 impl<'a> Search<'a> {
-    /// The smallest schedule that has failed.
     pub fn smallest_failing(self) -> Option<&'a [usize]> {
         let failed = self.tries.iter().filter(|tried| tried.result == TryResult::Failed);
         failed.map(|tried| &tried.faults[..]).min_by_key(|faults| faults.len())

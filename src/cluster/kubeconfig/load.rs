@@ -22,7 +22,6 @@ pub fn load(flags: &KubeconfigFlags) -> Result<kube::Config, LoadError> {
     load_with_env(flags, PROCESS_ENV)
 }
 
-/// [`load`] in a given environment.
 pub fn load_with_env(flags: &KubeconfigFlags, env: EnvLookup) -> Result<kube::Config, LoadError> {
     let mut config = match files::read_and_merge(flags.kubeconfig.as_deref(), env)? {
         Some((file, source)) => config_for_context(file, flags.context.as_deref())

@@ -22,7 +22,7 @@ use super::errors::refusal;
 use super::server_certificate::PinningVerifier;
 use super::{LoadError, errors};
 
-/// Call `CredentialPlugin::resolve` on the configuration first. Needs a tokio runtime.
+/// Call `CredentialPlugin::fill_credential` on the configuration first. Needs a tokio runtime.
 pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {
     prefer_fast_key_exchange();
     errors::check_tokens(&config.auth_info)?;

@@ -52,7 +52,6 @@ impl Metadata {
         parse_resource_version(&self.resource_version)
     }
 
-    /// Whether this copy is known to be no newer than `resource_version`.
     pub fn no_newer_than(&self, resource_version: &str) -> bool {
         self.version().is_some() && self.version() <= parse_resource_version(resource_version)
     }
@@ -91,7 +90,6 @@ pub(super) struct ManagedFields {
     pub time: Option<Timestamp>,
 }
 
-/// Any object, of which only the metadata matters.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct MetadataOnly {

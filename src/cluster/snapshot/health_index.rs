@@ -11,7 +11,6 @@ pub struct HealthIndex {
     pub components: BTreeMap<String, ComponentPods>,
 }
 
-/// The pods of one workload or static pod.
 #[derive(Debug, Default)]
 pub struct ComponentPods {
     /// This includes pods that are terminating, which never count as ready.

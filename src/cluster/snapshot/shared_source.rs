@@ -56,7 +56,6 @@ impl SharedSource {
         requests.into_iter().map(|(_, request)| request).collect()
     }
 
-    /// The index of the member that this object belongs to, if any.
     pub fn member_index(&self, object: &Object) -> Option<usize> {
         if self.members.len() == 1 {
             return Some(0);

@@ -33,7 +33,6 @@ pub fn read(path: &Path) -> Result<String, InputError> {
     read_text(path, FileKind::Drill)
 }
 
-/// The name of this path in messages.
 pub fn display_name(path: &Path) -> String {
     if is_stdin(path) { "standard input".into() } else { sanitize(&path.to_string_lossy()) }
 }

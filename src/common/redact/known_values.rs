@@ -146,7 +146,6 @@ fn remember_nested(value: &Value, name: &str, is_in_a_secret: bool) {
     }
 }
 
-/// Remembers every value of a Kubernetes Secret.
 pub fn remember_secret_object(secret: &Value) {
     let values = |key| secret[key].as_object().into_iter().flatten().map(|(_, value)| value);
     let decoded =

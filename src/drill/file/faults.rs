@@ -39,6 +39,11 @@ fn list() -> KindTaggedList {
     }
 }
 
+/// Where a run stores the fault's settings. Both spellings of the one reboot are one drill.
+pub fn settings_path(fault: &ConfiguredFault) -> &str {
+    if fault.name == reboot::KIND.name { SHORT_FORM_KEY } else { &fault.path }
+}
+
 pub fn add_to_schema(root: &mut Value) {
     let keys = &mut root["properties"];
     keys[LIST_KEY] = list().schema("What goes wrong on purpose. One fault is in flight at a time.");

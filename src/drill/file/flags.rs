@@ -1,12 +1,14 @@
 //! The flags of `openshift-tests run-upgrade`, written over the drill file's keys.
 
 use crate::config::{
-    InvalidValue, KeyError, ValueOrigin, YamlNode, YamlValue, invalid, invalid_text, parse_choice,
-    parse_percent,
+    Field, InvalidValue, KeyError, ValueOrigin, YamlNode, YamlValue, invalid, invalid_text,
+    parse_choice, parse_percent,
 };
+use crate::faults::reboot;
 
 const TO_IMAGE: ValueOrigin = ValueOrigin::Flag("--to-image");
 const OPTIONS: ValueOrigin = ValueOrigin::Flag("--options");
+const REBOOT_MODE: [&str; 2] = ["reboots", "mode"];
 
 #[derive(Debug, Clone, Default)]
 pub struct FlagOverrides {
@@ -50,11 +52,22 @@ impl FlagOverrides {
                     invalid_text(text, "repeats an option", "keep one of them").at(OPTIONS, "")
                 );
             }
+            if path == REBOOT_MODE && lists_a_reboot(root) {
+                let fix = "remove the option, and set `mode` on each";
+                return Err(invalid("the drill lists reboots under `faults`", fix).at(OPTIONS, ""));
+            }
             given.push(path);
             root.set(&path, YamlValue::Text(value), OPTIONS);
         }
         Ok(())
     }
+}
+
+/// The option would add a reboot of masters beside those.
+fn lists_a_reboot(root: &YamlNode) -> bool {
+    let entries = Field::root(root).get("faults").and_then(|list| list.items()).unwrap_or_default();
+    let mut kinds = entries.iter().filter_map(|entry| entry.get("kind")?.read::<String>().ok());
+    kinds.any(|kind| parse_choice(kind.trim(), &[reboot::KIND.name]).is_ok())
 }
 
 /// The key that an option sets, and its value.
@@ -65,7 +78,7 @@ fn parse_option(text: &str) -> Result<([&'static str; 2], String), InvalidValue>
     };
     if parse_choice(key.trim(), &["abort-at", "disrupt-reboot"])? == "disrupt-reboot" {
         let mode = parse_choice(value.trim(), &["graceful", "force"])?;
-        return Ok((["reboots", "mode"], mode.into()));
+        return Ok((REBOOT_MODE, mode.into()));
     }
     let value = match value.trim() {
         point if point.eq_ignore_ascii_case("random") => point.into(),

@@ -72,11 +72,8 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     refuse_unknown(root, &SCHEMA, &SCHEMA)?;
 
     let mut settings: DrillSettings = root.read()?;
-    let target = settings
-        .duration
-        .is_none()
-        .then(|| read_upgrade_target(&root.key("upgrade")))
-        .transpose()?;
+    let target =
+        settings.duration.is_none().then(|| read_target(&root.key("upgrade"))).transpose()?;
     settings.validate(root, folder)?;
     if let Some(RollbackSettings { at: Some(RollbackAt::Component(name)), .. }) =
         &mut settings.rollback
@@ -124,7 +121,7 @@ fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<
     Ok(())
 }
 
-fn read_upgrade_target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
+fn read_target(upgrade: &Field) -> Result<Arc<dyn Target>, KeyError> {
     match Vec::from_iter(TARGETS.iter().filter(|kind| upgrade.get(kind.key).is_some()))[..] {
         [only] => {
             refuse_keys_of_other_targets(upgrade, only)?;

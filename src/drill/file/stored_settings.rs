@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::SCHEMA;
-use super::faults::fault_schema;
+use super::faults::{fault_schema, settings_path};
 use crate::config::{KindSettings, OnFailure, digest, without_digests};
 use crate::drill::Drill;
 use crate::journal::format2;
@@ -36,7 +36,7 @@ impl Drill {
             let mut keys = fault.action.stored();
             json_patch::merge(&mut keys, &json!(fault.schedule));
             json_patch::merge(&mut keys, &json!({"kind": fault.kind.name}));
-            flatten_into_keys(&fault.path, &keys, &fault_schema(fault.kind), &mut stored);
+            flatten_into_keys(settings_path(fault), &keys, &fault_schema(fault.kind), &mut stored);
         }
         stored.retain(|key, _| key != "name" && key != "seed");
         if let Some(schedule) = &self.schedule {

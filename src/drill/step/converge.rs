@@ -24,7 +24,6 @@ impl StepInputs<'_> {
         }
     }
 
-    /// Records that the request was accepted, or reached its target.
     pub(super) fn record_accepted_or_reached(&self, leg: &RequestLeg) -> Option<Step> {
         let requested = leg.request.requested_at;
         let events = match self.status.request {
@@ -108,7 +107,7 @@ impl StepInputs<'_> {
             // After interference the cluster cannot match its inventory, so skip the settle period.
             _ if self.round.was_interfered_with() => self.conclude_round(),
             RequestState::UpdatingPools { reached, pools, .. } => {
-                self.await_node_pools(*reached, *pools)
+                self.await_pools(*reached, *pools)
             }
             RequestState::RolledOut { settle, .. } => {
                 self.step_for_settle_period(settle, &self.describe_goal(leg))

@@ -75,7 +75,7 @@ impl StepInputs<'_> {
             Some(PlannedLeg::Retry) if !self.round.is_cut_short() && !self.run.aborted => {
                 self.end_checks_if_due().unwrap_or_else(|| self.request_upgrade(LegNumber::RETRY))
             }
-            // A rollback waits for no leg to end, so `rollback_cause` begins it.
+            // A rollback waits for no leg to end, so `due_rollback_cause` begins it.
             Some(PlannedLeg::Rollback | PlannedLeg::Retry) | None => self.conclude_round(),
         }
     }
@@ -165,7 +165,6 @@ impl StepInputs<'_> {
         }
     }
 
-    /// Why the rollback is due now, if it is.
     fn due_rollback_cause(&self, leg: &RequestLeg) -> Option<RollbackCause> {
         let Self { drill, round, .. } = *self;
         if leg.request.direction != Direction::Upgrade {

@@ -5,18 +5,12 @@ use jiff::Timestamp;
 use super::{Step, StepInputs};
 use crate::common::time::{format_duration, format_time};
 use crate::health::{self, inventory, nodes};
-use crate::journal::{
-    CheckId, Event, Health, NodePoolProgress, SettlePeriod, Timestamped, Verdict,
-};
+use crate::journal::{CheckId, Event, Health, PoolProgress, SettlePeriod, Timestamped, Verdict};
 use crate::targets::NodePoolsStatus;
 
 impl StepInputs<'_> {
     /// `poolTimeout` is for each node, since pools can have any number of them.
-    pub(super) fn await_node_pools(
-        &self,
-        reached: Timestamp,
-        pools: Option<NodePoolProgress>,
-    ) -> Step {
+    pub(super) fn await_pools(&self, reached: Timestamp, pools: Option<PoolProgress>) -> Step {
         let timeout = self.drill.upgrade.pool_timeout;
         let moved = pools.map_or(reached, |progress| progress.moved);
         match &self.status.pools {

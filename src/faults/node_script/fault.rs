@@ -41,7 +41,6 @@ pub trait NodeScript: Serialize + DeserializeOwned + Debug + Send + Sync + 'stat
         None
     }
 
-    /// More of the script's environment.
     fn extra_env_vars(&self, _order: FaultStartOrder) -> Vec<(&'static str, String)> {
         Vec::new()
     }

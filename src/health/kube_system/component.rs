@@ -14,7 +14,7 @@ use crate::cluster::snapshot::{ComponentPods, Snapshot};
 use crate::common::saturating_u32;
 use crate::health::nodes::{self, ALL_NODES};
 use crate::health::topology::Topology;
-use crate::journal::{Inventory, KubeSystemComponent};
+use crate::journal::{Inventory, SystemComponent};
 
 /// The labels that name what a workload runs, the most telling first.
 const APP_LABELS: [&str; 3] = ["k8s-app", "app.kubernetes.io/name", "app"];
@@ -136,9 +136,9 @@ impl<'a> LiveComponent<'a> {
         self.pods.crashing == 0 && self.unready_pods().next().is_none() && self.absent_pods() == 0
     }
 
-    pub fn inventory_entry(&self, topology: &Topology) -> KubeSystemComponent {
+    pub fn inventory_entry(&self, topology: &Topology) -> SystemComponent {
         let unready = saturating_u32(self.unready_pods().count()).min(1);
-        KubeSystemComponent {
+        SystemComponent {
             pods: self.desired(),
             on_masters: self.count_on_masters(topology),
             app: self.app_label().to_owned(),
@@ -151,7 +151,7 @@ impl<'a> LiveComponent<'a> {
     /// one, or the node that took its place.
     fn count_missing_static_pods(
         &self,
-        had: &KubeSystemComponent,
+        had: &SystemComponent,
         inventory: &Inventory,
         topology: &Topology,
     ) -> u32 {
@@ -177,11 +177,11 @@ impl<'a> LiveComponent<'a> {
     /// `None` for a component that is new.
     pub fn health_problem(
         &self,
-        had: Option<&KubeSystemComponent>,
+        had: Option<&SystemComponent>,
         inventory: &Inventory,
         topology: &Topology,
     ) -> Option<String> {
-        let excused = had.map_or(0, KubeSystemComponent::allowed_unready_pods);
+        let excused = had.map_or(0, SystemComponent::allowed_unready_pods);
         let missing = had.map_or(0, |had| self.count_missing_static_pods(had, inventory, topology));
         if missing > 0 {
             return Some(format!("is missing on {missing} node(s)"));
@@ -206,12 +206,8 @@ impl<'a> LiveComponent<'a> {
     }
 
     /// What must still turn out well before a healthy period that ran until `end` can be believed.
-    pub fn why_unsettled(
-        &self,
-        had: Option<&KubeSystemComponent>,
-        end: Timestamp,
-    ) -> Option<String> {
-        let excused = had.map_or(0, KubeSystemComponent::allowed_unready_pods);
+    pub fn why_unsettled(&self, had: Option<&SystemComponent>, end: Timestamp) -> Option<String> {
+        let excused = had.map_or(0, SystemComponent::allowed_unready_pods);
         let waiting = self.unready_pods().find(|pod| pod.first_seen <= end);
         let is_short = self.lacking_pods(end) > excused;
         let is_behind = self.workload.is_some_and(|(_, workload)| !workload.status_is_current());

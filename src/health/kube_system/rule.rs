@@ -15,7 +15,7 @@ use crate::health::nodes;
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
 use crate::journal::{
-    HealthProblem, Inventory, InventoryUpdate, KubeSystemComponent, NodeInventory, Round,
+    HealthProblem, Inventory, InventoryUpdate, NodeInventory, Round, SystemComponent,
     SystemInventory,
 };
 
@@ -91,7 +91,7 @@ pub fn inherit_from_round(system: &mut SystemInventory, snapshot: &Snapshot, las
 /// A component that is gone or switched off, for no reason that lies in its nodes or in the past.
 struct AbsentComponent<'a> {
     id: &'a str,
-    had: &'a KubeSystemComponent,
+    had: &'a SystemComponent,
     what: &'static str,
     /// A new workload of the same app.
     successor: Option<String>,
@@ -107,7 +107,7 @@ fn absent_components<'a>(
     let nodes_removed = nodes.map_or(0, NodeInventory::unreplaced_count);
     // The labels of a new node may select other DaemonSets than those of the old one did.
     let nodes_changed = nodes_removed + nodes.map_or(0, |nodes| nodes.replaced);
-    let absence = |(id, had): (&'a String, &'a KubeSystemComponent)| {
+    let absence = |(id, had): (&'a String, &'a SystemComponent)| {
         let went_with_its_nodes = had.on_masters == 0 && had.pods as usize <= nodes_removed;
         let what = match live.get(id) {
             Some(now) if now.desired() > 0 => return None,

@@ -66,7 +66,6 @@ pub fn budget_check_result(probe: &str, result: Verdict, message: String) -> Che
     CheckResult::new(CheckId::Budget(probe.to_owned()), &name, result, message)
 }
 
-/// Whether `wanted` held at any time from `from` to `to`.
 fn held_between<T>(
     history: &History<T>,
     from: Timestamp,

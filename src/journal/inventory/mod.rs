@@ -149,7 +149,7 @@ impl Inventory {
             _ => format!("node {name} is being deleted"),
         });
         let unwell = self.kube_system.iter().flatten().filter(|(_, had)| had.unwell_before > 0);
-        let of_system = unwell.map(|(id, KubeSystemComponent { unwell_before, pods, .. })| {
+        let of_system = unwell.map(|(id, SystemComponent { unwell_before, pods, .. })| {
             format!("{id} in kube-system has {unwell_before} of {pods} pods not ready")
         });
         problems.chain(of_nodes).chain(of_system).collect()

@@ -34,7 +34,6 @@ pub struct NodeInventory {
 }
 
 impl NodeInventory {
-    /// Whether the node has to be well.
     pub fn must_be_well(&self, name: &str) -> bool {
         self.required.contains(name) || self.added.contains(name)
     }

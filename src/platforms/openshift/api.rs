@@ -16,9 +16,7 @@ use crate::cluster::objects::{Collection, Node};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::journal::{EtcdProblem, HealthProblem, Inventory};
 use crate::platforms::kubeadm::{CONTROL_PLANE_ROLE, MASTER_ROLE};
-use crate::platforms::{
-    AuditScope, DaemonStatus, NodeRole, Platform, PlatformApi, PlatformDetails,
-};
+use crate::platforms::{AuditScope, NodeRole, OwnStatus, Platform, PlatformApi, PlatformDetails};
 
 pub const ARBITER_ROLE: &str = "node-role.kubernetes.io/arbiter";
 
@@ -155,7 +153,7 @@ impl PlatformApi for OpenShift {
         }
     }
 
-    fn publish_operator_write(&self, snapshot: &Snapshot, status: DaemonStatus) -> Option<Write> {
+    fn publish_operator_write(&self, snapshot: &Snapshot, status: OwnStatus) -> Option<Write> {
         own_operator::create_or_update_write(snapshot.cluster_operator(OWN_OPERATOR), status)
     }
 }

@@ -7,12 +7,12 @@ use super::{CLUSTER_OPERATORS, ClusterOperator};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Conditions, OWN_NAMESPACE, our_metadata};
 use crate::common::time::format_time;
-use crate::platforms::DaemonStatus;
+use crate::platforms::OwnStatus;
 
 /// The desired status. A condition keeps its transition time for as long as its value is the same.
 fn desired_status(
     conditions: &Conditions,
-    DaemonStatus { version, problem, now }: DaemonStatus,
+    OwnStatus { version, problem, now }: OwnStatus,
 ) -> Value {
     let condition = |kind: &str, value: bool, why: Option<&str>| {
         let since = conditions
@@ -40,11 +40,7 @@ fn desired_status(
     })
 }
 
-/// The write that creates the ClusterOperator or updates its status, if one is needed.
-pub fn create_or_update_write(
-    current: Option<&ClusterOperator>,
-    own: DaemonStatus,
-) -> Option<Write> {
+pub fn create_or_update_write(current: Option<&ClusterOperator>, own: OwnStatus) -> Option<Write> {
     let source = CLUSTER_OPERATORS.clone();
     let name = OWN_OPERATOR.to_owned();
     let mut body = json!({

@@ -107,7 +107,6 @@ impl<'a> StatusReport<'a> {
         state + &since.map(|since| format!(" since {}", format_time(since))).unwrap_or_default()
     }
 
-    /// The ClusterVersion's conditions that report a problem.
     fn version_problems(&self) -> Vec<String> {
         let Some(version) = self.snapshot.cluster_version() else { return Vec::new() };
         let bad = [

@@ -40,7 +40,6 @@ impl Table {
     }
 }
 
-/// The verdict, or `running`.
 pub fn verdict_or_running(verdict: Verdict, running: bool) -> String {
     let unfinished = running && verdict == Verdict::Interrupted;
     if unfinished { "running".to_owned() } else { verdict.to_string() }

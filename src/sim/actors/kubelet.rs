@@ -52,7 +52,6 @@ impl<'a> RebootPod<'a> {
 /// The termination message of a container that keeps crashing.
 pub const CRASH_MESSAGE: &str = "cannot open the database: its schema is of another version";
 
-/// One pod in one boot of its machine.
 struct PodBootState {
     boot_id: String,
     starts: Instant,

@@ -24,7 +24,7 @@ pub struct Query {
 }
 
 #[derive(Clone)]
-pub struct ApiCall {
+pub struct Call {
     pub uri: Uri,
     pub verb: Verb,
     /// None when the path names no stored kind.
@@ -36,7 +36,7 @@ pub struct ApiCall {
     pub body: Value,
 }
 
-impl ApiCall {
+impl Call {
     pub async fn read(request: Request<kube::client::Body>) -> Result<Self, StatusError> {
         let bad = |error: &dyn std::fmt::Display| StatusError::new(400, error.to_string());
         let (head, body) = request.into_parts();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::call::ApiCall;
+use super::call::Call;
 use super::reply::{CallResult, Reply};
 use super::selector::ObjectFilter;
 use super::status_error::{StatusError, reject};
@@ -10,7 +10,7 @@ use super::store::{StaleReplica, Store};
 use crate::sim::json::{Key, ObjectJsonExt, key};
 use crate::sim::kinds::Kind;
 
-pub fn get(store: &Store, kind: Kind, call: &ApiCall, lag: Option<StaleReplica>) -> CallResult {
+pub fn get(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> CallResult {
     let json = match lag {
         None => store.entry(kind, &call.key).map(|entry| entry.stored.json.clone()),
         Some(lag) => {
@@ -20,7 +20,7 @@ pub fn get(store: &Store, kind: Kind, call: &ApiCall, lag: Option<StaleReplica>)
     json.map(|json| Reply::Json(200, json)).ok_or_else(|| StatusError::not_found(kind, &call.key.1))
 }
 
-pub fn list(store: &Store, kind: Kind, call: &ApiCall, lag: Option<StaleReplica>) -> CallResult {
+pub fn list(store: &Store, kind: Kind, call: &Call, lag: Option<StaleReplica>) -> CallResult {
     let selection = ObjectFilter::new(kind, call)?;
     let table = store.table(kind);
     let (version, last_seen) = match call.query.r#continue.as_str() {

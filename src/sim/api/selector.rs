@@ -1,6 +1,6 @@
 //! Which objects a list or a watch is about.
 
-use super::call::ApiCall;
+use super::call::Call;
 use super::status_error::{StatusError, reject};
 use super::store::ObjectVersion;
 use crate::sim::kinds::Kind;
@@ -70,7 +70,6 @@ fn parse(selector: &str) -> Result<Vec<SelectorTerm>, StatusError> {
     terms.map(|term| SelectorTerm::parse(term.trim()).ok_or_else(|| unparsed(term))).collect()
 }
 
-/// Labels that have what this selector asks for.
 pub fn labels_matching(selector: &str) -> serde_json::Value {
     let wanted = parse(selector).unwrap_or_default().into_iter().filter(|term| !term.negated);
     let value = |test| match test {
@@ -89,7 +88,7 @@ pub struct ObjectFilter {
 }
 
 impl ObjectFilter {
-    pub fn new(kind: Kind, call: &ApiCall) -> Result<Self, StatusError> {
+    pub fn new(kind: Kind, call: &Call) -> Result<Self, StatusError> {
         let fields = parse(&call.query.field_selector)?;
         for SelectorTerm { subject, .. } in &fields {
             let known = matches!(subject.as_str(), "metadata.name" | "metadata.namespace")

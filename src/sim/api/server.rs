@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::call::ApiCall;
+use super::call::Call;
 use super::reply::{CallResult, Reply};
 use super::status_error::StatusError;
 use super::store::{Caller, StaleReplica, Store};
@@ -27,7 +27,7 @@ impl ApiServer {
         Self { store: Arc::new(Mutex::new(Store::new(setup.clone(), clock))), setup }
     }
 
-    pub fn serve(&self, call: &ApiCall, caller: Caller, lag: Option<StaleReplica>) -> CallResult {
+    pub fn serve(&self, call: &Call, caller: Caller, lag: Option<StaleReplica>) -> CallResult {
         let Some(kind) = call.kind else { return self.serve_without_kind(call) };
         if !self.setup.serves_kind(kind) {
             return Err(StatusError::no_such_path());
@@ -51,7 +51,7 @@ impl ApiServer {
         }
     }
 
-    fn serve_without_kind(&self, call: &ApiCall) -> CallResult {
+    fn serve_without_kind(&self, call: &Call) -> CallResult {
         match call.uri.path() {
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews" if call.verb.is_write() => {
                 Ok(Reply::json(201, &json!({"status": {"allowed": true}})))

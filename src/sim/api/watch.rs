@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::call::ApiCall;
+use super::call::Call;
 use super::selector::ObjectFilter;
 use super::status_error::StatusError;
 use super::store::{StaleReplica, Store};
@@ -31,7 +31,7 @@ impl Watch {
     pub fn open(
         store: Arc<Mutex<Store>>,
         kind: Kind,
-        call: &ApiCall,
+        call: &Call,
         lag: Option<StaleReplica>,
     ) -> Result<Self, StatusError> {
         let version = call.query.resource_version.as_str();

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::call::ApiCall;
+use super::call::Call;
 use super::patch::{strategic_merge, take_image_ownership};
 use super::reply::{CallResult, Reply};
 use super::status_error::{StatusError, reject};
@@ -25,7 +25,7 @@ const SERVER_FIELDS: [&str; 7] = [
     "managedFields",
 ];
 
-pub fn create(store: &mut Store, kind: Kind, call: &ApiCall, caller: Caller) -> CallResult {
+pub fn create(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> CallResult {
     let namespace = &call.key.0;
     if kind.is_namespaced() && store.entry(Kind::Namespace, &key("", namespace)).is_none() {
         return Err(StatusError::not_found(Kind::Namespace, namespace));
@@ -62,7 +62,7 @@ pub fn create(store: &mut Store, kind: Kind, call: &ApiCall, caller: Caller) -> 
     Ok(Reply::Json(201, save_or_dry_run(store, kind, call, object, caller)))
 }
 
-pub fn replace(store: &mut Store, kind: Kind, call: &ApiCall, caller: Caller) -> CallResult {
+pub fn replace(store: &mut Store, kind: Kind, call: &Call, caller: Caller) -> CallResult {
     if call.body.name() != call.key.1 {
         return reject(400, "the name of the object does not match the name on the URL");
     }
@@ -81,7 +81,7 @@ pub fn replace(store: &mut Store, kind: Kind, call: &ApiCall, caller: Caller) ->
     update(store, kind, call, Cow::Borrowed(&call.body))
 }
 
-pub fn patch(store: &mut Store, kind: Kind, call: &ApiCall) -> CallResult {
+pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     let mut object = find_or_404(store, kind, call)?.object.clone();
     match call.content_type.as_str() {
         "application/merge-patch+json" => json_patch::merge(&mut object, &call.body),
@@ -93,7 +93,7 @@ pub fn patch(store: &mut Store, kind: Kind, call: &ApiCall) -> CallResult {
     update(store, kind, call, Cow::Owned(object))
 }
 
-pub fn bind_pod(store: &mut Store, call: &ApiCall) -> CallResult {
+pub fn bind_pod(store: &mut Store, call: &Call) -> CallResult {
     let entry = find_or_404(store, Kind::Pod, call)?;
     if !entry.stored.node.is_empty() {
         return Err(StatusError::conflict(Kind::Pod, &call.key.1));
@@ -104,7 +104,7 @@ pub fn bind_pod(store: &mut Store, call: &ApiCall) -> CallResult {
     Ok(success_status(201))
 }
 
-pub fn delete(store: &mut Store, kind: Kind, call: &ApiCall) -> CallResult {
+pub fn delete(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
     let entry = find_or_404(store, kind, call)?;
     check_preconditions(kind, &entry.object, &call.body["preconditions"])?;
     let usual = entry.object["spec"]["terminationGracePeriodSeconds"].as_i64();
@@ -133,7 +133,7 @@ pub fn delete(store: &mut Store, kind: Kind, call: &ApiCall) -> CallResult {
     })
 }
 
-fn update(store: &mut Store, kind: Kind, call: &ApiCall, sent: Cow<Value>) -> CallResult {
+fn update(store: &mut Store, kind: Kind, call: &Call, sent: Cow<Value>) -> CallResult {
     let entry = find_or_404(store, kind, call)?;
     let old = &entry.object;
     check_preconditions(kind, old, &sent["metadata"])?;
@@ -174,7 +174,7 @@ fn update(store: &mut Store, kind: Kind, call: &ApiCall, sent: Cow<Value>) -> Ca
     Ok(Reply::Json(200, save_or_dry_run(store, kind, call, new, entry.creator)))
 }
 
-fn find_or_404<'a>(store: &'a Store, kind: Kind, call: &ApiCall) -> Result<&'a Entry, StatusError> {
+fn find_or_404<'a>(store: &'a Store, kind: Kind, call: &Call) -> Result<&'a Entry, StatusError> {
     store.entry(kind, &call.key).ok_or_else(|| StatusError::not_found(kind, &call.key.1))
 }
 
@@ -202,11 +202,11 @@ fn drop_unstored_fields(object: &mut Value) {
 }
 
 /// Stores the object, unless the call is a dry run, and returns it as served.
-fn save_or_dry_run(store: &mut Store, kind: Kind, call: &ApiCall, new: Value, by: Caller) -> Bytes {
+fn save_or_dry_run(store: &mut Store, kind: Kind, call: &Call, new: Value, by: Caller) -> Bytes {
     if call.is_dry_run() { ObjectVersion::new(kind, &new).json } else { store.save(kind, new, by) }
 }
 
-fn field_manager(call: &ApiCall) -> &str {
+fn field_manager(call: &Call) -> &str {
     if call.query.field_manager.is_empty() { "unknown" } else { &call.query.field_manager }
 }
 

@@ -24,7 +24,7 @@ use crate::report;
 use crate::supervisor::session::AdmittedRun;
 use crate::supervisor::{Consent, RunContext, StartRefusal, describe_owed_heals, fault_programs};
 
-pub enum AdmissionOutcome {
+pub enum Admission {
     Holder(Box<AdmittedRun>),
     /// The entries of a run that has ended.
     Finished(Vec<JournalEntry>),
@@ -45,7 +45,7 @@ enum AdmissionState {
 }
 
 /// `Ok(None)` means that admission needs another step.
-type StepResult = Result<Option<AdmissionOutcome>, AdmissionError>;
+type StepResult = Result<Option<Admission>, AdmissionError>;
 
 struct AdmissionLoop<'a> {
     /// `None` until the cluster has answered.
@@ -62,7 +62,7 @@ pub async fn admit(
     context: &RunContext,
     api: &Api,
     carried: Option<Vec<JournalEntry>>,
-) -> Result<AdmissionOutcome, StartRefusal> {
+) -> Result<Admission, StartRefusal> {
     let mut admitter = AdmissionLoop {
         identity: None,
         state: Unconfirmed,
@@ -97,7 +97,7 @@ impl AdmissionLoop<'_> {
     async fn try_to_admit(
         &mut self,
         carried: Option<Vec<JournalEntry>>,
-    ) -> Result<AdmissionOutcome, StartRefusal> {
+    ) -> Result<Admission, StartRefusal> {
         let known = &mut self.known;
         let KnownRun { context, api, .. } = *known;
         let is_carried = carried.is_some();
@@ -110,14 +110,12 @@ impl AdmissionLoop<'_> {
             return Err(StartRefusal::no_terminal());
         }
         if !is_carried && known.own.as_ref().is_some_and(Run::may_reset_have_replaced_cluster) {
-            return Ok(AdmissionOutcome::AfterReset(std::mem::take(&mut known.journal)));
+            return Ok(Admission::AfterReset(std::mem::take(&mut known.journal)));
         }
         let admission = self.retry_until_admitted().await;
         // A lagging API server can show a run that has just been cleaned up. A try at that leaves a lease and a key.
         let in_vain = match (&admission, &self.state) {
-            (Ok(AdmissionOutcome::Finished(_)), Candidate(candidate)) => {
-                candidate.tried_with.as_ref()
-            }
+            (Ok(Admission::Finished(_)), Candidate(candidate)) => candidate.tried_with.as_ref(),
             _ => None,
         };
         let key_is_in_use = self.in_cluster.as_ref().is_some_and(|run| run.ended.is_none());
@@ -133,7 +131,7 @@ impl AdmissionLoop<'_> {
         admission
     }
 
-    async fn retry_until_admitted(&mut self) -> Result<AdmissionOutcome, StartRefusal> {
+    async fn retry_until_admitted(&mut self) -> Result<Admission, StartRefusal> {
         // By limit, so that a long outage does not use up the time of a server that is just starting.
         let mut failing_since = BTreeMap::new();
         let context = self.known.context;
@@ -166,7 +164,7 @@ impl AdmissionLoop<'_> {
                 } else if !cleaned_up {
                     tracing::warn!("{}; then run `upheaval cleanup`", sanitize(&advice));
                 }
-                return Ok(AdmissionOutcome::Finished(std::mem::take(&mut self.known.journal)));
+                return Ok(Admission::Finished(std::mem::take(&mut self.known.journal)));
             }
 
             if first && keeps_waiting && !error.is_conflict() {
@@ -205,7 +203,7 @@ impl AdmissionLoop<'_> {
                 self.known.remove_orphaned_lease(&mut self.lease_watcher).await?;
                 folder::mark_cleaned_up(&*context.disk);
             }
-            return Ok(Some(AdmissionOutcome::Finished(entries)));
+            return Ok(Some(Admission::Finished(entries)));
         }
         let unfinished = checkpoint.map(|found| self.known.track_checkpoint(found)).transpose()?;
         let to_resume = unfinished.as_ref().or(self.known.own.as_ref());
@@ -223,12 +221,12 @@ impl AdmissionLoop<'_> {
         // A new run takes these arms from the last to the first.
         match (&mut self.state, plan) {
             (_, Some(plan)) if context.is_dry_run() => {
-                return Ok(Some(AdmissionOutcome::Planned(plan)));
+                return Ok(Some(Admission::Planned(plan)));
             }
             (Candidate(candidate), _) if candidate.held.is_some() => {
                 let admitted =
                     candidate.take_over_checkpoint(&self.known, &identity, found).await?;
-                return Ok(Some(AdmissionOutcome::Holder(Box::new(admitted))));
+                return Ok(Some(Admission::Holder(Box::new(admitted))));
             }
             (Candidate(candidate), _) => {
                 candidate.try_to_take_lease(&self.known, &mut self.lease_watcher).await?
@@ -275,7 +273,7 @@ impl AdmissionLoop<'_> {
         let KnownRun { context, api, .. } = self.known;
         let new_run = preflight::check_new_run(context, api, &identity).await?;
         if context.is_dry_run() {
-            return Ok(Some(AdmissionOutcome::Planned(new_run.plan)));
+            return Ok(Some(Admission::Planned(new_run.plan)));
         }
         if !matches!(self.state, Candidate(_)) {
             let folder_id = self.ask_consent(new_run.plan.clone(), false).await?;

@@ -36,7 +36,6 @@ pub fn mark_cleaned_up(disk: &dyn OutputFolder) {
     }
 }
 
-/// Waits for the folder's lock, and returns its journal.
 pub async fn lock_and_load(context: &RunContext) -> Result<Vec<JournalEntry>, StartRefusal> {
     let folder = context.disk.describe();
     loop {

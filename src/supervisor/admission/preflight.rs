@@ -36,7 +36,6 @@ pub const RETRY_LIMIT: Duration = Duration::from_secs(12);
 /// For reads, probes, programs and reports.
 const SPARE_FILES: u64 = 64;
 
-/// A run that has passed its preflight.
 pub struct PassedPreflight<'a> {
     /// The text that the user is asked to confirm.
     pub plan: String,
@@ -263,6 +262,7 @@ fn plan_notes(context: &RunContext, untested_pods: &[(&ConfiguredFault, String)]
         let reason = format!("namespace {} does not exist yet", pod_namespace(fault));
         notes.push(format!("the {} pod went untested, as {reason}", fault.kind.name));
     }
+    notes.dedup();
     if let Some(round) = context.only_round {
         let hint = ", with a new seed: give --seed to repeat an earlier run's";
         let hint = if context.drill.seed.is_none() { hint } else { "" };

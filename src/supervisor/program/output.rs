@@ -16,10 +16,10 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 /// Clones share one buffer.
 #[derive(Clone, Default)]
-pub struct ProgramOutput(Arc<Mutex<OutputBuffer>>);
+pub struct ProgramOutput(Arc<Mutex<Buffers>>);
 
 #[derive(Default)]
-struct OutputBuffer {
+struct Buffers {
     tail: VecDeque<u8>,
     total: usize,
     /// Standard output, where it is an answer. It may hold Secrets, so it stays out of the tail.
@@ -28,14 +28,11 @@ struct OutputBuffer {
 
 impl ProgramOutput {
     pub fn keeping_stdout() -> Self {
-        Self(Arc::new(Mutex::new(OutputBuffer {
-            answer: Some(Vec::new()),
-            ..OutputBuffer::default()
-        })))
+        Self(Arc::new(Mutex::new(Buffers { answer: Some(Vec::new()), ..Buffers::default() })))
     }
 
     pub fn push(&self, bytes: &[u8], is_stdout: bool) {
-        let OutputBuffer { tail, total, answer } = &mut *self.0.lock();
+        let Buffers { tail, total, answer } = &mut *self.0.lock();
         match answer.as_mut().filter(|_| is_stdout) {
             Some(answer) if answer.len() > MAX_ANSWER_BYTES => {}
             Some(answer) => answer.extend(bytes),
@@ -61,7 +58,7 @@ impl ProgramOutput {
 
     /// The end of the output, redacted.
     pub fn tail(&self) -> Redacted {
-        let OutputBuffer { tail, total, .. } = &mut *self.0.lock();
+        let Buffers { tail, total, .. } = &mut *self.0.lock();
         let is_cut = *total > tail.len();
         let text = String::from_utf8_lossy(tail.make_contiguous());
         let whole = if is_cut { drop_partial_first_line(&text) } else { &text };

@@ -14,12 +14,12 @@ use crate::supervisor::write;
 use crate::targets::{ProgramRecords, RecordsAsRead};
 
 #[derive(Clone, Copy)]
-pub struct ProgramRecordEditor<'a> {
+pub struct RecordEditor<'a> {
     pub session: &'a Session,
     pub records: &'a dyn ProgramRecords,
 }
 
-impl ProgramRecordEditor<'_> {
+impl RecordEditor<'_> {
     fn with_round<T>(self, decide: impl FnOnce(&Round) -> Result<T, String>) -> ApiResult<T> {
         let decision = self.session.read(|state| state.run().current_round().map(decide));
         decision.unwrap_or_else(|| Err("the round is over".to_owned())).map_err(ApiError::Malformed)
@@ -62,9 +62,9 @@ impl ProgramRecordEditor<'_> {
     }
 
     /// An error that is not transient means that the undo has to do without help.
-    pub async fn prepare_undo_retry(self) -> ApiResult<()> {
+    pub async fn before_retry(self) -> ApiResult<()> {
         let read = self.read_records().await?;
-        let plan = self.with_round(|round| self.records.prepare_undo_retry(&read, round))?;
+        let plan = self.with_round(|round| self.records.before_retry(&read, round))?;
         self.session.record(plan.events);
         if let Some(help) = &plan.write {
             // Every resume reads the checkpoint, so a disk that fails need not hold the help back.

@@ -170,11 +170,7 @@ impl ProgramRecords for HelmSettings {
         Ok(wanted.map(|(_, object)| object_reference(object, &self.namespace)).collect())
     }
 
-    fn prepare_undo_retry(
-        &self,
-        read: &RecordsAsRead,
-        round: &Round,
-    ) -> Result<RecordWrites, String> {
+    fn before_retry(&self, read: &RecordsAsRead, round: &Round) -> Result<RecordWrites, String> {
         let history = RoundRevisions::new(self, &read.records, round)?;
         let failed = match history.own[..] {
             [_upgrade, .., latest] if matches!(latest.status, "failed" | "pending-rollback") => {

@@ -44,7 +44,7 @@ pub struct HelmSettings {
     #[serde(default, rename = "set", skip_serializing)]
     #[schemars(with = "serde_json::Map<String, Value>")]
     _set: IgnoredAny,
-    /// `set`, as Helm's flags. Only `Field::json` knows the types of its values.
+    /// `set`, as Helm's flags. Only `Field::to_json` knows the types of its values.
     #[serde(skip_deserializing, rename(serialize = "set"), serialize_with = "serialize_as_digest")]
     #[schemars(skip)]
     pub set_flags: Vec<String>,

@@ -153,7 +153,6 @@ impl<'a> PatchComparison<'a> {
             && !changed.iter().any(|path| self.is_our_value(path, upgrade))
     }
 
-    /// Whether the object lacks an old value because of our patch.
     pub fn lacks_old_values(self) -> bool {
         self.patch_paths().any(|path| {
             let part = paths::prefix_to_restore(self.old, &path);

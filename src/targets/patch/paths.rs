@@ -67,7 +67,6 @@ pub fn replacing_patch(stored: &Value, wanted: &Value) -> Value {
     Value::Object(removed.chain(set).collect())
 }
 
-/// The merge patch that undoes `patch`.
 pub fn reverse_patch(patch: &Value, original: &Value) -> Value {
     let mut reverse = json!({});
     for (path, _) in leaf_values(patch) {

@@ -65,7 +65,6 @@ pub fn managed_fields_with_record(
     others.cloned().chain([ours]).collect()
 }
 
-/// The field manager that a patch with a record has to be sent as.
 pub fn our_manager_name(patch: &Value) -> Option<&str> {
     let entries = patch["metadata"]["managedFields"].as_array()?;
     entries.iter().find(|entry| is_ours(entry))?["manager"].as_str()

@@ -270,11 +270,7 @@ impl Target for PatchTarget {
         RoundPlan { target_state: plan.target_state.with(&state), ..plan }
     }
 
-    fn objects_to_change<'a>(
-        &self,
-        snapshot: &'a Snapshot,
-        _: &RoundPlan,
-    ) -> Vec<WrittenObject<'a>> {
+    fn changed_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
         let written = |object: &'a PatchedObject| WrittenObject {
             name: format!("{}/{}", self.change.object.kind, object.metadata.name),
             metadata: &object.metadata,

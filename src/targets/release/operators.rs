@@ -12,7 +12,6 @@ use crate::platforms::openshift::operators::{
     OPERATOR, OPERATOR_OPERAND, is_shipped, leftover_operators, may_be_dropped,
 };
 
-/// The operand versions of every operator of the release.
 pub fn operand_versions(snapshot: &Snapshot) -> BTreeMap<String, Operands> {
     let leftovers = leftover_operators(snapshot);
     let members =

@@ -124,11 +124,7 @@ impl Target for ReleaseTarget {
         }
     }
 
-    fn objects_to_change<'a>(
-        &self,
-        snapshot: &'a Snapshot,
-        _: &RoundPlan,
-    ) -> Vec<WrittenObject<'a>> {
+    fn changed_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
         let written = |metadata: &'a Metadata| {
             let text = metadata.json.as_deref().unwrap_or_default();
             let object: Value = serde_json::from_str(text).unwrap_or_default();

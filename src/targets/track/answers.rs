@@ -121,7 +121,6 @@ impl AnswerCache {
         CacheLookup::Open(question, known.map(|known| known.answer))
     }
 
-    /// Forgets the objects that are gone.
     pub fn retain_objects(&self, exists: impl Fn(&str) -> bool) {
         self.0.lock().retain(|(name, _), _| exists(name));
     }

@@ -16,7 +16,7 @@ use cel::{Context, Env, ExecutionError, FunctionContext, IdedExpr};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::pattern::{MAX_PROGRAM_BYTES, PatternError, RegexMatcher};
+use super::pattern::{MAX_PROGRAM_BYTES, Matcher, PatternError};
 
 /// The most that one expression may cost on one object.
 pub const FULL_BUDGET: u64 = 32 << 20;
@@ -41,7 +41,7 @@ const MATCHES: &str = "@matches";
 const GROWING_FUNCTIONS: [&str; 6] =
     ["replace", "join", "split", "format", "indexOf", "lastIndexOf"];
 
-pub type Patterns = BTreeMap<String, Arc<RegexMatcher>>;
+pub type Patterns = BTreeMap<String, Arc<Matcher>>;
 
 pub fn sub_exprs(expression: &IdedExpr) -> Vec<&IdedExpr> {
     match &expression.expr {
@@ -250,14 +250,14 @@ impl CostMeter {
         Ok(())
     }
 
-    fn compile_metered_regex(&self, text: &str) -> Result<Arc<RegexMatcher>, ExecutionError> {
+    fn compile_metered_regex(&self, text: &str) -> Result<Arc<Matcher>, ExecutionError> {
         let mut patterns = self.patterns.lock();
         if let Some(known) = patterns.get(text) {
             return Ok(known.clone());
         }
-        self.spend(RegexMatcher::parse_cost(text))?;
+        self.spend(Matcher::parse_cost(text))?;
         let left = usize::try_from(self.left.load(Ordering::Relaxed)).unwrap_or(usize::MAX);
-        let pattern = match RegexMatcher::compile(text, left.min(MAX_PROGRAM_BYTES)) {
+        let pattern = match Matcher::compile(text, left.min(MAX_PROGRAM_BYTES)) {
             Ok(pattern) => Arc::new(pattern),
             Err(PatternError::TooLarge) => return Err(ExecutionError::Interrupted),
             Err(PatternError::Invalid(why)) => {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::budget::{CostMeter, Patterns, add_cost_charges, sub_exprs};
 use super::fields::{self, FieldPath};
-use super::pattern::{MAX_PROGRAM_BYTES, PatternError, RegexMatcher};
+use super::pattern::{MAX_PROGRAM_BYTES, Matcher, PatternError};
 use crate::common::redact::Redacted;
 use crate::common::text::truncate_to;
 use crate::config::{InvalidValue, closest_spelling, invalid, text_schema, text_value};
@@ -138,17 +138,13 @@ fn literal_regexes(expression: &IdedExpr) -> BTreeSet<String> {
 /// Returns how much memory they take. They are compiled again when first used, once the whole drill is accepted.
 fn measure_regexes(patterns: &BTreeSet<String>) -> Result<u64, InvalidValue> {
     let fix = "lower the counts in {…}, or write [a-zA-Z0-9_] for \\w, which has all of Unicode";
-    patterns.iter().try_fold(0, |total, text| {
-        match RegexMatcher::compile(text, MAX_PROGRAM_BYTES) {
-            Ok(pattern) if total + pattern.bytes() <= MAX_PATTERN_BYTES => {
-                Ok(total + pattern.bytes())
-            }
-            Ok(_) | Err(PatternError::TooLarge) => {
-                Err(invalid("the regular expressions are too large", fix))
-            }
-            Err(PatternError::Invalid(why)) => {
-                Err(invalid(format!("a regular expression is not valid ({why})"), "correct it"))
-            }
+    patterns.iter().try_fold(0, |total, text| match Matcher::compile(text, MAX_PROGRAM_BYTES) {
+        Ok(pattern) if total + pattern.bytes() <= MAX_PATTERN_BYTES => Ok(total + pattern.bytes()),
+        Ok(_) | Err(PatternError::TooLarge) => {
+            Err(invalid("the regular expressions are too large", fix))
+        }
+        Err(PatternError::Invalid(why)) => {
+            Err(invalid(format!("a regular expression is not valid ({why})"), "correct it"))
         }
     })
 }
@@ -217,7 +213,7 @@ impl Expression {
     fn interpret(&self, object: &Value, budget: u64, cancelled: &CancellationToken) -> Answer {
         let Self { charged, pattern_texts, patterns, .. } = self;
         let compile = |text: &String| {
-            Some((text.clone(), Arc::new(RegexMatcher::compile(text, MAX_PROGRAM_BYTES).ok()?)))
+            Some((text.clone(), Arc::new(Matcher::compile(text, MAX_PROGRAM_BYTES).ok()?)))
         };
         let patterns = patterns.get_or_init(|| pattern_texts.iter().filter_map(compile).collect());
         let meter = CostMeter::new(budget, patterns.clone(), cancelled.clone());

@@ -13,7 +13,7 @@ use super::budget::sub_exprs;
 const MAX_FIELDS_PER_VALUE: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum PathSegment {
+enum Segment {
     Key(String),
     Index(usize),
     EachItem,
@@ -25,21 +25,20 @@ enum PathSegment {
 
 /// A path from `self`, which may lead to several values.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct FieldPath(Vec<PathSegment>);
+pub struct FieldPath(Vec<Segment>);
 
 impl FieldPath {
     /// From keys with dots between them, where `*` is each item of a list.
     pub fn from_dotted(text: &str) -> Self {
         let step = |key: &str| {
-            if key == "*" { PathSegment::EachItem } else { PathSegment::Key(key.to_owned()) }
+            if key == "*" { Segment::EachItem } else { Segment::Key(key.to_owned()) }
         };
         Self(text.split('.').map(step).collect())
     }
 
-    fn with_segment(mut self, step: PathSegment) -> Self {
-        let picks_item =
-            matches!(step, PathSegment::Index(_) | PathSegment::EachItem | PathSegment::Any);
-        if self.0.pop_if(|last| picks_item && *last == PathSegment::InList).is_none() {
+    fn with_segment(mut self, step: Segment) -> Self {
+        let picks_item = matches!(step, Segment::Index(_) | Segment::EachItem | Segment::Any);
+        if self.0.pop_if(|last| picks_item && *last == Segment::InList).is_none() {
             self.0.push(step);
         }
         self
@@ -47,14 +46,14 @@ impl FieldPath {
 
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(|step| match step {
-            PathSegment::Key(key) => Some(key.as_str()),
+            Segment::Key(key) => Some(key.as_str()),
             _ => None,
         })
     }
 
     /// Whether it leads to every item of the list under this key.
     pub fn reads_every_item(&self, key: &str) -> bool {
-        let is_each = |pair: &[PathSegment]| matches!(pair, [PathSegment::Key(name), PathSegment::EachItem] if name == key);
+        let is_each = |pair: &[Segment]| matches!(pair, [Segment::Key(name), Segment::EachItem] if name == key);
         self.0.windows(2).any(is_each)
     }
 
@@ -64,16 +63,16 @@ impl FieldPath {
             let mut next = Vec::new();
             for (above, value) in found {
                 match (step, value) {
-                    (PathSegment::Key(key), Value::Object(fields)) => {
+                    (Segment::Key(key), Value::Object(fields)) => {
                         next.extend(fields.get_key_value(key).map(|(key, value)| (&**key, value)))
                     }
-                    (PathSegment::Any, Value::Object(fields)) => {
+                    (Segment::Any, Value::Object(fields)) => {
                         next.extend(fields.iter().map(|(key, value)| (&**key, value)))
                     }
-                    (PathSegment::Index(index), Value::Array(items)) => {
+                    (Segment::Index(index), Value::Array(items)) => {
                         next.extend(items.get(*index).map(|item| (above, item)))
                     }
-                    (PathSegment::EachItem | PathSegment::Any, Value::Array(items)) => {
+                    (Segment::EachItem | Segment::Any, Value::Array(items)) => {
                         next.extend(items.iter().map(|item| (above, item)))
                     }
                     _ => {}
@@ -88,21 +87,21 @@ impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("self")?;
         self.0.iter().try_for_each(|step| match step {
-            PathSegment::Key(key) => write!(f, ".{key}"),
-            PathSegment::Index(index) => write!(f, "[{index}]"),
-            PathSegment::EachItem | PathSegment::Any => f.write_str("[*]"),
-            PathSegment::InList => Ok(()),
+            Segment::Key(key) => write!(f, ".{key}"),
+            Segment::Index(index) => write!(f, "[{index}]"),
+            Segment::EachItem | Segment::Any => f.write_str("[*]"),
+            Segment::InList => Ok(()),
         })
     }
 }
 
-fn index_segment(index: &IdedExpr) -> PathSegment {
+fn index_segment(index: &IdedExpr) -> Segment {
     match &index.expr {
-        Expr::Literal(LiteralValue::String(key)) => PathSegment::Key(key.inner().to_owned()),
+        Expr::Literal(LiteralValue::String(key)) => Segment::Key(key.inner().to_owned()),
         Expr::Literal(LiteralValue::Int(index)) => {
-            usize::try_from(*index.inner()).map_or(PathSegment::Any, PathSegment::Index)
+            usize::try_from(*index.inner()).map_or(Segment::Any, Segment::Index)
         }
-        _ => PathSegment::Any,
+        _ => Segment::Any,
     }
 }
 
@@ -119,13 +118,12 @@ fn operand_and_index(call: &CallExpr) -> Option<(&IdedExpr, &IdedExpr)> {
 fn as_fixed_path(expression: &IdedExpr) -> Option<FieldPath> {
     match &expression.expr {
         Expr::Ident(name) => (name.trim_start_matches('.') == "self").then(FieldPath::default),
-        Expr::Select(select) => Some(
-            as_fixed_path(&select.operand)?.with_segment(PathSegment::Key(select.field.clone())),
-        ),
+        Expr::Select(select) => {
+            Some(as_fixed_path(&select.operand)?.with_segment(Segment::Key(select.field.clone())))
+        }
         Expr::Call(call) => {
             let (operand, index) = operand_and_index(call)?;
-            let key =
-                Some(index_segment(index)).filter(|step| matches!(step, PathSegment::Key(_)))?;
+            let key = Some(index_segment(index)).filter(|step| matches!(step, Segment::Key(_)))?;
             Some(as_fixed_path(operand)?.with_segment(key))
         }
         _ => None,
@@ -156,14 +154,14 @@ struct FieldUseTracer<'a> {
     used: BTreeMap<FieldPath, bool>,
 }
 
-fn append_segment(paths: Vec<FieldPath>, step: &PathSegment) -> Vec<FieldPath> {
+fn append_segment(paths: Vec<FieldPath>, step: &Segment) -> Vec<FieldPath> {
     paths.into_iter().map(|path| path.with_segment(step.clone())).collect()
 }
 
 impl<'a> FieldUseTracer<'a> {
     fn mark_used(&mut self, paths: Vec<FieldPath>, is_matched: bool) {
         for mut path in paths {
-            path.0.retain(|step| *step != PathSegment::InList);
+            path.0.retain(|step| *step != Segment::InList);
             *self.used.entry(path).or_default() |= is_matched;
         }
     }
@@ -182,12 +180,12 @@ impl<'a> FieldUseTracer<'a> {
             }
             Expr::Select(select) => {
                 let operand = self.origins(&select.operand);
-                let field = PathSegment::Key(select.field.clone());
+                let field = Segment::Key(select.field.clone());
                 if select.test { Vec::new() } else { append_segment(operand, &field) }
             }
             Expr::Call(call) => self.source_fields_of_call(call),
             Expr::Comprehension(fold) => {
-                let items = append_segment(self.origins(&fold.iter_range), &PathSegment::EachItem);
+                let items = append_segment(self.origins(&fold.iter_range), &Segment::EachItem);
                 let start = self.origins(&fold.accu_init);
                 self.variables.extend([(&*fold.accu_var, start), (&*fold.iter_var, items)]);
                 let made = [self.origins(&fold.loop_step), self.origins(&fold.result)].concat();
@@ -196,7 +194,7 @@ impl<'a> FieldUseTracer<'a> {
             }
             _ => {
                 let parts = sub_exprs(expression).into_iter().flat_map(|part| self.origins(part));
-                append_segment(parts.collect(), &PathSegment::InList)
+                append_segment(parts.collect(), &Segment::InList)
             }
         }
     }
@@ -215,7 +213,7 @@ impl<'a> FieldUseTracer<'a> {
             "size" | "hasValue" => return Vec::new(),
             // In a map this looks only for a key, as `has` does.
             IN if operands.first().is_some_and(Vec::is_empty) => {
-                operands = vec![append_segment(operands.concat(), &PathSegment::EachItem)];
+                operands = vec![append_segment(operands.concat(), &Segment::EachItem)];
                 true
             }
             EQUALS | NOT_EQUALS | IN | "startsWith" | "endsWith" | "contains" | "matches"
@@ -226,7 +224,7 @@ impl<'a> FieldUseTracer<'a> {
                 self.mark_used(operands.concat(), true);
                 return branches.concat();
             }
-            "split" => return append_segment(operands.concat(), &PathSegment::InList),
+            "split" => return append_segment(operands.concat(), &Segment::InList),
             _ => return operands.concat(),
         };
         self.mark_used(operands.concat(), is_matched);

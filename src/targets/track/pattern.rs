@@ -15,7 +15,7 @@ pub enum PatternError {
 }
 
 #[derive(Debug)]
-pub struct RegexMatcher {
+pub struct Matcher {
     pub regex: Regex,
     /// How many places in the pattern one character of a text may have to be tried at.
     match_positions: u64,
@@ -36,7 +36,7 @@ fn count_match_positions(syntax: &Hir) -> u64 {
     }
 }
 
-impl RegexMatcher {
+impl Matcher {
     /// What it costs to parse this, which has to be known before that is tried.
     pub fn parse_cost(text: &str) -> u64 {
         let sets_flag_i = |group: &str| {

@@ -258,7 +258,6 @@ impl Tracker {
         }
     }
 
-    /// The names of the components that count towards progress.
     pub(super) fn progress_component_names(&self, plan: &RoundPlan) -> Vec<String> {
         let entries = self.entries.iter().filter(|entry| entry.updated.is_some());
         let workloads = progress_workloads(plan).map(ToString::to_string);

@@ -99,7 +99,6 @@ fn is_not_restored(path: &FieldPath) -> bool {
         || path.reads_every_item("history")
 }
 
-/// Whether this is a time or a counter, or has the name of one.
 fn is_time_or_counter(name: &str, value: &Value) -> bool {
     let text = value.as_str().unwrap_or_default();
     let is_number = value.is_number() || text.parse::<u64>().is_ok();
@@ -171,7 +170,6 @@ fn digest_of_names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 impl<'a> MatchedObjects<'a> {
-    /// Each value of the field, with the names of the objects that have it.
     fn object_names_by_value(self, path: &FieldPath) -> BTreeMap<String, Vec<&'a str>> {
         let mut holders = BTreeMap::<_, Vec<&str>>::new();
         let is_version = is_version_field(path) || is_version_stand_in(self.entry, path);

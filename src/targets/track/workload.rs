@@ -24,7 +24,6 @@ impl WorkloadBaseline {
         pod.summary.revision != self.revision
     }
 
-    /// What the workload's rollout is waiting for.
     pub(super) fn describe_lag(&self, live: WorkloadWithPods) -> Option<String> {
         Some(match live.rollout_lag(self.counted)? {
             // Here "updated" would be taken for the entry's expression.

@@ -98,7 +98,6 @@ impl RolloutSummary {
 }
 
 impl ImageRollout<'_> {
-    /// This target's rule for which pods are the upgrade's.
     fn is_new_pod(&self, pod: &Pod) -> bool {
         let runs = |images: &Images| {
             images.iter().all(|(name, image)| pod.summary.images.get(name) == Some(image))

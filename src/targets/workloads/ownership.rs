@@ -7,7 +7,6 @@ use super::state::ImageOwners;
 use crate::cluster::objects::{FIELD_MANAGER, WorkloadObject};
 use crate::journal::RequestAnnotation;
 
-/// Someone else's change to the images.
 pub struct ForeignImageChange {
     pub message: String,
     /// Whether the images have since been changed back to ours.

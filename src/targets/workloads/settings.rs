@@ -93,7 +93,6 @@ pub fn serialize_upgrades<S: Serializer>(
     }))
 }
 
-/// The full name of the one workload that `name` means.
 pub fn resolve_workload_name(
     upgrades: &[WorkloadUpgrade],
     name: &str,

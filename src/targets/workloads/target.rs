@@ -163,11 +163,7 @@ impl Target for WorkloadsTarget {
         }
     }
 
-    fn objects_to_change<'a>(
-        &self,
-        snapshot: &'a Snapshot,
-        _: &RoundPlan,
-    ) -> Vec<WrittenObject<'a>> {
+    fn changed_objects<'a>(&self, snapshot: &'a Snapshot, _: &RoundPlan) -> Vec<WrittenObject<'a>> {
         let written = |entry: &WorkloadUpgrade| {
             WrittenObject::workload(snapshot, &entry.id, |name| entry.images.contains_key(name))
         };

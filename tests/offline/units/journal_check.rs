@@ -1,6 +1,6 @@
 //! Tests of src/journal/check.rs.
 
-use upheaval::checks::consistency::{Anomaly, ApiGuarantee};
+use upheaval::checks::consistency::{Anomaly, Guarantee};
 use upheaval::checks::listed_result;
 use upheaval::journal::{Round, Verdict, deciding_check};
 
@@ -14,7 +14,7 @@ fn a_lost_write_explains_a_stale_read_or_watch_and_no_other_failure() {
         ("state-is-restored", Fail, "state-is-restored"),
     ] {
         let since = jiff::Timestamp::UNIX_EPOCH;
-        let first = match ApiGuarantee::ALL.into_iter().find(|promise| promise.id() == first) {
+        let first = match Guarantee::ALL.into_iter().find(|promise| promise.id() == first) {
             Some(broken) => Anomaly { broken, proof: String::new(), since }
                 .failed_check_result(&Round::default(), since),
             None => listed_result(first, Fail, ""),

@@ -1,7 +1,7 @@
 //! RBAC and an admission webhook, in front of the simulated API.
 
 use serde_json::{Value, json};
-use upheaval::sim::api::call::ApiCall;
+use upheaval::sim::api::call::Call;
 use upheaval::sim::api::reply::{CallResult, Reply};
 use upheaval::sim::api::status_error::reject;
 use upheaval::sim::clock::digest;
@@ -9,7 +9,7 @@ use upheaval::sim::cluster::SimCluster;
 use upheaval::sim::json::{CONTAINER_LISTS, ObjectJsonExt, images};
 
 /// The answer to a call that is forbidden, or that asks about one.
-pub fn authorize(forbidden: &[(String, String)], call: &ApiCall) -> Option<CallResult> {
+pub fn authorize(forbidden: &[(String, String)], call: &Call) -> Option<CallResult> {
     let is_forbidden =
         |verb, resource| forbidden.iter().any(|rule| rule.0 == verb && rule.1 == resource);
     let Some(kind) = call.kind else {
@@ -23,7 +23,7 @@ pub fn authorize(forbidden: &[(String, String)], call: &ApiCall) -> Option<CallR
 }
 
 /// The call, with a digest added to each image that it changes in a workload.
-pub fn with_pinned_images(cluster: &SimCluster, call: &ApiCall) -> Option<ApiCall> {
+pub fn with_pinned_images(cluster: &SimCluster, call: &Call) -> Option<Call> {
     let store = cluster.api.store.lock();
     let old = &store.entry(call.kind?, &call.key)?.object;
     let before: Vec<_> = images(&old["spec"]["template"]["spec"]).collect();

@@ -10,7 +10,7 @@ use crate::truth::RebootRequest;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use upheaval::sim::api::call::ApiCall;
+use upheaval::sim::api::call::Call;
 use upheaval::sim::api::reply::Reply;
 use upheaval::sim::api::status_error::StatusError;
 use upheaval::sim::cluster::SimCluster;
@@ -76,9 +76,9 @@ impl SimHooks for TestHooks {
 
     fn serve(
         &self,
-        call: &ApiCall,
+        call: &Call,
         origin: Origin,
-        serve: &dyn Fn(&ApiCall) -> Result<Reply, StatusError>,
+        serve: &dyn Fn(&Call) -> Result<Reply, StatusError>,
     ) -> Result<Reply, StatusError> {
         if let Some(answer) = admission::authorize(&self.controls.lock().forbidden, call) {
             return answer;
@@ -112,7 +112,7 @@ impl SimHooks for TestHooks {
         expired.or(controls.denial.map(|code| StatusError::new(code, "the request was denied")))
     }
 
-    fn fault_for(&self, call: &ApiCall) -> Option<RequestFailure> {
+    fn fault_for(&self, call: &Call) -> Option<RequestFailure> {
         let planned = &mut self.controls.lock().planned_faults;
         let index = planned.iter().position(|(fault, verb, path)| {
             verb == call.verb.name()

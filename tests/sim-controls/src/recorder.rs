@@ -10,7 +10,7 @@ use upheaval::sim::actors::fault_scripts::FaultScript;
 use upheaval::sim::actors::health;
 use upheaval::sim::actors::kubelet::RebootPod;
 use upheaval::sim::actors::world::{ChangeTopic, World};
-use upheaval::sim::api::call::ApiCall;
+use upheaval::sim::api::call::Call;
 use upheaval::sim::api::reply::Reply;
 use upheaval::sim::api::status_error::StatusError;
 use upheaval::sim::api::store::Caller;
@@ -107,7 +107,7 @@ impl Recorder {
     pub fn serve_write(
         &self,
         sim: &SimCluster,
-        call: &ApiCall,
+        call: &Call,
         origin: Origin,
         serve: &dyn Fn() -> Result<Reply, StatusError>,
     ) -> Result<Reply, StatusError> {
