@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 use upheaval::cluster::objects::{Collection, OWN_NAMESPACE};
-use upheaval::drill::file::{DrillText, FlagOverrides, load};
+use upheaval::drill::file::{DrillFileText, FlagOverrides, load};
 use upheaval::journal::{CheckId, FaultOutcome, Run, Verdict};
 use upheaval::sim::hooks::RebootCause;
 use upheaval::sim::request_failures::RequestFailure;
@@ -337,7 +337,7 @@ fn the_option_for_reboots_adds_none_beside_those_that_are_listed() {
     let flags = FlagOverrides { options: Some("disrupt-reboot=force".into()), ..<_>::default() };
     for entry in ["{kind: reboot}", "{kind: Reboot, name: workers}"] {
         let text = &format!("name: test\n{QUICK}faults: [{entry}]");
-        let file = DrillText { name: "drill", text, folder: "".as_ref() };
+        let file = DrillFileText { name: "drill", text, folder: "".as_ref() };
         let error = load(Some(file), &flags).unwrap_err().to_string();
         assert!(error.contains("the drill lists reboots under `faults`"), "{error}");
     }
