@@ -33,7 +33,7 @@ pub fn convert_entry(entry: &mut Fields) {
         add_fields(entry, json!({"event": "fault", "name": REBOOT, "step": step}));
     }
     match event.as_str() {
-        "outageEnded" => outage_cause_fields(entry).for_each(|cause| {
+        "outageEnded" => outage_causes_mut(entry).for_each(|cause| {
             if let Some(node) = cause.get("ourReboot") {
                 *cause = json!({"ourFault": {"name": REBOOT, "node": node}});
             }
@@ -62,7 +62,7 @@ pub fn add_fields(entry: &mut Fields, fields: Value) {
     entry.extend(fields.as_object().cloned().unwrap_or_default());
 }
 
-fn outage_cause_fields(entry: &mut Fields) -> impl Iterator<Item = &mut Value> {
+fn outage_causes_mut(entry: &mut Fields) -> impl Iterator<Item = &mut Value> {
     let causes = entry.iter_mut().filter(|(key, _)| *key == "cause" || *key == "otherwise");
     causes.map(|(_, cause)| cause)
 }

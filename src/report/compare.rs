@@ -53,7 +53,7 @@ pub fn comparison_table(runs: &[(String, Run)]) -> String {
         rows.push(row(&format!("  {name}"), &|run| {
             let mut components = summary::deciding_round(run)?.components();
             let component = components.find(|component| component.last.name == *name)?;
-            Some(format_duration(component.time_in(Updating)))
+            Some(format_duration(component.time_in_state(Updating)))
         }));
     }
     let mut text = TextLayout::default();

@@ -214,9 +214,9 @@ fn round_entry<'a>(view: RoundView<'a>) -> RoundJson<'a> {
     };
     let operator = |component: ComponentView<'a>| OperatorTimesJson {
         last: component.last,
-        updating_seconds: seconds(component.time_in(ComponentCondition::Updating)),
-        unavailable_seconds: seconds(component.time_in(ComponentCondition::Unavailable)),
-        degraded_seconds: seconds(component.time_in(ComponentCondition::Degraded)),
+        updating_seconds: seconds(component.time_in_state(ComponentCondition::Updating)),
+        unavailable_seconds: seconds(component.time_in_state(ComponentCondition::Unavailable)),
+        degraded_seconds: seconds(component.time_in_state(ComponentCondition::Degraded)),
     };
     RoundJson {
         number: round.plan.number,

@@ -89,6 +89,6 @@ fn component_case(component: ComponentView) -> TestCase {
     if !lines.is_empty() {
         case.set_system_out(lines.join("\n"));
     }
-    case.set_time(component.time_in(ComponentCondition::Updating));
+    case.set_time(component.time_in_state(ComponentCondition::Updating));
     case
 }

@@ -159,7 +159,7 @@ impl Write for EscapingJsonWriter<'_> {
             return self.0.write(bytes);
         }
         let is_control = |c: char| c > '~' && !sanitize(c.encode_utf8(&mut [0; 4])).starts_with(c);
-        self.0.write_all(escape_json(&String::from_utf8_lossy(bytes), is_control).as_bytes())?;
+        self.0.write_all(escape_chars(&String::from_utf8_lossy(bytes), is_control).as_bytes())?;
         Ok(bytes.len())
     }
 
@@ -185,7 +185,7 @@ pub fn write_to_string(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
 }
 
 /// Writes the `chosen` characters as `\u` escapes. They must occur only inside the JSON's strings.
-pub fn escape_json(json: &str, chosen: impl Fn(char) -> bool) -> String {
+pub fn escape_chars(json: &str, chosen: impl Fn(char) -> bool) -> String {
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
         if chosen(c) {

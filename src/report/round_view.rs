@@ -76,7 +76,7 @@ impl<'a> ComponentView<'a> {
         self.view.spans(self.history, |state| condition.holds(state))
     }
 
-    pub fn time_in(self, condition: ComponentCondition) -> Duration {
+    pub fn time_in_state(self, condition: ComponentCondition) -> Duration {
         sum(self.spans_in(condition).iter().map(|span| between(span.period.0, span.period.1)))
     }
 

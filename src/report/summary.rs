@@ -286,8 +286,9 @@ fn outage_line(view: RoundView, probe: &str) -> String {
 
 /// Lists the components that spent time in this condition, longest first. That alone fails no check.
 fn condition_times(view: RoundView, condition: ComponentCondition) -> Option<String> {
-    let timed =
-        view.components().map(|component| (component.time_in(condition), &component.last.name));
+    let timed = view
+        .components()
+        .map(|component| (component.time_in_state(condition), &component.last.name));
     let mut timed: Vec<_> = timed.filter(|(time, _)| !time.is_zero()).collect();
     timed.sort_by_key(|(time, _)| std::cmp::Reverse(*time));
     let named = timed.iter().map(|(time, name)| format!("{name} {}", format_duration(*time)));

@@ -38,12 +38,12 @@ pub async fn find_leader_in_session(
     let round = session.round_number();
     let nodes = session.read(|state| control_plane_names(&state.snapshot));
     let query = LeaderFinder { context, api, platform: *platform, round, nodes };
-    query.find_leader(&fault.action.victim_selector()).await
+    query.leader_node_for(&fault.action.victim_selector()).await
 }
 
 impl LeaderFinder<'_> {
     /// `None` for a target that does not depend on who leads.
-    pub async fn find_leader(&self, target: &VictimSelector) -> Result<Option<String>, String> {
+    pub async fn leader_node_for(&self, target: &VictimSelector) -> Result<Option<String>, String> {
         let leader = match (target, self.context.drill.etcd_leader()) {
             (VictimSelector::LeaseHolder(lease), _) => self.node_holding_lease(lease).await,
             _ if !target.needs_etcd_leader() => return Ok(None),

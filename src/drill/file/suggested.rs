@@ -38,7 +38,7 @@ fn yaml_quoted(text: &str) -> Value {
     sanitize(text).into()
 }
 
-fn release_yaml(current: &str, offered: &[String]) -> String {
+fn openshift_yaml(current: &str, offered: &[String]) -> String {
     let to = offered.first().map_or(PLACEHOLDER.to_owned(), |best| yaml_quoted(best).to_string());
     let about = match offered {
         [] => "it offers no update, so give a release image by digest".to_owned(),
@@ -75,7 +75,7 @@ impl SuggestedDrill {
     fn upgrade_yaml(&self) -> String {
         let limits = "  timeout: 20m # for the upgrade, and again for the rollback\n  settle: 2m # healthy for this long at the end\n  onFailure: rollback\n";
         match &self.upgrade {
-            SuggestedUpgrade::Release { current, offered } => release_yaml(current, offered),
+            SuggestedUpgrade::Release { current, offered } => openshift_yaml(current, offered),
             SuggestedUpgrade::Helm { namespace, release } => {
                 let mut metadata = self.workloads.iter().map(|(_, workload)| &workload.metadata);
                 let chart = metadata.find_map(|metadata| metadata.label("helm.sh/chart"));

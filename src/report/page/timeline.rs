@@ -69,7 +69,7 @@ pub fn json(run: &Run, view: RoundView) -> (String, usize) {
         texts: builder.texts,
     };
     let json = serde_json::to_string(&timeline).unwrap_or_default();
-    (layout::escape_json(&json, |c| matches!(c, '<' | '>' | '&')), builder.left_out)
+    (layout::escape_chars(&json, |c| matches!(c, '<' | '>' | '&')), builder.left_out)
 }
 
 struct TimelineBuilder<'a> {

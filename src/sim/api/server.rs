@@ -38,7 +38,7 @@ impl ApiServer {
         }
         let mut store = self.store.lock();
         if kind == Kind::Event {
-            store.expire_events();
+            store.expire_event_objects();
         }
         match call.verb {
             Verb::Get => read::get(&store, kind, call, lag),

@@ -158,7 +158,7 @@ impl Store {
         }
     }
 
-    pub fn expire_events(&mut self) {
+    pub fn expire_event_objects(&mut self) {
         let now = self.clock.now();
         self.remove_where(Kind::Event, |entry| now.duration_since(entry.written) > EVENT_LIFETIME);
     }

@@ -122,7 +122,7 @@ pub async fn check_new_run<'a>(
         let nodes = leader::control_plane_names(&snapshot);
         let query = LeaderFinder { context, api, platform, round: number, nodes };
         for fault in &drill.faults {
-            if let Err(why) = query.find_leader(&fault.action.victim_selector()).await {
+            if let Err(why) = query.leader_node_for(&fault.action.victim_selector()).await {
                 problems.push(format!("`{}` cannot be found: {why}", fault.target_key_path()));
             }
         }
