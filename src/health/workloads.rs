@@ -83,7 +83,7 @@ impl<'a> WorkloadWithPods<'a> {
     /// Its own pods that are neither Succeeded nor Failed. Its selector may match others.
     pub fn running_pods(self) -> impl Iterator<Item = PodGroup<'a>> {
         let id = self.id;
-        self.snapshot.pod_groups(id).filter(move |group| {
+        self.snapshot.pods_by_summary(id).filter(move |group| {
             group.pod.summary.owner.workload() == Some((id.kind, &id.name))
                 && group.pod.summary.runs
         })

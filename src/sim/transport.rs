@@ -84,7 +84,7 @@ impl ClientPool {
         self.network_delay().await;
         let link = match self.take_connection(reuse) {
             Ok(link) => link,
-            Err(loss) => return Err(connection_error(loss).await),
+            Err(loss) => return Err(reset_or_hang(loss).await),
         };
         let reply = match self.authenticate().and(Call::read(request).await) {
             Ok(call) => self.deliver_to_server(call, origin, &link).await?,
@@ -133,10 +133,10 @@ impl ClientPool {
         let lag = sim.network.lock().stale_replica_for(&call, setup);
         let mut reply = match (fault, call.kind) {
             (Some(RequestFailure::Reset), _) => {
-                return Err(connection_error(ConnectionLoss::Reset).await);
+                return Err(reset_or_hang(ConnectionLoss::Reset).await);
             }
             (Some(RequestFailure::Silence), _) => {
-                return Err(connection_error(ConnectionLoss::Silent).await);
+                return Err(reset_or_hang(ConnectionLoss::Silent).await);
             }
             (Some(RequestFailure::LateWrite), _) => {
                 let delay = sim.network.lock().random.duration_in(5.0..60.0);
@@ -147,7 +147,7 @@ impl ClientPool {
                         let _ = sim.serve(&call, origin, None);
                     }
                 });
-                return Err(connection_error(ConnectionLoss::Silent).await);
+                return Err(reset_or_hang(ConnectionLoss::Silent).await);
             }
             (Some(RequestFailure::Conflict), Some(kind)) => {
                 Err(StatusError::conflict(kind, &call.key.1))
@@ -168,13 +168,13 @@ impl ClientPool {
         let lost_reply =
             (fault == Some(RequestFailure::LostReply)).then_some(ConnectionLoss::Reset);
         match link.get().copied().or(lost_reply) {
-            Some(loss) => Err(connection_error(loss).await),
+            Some(loss) => Err(reset_or_hang(loss).await),
             None => Ok(reply),
         }
     }
 }
 
-async fn connection_error(loss: ConnectionLoss) -> io::Error {
+async fn reset_or_hang(loss: ConnectionLoss) -> io::Error {
     match loss {
         ConnectionLoss::Reset => io::ErrorKind::ConnectionReset.into(),
         ConnectionLoss::Silent => pending().await,
@@ -213,7 +213,7 @@ fn watch_body(watch: Box<Watch>, link: ServerLink, pool: Option<Arc<ClientPool>>
         let (mut watch, link, pool) = open?;
         let lines = tokio::select! {
             biased;
-            loss = link.wait() => return Some((Err(connection_error(*loss).await), None)),
+            loss = link.wait() => return Some((Err(reset_or_hang(*loss).await), None)),
             lines = watch.next() => lines,
         };
         if pool.as_ref().is_some_and(|pool| pool.sim.world.hooks.is_isolated(&pool.name)) {

@@ -1,7 +1,7 @@
 //! `audit`: the platform's DaemonSets roll in a way that an upgrade can bear.
 
 mod check;
-mod rule;
+mod update_strategy;
 
 pub use self::check::KIND;
-pub use self::rule::*;
+pub use self::update_strategy::*;

@@ -65,7 +65,7 @@ fn register_object(register: usize, version: Version) -> Value {
 
 impl RegisterObserver {
     /// Changes the history, and records the first anomaly of each kind in the round.
-    fn update_history<T>(
+    fn update_and_judge<T>(
         &self,
         host: &dyn RoundHost,
         change: impl FnOnce(&mut RegisterHistory) -> T,
@@ -96,7 +96,7 @@ impl RegisterObserver {
         let call = self.0.lock().history.begin_call(client, register, host.now());
         let found: Option<ConfigMap> = api.find(maps.get(&name)).await?;
         let base = found.as_ref().map(version_in).unwrap_or_default();
-        self.update_history(host, |history| history.note_read(call, base, host.now()));
+        self.update_and_judge(host, |history| history.note_read(call, base, host.now()));
         // Without the lease, a successor may have removed the registers for good.
         if !host.holds_lease() {
             return Err(ApiError::NoAnswer("the drill's lease has not been renewed".to_owned()));
@@ -113,7 +113,7 @@ impl RegisterObserver {
             }
         };
         let written = api.call::<ConfigMap>(request).await;
-        self.update_history(host, |history| match &written {
+        self.update_and_judge(host, |history| match &written {
             Ok(_) => history.note_acknowledged(call, next, host.now()),
             Err(error) if matches!(error.code(), Some(400..=407 | 409..=499)) => {
                 history.note_refused(call, next)
@@ -165,7 +165,7 @@ impl RegisterObserver {
                 (0..REGISTERS).find(|register| register_name(*register) == object.meta().name)?;
             Some((register, version_in(object.as_type()?), object.meta().resource_version.clone()))
         };
-        self.update_history(host, |history| match update {
+        self.update_and_judge(host, |history| match update {
             SourceUpdate::Listed(lists) => {
                 for register in 0..REGISTERS {
                     history.note_watch_restart(register, Version::default(), "");

@@ -259,7 +259,7 @@ impl Snapshot {
     }
 
     /// The pods that this workload's selector matches, grouped by their summary.
-    pub fn pod_groups(&self, id: &WorkloadId) -> impl Iterator<Item = PodGroup<'_>> + use<'_> {
+    pub fn pods_by_summary(&self, id: &WorkloadId) -> impl Iterator<Item = PodGroup<'_>> + use<'_> {
         let bound = Source::lower_bound(SourcePurpose::WorkloadPods(id.clone()));
         let next = self.tables.range(&bound..).next();
         let found = next.filter(|(source, _)| source.purpose == bound.purpose);

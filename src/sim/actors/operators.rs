@@ -102,7 +102,7 @@ struct OperatorUpdate {
 }
 
 #[derive(Default)]
-struct ReleaseOperator {
+struct SimClusterOperator {
     name: &'static str,
     minutes: Range<f64>,
     report: OperatorStatus,
@@ -118,7 +118,7 @@ pub async fn run(world: Arc<World>) {
     let mut random = world.setup.random_stream("operators");
     let mut operators = Vec::new();
     for OperatorStage { operators: names, minutes } in &STAGES {
-        operators.extend(names.iter().map(|name| ReleaseOperator::new(name, minutes)));
+        operators.extend(names.iter().map(|name| SimClusterOperator::new(name, minutes)));
     }
     let mut etcd_degrades = None;
     loop {
@@ -136,7 +136,7 @@ pub async fn run(world: Arc<World>) {
     }
 }
 
-impl ReleaseOperator {
+impl SimClusterOperator {
     fn new(name: &'static str, minutes: &Range<f64>) -> Self {
         let (version, operands) = (FIRST_VERSION.into(), FIRST_VERSION.into());
         let report = OperatorStatus { version, operands, ..OperatorStatus::default() };
