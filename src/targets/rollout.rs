@@ -36,16 +36,16 @@ impl<'a> Rollout<'a> {
         Self { live, groups }
     }
 
-    fn pods_by_summary(&self, wanted: PodAge) -> impl Iterator<Item = PodGroup<'a>> {
+    fn pods_of_age(&self, wanted: PodAge) -> impl Iterator<Item = PodGroup<'a>> {
         self.groups.iter().filter(move |(age, _)| *age == wanted).map(|(_, group)| *group)
     }
 
     pub fn count_running(&self, age: PodAge) -> u32 {
-        count_pods(self.pods_by_summary(age))
+        count_pods(self.pods_of_age(age))
     }
 
     fn count_ready(&self, age: PodAge) -> u32 {
-        let groups = self.pods_by_summary(age);
+        let groups = self.pods_of_age(age);
         count_pods(groups.filter(|group| group.pod.summary.ready && !group.pod.summary.terminating))
     }
 
@@ -68,7 +68,7 @@ impl<'a> Rollout<'a> {
         {
             return None;
         }
-        let mut pods = self.pods_by_summary(PodAge::New).map(|group| group.pod);
+        let mut pods = self.pods_of_age(PodAge::New).map(|group| group.pod);
         let pod = &pods.find(|pod| !pod.summary.ready && !pod.summary.terminating)?.metadata;
         Some(Write::Delete {
             source: self.live.pod_source(),

@@ -248,17 +248,29 @@ repeat: {times: 1, stopOnFailure: false}
 
     #[tokio::test(start_paused = true)]
     async fn its_run_of_faults_alone_resumes_for_the_rest_of_its_duration() {
-        let bench = Bench::new(FAULTS_ALONE).await;
-        tokio::time::sleep(std::time::Duration::from_secs(30)).await;
-        let journal = sample_on(&bench, "faults-alone/journal.jsonl").await;
-        let begun = journal.split_inclusive('\n').take_while(|line| !line.contains("rebootReq"));
-        let folder = folder_with(&String::from_iter(begun));
-        folder.put(".holder", "sim1");
-        let resume =
-            bench.start_with(&folder, |context| context.simulated = Some("healthy".to_owned()));
-        let run = resume.run().await;
-        assert_ended(&run, Verdict::Pass, "");
-        assert_eq!((run.header.uid.as_str(), run.rounds[0].faults.len()), ("sim1", 1));
+        for from_folder in [true, false] {
+            let bench = Bench::new(FAULTS_ALONE).await;
+            tokio::time::sleep(std::time::Duration::from_secs(30)).await;
+            let journal = sample_on(&bench, "faults-alone/journal.jsonl").await;
+            let begun =
+                Vec::from_iter(journal.lines().take_while(|line| !line.contains("rebootReq")));
+            let entries = begun.join(",");
+            let stored = format!(r#"{{"format":2,"writer":"sim1","seq":8,"entries":[{entries}]}}"#);
+            let api = crate::shorthand::admin(&bench.sim);
+            write::ensure_namespace(&api, OWN_NAMESPACE).await.unwrap();
+            let map = json!({"metadata": {"name": "upheaval-checkpoint"}, "data": {"checkpoint.json": stored}});
+            api.call::<Value>(checkpoint::collection().create(&map)).await.unwrap();
+            let folder = if from_folder {
+                folder_with(&(begun.join("\n") + "\n"))
+            } else {
+                Memory::default()
+            };
+            let resume =
+                bench.start_with(&folder, |context| context.simulated = Some("healthy".to_owned()));
+            let run = resume.run().await;
+            assert_ended(&run, Verdict::Pass, "");
+            assert_eq!((run.header.uid.as_str(), run.rounds[0].faults.len()), ("sim1", 1));
+        }
     }
 
     #[tokio::test(start_paused = true)]
