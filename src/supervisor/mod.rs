@@ -1,5 +1,5 @@
 //! Owns the tasks and the token tree. It observes, asks `drill` and `faults` what to do, records, and
-//! acts. It names no kind of target, fault or check.
+//! acts. It names no kind of fault or check.
 //!
 //! Start at `run.rs`.
 
