@@ -9,6 +9,7 @@ mod own;
 mod pod;
 mod reference;
 mod rendered;
+mod spec_change;
 mod system_pod;
 mod workload;
 
@@ -21,5 +22,6 @@ pub use self::own::*;
 pub use self::pod::*;
 pub use self::reference::*;
 pub use self::rendered::*;
+pub use self::spec_change::*;
 pub use self::system_pod::*;
 pub use self::workload::*;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::cluster::objects::{ObjectReference, WorkloadChange, WorkloadId};
+use crate::cluster::objects::{ObjectReference, SpecChange, WorkloadChange, WorkloadId};
 use crate::common::input;
 use crate::common::redact::Redacted;
 
@@ -87,6 +87,16 @@ impl Manifest {
             Some((reference.workload_id().filter(|id| !id.name.is_empty())?, object))
         };
         self.0.iter().filter_map(with_id).collect()
+    }
+
+    /// The specs of the workloads that `next` has too.
+    pub fn spec_changes(&self, next: &Self, namespace: &str) -> BTreeMap<WorkloadId, SpecChange> {
+        let after = next.workloads(namespace);
+        let changes = self.workloads(namespace).into_iter().filter_map(|(id, old)| {
+            let new = after.get(&id)?["spec"].clone();
+            Some((id, SpecChange { old: old["spec"].clone(), new, stored_templates: None }))
+        });
+        changes.collect()
     }
 
     /// What happens to each workload on the way to `next`, and its replicas.
