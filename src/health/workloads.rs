@@ -1,6 +1,6 @@
 //! The health of a workload. Its pods outrank its status, which a controller that is down leaves as it was.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -89,9 +89,19 @@ impl<'a> WorkloadWithPods<'a> {
         })
     }
 
-    /// The revision hash of the largest group of its pods.
+    /// One of the largest group of its pods that are not terminating.
+    pub fn typical_pod(self) -> Option<&'a Pod> {
+        let staying = self.running_pods().filter(|group| !group.pod.summary.terminating);
+        Some(staying.max_by_key(|group| group.count())?.pod)
+    }
+
     pub fn commonest_revision(self) -> Option<String> {
-        Some(self.running_pods().max_by_key(|group| group.count())?.pod.summary.revision.clone())
+        Some(self.typical_pod()?.summary.revision.clone())
+    }
+
+    pub fn terminating_pod_uids(self) -> BTreeSet<String> {
+        let groups = self.running_pods().filter(|group| group.pod.summary.terminating);
+        groups.flat_map(PodGroup::pods).map(|pod| pod.metadata.uid.clone()).collect()
     }
 
     /// Its pods that are not terminating, and are ready or not.
