@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::WorkloadId;
+use super::{SpecChange, WorkloadId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,6 +26,8 @@ pub struct RenderedUpgrade {
     pub to: String,
     /// With the replicas that the manifest gives each.
     pub workloads: BTreeMap<WorkloadId, (WorkloadChange, u32)>,
+    /// Of the workloads that are in both manifests.
+    pub specs: BTreeMap<WorkloadId, SpecChange>,
     /// The objects that it removes, as `KIND/NAME`.
     pub removed: Vec<String>,
     /// Flags that the upgrade's program needs to do what was rendered. They are never stored.

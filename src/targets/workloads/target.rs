@@ -149,7 +149,7 @@ impl Target for WorkloadsTarget {
             let Some(live) = WorkloadWithPods::find(snapshot, &entry.id) else { continue };
             size = live.desired().saturating_add(size);
             let id = entry.id.to_string();
-            state.revisions.extend(live.commonest_revision().map(|hash| (id.clone(), hash)));
+            state.record_pods(live, entry);
             state.baseline.insert(id, entry.current_images(live.controller));
         }
         RoundPlan {
