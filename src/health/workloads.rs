@@ -129,14 +129,12 @@ impl<'a> WorkloadWithPods<'a> {
 
     /// How many pods may be away while its controller still calls it available.
     fn max_unavailable(self) -> u32 {
-        let strategy = &self.controller.spec.strategy;
-        if self.id.kind != WorkloadKind::Deployment || strategy.recreates() {
-            return 0;
+        match self.id.kind {
+            WorkloadKind::Deployment => {
+                self.controller.spec.strategy.max_unavailable(self.desired())
+            }
+            WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => 0,
         }
-        let limit = &strategy.rolling_update.max_unavailable;
-        let percent = limit.as_str().and_then(|text| text.strip_suffix('%')?.parse::<u32>().ok());
-        let share = percent.map(|percent| self.desired().saturating_mul(percent) / 100);
-        share.or(limit.as_u64().and_then(|count| count.try_into().ok())).unwrap_or(0)
     }
 
     /// How many pods it has kept ready so far, given the `earlier` count. A scale-down lowers that at
@@ -205,12 +203,36 @@ impl<'a> WorkloadWithPods<'a> {
             .then(|| RolloutLag::TooFewAvailable { available, desired: self.desired() })
     }
 
+    /// How many of its pods the controller gives a new template without anyone's help.
+    fn count_rolled_unaided(self) -> u32 {
+        let strategy = &self.controller.spec.strategy;
+        let kept_back =
+            if strategy.kind == "OnDelete" { u32::MAX } else { strategy.rolling_update.partition };
+        self.desired().saturating_sub(kept_back)
+    }
+
+    /// The revision of the stored template, where the status and the pods show it.
+    pub fn current_revision(self) -> Option<&'a str> {
+        let status = &self.controller.status;
+        if !self.controller.status_is_current() {
+            return None;
+        }
+        if !status.update_revision.is_empty() {
+            return Some(&status.update_revision);
+        }
+        let revision = &self.typical_pod()?.summary.revision;
+        let mut staying = self.running_pods().filter(|group| !group.pod.summary.terminating);
+        let is_rolled_out = status.updated_replicas >= status.replicas.max(self.desired()).max(1);
+        let is_only = staying.all(|group| group.pod.summary.revision == *revision);
+        (is_rolled_out && is_only).then_some(revision)
+    }
+
     /// What the rollout waits for, by the status alone. `gets_new_pods` says that someone replaces
     /// every pod, even if the strategy does not.
     pub fn lag_by_status(self, gets_new_pods: bool) -> Option<RolloutLag> {
         let status = &self.controller.status;
         let rolls_out = self.controller.spec.strategy.rolls_out_unaided();
-        let to_update = if gets_new_pods || rolls_out { self.desired() } else { 0 };
+        let to_update = if gets_new_pods { self.desired() } else { self.count_rolled_unaided() };
         // Only a Deployment is done when its surplus pods are gone or available, as kubectl has it.
         let existing = if self.id.kind == WorkloadKind::Deployment { status.replicas } else { 0 };
         let old = existing.saturating_sub(status.updated_replicas);

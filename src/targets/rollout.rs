@@ -1,5 +1,7 @@
 //! How far one workload has got from its old pods to its new ones. Every target uses this.
 
+use std::collections::BTreeSet;
+
 use super::obstacles::{describe_obstacles, failed_create_event_source};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Pod, WorkloadId, WorkloadKind};
@@ -29,10 +31,20 @@ pub fn rollout_sources(id: &WorkloadId, known: &Snapshot) -> impl Iterator<Item 
 }
 
 impl<'a> Rollout<'a> {
-    /// `is_new` is asked about one pod of each group of similar pods.
-    pub fn new(live: WorkloadWithPods<'a>, is_new: impl Fn(&Pod) -> bool) -> Self {
+    /// `is_new` is asked about one pod of each group of similar pods. The pods whose UIDs are in
+    /// `terminating_before` were going before the round began, and are no part of the rollout.
+    pub fn new(
+        live: WorkloadWithPods<'a>,
+        terminating_before: &BTreeSet<String>,
+        is_new: impl Fn(&Pod) -> bool,
+    ) -> Self {
+        let is_left_over = |group: &PodGroup| {
+            group.pod.summary.terminating
+                && group.pods().all(|pod| terminating_before.contains(&pod.metadata.uid))
+        };
         let age = |pod| if is_new(pod) { PodAge::New } else { PodAge::Old };
-        let groups = live.running_pods().map(|group| (age(group.pod), group)).collect();
+        let groups = live.running_pods().filter(|group| !is_left_over(group));
+        let groups = groups.map(|group| (age(group.pod), group)).collect();
         Self { live, groups }
     }
 
@@ -57,6 +69,21 @@ impl<'a> Rollout<'a> {
         }
         // Only the controller knows which pods have been ready for `minReadySeconds`.
         ready.min(self.live.available_by_status().saturating_sub(self.count_ready(PodAge::Old)))
+    }
+
+    /// How many ready pods are of the stored template at least, by the controller's count.
+    pub fn count_ready_of_stored_template(&self) -> u32 {
+        let controller = self.live.controller;
+        let staying = self.pods_of_age(PodAge::New).filter(|group| !group.pod.summary.terminating);
+        let unready = count_pods(staying.filter(|group| !group.pod.summary.ready));
+        let updated =
+            if controller.status_is_current() { controller.status.updated_replicas } else { 0 };
+        updated.saturating_sub(unready)
+    }
+
+    pub fn runs_several_revisions(&self) -> bool {
+        let mut pairs = self.groups.array_windows();
+        pairs.any(|[(_, one), (_, next)]| one.pod.summary.revision != next.pod.summary.revision)
     }
 
     /// A StatefulSet waits forever for a broken pod, even one of the revision that it is leaving.

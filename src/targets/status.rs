@@ -32,6 +32,11 @@ pub struct TargetStatus {
     pub inconclusive_reason: Option<String>,
     /// What has been read and is not judged yet. The settle period does not end before it is.
     pub unjudged: Option<String>,
+    /// The object that has been starting for the longest, and since when. It does not break the settle
+    /// period, but one that it began in does not end before it is healthy.
+    pub starting: Option<(Timestamp, String)>,
+    /// The components that have no replicas because the upgrade asks for none.
+    pub switched_off: Vec<String>,
     /// Remarks that are shown beside the verdict.
     pub notes: Vec<String>,
     pub pod_mixes: BTreeMap<String, OldAndNewPods>,

@@ -10,6 +10,7 @@ mod daemon;
 mod drills;
 mod faults;
 mod first_drill;
+mod good_upgrades;
 mod helm;
 mod kubeconfig;
 mod lab;

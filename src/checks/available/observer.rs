@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::Available;
+use super::judge::{KeptPods, parse_baseline};
 use crate::checks::built_in::budgets;
 use crate::checks::{
     Baseline, Check, LiveRound, Observer, PreflightView, RoundHost, listed_result,
@@ -61,7 +62,7 @@ impl Available {
     fn sample_watches(
         &self,
         live: LiveRound,
-        baseline: &[String],
+        kept: &mut KeptPods,
         broken: &mut Option<BrokenWatch>,
     ) -> Vec<Event> {
         let LiveRound { run, round, snapshot, now, .. } = live;
@@ -70,9 +71,11 @@ impl Available {
         let sample = match &run.unreadable {
             Some(why) => ProbeSample::Unusable(why.clone()),
             None if !is_read => ProbeSample::Unusable("the cluster has not been read".to_owned()),
-            None => self.problem(snapshot, baseline).map_or(ProbeSample::Good, ProbeSample::Bad),
+            None => self
+                .update_and_find_problem(snapshot, kept)
+                .map_or(ProbeSample::Good, ProbeSample::Bad),
         };
-        let versions = || self.change_markers(snapshot, baseline);
+        let versions = || self.change_markers(snapshot, kept);
         if sources.iter().any(|source| snapshot.has_read_error(source)) {
             let began = || BrokenWatch { from: now, to: now, versions: versions() };
             broken.get_or_insert_with(began).to = now;
@@ -104,7 +107,8 @@ impl Observer for Available {
 
     async fn during(&self, host: &dyn RoundHost, baseline: &[String]) {
         let mut broken = None;
-        while let Some(events) = host.read(|live| self.sample_watches(live, baseline, &mut broken))
+        let mut kept = parse_baseline(baseline);
+        while let Some(events) = host.read(|live| self.sample_watches(live, &mut kept, &mut broken))
         {
             host.record(events);
             sleep(INTERVAL).await;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::record::{ListRecord, ObjectRecord, StateRecord};
 use crate::checks::listed_result;
+use crate::cluster::objects::RolloutTrigger;
 use crate::common::text::{join_first, sanitize, truncate};
 use crate::journal::{Event, Verdict};
 
@@ -37,6 +38,20 @@ fn full_name(kind: &str, namespace: &str, name: &str) -> String {
     } else {
         format!("{kind}/{namespace}/{name}")
     }
+}
+
+/// Whether the field is one that Reloader or its like keeps in a pod template. A rollback leaves those,
+/// and the ConfigMap that they stand for is compared by itself.
+fn is_restart_trigger(path: &str, is_added: impl Fn() -> bool) -> bool {
+    let Some(field) = path.strip_prefix("spec.template.") else { return false };
+    let variable = field.split_once("].env[").and_then(|(_, rest)| rest.split_once(']'));
+    let trigger = match variable {
+        Some((name, _)) => RolloutTrigger::from_variable(name),
+        None => field
+            .strip_prefix("metadata.annotations.")
+            .and_then(|name| RolloutTrigger::from_metadata(name, "")),
+    };
+    trigger.is_some() && (is_added() || field.to_ascii_lowercase().contains("stakater"))
 }
 
 impl RecordComparison<'_> {
@@ -124,8 +139,10 @@ impl RecordComparison<'_> {
             self.before.autoscaled.contains(id) || self.after.autoscaled.contains(id);
         let is_new_service = was.uid != is.uid && id.starts_with("Service/");
         let [old, new] = [was, is].map(|object| BTreeSet::from_iter(&object.fields));
-        let changed =
-            old.symmetric_difference(&new).filter_map(|(path, _)| paths.get(path).copied());
+        let changed = old.symmetric_difference(&new).filter_map(|(number, _)| {
+            let is_added = || !was.fields.iter().any(|(had, _)| had == number);
+            paths.get(number).copied().filter(|path| !is_restart_trigger(path, is_added))
+        });
         let changed = changed.filter(|path| {
             !(is_autoscaled && *path == "spec.replicas"
                 || is_new_service && ALLOCATED.iter().any(|allocated| path.starts_with(allocated)))

@@ -11,6 +11,7 @@ mod reference;
 mod rendered;
 mod spec_change;
 mod system_pod;
+mod template;
 mod workload;
 
 pub use self::collection::*;
@@ -24,4 +25,5 @@ pub use self::reference::*;
 pub use self::rendered::*;
 pub use self::spec_change::*;
 pub use self::system_pod::*;
+pub use self::template::*;
 pub use self::workload::*;

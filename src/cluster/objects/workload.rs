@@ -1,6 +1,7 @@
 //! The fields of Deployments, StatefulSets and DaemonSets that a drill reads.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use derive_more::Display;
 use schemars::JsonSchema;
@@ -9,8 +10,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Collection, Conditions, Metadata, MetadataWithManagers, OwnerReference, PodSpec, nullable,
-    typed_objects,
+    Collection, Conditions, Metadata, MetadataWithManagers, OwnerReference, PodSpec,
+    TemplateFields, nullable, typed_objects,
 };
 use crate::common::redact::{self, Redacted};
 
@@ -23,6 +24,7 @@ pub struct WorkloadObject {
     pub status: WorkloadStatus,
     /// The field managers that own each container's image.
     pub image_managers: BTreeMap<String, Vec<String>>,
+    template_fields: OnceLock<TemplateFields>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -130,7 +132,13 @@ impl From<WorkloadJson> for WorkloadObject {
             (container, owners.map(|fields| fields.manager.clone()).collect())
         };
         let image_managers = spec.template.spec.images().into_keys().map(with_managers).collect();
-        Self { metadata: metadata.meta, spec, status, image_managers }
+        Self {
+            metadata: metadata.meta,
+            spec,
+            status,
+            image_managers,
+            template_fields: OnceLock::new(),
+        }
     }
 }
 
@@ -140,6 +148,14 @@ impl WorkloadObject {
             WorkloadKind::DaemonSet => self.status.desired_number_scheduled,
             _ => self.spec.replicas.unwrap_or(1),
         }
+    }
+
+    /// Empty unless its source keeps the whole object. Few drills need this, so it is worked out on demand.
+    pub fn template_fields(&self) -> &TemplateFields {
+        self.template_fields.get_or_init(|| {
+            let json = self.metadata.json.as_deref().unwrap_or_default();
+            TemplateFields::from_workload(&serde_json::from_str(json).unwrap_or_default())
+        })
     }
 
     /// Whether its controller has seen the latest change.
@@ -174,6 +190,20 @@ impl WorkloadKind {
 impl UpdateStrategy {
     pub fn recreates(&self) -> bool {
         self.kind == "Recreate"
+    }
+
+    /// How many of a Deployment's `replicas` may be away while it still counts as available.
+    pub fn max_unavailable(&self, replicas: u32) -> u32 {
+        if self.recreates() {
+            return 0;
+        }
+        let limit = &self.rolling_update.max_unavailable;
+        let percent = limit.as_str().and_then(|text| text.strip_suffix('%')?.parse::<u32>().ok());
+        let share = percent.map(|percent| replicas.saturating_mul(percent) / 100);
+        let count = share.or(limit.as_u64().and_then(|count| count.try_into().ok())).unwrap_or(0);
+        // With no surge either, the controller lets one pod go, or it could never roll.
+        let surge = &self.rolling_update.max_surge;
+        count.max(u32::from(*surge == 0 || *surge == "0%"))
     }
 
     /// Whether the controller gives every pod a new template without anyone's help.

@@ -89,10 +89,11 @@ fn describe_health_problem(
             && status.pending_components().iter().any(|component| component.name == name)
     };
     let found = health::new_problems(snapshot, round);
-    // Skip the components that the target already reports as pending.
+    let is_explained = |name| lagging(name) || status.switched_off.iter().any(|off| off == name);
+    // Skip the components that the target already reports as pending, or has switched off.
     let others = found.iter().filter(|problem| {
         problem.is_something_gone()
-            || !problem.name_if_kind(&round.plan.component_kind).is_some_and(lagging)
+            || !problem.name_if_kind(&round.plan.component_kind).is_some_and(is_explained)
     });
     problems.extend(others.map(ToString::to_string));
     // A round of an earlier format knows of no workers but those that its faults hit.

@@ -105,7 +105,9 @@ impl StepInputs<'_> {
         let upgrade = &self.drill.upgrade;
         let limit = self.run.deadline_after(end, upgrade.settle_timeout);
         self.after_deadline(end, CheckId::Settled, || {
-            if let Some(why) = health::describe_unsettled(self.snapshot, self.round, end) {
+            let starting = self.status.starting.clone().filter(|(since, _)| *since <= end);
+            let unsettled = health::describe_unsettled(self.snapshot, self.round, end);
+            if let Some(why) = unsettled.or(starting.map(|(_, problem)| problem)) {
                 let timeout = format_duration(upgrade.settle_timeout);
                 return self.after_deadline(limit, CheckId::Settled, || {
                     self.fail(CheckId::Settled, format!("{timeout} after the settle period, {why}"))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::objects::{WorkloadChange, WorkloadId};
+use crate::cluster::objects::{FieldId, WorkloadChange, WorkloadId};
 use crate::journal::RoundPlan;
 
 /// The tracker's part of a round's plan.
@@ -31,11 +31,11 @@ pub fn progress_workloads(plan: &RoundPlan) -> impl Iterator<Item = &WorkloadId>
     workload_baselines(plan).iter().filter(|workload| workload.counted).map(|workload| &workload.id)
 }
 
-/// The workloads that the upgrade changes, adds or drops.
+/// The workloads that the upgrade changes, adds, drops or scales to zero.
 pub fn changed_workloads(plan: &RoundPlan) -> impl Iterator<Item = &WorkloadId> {
     let workloads = workload_baselines(plan).iter();
     workloads
-        .filter(|workload| workload.change != WorkloadChange::Unchanged)
+        .filter(|workload| workload.change != WorkloadChange::Unchanged || workload.scales_to_zero)
         .map(|workload| &workload.id)
 }
 
@@ -74,6 +74,31 @@ pub struct WorkloadBaseline {
     /// Whether its strategy was `Recreate`. Format 2 did not store that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recreates: Option<bool>,
+    /// Without this, any change of the template is the upgrade's.
+    #[serde(default, rename = "templateParts", skip_serializing_if = "Option::is_none")]
+    pub template_parts: Option<TemplateBaseline>,
+    /// Whether the new chart gives it no replicas.
+    #[serde(default, rename = "scalesToZero", skip_serializing_if = "std::ops::Not::not")]
+    pub scales_to_zero: bool,
+    /// The UIDs of its pods that were terminating already.
+    #[serde(default, rename = "terminatingPods", skip_serializing_if = "BTreeSet::is_empty")]
+    pub terminating_pods: BTreeSet<String>,
+}
+
+/// Hashes of parts of a pod template.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplateBaseline {
+    /// The fields that are compared. If it is absent, all are that are no `RolloutTrigger`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart_fields: Option<BTreeSet<FieldId>>,
+    /// Of those fields.
+    pub content: String,
+    pub with_own_triggers: String,
+    pub with_config_hashes: String,
+    pub images: String,
+    /// A webhook may give pods other images than their template has.
+    pub pod_images: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +109,12 @@ pub struct EntryBaseline {
     /// `None` for an entry without `updated`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub versions: Option<VersionsBaseline>,
+    /// The UIDs of the objects that were being deleted, or had ended. They are not judged.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub leftovers: BTreeSet<String>,
+    /// Whether an `observedGeneration` was behind already, so that `healthy` alone decides.
+    #[serde(default, rename = "generationLags", skip_serializing_if = "std::ops::Not::not")]
+    pub generation_lags: bool,
 }
 
 /// What the objects of an entry have to come back to.

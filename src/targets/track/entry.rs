@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -42,6 +43,9 @@ pub struct TrackEntry {
     pub failed: Option<Arc<Expression>>,
     #[serde(skip)]
     pub answers: AnswerCache,
+    /// Whether a round has shown that the objects keep their `observedGeneration` up to date.
+    #[serde(skip)]
+    pub reports_generation: Arc<AtomicBool>,
 }
 
 /// Fills in the API version that a drill file may leave out.

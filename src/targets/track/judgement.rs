@@ -1,6 +1,7 @@
 //! What an entry's expressions make of one object.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -20,6 +21,8 @@ const HEALTH_CONDITIONS: [&str; 2] = ["Ready", "Available"];
 pub struct TrackedObject {
     pub metadata: Metadata,
     pub json: Value,
+    /// Its kind has no status subresource, so each write of the status raises the generation.
+    status_raises_generation: bool,
     /// Each source belongs to one entry, so one judgement serves.
     judgement: Arc<Mutex<Option<Arc<Judgement>>>>,
 }
@@ -30,9 +33,12 @@ impl TryFrom<Value> for TrackedObject {
     type Error = serde_json::Error;
 
     fn try_from(mut json: Value) -> serde_json::Result<Self> {
-        if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
-            metadata.remove("managedFields");
-        }
+        let metadata = json.get_mut("metadata").and_then(Value::as_object_mut);
+        let managers = metadata.and_then(|metadata| metadata.remove("managedFields"));
+        let mut managers = managers.iter().filter_map(Value::as_array).flatten();
+        let status_raises_generation = managers.any(|entry| {
+            entry["subresource"].is_null() && entry["fieldsV1"].get("f:status").is_some()
+        });
         // An operator may quote what it was given. The items of a list have no `kind`, and only a Secret has a `type`.
         redact::remember_named_secrets(&json["spec"]);
         if json["type"].is_string() {
@@ -41,7 +47,7 @@ impl TryFrom<Value> for TrackedObject {
             redact::remember_named_secrets(&json["data"])
         }
         let metadata = Metadata::deserialize(&json["metadata"])?;
-        Ok(Self { metadata, json, judgement: Arc::default() })
+        Ok(Self { metadata, json, status_raises_generation, judgement: Arc::default() })
     }
 }
 
@@ -60,6 +66,8 @@ pub struct Judgement {
     pub is_incomplete: bool,
     /// What the questions are about. They lapse when this judgement is dropped.
     subject: Option<Arc<Value>>,
+    /// Whether it went by `observedGeneration`.
+    heeds_generation: bool,
 }
 
 impl Judgement {
@@ -116,7 +124,10 @@ impl Judgement {
 impl TrackedObject {
     pub fn cached_judgement(&self, entry: &TrackEntry) -> Arc<Judgement> {
         let mut cached = self.judgement.lock();
-        cached.take_if(|judgement| judgement.questions.iter().any(Question::is_answered));
+        cached.take_if(|judgement| {
+            judgement.questions.iter().any(Question::is_answered)
+                || judgement.heeds_generation != self.heeds_generation(entry)
+        });
         cached.get_or_insert_with(|| Arc::new(self.judge(entry))).clone()
     }
 
@@ -126,8 +137,12 @@ impl TrackedObject {
     }
 
     fn judge(&self, entry: &TrackEntry) -> Judgement {
-        let mut judgement =
-            Judgement { problem: self.why_status_is_stale(), ..Judgement::default() };
+        let heeds_generation = self.heeds_generation(entry);
+        let problem = match self.metadata.deletion_timestamp {
+            Some(_) => Some("is being deleted".to_owned()),
+            None => self.describe_generation_lag().filter(|_| heeds_generation),
+        };
+        let mut judgement = Judgement { problem, heeds_generation, ..Judgement::default() };
         if judgement.problem.is_some() {
             return judgement;
         }
@@ -155,10 +170,13 @@ impl TrackedObject {
         judgement
     }
 
-    fn why_status_is_stale(&self) -> Option<String> {
-        if self.metadata.deletion_timestamp.is_some() {
-            return Some("is being deleted".to_owned());
-        }
+    /// The user's `healthy` outranks an `observedGeneration` that is not known to work.
+    fn heeds_generation(&self, entry: &TrackEntry) -> bool {
+        entry.healthy.is_none()
+            || !self.status_raises_generation && entry.reports_generation.load(Ordering::Relaxed)
+    }
+
+    pub fn describe_generation_lag(&self) -> Option<String> {
         let status = &self.json["status"];
         let generation = self.metadata.generation;
         let conditions = status["conditions"].as_array().into_iter().flatten();
@@ -168,7 +186,8 @@ impl TrackedObject {
         let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
         let observed =
             conditions.chain([status]).filter_map(|holder| number(&holder["observedGeneration"]));
-        let behind = observed.min().filter(|observed| *observed < generation)?;
+        let expected = generation.saturating_sub(self.status_raises_generation.into());
+        let behind = observed.min().filter(|observed| *observed < expected)?;
         Some(format!("has a status of generation {behind}, and is at {generation}"))
     }
 

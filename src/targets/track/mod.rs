@@ -7,13 +7,16 @@ mod entry;
 mod expression;
 mod fields;
 mod judgement;
+mod newcomers;
 mod objects;
 mod pattern;
 mod preflight;
 mod status;
+mod template;
 mod tracker;
 mod versions;
 mod workload;
+mod workload_plan;
 
 pub use self::answers::{Question, Queue};
 pub use self::baseline::*;

@@ -20,9 +20,15 @@ pub struct MatchedObjects<'a> {
     pub entry: &'a TrackEntry,
     pub index: usize,
     pub snapshot: &'a Snapshot,
+    /// The UIDs of the objects that are passed over.
+    pub left_out: Option<&'a BTreeSet<String>>,
 }
 
 impl<'a> MatchedObjects<'a> {
+    pub fn without(self, uids: &'a BTreeSet<String>) -> Self {
+        Self { left_out: Some(uids), ..self }
+    }
+
     pub fn source(self) -> Source {
         let selector = self.entry.selector.as_deref().unwrap_or_default();
         let collection = self.entry.reference().collection().labelled(selector);
@@ -31,7 +37,10 @@ impl<'a> MatchedObjects<'a> {
     }
 
     pub fn all(self) -> impl Iterator<Item = &'a TrackedObject> {
-        self.snapshot.all(&self.source())
+        let all = self.snapshot.all::<TrackedObject>(&self.source());
+        all.filter(move |object| {
+            self.left_out.is_none_or(|uids| !uids.contains(&object.metadata.uid))
+        })
     }
 
     pub fn with_judgements(self) -> impl Iterator<Item = (&'a TrackedObject, Arc<Judgement>)> {

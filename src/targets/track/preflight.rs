@@ -17,6 +17,8 @@ const CANNOT_FORESEE: &str = "the upgrade's next step cannot be foreseen: if it 
 
 fn entry_problem(objects: MatchedObjects) -> Option<String> {
     let entry = objects.entry;
+    let not_established = objects.not_established();
+    let objects = objects.without(&not_established);
     let key = format!("`upgrade.track[{}]`", objects.index);
     if objects.all().next().is_none() {
         return Some(format!(
@@ -54,7 +56,8 @@ fn workload_problem(snapshot: &Snapshot, baseline: &WorkloadBaseline) -> Option<
         (Some(live), _) if live.desired() == 0 => return None,
         (Some(live), _) => live,
     };
-    let has_new_pods = live.running_pods().any(|group| baseline.is_new_pod(group.pod));
+    let mut pods = live.running_pods().map(|group| &group.pod.summary);
+    let has_new_pods = pods.any(|pod| !pod.terminating && pod.revision != baseline.revision);
     let mixed = (has_new_pods && baseline.change == WorkloadChange::Changed)
         .then(|| "its pods are of two revisions".to_owned());
     match (live.health_problem(None), baseline.describe_lag(live).or(mixed)) {

@@ -1,19 +1,24 @@
 //! How far all that is tracked has got with the round's current leg.
 
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+
 use serde::{Deserialize, Serialize};
 
 use super::judgement::Judgement;
+use super::newcomers::ObjectInTransit;
 use super::objects::MatchedObjects;
 use super::versions::VersionDifference;
-use super::workload::TrackedWorkload;
-use super::{EntryBaseline, Tracker, baseline};
+use super::workload::{TemplatesToLeave, TrackedWorkload};
+use super::{EntryBaseline, TrackedBaseline, Tracker, baseline};
 use crate::cluster::snapshot::Snapshot;
 use crate::common::text::join_first;
 use crate::journal::{ComponentStatus, Direction, PendingReason, Progress, Round, TargetState};
 use crate::targets::obstacles::Failure;
 use crate::targets::{RequestStatus, TargetStatus};
 
-const MAX_STORED_FAILURES: usize = 100;
+/// How many failures a request stores, and how many templates.
+const MAX_STORED: usize = 100;
 
 /// The tracker's part of a request.
 #[derive(Default, Serialize, Deserialize)]
@@ -30,6 +35,18 @@ fn total_progress(parts: impl Iterator<Item = Progress>) -> Option<Progress> {
         updated: sum.updated.saturating_add(part.updated),
         total: sum.total.saturating_add(part.total),
     })
+}
+
+fn left_out_uids(entries: &[EntryWithBaseline], excused: &[ObjectInTransit]) -> BTreeSet<String> {
+    let leftovers = entries.iter().flat_map(|(_, baseline)| &baseline.leftovers);
+    leftovers.chain(excused.iter().map(|object| &object.uid)).cloned().collect()
+}
+
+fn without<'a>(
+    entries: &[EntryWithBaseline<'a>],
+    uids: &'a BTreeSet<String>,
+) -> Vec<EntryWithBaseline<'a>> {
+    entries.iter().map(|(objects, baseline)| (objects.without(uids), *baseline)).collect()
 }
 
 /// Names the first object that `describe` has something to say about.
@@ -89,6 +106,51 @@ impl Tracker {
         (components, unclear)
     }
 
+    fn judged_entries<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        baseline: &'a TrackedBaseline,
+    ) -> Vec<EntryWithBaseline<'a>> {
+        let entries = self.entries(snapshot).zip(&baseline.entries);
+        let judged = entries.filter(|(objects, _)| objects.entry.judges_objects());
+        let prepare = |(objects, baseline): EntryWithBaseline<'a>| {
+            objects.entry.reports_generation.store(!baseline.generation_lags, Ordering::Relaxed);
+            (objects.without(&baseline.leftovers), baseline)
+        };
+        judged.map(prepare).collect()
+    }
+
+    /// The objects that are starting or going, and that the leg does not wait for.
+    fn excused_objects(
+        &self,
+        entries: &[EntryWithBaseline],
+        round: &Round,
+        workloads: &[ComponentStatus],
+    ) -> Vec<ObjectInTransit> {
+        let Some((leg, (first, _))) = round.last_request_leg().zip(entries.first()) else {
+            return Vec::new();
+        };
+        let mut in_transit = Vec::from_iter(entries.iter().flat_map(|(objects, baseline)| {
+            self.newcomers.objects_in_transit(*objects, baseline, round)
+        }));
+        if leg.reached().is_some() {
+            return in_transit;
+        }
+        let is_done = |component: &ComponentStatus| component.pending.is_none();
+        let are_others_done = || {
+            let left_out = left_out_uids(entries, &in_transit);
+            let direction = Some(leg.request.direction);
+            self.entry_components(&without(entries, &left_out), direction).0.iter().all(is_done)
+        };
+        let is_otherwise_done = !in_transit.is_empty()
+            && leg.program.as_ref().is_none_or(|program| program.end.is_some())
+            && workloads.iter().all(is_done)
+            && are_others_done();
+        let since = self.newcomers.otherwise_done_since(is_otherwise_done, first.snapshot.now);
+        in_transit.retain(|object| since.is_some_and(|since| object.since > since));
+        in_transit
+    }
+
     /// The target adds what it knows of its own request.
     pub fn status(&self, snapshot: &Snapshot, round: &Round) -> TargetStatus {
         let Some(baseline) = baseline(&round.plan) else { return TargetStatus::default() };
@@ -99,15 +161,16 @@ impl Tracker {
         // One that is lost or paused will get no further, and must not keep the others waiting.
         let workloads =
             Vec::from_iter(all.iter().filter(|workload| workload.interference().is_none()));
-        let entries = self.entries(snapshot).zip(&baseline.entries);
-        let entries = Vec::from_iter(entries.filter(|(objects, _)| objects.entry.judges_objects()));
-
-        let (entry_components, unclear) = self.entry_components(&entries, direction);
+        let mut components = Vec::from_iter(workloads.iter().map(|workload| workload.component()));
+        let entries = self.judged_entries(snapshot, baseline);
+        let in_transit = self.excused_objects(&entries, round, &components);
+        let left_out = left_out_uids(&entries, &in_transit);
+        let (entry_components, unclear) =
+            self.entry_components(&without(&entries, &left_out), direction);
         let pending = entry_components.iter().filter(|component| component.pending.is_some());
         let mut unsettled = Vec::from_iter(pending.map(ToString::to_string));
         unsettled.extend(workloads.iter().filter_map(|workload| workload.unsettled_reason()));
         let unsettled = (!unsettled.is_empty()).then(|| join_first(&unsettled, 3, "; "));
-        let mut components = Vec::from_iter(workloads.iter().map(|workload| workload.component()));
         components.extend(entry_components);
         let is_pending = components.iter().any(|component| component.pending.is_some());
 
@@ -125,7 +188,7 @@ impl Tracker {
             }
         });
         let fingerprints = failures.into_iter().map(|(failure, _)| failure.fingerprint);
-        let stale = fingerprints.take(MAX_STORED_FAILURES).collect();
+        let stale = fingerprints.take(MAX_STORED).collect();
 
         let over_budget = describe_first_problem(&entries, Judgement::describe_over_budget);
         let interference = Vec::from_iter(all.iter().filter_map(TrackedWorkload::interference));
@@ -136,8 +199,16 @@ impl Tracker {
         let pod_mix =
             |workload: &&TrackedWorkload| Some((name(workload), workload.recreate_pod_mix()?));
         let is_updated = |judgement: &Judgement| judgement.updated == Some(true);
+        let to_leave = workloads.iter().filter_map(|workload| workload.template_to_leave());
+        let to_leave = TemplatesToLeave { hashes: to_leave.take(MAX_STORED).collect() };
         TargetStatus {
             request: request_status,
+            starting: in_transit.into_iter().map(|object| (object.since, object.problem)).min(),
+            switched_off: all
+                .iter()
+                .filter(|workload| workload.is_switched_off())
+                .map(name)
+                .collect(),
             interference: (!interference.is_empty()).then(|| join_first(&interference, 5, "; ")),
             to: round.plan.to.clone(),
             progress: total_progress(
@@ -149,7 +220,7 @@ impl Tracker {
             unjudged: describe_first_problem(&entries, Judgement::describe_slow_expression),
             pod_mixes: workloads.iter().filter_map(pod_mix).collect(),
             next_write: workloads.iter().find_map(|workload| workload.blocking_pod_deletion()),
-            next_request_state: TargetState::new(&EarlierFailures { stale }),
+            next_request_state: TargetState::new(&EarlierFailures { stale }).with(&to_leave),
             needs_undo: !workloads.iter().all(|workload| workload.has_original_spec())
                 || entries.iter().any(|(objects, _)| objects.count_where(is_updated) > 0),
             components: components.into_iter().map(Into::into).collect(),

@@ -1,6 +1,6 @@
 //! The entries of `upgrade.track`, what they read, and what they match when a round begins.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,20 +12,19 @@ use super::baseline::{TrackerPlan, workload_baselines};
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
 use super::expression::MAX_PATTERN_BYTES;
+use super::newcomers::NewcomerLog;
 use super::objects::MatchedObjects;
 use super::versions::HashKey;
+use super::workload_plan::{baseline_workloads, rendered};
 use super::{
-    EntryBaseline, Question, Queue, TrackedBaseline, VersionsBaseline, WorkloadBaseline, baseline,
-    progress_workloads,
+    EntryBaseline, Question, Queue, TrackedBaseline, VersionsBaseline, baseline, progress_workloads,
 };
-use crate::cluster::objects::{
-    Collection, Metadata, Permission, RenderedUpgrade, WorkloadChange, WorkloadId, WorkloadKind,
-};
+use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::{Field, KeyError};
 use crate::health::topology::Topology;
-use crate::health::workloads::{WORKLOAD, WorkloadWithPods};
+use crate::health::workloads::WORKLOAD;
 use crate::journal::{Release, RoundPlan, TargetState};
 use crate::targets::rollout::rollout_sources;
 
@@ -41,16 +40,14 @@ pub struct Tracker {
     /// The key that the cluster keeps for the run, once it has been read.
     #[serde(skip)]
     shared_key: Arc<Mutex<Option<HashKey>>>,
+    #[serde(skip)]
+    pub(super) newcomers: NewcomerLog,
 }
 
 impl Serialize for Tracker {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.collect_seq(self.entries.iter().map(TrackEntry::settings_line))
     }
-}
-
-fn rendered(snapshot: &Snapshot) -> Option<&RenderedUpgrade> {
-    snapshot.rendered.as_ref()?.as_ref().ok()
 }
 
 /// Deleting frees a StatefulSet whose broken pod blocks the rollback.
@@ -111,7 +108,7 @@ impl Tracker {
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = MatchedObjects<'a>> {
         let entries = self.entries.iter().enumerate();
-        entries.map(move |(index, entry)| MatchedObjects { entry, index, snapshot })
+        entries.map(move |(index, entry)| MatchedObjects { entry, index, snapshot, left_out: None })
     }
 
     fn listed_workloads(&self, snapshot: &Snapshot) -> BTreeSet<WorkloadId> {
@@ -139,51 +136,22 @@ impl Tracker {
         sets.map(|entry| permission_to_delete_pods(&entry.reference().namespace)).collect()
     }
 
-    /// Helm's dry run says which workloads change. Without one, all that `track` lists are expected to.
-    /// With both, only the changing workloads that `track` lists count towards progress.
-    fn baseline_workloads(&self, snapshot: &Snapshot) -> Vec<WorkloadBaseline> {
-        let listed = self.listed_workloads(snapshot);
-        let rendered = rendered(snapshot);
-        let otherwise =
-            if rendered.is_some() { WorkloadChange::Unchanged } else { WorkloadChange::Changed };
-        let mut all: BTreeMap<_, _> =
-            listed.iter().map(|id| (id.clone(), (otherwise, 0))).collect();
-        all.extend(rendered.iter().flat_map(|upgrade| upgrade.workloads.clone()));
-        let baseline = |(id, (mut change, planned_replicas)): (WorkloadId, _)| {
-            let live = WorkloadWithPods::find(snapshot, &id);
-            let spec = live.map(|live| &live.controller.spec);
-            let replicas = live.map_or(planned_replicas, WorkloadWithPods::desired);
-            // A change shows only in new pods. Whoever lists one that makes none expects an operator to.
-            let makes_pods =
-                listed.contains(&id) || spec.is_none_or(|spec| spec.strategy.rolls_out_unaided());
-            if change == WorkloadChange::Changed && (replicas == 0 || !makes_pods) {
-                change = WorkloadChange::Unchanged;
-            }
-            let gets_pods = replicas > 0
-                && !matches!(change, WorkloadChange::Unchanged | WorkloadChange::Dropped);
-
-            WorkloadBaseline {
-                counted: gets_pods && (self.entries.is_empty() || listed.contains(&id)),
-                revision: live.and_then(WorkloadWithPods::commonest_revision).unwrap_or_default(),
-                template: spec.map(|spec| spec.template.hash.clone()).unwrap_or_default(),
-                recreates: spec.map(|spec| spec.strategy.recreates()),
-                id,
-                change,
-                replicas,
-            }
-        };
-        all.into_iter().map(baseline).collect()
-    }
-
     pub fn plan(&self, snapshot: &Snapshot, from: Release, to: Release) -> RoundPlan {
         let topology = Topology::from_snapshot(snapshot);
-        let workloads = self.baseline_workloads(snapshot);
+        let workloads =
+            baseline_workloads(snapshot, &self.listed_workloads(snapshot), self.entries.is_empty());
         let key = self.shared_key.lock().clone().unwrap_or_else(HashKey::process_local);
         let entry = |objects: MatchedObjects| {
+            let leftovers = objects.leftovers();
+            let not_established = objects.not_established();
+            let objects = objects.without(&not_established);
+            let generation_lags =
+                objects.all().any(|object| object.describe_generation_lag().is_some());
             let hosts = objects.all().filter_map(|object| object.node_name(objects.entry));
             let masters = hosts.filter(|host| topology.includes(host)).map(str::to_owned).collect();
             let versions = objects.entry.updated.as_ref().map(|_| objects.versions_baseline(&key));
-            EntryBaseline { count: objects.count_where(|_| true), masters, versions }
+            let count = objects.count_where(|_| true);
+            EntryBaseline { count, masters, versions, leftovers, generation_lags }
         };
         let pods =
             workloads.iter().filter(|workload| workload.counted).map(|workload| workload.replicas);
@@ -278,6 +246,7 @@ impl Tracker {
         let mut changing = BTreeSet::new();
         let baselines = baseline(plan).into_iter().flat_map(|baseline| &baseline.entries);
         for (objects, baseline) in self.entries(snapshot).zip(baselines) {
+            let objects = objects.without(&baseline.leftovers);
             let hosted =
                 objects.all().filter_map(|object| Some((object.node_name(objects.entry)?, object)));
             let mut settled = BTreeSet::new();

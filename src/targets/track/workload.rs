@@ -1,8 +1,13 @@
 //! A tracked workload, judged by the template that each of its pods comes from.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
 use super::WorkloadBaseline;
+use super::template::TemplateDifference;
 use crate::cluster::effect::Write;
-use crate::cluster::objects::{Pod, WorkloadChange};
+use crate::cluster::objects::{Pod, WorkloadChange, WorkloadKind};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::health::workloads::{RolloutLag, WORKLOAD, WorkloadWithPods};
@@ -10,18 +15,71 @@ use crate::journal::{ComponentStatus, OldAndNewPods, PendingReason, Progress, Ro
 use crate::targets::obstacles::{Failure, progress_deadline_error};
 use crate::targets::rollout::{PodAge, Rollout};
 
+/// A part of a request.
+#[derive(Default, Serialize, Deserialize)]
+pub struct TemplatesToLeave {
+    /// By workload, the hash of a template that differs from the original only in its triggers, and that
+    /// the request has to change. Such a template does not show by itself which side it is on.
+    #[serde(default, rename = "templatesToLeave", skip_serializing_if = "BTreeMap::is_empty")]
+    pub hashes: BTreeMap<String, String>,
+}
+
 pub struct TrackedWorkload<'a> {
     pub baseline: &'a WorkloadBaseline,
     round: &'a Round,
     /// `None` if the workload does not exist, or has not been read.
     rollout: Option<Rollout<'a>>,
     is_read: bool,
+    difference: TemplateDifference,
+    /// Whether the stored template is the upgrade's.
+    is_upgraded: bool,
 }
 
 impl WorkloadBaseline {
+    fn compare_template(&self, live: WorkloadWithPods) -> TemplateDifference {
+        match &self.template_parts {
+            _ if live.controller.spec.template.hash == self.template => TemplateDifference::None,
+            Some(parts) => parts.compare(live),
+            None => TemplateDifference::Upgraded,
+        }
+    }
+
+    /// For a template that differs only in its triggers. That is all that some upgrades change.
+    fn are_triggers_the_upgrades(&self, live: WorkloadWithPods, round: &Round) -> bool {
+        let Some((leg, parts)) = round.last_request_leg().zip(self.template_parts.as_ref()) else {
+            return false;
+        };
+        let to_leave = &leg.request.target_state.get::<TemplatesToLeave>().hashes;
+        if to_leave.get(&self.id.to_string()) == Some(&live.controller.spec.template.hash) {
+            return round.is_going_back();
+        }
+        // A program that still runs may be about to make its real change.
+        let is_all = match &leg.program {
+            Some(program) => program.end.is_some(),
+            None => parts.has_new_hash(live),
+        };
+        !round.is_going_back() && (is_all || parts.has_new_own_trigger(live))
+    }
+
     /// The tracker's rule for which pods are the upgrade's.
-    pub(super) fn is_new_pod(&self, pod: &Pod) -> bool {
-        pod.summary.revision != self.revision
+    fn new_pod_rule<'a>(
+        &'a self,
+        live: WorkloadWithPods<'a>,
+        is_upgraded: bool,
+        is_going_back: bool,
+    ) -> impl Fn(&Pod) -> bool {
+        let is_untouched = live.controller.spec.template.hash == self.template;
+        let parts = self.template_parts.as_ref().filter(|_| !is_untouched);
+        let current_revision = parts.and_then(|_| live.current_revision());
+        move |Pod { summary: pod, .. }| match parts {
+            _ if pod.revision == self.revision => false,
+            None => true,
+            Some(_) if current_revision == Some(&pod.revision) => is_upgraded,
+            Some(parts) if !parts.are_original_pod_images(&pod.images) => true,
+            Some(parts) if is_upgraded => !parts.has_new_images(live),
+            // Such a pod blocks the rollback, whichever template it is from.
+            Some(_) => is_going_back && live.id.kind == WorkloadKind::StatefulSet && !pod.ready,
+        }
     }
 
     pub(super) fn describe_lag(&self, live: WorkloadWithPods) -> Option<String> {
@@ -38,12 +96,35 @@ impl WorkloadBaseline {
 impl<'a> TrackedWorkload<'a> {
     pub fn new(baseline: &'a WorkloadBaseline, snapshot: &'a Snapshot, round: &'a Round) -> Self {
         let live = WorkloadWithPods::find(snapshot, &baseline.id);
-        Self {
-            baseline,
-            round,
-            rollout: live.map(|live| Rollout::new(live, |pod| baseline.is_new_pod(pod))),
-            is_read: live.is_some() || snapshot.has_read(&Source::workload(&baseline.id)),
-        }
+        let difference =
+            live.map_or(TemplateDifference::Upgraded, |live| baseline.compare_template(live));
+        let is_upgraded = match live.filter(|_| difference == TemplateDifference::OnlyTriggers) {
+            Some(live) => baseline.are_triggers_the_upgrades(live, round),
+            None => difference == TemplateDifference::Upgraded,
+        };
+        let rollout = live.map(|live| {
+            let is_new = baseline.new_pod_rule(live, is_upgraded, round.is_going_back());
+            Rollout::new(live, &baseline.terminating_pods, is_new)
+        });
+        let is_read = live.is_some() || snapshot.has_read(&Source::workload(&baseline.id));
+        Self { baseline, round, rollout, is_read, difference, is_upgraded }
+    }
+
+    /// Its entry in the `TemplatesToLeave` of the next request, which goes the other way.
+    pub fn template_to_leave(&self) -> Option<(String, String)> {
+        let wants_upgraded = self.round.is_last_leg_an_upgrade();
+        let is_unclear = self.difference == TemplateDifference::OnlyTriggers;
+        let live = self.live().filter(|_| is_unclear && self.is_upgraded == wants_upgraded)?;
+        Some((self.baseline.id.to_string(), live.controller.spec.template.hash.clone()))
+    }
+
+    /// Whether it has no replicas because the upgrade that stands asks for none.
+    pub fn is_switched_off(&self) -> bool {
+        self.baseline.scales_to_zero && !self.round.is_going_back() && self.has_no_replicas()
+    }
+
+    fn has_no_replicas(&self) -> bool {
+        self.live().is_some_and(|live| live.desired() == 0)
     }
 
     fn live(&self) -> Option<WorkloadWithPods<'a>> {
@@ -62,14 +143,11 @@ impl<'a> TrackedWorkload<'a> {
         }
     }
 
-    fn has_original_template(&self) -> bool {
-        self.live().is_some_and(|live| live.controller.spec.template.hash == self.baseline.template)
-    }
-
     /// Whether its spec is as it was, whatever its pods are doing.
     pub fn has_original_spec(&self) -> bool {
         match self.baseline.change {
-            WorkloadChange::Changed => self.has_original_template(),
+            _ if self.baseline.scales_to_zero && self.has_no_replicas() => false,
+            WorkloadChange::Changed => !self.is_upgraded,
             // It is made again from the manifest, without what others had added to its template.
             WorkloadChange::Dropped => self.rollout.is_some(),
             WorkloadChange::Added => self.rollout.is_none(),
@@ -97,11 +175,25 @@ impl<'a> TrackedWorkload<'a> {
     }
 
     pub fn progress(&self) -> Option<Progress> {
-        let total = match self.live().map(WorkloadWithPods::desired) {
-            Some(desired @ 1..) => desired,
+        // A workload may be at zero only for a moment, unless it is new or the program has ended.
+        let leg = self.round.last_request_leg().filter(|_| !self.round.is_going_back());
+        let stays_at_zero = self.baseline.change != WorkloadChange::Changed
+            || leg.is_some_and(|leg| leg.program_outcome().is_some());
+        let total = match self.live() {
+            Some(live) if live.desired() > 0 => live.desired(),
+            Some(live) if stays_at_zero && live.controller.status_is_current() => 0,
             _ => self.baseline.replicas,
         };
-        let updated = self.rollout.as_ref().map_or(0, |rollout| rollout.count_updated(total));
+        let updated = self.rollout.as_ref().map_or(0, |rollout| {
+            let updated = rollout.count_updated(total);
+            // Where the images stay, a pod that someone restarted before the upgrade looks like a new one.
+            let parts = self.baseline.template_parts.as_ref().filter(|_| self.is_upgraded);
+            if parts.is_some_and(|parts| !parts.has_new_images(rollout.live)) {
+                updated.min(rollout.count_ready_of_stored_template())
+            } else {
+                updated
+            }
+        });
         self.baseline.counted.then_some(Progress { updated, total })
     }
 
@@ -122,15 +214,24 @@ impl<'a> TrackedWorkload<'a> {
                 None
             }
             (false, true) => Some("it does not exist".to_owned()),
-            _ => (outgoing > 0).then(|| format!("{outgoing} {adjective} pods still run")),
+            _ if outgoing > 0 => Some(format!("{outgoing} {adjective} pods still run")),
+            _ if self.is_switched_off() => {
+                let left = self.count_running(PodAge::Old) + self.count_running(PodAge::New);
+                (left > 0).then(|| format!("{left} pods still run"))
+            }
+            _ if !self.round.is_going_back() || self.has_original_spec() => None,
+            _ if self.baseline.scales_to_zero && self.has_no_replicas() => {
+                Some("it is still scaled to zero".to_owned())
+            }
+            _ => Some("its pod template is not back".to_owned()),
         }
     }
 
     /// Why a leg that was complete is not settled. The inventory covers the health of the workloads
-    /// that were there all along.
+    /// that had pods all along.
     pub fn unsettled_reason(&self) -> Option<String> {
-        let is_new =
-            !matches!(self.baseline.change, WorkloadChange::Changed | WorkloadChange::Unchanged);
+        let is_new = self.baseline.replicas == 0
+            || !matches!(self.baseline.change, WorkloadChange::Changed | WorkloadChange::Unchanged);
         let serving = self.round.serving_pods.get(&self.baseline.id.to_string()).copied();
         let unhealthy =
             || self.live().filter(|live| is_new && live.desired() > 0)?.health_problem(serving);
@@ -146,23 +247,33 @@ impl<'a> TrackedWorkload<'a> {
     }
 
     pub fn blocking_pod_deletion(&self) -> Option<Write> {
-        let is_back = self.round.is_going_back() && self.has_original_template();
+        let is_back = self.round.is_going_back() && !self.is_upgraded;
         self.rollout.as_ref().filter(|_| is_back)?.blocking_pod_delete()
     }
 
-    /// `Recreate` promises nothing of a rollout that runs under another strategy in one direction.
+    /// `Recreate` promises nothing while another strategy is in force, nor of the mix that one leaves.
     pub fn recreate_pod_mix(&self) -> Option<OldAndNewPods> {
-        if self.baseline.change != WorkloadChange::Changed || self.baseline.recreates == Some(false)
-        {
-            return None;
-        }
-        // The rollback brings `Recreate` back, so only the journal knows that it was away.
-        let mut earlier =
-            self.round.pod_mixes.get(&self.baseline.id.to_string()).into_iter().flatten();
-        let was_away = earlier.next_back().is_some_and(|mix| mix.value.other_strategy);
-        let mix = self.rollout.as_ref()?.pod_mix_under_recreate().filter(|_| !was_away);
+        let baseline = self.baseline;
+        let live = self.live().filter(|_| baseline.change == WorkloadChange::Changed)?;
+        let mixes = self.round.pod_mixes.get(&baseline.id.to_string());
+        let last = mixes.and_then(|mixes| mixes.last()).map(|mix| mix.value);
         let away = OldAndNewPods { other_strategy: true, ..OldAndNewPods::default() };
-        mix.or(self.baseline.recreates.map(|_| away))
+        if !live.controller.spec.strategy.recreates() {
+            return (last.is_some() || baseline.recreates == Some(true)).then_some(away);
+        }
+        // `Recreate` keeps any two revisions apart, whoever changed the template.
+        let is_new = |pod: &Pod| pod.summary.revision != baseline.revision;
+        let by_revision = Rollout::new(live, &baseline.terminating_pods, is_new);
+        let mut mix = by_revision.pod_mix_under_recreate()?;
+        mix.original |= by_revision.runs_several_revisions();
+        let is_in_force = match last {
+            None => baseline.recreates != Some(false),
+            Some(last) if last.other_strategy => {
+                live.controller.status_is_current() && !(mix.original && mix.updated)
+            }
+            Some(_) => true,
+        };
+        Some(if is_in_force { mix } else { away })
     }
 
     pub fn component(&self) -> ComponentStatus {

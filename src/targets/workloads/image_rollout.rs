@@ -1,5 +1,6 @@
 //! The rollout of one workload to its new images, or back to its original ones.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::ownership::find_foreign_change;
@@ -98,10 +99,13 @@ impl RolloutSummary {
 }
 
 impl ImageRollout<'_> {
-    fn is_new_pod(&self, pod: &Pod) -> bool {
+    /// `current_revision` is that of the stored template, if it is known.
+    fn is_new_pod(&self, pod: &Pod, current_revision: Option<&str>) -> bool {
+        let is_current = |pod: &Pod| current_revision == Some(&pod.summary.revision);
         let runs = |images: &Images| {
             images.iter().all(|(name, image)| pod.summary.images.get(name) == Some(image))
         };
+        let pod_images = || self.plan.pod_images.get(&self.entry.id.to_string());
         let old_revision = || self.plan.revisions.get(&self.entry.id.to_string());
         match self.request {
             Some(_) if runs(&self.stored) => self.upgrading,
@@ -111,6 +115,8 @@ impl ImageRollout<'_> {
             _ if runs(&self.entry.images) => true,
             // An admission webhook may have rewritten the pod's images, so go by its revision too.
             _ if runs(&self.original) || old_revision() == Some(&pod.summary.revision) => false,
+            // Someone has restarted it, and the webhook has made the same of its images as before.
+            _ if pod_images().is_some_and(runs) && !(self.upgrading && is_current(pod)) => false,
             _ => self.upgrading || self.stored == self.original,
         }
     }
@@ -145,7 +151,10 @@ impl ImageRollout<'_> {
 
     fn summarize(&self, live: WorkloadWithPods, is_involved: bool) -> OwnRollout {
         let id = live.id;
-        let rollout = Rollout::new(live, |pod| self.is_new_pod(pod));
+        let none = BTreeSet::new();
+        let terminating = self.plan.terminating_pods.get(&id.to_string()).unwrap_or(&none);
+        let current_revision = live.current_revision();
+        let rollout = Rollout::new(live, terminating, |pod| self.is_new_pod(pod, current_revision));
         let outgoing =
             rollout.count_running(if self.upgrading { PodAge::Old } else { PodAge::New });
         let outgoing = (outgoing > 0).then(|| format!("{outgoing} old pods still run"));
