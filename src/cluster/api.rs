@@ -17,7 +17,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::snapshot::{SharedSource, Source};
 use super::{ApiError, ApiRequest, ApiResult};
+use crate::common::cause;
 use crate::common::redact::Redacted;
+use crate::common::text::MAX_MESSAGE_CHARS;
 use crate::common::time::after;
 
 /// The timeout for a response's headers, and for each chunk of its body.
@@ -60,6 +62,13 @@ impl ApiResponse {
         jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()
     }
 
+    /// The texts of its `Warning` headers, each of which is like `299 - "unknown field \"spec.x\""`.
+    pub fn warnings(&self) -> Vec<Redacted> {
+        let headers = self.headers.get_all(header::WARNING).into_iter();
+        let quoted = headers.filter_map(|value| value.to_str().ok()?.splitn(3, ' ').nth(2));
+        quoted.filter_map(|text| serde_json::from_str(text).ok()).collect()
+    }
+
     /// The next chunk of the body, or `None` at its end.
     pub async fn chunk(&mut self, within: Duration) -> ApiResult<Option<Bytes>> {
         let frame = timeout(within, self.body.frame()).await;
@@ -89,7 +98,11 @@ impl ApiResponse {
         let body = self.bytes(1 << 16).await.unwrap_or_default();
         let status: Value = serde_json::from_slice(&body).unwrap_or_default();
         let text = status["message"].as_str().map_or(String::from_utf8_lossy(&body), Into::into);
-        let message = Redacted::message(text.trim());
+        // A refusal may quote a whole object before it names its cause.
+        let whole = Redacted::new(text.trim());
+        let is_long = whole.len() > MAX_MESSAGE_CHARS;
+        let message =
+            Redacted::message(if is_long { cause::condense(&whole) } else { whole.into() });
         let header = self.headers.get(header::RETRY_AFTER);
         let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
         ApiError::Status { code: self.code, message, retry_after: seconds.map(Duration::from_secs) }

@@ -34,6 +34,16 @@ impl ApiRequest {
         self.with_header(header::CONNECTION, "close")
     }
 
+    /// The same write, which goes through authorization and admission and stores nothing.
+    pub fn into_dry_run(self) -> Self {
+        Self(self.0.and_then(|mut request| {
+            let separator = if request.uri().query().is_some() { '&' } else { '?' };
+            let address = format!("{}{separator}dryRun=All", request.uri());
+            *request.uri_mut() = address.parse::<http::Uri>().map_err(|error| error.to_string())?;
+            Ok(request)
+        }))
+    }
+
     fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
         if let Ok(request) = &mut self.0 {
             request.headers_mut().insert(name, HeaderValue::from_static(value));
@@ -105,6 +115,11 @@ impl Collection {
 
     pub fn merge_as(&self, manager: &str, name: &str, patch: &Value) -> ApiRequest {
         self.builder().patch(name, &PatchParams::apply(manager), &Patch::Merge(patch)).into()
+    }
+
+    pub fn apply_as(&self, manager: &str, force: bool, name: &str, object: &Value) -> ApiRequest {
+        let parameters = PatchParams { force, ..PatchParams::apply(manager) };
+        self.builder().patch(name, &parameters, &Patch::Apply(object)).into()
     }
 
     pub fn patch(&self, name: &str, patch: Patch<&Value>) -> ApiRequest {

@@ -1,6 +1,7 @@
 //! Helpers for every module: the clock, text, random numbers, reading files, and redaction.
 
 pub mod background_writer;
+pub mod cause;
 pub mod clock;
 pub mod input;
 pub mod random;

@@ -114,6 +114,9 @@ impl DrillSettings {
         if let Some(repeat) = &mut self.repeat {
             repeat.validate(&root.key("repeat"))?;
         }
+        if let Some(prometheus) = &self.prometheus {
+            prometheus.validate(&root.key("prometheus"))?;
+        }
         // Whether one of the checks runs during the upgrade is known only once they are read.
         let has_budget =
             self.probes.iter().any(|probe| probe.budget.is_some()) || root.get("checks").is_some();

@@ -43,6 +43,9 @@ pub struct Probe {
     /// The environment variable that holds a bearer token.
     #[serde(default, with = "As::<Option<VariableName>>")]
     pub token_from: Option<String>,
+    /// Only `prometheus` has this key.
+    #[serde(skip)]
+    pub token_file: Option<PathBuf>,
 }
 
 impl Probe {

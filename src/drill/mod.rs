@@ -1,5 +1,6 @@
 //! The rules of a drill, as pure functions of the journal, a snapshot of the cluster and the time.
 
+pub mod api_loss;
 mod definition;
 pub mod file;
 pub mod observe;

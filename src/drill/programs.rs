@@ -1,12 +1,13 @@
 //! When a leg's program starts, is stopped, and is repeated.
 //!
 //! An upgrade's program starts at most once. The rollback's starts only when that is gone, and is
-//! repeated until it holds.
+//! repeated until it holds, or is given up.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::api_loss::api_lost_at;
 use super::{Drill, stall};
 use crate::common::time::after;
 use crate::config::{API_PROBE_NEW, OnFailure};
@@ -52,6 +53,11 @@ pub struct ProgramInputs<'a> {
     pub round: &'a Round,
     pub status: &'a TargetStatus,
     pub now: Timestamp,
+}
+
+/// The check of the rollback's program. Once it has failed, that program is not started again.
+pub fn undone_check_id() -> CheckId {
+    CheckId::Named("undone".to_owned())
 }
 
 fn backoff((first, longest): (Duration, Duration), attempt: u32) -> Duration {
@@ -163,6 +169,12 @@ impl<'a> ProgramInputs<'a> {
     pub fn undo_deadline(self, leg: &RequestLeg) -> Timestamp {
         let run = self.run;
         let upgrade = &self.drill.upgrade;
+        let undone = undone_check_id();
+        if let Some(given_up) =
+            self.round.check_times.get(&undone.id()).filter(|_| self.round.failed(&undone))
+        {
+            return *given_up;
+        }
         let limit = match leg.reached() {
             Some(reached) => run.deadline_after(reached.max(run.resumed), upgrade.settle_timeout),
             None => run.deadline_after(leg.request.requested_at.max(run.resumed), upgrade.timeout),
@@ -170,7 +182,8 @@ impl<'a> ProgramInputs<'a> {
         let outage = self.round.last_outage(API_PROBE_NEW);
         let api_is_back =
             outage.map_or(Timestamp::MIN, |outage| outage.to.unwrap_or(Timestamp::MAX));
-        after(api_is_back, AFTER_OUTAGE).clamp(limit, after(limit, API_OUTAGE_GRACE))
+        let limit = after(api_is_back, AFTER_OUTAGE).clamp(limit, after(limit, API_OUTAGE_GRACE));
+        api_lost_at(self.drill, run, self.round).map_or(limit, |lost| lost.min(limit))
     }
 
     /// Whether the rollback's program has yet to succeed, where there is still something to undo.

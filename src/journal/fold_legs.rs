@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 
 use super::{
-    Leg, LegNumber, PoolProgress, ProgramEnd, ProgramOutcome, Release, RequestAnnotation,
-    RequestLeg, RequestState, RollbackCause, Round, SettlePeriod, TimedLeg, TimedState,
-    Timestamped,
+    Leg, LegNumber, PoolProgress, ProgramEnd, ProgramOutcome, Release, RepeatedError,
+    RequestAnnotation, RequestLeg, RequestState, RollbackCause, Round, SettlePeriod, TimedLeg,
+    TimedState, Timestamped,
 };
 
 impl Round {
@@ -106,7 +106,9 @@ impl Round {
         end: &ProgramEnd,
     ) {
         let Some(leg) = self.request_leg_mut(leg) else { return };
+        let earlier = leg.repeated_failure.take();
         if end.outcome == ProgramOutcome::Failed {
+            leg.repeated_failure = Some(RepeatedError::after(earlier, &end.detail, at));
             leg.program_failure = Some(Timestamped { at, value: end.detail.clone() });
         }
         if let Some(program) = leg.program.as_mut().filter(|program| program.attempt == attempt) {

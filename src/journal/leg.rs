@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::{
-    ProgramOutcome, ProgramRun, RequestAnnotation, RollbackCause, SettlePeriod, Timestamped,
+    ProgramOutcome, ProgramRun, RepeatedError, RequestAnnotation, RollbackCause, SettlePeriod,
+    Timestamped,
 };
 
 #[derive(Debug, Clone)]
@@ -70,6 +71,8 @@ pub struct RequestLeg {
     pub program: Option<ProgramRun>,
     /// How the latest attempt that failed by itself ended.
     pub program_failure: Option<Timestamped<String>>,
+    /// The error of the latest attempts, if they all failed by themselves in one way.
+    pub repeated_failure: Option<RepeatedError>,
 }
 
 #[derive(Debug, Clone)]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 
+use super::api_loss::API_IS_LOST;
 use super::session::{Session, SessionState};
 use crate::checks::{Baseline, ConfiguredCheck, Observer, PreflightView, listed_result};
 use crate::drill::Drill;
@@ -34,7 +35,8 @@ impl CheckObservers {
         let mut events = Vec::new();
         let mut baselines = BTreeMap::new();
         for (check, observer) in &self.0 {
-            match observer.before(session).await {
+            let baseline = session.unless_api_is_lost(observer.before(session)).await;
+            match baseline.unwrap_or_else(|| Err(API_IS_LOST.to_owned())) {
                 Ok(baseline) => {
                     baselines.insert(check.id(), baseline);
                 }
@@ -51,9 +53,14 @@ impl CheckObservers {
     pub async fn observe_at_stop(&self, session: &Session) {
         let mut events = Vec::new();
         for (check, observer) in &self.0 {
-            if let Some(baseline) = recorded_baseline(session, check) {
-                events.extend(observer.at_stop(session, &baseline).await);
-            }
+            let Some(baseline) = recorded_baseline(session, check) else { continue };
+            let observing = observer.at_stop(session, &baseline);
+            let results = if check.kind.asks_outside_the_cluster {
+                Some(observing.await)
+            } else {
+                session.unless_api_is_lost(observing).await
+            };
+            events.extend(results.unwrap_or_else(|| results_without_the_api(check)));
         }
         // A check that has failed along the way is not said to have passed at the end.
         session.read(|state| {
@@ -87,6 +94,14 @@ impl CheckObservers {
             }
         }
     }
+}
+
+fn results_without_the_api(check: &ConfiguredCheck) -> Vec<Event> {
+    let result = |id: &String| {
+        let message = format!("{id} could not be judged, as {API_IS_LOST}");
+        Event::Checked(listed_result(id, Verdict::Inconclusive, message))
+    };
+    check.check.ids().iter().map(result).collect()
 }
 
 /// `None` for a listed check that could not pass before the upgrade. Others need no baseline.

@@ -4,6 +4,7 @@
 //! Start at `run.rs`.
 
 mod admission;
+mod api_loss;
 mod check_host;
 mod checks;
 pub mod cleanup;
@@ -40,6 +41,7 @@ mod run;
 pub mod serve;
 mod session;
 mod shutdown;
+mod token_file;
 mod view;
 mod watches;
 pub mod write;

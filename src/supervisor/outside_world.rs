@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::program::{LocalHost, ProgramHost};
+use super::token_file::TokenFileConnector;
 use crate::cluster::exec::PodCommand;
 use crate::cluster::kubeconfig::{CredentialPlugin, KubeconfigFlags, LoadError};
 use crate::cluster::{Api, Connector, exec, kubeconfig};
@@ -171,6 +172,9 @@ impl OutsideWorld for RealWorld {
             std::fs::File::open(file)
                 .map_err(|error| format!("cannot read `caFile` {}: {error}", file.display()))?;
             config.root_cert_file = Some(file.clone());
+        }
+        if let Some(file) = probe.token_file.clone() {
+            return Ok(Endpoint { connector: Arc::new(TokenFileConnector { config, file }), path });
         }
         if let Some(name) = &probe.token_from {
             config.auth_info.token = Some(read_secret_env_var(name, "tokenFrom")?.into());

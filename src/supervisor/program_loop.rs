@@ -15,13 +15,14 @@ use super::render;
 use super::session::{Session, SessionState};
 use crate::cluster::ApiError;
 use crate::common::time::{format_duration, format_time};
+use crate::drill::api_loss::api_patience;
 use crate::drill::programs::{Attempt, ProgramInputs, ProgramStep};
 use crate::journal::{Direction, Event, ProcessIdentity, ProgramEnd, ProgramOutcome};
 use crate::targets::UpgradePrograms;
 
 const SAVE_LOG_EVERY: Duration = Duration::from_secs(5);
 const RETRY_DELAY: Duration = Duration::from_millis(250);
-/// An undo waits this long for the checkpoint and the lease. It may be what brings the API back.
+/// An undo waits at most this long for the checkpoint and the lease. It may be what brings the API back.
 const MAX_UNDO_DELAY: Duration = Duration::from_secs(60);
 /// For what a program printed while it was being stopped.
 const OUTPUT_WAIT: Duration = Duration::from_millis(500);
@@ -254,7 +255,8 @@ impl ProgramLoop<'_> {
                 sleep(RETRY_DELAY).await;
             }
         };
-        let _ = timeout(MAX_UNDO_DELAY, recorded).await;
+        let delay = MAX_UNDO_DELAY.min(api_patience(session.drill(), None) / 3);
+        let _ = timeout(delay, recorded).await;
         let Some(keeper) = self.record_keeper().filter(|_| attempt.number > 1) else {
             return Ok(());
         };

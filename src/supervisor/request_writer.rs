@@ -12,7 +12,7 @@ use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{ApiError, Backoff};
 use crate::common::time::between;
 use crate::drill::step::{WriteFailure, WriteFailureStreak};
-use crate::journal::{Event, deadline};
+use crate::journal::{Event, RepeatedError, deadline};
 
 /// A rollback that was delayed for longer rests on a new read, if that can be had quickly.
 const MAX_READ_AGE: Duration = Duration::from_secs(5);
@@ -26,20 +26,31 @@ pub struct RequestWriter {
     needs_reread: Option<Source>,
     caught_up: Option<Instant>,
     /// What has refused our writes, and since when. The one tried last comes last.
-    refused: Vec<(Source, Instant)>,
+    refused: Vec<Refusal>,
+}
+
+struct Refusal {
+    source: Source,
+    since: Instant,
+    error: RepeatedError,
 }
 
 impl RequestWriter {
     /// Lets the target turn to its other objects while this one refuses.
-    fn track_refusal(&mut self, session: &Session, source: &Source, refused: bool) {
-        let known = self.refused.iter().position(|(known, _)| known == source);
-        let since = known.map(|index| self.refused.remove(index).1);
-        if refused {
-            self.refused.push((source.clone(), since.unwrap_or_else(Instant::now)));
+    fn track_refusal(&mut self, session: &Session, source: &Source, error: Option<&ApiError>) {
+        let known = self.refused.iter().position(|refusal| refusal.source == *source);
+        let earlier = known.map(|index| self.refused.remove(index));
+        if let Some(error) = error {
+            let since = earlier.as_ref().map_or_else(Instant::now, |refusal| refusal.since);
+            let earlier = earlier.map(|refusal| refusal.error);
+            let error = RepeatedError::after(earlier, &error.to_string(), session.now());
+            self.refused.push(Refusal { source: source.clone(), since, error });
         }
-        if refused || since.is_some() {
-            let all =
-                self.refused.iter().map(|(refused, since)| (refused.clone(), since.elapsed()));
+        if error.is_some() || known.is_some() {
+            let all = self
+                .refused
+                .iter()
+                .map(|refusal| (refusal.source.clone(), refusal.since.elapsed()));
             session.update(|state| state.snapshot.refused_writes = all.collect());
         }
     }
@@ -54,7 +65,9 @@ impl RequestWriter {
             session.record([Event::Notice { message }]);
         }
         let since = since.unwrap_or(session.now());
-        self.blocked = Some(WriteFailureStreak { since, failure, message });
+        let errors = self.refused.iter().map(|refusal| &refusal.error);
+        let repeated = errors.min_by_key(|error| between(error.first, error.last)).cloned();
+        self.blocked = Some(WriteFailureStreak { since, failure, message, repeated });
     }
 
     pub async fn note_blocked_and_pause(&mut self, session: &Session, why: String) {
@@ -99,7 +112,7 @@ impl RequestWriter {
                 Ok(()) => self.needs_reread = None,
                 Err(error) => {
                     // The trouble is the API's, and not any one object's.
-                    self.refused.iter_mut().for_each(|(_, since)| *since = Instant::now());
+                    self.refused.iter_mut().for_each(|refusal| refusal.since = Instant::now());
                     self.note_failure_and_back_off(session, error).await
                 }
             }
@@ -110,7 +123,7 @@ impl RequestWriter {
             Ok(object) => {
                 self.blocked = None;
                 self.backoff.reset();
-                self.track_refusal(session, &source, false);
+                self.track_refusal(session, &source, None);
                 if let Some(object) = object {
                     let _ = session.apply_watch_event(&source.into(), SourceUpdate::Put(object));
                 } else {
@@ -119,7 +132,7 @@ impl RequestWriter {
             }
             Err(error) => {
                 if !error.is_conflict() {
-                    self.track_refusal(session, &source, true);
+                    self.track_refusal(session, &source, Some(&error));
                 }
                 self.needs_reread = Some(source);
                 self.note_failure_and_back_off(session, error).await;

@@ -13,7 +13,6 @@ use super::{cleanup, fault_stop, notifier, output, program_loop, reset};
 use crate::cluster::{ApiResult, lease, retry_for};
 use crate::common::text::sanitize;
 use crate::journal::checkpoint::Checkpoint;
-use crate::journal::deadline::API_OUTAGE_GRACE;
 use crate::journal::{Event, checkpoint, finished_run_entries};
 
 /// With the wait for a fault's pod, the waits on a signal add up to well under three seconds.
@@ -60,12 +59,13 @@ pub async fn clean_up_finished_run(session: &Session, tasks: &mut BackgroundTask
         let entries = finished_run_entries(journal.run(), journal.entries());
         Checkpoint::new(&session.holder, journal.last_seq_needed_for_resume(), entries)
     });
+    let patience = session.clean_up_patience();
     // The clean-up tries the checkpoint again, and does not need the disk.
     let _ = session.persist().await;
-    let mut failures = retry_clean_up(session, &record).await;
+    let mut failures = retry_clean_up(session, &record, patience).await;
     tasks.renewal.shutdown().await;
     let delete = failures.is_empty();
-    let retry_limit = if delete { API_OUTAGE_GRACE } else { Duration::ZERO };
+    let retry_limit = if delete { patience } else { Duration::ZERO };
     let given_up = retry_for(retry_limit, || session.give_up_lease(delete)).await;
     failures.extend(given_up.err().map(|error| format!("the lease: {error}")));
     if failures.is_empty() {
@@ -79,7 +79,7 @@ pub async fn clean_up_finished_run(session: &Session, tasks: &mut BackgroundTask
 
 /// Waits out an outage, and after one hears from the lease first: a standby may have taken the run on.
 /// Returns what could not be done.
-async fn retry_clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
+async fn retry_clean_up(session: &Session, record: &Checkpoint, patience: Duration) -> Vec<String> {
     let began = Instant::now();
     let mut tries = 0;
     loop {
@@ -90,8 +90,7 @@ async fn retry_clean_up(session: &Session, record: &Checkpoint) -> Vec<String> {
         } else {
             vec!["the lease cannot be renewed".to_owned()]
         };
-        if failures.is_empty() || tries == MAX_CLEAN_UP_TRIES || began.elapsed() > API_OUTAGE_GRACE
-        {
+        if failures.is_empty() || tries == MAX_CLEAN_UP_TRIES || began.elapsed() > patience {
             return failures;
         }
         sleep(lease::LOOK_EVERY).await;

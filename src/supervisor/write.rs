@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Object, our_metadata};
 use crate::cluster::snapshot::Source;
-use crate::cluster::{Api, ApiError, ApiResult, discovery};
+use crate::cluster::{Api, ApiError, ApiRequest, ApiResponse, ApiResult, discovery};
 use crate::common::redact::{self, Redacted};
 use crate::platforms;
 use crate::targets::patch::our_manager_name;
@@ -17,23 +17,60 @@ pub async fn send(api: &Api, write: &Write) -> ApiResult<Option<Object>> {
     let (source, name) = write.object();
     let collection = discovery::resolve_plural(api, &source.collection).await?;
     tracing::trace!("writing {}", collection.describe(name));
-    let request = match write {
+    let request = request_for(&collection, write);
+    if let Write::Delete { .. } = write {
+        return api.call_if_exists(request).await.map(|_| None);
+    }
+    let stored = api.call::<Box<RawValue>>(request).await;
+    match users_patch(write) {
+        Some(patch) => {
+            let stored = stored.map_err(|error| redact_patch_values(error, patch))?;
+            reject_no_op_patch(parse_stored_object(source, &stored)?, patch).map(Some)
+        }
+        None => parse_stored_object(source, &stored?).map(Some),
+    }
+}
+
+/// Sends a create or a patch with `dryRun=All`, whatever has become of the object since it was read.
+pub async fn send_dry_run(api: &Api, write: &Write) -> ApiResult<ApiResponse> {
+    let mut write = write.clone();
+    if let Write::Patch { body, .. } | Write::Merge { body, .. } = &mut write
+        && let Some(Value::Object(metadata)) = body.get_mut("metadata")
+    {
+        metadata.remove("resourceVersion");
+    }
+    let collection = discovery::resolve_plural(api, &write.object().0.collection).await?;
+    let answer = api.open_checked(request_for(&collection, &write).into_dry_run()).await;
+    answer.map_err(|error| match users_patch(&write) {
+        Some(patch) => redact_patch_values(error, patch),
+        None => error,
+    })
+}
+
+/// The body, if this write is that of `upgrade.patch`.
+fn users_patch(write: &Write) -> Option<&Value> {
+    let Write::Merge { body, .. } = write else { return None };
+    our_manager_name(body).map(|_| body)
+}
+
+fn request_for(collection: &Collection, write: &Write) -> ApiRequest {
+    let (_, name) = write.object();
+    match write {
         Write::Create { body, .. } => collection.create(body),
         Write::Merge { body, .. } if let Some(manager) = our_manager_name(body) => {
-            let stored = api.call::<Box<RawValue>>(collection.merge_as(manager, name, body)).await;
-            let stored = stored.map_err(|error| redact_patch_values(error, body))?;
-            return reject_no_op_patch(parse_stored_object(source, &stored)?, body).map(Some);
+            collection.merge_as(manager, name, body)
         }
         Write::Merge { body, .. } => collection.merge(name, body),
         Write::ReplaceStatus { body, .. } => collection.replace_status(name, body),
         // A custom resource's group has a dot in its name, and takes no strategic merge patch.
         Write::Patch { body, .. } if collection.group.contains('.') => collection.merge(name, body),
         Write::Patch { body, .. } => collection.patch(name, Patch::Strategic(body)),
-        Write::Delete { uid, .. } => {
-            return delete(api, &collection, name, uid).await.map(|_| None);
-        }
-    };
-    parse_stored_object(source, &api.call::<Box<RawValue>>(request).await?).map(Some)
+        Write::Delete { uid, .. } => deletion(collection, name, uid),
+    }
+}
+
+fn deletion(collection: &Collection, name: &str, uid: &str) -> ApiRequest {
+    collection.delete_if(name, Preconditions { uid: Some(uid.to_owned()), resource_version: None })
 }
 
 fn parse_stored_object(source: &Source, stored: &RawValue) -> ApiResult<Object> {
@@ -73,8 +110,7 @@ fn reject_no_op_patch(stored: Object, patch: &Value) -> ApiResult<Object> {
 
 /// Deletes the object with this UID, with its usual grace period. Returns whether it was there.
 pub async fn delete(api: &Api, collection: &Collection, name: &str, uid: &str) -> ApiResult<bool> {
-    let this_one = Preconditions { uid: Some(uid.to_owned()), resource_version: None };
-    api.call_if_exists(collection.delete_if(name, this_one)).await
+    api.call_if_exists(deletion(collection, name, uid)).await
 }
 
 pub async fn namespace_exists(api: &Api, name: &str) -> ApiResult<bool> {

@@ -1,6 +1,7 @@
 //! What a drill upgrades. To add a target, implement `Target` and list it here.
 
 pub mod command;
+mod dry_run;
 pub mod helm;
 mod obstacles;
 pub mod patch;
@@ -14,6 +15,7 @@ pub mod workloads;
 
 use std::collections::BTreeSet;
 
+pub use self::dry_run::*;
 pub use self::programs::*;
 pub use self::status::*;
 pub use self::target::*;

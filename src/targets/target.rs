@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::track::{Tracker, changed_workloads};
-use super::{TargetStatus, UpgradePrograms};
+use super::{DryRun, TargetStatus, UpgradePrograms};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadObject};
@@ -146,6 +146,37 @@ pub trait Target: KindSettings {
         _request: RequestAnnotation,
     ) -> Option<Write> {
         None
+    }
+
+    /// For a target of several objects: another write that begins the rollback, once the one that should
+    /// come first is refused for good.
+    fn start_rollback_out_of_turn(
+        &self,
+        _snapshot: &Snapshot,
+        _round: &Round,
+        _request: &RequestAnnotation,
+    ) -> Option<Write> {
+        None
+    }
+
+    /// What the preflight tries of the upgrade and the rollback, which `requests` describe. The
+    /// rollback meets the objects as they are before the upgrade.
+    fn dry_runs(
+        &self,
+        settings: &DrillSettings,
+        snapshot: &Snapshot,
+        plan: &RoundPlan,
+        requests: [RequestAnnotation; 2],
+    ) -> Vec<DryRun> {
+        let round = Round::new(plan.clone(), snapshot.now);
+        let dry_run = |request: RequestAnnotation| {
+            let direction = request.direction;
+            Some(DryRun::of_write(
+                direction,
+                self.start_write(settings, snapshot, &round, request)?,
+            ))
+        };
+        requests.into_iter().filter_map(dry_run).collect()
     }
 
     /// For a target whose legs are carried out by programs, in place of `start_write`.

@@ -33,7 +33,7 @@ for kind in ServiceMonitor PrometheusRule; do
 done | kube create -f - >/dev/null
 # kubectl gives up at once on a CRD that has no conditions yet.
 within 60 kube wait --for condition=Established crd --all >/dev/null
-for namespace in upheaval upheaval-fleet shop openshift-{etcd,kube-apiserver,cluster-version,machine-config-operator}; do
+for namespace in upheaval upheaval-fleet shop openshift-{etcd,kube-apiserver,cluster-version,machine-config-operator,monitoring}; do
     kube create namespace "$namespace" --save-config >/dev/null
 done
 # The program's own pods must meet the strictest level, though its namespace allows any.

@@ -150,3 +150,33 @@ fn a_change_to_any_value_is_another_drill_and_no_value_is_stored() {
     }
     assert_ne!(load(&with_expression("self.a == 1")), load(&with_expression("self.a == 2")));
 }
+
+#[test]
+fn a_name_that_does_not_exist_is_refused_wherever_it_hides() {
+    for (text, words) in [
+        ("has(self.a) && metadata.name == 'x'", "no variable `metadata`"),
+        ("has(self.a) || slef.b", "did you mean `self`?"),
+        ("has(self.a) ? true : Ready", "no variable `Ready`"),
+        ("self.a.all(e, c.ok)", "no variable `c`"),
+        ("self.a.all(i, e, e.ok) && i > 0", "no variable `i`"),
+        ("e.all(e, self.a)", "no variable `e`"),
+        ("has(self.a) && has(status.b)", "no variable `status`"),
+        ("self.a.exists(e, e.startWith('x'))", "did you mean `startsWith`?"),
+        ("has(self.a) && self.a.startsWith()", "VALUE.startsWith(ARGUMENT)"),
+        ("has(self.a) && self.a.all(true)", "LIST.all(e, CONDITION)"),
+        ("has(self.a) && sets.contains(self.a, [1])", "`sets.contains` is not supported"),
+        ("has(self.a) && Pod{a: 1} == self.b", "no type `Pod`"),
+    ] {
+        let refusal = load(&with_expression(text)).err().unwrap_or_default();
+        assert!(refusal.contains(words), "{text}: {refusal}");
+    }
+    for text in [
+        "self.a.all(i, e, i < 3 && e.b.exists(k, v, k == v && e.c))",
+        "self.a.existsOne(i, e, e == i) && self.a.transformList(i, e, e + i).size() > 0",
+        "self.a.transformMap(k, v, v + 1).all(k, k != '') && type(self.b) == string",
+        "self.a.map(format, format.size()).filter(e, e > 0) == [] && matches(self.b, 'x')",
+        "self.?a.orValue('') == 'x' && int(self.b) > size(self.c) && self.?d.hasValue()",
+    ] {
+        assert_eq!(load(&with_expression(text)).err(), None, "{text}");
+    }
+}

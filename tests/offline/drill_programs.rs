@@ -108,7 +108,7 @@ async fn an_undo_outlasts_an_outage_that_is_longer_than_the_timeout() {
         .sim
         .next_write(|write| write.body.to_string().contains(r#"\"direction\":\"rollback\""#))
         .await;
-    bench.sim.outage(Duration::from_mins(10), false);
+    bench.sim.outage(Duration::from_mins(5), false);
     process.until(|run| run.phase() == Phase::RollingBack).await;
     process.run().await;
     sleep(Duration::from_mins(5)).await;

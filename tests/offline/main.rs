@@ -30,6 +30,7 @@ mod modules;
 mod place;
 #[path = "../common/planted_secrets.rs"]
 mod planted_secrets;
+mod prompt_failures;
 mod quorum;
 mod replay;
 mod report;

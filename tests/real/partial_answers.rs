@@ -13,7 +13,7 @@ const REMARK: &str =
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
 /// Starts a drill whose upgrade lasts until `finish` is called.
-fn held(cluster: &Cluster, checks: &str, out: &str) -> Process {
+pub fn held(cluster: &Cluster, checks: &str, out: &str) -> Process {
     let metadata = json!({"name": "held"});
     if cluster.exists(&format!("{MAPS}/held")) {
         cluster.ok("DELETE", &format!("{MAPS}/held"), json!({}));
@@ -29,7 +29,7 @@ fn held(cluster: &Cluster, checks: &str, out: &str) -> Process {
     drill
 }
 
-fn finish(cluster: &Cluster) {
+pub fn finish(cluster: &Cluster) {
     cluster.merge(&format!("{MAPS}/held"), json!({"data": {"version": "2"}}));
 }
 

@@ -145,7 +145,7 @@ fn a_failed_object_a_pruned_field_and_an_unquoted_version_are_each_named() {
     assert_says(&cluster.exits(3, RUN), &["spec.version of Database/default/main is a text"]);
 
     cluster.drill(&[&DRILL.replace("{version:", "{versoin:"), "  onFailure: rollback\n"]);
-    assert_says(&cluster.exits(1, RUN), &["did not store spec.versoin"]);
+    assert_says(&cluster.exits(3, RUN), &["unknown field \"spec.versoin\""]);
 
     cluster.drill(&[DRILL, "  onFailure: rollback\n"]);
     let mut drill = cluster.start("run drill.yaml --yes --out failed");

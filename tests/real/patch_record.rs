@@ -189,8 +189,7 @@ fn the_values_are_the_record_where_a_webhook_strips_field_managers() {
     let before = cluster.get(MAIN);
 
     cluster.drill(&[&drill_with("{spec: {versoin: '16.4'}}")]);
-    assert_says(&cluster.exits(1, "run drill.yaml --yes --out typo"), &["stored nothing"]);
-    let unstored = cluster.requests().len();
+    assert_says(&cluster.exits(3, "run drill.yaml --yes --out typo"), &["spec.versoin"]);
 
     cluster.drill(&[&drill_with("{spec: {tuning: null}}"), AT_HALF]);
     stop_after_request(&mut cluster.start(RUN), 1);
@@ -202,7 +201,7 @@ fn the_values_are_the_record_where_a_webhook_strips_field_managers() {
     report_version(&cluster, "16.3", &MEMBERS);
     drill.exits(0);
     assert_eq!(cluster.get(MAIN)["spec"], before["spec"]);
-    assert_eq!(cluster.requests().len() - unstored, 2);
+    assert_eq!(cluster.requests().len(), 2);
 }
 
 #[test]
@@ -211,7 +210,7 @@ fn no_value_is_quoted_when_someone_else_changes_it_or_the_server_refuses_it() {
     let cluster = with_secret_block();
     let refused = format!("{{spec: {{mode: {NEW_SECRET}}}}}");
     cluster.drill(&[&drill_with(&refused)]);
-    let mut said = cluster.exits(1, ELSEWHERE);
+    let mut said = cluster.exits(3, ELSEWHERE);
     assert_says(&said, &["spec.mode: Unsupported value"]);
 
     let merge = format!("{{spec: {{tuning: {{login: {{phrase: {NEW_SECRET}}}}}}}}}");

@@ -44,7 +44,7 @@ fn every_missing_permission_is_reported_at_once() {
     assert_says(&said, &missing);
     assert!(said.lines().skip(1).all(|line| line.contains("RBAC")), "{said}");
 
-    cluster.deploy(&["openshift"]);
+    crate::rbac::deploy_on_openshift(&cluster);
     let no_pods = r#"[{"op":"replace","path":"/rules/2/verbs","value":["list","watch"]}]"#;
     cluster.kubectl(&format!("-n upheaval patch role upheaval --type=json -p {no_pods}"));
     let remedies = [

@@ -96,9 +96,29 @@ impl Tally {
     }
 }
 
+const MONITORING: &str = "openshift-monitoring";
+
+pub fn deploy_on_openshift(cluster: &Cluster) -> Vec<Value> {
+    if !cluster.exists(&format!("/api/v1/namespaces/{MONITORING}")) {
+        cluster.kubectl(&format!("create namespace {MONITORING}"));
+    }
+    cluster.deploy(&["openshift"])
+}
+
 fn openshift_drill_with_a_standby(tally: &mut Tally) {
     let cluster = Cluster::openshift();
-    let deployed = cluster.deploy(&["openshift"]);
+    let mut deployed = deploy_on_openshift(&cluster);
+    // Thanos asks the API about this right, so the audit log shows no use of it.
+    let attributes = json!({
+        "verb": "get", "group": "monitoring.coreos.com", "resource": "prometheuses", "subresource": "api",
+        "namespace": MONITORING, "name": "k8s",
+    });
+    let review = json!({"spec": {"user": "system:serviceaccount:upheaval:upheaval", "resourceAttributes": attributes}});
+    until("the account may query Prometheus", || {
+        let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        cluster.ok("POST", reviews, review.clone())["status"]["allowed"] == true
+    });
+    deployed.retain(|object| object["metadata"]["namespace"] != MONITORING);
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, ONE_REBOOT, "publishOperator: true\n"]);
     cluster.gate.hold(&[AT_24_PERCENT]);
     let mut drill = cluster.start(&format!("{RUN} {AS_ACCOUNT}"));

@@ -323,7 +323,9 @@ fn helm_3_quotes_a_secret_that_it_cannot_patch_and_no_value_of_the_release_gets_
     retyped["type"] = "example.com/other".into();
     retyped["data"]["drawn"] = "{{ randAlphaNum 24 | b64enc }}".into();
     cluster.write_chart("v1", "1.0.0", &[secret("db", &old), secret("other", "short")]);
-    cluster.write_chart("v2", "2.0.0", &[retyped, secret("other", "short")]);
+    // The preflight lets that pass only because a hook might delete the Secret.
+    let hook = chart_hook("migrate", "pre-upgrade");
+    cluster.write_chart("v2", "2.0.0", &[retyped, secret("other", "short"), hook]);
     cluster.write("v1/values.yaml", json!({"auth": {"password": default}}).to_string());
     cluster.write("given.yaml", json!({"db": {"adminToken": given}}).to_string());
     cluster.write("new.yaml", json!({"credentials": {"db": in_file}}).to_string());
@@ -363,6 +365,7 @@ fn helm_3_quotes_a_secret_that_it_cannot_patch_and_no_value_of_the_release_gets_
         &format!("checks: [{{kind: command, name: drawn, run: {check}, when: after}}]"),
     );
     let mut drill = release.start(RUN);
+    release.end_hook("migrate", "Succeeded");
     drill.exits(1);
     assert_says(
         &drill.failures(),

@@ -72,13 +72,19 @@ fn helm_3_19_gets_back_over_a_kept_object_and_leaves_nothing_of_the_upgrade() {
 fn helm_4_gets_back_over_a_deployment_that_someone_has_scaled() {
     let cluster = Cluster::plain();
     cluster.write_chart("v1", "1.0.0", &[chart_workload("Deployment", "web", 2, OLD)]);
-    let new = [config_map("added", json!({})), chart_workload("Deployment", "web", 2, NEW)];
+    let mut new = vec![config_map("added", json!({})), chart_workload("Deployment", "web", 2, NEW)];
     cluster.write_chart("v2", "2.0.0", &new);
     let release = cluster.install_chart("helm", "--wait");
     cluster.kubectl(&format!("-n {} scale deployment web --replicas 3", release.namespace));
     cluster.kubectl(&format!("-n {} rollout status deployment/web", release.namespace));
     release.drill("chart: ./v2", AT_THE_END);
+    assert_says(&release.start(RUN).exits(3), &["conflict", ".spec.replicas"]);
+
+    // With a hook, the preflight cannot know what Helm will meet.
+    new.push(chart_hook("migrate", "pre-upgrade"));
+    cluster.write_chart("v2", "2.0.0", &new);
     let mut drill = release.start(RUN);
+    release.end_hook("migrate", "Succeeded");
     drill.exits(1);
     assert_says(&drill.failures(), &["adds --force-conflicts"]);
     release.assert_is_on_the_old_chart();

@@ -120,3 +120,24 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upheaval}
 subjects:
   - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
+---
+# Lets the checks promql and alerts query the cluster's Thanos with the pod's own token.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: upheaval
+  namespace: openshift-monitoring
+rules:
+  - apiGroups: [monitoring.coreos.com]
+    resources: [prometheuses/api]
+    resourceNames: [k8s]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: upheaval
+  namespace: openshift-monitoring
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: upheaval}
+subjects:
+  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}

@@ -9,9 +9,9 @@ use super::alerts::Alerts;
 use super::answer::{Answer, HAS_ALERTS, QueryResult};
 use super::rules::{RuleGroups, RuleStates};
 use crate::checks::UserTools;
-use crate::cluster::{Api, ApiRequest, retry_for};
+use crate::cluster::{Api, ApiError, ApiRequest, retry_for};
 
-const RETRY_LIMIT: Duration = Duration::from_secs(10);
+pub const RETRY_LIMIT: Duration = Duration::from_secs(10);
 /// Prometheus refuses a range of more than 11,000 steps.
 const MAX_STEPS: u64 = 10_000;
 /// A long `every` must not thin out the question at the end.
@@ -72,7 +72,14 @@ impl PrometheusClient {
         let ours = serde_urlencoded::to_string(parameters).unwrap_or_default();
         let url = format!("{}/api/v1/{route}?{}{ours}", self.path, self.parameters);
         let answer = retry_for(RETRY_LIMIT, || self.api.call(ApiRequest::get(url.clone()))).await;
-        answer.map_err(|error| format!("Prometheus gave no answer ({error})"))
+        answer.map_err(|error| match (&error, error.code()) {
+            (_, Some(400 | 422)) => format!("Prometheus refuses the query ({error})"),
+            (_, Some(401 | 403)) => {
+                format!("Prometheus refuses our credentials ({error}): check `tokenFile` or `tokenFrom`, and their rights")
+            }
+            (ApiError::Local(why), _) => format!("Prometheus was not asked ({why})"),
+            _ => format!("Prometheus gave no answer ({error})"),
+        })
     }
 
     pub async fn ask(&self, query: &str) -> Result<Answer<QueryResult>, String> {
@@ -139,13 +146,7 @@ impl PrometheusClient {
         &self,
         alerts: &Alerts,
         before: &[String],
-        range: QueryRange,
     ) -> Result<Option<String>, String> {
-        if before.is_empty() {
-            let samples = self.ask_over(HAS_ALERTS, range).await?.whole_data()?.sample_count();
-            let lack = "Prometheus shows no rules, and had no alert at all";
-            return range.require_sample_per_step(samples, lack).map(|()| None);
-        }
         let began = Instant::now();
         loop {
             let states = self.rule_states(alerts).await?;

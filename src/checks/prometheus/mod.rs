@@ -5,6 +5,8 @@ mod answer;
 mod check;
 mod client;
 mod observer;
+mod proof;
+mod prover;
 mod rules;
 
 pub use self::answer::IS_SCRAPING;

@@ -1,5 +1,5 @@
-//! Asks Prometheus. The question at the end covers the whole round, so a sample that was missed
-//! while Prometheus or this process was away leaves no hole.
+//! Asks Prometheus. Its history covers the time in which it or this process was away, and its live
+//! answers cover a history that has since been erased.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,12 +13,15 @@ use super::IS_SCRAPING;
 use super::alerts::Alerts;
 use super::answer::SCRAPED_JOBS;
 use super::client::{MAX_STEP, PrometheusClient, QueryRange};
+use super::proof::LiveProof;
+use super::prover::{NOT_SCRAPING, Prover, Unproved};
 use crate::checks::{Baseline, Observer, PreflightView, RoundHost, UserTools, listed_result};
 use crate::common::text::sanitize;
 use crate::common::time::between;
 use crate::journal::{CheckId, Event, Verdict};
 
-const NOT_SCRAPING: &str = "Prometheus has no fresh samples of `up`";
+/// How long the end of a round waits for the first scrape of a Prometheus that has just lost its history.
+const MAX_WAIT_FOR_SCRAPE: Duration = Duration::from_secs(20);
 
 /// Any result of its query is a breach.
 pub struct QueryObserver {
@@ -28,6 +31,8 @@ pub struct QueryObserver {
     /// For a query of alerts, which has no result unless their rules are evaluated.
     alerts: Option<Arc<Alerts>>,
     partial_answers: Mutex<PartialAnswers>,
+    /// Of the current round. `None` until this process has asked in it.
+    proof: Mutex<Option<LiveProof>>,
 }
 
 /// Thanos warns of a store only until it gives that up. So after a partial answer, the answer at the
@@ -40,7 +45,14 @@ struct PartialAnswers {
 
 impl QueryObserver {
     pub fn new(id: &str, query: String, every: Duration, alerts: Option<Arc<Alerts>>) -> Self {
-        Self { id: id.to_owned(), query, every, alerts, partial_answers: Mutex::default() }
+        Self {
+            id: id.to_owned(),
+            query,
+            every,
+            alerts,
+            partial_answers: Mutex::default(),
+            proof: Mutex::default(),
+        }
     }
 
     fn breach_event(&self, breach: &str) -> Event {
@@ -68,9 +80,60 @@ impl QueryObserver {
         if prometheus.ask(IS_SCRAPING).await?.data.describe_found_series().is_none() {
             return Err(NOT_SCRAPING.to_owned());
         }
+        // The verdict needs a range query, which not every query and not every proxy allows.
+        let now =
+            QueryRange::ending_at(prometheus.server_time().await?, Duration::ZERO, self.every);
+        prometheus.ask_over(&self.query, now).await?;
         match &self.alerts {
             Some(alerts) => prometheus.baseline_rules(alerts).await,
             None => Ok(Vec::new()),
+        }
+    }
+
+    fn prover<'a>(&'a self, prometheus: &'a PrometheusClient, rules: &[String]) -> Prover<'a> {
+        let hides_rules = self.alerts.is_some() && rules.is_empty();
+        Prover { prometheus, query: &self.query, every: self.every, hides_rules }
+    }
+
+    /// The proof is also stored, for a process that resumes the round.
+    async fn ask_and_keep_proof(
+        &self,
+        host: &dyn RoundHost,
+        prometheus: &PrometheusClient,
+        rules: &[String],
+    ) -> Result<(), Unproved> {
+        let memory = host.memory(&format!("prometheus-{}", self.id));
+        let mut known = *self.proof.lock();
+        if known.is_none() {
+            known = memory.load().await;
+        }
+        let began = host.read(|live| Some(live.round.check_baselines.as_ref()?.at)).flatten();
+        let mut proof =
+            known.or(began.map(LiveProof::until)).ok_or("the round is over".to_owned())?;
+        let outcome = self.prover(prometheus, rules).extend_proof(&mut proof, || host.now()).await;
+        if let Err(Unproved::Partial(partial)) = &outcome {
+            self.partial_answers.lock().latest = Some(partial.clone());
+        }
+        *self.proof.lock() = Some(proof);
+        memory.save(&proof);
+        outcome
+    }
+
+    /// For a round whose history is missing in part.
+    async fn prove_by_live_answers(
+        &self,
+        host: &dyn RoundHost,
+        prometheus: &PrometheusClient,
+        rules: &[String],
+    ) -> Result<(), Unproved> {
+        let began = Instant::now();
+        loop {
+            match self.ask_and_keep_proof(host, prometheus, rules).await {
+                Err(Unproved::Idle) if began.elapsed() < MAX_WAIT_FOR_SCRAPE => {
+                    sleep(Duration::from_secs(1)).await
+                }
+                outcome => return outcome,
+            }
         }
     }
 
@@ -87,16 +150,21 @@ impl QueryObserver {
         let Some((length, upgrade_stands)) = round.flatten() else { return Ok(Vec::new()) };
         let prometheus = PrometheusClient::connect(&*host.tools())?;
         let range = QueryRange::ending_at(prometheus.server_time().await?, length, self.every);
-        let answer = prometheus.ask_over(&self.query, range).await?;
-        if let Some(breach) = answer.data.describe_found_series() {
-            return Ok(vec![self.breach_event(&breach)]);
+        let proved = match self.prover(&prometheus, rules).prove_by_history(range).await {
+            Err(Unproved::Missing(_)) => self.prove_by_live_answers(host, &prometheus, rules).await,
+            proved => proved,
+        };
+        match proved {
+            Ok(()) => {}
+            Err(Unproved::Breach(breach)) => return Ok(vec![self.breach_event(&breach)]),
+            Err(Unproved::NoAnswer(why) | Unproved::Partial(why) | Unproved::Missing(why)) => {
+                return Err(why);
+            }
+            Err(Unproved::Idle) => return Err(NOT_SCRAPING.to_owned()),
         }
-        answer.whole_data()?;
-        let scraped = prometheus.ask_over(IS_SCRAPING, range).await?.whole_data()?;
-        range.require_sample_per_step(scraped.sample_count(), NOT_SCRAPING)?;
         self.require_jobs_scraped(&prometheus, range).await?;
-        let gone = match &self.alerts {
-            Some(alerts) => prometheus.verify_rules(alerts, rules, range).await?,
+        let gone = match self.alerts.as_ref().filter(|_| !rules.is_empty()) {
+            Some(alerts) => prometheus.verify_rules(alerts, rules).await?,
             None => None,
         };
         // An upgrade may remove a rule, and its rollback has to bring that back.
@@ -136,6 +204,7 @@ impl Observer for QueryObserver {
 
     async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
         *self.partial_answers.lock() = PartialAnswers::default();
+        *self.proof.lock() = None;
         self.take_baseline(&*host.tools()).await
     }
 
@@ -149,12 +218,10 @@ impl Observer for QueryObserver {
         let queries = async {
             loop {
                 sleep(self.every).await;
-                let Ok(answer) = prometheus.ask(&self.query).await else { continue };
-                if let Some(breach) = answer.data.describe_found_series() {
+                if let Err(Unproved::Breach(breach)) =
+                    self.ask_and_keep_proof(host, &prometheus, rules).await
+                {
                     return host.record(vec![self.breach_event(&breach)]);
-                }
-                if let Err(partial) = answer.whole_data() {
-                    self.partial_answers.lock().latest = Some(partial);
                 }
             }
         };

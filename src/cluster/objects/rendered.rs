@@ -1,6 +1,7 @@
 //! What an upgrade will do, where a program such as Helm can say so beforehand.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,4 +33,17 @@ pub struct RenderedUpgrade {
     pub removed: Vec<String>,
     /// Flags that the upgrade's program needs to do what was rendered. They are never stored.
     pub flags: Vec<String>,
+    pub manifests: Arc<RenderedManifests>,
+}
+
+/// For the preflight's dry run. They hold Secrets, and are never stored.
+#[derive(derive_more::Debug, Default, PartialEq, Eq)]
+pub struct RenderedManifests {
+    #[debug(skip)]
+    pub old: String,
+    #[debug(skip)]
+    pub new: String,
+    pub is_server_side: bool,
+    /// Whether a Job or a pod runs before the first object is written.
+    pub runs_hook_first: bool,
 }

@@ -7,6 +7,7 @@ use super::{Step, StepInputs};
 use crate::checks::built_in::rollback_point;
 use crate::cluster::effect::Write;
 use crate::config::{OnFailure, Probe};
+use crate::drill::api_loss::api_lost_at;
 use crate::drill::preflight;
 use crate::faults::fault_for_record;
 use crate::journal::{
@@ -21,7 +22,12 @@ const MAX_REPLICA_LAG: Duration = Duration::from_secs(45);
 impl StepInputs<'_> {
     pub fn next_step(&self) -> Step {
         let round = self.round;
-        let step = self.decide_round_step();
+        let step = match (self.decide_round_step(), api_lost_at(self.drill, self.run, round)) {
+            (Step::Wait(until), Some(lost)) if lost > self.now => {
+                Step::Wait(Some(until.map_or(lost, |until| until.min(lost))))
+            }
+            (step, _) => step,
+        };
         let leads_back = step.records_rollback_due() || matches!(step, Step::Reverse(_));
         // A round that began in format 1 has no inventory. Only a rollback may go before it is taken.
         if round.plan.inventory.is_some() || leads_back || round.halted.is_some() {
@@ -35,8 +41,8 @@ impl StepInputs<'_> {
 
     fn decide_round_step(&self) -> Step {
         let round = self.round;
-        if let Some(failure) = self.record_pending_failure() {
-            return failure;
+        if let Some(step) = self.record_pending_failure().or_else(|| self.step_for_lost_api()) {
+            return step;
         }
         let interference = match &self.status.request {
             RequestStatus::TakenOver(change) => Some(change),
@@ -88,7 +94,9 @@ impl StepInputs<'_> {
         {
             return Some(self.fail(CheckId::StateKept, describe_state_regression(evidence)));
         }
-        if let Some(failure) = self.record_program_failure() {
+        if let Some(failure) =
+            self.record_program_failure().or_else(|| self.record_final_undo_failure())
+        {
             return Some(failure);
         }
         let record = round.unrecovered_fault()?;

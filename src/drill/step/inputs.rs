@@ -6,7 +6,7 @@ use crate::cluster::effect::Write;
 use crate::cluster::snapshot::Snapshot;
 use crate::drill::Drill;
 use crate::journal::deadline::DeadlineStatus;
-use crate::journal::{CheckId, Event, Round, Run, Verdict, deadline};
+use crate::journal::{CheckId, Event, RepeatedError, Round, Run, Verdict, deadline};
 use crate::targets::TargetStatus;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -58,6 +58,8 @@ pub struct WriteFailureStreak {
     pub since: Timestamp,
     pub failure: WriteFailure,
     pub message: String,
+    /// Of the objects that refuse our writes, the error of the one that has repeated it for the shortest time.
+    pub repeated: Option<RepeatedError>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,7 +101,9 @@ impl StepInputs<'_> {
             DeadlineStatus::Unverified => Step::Verify,
             DeadlineStatus::Passed => passed(),
             DeadlineStatus::Unreadable { ours: true, why } => self.fail(CheckId::Access, why),
-            DeadlineStatus::Unreadable { ours: false, why } => self.fail(id, why),
+            DeadlineStatus::Unreadable { ours: false, why } => {
+                self.fail(id, format!("{why}. {}", self.describe_last_events()))
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ mod conclude;
 mod converge;
 mod decide;
 mod faults_alone;
+mod give_up;
 mod help;
 mod inputs;
 mod program;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use super::give_up::NEAR_TROUBLE;
 use super::{Step, StepInputs};
 use crate::common::time::{after, format_duration};
-use crate::config::{API_PROBE_NEW, API_PROBE_REUSED};
-use crate::drill::programs::{ProgramInputs, START_WITHIN};
+use crate::drill::programs::{ProgramInputs, START_WITHIN, undone_check_id};
 use crate::journal::ProgramOutcome::{Lost, Stopped};
 use crate::journal::{CheckId, CheckResult, Direction, Event, RequestLeg, Verdict};
 
@@ -14,11 +14,17 @@ use crate::journal::{CheckId, CheckResult, Direction, Event, RequestLeg, Verdict
 const STANDSTILL: Duration = Duration::from_secs(30);
 const STANDSTILL_IN_MID_CHANGE: Duration = Duration::from_secs(5 * 60);
 
-/// A failure this close to an outage or a fault is put down to that.
-const NEAR_TROUBLE: Duration = Duration::from_secs(30);
+fn never_succeeded(program: &str) -> String {
+    format!("{program} never succeeded, so take the upgrade back by hand")
+}
+
+fn undo_failure_event(message: String) -> Event {
+    let test_name = "[upheaval] The rollback's program succeeds";
+    Event::Checked(CheckResult::new(undone_check_id(), test_name, Verdict::Fail, message))
+}
 
 impl StepInputs<'_> {
-    fn program_name(&self, leg: &RequestLeg) -> Option<String> {
+    pub(super) fn program_name(&self, leg: &RequestLeg) -> Option<String> {
         Some(self.drill.upgrade_programs()?.display_name(leg.request.direction))
     }
 
@@ -35,6 +41,26 @@ impl StepInputs<'_> {
         let message =
             format!("{} failed: {} {failure}", self.describe_goal(leg), self.program_name(leg)?);
         (!self.round.failed(&CheckId::Completed)).then(|| self.fail(CheckId::Completed, message))
+    }
+
+    /// Gives up on an undo that fails in one way, again and again, with nothing to explain that.
+    pub(super) fn record_final_undo_failure(&self) -> Option<Step> {
+        let Self { drill, run, round, status, now, .. } = *self;
+        let leg = round.last_request_leg().filter(|leg| leg.program_outcome().is_some())?;
+        let error = leg.repeated_failure.as_ref()?;
+        let is_owed = ProgramInputs { drill, run, round, status, now }.owes_undo(leg);
+        if !is_owed || round.failed(&undone_check_id()) || !self.is_error_final(error) {
+            return None;
+        }
+        let name = self.program_name(leg)?;
+        let message = format!(
+            "{name} {}. It failed in this way {} times with no fault near, so {} cannot complete",
+            error.message,
+            error.count,
+            self.describe_goal(leg)
+        );
+        let completed = self.check_result_event(CheckId::Completed, Verdict::Fail, message);
+        Some(Step::Record(vec![completed, undo_failure_event(never_succeeded(&name))]))
     }
 
     /// If the upgrade's program was cut short, a standstill is our doing and not the cluster's.
@@ -85,31 +111,22 @@ impl StepInputs<'_> {
                 return Some(Step::Wait(None));
             }
             true if now < limit => return Some(Step::Wait(Some(limit))),
-            true => format!("{name} never succeeded, so take the upgrade back by hand"),
+            true => never_succeeded(&name),
             false => {
                 format!("{name} had to be repeated, as it {}", self.unexcused_undo_failure(leg)?)
             }
         };
-        let id = CheckId::Named("undone".to_owned());
-        let test_name = "[upheaval] The rollback's program succeeds";
-        let check = CheckResult::new(id, test_name, Verdict::Fail, message);
-        (!round.failed(&check.kind)).then(|| Step::Record(vec![Event::Checked(check)]))
+        (!round.failed(&undone_check_id())).then(|| Step::Record(vec![undo_failure_event(message)]))
     }
 
     /// This is judged at the end, since an outage may be recorded after the failure that it caused.
     fn unexcused_undo_failure<'a>(&self, leg: &'a RequestLeg) -> Option<&'a str> {
-        let round = self.round;
         let must_work = self.drill.upgrade_programs()?.requires_first_undo_to_work();
         let failure = leg
             .program_failure
             .as_ref()
             .filter(|_| must_work && leg.request.direction == Direction::Rollback)?;
-        let outages =
-            [API_PROBE_NEW, API_PROBE_REUSED].into_iter().flat_map(|probe| round.outages_of(probe));
-        let faults = round.faults.iter().map(|fault| (fault.requested, fault.ended_at()));
-        let gaps = round.gaps.iter().map(|gap| (gap.from, Some(gap.to)));
-        let mut troubles = outages.map(|outage| (outage.from, outage.to)).chain(faults).chain(gaps);
-        let is_excused = troubles.any(|(from, to)| {
+        let is_excused = self.troubles().any(|(from, to)| {
             from <= after(failure.at, NEAR_TROUBLE)
                 && to.is_none_or(|to| failure.at <= after(to, NEAR_TROUBLE))
         });

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{Step, StepInputs, WriteFailure, WriteFailureStreak};
 use crate::checks::built_in::rollback_point;
+use crate::cluster::effect::Write;
 use crate::common::text::truncate;
 use crate::common::time::format_time;
 use crate::journal::deadline::{API_OUTAGE_GRACE, LASTING_DENIAL};
@@ -41,6 +42,14 @@ impl StepInputs<'_> {
         };
         let as_step =
             if request.direction == Direction::Upgrade { Step::Begin } else { Step::Reverse };
+        if request.direction == Direction::Rollback
+            && self.is_write_refused_for_good()
+            && let Some(write) =
+                target.start_rollback_out_of_turn(self.snapshot, self.round, &request)
+            && !self.has_refused(&write)
+        {
+            return Step::Reverse(write);
+        }
         match target.start_write(self.drill, self.snapshot, self.round, request) {
             Some(write) => self.step_or_write_timeout(as_step(write)),
             None if self.round.was_interfered_with() => self.conclude_round(),
@@ -99,10 +108,21 @@ impl StepInputs<'_> {
         self.fail(CheckId::Accepted, format!("{why} (the request has been withdrawn)"))
     }
 
+    fn is_write_refused_for_good(&self) -> bool {
+        let refused = self.blocked.filter(|streak| streak.failure != WriteFailure::Transient);
+        refused
+            .and_then(|streak| streak.repeated.as_ref())
+            .is_some_and(|error| self.is_error_final(error))
+    }
+
+    fn has_refused(&self, write: &Write) -> bool {
+        self.snapshot.refused_writes.iter().any(|(source, _)| source == write.object().0)
+    }
+
     /// The step, unless its kind of write has failed for too long. Only failed attempts count, so a
     /// rollback is still tried however late a run is resumed.
     pub(super) fn step_or_write_timeout(&self, step: Step) -> Step {
-        let Some(WriteFailureStreak { since, failure, message }) = self.blocked else {
+        let Some(WriteFailureStreak { since, failure, message, .. }) = self.blocked else {
             return step;
         };
         let upgrade = &self.drill.upgrade;
@@ -116,22 +136,33 @@ impl StepInputs<'_> {
             }
             (WriteFailure::Transient, true) => upgrade.timeout.saturating_add(API_OUTAGE_GRACE),
         };
-        if self.run.elapsed(*since, self.now) < retry_limit {
+        let is_final = reverse && self.is_write_refused_for_good();
+        if !is_final && self.run.elapsed(*since, self.now) < retry_limit {
             return step;
+        }
+        // An object that refuses its rollback must not keep the earlier stages from theirs.
+        if let Some(write) = self
+            .status
+            .remaining_rollback
+            .as_ref()
+            .filter(|write| is_final && !self.has_refused(write))
+        {
+            return Step::Reverse(write.clone());
         }
         let kind =
             if *failure == WriteFailure::Denied { CheckId::Access } else { CheckId::Accepted };
         let from = &self.round.plan.from;
         let to = self.status.to.label();
         let original = if from.image.is_empty() { &from.version } else { &from.image };
-        let what = if reverse {
+        let since = format_time(*since);
+        let message = if reverse {
             format!(
-                "the cluster is still asked to run {to}: take it back to {original} by hand. Our request"
+                "the rollback fails with {message}. It has not gone through since {since}, so the \
+                 cluster is still asked to run {to}: take it back to {original} by hand"
             )
         } else {
-            format!("the request for {to}")
+            format!("the request for {to} has not gone through since {since}: {message}")
         };
-        let since = format_time(*since);
-        self.fail(kind, format!("{what} has not gone through since {since}: {message}"))
+        self.fail(kind, message)
     }
 }

@@ -3,6 +3,7 @@
 
 mod admit;
 mod candidate;
+mod dry_run;
 mod error;
 mod folder;
 mod hidden_settings;

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use rustix::process::{Resource, getrlimit};
 use tokio::time::sleep;
 
+use super::dry_run::refused_requests;
 use super::error::AdmissionError;
 use crate::checks::PreflightView;
 use crate::cluster::access_review::AccessReview;
@@ -114,6 +115,9 @@ pub async fn check_new_run<'a>(
     problems.extend(check_webhooks_and_probes(context, authorized).await);
     let run = Run { header: RunHeader { seed, ..RunHeader::default() }, ..Run::default() };
     let first_round = rounds::plan_round(drill, &snapshot, &run, number);
+    if problems.is_empty() {
+        problems = refused_requests(context, api, &snapshot, &first_round, RETRY_LIMIT).await?;
+    }
     // A check may run the user's program, which must not meet the wrong cluster.
     if problems.is_empty() {
         let tools = &CheckTools { context, round: number };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::common::cause;
 use crate::common::redact::Redacted;
-use crate::common::text::truncate_to;
 
 /// How much of the end of a program's output is kept.
 const MAX_TAIL_BYTES: usize = 64 << 10;
@@ -68,11 +68,7 @@ impl ProgramOutput {
 
     /// For a message.
     pub fn last_lines(&self) -> String {
-        let tail = self.tail();
-        let lines = tail.split(['\n', '\r']).rev().map(str::trim).filter(|line| !line.is_empty());
-        let mut lines = Vec::from_iter(lines.take(5).map(|line| truncate_to(line, 500)));
-        lines.reverse();
-        lines.join(" | ")
+        cause::error_lines(&self.tail())
     }
 }
 

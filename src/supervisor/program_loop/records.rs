@@ -9,6 +9,7 @@ use crate::cluster::effect::Write;
 use crate::cluster::{ApiError, ApiResult, discovery, read, retry_for};
 use crate::journal::Round;
 use crate::journal::deadline::API_OUTAGE_GRACE;
+use crate::supervisor::api_loss::API_IS_LOST;
 use crate::supervisor::session::Session;
 use crate::supervisor::write;
 use crate::targets::{ProgramRecords, RecordsAsRead};
@@ -88,7 +89,8 @@ impl RecordEditor<'_> {
             self.delete_failed_undo_records(&plan.pruning).await;
             Ok(plan.events)
         };
-        match retry_for(API_OUTAGE_GRACE, review).await {
+        let reviewed = self.session.unless_api_is_lost(retry_for(API_OUTAGE_GRACE, review)).await;
+        match reviewed.unwrap_or_else(|| Err(ApiError::NoAnswer(API_IS_LOST.to_owned()))) {
             Ok(events) => self.session.record(events),
             Err(error) => self.session.record([self.records.review_failed(&error.to_string())]),
         }

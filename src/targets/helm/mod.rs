@@ -1,5 +1,6 @@
 //! `upgrade.helm`: the user's own Helm upgrades a release, and rolls it back.
 
+mod dry_run;
 mod history;
 mod leftovers;
 mod manifest;

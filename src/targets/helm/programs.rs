@@ -1,6 +1,7 @@
 //! Helm's command lines, and what its answers say about the upgrade.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -10,7 +11,7 @@ use super::manifest::Manifest;
 use super::numbers::LargeNumber;
 use super::secrets::{ReleaseSecret, learn_release_secrets};
 use super::settings::HelmSettings;
-use crate::cluster::objects::{Collection, RenderedUpgrade};
+use crate::cluster::objects::{Collection, RenderedManifests, RenderedUpgrade};
 use crate::cluster::snapshot::{Snapshot, Source, SourcePurpose};
 use crate::common::text::truncate_to;
 use crate::config::DrillSettings;
@@ -36,6 +37,14 @@ fn reused_whole_numbers(manifest: &str, dry_run: &Value, values: &Value) -> Vec<
     let mut numbers = LargeNumber::find_in_both(values, &dry_run["config"]);
     numbers.retain(|number| !number.is_printed_as_float_in(manifest));
     numbers
+}
+
+fn runs_pre_upgrade_hook(release: &Value) -> bool {
+    release["hooks"].as_array().into_iter().flatten().any(|hook| {
+        let mut events = hook["events"].as_array().into_iter().flatten();
+        (hook["kind"] == "Job" || hook["kind"] == "Pod")
+            && events.any(|event| event == "pre-upgrade")
+    })
 }
 
 /// Helm may say what it has pulled before its JSON.
@@ -238,6 +247,12 @@ impl UpgradePrograms for HelmSettings {
             specs: before.spec_changes(&after, namespace),
             removed: before.object_names().difference(&after.object_names()).cloned().collect(),
             flags,
+            manifests: Arc::new(RenderedManifests {
+                new: new_manifest.to_owned(),
+                old: manifest,
+                is_server_side: upgraded["apply_method"] == "ssa",
+                runs_hook_first: runs_pre_upgrade_hook(&upgraded),
+            }),
         })
     }
 }

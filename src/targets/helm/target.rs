@@ -10,10 +10,10 @@ use crate::cluster::PreflightFindings;
 use crate::cluster::objects::Permission;
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, Field, KeyError};
-use crate::journal::{Release, Round, RoundPlan};
+use crate::journal::{Release, RequestAnnotation, Round, RoundPlan};
 use crate::targets::track::{Tracker, permission_to_delete_pods};
 use crate::targets::{
-    PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, UpgradePrograms,
+    DryRun, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, UpgradePrograms,
     add_program_status,
 };
 
@@ -102,6 +102,17 @@ impl Target for HelmTarget {
             Some(_) => {}
         }
         status
+    }
+
+    fn dry_runs(
+        &self,
+        _: &DrillSettings,
+        snapshot: &Snapshot,
+        _: &RoundPlan,
+        _: [RequestAnnotation; 2],
+    ) -> Vec<DryRun> {
+        let rendered = snapshot.rendered.iter().flatten();
+        rendered.flat_map(|rendered| self.helm.dry_runs(&rendered.manifests)).collect()
     }
 
     fn programs(&self) -> Option<&dyn UpgradePrograms> {

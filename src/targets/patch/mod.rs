@@ -1,5 +1,6 @@
 //! `upgrade.patch`: a merge patch on one object of any kind.
 
+mod dry_run;
 mod labels;
 mod object;
 mod old_values;

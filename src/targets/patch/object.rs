@@ -128,10 +128,7 @@ impl<'a> PatchComparison<'a> {
         self.patch_paths().find(|path| {
             let stored = self.stored_value(path);
             let wanted = self.sent_value(request, path);
-            // A removed field may get a default that happens to be the other value.
-            !wanted.is_null()
-                && stored == at(replaced, path)
-                && !contains_sent(stored, wanted)
+            paths::is_ignored(path, stored, at(replaced, path), wanted)
                 && self.is_our_value(path, request)
         })
     }

@@ -97,6 +97,18 @@ pub fn contains_sent(stored: &Value, sent: &Value) -> bool {
     }
 }
 
+/// Whether the server has kept the `replaced` value at `path`, as it does for a field that it does not know.
+pub fn is_ignored(path: &[&str], stored: &Value, replaced: &Value, wanted: &Value) -> bool {
+    // A built-in kind leaves out a zero value, and spells a quantity in its own way.
+    let zero_values = [json!(false), json!(0), json!(""), json!([]), json!({})];
+    let is_respelt = match stored {
+        Value::Null => zero_values.contains(wanted),
+        _ => matches!(path, [.., "requests" | "limits" | "hard", _]),
+    };
+    // A removed field may get a default that happens to be the other value.
+    !wanted.is_null() && stored == replaced && !contains_sent(stored, wanted) && !is_respelt
+}
+
 /// Where `managedFields` lists the path.
 pub fn owner_pointer(path: &[&str]) -> String {
     path.iter().map(|key| format!("/f:{}", key.replace('~', "~0").replace('/', "~1"))).collect()

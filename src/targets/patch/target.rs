@@ -20,7 +20,7 @@ use crate::journal::{Direction, REQUEST_ANNOTATION, Release, RequestAnnotation, 
 use crate::targets::track::Tracker;
 use crate::targets::workloads::{revision_collection, revision_permission};
 use crate::targets::{
-    PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
+    DryRun, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
 };
 
 /// The patch and what it replaces go into a Secret, which holds 1 MiB.
@@ -365,6 +365,29 @@ impl Target for PatchTarget {
             }
             _ => values.write(snapshot),
         })
+    }
+
+    fn dry_runs(
+        &self,
+        _: &DrillSettings,
+        snapshot: &Snapshot,
+        _: &RoundPlan,
+        [upgrade, rollback]: [RequestAnnotation; 2],
+    ) -> Vec<DryRun> {
+        let Some(object) = self.object(snapshot) else { return Vec::new() };
+        let values = OldValues::new(&self.change, object, &upgrade, None);
+        let patch = |body: &Value, request: &RequestAnnotation| {
+            DryRun::of_write(
+                request.direction,
+                self.patch_with_record(object, body.clone(), request),
+            )
+        };
+        let check_stored = self.change.stored_object_check(object);
+        vec![
+            DryRun { check_stored: Some(check_stored), ..patch(&self.change.merge, &upgrade) },
+            DryRun::of_write(Direction::Upgrade, values.write(snapshot)),
+            patch(&values.rollback, &rollback),
+        ]
     }
 
     fn tracker(&self) -> Option<&Tracker> {

@@ -104,7 +104,11 @@ pub fn add_cost_charges(expression: &mut IdedExpr) {
         }
         Expr::Comprehension(fold) => {
             let body = count_syntax_nodes(&fold.loop_cond) + count_syntax_nodes(&fold.loop_step);
-            add_cost_charges(&mut fold.iter_range);
+            // With two variables, a loop over a map gets its values too.
+            match fold.iter_var2 {
+                Some(_) => add_copy_charge(&mut fold.iter_range),
+                None => add_cost_charges(&mut fold.iter_range),
+            }
             let body = literal_expression(LiteralValue::Int(body.into()));
             wrap_in_call(ITERATED, &mut fold.iter_range, Some(body));
             add_copy_charge(&mut fold.accu_init);

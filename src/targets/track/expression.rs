@@ -14,10 +14,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::budget::{CostMeter, Patterns, add_cost_charges, sub_exprs};
 use super::fields::{self, FieldPath};
+use super::names::{EXAMPLE, check_names};
 use super::pattern::{MAX_PROGRAM_BYTES, Matcher, PatternError};
 use crate::common::redact::Redacted;
 use crate::common::text::truncate_to;
-use crate::config::{InvalidValue, closest_spelling, invalid, text_schema, text_value};
+use crate::config::{InvalidValue, invalid, text_schema, text_value};
 
 const MAX_CHARACTERS: usize = 1024;
 const MAX_DEPTH: u16 = 32;
@@ -30,13 +31,12 @@ const MAX_QUICK_DEPTH: usize = 24;
 /// For all the regular expressions that a drill spells out.
 pub const MAX_PATTERN_BYTES: u64 = 16 << 20;
 const MAX_ITERATIONS: u64 = 100_000;
-const COMMON_FUNCTIONS: [&str; 8] =
-    ["startsWith", "endsWith", "contains", "matches", "size", "exists", "all", "has"];
 
 static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut environment = Env::stdlib();
-    // This fails only if a function is declared twice.
+    // These fail only if a function is declared twice.
     let _ = environment.add_extension(extensions::strings);
+    let _ = environment.add_extension(extensions::two_var_comprehensions);
     environment.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
     Arc::new(environment)
 });
@@ -71,7 +71,6 @@ fn parse(text: &str) -> Result<Arc<Expression>, InvalidValue> {
 }
 
 fn compile(text: &str) -> Result<Expression, InvalidValue> {
-    let example = "write CEL, like self.status.version == \"2\"";
     if text.chars().count() > MAX_CHARACTERS {
         let cause = format!("the expression is past the limit of {MAX_CHARACTERS} characters");
         return Err(invalid(cause, "shorten it"));
@@ -82,26 +81,18 @@ fn compile(text: &str) -> Result<Expression, InvalidValue> {
         let ((line, column), why) =
             first.map_or(((1, 1), ""), |error| (error.pos, error.msg.as_str()));
         let place = format!("line {}, column {} of the expression", line.max(1), column.max(1));
-        invalid(format!("{place}: {}", truncate_to(why, 200)), example)
+        invalid(format!("{place}: {}", truncate_to(why, 200)), EXAMPLE)
     })?;
     if tree_depth(&parsed) > MAX_TREE_DEPTH {
         return Err(invalid("the expression is nested too deeply", "simplify it"));
     }
-    let references = parsed.references();
-    if !references.has_variable("self") {
+    if !parsed.references().has_variable("self") {
         return Err(invalid(
             "the expression does not look at the object, which is `self`",
-            example,
+            EXAMPLE,
         ));
     }
-    let is_unknown =
-        |name: &&str| name.starts_with(char::is_alphabetic) && ENVIRONMENT.function(name).is_none();
-    if let Some(name) = references.functions().into_iter().filter(is_unknown).min() {
-        let fix = closest_spelling(name, COMMON_FUNCTIONS)
-            .map(|meant| format!("did you mean `{meant}`?"));
-        let cause = format!("there is no function `{name}`");
-        return Err(invalid(cause, fix.unwrap_or_else(|| example.to_owned())));
-    }
+    check_names(&parsed, &ENVIRONMENT)?;
     let pattern_texts = literal_regexes(&parsed);
     let mut charged = parsed.clone();
     add_cost_charges(&mut charged);

@@ -17,6 +17,8 @@ enum Segment {
     Key(String),
     Index(usize),
     EachItem,
+    /// Each item of a list, or each value of a map.
+    EachValue,
     /// By a key or an index that is worked out.
     Any,
     /// The value so far is an item of a list that the expression made.
@@ -37,7 +39,10 @@ impl FieldPath {
     }
 
     fn with_segment(mut self, step: Segment) -> Self {
-        let picks_item = matches!(step, Segment::Index(_) | Segment::EachItem | Segment::Any);
+        let picks_item = matches!(
+            step,
+            Segment::Index(_) | Segment::EachItem | Segment::EachValue | Segment::Any
+        );
         if self.0.pop_if(|last| picks_item && *last == Segment::InList).is_none() {
             self.0.push(step);
         }
@@ -53,7 +58,7 @@ impl FieldPath {
 
     /// Whether it leads to every item of the list under this key.
     pub fn reads_every_item(&self, key: &str) -> bool {
-        let is_each = |pair: &[Segment]| matches!(pair, [Segment::Key(name), Segment::EachItem] if name == key);
+        let is_each = |pair: &[Segment]| matches!(pair, [Segment::Key(name), Segment::EachItem | Segment::EachValue] if name == key);
         self.0.windows(2).any(is_each)
     }
 
@@ -66,15 +71,16 @@ impl FieldPath {
                     (Segment::Key(key), Value::Object(fields)) => {
                         next.extend(fields.get_key_value(key).map(|(key, value)| (&**key, value)))
                     }
-                    (Segment::Any, Value::Object(fields)) => {
+                    (Segment::EachValue | Segment::Any, Value::Object(fields)) => {
                         next.extend(fields.iter().map(|(key, value)| (&**key, value)))
                     }
                     (Segment::Index(index), Value::Array(items)) => {
                         next.extend(items.get(*index).map(|item| (above, item)))
                     }
-                    (Segment::EachItem | Segment::Any, Value::Array(items)) => {
-                        next.extend(items.iter().map(|item| (above, item)))
-                    }
+                    (
+                        Segment::EachItem | Segment::EachValue | Segment::Any,
+                        Value::Array(items),
+                    ) => next.extend(items.iter().map(|item| (above, item))),
                     _ => {}
                 }
             }
@@ -89,7 +95,7 @@ impl fmt::Display for FieldPath {
         self.0.iter().try_for_each(|step| match step {
             Segment::Key(key) => write!(f, ".{key}"),
             Segment::Index(index) => write!(f, "[{index}]"),
-            Segment::EachItem | Segment::Any => f.write_str("[*]"),
+            Segment::EachItem | Segment::EachValue | Segment::Any => f.write_str("[*]"),
             Segment::InList => Ok(()),
         })
     }
@@ -185,11 +191,22 @@ impl<'a> FieldUseTracer<'a> {
             }
             Expr::Call(call) => self.source_fields_of_call(call),
             Expr::Comprehension(fold) => {
-                let items = append_segment(self.origins(&fold.iter_range), &Segment::EachItem);
+                let range = self.origins(&fold.iter_range);
                 let start = self.origins(&fold.accu_init);
-                self.variables.extend([(&*fold.accu_var, start), (&*fold.iter_var, items)]);
+                let outer = self.variables.len();
+                self.variables.push((&fold.accu_var, start));
+                match &fold.iter_var2 {
+                    // The first is an index or a key, which is no field's value.
+                    Some(value) => self.variables.extend([
+                        (&*fold.iter_var, Vec::new()),
+                        (&**value, append_segment(range, &Segment::EachValue)),
+                    ]),
+                    None => self
+                        .variables
+                        .push((&fold.iter_var, append_segment(range, &Segment::EachItem))),
+                }
                 let made = [self.origins(&fold.loop_step), self.origins(&fold.result)].concat();
-                self.variables.truncate(self.variables.len().saturating_sub(2));
+                self.variables.truncate(outer);
                 made
             }
             _ => {

@@ -7,6 +7,7 @@ mod entry;
 mod expression;
 mod fields;
 mod judgement;
+mod names;
 mod newcomers;
 mod objects;
 mod pattern;

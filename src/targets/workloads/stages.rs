@@ -83,7 +83,7 @@ impl<'a> Stages<'a> {
         Some((turn, *time))
     }
 
-    fn image_patch(self, entry: &WorkloadUpgrade) -> Option<Write> {
+    pub fn image_patch(self, entry: &WorkloadUpgrade) -> Option<Write> {
         let live = WorkloadWithPods::find(self.snapshot, &entry.id)?;
         let controller = live.controller;
         let original = self.plan.target_state.get::<WorkloadsPlan>().original_images(&entry.id);

@@ -5,6 +5,7 @@ use std::mem::take;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::settings::{Images, WorkloadEntry, WorkloadUpgrade};
 use super::stages::Stages;
@@ -13,7 +14,9 @@ use super::summary::RolloutSummaries;
 use super::{preflight, settings};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
-use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind};
+use crate::cluster::objects::{
+    Collection, Metadata, Permission, WorkloadId, WorkloadKind, WorkloadObject,
+};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::{DrillSettings, Field, InvalidValue, KeyError, OnFailure};
@@ -23,7 +26,8 @@ use crate::journal::{
 };
 use crate::targets::rollout::rollout_sources;
 use crate::targets::{
-    CheckTestNames, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus, WrittenObject,
+    CheckTestNames, DryRun, PreflightInputs, RequestStatus, Target, TargetKind, TargetStatus,
+    WrittenObject,
 };
 
 pub static KIND: TargetKind = TargetKind {
@@ -79,6 +83,19 @@ impl WorkloadsTarget {
     fn ids(&self) -> impl Iterator<Item = &WorkloadId> {
         self.upgrades.iter().map(|entry| &entry.id)
     }
+}
+
+/// A message, if a webhook puts back the images that the upgrade is to replace.
+fn describe_kept_images(
+    entry: &WorkloadUpgrade,
+    before: &Images,
+    stored: &Value,
+) -> Option<String> {
+    let stored: WorkloadObject = serde_json::from_str(&stored.to_string()).ok()?;
+    let id = &entry.id;
+    (entry.current_images(&stored) == *before).then(|| {
+        format!("the API server would keep the old images of {id}: check the cluster's webhooks")
+    })
 }
 
 fn request_status(summaries: &RolloutSummaries, change: Option<&str>) -> RequestStatus {
@@ -218,6 +235,45 @@ impl Target for WorkloadsTarget {
             remaining_rollback: rollback.and_then(Stages::next_rollback_patch),
             ..TargetStatus::default()
         }
+    }
+
+    fn start_rollback_out_of_turn(
+        &self,
+        snapshot: &Snapshot,
+        round: &Round,
+        request: &RequestAnnotation,
+    ) -> Option<Write> {
+        let summaries =
+            RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, Some(request));
+        Stages { snapshot, plan: &round.plan, summaries: &summaries, leg: request }
+            .next_rollback_patch()
+    }
+
+    fn dry_runs(
+        &self,
+        _: &DrillSettings,
+        snapshot: &Snapshot,
+        plan: &RoundPlan,
+        requests: [RequestAnnotation; 2],
+    ) -> Vec<DryRun> {
+        let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, plan, None);
+        let mut all = Vec::new();
+        for leg in &requests {
+            let stages = Stages { snapshot, plan, summaries: &summaries, leg };
+            for entry in &self.upgrades {
+                let Some(write) = stages.image_patch(entry) else { continue };
+                let mut dry_run = DryRun::of_write(leg.direction, write);
+                if leg.direction == Direction::Upgrade {
+                    let before =
+                        plan.target_state.get::<WorkloadsPlan>().original_images(&entry.id);
+                    let entry = entry.clone();
+                    dry_run.check_stored =
+                        Some(Box::new(move |stored| describe_kept_images(&entry, &before, stored)));
+                }
+                all.push(dry_run);
+            }
+        }
+        all
     }
 
     fn start_write(

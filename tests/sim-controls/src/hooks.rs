@@ -118,6 +118,7 @@ impl SimHooks for TestHooks {
             verb == call.verb.name()
                 && call.uri.path().contains(path)
                 && fault.applies_to(call.verb)
+                && !call.is_dry_run()
         })?;
         Some(planned.remove(index).0)
     }
