@@ -11,7 +11,7 @@ const MIN_REPEATS: u32 = 3;
 /// For an error that only says that something is not there yet, such as a webhook's pod.
 const PATIENCE_IF_PASSING: Duration = Duration::from_secs(5 * 60);
 const PATIENCE: Duration = Duration::from_secs(25);
-const PASSING: [&str; 13] = [
+const PASSING: [&str; 22] = [
     "connection refused",
     "connection reset",
     "failed calling webhook",
@@ -25,6 +25,15 @@ const PASSING: [&str; 13] = [
     "try again",
     "not ready",
     "being deleted",
+    "being terminated",
+    "exceeded quota",
+    "too many requests",
+    "leader changed",
+    "no route to host",
+    "unreachable",
+    "no such host",
+    "bad gateway",
+    "was refused",
 ];
 /// The API server's own validation, which no rollout or wait can change.
 const INVALID: [&str; 2] = ["is invalid", "is immutable"];

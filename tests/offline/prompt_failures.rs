@@ -75,8 +75,16 @@ fn an_error_is_final_only_if_it_repeats_unchanged_and_does_not_sound_passing() {
     assert!(!is_final(&["denied"; 2]));
     assert!(!is_final(&["3 pods are left", "2 pods are left", "1 pods are left"]));
     assert!(!repeated(&["denied"; 9]).is_final(seconds(10)));
-    let webhook = ["failed calling webhook: no endpoints available"; 5];
-    assert!(!is_final(&webhook) && repeated(&webhook).is_final(seconds(300)));
+    for passing in [
+        "failed calling webhook: no endpoints available",
+        "unable to create new content in namespace shop because it is being terminated",
+        "ssh: connect to host master-1 port 22: No route to host",
+        "The connection to the server master-1:6443 was refused",
+        "persistentvolumeclaims \"data\" is forbidden: exceeded quota: storage",
+    ] {
+        assert!(!is_final(&[passing; 5]), "{passing}");
+        assert!(repeated(&[passing; 5]).is_final(seconds(300)), "{passing}");
+    }
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A rollback that can never work fails soon, and says why.
 
+use std::time::{Duration, Instant};
+
 use serde_json::json;
 
 use crate::lab::*;
@@ -49,7 +51,9 @@ fn helm_4_cannot_roll_back_to_recreate_and_the_drill_says_so_in_its_words() {
     }
     let release = cluster.install_chart("helm", "--wait");
     let words = "may not be specified when strategy `type` is 'Recreate'";
+    let began = Instant::now();
     assert_says(&fails_for_good(&release), &["helm rollback", words]);
+    assert!(began.elapsed() < Duration::from_secs(60), "{:?}", began.elapsed());
 }
 
 mod slow {
