@@ -51,17 +51,22 @@ impl RolloutTrigger {
         let name = name.to_ascii_lowercase();
         let digits = value.strip_prefix("sha256:").unwrap_or(value);
         let is_hash = digits.len() >= 16 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
-        if name.contains("restart") || value.parse::<Timestamp>().is_ok() {
+        // A name such as `restart-policy` or `reloader.stakater.com/auto` is that of a setting.
+        let tells_of = |deed: &str| name.ends_with(deed) || name.contains(&format!("{deed}ed"));
+        let names_hash = name.contains("hash") || name.contains("checksum");
+        if tells_of("restart") || value.parse::<Timestamp>().is_ok() {
             Some(Self::RestartTime)
-        } else if is_hash || ["hash", "checksum", "reload"].iter().any(|word| name.contains(word)) {
+        } else if is_hash || names_hash || tells_of("reload") {
             Some(Self::ConfigHash)
         } else {
             None
         }
     }
 
+    /// A program may read any other hash, such as `ADMIN_PASSWORD_HASH`.
     pub fn from_variable(name: &str) -> Option<Self> {
-        let is_hash = name.ends_with("HASH") || name.ends_with("CHECKSUM");
+        let is_hash = (name.ends_with("HASH") || name.ends_with("CHECKSUM"))
+            && ["CONF", "SETTINGS", "SECRET"].iter().any(|source| name.contains(source));
         (is_hash || name.starts_with("STAKATER_")).then_some(Self::ConfigHash)
     }
 }

@@ -43,11 +43,32 @@ fn a_restart_does_not_pass_for_an_undo_that_leaves_a_variable() {
     let cluster = Cluster::plain();
     let workload = cluster.workload(Kind::Rolling);
     let keys = merged(tracking(&workload), json!({"timeout": "6s"}));
-    let run = "k set env deployment/app MODE=new";
-    command_drill(&cluster, &workload.namespace, [run, RESTART], keys, AT_THE_END);
+    let set_image = |image| format!("k set image deployment/app app={image}");
+    let run = format!("k set env deployment/app ADMIN_PASSWORD_HASH=new; {}", set_image(NEW));
+    let undo = format!("{}; {RESTART}", set_image(OLD));
+    command_drill(&cluster, &workload.namespace, [&run, &undo], keys, AT_THE_END);
     let mut drill = cluster.start(RUN);
     drill.exits(1);
     assert_says(&drill.failures(), &["the rollback", "did not complete"]);
+}
+
+#[test]
+fn a_setting_is_not_taken_for_a_field_that_only_makes_new_pods() {
+    use upheaval::cluster::objects::RolloutTrigger;
+    for (name, is_trigger) in [
+        ("kubectl.kubernetes.io/restartedAt", true),
+        ("reloader.stakater.com/last-reloaded-from", true),
+        ("checksum/config", true),
+        ("reloader.stakater.com/auto", false),
+        ("example.com/restart-policy", false),
+    ] {
+        assert_eq!(RolloutTrigger::from_metadata(name, "yes").is_some(), is_trigger, "{name}");
+    }
+    for (name, is_trigger) in
+        [("STAKATER_APP_SECRET", true), ("CONFIG_HASH", true), ("GIT_HASH", false)]
+    {
+        assert_eq!(RolloutTrigger::from_variable(name).is_some(), is_trigger, "{name}");
+    }
 }
 
 mod slow {
