@@ -18,6 +18,10 @@ pub struct Policy<'a> {
 impl<'a> Policy<'a> {
     /// Refuses each update of the object at `path` for which `rule` is false.
     pub fn on(cluster: &'a Cluster, path: &str, rule: &str) -> Self {
+        Self::saying(cluster, path, rule, "not on our list")
+    }
+
+    pub fn saying(cluster: &'a Cluster, path: &str, rule: &str, message: &str) -> Self {
         let mut parts = path.rsplit('/');
         let name = parts.next().unwrap();
         let resources = json!({
@@ -27,7 +31,7 @@ impl<'a> Policy<'a> {
         let marker = "!has(object.metadata.labels) || !('trial' in object.metadata.labels)";
         let policy = json!({
             "matchConstraints": {"resourceRules": [resources]},
-            "validations": [{"expression": marker, "message": "in force"}, {"expression": rule, "message": "not on our list"}],
+            "validations": [{"expression": marker, "message": "in force"}, {"expression": rule, "message": message}],
         });
         let binding = json!({"policyName": "listed", "validationActions": ["Deny"]});
         for (kind, spec) in [("policies", policy), ("policybindings", binding)] {

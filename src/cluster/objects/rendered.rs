@@ -44,6 +44,6 @@ pub struct RenderedManifests {
     #[debug(skip)]
     pub new: String,
     pub is_server_side: bool,
-    /// Whether a Job or a pod runs before the first object is written.
+    /// Whether a Job or a pod runs, or a CRD is made, before the first object is written.
     pub runs_hook_first: bool,
 }

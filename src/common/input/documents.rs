@@ -74,8 +74,9 @@ impl FileKind {
             Self::Dump => DuplicateKeyPolicy::PassThrough,
             Self::Drill | Self::Kubeconfig => DuplicateKeyPolicy::Error,
         };
-        // kubectl reads `yes` as true.
-        options.strict_booleans = self != Self::Kubeconfig;
+        // kubectl and Helm read `yes` as true, and a chart's `defaultMode: 0755` as octal.
+        options.strict_booleans = !matches!(self, Self::Kubeconfig | Self::Manifest);
+        options.legacy_octal_numbers = self == Self::Manifest;
         options
     }
 }

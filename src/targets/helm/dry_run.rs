@@ -22,6 +22,15 @@ const CURED_BY_DELETION: [&str; 4] =
     ["immutable", "Forbidden: updates to", "may not change", CONFLICT];
 /// The upgrade may free a port or an address first.
 const TAKEN: &str = "already allocated";
+/// Admission may look for another object, which the upgrade writes first.
+const CURED_BY_CREATION: [&str; 3] = ["not found", "does not exist", "doesn't exist"];
+/// The rollback meets no such object, since the upgrade has removed it.
+const DUPLICATE: &str = "already exist";
+/// The ends of the API groups whose objects say what admission allows.
+const POLICY_GROUPS: [&str; 4] =
+    ["admissionregistration.k8s.io", "kyverno.io", "gatekeeper.sh", "kubewarden.io"];
+/// The lists of a pod that refer to each other.
+const POD_LISTS: [&str; 3] = ["containers", "initContainers", "volumes"];
 
 /// The merge patch from one manifest of an object to the next.
 fn merge_patch(old: &Value, new: &Value) -> Value {
@@ -42,6 +51,16 @@ fn client_side_patch(old: &Value, new: &Value) -> Value {
             && matches!(strategy.get("type").and_then(Value::as_str), Some("Recreate" | "OnDelete"))
         {
             strategy.entry("rollingUpdate").or_insert(Value::Null);
+        }
+    }
+    // A merge patch replaces a list, where Helm keeps the items that others have added. So these go
+    // together, or a sidecar would be left without its volume.
+    for path in ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec"] {
+        if let (Some(Value::Object(changes)), Some(pod)) =
+            (patch.pointer_mut(path), new.pointer(path))
+            && POD_LISTS.iter().any(|list| changes.contains_key(*list))
+        {
+            changes.extend(POD_LISTS.map(|list| (list.to_owned(), pod[list].clone())));
         }
     }
     patch
@@ -75,17 +94,25 @@ impl HelmSettings {
             return Vec::new();
         };
         let changed = changed_objects(&old, &new);
-        let changes_admission =
-            changed.iter().any(|(group, _)| *group == "admissionregistration.k8s.io");
+        // Policies select namespaces by their labels.
+        let changes_admission = changed.iter().any(|(group, object)| {
+            POLICY_GROUPS.iter().any(|end| group.ends_with(end)) || object["kind"] == "Namespace"
+        });
         let denied = if changes_admission { &[][..] } else { &DENIED };
-        let changes_schema = |group: &str| {
+        let runs_hook_first = manifests.runs_hook_first && !self.has_flag("--no-hooks");
+        let may_change_schema = |group: &str| {
             let mut definitions =
                 changed.iter().filter(|(group, _)| *group == "apiextensions.k8s.io");
-            definitions.any(|(_, definition)| definition["spec"]["group"] == group)
+            // Helm never upgrades a chart's `crds/`, so many charts do that in a hook.
+            runs_hook_first && group.contains('.')
+                || definitions.any(|(_, definition)| definition["spec"]["group"] == group)
         };
-        let mut unless = vec![TAKEN];
-        if manifests.runs_hook_first && !self.has_flag("--no-hooks") {
+        let mut unless = vec![TAKEN, DUPLICATE];
+        if runs_hook_first {
             unless.extend(CURED_BY_DELETION);
+        }
+        if runs_hook_first || new.keys().any(|id| !old.contains_key(id)) {
+            unless.extend(CURED_BY_CREATION);
         }
         let dry_run = |direction, object: &Value, method, body| {
             let final_if = match direction {
@@ -98,17 +125,18 @@ impl HelmSettings {
             DryRun { direction, request, check_stored: None }
         };
         // With any of these, Helm takes fields over from their managers.
-        let forcing = ["--force-conflicts", "--force-replace", "--force", "--server-side"];
+        let forcing = ["--force-conflicts", "--force-replace", "--force"];
         let force = forcing.iter().any(|flag| self.has_flag(flag));
         let mut all = Vec::new();
-        for (id, object) in new.iter().filter(|([group, ..], _)| !changes_schema(group)) {
+        for (id, object) in new.iter().filter(|([group, ..], _)| !may_change_schema(group)) {
             let sent = self.as_sent(object);
             let (method, body) = match old.get(id) {
                 None => (DryRunMethod::Create, sent),
                 Some(_) if manifests.is_server_side => {
                     (DryRunMethod::Apply { manager: "helm", force }, sent)
                 }
-                Some(before) if before == object => continue,
+                // A merge patch would take the token's mount from a Pod, which may not change.
+                Some(before) if before == object || object["kind"] == "Pod" => continue,
                 Some(before) => {
                     (DryRunMethod::Merge, client_side_patch(&self.as_sent(before), &sent))
                 }

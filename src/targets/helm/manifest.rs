@@ -47,6 +47,21 @@ fn without_empty_values(value: &Value) -> Value {
     }
 }
 
+/// A chart prints a large number as `1e+06`, and Helm sends that as an integer.
+fn with_whole_numbers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, field)| (key, with_whole_numbers(field))).collect()
+        }
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok());
+            whole.map_or(Value::Number(number), Value::from)
+        }
+        scalar => scalar,
+    }
+}
+
 fn pod_template(workload: &Value) -> Value {
     without_empty_values(&workload["spec"]["template"])
 }
@@ -61,7 +76,7 @@ impl Manifest {
             Value::Array(items) => items.clone(),
             _ => vec![document],
         });
-        Ok(Self(objects.collect()))
+        Ok(Self(objects.map(with_whole_numbers).collect()))
     }
 
     pub fn into_objects(self, release_namespace: &str) -> ObjectsById {

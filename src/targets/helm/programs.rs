@@ -42,7 +42,7 @@ fn reused_whole_numbers(manifest: &str, dry_run: &Value, values: &Value) -> Vec<
 fn runs_pre_upgrade_hook(release: &Value) -> bool {
     release["hooks"].as_array().into_iter().flatten().any(|hook| {
         let mut events = hook["events"].as_array().into_iter().flatten();
-        (hook["kind"] == "Job" || hook["kind"] == "Pod")
+        matches!(hook["kind"].as_str(), Some("Job" | "Pod" | "CustomResourceDefinition"))
             && events.any(|event| event == "pre-upgrade")
     })
 }
@@ -250,7 +250,9 @@ impl UpgradePrograms for HelmSettings {
             manifests: Arc::new(RenderedManifests {
                 new: new_manifest.to_owned(),
                 old: manifest,
-                is_server_side: upgraded["apply_method"] == "ssa",
+                // On its first server-side apply, Helm first takes over the fields of its patches.
+                is_server_side: upgraded["apply_method"] == "ssa"
+                    && current["applyMethod"] == "ssa",
                 runs_hook_first: runs_pre_upgrade_hook(&upgraded),
             }),
         })

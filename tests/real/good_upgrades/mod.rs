@@ -1,6 +1,7 @@
 //! Ordinary upgrades that must pass, each beside a broken one like it that must fail.
 
 mod charts;
+mod dry_runs;
 mod normal_life;
 mod templates;
 
