@@ -38,6 +38,7 @@ mod report_browser;
 mod report_command;
 mod report_story;
 mod rollback_point;
+mod rollout_triggers;
 mod secrets;
 mod serve;
 mod shorthand;

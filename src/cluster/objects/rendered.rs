@@ -27,7 +27,7 @@ pub struct RenderedUpgrade {
     pub to: String,
     /// With the replicas that the manifest gives each.
     pub workloads: BTreeMap<WorkloadId, (WorkloadChange, u32)>,
-    /// Of the workloads that are in both manifests.
+    /// Of the workloads that are in the new manifest.
     pub specs: BTreeMap<WorkloadId, SpecChange>,
     /// The objects that it removes, as `KIND/NAME`.
     pub removed: Vec<String>,

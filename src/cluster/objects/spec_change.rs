@@ -11,3 +11,10 @@ pub struct SpecChange {
     /// The old and the new pod template as the API server would store them, if it has said.
     pub stored_templates: Option<(Value, Value)>,
 }
+
+impl SpecChange {
+    /// The replicas that the new manifest gives, if the old one gave others or none.
+    pub fn new_replicas(&self) -> Option<u64> {
+        self.new["replicas"].as_u64().filter(|new| self.old["replicas"].as_u64() != Some(*new))
+    }
+}

@@ -104,12 +104,12 @@ impl Manifest {
         self.0.iter().filter_map(with_id).collect()
     }
 
-    /// The specs of the workloads that `next` has too.
+    /// The specs of the workloads that `next` has. One that it adds has a null for the old.
     pub fn spec_changes(&self, next: &Self, namespace: &str) -> BTreeMap<WorkloadId, SpecChange> {
-        let after = next.workloads(namespace);
-        let changes = self.workloads(namespace).into_iter().filter_map(|(id, old)| {
-            let new = after.get(&id)?["spec"].clone();
-            Some((id, SpecChange { old: old["spec"].clone(), new, stored_templates: None }))
+        let before = self.workloads(namespace);
+        let changes = next.workloads(namespace).into_iter().map(|(id, new)| {
+            let old = before.get(&id).map(|old| old["spec"].clone()).unwrap_or_default();
+            (id, SpecChange { old, new: new["spec"].clone(), stored_templates: None })
         });
         changes.collect()
     }

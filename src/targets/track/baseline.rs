@@ -80,6 +80,14 @@ pub struct WorkloadBaseline {
     /// Whether the new chart gives it no replicas.
     #[serde(default, rename = "scalesToZero", skip_serializing_if = "std::ops::Not::not")]
     pub scales_to_zero: bool,
+    /// Whether it has no pods, and the new chart asks for some by number. A DaemonSet, or a workload that
+    /// is left to an autoscaler, may have none.
+    #[serde(default, rename = "getsFirstPods", skip_serializing_if = "std::ops::Not::not")]
+    pub gets_first_pods: bool,
+    /// Its generation, if the new chart scales it or changes its template. Helm can end before our watch
+    /// shows that.
+    #[serde(default, rename = "generationBeforeChange", skip_serializing_if = "Option::is_none")]
+    pub generation_before_change: Option<i64>,
     /// The UIDs of its pods that were terminating already.
     #[serde(default, rename = "terminatingPods", skip_serializing_if = "BTreeSet::is_empty")]
     pub terminating_pods: BTreeSet<String>,

@@ -127,6 +127,16 @@ impl<'a> TrackedWorkload<'a> {
         self.live().is_some_and(|live| live.desired() == 0)
     }
 
+    /// How its spec falls short of the new chart's.
+    fn describe_missing_change(&self) -> Option<&'static str> {
+        let live = self.live()?;
+        if self.baseline.generation_before_change == Some(live.controller.metadata.generation) {
+            Some("it has not been changed yet")
+        } else {
+            (self.baseline.gets_first_pods && live.desired() == 0).then_some("it is scaled to zero")
+        }
+    }
+
     fn live(&self) -> Option<WorkloadWithPods<'a>> {
         self.rollout.as_ref().map(|rollout| rollout.live)
     }
@@ -219,7 +229,8 @@ impl<'a> TrackedWorkload<'a> {
                 let left = self.count_running(PodAge::Old) + self.count_running(PodAge::New);
                 (left > 0).then(|| format!("{left} pods still run"))
             }
-            _ if !self.round.is_going_back() || self.has_original_spec() => None,
+            _ if !self.round.is_going_back() => self.describe_missing_change().map(str::to_owned),
+            _ if self.has_original_spec() => None,
             _ if self.baseline.scales_to_zero && self.has_no_replicas() => {
                 Some("it is still scaled to zero".to_owned())
             }
@@ -302,7 +313,9 @@ impl<'a> TrackedWorkload<'a> {
             version: images.map(|images| join_first(images.values(), 3, ", ")),
             updated: self.count_running(PodAge::Old) == 0
                 && self.progress().is_some_and(|progress| progress.updated == progress.total),
-            updating: has_begun && component.pending.is_some(),
+            updating: has_begun
+                && component.pending.is_some()
+                && self.describe_missing_change().is_none(),
             ..component
         }
     }

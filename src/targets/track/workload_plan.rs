@@ -41,7 +41,9 @@ pub fn baseline_workloads(
         let spec = live.map(|live| &live.controller.spec);
         let specs = rendered.and_then(|upgrade| upgrade.specs.get(&id));
         let replicas = live.map_or(planned_replicas, WorkloadWithPods::desired);
-        match specs.zip(live).and_then(|(specs, live)| changes_stored_template(specs, live)) {
+        let changes_template =
+            specs.zip(live).and_then(|(specs, live)| changes_stored_template(specs, live));
+        match changes_template {
             Some(true) => change = WorkloadChange::Changed,
             Some(false) => change = WorkloadChange::Unchanged,
             None => {}
@@ -57,7 +59,12 @@ pub fn baseline_workloads(
             && !scales_to_zero
             && !matches!(change, WorkloadChange::Unchanged | WorkloadChange::Dropped);
         let changed = live.filter(|_| change == WorkloadChange::Changed);
+        let new_replicas = specs.and_then(SpecChange::new_replicas);
+        let scales = new_replicas.is_some_and(|new| new != u64::from(replicas));
+        let rewritten = live.filter(|_| scales || changes_template == Some(true));
         WorkloadBaseline {
+            gets_first_pods: new_replicas > Some(0) && (live.is_none() || replicas == 0),
+            generation_before_change: rewritten.map(|live| live.controller.metadata.generation),
             counted: gets_pods && (counts_all || listed.contains(&id)),
             revision: live.and_then(WorkloadWithPods::commonest_revision).unwrap_or_default(),
             template: spec.map(|spec| spec.template.hash.clone()).unwrap_or_default(),

@@ -139,6 +139,25 @@ fn a_chart_may_switch_a_component_off_or_on_and_nobody_else_may_switch_one_off()
 
 #[test]
 #[ignore = "needs a control plane"]
+fn a_component_that_a_chart_starts_has_to_run_before_the_upgrade_is_complete() {
+    let cluster = Cluster::plain();
+    let [off, on] = [deployment("web", 0, OLD), deployment("web", 2, NEW)];
+    let api = deployment("api", 1, OLD);
+    for (out, old) in [("woken", vec![api.clone(), off]), ("added", vec![api.clone()])] {
+        let release = install(&cluster, "helm", &old, &[api.clone(), on.clone()]);
+        release.drill("chart: ./v2", &format!("  timeout: 3s\n  onFailure: leave\n{AT_THE_END}"));
+        ration_new_pods(&cluster, "web", 0);
+        let mut drill = release.start(&run_into(out));
+        cluster.gate.until_reached();
+        cluster.kubectl(&format!("-n {} scale deployment/web --replicas 0", release.namespace));
+        cluster.gate.open();
+        drill.exits(1);
+        assert_says(&drill.failures(), &["the upgrade to", "it is scaled to zero"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn a_hash_that_a_reloader_puts_in_the_template_makes_no_pod_new() {
     let cluster = Cluster::plain();
     let chart = |image, level| {
@@ -232,7 +251,8 @@ fn a_chart_that_changes_the_strategy_is_judged_by_the_one_in_force() {
     release.drill("chart: ./v2", &format!("  timeout: 60s\n{AT_HALF}"));
     passes_with_a_rollback_at_half(&cluster, &release);
 
-    release.drill("chart: ./v2", &format!("  timeout: 60s\n{AT_THE_END}"));
+    let restored = format!("checks: [{{kind: restored, namespaces: [{}]}}]", release.namespace);
+    release.drill("chart: ./v2", &format!("  timeout: 60s\n{AT_THE_END}{restored}"));
     let mut drill = release.start(&run_into("to-the-end"));
     drill.exits(0);
     assert_eq!(result_of(&drill, "recreate").as_deref(), Some("pass"));

@@ -75,6 +75,23 @@ fn what_helm_3_and_4_can_send_is_not_refused() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn a_first_server_side_apply_may_remove_what_helm_had_patched() {
+    let cluster = Cluster::plain();
+    for (folder, version, probe) in [
+        ("v1", "1.0.0", json!({"tcpSocket": {"port": 80}})),
+        ("v2", "2.0.0", json!({"exec": {"command": ["true"]}})),
+    ] {
+        let mut web = chart_workload("Deployment", "web", 1, OLD);
+        web["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] = probe;
+        cluster.write_chart(folder, version, &[web]);
+    }
+    let release = cluster.install_chart("helm", "--server-side=false --wait");
+    release.drill("chart: ./v2, args: [--server-side=true]", "");
+    release.start(RUN).exits(0);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn a_refusal_that_an_earlier_step_of_the_upgrade_may_cure_is_left_to_it() {
     let cluster = Cluster::plain();
     let definition = |most: u32| {

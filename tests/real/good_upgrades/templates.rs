@@ -52,25 +52,6 @@ fn a_restart_does_not_pass_for_an_undo_that_leaves_a_variable() {
     assert_says(&drill.failures(), &["the rollback", "did not complete"]);
 }
 
-#[test]
-fn a_setting_is_not_taken_for_a_field_that_only_makes_new_pods() {
-    use upheaval::cluster::objects::RolloutTrigger;
-    for (name, is_trigger) in [
-        ("kubectl.kubernetes.io/restartedAt", true),
-        ("reloader.stakater.com/last-reloaded-from", true),
-        ("checksum/config", true),
-        ("reloader.stakater.com/auto", false),
-        ("example.com/restart-policy", false),
-    ] {
-        assert_eq!(RolloutTrigger::from_metadata(name, "yes").is_some(), is_trigger, "{name}");
-    }
-    for (name, is_trigger) in
-        [("STAKATER_APP_SECRET", true), ("CONFIG_HASH", true), ("GIT_HASH", false)]
-    {
-        assert_eq!(RolloutTrigger::from_variable(name).is_some(), is_trigger, "{name}");
-    }
-}
-
 mod slow {
     use super::*;
 
