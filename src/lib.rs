@@ -10,6 +10,7 @@ pub mod drill;
 pub mod faults;
 pub mod health;
 pub mod journal;
+pub mod lab;
 pub mod platforms;
 pub mod report;
 pub mod sim;

@@ -9,6 +9,7 @@ use super::audit::AuditArgs;
 use super::cluster_args::ClusterArgs;
 use super::drill_args::DrillArgs;
 use super::init::InitArgs;
+use super::lab::LabCommand;
 use super::openshift_tests::CiJobArgs;
 use super::report::ReportArgs;
 use super::shrink::ShrinkArgs;
@@ -29,7 +30,7 @@ Exit codes:
 /// Reboots a cluster's control plane in mid-upgrade, rolls back half-way, and says whether it came back.
 #[derive(Debug, Parser)]
 #[command(name = "upheaval", version, after_help = format!(
-    "Examples:\n  upheaval run --simulate\n  upheaval init > drill.yaml\n\n{EXIT_CODES}"
+    "Examples:\n  upheaval run --lab\n  upheaval init > drill.yaml\n\n{EXIT_CODES}"
 ))]
 pub struct Cli {
     #[command(subcommand)]
@@ -47,10 +48,16 @@ pub enum Command {
     Init(InitArgs),
     /// Run a drill, or resume one. A drill can destroy a cluster
     #[command(alias = "run-upgrade", after_help = format!(
-        "Examples:\n  upheaval run --simulate\n  upheaval run drill.yaml --dry-run\n  \
+        "Examples:\n  upheaval run --lab\n  upheaval run --simulate\n  upheaval run drill.yaml --dry-run\n  \
          upheaval run drill.yaml --yes --out results\n\n{EXIT_CODES}"
     ))]
     Run(Box<RunArgs>),
+    /// Start or stop a lab: real masters as processes on this machine
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  upheaval lab start --dir lab\n  upheaval lab stop --dir lab"
+    )]
+    Lab(LabCommand),
     /// Show where an upgrade stands, and whether a master could go down now
     #[command(
         after_help = "Examples:\n  upheaval status --watch\n  upheaval status --from must-gather/ -o json"

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use super::cluster_args::ClusterArgs;
 use super::command::{CommandError, CommandResult};
 use crate::common::input;
+use crate::config::LabSettings;
 use crate::drill::file::{DrillFileText, FlagOverrides};
 use crate::drill::{Drill, Schedule, file as drill_file};
 use crate::sim::setup::Scenario;
@@ -14,6 +15,7 @@ use crate::sim::setup::Scenario;
 pub const UPSTREAM_FLAGS: &str = "As in openshift-tests run-upgrade";
 
 const EXAMPLE: &str = include_str!("../../config/rollback-drill.yaml");
+const LAB_EXAMPLE: &str = include_str!("../../config/lab.yaml");
 /// The first argument of `openshift-tests run-upgrade`. It chooses tests that upheaval does not have.
 const UPSTREAM_SUITES: [&str; 3] = ["all", "platform", "none"];
 
@@ -22,6 +24,9 @@ pub struct DrillArgs {
     /// The drill file, YAML or JSON; `-` reads standard input
     #[arg(value_name = "DRILL")]
     file: Option<PathBuf>,
+    /// Run in a new lab: real masters as processes on this machine. With no DRILL, it runs an example
+    #[arg(long, conflicts_with_all = ["simulate", "to_image"])]
+    pub lab: bool,
     /// Upgrade to these release images in turn, forced
     #[arg(long, value_name = "A[,B]", help_heading = UPSTREAM_FLAGS)]
     to_image: Option<String>,
@@ -48,6 +53,21 @@ pub fn load_schedule(path: &Path, drill: &mut Drill) -> CommandResult<Schedule> 
     load_file(path, |text| drill_file::load_schedule(text, drill))
 }
 
+/// The drill of `lab start`, and its lab.
+pub fn load_lab_file(path: Option<&Path>) -> CommandResult<(Drill, LabSettings)> {
+    let drill = match path {
+        Some(path) => load_file(path, drill_file::load_for_lab)?,
+        None => drill_file::load_for_lab(built_in("lab: {}")).map_err(CommandError::usage)?,
+    };
+    let settings =
+        drill.lab.clone().ok_or_else(|| CommandError::usage("the file describes no lab"))?;
+    Ok((drill, settings))
+}
+
+fn built_in(text: &str) -> DrillFileText<'_> {
+    DrillFileText { name: "the example", text, folder: Path::new("") }
+}
+
 impl DrillArgs {
     fn joined_options(&self) -> Option<String> {
         (!self.options.is_empty()).then(|| self.options.join(","))
@@ -62,13 +82,40 @@ impl DrillArgs {
         self.file.as_ref().filter(|path| !is_suite(path))
     }
 
-    pub fn load(&self, seed: Option<u64>, is_simulated: bool) -> CommandResult<Drill> {
-        let flags =
-            FlagOverrides { seed, to_image: self.to_image.clone(), options: self.joined_options() };
+    pub fn load(
+        &self,
+        seed: Option<u64>,
+        is_simulated: bool,
+        cluster: &ClusterArgs,
+    ) -> CommandResult<Drill> {
+        let mut drill = self.read(seed, is_simulated)?;
+        if is_simulated {
+            if drill.target.as_ref().is_some_and(|target| target.needs_lab()) {
+                return Err(CommandError::usage(
+                    "`upgrade.kubernetes` runs only in a lab: leave --simulate out",
+                ));
+            }
+            drill.settings.lab = None;
+        }
+        if drill.lab.is_some() && (cluster.kubeconfig.is_some() || cluster.context.is_some()) {
+            let fix = if self.lab { "--lab" } else { "`lab` from the drill file" };
+            return Err(CommandError::usage(format!(
+                "this drill runs in a lab of its own: remove --kubeconfig and --context, or remove {fix}"
+            )));
+        }
+        Ok(drill)
+    }
+
+    fn read(&self, seed: Option<u64>, is_simulated: bool) -> CommandResult<Drill> {
+        let flags = FlagOverrides {
+            seed,
+            to_image: self.to_image.clone(),
+            options: self.joined_options(),
+            lab: self.lab,
+        };
         match self.drill_path() {
-            None if is_simulated && self.to_image.is_none() => {
-                let example =
-                    DrillFileText { name: "the example", text: EXAMPLE, folder: Path::new("") };
+            None if self.lab || is_simulated && self.to_image.is_none() => {
+                let example = built_in(if self.lab { LAB_EXAMPLE } else { EXAMPLE });
                 drill_file::load(Some(example), &flags).map_err(CommandError::usage)
             }
             None => drill_file::load(None, &flags).map_err(CommandError::usage),
@@ -100,6 +147,7 @@ impl DrillArgs {
         let flags = flags.into_iter().filter_map(|(flag, value)| Some((flag, value?))).chain(more);
         let mut words = vec!["upheaval".to_owned(), "run".to_owned()];
         words.extend(self.drill_path().map(|path| path.display().to_string()));
+        words.extend(self.lab.then(|| "--lab".to_owned()));
         words.extend(flags.flat_map(|(flag, value)| [flag.to_owned(), value]));
         // Quoting fails only on a NUL, which no argument can hold.
         let words = shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Starts the supervisor on a real cluster or a simulated one, for `run` and for each try of `shrink`.
 
+use super::lab::PreparedLab;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,15 +10,22 @@ use super::simulation::SimulatedWorld;
 use super::stand_ins::StandInDeployments;
 use super::terminal::LogFormat;
 use super::{simulation, terminal};
+use crate::cluster::kubeconfig::KubeconfigFlags;
 use crate::common::clock::Clock;
 use crate::common::text::sanitize;
+use crate::config::LabSettings;
 use crate::drill::Drill;
+use crate::journal::Verdict;
 use crate::journal::storage::{BackgroundOutputFolder, DiskFolder, OutputFolder};
+use crate::lab::LabFolder;
 use crate::sim::Simulator;
 use crate::sim::hooks::NoHooks;
 use crate::sim::setup::Scenario;
-use crate::supervisor::outside_world::Connection;
+use crate::supervisor::outside_world::{Connection, RealWorld};
 use crate::supervisor::{self, Consent, RunContext, RunOutcome, RunView, StartRefusal, StopSignal};
+
+/// Within the output folder.
+pub const LAB_LOGS: &str = "evidence/lab";
 
 pub struct Launch {
     pub drill: Drill,
@@ -45,6 +53,43 @@ impl Launch {
             tracing::warn!("the journal in {} is not whole: {error}", disk.describe());
         }
         outcome
+    }
+
+    /// The lab has ended when this returns. Its logs are kept unless the drill passes.
+    pub async fn run_in_lab(&self, settings: &LabSettings) -> CommandResult<LaunchResult> {
+        self.start_logging(Clock::new(jiff::Timestamp::now));
+        let prepared = tokio::select! {
+            prepared = PreparedLab::new(&self.drill, settings, true) => prepared?,
+            () = self.stop.requested() => return Ok(Ok(RunOutcome::Stopped)),
+        };
+        let lab = PreparedLab::spawn(LabFolder::temporary().map_err(CommandError::cluster)?)?;
+        let started = tokio::select! {
+            started = prepared.start(&lab) => started,
+            () = self.stop.requested() => return Ok(Ok(RunOutcome::Stopped)),
+        };
+        let logs = self.out.join(LAB_LOGS);
+        let keep_logs = || {
+            let kept = lab.folder.copy_logs_to(&logs);
+            kept.inspect_err(|error| tracing::warn!("cannot keep the lab's logs: {error}")).is_ok()
+        };
+        if let Err(mut failure) = started {
+            if !matches!(self.consent, Consent::DryRun) && keep_logs() {
+                failure.message += &format!("\nIts logs are in {}.", logs.display());
+            }
+            return Err(failure);
+        }
+        let access = KubeconfigFlags { kubeconfig: Some(lab.folder.kubeconfig()), context: None };
+        let connection = RealWorld::connect_with(access, lab.folder.variables());
+        let outcome = self.run_on_cluster(connection.map_err(CommandError::cluster)?).await;
+        let has_failed = match &outcome {
+            Ok(RunOutcome::Ran(run)) => run.verdict() != Verdict::Pass,
+            Err(StartRefusal::Preflight(_)) => !matches!(self.consent, Consent::DryRun),
+            _ => false,
+        };
+        if has_failed && keep_logs() {
+            tracing::info!("the lab's logs are in {}", logs.display());
+        }
+        Ok(outcome)
     }
 
     pub fn run_simulated(
@@ -82,15 +127,19 @@ impl Launch {
         }))
     }
 
+    fn start_logging(&self, clock: Clock) {
+        if let Some(format) = self.log_format {
+            terminal::start_logging(format, clock, Some(&self.view));
+        }
+    }
+
     fn run_context(
         &self,
         (world, server): Connection,
         disk: Arc<dyn OutputFolder>,
         clock: Clock,
     ) -> RunContext {
-        if let Some(format) = self.log_format {
-            terminal::start_logging(format, clock.clone(), Some(&self.view));
-        }
+        self.start_logging(clock.clone());
         let release_version =
             std::env::var("RELEASE_VERSION").ok().filter(|version| !version.is_empty());
         let host = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));

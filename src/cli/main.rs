@@ -10,7 +10,7 @@ use terminal_size::{Width, terminal_size_of};
 use super::args::{Cli, Command};
 use super::command::{block_on, print};
 use super::terminal::LogFormat;
-use super::{audit, cleanup, control, init, report, run, shrink, status, terminal, verbosity};
+use super::{audit, cleanup, control, init, lab, report, run, shrink, status, terminal, verbosity};
 use crate::cluster::objects::{ABORT_KEY, PAUSE_KEY};
 use crate::common::clock::Clock;
 use crate::drill::file::SCHEMA;
@@ -35,10 +35,16 @@ fn join_simulate_value(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
 }
 
 pub fn main() -> ExitCode {
-    if let [_, flag, program @ ..] = &Vec::from_iter(std::env::args_os())[..]
+    let arguments = Vec::from_iter(std::env::args_os().skip(1));
+    if let [flag, program @ ..] = &arguments[..]
         && flag == wrapper::FLAG
     {
         return wrapper::main(program).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if let Some(outcome) = crate::lab::run_internal_command(&arguments) {
+        return outcome
+            .inspect_err(|why| terminal::print_error(why))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     crate::common::redact::remember_environment();
     let Cli { command, verbosity } = Cli::parse_from(join_simulate_value(std::env::args_os()));
@@ -54,6 +60,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Init(args) => block_on(init::init(&args)),
         Command::Run(args) => run::run(&args),
+        Command::Lab(command) => block_on(lab::lab(command)),
         Command::Status(args) => status::status(&args),
         Command::Audit(args) => audit::audit(&args),
         Command::Report(args) => report::report(&args),

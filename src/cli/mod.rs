@@ -9,6 +9,7 @@ mod control;
 mod drill_args;
 pub mod dump;
 mod init;
+mod lab;
 mod launch;
 mod main;
 mod openshift_tests;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::args::RunArgs;
 use super::command::{CommandError, CommandResult, block_on, print};
 use super::drill_args::load_schedule;
-use super::launch::{Launch, refusal_to_error};
+use super::launch::{LAB_LOGS, Launch, LaunchResult, refusal_to_error};
 use super::signals::SignalHandlers;
 use super::terminal::LogFormat;
 use super::{signals, terminal, verbosity};
@@ -30,28 +30,34 @@ pub fn run(args: &RunArgs) -> CommandResult {
         start_http_server(address, launch.view.clone())?;
     }
     let handlers = SignalHandlers::install().map_err(CommandError::usage)?;
-    let is_replaced = args.simulate.is_some() && args.out.is_none();
+    let is_replaced = (args.simulate.is_some() || launch.drill.lab.is_some()) && args.out.is_none();
     let may_repeat = args.run_id.is_some() || args.dry_run || is_replaced;
     let disk = Arc::new(DiskFolder::new(&launch.out, false));
     // This is read first, so that a standby with the holder's folder still ends with the holder's verdict.
     let delivered = if may_repeat { None } else { delivery::delivered_run_end_time(&*disk) };
+    let earlier = (!args.dry_run && (args.simulate.is_some() || launch.drill.lab.is_some()))
+        .then(|| clear_earlier_run(&disk, &launch.out, args.out.is_some()))
+        .flatten();
     let outcome = match args.simulate {
-        Some(scenario) => {
-            if !args.dry_run {
-                clear_earlier_simulation(&disk, &launch.out, args.out.is_some());
-            }
-            launch.run_simulated(scenario, disk, &handlers)?
-        }
+        Some(scenario) => launch.run_simulated(scenario, disk, &handlers)?,
         None => block_on(async {
+            // The run takes the folder's lock itself.
+            drop(disk);
             let forward = handlers.clone().forward_first_signal(launch.stop.clone());
             tokio::spawn(forward.map_err(CommandError::usage)?);
-            let connection = args.cluster.connect_world().map_err(|failure| {
-                let failure = with_owed_heals(failure, Some(&launch.drill), Some(&launch.out));
-                write_refusal_reports(args, &launch, &failure);
-                failure
-            })?;
-            Ok(launch.run_on_cluster(connection).await)
-        })?,
+            let outcome = match (&launch.drill.lab, earlier) {
+                (Some(_), Some(run)) => Ok(answer_with_earlier_run(args, &launch, run)),
+                (Some(lab), None) => launch.run_in_lab(lab).await,
+                (None, _) => match args.cluster.connect_world() {
+                    Ok(connection) => Ok(launch.run_on_cluster(connection).await),
+                    Err(failure) => {
+                        Err(with_owed_heals(failure, Some(&launch.drill), Some(&launch.out)))
+                    }
+                },
+            };
+            outcome.inspect_err(|failure| write_refusal_reports(args, &launch, failure))
+        })
+        .inspect_err(|_| terminal::clear_progress_display())?,
     };
     terminal::clear_progress_display();
     let outcome = match outcome {
@@ -95,6 +101,20 @@ pub fn run(args: &RunArgs) -> CommandResult {
     Ok(code)
 }
 
+/// For a folder that holds a run which a new lab must not replace.
+fn answer_with_earlier_run(args: &RunArgs, launch: &Launch, run: Run) -> LaunchResult {
+    if run.ended.is_none() {
+        let folder = launch.out.display();
+        let refusal =
+            format!("{folder} holds an unfinished run on another cluster: give another --out");
+        Err(StartRefusal::Usage(refusal))
+    } else if args.run_id.is_some() && args.run_id == run.header.run_id {
+        Ok(RunOutcome::Repeated(run.into()))
+    } else {
+        Err(already_ended_refusal(launch, &run))
+    }
+}
+
 fn already_ended_refusal(launch: &Launch, run: &Run) -> StartRefusal {
     let folder = launch.out.display();
     let refusal = format!(
@@ -120,7 +140,7 @@ fn with_owed_heals(
 }
 
 fn prepare_launch(args: &RunArgs) -> CommandResult<Launch> {
-    let mut drill = args.drill.load(args.seed, args.simulate.is_some())?;
+    let mut drill = args.drill.load(args.seed, args.simulate.is_some(), &args.cluster)?;
     if args.round.is_some() && drill.repeat.is_none() {
         return Err(CommandError::usage("--round is for a drill with `repeat`: leave it out"));
     }
@@ -137,7 +157,11 @@ fn prepare_launch(args: &RunArgs) -> CommandResult<Launch> {
     }
     let consent = if args.dry_run {
         Consent::DryRun
-    } else if args.yes || args.simulate.is_some() || drill.cluster.id.is_some() {
+    } else if args.yes
+        || args.simulate.is_some()
+        || drill.lab.is_some()
+        || drill.cluster.id.is_some()
+    {
         Consent::Given
     } else if terminal::is_interactive() {
         Consent::Ask(terminal::ask_to_proceed)
@@ -164,25 +188,29 @@ fn prepare_launch(args: &RunArgs) -> CommandResult<Launch> {
 }
 
 fn default_output_folder(args: &RunArgs, drill: &Drill) -> PathBuf {
-    let simulated = if args.simulate.is_some() { "-simulated" } else { "" };
+    let lab = if args.drill.lab { "-lab" } else { "" };
+    let place = if args.simulate.is_some() { "-simulated" } else { lab };
     let replay = if args.schedule.is_some() { "-replay" } else { "" };
-    Path::new("upheaval-out").join(format!("{}{simulated}{replay}", drill.name))
+    Path::new("upheaval-out").join(format!("{}{place}{replay}", drill.name))
 }
 
-/// A simulated cluster ends with its process, so there is nothing to resume. A finished simulation
-/// is kept only in a folder that the user named. A real run is never cleared.
-fn clear_earlier_simulation(disk: &DiskFolder, out: &Path, is_named: bool) {
+/// A simulated cluster or a lab ends with its process, so there is nothing to resume. Its finished run is
+/// kept only in a folder that the user named. Any other run is never cleared. Returns the run that stays.
+fn clear_earlier_run(disk: &DiskFolder, out: &Path, is_named: bool) -> Option<Run> {
     while disk.lock().is_ok_and(|locked| !locked) {
         std::thread::sleep(Duration::from_millis(100));
     }
-    let earlier = Run::replay(&storage::read(disk).unwrap_or_default());
-    let keep = is_named && earlier.ended.is_some();
-    if earlier.header.simulated.is_some() && !keep {
-        // If this fails, the run says what is wrong with the folder.
-        let _ = std::fs::remove_file(out.join(storage::FILE));
-        let _ = std::fs::remove_file(out.join(".holder"));
-        let _ = std::fs::remove_dir_all(out.join("snapshot"));
+    let entries = storage::read(disk).ok().filter(|entries| !entries.is_empty())?;
+    let earlier = Run::replay(&entries);
+    if !earlier.header.had_a_cluster_of_its_own() || is_named && earlier.ended.is_some() {
+        return Some(earlier);
     }
+    // If this fails, the run says what is wrong with the folder.
+    let _ = std::fs::remove_file(out.join(storage::FILE));
+    let _ = std::fs::remove_file(out.join(".holder"));
+    let _ = std::fs::remove_dir_all(out.join("snapshot"));
+    let _ = std::fs::remove_dir_all(out.join(LAB_LOGS));
+    None
 }
 
 /// Writes reports of the refusal for a pipeline to show. No journal is written, so the next try starts afresh.

@@ -47,6 +47,21 @@ impl<F: Fn() -> kube::Client + Send + Sync> Connector for F {
     }
 }
 
+/// The same client, with this header on every request in place of any that it had.
+pub fn client_with_header(
+    client: kube::Client,
+    name: header::HeaderName,
+    value: &'static str,
+) -> kube::Client {
+    let namespace = client.default_namespace().to_owned();
+    let send = move |mut request: http::Request<kube::client::Body>| {
+        request.headers_mut().insert(name.clone(), header::HeaderValue::from_static(value));
+        let client = client.clone();
+        async move { client.send(request).await }
+    };
+    kube::Client::new(tower::service_fn(send), namespace)
+}
+
 /// A response whose body has not been read yet.
 pub struct ApiResponse {
     pub code: u16,
@@ -171,7 +186,7 @@ impl Api {
     }
 
     /// The raw client, for calls such as `exec` that upgrade the connection. It has no timeout.
-    pub(super) async fn client(&self) -> ApiResult<kube::Client> {
+    pub async fn client(&self) -> ApiResult<kube::Client> {
         Ok(self.pool_or_connect().await?.client)
     }
 

@@ -7,11 +7,13 @@ use kube::api::AttachParams;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
-use super::Api;
+use super::{Api, client_with_header};
 use crate::common::redact::Redacted;
 
 /// etcdctl waits 5 s for each member that does not answer.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// The API server passes this on to the kubelet as it is. It translates version 5, which a lab cannot read.
+pub const PROTOCOL: &str = "v4.channel.k8s.io";
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub struct PodCommand {
@@ -35,6 +37,7 @@ pub async fn run(api: &Api, command: PodCommand) -> Result<String, String> {
     let PodCommand { namespace, pod, container, arguments } = command;
     let exec = async {
         let client = api.client().await.map_err(|error| error.to_string())?;
+        let client = client_with_header(client, http::header::SEC_WEBSOCKET_PROTOCOL, PROTOCOL);
         let pods = kube::Api::<Pod>::namespaced(client, &namespace);
         let streams = AttachParams::default().container(container);
         let mut process =

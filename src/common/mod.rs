@@ -4,6 +4,7 @@ pub mod background_writer;
 pub mod cause;
 pub mod clock;
 pub mod input;
+pub mod process_table;
 pub mod random;
 pub mod redact;
 pub mod text;

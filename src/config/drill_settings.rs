@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::probes::validate_probes;
 use super::{
-    AnyDuration, As, ClusterId, CommandValueType, EvidenceSettings, Field, KeyError, LabelSelector,
-    OnFailure, OwnName, Probe, PrometheusEndpoint, RepeatSettings, ResetSettings, RollbackAt,
-    RollbackSettings, Seed, Timeout, UpgradeSettings, Webhook, unordered,
+    AnyDuration, As, ClusterId, CommandValueType, EvidenceSettings, Field, KeyError, LabSettings,
+    LabelSelector, OnFailure, OwnName, Probe, PrometheusEndpoint, RepeatSettings, ResetSettings,
+    RollbackAt, RollbackSettings, Seed, Timeout, UpgradeSettings, Webhook, unordered,
 };
 
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -25,6 +25,8 @@ pub struct DrillSettings {
     /// Which cluster the drill is for, and which of its nodes vote.
     #[serde(default, skip_serializing_if = "ClusterSettings::is_empty")]
     pub cluster: ClusterSettings,
+    /// Runs the drill in a new lab on this machine, which ends with it.
+    pub lab: Option<LabSettings>,
     /// How to find etcd's leader, for a fault that is aimed by that.
     pub etcd: Option<EtcdSettings>,
     /// What is upgraded, and how long it may take. Required unless `duration` or --to-image is given.
@@ -111,6 +113,11 @@ impl DrillSettings {
         }
         self.probes =
             validate_probes(std::mem::take(&mut self.probes), &root.key("probes"), folder)?;
+        if let Some(lab) = &self.lab {
+            lab.validate(&root.key("lab"), folder)?;
+            // Both are about a cluster that this drill does not reach, and `reset` would rebuild that.
+            (self.cluster.id, self.reset) = (None, None);
+        }
         if let Some(repeat) = &mut self.repeat {
             repeat.validate(&root.key("repeat"))?;
         }

@@ -4,11 +4,13 @@
 //! derive from that type.
 
 mod command;
+mod control_plane;
 mod drill_settings;
 mod error;
 mod evidence;
 mod field;
 mod kind_settings;
+mod lab;
 mod names;
 mod notify;
 mod probes;
@@ -25,11 +27,13 @@ mod values;
 mod yaml_tree;
 
 pub use self::command::*;
+pub use self::control_plane::*;
 pub use self::drill_settings::*;
 pub use self::error::*;
 pub use self::evidence::*;
 pub use self::field::*;
 pub use self::kind_settings::*;
+pub use self::lab::*;
 pub use self::names::*;
 pub use self::notify::*;
 pub use self::probes::*;

@@ -1,6 +1,7 @@
 //! The types of value in a drill file, such as a timeout or an image.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -101,6 +102,23 @@ impl<T: ValueType> ValueType for Vec<T> {
 
     fn schema() -> Value {
         any_of([T::schema(), json!({"type": "array", "items": T::schema()})])
+    }
+}
+
+impl<T: ValueType> ValueType for BTreeMap<String, T> {
+    type Value = BTreeMap<String, T::Value>;
+
+    fn read<'de, D: Deserializer<'de>>(from: D) -> Result<Self::Value, D::Error> {
+        let entries = BTreeMap::<String, As<T>>::deserialize(from)?;
+        Ok(entries.into_iter().map(|(key, value)| (key, value.0)).collect())
+    }
+
+    fn to_stored_json(entries: &Self::Value) -> Value {
+        entries.iter().map(|(key, value)| (key.clone(), T::to_stored_json(value))).collect()
+    }
+
+    fn schema() -> Value {
+        json!({"type": "object", "additionalProperties": T::schema()})
     }
 }
 

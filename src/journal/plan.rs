@@ -7,6 +7,7 @@ use serde_with::skip_serializing_none;
 
 use super::{Inventory, InventoryEntries, LingeringFault, ScheduledFault, TargetState, is_default};
 use crate::cluster::objects::nullable;
+use crate::common::redact::Redacted;
 
 /// A version and its image. Either is empty while it is not known.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +54,9 @@ pub struct RunHeader {
     pub seed: u64,
     /// The scenario, if the cluster was simulated.
     pub simulated: Option<String>,
+    /// What was real and what stood in, if the cluster was a lab.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lab: Option<Redacted>,
     pub cluster_id: String,
     pub server: String,
     pub settings: BTreeMap<String, String>,
@@ -64,6 +68,13 @@ pub struct RunHeader {
     pub probes: Vec<String>,
     /// The value of `--round`.
     pub only_round: Option<u64>,
+}
+
+impl RunHeader {
+    /// Whether the cluster ended with the run's process, so that there is nothing to resume.
+    pub fn had_a_cluster_of_its_own(&self) -> bool {
+        self.simulated.is_some() || self.settings.contains_key("lab")
+    }
 }
 
 /// The decisions for a round, and the cluster's state, as of just before its first request.

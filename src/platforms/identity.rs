@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::PlatformApi;
-use crate::cluster::objects::{Collection, MetadataOnly};
+use crate::cluster::objects::{Collection, LAB_ANNOTATION, MetadataOnly};
 use crate::cluster::{Api, ApiError, ApiRequest, ApiResult, read};
+use crate::common::redact::Redacted;
 use crate::platforms;
 
 #[derive(Clone)]
@@ -14,6 +15,8 @@ pub struct ClusterIdentity {
     /// The ID that users see and pin a drill to: the platform's if it has one, otherwise the UID.
     pub id: String,
     pub platform: Option<&'static dyn PlatformApi>,
+    /// What a lab says of itself.
+    pub lab: Option<Redacted>,
 }
 
 impl ClusterIdentity {
@@ -37,9 +40,10 @@ pub async fn identify_cluster(api: &Api) -> ApiResult<ClusterIdentity> {
         Err(error) if error.code() == Some(403) => MetadataOnly::default(),
         system => system?,
     };
+    let lab = system.metadata.annotation(LAB_ANNOTATION).map(Redacted::message);
     let uid = system.metadata.uid;
     let Some(platform) = detect_platform(api).await? else {
-        return Ok(ClusterIdentity { id: uid.clone(), uid, platform: None });
+        return Ok(ClusterIdentity { id: uid.clone(), uid, platform: None, lab });
     };
     let collection = &platform.details().identity.collection;
     api.mark_resource_served(&collection.resource);
@@ -49,5 +53,5 @@ pub async fn identify_cluster(api: &Api) -> ApiResult<ClusterIdentity> {
     };
     let id = object.as_ref().and_then(|object| object.pointer(platform.details().cluster_id_field));
     let id = id.and_then(Value::as_str).filter(|id| !id.is_empty()).unwrap_or(&uid).to_owned();
-    Ok(ClusterIdentity { uid, id, platform: object.map(|_| platform) })
+    Ok(ClusterIdentity { uid, id, platform: object.map(|_| platform), lab })
 }

@@ -192,8 +192,8 @@ impl BaselineComparison {
         let notes = [
             (!changed.is_empty())
                 .then(|| format!("The drills differ in {}.", join_first(&changed, 6, ", "))),
-            wording::simulation_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
-            wording::simulation_note(run),
+            wording::stand_in_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
+            wording::stand_in_note(run),
             wording::missing_history_note(baseline).map(|sentence| format!("Baseline: {sentence}")),
             wording::missing_history_note(run),
         ];

@@ -23,6 +23,7 @@ pub fn comparison_table(runs: &[(String, Run)]) -> String {
         row("Verdict", &|run| Some(run.verdict().to_string())),
         row("Drill", &|run| Some(run.header.name.clone())),
         row("Simulated", &|run| Some(run.header.simulated.clone().unwrap_or("no".to_owned()))),
+        row("Lab", &|run| run.header.lab.as_ref().map(|_| "yes".to_owned())),
         row("Seed", &|run| Some(run.header.seed.to_string())),
         row("Duration", &|run| Some(wording::format_span(run.started, run.last_entry))),
         row("Rounds", &|run| Some(summary::round_tally(run))),

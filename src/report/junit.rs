@@ -45,6 +45,7 @@ pub fn test_suite(run: &Run, name: &str) -> TestSuite {
     let mut suite = TestSuite::new(sanitize(name));
     suite.add_property(("seed".to_owned(), run.header.seed.to_string()));
     suite.add_property(("simulated".to_owned(), run.header.simulated.is_some().to_string()));
+    suite.add_properties(run.header.lab.iter().map(|lab| ("lab".to_owned(), sanitize(lab))));
     suite
 }
 

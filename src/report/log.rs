@@ -92,6 +92,9 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         Event::WentBackwards { evidence } => {
             warn(format!("the cluster's state went backwards, so all is read anew: {evidence}"))
         }
+        Event::Interrupted { signal } if run.header.had_a_cluster_of_its_own() => {
+            warn(format!("stopped by {signal}; the same command starts the drill again"))
+        }
         Event::Interrupted { signal } => {
             warn(format!("stopped by {signal}; the same command resumes the drill"))
         }
@@ -307,6 +310,7 @@ fn fault_line(name: &str, step: &FaultEvent, latest: Option<&FaultRecord>) -> Li
 fn start_line(header: &RunHeader) -> Line {
     let place = match &header.simulated {
         Some(scenario) => format!("a simulated cluster (scenario {scenario})"),
+        None if header.lab.is_some() => format!("the lab at {}", header.server),
         None => format!("cluster {} at {}", header.cluster_id, header.server),
     };
     info(format!("drill {} begins on {place}, with seed {}", header.name, header.seed))

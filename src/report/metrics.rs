@@ -154,6 +154,7 @@ impl RunMetrics {
         for (name, help, value) in [
             ("upheaval_leader", "1 when this process runs the drill.", f64::from(*leader)),
             ("upheaval_simulated", "1 when the cluster is simulated.", f64::from(simulated)),
+            ("upheaval_lab", "1 when the cluster is a lab.", f64::from(run.header.lab.is_some())),
             ("upheaval_paused", "1 while the drill is paused.", f64::from(run.paused)),
             ("upheaval_progress_ratio", "Share that is on the current round's target.", ratio),
         ] {

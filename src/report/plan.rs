@@ -15,6 +15,7 @@ pub struct ClusterDescription<'a> {
     pub server: &'a str,
     pub id: &'a str,
     pub simulated: Option<&'a str>,
+    pub lab: Option<&'a str>,
     pub snapshot: &'a Snapshot,
 }
 
@@ -132,6 +133,7 @@ pub fn describe_plan(
         None => format!("{} ({})", place.server, place.id),
     };
     let mut rows = vec![("drill", format!("{}, seed {seed}", drill.name)), ("cluster", cluster)];
+    rows.extend(place.lab.map(|lab| ("lab", sanitize(lab))));
     match &drill.target {
         None => {
             let duration = exact(drill.duration.unwrap_or_default());

@@ -46,7 +46,7 @@ pub fn summary(run: &Run, detail: Detail) -> String {
         let last = view.components().map(|component| component.last).collect();
         text.component_table(&view.round.plan.component_kind, aged.then_some(["new", "old"]), last);
     }
-    if let Some(note) = wording::simulation_note(run) {
+    if let Some(note) = wording::stand_in_note(run) {
         text.section(&note);
     }
     text.finish()
@@ -70,7 +70,7 @@ pub fn round_summary(run: &Run, number: u64) -> Option<String> {
         text.facts("Recovery", seconds(row.recovery_seconds));
         text.facts("Outage", seconds(Some(row.outage_seconds)));
     }
-    wording::simulation_note(run).iter().for_each(|note| text.paragraph(note));
+    wording::stand_in_note(run).iter().for_each(|note| text.paragraph(note));
     Some(text.finish())
 }
 

@@ -5,12 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::checks::CHECKS;
-use crate::common::text::join_first;
+use crate::common::text::{join_first, sanitize};
 use crate::common::time::{between, format_duration};
 use crate::faults::{self, FaultLabels};
 use crate::journal::{
     Direction, FaultRecord, OutageCause, Progress, RequestAnnotation, RollbackCause,
-    RollbackTrigger, Round, Run, Verdict,
+    RollbackTrigger, Round, Run, RunHeader, Verdict,
 };
 use crate::targets::track;
 
@@ -52,8 +52,11 @@ pub fn seconds(span: Duration) -> f64 {
 
 pub const STAND_INS: &str = "no program is run and no expression is evaluated: simulated objects stand in for what is upgraded and tracked";
 
-/// The sentence that marks an output of a simulated run.
-pub fn simulation_note(run: &Run) -> Option<String> {
+/// The sentences that mark an output of a run in a lab or a simulation.
+pub fn stand_in_note(run: &Run) -> Option<String> {
+    if let Some(lab) = &run.header.lab {
+        return Some(format!("This run was in a lab: {}", sanitize(lab)));
+    }
     let scenario = run.header.simulated.as_ref()?;
     let tracks = run.rounds.iter().any(|round| track::is_tracked(&round.plan));
     let asks_outside = run.header.settings.iter().any(|(key, kind)| {
@@ -80,7 +83,11 @@ pub fn missing_history_note(run: &Run) -> Option<String> {
 }
 
 pub fn title(run: &Run) -> String {
-    let suffix = if run.header.simulated.is_some() { " (simulated)" } else { "" };
+    let suffix = match run.header {
+        RunHeader { simulated: Some(_), .. } => " (simulated)",
+        RunHeader { lab: Some(_), .. } => " (lab)",
+        _ => "",
+    };
     format!("{}{suffix}", run.header.name)
 }
 

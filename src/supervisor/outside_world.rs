@@ -8,7 +8,7 @@ use http::Uri;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::program::{LocalHost, ProgramHost};
+use super::program::{LocalHost, ProgramHost, ProgramVariables};
 use super::token_file::TokenFileConnector;
 use crate::cluster::exec::PodCommand;
 use crate::cluster::kubeconfig::{CredentialPlugin, KubeconfigFlags, LoadError};
@@ -65,6 +65,13 @@ pub struct RealWorld {
 
 impl RealWorld {
     pub fn connect(access: KubeconfigFlags) -> Result<Connection, LoadError> {
+        Self::connect_with(access, Vec::new())
+    }
+
+    pub fn connect_with(
+        access: KubeconfigFlags,
+        variables: ProgramVariables,
+    ) -> Result<Connection, LoadError> {
         let first = kubeconfig::load(&access)?;
         let address = origin_of(&first.cluster_url);
         let first_for_programs = kubeconfig::for_programs(&access, &first.cluster_url.to_string());
@@ -74,7 +81,8 @@ impl RealWorld {
         let server =
             Arc::new(PinnedServer { context_name, access, first, first_for_programs, plugin });
         let of_programs = server.clone();
-        let host = Arc::new(LocalHost::new(move || of_programs.kubeconfig_for_programs()));
+        let host =
+            Arc::new(LocalHost::new(move || of_programs.kubeconfig_for_programs(), variables));
         Ok((Arc::new(Self { server, host }), address))
     }
 }

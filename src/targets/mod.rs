@@ -3,6 +3,7 @@
 pub mod command;
 mod dry_run;
 pub mod helm;
+pub mod kubernetes;
 mod obstacles;
 pub mod patch;
 mod programs;
@@ -21,8 +22,14 @@ pub use self::status::*;
 pub use self::target::*;
 use crate::journal::RoundPlan;
 
-pub static TARGETS: &[&TargetKind] =
-    &[&release::KIND, &workloads::KIND, &helm::KIND, &patch::KIND, &command::KIND];
+pub static TARGETS: &[&TargetKind] = &[
+    &release::KIND,
+    &workloads::KIND,
+    &helm::KIND,
+    &patch::KIND,
+    &command::KIND,
+    &kubernetes::KIND,
+];
 
 /// The IDs of the workloads that the round's upgrade changes, whichever its target is.
 pub fn changed_workloads(plan: &RoundPlan) -> BTreeSet<String> {

@@ -78,6 +78,10 @@ pub trait Target: KindSettings {
         None
     }
 
+    fn needs_lab(&self) -> bool {
+        false
+    }
+
     /// How many rounds one pass of the drill has.
     fn hops(&self) -> usize {
         1

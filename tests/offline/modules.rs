@@ -96,9 +96,9 @@ fn no_files_import_each_other() {
 
 /// From the top down. Only `cli` may use the simulator.
 #[rustfmt::skip]
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
     "cli", "sim", "supervisor", "report", "drill", "checks", "faults", "targets", "health", "platforms",
-    "journal", "cluster", "config", "common",
+    "journal", "lab", "cluster", "config", "common",
 ];
 
 /// The folder of src that each `crate::` path of a text leads into.

@@ -48,7 +48,7 @@ fn run_tries(
         let number = record.tries.len() + 1;
         // An earlier process may have begun this try, with other faults if --tries has changed since.
         let begun = record.under_way.clone().filter(|_| {
-            subject.scenario.is_none() && subject.try_folder(number).join(storage::FILE).exists()
+            !subject.has_own_cluster() && subject.try_folder(number).join(storage::FILE).exists()
         });
         let Some(faults) = begun.clone().or(so_far.plan().into_iter().next()) else {
             return Ok(if so_far.smallest_failing().is_some() { 0 } else { 4 });

@@ -36,7 +36,7 @@ pub struct FailureToShrink {
 
 impl FailureToShrink {
     pub fn read(args: ShrinkArgs) -> CommandResult<Self> {
-        let mut drill = args.drill.load(None, args.simulate.is_some())?;
+        let mut drill = args.drill.load(None, args.simulate.is_some(), &args.cluster)?;
         let run = read_run(&args.from)?;
         let from = display_name(&args.from);
         let round = first_failed_round(&run);
@@ -54,6 +54,9 @@ impl FailureToShrink {
             return Err(CommandError::usage(format!(
                 "the run in {from} was simulated: add --simulate"
             )));
+        }
+        if run.header.had_a_cluster_of_its_own() && args.simulate.is_none() && drill.lab.is_none() {
+            return Err(CommandError::usage(format!("the run in {from} was in a lab: add --lab")));
         }
         let scenario = args.simulate.map(|given| given.or(simulated).unwrap_or_default());
         let file = args.from.join(SCHEDULE_FILE);
@@ -80,6 +83,11 @@ impl FailureToShrink {
         let faults =
             faults.iter().filter_map(|index| self.schedule.faults.get(*index).cloned()).collect();
         Schedule { faults, ..self.schedule.clone() }
+    }
+
+    /// Whether each try has a new cluster.
+    pub fn has_own_cluster(&self) -> bool {
+        self.scenario.is_some() || self.drill.lab.is_some()
     }
 
     pub fn try_folder(&self, number: usize) -> PathBuf {

@@ -9,6 +9,7 @@ use crate::cli::launch::{Launch, LaunchResult, refusal_to_error};
 use crate::cli::signals::SignalHandlers;
 use crate::cli::terminal::{self, LogFormat};
 use crate::common::text::sanitize;
+use crate::config::LabSettings;
 use crate::journal::Run;
 use crate::journal::storage::DiskFolder;
 use crate::report::SCHEDULE_FILE;
@@ -29,6 +30,7 @@ pub struct TryRunner<'a> {
 
 enum ClusterUnderTest {
     Simulated(Scenario),
+    Lab(tokio::runtime::Runtime, Box<LabSettings>),
     Real(tokio::runtime::Runtime, Connection),
 }
 
@@ -43,7 +45,10 @@ impl<'a> TryRunner<'a> {
                 let forward =
                     runtime.block_on(async { handlers.clone().forward_first_signal(stop.clone()) });
                 runtime.spawn(forward.map_err(CommandError::usage)?);
-                ClusterUnderTest::Real(runtime, subject.args.cluster.connect_world()?)
+                match subject.drill.lab.clone() {
+                    Some(lab) => ClusterUnderTest::Lab(runtime, lab.into()),
+                    None => ClusterUnderTest::Real(runtime, subject.args.cluster.connect_world()?),
+                }
             }
         };
         Ok(Self { subject, stop, handlers, cluster, has_run: false })
@@ -107,13 +112,16 @@ impl<'a> TryRunner<'a> {
         deadline: Option<Instant>,
     ) -> CommandResult<Option<Arc<Run>>> {
         let launch = self.prepare_launch(number, faults, Consent::Given);
+        if self.subject.has_own_cluster() {
+            // The cluster has ended with the process that was interrupted.
+            let _ = std::fs::remove_dir_all(&launch.out);
+        }
         let outcome = match &mut self.cluster {
             ClusterUnderTest::Simulated(scenario) => {
-                // A simulated cluster has ended with the process that was interrupted.
-                let _ = std::fs::remove_dir_all(&launch.out);
                 let disk = Arc::new(DiskFolder::new(&launch.out, false));
                 launch.run_simulated(*scenario, disk, &self.handlers)?
             }
+            ClusterUnderTest::Lab(runtime, lab) => runtime.block_on(launch.run_in_lab(lab))?,
             ClusterUnderTest::Real(runtime, connection) => {
                 let patience =
                     if self.has_run { launch.drill.upgrade.settle_timeout } else { Duration::ZERO };
@@ -136,7 +144,7 @@ impl<'a> TryRunner<'a> {
 
     fn explain_refusal(&self, refusal: StartRefusal) -> CommandError {
         let mut error = refusal_to_error(refusal, self.subject.scenario.is_some());
-        if error.code == 3 && self.subject.scenario.is_none() {
+        if error.code == 3 && !self.subject.has_own_cluster() {
             error.message += "\nMend the cluster, and run the same command again.";
             if self.subject.drill.reset.is_none() {
                 error.message += " With `reset` in the drill file, it is rebuilt between tries.";
@@ -147,7 +155,8 @@ impl<'a> TryRunner<'a> {
 
     /// Does not wait for a blocking task, such as a question that nobody answered.
     pub fn shut_down_runtime(self) {
-        if let ClusterUnderTest::Real(runtime, _) = self.cluster {
+        if let ClusterUnderTest::Real(runtime, _) | ClusterUnderTest::Lab(runtime, _) = self.cluster
+        {
             runtime.shutdown_background();
         }
     }

@@ -37,3 +37,11 @@ fn kubeconfig_json(current: &str, contexts: Value, clusters: Value, users: Value
         "contexts": contexts, "clusters": clusters, "users": users,
     })
 }
+
+/// The variables of this process that would take Helm or kubectl to another cluster than the kubeconfig's.
+pub fn overriding_variables() -> impl Iterator<Item = std::ffi::OsString> {
+    std::env::vars_os().map(|(name, _)| name).filter(|name| {
+        let name = name.to_string_lossy();
+        name.starts_with("HELM_KUBE") || matches!(&*name, "HELM_NAMESPACE" | "KUBERNETES_MASTER")
+    })
+}

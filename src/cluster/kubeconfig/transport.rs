@@ -15,7 +15,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
 use percent_encoding::percent_decode_str;
 use rustls::NamedGroup;
-use rustls::crypto::ring;
+use rustls::crypto::{CryptoProvider, ring};
 use tower::{BoxError, Service, ServiceBuilder};
 
 use super::errors::refusal;
@@ -24,7 +24,7 @@ use super::{LoadError, errors};
 
 /// Call `CredentialPlugin::fill_credential` on the configuration first. Needs a tokio runtime.
 pub fn client(config: kube::Config) -> Result<kube::Client, LoadError> {
-    prefer_fast_key_exchange();
+    install_tls_provider();
     errors::check_tokens(&config.auth_info)?;
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
@@ -98,11 +98,15 @@ where
     Ok(kube::Client::new(stack, &config.default_namespace))
 }
 
-/// The library's first choice, P-384, costs each new connection milliseconds.
+/// The library's first choice of key exchange, P-384, costs each new connection milliseconds.
 #[allow(deprecated, reason = "ring has no post-quantum exchange, but is what kube uses anyway")]
-fn prefer_fast_key_exchange() {
+pub fn tls_provider() -> CryptoProvider {
     let mut provider = ring::default_provider();
     provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider
+}
+
+pub fn install_tls_provider() {
     // Fails only if this has been done before.
-    let _ = provider.install_default();
+    let _ = tls_provider().install_default();
 }

@@ -12,6 +12,8 @@ use super::{Metadata, lenient_time, nullable, typed_objects};
 pub const OWN_NAMESPACE: &str = "upheaval";
 /// The API server records the fields that we set under this name.
 pub const FIELD_MANAGER: &str = "upheaval";
+/// On the namespace kube-system of a lab. It says what is real there.
+pub const LAB_ANNOTATION: &str = "upheaval.dev/lab";
 pub const OWNER_LABEL: (&str, &str) = ("app.kubernetes.io/managed-by", "upheaval");
 
 pub const CHECKPOINT_MAP: &str = "upheaval-checkpoint";

@@ -17,12 +17,14 @@ pub struct FlagOverrides {
     pub to_image: Option<String>,
     /// As typed: `KEY=VALUE[,KEY=VALUE]`.
     pub options: Option<String>,
+    /// Gives a drill without `lab` the default one.
+    pub lab: bool,
 }
 
 impl FlagOverrides {
     pub(super) fn to_minimal_drill_yaml(&self) -> Result<YamlNode, KeyError> {
         if self.to_image.is_none() {
-            let fix = "name a drill file (`upheaval init` writes one), give --to-image, or try --simulate";
+            let fix = "name a drill file (`upheaval init` writes one), give --to-image, or try --lab or --simulate";
             return Err(
                 invalid("there is nothing to upgrade to", fix).at(ValueOrigin::Flag("run"), "")
             );
@@ -35,6 +37,16 @@ impl FlagOverrides {
     pub(super) fn apply_to_drill_yaml(&self, root: &mut YamlNode) -> Result<(), KeyError> {
         if let Some(seed) = self.seed {
             root.set(&["seed"], YamlValue::Text(seed.to_string()), ValueOrigin::Flag("--seed"));
+        }
+        match root.get("lab") {
+            // With no keys, it asks for the default lab.
+            Some(&YamlNode { value: YamlValue::Null, origin }) => {
+                root.set(&["lab"], YamlValue::Map(Vec::new()), origin)
+            }
+            None if self.lab => {
+                root.set(&["lab"], YamlValue::Map(Vec::new()), ValueOrigin::Flag("--lab"))
+            }
+            _ => {}
         }
         if let Some(targets) = &self.to_image {
             let hop =

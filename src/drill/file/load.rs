@@ -25,6 +25,27 @@ pub struct DrillFileText<'a> {
 
 /// The drill that a file and the flags describe together. Either is enough alone.
 pub fn load(file: Option<DrillFileText>, flags: &FlagOverrides) -> Result<Drill, DrillFileError> {
+    load_completed(file, flags, |_| {})
+}
+
+/// For `lab start`, whose file needs no key but `lab`.
+pub fn load_for_lab(file: DrillFileText) -> Result<Drill, DrillFileError> {
+    let add_missing_keys = |root: &mut YamlNode| {
+        if root.get("name").is_none() {
+            root.set(&["name"], YamlValue::Text("lab".into()), root.origin);
+        }
+        if root.get("upgrade").or(root.get("duration")).is_none() {
+            root.set(&["duration"], YamlValue::Text("1m".into()), root.origin);
+        }
+    };
+    load_completed(Some(file), &FlagOverrides { lab: true, ..<_>::default() }, add_missing_keys)
+}
+
+fn load_completed(
+    file: Option<DrillFileText>,
+    flags: &FlagOverrides,
+    complete: impl FnOnce(&mut YamlNode),
+) -> Result<Drill, DrillFileError> {
     let text = file.map_or("", |file| file.text.trim_start_matches('\u{feff}'));
     let loaded = || {
         let mut root = if file.is_some() {
@@ -32,6 +53,7 @@ pub fn load(file: Option<DrillFileText>, flags: &FlagOverrides) -> Result<Drill,
         } else {
             flags.to_minimal_drill_yaml()?
         };
+        complete(&mut root);
         flags.apply_to_drill_yaml(&mut root)?;
         default_upgrade_for_faults_alone(&mut root)?;
         read_drill(&Field::root(&root), file.map_or(Path::new(""), |file| file.folder))
@@ -75,6 +97,16 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     let target =
         settings.duration.is_none().then(|| read_target(&root.key("upgrade"))).transpose()?;
     settings.validate(root, folder)?;
+    if let Some(target) =
+        target.as_ref().filter(|target| target.needs_lab() && settings.lab.is_none())
+    {
+        let fix =
+            "add `lab:` or give --lab. To upgrade a cluster of your own, use `upgrade.command`";
+        return Err(root
+            .key("upgrade")
+            .key(target.kind().key)
+            .refuse("this upgrades only a lab", fix));
+    }
     if let Some(RollbackSettings { at: Some(RollbackAt::Component(name)), .. }) =
         &mut settings.rollback
         && let Some(target) = &target

@@ -43,7 +43,8 @@ impl Drill {
             let entries = json!([schedule.hop, schedule.faults]).to_string();
             stored.insert(SCHEDULE.to_owned(), digest(&entries));
         }
-        // It has to show even if it is all defaults.
+        // These have to show even if they are all defaults.
+        stored.extend(self.lab.iter().map(|_| ("lab".to_owned(), "{}".to_owned())));
         stored.extend(self.repeat.iter().map(|_| ("repeat".to_owned(), "{}".to_owned())));
         stored
     }

@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::FaultKind;
-use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script_fault, script};
-use crate::config::{As, DurationRange, RangeText, schema_of, seconds_between};
+use super::node_script::{NodeScript, ScriptFault, read_script_fault, script};
+use crate::config::{
+    As, ControlPlaneProcess, DurationRange, RangeText, schema_of, seconds_between,
+};
 
 pub static KIND: FaultKind = FaultKind {
     name: "freeze",

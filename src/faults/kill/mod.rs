@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::FaultKind;
-use super::node_script::{ControlPlaneProcess, NodeScript, ScriptFault, read_script_fault, script};
-use crate::config::schema_of;
+use super::node_script::{NodeScript, ScriptFault, read_script_fault, script};
+use crate::config::{ControlPlaneProcess, schema_of};
 
 pub static KIND: FaultKind = FaultKind {
     name: "kill",

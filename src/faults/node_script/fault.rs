@@ -7,12 +7,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{ControlPlaneProcess, report};
+use super::report;
 use crate::cluster::effect::Effect;
 use crate::cluster::objects::Pod;
 use crate::cluster::snapshot::Source;
 use crate::common::random::RandomStreams;
-use crate::config::{As, DnsLabel, DurationRange, Field, ImageReference, KeyError};
+use crate::config::{
+    As, ControlPlaneProcess, DnsLabel, DurationRange, Field, ImageReference, KeyError,
+};
 use crate::faults::node_pod::{FaultStartOrder, NodePodSettings, own_namespace};
 use crate::faults::{
     Fault, FaultDecision, FaultInFlight, FaultMechanism, VictimSelector, VictimValueType, recovery,
@@ -75,6 +77,19 @@ pub fn read_script_fault<T: NodeScript>(section: &Field) -> Result<Arc<dyn Fault
     Ok(Arc::new(ScriptFault { shared: section.read()?, own }))
 }
 
+/// An API server may know no etcd member but the one beside it.
+fn footprint_of(process: ControlPlaneProcess) -> Footprint {
+    let etcd_member = process == ControlPlaneProcess::Etcd;
+    let api_server = etcd_member || process == ControlPlaneProcess::KubeApiserver;
+    Footprint { etcd_member, api_server, ..Footprint::WHOLE_NODE }
+}
+
+/// A process's static pods, unless every drill watches them.
+fn static_pod_source(process: ControlPlaneProcess) -> Option<Source> {
+    let selector = format!("component={}", process.name());
+    (!footprint_of(process).api_server).then(|| Source::selected_pods("kube-system", &selector))
+}
+
 impl<T> ScriptFault<T> {
     fn pod_settings(&self) -> NodePodSettings<'_> {
         let SharedScriptSettings { namespace, image, .. } = &self.shared;
@@ -106,12 +121,12 @@ impl<T: NodeScript> Fault for ScriptFault<T> {
     }
 
     fn footprint(&self, _: &str) -> Footprint {
-        self.own.process().map_or(Footprint::WHOLE_NODE, ControlPlaneProcess::footprint)
+        self.own.process().map_or(Footprint::WHOLE_NODE, footprint_of)
     }
 
     /// Pods that must be ready again on the node, beside those of etcd and the API server.
     fn sources(&self) -> Vec<Source> {
-        Vec::from_iter(self.own.process().and_then(ControlPlaneProcess::static_pod_source))
+        Vec::from_iter(self.own.process().and_then(static_pod_source))
     }
 
     fn stops_the_node_lease(&self) -> bool {

@@ -1,11 +1,9 @@
 //! What the faults share that run a script on their node, and learn from it what it saw.
 
 mod fault;
-mod process;
 mod report;
 
 pub use self::fault::*;
-pub use self::process::*;
 
 /// The guards, the shared functions, and then these files, as one script.
 macro_rules! script {

@@ -17,6 +17,8 @@ struct DisruptionsJson<'a> {
     #[serde(rename = "BackendDisruptions")]
     backends: BTreeMap<&'a str, BackendJson<'a>>,
     simulated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lab: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -58,5 +60,12 @@ fn to_json<'a>(run: &Run, probe: &'a str) -> BackendJson<'a> {
 pub fn write_disruptions(run: &Run, to: &mut dyn Write) -> io::Result<()> {
     let backends =
         round_view::probes(run).into_iter().map(|probe| (probe, to_json(run, probe))).collect();
-    layout::write_json(&DisruptionsJson { backends, simulated: run.header.simulated.is_some() }, to)
+    layout::write_json(
+        &DisruptionsJson {
+            backends,
+            simulated: run.header.simulated.is_some(),
+            lab: run.header.lab.as_deref(),
+        },
+        to,
+    )
 }

@@ -172,6 +172,8 @@ fn write_intervals<'a, U: Iterator<Item = Interval<'a>>>(
     struct Intervals<'a> {
         items: Vec<Interval<'a>>,
         simulated: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        lab: Option<&'a str>,
     }
     let mut items = Vec::new();
     for view in round_view::round_views(run) {
@@ -179,7 +181,14 @@ fn write_intervals<'a, U: Iterator<Item = Interval<'a>>>(
         items.extend(node_intervals(view).into_iter().chain(outage_intervals(view)));
     }
     items.sort_by_key(|interval| interval.when);
-    layout::write_json(&Intervals { items, simulated: run.header.simulated.is_some() }, to)
+    layout::write_json(
+        &Intervals {
+            items,
+            simulated: run.header.simulated.is_some(),
+            lab: run.header.lab.as_deref(),
+        },
+        to,
+    )
 }
 
 /// e2e-events.json of the output folder. Its requests keep the source that they were released with.

@@ -202,6 +202,7 @@ impl LeaseCandidate {
             name: drill.name.clone(),
             seed,
             simulated: context.simulated.clone(),
+            lab: identity.lab.clone(),
             cluster_id: identity.id.clone(),
             server: context.server.clone(),
             settings: redact_settings(drill.stored_settings()),

@@ -139,7 +139,13 @@ pub async fn check_new_run<'a>(
     notes.extend(plan_notes(context, &untested_pods));
     let simulated = context.simulated.as_deref();
     let server = &context.server;
-    let cluster = ClusterDescription { server, id: &identity.id, simulated, snapshot: &snapshot };
+    let cluster = ClusterDescription {
+        server,
+        id: &identity.id,
+        simulated,
+        lab: identity.lab.as_deref(),
+        snapshot: &snapshot,
+    };
     let plan = report::describe_plan(drill, cluster, seed, &first_round, &notes);
     Ok(PassedPreflight { plan, notes, untested_pods })
 }

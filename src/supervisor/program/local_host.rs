@@ -18,29 +18,27 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 use super::wrapper::{KILL_WAIT, StartMessage, WrapperFiles};
-use super::{
-    Invocation, ProgramHost, ProgramOutput, UnstartedProgram, process_table, startable, wrapper,
-};
-use crate::common::redact;
+use super::{Invocation, ProgramHost, ProgramOutput, UnstartedProgram, startable, wrapper};
+use crate::cluster::kubeconfig::overriding_variables;
+use crate::common::{process_table, redact};
 use crate::journal::{ProcessIdentity, ProgramEnd, ProgramOutcome};
 
 /// How long output is awaited from children that outlive the program.
 const OUTPUT_WAIT: Duration = Duration::from_secs(1);
 
+/// Every program gets these.
+pub type ProgramVariables = Vec<(&'static str, std::ffi::OsString)>;
+
 pub struct LocalHost {
     /// Returns a kubeconfig with only the drill's context, as JSON.
     kubeconfig: Box<dyn Fn() -> serde_json::Value + Send + Sync>,
+    variables: ProgramVariables,
     /// What has been sent SIGTERM, and may still be there.
     terminated: Mutex<Vec<ProcessIdentity>>,
 }
 
 fn working_folder(folder: &Path) -> io::Result<PathBuf> {
     std::path::absolute(Path::new(".").join(folder))
-}
-
-/// Variables that would take Helm or kubectl to another cluster than the kubeconfig's.
-fn overrides_kubeconfig(name: &str) -> bool {
-    name.starts_with("HELM_KUBE") || matches!(name, "HELM_NAMESPACE" | "KUBERNETES_MASTER")
 }
 
 fn is_on_this_host(process: &ProcessIdentity) -> bool {
@@ -105,8 +103,11 @@ async fn start_and_wait(
 }
 
 impl LocalHost {
-    pub fn new(kubeconfig: impl Fn() -> serde_json::Value + Send + Sync + 'static) -> Self {
-        Self { kubeconfig: Box::new(kubeconfig), terminated: Mutex::default() }
+    pub fn new(
+        kubeconfig: impl Fn() -> serde_json::Value + Send + Sync + 'static,
+        variables: ProgramVariables,
+    ) -> Self {
+        Self { kubeconfig: Box::new(kubeconfig), variables, terminated: Mutex::default() }
     }
 
     /// Without those that are gone.
@@ -129,11 +130,10 @@ impl LocalHost {
             command.env("TMPDIR", std::path::absolute(env::temp_dir())?);
         }
         command.env("UPHEAVAL_ROUND", invocation.round.to_string());
-        for (name, _) in env::vars_os() {
-            if overrides_kubeconfig(&name.to_string_lossy()) {
-                command.env_remove(name);
-            }
+        for name in overriding_variables() {
+            command.env_remove(name);
         }
+        command.envs(self.variables.clone());
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = command.spawn()?;
         let group = child.id().and_then(|id| id.try_into().ok()).ok_or(io::ErrorKind::NotFound)?;
@@ -163,7 +163,9 @@ impl ProgramHost for LocalHost {
         } else {
             "install it, or put it on PATH"
         };
-        let Ok(file) = which::which_in(program, env::var_os("PATH"), folder) else {
+        let path = self.variables.iter().find(|(name, _)| *name == "PATH");
+        let path = path.map(|(_, path)| path.clone()).or_else(|| env::var_os("PATH"));
+        let Ok(file) = which::which_in(program, path, folder) else {
             return Some(format!("which is no executable file: {fix}"));
         };
         startable::problem_with_script(&file).or_else(startable::problem_with_tmpdir)

@@ -3,10 +3,9 @@
 mod host;
 mod local_host;
 mod output;
-mod process_table;
 mod startable;
 pub mod wrapper;
 
 pub use self::host::*;
-pub use self::local_host::LocalHost;
+pub use self::local_host::{LocalHost, ProgramVariables};
 pub use self::output::*;

@@ -26,7 +26,8 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{ProgramLimits, process_table};
+use super::ProgramLimits;
+use crate::common::process_table;
 use crate::journal::{ProgramEnd, ProgramOutcome};
 
 /// The first argument, before the program and its arguments.

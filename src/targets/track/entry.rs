@@ -77,6 +77,16 @@ impl TrackEntry {
         }
     }
 
+    pub fn for_static_pods(component: &str, updated: Arc<Expression>) -> Self {
+        Self {
+            kind: "Pod".to_owned(),
+            namespace: Some("kube-system".to_owned()),
+            selector: Some(format!("component={component}")),
+            updated: Some(updated),
+            ..Self::default()
+        }
+    }
+
     pub fn expression(&self, key: ExpressionKey) -> Option<&Arc<Expression>> {
         match key {
             ExpressionKey::Updated => self.updated.as_ref(),

@@ -65,7 +65,7 @@ pub enum EvalError {
 
 text_value!(ExpressionText: Arc<Expression>, parse, |expression: &Expression| expression.text.clone(), text_schema());
 
-fn parse(text: &str) -> Result<Arc<Expression>, InvalidValue> {
+pub fn parse(text: &str) -> Result<Arc<Expression>, InvalidValue> {
     let compiled = run_on_large_stack(|| compile(text).map(Arc::new));
     compiled.ok_or_else(|| invalid("the expression cannot be parsed", "simplify it"))?
 }

@@ -11,7 +11,7 @@ use super::answers::QUICK_BUDGET;
 use super::baseline::{TrackerPlan, workload_baselines};
 use super::budget::FULL_BUDGET;
 use super::entry::TrackEntry;
-use super::expression::MAX_PATTERN_BYTES;
+use super::expression::{self, MAX_PATTERN_BYTES};
 use super::newcomers::NewcomerLog;
 use super::objects::MatchedObjects;
 use super::versions::HashKey;
@@ -22,7 +22,7 @@ use super::{
 use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
-use crate::config::{Field, KeyError};
+use crate::config::{Field, InvalidValue, KeyError};
 use crate::health::topology::Topology;
 use crate::health::workloads::WORKLOAD;
 use crate::journal::{Release, RoundPlan, TargetState};
@@ -64,6 +64,17 @@ impl Tracker {
     pub fn for_deployments(namespace: &str, names: &[String]) -> Self {
         let entries = names.iter().map(|name| TrackEntry::for_deployment(namespace, name));
         Self { entries: entries.collect(), ..Self::default() }
+    }
+
+    /// `updated` is an expression, as in a drill file.
+    pub fn for_static_pods<'a>(
+        components: impl Iterator<Item = &'a str>,
+        updated: &str,
+    ) -> Result<Self, InvalidValue> {
+        let updated = expression::parse(updated)?;
+        let entries =
+            components.map(|component| TrackEntry::for_static_pods(component, updated.clone()));
+        Ok(Self { entries: entries.collect(), ..Self::default() })
     }
 
     pub fn validate(&self, upgrade: &Field) -> Result<(), KeyError> {
