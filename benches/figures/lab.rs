@@ -1,7 +1,7 @@
 //! A real control plane, and programs measured against it.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Output;
 use std::sync::Arc;
 
 use std::{env, fs};
@@ -10,20 +10,17 @@ use http::Method;
 use kube::client::Body;
 use serde_json::Value;
 use sim_controls::Actors;
-use tempfile::TempDir;
 use upheaval::cluster::objects::Collection;
 use upheaval::cluster::{Api, ApiRequest, kubeconfig};
 use upheaval::sim::actors::world::Actor;
 use upheaval::sim::setup::{Scenario, Setup};
 
+pub use crate::control_plane::{BINARY, Result};
+use crate::control_plane::{ControlPlane, bare_servers, tools};
 use crate::usage::{self, Usage};
 
-pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-pub const BINARY: &str = env!("CARGO_BIN_EXE_upheaval");
 /// Labels a node that the stand-ins do not see. They could not keep up with thousands.
 pub const BYSTANDER: &str = "bystander";
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");
 
 pub fn checked(output: Output) -> Result<String> {
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
@@ -37,8 +34,7 @@ pub fn checked(output: Output) -> Result<String> {
 }
 
 pub fn tool(name: &str) -> Result<PathBuf> {
-    Ok(Path::new(checked(Command::new(SCRIPT).args(["install", "oc"]).output()?)?.trim())
-        .join(name))
+    Ok(tools(&["oc"])?.join(name))
 }
 
 pub fn mebibytes(bytes: u64) -> f64 {
@@ -62,17 +58,9 @@ pub fn dump(name: &str) -> Result<Vec<(String, Value)>> {
 }
 
 pub struct Lab {
-    folder: TempDir,
+    servers: ControlPlane,
     client: kube::Client,
     pub admin: Api,
-}
-
-impl Drop for Lab {
-    fn drop(&mut self) {
-        if let Err(error) = Command::new(SCRIPT).arg("stop").arg(self.folder.path()).output() {
-            eprintln!("the control plane may still run: {error}");
-        }
-    }
 }
 
 pub async fn client_of(kubeconfig: PathBuf) -> Result<kube::Client> {
@@ -95,15 +83,15 @@ async fn without_bystanders(
 
 impl Lab {
     pub async fn start() -> Result<Self> {
-        let folder = TempDir::new()?;
-        checked(Command::new(SCRIPT).arg("start").arg(folder.path()).output()?)?;
-        let client = client_of(folder.path().join("admin.kubeconfig")).await?;
+        let servers = ControlPlane::start(bare_servers(false).await?, false).await?;
+        servers.load_openshift_crds().await?;
+        let client = client_of(servers.dir.join("admin.kubeconfig")).await?;
         let shared = client.clone();
-        Ok(Self { folder, client, admin: Api::new(Arc::new(move || shared.clone())) })
+        Ok(Self { servers, client, admin: Api::new(Arc::new(move || shared.clone())) })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.servers.dir.join(name)
     }
 
     /// Stand-ins for an OpenShift cluster. At `pace` 1 they take real times.
@@ -164,7 +152,7 @@ impl Lab {
 
     /// Runs a program as the user `drill`. It must succeed.
     pub async fn measure(&self, program: &Path, arguments: &[&str]) -> Result<Usage> {
-        usage::of(self.folder.path(), program, arguments, &[]).await
+        usage::of(&self.servers.dir, program, arguments, &[]).await
     }
 
     /// Runs a drill that must pass.

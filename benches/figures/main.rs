@@ -3,11 +3,14 @@
 //! `cargo bench -- [NAME...]` runs those named, or all. It needs GNU time and `UPHEAVAL_TEST_DATA`.
 
 mod all_checks;
+#[path = "../../tests/common/control_plane.rs"]
+mod control_plane;
 mod files;
 mod lab;
 #[path = "../../tests/common/large_files.rs"]
 mod large_files;
 mod latency;
+mod local_lab;
 mod nodes;
 mod objects;
 mod pods;
@@ -20,7 +23,7 @@ mod workloads;
 
 use lab::Result;
 
-const NAMES: [&str; 9] = [
+const NAMES: [&str; 10] = [
     "simulation",
     "files",
     "latency",
@@ -30,6 +33,7 @@ const NAMES: [&str; 9] = [
     "workloads",
     "objects",
     "traffic",
+    "lab",
 ];
 
 #[tokio::main(flavor = "current_thread")]
@@ -54,6 +58,7 @@ async fn main() -> Result {
             "pods" => pods::measure().await?,
             "workloads" => workloads::measure().await?,
             "objects" => objects::measure().await?,
+            "lab" => local_lab::measure().await?,
             _ => traffic::measure().await?,
         }
     }

@@ -63,6 +63,12 @@ async fn carry_out(
             node.update_process(process, |state| state.is_disabled = is_disabled);
             node.until(|state| state.process(process).pid.is_none() == is_disabled).await;
         }
+        Request::StopKubelet { ref node } => {
+            cluster
+                .node(node)
+                .ok_or("the lab has no such node")?
+                .update(|state| state.is_kubelet_stopped = true);
+        }
         Request::Detach => lifetime.is_detached.store(true, Ordering::SeqCst),
         Request::Stop => {}
     }

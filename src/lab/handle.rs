@@ -46,6 +46,13 @@ impl Lab {
         self.process.as_ref().map(Child::id)
     }
 
+    /// Returns once all its processes are gone.
+    pub fn end(&mut self) {
+        // Both fail only if the lab has ended already.
+        let _ = self.socket.shutdown(std::net::Shutdown::Both);
+        let _ = self.process.as_mut().map(Child::wait);
+    }
+
     /// Leaves it running, until `Request::Stop`.
     pub async fn detach(mut self) -> LabResult {
         send_request(&self.folder, &Request::Detach, |_| {}).await?;
@@ -56,8 +63,6 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        // Both fail only if the lab has ended already.
-        let _ = self.socket.shutdown(std::net::Shutdown::Both);
-        let _ = self.process.as_mut().map(Child::wait);
+        self.end();
     }
 }

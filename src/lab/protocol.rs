@@ -35,6 +35,9 @@ pub enum Request {
         process: ControlPlaneProcess,
         is_disabled: bool,
     },
+    StopKubelet {
+        node: String,
+    },
     /// From now on the lab outlives the process that started it.
     Detach,
     Stop,

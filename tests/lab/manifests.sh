@@ -1,15 +1,18 @@
 #!/usr/bin/env bash
 # Checks deploy/ against a real API server, and its alerts and dashboard with promtool.
+#
+#   manifests.sh UPHEAVAL    The path of a built binary, whose lab it uses.
 set -euo pipefail
 shopt -s inherit_errexit
 
 here=$(dirname "$(realpath "$0")")
 # shellcheck source-path=SCRIPTDIR source=lib/common.sh
 . "$here/lib/common.sh"
+upheaval=${1:?give the path of the upheaval binary}
 deploy=$here/../../deploy
-PATH=$("$here/control-plane.sh" install):$PATH
+PATH=$("$here/tools.sh"):$PATH
 work=$(mktemp -d)
-trap '"$here/control-plane.sh" stop "$work/api"; rm -rf "$work"' EXIT
+trap '"$upheaval" lab stop --dir "$work" >/dev/null; rm -rf "$work"' EXIT
 
 sed '1,/^spec:/d' "$deploy/components/monitoring/alerts.yaml" >"$work/rules.yaml"
 cp "$here/alerts-test.yaml" "$work/"
@@ -19,8 +22,8 @@ jq '{groups: [{name: "dashboard", rules: [.panels[].targets[] | {record: "panel"
     jq '.groups[].rules |= (to_entries | map(.value + {record: "panel_\(.key)"}))' >"$work/panels.yaml"
 promtool check rules "$work/rules.yaml" "$work/panels.yaml"
 
-"$here/control-plane.sh" start "$work/api" --no-crds
-kube() { kubectl --kubeconfig "$work/api/admin.kubeconfig" --cache-dir "$work/kubectl" "$@"; }
+"$upheaval" lab start - --dir "$work" >/dev/null <<<'lab: {kubernetes: 1.34.3, masters: 1, workers: 0}'
+kube() { kubectl --kubeconfig "$work/kubeconfig" --cache-dir "$work/kubectl" "$@"; }
 
 # What a dry run needs to find in place. The Prometheus operator's kinds get an open schema.
 for kind in ServiceMonitor PrometheusRule; do

@@ -22,7 +22,7 @@ repo=$(realpath "$here/../..")
 {
     . "$here/lib/common.sh"
     . "$here/lib/tools.sh"
-    . "$here/lib/credentials.sh"
+    . "$here/vm/credentials.sh"
     . "$here/vm/build.sh"
     . "$here/vm/images.sh"
     . "$here/vm/cluster.sh"

@@ -14,6 +14,10 @@ fn every_drill_in_config_passes_on_the_simulated_cluster() {
     let config = Path::new(env!("CARGO_MANIFEST_DIR")).join("config");
     for file in fs::read_dir(config).unwrap() {
         let drill = fs::read_to_string(file.unwrap().path()).unwrap();
+        if drill.contains("\nlab:") {
+            // The tests on real servers run these.
+            continue;
+        }
         let (place, round) =
             (Place::with(&drill), if drill.contains("\nrepeat:") { " --round 1" } else { "" });
         let seed = if drill.contains("\nseed:") { "" } else { " --seed 1" };
@@ -226,7 +230,7 @@ fn a_signal_ends_an_endless_run_with_its_code_and_its_reports() {
         let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
         log.find(|line| line.contains("requested the upgrade")).unwrap();
         kill_process(Pid::from_child(&child), signal).unwrap();
-        assert!(log.any(|line| line.contains("the same command resumes")));
+        assert!(log.any(|line| line.contains("the same command starts the drill again")));
         assert_eq!(
             (child.wait().unwrap().code(), &place.report("out")["verdict"]),
             (Some(code), &Value::from("interrupted"))

@@ -84,7 +84,7 @@ proptest! {
 
     #[test]
     fn a_refused_flag_is_named(to_image in "\\PC{0,8}|4\\.20\\.2", options in "(abort-at=)?\\PC{0,6}") {
-        let flags = FlagOverrides { seed: None, to_image: Some(to_image), options: Some(options) };
+        let flags = FlagOverrides { lab: false, seed: None, to_image: Some(to_image), options: Some(options) };
         if let Err(error) = load(None, &flags) {
             prop_assert!(error.to_string().starts_with("--"), "{error}");
         }

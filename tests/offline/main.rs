@@ -21,6 +21,7 @@ mod drill_rounds;
 mod expressions;
 mod first_run;
 mod harness;
+mod lab;
 #[path = "../common/large_files.rs"]
 mod large_files;
 mod left_as_found;

@@ -93,8 +93,8 @@ async fn metrics_follow_from_the_run() {
 #[tokio::test]
 #[ignore = "needs promtool"]
 async fn promtool_accepts_the_metrics() {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");
-    let installed = Command::new(script).arg("install").output().unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/tools.sh");
+    let installed = Command::new(script).output().unwrap();
     assert!(installed.status.success(), "{installed:?}");
     let promtool = format!("{}/promtool", String::from_utf8(installed.stdout).unwrap().trim());
     for run in [None, Some(second_round())] {

@@ -215,12 +215,12 @@ fn an_undo_is_repeated_through_an_outage_of_the_api() {
     let cluster = with_programs("move 2 a b", undo, AT_HALF);
     let mut drill = cluster.start(RUN);
     until("the undo runs", || calls(&cluster) == "undo ");
-    cluster.server.control("kill-apiserver");
+    cluster.server.kill_api_server();
     cluster.write("go", "");
     drill.until("the undo fails", |it| {
         it.entries("programEnded").iter().any(|it| it["end"]["outcome"] == "failed")
     });
-    cluster.server.control("start-apiserver");
+    cluster.server.start_api_server();
     drill.exits(0);
     assert_eq!(versions(&cluster), "1111");
 }

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
 use std::process::Command;
 use std::thread;
 
@@ -36,9 +35,8 @@ fn live_metrics_pass_promtool_and_healthz_stays_up_while_the_api_is_down() {
     assert_says(&fetch(&address, "/"), &["<html", "master-"]);
     let metrics = fetch(&address, "/metrics");
     assert_says(&metrics, &["upheaval_rounds_total{", r#"outcome="confirmed"} 1"#]);
-    let tools = succeed(Command::new(CONTROL_PLANE).arg("install"));
     let scraped = File::open(cluster.write("metrics", metrics)).unwrap();
-    let promtool = Path::new(tools.trim()).join("promtool");
+    let promtool = cluster.server.dir.join("bin/promtool");
     succeed(Command::new(promtool).args(["check", "metrics"]).stdin(scraped));
 }
 

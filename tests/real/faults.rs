@@ -10,19 +10,27 @@ const PROMISES: [&str; 3] = ["writes-survive", "reads-are-fresh", "watches-are-c
 
 /// A `command` that freezes the etcd member of a master, with these keys added.
 fn freeze(lab: &Masters, keys: &str) -> String {
-    let program = |words: &str| format!("[{MASTERS_SCRIPT}, {words}, {}", lab.server.dir.display());
+    let nodes = lab.server.lab.folder.node("");
+    let script = format!(
+        r#"pid=$(cat "{}/$2/etcd.pid")
+        case $1 in
+        freeze) kill -STOP "$pid" ;;
+        thaw) kill -CONT "$pid" ;;
+        *) grep -q '^State:.T' "/proc/$pid/status" ;;
+        esac"#,
+        nodes.display()
+    );
+    lab.write("member", script);
     let [inject, proof, heal] =
-        ["freeze", "is-frozen", "thaw"].map(|it| program(it) + ", '{node}']");
+        ["freeze", "is-frozen", "thaw"].map(|verb| format!("[sh, member, {verb}, '{{node}}']"));
     format!(
-        "etcd: {{leader: {}]}}\nfaults:\n  - {{kind: command, name: hang, inject: {inject}, proof: {proof}, heal: {heal}, max: 1, {keys}}}\n",
-        program("leader")
+        "faults:\n  - {{kind: command, name: hang, inject: {inject}, proof: {proof}, heal: {heal}, max: 1, {keys}}}\n"
     )
 }
 
 fn is_frozen(lab: &Masters, node: &str) -> bool {
-    let pid = lab.server.read(&format!("{node}/etcd.pid"));
     let status =
-        std::fs::read_to_string(format!("/proc/{}/status", pid.split(' ').next().unwrap()));
+        std::fs::read_to_string(format!("/proc/{}/status", lab.server.node_file(node, "etcd.pid")));
     status.unwrap().contains("State:\tT")
 }
 
@@ -38,46 +46,6 @@ fn step(drill: &mut Process, step: &str) -> Value {
 fn assert_promises_kept(round: &Value) {
     let passed = items(&round["checks"]).iter().filter(|it| it["result"] == "pass");
     assert_says(&Vec::from_iter(passed.map(|it| text(&it["id"]))).join(" "), &PROMISES);
-}
-
-#[test]
-#[ignore = "needs a control plane"]
-fn the_real_leader_is_frozen_in_mid_upgrade_another_is_elected_and_the_drill_passes() {
-    let lab = Masters::start(&[]);
-    let upgrade = lab.server.read("drill.yaml");
-    let fault = freeze(&lab, "target: etcd-leader, delay: 6s, duration: 15s, during: upgrade");
-    lab.drill(&[upgrade.split_once("reboots:").unwrap().0, &fault, CONSISTENCY]);
-    let terms = |node: &str| {
-        lab.server.read(&format!("{node}/etcd.log")).matches("became leader at term").count()
-    };
-    let (before, mut drill) = (MASTERS.map(terms), lab.start(RUN));
-    let node = text(&step(&mut drill, "requested")["node"]).to_owned();
-    step(&mut drill, "acted");
-    assert!(is_frozen(&lab, &node));
-    let elected = |(it, before): (&&'static str, usize)| (terms(it) > before).then_some(*it);
-    drill.until("another member is elected", |_| {
-        MASTERS.iter().zip(before).any(|it| elected(it).is_some_and(|it| it != node))
-    });
-    drill.exits(0);
-
-    let round = drill.round();
-    let [fault] = items(&round["faults"]) else { panic!("{}", round["faults"]) };
-    assert_eq!(
-        [&fault["outcome"], &fault["node"], &fault["leaderBefore"]],
-        ["confirmed", &node, &node]
-    );
-    assert!(
-        MASTERS.iter().zip(before).filter_map(elected).any(|it| fault["leaderAfter"] == it),
-        "{fault}"
-    );
-    assert!(
-        text(&fault["from"]) < text(&round["rollback"]["requested"]) && !is_frozen(&lab, &node)
-    );
-    assert!(
-        each(items(&round["outages"]), "/cause").contains(&&*format!("our fault hang on {node}"))
-    );
-    assert_promises_kept(&round);
-    lab.assert_nothing_left();
 }
 
 /// The simulator's kubelet plays the script, so this shows that the server takes its pod and its early end.
@@ -124,8 +92,47 @@ mod slow {
 
     #[test]
     #[ignore = "needs a control plane"]
+    fn the_real_leader_is_frozen_in_mid_upgrade_another_is_elected_and_the_drill_passes() {
+        let lab = Masters::start();
+        let fault = freeze(&lab, "target: etcd-leader, delay: 6s, duration: 15s, during: upgrade");
+        lab.drill(&[WEB_UPGRADE, &fault, CONSISTENCY]);
+        let terms =
+            |node: &str| lab.server.log(node, "etcd").matches("became leader at term").count();
+        let (before, mut drill) = (MASTERS.map(terms), lab.start(RUN));
+        let node = text(&step(&mut drill, "requested")["node"]).to_owned();
+        step(&mut drill, "acted");
+        assert!(is_frozen(&lab, &node));
+        let elected = |(it, before): (&&'static str, usize)| (terms(it) > before).then_some(*it);
+        drill.until("another member is elected", |_| {
+            MASTERS.iter().zip(before).any(|it| elected(it).is_some_and(|it| it != node))
+        });
+        drill.exits(0);
+
+        let round = drill.round();
+        let [fault] = items(&round["faults"]) else { panic!("{}", round["faults"]) };
+        assert_eq!(
+            [&fault["outcome"], &fault["node"], &fault["leaderBefore"]],
+            ["confirmed", &node, &node]
+        );
+        assert!(
+            MASTERS.iter().zip(before).filter_map(elected).any(|it| fault["leaderAfter"] == it),
+            "{fault}"
+        );
+        assert!(
+            text(&fault["from"]) < text(&round["rollback"]["requested"]) && !is_frozen(&lab, &node)
+        );
+        assert!(
+            each(items(&round["outages"]), "/cause")
+                .contains(&&*format!("our fault hang on {node}"))
+        );
+        assert_promises_kept(&round);
+        lab.assert_nothing_left();
+    }
+
+    #[test]
+    #[ignore = "needs a control plane"]
     fn faults_alone_pass_and_a_command_that_does_nothing_is_inconclusive() {
-        let lab = Masters::start(&[]);
+        let lab = Masters::start();
         let pods =
             || each(&lab.list("/api/v1/namespaces/default/pods"), "/metadata/name").join(" ");
         let delete = "  - {kind: delete-pod, pods: {namespace: default, selector: app=web}, delay: 0s, max: 1}\n";
@@ -153,8 +160,8 @@ mod slow {
         assert_promises_kept(&round);
         assert_eq!(lab.requests().len(), 0);
 
-        let idle = freeze(&lab, "delay: 0s, startTimeout: 5s")
-            .replace(&format!("[{MASTERS_SCRIPT}, freeze"), "['true'");
+        let idle =
+            freeze(&lab, "delay: 0s, startTimeout: 5s").replace("[sh, member, freeze", "['true'");
         lab.drill(&[ALONE, &idle, CONSISTENCY]);
         let mut drill = lab.start("run drill.yaml --yes --out idle");
         assert_says(&drill.exits(4), &["`proof` never became true"]);
@@ -165,7 +172,7 @@ mod slow {
     #[test]
     #[ignore = "needs a control plane"]
     fn a_fault_is_healed_by_whoever_resumes_and_on_a_signal_but_not_by_cleanup() {
-        let lab = Masters::start(&[]);
+        let lab = Masters::start();
         lab.drill(&[
             ALONE,
             &freeze(&lab, "target: etcd-follower, delay: 0s, duration: 1h"),
@@ -199,7 +206,7 @@ mod slow {
         drill.kill();
         assert_says(
             &lab.exits(0, "cleanup"),
-            &[&format!("fault hang on {node} cannot expire"), "masters.sh) is still owed"],
+            &[&format!("fault hang on {node} cannot expire"), "sh) is still owed"],
         );
         assert!(is_frozen(&lab, &node));
     }

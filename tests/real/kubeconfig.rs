@@ -11,13 +11,10 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use upheaval::cluster::kubeconfig;
 use upheaval::cluster::kubeconfig::KubeconfigFlags;
 
-use crate::lab::{CONTROL_PLANE, ControlPlane, Site};
+use crate::lab::{ControlPlane, Site};
 
-/// Makes the server take client certificates, and issues the credentials that the forms use.
+/// Issues the credentials that the forms use.
 const SET_UP: &str = r#"
-"$0" kill-apiserver .
-echo "--client-ca-file=$PWD/pki/ca.crt" >>kube-apiserver.flags
-"$0" start-apiserver .
 openssl req -new -newkey rsa:2048 -nodes -keyout user.key -subj /CN=holder -out user.csr
 echo extendedKeyUsage=clientAuth >extensions
 openssl x509 -req -in user.csr -CA pki/ca.crt -CAkey pki/ca.key -set_serial 9 -extfile extensions -out user.crt
@@ -25,7 +22,7 @@ openssl x509 -req -in user.csr -CA pki/ca.crt -CAkey pki/ca.key -set_serial 9 -e
 openssl req -x509v1 -config /dev/null -key user.key -subj /CN=old -out v1.crt ||
     openssl x509 -req -in user.csr -signkey user.key -out v1.crt
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-521 -nodes -keyout p521.key -subj /CN=big -out p521.crt
-grep ,drill, pki/tokens.csv | cut -d, -f1 >token
+grep ,drill, tokens.csv | cut -d, -f1 >token
 printf %s "$(cat token)" >bare-token
 reply='{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{%s}}'
 pem() { sed 's/$/\\n/' "$1" | tr -d '\n'; }
@@ -40,14 +37,14 @@ struct Server(ControlPlane);
 
 impl Server {
     fn start() -> Self {
-        let server = Self(ControlPlane::start(&["--no-crds"]));
+        let server = Self(std::thread::spawn(|| ControlPlane::bare(false)).join().unwrap());
         let output = server.shell(SET_UP).unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         server
     }
 
     fn shell(&self, script: &str) -> io::Result<std::process::Output> {
-        Command::new("bash").args(["-ec", script, CONTROL_PLANE]).current_dir(&self.0.dir).output()
+        Command::new("bash").args(["-ec", script]).current_dir(&self.0.dir).output()
     }
 
     fn read(&self, name: &str) -> String {

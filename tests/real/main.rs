@@ -1,11 +1,13 @@
 //! The built binary against a real API server. The simulator's actors play the rest of the
-//! cluster, so no pod is ever run. See tests/lab/control-plane.sh for what gets installed.
+//! cluster, so no pod is ever run. The servers are those of the product's lab.
 #![cfg(test)]
 
 #[path = "../common/api_checks.rs"]
 mod api_checks;
 mod checks;
 mod command;
+#[path = "../common/control_plane.rs"]
+mod control_plane;
 mod daemon;
 mod drills;
 mod early_refusals;
@@ -16,6 +18,7 @@ mod good_upgrades;
 mod helm;
 mod kubeconfig;
 mod lab;
+mod local_lab;
 mod many_workloads;
 mod masters;
 mod own_trouble;

@@ -1,6 +1,5 @@
 //! Drills on three real masters, whose etcd members and API servers really end.
 
-use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,22 +12,14 @@ use crate::lab::*;
 
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
-/// Asks each etcd member itself, twenty times a second.
+/// Connects to each etcd member itself, twenty times a second.
 struct Sampler(Arc<AtomicBool>, JoinHandle<Vec<usize>>);
 
 impl Sampler {
     fn start(lab: &Cluster) -> Self {
         let members =
-            MASTERS.map(|it| lab.server.read(&format!("{it}/etcd.url")).replace("http://", ""));
-        let answers = |address: &&String| {
-            let mut reply = String::new();
-            let asked = TcpStream::connect(address).and_then(|mut stream| {
-                stream.set_read_timeout(Some(Duration::from_secs(5)))?;
-                stream.write_all(b"GET /version HTTP/1.0\r\n\r\n")?;
-                stream.read_to_string(&mut reply)
-            });
-            asked.is_ok() && reply.contains("etcdserver")
-        };
+            MASTERS.map(|node| lab.server.node_file(node, "etcd.url").replace("https://", ""));
+        let answers = |address: &&String| TcpStream::connect(address).is_ok();
         let over = Arc::new(AtomicBool::new(false));
         let sample = {
             let over = over.clone();
@@ -70,16 +61,18 @@ fn assert_two_real_reboots(lab: &Cluster, round: &Value) {
     assert_ne!(reboots[0]["mode"], reboots[1]["mode"]);
     for reboot in reboots {
         let node = text(&reboot["node"]);
-        let log = lab.server.read(&format!("{node}/etcd.log"));
+        let log = lab.server.log(node, "etcd");
         assert_eq!(log.contains("received terminated signal"), reboot["mode"] == "graceful");
-        assert_eq!(lab.server.read(&format!("{node}/boot-id")), reboot["bootIdAfter"]);
+        let status = &lab.get(&format!("/api/v1/nodes/{node}"))["status"];
+        assert_eq!(status["nodeInfo"]["bootID"], reboot["bootIdAfter"]);
     }
 }
 
 #[test]
 #[ignore = "needs a control plane"]
 fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_passes() {
-    let lab = Masters::start(&[]);
+    let lab = Masters::start();
+    lab.drill(&[WEB_UPGRADE, TWO_REBOOTS]);
     let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
     drill.records(2, "requested");
     drill.exits(0);
@@ -98,71 +91,77 @@ fn a_drill_reboots_real_masters_cleanly_and_by_force_rolls_back_at_half_and_pass
     assert!(outages.iter().any(|seconds| seconds.as_f64() > Some(0.0)));
 }
 
-#[test]
-#[ignore = "needs a control plane"]
-fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_upgraded() {
-    let (lab, prometheus) = (Masters::start(&["--kubernetes-upgrade"]), Prometheus::start());
-    // A watch may hang on the master that is reset, and the budget must have room for that unseen time.
-    let own = "  - {kind: available, namespaces: [default], budget: 1m}\n  - {kind: command, name: same, run: [echo, same], sameOutput: true}\n";
-    lab.drill(&[&lab.server.read("drill.yaml").replace("checks:\n", &(prometheus.checks() + own))]);
-    let version_of = |node: &str| {
-        let server = lab.server.read(&format!("{node}/api.url"));
-        let version: Value =
-            serde_json::from_str(&lab.kubectl(&format!("--server {server} get --raw /version")))
-                .unwrap();
-        text(&version["minor"]).to_owned()
-    };
-    assert_eq!(MASTERS.map(version_of), ["33"; 3]);
-    let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
-    drill.records(1, "reboot ended");
-    drill.records(2, "requested");
-    drill.exits(0);
-
-    assert_eq!(sampler.stop(), [3, 2, 3]);
-    assert_eq!(MASTERS.map(version_of), ["33"; 3]);
-    let ran_new =
-        |node: &str| lab.server.read(&format!("{node}/kube-apiserver.log")).contains("v1.34.");
-    assert_eq!(MASTERS.map(ran_new), [true, true, false]);
-    let round = drill.round();
-    assert_eq!(
-        [&round["rollback"]["actualPercent"], &round["rollback"]["peakPercent"]],
-        [66.7, 66.7]
-    );
-    assert_eq!(each(items(&round["reboots"]), "/outcome"), ["confirmed"]);
-    let is_downtime = |it: &Value| it["probe"] == "available" && it["counted"] == true;
-    assert!(!items(&round["outages"]).iter().any(is_downtime), "{}", round["outages"]);
-    let passed = each(items(&round["checks"]), "/id").join(" ");
-    assert_says(
-        &passed,
-        &[
-            "errors alerts available same writes-survive reads-are-fresh watches-are-complete state-is-restored",
-        ],
-    );
-
-    assert_says(
-        &drill.file("restored.txt"),
-        &["added: ClusterRole/", "changed: ClusterRole/system:node (rules)"],
-    );
-    assert_says(
-        &each(items(&round["holds"]), "/message").join("\n"),
-        &["master-0 is being updated by the upgrade"],
-    );
-    assert_says(
-        &drill.file("programs.log"),
-        &["moving master-1 to 1.34", "all API servers are at 1.33"],
-    );
-    lab.assert_nothing_left();
-}
-
 mod slow {
     use super::*;
 
     #[test]
     #[ignore = "needs a control plane"]
-    fn a_member_that_stays_down_fails_the_drill_and_no_other_is_rebooted() {
-        let lab = Masters::start(&[]);
-        lab.server.control("break");
+    fn kubernetes_itself_is_upgraded_by_command_and_rolled_back_with_two_of_three_upgraded() {
+        let (lab, prometheus) = (Masters::start(), Prometheus::start());
+        // A watch may hang on the master that is reset, and the budget must have room for that unseen time.
+        let own = "  - {kind: available, namespaces: [default], budget: 1m}\n  - {kind: command, name: same, run: [echo, same], sameOutput: true}\n";
+        let reboot = "reboots: {mode: force, delay: 3s, max: 1, recoveryTimeout: 3m}\n";
+        let whole = "  - kind: consistency\n  - {kind: restored, namespaces: [default]}\n";
+        lab.drill(&[&lab.api_server_upgrade(), reboot, &prometheus.checks(), own, whole]);
+        let version_of = |node: &str| {
+            let server = lab.server.node_file(node, "kube-apiserver.url");
+            let version: Value = serde_json::from_str(
+                &lab.kubectl(&format!("--server {server} get --raw /version")),
+            )
+            .unwrap();
+            text(&version["minor"]).to_owned()
+        };
+        assert_eq!(MASTERS.map(version_of), ["33"; 3]);
         let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
+        drill.records(1, "reboot ended");
+        drill.records(2, "requested");
+        drill.exits(0);
+
+        assert_eq!(sampler.stop(), [3, 2, 3]);
+        assert_eq!(MASTERS.map(version_of), ["33"; 3]);
+        let ran_new = |node: &str| lab.server.log(node, "kube-apiserver").contains("v1.34.");
+        assert_eq!(MASTERS.map(ran_new), [true, true, false]);
+        let round = drill.round();
+        assert_eq!(
+            [&round["rollback"]["actualPercent"], &round["rollback"]["peakPercent"]],
+            [66.7, 66.7]
+        );
+        assert_eq!(each(items(&round["reboots"]), "/outcome"), ["confirmed"]);
+        let is_downtime = |it: &Value| it["probe"] == "available" && it["counted"] == true;
+        assert!(!items(&round["outages"]).iter().any(is_downtime), "{}", round["outages"]);
+        let passed = each(items(&round["checks"]), "/id").join(" ");
+        assert_says(
+            &passed,
+            &[
+                "errors alerts available same writes-survive reads-are-fresh watches-are-complete state-is-restored",
+            ],
+        );
+
+        assert_says(
+            &drill.file("restored.txt"),
+            &["added: ClusterRole/", "changed: ClusterRole/system:node (rules)"],
+        );
+        assert_says(
+            &each(items(&round["holds"]), "/message").join("\n"),
+            &["master-0 is being updated by the upgrade"],
+        );
+        assert_says(
+            &drill.file("programs.log"),
+            &["moving kube-apiserver on master-1 to 1.34", "all masters are at 1.33"],
+        );
+        lab.assert_nothing_left();
+    }
+
+    #[test]
+    #[ignore = "needs a control plane"]
+    fn a_member_that_stays_down_fails_the_drill_and_no_other_is_rebooted() {
+        let lab = Masters::start();
+        lab.drill(&[WEB_UPGRADE, TWO_REBOOTS]);
+        let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
+        let node = drill.records(1, "reboot requested")["node"].take();
+        let url = lab.server.node_file(text(&node), "etcd.url").replace("https://", "");
+        drill.until("the member is down", |_| TcpStream::connect(&url).is_err());
+        lab.server.disable(text(&node), upheaval::config::ControlPlaneProcess::Etcd, true);
         drill.records(1, "poolsDone");
         drill.exits(1);
         assert_eq!(sampler.stop(), [3, 2]);
@@ -177,12 +176,15 @@ mod slow {
     #[test]
     #[ignore = "needs a control plane"]
     fn a_member_that_hangs_fails_a_drill_without_reboots() {
-        let lab = Masters::start(&[]);
-        let file = lab.server.read("drill.yaml").replace("90s", "15s").replace("50%", "10%");
-        lab.drill(&[file.split_once("reboots:").unwrap().0]);
+        let lab = Masters::start();
+        lab.drill(&[&WEB_UPGRADE.replace("90s", "15s").replace("50%", "10%")]);
         let mut drill = lab.start(RUN);
         drill.records(2, "requested");
-        lab.server.control("freeze master-1");
+        succeed(
+            std::process::Command::new("sh")
+                .arg("-c")
+                .arg(format!("kill -STOP {}", lab.server.node_file("master-1", "etcd.pid"))),
+        );
         drill.exits(1);
         assert_says(&drill.failures(), &["master-1 has an etcd pod that is not ready"]);
     }
@@ -191,21 +193,18 @@ mod slow {
     #[ignore = "needs a control plane"]
     fn a_restore_of_etcd_is_named_and_the_rollback_still_goes_out() {
         for snapshot_at in ["requested", "the start"] {
-            let lab = Masters::start(&[]);
-            lab.drill(&[
-                lab.server.read("drill.yaml").split_once("reboots:").unwrap().0,
-                "checks: [{kind: consistency}]",
-            ]);
+            let lab = Masters::start();
+            lab.drill(&[WEB_UPGRADE, "checks: [{kind: consistency}]"]);
             if snapshot_at == "the start" {
-                lab.server.control("snapshot");
+                lab.save_snapshot();
             }
             let mut drill = lab.start(RUN);
             drill.records(1, "requested");
             if snapshot_at == "requested" {
-                lab.server.control("snapshot");
+                lab.save_snapshot();
             }
             drill.records(3, "progress");
-            lab.server.control("restore");
+            lab.restore_snapshot();
             drill.exits(1);
             assert_says(
                 &drill.failures(),
@@ -219,10 +218,9 @@ mod slow {
     #[test]
     #[ignore = "needs a control plane"]
     fn an_openshift_drill_with_stand_in_operators_passes_on_real_masters() {
-        let lab = Masters::start(&["--crds"]).with_operators();
-        let file = lab.server.read("drill.yaml");
+        let lab = Masters::with_openshift_operators();
         let upgrade = PLAIN_UPGRADE.replace("1s", "10s");
-        lab.drill(&[&upgrade, &file[file.find("rollback:").unwrap()..]]);
+        lab.drill(&[&upgrade, AT_HALF, TWO_REBOOTS]);
         lab.gate.hold(&[AT_24_PERCENT]);
         let (sampler, mut drill) = (Sampler::start(&lab), lab.start(RUN));
         drill.records(2, "reboot ended");

@@ -154,7 +154,7 @@ mod slow {
     #[test]
     #[ignore = "needs a control plane"]
     fn on_three_masters_a_replay_fails_the_same_check_and_shrink_with_reset_names_the_fault() {
-        let lab = Masters::start(&[]);
+        let lab = Masters::start();
         let orders = |verb: &str| format!("{} -n default {verb} configmap orders", kubectl(&lab));
         lab.write(
             "unplug",
@@ -164,7 +164,8 @@ mod slow {
         lab.write("rebuild", format!("{} || {}", orders("get"), orders("create")));
         lab.kubectl("-n default create configmap orders");
         lab.drill(&[
-            &lab.server.read("drill.yaml").replace("max: 2", "max: 1").replace("50%", "33%"),
+            &WEB_UPGRADE.replace("50%", "33%"),
+&TWO_REBOOTS.replace("max: 2", "max: 1"),
             "\nfaults:\n  - {kind: command, name: unplug, inject: [sh, unplug, '{node}'], proof: [test, -e, 'unplugged-{node}'], \
              heal: [rm, -f, 'unplugged-{node}'], target: {selector: '!node-role.kubernetes.io/control-plane'}, \
              duration: 1s, delay: 0s, cooldown: 0s, max: 2}\n",

@@ -1,7 +1,6 @@
 //! What the API server makes of our writes, and what is left of them afterwards.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use base64::Engine;
@@ -80,9 +79,9 @@ fn a_rollback_that_a_webhook_undoes_is_no_pass() {
 #[ignore = "needs a control plane"]
 fn helm_can_upgrade_a_deployment_after_its_drill() {
     let cluster = Cluster::plain();
-    let tools = succeed(Command::new(CONTROL_PLANE).args(["install", "helm"]));
+    let tools = tools_with("helm");
     let helm = |words: &str| {
-        let mut helm = Command::new(Path::new(tools.trim()).join("helm"));
+        let mut helm = Command::new(tools.join("helm"));
         helm.env_clear().env("HOME", cluster.folder.path()).current_dir(&cluster.folder);
         succeed(
             helm.env("KUBECONFIG", cluster.server.dir.join("admin.kubeconfig"))

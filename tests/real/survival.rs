@@ -106,10 +106,10 @@ fn a_drill_outlives_its_api_server_in_each_direction() {
     let cluster = Cluster::openshift();
     let restart_server = |drill: &mut Process, meanwhile: &dyn Fn()| {
         let outages = drill.entries("outageBegan").len();
-        cluster.server.control("kill-apiserver");
+        cluster.server.kill_api_server();
         drill.records(outages + 2, "outageBegan");
         meanwhile();
-        cluster.server.control("start-apiserver");
+        cluster.server.start_api_server();
     };
     cluster.drill(&[PLAIN_UPGRADE, AT_HALF, ONE_REBOOT]);
     cluster.gate.hold(&[AT_24_PERCENT, NODES]);

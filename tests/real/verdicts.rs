@@ -39,7 +39,7 @@ fn pods_outrank_the_status_that_a_dead_controller_manager_leaves() {
     let cluster = Cluster::plain();
     let workload = cluster.workload(Kind::Rolling);
     let mut drill = settling(&cluster, &workload, SHORT);
-    let pid = cluster.server.read("kube-controller-manager.pid");
+    let pid = cluster.server.node_file("master-0", "kube-controller-manager.pid");
     let manager = Frozen(Pid::from_raw(pid.split(' ').next().unwrap().parse().unwrap()).unwrap());
     kill_process(manager.0, Signal::STOP).unwrap();
     let pods = format!("/api/v1/namespaces/{}/pods", workload.namespace);
@@ -122,8 +122,8 @@ fn a_settle_period_starts_again_if_its_watch_ends_with_410() {
     );
     cluster.merge(&console, json!({"status": healthy}));
     // A new server's history begins after that.
-    cluster.server.control("kill-apiserver");
-    cluster.server.control("start-apiserver");
+    cluster.server.kill_api_server();
+    cluster.server.start_api_server();
     let returned = Timestamp::now();
     relay.set(Mode::Open);
     drill.exits(0);

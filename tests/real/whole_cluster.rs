@@ -184,13 +184,12 @@ mod slow {
     #[test]
     #[ignore = "needs a control plane"]
     fn a_drill_of_kubernetes_itself_fails_if_its_workers_stop() {
-        let lab = Masters::start(&["--kubernetes-upgrade"]);
-        let file = lab.server.read("drill.yaml").replace("90s", "30s");
-        lab.drill(&[file.split_once("reboots:").unwrap().0]);
+        let lab = Masters::start();
+        lab.drill(&[&lab.api_server_upgrade().replace("90s", "30s")]);
         let mut drill = lab.start(RUN);
         drill.records(2, "progress");
         for worker in ["worker-0", "worker-1"] {
-            std::fs::remove_file(lab.server.dir.join(worker).join("boot-id")).unwrap();
+            lab.server.request(upheaval::lab::Request::StopKubelet { node: worker.to_owned() });
         }
         drill.exits(1);
         assert_says(&drill.failures(), &["node worker-0", "node worker-1"]);

@@ -37,7 +37,7 @@ struct CallerSpec {
 pub struct Backend {
     service: [String; 2],
     url: String,
-    is_called: bool,
+    pub is_called: bool,
 }
 
 impl Backend {

@@ -129,7 +129,11 @@ impl Unserved {
                 .call::<Caller>(patch(&metadata["resourceVersion"], change))
                 .await?
                 .metadata;
-            tracing::info!("{path} now has {:?}", plan.backends);
+            let called = plan.backends.iter().filter(|backend| backend.is_called).count();
+            tracing::info!(
+                "{path}: {called} of its {} servers are called",
+                plan.backends.len().max(1)
+            );
         }
         if plan.backends.is_empty() {
             self.backends.lock().remove(path);

@@ -5,8 +5,6 @@ conda_package() {
     case $1 in
     etcd | etcdctl) echo etcd=3.4.16 ;;
     kube-apiserver | kube-controller-manager | kube-scheduler) echo kubernetes-server=1.34.3 ;;
-    kube-*@1.33) echo kubernetes-server=1.33.4 ;;
-    kube-*@1.34) echo kubernetes-server=1.34.3 ;;
     kubectl) echo kubernetes-client=1.34.3 ;;
     kubelet) echo kubernetes-node=1.34.3 ;;
     kustomize) echo kustomize=5.8.1 ;;
@@ -15,9 +13,6 @@ conda_package() {
     helm@3.19) echo kubernetes-helm=3.19.0 ;;
     helm@4.0) echo kubernetes-helm=4.0.0 ;;
     prometheus) echo prometheus=2.34 ;;
-    python3) echo python=3.12 ;;
-    ruff) echo ruff=0.16.9 ;;
-    mypy) echo mypy=2.3.0 ;;
     oc) echo openshift-cli=4.20.2 ;;
     *) die "the lab cannot install '$1'" ;;
     esac

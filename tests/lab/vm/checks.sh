@@ -20,7 +20,7 @@ begin_scenario() {
     end "$lab/drill-process"
     trap 'end "$lab/drill-process"' EXIT
     for node in "${nodes[@]}"; do alive "$lab/$node/qemu" || power_on "$node"; done
-    alive "$lab/api/kube-apiserver" || "$here/control-plane.sh" start-apiserver "$lab/api"
+    alive "$lab/api/kube-apiserver" || "$here/vm/control-plane.sh" start-apiserver "$lab/api"
     await_nodes node_healthy
     kube delete namespace shop upheaval --ignore-not-found --timeout 10m >/dev/null
     kube create namespace shop >/dev/null

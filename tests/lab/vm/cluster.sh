@@ -125,12 +125,11 @@ up() {
     done
     if [[ -e $lab/etcd-inside ]]; then
         await_nodes etcd_answers
-        etcd=(--etcd "${members#,}")
+        etcd=("${members#,}")
     fi
 
     say "starting the control plane"
-    inside "$here/control-plane.sh" start "$lab/api" --no-crds --real-nodes \
-        --listen "$api:443" "${etcd[@]}"
+    inside "$here/vm/control-plane.sh" start "$lab/api" "$api:443" "${etcd[@]}"
     await_nodes node_healthy
     kube label nodes --all node-role.kubernetes.io/control-plane= >/dev/null
     say "up after $SECONDS s"
@@ -139,7 +138,7 @@ up() {
 down() {
     local node
     end "$lab/drill-process"
-    "$here/control-plane.sh" stop "$lab/api"
+    "$here/vm/control-plane.sh" stop "$lab/api"
     for node in "${nodes[@]}"; do
         power_off "$node"
         rm -f "$lab/$node"/{root,files}.img

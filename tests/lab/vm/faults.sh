@@ -44,7 +44,7 @@ await_silence() {
 
 kill_drill_and_api() {
     end "$lab/drill-process"
-    "$here/control-plane.sh" kill-apiserver "$lab/api"
+    "$here/vm/control-plane.sh" kill-apiserver "$lab/api"
     ok "upheaval is killed, and the API server is stopped"
 }
 
@@ -68,7 +68,7 @@ expect_confirmed() {
 }
 
 resume_and_pass() {
-    "$here/control-plane.sh" start-apiserver "$lab/api"
+    "$here/vm/control-plane.sh" start-apiserver "$lab/api"
     start_drill
     expect_exit 0
 }

@@ -19,10 +19,8 @@ use super::{ControlPlane, Gate, block_on, each, items, json_lines, succeed, text
 use crate::api_checks;
 
 static OPENSHIFT: LazyLock<Mutex<ControlPlane>> =
-    LazyLock::new(|| ControlPlane::start(&["--audit-reads"]).into());
-static PLAIN: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
-    ControlPlane::start(&["--audit-reads", "--no-crds", "--controller-manager"]).into()
-});
+    LazyLock::new(|| ControlPlane::bare(false).with_openshift_crds().into());
+static PLAIN: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| ControlPlane::bare(true).into());
 
 pub const CLUSTER_VERSION: &str = "/apis/config.openshift.io/v1/clusterversions/version";
 pub const OPERATORS: &str = "/apis/config.openshift.io/v1/clusteroperators";
@@ -89,7 +87,7 @@ impl Cluster {
         let server = shared.lock().unwrap_or_else(PoisonError::into_inner);
         // An earlier test may have failed while it was down.
         if TcpStream::connect(server.read("url").replace("https://", "")).is_err() {
-            server.control("start-apiserver");
+            server.start_api_server();
         }
         let cluster = Self::on(server, openshift);
         cluster.clear();

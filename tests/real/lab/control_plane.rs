@@ -1,67 +1,65 @@
-//! An etcd and an API server that end with the test binary, however that ends.
+//! What tests do to the servers of a lab.
 
-use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
+
+use upheaval::config::ControlPlaneProcess;
+use upheaval::lab::{Request, send_request};
+
+use super::{block_on, until};
+use crate::control_plane::{self, bare_servers};
+pub use crate::control_plane::{BINARY, ControlPlane};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-pub const CONTROL_PLANE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/control-plane.sh");
 
-/// Its input closes when this process dies, even by SIGKILL.
-const KEEPER: &str = r#"
-dir=$(mktemp -d)
-trap '"$0" stop "$dir"; rm -rf "$dir"' EXIT
-"$0" start "$dir" "$@" >&2
-echo "$dir"
-exec >/dev/null 2>&1
-cat
-"#;
-
-pub struct ControlPlane {
-    pub dir: PathBuf,
-    script: &'static str,
-    keeper: Child,
+/// A folder with kubectl and this program.
+pub fn tools_with(name: &str) -> PathBuf {
+    control_plane::tools(&[name]).unwrap()
 }
 
 impl ControlPlane {
-    pub fn start(options: &[&str]) -> Self {
-        Self::start_by(CONTROL_PLANE, options)
+    pub fn bare(with_controller_manager: bool) -> Self {
+        block_on(async { Self::start(bare_servers(with_controller_manager).await?, true).await })
+            .unwrap()
     }
 
-    pub fn start_by(script: &'static str, options: &[&str]) -> Self {
-        let mut keeper = Command::new("bash")
-            .args(["-ec", KEEPER, script])
-            .args(options)
-            // Out of the reach of a Ctrl-C.
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let dir = BufReader::new(keeper.stdout.take().unwrap()).lines().next();
-        Self { dir: dir.expect("the control plane did not start").unwrap().into(), script, keeper }
+    pub fn with_openshift_crds(self) -> Self {
+        block_on(self.load_openshift_crds()).unwrap();
+        self
     }
 
-    /// One of its script's commands, without the folder.
-    pub fn control(&self, words: &str) {
-        let mut words = words.split(' ');
-        succeed(Command::new(self.script).args(words.next()).arg(&self.dir).args(words));
+    pub fn request(&self, request: Request) {
+        block_on(send_request(&self.lab.folder, &request, |_| {})).unwrap();
     }
 
-    pub fn stop(&mut self) {
-        // Closes its input first.
-        self.keeper.wait().ok();
+    pub fn disable(&self, node: &str, process: ControlPlaneProcess, is_disabled: bool) {
+        self.request(Request::Disable { node: node.to_owned(), process, is_disabled });
+    }
+
+    pub fn kill_api_server(&self) {
+        self.disable("master-0", ControlPlaneProcess::KubeApiserver, true);
+    }
+
+    /// Returns when it is ready.
+    pub fn start_api_server(&self) {
+        self.disable("master-0", ControlPlaneProcess::KubeApiserver, false);
+        let mut kubectl = Command::new(self.dir.join("bin/kubectl"));
+        kubectl.env_clear().env("KUBECONFIG", self.dir.join("admin.kubeconfig"));
+        kubectl.args(["get", "--raw", "/readyz"]);
+        until("the API server is ready", || kubectl.output().unwrap().status.success());
     }
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.dir.join(name)).unwrap().trim().to_owned()
     }
-}
 
-impl Drop for ControlPlane {
-    fn drop(&mut self) {
-        self.stop();
+    /// Such as `etcd.pid` or `kube-apiserver.url`.
+    pub fn node_file(&self, node: &str, name: &str) -> String {
+        std::fs::read_to_string(self.lab.folder.node(node).join(name)).unwrap().trim().to_owned()
+    }
+
+    pub fn log(&self, node: &str, process: &str) -> String {
+        std::fs::read_to_string(self.lab.folder.log(&[node, process])).unwrap()
     }
 }
 

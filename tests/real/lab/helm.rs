@@ -93,7 +93,7 @@ impl Cluster {
     /// Installs the chart in `v1`. `helm` is a name that the lab knows, such as `helm@3.19`.
     pub fn install_chart(&self, helm: &str, flags: &str) -> HelmRelease<'_> {
         static MADE: AtomicU32 = AtomicU32::new(0);
-        let tools = succeed(Command::new(CONTROL_PLANE).args(["install", helm])).trim().into();
+        let tools = tools_with(helm);
         let namespace = format!("release-{}", MADE.fetch_add(1, Ordering::Relaxed));
         self.add_namespace(&namespace);
         let mut release =

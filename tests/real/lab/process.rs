@@ -1,14 +1,14 @@
 //! The built binary, run as a user runs it.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{Cluster, items, json_lines, text, until};
+use super::{BINARY, Cluster, items, json_lines, text, until};
 
 pub const RUN: &str = "run drill.yaml --yes --out out";
 pub const DRY_RUN: &str = "run drill.yaml --dry-run --out out";
@@ -45,27 +45,9 @@ impl Cluster {
     }
 
     fn spawn(&self, wrapper: &[&str], words: &str, variables: &[(&str, &str)]) -> Process {
-        static STARTED: AtomicU32 = AtomicU32::new(0);
-        let folder = self.folder.path();
-        let streams = folder.join(format!("process-{}", STARTED.fetch_add(1, Ordering::Relaxed)));
-        let child = Command::new("setpriv")
-            .args(["--pdeathsig", "KILL"])
-            .args(wrapper)
-            .arg(env!("CARGO_BIN_EXE_upheaval"))
-            .args(words.split(' '))
-            .current_dir(folder)
-            .env_clear()
-            .env("PATH", "/usr/bin:/bin")
-            .env("RUST_LOG", "debug")
-            .env("KUBECONFIG", self.server.dir.join("kubeconfig"))
-            .envs(variables.iter().copied())
-            .stdin(Stdio::null())
-            .stdout(File::create(streams.with_extension("stdout")).unwrap())
-            .stderr(File::create(streams.with_extension("stderr")).unwrap())
-            .spawn()
-            .unwrap();
-        let out = words.split(' ').skip_while(|word| *word != "--out").nth(1);
-        Process { child, streams, out: folder.join(out.unwrap_or("out")) }
+        let kubeconfig = self.server.dir.join("kubeconfig");
+        let variables = [&[("KUBECONFIG", kubeconfig.to_str().unwrap())], variables].concat();
+        Process::spawn(self.folder.path(), wrapper, words, &variables)
     }
 
     /// Returns all that it said.
@@ -76,6 +58,28 @@ impl Cluster {
 }
 
 impl Process {
+    pub fn spawn(folder: &Path, wrapper: &[&str], words: &str, variables: &[(&str, &str)]) -> Self {
+        static STARTED: AtomicU32 = AtomicU32::new(0);
+        let streams = folder.join(format!("process-{}", STARTED.fetch_add(1, Ordering::Relaxed)));
+        let child = Command::new("setpriv")
+            .args(["--pdeathsig", "KILL"])
+            .args(wrapper)
+            .arg(BINARY)
+            .args(words.split(' '))
+            .current_dir(folder)
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("RUST_LOG", "debug")
+            .envs(variables.iter().copied())
+            .stdin(Stdio::null())
+            .stdout(File::create(streams.with_extension("stdout")).unwrap())
+            .stderr(File::create(streams.with_extension("stderr")).unwrap())
+            .spawn()
+            .unwrap();
+        let out = words.split(' ').skip_while(|word| *word != "--out").nth(1);
+        Self { child, streams, out: folder.join(out.unwrap_or("out")) }
+    }
+
     pub fn said(&self) -> String {
         let read = |ending| fs::read_to_string(self.streams.with_extension(ending)).unwrap();
         read("stderr") + &read("stdout")

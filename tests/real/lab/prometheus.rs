@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -78,9 +77,7 @@ impl Prometheus {
     /// With none of its data.
     pub fn restart_empty(&mut self, scrapes: bool) {
         self.stop();
-        let tools = PathBuf::from(
-            succeed(Command::new(CONTROL_PLANE).args(["install", "prometheus"])).trim(),
-        );
+        let tools = tools_with("prometheus");
         let (folder, job) = (
             TempDir::new().unwrap(),
             json!({"job_name": "shop", "static_configs": [{"targets": [self.target]}]}),
