@@ -96,7 +96,10 @@ fn flags(
 ) -> Result<Drill, DrillFileError> {
     let file = text.map(|text| DrillFileText { name: "f", text, folder: Path::new("") });
     let to_image = to_image.map(Into::into);
-    load(file, &FlagOverrides { seed: Some(7), to_image, options: Some(options.into()) })
+    load(
+        file,
+        &FlagOverrides { seed: Some(7), to_image, options: Some(options.into()), lab: false },
+    )
 }
 
 fn command(drill: &Drill) -> Vec<String> {
