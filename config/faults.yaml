@@ -10,5 +10,3 @@ faults:
   - {kind: freeze, process: etcd, target: etcd-leader, duration: 20s..40s, during: upgrade}
   - {kind: kill, process: kube-controller-manager, target: {lease: kube-system/kube-controller-manager}}
   - {kind: isolate, target: etcd-follower, duration: 60s, during: rollback}
-checks:
-  - kind: consistency

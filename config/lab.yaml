@@ -24,8 +24,3 @@ reboots:
   delay: 2s..6s
   max: 1
   recoveryTimeout: 3m
-
-checks:
-  - kind: consistency # no acknowledged write is lost, no read is stale, no watch skips a change
-  - kind: restored # what these namespaces held is there again after the rollback
-    namespaces: [default]

@@ -19,8 +19,3 @@ reboots:
   mode: mixed # some clean shutdowns, some hard resets
   delay: 0s..90s # before each reboot
   cooldown: 5m..15m # from the start of one reboot to the delay of the next
-
-checks:
-  - kind: consistency # no acknowledged write is lost, no read is stale, no watch skips a change
-  - kind: restored # what these namespaces held is there again after the rollback
-    namespaces: [default]

@@ -13,8 +13,6 @@ pub async fn keys() -> Result<String> {
     tokio::spawn(axum::serve(listener, prometheus).into_future());
     Ok(format!(
         "\nprometheus: {{url: 'http://{address}'}}\nchecks:\n\
-         - {{kind: consistency}}\n\
-         - {{kind: restored, namespaces: [default]}}\n\
          - {{kind: available, operators: [ingress], budget: 1h}}\n\
          - {{kind: command, name: own, run: ['true'], when: [before, during, after], every: 1s}}\n\
          - {{kind: promql, name: errors, query: up == 0, every: 1s}}\n\

@@ -22,6 +22,10 @@ use crate::usage::{self, Usage};
 /// Labels a node that the stand-ins do not see. They could not keep up with thousands.
 pub const BYSTANDER: &str = "bystander";
 
+/// For a figure that is not about the checks of every drill.
+pub const NO_DEFAULT_CHECKS: &str =
+    "\nskipChecks: [consistency, restored, writable, undisturbed]\n";
+
 pub fn checked(output: Output) -> Result<String> {
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     match output.status.success() {

@@ -17,13 +17,14 @@ mod pods;
 mod poller;
 mod simulation;
 mod status;
+mod track;
 mod traffic;
 mod usage;
 mod workloads;
 
 use lab::Result;
 
-const NAMES: [&str; 10] = [
+const NAMES: [&str; 11] = [
     "simulation",
     "files",
     "latency",
@@ -32,6 +33,7 @@ const NAMES: [&str; 10] = [
     "pods",
     "workloads",
     "objects",
+    "track",
     "traffic",
     "lab",
 ];
@@ -58,6 +60,7 @@ async fn main() -> Result {
             "pods" => pods::measure().await?,
             "workloads" => workloads::measure().await?,
             "objects" => objects::measure().await?,
+            "track" => track::measure().await?,
             "lab" => local_lab::measure().await?,
             _ => traffic::measure().await?,
         }

@@ -1,6 +1,7 @@
 //! Requests and bytes in an hour of upgrade, in real time. Both clients go through a counting relay to
 //! `kubectl proxy`, so that the bytes are HTTP's, in both directions, and the probes can be told apart.
 
+use crate::lab::NO_DEFAULT_CHECKS;
 use std::fs;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -99,7 +100,9 @@ pub async fn measure() -> Result {
 
     fs::write(
         lab.path("drill.yaml"),
-        "name: traffic\nupgrade: {to: 4.20.2}\nrollback: {at: 100%}\n",
+        format!(
+            "name: traffic\nupgrade: {{to: 4.20.2}}\nrollback: {{at: 100%}}{NO_DEFAULT_CHECKS}"
+        ),
     )?;
     let mut command = Command::new(BINARY);
     command.args(["run", "drill.yaml", "--yes", "--kubeconfig", "ours"]).current_dir(lab.path(""));

@@ -6,3 +6,4 @@ resources:
   - rbac.yaml
   - old-values-rbac.yaml
   - hash-key-rbac.yaml
+  - default-checks-rbac.yaml

@@ -33,7 +33,3 @@ rollback:
 
 faults:
   - {kind: kill, process: kube-apiserver, delay: 0s, max: 1}
-
-checks:
-  - kind: restored # every Widget reads as it did before, through the old operator's webhook
-    namespaces: [widgets]

@@ -17,8 +17,10 @@ use crate::platforms::PlatformApi;
 pub struct CheckKind {
     /// Its `kind` in the drill file.
     pub name: &'static str,
-    /// Whether it is an entry of `checks`. If not, every drill has it, and its keys are at the top level.
+    /// Whether it can be an entry of `checks`. If not, every drill has it, and its keys are at the top level.
     pub is_listed: bool,
+    /// Its settings in a drill that does not list it, if such a drill has it too.
+    pub default: Option<fn() -> Arc<dyn Check>>,
     /// Whether it asks a program or a server that a simulation only pretends to have.
     pub asks_outside_the_cluster: bool,
     /// The objects that it creates. The clean-up deletes all that these collections match.
@@ -32,11 +34,19 @@ impl CheckKind {
         Self {
             name,
             is_listed: true,
+            default: None,
             asks_outside_the_cluster: false,
             owned_objects: Vec::new,
             read: |entry| Ok(Arc::new(entry.read::<T>()?)),
             schema: schema_of::<T>,
         }
+    }
+
+    /// A check that every drill has, unless `skipChecks` names it.
+    pub const fn by_default<T: Check + DeserializeOwned + JsonSchema + Default>(
+        name: &'static str,
+    ) -> Self {
+        Self { default: Some(|| Arc::new(T::default())), ..Self::listed::<T>(name) }
     }
 }
 
@@ -83,6 +93,8 @@ pub trait Check: KindSettings {
 pub struct ConfiguredCheck {
     pub kind: &'static CheckKind,
     pub check: Arc<dyn Check>,
+    /// Whether the drill has it without listing it. It then refuses no cluster, and looks where it may.
+    pub is_default: bool,
 }
 
 impl ConfiguredCheck {

@@ -8,18 +8,26 @@ pub mod built_in;
 mod check;
 mod command;
 pub mod consistency;
+mod ignore;
 mod memory;
 mod observer;
 pub mod prometheus;
 pub mod restored;
+mod undisturbed;
+mod wording;
+mod writable;
 
 pub use self::check::*;
+pub use self::ignore::*;
 pub use self::memory::*;
 pub use self::observer::*;
+pub use self::wording::*;
 
 pub static CHECKS: &[&CheckKind] = &[
     &consistency::KIND,
     &restored::KIND,
+    &writable::KIND,
+    &undisturbed::KIND,
     &available::KIND,
     &command::KIND,
     &prometheus::PROMQL,

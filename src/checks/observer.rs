@@ -1,5 +1,7 @@
 //! How a check observes, and what the supervisor lends it for that.
 
+use crate::cluster::scan::{ClusterScan, ObjectVisitor, ScanResult};
+use crate::targets::UpgradeScope;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -35,7 +37,42 @@ pub trait Observer: Send + Sync {
     async fn during(&self, _host: &dyn RoundHost, _baseline: &[String]) {}
 
     /// Returns its results, before a retry and at the end of the round.
-    async fn at_stop(&self, host: &dyn RoundHost, baseline: &[String]) -> Vec<Event>;
+    async fn at_stop(&self, _host: &dyn RoundHost, _baseline: &[String]) -> Vec<Event> {
+        Vec::new()
+    }
+
+    /// For a check that reads every object.
+    fn as_object_check(&self) -> Option<&dyn ObjectCheck> {
+        None
+    }
+}
+
+/// Checks that read every object share one listing before the round, and one at each stop.
+///
+/// These take the place of an observer's `before` and `at_stop`. An error says why it cannot look.
+#[async_trait]
+pub trait ObjectCheck: Sync {
+    async fn begin_baseline(
+        &self,
+        host: &dyn RoundHost,
+    ) -> Result<Box<dyn ObjectReader + '_>, String>;
+
+    /// It is called only once the cluster has settled.
+    async fn begin_comparison(
+        &self,
+        host: &dyn RoundHost,
+    ) -> Result<Box<dyn ObjectReader + '_>, String>;
+}
+
+#[async_trait]
+pub trait ObjectReader: ObjectVisitor {
+    /// It has visited every object. Further requests go through `scan`, which keeps their pace.
+    async fn finish(
+        self: Box<Self>,
+        host: &dyn RoundHost,
+        scan: &ClusterScan<'_>,
+        result: &ScanResult,
+    ) -> Result<Vec<Event>, String>;
 }
 
 /// What an observer may use before the run begins.
@@ -84,6 +121,11 @@ pub trait RoundHost: Sync {
     fn holds_lease(&self) -> bool;
 
     async fn hash_key(&self) -> Result<String, String>;
+
+    /// For a process that cannot have the run's key.
+    fn random_key(&self) -> String;
+
+    fn upgrade_scope(&self) -> UpgradeScope;
 
     /// What is stored under this name for the current round.
     fn memory(&self, name: &str) -> CheckMemory<'_>;

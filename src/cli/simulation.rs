@@ -10,7 +10,7 @@ use super::simulated_host::SimulatedProgramHost;
 use super::simulated_prometheus;
 use super::stand_ins::StandInDeployments;
 use crate::checks::available::Available;
-use crate::checks::restored::RecordScope;
+use crate::checks::restored::RestoredSettings;
 use crate::cluster::exec::PodCommand;
 use crate::cluster::objects::Collection;
 use crate::cluster::{Api, Connector};
@@ -59,8 +59,10 @@ pub fn setup_for_drill(drill: &Drill, scenario: Scenario, seed: u64) -> Setup {
     }
     for configured in &drill.checks {
         let check: &dyn Any = &*configured.check;
-        if let Some(scope) = check.downcast_ref::<RecordScope>() {
-            setup.namespaces.clone_from(&scope.namespaces);
+        if let Some(scope) = check.downcast_ref::<RestoredSettings>() {
+            setup.namespaces.extend(
+                scope.listed_namespaces().iter().flat_map(|listed| listed.names().cloned()),
+            );
         } else if let Some(Available { namespaces, .. }) = check.downcast_ref() {
             setup.bystanders.extend(BTreeSet::from_iter(namespaces.clone()));
         }

@@ -1,7 +1,8 @@
-//! Finds where the API serves a kind that a drill file names.
+//! Which kinds the API serves, and where.
 
 use serde::Deserialize;
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 use super::objects::{Collection, ObjectReference, nullable};
 use super::{Api, ApiError, ApiRequest, ApiResult};
@@ -26,6 +27,68 @@ pub struct ServedKind {
     pub collection: Collection,
     pub namespaced: bool,
     pub is_listable: bool,
+    pub is_patchable: bool,
+}
+
+impl ServedKind {
+    /// Such as `Deployment.apps`, or `Pod.` in the core group. It is the same in every version.
+    pub fn group_kind(&self) -> String {
+        format!("{}.{}", self.collection.kind, self.collection.group)
+    }
+}
+
+/// The starts of the groups below k8s.io that are part of kube-apiserver. Others there are CRDs.
+#[rustfmt::skip]
+const BUILT_IN_GROUPS: [&str; 17] = [
+    "admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization",
+    "certificates", "coordination", "discovery", "events", "flowcontrol.apiserver", "internal.apiserver",
+    "networking", "node", "rbac.authorization", "resource", "scheduling", "storage",
+];
+
+pub fn is_built_in_group(group: &str) -> bool {
+    !group.contains('.')
+        || group.strip_suffix(".k8s.io").is_some_and(|start| BUILT_IN_GROUPS.contains(&start))
+}
+
+/// The API versions that kube-apiserver serves itself, those of CRDs included.
+pub enum LocalApis {
+    Listed(BTreeSet<String>),
+    /// We may not list the APIServices.
+    BuiltInOnly,
+    /// The server has no APIServices, so it aggregates nothing.
+    All,
+}
+
+impl LocalApis {
+    pub async fn read(api: &Api) -> ApiResult<Self> {
+        let list = match api
+            .find::<Value>(ApiRequest::get("/apis/apiregistration.k8s.io/v1/apiservices"))
+            .await
+        {
+            Err(error) if error.code() == Some(403) => return Ok(Self::BuiltInOnly),
+            found => found?,
+        };
+        let Some(list) = list else { return Ok(Self::All) };
+        let specs = list["items"].as_array().into_iter().flatten().map(|service| &service["spec"]);
+        let versions = specs.filter(|spec| spec["service"].is_null()).map(|spec| {
+            let parts = ["group", "version"].map(|field| spec[field].as_str().unwrap_or_default());
+            parts.join("/").trim_start_matches('/').to_owned()
+        });
+        Ok(Self::Listed(versions.collect()))
+    }
+
+    pub fn contains(&self, api_version: &str) -> bool {
+        match self {
+            // The aggregator serves its own API, and has no APIService for that.
+            Self::Listed(versions) => {
+                versions.contains(api_version) || api_version.starts_with("apiregistration.k8s.io/")
+            }
+            Self::BuiltInOnly => {
+                is_built_in_group(api_version.split_once('/').unwrap_or_default().0)
+            }
+            Self::All => true,
+        }
+    }
 }
 
 /// Every API version, with each group's preferred one first.
@@ -53,6 +116,7 @@ pub async fn kinds(api: &Api, api_version: &str) -> ApiResult<Vec<ServedKind>> {
             collection,
             namespaced,
             is_listable: verbs.iter().any(|verb| verb == "list"),
+            is_patchable: verbs.iter().any(|verb| verb == "patch"),
         }
     };
     Ok(resources.map(served).collect())

@@ -13,8 +13,10 @@ pub mod hash_key;
 pub mod kubeconfig;
 pub mod lease;
 pub mod objects;
+pub mod pace;
 pub mod read;
 mod request;
+pub mod scan;
 pub mod snapshot;
 pub mod watch;
 

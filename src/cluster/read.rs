@@ -48,19 +48,19 @@ impl<T> ObjectList<T> {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMeta,
+pub(super) struct Page<'a> {
+    pub metadata: PageMeta,
     #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    pub items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct PageMeta {
+pub(super) struct PageMeta {
     #[serde(default)]
     resource_version: String,
     #[serde(rename = "continue")]
-    continue_token: Option<String>,
+    pub continue_token: Option<String>,
 }
 
 async fn list_pages<T>(

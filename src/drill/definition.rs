@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use super::Schedule;
 use crate::checks::ConfiguredCheck;
-use crate::cluster::objects::OWN_NAMESPACE;
+use crate::cluster::objects::{NamespaceSet, OWN_NAMESPACE};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::config::{DrillSettings, InvalidValue, RollbackSettings, TimeWindow, program_name};
 use crate::faults::ConfiguredFault;
-use crate::journal::{CheckId, CheckResult, Verdict};
-use crate::targets::{CheckTestNames, Target, UpgradePrograms};
+use crate::journal::{CheckId, CheckResult, RoundPlan, Verdict};
+use crate::targets::{CheckTestNames, Target, UpgradePrograms, UpgradeScope};
 
 const FAULTS_ALONE_CHECKS: CheckTestNames = CheckTestNames {
     accepted: "[upheaval] The faults begin",
@@ -30,6 +30,8 @@ pub struct Drill {
     pub target: Option<Arc<dyn Target>>,
     pub faults: Vec<ConfiguredFault>,
     pub checks: Vec<ConfiguredCheck>,
+    /// The kinds in `skipChecks`.
+    pub skipped_checks: Vec<&'static str>,
     /// The drill file's folder. The target's programs run there.
     pub folder: PathBuf,
     /// Set in a replay.
@@ -68,13 +70,15 @@ impl Drill {
         self.target.as_ref()?.kind().event_subject
     }
 
-    /// The entries of `checks` in the drill file.
-    pub fn listed_checks(&self) -> impl Iterator<Item = &ConfiguredCheck> {
+    /// The entries of `checks` in the drill file, and the checks that it has by default.
+    pub fn observing_checks(&self) -> impl Iterator<Item = &ConfiguredCheck> {
         self.checks.iter().filter(|check| check.kind.is_listed)
     }
 
-    pub fn checks_use_hash_key(&self) -> bool {
-        self.checks.iter().any(|configured| configured.check.uses_hash_key())
+    /// Faults alone upgrade nothing, and so have no namespaces.
+    pub fn upgrade_scope(&self, plan: &RoundPlan) -> UpgradeScope {
+        let none = || UpgradeScope::within(NamespaceSet::Named(BTreeSet::new()));
+        self.target.as_ref().map_or_else(none, |target| target.scope(plan))
     }
 
     pub fn check_names(&self) -> &'static CheckTestNames {

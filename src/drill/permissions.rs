@@ -37,7 +37,11 @@ pub fn needed_permissions(
     all.extend(drill.target.iter().flat_map(|target| target.permissions()));
     all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(drill, platform)));
     all.extend(drill.checks.iter().flat_map(|configured| configured.check.permissions(platform)));
-    if drill.checks_use_hash_key() {
+    if drill
+        .checks
+        .iter()
+        .any(|configured| !configured.is_default && configured.check.uses_hash_key())
+    {
         all.extend(Permission::for_the_hash_key());
     }
     if let Some(platform) = platform.filter(|_| drill.publish_operator) {

@@ -53,6 +53,8 @@ pub enum Event {
     InventoryChanged { changes: Vec<InventoryUpdate> },
     /// A change that is shown beside the verdict, and not held against the drill.
     Noted { message: String },
+    /// What a check has not looked at, and why.
+    NotChecked { what: String },
     /// The upgrade has removed this component.
     ComponentDropped { name: String },
     /// How far the API server's clock is ahead of the run's.

@@ -164,6 +164,11 @@ impl Round {
                 self.faults.iter_mut().for_each(|fault| fault.in_upgrade = true);
             }
             Event::Noted { message } => self.notes.push(message.clone()),
+            Event::NotChecked { what } => {
+                if !self.not_checked.contains(what) {
+                    self.not_checked.push(what.clone());
+                }
+            }
             Event::Recovered { key } => {
                 if let Some(inventory) = &mut self.plan.inventory {
                     inventory.earlier_problems.remove(key);

@@ -2,6 +2,7 @@
 
 mod annotation;
 mod check;
+pub mod check_records;
 pub mod checkpoint;
 mod compaction;
 pub mod deadline;

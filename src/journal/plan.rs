@@ -68,6 +68,9 @@ pub struct RunHeader {
     pub probes: Vec<String>,
     /// The value of `--round`.
     pub only_round: Option<u64>,
+    /// Whether it has the checks that need not be listed. A run that began in format 1 or 2 has not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_default_checks: bool,
 }
 
 impl RunHeader {

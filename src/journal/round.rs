@@ -89,6 +89,8 @@ pub struct Round {
     pub dropped_components: BTreeMap<String, Timestamp>,
     /// What is shown beside the verdict, and not held against the drill.
     pub notes: Vec<String>,
+    /// What the checks have not looked at.
+    pub not_checked: Vec<String>,
 }
 
 impl Round {

@@ -63,6 +63,8 @@ struct RoundJson<'a> {
     holds: &'a [journal::HoldPeriod],
     outages: Vec<OutageJson<'a>>,
     checks: Vec<CheckJson<'a>>,
+    #[serde(rename = "notChecked")]
+    not_checked: &'a [String],
     notes: &'a [String],
     evidence: &'a [String],
     operators: Vec<OperatorTimesJson<'a>>,
@@ -239,6 +241,7 @@ fn round_entry<'a>(view: RoundView<'a>) -> RoundJson<'a> {
         holds: &round.holds,
         outages: round.outages.iter().map(outage).collect(),
         checks: round.checks.iter().map(check).collect(),
+        not_checked: &round.not_checked,
         notes: &round.notes,
         evidence: &round.evidence,
         operators: view.components().map(operator).collect(),

@@ -127,6 +127,7 @@ fn entry_line(entry: &JournalEntry, run: &Run, round: &Round) -> Line {
         }
         Event::Recovered { key } => info(format!("a problem from before the drill is gone: {key}")),
         Event::Noted { message } => info(message),
+        Event::NotChecked { what } => info(format!("not checked by {what}")),
         Event::ComponentDropped { name } => {
             info(format!("{} {name} is gone, as the upgrade may intend", round.plan.component_kind))
         }

@@ -112,7 +112,7 @@ fn describe_checks(drill: &Drill, first: &RoundPlan) -> Vec<String> {
             .then(|| "each fault is proven to have acted, and what it hit comes back".to_owned()),
         Some(format!("at the end {judged} there, and healthy for {}", exact(drill.upgrade.settle))),
     ];
-    let listed = drill.listed_checks().map(|listed| listed.check.describe());
+    let listed = drill.observing_checks().map(|configured| configured.check.describe());
     checks.into_iter().flatten().chain(listed).collect()
 }
 
@@ -164,6 +164,13 @@ pub fn describe_plan(
     rows.extend(drill.faults.is_empty().then(|| ("faults", "none".to_owned())));
     rows.extend(victim_lines(drill, place.snapshot).into_iter().map(|line| ("may hit", line)));
     rows.extend(describe_checks(drill, first).into_iter().map(|line| ("check", line)));
+    rows.push((
+        "scope",
+        format!("the drill's namespaces: {}", drill.upgrade_scope(first).namespaces),
+    ));
+    rows.extend(
+        (!drill.skipped_checks.is_empty()).then(|| ("skipped", drill.skipped_checks.join(", "))),
+    );
     rows.extend(drill.probes.iter().filter_map(|probe| {
         Some(("budget", format!("{} of outage for {}", exact(probe.budget?), probe.name)))
     }));

@@ -29,6 +29,7 @@ pub fn summary(run: &Run, detail: Detail) -> String {
     text.paragraph(&headline(run));
     let shown = deciding_round(run);
     text.facts("Stuck", truncate_list(shown.map(stuck_component_lines).unwrap_or_default()));
+    text.facts("Not checked", shown.map(not_checked_lines).unwrap_or_default());
     if round_view::has_several_rounds(run) {
         write_all_rounds(&mut text, run, detail);
     }
@@ -58,6 +59,7 @@ pub fn round_summary(run: &Run, number: u64) -> Option<String> {
     if let Some(view) = round_view::round_by_number(run, number) {
         write_round(&mut text, "", run, view, Detail::Full);
         text.facts("Stuck", truncate_list(stuck_component_lines(view)));
+        text.facts("Not checked", not_checked_lines(view));
     } else {
         let row = run.pruned_history.iter().find(|row| row.number == number)?;
         let seconds = |value: Option<f64>| value.map(|count| format!("{count}s"));
@@ -113,6 +115,10 @@ pub fn stuck_component_lines(view: RoundView) -> Vec<String> {
     let queued = queued.iter().map(|component| component.last.name.clone());
     let queued = wording::labelled_list("not done yet", queued, 5);
     active.into_iter().map(describe).chain(queued).collect()
+}
+
+fn not_checked_lines(view: RoundView) -> Vec<String> {
+    truncate_list(view.round.not_checked.iter().map(|what| truncate_to(what, 300)).collect())
 }
 
 fn truncate_list(mut lines: Vec<String>) -> Vec<String> {

@@ -9,13 +9,14 @@ use super::program::ProgramOutput;
 use super::session::Session;
 use super::{RunContext, helper_program, output};
 use crate::checks::{CheckMemory, CheckStore, LiveRound, RoundHost, RoundId, UserTools};
-use crate::cluster::Api;
 use crate::cluster::objects::{KEY_SECRET, OWN_NAMESPACE};
+use crate::cluster::{Api, ApiError, retry_for};
 use crate::common::redact::Redacted;
 use crate::common::text::truncate_to;
-use crate::journal::{Event, ProgramEnd};
+use crate::journal::{Event, ProgramEnd, RoundPlan, check_records};
+use crate::targets::UpgradeScope;
 
-const KEY_RETRY_LIMIT: Duration = Duration::from_secs(5 * 60);
+const RETRY_LIMIT: Duration = Duration::from_secs(5 * 60);
 /// Of what a program that failed has printed, only the end is searched for its last line.
 const SEARCHED_BYTES: usize = 64 << 10;
 
@@ -101,9 +102,20 @@ impl RoundHost for Session {
     }
 
     async fn hash_key(&self) -> Result<String, String> {
-        let key = self.context.hash_key(&self.api, KEY_RETRY_LIMIT).await;
+        let key = self.context.hash_key(&self.api, RETRY_LIMIT).await;
         key.map_err(|error| {
             format!("cannot create or read Secret {OWN_NAMESPACE}/{KEY_SECRET} ({error})")
+        })
+    }
+
+    fn random_key(&self) -> String {
+        self.context.world.generate_hash_key()
+    }
+
+    fn upgrade_scope(&self) -> UpgradeScope {
+        self.read(|state| {
+            let plan = state.run().rounds.last().map(|round| &round.plan);
+            self.drill().upgrade_scope(plan.unwrap_or(&RoundPlan::default()))
         })
     }
 
@@ -118,23 +130,42 @@ impl RoundHost for Session {
     }
 }
 
-fn check_memory_path(name: &str) -> String {
-    format!(".checks/{name}.json")
+fn check_memory_path(file: &str) -> String {
+    format!(".checks/{file}")
 }
 
-/// The output folder keeps the memories.
 #[async_trait]
 impl CheckStore for Session {
     fn survives_restart(&self) -> bool {
         self.context.disk.is_resumable()
     }
 
-    fn save(&self, name: &str, bytes: Vec<u8>) {
-        self.context.disk.replace_in_background(&check_memory_path(name), bytes);
+    fn save_file(&self, file: &str, bytes: Vec<u8>) {
+        self.context.disk.replace_in_background(&check_memory_path(file), bytes);
     }
 
-    async fn load(&self, name: &str) -> Option<Vec<u8>> {
-        self.context.disk.read(&check_memory_path(name)).ok()?
+    fn load_file(&self, file: &str) -> Option<Vec<u8>> {
+        self.context.disk.read(&check_memory_path(file)).ok()?
+    }
+
+    async fn save_in_cluster(&self, name: &str, bytes: &[u8]) -> Result<(), String> {
+        for piece in check_records::split_into_pieces(name, bytes)? {
+            let write = || async {
+                // Without the Lease, a successor may have cleaned up already.
+                if !Session::holds_lease(self) {
+                    return Err(ApiError::NoAnswer(
+                        "the drill's lease has not been renewed".to_owned(),
+                    ));
+                }
+                check_records::write_piece(&self.api, &piece).await
+            };
+            retry_for(RETRY_LIMIT, write).await.map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    }
+
+    async fn load_from_cluster(&self, name: &str) -> Option<Vec<u8>> {
+        retry_for(RETRY_LIMIT, || check_records::read_record(&self.api, name)).await.ok()?
     }
 
     fn may_be_stale(&self) -> bool {

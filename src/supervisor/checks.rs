@@ -1,5 +1,6 @@
 //! Calls each check's observer: in the preflight, and before, during and at each stop of a round.
 
+use super::object_checks::read_every_object;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,17 +8,19 @@ use futures::future::join_all;
 
 use super::api_loss::API_IS_LOST;
 use super::session::{Session, SessionState};
-use crate::checks::{Baseline, ConfiguredCheck, Observer, PreflightView, listed_result};
+use crate::checks::{
+    Baseline, ConfiguredCheck, Observer, PreflightView, listed_result, not_checked,
+};
 use crate::drill::Drill;
-use crate::journal::{Event, Verdict};
+use crate::journal::{Event, Round, Verdict};
 
 /// Each of the drill's checks, with the observer that this process has for it.
 pub struct CheckObservers(Vec<(ConfiguredCheck, Arc<dyn Observer>)>);
 
 impl CheckObservers {
-    pub fn new(drill: &Drill) -> Self {
-        let observers = drill.checks.iter().map(|check| check.check.clone().new_observer());
-        Self(drill.checks.iter().cloned().zip(observers).collect())
+    pub fn new(drill: &Drill, with_defaults: bool) -> Self {
+        let checks = drill.checks.iter().filter(|check| with_defaults || !check.is_default);
+        Self(checks.map(|check| (check.clone(), check.check.clone().new_observer())).collect())
     }
 
     /// Why each check that could never pass cannot.
@@ -31,19 +34,57 @@ impl CheckObservers {
         problems
     }
 
+    /// What the checks that read every object find, by their IDs.
+    async fn read_objects(
+        &self,
+        session: &Session,
+        is_at_stop: bool,
+    ) -> BTreeMap<String, Result<Vec<Event>, String>> {
+        let is_due = |check| !is_at_stop || recorded_baseline(session, check).is_some();
+        let due = self.0.iter().filter(|(check, _)| is_due(check));
+        let (ids, checks): (Vec<_>, Vec<_>) = due
+            .filter_map(|(check, observer)| Some((check.id(), observer.as_object_check()?)))
+            .unzip();
+        let has_settled =
+            session.read(|state| state.run().current_round().is_some_and(Round::has_settled));
+        let reading = async {
+            let mut readers = Vec::new();
+            for check in checks {
+                readers.push(match is_at_stop {
+                    false => check.begin_baseline(session).await,
+                    true if has_settled => check.begin_comparison(session).await,
+                    true => Err("the cluster did not settle".to_owned()),
+                });
+            }
+            read_every_object(session, readers).await
+        };
+        let results = session.unless_api_is_lost(reading).await;
+        let results = results.unwrap_or_else(|| vec![Err(API_IS_LOST.to_owned()); ids.len()]);
+        ids.into_iter().zip(results).collect()
+    }
+
     pub async fn record_baselines(&self, session: &Session) {
-        let mut events = Vec::new();
+        let skipped = session.drill().skipped_checks.iter();
+        let mut events = Vec::from_iter(
+            skipped.map(|kind| not_checked(kind, "anything, as `skipChecks` names it")),
+        );
         let mut baselines = BTreeMap::new();
+        let mut of_objects = self.read_objects(session, false).await;
         for (check, observer) in &self.0 {
-            let baseline = session.unless_api_is_lost(observer.before(session)).await;
+            let baseline = match of_objects.remove(&check.id()) {
+                Some(found) => {
+                    Some(found.map(|found| events.extend(found)).map(|()| Baseline::new()))
+                }
+                None => session.unless_api_is_lost(observer.before(session)).await,
+            };
             match baseline.unwrap_or_else(|| Err(API_IS_LOST.to_owned())) {
                 Ok(baseline) => {
                     baselines.insert(check.id(), baseline);
                 }
-                Err(why) => events.extend(check.check.ids().iter().map(|id| {
-                    let message = format!("{id} could not pass before the upgrade: {why}");
-                    Event::Checked(listed_result(id, Verdict::Inconclusive, message))
-                })),
+                Err(why) => events.extend(inconclusive_results(
+                    check,
+                    &format!("could not pass before the upgrade: {why}"),
+                )),
             }
         }
         events.push(Event::ChecksBegan { baselines });
@@ -52,15 +93,28 @@ impl CheckObservers {
 
     pub async fn observe_at_stop(&self, session: &Session) {
         let mut events = Vec::new();
+        let mut of_objects = self.read_objects(session, true).await;
+        let has_failed = session
+            .read(|state| state.run().current_round().is_some_and(|round| !round.has_converged()));
         for (check, observer) in &self.0 {
             let Some(baseline) = recorded_baseline(session, check) else { continue };
             let observing = observer.at_stop(session, &baseline);
-            let results = if check.kind.asks_outside_the_cluster {
-                Some(observing.await)
-            } else {
-                session.unless_api_is_lost(observing).await
+            let results = match of_objects.remove(&check.id()) {
+                Some(found) => found,
+                None if check.kind.asks_outside_the_cluster => Ok(observing.await),
+                None => session
+                    .unless_api_is_lost(observing)
+                    .await
+                    .ok_or_else(|| API_IS_LOST.to_owned()),
             };
-            events.extend(results.unwrap_or_else(|| results_without_the_api(check)));
+            events.extend(match results {
+                // The round has its verdict, and nobody asked for this check.
+                Err(why) if check.is_default && has_failed => {
+                    vec![not_checked(check.kind.name, format!("anything, as {why}"))]
+                }
+                Err(why) => inconclusive_results(check, &format!("could not be judged, as {why}")),
+                Ok(results) => results,
+            });
         }
         // A check that has failed along the way is not said to have passed at the end.
         session.read(|state| {
@@ -96,10 +150,9 @@ impl CheckObservers {
     }
 }
 
-fn results_without_the_api(check: &ConfiguredCheck) -> Vec<Event> {
+fn inconclusive_results(check: &ConfiguredCheck, why: &str) -> Vec<Event> {
     let result = |id: &String| {
-        let message = format!("{id} could not be judged, as {API_IS_LOST}");
-        Event::Checked(listed_result(id, Verdict::Inconclusive, message))
+        Event::Checked(listed_result(id, Verdict::Inconclusive, format!("{id} {why}")))
     };
     check.check.ids().iter().map(result).collect()
 }

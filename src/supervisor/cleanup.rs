@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryFutureExt, stream};
-use serde::de::DeserializeOwned;
+use kube::api::ListParams;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::field_ownership::{EarlierOwners, ManagedObject};
-use crate::checks::CHECKS;
+use crate::checks::{CHECKS, CheckKind};
 use crate::cluster::objects::{
     CHECKPOINT_MAP, CONTROL_MAP, Collection, KEY_SECRET, Metadata, MetadataOnly, OLD_VALUES_SECRET,
     OWN_NAMESPACE, WorkloadObject,
@@ -16,7 +17,7 @@ use crate::cluster::objects::{
 use crate::cluster::snapshot::{Snapshot, SourcePurpose};
 use crate::cluster::{Api, ApiError, ApiResult, discovery, read, retry_for};
 use crate::drill::Drill;
-use crate::journal::{REQUEST_ANNOTATION, Round, Run, checkpoint};
+use crate::journal::{REQUEST_ANNOTATION, Round, Run, check_records, checkpoint};
 use crate::platforms::openshift::CLUSTER_VERSIONS;
 use crate::platforms::{PlatformApi, identity};
 use crate::targets::TARGETS;
@@ -58,6 +59,10 @@ fn earlier_field_owners(run: &Run) -> EarlierOwners {
     EarlierOwners { object_uid, names, entries: Vec::new() }
 }
 
+fn objects_of_checks<'a>(kinds: impl Iterator<Item = &'a CheckKind>) -> Vec<Collection> {
+    kinds.flat_map(|kind| (kind.owned_objects)()).chain([check_records::all_pieces()]).collect()
+}
+
 fn keeps_its_upgrade(round: &Round) -> bool {
     let turned_back = round.request_legs().any(|leg| leg.rollback_due.is_some());
     round.plan.rollback_at.is_none() && round.rollback().is_none() && !turned_back
@@ -70,7 +75,7 @@ impl CleanupScope {
         let own_status =
             platform.filter(|_| drill.publish_operator).map(|api| &api.details().own_status);
         let sources = drill.target_sources(&Snapshot::default());
-        let key = drill.checks_use_hash_key()
+        let key = drill.checks.iter().any(|configured| configured.check.uses_hash_key())
             || !drill.secret_settings().is_empty()
             || sources.iter().any(|source| matches!(source.purpose, SourcePurpose::Tracked(_)));
         Self {
@@ -78,7 +83,7 @@ impl CleanupScope {
             annotated: drill.target.iter().flat_map(|target| target.annotated_kinds()).collect(),
             own_status,
             records: false,
-            of_checks: drill.checks.iter().flat_map(|check| (check.kind.owned_objects)()).collect(),
+            of_checks: objects_of_checks(drill.checks.iter().map(|check| check.kind)),
             key,
             release: drill.upgrades_platform(),
             old_values: run.rounds.iter().any(|round| patched_object(&round.plan).is_some()),
@@ -109,7 +114,7 @@ impl CleanupScope {
             annotated,
             own_status,
             records: true,
-            of_checks: CHECKS.iter().flat_map(|kind| (kind.owned_objects)()).collect(),
+            of_checks: objects_of_checks(CHECKS.iter().copied()),
             key: true,
             release: own_status.is_some(),
             old_values,
@@ -333,7 +338,11 @@ pub async fn clean_up(api: &Api, scope: &CleanupScope, retry_limit: Duration) ->
         cleaner.delete(own.clone(), name).await;
     }
     for owned in &scope.of_checks {
-        cleaner.delete_all_in(owned).await;
+        // A check makes nothing where it may not list.
+        let trial = api.call::<IgnoredAny>(owned.list(ListParams::default().limit(1))).await;
+        if !trial.is_err_and(|error| error.code() == Some(403)) {
+            cleaner.delete_all_in(owned).await;
+        }
     }
     if scope.key {
         cleaner.delete_hash_key().await;

@@ -5,6 +5,7 @@
 
 mod admission;
 mod api_loss;
+mod batching;
 mod check_host;
 mod checks;
 pub mod cleanup;
@@ -26,6 +27,7 @@ mod leader;
 mod lease_renewal;
 mod node_leases;
 mod notifier;
+mod object_checks;
 pub mod output;
 pub mod outside_world;
 mod own_status;

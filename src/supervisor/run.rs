@@ -1,5 +1,6 @@
 //! A process's part in a drill, from top to bottom: be admitted, start the tasks, drive, and shut down.
 
+use super::batching;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
@@ -157,10 +158,10 @@ async fn run_with_tasks(session: &Arc<Session>, tasks: &mut BackgroundTasks) -> 
     session.load_snapshot().await?;
     expressions::spawn_evaluators(session, &mut tasks.beside_driver).await;
     tasks.beside_driver.spawn(evidence::writer::keep_writing_evidence(session.clone()));
-    let checks = Arc::new(CheckObservers::new(drill));
-    if drill.listed_checks().next().is_some() {
-        tasks.beside_driver.spawn(checks.clone().observe_during_rounds(session.clone()));
-    }
+    tasks.beside_driver.spawn(batching::judge_late_batches(session.clone()));
+    let has_defaults = session.read(|state| state.run().header.has_default_checks);
+    let checks = Arc::new(CheckObservers::new(drill, has_defaults));
+    tasks.beside_driver.spawn(checks.clone().observe_during_rounds(session.clone()));
     if drill.publish_operator {
         tasks.beside_driver.spawn(own_status::keep_publishing_status(session.clone()));
     }

@@ -49,6 +49,9 @@ pub struct SessionState {
     pub loaded: bool,
     /// Of the snapshot, for the current round.
     pub status: TargetStatus,
+    /// How many changes the snapshot has that `status` does not, and for how long they may wait.
+    pub unjudged_changes: usize,
+    pub batch_delay: Duration,
     pub lease: HeldLease,
     /// The essential entries up to this one are in the checkpoint.
     pub checkpoint_seq: u64,
@@ -117,6 +120,7 @@ pub struct Session {
     pub superseded: CancellationToken,
     state: Mutex<SessionState>,
     pub changes: Notify,
+    pub batch_begun: Notify,
     pub program_log: ProgramLog,
 }
 
@@ -164,11 +168,14 @@ impl Session {
                 snapshot: <_>::default(),
                 loaded: false,
                 status: <_>::default(),
+                unjudged_changes: 0,
+                batch_delay: Duration::ZERO,
                 lease,
                 notifier,
                 evidence: None,
             }),
             changes: <_>::default(),
+            batch_begun: <_>::default(),
             program_log: <_>::default(),
         });
         session.update_quietly(|state| session.report_journal_error(state));
@@ -322,6 +329,7 @@ impl Session {
     }
 
     fn record_observations(&self, state: &mut SessionState) {
+        state.unjudged_changes = 0;
         if !state.loaded || !state.is_running() {
             return;
         }

@@ -154,9 +154,12 @@ impl Session {
     }
 
     pub fn apply_watch_event(&self, source: &SharedSource, change: SourceUpdate) -> ApiResult<()> {
+        let is_of_one_object = matches!(change, SourceUpdate::Put(_) | SourceUpdate::Deleted(_));
         let applied =
             self.update_quietly(|state| change.apply(&mut state.snapshot, source, self.now()));
-        if applied != Ok(false) {
+        if is_of_one_object && self.update_quietly(|state| state.add_to_batch(&source.request)) {
+            self.batch_begun.notify_one();
+        } else if applied != Ok(false) {
             self.update(|_| ());
         }
         applied.map(drop)

@@ -1,5 +1,6 @@
 //! `upgrade.command`: the user's own programs upgrade the cluster, and take it back.
 
+use crate::targets::UpgradeScope;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -125,6 +126,10 @@ impl Target for CommandTarget {
     fn plan_round(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let to = format!("the result of {}", program_name(&self.command.run));
         self.track.plan(snapshot, Release::named("the original state"), Release::named(to))
+    }
+
+    fn scope(&self, plan: &RoundPlan) -> UpgradeScope {
+        UpgradeScope { namespaces: self.track.namespaces(plan, ""), runs_users_program: true }
     }
 
     fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {

@@ -1,5 +1,7 @@
 //! `upgrade.kubernetes`: a lab's masters go to another release, and back.
 
+use crate::cluster::objects::NamespaceSet;
+use crate::targets::UpgradeScope;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -128,6 +130,10 @@ impl Target for KubernetesTarget {
     fn plan_round(&self, snapshot: &Snapshot, _: usize) -> RoundPlan {
         let [from, to] = self.release_names.get().cloned().unwrap_or_default().map(Release::named);
         self.static_pods.plan(snapshot, from, to)
+    }
+
+    fn scope(&self, _: &RoundPlan) -> UpgradeScope {
+        UpgradeScope::within(NamespaceSet::AllButThePlatforms)
     }
 
     fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {

@@ -9,6 +9,7 @@ pub mod patch;
 mod programs;
 pub mod release;
 mod rollout;
+mod scope;
 mod status;
 mod target;
 pub mod track;
@@ -18,6 +19,7 @@ use std::collections::BTreeSet;
 
 pub use self::dry_run::*;
 pub use self::programs::*;
+pub use self::scope::*;
 pub use self::status::*;
 pub use self::target::*;
 use crate::journal::RoundPlan;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::track::{Tracker, changed_workloads};
-use super::{DryRun, TargetStatus, UpgradePrograms};
+use super::{DryRun, TargetStatus, UpgradePrograms, UpgradeScope};
 use crate::cluster::PreflightFindings;
 use crate::cluster::effect::Write;
 use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadObject};
@@ -105,6 +105,8 @@ pub trait Target: KindSettings {
 
     /// The target's part of a round's plan.
     fn plan_round(&self, snapshot: &Snapshot, hop: usize) -> RoundPlan;
+
+    fn scope(&self, plan: &RoundPlan) -> UpgradeScope;
 
     /// What the upgrade will change, as far as is known.
     fn changed_objects<'a>(

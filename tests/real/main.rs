@@ -19,6 +19,7 @@ mod helm;
 mod kubeconfig;
 mod lab;
 mod local_lab;
+mod loss;
 mod many_workloads;
 mod masters;
 mod own_trouble;

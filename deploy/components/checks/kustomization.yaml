@@ -1,4 +1,4 @@
-# For the checks `restored` and `available`, and for the evidence of a failure.
+# For the check `available`, and for the evidence of a failure.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

@@ -1,22 +1,3 @@
-# The cluster-wide kinds that `restored` compares.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: upheaval-cluster-state}
-rules:
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
-  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [list]}
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [list]}
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    verbs: [list]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: upheaval-cluster-state}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: upheaval-cluster-state}
-subjects:
-  - {kind: ServiceAccount, name: upheaval, namespace: upheaval}
----
 # Grants nothing until it is bound in a namespace. There it reads everything, Secrets included.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -11,10 +11,10 @@ use crate::checks::{Check, CheckKind, Observer};
 
 pub static KIND: CheckKind = CheckKind {
     owned_objects: || vec![registers()],
-    ..CheckKind::listed::<Consistency>("consistency")
+    ..CheckKind::by_default::<Consistency>("consistency")
 };
 
-#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 struct Consistency {}
 
 impl Check for Consistency {

@@ -1,5 +1,6 @@
 //! Clients that write, read and watch a few ConfigMaps, and feed their calls to a `RegisterHistory`.
 
+use crate::cluster::access_review::AccessReview;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,8 +12,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::judge::{HistoryCoverage, judge_history};
 use super::{CLIENTS, REGISTERS, RegisterHistory, Version};
-use crate::checks::{Baseline, LiveRound, Observer, PreflightView, RoundHost, RoundId};
-use crate::cluster::objects::{Collection, ConfigMap, OWN_NAMESPACE, Object, our_config_map};
+use crate::checks::{
+    Baseline, LiveRound, Observer, PreflightView, RoundHost, RoundId, not_checked,
+};
+use crate::cluster::objects::{
+    Collection, ConfigMap, OWN_NAMESPACE, Object, Permission, our_config_map,
+};
 use crate::cluster::snapshot::{Source, SourcePurpose};
 use crate::cluster::watch::SourceUpdate;
 use crate::cluster::{Api, ApiError, ApiResult, Backoff, retry_for, watch};
@@ -26,8 +31,12 @@ const PAUSE_IN_A_FAULT: Duration = Duration::from_secs(1);
 /// For the first and the last writes of a round.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 const WATCH_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often the history is copied to the cluster, for a resume without the folder.
+const COPY_INTERVAL: Duration = Duration::from_secs(20);
+/// The baseline of a round in which we may not watch our ConfigMaps.
+const DENIED: &str = "denied";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct RoundHistory {
     #[serde(skip)]
     round: RoundId,
@@ -139,19 +148,41 @@ impl RegisterObserver {
         Ok(written)
     }
 
+    async fn copy_history_to_cluster(&self, host: &dyn RoundHost) -> Option<Event> {
+        let copy = self.0.lock().clone();
+        host.memory(MEMORY).save_durable(&copy).await
+    }
+
     /// After a resume, takes up the history that was saved.
     async fn load_saved_history(&self, host: &dyn RoundHost) {
         let memory = host.memory(MEMORY);
         if self.0.lock().round == memory.round {
             return;
         }
-        let saved = memory.load::<RoundHistory>().await;
-        let is_whole = saved.is_some() && !memory.store.may_be_stale();
-        let mut recalled = RoundHistory { round: memory.round, ..saved.unwrap_or_default() };
-        if !is_whole {
-            let why = "the drill was resumed without the record of what had been acknowledged";
-            recalled.forgotten = Some(why.to_owned());
+        let mut saved = memory.load::<RoundHistory>();
+        let mut forgotten = None;
+        if saved.is_none() || memory.store.may_be_stale() {
+            match memory.load_from_cluster::<RoundHistory>().await {
+                Some(copy) => {
+                    saved =
+                        saved.into_iter().chain([copy]).max_by_key(|saved| saved.history.writes);
+                    let what = "the last writes before the drill was resumed without its folder";
+                    host.record(vec![not_checked(MEMORY, what)]);
+                }
+                None => {
+                    forgotten = Some(
+                        "the drill was resumed without the record of what had been acknowledged"
+                            .to_owned(),
+                    )
+                }
+            }
         }
+        let saved = saved.unwrap_or_default();
+        let recalled = RoundHistory {
+            round: memory.round,
+            history: saved.history,
+            forgotten: forgotten.or(saved.forgotten),
+        };
         // `during` and `at_stop` may both have asked.
         let mut current = self.0.lock();
         if current.round != recalled.round {
@@ -202,10 +233,25 @@ impl Observer for RegisterObserver {
     async fn before(&self, host: &dyn RoundHost) -> Result<Baseline, String> {
         let round = host.memory(MEMORY).round;
         *self.0.lock() = RoundHistory { round, ..RoundHistory::default() };
-        self.write_each_register(host).await.map(|_| Baseline::new())
+        let review = AccessReview { api: host.api(), retry_limit: WRITE_TIMEOUT };
+        let denied =
+            review.denied_scopes(&[Permission::new(&["list", "watch"], config_maps())]).await;
+        if let Some(scope) = denied.map_err(|error| error.to_string())?.first() {
+            host.record(vec![not_checked(
+                MEMORY,
+                format!("anything, as we may not list and watch {scope}"),
+            )]);
+            return Ok(vec![DENIED.to_owned()]);
+        }
+        self.write_each_register(host).await?;
+        host.record(Vec::from_iter(self.copy_history_to_cluster(host).await));
+        Ok(Baseline::new())
     }
 
-    async fn during(&self, host: &dyn RoundHost, _: &[String]) {
+    async fn during(&self, host: &dyn RoundHost, baseline: &[String]) {
+        if baseline == [DENIED] {
+            return;
+        }
         self.load_saved_history(host).await;
         let client = |client: usize| async move {
             let api = host.new_client();
@@ -224,10 +270,21 @@ impl Observer for RegisterObserver {
             self.apply_watch_update(host, update);
             Ok(())
         };
-        tokio::join!(biased; watch::follow(host.new_client(), source.into(), None, sink), join_all((0..CLIENTS).map(client)));
+        let keep_copying = async {
+            loop {
+                sleep(COPY_INTERVAL).await;
+                // After a failure the cluster still has an earlier copy.
+                self.copy_history_to_cluster(host).await;
+            }
+        };
+        let watch = watch::follow(host.new_client(), source.into(), None, sink);
+        tokio::join!(biased; watch, join_all((0..CLIENTS).map(client)), keep_copying);
     }
 
-    async fn at_stop(&self, host: &dyn RoundHost, _: &[String]) -> Vec<Event> {
+    async fn at_stop(&self, host: &dyn RoundHost, baseline: &[String]) -> Vec<Event> {
+        if baseline == [DENIED] {
+            return Vec::new();
+        }
         self.load_saved_history(host).await;
         let mut coverage = HistoryCoverage::default();
         // A change that the watch drops shows only in the next, so the last writes are made twice.

@@ -105,7 +105,7 @@ impl QueryObserver {
         let memory = host.memory(&format!("prometheus-{}", self.id));
         let mut known = *self.proof.lock();
         if known.is_none() {
-            known = memory.load().await;
+            known = memory.load();
         }
         let began = host.read(|live| Some(live.round.check_baselines.as_ref()?.at)).flatten();
         let mut proof =

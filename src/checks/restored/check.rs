@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use super::RecordScope;
+use super::RestoredSettings;
 use super::judge::ID;
 use super::observer::RestoredObserver;
 use crate::checks::{Check, CheckKind, Observer};
 use crate::config::{DrillSettings, Field, KeyError};
 
-pub static KIND: CheckKind = CheckKind::listed::<RecordScope>("restored");
+pub static KIND: CheckKind = CheckKind::by_default::<RestoredSettings>("restored");
 
-impl Check for RecordScope {
+impl Check for RestoredSettings {
     fn validate(&self, entry: &Field, _: &DrillSettings) -> Result<(), KeyError> {
-        if self.namespaces.is_empty() {
-            return Err(entry.key("namespaces").refuse("the list is empty", "name a namespace"));
+        match entry.get("namespaces").filter(|_| self.namespaces.is_empty()) {
+            Some(list) => {
+                Err(list.refuse("the list is empty", "name a namespace, or remove the key"))
+            }
+            None => Ok(()),
         }
-        Ok(())
     }
 
     fn ids(&self) -> Vec<String> {
@@ -23,7 +25,12 @@ impl Check for RecordScope {
     }
 
     fn describe(&self) -> String {
-        format!("{ID}: every object in {}, and the cluster's APIs", self.namespaces.join(", "))
+        let place = self
+            .listed_namespaces()
+            .map_or("the drill's namespaces".to_owned(), |listed| listed.to_string());
+        format!(
+            "{ID}: no claim, volume, CRD or cluster-wide role is lost anywhere, and no object in {place}"
+        )
     }
 
     fn new_observer(self: Arc<Self>) -> Arc<dyn Observer> {

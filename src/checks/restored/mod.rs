@@ -1,11 +1,16 @@
-//! `kind: restored`: what the cluster held before the upgrade is there afterwards.
+//! `kind: restored`: nothing is lost, and after a rollback the drill's namespaces are as they were.
 
 mod check;
+mod compare;
+mod content;
+mod fields;
+mod format2;
 mod judge;
-mod listing;
+mod lifecycle;
 mod observer;
+mod preflight;
 mod record;
-mod scope;
+mod settings;
 
 pub use self::check::KIND;
-pub use self::scope::RecordScope;
+pub use self::settings::RestoredSettings;

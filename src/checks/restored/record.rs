@@ -1,4 +1,4 @@
-//! What a cluster held at one time. It has a keyed hash of each field, and no content.
+//! What a cluster held before a round. It has names and a keyed hash of each field, and no content.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,140 +6,257 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::RecordScope;
-use super::scope::{is_ephemeral, strip_bookkeeping};
-use crate::platforms;
+use super::RestoredSettings;
+use super::content::content_of;
+use super::fields::{ObjectManagers, Owner, data_key, depth_to_record};
+use super::lifecycle::{
+    DEFINITION, Lifecycle, changes_by_itself, is_of_platform, lifecycle_of, owner_uid,
+};
+use crate::cluster::discovery::{ServedKind, is_built_in_group};
+use crate::cluster::objects::{NamespaceSet, is_deployment_tool, stable_hash};
+use crate::cluster::scan::ScanResult;
+use crate::common::saturating_u32;
 
-/// An object with more fields is recorded by coarser ones.
-const MAX_FIELDS: usize = 200;
+/// Past this many names, a key of a Secret or a ConfigMap is known only by a hash of its name.
+const MAX_NAMES: usize = 100_000;
+const UNNAMED: u32 = 1 << 31;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct StateRecord {
-    /// Tells whether two records were made with one key.
+    /// Tells whether a later process has the same key.
     pub key_hash: u64,
     /// Each resource that was served, as `GROUP/VERSION/RESOURCE`.
     pub served: BTreeSet<String>,
-    /// By `KIND.GROUP`, and then by namespace.
-    pub lists: BTreeMap<String, BTreeMap<String, ListRecord>>,
-    /// Each workload that an autoscaler sizes, as `KIND/NAMESPACE/NAME`.
+    /// By `KIND.GROUP`. A kind that could not be listed is left out.
+    pub kinds: BTreeMap<String, KindRecord>,
+    /// Each object that an autoscaler sizes, as `KIND/NAMESPACE/NAME`.
     pub autoscaled: BTreeSet<String>,
-    /// The number of each field's path. Most objects share them.
-    pub paths: BTreeMap<String, u32>,
-}
-
-impl StateRecord {
-    pub fn list(&self, group_kind: &str, namespace: &str) -> Option<&ListRecord> {
-        self.lists.get(group_kind)?.get(namespace)
-    }
+    /// The generation of each CRD, by its name.
+    pub definitions: BTreeMap<String, i64>,
+    /// A number for each path and each author. Most objects share them.
+    pub names: BTreeMap<Box<str>, u32>,
+    /// Format 2 hashed UIDs with the key too, and did not store the depth of an object's fields.
+    pub is_format_2: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct ListRecord {
+pub struct KindRecord {
     pub kind: String,
     pub api_version: String,
-    /// Why the server could not list them.
-    pub error: Option<String>,
-    pub objects: BTreeMap<String, ObjectRecord>,
+    /// The name that its CRD has, if it has one.
+    pub definition: String,
+    /// `None` if it was listed everywhere. Otherwise the namespaces in which it was.
+    pub only_in: Option<BTreeSet<String>>,
+    /// Whether it had any object, recorded or not.
+    pub has_objects: bool,
+    /// By `NAMESPACE/NAME`.
+    pub objects: BTreeMap<Box<str>, ObjectRecord>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ObjectRecord {
     pub uid: u64,
-    /// Whether it is part of the platform's release, which may remove it.
-    pub of_platform: bool,
-    /// The number of a path, and the hash of what is there.
-    pub fields: Box<[(u32, u64)]>,
+    /// The UID of the object that it goes with, or 0.
+    pub owner: u64,
+    pub lifecycle: Lifecycle,
+    pub is_of_platform: bool,
+    pub is_of_chart: bool,
+    /// The number of its author's name.
+    pub author: u32,
+    pub depth: u8,
+    pub fields: Box<[FieldRecord]>,
+}
+
+/// The number of its path, and a hash of its value whose last two bits are its `FieldOwner`.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct FieldRecord(pub u32, u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FieldOwner {
+    Other = 0,
+    /// Only the object's author, by server-side apply.
+    AuthorsApply = 1,
+    /// Only managers that neither made the object nor deploy it.
+    Controllers = 2,
+}
+
+impl FieldOwner {
+    pub fn of(owners: &[Owner], author: &str) -> Self {
+        let managers = || owners.iter().map(|(manager, _)| manager);
+        if owners.is_empty() {
+            Self::Other
+        } else if managers().all(|manager| manager.is_apply && manager.name == author) {
+            Self::AuthorsApply
+        } else if managers()
+            .all(|manager| manager.name != author && !is_deployment_tool(manager.name))
+        {
+            Self::Controllers
+        } else {
+            Self::Other
+        }
+    }
+}
+
+impl FieldRecord {
+    pub fn new(path: u32, hash: u64, owner: FieldOwner) -> Self {
+        Self(path, u32::try_from(hash >> 34 << 2).unwrap_or_default() | owner as u32)
+    }
+
+    pub fn has_hash(self, hash: u64) -> bool {
+        u64::from(self.1 >> 2) == hash >> 34
+    }
+
+    pub fn was_owned_by(self, owner: FieldOwner) -> bool {
+        self.1 & 3 == owner as u32
+    }
+}
+
+pub fn keyed_hash(key: &str, value: &Value) -> u64 {
+    let mut hasher = Sha256::new().chain_update(key);
+    // A hasher takes any bytes.
+    let _ = serde_json::to_writer(&mut hasher, value);
+    hasher.finalize().iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+/// Its namespace and its name.
+pub fn object_name(object: &Value) -> (&str, &str) {
+    let [namespace, name] = ["namespace", "name"].map(|field| object["metadata"][field].as_str());
+    (namespace.unwrap_or_default(), name.unwrap_or_default())
+}
+
+pub fn autoscaler_target(object: &Value) -> Option<String> {
+    let target = object["spec"].get("scaleTargetRef")?;
+    Some(format!(
+        "{}/{}/{}",
+        target["kind"].as_str()?,
+        object_name(object).0,
+        target["name"].as_str()?
+    ))
+}
+
+impl KindRecord {
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').unwrap_or_default().0
+    }
+}
+
+impl StateRecord {
+    pub fn path_number(&self, path: &str) -> u32 {
+        let by_hash = || u32::try_from(stable_hash(path) >> 32).unwrap_or_default() | UNNAMED;
+        self.names.get(path).copied().unwrap_or_else(by_hash)
+    }
+
+    fn add_name(&mut self, name: &str) -> u32 {
+        if !self.names.contains_key(name)
+            && (self.names.len() < MAX_NAMES || data_key(name).is_none())
+        {
+            self.names.insert(name.into(), saturating_u32(self.names.len()));
+        }
+        self.path_number(name)
+    }
+}
+
+/// What is recorded of which objects.
+#[derive(Clone)]
+pub struct RecordScope<'a> {
+    pub settings: &'a RestoredSettings,
+    /// Where the content of objects is compared.
+    pub namespaces: NamespaceSet,
+    pub upgrades_platform: bool,
+    pub key: &'a str,
+}
+
+impl RecordScope<'_> {
+    /// `None` for an object that is not recorded. One that is being deleted is as good as gone.
+    pub fn lifecycle(&self, kind: &ServedKind, object: &Value, author: &str) -> Option<Lifecycle> {
+        let (namespace, name) = object_name(object);
+        let is_left_out = changes_by_itself(kind)
+            || object["metadata"]["deletionTimestamp"].is_string()
+            || self.settings.ignores(&kind.collection.kind, namespace, Some(name));
+        lifecycle_of(&kind.group_kind(), object, author).filter(|_| !is_left_out)
+    }
+
+    pub fn content(&self, kind: &ServedKind, object: &Value) -> Value {
+        let (namespace, name) = object_name(object);
+        content_of(object, &self.settings.ignored_fields(&kind.collection.kind, namespace, name))
+    }
 }
 
 pub struct StateRecorder<'a> {
-    scope: &'a RecordScope,
-    key: &'a str,
+    pub scope: RecordScope<'a>,
     pub record: StateRecord,
 }
 
-/// Adds each field down to `depth` to `all`, with its path.
-fn flatten<'a>(path: String, value: &'a Value, depth: usize, all: &mut Vec<(String, &'a Value)>) {
-    let unique_names = |items: &'a [Value]| {
-        let names = items.iter().map(|item| item["name"].as_str()).collect::<Option<Vec<_>>>()?;
-        (!names.is_empty() && BTreeSet::from_iter(&names).len() == names.len()).then_some(names)
-    };
-    match value {
-        Value::Object(below) if depth > 0 && !below.is_empty() => {
-            let joint = if path.is_empty() { "" } else { "." };
-            for (key, field) in below {
-                flatten(format!("{path}{joint}{key}"), field, depth - 1, all);
-            }
-        }
-        Value::Array(items)
-            if depth > 0
-                && let Some(names) = unique_names(items) =>
-        {
-            for (name, item) in names.into_iter().zip(items) {
-                flatten(format!("{path}[{name}]"), item, depth - 1, all);
-            }
-        }
-        _ => all.push((path, value)),
-    }
-}
-
-impl<'a> StateRecorder<'a> {
-    /// A record that is to be compared with `earlier` numbers its paths in the same way.
-    pub fn new(scope: &'a RecordScope, key: &'a str, earlier: Option<&StateRecord>) -> Self {
-        let paths = earlier.map(|record| record.paths.clone()).unwrap_or_default();
-        let mut recorder =
-            Self { scope, key, record: StateRecord { paths, ..StateRecord::default() } };
-        recorder.record.key_hash = recorder.hash(&Value::Null);
-        recorder
-    }
-
-    fn hash(&self, value: &Value) -> u64 {
-        let hash = Sha256::new().chain_update(self.key).chain_update(value.to_string()).finalize();
-        hash.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
-    }
-
-    /// Returns its name and its record, unless it is left out. One that is in the `earlier` list is kept
-    /// even if a controller has adopted it since.
-    pub fn record_object(
-        &mut self,
-        kind: &str,
-        mut object: Value,
-        earlier: Option<&ListRecord>,
-    ) -> Option<(String, ObjectRecord)> {
-        let metadata = &object["metadata"];
-        let name = metadata["name"].as_str()?.to_owned();
-        let namespace = metadata["namespace"].as_str().unwrap_or_default();
-        let target = &object["spec"]["scaleTargetRef"];
-        if let Some((kind, name)) = target["kind"].as_str().zip(target["name"].as_str()) {
-            self.record.autoscaled.insert(format!("{kind}/{namespace}/{name}"));
-        }
-        // One that is being deleted is as good as gone.
-        let is_going = metadata["deletionTimestamp"].is_string();
-        let is_known = earlier.is_some_and(|list| list.objects.contains_key(&name));
-        if is_going
-            || !is_known && is_ephemeral(&object)
-            || self.scope.ignores(kind, namespace, Some(&name))
-        {
-            return None;
-        }
-        let mut annotations = metadata["annotations"].as_object().into_iter().flatten();
-        let of_platform = annotations.any(|(key, _)| {
-            platforms::apis().any(|api| key.starts_with(api.details().release_annotations))
-        });
-        let uid = self.hash(&metadata["uid"]);
-        strip_bookkeeping(&mut object);
+impl StateRecorder<'_> {
+    fn record_object(&mut self, kind: &ServedKind, object: &Value) -> Option<ObjectRecord> {
+        let Self { scope, record } = self;
+        let managers = ObjectManagers::of(object);
+        let author = managers.author();
+        let lifecycle = scope.lifecycle(kind, object, author)?;
+        let content = scope.content(kind, object);
+        // Elsewhere a difference is only reported, so its place in the object need not be exact.
+        let may_fail = scope.namespaces.contains(object_name(object).0)
+            || !is_built_in_group(&kind.collection.group);
+        let depth = if may_fail { depth_to_record(&content) } else { 1 };
         let mut fields = Vec::new();
-        for depth in [8, 4, 2, 1] {
-            if fields.is_empty() || fields.len() > MAX_FIELDS {
-                fields.clear();
-                flatten(String::new(), &object, depth, &mut fields);
-            }
+        managers.walk(&content, depth, &mut |path, value, owners| {
+            let hash = keyed_hash(scope.key, value);
+            fields.push(FieldRecord::new(
+                record.add_name(path),
+                hash,
+                FieldOwner::of(owners, author),
+            ));
+        });
+        let is_platform_operators =
+            scope.upgrades_platform && !kind.namespaced && lifecycle == Lifecycle::Renewed;
+        Some(ObjectRecord {
+            uid: keyed_hash("", &object["metadata"]["uid"]),
+            owner: owner_uid(&kind.group_kind(), object).map_or(0, |uid| keyed_hash("", uid)),
+            lifecycle,
+            is_of_platform: is_of_platform(kind, object) || is_platform_operators,
+            is_of_chart: object["metadata"]["annotations"]["meta.helm.sh/release-name"].is_string(),
+            author: record.add_name(author),
+            depth,
+            fields: fields.into(),
+        })
+    }
+
+    pub fn into_record(mut self, result: &ScanResult) -> StateRecord {
+        let mut visited = std::mem::take(&mut self.record.kinds);
+        let listed = result.kinds.iter().filter(|(_, kind)| kind.error.is_none());
+        let kinds = listed.map(|(group_kind, kind)| {
+            let collection = &kind.served.collection;
+            let record = KindRecord {
+                kind: collection.kind.to_string(),
+                api_version: kind.served.api_version.clone(),
+                definition: format!("{}.{}", collection.resource, collection.group),
+                only_in: kind.only_in.clone(),
+                ..visited.remove(group_kind).unwrap_or_default()
+            };
+            (group_kind.clone(), record)
+        });
+        let key_hash = keyed_hash(self.scope.key, &Value::Null);
+        StateRecord {
+            key_hash,
+            served: result.served.clone(),
+            kinds: kinds.collect(),
+            ..self.record
         }
-        let field = |(path, value)| {
-            let next = u32::try_from(self.record.paths.len()).unwrap_or(u32::MAX);
-            let hash = self.hash(value);
-            (*self.record.paths.entry(path).or_insert(next), hash)
-        };
-        let fields = fields.into_iter().map(field).collect();
-        Some((name, ObjectRecord { uid, of_platform, fields }))
+    }
+
+    pub fn add_object(&mut self, kind: &ServedKind, object: &Value) {
+        let group_kind = kind.group_kind();
+        let (namespace, name) = object_name(object);
+        self.record.autoscaled.extend(autoscaler_target(object));
+        if group_kind == DEFINITION {
+            let generation = object["metadata"]["generation"].as_i64().unwrap_or_default();
+            self.record.definitions.insert(name.to_owned(), generation);
+        }
+        let recorded = self.record_object(kind, object);
+        let of_kind = self.record.kinds.entry(group_kind).or_default();
+        of_kind.has_objects = true;
+        of_kind
+            .objects
+            .extend(recorded.map(|record| (format!("{namespace}/{name}").into(), record)));
     }
 }

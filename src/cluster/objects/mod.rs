@@ -2,7 +2,9 @@
 
 mod collection;
 mod conditions;
+mod field_managers;
 mod metadata;
+mod namespaces;
 mod node;
 mod node_summary;
 mod own;
@@ -16,7 +18,9 @@ mod workload;
 
 pub use self::collection::*;
 pub use self::conditions::*;
+pub use self::field_managers::*;
 pub use self::metadata::*;
+pub use self::namespaces::*;
 pub use self::node::*;
 pub use self::node_summary::*;
 pub use self::own::*;

@@ -29,8 +29,6 @@ pub struct RenderedUpgrade {
     pub workloads: BTreeMap<WorkloadId, (WorkloadChange, u32)>,
     /// Of the workloads that are in the new manifest.
     pub specs: BTreeMap<WorkloadId, SpecChange>,
-    /// The objects that it removes, as `KIND/NAME`.
-    pub removed: Vec<String>,
     /// Flags that the upgrade's program needs to do what was rendered. They are never stored.
     pub flags: Vec<String>,
     pub manifests: Arc<RenderedManifests>,

@@ -200,6 +200,10 @@ impl Snapshot {
         self.tables.get(source).into_iter().flat_map(|table| table.objects.values())
     }
 
+    pub fn object_count(&self, source: &Source) -> usize {
+        self.tables.get(source).map_or(0, |table| table.objects.len())
+    }
+
     pub fn metadata(&self, source: &Source) -> impl Iterator<Item = &Metadata> + use<'_> {
         self.objects(source).map(|object| object.meta())
     }

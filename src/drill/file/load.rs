@@ -123,11 +123,14 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
         let cause = "the drill never returns to its start, so it cannot repeat";
         return Err(root.key("repeat").refuse(cause, fix));
     }
-    let checks = checks::read_checks(root, &settings, &SCHEMA)?;
+    let skipped_checks = checks::read_skipped_kinds(root)?;
+    let checks = checks::read_checks(root, &settings, &skipped_checks, &SCHEMA)?;
     let can_breach = settings.probes.iter().any(|probe| probe.budget.is_some())
-        || checks.iter().any(|configured| configured.check.can_fail_mid_upgrade());
+        || checks
+            .iter()
+            .any(|configured| !configured.is_default && configured.check.can_fail_mid_upgrade());
     if settings.rollback.as_ref().is_some_and(|rollback| rollback.on_budget_breach) && !can_breach {
-        let cause = "no probe has a budget, and no check runs during the upgrade";
+        let cause = "no probe has a budget, and no listed check runs during the upgrade";
         let fix = "add one, or remove this key";
         return Err(root.key("rollback").key("onBudgetBreach").refuse(cause, fix));
     }
@@ -136,7 +139,15 @@ fn read_drill(root: &Field, folder: &Path) -> Result<Drill, KeyError> {
     {
         return Err(root.key("upgrade").key(target.kind().key).locate(missing));
     }
-    Ok(Drill { settings, target, faults, checks, folder: folder.to_owned(), schedule: None })
+    Ok(Drill {
+        settings,
+        target,
+        faults,
+        checks,
+        skipped_checks,
+        folder: folder.to_owned(),
+        schedule: None,
+    })
 }
 
 fn refuse_keys_of_other_targets(upgrade: &Field, chosen: &TargetKind) -> Result<(), KeyError> {

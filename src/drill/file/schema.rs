@@ -45,6 +45,7 @@ pub static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
         merge_schema(&mut root, (kind.schema)());
     }
     root["properties"]["checks"] = checks::schema();
+    merge_schema(&mut root, schema_of::<checks::SkippedChecks>());
     faults::add_to_schema(&mut root);
     let upgrade = &mut root["properties"]["upgrade"];
     TARGETS.iter().for_each(|kind| merge_schema(upgrade, (kind.schema)()));

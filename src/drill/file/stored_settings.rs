@@ -21,7 +21,8 @@ impl Drill {
         let mut documents = vec![self.settings.stored()];
         documents.extend(self.target.iter().map(|target| json!({"upgrade": target.stored()})));
         documents.push(json!({"upgrade": {"onFailure": self.on_failure()}}));
-        for configured in &self.checks {
+        documents.push(json!({"skipChecks": self.skipped_checks}));
+        for configured in self.checks.iter().filter(|configured| !configured.is_default) {
             let mut keys = configured.check.stored();
             if configured.kind.is_listed {
                 let identity = json!({"name": configured.id(), "kind": configured.kind.name});

@@ -135,12 +135,6 @@ impl SuggestedDrill {
     }
 
     pub fn to_yaml(&self) -> String {
-        let restored = self.workloads.first().map(|(id, _)| {
-            format!(
-                "  - kind: restored # all is as it was after the rollback\n    namespaces: [{}]\n",
-                yaml_quoted(&id.namespace)
-            )
-        });
         let upgrade = self.upgrade_yaml();
         let first = if upgrade.contains(PLACEHOLDER) {
             format!("Replace each {PLACEHOLDER}, then see")
@@ -152,13 +146,11 @@ impl SuggestedDrill {
              # A drill can destroy a cluster. Use one that you can lose.\n\
              apiVersion: upheaval/v1\nkind: Drill\nname: first-drill\n\n\
              # With this line, `run` refuses any other cluster, and no longer asks.\n# cluster: {{id: {}}}\n\n\
-             upgrade:\n{upgrade}\nrollback:\n  at: {}\n\n{}\n\
-             checks:\n  - kind: consistency # no acknowledged write is lost\n{}",
+             upgrade:\n{upgrade}\nrollback:\n  at: {}\n\n{}",
             sanitize(&self.server),
             yaml_quoted(&self.cluster_id),
             self.rollback_point_yaml(),
             self.faults_yaml(),
-            restored.unwrap_or_default(),
         )
     }
 }

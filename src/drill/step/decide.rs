@@ -49,8 +49,6 @@ impl StepInputs<'_> {
             _ => self.status.interference.as_ref(),
         };
         let is_running = round.halted.is_none() && !round.was_interfered_with();
-        let awaits_baselines =
-            self.drill.listed_checks().next().is_some() && round.check_baselines.is_none();
         match (round.legs.last(), interference) {
             (Some(Leg::Request(leg)), _) if leg.request.direction == Direction::Withdrawal => {
                 self.conclude_withdrawal(leg)
@@ -65,7 +63,7 @@ impl StepInputs<'_> {
             (None, _) if let Some(aborted) = round.aborted => {
                 self.await_unanswered_request(aborted)
             }
-            (None, _) if awaits_baselines => Step::BeginChecks,
+            (None, _) if round.check_baselines.is_none() => Step::BeginChecks,
             (None, _) => self.begin_next_leg(),
         }
     }

@@ -60,8 +60,16 @@ fn timeline_link(view: RoundView, (from, to): Period) -> Option<String> {
 }
 
 pub fn round_tables(view: RoundView) -> Vec<Table> {
-    let Round { notes, evidence, .. } = view.round;
+    let Round { notes, evidence, not_checked, .. } = view.round;
     let mut tables = vec![checks_table(view)];
+    if !not_checked.is_empty() {
+        let rows = not_checked.iter().map(|what| Row::new(None, vec![what.clone()]));
+        tables.push(Table::new(
+            "Not checked",
+            &["The verdict does not cover these"],
+            rows.collect(),
+        ));
+    }
     if !evidence.is_empty() {
         let rows =
             evidence.iter().map(|path| Row::new(Some(format!("./{path}")), vec![path.clone()]));

@@ -77,7 +77,7 @@ impl ApiServer {
         let version = path.strip_prefix("/apis/").or(path.strip_prefix("/api/"));
         let kinds = Kind::all()
             .filter(|kind| self.setup.serves_kind(*kind) && Some(kind.api_version()) == version);
-        let resource = |kind: Kind| json!({"name": kind.plural(), "kind": kind.name(), "namespaced": kind.is_namespaced(), "verbs": ["list"]});
+        let resource = |kind: Kind| json!({"name": kind.plural(), "kind": kind.name(), "namespaced": kind.is_namespaced(), "verbs": ["list", "patch"]});
         match Vec::from_iter(kinds.map(resource)) {
             resources if resources.is_empty() => Err(StatusError::no_such_path()),
             resources => {

@@ -88,6 +88,10 @@ pub fn patch(store: &mut Store, kind: Kind, call: &Call) -> CallResult {
         "application/strategic-merge-patch+json" if !kind.is_custom() => {
             strategic_merge(&mut object, &call.body);
         }
+        // Only the check `writable` applies, and it sends nothing but the object's identity.
+        "application/apply-patch+yaml" if call.is_dry_run() => {
+            json_patch::merge(&mut object, &call.body)
+        }
         other => return reject(415, format!("cannot patch {kind:?} with {other:?}")),
     }
     update(store, kind, call, Cow::Owned(object))

@@ -210,6 +210,7 @@ impl LeaseCandidate {
             command: format!("{} --seed {seed}", context.command),
             probes: drill.probes.iter().map(|probe| probe.name.clone()).collect(),
             only_round: context.only_round,
+            has_default_checks: true,
         }
     }
 }

@@ -122,7 +122,8 @@ pub async fn check_new_run<'a>(
     if problems.is_empty() {
         let tools = &CheckTools { context, round: number };
         let cluster = PreflightView { api, tools, snapshot: &snapshot, plan: &first_round };
-        problems = CheckObservers::new(drill).preflight(cluster).await;
+        // A default check refuses no cluster.
+        problems = CheckObservers::new(drill, false).preflight(cluster).await;
         let nodes = leader::control_plane_names(&snapshot);
         let query = LeaderFinder { context, api, platform, round: number, nodes };
         for fault in &drill.faults {

@@ -1,6 +1,6 @@
 //! Compares a release's manifest with the one that its upgrade would have.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
@@ -87,13 +87,6 @@ impl Manifest {
             (!name.is_empty()).then_some(([group, kind, namespace, name], object))
         };
         self.0.into_iter().filter_map(with_id).collect()
-    }
-
-    /// Each object as `KIND/NAME`.
-    pub fn object_names(&self) -> BTreeSet<String> {
-        let references = self.0.iter().map(|object| object_reference(object, ""));
-        let named = references.filter(|object| !object.name.is_empty());
-        named.map(|object| format!("{}/{}", object.kind, object.name)).collect()
     }
 
     fn workloads(&self, release_namespace: &str) -> BTreeMap<WorkloadId, &Value> {

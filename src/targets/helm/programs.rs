@@ -245,7 +245,6 @@ impl UpgradePrograms for HelmSettings {
             to: format!("{}-{}", text(&chart["name"]), text(&chart["version"])),
             workloads: before.workload_changes(&after, namespace),
             specs: before.spec_changes(&after, namespace),
-            removed: before.object_names().difference(&after.object_names()).cloned().collect(),
             flags,
             manifests: Arc::new(RenderedManifests {
                 new: new_manifest.to_owned(),

@@ -1,5 +1,6 @@
 //! A Helm release as a `Target`. Its revisions are watched through the labels of its Secrets.
 
+use crate::targets::UpgradeScope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -78,6 +79,10 @@ impl Target for HelmTarget {
             self.track.plan(snapshot, Release::named(rendered.from), Release::named(rendered.to));
         let state = HelmPlan { first_revision: Some(rendered.revision) };
         RoundPlan { target_state: plan.target_state.with(&state), ..plan }
+    }
+
+    fn scope(&self, plan: &RoundPlan) -> UpgradeScope {
+        UpgradeScope::within(self.track.namespaces(plan, &self.helm.namespace))
     }
 
     fn status(&self, _: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {

@@ -1,5 +1,6 @@
 //! A patch as a `Target`.
 
+use crate::targets::UpgradeScope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -306,6 +307,10 @@ impl Target for PatchTarget {
             || kept.is_some_and(|(kept, object)| {
                 kept.run == run && !object.has_managed_fields() && kept.is_only_copy(object)
             })
+    }
+
+    fn scope(&self, plan: &RoundPlan) -> UpgradeScope {
+        UpgradeScope::within(self.track.namespaces(plan, &self.change.object.namespace))
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {

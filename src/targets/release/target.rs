@@ -1,5 +1,7 @@
 //! An OpenShift release as a `Target`.
 
+use crate::cluster::objects::NamespaceSet;
+use crate::targets::UpgradeScope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -138,6 +140,10 @@ impl Target for ReleaseTarget {
 
     fn annotated_objects<'a>(&self, snapshot: &'a Snapshot) -> Vec<&'a Metadata> {
         snapshot.metadata(&CLUSTER_VERSION).collect()
+    }
+
+    fn scope(&self, _: &RoundPlan) -> UpgradeScope {
+        UpgradeScope::within(NamespaceSet::AllButThePlatforms)
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {

@@ -39,11 +39,6 @@ pub fn changed_workloads(plan: &RoundPlan) -> impl Iterator<Item = &WorkloadId> 
         .map(|workload| &workload.id)
 }
 
-/// What the upgrade itself removes, as `KIND/NAME`.
-pub fn removed_objects(plan: &RoundPlan) -> &[String] {
-    baseline(plan).map_or(&[], |baseline| &baseline.removed)
-}
-
 /// Whether the plan holds a hash, which can be compared only with the run's key.
 pub fn has_keyed_hashes(plan: &RoundPlan) -> bool {
     let entries = baseline(plan).into_iter().flat_map(|baseline| &baseline.entries);
@@ -55,9 +50,6 @@ pub struct TrackedBaseline {
     pub workloads: Vec<WorkloadBaseline>,
     /// One for each entry of `track`, in order.
     pub entries: Vec<EntryBaseline>,
-    /// What the upgrade itself removes, as `KIND/NAME`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub removed: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -101,6 +101,18 @@ impl TrackEntry {
     }
 
     /// The kind of workload, if progress is read from the pods.
+    pub fn tracks_platform(&self) -> bool {
+        let chosen_by = self.selector.as_deref().or(self.name.as_deref());
+        let is_control_plane = |text: &str| {
+            ["control-plane", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd"]
+                .iter()
+                .any(|word| text.contains(word))
+        };
+        let is_system_pod = self.kind == "Pod" && self.namespace.as_deref() == Some("kube-system");
+        self.kind == "Node" && self.namespace.is_none()
+            || is_system_pod && chosen_by.is_none_or(is_control_plane)
+    }
+
     pub fn workload_kind(&self) -> Option<WorkloadKind> {
         self.reference().workload_kind().filter(|_| self.updated.is_none())
     }

@@ -19,7 +19,9 @@ use super::workload_plan::{baseline_workloads, rendered};
 use super::{
     EntryBaseline, Question, Queue, TrackedBaseline, VersionsBaseline, baseline, progress_workloads,
 };
-use crate::cluster::objects::{Collection, Metadata, Permission, WorkloadId, WorkloadKind};
+use crate::cluster::objects::{
+    Collection, Metadata, NamespaceSet, Permission, WorkloadId, WorkloadKind,
+};
 use crate::cluster::snapshot::{Snapshot, Source};
 use crate::common::text::join_first;
 use crate::config::{Field, InvalidValue, KeyError};
@@ -141,6 +143,18 @@ impl Tracker {
         self.entries(known).map(MatchedObjects::source).chain(workload_sources).collect()
     }
 
+    /// The namespaces of what is tracked, and the target's `own`. To track the nodes or the control plane's
+    /// pods is to upgrade the platform.
+    pub fn namespaces(&self, plan: &RoundPlan, own: &str) -> NamespaceSet {
+        if self.entries.iter().any(TrackEntry::tracks_platform) {
+            return NamespaceSet::AllButThePlatforms;
+        }
+        let of_entries = self.entries.iter().map(|entry| entry.reference().namespace);
+        let of_workloads =
+            workload_baselines(plan).iter().map(|workload| workload.id.namespace.clone());
+        NamespaceSet::from_names(of_entries.chain(of_workloads).chain([own.to_owned()]))
+    }
+
     pub fn permissions(&self) -> Vec<Permission> {
         let is_set = |entry: &&TrackEntry| entry.workload_kind() == Some(WorkloadKind::StatefulSet);
         let sets = self.entries.iter().filter(is_set);
@@ -170,8 +184,7 @@ impl Tracker {
         let objects = entries.iter().filter(|entry| entry.versions.is_some());
         let size = pods.chain(objects.map(|entry| entry.count)).fold(0, u32::saturating_add);
         let component_kind = if workloads.is_empty() { "object" } else { WORKLOAD }.to_owned();
-        let removed = rendered(snapshot).map(|upgrade| upgrade.removed.clone()).unwrap_or_default();
-        let tracked = TrackedBaseline { workloads, entries, removed };
+        let tracked = TrackedBaseline { workloads, entries };
         RoundPlan {
             from,
             to,

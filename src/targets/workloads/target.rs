@@ -1,5 +1,7 @@
 //! Workloads as a `Target`.
 
+use crate::cluster::objects::NamespaceSet;
+use crate::targets::UpgradeScope;
 use std::collections::BTreeSet;
 use std::mem::take;
 
@@ -201,6 +203,10 @@ impl Target for WorkloadsTarget {
         let summaries = RolloutSummaries::refresh(snapshot, &self.upgrades, &round.plan, leg);
         let requests = summaries.each.iter().filter_map(|summary| summary.annotation.as_ref());
         requests.filter(|request| is_wanted(request)).min_by_key(|request| request.step).cloned()
+    }
+
+    fn scope(&self, _: &RoundPlan) -> UpgradeScope {
+        UpgradeScope::within(NamespaceSet::from_names(self.ids().map(|id| &id.namespace)))
     }
 
     fn status(&self, settings: &DrillSettings, snapshot: &Snapshot, round: &Round) -> TargetStatus {

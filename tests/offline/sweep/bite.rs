@@ -17,7 +17,7 @@ use upheaval::sim::setup::{Flavour, Scenario, Setup, WorkloadSeed};
 use upheaval::supervisor::outside_world::{Endpoint, OutsideWorld};
 use upheaval::supervisor::program::{Invocation, ProgramHost, UnstartedProgram};
 
-use super::case::{Blow, Case, Cue};
+use super::case::{Blow, Case, Cue, Loss};
 use super::conductor::Tampering;
 use super::{judge, play};
 use crate::shorthand::admin;
@@ -45,7 +45,17 @@ fn case() -> Case {
     let crash = Blow::Accident("master-0".to_owned(), Duration::from_secs(20));
     let incidents = vec![(Cue::Write("/apis/apps/".into(), Duration::ZERO), crash)];
     let (run_id, standby, pins_images) = (false, false, false);
-    Case { drill, setup, doom: None, run_id, standby, pins_images, incidents, mishap: None }
+    Case {
+        drill,
+        setup,
+        doom: None,
+        run_id,
+        standby,
+        pins_images,
+        incidents,
+        mishap: None,
+        loss: None,
+    }
 }
 
 fn broken_rules(tampering: Tampering) -> Vec<&'static str> {
@@ -186,4 +196,15 @@ fn the_checker_finds_a_reboot_confirmed_without_a_new_boot() {
         });
     });
     assert!(broken.contains(&"proof"), "{broken:?}");
+}
+
+#[test]
+fn the_checker_finds_a_loss_that_no_check_has_looked_for() {
+    let case = Case { loss: Some(Loss::ConfigMap), ..case() };
+    let broken = |tampering: Tampering| {
+        let (truth, log) = play(&case, tampering);
+        Vec::from_iter(judge(&case, &truth, &log).violations.into_iter().map(|(rule, _)| rule))
+    };
+    assert_eq!(broken(&|_, _| ()), [""; 0]);
+    assert!(broken(&|_, context| context.drill.checks.clear()).contains(&"loss"));
 }

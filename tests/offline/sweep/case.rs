@@ -95,6 +95,19 @@ pub struct Case {
     pub incidents: Vec<(Cue, Blow)>,
     /// This long into that phase, if it lasts so long.
     pub mishap: Option<(Phase, Duration, Mishap)>,
+    /// It happens once the upgrade is under way.
+    #[serde(default)]
+    pub loss: Option<Loss>,
+}
+
+/// Of the objects that `plant_objects` has made.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize)]
+pub enum Loss {
+    ConfigMap,
+    SecretKey,
+    OwnedSecret,
+    /// In a namespace that is not the drill's, so it is no failure.
+    OtherTeams,
 }
 
 fn span(seconds: f64) -> Value {
@@ -120,6 +133,7 @@ impl Case {
             pins_images: false,
             incidents: Vec::new(),
             mishap: None,
+            loss: None,
         };
         let parts = if dice.chance(0.6) { case.releases(dice) } else { case.workloads(dice) };
         case.limits(dice);
@@ -136,8 +150,10 @@ impl Case {
         if case.of_workloads() && dice.chance(0.6) {
             case.track_instead(dice);
         }
-        if dice.chance(0.3) {
-            case.add_checks();
+        if dice.chance(0.6) {
+            case.add_checks(dice);
+        } else {
+            case.skip_checks();
         }
         if dice.chance(0.5) {
             case.add_faults(dice);

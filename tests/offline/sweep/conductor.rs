@@ -103,6 +103,7 @@ impl<'a> Conductor<'a> {
                 self.tend(index).await;
             }
             self.tend_mishap();
+            self.tend_loss();
             if self.unpauses.take_if(|at| *at <= Instant::now()).is_some() {
                 self.switch("pause", None).await;
                 let now = self.now();
@@ -117,6 +118,15 @@ impl<'a> Conductor<'a> {
             if timeout(TICK, &mut event).await.is_ok() {
                 return true;
             }
+        }
+    }
+
+    fn tend_loss(&mut self) {
+        let Some(loss) = self.case.loss.filter(|_| self.log.lost.is_none()) else { return };
+        let mut processes = self.slots.iter().filter_map(|slot| slot.process.as_ref());
+        if processes.any(|it| it.view.with_run(|run| run.phase()) == Some(Phase::Upgrading)) {
+            self.bench.sim.cause_unrecorded(&loss.mishap());
+            self.log.lost = Some(self.now());
         }
     }
 

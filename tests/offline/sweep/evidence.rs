@@ -88,6 +88,8 @@ pub struct Log {
     pub pauses: Vec<Span>,
     pub expiries: Vec<f64>,
     pub aborted: Option<f64>,
+    /// When the case's loss happened.
+    pub lost: Option<f64>,
     pub meddled: Option<f64>,
     /// Whether the case's mishap came about. `Truth` says when.
     pub mishap: bool,

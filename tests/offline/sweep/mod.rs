@@ -37,6 +37,9 @@ fn play(case: &Case, tampering: Tampering) -> (Truth, Log) {
         if case.pins_images {
             bench.sim.pin_images();
         }
+        if case.loss.is_some() {
+            checks::plant_objects(&bench.sim).await;
+        }
         let log = Conductor::play(case, &bench, tampering).await;
         tokio::time::sleep(AFTERMATH.max(Duration::from_secs(300).mul_f64(case.setup.pace))).await;
         assert_eq!(bench.sim.refused_writes(), [""; 0], "the simulator is at fault in {case:?}");
@@ -60,6 +63,7 @@ fn judge(case: &Case, truth: &Truth, log: &Log) -> Findings {
         evidence.check_rollbacks(&legs, report, &mut found);
         evidence.check_outages(report, &mut found);
         evidence.check_alarms(report, &mut found);
+        evidence.check_loss(report, &mut found);
     }
     let unfit = evidence.reigns.is_empty() && !truth.state.nodes_down.is_empty();
     let gone = truth.quorum_losses.last().is_some_and(|loss| loss.to.is_none());

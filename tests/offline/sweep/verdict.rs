@@ -106,6 +106,7 @@ impl Evidence<'_> {
             self.may_have_cut_a_program_short(),
         );
         grounds.add(INCONCLUSIVE, "a check could not look", false, self.may_have_blinded_a_check());
+        grounds.add(FAIL, "something was lost", false, self.has_planted_loss());
         let aborted = log.aborted.unwrap_or(f64::INFINITY);
         grounds.add(INCONCLUSIVE, "an abort", self.seen_by(aborted) < ended, aborted < ended);
         grounds.add(

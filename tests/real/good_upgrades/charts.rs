@@ -9,7 +9,7 @@ fn with_spec(workload: Value, spec: Value) -> Value {
     merged(workload, json!({"spec": spec}))
 }
 
-fn deployment(name: &str, replicas: u32, image: &str) -> Value {
+pub fn deployment(name: &str, replicas: u32, image: &str) -> Value {
     chart_workload("Deployment", name, replicas, image)
 }
 
@@ -21,7 +21,12 @@ fn daemon_set_for_no_node(name: &str, image: &str) -> Value {
     )
 }
 
-fn install<'a>(cluster: &'a Cluster, helm: &str, old: &[Value], new: &[Value]) -> HelmRelease<'a> {
+pub fn install<'a>(
+    cluster: &'a Cluster,
+    helm: &str,
+    old: &[Value],
+    new: &[Value],
+) -> HelmRelease<'a> {
     cluster.write_chart("v1", "1.0.0", old);
     cluster.write_chart("v2", "2.0.0", new);
     let release = cluster.install_chart(helm, "");

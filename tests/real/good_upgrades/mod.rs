@@ -1,6 +1,6 @@
 //! Ordinary upgrades that must pass, each beside a broken one like it that must fail.
 
-mod charts;
+pub mod charts;
 mod dry_runs;
 mod normal_life;
 mod templates;
@@ -16,14 +16,14 @@ use serde_json::{Value, json};
 
 use crate::lab::*;
 
-const AT_THE_END: &str = "rollback: {at: 100%}\n";
+pub const AT_THE_END: &str = "rollback: {at: 100%}\n";
 
 /// For a second drill in one test.
-fn run_into(out: &str) -> String {
+pub fn run_into(out: &str) -> String {
     format!("run drill.yaml --yes --out {out}")
 }
 
-fn merged(mut object: Value, change: Value) -> Value {
+pub fn merged(mut object: Value, change: Value) -> Value {
     json_patch::merge(&mut object, &change);
     object
 }
@@ -90,7 +90,7 @@ fn with_controller(mut reconcile: impl FnMut() + Send, test: impl FnOnce()) {
 }
 
 /// Writes a `command` drill. Its scripts have `k`, which is kubectl in `namespace`.
-fn command_drill(
+pub fn command_drill(
     cluster: &Cluster,
     namespace: &str,
     [run, undo]: [&str; 2],

@@ -15,6 +15,7 @@ pub const DRY_RUN: &str = "run drill.yaml --dry-run --out out";
 
 pub const PLAIN_UPGRADE: &str = "name: test\nupgrade: {to: 4.20.2, settle: 1s}\n";
 pub const AT_HALF: &str = "rollback: {at: 50%}\n";
+pub const ALL_CHECKS: &str = "skipChecks: []\n";
 pub const ONE_REBOOT: &str = "reboots: {delay: 0s, max: 1}\n";
 
 pub struct Process {
@@ -25,9 +26,11 @@ pub struct Process {
 }
 
 impl Cluster {
-    /// Writes drill.yaml.
+    /// Writes drill.yaml. It skips `writable`, which takes seconds, unless it has `skipChecks` of its own.
     pub fn drill(&self, parts: &[&str]) {
-        self.write("drill.yaml", parts.concat());
+        let drill = parts.concat();
+        let skip = if drill.contains("skipChecks") { "" } else { "\nskipChecks: [writable]\n" };
+        self.write("drill.yaml", drill + skip);
     }
 
     /// Its words are split at spaces, and paths start in the test's folder.

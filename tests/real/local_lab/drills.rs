@@ -52,7 +52,7 @@ fn each_kind_of_fault_is_confirmed_and_a_lost_leader_is_replaced() {
     let desk = Desk::new();
     desk.write(
         "drill.yaml",
-        "name: faults\nlab: {workers: 1}\nduration: 75s\nsettle: 2s\nchecks: [{kind: consistency}]\nfaults:
+        "name: faults\nlab: {workers: 1}\nduration: 75s\nsettle: 2s\nfaults:
   - {kind: freeze, process: etcd, target: etcd-leader, duration: 8s, delay: 0s, max: 1}
   - {kind: kill, process: etcd, target: etcd-leader, delay: 0s, max: 1}
   - {kind: isolate, target: etcd-leader, duration: 8s, delay: 0s, max: 1}
@@ -100,7 +100,8 @@ fn a_real_operator_with_a_conversion_webhook_is_upgraded_and_rolled_back() {
     let desk = Desk::new();
     // Only the real webhook can make a port out of an address.
     let ports = "kubectl -n widgets get widgets.v2.example.com -o jsonpath={..port} | grep -x '443 443 443'";
-    let check = format!("  - {{kind: command, name: converted, run: [sh, -c, \"{ports}\"]}}\n");
+    let check =
+        format!("checks:\n  - {{kind: command, name: converted, run: [sh, -c, \"{ports}\"]}}\n");
     operator_drill(&desk, |drill| drill + &check);
     let mut drill = desk.start("run drill.yaml --out out");
     assert_says(&drill.exits(0), &["example.com/operator:2"]);
@@ -110,6 +111,28 @@ fn a_real_operator_with_a_conversion_webhook_is_upgraded_and_rolled_back() {
 
 mod slow {
     use super::*;
+
+    /// kubernetes#134773.
+    #[test]
+    #[ignore = "needs a control plane"]
+    fn kubernetes_1_34_0_restarts_a_stateful_set_for_nothing_and_1_34_3_does_not() {
+        for (version, expected) in
+            [("1.34.0", &["no-needless-restarts: fail"][..]), ("1.34.3", &[])]
+        {
+            let desk = Desk::new();
+            desk.write("db.json", chart_workload("StatefulSet", "db", 2, OLD).to_string());
+            desk.write(
+                "drill.yaml",
+                format!(
+                    "name: restarts\nlab: {{masters: 1, workers: 1, load: [db.json]}}\n\
+                     upgrade: {{kubernetes: {{to: {version}}}, settle: 10s}}\n"
+                ),
+            );
+            let mut drill = desk.start("run drill.yaml --out out");
+            drill.exits(i32::from(!expected.is_empty()));
+            assert_eq!(drill.checks_not_passed(), expected);
+        }
+    }
 
     #[test]
     #[ignore = "needs a control plane"]

@@ -30,6 +30,9 @@ pub enum Mishap {
     /// Pauses a Deployment.
     PauseWorkload(String),
     Scale(String, u32),
+    /// These two name a ConfigMap or a Secret, as `KIND/NAMESPACE/NAME`.
+    DeleteObject(String),
+    EmptyObject(String),
 }
 
 fn change_spec(store: &mut Store, kind: Kind, key: &Key, field: &str, value: Value) {
@@ -77,6 +80,18 @@ pub fn cause(sim: &SimCluster, mishap: &Mishap) {
     match mishap {
         Mishap::DeleteNode(name) => {
             store.remove(Kind::Node, &key("", name));
+        }
+        Mishap::DeleteObject(path) | Mishap::EmptyObject(path) => {
+            let [kind, namespace, name] = Vec::from_iter(path.split('/'))[..] else { return };
+            let kind = if kind == "Secret" { Kind::Secret } else { Kind::ConfigMap };
+            let key = key(namespace, name);
+            match store.entry(kind, &key).map(|entry| entry.object.clone()) {
+                Some(mut object) if matches!(mishap, Mishap::EmptyObject(_)) => {
+                    object.take_field("data");
+                    store.save(kind, object, Caller::Admin);
+                }
+                _ => _ = store.remove(kind, &key),
+            }
         }
         Mishap::HangMember(name) => hang_member(world, name),
         Mishap::StickOperator(name) => {

@@ -103,6 +103,11 @@ impl Sim {
         self.recorder().truth.lock().mishaps.push((self.now(), mishap.clone()));
     }
 
+    /// For a mishap that leaves the cluster's health as it is, so that `Truth` need not have it.
+    pub fn cause_unrecorded(&self, mishap: &Mishap) {
+        mishap::cause(&self.cluster, mishap);
+    }
+
     /// Takes the API away. Connections that a silent outage catches never speak again.
     pub fn outage(&self, length: Duration, silent: bool) {
         self.cluster.start_outage(length, silent);

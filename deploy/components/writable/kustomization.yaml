@@ -1,0 +1,5 @@
+# For the check `writable`.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - rbac.yaml
