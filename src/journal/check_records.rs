@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::cluster::objects::{Collection, OWN_NAMESPACE, our_config_map};
-use crate::cluster::{Api, ApiError, ApiResult};
+use crate::cluster::{Api, ApiResult};
 
 const LABEL: &str = "upheaval.dev/check-record";
 /// A ConfigMap holds 1 MiB.
@@ -55,9 +55,7 @@ pub async fn write_piece(api: &Api, piece: &Value) -> ApiResult<()> {
     if !api.call_if_exists(config_maps().replace(name, piece)).await? {
         // The clean-up finds the pieces by a list, so none is made without the right to that.
         api.call::<IgnoredAny>(all_pieces().list(ListParams::default().limit(1))).await?;
-        api.call::<IgnoredAny>(config_maps().create(piece))
-            .await
-            .map_err(ApiError::retry_conflict)?;
+        api.call::<IgnoredAny>(config_maps().create(piece)).await?;
     }
     Ok(())
 }

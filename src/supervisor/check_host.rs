@@ -157,7 +157,9 @@ impl CheckStore for Session {
                         "the drill's lease has not been renewed".to_owned(),
                     ));
                 }
-                check_records::write_piece(&self.api, &piece).await
+                check_records::write_piece(&self.api, &piece)
+                    .await
+                    .map_err(ApiError::retry_conflict)
             };
             retry_for(RETRY_LIMIT, write).await.map_err(|error| error.to_string())?;
         }

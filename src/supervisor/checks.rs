@@ -94,6 +94,7 @@ impl CheckObservers {
     pub async fn observe_at_stop(&self, session: &Session) {
         let mut events = Vec::new();
         let mut of_objects = self.read_objects(session, true).await;
+        let mut unjudged = BTreeMap::<_, Vec<_>>::new();
         let has_failed = session
             .read(|state| state.run().current_round().is_some_and(|round| !round.has_converged()));
         for (check, observer) in &self.0 {
@@ -110,12 +111,18 @@ impl CheckObservers {
             events.extend(match results {
                 // The round has its verdict, and nobody asked for this check.
                 Err(why) if check.is_default && has_failed => {
-                    vec![not_checked(check.kind.name, format!("anything, as {why}"))]
+                    unjudged.entry(why).or_default().push(check.kind.name);
+                    continue;
                 }
                 Err(why) => inconclusive_results(check, &format!("could not be judged, as {why}")),
                 Ok(results) => results,
             });
         }
+        events.extend(
+            unjudged
+                .iter()
+                .map(|(why, kinds)| not_checked(&kinds.join(", "), format!("anything, as {why}"))),
+        );
         // A check that has failed along the way is not said to have passed at the end.
         session.read(|state| {
             events.retain(|event| match (event, state.run().current_round()) {

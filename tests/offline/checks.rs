@@ -49,8 +49,8 @@ async fn every_kind_passes_a_healthy_drill_under_its_id_and_leaves_nothing() {
         .map(|it| it["id"].as_str().unwrap());
     assert_eq!(
         Vec::from_iter(ids).join(" "),
-        "accepted completed settled writes-survive reads-are-fresh watches-are-complete state-is-restored available \
-         orders errors alerts rollback-point reboots-proven nodes-return"
+        "accepted completed settled writes-survive reads-are-fresh watches-are-complete state-is-restored \
+         objects-are-writable no-needless-restarts capacity-is-kept available orders errors alerts rollback-point reboots-proven nodes-return"
     );
     assert!(folder.text("junit.xml").unwrap().contains("[upheaval] Check orders"));
     assert!(
@@ -93,7 +93,9 @@ async fn restored_names_what_is_lost_or_changed_and_stores_no_secret() {
             (Verdict::Fail, &*format!("{changed}Secret/shop/lost is lost"))
         );
         assert!(run.rounds[0].notes.iter().any(|it| it.ends_with(": Secret/shop/new")));
-        assert!(!folder.text(".checks/restored.json").unwrap().contains("aHVudGVyMg"));
+        let packed = folder.bytes(".checks/restored.json.gz").unwrap();
+        let record = std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap();
+        assert!(record.contains("data.password") && !record.contains("aHVudGVyMg"));
     }
 }
 
@@ -111,7 +113,7 @@ async fn what_changes_by_itself_or_is_ignored_fails_nothing() {
     let process = bench.start(&Memory::default());
     process.until(|run| run.phase() == Phase::Upgrading).await;
     admin(&bench, "DELETE", SETTINGS, json!({})).await;
-    admin(&bench, "DELETE", &format!("{SECRETS}/owned"), json!({})).await;
+    admin(&bench, MERGE, &format!("{SECRETS}/owned"), json!({"data": {"key": "e30="}})).await;
     admin(&bench, MERGE, &format!("{SECRETS}/pull"), json!({"data": {".dockercfg": "e30="}})).await;
     admin(&bench, MERGE, &format!("{SECRETS}/adopted"), adoption).await;
     let run = process.run().await;
@@ -119,8 +121,9 @@ async fn what_changes_by_itself_or_is_ignored_fails_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_resume_with_the_folder_judges_what_went_before_and_one_without_is_inconclusive() {
-    for has_folder in [true, false] {
+async fn a_resume_judges_what_went_before_by_the_folder_or_the_cluster_and_with_neither_is_inconclusive()
+ {
+    for (has_folder, has_copy) in [(true, false), (false, true), (false, false)] {
         let (bench, folder) =
             (Bench::new(&[UPGRADE, AT_THE_END, BOTH].concat()).await, Memory::default());
         let process = bench.start(&folder);
@@ -135,8 +138,13 @@ async fn a_resume_with_the_folder_judges_what_went_before_and_one_without_is_inc
             json!({}),
         )
         .await;
+        for record in ["consistency", "restored"].iter().filter(|_| !has_copy) {
+            let piece =
+                format!("/api/v1/namespaces/upheaval/configmaps/upheaval-record-{record}-0");
+            admin(&bench, "DELETE", &piece, json!({})).await;
+        }
         let run = bench.start(&if has_folder { folder } else { Memory::default() }).run().await;
-        let expected = if has_folder { Verdict::Fail } else { Verdict::Inconclusive };
+        let expected = if has_folder || has_copy { Verdict::Fail } else { Verdict::Inconclusive };
         assert_eq!(
             ["writes-survive", "state-is-restored"].map(|id| result(&run, id).0),
             [expected; 2]
@@ -166,7 +174,7 @@ async fn a_rollback_does_not_wait_for_the_last_listing_and_is_compared_itself() 
     let process = bench.start(&Memory::default());
     process.until(|run| run.phase() == Phase::Upgrading).await;
     admin(&bench, MERGE, SETTINGS, json!({"data": {"greeting": "bye"}})).await;
-    bench.sim.fail_next(RequestFailure::Silence, "list", SECRETS);
+    bench.sim.fail_next(RequestFailure::Silence, "list", "/api/v1/secrets");
     process.until(|run| run.rounds[0].legs[0].as_request().unwrap().settled_at().is_some()).await;
     let broken = bench.sim.now();
     admin(&bench, "DELETE", BYSTANDER, json!({})).await;
@@ -254,7 +262,19 @@ fn each_slip_in_a_check_is_refused() {
         ("checks: [{kind: consistent}]", "did you mean `consistency`?"),
         ("checks: [{kind: consistency, namespaces: [a]}]", "unknown key"),
         ("checks: [{kind: consistency}, {kind: consistency}]", "already called `writes-survive`"),
-        ("checks: [{kind: restored}]", "`namespaces` is missing"),
+        ("checks: [{kind: restored, namespaces: []}]", "the list is empty"),
+        (
+            "checks: [{kind: restored, ignore: [{kind: A, fields: ['a, b']}]}]",
+            "is not the path of a field",
+        ),
+        ("checks: [{kind: writable, ignore: [{kind: A, fields: [a]}]}]", "unknown key"),
+        ("skipChecks: [restore]", "did you mean `restored`?"),
+        ("skipChecks: [available]", "undisturbed"),
+        ("skipChecks: restored\nchecks: [{kind: restored}]", "`skipChecks` names `restored` too"),
+        (
+            "checks: [{kind: command, name: capacity-is-kept, run: [a]}]",
+            "as a result of `undisturbed` is",
+        ),
         (
             "checks: [{kind: restored, namespaces: [a], ignore: [{kind: A, nmae: b}]}]",
             "did you mean `name`",
@@ -269,11 +289,70 @@ fn each_slip_in_a_check_is_refused() {
         ),
         (
             "checks: [{kind: command, name: a, run: [a]}]\nrollback: {onBudgetBreach: true}",
-            "no check runs during",
+            "no listed check runs during",
         ),
     ] {
         let message =
             crate::harness::parse(&format!("name: test\n{UPGRADE}{rest}")).unwrap_err().to_string();
         assert!(message.contains(words), "{words:?} is not in: {message}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_skipped_check_gives_no_result_and_the_verdicts_first_lines_say_so() {
+    let (bench, folder) = (
+        Bench::new(&[UPGRADE, "skipChecks: [writable, consistency]"].concat()).await,
+        Memory::default(),
+    );
+    let run = bench.start(&folder).run().await;
+    let round = &folder.report()["rounds"][0];
+    let skipped = ["consistency", "writable"]
+        .map(|kind| format!("{kind}: anything, as `skipChecks` names it"));
+    assert_eq!(round["notChecked"], json!(skipped));
+    let ids = Vec::from_iter(run.rounds[0].checks.iter().map(|check| check.kind.id())).join(" ");
+    assert_eq!(
+        ids,
+        "accepted completed settled state-is-restored no-needless-restarts capacity-is-kept"
+    );
+    let summary = upheaval::report::summary(&run, upheaval::report::Detail::Brief);
+    assert!(summary.lines().nth(2).unwrap().contains(&skipped[0]), "{summary}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_a_large_cluster_writable_samples_and_says_so_and_a_resume_reads_its_record_from_many_pieces()
+ {
+    let bench = Bench::new(&[UPGRADE, AT_THE_END, "skipChecks: [consistency]"].concat()).await;
+    for index in 0..1100 {
+        let data = serde_json::Map::from_iter(
+            (0..120).map(|key| (format!("k{key}"), format!("{index}-{key}").into())),
+        );
+        let map = json!({"metadata": {"name": format!("map-{index}")}, "data": data});
+        admin(&bench, "POST", "/api/v1/namespaces/shop/configmaps", map).await;
+    }
+    bench.start(&Memory::default()).until(|run| run.phase() == Phase::Upgrading).await;
+    admin(
+        &bench,
+        "GET",
+        "/api/v1/namespaces/upheaval/configmaps/upheaval-record-restored-1",
+        Value::Null,
+    )
+    .await;
+    admin(
+        &bench,
+        MERGE,
+        "/api/v1/namespaces/shop/configmaps/map-777",
+        json!({"data": {"k7": null}}),
+    )
+    .await;
+    let run = bench.start(&Memory::default()).run().await;
+    assert_eq!(
+        result(&run, "state-is-restored"),
+        (Verdict::Fail, "ConfigMap/shop/map-777 differs in data.k7")
+    );
+    let sampled = "The sample of 1000 has every kind and every shape";
+    assert!(
+        run.rounds[0].not_checked.iter().any(|what| what.ends_with(sampled)),
+        "{:?}",
+        run.rounds[0].not_checked
+    );
 }

@@ -14,11 +14,12 @@ const MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const IS_TWO: &str = "self.data.version == '2'";
 const OVER_BUDGET: &str = "needs too much time or memory";
 
-/// The programs change only the simulated Deployments, so the test moves the ConfigMaps.
+/// The programs change only the simulated Deployments, so the test moves the ConfigMaps. It does not put
+/// back what `updated` does not read.
 fn tracking(updated: &str, healthy: &str) -> String {
     let entry = json!({"kind": "ConfigMap", "namespace": "default", "selector": "part", "updated": updated, "healthy": healthy});
     format!(
-        "upgrade:\n  command: {{run: [up], undo: [down]}}\n  track: [{entry}]\n  timeout: 3m\n  settle: 5s\n  settleTimeout: 1m\n{HALF_WAY}"
+        "upgrade:\n  command: {{run: [up], undo: [down]}}\n  track: [{entry}]\n  timeout: 3m\n  settle: 5s\n  settleTimeout: 1m\n{HALF_WAY}skipChecks: [consistency, restored, writable]\n"
     )
 }
 

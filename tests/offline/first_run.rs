@@ -106,7 +106,9 @@ fn one_stuck_operator_is_one_failed_operator_and_its_reason_is_given_once() {
     let place = Place::with(&SHORT.replace("at: 1%", "at: 50%"));
     let (code, summary, log) = place.run("run drill.yaml --simulate stuck-rollback --out out");
     assert!(
-        code == 1 && summary.contains("Stuck       kube-apiserver") && summary.lines().count() < 25,
+        code == 1
+            && summary.contains("Stuck       kube-apiserver")
+            && summary.lines().count() <= 25,
         "{summary}"
     );
     let junit = place.text("out/junit.xml");

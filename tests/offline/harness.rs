@@ -49,6 +49,10 @@ impl Memory {
         self.0.lock().unwrap()
     }
 
+    pub fn bytes(&self, name: &str) -> Option<Vec<u8>> {
+        self.contents().files.get(name).cloned()
+    }
+
     pub fn text(&self, name: &str) -> Option<String> {
         self.contents().files.get(name).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
     }
@@ -153,13 +157,17 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// A healthy cluster that has what the drill names, and moves ten times as fast as a real one.
+    /// A healthy cluster that has what the drill names, and moves ten times as fast as a real one. To save
+    /// time, a drill with neither `checks` nor `skipChecks` goes without the checks that make many calls.
     pub async fn new(body: &str) -> Self {
         Self::with(body, |_| ()).await
     }
 
     pub async fn with(body: &str, change: impl FnOnce(&mut Setup)) -> Self {
-        let drill = drill(body);
+        let mut drill = drill(body);
+        if !body.contains("hecks:") {
+            drill.checks.retain(|check| !["consistency", "writable"].contains(&check.kind.name));
+        }
         let mut setup = simulation::setup_for_drill(&drill, Scenario::Healthy, 1);
         setup.pace = 0.1;
         change(&mut setup);

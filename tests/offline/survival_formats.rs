@@ -210,6 +210,21 @@ checks: [{kind: consistency}, {kind: restored, namespaces: [kube-system]}]
         for id in ["writes-survive", "state-is-restored"] {
             assert!(round.checks.iter().any(|check| check.kind.id() == id), "{id}");
         }
+        // It goes on without the checks that it did not list.
+        assert!(round.checks.iter().all(|check| check.kind.id() != "objects-are-writable"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn its_record_still_shows_a_change() {
+        let bench = cluster().await;
+        let folder = folder_with(&sample_on(&bench, "journal.jsonl").await);
+        folder.put(".checks/restored.json", &sample(".checks/restored.json"));
+        let path = "/api/v1/namespaces/kube-system/configmaps/settings";
+        let change = json!({"data": {"greeting": "bye"}});
+        crate::api_checks::call(&bench.sim.admin(), crate::api_checks::MERGE, path, change).await;
+        let run =
+            bench.start_with(&folder, |context| context.nonce = "later".to_owned()).run().await;
+        assert_eq!(run.verdict_reason(), "ConfigMap/kube-system/settings differs in data.greeting");
     }
 
     #[tokio::test(start_paused = true)]

@@ -82,7 +82,9 @@ pub fn owners(object: &Value) -> BTreeMap<&str, &Value> {
 fn a_custom_resource_is_patched_rolled_back_at_half_and_handed_back_as_it_was() {
     let cluster = with_database();
     let before = cluster.get(MAIN);
-    cluster.drill(&[DRILL, AT_HALF]);
+    let resized =
+        "checks: [{kind: restored, ignore: [{kind: Database, name: m1, fields: spec.size}]}]";
+    cluster.drill(&[DRILL, AT_HALF, resized]);
     let mut drill = cluster.start(RUN);
     reconcile(&cluster, "16.4", &["m0"]);
     assert_eq!(

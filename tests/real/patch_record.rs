@@ -303,7 +303,7 @@ fn a_patch_of_format_2_is_resumed_and_rolled_back_from_the_folder_and_from_the_c
         let before = cluster.get(MAIN);
         let sample = |name| sample_of_format_2(&cluster, name);
         cluster.add_namespace("upheaval");
-        cluster.drill(&[&sample("drill.yaml")]);
+        cluster.write("drill.yaml", sample("drill.yaml"));
         let data = json!({"checkpoint.json": sample("checkpoint.json")});
         let checkpoint = json!({"metadata": {"name": "upheaval-checkpoint"}, "data": data});
         cluster.ok("POST", &format!("{HOME}/configmaps"), checkpoint);

@@ -25,7 +25,9 @@ impl Access {
     }
 
     fn covers(&self, other: &Self) -> bool {
-        (&self.verb, &self.group, &self.resource) == (&other.verb, &other.group, &other.resource)
+        self.verb == other.verb
+            && (self.resource == "*"
+                || (&self.group, &self.resource) == (&other.group, &other.resource))
             && (self.namespace.is_empty() || self.namespace == other.namespace)
             && (self.name.is_empty() || self.name == other.name)
     }

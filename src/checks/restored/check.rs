@@ -1,5 +1,7 @@
 //! What the drill has to know of `restored`.
 
+use crate::cluster::objects::{Collection, Permission};
+use crate::platforms::PlatformApi;
 use std::sync::Arc;
 
 use super::RestoredSettings;
@@ -35,6 +37,11 @@ impl Check for RestoredSettings {
 
     fn new_observer(self: Arc<Self>) -> Arc<dyn Observer> {
         Arc::new(RestoredObserver::new(self))
+    }
+
+    fn permissions(&self, _: Option<&dyn PlatformApi>) -> Vec<Permission> {
+        let if_missing = Some("`restored` looks only where it may");
+        vec![Permission { if_missing, ..Permission::new(&["list"], Collection::EVERYTHING) }]
     }
 
     fn uses_hash_key(&self) -> bool {

@@ -1,5 +1,7 @@
 //! The check's keys, and what the drill has to know of it.
 
+use crate::cluster::objects::{Collection, Permission};
+use crate::platforms::PlatformApi;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -29,6 +31,14 @@ impl Check for Writable {
         format!(
             "{ID}: dry runs of two empty writes to each object, or to a sample of {MAX_OBJECTS}, at {REQUESTS_PER_SECOND} a second"
         )
+    }
+
+    fn permissions(&self, _: Option<&dyn PlatformApi>) -> Vec<Permission> {
+        let if_missing = Some("`writable` asks only where it may");
+        vec![Permission {
+            if_missing,
+            ..Permission::new(&["list", "patch"], Collection::EVERYTHING)
+        }]
     }
 
     fn new_observer(self: Arc<Self>) -> Arc<dyn Observer> {

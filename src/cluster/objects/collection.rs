@@ -35,6 +35,9 @@ impl Collection {
     pub const REVISIONS: Self = Self::built_in::<apps::v1::ControllerRevision>();
     pub const ACCESS_REVIEWS: Self = Self::built_in::<authorization::v1::SelfSubjectAccessReview>();
 
+    /// Every resource, as RBAC spells that.
+    pub const EVERYTHING: Self = Self::new(["*", "*", "*", "*"]);
+
     pub const fn built_in<K: k8s_openapi::Resource>() -> Self {
         Self::new([K::GROUP, K::VERSION, K::KIND, K::URL_PATH_SEGMENT])
     }

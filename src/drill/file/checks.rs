@@ -91,7 +91,12 @@ pub fn read_checks(
             return Err(root.key("checks").refuse(cause, "give it another `name`"));
         }
     }
-    checks.splice(..0, defaults);
+    checks.extend(defaults);
+    // These come first and in one order, whether they are listed or not.
+    let names = default_kind_names();
+    checks.sort_by_key(|check| {
+        names.iter().position(|name| *name == check.kind.name).unwrap_or(names.len())
+    });
     for kind in CHECKS.iter().filter(|kind| !kind.is_listed) {
         checks.push(ConfiguredCheck { kind, check: (kind.read)(root)?, is_default: false });
     }

@@ -80,7 +80,10 @@ async fn without_annotations(
     let (head, mut body) = request.into_parts();
     if head.method == Method::PATCH {
         let mut patch: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap();
-        patch["metadata"].as_object_mut().unwrap().remove("annotations");
+        patch
+            .pointer_mut("/metadata")
+            .and_then(Value::as_object_mut)
+            .map(|it| it.remove("annotations"));
         body = patch.to_string().into_bytes().into();
     }
     client.send(Request::from_parts(head, body)).await

@@ -78,7 +78,13 @@ k -n {there} scale deployment/app --replicas=1"#
 fn an_api_that_is_away_at_the_end_is_passed_over_if_it_has_only_metrics_and_else_waited_for() {
     let cluster = Cluster::plain();
     let operator = operator(&cluster);
-    let widgets = CustomKind::installed(&cluster, "Widget", "Namespaced");
+    // It is stored in another version than it is listed in, so listing it needs a conversion.
+    let mut widgets = CustomKind::new("Widget", "Namespaced");
+    let versions = &mut widgets.definition["spec"]["versions"];
+    let changes = [json!({"storage": false}), json!({"name": "v1beta1"})];
+    *versions = changes.map(|change| merged(versions[0].clone(), change)).to_vec().into();
+    create(&cluster, "default", &widgets.definition);
+    widgets.wait_until_served(&cluster);
     create(&cluster, &operator.namespace, &widgets.object("kept"));
     let absent = json!({"namespace": "default", "name": "absent"});
     let spec = json!({"group": "metrics.k8s.io", "version": "v1beta1", "service": absent, "groupPriorityMinimum": 1, "versionPriority": 1});
@@ -88,13 +94,8 @@ fn an_api_that_is_away_at_the_end_is_passed_over_if_it_has_only_metrics_and_else
         "v1beta1.metrics.k8s.io",
         json!({"spec": spec}),
     );
-    // With a second version to convert to, and nobody to convert, the kind cannot be listed.
-    let mut second = widgets.definition["spec"]["versions"][0].clone();
-    (second["name"], second["storage"]) = ("v0".into(), true.into());
-    let first =
-        merged(widgets.definition["spec"]["versions"][0].clone(), json!({"storage": false}));
     let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1/"}});
-    let broken = json!({"spec": {"versions": [first, second], "conversion": {"strategy": "Webhook", "webhook": webhook}}});
+    let broken = json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}});
     let path =
         format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}", widgets.name());
     operator_drill(&cluster, &operator, "", AT_THE_END);
