@@ -2,6 +2,7 @@
 
 use crate::cluster::scan::{ClusterScan, ObjectVisitor, ScanResult};
 use crate::targets::UpgradeScope;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -126,6 +127,9 @@ pub trait RoundHost: Sync {
     fn random_key(&self) -> String;
 
     fn upgrade_scope(&self) -> UpgradeScope;
+
+    /// Whether each object of `upgrade.track` is healthy, by its UID.
+    fn tracked_health(&self) -> BTreeMap<String, bool>;
 
     /// What is stored under this name for the current round.
     fn memory(&self, name: &str) -> CheckMemory<'_>;

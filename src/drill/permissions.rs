@@ -37,12 +37,12 @@ pub fn needed_permissions(
     all.extend(drill.target.iter().flat_map(|target| target.permissions()));
     all.extend(drill.faults.iter().flat_map(|fault| fault.permissions(drill, platform)));
     all.extend(drill.checks.iter().flat_map(|configured| configured.check.permissions(platform)));
-    if drill
-        .checks
-        .iter()
-        .any(|configured| !configured.is_default && configured.check.uses_hash_key())
-    {
-        all.extend(Permission::for_the_hash_key());
+    for configured in drill.checks.iter().filter(|configured| configured.check.uses_hash_key()) {
+        // A check that every drill has can do with a key that lasts as long as the process.
+        let if_missing = configured.kind.default.map(|_| "a resume compares no content of objects");
+        all.extend(
+            Permission::for_the_hash_key().map(|needed| Permission { if_missing, ..needed }),
+        );
     }
     if let Some(platform) = platform.filter(|_| drill.publish_operator) {
         let status = &platform.details().own_status;

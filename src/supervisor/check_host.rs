@@ -1,5 +1,6 @@
 //! What the supervisor lends to the checks' observers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,7 +15,7 @@ use crate::cluster::{Api, ApiError, retry_for};
 use crate::common::redact::Redacted;
 use crate::common::text::truncate_to;
 use crate::journal::{Event, ProgramEnd, RoundPlan, check_records};
-use crate::targets::UpgradeScope;
+use crate::targets::{Target, UpgradeScope};
 
 const RETRY_LIMIT: Duration = Duration::from_secs(5 * 60);
 /// Of what a program that failed has printed, only the end is searched for its last line.
@@ -116,6 +117,13 @@ impl RoundHost for Session {
         self.read(|state| {
             let plan = state.run().rounds.last().map(|round| &round.plan);
             self.drill().upgrade_scope(plan.unwrap_or(&RoundPlan::default()))
+        })
+    }
+
+    fn tracked_health(&self) -> BTreeMap<String, bool> {
+        let tracker = self.drill().target.as_deref().and_then(Target::tracker);
+        self.read(|state| {
+            tracker.map(|tracker| tracker.object_health(&state.snapshot)).unwrap_or_default()
         })
     }
 

@@ -31,7 +31,8 @@ fn a_namespace_has_one_watch_for_each_kind_and_its_other_workloads_are_not_judge
     let apps = ["a", "a-b", "b", "c", "d", "e"].map(add);
     let bystander = add("a-b-c");
     let entries = String::from_iter(apps.iter().map(|it| it.entry(TO_NEW)));
-    cluster.drill(&[WORKLOAD_DRILL, &entries, AT_HALF]);
+    let changed = "checks: [{kind: restored, ignore: [{kind: Deployment, name: a-b-c}]}]";
+    cluster.drill(&[WORKLOAD_DRILL, &entries, AT_HALF, changed]);
     assert_says(
         &cluster.start_through(&["prlimit", "--nofile=40"], RUN).exits(3),
         &["open files", "ulimit -n"],
@@ -54,6 +55,7 @@ fn a_namespace_has_one_watch_for_each_kind_and_its_other_workloads_are_not_judge
 
     // A role may name the workloads that it covers.
     cluster.deploy(&[]);
+    cluster.kubectl("delete clusterrolebinding upheaval-default-checks");
     let names = "--resource-name=a --resource-name=a-b --resource-name=b --resource-name=c --resource-name=d --resource-name=e";
     for (role, rules) in [
         ("named", format!("--resource=deployments {names}")),

@@ -127,7 +127,10 @@ fn a_settle_period_starts_again_if_its_watch_ends_with_410() {
     let returned = Timestamp::now();
     relay.set(Mode::Open);
     drill.exits(0);
-    assert!(!drill.said().contains("console is degraded"));
+    // The version operator's stand-in may have seen it, and report that late.
+    let is_news_of_it =
+        |line: &str| line.contains("console is degraded") && !line.contains("ClusterVersion");
+    assert!(!drill.said().lines().any(is_news_of_it));
     let settled: Timestamp = text(&drill.records(1, "settled")["at"]).parse().unwrap();
     assert!(settled.duration_since(returned).as_secs() >= 15, "{}", problems(&drill));
 }

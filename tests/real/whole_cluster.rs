@@ -106,8 +106,8 @@ fn a_drain_evicts_our_fault_pod_and_the_report_says_that_the_fault_ended_early()
     cluster.merge(&format!("{pod}/status"), json!({"status": {"phase": "Running"}}));
     assert_eq!(
         cluster.audit().iter().filter(|call| is_a_list_of_all_nodes(call)).count(),
-        3,
-        "the preflight, the watch and the round's start read every node, and a fault's start must not"
+        4,
+        "the preflight, the watch, the round's start and the checks' listing read every node, and a fault's start must not"
     );
 
     // The garbage collector takes a later pod whose owner is another node, and leaves ours.

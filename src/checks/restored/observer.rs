@@ -1,5 +1,6 @@
 //! Records a cluster's objects before a round, and compares them at each stop.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -92,7 +93,7 @@ impl ObjectCheck for RestoredObserver {
         *self.record.lock() = None;
         let recorder =
             StateRecorder { scope: self.scope(host).await, record: StateRecord::default() };
-        Ok(Box::new(BaselineReader { observer: self, recorder }))
+        Ok(Box::new(BaselineReader { observer: self, recorder, tracked: host.tracked_health() }))
     }
 
     async fn begin_comparison(
@@ -108,6 +109,8 @@ impl ObjectCheck for RestoredObserver {
 struct BaselineReader<'a> {
     observer: &'a RestoredObserver,
     recorder: StateRecorder<'a>,
+    /// As it was when the listing began.
+    tracked: BTreeMap<String, bool>,
 }
 
 impl ObjectVisitor for BaselineReader<'_> {
@@ -128,7 +131,10 @@ impl ObjectReader for BaselineReader<'_> {
         _: &ClusterScan<'_>,
         listed: &ScanResult,
     ) -> Result<Vec<Event>, String> {
-        let record = Arc::new(self.recorder.into_record(listed));
+        let mut record = self.recorder.into_record(listed);
+        let tracked = host.tracked_health().into_keys();
+        record.mark_as_starting(tracked.filter(|uid| self.tracked.get(uid) != Some(&true)));
+        let record = Arc::new(record);
         let memory = host.memory(MEMORY);
         *self.observer.record.lock() = Some((memory.round.round, record.clone()));
         let unread = describe_unread(listed).into_iter().map(|what| not_checked(ID, what));

@@ -146,6 +146,17 @@ impl StateRecord {
         self.names.get(path).copied().unwrap_or_else(by_hash)
     }
 
+    /// An object that is still starting will be changed by whoever starts it.
+    pub fn mark_as_starting(&mut self, uids: impl Iterator<Item = String>) {
+        let uids = BTreeSet::from_iter(uids.map(|uid| keyed_hash("", &uid.into())));
+        let objects = self.kinds.values_mut().flat_map(|kind| kind.objects.values_mut());
+        for object in objects
+            .filter(|object| uids.contains(&object.uid) && object.lifecycle == Lifecycle::Declared)
+        {
+            object.lifecycle = Lifecycle::Renewed;
+        }
+    }
+
     fn add_name(&mut self, name: &str) -> u32 {
         if !self.names.contains_key(name)
             && (self.names.len() < MAX_NAMES || data_key(name).is_none())

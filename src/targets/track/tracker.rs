@@ -1,6 +1,6 @@
 //! The entries of `upgrade.track`, what they read, and what they match when a round begins.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -212,6 +212,15 @@ impl Tracker {
         let shared = self.shared_key.lock().clone();
         let mut keys = shared.into_iter().chain([HashKey::process_local()]);
         keys.find(|key| Some(key.id()) == baseline.key)
+    }
+
+    /// Whether each object that is judged is healthy, by its UID. Workloads are not among them.
+    pub fn object_health(&self, snapshot: &Snapshot) -> BTreeMap<String, bool> {
+        let judged = self.entries(snapshot).filter(|objects| objects.entry.judges_objects());
+        let objects = judged.flat_map(MatchedObjects::with_judgements);
+        objects
+            .map(|(object, judgement)| (object.metadata.uid.clone(), judgement.problem.is_none()))
+            .collect()
     }
 
     pub fn has_expressions(&self) -> bool {

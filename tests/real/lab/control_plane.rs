@@ -45,6 +45,7 @@ impl ControlPlane {
         self.disable("master-0", ControlPlaneProcess::KubeApiserver, false);
         let mut kubectl = Command::new(self.dir.join("bin/kubectl"));
         kubectl.env_clear().env("KUBECONFIG", self.dir.join("admin.kubeconfig"));
+        kubectl.env("HOME", &self.dir);
         kubectl.args(["get", "--raw", "/readyz"]);
         until("the API server is ready", || kubectl.output().unwrap().status.success());
     }
